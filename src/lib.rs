@@ -1,0 +1,4 @@
+#![allow(dead_code)]
+mod model;
+mod syntax;
+mod sys;

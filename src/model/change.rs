@@ -1,0 +1,117 @@
+//! Edits to many files, held in memory until they are written as one.
+
+use std::collections::BTreeMap;
+
+use super::files::{Entry, Kind};
+use super::{Content, Digest, Files, RelPath, Result};
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub before: Option<Content>,
+    pub after: Option<Content>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ChangeSet(BTreeMap<RelPath, Change>);
+
+impl ChangeSet {
+    /// Makes `path` hold `after`, or nothing. `base` is the view that the whole set applies to.
+    pub fn put(&mut self, base: &dyn Files, path: &RelPath, after: Option<Content>) -> Result<()> {
+        let before = match self.0.remove(path) {
+            Some(earlier) => earlier.before,
+            None => base.read(path)?,
+        };
+        if before != after {
+            self.0.insert(path.clone(), Change { before, after });
+        }
+        Ok(())
+    }
+
+    /// Adds a file where the caller has seen that there is none.
+    pub fn create(&mut self, path: RelPath, content: Content) {
+        let before = self.0.remove(&path).and_then(|earlier| earlier.before);
+        self.0.insert(path, Change { before, after: Some(content) });
+    }
+
+    /// Writes text, keeping the file's mode.
+    pub fn write(&mut self, base: &dyn Files, path: &RelPath, text: &str) -> Result<()> {
+        let executable = base.read(path)?.is_some_and(|old| old.executable);
+        self.put(base, path, Some(Content { executable, ..Content::plain(text) }))
+    }
+
+    /// Adds changes that were worked out on top of these.
+    pub fn extend(&mut self, later: Self) {
+        for (path, change) in later.0 {
+            let before = self.0.remove(&path).map_or(change.before, |earlier| earlier.before);
+            if before != change.after {
+                self.0.insert(path, Change { before, after: change.after });
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&RelPath, &Change)> {
+        self.0.iter()
+    }
+
+    /// `base` as it would be after these changes.
+    pub fn over<'a>(&'a self, base: &'a dyn Files) -> Overlay<'a> {
+        Overlay { base, changes: self }
+    }
+
+    /// The changes below `dir`, by the rest of their path.
+    fn below<'a>(&'a self, dir: &'a RelPath) -> impl Iterator<Item = (&'a str, &'a Change)> {
+        let candidates = self.0.range(dir.clone()..).take_while(|(path, _)| path.as_str().starts_with(dir.as_str()));
+        candidates.filter_map(|(path, change)| Some((path.below(dir).filter(|rest| !rest.is_empty())?, change)))
+    }
+}
+
+pub struct Overlay<'a> {
+    base: &'a dyn Files,
+    changes: &'a ChangeSet,
+}
+
+impl Files for Overlay<'_> {
+    fn kind(&self, path: &RelPath) -> Option<Kind> {
+        if self.changes.below(path).any(|(_, change)| change.after.is_some()) {
+            return Some(Kind::Dir);
+        }
+        if let Some(change) = self.changes.0.get(path) {
+            return change.after.as_ref().map(|_| Kind::File);
+        }
+        let emptied =
+            self.changes.below(path).next().is_some() && self.list(path).is_ok_and(|entries| entries.is_empty());
+        self.base.kind(path).filter(|_| !emptied)
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Option<Content>> {
+        match self.changes.0.get(path) {
+            Some(change) => Ok(change.after.clone()),
+            None => self.base.read(path),
+        }
+    }
+
+    fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
+        match self.changes.0.get(path) {
+            Some(change) => Ok(change.after.as_ref().map(Content::digest)),
+            None => self.base.digest(path),
+        }
+    }
+
+    fn list(&self, dir: &RelPath) -> Result<Vec<Entry>> {
+        let mut entries: BTreeMap<String, Entry> =
+            self.base.list(dir)?.into_iter().map(|entry| (entry.name.clone(), entry)).collect();
+        let mut touched: Vec<&str> = self.changes.below(dir).filter_map(|(rest, _)| rest.split('/').next()).collect();
+        touched.dedup();
+        for name in touched {
+            match self.kind(&dir.join(name)) {
+                Some(kind) => entries.insert(name.to_owned(), Entry { name: name.to_owned(), kind, linked: false }),
+                None => entries.remove(name),
+            };
+        }
+        Ok(entries.into_values().collect())
+    }
+}

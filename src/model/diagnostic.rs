@@ -1,0 +1,192 @@
+//! What went wrong, where, and what to do next.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::RelPath;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Location {
+    pub file: RelPath,
+    pub line: Option<u32>,
+}
+
+impl Location {
+    pub fn line(file: &RelPath, line: u32) -> Self {
+        Self { file: file.clone(), line: Some(line) }
+    }
+}
+
+impl From<&RelPath> for Location {
+    fn from(file: &RelPath) -> Self {
+        Self { file: file.clone(), line: None }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}", self.file),
+            None => self.file.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub location: Option<Location>,
+    pub message: String,
+    pub details: Vec<String>,
+    pub hints: Vec<String>,
+}
+
+impl Diagnostic {
+    pub fn new(severity: Severity, message: impl Into<String>) -> Self {
+        Self { severity, location: None, message: message.into(), details: Vec::new(), hints: Vec::new() }
+    }
+
+    pub fn error(message: impl Into<String>) -> Self {
+        Self::new(Severity::Error, message)
+    }
+
+    pub fn warning(message: impl Into<String>) -> Self {
+        Self::new(Severity::Warning, message)
+    }
+
+    pub fn note(message: impl Into<String>) -> Self {
+        Self::new(Severity::Note, message)
+    }
+
+    pub fn at(mut self, location: impl Into<Location>) -> Self {
+        self.location = Some(location.into());
+        self
+    }
+
+    /// Places a diagnostic that has no place yet.
+    pub fn or_at(mut self, location: Option<Location>) -> Self {
+        self.location = self.location.or(location);
+        self
+    }
+
+    pub fn detail(self, detail: impl Into<String>) -> Self {
+        self.details([detail])
+    }
+
+    pub fn details(mut self, details: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.details.extend(details.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        self.hints([hint.into()])
+    }
+
+    pub fn hints(mut self, hints: impl IntoIterator<Item = String>) -> Self {
+        self.hints.extend(hints);
+        self
+    }
+
+    pub fn with_severity(mut self, severity: Severity) -> Self {
+        self.severity = severity;
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// The diagnostic as the result of a function that failed.
+    pub fn fail<T>(self) -> Result<T> {
+        Err(self.into())
+    }
+}
+
+impl Serialize for Diagnostic {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::json!({
+            "severity": self.severity,
+            "message": self.message,
+            "file": self.location.as_ref().map(|place| &place.file),
+            "line": self.location.as_ref().and_then(|place| place.line),
+            "details": self.details,
+            "hints": self.hints,
+        })
+        .serialize(serializer)
+    }
+}
+
+/// Why a command stopped, which decides its exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Failed,
+    Usage,
+    Waiting,
+}
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub stop: Stop,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Error {
+    pub fn usage(diagnostic: Diagnostic) -> Self {
+        Self { stop: Stop::Usage, diagnostics: vec![diagnostic] }
+    }
+
+    pub fn waiting(diagnostic: Diagnostic) -> Self {
+        Self { stop: Stop::Waiting, diagnostics: vec![diagnostic] }
+    }
+
+    /// Fails with the given problems, once each, if there are any.
+    pub fn unless_empty(problems: impl IntoIterator<Item = Diagnostic>) -> Result<()> {
+        let distinct: indexmap::IndexSet<_> = problems.into_iter().collect();
+        if distinct.is_empty() {
+            return Ok(());
+        }
+        Err(Self { stop: Stop::Failed, diagnostics: distinct.into_iter().collect() })
+    }
+
+    /// Gathers every result, so that one run shows every problem.
+    pub fn collect<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+        let (mut values, mut problems) = (Vec::new(), Vec::new());
+        for result in results {
+            match result {
+                Ok(value) => values.push(value),
+                Err(error) => problems.extend(error.diagnostics),
+            }
+        }
+        Self::unless_empty(problems).map(|()| values)
+    }
+
+    pub fn map(mut self, change: impl FnMut(Diagnostic) -> Diagnostic) -> Self {
+        self.diagnostics = self.diagnostics.into_iter().map(change).collect();
+        self
+    }
+
+    pub fn or_at(self, location: Option<Location>) -> Self {
+        self.map(|diagnostic| diagnostic.or_at(location.clone()))
+    }
+
+    pub fn message(&self) -> &str {
+        self.diagnostics.first().map_or("", |first| &first.message)
+    }
+}
+
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self { stop: Stop::Failed, diagnostics: vec![diagnostic] }
+    }
+}

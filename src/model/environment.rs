@@ -1,0 +1,56 @@
+//! Where a project stands and the process's variables, as values.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::RelPath;
+
+/// What lies around a project's files.
+#[derive(Clone)]
+pub struct Surroundings {
+    /// The project's root, absolute.
+    pub root: PathBuf,
+    /// The top of the git work tree, seen from the root.
+    pub git_top: Option<RelPath>,
+    pub environment: Environment,
+}
+
+impl Surroundings {
+    /// A path from a file or variable: absolute, or relative to `dir`.
+    pub fn path(&self, dir: &RelPath, text: &str) -> RelPath {
+        if Path::new(text).is_absolute() {
+            RelPath::between(&self.root, Path::new(text))
+        } else {
+            self.tidy(&dir.join(text))
+        }
+    }
+
+    /// Shortens a path that leaves the root and comes back into it.
+    fn tidy(&self, path: &RelPath) -> RelPath {
+        if path.is_outside() { RelPath::between(&self.root, &path.under(&self.root)) } else { path.clone() }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Environment(BTreeMap<String, String>);
+
+impl Environment {
+    /// A variable that is set to something.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn first_of(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.get(name))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+}
+
+impl FromIterator<(String, String)> for Environment {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(variables: I) -> Self {
+        Self(variables.into_iter().collect())
+    }
+}

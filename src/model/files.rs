@@ -1,0 +1,124 @@
+//! A read-only view of a project: on disk, in a commit, or with edits laid over it.
+
+use std::sync::Arc;
+
+use super::{Diagnostic, Digest, RelPath, Result};
+
+/// The largest configuration file that is parsed.
+const MAX_TEXT_BYTES: usize = 16 << 20;
+/// Linked folders are entered this many times along one path, which ends loops.
+const MAX_LINKED_DIRS: u8 = 2;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Content {
+    pub bytes: Arc<[u8]>,
+    pub executable: bool,
+}
+
+impl Content {
+    pub fn plain(bytes: impl AsRef<[u8]>) -> Self {
+        Self { bytes: bytes.as_ref().into(), executable: false }
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.bytes)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Dir,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub name: String,
+    /// What the entry is, or what it links to.
+    pub kind: Kind,
+    pub linked: bool,
+}
+
+pub trait Files: Sync {
+    fn kind(&self, path: &RelPath) -> Option<Kind>;
+
+    /// The file at `path`, if there is one.
+    fn read(&self, path: &RelPath) -> Result<Option<Content>>;
+
+    /// A folder's entries, by name. A missing folder has none.
+    fn list(&self, dir: &RelPath) -> Result<Vec<Entry>>;
+
+    fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
+        Ok(self.read(path)?.map(|content| content.digest()))
+    }
+
+    fn is_file(&self, path: &RelPath) -> bool {
+        self.kind(path) == Some(Kind::File)
+    }
+
+    fn is_dir(&self, path: &RelPath) -> bool {
+        self.kind(path) == Some(Kind::Dir)
+    }
+
+    /// The file as text, with any byte-order mark left in so that edits keep it.
+    fn text(&self, path: &RelPath) -> Result<Option<String>> {
+        self.read(path)?.map(|content| decode(path, &content.bytes)).transpose()
+    }
+
+    /// Every file below `dir`, in the folders that `enter` admits. A folder's files come before its subfolders'.
+    fn walk(&self, dir: &RelPath, enter: &dyn Fn(&RelPath) -> bool) -> Result<Vec<RelPath>> {
+        let mut found = Vec::new();
+        let mut pending = vec![(dir.clone(), 0)];
+        while let Some((dir, links)) = pending.pop() {
+            let first_subfolder = pending.len();
+            for entry in self.list(&dir)? {
+                let (path, links) = (dir.join(&entry.name), links + u8::from(entry.linked));
+                match entry.kind {
+                    Kind::File => found.push(path),
+                    Kind::Dir if links <= MAX_LINKED_DIRS && entry.name != ".git" && enter(&path) => {
+                        pending.push((path, links))
+                    }
+                    Kind::Dir => {}
+                }
+            }
+            pending[first_subfolder..].reverse();
+        }
+        Ok(found)
+    }
+}
+
+fn decode(path: &RelPath, bytes: &[u8]) -> Result<String> {
+    if bytes.len() > MAX_TEXT_BYTES {
+        let message = format!("the file is larger than the limit of {} MiB", MAX_TEXT_BYTES >> 20);
+        return Diagnostic::error(message).at(path).hint("split it into smaller files").fail();
+    }
+    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, 0, ..] | [_, 0, _, 0, ..]) {
+        return Diagnostic::error("the file is saved as UTF-16").at(path).hint("save it as UTF-8").fail();
+    }
+    String::from_utf8(bytes.to_vec()).map_err(|error| {
+        let line = bytes[..error.utf8_error().valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;
+        let place = super::Location::line(path, line as u32);
+        Diagnostic::error("the file is not valid UTF-8").at(place).hint("save it as UTF-8").into()
+    })
+}
+
+/// Whether text holds the markers that git leaves after a failed merge.
+pub fn has_conflict_markers(text: &str) -> bool {
+    text.starts_with("<<<<<<<") || text.contains("\n<<<<<<<")
+}
+
+/// Our side and their side of a text with conflict markers.
+pub fn conflict_sides(text: &str) -> [String; 2] {
+    let mut sides = [String::new(), String::new()];
+    let mut goes_to = 0..2;
+    for line in text.split_inclusive('\n') {
+        match line.get(..7) {
+            Some("<<<<<<<") => goes_to = 0..1,
+            Some("|||||||") => goes_to = 0..0,
+            Some("=======") => goes_to = 1..2,
+            Some(">>>>>>>") => goes_to = 0..2,
+            _ => sides[goes_to.clone()].iter_mut().for_each(|side| side.push_str(line)),
+        }
+    }
+    sides
+}

@@ -1,0 +1,32 @@
+//! The types that every other room speaks in.
+
+pub mod change;
+pub mod constraint;
+pub mod diagnostic;
+pub mod digest;
+pub mod environment;
+pub mod family;
+pub mod files;
+pub mod instance;
+pub mod observer;
+pub mod path;
+pub mod retry;
+pub mod settings;
+pub mod source;
+pub mod stage;
+pub mod state;
+pub mod version;
+pub mod words;
+
+pub use change::ChangeSet;
+pub use diagnostic::{Diagnostic, Error, Location, Result};
+pub use digest::Digest;
+pub use environment::{Environment, Surroundings};
+pub use files::{Content, Files};
+pub use instance::{Instance, InstanceId};
+pub use observer::Observer;
+pub use path::RelPath;
+pub use settings::Settings;
+pub use source::Source;
+pub use stage::Stage;
+pub use version::Version;

@@ -1,0 +1,156 @@
+//! `vend.yaml`. Every key is optional.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+
+use super::stage::{DEFAULT_STAGES, Pipeline};
+use super::{RelPath, Stage};
+
+pub const SETTINGS_FILE: &str = "vend.yaml";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The `atmos.yaml` to read, or its folder.
+    pub atmos: Option<RelPath>,
+    #[serde(deserialize_with = "stages")]
+    pub stages: Vec<StageSettings>,
+    pub lockstep: Lockstep,
+    /// Globs of stack files to leave out.
+    pub ignore: Vec<String>,
+    pub history: HistorySettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            atmos: None,
+            stages: DEFAULT_STAGES.iter().map(|spellings| spellings[0].into()).collect(),
+            lockstep: Lockstep::default(),
+            ignore: Vec::new(),
+            history: HistorySettings::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn pipeline(&self) -> Pipeline {
+        Pipeline(self.stages.iter().filter(|stage| stage.ordered).map(|stage| stage.name.clone()).collect())
+    }
+
+    pub fn stage(&self, stage: &Stage) -> Option<&StageSettings> {
+        self.stages.iter().find(|settings| settings.name == *stage)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StageSettings {
+    pub name: Stage,
+    /// Globs of the stack names or files that belong to this stage, whatever their variables say.
+    #[serde(default)]
+    pub stacks: Vec<String>,
+    /// False for a stage outside the order.
+    #[serde(default = "yes")]
+    pub ordered: bool,
+    /// How long a version stays here before the next stage may take it.
+    #[serde(default)]
+    pub soak: Option<Period>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl From<&str> for StageSettings {
+    fn from(name: &str) -> Self {
+        Self { name: Stage::new(name), stacks: Vec::new(), ordered: true, soak: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lockstep {
+    #[default]
+    EveryVersion,
+    PreviousStage,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HistorySettings {
+    /// The folder for the generated Markdown pages.
+    pub markdown: RelPath,
+}
+
+impl Default for HistorySettings {
+    fn default() -> Self {
+        Self { markdown: RelPath::new("docs/version-history") }
+    }
+}
+
+/// A length of time such as `90s`, `1h30m` or `2d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Period(pub SignedDuration);
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let span = if text == "0" { Ok(jiff::Span::new()) } else { text.parse::<jiff::Span>() };
+        let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+        let duration = duration.ok().filter(|duration| !duration.is_negative());
+        duration.map(Self).ok_or_else(|| format!("`{text}` is not a length of time such as `90s`, `1h30m` or `2d`"))
+    }
+}
+
+/// A value written as a map, or as just the text of its main key.
+struct TextOrMap<T>(T);
+
+impl<'de, T: Deserialize<'de> + for<'a> From<&'a str>> Deserialize<'de> for TextOrMap<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + for<'a> From<&'a str>> Visitor<'de> for Either<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("text or a map")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+                Ok(text.into())
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+                T::deserialize(de::value::MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    }
+}
+
+fn texts_or_maps<'de, D: Deserializer<'de>, T: Deserialize<'de> + for<'a> From<&'a str>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    Ok(Vec::<TextOrMap<T>>::deserialize(deserializer)?.into_iter().map(|item| item.0).collect())
+}
+
+fn stages<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<StageSettings>, D::Error> {
+    let stages: Vec<StageSettings> = texts_or_maps(deserializer)?;
+    if stages.is_empty() || stages.iter().any(|stage| stage.name.as_str().trim().is_empty()) {
+        return Err(de::Error::custom("`stages` needs at least one stage, each with a name"));
+    }
+    for (index, stage) in stages.iter().enumerate() {
+        if stages[..index].iter().any(|earlier| earlier.name.as_str().eq_ignore_ascii_case(stage.name.as_str())) {
+            return Err(de::Error::custom(format!("stage `{}` is listed twice", stage.name)));
+        }
+    }
+    Ok(stages)
+}

@@ -1,0 +1,356 @@
+//! Source addresses: `[getter::]address[//subdir][?query]`.
+
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+
+use super::{Diagnostic, RelPath, Result};
+
+const GIT_HOSTS: [&str; 3] = ["github.com", "gitlab.com", "bitbucket.org"];
+const PUBLIC_REGISTRY: &str = "registry.terraform.io";
+/// Query keys that steer the fetch and hold no secret. Any other may be a signature or token.
+const PLAIN_KEYS: [&str; 8] = ["ref", "depth", "checksum", "archive", "filename", "version", "tag", "digest"];
+
+/// Text that must reach no output, file or process argument.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Login {
+    pub user: Secret,
+    pub password: Secret,
+}
+
+/// A parsed address. It displays as written, less any credentials.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    shown: String,
+    pub origin: Origin,
+    /// The part to take; may be a glob with one match.
+    pub subdir: RelPath,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Git {
+        remote: GitRemote,
+        reference: Option<String>,
+    },
+    Http(Download),
+    Oci(Image),
+    Registry(Module),
+    /// A path as written: relative to the manifest's anchor, or absolute.
+    Local(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GitRemote {
+    /// What git is given: a URL, `user@host:path` or a path.
+    pub url: String,
+    pub login: Option<Login>,
+    /// A private key in base64.
+    pub ssh_key: Option<Secret>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Download {
+    /// The URL up to its query.
+    pub url: String,
+    /// The part of the query that is for the server.
+    pub query: Secret,
+    pub login: Option<Login>,
+    pub checksum: Option<String>,
+    pub archive: Option<String>,
+    pub filename: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Image {
+    pub registry: String,
+    pub repository: String,
+    /// A tag, or a digest.
+    pub reference: String,
+    pub login: Option<Login>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    pub host: String,
+    /// `namespace/name/system`.
+    pub path: String,
+    pub version: Option<String>,
+}
+
+struct Query<'a>(Vec<&'a str>);
+
+impl<'a> Query<'a> {
+    fn get(&self, key: &str) -> Option<String> {
+        let value = self.0.iter().find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))?;
+        Some(decode(value)).filter(|value| !value.is_empty())
+    }
+
+    fn keep(&self, wanted: impl Fn(&str) -> bool) -> String {
+        let pairs = self.0.iter().copied().filter(|pair| wanted(pair.split('=').next().unwrap_or(pair)));
+        pairs.collect::<Vec<&'a str>>().join("&")
+    }
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+impl Source {
+    pub fn local(path: &str) -> Self {
+        Self { shown: path.to_owned(), origin: Origin::Local(path.to_owned()), subdir: RelPath::root() }
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let (getter, rest) = match text.split_once("::") {
+            Some((getter, rest)) if getter.chars().all(|c| c.is_ascii_alphanumeric()) => (Some(getter), rest),
+            _ => (None, text),
+        };
+        if getter.is_none() && rest.starts_with(['.', '/']) {
+            return Ok(Self::local(text));
+        }
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let query = Query(query.split('&').filter(|pair| !pair.is_empty()).collect());
+        let (rest, login) = take_login(rest);
+        let after_scheme = rest.find("://").map_or(0, |at| at + 3);
+        let (address, subdir) = match rest[after_scheme..].find("//") {
+            Some(at) => (&rest[..after_scheme + at], RelPath::new(&rest[after_scheme + at..])),
+            None => (rest.as_str(), RelPath::root()),
+        };
+
+        let mut shown = getter.map_or_else(|| rest.clone(), |getter| format!("{getter}::{rest}"));
+        match query.keep(|key| PLAIN_KEYS.contains(&key)) {
+            plain if plain.is_empty() => {}
+            plain => shown = format!("{shown}?{}", without_logins(&plain)),
+        }
+        let invalid = |reason: &str, hint: &str| {
+            Diagnostic::error(format!("cannot use source `{shown}`: {reason}")).hint(hint).fail()
+        };
+        if subdir.is_outside() {
+            return invalid("its subfolder leaves the source", "remove `..` from the part after `//`");
+        }
+        if address.is_empty() || address.starts_with('-') || text.contains(char::is_control) {
+            return invalid("it is not an address", "write a git, HTTP, OCI or registry address, or a path");
+        }
+        match origin(getter, address, &query, login) {
+            Ok(Origin::Local(_)) => Ok(Self {
+                origin: Origin::Local(rest.strip_prefix("file://").unwrap_or(&rest).to_owned()),
+                subdir: RelPath::root(),
+                shown,
+            }),
+            Ok(origin) => Ok(Self { shown, origin, subdir }),
+            Err((reason, hint)) => invalid(&reason, hint),
+        }
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.origin, Origin::Local(_))
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown)
+    }
+}
+
+/// Splits credentials off an address. An SSH user name is no secret and stays.
+fn take_login(address: &str) -> (String, Option<Login>) {
+    let (scheme, rest) = address.find("://").map_or(("", address), |at| address.split_at(at + 3));
+    let authority = rest.split('/').next().unwrap_or(rest);
+    let Some((userinfo, host)) = authority.rsplit_once('@') else {
+        return (address.to_owned(), None);
+    };
+    let (user, password) = userinfo.split_once(':').unwrap_or((userinfo, ""));
+    let place = &rest[userinfo.len() + 1..];
+    if scheme == "ssh://" || (scheme.is_empty() && host.contains(':')) {
+        return (format!("{scheme}{user}@{place}"), None);
+    }
+    let login = Login { user: Secret::new(decode(user)), password: Secret::new(decode(password)) };
+    (format!("{scheme}{place}"), Some(login))
+}
+
+/// Text with the credentials of every URL in it removed.
+pub fn without_logins(text: &str) -> String {
+    let mut pieces = text.split("://");
+    let mut clean = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let authority = piece.split(['/', ' ', '\n', '\'']).next().unwrap_or(piece);
+        clean.push_str("://");
+        clean.push_str(&piece[authority.rfind('@').map_or(0, |at| at + 1)..]);
+    }
+    clean
+}
+
+type Unusable = (String, &'static str);
+
+fn origin(getter: Option<&str>, address: &str, query: &Query<'_>, login: Option<Login>) -> Result<Origin, Unusable> {
+    let (scheme, place) = address.split_once("://").map_or((None, address), |(scheme, place)| (Some(scheme), place));
+    let host = place.split('/').next().unwrap_or(place);
+    let scp = scheme.is_none() && host.contains('@') && host.contains(':');
+    let repository = address.trim_end_matches('/').ends_with(".git") || address.contains("/_git/");
+    let git = |url: String| git_origin(url, query, login.clone());
+    match (getter, scheme) {
+        (Some("git") | None, None) if scp => git(address.to_owned()),
+        (Some("git") | None, None) if GIT_HOSTS.contains(&host) => {
+            if host == "github.com" && place.trim_end_matches('/').split('/').count() != 3 {
+                return Err((
+                    "a GitHub repository is `github.com/OWNER/NAME`".into(),
+                    "put `//` between the repository and its subfolder",
+                ));
+            }
+            git(format!("https://{}", address.trim_end_matches('/')))
+        }
+        (Some("git") | None, None) if host.contains('.') && !host.starts_with('.') && repository => {
+            git(format!("https://{address}"))
+        }
+        (Some("git"), None | Some("http" | "https" | "ssh" | "git" | "file")) | (None, Some("ssh" | "git")) => {
+            git(address.to_owned())
+        }
+        (None, Some("http" | "https"))
+            if repository
+                || (GIT_HOSTS.contains(&host) && place.split('/').count() == 3 && query.get("ref").is_some()) =>
+        {
+            git(address.to_owned())
+        }
+        (None | Some("http" | "https"), Some("http" | "https")) => Ok(Origin::Http(Download {
+            url: address.to_owned(),
+            query: Secret::new(query.keep(|key| !["checksum", "archive", "filename"].contains(&key))),
+            login,
+            checksum: query.get("checksum"),
+            archive: query.get("archive"),
+            filename: query.get("filename"),
+        })),
+        (None, Some("oci")) => image(place, query, login),
+        (None, Some("tfr")) => module(place.trim_start_matches('/'), query),
+        (None, None) if query.get("version").is_some() => module(place, query),
+        (None, None) if query.get("ref").is_some() => {
+            Err(("its host is not a known git host".into(), "start it with `git::https://`"))
+        }
+        (None | Some("file"), None | Some("file")) => Ok(Origin::Local(place.to_owned())),
+        _ => {
+            let kind = getter.filter(|getter| *getter != "git").or(scheme).unwrap_or_default();
+            Err((format!("`{kind}` sources are not supported"), "use a git, HTTP, OCI, registry or local source"))
+        }
+    }
+}
+
+fn git_origin(url: String, query: &Query<'_>, login: Option<Login>) -> Result<Origin, Unusable> {
+    if query.get("checksum").is_some() {
+        return Err(("a git source takes no `checksum`".into(), "remove it: the lock holds the commit"));
+    }
+    let reference = query.get("ref");
+    let is_ref = |name: &str| {
+        !name.starts_with(['-', '/', '+'])
+            && !name.contains("..")
+            && !name.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
+    };
+    if reference.as_deref().is_some_and(|name| !is_ref(name)) {
+        return Err(("its `ref` is not a git ref".into(), "name a tag, branch or commit"));
+    }
+    Ok(Origin::Git { remote: GitRemote { url, login, ssh_key: query.get("sshkey").map(Secret::new) }, reference })
+}
+
+fn image(place: &str, query: &Query<'_>, login: Option<Login>) -> Result<Origin, Unusable> {
+    let Some((registry, name)) = place.split_once('/').filter(|(_, name)| !name.is_empty()) else {
+        return Err(("it names no repository".into(), "write `oci://REGISTRY/REPOSITORY:TAG`"));
+    };
+    let (name, digest) = name.split_once('@').map_or((name, None), |(name, digest)| (name, Some(digest.to_owned())));
+    let (repository, tag) = name.split_once(':').map_or((name, None), |(name, tag)| (name, Some(tag.to_owned())));
+    let reference =
+        digest.or_else(|| query.get("digest")).or(tag).or_else(|| query.get("tag")).unwrap_or_else(|| "latest".into());
+    Ok(Origin::Oci(Image { registry: registry.to_owned(), repository: repository.to_owned(), reference, login }))
+}
+
+/// A registry address, as Terraform writes it or after `tfr://`.
+pub fn registry_module(place: &str, version: Option<String>) -> Option<Module> {
+    let (host, path) = match place.split('/').collect::<Vec<_>>().as_slice() {
+        [namespace, _, _] if !namespace.contains(['.', ':']) => (PUBLIC_REGISTRY, place),
+        [host, _, _, _] if !GIT_HOSTS.contains(host) => place.split_once('/')?,
+        _ => return None,
+    };
+    let plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "-_/".contains(c));
+    plain.then(|| Module { host: host.to_owned(), path: path.to_owned(), version })
+}
+
+fn module(place: &str, query: &Query<'_>) -> Result<Origin, Unusable> {
+    let unusable =
+        || ("it is not a registry module".into(), "write `tfr://HOST/NAMESPACE/NAME/SYSTEM?version=VERSION`");
+    registry_module(place, query.get("version")).map(Origin::Registry).ok_or_else(unusable)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn git(text: &str) -> (String, String, Option<String>) {
+        let source = Source::parse(text).unwrap();
+        let Origin::Git { remote, reference } = source.origin else { panic!("{text} is not git") };
+        (remote.url, source.subdir.as_str().to_owned(), reference)
+    }
+
+    #[test]
+    fn untidy_git_addresses_mean_one_thing() {
+        for (text, url, subdir) in [
+            ("github.com/a/b.git//m/vpc?ref=v1", "https://github.com/a/b.git", "m/vpc"),
+            ("github.com/a/b.git//?ref=v1", "https://github.com/a/b.git", ""),
+            ("github.com/a/b///?ref=v1", "https://github.com/a/b", ""),
+            ("github.com/a/b.git///m?ref=v1&depth=1", "https://github.com/a/b.git", "m"),
+            ("git@host:a/b.git//m?ref=v1", "git@host:a/b.git", "m"),
+            ("ssh://git@host:22/a/b.git?ref=v1", "ssh://git@host:22/a/b.git", ""),
+            ("git::file:///srv/b//m?ref=v1", "file:///srv/b", "m"),
+            ("git::/srv/b//m?ref=v1", "/srv/b", "m"),
+        ] {
+            assert_eq!(git(text), (url.to_owned(), subdir.to_owned(), Some("v1".to_owned())), "{text}");
+        }
+    }
+
+    #[test]
+    fn credentials_never_show() {
+        for text in [
+            "git::https://me:hush@host/a.git//m?ref=v1",
+            "hush@github.com/a/b?ref=v1",
+            "https://host/a.zip?token=hush&checksum=file:https://me:hush@host/sums",
+            "git::ssh://git:hush@host/a.git?sshkey=hush",
+            "oci://me:hush@host/a:1",
+        ] {
+            let source = Source::parse(text).unwrap();
+            assert!(!source.to_string().contains("hush"), "{source}");
+        }
+        let refusal = Source::parse("s3::https://me:hush@host/a?aws_access_key_secret=hush").unwrap_err();
+        assert!(!refusal.message().contains("hush"));
+    }
+
+    #[test]
+    fn options_and_escapes_are_refused() {
+        for text in [
+            "git::-oProxyCommand=x",
+            "git::ext::sh -c x://",
+            "github.com/a/b?ref=--upload-pack=x",
+            "github.com/a/b//../x",
+            "github.com/a/b/sub",
+        ] {
+            assert!(Source::parse(text).is_err(), "{text}");
+        }
+    }
+}

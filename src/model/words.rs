@@ -1,0 +1,67 @@
+//! Small pieces of English for messages.
+
+use std::fmt::Display;
+
+use super::Diagnostic;
+
+/// `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `a, b, c`, cut short when there are many.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 12;
+    let items: indexmap::IndexSet<String> = items.into_iter().map(|item| item.to_string()).collect();
+    let shown = items.iter().take(SHOWN).map(String::as_str).collect::<Vec<_>>().join(", ");
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// The choice that `wanted` is most likely a slip for.
+pub fn nearest<'a>(wanted: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wanted = wanted.to_lowercase();
+    choices
+        .into_iter()
+        .map(|choice| (strsim::damerau_levenshtein(&wanted, &choice.to_lowercase()), choice))
+        .filter(|(distance, choice)| {
+            *distance <= (choice.len().max(wanted.len()) / 3).max(1) || choice.starts_with(&wanted)
+        })
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, choice)| choice)
+}
+
+pub fn did_you_mean<'a>(wanted: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    nearest(wanted, choices).map(|choice| format!("did you mean `{choice}`?"))
+}
+
+/// Says that `wanted` is no known `noun`, and offers the ones that are.
+pub fn unknown<'a>(noun: &str, wanted: &str, choices: impl IntoIterator<Item = &'a str>) -> Diagnostic {
+    let choices: Vec<&str> = choices.into_iter().collect();
+    let known = (!choices.is_empty()).then(|| format!("choose from: {}", list(&choices)));
+    Diagnostic::error(format!("unknown {noun} `{wanted}`")).hints(did_you_mean(wanted, choices)).hints(known)
+}
+
+/// Text as one word of a shell command that a hint offers.
+pub fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "-_./@:+=".contains(c)) {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Text on one line, with nothing in it that a terminal would obey.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}' => shown.push(' '),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => shown.extend(c.escape_unicode()),
+            c if c.is_control() => shown.extend(c.escape_unicode()),
+            c => shown.push(c),
+        }
+    }
+    shown
+}

@@ -1,0 +1,126 @@
+//! A file's first document as written: aliases unresolved, every piece with its bytes.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, StructureStyle, Tag};
+
+use crate::model::files::has_conflict_markers;
+use crate::model::{Diagnostic, Error, Location, RelPath, Result};
+
+const MAX_NESTING: usize = 100;
+
+pub struct Cst<'a> {
+    pub shape: Shape<'a>,
+    /// The value's own bytes, without anchor or tag. For a block collection, only the start counts.
+    pub span: Range<usize>,
+    pub line: u32,
+    /// Zero when the value has no anchor.
+    pub anchor: usize,
+    pub tag: Option<String>,
+}
+
+pub enum Shape<'a> {
+    Scalar { text: Cow<'a, str>, plain: bool },
+    Alias { anchor: usize },
+    List(Vec<Cst<'a>>),
+    Map { entries: Vec<(Cst<'a>, Cst<'a>)>, flow: bool },
+}
+
+impl Cst<'_> {
+    pub fn text(&self) -> Option<&str> {
+        match &self.shape {
+            Shape::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+}
+
+/// Parses the first document. An empty file has none.
+pub fn parse<'a>(path: &RelPath, text: &'a str) -> Result<Option<Cst<'a>>> {
+    let mut parser = Parser::new_from_str(text);
+    let mut events = Events { path, text, next: &mut || parser.next_event() };
+    loop {
+        match events.take()? {
+            (Event::StreamStart { .. } | Event::DocumentStart { .. }, _) => {}
+            (Event::StreamEnd { .. }, _) => return Ok(None),
+            first => {
+                let root = events.value(first, 0)?;
+                // Stray text after the root only shows when the document is closed.
+                events.take()?;
+                return Ok(Some(root));
+            }
+        }
+    }
+}
+
+type Spanned<'a> = (Event<'a>, Span);
+
+struct Events<'a, 'p> {
+    path: &'p RelPath,
+    text: &'a str,
+    next: &'p mut dyn FnMut() -> Option<Result<Spanned<'a>, ScanError>>,
+}
+
+impl<'a> Events<'a, '_> {
+    fn invalid(&self, line: usize, reason: &str) -> Error {
+        let hint = if has_conflict_markers(self.text) {
+            "resolve the merge conflict in this file"
+        } else {
+            "check the indentation, quotes and brackets at and above this line"
+        };
+        Diagnostic::error(format!("invalid YAML: {reason}"))
+            .at(Location::line(self.path, line as u32))
+            .hint(hint)
+            .into()
+    }
+
+    fn take(&mut self) -> Result<Spanned<'a>> {
+        match (self.next)() {
+            Some(Ok(event)) => Ok(event),
+            Some(Err(error)) => Err(self.invalid(error.marker().line(), &error.info().to_string())),
+            None => Err(self.invalid(self.text.lines().count(), "the file ends too early")),
+        }
+    }
+
+    fn value(&mut self, (event, span): Spanned<'a>, depth: usize) -> Result<Cst<'a>> {
+        let line = span.start.line();
+        if depth > MAX_NESTING {
+            return Err(self.invalid(line, &format!("values nest more than {MAX_NESTING} deep")));
+        }
+        let mut bytes = span.byte_range().unwrap_or_default();
+        let name = |tag: Option<Cow<'_, Tag>>| tag.map(|tag| tag.original());
+        let (shape, anchor, tag) = match event {
+            Event::Alias { anchor_id, .. } => (Shape::Alias { anchor: anchor_id }, 0, None),
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let plain = matches!(style, ScalarStyle::Plain { .. });
+                // The parser spells a missing value as `~`.
+                let missing = plain && value == "~" && self.text.get(bytes.clone()) != Some("~");
+                (Shape::Scalar { text: if missing { Cow::Borrowed("") } else { value }, plain }, anchor_id, name(tag))
+            }
+            Event::SequenceStart { anchor_id, tag, .. } => {
+                (Shape::List(self.children(depth, &mut bytes)?), anchor_id, name(tag))
+            }
+            Event::MappingStart { style, anchor_id, tag, .. } => {
+                let mut children = self.children(depth, &mut bytes)?.into_iter();
+                let entries = std::iter::from_fn(|| children.next().zip(children.next())).collect();
+                (Shape::Map { entries, flow: style == StructureStyle::Flow }, anchor_id, name(tag))
+            }
+            _ => return Err(self.invalid(line, "a value is missing")),
+        };
+        Ok(Cst { shape, span: bytes, line: line as u32, anchor, tag })
+    }
+
+    fn children(&mut self, depth: usize, bytes: &mut Range<usize>) -> Result<Vec<Cst<'a>>> {
+        let mut children = Vec::new();
+        loop {
+            match self.take()? {
+                (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, end) => {
+                    bytes.end = end.byte_range().map_or(bytes.end, |end| end.end);
+                    return Ok(children);
+                }
+                event => children.push(self.value(event, depth + 1)?),
+            }
+        }
+    }
+}

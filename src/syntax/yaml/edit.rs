@@ -1,0 +1,267 @@
+//! Sets one value in YAML text and leaves every other byte alone.
+
+use std::ops::Range;
+
+use super::cst::{self, Cst, Shape};
+use super::{Node, Value};
+use crate::model::{Diagnostic, Location, RelPath, Result};
+
+/// Replaces the scalar at `span`, keeping its quotes.
+pub fn replace_scalar(text: &mut String, span: Range<usize>, value: &str) {
+    let spelled = respell(&text[span.clone()], value);
+    text.replace_range(span, &spelled);
+}
+
+fn respell(old: &str, value: &str) -> String {
+    match old.chars().next() {
+        Some('"') => quoted(value),
+        Some('\'') => format!("'{}'", value.replace('\'', "''")),
+        // The line of a block scalar, which needs no quotes and keeps its line end.
+        _ if old.ends_with(char::is_whitespace) => old.replacen(old.trim(), value, 1),
+        _ => spell(value),
+    }
+}
+
+fn quoted(value: &str) -> String {
+    serde_json::Value::from(value).to_string()
+}
+
+/// Text as a scalar that every YAML reader takes for text.
+pub fn spell(value: &str) -> String {
+    let lower = value.to_lowercase();
+    let typed = lower.replace('_', "").parse::<f64>().is_ok()
+        || ["true", "false", "null", "yes", "no", "on", "off", "y", "n"].contains(&lower.as_str())
+        || ["0x", "0o", "0b"].iter().any(|radix| lower.starts_with(radix))
+        || value.parse::<jiff::civil::Date>().is_ok();
+    let safe =
+        value.starts_with(char::is_alphanumeric) && value.chars().all(|c| c.is_alphanumeric() || "-_./+@".contains(c));
+    if safe && !typed { value.to_owned() } else { quoted(value) }
+}
+
+/// The text with `value` at `path`. The result is parsed again, and must differ in that value alone.
+pub fn set(file: &RelPath, text: &str, path: &[&str], value: &str) -> Result<String> {
+    let expected = Node::parse(file, text)?.with(path, value.into());
+    let root = cst::parse(file, text)?;
+    let editor = Editor {
+        text,
+        step: root.as_ref().and_then(|root| indent_step(text, root)).unwrap_or(2),
+        line_end: line_end(text),
+    };
+    let edited = editor
+        .plan(root.as_ref(), None, path, &expected)
+        .map(|(span, new)| format!("{}{new}{}", &text[..span.start], &text[span.end..]));
+    edited.filter(|edited| Node::parse(file, edited).is_ok_and(|actual| actual == expected)).ok_or_else(|| {
+        let line = expected.at(&path[..path.len().saturating_sub(1)]).and_then(Node::location);
+        Diagnostic::error(format!("cannot set `{}` without changing something else that shares it", path.join(".")))
+            .at(line.unwrap_or_else(|| Location::from(file)))
+            .hint(format!("give it a line of its own, without an anchor, and write `{}` there", spell(value)))
+            .into()
+    })
+}
+
+fn line_end(text: &str) -> &'static str {
+    if text.find('\n').is_some_and(|at| text[..at].ends_with('\r')) { "\r\n" } else { "\n" }
+}
+
+fn column(text: &str, at: usize) -> usize {
+    text[..at].rsplit('\n').next().unwrap_or("").trim_start_matches('\u{feff}').chars().count()
+}
+
+/// How far this file indents one level.
+fn indent_step(text: &str, root: &Cst<'_>) -> Option<usize> {
+    let Shape::Map { entries, flow: false } = &root.shape else { return None };
+    entries.iter().find_map(|(key, value)| match &value.shape {
+        Shape::Map { entries, flow: false } => {
+            column(text, entries.first()?.0.span.start).checked_sub(column(text, key.span.start))
+        }
+        _ => None,
+    })
+}
+
+type Splice = (Range<usize>, String);
+
+struct Editor<'t> {
+    text: &'t str,
+    step: usize,
+    line_end: &'static str,
+}
+
+/// The key that a value stands under.
+#[derive(Clone, Copy)]
+struct Holder<'c, 'a> {
+    key: &'c Cst<'a>,
+    flow: bool,
+}
+
+impl Editor<'_> {
+    /// `wanted` is what `node` must mean afterwards.
+    fn plan(
+        &self,
+        node: Option<&Cst<'_>>,
+        holder: Option<Holder<'_, '_>>,
+        path: &[&str],
+        wanted: &Node,
+    ) -> Option<Splice> {
+        let Some(node) = node else { return Some(self.insert_lines(self.text.len(), self.block(wanted.entries(), 0))) };
+        let is_empty =
+            node.text() == Some("") && node.tag.is_none() && matches!(node.shape, Shape::Scalar { plain: true, .. });
+        if is_empty {
+            return self.fill(holder, wanted);
+        }
+        let Some((name, rest)) = path.split_first() else {
+            return Some((node.span.clone(), respell(&self.text[node.span.clone()], wanted.as_str()?)));
+        };
+        match &node.shape {
+            Shape::List(items) => {
+                let index: usize = name.parse().ok()?;
+                self.plan(Some(items.get(index)?), None, rest, wanted.items().get(index)?)
+            }
+            Shape::Map { entries, flow } => match entries.iter().find(|(key, _)| key.text() == Some(name)) {
+                Some((key, value)) => {
+                    self.plan(Some(value), Some(Holder { key, flow: *flow }), rest, wanted.get(name)?)
+                }
+                None if *flow => {
+                    let entry = format!("{}: {}", spell(name), inline(wanted.get(name)?));
+                    let at = entries.first().map_or(node.span.start + 1, |(key, _)| key.span.start);
+                    Some((at..at, if entries.is_empty() { entry } else { entry + ", " }))
+                }
+                None => {
+                    let first = entries.first()?.0.span.start;
+                    let lines =
+                        self.block(wanted.entries().filter(|(key, _)| &***key == *name), column(self.text, first));
+                    let after = match holder {
+                        Some(holder) => holder.key.span.end,
+                        None if column(self.text, first) == 0 => self.end_of_document(first),
+                        None => entries.iter().find(|(_, value)| value.text().is_some())?.1.span.end,
+                    };
+                    Some(self.insert_lines(after, lines))
+                }
+            },
+            Shape::Alias { .. } => {
+                let alias = &self.text[node.span.clone()];
+                Some((node.span.clone(), format!("{{<<: {alias}, {}: {}}}", spell(name), inline(wanted.get(name)?))))
+            }
+            Shape::Scalar { .. } => Some((node.span.clone(), inline(wanted))),
+        }
+    }
+
+    /// Gives a value to a key that has none.
+    fn fill(&self, holder: Option<Holder<'_, '_>>, wanted: &Node) -> Option<Splice> {
+        let Some(Holder { key, flow }) = holder else { return self.plan(None, None, &[], wanted) };
+        if flow || wanted.as_map().is_none() {
+            let colon = key.span.end + self.text[key.span.end..].find(':')? + 1;
+            return Some((colon..colon, format!(" {}", inline(wanted))));
+        }
+        Some(
+            self.insert_lines(
+                key.span.end,
+                self.block(wanted.entries(), column(self.text, key.span.start) + self.step),
+            ),
+        )
+    }
+
+    /// A place on the last line of the document that holds `start`.
+    fn end_of_document(&self, start: usize) -> usize {
+        let marker = ["\n---", "\n..."].iter().filter_map(|marker| self.text[start..].find(marker)).min();
+        marker.map_or(self.text.len(), |at| start + at)
+    }
+
+    /// Puts lines after the line that holds `after`. A missing final newline stays missing.
+    fn insert_lines(&self, after: usize, lines: Vec<String>) -> Splice {
+        let lines = lines.join(self.line_end);
+        let end = self.text.len();
+        match self.text[after..].find('\n').map(|at| after + at + 1) {
+            Some(at) => (at..at, lines + self.line_end),
+            None if self.text.is_empty() || self.text.ends_with('\n') => (end..end, lines + self.line_end),
+            None => (end..end, format!("{}{lines}", self.line_end)),
+        }
+    }
+
+    fn block<'n>(
+        &self,
+        entries: impl Iterator<Item = (&'n std::sync::Arc<str>, &'n Node)>,
+        indent: usize,
+    ) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (key, value) in entries {
+            let head = format!("{:indent$}{}:", "", spell(key));
+            if value.entries().next().is_some() {
+                lines.push(head);
+                lines.extend(self.block(value.entries(), indent + self.step));
+            } else {
+                lines.push(format!("{head} {}", inline(value)));
+            }
+        }
+        lines
+    }
+}
+
+/// A value on one line. Whole maps are written only when a new key hides one that `<<` brought in.
+fn inline(node: &Node) -> String {
+    let body = match node.value() {
+        Value::Null => "null".to_owned(),
+        Value::Scalar { text, plain: true } if node.as_bool().is_some() || text.parse::<f64>().is_ok() => {
+            text.to_string()
+        }
+        Value::Scalar { text, .. } => spell(text),
+        Value::List(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
+        Value::Map(map) => format!(
+            "{{{}}}",
+            map.iter().map(|(key, value)| format!("{}: {}", spell(key), inline(value))).collect::<Vec<_>>().join(", ")
+        ),
+    };
+    node.tag().map_or_else(|| body.clone(), |tag| format!("{tag} {body}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn edited(text: &str) -> Result<String> {
+        set(&RelPath::new("f.yaml"), text, &["a", "b", "c"], "v/2")
+    }
+
+    #[test]
+    fn every_layout_keeps_its_other_bytes() {
+        for (before, after) in [
+            ("a:\n  b:\n    c: v/1 # why\n", "a:\n  b:\n    c: v/2 # why\n"),
+            ("é: ü\na: {b: {c: 'v/1', d: 1.10}}", "é: ü\na: {b: {c: 'v/2', d: 1.10}}"),
+            ("\u{feff}a:\r\n  b:\r\n    c: \"v/1\"\r\n", "\u{feff}a:\r\n  b:\r\n    c: \"v/2\"\r\n"),
+            ("a:\n  b:\n    c: >-\n      v/1\nz: 1\n", "a:\n  b:\n    c: >-\n      v/2\nz: 1\n"),
+            (
+                "a:\n    b: # note\n        # about d\n        d: 1\n",
+                "a:\n    b: # note\n        c: v/2\n        # about d\n        d: 1\n",
+            ),
+            ("x:\r\n    y: 1", "x:\r\n    y: 1\r\na:\r\n    b:\r\n        c: v/2"),
+            ("x: 1\n---\ny: 2\n", "x: 1\na:\n  b:\n    c: v/2\n---\ny: 2\n"),
+            ("a:\n  b:\nz: 1\n", "a:\n  b:\n    c: v/2\nz: 1\n"),
+            ("a:\n  b:\n    c: # none\n", "a:\n  b:\n    c: v/2 # none\n"),
+            ("a: {}\n", "a: {b: {c: v/2}}\n"),
+            ("a: null\n", "a: {b: {c: v/2}}\n"),
+            ("a: { d: 1 }\n", "a: { b: {c: v/2}, d: 1 }\n"),
+            ("# only a comment\n", "# only a comment\na:\n  b:\n    c: v/2\n"),
+            ("x: &p v/1\na:\n  b:\n    c: *p\n", "x: &p v/1\na:\n  b:\n    c: v/2\n"),
+            ("x: &m {c: v/1, d: 1}\na:\n  b: *m\n", "x: &m {c: v/1, d: 1}\na:\n  b: {<<: *m, c: v/2}\n"),
+            (
+                "x: &m {b: {c: v/1, d: true}}\na:\n  <<: *m\n",
+                "x: &m {b: {c: v/1, d: true}}\na:\n  b:\n    c: v/2\n    d: true\n  <<: *m\n",
+            ),
+        ] {
+            assert_eq!(edited(before).unwrap_or_else(|error| panic!("{before:?}: {error:?}")), after);
+        }
+    }
+
+    #[test]
+    fn an_anchor_that_others_use_is_not_edited() {
+        assert!(edited("a:\n  b:\n    c: &p v/1\nz: *p\n").is_err());
+        assert!(edited("a:\n  b: &m\n    d: 1\nz: *m\n").is_err());
+    }
+
+    #[test]
+    fn text_that_looks_typed_is_quoted() {
+        assert_eq!(
+            ["1.10", "no", "2024-01-05", "1.2.3", "a: b"].map(spell),
+            ["\"1.10\"", "\"no\"", "\"2024-01-05\"", "1.2.3", "\"a: b\""]
+        );
+    }
+}

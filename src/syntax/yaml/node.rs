@@ -1,0 +1,383 @@
+//! YAML values that remember where they were written. Cloning one is cheap.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::cst::{self, Cst, Shape};
+use crate::model::instance::Site;
+use crate::model::{Diagnostic, Location, RelPath, Result};
+
+/// The most values that a file may expand to through its aliases.
+const MAX_VALUES: usize = 2_000_000;
+
+pub type Map = IndexMap<Arc<str>, Node>;
+
+pub struct Document {
+    pub path: RelPath,
+    pub text: String,
+    /// What the file holds, when `text` was rendered from it.
+    pub template: Option<String>,
+}
+
+impl Document {
+    /// Finds rendered bytes in the file itself, which works when their whole line is literal there.
+    fn in_file(&self, span: &Range<usize>, line: u32) -> (u32, Option<Range<usize>>) {
+        let Some(template) = &self.template else { return (line, Some(span.clone())) };
+        let line_start = self.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
+        let wanted = self.text[line_start..].lines().next().unwrap_or("");
+        let twins = |text: &str| -> Vec<(usize, u32)> {
+            let lines = text
+                .split_inclusive('\n')
+                .zip(1..)
+                .scan(0, |at, (line, number)| Some((std::mem::replace(at, *at + line.len()), number, line)));
+            lines
+                .filter(|(.., line)| line.trim_end_matches(['\r', '\n']) == wanted)
+                .map(|(at, number, _)| (at, number))
+                .collect()
+        };
+        let (rendered, written) = (twins(&self.text), twins(template));
+        let twin = rendered.iter().position(|(at, _)| *at == line_start).filter(|_| rendered.len() == written.len());
+        match twin.map(|index| written[index]) {
+            Some((at, number)) if span.end <= line_start + wanted.len() => {
+                (number, Some(at + span.start - line_start..at + span.end - line_start))
+            }
+            _ => (line.min(template.lines().count() as u32), None),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Value {
+    Null,
+    /// Text as spelled; only plain text can be a number or a boolean.
+    Scalar {
+        text: Arc<str>,
+        plain: bool,
+    },
+    List(Vec<Node>),
+    Map(Map),
+}
+
+#[derive(Clone)]
+struct Origin {
+    document: Arc<Document>,
+    span: Range<usize>,
+    line: u32,
+    computed: bool,
+}
+
+struct Inner {
+    value: Value,
+    tag: Option<Box<str>>,
+    origin: Option<Origin>,
+}
+
+/// An alias is the very node that its anchor marks.
+#[derive(Clone)]
+pub struct Node(Arc<Inner>);
+
+impl From<Value> for Node {
+    fn from(value: Value) -> Self {
+        Self(Arc::new(Inner { value, tag: None, origin: None }))
+    }
+}
+
+impl From<&str> for Node {
+    fn from(text: &str) -> Self {
+        Value::Scalar { text: text.into(), plain: false }.into()
+    }
+}
+
+impl From<Map> for Node {
+    fn from(map: Map) -> Self {
+        Value::Map(map).into()
+    }
+}
+
+/// Equal in meaning, wherever written.
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.is(other)
+            || self.tag() == other.tag()
+                && match (self.value(), other.value()) {
+                    (Value::Null, Value::Null) => true,
+                    (Value::Scalar { text: a, .. }, Value::Scalar { text: b, .. }) => a == b,
+                    (Value::List(a), Value::List(b)) => a == b,
+                    (Value::Map(a), Value::Map(b)) => a == b,
+                    _ => false,
+                }
+    }
+}
+
+impl Node {
+    pub fn parse(path: &RelPath, text: &str) -> Result<Self> {
+        Self::of(Document { path: path.clone(), text: text.to_owned(), template: None })
+    }
+
+    pub fn of(document: Document) -> Result<Self> {
+        let document = Arc::new(document);
+        let Some(root) = cst::parse(&document.path, &document.text)? else { return Ok(Self::null()) };
+        Lowering { document: &document, anchors: HashMap::new(), values: 0 }.lower(&root)
+    }
+
+    pub fn null() -> Self {
+        Value::Null.into()
+    }
+
+    pub fn empty_map() -> Self {
+        Map::new().into()
+    }
+
+    /// Another value in this one's place, without its tag.
+    pub fn with_value(&self, value: Value) -> Self {
+        Self(Arc::new(Inner { value, tag: None, origin: self.0.origin.clone() }))
+    }
+
+    /// A value worked out from this one, so that editing this one's text would not set it.
+    pub fn computed(&self, value: Value, tag: Option<&str>) -> Self {
+        let origin = self.0.origin.clone().map(|origin| Origin { computed: true, ..origin });
+        Self(Arc::new(Inner { value, tag: tag.map(Into::into), origin }))
+    }
+
+    /// A copy with `value` at `path`, making maps on the way.
+    pub fn with(&self, path: &[&str], value: Node) -> Self {
+        let Some((key, rest)) = path.split_first() else { return value };
+        if let (Value::List(items), Ok(index)) = (self.value(), key.parse::<usize>()) {
+            let replaced = items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| if at == index { item.with(rest, value.clone()) } else { item.clone() });
+            return self.with_value(Value::List(replaced.collect()));
+        }
+        let mut map = self.as_map().cloned().unwrap_or_default();
+        let child = map.get(*key).cloned().unwrap_or_else(Self::null).with(rest, value);
+        map.insert((*key).into(), child);
+        self.with_value(Value::Map(map))
+    }
+
+    /// A copy with each child passed through `change`. Unchanged collections are shared.
+    pub fn map_children(&self, mut change: impl FnMut(&Node) -> Result<Node>) -> Result<Self> {
+        let changed: Vec<Node> = self.children().map(&mut change).collect::<Result<_>>()?;
+        if changed.iter().zip(self.children()).all(|(new, old)| new.is(old)) {
+            return Ok(self.clone());
+        }
+        let value = match self.value() {
+            Value::Map(map) => Value::Map(map.keys().cloned().zip(changed).collect()),
+            _ => Value::List(changed),
+        };
+        Ok(Self(Arc::new(Inner { value, tag: self.0.tag.clone(), origin: self.0.origin.clone() })))
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub fn value(&self) -> &Value {
+        &self.0.value
+    }
+
+    /// A custom tag, with its `!`.
+    pub fn tag(&self) -> Option<&str> {
+        self.0.tag.as_deref()
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value(), Value::Null)
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match self.value() {
+            Value::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        match self.value() {
+            Value::Scalar { text, plain: true } if matches!(&**text, "true" | "True" | "TRUE") => Some(true),
+            Value::Scalar { text, plain: true } if matches!(&**text, "false" | "False" | "FALSE") => Some(false),
+            _ => None,
+        }
+    }
+
+    pub fn as_map(&self) -> Option<&Map> {
+        match self.value() {
+            Value::Map(map) => Some(map),
+            _ => None,
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.as_map()?.get(key)
+    }
+
+    /// The value at `path`, unless it is null.
+    pub fn at(&self, path: &[&str]) -> Option<&Node> {
+        path.iter().try_fold(self, |node, key| node.get(key)).filter(|node| !node.is_null())
+    }
+
+    /// The text at `path`, unless it is empty.
+    pub fn str_at(&self, path: &[&str]) -> Option<&str> {
+        self.at(path)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Arc<str>, &Node)> {
+        self.as_map().into_iter().flatten()
+    }
+
+    pub fn items(&self) -> &[Node] {
+        match self.value() {
+            Value::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &Node> {
+        self.items().iter().chain(self.entries().map(|(_, child)| child))
+    }
+
+    /// Whether this value or any within it passes `test`.
+    pub fn any(&self, test: &impl Fn(&Node) -> bool) -> bool {
+        test(self) || self.children().any(|child| child.any(test))
+    }
+
+    pub fn site(&self) -> Option<Site> {
+        let origin = self.0.origin.as_ref()?;
+        let (line, span) = origin.document.in_file(&origin.span, origin.line);
+        Some(Site {
+            file: origin.document.path.clone(),
+            line,
+            span: span.filter(|_| !origin.computed && self.tag().is_none()),
+        })
+    }
+
+    pub fn location(&self) -> Option<Location> {
+        self.site().map(|site| site.location())
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(message).or_at(self.location())
+    }
+
+    /// The list under `key`, which may be absent.
+    pub fn list(&self, key: &str) -> Result<&[Node]> {
+        match self.at(&[key]) {
+            Some(node) if !matches!(node.value(), Value::List(_)) => {
+                node.error(format!("`{key}` must be a list")).hint("start each item with `- `").fail()
+            }
+            found => Ok(found.map_or(&[], Node::items)),
+        }
+    }
+
+    /// This value as text; `what` names it when it is not.
+    pub fn text(&self, what: &str) -> Result<&str> {
+        self.as_str().ok_or_else(|| {
+            self.error(format!("{what} must be text"))
+                .hint("put the value in quotes, above all if it starts with `{{`")
+                .into()
+        })
+    }
+
+    pub fn texts(&self, key: &str) -> Result<Vec<String>> {
+        self.list(key)?.iter().map(|item| item.text(&format!("each item of `{key}`")).map(str::to_owned)).collect()
+    }
+}
+
+struct Lowering<'d> {
+    document: &'d Arc<Document>,
+    /// Each anchored node, and how many values it expands to.
+    anchors: HashMap<usize, (Node, usize)>,
+    values: usize,
+}
+
+impl Lowering<'_> {
+    fn invalid<T>(&self, at: &Cst<'_>, reason: String, hint: &str) -> Result<T> {
+        Diagnostic::error(format!("invalid YAML: {reason}"))
+            .at(Location::line(&self.document.path, at.line))
+            .hint(hint)
+            .fail()
+    }
+
+    fn lower(&mut self, cst: &Cst<'_>) -> Result<Node> {
+        let values_before = self.values;
+        self.values += 1;
+        let value = match &cst.shape {
+            Shape::Alias { anchor } => return self.alias(cst, *anchor),
+            Shape::Scalar { text, plain: true }
+                if cst.tag.as_ref().is_none_or(|tag| tag == "!!null")
+                    && matches!(&**text, "" | "~" | "null" | "Null" | "NULL") =>
+            {
+                Value::Null
+            }
+            Shape::Scalar { text, plain } => {
+                Value::Scalar { text: (&**text).into(), plain: *plain && cst.tag.as_deref() != Some("!!str") }
+            }
+            Shape::List(items) => Value::List(items.iter().map(|item| self.lower(item)).collect::<Result<_>>()?),
+            Shape::Map { entries, .. } => Value::Map(self.map(entries)?),
+        };
+        let origin =
+            Origin { document: self.document.clone(), span: cst.span.clone(), line: cst.line, computed: false };
+        let tag = cst.tag.as_deref().filter(|tag| !tag.starts_with("!!")).map(Into::into);
+        let node = Node(Arc::new(Inner { value, tag, origin: Some(origin) }));
+        if cst.anchor != 0 {
+            self.anchors.insert(cst.anchor, (node.clone(), self.values - values_before));
+        }
+        Ok(node)
+    }
+
+    fn alias(&mut self, cst: &Cst<'_>, anchor: usize) -> Result<Node> {
+        let Some((node, size)) = self.anchors.get(&anchor) else {
+            return self.invalid(
+                cst,
+                "an alias refers to the value that holds it".into(),
+                "point it at an earlier value",
+            );
+        };
+        self.values += size;
+        if self.values > MAX_VALUES {
+            return self.invalid(
+                cst,
+                format!("aliases expand to more than {MAX_VALUES} values"),
+                "nest fewer aliases in one another",
+            );
+        }
+        Ok(node.clone())
+    }
+
+    fn map(&mut self, entries: &[(Cst<'_>, Cst<'_>)]) -> Result<Map> {
+        let mut map = Map::with_capacity(entries.len());
+        let mut merged = Vec::new();
+        for (key, value) in entries {
+            let name: Arc<str> = match (&key.shape, key.anchor) {
+                (Shape::Scalar { text, .. }, 0) => (&**text).into(),
+                _ => match self.lower(key)?.as_str() {
+                    Some(text) => text.into(),
+                    None => {
+                        return self.invalid(
+                            key,
+                            "a key is not text".into(),
+                            "put a value that starts with `{{` in quotes",
+                        );
+                    }
+                },
+            };
+            let value = self.lower(value)?;
+            if &*name == "<<" {
+                let sources = if value.as_map().is_some() { std::slice::from_ref(&value) } else { value.items() };
+                if sources.is_empty() || sources.iter().any(|source| source.as_map().is_none()) {
+                    return self.invalid(key, "`<<` merges only maps".into(), "point it at a map or a list of maps");
+                }
+                merged.extend_from_slice(sources);
+            } else if map.insert(name.clone(), value).is_some() {
+                return self.invalid(key, format!("key `{name}` is given twice"), "keep one of them");
+            }
+        }
+        for (name, value) in merged.iter().flat_map(Node::entries) {
+            map.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        Ok(map)
+    }
+}

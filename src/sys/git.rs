@@ -1,0 +1,79 @@
+//! The installed git, which does all talking to remotes so that the user's SSH, proxy and credential set-up apply.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use super::process::{self, Output, Timeout};
+use crate::model::source::Login;
+use crate::model::{Environment, Result};
+
+/// Set by git for its hooks; they would point a child at the wrong repository.
+const INHERITED: [&str; 9] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_SHALLOW_FILE",
+    "GIT_QUARANTINE_PATH",
+];
+
+const LOCAL_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Git {
+    command: Command,
+    settings: usize,
+}
+
+impl Git {
+    pub fn new(dir: &Path, environment: &Environment) -> Self {
+        let mut command = Command::new("git");
+        command.current_dir(dir).env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never").env("LC_ALL", "C");
+        // Sends SSH's questions to a program that declines, without overriding the user's SSH command.
+        command.env("SSH_ASKPASS", "false").env("SSH_ASKPASS_REQUIRE", "force");
+        for name in INHERITED {
+            command.env_remove(name);
+        }
+        Self {
+            command,
+            settings: environment.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0),
+        }
+    }
+
+    /// Adds a setting after the user's own. It travels in the environment, where other users cannot read it.
+    pub fn config(mut self, key: &str, value: &str) -> Self {
+        self.command
+            .env(format!("GIT_CONFIG_KEY_{}", self.settings), key)
+            .env(format!("GIT_CONFIG_VALUE_{}", self.settings), value);
+        self.settings += 1;
+        self.command.env("GIT_CONFIG_COUNT", self.settings.to_string());
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Offers `login` to `origin` (scheme, host and port) alone, and keeps other helpers from storing it.
+    pub fn login(self, origin: &str, login: &Login) -> Self {
+        let key = format!("credential.{origin}.helper");
+        let helper = r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$VEND_GIT_USER" "$VEND_GIT_PASSWORD"; }; f"#;
+        self.config(&key, "")
+            .config(&key, helper)
+            .env("VEND_GIT_USER", login.user.expose())
+            .env("VEND_GIT_PASSWORD", login.password.expose())
+    }
+
+    pub fn run(mut self, arguments: &[&str], input: &[u8], timeout: Timeout) -> Result<Output> {
+        process::run(self.command.args(arguments), input, timeout)
+    }
+
+    /// Runs a command that needs no network.
+    pub fn local(self, arguments: &[&str], input: &[u8]) -> Result<Output> {
+        self.run(arguments, input, Timeout::Total(LOCAL_TIMEOUT))
+    }
+}

@@ -1,0 +1,11 @@
+//! The operating system: files, locks, processes, git, HTTP and the clock.
+
+pub mod clock;
+pub mod fs;
+pub mod git;
+pub mod interrupt;
+pub mod lock;
+pub mod platform;
+pub mod process;
+pub mod repo;
+pub mod retry;

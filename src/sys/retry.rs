@@ -1,0 +1,39 @@
+//! Repeats work that failed for a passing reason.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use crate::model::retry::Retry;
+use crate::model::{Error, Observer, Result};
+
+pub enum Failure {
+    /// May pass, at the earliest after the wait that the server asked for.
+    Transient(Error, Option<Duration>),
+    Final(Error),
+}
+
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Final(error.into())
+    }
+}
+
+pub fn run<T>(retry: &Retry, observer: &dyn Observer, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
+    let start = Instant::now();
+    let mut number = 0;
+    loop {
+        number += 1;
+        let (error, asked) = match attempt() {
+            Ok(value) => return Ok(value),
+            Err(Failure::Final(error)) => return Err(error),
+            Err(Failure::Transient(error, asked)) => (error, asked.unwrap_or_default()),
+        };
+        let chance = (RandomState::new().hash_one(number) % 2001) as f64 / 1000.0 - 1.0;
+        let Some(delay) = retry.delay(number, start.elapsed(), chance).filter(|_| asked <= retry.max_delay) else {
+            return Err(error);
+        };
+        let delay = delay.max(asked);
+        observer.notice(crate::model::Diagnostic::note(format!("{}; trying again in {delay:.1?}", error.message())));
+        std::thread::sleep(delay);
+    }
+}
