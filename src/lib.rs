@@ -1,4 +1,5 @@
 #![allow(dead_code)]
 mod model;
+mod stacks;
 mod syntax;
 mod sys;

@@ -197,7 +197,7 @@ impl Editor<'_> {
 }
 
 /// A value on one line. Whole maps are written only when a new key hides one that `<<` brought in.
-fn inline(node: &Node) -> String {
+pub fn inline(node: &Node) -> String {
     let body = match node.value() {
         Value::Null => "null".to_owned(),
         Value::Scalar { text, plain: true } if node.as_bool().is_some() || text.parse::<f64>().is_ok() => {

@@ -1,0 +1,103 @@
+//! The state address that a run of an instance would use.
+
+use super::scope::{Scope, Text};
+use crate::model::Result;
+use crate::model::state::{self, Certainty, State};
+use crate::syntax::yaml::Node;
+
+/// Reads backend settings, noting the worst certainty among those that it is asked for.
+struct Settings<'s, 'a> {
+    scope: &'s Scope<'a>,
+    kind: &'s str,
+    certainty: Certainty,
+}
+
+impl Settings<'_, '_> {
+    fn take(&mut self, value: Text) -> String {
+        self.certainty = self.certainty.max(value.certainty);
+        value.text
+    }
+
+    fn written(&mut self, path: &[&str]) -> Option<String> {
+        let node = self.scope.get(&[&["backend", self.kind], path].concat())?;
+        Some(self.take(self.scope.text(&node))).filter(|text| !text.is_empty())
+    }
+
+    /// The default prefix: the instance's stable name if it has one, else its declared component.
+    fn default_prefix(&mut self) -> String {
+        let name = self.scope.get(&["metadata", "name"]).filter(|name| name.as_str() != Some(""));
+        let node = name.unwrap_or_else(|| self.scope.declared());
+        let separator = &self.scope.inputs.atmos.prefix_separator;
+        // Atmos replaces the slashes before it renders any template in the name.
+        let value = match (node.tag(), node.as_str()) {
+            (None, Some(text)) => self.scope.render_late(Text::exact(text.replace('/', separator))),
+            _ => self.scope.text(&node),
+        };
+        self.take(value)
+    }
+
+    fn azure_key(&mut self) -> String {
+        let of_type = self.scope.root.at(&[self.scope.kind, "backend", "azurerm", "key"]);
+        let own = self.scope.own.at(&["backend", "azurerm", "key"]);
+        let merged = self.scope.get(&["backend", "azurerm", "key"]);
+        if own.is_some() || merged.as_ref().is_some_and(|key| Some(key) != of_type) {
+            return self.written(&["key"]).unwrap_or_default();
+        }
+        let folder = of_type.map(|key| self.take(self.scope.text(key)) + "/").unwrap_or_default();
+        format!("{folder}{}.terraform.tfstate", self.default_prefix())
+    }
+}
+
+impl state::Backend for Settings<'_, '_> {
+    fn setting(&mut self, path: &[&str]) -> Option<String> {
+        match (self.kind, path) {
+            ("s3", ["workspace_key_prefix"]) | ("gcs", ["prefix"]) => {
+                Some(self.written(path).unwrap_or_else(|| self.default_prefix()))
+            }
+            ("azurerm", ["key"]) => Some(self.azure_key()),
+            _ => self.written(path),
+        }
+    }
+}
+
+pub fn state(scope: &Scope<'_>) -> Result<State> {
+    let kind = scope.backend_type().map_or_else(|| Text::exact("local"), |kind| scope.text(kind));
+    if let (Some(node), Some(kind)) = (scope.backend_type(), kind.known()) {
+        let configured = scope.get(&["backend", kind]).is_some();
+        if !configured
+            && scope.get(&["backend"]).is_some_and(|all| all.entries().next().is_some() && all.get(kind).is_none())
+        {
+            return node
+                .error(format!("`backend_type` is `{kind}`, but `backend` has no `{kind}` entry"))
+                .hint("add the entry, or correct the type")
+                .fail();
+        }
+    }
+    let mut settings = Settings { scope, kind: &kind.text, certainty: kind.certainty };
+    let workspace = settings.take(scope.workspace.clone().unwrap_or_else(|| Text::exact("default")));
+    if kind.known().is_none() {
+        // Any backend could be meant, so the default prefix may matter.
+        let address = format!("{}:{}/{workspace}", kind.text, settings.default_prefix());
+        return Ok(State::Elsewhere { address, certainty: settings.certainty });
+    }
+    let address = state::address(&kind.text, &workspace, &mut settings);
+    if kind.text != "local" || address.starts_with('/') {
+        return Ok(State::Elsewhere { address, certainty: settings.certainty });
+    }
+
+    let base = scope.inputs.atmos.component_base(scope.kind);
+    let in_workdir = scope.get(&["provision", "workdir", "enabled"]).as_ref().and_then(Node::as_bool) == Some(true);
+    let dir = match scope.stack.clone().filter(|_| in_workdir) {
+        Some(stack) => {
+            scope.inputs.atmos.base.join(&format!(".workdir/{}/{}-{}", scope.kind, settings.take(stack), scope.name))
+        }
+        None => base.join(&settings.take(scope.text(&scope.folder()))),
+    };
+    let file = dir.join(&address);
+    let stays_behind = file.is_within(&dir) && !in_workdir && settings.certainty == Certainty::Known;
+    Ok(if stays_behind {
+        State::InFolder { file }
+    } else {
+        State::Elsewhere { address: file.to_string(), certainty: settings.certainty }
+    })
+}

@@ -1,0 +1,87 @@
+//! What Atmos does to a manifest while parsing it: `!include`, and keys with a delimiter.
+
+use crate::model::{RelPath, Result};
+use crate::stacks::Inputs;
+use crate::syntax::yaml::{ListStrategy, Node, Value, merge};
+
+const MAX_DEPTH: usize = 16;
+
+/// Replaces the includes of local files. The others keep their tag, and so count as unknown.
+pub fn resolve(inputs: Inputs<'_>, file: &RelPath, node: &Node, reads: &mut Vec<RelPath>) -> Result<Node> {
+    Includes { inputs, reads }.resolve(file, node, 0)
+}
+
+struct Includes<'a, 'r> {
+    inputs: Inputs<'a>,
+    reads: &'r mut Vec<RelPath>,
+}
+
+impl Includes<'_, '_> {
+    fn resolve(&mut self, file: &RelPath, node: &Node, depth: usize) -> Result<Node> {
+        let (Some(tag @ ("!include" | "!include.raw")), Some(argument)) = (node.tag(), node.as_str()) else {
+            return node.map_children(|child| self.resolve(file, child, depth));
+        };
+        let (target, query) = split(argument.trim());
+        if target.contains("://") || target.contains("::") || target.starts_with("github.com/") {
+            return Ok(node.clone());
+        }
+        let relative = target.starts_with("./") || target.starts_with("../");
+        let anchors =
+            if relative { vec![file.parent()] } else { vec![RelPath::root(), self.inputs.atmos.base.clone()] };
+        let Some(path) = anchors
+            .iter()
+            .map(|anchor| self.inputs.surroundings.path(anchor, target))
+            .find(|path| self.inputs.files.is_file(path))
+        else {
+            return node
+                .error(format!("the included file `{target}` does not exist"))
+                .hint("correct the path: `./` is beside this file, others start at the project")
+                .fail();
+        };
+        if depth > MAX_DEPTH || self.reads.iter().filter(|read| **read == path).count() > 1000 {
+            return node
+                .error(format!("includes nest more than {MAX_DEPTH} deep"))
+                .hint("check whether a file includes itself")
+                .fail();
+        }
+        self.reads.push(path.clone());
+        let Ok(Some(text)) = self.inputs.files.text(&path) else { return Ok(node.clone()) };
+        match path.name().rsplit('.').next().filter(|_| tag == "!include") {
+            Some("yaml" | "yml" | "json") => {
+                let included = self.resolve(&path, &Node::parse(&path, &text)?, depth + 1)?;
+                Ok(select(&included, query).unwrap_or_else(|| node.clone()))
+            }
+            Some("tfvars" | "hcl" | "tf") => Ok(node.clone()),
+            _ => Ok(node.computed(Value::Scalar { text: text.into(), plain: false }, None)),
+        }
+    }
+}
+
+fn split(argument: &str) -> (&str, &str) {
+    let quoted = argument.strip_prefix('"').and_then(|rest| rest.split_once('"'));
+    let (target, query) = quoted.or_else(|| argument.split_once(char::is_whitespace)).unwrap_or((argument, ""));
+    (target, query.trim().trim_matches(['"', '\'']))
+}
+
+/// Follows a yq query that is only a path, such as `.a.b[0]`.
+fn select(node: &Node, query: &str) -> Option<Node> {
+    if !query.chars().all(|c| c.is_alphanumeric() || "._-[]".contains(c)) {
+        return None;
+    }
+    let mut steps = query.split(['.', '[', ']']).filter(|step| !step.is_empty());
+    steps.try_fold(node, |node, step| node.get(step).or_else(|| node.items().get(step.parse::<usize>().ok()?))).cloned()
+}
+
+/// Turns `a.b: c` into `a: {b: c}`, where the configuration names a delimiter.
+pub fn expand_keys(node: &Node, delimiter: Option<&str>) -> Result<Node> {
+    let Some(delimiter) = delimiter else { return Ok(node.clone()) };
+    let node = node.map_children(|child| expand_keys(child, Some(delimiter)))?;
+    if !node.entries().any(|(key, _)| key.contains(delimiter)) {
+        return Ok(node);
+    }
+    Ok(node.entries().fold(node.with_value(Value::Map(Default::default())), |expanded, (key, value)| {
+        let path: Vec<&str> =
+            if key.split(delimiter).any(str::is_empty) { vec![key] } else { key.split(delimiter).collect() };
+        merge(&expanded, &Node::null().with(&path, value.clone()), ListStrategy::Replace)
+    }))
+}

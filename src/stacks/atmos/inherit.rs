@@ -1,0 +1,82 @@
+//! The bases that an instance inherits from, weakest first.
+
+use crate::model::words::did_you_mean;
+use crate::model::{Files, RelPath, Result};
+use crate::syntax::yaml::Node;
+
+const MAX_BASES: usize = 1000;
+
+pub struct Lineage<'a> {
+    pub bases: Vec<&'a Node>,
+    /// The first base reached through the legacy `component:` key.
+    pub legacy_root: Option<&'a str>,
+}
+
+pub struct Ancestry<'a, 'f> {
+    pub siblings: &'a Node,
+    pub files: &'f dyn Files,
+    pub component_base: &'f dyn Fn() -> RelPath,
+}
+
+impl<'a> Ancestry<'a, '_> {
+    pub fn of(&self, name: &'a str, own: &'a Node) -> Result<Lineage<'a>> {
+        let mut found = Vec::new();
+        let mut trail = vec![name];
+        self.follow_legacy(own, &mut trail, &mut found)?;
+        let legacy_root = found.first().map(|(name, _)| *name);
+        self.follow_inherits(own, &mut trail, &mut found)?;
+        Ok(Lineage { bases: found.into_iter().map(|(_, base)| base).collect(), legacy_root })
+    }
+
+    fn follow_legacy(
+        &self,
+        node: &'a Node,
+        trail: &mut Vec<&'a str>,
+        found: &mut Vec<(&'a str, &'a Node)>,
+    ) -> Result<()> {
+        let Some(reference) = node.at(&["component"]) else { return Ok(()) };
+        let name = reference.text("`component`")?;
+        let is_only_folder =
+            self.siblings.get(name).is_none() && self.files.is_dir(&(self.component_base)().join(name));
+        if is_only_folder || trail.last() == Some(&name) { Ok(()) } else { self.add(reference, trail, found) }
+    }
+
+    fn follow_inherits(
+        &self,
+        node: &'a Node,
+        trail: &mut Vec<&'a str>,
+        found: &mut Vec<(&'a str, &'a Node)>,
+    ) -> Result<()> {
+        let Some(metadata) = node.get("metadata") else { return Ok(()) };
+        metadata.list("inherits")?.iter().try_for_each(|reference| self.add(reference, trail, found))
+    }
+
+    fn add(&self, reference: &'a Node, trail: &mut Vec<&'a str>, found: &mut Vec<(&'a str, &'a Node)>) -> Result<()> {
+        let name = reference.text("a base component")?;
+        // Atmos passes over an instance that names itself.
+        if trail.last() == Some(&name) {
+            return Ok(());
+        }
+        let Some(base) = self.siblings.get(name) else {
+            return reference
+                .error(format!("`{}` inherits from `{name}`, which this stack does not define", trail[trail.len() - 1]))
+                .hints(did_you_mean(name, self.siblings.entries().map(|(name, _)| &**name)))
+                .hint("import the file that defines it, or correct the name")
+                .fail();
+        };
+        if trail.contains(&name) || found.len() + trail.len() > MAX_BASES {
+            return reference
+                .error(format!("inheritance does not end: {} -> {name}", trail.join(" -> ")))
+                .hint("remove one of these bases")
+                .fail();
+        }
+        trail.push(name);
+        if base.str_at(&["metadata", "type"]) != Some("abstract") {
+            self.follow_legacy(base, trail, found)?;
+        }
+        self.follow_inherits(base, trail, found)?;
+        trail.pop();
+        found.push((name, base));
+        Ok(())
+    }
+}

@@ -1,0 +1,260 @@
+//! One instance's merged configuration, looked up key by key, with late templates and tags evaluated on demand.
+
+use std::sync::Arc;
+
+use super::config::list_strategy;
+use super::inherit::{Ancestry, Lineage};
+use crate::model::state::Certainty;
+use crate::model::{Diagnostic, RelPath, Result};
+use crate::stacks::Inputs;
+use crate::syntax::template::{self, MissingKey, Template, TemplateError};
+use crate::syntax::yaml::{Layers, ListStrategy, Node};
+
+/// The types whose instances inherit `metadata.component`.
+const BUILT_IN: [&str; 6] = ["terraform", "helmfile", "packer", "ansible", "kubernetes", "helm"];
+/// The keys that templates can read, besides those that only Atmos can fill in.
+const READABLE: [&str; 19] = [
+    "vars",
+    "settings",
+    "env",
+    "metadata",
+    "locals",
+    "source",
+    "providers",
+    "dependencies",
+    "backend",
+    "backend_type",
+    "component",
+    "atmos_component",
+    "component_type",
+    "stack",
+    "atmos_stack",
+    "atmos_stack_file",
+    "atmos_manifest",
+    "workspace",
+    "overrides",
+];
+const ONLY_IN_ATMOS: [&str; 6] = ["version", "component_info", "deps", "imports", "inheritance", "atmos_cli_config"];
+
+/// A value as text. Where it could not be evaluated, the text is the expression.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Text {
+    pub text: String,
+    pub certainty: Certainty,
+}
+
+impl Text {
+    pub fn exact(text: impl Into<String>) -> Self {
+        Self { text: text.into(), certainty: Certainty::Known }
+    }
+
+    fn opaque(text: String) -> Self {
+        let follows =
+            [".component", ".metadata", ".source", "!version", ".version"].iter().any(|word| text.contains(word));
+        Self { text, certainty: if follows { Certainty::FollowsFolder } else { Certainty::Opaque } }
+    }
+
+    pub fn known(&self) -> Option<&str> {
+        (self.certainty == Certainty::Known).then_some(&self.text)
+    }
+
+    pub fn map(self, change: impl FnOnce(String) -> String) -> Self {
+        Self { text: change(self.text), ..self }
+    }
+
+    fn node(&self) -> Node {
+        let node = Node::from(self.text.as_str());
+        node.computed(node.value().clone(), self.known().is_none().then_some("!unevaluated"))
+    }
+}
+
+pub fn manifest_id(path: &str) -> &str {
+    path.strip_suffix(".yaml").or_else(|| path.strip_suffix(".yml")).unwrap_or(path)
+}
+
+pub fn not_a_map(node: &Node, what: &str) -> Diagnostic {
+    match node.tag() {
+        Some(tag) => node
+            .error(format!("{what} comes from `{tag}`, which vend cannot evaluate"))
+            .hint("write it in YAML, or include a local YAML file"),
+        None => node.error(format!("{what} must be a map")).hint("write `key: value` lines, indented below it"),
+    }
+}
+
+pub struct Scope<'a> {
+    pub inputs: Inputs<'a>,
+    pub root: &'a Node,
+    pub kind: &'a Arc<str>,
+    pub name: &'a Arc<str>,
+    pub own: &'a Node,
+    /// Known once worked out, as templates may read them.
+    pub stack: Option<Text>,
+    pub workspace: Option<Text>,
+    home: &'a RelPath,
+    lineage: Lineage<'a>,
+    lists: ListStrategy,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(
+        inputs: Inputs<'a>,
+        home: &'a RelPath,
+        root: &'a Node,
+        kind: &'a Arc<str>,
+        name: &'a Arc<str>,
+        own: &'a Node,
+    ) -> Result<Self> {
+        for (part, what) in [(Some(own), "an instance"), (own.get("metadata"), "`metadata`")] {
+            if let Some(part) = part.filter(|part| part.as_map().is_none() && !part.is_null()) {
+                return not_a_map(part, what).fail();
+            }
+        }
+        let siblings = root.at(&["components", kind]).unwrap_or(own);
+        let ancestry =
+            Ancestry { siblings, files: inputs.files, component_base: &|| inputs.atmos.component_base(kind) };
+        let mut scope = Self {
+            inputs,
+            root,
+            kind,
+            name,
+            own,
+            stack: None,
+            workspace: None,
+            home,
+            lineage: ancestry.of(name, own)?,
+            lists: inputs.atmos.lists,
+        };
+        if let Some(strategy) = scope.get(&["settings", "list_merge_strategy"]) {
+            scope.lists = list_strategy(&strategy)?;
+        }
+        Ok(scope)
+    }
+
+    pub fn manifest_id(&self) -> &'a str {
+        manifest_id(
+            self.inputs.atmos.stacks_dir.as_ref().and_then(|dir| self.home.below(dir)).unwrap_or(self.home.as_str()),
+        )
+    }
+
+    /// The merged value at `path`, which starts with a section.
+    pub fn get(&self, path: &[&str]) -> Option<Node> {
+        let (section, rest) = path.split_first()?;
+        let config = self.inputs.atmos;
+        let (top, of_type, overrides) = (Some(self.root), self.root.get(self.kind), self.own.get("overrides"));
+        let (top, of_type, inherits, overrides) = match *section {
+            "metadata" => (top, None, config.inherit_metadata && BUILT_IN.contains(&&**self.kind), None),
+            "backend" => (None, of_type, true, None),
+            "source" => (None, of_type, config.inherit_source, None),
+            "locals" => (None, None, true, None),
+            _ => (top, of_type, true, overrides),
+        };
+        let bases = self.lineage.bases.iter().copied().filter(|_| inherits);
+        let holders = top.into_iter().chain(of_type).chain(bases).chain([self.own]).chain(overrides);
+        Layers::new(holders.filter_map(|holder| holder.get(section)), self.lists)
+            .get(rest)
+            .filter(|node| !node.is_null() && node.tag() != Some("!unset"))
+    }
+
+    /// The name that the default state key is made from. An inherited pin does not count.
+    pub fn declared(&self) -> Node {
+        let own = self.own.at(&["metadata", "component"]).filter(|pin| pin.as_str() != Some(""));
+        own.cloned().unwrap_or_else(|| self.lineage.legacy_root.unwrap_or(self.name).into())
+    }
+
+    pub fn folder(&self) -> Node {
+        self.get(&["metadata", "component"]).filter(|pin| pin.as_str() != Some("")).unwrap_or_else(|| self.declared())
+    }
+
+    /// Only the last base counts, even when it sets none.
+    pub fn backend_type(&self) -> Option<&'a Node> {
+        let holders = [Some(self.own), self.lineage.bases.last().copied(), self.root.get(self.kind)];
+        holders
+            .into_iter()
+            .flatten()
+            .find_map(|holder| holder.at(&["backend_type"]).filter(|kind| kind.as_str() != Some("")))
+    }
+
+    /// A value after late templates and tags.
+    pub fn text(&self, node: &Node) -> Text {
+        let Some(written) = node.as_str() else { return Text::opaque(crate::syntax::yaml::edit::inline(node)) };
+        if node.tag() == Some("!literal") {
+            return Text::exact(written);
+        }
+        let rendered = self.render_late(Text::exact(written));
+        let from_environment = |arguments: &str| {
+            let (name, default) = arguments
+                .trim()
+                .split_once(' ')
+                .map_or((arguments.trim(), None), |(name, default)| (name, Some(default.trim().trim_matches('"'))));
+            self.inputs.surroundings.environment.get(name).or(default).map(Text::exact)
+        };
+        match (node.tag(), rendered.known()) {
+            (None, _) => rendered,
+            (Some("!template"), Some(text)) => Text::exact(text.trim_matches('"')),
+            (Some("!env"), Some(arguments)) if from_environment(arguments).is_some() => {
+                from_environment(arguments).unwrap_or(rendered)
+            }
+            (Some(tag), _) => {
+                Text::opaque(format!("{tag} {}", rendered.text).trim_start_matches("!unevaluated ").to_owned())
+            }
+        }
+    }
+
+    pub fn render_late(&self, mut value: Text) -> Text {
+        let settings = &self.inputs.atmos.templates;
+        for _ in 0..settings.evaluations {
+            let source = match &settings.delimiters {
+                _ if !settings.enabled || value.known().is_none() => break,
+                Some((left, right)) if value.text.contains(left) => {
+                    template::with_default_delimiters(&value.text, left, right)
+                }
+                None if template::has_actions(&value.text) => value.text.clone(),
+                _ => break,
+            };
+            value = self.render(&source, MissingKey::Ignore).unwrap_or_else(|_| Text::opaque(value.text));
+        }
+        value
+    }
+
+    /// Renders against this instance, merging only the parts that the template reads.
+    pub fn render(&self, source: &str, missing: MissingKey) -> Result<Text, TemplateError> {
+        let template = Template::parse(source)?;
+        let mut data = Node::empty_map();
+        let mut unknowns = Vec::new();
+        for chain in template.fields() {
+            let everything = READABLE.map(|key| vec![key]);
+            for path in if chain.is_empty() { &everything[..] } else { std::slice::from_ref(&chain) } {
+                match self.readable(path) {
+                    Some(value) if value.any(&|node| node.tag().is_some()) => {
+                        unknowns.push(crate::syntax::yaml::edit::inline(&value))
+                    }
+                    Some(value) => data = data.with(path, value),
+                    None if ONLY_IN_ATMOS.contains(&path[0]) => unknowns.push(path.join(".")),
+                    None if path.len() > 1 && data.get(path[0]).is_none() => {
+                        data = data.with(&path[..1], Node::empty_map())
+                    }
+                    None => {}
+                }
+            }
+        }
+        if !unknowns.is_empty() {
+            return Ok(Text::opaque(format!("{source} with {}", unknowns.join(", "))));
+        }
+        template.render(&data, missing).map(Text::exact)
+    }
+
+    fn readable(&self, path: &[&str]) -> Option<Node> {
+        match path {
+            ["component"] => Some(self.declared()),
+            ["atmos_component"] => Some((&**self.name).into()),
+            ["component_type"] => Some((&**self.kind).into()),
+            ["stack" | "atmos_stack"] => self.stack.as_ref().map(Text::node),
+            ["atmos_stack_file" | "atmos_manifest"] => Some(self.manifest_id().into()),
+            ["workspace"] => self.workspace.as_ref().map(Text::node),
+            ["backend_type"] => self.backend_type().cloned(),
+            ["backend", rest @ ..] => self.get(&[&["backend", self.backend_type()?.as_str()?], rest].concat()),
+            ["env", name] => self.get(path).or_else(|| self.inputs.surroundings.environment.get(name).map(Node::from)),
+            _ => self.get(path),
+        }
+    }
+}

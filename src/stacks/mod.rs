@@ -1,0 +1,152 @@
+//! Resolves a project's stacks into instances, and edits their pins.
+
+pub mod atmos;
+pub mod edit;
+mod stages;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use crate::model::family::Families;
+use crate::model::instance::Code;
+use crate::model::{Content, Diagnostic, Files, Instance, RelPath, Result, Settings, Source, Surroundings, Version};
+use crate::syntax::glob::{Glob, any_match};
+use stages::Membership;
+
+/// Fetches the files of a remote import, by their path in the source.
+pub trait RemoteFiles: Sync {
+    fn fetch(&self, source: &Source) -> Result<Vec<(RelPath, Content)>>;
+}
+
+/// Everything that resolving depends on.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub files: &'a dyn Files,
+    pub surroundings: &'a Surroundings,
+    pub settings: &'a Settings,
+    pub atmos: &'a atmos::Config,
+    pub remote: &'a dyn RemoteFiles,
+}
+
+/// What one stack file yields. Units resolve independently, so unchanged ones can be reused.
+#[derive(Clone, Default)]
+pub struct Unit {
+    pub home: RelPath,
+    /// The files that it was resolved from.
+    pub reads: BTreeSet<RelPath>,
+    pub instances: Vec<Instance>,
+    pub problems: Vec<Diagnostic>,
+    /// Whether instances may be missing from `instances`.
+    pub broken: bool,
+    /// Whether this is a stack only if no other unit reads it.
+    pub tentative: bool,
+}
+
+/// Resolves every unit that `reuse` does not supply.
+pub fn units(inputs: Inputs<'_>, mut reuse: impl FnMut(&RelPath) -> Option<Unit>) -> Result<Vec<Unit>> {
+    let membership = Membership::new(inputs.settings)?;
+    let ignored = Glob::all(&inputs.settings.ignore)?;
+    let resolver = atmos::Resolver::new(inputs, &membership);
+    let homes = resolver.stack_files()?.into_iter().filter(|home| !any_match(&ignored, home.as_str()));
+    let homes: Vec<(Option<Unit>, RelPath)> = homes.map(|home| (reuse(&home), home)).collect();
+    Ok(homes.into_par_iter().map(|(reused, home)| reused.unwrap_or_else(|| resolver.unit(&home))).collect())
+}
+
+/// Which units are stacks. A broken file that no stack reaches counts too, or an import cycle would hide itself.
+pub fn are_stacks(units: &[Unit]) -> Vec<bool> {
+    if units.iter().all(|unit| !unit.tentative) {
+        return vec![true; units.len()];
+    }
+    let read_by = |wanted: &dyn Fn(&Unit) -> bool| -> BTreeSet<&RelPath> {
+        units
+            .iter()
+            .filter(|unit| wanted(unit))
+            .flat_map(|unit| unit.reads.iter().filter(|read| **read != unit.home))
+            .collect()
+    };
+    let imported = read_by(&|_| true);
+    let is_top = |unit: &Unit| !unit.tentative || !imported.contains(&unit.home);
+    let reached = read_by(&is_top);
+    units.iter().map(|unit| is_top(unit) || (unit.broken && !reached.contains(&unit.home))).collect()
+}
+
+pub struct Stacks {
+    /// Sorted by stack, type and name.
+    pub instances: Vec<Instance>,
+    /// Errors, warnings and notes, once each.
+    pub problems: Vec<Diagnostic>,
+    /// The errors after which instances may be missing.
+    pub gaps: Vec<Diagnostic>,
+}
+
+impl Stacks {
+    pub fn resolve(inputs: Inputs<'_>, families: &Families) -> Result<Self> {
+        let units = units(inputs, |_| None)?;
+        let (mut instances, mut problems, mut gaps) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        for (_, unit) in are_stacks(&units).into_iter().zip(units).filter(|(is_stack, _)| *is_stack) {
+            if unit.broken {
+                gaps.extend(unit.problems.iter().filter(|problem| problem.is_error()).cloned());
+            }
+            problems.extend(unit.problems);
+            instances.extend(unit.instances);
+        }
+        classify_all(&mut instances, families);
+        instances.par_sort_by(|a, b| a.id.cmp(&b.id));
+        instances.dedup_by(|twin, first| {
+            let same = twin.id == first.id;
+            if same {
+                gaps.extend(disagreement(first, twin));
+                first.pins.append(&mut twin.pins);
+            }
+            same
+        });
+        problems.extend(gaps.iter().cloned());
+        Ok(Self { instances, problems: problems.into_iter().collect(), gaps: gaps.into_iter().collect() })
+    }
+
+    pub fn of<'a>(&'a self, component: &'a str) -> impl Iterator<Item = &'a Instance> {
+        self.instances.iter().filter(move |instance| instance.is_of(component))
+    }
+
+    pub fn components(&self) -> BTreeSet<&str> {
+        self.instances.iter().filter_map(|instance| instance.component.as_deref()).collect()
+    }
+}
+
+fn disagreement(first: &Instance, twin: &Instance) -> Option<Diagnostic> {
+    let homes = || [first, twin].into_iter().filter_map(Instance::location).map(|place| place.to_string());
+    ((&first.code, &first.version, &first.state) != (&twin.code, &twin.version, &twin.state)).then(|| {
+        Diagnostic::error(format!("{} is defined twice, differently", first.id))
+            .or_at(twin.location())
+            .details(homes())
+            .hint("make both definitions the same, or remove one")
+    })
+}
+
+/// The component and version that a folder stands for, with `base` the folder of all components of its type.
+pub fn classify(
+    base: &RelPath,
+    dir: &RelPath,
+    families: &Families,
+) -> (Arc<str>, Option<(crate::model::family::Family, Version)>) {
+    let member = families.classify(dir).filter(|(family, _)| family.stem() != *base && dir != base);
+    let stem = member.as_ref().map_or_else(|| dir.clone(), |(family, _)| family.stem());
+    let name = stem.below(base).filter(|name| !name.is_empty()).unwrap_or(stem.name());
+    (name.into(), member)
+}
+
+fn classify_all(instances: &mut [Instance], families: &Families) {
+    let mut known = HashMap::new();
+    for instance in instances {
+        if let Code::Folder { base, dir, family } = &mut instance.code {
+            let (component, member) = known.entry((base.clone(), dir.clone())).or_insert_with(|| {
+                let (component, member) = classify(base, dir, families);
+                (component, member.map(|(family, version)| (Arc::new(family), version)))
+            });
+            instance.component = Some(component.clone());
+            (*family, instance.version) = member.clone().unzip();
+        }
+    }
+}

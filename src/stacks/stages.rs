@@ -1,0 +1,38 @@
+//! Which stage a stack belongs to.
+
+use crate::model::stage::Pipeline;
+use crate::model::{RelPath, Result, Settings, Stage};
+use crate::syntax::glob::{Glob, any_match};
+
+pub struct Membership {
+    /// Every stage that the settings name, ordered or not.
+    named: Pipeline,
+    members: Vec<(Stage, Vec<Glob>)>,
+}
+
+impl Membership {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let members = settings
+            .stages
+            .iter()
+            .map(|stage| Ok((stage.name.clone(), Glob::all(&stage.stacks)?)))
+            .collect::<Result<_>>()?;
+        Ok(Self { named: Pipeline(settings.stages.iter().map(|stage| stage.name.clone()).collect()), members })
+    }
+
+    /// The stage whose `stacks` setting names this stack or its file.
+    pub fn assigned(&self, stack: &str, home: &RelPath) -> Option<Stage> {
+        let found = self.members.iter().find(|(_, globs)| any_match(globs, stack) || any_match(globs, home.as_str()));
+        found.map(|(stage, _)| stage.clone())
+    }
+
+    /// The stage that a stack says it is in, known or not.
+    pub fn declared(&self, name: &str) -> Stage {
+        self.named.stage(name)
+    }
+
+    /// The first of `words` that names a known stage.
+    pub fn mentioned<'a>(&self, mut words: impl Iterator<Item = &'a str>) -> Option<Stage> {
+        words.find_map(|word| self.named.recognise(word)).cloned()
+    }
+}
