@@ -71,12 +71,12 @@ pub struct Families {
 }
 
 impl Families {
-    /// Notes that `folder` is vendored: as a version of a family, or unversioned.
+    /// Notes that `folder` is vendored: as a version of a family, or as whatever its name says.
     pub fn declare(&mut self, folder: &RelPath, member: Option<(Family, Version)>) {
         if let Some((family, _)) = &member {
             self.declare_family(family);
         }
-        self.exact.entry(folder.clone()).or_insert(member);
+        self.exact.entry(folder.clone()).or_insert_with(|| member.or_else(|| by_name(folder)));
     }
 
     pub fn declare_family(&mut self, family: &Family) {

@@ -44,6 +44,8 @@ pub struct Source {
     pub origin: Origin,
     /// The part to take; may be a glob with one match.
     pub subdir: RelPath,
+    /// Whether a server gave this address, which then may not give another.
+    pub is_pointed_to: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,7 +119,12 @@ fn decode(text: &str) -> String {
 
 impl Source {
     pub fn local(path: &str) -> Self {
-        Self { shown: path.to_owned(), origin: Origin::Local(path.to_owned()), subdir: RelPath::root() }
+        Self {
+            shown: path.to_owned(),
+            origin: Origin::Local(path.to_owned()),
+            subdir: RelPath::root(),
+            is_pointed_to: false,
+        }
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -153,12 +160,8 @@ impl Source {
             return invalid("it is not an address", "write a git, HTTP, OCI or registry address, or a path");
         }
         match origin(getter, address, &query, login) {
-            Ok(Origin::Local(_)) => Ok(Self {
-                origin: Origin::Local(rest.strip_prefix("file://").unwrap_or(&rest).to_owned()),
-                subdir: RelPath::root(),
-                shown,
-            }),
-            Ok(origin) => Ok(Self { shown, origin, subdir }),
+            Ok(Origin::Local(_)) => Ok(Self { shown, ..Self::local(rest.strip_prefix("file://").unwrap_or(&rest)) }),
+            Ok(origin) => Ok(Self { shown, origin, subdir, is_pointed_to: false }),
             Err((reason, hint)) => invalid(&reason, hint),
         }
     }

@@ -1,5 +1,6 @@
-//! Languages that users write: YAML with byte spans, Go templates and globs.
+//! Languages that users write: YAML and HCL with byte spans, Go templates and globs.
 
 pub mod glob;
+pub mod hcl;
 pub mod template;
 pub mod yaml;

@@ -1,0 +1,84 @@
+//! Which of a source's files are vendored. Atmos has two algorithms, one for each kind of manifest.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{RelPath, Result};
+use crate::syntax::glob::{Glob, any_match};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Algorithm {
+    /// An include may name a folder, and reaches into excluded folders.
+    #[default]
+    Vendor,
+    /// An include names files, and an excluded folder is never entered.
+    Component,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filter {
+    pub algorithm: Algorithm,
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        self.include.is_empty() && self.exclude.is_empty()
+    }
+
+    pub fn compile(&self) -> Result<Matcher> {
+        let clean = |pattern: &String| match RelPath::new(pattern) {
+            cleaned if self.algorithm == Algorithm::Component && pattern.starts_with('/') => format!("/{cleaned}"),
+            cleaned if cleaned.is_root() => "**".to_owned(),
+            cleaned => cleaned.to_string(),
+        };
+        let include = self.include.iter().map(|pattern| Ok((Glob::new(&clean(pattern))?, !pattern.ends_with("/*"))));
+        let exclude = match self.algorithm {
+            Algorithm::Vendor => Glob::all(&self.exclude)?,
+            Algorithm::Component => Glob::all(self.exclude.iter().map(clean))?,
+        };
+        Ok(Matcher { algorithm: self.algorithm, include: include.collect::<Result<_>>()?, exclude })
+    }
+}
+
+pub struct Matcher {
+    algorithm: Algorithm,
+    /// Each with whether a folder that it matches is taken whole.
+    include: Vec<(Glob, bool)>,
+    exclude: Vec<Glob>,
+}
+
+/// What a walk does with the entries of a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Take {
+    /// All that are not excluded.
+    All,
+    /// Those that an include names.
+    Included,
+}
+
+impl Matcher {
+    pub fn at_root(&self) -> Take {
+        if self.include.is_empty() { Take::All } else { Take::Included }
+    }
+
+    pub fn takes_file(&self, path: &str, within: Take) -> bool {
+        !any_match(&self.exclude, path)
+            && (within == Take::All || self.include.iter().any(|(glob, _)| glob.matches(path)))
+    }
+
+    /// How to walk the folder at `path`, unless it is skipped.
+    pub fn enter(&self, path: &str, within: Take) -> Option<Take> {
+        let excluded = any_match(&self.exclude, path)
+            || (self.algorithm == Algorithm::Vendor && any_match(&self.exclude, &format!("{path}/")));
+        match self.algorithm {
+            Algorithm::Component => (!excluded).then_some(within),
+            Algorithm::Vendor if excluded => (!self.include.is_empty()).then_some(Take::Included),
+            Algorithm::Vendor if self.include.iter().any(|(glob, whole)| *whole && glob.matches(path)) => {
+                Some(Take::All)
+            }
+            Algorithm::Vendor => Some(within),
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! `vend.lock`: for each vendored folder, where its files came from and what they hold.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Slot;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::filter::{Algorithm, Filter};
+use super::target::{Part, Target};
+use crate::model::family::Family;
+use crate::model::files::{conflict_sides, has_conflict_markers};
+use crate::model::retry::Retry;
+use crate::model::{Diagnostic, Digest, Files, RelPath, Result, Source, Version};
+use crate::syntax::yaml::typed;
+
+pub const LOCK_FILE: &str = "vend.lock";
+const FORMAT: u32 = 1;
+const HEADER: &str = "# Written by vend. Commit it, and do not edit it.\n";
+
+/// What a remote source was when it was fetched.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Revision {
+    Commit(String),
+    Digest(Digest),
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Commit(commit) => f.write_str(commit),
+            Self::Digest(digest) => digest.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lock {
+    format: u32,
+    #[serde(default)]
+    pub targets: BTreeMap<RelPath, Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    pub component: String,
+    /// Set for a version folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<Version>,
+    pub sources: Vec<LockedSource>,
+    pub files: BTreeMap<RelPath, Digest>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LockedSource {
+    pub source: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<Version>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    commit: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    digest: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    filter: Option<Algorithm>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    include: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    exclude: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    filename: Option<RelPath>,
+}
+
+impl LockedSource {
+    pub fn new(part: &Part, revision: Option<Revision>) -> Self {
+        let (commit, digest) = match revision {
+            Some(Revision::Commit(commit)) => (Some(commit), None),
+            Some(Revision::Digest(digest)) => (None, Some(digest)),
+            None => (None, None),
+        };
+        Self {
+            source: part.source.to_string(),
+            version: part.version.clone(),
+            range: part.range.clone(),
+            commit,
+            digest,
+            filter: Some(part.filter.algorithm).filter(|algorithm| *algorithm != Algorithm::default()),
+            include: part.filter.include.clone(),
+            exclude: part.filter.exclude.clone(),
+            filename: part.filename.clone(),
+        }
+    }
+
+    pub fn revision(&self) -> Option<Revision> {
+        self.commit.clone().map(Revision::Commit).or(self.digest.map(Revision::Digest))
+    }
+
+    fn filter(&self) -> Filter {
+        Filter {
+            algorithm: self.filter.unwrap_or_default(),
+            include: self.include.clone(),
+            exclude: self.exclude.clone(),
+        }
+    }
+
+    /// Whether `part` asks for the same files.
+    pub fn is_for(&self, part: &Part) -> bool {
+        self.source == part.source.to_string() && self.filename == part.filename && self.filter() == part.filter
+    }
+}
+
+impl Entry {
+    pub fn member(&self, path: &RelPath) -> Option<(Family, Version)> {
+        let version = self.version.clone()?;
+        Some((Family::around(path, &version)?, version))
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of_tree(&self.files)
+    }
+
+    pub fn is_for(&self, target: &Target) -> bool {
+        self.sources.len() == target.parts.len()
+            && self.sources.iter().zip(&target.parts).all(|(locked, part)| locked.is_for(part))
+    }
+
+    /// The target that restores this entry. The lock holds no credentials, so `declared` parts lend theirs.
+    pub fn target(&self, path: &RelPath, declared: &[Part]) -> Result<Target> {
+        let lock_file = RelPath::new(LOCK_FILE);
+        let parts = self.sources.iter().enumerate().map(|(rank, locked)| {
+            let twin = declared.iter().find(|part| part.source.to_string() == locked.source);
+            Ok(Part {
+                source: twin
+                    .map_or_else(|| Source::parse(&locked.source), |twin| Ok(twin.source.clone()))
+                    .map_err(|error| error.or_at(Some((&lock_file).into())))?,
+                filter: locked.filter(),
+                filename: locked.filename.clone(),
+                version: locked.version.clone(),
+                range: locked.range.clone(),
+                retry: twin.map_or_else(Retry::default, |twin| twin.retry),
+                rank: twin.map_or(rank, |twin| twin.rank),
+                location: Some((&lock_file).into()),
+            })
+        });
+        Ok(Target {
+            path: path.clone(),
+            component: self.component.clone(),
+            member: self.member(path),
+            parts: parts.collect::<Result<_>>()?,
+        })
+    }
+
+    /// How the folder at `path` differs from this entry. Files that the user added are no difference.
+    pub fn drift(&self, files: &dyn Files, path: &RelPath) -> Result<Drift> {
+        let mut drift = Drift::default();
+        for (name, locked) in &self.files {
+            let file = path.join(name.as_str());
+            match files.digest(&file)? {
+                None => drift.missing.push(file),
+                Some(actual) if actual != *locked => drift.changed.push(file),
+                Some(_) => {}
+            }
+        }
+        Ok(drift)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Drift {
+    pub changed: Vec<RelPath>,
+    pub missing: Vec<RelPath>,
+}
+
+impl Drift {
+    pub fn is_clean(&self) -> bool {
+        self.changed.is_empty() && self.missing.is_empty()
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.changed
+            .iter()
+            .map(|file| format!("changed: {file}"))
+            .chain(self.missing.iter().map(|file| format!("missing: {file}")))
+    }
+}
+
+/// Whether reading may repair the marks of a merge conflict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conflicts {
+    Refuse,
+    Mend,
+}
+
+impl Lock {
+    pub fn load(files: &dyn Files, conflicts: Conflicts) -> Result<Self> {
+        let path = RelPath::new(LOCK_FILE);
+        let Some(content) = files.read(&path)? else { return Ok(Self::default()) };
+        let text = String::from_utf8_lossy(&content.bytes);
+        match (has_conflict_markers(&text), conflicts) {
+            (false, _) => Self::parse(&path, &text),
+            (true, Conflicts::Refuse) => Diagnostic::error("the lock has a merge conflict")
+                .at(&path)
+                .hint("run `vend pull`, which keeps both sides")
+                .fail(),
+            (true, Conflicts::Mend) => {
+                let [ours, theirs] = conflict_sides(&text);
+                Self::parse(&path, &ours)?.join(&path, Self::parse(&path, &theirs)?)
+            }
+        }
+    }
+
+    fn parse(path: &RelPath, text: &str) -> Result<Self> {
+        let written = text
+            .lines()
+            .find_map(|line| line.trim_start_matches('\u{feff}').strip_prefix("format:")?.trim().parse::<u32>().ok());
+        if let Some(newer) = written.filter(|format| *format > FORMAT) {
+            return Diagnostic::error(format!("the lock has format {newer}, and this vend reads format {FORMAT}"))
+                .at(path)
+                .hint("upgrade vend")
+                .fail();
+        }
+        let damaged = |problem: Diagnostic| {
+            Diagnostic { message: format!("the lock is damaged: {}", problem.message), ..problem }
+                .hint(format!("restore it with `git restore {LOCK_FILE}`"))
+        };
+        let lock: Self = typed::parse(path, text).map_err(|error| error.map(damaged))?;
+        let is_reserved =
+            |path: &RelPath| path.is_outside() || path.segments().any(|name| name.eq_ignore_ascii_case(".git"));
+        for (target, entry) in &lock.targets {
+            let is_commit = |commit: &String| commit.len() == 40 && crate::model::version::is_commit_like(commit);
+            let sound = !is_reserved(target)
+                && !entry.sources.is_empty()
+                && entry
+                    .files
+                    .keys()
+                    .chain(entry.sources.iter().flat_map(|source| &source.filename))
+                    .all(|file| !is_reserved(file) && !file.is_root())
+                && entry.sources.iter().all(|source| source.commit.as_ref().is_none_or(is_commit));
+            if !sound {
+                return damaged(
+                    Diagnostic::error(format!("the entry for `{target}` has a bad path, source or commit")).at(path),
+                )
+                .fail();
+            }
+        }
+        Ok(lock)
+    }
+
+    fn join(mut self, path: &RelPath, theirs: Self) -> Result<Self> {
+        for (target, entry) in theirs.targets {
+            match self.targets.entry(target) {
+                Slot::Vacant(slot) => drop(slot.insert(entry)),
+                Slot::Occupied(ours) if ours.get().files == entry.files => {}
+                Slot::Occupied(ours) => {
+                    let message = format!("the two sides of the merge lock different files for {}", ours.key());
+                    return Diagnostic::error(message)
+                        .at(path)
+                        .hint("keep the entry of the side whose files should stay, then run `vend pull`")
+                        .fail();
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn print(&self) -> Result<String> {
+        Ok(format!("{HEADER}{}", typed::print(&Self { format: FORMAT, ..self.clone() })?))
+    }
+
+    /// The entry that owns `file`.
+    pub fn owner(&self, file: &RelPath) -> Option<&RelPath> {
+        std::iter::once(RelPath::root()).chain(file.ancestors()).find_map(|dir| {
+            let (path, entry) = self.targets.get_key_value(&dir)?;
+            entry.files.contains_key(&file.seen_from(&dir)).then_some(path)
+        })
+    }
+}

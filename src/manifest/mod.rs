@@ -1,0 +1,76 @@
+//! Vendor manifests and `vend.lock`: what is to be vendored, and what was.
+
+mod component;
+mod fields;
+pub mod filter;
+pub mod lock;
+pub mod package;
+pub mod target;
+mod vendor;
+
+use crate::model::family::Families;
+use crate::model::{Diagnostic, Files, RelPath, Result, Surroundings};
+pub use component::COMPONENT_MANIFESTS;
+use lock::Lock;
+use package::Package;
+
+/// Where Atmos's configuration says that things are.
+pub struct Layout<'a> {
+    pub surroundings: &'a Surroundings,
+    pub base: &'a RelPath,
+    pub vendor_path: Option<&'a RelPath>,
+    pub component_bases: Vec<(&'static str, RelPath)>,
+}
+
+impl Layout<'_> {
+    /// The type of component that lives in `folder`, and its name there.
+    pub fn locate<'p>(&self, folder: &'p RelPath) -> Option<(&'static str, &'p str)> {
+        self.component_bases
+            .iter()
+            .find_map(|(kind, base)| Some((*kind, folder.below(base).filter(|name| !name.is_empty())?)))
+    }
+}
+
+#[derive(Default)]
+pub struct Manifests {
+    /// In the order in which they compose.
+    pub packages: Vec<Package>,
+    /// The root vendor manifest, if there is one.
+    pub root: Option<RelPath>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Manifests {
+    pub fn load(files: &dyn Files, layout: &Layout<'_>, lock: &Lock) -> Result<Self> {
+        let mut manifests = Self::default();
+        vendor::read_all(files, layout, &mut manifests)?;
+        let mut vendored: std::collections::BTreeSet<RelPath> =
+            manifests.packages.iter().filter_map(|package| package.sample_target().ok()).collect();
+        vendored.extend(
+            lock.targets
+                .iter()
+                .filter(|(_, entry)| {
+                    COMPONENT_MANIFESTS.iter().any(|name| entry.files.contains_key(&RelPath::new(name)))
+                })
+                .map(|(path, _)| path.clone()),
+        );
+        component::read_all(files, layout, &|dir| !vendored.contains(dir), &mut manifests)?;
+        Ok(manifests)
+    }
+
+    /// What the manifests and the lock together say about folders.
+    pub fn families(&self, lock: &Lock) -> Families {
+        let mut families = Families::default();
+        for (path, entry) in &lock.targets {
+            families.declare(path, entry.member(path));
+        }
+        for package in &self.packages {
+            let Ok(target) = package.sample_target() else { continue };
+            match package.member(&target, package.sample_version()) {
+                Some((family, _)) if package.range().is_some() => families.declare_family(&family),
+                member => families.declare(&target, member),
+            }
+        }
+        families
+    }
+}

@@ -1,0 +1,175 @@
+//! One target of one source, as a manifest declares it: templates that render for any version.
+
+use super::filter::Filter;
+use crate::model::constraint::{Constraints, Range};
+use crate::model::family::{self, Family};
+use crate::model::retry::Retry;
+use crate::model::words::did_you_mean;
+use crate::model::{Location, RelPath, Result, Version};
+use crate::syntax::template::{self, MissingKey};
+use crate::syntax::yaml::{Map, Node};
+
+/// Stand-ins for a version, to see what a template does with one.
+const PROBES: [&str; 2] = ["90.91.92", "90.91.93"];
+
+#[derive(Clone)]
+pub enum Role {
+    Vendor { target: Node },
+    Component,
+    Mixin { filename: RelPath },
+}
+
+#[derive(Clone)]
+pub struct Package {
+    pub name: Option<String>,
+    pub role: Role,
+    pub source: Node,
+    pub version: Option<Node>,
+    /// The folder that the target and a local source are relative to.
+    pub anchor: RelPath,
+    pub filter: Filter,
+    pub tags: Vec<String>,
+    pub constraints: Constraints,
+    pub retry: Retry,
+    /// Pulled only when it is asked for.
+    pub on_request: bool,
+}
+
+impl Package {
+    /// Renders both templates once, so that a broken one is reported whatever the command selects.
+    pub(super) fn checked(self) -> Result<Self> {
+        if let Some(version) = &self.version {
+            version.text("`version`")?;
+            if self.range().is_some() && self.constraints.range.is_some() {
+                return version
+                    .error("`version` is a range, and so is `constraints.version`")
+                    .hint("keep one of them")
+                    .fail();
+            }
+        }
+        self.address(self.sample_version())?;
+        self.sample_target()?;
+        Ok(self)
+    }
+
+    pub fn location(&self) -> Option<Location> {
+        self.source.location()
+    }
+
+    /// The version as written, which may be a range or empty.
+    pub fn written_version(&self) -> &str {
+        self.version.as_ref().and_then(Node::as_str).unwrap_or("").trim()
+    }
+
+    pub fn range(&self) -> Option<Range> {
+        Range::unless_literal(self.written_version()).filter(|_| !self.is_mixin())
+    }
+
+    pub fn is_mixin(&self) -> bool {
+        matches!(self.role, Role::Mixin { .. })
+    }
+
+    /// The written version, or a stand-in for a range.
+    pub fn sample_version(&self) -> &str {
+        if self.range().is_some() { PROBES[0] } else { self.written_version() }
+    }
+
+    pub fn sample_target(&self) -> Result<RelPath> {
+        self.target(self.sample_version())
+    }
+
+    /// The source's address. It may hold credentials.
+    pub fn address(&self, version: &str) -> Result<String> {
+        let written = self.source.text("a source")?;
+        let filename = if let Role::Mixin { filename } = &self.role { filename.as_str() } else { "" };
+        match self.role {
+            Role::Vendor { .. } => {
+                self.render(&self.source, &[("Component", self.label()), ("Version", version), ("Source", written)])
+            }
+            _ if version.is_empty() => Ok(written.to_owned()),
+            _ => self.render(
+                &self.source,
+                &[
+                    ("Version", version),
+                    ("Uri", written),
+                    ("Filename", filename),
+                    ("Type", ""),
+                    ("Component", self.label()),
+                ],
+            ),
+        }
+    }
+
+    pub fn target(&self, version: &str) -> Result<RelPath> {
+        let Role::Vendor { target } = &self.role else {
+            let family =
+                Family::around(&self.anchor, &Version::new(self.written_version())).filter(|_| !self.is_mixin());
+            return Ok(family.map_or_else(|| self.anchor.clone(), |family| family.folder(&Version::new(version))));
+        };
+        let fields = [
+            ("Component", self.label()),
+            ("Version", version),
+            ("Source", &crate::model::source::without_logins(self.source.text("a source")?)),
+        ];
+        let path = self.anchor.join(self.render(target, &fields)?.trim());
+        let reserved = path.segments().any(|name| name.eq_ignore_ascii_case(".git") || name == ".vend");
+        if path.is_root() || path.is_outside() || reserved || path.as_str().contains(char::is_control) {
+            return target
+                .error(format!("target `{path}` is not a folder inside the project"))
+                .hint("vendor into a folder of its own, such as `components/terraform/NAME`")
+                .fail();
+        }
+        Ok(path)
+    }
+
+    fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or("")
+    }
+
+    fn render(&self, node: &Node, fields: &[(&str, &str)]) -> Result<String> {
+        let data: Map = fields.iter().map(|(name, value)| ((*name).into(), Node::from(*value))).collect();
+        template::render(node.text("a source or target")?, &data.into(), MissingKey::Fail).map_err(|error| {
+            let names = || fields.iter().map(|(name, _)| *name);
+            let slip = error.missing_field.as_ref().and_then(|field| did_you_mean(field, names()));
+            let known = names().map(|name| format!(".{name}")).collect::<Vec<_>>().join(", ");
+            error
+                .diagnostic()
+                .or_at(node.location())
+                .hints(slip)
+                .hint(format!("this Go template can use {known} and Sprig's functions"))
+                .into()
+        })
+    }
+
+    pub fn target_follows_version(&self) -> bool {
+        self.target(PROBES[0]).ok() != self.target(PROBES[1]).ok()
+    }
+
+    pub fn source_follows_version(&self) -> bool {
+        self.address(PROBES[0]).ok() != self.address(PROBES[1]).ok()
+    }
+
+    /// The family and version of `target`, if it is the version folder of `version`.
+    pub fn member(&self, target: &RelPath, version: &str) -> Option<(Family, Version)> {
+        let follows = self.target_follows_version();
+        let spellings =
+            [Some(version), version.strip_prefix('v').filter(|_| follows)].into_iter().flatten().map(Version::new);
+        let around = spellings.into_iter().find_map(|spelled| Some((Family::around(target, &spelled)?, spelled)));
+        match follows {
+            true => around.or_else(|| family::by_name(target)),
+            // A literal target that happens to hold a name such as `main` is no version folder.
+            false => around.filter(|(_, version)| version.number().is_some()),
+        }
+    }
+
+    pub fn family(&self) -> Option<Family> {
+        Some(self.member(&self.sample_target().ok()?, self.sample_version())?.0)
+    }
+
+    /// The `.Version` that gives the folder for `version`, where the target drops a leading `v`.
+    pub fn version_for(&self, version: &Version) -> String {
+        let own = self.sample_target().ok().and_then(|target| self.member(&target, self.sample_version()));
+        let drops_v = own.is_some_and(|(_, shown)| self.sample_version().strip_prefix('v') == Some(shown.as_str()));
+        if drops_v && !version.as_str().starts_with('v') { format!("v{version}") } else { version.to_string() }
+    }
+}

@@ -1,0 +1,180 @@
+//! Packages rendered at their versions, and gathered by the folder that they fill.
+
+use indexmap::IndexMap;
+
+use super::Layout;
+use super::filter::Filter;
+use super::package::{Package, Role};
+use crate::model::family::Family;
+use crate::model::files::Kind;
+use crate::model::retry::Retry;
+use crate::model::source::Origin;
+use crate::model::{Files, Location, RelPath, Result, Source, Version};
+
+/// One source's share of a target.
+#[derive(Clone)]
+pub struct Part {
+    pub source: Source,
+    pub filter: Filter,
+    /// Where a source that is one file lands in the target.
+    pub filename: Option<RelPath>,
+    /// The `.Version` that it was rendered with, and the range that chose it.
+    pub version: Option<Version>,
+    pub range: Option<String>,
+    pub retry: Retry,
+    /// Where two parts hold one file, the higher rank wins.
+    pub rank: usize,
+    pub location: Option<Location>,
+}
+
+impl Part {
+    /// Whether the address names a release, whose content must never change.
+    pub fn is_release(&self) -> bool {
+        match &self.source.origin {
+            Origin::Oci(image) => Version::new(&image.reference).number().is_some(),
+            Origin::Registry(_) => true,
+            _ => self.version.as_ref().is_some_and(|version| {
+                version.number().is_some() && self.source.to_string().contains(version.as_str().trim_start_matches('v'))
+            }),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Target {
+    pub path: RelPath,
+    pub component: String,
+    /// Set for a version folder.
+    pub member: Option<(Family, Version)>,
+    pub parts: Vec<Part>,
+}
+
+impl Target {
+    pub fn version(&self) -> Option<&Version> {
+        self.member.as_ref().map(|(_, version)| version)
+    }
+
+    pub fn location(&self) -> Option<Location> {
+        self.parts.first()?.location.clone()
+    }
+
+    /// `vpc 1.2.3`.
+    pub fn label(&self) -> String {
+        self.version().map_or_else(|| self.component.clone(), |version| format!("{} {version}", self.component))
+    }
+}
+
+pub struct Renderer<'a> {
+    pub files: &'a dyn Files,
+    pub layout: Layout<'a>,
+}
+
+impl Renderer<'_> {
+    /// The source of a package at a version, with a local path made relative to the project.
+    pub fn source(&self, package: &Package, version: &str) -> Result<Source> {
+        let address = package.address(version)?;
+        let beside = package.anchor.join(address.trim());
+        let source = match self.files.kind(&beside) {
+            Some(_) if !address.starts_with('/') => Source::local(address.trim()),
+            _ => Source::parse(&address).map_err(|error| error.or_at(package.location()))?,
+        };
+        let Origin::Local(written) = &source.origin else { return Ok(source) };
+        let named = self.layout.surroundings.path(&package.anchor, written);
+        // Atmos reads `file:///a` as relative, and other relative paths from where it runs.
+        let candidates = [named.clone(), package.anchor.join(written), RelPath::new(written)];
+        let path = candidates.into_iter().find(|path| self.files.kind(path).is_some()).unwrap_or(named.clone());
+        Ok(match path.is_outside() {
+            true if written.starts_with('/') && path == named => Source::local(written),
+            true => Source::local(path.as_str()),
+            false => Source::local(&format!("./{}", path.as_str())),
+        })
+    }
+
+    /// The component that a folder belongs to: its name below the components folder, without the version.
+    pub fn component(&self, package: &Package, path: &RelPath, family: Option<&Family>) -> String {
+        let stem = family.map_or_else(|| path.clone(), Family::stem);
+        let located = self.layout.locate(&stem).map(|(_, name)| name.to_owned());
+        located.or_else(|| package.name.clone()).unwrap_or_else(|| stem.name().to_owned())
+    }
+
+    /// A package by itself as a target. `rank` is its place in the manifests.
+    pub fn render(&self, package: &Package, rank: usize, version: &str) -> Result<Target> {
+        let source = self.source(package, version)?;
+        let mut path = package.target(version)?;
+        let mut member = package.member(&path, version).filter(|_| !package.is_mixin());
+        let local_file = match &source.origin {
+            Origin::Local(written) => Some(self.layout.surroundings.path(&RelPath::root(), written))
+                .filter(|file| self.files.kind(file) == Some(Kind::File)),
+            _ => None,
+        };
+        let filename = match (&package.role, local_file) {
+            (Role::Mixin { filename }, _) => Some(filename.clone()),
+            (Role::Vendor { .. }, Some(_))
+                if path.name().contains('.')
+                    && !member.as_ref().is_some_and(|(family, _)| family.suffix.is_empty()) =>
+            {
+                let name = RelPath::new(path.name());
+                path = path.parent();
+                member = package.member(&path, version);
+                Some(name)
+            }
+            // Atmos takes a name without a dot for a folder, and puts the file inside.
+            (Role::Vendor { .. }, Some(file)) if !file.name().contains('.') && member.is_none() => {
+                Some(RelPath::new(file.name()).join(file.name()))
+            }
+            (_, file) => file.map(|file| RelPath::new(file.name())),
+        };
+        let part = Part {
+            filter: if filename.is_some() { Filter::default() } else { package.filter.clone() },
+            source,
+            filename,
+            version: (!version.is_empty()).then(|| Version::new(version)),
+            range: package.range().map(|range| range.as_str().to_owned()),
+            retry: package.retry,
+            rank,
+            location: package.location(),
+        };
+        let component = self.component(package, &path, member.as_ref().map(|(family, _)| family));
+        Ok(Target { path, component, member, parts: vec![part] })
+    }
+
+    /// The targets that make another version of `packages[main]`: its own folder, with whatever else composes it or lies in it.
+    pub fn at_version(&self, packages: &[Package], main: usize, version: &str) -> Result<Vec<Target>> {
+        let (old, new) = (packages[main].sample_target()?, packages[main].target(version)?);
+        let lead = self.render(&packages[main], main, version)?;
+        let mut targets = Vec::new();
+        for (rank, package) in packages
+            .iter()
+            .enumerate()
+            .filter(|(_, package)| package.sample_target().is_ok_and(|target| target.is_within(&old)))
+        {
+            let follows =
+                package.target(version).is_ok_and(|target| target.is_within(&new)) && package.target_follows_version();
+            let mut target = self.render(package, rank, if follows { version } else { package.written_version() })?;
+            if let Some(rest) = target.path.below(&old).filter(|_| !follows) {
+                target.path = new.join(rest);
+                target.member = lead.member.clone().filter(|_| target.path == new);
+            }
+            target.parts.iter_mut().for_each(|part| part.range = None);
+            targets.push(target);
+        }
+        Ok(compose(targets))
+    }
+}
+
+/// Joins the targets that name one folder.
+pub fn compose(targets: impl IntoIterator<Item = Target>) -> Vec<Target> {
+    let mut by_path: IndexMap<RelPath, Target> = IndexMap::new();
+    for target in targets {
+        match by_path.get_mut(&target.path) {
+            None => drop(by_path.insert(target.path.clone(), target)),
+            Some(first) => {
+                if first.member.is_none() && target.member.is_some() {
+                    (first.member, first.component) = (target.member, target.component);
+                }
+                first.parts.extend(target.parts);
+            }
+        }
+    }
+    by_path.into_values().collect()
+}

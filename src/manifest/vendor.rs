@@ -1,0 +1,166 @@
+//! `vendor.yaml` and its imports.
+
+use std::collections::HashSet;
+
+use super::filter::Algorithm;
+use super::package::{Package, Role};
+use super::{Layout, Manifests, fields};
+use crate::model::{Diagnostic, Error, Files, RelPath, Result};
+use crate::syntax::glob;
+use crate::syntax::yaml::Node;
+
+const NAMES: [&str; 2] = ["vendor.yaml", "vendor.yml"];
+const SOURCE_KEYS: [&str; 10] = [
+    "component",
+    "source",
+    "version",
+    "targets",
+    "included_paths",
+    "excluded_paths",
+    "tags",
+    "constraints",
+    "retry",
+    "file",
+];
+const MAX_DEPTH: usize = 64;
+
+fn manifests_in(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let mut found = files.walk(dir, &|_| false)?;
+    found.retain(|path| path.name().ends_with(".yaml") || path.name().ends_with(".yml"));
+    Ok(found)
+}
+
+pub fn read_all(files: &dyn Files, layout: &Layout<'_>, manifests: &mut Manifests) -> Result<()> {
+    let usual = || {
+        [&RelPath::root(), layout.base]
+            .into_iter()
+            .flat_map(|dir| NAMES.map(|name| dir.join(name)))
+            .find(|path| files.is_file(path))
+    };
+    let Some(root) = layout.vendor_path.filter(|path| files.kind(path).is_some()).cloned().or_else(usual) else {
+        return Ok(());
+    };
+    let roots = if files.is_dir(&root) { manifests_in(files, &root)? } else { vec![root.clone()] };
+    let mut reader =
+        Reader { files, layout, anchor: root.parent(), seen: HashSet::new(), trail: Vec::new(), warnings: Vec::new() };
+    let mut sources = Vec::new();
+    let mut own = Vec::new();
+    for file in &roots {
+        if reader.seen.insert(file.clone()) {
+            let (imported, written) = reader.read(file)?;
+            sources.extend(imported);
+            own.extend(written);
+        }
+    }
+    let packages = Error::collect(sources.iter().chain(&own).map(|source| reader.packages(source)))?;
+    manifests.packages.extend(packages.into_iter().flatten());
+    manifests.warnings.extend(reader.warnings);
+    manifests.root = roots.into_iter().next();
+    Ok(())
+}
+
+struct Reader<'a> {
+    files: &'a dyn Files,
+    layout: &'a Layout<'a>,
+    /// What targets and local sources are relative to, also in imported files.
+    anchor: RelPath,
+    seen: HashSet<RelPath>,
+    trail: Vec<RelPath>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Reader<'_> {
+    /// The sources that a file imports, in Atmos's order, and its own.
+    fn read(&mut self, file: &RelPath) -> Result<(Vec<Node>, Vec<Node>)> {
+        let root = Node::parse(file, &self.files.text(file)?.unwrap_or_default())?;
+        let Some(spec) = root.at(&["spec"]).filter(|spec| spec.get("sources").or(spec.get("imports")).is_some()) else {
+            return Diagnostic::error("the manifest has neither `spec.sources` nor `spec.imports`")
+                .at(file)
+                .hint("list the sources under `spec:`, `sources:`")
+                .fail();
+        };
+        self.warnings.extend(
+            fields::unknown_keys(spec, &["sources", "imports"]).filter(|warning| warning.hints[0].starts_with("did")),
+        );
+        self.trail.push(file.clone());
+        let mut imported = Vec::new();
+        for import in spec.list("imports")? {
+            for path in self.find(file, import)? {
+                if self.trail.contains(&path) || self.trail.len() > MAX_DEPTH {
+                    let circle: Vec<String> = self.trail.iter().chain([&path]).map(RelPath::to_string).collect();
+                    return import
+                        .error(format!("import cycle: {}", circle.join(" -> ")))
+                        .hint("remove one of these imports")
+                        .fail();
+                }
+                if self.seen.insert(path.clone()) {
+                    let (deeper, written) = self.read(&path)?;
+                    imported = [deeper, imported, written].concat();
+                }
+            }
+        }
+        self.trail.pop();
+        Ok((imported, spec.list("sources")?.to_vec()))
+    }
+
+    fn find(&self, importer: &RelPath, import: &Node) -> Result<Vec<RelPath>> {
+        let written = import.text("an import")?;
+        for dir in [&RelPath::root(), self.layout.base, &importer.parent()] {
+            for extension in ["", ".yaml", ".yml", ".yaml.tmpl", ".yml.tmpl"] {
+                let mut found =
+                    glob::expand(self.files, &self.layout.surroundings.path(dir, &format!("{written}{extension}")))?;
+                if glob::is_pattern(written) {
+                    found.retain(|path| {
+                        path != importer && (path.name().contains(".yaml") || path.name().contains(".yml"))
+                    });
+                }
+                if !found.is_empty() {
+                    return Ok(found);
+                }
+            }
+        }
+        import
+            .error(format!("import `{written}` matches no file"))
+            .hint("correct the path, which starts at the project's root")
+            .fail()
+    }
+
+    fn packages(&mut self, source: &Node) -> Result<Vec<Package>> {
+        if source.as_map().is_none() {
+            return source
+                .error("a source must be a map")
+                .hint("give it `component`, `source`, `version` and `targets`")
+                .fail();
+        }
+        self.warnings.extend(fields::unknown_keys(source, &SOURCE_KEYS));
+        let address = fields::required(source, "source", "github.com/acme/modules.git//vpc?ref={{.Version}}")?;
+        fields::required(source, "targets", "[\"components/terraform/vpc/{{.Version}}\"]")?;
+        if source.list("targets")?.is_empty() {
+            return source.error("`targets` is empty").hint("list the folder to vendor into").fail();
+        }
+        let packages = source.list("targets")?.iter().map(|target| {
+            self.warnings.extend(fields::unknown_keys(target, &["path", "version"]));
+            let path = if target.as_map().is_some() {
+                fields::required(target, "path", "components/terraform/vpc")?
+            } else {
+                target
+            };
+            let version =
+                target.at(&["version"]).filter(|version| version.as_str() != Some("")).or(source.at(&["version"]));
+            Package {
+                name: source.str_at(&["component"]).map(str::to_owned),
+                role: Role::Vendor { target: path.clone() },
+                source: address.clone(),
+                version: version.cloned(),
+                anchor: self.anchor.clone(),
+                filter: fields::filter(source, Algorithm::Vendor)?,
+                tags: source.texts("tags")?,
+                constraints: fields::constraints(source)?,
+                retry: fields::retry(source)?,
+                on_request: false,
+            }
+            .checked()
+        });
+        Error::collect(packages)
+    }
+}

@@ -1,0 +1,174 @@
+//! HCL, read for values and their bytes. It is never reprinted, since that does not round-trip.
+
+use std::ops::Range;
+
+use hcl_edit::Span;
+use hcl_edit::expr::{Expression, ObjectKey};
+use hcl_edit::structure::Body;
+
+use crate::model::{Diagnostic, Location, RelPath, Result};
+
+/// The parser recurses, so deeper brackets would overflow the stack.
+const MAX_NESTING: usize = 64;
+
+/// A block, or a whole file.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    pub kind: String,
+    pub labels: Vec<String>,
+    pub line: u32,
+    pub span: Range<usize>,
+    pub attributes: Vec<(String, Expr)>,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub value: Value,
+    /// As written.
+    pub source: String,
+    pub span: Range<usize>,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Text(String),
+    /// A number, a boolean, `null` or a bare name.
+    Word(String),
+    List(Vec<Expr>),
+    Object(Vec<(String, Expr)>),
+    Call(String, Vec<Expr>),
+    /// Anything that needs evaluating.
+    Other,
+}
+
+impl Block {
+    pub fn attribute(&self, name: &str) -> Option<&Expr> {
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.attribute(name)?.text()
+    }
+
+    pub fn blocks<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Block> {
+        self.blocks.iter().filter(move |block| block.kind == kind)
+    }
+
+    pub fn label(&self) -> &str {
+        self.labels.first().map_or("", String::as_str)
+    }
+}
+
+impl Expr {
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn entries(&self) -> &[(String, Expr)] {
+        match &self.value {
+            Value::Object(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub fn items(&self) -> &[Expr] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Expr> {
+        self.entries().iter().find(|(name, _)| name == key).map(|(_, value)| value)
+    }
+}
+
+pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
+    let invalid = |line: usize, reason: &str| {
+        Diagnostic::error(format!("invalid HCL: {reason}"))
+            .at(Location::line(path, line as u32))
+            .hint("check the quotes and brackets at and above this line")
+    };
+    let depths = text.bytes().scan(0_usize, |depth, byte| {
+        *depth = (*depth + usize::from(b"([{".contains(&byte))).saturating_sub(usize::from(b")]}".contains(&byte)));
+        Some(*depth)
+    });
+    if depths.max().is_some_and(|depth| depth > MAX_NESTING) {
+        return invalid(1, &format!("brackets nest more than {MAX_NESTING} deep")).fail();
+    }
+    // The parser refuses a byte-order mark; spaces of its length keep every offset.
+    let plain = text.strip_prefix('\u{feff}').map_or_else(|| text.to_owned(), |rest| format!("   {rest}"));
+    let body =
+        hcl_edit::parser::parse_body(&plain).map_err(|error| invalid(error.location().line(), error.message()))?;
+    let lowering = Lowering { text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() };
+    Ok(lowering.body(&body, Block { line: 1, span: 0..text.len(), ..Block::default() }))
+}
+
+struct Lowering<'a> {
+    text: &'a str,
+    line_ends: Vec<usize>,
+}
+
+impl Lowering<'_> {
+    fn line(&self, at: usize) -> u32 {
+        self.line_ends.partition_point(|end| *end < at) as u32 + 1
+    }
+
+    fn body(&self, body: &Body, mut block: Block) -> Block {
+        block.attributes = body
+            .attributes()
+            .map(|attribute| (attribute.key.as_str().to_owned(), self.expr(&attribute.value)))
+            .collect();
+        for inner in body.blocks() {
+            let span = inner.span().unwrap_or_default();
+            let labels = inner.labels.iter().map(|label| label.as_str().to_owned()).collect();
+            block.blocks.push(self.body(
+                &inner.body,
+                Block {
+                    kind: inner.ident.as_str().to_owned(),
+                    labels,
+                    line: self.line(span.start),
+                    span,
+                    ..Block::default()
+                },
+            ));
+        }
+        block
+    }
+
+    fn expr(&self, expression: &Expression) -> Expr {
+        let span = expression.span().unwrap_or_default();
+        let source = self.text.get(span.clone()).unwrap_or_default().to_owned();
+        let value = match expression {
+            Expression::String(text) => Value::Text(text.as_str().to_owned()),
+            Expression::Null(_) | Expression::Bool(_) | Expression::Number(_) | Expression::Variable(_) => {
+                Value::Word(source.trim().to_owned())
+            }
+            Expression::Array(items) => Value::List(items.iter().map(|item| self.expr(item)).collect()),
+            Expression::Object(object) => {
+                Value::Object(object.iter().map(|(key, value)| (self.key(key), self.expr(value.expr()))).collect())
+            }
+            Expression::FuncCall(call) => Value::Call(
+                call.name.name.as_str().to_owned(),
+                call.args.iter().map(|argument| self.expr(argument)).collect(),
+            ),
+            Expression::Parenthesis(inner) => return self.expr(inner.inner()),
+            _ => Value::Other,
+        };
+        Expr { value, source, line: self.line(span.start), span }
+    }
+
+    fn key(&self, key: &ObjectKey) -> String {
+        match key {
+            ObjectKey::Ident(name) => name.as_str().to_owned(),
+            ObjectKey::Expression(expression) => {
+                expression.as_str().map_or_else(|| self.expr(expression).source, str::to_owned)
+            }
+        }
+    }
+}
