@@ -1,4 +1,6 @@
 #![allow(dead_code)]
+mod fetch;
+mod manifest;
 mod model;
 mod stacks;
 mod syntax;

@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod fs;
 pub mod git;
+pub mod http;
 pub mod interrupt;
 pub mod lock;
 pub mod platform;

@@ -1,0 +1,177 @@
+//! Archives, unpacked in memory within limits.
+
+use std::collections::BTreeMap;
+use std::io::{self, Cursor, Read};
+
+use super::select::{Item, MAX_BYTES, MAX_FILES, Tree, too_large};
+use crate::model::{Content, Diagnostic, RelPath, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    None,
+    Gzip,
+    Bzip2,
+    Xz,
+    Zstd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Zip,
+    Tar(Compression),
+    /// One file.
+    Single(Compression),
+}
+
+/// Longer suffixes come first.
+const SUFFIXES: [(&str, Format); 14] = [
+    ("tar.gz", Format::Tar(Compression::Gzip)),
+    ("tar.bz2", Format::Tar(Compression::Bzip2)),
+    ("tar.xz", Format::Tar(Compression::Xz)),
+    ("tar.zst", Format::Tar(Compression::Zstd)),
+    ("tgz", Format::Tar(Compression::Gzip)),
+    ("tbz2", Format::Tar(Compression::Bzip2)),
+    ("txz", Format::Tar(Compression::Xz)),
+    ("tzst", Format::Tar(Compression::Zstd)),
+    ("tar", Format::Tar(Compression::None)),
+    ("zip", Format::Zip),
+    ("gz", Format::Single(Compression::Gzip)),
+    ("bz2", Format::Single(Compression::Bzip2)),
+    ("xz", Format::Single(Compression::Xz)),
+    ("zst", Format::Single(Compression::Zstd)),
+];
+
+impl Format {
+    /// The format that a file name ends in, and the name without that suffix.
+    pub fn of(name: &str) -> Option<(Self, &str)> {
+        SUFFIXES.iter().find_map(|(suffix, format)| Some((*format, name.strip_suffix(suffix)?.strip_suffix('.')?)))
+    }
+
+    /// The archive format that bytes begin like.
+    pub fn sniff(bytes: &[u8]) -> Option<Self> {
+        match bytes {
+            [b'P', b'K', 3, 4, ..] => Some(Self::Zip),
+            [0x1f, 0x8b, ..] => Some(Self::Tar(Compression::Gzip)),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Self::Tar(Compression::Zstd)),
+            _ => (bytes.get(257..262) == Some(b"ustar")).then_some(Self::Tar(Compression::None)),
+        }
+    }
+}
+
+fn decompress<'a>(bytes: &'a [u8], compression: Compression) -> io::Result<Box<dyn Read + 'a>> {
+    Ok(match compression {
+        Compression::None => Box::new(bytes),
+        Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
+        Compression::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(bytes)),
+        Compression::Xz => Box::new(lzma_rust2::XzReader::new(bytes, true)),
+        Compression::Zstd => Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(io::Error::other)?),
+    })
+}
+
+#[derive(Default)]
+pub struct Unpacked {
+    items: BTreeMap<RelPath, (Item, Content)>,
+    bytes: usize,
+    count: usize,
+}
+
+impl Unpacked {
+    /// Adds an archive's files over those already here. `name` is for a single file, `what` for messages.
+    pub fn unpack(&mut self, bytes: &[u8], format: Format, name: &str, what: &str) -> Result<()> {
+        let outcome = match format {
+            Format::Zip => self.zip(bytes),
+            Format::Tar(compression) => decompress(bytes, compression).and_then(|reader| self.tar(reader)),
+            Format::Single(compression) => {
+                decompress(bytes, compression).and_then(|reader| self.add(name, Item::File, 0, reader))
+            }
+        };
+        outcome.map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => too_large(what).into(),
+            _ => Diagnostic::error(format!("cannot unpack {what}: {error}"))
+                .hint("check that the address serves this kind of archive, and tell its owner if it is damaged")
+                .into(),
+        })
+    }
+
+    fn tar(&mut self, reader: impl Read) -> io::Result<()> {
+        // Headers and skipped entries count too, so the limit is also on the stream.
+        let mut archive = tar::Archive::new(reader.take(2 * MAX_BYTES as u64));
+        for entry in archive.entries()? {
+            let entry = entry?;
+            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            let link = entry.link_name_bytes().map(|target| target.into_owned()).unwrap_or_default();
+            let (kind, mode) = (entry.header().entry_type(), entry.header().mode().unwrap_or(0));
+            if entry.size() > MAX_BYTES as u64 {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            } else if kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous() {
+                self.add(&name, Item::File, mode, entry)?;
+            } else if kind.is_symlink() {
+                self.add(&name, Item::Link, 0, link.as_slice())?;
+            } else if kind.is_hard_link() {
+                let target = RelPath::new(&String::from_utf8_lossy(&link)).seen_from(&RelPath::new(&name).parent());
+                self.add(&name, Item::Link, 0, target.as_str().as_bytes())?;
+            }
+        }
+        // Reading to the end checks the compressed stream's own checksum.
+        io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+    }
+
+    fn zip(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut archive = zip::ZipArchive::new(Cursor::new(bytes))?;
+        if archive.len() > 2 * MAX_FILES || archive.decompressed_size().is_some_and(|size| size > MAX_BYTES as u128) {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        for index in 0..archive.len() {
+            let entry = archive.by_index(index)?;
+            if !entry.is_dir() {
+                let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
+                self.add(
+                    &name,
+                    if entry.is_symlink() { Item::Link } else { Item::File },
+                    entry.unix_mode().unwrap_or(0),
+                    entry,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, name: &str, item: Item, mode: u32, reader: impl Read) -> io::Result<()> {
+        let path = RelPath::new(name);
+        if name.starts_with('/') || name.split('/').any(|part| part == "..") || path.is_root() {
+            return Err(io::Error::other(format!("the entry {name:?} would land outside the target")));
+        }
+        let mut bytes = Vec::new();
+        self.bytes += reader.take((MAX_BYTES - self.bytes) as u64 + 1).read_to_end(&mut bytes)?;
+        self.count += 1;
+        if self.bytes > MAX_BYTES || self.count > MAX_FILES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        for dir in path.ancestors() {
+            if self.items.entry(dir).or_insert_with(|| (Item::Dir, Content::plain(""))).0 != Item::Dir {
+                return Err(io::Error::other(format!("the entry {name:?} would be written through a link or file")));
+            }
+        }
+        self.items.insert(path, (item, Content { bytes: bytes.into(), executable: mode & 0o100 != 0 }));
+        Ok(())
+    }
+}
+
+impl Tree for Unpacked {
+    fn item(&self, path: &RelPath) -> Result<Option<Item>> {
+        Ok(if path.is_root() { Some(Item::Dir) } else { self.items.get(path).map(|(item, _)| *item) })
+    }
+
+    fn list(&self, dir: &RelPath) -> Result<Vec<(String, Item)>> {
+        let below = self.items.range(dir.clone()..).take_while(|(path, _)| path.as_str().starts_with(dir.as_str()));
+        Ok(below
+            .filter_map(|(path, (item, _))| {
+                Some((path.below(dir).filter(|name| !name.is_empty() && !name.contains('/'))?.to_owned(), *item))
+            })
+            .collect())
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Content> {
+        Ok(self.items.get(path).map_or_else(|| Content::plain(""), |(_, content)| content.clone()))
+    }
+}

@@ -1,0 +1,116 @@
+//! Git sources: one shallow fetch of trees for all of a remote's refs, then one of just the wanted blobs.
+
+mod refs;
+mod remote;
+mod tree;
+
+use std::collections::BTreeSet;
+
+use git2::Oid;
+use rayon::prelude::*;
+
+use super::select::select;
+use super::{Fetched, Fetcher, Network, Request};
+use crate::manifest::lock::Revision;
+use crate::model::retry::Retry;
+use crate::model::source::{GitRemote, Origin};
+use crate::model::{Diagnostic, Result, Source, Version};
+use refs::Resolved;
+pub use remote::is_local;
+use remote::{Blobs, Remote};
+use tree::{CommitTree, Needs, Submodule};
+
+/// Each round fetches what the last one found missing: a link's target, then its file, a submodule, and so on.
+const MAX_ROUNDS: usize = 50;
+
+pub fn tags(fetcher: &Fetcher<'_>, remote: &GitRemote) -> Result<Vec<Version>> {
+    let advertised = Remote::new(fetcher, remote, Retry::default(), Blobs::OnDemand)?.advertised()?;
+    Ok(advertised.keys().filter_map(|name| name.strip_prefix("refs/tags/")).map(Version::new).collect())
+}
+
+/// Gives one result for each request.
+pub fn fetch(fetcher: &Fetcher<'_>, address: &GitRemote, requests: &[&Request<'_>]) -> Vec<Result<Fetched>> {
+    let retry =
+        requests.iter().map(|request| request.retry).find(|retry| *retry != Retry::default()).unwrap_or_default();
+    let wants_everything = requests.iter().all(|request| request.source.subdir.is_root() && request.filter.is_empty());
+    let attempt = |blobs| {
+        let remote = Remote::new(fetcher, address, retry, blobs)?;
+        let results = read_all(&remote, requests);
+        if remote.is_unusable() && fetcher.network == Network::Online {
+            remote.discard().map(|()| Err(results))
+        } else {
+            Ok(Ok(results))
+        }
+    };
+    // A damaged cache, or a server that will not send single blobs, gets a second try from nothing.
+    let outcome = match attempt(if wants_everything { Blobs::All } else { Blobs::OnDemand }) {
+        Ok(Err(_)) => attempt(Blobs::OnDemand)
+            .and_then(|again| again.map_or_else(|_| attempt(Blobs::All), |results| Ok(Ok(results)))),
+        first => first,
+    };
+    outcome
+        .and_then(|(Ok(results) | Err(results))| results)
+        .unwrap_or_else(|error| requests.iter().map(|_| Err(error.clone())).collect())
+}
+
+fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result<Fetched>>> {
+    let resolved = refs::resolve(remote, requests)?;
+    let mut submodules: Vec<(Submodule, Remote<'_>)> = Vec::new();
+    let mut results: Vec<Option<Result<Fetched>>> =
+        resolved.iter().map(|resolved| resolved.clone().err().map(Err)).collect();
+    for _ in 0..MAX_ROUNDS {
+        let pending: Vec<(usize, &Resolved)> = resolved
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| results[*index].is_none())
+            .filter_map(|(index, resolved)| Some((index, resolved.as_ref().ok()?)))
+            .collect();
+        if pending.is_empty() {
+            return Ok(results.into_iter().flatten().collect());
+        }
+        // One repository handle for each thread's share, since opening one costs more than reading a module.
+        let shares = pending.par_chunks(pending.len().div_ceil(rayon::current_num_threads()).max(8));
+        let attempts: Vec<Result<Vec<_>>> = shares
+            .map(|share| {
+                let repository = remote.open()?;
+                let read = |(index, resolved): &(usize, &Resolved)| {
+                    let tree = CommitTree::new(remote, &repository, resolved.commit, &submodules);
+                    let selection = select(&tree, requests[*index]);
+                    (*index, selection, tree.into_needs())
+                };
+                Ok(share.iter().map(read).collect())
+            })
+            .collect();
+        let mut needs = Needs::default();
+        for (index, selection, lacking) in attempts.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+            if let (true, Ok(resolved)) = (lacking.is_empty(), &resolved[index]) {
+                let revision = |commit: Oid| Revision::Commit(commit.to_string());
+                let finish = |selection: super::select::Selection| Fetched {
+                    moved_to: resolved.moved_to.map(revision),
+                    ..selection.into_fetched(remote.fetcher, Some(revision(resolved.commit)))
+                };
+                results[index] = Some(selection.map(finish));
+            }
+            needs.blobs.extend(lacking.blobs);
+            needs.submodules.extend(lacking.submodules);
+        }
+        supply(remote, &mut submodules, needs)?;
+    }
+    Diagnostic::error(format!("links or submodules in {} nest without end", remote.url())).hint("exclude them").fail()
+}
+
+fn supply<'a>(main: &Remote<'a>, submodules: &mut Vec<(Submodule, Remote<'a>)>, needs: Needs) -> Result<()> {
+    let urls: BTreeSet<&String> = needs.blobs.iter().map(|(url, _)| url).collect();
+    for url in urls {
+        let remote = submodules.iter().map(|(_, remote)| remote).find(|remote| remote.url() == url).unwrap_or(main);
+        remote.fetch_blobs(needs.blobs.iter().filter(|(from, _)| from == url).map(|(_, blob)| *blob))?;
+    }
+    for submodule in needs.submodules {
+        let source = Source::parse(&format!("git::{}?ref={}", submodule.url, submodule.commit))?;
+        let Origin::Git { remote: address, .. } = &source.origin else { continue };
+        let remote = main.for_submodule(address)?;
+        refs::resolve(&remote, &[&Request::whole(&source, super::Want::Latest)])?.swap_remove(0)?;
+        submodules.push((submodule, remote));
+    }
+    Ok(())
+}

@@ -1,0 +1,374 @@
+//! One remote and its bare repository in the cache.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use git2::{Oid, Repository};
+
+use crate::fetch::{Fetcher, credentials};
+use crate::model::retry::Retry;
+use crate::model::source::{GitRemote, Login, without_logins};
+use crate::model::words::shell_word;
+use crate::model::{Diagnostic, Error, Result};
+use crate::sys::fs::{self, AtPath};
+use crate::sys::git::Git;
+use crate::sys::lock::{Access, DirLock};
+use crate::sys::process::{Exit, Timeout, last_lines};
+use crate::sys::retry::{self, Failure};
+
+/// Written by hand, since `git init` would cost a process and follow the user's choice of ref and hash formats, which git2 may not read.
+const CONFIG: &str = "[core]\n\trepositoryformatversion = 1\n\tbare = true\n[remote \"origin\"]\n\tpromisor = true\n\tpartialclonefilter = blob:none\n";
+const SETTINGS: [(&str, &str); 8] = [
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+    ("core.hooksPath", "/dev/null"),
+    // A damaged cache is noticed and fetched again, so it need not be synced.
+    ("core.fsync", "none"),
+    ("fetch.unpackLimit", "1"),
+    ("fetch.writeCommitGraph", "false"),
+    // Claiming commits whose blobs are absent would make the server leave those blobs out.
+    ("fetch.negotiationAlgorithm", "noop"),
+    ("protocol.ext.allow", "never"),
+];
+const LOCAL_UPLOAD_PACK: &str = "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack";
+const TRANSIENT: [&str; 12] = [
+    "timed out",
+    "too slow",
+    "couldn't connect",
+    "failed to connect",
+    "connection re",
+    "early eof",
+    "unexpected disconnect",
+    "empty reply",
+    "transfer closed",
+    "temporary failure",
+    "error: 5",
+    "error: 429",
+];
+const DENIED: [&str; 6] = [
+    "authentication failed",
+    "could not read username",
+    "could not read password",
+    "permission denied",
+    "error: 403",
+    "host key verification",
+];
+const DAMAGED: [&str; 9] = [
+    "corrupt",
+    "bad object",
+    "bad config",
+    "not a git repository",
+    "bad shallow",
+    "invalid shallow",
+    "index file",
+    "packfile",
+    "cannot lock ref",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blobs {
+    All,
+    OnDemand,
+}
+
+pub fn is_local(url: &str) -> bool {
+    url.starts_with("file://") || url.starts_with(['/', '.']) || !url.contains(':')
+}
+
+pub struct Remote<'a> {
+    pub fetcher: &'a Fetcher<'a>,
+    address: GitRemote,
+    dir: PathBuf,
+    retry: Retry,
+    blobs: Blobs,
+    /// The URL after the user's `insteadOf` rules.
+    effective_url: OnceLock<String>,
+    token_refused: AtomicBool,
+    unusable: AtomicBool,
+}
+
+/// A git command that ran and failed.
+pub struct Refusal {
+    pub error: Error,
+    /// Whether the remote answered, but lacks or withholds what was asked for.
+    pub lacks_it: bool,
+}
+
+impl<'a> Remote<'a> {
+    pub fn new(fetcher: &'a Fetcher<'a>, address: &GitRemote, retry: Retry, blobs: Blobs) -> Result<Self> {
+        let mut address = address.clone();
+        if is_local(&address.url) && !address.url.starts_with("file://") {
+            address.url = fetcher.surroundings.root.join(&address.url).to_string_lossy().into_owned();
+        }
+        let dir = fetcher.cache.git_dir(&address.url)?;
+        Ok(Self {
+            fetcher,
+            address,
+            dir,
+            retry,
+            blobs,
+            effective_url: OnceLock::new(),
+            token_refused: false.into(),
+            unusable: false.into(),
+        })
+    }
+
+    /// A submodule's remote. It shares this one's credentials only on the same host, and may be local only if this one is.
+    pub fn for_submodule(&self, address: &GitRemote) -> Result<Self> {
+        if is_local(&address.url) && !is_local(self.effective_url()) {
+            return Diagnostic::error(format!("{} has a submodule at the local path {}", self.url(), address.url))
+                .hint("exclude the submodule's folder")
+                .fail();
+        }
+        let same_host = origin(&address.url).is_some() && origin(&address.url) == origin(self.url());
+        let login = address.login.clone().or(self.address.login.clone().filter(|_| same_host));
+        Self::new(
+            self.fetcher,
+            &GitRemote { url: address.url.clone(), login, ssh_key: self.address.ssh_key.clone() },
+            self.retry,
+            self.blobs,
+        )
+    }
+
+    pub fn url(&self) -> &str {
+        &self.address.url
+    }
+
+    /// Marks the cached repository as one to throw away, and words the error in case that does not help.
+    pub fn damaged(&self, cause: &dyn std::fmt::Display) -> Error {
+        self.unusable.store(true, Ordering::Relaxed);
+        Diagnostic::error(format!("cannot read the cached copy of {}: {cause}", self.url()))
+            .hint("run `vend cache clean`, then pull again with the network")
+            .into()
+    }
+
+    pub fn is_unusable(&self) -> bool {
+        self.unusable.load(Ordering::Relaxed)
+    }
+
+    pub fn discard(&self) -> Result<()> {
+        let _lock = self.lock()?;
+        std::fs::read_dir(&self.dir).at("list", &self.dir)?.flatten().try_for_each(|entry| fs::remove(&entry.path()))
+    }
+
+    fn lock(&self) -> Result<DirLock> {
+        fs::create_dirs(&self.dir)?;
+        DirLock::acquire(&self.dir, Access::Write, &format!("the cached copy of {}", self.url()), self.fetcher.observer)
+    }
+
+    /// The cached repository, if anything was ever fetched.
+    pub fn cached(&self) -> Result<Option<Repository>> {
+        self.dir.join("HEAD").exists().then(|| self.open()).transpose()
+    }
+
+    pub fn open(&self) -> Result<Repository> {
+        Repository::open_bare(&self.dir).map_err(|error| self.damaged(&error.message()))
+    }
+
+    /// Every branch and tag, with the commit that it leads to.
+    pub fn advertised(&self) -> Result<BTreeMap<String, Oid>> {
+        let listing =
+            self.talk(&self.dir, &["ls-remote", "--heads", "--tags", "origin"], "").map_err(|refusal| refusal.error)?;
+        // A peeled tag follows the tag object, and replaces it.
+        let refs = listing.lines().filter_map(|line| line.split_once('\t'));
+        Ok(refs
+            .filter_map(|(id, name)| Some((name.trim_end_matches("^{}").to_owned(), Oid::from_str(id).ok()?)))
+            .collect())
+    }
+
+    fn fetch(&self, dir: &Path, options: &[&str], wanted: &str) -> Result<(), Refusal> {
+        let common = [
+            "fetch",
+            "--progress",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--no-prune",
+            "--stdin",
+        ];
+        self.talk(dir, &[&common, options, &["origin"]].concat(), wanted).map(drop)
+    }
+
+    fn filter(&self) -> &'static str {
+        if self.blobs == Blobs::All { "--no-filter" } else { "--filter=blob:none" }
+    }
+
+    /// Fetches the newest commit of each refspec.
+    pub fn fetch_tips(&self, refspecs: impl IntoIterator<Item = String>) -> Result<(), Refusal> {
+        let wanted: String = refspecs.into_iter().map(|refspec| format!("+{refspec}\n")).collect();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        self.fetch(&self.dir, &["--depth=1", self.filter()], &wanted)
+    }
+
+    /// Fetches all history, for a server that gives no commit by its id.
+    pub fn fetch_history(&self) -> Result<()> {
+        let everything = "+refs/heads/*:refs/vend/all/heads/*\n+refs/tags/*:refs/vend/all/tags/*\n";
+        self.fetch(&self.dir, &["--depth=2147483647", self.filter()], everything).map_err(|refusal| refusal.error)
+    }
+
+    /// A repository with every commit and no trees, to look abbreviated ids up in.
+    pub fn commit_index(&self, refresh: bool) -> Result<Option<Repository>> {
+        let dir = self.dir.join("commits");
+        if refresh {
+            self.fetch(&dir, &["--filter=tree:0"], "+refs/heads/*:refs/heads/*\n+refs/tags/*:refs/tags/*\n")
+                .map_err(|refusal| refusal.error)?;
+        }
+        Ok(Repository::open_bare(dir).ok())
+    }
+
+    pub fn fetch_blobs(&self, blobs: impl Iterator<Item = Oid> + Clone) -> Result<()> {
+        let wanted: String = blobs.clone().map(|blob| format!("{blob}\n")).collect();
+        self.fetch(&self.dir, &["--filter=blob:none"], &wanted).map_err(|refusal| {
+            self.unusable.fetch_or(refusal.lacks_it, Ordering::Relaxed);
+            refusal.error
+        })?;
+        let repository = self.open()?;
+        let store = repository.odb().map_err(|error| self.damaged(&error.message()))?;
+        if blobs.into_iter().all(|blob| store.exists(blob)) {
+            Ok(())
+        } else {
+            Err(self.damaged(&"files are missing after a fetch"))
+        }
+    }
+
+    fn git(&self, dir: &Path) -> Git {
+        let git = Git::new(&self.fetcher.surroundings.root, &self.fetcher.surroundings.environment)
+            .env("GIT_DIR", dir)
+            .config("remote.origin.url", self.url());
+        SETTINGS.iter().fold(git, |git, (key, value)| git.config(key, value))
+    }
+
+    fn effective_url(&self) -> &str {
+        self.effective_url.get_or_init(|| {
+            let asked = self
+                .git(&self.dir)
+                .local(&["ls-remote", "--get-url", self.url()], b"")
+                .ok()
+                .filter(|output| output.succeeded());
+            asked.map_or_else(|| self.url().to_owned(), |output| output.text().trim().to_owned())
+        })
+    }
+
+    /// The credentials to offer, with the origin that they belong to. Those in the address win over a token.
+    fn login(&self) -> Option<(String, Login)> {
+        let origin = origin(self.url())?;
+        let token = || {
+            credentials::for_git(&self.fetcher.surroundings.environment, &origin)
+                .filter(|_| !self.token_refused.load(Ordering::Relaxed))
+        };
+        Some((origin.clone(), self.address.login.clone().or_else(token)?))
+    }
+
+    /// Runs a git command against the remote, alone in its cache folder.
+    fn talk(&self, dir: &Path, arguments: &[&str], input: &str) -> Result<String, Refusal> {
+        let mut lacks_it = false;
+        let mut run = || {
+            self.fetcher.online(self.url())?;
+            let _lock = self.lock()?;
+            prepare(dir)?;
+            let key = self.key_file()?;
+            self.fetcher.observer.during(self.url(), || {
+                retry::run(&self.retry, self.fetcher.observer, || {
+                    self.attempt(dir, arguments, input, key.as_ref(), &mut lacks_it)
+                })
+            })
+        };
+        run().map_err(|error| Refusal { error, lacks_it })
+    }
+
+    fn attempt(
+        &self,
+        dir: &Path,
+        arguments: &[&str],
+        input: &str,
+        key: Option<&tempfile::NamedTempFile>,
+        lacks_it: &mut bool,
+    ) -> Result<String, Failure> {
+        // A git that was killed leaves this behind, and no other runs here now.
+        fs::remove(&dir.join("shallow.lock"))?;
+        let mut git = self.git(dir);
+        let login = self.login();
+        if let Some((origin, login)) = &login {
+            git = git.login(origin, login);
+        }
+        if let Some(key) = key {
+            let ssh = self.fetcher.surroundings.environment.get("GIT_SSH_COMMAND").unwrap_or("ssh");
+            git = git.env("GIT_SSH_COMMAND", format!("{ssh} -i {}", shell_word(&key.path().to_string_lossy())));
+        }
+        if is_local(self.effective_url()) {
+            git = git.config("remote.origin.uploadpack", LOCAL_UPLOAD_PACK);
+        }
+        self.fetcher.observer.trace(&format!("git {} ({})", arguments.join(" "), self.url()));
+        let output = git.run(arguments, input.as_bytes(), Timeout::Silence(self.fetcher.timeout))?;
+        if output.succeeded() {
+            return Ok(output.text());
+        }
+
+        let said = without_logins(&output.errors().replace('\r', "\n"));
+        let mentions = |signs: &[&str]| signs.iter().any(|sign| said.to_lowercase().contains(sign));
+        if login.is_some() && self.address.login.is_none() && (mentions(&DENIED) || mentions(&["not found"])) {
+            // The user's own credential helper may have access that the token lacks.
+            self.token_refused.store(true, Ordering::Relaxed);
+            return self.attempt(dir, arguments, input, key, lacks_it);
+        }
+        let complaints: Vec<&str> =
+            said.lines().filter(|line| !line.contains("objects:") && !line.contains("deltas:")).collect();
+        let problem = |hint: &str| {
+            Diagnostic::error(format!("cannot fetch from {}", self.url()))
+                .details(last_lines(&complaints.join("\n"), 4))
+                .hint(hint)
+        };
+        *lacks_it =
+            mentions(&["couldn't find remote ref", "not our ref", "unadvertised object", "did not send all necessary"]);
+        Err(if output.exit == Exit::TimedOut {
+            let silent = problem("check the network, or raise VEND_TIMEOUT")
+                .detail(format!("no answer for {} seconds", self.fetcher.timeout.as_secs()));
+            Failure::Transient(silent.into(), None)
+        } else if mentions(&DENIED) {
+            problem("set up git's credentials or SSH key for this host, or its token variable; vend never prompts")
+                .into()
+        } else if mentions(&TRANSIENT) && !*lacks_it {
+            Failure::Transient(
+                problem("check the address and the network; `--offline` uses only the cache").into(),
+                None,
+            )
+        } else {
+            self.unusable.fetch_or(mentions(&DAMAGED) && !said.contains("remote:") && !*lacks_it, Ordering::Relaxed);
+            problem("check the address, the network and your access to the repository").into()
+        })
+    }
+
+    fn key_file(&self) -> Result<Option<tempfile::NamedTempFile>> {
+        let Some(key) = &self.address.ssh_key else { return Ok(None) };
+        let key = BASE64_STANDARD
+            .decode(key.expose())
+            .map_err(|_| Diagnostic::error("`sshkey` is not base64").hint("give the private key itself, encoded"))?;
+        let mut file = tempfile::NamedTempFile::new().at("create a file in", &std::env::temp_dir())?;
+        file.write_all(&key).at("write", file.path())?;
+        Ok(Some(file))
+    }
+}
+
+fn origin(url: &str) -> Option<String> {
+    url::Url::parse(url)
+        .ok()
+        .filter(|url| url.scheme().starts_with("http"))
+        .map(|url| url.origin().ascii_serialization())
+}
+
+/// Makes `dir` a bare repository. `HEAD` comes last, and marks it as ready.
+fn prepare(dir: &Path) -> Result<()> {
+    if !dir.join("HEAD").exists() {
+        fs::create_dirs(&dir.join("objects/pack"))?;
+        fs::create_dirs(&dir.join("refs"))?;
+        fs::publish(&dir.join("config"), CONFIG.as_bytes())?;
+        fs::publish(&dir.join("HEAD"), b"ref: refs/heads/none\n")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,195 @@
+//! A commit's files, read from the cache. What is not there yet reads as empty, and is noted for the next fetch.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use git2::{ErrorCode, Oid, Repository};
+
+use super::remote::Remote;
+use crate::fetch::select::{Item, MAX_BYTES, Tree, too_large};
+use crate::model::{Content, Diagnostic, RelPath, Result};
+
+const MODE_DIR: i32 = 0o040_000;
+const MODE_EXECUTABLE: i32 = 0o100_755;
+const MODE_LINK: i32 = 0o120_000;
+const MODE_SUBMODULE: i32 = 0o160_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Submodule {
+    pub url: String,
+    pub commit: Oid,
+}
+
+#[derive(Default)]
+pub struct Needs {
+    /// Each with its remote's URL.
+    pub blobs: BTreeSet<(String, Oid)>,
+    pub submodules: BTreeSet<Submodule>,
+}
+
+impl Needs {
+    pub fn is_empty(&self) -> bool {
+        self.blobs.is_empty() && self.submodules.is_empty()
+    }
+}
+
+pub struct CommitTree<'a> {
+    remote: &'a Remote<'a>,
+    repository: &'a Repository,
+    commit: Oid,
+    submodules: &'a [(Submodule, Remote<'a>)],
+    needs: RefCell<Needs>,
+}
+
+enum Found {
+    Here(Oid, i32),
+    /// In the submodule at this folder, at this commit and path.
+    Inside(RelPath, Oid, RelPath),
+    Nowhere,
+}
+
+fn item(mode: i32) -> Item {
+    match mode {
+        MODE_DIR | MODE_SUBMODULE => Item::Dir,
+        MODE_LINK => Item::Link,
+        _ => Item::File,
+    }
+}
+
+impl<'a> CommitTree<'a> {
+    pub fn new(
+        remote: &'a Remote<'a>,
+        repository: &'a Repository,
+        commit: Oid,
+        submodules: &'a [(Submodule, Remote<'a>)],
+    ) -> Self {
+        Self { remote, repository, commit, submodules, needs: RefCell::default() }
+    }
+
+    pub fn into_needs(self) -> Needs {
+        self.needs.into_inner()
+    }
+
+    fn sound<T>(&self, result: Result<T, git2::Error>) -> Result<T> {
+        result.map_err(|error| self.remote.damaged(&error.message()))
+    }
+
+    fn find(&self, path: &RelPath) -> Result<Found> {
+        let (mut id, mut mode, mut dir) =
+            (self.sound(self.repository.find_commit(self.commit))?.tree_id(), MODE_DIR, RelPath::root());
+        for name in path.segments() {
+            let tree =
+                if mode == MODE_DIR { self.sound(self.repository.find_tree(id))? } else { return Ok(Found::Nowhere) };
+            let Some(entry) = tree.get_name(name) else { return Ok(Found::Nowhere) };
+            (id, mode, dir) = (entry.id(), entry.filemode(), dir.join(name));
+            if mode == MODE_SUBMODULE {
+                let rest = path.seen_from(&dir);
+                return Ok(Found::Inside(dir, id, rest));
+            }
+        }
+        Ok(Found::Here(id, mode))
+    }
+
+    /// Asks the submodule at `dir`, once it has been fetched.
+    fn inside<T>(
+        &self,
+        dir: &RelPath,
+        commit: Oid,
+        ask: impl FnOnce(&CommitTree<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let modules = self.read(&RelPath::new(".gitmodules"))?;
+        let Some(url) = submodule_url(&String::from_utf8_lossy(&modules.bytes), dir, self.remote.url()) else {
+            if self.needs.borrow().is_empty() {
+                return Diagnostic::error(format!("the submodule `{dir}` of {} has no address", self.remote.url()))
+                    .hint("exclude its folder")
+                    .fail();
+            }
+            return Ok(None);
+        };
+        let wanted = Submodule { url, commit };
+        let Some((_, remote)) = self.submodules.iter().find(|(submodule, _)| *submodule == wanted) else {
+            self.needs.borrow_mut().submodules.insert(wanted);
+            return Ok(None);
+        };
+        let repository = remote.open()?;
+        let tree = CommitTree::new(remote, &repository, commit, self.submodules);
+        let answer = ask(&tree);
+        let (lacking, mut needs) = (tree.into_needs(), self.needs.borrow_mut());
+        needs.blobs.extend(lacking.blobs);
+        needs.submodules.extend(lacking.submodules);
+        answer.map(Some)
+    }
+}
+
+impl Tree for CommitTree<'_> {
+    fn item(&self, path: &RelPath) -> Result<Option<Item>> {
+        Ok(match self.find(path)? {
+            Found::Here(_, mode) => Some(item(mode)),
+            Found::Inside(dir, commit, rest) => self.inside(&dir, commit, |tree| tree.item(&rest))?.flatten(),
+            Found::Nowhere => None,
+        })
+    }
+
+    fn list(&self, dir: &RelPath) -> Result<Vec<(String, Item)>> {
+        Ok(match self.find(dir)? {
+            Found::Here(id, _) => self
+                .sound(self.repository.find_tree(id))?
+                .iter()
+                .map(|entry| (String::from_utf8_lossy(entry.name_bytes()).into_owned(), item(entry.filemode())))
+                .collect(),
+            Found::Inside(dir, commit, rest) => self.inside(&dir, commit, |tree| tree.list(&rest))?.unwrap_or_default(),
+            Found::Nowhere => Vec::new(),
+        })
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Content> {
+        let (id, mode) = match self.find(path)? {
+            Found::Here(id, mode) => (id, mode),
+            Found::Inside(dir, commit, rest) => {
+                return Ok(self.inside(&dir, commit, |tree| tree.read(&rest))?.unwrap_or_else(|| Content::plain("")));
+            }
+            Found::Nowhere => {
+                return Diagnostic::error(format!("cannot find `{path}` in {}", self.remote.url()))
+                    .hint("exclude it; its name may not be UTF-8")
+                    .fail();
+            }
+        };
+        match self.sound(self.repository.odb())?.read_header(id) {
+            Ok((size, _)) if size > MAX_BYTES => too_large(path.as_str()).fail(),
+            Err(error) if error.code() == ErrorCode::NotFound => {
+                self.needs.borrow_mut().blobs.insert((self.remote.url().to_owned(), id));
+                Ok(Content::plain(""))
+            }
+            _ => Ok(Content {
+                bytes: self.sound(self.repository.find_blob(id))?.content().into(),
+                executable: mode == MODE_EXECUTABLE,
+            }),
+        }
+    }
+}
+
+/// The address that `.gitmodules` gives a folder, with a relative one resolved against `parent`.
+fn submodule_url(modules: &str, dir: &RelPath, parent: &str) -> Option<String> {
+    let value = |section: &str, key: &str| {
+        let mut pairs = section.lines().filter_map(|line| line.split_once('='));
+        pairs
+            .find(|(name, _)| name.trim().eq_ignore_ascii_case(key))
+            .map(|(_, value)| value.trim().trim_matches('"').to_owned())
+    };
+    let section = modules
+        .split("[submodule")
+        .find(|section| value(section, "path").is_some_and(|path| RelPath::new(&path) == *dir))?;
+    let url = value(section, "url")?;
+    if !url.starts_with("./") && !url.starts_with("../") {
+        return Some(url);
+    }
+    let mut resolved = parent.trim_end_matches('/').to_owned();
+    for part in url.split('/').filter(|part| *part != ".") {
+        match part {
+            ".." => resolved.truncate(resolved.rfind('/').or(resolved.rfind(':').map(|colon| colon + 1))?),
+            _ if resolved.ends_with(':') => resolved.push_str(part),
+            _ => resolved = format!("{resolved}/{part}"),
+        }
+    }
+    Some(resolved)
+}

@@ -1,0 +1,137 @@
+//! Files and archives at a URL.
+
+use sha2::Digest as _;
+
+use super::archive::{Compression, Format, Unpacked};
+use super::select::select;
+use super::{Fetched, Fetcher, Request, Shape, Want, credentials};
+use crate::manifest::lock::Revision;
+use crate::model::source::Download;
+use crate::model::{Diagnostic, Digest, Result};
+use crate::sys::http::{self, parse_url};
+
+pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> Result<Fetched> {
+    let url = match download.query.expose() {
+        "" => download.url.clone(),
+        query => format!("{}?{query}", download.url),
+    };
+    let name = download.url.rsplit('/').next().unwrap_or_default();
+    let known = match request.settled() {
+        Some(Revision::Digest(digest)) => Some(*digest),
+        _ => {
+            fetcher.cache.note(&url).filter(|_| fetcher.trusts_cache(&request.want)).and_then(|note| note.parse().ok())
+        }
+    };
+    let mut bytes = match known.and_then(|digest| fetcher.cache.blob(&digest)) {
+        Some(bytes) => bytes,
+        None => {
+            fetcher.online(&download.url)?;
+            let response = fetcher.observer.during(&download.url, || get(fetcher, &url, download, request))?;
+            if let Some(location) = response.header("x-terraform-get") {
+                return super::registry::fetch_location(
+                    fetcher,
+                    &super::registry::absolute(&response.url, location),
+                    request,
+                );
+            }
+            response.body
+        }
+    };
+    if let Some(checksum) =
+        download.checksum.as_ref().filter(|checksum| known.is_none() || !checksum.starts_with("file:"))
+    {
+        verify(fetcher, &bytes, checksum, name, download, request)?;
+    }
+    let mut digest = fetcher.cache.keep_blob(&bytes)?;
+    fetcher.cache.keep_note(&url, &digest.to_string())?;
+
+    let mut moved_to = None;
+    let must_hold = request.is_release || matches!(request.want, Want::Locked(_));
+    if let Some(Revision::Digest(locked)) =
+        request.want.locked().filter(|locked| must_hold && **locked != Revision::Digest(digest))
+    {
+        bytes = fetcher.cache.blob(locked).ok_or_else(|| changed(&download.url, locked, &digest))?;
+        moved_to = Some(Revision::Digest(std::mem::replace(&mut digest, *locked)));
+    }
+
+    let plain = (Format::Single(Compression::None), name);
+    let (format, stem) = match download.archive.as_deref() {
+        Some("false") => plain,
+        Some(forced) => match Format::of(&format!(".{forced}")) {
+            Some((format, _)) => (format, name),
+            None => {
+                return Diagnostic::error(format!("unknown archive format `{forced}`"))
+                    .hint("use zip, tar, tar.gz, tar.bz2, tar.xz, tar.zst or false")
+                    .fail();
+            }
+        },
+        None => Format::of(name).unwrap_or(plain),
+    };
+    let decoded = percent_encoding::percent_decode_str(stem).decode_utf8_lossy();
+    let file_name =
+        if matches!(request.shape, Shape::File(_)) { "file" } else { download.filename.as_deref().unwrap_or(&decoded) };
+    let mut unpacked = Unpacked::default();
+    unpacked.unpack(&bytes, format, file_name, &download.url)?;
+    Ok(Fetched { moved_to, ..select(&unpacked, request)?.into_fetched(fetcher, Some(Revision::Digest(digest))) })
+}
+
+fn changed(url: &str, locked: &Digest, now: &Digest) -> Diagnostic {
+    Diagnostic::error(format!("{url} has changed since it was locked, and the cache lacks the locked content"))
+        .details([format!("locked: {locked}"), format!("now:    {now}")])
+        .hint("restore the folder from git; for an address that is meant to change, run `vend pull --refresh`")
+}
+
+fn get(fetcher: &Fetcher<'_>, url: &str, download: &Download, request: &Request<'_>) -> Result<http::Response> {
+    let url = parse_url(url)?;
+    let own =
+        download.login.as_ref().filter(|_| parse_url(&download.url).is_ok_and(|own| own.origin() == url.origin()));
+    let authorization =
+        own.map(http::basic).or_else(|| credentials::for_download(&fetcher.surroundings.environment, &url));
+    fetcher.http.send(&http::Request::get(url).authorized(authorization), &request.retry)?.success()
+}
+
+fn verify(
+    fetcher: &Fetcher<'_>,
+    bytes: &[u8],
+    checksum: &str,
+    name: &str,
+    download: &Download,
+    request: &Request<'_>,
+) -> Result<()> {
+    let expected = match checksum.strip_prefix("file:") {
+        None => checksum.rsplit(':').next().unwrap_or(checksum).to_lowercase(),
+        Some(url) => {
+            let list = String::from_utf8_lossy(&get(fetcher, url, download, request)?.body).into_owned();
+            let names_it = |line: &&str| {
+                line.split([' ', '\t', '*', '(', ')', '/']).any(|word| word == name) || !line.trim().contains(' ')
+            };
+            let sum = list
+                .lines()
+                .filter(names_it)
+                .flat_map(str::split_whitespace)
+                .find(|word| word.len() >= 32 && hex::decode(word).is_ok());
+            sum.ok_or_else(|| {
+                Diagnostic::error(format!("the checksum file lists no `{name}`")).hint("check the `checksum` address")
+            })?
+            .to_lowercase()
+        }
+    };
+    let actual = match expected.len() {
+        32 => hex::encode(md5::Md5::digest(bytes)),
+        40 => hex::encode(sha1::Sha1::digest(bytes)),
+        64 => hex::encode(sha2::Sha256::digest(bytes)),
+        128 => hex::encode(sha2::Sha512::digest(bytes)),
+        _ => {
+            return Diagnostic::error(format!("`{expected}` is no checksum"))
+                .hint("give an md5, sha1, sha256 or sha512 sum in hex")
+                .fail();
+        }
+    };
+    if actual == expected {
+        return Ok(());
+    }
+    Diagnostic::error(format!("{} does not match its checksum", download.url))
+        .details([format!("expected: {expected}"), format!("actual:   {actual}")])
+        .hint("find out why before you change the checksum")
+        .fail()
+}

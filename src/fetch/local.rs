@@ -1,0 +1,90 @@
+//! Files and folders on this machine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::select::{Item, Tree, select};
+use super::{Fetched, Fetcher, Request, Shape};
+use crate::model::{Content, Diagnostic, RelPath, Result};
+use crate::sys::fs::AtPath;
+use crate::sys::repo;
+
+pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Result<Fetched> {
+    let project = &fetcher.surroundings.root;
+    let path = project.join(written);
+    let Some(root) = path.canonicalize().if_present("read", &path)? else {
+        let hint = "correct the path, which starts at the manifest's folder; a git source on another host starts with `git::https://`";
+        return Diagnostic::error(format!("the local source `{written}` does not exist")).hint(hint).fail();
+    };
+    if let (Shape::File(name), Some(content)) = (request.shape, crate::sys::fs::read(&root)?) {
+        return Ok(Fetched { files: [(name.clone(), content)].into(), revision: None, moved_to: None });
+    }
+    let outputs = request
+        .outputs
+        .iter()
+        .map(|output| output.under(project))
+        .filter(|output| output.starts_with(&root) && *output != root)
+        .collect();
+    let bounds = [Some(root.clone()), Some(project.clone()), repo::top(&root)].into_iter().flatten().collect();
+    Ok(select(&Folder { root, bounds, outputs }, request)?.into_fetched(fetcher, None))
+}
+
+struct Folder {
+    root: PathBuf,
+    /// Links are followed within these folders.
+    bounds: Vec<PathBuf>,
+    outputs: Vec<PathBuf>,
+}
+
+impl Folder {
+    /// A link that may be followed counts as what it leads to.
+    fn classify(&self, path: &Path, kind: fs::FileType) -> Option<Item> {
+        if !kind.is_symlink() {
+            return kind.is_dir().then_some(Item::Dir).or(kind.is_file().then_some(Item::File));
+        }
+        let loops = |real: &PathBuf| {
+            path.ancestors().skip(1).any(|dir| dir.canonicalize().is_ok_and(|dir| dir.starts_with(real)))
+        };
+        let real = path
+            .canonicalize()
+            .ok()
+            .filter(|real| self.bounds.iter().any(|bound| real.starts_with(bound)) && !loops(real));
+        let real = real.filter(|real| real.components().all(|name| name.as_os_str() != ".git"));
+        real.and_then(|real| self.classify(&real, real.metadata().ok()?.file_type())).or(Some(Item::Link))
+    }
+}
+
+impl Tree for Folder {
+    fn item(&self, path: &RelPath) -> Result<Option<Item>> {
+        let path = path.under(&self.root);
+        Ok(fs::symlink_metadata(&path)
+            .if_present("read", &path)?
+            .and_then(|metadata| self.classify(&path, metadata.file_type())))
+    }
+
+    fn list(&self, dir: &RelPath) -> Result<Vec<(String, Item)>> {
+        let dir = dir.under(&self.root);
+        let mut items = Vec::new();
+        for entry in fs::read_dir(&dir).at("list", &dir)? {
+            let entry = entry.at("list", &dir)?;
+            let item = self
+                .classify(&entry.path(), entry.file_type().at("read", &entry.path())?)
+                .filter(|_| !self.outputs.contains(&entry.path()));
+            items.extend(item.map(|item| (entry.file_name().to_string_lossy().into_owned(), item)));
+        }
+        Ok(items)
+    }
+
+    /// A link that may not be followed reads as leading nowhere.
+    fn read(&self, path: &RelPath) -> Result<Content> {
+        if self.item(path)? == Some(Item::Link) {
+            return Ok(Content::plain(""));
+        }
+        let path = path.under(&self.root);
+        crate::sys::fs::read(&path)?.ok_or_else(|| {
+            Diagnostic::error(format!("cannot read {}", path.display()))
+                .hint("give the file a UTF-8 name, or exclude it")
+                .into()
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! OCI images and module packages.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use url::Url;
+
+use super::archive::{Compression, Format, Unpacked};
+use super::select::select;
+use super::{Fetched, Fetcher, Request, Shape, credentials};
+use crate::manifest::lock::Revision;
+use crate::model::retry::Retry;
+use crate::model::source::{Image, Login, Secret};
+use crate::model::{Diagnostic, Digest, Result, Version};
+use crate::sys::http::{self, Response};
+
+const ACCEPT: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
+    application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json";
+const MAX_PAGES: usize = 1000;
+
+#[derive(Deserialize)]
+struct Manifest {
+    #[serde(default)]
+    layers: Vec<Descriptor>,
+    /// Set in an index.
+    #[serde(default)]
+    manifests: Vec<Descriptor>,
+}
+
+#[derive(Deserialize)]
+struct Descriptor {
+    digest: Digest,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
+    #[serde(default)]
+    platform: serde_json::Value,
+}
+
+pub fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Result<Fetched> {
+    let mut registry = Registry { fetcher, image, retry: request.retry, authorization: None };
+    let name = format!("oci://{}/{}:{}", image.registry, image.repository, image.reference);
+    let locked = if let Some(Revision::Digest(digest)) = request.want.locked() { Some(*digest) } else { None };
+    let known = match image.reference.parse().ok() {
+        Some(digest) => Some(digest),
+        None if request.settled().is_some() => locked.filter(|digest| fetcher.cache.blob(digest).is_some()),
+        None => {
+            fetcher.cache.note(&name).filter(|_| fetcher.trusts_cache(&request.want)).and_then(|note| note.parse().ok())
+        }
+    };
+    let current = known.map_or_else(|| registry.resolve(&name), Ok);
+    let digest = match locked.filter(|_| request.is_release || request.settled().is_some()) {
+        Some(locked) => locked,
+        None => current.clone()?,
+    };
+
+    let mut manifest = registry.manifest(&digest)?;
+    let usual = |entry: &&Descriptor| entry.platform["os"] == "linux" && entry.platform["architecture"] == "amd64";
+    if let Some(entry) = manifest.manifests.iter().find(usual).or(manifest.manifests.first()) {
+        manifest = registry.manifest(&entry.digest.clone())?;
+    }
+    let mut unpacked = Unpacked::default();
+    for layer in &manifest.layers {
+        let bytes = registry.content("blobs", &layer.digest)?;
+        let title = layer.annotations.get("org.opencontainers.image.title").map_or("", String::as_str);
+        unpacked.unpack(&bytes, Format::sniff(&bytes).unwrap_or(Format::Single(Compression::None)), title, &name)?;
+    }
+    // Atmos unpacks an OCI mixin whole, whatever its filename.
+    let shape = if matches!(request.shape, Shape::File(_)) { Shape::Folder } else { request.shape };
+    let fetched =
+        select(&unpacked, &Request { shape, ..request.clone() })?.into_fetched(fetcher, Some(Revision::Digest(digest)));
+    Ok(Fetched {
+        moved_to: current.ok().filter(|current| *current != digest && request.is_release).map(Revision::Digest),
+        ..fetched
+    })
+}
+
+pub fn tags(fetcher: &Fetcher<'_>, image: &Image) -> Result<Vec<Version>> {
+    #[derive(Deserialize)]
+    struct Page {
+        tags: Option<Vec<Version>>,
+    }
+    let mut registry = Registry { fetcher, image, retry: Retry::default(), authorization: None };
+    let mut tags = Vec::new();
+    let mut path = "tags/list".to_owned();
+    for _ in 0..MAX_PAGES {
+        let response = registry.get(&path)?;
+        tags.extend(response.json::<Page>()?.tags.unwrap_or_default());
+        let Some(next) = response.next_page() else { break };
+        path = format!("tags/list?{}", next.query().unwrap_or_default());
+    }
+    Ok(tags)
+}
+
+struct Registry<'a> {
+    fetcher: &'a Fetcher<'a>,
+    image: &'a Image,
+    retry: Retry,
+    authorization: Option<Secret>,
+}
+
+impl Registry<'_> {
+    fn resolve(&mut self, name: &str) -> Result<Digest> {
+        self.fetcher.online(name)?;
+        let fetcher = self.fetcher;
+        let response = fetcher.observer.during(name, || self.get(&format!("manifests/{}", self.image.reference)))?;
+        response.json::<Manifest>()?;
+        let digest = fetcher.cache.keep_blob(&response.body)?;
+        fetcher.cache.keep_note(name, &digest.to_string())?;
+        Ok(digest)
+    }
+
+    fn manifest(&mut self, digest: &Digest) -> Result<Manifest> {
+        serde_json::from_slice(&self.content("manifests", digest)?).map_err(|error| {
+            Diagnostic::error(format!("the OCI manifest {digest} is not valid: {error}"))
+                .hint("check the image's address")
+                .into()
+        })
+    }
+
+    fn content(&mut self, kind: &str, digest: &Digest) -> Result<Vec<u8>> {
+        if let Some(bytes) = self.fetcher.cache.blob(digest) {
+            return Ok(bytes);
+        }
+        let name = format!("oci://{}/{}@{digest}", self.image.registry, self.image.repository);
+        self.fetcher.online(&name)?;
+        let bytes = self.get(&format!("{kind}/{digest}"))?.body;
+        if Digest::of(&bytes) != *digest {
+            return Diagnostic::error(format!("{name} does not match its digest"))
+                .hint("try again; if it stays so, tell the registry's owner")
+                .fail();
+        }
+        self.fetcher.cache.keep_blob(&bytes)?;
+        Ok(bytes)
+    }
+
+    fn get(&mut self, path: &str) -> Result<Response> {
+        let mut response = self.send(path)?;
+        if response.status != 401 {
+            return response.success();
+        }
+        let challenge = response.header("www-authenticate").unwrap_or_default().to_owned();
+        let login = self
+            .image
+            .login
+            .clone()
+            .or_else(|| credentials::for_registry(&self.fetcher.surroundings.environment, &self.image.registry));
+        // Stale credentials must not bar a public image, so try without them too.
+        for login in login.iter().map(Some).chain([None]) {
+            if let Some(authorization) = self.answer(&response.url, &challenge, login)? {
+                self.authorization = Some(authorization);
+                response = self.send(path)?;
+                if !matches!(response.status, 401 | 403) {
+                    break;
+                }
+            }
+        }
+        response.success()
+    }
+
+    fn send(&self, path: &str) -> Result<Response> {
+        let (host, repository) = match (self.image.registry.as_str(), &self.image.repository) {
+            ("docker.io", name) => {
+                ("registry-1.docker.io", if name.contains('/') { name.clone() } else { format!("library/{name}") })
+            }
+            (host, name) => (host, name.clone()),
+        };
+        let prepare = |request: http::Request| request.header("accept", ACCEPT).authorized(self.authorization.clone());
+        self.fetcher.http.send_to(host, &format!("/v2/{repository}/{path}"), prepare, &self.retry)
+    }
+
+    fn answer(&self, asked_by: &Url, challenge: &str, login: Option<&Login>) -> Result<Option<Secret>> {
+        let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
+        let own = self.image.registry.ends_with("docker.io")
+            || asked_by.authority() == self.image.registry.trim_end_matches(":443");
+        let login = login.filter(|_| own);
+        let Some(realm) = parameter("realm").filter(|_| challenge.to_lowercase().starts_with("bearer")) else {
+            return Ok(login.map(http::basic));
+        };
+        let mut url = http::parse_url(realm)?;
+        url.query_pairs_mut()
+            .extend_pairs(parameter("service").map(|service| ("service", service)))
+            .append_pair("scope", &format!("repository:{}:pull", self.image.repository));
+        let safe = url.scheme() == "https" || url.origin() == asked_by.origin();
+        let response = self
+            .fetcher
+            .http
+            .send(&http::Request::get(url).authorized(login.filter(|_| safe).map(http::basic)), &self.retry)?;
+        let reply: serde_json::Value = response.json().unwrap_or_default();
+        Ok(reply["token"].as_str().or(reply["access_token"].as_str()).map(http::bearer))
+    }
+}

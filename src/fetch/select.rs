@@ -1,0 +1,283 @@
+//! The one gate that every source's files pass: subfolder, filters, links, names and limits.
+
+use std::collections::BTreeMap;
+
+use super::{Request, Shape};
+use crate::manifest::filter::{Matcher, Take};
+use crate::model::words::{did_you_mean, list};
+use crate::model::{Content, Diagnostic, RelPath, Result};
+use crate::syntax::glob::{Glob, is_pattern};
+
+pub const MAX_FILES: usize = 100_000;
+pub const MAX_BYTES: usize = 512 << 20;
+const MAX_DEPTH: usize = 100;
+const MAX_LINK_HOPS: usize = 40;
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Item {
+    File,
+    Dir,
+    Link,
+}
+
+/// A source's files. Paths given to it hold no links.
+pub trait Tree {
+    fn item(&self, path: &RelPath) -> Result<Option<Item>>;
+
+    fn list(&self, dir: &RelPath) -> Result<Vec<(String, Item)>>;
+
+    /// A file's content, or the path that a link holds.
+    fn read(&self, path: &RelPath) -> Result<Content>;
+}
+
+#[derive(Default)]
+pub struct Selection {
+    pub files: BTreeMap<RelPath, Content>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+pub fn too_large(what: &str) -> Diagnostic {
+    Diagnostic::error(format!(
+        "{what} is past the limit of {MAX_FILES} files, {} MiB or {MAX_DEPTH} folder levels",
+        MAX_BYTES >> 20
+    ))
+    .hint("vendor a smaller source, or a subfolder of it")
+}
+
+pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<Selection> {
+    let mut walk = Walk {
+        tree,
+        request,
+        matcher: request.filter.compile()?,
+        selection: Selection::default(),
+        entries: 0,
+        bytes: 0,
+        trail: Vec::new(),
+    };
+    let source = request.source;
+    match request.shape {
+        Shape::Manifests => {
+            for path in walk.manifests()? {
+                walk.take(&path, &path)?;
+            }
+        }
+        Shape::File(name) => {
+            let file = walk.only_file()?;
+            walk.take(&file, name)?;
+        }
+        Shape::Folder => match walk.subdir()? {
+            (dir, Item::Dir) => walk.folder(&dir, &RelPath::root(), walk.matcher.at_root())?,
+            (file, _) => {
+                let hint =
+                    format!("name its folder after `//`, and select it with `included_paths: [\"{}\"]`", file.name());
+                return Diagnostic::error(format!("`{}` in {source} is a file, not a folder", source.subdir))
+                    .hint(hint)
+                    .fail();
+            }
+        },
+    }
+    if walk.selection.files.is_empty() {
+        let hint = if request.filter.is_empty() {
+            "check the source's address"
+        } else {
+            "correct `included_paths` and `excluded_paths`: they are relative to the part after `//`"
+        };
+        return Diagnostic::error(format!("nothing to vendor: no file of {source} is selected"))
+            .details(walk.selection.warnings.into_iter().map(|warning| warning.message))
+            .hint(hint)
+            .fail();
+    }
+    Ok(walk.selection)
+}
+
+struct Walk<'a> {
+    tree: &'a dyn Tree,
+    request: &'a Request<'a>,
+    matcher: Matcher,
+    selection: Selection,
+    entries: usize,
+    bytes: usize,
+    /// The folders being walked, to notice a link back into one.
+    trail: Vec<RelPath>,
+}
+
+impl Walk<'_> {
+    /// Where `path` leads from the real folder `dir`, unless it leaves the source or leads nowhere.
+    fn follow(&self, dir: &RelPath, path: &str, hops: &mut usize) -> Result<Option<(RelPath, Item)>> {
+        let mut here = (dir.clone(), Item::Dir);
+        if path.starts_with('/') {
+            return Ok(None);
+        }
+        for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            let next = here.0.join(name);
+            if next.is_outside() || here.1 != Item::Dir || name.eq_ignore_ascii_case(".git") {
+                return Ok(None);
+            }
+            let found = match self.tree.item(&next)? {
+                Some(Item::Link) if *hops < MAX_LINK_HOPS => {
+                    *hops += 1;
+                    let target = self.tree.read(&next)?.bytes;
+                    if target.is_empty() {
+                        None
+                    } else {
+                        self.follow(&here.0, &String::from_utf8_lossy(&target), hops)?
+                    }
+                }
+                Some(Item::Link) | None => None,
+                Some(item) => Some((next, item)),
+            };
+            let Some(found) = found else { return Ok(None) };
+            here = found;
+        }
+        Ok(Some(here))
+    }
+
+    /// What a path with globs in it matches, each by where it really is.
+    fn matches(&self, pattern: &RelPath) -> Result<Vec<(RelPath, Item)>> {
+        let mut found = vec![(RelPath::root(), Item::Dir)];
+        for segment in pattern.segments() {
+            let mut next = Vec::new();
+            for (dir, _) in found.iter().filter(|(_, item)| *item == Item::Dir) {
+                let mut names = vec![segment.to_owned()];
+                if is_pattern(segment) && self.tree.item(&dir.join(segment))?.is_none() {
+                    let glob = Glob::new(segment)?;
+                    names = self
+                        .tree
+                        .list(dir)?
+                        .into_iter()
+                        .map(|(name, _)| name)
+                        .filter(|name| glob.matches(name))
+                        .collect();
+                }
+                for name in names {
+                    next.extend(self.follow(dir, &name, &mut 0)?);
+                }
+            }
+            found = next;
+        }
+        Ok(found)
+    }
+
+    fn subdir(&self) -> Result<(RelPath, Item)> {
+        let source = self.request.source;
+        let mut found = self.matches(&source.subdir)?;
+        if found.len() > 1 {
+            let message = format!(
+                "`{}` matches several paths in {source}: {}",
+                source.subdir,
+                list(found.iter().map(|(path, _)| path))
+            );
+            return Diagnostic::error(message).hint("name one of them after `//`").fail();
+        }
+        found.pop().ok_or_else(|| self.missing().into())
+    }
+
+    fn missing(&self) -> Diagnostic {
+        let source = self.request.source;
+        let beside = self.matches(&source.subdir.parent().join("*")).unwrap_or_default();
+        Diagnostic::error(format!("there is no `{}` in {source}", source.subdir))
+            .hints(did_you_mean(source.subdir.as_str(), beside.iter().map(|(path, _)| path.as_str())))
+            .hint("check the path after `//`, and that this version has it")
+    }
+
+    fn only_file(&self) -> Result<RelPath> {
+        let (path, item) = self.subdir()?;
+        let inside = if item == Item::Dir { self.tree.list(&path)? } else { return Ok(path) };
+        match inside.as_slice() {
+            [(name, Item::File)] => Ok(path.join(name)),
+            _ => Diagnostic::error(format!("{} is not one file", self.request.source))
+                .hint("name the file after `//`")
+                .fail(),
+        }
+    }
+
+    fn manifests(&self) -> Result<Vec<RelPath>> {
+        let subdir = &self.request.source.subdir;
+        if let Some(file) = subdir.is_root().then(|| self.only_file().ok()).flatten() {
+            return Ok(vec![file]);
+        }
+        for extension in ["", ".yaml", ".yml", ".yaml.tmpl", ".yml.tmpl", "/*"] {
+            let found = self.matches(&RelPath::new(&format!("{subdir}{extension}")))?.into_iter();
+            let found: Vec<_> = found
+                .filter(|(path, item)| {
+                    *item == Item::File && (path.name().contains(".yaml") || path.name().contains(".yml"))
+                })
+                .map(|(path, _)| path)
+                .collect();
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        self.missing().fail()
+    }
+
+    /// Takes the files of the real folder `dir`, which the target knows as `shown`.
+    fn folder(&mut self, dir: &RelPath, shown: &RelPath, within: Take) -> Result<()> {
+        self.trail.push(dir.clone());
+        for (name, item) in self.tree.list(dir)? {
+            if name.eq_ignore_ascii_case(".git") {
+                continue;
+            }
+            if matches!(name.as_str(), "" | "." | "..") || name.contains(['/', '\0']) {
+                return Diagnostic::error(format!("{} holds the unsafe name {name:?}", self.request.source))
+                    .hint("tell the source's owner")
+                    .fail();
+            }
+            self.entries += 1;
+            if self.entries > MAX_FILES * 10 || self.trail.len() > MAX_DEPTH {
+                return too_large(&self.request.source.to_string()).fail();
+            }
+            let shown = shown.join(&name);
+            let found =
+                if item == Item::Link { self.follow(dir, &name, &mut 0)? } else { Some((dir.join(&name), item)) };
+            match found.filter(|(path, _)| !self.trail.iter().any(|walked| walked.is_within(path))) {
+                Some((path, Item::Dir)) => {
+                    if let Some(take) = self.matcher.enter(shown.as_str(), within) {
+                        self.folder(&path, &shown, take)?;
+                    }
+                }
+                _ if !self.matcher.takes_file(shown.as_str(), within) => {}
+                Some((path, _)) => self.take(&path, &shown)?,
+                None => {
+                    let message = format!(
+                        "skipped the symlink `{shown}` in {}: it leaves the source, loops or leads nowhere",
+                        self.request.source
+                    );
+                    self.selection
+                        .warnings
+                        .push(Diagnostic::warning(message).hint("add it to `excluded_paths` to silence this"));
+                }
+            }
+        }
+        self.trail.pop();
+        Ok(())
+    }
+
+    fn take(&mut self, path: &RelPath, shown: &RelPath) -> Result<()> {
+        let content = self.tree.read(path)?;
+        self.bytes += content.bytes.len();
+        if self.bytes > MAX_BYTES || self.selection.files.len() >= MAX_FILES {
+            return too_large(&self.request.source.to_string()).fail();
+        }
+        if content.bytes.starts_with(LFS_POINTER) && content.bytes.len() < 1024 {
+            let message = format!("`{shown}` in {} is a Git LFS pointer, not the file itself", self.request.source);
+            return Diagnostic::error(message)
+                .hint("add it to `excluded_paths`, or vendor from a release archive that holds it")
+                .fail();
+        }
+        self.selection.files.insert(shown.clone(), content);
+        Ok(())
+    }
+}
+
+impl Selection {
+    pub fn into_fetched(
+        self,
+        fetcher: &super::Fetcher<'_>,
+        revision: Option<crate::manifest::lock::Revision>,
+    ) -> super::Fetched {
+        self.warnings.into_iter().for_each(|warning| fetcher.observer.notice(warning));
+        super::Fetched { files: self.files, revision, moved_to: None }
+    }
+}

@@ -1,0 +1,272 @@
+//! Blocking HTTP with timeouts and retries. Credentials never follow a redirect to another host.
+
+use std::io::Read;
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ureq::tls::{RootCerts, TlsConfig};
+use url::Url;
+
+use super::retry::{self, Failure};
+use crate::model::retry::Retry;
+use crate::model::source::{Login, Secret};
+use crate::model::{Diagnostic, Error, Observer, Result};
+
+const MAX_REDIRECTS: usize = 10;
+pub const MAX_BODY_BYTES: usize = 512 << 20;
+
+#[derive(Clone)]
+pub struct Request {
+    pub url: Url,
+    /// The value of the `Authorization` header.
+    pub authorization: Option<Secret>,
+    pub headers: Vec<(&'static str, String)>,
+    /// JSON to post.
+    pub body: Option<String>,
+}
+
+impl Request {
+    pub fn get(url: Url) -> Self {
+        Self { url, authorization: None, headers: Vec::new(), body: None }
+    }
+
+    pub fn authorized(self, authorization: Option<Secret>) -> Self {
+        Self { authorization, ..self }
+    }
+
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.to_owned()));
+        self
+    }
+}
+
+pub struct Response {
+    /// Where the reply came from, after redirects.
+    pub url: Url,
+    pub status: u16,
+    headers: ureq::http::HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn success(self) -> Result<Self> {
+        if (200..300).contains(&self.status) { Ok(self) } else { Err(self.refusal()) }
+    }
+
+    fn refusal(&self) -> Error {
+        let hint = match self.status {
+            401 | 403 => "check the credentials for this host",
+            404 | 410 => "check the address and version; a private source also needs credentials",
+            _ => "try again later",
+        };
+        Diagnostic::error(format!("{} answered with status {}", shown(&self.url), self.status)).hint(hint).into()
+    }
+
+    pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|error| {
+            Diagnostic::error(format!("{} did not answer as its protocol says: {error}", shown(&self.url)))
+                .hint("check the address")
+                .into()
+        })
+    }
+
+    /// The next page, from the `Link` header, if it is on the same host.
+    pub fn next_page(&self) -> Option<Url> {
+        let link = self.header("link")?.split(',').find(|link| link.contains("rel=\"next\""))?;
+        self.url.join(link.split_once('<')?.1.split_once('>')?.0).ok().filter(|next| next.origin() == self.url.origin())
+    }
+
+    /// The wait that a busy server asks for, if it is busy.
+    fn busy(&self) -> Option<Option<Duration>> {
+        let number = |name| self.header(name)?.trim().parse::<u64>().ok();
+        let exhausted = number("x-ratelimit-remaining") == Some(0);
+        let until_reset = number("x-ratelimit-reset")
+            .filter(|_| exhausted)
+            .map(|reset| reset.saturating_sub(super::clock::now().as_second().unsigned_abs()));
+        let wait = number("retry-after").or(until_reset).map(Duration::from_secs);
+        (matches!(self.status, 408 | 429 | 500 | 502..=504) || (self.status == 403 && wait.is_some())).then_some(wait)
+    }
+}
+
+pub fn basic(login: &Login) -> Secret {
+    Secret::new(format!(
+        "Basic {}",
+        BASE64_STANDARD.encode(format!("{}:{}", login.user.expose(), login.password.expose()))
+    ))
+}
+
+pub fn bearer(token: &str) -> Secret {
+    Secret::new(format!("Bearer {}", token.trim()))
+}
+
+pub fn parse_url(text: &str) -> Result<Url> {
+    Url::parse(text).map_err(|error| {
+        let shown = crate::model::source::without_logins(text.split('?').next().unwrap_or(text));
+        Diagnostic::error(format!("`{shown}` is not a URL: {error}")).hint("correct the address").into()
+    })
+}
+
+/// A URL without its credentials and query, which may be a signature.
+pub fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+pub struct Client<'a> {
+    agent: OnceLock<ureq::Agent>,
+    timeout: Duration,
+    observer: &'a dyn Observer,
+}
+
+impl<'a> Client<'a> {
+    pub fn new(timeout: Duration, observer: &'a dyn Observer) -> Self {
+        Self { agent: OnceLock::new(), timeout, observer }
+    }
+
+    /// Any reply that is not a passing fault, whatever its status.
+    pub fn send(&self, request: &Request, retry: &Retry) -> Result<Response> {
+        retry::run(retry, self.observer, || self.follow(request.clone()))
+    }
+
+    /// Asks a host by HTTPS. One on this machine may speak plain HTTP instead, as test registries do.
+    pub fn send_to(
+        &self,
+        host: &str,
+        path: &str,
+        prepare: impl Fn(Request) -> Request,
+        retry: &Retry,
+    ) -> Result<Response> {
+        let secure = prepare(Request::get(parse_url(&format!("https://{host}{path}"))?));
+        if !matches!(secure.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            return self.send(&secure, retry);
+        }
+        self.follow(secure)
+            .or_else(|_| self.send(&prepare(Request::get(parse_url(&format!("http://{host}{path}"))?)), retry))
+    }
+
+    fn follow(&self, mut request: Request) -> Result<Response, Failure> {
+        for _ in 0..MAX_REDIRECTS {
+            let response = self.exchange(&request)?;
+            if let Some(wait) = response.busy() {
+                let asked = wait.map(|wait| format!("the server asks for a wait of {} seconds", wait.as_secs()));
+                return Err(Failure::Transient(response.refusal().map(|problem| problem.details(asked.clone())), wait));
+            }
+            let redirected = matches!(response.status, 301..=303 | 307 | 308) && request.body.is_none();
+            let Some(next) =
+                response.header("location").filter(|_| redirected).and_then(|next| request.url.join(next).ok())
+            else {
+                return Ok(response);
+            };
+            if request.url.scheme() == "https" && next.scheme() != "https" {
+                return Err(Diagnostic::error(format!("{} redirects to an address without TLS", shown(&request.url)))
+                    .hint("use an address that stays on HTTPS")
+                    .into());
+            }
+            if next.origin() != request.url.origin() {
+                request.authorization = None;
+            }
+            request.url = next;
+        }
+        Err(Diagnostic::error(format!("{} redirects without end", shown(&request.url)))
+            .hint("check the address")
+            .into())
+    }
+
+    fn agent(&self) -> &ureq::Agent {
+        self.agent.get_or_init(|| {
+            let crypto = Arc::new(rustls::crypto::ring::default_provider());
+            let tls = TlsConfig::builder()
+                .root_certs(RootCerts::PlatformVerifier)
+                .unversioned_rustls_crypto_provider(crypto)
+                .build();
+            let limit = Some(self.timeout);
+            let config = ureq::Agent::config_builder()
+                .tls_config(tls)
+                .http_status_as_error(false)
+                .max_redirects(0)
+                .user_agent(concat!("vend/", env!("CARGO_PKG_VERSION")));
+            config
+                .timeout_resolve(limit)
+                .timeout_connect(limit)
+                .timeout_send_body(limit)
+                .timeout_recv_response(limit)
+                .timeout_recv_body(Some(self.timeout * 60))
+                .build()
+                .into()
+        })
+    }
+
+    fn exchange(&self, request: &Request) -> Result<Response, Failure> {
+        let method = if request.body.is_some() { "POST" } else { "GET" };
+        self.observer.trace(&format!("{method} {}", shown(&request.url)));
+        let problem = |reason: &str| {
+            Diagnostic::error(format!("cannot reach {}: {reason}", shown(&request.url)))
+                .hint("check the address, the network and any proxy")
+        };
+        let mut builder = ureq::http::Request::builder().method(method).uri(request.url.as_str());
+        for (name, value) in request
+            .headers
+            .iter()
+            .map(|(name, value)| (*name, value.as_str()))
+            .chain(request.authorization.iter().map(|value| ("authorization", value.expose())))
+        {
+            builder = builder.header(name, value);
+        }
+        let sent = match &request.body {
+            Some(body) => builder
+                .header("content-type", "application/json")
+                .body(body.as_str())
+                .map(|request| self.agent().run(request)),
+            None => builder.body(()).map(|request| self.agent().run(request)),
+        };
+        let (head, body) = match sent.map_err(|_| problem("a header holds characters that HTTP does not allow"))? {
+            Ok(response) => response.into_parts(),
+            Err(ureq::Error::Io(error))
+                if error.kind() == std::io::ErrorKind::InvalidData || error.to_string().contains("lookup") =>
+            {
+                return Err(problem(&error.to_string()).into());
+            }
+            Err(error @ (ureq::Error::Io(_) | ureq::Error::Timeout(_) | ureq::Error::ConnectionFailed)) => {
+                return Err(Failure::Transient(problem(&error.to_string()).into(), None));
+            }
+            Err(error) => return Err(problem(&error.to_string()).into()),
+        };
+
+        // The client can only limit a whole body's time, so silence is measured here.
+        let (sender, chunks) = mpsc::sync_channel(16);
+        let mut reader = body.into_reader();
+        std::thread::spawn(move || {
+            let mut buffer = vec![0; 64 << 10];
+            while sender.send(reader.read(&mut buffer).map(|length| buffer[..length].to_vec())).is_ok() {}
+        });
+        let mut body = Vec::new();
+        while body.len() <= MAX_BODY_BYTES {
+            match chunks.recv_timeout(self.timeout) {
+                Ok(Ok(chunk)) if chunk.is_empty() => {
+                    return Ok(Response {
+                        url: request.url.clone(),
+                        status: head.status.as_u16(),
+                        headers: head.headers,
+                        body,
+                    });
+                }
+                Ok(Ok(chunk)) => body.extend(chunk),
+                Ok(Err(error)) => {
+                    return Err(Failure::Transient(problem(&format!("the reply broke off: {error}")).into(), None));
+                }
+                Err(_) => return Err(Failure::Transient(problem("the reply stalled").into(), None)),
+            }
+        }
+        Err(Diagnostic::error(format!(
+            "{} is larger than the limit of {} MiB",
+            shown(&request.url),
+            MAX_BODY_BYTES >> 20
+        ))
+        .hint("vendor a smaller file")
+        .into())
+    }
+}
