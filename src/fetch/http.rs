@@ -72,7 +72,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
         if matches!(request.shape, Shape::File(_)) { "file" } else { download.filename.as_deref().unwrap_or(&decoded) };
     let mut unpacked = Unpacked::default();
     unpacked.unpack(&bytes, format, file_name, &download.url)?;
-    Ok(Fetched { moved_to, ..select(&unpacked, request)?.into_fetched(fetcher, Some(Revision::Digest(digest))) })
+    Ok(Fetched { moved_to, ..select(&unpacked, request)?.into_fetched(fetcher, Revision::Digest(digest)) })
 }
 
 fn changed(url: &str, locked: &Digest, now: &Digest) -> Diagnostic {

@@ -1,11 +1,13 @@
 //! Files and folders on this machine.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::select::{Item, Tree, select};
+use super::select::{Item, Selection, Tree, select};
 use super::{Fetched, Fetcher, Request, Shape};
-use crate::model::{Content, Diagnostic, RelPath, Result};
+use crate::manifest::lock::Revision;
+use crate::model::{Content, Diagnostic, Digest, RelPath, Result};
 use crate::sys::fs::AtPath;
 use crate::sys::repo;
 
@@ -17,7 +19,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Res
         return Diagnostic::error(format!("the local source `{written}` does not exist")).hint(hint).fail();
     };
     if let (Shape::File(name), Some(content)) = (request.shape, crate::sys::fs::read(&root)?) {
-        return Ok(Fetched { files: [(name.clone(), content)].into(), revision: None, moved_to: None });
+        return Ok(fetched(fetcher, Selection { files: [(name.clone(), content)].into(), warnings: Vec::new() }));
     }
     let outputs = request
         .outputs
@@ -26,7 +28,14 @@ pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Res
         .filter(|output| output.starts_with(&root) && *output != root)
         .collect();
     let bounds = [Some(root.clone()), Some(project.clone()), repo::top(&root)].into_iter().flatten().collect();
-    Ok(select(&Folder { root, bounds, outputs }, request)?.into_fetched(fetcher, None))
+    Ok(fetched(fetcher, select(&Folder { root, bounds, outputs }, request)?))
+}
+
+/// A local source's revision is the digest of what it gave.
+fn fetched(fetcher: &Fetcher<'_>, selection: Selection) -> Fetched {
+    let digests: BTreeMap<_, _> =
+        selection.files.iter().map(|(path, content)| (path.clone(), content.digest())).collect();
+    selection.into_fetched(fetcher, Revision::Digest(Digest::of_tree(&digests)))
 }
 
 struct Folder {

@@ -102,8 +102,7 @@ impl<'a> Request<'a> {
 #[derive(Clone)]
 pub struct Fetched {
     pub files: BTreeMap<RelPath, Content>,
-    /// None for a local source.
-    pub revision: Option<Revision>,
+    pub revision: Revision,
     /// What the remote has now, if that was seen to differ from a locked release.
     pub moved_to: Option<Revision>,
 }

@@ -67,7 +67,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Res
     // Atmos unpacks an OCI mixin whole, whatever its filename.
     let shape = if matches!(request.shape, Shape::File(_)) { Shape::Folder } else { request.shape };
     let fetched =
-        select(&unpacked, &Request { shape, ..request.clone() })?.into_fetched(fetcher, Some(Revision::Digest(digest)));
+        select(&unpacked, &Request { shape, ..request.clone() })?.into_fetched(fetcher, Revision::Digest(digest));
     Ok(Fetched {
         moved_to: current.ok().filter(|current| *current != digest && request.is_release).map(Revision::Digest),
         ..fetched

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Request, Shape};
 use crate::manifest::filter::{Matcher, Take};
+use crate::manifest::lock::Revision;
 use crate::model::words::{did_you_mean, list};
 use crate::model::{Content, Diagnostic, RelPath, Result};
 use crate::syntax::glob::{Glob, is_pattern};
@@ -272,11 +273,7 @@ impl Walk<'_> {
 }
 
 impl Selection {
-    pub fn into_fetched(
-        self,
-        fetcher: &super::Fetcher<'_>,
-        revision: Option<crate::manifest::lock::Revision>,
-    ) -> super::Fetched {
+    pub fn into_fetched(self, fetcher: &super::Fetcher<'_>, revision: Revision) -> super::Fetched {
         self.warnings.into_iter().for_each(|warning| fetcher.observer.notice(warning));
         super::Fetched { files: self.files, revision, moved_to: None }
     }

@@ -50,6 +50,9 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<Version>,
     pub sources: Vec<LockedSource>,
+    /// Files that had local edits when the folder was adopted, and are locked with them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edited: Vec<RelPath>,
     pub files: BTreeMap<RelPath, Digest>,
 }
 
@@ -76,11 +79,10 @@ pub struct LockedSource {
 }
 
 impl LockedSource {
-    pub fn new(part: &Part, revision: Option<Revision>) -> Self {
+    pub fn new(part: &Part, revision: Revision) -> Self {
         let (commit, digest) = match revision {
-            Some(Revision::Commit(commit)) => (Some(commit), None),
-            Some(Revision::Digest(digest)) => (None, Some(digest)),
-            None => (None, None),
+            Revision::Commit(commit) => (Some(commit), None),
+            Revision::Digest(digest) => (None, Some(digest)),
         };
         Self {
             source: part.source.to_string(),

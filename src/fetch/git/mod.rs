@@ -87,7 +87,7 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
                 let revision = |commit: Oid| Revision::Commit(commit.to_string());
                 let finish = |selection: super::select::Selection| Fetched {
                     moved_to: resolved.moved_to.map(revision),
-                    ..selection.into_fetched(remote.fetcher, Some(revision(resolved.commit)))
+                    ..selection.into_fetched(remote.fetcher, revision(resolved.commit))
                 };
                 results[index] = Some(selection.map(finish));
             }
