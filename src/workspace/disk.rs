@@ -1,0 +1,80 @@
+//! The project's files as they are on disk. Each is read once, so a command sees one state of it.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::model::files::{Entry, Kind};
+use crate::model::{Content, Diagnostic, Digest, Files, RelPath, Result};
+use crate::sys::fs::{AtPath, read};
+
+pub struct Disk {
+    root: PathBuf,
+    seen: Mutex<HashMap<RelPath, Option<Content>>>,
+}
+
+impl Disk {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_path_buf(), seen: Mutex::default() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn seen(&self) -> MutexGuard<'_, HashMap<RelPath, Option<Content>>> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The lock keeps other vend commands out, but not editors or git.
+    pub(super) fn confirm_unchanged(&self) -> Result<()> {
+        for (path, seen) in self.seen().iter() {
+            if read(&path.under(&self.root))? != *seen {
+                return Diagnostic::error("the file changed while vend was working, so nothing was written")
+                    .at(path)
+                    .hint("run the command again")
+                    .fail();
+            }
+        }
+        Ok(())
+    }
+}
+
+fn kind(file_type: fs::FileType) -> Option<Kind> {
+    file_type.is_dir().then_some(Kind::Dir).or(file_type.is_file().then_some(Kind::File))
+}
+
+impl Files for Disk {
+    fn kind(&self, path: &RelPath) -> Option<Kind> {
+        kind(fs::metadata(path.under(&self.root)).ok()?.file_type())
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Option<Content>> {
+        if let Some(seen) = self.seen().get(path) {
+            return Ok(seen.clone());
+        }
+        let content = read(&path.under(&self.root))?;
+        Ok(self.seen().entry(path.clone()).or_insert(content).clone())
+    }
+
+    /// Vendored files are many and only ever compared, so they are not kept.
+    fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
+        Ok(read(&path.under(&self.root))?.map(|content| content.digest()))
+    }
+
+    fn list(&self, dir: &RelPath) -> Result<Vec<Entry>> {
+        let path = dir.under(&self.root);
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(&path).if_present("list", &path)?.into_iter().flatten() {
+            let entry = entry.at("list", &path)?;
+            let (name, file_type) =
+                (entry.file_name().to_string_lossy().into_owned(), entry.file_type().at("list", &path)?);
+            let linked = file_type.is_symlink();
+            let kind = if linked { self.kind(&dir.join(&name)) } else { kind(file_type) };
+            entries.extend(kind.map(|kind| Entry { name, kind, linked }));
+        }
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
+    }
+}

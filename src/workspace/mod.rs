@@ -1,0 +1,98 @@
+//! A project on disk: finding it, reading it once, and changing it all at once or not at all.
+
+mod disk;
+mod journal;
+mod root;
+mod transaction;
+
+pub use disk::Disk;
+pub use root::locate;
+
+use crate::model::settings::SETTINGS_FILE;
+use crate::model::{ChangeSet, Diagnostic, Files, Observer, RelPath, Result, Settings, Surroundings};
+use crate::syntax::yaml::{Node, typed};
+use crate::sys::lock::{Access, DirLock};
+use journal::Journal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Read,
+    /// Works everything out, and writes nothing.
+    DryRun,
+    Write,
+}
+
+/// A project, locked for as long as this lives.
+pub struct Workspace {
+    pub disk: Disk,
+    intent: Intent,
+    _lock: DirLock,
+}
+
+impl Workspace {
+    pub fn open(surroundings: &Surroundings, intent: Intent, observer: &dyn Observer) -> Result<Self> {
+        let root = &surroundings.root;
+        let lock = DirLock::acquire(
+            root,
+            if intent == Intent::Write { Access::Write } else { Access::Read },
+            "this project",
+            observer,
+        )?;
+        match (Journal::find(root)?, intent) {
+            (None, Intent::Write) => journal::clear(root)?,
+            (None, _) => {}
+            (Some(journal), Intent::Write) => {
+                journal.undo(root)?;
+                observer.notice(Diagnostic::note("an earlier command was interrupted; its changes have been undone"));
+            }
+            (Some(_), _) => observer.notice(
+                Diagnostic::warning("an earlier command was interrupted, so what follows may show half of its changes")
+                    .at(&RelPath::new(journal::JOURNAL_FILE))
+                    .hint("run it again; any command that writes first undoes them"),
+            ),
+        }
+        Ok(Self { disk: Disk::new(root), intent, _lock: lock })
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.intent != Intent::Write
+    }
+
+    pub fn commit(&self, changes: &ChangeSet) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        transaction::check(self.disk.root(), changes)?;
+        if self.is_dry_run() {
+            return Ok(());
+        }
+        self.disk.confirm_unchanged()?;
+        transaction::apply(self.disk.root(), changes)
+    }
+}
+
+pub fn settings(files: &dyn Files) -> Result<Settings> {
+    let path = RelPath::new(SETTINGS_FILE);
+    let misnamed = RelPath::new("vend.yml");
+    if !files.is_file(&path) && files.is_file(&misnamed) {
+        return Diagnostic::error("vend reads its settings only from vend.yaml")
+            .at(&misnamed)
+            .hint("rename the file")
+            .fail();
+    }
+    let text = files.text(&path)?.unwrap_or_default();
+    // This parse has the limits on nesting and aliases, and the better messages.
+    if Node::parse(&path, &text)?.is_null() {
+        return Ok(Settings::default());
+    }
+    let settings: Settings = typed::parse(&path, &text)
+        .map_err(|error| error.map(|problem| problem.hint("docs/settings.md lists every setting")))?;
+    let markdown = &settings.history.markdown;
+    if markdown.is_outside() || markdown.segments().any(|name| name == ".git") {
+        return Diagnostic::error(format!("`history.markdown` is `{markdown}`, which is not inside the project"))
+            .at(&path)
+            .hint("name a folder inside it")
+            .fail();
+    }
+    Ok(settings)
+}
