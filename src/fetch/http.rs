@@ -26,7 +26,9 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
         Some(bytes) => bytes,
         None => {
             fetcher.online(&download.url)?;
-            let response = fetcher.observer.during(&download.url, || get(fetcher, &url, download, request))?;
+            let response = fetcher
+                .observer
+                .during(&format!("Fetching {}", download.url), || get(fetcher, &url, download, request))?;
             if let Some(location) = response.header("x-terraform-get") {
                 return super::registry::fetch_location(
                     fetcher,

@@ -182,7 +182,9 @@ impl<'a> Fetcher<'a> {
         let distinct: IndexMap<String, &Source> = sources.iter().map(|source| (key(source), *source)).collect();
         let lists = side_by_side(&distinct.iter().collect::<Vec<_>>(), |(name, source)| {
             let ask = |list: &dyn Fn() -> Result<Vec<Version>>| {
-                self.online(name).and_then(|()| self.observer.during(&format!("versions of {name}"), list)).map(Some)
+                self.online(name)
+                    .and_then(|()| self.observer.during(&format!("Listing the versions of {name}"), list))
+                    .map(Some)
             };
             match &source.origin {
                 Origin::Git { remote, .. } => ask(&|| git::tags(self, remote)),
@@ -223,15 +225,14 @@ fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) ->
 pub struct Imports<'a> {
     pub fetcher: Fetcher<'a>,
     pub want: Want,
-    pub seen: std::sync::Mutex<BTreeMap<String, Result<Vec<(RelPath, Content)>>>>,
+    pub seen: std::sync::Mutex<BTreeMap<String, Result<Fetched>>>,
 }
 
 impl RemoteFiles for Imports<'_> {
     fn fetch(&self, source: &Source) -> Result<Vec<(RelPath, Content)>> {
         let mut seen = self.seen.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let request = Request { shape: Shape::Manifests, ..Request::whole(source, self.want.clone()) };
-        seen.entry(source.to_string())
-            .or_insert_with(|| Ok(self.fetcher.fetch(&request)?.files.into_iter().collect()))
-            .clone()
+        let fetched = seen.entry(source.to_string()).or_insert_with(|| self.fetcher.fetch(&request)).clone();
+        Ok(fetched?.files.into_iter().collect())
     }
 }

@@ -102,7 +102,9 @@ impl Registry<'_> {
     fn resolve(&mut self, name: &str) -> Result<Digest> {
         self.fetcher.online(name)?;
         let fetcher = self.fetcher;
-        let response = fetcher.observer.during(name, || self.get(&format!("manifests/{}", self.image.reference)))?;
+        let response = fetcher
+            .observer
+            .during(&format!("Fetching {name}"), || self.get(&format!("manifests/{}", self.image.reference)))?;
         response.json::<Manifest>()?;
         let digest = fetcher.cache.keep_blob(&response.body)?;
         fetcher.cache.keep_note(name, &digest.to_string())?;

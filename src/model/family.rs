@@ -85,14 +85,6 @@ impl Families {
         }
     }
 
-    pub fn known(&self) -> &[Family] {
-        &self.known
-    }
-
-    pub fn is_vendored(&self, folder: &RelPath) -> bool {
-        self.exact.contains_key(folder)
-    }
-
     /// The family and version of a folder, if it is a version folder.
     pub fn classify(&self, folder: &RelPath) -> Option<(Family, Version)> {
         if let Some(declared) = self.exact.get(folder) {

@@ -109,10 +109,6 @@ impl Stacks {
     pub fn of<'a>(&'a self, component: &'a str) -> impl Iterator<Item = &'a Instance> {
         self.instances.iter().filter(move |instance| instance.is_of(component))
     }
-
-    pub fn components(&self) -> BTreeSet<&str> {
-        self.instances.iter().filter_map(|instance| instance.component.as_deref()).collect()
-    }
 }
 
 fn disagreement(first: &Instance, twin: &Instance) -> Option<Diagnostic> {

@@ -178,6 +178,10 @@ impl<'a> Client<'a> {
 
     fn agent(&self) -> &ureq::Agent {
         self.agent.get_or_init(|| {
+            #[expect(
+                deprecated,
+                reason = "the templates bring in ring already, and a second TLS backend would double the C build"
+            )]
             let crypto = Arc::new(rustls::crypto::ring::default_provider());
             let tls = TlsConfig::builder()
                 .root_certs(RootCerts::PlatformVerifier)

@@ -273,7 +273,7 @@ impl<'a> Remote<'a> {
             let _lock = self.lock()?;
             prepare(dir)?;
             let key = self.key_file()?;
-            self.fetcher.observer.during(self.url(), || {
+            self.fetcher.observer.during(&format!("Fetching {}", self.url()), || {
                 retry::run(&self.retry, self.fetcher.observer, || {
                     self.attempt(dir, arguments, input, key.as_ref(), &mut lacks_it)
                 })

@@ -26,7 +26,7 @@ pub fn merge(earlier: &Node, later: &Node, lists: ListStrategy) -> Node {
     match (earlier.value(), later.value()) {
         (Value::Map(_), Value::Map(new)) if new.is_empty() => earlier.clone(),
         (Value::Map(old), Value::Map(new))
-            if !old.is_empty() && !(earlier.is(later) && lists == ListStrategy::Replace) =>
+            if !(old.is_empty() || earlier.is(later) && lists == ListStrategy::Replace) =>
         {
             let mut map = old.clone();
             for (key, value) in new {

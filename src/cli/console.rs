@@ -1,0 +1,258 @@
+//! Results go to stdout; progress and problems go to stderr.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use indexmap::IndexSet;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::page::{BOLD, CYAN, DIM, Page, RED, YELLOW};
+use super::{Global, diff_text};
+use crate::model::diagnostic::{Severity, Stop};
+use crate::model::words::inert;
+use crate::model::{ChangeSet, Diagnostic, Error, Observer, RelPath, Result};
+
+const SCHEMA: u32 = 1;
+/// Text repeats one message for this many places; JSON has them all.
+const SAME_MESSAGE_SHOWN: usize = 5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    /// For `history`
+    Csv,
+    /// For `history`
+    #[value(alias = "md")]
+    Markdown,
+}
+
+#[derive(Default)]
+struct State {
+    notices: IndexSet<Diagnostic>,
+    announced: IndexSet<String>,
+    spinners: Vec<(String, ProgressBar)>,
+}
+
+pub struct Console {
+    pub format: Format,
+    quiet: bool,
+    verbose: bool,
+    /// Present when stderr is a terminal.
+    progress: Option<MultiProgress>,
+    state: Mutex<State>,
+    answered: AtomicBool,
+    failed: AtomicBool,
+}
+
+#[derive(Serialize)]
+struct Document<'a, T> {
+    schema: u32,
+    #[serde(flatten)]
+    result: &'a T,
+    problems: Vec<&'a Diagnostic>,
+    warnings: Vec<&'a Diagnostic>,
+}
+
+#[derive(Serialize)]
+struct Written<'a, T> {
+    #[serde(flatten)]
+    result: &'a T,
+    dry_run: bool,
+    files: Vec<&'a RelPath>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff: Option<String>,
+}
+
+impl Console {
+    pub(super) fn new(global: &Global) -> Self {
+        match global.color {
+            clap::ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
+            clap::ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
+            clap::ColorChoice::Auto => {}
+        }
+        Self {
+            format: global.format,
+            quiet: global.quiet,
+            verbose: global.verbose > 0,
+            progress: (std::io::stderr().is_terminal() && !global.quiet).then(MultiProgress::new),
+            state: Mutex::default(),
+            answered: false.into(),
+            failed: false.into(),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn require_format(&self, extra: &[Format]) -> Result<()> {
+        if matches!(self.format, Format::Text | Format::Json) || extra.contains(&self.format) {
+            return Ok(());
+        }
+        Err(Error::usage(
+            Diagnostic::error("this command does not have that format").hint("use `--format text` or `--format json`"),
+        ))
+    }
+
+    /// Makes the command exit with 1 although it has a result to show.
+    pub fn fail(&self) {
+        self.failed.store(true, Ordering::Relaxed);
+    }
+
+    /// A reader that has closed the pipe wants no more, which is no failure.
+    fn written(&self, outcome: std::io::Result<()>) {
+        if let Some(error) = outcome.err().filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+            self.notice(
+                Diagnostic::error(format!("cannot write the result: {error}")).hint("check where the output goes"),
+            );
+        }
+    }
+
+    pub fn raw(&self, bytes: &[u8]) {
+        self.answered.store(true, Ordering::Relaxed);
+        let mut stdout = std::io::stdout().lock();
+        self.written(stdout.write_all(bytes).and_then(|()| stdout.flush()));
+    }
+
+    pub fn print(&self, page: &Page) {
+        self.written(anstream::stdout().write_all(page.styled().as_bytes()));
+    }
+
+    fn eprint(&self, page: &Page) {
+        let write = || drop(anstream::stderr().write_all(page.styled().as_bytes()));
+        self.progress.as_ref().map_or_else(write, |progress| progress.suspend(write));
+    }
+
+    /// The result of a command that reads. `result` must serialise as a map.
+    pub fn answer<T: Serialize>(&self, result: &T, text: impl FnOnce(&mut Page)) {
+        if self.format != Format::Json {
+            let mut page = Page::default();
+            text(&mut page);
+            return self.print(&page);
+        }
+        let notices = self.state().notices.clone();
+        let (problems, warnings) = notices.iter().partition(|notice| notice.is_error());
+        let mut json =
+            serde_json::to_vec_pretty(&Document { schema: SCHEMA, result, problems, warnings }).unwrap_or_default();
+        json.push(b'\n');
+        self.raw(&json);
+    }
+
+    /// The result of a command that writes: a summary, after the diff in a dry run.
+    pub fn answer_written<T: Serialize>(
+        &self,
+        result: &T,
+        changes: &ChangeSet,
+        dry_run: bool,
+        text: impl FnOnce(&mut Page),
+    ) {
+        let diff = dry_run.then(|| diff_text::unified(changes));
+        let files = changes.iter().map(|(path, _)| path).collect();
+        self.answer(&Written { result, dry_run, files, diff: diff.clone() }, |page| {
+            diff.iter().for_each(|diff| diff_text::paint(diff, page));
+            if !self.quiet {
+                text(page);
+            }
+            if dry_run && !self.quiet {
+                page.line(DIM, "Dry run: nothing was written.");
+            }
+        });
+    }
+
+    fn show(&self, diagnostic: &Diagnostic, label: Option<&str>) {
+        let (style, word) = match diagnostic.severity {
+            Severity::Error if label.is_none() => (RED, "error"),
+            Severity::Error | Severity::Warning => (YELLOW, "warning"),
+            Severity::Note => (CYAN, "note"),
+        };
+        let mut page = Page::default();
+        page.put(style.bold(), &format!("{}: ", label.unwrap_or(word)))
+            .line(if diagnostic.is_error() { BOLD } else { anstyle::Style::new() }, &diagnostic.message);
+        page.context(diagnostic);
+        self.eprint(&page);
+    }
+
+    fn record(&self, diagnostic: Diagnostic, label: Option<&str>) {
+        let mut state = self.state();
+        let repeats = state
+            .notices
+            .iter()
+            .rev()
+            .take_while(|earlier| earlier.message == diagnostic.message)
+            .take(SAME_MESSAGE_SHOWN + 1)
+            .count();
+        if !state.notices.insert(diagnostic.clone()) || (self.quiet && diagnostic.severity == Severity::Note) {
+            return;
+        }
+        drop(state);
+        match (repeats, &diagnostic.location) {
+            (0, _) | (_, None) => self.show(&diagnostic, label),
+            (1..SAME_MESSAGE_SHOWN, Some(place)) => {
+                self.eprint(Page::default().line(DIM, &format!("  also at {place}")))
+            }
+            _ if self.verbose => self.show(&diagnostic, label),
+            (SAME_MESSAGE_SHOWN, _) => {
+                self.eprint(Page::default().line(DIM, "  and elsewhere; `--verbose` lists every place"))
+            }
+            _ => {}
+        }
+    }
+
+    pub fn finish(&self, result: Result<()>) -> ExitCode {
+        let stop = result.err().map(|error| {
+            error
+                .diagnostics
+                .into_iter()
+                .for_each(|diagnostic| self.record(diagnostic, (error.stop == Stop::Waiting).then_some("waiting")));
+            if self.format == Format::Json && !self.answered.load(Ordering::Relaxed) {
+                self.answer(&serde_json::Map::new(), |_| {});
+            }
+            error.stop
+        });
+        let failed = self.failed.load(Ordering::Relaxed) || self.state().notices.iter().any(Diagnostic::is_error);
+        ExitCode::from(match stop.or(failed.then_some(Stop::Failed)) {
+            None => 0,
+            Some(Stop::Failed) => 1,
+            Some(Stop::Usage) => 2,
+            Some(Stop::Waiting) => 3,
+        })
+    }
+}
+
+impl Observer for Console {
+    fn notice(&self, diagnostic: Diagnostic) {
+        self.record(diagnostic, None);
+    }
+
+    fn begin(&self, work: &str) {
+        let mut state = self.state();
+        if let Some(progress) = &self.progress {
+            let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}")
+                .unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let spinner = progress.add(ProgressBar::new_spinner().with_style(style).with_message(inert(work)));
+            spinner.enable_steady_tick(Duration::from_millis(80));
+            state.spinners.push((work.to_owned(), spinner));
+        } else if !self.quiet && state.announced.insert(work.to_owned()) {
+            self.eprint(Page::default().line(DIM, work));
+        }
+    }
+
+    fn end(&self, work: &str) {
+        let mut state = self.state();
+        if let Some(at) = state.spinners.iter().position(|(name, _)| name == work) {
+            state.spinners.swap_remove(at).1.finish_and_clear();
+        }
+    }
+
+    fn trace(&self, line: &str) {
+        if self.verbose {
+            self.eprint(Page::default().line(DIM, line));
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The commands. Each reads the project, decides in memory and commits one change set.
+
+mod folders;
+pub mod history;
+pub mod moves;
+pub mod outdated;
+mod project;
+mod proof;
+pub mod prune;
+pub mod pull;
+pub mod reject;
+pub mod status;
+mod survey;
+pub mod update;
+pub mod verify;
+
+pub use project::Project;
+
+use crate::model::{Diagnostic, Error, Result, Version};
+
+/// `COMPONENT` or `COMPONENT@VERSION`.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub component: String,
+    pub version: Option<String>,
+}
+
+impl Spec {
+    /// `flag` is the value of `--version`, which means the same as `@VERSION`.
+    pub fn new(text: &str, flag: Option<&str>) -> Result<Self> {
+        let (component, written) =
+            text.split_once('@').map_or((text, None), |(component, version)| (component, Some(version)));
+        if let Some((written, flag)) = written.zip(flag).filter(|(written, flag)| written != flag) {
+            return Err(Error::usage(
+                Diagnostic::error(format!("two versions are given: `{written}` and `{flag}`")).hint("give one"),
+            ));
+        }
+        Ok(Self { component: component.trim_end_matches('/').to_owned(), version: written.or(flag).map(str::to_owned) })
+    }
+
+    pub fn checked_version(&self) -> Result<Option<Version>> {
+        self.version.as_deref().map(Version::checked).transpose()
+    }
+}

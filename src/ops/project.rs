@@ -1,0 +1,161 @@
+//! An open project, with everything that commands share.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use jiff::Timestamp;
+
+use super::survey::Survey;
+use crate::fetch::{Fetcher, Imports, Network, Want};
+use crate::history::past::{Past, Pinned};
+use crate::history::record::{self, Kind};
+use crate::history::{Ledger, Record, Records, markdown};
+use crate::manifest::Layout;
+use crate::manifest::lock::Conflicts;
+use crate::model::words::unknown;
+use crate::model::{ChangeSet, Files, Observer, RelPath, Result, Settings, Stage, Surroundings};
+use crate::stacks::atmos::{Config, discover};
+use crate::stacks::{self, Inputs};
+use crate::sys::{clock, repo};
+use crate::workspace::{self, Intent, Workspace};
+
+pub struct Project<'a> {
+    pub surroundings: &'a Surroundings,
+    pub observer: &'a dyn Observer,
+    pub workspace: Workspace,
+    pub settings: Settings,
+    pub config_files: Vec<RelPath>,
+    pub atmos: Config,
+    pub now: Timestamp,
+    pub imports: Imports<'a>,
+    author: OnceLock<String>,
+}
+
+impl<'a> Project<'a> {
+    pub fn open(
+        surroundings: &'a Surroundings,
+        observer: &'a dyn Observer,
+        intent: Intent,
+        network: Network,
+    ) -> Result<Self> {
+        let workspace = Workspace::open(surroundings, intent, observer)?;
+        let settings = workspace::settings(&workspace.disk)?;
+        let config_files = discover::config_files(&workspace.disk, surroundings, &settings)?;
+        let atmos = Config::load(&workspace.disk, surroundings, &config_files)?;
+        observer.trace(&format!(
+            "project {}, Atmos configuration {}",
+            surroundings.root.display(),
+            atmos.file.as_ref().map_or("none", RelPath::as_str)
+        ));
+        let imports = Imports {
+            fetcher: Fetcher::new(surroundings, observer, network),
+            want: Want::Cached,
+            seen: Default::default(),
+        };
+        Ok(Self {
+            surroundings,
+            observer,
+            workspace,
+            settings,
+            config_files,
+            atmos,
+            now: clock::now(),
+            imports,
+            author: OnceLock::new(),
+        })
+    }
+
+    pub fn files(&self) -> &dyn Files {
+        &self.workspace.disk
+    }
+
+    pub fn fetcher(&self) -> &Fetcher<'a> {
+        &self.imports.fetcher
+    }
+
+    pub fn inputs<'f>(&'f self, files: &'f dyn Files) -> Inputs<'f> {
+        Inputs {
+            files,
+            surroundings: self.surroundings,
+            settings: &self.settings,
+            atmos: &self.atmos,
+            remote: &self.imports,
+        }
+    }
+
+    pub fn layout(&self) -> Layout<'_> {
+        Layout {
+            surroundings: self.surroundings,
+            base: &self.atmos.base,
+            vendor_path: self.atmos.vendor_path.as_ref(),
+            component_bases: self.atmos.vendored_bases(),
+        }
+    }
+
+    pub fn survey(&self) -> Result<Survey<'_>> {
+        Survey::take(self, self.files(), Conflicts::Refuse)
+    }
+
+    /// What git shows of the pins.
+    pub fn past(&self) -> Result<Past> {
+        Ok(Past::default())
+    }
+
+    pub fn ledgers(&self, survey: &Survey<'_>, records: &Records, past: &Past) -> BTreeMap<String, Ledger> {
+        Ledger::all(&survey.stacks.instances, records, past, &|pinned| match pinned {
+            Pinned::Remote { component, version } => (component.clone(), version.clone()),
+            Pinned::Folder { base, dir } => {
+                let (component, member) = stacks::classify(base, dir, &survey.families);
+                (component, member.map(|(_, version)| version))
+            }
+        })
+    }
+
+    /// The stage that a name on the command line means.
+    pub fn stage<'s>(&self, name: &str, in_use: impl Iterator<Item = &'s Stage>) -> Result<Stage> {
+        let named = self.settings.stages.iter().map(|stage| stage.name.clone());
+        let known = crate::model::stage::Pipeline(named.chain(self.settings.pipeline().arrange(in_use)).collect());
+        known.recognise(name).cloned().ok_or_else(|| unknown("stage", name, known.0.iter().map(Stage::as_str)).into())
+    }
+
+    pub fn record(&self, kind: Kind, component: &str, reason: Option<&str>) -> Record {
+        let author = self.author.get_or_init(|| repo::author(&self.surroundings.root, &self.surroundings.environment));
+        let mut record = Record::new(kind, component, self.now, author);
+        record.reason = reason.map(str::trim).filter(|reason| !reason.is_empty()).map(str::to_owned);
+        record
+    }
+
+    /// Appends records, and writes their components' pages again.
+    pub fn write_history(&self, files: &dyn Files, records: &[Record], force: bool) -> Result<ChangeSet> {
+        let mut changes = record::append(files, records)?;
+        let components: std::collections::BTreeSet<&str> =
+            records.iter().map(|record| record.component.as_str()).collect();
+        let pages = self.pages(&changes.over(files), components, force)?;
+        changes.extend(pages);
+        Ok(changes)
+    }
+
+    pub fn pages<'c>(
+        &self,
+        files: &dyn Files,
+        components: impl IntoIterator<Item = &'c str>,
+        force: bool,
+    ) -> Result<ChangeSet> {
+        let records = Records::load(files)?;
+        let mut changes = ChangeSet::default();
+        for component in components {
+            let path = markdown::path(&self.settings, component);
+            let mut page = markdown::render(&self.settings, component, records.of(component));
+            let old =
+                files.read(&path)?.map(|old| String::from_utf8_lossy(&old.bytes).into_owned()).unwrap_or_default();
+            if !force {
+                markdown::guard(&path, &old, &page)?;
+            }
+            if old.contains("\r\n") {
+                page = page.replace('\n', "\r\n");
+            }
+            changes.write(files, &path, &page)?;
+        }
+        Ok(changes)
+    }
+}
