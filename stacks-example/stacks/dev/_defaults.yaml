@@ -1,0 +1,5 @@
+import:
+  - catalog/*
+
+vars:
+  stage: dev

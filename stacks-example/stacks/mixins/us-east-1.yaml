@@ -1,0 +1,3 @@
+vars:
+  region: us-east-1
+  environment: ue1

@@ -1,0 +1,3 @@
+vars:
+  region: us-west-2
+  environment: uw2
