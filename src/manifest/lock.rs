@@ -11,6 +11,7 @@ use super::target::{Part, Target};
 use crate::model::family::Family;
 use crate::model::files::{conflict_sides, has_conflict_markers};
 use crate::model::retry::Retry;
+use crate::model::source::Origin;
 use crate::model::{Diagnostic, Digest, Files, RelPath, Result, Source, Version};
 use crate::syntax::yaml::typed;
 
@@ -40,6 +41,16 @@ pub struct Lock {
     format: u32,
     #[serde(default)]
     pub targets: BTreeMap<RelPath, Entry>,
+    /// Versions whose files were removed. They come back only as they were, and what is left in their folders is no version.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pruned: BTreeMap<RelPath, Pruned>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pruned {
+    pub sources: Vec<LockedSource>,
+    pub digest: Digest,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,12 +112,25 @@ impl LockedSource {
         self.commit.clone().map(Revision::Commit).or(self.digest.map(Revision::Digest))
     }
 
-    fn filter(&self) -> Filter {
+    pub fn filter(&self) -> Filter {
         Filter {
             algorithm: self.filter.unwrap_or_default(),
             include: self.include.clone(),
             exclude: self.exclude.clone(),
         }
+    }
+
+    /// Whether `source` names the same content, however it is spelled.
+    pub fn names(&self, source: &Source) -> bool {
+        let git = |source: &Source| match &source.origin {
+            Origin::Git { remote, reference } => {
+                Some((remote.url.trim_end_matches(".git").to_owned(), reference.clone()))
+            }
+            _ => None,
+        };
+        self.source == source.to_string()
+            || git(source)
+                .is_some_and(|wanted| Source::parse(&self.source).ok().and_then(|own| git(&own)) == Some(wanted))
     }
 
     /// Whether `part` asks for the same files.
@@ -266,6 +290,8 @@ impl Lock {
                 }
             }
         }
+        self.pruned.extend(theirs.pruned);
+        self.pruned.retain(|target, _| !self.targets.contains_key(target));
         Ok(self)
     }
 

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::Layout;
 use super::filter::Filter;
 use super::package::{Package, Role};
-use crate::model::family::Family;
+use crate::model::family::{self, Family};
 use crate::model::files::Kind;
 use crate::model::retry::Retry;
 use crate::model::source::Origin;
@@ -107,12 +107,11 @@ impl Renderer<'_> {
                 .filter(|file| self.files.kind(file) == Some(Kind::File)),
             _ => None,
         };
+        let is_version_folder =
+            member.clone().or_else(|| family::by_name(&path)).is_some_and(|(family, _)| family.suffix.is_empty());
         let filename = match (&package.role, local_file) {
             (Role::Mixin { filename }, _) => Some(filename.clone()),
-            (Role::Vendor { .. }, Some(_))
-                if path.name().contains('.')
-                    && !member.as_ref().is_some_and(|(family, _)| family.suffix.is_empty()) =>
-            {
+            (Role::Vendor { .. }, Some(_)) if path.name().contains('.') && !is_version_folder => {
                 let name = RelPath::new(path.name());
                 path = path.parent();
                 member = package.member(&path, version);

@@ -180,7 +180,7 @@ impl fmt::Display for Source {
 /// Splits credentials off an address. An SSH user name is no secret and stays.
 fn take_login(address: &str) -> (String, Option<Login>) {
     let (scheme, rest) = address.find("://").map_or(("", address), |at| address.split_at(at + 3));
-    let authority = rest.split('/').next().unwrap_or(rest);
+    let authority = authority(rest, !scheme.is_empty());
     let Some((userinfo, host)) = authority.rsplit_once('@') else {
         return (address.to_owned(), None);
     };
@@ -193,12 +193,21 @@ fn take_login(address: &str) -> (String, Option<Login>) {
     (format!("{scheme}{place}"), Some(login))
 }
 
+/// What stands before an address's path. A colon that starts no port starts a password, which may hold a slash.
+fn authority(place: &str, has_scheme: bool) -> &str {
+    let first = place.split('/').next().unwrap_or(place);
+    let is_cut = has_scheme
+        && !first.contains(['@', ']'])
+        && first.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    place.find('@').filter(|_| is_cut).map_or(first, |at| &place[..=at])
+}
+
 /// Text with the credentials of every URL in it removed.
 pub fn without_logins(text: &str) -> String {
     let mut pieces = text.split("://");
     let mut clean = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let authority = piece.split(['/', ' ', '\n', '\'']).next().unwrap_or(piece);
+        let authority = authority(piece.split([' ', '\n', '\'']).next().unwrap_or(piece), true);
         clean.push_str("://");
         clean.push_str(&piece[authority.rfind('@').map_or(0, |at| at + 1)..]);
     }
@@ -332,6 +341,7 @@ mod tests {
     fn credentials_never_show() {
         for text in [
             "git::https://me:hush@host/a.git//m?ref=v1",
+            "git::https://me:hu/hush@host/a.git",
             "hush@github.com/a/b?ref=v1",
             "https://host/a.zip?token=hush&checksum=file:https://me:hush@host/sums",
             "git::ssh://git:hush@host/a.git?sshkey=hush",

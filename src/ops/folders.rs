@@ -1,6 +1,6 @@
 //! What a component's folder holds: vendored files, the user's own, and what tools leave behind.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Project;
 use crate::manifest::lock::Lock;
@@ -56,4 +56,19 @@ pub fn fingerprint(project: &Project<'_>, files: &dyn Files, lock: &Lock, dir: &
         whole: Some(Digest::of_tree(&digests)),
         vendored: entry.filter(|entry| entry.version.is_some()).map(|entry| entry.digest()),
     })
+}
+
+/// What freezing a working folder leaves out: all that is generated or ignored.
+pub fn leavings(project: &Project<'_>, files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let own = own_files(project, files, &Lock::default(), dir)?;
+    let mut all = files.walk(dir, &|below| !is_generated(below.name()))?;
+    let dirs: BTreeSet<RelPath> =
+        all.iter().flat_map(RelPath::ancestors).filter(|below| below.is_within(dir)).collect();
+    for below in dirs {
+        all.extend(
+            files.list(&below)?.iter().filter(|entry| is_generated(&entry.name)).map(|entry| below.join(&entry.name)),
+        );
+    }
+    all.retain(|path| !own.contains(path));
+    Ok(all)
 }

@@ -393,7 +393,33 @@ impl Mover<'_> {
                 }
                 _ => {}
             }
+            if now.vendored.is_none()
+                && lock.targets.values().any(|entry| entry.component == component && entry.version.is_some())
+            {
+                notices.push(
+                    Diagnostic::warning(format!(
+                        "{component} {version} is not in the lock, so its files cannot be verified"
+                    ))
+                    .at(dir)
+                    .hint(format!("`vend pull {spec}` locks it")),
+                );
+            }
             fingerprints.insert(version.clone(), now);
+        }
+        for (from, to) in repins
+            .iter()
+            .filter_map(|repin| repin.instance.dir().zip(repin.dir.as_ref()))
+            .filter(|(from, _)| lock.targets.contains_key(from))
+            .collect::<BTreeSet<_>>()
+        {
+            let own = folders::own_files(self.project, files, lock, from)?.into_iter().map(|file| file.seen_from(from));
+            let absent: Vec<RelPath> = own.filter(|name| !files.is_file(&to.join(name.as_str()))).collect();
+            if !absent.is_empty() {
+                notices.push(
+                    Diagnostic::warning(format!("{to} lacks your own {} of {from}", list(absent)))
+                        .hint("copy what is still needed before you apply"),
+                );
+            }
         }
         for (dir, entry) in repins
             .iter()

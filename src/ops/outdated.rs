@@ -67,12 +67,12 @@ pub(super) fn releases(tags: &[Version], current: Option<&Version>) -> Vec<Versi
     let mut releases = Constraints { no_prereleases, ..Constraints::default() }
         .admitted(tags, number.as_ref().map_or("", |number| &number.series));
     // Floating tags such as `v1` follow releases, and are none themselves.
-    releases.retain(|release| {
-        release
-            .number()
-            .zip(number.as_ref())
-            .is_none_or(|(release, current)| release.parts.len() >= current.parts.len().min(3))
-    });
+    let is_floating = |release: &Version| {
+        tags.iter().any(|tag| {
+            tag.as_str().trim_start_matches('v').starts_with(&format!("{}.", release.as_str().trim_start_matches('v')))
+        })
+    };
+    releases.retain(|release| release.number().is_some_and(|number| number.parts.len() > 2) || !is_floating(release));
     releases.reverse();
     releases.dedup_by(|a, b| a.number().zip(b.number()).is_some_and(|(a, b)| a.compare(&b).is_eq()));
     releases.reverse();

@@ -8,7 +8,7 @@ use super::survey::Survey;
 use super::{Project, folders, pull};
 use crate::history::Records;
 use crate::interface::Module;
-use crate::manifest::lock::LOCK_FILE;
+use crate::manifest::lock::{self, LOCK_FILE};
 use crate::manifest::package::Role;
 use crate::model::{ChangeSet, Diagnostic, Error, RelPath, Result, Version};
 use crate::policy::{Blocked, Lockstep};
@@ -66,6 +66,9 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
             outcome.changes.put(survey.files, &target.join(file.as_str()), None)?;
         }
         lock.targets.remove(target);
+        if entry.version.is_some() {
+            lock.pruned.insert(target.clone(), lock::Pruned { sources: entry.sources.clone(), digest: entry.digest() });
+        }
         let mut left = folders::own_files(project, survey.files, &survey.lock, target)?;
         // Its component.yaml would make the next pull bring the version back.
         if let Some(at) = left
@@ -112,6 +115,11 @@ fn needed(project: &Project<'_>, survey: &Survey<'_>) -> Result<BTreeSet<RelPath
     for ledger in ledgers.values() {
         let lockstep = Lockstep::new(ledger, &project.settings, survey.supply(&ledger.component, None), project.now);
         let mut versions: BTreeSet<&Version> = lockstep.newest().into_iter().collect();
+        // Where numbers cannot say which is the newest, a version that has yet to be tried may be.
+        let is_untried = |version: &&Version| {
+            !lockstep.order.all_numbered && ledger.versions().all(|ran| lockstep.order.is_newer(version, ran))
+        };
+        versions.extend(lockstep.supply.available.iter().filter(is_untried));
         for stage in lockstep.stages() {
             let oldest = lockstep.sorted(lockstep.present(&stage).filter_map(|runner| runner.pin())).first().copied();
             let coming = lockstep.pipeline.before(&stage).iter().flat_map(|earlier| lockstep.kept(earlier));

@@ -152,10 +152,11 @@ impl<'a> Survey<'a> {
         self.component_families.get(component).into_iter().flatten()
     }
 
-    /// Whether a folder holds anything but Terraform's leavings.
+    /// Whether a folder holds anything but what Terraform or a prune left behind.
     pub fn has_code(&self, dir: &RelPath) -> bool {
         let is_code = |name: &str| !name.starts_with('.') && !super::folders::is_generated(name);
-        self.files.list(dir).is_ok_and(|entries| entries.iter().any(|entry| is_code(&entry.name)))
+        !self.lock.pruned.contains_key(dir)
+            && self.files.list(dir).is_ok_and(|entries| entries.iter().any(|entry| is_code(&entry.name)))
     }
 
     /// The component's version folders, on disk or in the lock.

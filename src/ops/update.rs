@@ -68,6 +68,7 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
             );
         }
         moved.insert(upstream.index, to.clone());
+        let site = site.filter(|_| version.is_none() && package.range().is_none());
         selection.specs.push(Spec { component: component.clone(), version });
         outcome.updates.push(Updated {
             component: component.clone(),
@@ -86,10 +87,12 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
     let updated: BTreeSet<&String> = moved.keys().map(|index| &survey.package_components[*index]).collect();
     for (index, (old, new)) in survey.manifests.packages.iter().zip(&after.manifests.packages).enumerate() {
         let component = &survey.package_components[index];
-        if old.written_version() != new.written_version() && !updated.contains(component) {
+        let as_planned =
+            moved.get(&index).map_or_else(|| updated.contains(component), |to| to.as_str() == new.written_version());
+        if old.written_version() != new.written_version() && !as_planned {
             return Diagnostic::error(format!("{component} shares this version through an anchor, and would move too"))
                 .or_at(old.version.as_ref().and_then(|version| version.location()))
-                .hint("update both, or give each its own `version`")
+                .hint("give each source its own `version`")
                 .fail();
         }
     }

@@ -48,7 +48,12 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
         } else {
             format!("save any edits that you want to keep, then run `{pull} --force`")
         };
-        project.observer.notice(Diagnostic::error("the folder differs from the lock").at(&folder.target).hint(hint));
+        project.observer.notice(
+            Diagnostic::error("the folder differs from the lock")
+                .at(&folder.target)
+                .hint(hint)
+                .hint("if nothing needs it any more, run `vend prune`"),
+        );
     }
     Ok(verified)
 }

@@ -20,6 +20,14 @@ impl<'a> Lockstep<'a> {
         let Some(version) =
             wish.version.map_or_else(|| self.default_version(wish, &selected), |version| Ok(Some(version.clone())))?
         else {
+            let is_new = |version: &&Version| {
+                selected.iter().filter_map(|runner| runner.pin()).any(|pin| self.order.is_newer(version, pin))
+            };
+            let barred: Vec<&Version> =
+                self.order.versions().filter(is_new).filter(|version| self.rejection(version).is_some()).collect();
+            decision.notices.extend(
+                (!barred.is_empty()).then(|| Diagnostic::note(format!("newer, but rejected: {}", list(barred)))),
+            );
             return Ok(decision);
         };
 
@@ -206,6 +214,19 @@ impl<'a> Lockstep<'a> {
                     .hint("find out why before you apply this")
             })
             .collect();
+        let is_lower = |pin: &&Version| {
+            pin.number()
+                .zip(version.number())
+                .is_some_and(|(pin, new)| pin.series == new.series && new.compare(&pin).is_lt())
+        };
+        if let Some(pin) = movers.iter().filter_map(|runner| runner.pin()).find(is_lower) {
+            let why = format!("not all versions of {component} have numbers, so they go by when each was first pinned");
+            warnings.push(
+                Diagnostic::warning(format!("{version} has a lower number than {pin}"))
+                    .detail(why)
+                    .hint("check that this is the version you mean"),
+            );
+        }
         let untried = |fix: &&Version| self.previous(stage).is_some_and(|previous| !self.keeps(previous, fix));
         for fix in self.sorted(
             movers.iter().filter(|runner| runner.hotfix().is_some()).filter_map(|runner| runner.pin()).filter(untried),

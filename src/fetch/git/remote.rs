@@ -339,7 +339,8 @@ impl<'a> Remote<'a> {
                 None,
             )
         } else {
-            self.unusable.fetch_or(mentions(&DAMAGED) && !said.contains("remote:") && !*lacks_it, Ordering::Relaxed);
+            let is_damage = |line: &str| !line.starts_with("remote:") && DAMAGED.iter().any(|sign| line.contains(sign));
+            self.unusable.fetch_or(said.lines().any(is_damage), Ordering::Relaxed);
             problem("check the address, the network and your access to the repository").into()
         })
     }

@@ -8,6 +8,7 @@ use crate::model::words::list;
 use crate::model::{ChangeSet, Content, Diagnostic, Files, RelPath, Result, Version};
 use crate::ops::survey::Survey;
 use crate::ops::{Project, folders};
+use crate::policy;
 use crate::syntax::yaml::edit;
 
 pub fn own_files(
@@ -17,7 +18,8 @@ pub fn own_files(
     lock: &Lock,
     changes: &mut ChangeSet,
 ) -> Result<()> {
-    let Some(from) = predecessor(survey, target) else { return Ok(()) };
+    let is_frozen_copy = survey.packages(&target.component).next().is_none();
+    let Some(from) = predecessor(survey, target).filter(|_| !is_frozen_copy) else { return Ok(()) };
     let (mut copied, mut shadowed) = (Vec::new(), Vec::new());
     for file in folders::own_files(project, survey.files, &survey.lock, from)? {
         let name = file.seen_from(from);
@@ -46,10 +48,10 @@ pub fn own_files(
     }
     if !shadowed.is_empty() {
         let message = format!("{} has its own {}, so yours did not follow from {from}", target.label(), list(shadowed));
-        project.observer.notice(
-            Diagnostic::warning(message)
-                .hint("to use yours, add the name to `excluded_paths` and run `vend pull --force`"),
-        );
+        project.observer.notice(Diagnostic::warning(message).hint(format!(
+            "to use yours, add the name to `excluded_paths` and run `vend pull {} --force`",
+            policy::spec(&target.component, target.version())
+        )));
     }
     Ok(())
 }
@@ -64,7 +66,7 @@ fn predecessor<'s>(survey: &'s Survey<'_>, target: &Target) -> Option<&'s RelPat
         .take_while(|(path, _)| path.as_str().starts_with(family.prefix.trim_end_matches('/')));
     let kin: Vec<(&RelPath, &Version)> = kin
         .filter_map(|(path, entry)| Some((path, entry.version.as_ref()?)))
-        .filter(|(path, other)| family.folder(other) == **path && survey.files.is_dir(path))
+        .filter(|(path, other)| family.folder(other) == **path && **path != target.path && survey.files.is_dir(path))
         .collect();
     let Some(sorted) = sort_by_number(kin.iter().map(|(_, other)| *other).chain([version])) else {
         let runs = |path: &&RelPath| {

@@ -96,7 +96,7 @@ pub(super) fn prepare(
         });
         unread.for_each(|warning| project.observer.notice(warning));
     }
-    let jobs = wanted::jobs(project, survey, selection, options.locking)?;
+    let jobs = wanted::jobs(project, survey, selection, options)?;
     Sync { project, survey, options }.run(&jobs)
 }
 

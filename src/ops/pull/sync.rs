@@ -11,8 +11,8 @@ use crate::manifest::lock::{Entry, LOCK_FILE, Lock, LockedSource};
 use crate::manifest::target::{Part, Target};
 use crate::model::files::has_conflict_markers;
 use crate::model::{ChangeSet, Content, Diagnostic, Digest, Error, RelPath, Result};
-use crate::ops::Project;
 use crate::ops::survey::Survey;
+use crate::ops::{Project, folders};
 use crate::policy;
 
 pub struct Sync<'a> {
@@ -31,12 +31,32 @@ pub(super) struct Built<'a> {
 
 impl Sync<'_> {
     pub fn run(&self, jobs: &[Job]) -> Result<Outcome> {
-        let outputs: Vec<RelPath> =
+        let mut outputs: Vec<RelPath> =
             self.survey.lock.targets.keys().cloned().chain(jobs.iter().map(|job| job.target.path.clone())).collect();
         let stale = Error::collect(jobs.par_iter().map(|job| self.is_stale(job, &outputs)).collect::<Vec<_>>())?;
-        let targets: Vec<&Target> =
-            jobs.iter().zip(&stale).filter(|(_, stale)| **stale).map(|(job, _)| &job.target).collect();
+        let stale: BTreeSet<&RelPath> =
+            jobs.iter().zip(stale).filter(|(_, stale)| *stale).map(|(job, _)| &job.target.path).collect();
+        // What one of two nested targets gives up, the other may have to supply.
+        let is_entangled = |target: &Target| {
+            target.member.is_none()
+                && stale.iter().any(|other| other.is_within(&target.path) || target.path.is_within(other))
+        };
+        let targets: Vec<&Target> = jobs
+            .iter()
+            .map(|job| &job.target)
+            .filter(|target| stale.contains(&target.path) || is_entangled(target))
+            .collect();
         let mut lock = self.survey.lock.clone();
+        lock.targets.retain(|path, _| !self.is_abandoned(path, jobs));
+        for target in targets.iter().filter(|target| self.survey.packages(&target.component).next().is_none()) {
+            for part in target.parts.iter().filter(|part| part.source.is_local()) {
+                outputs.extend(folders::leavings(
+                    self.project,
+                    self.survey.files,
+                    &RelPath::new(&part.source.to_string()),
+                )?);
+            }
+        }
         let mut built = self.build(&targets, &outputs)?;
         settle_overlaps(&mut built, &mut lock, jobs);
 
@@ -47,10 +67,13 @@ impl Sync<'_> {
             .zip(Error::collect(built.par_iter().map(|built| self.install(built, &lock)).collect::<Vec<_>>())?)
         {
             lock.targets.insert(built.target.path.clone(), entry);
+            lock.pruned.remove(&built.target.path);
             changes.extend(own);
             actions.insert(&built.target.path, action);
         }
-        for built in built.iter().filter(|built| actions[&built.target.path] == Action::Vendored) {
+        for built in
+            built.iter().filter(|built| matches!(actions[&built.target.path], Action::Vendored | Action::Updated))
+        {
             carry::own_files(self.project, self.survey, built.target, &lock, &mut changes)?;
         }
         self.note_ranges(jobs, &mut lock);
@@ -84,14 +107,27 @@ impl Sync<'_> {
         }
     }
 
+    /// Whether both a target's source and its folder have been removed by hand.
+    fn is_abandoned(&self, path: &RelPath, jobs: &[Job]) -> bool {
+        let (survey, entry) = (self.survey, &self.survey.lock.targets[path]);
+        entry.version.is_none()
+            && jobs.iter().all(|job| job.target.path != *path)
+            && survey.packages(&entry.component).next().is_none()
+            && survey.files.kind(path).is_none()
+    }
+
     fn entry(&self, target: &Target) -> Option<&Entry> {
         self.survey.lock.targets.get(&target.path)
     }
 
     fn request<'r>(&self, target: &Target, part: &'r Part, outputs: &'r [RelPath]) -> Request<'r> {
-        let locked = self
-            .entry(target)
-            .and_then(|entry| entry.sources.iter().find(|locked| locked.source == part.source.to_string())?.revision());
+        let sources = self.entry(target).map(|entry| &entry.sources).or(self
+            .survey
+            .lock
+            .pruned
+            .get(&target.path)
+            .map(|pruned| &pruned.sources));
+        let locked = sources.and_then(|sources| sources.iter().find(|locked| locked.names(&part.source))?.revision());
         let want = match (locked, self.options.locking) {
             (Some(revision), Locking::Refresh) => Want::Refreshed(revision),
             (Some(revision), _) => Want::Locked(revision),
@@ -129,7 +165,8 @@ impl Sync<'_> {
             return edited(target, &drift.changed).fail();
         }
         if !drift.is_clean()
-            || (self.options.locking == Locking::Refresh && target.parts.iter().any(|part| !part.source.is_local()))
+            || (self.options.locking == Locking::Refresh
+                && (target.member.is_none() || target.parts.iter().any(|part| !part.source.is_local())))
         {
             return Ok(true);
         }
@@ -217,6 +254,11 @@ impl Sync<'_> {
         let (target, files) = (built.target, self.survey.files);
         let old = lock.targets.get(&target.path);
         let mut entry = built.entry();
+        if lock.pruned.get(&target.path).is_some_and(|pruned| pruned.digest != entry.digest())
+            && !self.may_replace(target)?
+        {
+            return would_change(target, std::iter::empty()).fail();
+        }
         let is_fixed = |old: &&Entry| old.version.is_some() || self.options.locking == Locking::Frozen;
         if let Some(old) = old.filter(is_fixed).filter(|old| old.files != entry.files) {
             let differs =
@@ -226,12 +268,28 @@ impl Sync<'_> {
             if lost.is_empty() && (added.is_empty() || old.sources == entry.sources) {
                 entry = Entry { sources: entry.sources, ..old.clone() };
             } else if self.options.locking == Locking::Frozen || !self.may_replace(target)? {
-                return would_change(target, lost.into_iter().chain(added)).fail();
+                if self.options.locking != Locking::Refresh
+                    || !old.is_for(target)
+                    || !old.drift(files, &target.path)?.is_clean()
+                {
+                    return would_change(target, lost.into_iter().chain(added)).fail();
+                }
+                let kept = Diagnostic::warning(format!(
+                    "the source of {} has moved on, but a version that has been pinned stays as it is",
+                    target.label()
+                ));
+                self.project
+                    .observer
+                    .notice(kept.or_at(target.location()).hint("vendor the new files under a tag or commit"));
+                return Ok((old.clone(), ChangeSet::default(), Action::Unchanged));
             }
         }
 
         let mut changes = ChangeSet::default();
         let (mut edits, mut strangers) = (Vec::new(), Vec::new());
+        let filters_changed = old.is_some_and(|old| {
+            !old.sources.iter().map(LockedSource::filter).eq(target.parts.iter().map(|part| part.filter.clone()))
+        });
         let is_new_folder = files.kind(&target.path).is_none();
         let names: BTreeSet<&RelPath> = entry.files.keys().chain(old.iter().flat_map(|old| old.files.keys())).collect();
         for name in names {
@@ -251,6 +309,8 @@ impl Sync<'_> {
                     .fail();
                 }
                 (None, Some(content)) => changes.create(path, content),
+                // Excluding an edited file is how it becomes the user's own.
+                (on_disk, None) if on_disk != locked && filters_changed => {}
                 (on_disk, content) if on_disk == locked || self.options.force => changes.put(files, &path, content)?,
                 _ if locked.is_some() => edits.push(path),
                 _ => strangers.push(path),
@@ -304,15 +364,29 @@ fn settle_overlaps(built: &mut [Built<'_>], lock: &mut Lock, jobs: &[Job]) {
         .filter(|path| !outer_of(path).is_empty())
         .flat_map(|path| outer_of(path).into_iter().chain([path.clone()]))
         .collect();
-    let mut claims: BTreeMap<RelPath, Vec<(usize, RelPath)>> = BTreeMap::new();
+    let mut claims: BTreeMap<RelPath, Vec<(Option<usize>, RelPath)>> = BTreeMap::new();
     for dir in &nested {
-        let ranked: Vec<(&RelPath, usize)> = match built.iter().find(|built| built.target.path == *dir) {
-            Some(built) => built.files.iter().map(|(name, (rank, _))| (name, *rank)).collect(),
+        let ranked: Vec<(&RelPath, Option<usize>)> = match built.iter().find(|built| built.target.path == *dir) {
+            // A file that it held and no longer has is the weakest claim, which hands the file on.
+            Some(built) => {
+                let dropped = lock
+                    .targets
+                    .get(dir)
+                    .into_iter()
+                    .flat_map(|entry| entry.files.keys())
+                    .filter(|name| !built.files.contains_key(*name));
+                built
+                    .files
+                    .iter()
+                    .map(|(name, (rank, _))| (name, Some(*rank)))
+                    .chain(dropped.map(|name| (name, None)))
+                    .collect()
+            }
             None => {
                 let entry = &lock.targets[dir];
                 let job = jobs.iter().find(|job| job.target.path == *dir && entry.version.is_none());
                 let rank = job.and_then(|job| job.target.parts.last()).map_or(usize::MAX, |part| part.rank);
-                entry.files.keys().map(|name| (name, rank)).collect()
+                entry.files.keys().map(|name| (name, Some(rank))).collect()
             }
         };
         ranked

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use super::{Locking, Selection, ranges};
+use super::{Locking, Options, Selection, ranges};
 use crate::manifest::package::Package;
 use crate::manifest::target::{Part, Target, compose};
 use crate::model::words::unknown;
@@ -86,7 +86,12 @@ impl<'a> Chosen<'a> {
     }
 }
 
-pub fn jobs(project: &Project<'_>, survey: &Survey<'_>, selection: &Selection, locking: Locking) -> Result<Vec<Job>> {
+pub fn jobs(
+    project: &Project<'_>,
+    survey: &Survey<'_>,
+    selection: &Selection,
+    Options { locking, force }: Options,
+) -> Result<Vec<Job>> {
     let packages = &survey.manifests.packages;
     if packages.is_empty() && survey.lock.targets.is_empty() && survey.manifests.root.is_none() {
         return Diagnostic::error("there is no vendor manifest")
@@ -119,7 +124,12 @@ pub fn jobs(project: &Project<'_>, survey: &Survey<'_>, selection: &Selection, l
         .collect());
     for spec in &selection.specs {
         if let Some(version) = spec.checked_version()? {
-            add(version_jobs(survey, &survey.component(&spec.component)?, &version)?);
+            let component = survey.component(&spec.component)?;
+            // Forcing a version that nothing pins makes it anew, as the manifests now have it.
+            let is_free =
+                force && survey.stacks.of(&component).all(|instance| instance.version.as_ref() != Some(&version));
+            let anew = is_free.then(|| from_manifests(survey, &component, &version).ok()).flatten();
+            add(anew.map_or_else(|| version_jobs(survey, &component, &version), Ok)?);
         }
     }
     let pinned = survey.pinned_folders();
@@ -131,11 +141,7 @@ pub fn jobs(project: &Project<'_>, survey: &Survey<'_>, selection: &Selection, l
     {
         let in_version =
             path.ancestors().any(|dir| survey.lock.targets.get(&dir).is_some_and(|outer| outer.version.is_some()));
-        if pinned.contains(path)
-            || in_version
-            || locking == Locking::Frozen
-            || (entry.version.is_some() && survey.packages(&entry.component).next().is_some())
-        {
+        if pinned.contains(path) || in_version || locking == Locking::Frozen || entry.version.is_some() {
             add(vec![locked_job(survey, path)?]);
         }
     }
@@ -160,7 +166,13 @@ pub fn jobs(project: &Project<'_>, survey: &Survey<'_>, selection: &Selection, l
             })
         };
         match version_jobs(survey, component, version).ok().filter(is_remote) {
-            Some(found) => add(found),
+            Some(mut found) => {
+                found
+                    .iter_mut()
+                    .flat_map(|job| &mut job.target.parts)
+                    .for_each(|part| part.location = instance.location());
+                add(found);
+            }
             None if survey.has_code(dir) => {}
             None => project.observer.notice(
                 Diagnostic::warning(format!(
@@ -217,6 +229,20 @@ pub fn version_jobs(survey: &Survey<'_>, component: &str, version: &Version) -> 
             .map(|path| locked_job(survey, path))
             .collect();
     }
+    let frozen = survey.lock.targets.iter().rfind(|(_, entry)| entry.component == component && entry.version.is_some());
+    match frozen.filter(|_| survey.packages(component).next().is_none()) {
+        Some((path, entry)) if entry.target(path, &[])?.parts.iter().all(|part| part.source.is_local()) => {
+            // A component written here has no manifest: its lock entries name its working folder.
+            let target = entry.target(path, &[])?;
+            let member = target.member.map(|(family, _)| (family, version.clone()));
+            let path = member.as_ref().map_or(target.path, |(family, _)| family.folder(version));
+            Ok(vec![Job { target: Target { path, member, ..target }, declared: false }])
+        }
+        _ => from_manifests(survey, component, version),
+    }
+}
+
+fn from_manifests(survey: &Survey<'_>, component: &str, version: &Version) -> Result<Vec<Job>> {
     let is_local = |package: &Package| {
         survey.renderer.source(package, package.sample_version()).is_ok_and(|source| source.is_local())
     };

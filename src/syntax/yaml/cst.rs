@@ -38,7 +38,9 @@ impl Cst<'_> {
 
 /// Parses the first document. An empty file has none.
 pub fn parse<'a>(path: &RelPath, text: &'a str) -> Result<Option<Cst<'a>>> {
-    let mut parser = Parser::new_from_str(text);
+    // Atmos reads a block scalar at the very end of a file without a line feed.
+    let mut parser =
+        Parser::new_from_str_with_options(text, granit_parser::options! { block_scalar_eof_without_line_feed: true });
     let mut events = Events { path, text, next: &mut || parser.next_event() };
     loop {
         match events.take()? {

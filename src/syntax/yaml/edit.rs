@@ -129,6 +129,13 @@ impl Editor<'_> {
                     let first = entries.first()?.0.span.start;
                     let lines =
                         self.block(wanted.entries().filter(|(key, _)| &***key == *name), column(self.text, first));
+                    // A line added at the very end would give a last block scalar a line feed.
+                    if holder.is_none()
+                        && !self.text.ends_with('\n')
+                        && entries.last().is_some_and(|(_, value)| self.ends_in_block_scalar(value))
+                    {
+                        return Some((first..first, lines.join(self.line_end) + self.line_end));
+                    }
                     let after = match holder {
                         Some(holder) => holder.key.span.end,
                         None if column(self.text, first) == 0 => self.end_of_document(first),
@@ -137,11 +144,20 @@ impl Editor<'_> {
                     Some(self.insert_lines(after, lines))
                 }
             },
-            Shape::Alias { .. } => {
+            Shape::Alias { .. } if wanted.as_map().is_some() => {
                 let alias = &self.text[node.span.clone()];
                 Some((node.span.clone(), format!("{{<<: {alias}, {}: {}}}", spell(name), inline(wanted.get(name)?))))
             }
-            Shape::Scalar { .. } => Some((node.span.clone(), inline(wanted))),
+            Shape::Alias { .. } | Shape::Scalar { .. } => Some((node.span.clone(), inline(wanted))),
+        }
+    }
+
+    fn ends_in_block_scalar(&self, node: &Cst<'_>) -> bool {
+        match &node.shape {
+            Shape::Scalar { plain, .. } => !plain && !self.text[node.span.clone()].starts_with(['"', '\'']),
+            Shape::List(items) => items.last().is_some_and(|last| self.ends_in_block_scalar(last)),
+            Shape::Map { entries, .. } => entries.last().is_some_and(|(_, last)| self.ends_in_block_scalar(last)),
+            Shape::Alias { .. } => false,
         }
     }
 
@@ -236,6 +252,7 @@ mod tests {
             ("x: 1\n---\ny: 2\n", "x: 1\na:\n  b:\n    c: v/2\n---\ny: 2\n"),
             ("a:\n  b:\nz: 1\n", "a:\n  b:\n    c: v/2\nz: 1\n"),
             ("a:\n  b:\n    c: # none\n", "a:\n  b:\n    c: v/2 # none\n"),
+            ("x: |\n  text", "a:\n  b:\n    c: v/2\nx: |\n  text"),
             ("a: {}\n", "a: {b: {c: v/2}}\n"),
             ("a: null\n", "a: {b: {c: v/2}}\n"),
             ("a: { d: 1 }\n", "a: { b: {c: v/2}, d: 1 }\n"),
