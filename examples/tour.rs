@@ -16,7 +16,11 @@ const STEPS: &[(&str, &[&str], i32)] = &[
     ("Nor can staging skip a version.", &["promote", "vpc@1.2.0", "--to", "staging"], 1),
     ("In order, it works.", &["promote", "vpc", "--to", "staging"], 0),
     ("", &["promote", "vpc", "--to", "prod"], 0),
-    ("The database is pinned in a shared catalog, so dev would get a pin of its own.", &["promote", "database", "--to", "dev", "--dry-run"], 0),
+    (
+        "The database is pinned in a shared catalog, so dev would get a pin of its own.",
+        &["promote", "database", "--to", "dev", "--dry-run"],
+        0,
+    ),
     ("Production goes back.", &["rollback", "vpc", "--stage", "prod", "--reason", "IPv6 routes flap"], 0),
     ("No scheduled job will undo that.", &["promote", "vpc", "--to", "prod"], 1),
     ("Read what happened.", &["history", "vpc"], 0),
@@ -32,19 +36,30 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("stacks-example"), &project)?;
 
     for (story, arguments, expected) in STEPS {
-        let shown: Vec<String> = arguments.iter().map(|word| if word.contains(' ') { format!("\"{word}\"") } else { (*word).to_owned() }).collect();
+        let shown: Vec<String> = arguments
+            .iter()
+            .map(|word| if word.contains(' ') { format!("\"{word}\"") } else { (*word).to_owned() })
+            .collect();
         if !story.is_empty() {
             println!("\n# {story}");
         }
         println!("$ vend {}", shown.join(" "));
         let mut step = Command::new(env::current_exe()?);
-        let status = step.arg("vend").args(*arguments).current_dir(&project).env("VEND_CACHE_DIR", scratch.path().join("cache")).status()?;
+        let status = step
+            .arg("vend")
+            .args(*arguments)
+            .current_dir(&project)
+            .env("VEND_CACHE_DIR", scratch.path().join("cache"))
+            .status()?;
         if status.code() != Some(*expected) {
             return Err(format!("expected exit code {expected}, got {status}").into());
         }
     }
     let page = "docs/version-history/vpc.md";
-    println!("\n# The same, for people who browse the repository.\n$ cat {page}\n{}", fs::read_to_string(project.join(page))?);
+    println!(
+        "\n# The same, for people who browse the repository.\n$ cat {page}\n{}",
+        fs::read_to_string(project.join(page))?
+    );
     Ok(ExitCode::SUCCESS)
 }
 
@@ -53,7 +68,11 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let destination = to.join(entry.file_name());
-        if entry.file_type()?.is_dir() { copy(&entry.path(), &destination)? } else { fs::copy(entry.path(), destination).map(drop)? }
+        if entry.file_type()?.is_dir() {
+            copy(&entry.path(), &destination)?
+        } else {
+            fs::copy(entry.path(), destination).map(drop)?
+        }
     }
     Ok(())
 }

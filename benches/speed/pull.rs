@@ -1,0 +1,178 @@
+//! `pull` against a shallow clone and a copy for each source, over smart HTTP on loopback.
+
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use crate::support::{Dir, Reply, Server};
+use crate::{atmos, compare, median, peak_megabytes};
+
+const SOURCES: usize = 40;
+const TAGS: usize = 12;
+
+struct Source {
+    url: String,
+    subdir: String,
+    tag: String,
+}
+
+/// About 4 kB of text that compresses as code does.
+fn code(seed: &str) -> String {
+    (0..60)
+        .map(|line| {
+            format!(
+                "variable \"v_{}\" {{ type = string, default = null }}\n",
+                &hex::encode(Sha256::digest(format!("{seed}{line}")))[..24]
+            )
+        })
+        .collect()
+}
+
+fn fill(repository: &Dir, dir: &str, seed: &str) {
+    (0..10).for_each(|file| _ = repository.write(&format!("{dir}/f{file}.tf"), code(&format!("{seed}{file}"))));
+}
+
+/// 250 modules of 10 files, of which 10 change with each tag.
+fn generated_monorepo(project: &Dir) -> Dir {
+    let repository = project.repository("served/modules.git");
+    for tag in 0..TAGS {
+        (0..250)
+            .filter(|module| tag == 0 || module % 25 == tag)
+            .for_each(|module| fill(&repository, &format!("modules/m{module}"), &format!("{module}.{tag}.")));
+        repository.release(&format!("1.{tag}.0"));
+    }
+    repository.git("gc -q");
+    repository
+}
+
+/// Spreads `count` modules over the newest tags.
+fn sources_of(repository: &Dir, url: &str, count: usize) -> Vec<Source> {
+    let listed = std::env::var("VEND_BENCH_TAGS").unwrap_or_else(|_| repository.git("tag --sort=-v:refname"));
+    let tags: Vec<&str> = listed.split_whitespace().take(TAGS).collect();
+    let modules: Vec<String> =
+        tags.iter().map(|tag| repository.git(&format!("ls-tree -d --name-only {tag} modules/"))).collect();
+    let shared: Vec<&str> = modules[0]
+        .lines()
+        .filter(|module| modules.iter().all(|others| others.lines().any(|other| other == *module)))
+        .collect();
+    (0..count)
+        .map(|index| Source {
+            url: url.to_owned(),
+            subdir: shared[index % shared.len()].to_owned(),
+            tag: tags[index % tags.len()].to_owned(),
+        })
+        .collect()
+}
+
+fn write_manifest(project: &Dir, sources: &[Source]) {
+    let entry = |(index, Source { url, subdir, tag }): (usize, &Source)| {
+        format!(
+            "    - {{component: c{index}, source: 'git::{url}//{subdir}?ref={{{{.Version}}}}&depth=1', version: '{tag}', targets: ['out/c{index}/{{{{.Version}}}}']}}\n"
+        )
+    };
+    project.write(
+        "vendor.yaml",
+        format!("spec:\n  sources:\n{}", sources.iter().enumerate().map(entry).collect::<String>()),
+    );
+}
+
+fn clear(dir: &Dir, names: &[&str]) {
+    names.iter().filter(|name| dir.path.join(name).exists()).for_each(|name| _ = dir.remove(name));
+}
+
+fn bytes_served(server: &Server) -> usize {
+    server.take_log().iter().map(|(_, size)| size).sum()
+}
+
+fn cold(project: &Dir, runs: usize) -> Duration {
+    median(runs, || clear(project, &["out", "vend.lock", "../cache"]), || _ = project.vend("pull -q").ok())
+}
+
+/// Times both methods, and checks that they wrote the same files.
+fn race(project: &Dir, server: &Server, sources: &[Source]) -> Duration {
+    const RUNS: usize = 7;
+    let other = project.beside("baseline");
+    let clone_and_copy = |(index, source): (usize, &Source)| {
+        other.git(&format!("clone -q --depth 1 --branch {} {} stage", source.tag, source.url));
+        std::fs::create_dir_all(other.path.join(format!("out/c{index}"))).unwrap();
+        other.run("cp", &format!("-r stage/{} out/c{index}/{}", source.subdir, source.tag)).ok();
+        other.remove("stage");
+    };
+    let baseline = median(1, || {}, || sources.iter().enumerate().for_each(clone_and_copy));
+    let baseline_bytes = bytes_served(server);
+    write_manifest(project, sources);
+    let time = cold(project, RUNS);
+    assert!(project.tree("out") == other.tree("out"), "the two methods wrote different files");
+    compare("cold", time, "clone and copy", baseline);
+    println!(
+        "  bytes: {:.2}% of its {:.1} MB, for {} files",
+        100.0 * (bytes_served(server) / RUNS) as f64 / baseline_bytes as f64,
+        baseline_bytes as f64 / 1e6,
+        project.tree("out").len()
+    );
+    time
+}
+
+/// With `VEND_BENCH_REPOSITORY`, a real repository that keeps its modules under `modules/`.
+pub fn monorepo() {
+    let project = Dir::project();
+    let repository = match std::env::var("VEND_BENCH_REPOSITORY") {
+        Ok(path) => {
+            std::os::unix::fs::symlink(path, project.beside("served").path.join("modules.git")).unwrap();
+            project.beside("served/modules.git")
+        }
+        Err(_) => generated_monorepo(&project),
+    };
+    let server = Server::git(&project.beside("served").path);
+    let sources = sources_of(&repository, &format!("{}/modules.git", server.url), SOURCES);
+    let time = race(&project, &server, &sources);
+
+    let copy = median(15, || clear(&project, &["copy"]), || _ = project.run("cp", "-r out copy").ok());
+    compare(
+        "warm cache, empty targets",
+        median(15, || clear(&project, &["out"]), || _ = project.vend("pull -q").ok()),
+        "cp -r",
+        copy,
+    );
+    let idle = median(15, || {}, || _ = project.with("PATH", "/nowhere").vend("pull -q").ok());
+    println!("  nothing to do: {idle:.1?}, with no git on the path and {} requests", server.take_log().len());
+
+    // Atmos refuses `git::http://`, so git redirects an HTTPS address for it.
+    let peer = project.repository("atmos");
+    peer.git(&format!("config --global url.{}/.insteadOf https://modules.test/", server.url));
+    peer.write("vendor.yaml", project.read("vendor.yaml").replace(&server.url, "https://modules.test"))
+        .write("atmos.yaml", "base_path: ./\n");
+    if let Some(theirs) = atmos(&peer, "vendor pull") {
+        assert!(project.tree("out") == peer.tree("out"), "Atmos wrote different files");
+        compare("cold", time, "atmos vendor pull", theirs);
+    }
+}
+
+pub fn repositories() {
+    let project = Dir::project();
+    let root = project.beside("served").path;
+    let server = Server::start(move |request| {
+        std::thread::sleep(Duration::from_millis(50));
+        Reply::git(&root, request, true)
+    });
+    let create = |index: usize| {
+        let repository = project.repository(&format!("served/m{index}"));
+        fill(&repository, "src", &index.to_string());
+        repository.release("1.0.0").git("gc -q");
+        Source { url: format!("{}/m{index}", server.url), subdir: "src".into(), tag: "1.0.0".into() }
+    };
+    race(&project, &server, &(0..SOURCES).map(create).collect::<Vec<_>>());
+}
+
+pub fn sources() {
+    let project = Dir::project();
+    let repository = generated_monorepo(&project);
+    let server = Server::git(&project.beside("served").path);
+    let [few, many] = [SOURCES, 10 * SOURCES].map(|count| {
+        write_manifest(&project, &sources_of(&repository, &format!("{}/modules.git", server.url), count));
+        cold(&project, 5)
+    });
+    compare("400 sources, cold", many, "40", few);
+    clear(&project, &["out", "vend.lock", "../cache"]);
+    println!("  memory: {} MB", peak_megabytes(&project, &["pull", "-q"]));
+}

@@ -1,0 +1,16 @@
+//! The real binary, run on real files and git repositories.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bad_input;
+mod docs;
+mod fixtures;
+mod lockstep;
+mod main_job;
+mod pins;
+mod pull_cases;
+mod pull_git;
+mod pull_lock;
+mod pull_remote;
+mod upkeep;

@@ -1,0 +1,7 @@
+//! The real binary against real servers and real Terraform, all on loopback. `scripts/service-tests` runs these.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod programs;
+mod sources;

@@ -1,0 +1,10 @@
+//! Real projects, repositories and servers for tests and benchmarks.
+
+// Each test crate uses its own share of this.
+#![allow(dead_code, unused_imports)]
+
+pub mod sandbox;
+pub mod server;
+
+pub use sandbox::{Dir, Run};
+pub use server::{Reply, Server};

@@ -1,0 +1,197 @@
+//! Folders with a home, a cache and a git identity of their own, so that nothing of the machine's leaks in.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+#[derive(Clone)]
+pub struct Dir {
+    pub path: PathBuf,
+    sandbox: Arc<tempfile::TempDir>,
+    variables: Vec<(String, String)>,
+}
+
+impl Dir {
+    /// An empty git repository in a new sandbox.
+    pub fn project() -> Self {
+        let sandbox = Arc::new(tempfile::tempdir().unwrap());
+        let top = Self { path: sandbox.path().canonicalize().unwrap(), sandbox, variables: Vec::new() };
+        top.write("home/.gitconfig", "[user]\nname = Tester\nemail = tester@example.invalid\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n");
+        top.repository("project")
+    }
+
+    /// Another folder of the same sandbox.
+    pub fn beside(&self, name: &str) -> Self {
+        let dir = Self { path: self.sandbox.path().canonicalize().unwrap().join(name), ..self.clone() };
+        fs::create_dir_all(&dir.path).unwrap();
+        dir
+    }
+
+    pub fn repository(&self, name: &str) -> Self {
+        let dir = self.beside(name);
+        dir.git("init -q");
+        dir
+    }
+
+    pub fn with(&self, name: &str, value: impl ToString) -> Self {
+        let mut dir = self.clone();
+        dir.variables.push((name.to_owned(), value.to_string()));
+        dir
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.path.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path.join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    #[track_caller]
+    pub fn replace(&self, path: &str, from: &str, to: &str) -> &Self {
+        let text = self.read(path);
+        assert!(text.contains(from), "{path} lacks {from:?}:\n{text}");
+        self.write(path, text.replace(from, to))
+    }
+
+    pub fn remove(&self, path: &str) -> &Self {
+        let path = self.path.join(path);
+        fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path)).unwrap();
+        self
+    }
+
+    /// Every file below `dir` outside `.git`, with its bytes.
+    pub fn tree(&self, dir: &str) -> BTreeMap<String, Vec<u8>> {
+        let root = self.path.join(dir);
+        let (mut files, mut pending) = (BTreeMap::new(), vec![root.clone()]);
+        while let Some(dir) = pending.pop() {
+            for path in fs::read_dir(dir).into_iter().flatten().map(|entry| entry.unwrap().path()) {
+                match path.strip_prefix(&root).unwrap().to_str().unwrap() {
+                    _ if path == self.path.join(".git") => {}
+                    _ if path.is_dir() && !path.is_symlink() => pending.push(path),
+                    name => _ = files.insert(name.to_owned(), fs::read(&path).unwrap_or_default()),
+                }
+            }
+        }
+        files
+    }
+
+    /// The names of those files, with spaces between.
+    pub fn list(&self, dir: &str) -> String {
+        self.tree(dir).into_keys().collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let top = self.sandbox.path();
+        let mut command = Command::new(program.as_ref());
+        command
+            .current_dir(&self.path)
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("HOME", top.join("home"));
+        command.env("VEND_CACHE_DIR", top.join("cache")).env("GIT_CONFIG_NOSYSTEM", "1").envs(self.variables.clone());
+        command
+    }
+
+    /// Runs a program. `line` is split at spaces outside double quotes.
+    pub fn run(&self, program: impl AsRef<Path>, line: &str) -> Run {
+        let words = line
+            .split('"')
+            .enumerate()
+            .flat_map(|(index, part)| if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() });
+        let output = self
+            .command(&program)
+            .args(words)
+            .output()
+            .unwrap_or_else(|error| panic!("{}: {error}", program.as_ref().display()));
+        Run::new(line, &output)
+    }
+
+    pub fn vend(&self, line: &str) -> Run {
+        self.run(env!("CARGO_BIN_EXE_vend"), line)
+    }
+
+    #[track_caller]
+    pub fn git(&self, line: &str) -> String {
+        self.run("git", line).ok().stdout.trim().to_owned()
+    }
+
+    pub fn commit(&self, message: &str) -> &Self {
+        self.git("add -A");
+        self.git(&format!("commit -q --allow-empty -m \"{message}\""));
+        self
+    }
+
+    pub fn release(&self, tag: &str) -> &Self {
+        self.commit(tag).git(&format!("tag -f {tag}"));
+        self
+    }
+}
+
+pub struct Run {
+    line: String,
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn new(line: &str, output: &Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            line: line.to_owned(),
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
+    #[track_caller]
+    fn require(self, holds: bool, expected: &str) -> Self {
+        assert!(
+            holds,
+            "`{}`: expected {expected}; it exited with {:?}\n--- stdout\n{}--- stderr\n{}",
+            self.line, self.code, self.stdout, self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        let holds = self.code == Some(code);
+        self.require(holds, &format!("exit {code}"))
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        self.exits(0)
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let holds = self.stdout.contains(text) || self.stderr.contains(text);
+        self.require(holds, &format!("{text:?}"))
+    }
+
+    #[track_caller]
+    pub fn omits(self, text: &str) -> Self {
+        let holds = !self.stdout.contains(text) && !self.stderr.contains(text);
+        self.require(holds, &format!("no {text:?}"))
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        let document: Value = serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}:\n{}{}", self.stdout, self.stderr));
+        assert_eq!(document["schema"], 1);
+        document
+    }
+}
