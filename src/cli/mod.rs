@@ -1,5 +1,6 @@
 //! The command line: arguments in, text or JSON out. The only code that prints.
 
+mod adopt;
 mod cache;
 mod console;
 mod diff_text;
@@ -70,6 +71,8 @@ enum Command {
     Rollback(moves::Rollback),
     Reject(reject::Reject),
     History(history::History),
+    Init(adopt::Init),
+    Adopt(adopt::Adopt),
     Verify(upkeep::Verify),
     Outdated(upkeep::Outdated),
     Update(upkeep::Update),
@@ -141,6 +144,8 @@ impl Command {
             Self::Rollback(command) => command.run(context),
             Self::Reject(command) => command.run(context),
             Self::History(command) => command.run(context),
+            Self::Init(command) => command.run(context),
+            Self::Adopt(command) => command.run(context),
             Self::Verify(command) => command.run(context),
             Self::Outdated(command) => command.run(context),
             Self::Update(command) => command.run(context),

@@ -14,9 +14,15 @@ const PROBES: [&str; 2] = ["90.91.92", "90.91.93"];
 
 #[derive(Clone)]
 pub enum Role {
-    Vendor { target: Node },
+    /// With the places of its source among the file's, and of its target among the source's.
+    Vendor {
+        target: Node,
+        position: (usize, usize),
+    },
     Component,
-    Mixin { filename: RelPath },
+    Mixin {
+        filename: RelPath,
+    },
 }
 
 #[derive(Clone)]
@@ -101,7 +107,7 @@ impl Package {
     }
 
     pub fn target(&self, version: &str) -> Result<RelPath> {
-        let Role::Vendor { target } = &self.role else {
+        let Role::Vendor { target, .. } = &self.role else {
             let family =
                 Family::around(&self.anchor, &Version::new(self.written_version())).filter(|_| !self.is_mixin());
             return Ok(family.map_or_else(|| self.anchor.clone(), |family| family.folder(&Version::new(version))));

@@ -52,12 +52,15 @@ pub fn read_all(files: &dyn Files, layout: &Layout<'_>, manifests: &mut Manifest
             own.extend(written);
         }
     }
-    let packages = Error::collect(sources.iter().chain(&own).map(|source| reader.packages(source)))?;
+    let packages = Error::collect(sources.iter().chain(&own).map(|(place, source)| reader.packages(*place, source)))?;
     manifests.packages.extend(packages.into_iter().flatten());
     manifests.warnings.extend(reader.warnings);
     manifests.root = roots.into_iter().next();
     Ok(())
 }
+
+/// A source with its place in its file.
+type Listed = (usize, Node);
 
 struct Reader<'a> {
     files: &'a dyn Files,
@@ -71,7 +74,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// The sources that a file imports, in Atmos's order, and its own.
-    fn read(&mut self, file: &RelPath) -> Result<(Vec<Node>, Vec<Node>)> {
+    fn read(&mut self, file: &RelPath) -> Result<(Vec<Listed>, Vec<Listed>)> {
         let root = Node::parse(file, &self.files.text(file)?.unwrap_or_default())?;
         let Some(spec) = root.at(&["spec"]).filter(|spec| spec.get("sources").or(spec.get("imports")).is_some()) else {
             return Diagnostic::error("the manifest has neither `spec.sources` nor `spec.imports`")
@@ -100,7 +103,7 @@ impl Reader<'_> {
             }
         }
         self.trail.pop();
-        Ok((imported, spec.list("sources")?.to_vec()))
+        Ok((imported, spec.list("sources")?.iter().cloned().enumerate().collect()))
     }
 
     fn find(&self, importer: &RelPath, import: &Node) -> Result<Vec<RelPath>> {
@@ -125,7 +128,7 @@ impl Reader<'_> {
             .fail()
     }
 
-    fn packages(&mut self, source: &Node) -> Result<Vec<Package>> {
+    fn packages(&mut self, place: usize, source: &Node) -> Result<Vec<Package>> {
         if source.as_map().is_none() {
             return source
                 .error("a source must be a map")
@@ -138,7 +141,7 @@ impl Reader<'_> {
         if source.list("targets")?.is_empty() {
             return source.error("`targets` is empty").hint("list the folder to vendor into").fail();
         }
-        let packages = source.list("targets")?.iter().map(|target| {
+        let packages = source.list("targets")?.iter().enumerate().map(|(index, target)| {
             self.warnings.extend(fields::unknown_keys(target, &["path", "version"]));
             let path = if target.as_map().is_some() {
                 fields::required(target, "path", "components/terraform/vpc")?
@@ -149,7 +152,7 @@ impl Reader<'_> {
                 target.at(&["version"]).filter(|version| version.as_str() != Some("")).or(source.at(&["version"]));
             Package {
                 name: source.str_at(&["component"]).map(str::to_owned),
-                role: Role::Vendor { target: path.clone() },
+                role: Role::Vendor { target: path.clone(), position: (place, index) },
                 source: address.clone(),
                 version: version.cloned(),
                 anchor: self.anchor.clone(),

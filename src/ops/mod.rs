@@ -1,7 +1,9 @@
 //! The commands. Each reads the project, decides in memory and commits one change set.
 
+pub mod adopt;
 mod folders;
 pub mod history;
+pub mod init;
 pub mod moves;
 pub mod outdated;
 mod project;

@@ -221,19 +221,11 @@ impl Mover<'_> {
     /// Works out every change for a decision, and proves it. Nothing is written.
     pub fn prepare(&self, decision: Decision) -> Result<Outcome> {
         let (project, survey) = (self.project, self.survey);
-        let instance = |id: &InstanceId| {
-            survey
-                .stacks
-                .instances
-                .binary_search_by(|instance| instance.id.cmp(id))
-                .ok()
-                .map(|at| &survey.stacks.instances[at])
-        };
         let repins: Vec<Repin<'_>> = decision
             .moves
             .iter()
             .filter_map(|planned| {
-                instance(&planned.id).map(|instance| Repin {
+                survey.stacks.get(&planned.id).map(|instance| Repin {
                     instance,
                     dir: survey.folder_for(instance, &planned.to),
                     version: planned.to.clone(),
@@ -267,13 +259,7 @@ impl Mover<'_> {
             {
                 notices.extend(proof::module_paths(&mut before, from, &mut after, to)?);
             }
-            let pin_of = |id: &InstanceId| {
-                stacks
-                    .instances
-                    .binary_search_by(|instance| instance.id.cmp(id))
-                    .ok()
-                    .and_then(|at| stacks.instances[at].location())
-            };
+            let pin_of = |id: &InstanceId| stacks.get(id).and_then(Instance::location);
             outcome.moves = decision
                 .moves
                 .into_iter()

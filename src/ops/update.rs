@@ -115,7 +115,12 @@ fn leading<'u, 's>(survey: &Survey<'_>, upstreams: &'u [Upstream<'s>]) -> Vec<&'
         });
         kin.filter_map(lag).min().zip(lag(upstream)).is_some_and(|(least, own)| own > least)
     };
-    upstreams.iter().filter(|upstream| !is_passed_over(upstream)).collect()
+    // An unversioned folder beside version folders is one that other code refers into, in every stage at once.
+    let is_kept = |upstream: &Upstream<'_>| {
+        upstream.package.family().is_none()
+            && survey.packages(&survey.package_components[upstream.index]).any(|(_, other)| other.family().is_some())
+    };
+    upstreams.iter().filter(|upstream| !is_passed_over(upstream) && !is_kept(upstream)).collect()
 }
 
 fn choose(upstream: &Upstream<'_>, component: &str, named: Option<&Version>) -> Result<Option<Version>> {

@@ -9,6 +9,7 @@ use crate::model::{ChangeSet, Diagnostic, Error, Files, Instance, RelPath, Resul
 use crate::syntax::yaml::{Node, edit};
 
 /// One instance and what it is to run.
+#[derive(Clone)]
 pub struct Repin<'a> {
     pub instance: &'a Instance,
     pub version: Version,
@@ -63,8 +64,19 @@ impl Edits {
 
     /// Sets `keys` below an instance's own entry in `file`.
     pub fn set(&mut self, file: &RelPath, instance: &Instance, keys: &[&str], value: String) {
-        let path = ["components", &instance.id.kind, &instance.id.name].into_iter().chain(keys.iter().copied());
-        self.0.entry(file.clone()).or_default().by_path.push((path.map(str::to_owned).collect(), value));
+        self.set_path(file, &[&["components", &instance.id.kind, &instance.id.name], keys].concat(), value);
+    }
+
+    pub fn set_path(&mut self, file: &RelPath, path: &[&str], value: String) {
+        self.0
+            .entry(file.clone())
+            .or_default()
+            .by_path
+            .push((path.iter().map(|key| (*key).to_owned()).collect(), value));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn apply(self, files: &dyn Files) -> Result<ChangeSet> {

@@ -11,7 +11,9 @@ use rayon::prelude::*;
 
 use crate::model::family::Families;
 use crate::model::instance::Code;
-use crate::model::{Content, Diagnostic, Files, Instance, RelPath, Result, Settings, Source, Surroundings, Version};
+use crate::model::{
+    Content, Diagnostic, Files, Instance, InstanceId, RelPath, Result, Settings, Source, Surroundings, Version,
+};
 use crate::syntax::glob::{Glob, any_match};
 use stages::Membership;
 
@@ -52,6 +54,13 @@ pub fn units(inputs: Inputs<'_>, mut reuse: impl FnMut(&RelPath) -> Option<Unit>
     let homes = resolver.stack_files()?.into_iter().filter(|home| !any_match(&ignored, home.as_str()));
     let homes: Vec<(Option<Unit>, RelPath)> = homes.map(|home| (reuse(&home), home)).collect();
     Ok(homes.into_par_iter().map(|(reused, home)| reused.unwrap_or_else(|| resolver.unit(&home))).collect())
+}
+
+/// How each instance of the given stack files gets its state address.
+pub fn addressing(inputs: Inputs<'_>, homes: &BTreeSet<&RelPath>) -> Result<Vec<atmos::anchor::Addressing>> {
+    let membership = Membership::new(inputs.settings)?;
+    let resolver = atmos::Resolver::new(inputs, &membership);
+    Ok(homes.par_iter().flat_map_iter(|home| resolver.addressing(home)).collect())
 }
 
 /// Which units are stacks. A broken file that no stack reaches counts too, or an import cycle would hide itself.
@@ -104,6 +113,15 @@ impl Stacks {
         });
         problems.extend(gaps.iter().cloned());
         Ok(Self { instances, problems: problems.into_iter().collect(), gaps: gaps.into_iter().collect() })
+    }
+
+    pub fn get(&self, id: &InstanceId) -> Option<&Instance> {
+        self.instances.binary_search_by(|instance| instance.id.cmp(id)).ok().map(|at| &self.instances[at])
+    }
+
+    /// The Atmos stack files that define instances.
+    pub fn homes(&self) -> BTreeSet<&RelPath> {
+        self.instances.iter().flat_map(|instance| &instance.pins).map(|pin| &pin.home).collect()
     }
 
     pub fn of<'a>(&'a self, component: &'a str) -> impl Iterator<Item = &'a Instance> {

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod adopt;
+mod atmos_cases;
 mod bad_input;
 mod docs;
 mod fixtures;

@@ -12,11 +12,12 @@ use serde::Serialize;
 use super::survey::Survey;
 use super::{Project, Spec};
 use crate::manifest::lock::Conflicts;
+use crate::manifest::target::Target;
 use crate::model::diagnostic::Severity;
 use crate::model::{ChangeSet, RelPath, Result, Version};
 pub(super) use ranges::locked as locked_version;
-pub(super) use sync::Sync;
-pub(super) use wanted::{Job, version_jobs};
+pub(super) use sync::{Built, Sync};
+use wanted::{Job, version_jobs};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -98,6 +99,13 @@ pub(super) fn prepare(
     }
     let jobs = wanted::jobs(project, survey, selection, options)?;
     Sync { project, survey, options }.run(&jobs)
+}
+
+/// The targets that the manifests declare for some components, or with none for all.
+pub(super) fn declared(project: &Project<'_>, survey: &Survey<'_>, components: &[&str]) -> Result<Vec<Target>> {
+    let specs = components.iter().map(|component| Spec { component: (*component).to_owned(), version: None }).collect();
+    let jobs = wanted::jobs(project, survey, &Selection { specs, ..Selection::default() }, Options::default())?;
+    Ok(jobs.into_iter().filter(|job| job.declared).map(|job| job.target).collect())
 }
 
 /// The changes that bring versions back, from the cache if it has them.

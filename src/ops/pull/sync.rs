@@ -22,11 +22,11 @@ pub struct Sync<'a> {
 }
 
 /// A target with its sources fetched.
-pub(super) struct Built<'a> {
+pub struct Built<'a> {
     pub target: &'a Target,
     sources: Vec<LockedSource>,
     /// Each file with the rank of the part that gave it.
-    files: BTreeMap<RelPath, (usize, Content)>,
+    pub files: BTreeMap<RelPath, (usize, Content)>,
 }
 
 impl Sync<'_> {
@@ -209,7 +209,7 @@ impl Sync<'_> {
             .is_some_and(|ledger| ledger.versions().any(|ran| Some(ran) == target.version())))
     }
 
-    pub(super) fn build<'t>(&self, targets: &[&'t Target], outputs: &[RelPath]) -> Result<Vec<Built<'t>>> {
+    pub fn build<'t>(&self, targets: &[&'t Target], outputs: &[RelPath]) -> Result<Vec<Built<'t>>> {
         let parts: Vec<(&Target, &Part)> =
             targets.iter().flat_map(|target| target.parts.iter().map(move |part| (*target, part))).collect();
         let requests: Vec<Request<'_>> =
@@ -336,7 +336,7 @@ impl Sync<'_> {
 }
 
 impl Built<'_> {
-    pub(super) fn entry(&self) -> Entry {
+    pub fn entry(&self) -> Entry {
         let files: BTreeMap<RelPath, Digest> =
             self.files.iter().map(|(name, (_, content))| (name.clone(), content.digest())).collect();
         Entry {

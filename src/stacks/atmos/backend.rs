@@ -10,6 +10,7 @@ struct Settings<'s, 'a> {
     scope: &'s Scope<'a>,
     kind: &'s str,
     certainty: Certainty,
+    used: Vec<Setting>,
 }
 
 impl Settings<'_, '_> {
@@ -50,17 +51,31 @@ impl Settings<'_, '_> {
 
 impl state::Backend for Settings<'_, '_> {
     fn setting(&mut self, path: &[&str]) -> Option<String> {
-        match (self.kind, path) {
+        let earlier = std::mem::replace(&mut self.certainty, Certainty::Known);
+        let value = match (self.kind, path) {
             ("s3", ["workspace_key_prefix"]) | ("gcs", ["prefix"]) => {
                 Some(self.written(path).unwrap_or_else(|| self.default_prefix()))
             }
             ("azurerm", ["key"]) => Some(self.azure_key()),
             _ => self.written(path),
+        };
+        if let Some(text) = value.clone().filter(|_| self.scope.is_probing) {
+            let keys = ["backend", self.kind].iter().chain(path).map(|key| (*key).to_owned()).collect();
+            self.used.push(Setting { keys, value: Text { text, certainty: self.certainty } });
         }
+        self.certainty = self.certainty.max(earlier);
+        value
     }
 }
 
-pub fn state(scope: &Scope<'_>) -> Result<State> {
+/// A backend setting that an address is made from, by its keys below the instance.
+pub struct Setting {
+    pub keys: Vec<String>,
+    pub value: Text,
+}
+
+/// The state's address and, for a scope that is probing, the settings that make it.
+pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
     let kind = scope.backend_type().map_or_else(|| Text::exact("local"), |kind| scope.text(kind));
     if let (Some(node), Some(kind)) = (scope.backend_type(), kind.known()) {
         let configured = scope.get(&["backend", kind]).is_some();
@@ -73,16 +88,16 @@ pub fn state(scope: &Scope<'_>) -> Result<State> {
                 .fail();
         }
     }
-    let mut settings = Settings { scope, kind: &kind.text, certainty: kind.certainty };
+    let mut settings = Settings { scope, kind: &kind.text, certainty: kind.certainty, used: Vec::new() };
     let workspace = settings.take(scope.workspace.clone().unwrap_or_else(|| Text::exact("default")));
     if kind.known().is_none() {
         // Any backend could be meant, so the default prefix may matter.
         let address = format!("{}:{}/{workspace}", kind.text, settings.default_prefix());
-        return Ok(State::Elsewhere { address, certainty: settings.certainty });
+        return Ok((State::Elsewhere { address, certainty: settings.certainty }, settings.used));
     }
     let address = state::address(&kind.text, &workspace, &mut settings);
     if kind.text != "local" || address.starts_with('/') {
-        return Ok(State::Elsewhere { address, certainty: settings.certainty });
+        return Ok((State::Elsewhere { address, certainty: settings.certainty }, settings.used));
     }
 
     let base = scope.inputs.atmos.component_base(scope.kind);
@@ -95,9 +110,10 @@ pub fn state(scope: &Scope<'_>) -> Result<State> {
     };
     let file = dir.join(&address);
     let stays_behind = file.is_within(&dir) && !in_workdir && settings.certainty == Certainty::Known;
-    Ok(if stays_behind {
+    let state = if stays_behind {
         State::InFolder { file }
     } else {
         State::Elsewhere { address: file.to_string(), certainty: settings.certainty }
-    })
+    };
+    Ok((state, settings.used))
 }

@@ -58,7 +58,7 @@ fn anywhere(files: &dyn Files, surroundings: &Surroundings) -> Result<Option<Rel
     if found.len() > 1 {
         return Diagnostic::error("this repository has several Atmos configurations")
             .details(found.iter().map(RelPath::to_string))
-            .hint(format!("choose one in {SETTINGS_FILE}, such as `atmos: {}`, or run vend in its folder", found[0]))
+            .hint(format!("choose one with `vend init --atmos {}`, which sets `atmos` in {SETTINGS_FILE}", found[0]))
             .fail();
     }
     Ok(found.pop())

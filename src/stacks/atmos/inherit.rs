@@ -7,7 +7,7 @@ use crate::syntax::yaml::Node;
 const MAX_BASES: usize = 1000;
 
 pub struct Lineage<'a> {
-    pub bases: Vec<&'a Node>,
+    pub bases: Vec<(&'a str, &'a Node)>,
     /// The first base reached through the legacy `component:` key.
     pub legacy_root: Option<&'a str>,
 }
@@ -25,7 +25,7 @@ impl<'a> Ancestry<'a, '_> {
         self.follow_legacy(own, &mut trail, &mut found)?;
         let legacy_root = found.first().map(|(name, _)| *name);
         self.follow_inherits(own, &mut trail, &mut found)?;
-        Ok(Lineage { bases: found.into_iter().map(|(_, base)| base).collect(), legacy_root })
+        Ok(Lineage { bases: found, legacy_root })
     }
 
     fn follow_legacy(

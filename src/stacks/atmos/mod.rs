@@ -1,5 +1,6 @@
 //! Atmos stacks, resolved as Atmos does for a run, without running anything.
 
+pub mod anchor;
 mod backend;
 mod config;
 pub mod discover;
@@ -135,7 +136,7 @@ impl<'a> Resolver<'a> {
         instance.stage = self.stage(&scope, &instance.id, home, problems);
         instance.workspace = scope.workspace.as_ref().and_then(|workspace| workspace.known()).map(str::to_owned);
         if is_terraform {
-            instance.state = Some(backend::state(&scope)?);
+            instance.state = Some(backend::state(&scope)?.0);
         }
         Ok(instance)
     }

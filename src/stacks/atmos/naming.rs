@@ -8,6 +8,14 @@ use crate::syntax::yaml::Node;
 
 const NAME_TOKENS: [&str; 4] = ["namespace", "tenant", "environment", "stage"];
 
+/// The variables in a `name_pattern`. Atmos drops every other part of it.
+pub fn tokens(pattern: &str) -> impl Iterator<Item = &str> {
+    pattern
+        .split('-')
+        .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
+        .filter(|token| NAME_TOKENS.contains(token))
+}
+
 fn variable(scope: &Scope<'_>, name: &str) -> Option<Text> {
     scope.get(&["vars", name]).map(|node| scope.text(&node)).filter(|value| !value.text.is_empty())
 }
@@ -31,11 +39,7 @@ pub fn stack_name(scope: &Scope<'_>) -> Result<Text> {
     let named = match &config.naming {
         Naming::Template(template) => Some(render(scope, template, config.templates.missing, "`name_template`")?),
         Naming::Pattern(pattern) => {
-            let tokens = pattern
-                .split('-')
-                .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
-                .filter(|token| NAME_TOKENS.contains(token));
-            let parts: Option<Vec<Text>> = tokens.map(|token| variable(scope, token)).collect();
+            let parts: Option<Vec<Text>> = tokens(pattern).map(|token| variable(scope, token)).collect();
             parts.into_iter().flatten().reduce(|name, part| Text {
                 text: format!("{}-{}", name.text, part.text),
                 certainty: name.certainty.max(part.certainty),

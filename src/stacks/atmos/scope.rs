@@ -90,8 +90,10 @@ pub struct Scope<'a> {
     /// Known once worked out, as templates may read them.
     pub stack: Option<Text>,
     pub workspace: Option<Text>,
+    /// Whether the settings behind an address are wanted, which most commands need not pay for.
+    pub is_probing: bool,
+    pub lineage: Lineage<'a>,
     home: &'a RelPath,
-    lineage: Lineage<'a>,
     lists: ListStrategy,
 }
 
@@ -120,6 +122,7 @@ impl<'a> Scope<'a> {
             own,
             stack: None,
             workspace: None,
+            is_probing: false,
             home,
             lineage: ancestry.of(name, own)?,
             lists: inputs.atmos.lists,
@@ -148,7 +151,7 @@ impl<'a> Scope<'a> {
             "locals" => (None, None, true, None),
             _ => (top, of_type, true, overrides),
         };
-        let bases = self.lineage.bases.iter().copied().filter(|_| inherits);
+        let bases = self.lineage.bases.iter().map(|(_, base)| *base).filter(|_| inherits);
         let holders = top.into_iter().chain(of_type).chain(bases).chain([self.own]).chain(overrides);
         Layers::new(holders.filter_map(|holder| holder.get(section)), self.lists)
             .get(rest)
@@ -167,7 +170,7 @@ impl<'a> Scope<'a> {
 
     /// Only the last base counts, even when it sets none.
     pub fn backend_type(&self) -> Option<&'a Node> {
-        let holders = [Some(self.own), self.lineage.bases.last().copied(), self.root.get(self.kind)];
+        let holders = [Some(self.own), self.lineage.bases.last().map(|(_, base)| *base), self.root.get(self.kind)];
         holders
             .into_iter()
             .flatten()

@@ -40,7 +40,12 @@ pub fn spell(value: &str) -> String {
 
 /// The text with `value` at `path`. The result is parsed again, and must differ in that value alone.
 pub fn set(file: &RelPath, text: &str, path: &[&str], value: &str) -> Result<String> {
-    let expected = Node::parse(file, text)?.with(path, value.into());
+    put(file, text, path, &value.into())
+}
+
+/// Like `set`, for any value. A list that only gains a first item keeps its layout.
+pub fn put(file: &RelPath, text: &str, path: &[&str], value: &Node) -> Result<String> {
+    let expected = Node::parse(file, text)?.with(path, value.clone());
     let root = cst::parse(file, text)?;
     let editor = Editor {
         text,
@@ -54,7 +59,7 @@ pub fn set(file: &RelPath, text: &str, path: &[&str], value: &str) -> Result<Str
         let line = expected.at(&path[..path.len().saturating_sub(1)]).and_then(Node::location);
         Diagnostic::error(format!("cannot set `{}` without changing something else that shares it", path.join(".")))
             .at(line.unwrap_or_else(|| Location::from(file)))
-            .hint(format!("give it a line of its own, without an anchor, and write `{}` there", spell(value)))
+            .hint(format!("give it a line of its own, without an anchor, and write `{}` there", inline(value)))
             .into()
     })
 }
@@ -109,7 +114,15 @@ impl Editor<'_> {
             return self.fill(holder, wanted);
         }
         let Some((name, rest)) = path.split_first() else {
-            return Some((node.span.clone(), respell(&self.text[node.span.clone()], wanted.as_str()?)));
+            return Some(match (&node.shape, wanted.as_str()) {
+                (_, Some(text)) => (node.span.clone(), respell(&self.text[node.span.clone()], text)),
+                (Shape::List(items), None) if !self.text[node.span.start..].starts_with('[') => {
+                    let dash = self.text[..items.first()?.span.start].rfind('-')?;
+                    let line = format!("{:1$}- {2}", "", column(self.text, dash), inline(wanted.items().first()?));
+                    self.insert_lines(holder?.key.span.end, vec![line])
+                }
+                _ => (node.span.clone(), inline(wanted)),
+            });
         };
         match &node.shape {
             Shape::List(items) => {
