@@ -115,6 +115,18 @@ fn folders_workspaces_and_addresses() {
             "net: {metadata: {terraform_workspace_pattern: '{stage}x{component}'}}",
             "dev-t net xnet s3://b/net/xnet/k",
         ),
+        (
+            "",
+            "vars: {stage: dev}",
+            "net: {metadata: {terraform_workspace_pattern: '{stage}x'}}",
+            "dev net x s3://b/net/x/k",
+        ),
+        (
+            "",
+            "name: n\nvars: {stage: dev}",
+            "net: {metadata: {terraform_workspace_pattern: '{stage}x'}}",
+            "n net devx s3://b/net/devx/k",
+        ),
         ("", "name: given", "net: {}", "given net given s3://b/net/given/k"),
         ("", "overrides: {metadata: {component: net/v9}}", PIN, "dev net/v1.12.3 dev-net s3://b/net-v1.12.3/dev-net/k"),
         (

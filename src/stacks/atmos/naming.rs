@@ -75,7 +75,14 @@ fn from_pattern(scope: &Scope<'_>, pattern: Text, base_component: Text) -> Text 
     let attributes = scope
         .get(&["vars", "attributes"])
         .map(|list| list.items().iter().filter_map(Node::as_str).collect::<Vec<_>>().join("-"));
-    let variables = NAME_TOKENS.into_iter().chain(["region"]).map(|token| (token, variable(scope, token)));
+    // A run knows the variables only where it found the stack by `name_pattern` or by `name`.
+    let has_variables =
+        matches!(scope.inputs.atmos.naming, Naming::Pattern(_)) || scope.root.str_at(&["name"]).is_some();
+    let attributes = attributes.filter(|_| has_variables);
+    let variables = NAME_TOKENS
+        .into_iter()
+        .chain(["region"])
+        .map(|token| (token, variable(scope, token).filter(|_| has_variables)));
     let others = [
         ("attributes", attributes.map(Text::exact)),
         ("component", Some(Text::exact(&**scope.name))),
