@@ -4,6 +4,7 @@
 
 mod cli;
 mod fetch;
+mod gate;
 mod history;
 mod interface;
 mod manifest;

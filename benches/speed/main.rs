@@ -3,6 +3,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod history;
 mod pull;
 mod stacks;
 
@@ -12,11 +13,12 @@ use support::Dir;
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let benchmarks: [(&str, fn()); 4] = [
+    let benchmarks: [(&str, fn()); 5] = [
         ("monorepo", pull::monorepo),
         ("repositories", pull::repositories),
         ("sources", pull::sources),
         ("stacks", stacks::atmos),
+        ("commits", history::commits),
     ];
     for (name, run) in
         benchmarks.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))

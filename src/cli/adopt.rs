@@ -14,11 +14,14 @@ use crate::workspace;
 
 /// Write vend.yaml, and list the components that are not yet safe to promote
 #[derive(Args)]
-#[command(after_help = "Example:\n  vend init")]
+#[command(after_help = "Examples:\n  vend init\n  vend init --ci github")]
 pub struct Init {
     /// The atmos.yaml to use, where the repository has several
     #[arg(long, value_name = "FILE")]
     atmos: Option<PathBuf>,
+    /// Also write the check and divergence jobs for this forge
+    #[arg(long, value_name = "FORGE")]
+    ci: Option<crate::ops::ci::Ci>,
     #[command(flatten)]
     writing: Writing,
 }
@@ -32,6 +35,7 @@ impl Init {
         let surroundings = workspace::locate(&context.dir, environment)?;
         let outcome = init::run(
             &Project::open(&surroundings, &context.console, self.writing.intent(), Network::Online)?,
+            self.ci,
             self.writing.force,
         )?;
         context.console.answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {

@@ -30,6 +30,10 @@ pub enum Format {
     /// For `history`
     #[value(alias = "md")]
     Markdown,
+    /// For `check`
+    Sarif,
+    /// For `check`: GitHub annotations
+    Github,
 }
 
 #[derive(Default)]
@@ -37,6 +41,7 @@ struct State {
     notices: IndexSet<Diagnostic>,
     announced: IndexSet<String>,
     spinners: Vec<(String, ProgressBar)>,
+    stop: Option<Stop>,
 }
 
 pub struct Console {
@@ -47,7 +52,6 @@ pub struct Console {
     progress: Option<MultiProgress>,
     state: Mutex<State>,
     answered: AtomicBool,
-    failed: AtomicBool,
 }
 
 #[derive(Serialize)]
@@ -83,7 +87,6 @@ impl Console {
             progress: (std::io::stderr().is_terminal() && !global.quiet).then(MultiProgress::new),
             state: Mutex::default(),
             answered: false.into(),
-            failed: false.into(),
         }
     }
 
@@ -100,9 +103,9 @@ impl Console {
         ))
     }
 
-    /// Makes the command exit with 1 although it has a result to show.
-    pub fn fail(&self) {
-        self.failed.store(true, Ordering::Relaxed);
+    /// Sets the exit code of a command that has a result to show all the same.
+    pub fn stop(&self, stop: Stop) {
+        self.state().stop = Some(stop);
     }
 
     /// A reader that has closed the pipe wants no more, which is no failure.
@@ -215,8 +218,9 @@ impl Console {
             }
             error.stop
         });
-        let failed = self.failed.load(Ordering::Relaxed) || self.state().notices.iter().any(Diagnostic::is_error);
-        ExitCode::from(match stop.or(failed.then_some(Stop::Failed)) {
+        let state = self.state();
+        let failed = state.notices.iter().any(Diagnostic::is_error);
+        ExitCode::from(match stop.or(failed.then_some(Stop::Failed)).or(state.stop) {
             None => 0,
             Some(Stop::Failed) => 1,
             Some(Stop::Usage) => 2,

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod cache;
+mod check;
 mod console;
 mod diff_text;
 mod history;
@@ -9,6 +10,7 @@ mod moves;
 mod page;
 mod pull;
 mod reject;
+mod report;
 mod status;
 mod upkeep;
 
@@ -71,6 +73,8 @@ enum Command {
     Rollback(moves::Rollback),
     Reject(reject::Reject),
     History(history::History),
+    Check(check::Check),
+    Report(report::Report),
     Init(adopt::Init),
     Adopt(adopt::Adopt),
     Verify(upkeep::Verify),
@@ -131,6 +135,7 @@ impl Command {
     fn formats(&self) -> &'static [Format] {
         match self {
             Self::History(_) => &[Format::Csv, Format::Markdown],
+            Self::Check(_) => &[Format::Sarif, Format::Github],
             _ => &[],
         }
     }
@@ -144,6 +149,8 @@ impl Command {
             Self::Rollback(command) => command.run(context),
             Self::Reject(command) => command.run(context),
             Self::History(command) => command.run(context),
+            Self::Check(command) => command.run(context),
+            Self::Report(command) => command.run(context),
             Self::Init(command) => command.run(context),
             Self::Adopt(command) => command.run(context),
             Self::Verify(command) => command.run(context),

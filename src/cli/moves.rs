@@ -2,12 +2,13 @@
 
 use clap::Args;
 
-use super::page::{BOLD, DIM, GREEN, PLAIN, Page, or_dash, plain};
+use super::page::{BOLD, DIM, GREEN, PLAIN, Page, YELLOW, or_dash, plain};
 use super::{Context, Writing, network};
 use crate::model::Result;
+use crate::model::diagnostic::Stop;
 use crate::model::words::{count, list};
-use crate::ops::Spec;
 use crate::ops::moves::{self, Direction, Outcome, Request, Terms};
+use crate::ops::{Spec, promote_all};
 
 /// Move a stage's pins one version up
 #[derive(Args)]
@@ -15,11 +16,15 @@ use crate::ops::moves::{self, Direction, Outcome, Request, Terms};
   vend promote vpc --to dev                       Take the newest vendored version
   vend promote vpc --to staging                   Take the oldest version owed
   vend promote vpc --to prod --stack prod-ue1     One stack first
+  vend promote --all --to staging                 One step for every component
   vend promote vpc@1.4.1 --to prod --hotfix --reason \"Open security group\"")]
 pub struct Promote {
     /// The component, and the version if not the next one owed
-    #[arg(value_name = "COMPONENT[@VERSION]")]
-    spec: String,
+    #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present = "all")]
+    spec: Option<String>,
+    /// Take one owed step for every component, as one change
+    #[arg(long, requires = "to", conflicts_with_all = ["spec", "from", "version", "hotfix"])]
+    all: bool,
     /// The stage that takes the version
     #[arg(long, value_name = "STAGE", required_unless_present = "from")]
     to: Option<String>,
@@ -109,7 +114,30 @@ impl Common {
 
 impl Promote {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        self.common.run(context, Direction::Promote, &self.spec, self.to, self.from)
+        if let Some(spec) = &self.spec {
+            return self.common.run(context, Direction::Promote, spec, self.to, self.from);
+        }
+        let (writing, stage) = (self.common.writing, self.to.unwrap_or_default());
+        let all = context.in_project(writing.intent(), network(self.common.offline), |project| {
+            promote_all::run(project, &stage, &self.common.terms())
+        })?;
+        if all.promotions.is_empty() && all.stayed.iter().any(|stayed| stayed.soaking) {
+            context.console.stop(Stop::Waiting);
+        }
+        context.console.answer_written(&all, &all.changes, writing.dry_run, |page| {
+            all.promotions.iter().for_each(|outcome| moved(outcome, writing.dry_run, page));
+            for why in all.stayed.iter().flat_map(|stayed| &stayed.why) {
+                page.put(YELLOW.bold(), "Not promoted: ").line(PLAIN, &why.message).context(why);
+            }
+            match all.promotions.is_empty() {
+                true if all.stayed.is_empty() => {
+                    _ = page.line(PLAIN, &format!("Nothing to do: {} is up to date.", all.stage))
+                }
+                false if !writing.dry_run => _ = page.line(PLAIN, "Commit and apply this."),
+                _ => {}
+            }
+        });
+        Ok(())
     }
 }
 
@@ -125,6 +153,19 @@ fn summary(outcome: &Outcome, dry_run: bool, page: &mut Page) {
         page.line(PLAIN, &format!("Nothing to do: {stage} is up to date on {component}."));
         return;
     }
+    moved(outcome, dry_run, page);
+    match (&outcome.next, outcome.kind) {
+        (_, Direction::Rollback) => {
+            page.line(BOLD, "The infrastructure changes only when this is committed and applied.")
+        }
+        (Some(next), _) if !dry_run => page.put(PLAIN, "Commit and apply this, then: ").line(BOLD, next),
+        _ if !dry_run => page.line(PLAIN, "Commit and apply this."),
+        _ => page,
+    };
+}
+
+fn moved(outcome: &Outcome, dry_run: bool, page: &mut Page) {
+    let Outcome { component, stage, moves, .. } = outcome;
     let verb = match (outcome.kind, dry_run) {
         (Direction::Promote, false) => "Promoted",
         (Direction::Promote, true) => "Would promote",
@@ -146,12 +187,4 @@ fn summary(outcome: &Outcome, dry_run: bool, page: &mut Page) {
             &format!("{} owed: {}", count(outcome.remaining.len(), "more version"), list(&outcome.remaining)),
         );
     }
-    match (&outcome.next, outcome.kind) {
-        (_, Direction::Rollback) => {
-            page.line(BOLD, "The infrastructure changes only when this is committed and applied.")
-        }
-        (Some(next), _) if !dry_run => page.put(PLAIN, "Commit and apply this, then: ").line(BOLD, next),
-        _ if !dry_run => page.line(PLAIN, "Commit and apply this."),
-        _ => page,
-    };
 }

@@ -140,7 +140,7 @@ fn matrix(status: &status::Status, page: &mut Page) {
                 .stages
                 .iter()
                 .find(|cell| cell.stage == *stage)
-                .map_or_else(|| or_dash(None::<&str>), |cell| describe(standing, cell))
+                .map_or_else(|| or_dash(None::<&str>), |cell| painted(standing, cell))
         });
         let loose: Vec<&str> = stageless
             .iter()
@@ -156,7 +156,8 @@ fn matrix(status: &status::Status, page: &mut Page) {
     }
 }
 
-fn describe(standing: &Standing, cell: &Cell) -> page::Cell {
+/// A cell's pins, and what there is to say about them.
+pub fn describe(standing: &Standing, cell: &Cell) -> (String, Vec<String>) {
     let pins = list(cell.versions.iter().map(Version::as_str).chain((cell.unversioned > 0).then_some("unversioned")));
     let is_first = standing.stages.first().is_some_and(|first| first.stage == cell.stage);
     let rejected = cell.versions.iter().any(|version| standing.rejected.contains(version));
@@ -174,6 +175,12 @@ fn describe(standing: &Standing, cell: &Cell) -> page::Cell {
     ];
     let notes: Vec<String> =
         owed.into_iter().chain(flags.into_iter().filter(|(shown, _)| *shown).map(|(_, note)| note)).collect();
+    (pins, notes)
+}
+
+fn painted(standing: &Standing, cell: &Cell) -> page::Cell {
+    let (pins, notes) = describe(standing, cell);
+    let rejected = cell.versions.iter().any(|version| standing.rejected.contains(version));
     match notes.is_empty() {
         true => (if cell.versions.is_empty() { DIM } else { GREEN }, pins),
         false => (if rejected { RED } else { YELLOW }, format!("{pins} ({})", notes.join(", "))),

@@ -136,6 +136,10 @@ impl<'a> Fetcher<'a> {
         }
     }
 
+    pub fn cache(&self) -> &Cache<'a> {
+        &self.cache
+    }
+
     /// Fetches each remote once, and the remotes side by side. Results are in the order of the requests.
     pub fn fetch_all(&self, requests: &[Request<'_>]) -> Vec<Result<Fetched>> {
         let mut groups: IndexMap<Result<&GitRemote, String>, Vec<usize>> = IndexMap::new();

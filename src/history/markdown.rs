@@ -99,7 +99,7 @@ pub fn guard(path: &RelPath, old: &str, new: &str) -> Result<()> {
             && line.split(" - ").nth(1).is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok());
         is_entry || ["## ", "<<<<<<<", "=======", "|||||||", ">>>>>>>"].iter().any(|start| line.starts_with(start))
     };
-    let is_ours = old.contains(MARKER);
+    let is_ours = is_generated(old);
     let written = old.lines().zip(1..).find(|(line, _)| {
         !(line.trim().is_empty()
             || is_ours && (generated(line) || new.contains(line.trim_start_matches('\u{feff}').trim())))
@@ -109,4 +109,17 @@ pub fn guard(path: &RelPath, old: &str, new: &str) -> Result<()> {
         .at(Location::line(path, line))
         .hint("move the text, or set `history.markdown` in vend.yaml to another folder; `--force` overwrites it")
         .fail()
+}
+
+pub fn is_generated(page: &str) -> bool {
+    page.contains(MARKER)
+}
+
+/// A page's entries, each with its line and heading. Nothing else on a page states a fact.
+pub fn entries(page: &str) -> Vec<(u32, (&str, &str))> {
+    let lines = page.lines().map(str::trim_end).zip(1..).scan("", |heading, (line, number)| {
+        *heading = line.strip_prefix("## ").unwrap_or(heading);
+        Some((number, (*heading, line)))
+    });
+    lines.filter(|(_, (_, line))| line.starts_with("- ") || line.starts_with("<<<<<<<")).collect()
 }

@@ -1,7 +1,9 @@
 //! How pins got where they are: the written record, reconciled with git's past and today's pins.
 
+pub mod handwritten;
 pub mod ledger;
 pub mod markdown;
+pub mod mend;
 pub mod past;
 pub mod record;
 mod timeline;

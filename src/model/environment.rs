@@ -16,6 +16,11 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
+    /// The project's root, seen from the top of the git work tree.
+    pub fn prefix(&self) -> RelPath {
+        self.git_top.as_ref().map(|top| RelPath::between(&top.under(&self.root), &self.root)).unwrap_or_default()
+    }
+
     /// A path from a file or variable: absolute, or relative to `dir`.
     pub fn path(&self, dir: &RelPath, text: &str) -> RelPath {
         if Path::new(text).is_absolute() {

@@ -79,6 +79,11 @@ impl Families {
         self.exact.entry(folder.clone()).or_insert_with(|| member.or_else(|| by_name(folder)));
     }
 
+    /// Adds what another moment knew of folders that this one does not.
+    pub fn extend(&mut self, other: Self) {
+        other.exact.into_iter().for_each(|(folder, member)| self.declare(&folder, member));
+    }
+
     pub fn declare_family(&mut self, family: &Family) {
         if let Err(position) = self.known.binary_search(family) {
             self.known.insert(position, family.clone());

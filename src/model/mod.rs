@@ -11,6 +11,7 @@ pub mod instance;
 pub mod observer;
 pub mod path;
 pub mod retry;
+pub mod rule;
 pub mod settings;
 pub mod source;
 pub mod stage;

@@ -1,5 +1,6 @@
 //! `vend.yaml`. Every key is optional.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -7,6 +8,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
+use super::rule::{Level, Rule};
 use super::stage::{DEFAULT_STAGES, Pipeline};
 use super::{RelPath, Stage};
 
@@ -23,6 +25,7 @@ pub struct Settings {
     /// Globs of stack files to leave out.
     pub ignore: Vec<String>,
     pub history: HistorySettings,
+    pub check: CheckSettings,
 }
 
 impl Default for Settings {
@@ -33,6 +36,7 @@ impl Default for Settings {
             lockstep: Lockstep::default(),
             ignore: Vec::new(),
             history: HistorySettings::default(),
+            check: CheckSettings::default(),
         }
     }
 }
@@ -60,6 +64,9 @@ pub struct StageSettings {
     /// How long a version stays here before the next stage may take it.
     #[serde(default)]
     pub soak: Option<Period>,
+    /// Commands that must pass before this stage takes a version.
+    #[serde(default, deserialize_with = "texts_or_maps")]
+    pub gates: Vec<Gate>,
 }
 
 fn yes() -> bool {
@@ -68,7 +75,7 @@ fn yes() -> bool {
 
 impl From<&str> for StageSettings {
     fn from(name: &str) -> Self {
-        Self { name: Stage::new(name), stacks: Vec::new(), ordered: true, soak: None }
+        Self { name: Stage::new(name), stacks: Vec::new(), ordered: true, soak: None, gates: Vec::new() }
     }
 }
 
@@ -91,6 +98,51 @@ impl Default for HistorySettings {
     fn default() -> Self {
         Self { markdown: RelPath::new("docs/version-history") }
     }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gate {
+    pub run: String,
+    #[serde(default = "ten_minutes")]
+    pub timeout: Period,
+}
+
+fn ten_minutes() -> Period {
+    Period(SignedDuration::from_mins(10))
+}
+
+impl From<&str> for Gate {
+    fn from(run: &str) -> Self {
+        Self { run: run.to_owned(), timeout: ten_minutes() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CheckSettings {
+    pub rules: BTreeMap<Rule, Level>,
+    pub exceptions: Vec<CheckException>,
+    pub max_versions_behind: Option<usize>,
+    pub max_days_behind: Option<usize>,
+}
+
+/// Lets a rule's findings pass where every glob that is given matches.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CheckException {
+    pub rule: Rule,
+    pub component: Option<String>,
+    pub stack: Option<String>,
+    pub file: Option<String>,
+    #[serde(deserialize_with = "reason")]
+    pub reason: String,
+}
+
+fn reason<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Option::<String>::deserialize(deserializer)?
+        .filter(|text| !text.trim().is_empty())
+        .ok_or_else(|| de::Error::custom("an exception needs a `reason`"))
 }
 
 /// A length of time such as `90s`, `1h30m` or `2d`.

@@ -214,6 +214,17 @@ pub fn without_logins(text: &str) -> String {
     clean
 }
 
+/// A line of a user's file with credentials, and any query value that could be one, removed.
+pub fn without_secrets(line: &str) -> String {
+    let line = without_logins(line);
+    let Some((before, query)) = line.split_once('?') else { return line };
+    let masked = query.split('&').map(|pair| match pair.split_once('=') {
+        Some((key, _)) if !key.contains(' ') && !PLAIN_KEYS.contains(&key) => format!("{key}=***"),
+        _ => pair.to_owned(),
+    });
+    format!("{before}?{}", masked.collect::<Vec<_>>().join("&"))
+}
+
 type Unusable = (String, &'static str);
 
 fn origin(getter: Option<&str>, address: &str, query: &Query<'_>, login: Option<Login>) -> Result<Origin, Unusable> {

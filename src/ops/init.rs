@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Project;
 use super::adopt::{self, Risk};
+use super::ci::{self, Ci};
 use super::survey::Survey;
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::stage::{DEFAULT_STAGES, Pipeline};
@@ -34,7 +35,7 @@ pub struct Outcome {
     pub changes: ChangeSet,
 }
 
-pub fn run(project: &Project<'_>, force: bool) -> Result<Outcome> {
+pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome> {
     let survey = project.survey()?;
     survey.stacks.problems.iter().for_each(|problem| {
         project
@@ -43,15 +44,17 @@ pub fn run(project: &Project<'_>, force: bool) -> Result<Outcome> {
     });
     let file = RelPath::new(SETTINGS_FILE);
     let (mut changes, mut stages) = (ChangeSet::default(), project.settings.pipeline().0);
-    if force || !survey.files.is_file(&file) {
+    if (force && ci.is_none()) || !survey.files.is_file(&file) {
         let members = stages_of(&survey);
         stages = members.iter().map(|(stage, _)| stage.clone()).collect();
         changes.write(survey.files, &file, &settings(project, &members))?;
     } else {
         project.observer.notice(
-            Diagnostic::note(format!("{SETTINGS_FILE} exists, and stays as it is")).hint("`--force` writes it anew"),
+            Diagnostic::note(format!("{SETTINGS_FILE} exists, and stays as it is"))
+                .hint("`vend init --force` writes it anew"),
         );
     }
+    changes.extend(ci.map(|ci| ci::write(project, ci, force)).transpose()?.unwrap_or_default());
     project.workspace.commit(&changes)?;
 
     let mut reasons: BTreeMap<&str, BTreeSet<&'static str>> = BTreeMap::new();

@@ -1,16 +1,22 @@
 //! The commands. Each reads the project, decides in memory and commits one change set.
 
 pub mod adopt;
+pub mod check;
+pub mod ci;
 mod folders;
+mod gates;
 pub mod history;
 pub mod init;
 pub mod moves;
 pub mod outdated;
+mod past;
 mod project;
+pub mod promote_all;
 mod proof;
 pub mod prune;
 pub mod pull;
 pub mod reject;
+pub mod report;
 pub mod status;
 mod survey;
 pub mod update;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::folders::{self, Fingerprint};
 use super::proof::{self, Moment};
 use super::survey::Survey;
-use super::{Project, Spec, pull};
+use super::{Project, Spec, gates, pull};
 use crate::history::record::{Exception, Kind};
 use crate::history::{Ledger, Record, Records};
 use crate::manifest::lock::{Conflicts, Lock};
@@ -74,7 +74,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let component = survey.component(&request.spec.component)?;
     survey.require_whole(&component)?;
     let ledger = project
-        .ledgers(&survey, &records, &project.past()?)
+        .ledgers(&survey, &records, &project.past())
         .remove(&component)
         .unwrap_or(Ledger { component, ..Ledger::default() });
     let version = request.spec.checked_version()?;
@@ -91,6 +91,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
         terms: &request.terms,
     };
     let outcome = mover.prepare(mover.decide(version.as_ref())?)?;
+    gates::pass(project, std::slice::from_ref(&outcome), &outcome.changes)?;
     project.workspace.commit(&outcome.changes)?;
     Ok(outcome)
 }
@@ -169,7 +170,7 @@ impl Mover<'_> {
         }
     }
 
-    fn select(&self) -> Result<Vec<&Instance>> {
+    pub fn select(&self) -> Result<Vec<&Instance>> {
         let (component, stage) = (self.component(), self.stage);
         let mut selected: Vec<&Instance> =
             self.survey.stacks.of(component).filter(|instance| instance.stage.as_ref() == Some(stage)).collect();

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
+use super::past;
 use super::survey::Survey;
 use crate::fetch::{Fetcher, Imports, Network, Want};
 use crate::history::past::{Past, Pinned};
@@ -12,12 +13,14 @@ use crate::history::record::{self, Kind};
 use crate::history::{Ledger, Record, Records, markdown};
 use crate::manifest::Layout;
 use crate::manifest::lock::Conflicts;
+use crate::model::diagnostic::Severity;
+use crate::model::family::Families;
 use crate::model::words::unknown;
-use crate::model::{ChangeSet, Files, Observer, RelPath, Result, Settings, Stage, Surroundings};
+use crate::model::{ChangeSet, Diagnostic, Error, Files, Observer, RelPath, Result, Settings, Stage, Surroundings};
 use crate::stacks::atmos::{Config, discover};
-use crate::stacks::{self, Inputs};
+use crate::stacks::{self, Inputs, Stacks};
 use crate::sys::{clock, repo};
-use crate::workspace::{self, Intent, Workspace};
+use crate::workspace::{self, Commits, Intent, Workspace};
 
 pub struct Project<'a> {
     pub surroundings: &'a Surroundings,
@@ -97,18 +100,32 @@ impl<'a> Project<'a> {
     }
 
     /// What git shows of the pins.
-    pub fn past(&self) -> Result<Past> {
-        Ok(Past::default())
+    pub fn past(&self) -> Past {
+        let read = || {
+            let Some(commits) = Commits::open(self.surroundings)? else {
+                return Ok(Past { is_whole: true, ..Past::default() });
+            };
+            let past =
+                commits.find("HEAD").map(|head| past::read(self, &commits, head)).transpose()?.unwrap_or_default();
+            if commits.is_shallow() {
+                self.observer.notice(
+                    Diagnostic::note("this clone is shallow, so older history is known only from the record")
+                        .hint("`git fetch --unshallow` gets the rest"),
+                );
+            }
+            Ok(Past { is_whole: !commits.is_shallow(), ..past })
+        };
+        // A rollback must work even where git's history cannot be read.
+        read().unwrap_or_else(|error: Error| {
+            error.diagnostics.into_iter().for_each(|problem| {
+                self.observer.notice(problem.with_severity(Severity::Warning).detail("going by the record alone"))
+            });
+            Past::default()
+        })
     }
 
     pub fn ledgers(&self, survey: &Survey<'_>, records: &Records, past: &Past) -> BTreeMap<String, Ledger> {
-        Ledger::all(&survey.stacks.instances, records, past, &|pinned| match pinned {
-            Pinned::Remote { component, version } => (component.clone(), version.clone()),
-            Pinned::Folder { base, dir } => {
-                let (component, member) = stacks::classify(base, dir, &survey.families);
-                (component, member.map(|(_, version)| version))
-            }
-        })
+        ledgers(&survey.stacks, &survey.families, records, past)
     }
 
     /// The stage that a name on the command line means.
@@ -158,4 +175,14 @@ impl<'a> Project<'a> {
         }
         Ok(changes)
     }
+}
+
+pub fn ledgers(stacks: &Stacks, families: &Families, records: &Records, past: &Past) -> BTreeMap<String, Ledger> {
+    Ledger::all(&stacks.instances, records, past, &|pinned| match pinned {
+        Pinned::Remote { component, version } => (component.clone(), version.clone()),
+        Pinned::Folder { base, dir } => {
+            let (component, member) = stacks::classify(base, dir, families);
+            (component, member.map(|(_, version)| version))
+        }
+    })
 }

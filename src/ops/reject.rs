@@ -39,7 +39,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let component = survey.component(&request.spec.component)?;
     let records = Records::load(survey.files)?;
     let ledger = project
-        .ledgers(&survey, &records, &project.past()?)
+        .ledgers(&survey, &records, &project.past())
         .remove(&component)
         .unwrap_or(Ledger { component: component.clone(), ..Ledger::default() });
     let lockstep = Lockstep::new(&ledger, &project.settings, survey.supply(&component, None), project.now);

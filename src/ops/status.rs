@@ -66,7 +66,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>) -> Result<Status> {
     let lock = or_report(Lock::load(files, Conflicts::Refuse), &mut problems);
     let manifests = or_report(Manifests::load(files, &project.layout(), &lock), &mut problems);
     let records = or_report(Records::load(files), &mut problems);
-    let past = or_report(project.past(), &mut problems);
+    let past = project.past();
     let survey = Survey::with(project, files, lock, manifests)?;
     let only = name.map(|name| survey.component(name)).transpose()?;
     let mut ledgers = project.ledgers(&survey, &records, &past);

@@ -1,10 +1,12 @@
 //! The rules: which version may go where, and when.
 
+mod change;
 mod lockstep;
 mod order;
 mod promote;
 mod rollback;
 
+pub use change::Change;
 pub use lockstep::{Blocked, Lockstep, Runner, Supply};
 pub use order::Order;
 

@@ -122,7 +122,7 @@ impl<'a> Lockstep<'a> {
         };
         self.passed(previous, &runner.id().name, version)
             .map_err(|blocked| self.refusal(stage, previous, version, &blocked))?;
-        match self.skipped(runner, version) {
+        match self.skipped(runner, version).next() {
             Some(first) => Diagnostic::error(format!(
                 "{component} {first} comes first: {stage} takes each version that {previous} has passed, in order"
             ))
@@ -133,10 +133,10 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    /// The oldest owed version that a move to `version` would leave out.
-    pub(super) fn skipped(&self, runner: &Runner<'a>, version: &Version) -> Option<&'a Version> {
+    /// The owed versions that a move to `version` would leave out, oldest first.
+    pub(super) fn skipped(&self, runner: &Runner<'a>, version: &Version) -> impl Iterator<Item = &'a Version> {
         let strict = self.settings.lockstep == Mode::EveryVersion && runner.pin().is_some();
-        self.owed(runner).into_iter().find(|owed| strict && self.order.is_newer(version, owed))
+        self.owed(runner).into_iter().filter(move |owed| strict && self.order.is_newer(version, owed))
     }
 
     /// Words why `stage` cannot have a version that `previous` has not passed.
@@ -198,7 +198,7 @@ impl<'a> Lockstep<'a> {
                 self.way_forward(previous, version)
             }
             (_, Some(runner)) => {
-                promote_command(self.component(), Some(self.skipped(runner, version).unwrap_or(version)), stage)
+                promote_command(self.component(), Some(self.skipped(runner, version).next().unwrap_or(version)), stage)
             }
             _ => promote_command(self.component(), Some(version), stage),
         }
@@ -232,12 +232,8 @@ impl<'a> Lockstep<'a> {
             movers.iter().filter(|runner| runner.hotfix().is_some()).filter_map(|runner| runner.pin()).filter(untried),
         ) {
             warnings.push(
-                Diagnostic::warning(format!("{stage} is on hotfix {fix}, whose fix may be lost with {version}")).hint(
-                    format!(
-                        "check that {version} has it: `vend diff {} {fix} {version} --files`",
-                        spec(component, None)
-                    ),
-                ),
+                Diagnostic::warning(format!("{stage} is on hotfix {fix}, whose fix may be lost with {version}"))
+                    .hint(format!("compare the two versions to see that {version} has it")),
             );
         }
         warnings

@@ -63,6 +63,11 @@ pub fn addressing(inputs: Inputs<'_>, homes: &BTreeSet<&RelPath>) -> Result<Vec<
     Ok(homes.par_iter().flat_map_iter(|home| resolver.addressing(home)).collect())
 }
 
+/// Whether a file's coming or going could change which stacks there are.
+pub fn may_define_stacks(config: &atmos::Config, path: &RelPath) -> bool {
+    config.stacks_dir.as_ref().is_some_and(|dir| path.is_within(dir))
+}
+
 /// Which units are stacks. A broken file that no stack reaches counts too, or an import cycle would hide itself.
 pub fn are_stacks(units: &[Unit]) -> Vec<bool> {
     if units.iter().all(|unit| !unit.tentative) {

@@ -71,11 +71,12 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// Writes a file of the cache so that readers see all of it or none.
+/// Writes a file so that readers see all of it or none.
 pub fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
     let dir = path.parent().unwrap_or(path);
     create_dirs(dir)?;
-    let mut file = tempfile::NamedTempFile::new_in(dir).at("write in", dir)?;
+    let mut file =
+        tempfile::Builder::new().make_in(dir, |path| platform::create_new(path, false)).at("write in", dir)?;
     file.write_all(bytes).at("write", path)?;
     file.persist(path).map(drop).map_err(|error| error.error).at("write", path)
 }

@@ -1,10 +1,12 @@
 //! A project on disk: finding it, reading it once, and changing it all at once or not at all.
 
+mod commits;
 mod disk;
 mod journal;
 mod root;
 mod transaction;
 
+pub use commits::{Changed, CommitFiles, Commits};
 pub use disk::Disk;
 pub use root::locate;
 

@@ -5,7 +5,9 @@ mod support;
 
 mod adopt;
 mod atmos_cases;
+mod audit;
 mod bad_input;
+mod check;
 mod docs;
 mod fixtures;
 mod lockstep;
@@ -15,4 +17,5 @@ mod pull_cases;
 mod pull_git;
 mod pull_lock;
 mod pull_remote;
+mod random_walk;
 mod upkeep;

@@ -1,5 +1,7 @@
 //! `history`: who pinned what, where, when and why.
 
+pub mod sync;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -52,7 +54,7 @@ pub struct Request {
 /// The ledgers that a request selects, and its stage.
 pub(super) fn selected(project: &Project<'_>, request: &Request) -> Result<(Vec<Ledger>, Option<Stage>)> {
     let survey = project.survey()?;
-    let mut ledgers = project.ledgers(&survey, &Records::load(survey.files)?, &project.past()?);
+    let mut ledgers = project.ledgers(&survey, &Records::load(survey.files)?, &project.past());
     survey.stacks.gaps.iter().for_each(|gap| project.observer.notice(gap.clone()));
     let stages = ledgers.values().flat_map(|ledger| &ledger.timelines).map(|timeline| &timeline.stage);
     let stage = request.stage.as_deref().map(|name| project.stage(name, stages)).transpose()?;
@@ -63,12 +65,19 @@ pub(super) fn selected(project: &Project<'_>, request: &Request) -> Result<(Vec<
     Ok((ledgers.into_values().collect(), stage))
 }
 
-/// Newest first.
 pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Entry>> {
     let (ledgers, stage) = selected(project, request)?;
+    Ok(newest_first(project, ledgers.iter(), stage))
+}
+
+pub(super) fn newest_first<'l>(
+    project: &Project<'_>,
+    ledgers: impl Iterator<Item = &'l Ledger>,
+    stage: Option<Stage>,
+) -> Vec<Entry> {
     let pipeline = project.settings.pipeline();
     let mut all: Vec<(Option<Timestamp>, Entry)> = Vec::new();
-    for ledger in &ledgers {
+    for ledger in ledgers {
         let mut latest: BTreeMap<Option<Stage>, Option<Timestamp>> = BTreeMap::new();
         for entry in entries(ledger, &pipeline).into_iter().filter(|entry| stage.is_none() || entry.stage == stage) {
             // Clocks differ, and a stage's own order must hold whatever they say.
@@ -79,7 +88,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Entry>> {
         }
     }
     all.sort_by_key(|(time, entry)| (*time, entry.stage.as_ref().and_then(|stage| pipeline.position(stage))));
-    Ok(all.into_iter().rev().map(|(_, entry)| entry).collect())
+    all.into_iter().rev().map(|(_, entry)| entry).collect()
 }
 
 /// A component's steps with the instances that took each one together, oldest first within each stage.
@@ -147,4 +156,45 @@ fn entry(ledger: &Ledger, stage: &Stage, from: &Presence, step: &Step, order: &O
         record: step.record.as_ref().map(|stored| stored.id.clone()),
         sequence: step.sequence,
     }
+}
+
+/// What one instance was pinned to at some time.
+#[derive(Serialize)]
+pub struct Pinned {
+    pub component: String,
+    pub stage: Stage,
+    #[serde(flatten)]
+    pub id: InstanceId,
+    pub version: Option<Version>,
+    /// None for a starting pin that nothing dates.
+    pub since: Option<Timestamp>,
+}
+
+pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<Vec<Pinned>> {
+    let (ledgers, stage) = selected(project, request)?;
+    let mut pins = Vec::new();
+    for (ledger, timeline) in
+        ledgers.iter().flat_map(|ledger| ledger.timelines.iter().map(move |timeline| (ledger, timeline)))
+    {
+        // An undated step was there before the next dated one; with none after it, it is today's uncommitted pin.
+        let had_happened = |(index, step): &(usize, &Step)| match step.since() {
+            Some(since) => since <= time,
+            None => (*index == 0 && step.sequence.1 != usize::MAX) || project.now <= time,
+        };
+        let step = timeline.steps.iter().enumerate().rfind(had_happened).map(|(_, step)| step);
+        if let Some(step) = step
+            .filter(|step| step.to != Presence::Absent && stage.as_ref().is_none_or(|stage| *stage == timeline.stage))
+        {
+            pins.push(Pinned {
+                component: ledger.component.clone(),
+                stage: timeline.stage.clone(),
+                id: timeline.id.clone(),
+                version: step.to.version().cloned(),
+                since: step.since(),
+            });
+        }
+    }
+    let pipeline = project.settings.pipeline();
+    pins.sort_by_key(|pin| (pin.component.clone(), pipeline.position(&pin.stage).unwrap_or(usize::MAX)));
+    Ok(pins)
 }

@@ -203,7 +203,7 @@ impl Sync<'_> {
         if !asked || !self.survey.stacks.gaps.is_empty() || self.survey.pinned_folders().contains(&target.path) {
             return Ok(false);
         }
-        let ledgers = self.project.ledgers(self.survey, &Records::load(self.survey.files)?, &self.project.past()?);
+        let ledgers = self.project.ledgers(self.survey, &Records::load(self.survey.files)?, &self.project.past());
         Ok(!ledgers
             .get(&target.component)
             .is_some_and(|ledger| ledger.versions().any(|ran| Some(ran) == target.version())))

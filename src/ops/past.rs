@@ -1,0 +1,186 @@
+//! Reads the pins' past from git: resolves only the commits and stacks that changed, and caches the result.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use git2::Oid;
+
+use super::Project;
+use crate::history::past::{Past, Pinned, Sighting};
+use crate::history::record::{HISTORY_DIR, line_id};
+use crate::model::instance::Code;
+use crate::model::{Files, RelPath, Result};
+use crate::stacks::atmos::Config;
+use crate::stacks::{self, Inputs, Unit};
+use crate::workspace::{Changed, CommitFiles, Commits};
+
+/// How many heads are remembered for each project, so that switching branches stays quick.
+const SLOTS: usize = 8;
+
+/// The past up to and including `head`.
+pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<Past> {
+    let (cache, is_shallow) = (project.fetcher().cache(), commits.is_shallow());
+    let variables: Vec<_> =
+        project.surroundings.environment.iter().filter(|(name, _)| name.starts_with("ATMOS_")).collect();
+    let members: Vec<_> = project.settings.stages.iter().map(|stage| (&stage.name, &stage.stacks)).collect();
+    let key = format!(
+        "past {} {:?}",
+        env!("CARGO_PKG_VERSION"),
+        (&project.surroundings.root, members, &project.settings.ignore, &project.config_files, variables)
+    );
+    // Deepening a clone changes the past of the same head, so a shallow one is never cached.
+    let index = cache.note(&key).filter(|_| !is_shallow).unwrap_or_default();
+    let mut slots: Vec<(&str, &str)> = index.lines().filter_map(|line| line.split_once(' ')).collect();
+    let cached = |commit: Oid| {
+        let (id, slot) = slots.iter().find(|(id, _)| Oid::from_str(id) == Ok(commit))?;
+        serde_json::from_str::<Past>(cache.note(&format!("{key} {slot}"))?.strip_prefix(id)?).ok()
+    };
+
+    let (mut unseen, mut next, mut known) = (Vec::new(), Some(head), None);
+    while let Some(commit) = next {
+        known = cached(commit);
+        if known.is_some() {
+            break;
+        }
+        unseen.push(commit);
+        next = commits.parent(commit);
+    }
+    let mut scan = Scan { project, past: known.unwrap_or_default(), config: None, units: Vec::new() };
+    if unseen.is_empty() {
+        return Ok(scan.past);
+    }
+    let mut earlier = next.map(|commit| commits.files(commit)).transpose()?;
+    let mut work = || {
+        unseen.iter().rev().try_for_each(|commit| {
+            let files = commits.files(*commit)?;
+            scan.step(&files, earlier.as_ref(), || commits.describe(*commit))?;
+            earlier = Some(files);
+            Ok::<(), crate::model::Error>(())
+        })
+    };
+    if unseen.len() > 500 { project.observer.during("Reading git's history, once", work) } else { work() }?;
+
+    if let Some(json) = serde_json::to_string(&scan.past).ok().filter(|_| !is_shallow) {
+        let slot = if slots.len() < SLOTS { slots.len().to_string() } else { slots.remove(0).1.to_owned() };
+        let index: String =
+            slots.iter().map(|(id, slot)| format!("{id} {slot}\n")).chain([format!("{head} {slot}\n")]).collect();
+        // Without the cache the next command is only slower.
+        let _ = cache
+            .keep_note(&format!("{key} {slot}"), &format!("{head}{json}"))
+            .and_then(|()| cache.keep_note(&key, &index));
+    }
+    Ok(scan.past)
+}
+
+struct Scan<'a> {
+    project: &'a Project<'a>,
+    past: Past,
+    /// As of the last commit that was resolved.
+    config: Option<Config>,
+    units: Vec<Unit>,
+}
+
+impl Scan<'_> {
+    fn step(
+        &mut self,
+        files: &CommitFiles<'_>,
+        earlier: Option<&CommitFiles<'_>>,
+        describe: impl FnOnce() -> Result<crate::history::past::Commit>,
+    ) -> Result<()> {
+        let changed = files.changed_since(earlier)?;
+        let position = self.past.commits.len();
+        let history = RelPath::new(HISTORY_DIR);
+        let mut matters = false;
+        for Changed { path, .. } in changed.iter().filter(|changed| changed.path.is_within(&history)) {
+            let text = |files: Option<&CommitFiles<'_>>| {
+                Ok::<_, crate::model::Error>(
+                    files
+                        .map(|files| files.read(path))
+                        .transpose()?
+                        .flatten()
+                        .map(|content| String::from_utf8_lossy(&content.bytes).into_owned())
+                        .unwrap_or_default(),
+                )
+            };
+            let (old, new) = (text(earlier)?, text(Some(files))?);
+            let added: Vec<&str> = match new.strip_prefix(&old) {
+                Some(appended) => appended.lines().collect(),
+                None => new.lines().collect::<HashSet<_>>().difference(&old.lines().collect()).copied().collect(),
+            };
+            matters |= !added.is_empty();
+            self.past.arrivals.extend(added.into_iter().map(|line| (line_id(line), position)));
+        }
+        if self.resolve(files, &changed)? {
+            let is_stack = stacks::are_stacks(&self.units);
+            let units = || self.units.iter().zip(&is_stack).filter(|(_, is_stack)| **is_stack).map(|(unit, _)| unit);
+            let sightings = units()
+                .flat_map(|unit| unit.instances.iter().map(move |instance| (unit, instance)))
+                .filter_map(|(unit, instance)| {
+                    let pin = match &instance.code {
+                        Code::Folder { base, dir, .. } => Some(Pinned::Folder { base: base.clone(), dir: dir.clone() }),
+                        Code::Remote { .. } => Some(Pinned::Remote {
+                            component: instance.component.clone()?,
+                            version: instance.version.clone(),
+                        }),
+                        Code::Unknown { .. } => None,
+                    };
+                    Some(Sighting { id: &instance.id, stage: instance.stage.as_ref()?, home: &unit.home, pin })
+                });
+            matters |= self.past.observe(
+                position,
+                sightings,
+                &units().filter(|unit| unit.broken).map(|unit| &unit.home).collect(),
+            );
+        }
+        if matters {
+            self.past.commits.push(Arc::new(describe()?));
+        }
+        Ok(())
+    }
+
+    /// Resolves what a commit may have changed, and says whether there was any.
+    fn resolve(&mut self, files: &dyn Files, changed: &[Changed]) -> Result<bool> {
+        let project = self.project;
+        let touches_config = |config: &Config| {
+            changed.iter().any(|changed| {
+                config.reads.contains(&changed.path)
+                    || project.config_files.contains(&changed.path)
+                    || changed.path.as_str().contains("atmos.d/")
+            })
+        };
+        let is_read = |unit: &Unit| changed.iter().any(|changed| unit.reads.contains(&changed.path));
+        // A file that comes or goes can change what any glob matches.
+        let reshapes = self.config.as_ref().is_none_or(|config| {
+            touches_config(config)
+                || changed
+                    .iter()
+                    .any(|changed| changed.came_or_went && stacks::may_define_stacks(config, &changed.path))
+        });
+        if !reshapes && !self.units.iter().any(is_read) {
+            return Ok(false);
+        }
+        if reshapes {
+            // A commit with a broken configuration shows nothing, so the pins count as unchanged.
+            let Ok(config) = Config::load(files, project.surroundings, &project.config_files) else { return Ok(false) };
+            self.config = Some(config);
+        }
+        let Some(config) = &self.config else { return Ok(false) };
+        let mut reusable: HashMap<RelPath, Unit> = self
+            .units
+            .drain(..)
+            .filter(|unit| !reshapes && !is_read(unit))
+            .map(|unit| (unit.home.clone(), unit))
+            .collect();
+        self.units = stacks::units(Inputs { atmos: config, ..project.inputs(files) }, |home| reusable.remove(home))?;
+        // A blob that a partial clone lacks would otherwise look like a broken stack.
+        let unread: BTreeMap<_, _> = self
+            .units
+            .iter()
+            .filter(|unit| unit.broken)
+            .flat_map(|unit| &unit.problems)
+            .filter(|problem| problem.message.starts_with("cannot read git"))
+            .map(|problem| (&problem.message, problem))
+            .collect();
+        crate::model::Error::unless_empty(unread.into_values().take(1).cloned()).map(|()| true)
+    }
+}
