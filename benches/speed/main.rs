@@ -13,11 +13,12 @@ use support::Dir;
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let benchmarks: [(&str, fn()); 5] = [
+    let benchmarks: [(&str, fn()); 6] = [
         ("monorepo", pull::monorepo),
         ("repositories", pull::repositories),
         ("sources", pull::sources),
         ("stacks", stacks::atmos),
+        ("roots", stacks::roots),
         ("commits", history::commits),
     ];
     for (name, run) in

@@ -63,3 +63,17 @@ pub fn atmos() {
         );
     }
 }
+
+/// Each root calls five remote modules.
+pub fn roots() {
+    let [small, large] = [200, 2000].map(|count| {
+        let project = Dir::project();
+        let calls: String = (0..5).map(|module| format!("module \"m{module}\" {{\n  source = \"github.com/acme/modules//m{module}?ref=v1.0.0\"\n  size   = {module}\n}}\n")).collect();
+        for index in 0..count {
+            let dir = format!("teams/t{}/{}", index / 3, STAGES[index % 3]);
+            project.write(&format!("{dir}/main.tf"), &calls).write(&format!("{dir}/backend.tf"), format!("terraform {{\n  backend \"s3\" {{\n    key = \"{dir}\"\n  }}\n}}\n"));
+        }
+        status(&project)
+    });
+    compare("2,000 roots", large, "200", small);
+}

@@ -4,6 +4,7 @@ mod adopt;
 mod cache;
 mod check;
 mod console;
+mod consumers;
 mod diff_text;
 mod history;
 mod moves;
@@ -81,6 +82,7 @@ enum Command {
     Outdated(upkeep::Outdated),
     Update(upkeep::Update),
     Prune(upkeep::Prune),
+    Consumers(consumers::Consumers),
     Cache(cache::Cache),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  vend completions bash > ~/.local/share/bash-completion/completions/vend")]
@@ -157,6 +159,7 @@ impl Command {
             Self::Outdated(command) => command.run(context),
             Self::Update(command) => command.run(context),
             Self::Prune(command) => command.run(context),
+            Self::Consumers(command) => command.run(context),
             Self::Cache(command) => command.run(context),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Context;
 use super::page::{self, BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, or_dash, plain};
 use crate::fetch::Network;
+use crate::model::rule::Finding;
 use crate::model::words::{count, list};
 use crate::model::{Instance, Location, Observer, Result, Stage, Version};
 use crate::ops::status::{self, Cell, Standing};
@@ -31,6 +32,7 @@ pub struct Status {
 struct Document<'a> {
     instances: Vec<Row<'a>>,
     components: &'a [Standing],
+    immovable: Vec<Finding>,
 }
 
 #[derive(Serialize)]
@@ -76,6 +78,13 @@ impl Status {
         let document = Document {
             instances: status.instances.iter().filter(|_| wants_rows).map(Row::from).collect(),
             components: &status.components,
+            immovable: status
+                .instances
+                .iter()
+                .filter_map(|instance| {
+                    instance.obstacle().map(|obstacle| obstacle.rule.finds(obstacle.diagnostic.clone()).on(instance))
+                })
+                .collect(),
         };
         context.console.answer(&document, |page| {
             if status.components.is_empty() && status.instances.is_empty() {
@@ -89,6 +98,16 @@ impl Status {
                 instances(&status, &document.instances, page)
             } else {
                 matrix(&status, page)
+            }
+            if !document.immovable.is_empty() {
+                let row = |Finding { diagnostic, rule, .. }: &Finding| {
+                    vec![
+                        or_dash(diagnostic.location.as_ref()),
+                        (YELLOW, rule.name().to_owned()),
+                        plain(diagnostic.hints.join("; ")),
+                    ]
+                };
+                page.blank().line(BOLD, "Pins that cannot move").table(2, &[], document.immovable.iter().map(row));
             }
             advice(&status, page);
         });
@@ -201,13 +220,23 @@ fn advice(status: &status::Status, page: &mut Page) {
         .flat_map(|standing| &standing.next)
         .map(|advice| vec![plain(&advice.command), (DIM, format!("# {}", advice.why))])
         .collect();
-    let unversioned: BTreeSet<&str> =
-        cells().filter(|(_, cell)| cell.unversioned > 0).map(|(standing, _)| standing.component.as_str()).collect();
+    let unversioned: BTreeSet<&str> = status
+        .instances
+        .iter()
+        .filter(|instance| instance.version.is_none() && instance.dir().is_some())
+        .filter_map(|instance| instance.component.as_deref())
+        .collect();
     if let Some(first) = unversioned.first() {
         let why = format!("# {} without version folders", count(unversioned.len(), "component"));
         next.push(vec![
             plain(format!("vend adopt {}", if unversioned.len() == 1 { first } else { "--all" })),
             (DIM, why),
+        ]);
+    }
+    if let Some(loose) = status.instances.iter().find(|instance| instance.stage.is_none()) {
+        next.push(vec![
+            plain("vend init"),
+            (DIM, format!("# {} has no stage; this works stages out into vend.yaml", loose.id.stack)),
         ]);
     }
     if waiting.is_empty() && next.is_empty() {

@@ -66,13 +66,30 @@ fn lag(version: Option<&Version>, behind: Option<usize>) -> super::page::Cell {
 
 impl Outdated {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let (found, pipeline) = context.in_project(Intent::Read, Network::Online, |project| {
+        let (outcome, pipeline) = context.in_project(Intent::Read, Network::Online, |project| {
             Ok((outdated::run(project, &self.components)?, project.settings.pipeline()))
         })?;
-        context.console.answer(&json!({"components": found}), |page| {
+        context.console.answer(&outcome, |page| {
+            let found = &outcome.components;
+            if !outcome.roots.is_empty() {
+                let rows = outcome.roots.iter().map(|row| {
+                    vec![
+                        plain(&row.stack),
+                        plain(&row.name),
+                        lag(row.version.as_ref(), row.behind),
+                        or_dash(row.latest.as_ref()),
+                    ]
+                });
+                page.table(0, &["ROOT", "MODULE OR PROVIDER", "VERSION", "LATEST"], rows);
+            }
             if found.is_empty() {
-                page.line(PLAIN, "No source has a list of versions to compare with.");
+                if outcome.roots.is_empty() {
+                    page.line(PLAIN, "No source has a list of versions to compare with.");
+                }
                 return;
+            }
+            if !outcome.roots.is_empty() {
+                page.blank();
             }
             let stages = pipeline.arrange(found.iter().flat_map(|row| &row.stages).map(|lag| &lag.stage));
             let header: Vec<&str> = ["COMPONENT", "LATEST", "ALLOWED", "MANIFEST"]

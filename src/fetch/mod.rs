@@ -63,6 +63,8 @@ pub enum Shape<'a> {
     File(&'a RelPath),
     /// YAML files by their whole path in the source, where the subfolder may be a glob or lack its extension.
     Manifests,
+    /// No files: only that the subfolder is there, and the revision.
+    Presence,
 }
 
 #[derive(Clone)]
@@ -198,6 +200,16 @@ impl<'a> Fetcher<'a> {
             }
         });
         sources.iter().filter_map(|source| Some(lists[distinct.get_index_of(&key(source))?].clone())).collect()
+    }
+
+    /// `address` is `namespace/type`, after its host unless that is the public registry.
+    pub fn provider_versions(&self, address: &str) -> Result<Vec<Version>> {
+        self.observer
+            .during(&format!("Listing the versions of {address}"), || registry::provider_versions(self, address))
+    }
+
+    pub fn is_online(&self) -> bool {
+        self.network == Network::Online
     }
 
     /// Fails when `what` is needed but the network may not be used.

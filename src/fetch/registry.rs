@@ -1,13 +1,15 @@
-//! Terraform's module registry protocol, which turns a version into another source.
+//! Terraform's registry protocols: a module's version becomes another source, and modules and providers list theirs.
 
 use serde_json::Value;
 use url::Url;
 
 use super::{Fetched, Fetcher, Request, credentials};
 use crate::model::retry::Retry;
-use crate::model::source::{Module, Origin};
+use crate::model::source::{Module, Origin, PUBLIC_REGISTRY};
 use crate::model::{Diagnostic, Result, Source, Version};
 use crate::sys::http::{self, Response};
+
+const MODULES: &str = "modules.v1";
 
 pub fn fetch(fetcher: &Fetcher<'_>, module: &Module, request: &Request<'_>) -> Result<Fetched> {
     let Some(version) = &module.version else {
@@ -22,7 +24,13 @@ pub fn fetch(fetcher: &Fetcher<'_>, module: &Module, request: &Request<'_>) -> R
         return Ok(fetched);
     }
     fetcher.online(&name)?;
-    let response = get(fetcher, module, &format!("{}/download", version.trim_start_matches('v')), &request.retry)?;
+    let response = get(
+        fetcher,
+        &module.host,
+        MODULES,
+        &format!("{}/{}/download", module.path, version.trim_start_matches('v')),
+        &request.retry,
+    )?;
     let in_body = response.json::<Value>().ok().and_then(|reply| Some(reply["location"].as_str()?.to_owned()));
     let Some(location) = response.header("x-terraform-get").map(str::to_owned).or(in_body) else {
         return Diagnostic::error(format!("the registry does not say where {name} is"))
@@ -63,34 +71,44 @@ pub fn fetch_location(fetcher: &Fetcher<'_>, location: &str, request: &Request<'
 }
 
 pub fn versions(fetcher: &Fetcher<'_>, module: &Module) -> Result<Vec<Version>> {
-    let reply: Value = get(fetcher, module, "versions", &Retry::default())?.json()?;
-    let listed = reply["modules"][0]["versions"].as_array().into_iter().flatten();
-    Ok(listed.filter_map(|entry| entry["version"].as_str()).map(Version::new).collect())
+    let reply: Value =
+        get(fetcher, &module.host, MODULES, &format!("{}/versions", module.path), &Retry::default())?.json()?;
+    Ok(listed(&reply["modules"][0]))
 }
 
-fn get(fetcher: &Fetcher<'_>, module: &Module, path: &str, retry: &Retry) -> Result<Response> {
+pub fn provider_versions(fetcher: &Fetcher<'_>, address: &str) -> Result<Vec<Version>> {
+    let (host, name) =
+        address.split_once('/').filter(|(_, rest)| rest.contains('/')).unwrap_or((PUBLIC_REGISTRY, address));
+    Ok(listed(&get(fetcher, host, "providers.v1", &format!("{name}/versions"), &Retry::default())?.json()?))
+}
+
+fn listed(reply: &Value) -> Vec<Version> {
+    reply["versions"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry["version"].as_str())
+        .map(Version::new)
+        .collect()
+}
+
+fn get(fetcher: &Fetcher<'_>, host: &str, service: &str, path: &str, retry: &Retry) -> Result<Response> {
     let environment = &fetcher.surroundings.environment;
-    let token = credentials::for_modules(environment, &module.host);
-    let configured = credentials::terraform_setting(environment, "host", &module.host);
-    let base = match configured.as_ref().and_then(|host| host.attribute("services")?.get("modules.v1")?.text()) {
+    let token = credentials::for_modules(environment, host);
+    let configured = credentials::terraform_setting(environment, "host", host);
+    let base = match configured.as_ref().and_then(|block| block.attribute("services")?.get(service)?.text()) {
         Some(base) => base.to_owned(),
         None => {
             let response = fetcher
                 .http
-                .send_to(
-                    &module.host,
-                    "/.well-known/terraform.json",
-                    |request| request.authorized(token.clone()),
-                    retry,
-                )?
+                .send_to(host, "/.well-known/terraform.json", |request| request.authorized(token.clone()), retry)?
                 .success()?;
             let services: Value = response.json()?;
-            let no_registry = || {
-                Diagnostic::error(format!("{} is no module registry", module.host)).hint("check the module's address")
-            };
-            absolute(&response.url, services["modules.v1"].as_str().ok_or_else(no_registry)?)
+            let no_registry =
+                || Diagnostic::error(format!("{host} does not offer `{service}`")).hint("check the module's address");
+            absolute(&response.url, services[service].as_str().ok_or_else(no_registry)?)
         }
     };
-    let url = http::parse_url(&format!("{}/{}/{path}", base.trim_end_matches('/'), module.path))?;
+    let url = http::parse_url(&format!("{}/{path}", base.trim_end_matches('/')))?;
     fetcher.http.send(&http::Request::get(url).authorized(token), retry)?.success()
 }

@@ -58,6 +58,7 @@ pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<Selection> {
     };
     let source = request.source;
     match request.shape {
+        Shape::Presence => return walk.subdir().map(|_| walk.selection),
         Shape::Manifests => {
             for path in walk.manifests()? {
                 walk.take(&path, &path)?;

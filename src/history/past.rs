@@ -21,8 +21,19 @@ pub struct Commit {
 /// What an instance ran. Folders stay unclassified, since what counts as a version can change with the lock.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pinned {
-    Folder { base: RelPath, dir: RelPath },
-    Remote { component: Arc<str>, version: Option<Version> },
+    Folder {
+        base: RelPath,
+        dir: RelPath,
+    },
+    Remote {
+        component: Arc<str>,
+        version: Option<Version>,
+    },
+    /// A remote module, whose name depends on which others there are.
+    Module {
+        address: String,
+        version: Option<Version>,
+    },
 }
 
 /// One instance through time.

@@ -3,9 +3,28 @@
 use crate::model::state::{self, Certainty, State};
 use crate::model::{Error, Files, RelPath, Result};
 use crate::syntax::hcl::{self, Block, Expr};
+use crate::syntax::hcl_json;
 
 pub fn is_terraform_file(path: &RelPath) -> bool {
-    [".tf", ".tofu"].iter().any(|extension| path.name().ends_with(extension)) && !path.name().starts_with('.')
+    [".tf", ".tofu", ".tf.json", ".tofu.json"].iter().any(|extension| path.name().ends_with(extension))
+        && !path.name().starts_with('.')
+}
+
+/// Each file of a folder, parsed. OpenTofu reads `x.tofu` instead of `x.tf`.
+fn parse_all(files: &dyn Files, dir: &RelPath) -> Result<Vec<Result<(RelPath, Block)>>> {
+    let paths = files.walk(dir, &|_| false)?;
+    let is_read = |path: &&RelPath| {
+        is_terraform_file(path)
+            && !path
+                .name()
+                .rsplit_once(".tf")
+                .is_some_and(|(stem, rest)| paths.contains(&dir.join(&format!("{stem}.tofu{rest}"))))
+    };
+    let parse = |path: &RelPath| {
+        let parser = if path.name().ends_with(".json") { hcl_json::parse } else { hcl::parse };
+        Ok((path.clone(), parser(path, &files.text(path)?.unwrap_or_default())?))
+    };
+    Ok(paths.iter().filter(is_read).map(parse).collect())
 }
 
 pub struct Module {
@@ -15,16 +34,24 @@ pub struct Module {
 
 impl Module {
     pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
-        let paths = files.walk(dir, &|_| false)?.into_iter().filter(is_terraform_file);
-        let parsed = paths.map(|path| Ok((path.clone(), hcl::parse(&path, &files.text(&path)?.unwrap_or_default())?)));
-        Ok(Self { dir: dir.clone(), files: Error::collect(parsed)? })
+        Ok(Self { dir: dir.clone(), files: Error::collect(parse_all(files, dir)?)? })
     }
 
-    /// As much of the folder as parses, for checks that Terraform itself will repeat.
+    /// As much of a component's folder as parses, for checks that Terraform itself will repeat.
     pub fn read_leniently(files: &dyn Files, dir: &RelPath) -> Result<Self> {
-        let paths = files.walk(dir, &|_| false)?.into_iter().filter(is_terraform_file);
-        let parsed = paths.filter_map(|path| Some((path.clone(), hcl::parse(&path, &files.text(&path).ok()??).ok()?)));
-        Ok(Self { dir: dir.clone(), files: parsed.collect() })
+        // Atmos writes this file for whichever stack ran last.
+        let own = parse_all(files, dir)?.into_iter().flatten().filter(|(path, _)| path.name() != "backend.tf.json");
+        Ok(Self { dir: dir.clone(), files: own.collect() })
+    }
+
+    /// What the `wanted` top-level blocks say, whichever files they stand in.
+    pub fn outline(&self, wanted: &dyn Fn(&Block) -> bool) -> std::collections::BTreeSet<String> {
+        self.files
+            .iter()
+            .flat_map(|(_, file)| &file.blocks)
+            .filter(|block| wanted(block))
+            .map(Block::canonical)
+            .collect()
     }
 
     /// The top-level blocks of a kind, each with its file.

@@ -44,6 +44,9 @@ pub struct Lock {
     /// Versions whose files were removed. They come back only as they were, and what is left in their folders is no version.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pruned: BTreeMap<RelPath, Pruned>,
+    /// The commit or digest of each version of a module that is pinned but not vendored, by its address.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub remotes: BTreeMap<String, BTreeMap<Version, String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -256,6 +259,13 @@ impl Lock {
         let lock: Self = typed::parse(path, text).map_err(|error| error.map(damaged))?;
         let is_reserved =
             |path: &RelPath| path.is_outside() || path.segments().any(|name| name.eq_ignore_ascii_case(".git"));
+        let is_revision = |text: &String| crate::model::version::is_commit_like(text) || text.parse::<Digest>().is_ok();
+        if let Some((address, _)) = lock.remotes.iter().find(|(_, versions)| !versions.values().all(is_revision)) {
+            return damaged(
+                Diagnostic::error(format!("the entry for `{address}` has a bad commit or digest")).at(path),
+            )
+            .fail();
+        }
         for (target, entry) in &lock.targets {
             let is_commit = |commit: &String| commit.len() == 40 && crate::model::version::is_commit_like(commit);
             let sound = !is_reserved(target)
@@ -288,6 +298,18 @@ impl Lock {
                         .hint("keep the entry of the side whose files should stay, then run `vend pull`")
                         .fail();
                 }
+            }
+        }
+        for (address, version, revision) in theirs.remotes.iter().flat_map(|(address, versions)| {
+            versions.iter().map(move |(version, revision)| (address, version, revision))
+        }) {
+            if self.remotes.entry(address.clone()).or_default().entry(version.clone()).or_insert(revision.clone())
+                != revision
+            {
+                return Diagnostic::error(format!("the two sides of the merge lock {address} {version} differently"))
+                    .at(path)
+                    .hint("its tag has moved; keep the side that the stages took")
+                    .fail();
             }
         }
         self.pruned.extend(theirs.pruned);

@@ -1,6 +1,6 @@
 //! Families of version folders: which component and version a folder stands for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::version::{Number, is_commit_like};
 use super::{RelPath, Version};
@@ -68,6 +68,8 @@ impl Family {
 pub struct Families {
     exact: HashMap<RelPath, Option<(Family, Version)>>,
     known: Vec<Family>,
+    /// The local folders that components are vendored or frozen from.
+    sources: HashSet<RelPath>,
 }
 
 impl Families {
@@ -82,6 +84,20 @@ impl Families {
     /// Adds what another moment knew of folders that this one does not.
     pub fn extend(&mut self, other: Self) {
         other.exact.into_iter().for_each(|(folder, member)| self.declare(&folder, member));
+    }
+
+    pub fn declare_source(&mut self, folder: RelPath) {
+        self.sources.insert(folder);
+    }
+
+    /// Whether a folder lies in one that is vendored into.
+    pub fn is_vendored(&self, folder: &RelPath) -> bool {
+        folder.ancestors().chain([folder.clone()]).any(|dir| self.exact.contains_key(&dir))
+    }
+
+    /// Whether a folder is a component's code, and so no stack.
+    pub fn is_component(&self, folder: &RelPath) -> bool {
+        self.is_vendored(folder) || folder.ancestors().chain([folder.clone()]).any(|dir| self.sources.contains(&dir))
     }
 
     pub fn declare_family(&mut self, family: &Family) {

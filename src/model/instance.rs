@@ -7,9 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::family::Family;
+use super::rule::Rule;
 use super::source::Secret;
 use super::state::State;
-use super::{Location, RelPath, Stage, Version};
+use super::{Diagnostic, Location, RelPath, Stage, Version};
 
 pub const TERRAFORM: &str = "terraform";
 
@@ -62,6 +63,14 @@ impl Instance {
         }
     }
 
+    pub fn hcl_pin(&self) -> Option<&HclPin> {
+        if let PinForm::Hcl(pin) = &self.pins.first()?.form { Some(pin) } else { None }
+    }
+
+    pub fn obstacle(&self) -> Option<&Obstacle> {
+        self.hcl_pin()?.obstacle.as_ref()
+    }
+
     pub fn family(&self) -> Option<&Family> {
         match &self.code {
             Code::Folder { family, .. } => family.as_deref(),
@@ -69,9 +78,10 @@ impl Instance {
         }
     }
 
-    /// The folder as Atmos names it, below its type's base path.
+    /// The folder as Atmos names it, below its type's base path; for a root's module, from the project's root.
     pub fn folder(&self) -> Option<String> {
         match &self.code {
+            Code::Folder { dir, .. } if self.hcl_pin().is_some() => Some(dir.to_string()),
             Code::Folder { base, dir, .. } => Some(dir.seen_from(base).to_string()),
             Code::Remote { folder, .. } => folder.clone(),
             Code::Unknown { .. } => None,
@@ -107,6 +117,26 @@ pub enum PinForm {
     SourceVersion,
     /// The `?ref=` in Atmos's `source` or, with `in_map`, in its `source.uri`.
     SourceRef { uri: Secret, in_map: bool },
+    /// A module's `source` or `version`, in Terraform or Terragrunt.
+    Hcl(Box<HclPin>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HclPin {
+    /// The whole source, where it is remote and can be evaluated.
+    pub source: Option<Secret>,
+    /// The commit or digest, where the pin is one.
+    pub revision: Option<String>,
+    /// The tag in the comment behind such a pin, or the empty place for one.
+    pub comment: Option<Range<usize>>,
+    pub obstacle: Option<Obstacle>,
+}
+
+/// Why a pin cannot be moved.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    pub rule: Rule,
+    pub diagnostic: Diagnostic,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -10,6 +10,7 @@ pub mod files;
 pub mod instance;
 pub mod observer;
 pub mod path;
+pub mod requirement;
 pub mod retry;
 pub mod rule;
 pub mod settings;

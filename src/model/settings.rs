@@ -24,6 +24,8 @@ pub struct Settings {
     pub lockstep: Lockstep,
     /// Globs of stack files to leave out.
     pub ignore: Vec<String>,
+    /// What each provider lock file must have hashes for, such as `linux_amd64`.
+    pub platforms: Vec<String>,
     pub history: HistorySettings,
     pub check: CheckSettings,
 }
@@ -35,6 +37,7 @@ impl Default for Settings {
             stages: DEFAULT_STAGES.iter().map(|spellings| spellings[0].into()).collect(),
             lockstep: Lockstep::default(),
             ignore: Vec::new(),
+            platforms: Vec::new(),
             history: HistorySettings::default(),
             check: CheckSettings::default(),
         }

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use super::{Diagnostic, RelPath, Result};
 
 const GIT_HOSTS: [&str; 3] = ["github.com", "gitlab.com", "bitbucket.org"];
-const PUBLIC_REGISTRY: &str = "registry.terraform.io";
+pub const PUBLIC_REGISTRY: &str = "registry.terraform.io";
 /// Query keys that steer the fetch and hold no secret. Any other may be a signature or token.
 const PLAIN_KEYS: [&str; 8] = ["ref", "depth", "checksum", "archive", "filename", "version", "tag", "digest"];
 

@@ -15,8 +15,20 @@ use crate::model::{ChangeSet, Diagnostic, Instance, RelPath, Result, Stage};
 use crate::syntax::yaml::edit::spell;
 
 /// Stage names whose place in an order is plain from the name.
-const USUAL_ORDER: [&str; 11] =
-    ["dev", "test", "testing", "qa", "int", "integration", "uat", "staging", "nonprod", "preprod", "prod"];
+const USUAL_ORDER: [&str; 12] = [
+    "dev",
+    "test",
+    "testing",
+    "qa",
+    "int",
+    "integration",
+    "uat",
+    "staging",
+    "nonprod",
+    "nonproduction",
+    "preprod",
+    "prod",
+];
 
 #[derive(Serialize)]
 pub struct Unsafe {

@@ -1,8 +1,10 @@
 //! The commands. Each reads the project, decides in memory and commits one change set.
 
 pub mod adopt;
+mod behind;
 pub mod check;
 pub mod ci;
+pub mod consumers;
 mod folders;
 mod gates;
 pub mod history;
@@ -16,6 +18,7 @@ mod proof;
 pub mod prune;
 pub mod pull;
 pub mod reject;
+mod remotes;
 pub mod report;
 pub mod status;
 mod survey;
@@ -36,8 +39,10 @@ pub struct Spec {
 impl Spec {
     /// `flag` is the value of `--version`, which means the same as `@VERSION`.
     pub fn new(text: &str, flag: Option<&str>) -> Result<Self> {
-        let (component, written) =
-            text.split_once('@').map_or((text, None), |(component, version)| (component, Some(version)));
+        let (component, written) = text
+            .rsplit_once('@')
+            .filter(|(_, rest)| !rest.contains(':') || rest.starts_with("sha256:"))
+            .map_or((text, None), |(component, version)| (component, Some(version)));
         if let Some((written, flag)) = written.zip(flag).filter(|(written, flag)| written != flag) {
             return Err(Error::usage(
                 Diagnostic::error(format!("two versions are given: `{written}` and `{flag}`")).hint("give one"),

@@ -7,10 +7,10 @@ use serde::Serialize;
 use super::folders::{self, Fingerprint};
 use super::proof::{self, Moment};
 use super::survey::Survey;
-use super::{Project, Spec, gates, pull};
+use super::{Project, Spec, gates, pull, remotes};
 use crate::history::record::{Exception, Kind};
 use crate::history::{Ledger, Record, Records};
-use crate::manifest::lock::{Conflicts, Lock};
+use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::words::{did_you_mean, list, unknown};
 use crate::model::{ChangeSet, Diagnostic, Error, Files, Instance, InstanceId, RelPath, Result, Stage, Version};
 use crate::policy::{self, Decision, Lockstep, Wish};
@@ -142,6 +142,10 @@ impl Mover<'_> {
 
     pub fn decide(&self, version: Option<&Version>) -> Result<Decision> {
         let selected = self.select()?;
+        let obstacles = selected.iter().filter_map(|instance| instance.obstacle());
+        Error::unless_empty(obstacles.map(|obstacle| {
+            obstacle.diagnostic.clone().detail(format!("so it cannot be moved ({})", obstacle.rule.name()))
+        }))?;
         if let Some(version) = version {
             let is_known = self.lockstep.supply.available.contains(version)
                 || self.lockstep.ledger.versions().any(|pinned| pinned == version);
@@ -153,10 +157,12 @@ impl Mover<'_> {
             && selected.iter().all(|instance| instance.version.is_none())
             && self.lockstep.supply.available.is_empty()
         {
-            let hint = format!(
-                "run `vend adopt {}` to turn its folder into the first version",
-                policy::spec(self.component(), None)
-            );
+            let spec = policy::spec(self.component(), None);
+            let hint = if selected[0].dir().is_some() {
+                format!("run `vend adopt {spec}` to turn its folder into the first version")
+            } else {
+                format!("name one: `{spec}@VERSION`")
+            };
             return Diagnostic::error(format!("{} has no versions yet", self.component()))
                 .or_at(selected[0].location())
                 .hint(hint)
@@ -222,7 +228,7 @@ impl Mover<'_> {
     /// Works out every change for a decision, and proves it. Nothing is written.
     pub fn prepare(&self, decision: Decision) -> Result<Outcome> {
         let (project, survey) = (self.project, self.survey);
-        let repins: Vec<Repin<'_>> = decision
+        let mut repins: Vec<Repin<'_>> = decision
             .moves
             .iter()
             .filter_map(|planned| {
@@ -230,6 +236,7 @@ impl Mover<'_> {
                     instance,
                     dir: survey.folder_for(instance, &planned.to),
                     version: planned.to.clone(),
+                    revision: None,
                 })
             })
             .collect();
@@ -247,8 +254,13 @@ impl Mover<'_> {
         if !repins.is_empty() {
             let mut changes = self.restore(&repins)?;
             let restored = changes.over(survey.files);
-            let lock = if changes.is_empty() { survey.lock.clone() } else { Lock::load(&restored, Conflicts::Refuse)? };
+            let mut lock =
+                if changes.is_empty() { survey.lock.clone() } else { Lock::load(&restored, Conflicts::Refuse)? };
             let fingerprints = self.inspect(&restored, &lock, &repins, &mut notices)?;
+            remotes::settle(project, survey, &mut repins, &mut lock, self.direction == Direction::Promote)?;
+            if lock.remotes != survey.lock.remotes {
+                changes.write(survey.files, &RelPath::new(LOCK_FILE), &lock.print()?)?;
+            }
             changes.extend(edit::repin(survey.files, &survey.stacks, &repins)?);
 
             let edited = changes.over(survey.files);

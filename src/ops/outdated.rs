@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Project;
+use super::behind::{self, Behind};
 use super::survey::Survey;
 use crate::manifest::package::Package;
 use crate::model::constraint::Constraints;
@@ -127,7 +128,13 @@ pub(super) fn upstreams<'s>(
     Ok(upstreams.collect())
 }
 
-pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Outdated>> {
+#[derive(Serialize)]
+pub struct Outcome {
+    pub components: Vec<Outdated>,
+    pub roots: Vec<Behind>,
+}
+
+pub fn run(project: &Project<'_>, names: &[String]) -> Result<Outcome> {
     let survey = project.survey()?;
     let mut newest: BTreeMap<&str, Upstream<'_>> = BTreeMap::new();
     for upstream in upstreams(project, &survey, names)? {
@@ -157,7 +164,8 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Outdated>> {
         current: upstream.current,
         allowed: upstream.allowed,
     });
-    Ok(rows.collect())
+    let only = Error::collect(names.iter().map(|name| survey.component(name)))?;
+    Ok(Outcome { components: rows.collect(), roots: behind::of_roots(project, &survey, &only) })
 }
 
 /// An instance of an unversioned folder runs the manifest's version.

@@ -118,6 +118,9 @@ impl Scan<'_> {
                 .filter_map(|(unit, instance)| {
                     let pin = match &instance.code {
                         Code::Folder { base, dir, .. } => Some(Pinned::Folder { base: base.clone(), dir: dir.clone() }),
+                        Code::Remote { address, .. } if instance.component.is_none() => {
+                            Some(Pinned::Module { address: address.clone(), version: instance.version.clone() })
+                        }
                         Code::Remote { .. } => Some(Pinned::Remote {
                             component: instance.component.clone()?,
                             version: instance.version.clone(),

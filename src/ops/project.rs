@@ -18,7 +18,7 @@ use crate::model::family::Families;
 use crate::model::words::unknown;
 use crate::model::{ChangeSet, Diagnostic, Error, Files, Observer, RelPath, Result, Settings, Stage, Surroundings};
 use crate::stacks::atmos::{Config, discover};
-use crate::stacks::{self, Inputs, Stacks};
+use crate::stacks::{Inputs, Stacks, names};
 use crate::sys::{clock, repo};
 use crate::workspace::{self, Commits, Intent, Workspace};
 
@@ -180,9 +180,10 @@ impl<'a> Project<'a> {
 pub fn ledgers(stacks: &Stacks, families: &Families, records: &Records, past: &Past) -> BTreeMap<String, Ledger> {
     Ledger::all(&stacks.instances, records, past, &|pinned| match pinned {
         Pinned::Remote { component, version } => (component.clone(), version.clone()),
+        Pinned::Module { address, version } => (names::of_module(address, &stacks.ambiguous), version.clone()),
         Pinned::Folder { base, dir } => {
-            let (component, member) = stacks::classify(base, dir, families);
-            (component, member.map(|(_, version)| version))
+            let named = names::of_folder(base, dir, families, &stacks.ambiguous);
+            (named.component, named.member.map(|(_, version)| version))
         }
     })
 }

@@ -73,6 +73,9 @@ pub fn prove(before: &mut Moment<'_>, after: &mut Moment<'_>, moves: &[Repin<'_>
                         .hint(format!("write {} there as literal text", repin.version)),
                 );
             }
+            Some(_) if new.obstacle().is_some() => problems.extend(
+                new.obstacle().map(|obstacle| obstacle.diagnostic.clone().detail("that is what this move would leave")),
+            ),
             _ => problems.extend(address_change(before, old, after, new)?),
         }
     }

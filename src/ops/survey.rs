@@ -12,7 +12,7 @@ use crate::model::instance::Code;
 use crate::model::words::{list, unknown};
 use crate::model::{Diagnostic, Error, Files, Instance, RelPath, Result, Stage, Version};
 use crate::policy::Supply;
-use crate::stacks::Stacks;
+use crate::stacks::{Stacks, terraform};
 
 pub struct Survey<'a> {
     pub files: &'a dyn Files,
@@ -91,7 +91,11 @@ impl<'a> Survey<'a> {
             .zip(&self.package_components)
             .filter(|(package, _)| package.name.as_deref() == Some(name));
         let is_named = |instance: &&Instance| {
-            &*instance.id.name == name || matches!(&instance.code, Code::Remote { address, .. } if address == name)
+            &*instance.id.name == name
+                || match &instance.code {
+                    Code::Remote { address, .. } => address == name || terraform::is_named(address, name),
+                    _ => instance.family().map(Family::stem).or(instance.dir().cloned()) == Some(RelPath::new(name)),
+                }
         };
         let of_instances =
             self.stacks.instances.iter().filter(is_named).filter_map(|instance| instance.component.as_deref());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use super::Stacks;
+use super::{Stacks, terraform};
 use crate::model::instance::{Code, Pin, PinForm, Site};
 use crate::model::{ChangeSet, Diagnostic, Error, Files, Instance, RelPath, Result, Version};
 use crate::syntax::yaml::{Node, edit};
@@ -15,6 +15,8 @@ pub struct Repin<'a> {
     pub version: Version,
     /// The version's folder, for an instance that runs from one.
     pub dir: Option<RelPath>,
+    /// The commit or digest of a remote version, where that is known.
+    pub revision: Option<String>,
 }
 
 impl Repin<'_> {
@@ -39,7 +41,7 @@ pub fn query_value(address: &str, key: &str) -> Option<Range<usize>> {
     Some(start..address[start..].find('&').map_or(address.len(), |length| start + length))
 }
 
-fn with_query(address: &str, key: &str, value: &str) -> String {
+pub fn with_query(address: &str, key: &str, value: &str) -> String {
     let mut address = address.to_owned();
     if let Some(span) = query_value(&address, key) {
         address.replace_range(span, value);
@@ -47,7 +49,7 @@ fn with_query(address: &str, key: &str, value: &str) -> String {
     address
 }
 
-/// Values to write in YAML files, by span or by path.
+/// Values to write: in YAML by span or by path, in HCL by span.
 #[derive(Default)]
 pub struct Edits(BTreeMap<RelPath, FileEdits>);
 
@@ -84,7 +86,11 @@ impl Edits {
         Error::collect(self.0.into_iter().map(|(file, edits)| {
             let mut text = files.text(&file)?.unwrap_or_default();
             for (span, value) in edits.by_start.into_values().rev() {
-                edit::replace_scalar(&mut text, span, &value);
+                if terraform::is_source_file(&file) {
+                    text.replace_range(span, &value)
+                } else {
+                    edit::replace_scalar(&mut text, span, &value)
+                }
             }
             for (path, value) in &edits.by_path {
                 let path: Vec<&str> = path.iter().map(String::as_str).collect();
@@ -112,6 +118,20 @@ pub fn repin(files: &dyn Files, stacks: &Stacks, moves: &[Repin<'_>]) -> Result<
     let mut documents = HashMap::new();
     let mut refusals = Vec::new();
     for (repin, pin) in moves.iter().flat_map(|repin| repin.instance.pins.iter().map(move |pin| (repin, pin))) {
+        if let (PinForm::Hcl(hcl), Some(site)) = (&pin.form, &pin.site) {
+            let splices = match site.span.as_ref().filter(|_| !shared.contains(site)) {
+                Some(span) => terraform::edit::in_place(files, repin, hcl, site, span)?
+                    .into_iter()
+                    .map(|splice| (&site.file, splice))
+                    .collect(),
+                None if site.file != pin.home => {
+                    vec![(&pin.home, terraform::edit::overriding(files, repin, hcl, &pin.home)?)]
+                }
+                None => Vec::new(),
+            };
+            splices.into_iter().for_each(|(file, (span, text))| edits.splice(file, span, text));
+            continue;
+        }
         let (keys, value) = repin.setting(pin);
         let mut document = |file: &RelPath| -> Option<Node> {
             documents.entry(file.clone()).or_insert_with(|| Node::parse(file, &files.text(file).ok()??).ok()).clone()

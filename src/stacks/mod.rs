@@ -2,18 +2,16 @@
 
 pub mod atmos;
 pub mod edit;
+pub mod names;
 mod stages;
+pub mod terraform;
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 
 use crate::model::family::Families;
-use crate::model::instance::Code;
-use crate::model::{
-    Content, Diagnostic, Files, Instance, InstanceId, RelPath, Result, Settings, Source, Surroundings, Version,
-};
+use crate::model::{Content, Diagnostic, Files, Instance, InstanceId, RelPath, Result, Settings, Source, Surroundings};
 use crate::syntax::glob::{Glob, any_match};
 use stages::Membership;
 
@@ -32,7 +30,7 @@ pub struct Inputs<'a> {
     pub remote: &'a dyn RemoteFiles,
 }
 
-/// What one stack file yields. Units resolve independently, so unchanged ones can be reused.
+/// What one stack file or root yields. Units resolve independently, so unchanged ones can be reused.
 #[derive(Clone, Default)]
 pub struct Unit {
     pub home: RelPath,
@@ -44,6 +42,8 @@ pub struct Unit {
     pub broken: bool,
     /// Whether this is a stack only if no other unit reads it.
     pub tentative: bool,
+    /// Whether `home` is the folder of a Terraform root or Terragrunt unit, rather than an Atmos manifest.
+    pub is_folder: bool,
 }
 
 /// Resolves every unit that `reuse` does not supply.
@@ -51,9 +51,20 @@ pub fn units(inputs: Inputs<'_>, mut reuse: impl FnMut(&RelPath) -> Option<Unit>
     let membership = Membership::new(inputs.settings)?;
     let ignored = Glob::all(&inputs.settings.ignore)?;
     let resolver = atmos::Resolver::new(inputs, &membership);
-    let homes = resolver.stack_files()?.into_iter().filter(|home| !any_match(&ignored, home.as_str()));
-    let homes: Vec<(Option<Unit>, RelPath)> = homes.map(|home| (reuse(&home), home)).collect();
-    Ok(homes.into_par_iter().map(|(reused, home)| reused.unwrap_or_else(|| resolver.unit(&home))).collect())
+    let folders =
+        terraform::folders(inputs.files, &inputs.atmos.component_dirs())?.into_iter().filter(terraform::may_be_root);
+    let homes = resolver.stack_files()?.into_iter().map(|home| (home, false)).chain(folders.map(|dir| (dir, true)));
+    let homes: Vec<_> = homes
+        .filter(|(home, _)| !any_match(&ignored, home.as_str()))
+        .map(|(home, is_folder)| (reuse(&home), home, is_folder))
+        .collect();
+    let resolve = |home: &RelPath, is_folder| {
+        if is_folder { terraform::unit(inputs, &membership, home) } else { resolver.unit(home) }
+    };
+    Ok(homes
+        .into_par_iter()
+        .map(|(reused, home, is_folder)| reused.unwrap_or_else(|| resolve(&home, is_folder)))
+        .collect())
 }
 
 /// How each instance of the given stack files gets its state address.
@@ -66,6 +77,9 @@ pub fn addressing(inputs: Inputs<'_>, homes: &BTreeSet<&RelPath>) -> Result<Vec<
 /// Whether a file's coming or going could change which stacks there are.
 pub fn may_define_stacks(config: &atmos::Config, path: &RelPath) -> bool {
     config.stacks_dir.as_ref().is_some_and(|dir| path.is_within(dir))
+        || (terraform::is_source_file(path)
+            && terraform::may_be_root(&path.parent())
+            && !config.component_dirs().iter().any(|dir| path.is_within(dir)))
 }
 
 /// Which units are stacks. A broken file that no stack reaches counts too, or an import cycle would hide itself.
@@ -93,20 +107,29 @@ pub struct Stacks {
     pub problems: Vec<Diagnostic>,
     /// The errors after which instances may be missing.
     pub gaps: Vec<Diagnostic>,
+    /// The folders of the Terraform roots and Terragrunt units.
+    pub roots: BTreeSet<RelPath>,
+    /// The short names that several modules have.
+    pub ambiguous: BTreeSet<String>,
 }
 
 impl Stacks {
     pub fn resolve(inputs: Inputs<'_>, families: &Families) -> Result<Self> {
         let units = units(inputs, |_| None)?;
         let (mut instances, mut problems, mut gaps) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let mut roots = BTreeSet::new();
         for (_, unit) in are_stacks(&units).into_iter().zip(units).filter(|(is_stack, _)| *is_stack) {
+            if unit.is_folder && families.is_component(&unit.home) {
+                continue;
+            }
+            roots.extend(unit.is_folder.then_some(unit.home));
             if unit.broken {
                 gaps.extend(unit.problems.iter().filter(|problem| problem.is_error()).cloned());
             }
             problems.extend(unit.problems);
             instances.extend(unit.instances);
         }
-        classify_all(&mut instances, families);
+        let ambiguous = names::assign(&mut instances, families);
         instances.par_sort_by(|a, b| a.id.cmp(&b.id));
         instances.dedup_by(|twin, first| {
             let same = twin.id == first.id;
@@ -117,7 +140,13 @@ impl Stacks {
             same
         });
         problems.extend(gaps.iter().cloned());
-        Ok(Self { instances, problems: problems.into_iter().collect(), gaps: gaps.into_iter().collect() })
+        Ok(Self {
+            instances,
+            problems: problems.into_iter().collect(),
+            gaps: gaps.into_iter().collect(),
+            roots,
+            ambiguous,
+        })
     }
 
     pub fn get(&self, id: &InstanceId) -> Option<&Instance> {
@@ -126,7 +155,12 @@ impl Stacks {
 
     /// The Atmos stack files that define instances.
     pub fn homes(&self) -> BTreeSet<&RelPath> {
-        self.instances.iter().flat_map(|instance| &instance.pins).map(|pin| &pin.home).collect()
+        self.instances
+            .iter()
+            .filter(|instance| instance.hcl_pin().is_none())
+            .flat_map(|instance| &instance.pins)
+            .map(|pin| &pin.home)
+            .collect()
     }
 
     pub fn of<'a>(&'a self, component: &'a str) -> impl Iterator<Item = &'a Instance> {
@@ -142,30 +176,4 @@ fn disagreement(first: &Instance, twin: &Instance) -> Option<Diagnostic> {
             .details(homes())
             .hint("make both definitions the same, or remove one")
     })
-}
-
-/// The component and version that a folder stands for, with `base` the folder of all components of its type.
-pub fn classify(
-    base: &RelPath,
-    dir: &RelPath,
-    families: &Families,
-) -> (Arc<str>, Option<(crate::model::family::Family, Version)>) {
-    let member = families.classify(dir).filter(|(family, _)| family.stem() != *base && dir != base);
-    let stem = member.as_ref().map_or_else(|| dir.clone(), |(family, _)| family.stem());
-    let name = stem.below(base).filter(|name| !name.is_empty()).unwrap_or(stem.name());
-    (name.into(), member)
-}
-
-fn classify_all(instances: &mut [Instance], families: &Families) {
-    let mut known = HashMap::new();
-    for instance in instances {
-        if let Code::Folder { base, dir, family } = &mut instance.code {
-            let (component, member) = known.entry((base.clone(), dir.clone())).or_insert_with(|| {
-                let (component, member) = classify(base, dir, families);
-                (component, member.map(|(family, version)| (Arc::new(family), version)))
-            });
-            instance.component = Some(component.clone());
-            (*family, instance.version) = member.clone().unzip();
-        }
-    }
 }

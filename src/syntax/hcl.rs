@@ -1,10 +1,12 @@
 //! HCL, read for values and their bytes. It is never reprinted, since that does not round-trip.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use hcl_edit::Span;
 use hcl_edit::expr::{Expression, ObjectKey};
 use hcl_edit::structure::Body;
+use hcl_edit::template::Element;
 
 use crate::model::{Diagnostic, Location, RelPath, Result};
 
@@ -39,6 +41,8 @@ pub enum Value {
     List(Vec<Expr>),
     Object(Vec<(String, Expr)>),
     Call(String, Vec<Expr>),
+    /// A quoted string with interpolations, piece by piece.
+    Template(Vec<Expr>),
     /// Anything that needs evaluating.
     Other,
 }
@@ -56,6 +60,18 @@ impl Block {
         self.blocks.iter().filter(move |block| block.kind == kind)
     }
 
+    /// What the block says, whatever its layout, comments and order of attributes.
+    pub fn canonical(&self) -> String {
+        let attributes: BTreeMap<_, _> =
+            self.attributes.iter().map(|(name, value)| (name, value.canonical())).collect();
+        format!(
+            "{} {:?} {attributes:?} {:?}",
+            self.kind,
+            self.labels,
+            self.blocks.iter().map(Self::canonical).collect::<Vec<_>>()
+        )
+    }
+
     pub fn label(&self) -> &str {
         self.labels.first().map_or("", String::as_str)
     }
@@ -66,6 +82,24 @@ impl Expr {
         match &self.value {
             Value::Text(text) => Some(text),
             _ => None,
+        }
+    }
+
+    /// The expression on one line, the same however it is laid out.
+    pub fn canonical(&self) -> String {
+        let each = |items: &[Expr]| items.iter().map(Self::canonical).collect::<Vec<_>>().join(", ");
+        match &self.value {
+            Value::Text(text) => format!("{text:?}"),
+            Value::Word(word) => word.parse::<f64>().map_or_else(|_| word.clone(), |number| number.to_string()),
+            Value::List(items) => format!("[{}]", each(items)),
+            Value::Object(entries) => {
+                let sorted: BTreeSet<String> =
+                    entries.iter().map(|(key, value)| format!("{key} = {}", value.canonical())).collect();
+                format!("{{{}}}", sorted.into_iter().collect::<Vec<_>>().join(", "))
+            }
+            Value::Call(function, arguments) => format!("{function}({})", each(arguments)),
+            Value::Template(_) => self.source.clone(),
+            Value::Other => self.source.split_whitespace().collect::<Vec<_>>().join(" "),
         }
     }
 
@@ -157,10 +191,29 @@ impl Lowering<'_> {
                 call.name.name.as_str().to_owned(),
                 call.args.iter().map(|argument| self.expr(argument)).collect(),
             ),
+            Expression::StringTemplate(template) => {
+                Value::Template(template.iter().map(|element| self.element(element)).collect())
+            }
             Expression::Parenthesis(inner) => return self.expr(inner.inner()),
             _ => Value::Other,
         };
         Expr { value, source, line: self.line(span.start), span }
+    }
+
+    fn element(&self, element: &Element) -> Expr {
+        match element {
+            Element::Interpolation(interpolation) => self.expr(&interpolation.expr),
+            other => {
+                let value = other.as_literal().map_or(Value::Other, |text| Value::Text(text.as_str().to_owned()));
+                let span = other.span().unwrap_or_default();
+                Expr {
+                    value,
+                    source: self.text.get(span.clone()).unwrap_or_default().to_owned(),
+                    line: self.line(span.start),
+                    span,
+                }
+            }
+        }
     }
 
     fn key(&self, key: &ObjectKey) -> String {

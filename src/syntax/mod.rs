@@ -2,5 +2,6 @@
 
 pub mod glob;
 pub mod hcl;
+pub mod hcl_json;
 pub mod template;
 pub mod yaml;

@@ -18,4 +18,5 @@ mod pull_git;
 mod pull_lock;
 mod pull_remote;
 mod random_walk;
+mod roots;
 mod upkeep;

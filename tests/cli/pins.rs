@@ -101,8 +101,8 @@ fn source_pins_move_and_stay_text() {
         ("source: 'github.com/a/b//vpc?ref=1.9.0&depth=1'", "source: 'github.com/a/b//vpc?ref=1.10&depth=1'"),
     ] {
         let project = with_catalog("", &vpc(before));
-        project.vend("promote vpc@1.10 --to dev --offline").ok();
-        project.vend("promote vpc --to prod --offline").ok();
+        project.vend("promote vpc@1.10 --to dev").ok();
+        project.vend("promote vpc --to prod").ok();
         assert!(project.read("stacks/prod/a.yaml").ends_with(&vpc(after)));
     }
 }

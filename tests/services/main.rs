@@ -6,4 +6,5 @@ mod support;
 mod ci;
 mod guide;
 mod programs;
+mod roots;
 mod sources;

@@ -32,7 +32,9 @@ pub fn tags(fetcher: &Fetcher<'_>, remote: &GitRemote) -> Result<Vec<Version>> {
 pub fn fetch(fetcher: &Fetcher<'_>, address: &GitRemote, requests: &[&Request<'_>]) -> Vec<Result<Fetched>> {
     let retry =
         requests.iter().map(|request| request.retry).find(|retry| *retry != Retry::default()).unwrap_or_default();
-    let wants_everything = requests.iter().all(|request| request.source.subdir.is_root() && request.filter.is_empty());
+    let wants_everything = requests.iter().all(|request| {
+        request.shape == super::Shape::Folder && request.source.subdir.is_root() && request.filter.is_empty()
+    });
     let attempt = |blobs| {
         let remote = Remote::new(fetcher, address, retry, blobs)?;
         let results = read_all(&remote, requests);

@@ -84,7 +84,7 @@ impl<'a> Converter<'a> {
             );
             project.observer.notice(warning.detail(error.message()).hint("run `vend pull` first to be sure"));
         }
-        let bases = project.atmos.vendored_bases().into_iter().map(|(_, base)| base);
+        let bases = project.atmos.component_dirs();
         converter.references = references::find(&converter.fetched.over(survey.files), bases)?;
         Ok(converter)
     }

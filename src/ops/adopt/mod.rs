@@ -43,6 +43,7 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
                 .stacks
                 .instances
                 .iter()
+                .filter(|instance| instance.dir().is_some())
                 .filter_map(|instance| Some((instance.component.as_deref()?.to_owned(), None))),
         );
     }
@@ -92,6 +93,7 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
                 instance,
                 version: to.version.clone(),
                 dir: Some(to.folder.clone()),
+                revision: None,
             })
         })
         .collect();

@@ -64,7 +64,13 @@ pub fn since(subject: &Subject<'_>, revision: &str) -> Result<Vec<Finding>> {
     let ledgers = crate::ops::project::ledgers(&stacks, &families, &records, &past::read(project, &commits, commit)?);
     let base = Base { renamed: renames(&stacks, &subject.survey.stacks), stacks, lock, records, ledgers };
 
-    let mut findings = [moves(subject, &base), history(subject, &base), locked_versions(subject, &base)].concat();
+    let mut findings = [
+        moves(subject, &base),
+        history(subject, &base),
+        locked_versions(subject, &base),
+        super::roots::mixed_upgrades(subject, &files)?,
+    ]
+    .concat();
     let (mut before, mut after) =
         (Moment::new(&files, &base.stacks), Moment::new(subject.survey.files, &subject.survey.stacks));
     for (old, new) in base.stacks.instances.iter().filter_map(|old| Some((old, base.today(subject, &old.id)?))) {

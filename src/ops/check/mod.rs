@@ -2,6 +2,7 @@
 
 mod change;
 mod folders;
+mod roots;
 mod stages;
 
 use std::collections::BTreeMap;
@@ -28,7 +29,16 @@ pub(super) struct Subject<'a> {
 type Check = fn(&Subject<'_>) -> Result<Vec<Finding>>;
 
 /// The checks that need no base. A new one is a function, listed here, and its names in `model::rule`.
-const CHECKS: &[Check] = &[stacks, folders::pins, folders::lock, folders::state, stages::standing, stages::pages];
+const CHECKS: &[Check] = &[
+    stacks,
+    folders::pins,
+    folders::lock,
+    folders::state,
+    stages::standing,
+    stages::pages,
+    roots::modules,
+    roots::providers,
+];
 
 pub fn run(project: &Project<'_>, base: Option<&str>) -> Result<Vec<Finding>> {
     let unreadable =

@@ -93,7 +93,11 @@ pub fn jobs(
     Options { locking, force }: Options,
 ) -> Result<Vec<Job>> {
     let packages = &survey.manifests.packages;
-    if packages.is_empty() && survey.lock.targets.is_empty() && survey.manifests.root.is_none() {
+    if packages.is_empty()
+        && survey.lock.targets.is_empty()
+        && survey.lock.remotes.is_empty()
+        && survey.manifests.root.is_none()
+    {
         return Diagnostic::error("there is no vendor manifest")
             .detail(format!("looked in {}", project.surroundings.root.display()))
             .hint("write a vendor.yaml, or a component.yaml in a component's folder")

@@ -148,6 +148,11 @@ impl Config {
         configured.map_or_else(|| self.base.join("components").join(kind), |(_, base)| base.clone())
     }
 
+    /// The folders whose Terraform code is Atmos's components, and so no root.
+    pub fn component_dirs(&self) -> Vec<RelPath> {
+        self.vendored_bases().into_iter().map(|(_, base)| base).collect()
+    }
+
     /// The base folders of the types that Atmos vendors.
     pub fn vendored_bases(&self) -> Vec<(&'static str, RelPath)> {
         ["terraform", "helmfile", "packer"].map(|kind| (kind, self.component_base(kind))).into()

@@ -1,0 +1,7 @@
+variable "vpc" {
+  type = string
+}
+
+resource "terraform_data" "app" {
+  input = var.vpc
+}

@@ -1,0 +1,3 @@
+locals {
+  modules = "git::https://git.example.com/acme/modules.git"
+}

@@ -1,0 +1,92 @@
+//! Version constraints in Terraform's dialect, which differs from Atmos's and, a little, between modules and providers.
+
+use std::cmp::Ordering::{Equal, Greater, Less};
+
+use super::constraint::semantic;
+use super::version::Number;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Module,
+    Provider,
+}
+
+const OPERATORS: [&str; 8] = ["~>", ">=", "<=", "!=", ">", "<", "=", ""];
+
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    subject: Subject,
+    terms: Vec<(&'static str, Number)>,
+}
+
+impl Requirement {
+    pub fn parse(text: &str, subject: Subject) -> Option<Self> {
+        let term = |text: &str| {
+            let (operator, rest) = OPERATORS
+                .into_iter()
+                .find_map(|operator| Some((operator, text.trim().strip_prefix(operator)?.trim())))?;
+            semantic(rest)
+                .filter(|_| subject == Subject::Module || !rest.starts_with('v'))
+                .map(|number| (operator, number))
+        };
+        Some(Self { subject, terms: text.split(',').map(term).collect::<Option<_>>()? })
+    }
+
+    pub fn is_exact(&self) -> bool {
+        matches!(self.terms.as_slice(), [("" | "=", _)])
+    }
+
+    /// How many leading parts `~>` holds still. For a module, `~> 3` holds none.
+    fn held(&self, bound: &Number) -> usize {
+        (bound.parts.len() - 1).max(usize::from(self.subject == Subject::Provider))
+    }
+
+    pub fn has_upper_bound(&self) -> bool {
+        self.terms.iter().any(|(operator, bound)| {
+            matches!(*operator, "" | "=" | "<" | "<=") || (*operator == "~>" && self.held(bound) > 0)
+        })
+    }
+
+    pub fn admits(&self, number: &Number) -> bool {
+        let names_it = |operator: &str| operator.is_empty() || (operator == "=" && self.subject == Subject::Provider);
+        let holds = |(operator, bound): &(&str, Number)| match (*operator, number.compare(bound)) {
+            ("~>", order) => {
+                order != Less && (0..self.held(bound)).all(|index| number.part(index) == bound.part(index))
+            }
+            (operator, Equal) => matches!(operator, "" | "=" | ">=" | "<="),
+            (operator, Greater) => matches!(operator, ">" | ">=" | "!="),
+            (operator, Less) => matches!(operator, "<" | "<=" | "!="),
+        };
+        self.terms.iter().all(holds)
+            && (number.pre.is_empty() || self.terms.iter().any(|(operator, _)| names_it(operator)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_constraint_picks_what_terraform_picks() {
+        let available = ["3.0.0", "3.4.0", "3.4.2", "3.9.0", "3.10.0-rc.1", "4.0.0"];
+        for (text, module, provider) in [
+            ("~> 3.4", "3.9.0", "3.9.0"),
+            ("~> 3.4.0", "3.4.2", "3.4.2"),
+            ("~> 3", "4.0.0", "3.9.0"),
+            ("3.4", "3.4.0", "3.4.0"),
+            ("v3.4.0", "3.4.0", "invalid"),
+            ("< 4.0.0", "3.9.0", "3.9.0"),
+            ("3.10.0-rc.1", "3.10.0-rc.1", "3.10.0-rc.1"),
+            ("= 3.10.0-rc.1", "none", "3.10.0-rc.1"),
+            ("~> 3.10.0-rc.1", "none", "none"),
+            (">= 3.10.0-rc.1, < 4.0.0", "none", "none"),
+        ] {
+            let newest = |requirement: Requirement| {
+                available.into_iter().rfind(|version| requirement.admits(&semantic(version).unwrap())).unwrap_or("none")
+            };
+            let picks = [Subject::Module, Subject::Provider]
+                .map(|subject| Requirement::parse(text, subject).map_or("invalid", newest));
+            assert_eq!(picks, [module, provider], "{text}");
+        }
+    }
+}

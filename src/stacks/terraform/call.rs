@@ -1,0 +1,281 @@
+//! One call of a module: its source, and the text that picks its version.
+
+use std::ops::Range;
+
+use indexmap::IndexMap;
+
+use crate::interface::Module;
+use crate::model::instance::{HclPin, Obstacle, Site};
+use crate::model::requirement::{Requirement, Subject};
+use crate::model::rule::Rule;
+use crate::model::source::{Origin, Secret, registry_module, without_logins};
+use crate::model::version::is_commit_like;
+use crate::model::{Diagnostic, Files, RelPath, Result, Source, Version};
+use crate::stacks::edit::query_value;
+use crate::syntax::hcl::Expr;
+
+const BRANCH_PREFIXES: [&str; 6] = ["refs/heads/", "feature/", "feat/", "bugfix/", "fix/", "hotfix/"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selector {
+    Local(RelPath),
+    /// A tag, a commit, a digest or an exact version.
+    Exact(Version),
+    Branch(String),
+    Range(String),
+    /// As written.
+    Computed(String),
+    /// With the text that would pin it.
+    Missing(&'static str),
+    /// An archive or bucket, whose address is all there is to pin.
+    Address,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub name: String,
+    /// The source without its pin, spelled the same for SSH and HTTPS.
+    pub address: String,
+    pub selector: Selector,
+    pub site: Site,
+    pub pin: HclPin,
+}
+
+/// An attribute, with the file that it stands in.
+#[derive(Clone, Copy)]
+pub struct Written<'a> {
+    pub file: &'a RelPath,
+    pub expr: &'a Expr,
+}
+
+impl Written<'_> {
+    fn site(&self, within: Option<Range<usize>>) -> Site {
+        Site {
+            file: self.file.clone(),
+            line: self.expr.line,
+            span: within.map(|within| self.expr.span.start + within.start..self.expr.span.start + within.end),
+        }
+    }
+
+    /// What stands between the quotes.
+    fn inner(&self) -> Option<&str> {
+        self.expr.source.strip_prefix('"')?.strip_suffix('"')
+    }
+}
+
+/// The calls of a module, with what its override files change.
+pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
+    let mut blocks: Vec<_> = module.blocks("module").collect();
+    blocks.sort_by_key(|(file, _)| {
+        file.name().split('.').next().is_some_and(|stem| stem == "override" || stem.ends_with("_override"))
+    });
+    let mut attributes: IndexMap<&str, [Option<Written<'_>>; 2]> = IndexMap::new();
+    for (file, block) in blocks {
+        for (slot, name) in attributes.entry(block.label()).or_default().iter_mut().zip(["source", "version"]) {
+            *slot = block.attribute(name).map(|expr| Written { file, expr }).or(*slot);
+        }
+    }
+    let calls = attributes.into_iter().filter_map(|(name, [source, version])| Some((name, source?, version)));
+    calls
+        .map(|(name, source, version)| Call::new(files, &module.dir, name, source, source.expr.text(), version))
+        .collect()
+}
+
+/// `vpc` for `host/org/modules//vpc`, and for the registry's `acme/vpc/aws`.
+pub fn short_name(address: &str) -> &str {
+    let mut parts = address.rsplit('/').filter(|part| !part.is_empty());
+    let is_registry = address.starts_with("registry:") && !address.contains("//");
+    parts.nth(usize::from(is_registry)).unwrap_or(address)
+}
+
+fn identity(source: &str) -> String {
+    let place = without_logins(source.split('?').next().unwrap_or(source));
+    let place = place.rsplit("::").next().unwrap_or(&place);
+    let place = place
+        .split_once("://")
+        .map_or_else(|| place.rsplit('@').next().unwrap_or(place).replacen(':', "/", 1), |(_, rest)| rest.to_owned());
+    let (repository, subdir) =
+        place.trim_start_matches('/').split_once("//").unwrap_or((place.trim_start_matches('/'), ""));
+    let (repository, subdir) = (repository.trim_end_matches('/').trim_end_matches(".git"), RelPath::new(subdir));
+    if subdir.is_root() { repository.to_owned() } else { format!("{repository}//{subdir}") }
+}
+
+/// Whether a ref is a branch cannot be known offline, so this goes by how people name them.
+fn is_branch(name: &str) -> bool {
+    let is_named_so = BRANCH_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || name.ends_with(".x");
+    is_named_so
+        || (!name.contains(|c: char| c.is_ascii_digit()) && !name.starts_with("refs/tags/") && !is_commit_like(name))
+}
+
+impl Call {
+    /// `evaluated` is the source with its interpolations filled in, where they could be.
+    pub fn new(
+        files: &dyn Files,
+        dir: &RelPath,
+        name: &str,
+        source: Written<'_>,
+        evaluated: Option<&str>,
+        version: Option<Written<'_>>,
+    ) -> Result<Self> {
+        let written = source.inner().unwrap_or(&source.expr.source);
+        let text = evaluated.unwrap_or(written);
+        let mut call = Self {
+            name: name.to_owned(),
+            address: identity(text),
+            selector: Selector::Address,
+            site: source.site(None),
+            pin: HclPin::default(),
+        };
+        if short_name(&call.address).contains(['$', '(', '}']) || (evaluated.is_none() && source.inner().is_none()) {
+            call.address = format!("{}/{name}", call.address);
+        }
+        let (package, subdir) = text.split_once("//").unwrap_or((text, ""));
+        let registry = registry_module(package, None)
+            .filter(|_| !text.starts_with('.') && !text.contains("::") && !text.contains("://"));
+        if evaluated.is_some() && (text.starts_with("./") || text.starts_with("../") || text == "." || text == "..") {
+            call.selector = Selector::Local(dir.join(text));
+            call.site = source.site(source.inner().map(|inner| 1..inner.len() + 1));
+        } else if let Some(module) = registry {
+            call.address =
+                format!("registry:{}", identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path)));
+            call.pin.source = Some(Secret::new(format!("tfr://{}/{}//{subdir}?version=0", module.host, module.path)));
+            call.by_attribute(version);
+        } else {
+            call.by_query(files, source, written, evaluated)?;
+        }
+        Ok(call)
+    }
+
+    fn by_attribute(&mut self, version: Option<Written<'_>>) {
+        let Some(version) = version else { return self.selector = Selector::Missing("add `version = \"X.Y.Z\"`") };
+        let exact = version
+            .expr
+            .text()
+            .filter(|text| Requirement::parse(text, Subject::Module).is_some_and(|requirement| requirement.is_exact()));
+        let bare = exact.map(|text| text.trim_start_matches(['=', ' ']).trim_end());
+        self.site = version.site(bare.and_then(|bare| version.expr.source.find(bare).map(|at| at..at + bare.len())));
+        self.selector = match (bare, version.expr.text()) {
+            (Some(bare), _) => Selector::Exact(Version::new(bare)),
+            (None, Some(range)) => Selector::Range(range.to_owned()),
+            (None, None) => Selector::Computed(version.expr.source.clone()),
+        };
+    }
+
+    fn by_query(
+        &mut self,
+        files: &dyn Files,
+        source: Written<'_>,
+        written: &str,
+        evaluated: Option<&str>,
+    ) -> Result<()> {
+        let text = evaluated.unwrap_or(written);
+        let origin = evaluated.and_then(|text| Source::parse(text).ok()).map(|source| source.origin);
+        if let Some(Origin::Registry(module)) = &origin {
+            let subdir = self.address.split_once("//").map_or("", |(_, subdir)| subdir);
+            self.address =
+                format!("registry:{}", identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path)));
+        }
+        self.pin.source = evaluated.map(Secret::new);
+        let keys: &[&str] = if text.starts_with("tfr://") {
+            &["version"]
+        } else if text.starts_with("oci://") {
+            &["digest", "tag"]
+        } else {
+            &["ref"]
+        };
+        let found = keys
+            .iter()
+            .find_map(|key| Some((*key, query_value(written, key)?)))
+            .filter(|(_, span)| !span.is_empty() && source.inner().is_some());
+        let Some((key, span)) = found else {
+            self.selector = match origin {
+                _ if evaluated.is_none() || keys.iter().any(|key| query_value(text, key).is_some()) => {
+                    Selector::Computed(without_logins(written))
+                }
+                Some(Origin::Git { .. }) => Selector::Missing("add `?ref=TAG` to the source"),
+                Some(Origin::Oci(_)) => Selector::Missing("add `?tag=TAG` to the source"),
+                Some(Origin::Registry(_)) => Selector::Missing("add `?version=X.Y.Z` to the source"),
+                _ => Selector::Address,
+            };
+            return Ok(());
+        };
+        let value = &written[span.clone()];
+        if value.contains("${") {
+            self.selector = Selector::Computed(value.to_owned());
+            return Ok(());
+        }
+        self.site = source.site(Some(span.start + 1..span.end + 1));
+        self.selector = match key {
+            "version"
+                if !Requirement::parse(value, Subject::Module).is_some_and(|requirement| requirement.is_exact()) =>
+            {
+                Selector::Range(value.to_owned())
+            }
+            "ref" | "tag" if is_branch(value) => Selector::Branch(value.to_owned()),
+            _ => Selector::Exact(Version::new(value)),
+        };
+        if key == "digest"
+            || (key == "ref" && is_commit_like(value) && (value.len() == 40 || Version::new(value).number().is_none()))
+        {
+            self.pin.revision = Some(value.to_owned());
+            self.read_comment(&files.text(source.file)?.unwrap_or_default(), source);
+        }
+        Ok(())
+    }
+
+    /// A commit or digest takes its version from a tag in the comment behind it.
+    fn read_comment(&mut self, text: &str, source: Written<'_>) {
+        let (start, rest) = (source.expr.span.end, text[source.expr.span.end..].lines().next().unwrap_or_default());
+        let comment = rest.find('#').or(rest.find("//")).map(|at| (at, &rest[at..]));
+        let words = comment.into_iter().flat_map(|(at, comment)| {
+            comment
+                .split([' ', '\t', '#', '=', ',', '(', ')'])
+                .map(|word| word.trim_start_matches('/'))
+                .filter_map(move |word| Some((at + comment.find(word)?, word)))
+        });
+        let tag =
+            words.into_iter().find(|(_, word)| Version::checked(word).is_ok_and(|version| version.number().is_some()));
+        self.pin.comment = match tag {
+            Some((at, tag)) => {
+                self.selector = Selector::Exact(Version::new(tag));
+                Some(start + at..start + at + tag.len())
+            }
+            None => (!source.file.name().ends_with(".json"))
+                .then(|| start + comment.map_or(rest, |(at, _)| &rest[..at]).trim_end().len())
+                .map(|end| end..end),
+        };
+    }
+
+    pub fn version(&self) -> Option<&Version> {
+        if let Selector::Exact(version) = &self.selector { Some(version) } else { None }
+    }
+
+    /// Why this pin cannot be moved, with the edit that mends it.
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        let name = &self.name;
+        let (rule, message, hint) = match &self.selector {
+            Selector::Range(range) => (
+                Rule::ModuleRange,
+                format!("module `{name}` is pinned to the range `{range}`"),
+                "write the exact version that it runs",
+            ),
+            Selector::Computed(written) => (
+                Rule::ComputedPin,
+                format!("module `{name}` takes its version from `{written}`"),
+                "write the version there as literal text",
+            ),
+            Selector::Missing(edit) => (Rule::UnpinnedModule, format!("module `{name}` has no version"), *edit),
+            Selector::Local(_) | Selector::Exact(_) | Selector::Branch(_) | Selector::Address => return None,
+        };
+        Some(Obstacle { rule, diagnostic: Diagnostic::error(message).at(self.site.location()).hint(hint) })
+    }
+}
+
+/// Whether `name` is the short name of the module at `address`, the end of its path, or its source.
+pub fn is_named(address: &str, name: &str) -> bool {
+    let flat = |address: &str| address.trim_start_matches("registry:").replace("//", "/");
+    short_name(address) == name
+        || format!("/{}", flat(address))
+            .ends_with(&format!("/{}", flat(&identity(name.trim_start_matches("registry:")))))
+            && name.contains('/')
+}

@@ -1,0 +1,55 @@
+//! The example repositories, with real Terraform, OpenTofu and Terragrunt.
+
+use crate::programs::tool;
+use crate::support::Dir;
+
+fn example(name: &str) -> Dir {
+    let project = Dir::project().with("CHECKPOINT_DISABLE", 1);
+    project.run("cp", &format!("-r \"{}/examples/{name}/.\" .", env!("CARGO_MANIFEST_DIR"))).ok();
+    let upstream = project.repository("modules");
+    for version in ["v1.0.0", "v1.1.0"] {
+        upstream
+            .write("vpc/main.tf", format!("variable \"name\" {{}}\noutput \"name\" {{\n  value = \"{version}\"\n}}\n"))
+            .release(version);
+    }
+    project.git(&format!(
+        "config --global url.file://{}.insteadOf https://git.example.com/acme/modules.git",
+        upstream.path.display()
+    ));
+    project.commit("Start").vend("promote vpc@v1.1.0 --to dev").ok();
+    project.commit("Promote").vend("check --base HEAD^").ok();
+    project
+}
+
+/// Whether each stage's copy of the module, once `install` has run there, is the promoted version.
+fn promoted(project: &Dir, stage_dir: &str, install: impl Fn(&Dir)) -> [bool; 3] {
+    ["dev", "staging", "prod"].map(|stage| {
+        let root = project.beside(&format!("project/{}", stage_dir.replace("STAGE", stage)));
+        install(&root);
+        let installed =
+            root.tree("").into_iter().find(|(name, _)| name.starts_with(".terra") && name.ends_with("vpc/main.tf"));
+        String::from_utf8(installed.unwrap().1).unwrap().contains("v1.1.0")
+    })
+}
+
+#[test]
+fn terraform_and_opentofu_install_the_promoted_version_in_that_stage_alone() {
+    for program in ["terraform", "tofu"] {
+        let project = example("plain");
+        project.vend("adopt app").ok();
+        assert_eq!(
+            promoted(&project, "stages/STAGE", |root| _ =
+                root.run(tool(program), "init").ok().says("modules/app-1.0.0")),
+            [true, false, false]
+        );
+    }
+}
+
+#[test]
+fn terragrunt_does_too() {
+    let project = example("terragrunt").with("TG_TF_PATH", tool("tofu").display());
+    assert_eq!(
+        promoted(&project, "live/STAGE/vpc", |unit| _ = unit.run(tool("terragrunt"), "init --non-interactive").ok()),
+        [true, false, false]
+    );
+}
