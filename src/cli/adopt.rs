@@ -126,7 +126,7 @@ impl Adopt {
                     count(outcome.instances, "instance")
                 ),
             );
-            page.line(PLAIN, "Review and commit this. A plan should show no changes.");
+            page.line(PLAIN, "Review and commit this. Unless a warning says otherwise, a plan will show no changes.");
         });
         Ok(())
     }

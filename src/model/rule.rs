@@ -43,6 +43,7 @@ rules! {
     LockDrift "lock-drift" Error "A vendored folder differs from the lock",
     VersionChanged "version-changed" Error "A locked version no longer has the files that it had",
     UnstableState "unstable-state" Error "The next move would change a state address, or leave local state behind",
+    SharedState "shared-state" Error "Two instances have one state address",
     StalePage "stale-page" Error "A Markdown history disagrees with the record",
     Divergence "divergence" Error "A stage is further behind the first than the settings allow",
     ShallowClone "shallow-clone" Error "Git's history is needed, and the clone lacks it",
@@ -70,6 +71,7 @@ rules! {
     AbandonedVersion "abandoned-version" Error "The change takes a version that the previous stage rolled back from",
     SeveralStages "several-stages" Error "The change moves a stage and the one before it to a new version at once",
     Soak "soak" Error "The change takes a version that is still soaking",
+    LeftLockstep "left-lockstep" Error "The change takes an instance off its versions, or out of its stage",
     StateChanged "state-changed" Error "The change gives an instance another state address",
     HistoryRewritten "history-rewritten" Error "The change alters or removes history, other than by reverting a move",
 }

@@ -63,7 +63,10 @@ impl<'a> Change<'_, 'a> {
         let previous = self.now.previous(stage).or(self.base.previous(stage))?;
         let passes_now = |version| self.now.passed(previous, &id.name, version);
         let at_base = self.base.passed(self.base.previous(stage).unwrap_or(previous), &id.name, to);
-        let left_out = self.base.skipped(earlier, to).find(|owed| passes_now(owed).is_ok());
+        let left_out = self
+            .base
+            .skipped(earlier, to)
+            .find(|owed| !matches!(passes_now(owed), Err(Blocked::RolledBack | Blocked::Rejected)));
         if let Some(first) = left_out.filter(|_| passes_now(to).is_ok()) {
             return Some((
                 Rule::SkippedVersion,

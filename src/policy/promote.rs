@@ -155,6 +155,12 @@ impl<'a> Lockstep<'a> {
                     spec(component, Some(version))
                 ))
             }
+            Blocked::NeverRan
+                if self.present(previous).filter_map(Runner::pin).all(|pin| self.order.is_newer(pin, version)) =>
+            {
+                Diagnostic::error(format!("{previous} has not run {component} {version}, and is past it"))
+                    .hint(format!("run `{}` for the next version owed", promote_command(component, None, stage)))
+            }
             Blocked::NeverRan => Diagnostic::error(format!("{previous} has not run {component} {version}"))
                 .hint(format!("run `{}` first", self.way_forward(previous, version))),
             Blocked::RolledBack => Diagnostic::error(format!("{previous} rolled back from {component} {version}"))

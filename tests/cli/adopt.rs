@@ -197,3 +197,20 @@ fn init_works_out_stages_and_leaves_an_existing_file_alone() {
     assert_eq!(project.on("qa"), "-");
     project.write("vend.yaml", "# mine\n").reads("init").ok();
 }
+
+#[test]
+fn what_adoption_cannot_keep_is_pointed_out() {
+    let (project, _upstream) = untouched(
+        "name_pattern: '{stage}', ",
+        &CATALOG.replace("{a: 1}", "{name: '{{ .component }}', text: !include components/terraform/vpc/README.md}"),
+    );
+    project.write(".gitignore", "*.tfvars").write("components/terraform/vpc/a.auto.tfvars", "").vend("pull").ok();
+    project
+        .vend("adopt vpc")
+        .ok()
+        .says("stacks/catalog/vpc.yaml:4")
+        .says("a.auto.tfvars")
+        .says("a stack includes a file from it");
+    project.write("stacks/catalog/heir.yaml", "components: {terraform: {heir: {metadata: {inherits: [vpc]}}}}");
+    assert_eq!(project.errors(""), "shared-state");
+}

@@ -228,3 +228,26 @@ fn every_rule_is_in_the_manual() {
         ),
     );
 }
+
+#[test]
+fn an_instance_cannot_slip_out_of_lockstep() {
+    let project = committed();
+    assert_eq!(project.replace("stacks/prod/a.yaml", "vpc/1.9.0", "vpc").errors("--base HEAD"), "left-lockstep");
+    assert_eq!(
+        project
+            .pin("prod/a", C)
+            .replace("stacks/prod/a.yaml", "components:", "vars: {stage: prd2}\ncomponents:")
+            .errors("--base HEAD"),
+        "left-lockstep"
+    );
+}
+
+#[test]
+fn a_branch_that_merged_main_still_owes_what_main_passed() {
+    let project = committed();
+    project.git("switch -qc topic");
+    project.commit("Begin").git("switch -q main");
+    project.pin("dev/a", B).commit("B").pin("dev/a", C).commit("C").git("switch -q topic");
+    project.git("merge -q --no-edit main");
+    assert_eq!(project.pin("staging/a", C).errors("--base main"), "skipped-version");
+}

@@ -30,6 +30,9 @@ pub fn pin_and_anchor(
         .filter_map(|addressing| Some(((&addressing.home, &addressing.id), &addressing.addresses.as_ref()?.0)))
         .collect();
 
+    let moving = original.iter().filter(|of| repins.iter().any(|repin| repin.instance.id == of.id));
+    moving.flat_map(anchor::Addressing::inputs_that_follow).for_each(|warning| project.observer.notice(warning));
+
     let (unpinned, pinned): (Vec<Repin<'_>>, Vec<Repin<'_>>) =
         repins.iter().cloned().partition(|repin| repin.instance.pins.iter().all(|pin| pin.site.is_none()));
     let mut pins = edit::repin(files, &survey.stacks, &pinned)?;

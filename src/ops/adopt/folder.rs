@@ -1,6 +1,6 @@
 //! Turns an unversioned folder into a component's first version folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -42,6 +42,7 @@ pub struct Converter<'a> {
     /// The vendored files that are not on disk.
     fetched: ChangeSet,
     references: Vec<Reference>,
+    stack_reads: BTreeSet<RelPath>,
     lock: Lock,
     changes: ChangeSet,
     /// Each old folder of a manifest with its new one.
@@ -56,6 +57,7 @@ impl<'a> Converter<'a> {
             entries: BTreeMap::new(),
             fetched: ChangeSet::default(),
             references: Vec::new(),
+            stack_reads: BTreeSet::new(),
             lock: survey.lock.clone(),
             changes: ChangeSet::default(),
             moved: Vec::new(),
@@ -85,6 +87,9 @@ impl<'a> Converter<'a> {
             project.observer.notice(warning.detail(error.message()).hint("run `vend pull` first to be sure"));
         }
         let bases = project.atmos.component_dirs();
+        let addressing = crate::stacks::addressing(project.inputs(survey.files), &survey.stacks.homes())?;
+        converter.stack_reads =
+            addressing.iter().flat_map(|of| of.reads.iter().filter(|file| is_adopted(file)).cloned()).collect();
         converter.references = references::find(&converter.fetched.over(survey.files), bases)?;
         Ok(converter)
     }
@@ -173,6 +178,23 @@ impl<'a> Converter<'a> {
         for (file, content) in &contents {
             self.changes.put(survey.files, &destination(file), Some(content.clone()))?;
             self.changes.put(survey.files, file, kept.as_ref().map(|_| content.clone()))?;
+        }
+
+        let is_loaded = |file: &RelPath| {
+            !folders::is_generated(file.name())
+                && (crate::interface::is_terraform_file(file) || file.name().contains(".tfvars"))
+        };
+        let left: Vec<RelPath> = survey
+            .files
+            .walk(dir, &|_| false)?
+            .into_iter()
+            .filter(|file| is_loaded(file) && !contents.contains_key(file))
+            .collect();
+        if !left.is_empty() {
+            self.project.observer.notice(
+                Diagnostic::warning(format!("git ignores {}, which Terraform reads, so they stay behind", list(left)))
+                    .hint(format!("copy them to {folder} if a plan needs them")),
+            );
         }
 
         let mut edited = Vec::new();
@@ -270,6 +292,9 @@ impl<'a> Converter<'a> {
         match (in_house, inner) {
             (true, _) => Some("it is the working folder, which `vend pull COMPONENT@VERSION` freezes".to_owned()),
             _ if !callers.is_empty() => Some(format!("{} refers into it", list(callers))),
+            _ if self.stack_reads.iter().any(|file| file.is_within(dir)) => {
+                Some("a stack includes a file from it".to_owned())
+            }
             (_, Some(inner)) => Some(format!("stacks also run from {inner}")),
             _ => contents
                 .iter()

@@ -74,6 +74,7 @@ pub fn since(subject: &Subject<'_>, revision: &str) -> Result<Vec<Finding>> {
     let (mut before, mut after) =
         (Moment::new(&files, &base.stacks), Moment::new(subject.survey.files, &subject.survey.stacks));
     for (old, new) in base.stacks.instances.iter().filter_map(|old| Some((old, base.today(subject, &old.id)?))) {
+        findings.extend(departure(subject, &base, old, new));
         // A folder that is not committed cannot show the backend that it declares.
         let is_comparable = old.dir().is_none_or(|dir| crate::model::Files::is_dir(&files, dir))
             || old.state != new.state && !matches!(old.state, Some(crate::model::state::State::InFolder { .. }));
@@ -89,6 +90,26 @@ pub fn since(subject: &Subject<'_>, revision: &str) -> Result<Vec<Finding>> {
         }
     }
     Ok(findings)
+}
+
+/// An instance that leaves its component's versions, or its stage, would escape every other rule.
+fn departure(subject: &Subject<'_>, base: &Base, old: &Instance, new: &Instance) -> Option<Finding> {
+    let (version, stage) = (old.version.as_ref()?, old.stage.as_ref()?);
+    let is_reverted_adoption = base.records.of(old.component.as_deref()?).iter().any(|stored| {
+        stored.record.kind == Kind::Adopt
+            && subject.records.of(&stored.record.component).iter().all(|now| now.id != stored.id)
+    });
+    let is_same_code = old.component == new.component || (old.code == new.code && old.version == new.version);
+    let how = match &new.version {
+        _ if subject.project.settings.pipeline().before(stage).is_empty() || is_reverted_adoption => return None,
+        _ if new.stage != old.stage && old.version != new.version => format!("leaves {stage} and {version} at once"),
+        None => format!("leaves {version} for code that has no version"),
+        Some(_) if !is_same_code && old.hcl_pin().is_none() => format!("leaves {version} for another component"),
+        Some(_) => return None,
+    };
+    let problem = Diagnostic::error(format!("{} {how}", new.id))
+        .hint("put it back, or add an exception for `left-lockstep` to vend.yaml");
+    Some(Rule::LeftLockstep.finds(problem).on(new))
 }
 
 impl Base {

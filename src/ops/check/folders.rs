@@ -1,9 +1,10 @@
 //! Rules about folders, the lock and state addresses.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::Subject;
 use crate::model::rule::{Finding, Rule};
+use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, RelPath, Result};
 use crate::ops::adopt::{self, Risk};
 use crate::policy;
@@ -108,4 +109,17 @@ pub fn state(subject: &Subject<'_>) -> Result<Vec<Finding>> {
         }));
     }
     Ok(findings)
+}
+
+/// An heir inherits a workspace that was written out for its base, and with it the base's state.
+pub fn shared_state(subject: &Subject<'_>) -> Result<Vec<Finding>> {
+    let mut owners = HashMap::new();
+    let atmos = subject.survey.stacks.instances.iter().filter(|instance| instance.hcl_pin().is_none());
+    let findings = atmos.filter_map(|instance| {
+        let State::Elsewhere { address, certainty: Certainty::Known } = instance.state.as_ref()? else { return None };
+        let first = owners.insert(address, &instance.id)?;
+        let problem = Diagnostic::error(format!("{} has the same state as {first}, so applying one would undo the other", instance.id)).detail(address);
+        Some(Rule::SharedState.finds(problem.hint("give the newer one a workspace of its own, with the `metadata.terraform_workspace…` key that it inherits")).on(instance))
+    });
+    Ok(findings.collect())
 }

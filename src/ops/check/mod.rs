@@ -34,6 +34,7 @@ const CHECKS: &[Check] = &[
     folders::pins,
     folders::lock,
     folders::state,
+    folders::shared_state,
     stages::standing,
     stages::pages,
     roots::modules,

@@ -12,6 +12,7 @@ use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, Files, InstanceId, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::stacks::edit::Edits;
+use crate::syntax::template::{self, Template};
 use crate::syntax::yaml::Node;
 
 /// The keys that name a workspace, strongest first.
@@ -36,7 +37,9 @@ pub struct Addressing {
     pub home: RelPath,
     /// Today's address, and the one that a pin to another folder would give. Only Terraform has them.
     pub addresses: Option<(Address, Address)>,
-    reads: Arc<BTreeSet<RelPath>>,
+    /// Its merged variables.
+    pub variables: Node,
+    pub reads: Arc<BTreeSet<RelPath>>,
     bases: Vec<String>,
     /// The key that decides the workspace now, which is the one to override.
     workspace_key: &'static str,
@@ -56,6 +59,7 @@ impl Resolver<'_> {
                     name: scope.name.clone(),
                 },
                 home: home.clone(),
+                variables: scope.get(&["vars"]).unwrap_or_else(Node::empty_map),
                 reads: Arc::default(),
                 bases: scope.lineage.bases.iter().map(|(name, _)| (*name).to_owned()).collect(),
                 workspace_key: WORKSPACE_KEYS
@@ -147,6 +151,26 @@ impl Addressing {
             needs.push(need);
         }
         Ok(needs)
+    }
+
+    /// A warning for each variable that a change of folder would change too.
+    pub fn inputs_that_follow(&self) -> Vec<Diagnostic> {
+        let mut warnings = Vec::new();
+        let mut pending = vec![&self.variables];
+        while let Some(node) = pending.pop() {
+            pending.extend(node.children());
+            let template =
+                node.as_str().filter(|text| template::has_actions(text)).and_then(|text| Template::parse(text).ok());
+            if template.is_some_and(|template| {
+                template.fields().any(|chain| chain == ["component"] || chain == ["metadata", "component"])
+            }) {
+                let warning = Diagnostic::warning(
+                    "this input is made from the folder's name, so it changes with every version and will show in the plan",
+                );
+                warnings.push(warning.or_at(node.location()).hint("write today's value, or use `.atmos_component`"));
+            }
+        }
+        warnings
     }
 
     fn inherits(&self, file: &RelPath, kind: &str, entry: &str) -> bool {
