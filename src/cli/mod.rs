@@ -7,10 +7,12 @@ mod console;
 mod consumers;
 mod diff_text;
 mod history;
+mod judge;
 mod moves;
 mod page;
 mod pull;
 mod reject;
+mod release;
 mod report;
 mod status;
 mod upkeep;
@@ -82,6 +84,10 @@ enum Command {
     Outdated(upkeep::Outdated),
     Update(upkeep::Update),
     Prune(upkeep::Prune),
+    Diff(judge::Diff),
+    Plan(judge::Plan),
+    Moved(judge::Moved),
+    Release(release::Release),
     Consumers(consumers::Consumers),
     Cache(cache::Cache),
     /// Print a shell's completion script
@@ -159,6 +165,10 @@ impl Command {
             Self::Outdated(command) => command.run(context),
             Self::Update(command) => command.run(context),
             Self::Prune(command) => command.run(context),
+            Self::Diff(command) => command.run(context),
+            Self::Plan(command) => command.run(context),
+            Self::Moved(command) => command.run(context),
+            Self::Release(command) => command.run(context),
             Self::Consumers(command) => command.run(context),
             Self::Cache(command) => command.run(context),
             Self::Completions { shell } => {

@@ -31,6 +31,12 @@ pub struct Promote {
     /// The stage before it; alone, it implies --to
     #[arg(long, value_name = "STAGE")]
     from: Option<String>,
+    /// Plan first, and refuse if anything would be replaced or deleted
+    #[arg(long)]
+    plan: bool,
+    /// Let replacements and deletes pass; the history keeps them with the reason
+    #[arg(long, requires = "reason")]
+    allow_destroy: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -90,6 +96,7 @@ impl Common {
             reason: self.reason.clone(),
             hotfix: self.hotfix,
             force: self.writing.force,
+            ..Terms::default()
         }
     }
 
@@ -100,9 +107,9 @@ impl Common {
         spec: &str,
         to: Option<String>,
         from: Option<String>,
+        terms: Terms,
     ) -> Result<()> {
-        let request =
-            Request { direction, spec: Spec::new(spec, self.version.as_deref())?, to, from, terms: self.terms() };
+        let request = Request { direction, spec: Spec::new(spec, self.version.as_deref())?, to, from, terms };
         let outcome = context
             .in_project(self.writing.intent(), network(self.offline), |project| moves::run(project, &request))?;
         context.console.answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
@@ -114,12 +121,13 @@ impl Common {
 
 impl Promote {
     pub(super) fn run(self, context: &Context) -> Result<()> {
+        let terms = Terms { plan: self.plan, allow_destroy: self.allow_destroy, ..self.common.terms() };
         if let Some(spec) = &self.spec {
-            return self.common.run(context, Direction::Promote, spec, self.to, self.from);
+            return self.common.run(context, Direction::Promote, spec, self.to, self.from, terms);
         }
         let (writing, stage) = (self.common.writing, self.to.unwrap_or_default());
         let all = context.in_project(writing.intent(), network(self.common.offline), |project| {
-            promote_all::run(project, &stage, &self.common.terms())
+            promote_all::run(project, &stage, &terms)
         })?;
         if all.promotions.is_empty() && all.stayed.iter().any(|stayed| stayed.soaking) {
             context.console.stop(Stop::Waiting);
@@ -143,7 +151,7 @@ impl Promote {
 
 impl Rollback {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        self.common.run(context, Direction::Rollback, &self.spec, Some(self.stage), None)
+        self.common.run(context, Direction::Rollback, &self.spec, Some(self.stage), None, self.common.terms())
     }
 }
 
@@ -181,6 +189,14 @@ fn moved(outcome: &Outcome, dry_run: bool, page: &mut Page) {
         vec![plain(&moved.id.stack), plain(&moved.id.name), plain(change), (DIM, or_dash(moved.pin.as_ref()).1)]
     });
     page.table(2, &[], rows);
+    outcome
+        .interface
+        .iter()
+        .filter(|interface| outcome.kind == Direction::Promote || !interface.changes.is_empty())
+        .for_each(|interface| super::judge::interface(interface, page));
+    if !outcome.plans.is_empty() {
+        super::judge::plans(&outcome.plans, page);
+    }
     if !outcome.remaining.is_empty() {
         page.line(
             PLAIN,

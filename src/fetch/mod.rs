@@ -116,6 +116,7 @@ pub struct Fetcher<'a> {
     network: Network,
     timeout: Duration,
     http: Client<'a>,
+    pub signers: Vec<crate::model::settings::Signers>,
 }
 
 /// How long a remote may stay silent.
@@ -135,6 +136,7 @@ impl<'a> Fetcher<'a> {
             network,
             timeout,
             http: Client::new(timeout, observer),
+            signers: Vec::new(),
         }
     }
 

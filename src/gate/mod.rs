@@ -2,5 +2,6 @@
 
 pub mod command;
 mod scratch;
+pub mod terraform;
 
 pub use scratch::Scratch;

@@ -24,6 +24,10 @@ impl Scratch {
         Ok(scratch)
     }
 
+    pub fn write(&self, file: &RelPath, bytes: &[u8]) -> Result<()> {
+        fs::publish(&file.under(self.path()), bytes)
+    }
+
     pub fn path(&self) -> &Path {
         self.0.path()
     }

@@ -88,6 +88,9 @@ pub struct Record {
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exception: Option<Exception>,
+    /// What its plan was allowed to replace or delete, for the reason given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub destroys: Vec<String>,
     /// The commit that a step was recovered from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
@@ -112,6 +115,7 @@ impl Record {
             author: author.to_owned(),
             reason: None,
             exception: None,
+            destroys: Vec::new(),
             commit: None,
             before: None,
         }

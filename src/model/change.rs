@@ -15,6 +15,15 @@ pub struct Change {
 pub struct ChangeSet(BTreeMap<RelPath, Change>);
 
 impl ChangeSet {
+    pub fn between(old: &BTreeMap<RelPath, Content>, new: &BTreeMap<RelPath, Content>) -> Self {
+        let differing = old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path));
+        Self(
+            differing
+                .map(|path| (path.clone(), Change { before: old.get(path).cloned(), after: new.get(path).cloned() }))
+                .collect(),
+        )
+    }
+
     /// Makes `path` hold `after`, or nothing. `base` is the view that the whole set applies to.
     pub fn put(&mut self, base: &dyn Files, path: &RelPath, after: Option<Content>) -> Result<()> {
         let before = match self.0.remove(path) {

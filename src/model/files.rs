@@ -122,3 +122,20 @@ pub fn conflict_sides(text: &str) -> [String; 2] {
     }
     sides
 }
+
+/// A view with no files, to lay others over.
+pub struct Nothing;
+
+impl Files for Nothing {
+    fn kind(&self, _: &RelPath) -> Option<Kind> {
+        None
+    }
+
+    fn read(&self, _: &RelPath) -> Result<Option<Content>> {
+        Ok(None)
+    }
+
+    fn list(&self, _: &RelPath) -> Result<Vec<Entry>> {
+        Ok(Vec::new())
+    }
+}

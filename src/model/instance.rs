@@ -130,6 +130,8 @@ pub struct HclPin {
     /// The tag in the comment behind such a pin, or the empty place for one.
     pub comment: Option<Range<usize>>,
     pub obstacle: Option<Obstacle>,
+    /// The inputs that the call sets, where they can be told.
+    pub inputs: Option<std::collections::BTreeSet<String>>,
 }
 
 /// Why a pin cannot be moved.

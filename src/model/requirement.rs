@@ -47,6 +47,26 @@ impl Requirement {
         })
     }
 
+    /// A major version of which this admits something, and `other` nothing.
+    pub fn major_lost_in(&self, other: &Self) -> Option<u64> {
+        let bounds = self.terms.iter().chain(&other.terms).map(|(_, bound)| [0, 1, 2].map(|place| bound.part(place)));
+        // Between two neighbouring bounds a constraint says the same, so these stand for all versions.
+        let probes: Vec<[u64; 3]> = bounds
+            .chain([[0, 0, 0]])
+            .flat_map(|[a, b, c]| [[a, b, c], [a, b, c.saturating_add(1)], [a, 0, 0], [a.saturating_add(1), 0, 0]])
+            .collect();
+        let has = |requirement: &Self, major: u64| {
+            probes.iter().filter(|probe| probe[0] == major).any(|probe| {
+                requirement.admits(&Number {
+                    series: String::new(),
+                    parts: probe.to_vec(),
+                    pre: semver::Prerelease::EMPTY,
+                })
+            })
+        };
+        probes.iter().map(|probe| probe[0]).filter(|major| has(self, *major) && !has(other, *major)).min()
+    }
+
     pub fn admits(&self, number: &Number) -> bool {
         let names_it = |operator: &str| operator.is_empty() || (operator == "=" && self.subject == Subject::Provider);
         let holds = |(operator, bound): &(&str, Number)| match (*operator, number.compare(bound)) {

@@ -28,6 +28,10 @@ pub struct Settings {
     pub platforms: Vec<String>,
     pub history: HistorySettings,
     pub check: CheckSettings,
+    /// The program that plans and tests: `terraform`, `tofu` or a path.
+    pub terraform: Option<String>,
+    pub signatures: Vec<Signers>,
+    pub release: ReleaseSettings,
 }
 
 impl Default for Settings {
@@ -40,6 +44,9 @@ impl Default for Settings {
             platforms: Vec::new(),
             history: HistorySettings::default(),
             check: CheckSettings::default(),
+            terraform: None,
+            signatures: Vec::new(),
+            release: ReleaseSettings::default(),
         }
     }
 }
@@ -70,6 +77,9 @@ pub struct StageSettings {
     /// Commands that must pass before this stage takes a version.
     #[serde(default, deserialize_with = "texts_or_maps")]
     pub gates: Vec<Gate>,
+    /// Whether every promotion into this stage is planned first.
+    #[serde(default)]
+    pub plan: bool,
 }
 
 fn yes() -> bool {
@@ -78,7 +88,7 @@ fn yes() -> bool {
 
 impl From<&str> for StageSettings {
     fn from(name: &str) -> Self {
-        Self { name: Stage::new(name), stacks: Vec::new(), ordered: true, soak: None, gates: Vec::new() }
+        Self { name: Stage::new(name), stacks: Vec::new(), ordered: true, soak: None, gates: Vec::new(), plan: false }
     }
 }
 
@@ -146,6 +156,21 @@ fn reason<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error
     Option::<String>::deserialize(deserializer)?
         .filter(|text| !text.trim().is_empty())
         .ok_or_else(|| de::Error::custom("an exception needs a `reason`"))
+}
+
+/// Demands signed tags of the git sources that a glob matches.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Signers {
+    pub source: String,
+    /// An SSH allowed-signers file. Without one, the user's own git set-up decides whom to trust.
+    pub allowed_signers: Option<RelPath>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReleaseSettings {
+    pub allow_apply: bool,
 }
 
 /// A length of time such as `90s`, `1h30m` or `2d`.

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::diff::Comparison;
 use super::folders::{self, Fingerprint};
+use super::plan::{self, Planned};
 use super::proof::{self, Moment};
 use super::survey::Survey;
-use super::{Project, Spec, gates, pull, remotes};
+use super::{Project, Spec, gates, pull, remotes, review};
 use crate::history::record::{Exception, Kind};
 use crate::history::{Ledger, Record, Records};
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
@@ -32,6 +34,8 @@ pub struct Terms {
     pub instances: Vec<String>,
     pub reason: Option<String>,
     pub hotfix: bool,
+    pub plan: bool,
+    pub allow_destroy: bool,
     pub force: bool,
 }
 
@@ -62,6 +66,8 @@ pub struct Outcome {
     pub exception: Option<Exception>,
     /// The versions that the stage still owes.
     pub remaining: Vec<Version>,
+    pub interface: Vec<Comparison>,
+    pub plans: Vec<Planned>,
     /// The command that goes on from here.
     pub next: Option<String>,
     #[serde(skip)]
@@ -248,6 +254,8 @@ impl Mover<'_> {
             exception: decision.exception.filter(|_| !repins.is_empty()),
             next: self.next(&decision),
             remaining: decision.remaining,
+            interface: Vec::new(),
+            plans: Vec::new(),
             changes: ChangeSet::default(),
         };
         let mut notices = decision.notices;
@@ -272,6 +280,10 @@ impl Mover<'_> {
             {
                 notices.extend(proof::module_paths(&mut before, from, &mut after, to)?);
             }
+            outcome.interface = review::of(project, &edited, &repins, self.direction, &mut notices)?;
+            let pairs: Vec<_> =
+                repins.iter().filter_map(|repin| Some((repin.instance, stacks.get(&repin.instance.id)?))).collect();
+            outcome.plans = self.plan(&changes, &pairs, &mut notices)?;
             let pin_of = |id: &InstanceId| stacks.get(id).and_then(Instance::location);
             outcome.moves = decision
                 .moves
@@ -295,6 +307,25 @@ impl Mover<'_> {
         }
         notices.into_iter().for_each(|notice| project.observer.notice(notice));
         Ok(outcome)
+    }
+
+    /// The plan gate, where the command or the stage asks for it.
+    fn plan(
+        &self,
+        changes: &ChangeSet,
+        pairs: &[(&Instance, &Instance)],
+        notices: &mut Vec<Diagnostic>,
+    ) -> Result<Vec<Planned>> {
+        let by_stage = self.project.settings.stage(self.stage).is_some_and(|stage| stage.plan)
+            && !self.project.workspace.is_dry_run();
+        if self.direction == Direction::Rollback || !(self.terms.plan || by_stage) {
+            return Ok(Vec::new());
+        }
+        let planned = plan::all_of(self.project, changes, pairs, &plan::runner(self.project, plan::DEFAULT_TIMEOUT))?;
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            plan::verdicts(&planned, self.terms.allow_destroy, false).into_iter().partition(Diagnostic::is_error);
+        notices.extend(warnings);
+        Error::unless_empty(errors).map(|()| planned)
     }
 
     fn next(&self, decision: &Decision) -> Option<String> {
@@ -449,6 +480,11 @@ impl Mover<'_> {
                 (Some(self.stage.clone()), from.clone(), Some(to.clone()), instances);
             (record.digest, record.vendored, record.exception) =
                 (fingerprint.whole, fingerprint.vendored, outcome.exception);
+            let own =
+                outcome.plans.iter().filter(|planned| record.instances.iter().any(|id| id.stack == planned.id.stack));
+            record.destroys = own
+                .flat_map(|planned| planned.summary.destruction().map(|what| format!("{} {what}", planned.id.stack)))
+                .collect();
             record
         });
         records.collect()

@@ -50,11 +50,9 @@ impl<'a> Project<'a> {
             surroundings.root.display(),
             atmos.file.as_ref().map_or("none", RelPath::as_str)
         ));
-        let imports = Imports {
-            fetcher: Fetcher::new(surroundings, observer, network),
-            want: Want::Cached,
-            seen: Default::default(),
-        };
+        let mut fetcher = Fetcher::new(surroundings, observer, network);
+        fetcher.signers.clone_from(&settings.signatures);
+        let imports = Imports { fetcher, want: Want::Cached, seen: Default::default() };
         Ok(Self {
             surroundings,
             observer,

@@ -238,8 +238,12 @@ impl<'a> Lockstep<'a> {
             movers.iter().filter(|runner| runner.hotfix().is_some()).filter_map(|runner| runner.pin()).filter(untried),
         ) {
             warnings.push(
-                Diagnostic::warning(format!("{stage} is on hotfix {fix}, whose fix may be lost with {version}"))
-                    .hint(format!("compare the two versions to see that {version} has it")),
+                Diagnostic::warning(format!("{stage} is on hotfix {fix}, whose fix may be lost with {version}")).hint(
+                    format!(
+                        "check that {version} has it: `vend diff {} {fix} {version} --files`",
+                        spec(component, None)
+                    ),
+                ),
             );
         }
         warnings

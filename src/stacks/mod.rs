@@ -74,6 +74,11 @@ pub fn addressing(inputs: Inputs<'_>, homes: &BTreeSet<&RelPath>) -> Result<Vec<
     Ok(homes.par_iter().flat_map_iter(|home| resolver.addressing(home)).collect())
 }
 
+/// All that a run of an Atmos instance is given, as Atmos describes it. Fails on the first value that only Atmos can evaluate.
+pub fn evaluate(inputs: Inputs<'_>, instance: &Instance) -> Result<serde_json::Value> {
+    atmos::Resolver::new(inputs, &Membership::new(inputs.settings)?).evaluate(instance)
+}
+
 /// Whether a file's coming or going could change which stacks there are.
 pub fn may_define_stacks(config: &atmos::Config, path: &RelPath) -> bool {
     config.stacks_dir.as_ref().is_some_and(|dir| path.is_within(dir))

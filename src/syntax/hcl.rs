@@ -225,3 +225,8 @@ impl Lowering<'_> {
         }
     }
 }
+
+/// One expression by itself.
+pub fn expression(text: &str) -> Option<Expr> {
+    parse(&RelPath::root(), &format!("x = {text}\n")).ok()?.attributes.pop().map(|(_, value)| value)
+}

@@ -8,6 +8,7 @@ mod atmos_cases;
 mod audit;
 mod bad_input;
 mod check;
+mod diff;
 mod docs;
 mod fixtures;
 mod lockstep;

@@ -5,6 +5,7 @@ mod support;
 
 mod ci;
 mod guide;
+mod judging;
 mod programs;
 mod roots;
 mod sources;

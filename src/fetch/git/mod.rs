@@ -2,6 +2,7 @@
 
 mod refs;
 mod remote;
+mod signature;
 mod tree;
 
 use std::collections::BTreeSet;
@@ -56,7 +57,18 @@ pub fn fetch(fetcher: &Fetcher<'_>, address: &GitRemote, requests: &[&Request<'_
 }
 
 fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result<Fetched>>> {
-    let resolved = refs::resolve(remote, requests)?;
+    // What is locked was verified when it was first taken.
+    let verified = |(resolved, request): (Result<Resolved>, &&Request<'_>)| {
+        resolved.and_then(|resolved| {
+            if request.want.locked().is_some() {
+                Ok(resolved)
+            } else {
+                signature::verify(remote, request.source, resolved.commit).map(|()| resolved)
+            }
+        })
+    };
+    let resolved: Vec<Result<Resolved>> =
+        refs::resolve(remote, requests)?.into_iter().zip(requests).map(verified).collect();
     let mut submodules: Vec<(Submodule, Remote<'_>)> = Vec::new();
     let mut results: Vec<Option<Result<Fetched>>> =
         resolved.iter().map(|resolved| resolved.clone().err().map(Err)).collect();

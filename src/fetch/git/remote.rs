@@ -237,7 +237,11 @@ impl<'a> Remote<'a> {
         }
     }
 
-    fn git(&self, dir: &Path) -> Git {
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn git(&self, dir: &Path) -> Git {
         let git = Git::new(&self.fetcher.surroundings.root, &self.fetcher.surroundings.environment)
             .env("GIT_DIR", dir)
             .config("remote.origin.url", self.url());

@@ -36,6 +36,7 @@ pub struct Entry {
     pub author: Option<String>,
     pub reason: Option<String>,
     pub exception: Option<Exception>,
+    pub destroys: Vec<String>,
     pub commit: Option<String>,
     pub digest: Option<Digest>,
     pub source: Evidence,
@@ -147,6 +148,7 @@ fn entry(ledger: &Ledger, stage: &Stage, from: &Presence, step: &Step, order: &O
         commit: record
             .and_then(|record| record.commit.clone())
             .or(commit.filter(|_| kind != Kind::Import).map(|commit| commit.id.clone())),
+        destroys: record.map(|record| record.destroys.clone()).unwrap_or_default(),
         digest: record.and_then(|record| record.digest),
         source: match (record, commit) {
             (Some(_), _) => Evidence::Record,

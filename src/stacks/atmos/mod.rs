@@ -5,6 +5,7 @@ mod backend;
 mod config;
 pub mod discover;
 mod early;
+mod evaluate;
 mod imports;
 mod include;
 mod inherit;

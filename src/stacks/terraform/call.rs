@@ -39,6 +39,8 @@ pub struct Call {
     pub selector: Selector,
     pub site: Site,
     pub pin: HclPin,
+    /// The bytes of its `source`, and then of its `version` if it has one.
+    pub written: Vec<(RelPath, Range<usize>)>,
 }
 
 /// An attribute, with the file that it stands in.
@@ -77,7 +79,13 @@ pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
     }
     let calls = attributes.into_iter().filter_map(|(name, [source, version])| Some((name, source?, version)));
     calls
-        .map(|(name, source, version)| Call::new(files, &module.dir, name, source, source.expr.text(), version))
+        .map(|(name, source, version)| {
+            let mut call = Call::new(files, &module.dir, name, source, source.expr.text(), version)?;
+            let own = module.blocks("module").filter(|(_, block)| block.label() == name);
+            call.pin.inputs =
+                Some(own.flat_map(|(_, block)| &block.attributes).map(|(name, _)| name.clone()).collect());
+            Ok(call)
+        })
         .collect()
 }
 
@@ -125,6 +133,11 @@ impl Call {
             selector: Selector::Address,
             site: source.site(None),
             pin: HclPin::default(),
+            written: [Some(source), version]
+                .into_iter()
+                .flatten()
+                .map(|written| (written.file.clone(), written.expr.span.clone()))
+                .collect(),
         };
         if short_name(&call.address).contains(['$', '(', '}']) || (evaluated.is_none() && source.inner().is_none()) {
             call.address = format!("{}/{name}", call.address);

@@ -46,7 +46,19 @@ pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Option<(Option<Call>, Ve
             None,
         )
     });
-    Ok(Some((call.transpose()?, unit.includes.into_iter().map(|(_, path, _)| path).collect())))
+    let mut call = call.transpose()?;
+    let inputs: Vec<&Expr> = unit
+        .includes
+        .iter()
+        .map(|(.., block)| block)
+        .chain([&own])
+        .filter_map(|block| block.attribute("inputs"))
+        .collect();
+    if let Some(call) = call.as_mut().filter(|_| inputs.iter().all(|inputs| matches!(inputs.value, Value::Object(_)))) {
+        call.pin.inputs =
+            Some(inputs.iter().flat_map(|inputs| inputs.entries()).map(|(name, _)| name.clone()).collect());
+    }
+    Ok(Some((call, unit.includes.into_iter().map(|(_, path, _)| path).collect())))
 }
 
 fn parse(files: &dyn Files, path: &RelPath) -> Result<Option<Block>> {

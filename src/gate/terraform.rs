@@ -1,0 +1,114 @@
+//! Runs Terraform, OpenTofu or Terragrunt in a scratch copy. Nothing here applies, locks or writes a state.
+
+use std::process::Command;
+use std::time::Duration;
+
+use super::Scratch;
+use crate::interface::plan::{Plan, Summary};
+use crate::model::{Diagnostic, Environment, RelPath, Result};
+use crate::sys::fs;
+use crate::sys::process::{self, Exit, Output, Timeout, last_lines};
+
+#[derive(Clone)]
+pub struct Runner {
+    pub program: String,
+    pub timeout: Duration,
+}
+
+/// One folder of a scratch copy, with a module cache of its own.
+pub struct Run<'a> {
+    runner: &'a Runner,
+    scratch: &'a Scratch,
+    dir: &'a RelPath,
+    data: tempfile::TempDir,
+    pub is_terragrunt: bool,
+    pub variables: Vec<(String, String)>,
+}
+
+pub fn is_installed(environment: &Environment, program: &str) -> bool {
+    std::env::split_paths(environment.get("PATH").unwrap_or_default()).any(|dir| dir.join(program).is_file())
+}
+
+impl<'a> Run<'a> {
+    pub fn new(runner: &'a Runner, scratch: &'a Scratch, dir: &'a RelPath) -> Result<Self> {
+        Ok(Self { runner, scratch, dir, data: fs::scratch_dir()?, is_terragrunt: false, variables: Vec::new() })
+    }
+
+    fn output(&self, arguments: &[&str]) -> Result<Output> {
+        let mut command = Command::new(if self.is_terragrunt { "terragrunt" } else { &self.runner.program });
+        command
+            .args(arguments)
+            .current_dir(self.dir.under(self.scratch.path()))
+            .env("TF_IN_AUTOMATION", "1")
+            .env("TF_INPUT", "0")
+            .env("CHECKPOINT_DISABLE", "1");
+        if self.is_terragrunt {
+            // Its dependencies are other units, so one data folder cannot serve them all.
+            command
+                .env("TG_TF_PATH", &self.runner.program)
+                .env("TG_NON_INTERACTIVE", "true")
+                .env("TG_TF_FORWARD_STDOUT", "true")
+                .env_remove("TF_DATA_DIR");
+        } else {
+            command.env("TF_DATA_DIR", self.data.path().join("data"));
+        }
+        process::run(command.envs(self.variables.clone()), b"", Timeout::Total(self.runner.timeout))
+    }
+
+    fn succeed(&self, arguments: &[&str]) -> Result<Output> {
+        let output = self.output(arguments)?;
+        let (how, hint) = match output.exit {
+            Exit::Code(0) => return Ok(output),
+            Exit::TimedOut => ("timed out", "raise `--timeout`"),
+            _ => ("failed", "mend what it reports, and run this again"),
+        };
+        Diagnostic::error(format!("`{} {}` {how}", self.runner.program, arguments[0]))
+            .at(self.dir)
+            .details(last_lines(&output.errors(), 15))
+            .hint(hint)
+            .fail()
+    }
+
+    /// None if `workspace` does not exist, since selecting it would create it.
+    pub fn plan(&mut self, workspace: Option<&str>) -> Result<Option<Summary>> {
+        self.variables.extend(workspace.map(|workspace| ("TF_WORKSPACE".to_owned(), workspace.to_owned())));
+        match self.succeed(&["init", "-no-color", "-input=false"]) {
+            Err(error)
+                if error.diagnostics[0]
+                    .details
+                    .iter()
+                    .any(|line| line.contains("selected workspace") && line.contains("not exist")) =>
+            {
+                return Ok(None);
+            }
+            other => other?,
+        };
+        let file = self.data.path().join("plan").to_string_lossy().into_owned();
+        self.succeed(&["plan", "-no-color", "-input=false", "-lock=false", &format!("-out={file}")])?;
+        let shown = self.succeed(&["show", "-json", &file])?;
+        let plan: Plan = serde_json::from_slice(&shown.stdout).map_err(|_| {
+            Diagnostic::error("the plan's JSON cannot be read").at(self.dir).hint("check the version of Terraform")
+        })?;
+        Ok(Some(plan.summary()))
+    }
+
+    /// How many tests passed. Any failure is an error.
+    pub fn test(&self) -> Result<u64> {
+        self.succeed(&["init", "-no-color", "-input=false", "-backend=false"])?;
+        let output = self.output(&["test", "-json"])?;
+        let events: Vec<serde_json::Value> =
+            output.text().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        if !output.succeeded() {
+            let messages = events
+                .iter()
+                .filter(|event| event["@level"] == "error" || event["type"] == "test_summary")
+                .filter_map(|event| event["@message"].as_str());
+            return Diagnostic::error(format!("`{} test` failed", self.runner.program))
+                .at(self.dir)
+                .details(messages)
+                .hint("run it there to see why")
+                .fail();
+        }
+        Ok(events.iter().find_map(|event| event["test_summary"]["passed"].as_u64()).unwrap_or(0))
+    }
+}

@@ -1,0 +1,194 @@
+//! The differences between two versions' interfaces, and the least bump that is honest about them.
+
+use serde::Serialize;
+
+use super::Surface;
+use crate::model::Version;
+use crate::model::requirement::{Requirement, Subject};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Bump {
+    #[default]
+    Patch,
+    Minor,
+    Major,
+}
+
+impl Bump {
+    pub fn name(self) -> &'static str {
+        ["patch", "minor", "major"][self as usize]
+    }
+
+    /// The most that the step between two numbers owns up to. Before 1.0.0 each place counts for one more.
+    pub fn claimed(from: &Version, to: &Version) -> Option<Self> {
+        let (from, to) =
+            from.number().zip(to.number()).filter(|(from, to)| from.pre.is_empty() && to.compare(from).is_gt())?;
+        let place = (0..3).find(|place| from.part(*place) != to.part(*place))?;
+        Some([Self::Major, Self::Minor, Self::Patch][if to.part(0) == 0 { place - 1 } else { place }])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    InputRemoved,
+    InputRequired,
+    DefaultChanged,
+    TypeTightened,
+    ValidationAdded,
+    OutputRemoved,
+    OutputRetyped,
+    ResourceRemoved,
+    RequirementRaised,
+    InputOptional,
+    TypeLoosened,
+    OutputAdded,
+    ResourceMoved,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Difference {
+    pub bump: Bump,
+    pub kind: Kind,
+    pub name: String,
+    pub message: String,
+    /// What it means for the stacks that call the module.
+    pub effects: Vec<String>,
+}
+
+fn differs(kind: Kind, name: &str, message: String) -> Difference {
+    let bump = match kind {
+        Kind::ResourceMoved => Bump::Patch,
+        Kind::InputOptional | Kind::TypeLoosened | Kind::OutputAdded => Bump::Minor,
+        _ => Bump::Major,
+    };
+    Difference { bump, kind, name: name.to_owned(), message, effects: Vec::new() }
+}
+
+/// The worst first.
+pub fn compare(old: &Surface, new: &Surface) -> Vec<Difference> {
+    let mut found = [inputs(old, new), outputs(old, new), resources(old, new), requirements(old, new)].concat();
+    found.sort_by_key(|difference| std::cmp::Reverse(difference.bump));
+    found
+}
+
+fn inputs(old: &Surface, new: &Surface) -> Vec<Difference> {
+    let mut found: Vec<_> = old
+        .inputs
+        .keys()
+        .filter(|name| !new.inputs.contains_key(*name))
+        .map(|name| differs(Kind::InputRemoved, name, format!("input `{name}` is removed")))
+        .collect();
+    for (name, input) in &new.inputs {
+        let mut note = |kind, what: &str| found.push(differs(kind, name, format!("input `{name}` {what}")));
+        let Some(was) = old.inputs.get(name) else {
+            if input.default.is_some() {
+                note(Kind::InputOptional, "is new, and optional")
+            } else {
+                note(Kind::InputRequired, "is new, and required")
+            }
+            continue;
+        };
+        match (&was.default, &input.default) {
+            (Some(_), None) => note(Kind::InputRequired, "is now required"),
+            (None, Some(_)) => note(Kind::InputOptional, "is now optional"),
+            // Values are left out, since a default can be a secret.
+            (was, is) if was != is => note(Kind::DefaultChanged, "has another default"),
+            _ => {}
+        }
+        if !input.kind.accepts(&was.kind) || (was.nullable && !input.nullable) {
+            note(Kind::TypeTightened, "has a tighter type");
+        } else if input.kind != was.kind || was.nullable != input.nullable {
+            note(Kind::TypeLoosened, "has a looser type");
+        }
+        if !input.conditions.is_subset(&was.conditions) {
+            note(Kind::ValidationAdded, "has a new or changed validation");
+        }
+    }
+    found
+}
+
+fn outputs(old: &Surface, new: &Surface) -> Vec<Difference> {
+    let changed = old.outputs.iter().filter_map(|(name, was)| {
+        let (kind, what) = match new.outputs.get(name) {
+            None => (Kind::OutputRemoved, "is removed".to_owned()),
+            Some(is) if is.sensitive && !was.sensitive => (Kind::OutputRetyped, "is now sensitive".to_owned()),
+            Some(is) => was
+                .shape
+                .as_ref()
+                .zip(is.shape.as_ref())
+                .filter(|(was, is)| was != is)
+                .map(|(was, is)| (Kind::OutputRetyped, format!("is a {is}, and was a {was}")))?,
+        };
+        Some(differs(kind, name, format!("output `{name}` {what}")))
+    });
+    changed
+        .chain(
+            new.outputs
+                .keys()
+                .filter(|name| !old.outputs.contains_key(*name))
+                .map(|name| differs(Kind::OutputAdded, name, format!("output `{name}` is new"))),
+        )
+        .collect()
+}
+
+/// An address without its instance keys.
+fn unkeyed(address: &str) -> String {
+    address
+        .split('[')
+        .enumerate()
+        .map(|(index, piece)| if index == 0 { piece } else { piece.split_once(']').map_or("", |(_, rest)| rest) })
+        .collect()
+}
+
+fn resources(old: &Surface, new: &Surface) -> Vec<Difference> {
+    let is_in = |address: &str, outer: &str| address == outer || address.starts_with(&format!("{outer}."));
+    let handled: Vec<String> =
+        new.moved.iter().map(|(from, _)| from).chain(&new.removed).map(|address| unkeyed(address)).collect();
+    let lost: Vec<(&String, &str)> = old
+        .resources
+        .iter()
+        .filter(|(address, _)| !handled.iter().any(|outer| is_in(address, outer)))
+        .filter_map(|(address, keyed)| match new.resources.get(address) {
+            // A module whose every resource is accounted for loses nothing.
+            None if address.contains("module.")
+                && old.resources.keys().any(|inner| inner != address && is_in(inner, address)) =>
+            {
+                None
+            }
+            None if handled.iter().any(|inner| is_in(inner, address)) => None,
+            None => Some((address, "is renamed or removed")),
+            Some(is_keyed) => (is_keyed != keyed).then_some((address, "gains or loses `for_each`")),
+        })
+        .collect();
+    let lost = lost.into_iter().map(|(address, what)| {
+        differs(Kind::ResourceRemoved, address, format!("{address} {what}, with no `moved` or `removed` block"))
+    });
+    lost.chain(
+        new.moved
+            .difference(&old.moved)
+            .map(|(from, to)| differs(Kind::ResourceMoved, from, format!("{from} moves to {to}"))),
+    )
+    .collect()
+}
+
+fn requirements(old: &Surface, new: &Surface) -> Vec<Difference> {
+    let raised = new.requirements.iter().filter_map(|(name, is)| {
+        let was = old.requirements.get(name).map(String::as_str).or((name == "Terraform").then_some(">= 0"))?;
+        let major =
+            Requirement::parse(was, Subject::Module)?.major_lost_in(&Requirement::parse(is, Subject::Module)?)?;
+        Some(differs(Kind::RequirementRaised, name, format!("{name} must be `{is}`, which shuts out version {major}")))
+    });
+    raised.collect()
+}
+
+/// The `moved` blocks that undo those which `new` has and `old` lacks.
+pub fn reverse_moves(old: &Surface, new: &Surface) -> Vec<(String, String)> {
+    let is_undone = |(from, to): &&(String, String)| old.moved.contains(&(to.clone(), from.clone()));
+    new.moved
+        .difference(&old.moved)
+        .filter(|block| !is_undone(block))
+        .map(|(from, to)| (to.clone(), from.clone()))
+        .collect()
+}

@@ -1,0 +1,101 @@
+//! What `terraform show -json` says a plan will do.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Deserialize)]
+pub struct Plan {
+    /// Only a plan has this, so a state file is not taken for an empty plan.
+    #[serde(rename = "planned_values")]
+    _planned: serde::de::IgnoredAny,
+    #[serde(default)]
+    pub resource_changes: Vec<Resource>,
+}
+
+#[derive(Deserialize)]
+pub struct Resource {
+    pub address: String,
+    previous_address: Option<String>,
+    pub mode: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub name: String,
+    #[serde(default)]
+    pub index: Value,
+    pub change: Change,
+}
+
+#[derive(Deserialize)]
+pub struct Change {
+    pub actions: Vec<String>,
+    #[serde(default)]
+    pub before: Value,
+    #[serde(default)]
+    pub after: Value,
+    #[serde(default)]
+    pub after_unknown: Value,
+}
+
+/// Counts and addresses only: a plan's values may be secrets.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Summary {
+    pub create: usize,
+    pub update: usize,
+    pub replace: Vec<String>,
+    pub delete: Vec<String>,
+    /// Moved or forgotten, with nothing done to the resource itself.
+    pub moved: usize,
+    pub unchanged: usize,
+}
+
+impl Plan {
+    pub fn summary(&self) -> Summary {
+        let mut summary = Summary::default();
+        for resource in self.resource_changes.iter().filter(|resource| resource.mode == "managed") {
+            let does = |action: &str| resource.change.actions.iter().any(|planned| planned == action);
+            match (does("create"), does("delete")) {
+                (true, true) => summary.replace.push(resource.address.clone()),
+                (false, true) => summary.delete.push(resource.address.clone()),
+                (true, false) => summary.create += 1,
+                _ if does("update") => summary.update += 1,
+                _ if does("forget") || resource.previous_address.is_some() => summary.moved += 1,
+                _ => summary.unchanged += 1,
+            }
+        }
+        summary
+    }
+}
+
+impl Summary {
+    pub fn destroys(&self) -> bool {
+        !self.replace.is_empty() || !self.delete.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.create + self.update + self.moved == 0 && !self.destroys()
+    }
+
+    pub fn only_creates(&self) -> bool {
+        self.create > 0 && self.update + self.moved + self.unchanged == 0 && !self.destroys()
+    }
+
+    pub fn destruction(&self) -> impl Iterator<Item = String> {
+        self.replace
+            .iter()
+            .map(|address| format!("replaces {address}"))
+            .chain(self.delete.iter().map(|address| format!("deletes {address}")))
+    }
+}
+
+impl std::fmt::Display for Summary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} to create, {} to update, {} to replace, {} to delete",
+            self.create,
+            self.update,
+            self.replace.len(),
+            self.delete.len()
+        )
+    }
+}

@@ -1,0 +1,145 @@
+//! All of a module that its callers and their state depend on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Module;
+use super::types::Type;
+use crate::model::{Files, RelPath, Result};
+use crate::syntax::hcl::{Block, Expr, Value};
+
+const MAX_NESTING: usize = 6;
+
+pub struct Input {
+    pub kind: Type,
+    pub default: Option<String>,
+    pub nullable: bool,
+    pub conditions: BTreeSet<String>,
+}
+
+pub struct Output {
+    /// The kind of value, where the expression alone tells it.
+    pub shape: Option<String>,
+    pub sensitive: bool,
+}
+
+#[derive(Default)]
+pub struct Surface {
+    pub inputs: BTreeMap<String, Input>,
+    pub outputs: BTreeMap<String, Output>,
+    /// Resources and module calls by address, each with whether it has `for_each`.
+    pub resources: BTreeMap<String, bool>,
+    pub moved: BTreeSet<(String, String)>,
+    pub removed: BTreeSet<String>,
+    /// The constraint on Terraform itself and on each provider.
+    pub requirements: BTreeMap<String, String>,
+}
+
+fn is_true(block: &Block, name: &str) -> Option<bool> {
+    block.attribute(name).map(|value| value.canonical() == "true")
+}
+
+fn address(block: &Block, name: &str) -> Option<String> {
+    block.attribute(name).map(|value| value.text().unwrap_or(&value.source).split_whitespace().collect())
+}
+
+impl Surface {
+    pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
+        let module = Module::read(files, dir)?;
+        let mut surface = Self::default();
+        for (_, block) in module.blocks("variable") {
+            let conditions = block
+                .blocks("validation")
+                .filter_map(|validation| validation.attribute("condition"))
+                .map(Expr::canonical)
+                .collect();
+            let (kind, default) = (
+                block.attribute("type").map_or(Type::Any, Type::parse),
+                block.attribute("default").map(Expr::canonical),
+            );
+            surface.inputs.insert(
+                block.label().to_owned(),
+                Input { kind, default, nullable: is_true(block, "nullable") != Some(false), conditions },
+            );
+        }
+        for (_, block) in module.blocks("output") {
+            let shape = block.attribute("value").and_then(|value| surface.shape(value));
+            surface.outputs.insert(
+                block.label().to_owned(),
+                Output { shape, sensitive: is_true(block, "sensitive") == Some(true) },
+            );
+        }
+        for (_, terraform) in module.blocks("terraform") {
+            let providers = terraform
+                .blocks("required_providers")
+                .flat_map(|block| &block.attributes)
+                .map(|(name, entry)| (format!("provider {name}"), entry.get("version").unwrap_or(entry).text()));
+            let all =
+                providers.chain(terraform.text("required_version").map(|text| ("Terraform".to_owned(), Some(text))));
+            surface.requirements.extend(all.map(|(name, constraint)| (name, constraint.unwrap_or(">= 0").to_owned())));
+        }
+        surface.add_resources(files, &module, "", 0);
+        Ok(surface)
+    }
+
+    fn add_resources(&mut self, files: &dyn Files, module: &Module, prefix: &str, depth: usize) {
+        let full = |address: String| format!("{prefix}{address}");
+        self.moved.extend(
+            module
+                .blocks("moved")
+                .filter_map(|(_, block)| Some((full(address(block, "from")?), full(address(block, "to")?)))),
+        );
+        self.removed.extend(module.blocks("removed").filter_map(|(_, block)| address(block, "from").map(full)));
+        self.resources.extend(
+            module
+                .blocks("resource")
+                .map(|(_, block)| (full(block.labels.join(".")), block.attribute("for_each").is_some())),
+        );
+        for (_, block) in module.blocks("module") {
+            let name = full(format!("module.{}", block.label()));
+            let inner = block
+                .text("source")
+                .filter(|source| source.starts_with("./") && depth < MAX_NESTING)
+                .and_then(|source| Module::read_leniently(files, &module.dir.join(source)).ok());
+            inner.iter().for_each(|inner| self.add_resources(files, inner, &format!("{name}."), depth + 1));
+            self.resources.insert(name, block.attribute("for_each").is_some());
+        }
+    }
+
+    fn shape(&self, value: &Expr) -> Option<String> {
+        let source = value.source.trim();
+        let shape = match &value.value {
+            Value::Text(_) | Value::Template(_) => "string",
+            Value::List(_) => "list",
+            Value::Object(_) => "map",
+            Value::Word(word) if word == "true" || word == "false" => "bool",
+            Value::Word(word) => word.parse::<f64>().ok().map(|_| "number")?,
+            Value::Call(function, _) => match function.as_str() {
+                "join" | "format" | "tostring" | "jsonencode" | "lower" | "upper" | "replace" => "string",
+                "concat" | "flatten" | "tolist" | "keys" | "values" | "compact" | "split" | "sort" | "distinct" => {
+                    "list"
+                }
+                "merge" | "tomap" | "zipmap" => "map",
+                "toset" => "set",
+                "length" | "tonumber" => "number",
+                _ => return None,
+            },
+            Value::Other
+                if source.starts_with('[') && source.ends_with(']') && source[1..].trim_start().starts_with("for ") =>
+            {
+                "list"
+            }
+            Value::Other if source.starts_with('{') && source.ends_with('}') => "map",
+            Value::Other if source.contains(' ') => return None,
+            Value::Other if source.contains("[*]") || source.contains(".*.") => "list",
+            Value::Other
+                if !source.starts_with("var.")
+                    && !source.starts_with("module.")
+                    && (source.ends_with(".id") || source.ends_with(".arn")) =>
+            {
+                "string"
+            }
+            Value::Other => self.inputs.get(source.strip_prefix("var.")?)?.kind.shape()?,
+        };
+        Some(shape.to_owned())
+    }
+}

@@ -1,0 +1,199 @@
+//! Plans, `moved` and releases, with real Terraform and real OpenTofu.
+
+use crate::programs::tool;
+use crate::support::{Dir, Run};
+
+fn with_each_program(test: impl Fn(&Dir, &dyn Fn(&Dir, &str) -> Run)) {
+    for program in ["terraform", "tofu"] {
+        let project = Dir::project().with("VEND_TERRAFORM", tool(program).display()).with("CHECKPOINT_DISABLE", 1);
+        test(&project, &|dir, line| dir.run(tool(program), line));
+    }
+}
+
+fn module(name: &str, trigger: u32) -> String {
+    format!(
+        "variable \"secret\" {{\n  default = \"\"\n  sensitive = true\n}}\nresource \"terraform_data\" \"{name}\" {{\n  input = var.secret\n  triggers_replace = {trigger}\n}}\n"
+    )
+}
+
+/// A module repository at v1.0.0, and the project's dev root applied on it.
+fn deployed(project: &Dir, terraform: &dyn Fn(&Dir, &str) -> Run) -> (Dir, Dir) {
+    let upstream = project.repository("modules");
+    upstream
+        .write("vpc/main.tf", module("vpc", 1))
+        .write("vpc/a.tftest.hcl", "run \"a\" {\n  command = plan\n}\n")
+        .release("v1.0.0");
+    project.write(".gitignore", ".terraform/\n*.tfstate*\n");
+    project.write(
+        "dev/main.tf",
+        format!(
+            "module \"vpc\" {{\n  source = \"git::file://{}//vpc?ref=v1.0.0\"\n  secret = \"hunter2\"\n}}\n",
+            upstream.path.display()
+        ),
+    );
+    let root = project.beside("project/dev");
+    ["init", "apply -auto-approve"].into_iter().for_each(|line| _ = terraform(&root, line).ok());
+    (upstream, root)
+}
+
+#[test]
+fn a_patch_that_forces_a_replacement_is_stopped_twice() {
+    with_each_program(|project, terraform| {
+        let (upstream, _) = deployed(project, terraform);
+        upstream
+            .write("vpc/main.tf", module("vpc", 2))
+            .write("CHANGELOG.md", "## 1.0.1\n\nSmall.\n")
+            .commit("Small fix");
+        upstream.vend("release check vpc 1.0.1").ok().says("Small fix");
+        upstream
+            .vend("release check vpc 1.0.1 --consumer ../project")
+            .exits(1)
+            .says("understates a major change")
+            .says("replaces module.vpc.terraform_data.vpc")
+            .says("Migration");
+
+        upstream.git("tag v1.0.1");
+        let before = project.tree("");
+        project.vend("plan vpc --stage dev --expect-no-changes").ok();
+        project.vend("plan vpc@v1.0.1 --all-stages -v").exits(1).omits("hunter2");
+        project.vend("plan vpc@v1.0.1 --all-stages --shard 2/2").ok();
+        project.vend("promote vpc@v1.0.1 --to dev --plan").exits(1).says("replaces module.vpc.terraform_data.vpc");
+        assert!(before == project.tree(""));
+        project.write("vend.yaml", "stages: [{name: dev, plan: true}]").vend("promote vpc@v1.0.1 --to dev").exits(1);
+        project.vend("promote vpc@v1.0.1 --to dev --allow-destroy --reason agreed").ok();
+        project.vend("history --format json").says("dev replaces module.vpc.terraform_data.vpc").says("agreed");
+        project.vend("plan vpc --stage dev --expect-no-changes").exits(1);
+    });
+}
+
+#[test]
+fn a_rollback_across_a_moved_block_warns_and_is_right_to() {
+    with_each_program(|project, terraform| {
+        let (upstream, root) = deployed(project, terraform);
+        upstream
+            .write(
+                "vpc/main.tf",
+                module("main", 1) + "moved {\n  from = terraform_data.vpc\n  to = terraform_data.main\n}\n",
+            )
+            .release("v1.0.1");
+        project.vend("promote vpc@v1.0.1 --to dev --plan").ok();
+        ["init", "apply -auto-approve"].into_iter().for_each(|line| _ = terraform(&root, line).ok());
+        project.vend("rollback vpc --stage dev").ok().says("from = terraform_data.main");
+        project
+            .vend("plan vpc --stage dev --expect-no-changes")
+            .exits(1)
+            .says("deletes module.vpc.terraform_data.main");
+    });
+}
+
+#[test]
+fn a_root_wrapped_in_a_module_plans_no_destroy_after_moved() {
+    with_each_program(|project, terraform| {
+        let code = |meta: &str, value: &str| {
+            format!(
+                "resource \"terraform_data\" \"one\" {{}}\nresource \"terraform_data\" \"many\" {{\n  {meta}\n  input = {value}\n}}\n"
+            )
+        };
+        project.write("main.tf", code("count = 2", "[\"a\", \"b\"][count.index]"));
+        ["init", "apply -auto-approve"].into_iter().for_each(|line| _ = terraform(project, line).ok());
+        project
+            .write("inner/main.tf", code("for_each = toset([\"a\", \"b\"])", "each.key"))
+            .write("main.tf", "module \"all\" {\n  source = \"./inner\"\n}\n");
+        ["init", "plan -out=plan"].into_iter().for_each(|line| _ = terraform(project, line).ok());
+        project
+            .write("plan.json", terraform(project, "show -json plan").ok().stdout)
+            .vend("moved plan.json --output moved.tf")
+            .ok();
+        terraform(project, "plan -no-color").ok().says("0 to add, 0 to change, 0 to destroy");
+    });
+}
+
+#[test]
+fn an_atmos_instance_is_planned_in_its_workspace_with_its_variables() {
+    with_each_program(|project, terraform| {
+        let states = project.beside("states");
+        let dir = states.path.display();
+        project
+            .write("components/terraform/vpc/1/main.tf", module("vpc", 1))
+            .write("components/terraform/vpc/2/main.tf", module("vpc", 2));
+        for stage in ["dev", "prod"] {
+            project.write(&format!("stacks/{stage}.yaml"), format!("terraform: {{backend_type: local, backend: {{local: {{workspace_dir: {dir}}}}}}}\ncomponents: {{terraform: {{vpc: {{vars: {{secret: s}}, metadata: {{component: vpc/1}}}}}}}}"));
+        }
+        let applied = project.beside("applied");
+        applied.write(
+            "main.tf",
+            module("vpc", 1)
+                + &format!("terraform {{\n  backend \"local\" {{\n    workspace_dir = \"{dir}\"\n  }}\n}}\n"),
+        );
+        ["init", "workspace new dev-vpc", "apply -auto-approve -var secret=s"]
+            .into_iter()
+            .for_each(|line| _ = terraform(&applied, line).ok());
+        let before = (states.tree(""), std::fs::read_dir(&states.path).unwrap().count());
+        project.vend("plan vpc --stage dev --expect-no-changes").ok();
+        project
+            .vend("plan vpc --all-stages")
+            .exits(1)
+            .says("vpc in dev would replace")
+            .says("vpc in prod only creates");
+        assert!(before == (states.tree(""), std::fs::read_dir(&states.path).unwrap().count()));
+    });
+}
+
+#[test]
+fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
+    let project = Dir::project()
+        .with("VEND_TERRAFORM", tool("terraform").display())
+        .with("PATH", format!("{}:{}", std::env::var("PATH").unwrap(), tool("").display()));
+    let (upstream, origin, keys) = (project.repository("modules"), project.beside("origin"), project.beside("keys"));
+    origin.git("init -q --bare");
+    upstream
+        .write("vpc/main.tf", module("vpc", 1))
+        .release("vpc/v0.1.0")
+        .git(&format!("remote add origin {}", origin.path.display()));
+    upstream
+        .write("vpc/main.tf", module("other", 1) + "variable \"extra\" {\n  default = 1\n}\n")
+        .write("vpc/a.tftest.hcl", "run \"a\" {}\n");
+    let failing = upstream
+        .vend("release check vpc 0.1.2")
+        .exits(1)
+        .says("not clean")
+        .says("does not follow vpc/v0.1.0")
+        .says("understates");
+    failing.says("no entry for 0.1.2").says("a test applies").says("never pushed");
+
+    upstream
+        .write("vpc/CHANGELOG.md", "# Changes\n## [0.2.0]\nRenamed.\n### Migration\nMove it.\n")
+        .commit("Rename")
+        .git("push -q --tags origin main");
+    upstream.vend("release tag vpc 0.2.0 --allow-apply").exits(1).says("cannot be signed");
+    keys.run(tool("ssh-keygen"), "-q -t ed25519 -N \"\" -f key").ok();
+    let signers = format!("tester@example.invalid {}", keys.read("key.pub"));
+    let dir = keys.write("allowed", &signers).path.display();
+    [
+        "gpg.format ssh".to_owned(),
+        format!("user.signingkey {dir}/key"),
+        format!("gpg.ssh.allowedSignersFile {dir}/allowed"),
+    ]
+    .iter()
+    .for_each(|setting| _ = upstream.git(&format!("config {setting}")));
+    upstream
+        .vend("release tag vpc 0.2.0 --allow-apply --push")
+        .ok()
+        .says("a major release")
+        .says("Move it.")
+        .says("no test sets these changed inputs: extra");
+    upstream.vend("release tag vpc 0.2.0 --allow-apply").exits(1).says("exists already");
+
+    origin.git("tag vpc/v9.0.0 vpc/v0.2.0");
+    project.write("vendor.yaml", format!("spec: {{sources: [{{component: vpc, source: 'git::{}//vpc?ref=vpc/{{{{.Version}}}}', version: v0.2.0, targets: ['out/{{{{.Version}}}}']}}]}}", origin.path.display()));
+    project
+        .write("vend.yaml", "signatures: [{source: '**/origin', allowed_signers: signers}]")
+        .write("signers", "")
+        .vend("pull")
+        .exits(1)
+        .says("valid signature");
+    project.write("signers", &signers).vend("pull").ok();
+    ["v0.1.0", "v9.0.0"]
+        .iter()
+        .for_each(|version| _ = project.vend(&format!("pull vpc@{version}")).exits(1).says("valid signature"));
+}
