@@ -53,12 +53,7 @@ pub struct Pull {
 
 impl Pull {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let specs: Vec<Spec> = self
-            .specs
-            .iter()
-            .chain(&self.component)
-            .map(|text| Spec::new(text, self.version.as_deref()))
-            .collect::<Result<_>>()?;
+        let specs = Spec::all(self.specs.iter().chain(&self.component), self.version.as_deref())?;
         if self.version.is_some() && specs.is_empty() {
             return Err(Error::usage(
                 Diagnostic::error("`--version` needs a component")

@@ -136,12 +136,7 @@ pub struct Update {
 
 impl Update {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let specs: Vec<Spec> = self
-            .specs
-            .iter()
-            .chain(&self.component)
-            .map(|text| Spec::new(text, self.version.as_deref()))
-            .collect::<Result<_>>()?;
+        let specs = Spec::all(self.specs.iter().chain(&self.component), self.version.as_deref())?;
         let outcome = context.in_project(self.writing.intent(), Network::Online, |project| {
             update::run(project, &specs, self.writing.force)
         })?;

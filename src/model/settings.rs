@@ -1,6 +1,7 @@
 //! `vend.yaml`. Every key is optional.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -10,7 +11,8 @@ use serde::de::{self, Deserializer, MapAccess, Visitor};
 
 use super::rule::{Level, Rule};
 use super::stage::{DEFAULT_STAGES, Pipeline};
-use super::{RelPath, Stage};
+use super::words::list;
+use super::{Diagnostic, Instance, RelPath, Stage};
 
 pub const SETTINGS_FILE: &str = "vend.yaml";
 
@@ -58,6 +60,24 @@ impl Settings {
 
     pub fn stage(&self, stage: &Stage) -> Option<&StageSettings> {
         self.stages.iter().find(|settings| settings.name == *stage)
+    }
+
+    /// A misspelt stage drops the real one out of the order, and its gates with it.
+    pub fn misspelt_stages(&self, instances: &[Instance]) -> Vec<Diagnostic> {
+        let found: BTreeSet<&Stage> = instances.iter().filter_map(|instance| instance.stage.as_ref()).collect();
+        let is_unlisted = |instance: &&Instance| instance.stage.as_ref().and_then(|stage| self.stage(stage)).is_none();
+        let unlisted: BTreeSet<_> = instances.iter().filter(is_unlisted).map(|instance| &instance.id.stack).collect();
+        let is_default = |stage: &Stage| Self::default().stage(stage).is_some();
+        let empty = self.pipeline().0.into_iter().filter(|stage| !found.contains(stage) && !is_default(stage));
+        let warning = |stage| {
+            Diagnostic::warning(format!(
+                "no stack is in stage `{stage}`, while these are outside the order: {}",
+                list(&unlisted)
+            ))
+            .at(&RelPath::new(SETTINGS_FILE))
+            .hint("correct the name, or give those stacks a stage with `ordered: false`")
+        };
+        empty.filter(|_| !unlisted.is_empty()).map(warning).collect()
     }
 }
 

@@ -55,6 +55,10 @@ impl Spec {
         Ok(Self { component: component.trim_end_matches('/').to_owned(), version: written.or(flag).map(str::to_owned) })
     }
 
+    pub fn all<'a>(texts: impl Iterator<Item = &'a String>, flag: Option<&str>) -> Result<Vec<Self>> {
+        texts.map(|text| Self::new(text, flag)).collect()
+    }
+
     pub fn checked_version(&self) -> Result<Option<Version>> {
         self.version.as_deref().map(Version::checked).transpose()
     }

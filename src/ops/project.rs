@@ -94,7 +94,14 @@ impl<'a> Project<'a> {
     }
 
     pub fn survey(&self) -> Result<Survey<'_>> {
-        Survey::take(self, self.files(), Conflicts::Refuse)
+        let survey = Survey::take(self, self.files(), Conflicts::Refuse)?;
+        self.warn_of_misspelt_stages(&survey);
+        Ok(survey)
+    }
+
+    pub fn warn_of_misspelt_stages(&self, survey: &Survey<'_>) {
+        let warnings = self.settings.misspelt_stages(&survey.stacks.instances);
+        warnings.into_iter().for_each(|warning| self.observer.notice(warning));
     }
 
     /// What git shows of the pins.

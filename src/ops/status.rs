@@ -68,6 +68,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>) -> Result<Status> {
     let records = or_report(Records::load(files), &mut problems);
     let past = project.past();
     let survey = Survey::with(project, files, lock, manifests)?;
+    project.warn_of_misspelt_stages(&survey);
     let only = name.map(|name| survey.component(name)).transpose()?;
     let mut ledgers = project.ledgers(&survey, &records, &past);
     let shown = survey.components().filter(|component| only.as_deref().is_none_or(|only| only == *component));

@@ -143,3 +143,28 @@ fn alias_bombs_and_deep_nesting_are_refused() {
         .says("aliases expand");
     Dir::three_stages().write("stacks/dev/b.yaml", "[".repeat(100_000)).refuses("status").says("invalid YAML");
 }
+
+#[test]
+fn a_stray_character_is_named() {
+    for (text, cause) in [
+        ("a:\n\tb: 1\n", "line 2 has a tab"),
+        ("stages:\u{a0}[dev]\nlockstep: every-version\n", "line 1 has a no-break space"),
+        ("```yaml\na: 1\n```\n", "line 1 has a Markdown fence"),
+    ] {
+        for file in ["vendor.yaml", "vend.yaml"] {
+            let text = text.replace("a:", "history:");
+            Dir::project().write(file, text).vend("pull").exits(1).says(cause);
+        }
+    }
+}
+
+#[test]
+fn a_misspelt_stage_does_not_leave_the_order_silently() {
+    let project = Dir::three_stages();
+    project
+        .write("vend.yaml", "stages: [dev, stagign, prod]")
+        .vend("status")
+        .ok()
+        .says("no stack is in stage `stagign`");
+    project.write("vend.yaml", "stages: [dev, qa, staging, prod]").vend("status").ok().omits("no stack is in");
+}

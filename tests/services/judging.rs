@@ -197,3 +197,26 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
         .iter()
         .for_each(|version| _ = project.vend(&format!("pull vpc@{version}")).exits(1).says("valid signature"));
 }
+
+#[test]
+fn a_terragrunt_unit_is_planned_through_terragrunt() {
+    let path = format!("{}:{}", tool("").display(), std::env::var("PATH").unwrap());
+    let project = Dir::project().with("PATH", path).with("VEND_TERRAFORM", "tofu").with("TG_TF_PATH", "tofu");
+    let (upstream, states) = (project.repository("modules"), project.beside("states"));
+    let backend = "terraform {\n  backend \"local\" {}\n}\n";
+    upstream.write("vpc/main.tf", module("vpc", 1) + backend).release("v1.0.0");
+    upstream.write("vpc/main.tf", module("vpc", 2) + backend).release("v1.0.1");
+    project.write(
+        "dev/vpc/terragrunt.hcl",
+        format!(
+            "terraform {{\n  source = \"git::file://{}//vpc?ref=v1.0.0\"\n}}\nremote_state {{\n  backend = \"local\"\n  config = {{ path = \"{}/dev.tfstate\" }}\n}}\n",
+            upstream.path.display(),
+            states.path.display()
+        ),
+    );
+    project.beside("project/dev/vpc").run(tool("terragrunt"), "apply -auto-approve --non-interactive").ok();
+    let before = (project.tree(""), states.tree(""));
+    project.vend("plan vpc --stage dev --expect-no-changes").ok();
+    project.vend("plan vpc@v1.0.1 --stage dev").exits(1).says("replaces terraform_data.vpc");
+    assert!(before == (project.tree(""), states.tree("")));
+}

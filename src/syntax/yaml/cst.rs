@@ -56,6 +56,22 @@ pub fn parse<'a>(path: &RelPath, text: &'a str) -> Result<Option<Cst<'a>>> {
     }
 }
 
+/// What an editor or a paste leaves behind, and a reader easily overlooks.
+pub fn stray_character(text: &str) -> Option<String> {
+    text.lines().zip(1..).find_map(|(line, number)| {
+        let cause = if line.starts_with("```") {
+            "a Markdown fence; remove it"
+        } else if line.trim_start_matches(' ').starts_with('\t') {
+            "a tab in its indentation; use spaces"
+        } else if line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}') {
+            "a no-break space; use a plain one"
+        } else {
+            return None;
+        };
+        Some(format!("line {number} has {cause}"))
+    })
+}
+
 type Spanned<'a> = (Event<'a>, Span);
 
 struct Events<'a, 'p> {
@@ -67,9 +83,10 @@ struct Events<'a, 'p> {
 impl<'a> Events<'a, '_> {
     fn invalid(&self, line: usize, reason: &str) -> Error {
         let hint = if has_conflict_markers(self.text) {
-            "resolve the merge conflict in this file"
+            "resolve the merge conflict in this file".to_owned()
         } else {
-            "check the indentation, quotes and brackets at and above this line"
+            stray_character(self.text)
+                .unwrap_or_else(|| "check the indentation, quotes and brackets at and above this line".to_owned())
         };
         Diagnostic::error(format!("invalid YAML: {reason}"))
             .at(Location::line(self.path, line as u32))

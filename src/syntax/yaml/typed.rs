@@ -17,7 +17,7 @@ pub fn parse<T: DeserializeOwned>(path: &RelPath, text: &str) -> Result<T> {
             quoted.next().filter(|_| message.contains("unknown ")).and_then(|wanted| did_you_mean(wanted, quoted));
         Diagnostic::error(message.replace("unknown field", "unknown key").replace("unknown variant", "unknown value"))
             .at(place)
-            .hints(suggestion)
+            .hints(suggestion.or_else(|| super::cst::stray_character(text)))
             .into()
     })
 }
