@@ -14,6 +14,7 @@ mod pull;
 mod reject;
 mod release;
 mod report;
+mod rollout;
 mod status;
 mod upkeep;
 
@@ -88,6 +89,7 @@ enum Command {
     Plan(judge::Plan),
     Moved(judge::Moved),
     Release(release::Release),
+    Rollout(rollout::Rollout),
     Consumers(consumers::Consumers),
     Cache(cache::Cache),
     /// Print a shell's completion script
@@ -168,6 +170,7 @@ impl Command {
             Self::Diff(command) => command.run(context),
             Self::Plan(command) => command.run(context),
             Self::Moved(command) => command.run(context),
+            Self::Rollout(command) => command.run(context),
             Self::Release(command) => command.run(context),
             Self::Consumers(command) => command.run(context),
             Self::Cache(command) => command.run(context),

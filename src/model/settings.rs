@@ -34,6 +34,7 @@ pub struct Settings {
     pub terraform: Option<String>,
     pub signatures: Vec<Signers>,
     pub release: ReleaseSettings,
+    pub rollout: RolloutSettings,
 }
 
 impl Default for Settings {
@@ -49,6 +50,7 @@ impl Default for Settings {
             terraform: None,
             signatures: Vec::new(),
             release: ReleaseSettings::default(),
+            rollout: RolloutSettings::default(),
         }
     }
 }
@@ -191,6 +193,13 @@ pub struct Signers {
 #[serde(default, deny_unknown_fields)]
 pub struct ReleaseSettings {
     pub allow_apply: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RolloutSettings {
+    /// Globs of the stacks that go first in their stage.
+    pub canaries: Vec<String>,
 }
 
 /// A length of time such as `90s`, `1h30m` or `2d`.

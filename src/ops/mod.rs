@@ -24,6 +24,7 @@ pub mod release;
 mod remotes;
 pub mod report;
 mod review;
+pub mod rollout;
 pub mod status;
 mod survey;
 pub mod update;

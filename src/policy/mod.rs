@@ -5,6 +5,7 @@ mod lockstep;
 mod order;
 mod promote;
 mod rollback;
+pub mod waves;
 
 pub use change::Change;
 pub use lockstep::{Blocked, Lockstep, Runner, Supply};

@@ -3,6 +3,7 @@
 pub mod atmos;
 pub mod edit;
 pub mod names;
+pub mod needs;
 mod stages;
 pub mod terraform;
 

@@ -19,5 +19,6 @@ mod pull_git;
 mod pull_lock;
 mod pull_remote;
 mod random_walk;
+mod rollout;
 mod roots;
 mod upkeep;

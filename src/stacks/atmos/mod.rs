@@ -10,6 +10,7 @@ mod imports;
 mod include;
 mod inherit;
 mod naming;
+mod needs;
 mod scope;
 
 pub use config::Config;

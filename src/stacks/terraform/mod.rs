@@ -2,12 +2,14 @@
 
 mod call;
 pub mod edit;
+mod needs;
 pub mod providers;
 mod terragrunt;
 
 use std::collections::BTreeMap;
 
 pub use call::{Call, Selector, is_named, short_name};
+pub use needs::needs;
 
 use super::stages::Membership;
 use super::{Inputs, Unit};

@@ -18,16 +18,7 @@ struct Unit<'a> {
 pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Option<(Option<Call>, Vec<RelPath>)>> {
     let file = dir.join(UNIT_FILE);
     let Some(own) = parse(files, &file)? else { return Ok(None) };
-    let mut unit = Unit { files, dir, includes: Vec::new() };
-    for include in own.blocks("include") {
-        let Some(path) =
-            include.attribute("path").and_then(|path| unit.evaluate(path, &own, 0)).map(|path| dir.join(&path))
-        else {
-            continue;
-        };
-        let included = parse(files, &path)?.map(|block| (include.label().to_owned(), path, block));
-        unit.includes.extend(included);
-    }
+    let unit = Unit::new(files, dir, &own)?;
     let holders =
         std::iter::once((&file, &own)).chain(unit.includes.iter().rev().map(|(_, file, block)| (file, block)));
     let source = holders.into_iter().find_map(|(file, block)| {
@@ -61,11 +52,38 @@ pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Option<(Option<Call>, Ve
     Ok(Some((call, unit.includes.into_iter().map(|(_, path, _)| path).collect())))
 }
 
+/// The folders that the unit or its includes name as dependencies.
+pub fn dependencies(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let Some(own) = parse(files, &dir.join(UNIT_FILE))? else { return Ok(Vec::new()) };
+    let unit = Unit::new(files, dir, &own)?;
+    let mut found = Vec::new();
+    for file in unit.includes.iter().map(|(.., block)| block).chain([&own]) {
+        let single = file.blocks("dependency").filter_map(|block| block.attribute("config_path"));
+        let listed = file.blocks("dependencies").filter_map(|block| block.attribute("paths")).flat_map(Expr::items);
+        found.extend(single.chain(listed).filter_map(|path| Some(dir.join(&unit.evaluate(path, file, 0)?))));
+    }
+    Ok(found)
+}
+
 fn parse(files: &dyn Files, path: &RelPath) -> Result<Option<Block>> {
     files.text(path)?.map(|text| hcl::parse(path, &text)).transpose()
 }
 
-impl Unit<'_> {
+impl<'a> Unit<'a> {
+    fn new(files: &'a dyn Files, dir: &'a RelPath, own: &Block) -> Result<Self> {
+        let mut unit = Self { files, dir, includes: Vec::new() };
+        for include in own.blocks("include") {
+            let Some(path) =
+                include.attribute("path").and_then(|path| unit.evaluate(path, own, 0)).map(|path| dir.join(&path))
+            else {
+                continue;
+            };
+            let included = parse(files, &path)?.map(|block| (include.label().to_owned(), path, block));
+            unit.includes.extend(included);
+        }
+        Ok(unit)
+    }
+
     /// Text, where the expression is literals, locals and path functions. Paths are relative to the unit.
     fn evaluate(&self, expr: &Expr, file: &Block, depth: usize) -> Option<String> {
         let next = |expr: &Expr, file: &Block| self.evaluate(expr, file, depth + 1);
