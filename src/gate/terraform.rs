@@ -29,6 +29,13 @@ pub fn is_installed(environment: &Environment, program: &str) -> bool {
     std::env::split_paths(environment.get("PATH").unwrap_or_default()).any(|dir| dir.join(program).is_file())
 }
 
+/// Terraform quotes the faulty line, which in a variables file may hold a secret.
+fn without_excerpts(errors: &str) -> String {
+    let is_excerpt =
+        |line: &&str| line.split_once(": ").is_some_and(|(number, _)| number.trim().parse::<u32>().is_ok());
+    errors.lines().filter(|line| !is_excerpt(line)).collect::<Vec<_>>().join("\n")
+}
+
 impl<'a> Run<'a> {
     pub fn new(runner: &'a Runner, scratch: &'a Scratch, dir: &'a RelPath) -> Result<Self> {
         Ok(Self { runner, scratch, dir, data: fs::scratch_dir()?, is_terragrunt: false, variables: Vec::new() })
@@ -64,7 +71,7 @@ impl<'a> Run<'a> {
         };
         Diagnostic::error(format!("`{} {}` {how}", self.runner.program, arguments[0]))
             .at(self.dir)
-            .details(last_lines(&output.errors(), 15))
+            .details(last_lines(&without_excerpts(&output.errors()), 15))
             .hint(hint)
             .fail()
     }
@@ -72,6 +79,10 @@ impl<'a> Run<'a> {
     /// None if `workspace` does not exist, since selecting it would create it.
     pub fn plan(&mut self, workspace: Option<&str>) -> Result<Option<Summary>> {
         self.variables.extend(workspace.map(|workspace| ("TF_WORKSPACE".to_owned(), workspace.to_owned())));
+        if self.is_terragrunt {
+            // For `get_repo_root()`.
+            git2::Repository::init(self.scratch.path()).ok();
+        }
         match self.succeed(&["init", "-no-color", "-input=false"]) {
             Err(error)
                 if error.diagnostics[0]

@@ -144,22 +144,44 @@ fn unkeyed(address: &str) -> String {
 
 fn resources(old: &Surface, new: &Surface) -> Vec<Difference> {
     let is_in = |address: &str, outer: &str| address == outer || address.starts_with(&format!("{outer}."));
-    let handled: Vec<String> =
-        new.moved.iter().map(|(from, _)| from).chain(&new.removed).map(|address| unkeyed(address)).collect();
+    let holds =
+        |surface: &Surface, outer: &str| surface.resources.keys().any(|inner| inner != outer && is_in(inner, outer));
+    // What is inside a remote module cannot be seen, so it is taken on trust.
+    let exists = |address: &str| {
+        new.resources.keys().any(|known| known == address || (is_in(address, known) && !holds(new, known)))
+            || new.removed.iter().any(|outer| is_in(address, outer))
+    };
+    let moves: Vec<(String, String)> =
+        new.moved.iter().map(|(from, to)| (unkeyed(from), unkeyed(to))).filter(|(from, to)| from != to).collect();
+    let onward = |address: &String| {
+        let (from, to) = moves.iter().filter(|(from, _)| is_in(address, from)).max_by_key(|(from, _)| from.len())?;
+        Some(format!("{to}{}", &address[from.len()..]))
+    };
+    let is_touched = |address: &str| {
+        let fresh = new.moved.difference(&old.moved).map(|(from, _)| from);
+        fresh.chain(&new.removed).any(|from| is_in(&unkeyed(from), address))
+    };
     let lost: Vec<(&String, &str)> = old
         .resources
         .iter()
-        .filter(|(address, _)| !handled.iter().any(|outer| is_in(address, outer)))
         .filter_map(|(address, keyed)| match new.resources.get(address) {
+            Some(is_keyed) => {
+                (is_keyed != keyed && !is_touched(address)).then_some((address, "gains or loses `for_each`"))
+            }
             // A module whose every resource is accounted for loses nothing.
-            None if address.contains("module.")
-                && old.resources.keys().any(|inner| inner != address && is_in(inner, address)) =>
+            None if holds(old, address) => None,
+            None if moves
+                .iter()
+                .map(|(from, _)| from)
+                .chain(&new.removed)
+                .any(|from| from != address && is_in(from, address)) =>
             {
                 None
             }
-            None if handled.iter().any(|inner| is_in(inner, address)) => None,
-            None => Some((address, "is renamed or removed")),
-            Some(is_keyed) => (is_keyed != keyed).then_some((address, "gains or loses `for_each`")),
+            None => {
+                let mut way = std::iter::successors(Some(address.clone()), onward).take(moves.len() + 1);
+                (!way.any(|place| exists(&place))).then_some((address, "is renamed or removed"))
+            }
         })
         .collect();
     let lost = lost.into_iter().map(|(address, what)| {

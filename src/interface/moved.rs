@@ -53,7 +53,7 @@ pub fn pair(plan: &Plan) -> Pairing {
     let same_name: Test = |old, new| (&old.name, &old.index) == (&new.name, &new.index);
     let same_index: Test = |old, new| old.index == new.index;
     // The surest evidence goes first, and a pair counts only if neither side has another match.
-    let rounds: [&[Test]; 4] = [&[same_values, same_name], &[same_values], &[same_values, same_index], &[same_name]];
+    let rounds: [&[Test]; 3] = [&[same_values, same_name], &[same_values], &[same_values, same_index]];
     let mut pairing = Pairing::default();
     for tests in rounds {
         let fits = |old: &Resource, new: &Resource| old.kind == new.kind && tests.iter().all(|test| test(old, new));

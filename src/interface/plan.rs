@@ -10,6 +10,8 @@ pub struct Plan {
     _planned: serde::de::IgnoredAny,
     #[serde(default)]
     pub resource_changes: Vec<Resource>,
+    #[serde(default)]
+    output_changes: std::collections::BTreeMap<String, Change>,
 }
 
 #[derive(Deserialize)]
@@ -46,11 +48,14 @@ pub struct Summary {
     /// Moved or forgotten, with nothing done to the resource itself.
     pub moved: usize,
     pub unchanged: usize,
+    /// The outputs that change.
+    pub outputs: usize,
 }
 
 impl Plan {
     pub fn summary(&self) -> Summary {
-        let mut summary = Summary::default();
+        let outputs = self.output_changes.values().filter(|change| change.actions != ["no-op"]).count();
+        let mut summary = Summary { outputs, ..Summary::default() };
         for resource in self.resource_changes.iter().filter(|resource| resource.mode == "managed") {
             let does = |action: &str| resource.change.actions.iter().any(|planned| planned == action);
             match (does("create"), does("delete")) {
@@ -72,7 +77,7 @@ impl Summary {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.create + self.update + self.moved == 0 && !self.destroys()
+        self.create + self.update + self.moved + self.outputs == 0 && !self.destroys()
     }
 
     pub fn only_creates(&self) -> bool {

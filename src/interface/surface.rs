@@ -98,7 +98,7 @@ impl Surface {
             let name = full(format!("module.{}", block.label()));
             let inner = block
                 .text("source")
-                .filter(|source| source.starts_with("./") && depth < MAX_NESTING)
+                .filter(|source| (source.starts_with("./") || source.starts_with("../")) && depth < MAX_NESTING)
                 .and_then(|source| Module::read_leniently(files, &module.dir.join(source)).ok());
             inner.iter().for_each(|inner| self.add_resources(files, inner, &format!("{name}."), depth + 1));
             self.resources.insert(name, block.attribute("for_each").is_some());

@@ -13,6 +13,7 @@ use super::{Project, Spec, remotes};
 use crate::gate::Scratch;
 use crate::gate::terraform::{Run, Runner, is_installed};
 use crate::history::Records;
+use crate::interface::Module;
 use crate::interface::plan::Summary;
 use crate::model::instance::TERRAFORM;
 use crate::model::state::State;
@@ -131,6 +132,7 @@ pub fn verdicts(planned: &[Planned], allow_destroy: bool, expect_no_changes: boo
         _ if expect_no_changes && !summary.is_empty() => Some(
             Diagnostic::error(format!("{id} has changes: {summary}"))
                 .details(summary.destruction())
+                .details((summary.outputs > 0).then(|| format!("outputs that change: {}", summary.outputs)))
                 .hint("apply the pinned version, then run this again"),
         ),
         _ if summary.destroys() && allow_destroy => {
@@ -178,6 +180,20 @@ pub fn all_of(
     ))
 }
 
+/// The workspace that is selected in a root. Fails where a scratch copy would miss its state, and plan against none.
+pub(super) fn workspace_of(files: &dyn Files, root: &RelPath) -> Result<Option<String>> {
+    let selected = files.text(&root.join(".terraform/environment"))?.map(|name| name.trim().to_owned());
+    let declared = Module::read_leniently(files, root)?.declared_state(selected.as_deref().unwrap_or("default"));
+    let outside = declared.map(|state| state.to_string()).filter(|address| address.starts_with("../"));
+    match outside.or(proof::cached_state(files, root).map(|file| file.to_string())) {
+        Some(state) => Diagnostic::error(format!("a plan in a scratch copy cannot reach the local state in {state}"))
+            .at(root)
+            .hint("give it a remote backend, or a local one with an absolute path")
+            .fail(),
+        None => Ok(selected),
+    }
+}
+
 fn one(project: &Project<'_>, files: &dyn Files, old: &Instance, new: &Instance, runner: &Runner) -> Result<Summary> {
     let scratch = Scratch::of(files)?;
     let root = RelPath::new(&new.id.stack);
@@ -217,7 +233,8 @@ fn one(project: &Project<'_>, files: &dyn Files, old: &Instance, new: &Instance,
     if new.hcl_pin().is_none() && new.workspace.is_none() {
         return Diagnostic::error("its workspace cannot be worked out").hint("give it a literal one").fail();
     }
-    if let Some(summary) = run.plan(new.workspace.as_deref())? {
+    let workspace = if new.hcl_pin().is_some() { workspace_of(files, &root)? } else { new.workspace.clone() };
+    if let Some(summary) = run.plan(workspace.as_deref())? {
         return Ok(summary);
     }
     // Its workspace does not exist, so an empty local state shows what it would create.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::folders::state_files;
 use crate::interface::Module;
+use crate::model::instance::TERRAFORM;
 use crate::model::state::{Certainty, State};
 use crate::model::words::shell_word;
 use crate::model::{Diagnostic, Error, Files, Instance, RelPath, Result};
@@ -59,6 +60,20 @@ pub fn prove(before: &mut Moment<'_>, after: &mut Moment<'_>, moves: &[Repin<'_>
     let mut problems = Vec::new();
     for (old, new) in old.iter().zip(new) {
         let stayed = old.dir() == new.dir() && (old.dir().is_some() || old.version == new.version);
+        // Terragrunt names its working folder after the source's path, so a new path starts with no state.
+        let is_resourced = old.hcl_pin().is_some() && &*old.id.kind != TERRAFORM && old.dir() != new.dir();
+        if let Some(file) = is_resourced.then(|| cached_state(before.files, &RelPath::new(&old.id.stack))).flatten() {
+            problems.push(
+                Diagnostic::error(format!(
+                    "the move would leave the local state of {} behind in Terragrunt's cache",
+                    old.id
+                ))
+                .at(&file)
+                .hint(
+                    "give the unit a `remote_state` block, run `terragrunt init -migrate-state`, and delete the cache",
+                ),
+            );
+        }
         match intended.get(&old.id) {
             None if stayed && old.state == new.state => {}
             None if !stayed => problems.push(
@@ -171,4 +186,10 @@ pub fn module_paths(
         }
     }
     Error::unless_empty(refusals).map(|()| warnings)
+}
+
+/// The state that a unit with no backend keeps in Terragrunt's cache.
+pub fn cached_state(files: &dyn Files, unit: &RelPath) -> Option<RelPath> {
+    let cached = files.walk(&unit.join(".terragrunt-cache"), &|dir| !dir.name().starts_with('.')).ok()?;
+    cached.into_iter().find(|file| file.name() == "terraform.tfstate")
 }

@@ -12,6 +12,7 @@ fn requires(constraint: &str) -> String {
 }
 
 const OLD: &str = "resource \"t\" \"old\" {}\n";
+const STALE: &str = "moved {\n  from = t.old\n  to = t.old[0]\n}\n";
 const RENAMED: &str = "resource \"t\" \"new\" {}\nmoved {\n  from = t.old\n  to = t.new\n}\n";
 
 #[test]
@@ -39,6 +40,8 @@ fn each_change_gets_the_least_honest_bump() {
             "patch",
         ),
         (OLD.into(), RENAMED.into(), "patch"),
+        (OLD.into(), RENAMED.replace("to = t.new", "to = t.typo"), "major"),
+        (format!("{OLD}{STALE}"), OLD.replace("old", "new") + STALE, "major"),
         (OLD.into(), "removed {\n  from = t.old\n}\n".into(), "patch"),
         (requires(">= 4.0"), requires(">= 4.9"), "patch"),
     ] {
@@ -101,4 +104,26 @@ fn moved_lists_what_is_ambiguous_instead_of_guessing() {
     let plan = serde_json::json!({"planned_values": {}, "resource_changes": [change("a", "delete"), change("b", "create"), change("c", "create")]});
     Dir::project().write("plan.json", plan.to_string()).refuses("moved plan.json").says("t.b, t.c").omits("moved {");
     Dir::project().write("plan.json", "{}").refuses("moved plan.json").says("not a plan");
+}
+
+#[test]
+fn moved_does_not_pair_by_name_alone() {
+    let resource = |address: &str, change| serde_json::json!({"address": address, "mode": "managed", "type": "t", "name": "this", "change": change});
+    let changes = [
+        resource("t.this", serde_json::json!({"actions": ["delete"], "before": {"input": "db"}})),
+        resource("module.logs.t.this", serde_json::json!({"actions": ["create"], "after": {"input": "logs"}})),
+    ];
+    let plan = serde_json::json!({"planned_values": {}, "resource_changes": changes});
+    Dir::project().write("plan.json", plan.to_string()).vend("moved plan.json").exits(1).omits("moved {");
+}
+
+#[test]
+fn a_state_in_terragrunts_cache_is_not_left_behind() {
+    let project = Dir::project();
+    for stage in ["dev", "prod"] {
+        project.write(&format!("{stage}/app/terragrunt.hcl"), "terraform {\n  source = \"../../modules/app\"\n}\n");
+    }
+    project.write("modules/app/main.tf", OLD).write("dev/app/.terragrunt-cache/a/b/terraform.tfstate", "{}");
+    project.refuses("adopt app").says("behind in Terragrunt's cache");
+    project.refuses("plan app --stage dev --expect-no-changes").says("cannot reach the local state");
 }

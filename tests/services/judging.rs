@@ -209,7 +209,7 @@ fn a_terragrunt_unit_is_planned_through_terragrunt() {
     project.write(
         "dev/vpc/terragrunt.hcl",
         format!(
-            "terraform {{\n  source = \"git::file://{}//vpc?ref=v1.0.0\"\n}}\nremote_state {{\n  backend = \"local\"\n  config = {{ path = \"{}/dev.tfstate\" }}\n}}\n",
+            "locals {{\n  top = get_repo_root()\n}}\nterraform {{\n  source = \"git::file://{}//vpc?ref=v1.0.0\"\n}}\nremote_state {{\n  backend = \"local\"\n  config = {{ path = \"{}/dev.tfstate\" }}\n}}\n",
             upstream.path.display(),
             states.path.display()
         ),
@@ -219,4 +219,33 @@ fn a_terragrunt_unit_is_planned_through_terragrunt() {
     project.vend("plan vpc --stage dev --expect-no-changes").ok();
     project.vend("plan vpc@v1.0.1 --stage dev").exits(1).says("replaces terraform_data.vpc");
     assert!(before == (project.tree(""), states.tree("")));
+}
+
+#[test]
+fn a_deep_root_is_planned_in_its_selected_workspace_down_to_its_outputs() {
+    let project = Dir::project().with("VEND_TERRAFORM", tool("terraform").display()).with("CHECKPOINT_DISABLE", 1);
+    let upstream = project.repository("modules");
+    upstream
+        .write("vpc/main.tf", "module \"common\" {\n  source = \"../common\"\n}\n")
+        .write("common/main.tf", module("a", 1))
+        .release("v1.0.0");
+    let source = format!("git::file://{}//vpc?ref=v1.0.0", upstream.path.display());
+    let root = project.beside("project/stages/dev/eu");
+    root.write(
+        "main.tf",
+        format!("module \"vpc\" {{\n  source = \"{source}\"\n}}\noutput \"o\" {{\n  value = 1\n}}\n"),
+    );
+    ["init", "workspace new live", "apply -auto-approve"]
+        .into_iter()
+        .for_each(|line| _ = root.run(tool("terraform"), line).ok());
+    let proof = "plan vpc --stage dev --expect-no-changes";
+    project.vend(proof).ok();
+    root.replace("main.tf", "value = 1", "value = 2");
+    project.vend(proof).exits(1).says("outputs that change: 1");
+
+    upstream.write("common/main.tf", module("b", 1)).commit("Rename");
+    let run = upstream.vend("release check vpc 1.0.1 --consumer ../project").exits(1);
+    run.says("module.common.terraform_data.a is renamed").says("deletes module.vpc.module.common.terraform_data.a");
+    root.write("terraform.tfvars", "pw = \"hunter2\" x\n");
+    project.vend(proof).exits(1).says("terraform.tfvars").omits("hunter2");
 }

@@ -37,7 +37,9 @@ pub fn entry(
             None,
         );
     };
-    let has_migration = body.iter().any(|line| line.starts_with(['#', '*']) && line.to_lowercase().contains("migrat"));
+    let has_migration = body
+        .iter()
+        .any(|line| (line.starts_with('#') || line.starts_with("**")) && line.to_lowercase().contains("migrat"));
     let lacking = Diagnostic::error(format!("{bare} breaks its callers, and its entry has no Migration section"))
         .at(&path)
         .hint("add `### Migration`, with the steps to take");

@@ -46,7 +46,7 @@ pub fn plan(project: &Project<'_>, request: &Request, code: &Code) -> Result<Vec
             let candidate = RelPath::new(CANDIDATE).join(request.dir.as_str());
             for (index, (file, span)) in attributes {
                 let mut text = changes.over(&disk).text(file)?.unwrap_or_default();
-                let path = format!("\"./{}\"", candidate.seen_from(&root)).replace("./../", "../");
+                let path = format!("\"{}{}\"", if root.is_root() { "./" } else { "" }, candidate.seen_from(&root));
                 let start =
                     if index == 0 { span.start } else { text[..span.start].rfind("version").unwrap_or(span.start) };
                 text.replace_range(start..span.end, if index == 0 { &path } else { "" });
@@ -75,7 +75,11 @@ pub fn plan(project: &Project<'_>, request: &Request, code: &Code) -> Result<Vec
             let shown = root.seen_from(&start).under(given).display().to_string().trim_end_matches('/').to_owned();
             let mut run = Run::new(&runner, &scratch, &root)?;
             run.is_terragrunt = folder.is_terragrunt;
-            let plan = project.observer.during(&format!("Planning {shown}"), || run.plan(None))?.unwrap_or_default();
+            let workspace = plan::workspace_of(&disk, &root)?;
+            let plan = project
+                .observer
+                .during(&format!("Planning {shown}"), || run.plan(workspace.as_deref()))?
+                .unwrap_or_default();
             if plan.only_creates() {
                 project.observer.notice(
                     Diagnostic::warning(format!("the plan of {shown} only creates, as if it had no state"))

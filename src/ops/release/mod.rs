@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::Project;
 use super::diff::{Code, Comparison};
+use crate::interface::Surface;
 use crate::interface::change::Bump;
 use crate::model::{Diagnostic, Error, RelPath, Result, Version};
 use crate::sys::git::Git;
@@ -139,12 +140,21 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
         .map(|(tag, commit)| {
             Ok::<_, Error>(Comparison::new(
                 tag,
-                &Code::of_folder(&commits.files(commit)?, dir)?.surface()?,
+                &Surface::read(&commits.files(commit)?, dir)?,
                 &tags.new,
-                &code.surface()?,
+                &Surface::read(project.files(), dir)?,
             ))
         })
         .transpose()?;
+    if tags.previous.is_none() {
+        project.observer.notice(
+            Diagnostic::warning(format!(
+                "{} is the first release under its prefix, so it is compared with nothing",
+                tags.new
+            ))
+            .hint("if there are earlier ones, use their prefix, or `--tag-prefix ''` for none"),
+        );
+    }
     let range = earlier.map_or_else(|| "HEAD".to_owned(), |(_, commit)| format!("{commit}..HEAD"));
     let log = repository.git(&["log", "--format=%h %s", &range, "--", &dir.to_string()], "")?;
     let planned = consumers::plan(project, request, &code);
