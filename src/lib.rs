@@ -4,6 +4,7 @@
 
 mod cli;
 mod fetch;
+mod forge;
 mod gate;
 mod history;
 mod interface;

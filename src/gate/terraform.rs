@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::Scratch;
 use crate::interface::plan::{Plan, Summary};
 use crate::model::{Diagnostic, Environment, RelPath, Result};
-use crate::sys::fs;
+use crate::stacks::terraform::providers::LOCK_FILE;
+use crate::sys::fs::{self, AtPath};
 use crate::sys::process::{self, Exit, Output, Timeout, last_lines};
 
 #[derive(Clone)]
@@ -101,6 +102,14 @@ impl<'a> Run<'a> {
             Diagnostic::error("the plan's JSON cannot be read").at(self.dir).hint("check the version of Terraform")
         })?;
         Ok(Some(plan.summary()))
+    }
+
+    /// The lock file for the folder's providers; with no `platforms`, for this one.
+    pub fn lock(&self, platforms: &[String]) -> Result<String> {
+        let flags: Vec<String> = platforms.iter().map(|platform| format!("-platform={platform}")).collect();
+        self.succeed(&["providers", "lock"].into_iter().chain(flags.iter().map(String::as_str)).collect::<Vec<_>>())?;
+        let file = self.dir.join(LOCK_FILE).under(self.scratch.path());
+        std::fs::read_to_string(&file).at("read", &file)
     }
 
     /// How many tests passed. Any failure is an error.

@@ -91,12 +91,21 @@ pub struct Record {
     /// What its plan was allowed to replace or delete, for the reason given.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub destroys: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
     /// The commit that a step was recovered from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
     /// For a step written down late, the id of the record that it came before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<String>,
+}
+
+/// The rollout that a promotion is a wave of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rollout {
+    pub to: Version,
+    pub from: Option<String>,
 }
 
 impl Record {
@@ -116,6 +125,7 @@ impl Record {
             reason: None,
             exception: None,
             destroys: Vec::new(),
+            rollout: None,
             commit: None,
             before: None,
         }

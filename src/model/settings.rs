@@ -200,6 +200,31 @@ pub struct ReleaseSettings {
 pub struct RolloutSettings {
     /// Globs of the stacks that go first in their stage.
     pub canaries: Vec<String>,
+    pub forge: Option<ForgeKind>,
+    /// The forge's REST address, where it does not follow from the remote's.
+    pub api: Option<String>,
+    pub token_env: Option<String>,
+    /// The status that counts for a stack with no `apply/<stack>`.
+    pub status: Option<String>,
+    /// Other repositories to roll out in, instead of this one.
+    pub projects: Vec<RemoteProject>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ForgeKind {
+    Github,
+    Gitlab,
+    #[serde(alias = "forgejo")]
+    Gitea,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RemoteProject {
+    pub repository: String,
+    #[serde(default)]
+    pub path: RelPath,
 }
 
 /// A length of time such as `90s`, `1h30m` or `2d`.

@@ -10,7 +10,7 @@ use super::plan::{self, Planned};
 use super::proof::{self, Moment};
 use super::survey::Survey;
 use super::{Project, Spec, gates, pull, remotes, review};
-use crate::history::record::{Exception, Kind};
+use crate::history::record::{Exception, Kind, Rollout};
 use crate::history::{Ledger, Record, Records};
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::words::{did_you_mean, list, unknown};
@@ -32,6 +32,9 @@ pub enum Direction {
 pub struct Terms {
     pub stacks: Vec<String>,
     pub instances: Vec<String>,
+    /// Exactly these, where names would select too many.
+    pub only: Option<Vec<InstanceId>>,
+    pub rollout: Option<Rollout>,
     pub reason: Option<String>,
     pub hotfix: bool,
     pub plan: bool,
@@ -216,6 +219,7 @@ impl Mover<'_> {
             }
             selected.retain(|instance| names.iter().any(|name| matches(name, instance)));
         }
+        selected.retain(|instance| self.terms.only.as_ref().is_none_or(|only| only.contains(&instance.id)));
         Ok(selected)
     }
 
@@ -482,6 +486,7 @@ impl Mover<'_> {
                 (fingerprint.whole, fingerprint.vendored, outcome.exception);
             let own =
                 outcome.plans.iter().filter(|planned| record.instances.iter().any(|id| id.stack == planned.id.stack));
+            record.rollout.clone_from(&self.terms.rollout);
             record.destroys = own
                 .flat_map(|planned| planned.summary.destruction().map(|what| format!("{} {what}", planned.id.stack)))
                 .collect();

@@ -80,6 +80,10 @@ pub fn evaluate(inputs: Inputs<'_>, instance: &Instance) -> Result<serde_json::V
     atmos::Resolver::new(inputs, &Membership::new(inputs.settings)?).evaluate(instance)
 }
 
+pub fn stage_of_root(inputs: Inputs<'_>, root: &RelPath) -> Result<Option<crate::model::Stage>> {
+    Ok(terraform::stage(&Membership::new(inputs.settings)?, root))
+}
+
 /// Whether a file's coming or going could change which stacks there are.
 pub fn may_define_stacks(config: &atmos::Config, path: &RelPath) -> bool {
     config.stacks_dir.as_ref().is_some_and(|dir| path.is_within(dir))

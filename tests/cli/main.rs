@@ -11,6 +11,7 @@ mod check;
 mod diff;
 mod docs;
 mod fixtures;
+mod forges;
 mod lockstep;
 mod main_job;
 mod pins;

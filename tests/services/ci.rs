@@ -99,3 +99,14 @@ fn the_report_fits_a_phone_follows_the_theme_and_prints() {
     browser("--print-to-pdf=report.pdf vend-report.html");
     assert!(project.tree("")["report.pdf"].starts_with(b"%PDF"));
 }
+
+#[test]
+fn rollout_jobs_pass_the_linters() {
+    let project = with_a_finding();
+    project.write("vend.yaml", "rollout: {token_env: VEND_TOKEN}");
+    ["github", "gitlab", "forgejo"].into_iter().for_each(|forge| _ = project.vend(&format!("init --ci {forge}")).ok());
+    assert!(project.read(".github/workflows/vend.yml").contains("VEND_TOKEN: ${{ secrets.VEND_TOKEN }}"));
+    project.run(tool("actionlint"), ".github/workflows/vend.yml").ok();
+    project.run(tool("actionlint"), "-ignore \"label .docker. is unknown\" .forgejo/workflows/vend.yml").ok();
+    project.run(tool("check-jsonschema"), "--builtin-schema vendor.gitlab-ci .gitlab-ci.yml").ok();
+}

@@ -7,5 +7,6 @@ mod ci;
 mod guide;
 mod judging;
 mod programs;
+mod rollout;
 mod roots;
 mod sources;

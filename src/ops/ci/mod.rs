@@ -16,7 +16,7 @@ pub enum Ci {
 const GITLAB_FILE: &str = ".gitlab-ci.yml";
 
 /// The job file, from the top of the repository, and its text.
-fn job(ci: Ci, top: &dyn Files, project_dir: &RelPath) -> (RelPath, String) {
+fn job(ci: Ci, top: &dyn Files, project_dir: &RelPath, token: Option<&str>) -> (RelPath, String) {
     let has_own_pipeline = top
         .text(&RelPath::new(GITLAB_FILE))
         .ok()
@@ -29,7 +29,25 @@ fn job(ci: Ci, top: &dyn Files, project_dir: &RelPath) -> (RelPath, String) {
     };
     let vend =
         if project_dir.is_root() { "vend".to_owned() } else { format!("vend -C {}", shell_word(project_dir.as_str())) };
-    (RelPath::new(file), template.replace("@VEND@", &vend))
+    let text = token.map_or_else(|| template.to_owned(), |token| with_rollout(ci, template).replace("@TOKEN@", token));
+    (RelPath::new(file), text.replace("@VEND@", &vend))
+}
+
+fn with_rollout(ci: Ci, template: &str) -> String {
+    if ci == Ci::Gitlab {
+        return format!("{template}{}", include_str!("rollout-gitlab.yml"));
+    }
+    // The same runner and set-up as the check, on a schedule of its own.
+    let runner = template
+        .lines()
+        .skip_while(|line| *line != "  check:")
+        .skip(1)
+        .take_while(|line| !line.trim().starts_with('#'));
+    let job = include_str!("rollout-actions.yml").replace("@RUNNER@", &runner.collect::<Vec<_>>().join("\n"));
+    template
+        .replace("  schedule:\n", "  schedule:\n    - cron: \"*/15 * * * *\"\n")
+        .replace("  check:\n", "  check:\n    if: github.event.schedule != '*/15 * * * *'\n")
+        + &job
 }
 
 /// The changes within the project. A project below the top of its repository gets its job written there at once.
@@ -45,7 +63,14 @@ pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
     });
     let above = above.transpose()?;
     let top = &above.as_ref().unwrap_or(&project.workspace).disk;
-    let (file, text) = job(ci, top, &prefix);
+    let token = project.settings.rollout.token_env.as_deref();
+    if token.is_some_and(|name| name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')) {
+        return Diagnostic::error("`rollout.token_env` is not a variable's name")
+            .at(&RelPath::new(crate::model::settings::SETTINGS_FILE))
+            .hint("use letters, digits and `_`")
+            .fail();
+    }
+    let (file, text) = job(ci, top, &prefix, token);
     if !force && top.text(&file)?.is_some_and(|old| old != text) {
         return Diagnostic::error("a CI file is there already").at(&file).hint("`--force` overwrites it").fail();
     }

@@ -1,19 +1,20 @@
-//! `rollout`: the waves in which a version would travel through the stages.
+//! The waves in which a version would travel through the stages.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::survey::Survey;
-use super::{Project, Spec, behind, outdated};
-use crate::history::Records;
+use crate::history::record::Rollout;
+use crate::history::{Records, Step};
 use crate::model::diagnostic::Stop;
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::words::{list, shell_word};
 use crate::model::{Diagnostic, Error, Instance, InstanceId, RelPath, Result, Stage, Version};
-use crate::policy::{self, Lockstep, Wish, waves};
-use crate::stacks::needs::{self, Applied};
+use crate::ops::survey::Survey;
+use crate::ops::{Project, Spec, behind, outdated};
+use crate::policy::{self, Lockstep, Runner, Wish, waves};
+use crate::stacks::needs::{self, Applied, Needs};
 use crate::syntax::glob::{Glob, any_match};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -29,7 +30,7 @@ pub enum State {
     Pending,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Wave {
     pub version: Version,
     pub stage: Stage,
@@ -41,11 +42,25 @@ pub struct Wave {
     pub state: State,
 }
 
-#[derive(Serialize)]
+impl Wave {
+    pub fn is_provider(&self) -> bool {
+        self.instances.iter().all(|id| &*id.kind == super::provider::KIND)
+    }
+}
+
+#[derive(Clone, Serialize)]
 pub struct Preview {
     pub component: String,
     pub version: Version,
     pub waves: Vec<Wave>,
+    #[serde(skip)]
+    pub from: Option<String>,
+    /// The stacks that have taken the next wave's version.
+    #[serde(skip)]
+    pub has_run: BTreeSet<Arc<str>>,
+    /// The stacks that must be applied before the next wave, each with the commit that moved it.
+    #[serde(skip)]
+    pub landed: BTreeSet<(Arc<str>, String)>,
 }
 
 pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result<Preview> {
@@ -56,31 +71,34 @@ pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result
     let records = Records::load(survey.files)?;
     let ledger = project.ledgers(&survey, &records, &project.past()).remove(&component).unwrap_or_default();
     let lockstep = Lockstep::new(&ledger, &project.settings, survey.supply(&component, Some(&version)), project.now);
+    let this = Rollout { to: version.clone(), from: from.map(str::to_owned) };
+    let is_own =
+        |step: &&Step| step.record.as_ref().is_some_and(|stored| stored.record.rollout.as_ref() == Some(&this));
+    let under_way: BTreeMap<&InstanceId, &Step> = ledger
+        .timelines
+        .iter()
+        .filter_map(|timeline| Some((&timeline.id, timeline.steps.last().filter(is_own)?)))
+        .collect();
     let is_picked = |instance: &&Instance| {
-        from.is_none_or(|from| instance.version.as_ref().is_some_and(|pin| pin.as_str() == from || *pin == version))
+        under_way.contains_key(&instance.id)
+            || from
+                .is_none_or(|from| instance.version.as_ref().is_some_and(|pin| pin.as_str() == from || *pin == version))
     };
     report_left_out(project, survey.stacks.of(&component).filter(is_picked));
 
     let needs = needs::read(project.inputs(survey.files), &survey.stacks)?;
-    let canaries = Glob::all(&project.settings.rollout.canaries)?;
     let mut waves: Vec<Wave> = Vec::new();
     for (version, stage, runners) in lockstep.steps_to(&version) {
         let instances: Vec<&Instance> =
             runners.iter().filter_map(|runner| survey.stacks.get(runner.id())).filter(is_picked).collect();
-        let members = instances.iter().map(|instance| Applied::of(instance)).collect();
-        let depths = waves::depths(&members, &needs)?;
-        let mut groups: BTreeMap<(bool, usize), Vec<&Instance>> = BTreeMap::new();
-        for instance in instances {
-            let is_later = !any_match(&canaries, &instance.id.stack);
-            groups.entry((is_later, depths[&Applied::of(instance)])).or_default().push(instance);
-        }
-        for ((is_later, _), group) in groups {
+        let members = instances.into_iter().map(|instance| (Applied::of(instance), instance)).collect();
+        for (canary, group) in in_order(project, members, &needs)? {
             let is_next = waves.iter().all(|wave| wave.state == State::Done);
             waves.push(Wave {
                 state: state(project, &lockstep, &stage, version, &group, is_next),
                 version: version.clone(),
                 stage: stage.clone(),
-                canary: !is_later,
+                canary,
                 stacks: group.iter().map(|instance| instance.id.stack.clone()).collect(),
                 instances: group.iter().map(|instance| instance.id.clone()).collect(),
                 files: group.iter().filter_map(|instance| Some(instance.location()?.file)).collect(),
@@ -93,7 +111,38 @@ pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result
             .hint(format!("`vend status {} --stacks` lists them", shell_word(&component)))
             .fail();
     }
-    Ok(Preview { component, version, waves })
+    let next = waves.iter().find(|wave| wave.state != State::Done).unwrap_or(&waves[waves.len() - 1]);
+    let stages = lockstep.pipeline.before(&next.stage).iter().chain([&next.stage]);
+    let ahead: Vec<&Runner<'_>> = stages
+        .flat_map(|stage| lockstep.present(stage))
+        .filter(|runner| runner.took(&next.version).is_some())
+        .collect();
+    // An instance that began on the version never moved to it, so no commit's apply speaks for it.
+    let moved = ahead.iter().filter_map(|runner| {
+        let moves = runner
+            .timeline
+            .moves()
+            .filter(|(from, step)| from.version().is_some() && step.to.version() == Some(&next.version));
+        Some((runner.id(), moves.last()?.1))
+    });
+    let landed = moved
+        .chain(under_way)
+        .filter_map(|(id, step)| Some((id.stack.clone(), step.commit.as_ref()?.id.clone())))
+        .collect();
+    let has_run = ahead.iter().map(|runner| runner.id().stack.clone()).collect();
+    Ok(Preview { component, version, from: this.from, has_run, landed, waves })
+}
+
+/// One stage's members in waves, each with whether it is a canary.
+pub fn in_order<T>(project: &Project<'_>, members: Vec<(Applied, T)>, needs: &Needs) -> Result<Vec<(bool, Vec<T>)>> {
+    let canaries = Glob::all(&project.settings.rollout.canaries)?;
+    let all = members.iter().map(|(applied, _)| applied.clone()).collect();
+    let depths = waves::depths(&all, needs)?;
+    let mut groups: BTreeMap<(bool, usize), Vec<T>> = BTreeMap::new();
+    for (applied, member) in members {
+        groups.entry((!any_match(&canaries, &applied.stack), depths[&applied])).or_default().push(member);
+    }
+    Ok(groups.into_iter().map(|((is_later, _), group)| (!is_later, group)).collect())
 }
 
 fn state(

@@ -67,6 +67,10 @@ impl Folder {
     }
 }
 
+pub(super) fn stage(membership: &Membership, dir: &RelPath) -> Option<crate::model::Stage> {
+    membership.assigned(&dir.to_string(), dir).or_else(|| membership.mentioned(dir.segments()))
+}
+
 pub(super) fn unit(inputs: Inputs<'_>, membership: &Membership, dir: &RelPath) -> Unit {
     let mut unit = Unit { home: dir.clone(), tentative: true, is_folder: true, ..Unit::default() };
     unit.reads.extend(inputs.files.walk(dir, &|_| false).unwrap_or_default().into_iter().filter(is_source_file));
@@ -76,7 +80,7 @@ pub(super) fn unit(inputs: Inputs<'_>, membership: &Membership, dir: &RelPath) -
     };
     unit.reads.extend(folder.includes.iter().cloned());
     let stack = dir.to_string();
-    let stage = membership.assigned(&stack, dir).or_else(|| membership.mentioned(dir.segments()));
+    let stage = stage(membership, dir);
     let state = (!folder.is_terragrunt).then(|| {
         folder.module.declared_state("default").unwrap_or(State::InFolder { file: dir.join("terraform.tfstate") })
     });

@@ -24,7 +24,7 @@ pub struct Locked {
     pub location: Location,
 }
 
-fn address(source: &str) -> String {
+pub fn address(source: &str) -> String {
     let source = source.to_lowercase();
     let short = PUBLIC_HOSTS.iter().find_map(|host| source.strip_prefix(host)).unwrap_or(&source);
     if short.contains('/') { short.to_owned() } else { format!("hashicorp/{short}") }

@@ -1,0 +1,147 @@
+//! One repository's REST address, with its token.
+
+use serde_json::Value;
+use url::Url;
+
+use crate::model::retry::Retry;
+use crate::model::settings::{ForgeKind, RolloutSettings, SETTINGS_FILE};
+use crate::model::source::{Login, Secret, without_logins};
+use crate::model::{Diagnostic, Environment, Error, RelPath, Result};
+use crate::sys::http::{self, Client, Request, Response};
+
+pub struct Api<'a> {
+    pub(super) kind: ForgeKind,
+    /// Such as `acme/live`.
+    pub(super) repository: String,
+    address: Url,
+    remote: Url,
+    token: Secret,
+    variable: String,
+    client: Client<'a>,
+}
+
+fn unset(message: String, hint: &str) -> Error {
+    Diagnostic::error(message).at(&RelPath::new(SETTINGS_FILE)).hint(hint).into()
+}
+
+impl<'a> Api<'a> {
+    pub fn new(
+        remote: &str,
+        settings: &RolloutSettings,
+        environment: &Environment,
+        client: Client<'a>,
+    ) -> Result<Self> {
+        let as_url =
+            if remote.contains("://") { remote.to_owned() } else { format!("ssh://{}", remote.replacen(':', "/", 1)) };
+        let remote = http::parse_url(&as_url)?;
+        let host = remote.host_str().unwrap_or_default();
+        let known =
+            [("github.com", ForgeKind::Github), ("gitlab.com", ForgeKind::Gitlab), ("codeberg.org", ForgeKind::Gitea)];
+        let kind = settings.forge.or(known.iter().find(|(name, _)| *name == host).map(|(_, kind)| *kind)).ok_or_else(
+            || {
+                unset(
+                    format!("cannot tell which forge {} is on", without_logins(remote.as_str())),
+                    "set `rollout.forge` to github, gitlab or gitea",
+                )
+            },
+        )?;
+        let web = if remote.scheme().starts_with("http") {
+            remote.origin().ascii_serialization()
+        } else {
+            format!("https://{host}")
+        };
+        let (base, default_variable) = match kind {
+            ForgeKind::Github if host == "github.com" => ("https://api.github.com".to_owned(), "GITHUB_TOKEN"),
+            ForgeKind::Github => (format!("{web}/api/v3"), "GITHUB_TOKEN"),
+            ForgeKind::Gitlab => (format!("{web}/api/v4"), "GITLAB_TOKEN"),
+            ForgeKind::Gitea => (format!("{web}/api/v1"), "GITEA_TOKEN"),
+        };
+        let base = settings.api.as_deref().unwrap_or(&base).trim_end_matches('/');
+        let repository = remote.path().trim_matches('/').trim_end_matches(".git").to_owned();
+        let address = http::parse_url(&match kind {
+            ForgeKind::Gitlab => format!("{base}/projects/{}/", repository.replace('/', "%2F")),
+            ForgeKind::Github | ForgeKind::Gitea => format!("{base}/repos/{repository}/"),
+        })?;
+        if !is_private(&address) {
+            return Err(unset(
+                format!("{} has no TLS to protect the token", http::shown(&address)),
+                "set `rollout.api` to an https address",
+            ));
+        }
+        let variable = settings.token_env.as_deref().unwrap_or(default_variable).to_owned();
+        let token = environment.get(&variable).map(str::trim).filter(|token| !token.is_empty()).ok_or_else(|| {
+            Diagnostic::error(format!("{variable} is not set"))
+                .hint("set it to a token that may push branches, open pull requests and read statuses")
+                .hint("`rollout.token_env` in vend.yaml names another variable")
+        })?;
+        Ok(Self { kind, repository, address, remote, token: Secret::new(token.to_owned()), variable, client })
+    }
+
+    /// The token as git's login, with the origin that may have it: the forge's own.
+    pub fn git_login(&self) -> Option<(String, Login)> {
+        let (api, git) = (self.address.host_str()?, self.remote.host_str()?);
+        let login = Login { user: Secret::new("oauth2".to_owned()), password: self.token.clone() };
+        (self.remote.scheme().starts_with("http")
+            && is_private(&self.remote)
+            && (api == git || api.strip_prefix("api.") == Some(git)))
+        .then(|| (self.remote.origin().ascii_serialization(), login))
+    }
+
+    fn send(&self, url: Url, body: Option<String>) -> Result<Response> {
+        let mut request = Request { body, ..Request::get(url) }.authorized(Some(http::bearer(self.token.expose())));
+        if self.kind == ForgeKind::Github {
+            request =
+                request.header("accept", "application/vnd.github+json").header("x-github-api-version", "2022-11-28");
+        }
+        let response = self.client.send(&request, &Retry::default())?;
+        if matches!(response.status, 401 | 403 | 404) {
+            let act = if request.body.is_some() { "open pull requests in" } else { "read" };
+            return Diagnostic::error(format!("the token in {} may not {act} {}", self.variable, self.repository))
+                .detail(format!("{} answered with status {}", http::shown(&request.url), response.status))
+                .hint("give it write access to the code and its pull requests, and read access to statuses and checks")
+                .fail();
+        }
+        Ok(response)
+    }
+
+    fn url(&self, path: &str) -> Result<Url> {
+        http::parse_url(&format!("{}{path}", self.address))
+    }
+
+    /// A reply that finds the request invalid is returned too.
+    pub(super) fn post(&self, path: &str, body: &Value) -> Result<Response> {
+        let response = self.send(self.url(path)?, Some(body.to_string()))?;
+        if matches!(response.status, 400 | 409 | 422) { Ok(response) } else { response.success() }
+    }
+
+    pub(super) fn rejection(&self, response: &Response) -> Error {
+        let said: String =
+            String::from_utf8_lossy(&response.body).replace(self.token.expose(), "***").chars().take(400).collect();
+        Diagnostic::error("the forge did not open the pull request")
+            .detail(said)
+            .hint("mend what it reports, and run this again; the branch is kept")
+            .into()
+    }
+
+    /// Every entry of the list at the JSON `pointer`. Paging headers can be absent, so only an empty page ends it.
+    pub(super) fn list(&self, path: &str, query: &[(&str, &str)], pointer: &str) -> Result<Vec<Value>> {
+        let size = if self.kind == ForgeKind::Gitea { ("limit", "50") } else { ("per_page", "100") };
+        let mut entries: Vec<Value> = Vec::new();
+        for page in 1.. {
+            let mut url = self.url(path)?;
+            url.query_pairs_mut().extend_pairs(query).extend_pairs([size, ("page", &page.to_string())]);
+            let reply: Value = self.send(url, None)?.success()?.json()?;
+            let found = reply.pointer(pointer).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+            // A server that ignores `page` repeats itself.
+            if entries.ends_with(found) {
+                break;
+            }
+            entries.extend_from_slice(found);
+        }
+        Ok(entries)
+    }
+}
+
+fn is_private(url: &Url) -> bool {
+    url.scheme() == "https" || matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}

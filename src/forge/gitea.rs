@@ -1,0 +1,35 @@
+//! Gitea and Forgejo, whose pull requests have GitHub's shape.
+
+use serde_json::Value;
+
+use super::github::GitHub;
+use super::{Api, Dialect, Draft, PullRequest, Verdict, named};
+use crate::model::Result;
+
+pub struct Gitea;
+
+impl Dialect for Gitea {
+    fn pulls(&self) -> &'static str {
+        GitHub.pulls()
+    }
+
+    fn draft(&self, draft: &Draft) -> Value {
+        GitHub.draft(draft)
+    }
+
+    fn pull_request(&self, reply: &Value) -> Option<PullRequest> {
+        GitHub.pull_request(reply)
+    }
+
+    /// The server ignores a filter by head, and only the label outlives a deleted branch.
+    fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>> {
+        let mut all = api.list("pulls", &[("state", "all")], "")?;
+        all.retain(|pull| pull["head"]["label"] == branch && pull["head"]["repo_id"] == pull["base"]["repo_id"]);
+        Ok(all)
+    }
+
+    /// The combined state covers only one page, so each context is judged by itself.
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
+        Ok(named(api.list(&format!("commits/{commit}/status"), &[], "/statuses")?, "context", "status"))
+    }
+}

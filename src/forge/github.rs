@@ -1,0 +1,39 @@
+//! GitHub and GitHub Enterprise.
+
+use serde_json::{Value, json};
+
+use super::{Api, Dialect, Draft, PullRequest, PullState, Verdict, named};
+use crate::model::Result;
+
+pub struct GitHub;
+
+impl Dialect for GitHub {
+    fn pulls(&self) -> &'static str {
+        "pulls"
+    }
+
+    fn draft(&self, draft: &Draft) -> Value {
+        json!({"head": draft.branch, "base": draft.base, "title": draft.title, "body": draft.body})
+    }
+
+    fn pull_request(&self, reply: &Value) -> Option<PullRequest> {
+        // Entries of a list have no `merged`.
+        let state = match (reply["state"].as_str()?, reply["merged_at"].is_string()) {
+            (_, true) => PullState::Merged,
+            ("closed", _) => PullState::Closed,
+            _ => PullState::Open,
+        };
+        Some(PullRequest { number: reply["number"].as_u64()?, url: reply["html_url"].as_str()?.to_owned(), state })
+    }
+
+    fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>> {
+        let owner = api.repository.split('/').next().unwrap_or_default();
+        api.list("pulls", &[("state", "all"), ("head", &format!("{owner}:{branch}"))], "")
+    }
+
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
+        let statuses = api.list(&format!("commits/{commit}/status"), &[], "/statuses")?;
+        let runs = api.list(&format!("commits/{commit}/check-runs"), &[("filter", "latest")], "/check_runs")?;
+        Ok([named(statuses, "context", "state"), named(runs, "name", "conclusion")].concat())
+    }
+}

@@ -1,0 +1,38 @@
+//! GitLab.
+
+use serde_json::{Value, json};
+
+use super::{Api, Dialect, Draft, PullRequest, PullState, Verdict, named};
+use crate::model::Result;
+
+pub struct GitLab;
+
+impl Dialect for GitLab {
+    fn pulls(&self) -> &'static str {
+        "merge_requests"
+    }
+
+    fn draft(&self, draft: &Draft) -> Value {
+        json!({"source_branch": draft.branch, "target_branch": draft.base, "title": draft.title, "description": draft.body})
+    }
+
+    fn pull_request(&self, reply: &Value) -> Option<PullRequest> {
+        let state = match reply["state"].as_str()? {
+            "merged" => PullState::Merged,
+            "closed" => PullState::Closed,
+            _ => PullState::Open,
+        };
+        Some(PullRequest { number: reply["iid"].as_u64()?, url: reply["web_url"].as_str()?.to_owned(), state })
+    }
+
+    fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>> {
+        let mut all = api.list("merge_requests", &[("state", "all"), ("source_branch", branch)], "")?;
+        // A fork may have a branch of the same name.
+        all.retain(|request| request["source_project_id"] == request["target_project_id"]);
+        Ok(all)
+    }
+
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
+        Ok(named(api.list(&format!("repository/commits/{commit}/statuses"), &[], "")?, "name", "status"))
+    }
+}

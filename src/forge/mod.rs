@@ -1,0 +1,105 @@
+//! Finds and opens pull requests, and reads commit statuses. Nothing here can merge.
+
+mod api;
+mod gitea;
+mod github;
+mod gitlab;
+
+use std::collections::BTreeMap;
+
+use crate::model::Result;
+use crate::model::settings::ForgeKind;
+pub use api::Api;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PullState {
+    Open,
+    Merged,
+    Closed,
+}
+
+pub struct PullRequest {
+    pub number: u64,
+    pub url: String,
+    pub state: PullState,
+}
+
+pub struct Draft {
+    pub branch: String,
+    pub base: String,
+    pub title: String,
+    pub body: String,
+}
+
+/// Later variants are worse. Whatever is unknown is pending, never a success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Success,
+    Pending,
+    Failure,
+}
+
+impl Verdict {
+    fn of(word: Option<&str>) -> Self {
+        match word {
+            Some("success") => Self::Success,
+            Some("failure" | "failed" | "error" | "canceled" | "cancelled" | "timed_out") => Self::Failure,
+            _ => Self::Pending,
+        }
+    }
+}
+
+trait Dialect {
+    /// Where pull requests are created, below the repository's address.
+    fn pulls(&self) -> &'static str;
+    fn draft(&self, draft: &Draft) -> serde_json::Value;
+    fn pull_request(&self, reply: &serde_json::Value) -> Option<PullRequest>;
+    fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<serde_json::Value>>;
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>>;
+}
+
+pub struct Forge<'a>(pub Api<'a>);
+
+impl Forge<'_> {
+    fn dialect(&self) -> &'static dyn Dialect {
+        match self.0.kind {
+            ForgeKind::Github => &github::GitHub,
+            ForgeKind::Gitlab => &gitlab::GitLab,
+            ForgeKind::Gitea => &gitea::Gitea,
+        }
+    }
+
+    /// No forge tells a token's rights reliably, but each checks them before it finds an empty request invalid.
+    pub fn require_write_access(&self) -> Result<()> {
+        self.0.post(self.dialect().pulls(), &serde_json::json!({})).map(drop)
+    }
+
+    /// The newest pull request from a branch, also once the branch is deleted.
+    pub fn find(&self, branch: &str) -> Result<Option<PullRequest>> {
+        let all = self.dialect().of_branch(&self.0, branch)?;
+        Ok(all.iter().filter_map(|reply| self.dialect().pull_request(reply)).max_by_key(|pull| pull.number))
+    }
+
+    /// Another run, or a retried request, may have opened it first.
+    pub fn open(&self, draft: &Draft) -> Result<PullRequest> {
+        let response = self.0.post(self.dialect().pulls(), &self.dialect().draft(draft))?;
+        let opened = response.json().ok().and_then(|reply| self.dialect().pull_request(&reply));
+        match opened {
+            Some(opened) => Ok(opened),
+            None => self.find(&draft.branch)?.ok_or_else(|| self.0.rejection(&response)),
+        }
+    }
+
+    /// By name. Of a status and a check run with one name, the worse counts.
+    pub fn statuses(&self, commit: &str) -> Result<BTreeMap<String, Verdict>> {
+        let mut all = self.dialect().statuses(&self.0, commit)?;
+        all.sort_by_key(|(_, verdict)| *verdict);
+        Ok(all.into_iter().collect())
+    }
+}
+
+fn named(entries: Vec<serde_json::Value>, name: &str, verdict: &str) -> Vec<(String, Verdict)> {
+    let one =
+        |entry: &serde_json::Value| Some((entry[name].as_str()?.to_owned(), Verdict::of(entry[verdict].as_str())));
+    entries.iter().filter_map(one).collect()
+}

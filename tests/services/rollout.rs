@@ -1,0 +1,194 @@
+//! Rollouts against a real Gitea.
+
+use std::time::Duration;
+
+use crate::programs::{Gitea, tool};
+use crate::support::rollout::{Hands, play, set_up, tip};
+use crate::support::{Dir, Run};
+
+struct Repository<'a> {
+    gitea: &'a Gitea,
+    dir: Dir,
+    name: &'a str,
+}
+
+impl<'a> Repository<'a> {
+    fn new(gitea: &'a Gitea, dir: &Dir, name: &'a str) -> Self {
+        let repository = Self { gitea, dir: gitea.trusted(dir), name };
+        set_up(&repository.dir, &repository.url(), "forge: gitea");
+        // A repository counts as empty until its first push has been processed.
+        repository.send("GET", "pulls", "{}");
+        repository
+    }
+
+    fn url(&self) -> String {
+        format!("https://{}/t/{}.git", self.gitea.host, self.name)
+    }
+
+    /// Gitea refuses a merge until it has checked the pull request in the background.
+    fn send(&self, method: &str, path: &str, body: &str) {
+        let url = format!("https://{}/api/v1/repos/t/{}/{path}", self.gitea.host, self.name);
+        let mut curl = self.dir.command("curl");
+        curl.args([
+            "-sS",
+            "--fail-with-body",
+            "-X",
+            method,
+            "--json",
+            body,
+            "-H",
+            &format!("Authorization: token {}", self.gitea.token),
+            &url,
+        ]);
+        if !(0..100).any(|_| {
+            curl.output().unwrap().status.success() || {
+                std::thread::sleep(Duration::from_millis(300));
+                false
+            }
+        }) {
+            Run::new(path, &curl.output().unwrap()).ok();
+        }
+    }
+}
+
+impl Hands for Repository<'_> {
+    fn squash(&self, number: usize) {
+        self.send("POST", &format!("pulls/{number}/merge"), r#"{"Do": "squash", "delete_branch_after_merge": true}"#);
+    }
+
+    fn set_open(&self, number: usize, open: bool) {
+        self.send(
+            "PATCH",
+            &format!("pulls/{number}"),
+            &format!(r#"{{"state": "{}"}}"#, if open { "open" } else { "closed" }),
+        );
+    }
+
+    fn status(&self, commit: &str, name: &str, passed: bool) {
+        let state = if passed { "success" } else { "failure" };
+        self.send("POST", &format!("statuses/{commit}"), &format!(r#"{{"state": "{state}", "context": "{name}"}}"#));
+    }
+}
+
+#[test]
+fn a_canary_and_three_stages_roll_out() {
+    let project = Dir::project();
+    let gitea = Gitea::start(&project);
+    gitea.sign_in(&project);
+    let live = Repository::new(&gitea, &project, "live");
+    play(&live.dir, &gitea.token, &live);
+}
+
+#[test]
+fn two_repositories_share_the_canary_wave_and_then_go_in_order() {
+    let control = Dir::project();
+    let gitea = Gitea::start(&control);
+    gitea.sign_in(&control);
+    let [one, two] = ["one", "two"].map(|name| Repository::new(&gitea, &control.repository(name), name));
+    let projects = format!("[{{repository: '{}'}}, {{repository: '{}'}}]", one.url(), two.url());
+    control.write("vend.yaml", format!("rollout: {{forge: gitea, projects: {projects}}}"));
+    let control = gitea.trusted(&control).with("GITEA_TOKEN", &gitea.token);
+    let step = || control.vend("rollout vpc 1.1.0 --mode apply");
+    let land = |repository: &Repository<'_>, number| {
+        repository.squash(number);
+        repository.status(&tip(&repository.dir), "apply", true);
+    };
+    let waves = control.vend("rollout vpc 1.1.0 --format json").ok().json();
+    assert_eq!((&waves["waves"][1]["repository"], &waves["waves"][1]["canary"]), (&two.url().into(), &true.into()));
+    step().ok().says("one/pulls/1").says("two/pulls/1");
+    land(&one, 1);
+    step().exits(3).says("two/pulls/1");
+    land(&two, 1);
+    for repository in [&one, &two] {
+        for number in 2..=4 {
+            step().ok().says(&format!("Opened https://{}/t/{}/pulls/{number}", gitea.host, repository.name));
+            land(repository, number);
+        }
+    }
+    step().ok().omits("Opened").says("Complete");
+}
+
+#[test]
+fn one_provider_moves_and_the_other_stays() {
+    let project = Dir::project();
+    let gitea = Gitea::start(&project);
+    gitea.sign_in(&project);
+    let (mirror, packed) = (project.beside("mirror"), project.repository("packed"));
+    let publish = |version: &str| {
+        for (name, platform) in
+            ["one", "two"].into_iter().flat_map(|name| [(name, "linux_amd64"), (name, "darwin_arm64")])
+        {
+            let (binary, dir) = (
+                format!("terraform-provider-{name}_v{version}"),
+                project.beside(&format!("mirror/tf.test/acme/{name}")),
+            );
+            let archive = dir.path.join(format!("terraform-provider-{name}_{version}_{platform}.zip"));
+            packed
+                .write(&binary, platform)
+                .commit("Build")
+                .git(&format!("archive -o {} HEAD {binary}", archive.display()));
+        }
+    };
+    let project = project
+        .with("VEND_TERRAFORM", tool("terraform").display())
+        .with("CHECKPOINT_DISABLE", 1)
+        .with("GITEA_TOKEN", &gitea.token)
+        .with("TF_CLI_ARGS_providers_lock", format!("-fs-mirror={}", mirror.path.display()));
+    let code = |constraint: &str| {
+        let entry = |name: &str, version: &str| {
+            format!("    {name} = {{ source = \"tf.test/acme/{name}\", version = \"{version}\" }}\n")
+        };
+        format!(
+            "terraform {{\n  required_providers {{\n{}{}  }}\n}}\n",
+            entry("one", constraint),
+            entry("two", "~> 1.0")
+        )
+    };
+    let lock = "providers lock -platform=linux_amd64 -platform=darwin_arm64";
+    let roots = [("dev/canary", "1.0.0"), ("dev/rest", "~> 1.0"), ("staging", "1.0.0"), ("prod", "1.0.0")];
+    publish("1.0.0");
+    roots.iter().for_each(|(root, constraint)| {
+        _ = project
+            .beside(&format!("project/{root}"))
+            .write("main.tf", code(constraint))
+            .run(tool("terraform"), lock)
+            .ok()
+    });
+    publish("1.1.0");
+    let live = Repository { gitea: &gitea, dir: gitea.trusted(&project), name: "live" };
+    project
+        .write("vend.yaml", "platforms: [linux_amd64, darwin_arm64]\nrollout: {forge: gitea, canaries: [dev/canary]}");
+    project.commit("Start").git(&format!("remote add origin {}", live.url()));
+    live.dir.git("push -q origin main");
+    live.send("GET", "pulls", "{}");
+
+    project
+        .vend("rollout --provider tf.test/acme/one 2.0.0")
+        .exits(1)
+        .says("dev/rest holds tf.test/acme/one to `~> 1.0`");
+    let step = || live.dir.vend("rollout --provider tf.test/acme/one 1.1.0 --mode apply");
+    for number in 1..=4 {
+        step().ok().says(&format!("pulls/{number}"));
+        live.set_open(number, false);
+        step().exits(1).says("closed unmerged");
+        live.set_open(number, true);
+        live.squash(number);
+        step().exits(3).says("the status");
+        live.status(&tip(&live.dir), "apply", false);
+        step().exits(1).says("failed");
+        live.status(&tip(&live.dir), "apply", true);
+    }
+    step().ok().says("Complete");
+    project.git("merge -q origin/main");
+    for (root, constraint) in roots {
+        let root = project.beside(&format!("project/{root}"));
+        let written = root.read(".terraform.lock.hcl");
+        assert_eq!(root.read("main.tf"), code(&constraint.replace("1.0.0", "1.1.0")));
+        assert_eq!(
+            [written.matches("version     = \"1.1.0\"").count(), written.matches("version     = \"1.0.0\"").count()],
+            [1, 1]
+        );
+        root.run(tool("terraform"), lock).ok();
+        assert_eq!(root.read(".terraform.lock.hcl"), written);
+    }
+}

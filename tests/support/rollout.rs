@@ -1,0 +1,101 @@
+//! One story of a rollout, for any forge to play its part in.
+
+use super::Dir;
+
+/// What people and pipelines do on a forge.
+pub trait Hands {
+    fn squash(&self, number: usize);
+    fn set_open(&self, number: usize, open: bool);
+    fn status(&self, commit: &str, name: &str, passed: bool);
+}
+
+pub const STACKS: [&str; 4] = ["dev/canary", "dev/rest", "staging/a", "prod/a"];
+
+/// Stacks on 1.0.0 of an upstream that also has 1.1.0, pushed to `url`.
+pub fn set_up(project: &Dir, url: &str, settings: &str) {
+    let upstream = project.beside("upstream");
+    if upstream.tree("").is_empty() {
+        project
+            .repository("upstream")
+            .write("main.tf", "")
+            .release("1.0.0")
+            .write("main.tf", "variable \"x\" {}\n")
+            .release("1.1.0");
+    }
+    let source = format!("git::{}?ref={{{{.Version}}}}", upstream.path.display());
+    let targets = "['components/terraform/vpc/{{.Version}}']";
+    project.write(
+        "vendor.yaml",
+        format!("spec: {{sources: [{{component: vpc, source: '{source}', version: 1.0.0, targets: {targets}}}]}}"),
+    );
+    for stack in STACKS {
+        project.write(
+            &format!("stacks/{stack}.yaml"),
+            "components: {terraform: {vpc: {metadata: {component: vpc/1.0.0}}}}\n",
+        );
+    }
+    project
+        .write("vend.yaml", format!("rollout: {{canaries: ['*/canary'], token_env: TOKEN, {settings}}}\n"))
+        .vend("pull")
+        .ok();
+    project.commit("Start").git(&format!("remote add origin {url}"));
+    project.git("push -q origin main");
+}
+
+pub fn tip(project: &Dir) -> String {
+    project.git("fetch -q origin");
+    project.git("rev-parse origin/main")
+}
+
+pub fn play(project: &Dir, token: &str, hands: &dyn Hands) {
+    let (line, resume) = ("rollout vpc 1.1.0 --mode apply -v", "rollout --resume --mode apply");
+    let (before, start) = (project.tree(""), tip(project));
+    project.vend(line).exits(1).says("TOKEN is not set");
+    project.with("TOKEN", "wrong").vend(line).exits(1);
+    assert_eq!(project.git("ls-remote --heads origin").lines().count(), 1);
+
+    let project = &project.with("TOKEN", token);
+    project.vend(resume).ok().says("No rollout");
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| project.vend(line).says("/1\n").omits(token));
+        }
+    });
+    project.vend(line).exits(3).says("the merge of");
+    assert_eq!(tip(project), start);
+    hands.squash(1);
+    let canary = tip(project);
+    assert_eq!(
+        project.git(&format!("diff --name-only {start} {canary}")).lines().collect::<Vec<_>>(),
+        [
+            ".vend/history/vpc/dev.jsonl",
+            "components/terraform/vpc/1.1.0/main.tf",
+            "docs/version-history/vpc.md",
+            "stacks/dev/canary.yaml",
+            "vend.lock"
+        ]
+    );
+
+    project.vend(line).exits(3).says("`apply/dev/canary`");
+    hands.status(&canary, "lint", true);
+    project.vend(resume).exits(3);
+    hands.status(&canary, "apply/dev/canary", false);
+    hands.status(&canary, "apply", true);
+    project.vend(line).exits(1).says("the apply of dev/canary failed");
+    hands.status(&canary, "apply/dev/canary", true);
+    project.vend(resume).ok().says("/2\n");
+    hands.set_open(2, false);
+    project.vend(line).exits(1).says("closed unmerged").says("reopen it");
+    hands.set_open(2, true);
+    for number in 2..=4 {
+        hands.squash(number);
+        project.vend(line).exits(3);
+        hands.status(&tip(project), "apply", true);
+        project.vend(line).ok().says(if number < 4 { "Opened" } else { "Complete" });
+    }
+    project.vend(resume).ok().says("No rollout");
+    assert!(before == project.tree(""));
+    project.git("merge -q origin/main");
+    STACKS.iter().for_each(|stack| assert!(project.read(&format!("stacks/{stack}.yaml")).contains("vpc/1.1.0")));
+    project.vend("verify").ok();
+}
