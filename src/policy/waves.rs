@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Lockstep, Runner};
+use super::{Blocked, Lockstep, Runner};
 use crate::model::settings::Lockstep as Mode;
 use crate::model::{Diagnostic, Result, Stage, Version};
 
@@ -19,7 +19,11 @@ impl<'a> Lockstep<'a> {
                     && self.order.is_newer(target, version)
                     && self.rejection(version).is_none()
             };
-            for version in self.sorted(offered.into_iter().filter(on_the_way)) {
+            let moves = self.present(&stage).flat_map(|runner| runner.timeline.moves());
+            let begun = moves
+                .filter_map(|(from, step)| from.version().and(step.to.version()))
+                .filter(|version| self.keeps(&stage, version));
+            for version in self.sorted(offered.into_iter().chain(begun).filter(on_the_way)) {
                 let is_behind =
                     |runner: &&Runner<'a>| runner.pin().is_some_and(|pin| self.order.is_newer(version, pin));
                 let runners: Vec<_> = self.present(&stage).filter(is_behind).collect();
@@ -29,7 +33,12 @@ impl<'a> Lockstep<'a> {
                 }
             }
             steps.push((target, stage.clone(), self.present(&stage).collect()));
-            offered = self.kept(&stage).into_iter().chain(taken).collect();
+            let passes = |version: &&Version| {
+                self.present(&stage).any(|runner| {
+                    matches!(self.passed(&stage, &runner.id().name, version), Ok(()) | Err(Blocked::Soaking(_)))
+                })
+            };
+            offered = self.kept(&stage).into_iter().filter(passes).chain(taken).collect();
         }
         steps.sort_by_key(|(version, ..)| self.order.rank(version));
         steps

@@ -125,3 +125,10 @@ fn with_no_version_it_takes_the_newest_published() {
     project.remove("components").upstream();
     assert_eq!(preview(&project, "vpc")[0], "2.0.0 dev/a ready");
 }
+
+#[test]
+fn a_stage_finishes_the_version_it_began() {
+    let project = Dir::staged(&[("dev/a", A), ("dev/b", A), ("prod/a", A)]);
+    project.vend("promote vpc@1.10.0 --to dev --stack dev/a").ok();
+    assert_eq!(preview(&project, "vpc 2.0.0")[..2], ["1.10.0 dev/b ready", "1.10.0 prod/a pending"]);
+}

@@ -1,30 +1,49 @@
-//! Rollouts against a real Gitea.
+//! Rollouts against a real Gitea, and the same against stand-ins for GitHub and GitLab.
 
 use std::time::Duration;
 
 use crate::programs::{Gitea, tool};
-use crate::support::rollout::{Hands, play, set_up, tip};
+use crate::support::rollout::{Hands, Host, play, set_up, tip};
+use crate::support::stand_in::StandIn;
 use crate::support::{Dir, Run};
 
 struct Repository<'a> {
     gitea: &'a Gitea,
     dir: Dir,
-    name: &'a str,
+    name: String,
 }
 
-impl<'a> Repository<'a> {
-    fn new(gitea: &'a Gitea, dir: &Dir, name: &'a str) -> Self {
-        let repository = Self { gitea, dir: gitea.trusted(dir), name };
-        set_up(&repository.dir, &repository.url(), "forge: gitea");
+impl Host for Gitea {
+    fn settings(&self) -> String {
+        "forge: gitea".to_owned()
+    }
+
+    fn token(&self) -> &str {
+        &self.token
+    }
+
+    fn repository(&self, dir: &Dir, name: &str) -> Box<dyn Hands + '_> {
+        let repository = Repository { gitea: self, dir: self.trusted(dir), name: name.to_owned() };
+        repository.publish(&repository.dir);
         // A repository counts as empty until its first push has been processed.
         repository.send("GET", "pulls", "{}");
-        repository
+        Box::new(repository)
     }
+}
 
-    fn url(&self) -> String {
-        format!("https://{}/t/{}.git", self.gitea.host, self.name)
-    }
+fn on_gitea(story: fn(&Dir, &dyn Host)) {
+    let project = Dir::project();
+    let gitea = Gitea::start(&project);
+    gitea.sign_in(&project);
+    story(&gitea.trusted(&project), &gitea);
+}
 
+fn on_each(story: fn(&Dir, &dyn Host)) {
+    on_gitea(story);
+    ["github", "gitlab"].into_iter().for_each(|forge| story(&Dir::project(), &StandIn::start(forge)));
+}
+
+impl Repository<'_> {
     /// Gitea refuses a merge until it has checked the pull request in the background.
     fn send(&self, method: &str, path: &str, body: &str) {
         let url = format!("https://{}/api/v1/repos/t/{}/{path}", self.gitea.host, self.name);
@@ -52,6 +71,10 @@ impl<'a> Repository<'a> {
 }
 
 impl Hands for Repository<'_> {
+    fn url(&self) -> String {
+        format!("https://{}/t/{}.git", self.gitea.host, self.name)
+    }
+
     fn squash(&self, number: usize) {
         self.send("POST", &format!("pulls/{number}/merge"), r#"{"Do": "squash", "delete_branch_after_merge": true}"#);
     }
@@ -72,47 +95,48 @@ impl Hands for Repository<'_> {
 
 #[test]
 fn a_canary_and_three_stages_roll_out() {
-    let project = Dir::project();
-    let gitea = Gitea::start(&project);
-    gitea.sign_in(&project);
-    let live = Repository::new(&gitea, &project, "live");
-    play(&live.dir, &gitea.token, &live);
+    on_gitea(play);
 }
 
 #[test]
 fn two_repositories_share_the_canary_wave_and_then_go_in_order() {
-    let control = Dir::project();
-    let gitea = Gitea::start(&control);
-    gitea.sign_in(&control);
-    let [one, two] = ["one", "two"].map(|name| Repository::new(&gitea, &control.repository(name), name));
-    let projects = format!("[{{repository: '{}'}}, {{repository: '{}'}}]", one.url(), two.url());
-    control.write("vend.yaml", format!("rollout: {{forge: gitea, projects: {projects}}}"));
-    let control = gitea.trusted(&control).with("GITEA_TOKEN", &gitea.token);
+    on_each(two_repositories);
+}
+
+#[test]
+fn one_provider_moves_and_the_other_stays() {
+    on_each(one_provider);
+}
+
+fn two_repositories(control: &Dir, host: &dyn Host) {
+    let [one, two] = ["one", "two"].map(|name| {
+        let dir = control.repository(name);
+        (set_up(&dir, host, name), dir, name)
+    });
+    let projects = format!("[{{repository: '{}'}}, {{repository: '{}'}}]", one.0.url(), two.0.url());
+    control.write("vend.yaml", format!("rollout: {{{}, token_env: TOKEN, projects: {projects}}}", host.settings()));
+    let control = control.with("TOKEN", host.token());
     let step = || control.vend("rollout vpc 1.1.0 --mode apply");
-    let land = |repository: &Repository<'_>, number| {
-        repository.squash(number);
-        repository.status(&tip(&repository.dir), "apply", true);
+    let land = |(hands, dir, _): &(Box<dyn Hands + '_>, Dir, &str), number| {
+        hands.squash(number);
+        hands.status(&tip(dir), "apply", true);
     };
-    let waves = control.vend("rollout vpc 1.1.0 --format json").ok().json();
-    assert_eq!((&waves["waves"][1]["repository"], &waves["waves"][1]["canary"]), (&two.url().into(), &true.into()));
+    let second = &control.vend("rollout vpc 1.1.0 --format json").ok().json()["waves"][1];
+    assert!(second["repository"].as_str().unwrap().ends_with("two.git") && second["canary"] == true, "{second}");
     step().ok().says("one/pulls/1").says("two/pulls/1");
     land(&one, 1);
     step().exits(3).says("two/pulls/1");
     land(&two, 1);
     for repository in [&one, &two] {
         for number in 2..=4 {
-            step().ok().says(&format!("Opened https://{}/t/{}/pulls/{number}", gitea.host, repository.name));
+            step().ok().says(&format!("{}/pulls/{number}", repository.2));
             land(repository, number);
         }
     }
     step().ok().omits("Opened").says("Complete");
 }
 
-#[test]
-fn one_provider_moves_and_the_other_stays() {
-    let project = Dir::project();
-    let gitea = Gitea::start(&project);
-    gitea.sign_in(&project);
+fn one_provider(project: &Dir, host: &dyn Host) {
     let (mirror, packed) = (project.beside("mirror"), project.repository("packed"));
     let publish = |version: &str| {
         for (name, platform) in
@@ -132,7 +156,7 @@ fn one_provider_moves_and_the_other_stays() {
     let project = project
         .with("VEND_TERRAFORM", tool("terraform").display())
         .with("CHECKPOINT_DISABLE", 1)
-        .with("GITEA_TOKEN", &gitea.token)
+        .with("TOKEN", host.token())
         .with("TF_CLI_ARGS_providers_lock", format!("-fs-mirror={}", mirror.path.display()));
     let code = |constraint: &str| {
         let entry = |name: &str, version: &str| {
@@ -155,18 +179,15 @@ fn one_provider_moves_and_the_other_stays() {
             .ok()
     });
     publish("1.1.0");
-    let live = Repository { gitea: &gitea, dir: gitea.trusted(&project), name: "live" };
-    project
-        .write("vend.yaml", "platforms: [linux_amd64, darwin_arm64]\nrollout: {forge: gitea, canaries: [dev/canary]}");
-    project.commit("Start").git(&format!("remote add origin {}", live.url()));
-    live.dir.git("push -q origin main");
-    live.send("GET", "pulls", "{}");
+    let rollout = format!("{{{}, token_env: TOKEN, canaries: [dev/canary]}}", host.settings());
+    project.write("vend.yaml", format!("platforms: [linux_amd64, darwin_arm64]\nrollout: {rollout}"));
+    let live = host.repository(&project, "live");
 
     project
         .vend("rollout --provider tf.test/acme/one 2.0.0")
         .exits(1)
         .says("dev/rest holds tf.test/acme/one to `~> 1.0`");
-    let step = || live.dir.vend("rollout --provider tf.test/acme/one 1.1.0 --mode apply");
+    let step = || project.vend("rollout --provider tf.test/acme/one 1.1.0 --mode apply");
     for number in 1..=4 {
         step().ok().says(&format!("pulls/{number}"));
         live.set_open(number, false);
@@ -174,9 +195,9 @@ fn one_provider_moves_and_the_other_stays() {
         live.set_open(number, true);
         live.squash(number);
         step().exits(3).says("the status");
-        live.status(&tip(&live.dir), "apply", false);
+        live.status(&tip(&project), "apply", false);
         step().exits(1).says("failed");
-        live.status(&tip(&live.dir), "apply", true);
+        live.status(&tip(&project), "apply", true);
     }
     step().ok().says("Complete");
     project.git("merge -q origin/main");

@@ -6,6 +6,7 @@
 pub mod rollout;
 pub mod sandbox;
 pub mod server;
+pub mod stand_in;
 
 pub use sandbox::{Dir, Run};
 pub use server::{Reply, Server};

@@ -2,8 +2,23 @@
 
 use super::Dir;
 
+pub trait Host {
+    /// What `rollout` in vend.yaml needs, as the inside of a flow map.
+    fn settings(&self) -> String;
+    fn token(&self) -> &str;
+    /// A new repository that holds the folder's files.
+    fn repository(&self, dir: &Dir, name: &str) -> Box<dyn Hands + '_>;
+}
+
 /// What people and pipelines do on a forge.
 pub trait Hands {
+    fn url(&self) -> String;
+
+    fn publish(&self, dir: &Dir) {
+        dir.commit("Start").git(&format!("remote add origin {}", self.url()));
+        dir.git("push -q origin main");
+    }
+
     fn squash(&self, number: usize);
     fn set_open(&self, number: usize, open: bool);
     fn status(&self, commit: &str, name: &str, passed: bool);
@@ -11,8 +26,9 @@ pub trait Hands {
 
 pub const STACKS: [&str; 4] = ["dev/canary", "dev/rest", "staging/a", "prod/a"];
 
-/// Stacks on 1.0.0 of an upstream that also has 1.1.0, pushed to `url`.
-pub fn set_up(project: &Dir, url: &str, settings: &str) {
+/// Stacks on 1.0.0 of an upstream that also has 1.1.0, pushed to a new repository.
+pub fn set_up<'a>(project: &Dir, host: &'a dyn Host, name: &str) -> Box<dyn Hands + 'a> {
+    let settings = host.settings();
     let upstream = project.beside("upstream");
     if upstream.tree("").is_empty() {
         project
@@ -38,8 +54,7 @@ pub fn set_up(project: &Dir, url: &str, settings: &str) {
         .write("vend.yaml", format!("rollout: {{canaries: ['*/canary'], token_env: TOKEN, {settings}}}\n"))
         .vend("pull")
         .ok();
-    project.commit("Start").git(&format!("remote add origin {url}"));
-    project.git("push -q origin main");
+    host.repository(project, name)
 }
 
 pub fn tip(project: &Dir) -> String {
@@ -47,7 +62,8 @@ pub fn tip(project: &Dir) -> String {
     project.git("rev-parse origin/main")
 }
 
-pub fn play(project: &Dir, token: &str, hands: &dyn Hands) {
+pub fn play(project: &Dir, host: &dyn Host) {
+    let (hands, token) = (set_up(project, host, "live"), host.token());
     let (line, resume) = ("rollout vpc 1.1.0 --mode apply -v", "rollout --resume --mode apply");
     let (before, start) = (project.tree(""), tip(project));
     project.vend(line).exits(1).says("TOKEN is not set");

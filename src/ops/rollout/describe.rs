@@ -1,15 +1,19 @@
 //! A wave's branch and pull request.
 
+use std::collections::BTreeSet;
+
 use super::preview::{Preview, State, Wave};
 use crate::forge::Draft;
 use crate::history::markdown::escape;
 use crate::model::Digest;
 use crate::ops::moves::Outcome;
 
-/// The same for the same wave on any machine, which is how a later run finds its pull request.
-pub fn branch(component: &str, wave: &Wave) -> String {
+/// How a later run finds the wave's pull request. It goes by what has landed, so a new stack cannot hide a closed one.
+pub fn branch(preview: &Preview, wave: &Wave) -> String {
+    let (component, landed): (_, BTreeSet<_>) =
+        (&preview.component, preview.landed.iter().map(|(_, commit)| commit).collect());
     let safe = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-").replace("..", "-");
-    let identity = Digest::of(serde_json::json!([component, wave.version, wave.instances]).to_string());
+    let identity = Digest::of(serde_json::json!([component, wave.version, wave.stage, landed]).to_string());
     format!(
         "vend/{}-{}-{}",
         safe(&format!("rollout-{component}-{}", wave.version)),
@@ -41,7 +45,7 @@ pub fn draft(preview: &Preview, wave: &Wave, outcome: Option<&Outcome>, base: St
         section("Waves that remain", remaining, "None: this is the last."),
     ];
     Draft {
-        branch: branch(&preview.component, wave),
+        branch: branch(preview, wave),
         base,
         title: format!(
             "Promote {} {} to {}{}",

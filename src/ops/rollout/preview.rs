@@ -113,6 +113,11 @@ pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result
     }
     let next = waves.iter().find(|wave| wave.state != State::Done).unwrap_or(&waves[waves.len() - 1]);
     let stages = lockstep.pipeline.before(&next.stage).iter().chain([&next.stage]);
+    let went_past = stages.clone().flat_map(|stage| lockstep.present(stage)).filter_map(|runner| {
+        let (from, step) = runner.timeline.moves().last()?;
+        let is_past = runner.took(&next.version).is_none() && lockstep.order.is_newer(runner.pin()?, &next.version);
+        from.version().filter(|_| is_past).map(|_| (runner.id(), step))
+    });
     let ahead: Vec<&Runner<'_>> = stages
         .flat_map(|stage| lockstep.present(stage))
         .filter(|runner| runner.took(&next.version).is_some())
@@ -126,6 +131,7 @@ pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result
         Some((runner.id(), moves.last()?.1))
     });
     let landed = moved
+        .chain(went_past)
         .chain(under_way)
         .filter_map(|(id, step)| Some((id.stack.clone(), step.commit.as_ref()?.id.clone())))
         .collect();

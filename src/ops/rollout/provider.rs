@@ -93,8 +93,18 @@ pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result
 /// The commit that moved a lock file to the version it has.
 fn landing(project: &Project<'_>, locked: &Locked) -> Option<(String, Timestamp)> {
     let (search, file) = (format!("-S\"{}\"", locked.version), locked.location.file.to_string());
-    let arguments =
-        ["log", "-1", "--first-parent", "--diff-filter=M", "--no-patch", "--format=%H %cI", &search, "--", &file];
+    let arguments = [
+        "log",
+        "-1",
+        "--first-parent",
+        "--follow",
+        "--diff-filter=M",
+        "--no-patch",
+        "--format=%H %cI",
+        &search,
+        "--",
+        &file,
+    ];
     let log = Git::new(&project.surroundings.root, &project.surroundings.environment)
         .local(&arguments, b"")
         .ok()?

@@ -10,7 +10,7 @@ use super::{describe, provider};
 use crate::fetch::Network;
 use crate::forge::{PullState, Verdict};
 use crate::history::record::Rollout;
-use crate::model::words::list;
+use crate::model::words::{list, shell_word};
 use crate::model::{Diagnostic, Result};
 use crate::ops::moves::{self, Direction, Terms};
 use crate::ops::{Project, Spec, pull};
@@ -73,7 +73,7 @@ impl Step<'_> {
         if wave.state == State::Waiting {
             return Ok(Progress::Waiting { why: format!("the soak time before {}", wave.stage) });
         }
-        match self.checkout.forge.find(&describe::branch(&preview.component, wave))? {
+        match self.checkout.forge.find(&describe::branch(preview, wave))? {
             None => self.open(preview, wave),
             Some(pull) if pull.state == PullState::Open => {
                 Ok(Progress::Waiting { why: format!("the merge of {}", pull.url) })
@@ -85,7 +85,8 @@ impl Step<'_> {
                     "is merged, but the pins read here have not moved"
                 };
                 let is_component = !wave.is_provider();
-                let by_hand = policy::promote_command(&preview.component, Some(&wave.version), &wave.stage);
+                let by_hand = policy::promote_command(&preview.component, Some(&wave.version), &wave.stage)
+                    + &wave.stacks.iter().map(|stack| format!(" --stack {}", shell_word(stack))).collect::<String>();
                 Diagnostic::error(format!("{} {what}", pull.url))
                     .hint(if pull.state == PullState::Closed {
                         "to go on, reopen it"
@@ -117,8 +118,14 @@ impl Step<'_> {
                 Some(Verdict::Success) => {}
                 Some(Verdict::Failure) => {
                     return Diagnostic::error(format!("the apply of {stack} failed on {short}"))
-                        .hint("run that apply again until it reports success; the rollout then goes on")
-                        .hint("or go back with `vend rollback`")
+                        .hint(format!(
+                            "run that apply again; if a later commit mends it, post `{own}` as a success on {short}"
+                        ))
+                        .hint(if preview.waves.iter().all(Wave::is_provider) {
+                            "or revert that commit"
+                        } else {
+                            "or go back with `vend rollback`, and give the version up with `vend reject`"
+                        })
                         .fail();
                 }
                 Some(Verdict::Pending) | None => awaited.push(format!("`{own}` on {short}")),
