@@ -143,5 +143,5 @@ impl<'a> Api<'a> {
 }
 
 fn is_private(url: &Url) -> bool {
-    url.scheme() == "https" || matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+    url.scheme() == "https" || http::is_loopback(url)
 }

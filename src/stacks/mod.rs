@@ -80,8 +80,10 @@ pub fn evaluate(inputs: Inputs<'_>, instance: &Instance) -> Result<serde_json::V
     atmos::Resolver::new(inputs, &Membership::new(inputs.settings)?).evaluate(instance)
 }
 
-pub fn stage_of_root(inputs: Inputs<'_>, root: &RelPath) -> Result<Option<crate::model::Stage>> {
-    Ok(terraform::stage(&Membership::new(inputs.settings)?, root))
+/// The roots that have a stage, each with it.
+pub fn staged_roots<'s>(settings: &Settings, stacks: &'s Stacks) -> Result<Vec<(&'s RelPath, crate::model::Stage)>> {
+    let membership = Membership::new(settings)?;
+    Ok(stacks.roots.iter().filter_map(|root| Some((root, terraform::stage(&membership, root)?))).collect())
 }
 
 /// Whether a file's coming or going could change which stacks there are.

@@ -111,6 +111,10 @@ pub fn parse_url(text: &str) -> Result<Url> {
     })
 }
 
+pub fn is_loopback(url: &Url) -> bool {
+    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}
+
 /// A URL without its credentials and query, which may be a signature.
 pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
@@ -141,7 +145,7 @@ impl<'a> Client<'a> {
         retry: &Retry,
     ) -> Result<Response> {
         let secure = prepare(Request::get(parse_url(&format!("https://{host}{path}"))?));
-        if !matches!(secure.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        if !is_loopback(&secure.url) {
             return self.send(&secure, retry);
         }
         self.follow(secure)

@@ -31,17 +31,15 @@ pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result
         version.number().filter(|number| number.series.is_empty() && number.parts.len() == 3).ok_or_else(|| {
             Diagnostic::error(format!("{version} is not a provider's version")).hint("write it as MAJOR.MINOR.PATCH")
         })?;
-    let inputs = project.inputs(survey.files);
-    let needs = needs::read(inputs, &survey.stacks)?;
+    let needs = needs::read(project.inputs(survey.files), &survey.stacks)?;
+    let staged = stacks::staged_roots(&project.settings, &survey.stacks)?;
     let (mut waves, mut landed) = (Vec::<Wave>::new(), BTreeSet::new());
     let mut soaked = Timestamp::MIN;
     for stage in project.settings.pipeline().0 {
         let mut roots = Vec::new();
-        for root in &survey.stacks.roots {
-            if stacks::stage_of_root(inputs, root)?.as_ref() == Some(&stage) {
-                let applied = Applied { stack: root.to_string().into(), instance: None };
-                roots.extend(locked(survey.files, root, &address)?.map(|locked| (applied, (root, locked))));
-            }
+        for &(root, _) in staged.iter().filter(|(_, own)| *own == stage) {
+            let applied = Applied { stack: root.to_string().into(), instance: None };
+            roots.extend(locked(survey.files, root, &address)?.map(|locked| (applied, (root, locked))));
         }
         let is_soaking = soaked > project.now;
         for (canary, group) in in_order(project, roots, &needs)? {
