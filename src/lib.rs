@@ -8,6 +8,9 @@ mod forge;
 mod gate;
 mod history;
 mod interface;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod laws;
 mod manifest;
 mod model;
 mod ops;

@@ -79,7 +79,7 @@ fn text(findings: &[Finding], files: &dyn Files, page: &mut Page) {
             source.into_iter().for_each(|(line, source)| {
                 _ = page
                     .put(CYAN, &format!("{line:>5} | "))
-                    .line(PLAIN, &crate::model::source::without_secrets(&source))
+                    .line(PLAIN, &crate::model::secret::without_secrets(&source))
             });
         }
         page.advice(diagnostic);

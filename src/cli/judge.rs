@@ -10,13 +10,13 @@ use super::{Context, Writing, diff_text, network};
 use crate::fetch::Network;
 use crate::interface::change::Bump;
 use crate::interface::moved;
-use crate::model::settings::Period;
+use crate::model::period::Period;
 use crate::model::words::list;
 use crate::model::{Diagnostic, Observer, Result};
 use crate::ops::Spec;
 use crate::ops::diff::{self, Comparison};
 use crate::ops::plan::{self, Planned};
-use crate::sys::fs::{self, AtPath};
+use crate::sys::fs::AtPath;
 use crate::workspace::Intent;
 
 /// Compare two versions' interfaces, and say which stacks each change touches
@@ -192,7 +192,7 @@ impl Moved {
                     .hint("choose another `--output`; `--force` overwrites it")
                     .fail();
             }
-            fs::publish(file, blocks.as_bytes())?;
+            crate::workspace::write_output(file, blocks.as_bytes(), &context.console)?;
         }
         context.console.answer(&pairing, |page| {
             blocks.lines().filter(|_| file.is_none()).for_each(|line| _ = page.line(PLAIN, line))

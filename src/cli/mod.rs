@@ -3,6 +3,7 @@
 mod adopt;
 mod cache;
 mod check;
+mod completions;
 mod console;
 mod consumers;
 mod diff_text;
@@ -22,7 +23,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 
 use crate::fetch::Network;
 use crate::model::{Environment, Result};
@@ -92,12 +93,7 @@ enum Command {
     Rollout(rollout::Rollout),
     Consumers(consumers::Consumers),
     Cache(cache::Cache),
-    /// Print a shell's completion script
-    #[command(after_help = "Example:\n  vend completions bash > ~/.local/share/bash-completion/completions/vend")]
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
+    Completions(completions::Completions),
 }
 
 /// The flags of every command that writes.
@@ -174,12 +170,7 @@ impl Command {
             Self::Release(command) => command.run(context),
             Self::Consumers(command) => command.run(context),
             Self::Cache(command) => command.run(context),
-            Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "vend", &mut script);
-                context.console.raw(&script);
-                Ok(())
-            }
+            Self::Completions(command) => command.run(context),
         }
     }
 }

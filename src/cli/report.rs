@@ -48,7 +48,7 @@ impl Report {
                 .fail();
         }
         if !self.writing.dry_run {
-            fs::publish(&path, page.as_bytes())?;
+            crate::workspace::write_output(&path, page.as_bytes(), &context.console)?;
         }
         let verb = if self.writing.dry_run { "Would write" } else { "Wrote" };
         context.console.answer_written(

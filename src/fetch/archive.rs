@@ -1,10 +1,16 @@
 //! Archives, unpacked in memory within limits.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::{self, Cursor, Read};
 
-use super::select::{Item, MAX_BYTES, MAX_FILES, Tree, too_large};
+use super::select::{Item, MAX_BYTES, MAX_DEPTH, MAX_FILES, Tree, too_large};
 use crate::model::{Content, Diagnostic, RelPath, Result};
+
+/// What a tar entry may have before its content: long names and attributes, which are read whole.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// Twice what `xz -9` needs. The zstd decoder has the same limit built in.
+const MAX_DICTIONARY_KIB: u32 = 129 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
@@ -63,15 +69,30 @@ fn decompress<'a>(bytes: &'a [u8], compression: Compression) -> io::Result<Box<d
         Compression::None => Box::new(bytes),
         Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
         Compression::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(bytes)),
-        Compression::Xz => Box::new(lzma_rust2::XzReader::new(bytes, true)),
+        Compression::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(bytes, true, MAX_DICTIONARY_KIB)),
         Compression::Zstd => Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(io::Error::other)?),
     })
+}
+
+/// Fails once its allowance is used up, where `Read::take` would pass for a clean end.
+struct Rationed<'a, R> {
+    reader: R,
+    left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.reader.read(buffer)?;
+        self.left.set(self.left.get().checked_sub(length as u64).ok_or(io::ErrorKind::FileTooLarge)?);
+        Ok(length)
+    }
 }
 
 #[derive(Default)]
 pub struct Unpacked {
     items: BTreeMap<RelPath, (Item, Content)>,
     bytes: usize,
+    name_bytes: usize,
     count: usize,
 }
 
@@ -95,9 +116,11 @@ impl Unpacked {
 
     fn tar(&mut self, reader: impl Read) -> io::Result<()> {
         // Headers and skipped entries count too, so the limit is also on the stream.
-        let mut archive = tar::Archive::new(reader.take(2 * MAX_BYTES as u64));
+        let (in_all, for_entry) = (Cell::new(2 * MAX_BYTES as u64), Cell::new(MAX_HEADER_BYTES));
+        let mut archive = tar::Archive::new(Rationed { reader: Rationed { reader, left: &in_all }, left: &for_entry });
         for entry in archive.entries()? {
             let entry = entry?;
+            for_entry.set(entry.size().saturating_add(MAX_HEADER_BYTES));
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             let link = entry.link_name_bytes().map(|target| target.into_owned()).unwrap_or_default();
             let (kind, mode) = (entry.header().entry_type(), entry.header().mode().unwrap_or(0));
@@ -113,7 +136,7 @@ impl Unpacked {
             }
         }
         // Reading to the end checks the compressed stream's own checksum.
-        io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+        io::copy(&mut archive.into_inner().reader, &mut io::sink()).map(drop)
     }
 
     fn zip(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -141,10 +164,12 @@ impl Unpacked {
         if name.starts_with('/') || name.split('/').any(|part| part == "..") || path.is_root() {
             return Err(io::Error::other(format!("the entry {name:?} would land outside the target")));
         }
-        let mut bytes = Vec::new();
-        self.bytes += reader.take((MAX_BYTES - self.bytes) as u64 + 1).read_to_end(&mut bytes)?;
+        let (mut bytes, levels) = (Vec::new(), path.segments().count());
+        self.bytes += reader.take(MAX_BYTES.saturating_sub(self.bytes) as u64 + 1).read_to_end(&mut bytes)?;
         self.count += 1;
-        if self.bytes > MAX_BYTES || self.count > MAX_FILES {
+        // Each level keeps its own path.
+        self.name_bytes += name.len() * levels;
+        if self.bytes.max(self.name_bytes) > MAX_BYTES || self.count > MAX_FILES || levels > MAX_DEPTH + 1 {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         for dir in path.ancestors() {

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use url::Url;
 
-use crate::model::source::{Login, Secret};
+use crate::model::secret::{Login, Secret};
 use crate::model::{Environment, RelPath};
 use crate::syntax::hcl;
 use crate::sys::http::bearer;

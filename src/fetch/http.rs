@@ -44,8 +44,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
     {
         verify(fetcher, &bytes, checksum, name, download, request)?;
     }
-    let mut digest = fetcher.cache.keep_blob(&bytes)?;
-    fetcher.cache.keep_note(&url, &digest.to_string())?;
+    let mut digest = Digest::of(&bytes);
 
     let mut moved_to = None;
     let must_hold = request.is_release || matches!(request.want, Want::Locked(_));
@@ -55,7 +54,17 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
         bytes = fetcher.cache.blob(locked).ok_or_else(|| changed(&download.url, locked, &digest))?;
         moved_to = Some(Revision::Digest(std::mem::replace(&mut digest, *locked)));
     }
+    let unpacked = unpack(&bytes, name, download, request)?;
+    // Kept only now, so that a corrupt reply is asked for again and not trusted for ever.
+    if moved_to.is_none() {
+        fetcher.cache.keep_blob(&bytes)?;
+        fetcher.cache.keep_note(&url, &digest.to_string())?;
+    }
 
+    Ok(Fetched { moved_to, ..select(&unpacked, request)?.into_fetched(fetcher, Revision::Digest(digest)) })
+}
+
+fn unpack(bytes: &[u8], name: &str, download: &Download, request: &Request<'_>) -> Result<Unpacked> {
     let plain = (Format::Single(Compression::None), name);
     let (format, stem) = match download.archive.as_deref() {
         Some("false") => plain,
@@ -69,12 +78,18 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
         },
         None => Format::of(name).unwrap_or(plain),
     };
+    // A bare tar has no checksum, and one that is cut between entries would read as whole.
+    if format == Format::Tar(Compression::None) && !bytes.ends_with(&[0; 512]) {
+        return Diagnostic::error(format!("cannot unpack {}: the archive is cut short", download.url))
+            .hint("try again, and tell its owner if it stays so")
+            .fail();
+    }
     let decoded = percent_encoding::percent_decode_str(stem).decode_utf8_lossy();
     let file_name =
         if matches!(request.shape, Shape::File(_)) { "file" } else { download.filename.as_deref().unwrap_or(&decoded) };
     let mut unpacked = Unpacked::default();
-    unpacked.unpack(&bytes, format, file_name, &download.url)?;
-    Ok(Fetched { moved_to, ..select(&unpacked, request)?.into_fetched(fetcher, Revision::Digest(digest)) })
+    unpacked.unpack(bytes, format, file_name, &download.url)?;
+    Ok(unpacked)
 }
 
 fn changed(url: &str, locked: &Digest, now: &Digest) -> Diagnostic {

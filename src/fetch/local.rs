@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::select::{Item, Selection, Tree, select};
+use super::select::{Item, MAX_BYTES, Selection, Tree, select, too_large};
 use super::{Fetched, Fetcher, Request, Shape};
 use crate::manifest::lock::Revision;
 use crate::model::{Content, Diagnostic, Digest, RelPath, Result};
@@ -18,7 +18,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Res
         let hint = "correct the path, which starts at the manifest's folder; a git source on another host starts with `git::https://`";
         return Diagnostic::error(format!("the local source `{written}` does not exist")).hint(hint).fail();
     };
-    if let (Shape::File(name), Some(content)) = (request.shape, crate::sys::fs::read(&root)?) {
+    if let (Shape::File(name), Some(content)) = (request.shape, read(&root)?) {
         return Ok(fetched(fetcher, Selection { files: [(name.clone(), content)].into(), warnings: Vec::new() }));
     }
     let outputs = request
@@ -29,6 +29,13 @@ pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Res
         .collect();
     let bounds = [Some(root.clone()), Some(project.clone()), repo::top(&root)].into_iter().flatten().collect();
     Ok(fetched(fetcher, select(&Folder { root, bounds, outputs }, request)?))
+}
+
+fn read(path: &Path) -> Result<Option<Content>> {
+    if fs::metadata(path).is_ok_and(|file| file.len() > MAX_BYTES as u64) {
+        return too_large(&path.to_string_lossy()).fail();
+    }
+    crate::sys::fs::read(path)
 }
 
 /// A local source's revision is the digest of what it gave.
@@ -90,7 +97,7 @@ impl Tree for Folder {
             return Ok(Content::plain(""));
         }
         let path = path.under(&self.root);
-        crate::sys::fs::read(&path)?.ok_or_else(|| {
+        read(&path)?.ok_or_else(|| {
             Diagnostic::error(format!("cannot read {}", path.display()))
                 .hint("give the file a UTF-8 name, or exclude it")
                 .into()

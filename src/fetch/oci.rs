@@ -10,7 +10,8 @@ use super::select::select;
 use super::{Fetched, Fetcher, Request, Shape, credentials};
 use crate::manifest::lock::Revision;
 use crate::model::retry::Retry;
-use crate::model::source::{Image, Login, Secret};
+use crate::model::secret::{Login, Secret};
+use crate::model::source::Image;
 use crate::model::{Diagnostic, Digest, Result, Version};
 use crate::sys::http::{self, Response};
 

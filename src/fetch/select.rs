@@ -11,7 +11,7 @@ use crate::syntax::glob::{Glob, is_pattern};
 
 pub const MAX_FILES: usize = 100_000;
 pub const MAX_BYTES: usize = 512 << 20;
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 const MAX_LINK_HOPS: usize = 40;
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 

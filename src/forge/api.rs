@@ -3,14 +3,17 @@
 use serde_json::Value;
 use url::Url;
 
+use super::{DIALECTS, Dialect};
 use crate::model::retry::Retry;
-use crate::model::settings::{ForgeKind, RolloutSettings, SETTINGS_FILE};
-use crate::model::source::{Login, Secret, without_logins};
+use crate::model::secret::{Login, Secret, without_logins};
+use crate::model::settings::{RolloutSettings, SETTINGS_FILE};
 use crate::model::{Diagnostic, Environment, Error, RelPath, Result};
 use crate::sys::http::{self, Client, Request, Response};
 
+const MAX_PAGES: usize = 2000;
+
 pub struct Api<'a> {
-    pub(super) kind: ForgeKind,
+    pub(super) dialect: &'static dyn Dialect,
     /// Such as `acme/live`.
     pub(super) repository: String,
     address: Url,
@@ -35,46 +38,37 @@ impl<'a> Api<'a> {
             if remote.contains("://") { remote.to_owned() } else { format!("ssh://{}", remote.replacen(':', "/", 1)) };
         let remote = http::parse_url(&as_url)?;
         let host = remote.host_str().unwrap_or_default();
-        let known =
-            [("github.com", ForgeKind::Github), ("gitlab.com", ForgeKind::Gitlab), ("codeberg.org", ForgeKind::Gitea)];
-        let kind = settings.forge.or(known.iter().find(|(name, _)| *name == host).map(|(_, kind)| *kind)).ok_or_else(
-            || {
-                unset(
-                    format!("cannot tell which forge {} is on", without_logins(remote.as_str())),
-                    "set `rollout.forge` to github, gitlab or gitea",
-                )
-            },
-        )?;
+        let chosen = DIALECTS
+            .into_iter()
+            .find(|(kind, dialect)| settings.forge.map_or(dialect.public_host() == host, |set| set == *kind));
+        let (_, dialect) = chosen.ok_or_else(|| {
+            unset(
+                format!("cannot tell which forge {} is on", without_logins(remote.as_str())),
+                "set `rollout.forge` to github, gitlab or gitea",
+            )
+        })?;
         let web = if remote.scheme().starts_with("http") {
             remote.origin().ascii_serialization()
         } else {
             format!("https://{host}")
         };
-        let (base, default_variable) = match kind {
-            ForgeKind::Github if host == "github.com" => ("https://api.github.com".to_owned(), "GITHUB_TOKEN"),
-            ForgeKind::Github => (format!("{web}/api/v3"), "GITHUB_TOKEN"),
-            ForgeKind::Gitlab => (format!("{web}/api/v4"), "GITLAB_TOKEN"),
-            ForgeKind::Gitea => (format!("{web}/api/v1"), "GITEA_TOKEN"),
-        };
+        let base = dialect.api_base(&web);
         let base = settings.api.as_deref().unwrap_or(&base).trim_end_matches('/');
         let repository = remote.path().trim_matches('/').trim_end_matches(".git").to_owned();
-        let address = http::parse_url(&match kind {
-            ForgeKind::Gitlab => format!("{base}/projects/{}/", repository.replace('/', "%2F")),
-            ForgeKind::Github | ForgeKind::Gitea => format!("{base}/repos/{repository}/"),
-        })?;
+        let address = http::parse_url(&format!("{base}/{}/", dialect.repository_path(&repository)))?;
         if !is_private(&address) {
             return Err(unset(
                 format!("{} has no TLS to protect the token", http::shown(&address)),
                 "set `rollout.api` to an https address",
             ));
         }
-        let variable = settings.token_env.as_deref().unwrap_or(default_variable).to_owned();
+        let variable = settings.token_env.as_deref().unwrap_or(dialect.token_variable()).to_owned();
         let token = environment.get(&variable).map(str::trim).filter(|token| !token.is_empty()).ok_or_else(|| {
             Diagnostic::error(format!("{variable} is not set"))
                 .hint("set it to a token that may push branches, open pull requests and read statuses")
                 .hint("`rollout.token_env` in vend.yaml names another variable")
         })?;
-        Ok(Self { kind, repository, address, remote, token: Secret::new(token.to_owned()), variable, client })
+        Ok(Self { dialect, repository, address, remote, token: Secret::new(token.to_owned()), variable, client })
     }
 
     /// The token as git's login, with the origin that may have it: the forge's own.
@@ -88,11 +82,8 @@ impl<'a> Api<'a> {
     }
 
     fn send(&self, url: Url, body: Option<String>) -> Result<Response> {
-        let mut request = Request { body, ..Request::get(url) }.authorized(Some(http::bearer(self.token.expose())));
-        if self.kind == ForgeKind::Github {
-            request =
-                request.header("accept", "application/vnd.github+json").header("x-github-api-version", "2022-11-28");
-        }
+        let request = Request { body, ..Request::get(url) }.authorized(Some(http::bearer(self.token.expose())));
+        let request = self.dialect.headers().iter().fold(request, |request, (name, value)| request.header(name, value));
         let response = self.client.send(&request, &Retry::default())?;
         if matches!(response.status, 401 | 403 | 404) {
             let act = if request.body.is_some() { "open pull requests in" } else { "read" };
@@ -125,20 +116,23 @@ impl<'a> Api<'a> {
 
     /// Every entry of the list at the JSON `pointer`. Paging headers can be absent, so only an empty page ends it.
     pub(super) fn list(&self, path: &str, query: &[(&str, &str)], pointer: &str) -> Result<Vec<Value>> {
-        let size = if self.kind == ForgeKind::Gitea { ("limit", "50") } else { ("per_page", "100") };
         let mut entries: Vec<Value> = Vec::new();
-        for page in 1.. {
+        for page in 1..=MAX_PAGES {
             let mut url = self.url(path)?;
-            url.query_pairs_mut().extend_pairs(query).extend_pairs([size, ("page", &page.to_string())]);
+            url.query_pairs_mut()
+                .extend_pairs(query)
+                .extend_pairs([self.dialect.page_size(), ("page", &page.to_string())]);
             let reply: Value = self.send(url, None)?.success()?.json()?;
             let found = reply.pointer(pointer).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
             // A server that ignores `page` repeats itself.
             if entries.ends_with(found) {
-                break;
+                return Ok(entries);
             }
             entries.extend_from_slice(found);
         }
-        Ok(entries)
+        Diagnostic::error(format!("the forge's list of {path} goes on past {MAX_PAGES} pages"))
+            .hint("check that `rollout.api` is the forge's address")
+            .fail()
     }
 }
 

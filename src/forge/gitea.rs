@@ -9,6 +9,22 @@ use crate::model::Result;
 pub struct Gitea;
 
 impl Dialect for Gitea {
+    fn public_host(&self) -> &'static str {
+        "codeberg.org"
+    }
+
+    fn token_variable(&self) -> &'static str {
+        "GITEA_TOKEN"
+    }
+
+    fn api_base(&self, web: &str) -> String {
+        format!("{web}/api/v1")
+    }
+
+    fn page_size(&self) -> (&'static str, &'static str) {
+        ("limit", "50")
+    }
+
     fn pulls(&self) -> &'static str {
         GitHub.pulls()
     }

@@ -8,6 +8,22 @@ use crate::model::Result;
 pub struct GitHub;
 
 impl Dialect for GitHub {
+    fn public_host(&self) -> &'static str {
+        "github.com"
+    }
+
+    fn token_variable(&self) -> &'static str {
+        "GITHUB_TOKEN"
+    }
+
+    fn api_base(&self, web: &str) -> String {
+        if web.ends_with("://github.com") { "https://api.github.com".to_owned() } else { format!("{web}/api/v3") }
+    }
+
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[("accept", "application/vnd.github+json"), ("x-github-api-version", "2022-11-28")]
+    }
+
     fn pulls(&self) -> &'static str {
         "pulls"
     }

@@ -8,6 +8,22 @@ use crate::model::Result;
 pub struct GitLab;
 
 impl Dialect for GitLab {
+    fn public_host(&self) -> &'static str {
+        "gitlab.com"
+    }
+
+    fn token_variable(&self) -> &'static str {
+        "GITLAB_TOKEN"
+    }
+
+    fn api_base(&self, web: &str) -> String {
+        format!("{web}/api/v4")
+    }
+
+    fn repository_path(&self, repository: &str) -> String {
+        format!("projects/{}", repository.replace('/', "%2F"))
+    }
+
     fn pulls(&self) -> &'static str {
         "merge_requests"
     }

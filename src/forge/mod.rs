@@ -49,7 +49,23 @@ impl Verdict {
     }
 }
 
-trait Dialect {
+/// All that differs between forges.
+trait Dialect: Sync {
+    /// The host that needs no `rollout.forge`.
+    fn public_host(&self) -> &'static str;
+    fn token_variable(&self) -> &'static str;
+    /// The API's address, for a forge whose pages are at the origin `web`.
+    fn api_base(&self, web: &str) -> String;
+    fn repository_path(&self, repository: &str) -> String {
+        format!("repos/{repository}")
+    }
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+    /// The query that asks for the longest pages.
+    fn page_size(&self) -> (&'static str, &'static str) {
+        ("per_page", "100")
+    }
     /// Where pull requests are created, below the repository's address.
     fn pulls(&self) -> &'static str;
     fn draft(&self, draft: &Draft) -> serde_json::Value;
@@ -58,15 +74,18 @@ trait Dialect {
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>>;
 }
 
+const DIALECTS: [(ForgeKind, &dyn Dialect); 4] = [
+    (ForgeKind::Github, &github::GitHub),
+    (ForgeKind::Gitlab, &gitlab::GitLab),
+    (ForgeKind::Gitea, &gitea::Gitea),
+    (ForgeKind::Forgejo, &gitea::Gitea),
+];
+
 pub struct Forge<'a>(pub Api<'a>);
 
 impl Forge<'_> {
     fn dialect(&self) -> &'static dyn Dialect {
-        match self.0.kind {
-            ForgeKind::Github => &github::GitHub,
-            ForgeKind::Gitlab => &gitlab::GitLab,
-            ForgeKind::Gitea => &gitea::Gitea,
-        }
+        self.0.dialect
     }
 
     /// No forge tells a token's rights reliably, but each checks them before it finds an empty request invalid.

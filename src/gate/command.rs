@@ -1,16 +1,15 @@
 //! A gate that is a shell command.
 
-use std::process::Command;
-
 use super::Scratch;
 use crate::model::settings::{Gate, SETTINGS_FILE};
 use crate::model::{Diagnostic, Observer, RelPath, Result};
+use crate::sys::platform;
 use crate::sys::process::{self, Exit, Timeout, last_lines};
 
 /// Names and versions reach the command only through its environment, so nothing in them can become shell code.
 pub fn run(gate: &Gate, scratch: &Scratch, variables: &[(&str, String)], observer: &dyn Observer) -> Result<()> {
-    let mut command = Command::new("sh");
-    command.args(["-c", &gate.run]).current_dir(scratch.path()).envs(variables.iter().cloned());
+    let mut command = platform::shell(&gate.run);
+    command.current_dir(scratch.path()).envs(variables.iter().cloned());
     let output = observer.during(&format!("Running the gate `{}`", gate.run), || {
         process::run(&mut command, b"", Timeout::Total(gate.timeout.0.unsigned_abs()))
     })?;

@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use crate::model::{Files, RelPath, Result};
-use crate::sys::fs;
+use crate::sys::fs::{self, ScratchDir};
 
 const LEFT_OUT: [&str; 3] = [".terraform", ".terragrunt-cache", "node_modules"];
 
-pub struct Scratch(tempfile::TempDir);
+pub struct Scratch(ScratchDir);
 
 impl Scratch {
     /// Copies everything but git's and Terraform's own folders.
     pub fn of(files: &dyn Files) -> Result<Self> {
-        let scratch = Self(fs::scratch_dir()?);
+        let scratch = Self(ScratchDir::new()?);
         for file in files
             .walk(&RelPath::root(), &|dir| !LEFT_OUT.contains(&dir.name()))?
             .into_iter()

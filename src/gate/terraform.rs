@@ -7,7 +7,8 @@ use super::Scratch;
 use crate::interface::plan::{Plan, Summary};
 use crate::model::{Diagnostic, Environment, RelPath, Result};
 use crate::stacks::terraform::providers::LOCK_FILE;
-use crate::sys::fs::{self, AtPath};
+use crate::sys::fs::AtPath;
+use crate::sys::fs::ScratchDir;
 use crate::sys::process::{self, Exit, Output, Timeout, last_lines};
 
 #[derive(Clone)]
@@ -21,7 +22,7 @@ pub struct Run<'a> {
     runner: &'a Runner,
     scratch: &'a Scratch,
     dir: &'a RelPath,
-    data: tempfile::TempDir,
+    data: ScratchDir,
     pub is_terragrunt: bool,
     pub variables: Vec<(String, String)>,
 }
@@ -39,7 +40,7 @@ fn without_excerpts(errors: &str) -> String {
 
 impl<'a> Run<'a> {
     pub fn new(runner: &'a Runner, scratch: &'a Scratch, dir: &'a RelPath) -> Result<Self> {
-        Ok(Self { runner, scratch, dir, data: fs::scratch_dir()?, is_terragrunt: false, variables: Vec::new() })
+        Ok(Self { runner, scratch, dir, data: ScratchDir::new()?, is_terragrunt: false, variables: Vec::new() })
     }
 
     fn output(&self, arguments: &[&str]) -> Result<Output> {

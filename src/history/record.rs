@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::model::files::has_conflict_markers;
+use crate::model::files::{decode_own, has_conflict_markers};
 use crate::model::{
     ChangeSet, Diagnostic, Digest, Error, Files, InstanceId, Location, RelPath, Result, Stage, Version,
 };
@@ -178,7 +178,7 @@ impl Records {
         let mut records = Self::default();
         let parsed = Self::files(files)?.into_iter().map(|path| {
             let bytes = files.read(&path)?.map(|content| content.bytes).unwrap_or_default();
-            parse(&path, &String::from_utf8_lossy(&bytes))
+            parse(&path, &decode_own(&path, &bytes)?)
         });
         for stored in Error::collect(parsed)?.into_iter().flat_map(in_order) {
             records.0.entry(stored.record.component.clone()).or_default().push(Arc::new(stored));

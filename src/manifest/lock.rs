@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::filter::{Algorithm, Filter};
 use super::target::{Part, Target};
 use crate::model::family::Family;
-use crate::model::files::{conflict_sides, has_conflict_markers};
+use crate::model::files::{conflict_sides, decode_own, has_conflict_markers};
 use crate::model::retry::Retry;
 use crate::model::source::Origin;
 use crate::model::{Diagnostic, Digest, Files, RelPath, Result, Source, Version};
@@ -182,39 +182,6 @@ impl Entry {
             parts: parts.collect::<Result<_>>()?,
         })
     }
-
-    /// How the folder at `path` differs from this entry. Files that the user added are no difference.
-    pub fn drift(&self, files: &dyn Files, path: &RelPath) -> Result<Drift> {
-        let mut drift = Drift::default();
-        for (name, locked) in &self.files {
-            let file = path.join(name.as_str());
-            match files.digest(&file)? {
-                None => drift.missing.push(file),
-                Some(actual) if actual != *locked => drift.changed.push(file),
-                Some(_) => {}
-            }
-        }
-        Ok(drift)
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Drift {
-    pub changed: Vec<RelPath>,
-    pub missing: Vec<RelPath>,
-}
-
-impl Drift {
-    pub fn is_clean(&self) -> bool {
-        self.changed.is_empty() && self.missing.is_empty()
-    }
-
-    pub fn lines(&self) -> impl Iterator<Item = String> {
-        self.changed
-            .iter()
-            .map(|file| format!("changed: {file}"))
-            .chain(self.missing.iter().map(|file| format!("missing: {file}")))
-    }
 }
 
 /// Whether reading may repair the marks of a merge conflict.
@@ -228,7 +195,7 @@ impl Lock {
     pub fn load(files: &dyn Files, conflicts: Conflicts) -> Result<Self> {
         let path = RelPath::new(LOCK_FILE);
         let Some(content) = files.read(&path)? else { return Ok(Self::default()) };
-        let text = String::from_utf8_lossy(&content.bytes);
+        let text = decode_own(&path, &content.bytes)?;
         match (has_conflict_markers(&text), conflicts) {
             (false, _) => Self::parse(&path, &text),
             (true, Conflicts::Refuse) => Diagnostic::error("the lock has a merge conflict")

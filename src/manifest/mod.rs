@@ -1,6 +1,7 @@
 //! Vendor manifests and `vend.lock`: what is to be vendored, and what was.
 
 mod component;
+mod drift;
 mod fields;
 pub mod filter;
 pub mod lock;

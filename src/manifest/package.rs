@@ -115,7 +115,7 @@ impl Package {
         let fields = [
             ("Component", self.label()),
             ("Version", version),
-            ("Source", &crate::model::source::without_logins(self.source.text("a source")?)),
+            ("Source", &crate::model::secret::without_logins(self.source.text("a source")?)),
         ];
         let path = self.anchor.join(self.render(target, &fields)?.trim());
         let reserved = path.segments().any(|name| name.eq_ignore_ascii_case(".git") || name == ".vend");

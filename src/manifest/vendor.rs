@@ -89,7 +89,13 @@ impl Reader<'_> {
         let mut imported = Vec::new();
         for import in spec.list("imports")? {
             for path in self.find(file, import)? {
-                if self.trail.contains(&path) || self.trail.len() > MAX_DEPTH {
+                if self.trail.len() > MAX_DEPTH {
+                    return import
+                        .error(format!("imports go past the limit of {MAX_DEPTH} levels"))
+                        .hint("import the manifests side by side")
+                        .fail();
+                }
+                if self.trail.contains(&path) {
                     let circle: Vec<String> = self.trail.iter().chain([&path]).map(RelPath::to_string).collect();
                     return import
                         .error(format!("import cycle: {}", circle.join(" -> ")))

@@ -141,7 +141,9 @@ impl Constraints {
             .excluded
             .iter()
             .any(|rule| rule.strip_suffix('*').map_or(rule == text, |prefix| text.starts_with(prefix)));
+        // A tag is its publisher's text, and becomes part of paths and addresses.
         !excluded
+            && Version::checked(text).is_ok()
             && version.number().is_some_and(|number| {
                 (number.pre.is_empty() || !self.no_prereleases)
                     && self.range.as_ref().is_none_or(|range| range.admits(&number))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Diagnostic, Digest, RelPath, Result};
 
 /// The largest configuration file that is parsed.
-const MAX_TEXT_BYTES: usize = 16 << 20;
+const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// Linked folders are entered this many times along one path, which ends loops.
 const MAX_LINKED_DIRS: u8 = 2;
 
@@ -52,6 +52,11 @@ pub trait Files: Sync {
         Ok(self.read(path)?.map(|content| content.digest()))
     }
 
+    /// A file's length, where that can be told without reading it.
+    fn size(&self, _path: &RelPath) -> Option<u64> {
+        None
+    }
+
     fn is_file(&self, path: &RelPath) -> bool {
         self.kind(path) == Some(Kind::File)
     }
@@ -62,7 +67,10 @@ pub trait Files: Sync {
 
     /// The file as text, with any byte-order mark left in so that edits keep it.
     fn text(&self, path: &RelPath) -> Result<Option<String>> {
-        self.read(path)?.map(|content| decode(path, &content.bytes)).transpose()
+        self.size(path).map(|bytes| check_text_size(path, bytes)).transpose()?;
+        let Some(content) = self.read(path)? else { return Ok(None) };
+        check_text_size(path, content.bytes.len() as u64)?;
+        decode(path, &content.bytes).map(Some)
     }
 
     /// Every file below `dir`, in the folders that `enter` admits. A folder's files come before its subfolders'.
@@ -87,14 +95,28 @@ pub trait Files: Sync {
     }
 }
 
-fn decode(path: &RelPath, bytes: &[u8]) -> Result<String> {
-    if bytes.len() > MAX_TEXT_BYTES {
-        let message = format!("the file is larger than the limit of {} MiB", MAX_TEXT_BYTES >> 20);
-        return Diagnostic::error(message).at(path).hint("split it into smaller files").fail();
+fn check_text_size(path: &RelPath, bytes: u64) -> Result<()> {
+    if bytes <= MAX_TEXT_BYTES {
+        return Ok(());
     }
+    let message = format!("the file is larger than the limit of {} MiB", MAX_TEXT_BYTES >> 20);
+    Diagnostic::error(message).at(path).hint("split it into smaller files").fail()
+}
+
+/// For files that vend wrote, which have no limit on their size and whose parsers name a bad byte's place.
+pub fn decode_own(path: &RelPath, bytes: &[u8]) -> Result<String> {
+    refuse_utf16(path, bytes).map(|()| String::from_utf8_lossy(bytes).into_owned())
+}
+
+fn refuse_utf16(path: &RelPath, bytes: &[u8]) -> Result<()> {
     if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, 0, ..] | [_, 0, _, 0, ..]) {
         return Diagnostic::error("the file is saved as UTF-16").at(path).hint("save it as UTF-8").fail();
     }
+    Ok(())
+}
+
+pub fn decode(path: &RelPath, bytes: &[u8]) -> Result<String> {
+    refuse_utf16(path, bytes)?;
     String::from_utf8(bytes.to_vec()).map_err(|error| {
         let line = bytes[..error.utf8_error().valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;
         let place = super::Location::line(path, line as u32);

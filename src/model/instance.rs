@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::family::Family;
 use super::rule::Rule;
-use super::source::Secret;
+use super::secret::Secret;
 use super::state::State;
 use super::{Diagnostic, Location, RelPath, Stage, Version};
 

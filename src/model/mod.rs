@@ -10,13 +10,18 @@ pub mod files;
 pub mod instance;
 pub mod observer;
 pub mod path;
+pub mod period;
+#[cfg(test)]
+mod properties;
 pub mod requirement;
 pub mod retry;
 pub mod rule;
+pub mod secret;
 pub mod settings;
 pub mod source;
 pub mod stage;
 pub mod state;
+mod text_or_map;
 pub mod version;
 pub mod words;
 

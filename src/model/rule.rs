@@ -1,10 +1,11 @@
 //! The rules of `vend check`, and what they find. A rule's name never changes.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Diagnostic, Instance};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Error,
@@ -14,9 +15,9 @@ pub enum Level {
 
 macro_rules! rules {
     ($($rule:ident $name:literal $level:ident $summary:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
         pub enum Rule {
-            $(#[serde(rename = $name)] $rule,)*
+            $(#[doc = $summary] #[serde(rename = $name)] $rule,)*
         }
 
         impl Rule {

@@ -2,38 +2,49 @@
 
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
-use std::fmt;
-use std::marker::PhantomData;
 
 use jiff::SignedDuration;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::de::{self, Deserializer};
 
+use super::period::Period;
 use super::rule::{Level, Rule};
 use super::stage::{DEFAULT_STAGES, Pipeline};
+use super::text_or_map::{TextOrMap, texts_or_maps};
 use super::words::list;
 use super::{Diagnostic, Instance, RelPath, Stage};
 
 pub const SETTINGS_FILE: &str = "vend.yaml";
 
-#[derive(Clone, Debug, Deserialize)]
+/// The settings of a vend project. Every key is optional.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "vend.yaml")]
 pub struct Settings {
     /// The `atmos.yaml` to read, or its folder.
     pub atmos: Option<RelPath>,
+    /// From first to last; dev, staging and prod by default.
     #[serde(deserialize_with = "stages")]
+    #[schemars(with = "Vec<TextOrMap<StageSettings>>", length(min = 1))]
     pub stages: Vec<StageSettings>,
+    /// Whether a stage must take every version that the one before it passed.
     pub lockstep: Lockstep,
     /// Globs of stack files to leave out.
     pub ignore: Vec<String>,
     /// What each provider lock file must have hashes for, such as `linux_amd64`.
     pub platforms: Vec<String>,
+    /// Where the history is shown.
     pub history: HistorySettings,
+    /// The rules of `vend check`.
     pub check: CheckSettings,
     /// The program that plans and tests: `terraform`, `tofu` or a path.
     pub terraform: Option<String>,
+    /// Git sources whose tags must be signed.
     pub signatures: Vec<Signers>,
+    /// What `vend release` may do.
     pub release: ReleaseSettings,
+    /// How `vend rollout` opens pull requests.
     pub rollout: RolloutSettings,
 }
 
@@ -83,7 +94,7 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StageSettings {
     pub name: Stage,
@@ -98,6 +109,7 @@ pub struct StageSettings {
     pub soak: Option<Period>,
     /// Commands that must pass before this stage takes a version.
     #[serde(default, deserialize_with = "texts_or_maps")]
+    #[schemars(with = "Vec<TextOrMap<Gate>>")]
     pub gates: Vec<Gate>,
     /// Whether every promotion into this stage is planned first.
     #[serde(default)]
@@ -114,15 +126,17 @@ impl From<&str> for StageSettings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Lockstep {
     #[default]
+    /// A stage takes each version in turn.
     EveryVersion,
+    /// A stage may skip to the version that the one before it runs.
     PreviousStage,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HistorySettings {
     /// The folder for the generated Markdown pages.
@@ -135,9 +149,10 @@ impl Default for HistorySettings {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Gate {
+    /// A shell command, run in a copy of the project that has the edit.
     pub run: String,
     #[serde(default = "ten_minutes")]
     pub timeout: Period,
@@ -153,17 +168,20 @@ impl From<&str> for Gate {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CheckSettings {
+    /// Levels in place of the rules' own.
     pub rules: BTreeMap<Rule, Level>,
     pub exceptions: Vec<CheckException>,
+    /// How many versions a stage may trail the first.
     pub max_versions_behind: Option<usize>,
+    /// How many days a stage may trail the first.
     pub max_days_behind: Option<usize>,
 }
 
 /// Lets a rule's findings pass where every glob that is given matches.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckException {
     pub rule: Rule,
@@ -181,7 +199,7 @@ fn reason<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error
 }
 
 /// Demands signed tags of the git sources that a glob matches.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Signers {
     pub source: String,
@@ -189,20 +207,23 @@ pub struct Signers {
     pub allowed_signers: Option<RelPath>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReleaseSettings {
+    /// Whether tests that create resources may run.
     pub allow_apply: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RolloutSettings {
     /// Globs of the stacks that go first in their stage.
     pub canaries: Vec<String>,
+    /// Needed unless the remote is on github.com, gitlab.com or codeberg.org.
     pub forge: Option<ForgeKind>,
     /// The forge's REST address, where it does not follow from the remote's.
     pub api: Option<String>,
+    /// The environment variable that holds the forge's token.
     pub token_env: Option<String>,
     /// The status that counts for a stack with no `apply/<stack>`.
     pub status: Option<String>,
@@ -210,70 +231,21 @@ pub struct RolloutSettings {
     pub projects: Vec<RemoteProject>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ForgeKind {
     Github,
     Gitlab,
-    #[serde(alias = "forgejo")]
     Gitea,
+    Forgejo,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoteProject {
     pub repository: String,
     #[serde(default)]
     pub path: RelPath,
-}
-
-/// A length of time such as `90s`, `1h30m` or `2d`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Period(pub SignedDuration);
-
-impl TryFrom<String> for Period {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let span = if text == "0" { Ok(jiff::Span::new()) } else { text.parse::<jiff::Span>() };
-        let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
-        let duration = duration.ok().filter(|duration| !duration.is_negative());
-        duration.map(Self).ok_or_else(|| format!("`{text}` is not a length of time such as `90s`, `1h30m` or `2d`"))
-    }
-}
-
-/// A value written as a map, or as just the text of its main key.
-struct TextOrMap<T>(T);
-
-impl<'de, T: Deserialize<'de> + for<'a> From<&'a str>> Deserialize<'de> for TextOrMap<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de> + for<'a> From<&'a str>> Visitor<'de> for Either<T> {
-            type Value = T;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("text or a map")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-                Ok(text.into())
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
-                T::deserialize(de::value::MapAccessDeserializer::new(map))
-            }
-        }
-
-        deserializer.deserialize_any(Either(PhantomData)).map(Self)
-    }
-}
-
-fn texts_or_maps<'de, D: Deserializer<'de>, T: Deserialize<'de> + for<'a> From<&'a str>>(
-    deserializer: D,
-) -> Result<Vec<T>, D::Error> {
-    Ok(Vec::<TextOrMap<T>>::deserialize(deserializer)?.into_iter().map(|item| item.0).collect())
 }
 
 fn stages<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<StageSettings>, D::Error> {

@@ -80,7 +80,7 @@ pub fn address(kind: &str, workspace: &str, backend: &mut dyn Backend) -> String
         }
         _ => {
             let parts: Vec<String> = LOCATING_KEYS.iter().filter_map(|key| backend.setting(&[key])).collect();
-            let place = super::source::without_logins(&parts.join("/"));
+            let place = super::secret::without_logins(&parts.join("/"));
             if kind == "http" { place } else { format!("{kind}://{place}/{workspace}") }
         }
     }

@@ -125,10 +125,11 @@ fn settings(project: &Project<'_>, stages: &[(Stage, BTreeSet<&str>)]) -> String
         "\n# The stages that a version goes through, first to last. Any other stage can be pinned freely.\nstages:\n";
     for (stage, stacks) in stages {
         let _ = match stacks.is_empty() {
-            true => writeln!(text, "  - {stage}"),
+            true => writeln!(text, "  - {}", spell(stage.as_str())),
             false => writeln!(
                 text,
-                "  - name: {stage}\n    stacks: [{}]",
+                "  - name: {}\n    stacks: [{}]",
+                spell(stage.as_str()),
                 stacks.iter().map(|stack| spell(stack)).collect::<Vec<_>>().join(", ")
             ),
         };

@@ -16,6 +16,8 @@ pub struct Verified {
     pub files: usize,
     pub changed: Vec<RelPath>,
     pub missing: Vec<RelPath>,
+    #[serde(skip)]
+    cause: Option<String>,
 }
 
 pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
@@ -36,6 +38,7 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
             version: entry.version.clone(),
             target: target.clone(),
             files: entry.files.len(),
+            cause: drift.hint(),
             changed: drift.changed,
             missing: drift.missing,
         })
@@ -51,6 +54,7 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
         project.observer.notice(
             Diagnostic::error("the folder differs from the lock")
                 .at(&folder.target)
+                .hints(folder.cause.clone())
                 .hint(hint)
                 .hint("if nothing needs it any more, run `vend prune`"),
         );

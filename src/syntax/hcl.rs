@@ -10,9 +10,6 @@ use hcl_edit::template::Element;
 
 use crate::model::{Diagnostic, Location, RelPath, Result};
 
-/// The parser recurses, so deeper brackets would overflow the stack.
-const MAX_NESTING: usize = 64;
-
 /// A block, or a whole file.
 #[derive(Clone, Debug, Default)]
 pub struct Block {
@@ -128,13 +125,6 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
             .at(Location::line(path, line as u32))
             .hint("check the quotes and brackets at and above this line")
     };
-    let depths = text.bytes().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"([{".contains(&byte))).saturating_sub(usize::from(b")]}".contains(&byte)));
-        Some(*depth)
-    });
-    if depths.max().is_some_and(|depth| depth > MAX_NESTING) {
-        return invalid(1, &format!("brackets nest more than {MAX_NESTING} deep")).fail();
-    }
     // The parser refuses a byte-order mark; spaces of its length keep every offset.
     let plain = text.strip_prefix('\u{feff}').map_or_else(|| text.to_owned(), |rest| format!("   {rest}"));
     let body =

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use super::platform;
+use super::{interrupt, platform};
 use crate::model::{Content, Diagnostic, Error, Result};
 
 pub fn failure(action: &str, path: &Path, error: &io::Error) -> Error {
@@ -52,10 +52,22 @@ pub fn read(path: &Path) -> Result<Option<Content>> {
 }
 
 /// Writes a file that does not exist yet.
-pub fn create(path: &Path, content: &Content) -> Result<fs::File> {
-    let mut file = platform::create_new(path, content.executable).at("create", path)?;
-    file.write_all(&content.bytes).at("write", path)?;
+pub fn write_new(path: &Path, content: &Content) -> io::Result<fs::File> {
+    let mut file = platform::create_new(path, content.executable)?;
+    file.write_all(&content.bytes)?;
     Ok(file)
+}
+
+pub fn create(path: &Path, content: &Content) -> Result<()> {
+    write_new(path, content).map(drop).at("write", path)
+}
+
+/// Waits until a folder's entries are on the disk, where its file system offers that.
+pub fn sync_dir(dir: &Path) -> Result<()> {
+    match platform::open_dir(dir).and_then(|dir| dir.sync_all()) {
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+        other => other.at("sync", dir),
+    }
 }
 
 pub fn create_dirs(path: &Path) -> Result<()> {
@@ -81,6 +93,27 @@ pub fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
     file.persist(path).map(drop).map_err(|error| error.error).at("write", path)
 }
 
-pub fn scratch_dir() -> Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix("vend-").tempdir().at("create a folder in", &std::env::temp_dir())
+/// A temporary folder that goes when this is dropped, or on Ctrl-C.
+pub struct ScratchDir(tempfile::TempDir);
+
+impl ScratchDir {
+    pub fn new() -> Result<Self> {
+        let mut owned = interrupt::owned();
+        let dir = tempfile::Builder::new().prefix("vend-").tempdir().at("create a folder in", &std::env::temp_dir())?;
+        owned.folders.push(dir.path().to_owned());
+        Ok(Self(dir))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+impl Drop for ScratchDir {
+    fn drop(&mut self) {
+        // Removed under the lock, so that an interrupt cannot exit halfway through.
+        let mut owned = interrupt::owned();
+        let _ = fs::remove_dir_all(self.path());
+        owned.folders.retain(|folder| folder != self.path());
+    }
 }

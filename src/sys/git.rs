@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::process::{self, Output, Timeout};
-use crate::model::source::Login;
-use crate::model::{Environment, Result};
+use crate::model::secret::Login;
+use crate::model::{Diagnostic, Environment, Result};
 
 /// Set by git for its hooks; they would point a child at the wrong repository.
 const INHERITED: [&str; 9] = [
@@ -21,6 +21,8 @@ const INHERITED: [&str; 9] = [
     "GIT_QUARANTINE_PATH",
 ];
 
+/// The first git that takes settings from the environment.
+const OLDEST: (u32, u32) = (2, 31);
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Git {
@@ -69,11 +71,27 @@ impl Git {
     }
 
     pub fn run(mut self, arguments: &[&str], input: &[u8], timeout: Timeout) -> Result<Output> {
-        process::run(self.command.args(arguments), input, timeout)
+        let output = process::run(self.command.args(arguments), input, timeout)?;
+        if !output.succeeded() && self.settings > 0 {
+            require_recent()?;
+        }
+        Ok(output)
     }
 
     /// Runs a command that needs no network.
     pub fn local(self, arguments: &[&str], input: &[u8]) -> Result<Output> {
         self.run(arguments, input, Timeout::Total(LOCAL_TIMEOUT))
+    }
+}
+
+/// Asked only after a failure, which saves a process on every good run.
+fn require_recent() -> Result<()> {
+    let said = process::run(Command::new("git").arg("--version"), b"", Timeout::Total(LOCAL_TIMEOUT))?.text();
+    let mut numbers = said.split([' ', '.']).filter_map(|word| word.trim().parse().ok());
+    match numbers.next().zip(numbers.next()) {
+        Some(found) if found < OLDEST => Diagnostic::error(format!("{} is too old", said.trim()))
+            .hint(format!("install git {}.{} or newer", OLDEST.0, OLDEST.1))
+            .fail(),
+        _ => Ok(()),
     }
 }

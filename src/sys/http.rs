@@ -5,12 +5,13 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::fmt::rfc2822::DateTimeParser;
 use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
 use super::retry::{self, Failure};
 use crate::model::retry::Retry;
-use crate::model::source::{Login, Secret};
+use crate::model::secret::{Login, Secret};
 use crate::model::{Diagnostic, Error, Observer, Result};
 
 const MAX_REDIRECTS: usize = 10;
@@ -85,10 +86,11 @@ impl Response {
     fn busy(&self) -> Option<Option<Duration>> {
         let number = |name| self.header(name)?.trim().parse::<u64>().ok();
         let exhausted = number("x-ratelimit-remaining") == Some(0);
-        let until_reset = number("x-ratelimit-reset")
-            .filter(|_| exhausted)
-            .map(|reset| reset.saturating_sub(super::clock::now().as_second().unsigned_abs()));
-        let wait = number("retry-after").or(until_reset).map(Duration::from_secs);
+        let date = self.header("retry-after").and_then(|text| DateTimeParser::new().parse_timestamp(text).ok());
+        let until =
+            date.map(|date| date.as_second().unsigned_abs()).or(number("x-ratelimit-reset").filter(|_| exhausted));
+        let left = until.map(|until| until.saturating_sub(super::clock::now().as_second().unsigned_abs()));
+        let wait = number("retry-after").or(left).map(Duration::from_secs);
         (matches!(self.status, 408 | 429 | 500 | 502..=504) || (self.status == 403 && wait.is_some())).then_some(wait)
     }
 }
@@ -106,7 +108,7 @@ pub fn bearer(token: &str) -> Secret {
 
 pub fn parse_url(text: &str) -> Result<Url> {
     Url::parse(text).map_err(|error| {
-        let shown = crate::model::source::without_logins(text.split('?').next().unwrap_or(text));
+        let shown = crate::model::secret::without_logins(text.split('?').next().unwrap_or(text));
         Diagnostic::error(format!("`{shown}` is not a URL: {error}")).hint("correct the address").into()
     })
 }

@@ -7,7 +7,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+
+/// A path that holds nothing.
+pub const NOWHERE: &str = "/dev/null";
 
 pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.permissions().mode() & 0o100 != 0
@@ -28,10 +31,29 @@ pub fn lead_group(command: &mut Command) {
     command.process_group(0);
 }
 
-/// Asks a group to end, or with `force` ends it.
-pub fn end_group(leader: u32, force: bool) {
-    if let Some(pid) = i32::try_from(leader).ok().and_then(Pid::from_raw) {
-        // The only failure is that the group is gone already.
-        let _ = kill_process_group(pid, if force { Signal::KILL } else { Signal::TERM });
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Asked,
+    Forced,
+}
+
+fn pid(process: u32) -> Option<Pid> {
+    Pid::from_raw(i32::try_from(process).ok()?)
+}
+
+pub fn end_group(leader: u32, ending: Ending) {
+    let signal = if ending == Ending::Forced { Signal::KILL } else { Signal::TERM };
+    // The only failure is that the group is gone already.
+    let _ = pid(leader).map(|leader| kill_process_group(leader, signal));
+}
+
+pub fn group_lives(leader: u32) -> bool {
+    pid(leader).is_some_and(|leader| test_kill_process_group(leader).is_ok())
+}
+
+/// Runs a line that a user wrote for their shell.
+pub fn shell(line: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", line]);
+    command
 }

@@ -6,11 +6,10 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{interrupt, platform};
+use super::interrupt::{self, GRACE};
+use super::platform::{self, Ending};
 use crate::model::{Diagnostic, Result};
 
-/// How long a child gets to clean up after being asked to end.
-const GRACE: Duration = Duration::from_secs(2);
 /// How often to check whether a child has ended while something that it started keeps its pipes open.
 const POLL: Duration = Duration::from_millis(200);
 
@@ -86,19 +85,19 @@ pub fn run(command: &mut Command, input: &[u8], timeout: Timeout) -> Result<Outp
         }
     }
     let exit = wait(&mut child, limit.saturating_sub(since.elapsed())).unwrap_or_else(|| {
-        platform::end_group(child.id(), false);
+        platform::end_group(child.id(), Ending::Asked);
         wait(&mut child, GRACE);
-        platform::end_group(child.id(), true);
+        platform::end_group(child.id(), Ending::Forced);
         wait(&mut child, GRACE);
         Exit::TimedOut
     });
-    interrupt::children().remove(&child.id());
+    interrupt::owned().children.remove(&child.id());
     let [stdout, stderr] = streams;
     Ok(Output { exit, stdout, stderr })
 }
 
 fn spawn(command: &mut Command) -> Result<Child> {
-    let mut children = interrupt::children();
+    let mut owned = interrupt::owned();
     let child = command.spawn().map_err(|error| {
         let program = command.get_program().display();
         let hint = if error.kind() == ErrorKind::NotFound {
@@ -108,7 +107,7 @@ fn spawn(command: &mut Command) -> Result<Child> {
         };
         Diagnostic::error(format!("cannot run {program}: {error}")).hint(hint)
     })?;
-    children.insert(child.id());
+    owned.children.insert(child.id());
     Ok(child)
 }
 

@@ -58,6 +58,10 @@ impl Files for Disk {
         Ok(self.seen().entry(path.clone()).or_insert(content).clone())
     }
 
+    fn size(&self, path: &RelPath) -> Option<u64> {
+        Some(fs::metadata(path.under(&self.root)).ok()?.len())
+    }
+
     /// Vendored files are many and only ever compared, so they are not kept.
     fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
         Ok(read(&path.under(&self.root))?.map(|content| content.digest()))

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::transaction::{remove_empty_parents, replace, sibling};
 use crate::model::{ChangeSet, Content, Diagnostic, Digest, RelPath, Result};
-use crate::sys::fs::{AtPath, create, create_dirs, read, remove};
+use crate::sys::fs::{create, create_dirs, read, remove, sync_dir};
 
 const JOURNAL_DIR: &str = ".vend/journal";
 pub const JOURNAL_FILE: &str = ".vend/journal/changes.json";
@@ -57,7 +57,7 @@ impl Journal {
         let durable = self.0.iter().any(|entry| entry.before.is_some());
         replace(root, &RelPath::new(JOURNAL_FILE), &Content::plain(text), durable)?;
         if durable {
-            crate::sys::platform::open_dir(&dir).and_then(|dir| dir.sync_all()).at("sync", &dir)?;
+            sync_dir(&dir)?;
         }
         Ok(())
     }

@@ -10,10 +10,13 @@ pub use commits::{Changed, CommitFiles, Commits};
 pub use disk::Disk;
 pub use root::locate;
 
+use std::path::Path;
+
 use crate::model::settings::SETTINGS_FILE;
-use crate::model::{ChangeSet, Diagnostic, Files, Observer, RelPath, Result, Settings, Surroundings};
+use crate::model::{ChangeSet, Content, Diagnostic, Files, Observer, RelPath, Result, Settings, Surroundings};
 use crate::syntax::yaml::{Node, typed};
 use crate::sys::lock::{Access, DirLock};
+use crate::sys::{fs, interrupt};
 use journal::Journal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +74,19 @@ impl Workspace {
         self.disk.confirm_unchanged()?;
         transaction::apply(self.disk.root(), changes)
     }
+}
+
+/// Writes a file that the user named, anywhere, whole or not at all. Writing it again clears what a kill left.
+pub fn write_output(path: &Path, bytes: &[u8], observer: &dyn Observer) -> Result<()> {
+    let (Some(dir), Some(name)) = (path.parent(), path.file_name().and_then(|name| name.to_str())) else {
+        return Diagnostic::error(format!("{} is no name for a file", path.display()))
+            .hint("choose another `--output`")
+            .fail();
+    };
+    fs::create_dirs(dir)?;
+    let _alone = DirLock::acquire(dir, Access::Write, &format!("the folder of {name}"), observer)?;
+    let _uninterrupted = interrupt::defer();
+    transaction::replace(dir, &RelPath::new(name), &Content::plain(bytes), true)
 }
 
 pub fn settings(files: &dyn Files) -> Result<Settings> {

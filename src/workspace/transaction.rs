@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::journal::{self, JOURNAL_FILE, Journal};
 use crate::model::{ChangeSet, Content, Diagnostic, Digest, RelPath, Result};
-use crate::sys::fs::{AtPath, create, create_dirs, remove};
+use crate::sys::fs::{AtPath, remove, sync_dir, write_new};
 use crate::sys::{interrupt, platform};
 
 /// Where a path's new content waits. The name is fixed so that recovery can find it.
@@ -71,57 +71,81 @@ pub fn apply(root: &Path, changes: &ChangeSet) -> Result<()> {
     }
 }
 
+/// Everything that needs room is done before the first change, so a full disk leaves nothing to undo.
 fn write_all(root: &Path, changes: &ChangeSet) -> Result<()> {
+    let staged = stage_all(root, changes)?;
     for (path, _) in changes.iter().filter(|(_, change)| change.after.is_none()) {
         fs::remove_file(path.under(root)).at("remove", &path.under(root))?;
         remove_empty_parents(root, path);
     }
+    staged.iter().try_for_each(|path| put_in_place(root, path))?;
+    // After a power cut the journal must not be gone while a rename is not yet on the disk.
+    let replaced = changes.iter().filter(|(_, change)| change.before.is_some() && change.after.is_some());
+    let dirs: BTreeSet<RelPath> = replaced.map(|(path, _)| path.parent()).collect();
+    dirs.iter().try_for_each(|dir| sync_dir(&dir.under(root)))
+}
+
+/// Writes each new file or whole new folder beside its place, and returns those places.
+fn stage_all(root: &Path, changes: &ChangeSet) -> Result<Vec<RelPath>> {
     let mut new_folders: BTreeMap<RelPath, Vec<(&RelPath, &Content)>> = BTreeMap::new();
     let mut outermost_missing: HashMap<RelPath, Option<RelPath>> = HashMap::new();
-    let mut single = Vec::new();
+    let mut files = Vec::new();
     for (path, change) in changes.iter() {
         let Some(content) = &change.after else { continue };
         match outermost_missing
             .entry(path.parent())
-            .or_insert_with(|| path.ancestors().find(|dir| !dir.under(root).exists()))
+            .or_insert_with(|| path.ancestors().find(|dir| !dir.under(root).is_dir()))
         {
             Some(folder) => new_folders.entry(folder.clone()).or_default().push((path, content)),
-            None => single.push((path, content, change.before.is_some())),
+            None => {
+                stage_file(root, path, content, change.before.is_some())?;
+                files.push(path.clone());
+            }
         }
     }
-    for (folder, files) in new_folders {
-        let staging = sibling(&folder);
-        let staged = |path: &RelPath| staging.join(path.seen_from(&folder).as_str());
-        let mut by_dir: BTreeMap<RelPath, Vec<(&str, &Content)>> = BTreeMap::new();
-        files
-            .into_iter()
-            .for_each(|(path, content)| by_dir.entry(path.parent()).or_default().push((path.name(), content)));
-        remove(&staging.under(root))?;
-        by_dir.into_par_iter().try_for_each(|(dir, files)| {
-            let dir = staged(&dir).under(root);
-            create_dirs(&dir)?;
-            files.into_iter().try_for_each(|(name, content)| create(&dir.join(name), content).map(drop))
-        })?;
-        fs::rename(staging.under(root), folder.under(root)).at("create", &folder.under(root))?;
-    }
-    single.into_iter().try_for_each(|(path, content, durable)| replace(root, path, content, durable))
+    new_folders.iter().try_for_each(|(folder, files)| stage_folder(root, folder, files))?;
+    Ok(new_folders.into_keys().chain(files).collect())
 }
 
-/// Puts a file in place by rename, keeping the mode of the one that it replaces.
-pub fn replace(root: &Path, path: &RelPath, content: &Content, durable: bool) -> Result<()> {
+fn stage_folder(root: &Path, folder: &RelPath, files: &[(&RelPath, &Content)]) -> Result<()> {
+    let staging = sibling(folder);
+    let mut by_dir: BTreeMap<RelPath, Vec<(&str, &Content)>> = BTreeMap::new();
+    files.iter().for_each(|(path, content)| by_dir.entry(path.parent()).or_default().push((path.name(), content)));
+    remove(&staging.under(root))?;
+    by_dir.into_par_iter().try_for_each(|(dir, files)| {
+        let staged = staging.join(dir.seen_from(folder).as_str()).under(root);
+        let shown = dir.under(root);
+        fs::create_dir_all(&staged).at("create", &shown)?;
+        files.into_iter().try_for_each(|(name, content)| {
+            write_new(&staged.join(name), content).map(drop).at("write", &shown.join(name))
+        })
+    })
+}
+
+/// The new file keeps the mode of the one that it will replace. Errors name that one, which is the one that users know.
+fn stage_file(root: &Path, path: &RelPath, content: &Content, durable: bool) -> Result<()> {
     let (staged, destination) = (sibling(path).under(root), path.under(root));
     remove(&staged)?;
-    let file = create(&staged, content)?;
+    let file = write_new(&staged, content).at("write", &destination)?;
     if let Some(old) = fs::metadata(&destination)
         .ok()
         .filter(|old| old.is_file() && platform::is_executable(old) == content.executable)
     {
         file.set_permissions(old.permissions()).at("set the mode of", &destination)?;
     }
-    if durable {
-        file.sync_all().at("write", &destination)?;
-    }
-    fs::rename(&staged, &destination).at("write", &destination)
+    if durable { file.sync_all().at("write", &destination) } else { Ok(()) }
+}
+
+fn put_in_place(root: &Path, path: &RelPath) -> Result<()> {
+    fs::rename(sibling(path).under(root), path.under(root)).at("write", &path.under(root))
+}
+
+/// Writes one file by rename.
+pub fn replace(root: &Path, path: &RelPath, content: &Content, durable: bool) -> Result<()> {
+    stage_file(root, path, content, durable).and_then(|()| put_in_place(root, path)).inspect_err(|_| {
+        // The first error is the one to tell.
+        let _ = remove(&sibling(path).under(root));
+    })
 }
 
 pub fn remove_empty_parents(root: &Path, path: &RelPath) {

@@ -5,10 +5,10 @@ use serde_json::Value;
 use crate::fixtures::{A, ATMOS, B, S3};
 use crate::support::Dir;
 
-const CATALOG: &str = "components:\n  terraform:\n    vpc:\n      vars: {a: 1}\n";
+pub const CATALOG: &str = "components:\n  terraform:\n    vpc:\n      vars: {a: 1}\n";
 
 /// Three stages that share one unversioned, vendored `vpc` through a catalog.
-fn untouched(naming: &str, catalog: &str) -> (Dir, Dir) {
+pub fn untouched(naming: &str, catalog: &str) -> (Dir, Dir) {
     let project = Dir::project();
     let upstream = project.upstream();
     project

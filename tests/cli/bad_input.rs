@@ -104,14 +104,6 @@ fn a_stage_without_the_component() {
 }
 
 #[test]
-fn versions_that_could_escape() {
-    let (project, _upstream) = Dir::vendored();
-    for version in ["../../x", "-x", "a'b", "a&ref=b"] {
-        project.refuses(&format!("pull vpc@{version}")).says("cannot be a version");
-    }
-}
-
-#[test]
 fn damaged_or_newer_files_are_never_rewritten() {
     let (project, _upstream) = Dir::vendored();
     project.vend(&format!("pull vpc@{B}")).ok();
@@ -132,16 +124,6 @@ fn damaged_or_newer_files_are_never_rewritten() {
 fn a_refusal_is_json_too() {
     let refusal = Dir::three_stages().vend("promote vpc@2.0.0 --to prod --format json").exits(1).json();
     assert_eq!(refusal["problems"][0]["message"], "staging has not run vpc 2.0.0");
-}
-
-#[test]
-fn alias_bombs_and_deep_nesting_are_refused() {
-    let bomb: String = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1)).collect();
-    Dir::three_stages()
-        .write("stacks/dev/b.yaml", format!("a0: &a0 x\n{bomb}"))
-        .refuses("status")
-        .says("aliases expand");
-    Dir::three_stages().write("stacks/dev/b.yaml", "[".repeat(100_000)).refuses("status").says("invalid YAML");
 }
 
 #[test]

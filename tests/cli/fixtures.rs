@@ -109,3 +109,33 @@ impl Dir {
         self
     }
 }
+
+/// Entries as (name, content), where content that starts with `->` is a link. Names are not checked.
+pub fn tar(entries: &[(&str, &str)]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for (name, content) in entries {
+        let mut header = tar::Header::new_gnu();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_mode(if name.ends_with(".sh") { 0o755 } else { 0o644 });
+        let link = content.strip_prefix("->");
+        if let Some(target) = link {
+            header.set_entry_type(tar::EntryType::Symlink);
+            header.set_link_name_literal(target).unwrap();
+        }
+        let data = if link.is_some() { "" } else { content };
+        header.set_size(data.len() as u64);
+        header.set_cksum();
+        builder.append(&header, data.as_bytes()).unwrap();
+    }
+    builder.into_inner().unwrap()
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub fn tgz(entries: &[(&str, &str)]) -> Vec<u8> {
+    gzip(&tar(entries))
+}

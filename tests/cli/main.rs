@@ -4,17 +4,21 @@
 mod support;
 
 mod adopt;
+mod as_saved;
 mod atmos_cases;
 mod audit;
 mod bad_input;
 mod check;
 mod diff;
 mod docs;
+mod faults;
 mod fixtures;
 mod forges;
+mod limits;
 mod lockstep;
 mod main_job;
 mod pins;
+mod properties;
 mod pull_cases;
 mod pull_git;
 mod pull_lock;
@@ -22,4 +26,5 @@ mod pull_remote;
 mod random_walk;
 mod rollout;
 mod roots;
+mod stays_text;
 mod upkeep;

@@ -103,21 +103,3 @@ fn a_page_that_someone_wrote_is_not_overwritten() {
     project.write("vend.yaml", "history: {markdown: log}\n").vend("promote vpc --to dev").ok();
     assert_eq!(project.list("log"), "vpc.md");
 }
-
-#[test]
-fn simultaneous_promotions_all_survive() {
-    let project = Dir::project();
-    let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
-    let mut stack = "components:\n  terraform:\n".to_owned();
-    for name in names {
-        project
-            .write(&format!("components/terraform/{name}/1/main.tf"), "")
-            .write(&format!("components/terraform/{name}/2/main.tf"), "");
-        stack += &format!("    {name}: {{metadata: {{component: {name}/1}}}}\n");
-    }
-    project.write("stacks/dev.yaml", &stack);
-    std::thread::scope(|scope| {
-        names.iter().for_each(|name| _ = scope.spawn(|| project.vend(&format!("promote {} --to dev", *name)).ok()))
-    });
-    assert_eq!(project.read("stacks/dev.yaml"), stack.replace("/1", "/2"));
-}

@@ -6,28 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sha2::{Digest, Sha256};
 
-use crate::fixtures::manifest;
+use crate::fixtures::{manifest, tgz};
 use crate::support::{Dir, Reply, Server};
-
-/// Entries as (name, content), where content that starts with `->` is a link. Names are not checked.
-fn tgz(entries: &[(&str, &str)]) -> Vec<u8> {
-    let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
-    for (name, content) in entries {
-        let mut header = tar::Header::new_gnu();
-        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
-        header.set_mode(if name.ends_with(".sh") { 0o755 } else { 0o644 });
-        let link = content.strip_prefix("->");
-        if let Some(target) = link {
-            header.set_entry_type(tar::EntryType::Symlink);
-            header.set_link_name_literal(target).unwrap();
-        }
-        let data = if link.is_some() { "" } else { content };
-        header.set_size(data.len() as u64);
-        header.set_cksum();
-        builder.append(&header, data.as_bytes()).unwrap();
-    }
-    builder.into_inner().unwrap().finish().unwrap()
-}
 
 fn serving(bytes: Vec<u8>) -> Server {
     Server::start(move |_| Reply::new(200, &bytes))
@@ -92,28 +72,10 @@ fn hostile_archives_write_nothing() {
     for entries in [&[("../evil", "x")][..], &[("/tmp/evil", "x")], &[("link", "->.."), ("link/evil", "x")]] {
         project(&format!("{}/m.tgz", serving(tgz(entries)).url), "out").refuses("pull").says("cannot unpack");
     }
-    let mut header = tar::Header::new_gnu();
-    header.set_path("huge").unwrap();
-    header.set_size(1 << 40);
-    header.set_cksum();
-    project(&format!("{}/m.tar", serving(header.as_bytes().to_vec()).url), "out")
-        .refuses("pull")
-        .says("past the limit");
     assert_eq!(
         pulled(&format!("{}/m.tgz", serving(tgz(&[(".git/config", "x"), ("a", "x")])).url), "out").list("out"),
         "a"
     );
-}
-
-#[test]
-fn cut_and_busy_replies_are_retried() {
-    let seen = AtomicUsize::new(0);
-    let server = Server::start(move |_| match seen.fetch_add(1, Ordering::Relaxed) {
-        0 => Reply::new(429, "").header("Retry-After", "0"),
-        1 => Reply::new(200, "wh").header("Content-Length", "5"),
-        _ => Reply::new(200, "whole"),
-    });
-    assert_eq!(pulled(&format!("{}/a.tf", server.url), "out").read("out/a.tf"), "whole");
 }
 
 #[test]

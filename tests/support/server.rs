@@ -22,11 +22,18 @@ pub struct Reply {
     pub status: u16,
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
+    stalls: bool,
 }
 
 impl Reply {
     pub fn new(status: u16, body: impl AsRef<[u8]>) -> Self {
-        Self { status, headers: Vec::new(), body: body.as_ref().to_vec() }
+        Self { status, headers: Vec::new(), body: body.as_ref().to_vec(), stalls: false }
+    }
+
+    /// Promises more than its body, and then says nothing until the client leaves.
+    pub fn stalling(self) -> Self {
+        let promised = (self.body.len() + 1000).to_string();
+        Self { stalls: true, ..self.header("Content-Length", &promised) }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -122,7 +129,8 @@ fn serve(mut stream: &TcpStream, handler: &dyn Fn(&Request) -> Reply, log: &Log)
             &[format!("HTTP/1.1 {} X\r\nConnection: close\r\n{headers}\r\n", reply.status).as_bytes(), &reply.body]
                 .concat(),
         )
-        .ok()
+        .ok()?;
+    reply.stalls.then(|| drop(stream.read(&mut [0])))
 }
 
 fn read_request(reader: &mut impl BufRead) -> Option<Request> {

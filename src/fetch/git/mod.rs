@@ -1,5 +1,6 @@
 //! Git sources: one shallow fetch of trees for all of a remote's refs, then one of just the wanted blobs.
 
+mod complaint;
 mod refs;
 mod remote;
 mod signature;

@@ -9,15 +9,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use git2::{Oid, Repository};
 
+use super::complaint::Complaint;
 use crate::fetch::{Fetcher, credentials};
 use crate::model::retry::Retry;
-use crate::model::source::{GitRemote, Login, without_logins};
+use crate::model::secret::Login;
+use crate::model::source::GitRemote;
 use crate::model::words::shell_word;
 use crate::model::{Diagnostic, Error, Result};
-use crate::sys::fs::{self, AtPath};
+use crate::sys::fs::{self, AtPath, ScratchDir};
 use crate::sys::git::Git;
 use crate::sys::lock::{Access, DirLock};
-use crate::sys::process::{Exit, Timeout, last_lines};
+use crate::sys::platform;
+use crate::sys::process::{Exit, Timeout};
 use crate::sys::retry::{self, Failure};
 
 /// Written by hand, since `git init` would cost a process and follow the user's choice of ref and hash formats, which git2 may not read.
@@ -25,7 +28,7 @@ const CONFIG: &str = "[core]\n\trepositoryformatversion = 1\n\tbare = true\n[rem
 const SETTINGS: [(&str, &str); 8] = [
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
-    ("core.hooksPath", "/dev/null"),
+    ("core.hooksPath", platform::NOWHERE),
     // A damaged cache is noticed and fetched again, so it need not be synced.
     ("core.fsync", "none"),
     ("fetch.unpackLimit", "1"),
@@ -35,39 +38,6 @@ const SETTINGS: [(&str, &str); 8] = [
     ("protocol.ext.allow", "never"),
 ];
 const LOCAL_UPLOAD_PACK: &str = "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack";
-const TRANSIENT: [&str; 12] = [
-    "timed out",
-    "too slow",
-    "couldn't connect",
-    "failed to connect",
-    "connection re",
-    "early eof",
-    "unexpected disconnect",
-    "empty reply",
-    "transfer closed",
-    "temporary failure",
-    "error: 5",
-    "error: 429",
-];
-const DENIED: [&str; 6] = [
-    "authentication failed",
-    "could not read username",
-    "could not read password",
-    "permission denied",
-    "error: 403",
-    "host key verification",
-];
-const DAMAGED: [&str; 9] = [
-    "corrupt",
-    "bad object",
-    "bad config",
-    "not a git repository",
-    "bad shallow",
-    "invalid shallow",
-    "index file",
-    "packfile",
-    "cannot lock ref",
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blobs {
@@ -279,7 +249,7 @@ impl<'a> Remote<'a> {
             let key = self.key_file()?;
             self.fetcher.observer.during(&format!("Fetching {}", self.url()), || {
                 retry::run(&self.retry, self.fetcher.observer, || {
-                    self.attempt(dir, arguments, input, key.as_ref(), &mut lacks_it)
+                    self.attempt(dir, arguments, input, key.as_ref().map(|(file, _)| file.path()), &mut lacks_it)
                 })
             })
         };
@@ -291,7 +261,7 @@ impl<'a> Remote<'a> {
         dir: &Path,
         arguments: &[&str],
         input: &str,
-        key: Option<&tempfile::NamedTempFile>,
+        key: Option<&Path>,
         lacks_it: &mut bool,
     ) -> Result<String, Failure> {
         // A git that was killed leaves this behind, and no other runs here now.
@@ -303,7 +273,7 @@ impl<'a> Remote<'a> {
         }
         if let Some(key) = key {
             let ssh = self.fetcher.surroundings.environment.get("GIT_SSH_COMMAND").unwrap_or("ssh");
-            git = git.env("GIT_SSH_COMMAND", format!("{ssh} -i {}", shell_word(&key.path().to_string_lossy())));
+            git = git.env("GIT_SSH_COMMAND", format!("{ssh} -i {}", shell_word(&key.to_string_lossy())));
         }
         if is_local(self.effective_url()) {
             git = git.config("remote.origin.uploadpack", LOCAL_UPLOAD_PACK);
@@ -314,49 +284,43 @@ impl<'a> Remote<'a> {
             return Ok(output.text());
         }
 
-        let said = without_logins(&output.errors().replace('\r', "\n"));
-        let mentions = |signs: &[&str]| signs.iter().any(|sign| said.to_lowercase().contains(sign));
-        if login.is_some() && self.address.login.is_none() && (mentions(&DENIED) || mentions(&["not found"])) {
+        let said = Complaint::new(&output.errors());
+        if login.is_some() && self.address.login.is_none() && said.may_be_denial() {
             // The user's own credential helper may have access that the token lacks.
             self.token_refused.store(true, Ordering::Relaxed);
             return self.attempt(dir, arguments, input, key, lacks_it);
         }
-        let complaints: Vec<&str> =
-            said.lines().filter(|line| !line.contains("objects:") && !line.contains("deltas:")).collect();
-        let problem = |hint: &str| {
-            Diagnostic::error(format!("cannot fetch from {}", self.url()))
-                .details(last_lines(&complaints.join("\n"), 4))
-                .hint(hint)
-        };
-        *lacks_it =
-            mentions(&["couldn't find remote ref", "not our ref", "unadvertised object", "did not send all necessary"]);
+        let problem =
+            |hint: &str| Diagnostic::error(format!("cannot fetch from {}", self.url())).details(said.gist()).hint(hint);
+        *lacks_it = said.is_lack();
         Err(if output.exit == Exit::TimedOut {
             let silent = problem("check the network, or raise VEND_TIMEOUT")
                 .detail(format!("no answer for {} seconds", self.fetcher.timeout.as_secs()));
             Failure::Transient(silent.into(), None)
-        } else if mentions(&DENIED) {
+        } else if said.is_denial() {
             problem("set up git's credentials or SSH key for this host, or its token variable; vend never prompts")
                 .into()
-        } else if mentions(&TRANSIENT) && !*lacks_it {
+        } else if said.may_pass() {
             Failure::Transient(
                 problem("check the address and the network; `--offline` uses only the cache").into(),
                 None,
             )
         } else {
-            let is_damage = |line: &str| !line.starts_with("remote:") && DAMAGED.iter().any(|sign| line.contains(sign));
-            self.unusable.fetch_or(said.lines().any(is_damage), Ordering::Relaxed);
+            self.unusable.fetch_or(said.is_local_damage(), Ordering::Relaxed);
             problem("check the address, the network and your access to the repository").into()
         })
     }
 
-    fn key_file(&self) -> Result<Option<tempfile::NamedTempFile>> {
+    /// A file that only this user can read, in a folder that Ctrl-C removes.
+    fn key_file(&self) -> Result<Option<(tempfile::NamedTempFile, ScratchDir)>> {
         let Some(key) = &self.address.ssh_key else { return Ok(None) };
         let key = BASE64_STANDARD
             .decode(key.expose())
             .map_err(|_| Diagnostic::error("`sshkey` is not base64").hint("give the private key itself, encoded"))?;
-        let mut file = tempfile::NamedTempFile::new().at("create a file in", &std::env::temp_dir())?;
+        let dir = ScratchDir::new()?;
+        let mut file = tempfile::NamedTempFile::new_in(dir.path()).at("create a file in", dir.path())?;
         file.write_all(&key).at("write", file.path())?;
-        Ok(Some(file))
+        Ok(Some((file, dir)))
     }
 }
 

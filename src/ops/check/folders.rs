@@ -43,7 +43,10 @@ pub fn lock(subject: &Subject<'_>) -> Result<Vec<Finding>> {
         if let Some(first) =
             drift.changed.first().or(drift.missing.first()).filter(|_| drift.missing.len() < entry.files.len())
         {
-            let problem = Diagnostic::error(format!("{dir} differs from the lock")).at(first).details(drift.lines());
+            let problem = Diagnostic::error(format!("{dir} differs from the lock"))
+                .at(first)
+                .details(drift.lines())
+                .hints(drift.hint());
             findings.push(
                 Rule::LockDrift
                     .finds(

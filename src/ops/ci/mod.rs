@@ -70,6 +70,12 @@ pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
             .hint("use letters, digits and `_`")
             .fail();
     }
+    // Quotes hold in the shell, but a line break ends the YAML block and a forge expands `${{` before the shell runs.
+    if prefix.as_str().contains(char::is_control) || prefix.as_str().contains("${{") {
+        return Diagnostic::error(format!("the project's folder {:?} cannot be named in a CI job", prefix.as_str()))
+            .hint("rename the folder")
+            .fail();
+    }
     let (file, text) = job(ci, top, &prefix, token);
     if !force && top.text(&file)?.is_some_and(|old| old != text) {
         return Diagnostic::error("a CI file is there already").at(&file).hint("`--force` overwrites it").fail();

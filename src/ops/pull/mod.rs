@@ -1,6 +1,8 @@
 //! `pull`: vendors what the manifests declare and what the pins still need.
 
 mod carry;
+mod install;
+mod overlaps;
 mod ranges;
 mod sync;
 mod wanted;

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
+use super::install::edited;
+use super::overlaps::settle_overlaps;
 use super::{Action, Job, Locking, Options, Outcome, Pulled, carry};
 use crate::fetch::{Fetched, Request, Shape, Want};
 use crate::history::Records;
@@ -162,7 +164,7 @@ impl Sync<'_> {
         };
         let drift = entry.drift(self.survey.files, &target.path)?;
         if !drift.changed.is_empty() && !self.options.force {
-            return edited(target, &drift.changed).fail();
+            return edited(target, &drift.changed).hints(drift.hint()).fail();
         }
         if !drift.is_clean()
             || (self.options.locking == Locking::Refresh
@@ -197,7 +199,7 @@ impl Sync<'_> {
     }
 
     /// A version folder may get other files only on request, and only while no stage has ever run it.
-    fn may_replace(&self, target: &Target) -> Result<bool> {
+    pub(super) fn may_replace(&self, target: &Target) -> Result<bool> {
         let asked = self.options.force
             || (self.options.locking == Locking::Refresh && !target.parts.iter().any(Part::is_release));
         if !asked || !self.survey.stacks.gaps.is_empty() || self.survey.pinned_folders().contains(&target.path) {
@@ -248,91 +250,6 @@ impl Sync<'_> {
         });
         Ok(built.collect())
     }
-
-    /// The target's new lock entry, and the changes that make its folder match.
-    fn install(&self, built: &Built<'_>, lock: &Lock) -> Result<(Entry, ChangeSet, Action)> {
-        let (target, files) = (built.target, self.survey.files);
-        let old = lock.targets.get(&target.path);
-        let mut entry = built.entry();
-        if lock.pruned.get(&target.path).is_some_and(|pruned| pruned.digest != entry.digest())
-            && !self.may_replace(target)?
-        {
-            return would_change(target, std::iter::empty()).fail();
-        }
-        let is_fixed = |old: &&Entry| old.version.is_some() || self.options.locking == Locking::Frozen;
-        if let Some(old) = old.filter(is_fixed).filter(|old| old.files != entry.files) {
-            let differs =
-                |name: &&RelPath| !old.edited.contains(name) && old.files.get(*name) != entry.files.get(*name);
-            let lost: Vec<&RelPath> = old.files.keys().filter(differs).collect();
-            let added: Vec<&RelPath> = entry.files.keys().filter(|name| !old.files.contains_key(*name)).collect();
-            if lost.is_empty() && (added.is_empty() || old.sources == entry.sources) {
-                entry = Entry { sources: entry.sources, ..old.clone() };
-            } else if self.options.locking == Locking::Frozen || !self.may_replace(target)? {
-                if self.options.locking != Locking::Refresh
-                    || !old.is_for(target)
-                    || !old.drift(files, &target.path)?.is_clean()
-                {
-                    return would_change(target, lost.into_iter().chain(added)).fail();
-                }
-                let kept = Diagnostic::warning(format!(
-                    "the source of {} has moved on, but a version that has been pinned stays as it is",
-                    target.label()
-                ));
-                self.project
-                    .observer
-                    .notice(kept.or_at(target.location()).hint("vendor the new files under a tag or commit"));
-                return Ok((old.clone(), ChangeSet::default(), Action::Unchanged));
-            }
-        }
-
-        let mut changes = ChangeSet::default();
-        let (mut edits, mut strangers) = (Vec::new(), Vec::new());
-        let filters_changed = old.is_some_and(|old| {
-            !old.sources.iter().map(LockedSource::filter).eq(target.parts.iter().map(|part| part.filter.clone()))
-        });
-        let is_new_folder = files.kind(&target.path).is_none();
-        let names: BTreeSet<&RelPath> = entry.files.keys().chain(old.iter().flat_map(|old| old.files.keys())).collect();
-        for name in names {
-            let path = target.path.join(name.as_str());
-            let (wanted, locked) = (entry.files.get(name), old.and_then(|old| old.files.get(name)));
-            let content = built.files.get(name).filter(|_| wanted.is_some()).map(|(_, content)| content.clone());
-            let on_disk = if is_new_folder { None } else { files.digest(&path)? };
-            match (on_disk.as_ref(), content) {
-                (on_disk, _) if on_disk == wanted => {}
-                _ if entry.edited.contains(name) => {
-                    return Diagnostic::error(format!(
-                        "{} was adopted with local edits to this file, which its source does not have",
-                        target.label()
-                    ))
-                    .at(&path)
-                    .hint("restore it from git")
-                    .fail();
-                }
-                (None, Some(content)) => changes.create(path, content),
-                // Excluding an edited file is how it becomes the user's own.
-                (on_disk, None) if on_disk != locked && filters_changed => {}
-                (on_disk, content) if on_disk == locked || self.options.force => changes.put(files, &path, content)?,
-                _ if locked.is_some() => edits.push(path),
-                _ => strangers.push(path),
-            }
-        }
-        Error::unless_empty(
-            [
-                (!edits.is_empty()).then(|| edited(target, &edits)),
-                (!strangers.is_empty()).then(|| in_the_way(target, &strangers)),
-            ]
-            .into_iter()
-            .flatten(),
-        )?;
-        let action = match old {
-            None if changes.is_empty() => Action::TakenOver,
-            None => Action::Vendored,
-            Some(old) if old.files != entry.files => Action::Updated,
-            Some(_) if changes.is_empty() => Action::Unchanged,
-            Some(_) => Action::Restored,
-        };
-        Ok((entry, changes, action))
-    }
 }
 
 impl Built<'_> {
@@ -347,104 +264,4 @@ impl Built<'_> {
             files,
         }
     }
-}
-
-/// Where one target lies inside another, each file gets one owner: the later in the manifests.
-fn settle_overlaps(built: &mut [Built<'_>], lock: &mut Lock, jobs: &[Job]) {
-    let all: BTreeSet<RelPath> =
-        lock.targets.keys().chain(built.iter().map(|built| &built.target.path)).cloned().collect();
-    let outer_of = |path: &RelPath| {
-        std::iter::once(RelPath::root())
-            .chain(path.ancestors())
-            .filter(|dir| dir != path && all.contains(dir))
-            .collect::<Vec<_>>()
-    };
-    let nested: BTreeSet<RelPath> = all
-        .iter()
-        .filter(|path| !outer_of(path).is_empty())
-        .flat_map(|path| outer_of(path).into_iter().chain([path.clone()]))
-        .collect();
-    let mut claims: BTreeMap<RelPath, Vec<(Option<usize>, RelPath)>> = BTreeMap::new();
-    for dir in &nested {
-        let ranked: Vec<(&RelPath, Option<usize>)> = match built.iter().find(|built| built.target.path == *dir) {
-            // A file that it held and no longer has is the weakest claim, which hands the file on.
-            Some(built) => {
-                let dropped = lock
-                    .targets
-                    .get(dir)
-                    .into_iter()
-                    .flat_map(|entry| entry.files.keys())
-                    .filter(|name| !built.files.contains_key(*name));
-                built
-                    .files
-                    .iter()
-                    .map(|(name, (rank, _))| (name, Some(*rank)))
-                    .chain(dropped.map(|name| (name, None)))
-                    .collect()
-            }
-            None => {
-                let entry = &lock.targets[dir];
-                let job = jobs.iter().find(|job| job.target.path == *dir && entry.version.is_none());
-                let rank = job.and_then(|job| job.target.parts.last()).map_or(usize::MAX, |part| part.rank);
-                entry.files.keys().map(|name| (name, Some(rank))).collect()
-            }
-        };
-        ranked
-            .into_iter()
-            .for_each(|(name, rank)| claims.entry(dir.join(name.as_str())).or_default().push((rank, dir.clone())));
-    }
-    for (path, mut claimants) in claims.into_iter().filter(|(_, claimants)| claimants.len() > 1) {
-        claimants.sort();
-        let Some((_, winner)) = claimants.pop() else { continue };
-        for (_, loser) in claimants {
-            let name = path.seen_from(&loser);
-            built
-                .iter_mut()
-                .filter(|built| built.target.path == loser)
-                .for_each(|built| drop(built.files.remove(&name)));
-            // The winner takes over the knowledge of what is on disk, so that it may replace the file.
-            if let Some(digest) = lock
-                .targets
-                .get_mut(&loser)
-                .filter(|entry| entry.version.is_none())
-                .and_then(|entry| entry.files.remove(&name))
-            {
-                let heir = built.iter().find(|built| built.target.path == winner).map(|built| Entry {
-                    files: BTreeMap::new(),
-                    version: None,
-                    ..built.entry()
-                });
-                if let Some(heir) = heir {
-                    lock.targets.entry(winner.clone()).or_insert(heir).files.insert(path.seen_from(&winner), digest);
-                }
-            }
-        }
-    }
-}
-
-fn edited(target: &Target, files: &[RelPath]) -> Diagnostic {
-    Diagnostic::error(format!("vendored files of {} have been edited", target.label()))
-        .at(&target.path)
-        .details(files.iter().map(|file| format!("changed: {file}")))
-        .hint(
-            "keep the edits in a file of your own, such as `main_override.tf`; then `vend pull --force` restores these",
-        )
-}
-
-fn in_the_way(target: &Target, files: &[RelPath]) -> Diagnostic {
-    Diagnostic::error(format!("files that vend did not write differ from the source of {}", target.label()))
-        .at(&target.path)
-        .details(files.iter().map(|file| format!("differs: {file}")))
-        .hint("add those that are yours to `excluded_paths`; `vend pull --force` overwrites the rest")
-}
-
-fn would_change<'a>(target: &Target, files: impl Iterator<Item = &'a RelPath>) -> Diagnostic {
-    Diagnostic::error(format!(
-        "the source of {} now gives other files than were locked, and a version's files never change",
-        target.label()
-    ))
-    .or_at(target.location())
-    .details(files.map(|file| format!("differs: {}", target.path.join(file.as_str()))))
-    .hint("restore the folder from git or undo the change to the source, and vendor the new files as a new version")
-    .hint("if no stack has ever pinned this version, `vend pull --force` replaces it")
 }

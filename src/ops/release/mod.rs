@@ -14,6 +14,7 @@ use super::diff::{Code, Comparison};
 use crate::interface::Surface;
 use crate::interface::change::Bump;
 use crate::model::{Diagnostic, Error, RelPath, Result, Version};
+use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
 use crate::sys::process::{Timeout, last_lines};
 use crate::workspace::Commits;
@@ -89,7 +90,7 @@ impl Repository<'_> {
         if output.succeeded() {
             return Ok(output.text().trim().to_owned());
         }
-        let said = crate::model::source::without_logins(&output.errors());
+        let said = crate::model::secret::without_logins(&output.errors());
         Diagnostic::error(format!("`git {}` failed", arguments[0]))
             .details(last_lines(&said, 5))
             .hint("mend what git reports, and run this again")
@@ -214,7 +215,7 @@ pub fn tag(project: &Project<'_>, release: &Release, push: bool) -> Result<()> {
     let signing = |problem: Diagnostic| {
         problem.hint("git needs `user.signingkey` and, for SSH keys, `gpg.format` and `gpg.ssh.allowedSignersFile`")
     };
-    let trial = crate::sys::fs::scratch_dir()?;
+    let trial = ScratchDir::new()?;
     let (copy, full) = (trial.path().to_string_lossy().into_owned(), format!("refs/tags/{}", release.tag));
     let (head, config) = (
         repository.git(&["rev-parse", "HEAD"], "")?,

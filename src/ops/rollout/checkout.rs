@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::forge::{Api, Forge};
-use crate::model::source::without_logins;
+use crate::model::secret::without_logins;
 use crate::model::{Diagnostic, RelPath, Result, Surroundings};
 use crate::ops::Project;
+use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
 use crate::sys::http::Client;
 use crate::sys::process::{Timeout, last_lines};
@@ -20,7 +21,7 @@ pub enum Pushed {
 pub struct Checkout<'a> {
     /// Its settings alone say where the token goes.
     control: &'a Project<'a>,
-    dir: tempfile::TempDir,
+    dir: ScratchDir,
     project_dir: RelPath,
     pub forge: Forge<'a>,
     pub name: String,
@@ -43,8 +44,7 @@ impl<'a> Checkout<'a> {
     fn of(control: &'a Project<'a>, url: &str, project_dir: RelPath) -> Result<Self> {
         let client = Client::new(fetch::timeout(control.surroundings), control.observer);
         let forge = Forge(Api::new(url, &control.settings.rollout, &control.surroundings.environment, client)?);
-        let checkout =
-            Self { control, dir: crate::sys::fs::scratch_dir()?, project_dir, forge, name: without_logins(url) };
+        let checkout = Self { control, dir: ScratchDir::new()?, project_dir, forge, name: without_logins(url) };
         let clone = || checkout.git(&["clone", "--progress", "--single-branch", "--no-tags", "--", url, "."]);
         control.observer.during(&format!("Fetching {}", checkout.name), clone)?;
         for (key, fallback) in [("user.name", "vend"), ("user.email", "vend@localhost")] {

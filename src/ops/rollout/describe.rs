@@ -6,6 +6,7 @@ use super::preview::{Preview, State, Wave};
 use crate::forge::Draft;
 use crate::history::markdown::escape;
 use crate::model::Digest;
+use crate::model::words::inert;
 use crate::ops::moves::Outcome;
 
 /// How a later run finds the wave's pull request. It goes by what has landed, so a new stack cannot hide a closed one.
@@ -47,13 +48,13 @@ pub fn draft(preview: &Preview, wave: &Wave, outcome: Option<&Outcome>, base: St
     Draft {
         branch: branch(preview, wave),
         base,
-        title: format!(
+        title: inert(&format!(
             "Promote {} {} to {}{}",
             preview.component,
             wave.version,
             wave.stage,
             if wave.canary { " (canary)" } else { "" }
-        ),
+        )),
         body: body.join("\n"),
     }
 }

@@ -181,6 +181,12 @@ impl<'a> Loader<'a> {
                 guard(trail, &child.path).map_err(|problem| problem.or_at(written.location()))?;
                 let child = self.expand_import(&child, handed.clone(), trail)?;
                 merged = merge(&merged, &child.merged, lists);
+                if let Some(limit) = merged.extent().excess() {
+                    return written
+                        .error(format!("imports expand to more than {limit}"))
+                        .hint("import each file fewer times")
+                        .fail();
+                }
                 uses_earlier |= child.uses_earlier;
                 for picked_up in [&child.overrides.imported, &child.overrides.inline] {
                     inherited.overrides.imported = merge(&inherited.overrides.imported, picked_up, lists);

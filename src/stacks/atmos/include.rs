@@ -2,18 +2,19 @@
 
 use crate::model::{RelPath, Result};
 use crate::stacks::Inputs;
-use crate::syntax::yaml::{ListStrategy, Node, Value, merge};
+use crate::syntax::yaml::{Extent, ListStrategy, MAX_NESTING, Node, Value, merge};
 
 const MAX_DEPTH: usize = 16;
 
 /// Replaces the includes of local files. The others keep their tag, and so count as unknown.
 pub fn resolve(inputs: Inputs<'_>, file: &RelPath, node: &Node, reads: &mut Vec<RelPath>) -> Result<Node> {
-    Includes { inputs, reads }.resolve(file, node, 0)
+    Includes { inputs, reads, included: Extent::default() }.resolve(file, node, 0)
 }
 
 struct Includes<'a, 'r> {
     inputs: Inputs<'a>,
     reads: &'r mut Vec<RelPath>,
+    included: Extent,
 }
 
 impl Includes<'_, '_> {
@@ -46,14 +47,24 @@ impl Includes<'_, '_> {
         }
         self.reads.push(path.clone());
         let Ok(Some(text)) = self.inputs.files.text(&path) else { return Ok(node.clone()) };
+        self.count(node, Extent::of_text(&text))?;
         match path.name().rsplit('.').next().filter(|_| tag == "!include") {
             Some("yaml" | "yml" | "json") => {
-                let included = self.resolve(&path, &Node::parse(&path, &text)?, depth + 1)?;
+                let written = Node::parse(&path, &text)?;
+                self.count(node, written.extent())?;
+                let included = self.resolve(&path, &written, depth + 1)?;
                 Ok(select(&included, query).unwrap_or_else(|| node.clone()))
             }
             Some("tfvars" | "hcl" | "tf") => Ok(node.clone()),
             _ => Ok(node.computed(Value::Scalar { text: text.into(), plain: false }, None)),
         }
+    }
+
+    fn count(&mut self, include: &Node, extent: Extent) -> Result<()> {
+        self.included = self.included.beside(extent);
+        self.included.excess().map_or(Ok(()), |limit| {
+            include.error(format!("includes expand to more than {limit}")).hint("include less").fail()
+        })
     }
 }
 
@@ -78,6 +89,10 @@ pub fn expand_keys(node: &Node, delimiter: Option<&str>) -> Result<Node> {
     let node = node.map_children(|child| expand_keys(child, Some(delimiter)))?;
     if !node.entries().any(|(key, _)| key.contains(delimiter)) {
         return Ok(node);
+    }
+    let levels = node.entries().map(|(key, _)| key.matches(delimiter).count()).max().unwrap_or(0);
+    if levels > MAX_NESTING || node.extent().excess().is_some() {
+        return node.error(format!("keys nest more than {MAX_NESTING} deep")).hint("use shorter keys").fail();
     }
     Ok(node.entries().fold(node.with_value(Value::Map(Default::default())), |expanded, (key, value)| {
         let path: Vec<&str> =

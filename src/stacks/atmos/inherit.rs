@@ -64,7 +64,13 @@ impl<'a> Ancestry<'a, '_> {
                 .hint("import the file that defines it, or correct the name")
                 .fail();
         };
-        if trail.contains(&name) || found.len() + trail.len() > MAX_BASES {
+        if found.len() + trail.len() > MAX_BASES {
+            return reference
+                .error(format!("`{}` inherits from more than the limit of {MAX_BASES} bases", trail[0]))
+                .hint("inherit from each base fewer times")
+                .fail();
+        }
+        if trail.contains(&name) {
             return reference
                 .error(format!("inheritance does not end: {} -> {name}", trail.join(" -> ")))
                 .hint("remove one of these bases")

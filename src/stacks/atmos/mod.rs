@@ -22,7 +22,7 @@ use super::edit::query_value;
 use super::stages::Membership;
 use super::{Inputs, Unit};
 use crate::model::instance::{Code, Pin, PinForm, TERRAFORM};
-use crate::model::source::Secret;
+use crate::model::secret::Secret;
 use crate::model::{Diagnostic, Instance, InstanceId, RelPath, Result, Source, Stage, Version, family};
 use crate::syntax::glob::{self, Glob, any_match};
 use crate::syntax::yaml::Node;

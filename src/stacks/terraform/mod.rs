@@ -8,6 +8,8 @@ mod terragrunt;
 
 use std::collections::BTreeMap;
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use call::in_module as calls_in;
 pub use call::{Call, Selector, is_named, short_name};
 pub use needs::needs;
 

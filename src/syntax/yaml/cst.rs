@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, StructureStyle, Tag};
 
+use super::MAX_NESTING;
 use crate::model::files::has_conflict_markers;
 use crate::model::{Diagnostic, Error, Location, RelPath, Result};
-
-const MAX_NESTING: usize = 100;
 
 pub struct Cst<'a> {
     pub shape: Shape<'a>,

@@ -2,9 +2,12 @@
 
 mod cst;
 pub mod edit;
+mod extent;
+mod lower;
 mod merge;
 mod node;
 pub mod typed;
 
+pub use extent::{Extent, MAX_NESTING};
 pub use merge::{Layers, ListStrategy, merge};
 pub use node::{Document, Map, Node, Value};

@@ -1,17 +1,13 @@
 //! YAML values that remember where they were written. Cloning one is cheap.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::cst::{self, Cst, Shape};
+use super::{Extent, cst, lower};
 use crate::model::instance::Site;
 use crate::model::{Diagnostic, Location, RelPath, Result};
-
-/// The most values that a file may expand to through its aliases.
-const MAX_VALUES: usize = 2_000_000;
 
 pub type Map = IndexMap<Arc<str>, Node>;
 
@@ -62,17 +58,18 @@ pub enum Value {
 }
 
 #[derive(Clone)]
-struct Origin {
-    document: Arc<Document>,
-    span: Range<usize>,
-    line: u32,
-    computed: bool,
+pub(super) struct Origin {
+    pub document: Arc<Document>,
+    pub span: Range<usize>,
+    pub line: u32,
+    pub computed: bool,
 }
 
 struct Inner {
     value: Value,
     tag: Option<Box<str>>,
     origin: Option<Origin>,
+    extent: Extent,
 }
 
 /// An alias is the very node that its anchor marks.
@@ -81,7 +78,7 @@ pub struct Node(Arc<Inner>);
 
 impl From<Value> for Node {
     fn from(value: Value) -> Self {
-        Self(Arc::new(Inner { value, tag: None, origin: None }))
+        Self::new(value, None, None)
     }
 }
 
@@ -113,6 +110,20 @@ impl PartialEq for Node {
 }
 
 impl Node {
+    pub(super) fn new(value: Value, tag: Option<Box<str>>, origin: Option<Origin>) -> Self {
+        let extent = match &value {
+            Value::Null => Extent::of_text(""),
+            Value::Scalar { text, .. } => Extent::of_text(text),
+            Value::List(items) => Extent::around(items.iter().map(Self::extent)),
+            Value::Map(map) => Extent::around(map.values().map(Self::extent)),
+        };
+        Self(Arc::new(Inner { value, tag, origin, extent }))
+    }
+
+    pub fn extent(&self) -> Extent {
+        self.0.extent
+    }
+
     pub fn parse(path: &RelPath, text: &str) -> Result<Self> {
         Self::of(Document { path: path.clone(), text: text.to_owned(), template: None })
     }
@@ -120,7 +131,7 @@ impl Node {
     pub fn of(document: Document) -> Result<Self> {
         let document = Arc::new(document);
         let Some(root) = cst::parse(&document.path, &document.text)? else { return Ok(Self::null()) };
-        Lowering { document: &document, anchors: HashMap::new(), values: 0 }.lower(&root)
+        lower::lower(&document, &root)
     }
 
     pub fn null() -> Self {
@@ -133,13 +144,13 @@ impl Node {
 
     /// Another value in this one's place, without its tag.
     pub fn with_value(&self, value: Value) -> Self {
-        Self(Arc::new(Inner { value, tag: None, origin: self.0.origin.clone() }))
+        Self::new(value, None, self.0.origin.clone())
     }
 
     /// A value worked out from this one, so that editing this one's text would not set it.
     pub fn computed(&self, value: Value, tag: Option<&str>) -> Self {
         let origin = self.0.origin.clone().map(|origin| Origin { computed: true, ..origin });
-        Self(Arc::new(Inner { value, tag: tag.map(Into::into), origin }))
+        Self::new(value, tag.map(Into::into), origin)
     }
 
     /// A copy with `value` at `path`, making maps on the way.
@@ -168,7 +179,7 @@ impl Node {
             Value::Map(map) => Value::Map(map.keys().cloned().zip(changed).collect()),
             _ => Value::List(changed),
         };
-        Ok(Self(Arc::new(Inner { value, tag: self.0.tag.clone(), origin: self.0.origin.clone() })))
+        Ok(Self::new(value, self.0.tag.clone(), self.0.origin.clone()))
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -283,101 +294,5 @@ impl Node {
 
     pub fn texts(&self, key: &str) -> Result<Vec<String>> {
         self.list(key)?.iter().map(|item| item.text(&format!("each item of `{key}`")).map(str::to_owned)).collect()
-    }
-}
-
-struct Lowering<'d> {
-    document: &'d Arc<Document>,
-    /// Each anchored node, and how many values it expands to.
-    anchors: HashMap<usize, (Node, usize)>,
-    values: usize,
-}
-
-impl Lowering<'_> {
-    fn invalid<T>(&self, at: &Cst<'_>, reason: String, hint: &str) -> Result<T> {
-        Diagnostic::error(format!("invalid YAML: {reason}"))
-            .at(Location::line(&self.document.path, at.line))
-            .hint(hint)
-            .fail()
-    }
-
-    fn lower(&mut self, cst: &Cst<'_>) -> Result<Node> {
-        let values_before = self.values;
-        self.values += 1;
-        let value = match &cst.shape {
-            Shape::Alias { anchor } => return self.alias(cst, *anchor),
-            Shape::Scalar { text, plain: true }
-                if cst.tag.as_ref().is_none_or(|tag| tag == "!!null")
-                    && matches!(&**text, "" | "~" | "null" | "Null" | "NULL") =>
-            {
-                Value::Null
-            }
-            Shape::Scalar { text, plain } => {
-                Value::Scalar { text: (&**text).into(), plain: *plain && cst.tag.as_deref() != Some("!!str") }
-            }
-            Shape::List(items) => Value::List(items.iter().map(|item| self.lower(item)).collect::<Result<_>>()?),
-            Shape::Map { entries, .. } => Value::Map(self.map(entries)?),
-        };
-        let origin =
-            Origin { document: self.document.clone(), span: cst.span.clone(), line: cst.line, computed: false };
-        let tag = cst.tag.as_deref().filter(|tag| !tag.starts_with("!!")).map(Into::into);
-        let node = Node(Arc::new(Inner { value, tag, origin: Some(origin) }));
-        if cst.anchor != 0 {
-            self.anchors.insert(cst.anchor, (node.clone(), self.values - values_before));
-        }
-        Ok(node)
-    }
-
-    fn alias(&mut self, cst: &Cst<'_>, anchor: usize) -> Result<Node> {
-        let Some((node, size)) = self.anchors.get(&anchor) else {
-            return self.invalid(
-                cst,
-                "an alias refers to the value that holds it".into(),
-                "point it at an earlier value",
-            );
-        };
-        self.values += size;
-        if self.values > MAX_VALUES {
-            return self.invalid(
-                cst,
-                format!("aliases expand to more than {MAX_VALUES} values"),
-                "nest fewer aliases in one another",
-            );
-        }
-        Ok(node.clone())
-    }
-
-    fn map(&mut self, entries: &[(Cst<'_>, Cst<'_>)]) -> Result<Map> {
-        let mut map = Map::with_capacity(entries.len());
-        let mut merged = Vec::new();
-        for (key, value) in entries {
-            let name: Arc<str> = match (&key.shape, key.anchor) {
-                (Shape::Scalar { text, .. }, 0) => (&**text).into(),
-                _ => match self.lower(key)?.as_str() {
-                    Some(text) => text.into(),
-                    None => {
-                        return self.invalid(
-                            key,
-                            "a key is not text".into(),
-                            "put a value that starts with `{{` in quotes",
-                        );
-                    }
-                },
-            };
-            let value = self.lower(value)?;
-            if &*name == "<<" {
-                let sources = if value.as_map().is_some() { std::slice::from_ref(&value) } else { value.items() };
-                if sources.is_empty() || sources.iter().any(|source| source.as_map().is_none()) {
-                    return self.invalid(key, "`<<` merges only maps".into(), "point it at a map or a list of maps");
-                }
-                merged.extend_from_slice(sources);
-            } else if map.insert(name.clone(), value).is_some() {
-                return self.invalid(key, format!("key `{name}` is given twice"), "keep one of them");
-            }
-        }
-        for (name, value) in merged.iter().flat_map(Node::entries) {
-            map.entry(name.clone()).or_insert_with(|| value.clone());
-        }
-        Ok(map)
     }
 }

@@ -1,0 +1,96 @@
+//! `vend completions`: what shells, `man` and editors need to know about vend.
+
+use clap::{Args, CommandFactory, ValueEnum};
+use clap_complete::Shell;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
+
+use super::{Cli, Context};
+use crate::model::{Diagnostic, Result, Settings};
+
+/// Print a shell's completion script, the man page, or the JSON Schema of vend.yaml
+#[derive(Args)]
+#[command(after_help = "Examples:
+  vend completions bash > ~/.local/share/bash-completion/completions/vend
+  vend completions man > ~/.local/share/man/man1/vend.1
+  vend completions schema > .vend/schema.json")]
+pub struct Completions {
+    /// What to print
+    what: Subject,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Subject {
+    Bash,
+    Elvish,
+    Fish,
+    Powershell,
+    Zsh,
+    Man,
+    Schema,
+}
+
+impl Completions {
+    pub(super) fn run(self, context: &Context) -> Result<()> {
+        let bytes = match self.what {
+            Subject::Bash => script(Shell::Bash),
+            Subject::Elvish => script(Shell::Elvish),
+            Subject::Fish => script(Shell::Fish),
+            Subject::Powershell => script(Shell::PowerShell),
+            Subject::Zsh => script(Shell::Zsh),
+            Subject::Man => {
+                man_page().map_err(|error| Diagnostic::error(format!("cannot make the man page: {error}")))?
+            }
+            Subject::Schema => schema(),
+        };
+        context.console.raw(&bytes);
+        Ok(())
+    }
+}
+
+fn script(shell: Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "vend", &mut script);
+    script
+}
+
+/// Draft 7 is the newest that all common editors know.
+fn schema() -> Vec<u8> {
+    let schema = schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Settings>();
+    format!("{:#}\n", schema.as_value()).into_bytes()
+}
+
+/// One page for all commands, so that there is one file to install.
+fn man_page() -> std::io::Result<Vec<u8>> {
+    let mut cli = Cli::command().disable_help_subcommand(true);
+    cli.build();
+    let (man, mut page) = (Man::new(cli.clone()), Vec::new());
+    for section in
+        [Man::render_title, Man::render_name_section, Man::render_synopsis_section, Man::render_options_section]
+    {
+        section(&man, &mut page)?;
+    }
+    let mut rest = Roff::new();
+    rest.control("SH", ["OVERVIEW"]);
+    verbatim(&mut rest, &cli.get_after_help().map(ToString::to_string).unwrap_or_default());
+    rest.control("SH", ["COMMANDS"]);
+    describe(&mut rest, &cli);
+    page.extend(rest.to_roff().into_bytes());
+    Ok(page)
+}
+
+fn describe(page: &mut Roff, parent: &clap::Command) {
+    for command in parent.get_subcommands() {
+        let mut own = command.clone().term_width(72).mut_args(|flag| {
+            let shown_above = flag.is_global_set() || flag.get_id() == "help";
+            if shown_above { flag.hide(true) } else { flag }
+        });
+        page.control("SS", [command.get_bin_name().unwrap_or_default()]);
+        verbatim(page, &own.render_help().to_string());
+        describe(page, command);
+    }
+}
+
+fn verbatim(page: &mut Roff, text: &str) {
+    page.control("nf", []).text([roman(text.trim_end())]).control("fi", []);
+}

@@ -1,0 +1,68 @@
+//! Ctrl-C leaves no process and no folder behind.
+
+use std::process::Stdio;
+use std::sync::mpsc;
+
+use crate::fixtures::manifest;
+use crate::support::{Dir, Reply, Server, wait_until};
+
+fn interrupt(project: &Dir, signal: &str, arguments: &[&str], once: impl FnOnce()) {
+    let (before, temporary) = (project.tree(""), project.beside("tmp"));
+    let mut command = project.with("TMPDIR", temporary.path.display()).command(env!("CARGO_BIN_EXE_vend"));
+    let mut child = command.args(arguments).stderr(Stdio::null()).spawn().unwrap();
+    once();
+    project.run("sh", &format!("-c \"kill -{signal} {}\"", child.id())).ok();
+    // Until there is something to clean up, the signal itself ends vend.
+    assert!(matches!(child.wait().unwrap().code(), Some(130) | None));
+    assert_eq!(project.tree(""), before);
+    assert_eq!(temporary.path.read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_gate_ends_with_its_children_even_if_they_ignore_the_request() {
+    for signal in ["INT", "TERM", "HUP"] {
+        let project = Dir::three_stages();
+        let side = project.beside("side");
+        side.run("mkfifo", "alive").ok();
+        side.write("gate.sh", "trap '' TERM\ncd \"$(dirname \"$0\")\"\nsleep 1000 >alive &\ntouch started\nwait\n");
+        project.write("vend.yaml", format!("stages: [{{name: dev, gates: ['sh {}/gate.sh']}}]", side.path.display()));
+        // The pipe ends when the last process that holds it does.
+        let pipe = side.path.join("alive");
+        let reader = std::thread::spawn(move || std::fs::read(pipe).unwrap());
+        interrupt(&project, signal, &["promote", "vpc", "--to", "dev"], || {
+            wait_until("the gate starts", || side.path.join("started").exists())
+        });
+        wait_until("the gate's child ends", || reader.is_finished());
+    }
+}
+
+#[test]
+fn git_ends_and_its_key_file_goes() {
+    let project = Dir::project();
+    let side = project.beside("side");
+    side.run("mkfifo", "alive").ok();
+    side.write("ssh", "cd \"$(dirname \"$0\")\"\ntouch started\nexec sleep 1000 3>alive\n");
+    let source = "git::ssh://git@127.0.0.1/modules.git?ref=1&sshkey=a2V5";
+    project.write("vendor.yaml", manifest(&[&format!("source: '{source}', targets: [out]")]));
+    let project =
+        project.with("GIT_SSH_COMMAND", format!("sh {}/ssh", side.path.display())).with("GIT_SSH_VARIANT", "ssh");
+    let mut pipe = None;
+    interrupt(&project, "INT", &["pull"], || {
+        wait_until("ssh starts", || side.path.join("started").exists());
+        pipe = Some(std::fs::File::open(side.path.join("alive")).unwrap());
+    });
+    let reader = std::thread::spawn(move || std::io::read_to_string(pipe.unwrap()));
+    wait_until("ssh ends", || reader.is_finished());
+}
+
+#[test]
+fn a_download_is_given_up() {
+    let (asked, request) = mpsc::channel();
+    let server = Server::start(move |_| {
+        asked.send(()).unwrap();
+        Reply::new(200, "half").stalling()
+    });
+    let project = Dir::project();
+    project.write("vendor.yaml", manifest(&[&format!("source: '{}/a.tf', targets: [out]", server.url)]));
+    interrupt(&project, "INT", &["pull"], || request.recv().unwrap());
+}

@@ -1,0 +1,9 @@
+//! The promises hold when things go wrong.
+
+mod crowd;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod disk;
+mod interrupt;
+mod network;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod trial;
