@@ -11,7 +11,7 @@ use crate::model::requirement::{Requirement, Subject};
 use crate::model::secret::without_secrets;
 use crate::model::source::Origin;
 use crate::model::version::Number;
-use crate::model::{ChangeSet, Content, Files, RelPath, Source, Version};
+use crate::model::{ChangeSet, Content, Files, RelPath, Settings, Source, Version};
 use crate::stacks::terraform;
 use crate::syntax::glob::Glob;
 use crate::syntax::template::{self, MissingKey};
@@ -27,7 +27,9 @@ pub fn check(input: &str) {
         "hcl" => with_file("main.tf", text, module),
         "json" => with_file("main.tf.json", text, module),
         "lock" => with_file(LOCK_FILE, text, lock),
-        "history" => with_file(".vend/history/a/b.jsonl", text, |files| drop(Records::load(files))),
+        "history" => with_file(".vend/history/a/b.jsonl", text, |files| {
+            drop(Records::load(files, &Settings::default().pipeline()))
+        }),
         "page" => drop((handwritten::parse(&RelPath::root(), text), conflict_sides(text))),
         "glob" => drop(Glob::new(text).map(|glob| glob.matches(text))),
         "template" => drop(template::render(

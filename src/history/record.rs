@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::model::files::{decode_own, has_conflict_markers};
+use crate::model::stage::Pipeline;
 use crate::model::{
     ChangeSet, Diagnostic, Digest, Error, Files, InstanceId, Location, RelPath, Result, Stage, Version,
 };
@@ -131,9 +132,17 @@ impl Record {
         }
     }
 
-    pub fn file(&self) -> RelPath {
-        let name = self.stage.as_ref().map_or_else(|| REJECTIONS.to_owned(), |stage| file_name(stage.as_str()));
-        RelPath::new(&format!("{HISTORY_DIR}/{}/{name}.jsonl", component_path(&self.component)))
+    /// A stage keeps the file of an earlier spelling, since only one file's lines have an order.
+    fn file(&self, files: &dyn Files, pipeline: &Pipeline) -> Result<RelPath> {
+        let dir = RelPath::new(HISTORY_DIR).join(&component_path(&self.component));
+        let Some(stage) = &self.stage else { return Ok(dir.join(&format!("{REJECTIONS}.jsonl"))) };
+        let own = dir.join(&format!("{}.jsonl", file_name(stage.as_str())));
+        let is_earlier = |name: &String| {
+            name.strip_suffix(".jsonl")
+                .is_some_and(|name| pipeline.stage(&percent_decode_str(name).decode_utf8_lossy()) == *stage)
+        };
+        let names: Vec<String> = files.list(&dir)?.into_iter().map(|entry| entry.name).filter(is_earlier).collect();
+        Ok(names.first().filter(|_| names.iter().all(|name| name != own.name())).map_or(own, |name| dir.join(name)))
     }
 }
 
@@ -174,13 +183,15 @@ impl Records {
         Ok(found)
     }
 
-    pub fn load(files: &dyn Files) -> Result<Self> {
+    /// Each stage gets the spelling that it has today, so respelling one in the settings keeps its history.
+    pub fn load(files: &dyn Files, pipeline: &Pipeline) -> Result<Self> {
         let mut records = Self::default();
         let parsed = Self::files(files)?.into_iter().map(|path| {
             let bytes = files.read(&path)?.map(|content| content.bytes).unwrap_or_default();
             parse(&path, &decode_own(&path, &bytes)?)
         });
-        for stored in Error::collect(parsed)?.into_iter().flat_map(in_order) {
+        for mut stored in Error::collect(parsed)?.into_iter().flat_map(in_order) {
+            stored.record.stage = stored.record.stage.map(|stage| pipeline.stage(stage.as_str()));
             records.0.entry(stored.record.component.clone()).or_default().push(Arc::new(stored));
         }
         Ok(records)
@@ -240,10 +251,10 @@ fn in_order(written: Vec<Stored>) -> Vec<Stored> {
     ordered
 }
 
-pub fn append(files: &dyn Files, records: &[Record]) -> Result<ChangeSet> {
+pub fn append(files: &dyn Files, pipeline: &Pipeline, records: &[Record]) -> Result<ChangeSet> {
     let mut texts: BTreeMap<RelPath, String> = BTreeMap::new();
     for record in records {
-        let path = record.file();
+        let path = record.file(files, pipeline)?;
         let earlier = if texts.contains_key(&path) { None } else { files.read(&path)? };
         let text = texts.entry(path).or_insert_with(|| {
             earlier.map(|content| String::from_utf8_lossy(&content.bytes).into_owned()).unwrap_or_default()

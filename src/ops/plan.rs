@@ -12,7 +12,6 @@ use super::proof::{self, Moment};
 use super::{Project, Spec, remotes};
 use crate::gate::Scratch;
 use crate::gate::terraform::{Run, Runner, is_installed};
-use crate::history::Records;
 use crate::interface::Module;
 use crate::interface::plan::Summary;
 use crate::model::instance::TERRAFORM;
@@ -82,7 +81,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Planned>> {
     let mut version = request.spec.checked_version()?;
     if version.is_none() && !request.expect_no_changes {
         let ledger = project
-            .ledgers(&survey, &Records::load(survey.files)?, &project.past())
+            .ledgers(&survey, &project.records(survey.files)?, &project.past())
             .remove(&component)
             .unwrap_or_default();
         let lockstep = Lockstep::new(&ledger, &project.settings, survey.supply(&component, None), project.now);

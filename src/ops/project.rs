@@ -147,9 +147,13 @@ impl<'a> Project<'a> {
         record
     }
 
+    pub fn records(&self, files: &dyn Files) -> Result<Records> {
+        Records::load(files, &self.settings.pipeline())
+    }
+
     /// Appends records, and writes their components' pages again.
     pub fn write_history(&self, files: &dyn Files, records: &[Record], force: bool) -> Result<ChangeSet> {
-        let mut changes = record::append(files, records)?;
+        let mut changes = record::append(files, &self.settings.pipeline(), records)?;
         let components: std::collections::BTreeSet<&str> =
             records.iter().map(|record| record.component.as_str()).collect();
         let pages = self.pages(&changes.over(files), components, force)?;
@@ -163,7 +167,7 @@ impl<'a> Project<'a> {
         components: impl IntoIterator<Item = &'c str>,
         force: bool,
     ) -> Result<ChangeSet> {
-        let records = Records::load(files)?;
+        let records = self.records(files)?;
         let mut changes = ChangeSet::default();
         for component in components {
             let path = markdown::path(&self.settings, component);

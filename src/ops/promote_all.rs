@@ -5,7 +5,6 @@ use serde::Serialize;
 use super::moves::{Direction, Mover, Outcome, Terms};
 use super::survey::Survey;
 use super::{Project, gates};
-use crate::history::Records;
 use crate::manifest::lock::Conflicts;
 use crate::model::diagnostic::Stop;
 use crate::model::{ChangeSet, Diagnostic, Result, Stage};
@@ -31,7 +30,7 @@ pub struct All {
 
 pub fn run(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<All> {
     let survey = project.survey()?;
-    let (records, stage) = (Records::load(survey.files)?, project.stage(stage, survey.stages())?);
+    let (records, stage) = (project.records(survey.files)?, project.stage(stage, survey.stages())?);
     let (mut promotions, mut stayed, mut changes) = (Vec::new(), Vec::new(), ChangeSet::default());
     crate::model::Error::unless_empty(survey.stacks.gaps.iter().cloned())?;
     for (component, ledger) in &project.ledgers(&survey, &records, &project.past()) {

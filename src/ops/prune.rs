@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::survey::Survey;
 use super::{Project, folders, pull};
-use crate::history::Records;
 use crate::interface::Module;
 use crate::manifest::lock::{self, LOCK_FILE};
 use crate::manifest::package::Role;
@@ -95,7 +94,7 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
 /// The folders that are declared, pinned, on their way through the stages, a rollback's next target, or called by one of those.
 fn needed(project: &Project<'_>, survey: &Survey<'_>) -> Result<BTreeSet<RelPath>> {
     let mut needed: BTreeSet<RelPath> = survey.pinned_folders().into_iter().cloned().collect();
-    let ledgers = project.ledgers(survey, &Records::load(survey.files)?, &project.past());
+    let ledgers = project.ledgers(survey, &project.records(survey.files)?, &project.past());
     for (index, package) in survey.manifests.packages.iter().enumerate() {
         let is_own_folder =
             !matches!(package.role, Role::Vendor { .. }) && survey.families.classify(&package.anchor).is_some();

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{Project, Spec};
+use crate::history::Ledger;
 use crate::history::record::Kind;
-use crate::history::{Ledger, Records};
 use crate::model::words::{list, unknown};
 use crate::model::{ChangeSet, Diagnostic, Error, Result, Version};
 use crate::policy::{self, Lockstep};
@@ -37,7 +37,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let (from, to) = (Version::checked(from)?, Version::checked(to)?);
     let survey = project.survey()?;
     let component = survey.component(&request.spec.component)?;
-    let records = Records::load(survey.files)?;
+    let records = project.records(survey.files)?;
     let ledger = project
         .ledgers(&survey, &records, &project.past())
         .remove(&component)

@@ -6,7 +6,6 @@ use super::Project;
 use super::check::Subject;
 use super::history::{self, Entry};
 use super::status::{self, Standing};
-use crate::history::Records;
 use crate::model::rule::Finding;
 use crate::model::{Result, Stage};
 use crate::policy::Lockstep;
@@ -23,7 +22,7 @@ pub struct Report {
 
 pub fn run(project: &Project<'_>) -> Result<Report> {
     let survey = project.survey()?;
-    let (records, past) = (Records::load(survey.files)?, project.past());
+    let (records, past) = (project.records(survey.files)?, project.past());
     let ledgers = project.ledgers(&survey, &records, &past);
     let standings = ledgers.values().map(|ledger| {
         status::standing(

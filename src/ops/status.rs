@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Project;
 use super::survey::Survey;
-use crate::history::{Ledger, Records};
+use crate::history::Ledger;
 use crate::manifest::Manifests;
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::words::list;
@@ -65,7 +65,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>) -> Result<Status> {
     let (files, mut problems) = (project.files(), Vec::new());
     let lock = or_report(Lock::load(files, Conflicts::Refuse), &mut problems);
     let manifests = or_report(Manifests::load(files, &project.layout(), &lock), &mut problems);
-    let records = or_report(Records::load(files), &mut problems);
+    let records = or_report(project.records(files), &mut problems);
     let past = project.past();
     let survey = Survey::with(project, files, lock, manifests)?;
     project.warn_of_misspelt_stages(&survey);

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::process::{self, Output, Timeout};
-use crate::model::secret::Login;
+use crate::model::secret::{Login, without_logins};
 use crate::model::{Diagnostic, Environment, Result};
 
 /// Set by git for its hooks; they would point a child at the wrong repository.
@@ -76,6 +76,15 @@ impl Git {
             require_recent()?;
         }
         Ok(output)
+    }
+
+    /// What a command prints. When it fails, `problem` is given git's last words.
+    pub fn ask(self, arguments: &[&str], input: &str, silence: Duration, problem: Diagnostic) -> Result<String> {
+        let output = self.run(arguments, input.as_bytes(), Timeout::Silence(silence))?;
+        if output.succeeded() {
+            return Ok(output.text().trim().to_owned());
+        }
+        problem.details(process::last_lines(&without_logins(&output.errors()), 5)).fail()
     }
 
     /// Runs a command that needs no network.

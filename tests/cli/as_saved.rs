@@ -130,15 +130,12 @@ fn empty_files_are_empty_or_named() {
 fn the_short_extension_works_or_is_named() {
     let project = Dir::project();
     whole(&project);
-    for file in ["vendor", "stacks/prod/a", "stacks/catalog/backend"] {
+    for file in ["vendor", "atmos", "stacks/prod/a", "stacks/catalog/backend"] {
         project.git(&format!("mv {file}.yaml {file}.yml"));
     }
     assert_eq!(main_job(&project), clean_result());
     project.git("mv vend.yaml vend.yml");
     project.refuses("status").says("vend.yml").says("rename");
-    project.git("mv vend.yml vend.yaml");
-    project.git("mv atmos.yaml atmos.yml");
-    project.vend("status").says("atmos.yml");
 }
 
 #[test]
@@ -163,6 +160,8 @@ fn stages_in_any_letter_case() {
     assert_eq!(["dev", "staging", "prod"].map(|stage| project.on(stage)), [B, B, A]);
     project.write("vend.yaml", "stages: [Dev, STAGING, Prod]").vend("history vpc --stage prod").ok().says("rollback");
     project.take(&["dev"], &[C]).refuses(&format!("promote vpc@{C} --to prod")).says("has not run");
+    assert_eq!(project.list(".vend/history/vpc"), "dev.jsonl prod.jsonl staging.jsonl");
+    project.vend("history --sync").ok();
     project.vend("check").ok();
 }
 
@@ -186,7 +185,7 @@ fn odd_folders_worktrees_and_projects_below_the_top() {
     let top = Dir::project().repository("équipe d'infra");
     let below = top.beside("équipe d'infra/平台 live");
     whole(&below);
-    top.git("worktree add -q \"../other tree\"");
+    top.git("worktree add -q --detach \"../other tree\"");
     for project in [below, top.beside("other tree/平台 live")] {
         assert_eq!(main_job(&project), clean);
         project.commit("Move").vend("check --base HEAD~1").ok();

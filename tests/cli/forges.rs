@@ -53,3 +53,16 @@ fn neither_a_new_stack_nor_a_newer_pin_gets_a_wave_past_its_guards() {
     project.replace("stacks/dev/canary.yaml", "1.0.0", "1.2.0").commit("Go past").git("push -q origin main");
     project.vend(line).exits(3).says("`apply/dev/canary`");
 }
+
+#[test]
+fn a_rollout_is_given_up_when_a_rejected_range_holds_its_version() {
+    let forge = StandIn::start("github");
+    let project = Dir::project().with("TOKEN", forge.token());
+    let hands = set_up(&project, &forge, "live");
+    project.vend("rollout vpc 1.1.0 --mode apply").ok();
+    hands.squash(1);
+    project.git("pull -q origin main");
+    project.write("components/terraform/vpc/1.2.0/main.tf", "").vend("reject vpc@1.1.0..1.2.0 --reason bad").ok();
+    project.commit("Reject").git("push -q origin main");
+    project.vend("rollout --resume --mode apply").ok().says("No rollout");
+}

@@ -100,6 +100,7 @@ fn templates() {
         "{{ indent 2000000000 \"a\" }}",
         &format!("{{{{ {}1{} }}}}", "(".repeat(100_000), ")".repeat(100_000)),
         &"{{ if 1 }}".repeat(100_000),
+        &format!("{{{{ if 0 }}}}{}", "{{ else if 0 }}".repeat(100_000)),
     ] {
         let project = Dir::project();
         project.write("vendor.yaml", manifest(&[&format!("source: ./src, targets: ['{template}']")]));

@@ -78,7 +78,7 @@ fn names_of_components_stages_and_stacks() {
         vend(&project, &["promote", &format!("vpc@{B}"), &format!("--to={text}"), &format!("--reason={text}")]).ok();
         assert_eq!(project.read("stacks/a.yaml"), stack.replace(A, B));
         let record = vend(&project, &["history", "--format", "json"]).ok().json()["history"][0].clone();
-        assert_eq!([&record["stage"], &record["instance"], &record["reason"]], [text; 3]);
+        assert_eq!([&record["stage"], &record["instances"][0]["instance"], &record["reason"]], [text; 3]);
         assert_eq!(project.tree(".vend/history/vpc").len(), 1);
         vend(&project, &["check"]).ok();
         vend(&project, &["report", "--output", "-"]).ok().omits("<script>|");

@@ -12,8 +12,8 @@ use serde::Serialize;
 use super::proof::{self, Moment};
 use super::survey::Survey;
 use super::{Project, Spec, folders};
+use crate::history::Record;
 use crate::history::record::Kind;
-use crate::history::{Record, Records};
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::{ChangeSet, Diagnostic, Error, Instance, RelPath, Result, Version};
 use crate::stacks::edit::Repin;
@@ -32,7 +32,7 @@ pub struct Outcome {
 /// With no specs, adopts every component that a stack uses.
 pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome> {
     let survey = project.survey()?;
-    Records::load(survey.files)?;
+    project.records(survey.files)?;
     let mut wanted: BTreeMap<String, Option<Version>> = BTreeMap::new();
     for spec in specs {
         wanted.insert(survey.component(&spec.component)?, spec.checked_version()?);

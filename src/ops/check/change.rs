@@ -57,7 +57,7 @@ pub fn since(subject: &Subject<'_>, revision: &str) -> Result<Vec<Finding>> {
         Config::load(&files, project.surroundings, &project.config_files).unwrap_or_else(|_| project.atmos.clone());
     // The change may be the one that mends these.
     let lock = Lock::load(&files, Conflicts::Mend).unwrap_or_default();
-    let records = Records::load(&files).unwrap_or_default();
+    let records = project.records(&files).unwrap_or_default();
     let mut families = subject.survey.families.clone();
     families.extend(Manifests::default().families(&lock));
     let stacks = Stacks::resolve(Inputs { atmos: &config, ..project.inputs(&files) }, &families)?;

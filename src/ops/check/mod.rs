@@ -44,7 +44,7 @@ const CHECKS: &[Check] = &[
 pub fn run(project: &Project<'_>, base: Option<&str>) -> Result<Vec<Finding>> {
     let unreadable =
         |error: Error| Ok(error.diagnostics.into_iter().map(|problem| Rule::Unreadable.finds(problem)).collect());
-    let (survey, records) = match project.survey().and_then(|survey| Ok((survey, Records::load(project.files())?))) {
+    let (survey, records) = match project.survey().and_then(|survey| Ok((survey, project.records(project.files())?))) {
         Ok(read) => read,
         Err(error) => return unreadable(error),
     };

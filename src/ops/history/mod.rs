@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Project;
 use crate::history::record::{Exception, Kind};
-use crate::history::{Ledger, Presence, Records, Step};
+use crate::history::{Ledger, Presence, Step};
 use crate::model::stage::Pipeline;
 use crate::model::{Digest, InstanceId, Result, Stage, Version};
 use crate::policy::Order;
@@ -55,7 +55,7 @@ pub struct Request {
 /// The ledgers that a request selects, and its stage.
 pub(super) fn selected(project: &Project<'_>, request: &Request) -> Result<(Vec<Ledger>, Option<Stage>)> {
     let survey = project.survey()?;
-    let mut ledgers = project.ledgers(&survey, &Records::load(survey.files)?, &project.past());
+    let mut ledgers = project.ledgers(&survey, &project.records(survey.files)?, &project.past());
     survey.stacks.gaps.iter().for_each(|gap| project.observer.notice(gap.clone()));
     let stages = ledgers.values().flat_map(|ledger| &ledger.timelines).map(|timeline| &timeline.stage);
     let stage = request.stage.as_deref().map(|name| project.stage(name, stages)).transpose()?;

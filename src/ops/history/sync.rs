@@ -39,12 +39,12 @@ pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Sync
     }
 
     let past = project.past();
-    let mut imports = imports(project, &survey, &Records::load(&changes.over(files))?, &past)?;
+    let mut imports = imports(project, &survey, &project.records(&changes.over(files))?, &past)?;
     imports.retain(|record| is_wanted(&record.component));
-    changes.extend(record::append(&changes.over(files), &imports)?);
+    changes.extend(record::append(&changes.over(files), &project.settings.pipeline(), &imports)?);
     let mut recovered = Vec::new();
     for ledger in project
-        .ledgers(&survey, &Records::load(&changes.over(files))?, &past)
+        .ledgers(&survey, &project.records(&changes.over(files))?, &past)
         .values()
         .filter(|ledger| is_wanted(&ledger.component) && past.is_whole)
     {
@@ -69,8 +69,8 @@ pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Sync
         }
         recovered[first..].reverse();
     }
-    changes.extend(record::append(&changes.over(files), &recovered)?);
-    let records = Records::load(&changes.over(files))?;
+    changes.extend(record::append(&changes.over(files), &project.settings.pipeline(), &recovered)?);
+    let records = project.records(&changes.over(files))?;
     changes.extend(project.pages(
         &changes.over(files),
         records.components().filter(|component| is_wanted(component)),

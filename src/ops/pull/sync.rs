@@ -8,7 +8,6 @@ use super::install::edited;
 use super::overlaps::settle_overlaps;
 use super::{Action, Job, Locking, Options, Outcome, Pulled, carry};
 use crate::fetch::{Fetched, Request, Shape, Want};
-use crate::history::Records;
 use crate::manifest::lock::{Entry, LOCK_FILE, Lock, LockedSource};
 use crate::manifest::target::{Part, Target};
 use crate::model::files::has_conflict_markers;
@@ -205,7 +204,8 @@ impl Sync<'_> {
         if !asked || !self.survey.stacks.gaps.is_empty() || self.survey.pinned_folders().contains(&target.path) {
             return Ok(false);
         }
-        let ledgers = self.project.ledgers(self.survey, &Records::load(self.survey.files)?, &self.project.past());
+        let ledgers =
+            self.project.ledgers(self.survey, &self.project.records(self.survey.files)?, &self.project.past());
         Ok(!ledgers
             .get(&target.component)
             .is_some_and(|ledger| ledger.versions().any(|ran| Some(ran) == target.version())))

@@ -16,7 +16,7 @@ use crate::interface::change::Bump;
 use crate::model::{Diagnostic, Error, RelPath, Result, Version};
 use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
-use crate::sys::process::{Timeout, last_lines};
+use crate::sys::process::last_lines;
 use crate::workspace::Commits;
 pub use consumers::Consumer;
 
@@ -82,19 +82,14 @@ struct Repository<'a>(&'a Project<'a>);
 impl Repository<'_> {
     fn git(&self, arguments: &[&str], input: &str) -> Result<String> {
         let surroundings = self.0.surroundings;
-        let output = Git::new(&surroundings.root, &surroundings.environment).run(
+        let problem = Diagnostic::error(format!("`git {}` failed", arguments[0]))
+            .hint("mend what git reports, and run this again");
+        Git::new(&surroundings.root, &surroundings.environment).ask(
             arguments,
-            input.as_bytes(),
-            Timeout::Silence(4 * crate::fetch::timeout(surroundings)),
-        )?;
-        if output.succeeded() {
-            return Ok(output.text().trim().to_owned());
-        }
-        let said = crate::model::secret::without_logins(&output.errors());
-        Diagnostic::error(format!("`git {}` failed", arguments[0]))
-            .details(last_lines(&said, 5))
-            .hint("mend what git reports, and run this again")
-            .fail()
+            input,
+            4 * crate::fetch::timeout(surroundings),
+            problem,
+        )
     }
 
     fn is_clean(&self) -> Result<()> {

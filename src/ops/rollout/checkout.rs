@@ -9,7 +9,6 @@ use crate::ops::Project;
 use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
 use crate::sys::http::Client;
-use crate::sys::process::{Timeout, last_lines};
 use crate::{fetch, workspace};
 
 #[derive(PartialEq)]
@@ -62,14 +61,9 @@ impl<'a> Checkout<'a> {
         if let Some((origin, login)) = self.forge.0.git_login() {
             git = git.login(&origin, &login);
         }
-        let output = git.run(arguments, b"", Timeout::Silence(4 * fetch::timeout(self.control.surroundings)))?;
-        if output.succeeded() {
-            return Ok(output.text().trim().to_owned());
-        }
-        Diagnostic::error(format!("`git {}` failed for {}", arguments[0], self.name))
-            .details(last_lines(&without_logins(&output.errors()), 3))
-            .hint("check the address, and that the token or your git set-up may read and push there")
-            .fail()
+        let problem = Diagnostic::error(format!("`git {}` failed for {}", arguments[0], self.name))
+            .hint("check the address, and that the token or your git set-up may read and push there");
+        git.ask(arguments, "", 4 * fetch::timeout(self.control.surroundings), problem)
     }
 
     pub fn default_branch(&self) -> Result<String> {

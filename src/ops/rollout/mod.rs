@@ -9,9 +9,9 @@ mod step;
 use std::collections::BTreeMap;
 
 use super::{Project, Spec};
-use crate::history::Records;
 use crate::history::record::{Kind, Rollout};
 use crate::model::{Error, Result, Version};
+use crate::policy::Lockstep;
 use checkout::Checkout;
 pub use preview::{Preview, State, Wave};
 use step::Step;
@@ -84,8 +84,9 @@ pub fn apply(control: &Project<'_>, subject: &Subject) -> Result<Vec<Stepped>> {
 /// Advances the latest rollout of each component, unless it was given up.
 pub fn resume(control: &Project<'_>) -> Result<Vec<Stepped>> {
     let mut begun = BTreeMap::new();
-    for checkout in &Checkout::all(control)? {
-        let records = Step { control, checkout }.in_project(|project| Records::load(project.files()))?;
+    let checkouts = Checkout::all(control)?;
+    for checkout in &checkouts {
+        let records = Step { control, checkout }.in_project(|project| project.records(project.files()))?;
         for component in records.components() {
             begun.entry(component.to_owned()).or_insert_with(Vec::new).extend_from_slice(records.of(component));
         }
@@ -96,12 +97,9 @@ pub fn resume(control: &Project<'_>) -> Result<Vec<Stepped>> {
         let Some(Rollout { to, from }) = records.iter().rev().find_map(|stored| stored.record.rollout.as_ref()) else {
             continue;
         };
-        let mut verdicts =
-            records.iter().rev().map(|stored| &stored.record).filter(|record| record.to.as_ref() == Some(to));
-        if verdicts
-            .find(|record| matches!(record.kind, Kind::Reject | Kind::Unreject))
-            .is_some_and(|record| record.kind == Kind::Reject)
-        {
+        let rejects = |checkout| Step { control, checkout }.in_project(|project| is_rejected(project, &component, to));
+        // A project that cannot be read says so below.
+        if checkouts.iter().any(|checkout| rejects(checkout).unwrap_or(false)) {
             continue;
         }
         // One rollout's trouble must not hold up the others.
@@ -116,4 +114,15 @@ pub fn resume(control: &Project<'_>) -> Result<Vec<Stepped>> {
         }
     }
     Ok(steps)
+}
+
+fn is_rejected(project: &Project<'_>, component: &str, version: &Version) -> Result<bool> {
+    let records = project.records(project.files())?;
+    if records.of(component).iter().all(|stored| stored.record.kind != Kind::Reject) {
+        return Ok(false);
+    }
+    let survey = project.survey()?;
+    let ledger = project.ledgers(&survey, &records, &project.past()).remove(component).unwrap_or_default();
+    let lockstep = Lockstep::new(&ledger, &project.settings, survey.supply(component, Some(version)), project.now);
+    Ok(lockstep.rejection(version).is_some())
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::history::Step;
 use crate::history::record::Rollout;
-use crate::history::{Records, Step};
 use crate::model::diagnostic::Stop;
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::words::{list, shell_word};
@@ -68,7 +68,7 @@ pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result
     let component = survey.component(&spec.component)?;
     survey.require_whole(&component)?;
     let version = spec.checked_version()?.map_or_else(|| newest_published(project, &survey, &component), Ok)?;
-    let records = Records::load(survey.files)?;
+    let records = project.records(survey.files)?;
     let ledger = project.ledgers(&survey, &records, &project.past()).remove(&component).unwrap_or_default();
     let lockstep = Lockstep::new(&ledger, &project.settings, survey.supply(&component, Some(&version)), project.now);
     let this = Rollout { to: version.clone(), from: from.map(str::to_owned) };

@@ -1,6 +1,7 @@
 //! Go templates with Sprig's functions.
 
 mod functions;
+mod nesting;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
@@ -85,6 +86,12 @@ impl Template {
     pub fn parse(text: &str) -> Parsed {
         if let Some(parsed) = PARSED.read().unwrap_or_else(PoisonError::into_inner).get(text) {
             return parsed.clone();
+        }
+        if nesting::is_too_deep(text) {
+            return Err(TemplateError::new(&format!(
+                "brackets or `else if` nest more than {} deep",
+                nesting::MAX_NESTING
+            )));
         }
         let mut engine = gtmpl_ng::Template::with_limits(
             Limits::DEFAULT.with_output_bytes(MAX_OUTPUT_BYTES).with_deadline(MAX_RENDER_TIME),
