@@ -13,7 +13,7 @@ use crate::model::{Diagnostic, Result, Settings};
 #[command(after_help = "Examples:
   vend completions bash > ~/.local/share/bash-completion/completions/vend
   vend completions man > ~/.local/share/man/man1/vend.1
-  vend completions schema > .vend/schema.json")]
+  vend completions schema > vend.schema.json")]
 pub struct Completions {
     /// What to print
     what: Subject,

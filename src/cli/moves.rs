@@ -141,7 +141,9 @@ impl Promote {
                 true if all.stayed.is_empty() => {
                     _ = page.line(PLAIN, &format!("Nothing to do: {} is up to date.", all.stage))
                 }
-                false if !writing.dry_run => _ = page.line(PLAIN, "Commit and apply this."),
+                false if !writing.dry_run => {
+                    _ = page.line(PLAIN, "Commit and apply this; `vend status` shows what comes next.")
+                }
                 _ => {}
             }
         });

@@ -155,6 +155,9 @@ impl Update {
                 ]
             });
             super::pull::summary(&outcome.targets, page.table(0, &[], rows));
+            if !self.writing.dry_run {
+                page.line(PLAIN, "No pin has moved; `vend status` shows what can be promoted.");
+            }
         });
         Ok(())
     }

@@ -108,7 +108,16 @@ pub(super) fn standing(survey: &Survey<'_>, lockstep: &Lockstep<'_>) -> Standing
         next.push(Advice { command: format!("vend pull {}", policy::spec(component, None)), why });
     }
     for cell in stages.iter().filter(|cell| cell.ordered) {
-        let Some(version) = cell.owed.first() else { continue };
+        let Some(version) = cell.owed.first() else {
+            // A rollback moves those on the stage's newest version, so that is the one to speak of.
+            next.extend(cell.versions.last().filter(|version| lockstep.rejection(version).is_some()).map(|version| {
+                Advice {
+                    command: policy::rollback_command(component, None, &cell.stage),
+                    why: format!("{version} is rejected"),
+                }
+            }));
+            continue;
+        };
         let held = cell.held.contains(version);
         let why = if held {
             format!("held since a rollback; or `vend reject {}`", policy::spec(component, Some(version)))

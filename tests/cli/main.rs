@@ -4,6 +4,7 @@
 mod support;
 
 mod adopt;
+mod architecture;
 mod as_saved;
 mod atmos_cases;
 mod audit;
@@ -14,6 +15,7 @@ mod docs;
 mod faults;
 mod fixtures;
 mod forges;
+mod formats;
 mod limits;
 mod lockstep;
 mod main_job;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::programs::{Daemon, free_port, tool};
+use crate::support::guide::follow;
 use crate::support::{Dir, Run};
 
 /// Runs Terraform for a stage as Atmos would: in its folder, with a generated backend, in its workspace.
@@ -30,18 +31,6 @@ fn terraform(project: &Dir, port: u16, stage: &str, line: &str) -> Run {
     folder.run(tool("terraform"), "init -input=false -reconfigure").ok();
     folder.run(tool("terraform"), &format!("workspace select -or-create {}", text("workspace"))).ok();
     folder.run(tool("terraform"), &format!("{line} -no-color -input=false"))
-}
-
-/// Runs the commands of one section, and looks for the lines that it shows.
-fn follow(project: &Dir, section: &str) {
-    let mut last: Option<Run> = None;
-    for line in section.split("```console\n").nth(1).unwrap().split("```").next().unwrap().lines() {
-        last = Some(match line.strip_prefix("$ ").and_then(|command| command.split_once(' ')) {
-            Some(("vend", arguments)) => project.vend(arguments).ok(),
-            Some((program, arguments)) => project.run(program, arguments).ok(),
-            None => last.unwrap().says(line),
-        });
-    }
 }
 
 #[test]

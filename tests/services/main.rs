@@ -6,6 +6,7 @@ mod support;
 mod ci;
 mod guide;
 mod judging;
+mod packaging;
 mod programs;
 mod rollout;
 mod roots;

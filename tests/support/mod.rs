@@ -3,6 +3,7 @@
 // Each test crate uses its own share of this.
 #![allow(dead_code, unused_imports)]
 
+pub mod guide;
 pub mod rollout;
 pub mod sandbox;
 pub mod server;

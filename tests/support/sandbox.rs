@@ -1,6 +1,6 @@
 //! Folders with a home, a cache and a git identity of their own, so that nothing of the machine's leaks in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -192,6 +192,18 @@ impl Run {
         let document: Value = serde_json::from_str(&self.stdout)
             .unwrap_or_else(|error| panic!("{error}:\n{}{}", self.stdout, self.stderr));
         assert_eq!(document["schema"], 1);
+        let manual = concat!(include_str!("../../docs/json.md"), include_str!("../../docs/history.md"));
+        let mut keys = BTreeSet::new();
+        keys_of(&document, &mut keys);
+        keys.retain(|key| !manual.contains(&format!("`{key}`")));
+        assert!(keys.is_empty(), "docs/json.md lacks {keys:?} of `{}`", self.line);
         document
     }
+}
+
+fn keys_of<'a>(value: &'a Value, keys: &mut BTreeSet<&'a String>) {
+    keys.extend(value.as_object().into_iter().flat_map(|map| map.keys()));
+    let children =
+        value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()));
+    children.for_each(|child| keys_of(child, keys));
 }

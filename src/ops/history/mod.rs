@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Project;
-use crate::history::record::{Exception, Kind};
+use crate::history::record::{Exception, Kind, Rollout};
 use crate::history::{Ledger, Presence, Step};
 use crate::model::stage::Pipeline;
 use crate::model::{Digest, InstanceId, Result, Stage, Version};
@@ -39,6 +39,8 @@ pub struct Entry {
     pub destroys: Vec<String>,
     pub commit: Option<String>,
     pub digest: Option<Digest>,
+    pub vendored: Option<Digest>,
+    pub rollout: Option<Rollout>,
     pub source: Evidence,
     /// The id of its record, if it has one.
     #[serde(skip)]
@@ -150,6 +152,8 @@ fn entry(ledger: &Ledger, stage: &Stage, from: &Presence, step: &Step, order: &O
             .or(commit.filter(|_| kind != Kind::Import).map(|commit| commit.id.clone())),
         destroys: record.map(|record| record.destroys.clone()).unwrap_or_default(),
         digest: record.and_then(|record| record.digest),
+        vendored: record.and_then(|record| record.vendored),
+        rollout: record.and_then(|record| record.rollout.clone()),
         source: match (record, commit) {
             (Some(_), _) => Evidence::Record,
             (None, Some(_)) => Evidence::Git,

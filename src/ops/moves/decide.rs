@@ -88,10 +88,10 @@ impl Mover<'_> {
         let others = || available.iter().filter(|other| *other != version);
         Diagnostic::error(format!("{component} {version} is not vendored"))
             .details(others().next().map(|_| format!("vendored: {}", list(self.lockstep.sorted(others())))))
+            .hint(format!("run `vend pull {}`", policy::spec(component, Some(version))))
             .hints(
                 did_you_mean(version.as_str(), self.lockstep.sorted(others()).into_iter().rev().map(Version::as_str))
                     .filter(|_| !available.contains(version)),
             )
-            .hint(format!("run `vend pull {}`", policy::spec(component, Some(version))))
     }
 }

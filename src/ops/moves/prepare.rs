@@ -11,7 +11,7 @@ use crate::ops::folders::Fingerprint;
 use crate::ops::plan::{self, Planned};
 use crate::ops::proof::{self, Moment};
 use crate::ops::{pull, remotes, review};
-use crate::policy::{self, Decision};
+use crate::policy::{self, Decision, Runner};
 use crate::stacks::Stacks;
 use crate::stacks::edit::{self, Repin};
 
@@ -114,15 +114,17 @@ impl Mover<'_> {
     }
 
     fn next(&self, decision: &Decision) -> Option<String> {
-        let stage = if decision.remaining.is_empty() { self.lockstep.next(self.stage)? } else { self.stage };
-        let behind = |to: &Version| {
-            self.lockstep
-                .present(stage)
-                .any(|runner| runner.pin().is_none_or(|pin| self.lockstep.order.is_newer(to, pin)))
-        };
-        let goes_on = self.direction == Direction::Promote
-            && decision.moves.first().is_some_and(|planned| !decision.remaining.is_empty() || behind(&planned.to));
-        goes_on.then(|| policy::promote_command(self.component(), None, stage))
+        let moved: BTreeSet<&InstanceId> = decision.moves.iter().map(|planned| &planned.id).collect();
+        let to = &decision.moves.first().filter(|_| self.direction == Direction::Promote)?.to;
+        let lags = |runner: &Runner<'_>| runner.pin().is_none_or(|pin| self.lockstep.order.is_newer(to, pin));
+        // After a canary the rest of its stage comes first. A hotfix is no step that others may follow.
+        let rest_owes = decision.exception.is_none()
+            && self.lockstep.present(self.stage).any(|runner| !moved.contains(runner.id()) && lags(runner));
+        if rest_owes || !decision.remaining.is_empty() {
+            return Some(policy::promote_command(self.component(), None, self.stage));
+        }
+        let stage = self.lockstep.next(self.stage)?;
+        self.lockstep.present(stage).any(lags).then(|| policy::promote_command(self.component(), None, stage))
     }
 
     /// A rollback brings a missing folder back by itself; a promotion asks for a pull.
