@@ -64,10 +64,8 @@ fn schema() -> Vec<u8> {
 fn man_page() -> std::io::Result<Vec<u8>> {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
-    let (man, mut page) = (Man::new(cli.clone()), Vec::new());
-    for section in
-        [Man::render_title, Man::render_name_section, Man::render_synopsis_section, Man::render_options_section]
-    {
+    let (man, mut page) = (Man::new(cli.clone()).date("\"\""), Vec::new());
+    for section in [Man::render_title, Man::render_name_section, Man::render_options_section] {
         section(&man, &mut page)?;
     }
     let mut rest = Roff::new();

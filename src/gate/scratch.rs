@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::model::{Files, RelPath, Result};
 use crate::sys::fs::{self, ScratchDir};
+use crate::sys::interrupt;
 
 const LEFT_OUT: [&str; 3] = [".terraform", ".terragrunt-cache", "node_modules"];
 
@@ -18,6 +19,8 @@ impl Scratch {
             .into_iter()
             .filter(|file| file.name() != ".git")
         {
+            // An interrupt removes the folder, which must not be made again behind it.
+            let _uninterrupted = interrupt::defer();
             fs::create_dirs(&file.parent().under(scratch.path()))?;
             files.read(&file)?.map(|content| fs::create(&file.under(scratch.path()), &content)).transpose()?;
         }
@@ -25,6 +28,7 @@ impl Scratch {
     }
 
     pub fn write(&self, file: &RelPath, bytes: &[u8]) -> Result<()> {
+        let _uninterrupted = interrupt::defer();
         fs::publish(&file.under(self.path()), bytes)
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Scratch;
 use crate::interface::plan::{Plan, Summary};
-use crate::model::{Diagnostic, Environment, RelPath, Result};
+use crate::model::{Diagnostic, Environment, Observer, RelPath, Result};
 use crate::stacks::terraform::providers::LOCK_FILE;
 use crate::sys::fs::AtPath;
 use crate::sys::fs::ScratchDir;
@@ -43,7 +43,7 @@ impl<'a> Run<'a> {
         Ok(Self { runner, scratch, dir, data: ScratchDir::new()?, is_terragrunt: false, variables: Vec::new() })
     }
 
-    fn output(&self, arguments: &[&str]) -> Result<Output> {
+    fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(if self.is_terragrunt { "terragrunt" } else { &self.runner.program });
         command
             .args(arguments)
@@ -61,11 +61,12 @@ impl<'a> Run<'a> {
         } else {
             command.env("TF_DATA_DIR", self.data.path().join("data"));
         }
-        process::run(command.envs(self.variables.clone()), b"", Timeout::Total(self.runner.timeout))
+        command.envs(self.variables.clone());
+        command
     }
 
     fn succeed(&self, arguments: &[&str]) -> Result<Output> {
-        let output = self.output(arguments)?;
+        let output = process::run(&mut self.command(arguments), b"", Timeout::Total(self.runner.timeout))?;
         let (how, hint) = match output.exit {
             Exit::Code(0) => return Ok(output),
             Exit::TimedOut => ("timed out", "raise `--timeout`"),
@@ -114,9 +115,14 @@ impl<'a> Run<'a> {
     }
 
     /// How many tests passed. Any failure is an error.
-    pub fn test(&self) -> Result<u64> {
+    pub fn test(&self, observer: &dyn Observer) -> Result<u64> {
         self.succeed(&["init", "-no-color", "-input=false", "-backend=false"])?;
-        let output = self.output(&["test", "-json"])?;
+        let output = process::run_patiently(&mut self.command(&["test", "-json"]), self.runner.timeout, &|| {
+            observer.notice(
+                Diagnostic::warning("waiting for the tests to destroy what they created")
+                    .hint("another Ctrl-C ends them now, and may leave resources behind"),
+            );
+        })?;
         let events: Vec<serde_json::Value> =
             output.text().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
         if !output.succeeded() {

@@ -133,13 +133,13 @@ impl Record {
     }
 
     /// A stage keeps the file of an earlier spelling, since only one file's lines have an order.
-    fn file(&self, files: &dyn Files, pipeline: &Pipeline) -> Result<RelPath> {
+    fn file(&self, files: &dyn Files, stages: &Pipeline) -> Result<RelPath> {
         let dir = RelPath::new(HISTORY_DIR).join(&component_path(&self.component));
         let Some(stage) = &self.stage else { return Ok(dir.join(&format!("{REJECTIONS}.jsonl"))) };
         let own = dir.join(&format!("{}.jsonl", file_name(stage.as_str())));
         let is_earlier = |name: &String| {
             name.strip_suffix(".jsonl")
-                .is_some_and(|name| pipeline.stage(&percent_decode_str(name).decode_utf8_lossy()) == *stage)
+                .is_some_and(|name| stages.stage(&percent_decode_str(name).decode_utf8_lossy()) == *stage)
         };
         let names: Vec<String> = files.list(&dir)?.into_iter().map(|entry| entry.name).filter(is_earlier).collect();
         Ok(names.first().filter(|_| names.iter().all(|name| name != own.name())).map_or(own, |name| dir.join(name)))
@@ -184,14 +184,14 @@ impl Records {
     }
 
     /// Each stage gets the spelling that it has today, so respelling one in the settings keeps its history.
-    pub fn load(files: &dyn Files, pipeline: &Pipeline) -> Result<Self> {
+    pub fn load(files: &dyn Files, stages: &Pipeline) -> Result<Self> {
         let mut records = Self::default();
         let parsed = Self::files(files)?.into_iter().map(|path| {
             let bytes = files.read(&path)?.map(|content| content.bytes).unwrap_or_default();
             parse(&path, &decode_own(&path, &bytes)?)
         });
         for mut stored in Error::collect(parsed)?.into_iter().flat_map(in_order) {
-            stored.record.stage = stored.record.stage.map(|stage| pipeline.stage(stage.as_str()));
+            stored.record.stage = stored.record.stage.map(|stage| stages.stage(stage.as_str()));
             records.0.entry(stored.record.component.clone()).or_default().push(Arc::new(stored));
         }
         Ok(records)
@@ -251,10 +251,10 @@ fn in_order(written: Vec<Stored>) -> Vec<Stored> {
     ordered
 }
 
-pub fn append(files: &dyn Files, pipeline: &Pipeline, records: &[Record]) -> Result<ChangeSet> {
+pub fn append(files: &dyn Files, stages: &Pipeline, records: &[Record]) -> Result<ChangeSet> {
     let mut texts: BTreeMap<RelPath, String> = BTreeMap::new();
     for record in records {
-        let path = record.file(files, pipeline)?;
+        let path = record.file(files, stages)?;
         let earlier = if texts.contains_key(&path) { None } else { files.read(&path)? };
         let text = texts.entry(path).or_insert_with(|| {
             earlier.map(|content| String::from_utf8_lossy(&content.bytes).into_owned()).unwrap_or_default()

@@ -1,7 +1,8 @@
 //! The rules of `vend check`, and what they find. A rule's name never changes.
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Diagnostic, Instance};
 
@@ -89,6 +90,14 @@ pub struct Finding {
 }
 
 impl Rule {
+    /// A map with every rule as a key, which editors can complete.
+    pub fn levels_schema(generator: &mut SchemaGenerator) -> Schema {
+        let level = generator.subschema_for::<Level>();
+        let key = |rule: &Self| (rule.name().to_owned(), json!({"description": rule.summary(), "allOf": [level]}));
+        let keys: serde_json::Map<_, _> = Self::ALL.iter().map(key).collect();
+        json_schema!({"type": "object", "properties": keys, "additionalProperties": false})
+    }
+
     pub fn finds(self, diagnostic: Diagnostic) -> Finding {
         Finding { diagnostic, rule: self, component: None, stack: None, excepted: None }
     }

@@ -20,7 +20,7 @@ pub const SETTINGS_FILE: &str = "vend.yaml";
 /// The settings of a vend project. Every key is optional.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(title = "vend.yaml")]
+#[schemars(title = "vend.yaml", extend("type" = ["object", "null"]))]
 pub struct Settings {
     /// The `atmos.yaml` to read, or its folder.
     pub atmos: Option<RelPath>,
@@ -69,6 +69,11 @@ impl Default for Settings {
 impl Settings {
     pub fn pipeline(&self) -> Pipeline {
         Pipeline(self.stages.iter().filter(|stage| stage.ordered).map(|stage| stage.name.clone()).collect())
+    }
+
+    /// Every stage that is named here, ordered or not, to recognise spellings by.
+    pub fn named_stages(&self) -> Pipeline {
+        Pipeline(self.stages.iter().map(|stage| stage.name.clone()).collect())
     }
 
     pub fn stage(&self, stage: &Stage) -> Option<&StageSettings> {
@@ -172,6 +177,7 @@ impl From<&str> for Gate {
 #[serde(default, deny_unknown_fields)]
 pub struct CheckSettings {
     /// Levels in place of the rules' own.
+    #[schemars(schema_with = "Rule::levels_schema")]
     pub rules: BTreeMap<Rule, Level>,
     pub exceptions: Vec<CheckException>,
     /// How many versions a stage may trail the first.

@@ -135,7 +135,7 @@ impl<'a> Project<'a> {
 
     /// The stage that a name on the command line means.
     pub fn stage<'s>(&self, name: &str, in_use: impl Iterator<Item = &'s Stage>) -> Result<Stage> {
-        let named = self.settings.stages.iter().map(|stage| stage.name.clone());
+        let named = self.settings.named_stages().0.into_iter();
         let known = crate::model::stage::Pipeline(named.chain(self.settings.pipeline().arrange(in_use)).collect());
         known.recognise(name).cloned().ok_or_else(|| unknown("stage", name, known.0.iter().map(Stage::as_str)).into())
     }
@@ -148,12 +148,12 @@ impl<'a> Project<'a> {
     }
 
     pub fn records(&self, files: &dyn Files) -> Result<Records> {
-        Records::load(files, &self.settings.pipeline())
+        Records::load(files, &self.settings.named_stages())
     }
 
     /// Appends records, and writes their components' pages again.
     pub fn write_history(&self, files: &dyn Files, records: &[Record], force: bool) -> Result<ChangeSet> {
-        let mut changes = record::append(files, &self.settings.pipeline(), records)?;
+        let mut changes = record::append(files, &self.settings.named_stages(), records)?;
         let components: std::collections::BTreeSet<&str> =
             records.iter().map(|record| record.component.as_str()).collect();
         let pages = self.pages(&changes.over(files), components, force)?;

@@ -42,7 +42,12 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
         .ledgers(&survey, &records, &project.past())
         .remove(&component)
         .unwrap_or(Ledger { component: component.clone(), ..Ledger::default() });
-    let lockstep = Lockstep::new(&ledger, &project.settings, survey.supply(&component, None), project.now);
+    let mut supply = survey.supply(&component, None);
+    // A remote version is at hand without being vendored, so it can be barred before any stage takes it.
+    if survey.is_remote(&component) {
+        supply.available.extend([&from, &to].into_iter().filter(|version| version.number().is_some()).cloned());
+    }
+    let lockstep = Lockstep::new(&ledger, &project.settings, supply, project.now);
     let order = &lockstep.order;
     if let Some(stranger) = [&from, &to].into_iter().find(|version| !order.knows(version)) {
         let pull = format!(

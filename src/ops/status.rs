@@ -12,7 +12,7 @@ use crate::manifest::Manifests;
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::words::list;
 use crate::model::{Diagnostic, Instance, Result, Stage, Version};
-use crate::policy::{self, Blocked, Lockstep};
+use crate::policy::{self, Blocked, Lockstep, Wish};
 
 pub struct Status {
     /// The columns: the ordered stages, then the others.
@@ -109,18 +109,12 @@ pub(super) fn standing(survey: &Survey<'_>, lockstep: &Lockstep<'_>) -> Standing
     }
     for cell in stages.iter().filter(|cell| cell.ordered) {
         let Some(version) = cell.owed.first() else {
-            // A rollback moves those on the stage's newest version, so that is the one to speak of.
-            next.extend(cell.versions.last().filter(|version| lockstep.rejection(version).is_some()).map(|version| {
-                Advice {
-                    command: policy::rollback_command(component, None, &cell.stage),
-                    why: format!("{version} is rejected"),
-                }
-            }));
+            next.extend(way_off_rejected(lockstep, cell));
             continue;
         };
         let held = cell.held.contains(version);
         let why = if held {
-            format!("held since a rollback; or `vend reject {}`", policy::spec(component, Some(version)))
+            format!("held since a rollback; or `vend reject {} --reason TEXT`", policy::spec(component, Some(version)))
         } else {
             format!("takes {version}")
         };
@@ -133,6 +127,22 @@ pub(super) fn standing(survey: &Survey<'_>, lockstep: &Lockstep<'_>) -> Standing
         stages,
         next,
     }
+}
+
+/// A rollback moves those on the stage's newest version, so that is the one to speak of.
+fn way_off_rejected(lockstep: &Lockstep<'_>, cell: &Cell) -> Option<Advice> {
+    let version = cell.versions.last().filter(|version| lockstep.rejection(version).is_some())?;
+    let wish = Wish { stage: &cell.stage, version: None, selects: &|_| true, hotfix: false };
+    Some(match lockstep.rollback(wish) {
+        Ok(_) => Advice {
+            command: policy::rollback_command(lockstep.component(), None, &cell.stage),
+            why: format!("{version} is rejected"),
+        },
+        Err(_) => Advice {
+            command: format!("vend outdated {}", policy::spec(lockstep.component(), None)),
+            why: format!("{version} is rejected, and {} needs a newer version", cell.stage),
+        },
+    })
 }
 
 fn cell(lockstep: &Lockstep<'_>, stage: &Stage) -> Cell {

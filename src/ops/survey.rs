@@ -198,6 +198,17 @@ impl<'a> Survey<'a> {
         Supply { available: available.into_iter().collect(), declared, named: named.cloned() }
     }
 
+    /// Whether a component is pinned where it is published, and so is never vendored.
+    pub fn is_remote(&self, component: &str) -> bool {
+        self.stacks.of(component).next().is_some() && self.stacks.of(component).all(|instance| instance.dir().is_none())
+    }
+
+    /// The way to a new version of such a component.
+    pub fn remote_hint(&self, component: &str) -> Option<String> {
+        let spec = crate::policy::spec(component, None);
+        self.is_remote(component).then(|| format!("name the version for the first stage: `vend promote {spec}@VERSION --to STAGE`; `vend outdated` shows the newest"))
+    }
+
     /// The folder that an instance would run `version` from. None for one that fetches its code when it runs.
     pub fn folder_for(&self, instance: &Instance, version: &Version) -> Option<RelPath> {
         let stem = instance.family().map(Family::stem).or(instance.dir().cloned())?;

@@ -42,7 +42,9 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
         .find(|component| upstreams.iter().all(|upstream| survey.package_components[upstream.index] != **component))
     {
         return Diagnostic::error(format!("{component} has no source with a list of versions to update from"))
-            .hint("only git, OCI and registry sources that use `{{.Version}}` have one; edit `version` by hand")
+            .hint(survey.remote_hint(component).unwrap_or_else(|| {
+                "only git, OCI and registry sources that use `{{.Version}}` have one; edit `version` by hand".into()
+            }))
             .fail();
     }
 

@@ -17,7 +17,7 @@ impl Membership {
             .iter()
             .map(|stage| Ok((stage.name.clone(), Glob::all(&stage.stacks)?)))
             .collect::<Result<_>>()?;
-        Ok(Self { named: Pipeline(settings.stages.iter().map(|stage| stage.name.clone()).collect()), members })
+        Ok(Self { named: settings.named_stages(), members })
     }
 
     /// The stage whose `stacks` setting names this stack or its file.

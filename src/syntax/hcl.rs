@@ -1,5 +1,6 @@
 //! HCL, read for values and their bytes. It is never reprinted, since that does not round-trip.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -121,26 +122,43 @@ impl Expr {
 
 pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
     let invalid = |line: usize, reason: &str| {
-        Diagnostic::error(format!("invalid HCL: {reason}"))
-            .at(Location::line(path, line as u32))
-            .hint("check the quotes and brackets at and above this line")
+        let hint = if reason.contains("depth") {
+            "move part of it into a local"
+        } else {
+            "check the quotes and brackets at and above this line"
+        };
+        Diagnostic::error(format!("invalid HCL: {reason}")).at(Location::line(path, line as u32)).hint(hint)
     };
     // The parser refuses a byte-order mark; spaces of its length keep every offset.
     let plain = text.strip_prefix('\u{feff}').map_or_else(|| text.to_owned(), |rest| format!("   {rest}"));
     let body =
         hcl_edit::parser::parse_body(&plain).map_err(|error| invalid(error.location().line(), error.message()))?;
-    let lowering = Lowering { text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() };
-    Ok(lowering.body(&body, Block { line: 1, span: 0..text.len(), ..Block::default() }))
+    let lowering =
+        Lowering { text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), open_quote: Cell::default() };
+    let file = lowering.body(&body, Block { line: 1, span: 0..text.len(), ..Block::default() });
+    match lowering.open_quote.get() {
+        Some(line) => invalid(line as usize, "a quoted string does not end on its line").fail(),
+        None => Ok(file),
+    }
 }
 
 struct Lowering<'a> {
     text: &'a str,
     line_ends: Vec<usize>,
+    /// The parser lets a string run over lines, as Terraform does not. A pin in one would take other code for its own.
+    open_quote: Cell<Option<u32>>,
 }
 
 impl Lowering<'_> {
     fn line(&self, at: usize) -> u32 {
         self.line_ends.partition_point(|end| *end < at) as u32 + 1
+    }
+
+    fn literal(&self, text: &str, span: &Range<usize>) -> Value {
+        if self.text.get(span.clone()).is_some_and(|written| written.contains('\n')) {
+            self.open_quote.set(self.open_quote.get().or(Some(self.line(span.start))));
+        }
+        Value::Text(text.to_owned())
     }
 
     fn body(&self, body: &Body, mut block: Block) -> Block {
@@ -169,7 +187,7 @@ impl Lowering<'_> {
         let span = expression.span().unwrap_or_default();
         let source = self.text.get(span.clone()).unwrap_or_default().to_owned();
         let value = match expression {
-            Expression::String(text) => Value::Text(text.as_str().to_owned()),
+            Expression::String(text) => self.literal(text, &span),
             Expression::Null(_) | Expression::Bool(_) | Expression::Number(_) | Expression::Variable(_) => {
                 Value::Word(source.trim().to_owned())
             }
@@ -194,8 +212,8 @@ impl Lowering<'_> {
         match element {
             Element::Interpolation(interpolation) => self.expr(&interpolation.expr),
             other => {
-                let value = other.as_literal().map_or(Value::Other, |text| Value::Text(text.as_str().to_owned()));
                 let span = other.span().unwrap_or_default();
+                let value = other.as_literal().map_or(Value::Other, |text| self.literal(text, &span));
                 Expr {
                     value,
                     source: self.text.get(span.clone()).unwrap_or_default().to_owned(),

@@ -1,7 +1,8 @@
 //! Ctrl-C and termination: a write under way finishes, child processes end, and scratch folders go.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -11,31 +12,59 @@ const EXIT_INTERRUPTED: i32 = 130;
 /// How long a child gets to clean up after being asked to end.
 pub const GRACE: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    Brief,
+    /// For a child that has real things to clean up. Only a second interrupt cuts that short.
+    Full,
+}
+
+impl Patience {
+    pub fn ending(self) -> Ending {
+        if self == Self::Full { Ending::Interrupted } else { Ending::Asked }
+    }
+}
+
 /// What must not outlive this process.
 pub struct Owned {
-    pub children: BTreeSet<u32>,
+    pub children: BTreeMap<u32, Patience>,
     pub folders: Vec<PathBuf>,
 }
 
-static OWNED: Mutex<Owned> = Mutex::new(Owned { children: BTreeSet::new(), folders: Vec::new() });
+static OWNED: Mutex<Owned> = Mutex::new(Owned { children: BTreeMap::new(), folders: Vec::new() });
+static SIGNALS: AtomicUsize = AtomicUsize::new(0);
 static WRITING: Mutex<()> = Mutex::new(());
 
 /// The handler costs a thread, so it is set up only once there is something to protect.
 fn watch() {
     static INSTALLED: Once = Once::new();
     // Without a handler the default still applies, and the journal covers it.
-    INSTALLED.call_once(|| drop(ctrlc::set_handler(leave)));
+    INSTALLED.call_once(|| drop(ctrlc::set_handler(on_signal)));
+}
+
+/// Leaves on another thread, so that a second signal is heard.
+fn on_signal() {
+    if SIGNALS.fetch_add(1, Ordering::Relaxed) == 0 && std::thread::Builder::new().spawn(leave).is_err() {
+        leave();
+    }
+}
+
+pub fn is_leaving() -> bool {
+    SIGNALS.load(Ordering::Relaxed) > 0
 }
 
 fn leave() {
     let _no_new_writes = WRITING.lock();
     let owned = OWNED.lock().unwrap_or_else(PoisonError::into_inner);
-    owned.children.iter().for_each(|child| platform::end_group(*child, Ending::Asked));
+    owned.children.iter().for_each(|(child, patience)| platform::end_group(*child, patience.ending()));
     let start = Instant::now();
-    while start.elapsed() < GRACE && owned.children.iter().any(|child| platform::group_lives(*child)) {
+    let is_awaited = |(child, patience): (&u32, &Patience)| {
+        (*patience == Patience::Full || start.elapsed() < GRACE) && platform::group_lives(*child)
+    };
+    while SIGNALS.load(Ordering::Relaxed) == 1 && owned.children.iter().any(is_awaited) {
         std::thread::sleep(Duration::from_millis(10));
     }
-    owned.children.iter().for_each(|child| platform::end_group(*child, Ending::Forced));
+    owned.children.keys().for_each(|child| platform::end_group(*child, Ending::Forced));
     owned.folders.iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
     std::process::exit(EXIT_INTERRUPTED);
 }

@@ -34,6 +34,8 @@ pub fn lead_group(command: &mut Command) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Asked,
+    /// As Ctrl-C in a terminal does, which Terraform's providers outlive so that it can clean up with them.
+    Interrupted,
     Forced,
 }
 
@@ -42,7 +44,11 @@ fn pid(process: u32) -> Option<Pid> {
 }
 
 pub fn end_group(leader: u32, ending: Ending) {
-    let signal = if ending == Ending::Forced { Signal::KILL } else { Signal::TERM };
+    let signal = match ending {
+        Ending::Asked => Signal::TERM,
+        Ending::Interrupted => Signal::INT,
+        Ending::Forced => Signal::KILL,
+    };
     // The only failure is that the group is gone already.
     let _ = pid(leader).map(|leader| kill_process_group(leader, signal));
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::interrupt::{self, GRACE};
+use super::interrupt::{self, GRACE, Patience};
 use super::platform::{self, Ending};
 use crate::model::{Diagnostic, Result};
 
@@ -54,12 +54,28 @@ pub fn last_lines(text: &str, most: usize) -> Vec<String> {
 }
 
 pub fn run(command: &mut Command, input: &[u8], timeout: Timeout) -> Result<Output> {
+    supervise(command, input, timeout, None)
+}
+
+/// For a child that must clean up. After an interrupt it calls `on_interrupt` and waits; after the timeout it waits as
+/// long again.
+pub fn run_patiently(command: &mut Command, timeout: Duration, on_interrupt: &dyn Fn()) -> Result<Output> {
+    supervise(command, b"", Timeout::Total(timeout), Some(on_interrupt))
+}
+
+fn supervise(
+    command: &mut Command,
+    input: &[u8],
+    timeout: Timeout,
+    mut on_interrupt: Option<&dyn Fn()>,
+) -> Result<Output> {
+    let patience = if on_interrupt.is_some() { Patience::Full } else { Patience::Brief };
     command
         .stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() })
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     platform::lead_group(command);
-    let mut child = spawn(command)?;
+    let mut child = spawn(command, patience)?;
     if let Some(mut stdin) = child.stdin.take() {
         let input = input.to_vec();
         // A child that stops reading says why on stderr.
@@ -73,6 +89,9 @@ pub fn run(command: &mut Command, input: &[u8], timeout: Timeout) -> Result<Outp
     let mut since = Instant::now();
     let mut streams = [Vec::new(), Vec::new()];
     while since.elapsed() < limit {
+        if let Some(tell) = on_interrupt.take_if(|_| interrupt::is_leaving()) {
+            tell();
+        }
         match chunks.recv_timeout(POLL) {
             Ok((stream, bytes)) => {
                 streams[stream].extend(bytes);
@@ -85,8 +104,8 @@ pub fn run(command: &mut Command, input: &[u8], timeout: Timeout) -> Result<Outp
         }
     }
     let exit = wait(&mut child, limit.saturating_sub(since.elapsed())).unwrap_or_else(|| {
-        platform::end_group(child.id(), Ending::Asked);
-        wait(&mut child, GRACE);
+        platform::end_group(child.id(), patience.ending());
+        wait(&mut child, if patience == Patience::Full { limit } else { GRACE });
         platform::end_group(child.id(), Ending::Forced);
         wait(&mut child, GRACE);
         Exit::TimedOut
@@ -96,7 +115,7 @@ pub fn run(command: &mut Command, input: &[u8], timeout: Timeout) -> Result<Outp
     Ok(Output { exit, stdout, stderr })
 }
 
-fn spawn(command: &mut Command) -> Result<Child> {
+fn spawn(command: &mut Command, patience: Patience) -> Result<Child> {
     let mut owned = interrupt::owned();
     let child = command.spawn().map_err(|error| {
         let program = command.get_program().display();
@@ -107,7 +126,7 @@ fn spawn(command: &mut Command) -> Result<Child> {
         };
         Diagnostic::error(format!("cannot run {program}: {error}")).hint(hint)
     })?;
-    owned.children.insert(child.id());
+    owned.children.insert(child.id(), patience);
     Ok(child)
 }
 

@@ -78,7 +78,9 @@ impl Workspace {
 
 /// Writes a file that the user named, anywhere, whole or not at all. Writing it again clears what a kill left.
 pub fn write_output(path: &Path, bytes: &[u8], observer: &dyn Observer) -> Result<()> {
-    let (Some(dir), Some(name)) = (path.parent(), path.file_name().and_then(|name| name.to_str())) else {
+    let is_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
+    let (Some(dir), Some(name), false) = (path.parent(), path.file_name().and_then(|name| name.to_str()), is_folder)
+    else {
         return Diagnostic::error(format!("{} is no name for a file", path.display()))
             .hint("choose another `--output`")
             .fail();

@@ -192,3 +192,13 @@ fn odd_folders_worktrees_and_projects_below_the_top() {
         project.pin("prod/a", C).pin("dev/a", A).refuses("check --base HEAD");
     }
 }
+
+#[test]
+fn a_stage_outside_the_order_keeps_its_own_history() {
+    let project = Dir::staged(&[("dev/a", A), ("play/a", A)]);
+    project.write("vend.yaml", "stages: [dev, {name: development, ordered: false, stacks: ['play/*']}]");
+    project.vend(&format!("promote vpc@{B} --to development --reason trial")).ok();
+    project.replace("vend.yaml", "development", "Development");
+    project.vend("history vpc --stage development").ok().says("trial");
+    project.vend("history vpc --stage dev").ok().omits("trial");
+}

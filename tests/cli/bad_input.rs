@@ -150,3 +150,12 @@ fn a_misspelt_stage_does_not_leave_the_order_silently() {
         .says("no stack is in stage `stagign`");
     project.write("vend.yaml", "stages: [dev, qa, staging, prod]").vend("status").ok().omits("no stack is in");
 }
+
+#[test]
+fn a_pin_whose_quote_is_not_closed_is_not_edited() {
+    for start in ["git::https://h", "${local.host}"] {
+        let text = format!("module \"vpc\" {{\n  source = \"{start}/vpc.git?ref={A}\n  # 5\"\n}}\n");
+        let project = Dir::project();
+        project.write("envs/dev/main.tf", text).refuses("check").says("does not end on its line").says("main.tf:2");
+    }
+}

@@ -52,6 +52,7 @@ fn the_settings_keep_their_meaning() {
     let project = stored();
     let stages: Vec<Value> = project.instances().iter().map(|instance| instance["stage"].clone()).collect();
     assert_eq!(stages, ["dev", "uat", "prod"]);
+    project.folder("1.8.0").pin("legacy/a", "1.8.0");
     let findings = project.vend("check --format json").ok().json()["findings"].clone();
     let hotfix = findings.as_array().unwrap().iter().find(|finding| finding["rule"] == "hotfix").unwrap();
     assert_eq!(hotfix["excepted"], "Agreed until March");

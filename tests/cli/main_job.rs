@@ -103,3 +103,18 @@ fn a_page_that_someone_wrote_is_not_overwritten() {
     project.write("vend.yaml", "history: {markdown: log}\n").vend("promote vpc --to dev").ok();
     assert_eq!(project.list("log"), "vpc.md");
 }
+
+#[test]
+fn status_offers_a_rollback_from_a_rejected_version_only_if_there_is_one() {
+    let project = Dir::three_stages();
+    project.take(&["dev"], &[B]).vend(&format!("reject vpc@{A}..2.0.0 --reason bad")).ok();
+    project.vend("status").ok().says("vend rollback vpc --stage dev").omits("--stage prod").says("prod needs a newer");
+}
+
+#[test]
+fn a_hotfix_is_no_finding_once_the_stages_before_have_passed_it() {
+    let project = Dir::three_stages();
+    project.vend(&format!("promote vpc@{B} --to prod --hotfix --reason urgent")).ok();
+    project.take(&["dev"], &[B]).vend("check").says("as a hotfix");
+    project.take(&["staging"], &[B]).vend("check").omits("as a hotfix");
+}

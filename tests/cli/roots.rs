@@ -277,3 +277,14 @@ fn local_modules_of_one_name_go_by_their_paths() {
     project.vend("promote a/modules/app --to dev").ok();
     assert_eq!(project.on("dev"), "1.1.0 -");
 }
+
+#[test]
+fn a_remote_version_is_named_to_be_taken_or_barred() {
+    let (project, _upstream) = with_upstream(|address, _| format!("source = \"{address}?ref={A}\""));
+    for line in ["promote vpc --to dev", "update vpc", &format!("pull vpc@{B}")] {
+        project.reads(line).says("vend promote vpc@VERSION");
+    }
+    project.vend(&format!("reject vpc@{B} --reason bad")).ok();
+    project.refuses(&format!("promote vpc@{B} --to dev")).says("rejected");
+    project.take(&["dev", "prod"], &[C]);
+}

@@ -249,3 +249,30 @@ fn a_deep_root_is_planned_in_its_selected_workspace_down_to_its_outputs() {
     root.write("terraform.tfvars", "pw = \"hunter2\" x\n");
     project.vend(proof).exits(1).says("terraform.tfvars").omits("hunter2");
 }
+
+#[test]
+fn ctrl_c_lets_a_test_destroy_what_it_created() {
+    let project = Dir::project().with("VEND_TERRAFORM", tool("terraform").display());
+    let side = project.beside("side").path.display().to_string();
+    let resource = |name: &str, rest: &str| format!("resource \"terraform_data\" \"{name}\" {{\n{rest}\n}}\n");
+    let run = |when: &str, command: &str| {
+        format!("provisioner \"local-exec\" {{\nwhen = {when}\ncommand = \"{command}\"\n}}\n")
+    };
+    let real = resource(
+        "real",
+        &(run("create", &format!("touch {side}/real")) + &run("destroy", &format!("sleep 4; rm {side}/real"))),
+    );
+    let slow =
+        format!("depends_on = [terraform_data.real]\n{}", run("create", &format!("touch {side}/started; sleep 5")));
+    project
+        .write("vpc/main.tf", real + &resource("slow", &slow))
+        .write("vpc/a.tftest.hcl", "run \"a\" {}\n")
+        .commit("Start");
+    let mut command = project.command(env!("CARGO_BIN_EXE_vend"));
+    let command = command.args(["release", "check", "vpc", "1.0.0", "--allow-apply"]);
+    let child = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
+    crate::support::wait_until("the test applies", || project.beside("side").list("") == "real started");
+    project.run("sh", &format!("-c \"kill -INT {}\"", child.id())).ok();
+    Run::new("release check", &child.wait_with_output().unwrap()).exits(130).says("waiting for the tests to destroy");
+    assert_eq!(project.beside("side").list(""), "started");
+}

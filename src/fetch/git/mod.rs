@@ -4,6 +4,7 @@ mod complaint;
 mod refs;
 mod remote;
 mod signature;
+mod store;
 mod tree;
 
 use std::collections::BTreeSet;
@@ -40,7 +41,8 @@ pub fn fetch(fetcher: &Fetcher<'_>, address: &GitRemote, requests: &[&Request<'_
     let attempt = |blobs| {
         let remote = Remote::new(fetcher, address, retry, blobs)?;
         let results = read_all(&remote, requests);
-        if remote.is_unusable() && fetcher.network == Network::Online {
+        let has_failed = !results.as_ref().is_ok_and(|results| results.iter().all(Result::is_ok));
+        if fetcher.network == Network::Online && remote.is_unusable(has_failed) {
             remote.discard().map(|()| Err(results))
         } else {
             Ok(Ok(results))

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use git2::{Oid, Repository};
 
 use super::complaint::Complaint;
+use super::store::{has_damaged_index, has_damaged_pack, prepare};
 use crate::fetch::{Fetcher, credentials};
 use crate::model::retry::Retry;
 use crate::model::secret::Login;
@@ -23,8 +24,6 @@ use crate::sys::platform;
 use crate::sys::process::{Exit, Timeout};
 use crate::sys::retry::{self, Failure};
 
-/// Written by hand, since `git init` would cost a process and follow the user's choice of ref and hash formats, which git2 may not read.
-const CONFIG: &str = "[core]\n\trepositoryformatversion = 1\n\tbare = true\n[remote \"origin\"]\n\tpromisor = true\n\tpartialclonefilter = blob:none\n";
 const SETTINGS: [(&str, &str); 8] = [
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
@@ -37,6 +36,7 @@ const SETTINGS: [(&str, &str); 8] = [
     ("fetch.negotiationAlgorithm", "noop"),
     ("protocol.ext.allow", "never"),
 ];
+const COMMITS: &str = "commits";
 const LOCAL_UPLOAD_PACK: &str = "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +59,7 @@ pub struct Remote<'a> {
     effective_url: OnceLock<String>,
     token_refused: AtomicBool,
     unusable: AtomicBool,
+    bad_index: OnceLock<bool>,
 }
 
 /// A git command that ran and failed.
@@ -84,6 +85,7 @@ impl<'a> Remote<'a> {
             effective_url: OnceLock::new(),
             token_refused: false.into(),
             unusable: false.into(),
+            bad_index: OnceLock::new(),
         })
     }
 
@@ -116,8 +118,10 @@ impl<'a> Remote<'a> {
             .into()
     }
 
-    pub fn is_unusable(&self) -> bool {
+    /// Git has many words for a bad pack, so any failure is a reason to look.
+    pub fn is_unusable(&self, has_failed: bool) -> bool {
         self.unusable.load(Ordering::Relaxed)
+            || (has_failed && (has_damaged_pack(&self.dir) || has_damaged_pack(&self.dir.join(COMMITS))))
     }
 
     pub fn discard(&self) -> Result<()> {
@@ -136,6 +140,9 @@ impl<'a> Remote<'a> {
     }
 
     pub fn open(&self) -> Result<Repository> {
+        if *self.bad_index.get_or_init(|| has_damaged_index(&self.dir) || has_damaged_index(&self.dir.join(COMMITS))) {
+            return Err(self.damaged(&"an index is damaged"));
+        }
         Repository::open_bare(&self.dir).map_err(|error| self.damaged(&error.message()))
     }
 
@@ -184,7 +191,7 @@ impl<'a> Remote<'a> {
 
     /// A repository with every commit and no trees, to look abbreviated ids up in.
     pub fn commit_index(&self, refresh: bool) -> Result<Option<Repository>> {
-        let dir = self.dir.join("commits");
+        let dir = self.dir.join(COMMITS);
         if refresh {
             self.fetch(&dir, &["--filter=tree:0"], "+refs/heads/*:refs/heads/*\n+refs/tags/*:refs/tags/*\n")
                 .map_err(|refusal| refusal.error)?;
@@ -329,15 +336,4 @@ fn origin(url: &str) -> Option<String> {
         .ok()
         .filter(|url| url.scheme().starts_with("http"))
         .map(|url| url.origin().ascii_serialization())
-}
-
-/// Makes `dir` a bare repository. `HEAD` comes last, and marks it as ready.
-fn prepare(dir: &Path) -> Result<()> {
-    if !dir.join("HEAD").exists() {
-        fs::create_dirs(&dir.join("objects/pack"))?;
-        fs::create_dirs(&dir.join("refs"))?;
-        fs::publish(&dir.join("config"), CONFIG.as_bytes())?;
-        fs::publish(&dir.join("HEAD"), b"ref: refs/heads/none\n")?;
-    }
-    Ok(())
 }

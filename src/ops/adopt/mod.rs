@@ -2,6 +2,7 @@
 
 mod addresses;
 mod folder;
+mod layout;
 mod manifest;
 mod references;
 

@@ -33,7 +33,8 @@ pub fn standing(subject: &Subject<'_>) -> Result<Vec<Finding>> {
                             .hint(format!("promote a newer version, or run `{go_back}`")),
                     );
                 }
-                if let Some(hotfix) = runner.hotfix() {
+                let is_caught_up = || previous.is_some_and(|previous| lockstep.passed(previous, &id.name, pin).is_ok());
+                if let Some(hotfix) = runner.hotfix().filter(|_| !is_caught_up()) {
                     found(
                         Rule::Hotfix,
                         Diagnostic::error(format!("{id} is on {pin} as a hotfix"))

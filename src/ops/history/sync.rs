@@ -41,7 +41,7 @@ pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Sync
     let past = project.past();
     let mut imports = imports(project, &survey, &project.records(&changes.over(files))?, &past)?;
     imports.retain(|record| is_wanted(&record.component));
-    changes.extend(record::append(&changes.over(files), &project.settings.pipeline(), &imports)?);
+    changes.extend(record::append(&changes.over(files), &project.settings.named_stages(), &imports)?);
     let mut recovered = Vec::new();
     for ledger in project
         .ledgers(&survey, &project.records(&changes.over(files))?, &past)
@@ -69,7 +69,7 @@ pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Sync
         }
         recovered[first..].reverse();
     }
-    changes.extend(record::append(&changes.over(files), &project.settings.pipeline(), &recovered)?);
+    changes.extend(record::append(&changes.over(files), &project.settings.named_stages(), &recovered)?);
     let records = project.records(&changes.over(files))?;
     changes.extend(project.pages(
         &changes.over(files),

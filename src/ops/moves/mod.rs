@@ -95,6 +95,11 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
         terms: &request.terms,
     };
     let outcome = mover.prepare(mover.decide(version.as_ref())?)?;
+    if outcome.moves.is_empty() && version.is_none() && lockstep.previous(&stage).is_none() {
+        let note =
+            |hint| Diagnostic::note("vend does not look for newer versions of a remote module by itself").hint(hint);
+        survey.remote_hint(&ledger.component).into_iter().for_each(|hint| project.observer.notice(note(hint)));
+    }
     gates::pass(project, std::slice::from_ref(&outcome), &outcome.changes)?;
     project.workspace.commit(&outcome.changes)?;
     Ok(outcome)

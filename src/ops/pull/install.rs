@@ -6,7 +6,7 @@ use super::sync::{Built, Sync};
 use super::{Action, Locking};
 use crate::manifest::lock::{Entry, Lock, LockedSource};
 use crate::manifest::target::Target;
-use crate::model::{ChangeSet, Diagnostic, Error, RelPath, Result};
+use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result};
 
 impl Sync<'_> {
     /// The target's new lock entry, and the changes that make its folder match.
@@ -68,7 +68,12 @@ impl Sync<'_> {
                     .hint("restore it from git")
                     .fail();
                 }
-                (None, Some(content)) => changes.create(path, content),
+                (None, Some(content)) => {
+                    if !is_new_folder && files.is_dir(&path) {
+                        refuse_own_files_in(files, target, old, &path)?;
+                    }
+                    changes.create(path, content);
+                }
                 // Excluding an edited file is how it becomes the user's own.
                 (on_disk, None) if on_disk != locked && filters_changed => {}
                 (on_disk, content) if on_disk == locked || self.options.force => changes.put(files, &path, content)?,
@@ -93,6 +98,18 @@ impl Sync<'_> {
         };
         Ok((entry, changes, action))
     }
+}
+
+/// A folder can give way to a file only if all that it holds was vendored.
+fn refuse_own_files_in(files: &dyn Files, target: &Target, old: Option<&Entry>, dir: &RelPath) -> Result<()> {
+    let mut own = files.walk(dir, &|_| true)?;
+    own.retain(|file| old.is_none_or(|old| !old.files.contains_key(&file.seen_from(&target.path))));
+    Error::unless_empty((!own.is_empty()).then(|| {
+        Diagnostic::error(format!("the source of {} has a file where a folder holds files of yours", target.label()))
+            .at(dir)
+            .details(own.iter().map(RelPath::to_string))
+            .hint("move them elsewhere")
+    }))
 }
 
 pub fn edited(target: &Target, files: &[RelPath]) -> Diagnostic {

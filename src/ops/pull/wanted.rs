@@ -100,6 +100,7 @@ pub fn jobs(
     {
         return Diagnostic::error("there is no vendor manifest")
             .detail(format!("looked in {}", project.surroundings.root.display()))
+            .hints(survey.components().find_map(|component| survey.remote_hint(component)))
             .hint("write a vendor.yaml, or a component.yaml in a component's folder")
             .fail();
     }
@@ -268,10 +269,12 @@ fn from_manifests(survey: &Survey<'_>, component: &str, version: &Version) -> Re
     }
     let Some((_, first)) = survey.packages(component).next() else {
         return Diagnostic::error(format!("no manifest has a source for {component}"))
-            .hint(format!(
-                "add one to vendor.yaml; for code written here, run `vend adopt {}`",
-                policy::spec(component, None)
-            ))
+            .hint(survey.remote_hint(component).unwrap_or_else(|| {
+                format!(
+                    "add one to vendor.yaml; for code written here, run `vend adopt {}`",
+                    policy::spec(component, None)
+                )
+            }))
             .fail();
     };
     if leads.is_empty() {

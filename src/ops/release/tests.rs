@@ -68,7 +68,10 @@ pub fn pass(project: &Project<'_>, request: &Request, interface: Option<&Compari
         );
     }
     let (runner, scratch) = (plan::runner(project, plan::DEFAULT_TIMEOUT), Scratch::of(files)?);
-    match project.observer.during("Running the module's tests", || Run::new(&runner, &scratch, dir)?.test())? {
+    match project
+        .observer
+        .during("Running the module's tests", || Run::new(&runner, &scratch, dir)?.test(project.observer))?
+    {
         0 => Diagnostic::error("no test ran").at(dir).hint("add a `.tftest.hcl` file with a `run` block").fail(),
         _ => Ok(()),
     }

@@ -54,7 +54,8 @@ fn pull_that_replaces_removes_and_swaps_files_for_folders() {
     project.write("vendor.yaml", manifest(&["component: m, source: ../source, targets: [out]"])).vend("pull").ok();
     source.remove("gone").remove("to-folder").remove("to-file");
     source.write("changed", "2").write("to-folder/inner", "2").write("to-file", "2");
-    survives(&project, "pull --force");
+    project.write("out/to-file/mine", "").refuses("pull --force").says("out/to-file/mine");
+    survives(project.remove("out/to-file/mine"), "pull --force");
     assert_eq!(project.list("out"), "changed to-file to-folder/inner");
 }
 
@@ -113,6 +114,7 @@ fn prune() {
 
 #[test]
 fn report() {
+    two_in_dev().refuses("report --output site/").says("no name for a file");
     survives(&two_in_dev(), "report --output site/index.html");
 }
 

@@ -66,3 +66,16 @@ fn a_download_is_given_up() {
     project.write("vendor.yaml", manifest(&[&format!("source: '{}/a.tf', targets: [out]", server.url)]));
     interrupt(&project, "INT", &["pull"], || request.recv().unwrap());
 }
+
+#[test]
+fn a_copy_for_a_gate_is_removed_while_it_is_being_made() {
+    let project = Dir::three_stages();
+    (0..2000).for_each(|index| _ = project.write(&format!("misc/{index}/a"), ""));
+    project.write("vend.yaml", "stages: [{name: dev, gates: ['sleep 1000']}]");
+    let temporary = project.beside("tmp").path;
+    interrupt(&project, "INT", &["promote", "vpc", "--to", "dev"], || {
+        wait_until("the copy starts", || {
+            temporary.read_dir().unwrap().flatten().any(|dir| dir.path().join("misc").exists())
+        })
+    });
+}

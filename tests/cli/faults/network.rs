@@ -139,11 +139,13 @@ fn each_file_of_the_cache_damaged_in_turn() {
     let sound = cache.tree("");
     for (file, bytes) in &sound {
         let flipped = |at: usize| bytes.iter().enumerate().map(|(index, byte)| byte ^ u8::from(index == at)).collect();
-        let damages: [Option<Vec<u8>>; 5] = [
+        let damages: [Option<Vec<u8>>; 6] = [
             None,
             Some(Vec::new()),
             Some(bytes[..bytes.len() / 2].to_vec()),
             Some(flipped(bytes.len() / 3)),
+            // In a pack's index, the first object's name and the last one's offset.
+            Some(flipped(1040)),
             Some(flipped(bytes.len().saturating_sub(45))),
         ];
         for (kind, damage) in damages.iter().enumerate() {
