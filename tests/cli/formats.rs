@@ -53,7 +53,7 @@ fn the_settings_keep_their_meaning() {
     let stages: Vec<Value> = project.instances().iter().map(|instance| instance["stage"].clone()).collect();
     assert_eq!(stages, ["dev", "uat", "prod"]);
     project.folder("1.8.0").pin("legacy/a", "1.8.0");
-    let findings = project.vend("check --format json").ok().json()["findings"].clone();
+    let findings = project.vend("check --format json").exits(1).says("the limit is 30").json()["findings"].clone();
     let hotfix = findings.as_array().unwrap().iter().find(|finding| finding["rule"] == "hotfix").unwrap();
     assert_eq!(hotfix["excepted"], "Agreed until March");
     project.take(&["dev", "uat"], &["2.0.0"]).vend("promote vpc --to prod").exits(3).says("soak");

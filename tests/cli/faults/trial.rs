@@ -65,6 +65,8 @@ impl Trial {
             .with("FAULT_LOG", log.display())
             .with("FAULT_DIR", self.target.path.display())
             .with("VEND_TIMEOUT", 20)
+            // With one thread every run has the same steps.
+            .with("RAYON_NUM_THREADS", 1)
     }
 
     pub fn reset(&self) -> &Self {
