@@ -54,4 +54,10 @@ fn the_oldest_git_works_and_an_older_one_is_named() {
     with_git("VEND_TEST_GIT_2_30").vend("pull").exits(1).says("install git 2.31 or newer");
     with_git("VEND_TEST_GIT_2_31").vend("pull").ok();
     assert_eq!(project.read("out/main.tf"), "vpc");
+
+    let cache = project.beside("cache");
+    cache.tree("").keys().filter(|name| name.ends_with(".pack")).for_each(|name| _ = cache.remove(name));
+    project.remove("out");
+    with_git("VEND_TEST_GIT_2_31").run("timeout", &format!("60 \"{}\" pull", env!("CARGO_BIN_EXE_vend"))).ok();
+    assert_eq!(project.read("out/main.tf"), "vpc");
 }

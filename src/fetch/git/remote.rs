@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use git2::{Oid, Repository};
 
 use super::complaint::Complaint;
-use super::store::{has_damaged_index, has_damaged_pack, prepare};
+use super::store::{has_damaged_index, has_damaged_pack, has_dangling_ref, prepare};
 use crate::fetch::{Fetcher, credentials};
 use crate::model::retry::Retry;
 use crate::model::secret::Login;
@@ -158,6 +158,9 @@ impl<'a> Remote<'a> {
     }
 
     fn fetch(&self, dir: &Path, options: &[&str], wanted: &str) -> Result<(), Refusal> {
+        if has_dangling_ref(dir) {
+            return Err(Refusal { error: self.damaged(&"a commit is missing"), lacks_it: false });
+        }
         let common = [
             "fetch",
             "--progress",

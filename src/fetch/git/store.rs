@@ -31,6 +31,13 @@ pub fn has_damaged_pack(dir: &Path) -> bool {
     any_fails_its_sum(dir, &["idx", "pack", "rev"])
 }
 
+/// Git 2.31 tries to fetch what a ref lacks, and each try starts another, without end.
+pub fn has_dangling_ref(dir: &Path) -> bool {
+    let Ok(repository) = git2::Repository::open_bare(dir) else { return false };
+    let refs = repository.references().into_iter().flatten();
+    has_damaged_index(dir) || refs.flatten().any(|reference| reference.peel(git2::ObjectType::Any).is_err())
+}
+
 fn any_fails_its_sum(dir: &Path, kinds: &[&str]) -> bool {
     let files = std::fs::read_dir(dir.join("objects/pack")).into_iter().flatten().flatten().map(|entry| entry.path());
     let chosen = files.filter(|file| kinds.iter().any(|kind| file.extension() == Some(kind.as_ref())));
