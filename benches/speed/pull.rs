@@ -46,8 +46,8 @@ fn generated_monorepo(project: &Dir) -> Dir {
 }
 
 /// Spreads `count` modules over the newest tags.
-fn sources_of(repository: &Dir, url: &str, count: usize) -> Vec<Source> {
-    let listed = std::env::var("VEND_BENCH_TAGS").unwrap_or_else(|_| repository.git("tag --sort=-v:refname"));
+fn sources_of(repository: &Dir, url: &str, count: usize, chosen: Option<String>) -> Vec<Source> {
+    let listed = chosen.unwrap_or_else(|| repository.git("tag --sort=-v:refname"));
     let tags: Vec<&str> = listed.split_whitespace().take(TAGS).collect();
     let modules: Vec<String> =
         tags.iter().map(|tag| repository.git(&format!("ls-tree -d --name-only {tag} modules/"))).collect();
@@ -124,7 +124,8 @@ pub fn monorepo() {
         Err(_) => generated_monorepo(&project),
     };
     let server = Server::git(&project.beside("served").path);
-    let sources = sources_of(&repository, &format!("{}/modules.git", server.url), SOURCES);
+    let sources =
+        sources_of(&repository, &format!("{}/modules.git", server.url), SOURCES, std::env::var("VEND_BENCH_TAGS").ok());
     let time = race(&project, &server, &sources);
 
     let copy = median(15, || clear(&project, &["copy"]), || _ = project.run("cp", "-r out copy").ok());
@@ -169,7 +170,7 @@ pub fn sources() {
     let repository = generated_monorepo(&project);
     let server = Server::git(&project.beside("served").path);
     let [few, many] = [SOURCES, 10 * SOURCES].map(|count| {
-        write_manifest(&project, &sources_of(&repository, &format!("{}/modules.git", server.url), count));
+        write_manifest(&project, &sources_of(&repository, &format!("{}/modules.git", server.url), count, None));
         cold(&project, 5)
     });
     compare("400 sources, cold", many, "40", few);
