@@ -7,8 +7,7 @@ use super::Scratch;
 use crate::interface::plan::{Plan, Summary};
 use crate::model::{Diagnostic, Environment, Observer, RelPath, Result};
 use crate::stacks::terraform::providers::LOCK_FILE;
-use crate::sys::fs::AtPath;
-use crate::sys::fs::ScratchDir;
+use crate::sys::fs::{AtPath, ScratchDir};
 use crate::sys::process::{self, Exit, Output, Timeout, last_lines};
 
 #[derive(Clone)]

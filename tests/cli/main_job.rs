@@ -118,3 +118,12 @@ fn a_hotfix_is_no_finding_once_the_stages_before_have_passed_it() {
     project.take(&["dev"], &[B]).vend("check").says("as a hotfix");
     project.take(&["staging"], &[B]).vend("check").omits("as a hotfix");
 }
+
+#[test]
+fn the_rest_of_a_first_stage_is_sent_after_its_canary() {
+    let project = Dir::staged(&[("dev/a", A), ("dev/b", A)]);
+    project
+        .vend(&format!("promote vpc@{B} --to dev --stack dev/a"))
+        .ok()
+        .says(&format!("then: vend promote vpc@{B} --to dev"));
+}

@@ -121,7 +121,9 @@ impl Mover<'_> {
         let rest_owes = decision.exception.is_none()
             && self.lockstep.present(self.stage).any(|runner| !moved.contains(runner.id()) && lags(runner));
         if rest_owes || !decision.remaining.is_empty() {
-            return Some(policy::promote_command(self.component(), None, self.stage));
+            // Unless it is named, a first stage takes the newest version, which the canary may not have.
+            let named = self.lockstep.previous(self.stage).is_none().then_some(to);
+            return Some(policy::promote_command(self.component(), named, self.stage));
         }
         let stage = self.lockstep.next(self.stage)?;
         self.lockstep.present(stage).any(lags).then(|| policy::promote_command(self.component(), None, stage))
