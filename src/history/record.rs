@@ -142,7 +142,11 @@ impl Record {
                 .is_some_and(|name| stages.stage(&percent_decode_str(name).decode_utf8_lossy()) == *stage)
         };
         let names: Vec<String> = files.list(&dir)?.into_iter().map(|entry| entry.name).filter(is_earlier).collect();
-        Ok(names.first().filter(|_| names.iter().all(|name| name != own.name())).map_or(own, |name| dir.join(name)))
+        let has_own = names.iter().any(|name| name == own.name());
+        Ok(match names.first() {
+            Some(earlier) if !has_own => dir.join(earlier),
+            _ => own,
+        })
     }
 }
 

@@ -115,7 +115,7 @@ fn refuse_utf16(path: &RelPath, bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
-pub fn decode(path: &RelPath, bytes: &[u8]) -> Result<String> {
+fn decode(path: &RelPath, bytes: &[u8]) -> Result<String> {
     refuse_utf16(path, bytes)?;
     String::from_utf8(bytes.to_vec()).map_err(|error| {
         let line = bytes[..error.utf8_error().valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;

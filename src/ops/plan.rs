@@ -80,10 +80,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Planned>> {
     }
     let mut version = request.spec.checked_version()?;
     if version.is_none() && !request.expect_no_changes {
-        let ledger = project
-            .ledgers(&survey, &project.records(survey.files)?, &project.past())
-            .remove(&component)
-            .unwrap_or_default();
+        let ledger = project.ledger(&survey, &project.records(survey.files)?, &component);
         let lockstep = Lockstep::new(&ledger, &project.settings, survey.supply(&component, None), project.now);
         let owed = |stage: &Stage| {
             lockstep.sorted(lockstep.present(stage).flat_map(|runner| lockstep.owed(runner))).first().copied()

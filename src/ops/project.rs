@@ -133,6 +133,12 @@ impl<'a> Project<'a> {
         ledgers(&survey.stacks, &survey.families, records, past)
     }
 
+    /// One component's ledger, which is empty if it was never pinned.
+    pub fn ledger(&self, survey: &Survey<'_>, records: &Records, component: &str) -> Ledger {
+        let found = self.ledgers(survey, records, &self.past()).remove(component);
+        found.unwrap_or_else(|| Ledger { component: component.to_owned(), ..Ledger::default() })
+    }
+
     /// The stage that a name on the command line means.
     pub fn stage<'s>(&self, name: &str, in_use: impl Iterator<Item = &'s Stage>) -> Result<Stage> {
         let named = self.settings.named_stages().0.into_iter();

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::{Project, Spec};
-use crate::history::Ledger;
 use crate::history::record::Kind;
 use crate::model::words::{list, unknown};
 use crate::model::{ChangeSet, Diagnostic, Error, Result, Version};
@@ -38,10 +37,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let survey = project.survey()?;
     let component = survey.component(&request.spec.component)?;
     let records = project.records(survey.files)?;
-    let ledger = project
-        .ledgers(&survey, &records, &project.past())
-        .remove(&component)
-        .unwrap_or(Ledger { component: component.clone(), ..Ledger::default() });
+    let ledger = project.ledger(&survey, &records, &component);
     let mut supply = survey.supply(&component, None);
     // A remote version is at hand without being vendored, so it can be barred before any stage takes it.
     if survey.is_remote(&component) {

@@ -10,8 +10,8 @@ use super::diff::Comparison;
 use super::plan::Planned;
 use super::survey::Survey;
 use super::{Project, Spec, gates};
+use crate::history::Records;
 use crate::history::record::{Exception, Rollout};
-use crate::history::{Ledger, Records};
 use crate::model::{ChangeSet, Diagnostic, Error, InstanceId, Result, Stage, Version};
 use crate::policy::{self, Lockstep};
 
@@ -77,10 +77,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let records = project.records(survey.files)?;
     let component = survey.component(&request.spec.component)?;
     survey.require_whole(&component)?;
-    let ledger = project
-        .ledgers(&survey, &records, &project.past())
-        .remove(&component)
-        .unwrap_or(Ledger { component, ..Ledger::default() });
+    let ledger = project.ledger(&survey, &records, &component);
     let version = request.spec.checked_version()?;
     let lockstep =
         Lockstep::new(&ledger, &project.settings, survey.supply(&ledger.component, version.as_ref()), project.now);

@@ -122,7 +122,7 @@ fn is_rejected(project: &Project<'_>, component: &str, version: &Version) -> Res
         return Ok(false);
     }
     let survey = project.survey()?;
-    let ledger = project.ledgers(&survey, &records, &project.past()).remove(component).unwrap_or_default();
+    let ledger = project.ledger(&survey, &records, component);
     let lockstep = Lockstep::new(&ledger, &project.settings, survey.supply(component, Some(version)), project.now);
     Ok(lockstep.rejection(version).is_some())
 }

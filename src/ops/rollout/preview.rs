@@ -69,7 +69,7 @@ pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result
     survey.require_whole(&component)?;
     let version = spec.checked_version()?.map_or_else(|| newest_published(project, &survey, &component), Ok)?;
     let records = project.records(survey.files)?;
-    let ledger = project.ledgers(&survey, &records, &project.past()).remove(&component).unwrap_or_default();
+    let ledger = project.ledger(&survey, &records, &component);
     let lockstep = Lockstep::new(&ledger, &project.settings, survey.supply(&component, Some(&version)), project.now);
     let this = Rollout { to: version.clone(), from: from.map(str::to_owned) };
     let is_own =
