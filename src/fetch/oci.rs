@@ -28,6 +28,12 @@ struct Manifest {
     manifests: Vec<Descriptor>,
 }
 
+impl Manifest {
+    fn is_empty(&self) -> bool {
+        self.layers.is_empty() && self.manifests.is_empty()
+    }
+}
+
 #[derive(Deserialize)]
 struct Descriptor {
     digest: Digest,
@@ -76,20 +82,27 @@ pub fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Res
 }
 
 pub fn tags(fetcher: &Fetcher<'_>, image: &Image) -> Result<Vec<Version>> {
-    #[derive(Deserialize)]
-    struct Page {
-        tags: Option<Vec<Version>>,
-    }
     let mut registry = Registry { fetcher, image, retry: Retry::default(), authorization: None };
     let mut tags = Vec::new();
     let mut path = "tags/list".to_owned();
     for _ in 0..MAX_PAGES {
         let response = registry.get(&path)?;
-        tags.extend(response.json::<Page>()?.tags.unwrap_or_default());
-        let Some(next) = response.next_page() else { break };
+        tags.extend(response.list::<Version>("/tags")?);
+        let Some(next) = response.next_page() else { return Ok(tags) };
         path = format!("tags/list?{}", next.query().unwrap_or_default());
     }
-    Ok(tags)
+    Diagnostic::error(format!("the tags of oci://{}/{} go on past {MAX_PAGES} pages", image.registry, image.repository))
+        .hint("name the version that you want")
+        .fail()
+}
+
+fn verify(bytes: &[u8], digest: &Digest, name: &str) -> Result<()> {
+    if Digest::of(bytes) == *digest {
+        return Ok(());
+    }
+    Diagnostic::error(format!("{name} does not match its digest"))
+        .hint("try again; if it stays so, tell the registry's owner")
+        .fail()
 }
 
 struct Registry<'a> {
@@ -106,7 +119,15 @@ impl Registry<'_> {
         let response = fetcher
             .observer
             .during(&format!("Fetching {name}"), || self.get(&format!("manifests/{}", self.image.reference)))?;
-        response.json::<Manifest>()?;
+        // The header is optional, and may use another algorithm.
+        if let Some(stated) = response.header("docker-content-digest").and_then(|text| text.parse().ok()) {
+            verify(&response.body, &stated, name)?;
+        }
+        if response.json::<Manifest>()?.is_empty() {
+            return Diagnostic::error(format!("{name} has no layers"))
+                .hint("try again; if it stays so, check the image's address")
+                .fail();
+        }
         let digest = fetcher.cache.keep_blob(&response.body)?;
         fetcher.cache.keep_note(name, &digest.to_string())?;
         Ok(digest)
@@ -127,11 +148,7 @@ impl Registry<'_> {
         let name = format!("oci://{}/{}@{digest}", self.image.registry, self.image.repository);
         self.fetcher.online(&name)?;
         let bytes = self.get(&format!("{kind}/{digest}"))?.body;
-        if Digest::of(&bytes) != *digest {
-            return Diagnostic::error(format!("{name} does not match its digest"))
-                .hint("try again; if it stays so, tell the registry's owner")
-                .fail();
-        }
+        verify(&bytes, digest, &name)?;
         self.fetcher.cache.keep_blob(&bytes)?;
         Ok(bytes)
     }

@@ -1,5 +1,6 @@
 //! Terraform's registry protocols: a module's version becomes another source, and modules and providers list theirs.
 
+use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
@@ -71,25 +72,22 @@ pub fn fetch_location(fetcher: &Fetcher<'_>, location: &str, request: &Request<'
 }
 
 pub fn versions(fetcher: &Fetcher<'_>, module: &Module) -> Result<Vec<Version>> {
-    let reply: Value =
-        get(fetcher, &module.host, MODULES, &format!("{}/versions", module.path), &Retry::default())?.json()?;
-    Ok(listed(&reply["modules"][0]))
+    let path = format!("{}/versions", module.path);
+    listed(&get(fetcher, &module.host, MODULES, &path, &Retry::default())?, "/modules/0/versions")
 }
 
 pub fn provider_versions(fetcher: &Fetcher<'_>, address: &str) -> Result<Vec<Version>> {
     let (host, name) =
         address.split_once('/').filter(|(_, rest)| rest.contains('/')).unwrap_or((PUBLIC_REGISTRY, address));
-    Ok(listed(&get(fetcher, host, "providers.v1", &format!("{name}/versions"), &Retry::default())?.json()?))
+    listed(&get(fetcher, host, "providers.v1", &format!("{name}/versions"), &Retry::default())?, "/versions")
 }
 
-fn listed(reply: &Value) -> Vec<Version> {
-    reply["versions"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry["version"].as_str())
-        .map(Version::new)
-        .collect()
+fn listed(response: &Response, pointer: &str) -> Result<Vec<Version>> {
+    #[derive(Deserialize)]
+    struct Entry {
+        version: String,
+    }
+    Ok(response.list::<Entry>(pointer)?.iter().map(|entry| Version::new(&entry.version)).collect())
 }
 
 fn get(fetcher: &Fetcher<'_>, host: &str, service: &str, path: &str, retry: &Retry) -> Result<Response> {

@@ -122,13 +122,12 @@ impl<'a> Api<'a> {
             url.query_pairs_mut()
                 .extend_pairs(query)
                 .extend_pairs([self.dialect.page_size(), ("page", &page.to_string())]);
-            let reply: Value = self.send(url, None)?.success()?.json()?;
-            let found = reply.pointer(pointer).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+            let found = self.send(url, None)?.success()?.list(pointer)?;
             // A server that ignores `page` repeats itself.
-            if entries.ends_with(found) {
+            if entries.ends_with(&found) {
                 return Ok(entries);
             }
-            entries.extend_from_slice(found);
+            entries.extend(found);
         }
         Diagnostic::error(format!("the forge's list of {path} goes on past {MAX_PAGES} pages"))
             .hint("check that `rollout.api` is the forge's address")

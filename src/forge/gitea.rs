@@ -46,6 +46,6 @@ impl Dialect for Gitea {
 
     /// The combined state covers only one page, so each context is judged by itself.
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
-        Ok(named(api.list(&format!("commits/{commit}/status"), &[], "/statuses")?, "context", "status"))
+        named(&api.list(&format!("commits/{commit}/status"), &[], "/statuses")?, "context", "status")
     }
 }

@@ -50,6 +50,6 @@ impl Dialect for GitHub {
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
         let statuses = api.list(&format!("commits/{commit}/status"), &[], "/statuses")?;
         let runs = api.list(&format!("commits/{commit}/check-runs"), &[("filter", "latest")], "/check_runs")?;
-        Ok([named(statuses, "context", "state"), named(runs, "name", "conclusion")].concat())
+        Ok([named(&statuses, "context", "state")?, named(&runs, "name", "conclusion")?].concat())
     }
 }

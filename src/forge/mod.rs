@@ -7,8 +7,10 @@ mod gitlab;
 
 use std::collections::BTreeMap;
 
-use crate::model::Result;
+use serde_json::Value;
+
 use crate::model::settings::ForgeKind;
+use crate::model::{Diagnostic, Result};
 pub use api::Api;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,9 +70,9 @@ trait Dialect: Sync {
     }
     /// Where pull requests are created, below the repository's address.
     fn pulls(&self) -> &'static str;
-    fn draft(&self, draft: &Draft) -> serde_json::Value;
-    fn pull_request(&self, reply: &serde_json::Value) -> Option<PullRequest>;
-    fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<serde_json::Value>>;
+    fn draft(&self, draft: &Draft) -> Value;
+    fn pull_request(&self, reply: &Value) -> Option<PullRequest>;
+    fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>>;
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>>;
 }
 
@@ -96,7 +98,8 @@ impl Forge<'_> {
     /// The newest pull request from a branch, also once the branch is deleted.
     pub fn find(&self, branch: &str) -> Result<Option<PullRequest>> {
         let all = self.dialect().of_branch(&self.0, branch)?;
-        Ok(all.iter().filter_map(|reply| self.dialect().pull_request(reply)).max_by_key(|pull| pull.number))
+        let all = read_all(&all, "pull request", |reply| self.dialect().pull_request(reply))?;
+        Ok(all.into_iter().max_by_key(|pull| pull.number))
     }
 
     /// Another run, or a retried request, may have opened it first.
@@ -117,8 +120,15 @@ impl Forge<'_> {
     }
 }
 
-fn named(entries: Vec<serde_json::Value>, name: &str, verdict: &str) -> Vec<(String, Verdict)> {
-    let one =
-        |entry: &serde_json::Value| Some((entry[name].as_str()?.to_owned(), Verdict::of(entry[verdict].as_str())));
-    entries.iter().filter_map(one).collect()
+/// An entry that was left out could be the closed pull request or the failed apply that must stop a rollout.
+fn read_all<T>(entries: &[Value], what: &str, read: impl Fn(&Value) -> Option<T>) -> Result<Vec<T>> {
+    entries.iter().map(read).collect::<Option<_>>().ok_or_else(|| {
+        Diagnostic::error(format!("the forge lists a {what} that cannot be read"))
+            .hint("try again; if it stays so, check `rollout.forge` and `rollout.api`")
+            .into()
+    })
+}
+
+fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<(String, Verdict)>> {
+    read_all(entries, "status", |entry| Some((entry[name].as_str()?.to_owned(), Verdict::of(entry[verdict].as_str()))))
 }

@@ -69,11 +69,21 @@ impl Response {
     }
 
     pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_slice(&self.body).map_err(|error| {
-            Diagnostic::error(format!("{} did not answer as its protocol says: {error}", shown(&self.url)))
-                .hint("check the address")
-                .into()
-        })
+        serde_json::from_slice(&self.body).map_err(|error| self.off_protocol(&error))
+    }
+
+    /// The list at a JSON pointer. Servers in Go write an empty one as `null`, but a reply without it is no empty list.
+    pub fn list<T: serde::de::DeserializeOwned>(&self, pointer: &str) -> Result<Vec<T>> {
+        let reply: serde_json::Value = self.json()?;
+        let found = reply.pointer(pointer).or(reply.is_null().then_some(&reply));
+        let found = found.ok_or_else(|| self.off_protocol(&format!("it has no `{pointer}`")))?;
+        serde::Deserialize::deserialize(found).map(Option::unwrap_or_default).map_err(|error| self.off_protocol(&error))
+    }
+
+    fn off_protocol(&self, why: &dyn std::fmt::Display) -> Error {
+        Diagnostic::error(format!("{} did not answer as its protocol says: {why}", shown(&self.url)))
+            .hint("try again; if it stays so, check the address")
+            .into()
     }
 
     /// The next page, from the `Link` header, if it is on the same host.

@@ -15,16 +15,20 @@ const TOKEN: &str = "s3cret-token";
 pub struct Books {
     /// Branch, state in GitLab's words, and description.
     pub pulls: Vec<(String, &'static str, String)>,
+    pub titles: Vec<String>,
     statuses: BTreeMap<(String, String), bool>,
     pub is_down: bool,
 }
 
 type Shelf = Arc<Mutex<BTreeMap<String, Books>>>;
 
+type Meddler = Box<dyn FnMut(Reply) -> Reply + Send>;
+
 pub struct StandIn {
     forge: &'static str,
     server: Server,
     shelf: Shelf,
+    meddler: Arc<Mutex<Meddler>>,
 }
 
 struct Repository<'a> {
@@ -70,6 +74,7 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
                 return Reply::new(if is_github { 422 } else { 409 }, "{}");
             }
             books.pulls.push((branch.to_owned(), "opened", draft[body].as_str().unwrap().to_owned()));
+            books.titles.push(draft["title"].as_str().unwrap().to_owned());
             return Reply::new(201, pull(books.pulls.len(), "opened").to_string());
         }
         ("GET", "pulls", true) | ("GET", "merge_requests", false) => {
@@ -94,10 +99,18 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
 
 impl StandIn {
     pub fn start(forge: &'static str) -> Self {
-        let shelf = Shelf::default();
-        let shared = shelf.clone();
-        let server = Server::start(move |request| answer(&mut shared.lock().unwrap(), request, forge == "github"));
-        Self { forge, server, shelf }
+        let (shelf, meddler) = (Shelf::default(), Arc::new(Mutex::<Meddler>::new(Box::new(|reply| reply))));
+        let (books, meddle) = (shelf.clone(), meddler.clone());
+        let server = Server::start(move |request| {
+            let reply = answer(&mut books.lock().unwrap(), request, forge == "github");
+            meddle.lock().unwrap()(reply)
+        });
+        Self { forge, server, shelf, meddler }
+    }
+
+    /// From now on each reply passes through `meddler`, after its request has taken effect.
+    pub fn meddle(&self, meddler: impl FnMut(Reply) -> Reply + Send + 'static) {
+        *self.meddler.lock().unwrap() = Box::new(meddler);
     }
 
     pub fn books<T>(&self, name: &str, work: impl FnOnce(&mut Books) -> T) -> T {

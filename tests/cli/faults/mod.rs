@@ -3,6 +3,8 @@
 mod crowd;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod disk;
+mod forge;
+mod harm;
 mod interrupt;
 mod network;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -3,39 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::harm::Harm;
 use crate::fixtures::{A, manifest, tar, tgz};
 use crate::support::{Dir, Reply, Request, Server};
-
-#[derive(Clone, Copy, Debug)]
-enum Harm {
-    Cut,
-    Stalled,
-    Corrupt,
-    RateLimited,
-}
-
-impl Harm {
-    const ALL: [Self; 4] = [Self::Cut, Self::Stalled, Self::Corrupt, Self::RateLimited];
-
-    fn done_to(self, mut reply: Reply) -> Reply {
-        let length = reply.body.len();
-        match self {
-            Self::Cut => {
-                reply.body.truncate(length / 2);
-                reply.header("Content-Length", &length.to_string())
-            }
-            Self::Stalled => {
-                reply.body.truncate(length / 2);
-                reply.stalling()
-            }
-            Self::Corrupt => {
-                reply.body[length * 3 / 4] ^= 0x55;
-                reply
-            }
-            Self::RateLimited => Reply::new(429, "").header("Retry-After", "0"),
-        }
-    }
-}
 
 fn wanting(project: &Dir, source: &str) -> Dir {
     let fields =
@@ -43,7 +16,7 @@ fn wanting(project: &Dir, source: &str) -> Dir {
     project.write("vendor.yaml", manifest(&[&fields])).with("VEND_TIMEOUT", 2)
 }
 
-/// Harms each reply of a pull in turn. `source` has `URL` where the server's address goes.
+/// Harms each reply of a pull in turn. `source` has `HOST` where the server's address goes.
 fn each_reply_harmed(project: &Dir, source: &str, good: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
     let good = Arc::new(good);
     std::thread::scope(|scope| {
@@ -58,15 +31,11 @@ fn each_reply_harmed(project: &Dir, source: &str, good: impl Fn(&Request) -> Rep
                     let server = Server::start(move |request| {
                         if seen.fetch_add(1, Relaxed) == victim { harm.done_to(good(request)) } else { good(request) }
                     });
-                    let project = wanting(&project, &source.replace("URL", &server.url));
+                    let project = wanting(&project, &source.replace("HOST", &server.host));
                     let run = project.vend("pull");
                     let harmed = server.take_log().len() > victim;
                     if run.code != Some(0) {
-                        assert!(
-                            matches!(harm, Harm::Corrupt),
-                            "{harm:?} reply {victim} is not retried:\n{}",
-                            run.stderr
-                        );
+                        assert!(!harm.is_retried(), "{harm:?} reply {victim} is not retried:\n{}", run.stderr);
                         run.exits(1).says("hint: ");
                         assert_eq!(project.list(""), "vendor.yaml");
                         project.vend("pull").ok();
@@ -86,21 +55,86 @@ fn each_reply_harmed(project: &Dir, source: &str, good: impl Fn(&Request) -> Rep
 #[test]
 fn a_download() {
     let archive = tgz(&[("main.tf", &format!("# {A}\n"))]);
-    each_reply_harmed(&Dir::project(), "URL/m.tgz", move |_| Reply::new(200, &archive));
+    each_reply_harmed(&Dir::project(), "http://HOST/m.tgz", move |_| Reply::new(200, &archive));
 }
 
 #[test]
 fn a_git_fetch() {
     let project = Dir::project();
     let root = project.upstream().beside("").path;
-    each_reply_harmed(&project, &format!("git::URL/upstream//vpc?ref={A}"), move |request| {
+    each_reply_harmed(&project, &format!("git::http://HOST/upstream//vpc?ref={A}"), move |request| {
         Reply::git(&root, request, true)
     });
 }
 
+fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
+}
+
+/// An OCI registry with one layer, which goes by its title.
+fn image(request: &Request) -> Reply {
+    let layer = format!("# {A}\n");
+    let titled = json!({"digest": digest(&layer), "annotations": {"org.opencontainers.image.title": "main.tf"}});
+    let manifest = json!({"schemaVersion": 2, "layers": [titled]}).to_string();
+    let body = if request.path.contains("/manifests/") { manifest } else { layer };
+    Reply::new(200, &body).header("Docker-Content-Digest", &digest(&body))
+}
+
+#[test]
+fn an_image() {
+    each_reply_harmed(&Dir::project(), "oci://HOST/m:1.0.0", image);
+}
+
+#[test]
+fn a_corrupt_manifest_that_still_parses_is_refused_and_not_kept() {
+    let is_first = AtomicBool::new(true);
+    let server = Server::start(move |request| {
+        let mut reply = image(request);
+        if is_first.swap(false, Relaxed) {
+            reply.body = String::from_utf8_lossy(&reply.body).replace("main.tf", "main.tx").into();
+        }
+        reply
+    });
+    let project = wanting(&Dir::project(), &format!("oci://{}/m:1.0.0", server.host));
+    project.refuses("pull").says("does not match its digest");
+    project.vend("pull").ok();
+    assert_eq!(project.list("out"), "main.tf");
+}
+
+#[test]
+fn a_registry_module() {
+    let archive = tgz(&[("main.tf", &format!("# {A}\n"))]);
+    each_reply_harmed(&Dir::project(), "tfr://HOST/acme/vpc/aws?version=1.0.0", move |request| {
+        match request.path.as_str() {
+            "/.well-known/terraform.json" => Reply::new(200, r#"{"modules.v1": "/m/"}"#),
+            "/m/acme/vpc/aws/1.0.0/download" => Reply::new(200, r#"{"location": "/m.tgz"}"#),
+            "/m.tgz" => Reply::new(200, &archive),
+            _ => Reply::new(404, ""),
+        }
+    });
+}
+
+#[test]
+fn a_list_of_versions_that_is_foreign_or_endless_does_not_pass_for_the_whole() {
+    let update = |source: &str, list: fn() -> Reply| {
+        let server = Server::start(move |request| match request.path.as_str() {
+            "/.well-known/terraform.json" => Reply::new(200, r#"{"modules.v1": "/m/"}"#),
+            _ => list(),
+        });
+        let (project, source) = (Dir::project(), source.replace("HOST", &server.host));
+        let fields = format!("component: m, source: '{source}{{{{.Version}}}}', version: 1.0.0, targets: [out]");
+        project.write("vendor.yaml", manifest(&[&fields])).refuses("update")
+    };
+    for source in ["oci://HOST/m:", "tfr://HOST/acme/vpc/aws?version="] {
+        update(source, || Harm::Foreign.done_to(Reply::new(200, ""))).says("did not answer as its protocol says");
+    }
+    let endless = || Reply::new(200, r#"{"tags": ["1.0.0"]}"#).header("Link", "<?last=1.0.0>; rel=\"next\"");
+    update("oci://HOST/m:", endless).says("past 1000 pages");
+}
+
 #[test]
 fn a_fault_that_lasts_is_named() {
-    let causes = ["broke off", "stalled", "cannot unpack", "status 429"];
+    let causes = ["broke off", "stalled", "cannot unpack", "status 429", "cannot unpack"];
     for (harm, cause) in Harm::ALL.into_iter().zip(causes) {
         let server = Server::start(move |_| harm.done_to(Reply::new(200, tgz(&[("main.tf", "")]))));
         wanting(&Dir::project(), &format!("{}/m.tgz", server.url)).with("VEND_TIMEOUT", 1).refuses("pull").says(cause);
