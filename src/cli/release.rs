@@ -74,6 +74,7 @@ impl Release {
             prefix: candidate.tag_prefix,
             consumers,
             allow_apply: candidate.allow_apply,
+            push: tagging.is_some_and(|(push, _)| push),
         };
         let found = release::check(&project, &request)?;
         match tagging {

@@ -26,6 +26,7 @@ pub struct Request {
     pub prefix: Option<String>,
     pub consumers: Vec<PathBuf>,
     pub allow_apply: bool,
+    pub push: bool,
 }
 
 #[derive(Serialize)]
@@ -46,6 +47,8 @@ pub struct Release {
     pub changelog: Option<String>,
     pub consumers: Vec<Consumer>,
     pub checks: Vec<Checked>,
+    #[serde(skip)]
+    awaits_push: bool,
 }
 
 impl Release {
@@ -102,6 +105,14 @@ impl Repository<'_> {
                 .hint("commit or stash these")
                 .fail()
         }
+    }
+
+    fn has_signed_head_as(&self, tag: &str) -> bool {
+        let full = format!("refs/tags/{tag}");
+        let expected = self.git(&["rev-parse", "HEAD"], "").map(|head| format!("{tag} {head}"));
+        let found = self.git(&["for-each-ref", "--format=%(tag) %(object)", &full], "");
+        matches!((expected, found), (Ok(expected), Ok(found)) if expected == found)
+            && self.git(&["verify-tag", &full], "").is_ok()
     }
 
     fn is_on_default_branch(&self) -> Result<()> {
@@ -201,17 +212,31 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
         changelog: entry,
         consumers,
         checks,
+        awaits_push: tags.awaits_push,
     })
 }
 
-/// Signs first and names the tag last, so that a tag is never made only to be deleted.
 pub fn tag(project: &Project<'_>, release: &Release, push: bool) -> Result<()> {
-    let repository = Repository(project);
+    let (repository, full) = (Repository(project), format!("refs/tags/{}", release.tag));
+    if !release.awaits_push {
+        sign(&repository, release, &full)?;
+    }
+    if push {
+        repository.git(&["push", "--quiet", "origin", &format!("{full}:{full}")], "").map_err(|error| {
+            error
+                .map(|problem| problem.hint(format!("the tag is made; push it with `git push origin {}`", release.tag)))
+        })?;
+    }
+    Ok(())
+}
+
+/// Signs first and names the tag last, so that a tag is never made only to be deleted.
+fn sign(repository: &Repository<'_>, release: &Release, full: &str) -> Result<()> {
     let signing = |problem: Diagnostic| {
         problem.hint("git needs `user.signingkey` and, for SSH keys, `gpg.format` and `gpg.ssh.allowedSignersFile`")
     };
     let trial = ScratchDir::new()?;
-    let (copy, full) = (trial.path().to_string_lossy().into_owned(), format!("refs/tags/{}", release.tag));
+    let copy = trial.path().to_string_lossy().into_owned();
     let (head, config) = (
         repository.git(&["rev-parse", "HEAD"], "")?,
         repository.git(&["rev-parse", "--path-format=absolute", "--git-path", "config"], "")?,
@@ -233,14 +258,8 @@ pub fn tag(project: &Project<'_>, release: &Release, push: bool) -> Result<()> {
             })
     };
     in_copy(&["tag", "--sign", "--cleanup=verbatim", "--file=-", &release.tag, &head], &release.notes())?;
-    in_copy(&["verify-tag", &full], "")?;
+    in_copy(&["verify-tag", full], "")?;
     repository
-        .git(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &copy, &format!("{full}:{full}")], "")?;
-    if push {
-        repository.git(&["push", "--quiet", "origin", &format!("{full}:{full}")], "").map_err(|error| {
-            error
-                .map(|problem| problem.hint(format!("the tag is made; push it with `git push origin {}`", release.tag)))
-        })?;
-    }
-    Ok(())
+        .git(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &copy, &format!("{full}:{full}")], "")
+        .map(drop)
 }

@@ -14,6 +14,8 @@ pub struct Tags {
     pub new: String,
     /// The newest release, as its tag and its version.
     pub previous: Option<(String, Version)>,
+    /// An earlier run signed the new tag and did not get to push it. It counts as not there yet.
+    pub awaits_push: bool,
     releases: Vec<(String, Version)>,
     local: Listing,
     /// None without a remote.
@@ -30,7 +32,8 @@ fn listing(text: &str) -> Listing {
 
 impl Tags {
     pub(super) fn read(repository: &Repository<'_>, request: &Request) -> Result<Self> {
-        let local = listing(&repository.git(&["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"], "")?);
+        let mut local =
+            listing(&repository.git(&["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"], "")?);
         let remote = repository
             .git(&["remote", "get-url", "origin"], "")
             .ok()
@@ -57,7 +60,7 @@ impl Tags {
             })
             .map(|(rest, name)| (Version::new(rest), name))
             .collect();
-        let releases: Vec<_> = sort_by_number(by_version.keys())
+        let mut releases: Vec<_> = sort_by_number(by_version.keys())
             .unwrap_or_default()
             .into_iter()
             .map(|version| (by_version[&version].clone(), version))
@@ -69,7 +72,14 @@ impl Tags {
             ""
         };
         let new = Version::checked(&format!("{prefix}{v}{bare}"))?.to_string();
-        Ok(Self { previous: releases.iter().rfind(|(tag, _)| *tag != new).cloned(), new, releases, local, remote })
+        let is_unpublished = matches!(&remote, Some(Ok(remote)) if !remote.contains_key(&new));
+        let awaits_push = request.push && is_unpublished && repository.has_signed_head_as(&new);
+        if awaits_push {
+            local.remove(&new);
+            releases.retain(|(tag, _)| *tag != new);
+        }
+        let previous = releases.iter().rfind(|(tag, _)| *tag != new).cloned();
+        Ok(Self { new, previous, awaits_push, releases, local, remote })
     }
 
     pub fn is_next(&self, version: &Version) -> Result<()> {
