@@ -39,7 +39,7 @@ static WRITING: Mutex<()> = Mutex::new(());
 fn watch() {
     static INSTALLED: Once = Once::new();
     // Without a handler the default still applies, and the journal covers it.
-    INSTALLED.call_once(|| drop(ctrlc::set_handler(on_signal)));
+    INSTALLED.call_once(|| drop(platform::on_interrupt(on_signal)));
 }
 
 /// Leaves on another thread, so that a second signal is heard.

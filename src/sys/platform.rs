@@ -8,6 +8,8 @@ use std::path::Path;
 use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 /// A path that holds nothing.
 pub const NOWHERE: &str = "/dev/null";
@@ -55,6 +57,23 @@ pub fn end_group(leader: u32, ending: Ending) {
 
 pub fn group_lives(leader: u32) -> bool {
     pid(leader).is_some_and(|leader| test_kill_process_group(leader).is_ok())
+}
+
+/// Calls `handler`, on a thread of its own, each time this process is asked to end.
+pub fn on_interrupt(handler: fn()) -> io::Result<()> {
+    // The thread comes first: a signal that is caught with no one to hear it would be lost.
+    let mut signals = Signals::new([0; 0])?;
+    let caught = signals.handle();
+    std::thread::Builder::new().spawn(move || signals.forever().for_each(|_| handler()))?;
+    let hangup = (!ignores_hangup()).then_some(SIGHUP);
+    [SIGINT, SIGTERM].into_iter().chain(hangup).try_for_each(|signal| caught.add_signal(signal))
+}
+
+/// As under `nohup`. Only Linux tells this without unsafe code.
+fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & 1 << (SIGHUP - 1) != 0)
 }
 
 /// Runs a line that a user wrote for their shell.

@@ -32,7 +32,7 @@ fn imports_point_down() {
 
 #[test]
 fn one_module_needs_unix() {
-    let unix = Regex::new(r#"os::unix|rustix|new\("sh"\)"#).unwrap();
+    let unix = Regex::new(r#"os::unix|rustix|signal_hook|new\("sh"\)"#).unwrap();
     let found: Vec<String> = sources().filter(|(_, text)| unix.is_match(text)).map(|(path, _)| path).collect();
     assert_eq!(found, ["sys/platform.rs"]);
 }

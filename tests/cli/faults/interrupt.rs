@@ -1,7 +1,8 @@
 //! Ctrl-C leaves no process and no folder behind.
 
 use std::process::Stdio;
-use std::sync::mpsc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, mpsc};
 
 use crate::fixtures::manifest;
 use crate::support::{Dir, Reply, Server, wait_until};
@@ -20,6 +21,8 @@ fn interrupt(project: &Dir, signal: &str, arguments: &[&str], once: impl FnOnce(
 
 #[test]
 fn a_gate_ends_with_its_children_even_if_they_ignore_the_request() {
+    // If these tests run under `nohup`, a handler here keeps vend from inheriting that.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::new(AtomicBool::new(false))).unwrap();
     for signal in ["INT", "TERM", "HUP"] {
         let project = Dir::three_stages();
         let side = project.beside("side");
@@ -34,6 +37,38 @@ fn a_gate_ends_with_its_children_even_if_they_ignore_the_request() {
         });
         wait_until("the gate's child ends", || reader.is_finished());
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_hangup_under_nohup_ends_nothing() {
+    let project = Dir::three_stages();
+    let side = project.beside("side");
+    side.write("gate.sh", "kill -HUP \"$VEND_PID\" $$\nsleep 1\n");
+    project.write("vend.yaml", format!("stages: [{{name: dev, gates: ['sh {}/gate.sh']}}]", side.path.display()));
+    side.write("run.sh", "VEND_PID=$$ exec nohup \"$@\"\n");
+    project.run("sh", &format!("../side/run.sh {:?} promote vpc --to dev", env!("CARGO_BIN_EXE_vend"))).ok();
+    assert_eq!(project.on("dev"), crate::fixtures::C);
+}
+
+#[test]
+fn a_second_interrupt_ends_a_test_that_does_not_clean_up() {
+    let project = Dir::project();
+    let side = project.beside("side");
+    let script = "#!/bin/sh\n[ \"$1\" = test ] || exit 0\ncd \"$(dirname \"$0\")\"\ntrap 'touch asked' INT\ntouch started\n\
+        for _ in $(seq 1000); do sleep 1; done\n";
+    side.write("terraform", script).run("chmod", "+x terraform").ok();
+    project.write("vpc/main.tf", "").write("vpc/a.tftest.hcl", "run \"a\" {}\n").commit("Start");
+    let mut command =
+        project.with("VEND_TERRAFORM", side.path.join("terraform").display()).command(env!("CARGO_BIN_EXE_vend"));
+    let command = command.args(["release", "check", "vpc", "1.0.0", "--allow-apply"]);
+    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+    for sign in ["started", "asked"] {
+        wait_until(sign, || side.path.join(sign).exists());
+        assert!(child.try_wait().unwrap().is_none());
+        project.run("sh", &format!("-c \"kill -INT {}\"", child.id())).ok();
+    }
+    assert_eq!(child.wait().unwrap().code(), Some(130));
 }
 
 #[test]
