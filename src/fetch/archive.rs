@@ -4,13 +4,15 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::{self, Cursor, Read};
 
+use ruzstd::decoding::errors::FrameDecoderError;
+
 use super::select::{Item, MAX_BYTES, MAX_DEPTH, MAX_FILES, Tree, too_large};
 use crate::model::{Content, Diagnostic, RelPath, Result};
 
 /// What a tar entry may have before its content: long names and attributes, which are read whole.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 /// Twice what `xz -9` needs. The zstd decoder has the same limit built in.
-const MAX_DICTIONARY_KIB: u32 = 129 << 10;
+const MAX_WINDOW_MIB: u32 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
@@ -69,8 +71,12 @@ fn decompress<'a>(bytes: &'a [u8], compression: Compression) -> io::Result<Box<d
         Compression::None => Box::new(bytes),
         Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
         Compression::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(bytes)),
-        Compression::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(bytes, true, MAX_DICTIONARY_KIB)),
-        Compression::Zstd => Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(io::Error::other)?),
+        // The decoder counts its own needs too.
+        Compression::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(bytes, true, (MAX_WINDOW_MIB + 1) << 10)),
+        Compression::Zstd => Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(|error| match error {
+            FrameDecoderError::WindowSizeTooBig { .. } => io::ErrorKind::OutOfMemory.into(),
+            error => io::Error::other(error),
+        })?),
     })
 }
 
@@ -108,6 +114,10 @@ impl Unpacked {
         };
         outcome.map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => too_large(what).into(),
+            io::ErrorKind::OutOfMemory => Diagnostic::error(format!("{what} needs too much memory to unpack"))
+                .detail(format!("a compression window has a limit of {MAX_WINDOW_MIB} MiB"))
+                .hint("ask its owner to compress it with a smaller window")
+                .into(),
             _ => Diagnostic::error(format!("cannot unpack {what}: {error}"))
                 .hint("check that the address serves this kind of archive, and tell its owner if it is damaged")
                 .into(),

@@ -108,6 +108,17 @@ fn templates() {
     }
 }
 
+#[test]
+fn a_template_that_is_slow_within_every_other_limit() {
+    let turn = "{{ $_ := sha256sum $text }}";
+    let template = format!(
+        "{{{{ $text := repeat 900000 \"a\" }}}}{{{{ range until 900 }}}}{{{{ range until 900 }}}}{turn}{{{{ end }}}}{{{{ end }}}}"
+    );
+    let project = Dir::project();
+    project.write("vendor.yaml", manifest(&[&format!("source: ./src, targets: ['{template}']")]));
+    capped(&project, "pull").says("within 10s");
+}
+
 /// A zstd frame of a few kilobytes: `start`, and then 4 GiB of one letter.
 fn bomb(start: &[u8]) -> Vec<u8> {
     let header = |size: usize, kind: u32| ((size as u32) << 3 | kind).to_le_bytes()[..3].to_vec();
@@ -140,5 +151,21 @@ fn archives() {
         project.write("vendor.yaml", manifest(&[&format!("source: '{}/{name}', targets: [out]", server.url)]));
         capped(&project, "pull").says("past the limit");
         assert_eq!(project.list(""), "vendor.yaml");
+    }
+}
+
+#[test]
+fn compression_windows() {
+    let summed = |bytes: &[u8]| {
+        let mut sum = flate2::Crc::new();
+        sum.update(bytes);
+        [bytes, &sum.sum().to_le_bytes()].concat()
+    };
+    // Just the headers, each asking for 2 GiB.
+    let xz = [&b"\xfd7zXZ\0"[..], &summed(&[0, 1]), &summed(&[2, 0, 0x21, 1, 38, 0, 0, 0])].concat();
+    for (name, bytes) in [("a.tar.xz", xz), ("a.zst", vec![0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3])] {
+        let (project, server) = (Dir::project(), Server::start(move |_| Reply::new(200, &bytes)));
+        project.write("vendor.yaml", manifest(&[&format!("source: '{}/{name}', targets: [out]", server.url)]));
+        capped(&project, "pull").says("limit of 128 MiB");
     }
 }

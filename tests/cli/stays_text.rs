@@ -3,6 +3,8 @@
 use serde_json::json;
 
 use crate::fixtures::{A, B, manifest};
+use crate::support::rollout::{Host, set_up};
+use crate::support::stand_in::StandIn;
 use crate::support::{Dir, Run};
 
 const AWKWARD: [&str; 8] =
@@ -104,5 +106,22 @@ fn a_folder_that_a_ci_job_cannot_name() {
     for name in ["a\nb", "${{ secrets.A }}"] {
         let project = Dir::project().beside(&format!("project/{name}"));
         project.write("vend.yaml", "").refuses("init --ci github").says("cannot be named in a CI job");
+    }
+}
+
+#[test]
+fn a_stage_in_a_pull_request_and_its_branch() {
+    for text in AWKWARD {
+        let forge = StandIn::start("github");
+        let project = Dir::project().with("TOKEN", forge.token());
+        set_up(&project, &forge, "live");
+        let stages = json!([{"name": text, "stacks": ["dev/*"]}, "staging", "prod"]);
+        project.write("vend.yaml", format!("{}stages: {stages}\n", project.read("vend.yaml")));
+        project.commit("Name the stage").git("push -q origin main");
+        project.vend("rollout vpc 1.1.0 --mode apply").ok().says("Opened");
+        let (title, (branch, _, body)) = forge.books("live", |books| (books.titles.remove(0), books.pulls.remove(0)));
+        assert!(title.starts_with("Promote vpc 1.1.0 to ") && title.ends_with(" (canary)") && !title.contains('\n'));
+        assert!(branch.strip_prefix("vend/").unwrap().chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c)));
+        assert!(!body.contains("<script>|") && !body.contains("\nb: c"), "{body}");
     }
 }
