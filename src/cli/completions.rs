@@ -4,6 +4,9 @@ use clap::{Args, CommandFactory, ValueEnum};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 
 use super::{Cli, Context};
 use crate::model::{Diagnostic, Result, Settings};
@@ -56,8 +59,17 @@ fn script(shell: Shell) -> Vec<u8> {
 
 /// Draft 7 is the newest that all common editors know.
 fn schema() -> Vec<u8> {
-    let schema = schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Settings>();
-    format!("{:#}\n", schema.as_value()).into_bytes()
+    let generator = SchemaSettings::draft07().with_transform(RecursiveTransform(allow_blank)).into_generator();
+    format!("{:#}\n", generator.into_root_schema_for::<Settings>().as_value()).into_bytes()
+}
+
+/// A key with nothing under it is an empty list or map to vend, and null to a validator.
+fn allow_blank(schema: &mut Schema) {
+    let may_be_empty = schema.get("required").or(schema.get("minItems")).is_none();
+    if let Some(kind) = schema.get_mut("type").filter(|kind| may_be_empty && (**kind == "array" || **kind == "object"))
+    {
+        *kind = serde_json::json!([kind, "null"]);
+    }
 }
 
 /// One page for all commands, so that there is one file to install.

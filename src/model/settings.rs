@@ -20,7 +20,7 @@ pub const SETTINGS_FILE: &str = "vend.yaml";
 /// The settings of a vend project. Every key is optional.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(title = "vend.yaml", extend("type" = ["object", "null"]))]
+#[schemars(title = "vend.yaml")]
 pub struct Settings {
     /// The `atmos.yaml` to read, or its folder.
     pub atmos: Option<RelPath>,

@@ -12,12 +12,16 @@ fn the_schema_agrees_with_vend() {
         project.write("vend.yaml", text).run(tool("check-jsonschema"), "--schemafile schema.json vend.yaml")
     };
     validate(include_str!("../formats/1/vend.yaml")).ok();
-    validate("# Nothing yet\n").ok();
-    validate("stages: [{name: dev, soak: 0}]").ok();
-    project.vend("status").ok();
+    for sparse in
+        ["# Nothing yet\n", "stages: [{name: dev, soak: 0, gates: }]", "ignore:\nrollout:\ncheck:\n  rules:\n"]
+    {
+        validate(sparse).ok();
+        project.vend("status").ok();
+    }
     for wrong in [
         "lockstp: every-version",
         "stages: []",
+        "stages:",
         "stages: [{name: dev, soak: banana}]",
         "stages: [{name: dev, gates: [{timeout: 1m}]}]",
         "stages: [{name: dev, soak: 5}]",
