@@ -177,13 +177,10 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
     .iter()
     .for_each(|setting| _ = upstream.git(&format!("config {setting}")));
     let push = "release tag vpc 0.2.0 --allow-apply --push";
-    // Only its own tag is taken up: one that is signed, on this commit, under this name.
-    upstream.git("tag -s -m Other other");
-    for foreign in ["", "-a -m Unsigned", "-s -m Earlier", "other"] {
-        let target = if foreign.ends_with("Earlier") { "HEAD^" } else { "" };
-        upstream.git(&format!("tag vpc/v0.2.0 {foreign} {target}"));
-        upstream.vend(push).exits(1).says("exists already");
-        upstream.git("tag -d vpc/v0.2.0");
+    upstream.git("tag -s -m \"By hand\" vpc/v0.2.0");
+    upstream.vend(push).exits(1).says("exists already").says("origin does not have it");
+    for line in ["tag -d vpc/v0.2.0", "tag -a -m Private other", "config push.followTags true"] {
+        upstream.git(line);
     }
     upstream.write(".git/hooks/pre-push", "#!/bin/sh\nkill -9 $(cat ../vend.pid)\nexit 1\n");
     upstream.run("chmod", "+x .git/hooks/pre-push").ok();
@@ -191,9 +188,23 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
     let killed = upstream.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_vend")]).output().unwrap();
     assert_eq!((killed.status.code(), origin.git("tag").as_str()), (None, "vpc/v0.1.0"));
     let signed = upstream.remove(".git/hooks/pre-push").git("rev-parse vpc/v0.2.0");
-    upstream.vend(push).ok().says("a major release").says("Move it.").says("no test sets these changed inputs: extra");
-    assert_eq!(origin.git("rev-parse vpc/v0.2.0"), signed);
+    upstream.git("commit -q --allow-empty -m Later");
     upstream.vend(push).exits(1).says("exists already");
+    upstream.git("reset -q --hard HEAD^");
+    upstream
+        .vend(push)
+        .ok()
+        .says("an earlier run signed")
+        .says("a major release")
+        .says("Move it.")
+        .says("no test sets these changed inputs: extra");
+    assert_eq!(origin.git("rev-parse vpc/v0.2.0"), signed);
+    assert_eq!(origin.git("tag"), "vpc/v0.1.0\nvpc/v0.2.0");
+    upstream.vend(push).exits(1).says("exists already");
+    // A release that was withdrawn stays so.
+    origin.git("tag -d vpc/v0.2.0");
+    upstream.vend(push).exits(1).says("exists already");
+    upstream.git("push -q --no-follow-tags origin vpc/v0.2.0");
 
     origin.git("tag vpc/v9.0.0 vpc/v0.2.0");
     project.write("vendor.yaml", format!("spec: {{sources: [{{component: vpc, source: 'git::{}//vpc?ref=vpc/{{{{.Version}}}}', version: v0.2.0, targets: ['out/{{{{.Version}}}}']}}]}}", origin.path.display()));

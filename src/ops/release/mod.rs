@@ -3,6 +3,7 @@
 mod changelog;
 mod consumers;
 mod numbering;
+mod tagging;
 mod tests;
 
 use std::path::PathBuf;
@@ -14,11 +15,11 @@ use super::diff::{Code, Comparison};
 use crate::interface::Surface;
 use crate::interface::change::Bump;
 use crate::model::{Diagnostic, Error, RelPath, Result, Version};
-use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
 use crate::sys::process::last_lines;
 use crate::workspace::Commits;
 pub use consumers::Consumer;
+pub use tagging::tag;
 
 pub struct Request {
     pub dir: RelPath,
@@ -107,14 +108,6 @@ impl Repository<'_> {
         }
     }
 
-    fn has_signed_head_as(&self, tag: &str) -> bool {
-        let full = format!("refs/tags/{tag}");
-        let expected = self.git(&["rev-parse", "HEAD"], "").map(|head| format!("{tag} {head}"));
-        let found = self.git(&["for-each-ref", "--format=%(tag) %(object)", &full], "");
-        matches!((expected, found), (Ok(expected), Ok(found)) if expected == found)
-            && self.git(&["verify-tag", &full], "").is_ok()
-    }
-
     fn is_on_default_branch(&self) -> Result<()> {
         let exists = |name: &&str| self.git(&["rev-parse", "--verify", "--quiet", name], "").is_ok();
         let branch = ["origin/HEAD", "origin/main", "origin/master", "main", "master"]
@@ -142,6 +135,12 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
             .fail();
     }
     let tags = numbering::Tags::read(&repository, request)?;
+    if tags.awaits_push {
+        project.observer.notice(
+            Diagnostic::warning(format!("an earlier run signed {}, and did not get to push it", tags.new))
+                .hint(format!("it is taken as it is; `git show {}` has its notes", tags.new)),
+        );
+    }
     let earlier = tags.previous.as_ref().and_then(|(tag, _)| Some((tag, commits.find(&format!("refs/tags/{tag}"))?)));
     let interface = earlier
         .map(|(tag, commit)| {
@@ -214,52 +213,4 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
         checks,
         awaits_push: tags.awaits_push,
     })
-}
-
-pub fn tag(project: &Project<'_>, release: &Release, push: bool) -> Result<()> {
-    let (repository, full) = (Repository(project), format!("refs/tags/{}", release.tag));
-    if !release.awaits_push {
-        sign(&repository, release, &full)?;
-    }
-    if push {
-        repository.git(&["push", "--quiet", "origin", &format!("{full}:{full}")], "").map_err(|error| {
-            error
-                .map(|problem| problem.hint(format!("the tag is made; push it with `git push origin {}`", release.tag)))
-        })?;
-    }
-    Ok(())
-}
-
-/// Signs first and names the tag last, so that a tag is never made only to be deleted.
-fn sign(repository: &Repository<'_>, release: &Release, full: &str) -> Result<()> {
-    let signing = |problem: Diagnostic| {
-        problem.hint("git needs `user.signingkey` and, for SSH keys, `gpg.format` and `gpg.ssh.allowedSignersFile`")
-    };
-    let trial = ScratchDir::new()?;
-    let copy = trial.path().to_string_lossy().into_owned();
-    let (head, config) = (
-        repository.git(&["rev-parse", "HEAD"], "")?,
-        repository.git(&["rev-parse", "--path-format=absolute", "--git-path", "config"], "")?,
-    );
-    repository.git(
-        &["clone", "--quiet", "--bare", "--shared", &repository.git(&["rev-parse", "--show-toplevel"], "")?, &copy],
-        "",
-    )?;
-    let in_copy = |arguments: &[&str], input: &str| {
-        repository
-            .git(&[&["-c", &format!("include.path={config}"), "--git-dir", &copy], arguments].concat(), input)
-            .map_err(|error| {
-                error.map(|problem| {
-                    signing(Diagnostic {
-                        message: "the tag cannot be signed and verified, so it was not made".into(),
-                        ..problem
-                    })
-                })
-            })
-    };
-    in_copy(&["tag", "--sign", "--cleanup=verbatim", "--file=-", &release.tag, &head], &release.notes())?;
-    in_copy(&["verify-tag", full], "")?;
-    repository
-        .git(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &copy, &format!("{full}:{full}")], "")
-        .map(drop)
 }

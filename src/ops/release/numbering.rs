@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Repository, Request};
+use super::{Repository, Request, tagging};
 use crate::interface::change::Bump;
 use crate::model::constraint::semantic;
 use crate::model::version::sort_by_number;
@@ -73,7 +73,7 @@ impl Tags {
         };
         let new = Version::checked(&format!("{prefix}{v}{bare}"))?.to_string();
         let is_unpublished = matches!(&remote, Some(Ok(remote)) if !remote.contains_key(&new));
-        let awaits_push = request.push && is_unpublished && repository.has_signed_head_as(&new);
+        let awaits_push = request.push && is_unpublished && tagging::awaits_push(repository, &new);
         if awaits_push {
             local.remove(&new);
             releases.retain(|(tag, _)| *tag != new);
@@ -83,12 +83,14 @@ impl Tags {
     }
 
     pub fn is_next(&self, version: &Version) -> Result<()> {
-        if self.local.contains_key(&self.new)
-            || self.remote.iter().flatten().any(|remote| remote.contains_key(&self.new))
-        {
-            return Diagnostic::error(format!("{} exists already", self.new))
-                .hint("a tag is never moved: release the next version")
-                .fail();
+        let is_on_origin = self.remote.iter().flatten().any(|remote| remote.contains_key(&self.new));
+        if is_on_origin || self.local.contains_key(&self.new) {
+            let hint = if !is_on_origin && matches!(self.remote, Some(Ok(_))) {
+                "origin does not have it: push it if it is this release, and otherwise release the next version"
+            } else {
+                "a tag is never moved: release the next version"
+            };
+            return Diagnostic::error(format!("{} exists already", self.new)).hint(hint).fail();
         }
         let Some(number) = version.number().filter(|number| number.parts.len() == 3) else {
             return Diagnostic::error(format!("{version} is not a semantic version"))
