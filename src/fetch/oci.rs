@@ -124,7 +124,7 @@ impl Registry<'_> {
             verify(&response.body, &stated, name)?;
         }
         if response.json::<Manifest>()?.is_empty() {
-            return Diagnostic::error(format!("{name} has no layers"))
+            return Diagnostic::error(format!("{name} is no image, or has no layers"))
                 .hint("try again; if it stays so, check the image's address")
                 .fail();
         }

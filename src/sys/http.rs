@@ -75,8 +75,7 @@ impl Response {
     /// The list at a JSON pointer. Servers in Go write an empty one as `null`, but a reply without it is no empty list.
     pub fn list<T: serde::de::DeserializeOwned>(&self, pointer: &str) -> Result<Vec<T>> {
         let reply: serde_json::Value = self.json()?;
-        let found = reply.pointer(pointer).or(reply.is_null().then_some(&reply));
-        let found = found.ok_or_else(|| self.off_protocol(&format!("it has no `{pointer}`")))?;
+        let found = reply.pointer(pointer).ok_or_else(|| self.off_protocol(&format!("it has no `{pointer}`")))?;
         serde::Deserialize::deserialize(found).map(Option::unwrap_or_default).map_err(|error| self.off_protocol(&error))
     }
 

@@ -127,6 +127,7 @@ fn a_list_of_versions_that_is_foreign_or_endless_does_not_pass_for_the_whole() {
     };
     for source in ["oci://HOST/m:", "tfr://HOST/acme/vpc/aws?version="] {
         update(source, || Harm::Foreign.done_to(Reply::new(200, ""))).says("did not answer as its protocol says");
+        update(source, || Reply::new(200, "null")).says("did not answer as its protocol says");
     }
     let endless = || Reply::new(200, r#"{"tags": ["1.0.0"]}"#).header("Link", "<?last=1.0.0>; rel=\"next\"");
     update("oci://HOST/m:", endless).says("past 1000 pages");
