@@ -8,4 +8,6 @@ mod harm;
 mod interrupt;
 mod network;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod publishing;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod trial;
