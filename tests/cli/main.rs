@@ -28,5 +28,6 @@ mod pull_remote;
 mod random_walk;
 mod rollout;
 mod roots;
+mod snapshots;
 mod stays_text;
 mod upkeep;
