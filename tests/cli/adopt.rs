@@ -118,8 +118,7 @@ fn a_move_that_breaks_a_module_path_is_refused() {
     project
         .write("components/terraform/roles/main.tf", "")
         .write("stacks/dev/a.yaml", CATALOG)
-        .refuses("promote vpc --to dev")
-        .says("vpc/2.0.0/p.tf:2");
+        .refuses("promote vpc --to dev", "vpc/2.0.0/p.tf:2");
     project.pin("dev/a", A).vend("promote vpc --to dev").ok().says("leads to no module");
 }
 
@@ -179,12 +178,11 @@ fn code_written_here_is_frozen_version_by_version() {
 #[test]
 fn no_workspace_is_written_from_a_guess_and_local_state_is_not_left_behind() {
     let (project, _upstream) = untouched("", CATALOG);
-    project.remove("atmos.yaml").refuses("adopt --all").says("atmos.yaml");
+    project.remove("atmos.yaml").refuses("adopt --all", "atmos.yaml");
     project
         .remove("stacks/catalog/backend.yaml")
         .write("components/terraform/vpc/terraform.tfstate", "{}")
-        .refuses("adopt vpc")
-        .says("local state");
+        .refuses("adopt vpc", "local state");
 }
 
 #[test]

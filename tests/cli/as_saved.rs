@@ -95,7 +95,7 @@ fn terraform_files_keep_their_habits() {
     for bytes in utf16(&root) {
         let project = Dir::project();
         project.write("envs/dev/main.tf", &root).write("envs/prod/main.tf", bytes);
-        project.refuses(&promote).says("UTF-16").says("envs/prod/main.tf");
+        project.refuses(&promote, "UTF-16").says("envs/prod/main.tf");
     }
 }
 
@@ -106,7 +106,7 @@ fn utf_16_is_named() {
     for file in &FILES[..7] {
         let text = project.read(file);
         for bytes in utf16(&text) {
-            project.write(file, bytes).refuses("check").says("UTF-16").says(file);
+            project.write(file, bytes).refuses("check", "UTF-16").says(file);
         }
         project.write(file, text);
     }
@@ -119,9 +119,9 @@ fn empty_files_are_empty_or_named() {
     for nothing in ["", "\n", "# later\n", "---\n", "\u{feff}"] {
         project.write("vend.yaml", nothing).write("stacks/dev/new.yaml", nothing);
         assert_eq!(project.on("dev"), B, "{nothing:?}");
-        project.write("vendor.yaml", nothing).refuses("pull").says("vendor.yaml").says("spec.sources");
+        project.write("vendor.yaml", nothing).refuses("pull", "vendor.yaml").says("spec.sources");
         project.git("restore vendor.yaml");
-        project.write("vend.lock", nothing).refuses("pull").says("the lock is damaged");
+        project.write("vend.lock", nothing).refuses("pull", "the lock is damaged");
         project.git("restore vend.lock");
     }
 }
@@ -135,7 +135,7 @@ fn the_short_extension_works_or_is_named() {
     }
     assert_eq!(main_job(&project), clean_result());
     project.git("mv vend.yaml vend.yml");
-    project.refuses("status").says("vend.yml").says("rename");
+    project.refuses("status", "vend.yml").says("rename");
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn vendored_files_that_git_converted_are_named() {
     let (project, _upstream) = Dir::vendored();
     project.commit("Start").remove("components").git("-c core.autocrlf=true restore .");
     for line in ["verify", "pull", "check"] {
-        project.refuses(line).says("only in their line ends").says(".gitattributes");
+        project.refuses(line, "only in their line ends").says(".gitattributes");
     }
     project
         .write(".gitattributes", "components/** -text\n")
@@ -155,11 +155,11 @@ fn vendored_files_that_git_converted_are_named() {
 #[test]
 fn stages_in_any_letter_case() {
     let project = Dir::staged(&[("DEV/a", A), ("Staging/a", A), ("PRODUCTION/a", A)]);
-    project.refuses(&format!("promote vpc@{B} --to Prod")).says("has not run");
+    project.refuses(&format!("promote vpc@{B} --to Prod"), "has not run");
     project.take(&["Dev", "STG", "prod"], &[B]).vend("rollback vpc --stage PROD").ok();
     assert_eq!(["dev", "staging", "prod"].map(|stage| project.on(stage)), [B, B, A]);
     project.write("vend.yaml", "stages: [Dev, STAGING, Prod]").vend("history vpc --stage prod").ok().says("rollback");
-    project.take(&["dev"], &[C]).refuses(&format!("promote vpc@{C} --to prod")).says("has not run");
+    project.take(&["dev"], &[C]).refuses(&format!("promote vpc@{C} --to prod"), "has not run");
     assert_eq!(project.list(".vend/history/vpc"), "dev.jsonl prod.jsonl staging.jsonl");
     project.vend("history --sync").ok();
     project.vend("check").ok();
@@ -189,7 +189,7 @@ fn odd_folders_worktrees_and_projects_below_the_top() {
     for project in [below, top.beside("other tree/平台 live")] {
         assert_eq!(main_job(&project), clean);
         project.commit("Move").vend("check --base HEAD~1").ok();
-        project.pin("prod/a", C).pin("dev/a", A).refuses("check --base HEAD");
+        project.pin("prod/a", C).pin("dev/a", A).refuses("check --base HEAD", "abandoned-version");
     }
 }
 

@@ -183,7 +183,7 @@ fn a_stack_without_a_naming_rule_is_named_after_its_file() {
 
 #[test]
 fn a_dot_in_an_import_counts_as_an_extension() {
-    project("", "import: [lib/v1.4]", "").write("stacks/lib/v1.4.yaml", "").refuses("status").says("matches no file");
+    project("", "import: [lib/v1.4]", "").write("stacks/lib/v1.4.yaml", "").refuses("status", "matches no file");
 }
 
 #[test]
@@ -221,7 +221,7 @@ fn one_instance_in_two_manifests_must_agree_and_moves_in_both() {
         [project.read("stacks/a.yaml"), project.read("stacks/b.yaml")],
         [stack.replace("v1", "v2"), stack.replace("v1", "v2")]
     );
-    project.write("stacks/b.yaml", &stack).refuses("status").says("defined twice");
+    project.write("stacks/b.yaml", &stack).refuses("status", "defined twice");
 }
 
 #[test]
@@ -273,7 +273,7 @@ fn the_configuration_is_found_anywhere_and_several_need_a_choice() {
     let config = project.read("atmos.d/base.yaml");
     project.remove("atmos.yaml").remove("atmos.d").write("rootfs/usr/local/etc/atmos/atmos.yaml", &config);
     assert_eq!(resolved(&project.beside("project/rootfs/usr/local/etc/atmos")), "dev net dev s3://b/net/dev/k");
-    project.write("config/atmos.yaml", &config).refuses("status").says("several");
+    project.write("config/atmos.yaml", &config).refuses("status", "several");
     project.with("ATMOS_CLI_CONFIG_PATH", "config").vend("status").ok();
     project.vend("init --atmos config/atmos.yaml").ok().says("has no version folders");
     assert!(project.read("vend.yaml").contains("atmos: config/atmos.yaml\n") && project.on("prod") == "-");

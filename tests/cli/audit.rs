@@ -37,7 +37,7 @@ fn hand_edits_are_recovered_with_author_date_and_commit() {
 fn a_revert_is_a_rollback_and_holds_the_version() {
     let project = Dir::three_stages();
     project.commit("Start").land(&["dev", "staging", "prod"], B).git("revert --no-edit HEAD");
-    project.refuses("promote vpc --to prod").says("held");
+    project.refuses("promote vpc --to prod", "held");
     assert_eq!(
         steps(project.take(&["prod"], &[B]), "prod"),
         format!("add {A}, promote {B}, rollback {A}, promote {B}")
@@ -118,7 +118,7 @@ fn merge_conflicts_are_mended_unless_the_sides_disagree() {
         project.vend(&format!("promote vpc@{B} --to dev --stack dev/a")).ok();
         project.commit("Main").run("git", "merge topic").exits(1);
         project.git("checkout --ours stacks/dev/a.yaml");
-        project.refuses("history").says("--sync");
+        project.refuses("history", "--sync");
         if agree {
             project.vend("history --sync").ok();
             assert_eq!(
@@ -126,7 +126,7 @@ fn merge_conflicts_are_mended_unless_the_sides_disagree() {
                 (String::new(), format!("add {A}, promote {B}, promote {C}"))
             );
         } else {
-            project.refuses("history --sync").says("different versions");
+            project.refuses("history --sync", "different versions");
         }
     }
 }
@@ -177,7 +177,7 @@ fn gates_see_the_move_in_a_scratch_copy() {
         .ok();
     project.reads("check").ok();
     assert_eq!(log.list(""), "");
-    project.with("FAIL", 1).refuses("promote vpc --to dev").says("exit code 1");
+    project.with("FAIL", 1).refuses("promote vpc --to dev", "exit code 1");
     project.vend("promote vpc --to dev").ok();
     assert_eq!(
         (log.read("seen"), project.path.join("litter").exists()),
@@ -187,7 +187,7 @@ fn gates_see_the_move_in_a_scratch_copy() {
         .write("vend.yaml", "stages: [{name: dev, gates: [{run: sleep 600, timeout: 1s}]}]")
         .vend("rollback vpc --stage dev")
         .ok();
-    project.refuses(&format!("promote vpc@{B} --to dev")).says("timed out");
+    project.refuses(&format!("promote vpc@{B} --to dev"), "timed out");
 }
 
 #[test]

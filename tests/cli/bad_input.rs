@@ -13,94 +13,87 @@ fn with_source(source: &str) -> Dir {
 fn invalid_yaml() {
     Dir::project()
         .write("vendor.yaml", "spec:\n  sources:\n  - a: [\n")
-        .refuses("pull")
-        .says("invalid YAML")
+        .refuses("pull", "invalid YAML")
         .says("vendor.yaml:");
     Dir::three_stages()
         .write("stacks/prod/a.yaml", "a: 1\na: 2\n")
-        .refuses("promote vpc --to dev")
-        .says("stacks/prod/a.yaml:2");
-    Dir::three_stages().write("stacks/prod/a.yaml", b"\xff\xfea\0").refuses("status").says("UTF-16");
+        .refuses("promote vpc --to dev", "stacks/prod/a.yaml:2");
+    Dir::three_stages().write("stacks/prod/a.yaml", b"\xff\xfea\0").refuses("status", "UTF-16");
 }
 
 #[test]
 fn broken_templates() {
-    with_source("source: ./src, targets: ['{{.Version']").refuses("pull").says("vendor.yaml:3");
-    with_source("source: ./src, targets: ['x{{if .Version}}']").refuses("pull").says("vendor.yaml:3");
+    with_source("source: ./src, targets: ['{{.Version']").refuses("pull", "vendor.yaml:3");
+    with_source("source: ./src, targets: ['x{{if .Version}}']").refuses("pull", "vendor.yaml:3");
     with_source("source: ./src, targets: ['{{.Verison}}']")
-        .refuses("pull")
-        .says("unknown field `.Verison`")
+        .refuses("pull", "unknown field `.Verison`")
         .says("did you mean `Version`");
 }
 
 #[test]
 fn a_missing_tag_or_subfolder() {
     let (project, _upstream) = Dir::vendored();
-    project.refuses("pull vpc@1.10.1").says("no tag").says("did you mean `1.10.0`").says("vendor.yaml:3");
-    project.replace("vendor.yaml", "//vpc", "//vcp").refuses(&format!("pull vpc@{B}")).says("did you mean `vpc`");
+    project.refuses("pull vpc@1.10.1", "no tag").says("did you mean `1.10.0`").says("vendor.yaml:3");
+    project.replace("vendor.yaml", "//vpc", "//vcp").refuses(&format!("pull vpc@{B}"), "did you mean `vpc`");
 }
 
 #[test]
 fn missing_and_circular_imports() {
     let project = Dir::project();
-    project.write("vendor.yaml", "spec:\n  imports: [more]\n").refuses("pull").says("vendor.yaml:2");
+    project.write("vendor.yaml", "spec:\n  imports: [more]\n").refuses("pull", "vendor.yaml:2");
     project
         .write("more.yaml", "spec:\n  imports: [vendor]\n")
-        .refuses("pull")
-        .says("vendor.yaml -> more.yaml -> vendor.yaml");
+        .refuses("pull", "vendor.yaml -> more.yaml -> vendor.yaml");
     let project = Dir::three_stages();
     project
         .write("stacks/x.yaml", "import: [y]\n")
         .write("stacks/y.yaml", "import: [x]\n")
-        .refuses("promote vpc --to dev")
-        .says("import cycle");
+        .refuses("promote vpc --to dev", "import cycle");
 }
 
 #[test]
 fn targets_outside_the_project() {
     for target in ["../out", ".", "a/../..", ".git/hooks"] {
-        with_source(&format!("source: ./src, targets: ['{target}']")).refuses("pull").says("vendor.yaml:3");
+        with_source(&format!("source: ./src, targets: ['{target}']")).refuses("pull", "vendor.yaml:3");
     }
     let project = with_source("source: ./src, targets: [link/out]");
     let outside = project.beside("outside");
     std::os::unix::fs::symlink(&outside.path, project.path.join("link")).unwrap();
-    project.refuses("pull").says("symlink");
+    project.refuses("pull", "symlink");
     assert_eq!(outside.list(""), "");
 }
 
 #[test]
 fn unreachable_remotes_neither_prompt_nor_hang() {
     let asks = Server::start(|_| crate::support::Reply::new(401, "").header("WWW-Authenticate", "Basic realm=\"x\""));
-    with_source(&format!("source: 'git::{}/a.git', targets: [out]", asks.url)).refuses("pull").says("never prompts");
+    with_source(&format!("source: 'git::{}/a.git', targets: [out]", asks.url)).refuses("pull", "never prompts");
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for source in ["git::http://HOST/a.git", "http://HOST/a.zip"] {
         let source = source.replace("HOST", &silent.local_addr().unwrap().to_string());
         with_source(&format!("source: '{source}', targets: [out], retry: {{max_attempts: 1}}"))
             .with("VEND_TIMEOUT", 1)
-            .refuses("pull")
-            .says("vendor.yaml:3");
+            .refuses("pull", "vendor.yaml:3");
     }
 }
 
 #[test]
 fn unknown_names_suggest_the_nearest() {
     let project = Dir::three_stages();
-    project.refuses("promote vcp --to dev").says("did you mean `vpc`");
-    project.refuses("promote vpc --to stagign").says("did you mean `staging`");
-    project.refuses("promote vpc@2.0.1 --to dev").says("did you mean `2.0.0`").says("vend pull vpc@2.0.1");
-    project.refuses("promote vpc --to dev --stack dev/b").says("did you mean `dev/a`");
-    project.refuses("reject vpc@2.0.1 --reason x").says("did you mean `2.0.0`");
-    project.refuses("history vcp").says("did you mean `vpc`");
+    project.refuses("promote vcp --to dev", "did you mean `vpc`");
+    project.refuses("promote vpc --to stagign", "did you mean `staging`");
+    project.refuses("promote vpc@2.0.1 --to dev", "did you mean `2.0.0`").says("vend pull vpc@2.0.1");
+    project.refuses("promote vpc --to dev --stack dev/b", "did you mean `dev/a`");
+    project.refuses("reject vpc@2.0.1 --reason x", "did you mean `2.0.0`");
+    project.refuses("history vcp", "did you mean `vpc`");
     project
         .write("vend.yaml", "lockstp: every-version\n")
-        .refuses("status")
-        .says("vend.yaml:1")
+        .refuses("status", "vend.yaml:1")
         .says("did you mean `lockstep`");
 }
 
 #[test]
 fn a_stage_without_the_component() {
-    Dir::staged(&[("dev/a", A)]).refuses("promote vpc --to prod").says("prod has no instance of vpc");
+    Dir::staged(&[("dev/a", A)]).refuses("promote vpc --to prod", "prod has no instance of vpc");
 }
 
 #[test]
@@ -115,7 +108,7 @@ fn damaged_or_newer_files_are_never_rewritten() {
         (".vend/history/vpc/dev.jsonl", "\"kind\"", "kind", ".vend/history/vpc/dev.jsonl:1"),
         (".vend/history/vpc/dev.jsonl", "\"format\":1", "\"format\":2", "upgrade vend"),
     ] {
-        project.replace(file, from, to).refuses("promote vpc --to staging").says(message);
+        project.replace(file, from, to).refuses("promote vpc --to staging", message);
         project.git("restore .");
     }
 }
@@ -156,6 +149,6 @@ fn a_pin_whose_quote_is_not_closed_is_not_edited() {
     for start in ["git::https://h", "${local.host}"] {
         let text = format!("module \"vpc\" {{\n  source = \"{start}/vpc.git?ref={A}\n  # 5\"\n}}\n");
         let project = Dir::project();
-        project.write("envs/dev/main.tf", text).refuses("check").says("does not end on its line").says("main.tf:2");
+        project.write("envs/dev/main.tf", text).refuses("check", "does not end on its line").says("main.tf:2");
     }
 }

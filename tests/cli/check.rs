@@ -41,8 +41,7 @@ fn a_hand_edit_past_staging_fails_and_only_against_the_base() {
     project
         .pin("prod/a", B)
         .commit("Skip")
-        .refuses("check --base main")
-        .says("error[skipped-stage]")
+        .refuses("check --base main", "error[skipped-stage]")
         .says("    5 |         component: vpc/1.10.0");
     project.vend("check").ok().says("warning[stage-ahead]");
 }
@@ -103,13 +102,9 @@ fn an_exception_needs_a_reason() {
     project
         .pin("prod/a", B)
         .write("vend.yaml", "check: {exceptions: [{rule: skipped-stage, stack: 'prod/*', reason: ' '}]}")
-        .refuses("check")
-        .says("needs a `reason`");
+        .refuses("check", "needs a `reason`");
     project.replace("vend.yaml", "' '", "agreed").vend("check --base HEAD").ok().says("1 excepted");
-    project
-        .write("vend.yaml", "check: {rules: {skiped-stage: off}}")
-        .refuses("check")
-        .says("did you mean `skipped-stage`");
+    project.write("vend.yaml", "check: {rules: {skiped-stage: off}}").refuses("check", "did you mean `skipped-stage`");
 }
 
 #[test]
@@ -185,10 +180,10 @@ fn a_shallow_clone_never_passes_for_want_of_evidence() {
     for depth in [1, 2] {
         let clone = project.beside(&format!("clone{depth}"));
         clone.git(&format!("clone -q --depth {depth} file://{} .", project.path.display()));
-        clone.refuses("check --base HEAD^").says("git fetch --unshallow");
+        clone.refuses("check --base HEAD^", "git fetch --unshallow");
         clone.vend("status").ok().says("shallow");
     }
-    project.refuses("check --base nowhere").says("`nowhere`");
+    project.refuses("check --base nowhere", "`nowhere`");
 }
 
 #[test]

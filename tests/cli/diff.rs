@@ -102,8 +102,8 @@ fn a_rollback_across_a_moved_block_shows_the_reverse() {
 fn moved_lists_what_is_ambiguous_instead_of_guessing() {
     let change = |name: &str, action: &str| serde_json::json!({"address": format!("t.{name}"), "mode": "managed", "type": "t", "name": name, "change": {"actions": [action], "before": {}, "after": {}}});
     let plan = serde_json::json!({"planned_values": {}, "resource_changes": [change("a", "delete"), change("b", "create"), change("c", "create")]});
-    Dir::project().write("plan.json", plan.to_string()).refuses("moved plan.json").says("t.b, t.c").omits("moved {");
-    Dir::project().write("plan.json", "{}").refuses("moved plan.json").says("not a plan");
+    Dir::project().write("plan.json", plan.to_string()).refuses("moved plan.json", "t.b, t.c").omits("moved {");
+    Dir::project().write("plan.json", "{}").refuses("moved plan.json", "not a plan");
 }
 
 #[test]
@@ -114,7 +114,12 @@ fn moved_does_not_pair_by_name_alone() {
         resource("module.logs.t.this", serde_json::json!({"actions": ["create"], "after": {"input": "logs"}})),
     ];
     let plan = serde_json::json!({"planned_values": {}, "resource_changes": changes});
-    Dir::project().write("plan.json", plan.to_string()).vend("moved plan.json").exits(1).omits("moved {");
+    Dir::project()
+        .write("plan.json", plan.to_string())
+        .vend("moved plan.json")
+        .exits(1)
+        .says("it is ambiguous")
+        .omits("moved {");
 }
 
 #[test]
@@ -124,6 +129,6 @@ fn a_state_in_terragrunts_cache_is_not_left_behind() {
         project.write(&format!("{stage}/app/terragrunt.hcl"), "terraform {\n  source = \"../../modules/app\"\n}\n");
     }
     project.write("modules/app/main.tf", OLD).write("dev/app/.terragrunt-cache/a/b/terraform.tfstate", "{}");
-    project.refuses("adopt app").says("behind in Terragrunt's cache");
-    project.refuses("plan app --stage dev --expect-no-changes").says("cannot reach the local state");
+    project.refuses("adopt app", "behind in Terragrunt's cache");
+    project.refuses("plan app --stage dev --expect-no-changes", "cannot reach the local state");
 }

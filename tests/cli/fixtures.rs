@@ -74,10 +74,10 @@ impl Dir {
         run
     }
 
-    /// Runs a command that must exit with 1, say what to do next, and change no file.
+    /// Runs a command that must exit with 1, give this `cause`, say what to do next, and change no file.
     #[track_caller]
-    pub fn refuses(&self, line: &str) -> Run {
-        self.reads(line).exits(1).says("hint: ")
+    pub fn refuses(&self, line: &str, cause: &str) -> Run {
+        self.reads(line).exits(1).says(cause).says("hint: ")
     }
 
     /// A repository beside the project with `vpc` at A, B and C, and a manifest for it at A.

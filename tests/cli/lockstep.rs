@@ -27,7 +27,7 @@ fn hotfix(project: &Dir, stage: &str, version: &str) {
 #[test]
 fn the_oldest_owed_comes_first() {
     let project = Dir::three_stages();
-    project.take(&["dev"], &[B, C]).refuses(&format!("promote vpc@{C} --to staging")).says(&format!("{B} comes first"));
+    project.take(&["dev"], &[B, C]).refuses(&format!("promote vpc@{C} --to staging"), &format!("{B} comes first"));
     next_is(&project, "staging", B).says("1 more version owed");
 }
 
@@ -35,15 +35,14 @@ fn the_oldest_owed_comes_first() {
 fn previous_stage_mode_may_skip_versions_but_not_stages() {
     let project = Dir::three_stages();
     project.write("vend.yaml", "lockstep: previous-stage\n").take(&["dev"], &[B, C]).take(&["staging"], &[C]);
-    project.refuses(&format!("promote vpc@{B} --to prod"));
+    project.refuses(&format!("promote vpc@{B} --to prod"), "staging has not run vpc 1.10.0");
 }
 
 #[test]
 fn a_stage_cannot_be_skipped() {
     Dir::three_stages()
         .take(&["dev"], &[B])
-        .refuses(&format!("promote vpc@{B} --to prod"))
-        .says("staging has not run")
+        .refuses(&format!("promote vpc@{B} --to prod"), "staging has not run")
         .says("--to staging");
 }
 
@@ -51,7 +50,7 @@ fn a_stage_cannot_be_skipped() {
 fn a_lagging_stack_is_named() {
     let project = two_staging_stacks();
     project.take(&["dev"], &[B]).vend("promote vpc --to staging --stack staging/a").ok();
-    project.refuses("promote vpc --to prod").says("staging/b");
+    project.refuses("promote vpc --to prod", "staging/b");
 }
 
 #[test]
@@ -65,7 +64,7 @@ fn only_those_that_owe_the_version_move() {
 fn a_rejected_version_is_skipped_until_that_is_undone() {
     let project = Dir::three_stages();
     project.take(&["dev"], &[B, C]).vend(&format!("reject vpc@{B} --reason broken")).ok();
-    project.refuses(&format!("promote vpc@{B} --to staging")).says("rejected").says("broken");
+    project.refuses(&format!("promote vpc@{B} --to staging"), "rejected").says("broken");
     project.reads("promote vpc --to staging --dry-run").ok().says(&format!("+        component: vpc/{C}"));
     project.vend(&format!("reject vpc@{B} --undo")).ok();
     next_is(&project, "staging", B);
@@ -76,7 +75,7 @@ fn a_run_of_versions_can_be_rejected() {
     let project = Dir::three_stages();
     project.vend(&format!("reject vpc@{B}..{C} --reason broken")).ok();
     project.reads("promote vpc --to dev").ok().says("Nothing to do");
-    project.refuses(&format!("reject vpc@{C}..{B} --reason broken"));
+    project.refuses(&format!("reject vpc@{C}..{B} --reason broken"), "2.0.0 is newer than 1.10.0");
 }
 
 #[test]
@@ -120,8 +119,7 @@ fn a_removed_stack_is_not_waited_for_but_still_counts() {
 fn promote_never_moves_down() {
     Dir::three_stages()
         .take(ALL, &[B])
-        .refuses(&format!("promote vpc@{A} --to prod"))
-        .says("vend rollback vpc --stage prod");
+        .refuses(&format!("promote vpc@{A} --to prod"), "vend rollback vpc --stage prod");
 }
 
 #[test]
@@ -132,7 +130,7 @@ fn rollbacks_walk_back_and_stop() {
         project.vend("rollback vpc --env dev").ok().says("applied");
         assert_eq!(project.on("dev"), version);
     }
-    project.refuses("rollback vpc --stage dev");
+    project.refuses("rollback vpc --stage dev", "dev has run no version of vpc older than");
 }
 
 #[test]
@@ -145,7 +143,7 @@ fn rollback_moves_only_those_on_the_newest() {
 #[test]
 fn a_stage_that_never_moved_may_go_one_lower() {
     let project = all_at(C);
-    project.refuses(&format!("rollback vpc --stage prod --version {A}")).says("--hotfix");
+    project.refuses(&format!("rollback vpc --stage prod --version {A}"), "--hotfix");
     assert_eq!(project.vend("rollback vpc --stage prod --format json").ok().json()["exception"], "first-rollback");
     assert_eq!(project.on("prod"), B);
     project.vend(&format!("rollback vpc@{A} --stage prod --hotfix --reason outage")).ok();
@@ -164,13 +162,13 @@ fn rollback_warns_of_a_later_stage_that_is_ahead() {
 fn a_rolled_back_version_is_held_until_named() {
     let project = Dir::three_stages();
     project.take(ALL, &[B]).vend("rollback vpc --stage prod").ok();
-    project.refuses("promote vpc --to prod").says("held");
+    project.refuses("promote vpc --to prod", "held");
     assert_eq!(project.take(&["prod"], &[B]).on("prod"), B);
 }
 
 #[test]
 fn a_pin_set_back_by_hand_is_held_too() {
-    Dir::three_stages().take(ALL, &[B]).pin("prod/a", A).refuses("promote vpc --to prod").says("held");
+    Dir::three_stages().take(ALL, &[B]).pin("prod/a", A).refuses("promote vpc --to prod", "held");
 }
 
 #[test]
@@ -178,7 +176,7 @@ fn the_first_stage_holds_too() {
     let project = Dir::three_stages();
     next_is(&project, "dev", C);
     project.vend("rollback vpc --stage dev").ok();
-    project.refuses("promote vpc --to dev").says("held");
+    project.refuses("promote vpc --to dev", "held");
 }
 
 #[test]
@@ -191,7 +189,7 @@ fn doubt_in_an_earlier_stage_only_warns() {
 #[test]
 fn a_hotfix_goes_on_to_later_stages() {
     let project = Dir::three_stages();
-    project.reads("promote vpc@2.0.0 --to staging --hotfix").exits(2);
+    project.reads("promote vpc@2.0.0 --to staging --hotfix").exits(2).says("--reason");
     hotfix(&project, "staging", "1.9.1");
     next_is(&project, "prod", "1.9.1");
     project.vend("history vpc").says("hotfix").says("urgent");
@@ -214,7 +212,7 @@ fn a_newer_hotfix_owes_nothing() {
 #[test]
 fn from_implies_the_next_stage_and_must_be_the_one_before() {
     let project = Dir::three_stages();
-    project.take(&["dev"], &[B]).refuses("promote vpc --from dev --to prod");
+    project.take(&["dev"], &[B]).refuses("promote vpc --from dev --to prod", "dev does not come directly before prod");
     project.vend("promote vpc --from Development").ok();
     assert_eq!(project.on("staging"), B);
 }
@@ -256,5 +254,5 @@ fn versions_without_numbers_go_by_first_pin() {
     project.write("src/main.tf", "").pin("dev/a", "zebra").pin("prod/a", "zebra").vend("pull").ok();
     project.vend("pull vpc@mole vpc@ant").ok();
     next_is(project.take(&["dev"], &["mole", "ant"]), "prod", "mole");
-    project.refuses("promote vpc@zebra --to prod").says("rollback");
+    project.refuses("promote vpc@zebra --to prod", "rollback");
 }

@@ -92,14 +92,14 @@ fn status_shows_the_rest_when_a_stack_is_broken() {
         (&status["problems"][0]["file"], &status["problems"][0]["line"]),
         (&json!("stacks/prod/b.yaml"), &json!(1))
     );
-    project.refuses("promote vpc --to dev");
+    project.refuses("promote vpc --to dev", "import `nowhere` matches no file");
     project.write("vend.yaml", "ignore: [stacks/prod/b.yaml]\n").vend("promote vpc --to dev").ok();
 }
 
 #[test]
 fn a_page_that_someone_wrote_is_not_overwritten() {
     let project = Dir::three_stages();
-    project.write("docs/version-history/vpc.md", "My notes\n").refuses("promote vpc --to dev").says("--force");
+    project.write("docs/version-history/vpc.md", "My notes\n").refuses("promote vpc --to dev", "--force");
     project.write("vend.yaml", "history: {markdown: log}\n").vend("promote vpc --to dev").ok();
     assert_eq!(project.list("log"), "vpc.md");
 }

@@ -48,7 +48,7 @@ fn a_shared_line_is_overridden_until_it_serves_only_those_that_move() {
 fn an_alias_is_overridden_and_its_anchor_is_protected() {
     let project = Dir::staged(&[]);
     let text = "components:\n  terraform:\n    a: {metadata: {component: &pin vpc/1.9.0}}\n    b: {metadata: {component: *pin}}\n";
-    project.write("stacks/dev.yaml", text).refuses("promote vpc --to dev --instance a").says("stacks/dev.yaml:3");
+    project.write("stacks/dev.yaml", text).refuses("promote vpc --to dev --instance a", "stacks/dev.yaml:3");
     project.vend("promote vpc --to dev --instance b").ok();
     assert_eq!(project.read("stacks/dev.yaml"), text.replace("*pin", "vpc/2.0.0"));
 }
@@ -68,7 +68,7 @@ fn an_heir_is_not_taken_along() {
         "stacks/dev.yaml",
         vpc("metadata: {component: vpc/1.9.0}") + "    heir: {metadata: {inherits: [vpc]}}\n",
     );
-    project.refuses("promote vpc --to dev --instance vpc").says("heir in dev");
+    project.refuses("promote vpc --to dev --instance vpc", "heir in dev");
     project.vend("promote vpc --to dev").ok();
     assert_eq!(project.on("dev"), format!("{C} {C}"));
 }
@@ -77,13 +77,9 @@ fn an_heir_is_not_taken_along() {
 fn a_computed_pin_is_overridden_from_afar_and_refused_at_home() {
     let computed = vpc("vars: {rel: 1.9.0}\n      metadata: {name: vpc, component: 'vpc/{{ .vars.rel }}'}");
     assert_eq!(with_catalog(&computed, "").take(&["dev"], &[B]).on("prod"), A);
-    with_catalog("", &computed)
-        .refuses("promote vpc --to dev")
-        .says("stacks/dev/a.yaml:6")
-        .says("component: vpc/1.9.0");
+    with_catalog("", &computed).refuses("promote vpc --to dev", "stacks/dev/a.yaml:6").says("component: vpc/1.9.0");
     with_catalog("", &vpc("metadata: {component: !exec echo vpc/1}"))
-        .refuses("promote vpc --to dev")
-        .says("stacks/dev/a.yaml:5");
+        .refuses("promote vpc --to dev", "stacks/dev/a.yaml:5");
 }
 
 #[test]
@@ -111,7 +107,7 @@ fn source_pins_move_and_stay_text() {
 fn a_move_that_changes_the_state_address_is_refused_even_as_a_hotfix() {
     let project =
         with_catalog("", &vpc("metadata: {component: vpc/1.9.0}\n      settings: {workspace_key_prefix: vpc}"));
-    let refusal = project.refuses("promote vpc@2.0.0 --to dev --hotfix --reason now");
+    let refusal = project.refuses("promote vpc@2.0.0 --to dev --hotfix --reason now", "would change the state address");
     refusal
         .says("s3://b/vpc-1.9.0/dev-a-vpc/s.tfstate")
         .says("s3://b/vpc-2.0.0/dev-a-vpc/s.tfstate")
@@ -132,15 +128,15 @@ fn an_unknown_address_passes_unless_it_refers_to_the_folder() {
     let project = with_prefix("!store ssm prefix");
     assert!(project.instances()[0]["state"].is_null());
     project.take(&["dev"], &[B]);
-    with_prefix("!exec echo {{ .component }}").refuses("promote vpc --to dev");
-    with_prefix("'{{ strings.Slug .component }}'").refuses("promote vpc --to dev").says("refers to the folder");
+    with_prefix("!exec echo {{ .component }}").refuses("promote vpc --to dev", "would change the state address");
+    with_prefix("'{{ strings.Slug .component }}'").refuses("promote vpc --to dev", "refers to the folder");
 }
 
 #[test]
 fn local_state_stops_a_move_only_when_it_exists() {
     let project = Dir::three_stages();
     project.write("components/terraform/vpc/1.9.0/terraform.tfstate.d/x/terraform.tfstate", "{}");
-    project.refuses("promote vpc --to dev").says("-migrate-state");
+    project.refuses("promote vpc --to dev", "-migrate-state");
 }
 
 #[test]
@@ -152,8 +148,8 @@ fn a_backend_that_the_folder_declares_counts() {
             format!("terraform {{\n  backend \"s3\" {{\n    key = \"{version}\"\n  }}\n}}\n"),
         );
     }
-    project.refuses(&format!("promote vpc@{B} --to dev")).says("different backends");
-    project.refuses(&format!("promote vpc@{C} --to dev")).says("state address");
+    project.refuses(&format!("promote vpc@{B} --to dev"), "different backends");
+    project.refuses(&format!("promote vpc@{C} --to dev"), "state address");
 }
 
 #[test]
@@ -162,8 +158,7 @@ fn a_folder_that_differs_from_the_lock_is_refused() {
     project.vend(&format!("pull vpc@{B}")).ok();
     project
         .write(&format!("components/terraform/vpc/{B}/main.tf"), "edited")
-        .refuses("promote vpc --to dev")
-        .says("main.tf")
+        .refuses("promote vpc --to dev", "main.tf")
         .says("--force");
 }
 
@@ -173,12 +168,12 @@ fn a_version_relocked_with_other_files_does_not_go_on() {
     project.vend(&format!("pull vpc@{B}")).ok();
     upstream.write("vpc/main.tf", "other").release(B);
     project.take(&["dev"], &[B]).remove("vend.lock").remove("components").vend("pull").ok();
-    project.refuses("promote vpc --to staging").says("no longer has the files that dev took");
+    project.refuses("promote vpc --to staging", "no longer has the files that dev took");
 }
 
 #[test]
 fn a_symlinked_stack_is_not_replaced() {
     let project = Dir::staged(&[("catalog/real", A)]);
     std::os::unix::fs::symlink("catalog/real.yaml", project.path.join("stacks/dev.yaml")).unwrap();
-    project.refuses("promote vpc --to dev").says("symlink");
+    project.refuses("promote vpc --to dev", "symlink");
 }

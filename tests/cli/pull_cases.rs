@@ -95,19 +95,16 @@ fn mixins_are_real_copies_and_repeatable() {
 fn an_empty_selection_is_an_error() {
     let (project, _upstream) = project();
     component(&project, "source: {uri: ../../../src, included_paths: [sub]}");
-    project.refuses("pull").says("no file");
+    project.refuses("pull", "no file");
     project
         .write("vendor.yaml", manifest(&["source: ./src, targets: [out], included_paths: ['nope/*']"]))
-        .refuses("pull")
-        .says("no file");
+        .refuses("pull", "no file");
     project
         .write("vendor.yaml", manifest(&["source: 'github.com/acme/modules.git//sub/c.tf', targets: [out]"]))
-        .refuses("pull")
-        .says("is a file");
+        .refuses("pull", "is a file");
     project
         .write("vendor.yaml", manifest(&["source: github.com/acme/modules/sub, targets: [out]"]))
-        .refuses("pull")
-        .says("put `//`");
+        .refuses("pull", "put `//`");
 }
 
 #[test]
@@ -236,7 +233,9 @@ fn selectors_narrow_the_pull_and_keep_the_other_entries() {
             &source("d", "terraform", "z"),
         ]),
     );
-    project.write("stacks/dev.yaml", "components: {terraform: {d: {}}}").refuses("pull -c a --tags y");
+    project
+        .write("stacks/dev.yaml", "components: {terraform: {d: {}}}")
+        .refuses("pull -c a --tags y", "no source in the manifests matches");
     for (selector, folders) in
         [("-c a", 1), ("--type helmfile", 2), ("--stack dev", 3), ("--tags y,w", 4), ("--everything", 4)]
     {

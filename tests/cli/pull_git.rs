@@ -122,7 +122,7 @@ fn an_lfs_pointer_is_not_vendored() {
     let (project, upstream, server) = served();
     upstream.write("vpc/big.zip", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n").release("v3");
     source(&project, &server.url, "v3");
-    project.refuses("pull").says("`big.zip`").says("LFS");
+    project.refuses("pull", "`big.zip`").says("LFS");
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn credentials_in_the_address_are_used_and_kept_nowhere() {
     });
     project.git("config --global credential.helper store");
     source(&project, &format!("http://me:{{{{env \"TOKEN\"}}}}@{}", server.host), B);
-    project.with("TOKEN", "wr0ng").refuses("pull -v").omits("wr0ng");
+    project.with("TOKEN", "wr0ng").refuses("pull -v", "cannot fetch from").omits("wr0ng");
     let trace = project.beside("home").path.join("trace");
     project
         .with("TOKEN", "s3cret")
@@ -160,7 +160,7 @@ fn a_token_does_not_follow_a_rewritten_address() {
     let server = Server::start(|_| Reply::new(401, "").header("WWW-Authenticate", "Basic realm=\"x\""));
     project.git(&format!("config --global url.{}/.insteadOf https://github.com/", server.url));
     source(&project, "https://github.com/acme", B);
-    project.with("GITHUB_TOKEN", "s3cret").refuses("pull");
+    project.with("GITHUB_TOKEN", "s3cret").refuses("pull", "cannot fetch from");
     let log = server.take_log();
     assert!(!log.is_empty() && log.iter().all(|(request, _)| !request.headers.contains_key("authorization")));
 }

@@ -11,8 +11,8 @@ fn frozen_installs_the_lock_or_fails() {
     let lock = project.read("vend.lock");
     project.remove("components").drop_cache().vend("pull --frozen").ok();
     assert_eq!((project.read(MAIN), project.read("vend.lock")), (format!("# {A}\n"), lock));
-    project.replace("vendor.yaml", A, B).refuses("pull --frozen");
-    project.remove("vend.lock").refuses("pull --frozen");
+    project.replace("vendor.yaml", A, B).refuses("pull --frozen", "the lock does not have vpc");
+    project.remove("vend.lock").refuses("pull --frozen", "the lock does not have vpc");
 }
 
 #[test]
@@ -20,7 +20,7 @@ fn offline_uses_only_the_cache() {
     let (project, upstream) = Dir::vendored();
     upstream.remove(".git");
     project.remove("components").remove("vend.lock").vend("pull --offline").ok();
-    project.refuses(&format!("pull vpc@{B} --offline")).says("not in the cache");
+    project.refuses(&format!("pull vpc@{B} --offline"), "not in the cache");
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_rollback_restores_its_folder_from_the_cache() {
     upstream.remove(".git");
     project.take(&["dev"], &[B]).remove("components").vend("rollback vpc --stage dev").ok();
     assert_eq!(project.read(MAIN), format!("# {A}\n"));
-    project.refuses(&format!("promote vpc@{B} --to dev")).says(&format!("vend pull vpc@{B}"));
+    project.refuses(&format!("promote vpc@{B} --to dev"), &format!("vend pull vpc@{B}"));
 }
 
 #[test]
@@ -51,13 +51,13 @@ fn a_moved_tag_is_reported_and_never_installed() {
 
     upstream.remove(".git").git("init -q");
     upstream.release(A);
-    project.remove("components").drop_cache().refuses("pull").says("the tag has moved");
+    project.remove("components").drop_cache().refuses("pull", "the tag has moved");
 }
 
 #[test]
 fn edits_stop_the_pull() {
     let (project, _upstream) = Dir::vendored();
-    project.write(MAIN, "edited").refuses("pull").says(MAIN);
+    project.write(MAIN, "edited").refuses("pull", MAIN);
     project.vend("pull --force").ok();
     assert_eq!(project.read(MAIN), format!("# {A}\n"));
 }
@@ -66,7 +66,7 @@ fn edits_stop_the_pull() {
 fn files_vendored_earlier_are_taken_over_when_they_match() {
     let (project, _upstream) = Dir::vendored();
     project.remove("vend.lock").vend("pull").ok().says("Took over");
-    project.remove("vend.lock").write(MAIN, "other").refuses("pull").says(MAIN);
+    project.remove("vend.lock").write(MAIN, "other").refuses("pull", MAIN);
 }
 
 #[test]
@@ -74,14 +74,13 @@ fn a_version_does_not_change_with_its_filters() {
     let (project, _upstream) = Dir::vendored();
     project
         .replace("vendor.yaml", "targets", "excluded_paths: ['*.md'], targets")
-        .refuses("pull --force")
-        .says("never change");
+        .refuses("pull --force", "never change");
 }
 
 #[test]
 fn another_version_needs_a_target_that_holds_it() {
     let (project, _upstream) = Dir::vendored();
-    project.replace("vendor.yaml", "vpc/{{.Version}}", "vpc").refuses(&format!("pull vpc@{B}")).says("vend adopt vpc");
+    project.replace("vendor.yaml", "vpc/{{.Version}}", "vpc").refuses(&format!("pull vpc@{B}"), "vend adopt vpc");
 }
 
 #[test]
@@ -95,14 +94,12 @@ fn a_merge_conflict_is_mended_unless_the_sides_disagree() {
     let theirs = project.git("show topic:vend.lock");
     project
         .write("vend.lock", format!("<<<<<<< HEAD\n{ours}=======\n{theirs}\n>>>>>>> topic\n"))
-        .refuses("verify")
-        .says("merge conflict");
+        .refuses("verify", "merge conflict");
     project.vend("pull").ok();
     assert_eq!(project.vend("verify --format json").ok().json()["targets"].as_array().unwrap().len(), 3);
     project
         .write("vend.lock", format!("<<<<<<< HEAD\n{ours}=======\n{}>>>>>>> topic\n", ours.replace("README", "OTHER")))
-        .refuses("pull")
-        .says("different files");
+        .refuses("pull", "different files");
 }
 
 #[test]

@@ -64,13 +64,13 @@ fn checksums_are_checked() {
     {
         assert_eq!(pulled(&format!("{}/a.tf?checksum={checksum}", server.url), "out").read("out/a.tf"), "text");
     }
-    project(&format!("{}/a.tf?checksum=sha256:{}", server.url, "0".repeat(64)), "out").refuses("pull").says(&sum);
+    project(&format!("{}/a.tf?checksum=sha256:{}", server.url, "0".repeat(64)), "out").refuses("pull", &sum);
 }
 
 #[test]
 fn hostile_archives_write_nothing() {
     for entries in [&[("../evil", "x")][..], &[("/tmp/evil", "x")], &[("link", "->.."), ("link/evil", "x")]] {
-        project(&format!("{}/m.tgz", serving(tgz(entries)).url), "out").refuses("pull").says("cannot unpack");
+        project(&format!("{}/m.tgz", serving(tgz(entries)).url), "out").refuses("pull", "cannot unpack");
     }
     assert_eq!(
         pulled(&format!("{}/m.tgz", serving(tgz(&[(".git/config", "x"), ("a", "x")])).url), "out").list("out"),
@@ -84,7 +84,7 @@ fn changed_content_is_not_installed_under_the_old_version() {
     let server = Server::start(move |_| Reply::new(200, seen.fetch_add(1, Ordering::Relaxed).to_string()));
     let project = pulled(&format!("{}/{{{{.Version}}}}/a.tf", server.url), "out/{{.Version}}");
     project.reads("pull --refresh").ok().says("TAG MOVED");
-    project.remove("out").drop_cache().refuses("pull").says("has changed since it was locked");
+    project.remove("out").drop_cache().refuses("pull", "has changed since it was locked");
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn registry_modules_in_both_dialects() {
     project.vend("update").ok();
     assert_eq!(project.read("out/1.1.0/main.tf"), "inner");
     project.remove("out").vend("pull --offline").ok();
-    project.refuses("pull m@6.6.6").says("no remote repository or archive");
+    project.refuses("pull m@6.6.6", "no remote repository or archive");
 
     let project = self::project("my-reg.test/acme/vpc/aws?version={{.Version}}", "out");
     project.beside("home").write(

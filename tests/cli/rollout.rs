@@ -41,7 +41,7 @@ fn owed_versions_come_first_and_canaries_lead_their_stage() {
     );
     project.vend("reject vpc@1.10.0 --reason bad").ok();
     assert_eq!(preview(&project, "vpc 2.0.0")[..2], ["2.0.0 dev/a done", "2.0.0 staging/a ready"]);
-    project.refuses("rollout vpc 1.10.0").says("is rejected");
+    project.refuses("rollout vpc 1.10.0", "is rejected");
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_soak_waits_and_a_rollback_stops() {
     project.write("vend.yaml", "stages: [{name: dev, soak: 1d}, staging, prod]").take(&["dev"], &[B]);
     assert_eq!(preview(&project, "vpc 1.10.0")[1], "1.10.0 staging/a waiting");
     project.vend("rollback vpc --stage dev").ok();
-    project.refuses("rollout vpc 1.10.0").says("dev rolled back").says("stopped");
+    project.refuses("rollout vpc 1.10.0", "dev rolled back").says("stopped");
 }
 
 #[test]
@@ -78,8 +78,7 @@ fn atmos_dependencies_order_a_stage_also_through_other_components() {
     );
     stack("c", "dependencies: {components: [{component: vpc, stack: dev/a}]}", "");
     project
-        .refuses("rollout vpc 2.0.0")
-        .says("vpc in dev/a -> tgw in dev/b -> vpc in dev/b -> vpc in dev/c -> vpc in dev/a");
+        .refuses("rollout vpc 2.0.0", "vpc in dev/a -> tgw in dev/b -> vpc in dev/b -> vpc in dev/c -> vpc in dev/a");
 }
 
 #[test]
@@ -116,7 +115,7 @@ fn pins_that_cannot_move_are_listed_and_from_picks_among_the_rest() {
     let run = project.reads("rollout vpc 1.1.0 --format json").exits(1).says("prod/main.tf");
     assert_eq!(waves(&run), ["1.1.0 dev/a,dev/b ready", "1.1.0 prod stopped"]);
     assert_eq!(preview(&project, "vpc 1.1.0 --from 0.9.0"), ["1.1.0 dev/b ready"]);
-    project.refuses("rollout vpc 1.1.0 --from 0.1.0");
+    project.refuses("rollout vpc 1.1.0 --from 0.1.0", "no ordered stage has an instance of vpc on 0.1.0");
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn every_pin_keeps_its_shape() {
         project
             .write(&format!("lib/vpc/{A}/main.tf"), "")
             .write(&format!("lib/vpc/{B}/main.tf"), "")
-            .refuses(&format!("promote vpc@{B} --to prod --offline"));
+            .refuses(&format!("promote vpc@{B} --to prod --offline"), "dev has not run vpc");
         project.vend(&format!("promote vpc@{B} --to dev --offline")).ok();
         assert_eq!((project.read(&format!("envs/dev/{file}")), project.on("prod").as_str()), (text.replace(A, B), A));
         project.vend("rollback vpc --stage dev --offline").ok();
@@ -61,7 +61,7 @@ fn every_pin_keeps_its_shape() {
 fn a_commit_moves_with_its_comment() {
     let (project, upstream) = with_upstream(|address, commit| format!("source = \"{address}?ref={commit}\" # {A}"));
     let before = project.read("envs/prod/main.tf");
-    project.refuses(&format!("promote vpc@{B} --to dev --offline"));
+    project.refuses(&format!("promote vpc@{B} --to dev --offline"), "the commit or digest of that tag is not known");
     project.vend(&format!("promote vpc@{B} --to dev")).ok();
     project.vend("promote vpc --to prod --offline").ok().says("was not checked");
     assert!(
@@ -76,11 +76,11 @@ fn a_commit_moves_with_its_comment() {
 #[test]
 fn a_remote_version_is_locked_and_checked() {
     let (project, upstream) = with_upstream(|address, _| format!("source = \"{address}?ref={A}\""));
-    project.commit("Start").refuses("promote vpc@2.0.1 --to dev").says("did you mean `2.0.0`");
+    project.commit("Start").refuses("promote vpc@2.0.1 --to dev", "did you mean `2.0.0`");
     project.take(&["dev"], &[B]).commit("Promote");
     assert!(project.read("vend.lock").contains(&upstream.git(&format!("rev-parse {B}"))));
     upstream.release(B);
-    project.refuses("promote vpc --to prod").says("TAG MOVED");
+    project.refuses("promote vpc --to prod", "TAG MOVED");
     assert_eq!(project.replace("envs/prod/main.tf", A, C).errors("--base HEAD"), "skipped-stage");
     project.vend("history vpc").ok().says("envs/prod");
 }
@@ -117,7 +117,7 @@ fn pins_that_cannot_move_are_listed_with_their_rule() {
         let project = roots("main.tf", &text);
         let listed = &project.vend("status --format json").ok().json()["immovable"][0];
         assert_eq!((&listed["rule"], &listed["line"]), (&json!(rule), &json!(line)));
-        project.refuses("promote vpc@3 --to dev --offline").says(rule);
+        project.refuses("promote vpc@3 --to dev --offline", rule);
         project.vend("check").says(rule);
     }
 }
@@ -135,7 +135,7 @@ fn roots_are_told_from_modules_and_names_from_each_other() {
         .write("envs/staging/main.tf", call("source = \"git@github.com:b/vpc.git?ref=1\""))
         .write("broken/main.tf", "\nmodule {");
     project.vend("status --stacks").exits(1).says("broken/main.tf:2").says("envs/prod").omits("other");
-    project.remove("broken").refuses("status vpc").says("github.com/a/vpc, github.com/b/vpc");
+    project.remove("broken").refuses("status vpc", "github.com/a/vpc, github.com/b/vpc");
     project.vend("status git@github.com:b/vpc.git --stacks").ok().says("envs/staging").omits("envs/dev");
     project.vend("status a/vpc").ok();
 }
@@ -271,7 +271,7 @@ fn local_modules_of_one_name_go_by_their_paths() {
             .write(&format!("{team}/modules/app/main.tf"), "")
             .write(&format!("{team}/dev/main.tf"), call("source = \"../modules/app\""));
     }
-    project.refuses("adopt app").says("a/modules/app, b/modules/app");
+    project.refuses("adopt app", "a/modules/app, b/modules/app");
     project.vend("adopt a/modules/app").ok();
     project.vend("pull a/modules/app@1.1.0").ok();
     project.vend("promote a/modules/app --to dev").ok();
@@ -285,6 +285,6 @@ fn a_remote_version_is_named_to_be_taken_or_barred() {
         project.reads(line).says("vend promote vpc@VERSION");
     }
     project.vend(&format!("reject vpc@{B} --reason bad")).ok();
-    project.refuses(&format!("promote vpc@{B} --to dev")).says("rejected");
+    project.refuses(&format!("promote vpc@{B} --to dev"), "rejected");
     project.take(&["dev", "prod"], &[C]);
 }

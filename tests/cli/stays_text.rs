@@ -105,7 +105,7 @@ fn names_of_components_stages_and_stacks() {
 fn a_folder_that_a_ci_job_cannot_name() {
     for name in ["a\nb", "${{ secrets.A }}"] {
         let project = Dir::project().beside(&format!("project/{name}"));
-        project.write("vend.yaml", "").refuses("init --ci github").says("cannot be named in a CI job");
+        project.write("vend.yaml", "").refuses("init --ci github", "cannot be named in a CI job");
     }
 }
 

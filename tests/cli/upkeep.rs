@@ -13,8 +13,7 @@ fn verify_names_each_changed_or_missing_file() {
         .write("components/terraform/vpc/1.9.0/main.tf", "edited")
         .remove("components/terraform/vpc/1.9.0/README.md");
     project
-        .refuses("verify")
-        .says("changed  components/terraform/vpc/1.9.0/main.tf")
+        .refuses("verify", "changed  components/terraform/vpc/1.9.0/main.tf")
         .says("missing  components/terraform/vpc/1.9.0/README.md");
 }
 
@@ -40,7 +39,7 @@ fn update_stays_within_constraints_and_keeps_comments() {
     );
     let before = project.read("vendor.yaml");
     project.reads("update --dry-run").ok().says(B);
-    project.refuses(&format!("update vpc@{C}"));
+    project.refuses(&format!("update vpc@{C}"), "the manifest does not let vpc be set to");
     project.vend("update").ok();
     assert_eq!(
         (project.read("vendor.yaml"), project.read(&format!("components/terraform/vpc/{B}/main.tf"))),
@@ -86,7 +85,7 @@ fn a_pruned_version_is_not_vendored_and_comes_back_only_as_it_was() {
     project.write("components/terraform/vpc/1.9.0/mine.tf", "").vend(&format!("pull vpc@{B} vpc@{C}")).ok();
     project.vend("prune").ok();
     assert_eq!(project.list("components/terraform/vpc/1.10.0"), "mine.tf");
-    project.refuses(&format!("promote vpc@{B} --to dev")).says("not vendored");
+    project.refuses(&format!("promote vpc@{B} --to dev"), "not vendored");
     upstream.write("vpc/main.tf", "moved").release(B);
     project.drop_cache().vend(&format!("pull vpc@{B}")).ok().says("TAG MOVED");
     assert_eq!(project.read("components/terraform/vpc/1.10.0/main.tf"), format!("# {B}\n"));
@@ -100,6 +99,6 @@ fn update_refuses_to_give_one_line_two_versions() {
         "vendor.yaml",
         project.read("vendor.yaml") + "    - {<<: *a, component: db, constraints: {}, targets: ['db/{{.Version}}']}\n",
     );
-    project.refuses("update").says("anchor");
-    project.refuses("update db").says("anchor");
+    project.refuses("update", "anchor");
+    project.refuses("update db", "anchor");
 }

@@ -55,14 +55,18 @@ fn a_patch_that_forces_a_replacement_is_stopped_twice() {
         upstream.git("tag v1.0.1");
         let before = project.tree("");
         project.vend("plan vpc --stage dev --expect-no-changes").ok();
-        project.vend("plan vpc@v1.0.1 --all-stages -v").exits(1).omits("hunter2");
+        project.vend("plan vpc@v1.0.1 --all-stages -v").exits(1).says("would replace or delete").omits("hunter2");
         project.vend("plan vpc@v1.0.1 --all-stages --shard 2/2").ok();
         project.vend("promote vpc@v1.0.1 --to dev --plan").exits(1).says("replaces module.vpc.terraform_data.vpc");
         assert!(before == project.tree(""));
-        project.write("vend.yaml", "stages: [{name: dev, plan: true}]").vend("promote vpc@v1.0.1 --to dev").exits(1);
+        project
+            .write("vend.yaml", "stages: [{name: dev, plan: true}]")
+            .vend("promote vpc@v1.0.1 --to dev")
+            .exits(1)
+            .says("would replace or delete");
         project.vend("promote vpc@v1.0.1 --to dev --allow-destroy --reason agreed").ok();
         project.vend("history --format json").says("dev replaces module.vpc.terraform_data.vpc").says("agreed");
-        project.vend("plan vpc --stage dev --expect-no-changes").exits(1);
+        project.vend("plan vpc --stage dev --expect-no-changes").exits(1).says("has changes");
     });
 }
 

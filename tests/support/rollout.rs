@@ -67,7 +67,7 @@ pub fn play(project: &Dir, host: &dyn Host) {
     let (line, resume) = ("rollout vpc 1.1.0 --mode apply -v", "rollout --resume --mode apply");
     let (before, start) = (project.tree(""), tip(project));
     project.vend(line).exits(1).says("TOKEN is not set");
-    project.with("TOKEN", "wrong").vend(line).exits(1);
+    project.with("TOKEN", "wrong").vend(line).exits(1).says("token");
     assert_eq!(project.git("ls-remote --heads origin").lines().count(), 1);
 
     let project = &project.with("TOKEN", token);

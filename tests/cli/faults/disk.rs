@@ -54,7 +54,7 @@ fn pull_that_replaces_removes_and_swaps_files_for_folders() {
     project.write("vendor.yaml", manifest(&["component: m, source: ../source, targets: [out]"])).vend("pull").ok();
     source.remove("gone").remove("to-folder").remove("to-file");
     source.write("changed", "2").write("to-folder/inner", "2").write("to-file", "2");
-    project.write("out/to-file/mine", "").refuses("pull --force").says("out/to-file/mine");
+    project.write("out/to-file/mine", "").refuses("pull --force", "out/to-file/mine");
     survives(project.remove("out/to-file/mine"), "pull --force");
     assert_eq!(project.list("out"), "changed to-file to-folder/inner");
 }
@@ -114,7 +114,7 @@ fn prune() {
 
 #[test]
 fn report() {
-    two_in_dev().refuses("report --output site/").says("no name for a file");
+    two_in_dev().refuses("report --output site/", "no name for a file");
     survives(&two_in_dev(), "report --output site/index.html");
 }
 
@@ -179,5 +179,5 @@ fn recovery_keeps_what_someone_edited_after_the_crash() {
     trial.reset().meet(Fault::Kill(last_rename + 1));
     project.reads("status").says("an earlier command was interrupted");
     project.replace("stacks/dev/a.yaml", "components:", "# mine\ncomponents:");
-    project.refuses("promote vpc --to dev").says("stacks/dev/a.yaml").says("have changed since");
+    project.refuses("promote vpc --to dev", "stacks/dev/a.yaml").says("have changed since");
 }

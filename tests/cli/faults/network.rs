@@ -96,7 +96,7 @@ fn a_corrupt_manifest_that_still_parses_is_refused_and_not_kept() {
         reply
     });
     let project = wanting(&Dir::project(), &format!("oci://{}/m:1.0.0", server.host));
-    project.refuses("pull").says("does not match its digest");
+    project.refuses("pull", "does not match its digest");
     project.vend("pull").ok();
     assert_eq!(project.list("out"), "main.tf");
 }
@@ -116,21 +116,21 @@ fn a_registry_module() {
 
 #[test]
 fn a_list_of_versions_that_is_foreign_or_endless_does_not_pass_for_the_whole() {
-    let update = |source: &str, list: fn() -> Reply| {
+    let update = |source: &str, list: fn() -> Reply, cause: &str| {
         let server = Server::start(move |request| match request.path.as_str() {
             "/.well-known/terraform.json" => Reply::new(200, r#"{"modules.v1": "/m/"}"#),
             _ => list(),
         });
         let (project, source) = (Dir::project(), source.replace("HOST", &server.host));
         let fields = format!("component: m, source: '{source}{{{{.Version}}}}', version: 1.0.0, targets: [out]");
-        project.write("vendor.yaml", manifest(&[&fields])).refuses("update")
+        project.write("vendor.yaml", manifest(&[&fields])).refuses("update", cause)
     };
     for source in ["oci://HOST/m:", "tfr://HOST/acme/vpc/aws?version="] {
-        update(source, || Harm::Foreign.done_to(Reply::new(200, ""))).says("did not answer as its protocol says");
-        update(source, || Reply::new(200, "null")).says("did not answer as its protocol says");
+        update(source, || Harm::Foreign.done_to(Reply::new(200, "")), "did not answer as its protocol says");
+        update(source, || Reply::new(200, "null"), "did not answer as its protocol says");
     }
     let endless = || Reply::new(200, r#"{"tags": ["1.0.0"]}"#).header("Link", "<?last=1.0.0>; rel=\"next\"");
-    update("oci://HOST/m:", endless).says("past 1000 pages");
+    update("oci://HOST/m:", endless, "past 1000 pages");
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn a_fault_that_lasts_is_named() {
     let causes = ["broke off", "stalled", "cannot unpack", "status 429", "cannot unpack"];
     for (harm, cause) in Harm::ALL.into_iter().zip(causes) {
         let server = Server::start(move |_| harm.done_to(Reply::new(200, tgz(&[("main.tf", "")]))));
-        wanting(&Dir::project(), &format!("{}/m.tgz", server.url)).with("VEND_TIMEOUT", 1).refuses("pull").says(cause);
+        wanting(&Dir::project(), &format!("{}/m.tgz", server.url)).with("VEND_TIMEOUT", 1).refuses("pull", cause);
     }
 }
 
@@ -146,7 +146,7 @@ fn a_fault_that_lasts_is_named() {
 fn a_long_wait_is_reported_and_not_sat_out() {
     for asked in ["86400", "Fri, 31 Dec 2100 23:59:59 GMT"] {
         let server = Server::start(move |_| Reply::new(429, "").header("Retry-After", asked));
-        wanting(&Dir::project(), &format!("{}/a.tf", server.url)).refuses("pull").says("asks for a wait of");
+        wanting(&Dir::project(), &format!("{}/a.tf", server.url)).refuses("pull", "asks for a wait of");
         assert_eq!(server.take_log().len(), 1);
     }
 }
@@ -157,8 +157,8 @@ fn a_tar_that_is_cut_between_files_is_refused_and_not_kept() {
     let server =
         Server::start(move |_| Reply::new(200, if cut.swap(false, Relaxed) { &whole[..1024] } else { &whole }));
     let project = wanting(&Dir::project(), &format!("{}/m.tar", server.url));
-    project.refuses("pull").says("cut short");
-    project.refuses("pull --offline");
+    project.refuses("pull", "cut short");
+    project.refuses("pull --offline", "is not in the cache");
     project.vend("pull").ok();
     assert_eq!(project.list("out"), "a.tf b.tf");
 }
