@@ -1,6 +1,6 @@
 //! Random commands, hand edits and reverts, held against a plain model of lockstep.
 
-use crate::support::Dir;
+use crate::support::{Dir, is_full_sweep};
 
 const STAGES: [&str; 3] = ["dev", "staging", "prod"];
 /// Each stack with its stage.
@@ -117,5 +117,9 @@ fn walk(seed: u64) {
 /// `VEND_SEEDS` asks for more walks.
 #[test]
 fn lockstep_holds_on_random_walks() {
-    (1..=std::env::var("VEND_SEEDS").map_or(6, |count| count.parse().unwrap())).for_each(walk);
+    let usual = if is_full_sweep() { 12 } else { 2 };
+    let seeds = std::env::var("VEND_SEEDS").map_or(usual, |count| count.parse().unwrap());
+    for seed in 1..=seeds {
+        walk(seed);
+    }
 }

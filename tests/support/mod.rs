@@ -29,3 +29,13 @@ pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
     }
     panic!("gave up waiting until {what}");
 }
+
+/// Whether `scripts/fault-tests` asks for the whole of each sweep.
+pub fn is_full_sweep() -> bool {
+    std::env::var_os("VEND_TEST_EVERY_FAULT").is_some()
+}
+
+/// Every `stride`th case of a sweep, or all of them in a full sweep.
+pub fn sample<T>(cases: impl IntoIterator<Item = T>, stride: usize) -> impl Iterator<Item = T> {
+    cases.into_iter().step_by(if is_full_sweep() { 1 } else { stride })
+}

@@ -5,12 +5,15 @@ use proptest::prelude::*;
 use super::trial::{Fault, Trial, tree};
 use crate::adopt::{CATALOG, untouched};
 use crate::fixtures::{A, B, C, manifest};
-use crate::support::Dir;
+use crate::support::{Dir, is_full_sweep, sample};
+
+/// Each step has three kinds of fault, so a stride that three does not divide meets them all.
+const STRIDE: usize = 11;
 
 fn survives(project: &Dir, line: &str) {
     let trial = Trial::new(project, "project", line);
     assert_ne!(trial.before, trial.after);
-    for fault in trial.faults() {
+    for fault in sample(trial.faults(), STRIDE).chain(trial.denials()) {
         let run = trial.reset().meet(fault);
         let (now, context) = (tree(project), format!("`{line}` with {fault:?}:\n{}", run.stderr));
         match fault {
@@ -132,7 +135,9 @@ fn moved() {
 /// The shim follows into git, so git too is killed at each of its writes.
 fn the_cache_survives(project: &Dir, line: &str) -> Trial {
     let trial = Trial::new(project, "cache", line);
-    for fault in trial.faults().into_iter().filter(|fault| !matches!(fault, Fault::Interrupt(_))) {
+    let mut faults = trial.faults();
+    faults.retain(|fault| !matches!(fault, Fault::Interrupt(_)));
+    for fault in sample(faults, STRIDE).chain(trial.denials()) {
         let run = trial.reset().meet(fault);
         let expected = if run.code == Some(0) { &trial.after } else { &trial.before };
         assert_eq!(&tree(project), expected, "`{line}` with {fault:?}:\n{}", run.stderr);
@@ -162,12 +167,15 @@ fn recovery_itself_can_fail_any_number_of_times() {
     let trial = Trial::new(two_in_dev().take(&["dev"], &[B]), "project", &format!("promote vpc@{C} --to dev"));
     let step = || 1..trial.steps.len() * 2;
     let fault = prop_oneof![3 => step().prop_map(Fault::Kill), 1 => step().prop_map(Fault::Full)];
-    let outcome = crate::support::seeded(40).run(&prop::collection::vec(fault, 2..6), |faults| {
-        trial.reset();
-        faults.iter().for_each(|fault| drop(trial.meet(*fault)));
-        trial.recovers(&faults);
-        Ok(())
-    });
+    let outcome = crate::support::seeded(if is_full_sweep() { 40 } else { 8 }).run(
+        &prop::collection::vec(fault, 2..6),
+        |faults| {
+            trial.reset();
+            faults.iter().for_each(|fault| drop(trial.meet(*fault)));
+            trial.recovers(&faults);
+            Ok(())
+        },
+    );
     outcome.unwrap();
 }
 

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use super::harm::Harm;
 use crate::support::rollout::{Host, set_up, tip};
 use crate::support::stand_in::StandIn;
-use crate::support::{Dir, Reply, Run};
+use crate::support::{Dir, Reply, Run, sample};
 
 const LINE: &str = "rollout vpc 1.1.0 --mode apply";
 
@@ -35,11 +35,12 @@ fn harmed(project: &Dir, forge: &StandIn, harm: Harm, victim: usize) -> Option<R
 }
 
 fn on_each_forge_with_each_harm(story: fn(&StandIn, Harm)) {
-    for forge in ["github", "gitlab"] {
-        std::thread::scope(|scope| {
-            Harm::ALL.into_iter().for_each(|harm| _ = scope.spawn(move || story(&StandIn::start(forge), harm)));
-        });
-    }
+    let cases = ["github", "gitlab"].into_iter().flat_map(|forge| Harm::swept().iter().map(move |harm| (forge, *harm)));
+    std::thread::scope(|scope| {
+        for (forge, harm) in sample(cases, 2) {
+            scope.spawn(move || story(&StandIn::start(forge), harm));
+        }
+    });
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn wanting(project: &Dir, source: &str) -> Dir {
 fn each_reply_harmed(project: &Dir, source: &str, good: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
     let good = Arc::new(good);
     std::thread::scope(|scope| {
-        for harm in Harm::ALL {
+        for &harm in Harm::swept() {
             let (good, name) = (good.clone(), format!("{harm:?}"));
             let project = project
                 .repository(&name)

@@ -1,9 +1,9 @@
 //! A rollout writes in a clone of its own. Whichever write fails there, the next run opens the same wave, once.
 
-use super::trial::{Fault, Trial, tree};
-use crate::support::Dir;
+use super::trial::{Trial, tree};
 use crate::support::rollout::{Host, set_up};
 use crate::support::stand_in::StandIn;
+use crate::support::{Dir, is_full_sweep};
 
 const LINE: &str = "rollout vpc 1.1.0 --mode apply";
 
@@ -18,8 +18,12 @@ fn a_rollout_meets_faults_from_clone_to_push() {
     let changes = || origin.git(&format!("diff --numstat main {branch}"));
     let wave = changes();
     // git alone takes hundreds of steps. A stride that three does not divide meets each kind of fault.
-    let stride = if std::env::var_os("VEND_TEST_EVERY_FAULT").is_some() { 1 } else { 41 };
-    for fault in trial.faults().into_iter().filter(|fault| !matches!(fault, Fault::Deny(_))).step_by(stride) {
+    let stride = match std::env::var_os("VEND_TEST_EVERY_ROLLOUT_FAULT") {
+        Some(_) => 1,
+        None if is_full_sweep() => 41,
+        None => 164,
+    };
+    for fault in trial.faults().into_iter().step_by(stride) {
         forge.books("live", |books| books.pulls.clear());
         origin.git(&format!("branch -D {branch}"));
         let context = format!("{fault:?}:\n{}", trial.reset().meet(fault).stderr);

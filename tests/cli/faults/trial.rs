@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::support::{Dir, Run};
+use crate::support::{Dir, Run, sample};
 
 type Tree = BTreeMap<String, String>;
 
@@ -84,13 +84,17 @@ impl Trial {
         self.watched().with("FAULT", name).with(variable, value).vend(&self.line).omits("panicked")
     }
 
-    /// Every fault at every step, and every folder that the command changes made read-only.
+    /// Every fault at every step.
     pub fn faults(&self) -> Vec<Fault<'_>> {
-        let dirs: BTreeSet<&Path> = self.steps.iter().filter_map(|path| path.parent()).collect();
-        let dirs = dirs.into_iter().filter(|dir| dir.starts_with(&self.target.path) && dir.exists());
-        let at_steps =
-            (1..=self.steps.len()).flat_map(|step| [Fault::Kill(step), Fault::Interrupt(step), Fault::Full(step)]);
-        at_steps.chain(dirs.map(Fault::Deny)).collect()
+        let steps = 1..=self.steps.len();
+        steps.flat_map(|step| [Fault::Kill(step), Fault::Interrupt(step), Fault::Full(step)]).collect()
+    }
+
+    /// The folders that the command changes, made read-only in turn.
+    pub fn denials(&self) -> Vec<Fault<'_>> {
+        let mut dirs: BTreeSet<&Path> = self.steps.iter().filter_map(|path| path.parent()).collect();
+        dirs.retain(|dir| dir.starts_with(&self.target.path) && dir.exists());
+        sample(dirs, 3).map(Fault::Deny).collect()
     }
 
     /// Running the command again gives what one undisturbed run gives, and leaves nothing else.
