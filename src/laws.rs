@@ -1,4 +1,5 @@
-//! What must hold for any input to the parsers written here. The fuzzer tries them, and a test repeats its findings.
+//! What must hold for any input to the parsers written here. The fuzzer tries them, and a test
+//! repeats its findings.
 //!
 //! An input is a subject's name on the first line, and its text after it.
 
@@ -30,7 +31,10 @@ pub fn check(input: &str) {
         "history" => with_file(".vend/history/a/b.jsonl", text, |files| {
             drop(Records::load(files, &Settings::default().pipeline()))
         }),
-        "page" => drop((handwritten::parse(&RelPath::root(), text), conflict_sides(text))),
+        "page" => drop((
+            handwritten::parse(&RelPath::root(), text),
+            conflict_sides(text),
+        )),
         "glob" => drop(Glob::new(text).map(|glob| glob.matches(text))),
         "template" => drop(template::render(
             &template::with_default_delimiters(text, "<%", "%>"),
@@ -49,11 +53,16 @@ fn with_file(name: &str, text: &str, law: fn(&dyn Files)) {
 
 fn source(text: &str) {
     drop(without_secrets(text));
-    let Ok(source) = Source::parse(text) else { return };
+    let Ok(source) = Source::parse(text) else {
+        return;
+    };
     assert!(!source.subdir.is_outside());
     if let Origin::Git { remote, reference } = &source.origin {
         let mut arguments = reference.iter().chain([&remote.url]);
-        assert!(arguments.all(|word| !word.starts_with('-') && !word.contains(char::is_control)), "{source:?}");
+        assert!(
+            arguments.all(|word| !word.starts_with('-') && !word.contains(char::is_control)),
+            "{source:?}"
+        );
     }
 }
 
@@ -64,11 +73,15 @@ fn version(text: &str) {
         let spelled = Node::parse(&RelPath::root(), &edit::spell(version.as_str()));
         assert!(spelled.is_ok_and(|node| node.as_str() == Some(version.as_str())));
     }
-    let Some(number) = Number::parse(version) else { return };
+    let Some(number) = Number::parse(version) else {
+        return;
+    };
     assert!(number.compare(&number).is_eq());
     let _ = Range::parse(range).map(|range| range.admits(&number));
-    for requirement in
-        [Subject::Module, Subject::Provider].map(|subject| Requirement::parse(range, subject)).iter().flatten()
+    for requirement in [Subject::Module, Subject::Provider]
+        .map(|subject| Requirement::parse(range, subject))
+        .iter()
+        .flatten()
     {
         let _ = (requirement.admits(&number), requirement.has_upper_bound());
         assert_eq!(requirement.major_lost_in(requirement), None);
@@ -81,7 +94,12 @@ fn yaml(text: &str) {
     for path in [&["a"][..], &["a", "b"], &["a", "0", "b"]] {
         if let Ok(edited) = edit::set(&file, text, path, "vpc/2") {
             assert!(edited.contains("vpc/2"));
-            assert!(edit::set(&file, &edited, path, "vpc/2").ok().is_none_or(|again| again == edited), "{edited:?}");
+            assert!(
+                edit::set(&file, &edited, path, "vpc/2")
+                    .ok()
+                    .is_none_or(|again| again == edited),
+                "{edited:?}"
+            );
         }
     }
 }
@@ -89,10 +107,16 @@ fn yaml(text: &str) {
 /// A pin's span lies within one string, so replacing it cannot reach other code.
 fn module(files: &dyn Files) {
     let root = RelPath::root();
-    let Ok(module) = Module::read(files, &root) else { return };
+    let Ok(module) = Module::read(files, &root) else {
+        return;
+    };
     drop(module.declared_state("default"));
     for call in terraform::calls_in(files, &module).unwrap_or_default() {
-        let text = files.text(&call.site.file).ok().flatten().unwrap_or_default();
+        let text = files
+            .text(&call.site.file)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         if let Some(span) = call.site.span.clone() {
             let written = &text[span];
             assert!(!written.contains(['"', '\n']), "{written:?}");
@@ -105,11 +129,24 @@ fn module(files: &dyn Files) {
 
 /// A lock that opens names nothing outside its folders, and prints as one that opens the same.
 fn lock(files: &dyn Files) {
-    let Ok(lock) = Lock::load(files, Conflicts::Mend) else { return };
-    assert!(lock.targets.values().flat_map(|entry| entry.files.keys()).all(|name| !name.is_outside()));
+    let Ok(lock) = Lock::load(files, Conflicts::Mend) else {
+        return;
+    };
+    assert!(
+        lock.targets
+            .values()
+            .flat_map(|entry| entry.files.keys())
+            .all(|name| !name.is_outside())
+    );
     let mut printed = ChangeSet::default();
-    printed.create(RelPath::new(LOCK_FILE), Content::plain(lock.print().unwrap_or_default()));
-    assert!(Lock::load(&printed.over(&Nothing), Conflicts::Refuse).is_ok_and(|again| again.targets == lock.targets));
+    printed.create(
+        RelPath::new(LOCK_FILE),
+        Content::plain(lock.print().unwrap_or_default()),
+    );
+    assert!(
+        Lock::load(&printed.over(&Nothing), Conflicts::Refuse)
+            .is_ok_and(|again| again.targets == lock.targets)
+    );
 }
 
 #[cfg(test)]
@@ -117,7 +154,8 @@ mod tests {
     #[test]
     fn the_seeds_and_past_findings_keep_the_laws() {
         let inputs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fuzz")).unwrap();
-        let checked = inputs.map(|entry| super::check(&std::fs::read_to_string(entry.unwrap().path()).unwrap()));
+        let checked = inputs
+            .map(|entry| super::check(&std::fs::read_to_string(entry.unwrap().path()).unwrap()));
         assert!(checked.count() >= 10);
     }
 }

@@ -1,6 +1,8 @@
-//! `vend` vendors Terraform components into version folders and promotes them through stages in lockstep.
+//! `vend` vendors Terraform components into version folders and promotes them through stages in
+//! lockstep.
 //!
-//! The supported interface is the command line, its JSON and its files. `docs/architecture.md` maps the code.
+//! The supported interface is the command line, its JSON and its files. `docs/architecture.md` maps
+//! the code.
 
 mod cli;
 mod fetch;

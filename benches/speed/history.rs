@@ -15,34 +15,65 @@ fn with_commits(count: usize) -> Dir {
     for index in 0..count {
         let (path, text) = if index % 5 == 0 {
             let (stack, component, version) = (index / 5 % 30, index / 150 % 10 * 2, index / 1500);
-            let path = format!("stacks/orgs/t{}/{}.yaml", stack / 3, ["dev", "staging", "prod"][stack % 3]);
-            let text = stacks.entry(path.clone()).or_insert_with(|| project.read(&path));
-            *text =
-                text.replace(&format!(" c{component}/1.{version}.0"), &format!(" c{component}/1.{}.0", version + 1));
+            let path = format!(
+                "stacks/orgs/t{}/{}.yaml",
+                stack / 3,
+                ["dev", "staging", "prod"][stack % 3]
+            );
+            let text = stacks
+                .entry(path.clone())
+                .or_insert_with(|| project.read(&path));
+            *text = text.replace(
+                &format!(" c{component}/1.{version}.0"),
+                &format!(" c{component}/1.{}.0", version + 1),
+            );
             (path, text.clone())
         } else {
             ("notes.md".to_owned(), index.to_string())
         };
-        let parent = if index == 0 { "from refs/heads/main^0\n" } else { "" };
+        let parent = if index == 0 {
+            "from refs/heads/main^0\n"
+        } else {
+            ""
+        };
         let _ = write!(
             stream,
-            "commit refs/heads/main\ncommitter T <t@example.invalid> {index} +0000\ndata 1\nx\n{parent}M 644 inline {path}\ndata {}\n{text}\n",
+            "commit refs/heads/main\ncommitter T <t@example.invalid> {index} +0000\ndata \
+             1\nx\n{parent}M 644 inline {path}\ndata {}\n{text}\n",
             text.len()
         );
     }
     project
         .write("../stream", stream)
-        .run("sh", "-c \"git fast-import --quiet < ../stream && git reset -q --hard\"")
+        .run(
+            "sh",
+            "-c \"git fast-import --quiet < ../stream && git reset -q --hard\"",
+        )
         .ok();
     project
 }
 
 pub fn commits() {
-    let first_run =
-        |project: &Dir| median(3, || _ = project.vend("cache clean").ok(), || _ = project.vend("status").ok());
+    let first_run = |project: &Dir| {
+        median(
+            3,
+            || _ = project.vend("cache clean").ok(),
+            || _ = project.vend("status").ok(),
+        )
+    };
     let (short, long) = (with_commits(500), with_commits(5000));
-    compare("first run, 5,000 commits", first_run(&long), "500", first_run(&short));
+    compare(
+        "first run, 5,000 commits",
+        first_run(&long),
+        "500",
+        first_run(&short),
+    );
     let later = status(&long);
     long.remove(".git").git("init -q");
-    compare("later runs", later, "no history", status(long.commit("All at once")));
+    compare(
+        "later runs",
+        later,
+        "no history",
+        status(long.commit("All at once")),
+    );
 }

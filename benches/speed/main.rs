@@ -1,4 +1,5 @@
-//! `cargo bench [-- NAME]`: ratios against a baseline from the same run. `docs/speed.md` has the method.
+//! `cargo bench [-- NAME]`: ratios against a baseline from the same run. `docs/speed.md` has the
+//! method.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -12,7 +13,10 @@ use std::time::{Duration, Instant};
 use support::Dir;
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     let benchmarks: [(&str, fn()); 6] = [
         ("monorepo", pull::monorepo),
         ("repositories", pull::repositories),
@@ -21,8 +25,9 @@ fn main() {
         ("roots", stacks::roots),
         ("commits", history::commits),
     ];
-    for (name, run) in
-        benchmarks.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    for (name, run) in benchmarks
+        .into_iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
     {
         println!("\n{name}");
         run();
@@ -44,8 +49,11 @@ fn median(runs: usize, mut prepare: impl FnMut(), mut work: impl FnMut()) -> Dur
 
 fn compare(what: &str, time: Duration, other: &str, other_time: Duration) {
     let ratio = time.as_secs_f64() / other_time.as_secs_f64();
-    let verdict =
-        if ratio < 1.0 { format!("{:.1}x faster than", 1.0 / ratio) } else { format!("{ratio:.1}x the time of") };
+    let verdict = if ratio < 1.0 {
+        format!("{:.1}x faster than", 1.0 / ratio)
+    } else {
+        format!("{ratio:.1}x the time of")
+    };
     println!("  {what}: {time:.1?}, {verdict} {other} ({other_time:.1?})");
 }
 
@@ -59,10 +67,17 @@ fn peak_megabytes(project: &Dir, arguments: &[&str]) -> u64 {
         .unwrap();
     let mut kilobytes = 0;
     while child.try_wait().unwrap().is_none() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
         kilobytes = status
             .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok())
+            .find_map(|line| {
+                line.strip_prefix("VmHWM:")?
+                    .trim_end_matches("kB")
+                    .trim()
+                    .parse()
+                    .ok()
+            })
             .unwrap_or(kilobytes);
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -72,6 +87,8 @@ fn peak_megabytes(project: &Dir, arguments: &[&str]) -> u64 {
 /// Runs the Atmos binary that `VEND_BENCH_ATMOS` names, if it names one.
 fn atmos(project: &Dir, line: &str) -> Option<Duration> {
     let program = std::env::var_os("VEND_BENCH_ATMOS")?;
-    let project = project.with("ATMOS_TELEMETRY_ENABLED", false).with("ATMOS_VERSION_CHECK_ENABLED", false);
+    let project = project
+        .with("ATMOS_TELEMETRY_ENABLED", false)
+        .with("ATMOS_VERSION_CHECK_ENABLED", false);
     Some(median(1, || {}, || _ = project.run(&program, line).ok()))
 }

@@ -29,7 +29,9 @@ fn code(seed: &str) -> String {
 }
 
 fn fill(repository: &Dir, dir: &str, seed: &str) {
-    (0..10).for_each(|file| _ = repository.write(&format!("{dir}/f{file}.tf"), code(&format!("{seed}{file}"))));
+    (0..10).for_each(|file| {
+        _ = repository.write(&format!("{dir}/f{file}.tf"), code(&format!("{seed}{file}")))
+    });
 }
 
 /// 250 modules of 10 files, of which 10 change with each tag.
@@ -38,7 +40,13 @@ fn generated_monorepo(project: &Dir) -> Dir {
     for tag in 0..TAGS {
         (0..250)
             .filter(|module| tag == 0 || module % 25 == tag)
-            .for_each(|module| fill(&repository, &format!("modules/m{module}"), &format!("{module}.{tag}.")));
+            .for_each(|module| {
+                fill(
+                    &repository,
+                    &format!("modules/m{module}"),
+                    &format!("{module}.{tag}."),
+                )
+            });
         repository.release(&format!("1.{tag}.0"));
     }
     repository.git("gc -q");
@@ -49,11 +57,17 @@ fn generated_monorepo(project: &Dir) -> Dir {
 fn sources_of(repository: &Dir, url: &str, count: usize, chosen: Option<String>) -> Vec<Source> {
     let listed = chosen.unwrap_or_else(|| repository.git("tag --sort=-v:refname"));
     let tags: Vec<&str> = listed.split_whitespace().take(TAGS).collect();
-    let modules: Vec<String> =
-        tags.iter().map(|tag| repository.git(&format!("ls-tree -d --name-only {tag} modules/"))).collect();
+    let modules: Vec<String> = tags
+        .iter()
+        .map(|tag| repository.git(&format!("ls-tree -d --name-only {tag} modules/")))
+        .collect();
     let shared: Vec<&str> = modules[0]
         .lines()
-        .filter(|module| modules.iter().all(|others| others.lines().any(|other| other == *module)))
+        .filter(|module| {
+            modules
+                .iter()
+                .all(|others| others.lines().any(|other| other == *module))
+        })
         .collect();
     (0..count)
         .map(|index| Source {
@@ -67,17 +81,25 @@ fn sources_of(repository: &Dir, url: &str, count: usize, chosen: Option<String>)
 fn write_manifest(project: &Dir, sources: &[Source]) {
     let entry = |(index, Source { url, subdir, tag }): (usize, &Source)| {
         format!(
-            "    - {{component: c{index}, source: 'git::{url}//{subdir}?ref={{{{.Version}}}}&depth=1', version: '{tag}', targets: ['out/c{index}/{{{{.Version}}}}']}}\n"
+            "    - {{component: c{index}, source: \
+             'git::{url}//{subdir}?ref={{{{.Version}}}}&depth=1', version: '{tag}', targets: \
+             ['out/c{index}/{{{{.Version}}}}']}}\n"
         )
     };
     project.write(
         "vendor.yaml",
-        format!("spec:\n  sources:\n{}", sources.iter().enumerate().map(entry).collect::<String>()),
+        format!(
+            "spec:\n  sources:\n{}",
+            sources.iter().enumerate().map(entry).collect::<String>()
+        ),
     );
 }
 
 fn clear(dir: &Dir, names: &[&str]) {
-    names.iter().filter(|name| dir.path.join(name).exists()).for_each(|name| _ = dir.remove(name));
+    names
+        .iter()
+        .filter(|name| dir.path.join(name).exists())
+        .for_each(|name| _ = dir.remove(name));
 }
 
 fn bytes_served(server: &Server) -> usize {
@@ -85,7 +107,11 @@ fn bytes_served(server: &Server) -> usize {
 }
 
 fn cold(project: &Dir, runs: usize) -> Duration {
-    median(runs, || clear(project, &["out", "vend.lock", "../cache"]), || _ = project.vend("pull -q").ok())
+    median(
+        runs,
+        || clear(project, &["out", "vend.lock", "../cache"]),
+        || _ = project.vend("pull -q").ok(),
+    )
 }
 
 /// Times both methods, and checks that they wrote the same files.
@@ -93,16 +119,31 @@ fn race(project: &Dir, server: &Server, sources: &[Source]) -> Duration {
     const RUNS: usize = 7;
     let other = project.beside("baseline");
     let clone_and_copy = |(index, source): (usize, &Source)| {
-        other.git(&format!("clone -q --depth 1 --branch {} {} stage", source.tag, source.url));
+        other.git(&format!(
+            "clone -q --depth 1 --branch {} {} stage",
+            source.tag, source.url
+        ));
         std::fs::create_dir_all(other.path.join(format!("out/c{index}"))).unwrap();
-        other.run("cp", &format!("-r stage/{} out/c{index}/{}", source.subdir, source.tag)).ok();
+        other
+            .run(
+                "cp",
+                &format!("-r stage/{} out/c{index}/{}", source.subdir, source.tag),
+            )
+            .ok();
         other.remove("stage");
     };
-    let baseline = median(1, || {}, || sources.iter().enumerate().for_each(clone_and_copy));
+    let baseline = median(
+        1,
+        || {},
+        || sources.iter().enumerate().for_each(clone_and_copy),
+    );
     let baseline_bytes = bytes_served(server);
     write_manifest(project, sources);
     let time = cold(project, RUNS);
-    assert!(project.tree("out") == other.tree("out"), "the two methods wrote different files");
+    assert!(
+        project.tree("out") == other.tree("out"),
+        "the two methods wrote different files"
+    );
     compare("cold", time, "clone and copy", baseline);
     println!(
         "  bytes: {:.2}% of its {:.1} MB, for {} files",
@@ -118,33 +159,64 @@ pub fn monorepo() {
     let project = Dir::project();
     let repository = match std::env::var("VEND_BENCH_REPOSITORY") {
         Ok(path) => {
-            std::os::unix::fs::symlink(path, project.beside("served").path.join("modules.git")).unwrap();
+            std::os::unix::fs::symlink(path, project.beside("served").path.join("modules.git"))
+                .unwrap();
             project.beside("served/modules.git")
         }
         Err(_) => generated_monorepo(&project),
     };
     let server = Server::git(&project.beside("served").path);
-    let sources =
-        sources_of(&repository, &format!("{}/modules.git", server.url), SOURCES, std::env::var("VEND_BENCH_TAGS").ok());
+    let sources = sources_of(
+        &repository,
+        &format!("{}/modules.git", server.url),
+        SOURCES,
+        std::env::var("VEND_BENCH_TAGS").ok(),
+    );
     let time = race(&project, &server, &sources);
 
-    let copy = median(15, || clear(&project, &["copy"]), || _ = project.run("cp", "-r out copy").ok());
+    let copy = median(
+        15,
+        || clear(&project, &["copy"]),
+        || _ = project.run("cp", "-r out copy").ok(),
+    );
     compare(
         "warm cache, empty targets",
-        median(15, || clear(&project, &["out"]), || _ = project.vend("pull -q").ok()),
+        median(
+            15,
+            || clear(&project, &["out"]),
+            || _ = project.vend("pull -q").ok(),
+        ),
         "cp -r",
         copy,
     );
-    let idle = median(15, || {}, || _ = project.with("PATH", "/nowhere").vend("pull -q").ok());
-    println!("  nothing to do: {idle:.1?}, with no git on the path and {} requests", server.take_log().len());
+    let idle = median(
+        15,
+        || {},
+        || _ = project.with("PATH", "/nowhere").vend("pull -q").ok(),
+    );
+    println!(
+        "  nothing to do: {idle:.1?}, with no git on the path and {} requests",
+        server.take_log().len()
+    );
 
     // Atmos refuses `git::http://`, so git redirects an HTTPS address for it.
     let peer = project.repository("atmos");
-    peer.git(&format!("config --global url.{}/.insteadOf https://modules.test/", server.url));
-    peer.write("vendor.yaml", project.read("vendor.yaml").replace(&server.url, "https://modules.test"))
-        .write("atmos.yaml", "base_path: ./\n");
+    peer.git(&format!(
+        "config --global url.{}/.insteadOf https://modules.test/",
+        server.url
+    ));
+    peer.write(
+        "vendor.yaml",
+        project
+            .read("vendor.yaml")
+            .replace(&server.url, "https://modules.test"),
+    )
+    .write("atmos.yaml", "base_path: ./\n");
     if let Some(theirs) = atmos(&peer, "vendor pull") {
-        assert!(project.tree("out") == peer.tree("out"), "Atmos wrote different files");
+        assert!(
+            project.tree("out") == peer.tree("out"),
+            "Atmos wrote different files"
+        );
         compare("cold", time, "atmos vendor pull", theirs);
     }
 }
@@ -160,9 +232,17 @@ pub fn repositories() {
         let repository = project.repository(&format!("served/m{index}"));
         fill(&repository, "src", &index.to_string());
         repository.release("1.0.0").git("gc -q");
-        Source { url: format!("{}/m{index}", server.url), subdir: "src".into(), tag: "1.0.0".into() }
+        Source {
+            url: format!("{}/m{index}", server.url),
+            subdir: "src".into(),
+            tag: "1.0.0".into(),
+        }
     };
-    race(&project, &server, &(0..SOURCES).map(create).collect::<Vec<_>>());
+    race(
+        &project,
+        &server,
+        &(0..SOURCES).map(create).collect::<Vec<_>>(),
+    );
 }
 
 pub fn sources() {
@@ -170,7 +250,15 @@ pub fn sources() {
     let repository = generated_monorepo(&project);
     let server = Server::git(&project.beside("served").path);
     let [few, many] = [SOURCES, 10 * SOURCES].map(|count| {
-        write_manifest(&project, &sources_of(&repository, &format!("{}/modules.git", server.url), count, None));
+        write_manifest(
+            &project,
+            &sources_of(
+                &repository,
+                &format!("{}/modules.git", server.url),
+                count,
+                None,
+            ),
+        );
         cold(&project, 5)
     });
     compare("400 sources, cold", many, "40", few);

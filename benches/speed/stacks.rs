@@ -10,26 +10,36 @@ pub fn generate(stacks: usize, instances: usize) -> Dir {
     let project = Dir::project();
     project.write(
         "atmos.yaml",
-        "base_path: ./\ncomponents: {terraform: {base_path: components/terraform}}\n\
-         stacks: {base_path: stacks, included_paths: ['orgs/**/*'], name_template: '{{.vars.tenant}}-{{.vars.stage}}'}\n",
+        "base_path: ./\ncomponents: {terraform: {base_path: components/terraform}}\nstacks: \
+         {base_path: stacks, included_paths: ['orgs/**/*'], name_template: \
+         '{{.vars.tenant}}-{{.vars.stage}}'}\n",
     );
-    project.write("stacks/defaults.yaml", "import: ['catalog/*']\nvars: {namespace: acme}\nterraform: {backend_type: s3, backend: {s3: {bucket: b, key: k}}}\n");
+    project.write(
+        "stacks/defaults.yaml",
+        "import: ['catalog/*']\nvars: {namespace: acme}\nterraform: {backend_type: s3, backend: \
+         {s3: {bucket: b, key: k}}}\n",
+    );
     let mut own = String::new();
     for index in 0..instances {
-        let variables: String = (0..10).map(|variable| format!("        v{variable}: value-{variable}\n")).collect();
+        let variables: String = (0..10)
+            .map(|variable| format!("        v{variable}: value-{variable}\n"))
+            .collect();
         let base = format!(
-            "    c{index}/defaults:\n      metadata: {{type: abstract, name: c{index}, component: c{index}/1.0.0}}\n      vars:\n{variables}"
+            "    c{index}/defaults:\n      metadata: {{type: abstract, name: c{index}, component: \
+             c{index}/1.0.0}}\n      vars:\n{variables}"
         );
         project.write(
             &format!("stacks/catalog/c{index}.yaml"),
             format!(
-                "components:\n  terraform:\n{base}    c{index}:\n      metadata: {{inherits: [c{index}/defaults]}}\n"
+                "components:\n  terraform:\n{base}    c{index}:\n      metadata: {{inherits: \
+                 [c{index}/defaults]}}\n"
             ),
         );
         project.write(&format!("components/terraform/c{index}/1.0.0/main.tf"), "");
         if index % 2 == 0 {
             own += &format!(
-                "    c{index}:\n      metadata:\n        component: c{index}/1.0.0\n      vars:\n        size: {index}\n"
+                "    c{index}:\n      metadata:\n        component: c{index}/1.0.0\n      \
+                     vars:\n        size: {index}\n"
             );
         }
     }
@@ -38,7 +48,8 @@ pub fn generate(stacks: usize, instances: usize) -> Dir {
         project.write(
             &format!("stacks/orgs/t{tenant}/{stage}.yaml"),
             format!(
-                "import: [defaults]\nvars: {{tenant: t{tenant}, stage: {stage}}}\ncomponents:\n  terraform:\n{own}"
+                "import: [defaults]\nvars: {{tenant: t{tenant}, stage: {stage}}}\ncomponents:\n  \
+                 terraform:\n{own}"
             ),
         );
     }
@@ -51,10 +62,27 @@ pub fn status(project: &Dir) -> std::time::Duration {
 
 pub fn atmos() {
     let (small, large) = (generate(100, 50), generate(1000, 50));
-    assert_eq!(large.vend("status --format json").ok().json()["instances"].as_array().unwrap().len(), 50_000);
-    compare("1,000 stacks of 50 instances", status(&large), "100", status(&small));
-    println!("  memory: {} MB", peak_megabytes(&large, &["status", "--format", "json"]));
-    if let Some(theirs) = crate::atmos(&small, "describe stacks --format json --file described.json") {
+    assert_eq!(
+        large.vend("status --format json").ok().json()["instances"]
+            .as_array()
+            .unwrap()
+            .len(),
+        50_000
+    );
+    compare(
+        "1,000 stacks of 50 instances",
+        status(&large),
+        "100",
+        status(&small),
+    );
+    println!(
+        "  memory: {} MB",
+        peak_megabytes(&large, &["status", "--format", "json"])
+    );
+    if let Some(theirs) = crate::atmos(
+        &small,
+        "describe stacks --format json --file described.json",
+    ) {
         compare(
             "100 stacks, as JSON",
             median(7, || {}, || _ = small.vend("status --format json").ok()),
@@ -68,10 +96,20 @@ pub fn atmos() {
 pub fn roots() {
     let [small, large] = [200, 2000].map(|count| {
         let project = Dir::project();
-        let calls: String = (0..5).map(|module| format!("module \"m{module}\" {{\n  source = \"github.com/acme/modules//m{module}?ref=v1.0.0\"\n  size   = {module}\n}}\n")).collect();
+        let calls: String = (0..5)
+            .map(|module| {
+                format!(
+                    "module \"m{module}\" {{\n  source = \
+                     \"github.com/acme/modules//m{module}?ref=v1.0.0\"\n  size   = {module}\n}}\n"
+                )
+            })
+            .collect();
         for index in 0..count {
             let dir = format!("teams/t{}/{}", index / 3, STAGES[index % 3]);
-            project.write(&format!("{dir}/main.tf"), &calls).write(&format!("{dir}/backend.tf"), format!("terraform {{\n  backend \"s3\" {{\n    key = \"{dir}\"\n  }}\n}}\n"));
+            project.write(&format!("{dir}/main.tf"), &calls).write(
+                &format!("{dir}/backend.tf"),
+                format!("terraform {{\n  backend \"s3\" {{\n    key = \"{dir}\"\n  }}\n}}\n"),
+            );
         }
         status(&project)
     });

@@ -45,7 +45,9 @@ impl Cache {
                 )
             }
         };
-        context.console.answer(&result, |page| _ = page.line(PLAIN, &line));
+        context
+            .console
+            .answer(&result, |page| _ = page.line(PLAIN, &line));
         Ok(())
     }
 }

@@ -35,10 +35,19 @@ impl Check {
                 console.stop(crate::model::diagnostic::Stop::Failed);
             }
             match console.format {
-                Format::Sarif => console.raw(format!("{:#}\n", sarif(&findings, &prefix)).as_bytes()),
-                Format::Github => console
-                    .raw(findings.iter().map(|finding| annotation(finding, &prefix)).collect::<String>().as_bytes()),
-                _ => console.answer(&json!({"findings": findings}), |page| text(&findings, project.files(), page)),
+                Format::Sarif => {
+                    console.raw(format!("{:#}\n", sarif(&findings, &prefix)).as_bytes())
+                }
+                Format::Github => console.raw(
+                    findings
+                        .iter()
+                        .map(|finding| annotation(finding, &prefix))
+                        .collect::<String>()
+                        .as_bytes(),
+                ),
+                _ => console.answer(&json!({"findings": findings}), |page| {
+                    text(&findings, project.files(), page)
+                }),
             }
             Ok(())
         })
@@ -85,11 +94,33 @@ fn text(findings: &[Finding], files: &dyn Files, page: &mut Page) {
         page.advice(diagnostic);
         page.blank();
     }
-    let number = |severity| findings.iter().filter(|finding| finding.diagnostic.severity == severity).count();
+    let number = |severity| {
+        findings
+            .iter()
+            .filter(|finding| finding.diagnostic.severity == severity)
+            .count()
+    };
     let (errors, excepted) = (number(Severity::Error), number(Severity::Note));
-    page.put(if errors == 0 { GREEN } else { RED }.bold(), if errors == 0 { "Passed" } else { "Failed" });
-    page.put(PLAIN, &format!(": {}, {}", count(errors, "error"), count(number(Severity::Warning), "warning")));
-    page.line(DIM, &if excepted == 0 { String::new() } else { format!(", {excepted} excepted in vend.yaml") });
+    page.put(
+        if errors == 0 { GREEN } else { RED }.bold(),
+        if errors == 0 { "Passed" } else { "Failed" },
+    );
+    page.put(
+        PLAIN,
+        &format!(
+            ": {}, {}",
+            count(errors, "error"),
+            count(number(Severity::Warning), "warning")
+        ),
+    );
+    page.line(
+        DIM,
+        &if excepted == 0 {
+            String::new()
+        } else {
+            format!(", {excepted} excepted in vend.yaml")
+        },
+    );
 }
 
 fn whole_message(finding: &Finding) -> String {
@@ -99,18 +130,28 @@ fn whole_message(finding: &Finding) -> String {
         .chain(&diagnostic.details)
         .cloned()
         .chain(diagnostic.hints.iter().map(|hint| format!("hint: {hint}")));
-    lines.map(|line| inert(&line)).collect::<Vec<_>>().join("\n")
+    lines
+        .map(|line| inert(&line))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Forges want paths from the top of the repository, which `prefix` leads from.
 fn annotation(finding: &Finding, prefix: &RelPath) -> String {
-    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let data = |text: &str| {
+        text.replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A")
+    };
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let place = finding.diagnostic.location.as_ref().map(|place| {
         format!(
             "file={},{}",
             property(prefix.join(place.file.as_str()).as_str()),
-            place.line.map(|line| format!("line={line},")).unwrap_or_default()
+            place
+                .line
+                .map(|line| format!("line={line},"))
+                .unwrap_or_default()
         )
     });
     format!(
@@ -123,7 +164,11 @@ fn annotation(finding: &Finding, prefix: &RelPath) -> String {
 }
 
 fn sarif(findings: &[Finding], prefix: &RelPath) -> Value {
-    const NOT_IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+    const NOT_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.');
     let rules: Vec<Value> = Rule::ALL.iter().map(|rule| {
         let level = if rule.default_level() == crate::model::rule::Level::Error { "error" } else { "warning" };
         json!({"id": rule.name(), "shortDescription": {"text": rule.summary()}, "defaultConfiguration": {"level": level}})
@@ -133,8 +178,11 @@ fn sarif(findings: &[Finding], prefix: &RelPath) -> Value {
             let uri = utf8_percent_encode(prefix.join(place.file.as_str()).as_str(), NOT_IN_URI).to_string();
             json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line.unwrap_or(1).max(1)}}})
         }).collect();
-        let suppressions: Vec<Value> =
-            finding.excepted.iter().map(|reason| json!({"kind": "external", "justification": reason})).collect();
+        let suppressions: Vec<Value> = finding
+            .excepted
+            .iter()
+            .map(|reason| json!({"kind": "external", "justification": reason}))
+            .collect();
         json!({"ruleId": finding.rule.name(), "level": level(finding), "message": {"text": whole_message(finding)}, "locations": locations, "suppressions": suppressions})
     };
     json!({

@@ -41,9 +41,8 @@ impl Completions {
             Subject::Fish => script(Shell::Fish),
             Subject::Powershell => script(Shell::PowerShell),
             Subject::Zsh => script(Shell::Zsh),
-            Subject::Man => {
-                man_page().map_err(|error| Diagnostic::error(format!("cannot make the man page: {error}")))?
-            }
+            Subject::Man => man_page()
+                .map_err(|error| Diagnostic::error(format!("cannot make the man page: {error}")))?,
             Subject::Schema => schema(),
         };
         context.console.raw(&bytes);
@@ -59,14 +58,22 @@ fn script(shell: Shell) -> Vec<u8> {
 
 /// Draft 7 is the newest that all common editors know.
 fn schema() -> Vec<u8> {
-    let generator = SchemaSettings::draft07().with_transform(RecursiveTransform(allow_blank)).into_generator();
-    format!("{:#}\n", generator.into_root_schema_for::<Settings>().as_value()).into_bytes()
+    let generator = SchemaSettings::draft07()
+        .with_transform(RecursiveTransform(allow_blank))
+        .into_generator();
+    format!(
+        "{:#}\n",
+        generator.into_root_schema_for::<Settings>().as_value()
+    )
+    .into_bytes()
 }
 
 /// A key with nothing under it is an empty list or map to vend, and null to a validator.
 fn allow_blank(schema: &mut Schema) {
     let may_be_empty = schema.get("required").or(schema.get("minItems")).is_none();
-    if let Some(kind) = schema.get_mut("type").filter(|kind| may_be_empty && (**kind == "array" || **kind == "object"))
+    if let Some(kind) = schema
+        .get_mut("type")
+        .filter(|kind| may_be_empty && (**kind == "array" || **kind == "object"))
     {
         *kind = serde_json::json!([kind, "null"]);
     }
@@ -77,12 +84,21 @@ fn man_page() -> std::io::Result<Vec<u8>> {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
     let (man, mut page) = (Man::new(cli.clone()).date("\"\""), Vec::new());
-    for section in [Man::render_title, Man::render_name_section, Man::render_options_section] {
+    for section in [
+        Man::render_title,
+        Man::render_name_section,
+        Man::render_options_section,
+    ] {
         section(&man, &mut page)?;
     }
     let mut rest = Roff::new();
     rest.control("SH", ["OVERVIEW"]);
-    verbatim(&mut rest, &cli.get_after_help().map(ToString::to_string).unwrap_or_default());
+    verbatim(
+        &mut rest,
+        &cli.get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
+    );
     rest.control("SH", ["COMMANDS"]);
     describe(&mut rest, &cli);
     page.extend(rest.to_roff().into_bytes());
@@ -102,5 +118,7 @@ fn describe(page: &mut Roff, parent: &clap::Command) {
 }
 
 fn verbatim(page: &mut Roff, text: &str) {
-    page.control("nf", []).text([roman(text.trim_end())]).control("fi", []);
+    page.control("nf", [])
+        .text([roman(text.trim_end())])
+        .control("fi", []);
 }

@@ -99,7 +99,8 @@ impl Console {
             return Ok(());
         }
         Err(Error::usage(
-            Diagnostic::error("this command does not have that format").hint("use `--format text` or `--format json`"),
+            Diagnostic::error("this command does not have that format")
+                .hint("use `--format text` or `--format json`"),
         ))
     }
 
@@ -110,9 +111,13 @@ impl Console {
 
     /// A reader that has closed the pipe wants no more, which is no failure.
     fn written(&self, outcome: std::io::Result<()>) {
-        if let Some(error) = outcome.err().filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+        if let Some(error) = outcome
+            .err()
+            .filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
+        {
             self.notice(
-                Diagnostic::error(format!("cannot write the result: {error}")).hint("check where the output goes"),
+                Diagnostic::error(format!("cannot write the result: {error}"))
+                    .hint("check where the output goes"),
             );
         }
     }
@@ -129,7 +134,9 @@ impl Console {
 
     fn eprint(&self, page: &Page) {
         let write = || drop(anstream::stderr().write_all(page.styled().as_bytes()));
-        self.progress.as_ref().map_or_else(write, |progress| progress.suspend(write));
+        self.progress
+            .as_ref()
+            .map_or_else(write, |progress| progress.suspend(write));
     }
 
     /// The result of a command that reads. `result` must serialise as a map.
@@ -141,8 +148,13 @@ impl Console {
         }
         let notices = self.state().notices.clone();
         let (problems, warnings) = notices.iter().partition(|notice| notice.is_error());
-        let mut json =
-            serde_json::to_vec_pretty(&Document { schema: SCHEMA, result, problems, warnings }).unwrap_or_default();
+        let mut json = serde_json::to_vec_pretty(&Document {
+            schema: SCHEMA,
+            result,
+            problems,
+            warnings,
+        })
+        .unwrap_or_default();
         json.push(b'\n');
         self.raw(&json);
     }
@@ -157,15 +169,23 @@ impl Console {
     ) {
         let diff = dry_run.then(|| diff_text::unified(changes));
         let files = changes.iter().map(|(path, _)| path).collect();
-        self.answer(&Written { result, dry_run, files, diff: diff.clone() }, |page| {
-            diff.iter().for_each(|diff| diff_text::paint(diff, page));
-            if !self.quiet {
-                text(page);
-            }
-            if dry_run && !self.quiet {
-                page.line(DIM, "Dry run: nothing was written.");
-            }
-        });
+        self.answer(
+            &Written {
+                result,
+                dry_run,
+                files,
+                diff: diff.clone(),
+            },
+            |page| {
+                diff.iter().for_each(|diff| diff_text::paint(diff, page));
+                if !self.quiet {
+                    text(page);
+                }
+                if dry_run && !self.quiet {
+                    page.line(DIM, "Dry run: nothing was written.");
+                }
+            },
+        );
     }
 
     fn show(&self, diagnostic: &Diagnostic, label: Option<&str>) {
@@ -176,7 +196,14 @@ impl Console {
         };
         let mut page = Page::default();
         page.put(style.bold(), &format!("{}: ", label.unwrap_or(word)))
-            .line(if diagnostic.is_error() { BOLD } else { anstyle::Style::new() }, &diagnostic.message);
+            .line(
+                if diagnostic.is_error() {
+                    BOLD
+                } else {
+                    anstyle::Style::new()
+                },
+                &diagnostic.message,
+            );
         page.context(diagnostic);
         self.eprint(&page);
     }
@@ -190,7 +217,9 @@ impl Console {
             .take_while(|earlier| earlier.message == diagnostic.message)
             .take(SAME_MESSAGE_SHOWN + 1)
             .count();
-        if !state.notices.insert(diagnostic.clone()) || (self.quiet && diagnostic.severity == Severity::Note) {
+        if !state.notices.insert(diagnostic.clone())
+            || (self.quiet && diagnostic.severity == Severity::Note)
+        {
             return;
         }
         drop(state);
@@ -200,19 +229,21 @@ impl Console {
                 self.eprint(Page::default().line(DIM, &format!("  also at {place}")))
             }
             _ if self.verbose => self.show(&diagnostic, label),
-            (SAME_MESSAGE_SHOWN, _) => {
-                self.eprint(Page::default().line(DIM, "  and elsewhere; `--verbose` lists every place"))
-            }
+            (SAME_MESSAGE_SHOWN, _) => self.eprint(
+                Page::default().line(DIM, "  and elsewhere; `--verbose` lists every place"),
+            ),
             _ => {}
         }
     }
 
     pub fn finish(&self, result: Result<()>) -> ExitCode {
         let stop = result.err().map(|error| {
-            error
-                .diagnostics
-                .into_iter()
-                .for_each(|diagnostic| self.record(diagnostic, (error.stop == Stop::Waiting).then_some("waiting")));
+            error.diagnostics.into_iter().for_each(|diagnostic| {
+                self.record(
+                    diagnostic,
+                    (error.stop == Stop::Waiting).then_some("waiting"),
+                )
+            });
             if self.format == Format::Json && !self.answered.load(Ordering::Relaxed) {
                 self.answer(&serde_json::Map::new(), |_| {});
             }
@@ -220,12 +251,14 @@ impl Console {
         });
         let state = self.state();
         let failed = state.notices.iter().any(Diagnostic::is_error);
-        ExitCode::from(match stop.or(failed.then_some(Stop::Failed)).or(state.stop) {
-            None => 0,
-            Some(Stop::Failed) => 1,
-            Some(Stop::Usage) => 2,
-            Some(Stop::Waiting) => 3,
-        })
+        ExitCode::from(
+            match stop.or(failed.then_some(Stop::Failed)).or(state.stop) {
+                None => 0,
+                Some(Stop::Failed) => 1,
+                Some(Stop::Usage) => 2,
+                Some(Stop::Waiting) => 3,
+            },
+        )
     }
 }
 
@@ -239,7 +272,11 @@ impl Observer for Console {
         if let Some(progress) = &self.progress {
             let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}")
                 .unwrap_or_else(|_| ProgressStyle::default_spinner());
-            let spinner = progress.add(ProgressBar::new_spinner().with_style(style).with_message(inert(work)));
+            let spinner = progress.add(
+                ProgressBar::new_spinner()
+                    .with_style(style)
+                    .with_message(inert(work)),
+            );
             spinner.enable_steady_tick(Duration::from_millis(80));
             state.spinners.push((work.to_owned(), spinner));
         } else if !self.quiet && state.announced.insert(work.to_owned()) {

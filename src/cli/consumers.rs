@@ -27,11 +27,23 @@ pub struct Consumers {
 impl Consumers {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let spec = Spec::new(&self.module, self.version.as_deref())?;
-        let mut dirs: Vec<_> = self.dirs.into_iter().map(|dir| (context.dir.join(&dir), dir)).collect();
+        let mut dirs: Vec<_> = self
+            .dirs
+            .into_iter()
+            .map(|dir| (context.dir.join(&dir), dir))
+            .collect();
         if dirs.is_empty() {
-            dirs.push((crate::workspace::locate(&context.dir, context.environment.clone())?.root, PathBuf::new()));
+            dirs.push((
+                crate::workspace::locate(&context.dir, context.environment.clone())?.root,
+                PathBuf::new(),
+            ));
         }
-        let found = consumers::run(&spec.component, &dirs, spec.checked_version()?, &context.console)?;
+        let found = consumers::run(
+            &spec.component,
+            &dirs,
+            spec.checked_version()?,
+            &context.console,
+        )?;
         context.console.answer(&found, |page| {
             page.line(BOLD, &found.module);
             for group in &found.groups {
@@ -44,13 +56,19 @@ impl Consumers {
                 };
                 page.blank()
                     .put(BOLD, &group.pin)
-                    .put(PLAIN, &format!(" ({})", count(group.callers.len(), "caller")))
+                    .put(
+                        PLAIN,
+                        &format!(" ({})", count(group.callers.len(), "caller")),
+                    )
                     .line(style, verdict);
                 page.table(
                     2,
                     &[],
                     group.callers.iter().map(|caller| {
-                        vec![plain(format!("{}:{}", caller.file, caller.line)), (DIM, caller.name.clone())]
+                        vec![
+                            plain(format!("{}:{}", caller.file, caller.line)),
+                            (DIM, caller.name.clone()),
+                        ]
                     }),
                 );
             }

@@ -11,17 +11,24 @@ pub fn unified(changes: &ChangeSet) -> String {
     let mut diff = String::new();
     for (path, change) in changes.iter() {
         let name = |side: &Option<Content>, prefix: &str| {
-            side.as_ref().map_or_else(|| "/dev/null".to_owned(), |_| format!("{prefix}/{path}"))
+            side.as_ref()
+                .map_or_else(|| "/dev/null".to_owned(), |_| format!("{prefix}/{path}"))
         };
         let text = |side: &Option<Content>| {
             side.as_ref().map_or(Some(String::new()), |content| {
-                String::from_utf8(content.bytes.to_vec()).ok().filter(|text| !text.contains('\0'))
+                String::from_utf8(content.bytes.to_vec())
+                    .ok()
+                    .filter(|text| !text.contains('\0'))
             })
         };
         let (old, new) = (name(&change.before, "a"), name(&change.after, "b"));
         let _ = match text(&change.before).zip(text(&change.after)) {
             Some((before, after)) => {
-                write!(diff, "--- {old}\n+++ {new}\n{}", TextDiff::from_lines(&before, &after).unified_diff())
+                write!(
+                    diff,
+                    "--- {old}\n+++ {new}\n{}",
+                    TextDiff::from_lines(&before, &after).unified_diff()
+                )
             }
             None => writeln!(diff, "Binary files {old} and {new} differ"),
         };

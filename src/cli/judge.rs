@@ -22,7 +22,8 @@ use crate::workspace::Intent;
 /// Compare two versions' interfaces, and say which stacks each change touches
 #[derive(Args)]
 #[command(
-    override_usage = "vend diff [OPTIONS] <COMPONENT> <FROM> <TO>\n       vend diff [OPTIONS] <FOLDER> <FOLDER>",
+    override_usage = "vend diff [OPTIONS] <COMPONENT> <FROM> <TO>\n       vend diff [OPTIONS] \
+                      <FOLDER> <FOLDER>",
     after_help = "Examples:
   vend diff vpc 1.2.0 1.3.0
   vend diff vpc prod staging --files"
@@ -42,30 +43,52 @@ pub struct Diff {
 impl Diff {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let (comparison, changes) = match self.what.as_slice() {
-            [component, from, to] => context.in_project(Intent::Read, network(self.offline), |project| {
-                diff::versions(project, component, from, to)
-            })?,
-            folders => diff::folders(&context.dir.join(&folders[0]), &context.dir.join(&folders[1]))?,
+            [component, from, to] => {
+                context.in_project(Intent::Read, network(self.offline), |project| {
+                    diff::versions(project, component, from, to)
+                })?
+            }
+            folders => diff::folders(
+                &context.dir.join(&folders[0]),
+                &context.dir.join(&folders[1]),
+            )?,
         };
         let files = self.files.then(|| diff_text::unified(&changes));
         let document = json!({"from": comparison.from, "to": comparison.to, "bump": comparison.bump, "changes": comparison.changes, "diff": files});
         context.console.answer(&document, |page| {
             interface(&comparison, page);
-            files.iter().for_each(|files| diff_text::paint(files, page.blank()));
+            files
+                .iter()
+                .for_each(|files| diff_text::paint(files, page.blank()));
         });
         Ok(())
     }
 }
 
 pub fn interface(comparison: &Comparison, page: &mut Page) {
-    let verdict = if comparison.changes.is_empty() { "patch, with the same interface" } else { comparison.bump.name() };
-    page.put(PLAIN, &format!("{} -> {}: ", comparison.from, comparison.to)).line(BOLD, verdict);
+    let verdict = if comparison.changes.is_empty() {
+        "patch, with the same interface"
+    } else {
+        comparison.bump.name()
+    };
+    page.put(
+        PLAIN,
+        &format!("{} -> {}: ", comparison.from, comparison.to),
+    )
+    .line(BOLD, verdict);
     for change in &comparison.changes {
-        page.put([DIM, YELLOW, RED][change.bump as usize], &format!("  {}  ", change.bump.name()))
-            .line(PLAIN, &change.message);
+        page.put(
+            [DIM, YELLOW, RED][change.bump as usize],
+            &format!("  {}  ", change.bump.name()),
+        )
+        .line(PLAIN, &change.message);
         if !change.effects.is_empty() {
             page.line(
-                if change.bump == Bump::Major { YELLOW } else { DIM },
+                if change.bump == Bump::Major {
+                    YELLOW
+                } else {
+                    DIM
+                },
                 &format!("         {}", list(&change.effects)),
             );
         }
@@ -111,8 +134,12 @@ pub struct Plan {
 }
 
 fn shard(text: &str) -> Result<(usize, usize), &'static str> {
-    let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-    numbers.filter(|(index, count)| (1..=*count).contains(index)).ok_or("write it as 1/4, counting from 1")
+    let numbers = text
+        .split_once('/')
+        .and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+    numbers
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .ok_or("write it as 1/4, counting from 1")
 }
 
 impl Plan {
@@ -127,7 +154,9 @@ impl Plan {
             shard: self.shard,
             timeout: self.timeout.0.unsigned_abs(),
         };
-        let planned = context.in_project(Intent::Read, Network::Online, |project| plan::run(project, &request))?;
+        let planned = context.in_project(Intent::Read, Network::Online, |project| {
+            plan::run(project, &request)
+        })?;
         context.console.answer(&json!({"plans": planned}), |page| {
             if planned.is_empty() {
                 _ = page.line(PLAIN, "There is no Terraform instance to plan.")
@@ -140,12 +169,31 @@ impl Plan {
 }
 
 pub fn plans(planned: &[Planned], page: &mut Page) {
-    let row = |Planned { id, version, summary, .. }: &Planned| {
-        let counts = [summary.create, summary.update, summary.replace.len(), summary.delete.len()]
-            .map(|count| (if count == 0 { DIM } else { BOLD }, count.to_string()));
-        [plain(&id.stack), plain(&id.name), or_dash(version.as_ref())].into_iter().chain(counts).collect()
+    let row = |Planned {
+                   id,
+                   version,
+                   summary,
+                   ..
+               }: &Planned| {
+        let counts = [
+            summary.create,
+            summary.update,
+            summary.replace.len(),
+            summary.delete.len(),
+        ]
+        .map(|count| (if count == 0 { DIM } else { BOLD }, count.to_string()));
+        [plain(&id.stack), plain(&id.name), or_dash(version.as_ref())]
+            .into_iter()
+            .chain(counts)
+            .collect()
     };
-    page.table(0, &["STACK", "INSTANCE", "VERSION", "CREATE", "UPDATE", "REPLACE", "DELETE"], planned.iter().map(row));
+    page.table(
+        0,
+        &[
+            "STACK", "INSTANCE", "VERSION", "CREATE", "UPDATE", "REPLACE", "DELETE",
+        ],
+        planned.iter().map(row),
+    );
 }
 
 /// Print the `moved` blocks for a refactor, from its plan
@@ -171,21 +219,32 @@ impl Moved {
             Diagnostic::error(format!("{} is not a plan in JSON", self.plan.display()))
                 .hint("make it with `terraform show -json PLANFILE`")
         };
-        let pairing =
-            moved::pair(&serde_json::from_slice(&std::fs::read(&path).at("read", &path)?).map_err(not_a_plan)?);
-        let blocks = pairing.moved.iter().map(|pair| moved::block(&pair.from, &pair.to)).collect::<Vec<_>>().join("\n");
+        let pairing = moved::pair(
+            &serde_json::from_slice(&std::fs::read(&path).at("read", &path)?)
+                .map_err(not_a_plan)?,
+        );
+        let blocks = pairing
+            .moved
+            .iter()
+            .map(|pair| moved::block(&pair.from, &pair.to))
+            .collect::<Vec<_>>()
+            .join("\n");
         for open in &pairing.ambiguous {
             let problem = Diagnostic::error(format!("it is ambiguous where {} goes", open.from))
                 .detail(format!("it could be: {}", list(&open.candidates)));
-            context.console.notice(problem.hint("write its `moved` block by hand, if it moves at all"));
-        }
-        pairing.deleted.iter().for_each(|address| {
             context
                 .console
-                .notice(Diagnostic::warning(format!("{address} is deleted, and nothing of its type is created")))
+                .notice(problem.hint("write its `moved` block by hand, if it moves at all"));
+        }
+        pairing.deleted.iter().for_each(|address| {
+            context.console.notice(Diagnostic::warning(format!(
+                "{address} is deleted, and nothing of its type is created"
+            )))
         });
-        let file =
-            self.output.map(|file| context.dir.join(file)).filter(|_| !self.writing.dry_run && !blocks.is_empty());
+        let file = self
+            .output
+            .map(|file| context.dir.join(file))
+            .filter(|_| !self.writing.dry_run && !blocks.is_empty());
         if let Some(file) = &file {
             if file.exists() && !self.writing.force {
                 return Diagnostic::error(format!("{} exists", file.display()))
@@ -195,7 +254,10 @@ impl Moved {
             crate::workspace::write_output(file, blocks.as_bytes(), &context.console)?;
         }
         context.console.answer(&pairing, |page| {
-            blocks.lines().filter(|_| file.is_none()).for_each(|line| _ = page.line(PLAIN, line))
+            blocks
+                .lines()
+                .filter(|_| file.is_none())
+                .for_each(|line| _ = page.line(PLAIN, line))
         });
         Ok(())
     }

@@ -24,12 +24,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use console::{Console, Format};
 
 use crate::fetch::Network;
 use crate::model::{Environment, Result};
 use crate::ops::Project;
 use crate::workspace::{self, Intent};
-use console::{Console, Format};
 
 /// Vendor Terraform components into version folders, and promote them through stages in lockstep.
 #[derive(Parser)]
@@ -109,12 +109,20 @@ struct Writing {
 
 impl Writing {
     fn intent(self) -> Intent {
-        if self.dry_run { Intent::DryRun } else { Intent::Write }
+        if self.dry_run {
+            Intent::DryRun
+        } else {
+            Intent::Write
+        }
     }
 }
 
 fn network(offline: bool) -> Network {
-    if offline { Network::Offline } else { Network::Online }
+    if offline {
+        Network::Offline
+    } else {
+        Network::Online
+    }
 }
 
 /// What a command is run with.
@@ -132,7 +140,12 @@ impl Context {
         work: impl FnOnce(&mut Project<'_>) -> Result<T>,
     ) -> Result<T> {
         let surroundings = workspace::locate(&self.dir, self.environment.clone())?;
-        work(&mut Project::open(&surroundings, &self.console, intent, network)?)
+        work(&mut Project::open(
+            &surroundings,
+            &self.console,
+            intent,
+            network,
+        )?)
     }
 }
 
@@ -187,8 +200,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
-    let context =
-        Context { console: Console::new(&cli.global), dir: cli.global.dir.unwrap_or_else(|| ".".into()), environment };
+    let context = Context {
+        console: Console::new(&cli.global),
+        dir: cli.global.dir.unwrap_or_else(|| ".".into()),
+        environment,
+    };
     let result = cli.command.run(&context);
     context.console.finish(result)
 }

@@ -83,9 +83,14 @@ struct Common {
 
 /// A reason may start with a dash, but a flag in its place means that it was forgotten.
 pub fn reason(text: &str) -> Result<String, String> {
-    let is_flag =
-        text.starts_with("--") && !text.contains(' ') && ["--dry-run", "--hotfix", "--force", "--undo"].contains(&text);
-    if text.trim().is_empty() || is_flag { Err("say why in a few words".into()) } else { Ok(text.to_owned()) }
+    let is_flag = text.starts_with("--")
+        && !text.contains(' ')
+        && ["--dry-run", "--hotfix", "--force", "--undo"].contains(&text);
+    if text.trim().is_empty() || is_flag {
+        Err("say why in a few words".into())
+    } else {
+        Ok(text.to_owned())
+    }
 }
 
 impl Common {
@@ -109,86 +114,157 @@ impl Common {
         from: Option<String>,
         terms: Terms,
     ) -> Result<()> {
-        let request = Request { direction, spec: Spec::new(spec, self.version.as_deref())?, to, from, terms };
-        let outcome = context
-            .in_project(self.writing.intent(), network(self.offline), |project| moves::run(project, &request))?;
-        context.console.answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
-            summary(&outcome, self.writing.dry_run, page)
-        });
+        let request = Request {
+            direction,
+            spec: Spec::new(spec, self.version.as_deref())?,
+            to,
+            from,
+            terms,
+        };
+        let outcome =
+            context.in_project(self.writing.intent(), network(self.offline), |project| {
+                moves::run(project, &request)
+            })?;
+        context
+            .console
+            .answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
+                summary(&outcome, self.writing.dry_run, page)
+            });
         Ok(())
     }
 }
 
 impl Promote {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let terms = Terms { plan: self.plan, allow_destroy: self.allow_destroy, ..self.common.terms() };
+        let terms = Terms {
+            plan: self.plan,
+            allow_destroy: self.allow_destroy,
+            ..self.common.terms()
+        };
         if let Some(spec) = &self.spec {
-            return self.common.run(context, Direction::Promote, spec, self.to, self.from, terms);
+            return self
+                .common
+                .run(context, Direction::Promote, spec, self.to, self.from, terms);
         }
         let (writing, stage) = (self.common.writing, self.to.unwrap_or_default());
-        let all = context.in_project(writing.intent(), network(self.common.offline), |project| {
-            promote_all::run(project, &stage, &terms)
-        })?;
+        let all =
+            context.in_project(writing.intent(), network(self.common.offline), |project| {
+                promote_all::run(project, &stage, &terms)
+            })?;
         if all.promotions.is_empty() && all.stayed.iter().any(|stayed| stayed.soaking) {
             context.console.stop(Stop::Waiting);
         }
-        context.console.answer_written(&all, &all.changes, writing.dry_run, |page| {
-            all.promotions.iter().for_each(|outcome| moved(outcome, writing.dry_run, page));
-            for why in all.stayed.iter().flat_map(|stayed| &stayed.why) {
-                page.put(YELLOW.bold(), "Not promoted: ").line(PLAIN, &why.message).context(why);
-            }
-            match all.promotions.is_empty() {
-                true if all.stayed.is_empty() => {
-                    _ = page.line(PLAIN, &format!("Nothing to do: {} is up to date.", all.stage))
+        context
+            .console
+            .answer_written(&all, &all.changes, writing.dry_run, |page| {
+                all.promotions
+                    .iter()
+                    .for_each(|outcome| moved(outcome, writing.dry_run, page));
+                for why in all.stayed.iter().flat_map(|stayed| &stayed.why) {
+                    page.put(YELLOW.bold(), "Not promoted: ")
+                        .line(PLAIN, &why.message)
+                        .context(why);
                 }
-                false if !writing.dry_run => {
-                    _ = page.line(PLAIN, "Commit and apply this; `vend status` shows what comes next.")
+                match all.promotions.is_empty() {
+                    true if all.stayed.is_empty() => {
+                        _ = page.line(
+                            PLAIN,
+                            &format!("Nothing to do: {} is up to date.", all.stage),
+                        )
+                    }
+                    false if !writing.dry_run => {
+                        _ = page.line(
+                            PLAIN,
+                            "Commit and apply this; `vend status` shows what comes next.",
+                        )
+                    }
+                    _ => {}
                 }
-                _ => {}
-            }
-        });
+            });
         Ok(())
     }
 }
 
 impl Rollback {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        self.common.run(context, Direction::Rollback, &self.spec, Some(self.stage), None, self.common.terms())
+        self.common.run(
+            context,
+            Direction::Rollback,
+            &self.spec,
+            Some(self.stage),
+            None,
+            self.common.terms(),
+        )
     }
 }
 
 fn summary(outcome: &Outcome, dry_run: bool, page: &mut Page) {
-    let Outcome { component, stage, moves, .. } = outcome;
+    let Outcome {
+        component,
+        stage,
+        moves,
+        ..
+    } = outcome;
     if moves.is_empty() {
-        page.line(PLAIN, &format!("Nothing to do: {stage} is up to date on {component}."));
+        page.line(
+            PLAIN,
+            &format!("Nothing to do: {stage} is up to date on {component}."),
+        );
         return;
     }
     moved(outcome, dry_run, page);
     match (&outcome.next, outcome.kind) {
-        (_, Direction::Rollback) => {
-            page.line(BOLD, "The infrastructure changes only when this is committed and applied.")
-        }
-        (Some(next), _) if !dry_run => page.put(PLAIN, "Commit and apply this, then: ").line(BOLD, next),
+        (_, Direction::Rollback) => page.line(
+            BOLD,
+            "The infrastructure changes only when this is committed and applied.",
+        ),
+        (Some(next), _) if !dry_run => page
+            .put(PLAIN, "Commit and apply this, then: ")
+            .line(BOLD, next),
         _ if !dry_run => page.line(PLAIN, "Commit and apply this."),
         _ => page,
     };
 }
 
 fn moved(outcome: &Outcome, dry_run: bool, page: &mut Page) {
-    let Outcome { component, stage, moves, .. } = outcome;
+    let Outcome {
+        component,
+        stage,
+        moves,
+        ..
+    } = outcome;
     let verb = match (outcome.kind, dry_run) {
         (Direction::Promote, false) => "Promoted",
         (Direction::Promote, true) => "Would promote",
         (Direction::Rollback, false) => "Rolled back",
         (Direction::Rollback, true) => "Would roll back",
     };
-    let exception =
-        outcome.exception.map(|exception| format!(", as an exception ({})", exception.name())).unwrap_or_default();
-    page.put(GREEN.bold(), verb)
-        .line(PLAIN, &format!(" {component} to {} in {stage}{exception}", list(moves.iter().map(|moved| &moved.to))));
+    let exception = outcome
+        .exception
+        .map(|exception| format!(", as an exception ({})", exception.name()))
+        .unwrap_or_default();
+    page.put(GREEN.bold(), verb).line(
+        PLAIN,
+        &format!(
+            " {component} to {} in {stage}{exception}",
+            list(moves.iter().map(|moved| &moved.to))
+        ),
+    );
     let rows = moves.iter().map(|moved| {
-        let change = format!("{} -> {}", moved.from.as_ref().map_or("unversioned", |from| from.as_str()), moved.to);
-        vec![plain(&moved.id.stack), plain(&moved.id.name), plain(change), (DIM, or_dash(moved.pin.as_ref()).1)]
+        let change = format!(
+            "{} -> {}",
+            moved
+                .from
+                .as_ref()
+                .map_or("unversioned", |from| from.as_str()),
+            moved.to
+        );
+        vec![
+            plain(&moved.id.stack),
+            plain(&moved.id.name),
+            plain(change),
+            (DIM, or_dash(moved.pin.as_ref()).1),
+        ]
     });
     page.table(2, &[], rows);
     outcome
@@ -202,7 +278,11 @@ fn moved(outcome: &Outcome, dry_run: bool, page: &mut Page) {
     if !outcome.remaining.is_empty() {
         page.line(
             PLAIN,
-            &format!("{} owed: {}", count(outcome.remaining.len(), "more version"), list(&outcome.remaining)),
+            &format!(
+                "{} owed: {}",
+                count(outcome.remaining.len(), "more version"),
+                list(&outcome.remaining)
+            ),
         );
     }
 }

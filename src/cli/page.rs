@@ -1,4 +1,5 @@
-//! Text for people. All of it passes through here, where control characters from users' files are made inert.
+//! Text for people. All of it passes through here, where control characters from users' files are
+//! made inert.
 
 use std::fmt::Write;
 
@@ -69,17 +70,34 @@ impl Page {
     }
 
     /// Aligned columns, under a header unless that is empty.
-    pub fn table(&mut self, indent: usize, header: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> &mut Self {
-        let header = (!header.is_empty()).then(|| header.iter().map(|title| (BOLD, (*title).to_owned())).collect());
+    pub fn table(
+        &mut self,
+        indent: usize,
+        header: &[&str],
+        rows: impl IntoIterator<Item = Vec<Cell>>,
+    ) -> &mut Self {
+        let header = (!header.is_empty()).then(|| {
+            header
+                .iter()
+                .map(|title| (BOLD, (*title).to_owned()))
+                .collect()
+        });
         let rows: Vec<Vec<Cell>> = header
             .into_iter()
             .chain(rows)
-            .map(|row: Vec<Cell>| row.into_iter().map(|(style, text)| (style, inert(&text))).collect())
+            .map(|row: Vec<Cell>| {
+                row.into_iter()
+                    .map(|(style, text)| (style, inert(&text)))
+                    .collect()
+            })
             .collect();
         let mut widths = Vec::new();
         for row in &rows {
             widths.resize(widths.len().max(row.len()), 0);
-            widths.iter_mut().zip(row).for_each(|(width, (_, text))| *width = text.width().max(*width));
+            widths
+                .iter_mut()
+                .zip(row)
+                .for_each(|(width, (_, text))| *width = text.width().max(*width));
         }
         for row in &rows {
             let mut padding = indent;

@@ -53,7 +53,10 @@ pub struct Pull {
 
 impl Pull {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let specs = Spec::all(self.specs.iter().chain(&self.component), self.version.as_deref())?;
+        let specs = Spec::all(
+            self.specs.iter().chain(&self.component),
+            self.version.as_deref(),
+        )?;
         if self.version.is_some() && specs.is_empty() {
             return Err(Error::usage(
                 Diagnostic::error("`--version` needs a component")
@@ -65,16 +68,31 @@ impl Pull {
             (_, true) => Locking::Refresh,
             _ => Locking::Extend,
         };
-        let selection = Selection { specs, tags: self.tags, stacks: self.stack, kind: self.kind };
-        let outcome = context.in_project(self.writing.intent(), network(self.offline), |project| {
-            if self.refresh {
-                project.imports.want = Want::Latest;
-            }
-            pull::run(project, &selection, Options { locking, force: self.writing.force })
-        })?;
+        let selection = Selection {
+            specs,
+            tags: self.tags,
+            stacks: self.stack,
+            kind: self.kind,
+        };
+        let outcome =
+            context.in_project(self.writing.intent(), network(self.offline), |project| {
+                if self.refresh {
+                    project.imports.want = Want::Latest;
+                }
+                pull::run(
+                    project,
+                    &selection,
+                    Options {
+                        locking,
+                        force: self.writing.force,
+                    },
+                )
+            })?;
         context
             .console
-            .answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| summary(&outcome.targets, page));
+            .answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
+                summary(&outcome.targets, page)
+            });
         Ok(())
     }
 }
@@ -88,7 +106,11 @@ pub fn summary(targets: &[Pulled], page: &mut Page) {
             Action::TakenOver => "Took over",
             Action::Unchanged => return None,
         };
-        let version = pulled.version.as_ref().map(ToString::to_string).unwrap_or_default();
+        let version = pulled
+            .version
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         Some(vec![
             (GREEN, verb.to_owned()),
             plain(&pulled.component),
@@ -98,11 +120,19 @@ pub fn summary(targets: &[Pulled], page: &mut Page) {
         ])
     });
     page.table(0, &[], rows);
-    match targets.iter().filter(|pulled| pulled.action == Action::Unchanged).count() {
-        unchanged if unchanged == targets.len() => {
-            page.line(PLAIN, &format!("Nothing to do: {} up to date.", count(unchanged, "folder")))
-        }
+    match targets
+        .iter()
+        .filter(|pulled| pulled.action == Action::Unchanged)
+        .count()
+    {
+        unchanged if unchanged == targets.len() => page.line(
+            PLAIN,
+            &format!("Nothing to do: {} up to date.", count(unchanged, "folder")),
+        ),
         0 => page,
-        unchanged => page.line(DIM, &format!("{} up to date.", count(unchanged, "other folder"))),
+        unchanged => page.line(
+            DIM,
+            &format!("{} up to date.", count(unchanged, "other folder")),
+        ),
     };
 }

@@ -40,18 +40,23 @@ impl Reject {
             undo: self.undo,
             force: self.writing.force,
         };
-        let outcome =
-            context.in_project(self.writing.intent(), Network::Online, |project| reject::run(project, &request))?;
+        let outcome = context.in_project(self.writing.intent(), Network::Online, |project| {
+            reject::run(project, &request)
+        })?;
         let (component, versions) = (&outcome.component, list(&outcome.versions));
         let summary = match (outcome.versions.is_empty(), self.undo) {
             (true, false) => format!("Nothing to do: {} is rejected already.", self.spec),
             (true, true) => format!("Nothing to do: {} is not rejected.", self.spec),
-            (false, false) => format!("Rejected {component} {versions}: no further stage will take it."),
+            (false, false) => {
+                format!("Rejected {component} {versions}: no further stage will take it.")
+            }
             (false, true) => format!("{component} {versions} is no longer rejected."),
         };
         context
             .console
-            .answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| _ = page.line(PLAIN, &summary));
+            .answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
+                _ = page.line(PLAIN, &summary)
+            });
         Ok(())
     }
 }

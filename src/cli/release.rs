@@ -24,7 +24,10 @@ pub struct Release {
 #[derive(Subcommand)]
 enum Action {
     /// Run every check, and report them all
-    #[command(after_help = "Example:\n  vend release check modules/vpc 1.4.0 --consumer ../infra/stages/dev")]
+    #[command(
+        after_help = "Example:\n  vend release check modules/vpc 1.4.0 --consumer \
+                      ../infra/stages/dev"
+    )]
     Check(Candidate),
     /// Run the checks, make a signed tag, and print the release notes
     #[command(after_help = "Example:\n  vend release tag modules/vpc 1.4.0 --push")]
@@ -61,13 +64,26 @@ impl Release {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let (candidate, tagging) = match self.action {
             Action::Check(candidate) => (candidate, None),
-            Action::Tag { candidate, push, dry_run } => (candidate, Some((push, dry_run))),
+            Action::Tag {
+                candidate,
+                push,
+                dry_run,
+            } => (candidate, Some((push, dry_run))),
         };
         let module = context.dir.join(&candidate.module_dir);
         let module = module.canonicalize().at("read", &module)?;
         let surroundings = crate::workspace::locate(&module, context.environment.clone())?;
-        let project = crate::ops::Project::open(&surroundings, &context.console, Intent::Read, Network::Online)?;
-        let consumers = candidate.consumer.iter().map(|dir| context.dir.join(dir)).collect();
+        let project = crate::ops::Project::open(
+            &surroundings,
+            &context.console,
+            Intent::Read,
+            Network::Online,
+        )?;
+        let consumers = candidate
+            .consumer
+            .iter()
+            .map(|dir| context.dir.join(dir))
+            .collect();
         let request = Request {
             dir: RelPath::between(&surroundings.root, &module),
             version: Version::checked(&candidate.version)?,
@@ -82,35 +98,54 @@ impl Release {
             Some((push, false)) => release::tag(&project, &found, push)?,
             _ => {}
         }
-        context.console.answer(&found, |page| match tagging.filter(|_| found.passed()) {
-            Some((push, dry_run)) => {
-                found.notes().lines().for_each(|line| _ = page.line(PLAIN, line));
-                let done = if dry_run {
-                    "Dry run: no tag was made.".to_owned()
-                } else if push {
-                    "Signed, verified and pushed.".to_owned()
-                } else {
-                    format!("Signed and verified. Publish it with `git push origin {}`.", found.tag)
-                };
-                page.blank().line(DIM, &done);
-            }
-            None => checks(&found, page),
-        });
+        context
+            .console
+            .answer(&found, |page| match tagging.filter(|_| found.passed()) {
+                Some((push, dry_run)) => {
+                    found
+                        .notes()
+                        .lines()
+                        .for_each(|line| _ = page.line(PLAIN, line));
+                    let done = if dry_run {
+                        "Dry run: no tag was made.".to_owned()
+                    } else if push {
+                        "Signed, verified and pushed.".to_owned()
+                    } else {
+                        format!(
+                            "Signed and verified. Publish it with `git push origin {}`.",
+                            found.tag
+                        )
+                    };
+                    page.blank().line(DIM, &done);
+                }
+                None => checks(&found, page),
+            });
         Ok(())
     }
 }
 
 fn checks(found: &release::Release, page: &mut Page) {
-    found.interface.iter().for_each(|interface| super::judge::interface(interface, page));
+    found
+        .interface
+        .iter()
+        .for_each(|interface| super::judge::interface(interface, page));
     page.line(
         BOLD,
-        &found.previous.as_ref().map_or_else(|| "Commits".to_owned(), |tag| format!("Commits since {tag}")),
+        &found.previous.as_ref().map_or_else(
+            || "Commits".to_owned(),
+            |tag| format!("Commits since {tag}"),
+        ),
     );
-    found.commits.iter().for_each(|commit| _ = page.line(PLAIN, &format!("  {commit}")));
     found
-        .consumers
+        .commits
         .iter()
-        .for_each(|consumer| _ = page.line(PLAIN, &format!("Plan of {}: {}", consumer.root, consumer.plan)));
+        .for_each(|commit| _ = page.line(PLAIN, &format!("  {commit}")));
+    found.consumers.iter().for_each(|consumer| {
+        _ = page.line(
+            PLAIN,
+            &format!("Plan of {}: {}", consumer.root, consumer.plan),
+        )
+    });
     page.blank();
     for check in &found.checks {
         if check.passed {

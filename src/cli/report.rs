@@ -33,15 +33,20 @@ pub struct Report {
 
 impl Report {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let page = html(&context.in_project(Intent::Read, Network::Offline, |project| report::run(project))?);
+        let page = html(
+            &context.in_project(Intent::Read, Network::Offline, |project| {
+                report::run(project)
+            })?,
+        );
         if self.output.as_os_str() == "-" {
             context.console.raw(page.as_bytes());
             return Ok(());
         }
         let (path, shown) = (context.dir.join(&self.output), self.output.display());
         if !self.writing.force
-            && fs::read(&path)?
-                .is_some_and(|old| !old.bytes.is_empty() && !String::from_utf8_lossy(&old.bytes).contains(GENERATOR))
+            && fs::read(&path)?.is_some_and(|old| {
+                !old.bytes.is_empty() && !String::from_utf8_lossy(&old.bytes).contains(GENERATOR)
+            })
         {
             return Diagnostic::error(format!("{shown} exists, and is no report of vend's"))
                 .hint("choose another `--output`; `--force` overwrites it")
@@ -50,7 +55,11 @@ impl Report {
         if !self.writing.dry_run {
             crate::workspace::write_output(&path, page.as_bytes(), &context.console)?;
         }
-        let verb = if self.writing.dry_run { "Would write" } else { "Wrote" };
+        let verb = if self.writing.dry_run {
+            "Would write"
+        } else {
+            "Wrote"
+        };
         context.console.answer_written(
             &json!({"file": shown.to_string()}),
             &ChangeSet::default(),
@@ -62,7 +71,11 @@ impl Report {
 }
 
 fn escape(text: impl ToString) -> String {
-    inert(&text.to_string()).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    inert(&text.to_string())
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 fn items(tag: &str, items: impl Iterator<Item = String>, if_none: &str) -> String {
@@ -74,17 +87,44 @@ fn items(tag: &str, items: impl Iterator<Item = String>, if_none: &str) -> Strin
 
 fn html(report: &report::Report) -> String {
     let name = escape(&report.name);
-    let columns: String =
-        report.stages.iter().map(|stage| format!("<th scope=\"col\">{}</th>", escape(stage))).collect();
-    let rows: String =
-        report.components.iter().enumerate().map(|(index, standing)| row(report, index, standing)).collect();
-    let behind = report.components.iter().filter(|standing| standing.stages.iter().any(|cell| cell.behind > 0)).count();
-    let findings =
-        items("ul", report.findings.iter().filter(|finding| finding.excepted.is_none()).map(finding), "None.");
-    let excepted = report.findings.iter().filter(|finding| finding.excepted.is_some()).map(finding);
+    let columns: String = report
+        .stages
+        .iter()
+        .map(|stage| format!("<th scope=\"col\">{}</th>", escape(stage)))
+        .collect();
+    let rows: String = report
+        .components
+        .iter()
+        .enumerate()
+        .map(|(index, standing)| row(report, index, standing))
+        .collect();
+    let behind = report
+        .components
+        .iter()
+        .filter(|standing| standing.stages.iter().any(|cell| cell.behind > 0))
+        .count();
+    let findings = items(
+        "ul",
+        report
+            .findings
+            .iter()
+            .filter(|finding| finding.excepted.is_none())
+            .map(finding),
+        "None.",
+    );
+    let excepted = report
+        .findings
+        .iter()
+        .filter(|finding| finding.excepted.is_some())
+        .map(finding);
     let exceptions = items(
         "ul",
-        report.history.iter().filter(|entry| entry.exception.is_some()).map(|entry| step(entry, true)).chain(excepted),
+        report
+            .history
+            .iter()
+            .filter(|entry| entry.exception.is_some())
+            .map(|entry| step(entry, true))
+            .chain(excepted),
         "None.",
     );
     let timelines: String = report
@@ -105,11 +145,16 @@ fn html(report: &report::Report) -> String {
         })
         .collect();
     format!(
-        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n{GENERATOR}\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n<title>{name}: versions</title>\n<style>\n{}</style>\n\
-         <h1>{name}</h1>\n<p class=\"soft\">{}, {behind} with a stage behind. As of {}. {}</p>\n\
-         <h2>Stages</h2>\n<div class=\"scroll\"><table>\n<thead><tr><th scope=\"col\">Component</th>{columns}</tr></thead>\n<tbody>\n{rows}</tbody></table></div>\n\
-         <h2>Findings</h2>\n{findings}\n<h2>Exceptions</h2>\n{exceptions}\n<h2>Timelines</h2>\n{timelines}</html>\n",
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n{GENERATOR}\n<meta \
+         name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<meta \
+         http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src \
+         'unsafe-inline'\">\n<title>{name}: \
+         versions</title>\n<style>\n{}</style>\n<h1>{name}</h1>\n<p class=\"soft\">{}, {behind} \
+         with a stage behind. As of {}. {}</p>\n<h2>Stages</h2>\n<div \
+         class=\"scroll\"><table>\n<thead><tr><th \
+         scope=\"col\">Component</th>{columns}</tr></thead>\n<tbody>\n{rows}</tbody></table></\
+         div>\n<h2>Findings</h2>\n{findings}\n<h2>Exceptions</h2>\n{exceptions}\n<h2>Timelines</\
+         h2>\n{timelines}</html>\n",
         include_str!("assets/report.css"),
         count(report.components.len(), "component"),
         report.time.strftime("%Y-%m-%d %H:%M UTC"),
@@ -118,23 +163,29 @@ fn html(report: &report::Report) -> String {
 }
 
 fn row(report: &report::Report, index: usize, standing: &Standing) -> String {
-    let cells = report.stages.iter().map(|stage| match standing.stages.iter().find(|cell| cell.stage == *stage) {
-        None => "<td class=\"soft\">–</td>".to_owned(),
-        Some(cell) => {
-            let (pins, notes) = status::describe(standing, cell);
-            let class = if cell.versions.is_empty() {
-                "soft"
-            } else if notes.is_empty() {
-                "good"
-            } else {
-                "warn"
-            };
-            let notes = if notes.is_empty() && !cell.versions.is_empty() {
-                "up to date".to_owned()
-            } else {
-                list(notes.iter().chain(&cell.waiting))
-            };
-            format!("<td><code>{}</code><small class=\"{class}\">{}</small></td>", escape(pins), escape(notes))
+    let cells = report.stages.iter().map(|stage| {
+        match standing.stages.iter().find(|cell| cell.stage == *stage) {
+            None => "<td class=\"soft\">–</td>".to_owned(),
+            Some(cell) => {
+                let (pins, notes) = status::describe(standing, cell);
+                let class = if cell.versions.is_empty() {
+                    "soft"
+                } else if notes.is_empty() {
+                    "good"
+                } else {
+                    "warn"
+                };
+                let notes = if notes.is_empty() && !cell.versions.is_empty() {
+                    "up to date".to_owned()
+                } else {
+                    list(notes.iter().chain(&cell.waiting))
+                };
+                format!(
+                    "<td><code>{}</code><small class=\"{class}\">{}</small></td>",
+                    escape(pins),
+                    escape(notes)
+                )
+            }
         }
     });
     format!(
@@ -146,12 +197,21 @@ fn row(report: &report::Report, index: usize, standing: &Standing) -> String {
 
 fn finding(finding: &Finding) -> String {
     let diagnostic = &finding.diagnostic;
-    let class = if diagnostic.severity == Severity::Error { "bad" } else { "warn" };
+    let class = if diagnostic.severity == Severity::Error {
+        "bad"
+    } else {
+        "warn"
+    };
     let context = diagnostic
         .location
         .iter()
         .map(ToString::to_string)
-        .chain(finding.excepted.clone().or(diagnostic.hints.first().cloned()))
+        .chain(
+            finding
+                .excepted
+                .clone()
+                .or(diagnostic.hints.first().cloned()),
+        )
         .collect::<Vec<_>>()
         .join(" · ");
     let label = if diagnostic.is_error() {
@@ -162,7 +222,8 @@ fn finding(finding: &Finding) -> String {
         "Warning"
     };
     format!(
-        "<li class=\"{class}\"><b>{label}</b> <code>{}</code> <span>{}</span><small>{}</small></li>\n",
+        "<li class=\"{class}\"><b>{label}</b> <code>{}</code> \
+         <span>{}</span><small>{}</small></li>\n",
         finding.rule.name(),
         escape(&diagnostic.message),
         escape(context)
@@ -170,21 +231,37 @@ fn finding(finding: &Finding) -> String {
 }
 
 fn step(entry: &Entry, with_component: bool) -> String {
-    let when = entry.time.map(|time| format!("<time>{}</time>", time.strftime("%Y-%m-%d"))).unwrap_or_default();
-    let place = [with_component.then_some(entry.component.as_str()), entry.stage.as_ref().map(|stage| stage.as_str())]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(" in ");
-    let who = entry.author.as_deref().and_then(|author| author.split(" <").next());
+    let when = entry
+        .time
+        .map(|time| format!("<time>{}</time>", time.strftime("%Y-%m-%d")))
+        .unwrap_or_default();
+    let place = [
+        with_component.then_some(entry.component.as_str()),
+        entry.stage.as_ref().map(|stage| stage.as_str()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect::<Vec<_>>()
+    .join(" in ");
+    let who = entry
+        .author
+        .as_deref()
+        .and_then(|author| author.split(" <").next());
     let stacks = list(entry.instances.iter().map(|id| &id.stack));
-    let context = [entry.reason.as_deref(), who, Some(stacks.as_str()).filter(|stacks| !stacks.is_empty())]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(" · ");
+    let context = [
+        entry.reason.as_deref(),
+        who,
+        Some(stacks.as_str()).filter(|stacks| !stacks.is_empty()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect::<Vec<_>>()
+    .join(" · ");
     let is_notable = entry.exception.is_some()
-        || matches!(entry.kind, crate::history::record::Kind::Rollback | crate::history::record::Kind::Reject);
+        || matches!(
+            entry.kind,
+            crate::history::record::Kind::Rollback | crate::history::record::Kind::Reject
+        );
     let versions = escape(history::versions(entry).replace("->", "→"));
     format!(
         "<li{}>{when}<b>{}</b> <span>{}</span> <code>{versions}</code><small>{}</small></li>\n",

@@ -49,17 +49,28 @@ pub struct Rollout {
 
 impl Rollout {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let spec = self.component.map(|component| Spec::new(&component, self.version.as_deref())).transpose()?;
+        let spec = self
+            .component
+            .map(|component| Spec::new(&component, self.version.as_deref()))
+            .transpose()?;
         let subject = match self.provider.as_slice() {
-            [.., source, version] => {
-                Some(Subject::Provider { source: source.clone(), version: Version::checked(version)? })
-            }
-            _ => spec.map(|spec| Subject::Component { spec, from: self.from }),
+            [.., source, version] => Some(Subject::Provider {
+                source: source.clone(),
+                version: Version::checked(version)?,
+            }),
+            _ => spec.map(|spec| Subject::Component {
+                spec,
+                from: self.from,
+            }),
         };
         context.in_project(Intent::Read, Network::Online, |project| {
             match (self.mode, &subject) {
-                (Mode::Preview, Some(subject)) => previewed(&rollout::preview(project, subject)?, context),
-                (Mode::Apply, Some(subject)) => stepped(&rollout::apply(project, subject)?, context),
+                (Mode::Preview, Some(subject)) => {
+                    previewed(&rollout::preview(project, subject)?, context)
+                }
+                (Mode::Apply, Some(subject)) => {
+                    stepped(&rollout::apply(project, subject)?, context)
+                }
                 (Mode::Apply, None) => stepped(&rollout::resume(project)?, context),
                 (Mode::Preview, None) => {
                     return Err(Error::usage(
@@ -74,7 +85,11 @@ impl Rollout {
 
 fn previewed(previews: &[(Option<String>, Preview)], context: &Context) {
     let each = previews.iter().flat_map(|(repository, preview)| {
-        preview.waves.iter().enumerate().map(move |(at, wave)| (at, repository, wave))
+        preview
+            .waves
+            .iter()
+            .enumerate()
+            .map(move |(at, wave)| (at, repository, wave))
     });
     let mut waves: Vec<_> = each.collect();
     waves.sort_by_key(|(at, _, wave)| !(*at == 0 && wave.canary));
@@ -91,7 +106,9 @@ fn previewed(previews: &[(Option<String>, Preview)], context: &Context) {
     });
     context.console.answer(&document, |page| {
         for (repository, preview) in previews {
-            repository.iter().for_each(|repository| _ = page.line(BOLD, repository));
+            repository
+                .iter()
+                .for_each(|repository| _ = page.line(BOLD, repository));
             table(preview, page);
         }
     });
@@ -99,11 +116,21 @@ fn previewed(previews: &[(Option<String>, Preview)], context: &Context) {
 
 fn stepped(steps: &[Stepped], context: &Context) {
     context.console.answer(&json!({"steps": steps}), |page| {
-        for Stepped { repository, preview, progress } in steps {
-            page.line(BOLD, &format!("{} {} in {repository}", preview.component, preview.version));
+        for Stepped {
+            repository,
+            preview,
+            progress,
+        } in steps
+        {
+            page.line(
+                BOLD,
+                &format!("{} {} in {repository}", preview.component, preview.version),
+            );
             table(preview, page);
             match progress {
-                Progress::Opened { pull_request } => page.line(BOLD, &format!("Opened {pull_request}")),
+                Progress::Opened { pull_request } => {
+                    page.line(BOLD, &format!("Opened {pull_request}"))
+                }
                 Progress::Waiting { why } => page.line(YELLOW, &format!("Waiting for {why}")),
                 Progress::Stopped => page.line(RED, "Stopped."),
                 Progress::Complete => page.line(PLAIN, "Complete."),
@@ -130,8 +157,22 @@ fn table(preview: &Preview, page: &mut Page) {
             State::Stopped => (RED, "stopped"),
             State::Pending => (PLAIN, "pending"),
         };
-        let stage = format!("{}{}", wave.stage, if wave.canary { " (canary)" } else { "" });
-        vec![plain(number), plain(&wave.version), plain(stage), (style, state.to_owned()), plain(list(&wave.stacks))]
+        let stage = format!(
+            "{}{}",
+            wave.stage,
+            if wave.canary { " (canary)" } else { "" }
+        );
+        vec![
+            plain(number),
+            plain(&wave.version),
+            plain(stage),
+            (style, state.to_owned()),
+            plain(list(&wave.stacks)),
+        ]
     };
-    page.table(0, &["WAVE", "VERSION", "STAGE", "STATE", "STACKS"], preview.waves.iter().zip(1..).map(row));
+    page.table(
+        0,
+        &["WAVE", "VERSION", "STAGE", "STATE", "STACKS"],
+        preview.waves.iter().zip(1..).map(row),
+    );
 }

@@ -60,7 +60,11 @@ impl<'a> From<&'a Instance> for Row<'a> {
             component: instance.component.as_deref(),
             version: instance.version.as_ref(),
             folder: instance.folder(),
-            pin: instance.pins.first().and_then(|pin| pin.site.as_ref()).map(|site| site.location()),
+            pin: instance
+                .pins
+                .first()
+                .and_then(|pin| pin.site.as_ref())
+                .map(|site| site.location()),
             workspace: instance.workspace.as_deref(),
             state: instance.state.as_ref().and_then(|state| state.known()),
         }
@@ -69,20 +73,33 @@ impl<'a> From<&'a Instance> for Row<'a> {
 
 impl Status {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let status = context
-            .in_project(Intent::Read, Network::Online, |project| status::run(project, self.component.as_deref()))?;
+        let status = context.in_project(Intent::Read, Network::Online, |project| {
+            status::run(project, self.component.as_deref())
+        })?;
         let mut problems: Vec<_> = status.problems.iter().collect();
         problems.sort_by_key(|problem| (problem.severity, &problem.message));
-        problems.into_iter().for_each(|problem| context.console.notice(problem.clone()));
+        problems
+            .into_iter()
+            .for_each(|problem| context.console.notice(problem.clone()));
         let wants_rows = self.stacks || context.console.format == super::Format::Json;
         let document = Document {
-            instances: status.instances.iter().filter(|_| wants_rows).map(Row::from).collect(),
+            instances: status
+                .instances
+                .iter()
+                .filter(|_| wants_rows)
+                .map(Row::from)
+                .collect(),
             components: &status.components,
             immovable: status
                 .instances
                 .iter()
                 .filter_map(|instance| {
-                    instance.obstacle().map(|obstacle| obstacle.rule.finds(obstacle.diagnostic.clone()).on(instance))
+                    instance.obstacle().map(|obstacle| {
+                        obstacle
+                            .rule
+                            .finds(obstacle.diagnostic.clone())
+                            .on(instance)
+                    })
                 })
                 .collect(),
         };
@@ -90,7 +107,8 @@ impl Status {
             if status.components.is_empty() && status.instances.is_empty() {
                 page.line(
                     PLAIN,
-                    "No stacks or manifests were found here. Run vend inside your repository, or pass `-C DIR`.",
+                    "No stacks or manifests were found here. Run vend inside your repository, or \
+                     pass `-C DIR`.",
                 );
                 return;
             }
@@ -100,14 +118,20 @@ impl Status {
                 matrix(&status, page)
             }
             if !document.immovable.is_empty() {
-                let row = |Finding { diagnostic, rule, .. }: &Finding| {
+                let row = |Finding {
+                               diagnostic, rule, ..
+                           }: &Finding| {
                     vec![
                         or_dash(diagnostic.location.as_ref()),
                         (YELLOW, rule.name().to_owned()),
                         plain(diagnostic.hints.join("; ")),
                     ]
                 };
-                page.blank().line(BOLD, "Pins that cannot move").table(2, &[], document.immovable.iter().map(row));
+                page.blank().line(BOLD, "Pins that cannot move").table(
+                    2,
+                    &[],
+                    document.immovable.iter().map(row),
+                );
             }
             advice(&status, page);
         });
@@ -120,7 +144,13 @@ fn instances(status: &status::Status, rows: &[Row<'_>], page: &mut Page) {
     rows.sort_by_key(|row| {
         (
             row.component,
-            row.stage.map_or(usize::MAX, |stage| status.stages.iter().position(|known| known == stage).unwrap_or(0)),
+            row.stage.map_or(usize::MAX, |stage| {
+                status
+                    .stages
+                    .iter()
+                    .position(|known| known == stage)
+                    .unwrap_or(0)
+            }),
         )
     });
     let cells = rows.into_iter().map(|row| {
@@ -133,7 +163,11 @@ fn instances(status: &status::Status, rows: &[Row<'_>], page: &mut Page) {
             (DIM, or_dash(row.pin.as_ref()).1),
         ]
     });
-    page.table(0, &["COMPONENT", "STAGE", "STACK", "INSTANCE", "VERSION", "PIN"], cells);
+    page.table(
+        0,
+        &["COMPONENT", "STAGE", "STACK", "INSTANCE", "VERSION", "PIN"],
+        cells,
+    );
 }
 
 fn matrix(status: &status::Status, page: &mut Page) {
@@ -144,14 +178,19 @@ fn matrix(status: &status::Status, page: &mut Page) {
         .filter(|cell| !cell.ordered)
         .map(|cell| &cell.stage)
         .collect();
-    let stageless: Vec<&Instance> = status.instances.iter().filter(|instance| instance.stage.is_none()).collect();
+    let stageless: Vec<&Instance> = status
+        .instances
+        .iter()
+        .filter(|instance| instance.stage.is_none())
+        .collect();
     let mut header = vec!["COMPONENT".to_owned()];
-    header.extend(
-        status
-            .stages
-            .iter()
-            .map(|stage| if outside.contains(stage) { format!("{stage} *") } else { stage.to_string() }),
-    );
+    header.extend(status.stages.iter().map(|stage| {
+        if outside.contains(stage) {
+            format!("{stage} *")
+        } else {
+            stage.to_string()
+        }
+    }));
     header.extend((!stageless.is_empty()).then(|| "(no stage)".to_owned()));
     let rows = status.components.iter().map(|standing| {
         let cells = status.stages.iter().map(|stage| {
@@ -164,12 +203,25 @@ fn matrix(status: &status::Status, page: &mut Page) {
         let loose: Vec<&str> = stageless
             .iter()
             .filter(|instance| instance.is_of(&standing.component))
-            .map(|instance| instance.version.as_ref().map_or("unversioned", Version::as_str))
+            .map(|instance| {
+                instance
+                    .version
+                    .as_ref()
+                    .map_or("unversioned", Version::as_str)
+            })
             .collect();
-        let loose = (!stageless.is_empty()).then(|| or_dash((!loose.is_empty()).then(|| list(loose))));
-        std::iter::once(plain(&standing.component)).chain(cells).chain(loose).collect()
+        let loose =
+            (!stageless.is_empty()).then(|| or_dash((!loose.is_empty()).then(|| list(loose))));
+        std::iter::once(plain(&standing.component))
+            .chain(cells)
+            .chain(loose)
+            .collect()
     });
-    page.table(0, &header.iter().map(String::as_str).collect::<Vec<_>>(), rows);
+    page.table(
+        0,
+        &header.iter().map(String::as_str).collect::<Vec<_>>(),
+        rows,
+    );
     if !outside.is_empty() {
         page.line(DIM, "* outside the order of stages, so pinned freely");
     }
@@ -177,9 +229,20 @@ fn matrix(status: &status::Status, page: &mut Page) {
 
 /// A cell's pins, and what there is to say about them.
 pub fn describe(standing: &Standing, cell: &Cell) -> (String, Vec<String>) {
-    let pins = list(cell.versions.iter().map(Version::as_str).chain((cell.unversioned > 0).then_some("unversioned")));
-    let is_first = standing.stages.first().is_some_and(|first| first.stage == cell.stage);
-    let rejected = cell.versions.iter().any(|version| standing.rejected.contains(version));
+    let pins = list(
+        cell.versions
+            .iter()
+            .map(Version::as_str)
+            .chain((cell.unversioned > 0).then_some("unversioned")),
+    );
+    let is_first = standing
+        .stages
+        .first()
+        .is_some_and(|first| first.stage == cell.stage);
+    let rejected = cell
+        .versions
+        .iter()
+        .any(|version| standing.rejected.contains(version));
     let owed = match (cell.held.first(), cell.owed.first()) {
         (Some(held), Some(next)) if held == next => Some(format!("{held} held")),
         (_, Some(next)) if is_first => Some(format!("{next} ready")),
@@ -187,31 +250,54 @@ pub fn describe(standing: &Standing, cell: &Cell) -> (String, Vec<String>) {
         (_, None) => None,
     };
     let flags = [
-        (cell.behind > cell.owed.len(), format!("{} behind", cell.behind)),
+        (
+            cell.behind > cell.owed.len(),
+            format!("{} behind", cell.behind),
+        ),
         (cell.ahead, "ahead".into()),
         (cell.hotfix, "hotfix".into()),
         (rejected, "rejected".into()),
     ];
-    let notes: Vec<String> =
-        owed.into_iter().chain(flags.into_iter().filter(|(shown, _)| *shown).map(|(_, note)| note)).collect();
+    let notes: Vec<String> = owed
+        .into_iter()
+        .chain(
+            flags
+                .into_iter()
+                .filter(|(shown, _)| *shown)
+                .map(|(_, note)| note),
+        )
+        .collect();
     (pins, notes)
 }
 
 fn painted(standing: &Standing, cell: &Cell) -> page::Cell {
     let (pins, notes) = describe(standing, cell);
-    let rejected = cell.versions.iter().any(|version| standing.rejected.contains(version));
+    let rejected = cell
+        .versions
+        .iter()
+        .any(|version| standing.rejected.contains(version));
     match notes.is_empty() {
         true => (if cell.versions.is_empty() { DIM } else { GREEN }, pins),
-        false => (if rejected { RED } else { YELLOW }, format!("{pins} ({})", notes.join(", "))),
+        false => (
+            if rejected { RED } else { YELLOW },
+            format!("{pins} ({})", notes.join(", ")),
+        ),
     }
 }
 
 fn advice(status: &status::Status, page: &mut Page) {
-    let cells =
-        || status.components.iter().flat_map(|standing| standing.stages.iter().map(move |cell| (standing, cell)));
+    let cells = || {
+        status
+            .components
+            .iter()
+            .flat_map(|standing| standing.stages.iter().map(move |cell| (standing, cell)))
+    };
     let waiting: Vec<_> = cells()
         .filter_map(|(standing, cell)| {
-            Some(vec![plain(format!("{} in {}:", standing.component, cell.stage)), plain(cell.waiting.as_ref()?)])
+            Some(vec![
+                plain(format!("{} in {}:", standing.component, cell.stage)),
+                plain(cell.waiting.as_ref()?),
+            ])
         })
         .collect();
     let mut next: Vec<_> = status
@@ -227,22 +313,45 @@ fn advice(status: &status::Status, page: &mut Page) {
         .filter_map(|instance| instance.component.as_deref())
         .collect();
     if let Some(first) = unversioned.first() {
-        let why = format!("# {} without version folders", count(unversioned.len(), "component"));
+        let why = format!(
+            "# {} without version folders",
+            count(unversioned.len(), "component")
+        );
         next.push(vec![
-            plain(format!("vend adopt {}", if unversioned.len() == 1 { first } else { "--all" })),
+            plain(format!(
+                "vend adopt {}",
+                if unversioned.len() == 1 {
+                    first
+                } else {
+                    "--all"
+                }
+            )),
             (DIM, why),
         ]);
     }
-    if let Some(loose) = status.instances.iter().find(|instance| instance.stage.is_none()) {
+    if let Some(loose) = status
+        .instances
+        .iter()
+        .find(|instance| instance.stage.is_none())
+    {
         next.push(vec![
             plain("vend init"),
-            (DIM, format!("# {} has no stage; this works stages out into vend.yaml", loose.id.stack)),
+            (
+                DIM,
+                format!(
+                    "# {} has no stage; this works stages out into vend.yaml",
+                    loose.id.stack
+                ),
+            ),
         ]);
     }
     if waiting.is_empty() && next.is_empty() {
         page.blank().line(PLAIN, "Nothing is owed.");
     }
-    for (title, rows) in [("Waiting", waiting), ("Next", next)].into_iter().filter(|(_, rows)| !rows.is_empty()) {
+    for (title, rows) in [("Waiting", waiting), ("Next", next)]
+        .into_iter()
+        .filter(|(_, rows)| !rows.is_empty())
+    {
         page.blank().line(BOLD, title).table(2, &[], rows);
     }
 }

@@ -27,24 +27,28 @@ impl Verify {
         let folders = context.in_project(Intent::Read, Network::Offline, |project| {
             verify::run(project, &[self.components, self.component].concat())
         })?;
-        context.console.answer(&json!({"targets": folders}), |page| {
-            let faults = folders.iter().flat_map(|folder| {
-                folder
-                    .changed
-                    .iter()
-                    .map(|file| ("changed", file))
-                    .chain(folder.missing.iter().map(|file| ("missing", file)))
+        context
+            .console
+            .answer(&json!({"targets": folders}), |page| {
+                let faults = folders.iter().flat_map(|folder| {
+                    folder
+                        .changed
+                        .iter()
+                        .map(|file| ("changed", file))
+                        .chain(folder.missing.iter().map(|file| ("missing", file)))
+                });
+                let rows: Vec<_> = faults
+                    .map(|(fault, file)| vec![(RED, fault.to_owned()), plain(file)])
+                    .collect();
+                let files = folders.iter().map(|folder| folder.files).sum::<usize>();
+                let summary = format!(
+                    "{} of {} in {} match the lock.",
+                    files - rows.len(),
+                    count(files, "file"),
+                    count(folders.len(), "folder")
+                );
+                page.table(0, &[], rows).line(PLAIN, &summary);
             });
-            let rows: Vec<_> = faults.map(|(fault, file)| vec![(RED, fault.to_owned()), plain(file)]).collect();
-            let files = folders.iter().map(|folder| folder.files).sum::<usize>();
-            let summary = format!(
-                "{} of {} in {} match the lock.",
-                files - rows.len(),
-                count(files, "file"),
-                count(folders.len(), "folder")
-            );
-            page.table(0, &[], rows).line(PLAIN, &summary);
-        });
         Ok(())
     }
 }
@@ -67,7 +71,10 @@ fn lag(version: Option<&Version>, behind: Option<usize>) -> super::page::Cell {
 impl Outdated {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let (outcome, pipeline) = context.in_project(Intent::Read, Network::Online, |project| {
-            Ok((outdated::run(project, &self.components)?, project.settings.pipeline()))
+            Ok((
+                outdated::run(project, &self.components)?,
+                project.settings.pipeline(),
+            ))
         })?;
         context.console.answer(&outcome, |page| {
             let found = &outcome.components;
@@ -80,7 +87,11 @@ impl Outdated {
                         or_dash(row.latest.as_ref()),
                     ]
                 });
-                page.table(0, &["ROOT", "MODULE OR PROVIDER", "VERSION", "LATEST"], rows);
+                page.table(
+                    0,
+                    &["ROOT", "MODULE OR PROVIDER", "VERSION", "LATEST"],
+                    rows,
+                );
             }
             if found.is_empty() {
                 if outcome.roots.is_empty() {
@@ -91,7 +102,12 @@ impl Outdated {
             if !outcome.roots.is_empty() {
                 page.blank();
             }
-            let stages = pipeline.arrange(found.iter().flat_map(|row| &row.stages).map(|lag| &lag.stage));
+            let stages = pipeline.arrange(
+                found
+                    .iter()
+                    .flat_map(|row| &row.stages)
+                    .map(|lag| &lag.stage),
+            );
             let header: Vec<&str> = ["COMPONENT", "LATEST", "ALLOWED", "MANIFEST"]
                 .into_iter()
                 .chain(stages.iter().map(|stage| stage.as_str()))
@@ -136,29 +152,40 @@ pub struct Update {
 
 impl Update {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let specs = Spec::all(self.specs.iter().chain(&self.component), self.version.as_deref())?;
+        let specs = Spec::all(
+            self.specs.iter().chain(&self.component),
+            self.version.as_deref(),
+        )?;
         let outcome = context.in_project(self.writing.intent(), Network::Online, |project| {
             update::run(project, &specs, self.writing.force)
         })?;
-        context.console.answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
-            if outcome.updates.is_empty() {
-                page.line(PLAIN, "Nothing to do: the manifests have the newest versions that they allow.");
-                return;
-            }
-            let rows = outcome.updates.iter().map(|updated| {
-                let change = format!("{} -> {}", or_dash(updated.from.as_ref()).1, updated.to);
-                vec![
-                    (GREEN, "Updated".to_owned()),
-                    plain(&updated.component),
-                    plain(change),
-                    (DIM, or_dash(updated.manifest.as_ref()).1),
-                ]
+        context
+            .console
+            .answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
+                if outcome.updates.is_empty() {
+                    page.line(
+                        PLAIN,
+                        "Nothing to do: the manifests have the newest versions that they allow.",
+                    );
+                    return;
+                }
+                let rows = outcome.updates.iter().map(|updated| {
+                    let change = format!("{} -> {}", or_dash(updated.from.as_ref()).1, updated.to);
+                    vec![
+                        (GREEN, "Updated".to_owned()),
+                        plain(&updated.component),
+                        plain(change),
+                        (DIM, or_dash(updated.manifest.as_ref()).1),
+                    ]
+                });
+                super::pull::summary(&outcome.targets, page.table(0, &[], rows));
+                if !self.writing.dry_run {
+                    page.line(
+                        PLAIN,
+                        "No pin has moved; `vend status` shows what can be promoted.",
+                    );
+                }
             });
-            super::pull::summary(&outcome.targets, page.table(0, &[], rows));
-            if !self.writing.dry_run {
-                page.line(PLAIN, "No pin has moved; `vend status` shows what can be promoted.");
-            }
-        });
         Ok(())
     }
 }
@@ -178,23 +205,33 @@ impl Prune {
         let outcome = context.in_project(self.writing.intent(), Network::Online, |project| {
             prune::run(project, &self.components, self.writing.force)
         })?;
-        context.console.answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
-            let rows = outcome.pruned.iter().map(|pruned| {
-                let left = if pruned.left.is_empty() {
-                    String::new()
-                } else {
-                    format!("; your own stay: {}", list(pruned.left.iter().map(|file| file.seen_from(&pruned.target))))
-                };
-                vec![
-                    (GREEN, "Pruned".to_owned()),
-                    plain(&pruned.target),
-                    (DIM, format!("{}{left}", count(pruned.files, "file"))),
-                ]
+        context
+            .console
+            .answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
+                let rows = outcome.pruned.iter().map(|pruned| {
+                    let left = if pruned.left.is_empty() {
+                        String::new()
+                    } else {
+                        format!(
+                            "; your own stay: {}",
+                            list(
+                                pruned
+                                    .left
+                                    .iter()
+                                    .map(|file| file.seen_from(&pruned.target))
+                            )
+                        )
+                    };
+                    vec![
+                        (GREEN, "Pruned".to_owned()),
+                        plain(&pruned.target),
+                        (DIM, format!("{}{left}", count(pruned.files, "file"))),
+                    ]
+                });
+                if page.table(0, &[], rows).styled().is_empty() {
+                    page.line(PLAIN, "Nothing to prune.");
+                }
             });
-            if page.table(0, &[], rows).styled().is_empty() {
-                page.line(PLAIN, "Nothing to prune.");
-            }
-        });
         Ok(())
     }
 }

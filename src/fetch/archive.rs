@@ -52,7 +52,9 @@ const SUFFIXES: [(&str, Format); 14] = [
 impl Format {
     /// The format that a file name ends in, and the name without that suffix.
     pub fn of(name: &str) -> Option<(Self, &str)> {
-        SUFFIXES.iter().find_map(|(suffix, format)| Some((*format, name.strip_suffix(suffix)?.strip_suffix('.')?)))
+        SUFFIXES.iter().find_map(|(suffix, format)| {
+            Some((*format, name.strip_suffix(suffix)?.strip_suffix('.')?))
+        })
     }
 
     /// The archive format that bytes begin like.
@@ -72,11 +74,17 @@ fn decompress<'a>(bytes: &'a [u8], compression: Compression) -> io::Result<Box<d
         Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
         Compression::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(bytes)),
         // The decoder counts its own needs too.
-        Compression::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(bytes, true, (MAX_WINDOW_MIB + 1) << 10)),
-        Compression::Zstd => Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(|error| match error {
-            FrameDecoderError::WindowSizeTooBig { .. } => io::ErrorKind::OutOfMemory.into(),
-            error => io::Error::other(error),
-        })?),
+        Compression::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(
+            bytes,
+            true,
+            (MAX_WINDOW_MIB + 1) << 10,
+        )),
+        Compression::Zstd => Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(
+            |error| match error {
+                FrameDecoderError::WindowSizeTooBig { .. } => io::ErrorKind::OutOfMemory.into(),
+                error => io::Error::other(error),
+            },
+        )?),
     })
 }
 
@@ -89,7 +97,12 @@ struct Rationed<'a, R> {
 impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.reader.read(buffer)?;
-        self.left.set(self.left.get().checked_sub(length as u64).ok_or(io::ErrorKind::FileTooLarge)?);
+        self.left.set(
+            self.left
+                .get()
+                .checked_sub(length as u64)
+                .ok_or(io::ErrorKind::FileTooLarge)?,
+        );
         Ok(length)
     }
 }
@@ -103,23 +116,32 @@ pub struct Unpacked {
 }
 
 impl Unpacked {
-    /// Adds an archive's files over those already here. `name` is for a single file, `what` for messages.
+    /// Adds an archive's files over those already here. `name` is for a single file, `what` for
+    /// messages.
     pub fn unpack(&mut self, bytes: &[u8], format: Format, name: &str, what: &str) -> Result<()> {
         let outcome = match format {
             Format::Zip => self.zip(bytes),
-            Format::Tar(compression) => decompress(bytes, compression).and_then(|reader| self.tar(reader)),
-            Format::Single(compression) => {
-                decompress(bytes, compression).and_then(|reader| self.add(name, Item::File, 0, reader))
+            Format::Tar(compression) => {
+                decompress(bytes, compression).and_then(|reader| self.tar(reader))
             }
+            Format::Single(compression) => decompress(bytes, compression)
+                .and_then(|reader| self.add(name, Item::File, 0, reader)),
         };
         outcome.map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => too_large(what).into(),
-            io::ErrorKind::OutOfMemory => Diagnostic::error(format!("{what} needs too much memory to unpack"))
-                .detail(format!("a compression window has a limit of {MAX_WINDOW_MIB} MiB"))
-                .hint("ask its owner to compress it with a smaller window")
-                .into(),
+            io::ErrorKind::OutOfMemory => {
+                Diagnostic::error(format!("{what} needs too much memory to unpack"))
+                    .detail(format!(
+                        "a compression window has a limit of {MAX_WINDOW_MIB} MiB"
+                    ))
+                    .hint("ask its owner to compress it with a smaller window")
+                    .into()
+            }
             _ => Diagnostic::error(format!("cannot unpack {what}: {error}"))
-                .hint("check that the address serves this kind of archive, and tell its owner if it is damaged")
+                .hint(
+                    "check that the address serves this kind of archive, and tell its owner if it \
+                     is damaged",
+                )
                 .into(),
         })
     }
@@ -127,13 +149,25 @@ impl Unpacked {
     fn tar(&mut self, reader: impl Read) -> io::Result<()> {
         // Headers and skipped entries count too, so the limit is also on the stream.
         let (in_all, for_entry) = (Cell::new(2 * MAX_BYTES as u64), Cell::new(MAX_HEADER_BYTES));
-        let mut archive = tar::Archive::new(Rationed { reader: Rationed { reader, left: &in_all }, left: &for_entry });
+        let mut archive = tar::Archive::new(Rationed {
+            reader: Rationed {
+                reader,
+                left: &in_all,
+            },
+            left: &for_entry,
+        });
         for entry in archive.entries()? {
             let entry = entry?;
             for_entry.set(entry.size().saturating_add(MAX_HEADER_BYTES));
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-            let link = entry.link_name_bytes().map(|target| target.into_owned()).unwrap_or_default();
-            let (kind, mode) = (entry.header().entry_type(), entry.header().mode().unwrap_or(0));
+            let link = entry
+                .link_name_bytes()
+                .map(|target| target.into_owned())
+                .unwrap_or_default();
+            let (kind, mode) = (
+                entry.header().entry_type(),
+                entry.header().mode().unwrap_or(0),
+            );
             if entry.size() > MAX_BYTES as u64 {
                 return Err(io::ErrorKind::FileTooLarge.into());
             } else if kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous() {
@@ -141,7 +175,8 @@ impl Unpacked {
             } else if kind.is_symlink() {
                 self.add(&name, Item::Link, 0, link.as_slice())?;
             } else if kind.is_hard_link() {
-                let target = RelPath::new(&String::from_utf8_lossy(&link)).seen_from(&RelPath::new(&name).parent());
+                let target = RelPath::new(&String::from_utf8_lossy(&link))
+                    .seen_from(&RelPath::new(&name).parent());
                 self.add(&name, Item::Link, 0, target.as_str().as_bytes())?;
             }
         }
@@ -151,7 +186,11 @@ impl Unpacked {
 
     fn zip(&mut self, bytes: &[u8]) -> io::Result<()> {
         let mut archive = zip::ZipArchive::new(Cursor::new(bytes))?;
-        if archive.len() > 2 * MAX_FILES || archive.decompressed_size().is_some_and(|size| size > MAX_BYTES as u128) {
+        if archive.len() > 2 * MAX_FILES
+            || archive
+                .decompressed_size()
+                .is_some_and(|size| size > MAX_BYTES as u128)
+        {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         for index in 0..archive.len() {
@@ -160,7 +199,11 @@ impl Unpacked {
                 let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
                 self.add(
                     &name,
-                    if entry.is_symlink() { Item::Link } else { Item::File },
+                    if entry.is_symlink() {
+                        Item::Link
+                    } else {
+                        Item::File
+                    },
                     entry.unix_mode().unwrap_or(0),
                     entry,
                 )?;
@@ -172,41 +215,80 @@ impl Unpacked {
     fn add(&mut self, name: &str, item: Item, mode: u32, reader: impl Read) -> io::Result<()> {
         let path = RelPath::new(name);
         if name.starts_with('/') || name.split('/').any(|part| part == "..") || path.is_root() {
-            return Err(io::Error::other(format!("the entry {name:?} would land outside the target")));
+            return Err(io::Error::other(format!(
+                "the entry {name:?} would land outside the target"
+            )));
         }
         let (mut bytes, levels) = (Vec::new(), path.segments().count());
-        self.bytes += reader.take(MAX_BYTES.saturating_sub(self.bytes) as u64 + 1).read_to_end(&mut bytes)?;
+        self.bytes += reader
+            .take(MAX_BYTES.saturating_sub(self.bytes) as u64 + 1)
+            .read_to_end(&mut bytes)?;
         self.count += 1;
         // Each level keeps its own path.
         self.name_bytes += name.len() * levels;
-        if self.bytes.max(self.name_bytes) > MAX_BYTES || self.count > MAX_FILES || levels > MAX_DEPTH + 1 {
+        if self.bytes.max(self.name_bytes) > MAX_BYTES
+            || self.count > MAX_FILES
+            || levels > MAX_DEPTH + 1
+        {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         for dir in path.ancestors() {
-            if self.items.entry(dir).or_insert_with(|| (Item::Dir, Content::plain(""))).0 != Item::Dir {
-                return Err(io::Error::other(format!("the entry {name:?} would be written through a link or file")));
+            if self
+                .items
+                .entry(dir)
+                .or_insert_with(|| (Item::Dir, Content::plain("")))
+                .0
+                != Item::Dir
+            {
+                return Err(io::Error::other(format!(
+                    "the entry {name:?} would be written through a link or file"
+                )));
             }
         }
-        self.items.insert(path, (item, Content { bytes: bytes.into(), executable: mode & 0o100 != 0 }));
+        self.items.insert(
+            path,
+            (
+                item,
+                Content {
+                    bytes: bytes.into(),
+                    executable: mode & 0o100 != 0,
+                },
+            ),
+        );
         Ok(())
     }
 }
 
 impl Tree for Unpacked {
     fn item(&self, path: &RelPath) -> Result<Option<Item>> {
-        Ok(if path.is_root() { Some(Item::Dir) } else { self.items.get(path).map(|(item, _)| *item) })
+        Ok(if path.is_root() {
+            Some(Item::Dir)
+        } else {
+            self.items.get(path).map(|(item, _)| *item)
+        })
     }
 
     fn list(&self, dir: &RelPath) -> Result<Vec<(String, Item)>> {
-        let below = self.items.range(dir.clone()..).take_while(|(path, _)| path.as_str().starts_with(dir.as_str()));
+        let below = self
+            .items
+            .range(dir.clone()..)
+            .take_while(|(path, _)| path.as_str().starts_with(dir.as_str()));
         Ok(below
             .filter_map(|(path, (item, _))| {
-                Some((path.below(dir).filter(|name| !name.is_empty() && !name.contains('/'))?.to_owned(), *item))
+                Some((
+                    path.below(dir)
+                        .filter(|name| !name.is_empty() && !name.contains('/'))?
+                        .to_owned(),
+                    *item,
+                ))
             })
             .collect())
     }
 
     fn read(&self, path: &RelPath) -> Result<Content> {
-        Ok(self.items.get(path).map_or_else(|| Content::plain(""), |(_, content)| content.clone()))
+        Ok(self
+            .items
+            .get(path)
+            .map_or_else(|| Content::plain(""), |(_, content)| content.clone()))
     }
 }

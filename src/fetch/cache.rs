@@ -3,7 +3,8 @@
 //! ```text
 //! store-v1/git/NAME-HASH/   a bare, shallow, partial repository per remote
 //! store-v1/blobs/SHA256     downloads, checked against their name when read
-//! store-v1/notes/HASH       small facts by key: what a name last stood for, what a git history held
+//! store-v1/notes/HASH       small facts by key: what a name last stood for, what a git history
+//! held
 //! ```
 
 use std::path::PathBuf;
@@ -25,25 +26,37 @@ pub struct Cache<'a> {
 
 impl<'a> Cache<'a> {
     pub fn new(environment: &Environment, observer: &'a dyn Observer) -> Self {
-        let chosen = environment.get("VEND_CACHE_DIR").and_then(|dir| std::path::absolute(dir).ok());
-        Self { dir: chosen.or_else(|| Some(dirs::cache_dir()?.join("vend"))), observer, in_use: OnceLock::new() }
+        let chosen = environment
+            .get("VEND_CACHE_DIR")
+            .and_then(|dir| std::path::absolute(dir).ok());
+        Self {
+            dir: chosen.or_else(|| Some(dirs::cache_dir()?.join("vend"))),
+            observer,
+            in_use: OnceLock::new(),
+        }
     }
 
     pub fn dir(&self) -> Result<PathBuf> {
         self.dir.clone().ok_or_else(|| {
-            Diagnostic::error("there is no home folder to keep the cache in").hint("set VEND_CACHE_DIR").into()
+            Diagnostic::error("there is no home folder to keep the cache in")
+                .hint("set VEND_CACHE_DIR")
+                .into()
         })
     }
 
     fn lock(&self, access: Access) -> Result<DirLock> {
         let dir = self.dir()?;
-        fs::create_dirs(&dir)
-            .map_err(|error| error.map(|problem| problem.hint("or set VEND_CACHE_DIR to another folder")))?;
+        fs::create_dirs(&dir).map_err(|error| {
+            error.map(|problem| problem.hint("or set VEND_CACHE_DIR to another folder"))
+        })?;
         DirLock::acquire(&dir, access, "the cache", self.observer)
     }
 
     fn place(&self, kind: &str, name: &str) -> Result<PathBuf> {
-        self.in_use.get_or_init(|| self.lock(Access::Read)).as_ref().map_err(Clone::clone)?;
+        self.in_use
+            .get_or_init(|| self.lock(Access::Read))
+            .as_ref()
+            .map_err(Clone::clone)?;
         Ok(self.dir()?.join(STORE).join(kind).join(name))
     }
 
@@ -59,13 +72,24 @@ impl<'a> Cache<'a> {
     }
 
     pub(super) fn git_dir(&self, url: &str) -> Result<PathBuf> {
-        let name = url.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git");
-        let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(40).collect();
+        let name = url
+            .trim_end_matches('/')
+            .rsplit(['/', ':'])
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches(".git");
+        let name: String = name
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+            .take(40)
+            .collect();
         self.place("git", &format!("{name}-{}", Digest::of(url).short()))
     }
 
     pub(super) fn blob(&self, digest: &Digest) -> Option<Vec<u8>> {
-        std::fs::read(self.place("blobs", &digest.hex()).ok()?).ok().filter(|bytes| Digest::of(bytes) == *digest)
+        std::fs::read(self.place("blobs", &digest.hex()).ok()?)
+            .ok()
+            .filter(|bytes| Digest::of(bytes) == *digest)
     }
 
     pub(super) fn keep_blob(&self, bytes: &[u8]) -> Result<Digest> {
@@ -76,7 +100,8 @@ impl<'a> Cache<'a> {
 
     /// A note starts with its own digest, so a damaged one reads as absent.
     pub fn note(&self, key: &str) -> Option<String> {
-        let mut text = std::fs::read_to_string(self.place("notes", &Digest::of(key).hex()).ok()?).ok()?;
+        let mut text =
+            std::fs::read_to_string(self.place("notes", &Digest::of(key).hex()).ok()?).ok()?;
         let digest: String = text.drain(..=text.find('\n')?).collect();
         (digest.trim_end() == Digest::of(&text).hex()).then_some(text)
     }
@@ -93,9 +118,13 @@ fn size_of(path: &std::path::Path) -> u64 {
     let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
     entries
         .map(|entry| {
-            entry
-                .metadata()
-                .map_or(0, |metadata| if metadata.is_dir() { size_of(&entry.path()) } else { metadata.len() })
+            entry.metadata().map_or(0, |metadata| {
+                if metadata.is_dir() {
+                    size_of(&entry.path())
+                } else {
+                    metadata.len()
+                }
+            })
         })
         .sum()
 }

@@ -14,12 +14,25 @@ use crate::syntax::hcl;
 use crate::sys::http::bearer;
 use crate::sys::process::{self, Timeout};
 
-const GITHUB_TOKENS: [&str; 3] = ["ATMOS_PRO_GITHUB_TOKEN", "ATMOS_GITHUB_TOKEN", "GITHUB_TOKEN"];
-const GITHUB_DOWNLOAD_HOSTS: [&str; 3] = ["raw.githubusercontent.com", "api.github.com", "uploads.github.com"];
+const GITHUB_TOKENS: [&str; 3] = [
+    "ATMOS_PRO_GITHUB_TOKEN",
+    "ATMOS_GITHUB_TOKEN",
+    "GITHUB_TOKEN",
+];
+
+const GITHUB_DOWNLOAD_HOSTS: [&str; 3] = [
+    "raw.githubusercontent.com",
+    "api.github.com",
+    "uploads.github.com",
+];
+
 const HELPER_TIMEOUT: Timeout = Timeout::Total(Duration::from_secs(30));
 
 fn login(user: &str, password: &str) -> Login {
-    Login { user: Secret::new(user), password: Secret::new(password) }
+    Login {
+        user: Secret::new(user),
+        password: Secret::new(password),
+    }
 }
 
 /// The token that Atmos would give git for an HTTPS origin.
@@ -29,18 +42,28 @@ pub fn for_git(environment: &Environment, origin: &str) -> Option<Login> {
         "https://gitlab.com" => ("GITLAB", "oauth2", &["ATMOS_GITLAB_TOKEN", "GITLAB_TOKEN"]),
         "https://bitbucket.org" => (
             "BITBUCKET",
-            environment.get("BITBUCKET_USERNAME").unwrap_or("x-token-auth"),
+            environment
+                .get("BITBUCKET_USERNAME")
+                .unwrap_or("x-token-auth"),
             &["ATMOS_BITBUCKET_TOKEN", "BITBUCKET_TOKEN"],
         ),
         _ => return None,
     };
     let enabled = environment.get(&format!("ATMOS_INJECT_{forge}_TOKEN")) != Some("false");
-    environment.first_of(variables).filter(|_| enabled).map(|token| login(user, token))
+    environment
+        .first_of(variables)
+        .filter(|_| enabled)
+        .map(|token| login(user, token))
 }
 
 pub fn for_download(environment: &Environment, url: &Url) -> Option<Secret> {
-    let is_github = url.scheme() == "https" && url.port().is_none() && GITHUB_DOWNLOAD_HOSTS.contains(&url.host_str()?);
-    environment.first_of(&GITHUB_TOKENS).filter(|_| is_github).map(bearer)
+    let is_github = url.scheme() == "https"
+        && url.port().is_none()
+        && GITHUB_DOWNLOAD_HOSTS.contains(&url.host_str()?);
+    environment
+        .first_of(&GITHUB_TOKENS)
+        .filter(|_| is_github)
+        .map(bearer)
 }
 
 fn in_home(environment: &Environment, path: &str) -> Option<PathBuf> {
@@ -57,57 +80,101 @@ pub fn for_registry(environment: &Environment, registry: &str) -> Option<Login> 
         let user = environment
             .first_of(&["ATMOS_GITHUB_USERNAME", "GITHUB_ACTOR", "GITHUB_USERNAME"])
             .unwrap_or("x-access-token");
-        environment.first_of(&GITHUB_TOKENS[1..]).filter(|_| registry == "ghcr.io").map(|token| login(user, token))
+        environment
+            .first_of(&GITHUB_TOKENS[1..])
+            .filter(|_| registry == "ghcr.io")
+            .map(|token| login(user, token))
     })
 }
 
 fn docker(environment: &Environment, registry: &str) -> Option<Login> {
-    let dir = environment.get("DOCKER_CONFIG").map(PathBuf::from).or_else(|| in_home(environment, ".docker"))?;
+    let dir = environment
+        .get("DOCKER_CONFIG")
+        .map(PathBuf::from)
+        .or_else(|| in_home(environment, ".docker"))?;
     let config = read_json(dir.join("config.json"))?;
-    let server = if registry.ends_with("docker.io") { "https://index.docker.io/v1/" } else { registry };
-    let from_helper = config["credHelpers"][server].as_str().or(config["credsStore"].as_str()).and_then(|helper| {
-        let output = process::run(
-            Command::new(format!("docker-credential-{helper}")).arg("get"),
-            server.as_bytes(),
-            HELPER_TIMEOUT,
-        )
-        .ok()?;
-        let reply: Value = serde_json::from_slice(&output.stdout).ok()?;
-        Some(login(reply["Username"].as_str()?, reply["Secret"].as_str()?))
-    });
+    let server = if registry.ends_with("docker.io") {
+        "https://index.docker.io/v1/"
+    } else {
+        registry
+    };
+    let from_helper = config["credHelpers"][server]
+        .as_str()
+        .or(config["credsStore"].as_str())
+        .and_then(|helper| {
+            let output = process::run(
+                Command::new(format!("docker-credential-{helper}")).arg("get"),
+                server.as_bytes(),
+                HELPER_TIMEOUT,
+            )
+            .ok()?;
+            let reply: Value = serde_json::from_slice(&output.stdout).ok()?;
+            Some(login(
+                reply["Username"].as_str()?,
+                reply["Secret"].as_str()?,
+            ))
+        });
     from_helper.or_else(|| {
-        let host = |key: &str| key.rsplit("://").next().and_then(|place| place.split('/').next()).map(str::to_owned);
-        let (_, entry) = config["auths"].as_object()?.iter().find(|(key, _)| host(key) == host(server))?;
+        let host = |key: &str| {
+            key.rsplit("://")
+                .next()
+                .and_then(|place| place.split('/').next())
+                .map(str::to_owned)
+        };
+        let (_, entry) = config["auths"]
+            .as_object()?
+            .iter()
+            .find(|(key, _)| host(key) == host(server))?;
         let Some(pair) = entry["auth"].as_str() else {
-            return Some(login(entry["username"].as_str()?, entry["password"].as_str()?));
+            return Some(login(
+                entry["username"].as_str()?,
+                entry["password"].as_str()?,
+            ));
         };
         let pair = String::from_utf8(BASE64_STANDARD.decode(pair).ok()?).ok()?;
-        pair.split_once(':').map(|(user, password)| login(user, password))
+        pair.split_once(':')
+            .map(|(user, password)| login(user, password))
     })
 }
 
 /// The block of a kind for `host` in Terraform's CLI configuration.
 pub fn terraform_setting(environment: &Environment, kind: &str, host: &str) -> Option<hcl::Block> {
-    let path =
-        environment.get("TF_CLI_CONFIG_FILE").map(PathBuf::from).or_else(|| in_home(environment, ".terraformrc"))?;
+    let path = environment
+        .get("TF_CLI_CONFIG_FILE")
+        .map(PathBuf::from)
+        .or_else(|| in_home(environment, ".terraformrc"))?;
     let config = hcl::parse(&RelPath::root(), &std::fs::read_to_string(path).ok()?).ok()?;
-    config.blocks(kind).find(|block| block.label().eq_ignore_ascii_case(host)).cloned()
+    config
+        .blocks(kind)
+        .find(|block| block.label().eq_ignore_ascii_case(host))
+        .cloned()
 }
 
 /// The token that Terraform would send to a module registry.
 pub fn for_modules(environment: &Environment, host: &str) -> Option<Secret> {
     let names_host = |name: &str| {
-        name.strip_prefix("TF_TOKEN_")
-            .is_some_and(|rest| rest.replace("__", "-").replace('_', ".").eq_ignore_ascii_case(host))
+        name.strip_prefix("TF_TOKEN_").is_some_and(|rest| {
+            rest.replace("__", "-")
+                .replace('_', ".")
+                .eq_ignore_ascii_case(host)
+        })
     };
-    let from_variable = environment.iter().find(|(name, _)| names_host(name)).map(|(_, token)| bearer(token));
-    from_variable.or_else(|| terraform_setting(environment, "credentials", host)?.text("token").map(bearer)).or_else(
-        || {
-            read_json(in_home(environment, ".terraform.d/credentials.tfrc.json")?)?["credentials"][host]["token"]
+    let from_variable = environment
+        .iter()
+        .find(|(name, _)| names_host(name))
+        .map(|(_, token)| bearer(token));
+    from_variable
+        .or_else(|| {
+            terraform_setting(environment, "credentials", host)?
+                .text("token")
+                .map(bearer)
+        })
+        .or_else(|| {
+            read_json(in_home(environment, ".terraform.d/credentials.tfrc.json")?)?["credentials"]
+                [host]["token"]
                 .as_str()
                 .map(bearer)
-        },
-    )
+        })
 }
 
 #[cfg(test)]
@@ -116,15 +183,29 @@ mod tests {
 
     #[test]
     fn a_token_is_offered_to_its_own_host_alone() {
-        let environment: Environment = [("GITHUB_TOKEN".to_owned(), "t".to_owned())].into_iter().collect();
-        assert_eq!(for_git(&environment, "https://github.com"), Some(login("x-access-token", "t")));
-        for origin in
-            ["http://github.com", "https://github.com.example", "https://github.com:8443", "https://gitlab.com"]
-        {
+        let environment: Environment = [("GITHUB_TOKEN".to_owned(), "t".to_owned())]
+            .into_iter()
+            .collect();
+        assert_eq!(
+            for_git(&environment, "https://github.com"),
+            Some(login("x-access-token", "t"))
+        );
+        for origin in [
+            "http://github.com",
+            "https://github.com.example",
+            "https://github.com:8443",
+            "https://gitlab.com",
+        ] {
             assert_eq!(for_git(&environment, origin), None, "{origin}");
         }
         let download = |url: &str| for_download(&environment, &Url::parse(url).unwrap());
-        assert_eq!(download("https://raw.githubusercontent.com/a"), Some(bearer("t")));
-        assert_eq!(download("https://example.com/raw.githubusercontent.com"), None);
+        assert_eq!(
+            download("https://raw.githubusercontent.com/a"),
+            Some(bearer("t"))
+        );
+        assert_eq!(
+            download("https://example.com/raw.githubusercontent.com"),
+            None
+        );
     }
 }

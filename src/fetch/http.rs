@@ -18,9 +18,11 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
     let name = download.url.rsplit('/').next().unwrap_or_default();
     let known = match request.settled() {
         Some(Revision::Digest(digest)) => Some(*digest),
-        _ => {
-            fetcher.cache.note(&url).filter(|_| fetcher.trusts_cache(&request.want)).and_then(|note| note.parse().ok())
-        }
+        _ => fetcher
+            .cache
+            .note(&url)
+            .filter(|_| fetcher.trusts_cache(&request.want))
+            .and_then(|note| note.parse().ok()),
     };
     let mut bytes = match known.and_then(|digest| fetcher.cache.blob(&digest)) {
         Some(bytes) => bytes,
@@ -28,7 +30,9 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
             fetcher.online(&download.url)?;
             let response = fetcher
                 .observer
-                .during(&format!("Fetching {}", download.url), || get(fetcher, &url, download, request))?;
+                .during(&format!("Fetching {}", download.url), || {
+                    get(fetcher, &url, download, request)
+                })?;
             if let Some(location) = response.header("x-terraform-get") {
                 return super::registry::fetch_location(
                     fetcher,
@@ -39,8 +43,10 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
             response.body
         }
     };
-    if let Some(checksum) =
-        download.checksum.as_ref().filter(|checksum| known.is_none() || !checksum.starts_with("file:"))
+    if let Some(checksum) = download
+        .checksum
+        .as_ref()
+        .filter(|checksum| known.is_none() || !checksum.starts_with("file:"))
     {
         verify(fetcher, &bytes, checksum, name, download, request)?;
     }
@@ -48,10 +54,15 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
 
     let mut moved_to = None;
     let must_hold = request.is_release || matches!(request.want, Want::Locked(_));
-    if let Some(Revision::Digest(locked)) =
-        request.want.locked().filter(|locked| must_hold && **locked != Revision::Digest(digest))
+    if let Some(Revision::Digest(locked)) = request
+        .want
+        .locked()
+        .filter(|locked| must_hold && **locked != Revision::Digest(digest))
     {
-        bytes = fetcher.cache.blob(locked).ok_or_else(|| changed(&download.url, locked, &digest))?;
+        bytes = fetcher
+            .cache
+            .blob(locked)
+            .ok_or_else(|| changed(&download.url, locked, &digest))?;
         moved_to = Some(Revision::Digest(std::mem::replace(&mut digest, *locked)));
     }
     let unpacked = unpack(&bytes, name, download, request)?;
@@ -61,10 +72,18 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
         fetcher.cache.keep_note(&url, &digest.to_string())?;
     }
 
-    Ok(Fetched { moved_to, ..select(&unpacked, request)?.into_fetched(fetcher, Revision::Digest(digest)) })
+    Ok(Fetched {
+        moved_to,
+        ..select(&unpacked, request)?.into_fetched(fetcher, Revision::Digest(digest))
+    })
 }
 
-fn unpack(bytes: &[u8], name: &str, download: &Download, request: &Request<'_>) -> Result<Unpacked> {
+fn unpack(
+    bytes: &[u8],
+    name: &str,
+    download: &Download,
+    request: &Request<'_>,
+) -> Result<Unpacked> {
     let plain = (Format::Single(Compression::None), name);
     let (format, stem) = match download.archive.as_deref() {
         Some("false") => plain,
@@ -80,31 +99,56 @@ fn unpack(bytes: &[u8], name: &str, download: &Download, request: &Request<'_>) 
     };
     // A bare tar has no checksum, and one that is cut between entries would read as whole.
     if format == Format::Tar(Compression::None) && !bytes.ends_with(&[0; 512]) {
-        return Diagnostic::error(format!("cannot unpack {}: the archive is cut short", download.url))
-            .hint("try again, and tell its owner if it stays so")
-            .fail();
+        return Diagnostic::error(format!(
+            "cannot unpack {}: the archive is cut short",
+            download.url
+        ))
+        .hint("try again, and tell its owner if it stays so")
+        .fail();
     }
     let decoded = percent_encoding::percent_decode_str(stem).decode_utf8_lossy();
-    let file_name =
-        if matches!(request.shape, Shape::File(_)) { "file" } else { download.filename.as_deref().unwrap_or(&decoded) };
+    let file_name = if matches!(request.shape, Shape::File(_)) {
+        "file"
+    } else {
+        download.filename.as_deref().unwrap_or(&decoded)
+    };
     let mut unpacked = Unpacked::default();
     unpacked.unpack(bytes, format, file_name, &download.url)?;
     Ok(unpacked)
 }
 
 fn changed(url: &str, locked: &Digest, now: &Digest) -> Diagnostic {
-    Diagnostic::error(format!("{url} has changed since it was locked, and the cache lacks the locked content"))
-        .details([format!("locked: {locked}"), format!("now:    {now}")])
-        .hint("restore the folder from git; for an address that is meant to change, run `vend pull --refresh`")
+    Diagnostic::error(format!(
+        "{url} has changed since it was locked, and the cache lacks the locked content"
+    ))
+    .details([format!("locked: {locked}"), format!("now:    {now}")])
+    .hint(
+        "restore the folder from git; for an address that is meant to change, run `vend pull \
+         --refresh`",
+    )
 }
 
-fn get(fetcher: &Fetcher<'_>, url: &str, download: &Download, request: &Request<'_>) -> Result<http::Response> {
+fn get(
+    fetcher: &Fetcher<'_>,
+    url: &str,
+    download: &Download,
+    request: &Request<'_>,
+) -> Result<http::Response> {
     let url = parse_url(url)?;
-    let own =
-        download.login.as_ref().filter(|_| parse_url(&download.url).is_ok_and(|own| own.origin() == url.origin()));
-    let authorization =
-        own.map(http::basic).or_else(|| credentials::for_download(&fetcher.surroundings.environment, &url));
-    fetcher.http.send(&http::Request::get(url).authorized(authorization), &request.retry)?.success()
+    let own = download
+        .login
+        .as_ref()
+        .filter(|_| parse_url(&download.url).is_ok_and(|own| own.origin() == url.origin()));
+    let authorization = own
+        .map(http::basic)
+        .or_else(|| credentials::for_download(&fetcher.surroundings.environment, &url));
+    fetcher
+        .http
+        .send(
+            &http::Request::get(url).authorized(authorization),
+            &request.retry,
+        )?
+        .success()
 }
 
 fn verify(
@@ -116,11 +160,18 @@ fn verify(
     request: &Request<'_>,
 ) -> Result<()> {
     let expected = match checksum.strip_prefix("file:") {
-        None => checksum.rsplit(':').next().unwrap_or(checksum).to_lowercase(),
+        None => checksum
+            .rsplit(':')
+            .next()
+            .unwrap_or(checksum)
+            .to_lowercase(),
         Some(url) => {
-            let list = String::from_utf8_lossy(&get(fetcher, url, download, request)?.body).into_owned();
+            let list =
+                String::from_utf8_lossy(&get(fetcher, url, download, request)?.body).into_owned();
             let names_it = |line: &&str| {
-                line.split([' ', '\t', '*', '(', ')', '/']).any(|word| word == name) || !line.trim().contains(' ')
+                line.split([' ', '\t', '*', '(', ')', '/'])
+                    .any(|word| word == name)
+                    || !line.trim().contains(' ')
             };
             let sum = list
                 .lines()
@@ -128,7 +179,8 @@ fn verify(
                 .flat_map(str::split_whitespace)
                 .find(|word| word.len() >= 32 && hex::decode(word).is_ok());
             sum.ok_or_else(|| {
-                Diagnostic::error(format!("the checksum file lists no `{name}`")).hint("check the `checksum` address")
+                Diagnostic::error(format!("the checksum file lists no `{name}`"))
+                    .hint("check the `checksum` address")
             })?
             .to_lowercase()
         }
@@ -148,7 +200,10 @@ fn verify(
         return Ok(());
     }
     Diagnostic::error(format!("{} does not match its checksum", download.url))
-        .details([format!("expected: {expected}"), format!("actual:   {actual}")])
+        .details([
+            format!("expected: {expected}"),
+            format!("actual:   {actual}"),
+        ])
         .hint("find out why before you change the checksum")
         .fail()
 }

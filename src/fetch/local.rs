@@ -16,10 +16,18 @@ pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Res
     let path = project.join(written);
     let Some(root) = path.canonicalize().if_present("read", &path)? else {
         let hint = "correct the path, which starts at the manifest's folder; a git source on another host starts with `git::https://`";
-        return Diagnostic::error(format!("the local source `{written}` does not exist")).hint(hint).fail();
+        return Diagnostic::error(format!("the local source `{written}` does not exist"))
+            .hint(hint)
+            .fail();
     };
     if let (Shape::File(name), Some(content)) = (request.shape, read(&root)?) {
-        return Ok(fetched(fetcher, Selection { files: [(name.clone(), content)].into(), warnings: Vec::new() }));
+        return Ok(fetched(
+            fetcher,
+            Selection {
+                files: [(name.clone(), content)].into(),
+                warnings: Vec::new(),
+            },
+        ));
     }
     let outputs = request
         .outputs
@@ -27,8 +35,21 @@ pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Res
         .map(|output| output.under(project))
         .filter(|output| output.starts_with(&root) && *output != root)
         .collect();
-    let bounds = [Some(root.clone()), Some(project.clone()), repo::top(&root)].into_iter().flatten().collect();
-    Ok(fetched(fetcher, select(&Folder { root, bounds, outputs }, request)?))
+    let bounds = [Some(root.clone()), Some(project.clone()), repo::top(&root)]
+        .into_iter()
+        .flatten()
+        .collect();
+    Ok(fetched(
+        fetcher,
+        select(
+            &Folder {
+                root,
+                bounds,
+                outputs,
+            },
+            request,
+        )?,
+    ))
 }
 
 fn read(path: &Path) -> Result<Option<Content>> {
@@ -40,8 +61,11 @@ fn read(path: &Path) -> Result<Option<Content>> {
 
 /// A local source's revision is the digest of what it gave.
 fn fetched(fetcher: &Fetcher<'_>, selection: Selection) -> Fetched {
-    let digests: BTreeMap<_, _> =
-        selection.files.iter().map(|(path, content)| (path.clone(), content.digest())).collect();
+    let digests: BTreeMap<_, _> = selection
+        .files
+        .iter()
+        .map(|(path, content)| (path.clone(), content.digest()))
+        .collect();
     selection.into_fetched(fetcher, Revision::Digest(Digest::of_tree(&digests)))
 }
 
@@ -56,17 +80,23 @@ impl Folder {
     /// A link that may be followed counts as what it leads to.
     fn classify(&self, path: &Path, kind: fs::FileType) -> Option<Item> {
         if !kind.is_symlink() {
-            return kind.is_dir().then_some(Item::Dir).or(kind.is_file().then_some(Item::File));
+            return kind
+                .is_dir()
+                .then_some(Item::Dir)
+                .or(kind.is_file().then_some(Item::File));
         }
         let loops = |real: &PathBuf| {
-            path.ancestors().skip(1).any(|dir| dir.canonicalize().is_ok_and(|dir| dir.starts_with(real)))
+            path.ancestors()
+                .skip(1)
+                .any(|dir| dir.canonicalize().is_ok_and(|dir| dir.starts_with(real)))
         };
         let real = path
             .canonicalize()
             .ok()
             .filter(|real| self.bounds.iter().any(|bound| real.starts_with(bound)) && !loops(real));
         let real = real.filter(|real| real.components().all(|name| name.as_os_str() != ".git"));
-        real.and_then(|real| self.classify(&real, real.metadata().ok()?.file_type())).or(Some(Item::Link))
+        real.and_then(|real| self.classify(&real, real.metadata().ok()?.file_type()))
+            .or(Some(Item::Link))
     }
 }
 

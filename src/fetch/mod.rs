@@ -13,6 +13,7 @@ mod select;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use cache::Cache;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
@@ -23,7 +24,6 @@ use crate::model::source::{GitRemote, Origin};
 use crate::model::{Content, Diagnostic, Observer, RelPath, Result, Source, Surroundings, Version};
 use crate::stacks::RemoteFiles;
 use crate::sys::http::Client;
-use cache::Cache;
 
 /// Remotes that are asked at once. They mostly wait, so this is not the number of cores.
 const PARALLEL_REMOTES: usize = 12;
@@ -61,7 +61,8 @@ pub enum Shape<'a> {
     Folder,
     /// One file, to land under this name.
     File(&'a RelPath),
-    /// YAML files by their whole path in the source, where the subfolder may be a glob or lack its extension.
+    /// YAML files by their whole path in the source, where the subfolder may be a glob or lack its
+    /// extension.
     Manifests,
     /// No files: only that the subfolder is there, and the revision.
     Presence,
@@ -76,14 +77,18 @@ pub struct Request<'a> {
     /// Whether the address names a release. Git knows better, and ignores this.
     pub is_release: bool,
     pub retry: Retry,
-    /// Folders of the project that a local source must not take in, since they are vendored from it.
+    /// Folders of the project that a local source must not take in, since they are vendored from
+    /// it.
     pub outputs: &'a [RelPath],
 }
 
 impl<'a> Request<'a> {
     pub fn whole(source: &'a Source, want: Want) -> Self {
-        static EVERYTHING: Filter =
-            Filter { algorithm: crate::manifest::filter::Algorithm::Vendor, include: Vec::new(), exclude: Vec::new() };
+        static EVERYTHING: Filter = Filter {
+            algorithm: crate::manifest::filter::Algorithm::Vendor,
+            include: Vec::new(),
+            exclude: Vec::new(),
+        };
         Self {
             source,
             filter: &EVERYTHING,
@@ -97,7 +102,11 @@ impl<'a> Request<'a> {
 
     /// The revision to take without asking the remote what it has now.
     fn settled(&self) -> Option<&Revision> {
-        if let Want::Locked(revision) = &self.want { Some(revision) } else { None }
+        if let Want::Locked(revision) = &self.want {
+            Some(revision)
+        } else {
+            None
+        }
     }
 }
 
@@ -121,13 +130,23 @@ pub struct Fetcher<'a> {
 
 /// How long a remote may stay silent.
 pub fn timeout(surroundings: &Surroundings) -> Duration {
-    let seconds =
-        surroundings.environment.get("VEND_TIMEOUT").and_then(|text| text.trim_end_matches('s').parse::<u32>().ok());
-    seconds.filter(|seconds| *seconds > 0).map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs(seconds.into()))
+    let seconds = surroundings
+        .environment
+        .get("VEND_TIMEOUT")
+        .and_then(|text| text.trim_end_matches('s').parse::<u32>().ok());
+    seconds
+        .filter(|seconds| *seconds > 0)
+        .map_or(DEFAULT_TIMEOUT, |seconds| {
+            Duration::from_secs(seconds.into())
+        })
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(surroundings: &'a Surroundings, observer: &'a dyn Observer, network: Network) -> Self {
+    pub fn new(
+        surroundings: &'a Surroundings,
+        observer: &'a dyn Observer,
+        network: Network,
+    ) -> Self {
         let timeout = timeout(surroundings);
         Self {
             cache: Cache::new(&surroundings.environment, observer),
@@ -144,7 +163,8 @@ impl<'a> Fetcher<'a> {
         &self.cache
     }
 
-    /// Fetches each remote once, and the remotes side by side. Results are in the order of the requests.
+    /// Fetches each remote once, and the remotes side by side. Results are in the order of the
+    /// requests.
     pub fn fetch_all(&self, requests: &[Request<'_>]) -> Vec<Result<Fetched>> {
         let mut groups: IndexMap<Result<&GitRemote, String>, Vec<usize>> = IndexMap::new();
         for (index, request) in requests.iter().enumerate() {
@@ -157,14 +177,21 @@ impl<'a> Fetcher<'a> {
         }
         let groups: Vec<_> = groups.into_iter().collect();
         let results = side_by_side(&groups, |(key, indices)| {
-            let requests: Vec<&Request<'_>> = indices.iter().map(|index| &requests[*index]).collect();
+            let requests: Vec<&Request<'_>> =
+                indices.iter().map(|index| &requests[*index]).collect();
             match key {
                 Ok(remote) => git::fetch(self, remote, &requests),
-                Err(_) => requests.into_iter().map(|request| self.fetch(request)).collect(),
+                Err(_) => requests
+                    .into_iter()
+                    .map(|request| self.fetch(request))
+                    .collect(),
             }
         });
-        let mut numbered: Vec<_> =
-            groups.iter().flat_map(|(_, indices)| indices).zip(results.into_iter().flatten()).collect();
+        let mut numbered: Vec<_> = groups
+            .iter()
+            .flat_map(|(_, indices)| indices)
+            .zip(results.into_iter().flatten())
+            .collect();
         numbered.sort_by_key(|(index, _)| **index);
         numbered.into_iter().map(|(_, result)| result).collect()
     }
@@ -179,7 +206,8 @@ impl<'a> Fetcher<'a> {
         }
     }
 
-    /// The published versions of each source, asking each remote once. None where a source has no list.
+    /// The published versions of each source, asking each remote once. None where a source has no
+    /// list.
     pub fn versions(&self, sources: &[&Source]) -> Vec<Result<Option<Vec<Version>>>> {
         let key = |source: &Source| match &source.origin {
             Origin::Git { remote, .. } => remote.url.clone(),
@@ -187,11 +215,17 @@ impl<'a> Fetcher<'a> {
             Origin::Registry(module) => format!("tfr://{}/{}", module.host, module.path),
             Origin::Http(_) | Origin::Local(_) => String::new(),
         };
-        let distinct: IndexMap<String, &Source> = sources.iter().map(|source| (key(source), *source)).collect();
+        let distinct: IndexMap<String, &Source> = sources
+            .iter()
+            .map(|source| (key(source), *source))
+            .collect();
         let lists = side_by_side(&distinct.iter().collect::<Vec<_>>(), |(name, source)| {
             let ask = |list: &dyn Fn() -> Result<Vec<Version>>| {
                 self.online(name)
-                    .and_then(|()| self.observer.during(&format!("Listing the versions of {name}"), list))
+                    .and_then(|()| {
+                        self.observer
+                            .during(&format!("Listing the versions of {name}"), list)
+                    })
                     .map(Some)
             };
             match &source.origin {
@@ -201,13 +235,18 @@ impl<'a> Fetcher<'a> {
                 Origin::Http(_) | Origin::Local(_) => Ok(None),
             }
         });
-        sources.iter().filter_map(|source| Some(lists[distinct.get_index_of(&key(source))?].clone())).collect()
+        sources
+            .iter()
+            .filter_map(|source| Some(lists[distinct.get_index_of(&key(source))?].clone()))
+            .collect()
     }
 
     /// `address` is `namespace/type`, after its host unless that is the public registry.
     pub fn provider_versions(&self, address: &str) -> Result<Vec<Version>> {
         self.observer
-            .during(&format!("Listing the versions of {address}"), || registry::provider_versions(self, address))
+            .during(&format!("Listing the versions of {address}"), || {
+                registry::provider_versions(self, address)
+            })
     }
 
     pub fn is_online(&self) -> bool {
@@ -218,9 +257,11 @@ impl<'a> Fetcher<'a> {
     fn online(&self, what: &str) -> Result<()> {
         match self.network {
             Network::Online => Ok(()),
-            Network::Offline => Diagnostic::error(format!("{what} is not in the cache, and this command is offline"))
-                .hint("run `vend pull` once with the network")
-                .fail(),
+            Network::Offline => Diagnostic::error(format!(
+                "{what} is not in the cache, and this command is offline"
+            ))
+            .hint("run `vend pull` once with the network")
+            .fail(),
         }
     }
 
@@ -231,8 +272,12 @@ impl<'a> Fetcher<'a> {
 }
 
 fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let pool = (items.len() > 1)
-        .then(|| rayon::ThreadPoolBuilder::new().num_threads(items.len().min(PARALLEL_REMOTES)).build().ok());
+    let pool = (items.len() > 1).then(|| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(items.len().min(PARALLEL_REMOTES))
+            .build()
+            .ok()
+    });
     match pool.flatten() {
         Some(pool) => pool.install(|| items.par_iter().with_max_len(1).map(&work).collect()),
         None => items.iter().map(work).collect(),
@@ -248,9 +293,18 @@ pub struct Imports<'a> {
 
 impl RemoteFiles for Imports<'_> {
     fn fetch(&self, source: &Source) -> Result<Vec<(RelPath, Content)>> {
-        let mut seen = self.seen.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let request = Request { shape: Shape::Manifests, ..Request::whole(source, self.want.clone()) };
-        let fetched = seen.entry(source.to_string()).or_insert_with(|| self.fetcher.fetch(&request)).clone();
+        let mut seen = self
+            .seen
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
+        let request = Request {
+            shape: Shape::Manifests,
+            ..Request::whole(source, self.want.clone())
+        };
+        let fetched = seen
+            .entry(source.to_string())
+            .or_insert_with(|| self.fetcher.fetch(&request))
+            .clone();
         Ok(fetched?.files.into_iter().collect())
     }
 }

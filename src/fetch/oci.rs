@@ -15,8 +15,10 @@ use crate::model::source::Image;
 use crate::model::{Diagnostic, Digest, Result, Version};
 use crate::sys::http::{self, Response};
 
-const ACCEPT: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
-    application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json";
+const ACCEPT: &str = "application/vnd.oci.image.manifest.v1+json, \
+                      application/vnd.oci.image.index.v1+json, \
+                      application/vnd.docker.distribution.manifest.v2+json, \
+                      application/vnd.docker.distribution.manifest.list.v2+json";
 const MAX_PAGES: usize = 1000;
 
 #[derive(Deserialize)]
@@ -44,15 +46,31 @@ struct Descriptor {
 }
 
 pub fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Result<Fetched> {
-    let mut registry = Registry { fetcher, image, retry: request.retry, authorization: None };
-    let name = format!("oci://{}/{}:{}", image.registry, image.repository, image.reference);
-    let locked = if let Some(Revision::Digest(digest)) = request.want.locked() { Some(*digest) } else { None };
+    let mut registry = Registry {
+        fetcher,
+        image,
+        retry: request.retry,
+        authorization: None,
+    };
+    let name = format!(
+        "oci://{}/{}:{}",
+        image.registry, image.repository, image.reference
+    );
+    let locked = if let Some(Revision::Digest(digest)) = request.want.locked() {
+        Some(*digest)
+    } else {
+        None
+    };
     let known = match image.reference.parse().ok() {
         Some(digest) => Some(digest),
-        None if request.settled().is_some() => locked.filter(|digest| fetcher.cache.blob(digest).is_some()),
-        None => {
-            fetcher.cache.note(&name).filter(|_| fetcher.trusts_cache(&request.want)).and_then(|note| note.parse().ok())
+        None if request.settled().is_some() => {
+            locked.filter(|digest| fetcher.cache.blob(digest).is_some())
         }
+        None => fetcher
+            .cache
+            .note(&name)
+            .filter(|_| fetcher.trusts_cache(&request.want))
+            .and_then(|note| note.parse().ok()),
     };
     let current = known.map_or_else(|| registry.resolve(&name), Ok);
     let digest = match locked.filter(|_| request.is_release || request.settled().is_some()) {
@@ -61,39 +79,77 @@ pub fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Res
     };
 
     let mut manifest = registry.manifest(&digest)?;
-    let usual = |entry: &&Descriptor| entry.platform["os"] == "linux" && entry.platform["architecture"] == "amd64";
-    if let Some(entry) = manifest.manifests.iter().find(usual).or(manifest.manifests.first()) {
+    let usual = |entry: &&Descriptor| {
+        entry.platform["os"] == "linux" && entry.platform["architecture"] == "amd64"
+    };
+    if let Some(entry) = manifest
+        .manifests
+        .iter()
+        .find(usual)
+        .or(manifest.manifests.first())
+    {
         manifest = registry.manifest(&entry.digest.clone())?;
     }
     let mut unpacked = Unpacked::default();
     for layer in &manifest.layers {
         let bytes = registry.content("blobs", &layer.digest)?;
-        let title = layer.annotations.get("org.opencontainers.image.title").map_or("", String::as_str);
-        unpacked.unpack(&bytes, Format::sniff(&bytes).unwrap_or(Format::Single(Compression::None)), title, &name)?;
+        let title = layer
+            .annotations
+            .get("org.opencontainers.image.title")
+            .map_or("", String::as_str);
+        unpacked.unpack(
+            &bytes,
+            Format::sniff(&bytes).unwrap_or(Format::Single(Compression::None)),
+            title,
+            &name,
+        )?;
     }
     // Atmos unpacks an OCI mixin whole, whatever its filename.
-    let shape = if matches!(request.shape, Shape::File(_)) { Shape::Folder } else { request.shape };
-    let fetched =
-        select(&unpacked, &Request { shape, ..request.clone() })?.into_fetched(fetcher, Revision::Digest(digest));
+    let shape = if matches!(request.shape, Shape::File(_)) {
+        Shape::Folder
+    } else {
+        request.shape
+    };
+    let fetched = select(
+        &unpacked,
+        &Request {
+            shape,
+            ..request.clone()
+        },
+    )?
+    .into_fetched(fetcher, Revision::Digest(digest));
     Ok(Fetched {
-        moved_to: current.ok().filter(|current| *current != digest && request.is_release).map(Revision::Digest),
+        moved_to: current
+            .ok()
+            .filter(|current| *current != digest && request.is_release)
+            .map(Revision::Digest),
         ..fetched
     })
 }
 
 pub fn tags(fetcher: &Fetcher<'_>, image: &Image) -> Result<Vec<Version>> {
-    let mut registry = Registry { fetcher, image, retry: Retry::default(), authorization: None };
+    let mut registry = Registry {
+        fetcher,
+        image,
+        retry: Retry::default(),
+        authorization: None,
+    };
     let mut tags = Vec::new();
     let mut path = "tags/list".to_owned();
     for _ in 0..MAX_PAGES {
         let response = registry.get(&path)?;
         tags.extend(response.list::<Version>("/tags")?);
-        let Some(next) = response.next_page() else { return Ok(tags) };
+        let Some(next) = response.next_page() else {
+            return Ok(tags);
+        };
         path = format!("tags/list?{}", next.query().unwrap_or_default());
     }
-    Diagnostic::error(format!("the tags of oci://{}/{} go on past {MAX_PAGES} pages", image.registry, image.repository))
-        .hint("name the version that you want")
-        .fail()
+    Diagnostic::error(format!(
+        "the tags of oci://{}/{} go on past {MAX_PAGES} pages",
+        image.registry, image.repository
+    ))
+    .hint("name the version that you want")
+    .fail()
 }
 
 fn verify(bytes: &[u8], digest: &Digest, name: &str) -> Result<()> {
@@ -116,11 +172,14 @@ impl Registry<'_> {
     fn resolve(&mut self, name: &str) -> Result<Digest> {
         self.fetcher.online(name)?;
         let fetcher = self.fetcher;
-        let response = fetcher
-            .observer
-            .during(&format!("Fetching {name}"), || self.get(&format!("manifests/{}", self.image.reference)))?;
+        let response = fetcher.observer.during(&format!("Fetching {name}"), || {
+            self.get(&format!("manifests/{}", self.image.reference))
+        })?;
         // The header is optional, and may use another algorithm.
-        if let Some(stated) = response.header("docker-content-digest").and_then(|text| text.parse().ok()) {
+        if let Some(stated) = response
+            .header("docker-content-digest")
+            .and_then(|text| text.parse().ok())
+        {
             verify(&response.body, &stated, name)?;
         }
         if response.json::<Manifest>()?.is_empty() {
@@ -145,7 +204,10 @@ impl Registry<'_> {
         if let Some(bytes) = self.fetcher.cache.blob(digest) {
             return Ok(bytes);
         }
-        let name = format!("oci://{}/{}@{digest}", self.image.registry, self.image.repository);
+        let name = format!(
+            "oci://{}/{}@{digest}",
+            self.image.registry, self.image.repository
+        );
         self.fetcher.online(&name)?;
         let bytes = self.get(&format!("{kind}/{digest}"))?.body;
         verify(&bytes, digest, &name)?;
@@ -158,12 +220,13 @@ impl Registry<'_> {
         if response.status != 401 {
             return response.success();
         }
-        let challenge = response.header("www-authenticate").unwrap_or_default().to_owned();
-        let login = self
-            .image
-            .login
-            .clone()
-            .or_else(|| credentials::for_registry(&self.fetcher.surroundings.environment, &self.image.registry));
+        let challenge = response
+            .header("www-authenticate")
+            .unwrap_or_default()
+            .to_owned();
+        let login = self.image.login.clone().or_else(|| {
+            credentials::for_registry(&self.fetcher.surroundings.environment, &self.image.registry)
+        });
         // Stale credentials must not bar a public image, so try without them too.
         for login in login.iter().map(Some).chain([None]) {
             if let Some(authorization) = self.answer(&response.url, &challenge, login)? {
@@ -179,33 +242,66 @@ impl Registry<'_> {
 
     fn send(&self, path: &str) -> Result<Response> {
         let (host, repository) = match (self.image.registry.as_str(), &self.image.repository) {
-            ("docker.io", name) => {
-                ("registry-1.docker.io", if name.contains('/') { name.clone() } else { format!("library/{name}") })
-            }
+            ("docker.io", name) => (
+                "registry-1.docker.io",
+                if name.contains('/') {
+                    name.clone()
+                } else {
+                    format!("library/{name}")
+                },
+            ),
             (host, name) => (host, name.clone()),
         };
-        let prepare = |request: http::Request| request.header("accept", ACCEPT).authorized(self.authorization.clone());
-        self.fetcher.http.send_to(host, &format!("/v2/{repository}/{path}"), prepare, &self.retry)
+        let prepare = |request: http::Request| {
+            request
+                .header("accept", ACCEPT)
+                .authorized(self.authorization.clone())
+        };
+        self.fetcher.http.send_to(
+            host,
+            &format!("/v2/{repository}/{path}"),
+            prepare,
+            &self.retry,
+        )
     }
 
-    fn answer(&self, asked_by: &Url, challenge: &str, login: Option<&Login>) -> Result<Option<Secret>> {
-        let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
+    fn answer(
+        &self,
+        asked_by: &Url,
+        challenge: &str,
+        login: Option<&Login>,
+    ) -> Result<Option<Secret>> {
+        let parameter = |name: &str| {
+            challenge
+                .split_once(&format!("{name}=\""))?
+                .1
+                .split('"')
+                .next()
+        };
         let own = self.image.registry.ends_with("docker.io")
             || asked_by.authority() == self.image.registry.trim_end_matches(":443");
         let login = login.filter(|_| own);
-        let Some(realm) = parameter("realm").filter(|_| challenge.to_lowercase().starts_with("bearer")) else {
+        let Some(realm) =
+            parameter("realm").filter(|_| challenge.to_lowercase().starts_with("bearer"))
+        else {
             return Ok(login.map(http::basic));
         };
         let mut url = http::parse_url(realm)?;
         url.query_pairs_mut()
             .extend_pairs(parameter("service").map(|service| ("service", service)))
-            .append_pair("scope", &format!("repository:{}:pull", self.image.repository));
+            .append_pair(
+                "scope",
+                &format!("repository:{}:pull", self.image.repository),
+            );
         let safe = url.scheme() == "https" || url.origin() == asked_by.origin();
-        let response = self
-            .fetcher
-            .http
-            .send(&http::Request::get(url).authorized(login.filter(|_| safe).map(http::basic)), &self.retry)?;
+        let response = self.fetcher.http.send(
+            &http::Request::get(url).authorized(login.filter(|_| safe).map(http::basic)),
+            &self.retry,
+        )?;
         let reply: serde_json::Value = response.json().unwrap_or_default();
-        Ok(reply["token"].as_str().or(reply["access_token"].as_str()).map(http::bearer))
+        Ok(reply["token"]
+            .as_str()
+            .or(reply["access_token"].as_str())
+            .map(http::bearer))
     }
 }

@@ -1,4 +1,5 @@
-//! Terraform's registry protocols: a module's version becomes another source, and modules and providers list theirs.
+//! Terraform's registry protocols: a module's version becomes another source, and modules and
+//! providers list theirs.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,9 +20,13 @@ pub fn fetch(fetcher: &Fetcher<'_>, module: &Module, request: &Request<'_>) -> R
             .fail();
     };
     let name = format!("tfr://{}/{}?version={version}", module.host, module.path);
-    let noted =
-        fetcher.cache.note(&name).filter(|_| request.settled().is_some() || fetcher.trusts_cache(&request.want));
-    if let Some(fetched) = noted.and_then(|location| fetch_location(fetcher, &location, request).ok()) {
+    let noted = fetcher
+        .cache
+        .note(&name)
+        .filter(|_| request.settled().is_some() || fetcher.trusts_cache(&request.want));
+    if let Some(fetched) =
+        noted.and_then(|location| fetch_location(fetcher, &location, request).ok())
+    {
         return Ok(fetched);
     }
     fetcher.online(&name)?;
@@ -29,36 +34,62 @@ pub fn fetch(fetcher: &Fetcher<'_>, module: &Module, request: &Request<'_>) -> R
         fetcher,
         &module.host,
         MODULES,
-        &format!("{}/{}/download", module.path, version.trim_start_matches('v')),
+        &format!(
+            "{}/{}/download",
+            module.path,
+            version.trim_start_matches('v')
+        ),
         &request.retry,
     )?;
-    let in_body = response.json::<Value>().ok().and_then(|reply| Some(reply["location"].as_str()?.to_owned()));
-    let Some(location) = response.header("x-terraform-get").map(str::to_owned).or(in_body) else {
+    let in_body = response
+        .json::<Value>()
+        .ok()
+        .and_then(|reply| Some(reply["location"].as_str()?.to_owned()));
+    let Some(location) = response
+        .header("x-terraform-get")
+        .map(str::to_owned)
+        .or(in_body)
+    else {
         return Diagnostic::error(format!("the registry does not say where {name} is"))
             .hint("check the module's address")
             .fail();
     };
     let location = absolute(&response.url, &location);
     // The displayed form has no credentials or signature.
-    fetcher.cache.keep_note(&name, &Source::parse(&location)?.to_string())?;
+    fetcher
+        .cache
+        .keep_note(&name, &Source::parse(&location)?.to_string())?;
     fetch_location(fetcher, &location, request)
 }
 
 pub fn absolute(base: &Url, location: &str) -> String {
-    let relative = ["/", "./", "../"].iter().any(|start| location.starts_with(start));
-    base.join(location).ok().filter(|_| relative).map_or_else(|| location.to_owned(), String::from)
+    let relative = ["/", "./", "../"]
+        .iter()
+        .any(|start| location.starts_with(start));
+    base.join(location)
+        .ok()
+        .filter(|_| relative)
+        .map_or_else(|| location.to_owned(), String::from)
 }
 
 /// Fetches the source that a server pointed to. A server may not point at this machine's files.
-pub fn fetch_location(fetcher: &Fetcher<'_>, location: &str, request: &Request<'_>) -> Result<Fetched> {
+pub fn fetch_location(
+    fetcher: &Fetcher<'_>,
+    location: &str,
+    request: &Request<'_>,
+) -> Result<Fetched> {
     let mut source = Source::parse(location)?;
     let allowed = match &source.origin {
         Origin::Git { remote, .. } => !super::git::is_local(&remote.url),
-        Origin::Http(download) => super::archive::Format::of(&download.url).is_some() || download.archive.is_some(),
+        Origin::Http(download) => {
+            super::archive::Format::of(&download.url).is_some() || download.archive.is_some()
+        }
         Origin::Oci(_) => true,
         Origin::Registry(_) | Origin::Local(_) => false,
     };
-    if !allowed || (request.source.is_pointed_to && matches!(request.source.origin, Origin::Http(_))) {
+    if !allowed
+        || (request.source.is_pointed_to && matches!(request.source.origin, Origin::Http(_)))
+    {
         return Diagnostic::error(format!(
             "{} points to {source}, which is no remote repository or archive",
             request.source
@@ -68,18 +99,35 @@ pub fn fetch_location(fetcher: &Fetcher<'_>, location: &str, request: &Request<'
     }
     source.subdir = source.subdir.join(request.source.subdir.as_str());
     source.is_pointed_to = true;
-    fetcher.fetch(&Request { source: &source, ..request.clone() })
+    fetcher.fetch(&Request {
+        source: &source,
+        ..request.clone()
+    })
 }
 
 pub fn versions(fetcher: &Fetcher<'_>, module: &Module) -> Result<Vec<Version>> {
     let path = format!("{}/versions", module.path);
-    listed(&get(fetcher, &module.host, MODULES, &path, &Retry::default())?, "/modules/0/versions")
+    listed(
+        &get(fetcher, &module.host, MODULES, &path, &Retry::default())?,
+        "/modules/0/versions",
+    )
 }
 
 pub fn provider_versions(fetcher: &Fetcher<'_>, address: &str) -> Result<Vec<Version>> {
-    let (host, name) =
-        address.split_once('/').filter(|(_, rest)| rest.contains('/')).unwrap_or((PUBLIC_REGISTRY, address));
-    listed(&get(fetcher, host, "providers.v1", &format!("{name}/versions"), &Retry::default())?, "/versions")
+    let (host, name) = address
+        .split_once('/')
+        .filter(|(_, rest)| rest.contains('/'))
+        .unwrap_or((PUBLIC_REGISTRY, address));
+    listed(
+        &get(
+            fetcher,
+            host,
+            "providers.v1",
+            &format!("{name}/versions"),
+            &Retry::default(),
+        )?,
+        "/versions",
+    )
 }
 
 fn listed(response: &Response, pointer: &str) -> Result<Vec<Version>> {
@@ -87,26 +135,52 @@ fn listed(response: &Response, pointer: &str) -> Result<Vec<Version>> {
     struct Entry {
         version: String,
     }
-    Ok(response.list::<Entry>(pointer)?.iter().map(|entry| Version::new(&entry.version)).collect())
+    Ok(response
+        .list::<Entry>(pointer)?
+        .iter()
+        .map(|entry| Version::new(&entry.version))
+        .collect())
 }
 
-fn get(fetcher: &Fetcher<'_>, host: &str, service: &str, path: &str, retry: &Retry) -> Result<Response> {
+fn get(
+    fetcher: &Fetcher<'_>,
+    host: &str,
+    service: &str,
+    path: &str,
+    retry: &Retry,
+) -> Result<Response> {
     let environment = &fetcher.surroundings.environment;
     let token = credentials::for_modules(environment, host);
     let configured = credentials::terraform_setting(environment, "host", host);
-    let base = match configured.as_ref().and_then(|block| block.attribute("services")?.get(service)?.text()) {
+    let base = match configured
+        .as_ref()
+        .and_then(|block| block.attribute("services")?.get(service)?.text())
+    {
         Some(base) => base.to_owned(),
         None => {
             let response = fetcher
                 .http
-                .send_to(host, "/.well-known/terraform.json", |request| request.authorized(token.clone()), retry)?
+                .send_to(
+                    host,
+                    "/.well-known/terraform.json",
+                    |request| request.authorized(token.clone()),
+                    retry,
+                )?
                 .success()?;
             let services: Value = response.json()?;
-            let no_registry =
-                || Diagnostic::error(format!("{host} does not offer `{service}`")).hint("check the module's address");
-            absolute(&response.url, services[service].as_str().ok_or_else(no_registry)?)
+            let no_registry = || {
+                Diagnostic::error(format!("{host} does not offer `{service}`"))
+                    .hint("check the module's address")
+            };
+            absolute(
+                &response.url,
+                services[service].as_str().ok_or_else(no_registry)?,
+            )
         }
     };
     let url = http::parse_url(&format!("{}/{path}", base.trim_end_matches('/')))?;
-    fetcher.http.send(&http::Request::get(url).authorized(token), retry)?.success()
+    fetcher
+        .http
+        .send(&http::Request::get(url).authorized(token), retry)?
+        .success()
 }

@@ -71,11 +71,16 @@ pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<Selection> {
         Shape::Folder => match walk.subdir()? {
             (dir, Item::Dir) => walk.folder(&dir, &RelPath::root(), walk.matcher.at_root())?,
             (file, _) => {
-                let hint =
-                    format!("name its folder after `//`, and select it with `included_paths: [\"{}\"]`", file.name());
-                return Diagnostic::error(format!("`{}` in {source} is a file, not a folder", source.subdir))
-                    .hint(hint)
-                    .fail();
+                let hint = format!(
+                    "name its folder after `//`, and select it with `included_paths: [\"{}\"]`",
+                    file.name()
+                );
+                return Diagnostic::error(format!(
+                    "`{}` in {source} is a file, not a folder",
+                    source.subdir
+                ))
+                .hint(hint)
+                .fail();
             }
         },
     }
@@ -83,12 +88,20 @@ pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<Selection> {
         let hint = if request.filter.is_empty() {
             "check the source's address"
         } else {
-            "correct `included_paths` and `excluded_paths`: they are relative to the part after `//`"
+            "correct `included_paths` and `excluded_paths`: they are relative to the part after \
+             `//`"
         };
-        return Diagnostic::error(format!("nothing to vendor: no file of {source} is selected"))
-            .details(walk.selection.warnings.into_iter().map(|warning| warning.message))
-            .hint(hint)
-            .fail();
+        return Diagnostic::error(format!(
+            "nothing to vendor: no file of {source} is selected"
+        ))
+        .details(
+            walk.selection
+                .warnings
+                .into_iter()
+                .map(|warning| warning.message),
+        )
+        .hint(hint)
+        .fail();
     }
     Ok(walk.selection)
 }
@@ -106,7 +119,12 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     /// Where `path` leads from the real folder `dir`, unless it leaves the source or leads nowhere.
-    fn follow(&self, dir: &RelPath, path: &str, hops: &mut usize) -> Result<Option<(RelPath, Item)>> {
+    fn follow(
+        &self,
+        dir: &RelPath,
+        path: &str,
+        hops: &mut usize,
+    ) -> Result<Option<(RelPath, Item)>> {
         let mut here = (dir.clone(), Item::Dir);
         if path.starts_with('/') {
             return Ok(None);
@@ -170,22 +188,33 @@ impl Walk<'_> {
                 source.subdir,
                 list(found.iter().map(|(path, _)| path))
             );
-            return Diagnostic::error(message).hint("name one of them after `//`").fail();
+            return Diagnostic::error(message)
+                .hint("name one of them after `//`")
+                .fail();
         }
         found.pop().ok_or_else(|| self.missing().into())
     }
 
     fn missing(&self) -> Diagnostic {
         let source = self.request.source;
-        let beside = self.matches(&source.subdir.parent().join("*")).unwrap_or_default();
+        let beside = self
+            .matches(&source.subdir.parent().join("*"))
+            .unwrap_or_default();
         Diagnostic::error(format!("there is no `{}` in {source}", source.subdir))
-            .hints(did_you_mean(source.subdir.as_str(), beside.iter().map(|(path, _)| path.as_str())))
+            .hints(did_you_mean(
+                source.subdir.as_str(),
+                beside.iter().map(|(path, _)| path.as_str()),
+            ))
             .hint("check the path after `//`, and that this version has it")
     }
 
     fn only_file(&self) -> Result<RelPath> {
         let (path, item) = self.subdir()?;
-        let inside = if item == Item::Dir { self.tree.list(&path)? } else { return Ok(path) };
+        let inside = if item == Item::Dir {
+            self.tree.list(&path)?
+        } else {
+            return Ok(path);
+        };
         match inside.as_slice() {
             [(name, Item::File)] => Ok(path.join(name)),
             _ => Diagnostic::error(format!("{} is not one file", self.request.source))
@@ -200,10 +229,13 @@ impl Walk<'_> {
             return Ok(vec![file]);
         }
         for extension in ["", ".yaml", ".yml", ".yaml.tmpl", ".yml.tmpl", "/*"] {
-            let found = self.matches(&RelPath::new(&format!("{subdir}{extension}")))?.into_iter();
+            let found = self
+                .matches(&RelPath::new(&format!("{subdir}{extension}")))?
+                .into_iter();
             let found: Vec<_> = found
                 .filter(|(path, item)| {
-                    *item == Item::File && (path.name().contains(".yaml") || path.name().contains(".yml"))
+                    *item == Item::File
+                        && (path.name().contains(".yaml") || path.name().contains(".yml"))
                 })
                 .map(|(path, _)| path)
                 .collect();
@@ -222,18 +254,25 @@ impl Walk<'_> {
                 continue;
             }
             if matches!(name.as_str(), "" | "." | "..") || name.contains(['/', '\0']) {
-                return Diagnostic::error(format!("{} holds the unsafe name {name:?}", self.request.source))
-                    .hint("tell the source's owner")
-                    .fail();
+                return Diagnostic::error(format!(
+                    "{} holds the unsafe name {name:?}",
+                    self.request.source
+                ))
+                .hint("tell the source's owner")
+                .fail();
             }
             self.entries += 1;
             if self.entries > MAX_FILES * 10 || self.trail.len() > MAX_DEPTH {
                 return too_large(&self.request.source.to_string()).fail();
             }
             let shown = shown.join(&name);
-            let found =
-                if item == Item::Link { self.follow(dir, &name, &mut 0)? } else { Some((dir.join(&name), item)) };
-            match found.filter(|(path, _)| !self.trail.iter().any(|walked| walked.is_within(path))) {
+            let found = if item == Item::Link {
+                self.follow(dir, &name, &mut 0)?
+            } else {
+                Some((dir.join(&name), item))
+            };
+            match found.filter(|(path, _)| !self.trail.iter().any(|walked| walked.is_within(path)))
+            {
                 Some((path, Item::Dir)) => {
                     if let Some(take) = self.matcher.enter(shown.as_str(), within) {
                         self.folder(&path, &shown, take)?;
@@ -243,12 +282,14 @@ impl Walk<'_> {
                 Some((path, _)) => self.take(&path, &shown)?,
                 None => {
                     let message = format!(
-                        "skipped the symlink `{shown}` in {}: it leaves the source, loops or leads nowhere",
+                        "skipped the symlink `{shown}` in {}: it leaves the source, loops or \
+                         leads nowhere",
                         self.request.source
                     );
-                    self.selection
-                        .warnings
-                        .push(Diagnostic::warning(message).hint("add it to `excluded_paths` to silence this"));
+                    self.selection.warnings.push(
+                        Diagnostic::warning(message)
+                            .hint("add it to `excluded_paths` to silence this"),
+                    );
                 }
             }
         }
@@ -263,7 +304,10 @@ impl Walk<'_> {
             return too_large(&self.request.source.to_string()).fail();
         }
         if content.bytes.starts_with(LFS_POINTER) && content.bytes.len() < 1024 {
-            let message = format!("`{shown}` in {} is a Git LFS pointer, not the file itself", self.request.source);
+            let message = format!(
+                "`{shown}` in {} is a Git LFS pointer, not the file itself",
+                self.request.source
+            );
             return Diagnostic::error(message)
                 .hint("add it to `excluded_paths`, or vendor from a release archive that holds it")
                 .fail();
@@ -275,7 +319,13 @@ impl Walk<'_> {
 
 impl Selection {
     pub fn into_fetched(self, fetcher: &super::Fetcher<'_>, revision: Revision) -> super::Fetched {
-        self.warnings.into_iter().for_each(|warning| fetcher.observer.notice(warning));
-        super::Fetched { files: self.files, revision, moved_to: None }
+        self.warnings
+            .into_iter()
+            .for_each(|warning| fetcher.observer.notice(warning));
+        super::Fetched {
+            files: self.files,
+            revision,
+            moved_to: None,
+        }
     }
 }

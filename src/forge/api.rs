@@ -24,7 +24,10 @@ pub struct Api<'a> {
 }
 
 fn unset(message: String, hint: &str) -> Error {
-    Diagnostic::error(message).at(&RelPath::new(SETTINGS_FILE)).hint(hint).into()
+    Diagnostic::error(message)
+        .at(&RelPath::new(SETTINGS_FILE))
+        .hint(hint)
+        .into()
 }
 
 impl<'a> Api<'a> {
@@ -34,16 +37,24 @@ impl<'a> Api<'a> {
         environment: &Environment,
         client: Client<'a>,
     ) -> Result<Self> {
-        let as_url =
-            if remote.contains("://") { remote.to_owned() } else { format!("ssh://{}", remote.replacen(':', "/", 1)) };
+        let as_url = if remote.contains("://") {
+            remote.to_owned()
+        } else {
+            format!("ssh://{}", remote.replacen(':', "/", 1))
+        };
         let remote = http::parse_url(&as_url)?;
         let host = remote.host_str().unwrap_or_default();
-        let chosen = DIALECTS
-            .into_iter()
-            .find(|(kind, dialect)| settings.forge.map_or(dialect.public_host() == host, |set| set == *kind));
+        let chosen = DIALECTS.into_iter().find(|(kind, dialect)| {
+            settings
+                .forge
+                .map_or(dialect.public_host() == host, |set| set == *kind)
+        });
         let (_, dialect) = chosen.ok_or_else(|| {
             unset(
-                format!("cannot tell which forge {} is on", without_logins(remote.as_str())),
+                format!(
+                    "cannot tell which forge {} is on",
+                    without_logins(remote.as_str())
+                ),
                 "set `rollout.forge` to github, gitlab or gitea",
             )
         })?;
@@ -53,28 +64,59 @@ impl<'a> Api<'a> {
             format!("https://{host}")
         };
         let base = dialect.api_base(&web);
-        let base = settings.api.as_deref().unwrap_or(&base).trim_end_matches('/');
-        let repository = remote.path().trim_matches('/').trim_end_matches(".git").to_owned();
-        let address = http::parse_url(&format!("{base}/{}/", dialect.repository_path(&repository)))?;
+        let base = settings
+            .api
+            .as_deref()
+            .unwrap_or(&base)
+            .trim_end_matches('/');
+        let repository = remote
+            .path()
+            .trim_matches('/')
+            .trim_end_matches(".git")
+            .to_owned();
+        let address =
+            http::parse_url(&format!("{base}/{}/", dialect.repository_path(&repository)))?;
         if !is_private(&address) {
             return Err(unset(
                 format!("{} has no TLS to protect the token", http::shown(&address)),
                 "set `rollout.api` to an https address",
             ));
         }
-        let variable = settings.token_env.as_deref().unwrap_or(dialect.token_variable()).to_owned();
-        let token = environment.get(&variable).map(str::trim).filter(|token| !token.is_empty()).ok_or_else(|| {
-            Diagnostic::error(format!("{variable} is not set"))
-                .hint("set it to a token that may push branches, open pull requests and read statuses")
-                .hint("`rollout.token_env` in vend.yaml names another variable")
-        })?;
-        Ok(Self { dialect, repository, address, remote, token: Secret::new(token.to_owned()), variable, client })
+        let variable = settings
+            .token_env
+            .as_deref()
+            .unwrap_or(dialect.token_variable())
+            .to_owned();
+        let token = environment
+            .get(&variable)
+            .map(str::trim)
+            .filter(|token| !token.is_empty())
+            .ok_or_else(|| {
+                Diagnostic::error(format!("{variable} is not set"))
+                    .hint(
+                        "set it to a token that may push branches, open pull requests and read \
+                         statuses",
+                    )
+                    .hint("`rollout.token_env` in vend.yaml names another variable")
+            })?;
+        Ok(Self {
+            dialect,
+            repository,
+            address,
+            remote,
+            token: Secret::new(token.to_owned()),
+            variable,
+            client,
+        })
     }
 
     /// The token as git's login, with the origin that may have it: the forge's own.
     pub fn git_login(&self) -> Option<(String, Login)> {
         let (api, git) = (self.address.host_str()?, self.remote.host_str()?);
-        let login = Login { user: Secret::new("oauth2".to_owned()), password: self.token.clone() };
+        let login = Login {
+            user: Secret::new("oauth2".to_owned()),
+            password: self.token.clone(),
+        };
         (self.remote.scheme().starts_with("http")
             && is_private(&self.remote)
             && (api == git || api.strip_prefix("api.") == Some(git)))
@@ -82,15 +124,39 @@ impl<'a> Api<'a> {
     }
 
     fn send(&self, url: Url, body: Option<String>) -> Result<Response> {
-        let request = Request { body, ..Request::get(url) }.authorized(Some(http::bearer(self.token.expose())));
-        let request = self.dialect.headers().iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = Request {
+            body,
+            ..Request::get(url)
+        }
+        .authorized(Some(http::bearer(self.token.expose())));
+        let request = self
+            .dialect
+            .headers()
+            .iter()
+            .fold(request, |request, (name, value)| {
+                request.header(name, value)
+            });
         let response = self.client.send(&request, &Retry::default())?;
         if matches!(response.status, 401 | 403 | 404) {
-            let act = if request.body.is_some() { "open pull requests in" } else { "read" };
-            return Diagnostic::error(format!("the token in {} may not {act} {}", self.variable, self.repository))
-                .detail(format!("{} answered with status {}", http::shown(&request.url), response.status))
-                .hint("give it write access to the code and its pull requests, and read access to statuses and checks")
-                .fail();
+            let act = if request.body.is_some() {
+                "open pull requests in"
+            } else {
+                "read"
+            };
+            return Diagnostic::error(format!(
+                "the token in {} may not {act} {}",
+                self.variable, self.repository
+            ))
+            .detail(format!(
+                "{} answered with status {}",
+                http::shown(&request.url),
+                response.status
+            ))
+            .hint(
+                "give it write access to the code and its pull requests, and read access to \
+                 statuses and checks",
+            )
+            .fail();
         }
         Ok(response)
     }
@@ -102,20 +168,33 @@ impl<'a> Api<'a> {
     /// A reply that finds the request invalid is returned too.
     pub(super) fn post(&self, path: &str, body: &Value) -> Result<Response> {
         let response = self.send(self.url(path)?, Some(body.to_string()))?;
-        if matches!(response.status, 400 | 409 | 422) { Ok(response) } else { response.success() }
+        if matches!(response.status, 400 | 409 | 422) {
+            Ok(response)
+        } else {
+            response.success()
+        }
     }
 
     pub(super) fn rejection(&self, response: &Response) -> Error {
-        let said: String =
-            String::from_utf8_lossy(&response.body).replace(self.token.expose(), "***").chars().take(400).collect();
+        let said: String = String::from_utf8_lossy(&response.body)
+            .replace(self.token.expose(), "***")
+            .chars()
+            .take(400)
+            .collect();
         Diagnostic::error("the forge did not open the pull request")
             .detail(said)
             .hint("mend what it reports, and run this again; the branch is kept")
             .into()
     }
 
-    /// Every entry of the list at the JSON `pointer`. Paging headers can be absent, so only an empty page ends it.
-    pub(super) fn list(&self, path: &str, query: &[(&str, &str)], pointer: &str) -> Result<Vec<Value>> {
+    /// Every entry of the list at the JSON `pointer`. Paging headers can be absent, so only an
+    /// empty page ends it.
+    pub(super) fn list(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        pointer: &str,
+    ) -> Result<Vec<Value>> {
         let mut entries: Vec<Value> = Vec::new();
         for page in 1..=MAX_PAGES {
             let mut url = self.url(path)?;
@@ -129,9 +208,11 @@ impl<'a> Api<'a> {
             }
             entries.extend(found);
         }
-        Diagnostic::error(format!("the forge's list of {path} goes on past {MAX_PAGES} pages"))
-            .hint("check that `rollout.api` is the forge's address")
-            .fail()
+        Diagnostic::error(format!(
+            "the forge's list of {path} goes on past {MAX_PAGES} pages"
+        ))
+        .hint("check that `rollout.api` is the forge's address")
+        .fail()
     }
 }
 

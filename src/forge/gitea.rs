@@ -40,12 +40,18 @@ impl Dialect for Gitea {
     /// The server ignores a filter by head, and only the label outlives a deleted branch.
     fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>> {
         let mut all = api.list("pulls", &[("state", "all")], "")?;
-        all.retain(|pull| pull["head"]["label"] == branch && pull["head"]["repo_id"] == pull["base"]["repo_id"]);
+        all.retain(|pull| {
+            pull["head"]["label"] == branch && pull["head"]["repo_id"] == pull["base"]["repo_id"]
+        });
         Ok(all)
     }
 
     /// The combined state covers only one page, so each context is judged by itself.
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
-        named(&api.list(&format!("commits/{commit}/status"), &[], "/statuses")?, "context", "status")
+        named(
+            &api.list(&format!("commits/{commit}/status"), &[], "/statuses")?,
+            "context",
+            "status",
+        )
     }
 }

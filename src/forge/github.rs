@@ -17,11 +17,18 @@ impl Dialect for GitHub {
     }
 
     fn api_base(&self, web: &str) -> String {
-        if web.ends_with("://github.com") { "https://api.github.com".to_owned() } else { format!("{web}/api/v3") }
+        if web.ends_with("://github.com") {
+            "https://api.github.com".to_owned()
+        } else {
+            format!("{web}/api/v3")
+        }
     }
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
-        &[("accept", "application/vnd.github+json"), ("x-github-api-version", "2022-11-28")]
+        &[
+            ("accept", "application/vnd.github+json"),
+            ("x-github-api-version", "2022-11-28"),
+        ]
     }
 
     fn pulls(&self) -> &'static str {
@@ -39,17 +46,33 @@ impl Dialect for GitHub {
             ("closed", _) => PullState::Closed,
             _ => PullState::Open,
         };
-        Some(PullRequest { number: reply["number"].as_u64()?, url: reply["html_url"].as_str()?.to_owned(), state })
+        Some(PullRequest {
+            number: reply["number"].as_u64()?,
+            url: reply["html_url"].as_str()?.to_owned(),
+            state,
+        })
     }
 
     fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>> {
         let owner = api.repository.split('/').next().unwrap_or_default();
-        api.list("pulls", &[("state", "all"), ("head", &format!("{owner}:{branch}"))], "")
+        api.list(
+            "pulls",
+            &[("state", "all"), ("head", &format!("{owner}:{branch}"))],
+            "",
+        )
     }
 
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
         let statuses = api.list(&format!("commits/{commit}/status"), &[], "/statuses")?;
-        let runs = api.list(&format!("commits/{commit}/check-runs"), &[("filter", "latest")], "/check_runs")?;
-        Ok([named(&statuses, "context", "state")?, named(&runs, "name", "conclusion")?].concat())
+        let runs = api.list(
+            &format!("commits/{commit}/check-runs"),
+            &[("filter", "latest")],
+            "/check_runs",
+        )?;
+        Ok([
+            named(&statuses, "context", "state")?,
+            named(&runs, "name", "conclusion")?,
+        ]
+        .concat())
     }
 }

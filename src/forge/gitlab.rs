@@ -38,20 +38,34 @@ impl Dialect for GitLab {
             "closed" => PullState::Closed,
             _ => PullState::Open,
         };
-        Some(PullRequest { number: reply["iid"].as_u64()?, url: reply["web_url"].as_str()?.to_owned(), state })
+        Some(PullRequest {
+            number: reply["iid"].as_u64()?,
+            url: reply["web_url"].as_str()?.to_owned(),
+            state,
+        })
     }
 
     fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>> {
-        let mut all = api.list("merge_requests", &[("state", "all"), ("source_branch", branch)], "")?;
+        let mut all = api.list(
+            "merge_requests",
+            &[("state", "all"), ("source_branch", branch)],
+            "",
+        )?;
         // A fork may have a branch of the same name.
         all.retain(|request| {
-            let projects = request.get("source_project_id").zip(request.get("target_project_id"));
+            let projects = request
+                .get("source_project_id")
+                .zip(request.get("target_project_id"));
             projects.is_none_or(|(source, target)| source == target)
         });
         Ok(all)
     }
 
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
-        named(&api.list(&format!("repository/commits/{commit}/statuses"), &[], "")?, "name", "status")
+        named(
+            &api.list(&format!("repository/commits/{commit}/statuses"), &[], "")?,
+            "name",
+            "status",
+        )
     }
 }

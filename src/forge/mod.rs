@@ -7,11 +7,11 @@ mod gitlab;
 
 use std::collections::BTreeMap;
 
+pub use api::Api;
 use serde_json::Value;
 
 use crate::model::settings::ForgeKind;
 use crate::model::{Diagnostic, Result};
-pub use api::Api;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PullState {
@@ -45,7 +45,9 @@ impl Verdict {
     fn of(word: Option<&str>) -> Self {
         match word {
             Some("success") => Self::Success,
-            Some("failure" | "failed" | "error" | "canceled" | "cancelled" | "timed_out") => Self::Failure,
+            Some("failure" | "failed" | "error" | "canceled" | "cancelled" | "timed_out") => {
+                Self::Failure
+            }
             _ => Self::Pending,
         }
     }
@@ -61,13 +63,16 @@ trait Dialect: Sync {
     fn repository_path(&self, repository: &str) -> String {
         format!("repos/{repository}")
     }
+
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[]
     }
+
     /// The query that asks for the longest pages.
     fn page_size(&self) -> (&'static str, &'static str) {
         ("per_page", "100")
     }
+
     /// Where pull requests are created, below the repository's address.
     fn pulls(&self) -> &'static str;
     fn draft(&self, draft: &Draft) -> Value;
@@ -90,25 +95,37 @@ impl Forge<'_> {
         self.0.dialect
     }
 
-    /// No forge tells a token's rights reliably, but each checks them before it finds an empty request invalid.
+    /// No forge tells a token's rights reliably, but each checks them before it finds an empty
+    /// request invalid.
     pub fn require_write_access(&self) -> Result<()> {
-        self.0.post(self.dialect().pulls(), &serde_json::json!({})).map(drop)
+        self.0
+            .post(self.dialect().pulls(), &serde_json::json!({}))
+            .map(drop)
     }
 
     /// The newest pull request from a branch, also once the branch is deleted.
     pub fn find(&self, branch: &str) -> Result<Option<PullRequest>> {
         let all = self.dialect().of_branch(&self.0, branch)?;
-        let all = read_all(&all, "pull request", |reply| self.dialect().pull_request(reply))?;
+        let all = read_all(&all, "pull request", |reply| {
+            self.dialect().pull_request(reply)
+        })?;
         Ok(all.into_iter().max_by_key(|pull| pull.number))
     }
 
     /// Another run, or a retried request, may have opened it first.
     pub fn open(&self, draft: &Draft) -> Result<PullRequest> {
-        let response = self.0.post(self.dialect().pulls(), &self.dialect().draft(draft))?;
-        let opened = response.json().ok().and_then(|reply| self.dialect().pull_request(&reply));
+        let response = self
+            .0
+            .post(self.dialect().pulls(), &self.dialect().draft(draft))?;
+        let opened = response
+            .json()
+            .ok()
+            .and_then(|reply| self.dialect().pull_request(&reply));
         match opened {
             Some(opened) => Ok(opened),
-            None => self.find(&draft.branch)?.ok_or_else(|| self.0.rejection(&response)),
+            None => self
+                .find(&draft.branch)?
+                .ok_or_else(|| self.0.rejection(&response)),
         }
     }
 
@@ -120,15 +137,29 @@ impl Forge<'_> {
     }
 }
 
-/// An entry that was left out could be the closed pull request or the failed apply that must stop a rollout.
-fn read_all<T>(entries: &[Value], what: &str, read: impl Fn(&Value) -> Option<T>) -> Result<Vec<T>> {
-    entries.iter().map(read).collect::<Option<_>>().ok_or_else(|| {
-        Diagnostic::error(format!("the forge lists a {what} that cannot be read"))
-            .hint("try again; if it stays so, check `rollout.forge` and `rollout.api`")
-            .into()
-    })
+/// An entry that was left out could be the closed pull request or the failed apply that must stop a
+/// rollout.
+fn read_all<T>(
+    entries: &[Value],
+    what: &str,
+    read: impl Fn(&Value) -> Option<T>,
+) -> Result<Vec<T>> {
+    entries
+        .iter()
+        .map(read)
+        .collect::<Option<_>>()
+        .ok_or_else(|| {
+            Diagnostic::error(format!("the forge lists a {what} that cannot be read"))
+                .hint("try again; if it stays so, check `rollout.forge` and `rollout.api`")
+                .into()
+        })
 }
 
 fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<(String, Verdict)>> {
-    read_all(entries, "status", |entry| Some((entry[name].as_str()?.to_owned(), Verdict::of(entry[verdict].as_str()))))
+    read_all(entries, "status", |entry| {
+        Some((
+            entry[name].as_str()?.to_owned(),
+            Verdict::of(entry[verdict].as_str()),
+        ))
+    })
 }

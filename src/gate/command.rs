@@ -6,12 +6,24 @@ use crate::model::{Diagnostic, Observer, RelPath, Result};
 use crate::sys::platform;
 use crate::sys::process::{self, Exit, Timeout, last_lines};
 
-/// Names and versions reach the command only through its environment, so nothing in them can become shell code.
-pub fn run(gate: &Gate, scratch: &Scratch, variables: &[(&str, String)], observer: &dyn Observer) -> Result<()> {
+/// Names and versions reach the command only through its environment, so nothing in them can become
+/// shell code.
+pub fn run(
+    gate: &Gate,
+    scratch: &Scratch,
+    variables: &[(&str, String)],
+    observer: &dyn Observer,
+) -> Result<()> {
     let mut command = platform::shell(&gate.run);
-    command.current_dir(scratch.path()).envs(variables.iter().cloned());
+    command
+        .current_dir(scratch.path())
+        .envs(variables.iter().cloned());
     let output = observer.during(&format!("Running the gate `{}`", gate.run), || {
-        process::run(&mut command, b"", Timeout::Total(gate.timeout.0.unsigned_abs()))
+        process::run(
+            &mut command,
+            b"",
+            Timeout::Total(gate.timeout.0.unsigned_abs()),
+        )
     })?;
     let how = match output.exit {
         Exit::Code(0) => return Ok(()),
@@ -21,7 +33,10 @@ pub fn run(gate: &Gate, scratch: &Scratch, variables: &[(&str, String)], observe
     };
     Diagnostic::error(format!("the gate `{}` {how}", gate.run))
         .at(&RelPath::new(SETTINGS_FILE))
-        .details(last_lines(&format!("{}\n{}", output.text(), output.errors()), 20))
+        .details(last_lines(
+            &format!("{}\n{}", output.text(), output.errors()),
+            20,
+        ))
         .hint("mend what it found, and run this again")
         .fail()
 }

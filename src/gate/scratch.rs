@@ -22,7 +22,10 @@ impl Scratch {
             // An interrupt removes the folder, which must not be made again behind it.
             let _uninterrupted = interrupt::defer();
             fs::create_dirs(&file.parent().under(scratch.path()))?;
-            files.read(&file)?.map(|content| fs::create(&file.under(scratch.path()), &content)).transpose()?;
+            files
+                .read(&file)?
+                .map(|content| fs::create(&file.under(scratch.path()), &content))
+                .transpose()?;
         }
         Ok(scratch)
     }

@@ -1,4 +1,5 @@
-//! Runs Terraform, OpenTofu or Terragrunt in a scratch copy. Nothing here applies, locks or writes a state.
+//! Runs Terraform, OpenTofu or Terragrunt in a scratch copy. Nothing here applies, locks or writes
+//! a state.
 
 use std::process::Command;
 use std::time::Duration;
@@ -27,23 +28,41 @@ pub struct Run<'a> {
 }
 
 pub fn is_installed(environment: &Environment, program: &str) -> bool {
-    std::env::split_paths(environment.get("PATH").unwrap_or_default()).any(|dir| dir.join(program).is_file())
+    std::env::split_paths(environment.get("PATH").unwrap_or_default())
+        .any(|dir| dir.join(program).is_file())
 }
 
 /// Terraform quotes the faulty line, which in a variables file may hold a secret.
 fn without_excerpts(errors: &str) -> String {
-    let is_excerpt =
-        |line: &&str| line.split_once(": ").is_some_and(|(number, _)| number.trim().parse::<u32>().is_ok());
-    errors.lines().filter(|line| !is_excerpt(line)).collect::<Vec<_>>().join("\n")
+    let is_excerpt = |line: &&str| {
+        line.split_once(": ")
+            .is_some_and(|(number, _)| number.trim().parse::<u32>().is_ok())
+    };
+    errors
+        .lines()
+        .filter(|line| !is_excerpt(line))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 impl<'a> Run<'a> {
     pub fn new(runner: &'a Runner, scratch: &'a Scratch, dir: &'a RelPath) -> Result<Self> {
-        Ok(Self { runner, scratch, dir, data: ScratchDir::new()?, is_terragrunt: false, variables: Vec::new() })
+        Ok(Self {
+            runner,
+            scratch,
+            dir,
+            data: ScratchDir::new()?,
+            is_terragrunt: false,
+            variables: Vec::new(),
+        })
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(if self.is_terragrunt { "terragrunt" } else { &self.runner.program });
+        let mut command = Command::new(if self.is_terragrunt {
+            "terragrunt"
+        } else {
+            &self.runner.program
+        });
         command
             .args(arguments)
             .current_dir(self.dir.under(self.scratch.path()))
@@ -65,7 +84,11 @@ impl<'a> Run<'a> {
     }
 
     fn succeed(&self, arguments: &[&str]) -> Result<Output> {
-        let output = process::run(&mut self.command(arguments), b"", Timeout::Total(self.runner.timeout))?;
+        let output = process::run(
+            &mut self.command(arguments),
+            b"",
+            Timeout::Total(self.runner.timeout),
+        )?;
         let (how, hint) = match output.exit {
             Exit::Code(0) => return Ok(output),
             Exit::TimedOut => ("timed out", "raise `--timeout`"),
@@ -80,35 +103,51 @@ impl<'a> Run<'a> {
 
     /// None if `workspace` does not exist, since selecting it would create it.
     pub fn plan(&mut self, workspace: Option<&str>) -> Result<Option<Summary>> {
-        self.variables.extend(workspace.map(|workspace| ("TF_WORKSPACE".to_owned(), workspace.to_owned())));
+        self.variables
+            .extend(workspace.map(|workspace| ("TF_WORKSPACE".to_owned(), workspace.to_owned())));
         if self.is_terragrunt {
             // For `get_repo_root()`.
             git2::Repository::init(self.scratch.path()).ok();
         }
         match self.succeed(&["init", "-no-color", "-input=false"]) {
             Err(error)
-                if error.diagnostics[0]
-                    .details
-                    .iter()
-                    .any(|line| line.contains("selected workspace") && line.contains("not exist")) =>
+                if error.diagnostics[0].details.iter().any(|line| {
+                    line.contains("selected workspace") && line.contains("not exist")
+                }) =>
             {
                 return Ok(None);
             }
             other => other?,
         };
         let file = self.data.path().join("plan").to_string_lossy().into_owned();
-        self.succeed(&["plan", "-no-color", "-input=false", "-lock=false", &format!("-out={file}")])?;
+        self.succeed(&[
+            "plan",
+            "-no-color",
+            "-input=false",
+            "-lock=false",
+            &format!("-out={file}"),
+        ])?;
         let shown = self.succeed(&["show", "-json", &file])?;
         let plan: Plan = serde_json::from_slice(&shown.stdout).map_err(|_| {
-            Diagnostic::error("the plan's JSON cannot be read").at(self.dir).hint("check the version of Terraform")
+            Diagnostic::error("the plan's JSON cannot be read")
+                .at(self.dir)
+                .hint("check the version of Terraform")
         })?;
         Ok(Some(plan.summary()))
     }
 
     /// The lock file for the folder's providers; with no `platforms`, for this one.
     pub fn lock(&self, platforms: &[String]) -> Result<String> {
-        let flags: Vec<String> = platforms.iter().map(|platform| format!("-platform={platform}")).collect();
-        self.succeed(&["providers", "lock"].into_iter().chain(flags.iter().map(String::as_str)).collect::<Vec<_>>())?;
+        let flags: Vec<String> = platforms
+            .iter()
+            .map(|platform| format!("-platform={platform}"))
+            .collect();
+        self.succeed(
+            &["providers", "lock"]
+                .into_iter()
+                .chain(flags.iter().map(String::as_str))
+                .collect::<Vec<_>>(),
+        )?;
         let file = self.dir.join(LOCK_FILE).under(self.scratch.path());
         std::fs::read_to_string(&file).at("read", &file)
     }
@@ -116,14 +155,21 @@ impl<'a> Run<'a> {
     /// How many tests passed. Any failure is an error.
     pub fn test(&self, observer: &dyn Observer) -> Result<u64> {
         self.succeed(&["init", "-no-color", "-input=false", "-backend=false"])?;
-        let output = process::run_patiently(&mut self.command(&["test", "-json"]), self.runner.timeout, &|| {
-            observer.notice(
-                Diagnostic::warning("waiting for the tests to destroy what they created")
-                    .hint("another Ctrl-C ends them now, and may leave resources behind"),
-            );
-        })?;
-        let events: Vec<serde_json::Value> =
-            output.text().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let output = process::run_patiently(
+            &mut self.command(&["test", "-json"]),
+            self.runner.timeout,
+            &|| {
+                observer.notice(
+                    Diagnostic::warning("waiting for the tests to destroy what they created")
+                        .hint("another Ctrl-C ends them now, and may leave resources behind"),
+                );
+            },
+        )?;
+        let events: Vec<serde_json::Value> = output
+            .text()
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect();
         if !output.succeeded() {
             let messages = events
                 .iter()
@@ -135,6 +181,9 @@ impl<'a> Run<'a> {
                 .hint("run it there to see why")
                 .fail();
         }
-        Ok(events.iter().find_map(|event| event["test_summary"]["passed"].as_u64()).unwrap_or(0))
+        Ok(events
+            .iter()
+            .find_map(|event| event["test_summary"]["passed"].as_u64())
+            .unwrap_or(0))
     }
 }

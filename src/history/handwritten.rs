@@ -1,4 +1,5 @@
-//! Reads a history that people kept by hand: a title for each component, a heading for each stage, a line for each version.
+//! Reads a history that people kept by hand: a title for each component, a heading for each stage,
+//! a line for each version.
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -6,7 +7,15 @@ use jiff::civil::Date;
 use crate::model::{Diagnostic, Location, RelPath, Version};
 
 pub const FILE: &str = "docs/version-history.md";
-const DATE_FORMATS: [&str; 7] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y"];
+const DATE_FORMATS: [&str; 7] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%B %d, %Y",
+    "%b %d, %Y",
+    "%d %B %Y",
+    "%d %b %Y",
+];
 
 pub struct Line {
     pub component: String,
@@ -21,15 +30,23 @@ pub struct Line {
 pub fn parse(path: &RelPath, text: &str) -> (Vec<Line>, Vec<Diagnostic>) {
     let (mut lines, mut warnings) = (Vec::new(), Vec::new());
     let (mut component, mut stage) = (String::new(), String::new());
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim_end).zip(1..) {
+    for (line, number) in text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .map(str::trim_end)
+        .zip(1..)
+    {
         if let Some(title) = line.strip_prefix("# ") {
             let title = title.to_lowercase();
-            let words = title.split_whitespace().filter(|word| !["component", "version", "history"].contains(word));
+            let words = title
+                .split_whitespace()
+                .filter(|word| !["component", "version", "history"].contains(word));
             (component, stage) = (words.collect::<Vec<_>>().join("-"), String::new());
         } else if let Some(heading) = line.strip_prefix("## ") {
             stage = heading.trim().to_owned();
-        } else if let Some(item) =
-            line.strip_prefix(['-', '*']).filter(|item| item.starts_with(' ') && !stage.is_empty())
+        } else if let Some(item) = line
+            .strip_prefix(['-', '*'])
+            .filter(|item| item.starts_with(' ') && !stage.is_empty())
         {
             let location = Location::line(path, number);
             match entry(item) {
@@ -59,12 +76,19 @@ fn entry(item: &str) -> Option<(Version, Timestamp, Option<String>)> {
     let item = item.replace(" – ", " - ").replace(" — ", " - ");
     let mut parts = item.splitn(3, " - ").map(str::trim);
     let version = Version::checked(parts.next()?.trim_matches(['`', '*'])).ok()?;
-    Some((version, start_of(day(parts.next()?)?)?, parts.next().map(str::to_owned)))
+    Some((
+        version,
+        start_of(day(parts.next()?)?)?,
+        parts.next().map(str::to_owned),
+    ))
 }
 
 /// A day in a spelling that cannot be misread; `01/02/2024` is none.
 pub fn day(text: &str) -> Option<Date> {
-    DATE_FORMATS.iter().find_map(|format| Date::strptime(format, text).ok()).filter(|day| day.year() > 1969)
+    DATE_FORMATS
+        .iter()
+        .find_map(|format| Date::strptime(format, text).ok())
+        .filter(|day| day.year() > 1969)
 }
 
 pub fn start_of(day: Date) -> Option<Timestamp> {

@@ -33,47 +33,83 @@ impl Ledger {
         classify: Classify<'_>,
     ) -> BTreeMap<String, Self> {
         let pins: Vec<_> = past.pins.iter().map(classify).collect();
-        let mut evidence: BTreeMap<&str, HashMap<Key, Evidence>> =
-            records.components().map(|component| (component, HashMap::new())).collect();
+        let mut evidence: BTreeMap<&str, HashMap<Key, Evidence>> = records
+            .components()
+            .map(|component| (component, HashMap::new()))
+            .collect();
         let mut renamed: HashMap<Key, &InstanceId> = HashMap::new();
         for track in &past.tracks {
             let key = (track.stage.clone(), track.id.clone());
-            renamed.extend(track.former_ids.iter().map(|former| ((track.stage.clone(), former.clone()), &track.id)));
-            let changes = || track.changes.iter().map(|(position, pin)| (*position, pin.and_then(|pin| pins.get(pin))));
-            let mut components: Vec<&str> = changes().filter_map(|(_, pin)| Some(&*pin?.0)).collect();
+            renamed.extend(
+                track
+                    .former_ids
+                    .iter()
+                    .map(|former| ((track.stage.clone(), former.clone()), &track.id)),
+            );
+            let changes = || {
+                track
+                    .changes
+                    .iter()
+                    .map(|(position, pin)| (*position, pin.and_then(|pin| pins.get(pin))))
+            };
+            let mut components: Vec<&str> =
+                changes().filter_map(|(_, pin)| Some(&*pin?.0)).collect();
             components.sort_unstable();
             components.dedup();
             for component in components {
-                let known = evidence.entry(component).or_default().entry(key.clone()).or_default();
+                let known = evidence
+                    .entry(component)
+                    .or_default()
+                    .entry(key.clone())
+                    .or_default();
                 for (position, pin) in changes() {
                     known.see(
                         position,
                         pin.filter(|(of, _)| &**of == component)
-                            .map_or(Presence::Absent, |(_, version)| Presence::of(version.as_ref())),
+                            .map_or(Presence::Absent, |(_, version)| {
+                                Presence::of(version.as_ref())
+                            }),
                     );
                 }
             }
         }
         let mut today: HashMap<&str, HashMap<Key, Presence>> = HashMap::new();
         for instance in instances {
-            let Some(component) = instance.component.as_deref() else { continue };
+            let Some(component) = instance.component.as_deref() else {
+                continue;
+            };
             evidence.entry(component).or_default();
             let pins = today.entry(component).or_default();
-            pins.extend(
-                instance
-                    .stage
-                    .clone()
-                    .map(|stage| ((stage, instance.id.clone()), Presence::of(instance.version.as_ref()))),
-            );
+            pins.extend(instance.stage.clone().map(|stage| {
+                (
+                    (stage, instance.id.clone()),
+                    Presence::of(instance.version.as_ref()),
+                )
+            }));
         }
         let each: Vec<_> = evidence
             .into_iter()
-            .map(|(component, evidence)| (component, evidence, today.remove(component).unwrap_or_default()))
+            .map(|(component, evidence)| {
+                (
+                    component,
+                    evidence,
+                    today.remove(component).unwrap_or_default(),
+                )
+            })
             .collect();
         let ledgers = each.into_par_iter().map(|(component, evidence, today)| {
-            Self::new(component, evidence, today, records.of(component), &renamed, past)
+            Self::new(
+                component,
+                evidence,
+                today,
+                records.of(component),
+                &renamed,
+                past,
+            )
         });
-        ledgers.map(|ledger| (ledger.component.clone(), ledger)).collect()
+        ledgers
+            .map(|ledger| (ledger.component.clone(), ledger))
+            .collect()
     }
 
     fn new(
@@ -85,15 +121,22 @@ impl Ledger {
         past: &Past,
     ) -> Self {
         for (place, stored) in records.iter().enumerate() {
-            let Some(stage) = &stored.record.stage else { continue };
+            let Some(stage) = &stored.record.stage else {
+                continue;
+            };
             for id in &stored.record.instances {
                 let mut key = (stage.clone(), id.clone());
-                if let Some(now) =
-                    renamed.get(&key).filter(|_| !evidence.contains_key(&key) && !today.contains_key(&key))
+                if let Some(now) = renamed
+                    .get(&key)
+                    .filter(|_| !evidence.contains_key(&key) && !today.contains_key(&key))
                 {
                     key.1 = (*now).clone();
                 }
-                evidence.entry(key).or_default().records.push((place, stored.clone()));
+                evidence
+                    .entry(key)
+                    .or_default()
+                    .records
+                    .push((place, stored.clone()));
             }
         }
         for key in today.keys() {
@@ -101,7 +144,11 @@ impl Ledger {
         }
         let timelines = evidence.into_iter().map(|(key, mut known)| {
             known.see(WORKING_TREE, today.remove(&key).unwrap_or(Presence::Absent));
-            Timeline { stage: key.0, id: key.1, steps: known.into_steps(past) }
+            Timeline {
+                stage: key.0,
+                id: key.1,
+                steps: known.into_steps(past),
+            }
         });
         let mut timelines: Vec<Timeline> = timelines.collect();
         timelines.sort_by(|a, b| a.id.cmp(&b.id).then_with(|| a.stage.cmp(&b.stage)));
@@ -110,11 +157,18 @@ impl Ledger {
             .filter(|stored| matches!(stored.record.kind, Kind::Reject | Kind::Unreject))
             .cloned()
             .collect();
-        Self { component: component.to_owned(), timelines, rejections }
+        Self {
+            component: component.to_owned(),
+            timelines,
+            rejections,
+        }
     }
 
     /// Every version that was ever pinned.
     pub fn versions(&self) -> impl Iterator<Item = &Version> {
-        self.timelines.iter().flat_map(|timeline| &timeline.steps).filter_map(|step| step.to.version())
+        self.timelines
+            .iter()
+            .flat_map(|timeline| &timeline.steps)
+            .filter_map(|step| step.to.version())
     }
 }

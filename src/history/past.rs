@@ -18,7 +18,8 @@ pub struct Commit {
     pub subject: String,
 }
 
-/// What an instance ran. Folders stay unclassified, since what counts as a version can change with the lock.
+/// What an instance ran. Folders stay unclassified, since what counts as a version can change with
+/// the lock.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pinned {
     Folder {
@@ -76,28 +77,55 @@ impl Track {
 }
 
 impl Past {
-    /// Notes how a commit's instances differ from the last, and says whether any do. Those of `broken` files count as unchanged.
+    /// Notes how a commit's instances differ from the last, and says whether any do. Those of
+    /// `broken` files count as unchanged.
     pub fn observe<'a>(
         &mut self,
         position: usize,
         sightings: impl Iterator<Item = Sighting<'a>>,
         broken: &HashSet<&RelPath>,
     ) -> bool {
-        let by_key: HashMap<_, usize> =
-            self.tracks.iter().enumerate().map(|(index, track)| ((&track.stage, &track.id), index)).collect();
-        let sightings: Vec<_> =
-            sightings.map(|sighting| (by_key.get(&(sighting.stage, sighting.id)).copied(), sighting)).collect();
+        let by_key: HashMap<_, usize> = self
+            .tracks
+            .iter()
+            .enumerate()
+            .map(|(index, track)| ((&track.stage, &track.id), index))
+            .collect();
+        let sightings: Vec<_> = sightings
+            .map(|sighting| {
+                (
+                    by_key.get(&(sighting.stage, sighting.id)).copied(),
+                    sighting,
+                )
+            })
+            .collect();
         let mut seen = vec![false; self.tracks.len()];
-        sightings.iter().filter_map(|(index, _)| *index).for_each(|index| seen[index] = true);
+        sightings
+            .iter()
+            .filter_map(|(index, _)| *index)
+            .for_each(|index| seen[index] = true);
         let mut gone: Vec<usize> = (0..seen.len())
             .filter(|index| {
-                !seen[*index] && self.tracks[*index].pin().is_some() && !broken.contains(&self.tracks[*index].home)
+                !seen[*index]
+                    && self.tracks[*index].pin().is_some()
+                    && !broken.contains(&self.tracks[*index].home)
             })
             .collect();
 
         let (mut changed, mut arrived) = (false, HashSet::new());
-        for (index, Sighting { id, stage, home, pin }) in sightings {
-            let Some(pin) = pin.map(|pin| self.pins.insert_full(pin).0) else { continue };
+        for (
+            index,
+            Sighting {
+                id,
+                stage,
+                home,
+                pin,
+            },
+        ) in sightings
+        {
+            let Some(pin) = pin.map(|pin| self.pins.insert_full(pin).0) else {
+                continue;
+            };
             if index.is_none() && !arrived.insert((stage, id)) {
                 continue;
             }
@@ -109,15 +137,24 @@ impl Past {
                 changed = true;
             }
         }
-        gone.iter().for_each(|index| self.tracks[*index].changes.push((position, None)));
+        gone.iter()
+            .for_each(|index| self.tracks[*index].changes.push((position, None)));
         changed || !gone.is_empty()
     }
 
-    /// An instance that appears as its like disappears is the same one, in a stack that was moved or renamed.
-    fn track_for(&mut self, id: &InstanceId, stage: &Stage, pin: usize, gone: &mut Vec<usize>) -> usize {
+    /// An instance that appears as its like disappears is the same one, in a stack that was moved
+    /// or renamed.
+    fn track_for(
+        &mut self,
+        id: &InstanceId,
+        stage: &Stage,
+        pin: usize,
+        gone: &mut Vec<usize>,
+    ) -> usize {
         let is_like = |index: &usize| {
             let track = &self.tracks[*index];
-            (&track.stage, &track.id.kind, &track.id.name, track.pin()) == (stage, &id.kind, &id.name, Some(pin))
+            (&track.stage, &track.id.kind, &track.id.name, track.pin())
+                == (stage, &id.kind, &id.name, Some(pin))
         };
         let Some(index) = gone.iter().position(is_like).map(|at| gone.remove(at)) else {
             self.tracks.push(Track {
@@ -130,7 +167,9 @@ impl Past {
             return self.tracks.len() - 1;
         };
         let track = &mut self.tracks[index];
-        track.former_ids.push(std::mem::replace(&mut track.id, id.clone()));
+        track
+            .former_ids
+            .push(std::mem::replace(&mut track.id, id.clone()));
         index
     }
 }

@@ -1,4 +1,5 @@
-//! `.vend/history`: one JSON line for each move, in a file for each component and stage so that branches merge.
+//! `.vend/history`: one JSON line for each move, in a file for each component and stage so that
+//! branches merge.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::files::{decode_own, has_conflict_markers};
 use crate::model::stage::Pipeline;
 use crate::model::{
-    ChangeSet, Diagnostic, Digest, Error, Files, InstanceId, Location, RelPath, Result, Stage, Version,
+    ChangeSet, Diagnostic, Digest, Error, Files, InstanceId, Location, RelPath, Result, Stage,
+    Version,
 };
 
 pub const HISTORY_DIR: &str = ".vend/history";
@@ -135,13 +137,21 @@ impl Record {
     /// A stage keeps the file of an earlier spelling, since only one file's lines have an order.
     fn file(&self, files: &dyn Files, stages: &Pipeline) -> Result<RelPath> {
         let dir = RelPath::new(HISTORY_DIR).join(&component_path(&self.component));
-        let Some(stage) = &self.stage else { return Ok(dir.join(&format!("{REJECTIONS}.jsonl"))) };
+        let Some(stage) = &self.stage else {
+            return Ok(dir.join(&format!("{REJECTIONS}.jsonl")));
+        };
         let own = dir.join(&format!("{}.jsonl", file_name(stage.as_str())));
         let is_earlier = |name: &String| {
-            name.strip_suffix(".jsonl")
-                .is_some_and(|name| stages.stage(&percent_decode_str(name).decode_utf8_lossy()) == *stage)
+            name.strip_suffix(".jsonl").is_some_and(|name| {
+                stages.stage(&percent_decode_str(name).decode_utf8_lossy()) == *stage
+            })
         };
-        let names: Vec<String> = files.list(&dir)?.into_iter().map(|entry| entry.name).filter(is_earlier).collect();
+        let names: Vec<String> = files
+            .list(&dir)?
+            .into_iter()
+            .map(|entry| entry.name)
+            .filter(is_earlier)
+            .collect();
         let has_own = names.iter().any(|name| name == own.name());
         Ok(match names.first() {
             Some(earlier) if !has_own => dir.join(earlier),
@@ -161,7 +171,11 @@ fn file_name(name: &str) -> String {
 }
 
 pub fn component_path(component: &str) -> String {
-    component.split('/').map(file_name).collect::<Vec<_>>().join("/")
+    component
+        .split('/')
+        .map(file_name)
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 /// Names a record by its line, whatever its line end.
@@ -176,7 +190,8 @@ pub struct Stored {
     pub location: Location,
 }
 
-/// Every record, by component. One file's records stand together, in the order in which they happened.
+/// Every record, by component. One file's records stand together, in the order in which they
+/// happened.
 #[derive(Default)]
 pub struct Records(BTreeMap<String, Vec<Arc<Stored>>>);
 
@@ -187,16 +202,27 @@ impl Records {
         Ok(found)
     }
 
-    /// Each stage gets the spelling that it has today, so respelling one in the settings keeps its history.
+    /// Each stage gets the spelling that it has today, so respelling one in the settings keeps its
+    /// history.
     pub fn load(files: &dyn Files, stages: &Pipeline) -> Result<Self> {
         let mut records = Self::default();
         let parsed = Self::files(files)?.into_iter().map(|path| {
-            let bytes = files.read(&path)?.map(|content| content.bytes).unwrap_or_default();
+            let bytes = files
+                .read(&path)?
+                .map(|content| content.bytes)
+                .unwrap_or_default();
             parse(&path, &decode_own(&path, &bytes)?)
         });
         for mut stored in Error::collect(parsed)?.into_iter().flat_map(in_order) {
-            stored.record.stage = stored.record.stage.map(|stage| stages.stage(stage.as_str()));
-            records.0.entry(stored.record.component.clone()).or_default().push(Arc::new(stored));
+            stored.record.stage = stored
+                .record
+                .stage
+                .map(|stage| stages.stage(stage.as_str()));
+            records
+                .0
+                .entry(stored.record.component.clone())
+                .or_default()
+                .push(Arc::new(stored));
         }
         Ok(records)
     }
@@ -217,24 +243,40 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Vec<Stored>> {
             .hint("run `vend history --sync`, which keeps both sides")
             .fail();
     }
-    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
-    lines.map(|(line, number)| parse_line(line, Location::line(path, number))).collect()
+    let lines = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty());
+    lines
+        .map(|(line, number)| parse_line(line, Location::line(path, number)))
+        .collect()
 }
 
 fn parse_line(line: &str, location: Location) -> Result<Stored> {
     let reason = match serde_json::from_str::<Record>(line) {
-        Ok(record) if record.format == FORMAT => return Ok(Stored { record, id: line_id(line), location }),
+        Ok(record) if record.format == FORMAT => {
+            return Ok(Stored {
+                record,
+                id: line_id(line),
+                location,
+            });
+        }
         Ok(_) => "its format is unknown".to_owned(),
         Err(error) => error.to_string().replace("line 1 ", ""),
     };
-    let format = serde_json::from_str::<serde_json::Value>(line).ok().and_then(|value| value["format"].as_u64());
+    let format = serde_json::from_str::<serde_json::Value>(line)
+        .ok()
+        .and_then(|value| value["format"].as_u64());
     let problem = match format.filter(|format| *format > FORMAT.into()) {
-        Some(newer) => {
-            Diagnostic::error(format!("the history has format {newer}, and this vend reads format {FORMAT}"))
-                .hint("upgrade vend")
-        }
-        None => Diagnostic::error(format!("the history is damaged: {reason}"))
-            .hint(format!("mend the line, or restore it with `git restore {}`", location.file)),
+        Some(newer) => Diagnostic::error(format!(
+            "the history has format {newer}, and this vend reads format {FORMAT}"
+        ))
+        .hint("upgrade vend"),
+        None => Diagnostic::error(format!("the history is damaged: {reason}")).hint(format!(
+            "mend the line, or restore it with `git restore {}`",
+            location.file
+        )),
     };
     problem.at(location).fail()
 }
@@ -243,7 +285,11 @@ fn parse_line(line: &str, location: Location) -> Result<Stored> {
 fn in_order(written: Vec<Stored>) -> Vec<Stored> {
     let mut ordered: Vec<Stored> = Vec::with_capacity(written.len());
     for stored in written {
-        let named = stored.record.before.as_ref().and_then(|id| ordered.iter().position(|other| other.id == *id));
+        let named = stored
+            .record
+            .before
+            .as_ref()
+            .and_then(|id| ordered.iter().position(|other| other.id == *id));
         let first_own = || {
             ordered
                 .iter()
@@ -259,20 +305,27 @@ pub fn append(files: &dyn Files, stages: &Pipeline, records: &[Record]) -> Resul
     let mut texts: BTreeMap<RelPath, String> = BTreeMap::new();
     for record in records {
         let path = record.file(files, stages)?;
-        let earlier = if texts.contains_key(&path) { None } else { files.read(&path)? };
+        let earlier = if texts.contains_key(&path) {
+            None
+        } else {
+            files.read(&path)?
+        };
         let text = texts.entry(path).or_insert_with(|| {
-            earlier.map(|content| String::from_utf8_lossy(&content.bytes).into_owned()).unwrap_or_default()
+            earlier
+                .map(|content| String::from_utf8_lossy(&content.bytes).into_owned())
+                .unwrap_or_default()
         });
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
-        text.push_str(
-            &serde_json::to_string(record)
-                .map_err(|error| Diagnostic::error(format!("cannot write a history record: {error}")))?,
-        );
+        text.push_str(&serde_json::to_string(record).map_err(|error| {
+            Diagnostic::error(format!("cannot write a history record: {error}"))
+        })?);
         text.push('\n');
     }
     let mut changes = ChangeSet::default();
-    texts.iter().try_for_each(|(path, text)| changes.write(files, path, text))?;
+    texts
+        .iter()
+        .try_for_each(|(path, text)| changes.write(files, path, text))?;
     Ok(changes)
 }

@@ -26,7 +26,11 @@ impl Presence {
     }
 
     pub fn version(&self) -> Option<&Version> {
-        if let Self::At(version) = self { Some(version) } else { None }
+        if let Self::At(version) = self {
+            Some(version)
+        } else {
+            None
+        }
     }
 }
 
@@ -69,7 +73,9 @@ impl Timeline {
 
     /// Each step with what it left.
     pub fn moves(&self) -> impl Iterator<Item = (&Presence, &Step)> {
-        std::iter::once(&Presence::Absent).chain(self.steps.iter().map(|step| &step.to)).zip(&self.steps)
+        std::iter::once(&Presence::Absent)
+            .chain(self.steps.iter().map(|step| &step.to))
+            .zip(&self.steps)
     }
 }
 
@@ -89,23 +95,32 @@ impl Evidence {
         }
     }
 
-    /// The commit that each record belongs to. That is the one that made its move, which is not always the one that brought the record.
+    /// The commit that each record belongs to. That is the one that made its move, which is not
+    /// always the one that brought the record.
     fn positions(&self, past: &Past) -> Vec<usize> {
         let mut positions = vec![WORKING_TREE; self.records.len()];
         let (mut unmatched, mut latest) = (self.seen.len(), WORKING_TREE);
         for (slot, (_, stored)) in positions.iter_mut().zip(&self.records).rev() {
             let record = &stored.record;
-            let arrival = past.arrivals.get(&stored.id).copied().unwrap_or(WORKING_TREE).min(latest);
+            let arrival = past
+                .arrivals
+                .get(&stored.id)
+                .copied()
+                .unwrap_or(WORKING_TREE)
+                .min(latest);
             let made_it = |index: &usize| {
                 let (position, to) = &self.seen[*index];
-                let from = index.checked_sub(1).and_then(|earlier| self.seen[earlier].1.version());
+                let from = index
+                    .checked_sub(1)
+                    .and_then(|earlier| self.seen[earlier].1.version());
                 let in_time = *position == arrival
-                    || past
-                        .commits
-                        .get(*position)
-                        .is_some_and(|commit| commit.time.duration_until(record.time) <= CLOCK_SLACK);
-                let named =
-                    past.commits.get(*position).is_some_and(|commit| Some(&commit.id) == record.commit.as_ref());
+                    || past.commits.get(*position).is_some_and(|commit| {
+                        commit.time.duration_until(record.time) <= CLOCK_SLACK
+                    });
+                let named = past
+                    .commits
+                    .get(*position)
+                    .is_some_and(|commit| Some(&commit.id) == record.commit.as_ref());
                 named
                     || (*position <= arrival
                         && in_time
@@ -121,7 +136,8 @@ impl Evidence {
                 // Its commit was rewritten, or lies beyond a shallow clone.
                 None if record.commit.is_some() => {
                     let same_move = (0..unmatched).rev().find(|index| {
-                        self.seen[*index].0 <= arrival && self.seen[*index].1.version() == record.to.as_ref()
+                        self.seen[*index].0 <= arrival
+                            && self.seen[*index].1.version() == record.to.as_ref()
                     });
                     unmatched = same_move.unwrap_or(unmatched);
                     same_move.map_or_else(
@@ -144,26 +160,40 @@ impl Evidence {
 
     pub fn into_steps(self, past: &Past) -> Vec<Step> {
         let commit = |position: usize| past.commits.get(position).cloned();
-        let today = self.seen.last().map_or(Presence::Absent, |(_, presence)| presence.clone());
+        let today = self
+            .seen
+            .last()
+            .map_or(Presence::Absent, |(_, presence)| presence.clone());
         let positions = self.positions(past);
         let mut records = positions.into_iter().zip(self.records).peekable();
         let mut steps: Vec<Step> = Vec::new();
         let mut git_has_spoken = false;
         for (position, presence) in self.seen.into_iter().chain([(WORKING_TREE, today)]) {
             while let Some((at, (place, stored))) = records.next_if(|(at, _)| *at <= position) {
-                // Without git, a record's `from` is the only trace of the starting pin, or of a hand edit.
+                // Without git, a record's `from` is the only trace of the starting pin, or of a
+                // hand edit.
                 let from = stored.record.from.clone().map(Presence::At);
-                if let Some(from) =
-                    from.filter(|from| !git_has_spoken && steps.last().map(|step| &step.to) != Some(from))
-                {
-                    steps.push(Step { to: from, sequence: (at, 2 * place), record: None, commit: None });
+                if let Some(from) = from.filter(|from| {
+                    !git_has_spoken && steps.last().map(|step| &step.to) != Some(from)
+                }) {
+                    steps.push(Step {
+                        to: from,
+                        sequence: (at, 2 * place),
+                        record: None,
+                        commit: None,
+                    });
                 }
                 let to = if stored.record.kind == Kind::Remove {
                     Presence::Absent
                 } else {
                     Presence::of(stored.record.to.as_ref())
                 };
-                steps.push(Step { to, sequence: (at, 2 * place + 1), record: Some(stored), commit: commit(at) });
+                steps.push(Step {
+                    to,
+                    sequence: (at, 2 * place + 1),
+                    record: Some(stored),
+                    commit: commit(at),
+                });
             }
             if *steps.last().map_or(&Presence::Absent, |step| &step.to) != presence {
                 steps.push(Step {

@@ -20,12 +20,18 @@ impl Bump {
         ["patch", "minor", "major"][self as usize]
     }
 
-    /// The most that the step between two numbers owns up to. Before 1.0.0 each place counts for one more.
+    /// The most that the step between two numbers owns up to. Before 1.0.0 each place counts for
+    /// one more.
     pub fn claimed(from: &Version, to: &Version) -> Option<Self> {
-        let (from, to) =
-            from.number().zip(to.number()).filter(|(from, to)| from.pre.is_empty() && to.compare(from).is_gt())?;
+        let (from, to) = from
+            .number()
+            .zip(to.number())
+            .filter(|(from, to)| from.pre.is_empty() && to.compare(from).is_gt())?;
         let place = (0..3).find(|place| from.part(*place) != to.part(*place))?;
-        Some([Self::Major, Self::Minor, Self::Patch][if to.part(0) == 0 { place - 1 } else { place }])
+        Some(
+            [Self::Major, Self::Minor, Self::Patch]
+                [if to.part(0) == 0 { place - 1 } else { place }],
+        )
     }
 }
 
@@ -63,12 +69,24 @@ fn differs(kind: Kind, name: &str, message: String) -> Difference {
         Kind::InputOptional | Kind::TypeLoosened | Kind::OutputAdded => Bump::Minor,
         _ => Bump::Major,
     };
-    Difference { bump, kind, name: name.to_owned(), message, effects: Vec::new() }
+    Difference {
+        bump,
+        kind,
+        name: name.to_owned(),
+        message,
+        effects: Vec::new(),
+    }
 }
 
 /// The worst first.
 pub fn compare(old: &Surface, new: &Surface) -> Vec<Difference> {
-    let mut found = [inputs(old, new), outputs(old, new), resources(old, new), requirements(old, new)].concat();
+    let mut found = [
+        inputs(old, new),
+        outputs(old, new),
+        resources(old, new),
+        requirements(old, new),
+    ]
+    .concat();
     found.sort_by_key(|difference| std::cmp::Reverse(difference.bump));
     found
 }
@@ -78,10 +96,17 @@ fn inputs(old: &Surface, new: &Surface) -> Vec<Difference> {
         .inputs
         .keys()
         .filter(|name| !new.inputs.contains_key(*name))
-        .map(|name| differs(Kind::InputRemoved, name, format!("input `{name}` is removed")))
+        .map(|name| {
+            differs(
+                Kind::InputRemoved,
+                name,
+                format!("input `{name}` is removed"),
+            )
+        })
         .collect();
     for (name, input) in &new.inputs {
-        let mut note = |kind, what: &str| found.push(differs(kind, name, format!("input `{name}` {what}")));
+        let mut note =
+            |kind, what: &str| found.push(differs(kind, name, format!("input `{name}` {what}")));
         let Some(was) = old.inputs.get(name) else {
             if input.default.is_some() {
                 note(Kind::InputOptional, "is new, and optional")
@@ -113,7 +138,9 @@ fn outputs(old: &Surface, new: &Surface) -> Vec<Difference> {
     let changed = old.outputs.iter().filter_map(|(name, was)| {
         let (kind, what) = match new.outputs.get(name) {
             None => (Kind::OutputRemoved, "is removed".to_owned()),
-            Some(is) if is.sensitive && !was.sensitive => (Kind::OutputRetyped, "is now sensitive".to_owned()),
+            Some(is) if is.sensitive && !was.sensitive => {
+                (Kind::OutputRetyped, "is now sensitive".to_owned())
+            }
             Some(is) => was
                 .shape
                 .as_ref()
@@ -138,36 +165,57 @@ fn unkeyed(address: &str) -> String {
     address
         .split('[')
         .enumerate()
-        .map(|(index, piece)| if index == 0 { piece } else { piece.split_once(']').map_or("", |(_, rest)| rest) })
+        .map(|(index, piece)| {
+            if index == 0 {
+                piece
+            } else {
+                piece.split_once(']').map_or("", |(_, rest)| rest)
+            }
+        })
         .collect()
 }
 
 fn resources(old: &Surface, new: &Surface) -> Vec<Difference> {
-    let is_in = |address: &str, outer: &str| address == outer || address.starts_with(&format!("{outer}."));
-    let holds =
-        |surface: &Surface, outer: &str| surface.resources.keys().any(|inner| inner != outer && is_in(inner, outer));
+    let is_in =
+        |address: &str, outer: &str| address == outer || address.starts_with(&format!("{outer}."));
+    let holds = |surface: &Surface, outer: &str| {
+        surface
+            .resources
+            .keys()
+            .any(|inner| inner != outer && is_in(inner, outer))
+    };
     // What is inside a remote module cannot be seen, so it is taken on trust.
     let exists = |address: &str| {
-        new.resources.keys().any(|known| known == address || (is_in(address, known) && !holds(new, known)))
+        new.resources
+            .keys()
+            .any(|known| known == address || (is_in(address, known) && !holds(new, known)))
             || new.removed.iter().any(|outer| is_in(address, outer))
     };
-    let moves: Vec<(String, String)> =
-        new.moved.iter().map(|(from, to)| (unkeyed(from), unkeyed(to))).filter(|(from, to)| from != to).collect();
+    let moves: Vec<(String, String)> = new
+        .moved
+        .iter()
+        .map(|(from, to)| (unkeyed(from), unkeyed(to)))
+        .filter(|(from, to)| from != to)
+        .collect();
     let onward = |address: &String| {
-        let (from, to) = moves.iter().filter(|(from, _)| is_in(address, from)).max_by_key(|(from, _)| from.len())?;
+        let (from, to) = moves
+            .iter()
+            .filter(|(from, _)| is_in(address, from))
+            .max_by_key(|(from, _)| from.len())?;
         Some(format!("{to}{}", &address[from.len()..]))
     };
     let is_touched = |address: &str| {
         let fresh = new.moved.difference(&old.moved).map(|(from, _)| from);
-        fresh.chain(&new.removed).any(|from| is_in(&unkeyed(from), address))
+        fresh
+            .chain(&new.removed)
+            .any(|from| is_in(&unkeyed(from), address))
     };
     let lost: Vec<(&String, &str)> = old
         .resources
         .iter()
         .filter_map(|(address, keyed)| match new.resources.get(address) {
-            Some(is_keyed) => {
-                (is_keyed != keyed && !is_touched(address)).then_some((address, "gains or loses `for_each`"))
-            }
+            Some(is_keyed) => (is_keyed != keyed && !is_touched(address))
+                .then_some((address, "gains or loses `for_each`")),
             // A module whose every resource is accounted for loses nothing.
             None if holds(old, address) => None,
             None if moves
@@ -179,13 +227,18 @@ fn resources(old: &Surface, new: &Surface) -> Vec<Difference> {
                 None
             }
             None => {
-                let mut way = std::iter::successors(Some(address.clone()), onward).take(moves.len() + 1);
+                let mut way =
+                    std::iter::successors(Some(address.clone()), onward).take(moves.len() + 1);
                 (!way.any(|place| exists(&place))).then_some((address, "is renamed or removed"))
             }
         })
         .collect();
     let lost = lost.into_iter().map(|(address, what)| {
-        differs(Kind::ResourceRemoved, address, format!("{address} {what}, with no `moved` or `removed` block"))
+        differs(
+            Kind::ResourceRemoved,
+            address,
+            format!("{address} {what}, with no `moved` or `removed` block"),
+        )
     });
     lost.chain(
         new.moved
@@ -197,17 +250,26 @@ fn resources(old: &Surface, new: &Surface) -> Vec<Difference> {
 
 fn requirements(old: &Surface, new: &Surface) -> Vec<Difference> {
     let raised = new.requirements.iter().filter_map(|(name, is)| {
-        let was = old.requirements.get(name).map(String::as_str).or((name == "Terraform").then_some(">= 0"))?;
-        let major =
-            Requirement::parse(was, Subject::Module)?.major_lost_in(&Requirement::parse(is, Subject::Module)?)?;
-        Some(differs(Kind::RequirementRaised, name, format!("{name} must be `{is}`, which shuts out version {major}")))
+        let was = old
+            .requirements
+            .get(name)
+            .map(String::as_str)
+            .or((name == "Terraform").then_some(">= 0"))?;
+        let major = Requirement::parse(was, Subject::Module)?
+            .major_lost_in(&Requirement::parse(is, Subject::Module)?)?;
+        Some(differs(
+            Kind::RequirementRaised,
+            name,
+            format!("{name} must be `{is}`, which shuts out version {major}"),
+        ))
     });
     raised.collect()
 }
 
 /// The `moved` blocks that undo those which `new` has and `old` lacks.
 pub fn reverse_moves(old: &Surface, new: &Surface) -> Vec<(String, String)> {
-    let is_undone = |(from, to): &&(String, String)| old.moved.contains(&(to.clone(), from.clone()));
+    let is_undone =
+        |(from, to): &&(String, String)| old.moved.contains(&(to.clone(), from.clone()));
     new.moved
         .difference(&old.moved)
         .filter(|block| !is_undone(block))

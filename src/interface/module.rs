@@ -6,7 +6,9 @@ use crate::syntax::hcl::{self, Block, Expr};
 use crate::syntax::hcl_json;
 
 pub fn is_terraform_file(path: &RelPath) -> bool {
-    [".tf", ".tofu", ".tf.json", ".tofu.json"].iter().any(|extension| path.name().ends_with(extension))
+    [".tf", ".tofu", ".tf.json", ".tofu.json"]
+        .iter()
+        .any(|extension| path.name().ends_with(extension))
         && !path.name().starts_with('.')
 }
 
@@ -15,14 +17,20 @@ fn parse_all(files: &dyn Files, dir: &RelPath) -> Result<Vec<Result<(RelPath, Bl
     let paths = files.walk(dir, &|_| false)?;
     let is_read = |path: &&RelPath| {
         is_terraform_file(path)
-            && !path
-                .name()
-                .rsplit_once(".tf")
-                .is_some_and(|(stem, rest)| paths.contains(&dir.join(&format!("{stem}.tofu{rest}"))))
+            && !path.name().rsplit_once(".tf").is_some_and(|(stem, rest)| {
+                paths.contains(&dir.join(&format!("{stem}.tofu{rest}")))
+            })
     };
     let parse = |path: &RelPath| {
-        let parser = if path.name().ends_with(".json") { hcl_json::parse } else { hcl::parse };
-        Ok((path.clone(), parser(path, &files.text(path)?.unwrap_or_default())?))
+        let parser = if path.name().ends_with(".json") {
+            hcl_json::parse
+        } else {
+            hcl::parse
+        };
+        Ok((
+            path.clone(),
+            parser(path, &files.text(path)?.unwrap_or_default())?,
+        ))
     };
     Ok(paths.iter().filter(is_read).map(parse).collect())
 }
@@ -34,14 +42,23 @@ pub struct Module {
 
 impl Module {
     pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
-        Ok(Self { dir: dir.clone(), files: Error::collect(parse_all(files, dir)?)? })
+        Ok(Self {
+            dir: dir.clone(),
+            files: Error::collect(parse_all(files, dir)?)?,
+        })
     }
 
     /// As much of a component's folder as parses, for checks that Terraform itself will repeat.
     pub fn read_leniently(files: &dyn Files, dir: &RelPath) -> Result<Self> {
         // Atmos writes this file for whichever stack ran last.
-        let own = parse_all(files, dir)?.into_iter().flatten().filter(|(path, _)| path.name() != "backend.tf.json");
-        Ok(Self { dir: dir.clone(), files: own.collect() })
+        let own = parse_all(files, dir)?
+            .into_iter()
+            .flatten()
+            .filter(|(path, _)| path.name() != "backend.tf.json");
+        Ok(Self {
+            dir: dir.clone(),
+            files: own.collect(),
+        })
     }
 
     /// What the `wanted` top-level blocks say, whichever files they stand in.
@@ -56,14 +73,16 @@ impl Module {
 
     /// The top-level blocks of a kind, each with its file.
     pub fn blocks<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = (&'a RelPath, &'a Block)> {
-        self.files.iter().flat_map(move |(path, file)| file.blocks(kind).map(move |block| (path, block)))
+        self.files
+            .iter()
+            .flat_map(move |(path, file)| file.blocks(kind).map(move |block| (path, block)))
     }
 
     /// The `source` of each call of a module by a relative path.
     pub fn local_calls(&self) -> impl Iterator<Item = (&RelPath, &Expr, &str)> {
-        let sources = self
-            .blocks("module")
-            .filter_map(|(file, block)| Some((file, block.attribute("source")?, block.text("source")?)));
+        let sources = self.blocks("module").filter_map(|(file, block)| {
+            Some((file, block.attribute("source")?, block.text("source")?))
+        });
         sources.filter(|(.., path)| path.starts_with("./") || path.starts_with("../"))
     }
 
@@ -74,15 +93,26 @@ impl Module {
             .flat_map(|(_, block)| &block.blocks)
             .filter(|block| matches!(block.kind.as_str(), "backend" | "cloud"))
             .last()?;
-        let kind = if block.kind == "cloud" { "cloud" } else { block.label() };
-        let mut backend = Declared { block, certainty: Certainty::Known };
+        let kind = if block.kind == "cloud" {
+            "cloud"
+        } else {
+            block.label()
+        };
+        let mut backend = Declared {
+            block,
+            certainty: Certainty::Known,
+        };
         let address = state::address(kind, workspace, &mut backend);
         Some(match self.dir.join(&address) {
-            _ if kind != "local" || address.starts_with('/') => {
-                State::Elsewhere { address, certainty: backend.certainty }
-            }
+            _ if kind != "local" || address.starts_with('/') => State::Elsewhere {
+                address,
+                certainty: backend.certainty,
+            },
             file if file.is_within(&self.dir) => State::InFolder { file },
-            file => State::Elsewhere { address: file.to_string(), certainty: backend.certainty },
+            file => State::Elsewhere {
+                address: file.to_string(),
+                certainty: backend.certainty,
+            },
         })
     }
 }
@@ -97,7 +127,9 @@ impl state::Backend for Declared<'_> {
         let (key, nested) = path.split_last()?;
         let value = nested
             .iter()
-            .try_fold(self.block, |block, kind| block.blocks.iter().find(|inner| inner.kind == *kind))?
+            .try_fold(self.block, |block, kind| {
+                block.blocks.iter().find(|inner| inner.kind == *kind)
+            })?
             .attribute(key)?;
         if value.text().is_none() {
             self.certainty = Certainty::Opaque;

@@ -26,14 +26,18 @@ pub struct Pairing {
     pub deleted: Vec<String>,
 }
 
-/// Whether what is known of a new value is as it was. Providers fill in what the configuration leaves empty.
+/// Whether what is known of a new value is as it was. Providers fill in what the configuration
+/// leaves empty.
 fn agrees(before: &Value, after: &Value, unknown: &Value) -> bool {
     match (before, after) {
         _ if *unknown == Value::Bool(true) || after.is_null() => true,
-        (_, Value::Object(fields)) => fields.iter().all(|(key, value)| agrees(&before[key], value, &unknown[key])),
+        (_, Value::Object(fields)) => fields
+            .iter()
+            .all(|(key, value)| agrees(&before[key], value, &unknown[key])),
         (Value::Array(old), Value::Array(new)) => {
             new.is_empty()
-                || (old.len() == new.len() && (0..new.len()).all(|at| agrees(&old[at], &new[at], &unknown[at])))
+                || (old.len() == new.len()
+                    && (0..new.len()).all(|at| agrees(&old[at], &new[at], &unknown[at])))
         }
         (Value::Null, Value::Array(new)) => new.is_empty(),
         _ => before == after,
@@ -49,18 +53,36 @@ pub fn pair(plan: &Plan) -> Pairing {
     };
     let (mut deletes, mut creates) = (doing("delete"), doing("create"));
     type Test = fn(&Resource, &Resource) -> bool;
-    let same_values: Test = |old, new| agrees(&old.change.before, &new.change.after, &new.change.after_unknown);
+    let same_values: Test = |old, new| {
+        agrees(
+            &old.change.before,
+            &new.change.after,
+            &new.change.after_unknown,
+        )
+    };
     let same_name: Test = |old, new| (&old.name, &old.index) == (&new.name, &new.index);
     let same_index: Test = |old, new| old.index == new.index;
     // The surest evidence goes first, and a pair counts only if neither side has another match.
-    let rounds: [&[Test]; 3] = [&[same_values, same_name], &[same_values], &[same_values, same_index]];
+    let rounds: [&[Test]; 3] = [
+        &[same_values, same_name],
+        &[same_values],
+        &[same_values, same_index],
+    ];
     let mut pairing = Pairing::default();
     for tests in rounds {
-        let fits = |old: &Resource, new: &Resource| old.kind == new.kind && tests.iter().all(|test| test(old, new));
-        let only = |old: &Resource| match creates.iter().filter(|new| fits(old, new)).collect::<Vec<_>>().as_slice() {
-            [new] if deletes.iter().filter(|other| fits(other, new)).count() == 1 => {
-                Some(Pair { from: old.address.clone(), to: new.address.clone() })
-            }
+        let fits = |old: &Resource, new: &Resource| {
+            old.kind == new.kind && tests.iter().all(|test| test(old, new))
+        };
+        let only = |old: &Resource| match creates
+            .iter()
+            .filter(|new| fits(old, new))
+            .collect::<Vec<_>>()
+            .as_slice()
+        {
+            [new] if deletes.iter().filter(|other| fits(other, new)).count() == 1 => Some(Pair {
+                from: old.address.clone(),
+                to: new.address.clone(),
+            }),
             _ => None,
         };
         let pairs: Vec<Pair> = deletes.iter().filter_map(|old| only(old)).collect();
@@ -69,12 +91,18 @@ pub fn pair(plan: &Plan) -> Pairing {
         pairing.moved.extend(pairs);
     }
     for old in deletes {
-        let candidates: Vec<String> =
-            creates.iter().filter(|new| new.kind == old.kind).map(|new| new.address.clone()).collect();
+        let candidates: Vec<String> = creates
+            .iter()
+            .filter(|new| new.kind == old.kind)
+            .map(|new| new.address.clone())
+            .collect();
         if candidates.is_empty() {
             pairing.deleted.push(old.address.clone())
         } else {
-            pairing.ambiguous.push(Open { from: old.address.clone(), candidates })
+            pairing.ambiguous.push(Open {
+                from: old.address.clone(),
+                candidates,
+            })
         }
     }
     pairing.moved.sort_by(|a, b| a.from.cmp(&b.from));

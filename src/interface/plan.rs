@@ -54,10 +54,27 @@ pub struct Summary {
 
 impl Plan {
     pub fn summary(&self) -> Summary {
-        let outputs = self.output_changes.values().filter(|change| change.actions != ["no-op"]).count();
-        let mut summary = Summary { outputs, ..Summary::default() };
-        for resource in self.resource_changes.iter().filter(|resource| resource.mode == "managed") {
-            let does = |action: &str| resource.change.actions.iter().any(|planned| planned == action);
+        let outputs = self
+            .output_changes
+            .values()
+            .filter(|change| change.actions != ["no-op"])
+            .count();
+        let mut summary = Summary {
+            outputs,
+            ..Summary::default()
+        };
+        for resource in self
+            .resource_changes
+            .iter()
+            .filter(|resource| resource.mode == "managed")
+        {
+            let does = |action: &str| {
+                resource
+                    .change
+                    .actions
+                    .iter()
+                    .any(|planned| planned == action)
+            };
             match (does("create"), does("delete")) {
                 (true, true) => summary.replace.push(resource.address.clone()),
                 (false, true) => summary.delete.push(resource.address.clone()),
@@ -88,7 +105,11 @@ impl Summary {
         self.replace
             .iter()
             .map(|address| format!("replaces {address}"))
-            .chain(self.delete.iter().map(|address| format!("deletes {address}")))
+            .chain(
+                self.delete
+                    .iter()
+                    .map(|address| format!("deletes {address}")),
+            )
     }
 }
 

@@ -35,11 +35,19 @@ pub struct Surface {
 }
 
 fn is_true(block: &Block, name: &str) -> Option<bool> {
-    block.attribute(name).map(|value| value.canonical() == "true")
+    block
+        .attribute(name)
+        .map(|value| value.canonical() == "true")
 }
 
 fn address(block: &Block, name: &str) -> Option<String> {
-    block.attribute(name).map(|value| value.text().unwrap_or(&value.source).split_whitespace().collect())
+    block.attribute(name).map(|value| {
+        value
+            .text()
+            .unwrap_or(&value.source)
+            .split_whitespace()
+            .collect()
+    })
 }
 
 impl Surface {
@@ -58,24 +66,44 @@ impl Surface {
             );
             surface.inputs.insert(
                 block.label().to_owned(),
-                Input { kind, default, nullable: is_true(block, "nullable") != Some(false), conditions },
+                Input {
+                    kind,
+                    default,
+                    nullable: is_true(block, "nullable") != Some(false),
+                    conditions,
+                },
             );
         }
         for (_, block) in module.blocks("output") {
-            let shape = block.attribute("value").and_then(|value| surface.shape(value));
+            let shape = block
+                .attribute("value")
+                .and_then(|value| surface.shape(value));
             surface.outputs.insert(
                 block.label().to_owned(),
-                Output { shape, sensitive: is_true(block, "sensitive") == Some(true) },
+                Output {
+                    shape,
+                    sensitive: is_true(block, "sensitive") == Some(true),
+                },
             );
         }
         for (_, terraform) in module.blocks("terraform") {
             let providers = terraform
                 .blocks("required_providers")
                 .flat_map(|block| &block.attributes)
-                .map(|(name, entry)| (format!("provider {name}"), entry.get("version").unwrap_or(entry).text()));
-            let all =
-                providers.chain(terraform.text("required_version").map(|text| ("Terraform".to_owned(), Some(text))));
-            surface.requirements.extend(all.map(|(name, constraint)| (name, constraint.unwrap_or(">= 0").to_owned())));
+                .map(|(name, entry)| {
+                    (
+                        format!("provider {name}"),
+                        entry.get("version").unwrap_or(entry).text(),
+                    )
+                });
+            let all = providers.chain(
+                terraform
+                    .text("required_version")
+                    .map(|text| ("Terraform".to_owned(), Some(text))),
+            );
+            surface.requirements.extend(
+                all.map(|(name, constraint)| (name, constraint.unwrap_or(">= 0").to_owned())),
+            );
         }
         surface.add_resources(files, &module, "", 0);
         Ok(surface)
@@ -83,25 +111,35 @@ impl Surface {
 
     fn add_resources(&mut self, files: &dyn Files, module: &Module, prefix: &str, depth: usize) {
         let full = |address: String| format!("{prefix}{address}");
-        self.moved.extend(
+        self.moved
+            .extend(module.blocks("moved").filter_map(|(_, block)| {
+                Some((full(address(block, "from")?), full(address(block, "to")?)))
+            }));
+        self.removed.extend(
             module
-                .blocks("moved")
-                .filter_map(|(_, block)| Some((full(address(block, "from")?), full(address(block, "to")?)))),
+                .blocks("removed")
+                .filter_map(|(_, block)| address(block, "from").map(full)),
         );
-        self.removed.extend(module.blocks("removed").filter_map(|(_, block)| address(block, "from").map(full)));
-        self.resources.extend(
-            module
-                .blocks("resource")
-                .map(|(_, block)| (full(block.labels.join(".")), block.attribute("for_each").is_some())),
-        );
+        self.resources
+            .extend(module.blocks("resource").map(|(_, block)| {
+                (
+                    full(block.labels.join(".")),
+                    block.attribute("for_each").is_some(),
+                )
+            }));
         for (_, block) in module.blocks("module") {
             let name = full(format!("module.{}", block.label()));
             let inner = block
                 .text("source")
-                .filter(|source| (source.starts_with("./") || source.starts_with("../")) && depth < MAX_NESTING)
+                .filter(|source| {
+                    (source.starts_with("./") || source.starts_with("../")) && depth < MAX_NESTING
+                })
                 .and_then(|source| Module::read_leniently(files, &module.dir.join(source)).ok());
-            inner.iter().for_each(|inner| self.add_resources(files, inner, &format!("{name}."), depth + 1));
-            self.resources.insert(name, block.attribute("for_each").is_some());
+            inner
+                .iter()
+                .for_each(|inner| self.add_resources(files, inner, &format!("{name}."), depth + 1));
+            self.resources
+                .insert(name, block.attribute("for_each").is_some());
         }
     }
 
@@ -114,17 +152,20 @@ impl Surface {
             Value::Word(word) if word == "true" || word == "false" => "bool",
             Value::Word(word) => word.parse::<f64>().ok().map(|_| "number")?,
             Value::Call(function, _) => match function.as_str() {
-                "join" | "format" | "tostring" | "jsonencode" | "lower" | "upper" | "replace" => "string",
-                "concat" | "flatten" | "tolist" | "keys" | "values" | "compact" | "split" | "sort" | "distinct" => {
-                    "list"
+                "join" | "format" | "tostring" | "jsonencode" | "lower" | "upper" | "replace" => {
+                    "string"
                 }
+                "concat" | "flatten" | "tolist" | "keys" | "values" | "compact" | "split"
+                | "sort" | "distinct" => "list",
                 "merge" | "tomap" | "zipmap" => "map",
                 "toset" => "set",
                 "length" | "tonumber" => "number",
                 _ => return None,
             },
             Value::Other
-                if source.starts_with('[') && source.ends_with(']') && source[1..].trim_start().starts_with("for ") =>
+                if source.starts_with('[')
+                    && source.ends_with(']')
+                    && source[1..].trim_start().starts_with("for ") =>
             {
                 "list"
             }
@@ -138,7 +179,11 @@ impl Surface {
             {
                 "string"
             }
-            Value::Other => self.inputs.get(source.strip_prefix("var.")?)?.kind.shape()?,
+            Value::Other => self
+                .inputs
+                .get(source.strip_prefix("var.")?)?
+                .kind
+                .shape()?,
         };
         Some(shape.to_owned())
     }

@@ -31,9 +31,15 @@ impl Type {
                 ("list", _) => Self::List(element()),
                 ("set", _) => Self::Set(element()),
                 ("map", _) => Self::Map(element()),
-                ("tuple", Some(items)) => Self::Tuple(items.items().iter().map(Self::parse).collect()),
+                ("tuple", Some(items)) => {
+                    Self::Tuple(items.items().iter().map(Self::parse).collect())
+                }
                 ("object", Some(fields)) => Self::Object(
-                    fields.entries().iter().map(|(name, field)| (name.clone(), Attribute::parse(field))).collect(),
+                    fields
+                        .entries()
+                        .iter()
+                        .map(|(name, field)| (name.clone(), Attribute::parse(field)))
+                        .collect(),
                 ),
                 _ => Self::Any,
             }
@@ -65,10 +71,14 @@ impl Type {
             (Self::Object(new), Self::Object(old)) => {
                 let keeps = |(name, old): (&String, &Attribute)| {
                     new.get(name).is_some_and(|new| {
-                        new.kind.accepts(&old.kind) && (old.default.is_none() || new.default == old.default)
+                        new.kind.accepts(&old.kind)
+                            && (old.default.is_none() || new.default == old.default)
                     })
                 };
-                old.iter().all(keeps) && new.iter().all(|(name, new)| new.default.is_some() || old.contains_key(name))
+                old.iter().all(keeps)
+                    && new
+                        .iter()
+                        .all(|(name, new)| new.default.is_some() || old.contains_key(name))
             }
             _ => false,
         }
@@ -91,9 +101,16 @@ impl Attribute {
         match &expr.value {
             Value::Call(name, arguments) if name == "optional" => Self {
                 kind: arguments.first().map_or(Type::Any, Type::parse),
-                default: Some(arguments.get(1).map_or_else(|| "null".to_owned(), Expr::canonical)),
+                default: Some(
+                    arguments
+                        .get(1)
+                        .map_or_else(|| "null".to_owned(), Expr::canonical),
+                ),
             },
-            _ => Self { kind: Type::parse(expr), default: None },
+            _ => Self {
+                kind: Type::parse(expr),
+                default: None,
+            },
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::syntax::yaml::Node;
 
 pub const COMPONENT_MANIFESTS: [&str; 2] = ["component.yaml", "component.yml"];
 
-/// Beside a vendor manifest Atmos does not pull these, so they are then pulled only by name, and a broken one is no error.
+/// Beside a vendor manifest Atmos does not pull these, so they are then pulled only by name, and a
+/// broken one is no error.
 pub fn read_all(
     files: &dyn Files,
     layout: &Layout<'_>,
@@ -25,22 +26,41 @@ pub fn read_all(
         .iter()
         .map(|file| read(files, layout, file, on_request))
         .filter(|packages| packages.is_ok() || !on_request);
-    manifests.packages.extend(Error::collect(read)?.into_iter().flatten());
+    manifests
+        .packages
+        .extend(Error::collect(read)?.into_iter().flatten());
     Ok(())
 }
 
-fn find(files: &dyn Files, dir: &RelPath, enter: &dyn Fn(&RelPath) -> bool, found: &mut Vec<RelPath>) -> Result<()> {
+fn find(
+    files: &dyn Files,
+    dir: &RelPath,
+    enter: &dyn Fn(&RelPath) -> bool,
+    found: &mut Vec<RelPath>,
+) -> Result<()> {
     let entries = files.list(dir)?;
-    if let Some(name) = COMPONENT_MANIFESTS.iter().find(|name| entries.iter().any(|entry| entry.name == **name)) {
+    if let Some(name) = COMPONENT_MANIFESTS
+        .iter()
+        .find(|name| entries.iter().any(|entry| entry.name == **name))
+    {
         found.push(dir.join(name));
         return Ok(());
     }
-    let subfolders =
-        entries.iter().filter(|entry| entry.kind == Kind::Dir && !entry.linked && !entry.name.starts_with('.'));
-    subfolders.map(|entry| dir.join(&entry.name)).filter(enter).try_for_each(|dir| find(files, &dir, enter, found))
+    let subfolders = entries
+        .iter()
+        .filter(|entry| entry.kind == Kind::Dir && !entry.linked && !entry.name.starts_with('.'));
+    subfolders
+        .map(|entry| dir.join(&entry.name))
+        .filter(enter)
+        .try_for_each(|dir| find(files, &dir, enter, found))
 }
 
-fn read(files: &dyn Files, layout: &Layout<'_>, file: &RelPath, on_request: bool) -> Result<Vec<Package>> {
+fn read(
+    files: &dyn Files,
+    layout: &Layout<'_>,
+    file: &RelPath,
+    on_request: bool,
+) -> Result<Vec<Package>> {
     let root = Node::parse(file, &files.text(file)?.unwrap_or_default())?;
     if root.str_at(&["kind"]) != Some("ComponentVendorConfig") {
         return root
@@ -55,7 +75,12 @@ fn read(files: &dyn Files, layout: &Layout<'_>, file: &RelPath, on_request: bool
     let main = Package {
         name: layout.locate(&dir).map(|(_, name)| name.to_owned()),
         role: Role::Component,
-        source: fields::required(source, "uri", "github.com/acme/modules.git//vpc?ref={{.Version}}")?.clone(),
+        source: fields::required(
+            source,
+            "uri",
+            "github.com/acme/modules.git//vpc?ref={{.Version}}",
+        )?
+        .clone(),
         version: source.at(&["version"]).cloned(),
         anchor: dir,
         filter: fields::filter(source, Algorithm::Component)?,
@@ -69,7 +94,9 @@ fn read(files: &dyn Files, layout: &Layout<'_>, file: &RelPath, on_request: bool
         let filename = RelPath::new(written.text("`filename`")?);
         if filename.is_outside() || filename.is_root() {
             return written
-                .error(format!("the mixin's filename `{filename}` leaves the component's folder"))
+                .error(format!(
+                    "the mixin's filename `{filename}` leaves the component's folder"
+                ))
                 .hint("name a file inside it")
                 .fail();
         }
@@ -77,7 +104,14 @@ fn read(files: &dyn Files, layout: &Layout<'_>, file: &RelPath, on_request: bool
             fields::required(mixin, "uri", "https://example.com/context.tf")?.clone(),
             mixin.at(&["version"]).cloned(),
         );
-        Package { role: Role::Mixin { filename }, source, version, filter: Filter::default(), ..main.clone() }.checked()
+        Package {
+            role: Role::Mixin { filename },
+            source,
+            version,
+            filter: Filter::default(),
+            ..main.clone()
+        }
+        .checked()
     });
     Error::collect(std::iter::once(main.clone().checked()).chain(mixins))
 }

@@ -13,9 +13,11 @@ pub struct Drift {
 impl Drift {
     /// The cause, where git or an editor converted a file that nobody meant to change.
     pub fn hint(&self) -> Option<String> {
-        self.line_ends.then(||
-            "some files differ only in their line ends; mark vendored folders `-text` in .gitattributes so that git keeps them".to_owned(),
-        )
+        self.line_ends.then(|| {
+            "some files differ only in their line ends; mark vendored folders `-text` in \
+             .gitattributes so that git keeps them"
+                .to_owned()
+        })
     }
 
     pub fn is_clean(&self) -> bool {
@@ -31,7 +33,8 @@ impl Drift {
 }
 
 impl Entry {
-    /// How the folder at `path` differs from this entry. Files that the user added are no difference.
+    /// How the folder at `path` differs from this entry. Files that the user added are no
+    /// difference.
     pub fn drift(&self, files: &dyn Files, path: &RelPath) -> Result<Drift> {
         let mut drift = Drift::default();
         for (name, locked) in &self.files {
@@ -39,7 +42,9 @@ impl Entry {
             match files.digest(&file)? {
                 None => drift.missing.push(file),
                 Some(actual) if actual != *locked => {
-                    drift.line_ends |= files.read(&file)?.is_some_and(|now| differs_in_line_ends(&now.bytes, locked));
+                    drift.line_ends |= files
+                        .read(&file)?
+                        .is_some_and(|now| differs_in_line_ends(&now.bytes, locked));
                     drift.changed.push(file);
                 }
                 Some(_) => {}

@@ -12,21 +12,34 @@ use crate::model::{Diagnostic, Result};
 use crate::syntax::yaml::Node;
 
 /// Atmos ignores unknown keys, so they only warn; a misspelt filter would otherwise go unnoticed.
-pub fn unknown_keys<'a>(node: &'a Node, known: &'a [&str]) -> impl Iterator<Item = Diagnostic> + 'a {
-    node.entries().filter(|(key, _)| !known.contains(&&***key) && !key.starts_with("x-")).map(|(key, value)| {
-        let warning = value.error(format!("unknown key `{key}` is ignored")).with_severity(Severity::Warning);
-        warning.hint(
-            did_you_mean(key, known.iter().copied())
-                .unwrap_or_else(|| format!("the keys here are {}", known.join(", "))),
-        )
-    })
+pub fn unknown_keys<'a>(
+    node: &'a Node,
+    known: &'a [&str],
+) -> impl Iterator<Item = Diagnostic> + 'a {
+    node.entries()
+        .filter(|(key, _)| !known.contains(&&***key) && !key.starts_with("x-"))
+        .map(|(key, value)| {
+            let warning = value
+                .error(format!("unknown key `{key}` is ignored"))
+                .with_severity(Severity::Warning);
+            warning.hint(
+                did_you_mean(key, known.iter().copied())
+                    .unwrap_or_else(|| format!("the keys here are {}", known.join(", "))),
+            )
+        })
 }
 
 pub fn required<'a>(node: &'a Node, key: &str, example: &str) -> Result<&'a Node> {
-    let found = node.at(&[key]).filter(|value| value.as_str().is_none_or(|text| !text.trim().is_empty()));
+    let found = node
+        .at(&[key])
+        .filter(|value| value.as_str().is_none_or(|text| !text.trim().is_empty()));
     found.ok_or_else(|| {
-        let slip =
-            crate::model::words::nearest(key, node.entries().map(|(key, _)| &**key).filter(|other| *other != key));
+        let slip = crate::model::words::nearest(
+            key,
+            node.entries()
+                .map(|(key, _)| &**key)
+                .filter(|other| *other != key),
+        );
         let hint = slip.map_or_else(
             || format!("add it, such as `{key}: {example}`"),
             |slip| format!("`{slip}` is not a known key; did you mean `{key}`?"),
@@ -36,41 +49,70 @@ pub fn required<'a>(node: &'a Node, key: &str, example: &str) -> Result<&'a Node
 }
 
 pub fn filter(node: &Node, algorithm: Algorithm) -> Result<Filter> {
-    let filter = Filter { algorithm, include: node.texts("included_paths")?, exclude: node.texts("excluded_paths")? };
-    filter.compile().map_err(|error| error.or_at(node.location()))?;
-    Ok(if filter.is_empty() { Filter::default() } else { filter })
+    let filter = Filter {
+        algorithm,
+        include: node.texts("included_paths")?,
+        exclude: node.texts("excluded_paths")?,
+    };
+    filter
+        .compile()
+        .map_err(|error| error.or_at(node.location()))?;
+    Ok(if filter.is_empty() {
+        Filter::default()
+    } else {
+        filter
+    })
 }
 
 pub fn constraints(source: &Node) -> Result<Constraints> {
-    let Some(node) = source.at(&["constraints"]) else { return Ok(Constraints::default()) };
+    let Some(node) = source.at(&["constraints"]) else {
+        return Ok(Constraints::default());
+    };
     let range = node.str_at(&["version"]).map(|text| {
         Range::parse(text).ok_or_else(|| {
-            node.error(format!("`{text}` is not a version range")).hint("write one such as `^1.2` or `>=1.2 <2`")
+            node.error(format!("`{text}` is not a version range"))
+                .hint("write one such as `^1.2` or `>=1.2 <2`")
         })
     });
     Ok(Constraints {
         range: range.transpose()?,
         excluded: node.texts("excluded_versions")?,
-        no_prereleases: node.at(&["no_prereleases"]).and_then(Node::as_bool).unwrap_or(false),
+        no_prereleases: node
+            .at(&["no_prereleases"])
+            .and_then(Node::as_bool)
+            .unwrap_or(false),
     })
 }
 
 pub fn retry(source: &Node) -> Result<Retry> {
     let default = Retry::default();
-    let Some(node) = source.at(&["retry"]) else { return Ok(default) };
+    let Some(node) = source.at(&["retry"]) else {
+        return Ok(default);
+    };
     let invalid = |key: &str, expected: &str| {
-        node.get(key).unwrap_or(node).error(format!("`{key}` must be {expected}")).hint("correct it, or leave it out")
+        node.get(key)
+            .unwrap_or(node)
+            .error(format!("`{key}` must be {expected}"))
+            .hint("correct it, or leave it out")
     };
     let number = |key: &str| {
         node.str_at(&[key])
             .map(|text| {
-                text.parse::<f64>().ok().filter(|number| *number >= 0.0).ok_or_else(|| invalid(key, "a number"))
+                text.parse::<f64>()
+                    .ok()
+                    .filter(|number| *number >= 0.0)
+                    .ok_or_else(|| invalid(key, "a number"))
             })
             .transpose()
     };
     let duration = |key: &str, default: Duration| -> Result<Duration> {
-        let Some(text) = node.str_at(&[key]) else { return Ok(default) };
-        Ok(Period::try_from(text.to_owned()).map_err(|_| invalid(key, "a duration such as `2s`"))?.0.unsigned_abs())
+        let Some(text) = node.str_at(&[key]) else {
+            return Ok(default);
+        };
+        Ok(Period::try_from(text.to_owned())
+            .map_err(|_| invalid(key, "a duration such as `2s`"))?
+            .0
+            .unsigned_abs())
     };
     Ok(Retry {
         // Atmos's default is no limit; the time limit keeps that from hanging.
@@ -79,13 +121,21 @@ pub fn retry(source: &Node) -> Result<Retry> {
         max_delay: duration("max_delay", default.max_delay)?,
         max_elapsed: duration(
             "max_elapsed_time",
-            if node.get("max_attempts").is_some() { default.max_elapsed } else { default.max_delay },
+            if node.get("max_attempts").is_some() {
+                default.max_elapsed
+            } else {
+                default.max_delay
+            },
         )?,
         backoff: match node.str_at(&["backoff_strategy"]) {
             None | Some("constant") => Backoff::Constant,
             Some("linear") => Backoff::Linear,
-            Some("exponential") => Backoff::Exponential { multiplier: number("multiplier")?.unwrap_or(2.0) },
-            Some(_) => return invalid("backoff_strategy", "constant, linear or exponential").fail(),
+            Some("exponential") => Backoff::Exponential {
+                multiplier: number("multiplier")?.unwrap_or(2.0),
+            },
+            Some(_) => {
+                return invalid("backoff_strategy", "constant, linear or exponential").fail();
+            }
         },
         jitter: number("random_jitter")?.unwrap_or(0.0).min(1.0),
     })

@@ -29,16 +29,25 @@ impl Filter {
 
     pub fn compile(&self) -> Result<Matcher> {
         let clean = |pattern: &String| match RelPath::new(pattern) {
-            cleaned if self.algorithm == Algorithm::Component && pattern.starts_with('/') => format!("/{cleaned}"),
+            cleaned if self.algorithm == Algorithm::Component && pattern.starts_with('/') => {
+                format!("/{cleaned}")
+            }
             cleaned if cleaned.is_root() => "**".to_owned(),
             cleaned => cleaned.to_string(),
         };
-        let include = self.include.iter().map(|pattern| Ok((Glob::new(&clean(pattern))?, !pattern.ends_with("/*"))));
+        let include = self
+            .include
+            .iter()
+            .map(|pattern| Ok((Glob::new(&clean(pattern))?, !pattern.ends_with("/*"))));
         let exclude = match self.algorithm {
             Algorithm::Vendor => Glob::all(&self.exclude)?,
             Algorithm::Component => Glob::all(self.exclude.iter().map(clean))?,
         };
-        Ok(Matcher { algorithm: self.algorithm, include: include.collect::<Result<_>>()?, exclude })
+        Ok(Matcher {
+            algorithm: self.algorithm,
+            include: include.collect::<Result<_>>()?,
+            exclude,
+        })
     }
 }
 
@@ -60,7 +69,11 @@ pub enum Take {
 
 impl Matcher {
     pub fn at_root(&self) -> Take {
-        if self.include.is_empty() { Take::All } else { Take::Included }
+        if self.include.is_empty() {
+            Take::All
+        } else {
+            Take::Included
+        }
     }
 
     pub fn takes_file(&self, path: &str, within: Take) -> bool {
@@ -71,11 +84,17 @@ impl Matcher {
     /// How to walk the folder at `path`, unless it is skipped.
     pub fn enter(&self, path: &str, within: Take) -> Option<Take> {
         let excluded = any_match(&self.exclude, path)
-            || (self.algorithm == Algorithm::Vendor && any_match(&self.exclude, &format!("{path}/")));
+            || (self.algorithm == Algorithm::Vendor
+                && any_match(&self.exclude, &format!("{path}/")));
         match self.algorithm {
             Algorithm::Component => (!excluded).then_some(within),
             Algorithm::Vendor if excluded => (!self.include.is_empty()).then_some(Take::Included),
-            Algorithm::Vendor if self.include.iter().any(|(glob, whole)| *whole && glob.matches(path)) => {
+            Algorithm::Vendor
+                if self
+                    .include
+                    .iter()
+                    .any(|(glob, whole)| *whole && glob.matches(path)) =>
+            {
                 Some(Take::All)
             }
             Algorithm::Vendor => Some(within),

@@ -41,10 +41,12 @@ pub struct Lock {
     format: u32,
     #[serde(default)]
     pub targets: BTreeMap<RelPath, Entry>,
-    /// Versions whose files were removed. They come back only as they were, and what is left in their folders is no version.
+    /// Versions whose files were removed. They come back only as they were, and what is left in
+    /// their folders is no version.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pruned: BTreeMap<RelPath, Pruned>,
-    /// The commit or digest of each version of a module that is pinned but not vendored, by its address.
+    /// The commit or digest of each version of a module that is pinned but not vendored, by its
+    /// address.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub remotes: BTreeMap<String, BTreeMap<Version, String>>,
 }
@@ -104,7 +106,8 @@ impl LockedSource {
             range: part.range.clone(),
             commit,
             digest,
-            filter: Some(part.filter.algorithm).filter(|algorithm| *algorithm != Algorithm::default()),
+            filter: Some(part.filter.algorithm)
+                .filter(|algorithm| *algorithm != Algorithm::default()),
             include: part.filter.include.clone(),
             exclude: part.filter.exclude.clone(),
             filename: part.filename.clone(),
@@ -112,7 +115,10 @@ impl LockedSource {
     }
 
     pub fn revision(&self) -> Option<Revision> {
-        self.commit.clone().map(Revision::Commit).or(self.digest.map(Revision::Digest))
+        self.commit
+            .clone()
+            .map(Revision::Commit)
+            .or(self.digest.map(Revision::Digest))
     }
 
     pub fn filter(&self) -> Filter {
@@ -126,19 +132,23 @@ impl LockedSource {
     /// Whether `source` names the same content, however it is spelled.
     pub fn names(&self, source: &Source) -> bool {
         let git = |source: &Source| match &source.origin {
-            Origin::Git { remote, reference } => {
-                Some((remote.url.trim_end_matches(".git").to_owned(), reference.clone()))
-            }
+            Origin::Git { remote, reference } => Some((
+                remote.url.trim_end_matches(".git").to_owned(),
+                reference.clone(),
+            )),
             _ => None,
         };
         self.source == source.to_string()
-            || git(source)
-                .is_some_and(|wanted| Source::parse(&self.source).ok().and_then(|own| git(&own)) == Some(wanted))
+            || git(source).is_some_and(|wanted| {
+                Source::parse(&self.source).ok().and_then(|own| git(&own)) == Some(wanted)
+            })
     }
 
     /// Whether `part` asks for the same files.
     pub fn is_for(&self, part: &Part) -> bool {
-        self.source == part.source.to_string() && self.filename == part.filename && self.filter() == part.filter
+        self.source == part.source.to_string()
+            && self.filename == part.filename
+            && self.filter() == part.filter
     }
 }
 
@@ -154,17 +164,27 @@ impl Entry {
 
     pub fn is_for(&self, target: &Target) -> bool {
         self.sources.len() == target.parts.len()
-            && self.sources.iter().zip(&target.parts).all(|(locked, part)| locked.is_for(part))
+            && self
+                .sources
+                .iter()
+                .zip(&target.parts)
+                .all(|(locked, part)| locked.is_for(part))
     }
 
-    /// The target that restores this entry. The lock holds no credentials, so `declared` parts lend theirs.
+    /// The target that restores this entry. The lock holds no credentials, so `declared` parts lend
+    /// theirs.
     pub fn target(&self, path: &RelPath, declared: &[Part]) -> Result<Target> {
         let lock_file = RelPath::new(LOCK_FILE);
         let parts = self.sources.iter().enumerate().map(|(rank, locked)| {
-            let twin = declared.iter().find(|part| part.source.to_string() == locked.source);
+            let twin = declared
+                .iter()
+                .find(|part| part.source.to_string() == locked.source);
             Ok(Part {
                 source: twin
-                    .map_or_else(|| Source::parse(&locked.source), |twin| Ok(twin.source.clone()))
+                    .map_or_else(
+                        || Source::parse(&locked.source),
+                        |twin| Ok(twin.source.clone()),
+                    )
                     .map_err(|error| error.or_at(Some((&lock_file).into())))?,
                 filter: locked.filter(),
                 filename: locked.filename.clone(),
@@ -194,7 +214,9 @@ pub enum Conflicts {
 impl Lock {
     pub fn load(files: &dyn Files, conflicts: Conflicts) -> Result<Self> {
         let path = RelPath::new(LOCK_FILE);
-        let Some(content) = files.read(&path)? else { return Ok(Self::default()) };
+        let Some(content) = files.read(&path)? else {
+            return Ok(Self::default());
+        };
         let text = decode_own(&path, &content.bytes)?;
         match (has_conflict_markers(&text), conflicts) {
             (false, _) => Self::parse(&path, &text),
@@ -210,31 +232,55 @@ impl Lock {
     }
 
     fn parse(path: &RelPath, text: &str) -> Result<Self> {
-        let written = text
-            .lines()
-            .find_map(|line| line.trim_start_matches('\u{feff}').strip_prefix("format:")?.trim().parse::<u32>().ok());
+        let written = text.lines().find_map(|line| {
+            line.trim_start_matches('\u{feff}')
+                .strip_prefix("format:")?
+                .trim()
+                .parse::<u32>()
+                .ok()
+        });
         if let Some(newer) = written.filter(|format| *format > FORMAT) {
-            return Diagnostic::error(format!("the lock has format {newer}, and this vend reads format {FORMAT}"))
-                .at(path)
-                .hint("upgrade vend")
-                .fail();
+            return Diagnostic::error(format!(
+                "the lock has format {newer}, and this vend reads format {FORMAT}"
+            ))
+            .at(path)
+            .hint("upgrade vend")
+            .fail();
         }
         let damaged = |problem: Diagnostic| {
-            Diagnostic { message: format!("the lock is damaged: {}", problem.message), ..problem }
-                .hint(format!("restore it with `git restore {LOCK_FILE}`"))
+            Diagnostic {
+                message: format!("the lock is damaged: {}", problem.message),
+                ..problem
+            }
+            .hint(format!("restore it with `git restore {LOCK_FILE}`"))
         };
         let lock: Self = typed::parse(path, text).map_err(|error| error.map(damaged))?;
-        let is_reserved =
-            |path: &RelPath| path.is_outside() || path.segments().any(|name| name.eq_ignore_ascii_case(".git"));
-        let is_revision = |text: &String| crate::model::version::is_commit_like(text) || text.parse::<Digest>().is_ok();
-        if let Some((address, _)) = lock.remotes.iter().find(|(_, versions)| !versions.values().all(is_revision)) {
+        let is_reserved = |path: &RelPath| {
+            path.is_outside()
+                || path
+                    .segments()
+                    .any(|name| name.eq_ignore_ascii_case(".git"))
+        };
+        let is_revision = |text: &String| {
+            crate::model::version::is_commit_like(text) || text.parse::<Digest>().is_ok()
+        };
+        if let Some((address, _)) = lock
+            .remotes
+            .iter()
+            .find(|(_, versions)| !versions.values().all(is_revision))
+        {
             return damaged(
-                Diagnostic::error(format!("the entry for `{address}` has a bad commit or digest")).at(path),
+                Diagnostic::error(format!(
+                    "the entry for `{address}` has a bad commit or digest"
+                ))
+                .at(path),
             )
             .fail();
         }
         for (target, entry) in &lock.targets {
-            let is_commit = |commit: &String| commit.len() == 40 && crate::model::version::is_commit_like(commit);
+            let is_commit = |commit: &String| {
+                commit.len() == 40 && crate::model::version::is_commit_like(commit)
+            };
             let sound = !is_reserved(target)
                 && !entry.sources.is_empty()
                 && entry
@@ -242,10 +288,16 @@ impl Lock {
                     .keys()
                     .chain(entry.sources.iter().flat_map(|source| &source.filename))
                     .all(|file| !is_reserved(file) && !file.is_root())
-                && entry.sources.iter().all(|source| source.commit.as_ref().is_none_or(is_commit));
+                && entry
+                    .sources
+                    .iter()
+                    .all(|source| source.commit.as_ref().is_none_or(is_commit));
             if !sound {
                 return damaged(
-                    Diagnostic::error(format!("the entry for `{target}` has a bad path, source or commit")).at(path),
+                    Diagnostic::error(format!(
+                        "the entry for `{target}` has a bad path, source or commit"
+                    ))
+                    .at(path),
                 )
                 .fail();
             }
@@ -259,40 +311,67 @@ impl Lock {
                 Slot::Vacant(slot) => drop(slot.insert(entry)),
                 Slot::Occupied(ours) if ours.get().files == entry.files => {}
                 Slot::Occupied(ours) => {
-                    let message = format!("the two sides of the merge lock different files for {}", ours.key());
+                    let message = format!(
+                        "the two sides of the merge lock different files for {}",
+                        ours.key()
+                    );
                     return Diagnostic::error(message)
                         .at(path)
-                        .hint("keep the entry of the side whose files should stay, then run `vend pull`")
+                        .hint(
+                            "keep the entry of the side whose files should stay, then run `vend \
+                             pull`",
+                        )
                         .fail();
                 }
             }
         }
         for (address, version, revision) in theirs.remotes.iter().flat_map(|(address, versions)| {
-            versions.iter().map(move |(version, revision)| (address, version, revision))
+            versions
+                .iter()
+                .map(move |(version, revision)| (address, version, revision))
         }) {
-            if self.remotes.entry(address.clone()).or_default().entry(version.clone()).or_insert(revision.clone())
+            if self
+                .remotes
+                .entry(address.clone())
+                .or_default()
+                .entry(version.clone())
+                .or_insert(revision.clone())
                 != revision
             {
-                return Diagnostic::error(format!("the two sides of the merge lock {address} {version} differently"))
-                    .at(path)
-                    .hint("its tag has moved; keep the side that the stages took")
-                    .fail();
+                return Diagnostic::error(format!(
+                    "the two sides of the merge lock {address} {version} differently"
+                ))
+                .at(path)
+                .hint("its tag has moved; keep the side that the stages took")
+                .fail();
             }
         }
         self.pruned.extend(theirs.pruned);
-        self.pruned.retain(|target, _| !self.targets.contains_key(target));
+        self.pruned
+            .retain(|target, _| !self.targets.contains_key(target));
         Ok(self)
     }
 
     pub fn print(&self) -> Result<String> {
-        Ok(format!("{HEADER}{}", typed::print(&Self { format: FORMAT, ..self.clone() })?))
+        Ok(format!(
+            "{HEADER}{}",
+            typed::print(&Self {
+                format: FORMAT,
+                ..self.clone()
+            })?
+        ))
     }
 
     /// The entry that owns `file`.
     pub fn owner(&self, file: &RelPath) -> Option<&RelPath> {
-        std::iter::once(RelPath::root()).chain(file.ancestors()).find_map(|dir| {
-            let (path, entry) = self.targets.get_key_value(&dir)?;
-            entry.files.contains_key(&file.seen_from(&dir)).then_some(path)
-        })
+        std::iter::once(RelPath::root())
+            .chain(file.ancestors())
+            .find_map(|dir| {
+                let (path, entry) = self.targets.get_key_value(&dir)?;
+                entry
+                    .files
+                    .contains_key(&file.seen_from(&dir))
+                    .then_some(path)
+            })
     }
 }

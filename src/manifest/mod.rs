@@ -9,11 +9,12 @@ pub mod package;
 pub mod target;
 mod vendor;
 
-use crate::model::family::Families;
-use crate::model::{Diagnostic, Files, RelPath, Result, Surroundings};
 pub use component::COMPONENT_MANIFESTS;
 use lock::Lock;
 use package::Package;
+
+use crate::model::family::Families;
+use crate::model::{Diagnostic, Files, RelPath, Result, Surroundings};
 
 /// Where Atmos's configuration says that things are.
 pub struct Layout<'a> {
@@ -26,9 +27,9 @@ pub struct Layout<'a> {
 impl Layout<'_> {
     /// The type of component that lives in `folder`, and its name there.
     pub fn locate<'p>(&self, folder: &'p RelPath) -> Option<(&'static str, &'p str)> {
-        self.component_bases
-            .iter()
-            .find_map(|(kind, base)| Some((*kind, folder.below(base).filter(|name| !name.is_empty())?)))
+        self.component_bases.iter().find_map(|(kind, base)| {
+            Some((*kind, folder.below(base).filter(|name| !name.is_empty())?))
+        })
     }
 }
 
@@ -45,17 +46,27 @@ impl Manifests {
     pub fn load(files: &dyn Files, layout: &Layout<'_>, lock: &Lock) -> Result<Self> {
         let mut manifests = Self::default();
         vendor::read_all(files, layout, &mut manifests)?;
-        let mut vendored: std::collections::BTreeSet<RelPath> =
-            manifests.packages.iter().filter_map(|package| package.sample_target().ok()).collect();
+        let mut vendored: std::collections::BTreeSet<RelPath> = manifests
+            .packages
+            .iter()
+            .filter_map(|package| package.sample_target().ok())
+            .collect();
         vendored.extend(
             lock.targets
                 .iter()
                 .filter(|(_, entry)| {
-                    COMPONENT_MANIFESTS.iter().any(|name| entry.files.contains_key(&RelPath::new(name)))
+                    COMPONENT_MANIFESTS
+                        .iter()
+                        .any(|name| entry.files.contains_key(&RelPath::new(name)))
                 })
                 .map(|(path, _)| path.clone()),
         );
-        component::read_all(files, layout, &|dir| !vendored.contains(dir), &mut manifests)?;
+        component::read_all(
+            files,
+            layout,
+            &|dir| !vendored.contains(dir),
+            &mut manifests,
+        )?;
         Ok(manifests)
     }
 
@@ -71,7 +82,9 @@ impl Manifests {
                 .for_each(|locked| families.declare_source(RelPath::new(&locked.source)));
         }
         for package in &self.packages {
-            let Ok(target) = package.sample_target() else { continue };
+            let Ok(target) = package.sample_target() else {
+                continue;
+            };
             match package.member(&target, package.sample_version()) {
                 Some((family, _)) if package.range().is_some() => families.declare_family(&family),
                 member => families.declare(&target, member),

@@ -64,7 +64,11 @@ impl Package {
 
     /// The version as written, which may be a range or empty.
     pub fn written_version(&self) -> &str {
-        self.version.as_ref().and_then(Node::as_str).unwrap_or("").trim()
+        self.version
+            .as_ref()
+            .and_then(Node::as_str)
+            .unwrap_or("")
+            .trim()
     }
 
     pub fn range(&self) -> Option<Range> {
@@ -77,7 +81,11 @@ impl Package {
 
     /// The written version, or a stand-in for a range.
     pub fn sample_version(&self) -> &str {
-        if self.range().is_some() { PROBES[0] } else { self.written_version() }
+        if self.range().is_some() {
+            PROBES[0]
+        } else {
+            self.written_version()
+        }
     }
 
     pub fn sample_target(&self) -> Result<RelPath> {
@@ -87,11 +95,20 @@ impl Package {
     /// The source's address. It may hold credentials.
     pub fn address(&self, version: &str) -> Result<String> {
         let written = self.source.text("a source")?;
-        let filename = if let Role::Mixin { filename } = &self.role { filename.as_str() } else { "" };
+        let filename = if let Role::Mixin { filename } = &self.role {
+            filename.as_str()
+        } else {
+            ""
+        };
         match self.role {
-            Role::Vendor { .. } => {
-                self.render(&self.source, &[("Component", self.label()), ("Version", version), ("Source", written)])
-            }
+            Role::Vendor { .. } => self.render(
+                &self.source,
+                &[
+                    ("Component", self.label()),
+                    ("Version", version),
+                    ("Source", written),
+                ],
+            ),
             _ if version.is_empty() => Ok(written.to_owned()),
             _ => self.render(
                 &self.source,
@@ -108,20 +125,34 @@ impl Package {
 
     pub fn target(&self, version: &str) -> Result<RelPath> {
         let Role::Vendor { target, .. } = &self.role else {
-            let family =
-                Family::around(&self.anchor, &Version::new(self.written_version())).filter(|_| !self.is_mixin());
-            return Ok(family.map_or_else(|| self.anchor.clone(), |family| family.folder(&Version::new(version))));
+            let family = Family::around(&self.anchor, &Version::new(self.written_version()))
+                .filter(|_| !self.is_mixin());
+            return Ok(family.map_or_else(
+                || self.anchor.clone(),
+                |family| family.folder(&Version::new(version)),
+            ));
         };
         let fields = [
             ("Component", self.label()),
             ("Version", version),
-            ("Source", &crate::model::secret::without_logins(self.source.text("a source")?)),
+            (
+                "Source",
+                &crate::model::secret::without_logins(self.source.text("a source")?),
+            ),
         ];
         let path = self.anchor.join(self.render(target, &fields)?.trim());
-        let reserved = path.segments().any(|name| name.eq_ignore_ascii_case(".git") || name == ".vend");
-        if path.is_root() || path.is_outside() || reserved || path.as_str().contains(char::is_control) {
+        let reserved = path
+            .segments()
+            .any(|name| name.eq_ignore_ascii_case(".git") || name == ".vend");
+        if path.is_root()
+            || path.is_outside()
+            || reserved
+            || path.as_str().contains(char::is_control)
+        {
             return target
-                .error(format!("target `{path}` is not a folder inside the project"))
+                .error(format!(
+                    "target `{path}` is not a folder inside the project"
+                ))
                 .hint("vendor into a folder of its own, such as `components/terraform/NAME`")
                 .fail();
         }
@@ -133,16 +164,32 @@ impl Package {
     }
 
     fn render(&self, node: &Node, fields: &[(&str, &str)]) -> Result<String> {
-        let data: Map = fields.iter().map(|(name, value)| ((*name).into(), Node::from(*value))).collect();
-        template::render(node.text("a source or target")?, &data.into(), MissingKey::Fail).map_err(|error| {
+        let data: Map = fields
+            .iter()
+            .map(|(name, value)| ((*name).into(), Node::from(*value)))
+            .collect();
+        template::render(
+            node.text("a source or target")?,
+            &data.into(),
+            MissingKey::Fail,
+        )
+        .map_err(|error| {
             let names = || fields.iter().map(|(name, _)| *name);
-            let slip = error.missing_field.as_ref().and_then(|field| did_you_mean(field, names()));
-            let known = names().map(|name| format!(".{name}")).collect::<Vec<_>>().join(", ");
+            let slip = error
+                .missing_field
+                .as_ref()
+                .and_then(|field| did_you_mean(field, names()));
+            let known = names()
+                .map(|name| format!(".{name}"))
+                .collect::<Vec<_>>()
+                .join(", ");
             error
                 .diagnostic()
                 .or_at(node.location())
                 .hints(slip)
-                .hint(format!("this Go template can use {known} and Sprig's functions"))
+                .hint(format!(
+                    "this Go template can use {known} and Sprig's functions"
+                ))
                 .into()
         })
     }
@@ -158,9 +205,13 @@ impl Package {
     /// The family and version of `target`, if it is the version folder of `version`.
     pub fn member(&self, target: &RelPath, version: &str) -> Option<(Family, Version)> {
         let follows = self.target_follows_version();
-        let spellings =
-            [Some(version), version.strip_prefix('v').filter(|_| follows)].into_iter().flatten().map(Version::new);
-        let around = spellings.into_iter().find_map(|spelled| Some((Family::around(target, &spelled)?, spelled)));
+        let spellings = [Some(version), version.strip_prefix('v').filter(|_| follows)]
+            .into_iter()
+            .flatten()
+            .map(Version::new);
+        let around = spellings
+            .into_iter()
+            .find_map(|spelled| Some((Family::around(target, &spelled)?, spelled)));
         match follows {
             true => around.or_else(|| family::by_name(target)),
             // A literal target that happens to hold a name such as `main` is no version folder.
@@ -169,13 +220,25 @@ impl Package {
     }
 
     pub fn family(&self) -> Option<Family> {
-        Some(self.member(&self.sample_target().ok()?, self.sample_version())?.0)
+        Some(
+            self.member(&self.sample_target().ok()?, self.sample_version())?
+                .0,
+        )
     }
 
     /// The `.Version` that gives the folder for `version`, where the target drops a leading `v`.
     pub fn version_for(&self, version: &Version) -> String {
-        let own = self.sample_target().ok().and_then(|target| self.member(&target, self.sample_version()));
-        let drops_v = own.is_some_and(|(_, shown)| self.sample_version().strip_prefix('v') == Some(shown.as_str()));
-        if drops_v && !version.as_str().starts_with('v') { format!("v{version}") } else { version.to_string() }
+        let own = self
+            .sample_target()
+            .ok()
+            .and_then(|target| self.member(&target, self.sample_version()));
+        let drops_v = own.is_some_and(|(_, shown)| {
+            self.sample_version().strip_prefix('v') == Some(shown.as_str())
+        });
+        if drops_v && !version.as_str().starts_with('v') {
+            format!("v{version}")
+        } else {
+            version.to_string()
+        }
     }
 }

@@ -34,7 +34,11 @@ impl Part {
             Origin::Oci(image) => Version::new(&image.reference).number().is_some(),
             Origin::Registry(_) => true,
             _ => self.version.as_ref().is_some_and(|version| {
-                version.number().is_some() && self.source.to_string().contains(version.as_str().trim_start_matches('v'))
+                version.number().is_some()
+                    && self
+                        .source
+                        .to_string()
+                        .contains(version.as_str().trim_start_matches('v'))
             }),
         }
     }
@@ -60,7 +64,10 @@ impl Target {
 
     /// `vpc 1.2.3`.
     pub fn label(&self) -> String {
-        self.version().map_or_else(|| self.component.clone(), |version| format!("{} {version}", self.component))
+        self.version().map_or_else(
+            || self.component.clone(),
+            |version| format!("{} {version}", self.component),
+        )
     }
 }
 
@@ -78,11 +85,20 @@ impl Renderer<'_> {
             Some(_) if !address.starts_with('/') => Source::local(address.trim()),
             _ => Source::parse(&address).map_err(|error| error.or_at(package.location()))?,
         };
-        let Origin::Local(written) = &source.origin else { return Ok(source) };
+        let Origin::Local(written) = &source.origin else {
+            return Ok(source);
+        };
         let named = self.layout.surroundings.path(&package.anchor, written);
         // Atmos reads `file:///a` as relative, and other relative paths from where it runs.
-        let candidates = [named.clone(), package.anchor.join(written), RelPath::new(written)];
-        let path = candidates.into_iter().find(|path| self.files.kind(path).is_some()).unwrap_or(named.clone());
+        let candidates = [
+            named.clone(),
+            package.anchor.join(written),
+            RelPath::new(written),
+        ];
+        let path = candidates
+            .into_iter()
+            .find(|path| self.files.kind(path).is_some())
+            .unwrap_or(named.clone());
         Ok(match path.is_outside() {
             true if written.starts_with('/') && path == named => Source::local(written),
             true => Source::local(path.as_str()),
@@ -90,25 +106,34 @@ impl Renderer<'_> {
         })
     }
 
-    /// The component that a folder belongs to: its name below the components folder, without the version.
+    /// The component that a folder belongs to: its name below the components folder, without the
+    /// version.
     pub fn component(&self, package: &Package, path: &RelPath, family: Option<&Family>) -> String {
         let stem = family.map_or_else(|| path.clone(), Family::stem);
         let located = self.layout.locate(&stem).map(|(_, name)| name.to_owned());
-        located.or_else(|| package.name.clone()).unwrap_or_else(|| stem.name().to_owned())
+        located
+            .or_else(|| package.name.clone())
+            .unwrap_or_else(|| stem.name().to_owned())
     }
 
     /// A package by itself as a target. `rank` is its place in the manifests.
     pub fn render(&self, package: &Package, rank: usize, version: &str) -> Result<Target> {
         let source = self.source(package, version)?;
         let mut path = package.target(version)?;
-        let mut member = package.member(&path, version).filter(|_| !package.is_mixin());
+        let mut member = package
+            .member(&path, version)
+            .filter(|_| !package.is_mixin());
         let local_file = match &source.origin {
-            Origin::Local(written) => Some(self.layout.surroundings.path(&RelPath::root(), written))
-                .filter(|file| self.files.kind(file) == Some(Kind::File)),
+            Origin::Local(written) => {
+                Some(self.layout.surroundings.path(&RelPath::root(), written))
+                    .filter(|file| self.files.kind(file) == Some(Kind::File))
+            }
             _ => None,
         };
-        let is_version_folder =
-            member.clone().or_else(|| family::by_name(&path)).is_some_and(|(family, _)| family.suffix.is_empty());
+        let is_version_folder = member
+            .clone()
+            .or_else(|| family::by_name(&path))
+            .is_some_and(|(family, _)| family.suffix.is_empty());
         let filename = match (&package.role, local_file) {
             (Role::Mixin { filename }, _) => Some(filename.clone()),
             (Role::Vendor { .. }, Some(_)) if path.name().contains('.') && !is_version_folder => {
@@ -124,7 +149,11 @@ impl Renderer<'_> {
             (_, file) => file.map(|file| RelPath::new(file.name())),
         };
         let part = Part {
-            filter: if filename.is_some() { Filter::default() } else { package.filter.clone() },
+            filter: if filename.is_some() {
+                Filter::default()
+            } else {
+                package.filter.clone()
+            },
             source,
             filename,
             version: (!version.is_empty()).then(|| Version::new(version)),
@@ -134,22 +163,46 @@ impl Renderer<'_> {
             location: package.location(),
         };
         let component = self.component(package, &path, member.as_ref().map(|(family, _)| family));
-        Ok(Target { path, component, member, parts: vec![part] })
+        Ok(Target {
+            path,
+            component,
+            member,
+            parts: vec![part],
+        })
     }
 
-    /// The targets that make another version of `packages[main]`: its own folder, with whatever else composes it or lies in it.
-    pub fn at_version(&self, packages: &[Package], main: usize, version: &str) -> Result<Vec<Target>> {
-        let (old, new) = (packages[main].sample_target()?, packages[main].target(version)?);
+    /// The targets that make another version of `packages[main]`: its own folder, with whatever
+    /// else composes it or lies in it.
+    pub fn at_version(
+        &self,
+        packages: &[Package],
+        main: usize,
+        version: &str,
+    ) -> Result<Vec<Target>> {
+        let (old, new) = (
+            packages[main].sample_target()?,
+            packages[main].target(version)?,
+        );
         let lead = self.render(&packages[main], main, version)?;
         let mut targets = Vec::new();
-        for (rank, package) in packages
-            .iter()
-            .enumerate()
-            .filter(|(_, package)| package.sample_target().is_ok_and(|target| target.is_within(&old)))
-        {
-            let follows =
-                package.target(version).is_ok_and(|target| target.is_within(&new)) && package.target_follows_version();
-            let mut target = self.render(package, rank, if follows { version } else { package.written_version() })?;
+        for (rank, package) in packages.iter().enumerate().filter(|(_, package)| {
+            package
+                .sample_target()
+                .is_ok_and(|target| target.is_within(&old))
+        }) {
+            let follows = package
+                .target(version)
+                .is_ok_and(|target| target.is_within(&new))
+                && package.target_follows_version();
+            let mut target = self.render(
+                package,
+                rank,
+                if follows {
+                    version
+                } else {
+                    package.written_version()
+                },
+            )?;
             if let Some(rest) = target.path.below(&old).filter(|_| !follows) {
                 target.path = new.join(rest);
                 target.member = lead.member.clone().filter(|_| target.path == new);

@@ -22,6 +22,7 @@ const SOURCE_KEYS: [&str; 10] = [
     "retry",
     "file",
 ];
+
 const MAX_DEPTH: usize = 64;
 
 fn manifests_in(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
@@ -37,12 +38,27 @@ pub fn read_all(files: &dyn Files, layout: &Layout<'_>, manifests: &mut Manifest
             .flat_map(|dir| NAMES.map(|name| dir.join(name)))
             .find(|path| files.is_file(path))
     };
-    let Some(root) = layout.vendor_path.filter(|path| files.kind(path).is_some()).cloned().or_else(usual) else {
+    let Some(root) = layout
+        .vendor_path
+        .filter(|path| files.kind(path).is_some())
+        .cloned()
+        .or_else(usual)
+    else {
         return Ok(());
     };
-    let roots = if files.is_dir(&root) { manifests_in(files, &root)? } else { vec![root.clone()] };
-    let mut reader =
-        Reader { files, layout, anchor: root.parent(), seen: HashSet::new(), trail: Vec::new(), warnings: Vec::new() };
+    let roots = if files.is_dir(&root) {
+        manifests_in(files, &root)?
+    } else {
+        vec![root.clone()]
+    };
+    let mut reader = Reader {
+        files,
+        layout,
+        anchor: root.parent(),
+        seen: HashSet::new(),
+        trail: Vec::new(),
+        warnings: Vec::new(),
+    };
     let mut sources = Vec::new();
     let mut own = Vec::new();
     for file in &roots {
@@ -52,7 +68,12 @@ pub fn read_all(files: &dyn Files, layout: &Layout<'_>, manifests: &mut Manifest
             own.extend(written);
         }
     }
-    let packages = Error::collect(sources.iter().chain(&own).map(|(place, source)| reader.packages(*place, source)))?;
+    let packages = Error::collect(
+        sources
+            .iter()
+            .chain(&own)
+            .map(|(place, source)| reader.packages(*place, source)),
+    )?;
     manifests.packages.extend(packages.into_iter().flatten());
     manifests.warnings.extend(reader.warnings);
     manifests.root = roots.into_iter().next();
@@ -76,14 +97,18 @@ impl Reader<'_> {
     /// The sources that a file imports, in Atmos's order, and its own.
     fn read(&mut self, file: &RelPath) -> Result<(Vec<Listed>, Vec<Listed>)> {
         let root = Node::parse(file, &self.files.text(file)?.unwrap_or_default())?;
-        let Some(spec) = root.at(&["spec"]).filter(|spec| spec.get("sources").or(spec.get("imports")).is_some()) else {
+        let Some(spec) = root
+            .at(&["spec"])
+            .filter(|spec| spec.get("sources").or(spec.get("imports")).is_some())
+        else {
             return Diagnostic::error("the manifest has neither `spec.sources` nor `spec.imports`")
                 .at(file)
                 .hint("list the sources under `spec:`, `sources:`")
                 .fail();
         };
         self.warnings.extend(
-            fields::unknown_keys(spec, &["sources", "imports"]).filter(|warning| warning.hints[0].starts_with("did")),
+            fields::unknown_keys(spec, &["sources", "imports"])
+                .filter(|warning| warning.hints[0].starts_with("did")),
         );
         self.trail.push(file.clone());
         let mut imported = Vec::new();
@@ -96,7 +121,12 @@ impl Reader<'_> {
                         .fail();
                 }
                 if self.trail.contains(&path) {
-                    let circle: Vec<String> = self.trail.iter().chain([&path]).map(RelPath::to_string).collect();
+                    let circle: Vec<String> = self
+                        .trail
+                        .iter()
+                        .chain([&path])
+                        .map(RelPath::to_string)
+                        .collect();
                     return import
                         .error(format!("import cycle: {}", circle.join(" -> ")))
                         .hint("remove one of these imports")
@@ -109,18 +139,27 @@ impl Reader<'_> {
             }
         }
         self.trail.pop();
-        Ok((imported, spec.list("sources")?.iter().cloned().enumerate().collect()))
+        Ok((
+            imported,
+            spec.list("sources")?.iter().cloned().enumerate().collect(),
+        ))
     }
 
     fn find(&self, importer: &RelPath, import: &Node) -> Result<Vec<RelPath>> {
         let written = import.text("an import")?;
         for dir in [&RelPath::root(), self.layout.base, &importer.parent()] {
             for extension in ["", ".yaml", ".yml", ".yaml.tmpl", ".yml.tmpl"] {
-                let mut found =
-                    glob::expand(self.files, &self.layout.surroundings.path(dir, &format!("{written}{extension}")))?;
+                let mut found = glob::expand(
+                    self.files,
+                    &self
+                        .layout
+                        .surroundings
+                        .path(dir, &format!("{written}{extension}")),
+                )?;
                 if glob::is_pattern(written) {
                     found.retain(|path| {
-                        path != importer && (path.name().contains(".yaml") || path.name().contains(".yml"))
+                        path != importer
+                            && (path.name().contains(".yaml") || path.name().contains(".yml"))
                     });
                 }
                 if !found.is_empty() {
@@ -141,35 +180,57 @@ impl Reader<'_> {
                 .hint("give it `component`, `source`, `version` and `targets`")
                 .fail();
         }
-        self.warnings.extend(fields::unknown_keys(source, &SOURCE_KEYS));
-        let address = fields::required(source, "source", "github.com/acme/modules.git//vpc?ref={{.Version}}")?;
-        fields::required(source, "targets", "[\"components/terraform/vpc/{{.Version}}\"]")?;
+        self.warnings
+            .extend(fields::unknown_keys(source, &SOURCE_KEYS));
+        let address = fields::required(
+            source,
+            "source",
+            "github.com/acme/modules.git//vpc?ref={{.Version}}",
+        )?;
+        fields::required(
+            source,
+            "targets",
+            "[\"components/terraform/vpc/{{.Version}}\"]",
+        )?;
         if source.list("targets")?.is_empty() {
-            return source.error("`targets` is empty").hint("list the folder to vendor into").fail();
+            return source
+                .error("`targets` is empty")
+                .hint("list the folder to vendor into")
+                .fail();
         }
-        let packages = source.list("targets")?.iter().enumerate().map(|(index, target)| {
-            self.warnings.extend(fields::unknown_keys(target, &["path", "version"]));
-            let path = if target.as_map().is_some() {
-                fields::required(target, "path", "components/terraform/vpc")?
-            } else {
-                target
-            };
-            let version =
-                target.at(&["version"]).filter(|version| version.as_str() != Some("")).or(source.at(&["version"]));
-            Package {
-                name: source.str_at(&["component"]).map(str::to_owned),
-                role: Role::Vendor { target: path.clone(), position: (place, index) },
-                source: address.clone(),
-                version: version.cloned(),
-                anchor: self.anchor.clone(),
-                filter: fields::filter(source, Algorithm::Vendor)?,
-                tags: source.texts("tags")?,
-                constraints: fields::constraints(source)?,
-                retry: fields::retry(source)?,
-                on_request: false,
-            }
-            .checked()
-        });
+        let packages = source
+            .list("targets")?
+            .iter()
+            .enumerate()
+            .map(|(index, target)| {
+                self.warnings
+                    .extend(fields::unknown_keys(target, &["path", "version"]));
+                let path = if target.as_map().is_some() {
+                    fields::required(target, "path", "components/terraform/vpc")?
+                } else {
+                    target
+                };
+                let version = target
+                    .at(&["version"])
+                    .filter(|version| version.as_str() != Some(""))
+                    .or(source.at(&["version"]));
+                Package {
+                    name: source.str_at(&["component"]).map(str::to_owned),
+                    role: Role::Vendor {
+                        target: path.clone(),
+                        position: (place, index),
+                    },
+                    source: address.clone(),
+                    version: version.cloned(),
+                    anchor: self.anchor.clone(),
+                    filter: fields::filter(source, Algorithm::Vendor)?,
+                    tags: source.texts("tags")?,
+                    constraints: fields::constraints(source)?,
+                    retry: fields::retry(source)?,
+                    on_request: false,
+                }
+                .checked()
+            });
         Error::collect(packages)
     }
 }

@@ -16,10 +16,21 @@ pub struct ChangeSet(BTreeMap<RelPath, Change>);
 
 impl ChangeSet {
     pub fn between(old: &BTreeMap<RelPath, Content>, new: &BTreeMap<RelPath, Content>) -> Self {
-        let differing = old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path));
+        let differing = old
+            .keys()
+            .chain(new.keys())
+            .filter(|path| old.get(*path) != new.get(*path));
         Self(
             differing
-                .map(|path| (path.clone(), Change { before: old.get(path).cloned(), after: new.get(path).cloned() }))
+                .map(|path| {
+                    (
+                        path.clone(),
+                        Change {
+                            before: old.get(path).cloned(),
+                            after: new.get(path).cloned(),
+                        },
+                    )
+                })
                 .collect(),
         )
     }
@@ -39,21 +50,43 @@ impl ChangeSet {
     /// Adds a file where the caller has seen that there is none.
     pub fn create(&mut self, path: RelPath, content: Content) {
         let before = self.0.remove(&path).and_then(|earlier| earlier.before);
-        self.0.insert(path, Change { before, after: Some(content) });
+        self.0.insert(
+            path,
+            Change {
+                before,
+                after: Some(content),
+            },
+        );
     }
 
     /// Writes text, keeping the file's mode.
     pub fn write(&mut self, base: &dyn Files, path: &RelPath, text: &str) -> Result<()> {
         let executable = base.read(path)?.is_some_and(|old| old.executable);
-        self.put(base, path, Some(Content { executable, ..Content::plain(text) }))
+        self.put(
+            base,
+            path,
+            Some(Content {
+                executable,
+                ..Content::plain(text)
+            }),
+        )
     }
 
     /// Adds changes that were worked out on top of these.
     pub fn extend(&mut self, later: Self) {
         for (path, change) in later.0 {
-            let before = self.0.remove(&path).map_or(change.before, |earlier| earlier.before);
+            let before = self
+                .0
+                .remove(&path)
+                .map_or(change.before, |earlier| earlier.before);
             if before != change.after {
-                self.0.insert(path, Change { before, after: change.after });
+                self.0.insert(
+                    path,
+                    Change {
+                        before,
+                        after: change.after,
+                    },
+                );
             }
         }
     }
@@ -68,13 +101,21 @@ impl ChangeSet {
 
     /// `base` as it would be after these changes.
     pub fn over<'a>(&'a self, base: &'a dyn Files) -> Overlay<'a> {
-        Overlay { base, changes: self }
+        Overlay {
+            base,
+            changes: self,
+        }
     }
 
     /// The changes below `dir`, by the rest of their path.
     fn below<'a>(&'a self, dir: &'a RelPath) -> impl Iterator<Item = (&'a str, &'a Change)> {
-        let candidates = self.0.range(dir.clone()..).take_while(|(path, _)| path.as_str().starts_with(dir.as_str()));
-        candidates.filter_map(|(path, change)| Some((path.below(dir).filter(|rest| !rest.is_empty())?, change)))
+        let candidates = self
+            .0
+            .range(dir.clone()..)
+            .take_while(|(path, _)| path.as_str().starts_with(dir.as_str()));
+        candidates.filter_map(|(path, change)| {
+            Some((path.below(dir).filter(|rest| !rest.is_empty())?, change))
+        })
     }
 }
 
@@ -85,14 +126,18 @@ pub struct Overlay<'a> {
 
 impl Files for Overlay<'_> {
     fn kind(&self, path: &RelPath) -> Option<Kind> {
-        if self.changes.below(path).any(|(_, change)| change.after.is_some()) {
+        if self
+            .changes
+            .below(path)
+            .any(|(_, change)| change.after.is_some())
+        {
             return Some(Kind::Dir);
         }
         if let Some(change) = self.changes.0.get(path) {
             return change.after.as_ref().map(|_| Kind::File);
         }
-        let emptied =
-            self.changes.below(path).next().is_some() && self.list(path).is_ok_and(|entries| entries.is_empty());
+        let emptied = self.changes.below(path).next().is_some()
+            && self.list(path).is_ok_and(|entries| entries.is_empty());
         self.base.kind(path).filter(|_| !emptied)
     }
 
@@ -111,13 +156,28 @@ impl Files for Overlay<'_> {
     }
 
     fn list(&self, dir: &RelPath) -> Result<Vec<Entry>> {
-        let mut entries: BTreeMap<String, Entry> =
-            self.base.list(dir)?.into_iter().map(|entry| (entry.name.clone(), entry)).collect();
-        let mut touched: Vec<&str> = self.changes.below(dir).filter_map(|(rest, _)| rest.split('/').next()).collect();
+        let mut entries: BTreeMap<String, Entry> = self
+            .base
+            .list(dir)?
+            .into_iter()
+            .map(|entry| (entry.name.clone(), entry))
+            .collect();
+        let mut touched: Vec<&str> = self
+            .changes
+            .below(dir)
+            .filter_map(|(rest, _)| rest.split('/').next())
+            .collect();
         touched.dedup();
         for name in touched {
             match self.kind(&dir.join(name)) {
-                Some(kind) => entries.insert(name.to_owned(), Entry { name: name.to_owned(), kind, linked: false }),
+                Some(kind) => entries.insert(
+                    name.to_owned(),
+                    Entry {
+                        name: name.to_owned(),
+                        kind,
+                        linked: false,
+                    },
+                ),
                 None => entries.remove(name),
             };
         }

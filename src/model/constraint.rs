@@ -1,6 +1,7 @@
 //! Version ranges as Atmos reads them, in the dialect of Masterminds/semver.
 //!
-//! The semver crate reads Cargo's dialect, in which `1.2.3` also admits 1.9.0 and `!=`, `~>` and `||` are errors.
+//! The semver crate reads Cargo's dialect, in which `1.2.3` also admits 1.9.0 and `!=`, `~>` and
+//! `||` are errors.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
@@ -47,9 +48,16 @@ impl Term {
     fn parse(operator: Operator, text: &str) -> Option<Self> {
         let is_wildcard = |part: &str| matches!(part, "x" | "X" | "*");
         let text = text.strip_prefix('v').unwrap_or(text);
-        let fixed: Vec<&str> = text.split('.').take_while(|part| !is_wildcard(part)).collect();
+        let fixed: Vec<&str> = text
+            .split('.')
+            .take_while(|part| !is_wildcard(part))
+            .collect();
         let bound = match fixed.as_slice() {
-            [] => Number { series: String::new(), parts: Vec::new(), pre: Prerelease::EMPTY },
+            [] => Number {
+                series: String::new(),
+                parts: Vec::new(),
+                pre: Prerelease::EMPTY,
+            },
             _ => semantic(&fixed.join("."))?,
         };
         Some(Self { operator, bound })
@@ -57,9 +65,14 @@ impl Term {
 
     fn admits(&self, number: &Number) -> bool {
         let given = self.bound.parts.len();
-        let shares = |width: usize| (0..width).all(|index| number.part(index) == self.bound.part(index));
+        let shares =
+            |width: usize| (0..width).all(|index| number.part(index) == self.bound.part(index));
         let order = number.compare(&self.bound);
-        let same = if given < 3 { shares(given) } else { order == Equal };
+        let same = if given < 3 {
+            shares(given)
+        } else {
+            order == Equal
+        };
         match self.operator {
             Operator::Exact => same,
             Operator::Not => !same,
@@ -90,7 +103,10 @@ pub struct Range {
 impl Range {
     pub fn parse(text: &str) -> Option<Self> {
         let alternatives = text.split("||").map(parse_terms).collect::<Option<_>>()?;
-        Some(Self { text: text.to_owned(), alternatives })
+        Some(Self {
+            text: text.to_owned(),
+            alternatives,
+        })
     }
 
     /// The range that a manifest's `version` means, unless it is one literal version.
@@ -111,16 +127,27 @@ impl Range {
 }
 
 fn parse_terms(text: &str) -> Option<Vec<Term>> {
-    let mut words = text.split([' ', '\t', ',']).filter(|word| !word.is_empty()).peekable();
+    let mut words = text
+        .split([' ', '\t', ','])
+        .filter(|word| !word.is_empty())
+        .peekable();
     let mut terms = Vec::new();
     while let Some(word) = words.next() {
         if words.next_if_eq(&"-").is_some() {
-            terms.extend([Term::parse(Operator::AtLeast, word)?, Term::parse(Operator::AtMost, words.next()?)?]);
+            terms.extend([
+                Term::parse(Operator::AtLeast, word)?,
+                Term::parse(Operator::AtMost, words.next()?)?,
+            ]);
             continue;
         }
-        let spelled = OPERATORS.iter().find_map(|(sign, operator)| Some((*operator, word.strip_prefix(sign)?)));
+        let spelled = OPERATORS
+            .iter()
+            .find_map(|(sign, operator)| Some((*operator, word.strip_prefix(sign)?)));
         let (operator, rest) = spelled.unwrap_or((Operator::Exact, word));
-        terms.push(Term::parse(operator, if rest.is_empty() { words.next()? } else { rest })?);
+        terms.push(Term::parse(
+            operator,
+            if rest.is_empty() { words.next()? } else { rest },
+        )?);
     }
     (!terms.is_empty()).then_some(terms)
 }
@@ -137,24 +164,36 @@ pub struct Constraints {
 impl Constraints {
     pub fn admits(&self, version: &Version) -> bool {
         let text = version.as_str();
-        let excluded = self
-            .excluded
-            .iter()
-            .any(|rule| rule.strip_suffix('*').map_or(rule == text, |prefix| text.starts_with(prefix)));
+        let excluded = self.excluded.iter().any(|rule| {
+            rule.strip_suffix('*')
+                .map_or(rule == text, |prefix| text.starts_with(prefix))
+        });
         // A tag is its publisher's text, and becomes part of paths and addresses.
         !excluded
             && Version::checked(text).is_ok()
             && version.number().is_some_and(|number| {
                 (number.pre.is_empty() || !self.no_prereleases)
-                    && self.range.as_ref().is_none_or(|range| range.admits(&number))
+                    && self
+                        .range
+                        .as_ref()
+                        .is_none_or(|range| range.admits(&number))
             })
     }
 
-    /// The admitted tags of one series, oldest first. Of equal numbers the longer tag counts as newer.
+    /// The admitted tags of one series, oldest first. Of equal numbers the longer tag counts as
+    /// newer.
     pub fn admitted(&self, tags: &[Version], series: &str) -> Vec<Version> {
-        let numbered = tags.iter().filter(|tag| self.admits(tag)).filter_map(|tag| Some((tag.number()?, tag)));
-        let mut numbered: Vec<_> = numbered.filter(|(number, _)| number.series == series).collect();
-        numbered.sort_by(|a, b| a.0.compare(&b.0).then(a.1.as_str().len().cmp(&b.1.as_str().len())));
+        let numbered = tags
+            .iter()
+            .filter(|tag| self.admits(tag))
+            .filter_map(|tag| Some((tag.number()?, tag)));
+        let mut numbered: Vec<_> = numbered
+            .filter(|(number, _)| number.series == series)
+            .collect();
+        numbered.sort_by(|a, b| {
+            a.0.compare(&b.0)
+                .then(a.1.as_str().len().cmp(&b.1.as_str().len()))
+        });
         numbered.into_iter().map(|(_, tag)| tag.clone()).collect()
     }
 }
@@ -165,7 +204,16 @@ mod tests {
 
     #[test]
     fn ranges_admit_what_masterminds_admits() {
-        let available = ["0.2.3", "0.3.0", "1.2.0", "1.2.3", "1.3.0-rc1", "1.4.9", "1.9.0", "2.0.0"];
+        let available = [
+            "0.2.3",
+            "0.3.0",
+            "1.2.0",
+            "1.2.3",
+            "1.3.0-rc1",
+            "1.4.9",
+            "1.9.0",
+            "2.0.0",
+        ];
         for (range, expected) in [
             ("^1.2.3", "1.2.3 1.4.9 1.9.0"),
             ("^0.2.1", "0.2.3"),
@@ -180,15 +228,25 @@ mod tests {
             (">=1.3.0-0 <1.5", "1.3.0-rc1 1.4.9"),
         ] {
             let parsed = Range::unless_literal(range).unwrap();
-            let admitted: Vec<_> =
-                available.into_iter().filter(|text| parsed.admits(&semantic(text).unwrap())).collect();
+            let admitted: Vec<_> = available
+                .into_iter()
+                .filter(|text| parsed.admits(&semantic(text).unwrap()))
+                .collect();
             assert_eq!(admitted.join(" "), expected, "{range}");
         }
     }
 
     #[test]
     fn versions_and_names_are_literal() {
-        for text in ["1.2", "v1", "main", "", "1.2.3-rc.1", "a1b2c3d", "release/1.x"] {
+        for text in [
+            "1.2",
+            "v1",
+            "main",
+            "",
+            "1.2.3-rc.1",
+            "a1b2c3d",
+            "release/1.x",
+        ] {
             assert!(Range::unless_literal(text).is_none(), "{text}");
         }
     }

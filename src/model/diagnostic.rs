@@ -16,13 +16,19 @@ pub struct Location {
 
 impl Location {
     pub fn line(file: &RelPath, line: u32) -> Self {
-        Self { file: file.clone(), line: Some(line) }
+        Self {
+            file: file.clone(),
+            line: Some(line),
+        }
     }
 }
 
 impl From<&RelPath> for Location {
     fn from(file: &RelPath) -> Self {
-        Self { file: file.clone(), line: None }
+        Self {
+            file: file.clone(),
+            line: None,
+        }
     }
 }
 
@@ -54,7 +60,13 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, location: None, message: message.into(), details: Vec::new(), hints: Vec::new() }
+        Self {
+            severity,
+            location: None,
+            message: message.into(),
+            details: Vec::new(),
+            hints: Vec::new(),
+        }
     }
 
     pub fn error(message: impl Into<String>) -> Self {
@@ -143,11 +155,17 @@ pub struct Error {
 
 impl Error {
     pub fn usage(diagnostic: Diagnostic) -> Self {
-        Self { stop: Stop::Usage, diagnostics: vec![diagnostic] }
+        Self {
+            stop: Stop::Usage,
+            diagnostics: vec![diagnostic],
+        }
     }
 
     pub fn waiting(diagnostic: Diagnostic) -> Self {
-        Self { stop: Stop::Waiting, diagnostics: vec![diagnostic] }
+        Self {
+            stop: Stop::Waiting,
+            diagnostics: vec![diagnostic],
+        }
     }
 
     /// Fails with the given problems, once each, if there are any.
@@ -156,7 +174,10 @@ impl Error {
         if distinct.is_empty() {
             return Ok(());
         }
-        Err(Self { stop: Stop::Failed, diagnostics: distinct.into_iter().collect() })
+        Err(Self {
+            stop: Stop::Failed,
+            diagnostics: distinct.into_iter().collect(),
+        })
     }
 
     /// Gathers every result, so that one run shows every problem.
@@ -187,6 +208,9 @@ impl Error {
 
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self { stop: Stop::Failed, diagnostics: vec![diagnostic] }
+        Self {
+            stop: Stop::Failed,
+            diagnostics: vec![diagnostic],
+        }
     }
 }

@@ -18,7 +18,10 @@ pub struct Surroundings {
 impl Surroundings {
     /// The project's root, seen from the top of the git work tree.
     pub fn prefix(&self) -> RelPath {
-        self.git_top.as_ref().map(|top| RelPath::between(&top.under(&self.root), &self.root)).unwrap_or_default()
+        self.git_top
+            .as_ref()
+            .map(|top| RelPath::between(&top.under(&self.root), &self.root))
+            .unwrap_or_default()
     }
 
     /// A path from a file or variable: absolute, or relative to `dir`.
@@ -32,7 +35,11 @@ impl Surroundings {
 
     /// Shortens a path that leaves the root and comes back into it.
     fn tidy(&self, path: &RelPath) -> RelPath {
-        if path.is_outside() { RelPath::between(&self.root, &path.under(&self.root)) } else { path.clone() }
+        if path.is_outside() {
+            RelPath::between(&self.root, &path.under(&self.root))
+        } else {
+            path.clone()
+        }
     }
 }
 
@@ -42,7 +49,10 @@ pub struct Environment(BTreeMap<String, String>);
 impl Environment {
     /// A variable that is set to something.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.0
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
@@ -54,7 +64,9 @@ impl Environment {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 }
 

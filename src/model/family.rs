@@ -17,24 +17,34 @@ impl Family {
     pub fn around(folder: &RelPath, version: &Version) -> Option<Self> {
         let text = folder.as_str();
         let in_number = |c: char| c.is_ascii_digit() || c == '.';
-        text.rmatch_indices(version.as_str()).find_map(|(start, found)| {
-            let (prefix, suffix) = (&text[..start], &text[start + found.len()..]);
-            let stem = prefix.strip_suffix('v').unwrap_or(prefix);
-            let whole = !found.is_empty()
-                && !stem.ends_with(char::is_alphanumeric)
-                && !suffix.starts_with(|c: char| c.is_alphanumeric() || in_number(c));
-            whole.then(|| Self { prefix: prefix.to_owned(), suffix: suffix.to_owned() })
-        })
+        text.rmatch_indices(version.as_str())
+            .find_map(|(start, found)| {
+                let (prefix, suffix) = (&text[..start], &text[start + found.len()..]);
+                let stem = prefix.strip_suffix('v').unwrap_or(prefix);
+                let whole = !found.is_empty()
+                    && !stem.ends_with(char::is_alphanumeric)
+                    && !suffix.starts_with(|c: char| c.is_alphanumeric() || in_number(c));
+                whole.then(|| Self {
+                    prefix: prefix.to_owned(),
+                    suffix: suffix.to_owned(),
+                })
+            })
     }
 
     /// `vpc/1.2.3`.
     pub fn nested(folder: &RelPath) -> Self {
-        Self { prefix: format!("{folder}/"), suffix: String::new() }
+        Self {
+            prefix: format!("{folder}/"),
+            suffix: String::new(),
+        }
     }
 
     /// `vpc-1.2.3`.
     pub fn siblings(folder: &RelPath) -> Self {
-        Self { prefix: format!("{folder}-"), suffix: String::new() }
+        Self {
+            prefix: format!("{folder}-"),
+            suffix: String::new(),
+        }
     }
 
     pub fn folder(&self, version: &Version) -> RelPath {
@@ -43,19 +53,34 @@ impl Family {
 
     /// The folder whose entries are this family's versions, or hold them.
     pub fn parent(&self) -> RelPath {
-        RelPath::new(self.prefix.rsplit_once('/').map_or("", |(parent, _)| parent))
+        RelPath::new(
+            self.prefix
+                .rsplit_once('/')
+                .map_or("", |(parent, _)| parent),
+        )
     }
 
     /// The path without its version: `components/terraform/vpc`.
     pub fn stem(&self) -> RelPath {
-        let prefix =
-            self.prefix.strip_suffix('v').filter(|stem| stem.ends_with(['/', '-', '_'])).unwrap_or(&self.prefix);
-        RelPath::new(&format!("{}{}", prefix.trim_end_matches(['-', '_', '@', '.']), self.suffix))
+        let prefix = self
+            .prefix
+            .strip_suffix('v')
+            .filter(|stem| stem.ends_with(['/', '-', '_']))
+            .unwrap_or(&self.prefix);
+        RelPath::new(&format!(
+            "{}{}",
+            prefix.trim_end_matches(['-', '_', '@', '.']),
+            self.suffix
+        ))
     }
 
-    /// The version of `folder`, if it is of this family and looks like one. `vpc-flow-logs` is no version of `vpc`.
+    /// The version of `folder`, if it is of this family and looks like one. `vpc-flow-logs` is no
+    /// version of `vpc`.
     pub fn version_of(&self, folder: &RelPath) -> Option<Version> {
-        let text = folder.as_str().strip_prefix(&self.prefix)?.strip_suffix(&self.suffix)?;
+        let text = folder
+            .as_str()
+            .strip_prefix(&self.prefix)?
+            .strip_suffix(&self.suffix)?;
         let plausible = Number::parse(text)
             .is_some_and(|number| number.series.is_empty() || self.prefix.ends_with('/'))
             || is_commit_like(text);
@@ -78,12 +103,17 @@ impl Families {
         if let Some((family, _)) = &member {
             self.declare_family(family);
         }
-        self.exact.entry(folder.clone()).or_insert_with(|| member.or_else(|| by_name(folder)));
+        self.exact
+            .entry(folder.clone())
+            .or_insert_with(|| member.or_else(|| by_name(folder)));
     }
 
     /// Adds what another moment knew of folders that this one does not.
     pub fn extend(&mut self, other: Self) {
-        other.exact.into_iter().for_each(|(folder, member)| self.declare(&folder, member));
+        other
+            .exact
+            .into_iter()
+            .for_each(|(folder, member)| self.declare(&folder, member));
     }
 
     pub fn declare_source(&mut self, folder: RelPath) {
@@ -92,12 +122,19 @@ impl Families {
 
     /// Whether a folder lies in one that is vendored into.
     pub fn is_vendored(&self, folder: &RelPath) -> bool {
-        folder.ancestors().chain([folder.clone()]).any(|dir| self.exact.contains_key(&dir))
+        folder
+            .ancestors()
+            .chain([folder.clone()])
+            .any(|dir| self.exact.contains_key(&dir))
     }
 
     /// Whether a folder is a component's code, and so no stack.
     pub fn is_component(&self, folder: &RelPath) -> bool {
-        self.is_vendored(folder) || folder.ancestors().chain([folder.clone()]).any(|dir| self.sources.contains(&dir))
+        self.is_vendored(folder)
+            || folder
+                .ancestors()
+                .chain([folder.clone()])
+                .any(|dir| self.sources.contains(&dir))
     }
 
     pub fn declare_family(&mut self, family: &Family) {
@@ -111,7 +148,11 @@ impl Families {
         if let Some(declared) = self.exact.get(folder) {
             return declared.clone();
         }
-        let of_known = self.known.iter().rev().find_map(|family| Some((family.clone(), family.version_of(folder)?)));
+        let of_known = self
+            .known
+            .iter()
+            .rev()
+            .find_map(|family| Some((family.clone(), family.version_of(folder)?)));
         of_known.or_else(|| by_name(folder))
     }
 }
@@ -120,14 +161,24 @@ impl Families {
 pub fn by_name(folder: &RelPath) -> Option<(Family, Version)> {
     let name = folder.name();
     let (family, text) = match Number::parse(name) {
-        None if name.len() == 40 && is_commit_like(name) => (Family::nested(&folder.parent()), name),
+        None if name.len() == 40 && is_commit_like(name) => {
+            (Family::nested(&folder.parent()), name)
+        }
         None => return None,
         Some(number) if number.series.is_empty() => (Family::nested(&folder.parent()), name),
         Some(number) => {
             let text = &name[number.series.len()..];
-            let prefix =
-                folder.as_str().strip_suffix(text).filter(|_| text.starts_with('v') || number.parts.len() > 1)?;
-            (Family { prefix: prefix.to_owned(), suffix: String::new() }, text)
+            let prefix = folder
+                .as_str()
+                .strip_suffix(text)
+                .filter(|_| text.starts_with('v') || number.parts.len() > 1)?;
+            (
+                Family {
+                    prefix: prefix.to_owned(),
+                    suffix: String::new(),
+                },
+                text,
+            )
         }
     };
     Some((family, Version::new(text)))
@@ -138,14 +189,22 @@ mod tests {
     use super::*;
 
     fn classified(families: &Families, folder: &str) -> Option<String> {
-        families.classify(&RelPath::new(folder)).map(|(family, version)| format!("{} {version}", family.stem()))
+        families
+            .classify(&RelPath::new(folder))
+            .map(|(family, version)| format!("{} {version}", family.stem()))
     }
 
     #[test]
     fn names_alone_tell_version_folders_from_others() {
         let none = Families::default();
-        assert_eq!(classified(&none, "c/eks/cluster/v1.2.3").unwrap(), "c/eks/cluster v1.2.3");
-        assert_eq!(classified(&none, "c/vpc-flow-1.2").unwrap(), "c/vpc-flow 1.2");
+        assert_eq!(
+            classified(&none, "c/eks/cluster/v1.2.3").unwrap(),
+            "c/eks/cluster v1.2.3"
+        );
+        assert_eq!(
+            classified(&none, "c/vpc-flow-1.2").unwrap(),
+            "c/vpc-flow 1.2"
+        );
         for plain in ["c/route-53", "c/ec2", "c/eks/cluster", "c/s3-bucket"] {
             assert_eq!(classified(&none, plain), None, "{plain}");
         }
@@ -155,10 +214,16 @@ mod tests {
     fn a_declared_family_does_not_swallow_its_neighbours() {
         let (folder, version) = (RelPath::new("c/vpc-main"), Version::new("main"));
         let mut families = Families::default();
-        families.declare(&folder, Family::around(&folder, &version).map(|family| (family, version)));
+        families.declare(
+            &folder,
+            Family::around(&folder, &version).map(|family| (family, version)),
+        );
         assert_eq!(classified(&families, "c/vpc-main").unwrap(), "c/vpc main");
         assert_eq!(classified(&families, "c/vpc-7").unwrap(), "c/vpc 7");
         assert_eq!(classified(&families, "c/vpc-flow-logs"), None);
-        assert_eq!(classified(&families, "c/vpc-flow-1.2").unwrap(), "c/vpc-flow 1.2");
+        assert_eq!(
+            classified(&families, "c/vpc-flow-1.2").unwrap(),
+            "c/vpc-flow 1.2"
+        );
     }
 }

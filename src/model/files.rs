@@ -17,7 +17,10 @@ pub struct Content {
 
 impl Content {
     pub fn plain(bytes: impl AsRef<[u8]>) -> Self {
-        Self { bytes: bytes.as_ref().into(), executable: false }
+        Self {
+            bytes: bytes.as_ref().into(),
+            executable: false,
+        }
     }
 
     pub fn digest(&self) -> Digest {
@@ -67,13 +70,18 @@ pub trait Files: Sync {
 
     /// The file as text, with any byte-order mark left in so that edits keep it.
     fn text(&self, path: &RelPath) -> Result<Option<String>> {
-        self.size(path).map(|bytes| check_text_size(path, bytes)).transpose()?;
-        let Some(content) = self.read(path)? else { return Ok(None) };
+        self.size(path)
+            .map(|bytes| check_text_size(path, bytes))
+            .transpose()?;
+        let Some(content) = self.read(path)? else {
+            return Ok(None);
+        };
         check_text_size(path, content.bytes.len() as u64)?;
         decode(path, &content.bytes).map(Some)
     }
 
-    /// Every file below `dir`, in the folders that `enter` admits. A folder's files come before its subfolders'.
+    /// Every file below `dir`, in the folders that `enter` admits. A folder's files come before its
+    /// subfolders'.
     fn walk(&self, dir: &RelPath, enter: &dyn Fn(&RelPath) -> bool) -> Result<Vec<RelPath>> {
         let mut found = Vec::new();
         let mut pending = vec![(dir.clone(), 0)];
@@ -83,7 +91,9 @@ pub trait Files: Sync {
                 let (path, links) = (dir.join(&entry.name), links + u8::from(entry.linked));
                 match entry.kind {
                     Kind::File => found.push(path),
-                    Kind::Dir if links <= MAX_LINKED_DIRS && entry.name != ".git" && enter(&path) => {
+                    Kind::Dir
+                        if links <= MAX_LINKED_DIRS && entry.name != ".git" && enter(&path) =>
+                    {
                         pending.push((path, links))
                     }
                     Kind::Dir => {}
@@ -99,18 +109,31 @@ fn check_text_size(path: &RelPath, bytes: u64) -> Result<()> {
     if bytes <= MAX_TEXT_BYTES {
         return Ok(());
     }
-    let message = format!("the file is larger than the limit of {} MiB", MAX_TEXT_BYTES >> 20);
-    Diagnostic::error(message).at(path).hint("split it into smaller files").fail()
+    let message = format!(
+        "the file is larger than the limit of {} MiB",
+        MAX_TEXT_BYTES >> 20
+    );
+    Diagnostic::error(message)
+        .at(path)
+        .hint("split it into smaller files")
+        .fail()
 }
 
-/// For files that vend wrote, which have no limit on their size and whose parsers name a bad byte's place.
+/// For files that vend wrote, which have no limit on their size and whose parsers name a bad byte's
+/// place.
 pub fn decode_own(path: &RelPath, bytes: &[u8]) -> Result<String> {
     refuse_utf16(path, bytes).map(|()| String::from_utf8_lossy(bytes).into_owned())
 }
 
 fn refuse_utf16(path: &RelPath, bytes: &[u8]) -> Result<()> {
-    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, 0, ..] | [_, 0, _, 0, ..]) {
-        return Diagnostic::error("the file is saved as UTF-16").at(path).hint("save it as UTF-8").fail();
+    if matches!(
+        bytes,
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, 0, ..] | [_, 0, _, 0, ..]
+    ) {
+        return Diagnostic::error("the file is saved as UTF-16")
+            .at(path)
+            .hint("save it as UTF-8")
+            .fail();
     }
     Ok(())
 }
@@ -118,9 +141,16 @@ fn refuse_utf16(path: &RelPath, bytes: &[u8]) -> Result<()> {
 fn decode(path: &RelPath, bytes: &[u8]) -> Result<String> {
     refuse_utf16(path, bytes)?;
     String::from_utf8(bytes.to_vec()).map_err(|error| {
-        let line = bytes[..error.utf8_error().valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;
+        let line = bytes[..error.utf8_error().valid_up_to()]
+            .iter()
+            .filter(|byte| **byte == b'\n')
+            .count()
+            + 1;
         let place = super::Location::line(path, line as u32);
-        Diagnostic::error("the file is not valid UTF-8").at(place).hint("save it as UTF-8").into()
+        Diagnostic::error("the file is not valid UTF-8")
+            .at(place)
+            .hint("save it as UTF-8")
+            .into()
     })
 }
 
@@ -139,7 +169,9 @@ pub fn conflict_sides(text: &str) -> [String; 2] {
             Some("|||||||") => goes_to = 0..0,
             Some("=======") => goes_to = 1..2,
             Some(">>>>>>>") => goes_to = 0..2,
-            _ => sides[goes_to.clone()].iter_mut().for_each(|side| side.push_str(line)),
+            _ => sides[goes_to.clone()]
+                .iter_mut()
+                .for_each(|side| side.push_str(line)),
         }
     }
     sides

@@ -52,7 +52,11 @@ impl Instance {
     /// Where the pin is written, or else the file that would hold it.
     pub fn location(&self) -> Option<Location> {
         let pin = self.pins.first()?;
-        Some(pin.site.as_ref().map_or_else(|| (&pin.home).into(), |site| site.location()))
+        Some(
+            pin.site
+                .as_ref()
+                .map_or_else(|| (&pin.home).into(), |site| site.location()),
+        )
     }
 
     /// The folder that holds the instance's code, from the project's root.
@@ -64,7 +68,11 @@ impl Instance {
     }
 
     pub fn hcl_pin(&self) -> Option<&HclPin> {
-        if let PinForm::Hcl(pin) = &self.pins.first()?.form { Some(pin) } else { None }
+        if let PinForm::Hcl(pin) = &self.pins.first()?.form {
+            Some(pin)
+        } else {
+            None
+        }
     }
 
     pub fn obstacle(&self) -> Option<&Obstacle> {
@@ -78,7 +86,8 @@ impl Instance {
         }
     }
 
-    /// The folder as Atmos names it, below its type's base path; for a root's module, from the project's root.
+    /// The folder as Atmos names it, below its type's base path; for a root's module, from the
+    /// project's root.
     pub fn folder(&self) -> Option<String> {
         match &self.code {
             Code::Folder { dir, .. } if self.hcl_pin().is_some() => Some(dir.to_string()),
@@ -93,9 +102,16 @@ impl Instance {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Code {
     /// A folder of the project. Pins name it relative to `base`.
-    Folder { base: RelPath, dir: RelPath, family: Option<Arc<Family>> },
+    Folder {
+        base: RelPath,
+        dir: RelPath,
+        family: Option<Arc<Family>>,
+    },
     /// Fetched when it runs, at the version that the pin names.
-    Remote { address: String, folder: Option<String> },
+    Remote {
+        address: String,
+        folder: Option<String>,
+    },
     /// Chosen by an expression that cannot be evaluated here.
     Unknown { expression: String },
 }

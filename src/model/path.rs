@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A normalised, slash-separated path. It starts with `..` when it lies outside the root.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(from = "String", into = "String")]
 #[schemars(inline, description = "A path from the project's root.")]
 pub struct RelPath(Arc<str>);
@@ -25,8 +27,12 @@ impl RelPath {
     /// The way from the absolute folder `root` to the absolute `path`.
     pub fn between(root: &Path, path: &Path) -> Self {
         let flatten = |path: &Path| {
-            let names = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
-            names.fold(Self::root(), |flat, name| flat.join(&name.as_os_str().to_string_lossy()))
+            let names = path
+                .components()
+                .filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
+            names.fold(Self::root(), |flat, name| {
+                flat.join(&name.as_os_str().to_string_lossy())
+            })
         };
         flatten(path).seen_from(&flatten(root))
     }
@@ -46,9 +52,18 @@ impl RelPath {
 
     /// This path as one would write it in the folder `dir`.
     pub fn seen_from(&self, dir: &Self) -> Self {
-        let shared = self.segments().zip(dir.segments()).take_while(|(a, b)| a == b).count();
+        let shared = self
+            .segments()
+            .zip(dir.segments())
+            .take_while(|(a, b)| a == b)
+            .count();
         let up = dir.segments().skip(shared).map(|_| "..");
-        Self(up.chain(self.segments().skip(shared)).collect::<Vec<_>>().join("/").into())
+        Self(
+            up.chain(self.segments().skip(shared))
+                .collect::<Vec<_>>()
+                .join("/")
+                .into(),
+        )
     }
 
     pub fn as_str(&self) -> &str {
@@ -69,7 +84,9 @@ impl RelPath {
 
     /// The folders that hold this path, outermost first, without the root.
     pub fn ancestors(&self) -> impl DoubleEndedIterator<Item = Self> {
-        self.0.match_indices('/').map(|(end, _)| Self(self.0[..end].into()))
+        self.0
+            .match_indices('/')
+            .map(|(end, _)| Self(self.0[..end].into()))
     }
 
     pub fn is_root(&self) -> bool {
@@ -137,6 +154,9 @@ mod tests {
 
     #[test]
     fn between_climbs_out_of_the_root() {
-        assert_eq!(RelPath::between(Path::new("/a/b"), Path::new("/a/c/d")).as_str(), "../c/d");
+        assert_eq!(
+            RelPath::between(Path::new("/a/b"), Path::new("/a/c/d")).as_str(),
+            "../c/d"
+        );
     }
 }

@@ -14,10 +14,17 @@ impl TryFrom<String> for Period {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let span = if text == "0" { Ok(jiff::Span::new()) } else { text.parse::<jiff::Span>() };
-        let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+        let span = if text == "0" {
+            Ok(jiff::Span::new())
+        } else {
+            text.parse::<jiff::Span>()
+        };
+        let duration =
+            span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
         let duration = duration.ok().filter(|duration| !duration.is_negative());
-        duration.map(Self).ok_or_else(|| format!("`{text}` is not a length of time such as `90s`, `1h30m` or `2d`"))
+        duration.map(Self).ok_or_else(|| {
+            format!("`{text}` is not a length of time such as `90s`, `1h30m` or `2d`")
+        })
     }
 }
 

@@ -36,7 +36,8 @@ proptest! {
         prop_assert_eq!(Source::parse(&source.to_string()).unwrap().to_string(), source.to_string());
     }
 
-    /// With an operator on every term, Cargo's dialect means the same, so the semver crate can judge.
+    /// With an operator on every term, Cargo's dialect means the same, so the semver crate can
+    /// judge.
     #[test]
     fn ranges_agree_with_the_semver_crate(
         terms in prop::collection::vec("(=|>|>=|<|<=|~|\\^)[0-2](\\.[0-2]){0,2}", 1..4),

@@ -1,4 +1,5 @@
-//! Version constraints in Terraform's dialect, which differs from Atmos's and, a little, between modules and providers.
+//! Version constraints in Terraform's dialect, which differs from Atmos's and, a little, between
+//! modules and providers.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
@@ -22,14 +23,17 @@ pub struct Requirement {
 impl Requirement {
     pub fn parse(text: &str, subject: Subject) -> Option<Self> {
         let term = |text: &str| {
-            let (operator, rest) = OPERATORS
-                .into_iter()
-                .find_map(|operator| Some((operator, text.trim().strip_prefix(operator)?.trim())))?;
+            let (operator, rest) = OPERATORS.into_iter().find_map(|operator| {
+                Some((operator, text.trim().strip_prefix(operator)?.trim()))
+            })?;
             semantic(rest)
                 .filter(|_| subject == Subject::Module || !rest.starts_with('v'))
                 .map(|number| (operator, number))
         };
-        Some(Self { subject, terms: text.split(',').map(term).collect::<Option<_>>()? })
+        Some(Self {
+            subject,
+            terms: text.split(',').map(term).collect::<Option<_>>()?,
+        })
     }
 
     pub fn is_exact(&self) -> bool {
@@ -43,35 +47,58 @@ impl Requirement {
 
     pub fn has_upper_bound(&self) -> bool {
         self.terms.iter().any(|(operator, bound)| {
-            matches!(*operator, "" | "=" | "<" | "<=") || (*operator == "~>" && self.held(bound) > 0)
+            matches!(*operator, "" | "=" | "<" | "<=")
+                || (*operator == "~>" && self.held(bound) > 0)
         })
     }
 
     /// A major version of which this admits something, and `other` nothing.
     pub fn major_lost_in(&self, other: &Self) -> Option<u64> {
-        let bounds = self.terms.iter().chain(&other.terms).map(|(_, bound)| [0, 1, 2].map(|place| bound.part(place)));
-        // Between two neighbouring bounds a constraint says the same, so these stand for all versions.
+        let bounds = self
+            .terms
+            .iter()
+            .chain(&other.terms)
+            .map(|(_, bound)| [0, 1, 2].map(|place| bound.part(place)));
+        // Between two neighbouring bounds a constraint says the same, so these stand for all
+        // versions.
         let probes: Vec<[u64; 3]> = bounds
             .chain([[0, 0, 0]])
-            .flat_map(|[a, b, c]| [[a, b, c], [a, b, c.saturating_add(1)], [a, 0, 0], [a.saturating_add(1), 0, 0]])
+            .flat_map(|[a, b, c]| {
+                [
+                    [a, b, c],
+                    [a, b, c.saturating_add(1)],
+                    [a, 0, 0],
+                    [a.saturating_add(1), 0, 0],
+                ]
+            })
             .collect();
         let has = |requirement: &Self, major: u64| {
-            probes.iter().filter(|probe| probe[0] == major).any(|probe| {
-                requirement.admits(&Number {
-                    series: String::new(),
-                    parts: probe.to_vec(),
-                    pre: semver::Prerelease::EMPTY,
+            probes
+                .iter()
+                .filter(|probe| probe[0] == major)
+                .any(|probe| {
+                    requirement.admits(&Number {
+                        series: String::new(),
+                        parts: probe.to_vec(),
+                        pre: semver::Prerelease::EMPTY,
+                    })
                 })
-            })
         };
-        probes.iter().map(|probe| probe[0]).filter(|major| has(self, *major) && !has(other, *major)).min()
+        probes
+            .iter()
+            .map(|probe| probe[0])
+            .filter(|major| has(self, *major) && !has(other, *major))
+            .min()
     }
 
     pub fn admits(&self, number: &Number) -> bool {
-        let names_it = |operator: &str| operator.is_empty() || (operator == "=" && self.subject == Subject::Provider);
+        let names_it = |operator: &str| {
+            operator.is_empty() || (operator == "=" && self.subject == Subject::Provider)
+        };
         let holds = |(operator, bound): &(&str, Number)| match (*operator, number.compare(bound)) {
             ("~>", order) => {
-                order != Less && (0..self.held(bound)).all(|index| number.part(index) == bound.part(index))
+                order != Less
+                    && (0..self.held(bound)).all(|index| number.part(index) == bound.part(index))
             }
             (operator, Equal) => matches!(operator, "" | "=" | ">=" | "<="),
             (operator, Greater) => matches!(operator, ">" | ">=" | "!="),
@@ -102,7 +129,10 @@ mod tests {
             (">= 3.10.0-rc.1, < 4.0.0", "none", "none"),
         ] {
             let newest = |requirement: Requirement| {
-                available.into_iter().rfind(|version| requirement.admits(&semantic(version).unwrap())).unwrap_or("none")
+                available
+                    .into_iter()
+                    .rfind(|version| requirement.admits(&semantic(version).unwrap()))
+                    .unwrap_or("none")
             };
             let picks = [Subject::Module, Subject::Provider]
                 .map(|subject| Requirement::parse(text, subject).map_or("invalid", newest));

@@ -34,7 +34,8 @@ impl Default for Retry {
 }
 
 impl Retry {
-    /// The wait after failed attempt number `attempt`, or none when it is time to give up. `chance` is from -1 to 1.
+    /// The wait after failed attempt number `attempt`, or none when it is time to give up. `chance`
+    /// is from -1 to 1.
     pub fn delay(&self, attempt: u32, elapsed: Duration, chance: f64) -> Option<Duration> {
         let factor = match self.backoff {
             Backoff::Constant => 1.0,
@@ -42,7 +43,10 @@ impl Retry {
             Backoff::Exponential { multiplier } => multiplier.powf(f64::from(attempt - 1)),
         };
         let seconds = self.initial_delay.as_secs_f64() * factor * (1.0 + self.jitter * chance);
-        let delay = Duration::try_from_secs_f64(seconds).unwrap_or(self.max_delay).min(self.max_delay);
-        (attempt < self.max_attempts && elapsed.saturating_add(delay) < self.max_elapsed).then_some(delay)
+        let delay = Duration::try_from_secs_f64(seconds)
+            .unwrap_or(self.max_delay)
+            .min(self.max_delay);
+        (attempt < self.max_attempts && elapsed.saturating_add(delay) < self.max_elapsed)
+            .then_some(delay)
     }
 }

@@ -6,7 +6,9 @@ use serde_json::json;
 
 use super::{Diagnostic, Instance};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Error,
@@ -93,19 +95,33 @@ impl Rule {
     /// A map with every rule as a key, which editors can complete.
     pub fn levels_schema(generator: &mut SchemaGenerator) -> Schema {
         let level = generator.subschema_for::<Level>();
-        let key = |rule: &Self| (rule.name().to_owned(), json!({"description": rule.summary(), "allOf": [level]}));
+        let key = |rule: &Self| {
+            (
+                rule.name().to_owned(),
+                json!({"description": rule.summary(), "allOf": [level]}),
+            )
+        };
         let keys: serde_json::Map<_, _> = Self::ALL.iter().map(key).collect();
         json_schema!({"type": "object", "properties": keys, "additionalProperties": false})
     }
 
     pub fn finds(self, diagnostic: Diagnostic) -> Finding {
-        Finding { diagnostic, rule: self, component: None, stack: None, excepted: None }
+        Finding {
+            diagnostic,
+            rule: self,
+            component: None,
+            stack: None,
+            excepted: None,
+        }
     }
 }
 
 impl Finding {
     pub fn of(self, component: &str) -> Self {
-        Self { component: Some(component.to_owned()), ..self }
+        Self {
+            component: Some(component.to_owned()),
+            ..self
+        }
     }
 
     /// Ties the finding to an instance, and to its pin unless it has a place already.

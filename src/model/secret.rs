@@ -5,8 +5,9 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 
 /// Query keys that steer the fetch and hold no secret. Any other may be a signature or token.
-pub(super) const PLAIN_KEYS: [&str; 8] =
-    ["ref", "depth", "checksum", "archive", "filename", "version", "tag", "digest"];
+pub(super) const PLAIN_KEYS: [&str; 8] = [
+    "ref", "depth", "checksum", "archive", "filename", "version", "tag", "digest",
+];
 
 /// Text that must reach no output, file or process argument.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -40,7 +41,9 @@ pub(super) fn decode(text: &str) -> String {
 
 /// Splits credentials off an address. An SSH user name is no secret and stays.
 pub(super) fn take_login(address: &str) -> (String, Option<Login>) {
-    let (scheme, rest) = address.find("://").map_or(("", address), |at| address.split_at(at + 3));
+    let (scheme, rest) = address
+        .find("://")
+        .map_or(("", address), |at| address.split_at(at + 3));
     let authority = authority(rest, !scheme.is_empty());
     let Some((userinfo, host)) = authority.rsplit_once('@') else {
         return (address.to_owned(), None);
@@ -50,17 +53,26 @@ pub(super) fn take_login(address: &str) -> (String, Option<Login>) {
     if scheme == "ssh://" || (scheme.is_empty() && host.contains(':')) {
         return (format!("{scheme}{user}@{place}"), None);
     }
-    let login = Login { user: Secret::new(decode(user)), password: Secret::new(decode(password)) };
+    let login = Login {
+        user: Secret::new(decode(user)),
+        password: Secret::new(decode(password)),
+    };
     (format!("{scheme}{place}"), Some(login))
 }
 
-/// What stands before an address's path. A colon that starts no port starts a password, which may hold a slash.
+/// What stands before an address's path. A colon that starts no port starts a password, which may
+/// hold a slash.
 fn authority(place: &str, has_scheme: bool) -> &str {
     let first = place.split('/').next().unwrap_or(place);
     let is_cut = has_scheme
         && !first.contains(['@', ']'])
-        && first.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
-    place.find('@').filter(|_| is_cut).map_or(first, |at| &place[..=at])
+        && first
+            .split_once(':')
+            .is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    place
+        .find('@')
+        .filter(|_| is_cut)
+        .map_or(first, |at| &place[..=at])
 }
 
 /// Text with the credentials of every URL in it removed.
@@ -78,7 +90,9 @@ pub fn without_logins(text: &str) -> String {
 /// A line of a user's file with credentials, and any query value that could be one, removed.
 pub fn without_secrets(line: &str) -> String {
     let line = without_logins(line);
-    let Some((before, query)) = line.split_once('?') else { return line };
+    let Some((before, query)) = line.split_once('?') else {
+        return line;
+    };
     let masked = query.split('&').map(|pair| match pair.split_once('=') {
         Some((key, _)) if !key.contains(' ') && !PLAIN_KEYS.contains(&key) => format!("{key}=***"),
         _ => pair.to_owned(),

@@ -1,7 +1,6 @@
 //! `vend.yaml`. Every key is optional.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use schemars::JsonSchema;
@@ -52,7 +51,10 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             atmos: None,
-            stages: DEFAULT_STAGES.iter().map(|spellings| spellings[0].into()).collect(),
+            stages: DEFAULT_STAGES
+                .iter()
+                .map(|spellings| spellings[0].into())
+                .collect(),
             lockstep: Lockstep::default(),
             ignore: Vec::new(),
             platforms: Vec::new(),
@@ -68,7 +70,13 @@ impl Default for Settings {
 
 impl Settings {
     pub fn pipeline(&self) -> Pipeline {
-        Pipeline(self.stages.iter().filter(|stage| stage.ordered).map(|stage| stage.name.clone()).collect())
+        Pipeline(
+            self.stages
+                .iter()
+                .filter(|stage| stage.ordered)
+                .map(|stage| stage.name.clone())
+                .collect(),
+        )
     }
 
     /// Every stage that is named here, ordered or not, to recognise spellings by.
@@ -82,11 +90,28 @@ impl Settings {
 
     /// A misspelt stage drops the real one out of the order, and its gates with it.
     pub fn misspelt_stages(&self, instances: &[Instance]) -> Vec<Diagnostic> {
-        let found: BTreeSet<&Stage> = instances.iter().filter_map(|instance| instance.stage.as_ref()).collect();
-        let is_unlisted = |instance: &&Instance| instance.stage.as_ref().and_then(|stage| self.stage(stage)).is_none();
-        let unlisted: BTreeSet<_> = instances.iter().filter(is_unlisted).map(|instance| &instance.id.stack).collect();
+        let found: BTreeSet<&Stage> = instances
+            .iter()
+            .filter_map(|instance| instance.stage.as_ref())
+            .collect();
+        let is_unlisted = |instance: &&Instance| {
+            instance
+                .stage
+                .as_ref()
+                .and_then(|stage| self.stage(stage))
+                .is_none()
+        };
+        let unlisted: BTreeSet<_> = instances
+            .iter()
+            .filter(is_unlisted)
+            .map(|instance| &instance.id.stack)
+            .collect();
         let is_default = |stage: &Stage| Self::default().stage(stage).is_some();
-        let empty = self.pipeline().0.into_iter().filter(|stage| !found.contains(stage) && !is_default(stage));
+        let empty = self
+            .pipeline()
+            .0
+            .into_iter()
+            .filter(|stage| !found.contains(stage) && !is_default(stage));
         let warning = |stage| {
             Diagnostic::warning(format!(
                 "no stack is in stage `{stage}`, while these are outside the order: {}",
@@ -95,7 +120,10 @@ impl Settings {
             .at(&RelPath::new(SETTINGS_FILE))
             .hint("correct the name, or give those stacks a stage with `ordered: false`")
         };
-        empty.filter(|_| !unlisted.is_empty()).map(warning).collect()
+        empty
+            .filter(|_| !unlisted.is_empty())
+            .map(warning)
+            .collect()
     }
 }
 
@@ -127,7 +155,14 @@ fn yes() -> bool {
 
 impl From<&str> for StageSettings {
     fn from(name: &str) -> Self {
-        Self { name: Stage::new(name), stacks: Vec::new(), ordered: true, soak: None, gates: Vec::new(), plan: false }
+        Self {
+            name: Stage::new(name),
+            stacks: Vec::new(),
+            ordered: true,
+            soak: None,
+            gates: Vec::new(),
+            plan: false,
+        }
     }
 }
 
@@ -150,7 +185,9 @@ pub struct HistorySettings {
 
 impl Default for HistorySettings {
     fn default() -> Self {
-        Self { markdown: RelPath::new("docs/version-history") }
+        Self {
+            markdown: RelPath::new("docs/version-history"),
+        }
     }
 }
 
@@ -169,7 +206,10 @@ fn ten_minutes() -> Period {
 
 impl From<&str> for Gate {
     fn from(run: &str) -> Self {
-        Self { run: run.to_owned(), timeout: ten_minutes() }
+        Self {
+            run: run.to_owned(),
+            timeout: ten_minutes(),
+        }
     }
 }
 
@@ -256,12 +296,26 @@ pub struct RemoteProject {
 
 fn stages<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<StageSettings>, D::Error> {
     let stages: Vec<StageSettings> = texts_or_maps(deserializer)?;
-    if stages.is_empty() || stages.iter().any(|stage| stage.name.as_str().trim().is_empty()) {
-        return Err(de::Error::custom("`stages` needs at least one stage, each with a name"));
+    if stages.is_empty()
+        || stages
+            .iter()
+            .any(|stage| stage.name.as_str().trim().is_empty())
+    {
+        return Err(de::Error::custom(
+            "`stages` needs at least one stage, each with a name",
+        ));
     }
     for (index, stage) in stages.iter().enumerate() {
-        if stages[..index].iter().any(|earlier| earlier.name.as_str().eq_ignore_ascii_case(stage.name.as_str())) {
-            return Err(de::Error::custom(format!("stage `{}` is listed twice", stage.name)));
+        if stages[..index].iter().any(|earlier| {
+            earlier
+                .name
+                .as_str()
+                .eq_ignore_ascii_case(stage.name.as_str())
+        }) {
+            return Err(de::Error::custom(format!(
+                "stage `{}` is listed twice",
+                stage.name
+            )));
         }
     }
     Ok(stages)

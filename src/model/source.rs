@@ -74,12 +74,19 @@ struct Query<'a>(Vec<&'a str>);
 
 impl<'a> Query<'a> {
     fn get(&self, key: &str) -> Option<String> {
-        let value = self.0.iter().find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))?;
+        let value = self
+            .0
+            .iter()
+            .find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))?;
         Some(decode(value)).filter(|value| !value.is_empty())
     }
 
     fn keep(&self, wanted: impl Fn(&str) -> bool) -> String {
-        let pairs = self.0.iter().copied().filter(|pair| wanted(pair.split('=').next().unwrap_or(pair)));
+        let pairs = self
+            .0
+            .iter()
+            .copied()
+            .filter(|pair| wanted(pair.split('=').next().unwrap_or(pair)));
         pairs.collect::<Vec<&'a str>>().join("&")
     }
 }
@@ -97,7 +104,9 @@ impl Source {
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
         let (getter, rest) = match text.split_once("::") {
-            Some((getter, rest)) if getter.chars().all(|c| c.is_ascii_alphanumeric()) => (Some(getter), rest),
+            Some((getter, rest)) if getter.chars().all(|c| c.is_ascii_alphanumeric()) => {
+                (Some(getter), rest)
+            }
             _ => (None, text),
         };
         if getter.is_none() && rest.starts_with(['.', '/']) {
@@ -108,7 +117,10 @@ impl Source {
         let (rest, login) = take_login(rest);
         let after_scheme = rest.find("://").map_or(0, |at| at + 3);
         let (address, subdir) = match rest[after_scheme..].find("//") {
-            Some(at) => (&rest[..after_scheme + at], RelPath::new(&rest[after_scheme + at..])),
+            Some(at) => (
+                &rest[..after_scheme + at],
+                RelPath::new(&rest[after_scheme + at..]),
+            ),
             None => (rest.as_str(), RelPath::root()),
         };
 
@@ -118,17 +130,33 @@ impl Source {
             plain => shown = format!("{shown}?{}", without_logins(&plain)),
         }
         let invalid = |reason: &str, hint: &str| {
-            Diagnostic::error(format!("cannot use source `{shown}`: {reason}")).hint(hint).fail()
+            Diagnostic::error(format!("cannot use source `{shown}`: {reason}"))
+                .hint(hint)
+                .fail()
         };
         if subdir.is_outside() {
-            return invalid("its subfolder leaves the source", "remove `..` from the part after `//`");
+            return invalid(
+                "its subfolder leaves the source",
+                "remove `..` from the part after `//`",
+            );
         }
         if address.is_empty() || address.starts_with('-') || text.contains(char::is_control) {
-            return invalid("it is not an address", "write a git, HTTP, OCI or registry address, or a path");
+            return invalid(
+                "it is not an address",
+                "write a git, HTTP, OCI or registry address, or a path",
+            );
         }
         match origin(getter, address, &query, login) {
-            Ok(Origin::Local(_)) => Ok(Self { shown, ..Self::local(rest.strip_prefix("file://").unwrap_or(&rest)) }),
-            Ok(origin) => Ok(Self { shown, origin, subdir, is_pointed_to: false }),
+            Ok(Origin::Local(_)) => Ok(Self {
+                shown,
+                ..Self::local(rest.strip_prefix("file://").unwrap_or(&rest))
+            }),
+            Ok(origin) => Ok(Self {
+                shown,
+                origin,
+                subdir,
+                is_pointed_to: false,
+            }),
             Err((reason, hint)) => invalid(&reason, hint),
         }
     }
@@ -146,8 +174,15 @@ impl fmt::Display for Source {
 
 type Unusable = (String, &'static str);
 
-fn origin(getter: Option<&str>, address: &str, query: &Query<'_>, login: Option<Login>) -> Result<Origin, Unusable> {
-    let (scheme, place) = address.split_once("://").map_or((None, address), |(scheme, place)| (Some(scheme), place));
+fn origin(
+    getter: Option<&str>,
+    address: &str,
+    query: &Query<'_>,
+    login: Option<Login>,
+) -> Result<Origin, Unusable> {
+    let (scheme, place) = address
+        .split_once("://")
+        .map_or((None, address), |(scheme, place)| (Some(scheme), place));
     let host = place.split('/').next().unwrap_or(place);
     let scp = scheme.is_none() && host.contains('@') && host.contains(':');
     let repository = address.trim_end_matches('/').ends_with(".git") || address.contains("/_git/");
@@ -163,21 +198,26 @@ fn origin(getter: Option<&str>, address: &str, query: &Query<'_>, login: Option<
             }
             git(format!("https://{}", address.trim_end_matches('/')))
         }
-        (Some("git") | None, None) if host.contains('.') && !host.starts_with('.') && repository => {
+        (Some("git") | None, None)
+            if host.contains('.') && !host.starts_with('.') && repository =>
+        {
             git(format!("https://{address}"))
         }
-        (Some("git"), None | Some("http" | "https" | "ssh" | "git" | "file")) | (None, Some("ssh" | "git")) => {
-            git(address.to_owned())
-        }
+        (Some("git"), None | Some("http" | "https" | "ssh" | "git" | "file"))
+        | (None, Some("ssh" | "git")) => git(address.to_owned()),
         (None, Some("http" | "https"))
             if repository
-                || (GIT_HOSTS.contains(&host) && place.split('/').count() == 3 && query.get("ref").is_some()) =>
+                || (GIT_HOSTS.contains(&host)
+                    && place.split('/').count() == 3
+                    && query.get("ref").is_some()) =>
         {
             git(address.to_owned())
         }
         (None | Some("http" | "https"), Some("http" | "https")) => Ok(Origin::Http(Download {
             url: address.to_owned(),
-            query: Secret::new(query.keep(|key| !["checksum", "archive", "filename"].contains(&key))),
+            query: Secret::new(
+                query.keep(|key| !["checksum", "archive", "filename"].contains(&key)),
+            ),
             login,
             checksum: query.get("checksum"),
             archive: query.get("archive"),
@@ -186,20 +226,30 @@ fn origin(getter: Option<&str>, address: &str, query: &Query<'_>, login: Option<
         (None, Some("oci")) => image(place, query, login),
         (None, Some("tfr")) => module(place.trim_start_matches('/'), query),
         (None, None) if query.get("version").is_some() => module(place, query),
-        (None, None) if query.get("ref").is_some() => {
-            Err(("its host is not a known git host".into(), "start it with `git::https://`"))
-        }
+        (None, None) if query.get("ref").is_some() => Err((
+            "its host is not a known git host".into(),
+            "start it with `git::https://`",
+        )),
         (None | Some("file"), None | Some("file")) => Ok(Origin::Local(place.to_owned())),
         _ => {
-            let kind = getter.filter(|getter| *getter != "git").or(scheme).unwrap_or_default();
-            Err((format!("`{kind}` sources are not supported"), "use a git, HTTP, OCI, registry or local source"))
+            let kind = getter
+                .filter(|getter| *getter != "git")
+                .or(scheme)
+                .unwrap_or_default();
+            Err((
+                format!("`{kind}` sources are not supported"),
+                "use a git, HTTP, OCI, registry or local source",
+            ))
         }
     }
 }
 
 fn git_origin(url: String, query: &Query<'_>, login: Option<Login>) -> Result<Origin, Unusable> {
     if query.get("checksum").is_some() {
-        return Err(("a git source takes no `checksum`".into(), "remove it: the lock holds the commit"));
+        return Err((
+            "a git source takes no `checksum`".into(),
+            "remove it: the lock holds the commit",
+        ));
     }
     let reference = query.get("ref");
     let is_ref = |name: &str| {
@@ -208,20 +258,45 @@ fn git_origin(url: String, query: &Query<'_>, login: Option<Login>) -> Result<Or
             && !name.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
     };
     if reference.as_deref().is_some_and(|name| !is_ref(name)) {
-        return Err(("its `ref` is not a git ref".into(), "name a tag, branch or commit"));
+        return Err((
+            "its `ref` is not a git ref".into(),
+            "name a tag, branch or commit",
+        ));
     }
-    Ok(Origin::Git { remote: GitRemote { url, login, ssh_key: query.get("sshkey").map(Secret::new) }, reference })
+    Ok(Origin::Git {
+        remote: GitRemote {
+            url,
+            login,
+            ssh_key: query.get("sshkey").map(Secret::new),
+        },
+        reference,
+    })
 }
 
 fn image(place: &str, query: &Query<'_>, login: Option<Login>) -> Result<Origin, Unusable> {
     let Some((registry, name)) = place.split_once('/').filter(|(_, name)| !name.is_empty()) else {
-        return Err(("it names no repository".into(), "write `oci://REGISTRY/REPOSITORY:TAG`"));
+        return Err((
+            "it names no repository".into(),
+            "write `oci://REGISTRY/REPOSITORY:TAG`",
+        ));
     };
-    let (name, digest) = name.split_once('@').map_or((name, None), |(name, digest)| (name, Some(digest.to_owned())));
-    let (repository, tag) = name.split_once(':').map_or((name, None), |(name, tag)| (name, Some(tag.to_owned())));
-    let reference =
-        digest.or_else(|| query.get("digest")).or(tag).or_else(|| query.get("tag")).unwrap_or_else(|| "latest".into());
-    Ok(Origin::Oci(Image { registry: registry.to_owned(), repository: repository.to_owned(), reference, login }))
+    let (name, digest) = name.split_once('@').map_or((name, None), |(name, digest)| {
+        (name, Some(digest.to_owned()))
+    });
+    let (repository, tag) = name
+        .split_once(':')
+        .map_or((name, None), |(name, tag)| (name, Some(tag.to_owned())));
+    let reference = digest
+        .or_else(|| query.get("digest"))
+        .or(tag)
+        .or_else(|| query.get("tag"))
+        .unwrap_or_else(|| "latest".into());
+    Ok(Origin::Oci(Image {
+        registry: registry.to_owned(),
+        repository: repository.to_owned(),
+        reference,
+        login,
+    }))
 }
 
 /// A registry address, as Terraform writes it or after `tfr://`.
@@ -231,14 +306,26 @@ pub fn registry_module(place: &str, version: Option<String>) -> Option<Module> {
         [host, _, _, _] if !GIT_HOSTS.contains(host) => place.split_once('/')?,
         _ => return None,
     };
-    let plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "-_/".contains(c));
-    plain.then(|| Module { host: host.to_owned(), path: path.to_owned(), version })
+    let plain = path
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_/".contains(c));
+    plain.then(|| Module {
+        host: host.to_owned(),
+        path: path.to_owned(),
+        version,
+    })
 }
 
 fn module(place: &str, query: &Query<'_>) -> Result<Origin, Unusable> {
-    let unusable =
-        || ("it is not a registry module".into(), "write `tfr://HOST/NAMESPACE/NAME/SYSTEM?version=VERSION`");
-    registry_module(place, query.get("version")).map(Origin::Registry).ok_or_else(unusable)
+    let unusable = || {
+        (
+            "it is not a registry module".into(),
+            "write `tfr://HOST/NAMESPACE/NAME/SYSTEM?version=VERSION`",
+        )
+    };
+    registry_module(place, query.get("version"))
+        .map(Origin::Registry)
+        .ok_or_else(unusable)
 }
 
 #[cfg(test)]
@@ -247,23 +334,45 @@ mod tests {
 
     fn git(text: &str) -> (String, String, Option<String>) {
         let source = Source::parse(text).unwrap();
-        let Origin::Git { remote, reference } = source.origin else { panic!("{text} is not git") };
+        let Origin::Git { remote, reference } = source.origin else {
+            panic!("{text} is not git")
+        };
         (remote.url, source.subdir.as_str().to_owned(), reference)
     }
 
     #[test]
     fn untidy_git_addresses_mean_one_thing() {
         for (text, url, subdir) in [
-            ("github.com/a/b.git//m/vpc?ref=v1", "https://github.com/a/b.git", "m/vpc"),
-            ("github.com/a/b.git//?ref=v1", "https://github.com/a/b.git", ""),
+            (
+                "github.com/a/b.git//m/vpc?ref=v1",
+                "https://github.com/a/b.git",
+                "m/vpc",
+            ),
+            (
+                "github.com/a/b.git//?ref=v1",
+                "https://github.com/a/b.git",
+                "",
+            ),
             ("github.com/a/b///?ref=v1", "https://github.com/a/b", ""),
-            ("github.com/a/b.git///m?ref=v1&depth=1", "https://github.com/a/b.git", "m"),
+            (
+                "github.com/a/b.git///m?ref=v1&depth=1",
+                "https://github.com/a/b.git",
+                "m",
+            ),
             ("git@host:a/b.git//m?ref=v1", "git@host:a/b.git", "m"),
-            ("ssh://git@host:22/a/b.git?ref=v1", "ssh://git@host:22/a/b.git", ""),
+            (
+                "ssh://git@host:22/a/b.git?ref=v1",
+                "ssh://git@host:22/a/b.git",
+                "",
+            ),
             ("git::file:///srv/b//m?ref=v1", "file:///srv/b", "m"),
             ("git::/srv/b//m?ref=v1", "/srv/b", "m"),
         ] {
-            assert_eq!(git(text), (url.to_owned(), subdir.to_owned(), Some("v1".to_owned())), "{text}");
+            assert_eq!(
+                git(text),
+                (url.to_owned(), subdir.to_owned(), Some("v1".to_owned())),
+                "{text}"
+            );
         }
     }
 
@@ -280,7 +389,8 @@ mod tests {
             let source = Source::parse(text).unwrap();
             assert!(!source.to_string().contains("hush"), "{source}");
         }
-        let refusal = Source::parse("s3::https://me:hush@host/a?aws_access_key_secret=hush").unwrap_err();
+        let refusal =
+            Source::parse("s3::https://me:hush@host/a?aws_access_key_secret=hush").unwrap_err();
         assert!(!refusal.message().contains("hush"));
     }
 

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(transparent)]
 #[schemars(inline)]
 pub struct Stage(Arc<str>);
@@ -28,8 +30,11 @@ impl fmt::Display for Stage {
 }
 
 /// The default stages, each with its other spellings.
-pub const DEFAULT_STAGES: [&[&str]; 3] =
-    [&["dev", "development"], &["staging", "stage", "stg"], &["prod", "production", "prd"]];
+pub const DEFAULT_STAGES: [&[&str]; 3] = [
+    &["dev", "development"],
+    &["staging", "stage", "stg"],
+    &["prod", "production", "prd"],
+];
 
 /// The stages that versions travel through, first to last.
 #[derive(Clone, Debug)]
@@ -38,17 +43,29 @@ pub struct Pipeline(pub Vec<Stage>);
 impl Pipeline {
     /// The ordered stage that `name` spells.
     pub fn recognise(&self, name: &str) -> Option<&Stage> {
-        let spelled =
-            |spellings: &[&str], name: &str| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(name));
-        self.0.iter().find(|stage| stage.as_str().eq_ignore_ascii_case(name)).or_else(|| {
-            let spellings = DEFAULT_STAGES.into_iter().find(|spellings| spelled(spellings, name))?;
-            self.0.iter().find(|stage| spelled(spellings, stage.as_str()))
-        })
+        let spelled = |spellings: &[&str], name: &str| {
+            spellings
+                .iter()
+                .any(|spelling| spelling.eq_ignore_ascii_case(name))
+        };
+        self.0
+            .iter()
+            .find(|stage| stage.as_str().eq_ignore_ascii_case(name))
+            .or_else(|| {
+                let spellings = DEFAULT_STAGES
+                    .into_iter()
+                    .find(|spellings| spelled(spellings, name))?;
+                self.0
+                    .iter()
+                    .find(|stage| spelled(spellings, stage.as_str()))
+            })
     }
 
     /// The stage that `name` stands for, in the order or outside it.
     pub fn stage(&self, name: &str) -> Stage {
-        self.recognise(name).cloned().unwrap_or_else(|| Stage::new(name))
+        self.recognise(name)
+            .cloned()
+            .unwrap_or_else(|| Stage::new(name))
     }
 
     pub fn position(&self, stage: &Stage) -> Option<usize> {
@@ -61,7 +78,8 @@ impl Pipeline {
     }
 
     pub fn after(&self, stage: &Stage) -> &[Stage] {
-        self.position(stage).map_or(&[], |position| &self.0[position + 1..])
+        self.position(stage)
+            .map_or(&[], |position| &self.0[position + 1..])
     }
 
     /// The given stages once each: the ordered ones in order, then the others by name.

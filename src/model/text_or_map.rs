@@ -48,5 +48,8 @@ impl<T: JsonSchema> JsonSchema for TextOrMap<T> {
 pub fn texts_or_maps<'de, D: Deserializer<'de>, T: Deserialize<'de> + for<'a> From<&'a str>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
-    Ok(Vec::<TextOrMap<T>>::deserialize(deserializer)?.into_iter().map(|item| item.0).collect())
+    Ok(Vec::<TextOrMap<T>>::deserialize(deserializer)?
+        .into_iter()
+        .map(|item| item.0)
+        .collect())
 }

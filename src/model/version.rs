@@ -21,14 +21,21 @@ impl Version {
 
     /// A version that is safe in a path, a git argument and a YAML or HCL edit.
     pub fn checked(text: &str) -> Result<Self> {
-        let safe = text.chars().all(|c| c.is_alphanumeric() || "._+-/:@".contains(c))
-            && text.split('/').all(|part| part.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
+        let safe = text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "._+-/:@".contains(c))
+            && text
+                .split('/')
+                .all(|part| part.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
             && !text.contains("..");
         if safe {
             return Ok(Self::new(text));
         }
         Diagnostic::error(format!("{text:?} cannot be a version"))
-            .hint("a version starts with a letter or digit, and holds only those and `. _ + - / : @`, without `..`")
+            .hint(
+                "a version starts with a letter or digit, and holds only those and `. _ + - / : \
+                 @`, without `..`",
+            )
             .fail()
     }
 
@@ -66,8 +73,11 @@ impl Number {
         if is_commit_like(text) && !text.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
-        let starts = std::iter::once(0).chain(text.match_indices(['-', '/', '_']).map(|(at, _)| at + 1));
-        starts.into_iter().find_map(|start| Self::bare(&text[start..], &text[..start]))
+        let starts =
+            std::iter::once(0).chain(text.match_indices(['-', '/', '_']).map(|(at, _)| at + 1));
+        starts
+            .into_iter()
+            .find_map(|start| Self::bare(&text[start..], &text[..start]))
     }
 
     fn bare(text: &str, series: &str) -> Option<Self> {
@@ -75,9 +85,19 @@ impl Number {
         let text = text.split_once('+').map_or(text, |(number, _build)| number);
         // A date such as 2024-01-05 is three numbers, not a prerelease of 2024.
         let dashed = !text.contains('.') && text.split('-').all(|part| part.parse::<u64>().is_ok());
-        let (digits, pre) = text.split_once('-').filter(|_| !dashed).unwrap_or((text, ""));
-        let parts = digits.split(['.', '-']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
-        Some(Self { series: series.to_owned(), parts, pre: Prerelease::new(pre).ok()? })
+        let (digits, pre) = text
+            .split_once('-')
+            .filter(|_| !dashed)
+            .unwrap_or((text, ""));
+        let parts = digits
+            .split(['.', '-'])
+            .map(|part| part.parse().ok())
+            .collect::<Option<_>>()?;
+        Some(Self {
+            series: series.to_owned(),
+            parts,
+            pre: Prerelease::new(pre).ok()?,
+        })
     }
 
     pub fn part(&self, index: usize) -> u64 {
@@ -86,21 +106,33 @@ impl Number {
 
     pub fn compare(&self, other: &Self) -> Ordering {
         let width = self.parts.len().max(other.parts.len());
-        let by_parts = (0..width).map(|index| self.part(index)).cmp((0..width).map(|index| other.part(index)));
+        let by_parts = (0..width)
+            .map(|index| self.part(index))
+            .cmp((0..width).map(|index| other.part(index)));
         by_parts.then_with(|| self.pre.cmp(&other.pre))
     }
 }
 
 /// The versions from oldest to newest, if all have numbers of one series.
 pub fn sort_by_number<'a>(versions: impl IntoIterator<Item = &'a Version>) -> Option<Vec<Version>> {
-    let mut numbered: Vec<(Number, &Version)> =
-        versions.into_iter().map(|version| Some((version.number()?, version))).collect::<Option<_>>()?;
-    if numbered.windows(2).any(|pair| pair[0].0.series != pair[1].0.series) {
+    let mut numbered: Vec<(Number, &Version)> = versions
+        .into_iter()
+        .map(|version| Some((version.number()?, version)))
+        .collect::<Option<_>>()?;
+    if numbered
+        .windows(2)
+        .any(|pair| pair[0].0.series != pair[1].0.series)
+    {
         return None;
     }
     numbered.sort_by(|a, b| a.0.compare(&b.0).then_with(|| a.1.cmp(b.1)));
     numbered.dedup_by(|a, b| a.1 == b.1);
-    Some(numbered.into_iter().map(|(_, version)| version.clone()).collect())
+    Some(
+        numbered
+            .into_iter()
+            .map(|(_, version)| version.clone())
+            .collect(),
+    )
 }
 
 #[cfg(test)]
@@ -114,10 +146,22 @@ mod tests {
 
     #[test]
     fn numbers_order_by_value_whatever_their_spelling() {
-        assert_eq!(sorted(&["1.10", "v2", "v1.9.0", "2.0.0-rc.1"]).unwrap(), ["v1.9.0", "1.10", "2.0.0-rc.1", "v2"]);
-        assert_eq!(sorted(&["2024.10.01", "2024.02.05"]).unwrap(), ["2024.02.05", "2024.10.01"]);
-        assert_eq!(sorted(&["2024-10-01", "2024-02-05"]).unwrap(), ["2024-02-05", "2024-10-01"]);
-        assert_eq!(sorted(&["tf-up-10", "tf-up-5"]).unwrap(), ["tf-up-5", "tf-up-10"]);
+        assert_eq!(
+            sorted(&["1.10", "v2", "v1.9.0", "2.0.0-rc.1"]).unwrap(),
+            ["v1.9.0", "1.10", "2.0.0-rc.1", "v2"]
+        );
+        assert_eq!(
+            sorted(&["2024.10.01", "2024.02.05"]).unwrap(),
+            ["2024.02.05", "2024.10.01"]
+        );
+        assert_eq!(
+            sorted(&["2024-10-01", "2024-02-05"]).unwrap(),
+            ["2024-02-05", "2024-10-01"]
+        );
+        assert_eq!(
+            sorted(&["tf-up-10", "tf-up-5"]).unwrap(),
+            ["tf-up-5", "tf-up-10"]
+        );
     }
 
     #[test]
@@ -129,7 +173,10 @@ mod tests {
 
     #[test]
     fn unsafe_text_is_no_version() {
-        for text in ["", "../x", "a/../b", "-x", "a b", "a\nb", "a\"", "/a", "a/", ".git", "a/.git", "a#b", "a&b"] {
+        for text in [
+            "", "../x", "a/../b", "-x", "a b", "a\nb", "a\"", "/a", "a/", ".git", "a/.git", "a#b",
+            "a&b",
+        ] {
             assert!(Version::checked(text).is_err(), "{text:?}");
         }
         assert!(Version::checked("release/v1.2.3+b.4").is_ok());

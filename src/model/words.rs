@@ -12,8 +12,14 @@ pub fn count(number: usize, noun: &str) -> String {
 /// `a, b, c`, cut short when there are many.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     const SHOWN: usize = 12;
-    let items: indexmap::IndexSet<String> = items.into_iter().map(|item| item.to_string()).collect();
-    let shown = items.iter().take(SHOWN).map(String::as_str).collect::<Vec<_>>().join(", ");
+    let items: indexmap::IndexSet<String> =
+        items.into_iter().map(|item| item.to_string()).collect();
+    let shown = items
+        .iter()
+        .take(SHOWN)
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.len().saturating_sub(SHOWN) {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -25,7 +31,12 @@ pub fn nearest<'a>(wanted: &str, choices: impl IntoIterator<Item = &'a str>) -> 
     let wanted = wanted.to_lowercase();
     choices
         .into_iter()
-        .map(|choice| (strsim::damerau_levenshtein(&wanted, &choice.to_lowercase()), choice))
+        .map(|choice| {
+            (
+                strsim::damerau_levenshtein(&wanted, &choice.to_lowercase()),
+                choice,
+            )
+        })
         .filter(|(distance, choice)| {
             *distance <= (choice.len().max(wanted.len()) / 3).max(1) || choice.starts_with(&wanted)
         })
@@ -33,20 +44,33 @@ pub fn nearest<'a>(wanted: &str, choices: impl IntoIterator<Item = &'a str>) -> 
         .map(|(_, choice)| choice)
 }
 
-pub fn did_you_mean<'a>(wanted: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<String> {
+pub fn did_you_mean<'a>(
+    wanted: &str,
+    choices: impl IntoIterator<Item = &'a str>,
+) -> Option<String> {
     nearest(wanted, choices).map(|choice| format!("did you mean `{choice}`?"))
 }
 
 /// Says that `wanted` is no known `noun`, and offers the ones that are.
-pub fn unknown<'a>(noun: &str, wanted: &str, choices: impl IntoIterator<Item = &'a str>) -> Diagnostic {
+pub fn unknown<'a>(
+    noun: &str,
+    wanted: &str,
+    choices: impl IntoIterator<Item = &'a str>,
+) -> Diagnostic {
     let choices: Vec<&str> = choices.into_iter().collect();
     let known = (!choices.is_empty()).then(|| format!("choose from: {}", list(&choices)));
-    Diagnostic::error(format!("unknown {noun} `{wanted}`")).hints(did_you_mean(wanted, choices)).hints(known)
+    Diagnostic::error(format!("unknown {noun} `{wanted}`"))
+        .hints(did_you_mean(wanted, choices))
+        .hints(known)
 }
 
 /// Text as one word of a shell command that a hint offers.
 pub fn shell_word(text: &str) -> String {
-    if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "-_./@:+=".contains(c)) {
+    if !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_./@:+=".contains(c))
+    {
         return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))

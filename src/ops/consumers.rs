@@ -1,4 +1,5 @@
-//! `consumers`: who calls a module, across checkouts, and who would get a release without being asked.
+//! `consumers`: who calls a module, across checkouts, and who would get a release without being
+//! asked.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -47,9 +48,9 @@ pub struct Consumers {
 
 fn address(call: &Call) -> String {
     match &call.selector {
-        Selector::Local(dir) => {
-            crate::model::family::by_name(dir).map_or_else(|| dir.clone(), |(family, _)| family.stem()).to_string()
-        }
+        Selector::Local(dir) => crate::model::family::by_name(dir)
+            .map_or_else(|| dir.clone(), |(family, _)| family.stem())
+            .to_string(),
         _ => call.address.clone(),
     }
 }
@@ -65,20 +66,29 @@ pub fn run(
     for (dir, shown) in dirs {
         std::fs::read_dir(dir).at("search", dir)?;
         let disk = Disk::new(dir);
-        for folder in
-            terraform::folders(&disk, &[])?.par_iter().map(|folder| Folder::read(&disk, folder)).collect::<Vec<_>>()
+        for folder in terraform::folders(&disk, &[])?
+            .par_iter()
+            .map(|folder| Folder::read(&disk, folder))
+            .collect::<Vec<_>>()
         {
             match folder {
-                Ok(folder) => calls.extend(folder.calls.into_iter().map(|call| (address(&call), shown, call))),
-                Err(error) => error
-                    .diagnostics
-                    .into_iter()
-                    .for_each(|problem| observer.notice(problem.detail(format!("in {}", shown.display())))),
+                Ok(folder) => calls.extend(
+                    folder
+                        .calls
+                        .into_iter()
+                        .map(|call| (address(&call), shown, call)),
+                ),
+                Err(error) => error.diagnostics.into_iter().for_each(|problem| {
+                    observer.notice(problem.detail(format!("in {}", shown.display())))
+                }),
             }
         }
     }
-    let matching: BTreeSet<&String> =
-        calls.iter().map(|(address, ..)| address).filter(|address| is_named(address, name)).collect();
+    let matching: BTreeSet<&String> = calls
+        .iter()
+        .map(|(address, ..)| address)
+        .filter(|address| is_named(address, name))
+        .collect();
     let module = match (matching.first(), matching.len()) {
         (Some(only), 1) => (*only).clone(),
         (Some(_), _) => {
@@ -86,7 +96,14 @@ pub fn run(
                 .hint(format!("choose from: {}", list(matching)))
                 .fail();
         }
-        (None, _) => return unknown("module", name, calls.iter().map(|(address, ..)| short_name(address))).fail(),
+        (None, _) => {
+            return unknown(
+                "module",
+                name,
+                calls.iter().map(|(address, ..)| short_name(address)),
+            )
+            .fail();
+        }
     };
     let mut groups: BTreeMap<_, Vec<Caller>> = BTreeMap::new();
     for (_, shown, call) in calls.iter().filter(|(address, ..)| *address == module) {
@@ -97,22 +114,41 @@ pub fn run(
         };
         let (adopts, pin) = match &call.selector {
             Selector::Exact(version) => (Adopts::Nobody, version.to_string()),
-            Selector::Range(range) => (if admits(range) { Adopts::OnUpgrade } else { Adopts::Nobody }, range.clone()),
+            Selector::Range(range) => (
+                if admits(range) {
+                    Adopts::OnUpgrade
+                } else {
+                    Adopts::Nobody
+                },
+                range.clone(),
+            ),
             Selector::Branch(branch) => (Adopts::Everyone, format!("branch {branch}")),
             Selector::Missing(_) => (Adopts::Everyone, "no version".to_owned()),
-            Selector::Local(dir) => crate::model::family::by_name(dir)
-                .map_or((Adopts::Everyone, "local path".to_owned()), |(_, version)| {
-                    (Adopts::Nobody, version.to_string())
-                }),
+            Selector::Local(dir) => crate::model::family::by_name(dir).map_or(
+                (Adopts::Everyone, "local path".to_owned()),
+                |(_, version)| (Adopts::Nobody, version.to_string()),
+            ),
             Selector::Computed(written) => (Adopts::Unknown, written.clone()),
             Selector::Address => (Adopts::Unknown, "address".to_owned()),
         };
         let file = call.site.file.under(shown).display().to_string();
-        groups.entry((adopts, pin)).or_default().push(Caller { name: call.name.clone(), file, line: call.site.line });
+        groups.entry((adopts, pin)).or_default().push(Caller {
+            name: call.name.clone(),
+            file,
+            line: call.site.line,
+        });
     }
     let groups = groups
         .into_iter()
-        .map(|((adopts, pin), callers)| Group { pin, adopts: version.as_ref().map(|_| adopts), callers })
+        .map(|((adopts, pin), callers)| Group {
+            pin,
+            adopts: version.as_ref().map(|_| adopts),
+            callers,
+        })
         .collect();
-    Ok(Consumers { module, version, groups })
+    Ok(Consumers {
+        module,
+        version,
+        groups,
+    })
 }

@@ -24,7 +24,14 @@ impl Code {
             .filter(|file| !folders::is_generated(file.name()));
         Ok(Self(
             found
-                .filter_map(|file| Some(files.read(&file).transpose()?.map(|content| (file.seen_from(dir), content))))
+                .filter_map(|file| {
+                    Some(
+                        files
+                            .read(&file)
+                            .transpose()?
+                            .map(|content| (file.seen_from(dir), content)),
+                    )
+                })
                 .collect::<Result<_>>()?,
         ))
     }
@@ -35,7 +42,12 @@ impl Code {
     }
 
     pub fn surface(&self) -> Result<Surface> {
-        Surface::read(&Self(BTreeMap::new()).changes_to(self).over(&crate::model::files::Nothing), &RelPath::root())
+        Surface::read(
+            &Self(BTreeMap::new())
+                .changes_to(self)
+                .over(&crate::model::files::Nothing),
+            &RelPath::root(),
+        )
     }
 }
 
@@ -59,7 +71,12 @@ impl Comparison {
     }
 
     /// Says which of the instances each change of an input touches.
-    pub fn hold_against(&mut self, project: &Project<'_>, files: &dyn Files, instances: &[&Instance]) -> Result<()> {
+    pub fn hold_against(
+        &mut self,
+        project: &Project<'_>,
+        files: &dyn Files,
+        instances: &[&Instance],
+    ) -> Result<()> {
         let homes = instances
             .iter()
             .filter(|instance| instance.hcl_pin().is_none())
@@ -72,10 +89,17 @@ impl Comparison {
             None => atmos
                 .iter()
                 .find(|of| of.id == instance.id && of.variables.tag().is_none())
-                .map(|of| of.variables.entries().map(|(name, _)| name.to_string()).collect()),
+                .map(|of| {
+                    of.variables
+                        .entries()
+                        .map(|(name, _)| name.to_string())
+                        .collect()
+                }),
         };
-        let inputs: Vec<(&Instance, BTreeSet<String>)> =
-            instances.iter().filter_map(|instance| Some((*instance, inputs(instance)?))).collect();
+        let inputs: Vec<(&Instance, BTreeSet<String>)> = instances
+            .iter()
+            .filter_map(|instance| Some((*instance, inputs(instance)?)))
+            .collect();
         for difference in &mut self.changes {
             let (when_set, effect) = match difference.kind {
                 Kind::InputRemoved => (true, "still sets the removed input"),
@@ -89,26 +113,48 @@ impl Comparison {
                 .filter(|(_, set)| set.contains(&difference.name) == when_set)
                 .map(|(instance, _)| &*instance.id.stack)
                 .collect();
-            difference.effects = touched.into_iter().map(|stack| format!("{stack} {effect}")).collect();
+            difference.effects = touched
+                .into_iter()
+                .map(|stack| format!("{stack} {effect}"))
+                .collect();
         }
         Ok(())
     }
 }
 
 /// A remote module's files at a version.
-pub(super) fn fetched(fetcher: &Fetcher<'_>, instance: &Instance, version: &Version) -> Option<Result<Code>> {
+pub(super) fn fetched(
+    fetcher: &Fetcher<'_>,
+    instance: &Instance,
+    version: &Version,
+) -> Option<Result<Code>> {
     let source = remotes::source_at(instance, version)?;
-    Some(fetcher.fetch(&Request::whole(&source, Want::Cached)).map(|fetched| Code(fetched.files)))
+    Some(
+        fetcher
+            .fetch(&Request::whole(&source, Want::Cached))
+            .map(|fetched| Code(fetched.files)),
+    )
 }
 
 /// A version's files: from its folder, else from its source, without vendoring it.
-fn code(project: &Project<'_>, survey: &Survey<'_>, component: &str, version: &Version) -> Result<Code> {
-    if let Some((dir, _)) =
-        survey.folders(component).into_iter().find(|(dir, held)| held == version && survey.has_code(dir))
+fn code(
+    project: &Project<'_>,
+    survey: &Survey<'_>,
+    component: &str,
+    version: &Version,
+) -> Result<Code> {
+    if let Some((dir, _)) = survey
+        .folders(component)
+        .into_iter()
+        .find(|(dir, held)| held == version && survey.has_code(dir))
     {
         return Code::of_folder(survey.files, &dir);
     }
-    if let Some(code) = survey.stacks.of(component).find_map(|instance| fetched(project.fetcher(), instance, version)) {
+    if let Some(code) = survey
+        .stacks
+        .of(component)
+        .find_map(|instance| fetched(project.fetcher(), instance, version))
+    {
         return code;
     }
     let changes = pull::restore(project, survey, component, &[version].into())?;
@@ -122,11 +168,18 @@ fn code(project: &Project<'_>, survey: &Survey<'_>, component: &str, version: &V
 }
 
 /// `from` and `to` are each a version or a stage.
-pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Result<(Comparison, ChangeSet)> {
+pub fn versions(
+    project: &Project<'_>,
+    name: &str,
+    from: &str,
+    to: &str,
+) -> Result<(Comparison, ChangeSet)> {
     let survey = project.survey()?;
     let component = survey.component(name)?;
     let version = |text: &str| {
-        let Ok(stage) = project.stage(text, survey.stages()) else { return Version::checked(text) };
+        let Ok(stage) = project.stage(text, survey.stages()) else {
+            return Version::checked(text);
+        };
         let pins: BTreeSet<&Version> = survey
             .stacks
             .of(&component)
@@ -138,12 +191,22 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
                 .details((!pins.is_empty()).then(|| format!("it has: {}", list(&pins))))
                 .hint("name a version instead")
         };
-        pins.first().filter(|_| pins.len() == 1).map(|only| (*only).clone()).ok_or_else(|| ambiguous().into())
+        pins.first()
+            .filter(|_| pins.len() == 1)
+            .map(|only| (*only).clone())
+            .ok_or_else(|| ambiguous().into())
     };
     let (from, to) = (version(from)?, version(to)?);
-    let (old, new) = (code(project, &survey, &component, &from)?, code(project, &survey, &component, &to)?);
+    let (old, new) = (
+        code(project, &survey, &component, &from)?,
+        code(project, &survey, &component, &to)?,
+    );
     let mut comparison = Comparison::new(&from, &old.surface()?, &to, &new.surface()?);
-    comparison.hold_against(project, survey.files, &survey.stacks.of(&component).collect::<Vec<_>>())?;
+    comparison.hold_against(
+        project,
+        survey.files,
+        &survey.stacks.of(&component).collect::<Vec<_>>(),
+    )?;
     Ok((comparison, old.changes_to(&new)))
 }
 
@@ -153,5 +216,13 @@ pub fn folders(from: &std::path::Path, to: &std::path::Path) -> Result<(Comparis
         Code::of_folder(&crate::workspace::Disk::new(dir), &RelPath::root())
     };
     let (old, new) = (read(from)?, read(to)?);
-    Ok((Comparison::new(from.display(), &old.surface()?, to.display(), &new.surface()?), old.changes_to(&new)))
+    Ok((
+        Comparison::new(
+            from.display(),
+            &old.surface()?,
+            to.display(),
+            &new.surface()?,
+        ),
+        old.changes_to(&new),
+    ))
 }

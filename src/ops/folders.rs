@@ -18,23 +18,47 @@ pub fn is_generated(name: &str) -> bool {
         "terraform_override.tf.json",
         "crash.log",
     ];
-    const ENDINGS: [&str; 4] = [".terraform.tfvars.json", ".helmfile.vars.yaml", ".planfile", ".tfplan"];
-    NAMES.contains(&name) || name.contains(".tfstate") || ENDINGS.iter().any(|ending| name.ends_with(ending))
+    const ENDINGS: [&str; 4] = [
+        ".terraform.tfvars.json",
+        ".helmfile.vars.yaml",
+        ".planfile",
+        ".tfplan",
+    ];
+    NAMES.contains(&name)
+        || name.contains(".tfstate")
+        || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 /// The state files in a folder.
 pub fn state_files(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
-    let mut found = files.walk(dir, &|below| below.seen_from(dir).segments().next() == Some("terraform.tfstate.d"))?;
+    let mut found = files.walk(dir, &|below| {
+        below.seen_from(dir).segments().next() == Some("terraform.tfstate.d")
+    })?;
     found.retain(|path| path.name().ends_with(".tfstate"));
     Ok(found)
 }
 
 /// The files in `dir` that the user added: not vendored, not generated and not ignored by git.
-pub fn own_files(project: &Project<'_>, files: &dyn Files, lock: &Lock, dir: &RelPath) -> Result<Vec<RelPath>> {
-    let is_other_version = |below: &RelPath| lock.targets.get(below).is_some_and(|entry| entry.version.is_some());
-    let mut found = files.walk(dir, &|below| !is_generated(below.name()) && !is_other_version(below))?;
+pub fn own_files(
+    project: &Project<'_>,
+    files: &dyn Files,
+    lock: &Lock,
+    dir: &RelPath,
+) -> Result<Vec<RelPath>> {
+    let is_other_version = |below: &RelPath| {
+        lock.targets
+            .get(below)
+            .is_some_and(|entry| entry.version.is_some())
+    };
+    let mut found = files.walk(dir, &|below| {
+        !is_generated(below.name()) && !is_other_version(below)
+    })?;
     found.retain(|path| !is_generated(path.name()) && lock.owner(path).is_none());
-    let ignored = repo::ignored(&project.surroundings.root, &project.surroundings.environment, &found)?;
+    let ignored = repo::ignored(
+        &project.surroundings.root,
+        &project.surroundings.environment,
+        &found,
+    )?;
     found.retain(|path| !ignored.contains(path));
     Ok(found)
 }
@@ -46,15 +70,27 @@ pub struct Fingerprint {
     pub vendored: Option<Digest>,
 }
 
-pub fn fingerprint(project: &Project<'_>, files: &dyn Files, lock: &Lock, dir: &RelPath) -> Result<Fingerprint> {
+pub fn fingerprint(
+    project: &Project<'_>,
+    files: &dyn Files,
+    lock: &Lock,
+    dir: &RelPath,
+) -> Result<Fingerprint> {
     let entry = lock.targets.get(dir);
-    let mut digests: BTreeMap<RelPath, Digest> = entry.map(|entry| entry.files.clone()).unwrap_or_default();
+    let mut digests: BTreeMap<RelPath, Digest> =
+        entry.map(|entry| entry.files.clone()).unwrap_or_default();
     for path in own_files(project, files, lock, dir)? {
-        digests.extend(files.digest(&path)?.map(|digest| (path.seen_from(dir), digest)));
+        digests.extend(
+            files
+                .digest(&path)?
+                .map(|digest| (path.seen_from(dir), digest)),
+        );
     }
     Ok(Fingerprint {
         whole: Some(Digest::of_tree(&digests)),
-        vendored: entry.filter(|entry| entry.version.is_some()).map(|entry| entry.digest()),
+        vendored: entry
+            .filter(|entry| entry.version.is_some())
+            .map(|entry| entry.digest()),
     })
 }
 
@@ -62,11 +98,18 @@ pub fn fingerprint(project: &Project<'_>, files: &dyn Files, lock: &Lock, dir: &
 pub fn leavings(project: &Project<'_>, files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
     let own = own_files(project, files, &Lock::default(), dir)?;
     let mut all = files.walk(dir, &|below| !is_generated(below.name()))?;
-    let dirs: BTreeSet<RelPath> =
-        all.iter().flat_map(RelPath::ancestors).filter(|below| below.is_within(dir)).collect();
+    let dirs: BTreeSet<RelPath> = all
+        .iter()
+        .flat_map(RelPath::ancestors)
+        .filter(|below| below.is_within(dir))
+        .collect();
     for below in dirs {
         all.extend(
-            files.list(&below)?.iter().filter(|entry| is_generated(&entry.name)).map(|entry| below.join(&entry.name)),
+            files
+                .list(&below)?
+                .iter()
+                .filter(|entry| is_generated(&entry.name))
+                .map(|entry| below.join(&entry.name)),
         );
     }
     all.retain(|path| !own.contains(path));

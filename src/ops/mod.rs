@@ -47,16 +47,25 @@ impl Spec {
         let (component, written) = text
             .rsplit_once('@')
             .filter(|(_, rest)| !rest.contains(':') || rest.starts_with("sha256:"))
-            .map_or((text, None), |(component, version)| (component, Some(version)));
+            .map_or((text, None), |(component, version)| {
+                (component, Some(version))
+            });
         if let Some((written, flag)) = written.zip(flag).filter(|(written, flag)| written != flag) {
             return Err(Error::usage(
-                Diagnostic::error(format!("two versions are given: `{written}` and `{flag}`")).hint("give one"),
+                Diagnostic::error(format!("two versions are given: `{written}` and `{flag}`"))
+                    .hint("give one"),
             ));
         }
-        Ok(Self { component: component.trim_end_matches('/').to_owned(), version: written.or(flag).map(str::to_owned) })
+        Ok(Self {
+            component: component.trim_end_matches('/').to_owned(),
+            version: written.or(flag).map(str::to_owned),
+        })
     }
 
-    pub fn all<'a>(texts: impl Iterator<Item = &'a String>, flag: Option<&str>) -> Result<Vec<Self>> {
+    pub fn all<'a>(
+        texts: impl Iterator<Item = &'a String>,
+        flag: Option<&str>,
+    ) -> Result<Vec<Self>> {
         texts.map(|text| Self::new(text, flag)).collect()
     }
 

@@ -1,4 +1,5 @@
-//! Reads the pins' past from git: resolves only the commits and stacks that changed, and caches the result.
+//! Reads the pins' past from git: resolves only the commits and stacks that changed, and caches the
+//! result.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -20,19 +21,39 @@ const SLOTS: usize = 8;
 /// The past up to and including `head`.
 pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<Past> {
     let (cache, is_shallow) = (project.fetcher().cache(), commits.is_shallow());
-    let variables: Vec<_> =
-        project.surroundings.environment.iter().filter(|(name, _)| name.starts_with("ATMOS_")).collect();
-    let members: Vec<_> = project.settings.stages.iter().map(|stage| (&stage.name, &stage.stacks)).collect();
+    let variables: Vec<_> = project
+        .surroundings
+        .environment
+        .iter()
+        .filter(|(name, _)| name.starts_with("ATMOS_"))
+        .collect();
+    let members: Vec<_> = project
+        .settings
+        .stages
+        .iter()
+        .map(|stage| (&stage.name, &stage.stacks))
+        .collect();
     let key = format!(
         "past {} {:?}",
         env!("CARGO_PKG_VERSION"),
-        (&project.surroundings.root, members, &project.settings.ignore, &project.config_files, variables)
+        (
+            &project.surroundings.root,
+            members,
+            &project.settings.ignore,
+            &project.config_files,
+            variables
+        )
     );
     // Deepening a clone changes the past of the same head, so a shallow one is never cached.
     let index = cache.note(&key).filter(|_| !is_shallow).unwrap_or_default();
-    let mut slots: Vec<(&str, &str)> = index.lines().filter_map(|line| line.split_once(' ')).collect();
+    let mut slots: Vec<(&str, &str)> = index
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .collect();
     let cached = |commit: Oid| {
-        let (id, slot) = slots.iter().find(|(id, _)| Oid::from_str(id) == Ok(commit))?;
+        let (id, slot) = slots
+            .iter()
+            .find(|(id, _)| Oid::from_str(id) == Ok(commit))?;
         serde_json::from_str::<Past>(cache.note(&format!("{key} {slot}"))?.strip_prefix(id)?).ok()
     };
 
@@ -45,7 +66,12 @@ pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<Past>
         unseen.push(commit);
         next = commits.parent(commit);
     }
-    let mut scan = Scan { project, past: known.unwrap_or_default(), config: None, units: Vec::new() };
+    let mut scan = Scan {
+        project,
+        past: known.unwrap_or_default(),
+        config: None,
+        units: Vec::new(),
+    };
     if unseen.is_empty() {
         return Ok(scan.past);
     }
@@ -58,12 +84,26 @@ pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<Past>
             Ok::<(), crate::model::Error>(())
         })
     };
-    if unseen.len() > 500 { project.observer.during("Reading git's history, once", work) } else { work() }?;
+    if unseen.len() > 500 {
+        project.observer.during("Reading git's history, once", work)
+    } else {
+        work()
+    }?;
 
-    if let Some(json) = serde_json::to_string(&scan.past).ok().filter(|_| !is_shallow) {
-        let slot = if slots.len() < SLOTS { slots.len().to_string() } else { slots.remove(0).1.to_owned() };
-        let index: String =
-            slots.iter().map(|(id, slot)| format!("{id} {slot}\n")).chain([format!("{head} {slot}\n")]).collect();
+    if let Some(json) = serde_json::to_string(&scan.past)
+        .ok()
+        .filter(|_| !is_shallow)
+    {
+        let slot = if slots.len() < SLOTS {
+            slots.len().to_string()
+        } else {
+            slots.remove(0).1.to_owned()
+        };
+        let index: String = slots
+            .iter()
+            .map(|(id, slot)| format!("{id} {slot}\n"))
+            .chain([format!("{head} {slot}\n")])
+            .collect();
         // Without the cache the next command is only slower.
         let _ = cache
             .keep_note(&format!("{key} {slot}"), &format!("{head}{json}"))
@@ -91,7 +131,10 @@ impl Scan<'_> {
         let position = self.past.commits.len();
         let history = RelPath::new(HISTORY_DIR);
         let mut matters = false;
-        for Changed { path, .. } in changed.iter().filter(|changed| changed.path.is_within(&history)) {
+        for Changed { path, .. } in changed
+            .iter()
+            .filter(|changed| changed.path.is_within(&history))
+        {
             let text = |files: Option<&CommitFiles<'_>>| {
                 Ok::<_, crate::model::Error>(
                     files
@@ -105,21 +148,40 @@ impl Scan<'_> {
             let (old, new) = (text(earlier)?, text(Some(files))?);
             let added: Vec<&str> = match new.strip_prefix(&old) {
                 Some(appended) => appended.lines().collect(),
-                None => new.lines().collect::<HashSet<_>>().difference(&old.lines().collect()).copied().collect(),
+                None => new
+                    .lines()
+                    .collect::<HashSet<_>>()
+                    .difference(&old.lines().collect())
+                    .copied()
+                    .collect(),
             };
             matters |= !added.is_empty();
-            self.past.arrivals.extend(added.into_iter().map(|line| (line_id(line), position)));
+            self.past
+                .arrivals
+                .extend(added.into_iter().map(|line| (line_id(line), position)));
         }
         if self.resolve(files, &changed)? {
             let is_stack = stacks::are_stacks(&self.units);
-            let units = || self.units.iter().zip(&is_stack).filter(|(_, is_stack)| **is_stack).map(|(unit, _)| unit);
+            let units = || {
+                self.units
+                    .iter()
+                    .zip(&is_stack)
+                    .filter(|(_, is_stack)| **is_stack)
+                    .map(|(unit, _)| unit)
+            };
             let sightings = units()
                 .flat_map(|unit| unit.instances.iter().map(move |instance| (unit, instance)))
                 .filter_map(|(unit, instance)| {
                     let pin = match &instance.code {
-                        Code::Folder { base, dir, .. } => Some(Pinned::Folder { base: base.clone(), dir: dir.clone() }),
+                        Code::Folder { base, dir, .. } => Some(Pinned::Folder {
+                            base: base.clone(),
+                            dir: dir.clone(),
+                        }),
                         Code::Remote { address, .. } if instance.component.is_none() => {
-                            Some(Pinned::Module { address: address.clone(), version: instance.version.clone() })
+                            Some(Pinned::Module {
+                                address: address.clone(),
+                                version: instance.version.clone(),
+                            })
                         }
                         Code::Remote { .. } => Some(Pinned::Remote {
                             component: instance.component.clone()?,
@@ -127,12 +189,20 @@ impl Scan<'_> {
                         }),
                         Code::Unknown { .. } => None,
                     };
-                    Some(Sighting { id: &instance.id, stage: instance.stage.as_ref()?, home: &unit.home, pin })
+                    Some(Sighting {
+                        id: &instance.id,
+                        stage: instance.stage.as_ref()?,
+                        home: &unit.home,
+                        pin,
+                    })
                 });
             matters |= self.past.observe(
                 position,
                 sightings,
-                &units().filter(|unit| unit.broken).map(|unit| &unit.home).collect(),
+                &units()
+                    .filter(|unit| unit.broken)
+                    .map(|unit| &unit.home)
+                    .collect(),
             );
         }
         if matters {
@@ -151,30 +221,45 @@ impl Scan<'_> {
                     || changed.path.as_str().contains("atmos.d/")
             })
         };
-        let is_read = |unit: &Unit| changed.iter().any(|changed| unit.reads.contains(&changed.path));
+        let is_read = |unit: &Unit| {
+            changed
+                .iter()
+                .any(|changed| unit.reads.contains(&changed.path))
+        };
         // A file that comes or goes can change what any glob matches.
         let reshapes = self.config.as_ref().is_none_or(|config| {
             touches_config(config)
-                || changed
-                    .iter()
-                    .any(|changed| changed.came_or_went && stacks::may_define_stacks(config, &changed.path))
+                || changed.iter().any(|changed| {
+                    changed.came_or_went && stacks::may_define_stacks(config, &changed.path)
+                })
         });
         if !reshapes && !self.units.iter().any(is_read) {
             return Ok(false);
         }
         if reshapes {
             // A commit with a broken configuration shows nothing, so the pins count as unchanged.
-            let Ok(config) = Config::load(files, project.surroundings, &project.config_files) else { return Ok(false) };
+            let Ok(config) = Config::load(files, project.surroundings, &project.config_files)
+            else {
+                return Ok(false);
+            };
             self.config = Some(config);
         }
-        let Some(config) = &self.config else { return Ok(false) };
+        let Some(config) = &self.config else {
+            return Ok(false);
+        };
         let mut reusable: HashMap<RelPath, Unit> = self
             .units
             .drain(..)
             .filter(|unit| !reshapes && !is_read(unit))
             .map(|unit| (unit.home.clone(), unit))
             .collect();
-        self.units = stacks::units(Inputs { atmos: config, ..project.inputs(files) }, |home| reusable.remove(home))?;
+        self.units = stacks::units(
+            Inputs {
+                atmos: config,
+                ..project.inputs(files)
+            },
+            |home| reusable.remove(home),
+        )?;
         // A blob that a partial clone lacks would otherwise look like a broken stack.
         let unread: BTreeMap<_, _> = self
             .units

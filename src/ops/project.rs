@@ -16,7 +16,9 @@ use crate::manifest::lock::Conflicts;
 use crate::model::diagnostic::Severity;
 use crate::model::family::Families;
 use crate::model::words::unknown;
-use crate::model::{ChangeSet, Diagnostic, Error, Files, Observer, RelPath, Result, Settings, Stage, Surroundings};
+use crate::model::{
+    ChangeSet, Diagnostic, Error, Files, Observer, RelPath, Result, Settings, Stage, Surroundings,
+};
 use crate::stacks::atmos::{Config, discover};
 use crate::stacks::{Inputs, Stacks, names};
 use crate::sys::{clock, repo};
@@ -52,7 +54,11 @@ impl<'a> Project<'a> {
         ));
         let mut fetcher = Fetcher::new(surroundings, observer, network);
         fetcher.signers.clone_from(&settings.signatures);
-        let imports = Imports { fetcher, want: Want::Cached, seen: Default::default() };
+        let imports = Imports {
+            fetcher,
+            want: Want::Cached,
+            seen: Default::default(),
+        };
         Ok(Self {
             surroundings,
             observer,
@@ -101,55 +107,94 @@ impl<'a> Project<'a> {
 
     pub fn warn_of_misspelt_stages(&self, survey: &Survey<'_>) {
         let warnings = self.settings.misspelt_stages(&survey.stacks.instances);
-        warnings.into_iter().for_each(|warning| self.observer.notice(warning));
+        warnings
+            .into_iter()
+            .for_each(|warning| self.observer.notice(warning));
     }
 
     /// What git shows of the pins.
     pub fn past(&self) -> Past {
         let read = || {
             let Some(commits) = Commits::open(self.surroundings)? else {
-                return Ok(Past { is_whole: true, ..Past::default() });
+                return Ok(Past {
+                    is_whole: true,
+                    ..Past::default()
+                });
             };
-            let past =
-                commits.find("HEAD").map(|head| past::read(self, &commits, head)).transpose()?.unwrap_or_default();
+            let past = commits
+                .find("HEAD")
+                .map(|head| past::read(self, &commits, head))
+                .transpose()?
+                .unwrap_or_default();
             if commits.is_shallow() {
                 self.observer.notice(
-                    Diagnostic::note("this clone is shallow, so older history is known only from the record")
-                        .hint("`git fetch --unshallow` gets the rest"),
+                    Diagnostic::note(
+                        "this clone is shallow, so older history is known only from the record",
+                    )
+                    .hint("`git fetch --unshallow` gets the rest"),
                 );
             }
-            Ok(Past { is_whole: !commits.is_shallow(), ..past })
+            Ok(Past {
+                is_whole: !commits.is_shallow(),
+                ..past
+            })
         };
         // A rollback must work even where git's history cannot be read.
         read().unwrap_or_else(|error: Error| {
             error.diagnostics.into_iter().for_each(|problem| {
-                self.observer.notice(problem.with_severity(Severity::Warning).detail("going by the record alone"))
+                self.observer.notice(
+                    problem
+                        .with_severity(Severity::Warning)
+                        .detail("going by the record alone"),
+                )
             });
             Past::default()
         })
     }
 
-    pub fn ledgers(&self, survey: &Survey<'_>, records: &Records, past: &Past) -> BTreeMap<String, Ledger> {
+    pub fn ledgers(
+        &self,
+        survey: &Survey<'_>,
+        records: &Records,
+        past: &Past,
+    ) -> BTreeMap<String, Ledger> {
         ledgers(&survey.stacks, &survey.families, records, past)
     }
 
     /// One component's ledger, which is empty if it was never pinned.
     pub fn ledger(&self, survey: &Survey<'_>, records: &Records, component: &str) -> Ledger {
-        let found = self.ledgers(survey, records, &self.past()).remove(component);
-        found.unwrap_or_else(|| Ledger { component: component.to_owned(), ..Ledger::default() })
+        let found = self
+            .ledgers(survey, records, &self.past())
+            .remove(component);
+        found.unwrap_or_else(|| Ledger {
+            component: component.to_owned(),
+            ..Ledger::default()
+        })
     }
 
     /// The stage that a name on the command line means.
     pub fn stage<'s>(&self, name: &str, in_use: impl Iterator<Item = &'s Stage>) -> Result<Stage> {
         let named = self.settings.named_stages().0.into_iter();
-        let known = crate::model::stage::Pipeline(named.chain(self.settings.pipeline().arrange(in_use)).collect());
-        known.recognise(name).cloned().ok_or_else(|| unknown("stage", name, known.0.iter().map(Stage::as_str)).into())
+        let known = crate::model::stage::Pipeline(
+            named
+                .chain(self.settings.pipeline().arrange(in_use))
+                .collect(),
+        );
+        known
+            .recognise(name)
+            .cloned()
+            .ok_or_else(|| unknown("stage", name, known.0.iter().map(Stage::as_str)).into())
     }
 
     pub fn record(&self, kind: Kind, component: &str, reason: Option<&str>) -> Record {
-        let author = self.author.get_or_init(|| repo::author(&self.surroundings.root, &self.surroundings.environment));
+        let author = self
+            .author
+            .get_or_init(|| repo::author(&self.surroundings.root, &self.surroundings.environment));
         let mut record = Record::new(kind, component, self.now, author);
-        record.reason = reason.map(str::trim).filter(|reason| !reason.is_empty()).map(str::to_owned);
+        record.reason = reason
+            .map(str::trim)
+            .filter(|reason| !reason.is_empty())
+            .map(str::to_owned);
         record
     }
 
@@ -158,10 +203,17 @@ impl<'a> Project<'a> {
     }
 
     /// Appends records, and writes their components' pages again.
-    pub fn write_history(&self, files: &dyn Files, records: &[Record], force: bool) -> Result<ChangeSet> {
+    pub fn write_history(
+        &self,
+        files: &dyn Files,
+        records: &[Record],
+        force: bool,
+    ) -> Result<ChangeSet> {
         let mut changes = record::append(files, &self.settings.named_stages(), records)?;
-        let components: std::collections::BTreeSet<&str> =
-            records.iter().map(|record| record.component.as_str()).collect();
+        let components: std::collections::BTreeSet<&str> = records
+            .iter()
+            .map(|record| record.component.as_str())
+            .collect();
         let pages = self.pages(&changes.over(files), components, force)?;
         changes.extend(pages);
         Ok(changes)
@@ -178,8 +230,10 @@ impl<'a> Project<'a> {
         for component in components {
             let path = markdown::path(&self.settings, component);
             let mut page = markdown::render(&self.settings, component, records.of(component));
-            let old =
-                files.read(&path)?.map(|old| String::from_utf8_lossy(&old.bytes).into_owned()).unwrap_or_default();
+            let old = files
+                .read(&path)?
+                .map(|old| String::from_utf8_lossy(&old.bytes).into_owned())
+                .unwrap_or_default();
             if !force {
                 markdown::guard(&path, &old, &page)?;
             }
@@ -192,10 +246,18 @@ impl<'a> Project<'a> {
     }
 }
 
-pub fn ledgers(stacks: &Stacks, families: &Families, records: &Records, past: &Past) -> BTreeMap<String, Ledger> {
+pub fn ledgers(
+    stacks: &Stacks,
+    families: &Families,
+    records: &Records,
+    past: &Past,
+) -> BTreeMap<String, Ledger> {
     Ledger::all(&stacks.instances, records, past, &|pinned| match pinned {
         Pinned::Remote { component, version } => (component.clone(), version.clone()),
-        Pinned::Module { address, version } => (names::of_module(address, &stacks.ambiguous), version.clone()),
+        Pinned::Module { address, version } => (
+            names::of_module(address, &stacks.ambiguous),
+            version.clone(),
+        ),
         Pinned::Folder { base, dir } => {
             let named = names::of_folder(base, dir, families, &stacks.ambiguous);
             (named.component, named.member.map(|(_, version)| version))

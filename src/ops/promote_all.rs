@@ -30,11 +30,19 @@ pub struct All {
 
 pub fn run(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<All> {
     let survey = project.survey()?;
-    let (records, stage) = (project.records(survey.files)?, project.stage(stage, survey.stages())?);
+    let (records, stage) = (
+        project.records(survey.files)?,
+        project.stage(stage, survey.stages())?,
+    );
     let (mut promotions, mut stayed, mut changes) = (Vec::new(), Vec::new(), ChangeSet::default());
     crate::model::Error::unless_empty(survey.stacks.gaps.iter().cloned())?;
     for (component, ledger) in &project.ledgers(&survey, &records, &project.past()) {
-        let lockstep = Lockstep::new(ledger, &project.settings, survey.supply(component, None), project.now);
+        let lockstep = Lockstep::new(
+            ledger,
+            &project.settings,
+            survey.supply(component, None),
+            project.now,
+        );
         let mover = Mover {
             project,
             survey: &survey,
@@ -44,16 +52,26 @@ pub fn run(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<All> {
             direction: Direction::Promote,
             terms,
         };
-        if lockstep.present(&stage).all(|runner| runner.pin().is_none()) || mover.select().is_err() {
+        if lockstep
+            .present(&stage)
+            .all(|runner| runner.pin().is_none())
+            || mover.select().is_err()
+        {
             continue;
         }
-        match survey.require_whole(component).and_then(|()| mover.decide(None)) {
+        match survey
+            .require_whole(component)
+            .and_then(|()| mover.decide(None))
+        {
             Ok(decision) if decision.moves.is_empty() => {}
             Ok(decision) => {
                 // Components share files, so each is edited on top of the others' edits.
                 let edited = changes.over(survey.files);
-                let outcome =
-                    Mover { survey: &Survey::take(project, &edited, Conflicts::Refuse)?, ..mover }.prepare(decision)?;
+                let outcome = Mover {
+                    survey: &Survey::take(project, &edited, Conflicts::Refuse)?,
+                    ..mover
+                }
+                .prepare(decision)?;
                 changes.extend(outcome.changes.clone());
                 promotions.push(outcome);
             }
@@ -66,5 +84,10 @@ pub fn run(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<All> {
     }
     gates::pass(project, &promotions, &changes)?;
     project.workspace.commit(&changes)?;
-    Ok(All { stage, promotions, stayed, changes })
+    Ok(All {
+        stage,
+        promotions,
+        stayed,
+        changes,
+    })
 }

@@ -27,10 +27,12 @@ pub struct Outcome {
 
 pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let Some(written) = &request.spec.version else {
-        return Err(Error::usage(
-            Diagnostic::error("no version is given")
-                .hint(format!("write `{}@VERSION`, or `@FROM..TO` for a run of them", request.spec.component)),
-        ));
+        return Err(Error::usage(Diagnostic::error("no version is given").hint(
+            format!(
+                "write `{}@VERSION`, or `@FROM..TO` for a run of them",
+                request.spec.component
+            ),
+        )));
     };
     let (from, to) = written.split_once("..").unwrap_or((written, written));
     let (from, to) = (Version::checked(from)?, Version::checked(to)?);
@@ -39,18 +41,33 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let records = project.records(survey.files)?;
     let ledger = project.ledger(&survey, &records, &component);
     let mut supply = survey.supply(&component, None);
-    // A remote version is at hand without being vendored, so it can be barred before any stage takes it.
+    // A remote version is at hand without being vendored, so it can be barred before any stage
+    // takes it.
     if survey.is_remote(&component) {
-        supply.available.extend([&from, &to].into_iter().filter(|version| version.number().is_some()).cloned());
+        supply.available.extend(
+            [&from, &to]
+                .into_iter()
+                .filter(|version| version.number().is_some())
+                .cloned(),
+        );
     }
     let lockstep = Lockstep::new(&ledger, &project.settings, supply, project.now);
     let order = &lockstep.order;
-    if let Some(stranger) = [&from, &to].into_iter().find(|version| !order.knows(version)) {
+    if let Some(stranger) = [&from, &to]
+        .into_iter()
+        .find(|version| !order.knows(version))
+    {
         let pull = format!(
             "to reject one that is not vendored yet, first run `vend pull {}`",
             policy::spec(&component, Some(stranger))
         );
-        return unknown("version", stranger.as_str(), order.versions().rev().map(Version::as_str)).hint(pull).fail();
+        return unknown(
+            "version",
+            stranger.as_str(),
+            order.versions().rev().map(Version::as_str),
+        )
+        .hint(pull)
+        .fail();
     }
     if order.is_newer(&from, &to) {
         return Diagnostic::error(format!("{from} is newer than {to}"))
@@ -58,14 +75,21 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
             .fail();
     }
 
-    let in_run =
-        order.versions().filter(|version| (order.rank(&from)..=order.rank(&to)).contains(&order.rank(version)));
-    let versions: Vec<Version> =
-        in_run.filter(|version| lockstep.rejection(version).is_some() == request.undo).cloned().collect();
+    let in_run = order
+        .versions()
+        .filter(|version| (order.rank(&from)..=order.rank(&to)).contains(&order.rank(version)));
+    let versions: Vec<Version> = in_run
+        .filter(|version| lockstep.rejection(version).is_some() == request.undo)
+        .cloned()
+        .collect();
     let mut changes = ChangeSet::default();
     if !versions.is_empty() {
         let mut record = project.record(
-            if request.undo { Kind::Unreject } else { Kind::Reject },
+            if request.undo {
+                Kind::Unreject
+            } else {
+                Kind::Reject
+            },
             &component,
             request.reason.as_deref(),
         );
@@ -74,15 +98,27 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     }
     project.workspace.commit(&changes)?;
     for stage in lockstep.stages().iter().filter(|_| !request.undo) {
-        let pinned = lockstep
-            .sorted(lockstep.present(stage).filter_map(|runner| runner.pin()).filter(|pin| versions.contains(pin)));
+        let pinned = lockstep.sorted(
+            lockstep
+                .present(stage)
+                .filter_map(|runner| runner.pin())
+                .filter(|pin| versions.contains(pin)),
+        );
         if !pinned.is_empty() {
-            let hint =
-                format!("promote a newer version, or run `{}`", policy::rollback_command(&component, None, stage));
-            project
-                .observer
-                .notice(Diagnostic::warning(format!("{stage} is still on {component} {}", list(pinned))).hint(hint));
+            let hint = format!(
+                "promote a newer version, or run `{}`",
+                policy::rollback_command(&component, None, stage)
+            );
+            project.observer.notice(
+                Diagnostic::warning(format!("{stage} is still on {component} {}", list(pinned)))
+                    .hint(hint),
+            );
         }
     }
-    Ok(Outcome { component, rejected: !request.undo, versions, changes })
+    Ok(Outcome {
+        component,
+        rejected: !request.undo,
+        versions,
+        changes,
+    })
 }

@@ -27,16 +27,33 @@ pub fn run(project: &Project<'_>) -> Result<Report> {
     let standings = ledgers.values().map(|ledger| {
         status::standing(
             &survey,
-            &Lockstep::new(ledger, &project.settings, survey.supply(&ledger.component, None), project.now),
+            &Lockstep::new(
+                ledger,
+                &project.settings,
+                survey.supply(&ledger.component, None),
+                project.now,
+            ),
         )
     });
     Ok(Report {
-        name: project.surroundings.root.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        name: project
+            .surroundings
+            .root
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
         time: project.now,
         stages: project.settings.pipeline().arrange(survey.stages()),
         components: standings.collect(),
         history: history::newest_first(project, ledgers.values(), None),
-        findings: Subject { project, survey: &survey, records: &records, past: &past, ledgers: &ledgers }
-            .findings(None)?,
+        findings: Subject {
+            project,
+            survey: &survey,
+            records: &records,
+            past: &past,
+            ledgers: &ledgers,
+        }
+        .findings(None)?,
     })
 }

@@ -27,39 +27,74 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn take(project: &'a Project<'_>, files: &'a dyn Files, conflicts: Conflicts) -> Result<Self> {
+    pub fn take(
+        project: &'a Project<'_>,
+        files: &'a dyn Files,
+        conflicts: Conflicts,
+    ) -> Result<Self> {
         let lock = Lock::load(files, conflicts)?;
         let manifests = Manifests::load(files, &project.layout(), &lock)?;
         Self::with(project, files, lock, manifests)
     }
 
-    pub fn with(project: &'a Project<'_>, files: &'a dyn Files, lock: Lock, manifests: Manifests) -> Result<Self> {
+    pub fn with(
+        project: &'a Project<'_>,
+        files: &'a dyn Files,
+        lock: Lock,
+        manifests: Manifests,
+    ) -> Result<Self> {
         let families = manifests.families(&lock);
         let stacks = Stacks::resolve(project.inputs(files), &families)?;
-        let renderer = Renderer { files, layout: project.layout() };
+        let renderer = Renderer {
+            files,
+            layout: project.layout(),
+        };
         let mut component_families: BTreeMap<String, BTreeSet<Family>> = BTreeMap::new();
         let mut note = |component: &str, family: Option<&Family>| {
             if !component_families
                 .get(component)
                 .is_some_and(|known| family.is_none_or(|family| known.contains(family)))
             {
-                component_families.entry(component.to_owned()).or_default().extend(family.cloned());
+                component_families
+                    .entry(component.to_owned())
+                    .or_default()
+                    .extend(family.cloned());
             }
         };
         let mut package_components = Vec::new();
         for package in &manifests.packages {
             let target = package.sample_target()?;
-            let family = package.family().or_else(|| Some(families.classify(&target)?.0));
+            let family = package
+                .family()
+                .or_else(|| Some(families.classify(&target)?.0));
             package_components.push(renderer.component(package, &target, family.as_ref()));
-            note(&package_components[package_components.len() - 1], family.as_ref());
+            note(
+                &package_components[package_components.len() - 1],
+                family.as_ref(),
+            );
         }
         for (path, entry) in &lock.targets {
-            note(&entry.component, entry.member(path).map(|(family, _)| family).as_ref());
+            note(
+                &entry.component,
+                entry.member(path).map(|(family, _)| family).as_ref(),
+            );
         }
         for instance in &stacks.instances {
-            instance.component.iter().for_each(|component| note(component, instance.family()));
+            instance
+                .component
+                .iter()
+                .for_each(|component| note(component, instance.family()));
         }
-        Ok(Self { files, lock, manifests, families, stacks, renderer, package_components, component_families })
+        Ok(Self {
+            files,
+            lock,
+            manifests,
+            families,
+            stacks,
+            renderer,
+            package_components,
+            component_families,
+        })
     }
 
     pub fn components(&self) -> impl Iterator<Item = &str> {
@@ -67,11 +102,17 @@ impl<'a> Survey<'a> {
     }
 
     pub fn stages(&self) -> impl Iterator<Item = &Stage> {
-        self.stacks.instances.iter().filter_map(|instance| instance.stage.as_ref())
+        self.stacks
+            .instances
+            .iter()
+            .filter_map(|instance| instance.stage.as_ref())
     }
 
     /// The packages of a component, each with its place in the manifests.
-    pub fn packages<'s>(&'s self, component: &'s str) -> impl Iterator<Item = (usize, &'s Package)> {
+    pub fn packages<'s>(
+        &'s self,
+        component: &'s str,
+    ) -> impl Iterator<Item = (usize, &'s Package)> {
         self.manifests
             .packages
             .iter()
@@ -79,7 +120,8 @@ impl<'a> Survey<'a> {
             .filter(move |(index, _)| self.package_components[*index] == component)
     }
 
-    /// The component that a name means: its own, else its name in a manifest, an instance's name, or its source.
+    /// The component that a name means: its own, else its name in a manifest, an instance's name,
+    /// or its source.
     pub fn component(&self, name: &str) -> Result<String> {
         if self.component_families.contains_key(name) {
             return Ok(name.to_owned());
@@ -93,19 +135,42 @@ impl<'a> Survey<'a> {
         let is_named = |instance: &&Instance| {
             &*instance.id.name == name
                 || match &instance.code {
-                    Code::Remote { address, .. } => address == name || terraform::is_named(address, name),
-                    _ => instance.family().map(Family::stem).or(instance.dir().cloned()) == Some(RelPath::new(name)),
+                    Code::Remote { address, .. } => {
+                        address == name || terraform::is_named(address, name)
+                    }
+                    _ => {
+                        instance
+                            .family()
+                            .map(Family::stem)
+                            .or(instance.dir().cloned())
+                            == Some(RelPath::new(name))
+                    }
                 }
         };
-        let of_instances =
-            self.stacks.instances.iter().filter(is_named).filter_map(|instance| instance.component.as_deref());
-        let found: BTreeSet<&str> = in_manifests.map(|(_, component)| component.as_str()).chain(of_instances).collect();
+        let of_instances = self
+            .stacks
+            .instances
+            .iter()
+            .filter(is_named)
+            .filter_map(|instance| instance.component.as_deref());
+        let found: BTreeSet<&str> = in_manifests
+            .map(|(_, component)| component.as_str())
+            .chain(of_instances)
+            .collect();
         let by_last_part = || {
             self.components()
-                .filter(|component| component.strip_suffix(name).is_some_and(|rest| rest.ends_with('/')))
+                .filter(|component| {
+                    component
+                        .strip_suffix(name)
+                        .is_some_and(|rest| rest.ends_with('/'))
+                })
                 .collect()
         };
-        let found = if found.is_empty() { by_last_part() } else { found };
+        let found = if found.is_empty() {
+            by_last_part()
+        } else {
+            found
+        };
         match (found.first(), found.len()) {
             (Some(only), 1) => Ok((*only).to_owned()),
             (Some(_), _) => Diagnostic::error(format!("`{name}` could mean several components"))
@@ -114,20 +179,29 @@ impl<'a> Survey<'a> {
             (None, _) => {
                 self.require_whole(name)?;
                 let nothing = self.component_families.is_empty().then(|| {
-                    "no stacks or manifests were found here; run vend inside your repository, or pass `-C DIR`"
+                    "no stacks or manifests were found here; run vend inside your repository, or \
+                     pass `-C DIR`"
                         .to_owned()
                 });
-                unknown("component", name, self.components()).hints(nothing).fail()
+                unknown("component", name, self.components())
+                    .hints(nothing)
+                    .fail()
             }
         }
     }
 
     /// Fails unless every instance that might be of `component` is known.
     pub fn require_whole(&self, component: &str) -> Result<()> {
-        let names: BTreeSet<&str> =
-            self.stacks.of(component).map(|instance| &*instance.id.name).chain([component]).collect();
+        let names: BTreeSet<&str> = self
+            .stacks
+            .of(component)
+            .map(|instance| &*instance.id.name)
+            .chain([component])
+            .collect();
         let is_doubtful = |instance: &&Instance| match &instance.code {
-            Code::Unknown { expression } => names.contains(&*instance.id.name) || expression.contains(component),
+            Code::Unknown { expression } => {
+                names.contains(&*instance.id.name) || expression.contains(component)
+            }
             _ => instance.is_of(component),
         };
         let places: BTreeSet<_> = self
@@ -138,18 +212,32 @@ impl<'a> Survey<'a> {
             .filter(|instance| instance.component.is_none())
             .filter_map(Instance::location)
             .collect();
-        let unplaced = self.stacks.of(component).any(|instance| instance.stage.is_none());
-        let matters = |problem: &&Diagnostic| {
-            problem.is_error() && (unplaced || problem.location.as_ref().is_some_and(|place| places.contains(place)))
-        };
-        let gaps = self
+        let unplaced = self
             .stacks
-            .gaps
-            .iter()
-            .map(|gap| gap.clone().hint("to leave a stack out for now, list its file under `ignore` in vend.yaml"));
-        Error::unless_empty(gaps.chain(
-            self.stacks.problems.iter().filter(matters).filter(|problem| !self.stacks.gaps.contains(problem)).cloned(),
-        ))
+            .of(component)
+            .any(|instance| instance.stage.is_none());
+        let matters = |problem: &&Diagnostic| {
+            problem.is_error()
+                && (unplaced
+                    || problem
+                        .location
+                        .as_ref()
+                        .is_some_and(|place| places.contains(place)))
+        };
+        let gaps = self.stacks.gaps.iter().map(|gap| {
+            gap.clone()
+                .hint("to leave a stack out for now, list its file under `ignore` in vend.yaml")
+        });
+        Error::unless_empty(
+            gaps.chain(
+                self.stacks
+                    .problems
+                    .iter()
+                    .filter(matters)
+                    .filter(|problem| !self.stacks.gaps.contains(problem))
+                    .cloned(),
+            ),
+        )
     }
 
     pub fn families_of(&self, component: &str) -> impl Iterator<Item = &Family> {
@@ -160,21 +248,31 @@ impl<'a> Survey<'a> {
     pub fn has_code(&self, dir: &RelPath) -> bool {
         let is_code = |name: &str| !name.starts_with('.') && !super::folders::is_generated(name);
         !self.lock.pruned.contains_key(dir)
-            && self.files.list(dir).is_ok_and(|entries| entries.iter().any(|entry| is_code(&entry.name)))
+            && self
+                .files
+                .list(dir)
+                .is_ok_and(|entries| entries.iter().any(|entry| is_code(&entry.name)))
     }
 
     /// The component's version folders, on disk or in the lock.
     pub fn folders(&self, component: &str) -> BTreeMap<RelPath, Version> {
-        let locked = self.lock.targets.iter().filter(|(_, entry)| entry.component == component);
-        let mut folders: BTreeMap<RelPath, Version> =
-            locked.filter_map(|(path, entry)| Some((path.clone(), entry.version.clone()?))).collect();
+        let locked = self
+            .lock
+            .targets
+            .iter()
+            .filter(|(_, entry)| entry.component == component);
+        let mut folders: BTreeMap<RelPath, Version> = locked
+            .filter_map(|(path, entry)| Some((path.clone(), entry.version.clone()?)))
+            .collect();
         for family in self.families_of(component) {
             let below = family.suffix.split_once('/').map_or("", |(_, below)| below);
             for entry in self.files.list(&family.parent()).unwrap_or_default() {
                 let dir = family.parent().join(&entry.name).join(below);
                 if dir.as_str().starts_with(&family.prefix) && !folders.contains_key(&dir) {
-                    let member =
-                        self.families.classify(&dir).filter(|(found, _)| found == family && self.has_code(&dir));
+                    let member = self
+                        .families
+                        .classify(&dir)
+                        .filter(|(found, _)| found == family && self.has_code(&dir));
                     folders.extend(member.map(|(_, version)| (dir, version)));
                 }
             }
@@ -188,31 +286,60 @@ impl<'a> Survey<'a> {
             .of(component)
             .filter(|instance| instance.dir().is_none())
             .filter_map(|instance| instance.version.clone());
-        let available: BTreeSet<Version> = self.folders(component).into_values().chain(remote).collect();
-        let literal = self.packages(component).filter(|(_, package)| package.range().is_none());
+        let available: BTreeSet<Version> = self
+            .folders(component)
+            .into_values()
+            .chain(remote)
+            .collect();
+        let literal = self
+            .packages(component)
+            .filter(|(_, package)| package.range().is_none());
         let declared = literal
             .filter_map(|(_, package)| {
-                Some(package.member(&package.sample_target().ok()?, package.sample_version())?.1)
+                Some(
+                    package
+                        .member(&package.sample_target().ok()?, package.sample_version())?
+                        .1,
+                )
             })
             .last();
-        Supply { available: available.into_iter().collect(), declared, named: named.cloned() }
+        Supply {
+            available: available.into_iter().collect(),
+            declared,
+            named: named.cloned(),
+        }
     }
 
     /// Whether a component is pinned where it is published, and so is never vendored.
     pub fn is_remote(&self, component: &str) -> bool {
-        self.stacks.of(component).next().is_some() && self.stacks.of(component).all(|instance| instance.dir().is_none())
+        self.stacks.of(component).next().is_some()
+            && self
+                .stacks
+                .of(component)
+                .all(|instance| instance.dir().is_none())
     }
 
     /// The way to a new version of such a component.
     pub fn remote_hint(&self, component: &str) -> Option<String> {
         let spec = crate::policy::spec(component, None);
-        self.is_remote(component).then(|| format!("name the version for the first stage: `vend promote {spec}@VERSION --to STAGE`; `vend outdated` shows the newest"))
+        self.is_remote(component).then(|| {
+            format!(
+                "name the version for the first stage: `vend promote {spec}@VERSION --to STAGE`; \
+                 `vend outdated` shows the newest"
+            )
+        })
     }
 
-    /// The folder that an instance would run `version` from. None for one that fetches its code when it runs.
+    /// The folder that an instance would run `version` from. None for one that fetches its code
+    /// when it runs.
     pub fn folder_for(&self, instance: &Instance, version: &Version) -> Option<RelPath> {
-        let stem = instance.family().map(Family::stem).or(instance.dir().cloned())?;
-        let others = self.families_of(instance.component.as_deref()?).filter(|family| family.stem() == stem);
+        let stem = instance
+            .family()
+            .map(Family::stem)
+            .or(instance.dir().cloned())?;
+        let others = self
+            .families_of(instance.component.as_deref()?)
+            .filter(|family| family.stem() == stem);
         let candidates: Vec<RelPath> = instance
             .family()
             .into_iter()
@@ -229,6 +356,10 @@ impl<'a> Survey<'a> {
 
     /// The folders that some stack runs from.
     pub fn pinned_folders(&self) -> BTreeSet<&RelPath> {
-        self.stacks.instances.iter().filter_map(Instance::dir).collect()
+        self.stacks
+            .instances
+            .iter()
+            .filter_map(Instance::dir)
+            .collect()
     }
 }

@@ -23,14 +23,22 @@ pub struct Verified {
 pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
     let lock = Lock::load(project.files(), Conflicts::Refuse)?;
     if lock.targets.is_empty() {
-        project
-            .observer
-            .notice(Diagnostic::warning(format!("{LOCK_FILE} lists nothing to verify")).hint("`vend pull` writes it"));
+        project.observer.notice(
+            Diagnostic::warning(format!("{LOCK_FILE} lists nothing to verify"))
+                .hint("`vend pull` writes it"),
+        );
     }
     let survey = (!names.is_empty()).then(|| project.survey()).transpose()?;
-    let only = Error::collect(survey.iter().flat_map(|survey| names.iter().map(|name| survey.component(name))))?;
-    let entries: Vec<_> =
-        lock.targets.iter().filter(|(_, entry)| only.is_empty() || only.contains(&entry.component)).collect();
+    let only = Error::collect(
+        survey
+            .iter()
+            .flat_map(|survey| names.iter().map(|name| survey.component(name))),
+    )?;
+    let entries: Vec<_> = lock
+        .targets
+        .iter()
+        .filter(|(_, entry)| only.is_empty() || only.contains(&entry.component))
+        .collect();
     let verified = entries.into_par_iter().map(|(target, entry)| {
         let drift = entry.drift(project.files(), target)?;
         Ok(Verified {
@@ -44,8 +52,14 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
         })
     });
     let verified: Vec<Verified> = verified.collect::<Result<_>>()?;
-    for folder in verified.iter().filter(|folder| !folder.changed.is_empty() || !folder.missing.is_empty()) {
-        let pull = format!("vend pull {}", policy::spec(&folder.component, folder.version.as_ref()));
+    for folder in verified
+        .iter()
+        .filter(|folder| !folder.changed.is_empty() || !folder.missing.is_empty())
+    {
+        let pull = format!(
+            "vend pull {}",
+            policy::spec(&folder.component, folder.version.as_ref())
+        );
         let hint = if folder.changed.is_empty() {
             format!("run `{pull}`")
         } else {

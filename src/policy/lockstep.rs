@@ -36,17 +36,29 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     fn new(timeline: &'a Timeline, order: &Order) -> Self {
-        let mut runner = Self { timeline, kept: Vec::new(), lowest: None, dropped: Vec::new() };
+        let mut runner = Self {
+            timeline,
+            kept: Vec::new(),
+            lowest: None,
+            dropped: Vec::new(),
+        };
         for step in &timeline.steps {
-            let Some(version) = step.to.version() else { continue };
+            let Some(version) = step.to.version() else {
+                continue;
+            };
             let rank = order.rank(version);
-            let above = runner.kept.partition_point(|(kept, _)| order.rank(kept) <= rank);
-            // A hand-written history may run ahead of the pins without anyone having rolled back.
-            let dropped = runner
+            let above = runner
                 .kept
-                .drain(above..)
-                .filter(|(_, took)| took.kind() != Some(Kind::Import) || step.kind() == Some(Kind::Rollback));
-            runner.dropped.extend(dropped.map(|(version, _)| (version, step)).collect::<Vec<_>>());
+                .partition_point(|(kept, _)| order.rank(kept) <= rank);
+            // A hand-written history may run ahead of the pins without anyone having rolled back.
+            let dropped = runner.kept.drain(above..).filter(|(_, took)| {
+                took.kind() != Some(Kind::Import) || step.kind() == Some(Kind::Rollback)
+            });
+            runner.dropped.extend(
+                dropped
+                    .map(|(version, _)| (version, step))
+                    .collect::<Vec<_>>(),
+            );
             if runner.kept.last().is_none_or(|(top, _)| *top != version) {
                 runner.kept.push((version, step));
             }
@@ -73,7 +85,11 @@ impl<'a> Runner<'a> {
 
     /// The step that took `version`, if it is kept.
     pub fn took(&self, version: &Version) -> Option<&'a Step> {
-        self.kept.iter().rev().find(|(kept, _)| *kept == version).map(|(_, step)| *step)
+        self.kept
+            .iter()
+            .rev()
+            .find(|(kept, _)| *kept == version)
+            .map(|(_, step)| *step)
     }
 
     /// The record of the hotfix that put it on today's version.
@@ -114,8 +130,16 @@ pub struct Lockstep<'a> {
 impl<'a> Lockstep<'a> {
     pub fn new(ledger: &'a Ledger, settings: &'a Settings, supply: Supply, now: Timestamp) -> Self {
         let pipeline = settings.pipeline();
-        let barred = ledger.rejections.iter().flat_map(|stored| [&stored.record.from, &stored.record.to]).flatten();
-        let others: Vec<Version> = barred.chain(&supply.available).chain(&supply.named).cloned().collect();
+        let barred = ledger
+            .rejections
+            .iter()
+            .flat_map(|stored| [&stored.record.from, &stored.record.to])
+            .flatten();
+        let others: Vec<Version> = barred
+            .chain(&supply.available)
+            .chain(&supply.named)
+            .cloned()
+            .collect();
         let order = Order::new(ledger, &pipeline, &others);
         Self::with_order(ledger, settings, supply, now, order)
     }
@@ -130,7 +154,10 @@ impl<'a> Lockstep<'a> {
     ) -> Self {
         let mut runners: BTreeMap<&Stage, Vec<Runner<'_>>> = BTreeMap::new();
         for timeline in &ledger.timelines {
-            runners.entry(&timeline.stage).or_default().push(Runner::new(timeline, &order));
+            runners
+                .entry(&timeline.stage)
+                .or_default()
+                .push(Runner::new(timeline, &order));
         }
         Self {
             ledger,
@@ -152,27 +179,44 @@ impl<'a> Lockstep<'a> {
         self.runners.get(stage).map_or(&[], Vec::as_slice)
     }
 
-    pub fn present(&self, stage: &Stage) -> impl Iterator<Item = &Runner<'a>> + Clone + use<'_, 'a> {
+    pub fn present(
+        &self,
+        stage: &Stage,
+    ) -> impl Iterator<Item = &Runner<'a>> + Clone + use<'_, 'a> {
         self.all(stage).iter().filter(|runner| runner.is_present())
     }
 
     /// The stages that have the component, in order.
     pub fn stages(&self) -> Vec<Stage> {
-        self.pipeline.arrange(self.runners.keys().copied().filter(|stage| self.present(stage).next().is_some()))
+        self.pipeline.arrange(
+            self.runners
+                .keys()
+                .copied()
+                .filter(|stage| self.present(stage).next().is_some()),
+        )
     }
 
     /// The nearest earlier stage that has the component.
     pub fn previous(&self, stage: &Stage) -> Option<&Stage> {
-        self.pipeline.before(stage).iter().rev().find(|earlier| self.present(earlier).next().is_some())
+        self.pipeline
+            .before(stage)
+            .iter()
+            .rev()
+            .find(|earlier| self.present(earlier).next().is_some())
     }
 
     pub fn next(&self, stage: &Stage) -> Option<&Stage> {
-        self.pipeline.after(stage).iter().find(|later| self.present(later).next().is_some())
+        self.pipeline
+            .after(stage)
+            .iter()
+            .find(|later| self.present(later).next().is_some())
     }
 
     pub fn rejection(&self, version: &Version) -> Option<&'a Record> {
         let covers = |record: &&Record| {
-            let (Some(from), Some(to)) = (&record.from, &record.to) else { return false };
+            let (Some(from), Some(to)) = (&record.from, &record.to) else {
+                return false;
+            };
             (self.order.rank(from)..=self.order.rank(to)).contains(&self.order.rank(version))
         };
         self.ledger
@@ -185,7 +229,9 @@ impl<'a> Lockstep<'a> {
     }
 
     pub fn keeps(&self, stage: &Stage, version: &Version) -> bool {
-        self.all(stage).iter().any(|runner| runner.took(version).is_some())
+        self.all(stage)
+            .iter()
+            .any(|runner| runner.took(version).is_some())
     }
 
     /// The versions that any instance of the stage keeps, oldest first.
@@ -194,74 +240,140 @@ impl<'a> Lockstep<'a> {
     }
 
     pub fn sorted<'v>(&self, versions: impl IntoIterator<Item = &'v Version>) -> Vec<&'v Version> {
-        let by_rank: BTreeMap<usize, &Version> =
-            versions.into_iter().map(|version| (self.order.rank(version), version)).collect();
+        let by_rank: BTreeMap<usize, &Version> = versions
+            .into_iter()
+            .map(|version| (self.order.rank(version), version))
+            .collect();
         by_rank.into_values().collect()
     }
 
     /// Whether an instance of the stage rolled back from `version`, and none has taken it since.
     pub fn is_held(&self, stage: &Stage, version: &Version) -> bool {
-        let drops =
-            self.all(stage).iter().flat_map(|runner| &runner.dropped).filter(|(dropped, _)| *dropped == version);
-        drops.map(|(_, step)| step.sequence).max().is_some_and(|dropped| {
-            let takes = self.all(stage).iter().flat_map(|runner| runner.timeline.moves());
-            let is_up = |from: &Presence| from.version().is_some_and(|from| self.order.is_newer(version, from));
-            !takes
-                .into_iter()
-                .any(|(from, step)| step.to.version() == Some(version) && step.sequence > dropped && is_up(from))
-        })
+        let drops = self
+            .all(stage)
+            .iter()
+            .flat_map(|runner| &runner.dropped)
+            .filter(|(dropped, _)| *dropped == version);
+        drops
+            .map(|(_, step)| step.sequence)
+            .max()
+            .is_some_and(|dropped| {
+                let takes = self
+                    .all(stage)
+                    .iter()
+                    .flat_map(|runner| runner.timeline.moves());
+                let is_up = |from: &Presence| {
+                    from.version()
+                        .is_some_and(|from| self.order.is_newer(version, from))
+                };
+                !takes.into_iter().any(|(from, step)| {
+                    step.to.version() == Some(version) && step.sequence > dropped && is_up(from)
+                })
+            })
     }
 
     pub fn has_moved(&self, stage: &Stage) -> bool {
-        let mut moves = self.all(stage).iter().flat_map(|runner| runner.timeline.moves());
-        moves.any(|(from, step)| from.version().zip(step.to.version()).is_some_and(|(from, to)| from != to))
+        let mut moves = self
+            .all(stage)
+            .iter()
+            .flat_map(|runner| runner.timeline.moves());
+        moves.any(|(from, step)| {
+            from.version()
+                .zip(step.to.version())
+                .is_some_and(|(from, to)| from != to)
+        })
     }
 
     /// The instances of a stage that speak for those called `name` in the next.
     fn witnesses(&self, stage: &Stage, name: &str) -> Vec<&Runner<'a>> {
         let namesakes = self.present(stage).any(|runner| &*runner.id().name == name);
-        self.all(stage).iter().filter(|runner| !namesakes || &*runner.id().name == name).collect()
+        self.all(stage)
+            .iter()
+            .filter(|runner| !namesakes || &*runner.id().name == name)
+            .collect()
     }
 
     pub fn verdicts(&self, stage: &Stage, name: &Arc<str>) -> Verdicts<'a> {
         let judge = || {
             let witnesses = self.witnesses(stage, name);
             let kept = self.sorted(witnesses.iter().flat_map(|runner| runner.kept()));
-            Rc::new(kept.into_iter().map(|version| (version, self.judge(stage, &witnesses, version))).collect())
+            Rc::new(
+                kept.into_iter()
+                    .map(|version| (version, self.judge(stage, &witnesses, version)))
+                    .collect(),
+            )
         };
-        self.verdicts.borrow_mut().entry((stage.clone(), name.clone())).or_insert_with(judge).clone()
+        self.verdicts
+            .borrow_mut()
+            .entry((stage.clone(), name.clone()))
+            .or_insert_with(judge)
+            .clone()
     }
 
     /// Whether `stage` has passed `version` for instances called `name`.
     pub fn passed(&self, stage: &Stage, name: &Arc<str>, version: &Version) -> Result<(), Blocked> {
-        let known =
-            self.verdicts(stage, name).iter().find(|(kept, _)| *kept == version).map(|(_, verdict)| verdict.clone());
+        let known = self
+            .verdicts(stage, name)
+            .iter()
+            .find(|(kept, _)| *kept == version)
+            .map(|(_, verdict)| verdict.clone());
         known.unwrap_or_else(|| self.judge(stage, &self.witnesses(stage, name), version))
     }
 
-    fn judge(&self, stage: &Stage, witnesses: &[&Runner<'a>], version: &Version) -> Result<(), Blocked> {
+    fn judge(
+        &self,
+        stage: &Stage,
+        witnesses: &[&Runner<'a>],
+        version: &Version,
+    ) -> Result<(), Blocked> {
         if self.rejection(version).is_some() {
             return Err(Blocked::Rejected);
         }
-        let takings: Vec<&Step> = witnesses.iter().filter_map(|runner| runner.took(version)).collect();
+        let takings: Vec<&Step> = witnesses
+            .iter()
+            .filter_map(|runner| runner.took(version))
+            .collect();
         if takings.is_empty() {
-            let ran = witnesses.iter().any(|runner| runner.dropped.iter().any(|(dropped, _)| *dropped == version));
-            return Err(if ran { Blocked::RolledBack } else { Blocked::NeverRan });
+            let ran = witnesses.iter().any(|runner| {
+                runner
+                    .dropped
+                    .iter()
+                    .any(|(dropped, _)| *dropped == version)
+            });
+            return Err(if ran {
+                Blocked::RolledBack
+            } else {
+                Blocked::NeverRan
+            });
         }
         let rank = self.order.rank(version);
         let awaited = witnesses.iter().filter(|runner| {
-            runner.is_present() && runner.took(version).is_none() && runner.lowest.is_none_or(|lowest| lowest <= rank)
+            runner.is_present()
+                && runner.took(version).is_none()
+                && runner.lowest.is_none_or(|lowest| lowest <= rank)
         });
-        let (ahead, behind): (Vec<&&Runner<'_>>, Vec<_>) =
-            awaited.partition(|runner| runner.pin().is_some_and(|pin| self.order.is_newer(pin, version)));
-        let ids = |runners: Vec<&&Runner<'_>>| runners.into_iter().map(|runner| runner.id().clone()).collect();
+        let (ahead, behind): (Vec<&&Runner<'_>>, Vec<_>) = awaited.partition(|runner| {
+            runner
+                .pin()
+                .is_some_and(|pin| self.order.is_newer(pin, version))
+        });
+        let ids = |runners: Vec<&&Runner<'_>>| {
+            runners
+                .into_iter()
+                .map(|runner| runner.id().clone())
+                .collect()
+        };
         if !ahead.is_empty() {
             return Err(Blocked::Skipped(ids(ahead)));
         }
         if !behind.is_empty() {
             return Err(Blocked::Lagging(ids(behind)));
         }
-        let Some(soak) = self.settings.stage(stage).and_then(|stage| stage.soak).filter(|soak| !soak.0.is_zero())
+        let Some(soak) = self
+            .settings
+            .stage(stage)
+            .and_then(|stage| stage.soak)
+            .filter(|soak| !soak.0.is_zero())
         else {
             return Ok(());
         };
@@ -269,16 +381,26 @@ impl<'a> Lockstep<'a> {
         let until = times
             .and_then(|times| times.into_iter().max())
             .map(|since| since.checked_add(soak.0).unwrap_or(Timestamp::MAX));
-        if until.is_some_and(|until| until <= self.now) { Ok(()) } else { Err(Blocked::Soaking(until)) }
+        if until.is_some_and(|until| until <= self.now) {
+            Ok(())
+        } else {
+            Err(Blocked::Soaking(until))
+        }
     }
 
     /// What the previous stage says of each version newer than the instance's pin, oldest first.
     pub fn ahead_of(&self, runner: &Runner<'a>) -> Vec<(&'a Version, Result<(), Blocked>)> {
         let stage = &runner.timeline.stage;
-        let Some(previous) = self.previous(stage) else { return Vec::new() };
+        let Some(previous) = self.previous(stage) else {
+            return Vec::new();
+        };
         let verdicts = self.verdicts(previous, &runner.id().name);
         match runner.pin() {
-            Some(pin) => verdicts.iter().filter(|(version, _)| self.order.is_newer(version, pin)).cloned().collect(),
+            Some(pin) => verdicts
+                .iter()
+                .filter(|(version, _)| self.order.is_newer(version, pin))
+                .cloned()
+                .collect(),
             // An instance without a version joins its stage where that stands.
             None => {
                 let joins = self
@@ -293,14 +415,23 @@ impl<'a> Lockstep<'a> {
 
     /// The versions that an instance must take, oldest first.
     pub fn owed(&self, runner: &Runner<'a>) -> Vec<&'a Version> {
-        self.ahead_of(runner).into_iter().filter(|(_, verdict)| verdict.is_ok()).map(|(version, _)| version).collect()
+        self.ahead_of(runner)
+            .into_iter()
+            .filter(|(_, verdict)| verdict.is_ok())
+            .map(|(version, _)| version)
+            .collect()
     }
 
     /// What a stage with none before it takes by default.
     pub fn newest(&self) -> Option<&Version> {
         let usable = |version: &&Version| self.rejection(version).is_none();
         match self.order.all_numbered {
-            true => self.supply.available.iter().filter(usable).max_by_key(|version| self.order.rank(version)),
+            true => self
+                .supply
+                .available
+                .iter()
+                .filter(usable)
+                .max_by_key(|version| self.order.rank(version)),
             false => self.supply.declared.as_ref().filter(usable),
         }
     }

@@ -42,15 +42,28 @@ pub struct Decision {
 }
 
 pub fn promote_command(component: &str, version: Option<&Version>, stage: &Stage) -> String {
-    format!("vend promote {} --to {}", spec(component, version), shell_word(stage.as_str()))
+    format!(
+        "vend promote {} --to {}",
+        spec(component, version),
+        shell_word(stage.as_str())
+    )
 }
 
 pub fn rollback_command(component: &str, version: Option<&Version>, stage: &Stage) -> String {
-    let version = version.map(|version| format!(" --version {}", shell_word(version.as_str()))).unwrap_or_default();
-    format!("vend rollback {} --stage {}{version}", shell_word(component), shell_word(stage.as_str()))
+    let version = version
+        .map(|version| format!(" --version {}", shell_word(version.as_str())))
+        .unwrap_or_default();
+    format!(
+        "vend rollback {} --stage {}{version}",
+        shell_word(component),
+        shell_word(stage.as_str())
+    )
 }
 
 /// `vpc@1.2.3`, ready for a shell.
 pub fn spec(component: &str, version: Option<&Version>) -> String {
-    shell_word(&version.map_or_else(|| component.to_owned(), |version| format!("{component}@{version}")))
+    shell_word(&version.map_or_else(
+        || component.to_owned(),
+        |version| format!("{component}@{version}"),
+    ))
 }

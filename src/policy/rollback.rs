@@ -13,27 +13,54 @@ impl<'a> Lockstep<'a> {
             .filter(|runner| (wish.selects)(runner.id()))
             .filter_map(|runner| Some((runner, runner.pin()?)))
             .collect();
-        let Some(newest) = selected.iter().map(|(_, pin)| *pin).max_by_key(|pin| self.order.rank(pin)) else {
-            return Diagnostic::error(format!("{component} has no version in {stage} to roll back from"))
-                .hint(format!("run `vend adopt {}` to give it one", spec(component, None)))
-                .fail();
-        };
-        if let Some(version) = wish.version.filter(|version| self.order.is_newer(version, newest)) {
+        let Some(newest) = selected
+            .iter()
+            .map(|(_, pin)| *pin)
+            .max_by_key(|pin| self.order.rank(pin))
+        else {
             return Diagnostic::error(format!(
-                "{version} is newer than {newest}, which {stage} is on, and `rollback` never moves up"
+                "{component} has no version in {stage} to roll back from"
             ))
-            .hint(format!("run `{}`", promote_command(component, Some(version), stage)))
+            .hint(format!(
+                "run `vend adopt {}` to give it one",
+                spec(component, None)
+            ))
+            .fail();
+        };
+        if let Some(version) = wish
+            .version
+            .filter(|version| self.order.is_newer(version, newest))
+        {
+            return Diagnostic::error(format!(
+                "{version} is newer than {newest}, which {stage} is on, and `rollback` never \
+                 moves up"
+            ))
+            .hint(format!(
+                "run `{}`",
+                promote_command(component, Some(version), stage)
+            ))
             .fail();
         }
 
-        let mut decision = Decision { exception: wish.hotfix.then_some(Exception::Hotfix), ..Decision::default() };
+        let mut decision = Decision {
+            exception: wish.hotfix.then_some(Exception::Hotfix),
+            ..Decision::default()
+        };
         for (runner, pin) in selected {
             let (to, untried) = match wish.version {
                 None if pin != newest => continue,
-                None => self.rollback_target(runner).ok_or_else(|| self.nowhere_to_go(stage, pin))?,
+                None => self
+                    .rollback_target(runner)
+                    .ok_or_else(|| self.nowhere_to_go(stage, pin))?,
                 Some(version) if !self.order.is_newer(pin, version) => continue,
-                Some(version) if wish.hotfix || self.may_join(stage, &runner.id().name, version) => (version, false),
-                Some(version) if self.first_rollback(stage, pin) == Some(version) => (version, true),
+                Some(version)
+                    if wish.hotfix || self.may_join(stage, &runner.id().name, version) =>
+                {
+                    (version, false)
+                }
+                Some(version) if self.first_rollback(stage, pin) == Some(version) => {
+                    (version, true)
+                }
                 Some(version) => return self.never_ran(stage, pin, version).fail(),
             };
             if untried && decision.exception.is_none() {
@@ -42,9 +69,15 @@ impl<'a> Lockstep<'a> {
                     "{stage} has no record of running {to}, so this is recorded as an exception"
                 )));
             }
-            decision.moves.push(Move { id: runner.id().clone(), from: Some(pin.clone()), to: to.clone() });
+            decision.moves.push(Move {
+                id: runner.id().clone(),
+                from: Some(pin.clone()),
+                to: to.clone(),
+            });
         }
-        decision.notices.extend(self.rollback_warnings(stage, &decision.moves));
+        decision
+            .notices
+            .extend(self.rollback_warnings(stage, &decision.moves));
         Ok(decision)
     }
 
@@ -52,23 +85,33 @@ impl<'a> Lockstep<'a> {
     pub fn rollback_target(&self, runner: &Runner<'a>) -> Option<(&Version, bool)> {
         let (stage, pin) = (&runner.timeline.stage, runner.pin()?);
         let older = |version: &&Version| self.order.is_newer(pin, version);
-        let kept = runner.kept().rfind(older).or_else(|| self.kept(stage).into_iter().rfind(older));
-        kept.map(|version| (version, false)).or_else(|| Some((self.first_rollback(stage, pin)?, true)))
+        let kept = runner
+            .kept()
+            .rfind(older)
+            .or_else(|| self.kept(stage).into_iter().rfind(older));
+        kept.map(|version| (version, false))
+            .or_else(|| Some((self.first_rollback(stage, pin)?, true)))
     }
 
     fn first_rollback(&self, stage: &Stage, pin: &Version) -> Option<&Version> {
-        let lower = self
-            .supply
-            .available
-            .iter()
-            .filter(|version| self.order.is_newer(pin, version) && self.rejection(version).is_none());
-        lower.max_by_key(|version| self.order.rank(version)).filter(|_| !self.has_moved(stage))
+        let lower = self.supply.available.iter().filter(|version| {
+            self.order.is_newer(pin, version) && self.rejection(version).is_none()
+        });
+        lower
+            .max_by_key(|version| self.order.rank(version))
+            .filter(|_| !self.has_moved(stage))
     }
 
     fn nowhere_to_go(&self, stage: &Stage, pin: &Version) -> Diagnostic {
         let component = spec(self.component(), None);
-        Diagnostic::error(format!("{stage} has run no version of {} older than {pin}", self.component()))
-            .hint(format!("to go to one anyway, vendor it and run `vend rollback {component} --stage {stage} --version VERSION --hotfix --reason TEXT`"))
+        Diagnostic::error(format!(
+            "{stage} has run no version of {} older than {pin}",
+            self.component()
+        ))
+        .hint(format!(
+            "to go to one anyway, vendor it and run `vend rollback {component} --stage {stage} \
+             --version VERSION --hotfix --reason TEXT`"
+        ))
     }
 
     fn never_ran(&self, stage: &Stage, pin: &Version, version: &Version) -> Diagnostic {
@@ -82,7 +125,9 @@ impl<'a> Lockstep<'a> {
             "{stage} has not run {} {version}, and no stage before it has passed it",
             self.component()
         ))
-        .details((!choices.is_empty()).then(|| format!("{stage} can go back to: {}", list(choices))))
+        .details(
+            (!choices.is_empty()).then(|| format!("{stage} can go back to: {}", list(choices))),
+        )
         .hint(format!(
             "to go there anyway: `{} --hotfix --reason TEXT`",
             rollback_command(self.component(), Some(version), stage)
@@ -101,15 +146,26 @@ impl<'a> Lockstep<'a> {
             );
             if !ahead.is_empty() {
                 warnings.push(
-                    Diagnostic::warning(format!("{later} is ahead of {stage}, on {component} {}", list(ahead)))
-                        .hint(format!("if it has the same fault: `{}`", rollback_command(component, None, later))),
+                    Diagnostic::warning(format!(
+                        "{later} is ahead of {stage}, on {component} {}",
+                        list(ahead)
+                    ))
+                    .hint(format!(
+                        "if it has the same fault: `{}`",
+                        rollback_command(component, None, later)
+                    )),
                 );
             }
         }
-        for to in targets.into_iter().filter(|to| self.rejection(to).is_some()) {
+        for to in targets
+            .into_iter()
+            .filter(|to| self.rejection(to).is_some())
+        {
             warnings.push(
-                Diagnostic::warning(format!("{component} {to} is rejected"))
-                    .hint(format!("to go further back, run `{}` again", rollback_command(component, None, stage))),
+                Diagnostic::warning(format!("{component} {to} is rejected")).hint(format!(
+                    "to go further back, run `{}` again",
+                    rollback_command(component, None, stage)
+                )),
             );
         }
         warnings

@@ -1,4 +1,5 @@
-//! Turns moves into edits: in place where a line serves only what moves, else an override in the stack's own file.
+//! Turns moves into edits: in place where a line serves only what moves, else an override in the
+//! stack's own file.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -24,7 +25,11 @@ impl Repin<'_> {
     fn setting(&self, pin: &Pin) -> (&'static [&'static str], String) {
         match (&pin.form, &self.instance.code, &self.dir) {
             (PinForm::SourceRef { uri, in_map }, ..) => (
-                if *in_map { &["source", "uri"] } else { &["source"] },
+                if *in_map {
+                    &["source", "uri"]
+                } else {
+                    &["source"]
+                },
                 with_query(uri.expose(), "ref", self.version.as_str()),
             ),
             (PinForm::MetadataComponent, Code::Folder { base, .. }, Some(dir)) => {
@@ -37,8 +42,17 @@ impl Repin<'_> {
 
 /// The bytes of the value of `key` in an address's query.
 pub fn query_value(address: &str, key: &str) -> Option<Range<usize>> {
-    let start = ['?', '&'].iter().find_map(|sign| address.find(&format!("{sign}{key}=")))? + key.len() + 2;
-    Some(start..address[start..].find('&').map_or(address.len(), |length| start + length))
+    let start = ['?', '&']
+        .iter()
+        .find_map(|sign| address.find(&format!("{sign}{key}=")))?
+        + key.len()
+        + 2;
+    Some(
+        start
+            ..address[start..]
+                .find('&')
+                .map_or(address.len(), |length| start + length),
+    )
 }
 
 pub fn with_query(address: &str, key: &str, value: &str) -> String {
@@ -61,12 +75,20 @@ struct FileEdits {
 
 impl Edits {
     pub fn splice(&mut self, file: &RelPath, span: Range<usize>, value: String) {
-        self.0.entry(file.clone()).or_default().by_start.insert(span.start, (span, value));
+        self.0
+            .entry(file.clone())
+            .or_default()
+            .by_start
+            .insert(span.start, (span, value));
     }
 
     /// Sets `keys` below an instance's own entry in `file`.
     pub fn set(&mut self, file: &RelPath, instance: &Instance, keys: &[&str], value: String) {
-        self.set_path(file, &[&["components", &instance.id.kind, &instance.id.name], keys].concat(), value);
+        self.set_path(
+            file,
+            &[&["components", &instance.id.kind, &instance.id.name], keys].concat(),
+            value,
+        );
     }
 
     pub fn set_path(&mut self, file: &RelPath, path: &[&str], value: String) {
@@ -96,13 +118,16 @@ impl Edits {
                 let path: Vec<&str> = path.iter().map(String::as_str).collect();
                 if Node::parse(&file, &text).is_err() {
                     let hint = format!(
-                        "set `{}` to `{value}` there by hand, or move the stack to a plain YAML file",
+                        "set `{}` to `{value}` there by hand, or move the stack to a plain YAML \
+                         file",
                         path.join(".")
                     );
-                    return Diagnostic::error("cannot add a pin to a file that is YAML only once rendered")
-                        .at(&file)
-                        .hint(hint)
-                        .fail();
+                    return Diagnostic::error(
+                        "cannot add a pin to a file that is YAML only once rendered",
+                    )
+                    .at(&file)
+                    .hint(hint)
+                    .fail();
                 }
                 text = edit::set(&file, &text, &path, value)?;
             }
@@ -117,7 +142,10 @@ pub fn repin(files: &dyn Files, stacks: &Stacks, moves: &[Repin<'_>]) -> Result<
     let mut edits = Edits::default();
     let mut documents = HashMap::new();
     let mut refusals = Vec::new();
-    for (repin, pin) in moves.iter().flat_map(|repin| repin.instance.pins.iter().map(move |pin| (repin, pin))) {
+    for (repin, pin) in moves
+        .iter()
+        .flat_map(|repin| repin.instance.pins.iter().map(move |pin| (repin, pin)))
+    {
         if let (PinForm::Hcl(hcl), Some(site)) = (&pin.form, &pin.site) {
             let splices = match site.span.as_ref().filter(|_| !shared.contains(site)) {
                 Some(span) => terraform::edit::in_place(files, repin, hcl, site, span)?
@@ -125,35 +153,52 @@ pub fn repin(files: &dyn Files, stacks: &Stacks, moves: &[Repin<'_>]) -> Result<
                     .map(|splice| (&site.file, splice))
                     .collect(),
                 None if site.file != pin.home => {
-                    vec![(&pin.home, terraform::edit::overriding(files, repin, hcl, &pin.home)?)]
+                    vec![(
+                        &pin.home,
+                        terraform::edit::overriding(files, repin, hcl, &pin.home)?,
+                    )]
                 }
                 None => Vec::new(),
             };
-            splices.into_iter().for_each(|(file, (span, text))| edits.splice(file, span, text));
+            splices
+                .into_iter()
+                .for_each(|(file, (span, text))| edits.splice(file, span, text));
             continue;
         }
         let (keys, value) = repin.setting(pin);
         let mut document = |file: &RelPath| -> Option<Node> {
-            documents.entry(file.clone()).or_insert_with(|| Node::parse(file, &files.text(file).ok()??).ok()).clone()
+            documents
+                .entry(file.clone())
+                .or_insert_with(|| Node::parse(file, &files.text(file).ok()??).ok())
+                .clone()
         };
         match &pin.site {
-            Some(site @ Site { file, span: Some(span), .. })
-                if !shared.contains(site)
-                    && !file.is_outside()
-                    && !document(file).is_some_and(|root| feeds_other_values(&root, span)) =>
+            Some(
+                site @ Site {
+                    file,
+                    span: Some(span),
+                    ..
+                },
+            ) if !shared.contains(site)
+                && !file.is_outside()
+                && !document(file).is_some_and(|root| feeds_other_values(&root, span)) =>
             {
                 edits.splice(file, span.clone(), value);
             }
             Some(site @ Site { span: None, .. })
                 if site.file == pin.home
-                    && document(&pin.home).is_none_or(|root| sets_itself(&root, repin.instance, keys)) =>
+                    && document(&pin.home)
+                        .is_none_or(|root| sets_itself(&root, repin.instance, keys)) =>
             {
-                let message = format!("the pin of {} is computed, so vend cannot move it", repin.instance.id);
-                let current = repin.instance.folder().filter(|_| pin.form == PinForm::MetadataComponent).or(repin
+                let message = format!(
+                    "the pin of {} is computed, so vend cannot move it",
+                    repin.instance.id
+                );
+                let current = repin
                     .instance
-                    .version
-                    .as_ref()
-                    .map(Version::to_string));
+                    .folder()
+                    .filter(|_| pin.form == PinForm::MetadataComponent)
+                    .or(repin.instance.version.as_ref().map(Version::to_string));
                 let hint = format!(
                     "write today's value there, `{}: {}`, and run this again to get `{value}`",
                     keys[keys.len() - 1],
@@ -170,7 +215,10 @@ pub fn repin(files: &dyn Files, stacks: &Stacks, moves: &[Repin<'_>]) -> Result<
 
 /// The sites whose instances are not all going to the same place.
 fn shared_sites<'a>(stacks: &'a Stacks, moves: &[Repin<'_>]) -> HashSet<&'a Site> {
-    let destinations: HashMap<_, _> = moves.iter().map(|repin| (&repin.instance.id, &repin.version)).collect();
+    let destinations: HashMap<_, _> = moves
+        .iter()
+        .map(|repin| (&repin.instance.id, &repin.version))
+        .collect();
     let mut first_seen = HashMap::new();
     let mut shared = HashSet::new();
     for instance in &stacks.instances {
@@ -185,16 +233,37 @@ fn shared_sites<'a>(stacks: &'a Stacks, moves: &[Repin<'_>]) -> HashSet<&'a Site
 }
 
 fn sets_itself(root: &Node, instance: &Instance, keys: &[&str]) -> bool {
-    root.at(&["components", &instance.id.kind, &instance.id.name]).and_then(|own| own.at(keys)).is_some()
+    root.at(&["components", &instance.id.kind, &instance.id.name])
+        .and_then(|own| own.at(keys))
+        .is_some()
 }
 
 /// Whether an alias carries the scalar at `span` into a section that is no pin, such as `vars`.
 fn feeds_other_values(root: &Node, span: &Range<usize>) -> bool {
-    const SECTIONS: [&str; 7] = ["vars", "settings", "env", "backend", "providers", "overrides", "locals"];
-    let is_pin =
-        |node: &Node| node.as_str().is_some() && node.site().is_some_and(|site| site.span.as_ref() == Some(span));
-    let instances = root.get("components").into_iter().flat_map(Node::children).flat_map(Node::children);
-    let holders = [Some(root), root.get("terraform")].into_iter().flatten().chain(instances);
+    const SECTIONS: [&str; 7] = [
+        "vars",
+        "settings",
+        "env",
+        "backend",
+        "providers",
+        "overrides",
+        "locals",
+    ];
+    let is_pin = |node: &Node| {
+        node.as_str().is_some()
+            && node
+                .site()
+                .is_some_and(|site| site.span.as_ref() == Some(span))
+    };
+    let instances = root
+        .get("components")
+        .into_iter()
+        .flat_map(Node::children)
+        .flat_map(Node::children);
+    let holders = [Some(root), root.get("terraform")]
+        .into_iter()
+        .flatten()
+        .chain(instances);
     holders
         .flat_map(|holder| SECTIONS.iter().filter_map(|section| holder.get(section)))
         .any(|section| section.any(&is_pin))

@@ -19,7 +19,10 @@ impl Applied {
     pub fn of(instance: &Instance) -> Self {
         Self {
             stack: instance.id.stack.clone(),
-            instance: instance.hcl_pin().is_none().then(|| instance.id.name.clone()),
+            instance: instance
+                .hcl_pin()
+                .is_none()
+                .then(|| instance.id.name.clone()),
         }
     }
 }
@@ -36,7 +39,8 @@ impl fmt::Display for Applied {
 pub type Needs = BTreeMap<Applied, BTreeSet<Applied>>;
 
 pub fn read(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
-    let mut needs = atmos::Resolver::new(inputs, &Membership::new(inputs.settings)?).needs(&stacks.homes());
+    let mut needs =
+        atmos::Resolver::new(inputs, &Membership::new(inputs.settings)?).needs(&stacks.homes());
     needs.extend(terraform::needs(inputs.files, &stacks.roots)?);
     Ok(needs)
 }

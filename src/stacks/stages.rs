@@ -17,12 +17,18 @@ impl Membership {
             .iter()
             .map(|stage| Ok((stage.name.clone(), Glob::all(&stage.stacks)?)))
             .collect::<Result<_>>()?;
-        Ok(Self { named: settings.named_stages(), members })
+        Ok(Self {
+            named: settings.named_stages(),
+            members,
+        })
     }
 
     /// The stage whose `stacks` setting names this stack or its file.
     pub fn assigned(&self, stack: &str, home: &RelPath) -> Option<Stage> {
-        let found = self.members.iter().find(|(_, globs)| any_match(globs, stack) || any_match(globs, home.as_str()));
+        let found = self
+            .members
+            .iter()
+            .find(|(_, globs)| any_match(globs, stack) || any_match(globs, home.as_str()));
         found.map(|(stage, _)| stage.clone())
     }
 

@@ -15,24 +15,41 @@ pub struct Glob(Arc<[GlobMatcher]>);
 
 impl Glob {
     pub fn new(pattern: &str) -> Result<Self> {
-        if let Some(glob) = COMPILED.read().unwrap_or_else(PoisonError::into_inner).get(pattern) {
+        if let Some(glob) = COMPILED
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(pattern)
+        {
             return Ok(glob.clone());
         }
         // In doublestar `a/**` also matches `a` itself.
         let forms = std::iter::once(pattern).chain(pattern.strip_suffix("/**"));
-        let compile =
-            |form| GlobBuilder::new(form).literal_separator(true).empty_alternates(true).backslash_escape(true).build();
-        let matchers = forms.map(|form| compile(form).map(|glob| glob.compile_matcher())).collect::<Result<_, _>>();
+        let compile = |form| {
+            GlobBuilder::new(form)
+                .literal_separator(true)
+                .empty_alternates(true)
+                .backslash_escape(true)
+                .build()
+        };
+        let matchers = forms
+            .map(|form| compile(form).map(|glob| glob.compile_matcher()))
+            .collect::<Result<_, _>>();
         let glob = Self(matchers.map_err(|error| {
             Diagnostic::error(format!("`{pattern}` is not a valid glob: {}", error.kind()))
                 .hint("close each `[` and `{`, or escape it with `\\`")
         })?);
-        COMPILED.write().unwrap_or_else(PoisonError::into_inner).insert(pattern.to_owned(), glob.clone());
+        COMPILED
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(pattern.to_owned(), glob.clone());
         Ok(glob)
     }
 
     pub fn all(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Self>> {
-        patterns.into_iter().map(|pattern| Self::new(pattern.as_ref())).collect()
+        patterns
+            .into_iter()
+            .map(|pattern| Self::new(pattern.as_ref()))
+            .collect()
     }
 
     pub fn matches(&self, path: &str) -> bool {
@@ -56,8 +73,16 @@ pub fn expand(files: &dyn Files, pattern: &RelPath) -> Result<Vec<RelPath>> {
     if !is_pattern(pattern.as_str()) {
         return Ok(Vec::new());
     }
-    let fixed = pattern.ancestors().take_while(|dir| !is_pattern(dir.as_str())).last().unwrap_or_default();
-    let depth = if pattern.as_str().contains("**") { usize::MAX } else { pattern.segments().count() };
+    let fixed = pattern
+        .ancestors()
+        .take_while(|dir| !is_pattern(dir.as_str()))
+        .last()
+        .unwrap_or_default();
+    let depth = if pattern.as_str().contains("**") {
+        usize::MAX
+    } else {
+        pattern.segments().count()
+    };
     let glob = Glob::new(pattern.as_str())?;
     let mut found = files.walk(&fixed, &|dir| dir.segments().count() < depth)?;
     found.retain(|path| glob.matches(path.as_str()));

@@ -47,7 +47,10 @@ pub enum Value {
 
 impl Block {
     pub fn attribute(&self, name: &str) -> Option<&Expr> {
-        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.attributes
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value)
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -60,8 +63,11 @@ impl Block {
 
     /// What the block says, whatever its layout, comments and order of attributes.
     pub fn canonical(&self) -> String {
-        let attributes: BTreeMap<_, _> =
-            self.attributes.iter().map(|(name, value)| (name, value.canonical())).collect();
+        let attributes: BTreeMap<_, _> = self
+            .attributes
+            .iter()
+            .map(|(name, value)| (name, value.canonical()))
+            .collect();
         format!(
             "{} {:?} {attributes:?} {:?}",
             self.kind,
@@ -85,14 +91,24 @@ impl Expr {
 
     /// The expression on one line, the same however it is laid out.
     pub fn canonical(&self) -> String {
-        let each = |items: &[Expr]| items.iter().map(Self::canonical).collect::<Vec<_>>().join(", ");
+        let each = |items: &[Expr]| {
+            items
+                .iter()
+                .map(Self::canonical)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         match &self.value {
             Value::Text(text) => format!("{text:?}"),
-            Value::Word(word) => word.parse::<f64>().map_or_else(|_| word.clone(), |number| number.to_string()),
+            Value::Word(word) => word
+                .parse::<f64>()
+                .map_or_else(|_| word.clone(), |number| number.to_string()),
             Value::List(items) => format!("[{}]", each(items)),
             Value::Object(entries) => {
-                let sorted: BTreeSet<String> =
-                    entries.iter().map(|(key, value)| format!("{key} = {}", value.canonical())).collect();
+                let sorted: BTreeSet<String> = entries
+                    .iter()
+                    .map(|(key, value)| format!("{key} = {}", value.canonical()))
+                    .collect();
                 format!("{{{}}}", sorted.into_iter().collect::<Vec<_>>().join(", "))
             }
             Value::Call(function, arguments) => format!("{function}({})", each(arguments)),
@@ -116,7 +132,10 @@ impl Expr {
     }
 
     pub fn get(&self, key: &str) -> Option<&Expr> {
-        self.entries().iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.entries()
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 }
 
@@ -127,15 +146,29 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
         } else {
             "check the quotes and brackets at and above this line"
         };
-        Diagnostic::error(format!("invalid HCL: {reason}")).at(Location::line(path, line as u32)).hint(hint)
+        Diagnostic::error(format!("invalid HCL: {reason}"))
+            .at(Location::line(path, line as u32))
+            .hint(hint)
     };
     // The parser refuses a byte-order mark; spaces of its length keep every offset.
-    let plain = text.strip_prefix('\u{feff}').map_or_else(|| text.to_owned(), |rest| format!("   {rest}"));
-    let body =
-        hcl_edit::parser::parse_body(&plain).map_err(|error| invalid(error.location().line(), error.message()))?;
-    let lowering =
-        Lowering { text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), open_quote: Cell::default() };
-    let file = lowering.body(&body, Block { line: 1, span: 0..text.len(), ..Block::default() });
+    let plain = text
+        .strip_prefix('\u{feff}')
+        .map_or_else(|| text.to_owned(), |rest| format!("   {rest}"));
+    let body = hcl_edit::parser::parse_body(&plain)
+        .map_err(|error| invalid(error.location().line(), error.message()))?;
+    let lowering = Lowering {
+        text,
+        line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
+        open_quote: Cell::default(),
+    };
+    let file = lowering.body(
+        &body,
+        Block {
+            line: 1,
+            span: 0..text.len(),
+            ..Block::default()
+        },
+    );
     match lowering.open_quote.get() {
         Some(line) => invalid(line as usize, "a quoted string does not end on its line").fail(),
         None => Ok(file),
@@ -145,7 +178,8 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
 struct Lowering<'a> {
     text: &'a str,
     line_ends: Vec<usize>,
-    /// The parser lets a string run over lines, as Terraform does not. A pin in one would take other code for its own.
+    /// The parser lets a string run over lines, as Terraform does not. A pin in one would take
+    /// other code for its own.
     open_quote: Cell<Option<u32>>,
 }
 
@@ -155,8 +189,13 @@ impl Lowering<'_> {
     }
 
     fn literal(&self, text: &str, span: &Range<usize>) -> Value {
-        if self.text.get(span.clone()).is_some_and(|written| written.contains('\n')) {
-            self.open_quote.set(self.open_quote.get().or(Some(self.line(span.start))));
+        if self
+            .text
+            .get(span.clone())
+            .is_some_and(|written| written.contains('\n'))
+        {
+            self.open_quote
+                .set(self.open_quote.get().or(Some(self.line(span.start))));
         }
         Value::Text(text.to_owned())
     }
@@ -164,11 +203,20 @@ impl Lowering<'_> {
     fn body(&self, body: &Body, mut block: Block) -> Block {
         block.attributes = body
             .attributes()
-            .map(|attribute| (attribute.key.as_str().to_owned(), self.expr(&attribute.value)))
+            .map(|attribute| {
+                (
+                    attribute.key.as_str().to_owned(),
+                    self.expr(&attribute.value),
+                )
+            })
             .collect();
         for inner in body.blocks() {
             let span = inner.span().unwrap_or_default();
-            let labels = inner.labels.iter().map(|label| label.as_str().to_owned()).collect();
+            let labels = inner
+                .labels
+                .iter()
+                .map(|label| label.as_str().to_owned())
+                .collect();
             block.blocks.push(self.body(
                 &inner.body,
                 Block {
@@ -188,24 +236,41 @@ impl Lowering<'_> {
         let source = self.text.get(span.clone()).unwrap_or_default().to_owned();
         let value = match expression {
             Expression::String(text) => self.literal(text, &span),
-            Expression::Null(_) | Expression::Bool(_) | Expression::Number(_) | Expression::Variable(_) => {
-                Value::Word(source.trim().to_owned())
+            Expression::Null(_)
+            | Expression::Bool(_)
+            | Expression::Number(_)
+            | Expression::Variable(_) => Value::Word(source.trim().to_owned()),
+            Expression::Array(items) => {
+                Value::List(items.iter().map(|item| self.expr(item)).collect())
             }
-            Expression::Array(items) => Value::List(items.iter().map(|item| self.expr(item)).collect()),
-            Expression::Object(object) => {
-                Value::Object(object.iter().map(|(key, value)| (self.key(key), self.expr(value.expr()))).collect())
-            }
+            Expression::Object(object) => Value::Object(
+                object
+                    .iter()
+                    .map(|(key, value)| (self.key(key), self.expr(value.expr())))
+                    .collect(),
+            ),
             Expression::FuncCall(call) => Value::Call(
                 call.name.name.as_str().to_owned(),
-                call.args.iter().map(|argument| self.expr(argument)).collect(),
+                call.args
+                    .iter()
+                    .map(|argument| self.expr(argument))
+                    .collect(),
             ),
-            Expression::StringTemplate(template) => {
-                Value::Template(template.iter().map(|element| self.element(element)).collect())
-            }
+            Expression::StringTemplate(template) => Value::Template(
+                template
+                    .iter()
+                    .map(|element| self.element(element))
+                    .collect(),
+            ),
             Expression::Parenthesis(inner) => return self.expr(inner.inner()),
             _ => Value::Other,
         };
-        Expr { value, source, line: self.line(span.start), span }
+        Expr {
+            value,
+            source,
+            line: self.line(span.start),
+            span,
+        }
     }
 
     fn element(&self, element: &Element) -> Expr {
@@ -213,7 +278,9 @@ impl Lowering<'_> {
             Element::Interpolation(interpolation) => self.expr(&interpolation.expr),
             other => {
                 let span = other.span().unwrap_or_default();
-                let value = other.as_literal().map_or(Value::Other, |text| self.literal(text, &span));
+                let value = other
+                    .as_literal()
+                    .map_or(Value::Other, |text| self.literal(text, &span));
                 Expr {
                     value,
                     source: self.text.get(span.clone()).unwrap_or_default().to_owned(),
@@ -227,14 +294,18 @@ impl Lowering<'_> {
     fn key(&self, key: &ObjectKey) -> String {
         match key {
             ObjectKey::Ident(name) => name.as_str().to_owned(),
-            ObjectKey::Expression(expression) => {
-                expression.as_str().map_or_else(|| self.expr(expression).source, str::to_owned)
-            }
+            ObjectKey::Expression(expression) => expression
+                .as_str()
+                .map_or_else(|| self.expr(expression).source, str::to_owned),
         }
     }
 }
 
 /// One expression by itself.
 pub fn expression(text: &str) -> Option<Expr> {
-    parse(&RelPath::root(), &format!("x = {text}\n")).ok()?.attributes.pop().map(|(_, value)| value)
+    parse(&RelPath::root(), &format!("x = {text}\n"))
+        .ok()?
+        .attributes
+        .pop()
+        .map(|(_, value)| value)
 }

@@ -4,7 +4,8 @@ use super::hcl::{Block, Expr, Value};
 use super::yaml::{self, Node};
 use crate::model::{RelPath, Result};
 
-/// The keys that are blocks, each with its number of labels. Only the schema can tell them from attributes.
+/// The keys that are blocks, each with its number of labels. Only the schema can tell them from
+/// attributes.
 const BLOCKS: [(&str, usize); 14] = [
     ("module", 1),
     ("terraform", 0),
@@ -27,12 +28,25 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
 }
 
 fn body(node: &Node, text: &str, mut block: Block) -> Block {
-    let has_blocks = matches!(block.kind.as_str(), "" | "terraform" | "cloud" | "backend" | "variable");
+    let has_blocks = matches!(
+        block.kind.as_str(),
+        "" | "terraform" | "cloud" | "backend" | "variable"
+    );
     for (key, value) in node.entries().filter(|(key, _)| &***key != "//") {
-        match BLOCKS.iter().find(|(kind, _)| *kind == &**key && has_blocks) {
-            Some((kind, labels)) => {
-                blocks(value, text, *labels, &Block { kind: (*kind).to_owned(), ..Block::default() }, &mut block.blocks)
-            }
+        match BLOCKS
+            .iter()
+            .find(|(kind, _)| *kind == &**key && has_blocks)
+        {
+            Some((kind, labels)) => blocks(
+                value,
+                text,
+                *labels,
+                &Block {
+                    kind: (*kind).to_owned(),
+                    ..Block::default()
+                },
+                &mut block.blocks,
+            ),
             None => block.attributes.push((key.to_string(), expr(value, text))),
         }
     }
@@ -40,32 +54,55 @@ fn body(node: &Node, text: &str, mut block: Block) -> Block {
 }
 
 fn blocks(node: &Node, text: &str, labels: usize, head: &Block, found: &mut Vec<Block>) {
-    node.items().iter().for_each(|item| blocks(item, text, labels, head, found));
+    node.items()
+        .iter()
+        .for_each(|item| blocks(item, text, labels, head, found));
     if labels == 0 && node.as_map().is_some() {
-        found.push(body(node, text, Block { line: node.site().map_or(1, |site| site.line), ..head.clone() }));
+        found.push(body(
+            node,
+            text,
+            Block {
+                line: node.site().map_or(1, |site| site.line),
+                ..head.clone()
+            },
+        ));
     }
     for (label, inner) in node.entries().filter(|_| labels > 0) {
         blocks(
             inner,
             text,
             labels - 1,
-            &Block { labels: [head.labels.as_slice(), &[label.to_string()]].concat(), ..head.clone() },
+            &Block {
+                labels: [head.labels.as_slice(), &[label.to_string()]].concat(),
+                ..head.clone()
+            },
             found,
         );
     }
 }
 
 fn expr(node: &Node, text: &str) -> Expr {
-    let (line, span) = node.site().map_or((1, 0..0), |site| (site.line, site.span.unwrap_or_default()));
+    let (line, span) = node
+        .site()
+        .map_or((1, 0..0), |site| (site.line, site.span.unwrap_or_default()));
     let value = match node.value() {
         yaml::Value::Null => Value::Word("null".into()),
         yaml::Value::Scalar { text, plain: true } => Value::Word(text.to_string()),
         yaml::Value::Scalar { text, .. } if text.contains("${") => Value::Other,
         yaml::Value::Scalar { text, .. } => Value::Text(text.to_string()),
-        yaml::Value::List(items) => Value::List(items.iter().map(|item| expr(item, text)).collect()),
-        yaml::Value::Map(map) => {
-            Value::Object(map.iter().map(|(key, value)| (key.to_string(), expr(value, text))).collect())
+        yaml::Value::List(items) => {
+            Value::List(items.iter().map(|item| expr(item, text)).collect())
         }
+        yaml::Value::Map(map) => Value::Object(
+            map.iter()
+                .map(|(key, value)| (key.to_string(), expr(value, text)))
+                .collect(),
+        ),
     };
-    Expr { value, source: text.get(span.clone()).unwrap_or_default().to_owned(), span, line }
+    Expr {
+        value,
+        source: text.get(span.clone()).unwrap_or_default().to_owned(),
+        span,
+        line,
+    }
 }

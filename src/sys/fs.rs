@@ -17,7 +17,9 @@ pub fn failure(action: &str, path: &Path, error: &io::Error) -> Error {
         }
         _ => "check the path and run the command again",
     };
-    Diagnostic::error(format!("cannot {action} {}: {error}", path.display())).hint(hint).into()
+    Diagnostic::error(format!("cannot {action} {}: {error}", path.display()))
+        .hint(hint)
+        .into()
 }
 
 pub trait AtPath<T> {
@@ -34,7 +36,11 @@ impl<T> AtPath<T> for io::Result<T> {
 
     fn if_present(self, action: &str, path: &Path) -> Result<Option<T>> {
         match self {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(None)
+            }
             other => other.map(Some).at(action, path),
         }
     }
@@ -43,12 +49,20 @@ impl<T> AtPath<T> for io::Result<T> {
 /// The regular file at `path`, if there is one.
 pub fn read(path: &Path) -> Result<Option<Content>> {
     // Opening a pipe or a device could block for ever, so look first.
-    let Some(metadata) = fs::metadata(path).if_present("read", path)?.filter(fs::Metadata::is_file) else {
+    let Some(metadata) = fs::metadata(path)
+        .if_present("read", path)?
+        .filter(fs::Metadata::is_file)
+    else {
         return Ok(None);
     };
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-    fs::File::open(path).and_then(|file| file.take(u64::MAX).read_to_end(&mut bytes)).at("read", path)?;
-    Ok(Some(Content { bytes: bytes.into(), executable: platform::is_executable(&metadata) }))
+    fs::File::open(path)
+        .and_then(|file| file.take(u64::MAX).read_to_end(&mut bytes))
+        .at("read", path)?;
+    Ok(Some(Content {
+        bytes: bytes.into(),
+        executable: platform::is_executable(&metadata),
+    }))
 }
 
 /// Writes a file that does not exist yet.
@@ -65,7 +79,14 @@ pub fn create(path: &Path, content: &Content) -> Result<()> {
 /// Waits until a folder's entries are on the disk, where its file system offers that.
 pub fn sync_dir(dir: &Path) -> Result<()> {
     match platform::open_dir(dir).and_then(|dir| dir.sync_all()) {
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::InvalidInput | ErrorKind::Unsupported
+            ) =>
+        {
+            Ok(())
+        }
         other => other.at("sync", dir),
     }
 }
@@ -87,10 +108,14 @@ pub fn remove(path: &Path) -> Result<()> {
 pub fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
     let dir = path.parent().unwrap_or(path);
     create_dirs(dir)?;
-    let mut file =
-        tempfile::Builder::new().make_in(dir, |path| platform::create_new(path, false)).at("write in", dir)?;
+    let mut file = tempfile::Builder::new()
+        .make_in(dir, |path| platform::create_new(path, false))
+        .at("write in", dir)?;
     file.write_all(bytes).at("write", path)?;
-    file.persist(path).map(drop).map_err(|error| error.error).at("write", path)
+    file.persist(path)
+        .map(drop)
+        .map_err(|error| error.error)
+        .at("write", path)
 }
 
 /// A temporary folder that goes when this is dropped, or on Ctrl-C.
@@ -99,7 +124,10 @@ pub struct ScratchDir(tempfile::TempDir);
 impl ScratchDir {
     pub fn new() -> Result<Self> {
         let mut owned = interrupt::owned();
-        let dir = tempfile::Builder::new().prefix("vend-").tempdir().at("create a folder in", &std::env::temp_dir())?;
+        let dir = tempfile::Builder::new()
+            .prefix("vend-")
+            .tempdir()
+            .at("create a folder in", &std::env::temp_dir())?;
         owned.folders.push(dir.path().to_owned());
         Ok(Self(dir))
     }

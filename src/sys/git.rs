@@ -1,4 +1,5 @@
-//! The installed git, which does all talking to remotes so that the user's SSH, proxy and credential set-up apply.
+//! The installed git, which does all talking to remotes so that the user's SSH, proxy and
+//! credential set-up apply.
 
 use std::path::Path;
 use std::process::Command;
@@ -33,25 +34,37 @@ pub struct Git {
 impl Git {
     pub fn new(dir: &Path, environment: &Environment) -> Self {
         let mut command = Command::new("git");
-        command.current_dir(dir).env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never").env("LC_ALL", "C");
-        // Sends SSH's questions to a program that declines, without overriding the user's SSH command.
-        command.env("SSH_ASKPASS", "false").env("SSH_ASKPASS_REQUIRE", "force");
+        command
+            .current_dir(dir)
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("GCM_INTERACTIVE", "never")
+            .env("LC_ALL", "C");
+        // Sends SSH's questions to a program that declines, without overriding the user's SSH
+        // command.
+        command
+            .env("SSH_ASKPASS", "false")
+            .env("SSH_ASKPASS_REQUIRE", "force");
         for name in INHERITED {
             command.env_remove(name);
         }
         Self {
             command,
-            settings: environment.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0),
+            settings: environment
+                .get("GIT_CONFIG_COUNT")
+                .and_then(|count| count.parse().ok())
+                .unwrap_or(0),
         }
     }
 
-    /// Adds a setting after the user's own. It travels in the environment, where other users cannot read it.
+    /// Adds a setting after the user's own. It travels in the environment, where other users cannot
+    /// read it.
     pub fn config(mut self, key: &str, value: &str) -> Self {
         self.command
             .env(format!("GIT_CONFIG_KEY_{}", self.settings), key)
             .env(format!("GIT_CONFIG_VALUE_{}", self.settings), value);
         self.settings += 1;
-        self.command.env("GIT_CONFIG_COUNT", self.settings.to_string());
+        self.command
+            .env("GIT_CONFIG_COUNT", self.settings.to_string());
         self
     }
 
@@ -60,7 +73,8 @@ impl Git {
         self
     }
 
-    /// Offers `login` to `origin` (scheme, host and port) alone, and keeps other helpers from storing it.
+    /// Offers `login` to `origin` (scheme, host and port) alone, and keeps other helpers from
+    /// storing it.
     pub fn login(self, origin: &str, login: &Login) -> Self {
         let key = format!("credential.{origin}.helper");
         let helper = r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$VEND_GIT_USER" "$VEND_GIT_PASSWORD"; }; f"#;
@@ -79,12 +93,20 @@ impl Git {
     }
 
     /// What a command prints. When it fails, `problem` is given git's last words.
-    pub fn ask(self, arguments: &[&str], input: &str, silence: Duration, problem: Diagnostic) -> Result<String> {
+    pub fn ask(
+        self,
+        arguments: &[&str],
+        input: &str,
+        silence: Duration,
+        problem: Diagnostic,
+    ) -> Result<String> {
         let output = self.run(arguments, input.as_bytes(), Timeout::Silence(silence))?;
         if output.succeeded() {
             return Ok(output.text().trim().to_owned());
         }
-        problem.details(process::last_lines(&without_logins(&output.errors()), 5)).fail()
+        problem
+            .details(process::last_lines(&without_logins(&output.errors()), 5))
+            .fail()
     }
 
     /// Runs a command that needs no network.
@@ -95,8 +117,15 @@ impl Git {
 
 /// Asked only after a failure, which saves a process on every good run.
 fn require_recent() -> Result<()> {
-    let said = process::run(Command::new("git").arg("--version"), b"", Timeout::Total(LOCAL_TIMEOUT))?.text();
-    let mut numbers = said.split([' ', '.']).filter_map(|word| word.trim().parse().ok());
+    let said = process::run(
+        Command::new("git").arg("--version"),
+        b"",
+        Timeout::Total(LOCAL_TIMEOUT),
+    )?
+    .text();
+    let mut numbers = said
+        .split([' ', '.'])
+        .filter_map(|word| word.trim().parse().ok());
     match numbers.next().zip(numbers.next()) {
         Some(found) if found < OLDEST => Diagnostic::error(format!("{} is too old", said.trim()))
             .hint(format!("install git {}.{} or newer", OLDEST.0, OLDEST.1))

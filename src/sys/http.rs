@@ -29,11 +29,19 @@ pub struct Request {
 
 impl Request {
     pub fn get(url: Url) -> Self {
-        Self { url, authorization: None, headers: Vec::new(), body: None }
+        Self {
+            url,
+            authorization: None,
+            headers: Vec::new(),
+            body: None,
+        }
     }
 
     pub fn authorized(self, authorization: Option<Secret>) -> Self {
-        Self { authorization, ..self }
+        Self {
+            authorization,
+            ..self
+        }
     }
 
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -56,7 +64,11 @@ impl Response {
     }
 
     pub fn success(self) -> Result<Self> {
-        if (200..300).contains(&self.status) { Ok(self) } else { Err(self.refusal()) }
+        if (200..300).contains(&self.status) {
+            Ok(self)
+        } else {
+            Err(self.refusal())
+        }
     }
 
     fn refusal(&self) -> Error {
@@ -65,49 +77,79 @@ impl Response {
             404 | 410 => "check the address and version; a private source also needs credentials",
             _ => "try again later",
         };
-        Diagnostic::error(format!("{} answered with status {}", shown(&self.url), self.status)).hint(hint).into()
+        Diagnostic::error(format!(
+            "{} answered with status {}",
+            shown(&self.url),
+            self.status
+        ))
+        .hint(hint)
+        .into()
     }
 
     pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.body).map_err(|error| self.off_protocol(&error))
     }
 
-    /// The list at a JSON pointer. Servers in Go write an empty one as `null`, but a reply without it is no empty list.
+    /// The list at a JSON pointer. Servers in Go write an empty one as `null`, but a reply without
+    /// it is no empty list.
     pub fn list<T: serde::de::DeserializeOwned>(&self, pointer: &str) -> Result<Vec<T>> {
         let reply: serde_json::Value = self.json()?;
-        let found = reply.pointer(pointer).ok_or_else(|| self.off_protocol(&format!("it has no `{pointer}`")))?;
-        serde::Deserialize::deserialize(found).map(Option::unwrap_or_default).map_err(|error| self.off_protocol(&error))
+        let found = reply
+            .pointer(pointer)
+            .ok_or_else(|| self.off_protocol(&format!("it has no `{pointer}`")))?;
+        serde::Deserialize::deserialize(found)
+            .map(Option::unwrap_or_default)
+            .map_err(|error| self.off_protocol(&error))
     }
 
     fn off_protocol(&self, why: &dyn std::fmt::Display) -> Error {
-        Diagnostic::error(format!("{} did not answer as its protocol says: {why}", shown(&self.url)))
-            .hint("try again; if it stays so, check the address")
-            .into()
+        Diagnostic::error(format!(
+            "{} did not answer as its protocol says: {why}",
+            shown(&self.url)
+        ))
+        .hint("try again; if it stays so, check the address")
+        .into()
     }
 
     /// The next page, from the `Link` header, if it is on the same host.
     pub fn next_page(&self) -> Option<Url> {
-        let link = self.header("link")?.split(',').find(|link| link.contains("rel=\"next\""))?;
-        self.url.join(link.split_once('<')?.1.split_once('>')?.0).ok().filter(|next| next.origin() == self.url.origin())
+        let link = self
+            .header("link")?
+            .split(',')
+            .find(|link| link.contains("rel=\"next\""))?;
+        self.url
+            .join(link.split_once('<')?.1.split_once('>')?.0)
+            .ok()
+            .filter(|next| next.origin() == self.url.origin())
     }
 
     /// The wait that a busy server asks for, if it is busy.
     fn busy(&self) -> Option<Option<Duration>> {
         let number = |name| self.header(name)?.trim().parse::<u64>().ok();
         let exhausted = number("x-ratelimit-remaining") == Some(0);
-        let date = self.header("retry-after").and_then(|text| DateTimeParser::new().parse_timestamp(text).ok());
-        let until =
-            date.map(|date| date.as_second().unsigned_abs()).or(number("x-ratelimit-reset").filter(|_| exhausted));
-        let left = until.map(|until| until.saturating_sub(super::clock::now().as_second().unsigned_abs()));
+        let date = self
+            .header("retry-after")
+            .and_then(|text| DateTimeParser::new().parse_timestamp(text).ok());
+        let until = date
+            .map(|date| date.as_second().unsigned_abs())
+            .or(number("x-ratelimit-reset").filter(|_| exhausted));
+        let left =
+            until.map(|until| until.saturating_sub(super::clock::now().as_second().unsigned_abs()));
         let wait = number("retry-after").or(left).map(Duration::from_secs);
-        (matches!(self.status, 408 | 429 | 500 | 502..=504) || (self.status == 403 && wait.is_some())).then_some(wait)
+        (matches!(self.status, 408 | 429 | 500 | 502..=504)
+            || (self.status == 403 && wait.is_some()))
+        .then_some(wait)
     }
 }
 
 pub fn basic(login: &Login) -> Secret {
     Secret::new(format!(
         "Basic {}",
-        BASE64_STANDARD.encode(format!("{}:{}", login.user.expose(), login.password.expose()))
+        BASE64_STANDARD.encode(format!(
+            "{}:{}",
+            login.user.expose(),
+            login.password.expose()
+        ))
     ))
 }
 
@@ -118,7 +160,9 @@ pub fn bearer(token: &str) -> Secret {
 pub fn parse_url(text: &str) -> Result<Url> {
     Url::parse(text).map_err(|error| {
         let shown = crate::model::secret::without_logins(text.split('?').next().unwrap_or(text));
-        Diagnostic::error(format!("`{shown}` is not a URL: {error}")).hint("correct the address").into()
+        Diagnostic::error(format!("`{shown}` is not a URL: {error}"))
+            .hint("correct the address")
+            .into()
     })
 }
 
@@ -139,7 +183,11 @@ pub struct Client<'a> {
 
 impl<'a> Client<'a> {
     pub fn new(timeout: Duration, observer: &'a dyn Observer) -> Self {
-        Self { agent: OnceLock::new(), timeout, observer }
+        Self {
+            agent: OnceLock::new(),
+            timeout,
+            observer,
+        }
     }
 
     /// Any reply that is not a passing fault, whatever its status.
@@ -147,7 +195,8 @@ impl<'a> Client<'a> {
         retry::run(retry, self.observer, || self.follow(request.clone()))
     }
 
-    /// Asks a host by HTTPS. One on this machine may speak plain HTTP instead, as test registries do.
+    /// Asks a host by HTTPS. One on this machine may speak plain HTTP instead, as test registries
+    /// do.
     pub fn send_to(
         &self,
         host: &str,
@@ -159,43 +208,63 @@ impl<'a> Client<'a> {
         if !is_loopback(&secure.url) {
             return self.send(&secure, retry);
         }
-        self.follow(secure)
-            .or_else(|_| self.send(&prepare(Request::get(parse_url(&format!("http://{host}{path}"))?)), retry))
+        self.follow(secure).or_else(|_| {
+            self.send(
+                &prepare(Request::get(parse_url(&format!("http://{host}{path}"))?)),
+                retry,
+            )
+        })
     }
 
     fn follow(&self, mut request: Request) -> Result<Response, Failure> {
         for _ in 0..MAX_REDIRECTS {
             let response = self.exchange(&request)?;
             if let Some(wait) = response.busy() {
-                let asked = wait.map(|wait| format!("the server asks for a wait of {} seconds", wait.as_secs()));
-                return Err(Failure::Transient(response.refusal().map(|problem| problem.details(asked.clone())), wait));
+                let asked = wait.map(|wait| {
+                    format!("the server asks for a wait of {} seconds", wait.as_secs())
+                });
+                return Err(Failure::Transient(
+                    response
+                        .refusal()
+                        .map(|problem| problem.details(asked.clone())),
+                    wait,
+                ));
             }
-            let redirected = matches!(response.status, 301..=303 | 307 | 308) && request.body.is_none();
-            let Some(next) =
-                response.header("location").filter(|_| redirected).and_then(|next| request.url.join(next).ok())
+            let redirected =
+                matches!(response.status, 301..=303 | 307 | 308) && request.body.is_none();
+            let Some(next) = response
+                .header("location")
+                .filter(|_| redirected)
+                .and_then(|next| request.url.join(next).ok())
             else {
                 return Ok(response);
             };
             if request.url.scheme() == "https" && next.scheme() != "https" {
-                return Err(Diagnostic::error(format!("{} redirects to an address without TLS", shown(&request.url)))
-                    .hint("use an address that stays on HTTPS")
-                    .into());
+                return Err(Diagnostic::error(format!(
+                    "{} redirects to an address without TLS",
+                    shown(&request.url)
+                ))
+                .hint("use an address that stays on HTTPS")
+                .into());
             }
             if next.origin() != request.url.origin() {
                 request.authorization = None;
             }
             request.url = next;
         }
-        Err(Diagnostic::error(format!("{} redirects without end", shown(&request.url)))
-            .hint("check the address")
-            .into())
+        Err(
+            Diagnostic::error(format!("{} redirects without end", shown(&request.url)))
+                .hint("check the address")
+                .into(),
+        )
     }
 
     fn agent(&self) -> &ureq::Agent {
         self.agent.get_or_init(|| {
             #[expect(
                 deprecated,
-                reason = "the templates bring in ring already, and a second TLS backend would double the C build"
+                reason = "the templates bring in ring already, and a second TLS backend would \
+                          double the C build"
             )]
             let crypto = Arc::new(rustls::crypto::ring::default_provider());
             let tls = TlsConfig::builder()
@@ -220,18 +289,30 @@ impl<'a> Client<'a> {
     }
 
     fn exchange(&self, request: &Request) -> Result<Response, Failure> {
-        let method = if request.body.is_some() { "POST" } else { "GET" };
-        self.observer.trace(&format!("{method} {}", shown(&request.url)));
+        let method = if request.body.is_some() {
+            "POST"
+        } else {
+            "GET"
+        };
+        self.observer
+            .trace(&format!("{method} {}", shown(&request.url)));
         let problem = |reason: &str| {
             Diagnostic::error(format!("cannot reach {}: {reason}", shown(&request.url)))
                 .hint("check the address, the network and any proxy")
         };
-        let mut builder = ureq::http::Request::builder().method(method).uri(request.url.as_str());
+        let mut builder = ureq::http::Request::builder()
+            .method(method)
+            .uri(request.url.as_str());
         for (name, value) in request
             .headers
             .iter()
             .map(|(name, value)| (*name, value.as_str()))
-            .chain(request.authorization.iter().map(|value| ("authorization", value.expose())))
+            .chain(
+                request
+                    .authorization
+                    .iter()
+                    .map(|value| ("authorization", value.expose())),
+            )
         {
             builder = builder.header(name, value);
         }
@@ -242,14 +323,21 @@ impl<'a> Client<'a> {
                 .map(|request| self.agent().run(request)),
             None => builder.body(()).map(|request| self.agent().run(request)),
         };
-        let (head, body) = match sent.map_err(|_| problem("a header holds characters that HTTP does not allow"))? {
+        let (head, body) = match sent
+            .map_err(|_| problem("a header holds characters that HTTP does not allow"))?
+        {
             Ok(response) => response.into_parts(),
             Err(ureq::Error::Io(error))
-                if error.kind() == std::io::ErrorKind::InvalidData || error.to_string().contains("lookup") =>
+                if error.kind() == std::io::ErrorKind::InvalidData
+                    || error.to_string().contains("lookup") =>
             {
                 return Err(problem(&error.to_string()).into());
             }
-            Err(error @ (ureq::Error::Io(_) | ureq::Error::Timeout(_) | ureq::Error::ConnectionFailed)) => {
+            Err(
+                error @ (ureq::Error::Io(_)
+                | ureq::Error::Timeout(_)
+                | ureq::Error::ConnectionFailed),
+            ) => {
                 return Err(Failure::Transient(problem(&error.to_string()).into(), None));
             }
             Err(error) => return Err(problem(&error.to_string()).into()),
@@ -260,7 +348,14 @@ impl<'a> Client<'a> {
         let mut reader = body.into_reader();
         std::thread::spawn(move || {
             let mut buffer = vec![0; 64 << 10];
-            while sender.send(reader.read(&mut buffer).map(|length| buffer[..length].to_vec())).is_ok() {}
+            while sender
+                .send(
+                    reader
+                        .read(&mut buffer)
+                        .map(|length| buffer[..length].to_vec()),
+                )
+                .is_ok()
+            {}
         });
         let mut body = Vec::new();
         while body.len() <= MAX_BODY_BYTES {
@@ -275,9 +370,17 @@ impl<'a> Client<'a> {
                 }
                 Ok(Ok(chunk)) => body.extend(chunk),
                 Ok(Err(error)) => {
-                    return Err(Failure::Transient(problem(&format!("the reply broke off: {error}")).into(), None));
+                    return Err(Failure::Transient(
+                        problem(&format!("the reply broke off: {error}")).into(),
+                        None,
+                    ));
                 }
-                Err(_) => return Err(Failure::Transient(problem("the reply stalled").into(), None)),
+                Err(_) => {
+                    return Err(Failure::Transient(
+                        problem("the reply stalled").into(),
+                        None,
+                    ));
+                }
             }
         }
         Err(Diagnostic::error(format!(

@@ -21,7 +21,11 @@ pub enum Patience {
 
 impl Patience {
     pub fn ending(self) -> Ending {
-        if self == Self::Full { Ending::Interrupted } else { Ending::Asked }
+        if self == Self::Full {
+            Ending::Interrupted
+        } else {
+            Ending::Asked
+        }
     }
 }
 
@@ -31,7 +35,10 @@ pub struct Owned {
     pub folders: Vec<PathBuf>,
 }
 
-static OWNED: Mutex<Owned> = Mutex::new(Owned { children: BTreeMap::new(), folders: Vec::new() });
+static OWNED: Mutex<Owned> = Mutex::new(Owned {
+    children: BTreeMap::new(),
+    folders: Vec::new(),
+});
 static SIGNALS: AtomicUsize = AtomicUsize::new(0);
 static WRITING: Mutex<()> = Mutex::new(());
 
@@ -44,7 +51,9 @@ fn watch() {
 
 /// Leaves on another thread, so that a second signal is heard.
 fn on_signal() {
-    if SIGNALS.fetch_add(1, Ordering::Relaxed) == 0 && std::thread::Builder::new().spawn(leave).is_err() {
+    if SIGNALS.fetch_add(1, Ordering::Relaxed) == 0
+        && std::thread::Builder::new().spawn(leave).is_err()
+    {
         leave();
     }
 }
@@ -56,7 +65,10 @@ pub fn is_leaving() -> bool {
 fn leave() {
     let _no_new_writes = WRITING.lock();
     let owned = OWNED.lock().unwrap_or_else(PoisonError::into_inner);
-    owned.children.iter().for_each(|(child, patience)| platform::end_group(*child, patience.ending()));
+    owned
+        .children
+        .iter()
+        .for_each(|(child, patience)| platform::end_group(*child, patience.ending()));
     let start = Instant::now();
     let is_awaited = |(child, patience): (&u32, &Patience)| {
         (*patience == Patience::Full || start.elapsed() < GRACE) && platform::group_lives(*child)
@@ -64,8 +76,14 @@ fn leave() {
     while SIGNALS.load(Ordering::Relaxed) == 1 && owned.children.iter().any(is_awaited) {
         std::thread::sleep(Duration::from_millis(10));
     }
-    owned.children.keys().for_each(|child| platform::end_group(*child, Ending::Forced));
-    owned.folders.iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
+    owned
+        .children
+        .keys()
+        .for_each(|child| platform::end_group(*child, Ending::Forced));
+    owned
+        .folders
+        .iter()
+        .for_each(|folder| drop(std::fs::remove_dir_all(folder)));
     std::process::exit(EXIT_INTERRUPTED);
 }
 

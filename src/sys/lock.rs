@@ -20,14 +20,30 @@ pub struct DirLock {
 
 impl DirLock {
     /// Waits for the lock, saying so if someone else holds it. `what` names the folder for people.
-    pub fn acquire(dir: &Path, access: Access, what: &str, observer: &dyn Observer) -> Result<Self> {
+    pub fn acquire(
+        dir: &Path,
+        access: Access,
+        what: &str,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
         let handle = platform::open_dir(dir).at("open", dir)?;
-        let attempt = if access == Access::Write { handle.try_lock() } else { handle.try_lock_shared() };
+        let attempt = if access == Access::Write {
+            handle.try_lock()
+        } else {
+            handle.try_lock_shared()
+        };
         match attempt {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
-                observer.notice(Diagnostic::note(format!("waiting for another vend command to finish with {what}")));
-                if access == Access::Write { handle.lock() } else { handle.lock_shared() }.at("lock", dir)?;
+                observer.notice(Diagnostic::note(format!(
+                    "waiting for another vend command to finish with {what}"
+                )));
+                if access == Access::Write {
+                    handle.lock()
+                } else {
+                    handle.lock_shared()
+                }
+                .at("lock", dir)?;
             }
             Err(TryLockError::Error(error)) => {
                 observer.notice(

@@ -18,9 +18,14 @@ pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.permissions().mode() & 0o100 != 0
 }
 
-/// Creates a file that must not exist yet, so never through a link. The umask decides the rest of its mode.
+/// Creates a file that must not exist yet, so never through a link. The umask decides the rest of
+/// its mode.
 pub fn create_new(path: &Path, executable: bool) -> io::Result<File> {
-    OpenOptions::new().write(true).create_new(true).mode(if executable { 0o777 } else { 0o666 }).open(path)
+    OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(if executable { 0o777 } else { 0o666 })
+        .open(path)
 }
 
 /// A handle to lock a folder by, which leaves no lock file behind.
@@ -36,7 +41,8 @@ pub fn lead_group(command: &mut Command) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Asked,
-    /// As Ctrl-C in a terminal does, which Terraform's providers outlive so that it can clean up with them.
+    /// As Ctrl-C in a terminal does, which Terraform's providers outlive so that it can clean up
+    /// with them.
     Interrupted,
     Forced,
 }
@@ -66,13 +72,18 @@ pub fn on_interrupt(handler: fn()) -> io::Result<()> {
     let caught = signals.handle();
     std::thread::Builder::new().spawn(move || signals.forever().for_each(|_| handler()))?;
     let hangup = (!ignores_hangup()).then_some(SIGHUP);
-    [SIGINT, SIGTERM].into_iter().chain(hangup).try_for_each(|signal| caught.add_signal(signal))
+    [SIGINT, SIGTERM]
+        .into_iter()
+        .chain(hangup)
+        .try_for_each(|signal| caught.add_signal(signal))
 }
 
 /// As under `nohup`. Only Linux tells this without unsafe code.
 fn ignores_hangup() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let mask = status
+        .lines()
+        .find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     mask.is_some_and(|mask| mask & 1 << (SIGHUP - 1) != 0)
 }
 

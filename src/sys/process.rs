@@ -10,7 +10,8 @@ use super::interrupt::{self, GRACE, Patience};
 use super::platform::{self, Ending};
 use crate::model::{Diagnostic, Result};
 
-/// How often to check whether a child has ended while something that it started keeps its pipes open.
+/// How often to check whether a child has ended while something that it started keeps its pipes
+/// open.
 const POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug)]
@@ -49,17 +50,28 @@ impl Output {
 
 /// The last lines of a program's output that say something.
 pub fn last_lines(text: &str, most: usize) -> Vec<String> {
-    let lines: Vec<&str> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
-    lines[lines.len().saturating_sub(most)..].iter().map(|line| (*line).to_owned()).collect()
+    let lines: Vec<&str> = text
+        .lines()
+        .map(str::trim_end)
+        .filter(|line| !line.is_empty())
+        .collect();
+    lines[lines.len().saturating_sub(most)..]
+        .iter()
+        .map(|line| (*line).to_owned())
+        .collect()
 }
 
 pub fn run(command: &mut Command, input: &[u8], timeout: Timeout) -> Result<Output> {
     supervise(command, input, timeout, None)
 }
 
-/// For a child that must clean up. After an interrupt it calls `on_interrupt` and waits; after the timeout it waits as
-/// long again.
-pub fn run_patiently(command: &mut Command, timeout: Duration, on_interrupt: &dyn Fn()) -> Result<Output> {
+/// For a child that must clean up. After an interrupt it calls `on_interrupt` and waits; after the
+/// timeout it waits as long again.
+pub fn run_patiently(
+    command: &mut Command,
+    timeout: Duration,
+    on_interrupt: &dyn Fn(),
+) -> Result<Output> {
     supervise(command, b"", Timeout::Total(timeout), Some(on_interrupt))
 }
 
@@ -69,9 +81,17 @@ fn supervise(
     timeout: Timeout,
     mut on_interrupt: Option<&dyn Fn()>,
 ) -> Result<Output> {
-    let patience = if on_interrupt.is_some() { Patience::Full } else { Patience::Brief };
+    let patience = if on_interrupt.is_some() {
+        Patience::Full
+    } else {
+        Patience::Brief
+    };
     command
-        .stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() })
+        .stdin(if input.is_empty() {
+            Stdio::null()
+        } else {
+            Stdio::piped()
+        })
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     platform::lead_group(command);
@@ -105,14 +125,25 @@ fn supervise(
     }
     let exit = wait(&mut child, limit.saturating_sub(since.elapsed())).unwrap_or_else(|| {
         platform::end_group(child.id(), patience.ending());
-        wait(&mut child, if patience == Patience::Full { limit } else { GRACE });
+        wait(
+            &mut child,
+            if patience == Patience::Full {
+                limit
+            } else {
+                GRACE
+            },
+        );
         platform::end_group(child.id(), Ending::Forced);
         wait(&mut child, GRACE);
         Exit::TimedOut
     });
     interrupt::owned().children.remove(&child.id());
     let [stdout, stderr] = streams;
-    Ok(Output { exit, stdout, stderr })
+    Ok(Output {
+        exit,
+        stdout,
+        stderr,
+    })
 }
 
 fn spawn(command: &mut Command, patience: Patience) -> Result<Child> {
@@ -130,7 +161,11 @@ fn spawn(command: &mut Command, patience: Patience) -> Result<Child> {
     Ok(child)
 }
 
-fn forward(pipe: Option<impl Read + Send + 'static>, stream: usize, sender: Sender<(usize, Vec<u8>)>) {
+fn forward(
+    pipe: Option<impl Read + Send + 'static>,
+    stream: usize,
+    sender: Sender<(usize, Vec<u8>)>,
+) {
     let Some(mut pipe) = pipe else { return };
     thread::spawn(move || {
         let mut buffer = [0; 16 << 10];

@@ -7,17 +7,27 @@ use crate::model::{Environment, RelPath, Result};
 
 /// The top of the work tree that holds `dir`.
 pub fn top(dir: &Path) -> Option<PathBuf> {
-    dir.ancestors().find(|dir| dir.join(".git").is_file() || dir.join(".git/HEAD").is_file()).map(Path::to_path_buf)
+    dir.ancestors()
+        .find(|dir| dir.join(".git").is_file() || dir.join(".git/HEAD").is_file())
+        .map(Path::to_path_buf)
 }
 
 /// Who git would credit for a commit made here, else the login name.
 pub fn author(dir: &Path, environment: &Environment) -> String {
-    let configured =
-        Git::new(dir, environment).config("user.useConfigOnly", "true").local(&["var", "GIT_AUTHOR_IDENT"], b"");
-    let ident =
-        configured.ok().and_then(|output| output.text().rsplit_once('>').map(|(ident, _time)| format!("{ident}>")));
+    let configured = Git::new(dir, environment)
+        .config("user.useConfigOnly", "true")
+        .local(&["var", "GIT_AUTHOR_IDENT"], b"");
+    let ident = configured.ok().and_then(|output| {
+        output
+            .text()
+            .rsplit_once('>')
+            .map(|(ident, _time)| format!("{ident}>"))
+    });
     ident.unwrap_or_else(|| {
-        environment.first_of(&["GIT_AUTHOR_NAME", "USER", "LOGNAME"]).unwrap_or("unknown").to_owned()
+        environment
+            .first_of(&["GIT_AUTHOR_NAME", "USER", "LOGNAME"])
+            .unwrap_or("unknown")
+            .to_owned()
     })
 }
 
@@ -27,6 +37,11 @@ pub fn ignored(root: &Path, environment: &Environment, paths: &[RelPath]) -> Res
         return Ok(Vec::new());
     }
     let input: String = paths.iter().map(|path| format!("./{path}\0")).collect();
-    let output = Git::new(root, environment).local(&["check-ignore", "-z", "--stdin"], input.as_bytes())?;
-    Ok(output.text().split_terminator('\0').map(RelPath::new).collect())
+    let output =
+        Git::new(root, environment).local(&["check-ignore", "-z", "--stdin"], input.as_bytes())?;
+    Ok(output
+        .text()
+        .split_terminator('\0')
+        .map(RelPath::new)
+        .collect())
 }

@@ -18,7 +18,11 @@ impl<E: Into<Error>> From<E> for Failure {
     }
 }
 
-pub fn run<T>(retry: &Retry, observer: &dyn Observer, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
+pub fn run<T>(
+    retry: &Retry,
+    observer: &dyn Observer,
+    mut attempt: impl FnMut() -> Result<T, Failure>,
+) -> Result<T> {
     let start = Instant::now();
     let mut number = 0;
     loop {
@@ -29,11 +33,17 @@ pub fn run<T>(retry: &Retry, observer: &dyn Observer, mut attempt: impl FnMut() 
             Err(Failure::Transient(error, asked)) => (error, asked.unwrap_or_default()),
         };
         let chance = (RandomState::new().hash_one(number) % 2001) as f64 / 1000.0 - 1.0;
-        let Some(delay) = retry.delay(number, start.elapsed(), chance).filter(|_| asked <= retry.max_delay) else {
+        let Some(delay) = retry
+            .delay(number, start.elapsed(), chance)
+            .filter(|_| asked <= retry.max_delay)
+        else {
             return Err(error);
         };
         let delay = delay.max(asked);
-        observer.notice(crate::model::Diagnostic::note(format!("{}; trying again in {delay:.1?}", error.message())));
+        observer.notice(crate::model::Diagnostic::note(format!(
+            "{}; trying again in {delay:.1?}",
+            error.message()
+        )));
         std::thread::sleep(delay);
     }
 }

@@ -40,14 +40,19 @@ pub struct Commits {
 }
 
 fn unreadable(error: git2::Error) -> Error {
-    let hint = "vend reads SHA-1 repositories with file refs, and needs their blobs: clone without `--filter`";
-    Diagnostic::error(format!("cannot read git's history: {}", error.message())).hint(hint).into()
+    let hint = "vend reads SHA-1 repositories with file refs, and needs their blobs: clone \
+                without `--filter`";
+    Diagnostic::error(format!("cannot read git's history: {}", error.message()))
+        .hint(hint)
+        .into()
 }
 
 impl Commits {
     /// None outside a git repository.
     pub fn open(surroundings: &Surroundings) -> Result<Option<Self>> {
-        let Some(top) = &surroundings.git_top else { return Ok(None) };
+        let Some(top) = &surroundings.git_top else {
+            return Ok(None);
+        };
         let repository = Repository::open(top.under(&surroundings.root)).map_err(unreadable)?;
         Ok(Some(Self {
             repository: Mutex::new(repository),
@@ -58,12 +63,19 @@ impl Commits {
     }
 
     fn repository(&self) -> MutexGuard<'_, Repository> {
-        self.repository.lock().unwrap_or_else(PoisonError::into_inner)
+        self.repository
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The commit that a revision such as `HEAD` or `origin/main` names.
     pub fn find(&self, revision: &str) -> Option<Oid> {
-        self.repository().revparse_single(revision).ok()?.peel_to_commit().ok().map(|commit| commit.id())
+        self.repository()
+            .revparse_single(revision)
+            .ok()?
+            .peel_to_commit()
+            .ok()
+            .map(|commit| commit.id())
     }
 
     pub fn is_shallow(&self) -> bool {
@@ -76,20 +88,41 @@ impl Commits {
 
     /// The first parent, unless history ends here or the clone does.
     pub fn parent(&self, commit: Oid) -> Option<Oid> {
-        self.repository().find_commit(commit).ok()?.parent(0).ok().map(|parent| parent.id())
+        self.repository()
+            .find_commit(commit)
+            .ok()?
+            .parent(0)
+            .ok()
+            .map(|parent| parent.id())
     }
 
     pub fn describe(&self, id: Oid) -> Result<Commit> {
         let repository = self.repository();
         let commit = repository.find_commit(id).map_err(unreadable)?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let author = format!("{} <{}>", text(commit.author().name_bytes()), text(commit.author().email_bytes()));
+        let author = format!(
+            "{} <{}>",
+            text(commit.author().name_bytes()),
+            text(commit.author().email_bytes())
+        );
         let time = Timestamp::from_second(commit.time().seconds()).unwrap_or_default();
-        Ok(Commit { id: id.to_string(), time, author, subject: text(commit.summary_bytes().unwrap_or_default()) })
+        Ok(Commit {
+            id: id.to_string(),
+            time,
+            author,
+            subject: text(commit.summary_bytes().unwrap_or_default()),
+        })
     }
 
     pub fn files(&self, commit: Oid) -> Result<CommitFiles<'_>> {
-        Ok(CommitFiles { commits: self, root: self.repository().find_commit(commit).map_err(unreadable)?.tree_id() })
+        Ok(CommitFiles {
+            commits: self,
+            root: self
+                .repository()
+                .find_commit(commit)
+                .map_err(unreadable)?
+                .tree_id(),
+        })
     }
 
     fn listing(&self, id: Oid) -> Result<Listing> {
@@ -106,31 +139,62 @@ impl Commits {
                 0o160_000 => return None,
                 _ => Object::Blob(entry.id()),
             };
-            Some((String::from_utf8_lossy(entry.name_bytes()).into_owned(), object))
+            Some((
+                String::from_utf8_lossy(entry.name_bytes()).into_owned(),
+                object,
+            ))
         });
         if trees.len() > MAX_CACHED_TREES {
             trees.clear();
         }
-        Ok(trees.entry(id).or_insert(Arc::new(objects.collect())).clone())
+        Ok(trees
+            .entry(id)
+            .or_insert(Arc::new(objects.collect()))
+            .clone())
     }
 
     fn blob(&self, id: Oid) -> Result<Content> {
-        Ok(Content::plain(self.repository().find_blob(id).map_err(unreadable)?.content()))
+        Ok(Content::plain(
+            self.repository()
+                .find_blob(id)
+                .map_err(unreadable)?
+                .content(),
+        ))
     }
 
     /// Compares two trees, and never enters a subtree that is the same in both.
-    fn compare(&self, dir: &RelPath, sides: [Option<Object>; 2], changed: &mut Vec<Changed>) -> Result<()> {
+    fn compare(
+        &self,
+        dir: &RelPath,
+        sides: [Option<Object>; 2],
+        changed: &mut Vec<Changed>,
+    ) -> Result<()> {
         let is_file = sides.map(|side| matches!(side, Some(Object::Blob(_) | Object::Link(_))));
         if is_file.contains(&true) {
-            changed.push(Changed { path: dir.seen_from(&self.prefix), came_or_went: is_file[0] != is_file[1] });
+            changed.push(Changed {
+                path: dir.seen_from(&self.prefix),
+                came_or_went: is_file[0] != is_file[1],
+            });
         }
-        let [old, new] =
-            sides.map(|side| if let Some(Object::Tree(id)) = side { self.listing(id) } else { Ok(Listing::default()) });
+        let [old, new] = sides.map(|side| {
+            if let Some(Object::Tree(id)) = side {
+                self.listing(id)
+            } else {
+                Ok(Listing::default())
+            }
+        });
         let (old, new) = (old?, new?);
-        let names: BTreeSet<&String> =
-            old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect();
+        let names: BTreeSet<&String> = old
+            .keys()
+            .chain(new.keys())
+            .filter(|name| old.get(*name) != new.get(*name))
+            .collect();
         names.into_iter().try_for_each(|name| {
-            self.compare(&dir.join(name), [old.get(name).copied(), new.get(name).copied()], changed)
+            self.compare(
+                &dir.join(name),
+                [old.get(name).copied(), new.get(name).copied()],
+                changed,
+            )
         })
     }
 }
@@ -145,7 +209,10 @@ impl CommitFiles<'_> {
         let mut changed = Vec::new();
         self.commits.compare(
             &RelPath::root(),
-            [earlier.map(|earlier| Object::Tree(earlier.root)), Some(Object::Tree(self.root))],
+            [
+                earlier.map(|earlier| Object::Tree(earlier.root)),
+                Some(Object::Tree(self.root)),
+            ],
             &mut changed,
         )?;
         Ok(changed)
@@ -159,12 +226,20 @@ impl CommitFiles<'_> {
     fn object(&self, path: &RelPath, hops: usize) -> Result<Option<Object>> {
         let (mut object, mut names, mut depth) = (Object::Tree(self.root), path.segments(), 0);
         while let Some(name) = names.next() {
-            let Object::Tree(id) = object else { return Ok(None) };
+            let Object::Tree(id) = object else {
+                return Ok(None);
+            };
             object = match self.commits.listing(id)?.get(name) {
                 Some(Object::Link(id)) if hops < MAX_LINK_HOPS => {
-                    let dir = path.segments().take(depth).fold(RelPath::root(), |dir, name| dir.join(name));
+                    let dir = path
+                        .segments()
+                        .take(depth)
+                        .fold(RelPath::root(), |dir, name| dir.join(name));
                     let target = dir.join(&String::from_utf8_lossy(&self.commits.blob(*id)?.bytes));
-                    return self.object(&names.fold(target, |target, name| target.join(name)), hops + 1);
+                    return self.object(
+                        &names.fold(target, |target, name| target.join(name)),
+                        hops + 1,
+                    );
                 }
                 Some(Object::Link(_)) | None => return Ok(None),
                 Some(found) => *found,
@@ -198,7 +273,11 @@ impl Files for CommitFiles<'_> {
 
     fn list(&self, dir: &RelPath) -> Result<Vec<Entry>> {
         let Some(Object::Tree(id)) = self.find(dir)? else {
-            return if self.is_outside(dir) { self.commits.disk.list(dir) } else { Ok(Vec::new()) };
+            return if self.is_outside(dir) {
+                self.commits.disk.list(dir)
+            } else {
+                Ok(Vec::new())
+            };
         };
         let listing = self.commits.listing(id)?;
         let entries = listing.iter().filter_map(|(name, object)| {
@@ -207,7 +286,11 @@ impl Files for CommitFiles<'_> {
                 Object::Blob(_) => Kind::File,
                 Object::Link(_) => self.kind(&dir.join(name))?,
             };
-            Some(Entry { name: name.clone(), kind, linked: matches!(object, Object::Link(_)) })
+            Some(Entry {
+                name: name.clone(),
+                kind,
+                linked: matches!(object, Object::Link(_)),
+            })
         });
         Ok(entries.collect())
     }

@@ -16,7 +16,10 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_path_buf(), seen: Mutex::default() }
+        Self {
+            root: root.to_path_buf(),
+            seen: Mutex::default(),
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -31,10 +34,12 @@ impl Disk {
     pub(super) fn confirm_unchanged(&self) -> Result<()> {
         for (path, seen) in self.seen().iter() {
             if read(&path.under(&self.root))? != *seen {
-                return Diagnostic::error("the file changed while vend was working, so nothing was written")
-                    .at(path)
-                    .hint("run the command again")
-                    .fail();
+                return Diagnostic::error(
+                    "the file changed while vend was working, so nothing was written",
+                )
+                .at(path)
+                .hint("run the command again")
+                .fail();
             }
         }
         Ok(())
@@ -42,7 +47,10 @@ impl Disk {
 }
 
 fn kind(file_type: fs::FileType) -> Option<Kind> {
-    file_type.is_dir().then_some(Kind::Dir).or(file_type.is_file().then_some(Kind::File))
+    file_type
+        .is_dir()
+        .then_some(Kind::Dir)
+        .or(file_type.is_file().then_some(Kind::File))
 }
 
 impl Files for Disk {
@@ -70,12 +78,22 @@ impl Files for Disk {
     fn list(&self, dir: &RelPath) -> Result<Vec<Entry>> {
         let path = dir.under(&self.root);
         let mut entries = Vec::new();
-        for entry in fs::read_dir(&path).if_present("list", &path)?.into_iter().flatten() {
+        for entry in fs::read_dir(&path)
+            .if_present("list", &path)?
+            .into_iter()
+            .flatten()
+        {
             let entry = entry.at("list", &path)?;
-            let (name, file_type) =
-                (entry.file_name().to_string_lossy().into_owned(), entry.file_type().at("list", &path)?);
+            let (name, file_type) = (
+                entry.file_name().to_string_lossy().into_owned(),
+                entry.file_type().at("list", &path)?,
+            );
             let linked = file_type.is_symlink();
-            let kind = if linked { self.kind(&dir.join(&name)) } else { kind(file_type) };
+            let kind = if linked {
+                self.kind(&dir.join(&name))
+            } else {
+                kind(file_type)
+            };
             entries.extend(kind.map(|kind| Entry { name, kind, linked }));
         }
         entries.sort_by(|a, b| a.name.cmp(&b.name));

@@ -1,4 +1,5 @@
-//! What a transaction is about to change, written down first so that it can be undone after any failure.
+//! What a transaction is about to change, written down first so that it can be undone after any
+//! failure.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -27,21 +28,36 @@ struct Entry {
 
 impl Journal {
     pub fn find(root: &Path) -> Result<Option<Self>> {
-        let Some(content) = read(&root.join(JOURNAL_FILE))? else { return Ok(None) };
+        let Some(content) = read(&root.join(JOURNAL_FILE))? else {
+            return Ok(None);
+        };
         let journal = serde_json::from_slice::<Self>(&content.bytes)
             .ok()
-            .filter(|journal| journal.0.iter().all(|entry| super::transaction::check_path(root, &entry.path).is_ok()));
+            .filter(|journal| {
+                journal
+                    .0
+                    .iter()
+                    .all(|entry| super::transaction::check_path(root, &entry.path).is_ok())
+            });
         journal.map(Some).ok_or_else(|| {
-            let problem = Diagnostic::error("an earlier command was interrupted, and its journal is damaged")
-                .at(&RelPath::new(JOURNAL_FILE));
-            problem.hint(format!("review `git status`, put back what is half done, and delete {JOURNAL_DIR}")).into()
+            let problem =
+                Diagnostic::error("an earlier command was interrupted, and its journal is damaged")
+                    .at(&RelPath::new(JOURNAL_FILE));
+            problem
+                .hint(format!(
+                    "review `git status`, put back what is half done, and delete {JOURNAL_DIR}"
+                ))
+                .into()
         })
     }
 
     pub fn of(changes: &ChangeSet) -> Self {
         let entries = changes.iter().map(|(path, change)| Entry {
             path: path.clone(),
-            before: change.before.as_ref().map(|content| (BASE64_STANDARD.encode(&content.bytes), content.executable)),
+            before: change
+                .before
+                .as_ref()
+                .map(|content| (BASE64_STANDARD.encode(&content.bytes), content.executable)),
             after: change.after.as_ref().map(Content::digest),
         });
         Self(entries.collect())
@@ -53,51 +69,73 @@ impl Journal {
         create(&dir.join(".gitignore"), &Content::plain("*\n"))?;
         let text = serde_json::to_vec(self)
             .map_err(|error| Diagnostic::error(format!("cannot write the journal: {error}")))?;
-        // Only old bytes can be lost to a power cut, so a change that only creates need not wait for the disk.
+        // Only old bytes can be lost to a power cut, so a change that only creates need not wait
+        // for the disk.
         let durable = self.0.iter().any(|entry| entry.before.is_some());
-        replace(root, &RelPath::new(JOURNAL_FILE), &Content::plain(text), durable)?;
+        replace(
+            root,
+            &RelPath::new(JOURNAL_FILE),
+            &Content::plain(text),
+            durable,
+        )?;
         if durable {
             sync_dir(&dir)?;
         }
         Ok(())
     }
 
-    /// Puts back every file that has its new content. Files that someone has changed since stop this before it starts.
+    /// Puts back every file that has its new content. Files that someone has changed since stop
+    /// this before it starts.
     pub fn undo(&self, root: &Path) -> Result<()> {
         let (mut to_undo, mut strangers) = (Vec::new(), Vec::new());
         for entry in &self.0 {
             let before = entry.before.as_ref().and_then(|(text, executable)| {
-                Some(Content { bytes: BASE64_STANDARD.decode(text).ok()?.into(), executable: *executable })
+                Some(Content {
+                    bytes: BASE64_STANDARD.decode(text).ok()?.into(),
+                    executable: *executable,
+                })
             });
             match read(&entry.path.under(root))? {
                 now if now == before => {}
-                now if now.as_ref().map(Content::digest) == entry.after => to_undo.push((&entry.path, before)),
+                now if now.as_ref().map(Content::digest) == entry.after => {
+                    to_undo.push((&entry.path, before))
+                }
                 _ => strangers.push(entry.path.to_string()),
             }
         }
         if !strangers.is_empty() {
             return Diagnostic::error(
-                "an earlier command was interrupted, and these files have changed since, so it cannot be undone",
+                "an earlier command was interrupted, and these files have changed since, so it \
+                 cannot be undone",
             )
             .at(&RelPath::new(JOURNAL_FILE))
             .details(strangers)
-            .hint(format!("review `git diff`, put back what is half done, and delete {JOURNAL_DIR}"))
+            .hint(format!(
+                "review `git diff`, put back what is half done, and delete {JOURNAL_DIR}"
+            ))
             .fail();
         }
-        let places: BTreeSet<RelPath> =
-            self.0.iter().flat_map(|entry| entry.path.ancestors().chain([entry.path.clone()])).collect();
-        places.iter().try_for_each(|place| remove(&sibling(place).under(root)))?;
+        let places: BTreeSet<RelPath> = self
+            .0
+            .iter()
+            .flat_map(|entry| entry.path.ancestors().chain([entry.path.clone()]))
+            .collect();
+        places
+            .iter()
+            .try_for_each(|place| remove(&sibling(place).under(root)))?;
         // Removals go first, since a file may be coming back where a folder is now.
         to_undo.sort_by_key(|(_, before)| before.is_some());
         for (path, before) in to_undo {
             match before {
-                Some(content) => {
-                    create_dirs(&path.parent().under(root)).and_then(|()| replace(root, path, &content, true))?
-                }
+                Some(content) => create_dirs(&path.parent().under(root))
+                    .and_then(|()| replace(root, path, &content, true))?,
                 None => remove(&path.under(root)).map(|()| remove_empty_parents(root, path))?,
             }
         }
-        self.0.iter().filter(|entry| entry.before.is_none()).for_each(|entry| remove_empty_parents(root, &entry.path));
+        self.0
+            .iter()
+            .filter(|entry| entry.before.is_none())
+            .for_each(|entry| remove_empty_parents(root, &entry.path));
         clear(root)
     }
 }

@@ -6,18 +6,20 @@ mod journal;
 mod root;
 mod transaction;
 
-pub use commits::{Changed, CommitFiles, Commits};
-pub use disk::Disk;
-pub use root::locate;
-
 use std::path::Path;
 
+pub use commits::{Changed, CommitFiles, Commits};
+pub use disk::Disk;
+use journal::Journal;
+pub use root::locate;
+
 use crate::model::settings::SETTINGS_FILE;
-use crate::model::{ChangeSet, Content, Diagnostic, Files, Observer, RelPath, Result, Settings, Surroundings};
+use crate::model::{
+    ChangeSet, Content, Diagnostic, Files, Observer, RelPath, Result, Settings, Surroundings,
+};
 use crate::syntax::yaml::{Node, typed};
 use crate::sys::lock::{Access, DirLock};
 use crate::sys::{fs, interrupt};
-use journal::Journal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
@@ -35,11 +37,19 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn open(surroundings: &Surroundings, intent: Intent, observer: &dyn Observer) -> Result<Self> {
+    pub fn open(
+        surroundings: &Surroundings,
+        intent: Intent,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
         let root = &surroundings.root;
         let lock = DirLock::acquire(
             root,
-            if intent == Intent::Write { Access::Write } else { Access::Read },
+            if intent == Intent::Write {
+                Access::Write
+            } else {
+                Access::Read
+            },
             "this project",
             observer,
         )?;
@@ -48,15 +58,24 @@ impl Workspace {
             (None, _) => {}
             (Some(journal), Intent::Write) => {
                 journal.undo(root)?;
-                observer.notice(Diagnostic::note("an earlier command was interrupted; its changes have been undone"));
+                observer.notice(Diagnostic::note(
+                    "an earlier command was interrupted; its changes have been undone",
+                ));
             }
             (Some(_), _) => observer.notice(
-                Diagnostic::warning("an earlier command was interrupted, so what follows may show half of its changes")
-                    .at(&RelPath::new(journal::JOURNAL_FILE))
-                    .hint("run it again; any command that writes first undoes them"),
+                Diagnostic::warning(
+                    "an earlier command was interrupted, so what follows may show half of its \
+                     changes",
+                )
+                .at(&RelPath::new(journal::JOURNAL_FILE))
+                .hint("run it again; any command that writes first undoes them"),
             ),
         }
-        Ok(Self { disk: Disk::new(root), intent, _lock: lock })
+        Ok(Self {
+            disk: Disk::new(root),
+            intent,
+            _lock: lock,
+        })
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -76,17 +95,26 @@ impl Workspace {
     }
 }
 
-/// Writes a file that the user named, anywhere, whole or not at all. Writing it again clears what a kill left.
+/// Writes a file that the user named, anywhere, whole or not at all. Writing it again clears what a
+/// kill left.
 pub fn write_output(path: &Path, bytes: &[u8], observer: &dyn Observer) -> Result<()> {
     let is_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
-    let (Some(dir), Some(name), false) = (path.parent(), path.file_name().and_then(|name| name.to_str()), is_folder)
-    else {
+    let (Some(dir), Some(name), false) = (
+        path.parent(),
+        path.file_name().and_then(|name| name.to_str()),
+        is_folder,
+    ) else {
         return Diagnostic::error(format!("{} is no name for a file", path.display()))
             .hint("choose another `--output`")
             .fail();
     };
     fs::create_dirs(dir)?;
-    let _alone = DirLock::acquire(dir, Access::Write, &format!("the folder of {name}"), observer)?;
+    let _alone = DirLock::acquire(
+        dir,
+        Access::Write,
+        &format!("the folder of {name}"),
+        observer,
+    )?;
     let _uninterrupted = interrupt::defer();
     transaction::replace(dir, &RelPath::new(name), &Content::plain(bytes), true)
 }
@@ -105,14 +133,17 @@ pub fn settings(files: &dyn Files) -> Result<Settings> {
     if Node::parse(&path, &text)?.is_null() {
         return Ok(Settings::default());
     }
-    let settings: Settings = typed::parse(&path, &text)
-        .map_err(|error| error.map(|problem| problem.hint("docs/settings.md lists every setting")))?;
+    let settings: Settings = typed::parse(&path, &text).map_err(|error| {
+        error.map(|problem| problem.hint("docs/settings.md lists every setting"))
+    })?;
     let markdown = &settings.history.markdown;
     if markdown.is_outside() || markdown.segments().any(|name| name == ".git") {
-        return Diagnostic::error(format!("`history.markdown` is `{markdown}`, which is not inside the project"))
-            .at(&path)
-            .hint("name a folder inside it")
-            .fail();
+        return Diagnostic::error(format!(
+            "`history.markdown` is `{markdown}`, which is not inside the project"
+        ))
+        .at(&path)
+        .hint("name a folder inside it")
+        .fail();
     }
     Ok(settings)
 }

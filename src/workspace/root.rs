@@ -20,15 +20,19 @@ pub fn locate(dir: &Path, environment: Environment) -> Result<Surroundings> {
         environment: environment.clone(),
     };
     let nearest = |test: &dyn Fn(&Path) -> bool| {
-        dir.ancestors().take_while(|dir| top.as_ref().is_none_or(|top| dir.starts_with(top))).find(|dir| test(dir))
+        dir.ancestors()
+            .take_while(|dir| top.as_ref().is_none_or(|top| dir.starts_with(top)))
+            .find(|dir| test(dir))
     };
-    let holding = |names: &[&str]| nearest(&|dir| names.iter().any(|name| dir.join(name).is_file()));
+    let holding =
+        |names: &[&str]| nearest(&|dir| names.iter().any(|name| dir.join(name).is_file()));
 
     // An atmos.yaml that points above its own folder, as one in `config/` does, marks no root.
     let governs = |dir: &Path| {
         let (disk, root) = (Disk::new(dir), RelPath::root());
-        discover::config_in(&disk, &root)
-            .is_some_and(|file| Config::load(&disk, &at(dir), &[file]).map_or(true, |config| !config.base.is_outside()))
+        discover::config_in(&disk, &root).is_some_and(|file| {
+            Config::load(&disk, &at(dir), &[file]).map_or(true, |config| !config.base.is_outside())
+        })
     };
     let marked = [holding(&[SETTINGS_FILE, LOCK_FILE]), nearest(&governs)]
         .into_iter()
@@ -36,6 +40,10 @@ pub fn locate(dir: &Path, environment: Environment) -> Result<Surroundings> {
         .max_by_key(|dir| dir.components().count());
     let root = marked
         .or_else(|| holding(&["vendor.yaml", "vendor.yml"]))
-        .or_else(|| nearest(&|dir| dir.join("stacks").is_dir() && (top.is_some() || dir.join("components").is_dir())));
+        .or_else(|| {
+            nearest(&|dir| {
+                dir.join("stacks").is_dir() && (top.is_some() || dir.join("components").is_dir())
+            })
+        });
     Ok(at(root.or(top.as_deref()).unwrap_or(&dir)))
 }

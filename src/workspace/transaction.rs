@@ -1,4 +1,5 @@
-//! The one writer. Files change by rename, new folders appear whole, and nothing is written through a symlink.
+//! The one writer. Files change by rename, new folders appear whole, and nothing is written through
+//! a symlink.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
@@ -13,7 +14,8 @@ use crate::sys::{interrupt, platform};
 
 /// Where a path's new content waits. The name is fixed so that recovery can find it.
 pub fn sibling(path: &RelPath) -> RelPath {
-    path.parent().join(&format!(".vend-new-{}", Digest::of(path.name()).short()))
+    path.parent()
+        .join(&format!(".vend-new-{}", Digest::of(path.name()).short()))
 }
 
 pub fn check_path(root: &Path, path: &RelPath) -> Result<()> {
@@ -23,9 +25,11 @@ pub fn check_path(root: &Path, path: &RelPath) -> Result<()> {
 fn check_places(root: &Path, places: impl IntoIterator<Item = RelPath>) -> Result<()> {
     for place in places {
         if place.is_outside() || place.name().eq_ignore_ascii_case(".git") {
-            return Diagnostic::error(format!("refusing to write to {place}, which is outside the project"))
-                .hint("run vend from a folder that holds all of it, marked by a vend.yaml")
-                .fail();
+            return Diagnostic::error(format!(
+                "refusing to write to {place}, which is outside the project"
+            ))
+            .hint("run vend from a folder that holds all of it, marked by a vend.yaml")
+            .fail();
         }
         if place.under(root).is_symlink() {
             return Diagnostic::error("refusing to write through a symlink")
@@ -50,20 +54,32 @@ pub fn check(root: &Path, changes: &ChangeSet) -> Result<()> {
     let existing: BTreeSet<&RelPath> = dirs.iter().filter(|dir| dir.under(root).exists()).collect();
     check_places(
         root,
-        paths().filter(|path| existing.contains(&path.parent()) || path.name().eq_ignore_ascii_case(".git")).cloned(),
+        paths()
+            .filter(|path| {
+                existing.contains(&path.parent()) || path.name().eq_ignore_ascii_case(".git")
+            })
+            .cloned(),
     )
 }
 
 pub fn apply(root: &Path, changes: &ChangeSet) -> Result<()> {
     let _uninterrupted = interrupt::defer();
     let journal = Journal::of(changes);
-    match journal.write(root).and_then(|()| write_all(root, changes)).and_then(|()| journal::clear(root)) {
+    match journal
+        .write(root)
+        .and_then(|()| write_all(root, changes))
+        .and_then(|()| journal::clear(root))
+    {
         Ok(()) => Ok(()),
         Err(mut error) => {
             match journal.undo(root) {
                 Ok(()) => error = error.map(|problem| problem.detail("no file was changed")),
                 Err(second) => error.diagnostics.extend(
-                    second.map(|problem| problem.hint("the next command that writes will undo the rest")).diagnostics,
+                    second
+                        .map(|problem| {
+                            problem.hint("the next command that writes will undo the rest")
+                        })
+                        .diagnostics,
                 ),
             }
             Err(error)
@@ -71,16 +87,21 @@ pub fn apply(root: &Path, changes: &ChangeSet) -> Result<()> {
     }
 }
 
-/// Everything that needs room is done before the first change, so a full disk leaves nothing to undo.
+/// Everything that needs room is done before the first change, so a full disk leaves nothing to
+/// undo.
 fn write_all(root: &Path, changes: &ChangeSet) -> Result<()> {
     let staged = stage_all(root, changes)?;
     for (path, _) in changes.iter().filter(|(_, change)| change.after.is_none()) {
         fs::remove_file(path.under(root)).at("remove", &path.under(root))?;
         remove_empty_parents(root, path);
     }
-    staged.iter().try_for_each(|path| put_in_place(root, path))?;
+    staged
+        .iter()
+        .try_for_each(|path| put_in_place(root, path))?;
     // After a power cut the journal must not be gone while a rename is not yet on the disk.
-    let replaced = changes.iter().filter(|(_, change)| change.before.is_some() && change.after.is_some());
+    let replaced = changes
+        .iter()
+        .filter(|(_, change)| change.before.is_some() && change.after.is_some());
     let dirs: BTreeSet<RelPath> = replaced.map(|(path, _)| path.parent()).collect();
     dirs.iter().try_for_each(|dir| sync_dir(&dir.under(root)))
 }
@@ -91,38 +112,53 @@ fn stage_all(root: &Path, changes: &ChangeSet) -> Result<Vec<RelPath>> {
     let mut outermost_missing: HashMap<RelPath, Option<RelPath>> = HashMap::new();
     let mut files = Vec::new();
     for (path, change) in changes.iter() {
-        let Some(content) = &change.after else { continue };
+        let Some(content) = &change.after else {
+            continue;
+        };
         match outermost_missing
             .entry(path.parent())
             .or_insert_with(|| path.ancestors().find(|dir| !dir.under(root).is_dir()))
         {
-            Some(folder) => new_folders.entry(folder.clone()).or_default().push((path, content)),
+            Some(folder) => new_folders
+                .entry(folder.clone())
+                .or_default()
+                .push((path, content)),
             None => {
                 stage_file(root, path, content, change.before.is_some())?;
                 files.push(path.clone());
             }
         }
     }
-    new_folders.iter().try_for_each(|(folder, files)| stage_folder(root, folder, files))?;
+    new_folders
+        .iter()
+        .try_for_each(|(folder, files)| stage_folder(root, folder, files))?;
     Ok(new_folders.into_keys().chain(files).collect())
 }
 
 fn stage_folder(root: &Path, folder: &RelPath, files: &[(&RelPath, &Content)]) -> Result<()> {
     let staging = sibling(folder);
     let mut by_dir: BTreeMap<RelPath, Vec<(&str, &Content)>> = BTreeMap::new();
-    files.iter().for_each(|(path, content)| by_dir.entry(path.parent()).or_default().push((path.name(), content)));
+    files.iter().for_each(|(path, content)| {
+        by_dir
+            .entry(path.parent())
+            .or_default()
+            .push((path.name(), content))
+    });
     remove(&staging.under(root))?;
     by_dir.into_par_iter().try_for_each(|(dir, files)| {
         let staged = staging.join(dir.seen_from(folder).as_str()).under(root);
         let shown = dir.under(root);
         fs::create_dir_all(&staged).at("create", &shown)?;
         files.into_iter().try_for_each(|(name, content)| {
-            write_new(&staged.join(name), content).map(drop).at("write", &shown.join(name))
+            write_new(&staged.join(name), content)
+                .map(drop)
+                .at("write", &shown.join(name))
         })
     })
 }
 
-/// The new file keeps the mode of the one that it will replace. Errors name that one, which is the one that users know.
+/// The new file keeps the mode of the one that it will replace. Errors name that one, which is the
+/// one that users know.
 fn stage_file(root: &Path, path: &RelPath, content: &Content, durable: bool) -> Result<()> {
     let (staged, destination) = (sibling(path).under(root), path.under(root));
     remove(&staged)?;
@@ -131,9 +167,14 @@ fn stage_file(root: &Path, path: &RelPath, content: &Content, durable: bool) -> 
         .ok()
         .filter(|old| old.is_file() && platform::is_executable(old) == content.executable)
     {
-        file.set_permissions(old.permissions()).at("set the mode of", &destination)?;
+        file.set_permissions(old.permissions())
+            .at("set the mode of", &destination)?;
     }
-    if durable { file.sync_all().at("write", &destination) } else { Ok(()) }
+    if durable {
+        file.sync_all().at("write", &destination)
+    } else {
+        Ok(())
+    }
 }
 
 fn put_in_place(root: &Path, path: &RelPath) -> Result<()> {
@@ -142,14 +183,19 @@ fn put_in_place(root: &Path, path: &RelPath) -> Result<()> {
 
 /// Writes one file by rename.
 pub fn replace(root: &Path, path: &RelPath, content: &Content, durable: bool) -> Result<()> {
-    stage_file(root, path, content, durable).and_then(|()| put_in_place(root, path)).inspect_err(|_| {
-        // The first error is the one to tell.
-        let _ = remove(&sibling(path).under(root));
-    })
+    stage_file(root, path, content, durable)
+        .and_then(|()| put_in_place(root, path))
+        .inspect_err(|_| {
+            // The first error is the one to tell.
+            let _ = remove(&sibling(path).under(root));
+        })
 }
 
 pub fn remove_empty_parents(root: &Path, path: &RelPath) {
     // The first folder that is not empty ends this.
-    let _ =
-        path.ancestors().rev().try_for_each(|dir| fs::remove_dir(dir.under(root)).if_present("remove", root).map(drop));
+    let _ = path.ancestors().rev().try_for_each(|dir| {
+        fs::remove_dir(dir.under(root))
+            .if_present("remove", root)
+            .map(drop)
+    });
 }

@@ -13,16 +13,28 @@ pub fn untouched(naming: &str, catalog: &str) -> (Dir, Dir) {
     let upstream = project.upstream();
     project
         .replace("vendor.yaml", "vpc/{{.Version}}", "vpc")
-        .write("atmos.yaml", ATMOS.replace("stacks: {", &format!("stacks: {{{naming}")));
-    project.write("stacks/catalog/backend.yaml", S3).write("stacks/catalog/vpc.yaml", catalog);
+        .write(
+            "atmos.yaml",
+            ATMOS.replace("stacks: {", &format!("stacks: {{{naming}")),
+        );
+    project
+        .write("stacks/catalog/backend.yaml", S3)
+        .write("stacks/catalog/vpc.yaml", catalog);
     for stage in ["dev", "staging", "prod"] {
-        project.write(&format!("stacks/{stage}/a.yaml"), format!("import: ['catalog/*']\nvars: {{stage: {stage}}}\n"));
+        project.write(
+            &format!("stacks/{stage}/a.yaml"),
+            format!("import: ['catalog/*']\nvars: {{stage: {stage}}}\n"),
+        );
     }
     (project, upstream)
 }
 
 fn addresses(project: &Dir) -> Vec<Value> {
-    project.instances().iter().flat_map(|instance| [instance["workspace"].clone(), instance["state"].clone()]).collect()
+    project
+        .instances()
+        .iter()
+        .flat_map(|instance| [instance["workspace"].clone(), instance["state"].clone()])
+        .collect()
 }
 
 /// Adopts, twice, and then walks a new version through without any address changing.
@@ -34,7 +46,10 @@ fn adopt_and_promote(project: &Dir) -> crate::support::Run {
     project.reads("adopt vpc").ok().says("Nothing to do");
     project.reads("pull vpc").ok();
     project.commit("Adopt").vend(&format!("pull vpc@{B}")).ok();
-    assert_eq!(addresses(project.take(&["dev", "staging", "prod"], &[B])), before);
+    assert_eq!(
+        addresses(project.take(&["dev", "staging", "prod"], &[B])),
+        before
+    );
     project.vend("verify").ok();
     run
 }
@@ -42,13 +57,26 @@ fn adopt_and_promote(project: &Dir) -> crate::support::Run {
 #[test]
 fn a_shared_catalog_gets_everything_once() {
     for (naming, workspace) in [
-        ("name_pattern: '{stage}', ", "terraform_workspace_pattern: \"{stage}\""),
-        ("name_template: '{{.vars.stage}}', ", "terraform_workspace_template"),
+        (
+            "name_pattern: '{stage}', ",
+            "terraform_workspace_pattern: \"{stage}\"",
+        ),
+        (
+            "name_template: '{{.vars.stage}}', ",
+            "terraform_workspace_template",
+        ),
     ] {
         let (project, _upstream) = untouched(naming, CATALOG);
-        project.commit("Start").vend("init").ok().says("its state address follows the folder");
+        project
+            .commit("Start")
+            .vend("init")
+            .ok()
+            .says("its state address follows the folder");
         adopt_and_promote(&project);
-        assert_eq!(project.git("diff --name-only HEAD^ HEAD -- stacks"), "stacks/catalog/vpc.yaml");
+        assert_eq!(
+            project.git("diff --name-only HEAD^ HEAD -- stacks"),
+            "stacks/catalog/vpc.yaml"
+        );
         let catalog = project.git("show HEAD:stacks/catalog/vpc.yaml");
         assert!(
             catalog.contains(workspace)
@@ -63,23 +91,40 @@ fn a_shared_catalog_gets_everything_once() {
 fn every_way_of_defining_an_instance_keeps_its_address() {
     for instances in [
         "vpc: {}, heir: {metadata: {inherits: [vpc], component: vpc}}",
-        "base: {metadata: {type: abstract, component: vpc}}, vpc: {metadata: {inherits: [base]}}, edge/a: {metadata: {inherits: [base]}}",
+        "base: {metadata: {type: abstract, component: vpc}}, vpc: {metadata: {inherits: [base]}}, \
+         edge/a: {metadata: {inherits: [base]}}",
         "vpc: {}, old: {component: vpc}",
         "vpc: {metadata: {terraform_workspace_pattern: '{stage}{base-component}'}}",
-        "vpc: {backend_type: gcs, backend: {gcs: {bucket: g}}}, two: {metadata: {component: vpc}, backend_type: azurerm, backend: {azurerm: {container_name: c}}}",
+        "vpc: {backend_type: gcs, backend: {gcs: {bucket: g}}}, two: {metadata: {component: vpc}, \
+         backend_type: azurerm, backend: {azurerm: {container_name: c}}}",
     ] {
         for naming in ["", "name_pattern: '{stage}', "] {
-            adopt_and_promote(&untouched(naming, &format!("components: {{terraform: {{{instances}}}}}")).0);
+            adopt_and_promote(
+                &untouched(
+                    naming,
+                    &format!("components: {{terraform: {{{instances}}}}}"),
+                )
+                .0,
+            );
         }
     }
 }
 
 #[test]
 fn a_key_that_holds_the_version_is_frozen_as_it_is() {
-    let (project, _upstream) = untouched("", "components: {terraform: {vpc: {metadata: {component: vpc/1.9.0}}}}");
-    project.replace("vendor.yaml", "terraform/vpc", "terraform/vpc/{{.Version}}").vend("pull").ok();
+    let (project, _upstream) = untouched(
+        "",
+        "components: {terraform: {vpc: {metadata: {component: vpc/1.9.0}}}}",
+    );
+    project
+        .replace("vendor.yaml", "terraform/vpc", "terraform/vpc/{{.Version}}")
+        .vend("pull")
+        .ok();
     adopt_and_promote(&project);
-    assert_eq!(project.instances()[0]["state"], "s3://b/vpc-1.9.0/dev-a-vpc/k".replace("/k", "/s.tfstate"));
+    assert_eq!(
+        project.instances()[0]["state"],
+        "s3://b/vpc-1.9.0/dev-a-vpc/k".replace("/k", "/s.tfstate")
+    );
 }
 
 #[test]
@@ -89,22 +134,35 @@ fn own_files_and_edits_move_and_leavings_stay() {
         project.write(&format!("components/terraform/vpc/{file}"), "# mine\n");
     }
     adopt_and_promote(&project).says("edited: components/terraform/vpc/1.9.0/main.tf");
-    assert_eq!(project.read("components/terraform/vpc/1.9.0/main.tf"), "# mine\n");
-    let expected = ".terraform/x 1.10.0/README.md 1.10.0/main.tf 1.10.0/providers.tf 1.9.0/README.md 1.9.0/main.tf 1.9.0/providers.tf backend.tf.json";
+    assert_eq!(
+        project.read("components/terraform/vpc/1.9.0/main.tf"),
+        "# mine\n"
+    );
+    let expected = ".terraform/x 1.10.0/README.md 1.10.0/main.tf 1.10.0/providers.tf \
+                    1.9.0/README.md 1.9.0/main.tf 1.9.0/providers.tf backend.tf.json";
     assert_eq!(project.list("components/terraform/vpc"), expected);
 }
 
 #[test]
 fn relative_paths_keep_resolving_in_both_directions() {
     let (project, _upstream) = untouched("", CATALOG);
-    project.write("components/terraform/roles/main.tf", "module \"v\" {\n  source = \"../vpc\"\n}\n");
-    project.write("components/terraform/vpc/providers.tf", "module \"r\" {\n  source = \"../roles\"\n}\n");
+    project.write(
+        "components/terraform/roles/main.tf",
+        "module \"v\" {\n  source = \"../vpc\"\n}\n",
+    );
+    project.write(
+        "components/terraform/vpc/providers.tf",
+        "module \"r\" {\n  source = \"../roles\"\n}\n",
+    );
     adopt_and_promote(&project)
         .says("`../roles` in providers.tf still resolves")
         .says("components/terraform/roles refers into it");
     project.vend("update").ok();
     assert_eq!(
-        [project.read("components/terraform/vpc/main.tf"), project.read("components/terraform/vpc-1.10.0/main.tf")],
+        [
+            project.read("components/terraform/vpc/main.tf"),
+            project.read("components/terraform/vpc-1.10.0/main.tf")
+        ],
         [format!("# {A}\n"), format!("# {B}\n")]
     );
 }
@@ -113,34 +171,55 @@ fn relative_paths_keep_resolving_in_both_directions() {
 fn a_move_that_breaks_a_module_path_is_refused() {
     let project = Dir::three_stages();
     for dir in ["vpc", "vpc/2.0.0"] {
-        project.write(&format!("components/terraform/{dir}/p.tf"), "module \"r\" {\n  source = \"../roles\"\n}\n");
+        project.write(
+            &format!("components/terraform/{dir}/p.tf"),
+            "module \"r\" {\n  source = \"../roles\"\n}\n",
+        );
     }
     project
         .write("components/terraform/roles/main.tf", "")
         .write("stacks/dev/a.yaml", CATALOG)
         .refuses("promote vpc --to dev", "vpc/2.0.0/p.tf:2");
-    project.pin("dev/a", A).vend("promote vpc --to dev").ok().says("leads to no module");
+    project
+        .pin("dev/a", A)
+        .vend("promote vpc --to dev")
+        .ok()
+        .says("leads to no module");
 }
 
 #[test]
 fn a_literal_ref_and_a_shared_anchor_become_templates() {
     let (project, upstream) = untouched("", CATALOG);
     let text = format!(
-        "spec:\n  sources:\n    - &base\n      component: vpc\n      source: git::{}//vpc?ref={A} # why\n      targets:\n        - components/terraform/{{{{.Component}}}}\n    - <<: *base\n      component: other\n",
+        "spec:\n  sources:\n    - &base\n      component: vpc\n      source: git::{}//vpc?ref={A} \
+         # why\n      targets:\n        - components/terraform/{{{{.Component}}}}\n    - <<: \
+         *base\n      component: other\n",
         upstream.path.display()
     );
-    project.write("vendor.yaml", text.replace("    - <<: *base\n", "    - <<: *base\n      version: x\n"));
+    project.write(
+        "vendor.yaml",
+        text.replace("    - <<: *base\n", "    - <<: *base\n      version: x\n"),
+    );
     adopt_and_promote(&project);
-    assert!(project.read("vendor.yaml").contains("?ref={{.Version}}\" # why"));
+    assert!(
+        project
+            .read("vendor.yaml")
+            .contains("?ref={{.Version}}\" # why")
+    );
     project.vend("pull").ok();
-    assert_eq!(project.list("components/terraform/other"), "README.md main.tf");
+    assert_eq!(
+        project.list("components/terraform/other"),
+        "README.md main.tf"
+    );
 }
 
 #[test]
 fn a_component_manifest_follows_into_each_version() {
     let (project, upstream) = untouched("", CATALOG);
     let text = format!(
-        "kind: ComponentVendorConfig\nspec:\n  source:\n    uri: git::{}//vpc?ref={{{{.Version}}}}\n    version: {A}\n  mixins: [{{uri: ../shared.tf, filename: shared.tf}}]\n",
+        "kind: ComponentVendorConfig\nspec:\n  source:\n    uri: \
+         git::{}//vpc?ref={{{{.Version}}}}\n    version: {A}\n  mixins: [{{uri: ../shared.tf, \
+         filename: shared.tf}}]\n",
         upstream.path.display()
     );
     project
@@ -153,7 +232,10 @@ fn a_component_manifest_follows_into_each_version() {
             project.read("components/terraform/vpc-1.10.0/component.yaml"),
             project.list("components/terraform/vpc-1.10.0").as_str()
         ),
-        (text.replace(A, B), "README.md component.yaml main.tf shared.tf")
+        (
+            text.replace(A, B),
+            "README.md component.yaml main.tf shared.tf"
+        )
     );
     project.reads("pull").ok();
 }
@@ -166,10 +248,14 @@ fn code_written_here_is_frozen_version_by_version() {
         .write("components/terraform/vpc/main.tf", "# one\n")
         .write("components/terraform/vpc/.terraform/x", "");
     adopt_and_promote(&project).says("working folder");
-    project.write("components/terraform/vpc/main.tf", "# two\n").reads("pull").ok();
+    project
+        .write("components/terraform/vpc/main.tf", "# two\n")
+        .reads("pull")
+        .ok();
     project.vend("pull vpc@2.0.0").ok();
     assert_eq!(
-        ["1.0.0", B, "2.0.0"].map(|version| project.read(&format!("components/terraform/vpc-{version}/main.tf"))),
+        ["1.0.0", B, "2.0.0"]
+            .map(|version| project.read(&format!("components/terraform/vpc-{version}/main.tf"))),
         ["# one\n", "# one\n", "# two\n"]
     );
     assert_eq!(project.list("components/terraform/vpc-2.0.0"), "main.tf");
@@ -178,7 +264,9 @@ fn code_written_here_is_frozen_version_by_version() {
 #[test]
 fn no_workspace_is_written_from_a_guess_and_local_state_is_not_left_behind() {
     let (project, _upstream) = untouched("", CATALOG);
-    project.remove("atmos.yaml").refuses("adopt --all", "atmos.yaml");
+    project
+        .remove("atmos.yaml")
+        .refuses("adopt --all", "atmos.yaml");
     project
         .remove("stacks/catalog/backend.yaml")
         .write("components/terraform/vpc/terraform.tfstate", "{}")
@@ -189,7 +277,10 @@ fn no_workspace_is_written_from_a_guess_and_local_state_is_not_left_behind() {
 fn init_works_out_stages_and_leaves_an_existing_file_alone() {
     let project = Dir::project();
     for stage in ["dev", "prod", "qa"] {
-        project.write(&format!("stacks/{stage}/a.yaml"), format!("vars: {{stage: ue1}}\n{CATALOG}"));
+        project.write(
+            &format!("stacks/{stage}/a.yaml"),
+            format!("vars: {{stage: ue1}}\n{CATALOG}"),
+        );
     }
     project.vend("init").ok().says("dev -> qa -> prod");
     assert_eq!(project.on("qa"), "-");
@@ -200,15 +291,25 @@ fn init_works_out_stages_and_leaves_an_existing_file_alone() {
 fn what_adoption_cannot_keep_is_pointed_out() {
     let (project, _upstream) = untouched(
         "name_pattern: '{stage}', ",
-        &CATALOG.replace("{a: 1}", "{name: '{{ .component }}', text: !include components/terraform/vpc/README.md}"),
+        &CATALOG.replace(
+            "{a: 1}",
+            "{name: '{{ .component }}', text: !include components/terraform/vpc/README.md}",
+        ),
     );
-    project.write(".gitignore", "*.tfvars").write("components/terraform/vpc/a.auto.tfvars", "").vend("pull").ok();
+    project
+        .write(".gitignore", "*.tfvars")
+        .write("components/terraform/vpc/a.auto.tfvars", "")
+        .vend("pull")
+        .ok();
     project
         .vend("adopt vpc")
         .ok()
         .says("stacks/catalog/vpc.yaml:4")
         .says("a.auto.tfvars")
         .says("a stack includes a file from it");
-    project.write("stacks/catalog/heir.yaml", "components: {terraform: {heir: {metadata: {inherits: [vpc]}}}}");
+    project.write(
+        "stacks/catalog/heir.yaml",
+        "components: {terraform: {heir: {metadata: {inherits: [vpc]}}}}",
+    );
     assert_eq!(project.errors(""), "shared-state");
 }

@@ -8,7 +8,10 @@ fn variable(body: &str) -> String {
 }
 
 fn requires(constraint: &str) -> String {
-    format!("terraform {{\n  required_providers {{\n    aws = {{ version = \"{constraint}\" }}\n  }}\n}}\n")
+    format!(
+        "terraform {{\n  required_providers {{\n    aws = {{ version = \"{constraint}\" }}\n  \
+         }}\n}}\n"
+    )
 }
 
 const OLD: &str = "resource \"t\" \"old\" {}\n";
@@ -24,30 +27,58 @@ fn each_change_gets_the_least_honest_bump() {
         (variable("default = 1"), variable(""), "major"),
         (variable("default = 1"), variable("default = 2"), "major"),
         (variable("type = any"), variable("type = string"), "major"),
-        (variable("type = object({a = string})"), variable("type = object({a = string, b = bool})"), "major"),
-        (variable(""), variable("validation {\n condition = var.x != 1\n}"), "major"),
+        (
+            variable("type = object({a = string})"),
+            variable("type = object({a = string, b = bool})"),
+            "major",
+        ),
+        (
+            variable(""),
+            variable("validation {\n condition = var.x != 1\n}"),
+            "major",
+        ),
         (output("1"), String::new(), "major"),
         (output("t.a.id"), output("t.a[*].id"), "major"),
         (OLD.into(), OLD.replace("old", "new"), "major"),
         (requires(">= 4.0"), requires(">= 5.0"), "major"),
         (String::new(), variable("default = null"), "minor"),
         (String::new(), output("1"), "minor"),
-        (variable("type = list(string)"), variable("type = list(any)"), "minor"),
-        (variable("type = object({a = string})"), variable("type = object({a = string, b = optional(bool)})"), "minor"),
+        (
+            variable("type = list(string)"),
+            variable("type = list(any)"),
+            "minor",
+        ),
+        (
+            variable("type = object({a = string})"),
+            variable("type = object({a = string, b = optional(bool)})"),
+            "minor",
+        ),
         (
             variable("default = {a = 1, b = [2]}"),
             variable("# why\ndescription = \"x\"\ndefault = {\n\"b\" = [2.0,]\na = 1\n}"),
             "patch",
         ),
         (OLD.into(), RENAMED.into(), "patch"),
-        (OLD.into(), RENAMED.replace("to = t.new", "to = t.typo"), "major"),
-        (format!("{OLD}{STALE}"), OLD.replace("old", "new") + STALE, "major"),
+        (
+            OLD.into(),
+            RENAMED.replace("to = t.new", "to = t.typo"),
+            "major",
+        ),
+        (
+            format!("{OLD}{STALE}"),
+            OLD.replace("old", "new") + STALE,
+            "major",
+        ),
         (OLD.into(), "removed {\n  from = t.old\n}\n".into(), "patch"),
         (requires(">= 4.0"), requires(">= 4.9"), "patch"),
     ] {
         let project = Dir::project();
-        let found =
-            project.write("a/main.tf", &old).write("b/other.tf", &new).vend("diff a b --format json").ok().json();
+        let found = project
+            .write("a/main.tf", &old)
+            .write("b/other.tf", &new)
+            .vend("diff a b --format json")
+            .ok()
+            .json();
         assert_eq!(found["bump"], bump, "{old} -> {new}");
     }
 }
@@ -63,13 +94,19 @@ fn changes_are_held_against_the_stacks() {
         &format!("components/terraform/vpc/{B}/main.tf"),
         variable("default = 2") + &variable("").replace("\"x\"", "\"fresh\""),
     );
-    project.replace("stacks/dev/a.yaml", "      metadata:", "      vars: {gone: 1, x: 1}\n      metadata:");
+    project.replace(
+        "stacks/dev/a.yaml",
+        "      metadata:",
+        "      vars: {gone: 1, x: 1}\n      metadata:",
+    );
     let run = project
         .vend(&format!("diff vpc prod {B} --files"))
         .ok()
         .says("dev/a still sets the removed input")
         .says("prod/a relies on this default");
-    run.says("staging/a lacks this required input").omits("dev/a relies").says("+default = 2");
+    run.says("staging/a lacks this required input")
+        .omits("dev/a relies")
+        .says("+default = 2");
     project
         .vend(&format!("promote vpc@{B} --to dev"))
         .ok()
@@ -80,7 +117,10 @@ fn changes_are_held_against_the_stacks() {
 #[test]
 fn a_version_need_not_be_vendored_to_be_compared() {
     let (project, _upstream) = Dir::vendored();
-    project.reads(&format!("diff vpc {A} {B} --files")).ok().says(&format!("+# {B}"));
+    project
+        .reads(&format!("diff vpc {A} {B} --files"))
+        .ok()
+        .says(&format!("+# {B}"));
 }
 
 #[test]
@@ -102,16 +142,27 @@ fn a_rollback_across_a_moved_block_shows_the_reverse() {
 fn moved_lists_what_is_ambiguous_instead_of_guessing() {
     let change = |name: &str, action: &str| serde_json::json!({"address": format!("t.{name}"), "mode": "managed", "type": "t", "name": name, "change": {"actions": [action], "before": {}, "after": {}}});
     let plan = serde_json::json!({"planned_values": {}, "resource_changes": [change("a", "delete"), change("b", "create"), change("c", "create")]});
-    Dir::project().write("plan.json", plan.to_string()).refuses("moved plan.json", "t.b, t.c").omits("moved {");
-    Dir::project().write("plan.json", "{}").refuses("moved plan.json", "not a plan");
+    Dir::project()
+        .write("plan.json", plan.to_string())
+        .refuses("moved plan.json", "t.b, t.c")
+        .omits("moved {");
+    Dir::project()
+        .write("plan.json", "{}")
+        .refuses("moved plan.json", "not a plan");
 }
 
 #[test]
 fn moved_does_not_pair_by_name_alone() {
     let resource = |address: &str, change| serde_json::json!({"address": address, "mode": "managed", "type": "t", "name": "this", "change": change});
     let changes = [
-        resource("t.this", serde_json::json!({"actions": ["delete"], "before": {"input": "db"}})),
-        resource("module.logs.t.this", serde_json::json!({"actions": ["create"], "after": {"input": "logs"}})),
+        resource(
+            "t.this",
+            serde_json::json!({"actions": ["delete"], "before": {"input": "db"}}),
+        ),
+        resource(
+            "module.logs.t.this",
+            serde_json::json!({"actions": ["create"], "after": {"input": "logs"}}),
+        ),
     ];
     let plan = serde_json::json!({"planned_values": {}, "resource_changes": changes});
     Dir::project()
@@ -126,9 +177,17 @@ fn moved_does_not_pair_by_name_alone() {
 fn a_state_in_terragrunts_cache_is_not_left_behind() {
     let project = Dir::project();
     for stage in ["dev", "prod"] {
-        project.write(&format!("{stage}/app/terragrunt.hcl"), "terraform {\n  source = \"../../modules/app\"\n}\n");
+        project.write(
+            &format!("{stage}/app/terragrunt.hcl"),
+            "terraform {\n  source = \"../../modules/app\"\n}\n",
+        );
     }
-    project.write("modules/app/main.tf", OLD).write("dev/app/.terragrunt-cache/a/b/terraform.tfstate", "{}");
+    project
+        .write("modules/app/main.tf", OLD)
+        .write("dev/app/.terragrunt-cache/a/b/terraform.tfstate", "{}");
     project.refuses("adopt app", "behind in Terragrunt's cache");
-    project.refuses("plan app --stage dev --expect-no-changes", "cannot reach the local state");
+    project.refuses(
+        "plan app --stage dev --expect-no-changes",
+        "cannot reach the local state",
+    );
 }

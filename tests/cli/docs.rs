@@ -21,11 +21,23 @@ pub fn is_current(path: &str, expected: &str) {
 }
 
 fn describe(project: &Dir, command: &str, page: &mut String) {
-    let help = project.vend(&format!("{command} -h")).ok().says("Example").stdout;
-    let sections = help.split("\n\n").filter(|section| command.is_empty() || !section.starts_with("Global options:"));
-    *page +=
-        &format!("\n## `vend{command}`\n\n```text\n{}\n```\n", sections.collect::<Vec<_>>().join("\n\n").trim_end());
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let help = project
+        .vend(&format!("{command} -h"))
+        .ok()
+        .says("Example")
+        .stdout;
+    let sections = help
+        .split("\n\n")
+        .filter(|section| command.is_empty() || !section.starts_with("Global options:"));
+    *page += &format!(
+        "\n## `vend{command}`\n\n```text\n{}\n```\n",
+        sections.collect::<Vec<_>>().join("\n\n").trim_end()
+    );
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
     for name in listed
         .filter(|line| !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next())
@@ -45,7 +57,13 @@ fn the_command_reference_is_current_and_each_help_has_an_example() {
 #[test]
 fn the_settings_in_the_manual_are_valid() {
     let page = include_str!("../../docs/settings.md");
-    let example = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let example = page
+        .split("```yaml\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     Dir::three_stages()
         .write("vend.yaml", example)
         .write("config/atmos.yaml", "stacks: {base_path: stacks}")
@@ -56,20 +74,30 @@ fn the_settings_in_the_manual_are_valid() {
 
 #[test]
 fn the_schema_is_current() {
-    is_current("docs/vend.schema.json", &Dir::project().vend("completions schema").ok().stdout);
+    is_current(
+        "docs/vend.schema.json",
+        &Dir::project().vend("completions schema").ok().stdout,
+    );
 }
 
 #[test]
 fn the_man_page_and_completions_know_every_command() {
     let project = Dir::project();
-    let commands = include_str!("../../docs/commands.md").lines().filter_map(|line| line.strip_prefix("## `vend "));
+    let commands = include_str!("../../docs/commands.md")
+        .lines()
+        .filter_map(|line| line.strip_prefix("## `vend "));
     let commands: Vec<&str> = commands.map(|line| line.trim_end_matches('`')).collect();
     assert!(commands.len() > 20);
     let page = project.vend("completions man").ok().says(".TH vend 1");
-    commands.iter().fold(page, |page, command| page.says(&format!(".SS \"vend {command}\"")));
+    commands.iter().fold(page, |page, command| {
+        page.says(&format!(".SS \"vend {command}\""))
+    });
     for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
         let script = project.vend(&format!("completions {shell}")).ok();
-        commands.iter().flat_map(|command| command.split(' ')).fold(script, Run::says);
+        commands
+            .iter()
+            .flat_map(|command| command.split(' '))
+            .fold(script, Run::says);
     }
 }
 
@@ -77,15 +105,34 @@ fn the_man_page_and_completions_know_every_command() {
 fn every_link_leads_to_a_page_and_a_heading() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
-    let pages =
-        root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path()).chain([root.join("README.md")]);
+    let pages = root
+        .join("docs")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([root.join("README.md")]);
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
-            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
-            let text = std::fs::read(&target).unwrap_or_else(|_| panic!("{}: {}", page.display(), &found[0]));
-            let headings = String::from_utf8_lossy(&text).to_lowercase().replace(['`', ','], "").replace(' ', "-");
-            let anchor = found.get(2).map(|anchor| format!("#-{}\n", anchor.as_str()));
-            assert!(anchor.is_none_or(|anchor| headings.contains(&anchor)), "{}: {}", page.display(), &found[0]);
+            let target = if found[1].is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(&found[1])
+            };
+            let text = std::fs::read(&target)
+                .unwrap_or_else(|_| panic!("{}: {}", page.display(), &found[0]));
+            let headings = String::from_utf8_lossy(&text)
+                .to_lowercase()
+                .replace(['`', ','], "")
+                .replace(' ', "-");
+            let anchor = found
+                .get(2)
+                .map(|anchor| format!("#-{}\n", anchor.as_str()));
+            assert!(
+                anchor.is_none_or(|anchor| headings.contains(&anchor)),
+                "{}: {}",
+                page.display(),
+                &found[0]
+            );
         }
     }
 }
@@ -95,22 +142,45 @@ fn the_day_to_day_guide_runs() {
     let project = Dir::project();
     let upstream = project.repository("upstream");
     for version in ["1.0.0", "1.1.0", "1.1.1", "1.2.0", "1.3.0"] {
-        upstream.write("main.tf", format!("# {version}\n")).release(version);
+        upstream
+            .write("main.tf", format!("# {version}\n"))
+            .release(version);
     }
     let source = format!("git::{}?ref={{{{.Version}}}}", upstream.path.display());
-    let source = format!("component: vpc, source: '{source}', version: 1.0.0, targets: [components/terraform/vpc]");
+    let source = format!(
+        "component: vpc, source: '{source}', version: 1.0.0, targets: [components/terraform/vpc]"
+    );
     project.write("vendor.yaml", manifest(&[&source]));
-    project.write("atmos.yaml", ATMOS.replace("stacks: {", "stacks: {name_pattern: '{stage}-{environment}', "));
-    project.write("stacks/catalog/vpc.yaml", format!("{S3}components:\n  terraform:\n    vpc: {{}}\n"));
+    project.write(
+        "atmos.yaml",
+        ATMOS.replace(
+            "stacks: {",
+            "stacks: {name_pattern: '{stage}-{environment}', ",
+        ),
+    );
+    project.write(
+        "stacks/catalog/vpc.yaml",
+        format!("{S3}components:\n  terraform:\n    vpc: {{}}\n"),
+    );
     for stage in ["dev", "staging", "prod"] {
         let stack = format!("import: [catalog/vpc]\nvars: {{stage: {stage}, environment: ue1}}\n");
         project.write(&format!("stacks/{stage}/ue1.yaml"), stack);
     }
     project.vend("init").ok();
     project.vend("adopt vpc").ok();
-    for section in include_str!("../../docs/day-to-day.md").split("\n## ").skip(1) {
+    for section in include_str!("../../docs/day-to-day.md")
+        .split("\n## ")
+        .skip(1)
+    {
         follow(project.commit("Go on"), section);
     }
-    assert_eq!(["dev", "staging", "prod"].map(|stage| project.on(stage)), ["1.3.0", "1.3.0", "1.3.0 1.3.0"]);
-    assert!(project.read("audit.csv").contains("Open security group,hotfix"));
+    assert_eq!(
+        ["dev", "staging", "prod"].map(|stage| project.on(stage)),
+        ["1.3.0", "1.3.0", "1.3.0 1.3.0"]
+    );
+    assert!(
+        project
+            .read("audit.csv")
+            .contains("Open security group,hotfix")
+    );
 }

@@ -8,13 +8,18 @@ pub const A: &str = "1.9.0";
 pub const B: &str = "1.10.0";
 pub const C: &str = "2.0.0";
 
-pub const ATMOS: &str = "base_path: ./\ncomponents: {terraform: {base_path: components/terraform}}\n\
-    stacks: {base_path: stacks, included_paths: ['*/*'], excluded_paths: ['catalog/*']}\n";
+pub const ATMOS: &str = "base_path: ./\ncomponents: {terraform: {base_path: \
+                         components/terraform}}\nstacks: {base_path: stacks, included_paths: \
+                         ['*/*'], excluded_paths: ['catalog/*']}\n";
 pub const S3: &str = "terraform: {backend_type: s3, backend: {s3: {bucket: b, key: s.tfstate}}}\n";
 
 /// A manifest with one source, given as the entries of a flow map.
 pub fn manifest(sources: &[&str]) -> String {
-    sources.iter().fold("spec:\n  sources:\n".to_owned(), |text, source| format!("{text}    - {{{source}}}\n"))
+    sources
+        .iter()
+        .fold("spec:\n  sources:\n".to_owned(), |text, source| {
+            format!("{text}    - {{{source}}}\n")
+        })
 }
 
 impl Dir {
@@ -35,34 +40,53 @@ impl Dir {
     }
 
     pub fn folder(&self, version: &str) -> &Self {
-        self.write(&format!("components/terraform/vpc/{version}/main.tf"), format!("# {version}\n"))
+        self.write(
+            &format!("components/terraform/vpc/{version}/main.tf"),
+            format!("# {version}\n"),
+        )
     }
 
     /// Writes a stack, or edits its pin by hand.
     pub fn pin(&self, stack: &str, version: &str) -> &Self {
         self.write(
             &format!("stacks/{stack}.yaml"),
-            format!("components:\n  terraform:\n    vpc:\n      metadata:\n        component: vpc/{version}\n"),
+            format!(
+                "components:\n  terraform:\n    vpc:\n      metadata:\n        component: \
+                 vpc/{version}\n"
+            ),
         )
     }
 
     /// Promotes each version into each stage.
     #[track_caller]
     pub fn take(&self, stages: &[&str], versions: &[&str]) -> &Self {
-        for (version, stage) in versions.iter().flat_map(|version| stages.iter().map(move |stage| (version, stage))) {
-            self.vend(&format!("promote vpc@{version} --to {stage}")).ok();
+        for (version, stage) in versions
+            .iter()
+            .flat_map(|version| stages.iter().map(move |stage| (version, stage)))
+        {
+            self.vend(&format!("promote vpc@{version} --to {stage}"))
+                .ok();
         }
         self
     }
 
     pub fn instances(&self) -> Vec<Value> {
-        self.vend("status --format json").json()["instances"].as_array().unwrap().clone()
+        self.vend("status --format json").json()["instances"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     /// The versions of a stage's instances.
     pub fn on(&self, stage: &str) -> String {
-        let instances = self.instances().into_iter().filter(|instance| instance["stage"] == stage);
-        instances.map(|instance| instance["version"].as_str().unwrap_or("-").to_owned()).collect::<Vec<_>>().join(" ")
+        let instances = self
+            .instances()
+            .into_iter()
+            .filter(|instance| instance["stage"] == stage);
+        instances
+            .map(|instance| instance["version"].as_str().unwrap_or("-").to_owned())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// Runs a command that must change no file.
@@ -70,11 +94,16 @@ impl Dir {
     pub fn reads(&self, line: &str) -> Run {
         let before = self.tree("");
         let run = self.vend(line);
-        assert!(before == self.tree(""), "`{line}` changed files:\n{}", self.git("status --short"));
+        assert!(
+            before == self.tree(""),
+            "`{line}` changed files:\n{}",
+            self.git("status --short")
+        );
         run
     }
 
-    /// Runs a command that must exit with 1, give this `cause`, say what to do next, and change no file.
+    /// Runs a command that must exit with 1, give this `cause`, say what to do next, and change no
+    /// file.
     #[track_caller]
     pub fn refuses(&self, line: &str, cause: &str) -> Run {
         self.reads(line).exits(1).says(cause).says("hint: ")
@@ -84,13 +113,20 @@ impl Dir {
     pub fn upstream(&self) -> Self {
         let upstream = self.repository("upstream");
         for version in [A, B, C] {
-            upstream.write("vpc/main.tf", format!("# {version}\n")).write("vpc/README.md", "vpc\n").release(version);
+            upstream
+                .write("vpc/main.tf", format!("# {version}\n"))
+                .write("vpc/README.md", "vpc\n")
+                .release(version);
         }
-        let source = format!("source: 'git::{}//vpc?ref={{{{.Version}}}}'", upstream.path.display());
+        let source = format!(
+            "source: 'git::{}//vpc?ref={{{{.Version}}}}'",
+            upstream.path.display()
+        );
         self.write(
             "vendor.yaml",
             manifest(&[&format!(
-                "component: vpc, {source}, version: {A}, targets: ['components/terraform/vpc/{{{{.Version}}}}']"
+                "component: vpc, {source}, version: {A}, targets: \
+                 ['components/terraform/vpc/{{{{.Version}}}}']"
             )]),
         );
         upstream
@@ -110,7 +146,8 @@ impl Dir {
     }
 }
 
-/// Entries as (name, content), where content that starts with `->` is a link. Names are not checked.
+/// Entries as (name, content), where content that starts with `->` is a link. Names are not
+/// checked.
 pub fn tar(entries: &[(&str, &str)]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
     for (name, content) in entries {

@@ -9,7 +9,12 @@ fn a_rollout_runs_to_its_end_on_each() {
     for forge in ["github", "gitlab"].map(StandIn::start) {
         play(&Dir::project(), &forge);
         let description = forge.books("live", |books| books.pulls[1].2.clone());
-        for part in ["vpc in dev/rest", "has run\n\n- dev/canary", "major: input", "to prod: prod/a"] {
+        for part in [
+            "vpc in dev/rest",
+            "has run\n\n- dev/canary",
+            "major: input",
+            "to prod: prod/a",
+        ] {
             assert!(description.contains(part), "{description}");
         }
     }
@@ -18,7 +23,10 @@ fn a_rollout_runs_to_its_end_on_each() {
 #[test]
 fn a_branch_left_by_a_failed_run_is_opened_and_never_overwritten() {
     let forge = StandIn::start("github");
-    let (project, line) = (Dir::project().with("TOKEN", forge.token()), "rollout vpc 1.1.0 --mode apply");
+    let (project, line) = (
+        Dir::project().with("TOKEN", forge.token()),
+        "rollout vpc 1.1.0 --mode apply",
+    );
     set_up(&project, &forge, "live");
     forge.books("live", |books| books.is_down = true);
     project.vend(line).exits(1).says("the branch is kept");
@@ -37,20 +45,32 @@ fn a_branch_left_by_a_failed_run_is_opened_and_never_overwritten() {
 #[test]
 fn neither_a_new_stack_nor_a_newer_pin_gets_a_wave_past_its_guards() {
     let forge = StandIn::start("gitlab");
-    let (project, line) = (Dir::project().with("TOKEN", forge.token()), "rollout vpc 1.1.0 --mode apply");
+    let (project, line) = (
+        Dir::project().with("TOKEN", forge.token()),
+        "rollout vpc 1.1.0 --mode apply",
+    );
     let hands = set_up(&project, &forge, "live");
     project.vend(line).ok();
     hands.set_open(1, false);
-    project.write("stacks/dev/new/canary.yaml", project.read("stacks/dev/canary.yaml")).replace(
-        "vend.yaml",
-        "'*/",
-        "'**/",
-    );
+    project
+        .write(
+            "stacks/dev/new/canary.yaml",
+            project.read("stacks/dev/canary.yaml"),
+        )
+        .replace("vend.yaml", "'*/", "'**/");
     project.commit("Add a stack").git("push -q origin main");
-    project.vend(line).exits(1).says("--stack dev/canary --stack dev/new/canary");
+    project
+        .vend(line)
+        .exits(1)
+        .says("--stack dev/canary --stack dev/new/canary");
 
-    project.remove("stacks/dev/new").write("components/terraform/vpc/1.2.0/main.tf", "");
-    project.replace("stacks/dev/canary.yaml", "1.0.0", "1.2.0").commit("Go past").git("push -q origin main");
+    project
+        .remove("stacks/dev/new")
+        .write("components/terraform/vpc/1.2.0/main.tf", "");
+    project
+        .replace("stacks/dev/canary.yaml", "1.0.0", "1.2.0")
+        .commit("Go past")
+        .git("push -q origin main");
     project.vend(line).exits(3).says("`apply/dev/canary`");
 }
 
@@ -62,7 +82,13 @@ fn a_rollout_is_given_up_when_a_rejected_range_holds_its_version() {
     project.vend("rollout vpc 1.1.0 --mode apply").ok();
     hands.squash(1);
     project.git("pull -q origin main");
-    project.write("components/terraform/vpc/1.2.0/main.tf", "").vend("reject vpc@1.1.0..1.2.0 --reason bad").ok();
+    project
+        .write("components/terraform/vpc/1.2.0/main.tf", "")
+        .vend("reject vpc@1.1.0..1.2.0 --reason bad")
+        .ok();
     project.commit("Reject").git("push -q origin main");
-    project.vend("rollout --resume --mode apply").ok().says("No rollout");
+    project
+        .vend("rollout --resume --mode apply")
+        .ok()
+        .says("No rollout");
 }

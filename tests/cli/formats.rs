@@ -1,4 +1,5 @@
-//! What users have stored opens whole. The files in `tests/formats/1` use every key of format 1, and never change.
+//! What users have stored opens whole. The files in `tests/formats/1` use every key of format 1,
+//! and never change.
 
 use serde_json::{Value, json};
 
@@ -6,10 +7,24 @@ use crate::fixtures::{A, ATMOS, B, manifest};
 use crate::support::Dir;
 
 fn stored() -> Dir {
-    let project = Dir::staged(&[("dev/a", A), ("legacy/a", A), ("prod/a", A), ("experiments/a", A)]);
-    project.write("config/atmos.yaml", ATMOS).write("components/terraform/shared/context.tf", "context");
-    project.run("cp", &format!("-R \"{}/tests/formats/1/.\" .", env!("CARGO_MANIFEST_DIR"))).ok();
-    project.run("sh", "-c \"mkdir .vend && mv history .vend\"").ok();
+    let project = Dir::staged(&[
+        ("dev/a", A),
+        ("legacy/a", A),
+        ("prod/a", A),
+        ("experiments/a", A),
+    ]);
+    project
+        .write("config/atmos.yaml", ATMOS)
+        .write("components/terraform/shared/context.tf", "context");
+    project
+        .run(
+            "cp",
+            &format!("-R \"{}/tests/formats/1/.\" .", env!("CARGO_MANIFEST_DIR")),
+        )
+        .ok();
+    project
+        .run("sh", "-c \"mkdir .vend && mv history .vend\"")
+        .ok();
     project
 }
 
@@ -18,11 +33,17 @@ fn the_lock_keeps_every_line_when_it_is_written_again() {
     let project = stored();
     project.vend("verify").ok().says("2 of 2 files");
     let before = project.read("vend.lock");
-    project.write("src/a.tf", "").write("vendor.yaml", manifest(&["component: new, source: ./src, targets: [a]"]));
+    project.write("src/a.tf", "").write(
+        "vendor.yaml",
+        manifest(&["component: new, source: ./src, targets: [a]"]),
+    );
     project.vend("pull new").ok();
     let (head, rest) = before.split_once("targets:\n").unwrap();
     let after = project.read("vend.lock");
-    assert!(after != before && after.starts_with(head) && after.ends_with(rest), "{after}");
+    assert!(
+        after != before && after.starts_with(head) && after.ends_with(rest),
+        "{after}"
+    );
 }
 
 #[test]
@@ -30,10 +51,20 @@ fn the_history_shows_every_value_of_every_record() {
     let project = stored();
     let shown = project.vend("history vpc --format json").ok().json();
     let files = project.tree(".vend/history");
-    let lines: Vec<&str> = files.values().flat_map(|bytes| str::from_utf8(bytes).unwrap().lines()).collect();
+    let lines: Vec<&str> = files
+        .values()
+        .flat_map(|bytes| str::from_utf8(bytes).unwrap().lines())
+        .collect();
     assert_eq!(lines.len(), 12);
-    for record in lines.iter().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
-        let entry = shown["history"].as_array().unwrap().iter().find(|entry| entry["time"] == record["time"]);
+    for record in lines
+        .iter()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+    {
+        let entry = shown["history"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|entry| entry["time"] == record["time"]);
         let entry = entry.unwrap_or_else(|| panic!("{record} is not shown"));
         record
             .as_object()
@@ -42,20 +73,43 @@ fn the_history_shows_every_value_of_every_record() {
             .filter(|(key, _)| !["format", "before"].contains(&key.as_str()))
             .for_each(|(key, value)| assert_eq!(&entry[key], value, "{key} of {record}"));
     }
-    let then = project.vend("history vpc --stage dev --at 2026-01-03 --format json").json();
+    let then = project
+        .vend("history vpc --stage dev --at 2026-01-03 --format json")
+        .json();
     assert_eq!(then["pins"][0]["version"], A);
-    assert_eq!(project.vend("status vpc --format json").json()["components"][0]["rejected"], json!([B]));
+    assert_eq!(
+        project.vend("status vpc --format json").json()["components"][0]["rejected"],
+        json!([B])
+    );
 }
 
 #[test]
 fn the_settings_keep_their_meaning() {
     let project = stored();
-    let stages: Vec<Value> = project.instances().iter().map(|instance| instance["stage"].clone()).collect();
+    let stages: Vec<Value> = project
+        .instances()
+        .iter()
+        .map(|instance| instance["stage"].clone())
+        .collect();
     assert_eq!(stages, ["dev", "uat", "prod"]);
     project.folder("1.8.0").pin("legacy/a", "1.8.0");
-    let findings = project.vend("check --format json").exits(1).says("the limit is 30").json()["findings"].clone();
-    let hotfix = findings.as_array().unwrap().iter().find(|finding| finding["rule"] == "hotfix").unwrap();
+    let findings = project
+        .vend("check --format json")
+        .exits(1)
+        .says("the limit is 30")
+        .json()["findings"]
+        .clone();
+    let hotfix = findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|finding| finding["rule"] == "hotfix")
+        .unwrap();
     assert_eq!(hotfix["excepted"], "Agreed until March");
-    project.take(&["dev", "uat"], &["2.0.0"]).vend("promote vpc --to prod").exits(3).says("soak");
+    project
+        .take(&["dev", "uat"], &["2.0.0"])
+        .vend("promote vpc --to prod")
+        .exits(3)
+        .says("soak");
     assert_eq!(project.list("changes"), "vpc.md");
 }

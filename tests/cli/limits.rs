@@ -3,17 +3,25 @@
 use crate::fixtures::{ATMOS, gzip, manifest};
 use crate::support::{Dir, Reply, Run, Server};
 
-/// The caps are far above what a refusal needs, and far below what the input would need if it were let through.
+/// The caps are far above what a refusal needs, and far below what the input would need if it were
+/// let through.
 #[track_caller]
 fn capped(project: &Dir, line: &str) -> Run {
     let script = format!("ulimit -t 60; ulimit -d 2000000; exec \"$0\" {line}");
-    let output = project.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_vend")]).output().unwrap();
+    let output = project
+        .command("sh")
+        .args(["-c", &script, env!("CARGO_BIN_EXE_vend")])
+        .output()
+        .unwrap();
     Run::new(line, &output).exits(1).says("hint: ")
 }
 
 #[track_caller]
 fn stack(text: &str) -> Run {
-    capped(Dir::three_stages().write("stacks/dev/b.yaml", text), "status")
+    capped(
+        Dir::three_stages().write("stacks/dev/b.yaml", text),
+        "status",
+    )
 }
 
 fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
@@ -21,18 +29,34 @@ fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
 }
 
 fn sparse(project: &Dir, path: &str) {
-    std::fs::File::create(project.write(path, "").path.join(path)).unwrap().set_len(8 << 30).unwrap();
+    std::fs::File::create(project.write(path, "").path.join(path))
+        .unwrap()
+        .set_len(8 << 30)
+        .unwrap();
 }
 
 #[test]
 fn file_size() {
-    for file in ["stacks/dev/b.yaml", "vendor.yaml", "vend.yaml", "atmos.yaml", "envs/dev/main.tf"] {
-        let project = if file.ends_with(".tf") { Dir::project() } else { Dir::three_stages() };
+    for file in [
+        "stacks/dev/b.yaml",
+        "vendor.yaml",
+        "vend.yaml",
+        "atmos.yaml",
+        "envs/dev/main.tf",
+    ] {
+        let project = if file.ends_with(".tf") {
+            Dir::project()
+        } else {
+            Dir::three_stages()
+        };
         sparse(&project, file);
         capped(&project, "check").says("limit of 16 MiB").says(file);
     }
     let project = Dir::project();
-    sparse(project.write("vendor.yaml", manifest(&["source: ./src, targets: [out]"])), "src/huge");
+    sparse(
+        project.write("vendor.yaml", manifest(&["source: ./src, targets: [out]"])),
+        "src/huge",
+    );
     capped(&project, "pull").says("past the limit");
 }
 
@@ -40,25 +64,60 @@ fn file_size() {
 fn nesting() {
     stack(&"[".repeat(100_000)).says("invalid YAML");
     stack(&"- ".repeat(100_000)).says("invalid YAML");
-    stack(&format!("a0: &a0 x\n{}", lines(1500, |n| format!("a{n}: &a{n} [*a{}]", n - 1)))).says("100 levels");
+    stack(&format!(
+        "a0: &a0 x\n{}",
+        lines(1500, |n| format!("a{n}: &a{n} [*a{}]", n - 1))
+    ))
+    .says("100 levels");
     let project = Dir::three_stages();
-    project.write("atmos.yaml", format!("{ATMOS}settings: {{yaml: {{key_delimiter: .}}}}\n"));
-    capped(project.write("stacks/dev/b.yaml", format!("? {}a\n: 1", "a.".repeat(100_000))), "status").says("100 deep");
-    for (open, close) in [("[", "]"), ("(", ")"), ("!", ""), ("\"${", "}\""), ("1 + ", ""), ("a ? b : ", "")] {
-        let text = format!("locals {{\n  a = {}1{}\n}}\n", open.repeat(100_000), close.repeat(100_000));
+    project.write(
+        "atmos.yaml",
+        format!("{ATMOS}settings: {{yaml: {{key_delimiter: .}}}}\n"),
+    );
+    capped(
+        project.write(
+            "stacks/dev/b.yaml",
+            format!("? {}a\n: 1", "a.".repeat(100_000)),
+        ),
+        "status",
+    )
+    .says("100 deep");
+    for (open, close) in [
+        ("[", "]"),
+        ("(", ")"),
+        ("!", ""),
+        ("\"${", "}\""),
+        ("1 + ", ""),
+        ("a ? b : ", ""),
+    ] {
+        let text = format!(
+            "locals {{\n  a = {}1{}\n}}\n",
+            open.repeat(100_000),
+            close.repeat(100_000)
+        );
         capped(Dir::project().write("envs/dev/main.tf", text), "check").says("invalid HCL");
     }
 }
 
 #[test]
 fn brackets_in_comments_do_not_count_as_nesting() {
-    let text = format!("{}module \"a\" {{\n  source = \"a/b/c\"\n  version = \"1.0.0\"\n}}\n", "# :-(\n".repeat(100));
-    assert_eq!(Dir::project().write("envs/dev/main.tf", text).on("dev"), "1.0.0");
+    let text = format!(
+        "{}module \"a\" {{\n  source = \"a/b/c\"\n  version = \"1.0.0\"\n}}\n",
+        "# :-(\n".repeat(100)
+    );
+    assert_eq!(
+        Dir::project().write("envs/dev/main.tf", text).on("dev"),
+        "1.0.0"
+    );
 }
 
 #[test]
 fn aliases() {
-    let tripled = |levels| lines(levels, |n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]", n - 1));
+    let tripled = |levels| {
+        lines(levels, |n| {
+            format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]", n - 1)
+        })
+    };
     stack(&format!("a0: &a0 x\n{}", tripled(30))).says("2000000 values");
     stack(&format!("a0: &a0 {}\n{}", "x".repeat(1 << 20), tripled(11))).says("MiB of text");
 }
@@ -67,25 +126,45 @@ fn aliases() {
 fn imports_includes_and_bases() {
     let with_catalog = |levels: usize, file: &dyn Fn(usize) -> String, atmos: &str| {
         let project = Dir::three_stages();
-        (0..levels).for_each(|n| _ = project.write(&format!("stacks/catalog/{n}.yaml"), file(n + 1)));
-        project.write(&format!("stacks/catalog/{levels}.yaml"), "vars: {list: [1]}\n");
-        project.write("atmos.yaml", format!("{ATMOS}{atmos}")).write("stacks/dev/b.yaml", "import: [catalog/0]");
+        (0..levels)
+            .for_each(|n| _ = project.write(&format!("stacks/catalog/{n}.yaml"), file(n + 1)));
+        project.write(
+            &format!("stacks/catalog/{levels}.yaml"),
+            "vars: {list: [1]}\n",
+        );
+        project
+            .write("atmos.yaml", format!("{ATMOS}{atmos}"))
+            .write("stacks/dev/b.yaml", "import: [catalog/0]");
         capped(&project, "status")
     };
     with_catalog(100, &|n| format!("import: [catalog/{n}]"), "").says("limit of 64 levels");
     let twice = |n| format!("import: [catalog/{n}, catalog/{n}]");
-    with_catalog(50, &twice, "settings: {list_merge_strategy: append}").says("imports expand to more than");
-    let with_context = |n| format!("import: [{{path: catalog/{n}, context: {{a: 1}}}}, catalog/{n}]");
+    with_catalog(50, &twice, "settings: {list_merge_strategy: append}")
+        .says("imports expand to more than");
+    let with_context =
+        |n| format!("import: [{{path: catalog/{n}, context: {{a: 1}}}}, catalog/{n}]");
     with_catalog(50, &with_context, "").says("50000 files");
     with_catalog(50, &|n| format!("vars: !include ./{n}.yaml"), "").says("16 deep");
-    let fanned = |n| format!("vars: {{a: &a !include ./{n}.yaml, b: [{}]}}", "*a, ".repeat(100));
+    let fanned = |n| {
+        format!(
+            "vars: {{a: &a !include ./{n}.yaml, b: [{}]}}",
+            "*a, ".repeat(100)
+        )
+    };
     with_catalog(10, &fanned, "").says("include");
-    let bases = lines(50, |n| format!("    c{n}: {{metadata: {{inherits: [c{0}, c{0}]}}}}", n - 1));
+    let bases = lines(50, |n| {
+        format!("    c{n}: {{metadata: {{inherits: [c{0}, c{0}]}}}}", n - 1)
+    });
     stack(&format!("components:\n  terraform:\n    c0: {{}}\n{bases}")).says("limit of 1000 bases");
 
     let project = Dir::project();
     project.write("vendor.yaml", "spec: {imports: [m0]}");
-    (0..100).for_each(|n| _ = project.write(&format!("m{n}.yaml"), format!("spec: {{imports: [m{}]}}", n + 1)));
+    (0..100).for_each(|n| {
+        _ = project.write(
+            &format!("m{n}.yaml"),
+            format!("spec: {{imports: [m{}]}}", n + 1),
+        )
+    });
     capped(&project, "pull").says("limit of 64 levels");
 }
 
@@ -94,7 +173,8 @@ fn templates() {
     for template in [
         "{{ repeat 2000000000 \"abc\" }}",
         "{{ range until 2000000000 }}x{{ end }}",
-        "{{ range until 9000 }}{{ range until 9000 }}{{ range until 9000 }}{{ end }}{{ end }}{{ end }}",
+        "{{ range until 9000 }}{{ range until 9000 }}{{ range until 9000 }}{{ end }}{{ end }}{{ \
+         end }}",
         "{{ $a := \"x\" }}{{ range until 60 }}{{ $a = print $a $a }}{{ end }}",
         "{{ define \"a\" }}{{ template \"a\" }}{{ end }}{{ template \"a\" }}",
         "{{ indent 2000000000 \"a\" }}",
@@ -103,7 +183,10 @@ fn templates() {
         &format!("{{{{ if 0 }}}}{}", "{{ else if 0 }}".repeat(100_000)),
     ] {
         let project = Dir::project();
-        project.write("vendor.yaml", manifest(&[&format!("source: ./src, targets: ['{template}']")]));
+        project.write(
+            "vendor.yaml",
+            manifest(&[&format!("source: ./src, targets: ['{template}']")]),
+        );
         capped(&project, "pull").says("vendor.yaml:3");
     }
 }
@@ -112,10 +195,14 @@ fn templates() {
 fn a_template_that_is_slow_within_every_other_limit() {
     let turn = "{{ $_ := sha256sum $text }}";
     let template = format!(
-        "{{{{ $text := repeat 900000 \"a\" }}}}{{{{ range until 900 }}}}{{{{ range until 900 }}}}{turn}{{{{ end }}}}{{{{ end }}}}"
+        "{{{{ $text := repeat 900000 \"a\" }}}}{{{{ range until 900 }}}}{{{{ range until 900 \
+         }}}}{turn}{{{{ end }}}}{{{{ end }}}}"
     );
     let project = Dir::project();
-    project.write("vendor.yaml", manifest(&[&format!("source: ./src, targets: ['{template}']")]));
+    project.write(
+        "vendor.yaml",
+        manifest(&[&format!("source: ./src, targets: ['{template}']")]),
+    );
     capped(&project, "pull").says("within 10s");
 }
 
@@ -123,7 +210,14 @@ fn a_template_that_is_slow_within_every_other_limit() {
 fn bomb(start: &[u8]) -> Vec<u8> {
     let header = |size: usize, kind: u32| ((size as u32) << 3 | kind).to_le_bytes()[..3].to_vec();
     let run = |last: u32| [header(128 << 10, 2 | last), b"a".to_vec()].concat();
-    [&[0x28, 0xb5, 0x2f, 0xfd, 0, 0x38][..], &header(start.len(), 0), start, &run(0).repeat(32 << 10), &run(1)].concat()
+    [
+        &[0x28, 0xb5, 0x2f, 0xfd, 0, 0x38][..],
+        &header(start.len(), 0),
+        start,
+        &run(0).repeat(32 << 10),
+        &run(1),
+    ]
+    .concat()
 }
 
 #[test]
@@ -139,16 +233,32 @@ fn archives() {
     let mut deep = tar::Builder::new(Vec::new());
     let mut empty = tar::Header::new_gnu();
     empty.set_size(0);
-    deep.append_data(&mut empty, "a/".repeat(100_000) + "a", &b""[..]).unwrap();
+    deep.append_data(&mut empty, "a/".repeat(100_000) + "a", &b""[..])
+        .unwrap();
     for (name, bytes) in [
         ("one.zst", bomb(b"a")),
-        ("file.tar.zst", bomb(&header(tar::EntryType::Regular, 4 << 30))),
-        ("name.tar.zst", bomb(&header(tar::EntryType::GNULongName, 4 << 30))),
-        ("many.tgz", gzip(&header(tar::EntryType::Regular, 0).repeat(1000)).repeat(101)),
+        (
+            "file.tar.zst",
+            bomb(&header(tar::EntryType::Regular, 4 << 30)),
+        ),
+        (
+            "name.tar.zst",
+            bomb(&header(tar::EntryType::GNULongName, 4 << 30)),
+        ),
+        (
+            "many.tgz",
+            gzip(&header(tar::EntryType::Regular, 0).repeat(1000)).repeat(101),
+        ),
         ("deep.tar", deep.into_inner().unwrap()),
     ] {
-        let (project, server) = (Dir::project(), Server::start(move |_| Reply::new(200, &bytes)));
-        project.write("vendor.yaml", manifest(&[&format!("source: '{}/{name}', targets: [out]", server.url)]));
+        let (project, server) = (
+            Dir::project(),
+            Server::start(move |_| Reply::new(200, &bytes)),
+        );
+        project.write(
+            "vendor.yaml",
+            manifest(&[&format!("source: '{}/{name}', targets: [out]", server.url)]),
+        );
         capped(&project, "pull").says("past the limit");
         assert_eq!(project.list(""), "vendor.yaml");
     }
@@ -162,10 +272,24 @@ fn compression_windows() {
         [bytes, &sum.sum().to_le_bytes()].concat()
     };
     // Just the headers, each asking for 2 GiB.
-    let xz = [&b"\xfd7zXZ\0"[..], &summed(&[0, 1]), &summed(&[2, 0, 0x21, 1, 38, 0, 0, 0])].concat();
-    for (name, bytes) in [("a.tar.xz", xz), ("a.zst", vec![0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3])] {
-        let (project, server) = (Dir::project(), Server::start(move |_| Reply::new(200, &bytes)));
-        project.write("vendor.yaml", manifest(&[&format!("source: '{}/{name}', targets: [out]", server.url)]));
+    let xz = [
+        &b"\xfd7zXZ\0"[..],
+        &summed(&[0, 1]),
+        &summed(&[2, 0, 0x21, 1, 38, 0, 0, 0]),
+    ]
+    .concat();
+    for (name, bytes) in [
+        ("a.tar.xz", xz),
+        ("a.zst", vec![0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3]),
+    ] {
+        let (project, server) = (
+            Dir::project(),
+            Server::start(move |_| Reply::new(200, &bytes)),
+        );
+        project.write(
+            "vendor.yaml",
+            manifest(&[&format!("source: '{}/{name}', targets: [out]", server.url)]),
+        );
         capped(&project, "pull").says("limit of 128 MiB");
     }
 }

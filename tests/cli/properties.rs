@@ -8,11 +8,16 @@ use crate::support::{Dir, seeded};
 
 /// Applies what editors do to a whole file.
 fn saved(text: impl Strategy<Value = String>) -> impl Strategy<Value = String> {
-    (text, select(&["", "\u{feff}"][..]), select(&["\n", "\r\n"][..]), any::<bool>()).prop_map(
-        |(text, mark, line_end, trimmed)| {
-            format!("{mark}{}", if trimmed { text.trim_end() } else { &text }).replace('\n', line_end)
-        },
+    (
+        text,
+        select(&["", "\u{feff}"][..]),
+        select(&["\n", "\r\n"][..]),
+        any::<bool>(),
     )
+        .prop_map(|(text, mark, line_end, trimmed)| {
+            format!("{mark}{}", if trimmed { text.trim_end() } else { &text })
+                .replace('\n', line_end)
+        })
 }
 
 /// `PIN` stands for the one version that may change. Everywhere else A is a decoy.
@@ -28,18 +33,46 @@ fn stack() -> impl Strategy<Value = String> {
             "settings:\n  a: |\n    component: vpc/1.9.0\n",
         ][..],
     );
-    let pin = select(&["vpc/PIN", "'vpc/PIN'", "\"vpc/PIN\"", "&pin vpc/PIN", "!!str vpc/PIN"][..]);
-    saved((1..5_usize, 0..5_usize, prop::array::uniform5(comment()), noise, pin, 1..4_usize).prop_map(
-        |(indent, flow_from, comments, noise, pin, gap)| {
-            let keys = ["components", "terraform", "vpc", "metadata", "component"];
-            let value = keys[flow_from + 1..].iter().rfold(pin.to_owned(), |inner, key| format!("{{{key}: {inner}}}"));
-            let line = |level: usize| {
-                let value = if level == flow_from { format!("{:gap$}{value}", "") } else { String::new() };
-                format!("{:1$}{2}:{value}{3}\n", "", level * indent, keys[level], comments[level])
-            };
-            noise.to_owned() + &(0..=flow_from).map(line).collect::<String>()
-        },
-    ))
+    let pin = select(
+        &[
+            "vpc/PIN",
+            "'vpc/PIN'",
+            "\"vpc/PIN\"",
+            "&pin vpc/PIN",
+            "!!str vpc/PIN",
+        ][..],
+    );
+    saved(
+        (
+            1..5_usize,
+            0..5_usize,
+            prop::array::uniform5(comment()),
+            noise,
+            pin,
+            1..4_usize,
+        )
+            .prop_map(|(indent, flow_from, comments, noise, pin, gap)| {
+                let keys = ["components", "terraform", "vpc", "metadata", "component"];
+                let value = keys[flow_from + 1..]
+                    .iter()
+                    .rfold(pin.to_owned(), |inner, key| format!("{{{key}: {inner}}}"));
+                let line = |level: usize| {
+                    let value = if level == flow_from {
+                        format!("{:gap$}{value}", "")
+                    } else {
+                        String::new()
+                    };
+                    format!(
+                        "{:1$}{2}:{value}{3}\n",
+                        "",
+                        level * indent,
+                        keys[level],
+                        comments[level]
+                    )
+                };
+                noise.to_owned() + &(0..=flow_from).map(line).collect::<String>()
+            }),
+    )
 }
 
 fn root() -> impl Strategy<Value = String> {
@@ -65,18 +98,34 @@ fn root() -> impl Strategy<Value = String> {
         )
     };
     let comment = select(&["", "  ", " # keep é", " // 1.9.0"][..]);
-    saved((pin, noise(), noise(), comment, select(&[" = ", "=", "\t=   "][..])).prop_map(
-        |(pin, before, after, comment, equals)| {
-            let (before, after) = (before.replace("NAME", "a"), after.replace("NAME", "b"));
-            format!("module \"vpc\" {{\n{before}  {}{comment}\n{after}}}\n", pin.replace(" = ", equals))
-        },
-    ))
+    saved(
+        (
+            pin,
+            noise(),
+            noise(),
+            comment,
+            select(&[" = ", "=", "\t=   "][..]),
+        )
+            .prop_map(|(pin, before, after, comment, equals)| {
+                let (before, after) = (before.replace("NAME", "a"), after.replace("NAME", "b"));
+                format!(
+                    "module \"vpc\" {{\n{before}  {}{comment}\n{after}}}\n",
+                    pin.replace(" = ", equals)
+                )
+            }),
+    )
 }
 
 fn only_the_pin_changes(project: &Dir, file: &str, texts: impl Strategy<Value = String>) {
     let outcome = seeded(100).run(&texts, |text| {
-        project.write(file, text.replace("PIN", A)).vend(&format!("promote vpc@{B} --to dev --offline")).ok();
-        prop_assert_eq!(project.remove(".vend").remove("docs").read(file), text.replace("PIN", B));
+        project
+            .write(file, text.replace("PIN", A))
+            .vend(&format!("promote vpc@{B} --to dev --offline"))
+            .ok();
+        prop_assert_eq!(
+            project.remove(".vend").remove("docs").read(file),
+            text.replace("PIN", B)
+        );
         Ok(())
     });
     outcome.unwrap();

@@ -4,7 +4,13 @@ use crate::support::{Dir, is_full_sweep};
 
 const STAGES: [&str; 3] = ["dev", "staging", "prod"];
 /// Each stack with its stage.
-const STACKS: [(&str, usize); 4] = [("dev/a", 0), ("staging/a", 1), ("staging/b", 1), ("prod/a", 2)];
+const STACKS: [(&str, usize); 4] = [
+    ("dev/a", 0),
+    ("staging/a", 1),
+    ("staging/b", 1),
+    ("prod/a", 2),
+];
+
 const VERSIONS: u64 = 5;
 
 /// The versions that each stack keeps, its pin last, and those that are rejected.
@@ -27,11 +33,17 @@ impl Model {
 
     fn allows(&self, stack: usize, to: u64) -> bool {
         let stage = STACKS[stack].1;
-        let offered =
-            |version| if stage == 0 { !self.rejected.contains(&version) } else { self.has_passed(stage - 1, version) };
+        let offered = |version| {
+            if stage == 0 {
+                !self.rejected.contains(&version)
+            } else {
+                self.has_passed(stage - 1, version)
+            }
+        };
         if to < self.pin(stack) {
             return offered(to)
-                || (0..STACKS.len()).any(|other| STACKS[other].1 == stage && self.kept[other].contains(&to));
+                || (0..STACKS.len())
+                    .any(|other| STACKS[other].1 == stage && self.kept[other].contains(&to));
         }
         offered(to) && (stage == 0 || !(self.pin(stack) + 1..to).any(offered))
     }
@@ -39,9 +51,17 @@ impl Model {
     /// Takes in the project's pins, and says whether lockstep allowed every move.
     fn follow(&mut self, project: &Dir) -> bool {
         let pins = STACKS.map(|(name, _)| {
-            project.read(&format!("stacks/{name}.yaml")).trim().rsplit('/').next().unwrap().parse::<u64>().unwrap()
+            project
+                .read(&format!("stacks/{name}.yaml"))
+                .trim()
+                .rsplit('/')
+                .next()
+                .unwrap()
+                .parse::<u64>()
+                .unwrap()
         });
-        let allowed = (0..STACKS.len()).all(|stack| pins[stack] == self.pin(stack) || self.allows(stack, pins[stack]));
+        let allowed = (0..STACKS.len())
+            .all(|stack| pins[stack] == self.pin(stack) || self.allows(stack, pins[stack]));
         for (kept, pin) in self.kept.iter_mut().zip(pins) {
             kept.retain(|version| *version < pin);
             kept.push(pin);
@@ -60,9 +80,14 @@ fn walk(seed: u64) {
     };
     let project = Dir::project();
     (1..=VERSIONS).for_each(|version| _ = project.folder(&version.to_string()));
-    STACKS.iter().for_each(|(stack, _)| _ = project.pin(stack, "2"));
+    STACKS
+        .iter()
+        .for_each(|(stack, _)| _ = project.pin(stack, "2"));
     project.commit("Start");
-    let mut model = Model { kept: std::array::from_fn(|_| vec![2]), rejected: Vec::new() };
+    let mut model = Model {
+        kept: std::array::from_fn(|_| vec![2]),
+        rejected: Vec::new(),
+    };
     let (mut story, mut can_revert) = (Vec::new(), false);
     for _ in 0..30 {
         let ((stack, stage), version) = (STACKS[below(4) as usize], 1 + below(VERSIONS));
@@ -80,26 +105,36 @@ fn walk(seed: u64) {
             _ => format!("edit {stack} {version}"),
         };
         story.push(line.clone());
-        let run =
-            (line != "revert" && !line.starts_with("edit")).then(|| project.vend(&format!("{line} --format json")));
+        let run = (line != "revert" && !line.starts_with("edit"))
+            .then(|| project.vend(&format!("{line} --format json")));
         match &run {
             Some(run) if run.code != Some(0) => {
-                assert!(run.code == Some(1) && project.git("status --short").is_empty(), "seed {seed}: {story:?}")
+                assert!(
+                    run.code == Some(1) && project.git("status --short").is_empty(),
+                    "seed {seed}: {story:?}"
+                )
             }
             Some(_) if line.starts_with("reject") => model.rejected.push(version),
             Some(_) => {}
             None if line == "revert" => _ = project.git("revert --no-commit HEAD"),
             None => _ = project.pin(stack, &version.to_string()),
         }
-        can_revert =
-            !project.git("status --short").is_empty() && (line.starts_with("promote") || line.starts_with("edit"));
-        let (allowed, errors) = (model.follow(&project), project.commit(&line).errors("--base HEAD^"));
+        can_revert = !project.git("status --short").is_empty()
+            && (line.starts_with("promote") || line.starts_with("edit"));
+        let (allowed, errors) = (
+            model.follow(&project),
+            project.commit(&line).errors("--base HEAD^"),
+        );
         match run {
             Some(run) => assert!(
                 errors.is_empty() && (allowed || run.json()["exception"].is_string()),
                 "seed {seed}: {errors}: {story:#?}"
             ),
-            None => assert_eq!(errors.is_empty(), allowed, "seed {seed}: {errors}: {story:#?}"),
+            None => assert_eq!(
+                errors.is_empty(),
+                allowed,
+                "seed {seed}: {errors}: {story:#?}"
+            ),
         }
     }
 
@@ -107,11 +142,20 @@ fn walk(seed: u64) {
     project.folder("99");
     for _ in 0..40 {
         let status = project.vend("status --format json").json();
-        let Some(advice) = status["components"][0]["next"][0]["command"].as_str() else { break };
+        let Some(advice) = status["components"][0]["next"][0]["command"].as_str() else {
+            break;
+        };
         project.vend(&advice["vend ".len()..]).ok();
-        assert!(model.follow(&project), "seed {seed}: {advice} after {story:#?}");
+        assert!(
+            model.follow(&project),
+            "seed {seed}: {advice} after {story:#?}"
+        );
     }
-    assert_eq!([0, 1, 2, 3].map(|stack| model.pin(stack)), [99; 4], "seed {seed}: {story:#?}");
+    assert_eq!(
+        [0, 1, 2, 3].map(|stack| model.pin(stack)),
+        [99; 4],
+        "seed {seed}: {story:#?}"
+    );
 }
 
 /// `VEND_SEEDS` asks for more walks.

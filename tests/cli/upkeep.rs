@@ -8,7 +8,10 @@ use crate::support::Dir;
 #[test]
 fn verify_names_each_changed_or_missing_file() {
     let (project, _upstream) = Dir::vendored();
-    project.write("components/terraform/vpc/1.9.0/mine.tf", "").reads("verify").ok();
+    project
+        .write("components/terraform/vpc/1.9.0/mine.tf", "")
+        .reads("verify")
+        .ok();
     project
         .write("components/terraform/vpc/1.9.0/main.tf", "edited")
         .remove("components/terraform/vpc/1.9.0/README.md");
@@ -21,28 +24,48 @@ fn verify_names_each_changed_or_missing_file() {
 fn outdated_counts_releases_for_each_stage() {
     let (project, upstream) = Dir::vendored();
     upstream.release("3.0.0-rc.1").release("other-9");
-    let report = project.pin("dev/a", B).reads("outdated --format json").ok().json();
+    let report = project
+        .pin("dev/a", B)
+        .reads("outdated --format json")
+        .ok()
+        .json();
     let row = &report["components"][0];
     assert_eq!(
-        (&row["latest"], &row["stages"][0], &row["stages"][2]["behind"]),
-        (&json!(C), &json!({"stage": "dev", "version": B, "behind": 1}), &json!(2))
+        (
+            &row["latest"],
+            &row["stages"][0],
+            &row["stages"][2]["behind"]
+        ),
+        (
+            &json!(C),
+            &json!({"stage": "dev", "version": B, "behind": 1}),
+            &json!(2)
+        )
     );
 }
 
 #[test]
 fn update_stays_within_constraints_and_keeps_comments() {
     let (project, _upstream) = Dir::vendored();
-    project.replace("vendor.yaml", "targets", "constraints: {version: ^1}, targets").replace(
-        "vendor.yaml",
-        "spec:",
-        "# Why\nspec: # and how",
-    );
+    project
+        .replace(
+            "vendor.yaml",
+            "targets",
+            "constraints: {version: ^1}, targets",
+        )
+        .replace("vendor.yaml", "spec:", "# Why\nspec: # and how");
     let before = project.read("vendor.yaml");
     project.reads("update --dry-run").ok().says(B);
-    project.refuses(&format!("update vpc@{C}"), "the manifest does not let vpc be set to");
+    project.refuses(
+        &format!("update vpc@{C}"),
+        "the manifest does not let vpc be set to",
+    );
     project.vend("update").ok();
     assert_eq!(
-        (project.read("vendor.yaml"), project.read(&format!("components/terraform/vpc/{B}/main.tf"))),
+        (
+            project.read("vendor.yaml"),
+            project.read(&format!("components/terraform/vpc/{B}/main.tf"))
+        ),
         (before.replace(A, B), format!("# {B}\n"))
     );
     project.reads("update").ok().says("Nothing to do");
@@ -56,14 +79,23 @@ fn prune_keeps_what_is_needed_and_what_the_user_wrote() {
         upstream.git(&format!("tag -f {version}"));
         project.vend(&format!("pull vpc@{version}")).ok();
     }
-    project.replace("vendor.yaml", A, "5.0.0").take(&["dev"], &versions).take(&["staging", "prod"], &versions[..3]);
+    project
+        .replace("vendor.yaml", A, "5.0.0")
+        .take(&["dev"], &versions)
+        .take(&["staging", "prod"], &versions[..3]);
     project
         .write("components/terraform/vpc/1.9.0/mine.tf", "")
         .write("components/terraform/vpc/0.1/main.tf", "")
         .write("components/terraform/vpc/1.10.0/main.tf", "edited");
     project.vend("prune").ok().says("has been edited");
-    let left = project.list("components/terraform/vpc").replace("/README.md", "").replace("/main.tf", "");
-    assert_eq!(left, "0.1 1.10.0 1.10.0 1.9.0/mine.tf 2.0.0 2.0.0 3.0.0 3.0.0 4.0.0 4.0.0 5.0.0 5.0.0");
+    let left = project
+        .list("components/terraform/vpc")
+        .replace("/README.md", "")
+        .replace("/main.tf", "");
+    assert_eq!(
+        left,
+        "0.1 1.10.0 1.10.0 1.9.0/mine.tf 2.0.0 2.0.0 3.0.0 3.0.0 4.0.0 4.0.0 5.0.0 5.0.0"
+    );
     project.vend("prune --force").ok();
     project.reads("pull").ok();
     project.vend("verify").ok();
@@ -73,7 +105,10 @@ fn prune_keeps_what_is_needed_and_what_the_user_wrote() {
 fn cleaning_the_cache_removes_only_its_own() {
     let (project, _upstream) = Dir::vendored();
     let cache = project.beside("cache");
-    assert_eq!(std::fs::canonicalize(project.vend("cache dir").ok().stdout.trim()).unwrap(), cache.path);
+    assert_eq!(
+        std::fs::canonicalize(project.vend("cache dir").ok().stdout.trim()).unwrap(),
+        cache.path
+    );
     cache.write("mine", "");
     project.drop_cache();
     assert_eq!(cache.list(""), "mine");
@@ -82,22 +117,37 @@ fn cleaning_the_cache_removes_only_its_own() {
 #[test]
 fn a_pruned_version_is_not_vendored_and_comes_back_only_as_it_was() {
     let (project, upstream) = Dir::vendored();
-    project.write("components/terraform/vpc/1.9.0/mine.tf", "").vend(&format!("pull vpc@{B} vpc@{C}")).ok();
+    project
+        .write("components/terraform/vpc/1.9.0/mine.tf", "")
+        .vend(&format!("pull vpc@{B} vpc@{C}"))
+        .ok();
     project.vend("prune").ok();
     assert_eq!(project.list("components/terraform/vpc/1.10.0"), "mine.tf");
     project.refuses(&format!("promote vpc@{B} --to dev"), "not vendored");
     upstream.write("vpc/main.tf", "moved").release(B);
-    project.drop_cache().vend(&format!("pull vpc@{B}")).ok().says("TAG MOVED");
-    assert_eq!(project.read("components/terraform/vpc/1.10.0/main.tf"), format!("# {B}\n"));
+    project
+        .drop_cache()
+        .vend(&format!("pull vpc@{B}"))
+        .ok()
+        .says("TAG MOVED");
+    assert_eq!(
+        project.read("components/terraform/vpc/1.10.0/main.tf"),
+        format!("# {B}\n")
+    );
 }
 
 #[test]
 fn update_refuses_to_give_one_line_two_versions() {
     let (project, _upstream) = Dir::vendored();
-    project.replace("vendor.yaml", "- {component: vpc", "- &a {constraints: {version: ^1}, component: vpc");
+    project.replace(
+        "vendor.yaml",
+        "- {component: vpc",
+        "- &a {constraints: {version: ^1}, component: vpc",
+    );
     project.write(
         "vendor.yaml",
-        project.read("vendor.yaml") + "    - {<<: *a, component: db, constraints: {}, targets: ['db/{{.Version}}']}\n",
+        project.read("vendor.yaml")
+            + "    - {<<: *a, component: db, constraints: {}, targets: ['db/{{.Version}}']}\n",
     );
     project.refuses("update", "anchor");
     project.refuses("update db", "anchor");

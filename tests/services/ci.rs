@@ -14,7 +14,9 @@ fn pin(project: &Dir, stage: &str, version: &str) {
 /// A branch `topic` on which prod skips dev.
 fn with_a_finding() -> Dir {
     let project = Dir::project();
-    ["dev", "prod"].into_iter().for_each(|stage| pin(&project, stage, "1"));
+    ["dev", "prod"]
+        .into_iter()
+        .for_each(|stage| pin(&project, stage, "1"));
     project.commit("Start").git("switch -qc topic");
     pin(&project, "prod", "2");
     project.commit("Skip");
@@ -24,8 +26,18 @@ fn with_a_finding() -> Dir {
 #[test]
 fn sarif_matches_its_schema() {
     let project = with_a_finding();
-    project.write("vend.yaml", "check: {exceptions: [{rule: stage-ahead, reason: known}]}");
-    project.write("out.json", project.vend("check --base main --format sarif").exits(1).says("skipped-stage").stdout);
+    project.write(
+        "vend.yaml",
+        "check: {exceptions: [{rule: stage-ahead, reason: known}]}",
+    );
+    project.write(
+        "out.json",
+        project
+            .vend("check --base main --format sarif")
+            .exits(1)
+            .says("skipped-stage")
+            .stdout,
+    );
     project
         .run(
             tool("check-jsonschema"),
@@ -40,22 +52,44 @@ fn sarif_matches_its_schema() {
 #[test]
 fn ci_jobs_pass_their_linters_and_judge_the_merged_tree() {
     let project = with_a_finding();
-    ["github", "gitlab", "forgejo"].into_iter().for_each(|forge| _ = project.vend(&format!("init --ci {forge}")).ok());
-    project.run(tool("actionlint"), ".github/workflows/vend.yml").ok();
-    project.run(tool("actionlint"), "-ignore \"label .docker. is unknown\" .forgejo/workflows/vend.yml").ok();
-    project.run(tool("check-jsonschema"), "--builtin-schema vendor.gitlab-ci .gitlab-ci.yml").ok();
+    ["github", "gitlab", "forgejo"]
+        .into_iter()
+        .for_each(|forge| _ = project.vend(&format!("init --ci {forge}")).ok());
+    project
+        .run(tool("actionlint"), ".github/workflows/vend.yml")
+        .ok();
+    project
+        .run(
+            tool("actionlint"),
+            "-ignore \"label .docker. is unknown\" .forgejo/workflows/vend.yml",
+        )
+        .ok();
+    project
+        .run(
+            tool("check-jsonschema"),
+            "--builtin-schema vendor.gitlab-ci .gitlab-ci.yml",
+        )
+        .ok();
 
-    let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_vend")).parent().unwrap().display().to_string();
-    for (index, file) in [".gitlab-ci.yml", ".forgejo/workflows/vend.yml"].into_iter().enumerate() {
+    let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_vend"))
+        .parent()
+        .unwrap()
+        .display()
+        .to_string();
+    for (index, file) in [".gitlab-ci.yml", ".forgejo/workflows/vend.yml"]
+        .into_iter()
+        .enumerate()
+    {
         let job = project.read(file);
         let script: Vec<&str> = job
             .lines()
             .skip_while(|line| !line.contains("change="))
             .take_while(|line| !line.is_empty() && !line.trim().starts_with('#'))
             .collect();
-        let runner = project
-            .beside(&format!("runner{index}"))
-            .with("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap()));
+        let runner = project.beside(&format!("runner{index}")).with(
+            "PATH",
+            format!("{binaries}:{}", std::env::var("PATH").unwrap()),
+        );
         runner.git(&format!("clone -q {} .", project.path.display()));
         runner
             .write("../job.sh", script.join("\n"))
@@ -72,7 +106,9 @@ fn the_report_fits_a_phone_follows_the_theme_and_prints() {
     let project = with_a_finding();
     project.vend("report").ok();
     // The page forbids scripts, so a copy without that rule measures itself.
-    let measure = "<script>document.title = [document.body.scrollWidth <= 360, getComputedStyle(document.body).backgroundColor, performance.getEntriesByType('resource').length]</script>";
+    let measure = "<script>document.title = [document.body.scrollWidth <= 360, \
+                   getComputedStyle(document.body).backgroundColor, \
+                   performance.getEntriesByType('resource').length]</script>";
     project.write(
         "probe.html",
         project
@@ -82,7 +118,8 @@ fn the_report_fits_a_phone_follows_the_theme_and_prints() {
             + measure,
     );
     let browser = |arguments: &str| {
-        let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
+        let quiet = "--headless --disable-gpu --disable-quic --no-first-run \
+                     --disable-background-networking --disable-component-update --disable-sync";
         project
             .run(
                 "chromium",
@@ -93,7 +130,9 @@ fn the_report_fits_a_phone_follows_the_theme_and_prints() {
             )
             .ok()
     };
-    browser("--dump-dom probe.html").says("<title>true,rgb(255, 255, 255),0</title>").says("stage-ahead");
+    browser("--dump-dom probe.html")
+        .says("<title>true,rgb(255, 255, 255),0</title>")
+        .says("stage-ahead");
     browser("--blink-settings=preferredColorScheme=0 --dump-dom probe.html")
         .says("<title>true,rgb(15, 20, 25),0</title>");
     browser("--print-to-pdf=report.pdf vend-report.html");
@@ -104,9 +143,27 @@ fn the_report_fits_a_phone_follows_the_theme_and_prints() {
 fn rollout_jobs_pass_the_linters() {
     let project = with_a_finding();
     project.write("vend.yaml", "rollout: {token_env: VEND_TOKEN}");
-    ["github", "gitlab", "forgejo"].into_iter().for_each(|forge| _ = project.vend(&format!("init --ci {forge}")).ok());
-    assert!(project.read(".github/workflows/vend.yml").contains("VEND_TOKEN: ${{ secrets.VEND_TOKEN }}"));
-    project.run(tool("actionlint"), ".github/workflows/vend.yml").ok();
-    project.run(tool("actionlint"), "-ignore \"label .docker. is unknown\" .forgejo/workflows/vend.yml").ok();
-    project.run(tool("check-jsonschema"), "--builtin-schema vendor.gitlab-ci .gitlab-ci.yml").ok();
+    ["github", "gitlab", "forgejo"]
+        .into_iter()
+        .for_each(|forge| _ = project.vend(&format!("init --ci {forge}")).ok());
+    assert!(
+        project
+            .read(".github/workflows/vend.yml")
+            .contains("VEND_TOKEN: ${{ secrets.VEND_TOKEN }}")
+    );
+    project
+        .run(tool("actionlint"), ".github/workflows/vend.yml")
+        .ok();
+    project
+        .run(
+            tool("actionlint"),
+            "-ignore \"label .docker. is unknown\" .forgejo/workflows/vend.yml",
+        )
+        .ok();
+    project
+        .run(
+            tool("check-jsonschema"),
+            "--builtin-schema vendor.gitlab-ci .gitlab-ci.yml",
+        )
+        .ok();
 }

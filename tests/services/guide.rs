@@ -6,12 +6,20 @@ use crate::programs::{Daemon, free_port, tool};
 use crate::support::guide::follow;
 use crate::support::{Dir, Run};
 
-/// Runs Terraform for a stage as Atmos would: in its folder, with a generated backend, in its workspace.
+/// Runs Terraform for a stage as Atmos would: in its folder, with a generated backend, in its
+/// workspace.
 fn terraform(project: &Dir, port: u16, stage: &str, line: &str) -> Run {
     let status = project.vend("status --format json").ok().json();
-    let instance = status["instances"].as_array().unwrap().iter().find(|instance| instance["stage"] == stage).unwrap();
+    let instance = status["instances"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|instance| instance["stage"] == stage)
+        .unwrap();
     let text = |key: &str| instance[key].as_str().unwrap();
-    let [_, _, bucket, prefix, _, key] = text("state").split('/').collect::<Vec<_>>()[..] else { panic!("{instance}") };
+    let [_, _, bucket, prefix, _, key] = text("state").split('/').collect::<Vec<_>>()[..] else {
+        panic!("{instance}")
+    };
     let mut backend = json!({"bucket": bucket, "key": key, "workspace_key_prefix": prefix, "region": "us-east-1", "access_key": "dummy", "secret_key": "dummysecret",
         "endpoints": {"s3": format!("http://127.0.0.1:{port}")}});
     for flag in [
@@ -27,9 +35,19 @@ fn terraform(project: &Dir, port: u16, stage: &str, line: &str) -> Run {
         .beside(&format!("project/components/terraform/{}", text("folder")))
         .with("CHECKPOINT_DISABLE", 1)
         .with("AWS_EC2_METADATA_DISABLED", true);
-    folder.write("backend.tf.json", json!({"terraform": {"backend": {"s3": backend}}}).to_string());
-    folder.run(tool("terraform"), "init -input=false -reconfigure").ok();
-    folder.run(tool("terraform"), &format!("workspace select -or-create {}", text("workspace"))).ok();
+    folder.write(
+        "backend.tf.json",
+        json!({"terraform": {"backend": {"s3": backend}}}).to_string(),
+    );
+    folder
+        .run(tool("terraform"), "init -input=false -reconfigure")
+        .ok();
+    folder
+        .run(
+            tool("terraform"),
+            &format!("workspace select -or-create {}", text("workspace")),
+        )
+        .ok();
     folder.run(tool("terraform"), &format!("{line} -no-color -input=false"))
 }
 
@@ -53,19 +71,41 @@ fn adopting_changes_no_plan_and_promoting_changes_only_devs() {
     let upstream = project.repository("upstream");
     for version in ["1.0.0", "1.1.0"] {
         upstream
-            .write("main.tf", format!("resource \"terraform_data\" \"vpc\" {{\n  input = \"{version}\"\n}}\n"))
+            .write(
+                "main.tf",
+                format!("resource \"terraform_data\" \"vpc\" {{\n  input = \"{version}\"\n}}\n"),
+            )
             .release(version);
     }
     let source = format!("git::{}?ref={{{{.Version}}}}", upstream.path.display());
-    project.write("vendor.yaml", format!("spec:\n  sources:\n    - {{component: vpc, source: '{source}', version: 1.0.0, targets: [components/terraform/vpc]}}\n"));
-    project.write("atmos.yaml", "base_path: ./\ncomponents: {terraform: {base_path: components/terraform}}\nstacks: {base_path: stacks, included_paths: ['*'], name_pattern: '{stage}'}\n");
-    project.write("stacks/catalog/vpc.yaml", "terraform: {backend_type: s3, backend: {s3: {bucket: state, key: terraform.tfstate}}}\ncomponents:\n  terraform:\n    vpc: {}\n");
-    project.write(".gitignore", ".terraform/\nbackend.tf.json\n").vend("pull").ok();
+    project.write(
+        "vendor.yaml",
+        format!(
+            "spec:\n  sources:\n    - {{component: vpc, source: '{source}', version: 1.0.0, \
+             targets: [components/terraform/vpc]}}\n"
+        ),
+    );
+    project.write(
+        "atmos.yaml",
+        "base_path: ./\ncomponents: {terraform: {base_path: components/terraform}}\nstacks: \
+         {base_path: stacks, included_paths: ['*'], name_pattern: '{stage}'}\n",
+    );
+    project.write(
+        "stacks/catalog/vpc.yaml",
+        "terraform: {backend_type: s3, backend: {s3: {bucket: state, key: \
+         terraform.tfstate}}}\ncomponents:\n  terraform:\n    vpc: {}\n",
+    );
+    project
+        .write(".gitignore", ".terraform/\nbackend.tf.json\n")
+        .vend("pull")
+        .ok();
     let stages = ["dev", "staging", "prod"];
     for stage in stages {
         terraform(
-            project
-                .write(&format!("stacks/{stage}.yaml"), format!("import: [catalog/vpc]\nvars: {{stage: {stage}}}\n")),
+            project.write(
+                &format!("stacks/{stage}.yaml"),
+                format!("import: [catalog/vpc]\nvars: {{stage: {stage}}}\n"),
+            ),
             port,
             stage,
             "apply -auto-approve",
@@ -73,14 +113,25 @@ fn adopting_changes_no_plan_and_promoting_changes_only_devs() {
         .ok();
     }
     let states = storage.list("state");
-    assert_eq!(states, "vpc/dev/terraform.tfstate vpc/prod/terraform.tfstate vpc/staging/terraform.tfstate");
+    assert_eq!(
+        states,
+        "vpc/dev/terraform.tfstate vpc/prod/terraform.tfstate vpc/staging/terraform.tfstate"
+    );
 
-    let sections: Vec<&str> = include_str!("../../docs/adopting.md").split("\n## ").collect();
+    let sections: Vec<&str> = include_str!("../../docs/adopting.md")
+        .split("\n## ")
+        .collect();
     follow(&project, sections[1]);
     follow(&project, sections[2]);
-    stages.iter().for_each(|stage| _ = terraform(&project, port, stage, "plan -detailed-exitcode").ok());
+    stages
+        .iter()
+        .for_each(|stage| _ = terraform(&project, port, stage, "plan -detailed-exitcode").ok());
     follow(&project, sections[3]);
-    terraform(&project, port, "dev", "plan -detailed-exitcode").exits(2).says("0 to add, 1 to change, 0 to destroy");
-    stages[1..].iter().for_each(|stage| _ = terraform(&project, port, stage, "plan -detailed-exitcode").ok());
+    terraform(&project, port, "dev", "plan -detailed-exitcode")
+        .exits(2)
+        .says("0 to add, 1 to change, 0 to destroy");
+    stages[1..]
+        .iter()
+        .for_each(|stage| _ = terraform(&project, port, stage, "plan -detailed-exitcode").ok());
     assert_eq!(storage.list("state"), states);
 }

@@ -5,14 +5,18 @@ use crate::support::{Dir, Run};
 
 fn with_each_program(test: impl Fn(&Dir, &dyn Fn(&Dir, &str) -> Run)) {
     for program in ["terraform", "tofu"] {
-        let project = Dir::project().with("VEND_TERRAFORM", tool(program).display()).with("CHECKPOINT_DISABLE", 1);
+        let project = Dir::project()
+            .with("VEND_TERRAFORM", tool(program).display())
+            .with("CHECKPOINT_DISABLE", 1);
         test(&project, &|dir, line| dir.run(tool(program), line));
     }
 }
 
 fn module(name: &str, trigger: u32) -> String {
     format!(
-        "variable \"secret\" {{\n  default = \"\"\n  sensitive = true\n}}\nresource \"terraform_data\" \"{name}\" {{\n  input = var.secret\n  triggers_replace = {trigger}\n}}\n"
+        "variable \"secret\" {{\n  default = \"\"\n  sensitive = true\n}}\nresource \
+         \"terraform_data\" \"{name}\" {{\n  input = var.secret\n  triggers_replace = \
+         {trigger}\n}}\n"
     )
 }
 
@@ -27,12 +31,15 @@ fn deployed(project: &Dir, terraform: &dyn Fn(&Dir, &str) -> Run) -> (Dir, Dir) 
     project.write(
         "dev/main.tf",
         format!(
-            "module \"vpc\" {{\n  source = \"git::file://{}//vpc?ref=v1.0.0\"\n  secret = \"hunter2\"\n}}\n",
+            "module \"vpc\" {{\n  source = \"git::file://{}//vpc?ref=v1.0.0\"\n  secret = \
+             \"hunter2\"\n}}\n",
             upstream.path.display()
         ),
     );
     let root = project.beside("project/dev");
-    ["init", "apply -auto-approve"].into_iter().for_each(|line| _ = terraform(&root, line).ok());
+    ["init", "apply -auto-approve"]
+        .into_iter()
+        .for_each(|line| _ = terraform(&root, line).ok());
     (upstream, root)
 }
 
@@ -44,7 +51,10 @@ fn a_patch_that_forces_a_replacement_is_stopped_twice() {
             .write("vpc/main.tf", module("vpc", 2))
             .write("CHANGELOG.md", "## 1.0.1\n\nSmall.\n")
             .commit("Small fix");
-        upstream.vend("release check vpc 1.0.1").ok().says("Small fix");
+        upstream
+            .vend("release check vpc 1.0.1")
+            .ok()
+            .says("Small fix");
         upstream
             .vend("release check vpc 1.0.1 --consumer ../project")
             .exits(1)
@@ -54,19 +64,38 @@ fn a_patch_that_forces_a_replacement_is_stopped_twice() {
 
         upstream.git("tag v1.0.1");
         let before = project.tree("");
-        project.vend("plan vpc --stage dev --expect-no-changes").ok();
-        project.vend("plan vpc@v1.0.1 --all-stages -v").exits(1).says("would replace or delete").omits("hunter2");
-        project.vend("plan vpc@v1.0.1 --all-stages --shard 2/2").ok();
-        project.vend("promote vpc@v1.0.1 --to dev --plan").exits(1).says("replaces module.vpc.terraform_data.vpc");
+        project
+            .vend("plan vpc --stage dev --expect-no-changes")
+            .ok();
+        project
+            .vend("plan vpc@v1.0.1 --all-stages -v")
+            .exits(1)
+            .says("would replace or delete")
+            .omits("hunter2");
+        project
+            .vend("plan vpc@v1.0.1 --all-stages --shard 2/2")
+            .ok();
+        project
+            .vend("promote vpc@v1.0.1 --to dev --plan")
+            .exits(1)
+            .says("replaces module.vpc.terraform_data.vpc");
         assert!(before == project.tree(""));
         project
             .write("vend.yaml", "stages: [{name: dev, plan: true}]")
             .vend("promote vpc@v1.0.1 --to dev")
             .exits(1)
             .says("would replace or delete");
-        project.vend("promote vpc@v1.0.1 --to dev --allow-destroy --reason agreed").ok();
-        project.vend("history --format json").says("dev replaces module.vpc.terraform_data.vpc").says("agreed");
-        project.vend("plan vpc --stage dev --expect-no-changes").exits(1).says("has changes");
+        project
+            .vend("promote vpc@v1.0.1 --to dev --allow-destroy --reason agreed")
+            .ok();
+        project
+            .vend("history --format json")
+            .says("dev replaces module.vpc.terraform_data.vpc")
+            .says("agreed");
+        project
+            .vend("plan vpc --stage dev --expect-no-changes")
+            .exits(1)
+            .says("has changes");
     });
 }
 
@@ -77,12 +106,18 @@ fn a_rollback_across_a_moved_block_warns_and_is_right_to() {
         upstream
             .write(
                 "vpc/main.tf",
-                module("main", 1) + "moved {\n  from = terraform_data.vpc\n  to = terraform_data.main\n}\n",
+                module("main", 1)
+                    + "moved {\n  from = terraform_data.vpc\n  to = terraform_data.main\n}\n",
             )
             .release("v1.0.1");
         project.vend("promote vpc@v1.0.1 --to dev --plan").ok();
-        ["init", "apply -auto-approve"].into_iter().for_each(|line| _ = terraform(&root, line).ok());
-        project.vend("rollback vpc --stage dev").ok().says("from = terraform_data.main");
+        ["init", "apply -auto-approve"]
+            .into_iter()
+            .for_each(|line| _ = terraform(&root, line).ok());
+        project
+            .vend("rollback vpc --stage dev")
+            .ok()
+            .says("from = terraform_data.main");
         project
             .vend("plan vpc --stage dev --expect-no-changes")
             .exits(1)
@@ -95,20 +130,33 @@ fn a_root_wrapped_in_a_module_plans_no_destroy_after_moved() {
     with_each_program(|project, terraform| {
         let code = |meta: &str, value: &str| {
             format!(
-                "resource \"terraform_data\" \"one\" {{}}\nresource \"terraform_data\" \"many\" {{\n  {meta}\n  input = {value}\n}}\n"
+                "resource \"terraform_data\" \"one\" {{}}\nresource \"terraform_data\" \"many\" \
+                 {{\n  {meta}\n  input = {value}\n}}\n"
             )
         };
         project.write("main.tf", code("count = 2", "[\"a\", \"b\"][count.index]"));
-        ["init", "apply -auto-approve"].into_iter().for_each(|line| _ = terraform(project, line).ok());
+        ["init", "apply -auto-approve"]
+            .into_iter()
+            .for_each(|line| _ = terraform(project, line).ok());
         project
-            .write("inner/main.tf", code("for_each = toset([\"a\", \"b\"])", "each.key"))
+            .write(
+                "inner/main.tf",
+                code("for_each = toset([\"a\", \"b\"])", "each.key"),
+            )
             .write("main.tf", "module \"all\" {\n  source = \"./inner\"\n}\n");
-        ["init", "plan -out=plan"].into_iter().for_each(|line| _ = terraform(project, line).ok());
+        ["init", "plan -out=plan"]
+            .into_iter()
+            .for_each(|line| _ = terraform(project, line).ok());
         project
-            .write("plan.json", terraform(project, "show -json plan").ok().stdout)
+            .write(
+                "plan.json",
+                terraform(project, "show -json plan").ok().stdout,
+            )
             .vend("moved plan.json --output moved.tf")
             .ok();
-        terraform(project, "plan -no-color").ok().says("0 to add, 0 to change, 0 to destroy");
+        terraform(project, "plan -no-color")
+            .ok()
+            .says("0 to add, 0 to change, 0 to destroy");
     });
 }
 
@@ -121,25 +169,50 @@ fn an_atmos_instance_is_planned_in_its_workspace_with_its_variables() {
             .write("components/terraform/vpc/1/main.tf", module("vpc", 1))
             .write("components/terraform/vpc/2/main.tf", module("vpc", 2));
         for stage in ["dev", "prod"] {
-            project.write(&format!("stacks/{stage}.yaml"), format!("terraform: {{backend_type: local, backend: {{local: {{workspace_dir: {dir}}}}}}}\ncomponents: {{terraform: {{vpc: {{vars: {{secret: s}}, metadata: {{component: vpc/1}}}}}}}}"));
+            project.write(
+                &format!("stacks/{stage}.yaml"),
+                format!(
+                    "terraform: {{backend_type: local, backend: {{local: {{workspace_dir: \
+                     {dir}}}}}}}\ncomponents: {{terraform: {{vpc: {{vars: {{secret: s}}, \
+                     metadata: {{component: vpc/1}}}}}}}}"
+                ),
+            );
         }
         let applied = project.beside("applied");
         applied.write(
             "main.tf",
             module("vpc", 1)
-                + &format!("terraform {{\n  backend \"local\" {{\n    workspace_dir = \"{dir}\"\n  }}\n}}\n"),
+                + &format!(
+                    "terraform {{\n  backend \"local\" {{\n    workspace_dir = \"{dir}\"\n  \
+                     }}\n}}\n"
+                ),
         );
-        ["init", "workspace new dev-vpc", "apply -auto-approve -var secret=s"]
-            .into_iter()
-            .for_each(|line| _ = terraform(&applied, line).ok());
-        let before = (states.tree(""), std::fs::read_dir(&states.path).unwrap().count());
-        project.vend("plan vpc --stage dev --expect-no-changes").ok();
+        [
+            "init",
+            "workspace new dev-vpc",
+            "apply -auto-approve -var secret=s",
+        ]
+        .into_iter()
+        .for_each(|line| _ = terraform(&applied, line).ok());
+        let before = (
+            states.tree(""),
+            std::fs::read_dir(&states.path).unwrap().count(),
+        );
+        project
+            .vend("plan vpc --stage dev --expect-no-changes")
+            .ok();
         project
             .vend("plan vpc --all-stages")
             .exits(1)
             .says("vpc in dev would replace")
             .says("vpc in prod only creates");
-        assert!(before == (states.tree(""), std::fs::read_dir(&states.path).unwrap().count()));
+        assert!(
+            before
+                == (
+                    states.tree(""),
+                    std::fs::read_dir(&states.path).unwrap().count()
+                )
+        );
     });
 }
 
@@ -147,15 +220,25 @@ fn an_atmos_instance_is_planned_in_its_workspace_with_its_variables() {
 fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
     let project = Dir::project()
         .with("VEND_TERRAFORM", tool("terraform").display())
-        .with("PATH", format!("{}:{}", std::env::var("PATH").unwrap(), tool("").display()));
-    let (upstream, origin, keys) = (project.repository("modules"), project.beside("origin"), project.beside("keys"));
+        .with(
+            "PATH",
+            format!("{}:{}", std::env::var("PATH").unwrap(), tool("").display()),
+        );
+    let (upstream, origin, keys) = (
+        project.repository("modules"),
+        project.beside("origin"),
+        project.beside("keys"),
+    );
     origin.git("init -q --bare");
     upstream
         .write("vpc/main.tf", module("vpc", 1))
         .release("vpc/v0.1.0")
         .git(&format!("remote add origin {}", origin.path.display()));
     upstream
-        .write("vpc/main.tf", module("other", 1) + "variable \"extra\" {\n  default = 1\n}\n")
+        .write(
+            "vpc/main.tf",
+            module("other", 1) + "variable \"extra\" {\n  default = 1\n}\n",
+        )
         .write("vpc/a.tftest.hcl", "run \"a\" {}\n");
     let failing = upstream
         .vend("release check vpc 0.1.2")
@@ -163,14 +246,24 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
         .says("not clean")
         .says("does not follow vpc/v0.1.0")
         .says("understates");
-    failing.says("no entry for 0.1.2").says("a test applies").says("never pushed");
+    failing
+        .says("no entry for 0.1.2")
+        .says("a test applies")
+        .says("never pushed");
 
     upstream
-        .write("vpc/CHANGELOG.md", "# Changes\n## [0.2.0]\nRenamed.\n### Migration\nMove it.\n")
+        .write(
+            "vpc/CHANGELOG.md",
+            "# Changes\n## [0.2.0]\nRenamed.\n### Migration\nMove it.\n",
+        )
         .commit("Rename")
         .git("push -q --tags origin main");
-    upstream.vend("release tag vpc 0.2.0 --allow-apply").exits(1).says("cannot be signed");
-    keys.run(tool("ssh-keygen"), "-q -t ed25519 -N \"\" -f key").ok();
+    upstream
+        .vend("release tag vpc 0.2.0 --allow-apply")
+        .exits(1)
+        .says("cannot be signed");
+    keys.run(tool("ssh-keygen"), "-q -t ed25519 -N \"\" -f key")
+        .ok();
     let signers = format!("tester@example.invalid {}", keys.read("key.pub"));
     let dir = keys.write("allowed", &signers).path.display();
     [
@@ -182,16 +275,36 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
     .for_each(|setting| _ = upstream.git(&format!("config {setting}")));
     let push = "release tag vpc 0.2.0 --allow-apply --push";
     upstream.git("tag -s -m \"By hand\" vpc/v0.2.0");
-    upstream.vend(push).exits(1).says("exists already").says("origin does not have it");
-    for line in ["tag -d vpc/v0.2.0", "tag -a -m Private other", "config push.followTags true"] {
+    upstream
+        .vend(push)
+        .exits(1)
+        .says("exists already")
+        .says("origin does not have it");
+    for line in [
+        "tag -d vpc/v0.2.0",
+        "tag -a -m Private other",
+        "config push.followTags true",
+    ] {
         upstream.git(line);
     }
-    upstream.write(".git/hooks/pre-push", "#!/bin/sh\nkill -9 $(cat ../vend.pid)\nexit 1\n");
+    upstream.write(
+        ".git/hooks/pre-push",
+        "#!/bin/sh\nkill -9 $(cat ../vend.pid)\nexit 1\n",
+    );
     upstream.run("chmod", "+x .git/hooks/pre-push").ok();
     let script = format!("echo $$ >../vend.pid; exec \"$0\" {push}");
-    let killed = upstream.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_vend")]).output().unwrap();
-    assert_eq!((killed.status.code(), origin.git("tag").as_str()), (None, "vpc/v0.1.0"));
-    let signed = upstream.remove(".git/hooks/pre-push").git("rev-parse vpc/v0.2.0");
+    let killed = upstream
+        .command("sh")
+        .args(["-c", &script, env!("CARGO_BIN_EXE_vend")])
+        .output()
+        .unwrap();
+    assert_eq!(
+        (killed.status.code(), origin.git("tag").as_str()),
+        (None, "vpc/v0.1.0")
+    );
+    let signed = upstream
+        .remove(".git/hooks/pre-push")
+        .git("rev-parse vpc/v0.2.0");
     upstream.git("commit -q --allow-empty -m Later");
     upstream.vend(push).exits(1).says("exists already");
     upstream.git("reset -q --hard HEAD^");
@@ -211,27 +324,47 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
     upstream.git("push -q --no-follow-tags origin vpc/v0.2.0");
 
     origin.git("tag vpc/v9.0.0 vpc/v0.2.0");
-    project.write("vendor.yaml", format!("spec: {{sources: [{{component: vpc, source: 'git::{}//vpc?ref=vpc/{{{{.Version}}}}', version: v0.2.0, targets: ['out/{{{{.Version}}}}']}}]}}", origin.path.display()));
+    project.write(
+        "vendor.yaml",
+        format!(
+            "spec: {{sources: [{{component: vpc, source: 'git::{}//vpc?ref=vpc/{{{{.Version}}}}', \
+             version: v0.2.0, targets: ['out/{{{{.Version}}}}']}}]}}",
+            origin.path.display()
+        ),
+    );
     project
-        .write("vend.yaml", "signatures: [{source: '**/origin', allowed_signers: signers}]")
+        .write(
+            "vend.yaml",
+            "signatures: [{source: '**/origin', allowed_signers: signers}]",
+        )
         .write("signers", "")
         .vend("pull")
         .exits(1)
         .says("valid signature");
     project.write("signers", &signers).vend("pull").ok();
-    ["v0.1.0", "v9.0.0"]
-        .iter()
-        .for_each(|version| _ = project.vend(&format!("pull vpc@{version}")).exits(1).says("valid signature"));
+    ["v0.1.0", "v9.0.0"].iter().for_each(|version| {
+        _ = project
+            .vend(&format!("pull vpc@{version}"))
+            .exits(1)
+            .says("valid signature")
+    });
 }
 
 #[test]
 fn a_terragrunt_unit_is_planned_through_terragrunt() {
     let path = format!("{}:{}", tool("").display(), std::env::var("PATH").unwrap());
-    let project = Dir::project().with("PATH", path).with("VEND_TERRAFORM", "tofu").with("TG_TF_PATH", "tofu");
+    let project = Dir::project()
+        .with("PATH", path)
+        .with("VEND_TERRAFORM", "tofu")
+        .with("TG_TF_PATH", "tofu");
     let (upstream, states) = (project.repository("modules"), project.beside("states"));
     let backend = "terraform {\n  backend \"local\" {}\n}\n";
-    upstream.write("vpc/main.tf", module("vpc", 1) + backend).release("v1.0.0");
-    upstream.write("vpc/main.tf", module("vpc", 2) + backend).release("v1.0.1");
+    upstream
+        .write("vpc/main.tf", module("vpc", 1) + backend)
+        .release("v1.0.0");
+    upstream
+        .write("vpc/main.tf", module("vpc", 2) + backend)
+        .release("v1.0.1");
     project.write(
         "dev/vpc/terragrunt.hcl",
         format!(
@@ -240,26 +373,41 @@ fn a_terragrunt_unit_is_planned_through_terragrunt() {
             states.path.display()
         ),
     );
-    project.beside("project/dev/vpc").run(tool("terragrunt"), "apply -auto-approve --non-interactive").ok();
+    project
+        .beside("project/dev/vpc")
+        .run(tool("terragrunt"), "apply -auto-approve --non-interactive")
+        .ok();
     let before = (project.tree(""), states.tree(""));
-    project.vend("plan vpc --stage dev --expect-no-changes").ok();
-    project.vend("plan vpc@v1.0.1 --stage dev").exits(1).says("replaces terraform_data.vpc");
+    project
+        .vend("plan vpc --stage dev --expect-no-changes")
+        .ok();
+    project
+        .vend("plan vpc@v1.0.1 --stage dev")
+        .exits(1)
+        .says("replaces terraform_data.vpc");
     assert!(before == (project.tree(""), states.tree("")));
 }
 
 #[test]
 fn a_deep_root_is_planned_in_its_selected_workspace_down_to_its_outputs() {
-    let project = Dir::project().with("VEND_TERRAFORM", tool("terraform").display()).with("CHECKPOINT_DISABLE", 1);
+    let project = Dir::project()
+        .with("VEND_TERRAFORM", tool("terraform").display())
+        .with("CHECKPOINT_DISABLE", 1);
     let upstream = project.repository("modules");
     upstream
-        .write("vpc/main.tf", "module \"common\" {\n  source = \"../common\"\n}\n")
+        .write(
+            "vpc/main.tf",
+            "module \"common\" {\n  source = \"../common\"\n}\n",
+        )
         .write("common/main.tf", module("a", 1))
         .release("v1.0.0");
     let source = format!("git::file://{}//vpc?ref=v1.0.0", upstream.path.display());
     let root = project.beside("project/stages/dev/eu");
     root.write(
         "main.tf",
-        format!("module \"vpc\" {{\n  source = \"{source}\"\n}}\noutput \"o\" {{\n  value = 1\n}}\n"),
+        format!(
+            "module \"vpc\" {{\n  source = \"{source}\"\n}}\noutput \"o\" {{\n  value = 1\n}}\n"
+        ),
     );
     ["init", "workspace new live", "apply -auto-approve"]
         .into_iter()
@@ -269,36 +417,58 @@ fn a_deep_root_is_planned_in_its_selected_workspace_down_to_its_outputs() {
     root.replace("main.tf", "value = 1", "value = 2");
     project.vend(proof).exits(1).says("outputs that change: 1");
 
-    upstream.write("common/main.tf", module("b", 1)).commit("Rename");
-    let run = upstream.vend("release check vpc 1.0.1 --consumer ../project").exits(1);
-    run.says("module.common.terraform_data.a is renamed").says("deletes module.vpc.module.common.terraform_data.a");
+    upstream
+        .write("common/main.tf", module("b", 1))
+        .commit("Rename");
+    let run = upstream
+        .vend("release check vpc 1.0.1 --consumer ../project")
+        .exits(1);
+    run.says("module.common.terraform_data.a is renamed")
+        .says("deletes module.vpc.module.common.terraform_data.a");
     root.write("terraform.tfvars", "pw = \"hunter2\" x\n");
-    project.vend(proof).exits(1).says("terraform.tfvars").omits("hunter2");
+    project
+        .vend(proof)
+        .exits(1)
+        .says("terraform.tfvars")
+        .omits("hunter2");
 }
 
 #[test]
 fn ctrl_c_lets_a_test_destroy_what_it_created() {
     let project = Dir::project().with("VEND_TERRAFORM", tool("terraform").display());
     let side = project.beside("side").path.display().to_string();
-    let resource = |name: &str, rest: &str| format!("resource \"terraform_data\" \"{name}\" {{\n{rest}\n}}\n");
+    let resource =
+        |name: &str, rest: &str| format!("resource \"terraform_data\" \"{name}\" {{\n{rest}\n}}\n");
     let run = |when: &str, command: &str| {
         format!("provisioner \"local-exec\" {{\nwhen = {when}\ncommand = \"{command}\"\n}}\n")
     };
     let real = resource(
         "real",
-        &(run("create", &format!("touch {side}/real")) + &run("destroy", &format!("sleep 4; rm {side}/real"))),
+        &(run("create", &format!("touch {side}/real"))
+            + &run("destroy", &format!("sleep 4; rm {side}/real"))),
     );
-    let slow =
-        format!("depends_on = [terraform_data.real]\n{}", run("create", &format!("touch {side}/started; sleep 5")));
+    let slow = format!(
+        "depends_on = [terraform_data.real]\n{}",
+        run("create", &format!("touch {side}/started; sleep 5"))
+    );
     project
         .write("vpc/main.tf", real + &resource("slow", &slow))
         .write("vpc/a.tftest.hcl", "run \"a\" {}\n")
         .commit("Start");
     let mut command = project.command(env!("CARGO_BIN_EXE_vend"));
     let command = command.args(["release", "check", "vpc", "1.0.0", "--allow-apply"]);
-    let child = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
-    crate::support::wait_until("the test applies", || project.beside("side").list("") == "real started");
-    project.run("sh", &format!("-c \"kill -INT {}\"", child.id())).ok();
-    Run::new("release check", &child.wait_with_output().unwrap()).exits(130).says("waiting for the tests to destroy");
+    let child = command
+        .stderr(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    crate::support::wait_until("the test applies", || {
+        project.beside("side").list("") == "real started"
+    });
+    project
+        .run("sh", &format!("-c \"kill -INT {}\"", child.id()))
+        .ok();
+    Run::new("release check", &child.wait_with_output().unwrap())
+        .exits(130)
+        .says("waiting for the tests to destroy");
     assert_eq!(project.beside("side").list(""), "started");
 }

@@ -1,4 +1,5 @@
-//! The real binary against real servers and real Terraform, all on loopback. `scripts/service-tests` runs these.
+//! The real binary against real servers and real Terraform, all on loopback.
+//! `scripts/service-tests` runs these.
 
 #[path = "../support/mod.rs"]
 mod support;

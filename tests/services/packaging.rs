@@ -6,15 +6,25 @@ use crate::support::Dir;
 #[test]
 fn the_schema_agrees_with_vend() {
     let project = Dir::project();
-    project.write("schema.json", project.vend("completions schema").ok().stdout);
-    project.run(tool("check-jsonschema"), "--check-metaschema schema.json").ok();
+    project.write(
+        "schema.json",
+        project.vend("completions schema").ok().stdout,
+    );
+    project
+        .run(tool("check-jsonschema"), "--check-metaschema schema.json")
+        .ok();
     let validate = |text: &str| {
-        project.write("vend.yaml", text).run(tool("check-jsonschema"), "--schemafile schema.json vend.yaml")
+        project.write("vend.yaml", text).run(
+            tool("check-jsonschema"),
+            "--schemafile schema.json vend.yaml",
+        )
     };
     validate(include_str!("../formats/1/vend.yaml")).ok();
-    for sparse in
-        ["# Nothing yet\n", "stages: [{name: dev, soak: 0, gates: }]", "ignore:\nrollout:\ncheck:\n  rules:\n"]
-    {
+    for sparse in [
+        "# Nothing yet\n",
+        "stages: [{name: dev, soak: 0, gates: }]",
+        "ignore:\nrollout:\ncheck:\n  rules:\n",
+    ] {
         validate(sparse).ok();
         project.vend("status").ok();
     }
@@ -38,8 +48,12 @@ fn the_schema_agrees_with_vend() {
 fn the_man_page_renders_and_bash_completes() {
     let project = Dir::project();
     project.write("vend.1", project.vend("completions man").ok().stdout);
-    project.run("mandoc", "-W error vend.1").ok().says("vend promote vpc --to dev");
-    let ask = "COMP_WORDS=(vend promote --hot); COMP_CWORD=2; _vend vend --hot promote; echo \"${COMPREPLY[@]}\"";
+    project
+        .run("mandoc", "-W error vend.1")
+        .ok()
+        .says("vend promote vpc --to dev");
+    let ask = "COMP_WORDS=(vend promote --hot); COMP_CWORD=2; _vend vend --hot promote; echo \
+               \"${COMPREPLY[@]}\"";
     project.write("try", project.vend("completions bash").ok().stdout + ask);
     assert_eq!(project.run("bash", "try").ok().stdout, "--hotfix\n");
 }
@@ -51,17 +65,39 @@ fn the_oldest_git_works_and_an_older_one_is_named() {
     upstream.write("vpc/main.tf", "vpc").release("1.0.0");
     let server = crate::support::Server::git(&project.beside("").path);
     let source = format!("git::{}/upstream//vpc?ref=1.0.0", server.url);
-    project.write("vendor.yaml", format!("spec: {{sources: [{{source: '{source}', targets: [out]}}]}}"));
+    project.write(
+        "vendor.yaml",
+        format!("spec: {{sources: [{{source: '{source}', targets: [out]}}]}}"),
+    );
     let with_git = |variable| {
-        project.with("PATH", format!("{}:{}", std::env::var(variable).unwrap(), std::env::var("PATH").unwrap()))
+        project.with(
+            "PATH",
+            format!(
+                "{}:{}",
+                std::env::var(variable).unwrap(),
+                std::env::var("PATH").unwrap()
+            ),
+        )
     };
-    with_git("VEND_TEST_GIT_2_30").vend("pull").exits(1).says("install git 2.31 or newer");
+    with_git("VEND_TEST_GIT_2_30")
+        .vend("pull")
+        .exits(1)
+        .says("install git 2.31 or newer");
     with_git("VEND_TEST_GIT_2_31").vend("pull").ok();
     assert_eq!(project.read("out/main.tf"), "vpc");
 
     let cache = project.beside("cache");
-    cache.tree("").keys().filter(|name| name.ends_with(".pack")).for_each(|name| _ = cache.remove(name));
+    cache
+        .tree("")
+        .keys()
+        .filter(|name| name.ends_with(".pack"))
+        .for_each(|name| _ = cache.remove(name));
     project.remove("out");
-    with_git("VEND_TEST_GIT_2_31").run("timeout", &format!("60 \"{}\" pull", env!("CARGO_BIN_EXE_vend"))).ok();
+    with_git("VEND_TEST_GIT_2_31")
+        .run(
+            "timeout",
+            &format!("60 \"{}\" pull", env!("CARGO_BIN_EXE_vend")),
+        )
+        .ok();
     assert_eq!(project.read("out/main.tf"), "vpc");
 }

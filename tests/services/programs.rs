@@ -9,11 +9,18 @@ use std::time::{Duration, Instant};
 use crate::support::Dir;
 
 pub fn tool(name: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("VEND_TEST_TOOLS").expect("run these tests with scripts/service-tests")).join(name)
+    PathBuf::from(
+        std::env::var_os("VEND_TEST_TOOLS").expect("run these tests with scripts/service-tests"),
+    )
+    .join(name)
 }
 
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 pub fn is_root() -> bool {
@@ -25,11 +32,18 @@ pub struct Daemon(Child);
 
 impl Daemon {
     pub fn start(command: &mut Command, port: u16) -> Self {
-        let mut daemon = Self(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
+        let mut daemon = Self(
+            command
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         let start = Instant::now();
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
             assert!(
-                daemon.0.try_wait().unwrap().is_none() && start.elapsed() < Duration::from_secs(120),
+                daemon.0.try_wait().unwrap().is_none()
+                    && start.elapsed() < Duration::from_secs(120),
                 "{command:?} did not start"
             );
             std::thread::sleep(Duration::from_millis(50));
@@ -57,10 +71,13 @@ impl Gitea {
     pub fn start(sandbox: &Dir) -> Self {
         let (home, port) = (sandbox.beside("gitea"), free_port());
         let dir = home.path.display();
-        let subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+        let subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext \
+                       basicConstraints=critical,CA:FALSE";
         home.run(
             tool("openssl"),
-            &format!("req -x509 -newkey rsa:2048 -nodes -days 2 -keyout key.pem -out cert.pem {subject}"),
+            &format!(
+                "req -x509 -newkey rsa:2048 -nodes -days 2 -keyout key.pem -out cert.pem {subject}"
+            ),
         )
         .ok();
         home.write(
@@ -75,7 +92,11 @@ impl Gitea {
         // Gitea refuses to run as root.
         let nobody = 65534;
         if is_root() {
-            std::fs::set_permissions(home.path.parent().unwrap(), PermissionsExt::from_mode(0o755)).unwrap();
+            std::fs::set_permissions(
+                home.path.parent().unwrap(),
+                PermissionsExt::from_mode(0o755),
+            )
+            .unwrap();
             home.run("chown", &format!("-R {nobody}:{nobody} .")).ok();
         }
         let gitea = |arguments: &str| {
@@ -94,13 +115,19 @@ impl Gitea {
             }
             command
         };
-        let run =
-            |arguments: &str| crate::support::Run::new(arguments, &gitea(arguments).output().unwrap()).ok().stdout;
+        let run = |arguments: &str| {
+            crate::support::Run::new(arguments, &gitea(arguments).output().unwrap())
+                .ok()
+                .stdout
+        };
         run("migrate");
         run(
-            "admin user create --username t --password pw-12345678 --email t@example.invalid --admin --must-change-password=false",
+            "admin user create --username t --password pw-12345678 --email t@example.invalid \
+             --admin --must-change-password=false",
         );
-        let token = run("admin user generate-access-token -u t -t tests --scopes all --raw").trim().to_owned();
+        let token = run("admin user generate-access-token -u t -t tests --scopes all --raw")
+            .trim()
+            .to_owned();
         Self {
             host: format!("127.0.0.1:{port}"),
             token,
@@ -111,13 +138,17 @@ impl Gitea {
 
     /// The same folder, with this server's certificate trusted.
     pub fn trusted(&self, dir: &Dir) -> Dir {
-        dir.with("SSL_CERT_FILE", self.certificate.display()).with("GIT_SSL_CAINFO", self.certificate.display())
+        dir.with("SSL_CERT_FILE", self.certificate.display())
+            .with("GIT_SSL_CAINFO", self.certificate.display())
     }
 
     /// Lets git sign in through a credential helper.
     pub fn sign_in(&self, dir: &Dir) {
         dir.beside("home")
-            .write(".git-credentials", format!("https://t:{}@{}\n", self.token, self.host))
+            .write(
+                ".git-credentials",
+                format!("https://t:{}@{}\n", self.token, self.host),
+            )
             .git("config --global credential.helper store");
     }
 }

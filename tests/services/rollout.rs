@@ -23,7 +23,11 @@ impl Host for Gitea {
     }
 
     fn repository(&self, dir: &Dir, name: &str) -> Box<dyn Hands + '_> {
-        let repository = Repository { gitea: self, dir: self.trusted(dir), name: name.to_owned() };
+        let repository = Repository {
+            gitea: self,
+            dir: self.trusted(dir),
+            name: name.to_owned(),
+        };
         repository.publish(&repository.dir);
         // A repository counts as empty until its first push has been processed.
         repository.send("GET", "pulls", "{}");
@@ -40,13 +44,18 @@ fn on_gitea(story: fn(&Dir, &dyn Host)) {
 
 fn on_each(story: fn(&Dir, &dyn Host)) {
     on_gitea(story);
-    ["github", "gitlab"].into_iter().for_each(|forge| story(&Dir::project(), &StandIn::start(forge)));
+    ["github", "gitlab"]
+        .into_iter()
+        .for_each(|forge| story(&Dir::project(), &StandIn::start(forge)));
 }
 
 impl Repository<'_> {
     /// Gitea refuses a merge until it has checked the pull request in the background.
     fn send(&self, method: &str, path: &str, body: &str) {
-        let url = format!("https://{}/api/v1/repos/t/{}/{path}", self.gitea.host, self.name);
+        let url = format!(
+            "https://{}/api/v1/repos/t/{}/{path}",
+            self.gitea.host, self.name
+        );
         let mut curl = self.dir.command("curl");
         curl.args([
             "-sS",
@@ -76,7 +85,11 @@ impl Hands for Repository<'_> {
     }
 
     fn squash(&self, number: usize) {
-        self.send("POST", &format!("pulls/{number}/merge"), r#"{"Do": "squash", "delete_branch_after_merge": true}"#);
+        self.send(
+            "POST",
+            &format!("pulls/{number}/merge"),
+            r#"{"Do": "squash", "delete_branch_after_merge": true}"#,
+        );
     }
 
     fn set_open(&self, number: usize, open: bool) {
@@ -89,7 +102,11 @@ impl Hands for Repository<'_> {
 
     fn status(&self, commit: &str, name: &str, passed: bool) {
         let state = if passed { "success" } else { "failure" };
-        self.send("POST", &format!("statuses/{commit}"), &format!(r#"{{"state": "{state}", "context": "{name}"}}"#));
+        self.send(
+            "POST",
+            &format!("statuses/{commit}"),
+            &format!(r#"{{"state": "{state}", "context": "{name}"}}"#),
+        );
     }
 }
 
@@ -113,8 +130,18 @@ fn two_repositories(control: &Dir, host: &dyn Host) {
         let dir = control.repository(name);
         (set_up(&dir, host, name), dir, name)
     });
-    let projects = format!("[{{repository: '{}'}}, {{repository: '{}'}}]", one.0.url(), two.0.url());
-    control.write("vend.yaml", format!("rollout: {{{}, token_env: TOKEN, projects: {projects}}}", host.settings()));
+    let projects = format!(
+        "[{{repository: '{}'}}, {{repository: '{}'}}]",
+        one.0.url(),
+        two.0.url()
+    );
+    control.write(
+        "vend.yaml",
+        format!(
+            "rollout: {{{}, token_env: TOKEN, projects: {projects}}}",
+            host.settings()
+        ),
+    );
     let control = control.with("TOKEN", host.token());
     let step = || control.vend("rollout vpc 1.1.0 --mode apply");
     let land = |(hands, dir, _): &(Box<dyn Hands + '_>, Dir, &str), number| {
@@ -122,14 +149,19 @@ fn two_repositories(control: &Dir, host: &dyn Host) {
         hands.status(&tip(dir), "apply", true);
     };
     let second = &control.vend("rollout vpc 1.1.0 --format json").ok().json()["waves"][1];
-    assert!(second["repository"].as_str().unwrap().ends_with("two.git") && second["canary"] == true, "{second}");
+    assert!(
+        second["repository"].as_str().unwrap().ends_with("two.git") && second["canary"] == true,
+        "{second}"
+    );
     step().ok().says("one/pulls/1").says("two/pulls/1");
     land(&one, 1);
     step().exits(3).says("two/pulls/1");
     land(&two, 1);
     for repository in [&one, &two] {
         for number in 2..=4 {
-            step().ok().says(&format!("{}/pulls/{number}", repository.2));
+            step()
+                .ok()
+                .says(&format!("{}/pulls/{number}", repository.2));
             land(repository, number);
         }
     }
@@ -139,14 +171,17 @@ fn two_repositories(control: &Dir, host: &dyn Host) {
 fn one_provider(project: &Dir, host: &dyn Host) {
     let (mirror, packed) = (project.beside("mirror"), project.repository("packed"));
     let publish = |version: &str| {
-        for (name, platform) in
-            ["one", "two"].into_iter().flat_map(|name| [(name, "linux_amd64"), (name, "darwin_arm64")])
+        for (name, platform) in ["one", "two"]
+            .into_iter()
+            .flat_map(|name| [(name, "linux_amd64"), (name, "darwin_arm64")])
         {
             let (binary, dir) = (
                 format!("terraform-provider-{name}_v{version}"),
                 project.beside(&format!("mirror/tf.test/acme/{name}")),
             );
-            let archive = dir.path.join(format!("terraform-provider-{name}_{version}_{platform}.zip"));
+            let archive = dir.path.join(format!(
+                "terraform-provider-{name}_{version}_{platform}.zip"
+            ));
             packed
                 .write(&binary, platform)
                 .commit("Build")
@@ -157,10 +192,15 @@ fn one_provider(project: &Dir, host: &dyn Host) {
         .with("VEND_TERRAFORM", tool("terraform").display())
         .with("CHECKPOINT_DISABLE", 1)
         .with("TOKEN", host.token())
-        .with("TF_CLI_ARGS_providers_lock", format!("-fs-mirror={}", mirror.path.display()));
+        .with(
+            "TF_CLI_ARGS_providers_lock",
+            format!("-fs-mirror={}", mirror.path.display()),
+        );
     let code = |constraint: &str| {
         let entry = |name: &str, version: &str| {
-            format!("    {name} = {{ source = \"tf.test/acme/{name}\", version = \"{version}\" }}\n")
+            format!(
+                "    {name} = {{ source = \"tf.test/acme/{name}\", version = \"{version}\" }}\n"
+            )
         };
         format!(
             "terraform {{\n  required_providers {{\n{}{}  }}\n}}\n",
@@ -169,7 +209,12 @@ fn one_provider(project: &Dir, host: &dyn Host) {
         )
     };
     let lock = "providers lock -platform=linux_amd64 -platform=darwin_arm64";
-    let roots = [("dev/canary", "1.0.0"), ("dev/rest", "~> 1.0"), ("staging", "1.0.0"), ("prod", "1.0.0")];
+    let roots = [
+        ("dev/canary", "1.0.0"),
+        ("dev/rest", "~> 1.0"),
+        ("staging", "1.0.0"),
+        ("prod", "1.0.0"),
+    ];
     publish("1.0.0");
     roots.iter().for_each(|(root, constraint)| {
         _ = project
@@ -179,8 +224,14 @@ fn one_provider(project: &Dir, host: &dyn Host) {
             .ok()
     });
     publish("1.1.0");
-    let rollout = format!("{{{}, token_env: TOKEN, canaries: [dev/canary]}}", host.settings());
-    project.write("vend.yaml", format!("platforms: [linux_amd64, darwin_arm64]\nrollout: {rollout}"));
+    let rollout = format!(
+        "{{{}, token_env: TOKEN, canaries: [dev/canary]}}",
+        host.settings()
+    );
+    project.write(
+        "vend.yaml",
+        format!("platforms: [linux_amd64, darwin_arm64]\nrollout: {rollout}"),
+    );
     let live = host.repository(&project, "live");
 
     project
@@ -204,9 +255,15 @@ fn one_provider(project: &Dir, host: &dyn Host) {
     for (root, constraint) in roots {
         let root = project.beside(&format!("project/{root}"));
         let written = root.read(".terraform.lock.hcl");
-        assert_eq!(root.read("main.tf"), code(&constraint.replace("1.0.0", "1.1.0")));
         assert_eq!(
-            [written.matches("version     = \"1.1.0\"").count(), written.matches("version     = \"1.0.0\"").count()],
+            root.read("main.tf"),
+            code(&constraint.replace("1.0.0", "1.1.0"))
+        );
+        assert_eq!(
+            [
+                written.matches("version     = \"1.1.0\"").count(),
+                written.matches("version     = \"1.0.0\"").count()
+            ],
             [1, 1]
         );
         root.run(tool("terraform"), lock).ok();

@@ -5,18 +5,31 @@ use crate::support::Dir;
 
 fn example(name: &str) -> Dir {
     let project = Dir::project().with("CHECKPOINT_DISABLE", 1);
-    project.run("cp", &format!("-r \"{}/examples/{name}/.\" .", env!("CARGO_MANIFEST_DIR"))).ok();
+    project
+        .run(
+            "cp",
+            &format!("-r \"{}/examples/{name}/.\" .", env!("CARGO_MANIFEST_DIR")),
+        )
+        .ok();
     let upstream = project.repository("modules");
     for version in ["v1.0.0", "v1.1.0"] {
         upstream
-            .write("vpc/main.tf", format!("variable \"name\" {{}}\noutput \"name\" {{\n  value = \"{version}\"\n}}\n"))
+            .write(
+                "vpc/main.tf",
+                format!(
+                    "variable \"name\" {{}}\noutput \"name\" {{\n  value = \"{version}\"\n}}\n"
+                ),
+            )
             .release(version);
     }
     project.git(&format!(
         "config --global url.file://{}.insteadOf https://git.example.com/acme/modules.git",
         upstream.path.display()
     ));
-    project.commit("Start").vend("promote vpc@v1.1.0 --to dev").ok();
+    project
+        .commit("Start")
+        .vend("promote vpc@v1.1.0 --to dev")
+        .ok();
     project.commit("Promote").vend("check --base HEAD^").ok();
     project
 }
@@ -26,9 +39,13 @@ fn promoted(project: &Dir, stage_dir: &str, install: impl Fn(&Dir)) -> [bool; 3]
     ["dev", "staging", "prod"].map(|stage| {
         let root = project.beside(&format!("project/{}", stage_dir.replace("STAGE", stage)));
         install(&root);
-        let installed =
-            root.tree("").into_iter().find(|(name, _)| name.starts_with(".terra") && name.ends_with("vpc/main.tf"));
-        String::from_utf8(installed.unwrap().1).unwrap().contains("v1.1.0")
+        let installed = root
+            .tree("")
+            .into_iter()
+            .find(|(name, _)| name.starts_with(".terra") && name.ends_with("vpc/main.tf"));
+        String::from_utf8(installed.unwrap().1)
+            .unwrap()
+            .contains("v1.1.0")
     })
 }
 
@@ -38,8 +55,10 @@ fn terraform_and_opentofu_install_the_promoted_version_in_that_stage_alone() {
         let project = example("plain");
         project.vend("adopt app").ok();
         assert_eq!(
-            promoted(&project, "stages/STAGE", |root| _ =
-                root.run(tool(program), "init").ok().says("modules/app-1.0.0")),
+            promoted(&project, "stages/STAGE", |root| _ = root
+                .run(tool(program), "init")
+                .ok()
+                .says("modules/app-1.0.0")),
             [true, false, false]
         );
     }
@@ -49,7 +68,8 @@ fn terraform_and_opentofu_install_the_promoted_version_in_that_stage_alone() {
 fn terragrunt_does_too() {
     let project = example("terragrunt").with("TG_TF_PATH", tool("tofu").display());
     assert_eq!(
-        promoted(&project, "live/STAGE/vpc", |unit| _ = unit.run(tool("terragrunt"), "init --non-interactive").ok()),
+        promoted(&project, "live/STAGE/vpc", |unit| _ =
+            unit.run(tool("terragrunt"), "init --non-interactive").ok()),
         [true, false, false]
     );
 }

@@ -2,11 +2,16 @@
 
 use super::{Dir, Run};
 
-/// Runs the commands of a section's `console` blocks, and looks for the lines that they show. A command must fail if,
-/// and only if, it shows an error.
+/// Runs the commands of a section's `console` blocks, and looks for the lines that they show. A
+/// command must fail if, and only if, it shows an error.
 pub fn follow(project: &Dir, section: &str) {
-    let blocks = section.split("```console").skip(1).map(|block| block.split("```").next().unwrap());
-    let steps: Vec<&str> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
+    let blocks = section
+        .split("```console")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap());
+    let steps: Vec<&str> = blocks
+        .flat_map(|block| block.split("\n$ ").skip(1))
+        .collect();
     assert!(!steps.is_empty(), "no commands in {section}");
     for step in steps {
         let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
@@ -16,10 +21,16 @@ pub fn follow(project: &Dir, section: &str) {
                 let script = format!("vend() {{ \"$0\" \"$@\"; }}; {command}");
                 Run::new(
                     command,
-                    &project.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_vend")]).output().unwrap(),
+                    &project
+                        .command("sh")
+                        .args(["-c", &script, env!("CARGO_BIN_EXE_vend")])
+                        .output()
+                        .unwrap(),
                 )
             }
         };
-        shown.lines().fold(run.exits(i32::from(shown.starts_with("error"))), Run::says);
+        shown
+            .lines()
+            .fold(run.exits(i32::from(shown.starts_with("error"))), Run::says);
     }
 }

@@ -15,7 +15,12 @@ pub use server::{Reply, Request, Server};
 /// Property tests draw the same cases in every run.
 pub fn seeded(cases: u32) -> proptest::test_runner::TestRunner {
     use proptest::test_runner::{Config, RngSeed, TestRunner};
-    TestRunner::new(Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })
+    TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })
 }
 
 /// The limit only keeps a broken test from hanging.
@@ -37,5 +42,7 @@ pub fn is_full_sweep() -> bool {
 
 /// Every `stride`th case of a sweep, or all of them in a full sweep.
 pub fn sample<T>(cases: impl IntoIterator<Item = T>, stride: usize) -> impl Iterator<Item = T> {
-    cases.into_iter().step_by(if is_full_sweep() { 1 } else { stride })
+    cases
+        .into_iter()
+        .step_by(if is_full_sweep() { 1 } else { stride })
 }

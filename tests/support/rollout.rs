@@ -15,7 +15,8 @@ pub trait Hands {
     fn url(&self) -> String;
 
     fn publish(&self, dir: &Dir) {
-        dir.commit("Start").git(&format!("remote add origin {}", self.url()));
+        dir.commit("Start")
+            .git(&format!("remote add origin {}", self.url()));
         dir.git("push -q origin main");
     }
 
@@ -42,7 +43,10 @@ pub fn set_up<'a>(project: &Dir, host: &'a dyn Host, name: &str) -> Box<dyn Hand
     let targets = "['components/terraform/vpc/{{.Version}}']";
     project.write(
         "vendor.yaml",
-        format!("spec: {{sources: [{{component: vpc, source: '{source}', version: 1.0.0, targets: {targets}}}]}}"),
+        format!(
+            "spec: {{sources: [{{component: vpc, source: '{source}', version: 1.0.0, targets: \
+             {targets}}}]}}"
+        ),
     );
     for stack in STACKS {
         project.write(
@@ -51,7 +55,10 @@ pub fn set_up<'a>(project: &Dir, host: &'a dyn Host, name: &str) -> Box<dyn Hand
         );
     }
     project
-        .write("vend.yaml", format!("rollout: {{canaries: ['*/canary'], token_env: TOKEN, {settings}}}\n"))
+        .write(
+            "vend.yaml",
+            format!("rollout: {{canaries: ['*/canary'], token_env: TOKEN, {settings}}}\n"),
+        )
         .vend("pull")
         .ok();
     host.repository(project, name)
@@ -64,10 +71,17 @@ pub fn tip(project: &Dir) -> String {
 
 pub fn play(project: &Dir, host: &dyn Host) {
     let (hands, token) = (set_up(project, host, "live"), host.token());
-    let (line, resume) = ("rollout vpc 1.1.0 --mode apply -v", "rollout --resume --mode apply");
+    let (line, resume) = (
+        "rollout vpc 1.1.0 --mode apply -v",
+        "rollout --resume --mode apply",
+    );
     let (before, start) = (project.tree(""), tip(project));
     project.vend(line).exits(1).says("TOKEN is not set");
-    project.with("TOKEN", "wrong").vend(line).exits(1).says("token");
+    project
+        .with("TOKEN", "wrong")
+        .vend(line)
+        .exits(1)
+        .says("token");
     assert_eq!(project.git("ls-remote --heads origin").lines().count(), 1);
 
     let project = &project.with("TOKEN", token);
@@ -82,7 +96,10 @@ pub fn play(project: &Dir, host: &dyn Host) {
     hands.squash(1);
     let canary = tip(project);
     assert_eq!(
-        project.git(&format!("diff --name-only {start} {canary}")).lines().collect::<Vec<_>>(),
+        project
+            .git(&format!("diff --name-only {start} {canary}"))
+            .lines()
+            .collect::<Vec<_>>(),
         [
             ".vend/history/vpc/dev.jsonl",
             "components/terraform/vpc/1.1.0/main.tf",
@@ -97,21 +114,37 @@ pub fn play(project: &Dir, host: &dyn Host) {
     project.vend(resume).exits(3);
     hands.status(&canary, "apply/dev/canary", false);
     hands.status(&canary, "apply", true);
-    project.vend(line).exits(1).says("the apply of dev/canary failed");
+    project
+        .vend(line)
+        .exits(1)
+        .says("the apply of dev/canary failed");
     hands.status(&canary, "apply/dev/canary", true);
     project.vend(resume).ok().says("/2\n");
     hands.set_open(2, false);
-    project.vend(line).exits(1).says("closed unmerged").says("reopen it");
+    project
+        .vend(line)
+        .exits(1)
+        .says("closed unmerged")
+        .says("reopen it");
     hands.set_open(2, true);
     for number in 2..=4 {
         hands.squash(number);
         project.vend(line).exits(3);
         hands.status(&tip(project), "apply", true);
-        project.vend(line).ok().says(if number < 4 { "Opened" } else { "Complete" });
+        project
+            .vend(line)
+            .ok()
+            .says(if number < 4 { "Opened" } else { "Complete" });
     }
     project.vend(resume).ok().says("No rollout");
     assert!(before == project.tree(""));
     project.git("merge -q origin/main");
-    STACKS.iter().for_each(|stack| assert!(project.read(&format!("stacks/{stack}.yaml")).contains("vpc/1.1.0")));
+    STACKS.iter().for_each(|stack| {
+        assert!(
+            project
+                .read(&format!("stacks/{stack}.yaml"))
+                .contains("vpc/1.1.0")
+        )
+    });
     project.vend("verify").ok();
 }

@@ -1,4 +1,5 @@
-//! Folders with a home, a cache and a git identity of their own, so that nothing of the machine's leaks in.
+//! Folders with a home, a cache and a git identity of their own, so that nothing of the machine's
+//! leaks in.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -19,14 +20,25 @@ impl Dir {
     /// An empty git repository in a new sandbox.
     pub fn project() -> Self {
         let sandbox = Arc::new(tempfile::tempdir().unwrap());
-        let top = Self { path: sandbox.path().canonicalize().unwrap(), sandbox, variables: Vec::new() };
-        top.write("home/.gitconfig", "[user]\nname = Tester\nemail = tester@example.invalid\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n");
+        let top = Self {
+            path: sandbox.path().canonicalize().unwrap(),
+            sandbox,
+            variables: Vec::new(),
+        };
+        top.write(
+            "home/.gitconfig",
+            "[user]\nname = Tester\nemail = tester@example.invalid\n[init]\ndefaultBranch = \
+             main\n[protocol \"file\"]\nallow = always\n",
+        );
         top.repository("project")
     }
 
     /// Another folder of the same sandbox.
     pub fn beside(&self, name: &str) -> Self {
-        let dir = Self { path: self.sandbox.path().canonicalize().unwrap().join(name), ..self.clone() };
+        let dir = Self {
+            path: self.sandbox.path().canonicalize().unwrap().join(name),
+            ..self.clone()
+        };
         fs::create_dir_all(&dir.path).unwrap();
         dir
     }
@@ -64,7 +76,9 @@ impl Dir {
 
     pub fn remove(&self, path: &str) -> &Self {
         let path = self.path.join(path);
-        fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path)).unwrap();
+        fs::remove_dir_all(&path)
+            .or_else(|_| fs::remove_file(&path))
+            .unwrap();
         self
     }
 
@@ -73,7 +87,11 @@ impl Dir {
         let root = self.path.join(dir);
         let (mut files, mut pending) = (BTreeMap::new(), vec![root.clone()]);
         while let Some(dir) = pending.pop() {
-            for path in fs::read_dir(dir).into_iter().flatten().map(|entry| entry.unwrap().path()) {
+            for path in fs::read_dir(dir)
+                .into_iter()
+                .flatten()
+                .map(|entry| entry.unwrap().path())
+            {
                 match path.strip_prefix(&root).unwrap().to_str().unwrap() {
                     _ if path == self.path.join(".git") => {}
                     _ if path.is_dir() && !path.is_symlink() => pending.push(path),
@@ -97,16 +115,22 @@ impl Dir {
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", top.join("home"));
-        command.env("VEND_CACHE_DIR", top.join("cache")).env("GIT_CONFIG_NOSYSTEM", "1").envs(self.variables.clone());
+        command
+            .env("VEND_CACHE_DIR", top.join("cache"))
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .envs(self.variables.clone());
         command
     }
 
     /// Runs a program. `line` is split at spaces outside double quotes.
     pub fn run(&self, program: impl AsRef<Path>, line: &str) -> Run {
-        let words = line
-            .split('"')
-            .enumerate()
-            .flat_map(|(index, part)| if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() });
+        let words = line.split('"').enumerate().flat_map(|(index, part)| {
+            if index % 2 == 1 {
+                vec![part]
+            } else {
+                part.split_whitespace().collect()
+            }
+        });
         let output = self
             .command(&program)
             .args(words)
@@ -192,18 +216,28 @@ impl Run {
         let document: Value = serde_json::from_str(&self.stdout)
             .unwrap_or_else(|error| panic!("{error}:\n{}{}", self.stdout, self.stderr));
         assert_eq!(document["schema"], 1);
-        let manual = concat!(include_str!("../../docs/json.md"), include_str!("../../docs/history.md"));
+        let manual = concat!(
+            include_str!("../../docs/json.md"),
+            include_str!("../../docs/history.md")
+        );
         let mut keys = BTreeSet::new();
         keys_of(&document, &mut keys);
         keys.retain(|key| !manual.contains(&format!("`{key}`")));
-        assert!(keys.is_empty(), "docs/json.md lacks {keys:?} of `{}`", self.line);
+        assert!(
+            keys.is_empty(),
+            "docs/json.md lacks {keys:?} of `{}`",
+            self.line
+        );
         document
     }
 }
 
 fn keys_of<'a>(value: &'a Value, keys: &mut BTreeSet<&'a String>) {
     keys.extend(value.as_object().into_iter().flat_map(|map| map.keys()));
-    let children =
-        value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()));
+    let children = value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(value.as_object().into_iter().flat_map(|map| map.values()));
     children.for_each(|child| keys_of(child, keys));
 }

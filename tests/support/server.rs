@@ -27,13 +27,21 @@ pub struct Reply {
 
 impl Reply {
     pub fn new(status: u16, body: impl AsRef<[u8]>) -> Self {
-        Self { status, headers: Vec::new(), body: body.as_ref().to_vec(), stalls: false }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: body.as_ref().to_vec(),
+            stalls: false,
+        }
     }
 
     /// Promises more than its body, and then says nothing until the client leaves.
     pub fn stalling(self) -> Self {
         let promised = (self.body.len() + 1000).to_string();
-        Self { stalls: true, ..self.header("Content-Length", &promised) }
+        Self {
+            stalls: true,
+            ..self.header("Content-Length", &promised)
+        }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -65,16 +73,27 @@ impl Reply {
         ] {
             command.envs(request.headers.get(header).map(|value| (variable, value)));
         }
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let (mut stdin, body) = (child.stdin.take().unwrap(), request.body.clone());
         thread::spawn(move || stdin.write_all(&body));
         let output = child.wait_with_output().unwrap().stdout;
-        let split = output.windows(4).position(|window| window == b"\r\n\r\n").unwrap();
+        let split = output
+            .windows(4)
+            .position(|window| window == b"\r\n\r\n")
+            .unwrap();
         let head = String::from_utf8_lossy(&output[..split]).into_owned();
         head.lines().filter_map(|line| line.split_once(": ")).fold(
             Self::new(200, &output[split + 4..]),
             |reply, (name, value)| match name {
-                "Status" => Self { status: value[..3].parse().unwrap(), ..reply },
+                "Status" => Self {
+                    status: value[..3].parse().unwrap(),
+                    ..reply
+                },
                 _ => reply.header(name, value),
             },
         )
@@ -94,7 +113,11 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let host = listener.local_addr().unwrap().to_string();
         let (handler, log) = (Arc::new(handler), Log::default());
-        let server = Self { url: format!("http://{host}"), host, log: log.clone() };
+        let server = Self {
+            url: format!("http://{host}"),
+            host,
+            log: log.clone(),
+        };
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let (handler, log) = (handler.clone(), log.clone());
@@ -120,14 +143,31 @@ fn serve(mut stream: &TcpStream, handler: &dyn Fn(&Request) -> Reply, log: &Log)
     let mut reply = handler(&request);
     log.lock().unwrap().push((request, reply.body.len()));
     // A handler may claim a longer body, to cut a reply short.
-    if !reply.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-length")) {
-        reply.headers.push(("Content-Length".into(), reply.body.len().to_string()));
+    if !reply
+        .headers
+        .iter()
+        .any(|(name, _)| name.eq_ignore_ascii_case("content-length"))
+    {
+        reply
+            .headers
+            .push(("Content-Length".into(), reply.body.len().to_string()));
     }
-    let headers: String = reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let headers: String = reply
+        .headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
     stream
         .write_all(
-            &[format!("HTTP/1.1 {} X\r\nConnection: close\r\n{headers}\r\n", reply.status).as_bytes(), &reply.body]
-                .concat(),
+            &[
+                format!(
+                    "HTTP/1.1 {} X\r\nConnection: close\r\n{headers}\r\n",
+                    reply.status
+                )
+                .as_bytes(),
+                &reply.body,
+            ]
+            .concat(),
         )
         .ok()?;
     reply.stalls.then(|| drop(stream.read(&mut [0])))
@@ -135,8 +175,16 @@ fn serve(mut stream: &TcpStream, handler: &dyn Fn(&Request) -> Reply, log: &Log)
 
 fn read_request(reader: &mut impl BufRead) -> Option<Request> {
     // Anything else is a TLS handshake, which this server declines.
-    reader.fill_buf().ok()?.first().filter(|byte| byte.is_ascii_uppercase())?;
-    let head: Vec<String> = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    reader
+        .fill_buf()
+        .ok()?
+        .first()
+        .filter(|byte| byte.is_ascii_uppercase())?;
+    let head: Vec<String> = reader
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
     let mut words = head.first()?.split(' ').map(str::to_owned);
     let headers: HashMap<_, _> = head
         .iter()
@@ -145,8 +193,17 @@ fn read_request(reader: &mut impl BufRead) -> Option<Request> {
         .collect();
     let mut body = Vec::new();
     reader
-        .take(headers.get("content-length").map_or(0, |length| length.parse().unwrap()))
+        .take(
+            headers
+                .get("content-length")
+                .map_or(0, |length| length.parse().unwrap()),
+        )
         .read_to_end(&mut body)
         .ok()?;
-    Some(Request { method: words.next()?, path: words.next()?, headers, body })
+    Some(Request {
+        method: words.next()?,
+        path: words.next()?,
+        headers,
+        body,
+    })
 }

@@ -40,7 +40,14 @@ struct Repository<'a> {
 fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: bool) -> Reply {
     let url = url::Url::parse(&format!("http://forge{}", request.path)).unwrap();
     let query: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
-    let below = url.path().strip_prefix(if is_github { "/repos/acme/" } else { "/projects/acme%2F" }).unwrap();
+    let below = url
+        .path()
+        .strip_prefix(if is_github {
+            "/repos/acme/"
+        } else {
+            "/projects/acme%2F"
+        })
+        .unwrap();
     let (name, path) = below.split_once('/').unwrap();
     let books = shelf.entry(name.to_owned()).or_default();
     if request.headers["authorization"] != format!("Bearer {TOKEN}") {
@@ -55,32 +62,72 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
         }
     };
     // One entry on each page, to make the client turn them.
-    let page = |all: Vec<Value>| Vec::from_iter(all.into_iter().nth(query["page"].parse::<usize>().unwrap() - 1));
-    let statuses = |keep: fn(&str) -> bool, entry: fn(&str, bool) -> Value| {
-        let own = books.statuses.iter().filter(|((commit, name), _)| path.contains(commit) && keep(name));
-        page(own.map(|((_, name), passed)| entry(name, *passed)).collect())
+    let page = |all: Vec<Value>| {
+        Vec::from_iter(
+            all.into_iter()
+                .nth(query["page"].parse::<usize>().unwrap() - 1),
+        )
     };
-    let reply = match (request.method.as_str(), path.rsplit('/').next().unwrap(), is_github) {
+    let statuses = |keep: fn(&str) -> bool, entry: fn(&str, bool) -> Value| {
+        let own = books
+            .statuses
+            .iter()
+            .filter(|((commit, name), _)| path.contains(commit) && keep(name));
+        page(
+            own.map(|((_, name), passed)| entry(name, *passed))
+                .collect(),
+        )
+    };
+    let reply = match (
+        request.method.as_str(),
+        path.rsplit('/').next().unwrap(),
+        is_github,
+    ) {
         ("POST", "pulls", true) | ("POST", "merge_requests", false) => {
             let draft: Value = serde_json::from_slice(&request.body).unwrap();
-            let [head, base, body] =
-                if is_github { ["head", "base", "body"] } else { ["source_branch", "target_branch", "description"] };
-            let Some(branch) =
-                draft[head].as_str().filter(|_| draft[base] == "main" && draft["title"].is_string() && !books.is_down)
+            let [head, base, body] = if is_github {
+                ["head", "base", "body"]
+            } else {
+                ["source_branch", "target_branch", "description"]
+            };
+            let Some(branch) = draft[head]
+                .as_str()
+                .filter(|_| draft[base] == "main" && draft["title"].is_string() && !books.is_down)
             else {
                 return Reply::new(if is_github { 422 } else { 400 }, "{}");
             };
-            if books.pulls.iter().any(|(other, state, _)| other == branch && *state == "opened") {
+            if books
+                .pulls
+                .iter()
+                .any(|(other, state, _)| other == branch && *state == "opened")
+            {
                 return Reply::new(if is_github { 422 } else { 409 }, "{}");
             }
-            books.pulls.push((branch.to_owned(), "opened", draft[body].as_str().unwrap().to_owned()));
-            books.titles.push(draft["title"].as_str().unwrap().to_owned());
+            books.pulls.push((
+                branch.to_owned(),
+                "opened",
+                draft[body].as_str().unwrap().to_owned(),
+            ));
+            books
+                .titles
+                .push(draft["title"].as_str().unwrap().to_owned());
             return Reply::new(201, pull(books.pulls.len(), "opened").to_string());
         }
         ("GET", "pulls", true) | ("GET", "merge_requests", false) => {
-            let branch = if is_github { query["head"].strip_prefix("acme:").unwrap() } else { &query["source_branch"] };
-            let own = books.pulls.iter().zip(1..).filter(|((other, ..), _)| other == branch && query["state"] == "all");
-            json!(page(own.map(|((_, state, _), number)| pull(number, state)).collect()))
+            let branch = if is_github {
+                query["head"].strip_prefix("acme:").unwrap()
+            } else {
+                &query["source_branch"]
+            };
+            let own = books
+                .pulls
+                .iter()
+                .zip(1..)
+                .filter(|((other, ..), _)| other == branch && query["state"] == "all");
+            json!(page(
+                own.map(|((_, state, _), number)| pull(number, state))
+                    .collect()
+            ))
         }
         ("GET", "status", true) => {
             json!({"statuses": statuses(|name| name != "apply", |name, passed| json!({"context": name, "state": if passed { "success" } else { "failure" }}))})
@@ -99,13 +146,21 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
 
 impl StandIn {
     pub fn start(forge: &'static str) -> Self {
-        let (shelf, meddler) = (Shelf::default(), Arc::new(Mutex::<Meddler>::new(Box::new(|reply| reply))));
+        let (shelf, meddler) = (
+            Shelf::default(),
+            Arc::new(Mutex::<Meddler>::new(Box::new(|reply| reply))),
+        );
         let (books, meddle) = (shelf.clone(), meddler.clone());
         let server = Server::start(move |request| {
             let reply = answer(&mut books.lock().unwrap(), request, forge == "github");
             meddle.lock().unwrap()(reply)
         });
-        Self { forge, server, shelf, meddler }
+        Self {
+            forge,
+            server,
+            shelf,
+            meddler,
+        }
     }
 
     /// From now on each reply passes through `meddler`, after its request has taken effect.
@@ -114,7 +169,13 @@ impl StandIn {
     }
 
     pub fn books<T>(&self, name: &str, work: impl FnOnce(&mut Books) -> T) -> T {
-        work(self.shelf.lock().unwrap().entry(name.to_owned()).or_default())
+        work(
+            self.shelf
+                .lock()
+                .unwrap()
+                .entry(name.to_owned())
+                .or_default(),
+        )
     }
 }
 
@@ -128,9 +189,17 @@ impl Host for StandIn {
     }
 
     fn repository(&self, dir: &Dir, name: &str) -> Box<dyn Hands + '_> {
-        let repository = Repository { host: self, origin: dir.beside(&format!("{name}.git")), name: name.to_owned() };
+        let repository = Repository {
+            host: self,
+            origin: dir.beside(&format!("{name}.git")),
+            name: name.to_owned(),
+        };
         repository.origin.git("init -q --bare -b main");
-        dir.git(&format!("config --global url.{}.insteadOf {}", repository.origin.path.display(), repository.url()));
+        dir.git(&format!(
+            "config --global url.{}.insteadOf {}",
+            repository.origin.path.display(),
+            repository.url()
+        ));
         repository.publish(dir);
         Box::new(repository)
     }
@@ -144,18 +213,27 @@ impl Hands for Repository<'_> {
     fn squash(&self, number: usize) {
         self.host.books(&self.name, |books| {
             let (branch, state, _) = &mut books.pulls[number - 1];
-            let commit = self.origin.git(&format!("commit-tree -p main -m Squashed {branch}^{{tree}}"));
-            self.origin.git(&format!("update-ref refs/heads/main {commit}"));
+            let commit = self.origin.git(&format!(
+                "commit-tree -p main -m Squashed {branch}^{{tree}}"
+            ));
+            self.origin
+                .git(&format!("update-ref refs/heads/main {commit}"));
             self.origin.git(&format!("branch -D {branch}"));
             *state = "merged";
         });
     }
 
     fn set_open(&self, number: usize, open: bool) {
-        self.host.books(&self.name, |books| books.pulls[number - 1].1 = if open { "opened" } else { "closed" });
+        self.host.books(&self.name, |books| {
+            books.pulls[number - 1].1 = if open { "opened" } else { "closed" }
+        });
     }
 
     fn status(&self, commit: &str, name: &str, passed: bool) {
-        self.host.books(&self.name, |books| books.statuses.insert((commit.to_owned(), name.to_owned()), passed));
+        self.host.books(&self.name, |books| {
+            books
+                .statuses
+                .insert((commit.to_owned(), name.to_owned()), passed)
+        });
     }
 }

@@ -1,4 +1,5 @@
-//! What a failed git command says, sorted by what can be done about it. Git has no exit codes for this.
+//! What a failed git command says, sorted by what can be done about it. Git has no exit codes for
+//! this.
 
 use crate::model::secret::without_logins;
 use crate::sys::process::last_lines;
@@ -17,6 +18,7 @@ const TRANSIENT: [&str; 12] = [
     "error: 5",
     "error: 429",
 ];
+
 const DENIED: [&str; 6] = [
     "authentication failed",
     "could not read username",
@@ -25,6 +27,7 @@ const DENIED: [&str; 6] = [
     "error: 403",
     "host key verification",
 ];
+
 const DAMAGED: [&str; 9] = [
     "corrupt",
     "bad object",
@@ -37,8 +40,12 @@ const DAMAGED: [&str; 9] = [
     "cannot lock ref",
 ];
 
-const LACKING: [&str; 4] =
-    ["couldn't find remote ref", "not our ref", "unadvertised object", "did not send all necessary"];
+const LACKING: [&str; 4] = [
+    "couldn't find remote ref",
+    "not our ref",
+    "unadvertised object",
+    "did not send all necessary",
+];
 
 pub struct Complaint(String);
 
@@ -71,13 +78,18 @@ impl Complaint {
     }
 
     pub fn is_local_damage(&self) -> bool {
-        self.0.lines().any(|line| !line.starts_with("remote:") && DAMAGED.iter().any(|sign| line.contains(sign)))
+        self.0.lines().any(|line| {
+            !line.starts_with("remote:") && DAMAGED.iter().any(|sign| line.contains(sign))
+        })
     }
 
     /// The last lines, without those that show progress.
     pub fn gist(&self) -> Vec<String> {
-        let lines: Vec<&str> =
-            self.0.lines().filter(|line| !line.contains("objects:") && !line.contains("deltas:")).collect();
+        let lines: Vec<&str> = self
+            .0
+            .lines()
+            .filter(|line| !line.contains("objects:") && !line.contains("deltas:"))
+            .collect();
         last_lines(&lines.join("\n"), 4)
     }
 }

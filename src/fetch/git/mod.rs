@@ -1,4 +1,5 @@
-//! Git sources: one shallow fetch of trees for all of a remote's refs, then one of just the wanted blobs.
+//! Git sources: one shallow fetch of trees for all of a remote's refs, then one of just the wanted
+//! blobs.
 
 mod complaint;
 mod refs;
@@ -11,6 +12,10 @@ use std::collections::BTreeSet;
 
 use git2::Oid;
 use rayon::prelude::*;
+use refs::Resolved;
+pub use remote::is_local;
+use remote::{Blobs, Remote};
+use tree::{CommitTree, Needs, Submodule};
 
 use super::select::select;
 use super::{Fetched, Fetcher, Network, Request};
@@ -18,30 +23,43 @@ use crate::manifest::lock::Revision;
 use crate::model::retry::Retry;
 use crate::model::source::{GitRemote, Origin};
 use crate::model::{Diagnostic, Result, Source, Version};
-use refs::Resolved;
-pub use remote::is_local;
-use remote::{Blobs, Remote};
-use tree::{CommitTree, Needs, Submodule};
 
-/// Each round fetches what the last one found missing: a link's target, then its file, a submodule, and so on.
+/// Each round fetches what the last one found missing: a link's target, then its file, a submodule,
+/// and so on.
 const MAX_ROUNDS: usize = 50;
 
 pub fn tags(fetcher: &Fetcher<'_>, remote: &GitRemote) -> Result<Vec<Version>> {
-    let advertised = Remote::new(fetcher, remote, Retry::default(), Blobs::OnDemand)?.advertised()?;
-    Ok(advertised.keys().filter_map(|name| name.strip_prefix("refs/tags/")).map(Version::new).collect())
+    let advertised =
+        Remote::new(fetcher, remote, Retry::default(), Blobs::OnDemand)?.advertised()?;
+    Ok(advertised
+        .keys()
+        .filter_map(|name| name.strip_prefix("refs/tags/"))
+        .map(Version::new)
+        .collect())
 }
 
 /// Gives one result for each request.
-pub fn fetch(fetcher: &Fetcher<'_>, address: &GitRemote, requests: &[&Request<'_>]) -> Vec<Result<Fetched>> {
-    let retry =
-        requests.iter().map(|request| request.retry).find(|retry| *retry != Retry::default()).unwrap_or_default();
+pub fn fetch(
+    fetcher: &Fetcher<'_>,
+    address: &GitRemote,
+    requests: &[&Request<'_>],
+) -> Vec<Result<Fetched>> {
+    let retry = requests
+        .iter()
+        .map(|request| request.retry)
+        .find(|retry| *retry != Retry::default())
+        .unwrap_or_default();
     let wants_everything = requests.iter().all(|request| {
-        request.shape == super::Shape::Folder && request.source.subdir.is_root() && request.filter.is_empty()
+        request.shape == super::Shape::Folder
+            && request.source.subdir.is_root()
+            && request.filter.is_empty()
     });
     let attempt = |blobs| {
         let remote = Remote::new(fetcher, address, retry, blobs)?;
         let results = read_all(&remote, requests);
-        let has_failed = !results.as_ref().is_ok_and(|results| results.iter().all(Result::is_ok));
+        let has_failed = !results
+            .as_ref()
+            .is_ok_and(|results| results.iter().all(Result::is_ok));
         if fetcher.network == Network::Online && remote.is_unusable(has_failed) {
             remote.discard().map(|()| Err(results))
         } else {
@@ -49,9 +67,14 @@ pub fn fetch(fetcher: &Fetcher<'_>, address: &GitRemote, requests: &[&Request<'_
         }
     };
     // A damaged cache, or a server that will not send single blobs, gets a second try from nothing.
-    let outcome = match attempt(if wants_everything { Blobs::All } else { Blobs::OnDemand }) {
-        Ok(Err(_)) => attempt(Blobs::OnDemand)
-            .and_then(|again| again.map_or_else(|_| attempt(Blobs::All), |results| Ok(Ok(results)))),
+    let outcome = match attempt(if wants_everything {
+        Blobs::All
+    } else {
+        Blobs::OnDemand
+    }) {
+        Ok(Err(_)) => attempt(Blobs::OnDemand).and_then(|again| {
+            again.map_or_else(|_| attempt(Blobs::All), |results| Ok(Ok(results)))
+        }),
         first => first,
     };
     outcome
@@ -70,11 +93,16 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
             }
         })
     };
-    let resolved: Vec<Result<Resolved>> =
-        refs::resolve(remote, requests)?.into_iter().zip(requests).map(verified).collect();
+    let resolved: Vec<Result<Resolved>> = refs::resolve(remote, requests)?
+        .into_iter()
+        .zip(requests)
+        .map(verified)
+        .collect();
     let mut submodules: Vec<(Submodule, Remote<'_>)> = Vec::new();
-    let mut results: Vec<Option<Result<Fetched>>> =
-        resolved.iter().map(|resolved| resolved.clone().err().map(Err)).collect();
+    let mut results: Vec<Option<Result<Fetched>>> = resolved
+        .iter()
+        .map(|resolved| resolved.clone().err().map(Err))
+        .collect();
     for _ in 0..MAX_ROUNDS {
         let pending: Vec<(usize, &Resolved)> = resolved
             .iter()
@@ -85,8 +113,10 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
         if pending.is_empty() {
             return Ok(results.into_iter().flatten().collect());
         }
-        // One repository handle for each thread's share, since opening one costs more than reading a module.
-        let shares = pending.par_chunks(pending.len().div_ceil(rayon::current_num_threads()).max(8));
+        // One repository handle for each thread's share, since opening one costs more than reading
+        // a module.
+        let shares =
+            pending.par_chunks(pending.len().div_ceil(rayon::current_num_threads()).max(8));
         let attempts: Vec<Result<Vec<_>>> = shares
             .map(|share| {
                 let repository = remote.open()?;
@@ -99,7 +129,12 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
             })
             .collect();
         let mut needs = Needs::default();
-        for (index, selection, lacking) in attempts.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+        for (index, selection, lacking) in attempts
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+        {
             if let (true, Ok(resolved)) = (lacking.is_empty(), &resolved[index]) {
                 let revision = |commit: Oid| Revision::Commit(commit.to_string());
                 let finish = |selection: super::select::Selection| Fetched {
@@ -113,18 +148,42 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
         }
         supply(remote, &mut submodules, needs)?;
     }
-    Diagnostic::error(format!("links or submodules in {} nest without end", remote.url())).hint("exclude them").fail()
+    Diagnostic::error(format!(
+        "links or submodules in {} nest without end",
+        remote.url()
+    ))
+    .hint("exclude them")
+    .fail()
 }
 
-fn supply<'a>(main: &Remote<'a>, submodules: &mut Vec<(Submodule, Remote<'a>)>, needs: Needs) -> Result<()> {
+fn supply<'a>(
+    main: &Remote<'a>,
+    submodules: &mut Vec<(Submodule, Remote<'a>)>,
+    needs: Needs,
+) -> Result<()> {
     let urls: BTreeSet<&String> = needs.blobs.iter().map(|(url, _)| url).collect();
     for url in urls {
-        let remote = submodules.iter().map(|(_, remote)| remote).find(|remote| remote.url() == url).unwrap_or(main);
-        remote.fetch_blobs(needs.blobs.iter().filter(|(from, _)| from == url).map(|(_, blob)| *blob))?;
+        let remote = submodules
+            .iter()
+            .map(|(_, remote)| remote)
+            .find(|remote| remote.url() == url)
+            .unwrap_or(main);
+        remote.fetch_blobs(
+            needs
+                .blobs
+                .iter()
+                .filter(|(from, _)| from == url)
+                .map(|(_, blob)| *blob),
+        )?;
     }
     for submodule in needs.submodules {
         let source = Source::parse(&format!("git::{}?ref={}", submodule.url, submodule.commit))?;
-        let Origin::Git { remote: address, .. } = &source.origin else { continue };
+        let Origin::Git {
+            remote: address, ..
+        } = &source.origin
+        else {
+            continue;
+        };
         let remote = main.for_submodule(address)?;
         refs::resolve(&remote, &[&Request::whole(&source, super::Want::Latest)])?.swap_remove(0)?;
         submodules.push((submodule, remote));

@@ -23,7 +23,10 @@ pub struct Resolved {
 
 fn name_of<'a>(request: &'a Request<'_>) -> &'a str {
     match &request.source.origin {
-        Origin::Git { reference: Some(name), .. } => name,
+        Origin::Git {
+            reference: Some(name),
+            ..
+        } => name,
         _ => "HEAD",
     }
 }
@@ -38,7 +41,10 @@ fn candidates(name: &str) -> Vec<String> {
 }
 
 fn refspec(full: &str) -> String {
-    format!("{}:{full}", if full == DEFAULT_BRANCH { "HEAD" } else { full })
+    format!(
+        "{}:{full}",
+        if full == DEFAULT_BRANCH { "HEAD" } else { full }
+    )
 }
 
 fn full_id(name: &str) -> Option<Oid> {
@@ -46,15 +52,30 @@ fn full_id(name: &str) -> Option<Oid> {
 }
 
 fn locked(request: &Request<'_>) -> Option<Oid> {
-    if let Some(Revision::Commit(commit)) = request.want.locked() { full_id(commit) } else { None }
+    if let Some(Revision::Commit(commit)) = request.want.locked() {
+        full_id(commit)
+    } else {
+        None
+    }
 }
 
 fn tip(repository: &Repository, full: &str) -> Option<Oid> {
-    Some(repository.find_reference(full).ok()?.peel_to_commit().ok()?.id())
+    Some(
+        repository
+            .find_reference(full)
+            .ok()?
+            .peel_to_commit()
+            .ok()?
+            .id(),
+    )
 }
 
 fn holds(repository: Option<&Repository>, commit: Oid) -> bool {
-    repository.is_some_and(|repository| repository.find_commit(commit).is_ok_and(|commit| commit.tree().is_ok()))
+    repository.is_some_and(|repository| {
+        repository
+            .find_commit(commit)
+            .is_ok_and(|commit| commit.tree().is_ok())
+    })
 }
 
 /// Gives one result for each request.
@@ -71,10 +92,19 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
                 .or_else(|| expand(remote, name, false).ok()?)?,
             _ => return None,
         };
-        holds(cached.as_ref(), commit).then_some(Resolved { commit, moved_to: None })
+        holds(cached.as_ref(), commit).then_some(Resolved {
+            commit,
+            moved_to: None,
+        })
     };
     let known: Vec<Option<Resolved>> = requests.iter().map(|request| from_cache(request)).collect();
-    let unknown = || requests.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(request, _)| *request);
+    let unknown = || {
+        requests
+            .iter()
+            .zip(&known)
+            .filter(|(_, known)| known.is_none())
+            .map(|(request, _)| *request)
+    };
     if remote.fetcher.network == Network::Offline || unknown().next().is_none() {
         let absent = |request: &Request<'_>| {
             remote
@@ -89,13 +119,20 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
             .collect());
     }
 
-    let names: BTreeSet<&str> = unknown().map(name_of).filter(|name| full_id(name).is_none()).collect();
+    let names: BTreeSet<&str> = unknown()
+        .map(name_of)
+        .filter(|name| full_id(name).is_none())
+        .collect();
     let Named { refs, advertised } = fetch_named(remote, &names)?;
     let repository = remote.cached()?;
     let choose = |request: &Request<'_>| -> Result<Resolved> {
         let name = name_of(request);
-        let current =
-            refs.get(name).and_then(|full| Some((tip(repository.as_ref()?, full)?, full.starts_with("refs/tags/"))));
+        let current = refs.get(name).and_then(|full| {
+            Some((
+                tip(repository.as_ref()?, full)?,
+                full.starts_with("refs/tags/"),
+            ))
+        });
         let commit = match (locked(request), current) {
             (Some(_), Some((tip, false))) if request.settled().is_none() => tip,
             (Some(locked), _) => locked,
@@ -104,10 +141,18 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
                 .map_or_else(|| expand(remote, name, true), |commit| Ok(Some(commit)))?
                 .ok_or_else(|| no_such_ref(remote, name, &advertised))?,
         };
-        Ok(Resolved { commit, moved_to: current.filter(|(tip, is_tag)| *is_tag && *tip != commit).map(|(tip, _)| tip) })
+        Ok(Resolved {
+            commit,
+            moved_to: current
+                .filter(|(tip, is_tag)| *is_tag && *tip != commit)
+                .map(|(tip, _)| tip),
+        })
     };
-    let resolved: Vec<Result<Resolved>> =
-        requests.iter().zip(known).map(|(request, known)| known.map_or_else(|| choose(request), Ok)).collect();
+    let resolved: Vec<Result<Resolved>> = requests
+        .iter()
+        .zip(known)
+        .map(|(request, known)| known.map_or_else(|| choose(request), Ok))
+        .collect();
 
     let absent: BTreeSet<Oid> = resolved
         .iter()
@@ -118,7 +163,11 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
     if absent.is_empty() {
         return Ok(resolved);
     }
-    match remote.fetch_tips(absent.iter().map(|commit| format!("{commit}:refs/vend/commits/{commit}"))) {
+    match remote.fetch_tips(
+        absent
+            .iter()
+            .map(|commit| format!("{commit}:refs/vend/commits/{commit}")),
+    ) {
         Err(refusal) if refusal.lacks_it => remote.fetch_history()?,
         other => other.map_err(|refusal| refusal.error)?,
     }
@@ -130,7 +179,10 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
             no_such_commit(remote, &resolved).fail()
         }
     };
-    Ok(resolved.into_iter().map(|resolved| resolved.and_then(present)).collect())
+    Ok(resolved
+        .into_iter()
+        .map(|resolved| resolved.and_then(present))
+        .collect())
 }
 
 struct Named<'n> {
@@ -142,27 +194,49 @@ struct Named<'n> {
 /// Names that look like releases are first tried as tags, which saves listing the remote's refs.
 fn fetch_named<'n>(remote: &Remote<'_>, names: &BTreeSet<&'n str>) -> Result<Named<'n>> {
     let is_plain = |name: &str| name == "HEAD" || name.starts_with("refs/");
-    let guesses: BTreeMap<&str, String> = names.iter().map(|name| (*name, candidates(name).swap_remove(0))).collect();
-    if names.iter().all(|name| is_plain(name) || (Version::new(name).number().is_some() && !is_commit_like(name))) {
+    let guesses: BTreeMap<&str, String> = names
+        .iter()
+        .map(|name| (*name, candidates(name).swap_remove(0)))
+        .collect();
+    if names.iter().all(|name| {
+        is_plain(name) || (Version::new(name).number().is_some() && !is_commit_like(name))
+    }) {
         match remote.fetch_tips(guesses.values().map(|full| refspec(full))) {
-            Ok(()) => return Ok(Named { refs: guesses, advertised: BTreeMap::new() }),
+            Ok(()) => {
+                return Ok(Named {
+                    refs: guesses,
+                    advertised: BTreeMap::new(),
+                });
+            }
             Err(refusal) if !refusal.lacks_it => return Err(refusal.error),
             Err(_) => {}
         }
     }
     let advertised = remote.advertised()?;
     let listed = |name: &'n str| {
-        Some((name, candidates(name).into_iter().find(|full| advertised.contains_key(full) || is_plain(name))?))
+        Some((
+            name,
+            candidates(name)
+                .into_iter()
+                .find(|full| advertised.contains_key(full) || is_plain(name))?,
+        ))
     };
     let refs: BTreeMap<&str, String> = names.iter().copied().filter_map(listed).collect();
-    remote.fetch_tips(refs.values().map(|full| refspec(full))).map_err(|refusal| refusal.error)?;
+    remote
+        .fetch_tips(refs.values().map(|full| refspec(full)))
+        .map_err(|refusal| refusal.error)?;
     Ok(Named { refs, advertised })
 }
 
 /// The commit that an abbreviated id stands for.
 fn expand(remote: &Remote<'_>, name: &str, refresh: bool) -> Result<Option<Oid>> {
     let look = |index: Option<Repository>| {
-        index.and_then(|index| index.find_commit_by_prefix(name).ok().map(|commit| commit.id()))
+        index.and_then(|index| {
+            index
+                .find_commit_by_prefix(name)
+                .ok()
+                .map(|commit| commit.id())
+        })
     };
     if !is_commit_like(name) {
         return Ok(None);
@@ -174,14 +248,28 @@ fn expand(remote: &Remote<'_>, name: &str, refresh: bool) -> Result<Option<Oid>>
 }
 
 fn no_such_ref(remote: &Remote<'_>, name: &str, advertised: &BTreeMap<String, Oid>) -> Diagnostic {
-    let short = advertised.keys().filter_map(|full| full.splitn(3, '/').nth(2));
-    Diagnostic::error(format!("{} has no tag, branch or commit `{name}`", remote.url()))
-        .hints(did_you_mean(name, short.rev()))
-        .hint("`vend outdated` shows the newest published version")
+    let short = advertised
+        .keys()
+        .filter_map(|full| full.splitn(3, '/').nth(2));
+    Diagnostic::error(format!(
+        "{} has no tag, branch or commit `{name}`",
+        remote.url()
+    ))
+    .hints(did_you_mean(name, short.rev()))
+    .hint("`vend outdated` shows the newest published version")
 }
 
 fn no_such_commit(remote: &Remote<'_>, resolved: &Resolved) -> Diagnostic {
-    Diagnostic::error(format!("{} does not have commit {}", remote.url(), resolved.commit))
-        .details(resolved.moved_to.map(|now| format!("the tag has moved to {now}, which is never installed under the old version")))
-        .hint("check the commit; if it was locked, restore the folder from git or ask the source's owner to publish it again")
+    Diagnostic::error(format!(
+        "{} does not have commit {}",
+        remote.url(),
+        resolved.commit
+    ))
+    .details(resolved.moved_to.map(|now| {
+        format!("the tag has moved to {now}, which is never installed under the old version")
+    }))
+    .hint(
+        "check the commit; if it was locked, restore the folder from git or ask the source's \
+         owner to publish it again",
+    )
 }

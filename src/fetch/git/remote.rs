@@ -36,8 +36,10 @@ const SETTINGS: [(&str, &str); 8] = [
     ("fetch.negotiationAlgorithm", "noop"),
     ("protocol.ext.allow", "never"),
 ];
+
 const COMMITS: &str = "commits";
-const LOCAL_UPLOAD_PACK: &str = "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack";
+const LOCAL_UPLOAD_PACK: &str =
+    "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blobs {
@@ -70,10 +72,20 @@ pub struct Refusal {
 }
 
 impl<'a> Remote<'a> {
-    pub fn new(fetcher: &'a Fetcher<'a>, address: &GitRemote, retry: Retry, blobs: Blobs) -> Result<Self> {
+    pub fn new(
+        fetcher: &'a Fetcher<'a>,
+        address: &GitRemote,
+        retry: Retry,
+        blobs: Blobs,
+    ) -> Result<Self> {
         let mut address = address.clone();
         if is_local(&address.url) && !address.url.starts_with("file://") {
-            address.url = fetcher.surroundings.root.join(&address.url).to_string_lossy().into_owned();
+            address.url = fetcher
+                .surroundings
+                .root
+                .join(&address.url)
+                .to_string_lossy()
+                .into_owned();
         }
         let dir = fetcher.cache.git_dir(&address.url)?;
         Ok(Self {
@@ -89,18 +101,31 @@ impl<'a> Remote<'a> {
         })
     }
 
-    /// A submodule's remote. It shares this one's credentials only on the same host, and may be local only if this one is.
+    /// A submodule's remote. It shares this one's credentials only on the same host, and may be
+    /// local only if this one is.
     pub fn for_submodule(&self, address: &GitRemote) -> Result<Self> {
         if is_local(&address.url) && !is_local(self.effective_url()) {
-            return Diagnostic::error(format!("{} has a submodule at the local path {}", self.url(), address.url))
-                .hint("exclude the submodule's folder")
-                .fail();
+            return Diagnostic::error(format!(
+                "{} has a submodule at the local path {}",
+                self.url(),
+                address.url
+            ))
+            .hint("exclude the submodule's folder")
+            .fail();
         }
-        let same_host = origin(&address.url).is_some() && origin(&address.url) == origin(self.url());
-        let login = address.login.clone().or(self.address.login.clone().filter(|_| same_host));
+        let same_host =
+            origin(&address.url).is_some() && origin(&address.url) == origin(self.url());
+        let login = address
+            .login
+            .clone()
+            .or(self.address.login.clone().filter(|_| same_host));
         Self::new(
             self.fetcher,
-            &GitRemote { url: address.url.clone(), login, ssh_key: self.address.ssh_key.clone() },
+            &GitRemote {
+                url: address.url.clone(),
+                login,
+                ssh_key: self.address.ssh_key.clone(),
+            },
             self.retry,
             self.blobs,
         )
@@ -110,37 +135,56 @@ impl<'a> Remote<'a> {
         &self.address.url
     }
 
-    /// Marks the cached repository as one to throw away, and words the error in case that does not help.
+    /// Marks the cached repository as one to throw away, and words the error in case that does not
+    /// help.
     pub fn damaged(&self, cause: &dyn std::fmt::Display) -> Error {
         self.unusable.store(true, Ordering::Relaxed);
-        Diagnostic::error(format!("cannot read the cached copy of {}: {cause}", self.url()))
-            .hint("run `vend cache clean`, then pull again with the network")
-            .into()
+        Diagnostic::error(format!(
+            "cannot read the cached copy of {}: {cause}",
+            self.url()
+        ))
+        .hint("run `vend cache clean`, then pull again with the network")
+        .into()
     }
 
     /// Git has many words for a bad pack, so any failure is a reason to look.
     pub fn is_unusable(&self, has_failed: bool) -> bool {
         self.unusable.load(Ordering::Relaxed)
-            || (has_failed && (has_damaged_pack(&self.dir) || has_damaged_pack(&self.dir.join(COMMITS))))
+            || (has_failed
+                && (has_damaged_pack(&self.dir) || has_damaged_pack(&self.dir.join(COMMITS))))
     }
 
     pub fn discard(&self) -> Result<()> {
         let _lock = self.lock()?;
-        std::fs::read_dir(&self.dir).at("list", &self.dir)?.flatten().try_for_each(|entry| fs::remove(&entry.path()))
+        std::fs::read_dir(&self.dir)
+            .at("list", &self.dir)?
+            .flatten()
+            .try_for_each(|entry| fs::remove(&entry.path()))
     }
 
     fn lock(&self) -> Result<DirLock> {
         fs::create_dirs(&self.dir)?;
-        DirLock::acquire(&self.dir, Access::Write, &format!("the cached copy of {}", self.url()), self.fetcher.observer)
+        DirLock::acquire(
+            &self.dir,
+            Access::Write,
+            &format!("the cached copy of {}", self.url()),
+            self.fetcher.observer,
+        )
     }
 
     /// The cached repository, if anything was ever fetched.
     pub fn cached(&self) -> Result<Option<Repository>> {
-        self.dir.join("HEAD").exists().then(|| self.open()).transpose()
+        self.dir
+            .join("HEAD")
+            .exists()
+            .then(|| self.open())
+            .transpose()
     }
 
     pub fn open(&self) -> Result<Repository> {
-        if *self.bad_index.get_or_init(|| has_damaged_index(&self.dir) || has_damaged_index(&self.dir.join(COMMITS))) {
+        if *self.bad_index.get_or_init(|| {
+            has_damaged_index(&self.dir) || has_damaged_index(&self.dir.join(COMMITS))
+        }) {
             return Err(self.damaged(&"an index is damaged"));
         }
         Repository::open_bare(&self.dir).map_err(|error| self.damaged(&error.message()))
@@ -148,18 +192,27 @@ impl<'a> Remote<'a> {
 
     /// Every branch and tag, with the commit that it leads to.
     pub fn advertised(&self) -> Result<BTreeMap<String, Oid>> {
-        let listing =
-            self.talk(&self.dir, &["ls-remote", "--heads", "--tags", "origin"], "").map_err(|refusal| refusal.error)?;
+        let listing = self
+            .talk(&self.dir, &["ls-remote", "--heads", "--tags", "origin"], "")
+            .map_err(|refusal| refusal.error)?;
         // A peeled tag follows the tag object, and replaces it.
         let refs = listing.lines().filter_map(|line| line.split_once('\t'));
         Ok(refs
-            .filter_map(|(id, name)| Some((name.trim_end_matches("^{}").to_owned(), Oid::from_str(id).ok()?)))
+            .filter_map(|(id, name)| {
+                Some((
+                    name.trim_end_matches("^{}").to_owned(),
+                    Oid::from_str(id).ok()?,
+                ))
+            })
             .collect())
     }
 
     fn fetch(&self, dir: &Path, options: &[&str], wanted: &str) -> Result<(), Refusal> {
         if has_dangling_ref(dir) {
-            return Err(Refusal { error: self.damaged(&"a commit is missing"), lacks_it: false });
+            return Err(Refusal {
+                error: self.damaged(&"a commit is missing"),
+                lacks_it: false,
+            });
         }
         let common = [
             "fetch",
@@ -170,16 +223,24 @@ impl<'a> Remote<'a> {
             "--no-prune",
             "--stdin",
         ];
-        self.talk(dir, &[&common, options, &["origin"]].concat(), wanted).map(drop)
+        self.talk(dir, &[&common, options, &["origin"]].concat(), wanted)
+            .map(drop)
     }
 
     fn filter(&self) -> &'static str {
-        if self.blobs == Blobs::All { "--no-filter" } else { "--filter=blob:none" }
+        if self.blobs == Blobs::All {
+            "--no-filter"
+        } else {
+            "--filter=blob:none"
+        }
     }
 
     /// Fetches the newest commit of each refspec.
     pub fn fetch_tips(&self, refspecs: impl IntoIterator<Item = String>) -> Result<(), Refusal> {
-        let wanted: String = refspecs.into_iter().map(|refspec| format!("+{refspec}\n")).collect();
+        let wanted: String = refspecs
+            .into_iter()
+            .map(|refspec| format!("+{refspec}\n"))
+            .collect();
         if wanted.is_empty() {
             return Ok(());
         }
@@ -189,27 +250,39 @@ impl<'a> Remote<'a> {
     /// Fetches all history, for a server that gives no commit by its id.
     pub fn fetch_history(&self) -> Result<()> {
         let everything = "+refs/heads/*:refs/vend/all/heads/*\n+refs/tags/*:refs/vend/all/tags/*\n";
-        self.fetch(&self.dir, &["--depth=2147483647", self.filter()], everything).map_err(|refusal| refusal.error)
+        self.fetch(
+            &self.dir,
+            &["--depth=2147483647", self.filter()],
+            everything,
+        )
+        .map_err(|refusal| refusal.error)
     }
 
     /// A repository with every commit and no trees, to look abbreviated ids up in.
     pub fn commit_index(&self, refresh: bool) -> Result<Option<Repository>> {
         let dir = self.dir.join(COMMITS);
         if refresh {
-            self.fetch(&dir, &["--filter=tree:0"], "+refs/heads/*:refs/heads/*\n+refs/tags/*:refs/tags/*\n")
-                .map_err(|refusal| refusal.error)?;
+            self.fetch(
+                &dir,
+                &["--filter=tree:0"],
+                "+refs/heads/*:refs/heads/*\n+refs/tags/*:refs/tags/*\n",
+            )
+            .map_err(|refusal| refusal.error)?;
         }
         Ok(Repository::open_bare(dir).ok())
     }
 
     pub fn fetch_blobs(&self, blobs: impl Iterator<Item = Oid> + Clone) -> Result<()> {
         let wanted: String = blobs.clone().map(|blob| format!("{blob}\n")).collect();
-        self.fetch(&self.dir, &["--filter=blob:none"], &wanted).map_err(|refusal| {
-            self.unusable.fetch_or(refusal.lacks_it, Ordering::Relaxed);
-            refusal.error
-        })?;
+        self.fetch(&self.dir, &["--filter=blob:none"], &wanted)
+            .map_err(|refusal| {
+                self.unusable.fetch_or(refusal.lacks_it, Ordering::Relaxed);
+                refusal.error
+            })?;
         let repository = self.open()?;
-        let store = repository.odb().map_err(|error| self.damaged(&error.message()))?;
+        let store = repository
+            .odb()
+            .map_err(|error| self.damaged(&error.message()))?;
         if blobs.into_iter().all(|blob| store.exists(blob)) {
             Ok(())
         } else {
@@ -222,10 +295,15 @@ impl<'a> Remote<'a> {
     }
 
     pub fn git(&self, dir: &Path) -> Git {
-        let git = Git::new(&self.fetcher.surroundings.root, &self.fetcher.surroundings.environment)
-            .env("GIT_DIR", dir)
-            .config("remote.origin.url", self.url());
-        SETTINGS.iter().fold(git, |git, (key, value)| git.config(key, value))
+        let git = Git::new(
+            &self.fetcher.surroundings.root,
+            &self.fetcher.surroundings.environment,
+        )
+        .env("GIT_DIR", dir)
+        .config("remote.origin.url", self.url());
+        SETTINGS
+            .iter()
+            .fold(git, |git, (key, value)| git.config(key, value))
     }
 
     fn effective_url(&self) -> &str {
@@ -235,11 +313,15 @@ impl<'a> Remote<'a> {
                 .local(&["ls-remote", "--get-url", self.url()], b"")
                 .ok()
                 .filter(|output| output.succeeded());
-            asked.map_or_else(|| self.url().to_owned(), |output| output.text().trim().to_owned())
+            asked.map_or_else(
+                || self.url().to_owned(),
+                |output| output.text().trim().to_owned(),
+            )
         })
     }
 
-    /// The credentials to offer, with the origin that they belong to. Those in the address win over a token.
+    /// The credentials to offer, with the origin that they belong to. Those in the address win over
+    /// a token.
     fn login(&self) -> Option<(String, Login)> {
         let origin = origin(self.url())?;
         let token = || {
@@ -257,11 +339,19 @@ impl<'a> Remote<'a> {
             let _lock = self.lock()?;
             prepare(dir)?;
             let key = self.key_file()?;
-            self.fetcher.observer.during(&format!("Fetching {}", self.url()), || {
-                retry::run(&self.retry, self.fetcher.observer, || {
-                    self.attempt(dir, arguments, input, key.as_ref().map(|(file, _)| file.path()), &mut lacks_it)
+            self.fetcher
+                .observer
+                .during(&format!("Fetching {}", self.url()), || {
+                    retry::run(&self.retry, self.fetcher.observer, || {
+                        self.attempt(
+                            dir,
+                            arguments,
+                            input,
+                            key.as_ref().map(|(file, _)| file.path()),
+                            &mut lacks_it,
+                        )
+                    })
                 })
-            })
         };
         run().map_err(|error| Refusal { error, lacks_it })
     }
@@ -282,14 +372,28 @@ impl<'a> Remote<'a> {
             git = git.login(origin, login);
         }
         if let Some(key) = key {
-            let ssh = self.fetcher.surroundings.environment.get("GIT_SSH_COMMAND").unwrap_or("ssh");
-            git = git.env("GIT_SSH_COMMAND", format!("{ssh} -i {}", shell_word(&key.to_string_lossy())));
+            let ssh = self
+                .fetcher
+                .surroundings
+                .environment
+                .get("GIT_SSH_COMMAND")
+                .unwrap_or("ssh");
+            git = git.env(
+                "GIT_SSH_COMMAND",
+                format!("{ssh} -i {}", shell_word(&key.to_string_lossy())),
+            );
         }
         if is_local(self.effective_url()) {
             git = git.config("remote.origin.uploadpack", LOCAL_UPLOAD_PACK);
         }
-        self.fetcher.observer.trace(&format!("git {} ({})", arguments.join(" "), self.url()));
-        let output = git.run(arguments, input.as_bytes(), Timeout::Silence(self.fetcher.timeout))?;
+        self.fetcher
+            .observer
+            .trace(&format!("git {} ({})", arguments.join(" "), self.url()));
+        let output = git.run(
+            arguments,
+            input.as_bytes(),
+            Timeout::Silence(self.fetcher.timeout),
+        )?;
         if output.succeeded() {
             return Ok(output.text());
         }
@@ -300,35 +404,48 @@ impl<'a> Remote<'a> {
             self.token_refused.store(true, Ordering::Relaxed);
             return self.attempt(dir, arguments, input, key, lacks_it);
         }
-        let problem =
-            |hint: &str| Diagnostic::error(format!("cannot fetch from {}", self.url())).details(said.gist()).hint(hint);
+        let problem = |hint: &str| {
+            Diagnostic::error(format!("cannot fetch from {}", self.url()))
+                .details(said.gist())
+                .hint(hint)
+        };
         *lacks_it = said.is_lack();
         Err(if output.exit == Exit::TimedOut {
-            let silent = problem("check the network, or raise VEND_TIMEOUT")
-                .detail(format!("no answer for {} seconds", self.fetcher.timeout.as_secs()));
+            let silent = problem("check the network, or raise VEND_TIMEOUT").detail(format!(
+                "no answer for {} seconds",
+                self.fetcher.timeout.as_secs()
+            ));
             Failure::Transient(silent.into(), None)
         } else if said.is_denial() {
-            problem("set up git's credentials or SSH key for this host, or its token variable; vend never prompts")
-                .into()
+            problem(
+                "set up git's credentials or SSH key for this host, or its token variable; vend \
+                 never prompts",
+            )
+            .into()
         } else if said.may_pass() {
             Failure::Transient(
-                problem("check the address and the network; `--offline` uses only the cache").into(),
+                problem("check the address and the network; `--offline` uses only the cache")
+                    .into(),
                 None,
             )
         } else {
-            self.unusable.fetch_or(said.is_local_damage(), Ordering::Relaxed);
+            self.unusable
+                .fetch_or(said.is_local_damage(), Ordering::Relaxed);
             problem("check the address, the network and your access to the repository").into()
         })
     }
 
     /// A file that only this user can read, in a folder that Ctrl-C removes.
     fn key_file(&self) -> Result<Option<(tempfile::NamedTempFile, ScratchDir)>> {
-        let Some(key) = &self.address.ssh_key else { return Ok(None) };
-        let key = BASE64_STANDARD
-            .decode(key.expose())
-            .map_err(|_| Diagnostic::error("`sshkey` is not base64").hint("give the private key itself, encoded"))?;
+        let Some(key) = &self.address.ssh_key else {
+            return Ok(None);
+        };
+        let key = BASE64_STANDARD.decode(key.expose()).map_err(|_| {
+            Diagnostic::error("`sshkey` is not base64").hint("give the private key itself, encoded")
+        })?;
         let dir = ScratchDir::new()?;
-        let mut file = tempfile::NamedTempFile::new_in(dir.path()).at("create a file in", dir.path())?;
+        let mut file =
+            tempfile::NamedTempFile::new_in(dir.path()).at("create a file in", dir.path())?;
         file.write_all(&key).at("write", file.path())?;
         Ok(Some((file, dir)))
     }

@@ -1,4 +1,5 @@
-//! A commit's files, read from the cache. What is not there yet reads as empty, and is noted for the next fetch.
+//! A commit's files, read from the cache. What is not there yet reads as empty, and is noted for
+//! the next fetch.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -63,7 +64,13 @@ impl<'a> CommitTree<'a> {
         commit: Oid,
         submodules: &'a [(Submodule, Remote<'a>)],
     ) -> Self {
-        Self { remote, repository, commit, submodules, needs: RefCell::default() }
+        Self {
+            remote,
+            repository,
+            commit,
+            submodules,
+            needs: RefCell::default(),
+        }
     }
 
     pub fn into_needs(self) -> Needs {
@@ -75,12 +82,21 @@ impl<'a> CommitTree<'a> {
     }
 
     fn find(&self, path: &RelPath) -> Result<Found> {
-        let (mut id, mut mode, mut dir) =
-            (self.sound(self.repository.find_commit(self.commit))?.tree_id(), MODE_DIR, RelPath::root());
+        let (mut id, mut mode, mut dir) = (
+            self.sound(self.repository.find_commit(self.commit))?
+                .tree_id(),
+            MODE_DIR,
+            RelPath::root(),
+        );
         for name in path.segments() {
-            let tree =
-                if mode == MODE_DIR { self.sound(self.repository.find_tree(id))? } else { return Ok(Found::Nowhere) };
-            let Some(entry) = tree.get_name(name) else { return Ok(Found::Nowhere) };
+            let tree = if mode == MODE_DIR {
+                self.sound(self.repository.find_tree(id))?
+            } else {
+                return Ok(Found::Nowhere);
+            };
+            let Some(entry) = tree.get_name(name) else {
+                return Ok(Found::Nowhere);
+            };
             (id, mode, dir) = (entry.id(), entry.filemode(), dir.join(name));
             if mode == MODE_SUBMODULE {
                 let rest = path.seen_from(&dir);
@@ -98,16 +114,27 @@ impl<'a> CommitTree<'a> {
         ask: impl FnOnce(&CommitTree<'_>) -> Result<T>,
     ) -> Result<Option<T>> {
         let modules = self.read(&RelPath::new(".gitmodules"))?;
-        let Some(url) = submodule_url(&String::from_utf8_lossy(&modules.bytes), dir, self.remote.url()) else {
+        let Some(url) = submodule_url(
+            &String::from_utf8_lossy(&modules.bytes),
+            dir,
+            self.remote.url(),
+        ) else {
             if self.needs.borrow().is_empty() {
-                return Diagnostic::error(format!("the submodule `{dir}` of {} has no address", self.remote.url()))
-                    .hint("exclude its folder")
-                    .fail();
+                return Diagnostic::error(format!(
+                    "the submodule `{dir}` of {} has no address",
+                    self.remote.url()
+                ))
+                .hint("exclude its folder")
+                .fail();
             }
             return Ok(None);
         };
         let wanted = Submodule { url, commit };
-        let Some((_, remote)) = self.submodules.iter().find(|(submodule, _)| *submodule == wanted) else {
+        let Some((_, remote)) = self
+            .submodules
+            .iter()
+            .find(|(submodule, _)| *submodule == wanted)
+        else {
             self.needs.borrow_mut().submodules.insert(wanted);
             return Ok(None);
         };
@@ -125,7 +152,9 @@ impl Tree for CommitTree<'_> {
     fn item(&self, path: &RelPath) -> Result<Option<Item>> {
         Ok(match self.find(path)? {
             Found::Here(_, mode) => Some(item(mode)),
-            Found::Inside(dir, commit, rest) => self.inside(&dir, commit, |tree| tree.item(&rest))?.flatten(),
+            Found::Inside(dir, commit, rest) => self
+                .inside(&dir, commit, |tree| tree.item(&rest))?
+                .flatten(),
             Found::Nowhere => None,
         })
     }
@@ -135,9 +164,16 @@ impl Tree for CommitTree<'_> {
             Found::Here(id, _) => self
                 .sound(self.repository.find_tree(id))?
                 .iter()
-                .map(|entry| (String::from_utf8_lossy(entry.name_bytes()).into_owned(), item(entry.filemode())))
+                .map(|entry| {
+                    (
+                        String::from_utf8_lossy(entry.name_bytes()).into_owned(),
+                        item(entry.filemode()),
+                    )
+                })
                 .collect(),
-            Found::Inside(dir, commit, rest) => self.inside(&dir, commit, |tree| tree.list(&rest))?.unwrap_or_default(),
+            Found::Inside(dir, commit, rest) => self
+                .inside(&dir, commit, |tree| tree.list(&rest))?
+                .unwrap_or_default(),
             Found::Nowhere => Vec::new(),
         })
     }
@@ -146,7 +182,9 @@ impl Tree for CommitTree<'_> {
         let (id, mode) = match self.find(path)? {
             Found::Here(id, mode) => (id, mode),
             Found::Inside(dir, commit, rest) => {
-                return Ok(self.inside(&dir, commit, |tree| tree.read(&rest))?.unwrap_or_else(|| Content::plain("")));
+                return Ok(self
+                    .inside(&dir, commit, |tree| tree.read(&rest))?
+                    .unwrap_or_else(|| Content::plain("")));
             }
             Found::Nowhere => {
                 return Diagnostic::error(format!("cannot find `{path}` in {}", self.remote.url()))
@@ -157,7 +195,10 @@ impl Tree for CommitTree<'_> {
         match self.sound(self.repository.odb())?.read_header(id) {
             Ok((size, _)) if size > MAX_BYTES => too_large(path.as_str()).fail(),
             Err(error) if error.code() == ErrorCode::NotFound => {
-                self.needs.borrow_mut().blobs.insert((self.remote.url().to_owned(), id));
+                self.needs
+                    .borrow_mut()
+                    .blobs
+                    .insert((self.remote.url().to_owned(), id));
                 Ok(Content::plain(""))
             }
             _ => Ok(Content {
@@ -186,7 +227,11 @@ fn submodule_url(modules: &str, dir: &RelPath, parent: &str) -> Option<String> {
     let mut resolved = parent.trim_end_matches('/').to_owned();
     for part in url.split('/').filter(|part| *part != ".") {
         match part {
-            ".." => resolved.truncate(resolved.rfind('/').or(resolved.rfind(':').map(|colon| colon + 1))?),
+            ".." => resolved.truncate(
+                resolved
+                    .rfind('/')
+                    .or(resolved.rfind(':').map(|colon| colon + 1))?,
+            ),
             _ if resolved.ends_with(':') => resolved.push_str(part),
             _ => resolved = format!("{resolved}/{part}"),
         }

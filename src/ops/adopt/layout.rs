@@ -36,12 +36,16 @@ impl Ties<'_> {
             .flat_map(|file| file.ancestors())
             .find(|folder| folder != dir && folder.is_within(dir) && pinned.contains(folder));
         let is_link = |path: &RelPath| {
-            files
-                .list(&path.parent())
-                .is_ok_and(|entries| entries.iter().any(|entry| entry.linked && entry.name == path.name()))
+            files.list(&path.parent()).is_ok_and(|entries| {
+                entries
+                    .iter()
+                    .any(|entry| entry.linked && entry.name == path.name())
+            })
         };
         match (in_house, inner) {
-            (true, _) => Some("it is the working folder, which `vend pull COMPONENT@VERSION` freezes".to_owned()),
+            (true, _) => Some(
+                "it is the working folder, which `vend pull COMPONENT@VERSION` freezes".to_owned(),
+            ),
             _ if !callers.is_empty() => Some(format!("{} refers into it", list(callers))),
             _ if self.stack_reads.iter().any(|file| file.is_within(dir)) => {
                 Some("a stack includes a file from it".to_owned())
@@ -56,11 +60,16 @@ impl Ties<'_> {
     }
 
     pub fn layout(&self, dir: &RelPath, component: &str, is_kept: bool) -> (Family, String) {
-        let outward =
-            self.references.iter().find(|reference| reference.file.is_within(dir) && !reference.to.is_within(dir));
+        let outward = self
+            .references
+            .iter()
+            .find(|reference| reference.file.is_within(dir) && !reference.to.is_within(dir));
         let has_local_source = self.survey.packages(component).any(|(_, package)| {
             !matches!(package.role, Role::Vendor { .. })
-                && package.source.as_str().is_some_and(|uri| uri.starts_with('.'))
+                && package
+                    .source
+                    .as_str()
+                    .is_some_and(|uri| uri.starts_with('.'))
         });
         let existing = self
             .survey
@@ -79,10 +88,17 @@ impl Ties<'_> {
             ),
             _ if has_local_source => (
                 Family::siblings(dir),
-                "beside the old folder, so that the relative paths in component.yaml still resolve".to_owned(),
+                "beside the old folder, so that the relative paths in component.yaml still resolve"
+                    .to_owned(),
             ),
-            _ if is_kept => (Family::siblings(dir), "beside the old folder, which stays".to_owned()),
-            _ => (Family::nested(dir), "inside the old folder, since no relative path leads in or out".to_owned()),
+            _ if is_kept => (
+                Family::siblings(dir),
+                "beside the old folder, which stays".to_owned(),
+            ),
+            _ => (
+                Family::nested(dir),
+                "inside the old folder, since no relative path leads in or out".to_owned(),
+            ),
         }
     }
 }

@@ -22,10 +22,16 @@ pub struct Reference {
 pub fn find(files: &dyn Files, dirs: impl IntoIterator<Item = RelPath>) -> Result<Vec<Reference>> {
     let mut references = Vec::new();
     for dir in dirs {
-        for file in files.walk(&dir, &|below| !is_generated(below.name()))?.into_iter().filter(is_terraform_file) {
+        for file in files
+            .walk(&dir, &|below| !is_generated(below.name()))?
+            .into_iter()
+            .filter(is_terraform_file)
+        {
             let text = files.text(&file).ok().flatten().unwrap_or_default();
-            let paths =
-                CLIMBING_PATH.iter().flat_map(|pattern| pattern.captures_iter(&text)).map(|found| found[1].to_owned());
+            let paths = CLIMBING_PATH
+                .iter()
+                .flat_map(|pattern| pattern.captures_iter(&text))
+                .map(|found| found[1].to_owned());
             references.extend(paths.map(|written| Reference {
                 to: file.parent().join(&written),
                 file: file.clone(),

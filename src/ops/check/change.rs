@@ -28,41 +28,67 @@ struct Base {
 
 pub fn since(subject: &Subject<'_>, revision: &str) -> Result<Vec<Finding>> {
     let project = subject.project;
-    let commits = Commits::open(project.surroundings)?
-        .ok_or_else(|| Diagnostic::error("`--base` needs a git repository").hint("run it in a clone"))?;
+    let commits = Commits::open(project.surroundings)?.ok_or_else(|| {
+        Diagnostic::error("`--base` needs a git repository").hint("run it in a clone")
+    })?;
     let named = commits.find(revision);
     let Some(commit) = named.zip(commits.find("HEAD")).and_then(|(named, head)| {
-        commits.merge_base(named, head).or(commits.find("MERGE_HEAD").filter(|merging| *merging == named))
+        commits.merge_base(named, head).or(commits
+            .find("MERGE_HEAD")
+            .filter(|merging| *merging == named))
     }) else {
         if commits.is_shallow() {
-            return lacks_history(&format!("the change since {revision}")).diagnostic.fail();
+            return lacks_history(&format!("the change since {revision}"))
+                .diagnostic
+                .fail();
         }
-        return Diagnostic::error(format!("`{revision}` is no commit that shares history with HEAD"))
-            .hint("name a branch, tag or commit, and fetch it if it is remote")
-            .fail();
+        return Diagnostic::error(format!(
+            "`{revision}` is no commit that shares history with HEAD"
+        ))
+        .hint("name a branch, tag or commit, and fetch it if it is remote")
+        .fail();
     };
     // In the middle of a merge the files already hold the other side.
-    let commit = named.filter(|named| commits.find("MERGE_HEAD") == Some(*named)).unwrap_or(commit);
+    let commit = named
+        .filter(|named| commits.find("MERGE_HEAD") == Some(*named))
+        .unwrap_or(commit);
     if Some(commit) != named {
         let warning = Diagnostic::warning(format!(
             "{revision} has moved on, so this judges the change since the branches parted"
         ));
-        project.observer.notice(
-            warning.hint(format!("two changes that each pass can fail together: merge {revision} and check again")),
-        );
+        project.observer.notice(warning.hint(format!(
+            "two changes that each pass can fail together: merge {revision} and check again"
+        )));
     }
 
     let files = commits.files(commit)?;
-    let config =
-        Config::load(&files, project.surroundings, &project.config_files).unwrap_or_else(|_| project.atmos.clone());
+    let config = Config::load(&files, project.surroundings, &project.config_files)
+        .unwrap_or_else(|_| project.atmos.clone());
     // The change may be the one that mends these.
     let lock = Lock::load(&files, Conflicts::Mend).unwrap_or_default();
     let records = project.records(&files).unwrap_or_default();
     let mut families = subject.survey.families.clone();
     families.extend(Manifests::default().families(&lock));
-    let stacks = Stacks::resolve(Inputs { atmos: &config, ..project.inputs(&files) }, &families)?;
-    let ledgers = crate::ops::project::ledgers(&stacks, &families, &records, &past::read(project, &commits, commit)?);
-    let base = Base { renamed: renames(&stacks, &subject.survey.stacks), stacks, lock, records, ledgers };
+    let stacks = Stacks::resolve(
+        Inputs {
+            atmos: &config,
+            ..project.inputs(&files)
+        },
+        &families,
+    )?;
+    let ledgers = crate::ops::project::ledgers(
+        &stacks,
+        &families,
+        &records,
+        &past::read(project, &commits, commit)?,
+    );
+    let base = Base {
+        renamed: renames(&stacks, &subject.survey.stacks),
+        stacks,
+        lock,
+        records,
+        ledgers,
+    };
 
     let mut findings = [
         moves(subject, &base),
@@ -71,40 +97,79 @@ pub fn since(subject: &Subject<'_>, revision: &str) -> Result<Vec<Finding>> {
         super::roots::mixed_upgrades(subject, &files)?,
     ]
     .concat();
-    let (mut before, mut after) =
-        (Moment::new(&files, &base.stacks), Moment::new(subject.survey.files, &subject.survey.stacks));
-    for (old, new) in base.stacks.instances.iter().filter_map(|old| Some((old, base.today(subject, &old.id)?))) {
+    let (mut before, mut after) = (
+        Moment::new(&files, &base.stacks),
+        Moment::new(subject.survey.files, &subject.survey.stacks),
+    );
+    for (old, new) in base
+        .stacks
+        .instances
+        .iter()
+        .filter_map(|old| Some((old, base.today(subject, &old.id)?)))
+    {
         findings.extend(departure(subject, &base, old, new));
         // A folder that is not committed cannot show the backend that it declares.
-        let is_comparable = old.dir().is_none_or(|dir| crate::model::Files::is_dir(&files, dir))
-            || old.state != new.state && !matches!(old.state, Some(crate::model::state::State::InFolder { .. }));
+        let is_comparable = old
+            .dir()
+            .is_none_or(|dir| crate::model::Files::is_dir(&files, dir))
+            || old.state != new.state
+                && !matches!(old.state, Some(crate::model::state::State::InFolder { .. }));
         if is_comparable && (old.state != new.state || old.code != new.code) {
             let change = proof::address_change(&mut before, old, &mut after, new)?;
             let reworded = |problem: Diagnostic| Diagnostic {
-                message: problem.message.replace("the move would", "this change would"),
+                message: problem
+                    .message
+                    .replace("the move would", "this change would"),
                 location: None,
                 ..problem
             };
-            let excuse = "if you are moving the state on purpose, add an exception for `state-changed` to vend.yaml";
-            findings.extend(change.map(|problem| Rule::StateChanged.finds(reworded(problem).hint(excuse)).on(new)));
+            let excuse = "if you are moving the state on purpose, add an exception for \
+                          `state-changed` to vend.yaml";
+            findings.extend(change.map(|problem| {
+                Rule::StateChanged
+                    .finds(reworded(problem).hint(excuse))
+                    .on(new)
+            }));
         }
     }
     Ok(findings)
 }
 
 /// An instance that leaves its component's versions, or its stage, would escape every other rule.
-fn departure(subject: &Subject<'_>, base: &Base, old: &Instance, new: &Instance) -> Option<Finding> {
+fn departure(
+    subject: &Subject<'_>,
+    base: &Base,
+    old: &Instance,
+    new: &Instance,
+) -> Option<Finding> {
     let (version, stage) = (old.version.as_ref()?, old.stage.as_ref()?);
-    let is_reverted_adoption = base.records.of(old.component.as_deref()?).iter().any(|stored| {
-        stored.record.kind == Kind::Adopt
-            && subject.records.of(&stored.record.component).iter().all(|now| now.id != stored.id)
-    });
-    let is_same_code = old.component == new.component || (old.code == new.code && old.version == new.version);
+    let is_reverted_adoption = base
+        .records
+        .of(old.component.as_deref()?)
+        .iter()
+        .any(|stored| {
+            stored.record.kind == Kind::Adopt
+                && subject
+                    .records
+                    .of(&stored.record.component)
+                    .iter()
+                    .all(|now| now.id != stored.id)
+        });
+    let is_same_code =
+        old.component == new.component || (old.code == new.code && old.version == new.version);
     let how = match &new.version {
-        _ if subject.project.settings.pipeline().before(stage).is_empty() || is_reverted_adoption => return None,
-        _ if new.stage != old.stage && old.version != new.version => format!("leaves {stage} and {version} at once"),
+        _ if subject.project.settings.pipeline().before(stage).is_empty()
+            || is_reverted_adoption =>
+        {
+            return None;
+        }
+        _ if new.stage != old.stage && old.version != new.version => {
+            format!("leaves {stage} and {version} at once")
+        }
         None => format!("leaves {version} for code that has no version"),
-        Some(_) if !is_same_code && old.hcl_pin().is_none() => format!("leaves {version} for another component"),
+        Some(_) if !is_same_code && old.hcl_pin().is_none() => {
+            format!("leaves {version} for another component")
+        }
         Some(_) => return None,
     };
     let problem = Diagnostic::error(format!("{} {how}", new.id))
@@ -114,21 +179,40 @@ fn departure(subject: &Subject<'_>, base: &Base, old: &Instance, new: &Instance)
 
 impl Base {
     fn today<'s>(&self, subject: &Subject<'s>, id: &InstanceId) -> Option<&'s Instance> {
-        subject.survey.stacks.get(self.renamed.get(id).unwrap_or(id))
+        subject
+            .survey
+            .stacks
+            .get(self.renamed.get(id).unwrap_or(id))
     }
 }
 
-/// Pairs instances that went with those that came, where the same file, or the only one of its kind, defines them.
+/// Pairs instances that went with those that came, where the same file, or the only one of its
+/// kind, defines them.
 fn renames(old: &Stacks, new: &Stacks) -> HashMap<InstanceId, InstanceId> {
-    let came: Vec<&Instance> = new.instances.iter().filter(|instance| old.get(&instance.id).is_none()).collect();
-    let went = old.instances.iter().filter(|instance| new.get(&instance.id).is_none());
+    let came: Vec<&Instance> = new
+        .instances
+        .iter()
+        .filter(|instance| old.get(&instance.id).is_none())
+        .collect();
+    let went = old
+        .instances
+        .iter()
+        .filter(|instance| new.get(&instance.id).is_none());
     let pairs = went.filter_map(|old| {
         let is_like = |new: &&&Instance| {
             (&new.stage, &new.id.kind, &new.id.name, &new.component)
                 == (&old.stage, &old.id.kind, &old.id.name, &old.component)
         };
-        let file = |instance: &Instance| instance.pins.first().map(|pin| pin.home.name().to_owned());
-        Some((old.id.clone(), came.iter().filter(is_like).find(|new| file(new) == file(old))?.id.clone()))
+        let file =
+            |instance: &Instance| instance.pins.first().map(|pin| pin.home.name().to_owned());
+        Some((
+            old.id.clone(),
+            came.iter()
+                .filter(is_like)
+                .find(|new| file(new) == file(old))?
+                .id
+                .clone(),
+        ))
     });
     pairs.collect()
 }
@@ -136,7 +220,12 @@ fn renames(old: &Stacks, new: &Stacks) -> HashMap<InstanceId, InstanceId> {
 fn moves(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
     let (project, mut findings) = (subject.project, Vec::new());
     for (component, ledger) in subject.ledgers {
-        let known: HashSet<&String> = base.records.of(component).iter().map(|stored| &stored.id).collect();
+        let known: HashSet<&String> = base
+            .records
+            .of(component)
+            .iter()
+            .map(|stored| &stored.id)
+            .collect();
         let added: Vec<&Stored> = subject
             .records
             .of(component)
@@ -148,14 +237,28 @@ fn moves(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
             rejections: ledger.rejections.clone(),
             ..base.ledgers.get(component).cloned().unwrap_or_default()
         };
-        let barred = ledger.rejections.iter().flat_map(|stored| [&stored.record.from, &stored.record.to]).flatten();
+        let barred = ledger
+            .rejections
+            .iter()
+            .flat_map(|stored| [&stored.record.from, &stored.record.to])
+            .flatten();
         let order = Order::new(
             ledger,
             &project.settings.pipeline(),
-            &earlier.versions().chain(barred).cloned().collect::<Vec<_>>(),
+            &earlier
+                .versions()
+                .chain(barred)
+                .cloned()
+                .collect::<Vec<_>>(),
         );
         let [at_base, now] = [&earlier, ledger].map(|ledger| {
-            Lockstep::with_order(ledger, &project.settings, Supply::default(), project.now, order.clone())
+            Lockstep::with_order(
+                ledger,
+                &project.settings,
+                Supply::default(),
+                project.now,
+                order.clone(),
+            )
         });
         for stage in now.stages() {
             let before: HashMap<_, _> = at_base
@@ -163,15 +266,18 @@ fn moves(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
                 .map(|runner| (base.renamed.get(runner.id()).unwrap_or(runner.id()), runner))
                 .collect();
             for runner in now.present(&stage) {
-                let (earlier, Some(instance)) =
-                    (before.get(runner.id()).copied(), subject.survey.stacks.get(runner.id()))
-                else {
+                let (earlier, Some(instance)) = (
+                    before.get(runner.id()).copied(),
+                    subject.survey.stacks.get(runner.id()),
+                ) else {
                     continue;
                 };
                 let mut own = added
                     .iter()
                     .map(|stored| &stored.record)
-                    .filter(|record| record.to.as_ref() == runner.pin() && record.instances.contains(runner.id()))
+                    .filter(|record| {
+                        record.to.as_ref() == runner.pin() && record.instances.contains(runner.id())
+                    })
                     .peekable();
                 let is_recorded = own.peek().is_some();
                 if earlier.and_then(|earlier| earlier.pin()) == runner.pin()
@@ -179,12 +285,16 @@ fn moves(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
                 {
                     continue;
                 }
-                let fault = Change { base: &at_base, now: &now }
-                    .judge(earlier, runner)
-                    .map(|(rule, problem)| rule.finds(problem));
-                // A recorded move was judged where it was made. For any other, missing history may hide a version that is owed.
-                let is_blind =
-                    !subject.past.is_whole && (fault.is_some() || (!is_recorded && now.previous(&stage).is_some()));
+                let fault = Change {
+                    base: &at_base,
+                    now: &now,
+                }
+                .judge(earlier, runner)
+                .map(|(rule, problem)| rule.finds(problem));
+                // A recorded move was judged where it was made. For any other, missing history may
+                // hide a version that is owed.
+                let is_blind = !subject.past.is_whole
+                    && (fault.is_some() || (!is_recorded && now.previous(&stage).is_some()));
                 findings.extend(
                     fault
                         .into_iter()
@@ -201,32 +311,43 @@ fn moves(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
 fn history(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
     let mut findings = Vec::new();
     for component in base.records.components() {
-        let now: HashMap<&String, &Stored> =
-            subject.records.of(component).iter().map(|stored| (&stored.id, &**stored)).collect();
-        let mut written: Vec<&Stored> = base.records.of(component).iter().map(|stored| &**stored).collect();
+        let now: HashMap<&String, &Stored> = subject
+            .records
+            .of(component)
+            .iter()
+            .map(|stored| (&stored.id, &**stored))
+            .collect();
+        let mut written: Vec<&Stored> = base
+            .records
+            .of(component)
+            .iter()
+            .map(|stored| &**stored)
+            .collect();
         written.sort_by_key(|stored| &stored.location);
         let (mut undone, mut last) = (HashSet::new(), None);
         for stored in written {
             let record = &stored.record;
             let is_fine = match now.get(&stored.id) {
-                Some(kept) => last
-                    .replace(&kept.location)
-                    .is_none_or(|last| last.file != kept.location.file || last.line <= kept.location.line),
+                Some(kept) => last.replace(&kept.location).is_none_or(|last| {
+                    last.file != kept.location.file || last.line <= kept.location.line
+                }),
                 None if matches!(record.kind, Kind::Promote | Kind::Rollback | Kind::Adopt) => {
                     record.instances.iter().all(|id| {
                         let (was, is) = (
                             base.stacks.get(id).map(|old| &old.version),
                             base.today(subject, id).map(|new| &new.version),
                         );
-                        undone.contains(id) || (was != is && is == Some(&record.from) && undone.insert(id))
+                        undone.contains(id)
+                            || (was != is && is == Some(&record.from) && undone.insert(id))
                     })
                 }
                 None => false,
             };
             if !is_fine {
-                let problem =
-                    Diagnostic::error(format!("a line of the history of {component} was changed, moved or removed"))
-                        .at(&stored.location.file);
+                let problem = Diagnostic::error(format!(
+                    "a line of the history of {component} was changed, moved or removed"
+                ))
+                .at(&stored.location.file);
                 let line = format!(
                     "it was line {}: {} {}",
                     stored.location.line.unwrap_or(0),
@@ -235,11 +356,10 @@ fn history(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
                 );
                 findings.push(
                     Rule::HistoryRewritten
-                        .finds(
-                            problem.detail(line).hint(
-                                "put it back: history is only added to, by `vend rollback` or `vend reject --undo`",
-                            ),
-                        )
+                        .finds(problem.detail(line).hint(
+                            "put it back: history is only added to, by `vend rollback` or `vend \
+                             reject --undo`",
+                        ))
                         .of(component),
                 );
             }
@@ -249,8 +369,12 @@ fn history(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
 }
 
 fn locked_versions(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
-    let versions =
-        subject.survey.lock.targets.iter().filter_map(|(dir, entry)| Some((dir, entry, entry.version.as_ref()?)));
+    let versions = subject
+        .survey
+        .lock
+        .targets
+        .iter()
+        .filter_map(|(dir, entry)| Some((dir, entry, entry.version.as_ref()?)));
     let changed = versions.filter(|(dir, entry, _)| {
         let earlier = base.lock.targets.get(dir).map(|old| old.digest()).or(base
             .lock
@@ -260,8 +384,10 @@ fn locked_versions(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
         earlier.is_some_and(|earlier| earlier != entry.digest())
     });
     let findings = changed.map(|(dir, entry, version)| {
-        let has_run =
-            base.ledgers.get(&entry.component).is_some_and(|ledger| ledger.versions().any(|ran| ran == version));
+        let has_run = base
+            .ledgers
+            .get(&entry.component)
+            .is_some_and(|ledger| ledger.versions().any(|ran| ran == version));
         let message = format!("{dir} is locked with other files than before");
         let problem = if has_run {
             Diagnostic::error(message)
@@ -269,11 +395,9 @@ fn locked_versions(subject: &Subject<'_>, base: &Base) -> Vec<Finding> {
             Diagnostic::warning(message).detail("no stage had pinned it yet")
         };
         Rule::VersionChanged
-            .finds(
-                problem
-                    .at(&RelPath::new(LOCK_FILE))
-                    .hint("restore the folder and its lock entry, and publish the change as a new version"),
-            )
+            .finds(problem.at(&RelPath::new(LOCK_FILE)).hint(
+                "restore the folder and its lock entry, and publish the change as a new version",
+            ))
             .of(&entry.component)
     });
     findings.collect()

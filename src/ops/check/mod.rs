@@ -28,7 +28,8 @@ pub(super) struct Subject<'a> {
 
 type Check = fn(&Subject<'_>) -> Result<Vec<Finding>>;
 
-/// The checks that need no base. A new one is a function, listed here, and its names in `model::rule`.
+/// The checks that need no base. A new one is a function, listed here, and its names in
+/// `model::rule`.
 const CHECKS: &[Check] = &[
     stacks,
     folders::pins,
@@ -42,9 +43,17 @@ const CHECKS: &[Check] = &[
 ];
 
 pub fn run(project: &Project<'_>, base: Option<&str>) -> Result<Vec<Finding>> {
-    let unreadable =
-        |error: Error| Ok(error.diagnostics.into_iter().map(|problem| Rule::Unreadable.finds(problem)).collect());
-    let (survey, records) = match project.survey().and_then(|survey| Ok((survey, project.records(project.files())?))) {
+    let unreadable = |error: Error| {
+        Ok(error
+            .diagnostics
+            .into_iter()
+            .map(|problem| Rule::Unreadable.finds(problem))
+            .collect())
+    };
+    let (survey, records) = match project
+        .survey()
+        .and_then(|survey| Ok((survey, project.records(project.files())?)))
+    {
         Ok(read) => read,
         Err(error) => return unreadable(error),
     };
@@ -61,30 +70,45 @@ pub fn run(project: &Project<'_>, base: Option<&str>) -> Result<Vec<Finding>> {
 
 impl Subject<'_> {
     pub fn findings(&self, base: Option<&str>) -> Result<Vec<Finding>> {
-        let mut findings =
-            Error::collect(CHECKS.iter().map(|check| check(self)).chain(base.map(|base| change::since(self, base))))?
-                .concat();
+        let mut findings = Error::collect(
+            CHECKS
+                .iter()
+                .map(|check| check(self))
+                .chain(base.map(|base| change::since(self, base))),
+        )?
+        .concat();
         let settings = &self.project.settings.check;
-        let level = |rule: Rule| settings.rules.get(&rule).copied().unwrap_or(rule.default_level());
+        let level = |rule: Rule| {
+            settings
+                .rules
+                .get(&rule)
+                .copied()
+                .unwrap_or(rule.default_level())
+        };
         findings.retain(|finding| level(finding.rule) != Level::Off);
         for finding in &mut findings {
-            finding.excepted = Error::collect(
-                settings
-                    .exceptions
-                    .iter()
-                    .map(|exception| Ok(covers(exception, finding)?.then(|| exception.reason.clone()))),
-            )?
+            finding.excepted = Error::collect(settings.exceptions.iter().map(|exception| {
+                Ok(covers(exception, finding)?.then(|| exception.reason.clone()))
+            }))?
             .into_iter()
             .flatten()
             .next();
-            let configured = if level(finding.rule) == Level::Error { Severity::Error } else { Severity::Warning };
+            let configured = if level(finding.rule) == Level::Error {
+                Severity::Error
+            } else {
+                Severity::Warning
+            };
             // A rule may itself find a case to be mild, unless the settings say otherwise.
             let own = if settings.rules.contains_key(&finding.rule) {
                 configured
             } else {
                 configured.max(finding.diagnostic.severity)
             };
-            finding.diagnostic.severity = if finding.excepted.is_some() { Severity::Note } else { own };
+            finding.diagnostic.severity = if finding.excepted.is_some() {
+                Severity::Note
+            } else {
+                own
+            };
         }
         findings.sort();
         findings.dedup();
@@ -93,7 +117,11 @@ impl Subject<'_> {
 }
 
 fn covers(exception: &CheckException, finding: &Finding) -> Result<bool> {
-    let file = finding.diagnostic.location.as_ref().map(|place| place.file.as_str());
+    let file = finding
+        .diagnostic
+        .location
+        .as_ref()
+        .map(|place| place.file.as_str());
     let mut covered = exception.rule == finding.rule;
     for (pattern, value) in [
         (&exception.component, finding.component.as_deref()),
@@ -111,16 +139,31 @@ fn covers(exception: &CheckException, finding: &Finding) -> Result<bool> {
 }
 
 fn stacks(subject: &Subject<'_>) -> Result<Vec<Finding>> {
-    let problems = subject.survey.stacks.problems.iter().chain(&subject.survey.manifests.warnings);
+    let problems = subject
+        .survey
+        .stacks
+        .problems
+        .iter()
+        .chain(&subject.survey.manifests.warnings);
     Ok(problems
-        .map(|problem| if problem.is_error() { Rule::Unreadable } else { Rule::IgnoredSetting }.finds(problem.clone()))
+        .map(|problem| {
+            if problem.is_error() {
+                Rule::Unreadable
+            } else {
+                Rule::IgnoredSetting
+            }
+            .finds(problem.clone())
+        })
         .collect())
 }
 
 fn lacks_history(needed_for: &str) -> Finding {
-    let hint = "deepen it with `git fetch --unshallow`; in CI, set `fetch-depth: 0` or `GIT_DEPTH: 0`";
+    let hint =
+        "deepen it with `git fetch --unshallow`; in CI, set `fetch-depth: 0` or `GIT_DEPTH: 0`";
     Rule::ShallowClone.finds(
-        Diagnostic::error(format!("this clone is shallow or partial, and lacks the history to judge {needed_for}"))
-            .hint(hint),
+        Diagnostic::error(format!(
+            "this clone is shallow or partial, and lacks the history to judge {needed_for}"
+        ))
+        .hint(hint),
     )
 }

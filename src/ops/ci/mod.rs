@@ -25,11 +25,24 @@ fn job(ci: Ci, top: &dyn Files, project_dir: &RelPath, token: Option<&str>) -> (
     let (file, template) = match ci {
         Ci::Github => (".github/workflows/vend.yml", include_str!("github.yml")),
         Ci::Forgejo => (".forgejo/workflows/vend.yml", include_str!("forgejo.yml")),
-        Ci::Gitlab => (if has_own_pipeline { ".gitlab/vend.yml" } else { GITLAB_FILE }, include_str!("gitlab.yml")),
+        Ci::Gitlab => (
+            if has_own_pipeline {
+                ".gitlab/vend.yml"
+            } else {
+                GITLAB_FILE
+            },
+            include_str!("gitlab.yml"),
+        ),
     };
-    let vend =
-        if project_dir.is_root() { "vend".to_owned() } else { format!("vend -C {}", shell_word(project_dir.as_str())) };
-    let text = token.map_or_else(|| template.to_owned(), |token| with_rollout(ci, template).replace("@TOKEN@", token));
+    let vend = if project_dir.is_root() {
+        "vend".to_owned()
+    } else {
+        format!("vend -C {}", shell_word(project_dir.as_str()))
+    };
+    let text = token.map_or_else(
+        || template.to_owned(),
+        |token| with_rollout(ci, template).replace("@TOKEN@", token),
+    );
     (RelPath::new(file), text.replace("@VEND@", &vend))
 }
 
@@ -43,52 +56,86 @@ fn with_rollout(ci: Ci, template: &str) -> String {
         .skip_while(|line| *line != "  check:")
         .skip(1)
         .take_while(|line| !line.trim().starts_with('#'));
-    let job = include_str!("rollout-actions.yml").replace("@RUNNER@", &runner.collect::<Vec<_>>().join("\n"));
+    let job = include_str!("rollout-actions.yml")
+        .replace("@RUNNER@", &runner.collect::<Vec<_>>().join("\n"));
     template
-        .replace("  schedule:\n", "  schedule:\n    - cron: \"*/15 * * * *\"\n")
-        .replace("  check:\n", "  check:\n    if: github.event.schedule != '*/15 * * * *'\n")
+        .replace(
+            "  schedule:\n",
+            "  schedule:\n    - cron: \"*/15 * * * *\"\n",
+        )
+        .replace(
+            "  check:\n",
+            "  check:\n    if: github.event.schedule != '*/15 * * * *'\n",
+        )
         + &job
 }
 
-/// The changes within the project. A project below the top of its repository gets its job written there at once.
+/// The changes within the project. A project below the top of its repository gets its job written
+/// there at once.
 pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
     let prefix = project.surroundings.prefix();
-    let above = project.surroundings.git_top.as_ref().filter(|top| !top.is_root()).map(|top| {
-        let surroundings = Surroundings { root: top.under(&project.surroundings.root), ..project.surroundings.clone() };
-        Workspace::open(
-            &surroundings,
-            if project.workspace.is_dry_run() { Intent::DryRun } else { Intent::Write },
-            project.observer,
-        )
-    });
+    let above = project
+        .surroundings
+        .git_top
+        .as_ref()
+        .filter(|top| !top.is_root())
+        .map(|top| {
+            let surroundings = Surroundings {
+                root: top.under(&project.surroundings.root),
+                ..project.surroundings.clone()
+            };
+            Workspace::open(
+                &surroundings,
+                if project.workspace.is_dry_run() {
+                    Intent::DryRun
+                } else {
+                    Intent::Write
+                },
+                project.observer,
+            )
+        });
     let above = above.transpose()?;
     let top = &above.as_ref().unwrap_or(&project.workspace).disk;
     let token = project.settings.rollout.token_env.as_deref();
-    if token.is_some_and(|name| name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')) {
+    if token.is_some_and(|name| {
+        name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+    }) {
         return Diagnostic::error("`rollout.token_env` is not a variable's name")
             .at(&RelPath::new(crate::model::settings::SETTINGS_FILE))
             .hint("use letters, digits and `_`")
             .fail();
     }
-    // Quotes hold in the shell, but a line break ends the YAML block and a forge expands `${{` before the shell runs.
+    // Quotes hold in the shell, but a line break ends the YAML block and a forge expands `${{`
+    // before the shell runs.
     if prefix.as_str().contains(char::is_control) || prefix.as_str().contains("${{") {
-        return Diagnostic::error(format!("the project's folder {:?} cannot be named in a CI job", prefix.as_str()))
-            .hint("rename the folder")
-            .fail();
+        return Diagnostic::error(format!(
+            "the project's folder {:?} cannot be named in a CI job",
+            prefix.as_str()
+        ))
+        .hint("rename the folder")
+        .fail();
     }
     let (file, text) = job(ci, top, &prefix, token);
     if !force && top.text(&file)?.is_some_and(|old| old != text) {
-        return Diagnostic::error("a CI file is there already").at(&file).hint("`--force` overwrites it").fail();
+        return Diagnostic::error("a CI file is there already")
+            .at(&file)
+            .hint("`--force` overwrites it")
+            .fail();
     }
     let mut note = Diagnostic::note(format!("{file} installs vend from git"))
         .hint("set the CI variable VEND_GIT_URL to the address of vend's repository");
     if ci == Ci::Gitlab {
-        note = note.hint("add a pipeline schedule for the divergence job").hints(
-            (file.as_str() != GITLAB_FILE).then(|| format!("add `include: [{{local: {file}}}]` to {GITLAB_FILE}")),
-        );
+        note = note
+            .hint("add a pipeline schedule for the divergence job")
+            .hints(
+                (file.as_str() != GITLAB_FILE)
+                    .then(|| format!("add `include: [{{local: {file}}}]` to {GITLAB_FILE}")),
+            );
     }
     project.observer.notice(note);
     let mut changes = ChangeSet::default();
     changes.write(top, &file, &text)?;
-    above.map_or(Ok(changes.clone()), |above| above.commit(&changes).map(|()| ChangeSet::default()))
+    above.map_or(Ok(changes.clone()), |above| {
+        above.commit(&changes).map(|()| ChangeSet::default())
+    })
 }

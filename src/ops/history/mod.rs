@@ -55,14 +55,32 @@ pub struct Request {
 }
 
 /// The ledgers that a request selects, and its stage.
-pub(super) fn selected(project: &Project<'_>, request: &Request) -> Result<(Vec<Ledger>, Option<Stage>)> {
+pub(super) fn selected(
+    project: &Project<'_>,
+    request: &Request,
+) -> Result<(Vec<Ledger>, Option<Stage>)> {
     let survey = project.survey()?;
     let mut ledgers = project.ledgers(&survey, &project.records(survey.files)?, &project.past());
-    survey.stacks.gaps.iter().for_each(|gap| project.observer.notice(gap.clone()));
-    let stages = ledgers.values().flat_map(|ledger| &ledger.timelines).map(|timeline| &timeline.stage);
-    let stage = request.stage.as_deref().map(|name| project.stage(name, stages)).transpose()?;
+    survey
+        .stacks
+        .gaps
+        .iter()
+        .for_each(|gap| project.observer.notice(gap.clone()));
+    let stages = ledgers
+        .values()
+        .flat_map(|ledger| &ledger.timelines)
+        .map(|timeline| &timeline.stage);
+    let stage = request
+        .stage
+        .as_deref()
+        .map(|name| project.stage(name, stages))
+        .transpose()?;
     if let Some(name) = &request.component {
-        let component = if ledgers.contains_key(name) { name.clone() } else { survey.component(name)? };
+        let component = if ledgers.contains_key(name) {
+            name.clone()
+        } else {
+            survey.component(name)?
+        };
         ledgers.retain(|known, _| *known == component);
     }
     Ok((ledgers.into_values().collect(), stage))
@@ -82,26 +100,47 @@ pub(super) fn newest_first<'l>(
     let mut all: Vec<(Option<Timestamp>, Entry)> = Vec::new();
     for ledger in ledgers {
         let mut latest: BTreeMap<Option<Stage>, Option<Timestamp>> = BTreeMap::new();
-        for entry in entries(ledger, &pipeline).into_iter().filter(|entry| stage.is_none() || entry.stage == stage) {
+        for entry in entries(ledger, &pipeline)
+            .into_iter()
+            .filter(|entry| stage.is_none() || entry.stage == stage)
+        {
             // Clocks differ, and a stage's own order must hold whatever they say.
-            let time = entry.time.or((entry.kind != Kind::Add).then_some(project.now));
+            let time = entry
+                .time
+                .or((entry.kind != Kind::Add).then_some(project.now));
             let latest = latest.entry(entry.stage.clone()).or_default();
             *latest = time.max(*latest);
             all.push((*latest, entry));
         }
     }
-    all.sort_by_key(|(time, entry)| (*time, entry.stage.as_ref().and_then(|stage| pipeline.position(stage))));
+    all.sort_by_key(|(time, entry)| {
+        (
+            *time,
+            entry
+                .stage
+                .as_ref()
+                .and_then(|stage| pipeline.position(stage)),
+        )
+    });
     all.into_iter().rev().map(|(_, entry)| entry).collect()
 }
 
-/// A component's steps with the instances that took each one together, oldest first within each stage.
+/// A component's steps with the instances that took each one together, oldest first within each
+/// stage.
 pub(super) fn entries(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Entry> {
     let order = Order::new(ledger, pipeline, &[]);
     let mut grouped: BTreeMap<_, Entry> = BTreeMap::new();
     for timeline in &ledger.timelines {
-        let steps = timeline.moves().filter(|(from, step)| from.version().is_some() || step.to.version().is_some());
+        let steps = timeline
+            .moves()
+            .filter(|(from, step)| from.version().is_some() || step.to.version().is_some());
         for (from, step) in steps {
-            let key = (&timeline.stage, step.sequence, from.version(), step.to.version());
+            let key = (
+                &timeline.stage,
+                step.sequence,
+                from.version(),
+                step.to.version(),
+            );
             grouped
                 .entry(key)
                 .or_insert_with(|| entry(ledger, &timeline.stage, from, step, &order))
@@ -118,7 +157,13 @@ pub(super) fn entries(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Entry> {
         };
         Entry {
             stage: None,
-            ..entry(ledger, &Stage::new(""), &Presence::of(stored.record.from.as_ref()), &step, &order)
+            ..entry(
+                ledger,
+                &Stage::new(""),
+                &Presence::of(stored.record.from.as_ref()),
+                &step,
+                &order,
+            )
         }
     });
     let mut entries: Vec<Entry> = grouped.into_values().chain(rejections).collect();
@@ -143,14 +188,22 @@ fn entry(ledger: &Ledger, stage: &Stage, from: &Presence, step: &Step, order: &O
         from: from.version().cloned(),
         to: step.to.version().cloned(),
         instances: Vec::new(),
-        time: record.map(|record| record.time).or(commit.map(|commit| commit.time)),
-        author: record.map(|record| record.author.clone()).or(commit.map(|commit| commit.author.clone())),
-        reason: record.map_or(commit.map(|commit| commit.subject.clone()), |record| record.reason.clone()),
+        time: record
+            .map(|record| record.time)
+            .or(commit.map(|commit| commit.time)),
+        author: record
+            .map(|record| record.author.clone())
+            .or(commit.map(|commit| commit.author.clone())),
+        reason: record.map_or(commit.map(|commit| commit.subject.clone()), |record| {
+            record.reason.clone()
+        }),
         exception: record.and_then(|record| record.exception),
-        commit: record
-            .and_then(|record| record.commit.clone())
-            .or(commit.filter(|_| kind != Kind::Import).map(|commit| commit.id.clone())),
-        destroys: record.map(|record| record.destroys.clone()).unwrap_or_default(),
+        commit: record.and_then(|record| record.commit.clone()).or(commit
+            .filter(|_| kind != Kind::Import)
+            .map(|commit| commit.id.clone())),
+        destroys: record
+            .map(|record| record.destroys.clone())
+            .unwrap_or_default(),
         digest: record.and_then(|record| record.digest),
         vendored: record.and_then(|record| record.vendored),
         rollout: record.and_then(|record| record.rollout.clone()),
@@ -179,18 +232,28 @@ pub struct Pinned {
 pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<Vec<Pinned>> {
     let (ledgers, stage) = selected(project, request)?;
     let mut pins = Vec::new();
-    for (ledger, timeline) in
-        ledgers.iter().flat_map(|ledger| ledger.timelines.iter().map(move |timeline| (ledger, timeline)))
-    {
-        // An undated step was there before the next dated one; with none after it, it is today's uncommitted pin.
+    for (ledger, timeline) in ledgers.iter().flat_map(|ledger| {
+        ledger
+            .timelines
+            .iter()
+            .map(move |timeline| (ledger, timeline))
+    }) {
+        // An undated step was there before the next dated one; with none after it, it is today's
+        // uncommitted pin.
         let had_happened = |(index, step): &(usize, &Step)| match step.since() {
             Some(since) => since <= time,
             None => (*index == 0 && step.sequence.1 != usize::MAX) || project.now <= time,
         };
-        let step = timeline.steps.iter().enumerate().rfind(had_happened).map(|(_, step)| step);
-        if let Some(step) = step
-            .filter(|step| step.to != Presence::Absent && stage.as_ref().is_none_or(|stage| *stage == timeline.stage))
-        {
+        let step = timeline
+            .steps
+            .iter()
+            .enumerate()
+            .rfind(had_happened)
+            .map(|(_, step)| step);
+        if let Some(step) = step.filter(|step| {
+            step.to != Presence::Absent
+                && stage.as_ref().is_none_or(|stage| *stage == timeline.stage)
+        }) {
             pins.push(Pinned {
                 component: ledger.component.clone(),
                 stage: timeline.stage.clone(),
@@ -201,6 +264,11 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<V
         }
     }
     let pipeline = project.settings.pipeline();
-    pins.sort_by_key(|pin| (pin.component.clone(), pipeline.position(&pin.stage).unwrap_or(usize::MAX)));
+    pins.sort_by_key(|pin| {
+        (
+            pin.component.clone(),
+            pipeline.position(&pin.stage).unwrap_or(usize::MAX),
+        )
+    });
     Ok(pins)
 }

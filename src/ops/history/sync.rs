@@ -1,4 +1,5 @@
-//! `history --sync`: writes down what only git or a hand-written page knows, and mends merge conflicts.
+//! `history --sync`: writes down what only git or a hand-written page knows, and mends merge
+//! conflicts.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +28,11 @@ pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Sync
     let survey = project.survey()?;
     // A stack that cannot be read would look removed.
     Error::unless_empty(survey.stacks.gaps.iter().cloned())?;
-    let only = request.component.as_deref().map(|name| survey.component(name)).transpose()?;
+    let only = request
+        .component
+        .as_deref()
+        .map(|name| survey.component(name))
+        .transpose()?;
     let is_wanted = |component: &str| only.as_deref().is_none_or(|only| only == component);
     let (files, mut synced) = (survey.files, Synced::default());
     let mut changes = ChangeSet::default();
@@ -39,9 +44,18 @@ pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Sync
     }
 
     let past = project.past();
-    let mut imports = imports(project, &survey, &project.records(&changes.over(files))?, &past)?;
+    let mut imports = imports(
+        project,
+        &survey,
+        &project.records(&changes.over(files))?,
+        &past,
+    )?;
     imports.retain(|record| is_wanted(&record.component));
-    changes.extend(record::append(&changes.over(files), &project.settings.named_stages(), &imports)?);
+    changes.extend(record::append(
+        &changes.over(files),
+        &project.settings.named_stages(),
+        &imports,
+    )?);
     let mut recovered = Vec::new();
     for ledger in project
         .ledgers(&survey, &project.records(&changes.over(files))?, &past)
@@ -54,12 +68,23 @@ pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Sync
         let first = recovered.len();
         for entry in entries.iter().rev() {
             if let Some(found) = entry.record.as_ref().map(|id| (entry.sequence.1, id)) {
-                next_record.entry(&entry.stage).and_modify(|first| *first = found.min(*first)).or_insert(found);
+                next_record
+                    .entry(&entry.stage)
+                    .and_modify(|first| *first = found.min(*first))
+                    .or_insert(found);
             }
-            let (Evidence::Git, Some(time), Some(author)) = (entry.source, entry.time, &entry.author) else { continue };
+            let (Evidence::Git, Some(time), Some(author)) =
+                (entry.source, entry.time, &entry.author)
+            else {
+                continue;
+            };
             let mut record = Record::new(entry.kind, &entry.component, time, author);
-            (record.stage, record.from, record.to, record.instances) =
-                (entry.stage.clone(), entry.from.clone(), entry.to.clone(), entry.instances.clone());
+            (record.stage, record.from, record.to, record.instances) = (
+                entry.stage.clone(),
+                entry.from.clone(),
+                entry.to.clone(),
+                entry.instances.clone(),
+            );
             (record.reason, record.commit, record.before) = (
                 entry.reason.clone(),
                 entry.commit.clone(),
@@ -69,21 +94,41 @@ pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Sync
         }
         recovered[first..].reverse();
     }
-    changes.extend(record::append(&changes.over(files), &project.settings.named_stages(), &recovered)?);
-    let records = project.records(&changes.over(files))?;
-    changes.extend(project.pages(
+    changes.extend(record::append(
         &changes.over(files),
-        records.components().filter(|component| is_wanted(component)),
-        force,
+        &project.settings.named_stages(),
+        &recovered,
     )?);
+    let records = project.records(&changes.over(files))?;
+    changes.extend(
+        project.pages(
+            &changes.over(files),
+            records
+                .components()
+                .filter(|component| is_wanted(component)),
+            force,
+        )?,
+    );
     project.workspace.commit(&changes)?;
-    Ok(Synced { recovered: recovered.len(), imported: imports.len(), changes, ..synced })
+    Ok(Synced {
+        recovered: recovered.len(),
+        imported: imports.len(),
+        changes,
+        ..synced
+    })
 }
 
-/// Records for the lines of the hand-written page that have none yet. They go to each stage's earliest instances.
-fn imports(project: &Project<'_>, survey: &Survey<'_>, records: &Records, past: &Past) -> Result<Vec<Record>> {
+/// Records for the lines of the hand-written page that have none yet. They go to each stage's
+/// earliest instances.
+fn imports(
+    project: &Project<'_>,
+    survey: &Survey<'_>,
+    records: &Records,
+    past: &Past,
+) -> Result<Vec<Record>> {
     let path = RelPath::new(handwritten::FILE);
-    let (lines, mut warnings) = handwritten::parse(&path, &survey.files.text(&path)?.unwrap_or_default());
+    let (lines, mut warnings) =
+        handwritten::parse(&path, &survey.files.text(&path)?.unwrap_or_default());
     let ledgers = project.ledgers(survey, records, past);
     let mut last: BTreeMap<_, Version> = BTreeMap::new();
     let mut imports = Vec::new();
@@ -95,9 +140,12 @@ fn imports(project: &Project<'_>, survey: &Survey<'_>, records: &Records, past: 
             Ok(found) => found,
             Err(error) => {
                 let skipped = |problem: Diagnostic| {
-                    Diagnostic { message: format!("not imported: {}", problem.message), ..problem }
-                        .with_severity(Severity::Warning)
-                        .at(line.location.clone())
+                    Diagnostic {
+                        message: format!("not imported: {}", problem.message),
+                        ..problem
+                    }
+                    .with_severity(Severity::Warning)
+                    .at(line.location.clone())
                 };
                 warnings.extend(error.map(skipped).diagnostics);
                 continue;
@@ -110,26 +158,40 @@ fn imports(project: &Project<'_>, survey: &Survey<'_>, records: &Records, past: 
                 .flat_map(|ledger| &ledger.timelines)
                 .filter(|timeline| timeline.stage == stage)
         };
-        let start = |timeline: &crate::history::Timeline| timeline.steps.first().map(|step| step.sequence.0);
+        let start = |timeline: &crate::history::Timeline| {
+            timeline.steps.first().map(|step| step.sequence.0)
+        };
         let earliest = timelines().filter_map(start).min();
         let mut record = Record::new(Kind::Import, &component, line.time, handwritten::FILE);
-        record.instances =
-            timelines().filter(|timeline| start(timeline) == earliest).map(|timeline| timeline.id.clone()).collect();
+        record.instances = timelines()
+            .filter(|timeline| start(timeline) == earliest)
+            .map(|timeline| timeline.id.clone())
+            .collect();
         record.from = last.insert((component.clone(), stage.clone()), line.version.clone());
         (record.stage, record.to, record.reason) = (Some(stage), Some(line.version), line.reason);
-        let is_known = records.of(&component).iter().map(|stored| &stored.record).any(|known| {
-            (known.kind, &known.stage, &known.to, known.time) == (Kind::Import, &record.stage, &record.to, record.time)
-        });
+        let is_known = records
+            .of(&component)
+            .iter()
+            .map(|stored| &stored.record)
+            .any(|known| {
+                (known.kind, &known.stage, &known.to, known.time)
+                    == (Kind::Import, &record.stage, &record.to, record.time)
+            });
         if record.instances.is_empty() {
             warnings.push(
-                Diagnostic::warning(format!("not imported: {} has never had {component}", line.stage))
-                    .at(line.location)
-                    .hint("check the heading above this line"),
+                Diagnostic::warning(format!(
+                    "not imported: {} has never had {component}",
+                    line.stage
+                ))
+                .at(line.location)
+                .hint("check the heading above this line"),
             );
         } else if !is_known {
             imports.push(record);
         }
     }
-    warnings.into_iter().for_each(|warning| project.observer.notice(warning));
+    warnings
+        .into_iter()
+        .for_each(|warning| project.observer.notice(warning));
     Ok(imports)
 }

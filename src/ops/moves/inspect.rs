@@ -12,7 +12,8 @@ use crate::policy::{self};
 use crate::stacks::edit::Repin;
 
 impl Mover<'_> {
-    /// Holds each destination folder against the lock, and against what earlier moves recorded of it.
+    /// Holds each destination folder against the lock, and against what earlier moves recorded of
+    /// it.
     pub(super) fn inspect(
         &self,
         files: &dyn Files,
@@ -22,8 +23,10 @@ impl Mover<'_> {
     ) -> Result<BTreeMap<Version, Fingerprint>> {
         let component = self.component();
         let mut fingerprints = BTreeMap::new();
-        for (dir, version) in
-            repins.iter().filter_map(|repin| Some((repin.dir.as_ref()?, &repin.version))).collect::<BTreeSet<_>>()
+        for (dir, version) in repins
+            .iter()
+            .filter_map(|repin| Some((repin.dir.as_ref()?, &repin.version)))
+            .collect::<BTreeSet<_>>()
         {
             let spec = policy::spec(component, Some(version));
             if let Some(drift) = lock
@@ -33,12 +36,19 @@ impl Mover<'_> {
                 .transpose()?
                 .filter(|drift| !drift.is_clean())
             {
-                let force = if drift.changed.is_empty() { "" } else { " --force" };
+                let force = if drift.changed.is_empty() {
+                    ""
+                } else {
+                    " --force"
+                };
                 return Diagnostic::error(format!("{component} {version} differs from the lock"))
                     .at(dir)
                     .details(drift.lines())
                     .hints(drift.hint())
-                    .hint(format!("restore it with `vend pull {spec}{force}`; a change belongs in a new version"))
+                    .hint(format!(
+                        "restore it with `vend pull {spec}{force}`; a change belongs in a new \
+                         version"
+                    ))
                     .fail();
             }
             let now = folders::fingerprint(self.project, files, lock, dir)?;
@@ -49,15 +59,29 @@ impl Mover<'_> {
                 .map(|stored| &stored.record)
                 .filter(|record| record.to.as_ref() == Some(version) && record.digest.is_some())
                 .max_by_key(|record| record.time);
-            let taker = |record: &Record| record.stage.as_ref().map(Stage::to_string).unwrap_or_default();
+            let taker = |record: &Record| {
+                record
+                    .stage
+                    .as_ref()
+                    .map(Stage::to_string)
+                    .unwrap_or_default()
+            };
             match earlier {
-                Some(record) if record.vendored.zip(now.vendored).is_some_and(|(then, now)| then != now) => {
+                Some(record)
+                    if record
+                        .vendored
+                        .zip(now.vendored)
+                        .is_some_and(|(then, now)| then != now) =>
+                {
                     return Diagnostic::error(format!(
                         "{component} {version} no longer has the files that {} took",
                         taker(record)
                     ))
                     .at(dir)
-                    .hint("restore the folder and its lock entry from git, or publish the change as a new version")
+                    .hint(
+                        "restore the folder and its lock entry from git, or publish the change as \
+                         a new version",
+                    )
                     .fail();
                 }
                 Some(record) if record.digest != now.whole => {
@@ -73,7 +97,10 @@ impl Mover<'_> {
                 _ => {}
             }
             if now.vendored.is_none()
-                && lock.targets.values().any(|entry| entry.component == component && entry.version.is_some())
+                && lock
+                    .targets
+                    .values()
+                    .any(|entry| entry.component == component && entry.version.is_some())
             {
                 notices.push(
                     Diagnostic::warning(format!(
@@ -91,8 +118,12 @@ impl Mover<'_> {
             .filter(|(from, _)| lock.targets.contains_key(from))
             .collect::<BTreeSet<_>>()
         {
-            let own = folders::own_files(self.project, files, lock, from)?.into_iter().map(|file| file.seen_from(from));
-            let absent: Vec<RelPath> = own.filter(|name| !files.is_file(&to.join(name.as_str()))).collect();
+            let own = folders::own_files(self.project, files, lock, from)?
+                .into_iter()
+                .map(|file| file.seen_from(from));
+            let absent: Vec<RelPath> = own
+                .filter(|name| !files.is_file(&to.join(name.as_str())))
+                .collect();
             if !absent.is_empty() {
                 notices.push(
                     Diagnostic::warning(format!("{to} lacks your own {} of {from}", list(absent)))
@@ -106,9 +137,15 @@ impl Mover<'_> {
             .filter(|(_, entry)| !entry.edited.is_empty())
         {
             notices.push(
-                Diagnostic::warning(format!("local edits to {} stay behind in the old version", list(&entry.edited)))
-                    .at(dir)
-                    .hint("if they are still needed, put them in an `_override.tf` file in the new folder"),
+                Diagnostic::warning(format!(
+                    "local edits to {} stay behind in the old version",
+                    list(&entry.edited)
+                ))
+                .at(dir)
+                .hint(
+                    "if they are still needed, put them in an `_override.tf` file in the new \
+                     folder",
+                ),
             );
         }
         Ok(fingerprints)

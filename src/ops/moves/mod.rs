@@ -79,8 +79,12 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     survey.require_whole(&component)?;
     let ledger = project.ledger(&survey, &records, &component);
     let version = request.spec.checked_version()?;
-    let lockstep =
-        Lockstep::new(&ledger, &project.settings, survey.supply(&ledger.component, version.as_ref()), project.now);
+    let lockstep = Lockstep::new(
+        &ledger,
+        &project.settings,
+        survey.supply(&ledger.component, version.as_ref()),
+        project.now,
+    );
     let stage = destination(project, &survey, &lockstep, request)?;
     let mover = Mover {
         project,
@@ -93,9 +97,14 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     };
     let outcome = mover.prepare(mover.decide(version.as_ref())?)?;
     if outcome.moves.is_empty() && version.is_none() && lockstep.previous(&stage).is_none() {
-        let note =
-            |hint| Diagnostic::note("vend does not look for newer versions of a remote module by itself").hint(hint);
-        survey.remote_hint(&ledger.component).into_iter().for_each(|hint| project.observer.notice(note(hint)));
+        let note = |hint| {
+            Diagnostic::note("vend does not look for newer versions of a remote module by itself")
+                .hint(hint)
+        };
+        survey
+            .remote_hint(&ledger.component)
+            .into_iter()
+            .for_each(|hint| project.observer.notice(note(hint)));
     }
     gates::pass(project, std::slice::from_ref(&outcome), &outcome.changes)?;
     project.workspace.commit(&outcome.changes)?;
@@ -109,16 +118,28 @@ fn destination(
     request: &Request,
 ) -> Result<Stage> {
     let component = lockstep.component();
-    let named = |name: &Option<String>| name.as_deref().map(|name| project.stage(name, survey.stages())).transpose();
+    let named = |name: &Option<String>| {
+        name.as_deref()
+            .map(|name| project.stage(name, survey.stages()))
+            .transpose()
+    };
     match (named(&request.to)?, named(&request.from)?) {
-        (Some(to), Some(from)) if lockstep.previous(&to) != Some(&from) && lockstep.present(&to).next().is_some() => {
-            let before = lockstep
-                .previous(&to)
-                .map_or_else(|| format!("no stage comes before {to}"), |previous| format!("{previous} does"));
+        (Some(to), Some(from))
+            if lockstep.previous(&to) != Some(&from) && lockstep.present(&to).next().is_some() =>
+        {
+            let before = lockstep.previous(&to).map_or_else(
+                || format!("no stage comes before {to}"),
+                |previous| format!("{previous} does"),
+            );
             let next = lockstep.next(&from).unwrap_or(&to);
-            Diagnostic::error(format!("{from} does not come directly before {to}: {before}"))
-                .hint(format!("run `{}`", policy::promote_command(component, None, next)))
-                .fail()
+            Diagnostic::error(format!(
+                "{from} does not come directly before {to}: {before}"
+            ))
+            .hint(format!(
+                "run `{}`",
+                policy::promote_command(component, None, next)
+            ))
+            .fail()
         }
         (Some(to), _) => Ok(to),
         (None, Some(from)) => lockstep.next(&from).cloned().ok_or_else(|| {
@@ -126,7 +147,9 @@ fn destination(
                 .hint("`vend status` shows the stages")
                 .into()
         }),
-        (None, None) => Err(Error::usage(Diagnostic::error("no stage is given").hint("add `--to STAGE`"))),
+        (None, None) => Err(Error::usage(
+            Diagnostic::error("no stage is given").hint("add `--to STAGE`"),
+        )),
     }
 }
 

@@ -9,7 +9,10 @@ mod wanted;
 
 use std::collections::BTreeSet;
 
+pub(super) use ranges::locked as locked_version;
 use serde::Serialize;
+pub(super) use sync::{Built, Sync};
+use wanted::{Job, version_jobs};
 
 use super::survey::Survey;
 use super::{Project, Spec};
@@ -17,9 +20,6 @@ use crate::manifest::lock::Conflicts;
 use crate::manifest::target::Target;
 use crate::model::diagnostic::Severity;
 use crate::model::{ChangeSet, RelPath, Result, Version};
-pub(super) use ranges::locked as locked_version;
-pub(super) use sync::{Built, Sync};
-use wanted::{Job, version_jobs};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -77,7 +77,11 @@ pub struct Outcome {
 }
 
 pub fn run(project: &Project<'_>, selection: &Selection, options: Options) -> Result<Outcome> {
-    let conflicts = if options.locking == Locking::Frozen { Conflicts::Refuse } else { Conflicts::Mend };
+    let conflicts = if options.locking == Locking::Frozen {
+        Conflicts::Refuse
+    } else {
+        Conflicts::Mend
+    };
     let survey = Survey::take(project, project.files(), conflicts)?;
     let outcome = prepare(project, &survey, selection, options)?;
     project.workspace.commit(&outcome.changes)?;
@@ -90,7 +94,11 @@ pub(super) fn prepare(
     selection: &Selection,
     options: Options,
 ) -> Result<Outcome> {
-    survey.manifests.warnings.iter().for_each(|warning| project.observer.notice(warning.clone()));
+    survey
+        .manifests
+        .warnings
+        .iter()
+        .for_each(|warning| project.observer.notice(warning.clone()));
     if selection.specs.iter().all(|spec| spec.version.is_none()) || selection.specs.is_empty() {
         let unread = survey.stacks.gaps.iter().map(|gap| {
             gap.clone()
@@ -100,14 +108,41 @@ pub(super) fn prepare(
         unread.for_each(|warning| project.observer.notice(warning));
     }
     let jobs = wanted::jobs(project, survey, selection, options)?;
-    Sync { project, survey, options }.run(&jobs)
+    Sync {
+        project,
+        survey,
+        options,
+    }
+    .run(&jobs)
 }
 
 /// The targets that the manifests declare for some components, or with none for all.
-pub(super) fn declared(project: &Project<'_>, survey: &Survey<'_>, components: &[&str]) -> Result<Vec<Target>> {
-    let specs = components.iter().map(|component| Spec { component: (*component).to_owned(), version: None }).collect();
-    let jobs = wanted::jobs(project, survey, &Selection { specs, ..Selection::default() }, Options::default())?;
-    Ok(jobs.into_iter().filter(|job| job.declared).map(|job| job.target).collect())
+pub(super) fn declared(
+    project: &Project<'_>,
+    survey: &Survey<'_>,
+    components: &[&str],
+) -> Result<Vec<Target>> {
+    let specs = components
+        .iter()
+        .map(|component| Spec {
+            component: (*component).to_owned(),
+            version: None,
+        })
+        .collect();
+    let jobs = wanted::jobs(
+        project,
+        survey,
+        &Selection {
+            specs,
+            ..Selection::default()
+        },
+        Options::default(),
+    )?;
+    Ok(jobs
+        .into_iter()
+        .filter(|job| job.declared)
+        .map(|job| job.target)
+        .collect())
 }
 
 /// The changes that bring versions back, from the cache if it has them.
@@ -117,7 +152,19 @@ pub(super) fn restore(
     component: &str,
     versions: &BTreeSet<&Version>,
 ) -> Result<ChangeSet> {
-    let jobs =
-        versions.iter().map(|version| version_jobs(survey, component, version)).collect::<Result<Vec<_>>>()?.concat();
-    Ok(Sync { project, survey, options: Options { locking: Locking::PreferCache, force: false } }.run(&jobs)?.changes)
+    let jobs = versions
+        .iter()
+        .map(|version| version_jobs(survey, component, version))
+        .collect::<Result<Vec<_>>>()?
+        .concat();
+    Ok(Sync {
+        project,
+        survey,
+        options: Options {
+            locking: Locking::PreferCache,
+            force: false,
+        },
+    }
+    .run(&jobs)?
+    .changes)
 }

@@ -1,4 +1,5 @@
-//! Brings folders and the lock in line with their jobs. A version's files never change, and no edit is lost.
+//! Brings folders and the lock in line with their jobs. A version's files never change, and no edit
+//! is lost.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,15 +33,31 @@ pub struct Built<'a> {
 
 impl Sync<'_> {
     pub fn run(&self, jobs: &[Job]) -> Result<Outcome> {
-        let mut outputs: Vec<RelPath> =
-            self.survey.lock.targets.keys().cloned().chain(jobs.iter().map(|job| job.target.path.clone())).collect();
-        let stale = Error::collect(jobs.par_iter().map(|job| self.is_stale(job, &outputs)).collect::<Vec<_>>())?;
-        let stale: BTreeSet<&RelPath> =
-            jobs.iter().zip(stale).filter(|(_, stale)| *stale).map(|(job, _)| &job.target.path).collect();
+        let mut outputs: Vec<RelPath> = self
+            .survey
+            .lock
+            .targets
+            .keys()
+            .cloned()
+            .chain(jobs.iter().map(|job| job.target.path.clone()))
+            .collect();
+        let stale = Error::collect(
+            jobs.par_iter()
+                .map(|job| self.is_stale(job, &outputs))
+                .collect::<Vec<_>>(),
+        )?;
+        let stale: BTreeSet<&RelPath> = jobs
+            .iter()
+            .zip(stale)
+            .filter(|(_, stale)| *stale)
+            .map(|(job, _)| &job.target.path)
+            .collect();
         // What one of two nested targets gives up, the other may have to supply.
         let is_entangled = |target: &Target| {
             target.member.is_none()
-                && stale.iter().any(|other| other.is_within(&target.path) || target.path.is_within(other))
+                && stale
+                    .iter()
+                    .any(|other| other.is_within(&target.path) || target.path.is_within(other))
         };
         let targets: Vec<&Target> = jobs
             .iter()
@@ -48,8 +65,12 @@ impl Sync<'_> {
             .filter(|target| stale.contains(&target.path) || is_entangled(target))
             .collect();
         let mut lock = self.survey.lock.clone();
-        lock.targets.retain(|path, _| !self.is_abandoned(path, jobs));
-        for target in targets.iter().filter(|target| self.survey.packages(&target.component).next().is_none()) {
+        lock.targets
+            .retain(|path, _| !self.is_abandoned(path, jobs));
+        for target in targets
+            .iter()
+            .filter(|target| self.survey.packages(&target.component).next().is_none())
+        {
             for part in target.parts.iter().filter(|part| part.source.is_local()) {
                 outputs.extend(folders::leavings(
                     self.project,
@@ -63,18 +84,23 @@ impl Sync<'_> {
 
         let mut changes = ChangeSet::default();
         let mut actions = BTreeMap::new();
-        for (built, (entry, own, action)) in built
-            .iter()
-            .zip(Error::collect(built.par_iter().map(|built| self.install(built, &lock)).collect::<Vec<_>>())?)
-        {
+        for (built, (entry, own, action)) in built.iter().zip(Error::collect(
+            built
+                .par_iter()
+                .map(|built| self.install(built, &lock))
+                .collect::<Vec<_>>(),
+        )?) {
             lock.targets.insert(built.target.path.clone(), entry);
             lock.pruned.remove(&built.target.path);
             changes.extend(own);
             actions.insert(&built.target.path, action);
         }
-        for built in
-            built.iter().filter(|built| matches!(actions[&built.target.path], Action::Vendored | Action::Updated))
-        {
+        for built in built.iter().filter(|built| {
+            matches!(
+                actions[&built.target.path],
+                Action::Vendored | Action::Updated
+            )
+        }) {
             carry::own_files(self.project, self.survey, built.target, &lock, &mut changes)?;
         }
         self.note_ranges(jobs, &mut lock);
@@ -87,24 +113,42 @@ impl Sync<'_> {
                 .flatten()
                 .is_some_and(|old| has_conflict_markers(&String::from_utf8_lossy(&old.bytes)))
         };
-        if self.options.locking != Locking::Frozen && (lock.targets != self.survey.lock.targets || conflicted()) {
+        if self.options.locking != Locking::Frozen
+            && (lock.targets != self.survey.lock.targets || conflicted())
+        {
             changes.write(self.survey.files, &lock_file, &lock.print()?)?;
         }
         let pulled = jobs.iter().map(|Job { target, .. }| Pulled {
             component: target.component.clone(),
             version: target.version().cloned(),
             target: target.path.clone(),
-            action: actions.get(&target.path).copied().unwrap_or(Action::Unchanged),
-            files: lock.targets.get(&target.path).map_or(0, |entry| entry.files.len()),
+            action: actions
+                .get(&target.path)
+                .copied()
+                .unwrap_or(Action::Unchanged),
+            files: lock
+                .targets
+                .get(&target.path)
+                .map_or(0, |entry| entry.files.len()),
         });
-        Ok(Outcome { targets: pulled.collect(), changes })
+        Ok(Outcome {
+            targets: pulled.collect(),
+            changes,
+        })
     }
 
-    /// A range that resolves to a folder already vendored must still be locked, or each pull would resolve it again.
+    /// A range that resolves to a folder already vendored must still be locked, or each pull would
+    /// resolve it again.
     fn note_ranges(&self, jobs: &[Job], lock: &mut Lock) {
         for job in jobs.iter().filter(|job| job.declared) {
-            let sources = lock.targets.get_mut(&job.target.path).into_iter().flat_map(|entry| &mut entry.sources);
-            sources.zip(&job.target.parts).for_each(|(locked, part)| locked.range.clone_from(&part.range));
+            let sources = lock
+                .targets
+                .get_mut(&job.target.path)
+                .into_iter()
+                .flat_map(|entry| &mut entry.sources);
+            sources
+                .zip(&job.target.parts)
+                .for_each(|(locked, part)| locked.range.clone_from(&part.range));
         }
     }
 
@@ -128,7 +172,12 @@ impl Sync<'_> {
             .pruned
             .get(&target.path)
             .map(|pruned| &pruned.sources));
-        let locked = sources.and_then(|sources| sources.iter().find(|locked| locked.names(&part.source))?.revision());
+        let locked = sources.and_then(|sources| {
+            sources
+                .iter()
+                .find(|locked| locked.names(&part.source))?
+                .revision()
+        });
         let want = match (locked, self.options.locking) {
             (Some(revision), Locking::Refresh) => Want::Refreshed(revision),
             (Some(revision), _) => Want::Locked(revision),
@@ -152,8 +201,10 @@ impl Sync<'_> {
         let target = &job.target;
         let Some(entry) = self.entry(target).filter(|entry| entry.is_for(target)) else {
             if self.options.locking == Locking::Frozen {
-                let message =
-                    format!("the lock does not have {} as the manifest and pins now ask for it", target.label());
+                let message = format!(
+                    "the lock does not have {} as the manifest and pins now ask for it",
+                    target.label()
+                );
                 return Diagnostic::error(message)
                     .or_at(target.location())
                     .hint("run `vend pull` without `--frozen`, and commit the lock")
@@ -167,14 +218,22 @@ impl Sync<'_> {
         }
         if !drift.is_clean()
             || (self.options.locking == Locking::Refresh
-                && (target.member.is_none() || target.parts.iter().any(|part| !part.source.is_local())))
+                && (target.member.is_none()
+                    || target.parts.iter().any(|part| !part.source.is_local())))
         {
             return Ok(true);
         }
-        let mut local =
-            target.parts.iter().zip(&entry.sources).filter(|(part, _)| part.source.is_local() && job.declared);
+        let mut local = target
+            .parts
+            .iter()
+            .zip(&entry.sources)
+            .filter(|(part, _)| part.source.is_local() && job.declared);
         let changed = local.find(|(part, locked)| {
-            self.project.fetcher().fetch(&self.request(target, part, outputs)).ok().map(|fetched| fetched.revision)
+            self.project
+                .fetcher()
+                .fetch(&self.request(target, part, outputs))
+                .ok()
+                .map(|fetched| fetched.revision)
                 != locked.revision()
         });
         match changed {
@@ -197,28 +256,45 @@ impl Sync<'_> {
         }
     }
 
-    /// A version folder may get other files only on request, and only while no stage has ever run it.
+    /// A version folder may get other files only on request, and only while no stage has ever run
+    /// it.
     pub(super) fn may_replace(&self, target: &Target) -> Result<bool> {
         let asked = self.options.force
-            || (self.options.locking == Locking::Refresh && !target.parts.iter().any(Part::is_release));
-        if !asked || !self.survey.stacks.gaps.is_empty() || self.survey.pinned_folders().contains(&target.path) {
+            || (self.options.locking == Locking::Refresh
+                && !target.parts.iter().any(Part::is_release));
+        if !asked
+            || !self.survey.stacks.gaps.is_empty()
+            || self.survey.pinned_folders().contains(&target.path)
+        {
             return Ok(false);
         }
-        let ledgers =
-            self.project.ledgers(self.survey, &self.project.records(self.survey.files)?, &self.project.past());
+        let ledgers = self.project.ledgers(
+            self.survey,
+            &self.project.records(self.survey.files)?,
+            &self.project.past(),
+        );
         Ok(!ledgers
             .get(&target.component)
             .is_some_and(|ledger| ledger.versions().any(|ran| Some(ran) == target.version())))
     }
 
     pub fn build<'t>(&self, targets: &[&'t Target], outputs: &[RelPath]) -> Result<Vec<Built<'t>>> {
-        let parts: Vec<(&Target, &Part)> =
-            targets.iter().flat_map(|target| target.parts.iter().map(move |part| (*target, part))).collect();
-        let requests: Vec<Request<'_>> =
-            parts.iter().map(|(target, part)| self.request(target, part, outputs)).collect();
+        let parts: Vec<(&Target, &Part)> = targets
+            .iter()
+            .flat_map(|target| target.parts.iter().map(move |part| (*target, part)))
+            .collect();
+        let requests: Vec<Request<'_>> = parts
+            .iter()
+            .map(|(target, part)| self.request(target, part, outputs))
+            .collect();
         let mut reported = BTreeSet::new();
-        let results =
-            self.project.fetcher().fetch_all(&requests).into_iter().zip(&parts).filter_map(|(result, (_, part))| {
+        let results = self
+            .project
+            .fetcher()
+            .fetch_all(&requests)
+            .into_iter()
+            .zip(&parts)
+            .filter_map(|(result, (_, part))| {
                 match result {
                     // One unreachable remote is one problem, however many targets use it.
                     Err(error) if !reported.insert(error.message().to_owned()) => None,
@@ -227,15 +303,30 @@ impl Sync<'_> {
             });
         let mut fetched = Error::collect(results)?.into_iter();
         let built = targets.iter().map(|target| {
-            let mut built = Built { target, sources: Vec::new(), files: BTreeMap::new() };
-            for (part, Fetched { files, revision, moved_to }) in target.parts.iter().zip(&mut fetched) {
+            let mut built = Built {
+                target,
+                sources: Vec::new(),
+                files: BTreeMap::new(),
+            };
+            for (
+                part,
+                Fetched {
+                    files,
+                    revision,
+                    moved_to,
+                },
+            ) in target.parts.iter().zip(&mut fetched)
+            {
                 if let Some(now) = moved_to {
                     let moved = Diagnostic::warning(format!(
                         "TAG MOVED: {} is no longer what was locked for {}",
                         part.source,
                         target.label()
                     ));
-                    let details = [format!("locked: {revision} (kept)"), format!("now:    {now} (not installed)")];
+                    let details = [
+                        format!("locked: {revision} (kept)"),
+                        format!("now:    {now} (not installed)"),
+                    ];
                     self.project.observer.notice(
                         moved
                             .or_at(part.location.clone())
@@ -244,7 +335,11 @@ impl Sync<'_> {
                     );
                 }
                 built.sources.push(LockedSource::new(part, revision));
-                built.files.extend(files.into_iter().map(|(path, content)| (path, (part.rank, content))));
+                built.files.extend(
+                    files
+                        .into_iter()
+                        .map(|(path, content)| (path, (part.rank, content))),
+                );
             }
             built
         });
@@ -254,8 +349,11 @@ impl Sync<'_> {
 
 impl Built<'_> {
     pub fn entry(&self) -> Entry {
-        let files: BTreeMap<RelPath, Digest> =
-            self.files.iter().map(|(name, (_, content))| (name.clone(), content.digest())).collect();
+        let files: BTreeMap<RelPath, Digest> = self
+            .files
+            .iter()
+            .map(|(name, (_, content))| (name.clone(), content.digest()))
+            .collect();
         Entry {
             component: self.target.component.clone(),
             version: self.target.version().cloned(),

@@ -1,4 +1,5 @@
-//! `release`: every check that a module's version should pass before it is published, and its signed tag.
+//! `release`: every check that a module's version should pass before it is published, and its
+//! signed tag.
 
 mod changelog;
 mod consumers;
@@ -8,7 +9,9 @@ mod tests;
 
 use std::path::PathBuf;
 
+pub use consumers::Consumer;
 use serde::Serialize;
+pub use tagging::tag;
 
 use super::Project;
 use super::diff::{Code, Comparison};
@@ -18,8 +21,6 @@ use crate::model::{Diagnostic, Error, RelPath, Result, Version};
 use crate::sys::git::Git;
 use crate::sys::process::last_lines;
 use crate::workspace::Commits;
-pub use consumers::Consumer;
-pub use tagging::tag;
 
 pub struct Request {
     pub dir: RelPath,
@@ -64,8 +65,11 @@ impl Release {
             .flat_map(|interface| &interface.changes)
             .map(|change| format!("- {}: {}\n", change.bump.name(), change.message))
             .collect();
-        let consumers: String =
-            self.consumers.iter().map(|consumer| format!("- {}: {}\n", consumer.root, consumer.plan)).collect();
+        let consumers: String = self
+            .consumers
+            .iter()
+            .map(|consumer| format!("- {}: {}\n", consumer.root, consumer.plan))
+            .collect();
         let sections = [
             ("Changes", self.changelog.clone().unwrap_or_default()),
             ("Interface", changes),
@@ -109,26 +113,42 @@ impl Repository<'_> {
     }
 
     fn is_on_default_branch(&self) -> Result<()> {
-        let exists = |name: &&str| self.git(&["rev-parse", "--verify", "--quiet", name], "").is_ok();
-        let branch = ["origin/HEAD", "origin/main", "origin/master", "main", "master"]
-            .into_iter()
-            .find(exists)
-            .unwrap_or("main");
+        let exists = |name: &&str| {
+            self.git(&["rev-parse", "--verify", "--quiet", name], "")
+                .is_ok()
+        };
+        let branch = [
+            "origin/HEAD",
+            "origin/main",
+            "origin/master",
+            "main",
+            "master",
+        ]
+        .into_iter()
+        .find(exists)
+        .unwrap_or("main");
         let off = |_| {
             Diagnostic::error(format!("this commit is not on {branch}"))
                 .hint("merge and push it first, then `git fetch`")
                 .into()
         };
-        self.git(&["merge-base", "--is-ancestor", "HEAD", branch], "").map(drop).map_err(off)
+        self.git(&["merge-base", "--is-ancestor", "HEAD", branch], "")
+            .map(drop)
+            .map_err(off)
     }
 }
 
 pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
-    let commits = Commits::open(project.surroundings)?
-        .ok_or_else(|| Diagnostic::error("a release needs a git repository").hint("run this in the module's clone"))?;
+    let commits = Commits::open(project.surroundings)?.ok_or_else(|| {
+        Diagnostic::error("a release needs a git repository").hint("run this in the module's clone")
+    })?;
     let (repository, dir) = (Repository(project), &request.dir);
     let code = Code::of_folder(project.files(), dir)?;
-    if !code.0.keys().any(|file| file.parent().is_root() && crate::interface::is_terraform_file(file)) {
+    if !code
+        .0
+        .keys()
+        .any(|file| file.parent().is_root() && crate::interface::is_terraform_file(file))
+    {
         return Diagnostic::error("this folder holds no Terraform module")
             .at(dir)
             .hint("name the module's folder")
@@ -137,11 +157,20 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
     let tags = numbering::Tags::read(&repository, request)?;
     if tags.awaits_push {
         project.observer.notice(
-            Diagnostic::warning(format!("an earlier run signed {}, and did not get to push it", tags.new))
-                .hint(format!("it is taken as it is; `git show {}` has its notes", tags.new)),
+            Diagnostic::warning(format!(
+                "an earlier run signed {}, and did not get to push it",
+                tags.new
+            ))
+            .hint(format!(
+                "it is taken as it is; `git show {}` has its notes",
+                tags.new
+            )),
         );
     }
-    let earlier = tags.previous.as_ref().and_then(|(tag, _)| Some((tag, commits.find(&format!("refs/tags/{tag}"))?)));
+    let earlier = tags
+        .previous
+        .as_ref()
+        .and_then(|(tag, _)| Some((tag, commits.find(&format!("refs/tags/{tag}"))?)));
     let interface = earlier
         .map(|(tag, commit)| {
             Ok::<_, Error>(Comparison::new(
@@ -161,8 +190,14 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
             .hint("if there are earlier ones, use their prefix, or `--tag-prefix ''` for none"),
         );
     }
-    let range = earlier.map_or_else(|| "HEAD".to_owned(), |(_, commit)| format!("{commit}..HEAD"));
-    let log = repository.git(&["log", "--format=%h %s", &range, "--", &dir.to_string()], "")?;
+    let range = earlier.map_or_else(
+        || "HEAD".to_owned(),
+        |(_, commit)| format!("{commit}..HEAD"),
+    );
+    let log = repository.git(
+        &["log", "--format=%h %s", &range, "--", &dir.to_string()],
+        "",
+    )?;
     let planned = consumers::plan(project, request, &code);
     let consumers = planned.clone().unwrap_or_default();
 
@@ -174,16 +209,24 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
         .collect();
     let mut forced: Vec<String> = consumers
         .iter()
-        .flat_map(|consumer| consumer.plan.destruction().map(|what| format!("the plan of {} {what}", consumer.root)))
+        .flat_map(|consumer| {
+            consumer
+                .plan
+                .destruction()
+                .map(|what| format!("the plan of {} {what}", consumer.root))
+        })
         .collect();
     forced.extend(tags.reverted_major(&repository, &range, dir));
     let bump = if forced.is_empty() {
-        interface.as_ref().map_or(Bump::Patch, |interface| interface.bump)
+        interface
+            .as_ref()
+            .map_or(Bump::Patch, |interface| interface.bump)
     } else {
         Bump::Major
     };
     reasons.extend(forced);
-    let (changelog, entry) = changelog::entry(project.files(), dir, &request.version, &tags.new, bump);
+    let (changelog, entry) =
+        changelog::entry(project.files(), dir, &request.version, &tags.new, bump);
     let results = [
         ("clean tree", repository.is_clean()),
         ("default branch", repository.is_on_default_branch()),
@@ -199,7 +242,10 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
         .map(|(name, result)| Checked {
             name,
             passed: result.is_ok(),
-            problems: result.err().map(|error| error.diagnostics).unwrap_or_default(),
+            problems: result
+                .err()
+                .map(|error| error.diagnostics)
+                .unwrap_or_default(),
         })
         .collect();
     Ok(Release {

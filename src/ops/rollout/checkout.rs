@@ -31,29 +31,66 @@ impl<'a> Checkout<'a> {
     pub fn all(control: &'a Project<'a>) -> Result<Vec<Self>> {
         let listed = &control.settings.rollout.projects;
         if !listed.is_empty() {
-            return listed.iter().map(|project| Self::of(control, &project.repository, project.path.clone())).collect();
+            return listed
+                .iter()
+                .map(|project| Self::of(control, &project.repository, project.path.clone()))
+                .collect();
         }
         let origin = own_setting(control, "remote.origin.url").ok_or_else(|| {
             Diagnostic::error("this project has no remote called origin")
                 .hint("add it with `git remote add origin URL`")
         })?;
-        Ok(vec![Self::of(control, &origin, control.surroundings.prefix())?])
+        Ok(vec![Self::of(
+            control,
+            &origin,
+            control.surroundings.prefix(),
+        )?])
     }
 
     fn of(control: &'a Project<'a>, url: &str, project_dir: RelPath) -> Result<Self> {
         let client = Client::new(fetch::timeout(control.surroundings), control.observer);
-        let forge = Forge(Api::new(url, &control.settings.rollout, &control.surroundings.environment, client)?);
-        let checkout = Self { control, dir: ScratchDir::new()?, project_dir, forge, name: without_logins(url) };
-        let clone = || checkout.git(&["clone", "--progress", "--single-branch", "--no-tags", "--", url, "."]);
-        control.observer.during(&format!("Fetching {}", checkout.name), clone)?;
+        let forge = Forge(Api::new(
+            url,
+            &control.settings.rollout,
+            &control.surroundings.environment,
+            client,
+        )?);
+        let checkout = Self {
+            control,
+            dir: ScratchDir::new()?,
+            project_dir,
+            forge,
+            name: without_logins(url),
+        };
+        let clone = || {
+            checkout.git(&[
+                "clone",
+                "--progress",
+                "--single-branch",
+                "--no-tags",
+                "--",
+                url,
+                ".",
+            ])
+        };
+        control
+            .observer
+            .during(&format!("Fetching {}", checkout.name), clone)?;
         for (key, fallback) in [("user.name", "vend"), ("user.email", "vend@localhost")] {
-            checkout.git(&["config", key, &own_setting(control, key).unwrap_or_else(|| fallback.to_owned())])?;
+            checkout.git(&[
+                "config",
+                key,
+                &own_setting(control, key).unwrap_or_else(|| fallback.to_owned()),
+            ])?;
         }
         Ok(checkout)
     }
 
     pub fn surroundings(&self) -> Result<Surroundings> {
-        workspace::locate(&self.project_dir.under(self.dir.path()), self.control.surroundings.environment.clone())
+        workspace::locate(
+            &self.project_dir.under(self.dir.path()),
+            self.control.surroundings.environment.clone(),
+        )
     }
 
     fn git(&self, arguments: &[&str]) -> Result<String> {
@@ -62,41 +99,72 @@ impl<'a> Checkout<'a> {
             git = git.login(&origin, &login);
         }
         let problem = Diagnostic::error(format!("`git {}` failed for {}", arguments[0], self.name))
-            .hint("check the address, and that the token or your git set-up may read and push there");
-        git.ask(arguments, "", 4 * fetch::timeout(self.control.surroundings), problem)
+            .hint(
+                "check the address, and that the token or your git set-up may read and push there",
+            );
+        git.ask(
+            arguments,
+            "",
+            4 * fetch::timeout(self.control.surroundings),
+            problem,
+        )
     }
 
     pub fn default_branch(&self) -> Result<String> {
         self.git(&["symbolic-ref", "--short", "HEAD"])
     }
 
-    /// Commits what changed to a new branch. One that a crashed or simultaneous run has pushed is taken as it is.
+    /// Commits what changed to a new branch. One that a crashed or simultaneous run has pushed is
+    /// taken as it is.
     pub fn publish(&self, branch: &str, message: &str) -> Result<Pushed> {
         let full = format!("refs/heads/{branch}");
         self.git(&["add", "--all"])?;
         self.git(&["commit", "--quiet", "--no-verify", "--message", message])?;
         // An empty lease lets the push create the branch, and nothing else.
-        let (lease, refspec) = (format!("--force-with-lease={full}:"), format!("HEAD:{full}"));
-        let refusal = match self.git(&["push", "--progress", "--porcelain", &lease, "origin", &refspec]) {
-            Ok(report) if report.lines().any(|line| line.starts_with('*')) => return Ok(Pushed::Now),
+        let (lease, refspec) = (
+            format!("--force-with-lease={full}:"),
+            format!("HEAD:{full}"),
+        );
+        let refusal = match self.git(&[
+            "push",
+            "--progress",
+            "--porcelain",
+            &lease,
+            "origin",
+            &refspec,
+        ]) {
+            Ok(report) if report.lines().any(|line| line.starts_with('*')) => {
+                return Ok(Pushed::Now);
+            }
             Ok(_) => return Ok(Pushed::Earlier),
             Err(refusal) => refusal,
         };
-        self.git(&["fetch", "--progress", "origin", &full]).map_err(|_| refusal)?;
+        self.git(&["fetch", "--progress", "origin", &full])
+            .map_err(|_| refusal)?;
         let files = |tip: &str| -> Result<BTreeSet<String>> {
-            Ok(self.git(&["diff", "--name-only", &format!("HEAD^...{tip}")])?.lines().map(str::to_owned).collect())
+            Ok(self
+                .git(&["diff", "--name-only", &format!("HEAD^...{tip}")])?
+                .lines()
+                .map(str::to_owned)
+                .collect())
         };
         if files("HEAD")? == files("FETCH_HEAD")? {
             return Ok(Pushed::Earlier);
         }
-        Diagnostic::error(format!("the branch {branch} exists, with other changes than this wave's"))
-            .hint("open its pull request yourself, or delete the branch and run this again")
-            .fail()
+        Diagnostic::error(format!(
+            "the branch {branch} exists, with other changes than this wave's"
+        ))
+        .hint("open its pull request yourself, or delete the branch and run this again")
+        .fail()
     }
 }
 
 fn own_setting(project: &Project<'_>, key: &str) -> Option<String> {
-    let output =
-        Git::new(&project.surroundings.root, &project.surroundings.environment).local(&["config", key], b"").ok()?;
+    let output = Git::new(
+        &project.surroundings.root,
+        &project.surroundings.environment,
+    )
+    .local(&["config", key], b"")
+    .ok()?;
     output.succeeded().then(|| output.text().trim().to_owned())
 }

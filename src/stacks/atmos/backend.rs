@@ -26,25 +26,35 @@ impl Settings<'_, '_> {
 
     /// The default prefix: the instance's stable name if it has one, else its declared component.
     fn default_prefix(&mut self) -> String {
-        let name = self.scope.get(&["metadata", "name"]).filter(|name| name.as_str() != Some(""));
+        let name = self
+            .scope
+            .get(&["metadata", "name"])
+            .filter(|name| name.as_str() != Some(""));
         let node = name.unwrap_or_else(|| self.scope.declared());
         let separator = &self.scope.inputs.atmos.prefix_separator;
         // Atmos replaces the slashes before it renders any template in the name.
         let value = match (node.tag(), node.as_str()) {
-            (None, Some(text)) => self.scope.render_late(Text::exact(text.replace('/', separator))),
+            (None, Some(text)) => self
+                .scope
+                .render_late(Text::exact(text.replace('/', separator))),
             _ => self.scope.text(&node),
         };
         self.take(value)
     }
 
     fn azure_key(&mut self) -> String {
-        let of_type = self.scope.root.at(&[self.scope.kind, "backend", "azurerm", "key"]);
+        let of_type = self
+            .scope
+            .root
+            .at(&[self.scope.kind, "backend", "azurerm", "key"]);
         let own = self.scope.own.at(&["backend", "azurerm", "key"]);
         let merged = self.scope.get(&["backend", "azurerm", "key"]);
         if own.is_some() || merged.as_ref().is_some_and(|key| Some(key) != of_type) {
             return self.written(&["key"]).unwrap_or_default();
         }
-        let folder = of_type.map(|key| self.take(self.scope.text(key)) + "/").unwrap_or_default();
+        let folder = of_type
+            .map(|key| self.take(self.scope.text(key)) + "/")
+            .unwrap_or_default();
         format!("{folder}{}.terraform.tfstate", self.default_prefix())
     }
 }
@@ -60,8 +70,18 @@ impl state::Backend for Settings<'_, '_> {
             _ => self.written(path),
         };
         if let Some(text) = value.clone().filter(|_| self.scope.is_probing) {
-            let keys = ["backend", self.kind].iter().chain(path).map(|key| (*key).to_owned()).collect();
-            self.used.push(Setting { keys, value: Text { text, certainty: self.certainty } });
+            let keys = ["backend", self.kind]
+                .iter()
+                .chain(path)
+                .map(|key| (*key).to_owned())
+                .collect();
+            self.used.push(Setting {
+                keys,
+                value: Text {
+                    text,
+                    certainty: self.certainty,
+                },
+            });
         }
         self.certainty = self.certainty.max(earlier);
         value
@@ -76,44 +96,83 @@ pub struct Setting {
 
 /// The state's address and, for a scope that is probing, the settings that make it.
 pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
-    let kind = scope.backend_type().map_or_else(|| Text::exact("local"), |kind| scope.text(kind));
+    let kind = scope
+        .backend_type()
+        .map_or_else(|| Text::exact("local"), |kind| scope.text(kind));
     if let (Some(node), Some(kind)) = (scope.backend_type(), kind.known()) {
         let configured = scope.get(&["backend", kind]).is_some();
         if !configured
-            && scope.get(&["backend"]).is_some_and(|all| all.entries().next().is_some() && all.get(kind).is_none())
+            && scope
+                .get(&["backend"])
+                .is_some_and(|all| all.entries().next().is_some() && all.get(kind).is_none())
         {
             return node
-                .error(format!("`backend_type` is `{kind}`, but `backend` has no `{kind}` entry"))
+                .error(format!(
+                    "`backend_type` is `{kind}`, but `backend` has no `{kind}` entry"
+                ))
                 .hint("add the entry, or correct the type")
                 .fail();
         }
     }
-    let mut settings = Settings { scope, kind: &kind.text, certainty: kind.certainty, used: Vec::new() };
-    let workspace = settings.take(scope.workspace.clone().unwrap_or_else(|| Text::exact("default")));
+    let mut settings = Settings {
+        scope,
+        kind: &kind.text,
+        certainty: kind.certainty,
+        used: Vec::new(),
+    };
+    let workspace = settings.take(
+        scope
+            .workspace
+            .clone()
+            .unwrap_or_else(|| Text::exact("default")),
+    );
     if kind.known().is_none() {
         // Any backend could be meant, so the default prefix may matter.
         let address = format!("{}:{}/{workspace}", kind.text, settings.default_prefix());
-        return Ok((State::Elsewhere { address, certainty: settings.certainty }, settings.used));
+        return Ok((
+            State::Elsewhere {
+                address,
+                certainty: settings.certainty,
+            },
+            settings.used,
+        ));
     }
     let address = state::address(&kind.text, &workspace, &mut settings);
     if kind.text != "local" || address.starts_with('/') {
-        return Ok((State::Elsewhere { address, certainty: settings.certainty }, settings.used));
+        return Ok((
+            State::Elsewhere {
+                address,
+                certainty: settings.certainty,
+            },
+            settings.used,
+        ));
     }
 
     let base = scope.inputs.atmos.component_base(scope.kind);
-    let in_workdir = scope.get(&["provision", "workdir", "enabled"]).as_ref().and_then(Node::as_bool) == Some(true);
+    let in_workdir = scope
+        .get(&["provision", "workdir", "enabled"])
+        .as_ref()
+        .and_then(Node::as_bool)
+        == Some(true);
     let dir = match scope.stack.clone().filter(|_| in_workdir) {
-        Some(stack) => {
-            scope.inputs.atmos.base.join(&format!(".workdir/{}/{}-{}", scope.kind, settings.take(stack), scope.name))
-        }
+        Some(stack) => scope.inputs.atmos.base.join(&format!(
+            ".workdir/{}/{}-{}",
+            scope.kind,
+            settings.take(stack),
+            scope.name
+        )),
         None => base.join(&settings.take(scope.text(&scope.folder()))),
     };
     let file = dir.join(&address);
-    let stays_behind = file.is_within(&dir) && !in_workdir && settings.certainty == Certainty::Known;
+    let stays_behind =
+        file.is_within(&dir) && !in_workdir && settings.certainty == Certainty::Known;
     let state = if stays_behind {
         State::InFolder { file }
     } else {
-        State::Elsewhere { address: file.to_string(), certainty: settings.certainty }
+        State::Elsewhere {
+            address: file.to_string(),
+            certainty: settings.certainty,
+        }
     };
     Ok((state, settings.used))
 }

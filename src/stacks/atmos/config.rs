@@ -13,11 +13,31 @@ const METADATA_INHERITANCE_SINCE: &str = "2025-12-06";
 const OVERRIDES: [(&str, &[&str], bool); 10] = [
     ("ATMOS_BASE_PATH", &["base_path"], false),
     ("ATMOS_STACKS_BASE_PATH", &["stacks", "base_path"], false),
-    ("ATMOS_STACKS_INCLUDED_PATHS", &["stacks", "included_paths"], true),
-    ("ATMOS_STACKS_EXCLUDED_PATHS", &["stacks", "excluded_paths"], true),
-    ("ATMOS_STACKS_NAME_TEMPLATE", &["stacks", "name_template"], false),
-    ("ATMOS_STACKS_NAME_PATTERN", &["stacks", "name_pattern"], false),
-    ("ATMOS_SETTINGS_LIST_MERGE_STRATEGY", &["settings", "list_merge_strategy"], false),
+    (
+        "ATMOS_STACKS_INCLUDED_PATHS",
+        &["stacks", "included_paths"],
+        true,
+    ),
+    (
+        "ATMOS_STACKS_EXCLUDED_PATHS",
+        &["stacks", "excluded_paths"],
+        true,
+    ),
+    (
+        "ATMOS_STACKS_NAME_TEMPLATE",
+        &["stacks", "name_template"],
+        false,
+    ),
+    (
+        "ATMOS_STACKS_NAME_PATTERN",
+        &["stacks", "name_pattern"],
+        false,
+    ),
+    (
+        "ATMOS_SETTINGS_LIST_MERGE_STRATEGY",
+        &["settings", "list_merge_strategy"],
+        false,
+    ),
     ("ATMOS_VENDOR_BASE_PATH", &["vendor", "base_path"], false),
     ("ATMOS_EDITION", &["edition"], false),
     ("ATMOS_PROFILE", &["profiles", "default"], false),
@@ -62,7 +82,11 @@ pub struct Config {
 
 impl Config {
     /// Merges those of `candidates` that exist in `files`.
-    pub fn load(files: &dyn Files, surroundings: &Surroundings, candidates: &[RelPath]) -> Result<Self> {
+    pub fn load(
+        files: &dyn Files,
+        surroundings: &Surroundings,
+        candidates: &[RelPath],
+    ) -> Result<Self> {
         let mut layers = Layering {
             files,
             surroundings,
@@ -70,7 +94,10 @@ impl Config {
             reads: Vec::new(),
             base_anchor: RelPath::root(),
         };
-        let present: Vec<&RelPath> = candidates.iter().filter(|file| files.is_file(file)).collect();
+        let present: Vec<&RelPath> = candidates
+            .iter()
+            .filter(|file| files.is_file(file))
+            .collect();
         for file in &present {
             layers.add_location(file)?;
         }
@@ -79,13 +106,21 @@ impl Config {
         layers.add_profiles(&file.as_ref().map(RelPath::parent).unwrap_or_default())?;
         layers.add_environment();
 
-        let Layering { merged, reads, base_anchor, .. } = layers;
+        let Layering {
+            merged,
+            reads,
+            base_anchor,
+            ..
+        } = layers;
         let text = |path: &[&str]| merged.str_at(path);
         let flag = |path: &[&str]| merged.at(path).and_then(Node::as_bool);
         let guess = file.is_none();
         let stacks_path = text(&["stacks", "base_path"]).or(guess.then_some("stacks"));
         let base = base_path(files, surroundings, &merged, &base_anchor, stacks_path);
-        let stacks = merged.at(&["stacks"]).cloned().unwrap_or_else(Node::empty_map);
+        let stacks = merged
+            .at(&["stacks"])
+            .cloned()
+            .unwrap_or_else(Node::empty_map);
         let mut included = stacks.texts("included_paths")?;
         if included.is_empty() {
             included.push("**/*".into());
@@ -98,7 +133,10 @@ impl Config {
         let from_variables = ["terraform", "helmfile", "packer"].map(|kind| {
             (
                 kind.to_owned(),
-                surroundings.environment.get(&format!("ATMOS_COMPONENTS_{}_BASE_PATH", kind.to_uppercase())),
+                surroundings.environment.get(&format!(
+                    "ATMOS_COMPONENTS_{}_BASE_PATH",
+                    kind.to_uppercase()
+                )),
             )
         });
         let component_bases = from_variables
@@ -115,7 +153,9 @@ impl Config {
             included,
             excluded: stacks.texts("excluded_paths")?,
             naming: match (
-                stacks.at(&["name_template"]).filter(|node| node.as_str() != Some("")),
+                stacks
+                    .at(&["name_template"])
+                    .filter(|node| node.as_str() != Some("")),
                 text(&["stacks", "name_pattern"]),
             ) {
                 (Some(template), _) => Naming::Template(template.clone()),
@@ -129,7 +169,11 @@ impl Config {
                 .unwrap_or("-")
                 .to_owned(),
             templates: templates(merged.at(&["templates", "settings"]), guess),
-            lists: merged.at(&["settings", "list_merge_strategy"]).map(list_strategy).transpose()?.unwrap_or_default(),
+            lists: merged
+                .at(&["settings", "list_merge_strategy"])
+                .map(list_strategy)
+                .transpose()?
+                .unwrap_or_default(),
             key_delimiter: text(&["settings", "yaml", "key_delimiter"]).map(str::to_owned),
             component_bases,
             file,
@@ -145,40 +189,55 @@ impl Config {
     /// The folder that holds the components of a type.
     pub fn component_base(&self, kind: &str) -> RelPath {
         let configured = self.component_bases.iter().find(|(name, _)| name == kind);
-        configured.map_or_else(|| self.base.join("components").join(kind), |(_, base)| base.clone())
+        configured.map_or_else(
+            || self.base.join("components").join(kind),
+            |(_, base)| base.clone(),
+        )
     }
 
     /// The folders whose Terraform code is Atmos's components, and so no root.
     pub fn component_dirs(&self) -> Vec<RelPath> {
-        self.vendored_bases().into_iter().map(|(_, base)| base).collect()
+        self.vendored_bases()
+            .into_iter()
+            .map(|(_, base)| base)
+            .collect()
     }
 
     /// The base folders of the types that Atmos vendors.
     pub fn vendored_bases(&self) -> Vec<(&'static str, RelPath)> {
-        ["terraform", "helmfile", "packer"].map(|kind| (kind, self.component_base(kind))).into()
+        ["terraform", "helmfile", "packer"]
+            .map(|kind| (kind, self.component_base(kind)))
+            .into()
     }
 }
 
 pub(super) fn list_strategy(node: &Node) -> Result<ListStrategy> {
-    let name = node.as_str().filter(|name| !name.is_empty()).unwrap_or("replace");
+    let name = node
+        .as_str()
+        .filter(|name| !name.is_empty())
+        .unwrap_or("replace");
     ListStrategy::named(name).ok_or_else(|| {
-        node.error(format!("unknown list merge strategy `{name}`")).hint("use replace, append or merge").into()
+        node.error(format!("unknown list merge strategy `{name}`"))
+            .hint("use replace, append or merge")
+            .into()
     })
 }
 
 fn templates(settings: Option<&Node>, guess: bool) -> Templates {
     let at = |key| settings.and_then(|settings| settings.at(&[key]));
     let delimiters = match at("delimiters").map_or(&[][..], Node::items) {
-        [left, right] => left
-            .as_str()
-            .zip(right.as_str())
-            .filter(|(left, right)| (*left, *right) != ("{{", "}}") && !left.is_empty() && !right.is_empty()),
+        [left, right] => left.as_str().zip(right.as_str()).filter(|(left, right)| {
+            (*left, *right) != ("{{", "}}") && !left.is_empty() && !right.is_empty()
+        }),
         _ => None,
     };
     Templates {
         enabled: at("enabled").and_then(Node::as_bool).unwrap_or(guess),
         delimiters: delimiters.map(|(left, right)| (left.to_owned(), right.to_owned())),
-        evaluations: at("evaluations").and_then(|count| count.as_str()?.parse().ok()).unwrap_or(1).clamp(1, 10),
+        evaluations: at("evaluations")
+            .and_then(|count| count.as_str()?.parse().ok())
+            .unwrap_or(1)
+            .clamp(1, 10),
         missing: if at("ignore_missing_template_values").and_then(Node::as_bool) == Some(true) {
             MissingKey::Ignore
         } else {
@@ -187,7 +246,8 @@ fn templates(settings: Option<&Node>, guess: bool) -> Templates {
     }
 }
 
-/// Atmos's answer depends on where it is run, so of its candidates take the first that holds the stacks.
+/// Atmos's answer depends on where it is run, so of its candidates take the first that holds the
+/// stacks.
 fn base_path(
     files: &dyn Files,
     surroundings: &Surroundings,
@@ -196,12 +256,24 @@ fn base_path(
     stacks: Option<&str>,
 ) -> RelPath {
     let node = merged.at(&["base_path"]);
-    let text = node.filter(|node| node.tag().is_none()).and_then(Node::as_str).unwrap_or("");
-    let (root, top) = (RelPath::root(), surroundings.git_top.clone().unwrap_or_default());
+    let text = node
+        .filter(|node| node.tag().is_none())
+        .and_then(Node::as_str)
+        .unwrap_or("");
+    let (root, top) = (
+        RelPath::root(),
+        surroundings.git_top.clone().unwrap_or_default(),
+    );
     let dotted = text == "." || text == ".." || text.starts_with("./") || text.starts_with("../");
-    let anchors = if dotted { [anchor, &root, &top] } else { [&root, &top, anchor] };
+    let anchors = if dotted {
+        [anchor, &root, &top]
+    } else {
+        [&root, &top, anchor]
+    };
     let candidates = anchors.map(|anchor| surroundings.path(anchor, text));
-    let holds_stacks = |base: &&RelPath| stacks.is_some_and(|stacks| files.is_dir(&surroundings.path(base, stacks)));
+    let holds_stacks = |base: &&RelPath| {
+        stacks.is_some_and(|stacks| files.is_dir(&surroundings.path(base, stacks)))
+    };
     candidates
         .iter()
         .find(holds_stacks)
@@ -222,13 +294,22 @@ struct Layering<'a> {
 impl Layering<'_> {
     fn add_location(&mut self, file: &RelPath) -> Result<()> {
         let dir = file.parent();
-        let top = self.surroundings.git_top.clone().filter(|top| *top != dir && dir.is_within(&RelPath::root()));
+        let top = self
+            .surroundings
+            .git_top
+            .clone()
+            .filter(|top| *top != dir && dir.is_within(&RelPath::root()));
         for dir in top.iter().chain([&dir]) {
             self.add_dir(&dir.join("atmos.d"), 1)?;
             self.add_dir(&dir.join(".atmos.d"), 1)?;
         }
         self.add_file(file, 0)?;
-        if self.merged.at(&["base_path"]).and_then(Node::location).is_some_and(|place| place.file == *file) {
+        if self
+            .merged
+            .at(&["base_path"])
+            .and_then(Node::location)
+            .is_some_and(|place| place.file == *file)
+        {
             self.base_anchor = dir;
         }
         Ok(())
@@ -251,18 +332,31 @@ impl Layering<'_> {
             return if node.is_null() {
                 Ok(())
             } else {
-                Diagnostic::error("the configuration must be a map").at(file).hint("write `key: value` lines").fail()
+                Diagnostic::error("the configuration must be a map")
+                    .at(file)
+                    .hint("write `key: value` lines")
+                    .fail()
             };
         }
-        let base = self.surroundings.path(&file.parent(), node.str_at(&["base_path"]).unwrap_or(""));
+        let base = self
+            .surroundings
+            .path(&file.parent(), node.str_at(&["base_path"]).unwrap_or(""));
         // As in Atmos, an import that names nothing here is passed over.
-        for import in node.at(&["import"]).map_or(&[][..], Node::items).iter().filter_map(Node::as_str) {
+        for import in node
+            .at(&["import"])
+            .map_or(&[][..], Node::items)
+            .iter()
+            .filter_map(Node::as_str)
+        {
             let path = self.surroundings.path(&base, import);
             self.add_dir(&path, depth + 1)?;
             for extension in ["", ".yaml", ".yml"] {
-                let mut found = glob::expand(self.files, &RelPath::new(&format!("{path}{extension}")))?;
+                let mut found =
+                    glob::expand(self.files, &RelPath::new(&format!("{path}{extension}")))?;
                 found.retain(|path| path.name().ends_with("ml"));
-                found.iter().try_for_each(|file| self.add_file(file, depth + 1))?;
+                found
+                    .iter()
+                    .try_for_each(|file| self.add_file(file, depth + 1))?;
             }
         }
         self.merged = merge(&self.merged, &node, ListStrategy::Replace);
@@ -270,7 +364,11 @@ impl Layering<'_> {
     }
 
     fn add_profiles(&mut self, config_dir: &RelPath) -> Result<()> {
-        let names = self.merged.str_at(&["profiles", "default"]).unwrap_or("").to_owned();
+        let names = self
+            .merged
+            .str_at(&["profiles", "default"])
+            .unwrap_or("")
+            .to_owned();
         let homes: Vec<RelPath> = self
             .merged
             .str_at(&["profiles", "base_path"])
@@ -278,8 +376,16 @@ impl Layering<'_> {
             .chain([".atmos/profiles", "profiles"])
             .map(|home| self.surroundings.path(config_dir, home))
             .collect();
-        for name in names.split(',').map(str::trim).filter(|name| !name.is_empty()) {
-            if let Some(dir) = homes.iter().map(|home| home.join(name)).find(|dir| self.files.is_dir(dir)) {
+        for name in names
+            .split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+        {
+            if let Some(dir) = homes
+                .iter()
+                .map(|home| home.join(name))
+                .find(|dir| self.files.is_dir(dir))
+            {
                 self.add_dir(&dir, 1)?;
             }
         }
@@ -288,9 +394,14 @@ impl Layering<'_> {
 
     fn add_environment(&mut self) {
         for (variable, path, is_list) in OVERRIDES {
-            let Some(text) = self.surroundings.environment.get(variable) else { continue };
-            let value =
-                if is_list { Value::List(text.split(',').map(Node::from).collect()).into() } else { text.into() };
+            let Some(text) = self.surroundings.environment.get(variable) else {
+                continue;
+            };
+            let value = if is_list {
+                Value::List(text.split(',').map(Node::from).collect()).into()
+            } else {
+                text.into()
+            };
             self.merged = self.merged.with(path, value);
             if path == ["base_path"] {
                 self.base_anchor = RelPath::root();

@@ -5,17 +5,38 @@ use crate::model::{Diagnostic, Files, RelPath, Result, Settings, Surroundings};
 
 pub const CONFIG_NAMES: [&str; 4] = ["atmos.yaml", "atmos.yml", ".atmos.yaml", ".atmos.yml"];
 /// Where an `atmos.yaml` belongs to someone else's code or to a test.
-const FOREIGN: [&str; 7] = ["components", "node_modules", "examples", "fixtures", "testdata", "target", "vendor"];
+const FOREIGN: [&str; 7] = [
+    "components",
+    "node_modules",
+    "examples",
+    "fixtures",
+    "testdata",
+    "target",
+    "vendor",
+];
 
 pub fn config_in(files: &dyn Files, dir: &RelPath) -> Option<RelPath> {
-    CONFIG_NAMES.iter().map(|name| dir.join(name)).find(|path| files.is_file(path))
+    CONFIG_NAMES
+        .iter()
+        .map(|name| dir.join(name))
+        .find(|path| files.is_file(path))
 }
 
 /// The configuration files in force, weakest first.
-pub fn config_files(files: &dyn Files, surroundings: &Surroundings, settings: &Settings) -> Result<Vec<RelPath>> {
+pub fn config_files(
+    files: &dyn Files,
+    surroundings: &Surroundings,
+    settings: &Settings,
+) -> Result<Vec<RelPath>> {
     let environment = &surroundings.environment;
     let root = RelPath::root();
-    let file_at = |path: &RelPath| if files.is_file(path) { Some(path.clone()) } else { config_in(files, path) };
+    let file_at = |path: &RelPath| {
+        if files.is_file(path) {
+            Some(path.clone())
+        } else {
+            config_in(files, path)
+        }
+    };
     let named = |text: &str| file_at(&surroundings.path(&root, text.trim()));
 
     if let Some(list) = environment.first_of(&["ATMOS_CONFIG", "ATMOS_CONFIG_PATH"]) {
@@ -23,7 +44,10 @@ pub fn config_files(files: &dyn Files, surroundings: &Surroundings, settings: &S
             Diagnostic::error(format!("there is no Atmos configuration at {text}"))
                 .hint("correct ATMOS_CONFIG or ATMOS_CONFIG_PATH")
         };
-        return list.split(',').map(|text| named(text).ok_or_else(|| missing(text).into())).collect();
+        return list
+            .split(',')
+            .map(|text| named(text).ok_or_else(|| missing(text).into()))
+            .collect();
     }
     let from_variable = environment.get("ATMOS_CLI_CONFIG_PATH").and_then(named);
     let own = match &settings.atmos {
@@ -39,26 +63,41 @@ pub fn config_files(files: &dyn Files, surroundings: &Surroundings, settings: &S
         },
     };
     let system = named("/usr/local/etc/atmos");
-    let home = environment.get("HOME").and_then(|home| named(&format!("{home}/.atmos")));
-    let mut found: Vec<RelPath> = [system, home, own, from_variable].into_iter().flatten().collect();
+    let home = environment
+        .get("HOME")
+        .and_then(|home| named(&format!("{home}/.atmos")));
+    let mut found: Vec<RelPath> = [system, home, own, from_variable]
+        .into_iter()
+        .flatten()
+        .collect();
     found.dedup();
     Ok(found)
 }
 
 fn anywhere(files: &dyn Files, surroundings: &Surroundings) -> Result<Option<RelPath>> {
-    let levels = surroundings.git_top.as_ref().map_or(0, |top| top.segments().count());
-    let above = (1..=levels).find_map(|level| config_in(files, &RelPath::new(&"../".repeat(level))));
+    let levels = surroundings
+        .git_top
+        .as_ref()
+        .map_or(0, |top| top.segments().count());
+    let above =
+        (1..=levels).find_map(|level| config_in(files, &RelPath::new(&"../".repeat(level))));
     if above.is_some() {
         return Ok(above);
     }
-    let is_own =
-        |dir: &RelPath| !FOREIGN.contains(&dir.name()) && !dir.name().starts_with(".terra") && dir.name() != ".vend";
+    let is_own = |dir: &RelPath| {
+        !FOREIGN.contains(&dir.name()) && !dir.name().starts_with(".terra") && dir.name() != ".vend"
+    };
     let mut found = files.walk(&RelPath::root(), &is_own)?;
-    found.retain(|path| CONFIG_NAMES[..2].contains(&path.name()) && !path.as_str().contains(".github/workflows/"));
+    found.retain(|path| {
+        CONFIG_NAMES[..2].contains(&path.name()) && !path.as_str().contains(".github/workflows/")
+    });
     if found.len() > 1 {
         return Diagnostic::error("this repository has several Atmos configurations")
             .details(found.iter().map(RelPath::to_string))
-            .hint(format!("choose one with `vend init --atmos {}`, which sets `atmos` in {SETTINGS_FILE}", found[0]))
+            .hint(format!(
+                "choose one with `vend init --atmos {}`, which sets `atmos` in {SETTINGS_FILE}",
+                found[0]
+            ))
             .fail();
     }
     Ok(found.pop())

@@ -22,7 +22,9 @@ pub struct Rendering {
 impl Rendering {
     /// Whether a file reads the same here as for any other importer.
     pub fn is_plain(&self, config: &Config) -> bool {
-        self.enabled && self.missing == config.templates.missing && self.context.entries().next().is_none()
+        self.enabled
+            && self.missing == config.templates.missing
+            && self.context.entries().next().is_none()
     }
 }
 
@@ -41,7 +43,11 @@ fn parse(inputs: Inputs<'_>, document: Document, reads: &mut Vec<RelPath>) -> Re
     if body.is_null() {
         return Ok(Node::empty_map());
     }
-    if has_includes { include::resolve(inputs, &path, &body, reads) } else { Ok(body) }
+    if has_includes {
+        include::resolve(inputs, &path, &body, reads)
+    } else {
+        Ok(body)
+    }
 }
 
 /// The manifest's body, and the context for its imports.
@@ -54,19 +60,43 @@ pub fn read(
     reads: &mut Vec<RelPath>,
 ) -> Result<(Node, Node)> {
     let shared = shared.filter(|_| remote.is_none());
-    let known = shared.and_then(|shared| shared.0.read().unwrap_or_else(PoisonError::into_inner).get(path).cloned());
+    let known = shared.and_then(|shared| {
+        shared
+            .0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(path)
+            .cloned()
+    });
     let written = match known {
         Some(written) => written,
         None => {
-            let text =
-                remote.map_or_else(|| inputs.files.text(path), |text| Ok(Some(text.to_owned())))?.unwrap_or_default();
+            let text = remote
+                .map_or_else(|| inputs.files.text(path), |text| Ok(Some(text.to_owned())))?
+                .unwrap_or_default();
             let mut included = Vec::new();
             // A remote file has no bytes in this project to edit.
             let template = remote.map(|text| "\n".repeat(text.lines().count()));
-            let body = parse(inputs, Document { path: path.clone(), text: text.clone(), template }, &mut included);
-            let written = Arc::new(Written { text, body, included });
+            let body = parse(
+                inputs,
+                Document {
+                    path: path.clone(),
+                    text: text.clone(),
+                    template,
+                },
+                &mut included,
+            );
+            let written = Arc::new(Written {
+                text,
+                body,
+                included,
+            });
             if let Some(shared) = shared {
-                shared.0.write().unwrap_or_else(PoisonError::into_inner).insert(path.clone(), written.clone());
+                shared
+                    .0
+                    .write()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(path.clone(), written.clone());
             }
             written
         }
@@ -87,12 +117,21 @@ pub fn read(
         Ok(body) => with_locals(body, inherited.into())?,
         Err(_) => inherited.into(),
     };
-    let (is_template, has_context) = (path.name().ends_with(".tmpl"), context.entries().next().is_some());
+    let (is_template, has_context) = (
+        path.name().ends_with(".tmpl"),
+        context.entries().next().is_some(),
+    );
     let failed = |error: TemplateError, place: Option<Location>| {
-        error.diagnostic().or_at(place).hint("pass the value in the import's `context`, or correct the template").fail()
+        error
+            .diagnostic()
+            .or_at(place)
+            .hint("pass the value in the import's `context`, or correct the template")
+            .fail()
     };
     let mut body = match &written.body {
-        body if !template::has_actions(&written.text) || !(is_template || has_context) => body.clone()?,
+        body if !template::has_actions(&written.text) || !(is_template || has_context) => {
+            body.clone()?
+        }
         Ok(body) if has_context => match render_values(body, &context, rendering.missing) {
             Ok(rendered) => rendered,
             Err(failure) if supplied => return failed(failure.0, failure.1),
@@ -105,21 +144,29 @@ pub fn read(
                 Document {
                     path: path.clone(),
                     text,
-                    template: Some(if remote.is_some() { String::new() } else { written.text.clone() }),
+                    template: Some(if remote.is_some() {
+                        String::new()
+                    } else {
+                        written.text.clone()
+                    }),
                 },
                 reads,
             )?,
             Err(_) if !supplied && body.is_ok() => body.clone()?,
             Err(error) => {
-                let place = Location { file: path.clone(), line: error.line };
+                let place = Location {
+                    file: path.clone(),
+                    line: error.line,
+                };
                 return failed(error, Some(place));
             }
         },
     };
     // Atmos lets these sections of the context replace the file's own.
     for section in ["locals", "vars", "settings", "env"] {
-        if let Some(values) =
-            context.get(section).filter(|values| values.entries().next().is_some() && body.as_map().is_some())
+        if let Some(values) = context
+            .get(section)
+            .filter(|values| values.entries().next().is_some() && body.as_map().is_some())
         {
             body = body.with(&[section], values.clone());
         }
@@ -128,8 +175,17 @@ pub fn read(
 }
 
 fn with_locals(body: &Node, mut context: Node) -> Result<Node> {
-    let scopes = [Some(body), body.get("terraform"), body.get("helmfile"), body.get("packer")];
-    let sections: Vec<&Node> = scopes.into_iter().flatten().filter_map(|scope| scope.get("locals")).collect();
+    let scopes = [
+        Some(body),
+        body.get("terraform"),
+        body.get("helmfile"),
+        body.get("packer"),
+    ];
+    let sections: Vec<&Node> = scopes
+        .into_iter()
+        .flatten()
+        .filter_map(|scope| scope.get("locals"))
+        .collect();
     if sections.is_empty() {
         return Ok(context);
     }
@@ -137,14 +193,17 @@ fn with_locals(body: &Node, mut context: Node) -> Result<Node> {
     let mut data = ["settings", "vars", "env"]
         .into_iter()
         .filter_map(own)
-        .fold(context.clone(), |data, (section, values)| data.with(&[section], values.clone()));
+        .fold(context.clone(), |data, (section, values)| {
+            data.with(&[section], values.clone())
+        });
     data = data.with(&["locals"], Node::empty_map());
     for section in sections {
         let mut pending: Vec<(&Arc<str>, &Node)> = section.entries().collect();
         while let Some((_, first)) = pending.first() {
             let waits = |(name, value): &(&Arc<str>, &Node)| {
                 pending.iter().any(|(other, _)| {
-                    (other != name || data.at(&["locals", name]).is_none()) && mentions_local(value, other)
+                    (other != name || data.at(&["locals", name]).is_none())
+                        && mentions_local(value, other)
                 })
             };
             let Some(ready) = pending.iter().position(|local| !waits(local)) else {
@@ -160,9 +219,13 @@ fn with_locals(body: &Node, mut context: Node) -> Result<Node> {
             data = data.with(&["locals", name], resolved);
         }
     }
-    context = context.with(&["locals"], data.get("locals").cloned().unwrap_or_else(Node::empty_map));
+    context = context.with(
+        &["locals"],
+        data.get("locals").cloned().unwrap_or_else(Node::empty_map),
+    );
     for (section, values) in ["settings", "vars", "env"].into_iter().filter_map(own) {
-        let rendered = render_values(values, &context, MissingKey::Fail).unwrap_or_else(|_| values.clone());
+        let rendered =
+            render_values(values, &context, MissingKey::Fail).unwrap_or_else(|_| values.clone());
         context = context.with(&[section], rendered);
     }
     Ok(context)
@@ -170,9 +233,15 @@ fn with_locals(body: &Node, mut context: Node) -> Result<Node> {
 
 fn mentions_local(value: &Node, name: &str) -> bool {
     value.any(&|node| {
-        let parsed =
-            node.as_str().filter(|text| template::has_actions(text)).and_then(|text| Template::parse(text).ok());
-        parsed.is_some_and(|template| template.fields().any(|chain| chain.starts_with(&["locals", name])))
+        let parsed = node
+            .as_str()
+            .filter(|text| template::has_actions(text))
+            .and_then(|text| Template::parse(text).ok());
+        parsed.is_some_and(|template| {
+            template
+                .fields()
+                .any(|chain| chain.starts_with(&["locals", name]))
+        })
     })
 }
 
@@ -182,7 +251,8 @@ type Failure = Box<(TemplateError, Option<Location>)>;
 fn render_values(node: &Node, data: &Node, missing: MissingKey) -> Result<Node, Failure> {
     let failed = |error| Box::new((error, node.location()));
     if !node.any(&|node| {
-        node.as_str().is_some_and(template::has_actions) || node.entries().any(|(key, _)| template::has_actions(key))
+        node.as_str().is_some_and(template::has_actions)
+            || node.entries().any(|(key, _)| template::has_actions(key))
     }) {
         return Ok(node.clone());
     }
@@ -192,27 +262,47 @@ fn render_values(node: &Node, data: &Node, missing: MissingKey) -> Result<Node, 
             let Ok(template) = Template::parse(text) else {
                 return Ok(node.computed(node.value().clone(), node.tag().or(Some(UNEVALUATED))));
             };
-            let used: Vec<&Node> = template.fields().filter_map(|chain| data.at(&chain)).collect();
+            let used: Vec<&Node> = template
+                .fields()
+                .filter_map(|chain| data.at(&chain))
+                .collect();
             let whole = text
                 .trim()
                 .strip_prefix("{{")
                 .and_then(|rest| rest.strip_suffix("}}"))
                 .is_some_and(|action| !action.trim().contains([' ', '{', '|']));
             match used.as_slice() {
-                [value] if whole && node.tag().is_none() => Ok(node.computed(value.value().clone(), value.tag())),
+                [value] if whole && node.tag().is_none() => {
+                    Ok(node.computed(value.value().clone(), value.tag()))
+                }
                 _ => {
-                    let opaque = used.iter().any(|value| value.tag().is_some()).then_some(UNEVALUATED);
+                    let opaque = used
+                        .iter()
+                        .any(|value| value.tag().is_some())
+                        .then_some(UNEVALUATED);
                     let text = template.render(data, missing).map_err(failed)?;
-                    Ok(node.computed(Value::Scalar { text: text.into(), plain: false }, node.tag().or(opaque)))
+                    Ok(node.computed(
+                        Value::Scalar {
+                            text: text.into(),
+                            plain: false,
+                        },
+                        node.tag().or(opaque),
+                    ))
                 }
             }
         }
         Value::List(items) => Ok(node.with_value(Value::List(
-            items.iter().map(|item| render_values(item, data, missing)).collect::<Result<_, _>>()?,
+            items
+                .iter()
+                .map(|item| render_values(item, data, missing))
+                .collect::<Result<_, _>>()?,
         ))),
         _ => {
             let entries = node.entries().map(|(key, value)| {
-                Ok((template::render(key, data, missing).map_err(failed)?.into(), render_values(value, data, missing)?))
+                Ok((
+                    template::render(key, data, missing).map_err(failed)?.into(),
+                    render_values(value, data, missing)?,
+                ))
             });
             Ok(node.with_value(Value::Map(entries.collect::<Result<_, Failure>>()?)))
         }

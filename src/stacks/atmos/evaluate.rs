@@ -20,9 +20,15 @@ impl Resolver<'_> {
                 }
             })
         });
-        outcomes.into_iter().flatten().find_map(Result::transpose).unwrap_or_else(|| {
-            Diagnostic::error(format!("cannot find {}", instance.id)).hint("run `vend status`").fail()
-        })
+        outcomes
+            .into_iter()
+            .flatten()
+            .find_map(Result::transpose)
+            .unwrap_or_else(|| {
+                Diagnostic::error(format!("cannot find {}", instance.id))
+                    .hint("run `vend status`")
+                    .fail()
+            })
     }
 }
 
@@ -30,10 +36,19 @@ fn describe(mut scope: Scope<'_>) -> Result<Json> {
     let stack = naming::stack_name(&scope)?;
     (scope.stack, scope.is_probing) = (Some(stack.clone()), true);
     scope.workspace = Some(naming::workspace(&scope, &stack)?);
-    let section = |path: &[&str]| scope.get(path).map_or_else(|| Ok(json!({})), |node| to_json(&scope, &node));
-    let kind = scope.backend_type().map(|kind| to_json(&scope, kind)).transpose()?;
-    let mut settings =
-        kind.as_ref().and_then(Json::as_str).map_or_else(|| Ok(json!({})), |kind| section(&["backend", kind]))?;
+    let section = |path: &[&str]| {
+        scope
+            .get(path)
+            .map_or_else(|| Ok(json!({})), |node| to_json(&scope, &node))
+    };
+    let kind = scope
+        .backend_type()
+        .map(|kind| to_json(&scope, kind))
+        .transpose()?;
+    let mut settings = kind
+        .as_ref()
+        .and_then(Json::as_str)
+        .map_or_else(|| Ok(json!({})), |kind| section(&["backend", kind]))?;
     // These include the keys that Atmos fills in by default.
     for setting in backend::state(&scope)?.1 {
         if let ([_, _, key], Some(settings)) = (setting.keys.as_slice(), settings.as_object_mut()) {
@@ -49,21 +64,32 @@ fn describe(mut scope: Scope<'_>) -> Result<Json> {
 }
 
 fn only_atmos(node: &Node) -> Diagnostic {
-    node.error("a plan needs this value, which only Atmos can evaluate").hint("install Atmos, and vend will ask it")
+    node.error("a plan needs this value, which only Atmos can evaluate")
+        .hint("install Atmos, and vend will ask it")
 }
 
 fn to_json(scope: &Scope<'_>, node: &Node) -> Result<Json> {
     Ok(match node.value() {
         Value::Null => Json::Null,
-        Value::List(items) => Json::Array(items.iter().map(|item| to_json(scope, item)).collect::<Result<_>>()?),
+        Value::List(items) => Json::Array(
+            items
+                .iter()
+                .map(|item| to_json(scope, item))
+                .collect::<Result<_>>()?,
+        ),
         Value::Map(map) => Json::Object(
             map.iter()
                 .map(|(key, value)| Ok((key.to_string(), to_json(scope, value)?)))
                 .collect::<Result<Map<_, _>>>()?,
         ),
         Value::Scalar { text, plain } => {
-            let value = scope.text(node).known().map(str::to_owned).ok_or_else(|| only_atmos(node))?;
-            let is_typed = node.tag() == Some("!template") || (*plain && node.tag().is_none() && **text == *value);
+            let value = scope
+                .text(node)
+                .known()
+                .map(str::to_owned)
+                .ok_or_else(|| only_atmos(node))?;
+            let is_typed = node.tag() == Some("!template")
+                || (*plain && node.tag().is_none() && **text == *value);
             node.as_bool()
                 .map(Json::Bool)
                 .or_else(|| serde_json::from_str(&value).ok().filter(|_| is_typed))

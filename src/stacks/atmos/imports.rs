@@ -27,7 +27,11 @@ struct Overrides {
 
 impl Overrides {
     fn is_empty(&self) -> bool {
-        self.inline.entries().chain(self.imported.entries()).next().is_none()
+        self.inline
+            .entries()
+            .chain(self.imported.entries())
+            .next()
+            .is_none()
     }
 }
 
@@ -74,7 +78,12 @@ pub struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(inputs: Inputs<'a>) -> Self {
-        Self { inputs, shared: RwLock::default(), matches: RwLock::default(), parsed: early::Parsed::default() }
+        Self {
+            inputs,
+            shared: RwLock::default(),
+            matches: RwLock::default(),
+            parsed: early::Parsed::default(),
+        }
     }
 
     pub fn load(&self, home: &RelPath, reads: &mut BTreeSet<RelPath>) -> Result<Node> {
@@ -85,22 +94,41 @@ impl<'a> Loader<'a> {
                 enabled: true,
                 missing: self.inputs.atmos.templates.missing,
             },
-            overrides: Overrides { inline: empty.clone(), imported: empty.clone() },
+            overrides: Overrides {
+                inline: empty.clone(),
+                imported: empty.clone(),
+            },
             earlier: empty,
             remote_base: None,
         };
         let mut trail = Trail::default();
-        let expansion = self.expand(&Manifest { path: home.clone(), remote: None }, inherited, &mut trail);
+        let expansion = self.expand(
+            &Manifest {
+                path: home.clone(),
+                remote: None,
+            },
+            inherited,
+            &mut trail,
+        );
         reads.extend(trail.reads);
         Ok(expansion?.merged)
     }
 
-    fn expand_import(&self, manifest: &Manifest, inherited: Inherited, trail: &mut Trail) -> Result<Expansion> {
+    fn expand_import(
+        &self,
+        manifest: &Manifest,
+        inherited: Inherited,
+        trail: &mut Trail,
+    ) -> Result<Expansion> {
         let plain = inherited.rendering.is_plain(self.inputs.atmos)
             && inherited.overrides.is_empty()
             && manifest.remote.is_none();
-        if let Some(shared) =
-            self.shared.read().unwrap_or_else(PoisonError::into_inner).get(&manifest.path).filter(|_| plain)
+        if let Some(shared) = self
+            .shared
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&manifest.path)
+            .filter(|_| plain)
         {
             trail.reads.extend_from_slice(&shared.1);
             return Ok(shared.0.clone());
@@ -110,24 +138,42 @@ impl<'a> Loader<'a> {
         if plain && !expansion.uses_earlier {
             let reads: BTreeSet<_> = trail.reads[first_read..].iter().cloned().collect();
             let shared = Arc::new((expansion.clone(), reads.into_iter().collect()));
-            self.shared.write().unwrap_or_else(PoisonError::into_inner).insert(manifest.path.clone(), shared);
+            self.shared
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(manifest.path.clone(), shared);
         }
         Ok(expansion)
     }
 
-    fn expand(&self, manifest: &Manifest, mut inherited: Inherited, trail: &mut Trail) -> Result<Expansion> {
+    fn expand(
+        &self,
+        manifest: &Manifest,
+        mut inherited: Inherited,
+        trail: &mut Trail,
+    ) -> Result<Expansion> {
         let (path, lists) = (&manifest.path, self.inputs.atmos.lists);
         trail.reads.push(path.clone());
         let remote_text = manifest.remote.as_ref().map(|(text, _)| text.as_str());
         let shared = (!trail.importers.is_empty()).then_some(&self.parsed);
-        let (body, context) =
-            early::read(self.inputs, shared, path, remote_text, &inherited.rendering, &mut trail.reads)?;
+        let (body, context) = early::read(
+            self.inputs,
+            shared,
+            path,
+            remote_text,
+            &inherited.rendering,
+            &mut trail.reads,
+        )?;
         if body.as_map().is_none() {
             return scope::not_a_map(&body, "a stack manifest").fail();
         }
         let body = include::expand_keys(&body, self.inputs.atmos.key_delimiter.as_deref())?;
         for kind in OVERRIDABLE {
-            let layers = [body.at(&["overrides"]), body.at(&[kind, "overrides"]), inherited.overrides.inline.get(kind)];
+            let layers = [
+                body.at(&["overrides"]),
+                body.at(&[kind, "overrides"]),
+                inherited.overrides.inline.get(kind),
+            ];
             if let Some(merged) = layers
                 .into_iter()
                 .flatten()
@@ -145,7 +191,10 @@ impl<'a> Loader<'a> {
         trail.importers.push(path.clone());
         for import in body.list("import")? {
             let flag = |key| import.at(&[key]).and_then(Node::as_bool) == Some(true);
-            let own_context = import.at(&["context"]).cloned().unwrap_or_else(Node::empty_map);
+            let own_context = import
+                .at(&["context"])
+                .cloned()
+                .unwrap_or_else(Node::empty_map);
             let mut handed = inherited.clone();
             handed.earlier = if earlier_outside.entries().next().is_none() {
                 merged.clone()
@@ -163,15 +212,20 @@ impl<'a> Loader<'a> {
             };
             let written = import.at(&["path"]).unwrap_or(import);
             let mut target = written.text("an import")?.to_owned();
-            if template::has_actions(&target) && self.inputs.atmos.templates.enabled && handed.rendering.enabled {
+            if template::has_actions(&target)
+                && self.inputs.atmos.templates.enabled
+                && handed.rendering.enabled
+            {
                 uses_earlier = true;
                 let data = merge(&sections(&handed.earlier), &own_context, lists);
-                target = template::render(&target, &data, handed.rendering.missing).map_err(|error| {
-                    error
-                        .diagnostic()
-                        .or_at(written.location())
-                        .hint("an import path can use the `vars`, `settings` and `env` of earlier imports")
-                })?;
+                target = template::render(&target, &data, handed.rendering.missing).map_err(
+                    |error| {
+                        error.diagnostic().or_at(written.location()).hint(
+                            "an import path can use the `vars`, `settings` and `env` of earlier \
+                             imports",
+                        )
+                    },
+                )?;
             }
             let found = match self.find(path, &target, import, &inherited) {
                 Err(_) if flag("skip_if_missing") || template::has_actions(&target) => Vec::new(),
@@ -189,18 +243,37 @@ impl<'a> Loader<'a> {
                 }
                 uses_earlier |= child.uses_earlier;
                 for picked_up in [&child.overrides.imported, &child.overrides.inline] {
-                    inherited.overrides.imported = merge(&inherited.overrides.imported, picked_up, lists);
+                    inherited.overrides.imported =
+                        merge(&inherited.overrides.imported, picked_up, lists);
                 }
             }
         }
         trail.importers.pop();
-        let body = stamp(body, &merge(&inherited.overrides.imported, &inherited.overrides.inline, lists))?;
-        Ok(Expansion { merged: merge(&merged, &body, lists), overrides: inherited.overrides, uses_earlier })
+        let body = stamp(
+            body,
+            &merge(
+                &inherited.overrides.imported,
+                &inherited.overrides.inline,
+                lists,
+            ),
+        )?;
+        Ok(Expansion {
+            merged: merge(&merged, &body, lists),
+            overrides: inherited.overrides,
+            uses_earlier,
+        })
     }
 
-    fn find(&self, importer: &RelPath, target: &str, import: &Node, inherited: &Inherited) -> Result<Vec<Manifest>> {
-        let nested_remote =
-            import.str_at(&["nested_imports"]).map_or(inherited.remote_base.is_some(), |mode| mode == "remote");
+    fn find(
+        &self,
+        importer: &RelPath,
+        target: &str,
+        import: &Node,
+        inherited: &Inherited,
+    ) -> Result<Vec<Manifest>> {
+        let nested_remote = import
+            .str_at(&["nested_imports"])
+            .map_or(inherited.remote_base.is_some(), |mode| mode == "remote");
         if is_remote(target) {
             return self.fetch(target, nested_remote);
         }
@@ -209,32 +282,53 @@ impl<'a> Loader<'a> {
         }
         let relative = matches!(target.split('/').next(), Some("." | ".."));
         let stacks_dir = self.inputs.atmos.stacks_dir.clone().unwrap_or_default();
-        let wanted = if relative { importer.parent().join(target) } else { stacks_dir.join(target) };
-        let known = self.matches.read().unwrap_or_else(PoisonError::into_inner).get(&wanted).cloned();
+        let wanted = if relative {
+            importer.parent().join(target)
+        } else {
+            stacks_dir.join(target)
+        };
+        let known = self
+            .matches
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&wanted)
+            .cloned();
         let found = match known {
             Some(found) => found,
             None => {
                 let found = glob::expand(self.inputs.files, &self.with_extension(&wanted))?;
-                self.matches.write().unwrap_or_else(PoisonError::into_inner).insert(wanted.clone(), found.clone());
+                self.matches
+                    .write()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(wanted.clone(), found.clone());
                 found
             }
         };
         if found.is_empty() {
             let all = self.inputs.files.walk(&stacks_dir, &|_| true)?;
-            let ids = all.iter().filter_map(|path| path.below(&stacks_dir)).map(scope::manifest_id);
+            let ids = all
+                .iter()
+                .filter_map(|path| path.below(&stacks_dir))
+                .map(scope::manifest_id);
             return Diagnostic::error(format!("import `{target}` matches no file"))
                 .detail(format!("looked for {}", self.with_extension(&wanted)))
                 .hints(did_you_mean(target, ids))
                 .hint("correct the path, or mark the import `skip_if_missing: true`")
                 .fail();
         }
-        Ok(found.into_iter().map(|path| Manifest { path, remote: None }).collect())
+        Ok(found
+            .into_iter()
+            .map(|path| Manifest { path, remote: None })
+            .collect())
     }
 
     fn with_extension(&self, path: &RelPath) -> RelPath {
         let extended = |extension: &str| RelPath::new(&format!("{path}{extension}"));
         let first_present = |extensions: &[&str]| {
-            extensions.iter().map(|extension| extended(extension)).find(|path| self.inputs.files.is_file(path))
+            extensions
+                .iter()
+                .map(|extension| extended(extension))
+                .find(|path| self.inputs.files.is_file(path))
         };
         match path.name().rsplit_once('.') {
             None => first_present(&EXTENSIONS).unwrap_or_else(|| extended(".yaml")),
@@ -245,28 +339,49 @@ impl<'a> Loader<'a> {
 
     fn fetch(&self, address: &str, nested_remote: bool) -> Result<Vec<Manifest>> {
         let source = Source::parse(address)?;
-        let stacks_name = self.inputs.atmos.stacks_dir.as_ref().map_or("stacks", RelPath::name);
+        let stacks_name = self
+            .inputs
+            .atmos
+            .stacks_dir
+            .as_ref()
+            .map_or("stacks", RelPath::name);
         let (place, query) = address.split_once('?').unwrap_or((address, ""));
         let repository = place.strip_suffix(source.subdir.as_str()).unwrap_or(place);
         let shown = source.to_string();
-        let shown =
-            shown.split('?').next().unwrap_or_default().trim_end_matches(source.subdir.as_str()).replace("://", ":");
-        let files = self.inputs.remote.fetch(&source)?.into_iter().map(|(path, content)| {
-            let base = path.ancestors().find(|dir| dir.name() == stacks_name).unwrap_or_else(|| path.parent());
-            // The NUL marks where a nested import's path goes.
-            let base = nested_remote.then(|| format!("{repository}{}/\0?{query}", base.as_str()));
-            Manifest {
-                path: RelPath::new(&shown).join(path.as_str()),
-                remote: Some((String::from_utf8_lossy(&content.bytes).into_owned(), base)),
-            }
-        });
+        let shown = shown
+            .split('?')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches(source.subdir.as_str())
+            .replace("://", ":");
+        let files = self
+            .inputs
+            .remote
+            .fetch(&source)?
+            .into_iter()
+            .map(|(path, content)| {
+                let base = path
+                    .ancestors()
+                    .find(|dir| dir.name() == stacks_name)
+                    .unwrap_or_else(|| path.parent());
+                // The NUL marks where a nested import's path goes.
+                let base =
+                    nested_remote.then(|| format!("{repository}{}/\0?{query}", base.as_str()));
+                Manifest {
+                    path: RelPath::new(&shown).join(path.as_str()),
+                    remote: Some((String::from_utf8_lossy(&content.bytes).into_owned(), base)),
+                }
+            });
         Ok(files.collect())
     }
 }
 
 fn is_remote(target: &str) -> bool {
     let (first, rest) = target.split_once('/').unwrap_or((target, ""));
-    let host_like = !rest.is_empty() && [".com", ".org", ".io", ".net"].iter().any(|domain| first.ends_with(domain));
+    let host_like = !rest.is_empty()
+        && [".com", ".org", ".io", ".net"]
+            .iter()
+            .any(|domain| first.ends_with(domain));
     !target.starts_with('.')
         && (target.contains("://")
             || target.contains("::")
@@ -277,9 +392,14 @@ fn is_remote(target: &str) -> bool {
 
 fn guard(trail: &mut Trail, next: &RelPath) -> Result<(), Diagnostic> {
     if let Some(start) = trail.importers.iter().position(|importer| importer == next) {
-        let circle: Vec<String> = trail.importers[start..].iter().chain([next]).map(RelPath::to_string).collect();
+        let circle: Vec<String> = trail.importers[start..]
+            .iter()
+            .chain([next])
+            .map(RelPath::to_string)
+            .collect();
         return Err(
-            Diagnostic::error(format!("import cycle: {}", circle.join(" -> "))).hint("remove one of these imports")
+            Diagnostic::error(format!("import cycle: {}", circle.join(" -> ")))
+                .hint("remove one of these imports"),
         );
     }
     trail.expansions += 1;
@@ -304,7 +424,8 @@ fn sections(manifest: &Node) -> Node {
 fn stamp(mut body: Node, overrides: &Node) -> Result<Node> {
     for (kind, values) in overrides.entries() {
         if let Some(instances) = body.at(&["components", kind]) {
-            let stamped = instances.map_children(|instance| Ok(instance.with(&["overrides"], values.clone())))?;
+            let stamped = instances
+                .map_children(|instance| Ok(instance.with(&["overrides"], values.clone())))?;
             body = body.with(&["components", kind], stamped);
         }
     }

@@ -7,8 +7,18 @@ use crate::syntax::yaml::{Extent, ListStrategy, MAX_NESTING, Node, Value, merge}
 const MAX_DEPTH: usize = 16;
 
 /// Replaces the includes of local files. The others keep their tag, and so count as unknown.
-pub fn resolve(inputs: Inputs<'_>, file: &RelPath, node: &Node, reads: &mut Vec<RelPath>) -> Result<Node> {
-    Includes { inputs, reads, included: Extent::default() }.resolve(file, node, 0)
+pub fn resolve(
+    inputs: Inputs<'_>,
+    file: &RelPath,
+    node: &Node,
+    reads: &mut Vec<RelPath>,
+) -> Result<Node> {
+    Includes {
+        inputs,
+        reads,
+        included: Extent::default(),
+    }
+    .resolve(file, node, 0)
 }
 
 struct Includes<'a, 'r> {
@@ -19,7 +29,9 @@ struct Includes<'a, 'r> {
 
 impl Includes<'_, '_> {
     fn resolve(&mut self, file: &RelPath, node: &Node, depth: usize) -> Result<Node> {
-        let (Some(tag @ ("!include" | "!include.raw")), Some(argument)) = (node.tag(), node.as_str()) else {
+        let (Some(tag @ ("!include" | "!include.raw")), Some(argument)) =
+            (node.tag(), node.as_str())
+        else {
             return node.map_children(|child| self.resolve(file, child, depth));
         };
         let (target, query) = split(argument.trim());
@@ -27,8 +39,11 @@ impl Includes<'_, '_> {
             return Ok(node.clone());
         }
         let relative = target.starts_with("./") || target.starts_with("../");
-        let anchors =
-            if relative { vec![file.parent()] } else { vec![RelPath::root(), self.inputs.atmos.base.clone()] };
+        let anchors = if relative {
+            vec![file.parent()]
+        } else {
+            vec![RelPath::root(), self.inputs.atmos.base.clone()]
+        };
         let Some(path) = anchors
             .iter()
             .map(|anchor| self.inputs.surroundings.path(anchor, target))
@@ -46,7 +61,9 @@ impl Includes<'_, '_> {
                 .fail();
         }
         self.reads.push(path.clone());
-        let Ok(Some(text)) = self.inputs.files.text(&path) else { return Ok(node.clone()) };
+        let Ok(Some(text)) = self.inputs.files.text(&path) else {
+            return Ok(node.clone());
+        };
         self.count(node, Extent::of_text(&text))?;
         match path.name().rsplit('.').next().filter(|_| tag == "!include") {
             Some("yaml" | "yml" | "json") => {
@@ -56,47 +73,87 @@ impl Includes<'_, '_> {
                 Ok(select(&included, query).unwrap_or_else(|| node.clone()))
             }
             Some("tfvars" | "hcl" | "tf") => Ok(node.clone()),
-            _ => Ok(node.computed(Value::Scalar { text: text.into(), plain: false }, None)),
+            _ => Ok(node.computed(
+                Value::Scalar {
+                    text: text.into(),
+                    plain: false,
+                },
+                None,
+            )),
         }
     }
 
     fn count(&mut self, include: &Node, extent: Extent) -> Result<()> {
         self.included = self.included.beside(extent);
         self.included.excess().map_or(Ok(()), |limit| {
-            include.error(format!("includes expand to more than {limit}")).hint("include less").fail()
+            include
+                .error(format!("includes expand to more than {limit}"))
+                .hint("include less")
+                .fail()
         })
     }
 }
 
 fn split(argument: &str) -> (&str, &str) {
-    let quoted = argument.strip_prefix('"').and_then(|rest| rest.split_once('"'));
-    let (target, query) = quoted.or_else(|| argument.split_once(char::is_whitespace)).unwrap_or((argument, ""));
+    let quoted = argument
+        .strip_prefix('"')
+        .and_then(|rest| rest.split_once('"'));
+    let (target, query) = quoted
+        .or_else(|| argument.split_once(char::is_whitespace))
+        .unwrap_or((argument, ""));
     (target, query.trim().trim_matches(['"', '\'']))
 }
 
 /// Follows a yq query that is only a path, such as `.a.b[0]`.
 fn select(node: &Node, query: &str) -> Option<Node> {
-    if !query.chars().all(|c| c.is_alphanumeric() || "._-[]".contains(c)) {
+    if !query
+        .chars()
+        .all(|c| c.is_alphanumeric() || "._-[]".contains(c))
+    {
         return None;
     }
     let mut steps = query.split(['.', '[', ']']).filter(|step| !step.is_empty());
-    steps.try_fold(node, |node, step| node.get(step).or_else(|| node.items().get(step.parse::<usize>().ok()?))).cloned()
+    steps
+        .try_fold(node, |node, step| {
+            node.get(step)
+                .or_else(|| node.items().get(step.parse::<usize>().ok()?))
+        })
+        .cloned()
 }
 
 /// Turns `a.b: c` into `a: {b: c}`, where the configuration names a delimiter.
 pub fn expand_keys(node: &Node, delimiter: Option<&str>) -> Result<Node> {
-    let Some(delimiter) = delimiter else { return Ok(node.clone()) };
+    let Some(delimiter) = delimiter else {
+        return Ok(node.clone());
+    };
     let node = node.map_children(|child| expand_keys(child, Some(delimiter)))?;
     if !node.entries().any(|(key, _)| key.contains(delimiter)) {
         return Ok(node);
     }
-    let levels = node.entries().map(|(key, _)| key.matches(delimiter).count()).max().unwrap_or(0);
+    let levels = node
+        .entries()
+        .map(|(key, _)| key.matches(delimiter).count())
+        .max()
+        .unwrap_or(0);
     if levels > MAX_NESTING || node.extent().excess().is_some() {
-        return node.error(format!("keys nest more than {MAX_NESTING} deep")).hint("use shorter keys").fail();
+        return node
+            .error(format!("keys nest more than {MAX_NESTING} deep"))
+            .hint("use shorter keys")
+            .fail();
     }
-    Ok(node.entries().fold(node.with_value(Value::Map(Default::default())), |expanded, (key, value)| {
-        let path: Vec<&str> =
-            if key.split(delimiter).any(str::is_empty) { vec![key] } else { key.split(delimiter).collect() };
-        merge(&expanded, &Node::null().with(&path, value.clone()), ListStrategy::Replace)
-    }))
+    Ok(node.entries().fold(
+        node.with_value(Value::Map(Default::default())),
+        |expanded, (key, value)| {
+            let path: Vec<&str> = if key.split(delimiter).any(str::is_empty) {
+                vec![key]
+            } else {
+                key.split(delimiter).collect()
+            };
+            merge(
+                &expanded,
+                &Node::null().with(&path, value.clone()),
+                ListStrategy::Replace,
+            )
+        },
+    ))
 }

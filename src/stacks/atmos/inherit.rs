@@ -25,7 +25,10 @@ impl<'a> Ancestry<'a, '_> {
         self.follow_legacy(own, &mut trail, &mut found)?;
         let legacy_root = found.first().map(|(name, _)| *name);
         self.follow_inherits(own, &mut trail, &mut found)?;
-        Ok(Lineage { bases: found, legacy_root })
+        Ok(Lineage {
+            bases: found,
+            legacy_root,
+        })
     }
 
     fn follow_legacy(
@@ -34,11 +37,17 @@ impl<'a> Ancestry<'a, '_> {
         trail: &mut Vec<&'a str>,
         found: &mut Vec<(&'a str, &'a Node)>,
     ) -> Result<()> {
-        let Some(reference) = node.at(&["component"]) else { return Ok(()) };
+        let Some(reference) = node.at(&["component"]) else {
+            return Ok(());
+        };
         let name = reference.text("`component`")?;
-        let is_only_folder =
-            self.siblings.get(name).is_none() && self.files.is_dir(&(self.component_base)().join(name));
-        if is_only_folder || trail.last() == Some(&name) { Ok(()) } else { self.add(reference, trail, found) }
+        let is_only_folder = self.siblings.get(name).is_none()
+            && self.files.is_dir(&(self.component_base)().join(name));
+        if is_only_folder || trail.last() == Some(&name) {
+            Ok(())
+        } else {
+            self.add(reference, trail, found)
+        }
     }
 
     fn follow_inherits(
@@ -47,11 +56,21 @@ impl<'a> Ancestry<'a, '_> {
         trail: &mut Vec<&'a str>,
         found: &mut Vec<(&'a str, &'a Node)>,
     ) -> Result<()> {
-        let Some(metadata) = node.get("metadata") else { return Ok(()) };
-        metadata.list("inherits")?.iter().try_for_each(|reference| self.add(reference, trail, found))
+        let Some(metadata) = node.get("metadata") else {
+            return Ok(());
+        };
+        metadata
+            .list("inherits")?
+            .iter()
+            .try_for_each(|reference| self.add(reference, trail, found))
     }
 
-    fn add(&self, reference: &'a Node, trail: &mut Vec<&'a str>, found: &mut Vec<(&'a str, &'a Node)>) -> Result<()> {
+    fn add(
+        &self,
+        reference: &'a Node,
+        trail: &mut Vec<&'a str>,
+        found: &mut Vec<(&'a str, &'a Node)>,
+    ) -> Result<()> {
         let name = reference.text("a base component")?;
         // Atmos passes over an instance that names itself.
         if trail.last() == Some(&name) {
@@ -59,20 +78,32 @@ impl<'a> Ancestry<'a, '_> {
         }
         let Some(base) = self.siblings.get(name) else {
             return reference
-                .error(format!("`{}` inherits from `{name}`, which this stack does not define", trail[trail.len() - 1]))
-                .hints(did_you_mean(name, self.siblings.entries().map(|(name, _)| &**name)))
+                .error(format!(
+                    "`{}` inherits from `{name}`, which this stack does not define",
+                    trail[trail.len() - 1]
+                ))
+                .hints(did_you_mean(
+                    name,
+                    self.siblings.entries().map(|(name, _)| &**name),
+                ))
                 .hint("import the file that defines it, or correct the name")
                 .fail();
         };
         if found.len() + trail.len() > MAX_BASES {
             return reference
-                .error(format!("`{}` inherits from more than the limit of {MAX_BASES} bases", trail[0]))
+                .error(format!(
+                    "`{}` inherits from more than the limit of {MAX_BASES} bases",
+                    trail[0]
+                ))
                 .hint("inherit from each base fewer times")
                 .fail();
         }
         if trail.contains(&name) {
             return reference
-                .error(format!("inheritance does not end: {} -> {name}", trail.join(" -> ")))
+                .error(format!(
+                    "inheritance does not end: {} -> {name}",
+                    trail.join(" -> ")
+                ))
                 .hint("remove one of these bases")
                 .fail();
         }

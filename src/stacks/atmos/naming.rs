@@ -17,29 +17,52 @@ pub fn tokens(pattern: &str) -> impl Iterator<Item = &str> {
 }
 
 fn variable(scope: &Scope<'_>, name: &str) -> Option<Text> {
-    scope.get(&["vars", name]).map(|node| scope.text(&node)).filter(|value| !value.text.is_empty())
+    scope
+        .get(&["vars", name])
+        .map(|node| scope.text(&node))
+        .filter(|value| !value.text.is_empty())
 }
 
 fn render(scope: &Scope<'_>, template: &Node, missing: MissingKey, what: &str) -> Result<Text> {
-    let rendered = scope.render(template.text(what)?, missing).map_err(|error| {
-        let place = scope.own.location().map(|place| format!("for `{}`, defined at {place}", scope.name));
-        template
-            .error(format!("cannot render {what} in {}: {}", scope.manifest_id(), error.reason))
-            .details(place)
-            .hint("set the value that it needs in the stack, or correct the template")
-    })?;
+    let rendered = scope
+        .render(template.text(what)?, missing)
+        .map_err(|error| {
+            let place = scope
+                .own
+                .location()
+                .map(|place| format!("for `{}`, defined at {place}", scope.name));
+            template
+                .error(format!(
+                    "cannot render {what} in {}: {}",
+                    scope.manifest_id(),
+                    error.reason
+                ))
+                .details(place)
+                .hint("set the value that it needs in the stack, or correct the template")
+        })?;
     Ok(scope.render_late(rendered))
 }
 
 pub fn stack_name(scope: &Scope<'_>) -> Result<Text> {
-    if let Some(name) = scope.root.at(&["name"]).filter(|name| name.as_str() != Some("")) {
+    if let Some(name) = scope
+        .root
+        .at(&["name"])
+        .filter(|name| name.as_str() != Some(""))
+    {
         return Ok(scope.text(name));
     }
     let config = scope.inputs.atmos;
     let named = match &config.naming {
-        Naming::Template(template) => Some(render(scope, template, config.templates.missing, "`name_template`")?),
+        Naming::Template(template) => Some(render(
+            scope,
+            template,
+            config.templates.missing,
+            "`name_template`",
+        )?),
         Naming::Pattern(pattern) => {
-            let parts: Option<Vec<Text>> = tokens(pattern).map(|token| variable(scope, token)).collect();
+            let parts: Option<Vec<Text>> = tokens(pattern)
+                .map(|token| variable(scope, token))
+                .collect();
             parts.into_iter().flatten().reduce(|name, part| Text {
                 text: format!("{}-{}", name.text, part.text),
                 certainty: name.certainty.max(part.certainty),
@@ -47,20 +70,36 @@ pub fn stack_name(scope: &Scope<'_>) -> Result<Text> {
         }
         Naming::ManifestId => None,
     };
-    Ok(named.filter(|name| !name.text.is_empty()).unwrap_or_else(|| Text::exact(scope.manifest_id())))
+    Ok(named
+        .filter(|name| !name.text.is_empty())
+        .unwrap_or_else(|| Text::exact(scope.manifest_id())))
 }
 
 pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
-    if !scope.inputs.atmos.workspaces || scope.backend_type().and_then(Node::as_str) == Some("http") {
+    if !scope.inputs.atmos.workspaces || scope.backend_type().and_then(Node::as_str) == Some("http")
+    {
         return Ok(Text::exact("default"));
     }
     let setting = |key| scope.get(&["metadata", key]);
     let folder = scope.folder();
     let own_folder = folder.as_str() == Some(scope.name) && folder.tag().is_none();
     let name = if let Some(template) = setting("terraform_workspace_template") {
-        render(scope, &template, MissingKey::Fail, "`terraform_workspace_template`")?
+        render(
+            scope,
+            &template,
+            MissingKey::Fail,
+            "`terraform_workspace_template`",
+        )?
     } else if let Some(pattern) = setting("terraform_workspace_pattern") {
-        from_pattern(scope, scope.text(&pattern), if own_folder { Text::exact("") } else { scope.text(&folder) })
+        from_pattern(
+            scope,
+            scope.text(&pattern),
+            if own_folder {
+                Text::exact("")
+            } else {
+                scope.text(&folder)
+            },
+        )
     } else if let Some(name) = setting("terraform_workspace") {
         scope.text(&name)
     } else if own_folder {
@@ -72,12 +111,16 @@ pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
 }
 
 fn from_pattern(scope: &Scope<'_>, pattern: Text, base_component: Text) -> Text {
-    let attributes = scope
-        .get(&["vars", "attributes"])
-        .map(|list| list.items().iter().filter_map(Node::as_str).collect::<Vec<_>>().join("-"));
+    let attributes = scope.get(&["vars", "attributes"]).map(|list| {
+        list.items()
+            .iter()
+            .filter_map(Node::as_str)
+            .collect::<Vec<_>>()
+            .join("-")
+    });
     // A run knows the variables only where it found the stack by `name_pattern` or by `name`.
-    let has_variables =
-        matches!(scope.inputs.atmos.naming, Naming::Pattern(_)) || scope.root.str_at(&["name"]).is_some();
+    let has_variables = matches!(scope.inputs.atmos.naming, Naming::Pattern(_))
+        || scope.root.str_at(&["name"]).is_some();
     let attributes = attributes.filter(|_| has_variables);
     let variables = NAME_TOKENS
         .into_iter()
@@ -88,12 +131,20 @@ fn from_pattern(scope: &Scope<'_>, pattern: Text, base_component: Text) -> Text 
         ("component", Some(Text::exact(&**scope.name))),
         ("base-component", Some(base_component)),
     ];
-    variables.chain(others).fold(pattern, |name, (token, value)| {
-        let (token, value) = (format!("{{{token}}}"), value.unwrap_or_else(|| Text::exact("")));
-        if name.text.contains(&token) {
-            Text { text: name.text.replace(&token, &value.text), certainty: name.certainty.max(value.certainty) }
-        } else {
-            name
-        }
-    })
+    variables
+        .chain(others)
+        .fold(pattern, |name, (token, value)| {
+            let (token, value) = (
+                format!("{{{token}}}"),
+                value.unwrap_or_else(|| Text::exact("")),
+            );
+            if name.text.contains(&token) {
+                Text {
+                    text: name.text.replace(&token, &value.text),
+                    certainty: name.certainty.max(value.certainty),
+                }
+            } else {
+                name
+            }
+        })
 }

@@ -10,6 +10,7 @@ use crate::stacks::needs::{Applied, Needs};
 use crate::syntax::yaml::Node;
 
 const CONTEXT: [&str; 4] = ["namespace", "tenant", "environment", "stage"];
+
 type Context = [Option<String>; CONTEXT.len()];
 
 #[derive(PartialEq)]
@@ -27,17 +28,32 @@ struct Declared {
 impl Resolver<'_> {
     /// An instance that cannot be resolved is left out here, and reported where stacks are read.
     pub fn needs(&self, homes: &BTreeSet<&RelPath>) -> Needs {
-        let all: Vec<Declared> =
-            homes.iter().flat_map(|home| self.visit(home, &mut BTreeSet::new(), declared)).flatten().collect();
+        let all: Vec<Declared> = homes
+            .iter()
+            .flat_map(|home| self.visit(home, &mut BTreeSet::new(), declared))
+            .flatten()
+            .collect();
         let named = |(name, place): &(String, Place)| match place {
-            Place::Stack(stack) => vec![Applied { stack: stack.clone(), instance: Some(name.as_str().into()) }],
+            Place::Stack(stack) => vec![Applied {
+                stack: stack.clone(),
+                instance: Some(name.as_str().into()),
+            }],
             Place::Context(context) => all
                 .iter()
-                .filter(|other| other.applied.instance.as_deref() == Some(name) && other.context == *context)
+                .filter(|other| {
+                    other.applied.instance.as_deref() == Some(name) && other.context == *context
+                })
                 .map(|other| other.applied.clone())
                 .collect(),
         };
-        all.iter().map(|one| (one.applied.clone(), one.wants.iter().flat_map(named).collect())).collect()
+        all.iter()
+            .map(|one| {
+                (
+                    one.applied.clone(),
+                    one.wants.iter().flat_map(named).collect(),
+                )
+            })
+            .collect()
     }
 }
 
@@ -52,14 +68,33 @@ fn declared(mut scope: Scope<'_>) -> Result<Declared> {
         let place = match field("stack") {
             Some(stack) => Place::Stack(stack.into()),
             None if CONTEXT.iter().all(|key| field(key).is_none()) => Place::Stack(stack.clone()),
-            None => Place::Context(std::array::from_fn(|at| field(CONTEXT[at]).or_else(|| context[at].clone()))),
+            None => Place::Context(std::array::from_fn(|at| {
+                field(CONTEXT[at]).or_else(|| context[at].clone())
+            })),
         };
         Some((field("component").or_else(|| field("name"))?, place))
     };
     let listed = scope.get(&["dependencies", "components"]);
-    let mut wants: Vec<_> = listed.iter().flat_map(Node::items).filter_map(want).collect();
+    let mut wants: Vec<_> = listed
+        .iter()
+        .flat_map(Node::items)
+        .filter_map(want)
+        .collect();
     if wants.is_empty() {
-        wants.extend(scope.get(&["settings", "depends_on"]).iter().flat_map(Node::children).filter_map(want));
+        wants.extend(
+            scope
+                .get(&["settings", "depends_on"])
+                .iter()
+                .flat_map(Node::children)
+                .filter_map(want),
+        );
     }
-    Ok(Declared { applied: Applied { stack, instance: Some(scope.name.clone()) }, context, wants })
+    Ok(Declared {
+        applied: Applied {
+            stack,
+            instance: Some(scope.name.clone()),
+        },
+        context,
+        wants,
+    })
 }

@@ -1,4 +1,5 @@
-//! One instance's merged configuration, looked up key by key, with late templates and tags evaluated on demand.
+//! One instance's merged configuration, looked up key by key, with late templates and tags
+//! evaluated on demand.
 
 use std::sync::Arc;
 
@@ -11,7 +12,15 @@ use crate::syntax::template::{self, MissingKey, Template, TemplateError};
 use crate::syntax::yaml::{Layers, ListStrategy, Node};
 
 /// The types whose instances inherit `metadata.component`.
-const BUILT_IN: [&str; 6] = ["terraform", "helmfile", "packer", "ansible", "kubernetes", "helm"];
+const BUILT_IN: [&str; 6] = [
+    "terraform",
+    "helmfile",
+    "packer",
+    "ansible",
+    "kubernetes",
+    "helm",
+];
+
 /// The keys that templates can read, besides those that only Atmos can fill in.
 const READABLE: [&str; 19] = [
     "vars",
@@ -34,7 +43,15 @@ const READABLE: [&str; 19] = [
     "workspace",
     "overrides",
 ];
-const ONLY_IN_ATMOS: [&str; 6] = ["version", "component_info", "deps", "imports", "inheritance", "atmos_cli_config"];
+
+const ONLY_IN_ATMOS: [&str; 6] = [
+    "version",
+    "component_info",
+    "deps",
+    "imports",
+    "inheritance",
+    "atmos_cli_config",
+];
 
 /// A value as text. Where it could not be evaluated, the text is the expression.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,13 +62,24 @@ pub struct Text {
 
 impl Text {
     pub fn exact(text: impl Into<String>) -> Self {
-        Self { text: text.into(), certainty: Certainty::Known }
+        Self {
+            text: text.into(),
+            certainty: Certainty::Known,
+        }
     }
 
     fn opaque(text: String) -> Self {
-        let follows =
-            [".component", ".metadata", ".source", "!version", ".version"].iter().any(|word| text.contains(word));
-        Self { text, certainty: if follows { Certainty::FollowsFolder } else { Certainty::Opaque } }
+        let follows = [".component", ".metadata", ".source", "!version", ".version"]
+            .iter()
+            .any(|word| text.contains(word));
+        Self {
+            text,
+            certainty: if follows {
+                Certainty::FollowsFolder
+            } else {
+                Certainty::Opaque
+            },
+        }
     }
 
     pub fn known(&self) -> Option<&str> {
@@ -59,25 +87,37 @@ impl Text {
     }
 
     pub fn map(self, change: impl FnOnce(String) -> String) -> Self {
-        Self { text: change(self.text), ..self }
+        Self {
+            text: change(self.text),
+            ..self
+        }
     }
 
     fn node(&self) -> Node {
         let node = Node::from(self.text.as_str());
-        node.computed(node.value().clone(), self.known().is_none().then_some("!unevaluated"))
+        node.computed(
+            node.value().clone(),
+            self.known().is_none().then_some("!unevaluated"),
+        )
     }
 }
 
 pub fn manifest_id(path: &str) -> &str {
-    path.strip_suffix(".yaml").or_else(|| path.strip_suffix(".yml")).unwrap_or(path)
+    path.strip_suffix(".yaml")
+        .or_else(|| path.strip_suffix(".yml"))
+        .unwrap_or(path)
 }
 
 pub fn not_a_map(node: &Node, what: &str) -> Diagnostic {
     match node.tag() {
         Some(tag) => node
-            .error(format!("{what} comes from `{tag}`, which vend cannot evaluate"))
+            .error(format!(
+                "{what} comes from `{tag}`, which vend cannot evaluate"
+            ))
             .hint("write it in YAML, or include a local YAML file"),
-        None => node.error(format!("{what} must be a map")).hint("write `key: value` lines, indented below it"),
+        None => node
+            .error(format!("{what} must be a map"))
+            .hint("write `key: value` lines, indented below it"),
     }
 }
 
@@ -106,14 +146,20 @@ impl<'a> Scope<'a> {
         name: &'a Arc<str>,
         own: &'a Node,
     ) -> Result<Self> {
-        for (part, what) in [(Some(own), "an instance"), (own.get("metadata"), "`metadata`")] {
+        for (part, what) in [
+            (Some(own), "an instance"),
+            (own.get("metadata"), "`metadata`"),
+        ] {
             if let Some(part) = part.filter(|part| part.as_map().is_none() && !part.is_null()) {
                 return not_a_map(part, what).fail();
             }
         }
         let siblings = root.at(&["components", kind]).unwrap_or(own);
-        let ancestry =
-            Ancestry { siblings, files: inputs.files, component_base: &|| inputs.atmos.component_base(kind) };
+        let ancestry = Ancestry {
+            siblings,
+            files: inputs.files,
+            component_base: &|| inputs.atmos.component_base(kind),
+        };
         let mut scope = Self {
             inputs,
             root,
@@ -135,7 +181,12 @@ impl<'a> Scope<'a> {
 
     pub fn manifest_id(&self) -> &'a str {
         manifest_id(
-            self.inputs.atmos.stacks_dir.as_ref().and_then(|dir| self.home.below(dir)).unwrap_or(self.home.as_str()),
+            self.inputs
+                .atmos
+                .stacks_dir
+                .as_ref()
+                .and_then(|dir| self.home.below(dir))
+                .unwrap_or(self.home.as_str()),
         )
     }
 
@@ -143,16 +194,35 @@ impl<'a> Scope<'a> {
     pub fn get(&self, path: &[&str]) -> Option<Node> {
         let (section, rest) = path.split_first()?;
         let config = self.inputs.atmos;
-        let (top, of_type, overrides) = (Some(self.root), self.root.get(self.kind), self.own.get("overrides"));
+        let (top, of_type, overrides) = (
+            Some(self.root),
+            self.root.get(self.kind),
+            self.own.get("overrides"),
+        );
         let (top, of_type, inherits, overrides) = match *section {
-            "metadata" => (top, None, config.inherit_metadata && BUILT_IN.contains(&&**self.kind), None),
+            "metadata" => (
+                top,
+                None,
+                config.inherit_metadata && BUILT_IN.contains(&&**self.kind),
+                None,
+            ),
             "backend" => (None, of_type, true, None),
             "source" => (None, of_type, config.inherit_source, None),
             "locals" => (None, None, true, None),
             _ => (top, of_type, true, overrides),
         };
-        let bases = self.lineage.bases.iter().map(|(_, base)| *base).filter(|_| inherits);
-        let holders = top.into_iter().chain(of_type).chain(bases).chain([self.own]).chain(overrides);
+        let bases = self
+            .lineage
+            .bases
+            .iter()
+            .map(|(_, base)| *base)
+            .filter(|_| inherits);
+        let holders = top
+            .into_iter()
+            .chain(of_type)
+            .chain(bases)
+            .chain([self.own])
+            .chain(overrides);
         Layers::new(holders.filter_map(|holder| holder.get(section)), self.lists)
             .get(rest)
             .filter(|node| !node.is_null() && node.tag() != Some("!unset"))
@@ -160,26 +230,39 @@ impl<'a> Scope<'a> {
 
     /// The name that the default state key is made from. An inherited pin does not count.
     pub fn declared(&self) -> Node {
-        let own = self.own.at(&["metadata", "component"]).filter(|pin| pin.as_str() != Some(""));
-        own.cloned().unwrap_or_else(|| self.lineage.legacy_root.unwrap_or(self.name).into())
+        let own = self
+            .own
+            .at(&["metadata", "component"])
+            .filter(|pin| pin.as_str() != Some(""));
+        own.cloned()
+            .unwrap_or_else(|| self.lineage.legacy_root.unwrap_or(self.name).into())
     }
 
     pub fn folder(&self) -> Node {
-        self.get(&["metadata", "component"]).filter(|pin| pin.as_str() != Some("")).unwrap_or_else(|| self.declared())
+        self.get(&["metadata", "component"])
+            .filter(|pin| pin.as_str() != Some(""))
+            .unwrap_or_else(|| self.declared())
     }
 
     /// Only the last base counts, even when it sets none.
     pub fn backend_type(&self) -> Option<&'a Node> {
-        let holders = [Some(self.own), self.lineage.bases.last().map(|(_, base)| *base), self.root.get(self.kind)];
-        holders
-            .into_iter()
-            .flatten()
-            .find_map(|holder| holder.at(&["backend_type"]).filter(|kind| kind.as_str() != Some("")))
+        let holders = [
+            Some(self.own),
+            self.lineage.bases.last().map(|(_, base)| *base),
+            self.root.get(self.kind),
+        ];
+        holders.into_iter().flatten().find_map(|holder| {
+            holder
+                .at(&["backend_type"])
+                .filter(|kind| kind.as_str() != Some(""))
+        })
     }
 
     /// A value after late templates and tags.
     pub fn text(&self, node: &Node) -> Text {
-        let Some(written) = node.as_str() else { return Text::opaque(crate::syntax::yaml::edit::inline(node)) };
+        let Some(written) = node.as_str() else {
+            return Text::opaque(crate::syntax::yaml::edit::inline(node));
+        };
         if node.tag() == Some("!literal") {
             return Text::exact(written);
         }
@@ -188,8 +271,15 @@ impl<'a> Scope<'a> {
             let (name, default) = arguments
                 .trim()
                 .split_once(' ')
-                .map_or((arguments.trim(), None), |(name, default)| (name, Some(default.trim().trim_matches('"'))));
-            self.inputs.surroundings.environment.get(name).or(default).map(Text::exact)
+                .map_or((arguments.trim(), None), |(name, default)| {
+                    (name, Some(default.trim().trim_matches('"')))
+                });
+            self.inputs
+                .surroundings
+                .environment
+                .get(name)
+                .or(default)
+                .map(Text::exact)
         };
         match (node.tag(), rendered.known()) {
             (None, _) => rendered,
@@ -197,9 +287,11 @@ impl<'a> Scope<'a> {
             (Some("!env"), Some(arguments)) if from_environment(arguments).is_some() => {
                 from_environment(arguments).unwrap_or(rendered)
             }
-            (Some(tag), _) => {
-                Text::opaque(format!("{tag} {}", rendered.text).trim_start_matches("!unevaluated ").to_owned())
-            }
+            (Some(tag), _) => Text::opaque(
+                format!("{tag} {}", rendered.text)
+                    .trim_start_matches("!unevaluated ")
+                    .to_owned(),
+            ),
         }
     }
 
@@ -214,7 +306,9 @@ impl<'a> Scope<'a> {
                 None if template::has_actions(&value.text) => value.text.clone(),
                 _ => break,
             };
-            value = self.render(&source, MissingKey::Ignore).unwrap_or_else(|_| Text::opaque(value.text));
+            value = self
+                .render(&source, MissingKey::Ignore)
+                .unwrap_or_else(|_| Text::opaque(value.text));
         }
         value
     }
@@ -226,7 +320,11 @@ impl<'a> Scope<'a> {
         let mut unknowns = Vec::new();
         for chain in template.fields() {
             let everything = READABLE.map(|key| vec![key]);
-            for path in if chain.is_empty() { &everything[..] } else { std::slice::from_ref(&chain) } {
+            for path in if chain.is_empty() {
+                &everything[..]
+            } else {
+                std::slice::from_ref(&chain)
+            } {
                 match self.readable(path) {
                     Some(value) if value.any(&|node| node.tag().is_some()) => {
                         unknowns.push(crate::syntax::yaml::edit::inline(&value))
@@ -241,7 +339,10 @@ impl<'a> Scope<'a> {
             }
         }
         if !unknowns.is_empty() {
-            return Ok(Text::opaque(format!("{source} with {}", unknowns.join(", "))));
+            return Ok(Text::opaque(format!(
+                "{source} with {}",
+                unknowns.join(", ")
+            )));
         }
         template.render(&data, missing).map(Text::exact)
     }
@@ -255,8 +356,16 @@ impl<'a> Scope<'a> {
             ["atmos_stack_file" | "atmos_manifest"] => Some(self.manifest_id().into()),
             ["workspace"] => self.workspace.as_ref().map(Text::node),
             ["backend_type"] => self.backend_type().cloned(),
-            ["backend", rest @ ..] => self.get(&[&["backend", self.backend_type()?.as_str()?], rest].concat()),
-            ["env", name] => self.get(path).or_else(|| self.inputs.surroundings.environment.get(name).map(Node::from)),
+            ["backend", rest @ ..] => {
+                self.get(&[&["backend", self.backend_type()?.as_str()?], rest].concat())
+            }
+            ["env", name] => self.get(path).or_else(|| {
+                self.inputs
+                    .surroundings
+                    .environment
+                    .get(name)
+                    .map(Node::from)
+            }),
             _ => self.get(path),
         }
     }

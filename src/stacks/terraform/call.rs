@@ -15,7 +15,14 @@ use crate::model::{Diagnostic, Files, RelPath, Result, Source, Version};
 use crate::stacks::edit::query_value;
 use crate::syntax::hcl::Expr;
 
-const BRANCH_PREFIXES: [&str; 6] = ["refs/heads/", "feature/", "feat/", "bugfix/", "fix/", "hotfix/"];
+const BRANCH_PREFIXES: [&str; 6] = [
+    "refs/heads/",
+    "feature/",
+    "feat/",
+    "bugfix/",
+    "fix/",
+    "hotfix/",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
@@ -56,7 +63,9 @@ impl Written<'_> {
         Site {
             file: self.file.clone(),
             line: self.expr.line,
-            span: within.map(|within| self.expr.span.start + within.start..self.expr.span.start + within.end),
+            span: within.map(|within| {
+                self.expr.span.start + within.start..self.expr.span.start + within.end
+            }),
         }
     }
 
@@ -70,21 +79,46 @@ impl Written<'_> {
 pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
     let mut blocks: Vec<_> = module.blocks("module").collect();
     blocks.sort_by_key(|(file, _)| {
-        file.name().split('.').next().is_some_and(|stem| stem == "override" || stem.ends_with("_override"))
+        file.name()
+            .split('.')
+            .next()
+            .is_some_and(|stem| stem == "override" || stem.ends_with("_override"))
     });
     let mut attributes: IndexMap<&str, [Option<Written<'_>>; 2]> = IndexMap::new();
     for (file, block) in blocks {
-        for (slot, name) in attributes.entry(block.label()).or_default().iter_mut().zip(["source", "version"]) {
-            *slot = block.attribute(name).map(|expr| Written { file, expr }).or(*slot);
+        for (slot, name) in attributes
+            .entry(block.label())
+            .or_default()
+            .iter_mut()
+            .zip(["source", "version"])
+        {
+            *slot = block
+                .attribute(name)
+                .map(|expr| Written { file, expr })
+                .or(*slot);
         }
     }
-    let calls = attributes.into_iter().filter_map(|(name, [source, version])| Some((name, source?, version)));
+    let calls = attributes
+        .into_iter()
+        .filter_map(|(name, [source, version])| Some((name, source?, version)));
     calls
         .map(|(name, source, version)| {
-            let mut call = Call::new(files, &module.dir, name, source, source.expr.text(), version)?;
-            let own = module.blocks("module").filter(|(_, block)| block.label() == name);
-            call.pin.inputs =
-                Some(own.flat_map(|(_, block)| &block.attributes).map(|(name, _)| name.clone()).collect());
+            let mut call = Call::new(
+                files,
+                &module.dir,
+                name,
+                source,
+                source.expr.text(),
+                version,
+            )?;
+            let own = module
+                .blocks("module")
+                .filter(|(_, block)| block.label() == name);
+            call.pin.inputs = Some(
+                own.flat_map(|(_, block)| &block.attributes)
+                    .map(|(name, _)| name.clone())
+                    .collect(),
+            );
             Ok(call)
         })
         .collect()
@@ -100,20 +134,41 @@ pub fn short_name(address: &str) -> &str {
 fn identity(source: &str) -> String {
     let place = without_logins(source.split('?').next().unwrap_or(source));
     let place = place.rsplit("::").next().unwrap_or(&place);
-    let place = place
-        .split_once("://")
-        .map_or_else(|| place.rsplit('@').next().unwrap_or(place).replacen(':', "/", 1), |(_, rest)| rest.to_owned());
-    let (repository, subdir) =
-        place.trim_start_matches('/').split_once("//").unwrap_or((place.trim_start_matches('/'), ""));
-    let (repository, subdir) = (repository.trim_end_matches('/').trim_end_matches(".git"), RelPath::new(subdir));
-    if subdir.is_root() { repository.to_owned() } else { format!("{repository}//{subdir}") }
+    let place = place.split_once("://").map_or_else(
+        || {
+            place
+                .rsplit('@')
+                .next()
+                .unwrap_or(place)
+                .replacen(':', "/", 1)
+        },
+        |(_, rest)| rest.to_owned(),
+    );
+    let (repository, subdir) = place
+        .trim_start_matches('/')
+        .split_once("//")
+        .unwrap_or((place.trim_start_matches('/'), ""));
+    let (repository, subdir) = (
+        repository.trim_end_matches('/').trim_end_matches(".git"),
+        RelPath::new(subdir),
+    );
+    if subdir.is_root() {
+        repository.to_owned()
+    } else {
+        format!("{repository}//{subdir}")
+    }
 }
 
 /// Whether a ref is a branch cannot be known offline, so this goes by how people name them.
 fn is_branch(name: &str) -> bool {
-    let is_named_so = BRANCH_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || name.ends_with(".x");
+    let is_named_so = BRANCH_PREFIXES
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
+        || name.ends_with(".x");
     is_named_so
-        || (!name.contains(|c: char| c.is_ascii_digit()) && !name.starts_with("refs/tags/") && !is_commit_like(name))
+        || (!name.contains(|c: char| c.is_ascii_digit())
+            && !name.starts_with("refs/tags/")
+            && !is_commit_like(name))
 }
 
 impl Call {
@@ -140,19 +195,28 @@ impl Call {
                 .map(|written| (written.file.clone(), written.expr.span.clone()))
                 .collect(),
         };
-        if short_name(&call.address).contains(['$', '(', '}']) || (evaluated.is_none() && source.inner().is_none()) {
+        if short_name(&call.address).contains(['$', '(', '}'])
+            || (evaluated.is_none() && source.inner().is_none())
+        {
             call.address = format!("{}/{name}", call.address);
         }
         let (package, subdir) = text.split_once("//").unwrap_or((text, ""));
         let registry = registry_module(package, None)
             .filter(|_| !text.starts_with('.') && !text.contains("::") && !text.contains("://"));
-        if evaluated.is_some() && (text.starts_with("./") || text.starts_with("../") || text == "." || text == "..") {
+        if evaluated.is_some()
+            && (text.starts_with("./") || text.starts_with("../") || text == "." || text == "..")
+        {
             call.selector = Selector::Local(dir.join(text));
             call.site = source.site(source.inner().map(|inner| 1..inner.len() + 1));
         } else if let Some(module) = registry {
-            call.address =
-                format!("registry:{}", identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path)));
-            call.pin.source = Some(Secret::new(format!("tfr://{}/{}//{subdir}?version=0", module.host, module.path)));
+            call.address = format!(
+                "registry:{}",
+                identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path))
+            );
+            call.pin.source = Some(Secret::new(format!(
+                "tfr://{}/{}//{subdir}?version=0",
+                module.host, module.path
+            )));
             call.by_attribute(version);
         } else {
             call.by_query(files, source, written, evaluated)?;
@@ -161,13 +225,17 @@ impl Call {
     }
 
     fn by_attribute(&mut self, version: Option<Written<'_>>) {
-        let Some(version) = version else { return self.selector = Selector::Missing("add `version = \"X.Y.Z\"`") };
-        let exact = version
-            .expr
-            .text()
-            .filter(|text| Requirement::parse(text, Subject::Module).is_some_and(|requirement| requirement.is_exact()));
+        let Some(version) = version else {
+            return self.selector = Selector::Missing("add `version = \"X.Y.Z\"`");
+        };
+        let exact = version.expr.text().filter(|text| {
+            Requirement::parse(text, Subject::Module)
+                .is_some_and(|requirement| requirement.is_exact())
+        });
         let bare = exact.map(|text| text.trim_start_matches(['=', ' ']).trim_end());
-        self.site = version.site(bare.and_then(|bare| version.expr.source.find(bare).map(|at| at..at + bare.len())));
+        self.site = version.site(
+            bare.and_then(|bare| version.expr.source.find(bare).map(|at| at..at + bare.len())),
+        );
         self.selector = match (bare, version.expr.text()) {
             (Some(bare), _) => Selector::Exact(Version::new(bare)),
             (None, Some(range)) => Selector::Range(range.to_owned()),
@@ -183,11 +251,18 @@ impl Call {
         evaluated: Option<&str>,
     ) -> Result<()> {
         let text = evaluated.unwrap_or(written);
-        let origin = evaluated.and_then(|text| Source::parse(text).ok()).map(|source| source.origin);
+        let origin = evaluated
+            .and_then(|text| Source::parse(text).ok())
+            .map(|source| source.origin);
         if let Some(Origin::Registry(module)) = &origin {
-            let subdir = self.address.split_once("//").map_or("", |(_, subdir)| subdir);
-            self.address =
-                format!("registry:{}", identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path)));
+            let subdir = self
+                .address
+                .split_once("//")
+                .map_or("", |(_, subdir)| subdir);
+            self.address = format!(
+                "registry:{}",
+                identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path))
+            );
         }
         self.pin.source = evaluated.map(Secret::new);
         let keys: &[&str] = if text.starts_with("tfr://") {
@@ -203,12 +278,16 @@ impl Call {
             .filter(|(_, span)| !span.is_empty() && source.inner().is_some());
         let Some((key, span)) = found else {
             self.selector = match origin {
-                _ if evaluated.is_none() || keys.iter().any(|key| query_value(text, key).is_some()) => {
+                _ if evaluated.is_none()
+                    || keys.iter().any(|key| query_value(text, key).is_some()) =>
+                {
                     Selector::Computed(without_logins(written))
                 }
                 Some(Origin::Git { .. }) => Selector::Missing("add `?ref=TAG` to the source"),
                 Some(Origin::Oci(_)) => Selector::Missing("add `?tag=TAG` to the source"),
-                Some(Origin::Registry(_)) => Selector::Missing("add `?version=X.Y.Z` to the source"),
+                Some(Origin::Registry(_)) => {
+                    Selector::Missing("add `?version=X.Y.Z` to the source")
+                }
                 _ => Selector::Address,
             };
             return Ok(());
@@ -221,7 +300,8 @@ impl Call {
         self.site = source.site(Some(span.start + 1..span.end + 1));
         self.selector = match key {
             "version"
-                if !Requirement::parse(value, Subject::Module).is_some_and(|requirement| requirement.is_exact()) =>
+                if !Requirement::parse(value, Subject::Module)
+                    .is_some_and(|requirement| requirement.is_exact()) =>
             {
                 Selector::Range(value.to_owned())
             }
@@ -229,7 +309,9 @@ impl Call {
             _ => Selector::Exact(Version::new(value)),
         };
         if key == "digest"
-            || (key == "ref" && is_commit_like(value) && (value.len() == 40 || Version::new(value).number().is_none()))
+            || (key == "ref"
+                && is_commit_like(value)
+                && (value.len() == 40 || Version::new(value).number().is_none()))
         {
             self.pin.revision = Some(value.to_owned());
             self.read_comment(&files.text(source.file)?.unwrap_or_default(), source);
@@ -239,16 +321,26 @@ impl Call {
 
     /// A commit or digest takes its version from a tag in the comment behind it.
     fn read_comment(&mut self, text: &str, source: Written<'_>) {
-        let (start, rest) = (source.expr.span.end, text[source.expr.span.end..].lines().next().unwrap_or_default());
-        let comment = rest.find('#').or(rest.find("//")).map(|at| (at, &rest[at..]));
+        let (start, rest) = (
+            source.expr.span.end,
+            text[source.expr.span.end..]
+                .lines()
+                .next()
+                .unwrap_or_default(),
+        );
+        let comment = rest
+            .find('#')
+            .or(rest.find("//"))
+            .map(|at| (at, &rest[at..]));
         let words = comment.into_iter().flat_map(|(at, comment)| {
             comment
                 .split([' ', '\t', '#', '=', ',', '(', ')'])
                 .map(|word| word.trim_start_matches('/'))
                 .filter_map(move |word| Some((at + comment.find(word)?, word)))
         });
-        let tag =
-            words.into_iter().find(|(_, word)| Version::checked(word).is_ok_and(|version| version.number().is_some()));
+        let tag = words.into_iter().find(|(_, word)| {
+            Version::checked(word).is_ok_and(|version| version.number().is_some())
+        });
         self.pin.comment = match tag {
             Some((at, tag)) => {
                 self.selector = Selector::Exact(Version::new(tag));
@@ -261,7 +353,11 @@ impl Call {
     }
 
     pub fn version(&self) -> Option<&Version> {
-        if let Selector::Exact(version) = &self.selector { Some(version) } else { None }
+        if let Selector::Exact(version) = &self.selector {
+            Some(version)
+        } else {
+            None
+        }
     }
 
     /// Why this pin cannot be moved, with the edit that mends it.
@@ -278,10 +374,21 @@ impl Call {
                 format!("module `{name}` takes its version from `{written}`"),
                 "write the version there as literal text",
             ),
-            Selector::Missing(edit) => (Rule::UnpinnedModule, format!("module `{name}` has no version"), *edit),
-            Selector::Local(_) | Selector::Exact(_) | Selector::Branch(_) | Selector::Address => return None,
+            Selector::Missing(edit) => (
+                Rule::UnpinnedModule,
+                format!("module `{name}` has no version"),
+                *edit,
+            ),
+            Selector::Local(_) | Selector::Exact(_) | Selector::Branch(_) | Selector::Address => {
+                return None;
+            }
         };
-        Some(Obstacle { rule, diagnostic: Diagnostic::error(message).at(self.site.location()).hint(hint) })
+        Some(Obstacle {
+            rule,
+            diagnostic: Diagnostic::error(message)
+                .at(self.site.location())
+                .hint(hint),
+        })
     }
 }
 
@@ -289,7 +396,8 @@ impl Call {
 pub fn is_named(address: &str, name: &str) -> bool {
     let flat = |address: &str| address.trim_start_matches("registry:").replace("//", "/");
     short_name(address) == name
-        || format!("/{}", flat(address))
-            .ends_with(&format!("/{}", flat(&identity(name.trim_start_matches("registry:")))))
-            && name.contains('/')
+        || format!("/{}", flat(address)).ends_with(&format!(
+            "/{}",
+            flat(&identity(name.trim_start_matches("registry:")))
+        )) && name.contains('/')
 }

@@ -15,12 +15,26 @@ pub fn needs(files: &dyn Files, roots: &BTreeSet<RelPath>) -> Result<Needs> {
         Some(state) => state.to_string(),
         None => module.dir.join("terraform.tfstate").to_string(),
     };
-    let owners: BTreeMap<String, &RelPath> = modules.iter().map(|module| (state(module), &module.dir)).collect();
-    let applied = |dir: &RelPath| Applied { stack: dir.to_string().into(), instance: None };
+    let owners: BTreeMap<String, &RelPath> = modules
+        .iter()
+        .map(|module| (state(module), &module.dir))
+        .collect();
+    let applied = |dir: &RelPath| Applied {
+        stack: dir.to_string().into(),
+        instance: None,
+    };
     let of_root = |module: &Module| {
-        let read = module.blocks("data").filter_map(|(_, block)| owners.get(&state_read(&module.dir, block)?).copied());
+        let read = module
+            .blocks("data")
+            .filter_map(|(_, block)| owners.get(&state_read(&module.dir, block)?).copied());
         let units = terragrunt::dependencies(files, &module.dir)?;
-        Ok((applied(&module.dir), read.chain(&units).filter(|dir| **dir != module.dir).map(applied).collect()))
+        Ok((
+            applied(&module.dir),
+            read.chain(&units)
+                .filter(|dir| **dir != module.dir)
+                .map(applied)
+                .collect(),
+        ))
     };
     modules.iter().map(of_root).collect()
 }
@@ -35,12 +49,22 @@ impl Backend for Config<'_> {
 }
 
 fn state_read(dir: &RelPath, data: &Block) -> Option<String> {
-    let kind = data.text("backend").filter(|_| data.label() == "terraform_remote_state")?;
-    let address =
-        state::address(kind, data.text("workspace").unwrap_or("default"), &mut Config(data.attribute("config")?));
+    let kind = data
+        .text("backend")
+        .filter(|_| data.label() == "terraform_remote_state")?;
+    let address = state::address(
+        kind,
+        data.text("workspace").unwrap_or("default"),
+        &mut Config(data.attribute("config")?),
+    );
     let is_relative = kind == "local" && !address.starts_with('/');
     Some(if is_relative {
-        dir.join(address.trim_matches('"').trim_start_matches("${path.module}/")).to_string()
+        dir.join(
+            address
+                .trim_matches('"')
+                .trim_start_matches("${path.module}/"),
+        )
+        .to_string()
     } else {
         address
     })

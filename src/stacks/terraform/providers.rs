@@ -26,17 +26,28 @@ pub struct Locked {
 
 pub fn address(source: &str) -> String {
     let source = source.to_lowercase();
-    let short = PUBLIC_HOSTS.iter().find_map(|host| source.strip_prefix(host)).unwrap_or(&source);
-    if short.contains('/') { short.to_owned() } else { format!("hashicorp/{short}") }
+    let short = PUBLIC_HOSTS
+        .iter()
+        .find_map(|host| source.strip_prefix(host))
+        .unwrap_or(&source);
+    if short.contains('/') {
+        short.to_owned()
+    } else {
+        format!("hashicorp/{short}")
+    }
 }
 
 /// Those that it declares, and those that its blocks imply.
 pub fn required(module: &Module) -> Vec<Provider> {
     let mut by_name: IndexMap<&str, Provider> = IndexMap::new();
     for (file, terraform) in module.blocks("terraform") {
-        for (name, entry) in terraform.blocks("required_providers").flat_map(|block| &block.attributes) {
+        for (name, entry) in terraform
+            .blocks("required_providers")
+            .flat_map(|block| &block.attributes)
+        {
             let version = entry.get("version").or(entry.text().map(|_| entry));
-            let location = Location::line(file, version.or(entry.get("source")).unwrap_or(entry).line);
+            let location =
+                Location::line(file, version.or(entry.get("source")).unwrap_or(entry).line);
             by_name.insert(
                 name,
                 Provider {
@@ -47,26 +58,40 @@ pub fn required(module: &Module) -> Vec<Provider> {
             );
         }
     }
-    for (file, block) in ["provider", "resource", "data"].into_iter().flat_map(|kind| module.blocks(kind)) {
-        let named = block
-            .attribute("provider")
-            .map(|provider| provider.source.trim_matches('"').split('.').next().unwrap_or_default());
+    for (file, block) in ["provider", "resource", "data"]
+        .into_iter()
+        .flat_map(|kind| module.blocks(kind))
+    {
+        let named = block.attribute("provider").map(|provider| {
+            provider
+                .source
+                .trim_matches('"')
+                .split('.')
+                .next()
+                .unwrap_or_default()
+        });
         let name = named.unwrap_or_else(|| {
-            if block.kind == "provider" { block.label() } else { block.label().split('_').next().unwrap_or_default() }
+            if block.kind == "provider" {
+                block.label()
+            } else {
+                block.label().split('_').next().unwrap_or_default()
+            }
         });
         let provider = by_name.entry(name).or_insert_with(|| Provider {
             address: address(name),
             constraint: None,
             location: Location::line(file, block.line),
         });
-        provider.constraint = provider
-            .constraint
-            .take()
-            .or(block.text("version").filter(|_| block.kind == "provider").map(str::to_owned));
+        provider.constraint = provider.constraint.take().or(block
+            .text("version")
+            .filter(|_| block.kind == "provider")
+            .map(str::to_owned));
     }
     by_name
         .into_iter()
-        .filter(|(name, provider)| *name != "terraform" && !provider.address.starts_with("terraform.io/builtin/"))
+        .filter(|(name, provider)| {
+            *name != "terraform" && !provider.address.starts_with("terraform.io/builtin/")
+        })
         .map(|(_, provider)| provider)
         .collect()
 }
@@ -74,11 +99,20 @@ pub fn required(module: &Module) -> Vec<Provider> {
 /// None where the root has no lock file.
 pub fn locked(files: &dyn Files, dir: &RelPath) -> Result<Option<Vec<Locked>>> {
     let path = dir.join(LOCK_FILE);
-    let Some(text) = files.text(&path)? else { return Ok(None) };
+    let Some(text) = files.text(&path)? else {
+        return Ok(None);
+    };
     let lock = hcl::parse(&path, &text)?;
     let providers = lock.blocks("provider").filter_map(|block| {
-        let hashes = block.attribute("hashes").map_or(&[][..], Expr::items).iter().filter_map(Expr::text);
-        let (version, platforms) = (block.attribute("version")?, hashes.filter(|hash| hash.starts_with("h1:")).count());
+        let hashes = block
+            .attribute("hashes")
+            .map_or(&[][..], Expr::items)
+            .iter()
+            .filter_map(Expr::text);
+        let (version, platforms) = (
+            block.attribute("version")?,
+            hashes.filter(|hash| hash.starts_with("h1:")).count(),
+        );
         Some(Locked {
             address: address(block.label()),
             version: Version::new(version.text()?),

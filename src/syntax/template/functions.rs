@@ -1,4 +1,5 @@
-//! Sprig's functions: the engine's own, less those that differ from run to run, plus those it lacks.
+//! Sprig's functions: the engine's own, less those that differ from run to run, plus those it
+//! lacks.
 
 use gtmpl_ng::helm_functions::HELM_FUNCTIONS;
 use gtmpl_ng::{Func, FuncError, Template, Value};
@@ -18,29 +19,47 @@ const ADDED: [(&str, Func); 13] = [
     ("sortAlpha", sort_alpha),
     ("semver", semver),
     ("semverCompare", semver_compare),
-    ("all", |values| Ok(values.iter().all(gtmpl_ng::helm_functions::value_is_truthy).into())),
-    ("any", |values| Ok(values.iter().any(gtmpl_ng::helm_functions::value_is_truthy).into())),
+    ("all", |values| {
+        Ok(values
+            .iter()
+            .all(gtmpl_ng::helm_functions::value_is_truthy)
+            .into())
+    }),
+    ("any", |values| {
+        Ok(values
+            .iter()
+            .any(gtmpl_ng::helm_functions::value_is_truthy)
+            .into())
+    }),
     ("regexQuoteMeta", |values| {
-        texts("regexQuoteMeta", values).map(|[text]| regex::escape(&text).replace(r"\-", "-").into())
+        texts("regexQuoteMeta", values)
+            .map(|[text]| regex::escape(&text).replace(r"\-", "-").into())
     }),
 ];
 
 pub fn register(engine: &mut Template) {
-    let repeatable =
-        HELM_FUNCTIONS.iter().filter(|(name, _)| !UNREPEATABLE.iter().any(|prefix| name.starts_with(prefix)));
+    let repeatable = HELM_FUNCTIONS
+        .iter()
+        .filter(|(name, _)| !UNREPEATABLE.iter().any(|prefix| name.starts_with(prefix)));
     for (name, function) in repeatable.chain(&ADDED) {
         engine.add_func(name, *function);
     }
 }
 
 fn texts<const N: usize>(function: &str, values: &[Value]) -> Result<[String; N], FuncError> {
-    let values: &[Value; N] = values.try_into().map_err(|_| FuncError::ExactlyXArgs(function.into(), N))?;
+    let values: &[Value; N] = values
+        .try_into()
+        .map_err(|_| FuncError::ExactlyXArgs(function.into(), N))?;
     Ok(values.each_ref().map(Value::to_string))
 }
 
 fn items(value: &Value) -> Vec<String> {
     match value {
-        Value::Array(items) => items.iter().filter(|item| **item != Value::Nil).map(Value::to_string).collect(),
+        Value::Array(items) => items
+            .iter()
+            .filter(|item| **item != Value::Nil)
+            .map(Value::to_string)
+            .collect(),
         Value::Nil | Value::NoValue => Vec::new(),
         single => vec![single.to_string()],
     }
@@ -48,9 +67,15 @@ fn items(value: &Value) -> Vec<String> {
 
 /// Also gomplate's `getenv`, which takes a default.
 fn env(values: &[Value]) -> Result<Value, FuncError> {
-    let name = values.first().ok_or_else(|| FuncError::AtLeastXArgs("env".into(), 1))?.to_string();
+    let name = values
+        .first()
+        .ok_or_else(|| FuncError::AtLeastXArgs("env".into(), 1))?
+        .to_string();
     let set = std::env::var(name).ok().filter(|value| !value.is_empty());
-    Ok(set.or_else(|| values.get(1).map(Value::to_string)).unwrap_or_default().into())
+    Ok(set
+        .or_else(|| values.get(1).map(Value::to_string))
+        .unwrap_or_default()
+        .into())
 }
 
 fn pieces(text: &str, separator: &str, most: usize) -> Vec<Value> {
@@ -61,11 +86,18 @@ fn pieces(text: &str, separator: &str, most: usize) -> Vec<Value> {
 }
 
 fn numbered(pieces: Vec<Value>) -> Value {
-    Value::Map(pieces.into_iter().enumerate().map(|(index, piece)| (format!("_{index}"), piece)).collect())
+    Value::Map(
+        pieces
+            .into_iter()
+            .enumerate()
+            .map(|(index, piece)| (format!("_{index}"), piece))
+            .collect(),
+    )
 }
 
 fn split_list(values: &[Value]) -> Result<Value, FuncError> {
-    texts("splitList", values).map(|[separator, text]| Value::Array(pieces(&text, &separator, usize::MAX)))
+    texts("splitList", values)
+        .map(|[separator, text]| Value::Array(pieces(&text, &separator, usize::MAX)))
 }
 
 fn split(values: &[Value]) -> Result<Value, FuncError> {
@@ -73,12 +105,19 @@ fn split(values: &[Value]) -> Result<Value, FuncError> {
 }
 
 fn splitn(values: &[Value]) -> Result<Value, FuncError> {
-    texts("splitn", values)
-        .map(|[separator, most, text]| numbered(pieces(&text, &separator, most.parse().unwrap_or(usize::MAX))))
+    texts("splitn", values).map(|[separator, most, text]| {
+        numbered(pieces(
+            &text,
+            &separator,
+            most.parse().unwrap_or(usize::MAX),
+        ))
+    })
 }
 
 fn join(values: &[Value]) -> Result<Value, FuncError> {
-    let [separator, list] = values else { return Err(FuncError::ExactlyXArgs("join".into(), 2)) };
+    let [separator, list] = values else {
+        return Err(FuncError::ExactlyXArgs("join".into(), 2));
+    };
     Ok(items(list).join(&separator.to_string()).into())
 }
 
@@ -87,7 +126,9 @@ fn nindent(values: &[Value]) -> Result<Value, FuncError> {
 }
 
 fn sort_alpha(values: &[Value]) -> Result<Value, FuncError> {
-    let [list] = values else { return Err(FuncError::ExactlyXArgs("sortAlpha".into(), 1)) };
+    let [list] = values else {
+        return Err(FuncError::ExactlyXArgs("sortAlpha".into(), 1));
+    };
     let mut sorted = items(list);
     sorted.sort();
     Ok(Value::Array(sorted.into_iter().map(Value::from).collect()))
@@ -106,7 +147,10 @@ fn semver(values: &[Value]) -> Result<Value, FuncError> {
         .map(|(index, name)| (name, Value::from(number.part(index))));
     let words = [
         ("Prerelease", number.pre.as_str()),
-        ("Metadata", text.split_once('+').map_or("", |(_, build)| build)),
+        (
+            "Metadata",
+            text.split_once('+').map_or("", |(_, build)| build),
+        ),
         ("Original", &text),
     ];
     Ok(Value::Object(
@@ -120,5 +164,8 @@ fn semver(values: &[Value]) -> Result<Value, FuncError> {
 fn semver_compare(values: &[Value]) -> Result<Value, FuncError> {
     let [range, version] = texts("semverCompare", values)?;
     let number = semantic(&version).ok_or_else(|| invalid("version", &version))?;
-    Ok(Range::parse(&range).ok_or_else(|| invalid("range", &range))?.admits(&number).into())
+    Ok(Range::parse(&range)
+        .ok_or_else(|| invalid("range", &range))?
+        .admits(&number)
+        .into())
 }

@@ -37,21 +37,28 @@ pub struct TemplateError {
 }
 
 impl TemplateError {
-    /// The engine puts the data into its message for a missing field. That may hold secrets, so only the name is kept.
+    /// The engine puts the data into its message for a missing field. That may hold secrets, so
+    /// only the name is kept.
     fn new(error: &dyn std::fmt::Display) -> Self {
         static PLACE: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r"^template: [^:]*:(\d+):\d+:\d+:\s*(.*)").ok());
         let text = error.to_string();
         let parts = PLACE.as_ref().and_then(|place| place.captures(&text));
         let line = parts.as_ref().and_then(|parts| parts[1].parse().ok());
-        let missing_field =
-            text.split_once("no field `").and_then(|(_, rest)| rest.split('`').next()).map(str::to_owned);
+        let missing_field = text
+            .split_once("no field `")
+            .and_then(|(_, rest)| rest.split('`').next())
+            .map(str::to_owned);
         let reason = match (&missing_field, &parts) {
             (Some(field), _) => format!("unknown field `.{field}`"),
             (None, Some(parts)) => parts[2].to_owned(),
             (None, None) => text.clone(),
         };
-        Self { reason, line, missing_field }
+        Self {
+            reason,
+            line,
+            missing_field,
+        }
     }
 
     pub fn diagnostic(&self) -> Diagnostic {
@@ -84,7 +91,11 @@ pub struct Template {
 
 impl Template {
     pub fn parse(text: &str) -> Parsed {
-        if let Some(parsed) = PARSED.read().unwrap_or_else(PoisonError::into_inner).get(text) {
+        if let Some(parsed) = PARSED
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(text)
+        {
             return parsed.clone();
         }
         if nesting::is_too_deep(text) {
@@ -94,41 +105,65 @@ impl Template {
             )));
         }
         let mut engine = gtmpl_ng::Template::with_limits(
-            Limits::DEFAULT.with_output_bytes(MAX_OUTPUT_BYTES).with_deadline(MAX_RENDER_TIME),
+            Limits::DEFAULT
+                .with_output_bytes(MAX_OUTPUT_BYTES)
+                .with_deadline(MAX_RENDER_TIME),
         );
         functions::register(&mut engine);
         let parsed = match engine.parse(text) {
-            Ok(()) => Ok(Arc::new(Self { engine, fields: fields(text) })),
+            Ok(()) => Ok(Arc::new(Self {
+                engine,
+                fields: fields(text),
+            })),
             Err(error) => Err(TemplateError::new(&error)),
         };
-        PARSED.write().unwrap_or_else(PoisonError::into_inner).insert(text.to_owned(), parsed.clone());
+        PARSED
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(text.to_owned(), parsed.clone());
         parsed
     }
 
-    /// Every chain of fields that the template may read, such as `vars`, `stage`. An empty chain is all the data.
+    /// Every chain of fields that the template may read, such as `vars`, `stage`. An empty chain is
+    /// all the data.
     pub fn fields(&self) -> impl Iterator<Item = Vec<&str>> {
-        self.fields.iter().map(|chain| chain.iter().map(String::as_str).collect())
+        self.fields
+            .iter()
+            .map(|chain| chain.iter().map(String::as_str).collect())
     }
 
     pub fn render(&self, data: &Node, missing: MissingKey) -> Result<String, TemplateError> {
-        self.engine.render(&Context::from(convert(data, missing))).map_err(|error| TemplateError::new(&error))
+        self.engine
+            .render(&Context::from(convert(data, missing)))
+            .map_err(|error| TemplateError::new(&error))
     }
 }
 
 pub fn render(text: &str, data: &Node, missing: MissingKey) -> Result<String, TemplateError> {
-    if has_actions(text) { Template::parse(text)?.render(data, missing) } else { Ok(text.to_owned()) }
+    if has_actions(text) {
+        Template::parse(text)?.render(data, missing)
+    } else {
+        Ok(text.to_owned())
+    }
 }
 
 /// May find more chains than the template reads, never fewer.
 fn fields(text: &str) -> Vec<Vec<String>> {
     let in_word = |c: char| c.is_alphanumeric() || "_.$".contains(c);
     let actions = text.split_once("{{").map_or("", |(_, rest)| rest);
-    let words = actions
-        .split(|c| !in_word(c))
-        .map(|word| word.strip_prefix('$').filter(|rest| rest.starts_with('.')).unwrap_or(word));
+    let words = actions.split(|c| !in_word(c)).map(|word| {
+        word.strip_prefix('$')
+            .filter(|rest| rest.starts_with('.'))
+            .unwrap_or(word)
+    });
     let mut chains: Vec<Vec<String>> = words
         .filter(|word| word.starts_with('.') || *word == "$")
-        .map(|word| word.split(['.', '$']).filter(|name| !name.is_empty()).map(str::to_owned).collect())
+        .map(|word| {
+            word.split(['.', '$'])
+                .filter(|name| !name.is_empty())
+                .map(str::to_owned)
+                .collect()
+        })
         .collect();
     chains.sort();
     chains.dedup_by(|longer, shorter| longer.starts_with(shorter));
@@ -140,16 +175,31 @@ fn convert(node: &Node, missing: MissingKey) -> gtmpl_ng::Value {
     match (node.value(), node.tag()) {
         (Value::Null, _) => Go::Nil,
         (Value::Scalar { text, .. }, Some(tag)) => Go::String(format!("{tag} {text}")),
-        (Value::Scalar { text, plain: true }, None) if text.starts_with(|c: char| c.is_ascii_digit() || c == '-') => {
+        (Value::Scalar { text, plain: true }, None)
+            if text.starts_with(|c: char| c.is_ascii_digit() || c == '-') =>
+        {
             let whole = text.parse::<i64>().map(Go::from).ok();
-            whole.or_else(|| text.parse::<f64>().map(Go::from).ok()).unwrap_or_else(|| Go::String(text.to_string()))
+            whole
+                .or_else(|| text.parse::<f64>().map(Go::from).ok())
+                .unwrap_or_else(|| Go::String(text.to_string()))
         }
-        (Value::Scalar { text, .. }, None) => node.as_bool().map_or_else(|| Go::String(text.to_string()), Go::Bool),
-        (Value::List(items), _) => Go::Array(items.iter().map(|item| convert(item, missing)).collect()),
+        (Value::Scalar { text, .. }, None) => node
+            .as_bool()
+            .map_or_else(|| Go::String(text.to_string()), Go::Bool),
+        (Value::List(items), _) => {
+            Go::Array(items.iter().map(|item| convert(item, missing)).collect())
+        }
         (Value::Map(map), _) => {
-            let entries = map.iter().map(|(key, value)| (key.to_string(), convert(value, missing))).collect();
+            let entries = map
+                .iter()
+                .map(|(key, value)| (key.to_string(), convert(value, missing)))
+                .collect();
             // The engine's objects refuse an unknown field; its maps do not.
-            if missing == MissingKey::Fail { Go::Object(entries) } else { Go::Map(entries) }
+            if missing == MissingKey::Fail {
+                Go::Object(entries)
+            } else {
+                Go::Map(entries)
+            }
         }
     }
 }

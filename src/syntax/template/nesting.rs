@@ -1,4 +1,5 @@
-//! The engine limits nested blocks, but overflows its stack on deep brackets and long chains of `else if`.
+//! The engine limits nested blocks, but overflows its stack on deep brackets and long chains of
+//! `else if`.
 
 use std::sync::LazyLock;
 
@@ -7,8 +8,10 @@ use regex::Regex;
 pub const MAX_NESTING: usize = 100;
 
 /// What matters within an action. Strings and comments are matched so that they are passed over.
-static TOKEN: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|/\*.*?\*/|\}\}|[()]|[.$\w]+"#).ok());
+static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|/\*.*?\*/|\}\}|[()]|[.$\w]+"#)
+        .ok()
+});
 
 pub fn is_too_deep(text: &str) -> bool {
     if text.matches('(').count() + text.matches("else").count() <= MAX_NESTING {
@@ -48,8 +51,12 @@ mod tests {
 
     #[test]
     fn only_real_nesting_counts() {
-        assert!(!is_too_deep(&r#"( {{ if (f "(") }}{{ else if .end }}{{ end }}"#.repeat(500)));
+        assert!(!is_too_deep(
+            &r#"( {{ if (f "(") }}{{ else if .end }}{{ end }}"#.repeat(500)
+        ));
         assert!(is_too_deep(&format!("{{{{ {}", r#"(f ")}}" "#.repeat(500))));
-        assert!(is_too_deep(&"{{ else if 1 }}{{ if 1 }}{{ end }}".repeat(500)));
+        assert!(is_too_deep(
+            &"{{ else if 1 }}{{ if 1 }}{{ end }}".repeat(500)
+        ));
     }
 }

@@ -20,10 +20,18 @@ pub struct Cst<'a> {
 }
 
 pub enum Shape<'a> {
-    Scalar { text: Cow<'a, str>, plain: bool },
-    Alias { anchor: usize },
+    Scalar {
+        text: Cow<'a, str>,
+        plain: bool,
+    },
+    Alias {
+        anchor: usize,
+    },
     List(Vec<Cst<'a>>),
-    Map { entries: Vec<(Cst<'a>, Cst<'a>)>, flow: bool },
+    Map {
+        entries: Vec<(Cst<'a>, Cst<'a>)>,
+        flow: bool,
+    },
 }
 
 impl Cst<'_> {
@@ -38,9 +46,15 @@ impl Cst<'_> {
 /// Parses the first document. An empty file has none.
 pub fn parse<'a>(path: &RelPath, text: &'a str) -> Result<Option<Cst<'a>>> {
     // Atmos reads a block scalar at the very end of a file without a line feed.
-    let mut parser =
-        Parser::new_from_str_with_options(text, granit_parser::options! { block_scalar_eof_without_line_feed: true });
-    let mut events = Events { path, text, next: &mut || parser.next_event() };
+    let mut parser = Parser::new_from_str_with_options(
+        text,
+        granit_parser::options! { block_scalar_eof_without_line_feed: true },
+    );
+    let mut events = Events {
+        path,
+        text,
+        next: &mut || parser.next_event(),
+    };
     loop {
         match events.take()? {
             (Event::StreamStart { .. } | Event::DocumentStart { .. }, _) => {}
@@ -84,8 +98,9 @@ impl<'a> Events<'a, '_> {
         let hint = if has_conflict_markers(self.text) {
             "resolve the merge conflict in this file".to_owned()
         } else {
-            stray_character(self.text)
-                .unwrap_or_else(|| "check the indentation, quotes and brackets at and above this line".to_owned())
+            stray_character(self.text).unwrap_or_else(|| {
+                "check the indentation, quotes and brackets at and above this line".to_owned()
+            })
         };
         Diagnostic::error(format!("invalid YAML: {reason}"))
             .at(Location::line(self.path, line as u32))
@@ -110,23 +125,56 @@ impl<'a> Events<'a, '_> {
         let name = |tag: Option<Cow<'_, Tag>>| tag.map(|tag| tag.original());
         let (shape, anchor, tag) = match event {
             Event::Alias { anchor_id, .. } => (Shape::Alias { anchor: anchor_id }, 0, None),
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. });
                 // The parser spells a missing value as `~`.
                 let missing = plain && value == "~" && self.text.get(bytes.clone()) != Some("~");
-                (Shape::Scalar { text: if missing { Cow::Borrowed("") } else { value }, plain }, anchor_id, name(tag))
+                (
+                    Shape::Scalar {
+                        text: if missing { Cow::Borrowed("") } else { value },
+                        plain,
+                    },
+                    anchor_id,
+                    name(tag),
+                )
             }
-            Event::SequenceStart { anchor_id, tag, .. } => {
-                (Shape::List(self.children(depth, &mut bytes)?), anchor_id, name(tag))
-            }
-            Event::MappingStart { style, anchor_id, tag, .. } => {
+            Event::SequenceStart { anchor_id, tag, .. } => (
+                Shape::List(self.children(depth, &mut bytes)?),
+                anchor_id,
+                name(tag),
+            ),
+            Event::MappingStart {
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 let mut children = self.children(depth, &mut bytes)?.into_iter();
                 let entries = std::iter::from_fn(|| children.next().zip(children.next())).collect();
-                (Shape::Map { entries, flow: style == StructureStyle::Flow }, anchor_id, name(tag))
+                (
+                    Shape::Map {
+                        entries,
+                        flow: style == StructureStyle::Flow,
+                    },
+                    anchor_id,
+                    name(tag),
+                )
             }
             _ => return Err(self.invalid(line, "a value is missing")),
         };
-        Ok(Cst { shape, span: bytes, line: line as u32, anchor, tag })
+        Ok(Cst {
+            shape,
+            span: bytes,
+            line: line as u32,
+            anchor,
+            tag,
+        })
     }
 
     fn children(&mut self, depth: usize, bytes: &mut Range<usize>) -> Result<Vec<Cst<'a>>> {

@@ -31,14 +31,23 @@ pub fn spell(value: &str) -> String {
     let lower = value.to_lowercase();
     let typed = lower.replace('_', "").parse::<f64>().is_ok()
         || ["true", "false", "null", "yes", "no", "on", "off", "y", "n"].contains(&lower.as_str())
-        || ["0x", "0o", "0b"].iter().any(|radix| lower.starts_with(radix))
+        || ["0x", "0o", "0b"]
+            .iter()
+            .any(|radix| lower.starts_with(radix))
         || value.parse::<jiff::civil::Date>().is_ok();
-    let safe =
-        value.starts_with(char::is_alphanumeric) && value.chars().all(|c| c.is_alphanumeric() || "-_./+@".contains(c));
-    if safe && !typed { value.to_owned() } else { quoted(value) }
+    let safe = value.starts_with(char::is_alphanumeric)
+        && value
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_./+@".contains(c));
+    if safe && !typed {
+        value.to_owned()
+    } else {
+        quoted(value)
+    }
 }
 
-/// The text with `value` at `path`. The result is parsed again, and must differ in that value alone.
+/// The text with `value` at `path`. The result is parsed again, and must differ in that value
+/// alone.
 pub fn set(file: &RelPath, text: &str, path: &[&str], value: &str) -> Result<String> {
     put(file, text, path, &value.into())
 }
@@ -49,36 +58,66 @@ pub fn put(file: &RelPath, text: &str, path: &[&str], value: &Node) -> Result<St
     let root = cst::parse(file, text)?;
     let editor = Editor {
         text,
-        step: root.as_ref().and_then(|root| indent_step(text, root)).unwrap_or(2),
+        step: root
+            .as_ref()
+            .and_then(|root| indent_step(text, root))
+            .unwrap_or(2),
         line_end: line_end(text),
     };
     let edited = editor
         .plan(root.as_ref(), None, path, &expected)
         .map(|(span, new)| format!("{}{new}{}", &text[..span.start], &text[span.end..]));
-    edited.filter(|edited| Node::parse(file, edited).is_ok_and(|actual| actual == expected)).ok_or_else(|| {
-        let line = expected.at(&path[..path.len().saturating_sub(1)]).and_then(Node::location);
-        Diagnostic::error(format!("cannot set `{}` without changing something else that shares it", path.join(".")))
+    edited
+        .filter(|edited| Node::parse(file, edited).is_ok_and(|actual| actual == expected))
+        .ok_or_else(|| {
+            let line = expected
+                .at(&path[..path.len().saturating_sub(1)])
+                .and_then(Node::location);
+            Diagnostic::error(format!(
+                "cannot set `{}` without changing something else that shares it",
+                path.join(".")
+            ))
             .at(line.unwrap_or_else(|| Location::from(file)))
-            .hint(format!("give it a line of its own, without an anchor, and write `{}` there", inline(value)))
+            .hint(format!(
+                "give it a line of its own, without an anchor, and write `{}` there",
+                inline(value)
+            ))
             .into()
-    })
+        })
 }
 
 fn line_end(text: &str) -> &'static str {
-    if text.find('\n').is_some_and(|at| text[..at].ends_with('\r')) { "\r\n" } else { "\n" }
+    if text.find('\n').is_some_and(|at| text[..at].ends_with('\r')) {
+        "\r\n"
+    } else {
+        "\n"
+    }
 }
 
 fn column(text: &str, at: usize) -> usize {
-    text[..at].rsplit('\n').next().unwrap_or("").trim_start_matches('\u{feff}').chars().count()
+    text[..at]
+        .rsplit('\n')
+        .next()
+        .unwrap_or("")
+        .trim_start_matches('\u{feff}')
+        .chars()
+        .count()
 }
 
 /// How far this file indents one level.
 fn indent_step(text: &str, root: &Cst<'_>) -> Option<usize> {
-    let Shape::Map { entries, flow: false } = &root.shape else { return None };
+    let Shape::Map {
+        entries,
+        flow: false,
+    } = &root.shape
+    else {
+        return None;
+    };
     entries.iter().find_map(|(key, value)| match &value.shape {
-        Shape::Map { entries, flow: false } => {
-            column(text, entries.first()?.0.span.start).checked_sub(column(text, key.span.start))
-        }
+        Shape::Map {
+            entries,
+            flow: false,
+        } => column(text, entries.first()?.0.span.start).checked_sub(column(text, key.span.start)),
         _ => None,
     })
 }
@@ -107,18 +146,29 @@ impl Editor<'_> {
         path: &[&str],
         wanted: &Node,
     ) -> Option<Splice> {
-        let Some(node) = node else { return Some(self.insert_lines(self.text.len(), self.block(wanted.entries(), 0))) };
-        let is_empty =
-            node.text() == Some("") && node.tag.is_none() && matches!(node.shape, Shape::Scalar { plain: true, .. });
+        let Some(node) = node else {
+            return Some(self.insert_lines(self.text.len(), self.block(wanted.entries(), 0)));
+        };
+        let is_empty = node.text() == Some("")
+            && node.tag.is_none()
+            && matches!(node.shape, Shape::Scalar { plain: true, .. });
         if is_empty {
             return self.fill(holder, wanted);
         }
         let Some((name, rest)) = path.split_first() else {
             return Some(match (&node.shape, wanted.as_str()) {
-                (_, Some(text)) => (node.span.clone(), respell(&self.text[node.span.clone()], text)),
+                (_, Some(text)) => (
+                    node.span.clone(),
+                    respell(&self.text[node.span.clone()], text),
+                ),
                 (Shape::List(items), None) if !self.text[node.span.start..].starts_with('[') => {
                     let dash = self.text[..items.first()?.span.start].rfind('-')?;
-                    let line = format!("{:1$}- {2}", "", column(self.text, dash), inline(wanted.items().first()?));
+                    let line = format!(
+                        "{:1$}- {2}",
+                        "",
+                        column(self.text, dash),
+                        inline(wanted.items().first()?)
+                    );
                     self.insert_lines(holder?.key.span.end, vec![line])
                 }
                 _ => (node.span.clone(), inline(wanted)),
@@ -127,39 +177,76 @@ impl Editor<'_> {
         match &node.shape {
             Shape::List(items) => {
                 let index: usize = name.parse().ok()?;
-                self.plan(Some(items.get(index)?), None, rest, wanted.items().get(index)?)
+                self.plan(
+                    Some(items.get(index)?),
+                    None,
+                    rest,
+                    wanted.items().get(index)?,
+                )
             }
-            Shape::Map { entries, flow } => match entries.iter().find(|(key, _)| key.text() == Some(name)) {
-                Some((key, value)) => {
-                    self.plan(Some(value), Some(Holder { key, flow: *flow }), rest, wanted.get(name)?)
-                }
-                None if *flow => {
-                    let entry = format!("{}: {}", spell(name), inline(wanted.get(name)?));
-                    let at = entries.first().map_or(node.span.start + 1, |(key, _)| key.span.start);
-                    Some((at..at, if entries.is_empty() { entry } else { entry + ", " }))
-                }
-                None => {
-                    let first = entries.first()?.0.span.start;
-                    let lines =
-                        self.block(wanted.entries().filter(|(key, _)| &***key == *name), column(self.text, first));
-                    // A line added at the very end would give a last block scalar a line feed.
-                    if holder.is_none()
-                        && !self.text.ends_with('\n')
-                        && entries.last().is_some_and(|(_, value)| self.ends_in_block_scalar(value))
-                    {
-                        return Some((first..first, lines.join(self.line_end) + self.line_end));
+            Shape::Map { entries, flow } => {
+                match entries.iter().find(|(key, _)| key.text() == Some(name)) {
+                    Some((key, value)) => self.plan(
+                        Some(value),
+                        Some(Holder { key, flow: *flow }),
+                        rest,
+                        wanted.get(name)?,
+                    ),
+                    None if *flow => {
+                        let entry = format!("{}: {}", spell(name), inline(wanted.get(name)?));
+                        let at = entries
+                            .first()
+                            .map_or(node.span.start + 1, |(key, _)| key.span.start);
+                        Some((
+                            at..at,
+                            if entries.is_empty() {
+                                entry
+                            } else {
+                                entry + ", "
+                            },
+                        ))
                     }
-                    let after = match holder {
-                        Some(holder) => holder.key.span.end,
-                        None if column(self.text, first) == 0 => self.end_of_document(first),
-                        None => entries.iter().find(|(_, value)| value.text().is_some())?.1.span.end,
-                    };
-                    Some(self.insert_lines(after, lines))
+                    None => {
+                        let first = entries.first()?.0.span.start;
+                        let lines = self.block(
+                            wanted.entries().filter(|(key, _)| &***key == *name),
+                            column(self.text, first),
+                        );
+                        // A line added at the very end would give a last block scalar a line feed.
+                        if holder.is_none()
+                            && !self.text.ends_with('\n')
+                            && entries
+                                .last()
+                                .is_some_and(|(_, value)| self.ends_in_block_scalar(value))
+                        {
+                            return Some((first..first, lines.join(self.line_end) + self.line_end));
+                        }
+                        let after = match holder {
+                            Some(holder) => holder.key.span.end,
+                            None if column(self.text, first) == 0 => self.end_of_document(first),
+                            None => {
+                                entries
+                                    .iter()
+                                    .find(|(_, value)| value.text().is_some())?
+                                    .1
+                                    .span
+                                    .end
+                            }
+                        };
+                        Some(self.insert_lines(after, lines))
+                    }
                 }
-            },
+            }
             Shape::Alias { .. } if wanted.as_map().is_some() => {
                 let alias = &self.text[node.span.clone()];
-                Some((node.span.clone(), format!("{{<<: {alias}, {}: {}}}", spell(name), inline(wanted.get(name)?))))
+                Some((
+                    node.span.clone(),
+                    format!(
+                        "{{<<: {alias}, {}: {}}}",
+                        spell(name),
+                        inline(wanted.get(name)?)
+                    ),
+                ))
             }
             Shape::Alias { .. } | Shape::Scalar { .. } => Some((node.span.clone(), inline(wanted))),
         }
@@ -167,31 +254,43 @@ impl Editor<'_> {
 
     fn ends_in_block_scalar(&self, node: &Cst<'_>) -> bool {
         match &node.shape {
-            Shape::Scalar { plain, .. } => !plain && !self.text[node.span.clone()].starts_with(['"', '\'']),
-            Shape::List(items) => items.last().is_some_and(|last| self.ends_in_block_scalar(last)),
-            Shape::Map { entries, .. } => entries.last().is_some_and(|(_, last)| self.ends_in_block_scalar(last)),
+            Shape::Scalar { plain, .. } => {
+                !plain && !self.text[node.span.clone()].starts_with(['"', '\''])
+            }
+            Shape::List(items) => items
+                .last()
+                .is_some_and(|last| self.ends_in_block_scalar(last)),
+            Shape::Map { entries, .. } => entries
+                .last()
+                .is_some_and(|(_, last)| self.ends_in_block_scalar(last)),
             Shape::Alias { .. } => false,
         }
     }
 
     /// Gives a value to a key that has none.
     fn fill(&self, holder: Option<Holder<'_, '_>>, wanted: &Node) -> Option<Splice> {
-        let Some(Holder { key, flow }) = holder else { return self.plan(None, None, &[], wanted) };
+        let Some(Holder { key, flow }) = holder else {
+            return self.plan(None, None, &[], wanted);
+        };
         if flow || wanted.as_map().is_none() {
             let colon = key.span.end + self.text[key.span.end..].find(':')? + 1;
             return Some((colon..colon, format!(" {}", inline(wanted))));
         }
-        Some(
-            self.insert_lines(
-                key.span.end,
-                self.block(wanted.entries(), column(self.text, key.span.start) + self.step),
+        Some(self.insert_lines(
+            key.span.end,
+            self.block(
+                wanted.entries(),
+                column(self.text, key.span.start) + self.step,
             ),
-        )
+        ))
     }
 
     /// A place on the last line of the document that holds `start`.
     fn end_of_document(&self, start: usize) -> usize {
-        let marker = ["\n---", "\n..."].iter().filter_map(|marker| self.text[start..].find(marker)).min();
+        let marker = ["\n---", "\n..."]
+            .iter()
+            .filter_map(|marker| self.text[start..].find(marker))
+            .min();
         marker.map_or(self.text.len(), |at| start + at)
     }
 
@@ -201,7 +300,9 @@ impl Editor<'_> {
         let end = self.text.len();
         match self.text[after..].find('\n').map(|at| after + at + 1) {
             Some(at) => (at..at, lines + self.line_end),
-            None if self.text.is_empty() || self.text.ends_with('\n') => (end..end, lines + self.line_end),
+            None if self.text.is_empty() || self.text.ends_with('\n') => {
+                (end..end, lines + self.line_end)
+            }
             None => (end..end, format!("{}{lines}", self.line_end)),
         }
     }
@@ -229,17 +330,26 @@ impl Editor<'_> {
 pub fn inline(node: &Node) -> String {
     let body = match node.value() {
         Value::Null => "null".to_owned(),
-        Value::Scalar { text, plain: true } if node.as_bool().is_some() || text.parse::<f64>().is_ok() => {
+        Value::Scalar { text, plain: true }
+            if node.as_bool().is_some() || text.parse::<f64>().is_ok() =>
+        {
             text.to_string()
         }
         Value::Scalar { text, .. } => spell(text),
-        Value::List(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
+        Value::List(items) => format!(
+            "[{}]",
+            items.iter().map(inline).collect::<Vec<_>>().join(", ")
+        ),
         Value::Map(map) => format!(
             "{{{}}}",
-            map.iter().map(|(key, value)| format!("{}: {}", spell(key), inline(value))).collect::<Vec<_>>().join(", ")
+            map.iter()
+                .map(|(key, value)| format!("{}: {}", spell(key), inline(value)))
+                .collect::<Vec<_>>()
+                .join(", ")
         ),
     };
-    node.tag().map_or_else(|| body.clone(), |tag| format!("{tag} {body}"))
+    node.tag()
+        .map_or_else(|| body.clone(), |tag| format!("{tag} {body}"))
 }
 
 #[cfg(test)]
@@ -253,31 +363,61 @@ mod tests {
     #[test]
     fn every_layout_keeps_its_other_bytes() {
         for (before, after) in [
-            ("a:\n  b:\n    c: v/1 # why\n", "a:\n  b:\n    c: v/2 # why\n"),
-            ("é: ü\na: {b: {c: 'v/1', d: 1.10}}", "é: ü\na: {b: {c: 'v/2', d: 1.10}}"),
-            ("\u{feff}a:\r\n  b:\r\n    c: \"v/1\"\r\n", "\u{feff}a:\r\n  b:\r\n    c: \"v/2\"\r\n"),
-            ("a:\n  b:\n    c: >-\n      v/1\nz: 1\n", "a:\n  b:\n    c: >-\n      v/2\nz: 1\n"),
+            (
+                "a:\n  b:\n    c: v/1 # why\n",
+                "a:\n  b:\n    c: v/2 # why\n",
+            ),
+            (
+                "é: ü\na: {b: {c: 'v/1', d: 1.10}}",
+                "é: ü\na: {b: {c: 'v/2', d: 1.10}}",
+            ),
+            (
+                "\u{feff}a:\r\n  b:\r\n    c: \"v/1\"\r\n",
+                "\u{feff}a:\r\n  b:\r\n    c: \"v/2\"\r\n",
+            ),
+            (
+                "a:\n  b:\n    c: >-\n      v/1\nz: 1\n",
+                "a:\n  b:\n    c: >-\n      v/2\nz: 1\n",
+            ),
             (
                 "a:\n    b: # note\n        # about d\n        d: 1\n",
                 "a:\n    b: # note\n        c: v/2\n        # about d\n        d: 1\n",
             ),
-            ("x:\r\n    y: 1", "x:\r\n    y: 1\r\na:\r\n    b:\r\n        c: v/2"),
-            ("x: 1\n---\ny: 2\n", "x: 1\na:\n  b:\n    c: v/2\n---\ny: 2\n"),
+            (
+                "x:\r\n    y: 1",
+                "x:\r\n    y: 1\r\na:\r\n    b:\r\n        c: v/2",
+            ),
+            (
+                "x: 1\n---\ny: 2\n",
+                "x: 1\na:\n  b:\n    c: v/2\n---\ny: 2\n",
+            ),
             ("a:\n  b:\nz: 1\n", "a:\n  b:\n    c: v/2\nz: 1\n"),
             ("a:\n  b:\n    c: # none\n", "a:\n  b:\n    c: v/2 # none\n"),
             ("x: |\n  text", "a:\n  b:\n    c: v/2\nx: |\n  text"),
             ("a: {}\n", "a: {b: {c: v/2}}\n"),
             ("a: null\n", "a: {b: {c: v/2}}\n"),
             ("a: { d: 1 }\n", "a: { b: {c: v/2}, d: 1 }\n"),
-            ("# only a comment\n", "# only a comment\na:\n  b:\n    c: v/2\n"),
-            ("x: &p v/1\na:\n  b:\n    c: *p\n", "x: &p v/1\na:\n  b:\n    c: v/2\n"),
-            ("x: &m {c: v/1, d: 1}\na:\n  b: *m\n", "x: &m {c: v/1, d: 1}\na:\n  b: {<<: *m, c: v/2}\n"),
+            (
+                "# only a comment\n",
+                "# only a comment\na:\n  b:\n    c: v/2\n",
+            ),
+            (
+                "x: &p v/1\na:\n  b:\n    c: *p\n",
+                "x: &p v/1\na:\n  b:\n    c: v/2\n",
+            ),
+            (
+                "x: &m {c: v/1, d: 1}\na:\n  b: *m\n",
+                "x: &m {c: v/1, d: 1}\na:\n  b: {<<: *m, c: v/2}\n",
+            ),
             (
                 "x: &m {b: {c: v/1, d: true}}\na:\n  <<: *m\n",
                 "x: &m {b: {c: v/1, d: true}}\na:\n  b:\n    c: v/2\n    d: true\n  <<: *m\n",
             ),
         ] {
-            assert_eq!(edited(before).unwrap_or_else(|error| panic!("{before:?}: {error:?}")), after);
+            assert_eq!(
+                edited(before).unwrap_or_else(|error| panic!("{before:?}: {error:?}")),
+                after
+            );
         }
     }
 

@@ -1,5 +1,5 @@
-//! How large a value is once aliases, includes and imports are written out. They share memory, so a small file can
-//! stand for more than could ever be walked.
+//! How large a value is once aliases, includes and imports are written out. They share memory, so a
+//! small file can stand for more than could ever be walked.
 
 pub const MAX_NESTING: usize = 100;
 const MAX_VALUES: u32 = 2_000_000;
@@ -14,7 +14,11 @@ pub struct Extent {
 
 impl Extent {
     pub fn of_text(text: &str) -> Self {
-        Self { values: 1, text_bytes: u32::try_from(text.len()).unwrap_or(u32::MAX), depth: 0 }
+        Self {
+            values: 1,
+            text_bytes: u32::try_from(text.len()).unwrap_or(u32::MAX),
+            depth: 0,
+        }
     }
 
     pub fn beside(self, other: Self) -> Self {
@@ -27,7 +31,10 @@ impl Extent {
 
     pub fn around(children: impl Iterator<Item = Self>) -> Self {
         let all = children.fold(Self::of_text(""), Self::beside);
-        Self { depth: all.depth + 1, ..all }
+        Self {
+            depth: all.depth + 1,
+            ..all
+        }
     }
 
     /// The limit that this is past, if any.

@@ -9,7 +9,12 @@ use super::{Document, Extent, Map, Node, Value};
 use crate::model::{Diagnostic, Location, Result};
 
 pub fn lower(document: &Arc<Document>, root: &Cst<'_>) -> Result<Node> {
-    Lowering { document, anchors: HashMap::new(), aliased: Extent::default() }.lower(root)
+    Lowering {
+        document,
+        anchors: HashMap::new(),
+        aliased: Extent::default(),
+    }
+    .lower(root)
 }
 
 struct Lowering<'d> {
@@ -36,15 +41,29 @@ impl Lowering<'_> {
             {
                 Value::Null
             }
-            Shape::Scalar { text, plain } => {
-                Value::Scalar { text: (&**text).into(), plain: *plain && cst.tag.as_deref() != Some("!!str") }
-            }
-            Shape::List(items) => Value::List(items.iter().map(|item| self.lower(item)).collect::<Result<_>>()?),
+            Shape::Scalar { text, plain } => Value::Scalar {
+                text: (&**text).into(),
+                plain: *plain && cst.tag.as_deref() != Some("!!str"),
+            },
+            Shape::List(items) => Value::List(
+                items
+                    .iter()
+                    .map(|item| self.lower(item))
+                    .collect::<Result<_>>()?,
+            ),
             Shape::Map { entries, .. } => Value::Map(self.map(entries)?),
         };
-        let origin =
-            Origin { document: self.document.clone(), span: cst.span.clone(), line: cst.line, computed: false };
-        let tag = cst.tag.as_deref().filter(|tag| !tag.starts_with("!!")).map(Into::into);
+        let origin = Origin {
+            document: self.document.clone(),
+            span: cst.span.clone(),
+            line: cst.line,
+            computed: false,
+        };
+        let tag = cst
+            .tag
+            .as_deref()
+            .filter(|tag| !tag.starts_with("!!"))
+            .map(Into::into);
         let node = Node::new(value, tag, Some(origin));
         self.limit(cst, node.extent())?;
         if cst.anchor != 0 {
@@ -94,13 +113,25 @@ impl Lowering<'_> {
             };
             let value = self.lower(value)?;
             if &*name == "<<" {
-                let sources = if value.as_map().is_some() { std::slice::from_ref(&value) } else { value.items() };
+                let sources = if value.as_map().is_some() {
+                    std::slice::from_ref(&value)
+                } else {
+                    value.items()
+                };
                 if sources.is_empty() || sources.iter().any(|source| source.as_map().is_none()) {
-                    return self.invalid(key, "`<<` merges only maps".into(), "point it at a map or a list of maps");
+                    return self.invalid(
+                        key,
+                        "`<<` merges only maps".into(),
+                        "point it at a map or a list of maps",
+                    );
                 }
                 merged.extend_from_slice(sources);
             } else if map.insert(name.clone(), value).is_some() {
-                return self.invalid(key, format!("key `{name}` is given twice"), "keep one of them");
+                return self.invalid(
+                    key,
+                    format!("key `{name}` is given twice"),
+                    "keep one of them",
+                );
             }
         }
         for (name, value) in merged.iter().flat_map(Node::entries) {

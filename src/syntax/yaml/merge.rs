@@ -36,15 +36,24 @@ pub fn merge(earlier: &Node, later: &Node, lists: ListStrategy) -> Node {
             }
             later.with_value(Value::Map(map))
         }
-        (Value::List(old), Value::List(new)) if lists == ListStrategy::Append || later.tag() == Some("!append") => {
+        (Value::List(old), Value::List(new))
+            if lists == ListStrategy::Append || later.tag() == Some("!append") =>
+        {
             later.with_value(Value::List([old.as_slice(), new].concat()))
         }
         (Value::List(old), Value::List(new)) if lists == ListStrategy::Merge => {
-            let paired = old.iter().enumerate().map(|(index, held)| match new.get(index) {
-                Some(value) if held.as_map().is_some() && value.as_map().is_some() => merge(held, value, lists),
-                _ => held.clone(),
-            });
-            later.with_value(Value::List(paired.chain(new.iter().skip(old.len()).cloned()).collect()))
+            let paired = old
+                .iter()
+                .enumerate()
+                .map(|(index, held)| match new.get(index) {
+                    Some(value) if held.as_map().is_some() && value.as_map().is_some() => {
+                        merge(held, value, lists)
+                    }
+                    _ => held.clone(),
+                });
+            later.with_value(Value::List(
+                paired.chain(new.iter().skip(old.len()).cloned()).collect(),
+            ))
         }
         _ => later.clone(),
     }
@@ -60,7 +69,10 @@ pub struct Layers<'a> {
 impl<'a> Layers<'a> {
     /// Null layers are absent sections, and count for nothing.
     pub fn new(nodes: impl IntoIterator<Item = &'a Node>, lists: ListStrategy) -> Self {
-        Self { nodes: nodes.into_iter().filter(|node| !node.is_null()).collect(), lists }
+        Self {
+            nodes: nodes.into_iter().filter(|node| !node.is_null()).collect(),
+            lists,
+        }
     }
 
     /// The merged value at `path`, if any layer has one.
@@ -69,14 +81,17 @@ impl<'a> Layers<'a> {
         for layer in &self.nodes {
             let mut node = Some(*layer);
             for key in path {
-                // Anything but a map replaces what lay below it. A tag may yield a map, so it stands for every key.
+                // Anything but a map replaces what lay below it. A tag may yield a map, so it
+                // stands for every key.
                 if let Some(other) = node.filter(|node| node.as_map().is_none()) {
                     found = other.tag().map(|_| other.clone());
                 }
                 node = node.and_then(|node| node.get(key));
             }
             if let Some(node) = node {
-                found = Some(found.map_or_else(|| node.clone(), |earlier| merge(&earlier, node, self.lists)));
+                found = Some(
+                    found.map_or_else(|| node.clone(), |earlier| merge(&earlier, node, self.lists)),
+                );
             }
         }
         found

@@ -21,25 +21,33 @@ pub struct Document {
 impl Document {
     /// Finds rendered bytes in the file itself, which works when their whole line is literal there.
     fn in_file(&self, span: &Range<usize>, line: u32) -> (u32, Option<Range<usize>>) {
-        let Some(template) = &self.template else { return (line, Some(span.clone())) };
+        let Some(template) = &self.template else {
+            return (line, Some(span.clone()));
+        };
         let line_start = self.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
         let wanted = self.text[line_start..].lines().next().unwrap_or("");
         let twins = |text: &str| -> Vec<(usize, u32)> {
             let lines = text
                 .split_inclusive('\n')
                 .zip(1..)
-                .scan(0, |at, (line, number)| Some((std::mem::replace(at, *at + line.len()), number, line)));
+                .scan(0, |at, (line, number)| {
+                    Some((std::mem::replace(at, *at + line.len()), number, line))
+                });
             lines
                 .filter(|(.., line)| line.trim_end_matches(['\r', '\n']) == wanted)
                 .map(|(at, number, _)| (at, number))
                 .collect()
         };
         let (rendered, written) = (twins(&self.text), twins(template));
-        let twin = rendered.iter().position(|(at, _)| *at == line_start).filter(|_| rendered.len() == written.len());
+        let twin = rendered
+            .iter()
+            .position(|(at, _)| *at == line_start)
+            .filter(|_| rendered.len() == written.len());
         match twin.map(|index| written[index]) {
-            Some((at, number)) if span.end <= line_start + wanted.len() => {
-                (number, Some(at + span.start - line_start..at + span.end - line_start))
-            }
+            Some((at, number)) if span.end <= line_start + wanted.len() => (
+                number,
+                Some(at + span.start - line_start..at + span.end - line_start),
+            ),
             _ => (line.min(template.lines().count() as u32), None),
         }
     }
@@ -84,7 +92,11 @@ impl From<Value> for Node {
 
 impl From<&str> for Node {
     fn from(text: &str) -> Self {
-        Value::Scalar { text: text.into(), plain: false }.into()
+        Value::Scalar {
+            text: text.into(),
+            plain: false,
+        }
+        .into()
     }
 }
 
@@ -117,7 +129,12 @@ impl Node {
             Value::List(items) => Extent::around(items.iter().map(Self::extent)),
             Value::Map(map) => Extent::around(map.values().map(Self::extent)),
         };
-        Self(Arc::new(Inner { value, tag, origin, extent }))
+        Self(Arc::new(Inner {
+            value,
+            tag,
+            origin,
+            extent,
+        }))
     }
 
     pub fn extent(&self) -> Extent {
@@ -125,12 +142,18 @@ impl Node {
     }
 
     pub fn parse(path: &RelPath, text: &str) -> Result<Self> {
-        Self::of(Document { path: path.clone(), text: text.to_owned(), template: None })
+        Self::of(Document {
+            path: path.clone(),
+            text: text.to_owned(),
+            template: None,
+        })
     }
 
     pub fn of(document: Document) -> Result<Self> {
         let document = Arc::new(document);
-        let Some(root) = cst::parse(&document.path, &document.text)? else { return Ok(Self::null()) };
+        let Some(root) = cst::parse(&document.path, &document.text)? else {
+            return Ok(Self::null());
+        };
         lower::lower(&document, &root)
     }
 
@@ -149,22 +172,34 @@ impl Node {
 
     /// A value worked out from this one, so that editing this one's text would not set it.
     pub fn computed(&self, value: Value, tag: Option<&str>) -> Self {
-        let origin = self.0.origin.clone().map(|origin| Origin { computed: true, ..origin });
+        let origin = self.0.origin.clone().map(|origin| Origin {
+            computed: true,
+            ..origin
+        });
         Self::new(value, tag.map(Into::into), origin)
     }
 
     /// A copy with `value` at `path`, making maps on the way.
     pub fn with(&self, path: &[&str], value: Node) -> Self {
-        let Some((key, rest)) = path.split_first() else { return value };
+        let Some((key, rest)) = path.split_first() else {
+            return value;
+        };
         if let (Value::List(items), Ok(index)) = (self.value(), key.parse::<usize>()) {
-            let replaced = items
-                .iter()
-                .enumerate()
-                .map(|(at, item)| if at == index { item.with(rest, value.clone()) } else { item.clone() });
+            let replaced = items.iter().enumerate().map(|(at, item)| {
+                if at == index {
+                    item.with(rest, value.clone())
+                } else {
+                    item.clone()
+                }
+            });
             return self.with_value(Value::List(replaced.collect()));
         }
         let mut map = self.as_map().cloned().unwrap_or_default();
-        let child = map.get(*key).cloned().unwrap_or_else(Self::null).with(rest, value);
+        let child = map
+            .get(*key)
+            .cloned()
+            .unwrap_or_else(Self::null)
+            .with(rest, value);
         map.insert((*key).into(), child);
         self.with_value(Value::Map(map))
     }
@@ -172,7 +207,11 @@ impl Node {
     /// A copy with each child passed through `change`. Unchanged collections are shared.
     pub fn map_children(&self, mut change: impl FnMut(&Node) -> Result<Node>) -> Result<Self> {
         let changed: Vec<Node> = self.children().map(&mut change).collect::<Result<_>>()?;
-        if changed.iter().zip(self.children()).all(|(new, old)| new.is(old)) {
+        if changed
+            .iter()
+            .zip(self.children())
+            .all(|(new, old)| new.is(old))
+        {
             return Ok(self.clone());
         }
         let value = match self.value() {
@@ -208,8 +247,14 @@ impl Node {
 
     pub fn as_bool(&self) -> Option<bool> {
         match self.value() {
-            Value::Scalar { text, plain: true } if matches!(&**text, "true" | "True" | "TRUE") => Some(true),
-            Value::Scalar { text, plain: true } if matches!(&**text, "false" | "False" | "FALSE") => Some(false),
+            Value::Scalar { text, plain: true } if matches!(&**text, "true" | "True" | "TRUE") => {
+                Some(true)
+            }
+            Value::Scalar { text, plain: true }
+                if matches!(&**text, "false" | "False" | "FALSE") =>
+            {
+                Some(false)
+            }
             _ => None,
         }
     }
@@ -227,7 +272,9 @@ impl Node {
 
     /// The value at `path`, unless it is null.
     pub fn at(&self, path: &[&str]) -> Option<&Node> {
-        path.iter().try_fold(self, |node, key| node.get(key)).filter(|node| !node.is_null())
+        path.iter()
+            .try_fold(self, |node, key| node.get(key))
+            .filter(|node| !node.is_null())
     }
 
     /// The text at `path`, unless it is empty.
@@ -247,7 +294,9 @@ impl Node {
     }
 
     pub fn children(&self) -> impl Iterator<Item = &Node> {
-        self.items().iter().chain(self.entries().map(|(_, child)| child))
+        self.items()
+            .iter()
+            .chain(self.entries().map(|(_, child)| child))
     }
 
     /// Whether this value or any within it passes `test`.
@@ -276,9 +325,10 @@ impl Node {
     /// The list under `key`, which may be absent.
     pub fn list(&self, key: &str) -> Result<&[Node]> {
         match self.at(&[key]) {
-            Some(node) if !matches!(node.value(), Value::List(_)) => {
-                node.error(format!("`{key}` must be a list")).hint("start each item with `- `").fail()
-            }
+            Some(node) if !matches!(node.value(), Value::List(_)) => node
+                .error(format!("`{key}` must be a list"))
+                .hint("start each item with `- `")
+                .fail(),
             found => Ok(found.map_or(&[], Node::items)),
         }
     }
@@ -293,6 +343,12 @@ impl Node {
     }
 
     pub fn texts(&self, key: &str) -> Result<Vec<String>> {
-        self.list(key)?.iter().map(|item| item.text(&format!("each item of `{key}`")).map(str::to_owned)).collect()
+        self.list(key)?
+            .iter()
+            .map(|item| {
+                item.text(&format!("each item of `{key}`"))
+                    .map(str::to_owned)
+            })
+            .collect()
     }
 }

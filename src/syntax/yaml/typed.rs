@@ -1,4 +1,5 @@
-//! Files with a fixed shape. The only module that knows serde_yaml, which is archived and may need replacing.
+//! Files with a fixed shape. The only module that knows serde_yaml, which is archived and may need
+//! replacing.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -10,18 +11,28 @@ pub fn parse<T: DeserializeOwned>(path: &RelPath, text: &str) -> Result<T> {
     serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
         let full = error.to_string();
         let message = full.split(" at line ").next().unwrap_or(&full);
-        let place = Location { file: path.clone(), line: error.location().map(|at| at.line() as u32) };
+        let place = Location {
+            file: path.clone(),
+            line: error.location().map(|at| at.line() as u32),
+        };
         // Serde words it as: unknown field `x`, expected one of `a`, `b`.
         let mut quoted = message.split('`').skip(1).step_by(2);
-        let suggestion =
-            quoted.next().filter(|_| message.contains("unknown ")).and_then(|wanted| did_you_mean(wanted, quoted));
-        Diagnostic::error(message.replace("unknown field", "unknown key").replace("unknown variant", "unknown value"))
-            .at(place)
-            .hints(suggestion.or_else(|| super::cst::stray_character(text)))
-            .into()
+        let suggestion = quoted
+            .next()
+            .filter(|_| message.contains("unknown "))
+            .and_then(|wanted| did_you_mean(wanted, quoted));
+        Diagnostic::error(
+            message
+                .replace("unknown field", "unknown key")
+                .replace("unknown variant", "unknown value"),
+        )
+        .at(place)
+        .hints(suggestion.or_else(|| super::cst::stray_character(text)))
+        .into()
     })
 }
 
 pub fn print<T: Serialize>(value: &T) -> Result<String> {
-    serde_yaml::to_string(value).map_err(|error| Diagnostic::error(format!("cannot write YAML: {error}")).into())
+    serde_yaml::to_string(value)
+        .map_err(|error| Diagnostic::error(format!("cannot write YAML: {error}")).into())
 }

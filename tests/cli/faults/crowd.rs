@@ -7,7 +7,10 @@ use crate::fixtures::{A, B, C, manifest};
 use crate::support::{Dir, Server};
 
 fn all_land(jobs: &[(Dir, String)]) {
-    std::thread::scope(|scope| jobs.iter().for_each(|(dir, line)| _ = scope.spawn(|| dir.vend(line).ok())));
+    std::thread::scope(|scope| {
+        jobs.iter()
+            .for_each(|(dir, line)| _ = scope.spawn(|| dir.vend(line).ok()))
+    });
 }
 
 #[test]
@@ -29,7 +32,11 @@ fn eight_promotions_in_one_file() {
 #[test]
 fn eight_different_commands_on_one_project() {
     let (project, upstream) = Dir::vendored();
-    upstream.write("vpc/main.tf", "# 3.0.0\n").release("3.0.0").write("vpc/main.tf", "# 4.0.0\n").release("4.0.0");
+    upstream
+        .write("vpc/main.tf", "# 3.0.0\n")
+        .release("3.0.0")
+        .write("vpc/main.tf", "# 4.0.0\n")
+        .release("4.0.0");
     project.pin("dev/b", A).vend(&format!("pull vpc@{B}")).ok();
     let lines = [
         format!("pull vpc@{C}"),
@@ -44,10 +51,19 @@ fn eight_different_commands_on_one_project() {
     all_land(&lines.map(|line| (project.clone(), line)));
     assert_eq!(project.on("dev"), format!("{B} {B}"));
     for version in [A, B, C, "3.0.0", "4.0.0"] {
-        assert!(project.read("vend.lock").contains(&format!("components/terraform/vpc/{version}")));
+        assert!(
+            project
+                .read("vend.lock")
+                .contains(&format!("components/terraform/vpc/{version}"))
+        );
     }
     project.vend("verify").ok();
-    project.vend("history vpc").ok().says("dev/a").says("dev/b").says("old");
+    project
+        .vend("history vpc")
+        .ok()
+        .says("dev/a")
+        .says("dev/b")
+        .says("old");
 }
 
 #[test]
@@ -60,9 +76,17 @@ fn eight_projects_on_one_cache_that_is_being_cleaned() {
     let mut jobs = Vec::new();
     for (index, version) in versions().enumerate() {
         let project = first.repository(&format!("project-{index}"));
-        let from_git =
-            format!("component: vpc, source: 'git::{}/upstream//vpc?ref={version}', targets: [vpc]", server.url);
-        project.write("vendor.yaml", manifest(&[&from_git, &format!("source: '{}/a.tf', targets: [file]", file.url)]));
+        let from_git = format!(
+            "component: vpc, source: 'git::{}/upstream//vpc?ref={version}', targets: [vpc]",
+            server.url
+        );
+        project.write(
+            "vendor.yaml",
+            manifest(&[
+                &from_git,
+                &format!("source: '{}/a.tf', targets: [file]", file.url),
+            ]),
+        );
         jobs.push((project, "pull".to_owned()));
     }
     all_land(&[&jobs[..4], &[(first, "cache clean".to_owned())], &jobs[4..]].concat());
@@ -75,7 +99,15 @@ fn eight_projects_on_one_cache_that_is_being_cleaned() {
 #[test]
 fn a_command_that_waits_says_for_what() {
     let (project, _upstream) = Dir::vendored();
-    let copy = project.beside("cache/store-v1/git").path.read_dir().unwrap().next().unwrap().unwrap().path();
+    let copy = project
+        .beside("cache/store-v1/git")
+        .path
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     let holders = [
         (project.path.clone(), "this project"),
         (project.beside("cache").path, "the cache"),
@@ -85,10 +117,18 @@ fn a_command_that_waits_says_for_what() {
         let held = std::fs::File::open(dir).unwrap();
         held.lock().unwrap();
         let mut command = project.command(env!("CARGO_BIN_EXE_vend"));
-        let mut child =
-            command.args(["pull", "--refresh"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut said = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-        assert!(said.any(|line| line.contains(&format!("waiting for another vend command to finish with {what}"))));
+        let mut child = command
+            .args(["pull", "--refresh"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut said = BufReader::new(child.stderr.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
+        assert!(said.any(|line| line.contains(&format!(
+            "waiting for another vend command to finish with {what}"
+        ))));
         assert!(child.try_wait().unwrap().is_none());
         held.unlock().unwrap();
         assert!(child.wait().unwrap().success());

@@ -1,4 +1,5 @@
-//! Each command that writes meets a kill, Ctrl-C and a full disk at every step, and each of its folders read-only.
+//! Each command that writes meets a kill, Ctrl-C and a full disk at every step, and each of its
+//! folders read-only.
 
 use proptest::prelude::*;
 
@@ -15,23 +16,37 @@ fn survives(project: &Dir, line: &str) {
     assert_ne!(trial.before, trial.after);
     for fault in sample(trial.faults(), STRIDE).chain(trial.denials()) {
         let run = trial.reset().meet(fault);
-        let (now, context) = (tree(project), format!("`{line}` with {fault:?}:\n{}", run.stderr));
+        let (now, context) = (
+            tree(project),
+            format!("`{line}` with {fault:?}:\n{}", run.stderr),
+        );
         match fault {
             Fault::Kill(_) => {
                 assert_eq!(run.code, None, "{context}");
                 // Even before recovery no file is torn.
                 for (path, text) in now.iter().filter(|(path, _)| !path.contains(".vend-new-")) {
-                    assert!([&trial.before, &trial.after].iter().any(|end| end.get(path) == Some(text)), "{context}");
+                    assert!(
+                        [&trial.before, &trial.after]
+                            .iter()
+                            .any(|end| end.get(path) == Some(text)),
+                        "{context}"
+                    );
                 }
             }
             Fault::Interrupt(_) => {
-                assert!((now == trial.after || now == trial.before) && !trial.is_unfinished(), "{context}")
+                assert!(
+                    (now == trial.after || now == trial.before) && !trial.is_unfinished(),
+                    "{context}"
+                )
             }
             _ if run.code == Some(0) => assert_eq!(now, trial.after, "{context}"),
             _ => {
                 assert_eq!(now, trial.before, "{context}");
-                let hint =
-                    if matches!(fault, Fault::Full(_)) { "free some disk space" } else { "check the permissions" };
+                let hint = if matches!(fault, Fault::Full(_)) {
+                    "free some disk space"
+                } else {
+                    "check the permissions"
+                };
                 run.exits(1).says(hint).omits(".vend-new-");
             }
         }
@@ -53,11 +68,26 @@ fn pull() {
 fn pull_that_replaces_removes_and_swaps_files_for_folders() {
     let project = Dir::project();
     let source = project.beside("source");
-    source.write("changed", "1").write("gone/deep", "1").write("to-folder", "1").write("to-file/inner", "1");
-    project.write("vendor.yaml", manifest(&["component: m, source: ../source, targets: [out]"])).vend("pull").ok();
+    source
+        .write("changed", "1")
+        .write("gone/deep", "1")
+        .write("to-folder", "1")
+        .write("to-file/inner", "1");
+    project
+        .write(
+            "vendor.yaml",
+            manifest(&["component: m, source: ../source, targets: [out]"]),
+        )
+        .vend("pull")
+        .ok();
     source.remove("gone").remove("to-folder").remove("to-file");
-    source.write("changed", "2").write("to-folder/inner", "2").write("to-file", "2");
-    project.write("out/to-file/mine", "").refuses("pull --force", "out/to-file/mine");
+    source
+        .write("changed", "2")
+        .write("to-folder/inner", "2")
+        .write("to-file", "2");
+    project
+        .write("out/to-file/mine", "")
+        .refuses("pull --force", "out/to-file/mine");
     survives(project.remove("out/to-file/mine"), "pull --force");
     assert_eq!(project.list("out"), "changed to-file to-folder/inner");
 }
@@ -70,14 +100,22 @@ fn promote() {
 #[test]
 fn promote_all() {
     let project = two_in_dev();
-    project.write("components/terraform/db/1/main.tf", "").write("components/terraform/db/2/main.tf", "");
-    project.write("stacks/dev/c.yaml", "components: {terraform: {db: {metadata: {component: db/1}}}}");
+    project
+        .write("components/terraform/db/1/main.tf", "")
+        .write("components/terraform/db/2/main.tf", "");
+    project.write(
+        "stacks/dev/c.yaml",
+        "components: {terraform: {db: {metadata: {component: db/1}}}}",
+    );
     survives(&project, "promote --all --to dev");
 }
 
 #[test]
 fn rollback() {
-    survives(two_in_dev().take(&["dev"], &[B]), "rollback vpc --stage dev");
+    survives(
+        two_in_dev().take(&["dev"], &[B]),
+        "rollback vpc --stage dev",
+    );
 }
 
 #[test]
@@ -87,7 +125,13 @@ fn reject() {
 
 #[test]
 fn history_sync() {
-    survives(two_in_dev().commit("Start").pin("dev/a", B).commit("By hand"), "history --sync");
+    survives(
+        two_in_dev()
+            .commit("Start")
+            .pin("dev/a", B)
+            .commit("By hand"),
+        "history --sync",
+    );
 }
 
 #[test]
@@ -127,9 +171,15 @@ fn moved() {
         serde_json::json!({"address": format!("t.{name}"), "mode": "managed", "type": "t", "name": name,
             "change": {"actions": [action], side: {"size": 1}}})
     };
-    let changes = [change("old", "delete", "before"), change("new", "create", "after")];
+    let changes = [
+        change("old", "delete", "before"),
+        change("new", "create", "after"),
+    ];
     let plan = serde_json::json!({"planned_values": {}, "resource_changes": changes});
-    survives(Dir::project().write("plan.json", plan.to_string()), "moved plan.json --output moved.tf");
+    survives(
+        Dir::project().write("plan.json", plan.to_string()),
+        "moved plan.json --output moved.tf",
+    );
 }
 
 /// The shim follows into git, so git too is killed at each of its writes.
@@ -139,8 +189,17 @@ fn the_cache_survives(project: &Dir, line: &str) -> Trial {
     faults.retain(|fault| !matches!(fault, Fault::Interrupt(_)));
     for fault in sample(faults, STRIDE).chain(trial.denials()) {
         let run = trial.reset().meet(fault);
-        let expected = if run.code == Some(0) { &trial.after } else { &trial.before };
-        assert_eq!(&tree(project), expected, "`{line}` with {fault:?}:\n{}", run.stderr);
+        let expected = if run.code == Some(0) {
+            &trial.after
+        } else {
+            &trial.before
+        };
+        assert_eq!(
+            &tree(project),
+            expected,
+            "`{line}` with {fault:?}:\n{}",
+            run.stderr
+        );
         if line == "cache clean" {
             project.remove("components").vend("pull").ok();
         }
@@ -153,8 +212,17 @@ fn the_cache_survives(project: &Dir, line: &str) -> Trial {
 fn a_first_fetch() {
     let project = Dir::project();
     project.upstream();
-    project.replace("vendor.yaml", "targets", "retry: {max_attempts: 1}, targets");
-    assert!(the_cache_survives(&project, "pull").steps.iter().any(|path| path.ends_with("shallow.lock")));
+    project.replace(
+        "vendor.yaml",
+        "targets",
+        "retry: {max_attempts: 1}, targets",
+    );
+    assert!(
+        the_cache_survives(&project, "pull")
+            .steps
+            .iter()
+            .any(|path| path.ends_with("shallow.lock"))
+    );
 }
 
 #[test]
@@ -164,7 +232,11 @@ fn cache_clean() {
 
 #[test]
 fn recovery_itself_can_fail_any_number_of_times() {
-    let trial = Trial::new(two_in_dev().take(&["dev"], &[B]), "project", &format!("promote vpc@{C} --to dev"));
+    let trial = Trial::new(
+        two_in_dev().take(&["dev"], &[B]),
+        "project",
+        &format!("promote vpc@{C} --to dev"),
+    );
     let step = || 1..trial.steps.len() * 2;
     let fault = prop_oneof![3 => step().prop_map(Fault::Kill), 1 => step().prop_map(Fault::Full)];
     let outcome = crate::support::seeded(if is_full_sweep() { 40 } else { 8 }).run(
@@ -183,9 +255,17 @@ fn recovery_itself_can_fail_any_number_of_times() {
 fn recovery_keeps_what_someone_edited_after_the_crash() {
     let project = two_in_dev();
     let trial = Trial::new(&project, "project", "promote vpc --to dev");
-    let last_rename = trial.steps.iter().rposition(|path| path.ends_with("stacks/dev/b.yaml")).unwrap();
+    let last_rename = trial
+        .steps
+        .iter()
+        .rposition(|path| path.ends_with("stacks/dev/b.yaml"))
+        .unwrap();
     trial.reset().meet(Fault::Kill(last_rename + 1));
-    project.reads("status").says("an earlier command was interrupted");
+    project
+        .reads("status")
+        .says("an earlier command was interrupted");
     project.replace("stacks/dev/a.yaml", "components:", "# mine\ncomponents:");
-    project.refuses("promote vpc --to dev", "stacks/dev/a.yaml").says("have changed since");
+    project
+        .refuses("promote vpc --to dev", "stacks/dev/a.yaml")
+        .says("have changed since");
 }

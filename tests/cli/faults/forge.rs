@@ -1,4 +1,5 @@
-//! Whatever befalls a forge's replies, a wave is opened once, and never past a closed one or a failed apply.
+//! Whatever befalls a forge's replies, a wave is opened once, and never past a closed one or a
+//! failed apply.
 
 use std::sync::mpsc;
 
@@ -10,7 +11,9 @@ use crate::support::{Dir, Reply, Run, sample};
 const LINE: &str = "rollout vpc 1.1.0 --mode apply";
 
 fn project(forge: &StandIn) -> Dir {
-    Dir::project().with("TOKEN", forge.token()).with("VEND_TIMEOUT", 2)
+    Dir::project()
+        .with("TOKEN", forge.token())
+        .with("VEND_TIMEOUT", 2)
 }
 
 fn opened(forge: &StandIn) -> usize {
@@ -35,7 +38,9 @@ fn harmed(project: &Dir, forge: &StandIn, harm: Harm, victim: usize) -> Option<R
 }
 
 fn on_each_forge_with_each_harm(story: fn(&StandIn, Harm)) {
-    let cases = ["github", "gitlab"].into_iter().flat_map(|forge| Harm::swept().iter().map(move |harm| (forge, *harm)));
+    let cases = ["github", "gitlab"]
+        .into_iter()
+        .flat_map(|forge| Harm::swept().iter().map(move |harm| (forge, *harm)));
     std::thread::scope(|scope| {
         for (forge, harm) in sample(cases, 2) {
             scope.spawn(move || story(&StandIn::start(forge), harm));
@@ -50,9 +55,15 @@ fn a_wave_is_opened_once() {
             let project = project(forge);
             forge.books("live", |books| books.pulls.clear());
             set_up(&project, forge, "live");
-            let Some(run) = harmed(&project, forge, harm, victim) else { break };
+            let Some(run) = harmed(&project, forge, harm, victim) else {
+                break;
+            };
             if run.code != Some(0) {
-                assert!(!harm.is_retried(), "{harm:?} reply {victim} is not retried:\n{}", run.stderr);
+                assert!(
+                    !harm.is_retried(),
+                    "{harm:?} reply {victim} is not retried:\n{}",
+                    run.stderr
+                );
                 run.exits(1).says("hint: ");
                 project.vend(LINE).ok();
             }
@@ -101,7 +112,12 @@ fn an_entry_that_cannot_be_read_is_not_left_out() {
     let project = project(&forge);
     let hands = set_up(&project, &forge, "live");
     let stops_without = |key: &'static str| {
-        forge.meddle(move |reply| Reply::new(reply.status, String::from_utf8_lossy(&reply.body).replace(key, "other")));
+        forge.meddle(move |reply| {
+            Reply::new(
+                reply.status,
+                String::from_utf8_lossy(&reply.body).replace(key, "other"),
+            )
+        });
         project.vend(LINE).exits(1).says("cannot be read");
         assert_eq!(opened(&forge), 1);
     };
@@ -119,6 +135,11 @@ fn a_list_that_never_ends_is_given_up() {
     let forge = StandIn::start("github");
     let (project, mut numbers) = (project(&forge), 0..);
     set_up(&project, &forge, "live");
-    forge.meddle(move |_| Reply::new(200, format!("[{{\"number\": {}}}]", numbers.next().unwrap())));
+    forge.meddle(move |_| {
+        Reply::new(
+            200,
+            format!("[{{\"number\": {}}}]", numbers.next().unwrap()),
+        )
+    });
     project.vend(LINE).exits(1).says("past 2000 pages");
 }

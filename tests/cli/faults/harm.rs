@@ -13,11 +13,22 @@ pub enum Harm {
 }
 
 impl Harm {
-    pub const ALL: [Self; 5] = [Self::Cut, Self::Stalled, Self::Corrupt, Self::RateLimited, Self::Foreign];
+    pub const ALL: [Self; 5] = [
+        Self::Cut,
+        Self::Stalled,
+        Self::Corrupt,
+        Self::RateLimited,
+        Self::Foreign,
+    ];
 
-    /// The harms that a sweep does to each reply. Those that take seconds each are left to a full sweep.
+    /// The harms that a sweep does to each reply. Those that take seconds each are left to a full
+    /// sweep.
     pub fn swept() -> &'static [Self] {
-        if is_full_sweep() { &Self::ALL } else { &[Self::Cut, Self::Corrupt, Self::Foreign] }
+        if is_full_sweep() {
+            &Self::ALL
+        } else {
+            &[Self::Cut, Self::Corrupt, Self::Foreign]
+        }
     }
 
     pub fn is_retried(self) -> bool {

@@ -1,4 +1,5 @@
-//! A rollout writes in a clone of its own. Whichever write fails there, the next run opens the same wave, once.
+//! A rollout writes in a clone of its own. Whichever write fails there, the next run opens the same
+//! wave, once.
 
 use super::trial::{Trial, tree};
 use crate::support::rollout::{Host, set_up};
@@ -10,14 +11,17 @@ const LINE: &str = "rollout vpc 1.1.0 --mode apply";
 #[test]
 fn a_rollout_meets_faults_from_clone_to_push() {
     let (forge, project) = (StandIn::start("github"), Dir::project());
-    let project = project.with("TOKEN", forge.token()).with("TMPDIR", project.beside("tmp").path.display());
+    let project = project
+        .with("TOKEN", forge.token())
+        .with("TMPDIR", project.beside("tmp").path.display());
     set_up(&project, &forge, "live");
     let trial = Trial::new(&project, "tmp", LINE);
     let origin = project.beside("live.git");
     let branch = forge.books("live", |books| books.pulls[0].0.clone());
     let changes = || origin.git(&format!("diff --numstat main {branch}"));
     let wave = changes();
-    // git alone takes hundreds of steps. A stride that three does not divide meets each kind of fault.
+    // git alone takes hundreds of steps. A stride that three does not divide meets each kind of
+    // fault.
     let stride = match std::env::var_os("VEND_TEST_EVERY_ROLLOUT_FAULT") {
         Some(_) => 1,
         None if is_full_sweep() => 41,
@@ -28,7 +32,11 @@ fn a_rollout_meets_faults_from_clone_to_push() {
         origin.git(&format!("branch -D {branch}"));
         let context = format!("{fault:?}:\n{}", trial.reset().meet(fault).stderr);
         assert!(matches!(project.vend(LINE).code, Some(0 | 3)), "{context}");
-        assert_eq!((changes(), forge.books("live", |books| books.pulls.len())), (wave.clone(), 1), "{context}");
+        assert_eq!(
+            (changes(), forge.books("live", |books| books.pulls.len())),
+            (wave.clone(), 1),
+            "{context}"
+        );
         assert_eq!(tree(&project), trial.before, "{context}");
     }
 }

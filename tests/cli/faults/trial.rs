@@ -20,9 +20,17 @@ pub enum Fault<'a> {
 
 static SHIM: LazyLock<PathBuf> = LazyLock::new(|| {
     let dir = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let (built, library) = (dir.join(format!("shim-{}.so", std::process::id())), dir.join("shim.so"));
+    let (built, library) = (
+        dir.join(format!("shim-{}.so", std::process::id())),
+        dir.join("shim.so"),
+    );
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/faults/shim.c");
-    Dir::project().run("cc", &format!("-shared -fPIC -U_FORTIFY_SOURCE -o {built:?} {source:?} -ldl")).ok();
+    Dir::project()
+        .run(
+            "cc",
+            &format!("-shared -fPIC -U_FORTIFY_SOURCE -o {built:?} {source:?} -ldl"),
+        )
+        .ok();
     std::fs::rename(built, &library).unwrap();
     library
 });
@@ -42,7 +50,9 @@ impl Trial {
     pub fn new(project: &Dir, target: &str, line: &str) -> Self {
         let top = project.beside("");
         project.beside("cache");
-        top.beside("start").run("cp", "-a ../project ../cache .").ok();
+        top.beside("start")
+            .run("cp", "-a ../project ../cache .")
+            .ok();
         let mut trial = Self {
             project: project.clone(),
             target: project.beside(target),
@@ -53,13 +63,25 @@ impl Trial {
         };
         trial.watched().vend(line).ok();
         trial.after = tree(project);
-        trial.steps = top.read("steps").lines().map(|line| line[8..].trim_end().into()).collect();
-        assert!(top.read("steps").contains("rename") || line == "cache clean", "the shim sees no rename in `{line}`");
+        trial.steps = top
+            .read("steps")
+            .lines()
+            .map(|line| line[8..].trim_end().into())
+            .collect();
+        assert!(
+            top.read("steps").contains("rename") || line == "cache clean",
+            "the shim sees no rename in `{line}`"
+        );
         trial
     }
 
     fn watched(&self) -> Dir {
-        let log = self.project.beside("").write("steps", "").path.join("steps");
+        let log = self
+            .project
+            .beside("")
+            .write("steps", "")
+            .path
+            .join("steps");
         self.project
             .with("LD_PRELOAD", SHIM.display())
             .with("FAULT_LOG", log.display())
@@ -70,7 +92,12 @@ impl Trial {
     }
 
     pub fn reset(&self) -> &Self {
-        self.project.beside("").remove("project").remove("cache").run("cp", "-a start/project start/cache .").ok();
+        self.project
+            .beside("")
+            .remove("project")
+            .remove("cache")
+            .run("cp", "-a start/project start/cache .")
+            .ok();
         self
     }
 
@@ -81,18 +108,25 @@ impl Trial {
             Fault::Full(step) => ("full", "FAULT_STEP", step.to_string()),
             Fault::Deny(dir) => ("deny", "FAULT_DENY", dir.display().to_string()),
         };
-        self.watched().with("FAULT", name).with(variable, value).vend(&self.line).omits("panicked")
+        self.watched()
+            .with("FAULT", name)
+            .with(variable, value)
+            .vend(&self.line)
+            .omits("panicked")
     }
 
     /// Every fault at every step.
     pub fn faults(&self) -> Vec<Fault<'_>> {
         let steps = 1..=self.steps.len();
-        steps.flat_map(|step| [Fault::Kill(step), Fault::Interrupt(step), Fault::Full(step)]).collect()
+        steps
+            .flat_map(|step| [Fault::Kill(step), Fault::Interrupt(step), Fault::Full(step)])
+            .collect()
     }
 
     /// The folders that the command changes, made read-only in turn.
     pub fn denials(&self) -> Vec<Fault<'_>> {
-        let mut dirs: BTreeSet<&Path> = self.steps.iter().filter_map(|path| path.parent()).collect();
+        let mut dirs: BTreeSet<&Path> =
+            self.steps.iter().filter_map(|path| path.parent()).collect();
         dirs.retain(|dir| dir.starts_with(&self.target.path) && dir.exists());
         sample(dirs, 3).map(Fault::Deny).collect()
     }
@@ -100,23 +134,58 @@ impl Trial {
     /// Running the command again gives what one undisturbed run gives, and leaves nothing else.
     #[track_caller]
     pub fn recovers(&self, fault: &dyn std::fmt::Debug) {
-        let landed = self.before != self.after && tree(&self.project) == self.after && !self.is_unfinished();
-        // A step that has landed is not taken twice. Any command that writes clears what is left of its journal.
-        let run = self.project.vend(if landed { "prune nothing-by-this-name" } else { &self.line });
-        assert!(landed || run.code == Some(0), "`{}` after {fault:?}:\n{}", self.line, run.stderr);
-        assert_eq!(tree(&self.project), self.after, "`{}` after {fault:?}", self.line);
-        assert!(!self.project.path.join(".vend/journal").exists(), "`{}` after {fault:?}", self.line);
+        let landed =
+            self.before != self.after && tree(&self.project) == self.after && !self.is_unfinished();
+        // A step that has landed is not taken twice. Any command that writes clears what is left of
+        // its journal.
+        let run = self.project.vend(if landed {
+            "prune nothing-by-this-name"
+        } else {
+            &self.line
+        });
+        assert!(
+            landed || run.code == Some(0),
+            "`{}` after {fault:?}:\n{}",
+            self.line,
+            run.stderr
+        );
+        assert_eq!(
+            tree(&self.project),
+            self.after,
+            "`{}` after {fault:?}",
+            self.line
+        );
+        assert!(
+            !self.project.path.join(".vend/journal").exists(),
+            "`{}` after {fault:?}",
+            self.line
+        );
     }
 
     pub fn is_unfinished(&self) -> bool {
-        self.project.path.join(".vend/journal/changes.json").exists()
+        self.project
+            .path
+            .join(".vend/journal/changes.json")
+            .exists()
     }
 }
 
 /// The project's files apart from the journal, with times and what is made from them blanked.
 pub fn tree(project: &Dir) -> Tree {
-    static TIME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+)?|\b[0-9]{2}:[0-9]{2}\b").unwrap());
-    let files = project.tree("").into_iter().filter(|(path, _)| !path.starts_with(".vend/journal/"));
-    files.map(|(path, bytes)| (path, TIME.replace_all(&String::from_utf8_lossy(&bytes), "TIME").into_owned())).collect()
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+)?|\b[0-9]{2}:[0-9]{2}\b").unwrap()
+    });
+    let files = project
+        .tree("")
+        .into_iter()
+        .filter(|(path, _)| !path.starts_with(".vend/journal/"));
+    files
+        .map(|(path, bytes)| {
+            (
+                path,
+                TIME.replace_all(&String::from_utf8_lossy(&bytes), "TIME")
+                    .into_owned(),
+            )
+        })
+        .collect()
 }

@@ -11,14 +11,25 @@ fn release() {
         "release",
         || with_scripted_terraform(&Dir::project()),
         |story| {
-            story.project.write("vpc/a.tftest.hcl", "run \"a\" {\n  command = plan\n}\n");
-            story.project.write("vpc/main.tf", "variable \"size\" {}\n").release("vpc/v1.0.0");
-            story.project.write("vpc/main.tf", "variable \"zones\" {}\n").commit("Take zones");
+            story
+                .project
+                .write("vpc/a.tftest.hcl", "run \"a\" {\n  command = plan\n}\n");
+            story
+                .project
+                .write("vpc/main.tf", "variable \"size\" {}\n")
+                .release("vpc/v1.0.0");
+            story
+                .project
+                .write("vpc/main.tf", "variable \"zones\" {}\n")
+                .commit("Take zones");
             story.vend("release check nowhere 1.1.0");
             story.vend("release check vpc 1.2.0");
             story
                 .project
-                .write("vpc/CHANGELOG.md", "## 2.0.0\n\nZones.\n\n### Migration\n\nSet them.\n")
+                .write(
+                    "vpc/CHANGELOG.md",
+                    "## 2.0.0\n\nZones.\n\n### Migration\n\nSet them.\n",
+                )
                 .commit("Say so");
             let call = "module \"vpc\" {\n  source = \"acme/vpc/aws\"\n  version = \"1.0.0\"\n}\n";
             story.project.repository("live").write("main.tf", call);
@@ -43,15 +54,24 @@ fn moved() {
                 "change": {"actions": [action], "before": {"size": 1}, "after": {"size": 1}},
             })
         };
-        let mut changes =
-            vec![change("a", "old", "delete"), change("a", "new", "create"), change("b", "old", "delete")];
-        story.project.write("plan.json", json!({"planned_values": {}, "resource_changes": changes}).to_string());
+        let mut changes = vec![
+            change("a", "old", "delete"),
+            change("a", "new", "create"),
+            change("b", "old", "delete"),
+        ];
+        story.project.write(
+            "plan.json",
+            json!({"planned_values": {}, "resource_changes": changes}).to_string(),
+        );
         story.vend("moved plan.json");
         story.vend("moved plan.json --output moved.tf");
         story.vend("moved plan.json --output moved.tf");
         story.vend("moved moved.tf");
         changes.push(change("a", "other", "create"));
-        story.project.write("plan.json", json!({"planned_values": {}, "resource_changes": changes}).to_string());
+        story.project.write(
+            "plan.json",
+            json!({"planned_values": {}, "resource_changes": changes}).to_string(),
+        );
         story.vend("moved plan.json");
     });
 }

@@ -1,6 +1,7 @@
 //! The whole output of every command, held against the files in `tests/snapshots`.
 //!
-//! Each story is played twice, as text and as JSON. `SNAPSHOTS=overwrite cargo test` writes the files again.
+//! Each story is played twice, as text and as JSON. `SNAPSHOTS=overwrite cargo test` writes the
+//! files again.
 
 mod authors;
 mod moves;

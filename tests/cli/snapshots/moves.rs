@@ -7,7 +7,12 @@ use crate::support::rollout::{Host, set_up, tip};
 use crate::support::stand_in::StandIn;
 
 fn four_stacks() -> Dir {
-    Dir::staged(&[("dev/a", A), ("staging/a", A), ("staging/b", A), ("prod/a", A)])
+    Dir::staged(&[
+        ("dev/a", A),
+        ("staging/a", A),
+        ("staging/b", A),
+        ("prod/a", A),
+    ])
 }
 
 #[test]
@@ -36,7 +41,10 @@ fn promote() {
         story.vend("status");
         story.land("promote --all --to staging");
         story.vend("promote --all --to dev");
-        story.project.write("vend.yaml", "stages: [dev, {name: staging, soak: 36500d}, prod]\n");
+        story.project.write(
+            "vend.yaml",
+            "stages: [dev, {name: staging, soak: 36500d}, prod]\n",
+        );
         story.vend("promote vpc --to prod");
         story.vend("promote --all --to prod");
         story.vend("status --stacks");
@@ -50,7 +58,11 @@ fn promote() {
 #[test]
 fn rollback_and_reject() {
     play("rollback", four_stacks, |story| {
-        story.project.commit("Start").take(&["dev", "staging"], &[B, C]).commit("Promote");
+        story
+            .project
+            .commit("Start")
+            .take(&["dev", "staging"], &[B, C])
+            .commit("Promote");
         story.vend("rollback vpc --stage prod");
         story.vend("rollback vpc@2.0.0 --stage prod");
         story.vend("rollback vpc --stage dev --dry-run");
@@ -78,8 +90,17 @@ fn rollback_and_reject() {
 #[test]
 fn history() {
     play("history", Dir::three_stages, |story| {
-        story.project.commit("Start").pin("dev/a", B).pin("dev/b", B).commit("By hand");
-        story.project.remove("stacks/dev/b.yaml").commit("Retire b").take(&["staging"], &[B]);
+        story
+            .project
+            .commit("Start")
+            .pin("dev/a", B)
+            .pin("dev/b", B)
+            .commit("By hand");
+        story
+            .project
+            .remove("stacks/dev/b.yaml")
+            .commit("Retire b")
+            .take(&["staging"], &[B]);
         story.project.vend("reject vpc@2.0.0 --reason =1+1").ok();
         story.project.commit("Promote").pin("prod/a", B);
         story.vend("history");
@@ -90,14 +111,17 @@ fn history() {
         story.vend("history --at 03/04/2026");
         story.vend_once("history --format csv");
         story.vend_once("history --at 2024-01-15 --format markdown");
-        let page = "# VPC\n## Production\n- 1.0.0 - 2023-05-01 - First\n- soon\n## Moon\n- 1.0.0 - 2023-05-02\n";
+        let page = "# VPC\n## Production\n- 1.0.0 - 2023-05-01 - First\n- soon\n## Moon\n- 1.0.0 \
+                    - 2023-05-02\n";
         story.project.write("docs/version-history.md", page);
         story.vend("history --sync");
         story.vend("history --sync --quiet");
         story.show(".vend/history/vpc/dev.jsonl");
         story.show(".vend/history/vpc/prod.jsonl");
         story.show("docs/version-history/vpc.md");
-        story.project.write(".vend/history/vpc/prod.jsonl", "{\"format\": 1}\n");
+        story
+            .project
+            .write(".vend/history/vpc/prod.jsonl", "{\"format\": 1}\n");
         story.vend("history");
         story.vend("status");
     });
@@ -107,17 +131,31 @@ fn history() {
 fn check() {
     play("check", Dir::three_stages, |story| {
         story.vend("check --base main");
-        story.project.commit("Start").take(&["dev"], &[B]).commit("Promote");
+        story
+            .project
+            .commit("Start")
+            .take(&["dev"], &[B])
+            .commit("Promote");
         story.vend("check --base HEAD^");
-        story.project.pin("prod/a", B).pin("dev/a", C).pin("staging/a", C).pin("dev/b", "7.0.0");
-        story.project.write("docs/version-history/vpc.md", "- 1 - 2024-01-01 - Mine\n");
+        story
+            .project
+            .pin("prod/a", B)
+            .pin("dev/a", C)
+            .pin("staging/a", C)
+            .pin("dev/b", "7.0.0");
+        story
+            .project
+            .write("docs/version-history/vpc.md", "- 1 - 2024-01-01 - Mine\n");
         story.vend("check --base HEAD");
         story.vend_once("check --base HEAD --format github");
         story.vend_once("check --format sarif");
         let settings = "check:\n  max_versions_behind: 0\n  rules: {stale-page: off}\n  \
                         exceptions: [{rule: missing-folder, stack: 'dev/*', reason: Soon}]\n";
         story.project.write("vend.yaml", settings).remove(".vend");
-        story.project.write("stacks/staging/a.yaml", "components: {terraform: {vpc: {}}}\n");
+        story.project.write(
+            "stacks/staging/a.yaml",
+            "components: {terraform: {vpc: {}}}\n",
+        );
         story.vend("check --base HEAD");
         story.project.write("stacks/prod/a.yaml", "components: [\n");
         story.vend("promote vpc --to dev");
@@ -132,7 +170,9 @@ fn files_that_are_not_utf8() {
     play("encoding", Dir::three_stages, |story| {
         story.project.write("stacks/prod/a.yaml", b"\xff\xfea\0");
         story.vend("promote vpc --to dev");
-        story.project.write("stacks/prod/a.yaml", b"vars: {}\n# caf\xe9\n");
+        story
+            .project
+            .write("stacks/prod/a.yaml", b"vars: {}\n# caf\xe9\n");
         story.vend("check");
     });
 }
@@ -141,13 +181,23 @@ fn planned_stacks() -> Dir {
     let project = with_scripted_terraform(&Dir::staged(&[]));
     project.write("atmos.yaml", ATMOS);
     for stage in ["dev", "prod"] {
-        let instance =
-            format!("{{metadata: {{name: vpc, component: vpc/{A}}}, vars: {{size: 1}}, env: {{REGION: eu}}}}");
-        project
-            .write(&format!("stacks/{stage}/a.yaml"), format!("{S3}components: {{terraform: {{vpc: {instance}}}}}\n"));
+        let instance = format!(
+            "{{metadata: {{name: vpc, component: vpc/{A}}}, vars: {{size: 1}}, env: {{REGION: \
+             eu}}}}"
+        );
+        project.write(
+            &format!("stacks/{stage}/a.yaml"),
+            format!("{S3}components: {{terraform: {{vpc: {instance}}}}}\n"),
+        );
     }
-    project.write("components/terraform/vpc/1.9.0/main.tf", "variable \"size\" {}\n");
-    project.write("components/terraform/vpc/1.10.0/main.tf", "variable \"zones\" {}\n");
+    project.write(
+        "components/terraform/vpc/1.9.0/main.tf",
+        "variable \"size\" {}\n",
+    );
+    project.write(
+        "components/terraform/vpc/1.10.0/main.tf",
+        "variable \"zones\" {}\n",
+    );
     project
 }
 
@@ -161,17 +211,25 @@ fn plans_gates_and_interfaces() {
         story.vend("plan vpc --stage dev");
         story.vend("plan vpc --stage prod --expect-no-changes");
         story.vend("plan vpc --all-stages --stack none");
-        plan_to(&story.project, &[&["update"], &["delete", "create"], &["delete"]]);
+        plan_to(
+            &story.project,
+            &[&["update"], &["delete", "create"], &["delete"]],
+        );
         story.vend("plan vpc@1.10.0 --all-stages --shard 2/2");
         story.vend("promote vpc@1.10.0 --to dev --plan");
         story.vend("promote vpc@1.10.0 --to dev --plan --allow-destroy --reason Meant");
         story.show("../tools/seen");
         story.show(".vend/history/vpc/dev.jsonl");
         let gate = "echo $VEND_COMPONENT $VEND_FROM $VEND_TO $VEND_STACKS; exit 4";
-        story.project.write("vend.yaml", format!("stages: [dev, {{name: prod, gates: ['{gate}']}}]\n"));
+        story.project.write(
+            "vend.yaml",
+            format!("stages: [dev, {{name: prod, gates: ['{gate}']}}]\n"),
+        );
         story.vend("promote vpc --to prod --dry-run --quiet");
         story.vend("promote vpc --to prod");
-        story.project.replace("stacks/prod/a.yaml", "name: vpc, ", "");
+        story
+            .project
+            .replace("stacks/prod/a.yaml", "name: vpc, ", "");
         story.vend("promote vpc --to prod");
         story.vend("check");
     });

@@ -10,12 +10,21 @@ use crate::support::Dir;
 
 /// What differs from run to run, and what stands for it in a snapshot.
 const VARYING: [(&str, &str); 6] = [
-    ("[TIME]", r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-9.]+)?Z?)?"),
+    (
+        "[TIME]",
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-9.]+)?Z?)?",
+    ),
     ("[COMMIT]", r"\b[0-9a-f]{40}\b"),
-    ("[SHORT]", r"( \[| on |\n  |\n    \x22)(?<redacted>[0-9a-f]{7})\b"),
+    (
+        "[SHORT]",
+        r"( \[| on |\n  |\n    \x22)(?<redacted>[0-9a-f]{7})\b",
+    ),
     ("[ID]", r"\b[0-9a-f]{16}\b"),
     ("[HOST]", r"127\.0\.0\.1:[0-9]+"),
-    ("[SIZE]", r#"(remove|Removed|"bytes":) (?<redacted>[0-9.]+( KiB| B)?)"#),
+    (
+        "[SIZE]",
+        r#"(remove|Removed|"bytes":) (?<redacted>[0-9.]+( KiB| B)?)"#,
+    ),
 ];
 
 /// A project, and everything that vend has printed in it.
@@ -63,28 +72,44 @@ impl Transcript {
     }
 }
 
-/// Plays a story in the project that `start` makes, and compares it with `NAME.txt` and `NAME.json.txt`.
+/// Plays a story in the project that `start` makes, and compares it with `NAME.txt` and
+/// `NAME.json.txt`.
 pub fn play(name: &str, start: fn() -> Dir, story: impl Fn(&mut Transcript)) {
     for (flags, extension) in [("", "txt"), (" --format json", "json.txt")] {
         // Commits of long ago always sort before the records that are written now.
-        let project =
-            start().with("GIT_AUTHOR_DATE", "2024-01-15T12:00:00Z").with("GIT_COMMITTER_DATE", "2024-01-15T12:00:00Z");
-        let mut transcript = Transcript { project, flags, text: String::new() };
+        let project = start()
+            .with("GIT_AUTHOR_DATE", "2024-01-15T12:00:00Z")
+            .with("GIT_COMMITTER_DATE", "2024-01-15T12:00:00Z");
+        let mut transcript = Transcript {
+            project,
+            flags,
+            text: String::new(),
+        };
         story(&mut transcript);
 
         let mut redactions = Redactions::new();
-        redactions.insert("[SANDBOX]", transcript.project.path.parent().unwrap().to_owned()).unwrap();
+        redactions
+            .insert(
+                "[SANDBOX]",
+                transcript.project.path.parent().unwrap().to_owned(),
+            )
+            .unwrap();
         for (placeholder, pattern) in VARYING {
-            redactions.insert(placeholder, Regex::new(pattern).unwrap()).unwrap();
+            redactions
+                .insert(placeholder, Regex::new(pattern).unwrap())
+                .unwrap();
         }
-        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/snapshots/{name}.{extension}"));
-        Assert::new()
-            .action_env("SNAPSHOTS")
-            .eq(redactions.redact(&transcript.text), Data::read_from(&file, None).raw());
+        let file = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join(format!("tests/snapshots/{name}.{extension}"));
+        Assert::new().action_env("SNAPSHOTS").eq(
+            redactions.redact(&transcript.text),
+            Data::read_from(&file, None).raw(),
+        );
     }
 }
 
-/// Puts a script in Terraform's place. Its plan is the sandbox's `plan.json`, and `seen` lists what it was given.
+/// Puts a script in Terraform's place. Its plan is the sandbox's `plan.json`, and `seen` lists what
+/// it was given.
 pub fn with_scripted_terraform(project: &Dir) -> Dir {
     let script = r#"#!/bin/sh
 here="$(dirname "$0")"
@@ -95,7 +120,10 @@ case "$1" in
 esac
 "#;
     let tools = project.beside("tools");
-    tools.write("terraform", script).run("chmod", "+x terraform").ok();
+    tools
+        .write("terraform", script)
+        .run("chmod", "+x terraform")
+        .ok();
     project.with("VEND_TERRAFORM", tools.path.join("terraform").display())
 }
 

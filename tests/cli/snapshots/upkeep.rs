@@ -22,12 +22,18 @@ fn pull_and_verify() {
         story.vend("pull --version 1");
         story.vend("pull --tags none");
         story.vend("pull vpc@1.9.1");
-        story.project.write("components/terraform/vpc/1.9.0/mine.tf", "# mine\n");
+        story
+            .project
+            .write("components/terraform/vpc/1.9.0/mine.tf", "# mine\n");
         story.vend("pull vpc@1.10.0");
         story.show("vend.lock");
         story.vend("verify vpc");
-        story.project.write("components/terraform/vpc/1.10.0/main.tf", "# edited\n");
-        story.project.remove("components/terraform/vpc/1.9.0/README.md");
+        story
+            .project
+            .write("components/terraform/vpc/1.10.0/main.tf", "# edited\n");
+        story
+            .project
+            .remove("components/terraform/vpc/1.9.0/README.md");
         story.vend("verify");
         story.vend("check");
         story.vend("promote vpc --to dev");
@@ -36,9 +42,10 @@ fn pull_and_verify() {
         story.vend("cache dir");
         story.vend("cache clean --dry-run");
         story.vend("cache clean");
-        story
-            .project
-            .write("vendor.yaml", manifest(&["source: 's3::https://me:hush@host/a', tragets: [x], targets: [x]"]));
+        story.project.write(
+            "vendor.yaml",
+            manifest(&["source: 's3::https://me:hush@host/a', tragets: [x], targets: [x]"]),
+        );
         story.vend("pull");
         story.project.remove("vendor.yaml").remove("vend.lock");
         story.vend("pull");
@@ -56,12 +63,21 @@ fn outdated_update_and_prune() {
         story.vend("update vpc");
         story.vend("prune");
         story.project.vend(&format!("pull vpc@{B}")).ok();
-        story.project.vend(&format!("reject vpc@{B} --reason Bad")).ok();
-        story.project.write("components/terraform/vpc/1.10.0/mine.tf", "");
-        story.project.write("components/terraform/vpc/1.10.0/main.tf", "# edited\n");
+        story
+            .project
+            .vend(&format!("reject vpc@{B} --reason Bad"))
+            .ok();
+        story
+            .project
+            .write("components/terraform/vpc/1.10.0/mine.tf", "");
+        story
+            .project
+            .write("components/terraform/vpc/1.10.0/main.tf", "# edited\n");
         story.vend("prune");
         story.vend("prune vpc --force");
-        story.project.write("stacks/prod/a.yaml", "import: [nowhere]\n");
+        story
+            .project
+            .write("stacks/prod/a.yaml", "import: [nowhere]\n");
         story.vend("prune");
         story.vend("outdated");
     });
@@ -71,11 +87,19 @@ fn outdated_update_and_prune() {
 fn unversioned() -> Dir {
     let project = Dir::project();
     project.upstream();
-    project.replace("vendor.yaml", "vpc/{{.Version}}'", "vpc'").write("atmos.yaml", ATMOS);
+    project
+        .replace("vendor.yaml", "vpc/{{.Version}}'", "vpc'")
+        .write("atmos.yaml", ATMOS);
     project.write("components/terraform/app/main.tf", "# app\n");
-    project.write("stacks/catalog/all.yaml", format!("{S3}components:\n  terraform:\n    vpc: {{}}\n    app: {{}}\n"));
+    project.write(
+        "stacks/catalog/all.yaml",
+        format!("{S3}components:\n  terraform:\n    vpc: {{}}\n    app: {{}}\n"),
+    );
     for stage in ["dev", "prod", "sandbox"] {
-        project.write(&format!("stacks/{stage}/a.yaml"), format!("import: [catalog/all]\nvars: {{stage: {stage}}}\n"));
+        project.write(
+            &format!("stacks/{stage}/a.yaml"),
+            format!("import: [catalog/all]\nvars: {{stage: {stage}}}\n"),
+        );
     }
     project.vend("pull").ok();
     project
@@ -95,7 +119,12 @@ fn init_and_adopt() {
         story.vend(&format!("adopt vpc@{A}"));
         story.vend("adopt --all");
         story.vend("adopt app");
-        for file in ["vendor.yaml", "stacks/catalog/all.yaml", "stacks/prod/a.yaml", ".vend/history/app/prod.jsonl"] {
+        for file in [
+            "vendor.yaml",
+            "stacks/catalog/all.yaml",
+            "stacks/prod/a.yaml",
+            ".vend/history/app/prod.jsonl",
+        ] {
             story.show(file);
         }
         story.vend("status");
@@ -105,7 +134,15 @@ fn init_and_adopt() {
 #[test]
 fn an_empty_folder() {
     play("empty", Dir::project, |story| {
-        for line in ["status", "init", "check", "history", "outdated", "promote vpc --to dev", "completions nu"] {
+        for line in [
+            "status",
+            "init",
+            "check",
+            "history",
+            "outdated",
+            "promote vpc --to dev",
+            "completions nu",
+        ] {
             story.vend(line);
         }
         story.vend_once("--help");
