@@ -14,7 +14,9 @@ fn with_commits(count: usize) -> Dir {
     let mut stacks = std::collections::HashMap::new();
     for index in 0..count {
         let (path, text) = if index % 5 == 0 {
-            let (stack, component, version) = (index / 5 % 30, index / 150 % 10 * 2, index / 1500);
+            let stack = index / 5 % 30;
+            let component = index / 150 % 10 * 2;
+            let version = index / 1500;
             let path = format!(
                 "stacks/orgs/t{}/{}.yaml",
                 stack / 3,
@@ -61,7 +63,8 @@ pub fn commits() {
             || _ = project.vend("status").ok(),
         )
     };
-    let (short, long) = (with_commits(500), with_commits(5000));
+    let short = with_commits(500);
+    let long = with_commits(5000);
     compare(
         "first run, 5,000 commits",
         first_run(&long),

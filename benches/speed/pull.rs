@@ -29,24 +29,22 @@ fn code(seed: &str) -> String {
 }
 
 fn fill(repository: &Dir, dir: &str, seed: &str) {
-    (0..10).for_each(|file| {
-        _ = repository.write(&format!("{dir}/f{file}.tf"), code(&format!("{seed}{file}")))
-    });
+    for file in 0..10 {
+        repository.write(&format!("{dir}/f{file}.tf"), code(&format!("{seed}{file}")));
+    }
 }
 
 /// 250 modules of 10 files, of which 10 change with each tag.
 fn generated_monorepo(project: &Dir) -> Dir {
     let repository = project.repository("served/modules.git");
     for tag in 0..TAGS {
-        (0..250)
-            .filter(|module| tag == 0 || module % 25 == tag)
-            .for_each(|module| {
-                fill(
-                    &repository,
-                    &format!("modules/m{module}"),
-                    &format!("{module}.{tag}."),
-                )
-            });
+        for module in (0..250).filter(|module| tag == 0 || module % 25 == tag) {
+            fill(
+                &repository,
+                &format!("modules/m{module}"),
+                &format!("{module}.{tag}."),
+            );
+        }
         repository.release(&format!("1.{tag}.0"));
     }
     repository.git("gc -q");
@@ -96,10 +94,9 @@ fn write_manifest(project: &Dir, sources: &[Source]) {
 }
 
 fn clear(dir: &Dir, names: &[&str]) {
-    names
-        .iter()
-        .filter(|name| dir.path.join(name).exists())
-        .for_each(|name| _ = dir.remove(name));
+    for name in names.iter().filter(|name| dir.path.join(name).exists()) {
+        dir.remove(name);
+    }
 }
 
 fn bytes_served(server: &Server) -> usize {

@@ -44,7 +44,8 @@ pub fn generate(stacks: usize, instances: usize) -> Dir {
         }
     }
     for index in 0..stacks {
-        let (tenant, stage) = (index / 3, STAGES[index % 3]);
+        let tenant = index / 3;
+        let stage = STAGES[index % 3];
         project.write(
             &format!("stacks/orgs/t{tenant}/{stage}.yaml"),
             format!(
@@ -61,7 +62,8 @@ pub fn status(project: &Dir) -> std::time::Duration {
 }
 
 pub fn atmos() {
-    let (small, large) = (generate(100, 50), generate(1000, 50));
+    let small = generate(100, 50);
+    let large = generate(1000, 50);
     assert_eq!(
         large.vend("status --format json").ok().json()["instances"]
             .as_array()

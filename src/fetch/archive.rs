@@ -148,7 +148,8 @@ impl Unpacked {
 
     fn tar(&mut self, reader: impl Read) -> io::Result<()> {
         // Headers and skipped entries count too, so the limit is also on the stream.
-        let (in_all, for_entry) = (Cell::new(2 * MAX_BYTES as u64), Cell::new(MAX_HEADER_BYTES));
+        let in_all = Cell::new(2 * MAX_BYTES as u64);
+        let for_entry = Cell::new(MAX_HEADER_BYTES);
         let mut archive = tar::Archive::new(Rationed {
             reader: Rationed {
                 reader,
@@ -164,10 +165,8 @@ impl Unpacked {
                 .link_name_bytes()
                 .map(|target| target.into_owned())
                 .unwrap_or_default();
-            let (kind, mode) = (
-                entry.header().entry_type(),
-                entry.header().mode().unwrap_or(0),
-            );
+            let kind = entry.header().entry_type();
+            let mode = entry.header().mode().unwrap_or(0);
             if entry.size() > MAX_BYTES as u64 {
                 return Err(io::ErrorKind::FileTooLarge.into());
             } else if kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous() {
@@ -219,7 +218,8 @@ impl Unpacked {
                 "the entry {name:?} would land outside the target"
             )));
         }
-        let (mut bytes, levels) = (Vec::new(), path.segments().count());
+        let mut bytes = Vec::new();
+        let levels = path.segments().count();
         self.bytes += reader
             .take(MAX_BYTES.saturating_sub(self.bytes) as u64 + 1)
             .read_to_end(&mut bytes)?;

@@ -319,9 +319,9 @@ impl Walk<'_> {
 
 impl Selection {
     pub fn into_fetched(self, fetcher: &super::Fetcher<'_>, revision: Revision) -> super::Fetched {
-        self.warnings
-            .into_iter()
-            .for_each(|warning| fetcher.observer.notice(warning));
+        for warning in self.warnings {
+            fetcher.observer.notice(warning);
+        }
         super::Fetched {
             files: self.files,
             revision,

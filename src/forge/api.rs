@@ -112,7 +112,8 @@ impl<'a> Api<'a> {
 
     /// The token as git's login, with the origin that may have it: the forge's own.
     pub fn git_login(&self) -> Option<(String, Login)> {
-        let (api, git) = (self.address.host_str()?, self.remote.host_str()?);
+        let api = self.address.host_str()?;
+        let git = self.remote.host_str()?;
         let login = Login {
             user: Secret::new("oauth2".to_owned()),
             password: self.token.clone(),

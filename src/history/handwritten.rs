@@ -28,8 +28,10 @@ pub struct Line {
 
 /// The lines from oldest to newest, and a warning for each that cannot be read.
 pub fn parse(path: &RelPath, text: &str) -> (Vec<Line>, Vec<Diagnostic>) {
-    let (mut lines, mut warnings) = (Vec::new(), Vec::new());
-    let (mut component, mut stage) = (String::new(), String::new());
+    let mut lines = Vec::new();
+    let mut warnings = Vec::new();
+    let mut component = String::new();
+    let mut stage = String::new();
     for (line, number) in text
         .trim_start_matches('\u{feff}')
         .lines()

@@ -19,7 +19,8 @@ pub fn join(path: &RelPath, text: &str) -> Result<String> {
             )
             .collect())
     };
-    let (ours, theirs) = (lines(&sides[0])?, lines(&sides[1])?);
+    let ours = lines(&sides[0])?;
+    let theirs = lines(&sides[1])?;
     let is_in = |side: &[(Stored, String)], stored: &Stored| {
         side.iter().any(|(other, _)| other.id == stored.id)
     };

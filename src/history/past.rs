@@ -100,10 +100,9 @@ impl Past {
             })
             .collect();
         let mut seen = vec![false; self.tracks.len()];
-        sightings
-            .iter()
-            .filter_map(|(index, _)| *index)
-            .for_each(|index| seen[index] = true);
+        for index in sightings.iter().filter_map(|(index, _)| *index) {
+            seen[index] = true;
+        }
         let mut gone: Vec<usize> = (0..seen.len())
             .filter(|index| {
                 !seen[*index]
@@ -112,7 +111,8 @@ impl Past {
             })
             .collect();
 
-        let (mut changed, mut arrived) = (false, HashSet::new());
+        let mut changed = false;
+        let mut arrived = HashSet::new();
         for (
             index,
             Sighting {
@@ -137,8 +137,9 @@ impl Past {
                 changed = true;
             }
         }
-        gone.iter()
-            .for_each(|index| self.tracks[*index].changes.push((position, None)));
+        for index in &gone {
+            self.tracks[*index].changes.push((position, None));
+        }
         changed || !gone.is_empty()
     }
 

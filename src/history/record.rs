@@ -324,8 +324,8 @@ pub fn append(files: &dyn Files, stages: &Pipeline, records: &[Record]) -> Resul
         text.push('\n');
     }
     let mut changes = ChangeSet::default();
-    texts
-        .iter()
-        .try_for_each(|(path, text)| changes.write(files, path, text))?;
+    for (path, text) in &texts {
+        changes.write(files, path, text)?;
+    }
     Ok(changes)
 }

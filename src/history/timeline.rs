@@ -99,7 +99,8 @@ impl Evidence {
     /// always the one that brought the record.
     fn positions(&self, past: &Past) -> Vec<usize> {
         let mut positions = vec![WORKING_TREE; self.records.len()];
-        let (mut unmatched, mut latest) = (self.seen.len(), WORKING_TREE);
+        let mut unmatched = self.seen.len();
+        let mut latest = WORKING_TREE;
         for (slot, (_, stored)) in positions.iter_mut().zip(&self.records).rev() {
             let record = &stored.record;
             let arrival = past

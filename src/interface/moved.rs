@@ -51,7 +51,8 @@ pub fn pair(plan: &Plan) -> Pairing {
             .filter(|resource| resource.mode == "managed" && resource.change.actions == [action])
             .collect()
     };
-    let (mut deletes, mut creates) = (doing("delete"), doing("create"));
+    let mut deletes = doing("delete");
+    let mut creates = doing("create");
     type Test = fn(&Resource, &Resource) -> bool;
     let same_values: Test = |old, new| {
         agrees(

@@ -60,10 +60,8 @@ impl Surface {
                 .filter_map(|validation| validation.attribute("condition"))
                 .map(Expr::canonical)
                 .collect();
-            let (kind, default) = (
-                block.attribute("type").map_or(Type::Any, Type::parse),
-                block.attribute("default").map(Expr::canonical),
-            );
+            let kind = block.attribute("type").map_or(Type::Any, Type::parse);
+            let default = block.attribute("default").map(Expr::canonical);
             surface.inputs.insert(
                 block.label().to_owned(),
                 Input {
@@ -135,9 +133,9 @@ impl Surface {
                     (source.starts_with("./") || source.starts_with("../")) && depth < MAX_NESTING
                 })
                 .and_then(|source| Module::read_leniently(files, &module.dir.join(source)).ok());
-            inner
-                .iter()
-                .for_each(|inner| self.add_resources(files, inner, &format!("{name}."), depth + 1));
+            for inner in &inner {
+                self.add_resources(files, inner, &format!("{name}."), depth + 1);
+            }
             self.resources
                 .insert(name, block.attribute("for_each").is_some());
         }

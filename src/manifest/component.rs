@@ -49,10 +49,10 @@ fn find(
     let subfolders = entries
         .iter()
         .filter(|entry| entry.kind == Kind::Dir && !entry.linked && !entry.name.starts_with('.'));
-    subfolders
-        .map(|entry| dir.join(&entry.name))
-        .filter(enter)
-        .try_for_each(|dir| find(files, &dir, enter, found))
+    for dir in subfolders.map(|entry| dir.join(&entry.name)).filter(enter) {
+        find(files, &dir, enter, found)?;
+    }
+    Ok(())
 }
 
 fn read(
@@ -100,10 +100,8 @@ fn read(
                 .hint("name a file inside it")
                 .fail();
         }
-        let (source, version) = (
-            fields::required(mixin, "uri", "https://example.com/context.tf")?.clone(),
-            mixin.at(&["version"]).cloned(),
-        );
+        let source = fields::required(mixin, "uri", "https://example.com/context.tf")?.clone();
+        let version = mixin.at(&["version"]).cloned();
         Package {
             role: Role::Mixin { filename },
             source,

@@ -75,11 +75,13 @@ impl Manifests {
         let mut families = Families::default();
         for (path, entry) in &lock.targets {
             families.declare(path, entry.member(path));
-            entry
+            for locked in entry
                 .sources
                 .iter()
                 .filter(|locked| locked.source.starts_with("./"))
-                .for_each(|locked| families.declare_source(RelPath::new(&locked.source)));
+            {
+                families.declare_source(RelPath::new(&locked.source));
+            }
         }
         for package in &self.packages {
             let Ok(target) = package.sample_target() else {

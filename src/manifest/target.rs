@@ -179,10 +179,8 @@ impl Renderer<'_> {
         main: usize,
         version: &str,
     ) -> Result<Vec<Target>> {
-        let (old, new) = (
-            packages[main].sample_target()?,
-            packages[main].target(version)?,
-        );
+        let old = packages[main].sample_target()?;
+        let new = packages[main].target(version)?;
         let lead = self.render(&packages[main], main, version)?;
         let mut targets = Vec::new();
         for (rank, package) in packages.iter().enumerate().filter(|(_, package)| {
@@ -207,7 +205,9 @@ impl Renderer<'_> {
                 target.path = new.join(rest);
                 target.member = lead.member.clone().filter(|_| target.path == new);
             }
-            target.parts.iter_mut().for_each(|part| part.range = None);
+            for part in &mut target.parts {
+                part.range = None;
+            }
             targets.push(target);
         }
         Ok(compose(targets))

@@ -182,7 +182,8 @@ impl Error {
 
     /// Gathers every result, so that one run shows every problem.
     pub fn collect<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
-        let (mut values, mut problems) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut problems = Vec::new();
         for result in results {
             match result {
                 Ok(value) => values.push(value),

@@ -19,7 +19,8 @@ impl Family {
         let in_number = |c: char| c.is_ascii_digit() || c == '.';
         text.rmatch_indices(version.as_str())
             .find_map(|(start, found)| {
-                let (prefix, suffix) = (&text[..start], &text[start + found.len()..]);
+                let prefix = &text[..start];
+                let suffix = &text[start + found.len()..];
                 let stem = prefix.strip_suffix('v').unwrap_or(prefix);
                 let whole = !found.is_empty()
                     && !stem.ends_with(char::is_alphanumeric)
@@ -110,10 +111,9 @@ impl Families {
 
     /// Adds what another moment knew of folders that this one does not.
     pub fn extend(&mut self, other: Self) {
-        other
-            .exact
-            .into_iter()
-            .for_each(|(folder, member)| self.declare(&folder, member));
+        for (folder, member) in other.exact {
+            self.declare(&folder, member);
+        }
     }
 
     pub fn declare_source(&mut self, folder: RelPath) {
@@ -212,7 +212,8 @@ mod tests {
 
     #[test]
     fn a_declared_family_does_not_swallow_its_neighbours() {
-        let (folder, version) = (RelPath::new("c/vpc-main"), Version::new("main"));
+        let folder = RelPath::new("c/vpc-main");
+        let version = Version::new("main");
         let mut families = Families::default();
         families.declare(
             &folder,

@@ -88,7 +88,8 @@ pub trait Files: Sync {
         while let Some((dir, links)) = pending.pop() {
             let first_subfolder = pending.len();
             for entry in self.list(&dir)? {
-                let (path, links) = (dir.join(&entry.name), links + u8::from(entry.linked));
+                let path = dir.join(&entry.name);
+                let links = links + u8::from(entry.linked);
                 match entry.kind {
                     Kind::File => found.push(path),
                     Kind::Dir
@@ -169,9 +170,11 @@ pub fn conflict_sides(text: &str) -> [String; 2] {
             Some("|||||||") => goes_to = 0..0,
             Some("=======") => goes_to = 1..2,
             Some(">>>>>>>") => goes_to = 0..2,
-            _ => sides[goes_to.clone()]
-                .iter_mut()
-                .for_each(|side| side.push_str(line)),
+            _ => {
+                for side in &mut sides[goes_to.clone()] {
+                    side.push_str(line);
+                }
+            }
         }
     }
     sides

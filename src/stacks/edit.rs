@@ -160,9 +160,9 @@ pub fn repin(files: &dyn Files, stacks: &Stacks, moves: &[Repin<'_>]) -> Result<
                 }
                 None => Vec::new(),
             };
-            splices
-                .into_iter()
-                .for_each(|(file, (span, text))| edits.splice(file, span, text));
+            for (file, (span, text)) in splices {
+                edits.splice(file, span, text);
+            }
             continue;
         }
         let (keys, value) = repin.setting(pin);

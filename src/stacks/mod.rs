@@ -169,8 +169,9 @@ pub struct Stacks {
 impl Stacks {
     pub fn resolve(inputs: Inputs<'_>, families: &Families) -> Result<Self> {
         let units = units(inputs, |_| None)?;
-        let (mut instances, mut problems, mut gaps) =
-            (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let mut instances = Vec::new();
+        let mut problems = BTreeSet::new();
+        let mut gaps = BTreeSet::new();
         let mut roots = BTreeSet::new();
         for (_, unit) in are_stacks(&units)
             .into_iter()

@@ -60,7 +60,8 @@ pub fn of_module(address: &str, ambiguous: &BTreeSet<String>) -> Arc<str> {
 
 /// Gives each instance its component and version, and returns the short names that several share.
 pub fn assign(instances: &mut [Instance], families: &Families) -> BTreeSet<String> {
-    let (mut folders, mut owners) = (HashMap::new(), HashMap::<Arc<str>, BTreeSet<String>>::new());
+    let mut folders = HashMap::new();
+    let mut owners = HashMap::<Arc<str>, BTreeSet<String>>::new();
     for instance in instances.iter() {
         match &instance.code {
             Code::Folder { base, dir, .. } => {
@@ -77,12 +78,12 @@ pub fn assign(instances: &mut [Instance], families: &Families) -> BTreeSet<Strin
             _ => {}
         }
     }
-    folders.values().for_each(|named| {
-        _ = owners
+    for named in folders.values() {
+        owners
             .entry(named.component.clone())
             .or_default()
-            .insert(named.stem.to_string())
-    });
+            .insert(named.stem.to_string());
+    }
     let ambiguous: BTreeSet<String> = owners
         .into_iter()
         .filter(|(_, owners)| owners.len() > 1)

@@ -54,9 +54,9 @@ fn body(node: &Node, text: &str, mut block: Block) -> Block {
 }
 
 fn blocks(node: &Node, text: &str, labels: usize, head: &Block, found: &mut Vec<Block>) {
-    node.items()
-        .iter()
-        .for_each(|item| blocks(item, text, labels, head, found));
+    for item in node.items() {
+        blocks(item, text, labels, head, found);
+    }
     if labels == 0 && node.as_map().is_some() {
         found.push(body(
             node,

@@ -65,10 +65,9 @@ pub fn is_leaving() -> bool {
 fn leave() {
     let _no_new_writes = WRITING.lock();
     let owned = OWNED.lock().unwrap_or_else(PoisonError::into_inner);
-    owned
-        .children
-        .iter()
-        .for_each(|(child, patience)| platform::end_group(*child, patience.ending()));
+    for (child, patience) in &owned.children {
+        platform::end_group(*child, patience.ending());
+    }
     let start = Instant::now();
     let is_awaited = |(child, patience): (&u32, &Patience)| {
         (*patience == Patience::Full || start.elapsed() < GRACE) && platform::group_lives(*child)
@@ -76,14 +75,13 @@ fn leave() {
     while SIGNALS.load(Ordering::Relaxed) == 1 && owned.children.iter().any(is_awaited) {
         std::thread::sleep(Duration::from_millis(10));
     }
-    owned
-        .children
-        .keys()
-        .for_each(|child| platform::end_group(*child, Ending::Forced));
-    owned
-        .folders
-        .iter()
-        .for_each(|folder| drop(std::fs::remove_dir_all(folder)));
+    for child in owned.children.keys() {
+        platform::end_group(*child, Ending::Forced);
+    }
+    for folder in &owned.folders {
+        // There is no one left to tell of a failure.
+        let _ = std::fs::remove_dir_all(folder);
+    }
     std::process::exit(EXIT_INTERRUPTED);
 }
 

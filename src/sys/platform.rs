@@ -70,12 +70,16 @@ pub fn on_interrupt(handler: fn()) -> io::Result<()> {
     // The thread comes first: a signal that is caught with no one to hear it would be lost.
     let mut signals = Signals::new([0; 0])?;
     let caught = signals.handle();
-    std::thread::Builder::new().spawn(move || signals.forever().for_each(|_| handler()))?;
+    std::thread::Builder::new().spawn(move || {
+        for _ in signals.forever() {
+            handler();
+        }
+    })?;
     let hangup = (!ignores_hangup()).then_some(SIGHUP);
-    [SIGINT, SIGTERM]
-        .into_iter()
-        .chain(hangup)
-        .try_for_each(|signal| caught.add_signal(signal))
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
+        caught.add_signal(signal)?;
+    }
+    Ok(())
 }
 
 /// As under `nohup`. Only Linux tells this without unsafe code.

@@ -183,19 +183,21 @@ impl Commits {
                 Ok(Listing::default())
             }
         });
-        let (old, new) = (old?, new?);
+        let old = old?;
+        let new = new?;
         let names: BTreeSet<&String> = old
             .keys()
             .chain(new.keys())
             .filter(|name| old.get(*name) != new.get(*name))
             .collect();
-        names.into_iter().try_for_each(|name| {
+        for name in names {
             self.compare(
                 &dir.join(name),
                 [old.get(name).copied(), new.get(name).copied()],
                 changed,
-            )
-        })
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -224,7 +226,9 @@ impl CommitFiles<'_> {
 
     /// The object at a path from the top of the repository, through any links.
     fn object(&self, path: &RelPath, hops: usize) -> Result<Option<Object>> {
-        let (mut object, mut names, mut depth) = (Object::Tree(self.root), path.segments(), 0);
+        let mut object = Object::Tree(self.root);
+        let mut names = path.segments();
+        let mut depth = 0;
         while let Some(name) = names.next() {
             let Object::Tree(id) = object else {
                 return Ok(None);

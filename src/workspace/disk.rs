@@ -84,10 +84,8 @@ impl Files for Disk {
             .flatten()
         {
             let entry = entry.at("list", &path)?;
-            let (name, file_type) = (
-                entry.file_name().to_string_lossy().into_owned(),
-                entry.file_type().at("list", &path)?,
-            );
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let file_type = entry.file_type().at("list", &path)?;
             let linked = file_type.is_symlink();
             let kind = if linked {
                 self.kind(&dir.join(&name))

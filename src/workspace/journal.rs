@@ -87,7 +87,8 @@ impl Journal {
     /// Puts back every file that has its new content. Files that someone has changed since stop
     /// this before it starts.
     pub fn undo(&self, root: &Path) -> Result<()> {
-        let (mut to_undo, mut strangers) = (Vec::new(), Vec::new());
+        let mut to_undo = Vec::new();
+        let mut strangers = Vec::new();
         for entry in &self.0 {
             let before = entry.before.as_ref().and_then(|(text, executable)| {
                 Some(Content {
@@ -120,9 +121,9 @@ impl Journal {
             .iter()
             .flat_map(|entry| entry.path.ancestors().chain([entry.path.clone()]))
             .collect();
-        places
-            .iter()
-            .try_for_each(|place| remove(&sibling(place).under(root)))?;
+        for place in &places {
+            remove(&sibling(place).under(root))?;
+        }
         // Removals go first, since a file may be coming back where a folder is now.
         to_undo.sort_by_key(|(_, before)| before.is_some());
         for (path, before) in to_undo {
@@ -132,10 +133,9 @@ impl Journal {
                 None => remove(&path.under(root)).map(|()| remove_empty_parents(root, path))?,
             }
         }
-        self.0
-            .iter()
-            .filter(|entry| entry.before.is_none())
-            .for_each(|entry| remove_empty_parents(root, &entry.path));
+        for entry in self.0.iter().filter(|entry| entry.before.is_none()) {
+            remove_empty_parents(root, &entry.path);
+        }
         clear(root)
     }
 }

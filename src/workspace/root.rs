@@ -29,7 +29,8 @@ pub fn locate(dir: &Path, environment: Environment) -> Result<Surroundings> {
 
     // An atmos.yaml that points above its own folder, as one in `config/` does, marks no root.
     let governs = |dir: &Path| {
-        let (disk, root) = (Disk::new(dir), RelPath::root());
+        let disk = Disk::new(dir);
+        let root = RelPath::root();
         discover::config_in(&disk, &root).is_some_and(|file| {
             Config::load(&disk, &at(dir), &[file]).map_or(true, |config| !config.base.is_outside())
         })

@@ -95,15 +95,18 @@ fn write_all(root: &Path, changes: &ChangeSet) -> Result<()> {
         fs::remove_file(path.under(root)).at("remove", &path.under(root))?;
         remove_empty_parents(root, path);
     }
-    staged
-        .iter()
-        .try_for_each(|path| put_in_place(root, path))?;
+    for path in &staged {
+        put_in_place(root, path)?;
+    }
     // After a power cut the journal must not be gone while a rename is not yet on the disk.
     let replaced = changes
         .iter()
         .filter(|(_, change)| change.before.is_some() && change.after.is_some());
     let dirs: BTreeSet<RelPath> = replaced.map(|(path, _)| path.parent()).collect();
-    dirs.iter().try_for_each(|dir| sync_dir(&dir.under(root)))
+    for dir in &dirs {
+        sync_dir(&dir.under(root))?;
+    }
+    Ok(())
 }
 
 /// Writes each new file or whole new folder beside its place, and returns those places.
@@ -129,38 +132,40 @@ fn stage_all(root: &Path, changes: &ChangeSet) -> Result<Vec<RelPath>> {
             }
         }
     }
-    new_folders
-        .iter()
-        .try_for_each(|(folder, files)| stage_folder(root, folder, files))?;
+    for (folder, files) in &new_folders {
+        stage_folder(root, folder, files)?;
+    }
     Ok(new_folders.into_keys().chain(files).collect())
 }
 
 fn stage_folder(root: &Path, folder: &RelPath, files: &[(&RelPath, &Content)]) -> Result<()> {
     let staging = sibling(folder);
     let mut by_dir: BTreeMap<RelPath, Vec<(&str, &Content)>> = BTreeMap::new();
-    files.iter().for_each(|(path, content)| {
+    for (path, content) in files {
         by_dir
             .entry(path.parent())
             .or_default()
-            .push((path.name(), content))
-    });
+            .push((path.name(), content));
+    }
     remove(&staging.under(root))?;
     by_dir.into_par_iter().try_for_each(|(dir, files)| {
         let staged = staging.join(dir.seen_from(folder).as_str()).under(root);
         let shown = dir.under(root);
         fs::create_dir_all(&staged).at("create", &shown)?;
-        files.into_iter().try_for_each(|(name, content)| {
+        for (name, content) in files {
             write_new(&staged.join(name), content)
                 .map(drop)
-                .at("write", &shown.join(name))
-        })
+                .at("write", &shown.join(name))?;
+        }
+        Ok(())
     })
 }
 
 /// The new file keeps the mode of the one that it will replace. Errors name that one, which is the
 /// one that users know.
 fn stage_file(root: &Path, path: &RelPath, content: &Content, durable: bool) -> Result<()> {
-    let (staged, destination) = (sibling(path).under(root), path.under(root));
+    let staged = sibling(path).under(root);
+    let destination = path.under(root);
     remove(&staged)?;
     let file = write_new(&staged, content).at("write", &destination)?;
     if let Some(old) = fs::metadata(&destination)
@@ -193,9 +198,12 @@ pub fn replace(root: &Path, path: &RelPath, content: &Content, durable: bool) ->
 
 pub fn remove_empty_parents(root: &Path, path: &RelPath) {
     // The first folder that is not empty ends this.
-    let _ = path.ancestors().rev().try_for_each(|dir| {
-        fs::remove_dir(dir.under(root))
+    for dir in path.ancestors().rev() {
+        if fs::remove_dir(dir.under(root))
             .if_present("remove", root)
-            .map(drop)
-    });
+            .is_err()
+        {
+            break;
+        }
+    }
 }

@@ -42,12 +42,12 @@ fn imports_point_down() {
         }
     }
     assert!(!edges.is_empty());
-    edges.iter().for_each(|(a, b)| {
+    for (a, b) in &edges {
         assert!(
             !edges.contains(&(b.clone(), a.clone())),
             "{a} and {b} import each other"
-        )
-    });
+        );
+    }
 }
 
 #[test]

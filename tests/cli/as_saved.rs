@@ -94,9 +94,9 @@ fn marks_line_ends_and_spaces_make_no_difference() {
     for habit in HABITS {
         let project = Dir::project();
         whole(&project);
-        FILES
-            .iter()
-            .for_each(|file| _ = project.write(file, habit(&project.read(file))));
+        for file in &FILES {
+            project.write(file, habit(&project.read(file)));
+        }
         let stack = project.read("stacks/prod/a.yaml");
         assert_eq!(main_job(&project), clean);
         assert_eq!(project.read("stacks/prod/a.yaml"), stack.replace(A, B));

@@ -12,9 +12,9 @@ fn committed() -> Dir {
 impl Dir {
     /// Promotes into each stage in a commit of its own.
     pub fn land(&self, stages: &[&str], version: &str) -> &Self {
-        stages
-            .iter()
-            .for_each(|stage| _ = self.take(&[stage], &[version]).commit("Promote"));
+        for stage in stages {
+            self.take(&[stage], &[version]).commit("Promote");
+        }
         self
     }
 

@@ -23,10 +23,8 @@ fn a_rollout_runs_to_its_end_on_each() {
 #[test]
 fn a_branch_left_by_a_failed_run_is_opened_and_never_overwritten() {
     let forge = StandIn::start("github");
-    let (project, line) = (
-        Dir::project().with("TOKEN", forge.token()),
-        "rollout vpc 1.1.0 --mode apply",
-    );
+    let project = Dir::project().with("TOKEN", forge.token());
+    let line = "rollout vpc 1.1.0 --mode apply";
     set_up(&project, &forge, "live");
     forge.books("live", |books| books.is_down = true);
     project.vend(line).exits(1).says("the branch is kept");
@@ -45,10 +43,8 @@ fn a_branch_left_by_a_failed_run_is_opened_and_never_overwritten() {
 #[test]
 fn neither_a_new_stack_nor_a_newer_pin_gets_a_wave_past_its_guards() {
     let forge = StandIn::start("gitlab");
-    let (project, line) = (
-        Dir::project().with("TOKEN", forge.token()),
-        "rollout vpc 1.1.0 --mode apply",
-    );
+    let project = Dir::project().with("TOKEN", forge.token());
+    let line = "rollout vpc 1.1.0 --mode apply";
     let hands = set_up(&project, &forge, "live");
     project.vend(line).ok();
     hands.set_open(1, false);

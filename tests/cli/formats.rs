@@ -66,12 +66,14 @@ fn the_history_shows_every_value_of_every_record() {
             .iter()
             .find(|entry| entry["time"] == record["time"]);
         let entry = entry.unwrap_or_else(|| panic!("{record} is not shown"));
-        record
+        for (key, value) in record
             .as_object()
             .unwrap()
             .iter()
             .filter(|(key, _)| !["format", "before"].contains(&key.as_str()))
-            .for_each(|(key, value)| assert_eq!(&entry[key], value, "{key} of {record}"));
+        {
+            assert_eq!(&entry[key], value, "{key} of {record}");
+        }
     }
     let then = project
         .vend("history vpc --stage dev --at 2026-01-03 --format json")

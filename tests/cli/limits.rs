@@ -126,8 +126,9 @@ fn aliases() {
 fn imports_includes_and_bases() {
     let with_catalog = |levels: usize, file: &dyn Fn(usize) -> String, atmos: &str| {
         let project = Dir::three_stages();
-        (0..levels)
-            .for_each(|n| _ = project.write(&format!("stacks/catalog/{n}.yaml"), file(n + 1)));
+        for n in 0..levels {
+            project.write(&format!("stacks/catalog/{n}.yaml"), file(n + 1));
+        }
         project.write(
             &format!("stacks/catalog/{levels}.yaml"),
             "vars: {list: [1]}\n",
@@ -159,12 +160,12 @@ fn imports_includes_and_bases() {
 
     let project = Dir::project();
     project.write("vendor.yaml", "spec: {imports: [m0]}");
-    (0..100).for_each(|n| {
-        _ = project.write(
+    for n in 0..100 {
+        project.write(
             &format!("m{n}.yaml"),
             format!("spec: {{imports: [m{}]}}", n + 1),
-        )
-    });
+        );
+    }
     capped(&project, "pull").says("limit of 64 levels");
 }
 
@@ -251,10 +252,8 @@ fn archives() {
         ),
         ("deep.tar", deep.into_inner().unwrap()),
     ] {
-        let (project, server) = (
-            Dir::project(),
-            Server::start(move |_| Reply::new(200, &bytes)),
-        );
+        let project = Dir::project();
+        let server = Server::start(move |_| Reply::new(200, &bytes));
         project.write(
             "vendor.yaml",
             manifest(&[&format!("source: '{}/{name}', targets: [out]", server.url)]),
@@ -282,10 +281,8 @@ fn compression_windows() {
         ("a.tar.xz", xz),
         ("a.zst", vec![0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3]),
     ] {
-        let (project, server) = (
-            Dir::project(),
-            Server::start(move |_| Reply::new(200, &bytes)),
-        );
+        let project = Dir::project();
+        let server = Server::start(move |_| Reply::new(200, &bytes));
         project.write(
             "vendor.yaml",
             manifest(&[&format!("source: '{}/{name}', targets: [out]", server.url)]),

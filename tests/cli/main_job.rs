@@ -44,10 +44,8 @@ fn a_version_travels_from_upstream_to_prod_and_back() {
     let history = project
         .vend("history vpc --stage prod --format json")
         .json();
-    let (rollback, day) = (
-        &history["history"][0],
-        &history["history"][0]["time"].as_str().unwrap()[..10],
-    );
+    let rollback = &history["history"][0];
+    let day = &history["history"][0]["time"].as_str().unwrap()[..10];
     assert_eq!(
         (&rollback["kind"], &rollback["author"]),
         (

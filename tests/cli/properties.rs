@@ -107,7 +107,8 @@ fn root() -> impl Strategy<Value = String> {
             select(&[" = ", "=", "\t=   "][..]),
         )
             .prop_map(|(pin, before, after, comment, equals)| {
-                let (before, after) = (before.replace("NAME", "a"), after.replace("NAME", "b"));
+                let before = before.replace("NAME", "a");
+                let after = after.replace("NAME", "b");
                 format!(
                     "module \"vpc\" {{\n{before}  {}{comment}\n{after}}}\n",
                     pin.replace(" = ", equals)

@@ -285,10 +285,9 @@ fn imports_compose_in_order_and_may_form_a_diamond() {
         ("v/d", "c", ""),
         ("c", "", "1234"),
     ] {
-        files
-            .chars()
-            .chain(['0'])
-            .for_each(|file| _ = project.write(&format!("from/{name}/{file}"), name));
+        for file in files.chars().chain(['0']) {
+            project.write(&format!("from/{name}/{file}"), name);
+        }
         project.write(
             &format!("{name}.yaml"),
             format!(

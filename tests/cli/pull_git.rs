@@ -257,10 +257,8 @@ fn a_token_does_not_follow_a_rewritten_address() {
 #[test]
 fn passing_faults_are_retried() {
     let (project, upstream, _) = served();
-    let (root, seen) = (
-        upstream.path.parent().unwrap().to_owned(),
-        AtomicUsize::new(0),
-    );
+    let root = upstream.path.parent().unwrap().to_owned();
+    let seen = AtomicUsize::new(0);
     let server = Server::start(move |request| {
         if seen.fetch_add(1, Ordering::Relaxed) < 2 {
             Reply::new(503, "")

@@ -79,18 +79,22 @@ fn walk(seed: u64) {
         (state >> 20) % bound
     };
     let project = Dir::project();
-    (1..=VERSIONS).for_each(|version| _ = project.folder(&version.to_string()));
-    STACKS
-        .iter()
-        .for_each(|(stack, _)| _ = project.pin(stack, "2"));
+    for version in 1..=VERSIONS {
+        project.folder(&version.to_string());
+    }
+    for (stack, _) in &STACKS {
+        project.pin(stack, "2");
+    }
     project.commit("Start");
     let mut model = Model {
         kept: std::array::from_fn(|_| vec![2]),
         rejected: Vec::new(),
     };
-    let (mut story, mut can_revert) = (Vec::new(), false);
+    let mut story = Vec::new();
+    let mut can_revert = false;
     for _ in 0..30 {
-        let ((stack, stage), version) = (STACKS[below(4) as usize], 1 + below(VERSIONS));
+        let (stack, stage) = STACKS[below(4) as usize];
+        let version = 1 + below(VERSIONS);
         let stage = STAGES[stage];
         let line = match below(12) {
             0..=2 => format!("promote vpc --to {stage}"),
@@ -121,10 +125,8 @@ fn walk(seed: u64) {
         }
         can_revert = !project.git("status --short").is_empty()
             && (line.starts_with("promote") || line.starts_with("edit"));
-        let (allowed, errors) = (
-            model.follow(&project),
-            project.commit(&line).errors("--base HEAD^"),
-        );
+        let allowed = model.follow(&project);
+        let errors = project.commit(&line).errors("--base HEAD^");
         match run {
             Some(run) => assert!(
                 errors.is_empty() && (allowed || run.json()["exception"].is_string()),

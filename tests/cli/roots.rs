@@ -11,9 +11,9 @@ fn call(body: &str) -> String {
 
 fn roots(file: &str, text: &str) -> Dir {
     let project = Dir::project();
-    ["dev", "prod"]
-        .iter()
-        .for_each(|stage| _ = project.write(&format!("envs/{stage}/{file}"), text));
+    for stage in &["dev", "prod"] {
+        project.write(&format!("envs/{stage}/{file}"), text);
+    }
     project
 }
 

@@ -54,7 +54,8 @@ fn versions_on_the_command_line() {
         .into_iter()
         .flat_map(|project| AWKWARD.map(|text| (project, text)))
     {
-        let (before, spec) = (project.commit("Start").tree(""), format!("vpc@{text}"));
+        let before = project.commit("Start").tree("");
+        let spec = format!("vpc@{text}");
         for words in [
             &["pull", &spec][..],
             &["update", &spec],

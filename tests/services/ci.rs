@@ -14,9 +14,9 @@ fn pin(project: &Dir, stage: &str, version: &str) {
 /// A branch `topic` on which prod skips dev.
 fn with_a_finding() -> Dir {
     let project = Dir::project();
-    ["dev", "prod"]
-        .into_iter()
-        .for_each(|stage| pin(&project, stage, "1"));
+    for stage in ["dev", "prod"] {
+        pin(&project, stage, "1");
+    }
     project.commit("Start").git("switch -qc topic");
     pin(&project, "prod", "2");
     project.commit("Skip");
@@ -52,9 +52,9 @@ fn sarif_matches_its_schema() {
 #[test]
 fn ci_jobs_pass_their_linters_and_judge_the_merged_tree() {
     let project = with_a_finding();
-    ["github", "gitlab", "forgejo"]
-        .into_iter()
-        .for_each(|forge| _ = project.vend(&format!("init --ci {forge}")).ok());
+    for forge in ["github", "gitlab", "forgejo"] {
+        project.vend(&format!("init --ci {forge}")).ok();
+    }
     project
         .run(tool("actionlint"), ".github/workflows/vend.yml")
         .ok();
@@ -143,9 +143,9 @@ fn the_report_fits_a_phone_follows_the_theme_and_prints() {
 fn rollout_jobs_pass_the_linters() {
     let project = with_a_finding();
     project.write("vend.yaml", "rollout: {token_env: VEND_TOKEN}");
-    ["github", "gitlab", "forgejo"]
-        .into_iter()
-        .for_each(|forge| _ = project.vend(&format!("init --ci {forge}")).ok());
+    for forge in ["github", "gitlab", "forgejo"] {
+        project.vend(&format!("init --ci {forge}")).ok();
+    }
     assert!(
         project
             .read(".github/workflows/vend.yml")

@@ -53,7 +53,8 @@ fn terraform(project: &Dir, port: u16, stage: &str, line: &str) -> Run {
 
 #[test]
 fn adopting_changes_no_plan_and_promoting_changes_only_devs() {
-    let (project, port) = (Dir::project(), free_port());
+    let project = Dir::project();
+    let port = free_port();
     let storage = project.beside("s3/state").beside("s3");
     let _s3 = Daemon::start(
         storage.command(tool("rclone")).args([
@@ -123,15 +124,15 @@ fn adopting_changes_no_plan_and_promoting_changes_only_devs() {
         .collect();
     follow(&project, sections[1]);
     follow(&project, sections[2]);
-    stages
-        .iter()
-        .for_each(|stage| _ = terraform(&project, port, stage, "plan -detailed-exitcode").ok());
+    for stage in stages.iter() {
+        terraform(&project, port, stage, "plan -detailed-exitcode").ok();
+    }
     follow(&project, sections[3]);
     terraform(&project, port, "dev", "plan -detailed-exitcode")
         .exits(2)
         .says("0 to add, 1 to change, 0 to destroy");
-    stages[1..]
-        .iter()
-        .for_each(|stage| _ = terraform(&project, port, stage, "plan -detailed-exitcode").ok());
+    for stage in stages[1..].iter() {
+        terraform(&project, port, stage, "plan -detailed-exitcode").ok();
+    }
     assert_eq!(storage.list("state"), states);
 }

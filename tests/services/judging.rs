@@ -37,9 +37,9 @@ fn deployed(project: &Dir, terraform: &dyn Fn(&Dir, &str) -> Run) -> (Dir, Dir) 
         ),
     );
     let root = project.beside("project/dev");
-    ["init", "apply -auto-approve"]
-        .into_iter()
-        .for_each(|line| _ = terraform(&root, line).ok());
+    for line in ["init", "apply -auto-approve"] {
+        terraform(&root, line).ok();
+    }
     (upstream, root)
 }
 
@@ -111,9 +111,9 @@ fn a_rollback_across_a_moved_block_warns_and_is_right_to() {
             )
             .release("v1.0.1");
         project.vend("promote vpc@v1.0.1 --to dev --plan").ok();
-        ["init", "apply -auto-approve"]
-            .into_iter()
-            .for_each(|line| _ = terraform(&root, line).ok());
+        for line in ["init", "apply -auto-approve"] {
+            terraform(&root, line).ok();
+        }
         project
             .vend("rollback vpc --stage dev")
             .ok()
@@ -135,18 +135,18 @@ fn a_root_wrapped_in_a_module_plans_no_destroy_after_moved() {
             )
         };
         project.write("main.tf", code("count = 2", "[\"a\", \"b\"][count.index]"));
-        ["init", "apply -auto-approve"]
-            .into_iter()
-            .for_each(|line| _ = terraform(project, line).ok());
+        for line in ["init", "apply -auto-approve"] {
+            terraform(project, line).ok();
+        }
         project
             .write(
                 "inner/main.tf",
                 code("for_each = toset([\"a\", \"b\"])", "each.key"),
             )
             .write("main.tf", "module \"all\" {\n  source = \"./inner\"\n}\n");
-        ["init", "plan -out=plan"]
-            .into_iter()
-            .for_each(|line| _ = terraform(project, line).ok());
+        for line in ["init", "plan -out=plan"] {
+            terraform(project, line).ok();
+        }
         project
             .write(
                 "plan.json",
@@ -187,13 +187,13 @@ fn an_atmos_instance_is_planned_in_its_workspace_with_its_variables() {
                      }}\n}}\n"
                 ),
         );
-        [
+        for line in [
             "init",
             "workspace new dev-vpc",
             "apply -auto-approve -var secret=s",
-        ]
-        .into_iter()
-        .for_each(|line| _ = terraform(&applied, line).ok());
+        ] {
+            terraform(&applied, line).ok();
+        }
         let before = (
             states.tree(""),
             std::fs::read_dir(&states.path).unwrap().count(),
@@ -224,11 +224,9 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
             "PATH",
             format!("{}:{}", std::env::var("PATH").unwrap(), tool("").display()),
         );
-    let (upstream, origin, keys) = (
-        project.repository("modules"),
-        project.beside("origin"),
-        project.beside("keys"),
-    );
+    let upstream = project.repository("modules");
+    let origin = project.beside("origin");
+    let keys = project.beside("keys");
     origin.git("init -q --bare");
     upstream
         .write("vpc/main.tf", module("vpc", 1))
@@ -266,13 +264,15 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
         .ok();
     let signers = format!("tester@example.invalid {}", keys.read("key.pub"));
     let dir = keys.write("allowed", &signers).path.display();
-    [
+    for setting in [
         "gpg.format ssh".to_owned(),
         format!("user.signingkey {dir}/key"),
         format!("gpg.ssh.allowedSignersFile {dir}/allowed"),
     ]
     .iter()
-    .for_each(|setting| _ = upstream.git(&format!("config {setting}")));
+    {
+        upstream.git(&format!("config {setting}"));
+    }
     let push = "release tag vpc 0.2.0 --allow-apply --push";
     upstream.git("tag -s -m \"By hand\" vpc/v0.2.0");
     upstream
@@ -342,12 +342,12 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
         .exits(1)
         .says("valid signature");
     project.write("signers", &signers).vend("pull").ok();
-    ["v0.1.0", "v9.0.0"].iter().for_each(|version| {
-        _ = project
+    for version in ["v0.1.0", "v9.0.0"].iter() {
+        project
             .vend(&format!("pull vpc@{version}"))
             .exits(1)
-            .says("valid signature")
-    });
+            .says("valid signature");
+    }
 }
 
 #[test]
@@ -357,7 +357,8 @@ fn a_terragrunt_unit_is_planned_through_terragrunt() {
         .with("PATH", path)
         .with("VEND_TERRAFORM", "tofu")
         .with("TG_TF_PATH", "tofu");
-    let (upstream, states) = (project.repository("modules"), project.beside("states"));
+    let upstream = project.repository("modules");
+    let states = project.beside("states");
     let backend = "terraform {\n  backend \"local\" {}\n}\n";
     upstream
         .write("vpc/main.tf", module("vpc", 1) + backend)
@@ -409,9 +410,9 @@ fn a_deep_root_is_planned_in_its_selected_workspace_down_to_its_outputs() {
             "module \"vpc\" {{\n  source = \"{source}\"\n}}\noutput \"o\" {{\n  value = 1\n}}\n"
         ),
     );
-    ["init", "workspace new live", "apply -auto-approve"]
-        .into_iter()
-        .for_each(|line| _ = root.run(tool("terraform"), line).ok());
+    for line in ["init", "workspace new live", "apply -auto-approve"] {
+        root.run(tool("terraform"), line).ok();
+    }
     let proof = "plan vpc --stage dev --expect-no-changes";
     project.vend(proof).ok();
     root.replace("main.tf", "value = 1", "value = 2");

@@ -87,11 +87,9 @@ fn the_oldest_git_works_and_an_older_one_is_named() {
     assert_eq!(project.read("out/main.tf"), "vpc");
 
     let cache = project.beside("cache");
-    cache
-        .tree("")
-        .keys()
-        .filter(|name| name.ends_with(".pack"))
-        .for_each(|name| _ = cache.remove(name));
+    for name in cache.tree("").keys().filter(|name| name.ends_with(".pack")) {
+        cache.remove(name);
+    }
     project.remove("out");
     with_git("VEND_TEST_GIT_2_31")
         .run(

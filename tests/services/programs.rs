@@ -69,7 +69,8 @@ pub struct Gitea {
 
 impl Gitea {
     pub fn start(sandbox: &Dir) -> Self {
-        let (home, port) = (sandbox.beside("gitea"), free_port());
+        let home = sandbox.beside("gitea");
+        let port = free_port();
         let dir = home.path.display();
         let subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext \
                        basicConstraints=critical,CA:FALSE";

@@ -44,9 +44,9 @@ fn on_gitea(story: fn(&Dir, &dyn Host)) {
 
 fn on_each(story: fn(&Dir, &dyn Host)) {
     on_gitea(story);
-    ["github", "gitlab"]
-        .into_iter()
-        .for_each(|forge| story(&Dir::project(), &StandIn::start(forge)));
+    for forge in ["github", "gitlab"] {
+        story(&Dir::project(), &StandIn::start(forge));
+    }
 }
 
 impl Repository<'_> {
@@ -169,16 +169,15 @@ fn two_repositories(control: &Dir, host: &dyn Host) {
 }
 
 fn one_provider(project: &Dir, host: &dyn Host) {
-    let (mirror, packed) = (project.beside("mirror"), project.repository("packed"));
+    let mirror = project.beside("mirror");
+    let packed = project.repository("packed");
     let publish = |version: &str| {
         for (name, platform) in ["one", "two"]
             .into_iter()
             .flat_map(|name| [(name, "linux_amd64"), (name, "darwin_arm64")])
         {
-            let (binary, dir) = (
-                format!("terraform-provider-{name}_v{version}"),
-                project.beside(&format!("mirror/tf.test/acme/{name}")),
-            );
+            let binary = format!("terraform-provider-{name}_v{version}");
+            let dir = project.beside(&format!("mirror/tf.test/acme/{name}"));
             let archive = dir.path.join(format!(
                 "terraform-provider-{name}_{version}_{platform}.zip"
             ));
@@ -216,13 +215,13 @@ fn one_provider(project: &Dir, host: &dyn Host) {
         ("prod", "1.0.0"),
     ];
     publish("1.0.0");
-    roots.iter().for_each(|(root, constraint)| {
-        _ = project
+    for (root, constraint) in roots.iter() {
+        project
             .beside(&format!("project/{root}"))
             .write("main.tf", code(constraint))
             .run(tool("terraform"), lock)
-            .ok()
-    });
+            .ok();
+    }
     publish("1.1.0");
     let rollout = format!(
         "{{{}, token_env: TOKEN, canaries: [dev/canary]}}",

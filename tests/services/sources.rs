@@ -27,7 +27,9 @@ fn start_again(project: &Dir) {
 fn git_over_https_and_oci_from_gitea() {
     let sandbox = Dir::project();
     let gitea = Gitea::start(&sandbox);
-    let (project, host, token) = (gitea.trusted(&sandbox), &gitea.host, &gitea.token);
+    let project = gitea.trusted(&sandbox);
+    let host = &gitea.host;
+    let token = &gitea.token;
     let upstream = project.repository("upstream");
     upstream
         .write("vpc/main.tf", "one")
@@ -116,8 +118,10 @@ fn git_over_https_and_oci_from_gitea() {
 
 #[test]
 fn git_over_ssh() {
-    let (project, port) = (Dir::project(), free_port());
-    let (upstream, keys) = (project.repository("upstream"), project.beside("keys"));
+    let project = Dir::project();
+    let port = free_port();
+    let upstream = project.repository("upstream");
+    let keys = project.beside("keys");
     upstream.write("vpc/main.tf", "one").release("1.0.0");
     for name in ["host", "user"] {
         keys.run(

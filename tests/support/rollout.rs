@@ -70,12 +70,12 @@ pub fn tip(project: &Dir) -> String {
 }
 
 pub fn play(project: &Dir, host: &dyn Host) {
-    let (hands, token) = (set_up(project, host, "live"), host.token());
-    let (line, resume) = (
-        "rollout vpc 1.1.0 --mode apply -v",
-        "rollout --resume --mode apply",
-    );
-    let (before, start) = (project.tree(""), tip(project));
+    let hands = set_up(project, host, "live");
+    let token = host.token();
+    let line = "rollout vpc 1.1.0 --mode apply -v";
+    let resume = "rollout --resume --mode apply";
+    let before = project.tree("");
+    let start = tip(project);
     project.vend(line).exits(1).says("TOKEN is not set");
     project
         .with("TOKEN", "wrong")
@@ -139,12 +139,12 @@ pub fn play(project: &Dir, host: &dyn Host) {
     project.vend(resume).ok().says("No rollout");
     assert!(before == project.tree(""));
     project.git("merge -q origin/main");
-    STACKS.iter().for_each(|stack| {
+    for stack in &STACKS {
         assert!(
             project
                 .read(&format!("stacks/{stack}.yaml"))
                 .contains("vpc/1.1.0")
-        )
-    });
+        );
+    }
     project.vend("verify").ok();
 }

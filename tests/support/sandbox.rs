@@ -85,7 +85,8 @@ impl Dir {
     /// Every file below `dir` outside `.git`, with its bytes.
     pub fn tree(&self, dir: &str) -> BTreeMap<String, Vec<u8>> {
         let root = self.path.join(dir);
-        let (mut files, mut pending) = (BTreeMap::new(), vec![root.clone()]);
+        let mut files = BTreeMap::new();
+        let mut pending = vec![root.clone()];
         while let Some(dir) = pending.pop() {
             for path in fs::read_dir(dir)
                 .into_iter()
@@ -239,5 +240,7 @@ fn keys_of<'a>(value: &'a Value, keys: &mut BTreeSet<&'a String>) {
         .into_iter()
         .flatten()
         .chain(value.as_object().into_iter().flat_map(|map| map.values()));
-    children.for_each(|child| keys_of(child, keys));
+    for child in children {
+        keys_of(child, keys);
+    }
 }

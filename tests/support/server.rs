@@ -79,7 +79,8 @@ impl Reply {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let (mut stdin, body) = (child.stdin.take().unwrap(), request.body.clone());
+        let mut stdin = child.stdin.take().unwrap();
+        let body = request.body.clone();
         thread::spawn(move || stdin.write_all(&body));
         let output = child.wait_with_output().unwrap().stdout;
         let split = output
@@ -112,7 +113,8 @@ impl Server {
     pub fn start(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let host = listener.local_addr().unwrap().to_string();
-        let (handler, log) = (Arc::new(handler), Log::default());
+        let handler = Arc::new(handler);
+        let log = Log::default();
         let server = Self {
             url: format!("http://{host}"),
             host,
@@ -120,7 +122,8 @@ impl Server {
         };
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (handler, log) = (handler.clone(), log.clone());
+                let handler = handler.clone();
+                let log = log.clone();
                 thread::spawn(move || serve(&stream, &*handler, &log));
             }
         });

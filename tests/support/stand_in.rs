@@ -146,11 +146,10 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
 
 impl StandIn {
     pub fn start(forge: &'static str) -> Self {
-        let (shelf, meddler) = (
-            Shelf::default(),
-            Arc::new(Mutex::<Meddler>::new(Box::new(|reply| reply))),
-        );
-        let (books, meddle) = (shelf.clone(), meddler.clone());
+        let shelf = Shelf::default();
+        let meddler = Arc::new(Mutex::<Meddler>::new(Box::new(|reply| reply)));
+        let books = shelf.clone();
+        let meddle = meddler.clone();
         let server = Server::start(move |request| {
             let reply = answer(&mut books.lock().unwrap(), request, forge == "github");
             meddle.lock().unwrap()(reply)

@@ -156,10 +156,13 @@ impl<'a> Remote<'a> {
 
     pub fn discard(&self) -> Result<()> {
         let _lock = self.lock()?;
-        std::fs::read_dir(&self.dir)
+        for entry in std::fs::read_dir(&self.dir)
             .at("list", &self.dir)?
             .flatten()
-            .try_for_each(|entry| fs::remove(&entry.path()))
+        {
+            fs::remove(&entry.path())?;
+        }
+        Ok(())
     }
 
     fn lock(&self) -> Result<DirLock> {

@@ -82,12 +82,11 @@ impl<'a> CommitTree<'a> {
     }
 
     fn find(&self, path: &RelPath) -> Result<Found> {
-        let (mut id, mut mode, mut dir) = (
-            self.sound(self.repository.find_commit(self.commit))?
-                .tree_id(),
-            MODE_DIR,
-            RelPath::root(),
-        );
+        let mut id = self
+            .sound(self.repository.find_commit(self.commit))?
+            .tree_id();
+        let mut mode = MODE_DIR;
+        let mut dir = RelPath::root();
         for name in path.segments() {
             let tree = if mode == MODE_DIR {
                 self.sound(self.repository.find_tree(id))?
@@ -141,7 +140,8 @@ impl<'a> CommitTree<'a> {
         let repository = remote.open()?;
         let tree = CommitTree::new(remote, &repository, commit, self.submodules);
         let answer = ask(&tree);
-        let (lacking, mut needs) = (tree.into_needs(), self.needs.borrow_mut());
+        let lacking = tree.into_needs();
+        let mut needs = self.needs.borrow_mut();
         needs.blobs.extend(lacking.blobs);
         needs.submodules.extend(lacking.submodules);
         answer.map(Some)

@@ -277,9 +277,9 @@ pub fn place_shared(
 ) {
     let mut parsed: HashMap<RelPath, Option<Node>> = HashMap::new();
     let mut alike: BTreeMap<_, Vec<Need<'_>>> = BTreeMap::new();
-    needs
-        .into_iter()
-        .for_each(|need| alike.entry(need.shared.clone()).or_default().push(need));
+    for need in needs {
+        alike.entry(need.shared.clone()).or_default().push(need);
+    }
     for (shared, mut waiting) in alike {
         let mut places: BTreeSet<(&RelPath, &str, &str)> = BTreeSet::new();
         let wanting: BTreeSet<(&RelPath, &InstanceId)> = waiting

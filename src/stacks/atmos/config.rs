@@ -260,10 +260,8 @@ fn base_path(
         .filter(|node| node.tag().is_none())
         .and_then(Node::as_str)
         .unwrap_or("");
-    let (root, top) = (
-        RelPath::root(),
-        surroundings.git_top.clone().unwrap_or_default(),
-    );
+    let root = RelPath::root();
+    let top = surroundings.git_top.clone().unwrap_or_default();
     let dotted = text == "." || text == ".." || text.starts_with("./") || text.starts_with("../");
     let anchors = if dotted {
         [anchor, &root, &top]
@@ -319,7 +317,10 @@ impl Layering<'_> {
         let mut found = self.files.walk(dir, &|_| true)?;
         found.retain(|path| path.name().ends_with(".yaml") || path.name().ends_with(".yml"));
         found.sort_by_key(|path| (path.segments().count(), path.clone()));
-        found.iter().try_for_each(|file| self.add_file(file, depth))
+        for file in &found {
+            self.add_file(file, depth)?;
+        }
+        Ok(())
     }
 
     fn add_file(&mut self, file: &RelPath, depth: usize) -> Result<()> {
@@ -354,9 +355,9 @@ impl Layering<'_> {
                 let mut found =
                     glob::expand(self.files, &RelPath::new(&format!("{path}{extension}")))?;
                 found.retain(|path| path.name().ends_with("ml"));
-                found
-                    .iter()
-                    .try_for_each(|file| self.add_file(file, depth + 1))?;
+                for file in &found {
+                    self.add_file(file, depth + 1)?;
+                }
             }
         }
         self.merged = merge(&self.merged, &node, ListStrategy::Replace);

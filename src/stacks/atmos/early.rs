@@ -38,7 +38,8 @@ struct Written {
 pub struct Parsed(RwLock<HashMap<RelPath, Arc<Written>>>);
 
 fn parse(inputs: Inputs<'_>, document: Document, reads: &mut Vec<RelPath>) -> Result<Node> {
-    let (path, has_includes) = (document.path.clone(), document.text.contains("!include"));
+    let path = document.path.clone();
+    let has_includes = document.text.contains("!include");
     let body = Node::of(document)?;
     if body.is_null() {
         return Ok(Node::empty_map());
@@ -117,10 +118,8 @@ pub fn read(
         Ok(body) => with_locals(body, inherited.into())?,
         Err(_) => inherited.into(),
     };
-    let (is_template, has_context) = (
-        path.name().ends_with(".tmpl"),
-        context.entries().next().is_some(),
-    );
+    let is_template = path.name().ends_with(".tmpl");
+    let has_context = context.entries().next().is_some();
     let failed = |error: TemplateError, place: Option<Location>| {
         error
             .diagnostic()

@@ -152,7 +152,8 @@ impl<'a> Loader<'a> {
         mut inherited: Inherited,
         trail: &mut Trail,
     ) -> Result<Expansion> {
-        let (path, lists) = (&manifest.path, self.inputs.atmos.lists);
+        let path = &manifest.path;
+        let lists = self.inputs.atmos.lists;
         trail.reads.push(path.clone());
         let remote_text = manifest.remote.as_ref().map(|(text, _)| text.as_str());
         let shared = (!trail.importers.is_empty()).then_some(&self.parsed);
@@ -186,7 +187,8 @@ impl<'a> Loader<'a> {
         }
         inherited.remote_base = manifest.remote.as_ref().and_then(|(_, base)| base.clone());
 
-        let (mut merged, mut uses_earlier) = (Node::empty_map(), false);
+        let mut merged = Node::empty_map();
+        let mut uses_earlier = false;
         let earlier_outside = inherited.earlier.clone();
         trail.importers.push(path.clone());
         for import in body.list("import")? {

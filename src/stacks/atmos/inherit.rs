@@ -59,10 +59,10 @@ impl<'a> Ancestry<'a, '_> {
         let Some(metadata) = node.get("metadata") else {
             return Ok(());
         };
-        metadata
-            .list("inherits")?
-            .iter()
-            .try_for_each(|reference| self.add(reference, trail, found))
+        for reference in metadata.list("inherits")? {
+            self.add(reference, trail, found)?;
+        }
+        Ok(())
     }
 
     fn add(

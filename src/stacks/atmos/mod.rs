@@ -226,7 +226,8 @@ impl<'a> Resolver<'a> {
         {
             site.span = None;
         }
-        let (mut component, mut version) = (None, None);
+        let mut component = None;
+        let mut version = None;
         let code = match (
             from_source,
             [&value, &folder]

@@ -134,10 +134,8 @@ fn from_pattern(scope: &Scope<'_>, pattern: Text, base_component: Text) -> Text 
     variables
         .chain(others)
         .fold(pattern, |name, (token, value)| {
-            let (token, value) = (
-                format!("{{{token}}}"),
-                value.unwrap_or_else(|| Text::exact("")),
-            );
+            let token = format!("{{{token}}}");
+            let value = value.unwrap_or_else(|| Text::exact(""));
             if name.text.contains(&token) {
                 Text {
                     text: name.text.replace(&token, &value.text),

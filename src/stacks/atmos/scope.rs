@@ -194,11 +194,9 @@ impl<'a> Scope<'a> {
     pub fn get(&self, path: &[&str]) -> Option<Node> {
         let (section, rest) = path.split_first()?;
         let config = self.inputs.atmos;
-        let (top, of_type, overrides) = (
-            Some(self.root),
-            self.root.get(self.kind),
-            self.own.get("overrides"),
-        );
+        let top = Some(self.root);
+        let of_type = self.root.get(self.kind);
+        let overrides = self.own.get("overrides");
         let (top, of_type, inherits, overrides) = match *section {
             "metadata" => (
                 top,

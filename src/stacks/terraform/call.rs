@@ -148,10 +148,8 @@ fn identity(source: &str) -> String {
         .trim_start_matches('/')
         .split_once("//")
         .unwrap_or((place.trim_start_matches('/'), ""));
-    let (repository, subdir) = (
-        repository.trim_end_matches('/').trim_end_matches(".git"),
-        RelPath::new(subdir),
-    );
+    let repository = repository.trim_end_matches('/').trim_end_matches(".git");
+    let subdir = RelPath::new(subdir);
     if subdir.is_root() {
         repository.to_owned()
     } else {
@@ -321,13 +319,11 @@ impl Call {
 
     /// A commit or digest takes its version from a tag in the comment behind it.
     fn read_comment(&mut self, text: &str, source: Written<'_>) {
-        let (start, rest) = (
-            source.expr.span.end,
-            text[source.expr.span.end..]
-                .lines()
-                .next()
-                .unwrap_or_default(),
-        );
+        let start = source.expr.span.end;
+        let rest = text[source.expr.span.end..]
+            .lines()
+            .next()
+            .unwrap_or_default();
         let comment = rest
             .find('#')
             .or(rest.find("//"))

@@ -109,10 +109,8 @@ pub fn locked(files: &dyn Files, dir: &RelPath) -> Result<Option<Vec<Locked>>> {
             .map_or(&[][..], Expr::items)
             .iter()
             .filter_map(Expr::text);
-        let (version, platforms) = (
-            block.attribute("version")?,
-            hashes.filter(|hash| hash.starts_with("h1:")).count(),
-        );
+        let version = block.attribute("version")?;
+        let platforms = hashes.filter(|hash| hash.starts_with("h1:")).count();
         Some(Locked {
             address: address(block.label()),
             version: Version::new(version.text()?),

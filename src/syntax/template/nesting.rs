@@ -19,9 +19,12 @@ pub fn is_too_deep(text: &str) -> bool {
     }
     let Some(token) = &*TOKEN else { return true };
     // The depth to return to at each open block's `end`.
-    let (mut blocks, mut depth, mut rest) = (Vec::new(), 0, text);
+    let mut blocks = Vec::new();
+    let mut depth = 0;
+    let mut rest = text;
     while let Some((_, action)) = rest.split_once("{{") {
-        let (mut brackets, mut previous) = (0_usize, "");
+        let mut brackets = 0_usize;
+        let mut previous = "";
         rest = "";
         for found in token.find_iter(action) {
             match (previous, found.as_str()) {

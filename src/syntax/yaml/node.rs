@@ -38,7 +38,8 @@ impl Document {
                 .map(|(at, number, _)| (at, number))
                 .collect()
         };
-        let (rendered, written) = (twins(&self.text), twins(template));
+        let rendered = twins(&self.text);
+        let written = twins(template);
         let twin = rendered
             .iter()
             .position(|(at, _)| *at == line_start)

@@ -8,8 +8,9 @@ use crate::support::{Dir, Server};
 
 fn all_land(jobs: &[(Dir, String)]) {
     std::thread::scope(|scope| {
-        jobs.iter()
-            .for_each(|(dir, line)| _ = scope.spawn(|| dir.vend(line).ok()))
+        for (dir, line) in jobs {
+            scope.spawn(|| dir.vend(line).ok());
+        }
     });
 }
 

@@ -16,10 +16,8 @@ fn survives(project: &Dir, line: &str) {
     assert_ne!(trial.before, trial.after);
     for fault in sample(trial.faults(), STRIDE).chain(trial.denials()) {
         let run = trial.reset().meet(fault);
-        let (now, context) = (
-            tree(project),
-            format!("`{line}` with {fault:?}:\n{}", run.stderr),
-        );
+        let now = tree(project);
+        let context = format!("`{line}` with {fault:?}:\n{}", run.stderr);
         match fault {
             Fault::Kill(_) => {
                 assert_eq!(run.code, None, "{context}");
@@ -243,7 +241,9 @@ fn recovery_itself_can_fail_any_number_of_times() {
         &prop::collection::vec(fault, 2..6),
         |faults| {
             trial.reset();
-            faults.iter().for_each(|fault| drop(trial.meet(*fault)));
+            for fault in &faults {
+                trial.meet(*fault);
+            }
             trial.recovers(&faults);
             Ok(())
         },

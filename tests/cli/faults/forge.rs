@@ -22,7 +22,8 @@ fn opened(forge: &StandIn) -> usize {
 
 /// A run whose reply number `victim` is harmed, if it asks for that many.
 fn harmed(project: &Dir, forge: &StandIn, harm: Harm, victim: usize) -> Option<Run> {
-    let ((done, was_done), mut numbers) = (mpsc::channel(), 0..);
+    let (done, was_done) = mpsc::channel();
+    let mut numbers = 0..;
     forge.meddle(move |reply| {
         if numbers.next() != Some(victim) {
             return reply;
@@ -133,7 +134,8 @@ fn an_entry_that_cannot_be_read_is_not_left_out() {
 #[test]
 fn a_list_that_never_ends_is_given_up() {
     let forge = StandIn::start("github");
-    let (project, mut numbers) = (project(&forge), 0..);
+    let project = project(&forge);
+    let mut numbers = 0..;
     set_up(&project, &forge, "live");
     forge.meddle(move |_| {
         Reply::new(

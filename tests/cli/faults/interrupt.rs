@@ -8,7 +8,8 @@ use crate::fixtures::manifest;
 use crate::support::{Dir, Reply, Server, wait_until};
 
 fn interrupt(project: &Dir, signal: &str, arguments: &[&str], once: impl FnOnce()) {
-    let (before, temporary) = (project.tree(""), project.beside("tmp"));
+    let before = project.tree("");
+    let temporary = project.beside("tmp");
     let mut command = project
         .with("TMPDIR", temporary.path.display())
         .command(env!("CARGO_BIN_EXE_vend"));
@@ -158,7 +159,9 @@ fn a_download_is_given_up() {
 #[test]
 fn a_copy_for_a_gate_is_removed_while_it_is_being_made() {
     let project = Dir::three_stages();
-    (0..2000).for_each(|index| _ = project.write(&format!("misc/{index}/a"), ""));
+    for index in 0..2000 {
+        project.write(&format!("misc/{index}/a"), "");
+    }
     project.write("vend.yaml", "stages: [{name: dev, gates: ['sleep 1000']}]");
     let temporary = project.beside("tmp").path;
     interrupt(&project, "INT", &["promote", "vpc", "--to", "dev"], || {

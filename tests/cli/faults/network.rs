@@ -31,14 +31,16 @@ fn each_reply_harmed(
     let good = Arc::new(good);
     std::thread::scope(|scope| {
         for &harm in Harm::swept() {
-            let (good, name) = (good.clone(), format!("{harm:?}"));
+            let good = good.clone();
+            let name = format!("{harm:?}");
             let project = project.repository(&name).with(
                 "VEND_CACHE_DIR",
                 project.beside(&format!("{name}-cache")).path.display(),
             );
             scope.spawn(move || {
                 for victim in 0.. {
-                    let (good, seen) = (good.clone(), AtomicUsize::new(0));
+                    let good = good.clone();
+                    let seen = AtomicUsize::new(0);
                     let server = Server::start(move |request| {
                         if seen.fetch_add(1, Relaxed) == victim {
                             harm.done_to(good(request))
@@ -156,7 +158,8 @@ fn a_list_of_versions_that_is_foreign_or_endless_does_not_pass_for_the_whole() {
             "/.well-known/terraform.json" => Reply::new(200, r#"{"modules.v1": "/m/"}"#),
             _ => list(),
         });
-        let (project, source) = (Dir::project(), source.replace("HOST", &server.host));
+        let project = Dir::project();
+        let source = source.replace("HOST", &server.host);
         let fields = format!(
             "component: m, source: '{source}{{{{.Version}}}}', version: 1.0.0, targets: [out]"
         );
@@ -210,7 +213,8 @@ fn a_long_wait_is_reported_and_not_sat_out() {
 
 #[test]
 fn a_tar_that_is_cut_between_files_is_refused_and_not_kept() {
-    let (whole, cut) = (tar(&[("a.tf", "a"), ("b.tf", "b")]), AtomicBool::new(true));
+    let whole = tar(&[("a.tf", "a"), ("b.tf", "b")]);
+    let cut = AtomicBool::new(true);
     let server = Server::start(move |_| {
         Reply::new(
             200,
@@ -241,7 +245,8 @@ fn each_file_of_the_cache_damaged_in_turn() {
         .write("vendor.yaml", project.read("vendor.yaml") + &archive)
         .vend("pull")
         .ok();
-    let (vendored, cache) = (project.tree(""), project.beside("cache"));
+    let vendored = project.tree("");
+    let cache = project.beside("cache");
     let sound = cache.tree("");
     for (file, bytes) in &sound {
         let flipped = |at: usize| {
@@ -262,11 +267,12 @@ fn each_file_of_the_cache_damaged_in_turn() {
         ];
         for (kind, damage) in damages.iter().enumerate() {
             cache.remove("store-v1");
-            sound
-                .iter()
-                .filter(|(name, _)| *name != file)
-                .for_each(|(name, bytes)| _ = cache.write(name, bytes));
-            damage.iter().for_each(|bytes| _ = cache.write(file, bytes));
+            for (name, bytes) in sound.iter().filter(|(name, _)| *name != file) {
+                cache.write(name, bytes);
+            }
+            for bytes in damage {
+                cache.write(file, bytes);
+            }
             // Without the lock nothing but the cache's own checks stands between damage and the
             // project.
             project.remove("components").remove("vend.lock");

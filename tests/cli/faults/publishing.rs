@@ -10,7 +10,8 @@ const LINE: &str = "rollout vpc 1.1.0 --mode apply";
 
 #[test]
 fn a_rollout_meets_faults_from_clone_to_push() {
-    let (forge, project) = (StandIn::start("github"), Dir::project());
+    let forge = StandIn::start("github");
+    let project = Dir::project();
     let project = project
         .with("TOKEN", forge.token())
         .with("TMPDIR", project.beside("tmp").path.display());

@@ -20,10 +20,8 @@ pub enum Fault<'a> {
 
 static SHIM: LazyLock<PathBuf> = LazyLock::new(|| {
     let dir = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let (built, library) = (
-        dir.join(format!("shim-{}.so", std::process::id())),
-        dir.join("shim.so"),
-    );
+    let built = dir.join(format!("shim-{}.so", std::process::id()));
+    let library = dir.join("shim.so");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/faults/shim.c");
     Dir::project()
         .run(
