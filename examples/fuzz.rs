@@ -2,6 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| std::str::from_utf8(input)
-    .into_iter()
-    .for_each(vend::laws::check));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| vend::fuzz::check_bytes(input));

@@ -7,12 +7,12 @@
 mod cli;
 mod fetch;
 mod forge;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod gate;
 mod history;
 mod interface;
-#[cfg(any(test, feature = "fuzzing"))]
-#[doc(hidden)]
-pub mod laws;
 mod manifest;
 mod model;
 mod ops;
@@ -21,6 +21,11 @@ mod stacks;
 mod syntax;
 mod sys;
 mod workspace;
+
+/// The name that `fuzz` was released under.
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub use fuzz as laws;
 
 /// Runs the command line. The first argument is the program's name.
 pub fn run(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> std::process::ExitCode {

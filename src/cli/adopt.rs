@@ -8,7 +8,7 @@ use super::page::{BOLD, DIM, GREEN, PLAIN, plain};
 use super::{Context, Writing, network};
 use crate::fetch::Network;
 use crate::model::Result;
-use crate::model::words::{count, list};
+use crate::model::text::{count, list};
 use crate::ops::{Project, Spec, adopt, init};
 use crate::workspace;
 
@@ -35,10 +35,10 @@ impl Init {
         {
             environment.set("ATMOS_CONFIG", &file.to_string_lossy());
         }
-        let surroundings = workspace::locate(&context.dir, environment)?;
+        let env = workspace::locate(&context.dir, environment)?;
         let outcome = init::run(
             &Project::open(
-                &surroundings,
+                &env,
                 &context.console,
                 self.writing.intent(),
                 Network::Online,

@@ -10,7 +10,7 @@ use super::page::{BOLD, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 use crate::fetch::Network;
 use crate::model::diagnostic::Severity;
 use crate::model::rule::{Finding, Rule};
-use crate::model::words::{count, inert};
+use crate::model::text::{count, inert};
 use crate::model::{Files, RelPath, Result};
 use crate::ops::check;
 use crate::workspace::Intent;
@@ -30,7 +30,7 @@ impl Check {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         context.in_project(Intent::Read, Network::Offline, |project| {
             let findings = check::run(project, self.base.as_deref())?;
-            let (console, prefix) = (&context.console, project.surroundings.prefix());
+            let (console, prefix) = (&context.console, project.env.prefix());
             if findings.iter().any(|finding| finding.diagnostic.is_error()) {
                 console.stop(crate::model::diagnostic::Stop::Failed);
             }

@@ -19,11 +19,11 @@ use crate::model::{Diagnostic, Result, Settings};
   vend completions schema > vend.schema.json")]
 pub struct Completions {
     /// What to print
-    what: Subject,
+    what: Artifact,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Subject {
+enum Artifact {
     Bash,
     Elvish,
     Fish,
@@ -36,14 +36,14 @@ enum Subject {
 impl Completions {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let bytes = match self.what {
-            Subject::Bash => script(Shell::Bash),
-            Subject::Elvish => script(Shell::Elvish),
-            Subject::Fish => script(Shell::Fish),
-            Subject::Powershell => script(Shell::PowerShell),
-            Subject::Zsh => script(Shell::Zsh),
-            Subject::Man => man_page()
+            Artifact::Bash => script(Shell::Bash),
+            Artifact::Elvish => script(Shell::Elvish),
+            Artifact::Fish => script(Shell::Fish),
+            Artifact::Powershell => script(Shell::PowerShell),
+            Artifact::Zsh => script(Shell::Zsh),
+            Artifact::Man => man_page()
                 .map_err(|error| Diagnostic::error(format!("cannot make the man page: {error}")))?,
-            Subject::Schema => schema(),
+            Artifact::Schema => schema(),
         };
         context.console.raw(&bytes);
         Ok(())

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::page::{BOLD, CYAN, DIM, Page, RED, YELLOW};
 use super::{Global, diff_text};
 use crate::model::diagnostic::{Severity, Stop};
-use crate::model::words::inert;
+use crate::model::text::inert;
 use crate::model::{ChangeSet, Diagnostic, Error, Observer, RelPath, Result};
 
 const SCHEMA: u32 = 1;

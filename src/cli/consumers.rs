@@ -7,7 +7,7 @@ use clap::Args;
 use super::Context;
 use super::page::{BOLD, DIM, PLAIN, YELLOW, plain};
 use crate::model::Result;
-use crate::model::words::count;
+use crate::model::text::count;
 use crate::ops::Spec;
 use crate::ops::consumers::{self, Adopts};
 

@@ -12,8 +12,8 @@ use crate::history::handwritten;
 use crate::history::markdown::escape;
 use crate::history::record::Kind;
 use crate::model::Result;
-use crate::model::words::{count, inert, list};
-use crate::ops::history::{self, Entry, Evidence, Request};
+use crate::model::text::{count, inert, list};
+use crate::ops::history::{self, Evidence, HistoryEntry, Request};
 use crate::workspace::Intent;
 
 pub const CAVEAT: &str = "History shows what was pinned, not that it was applied.";
@@ -201,7 +201,7 @@ fn text(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-fn fields(entry: &Entry) -> Vec<String> {
+fn fields(entry: &HistoryEntry) -> Vec<String> {
     let stacks: indexmap::IndexSet<&str> = entry.instances.iter().map(|id| &*id.stack).collect();
     vec![
         text(entry.time.map(|time| time.strftime("%Y-%m-%dT%H:%M:%SZ"))),
@@ -218,7 +218,7 @@ fn fields(entry: &Entry) -> Vec<String> {
     ]
 }
 
-pub fn versions(entry: &Entry) -> String {
+pub fn versions(entry: &HistoryEntry) -> String {
     match (&entry.from, &entry.to) {
         (Some(from), Some(to)) if from != to => {
             format!(
@@ -230,7 +230,7 @@ pub fn versions(entry: &Entry) -> String {
     }
 }
 
-pub fn what(entry: &Entry) -> String {
+pub fn what(entry: &HistoryEntry) -> String {
     match (entry.exception, entry.source) {
         (Some(exception), _) => format!("{} ({})", entry.kind.name(), exception.name()),
         (None, Evidence::Pins) if entry.kind == Kind::Add => "start".to_owned(),
@@ -241,7 +241,7 @@ pub fn what(entry: &Entry) -> String {
     }
 }
 
-fn row(entry: &Entry) -> Vec<super::page::Cell> {
+fn row(entry: &HistoryEntry) -> Vec<super::page::Cell> {
     let (version, what) = (
         versions(entry),
         (

@@ -11,7 +11,7 @@ use crate::fetch::Network;
 use crate::interface::change::Bump;
 use crate::interface::moved;
 use crate::model::period::Period;
-use crate::model::words::list;
+use crate::model::text::list;
 use crate::model::{Diagnostic, Observer, Result};
 use crate::ops::Spec;
 use crate::ops::diff::{self, Comparison};

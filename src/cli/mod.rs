@@ -139,13 +139,8 @@ impl Context {
         network: Network,
         work: impl FnOnce(&mut Project<'_>) -> Result<T>,
     ) -> Result<T> {
-        let surroundings = workspace::locate(&self.dir, self.environment.clone())?;
-        work(&mut Project::open(
-            &surroundings,
-            &self.console,
-            intent,
-            network,
-        )?)
+        let env = workspace::locate(&self.dir, self.environment.clone())?;
+        work(&mut Project::open(&env, &self.console, intent, network)?)
     }
 }
 

@@ -6,7 +6,7 @@ use super::page::{BOLD, DIM, GREEN, PLAIN, Page, YELLOW, or_dash, plain};
 use super::{Context, Writing, network};
 use crate::model::Result;
 use crate::model::diagnostic::Stop;
-use crate::model::words::{count, list};
+use crate::model::text::{count, list};
 use crate::ops::moves::{self, Direction, Outcome, Request, Terms};
 use crate::ops::{Spec, promote_all};
 

@@ -5,7 +5,7 @@ use clap::Args;
 use super::page::{DIM, GREEN, PLAIN, Page, plain};
 use super::{Context, Writing, network};
 use crate::fetch::Want;
-use crate::model::words::count;
+use crate::model::text::count;
 use crate::model::{Diagnostic, Error, Result};
 use crate::ops::Spec;
 use crate::ops::pull::{self, Action, Locking, Options, Pulled, Selection};

@@ -6,7 +6,7 @@ use super::page::PLAIN;
 use super::{Context, Writing};
 use crate::fetch::Network;
 use crate::model::Result;
-use crate::model::words::list;
+use crate::model::text::list;
 use crate::ops::{Spec, reject};
 
 /// Bar a version, or a run of them, from further stages

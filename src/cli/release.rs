@@ -72,20 +72,16 @@ impl Release {
         };
         let module = context.dir.join(&candidate.module_dir);
         let module = module.canonicalize().at("read", &module)?;
-        let surroundings = crate::workspace::locate(&module, context.environment.clone())?;
-        let project = crate::ops::Project::open(
-            &surroundings,
-            &context.console,
-            Intent::Read,
-            Network::Online,
-        )?;
+        let env = crate::workspace::locate(&module, context.environment.clone())?;
+        let project =
+            crate::ops::Project::open(&env, &context.console, Intent::Read, Network::Online)?;
         let consumers = candidate
             .consumer
             .iter()
             .map(|dir| context.dir.join(dir))
             .collect();
         let request = Request {
-            dir: RelPath::between(&surroundings.root, &module),
+            dir: RelPath::between(&env.root, &module),
             version: Version::checked(&candidate.version)?,
             prefix: candidate.tag_prefix,
             consumers,

@@ -10,9 +10,9 @@ use super::{Context, Writing, history, status};
 use crate::fetch::Network;
 use crate::model::diagnostic::Severity;
 use crate::model::rule::Finding;
-use crate::model::words::{count, inert, list};
+use crate::model::text::{count, inert, list};
 use crate::model::{ChangeSet, Diagnostic, Result};
-use crate::ops::history::Entry;
+use crate::ops::history::HistoryEntry;
 use crate::ops::report;
 use crate::ops::status::Standing;
 use crate::sys::fs;
@@ -230,7 +230,7 @@ fn finding(finding: &Finding) -> String {
     )
 }
 
-fn step(entry: &Entry, with_component: bool) -> String {
+fn step(entry: &HistoryEntry, with_component: bool) -> String {
     let when = entry
         .time
         .map(|time| format!("<time>{}</time>", time.strftime("%Y-%m-%d")))

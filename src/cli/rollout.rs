@@ -7,7 +7,7 @@ use super::Context;
 use super::page::{BOLD, DIM, PLAIN, Page, RED, YELLOW, plain};
 use crate::fetch::Network;
 use crate::model::diagnostic::Stop;
-use crate::model::words::list;
+use crate::model::text::list;
 use crate::model::{Diagnostic, Error, Result, Version};
 use crate::ops::Spec;
 use crate::ops::rollout::{self, Preview, Progress, State, Stepped, Subject, Wave};

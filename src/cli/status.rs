@@ -9,7 +9,7 @@ use super::Context;
 use super::page::{self, BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, or_dash, plain};
 use crate::fetch::Network;
 use crate::model::rule::Finding;
-use crate::model::words::{count, list};
+use crate::model::text::{count, list};
 use crate::model::{Instance, Location, Observer, Result, Stage, Version};
 use crate::ops::status::{self, Cell, Standing};
 use crate::workspace::Intent;

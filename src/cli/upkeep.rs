@@ -6,7 +6,7 @@ use serde_json::json;
 use super::page::{DIM, GREEN, PLAIN, RED, YELLOW, or_dash, plain};
 use super::{Context, Writing};
 use crate::fetch::Network;
-use crate::model::words::{count, list};
+use crate::model::text::{count, list};
 use crate::model::{Result, Version};
 use crate::ops::{Spec, outdated, prune, update, verify};
 use crate::workspace::Intent;

@@ -24,7 +24,7 @@ pub enum Compression {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum ArchiveFormat {
     Zip,
     Tar(Compression),
     /// One file.
@@ -32,24 +32,24 @@ pub enum Format {
 }
 
 /// Longer suffixes come first.
-const SUFFIXES: [(&str, Format); 14] = [
-    ("tar.gz", Format::Tar(Compression::Gzip)),
-    ("tar.bz2", Format::Tar(Compression::Bzip2)),
-    ("tar.xz", Format::Tar(Compression::Xz)),
-    ("tar.zst", Format::Tar(Compression::Zstd)),
-    ("tgz", Format::Tar(Compression::Gzip)),
-    ("tbz2", Format::Tar(Compression::Bzip2)),
-    ("txz", Format::Tar(Compression::Xz)),
-    ("tzst", Format::Tar(Compression::Zstd)),
-    ("tar", Format::Tar(Compression::None)),
-    ("zip", Format::Zip),
-    ("gz", Format::Single(Compression::Gzip)),
-    ("bz2", Format::Single(Compression::Bzip2)),
-    ("xz", Format::Single(Compression::Xz)),
-    ("zst", Format::Single(Compression::Zstd)),
+const SUFFIXES: [(&str, ArchiveFormat); 14] = [
+    ("tar.gz", ArchiveFormat::Tar(Compression::Gzip)),
+    ("tar.bz2", ArchiveFormat::Tar(Compression::Bzip2)),
+    ("tar.xz", ArchiveFormat::Tar(Compression::Xz)),
+    ("tar.zst", ArchiveFormat::Tar(Compression::Zstd)),
+    ("tgz", ArchiveFormat::Tar(Compression::Gzip)),
+    ("tbz2", ArchiveFormat::Tar(Compression::Bzip2)),
+    ("txz", ArchiveFormat::Tar(Compression::Xz)),
+    ("tzst", ArchiveFormat::Tar(Compression::Zstd)),
+    ("tar", ArchiveFormat::Tar(Compression::None)),
+    ("zip", ArchiveFormat::Zip),
+    ("gz", ArchiveFormat::Single(Compression::Gzip)),
+    ("bz2", ArchiveFormat::Single(Compression::Bzip2)),
+    ("xz", ArchiveFormat::Single(Compression::Xz)),
+    ("zst", ArchiveFormat::Single(Compression::Zstd)),
 ];
 
-impl Format {
+impl ArchiveFormat {
     /// The format that a file name ends in, and the name without that suffix.
     pub fn of(name: &str) -> Option<(Self, &str)> {
         SUFFIXES.iter().find_map(|(suffix, format)| {
@@ -118,13 +118,19 @@ pub struct Unpacked {
 impl Unpacked {
     /// Adds an archive's files over those already here. `name` is for a single file, `what` for
     /// messages.
-    pub fn unpack(&mut self, bytes: &[u8], format: Format, name: &str, what: &str) -> Result<()> {
+    pub fn unpack(
+        &mut self,
+        bytes: &[u8],
+        format: ArchiveFormat,
+        name: &str,
+        what: &str,
+    ) -> Result<()> {
         let outcome = match format {
-            Format::Zip => self.zip(bytes),
-            Format::Tar(compression) => {
+            ArchiveFormat::Zip => self.zip(bytes),
+            ArchiveFormat::Tar(compression) => {
                 decompress(bytes, compression).and_then(|reader| self.tar(reader))
             }
-            Format::Single(compression) => decompress(bytes, compression)
+            ArchiveFormat::Single(compression) => decompress(bytes, compression)
                 .and_then(|reader| self.add(name, Item::File, 0, reader)),
         };
         outcome.map_err(|error| match error.kind() {

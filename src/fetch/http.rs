@@ -2,7 +2,7 @@
 
 use sha2::Digest as _;
 
-use super::archive::{Compression, Format, Unpacked};
+use super::archive::{ArchiveFormat, Compression, Unpacked};
 use super::select::select;
 use super::{Fetched, Fetcher, Request, Shape, Want, credentials};
 use crate::manifest::lock::Revision;
@@ -84,10 +84,10 @@ fn unpack(
     download: &Download,
     request: &Request<'_>,
 ) -> Result<Unpacked> {
-    let plain = (Format::Single(Compression::None), name);
+    let plain = (ArchiveFormat::Single(Compression::None), name);
     let (format, stem) = match download.archive.as_deref() {
         Some("false") => plain,
-        Some(forced) => match Format::of(&format!(".{forced}")) {
+        Some(forced) => match ArchiveFormat::of(&format!(".{forced}")) {
             Some((format, _)) => (format, name),
             None => {
                 return Diagnostic::error(format!("unknown archive format `{forced}`"))
@@ -95,10 +95,10 @@ fn unpack(
                     .fail();
             }
         },
-        None => Format::of(name).unwrap_or(plain),
+        None => ArchiveFormat::of(name).unwrap_or(plain),
     };
     // A bare tar has no checksum, and one that is cut between entries would read as whole.
-    if format == Format::Tar(Compression::None) && !bytes.ends_with(&[0; 512]) {
+    if format == ArchiveFormat::Tar(Compression::None) && !bytes.ends_with(&[0; 512]) {
         return Diagnostic::error(format!(
             "cannot unpack {}: the archive is cut short",
             download.url
@@ -141,7 +141,7 @@ fn get(
         .filter(|_| parse_url(&download.url).is_ok_and(|own| own.origin() == url.origin()));
     let authorization = own
         .map(http::basic)
-        .or_else(|| credentials::for_download(&fetcher.surroundings.environment, &url));
+        .or_else(|| credentials::for_download(&fetcher.env.variables, &url));
     fetcher
         .http
         .send(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::select::{Item, MAX_BYTES, Selection, Tree, select, too_large};
+use super::select::{Item, MAX_BYTES, SelectedFiles, Tree, select, too_large};
 use super::{Fetched, Fetcher, Request, Shape};
 use crate::manifest::lock::Revision;
 use crate::model::{Content, Diagnostic, Digest, RelPath, Result};
@@ -12,7 +12,7 @@ use crate::sys::fs::AtPath;
 use crate::sys::repo;
 
 pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Result<Fetched> {
-    let project = &fetcher.surroundings.root;
+    let project = &fetcher.env.root;
     let path = project.join(written);
     let Some(root) = path.canonicalize().if_present("read", &path)? else {
         let hint = "correct the path, which starts at the manifest's folder; a git source on another host starts with `git::https://`";
@@ -23,7 +23,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Res
     if let (Shape::File(name), Some(content)) = (request.shape, read(&root)?) {
         return Ok(fetched(
             fetcher,
-            Selection {
+            SelectedFiles {
                 files: [(name.clone(), content)].into(),
                 warnings: Vec::new(),
             },
@@ -42,7 +42,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Res
     Ok(fetched(
         fetcher,
         select(
-            &Folder {
+            &LocalTree {
                 root,
                 bounds,
                 outputs,
@@ -60,7 +60,7 @@ fn read(path: &Path) -> Result<Option<Content>> {
 }
 
 /// A local source's revision is the digest of what it gave.
-fn fetched(fetcher: &Fetcher<'_>, selection: Selection) -> Fetched {
+fn fetched(fetcher: &Fetcher<'_>, selection: SelectedFiles) -> Fetched {
     let digests: BTreeMap<_, _> = selection
         .files
         .iter()
@@ -69,14 +69,14 @@ fn fetched(fetcher: &Fetcher<'_>, selection: Selection) -> Fetched {
     selection.into_fetched(fetcher, Revision::Digest(Digest::of_tree(&digests)))
 }
 
-struct Folder {
+struct LocalTree {
     root: PathBuf,
     /// Links are followed within these folders.
     bounds: Vec<PathBuf>,
     outputs: Vec<PathBuf>,
 }
 
-impl Folder {
+impl LocalTree {
     /// A link that may be followed counts as what it leads to.
     fn classify(&self, path: &Path, kind: fs::FileType) -> Option<Item> {
         if !kind.is_symlink() {
@@ -100,7 +100,7 @@ impl Folder {
     }
 }
 
-impl Tree for Folder {
+impl Tree for LocalTree {
     fn item(&self, path: &RelPath) -> Result<Option<Item>> {
         let path = path.under(&self.root);
         Ok(fs::symlink_metadata(&path)

@@ -21,7 +21,7 @@ use crate::manifest::filter::Filter;
 use crate::manifest::lock::Revision;
 use crate::model::retry::Retry;
 use crate::model::source::{GitRemote, Origin};
-use crate::model::{Content, Diagnostic, Observer, RelPath, Result, Source, Surroundings, Version};
+use crate::model::{Content, Diagnostic, Observer, ProjectEnv, RelPath, Result, Source, Version};
 use crate::stacks::RemoteFiles;
 use crate::sys::http::Client;
 
@@ -120,7 +120,7 @@ pub struct Fetched {
 
 pub struct Fetcher<'a> {
     cache: Cache<'a>,
-    surroundings: &'a Surroundings,
+    env: &'a ProjectEnv,
     observer: &'a dyn Observer,
     network: Network,
     timeout: Duration,
@@ -129,9 +129,9 @@ pub struct Fetcher<'a> {
 }
 
 /// How long a remote may stay silent.
-pub fn timeout(surroundings: &Surroundings) -> Duration {
-    let seconds = surroundings
-        .environment
+pub fn timeout(env: &ProjectEnv) -> Duration {
+    let seconds = env
+        .variables
         .get("VEND_TIMEOUT")
         .and_then(|text| text.trim_end_matches('s').parse::<u32>().ok());
     seconds
@@ -142,15 +142,11 @@ pub fn timeout(surroundings: &Surroundings) -> Duration {
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(
-        surroundings: &'a Surroundings,
-        observer: &'a dyn Observer,
-        network: Network,
-    ) -> Self {
-        let timeout = timeout(surroundings);
+    pub fn new(env: &'a ProjectEnv, observer: &'a dyn Observer, network: Network) -> Self {
+        let timeout = timeout(env);
         Self {
-            cache: Cache::new(&surroundings.environment, observer),
-            surroundings,
+            cache: Cache::new(&env.variables, observer),
+            env,
             observer,
             network,
             timeout,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use url::Url;
 
-use super::archive::{Compression, Format, Unpacked};
+use super::archive::{ArchiveFormat, Compression, Unpacked};
 use super::select::select;
 use super::{Fetched, Fetcher, Request, Shape, credentials};
 use crate::manifest::lock::Revision;
@@ -22,7 +22,7 @@ const ACCEPT: &str = "application/vnd.oci.image.manifest.v1+json, \
 const MAX_PAGES: usize = 1000;
 
 #[derive(Deserialize)]
-struct Manifest {
+struct ImageManifest {
     #[serde(default)]
     layers: Vec<Descriptor>,
     /// Set in an index.
@@ -30,7 +30,7 @@ struct Manifest {
     manifests: Vec<Descriptor>,
 }
 
-impl Manifest {
+impl ImageManifest {
     fn is_empty(&self) -> bool {
         self.layers.is_empty() && self.manifests.is_empty()
     }
@@ -99,7 +99,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Res
             .map_or("", String::as_str);
         unpacked.unpack(
             &bytes,
-            Format::sniff(&bytes).unwrap_or(Format::Single(Compression::None)),
+            ArchiveFormat::sniff(&bytes).unwrap_or(ArchiveFormat::Single(Compression::None)),
             title,
             &name,
         )?;
@@ -182,7 +182,7 @@ impl Registry<'_> {
         {
             verify(&response.body, &stated, name)?;
         }
-        if response.json::<Manifest>()?.is_empty() {
+        if response.json::<ImageManifest>()?.is_empty() {
             return Diagnostic::error(format!("{name} is no image, or has no layers"))
                 .hint("try again; if it stays so, check the image's address")
                 .fail();
@@ -192,7 +192,7 @@ impl Registry<'_> {
         Ok(digest)
     }
 
-    fn manifest(&mut self, digest: &Digest) -> Result<Manifest> {
+    fn manifest(&mut self, digest: &Digest) -> Result<ImageManifest> {
         serde_json::from_slice(&self.content("manifests", digest)?).map_err(|error| {
             Diagnostic::error(format!("the OCI manifest {digest} is not valid: {error}"))
                 .hint("check the image's address")
@@ -225,7 +225,7 @@ impl Registry<'_> {
             .unwrap_or_default()
             .to_owned();
         let login = self.image.login.clone().or_else(|| {
-            credentials::for_registry(&self.fetcher.surroundings.environment, &self.image.registry)
+            credentials::for_registry(&self.fetcher.env.variables, &self.image.registry)
         });
         // Stale credentials must not bar a public image, so try without them too.
         for login in login.iter().map(Some).chain([None]) {

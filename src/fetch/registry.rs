@@ -7,13 +7,17 @@ use url::Url;
 
 use super::{Fetched, Fetcher, Request, credentials};
 use crate::model::retry::Retry;
-use crate::model::source::{Module, Origin, PUBLIC_REGISTRY};
+use crate::model::source::{Origin, PUBLIC_REGISTRY, RegistryModule};
 use crate::model::{Diagnostic, Result, Source, Version};
 use crate::sys::http::{self, Response};
 
 const MODULES: &str = "modules.v1";
 
-pub fn fetch(fetcher: &Fetcher<'_>, module: &Module, request: &Request<'_>) -> Result<Fetched> {
+pub fn fetch(
+    fetcher: &Fetcher<'_>,
+    module: &RegistryModule,
+    request: &Request<'_>,
+) -> Result<Fetched> {
     let Some(version) = &module.version else {
         return Diagnostic::error(format!("{} names no version", request.source))
             .hint("add `?version={{.Version}}`")
@@ -82,7 +86,7 @@ pub fn fetch_location(
     let allowed = match &source.origin {
         Origin::Git { remote, .. } => !super::git::is_local(&remote.url),
         Origin::Http(download) => {
-            super::archive::Format::of(&download.url).is_some() || download.archive.is_some()
+            super::archive::ArchiveFormat::of(&download.url).is_some() || download.archive.is_some()
         }
         Origin::Oci(_) => true,
         Origin::Registry(_) | Origin::Local(_) => false,
@@ -105,7 +109,7 @@ pub fn fetch_location(
     })
 }
 
-pub fn versions(fetcher: &Fetcher<'_>, module: &Module) -> Result<Vec<Version>> {
+pub fn versions(fetcher: &Fetcher<'_>, module: &RegistryModule) -> Result<Vec<Version>> {
     let path = format!("{}/versions", module.path);
     listed(
         &get(fetcher, &module.host, MODULES, &path, &Retry::default())?,
@@ -132,11 +136,11 @@ pub fn provider_versions(fetcher: &Fetcher<'_>, address: &str) -> Result<Vec<Ver
 
 fn listed(response: &Response, pointer: &str) -> Result<Vec<Version>> {
     #[derive(Deserialize)]
-    struct Entry {
+    struct Listed {
         version: String,
     }
     Ok(response
-        .list::<Entry>(pointer)?
+        .list::<Listed>(pointer)?
         .iter()
         .map(|entry| Version::new(&entry.version))
         .collect())
@@ -149,7 +153,7 @@ fn get(
     path: &str,
     retry: &Retry,
 ) -> Result<Response> {
-    let environment = &fetcher.surroundings.environment;
+    let environment = &fetcher.env.variables;
     let token = credentials::for_modules(environment, host);
     let configured = credentials::terraform_setting(environment, "host", host);
     let base = match configured

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Request, Shape};
 use crate::manifest::filter::{Matcher, Take};
 use crate::manifest::lock::Revision;
-use crate::model::words::{did_you_mean, list};
+use crate::model::text::{did_you_mean, list};
 use crate::model::{Content, Diagnostic, RelPath, Result};
 use crate::syntax::glob::{Glob, is_pattern};
 
@@ -33,7 +33,7 @@ pub trait Tree {
 }
 
 #[derive(Default)]
-pub struct Selection {
+pub struct SelectedFiles {
     pub files: BTreeMap<RelPath, Content>,
     pub warnings: Vec<Diagnostic>,
 }
@@ -46,12 +46,12 @@ pub fn too_large(what: &str) -> Diagnostic {
     .hint("vendor a smaller source, or a subfolder of it")
 }
 
-pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<Selection> {
+pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<SelectedFiles> {
     let mut walk = Walk {
         tree,
         request,
         matcher: request.filter.compile()?,
-        selection: Selection::default(),
+        selection: SelectedFiles::default(),
         entries: 0,
         bytes: 0,
         trail: Vec::new(),
@@ -110,7 +110,7 @@ struct Walk<'a> {
     tree: &'a dyn Tree,
     request: &'a Request<'a>,
     matcher: Matcher,
-    selection: Selection,
+    selection: SelectedFiles,
     entries: usize,
     bytes: usize,
     /// The folders being walked, to notice a link back into one.
@@ -317,7 +317,7 @@ impl Walk<'_> {
     }
 }
 
-impl Selection {
+impl SelectedFiles {
     pub fn into_fetched(self, fetcher: &super::Fetcher<'_>, revision: Revision) -> super::Fetched {
         for warning in self.warnings {
             fetcher.observer.notice(warning);

@@ -12,14 +12,14 @@ use crate::sys::fs::{AtPath, ScratchDir};
 use crate::sys::process::{self, Exit, Output, Timeout, last_lines};
 
 #[derive(Clone)]
-pub struct Runner {
+pub struct TerraformCli {
     pub program: String,
     pub timeout: Duration,
 }
 
 /// One folder of a scratch copy, with a module cache of its own.
 pub struct Run<'a> {
-    runner: &'a Runner,
+    cli: &'a TerraformCli,
     scratch: &'a Scratch,
     dir: &'a RelPath,
     data: ScratchDir,
@@ -46,9 +46,9 @@ fn without_excerpts(errors: &str) -> String {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(runner: &'a Runner, scratch: &'a Scratch, dir: &'a RelPath) -> Result<Self> {
+    pub fn new(cli: &'a TerraformCli, scratch: &'a Scratch, dir: &'a RelPath) -> Result<Self> {
         Ok(Self {
-            runner,
+            cli,
             scratch,
             dir,
             data: ScratchDir::new()?,
@@ -61,7 +61,7 @@ impl<'a> Run<'a> {
         let mut command = Command::new(if self.is_terragrunt {
             "terragrunt"
         } else {
-            &self.runner.program
+            &self.cli.program
         });
         command
             .args(arguments)
@@ -72,7 +72,7 @@ impl<'a> Run<'a> {
         if self.is_terragrunt {
             // Its dependencies are other units, so one data folder cannot serve them all.
             command
-                .env("TG_TF_PATH", &self.runner.program)
+                .env("TG_TF_PATH", &self.cli.program)
                 .env("TG_NON_INTERACTIVE", "true")
                 .env("TG_TF_FORWARD_STDOUT", "true")
                 .env_remove("TF_DATA_DIR");
@@ -87,14 +87,14 @@ impl<'a> Run<'a> {
         let output = process::run(
             &mut self.command(arguments),
             b"",
-            Timeout::Total(self.runner.timeout),
+            Timeout::Total(self.cli.timeout),
         )?;
         let (how, hint) = match output.exit {
             Exit::Code(0) => return Ok(output),
             Exit::TimedOut => ("timed out", "raise `--timeout`"),
             _ => ("failed", "mend what it reports, and run this again"),
         };
-        Diagnostic::error(format!("`{} {}` {how}", self.runner.program, arguments[0]))
+        Diagnostic::error(format!("`{} {}` {how}", self.cli.program, arguments[0]))
             .at(self.dir)
             .details(last_lines(&without_excerpts(&output.errors()), 15))
             .hint(hint)
@@ -157,7 +157,7 @@ impl<'a> Run<'a> {
         self.succeed(&["init", "-no-color", "-input=false", "-backend=false"])?;
         let output = process::run_patiently(
             &mut self.command(&["test", "-json"]),
-            self.runner.timeout,
+            self.cli.timeout,
             &|| {
                 observer.notice(
                     Diagnostic::warning("waiting for the tests to destroy what they created")
@@ -175,7 +175,7 @@ impl<'a> Run<'a> {
                 .iter()
                 .filter(|event| event["@level"] == "error" || event["type"] == "test_summary")
                 .filter_map(|event| event["@message"].as_str());
-            return Diagnostic::error(format!("`{} test` failed", self.runner.program))
+            return Diagnostic::error(format!("`{} test` failed", self.cli.program))
                 .at(self.dir)
                 .details(messages)
                 .hint("run it there to see why")

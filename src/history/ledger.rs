@@ -1,11 +1,11 @@
-//! Everything that is known of one component's past.
+//! Everything that is known of one component's git.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::past::{Past, Pinned};
+use super::git_history::{GitHistory, Pinned};
 use super::record::{Kind, Records, Stored};
 use super::timeline::{Evidence, Presence, Timeline, WORKING_TREE};
 use crate::model::{Instance, InstanceId, Stage, Version};
@@ -29,16 +29,16 @@ impl Ledger {
     pub fn all(
         instances: &[Instance],
         records: &Records,
-        past: &Past,
+        git: &GitHistory,
         classify: Classify<'_>,
     ) -> BTreeMap<String, Self> {
-        let pins: Vec<_> = past.pins.iter().map(classify).collect();
+        let pins: Vec<_> = git.pins.iter().map(classify).collect();
         let mut evidence: BTreeMap<&str, HashMap<Key, Evidence>> = records
             .components()
             .map(|component| (component, HashMap::new()))
             .collect();
         let mut renamed: HashMap<Key, &InstanceId> = HashMap::new();
-        for track in &past.tracks {
+        for track in &git.tracks {
             let key = (track.stage.clone(), track.id.clone());
             renamed.extend(
                 track
@@ -104,7 +104,7 @@ impl Ledger {
                 today,
                 records.of(component),
                 &renamed,
-                past,
+                git,
             )
         });
         ledgers
@@ -118,7 +118,7 @@ impl Ledger {
         mut today: HashMap<Key, Presence>,
         records: &[Arc<Stored>],
         renamed: &HashMap<Key, &InstanceId>,
-        past: &Past,
+        git: &GitHistory,
     ) -> Self {
         for (place, stored) in records.iter().enumerate() {
             let Some(stage) = &stored.record.stage else {
@@ -147,7 +147,7 @@ impl Ledger {
             Timeline {
                 stage: key.0,
                 id: key.1,
-                steps: known.into_steps(past),
+                steps: known.into_steps(git),
             }
         });
         let mut timelines: Vec<Timeline> = timelines.collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::record::{Exception, Kind, Record, Stored, component_path};
 use crate::model::stage::DEFAULT_STAGES;
-use crate::model::words::inert;
+use crate::model::text::inert;
 use crate::model::{Diagnostic, Location, RelPath, Result, Settings, Stage};
 
 const MARKER: &str = "<!-- Written by vend from .vend/history. Edits here are not kept. -->";

@@ -1,10 +1,10 @@
 //! How pins got where they are: the written record, reconciled with git's past and today's pins.
 
+pub mod conflict;
+pub mod git_history;
 pub mod handwritten;
 pub mod ledger;
 pub mod markdown;
-pub mod mend;
-pub mod past;
 pub mod record;
 mod timeline;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::past::{Commit, Past};
+use super::git_history::{Commit, GitHistory};
 use super::record::{Kind, Stored};
 use crate::model::{InstanceId, Stage, Version};
 
@@ -97,13 +97,13 @@ impl Evidence {
 
     /// The commit that each record belongs to. That is the one that made its move, which is not
     /// always the one that brought the record.
-    fn positions(&self, past: &Past) -> Vec<usize> {
+    fn positions(&self, git: &GitHistory) -> Vec<usize> {
         let mut positions = vec![WORKING_TREE; self.records.len()];
         let mut unmatched = self.seen.len();
         let mut latest = WORKING_TREE;
         for (slot, (_, stored)) in positions.iter_mut().zip(&self.records).rev() {
             let record = &stored.record;
-            let arrival = past
+            let arrival = git
                 .arrivals
                 .get(&stored.id)
                 .copied()
@@ -115,10 +115,10 @@ impl Evidence {
                     .checked_sub(1)
                     .and_then(|earlier| self.seen[earlier].1.version());
                 let in_time = *position == arrival
-                    || past.commits.get(*position).is_some_and(|commit| {
+                    || git.commits.get(*position).is_some_and(|commit| {
                         commit.time.duration_until(record.time) <= CLOCK_SLACK
                     });
-                let named = past
+                let named = git
                     .commits
                     .get(*position)
                     .is_some_and(|commit| Some(&commit.id) == record.commit.as_ref());
@@ -143,7 +143,7 @@ impl Evidence {
                     unmatched = same_move.unwrap_or(unmatched);
                     same_move.map_or_else(
                         || {
-                            past.commits
+                            git.commits
                                 .iter()
                                 .position(|commit| commit.time >= record.time)
                                 .unwrap_or(arrival)
@@ -159,13 +159,13 @@ impl Evidence {
         positions
     }
 
-    pub fn into_steps(self, past: &Past) -> Vec<Step> {
-        let commit = |position: usize| past.commits.get(position).cloned();
+    pub fn into_steps(self, git: &GitHistory) -> Vec<Step> {
+        let commit = |position: usize| git.commits.get(position).cloned();
         let today = self
             .seen
             .last()
             .map_or(Presence::Absent, |(_, presence)| presence.clone());
-        let positions = self.positions(past);
+        let positions = self.positions(git);
         let mut records = positions.into_iter().zip(self.records).peekable();
         let mut steps: Vec<Step> = Vec::new();
         let mut git_has_spoken = false;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Surface;
 use crate::model::Version;
-use crate::model::requirement::{Requirement, Subject};
+use crate::model::requirement::{Constrained, Requirement};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,7 +37,7 @@ impl Bump {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum DifferenceKind {
     InputRemoved,
     InputRequired,
     DefaultChanged,
@@ -56,17 +56,19 @@ pub enum Kind {
 #[derive(Clone, Debug, Serialize)]
 pub struct Difference {
     pub bump: Bump,
-    pub kind: Kind,
+    pub kind: DifferenceKind,
     pub name: String,
     pub message: String,
     /// What it means for the stacks that call the module.
     pub effects: Vec<String>,
 }
 
-fn differs(kind: Kind, name: &str, message: String) -> Difference {
+fn differs(kind: DifferenceKind, name: &str, message: String) -> Difference {
     let bump = match kind {
-        Kind::ResourceMoved => Bump::Patch,
-        Kind::InputOptional | Kind::TypeLoosened | Kind::OutputAdded => Bump::Minor,
+        DifferenceKind::ResourceMoved => Bump::Patch,
+        DifferenceKind::InputOptional
+        | DifferenceKind::TypeLoosened
+        | DifferenceKind::OutputAdded => Bump::Minor,
         _ => Bump::Major,
     };
     Difference {
@@ -98,7 +100,7 @@ fn inputs(old: &Surface, new: &Surface) -> Vec<Difference> {
         .filter(|name| !new.inputs.contains_key(*name))
         .map(|name| {
             differs(
-                Kind::InputRemoved,
+                DifferenceKind::InputRemoved,
                 name,
                 format!("input `{name}` is removed"),
             )
@@ -109,26 +111,29 @@ fn inputs(old: &Surface, new: &Surface) -> Vec<Difference> {
             |kind, what: &str| found.push(differs(kind, name, format!("input `{name}` {what}")));
         let Some(was) = old.inputs.get(name) else {
             if input.default.is_some() {
-                note(Kind::InputOptional, "is new, and optional")
+                note(DifferenceKind::InputOptional, "is new, and optional")
             } else {
-                note(Kind::InputRequired, "is new, and required")
+                note(DifferenceKind::InputRequired, "is new, and required")
             }
             continue;
         };
         match (&was.default, &input.default) {
-            (Some(_), None) => note(Kind::InputRequired, "is now required"),
-            (None, Some(_)) => note(Kind::InputOptional, "is now optional"),
+            (Some(_), None) => note(DifferenceKind::InputRequired, "is now required"),
+            (None, Some(_)) => note(DifferenceKind::InputOptional, "is now optional"),
             // Values are left out, since a default can be a secret.
-            (was, is) if was != is => note(Kind::DefaultChanged, "has another default"),
+            (was, is) if was != is => note(DifferenceKind::DefaultChanged, "has another default"),
             _ => {}
         }
         if !input.kind.accepts(&was.kind) || (was.nullable && !input.nullable) {
-            note(Kind::TypeTightened, "has a tighter type");
+            note(DifferenceKind::TypeTightened, "has a tighter type");
         } else if input.kind != was.kind || was.nullable != input.nullable {
-            note(Kind::TypeLoosened, "has a looser type");
+            note(DifferenceKind::TypeLoosened, "has a looser type");
         }
         if !input.conditions.is_subset(&was.conditions) {
-            note(Kind::ValidationAdded, "has a new or changed validation");
+            note(
+                DifferenceKind::ValidationAdded,
+                "has a new or changed validation",
+            );
         }
     }
     found
@@ -137,16 +142,21 @@ fn inputs(old: &Surface, new: &Surface) -> Vec<Difference> {
 fn outputs(old: &Surface, new: &Surface) -> Vec<Difference> {
     let changed = old.outputs.iter().filter_map(|(name, was)| {
         let (kind, what) = match new.outputs.get(name) {
-            None => (Kind::OutputRemoved, "is removed".to_owned()),
+            None => (DifferenceKind::OutputRemoved, "is removed".to_owned()),
             Some(is) if is.sensitive && !was.sensitive => {
-                (Kind::OutputRetyped, "is now sensitive".to_owned())
+                (DifferenceKind::OutputRetyped, "is now sensitive".to_owned())
             }
             Some(is) => was
                 .shape
                 .as_ref()
                 .zip(is.shape.as_ref())
                 .filter(|(was, is)| was != is)
-                .map(|(was, is)| (Kind::OutputRetyped, format!("is a {is}, and was a {was}")))?,
+                .map(|(was, is)| {
+                    (
+                        DifferenceKind::OutputRetyped,
+                        format!("is a {is}, and was a {was}"),
+                    )
+                })?,
         };
         Some(differs(kind, name, format!("output `{name}` {what}")))
     });
@@ -155,7 +165,13 @@ fn outputs(old: &Surface, new: &Surface) -> Vec<Difference> {
             new.outputs
                 .keys()
                 .filter(|name| !old.outputs.contains_key(*name))
-                .map(|name| differs(Kind::OutputAdded, name, format!("output `{name}` is new"))),
+                .map(|name| {
+                    differs(
+                        DifferenceKind::OutputAdded,
+                        name,
+                        format!("output `{name}` is new"),
+                    )
+                }),
         )
         .collect()
 }
@@ -235,16 +251,18 @@ fn resources(old: &Surface, new: &Surface) -> Vec<Difference> {
         .collect();
     let lost = lost.into_iter().map(|(address, what)| {
         differs(
-            Kind::ResourceRemoved,
+            DifferenceKind::ResourceRemoved,
             address,
             format!("{address} {what}, with no `moved` or `removed` block"),
         )
     });
-    lost.chain(
-        new.moved
-            .difference(&old.moved)
-            .map(|(from, to)| differs(Kind::ResourceMoved, from, format!("{from} moves to {to}"))),
-    )
+    lost.chain(new.moved.difference(&old.moved).map(|(from, to)| {
+        differs(
+            DifferenceKind::ResourceMoved,
+            from,
+            format!("{from} moves to {to}"),
+        )
+    }))
     .collect()
 }
 
@@ -255,10 +273,10 @@ fn requirements(old: &Surface, new: &Surface) -> Vec<Difference> {
             .get(name)
             .map(String::as_str)
             .or((name == "Terraform").then_some(">= 0"))?;
-        let major = Requirement::parse(was, Subject::Module)?
-            .major_lost_in(&Requirement::parse(is, Subject::Module)?)?;
+        let major = Requirement::parse(was, Constrained::Module)?
+            .major_lost_in(&Requirement::parse(is, Constrained::Module)?)?;
         Some(differs(
-            Kind::RequirementRaised,
+            DifferenceKind::RequirementRaised,
             name,
             format!("{name} must be `{is}`, which shuts out version {major}"),
         ))

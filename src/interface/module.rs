@@ -98,7 +98,7 @@ impl Module {
         } else {
             block.label()
         };
-        let mut backend = Declared {
+        let mut backend = DeclaredBackend {
             block,
             certainty: Certainty::Known,
         };
@@ -117,12 +117,12 @@ impl Module {
     }
 }
 
-struct Declared<'a> {
+struct DeclaredBackend<'a> {
     block: &'a Block,
     certainty: Certainty,
 }
 
-impl state::Backend for Declared<'_> {
+impl state::Backend for DeclaredBackend<'_> {
     fn setting(&mut self, path: &[&str]) -> Option<String> {
         let (key, nested) = path.split_last()?;
         let value = nested

@@ -11,7 +11,7 @@ pub struct Plan {
     #[serde(default)]
     pub resource_changes: Vec<Resource>,
     #[serde(default)]
-    output_changes: std::collections::BTreeMap<String, Change>,
+    output_changes: std::collections::BTreeMap<String, ResourceChange>,
 }
 
 #[derive(Deserialize)]
@@ -24,11 +24,11 @@ pub struct Resource {
     pub name: String,
     #[serde(default)]
     pub index: Value,
-    pub change: Change,
+    pub change: ResourceChange,
 }
 
 #[derive(Deserialize)]
-pub struct Change {
+pub struct ResourceChange {
     pub actions: Vec<String>,
     #[serde(default)]
     pub before: Value,

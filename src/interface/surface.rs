@@ -133,7 +133,7 @@ impl Surface {
                     (source.starts_with("./") || source.starts_with("../")) && depth < MAX_NESTING
                 })
                 .and_then(|source| Module::read_leniently(files, &module.dir.join(source)).ok());
-            for inner in &inner {
+            if let Some(inner) = &inner {
                 self.add_resources(files, inner, &format!("{name}."), depth + 1);
             }
             self.resources

@@ -3,7 +3,7 @@
 use super::filter::{Algorithm, Filter};
 use super::package::{Package, Role};
 use super::{Layout, Manifests, fields};
-use crate::model::files::Kind;
+use crate::model::files::FileKind;
 use crate::model::{Error, Files, RelPath, Result};
 use crate::syntax::yaml::Node;
 
@@ -46,9 +46,9 @@ fn find(
         found.push(dir.join(name));
         return Ok(());
     }
-    let subfolders = entries
-        .iter()
-        .filter(|entry| entry.kind == Kind::Dir && !entry.linked && !entry.name.starts_with('.'));
+    let subfolders = entries.iter().filter(|entry| {
+        entry.kind == FileKind::Dir && !entry.linked && !entry.name.starts_with('.')
+    });
     for dir in subfolders.map(|entry| dir.join(&entry.name)).filter(enter) {
         find(files, &dir, enter, found)?;
     }

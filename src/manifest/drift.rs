@@ -1,6 +1,6 @@
 //! How a vendored folder differs from the lock.
 
-use super::lock::Entry;
+use super::lock::LockedTarget;
 use crate::model::{Digest, Files, RelPath, Result};
 
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ impl Drift {
     }
 }
 
-impl Entry {
+impl LockedTarget {
     /// How the folder at `path` differs from this entry. Files that the user added are no
     /// difference.
     pub fn drift(&self, files: &dyn Files, path: &RelPath) -> Result<Drift> {

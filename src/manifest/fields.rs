@@ -7,7 +7,7 @@ use crate::model::constraint::{Constraints, Range};
 use crate::model::diagnostic::Severity;
 use crate::model::period::Period;
 use crate::model::retry::{Backoff, Retry};
-use crate::model::words::did_you_mean;
+use crate::model::text::did_you_mean;
 use crate::model::{Diagnostic, Result};
 use crate::syntax::yaml::Node;
 
@@ -34,7 +34,7 @@ pub fn required<'a>(node: &'a Node, key: &str, example: &str) -> Result<&'a Node
         .at(&[key])
         .filter(|value| value.as_str().is_none_or(|text| !text.trim().is_empty()));
     found.ok_or_else(|| {
-        let slip = crate::model::words::nearest(
+        let slip = crate::model::text::nearest(
             key,
             node.entries()
                 .map(|(key, _)| &**key)

@@ -40,7 +40,7 @@ impl fmt::Display for Revision {
 pub struct Lock {
     format: u32,
     #[serde(default)]
-    pub targets: BTreeMap<RelPath, Entry>,
+    pub targets: BTreeMap<RelPath, LockedTarget>,
     /// Versions whose files were removed. They come back only as they were, and what is left in
     /// their folders is no version.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -60,7 +60,7 @@ pub struct Pruned {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Entry {
+pub struct LockedTarget {
     pub component: String,
     /// Set for a version folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -152,7 +152,7 @@ impl LockedSource {
     }
 }
 
-impl Entry {
+impl LockedTarget {
     pub fn member(&self, path: &RelPath) -> Option<(Family, Version)> {
         let version = self.version.clone()?;
         Some((Family::around(path, &version)?, version))
@@ -208,7 +208,7 @@ impl Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conflicts {
     Refuse,
-    Mend,
+    KeepBoth,
 }
 
 impl Lock {
@@ -224,7 +224,7 @@ impl Lock {
                 .at(&path)
                 .hint("run `vend pull`, which keeps both sides")
                 .fail(),
-            (true, Conflicts::Mend) => {
+            (true, Conflicts::KeepBoth) => {
                 let [ours, theirs] = conflict_sides(&text);
                 Self::parse(&path, &ours)?.join(&path, Self::parse(&path, &theirs)?)
             }

@@ -14,11 +14,11 @@ use lock::Lock;
 use package::Package;
 
 use crate::model::family::Families;
-use crate::model::{Diagnostic, Files, RelPath, Result, Surroundings};
+use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result};
 
 /// Where Atmos's configuration says that things are.
 pub struct Layout<'a> {
-    pub surroundings: &'a Surroundings,
+    pub env: &'a ProjectEnv,
     pub base: &'a RelPath,
     pub vendor_path: Option<&'a RelPath>,
     pub component_bases: Vec<(&'static str, RelPath)>,

@@ -4,7 +4,7 @@ use super::filter::Filter;
 use crate::model::constraint::{Constraints, Range};
 use crate::model::family::{self, Family};
 use crate::model::retry::Retry;
-use crate::model::words::did_you_mean;
+use crate::model::text::did_you_mean;
 use crate::model::{Location, RelPath, Result, Version};
 use crate::syntax::template::{self, MissingKey};
 use crate::syntax::yaml::{Map, Node};

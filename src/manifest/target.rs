@@ -6,7 +6,7 @@ use super::Layout;
 use super::filter::Filter;
 use super::package::{Package, Role};
 use crate::model::family::{self, Family};
-use crate::model::files::Kind;
+use crate::model::files::FileKind;
 use crate::model::retry::Retry;
 use crate::model::source::Origin;
 use crate::model::{Files, Location, RelPath, Result, Source, Version};
@@ -88,7 +88,7 @@ impl Renderer<'_> {
         let Origin::Local(written) = &source.origin else {
             return Ok(source);
         };
-        let named = self.layout.surroundings.path(&package.anchor, written);
+        let named = self.layout.env.path(&package.anchor, written);
         // Atmos reads `file:///a` as relative, and other relative paths from where it runs.
         let candidates = [
             named.clone(),
@@ -124,10 +124,8 @@ impl Renderer<'_> {
             .member(&path, version)
             .filter(|_| !package.is_mixin());
         let local_file = match &source.origin {
-            Origin::Local(written) => {
-                Some(self.layout.surroundings.path(&RelPath::root(), written))
-                    .filter(|file| self.files.kind(file) == Some(Kind::File))
-            }
+            Origin::Local(written) => Some(self.layout.env.path(&RelPath::root(), written))
+                .filter(|file| self.files.kind(file) == Some(FileKind::File)),
             _ => None,
         };
         let is_version_folder = member

@@ -151,10 +151,7 @@ impl Reader<'_> {
             for extension in ["", ".yaml", ".yml", ".yaml.tmpl", ".yml.tmpl"] {
                 let mut found = glob::expand(
                     self.files,
-                    &self
-                        .layout
-                        .surroundings
-                        .path(dir, &format!("{written}{extension}")),
+                    &self.layout.env.path(dir, &format!("{written}{extension}")),
                 )?;
                 if glob::is_pattern(written) {
                     found.retain(|path| {

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::files::{Entry, Kind};
+use super::files::{DirEntry, FileKind};
 use super::{Content, Digest, Files, RelPath, Result};
 
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct FileChange {
     pub before: Option<Content>,
     pub after: Option<Content>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct ChangeSet(BTreeMap<RelPath, Change>);
+pub struct ChangeSet(BTreeMap<RelPath, FileChange>);
 
 impl ChangeSet {
     pub fn between(old: &BTreeMap<RelPath, Content>, new: &BTreeMap<RelPath, Content>) -> Self {
@@ -25,7 +25,7 @@ impl ChangeSet {
                 .map(|path| {
                     (
                         path.clone(),
-                        Change {
+                        FileChange {
                             before: old.get(path).cloned(),
                             after: new.get(path).cloned(),
                         },
@@ -42,7 +42,7 @@ impl ChangeSet {
             None => base.read(path)?,
         };
         if before != after {
-            self.0.insert(path.clone(), Change { before, after });
+            self.0.insert(path.clone(), FileChange { before, after });
         }
         Ok(())
     }
@@ -52,7 +52,7 @@ impl ChangeSet {
         let before = self.0.remove(&path).and_then(|earlier| earlier.before);
         self.0.insert(
             path,
-            Change {
+            FileChange {
                 before,
                 after: Some(content),
             },
@@ -82,7 +82,7 @@ impl ChangeSet {
             if before != change.after {
                 self.0.insert(
                     path,
-                    Change {
+                    FileChange {
                         before,
                         after: change.after,
                     },
@@ -95,7 +95,7 @@ impl ChangeSet {
         self.0.is_empty()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&RelPath, &Change)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&RelPath, &FileChange)> {
         self.0.iter()
     }
 
@@ -108,7 +108,7 @@ impl ChangeSet {
     }
 
     /// The changes below `dir`, by the rest of their path.
-    fn below<'a>(&'a self, dir: &'a RelPath) -> impl Iterator<Item = (&'a str, &'a Change)> {
+    fn below<'a>(&'a self, dir: &'a RelPath) -> impl Iterator<Item = (&'a str, &'a FileChange)> {
         let candidates = self
             .0
             .range(dir.clone()..)
@@ -125,16 +125,16 @@ pub struct Overlay<'a> {
 }
 
 impl Files for Overlay<'_> {
-    fn kind(&self, path: &RelPath) -> Option<Kind> {
+    fn kind(&self, path: &RelPath) -> Option<FileKind> {
         if self
             .changes
             .below(path)
             .any(|(_, change)| change.after.is_some())
         {
-            return Some(Kind::Dir);
+            return Some(FileKind::Dir);
         }
         if let Some(change) = self.changes.0.get(path) {
-            return change.after.as_ref().map(|_| Kind::File);
+            return change.after.as_ref().map(|_| FileKind::File);
         }
         let emptied = self.changes.below(path).next().is_some()
             && self.list(path).is_ok_and(|entries| entries.is_empty());
@@ -155,8 +155,8 @@ impl Files for Overlay<'_> {
         }
     }
 
-    fn list(&self, dir: &RelPath) -> Result<Vec<Entry>> {
-        let mut entries: BTreeMap<String, Entry> = self
+    fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>> {
+        let mut entries: BTreeMap<String, DirEntry> = self
             .base
             .list(dir)?
             .into_iter()
@@ -172,7 +172,7 @@ impl Files for Overlay<'_> {
             match self.kind(&dir.join(name)) {
                 Some(kind) => entries.insert(
                     name.to_owned(),
-                    Entry {
+                    DirEntry {
                         name: name.to_owned(),
                         kind,
                         linked: false,

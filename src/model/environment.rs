@@ -7,15 +7,15 @@ use super::RelPath;
 
 /// What lies around a project's files.
 #[derive(Clone)]
-pub struct Surroundings {
+pub struct ProjectEnv {
     /// The project's root, absolute.
     pub root: PathBuf,
     /// The top of the git work tree, seen from the root.
     pub git_top: Option<RelPath>,
-    pub environment: Environment,
+    pub variables: Environment,
 }
 
-impl Surroundings {
+impl ProjectEnv {
     /// The project's root, seen from the top of the git work tree.
     pub fn prefix(&self) -> RelPath {
         self.git_top

@@ -29,27 +29,27 @@ impl Content {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     File,
     Dir,
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct DirEntry {
     pub name: String,
     /// What the entry is, or what it links to.
-    pub kind: Kind,
+    pub kind: FileKind,
     pub linked: bool,
 }
 
 pub trait Files: Sync {
-    fn kind(&self, path: &RelPath) -> Option<Kind>;
+    fn kind(&self, path: &RelPath) -> Option<FileKind>;
 
     /// The file at `path`, if there is one.
     fn read(&self, path: &RelPath) -> Result<Option<Content>>;
 
     /// A folder's entries, by name. A missing folder has none.
-    fn list(&self, dir: &RelPath) -> Result<Vec<Entry>>;
+    fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>>;
 
     fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
         Ok(self.read(path)?.map(|content| content.digest()))
@@ -61,11 +61,11 @@ pub trait Files: Sync {
     }
 
     fn is_file(&self, path: &RelPath) -> bool {
-        self.kind(path) == Some(Kind::File)
+        self.kind(path) == Some(FileKind::File)
     }
 
     fn is_dir(&self, path: &RelPath) -> bool {
-        self.kind(path) == Some(Kind::Dir)
+        self.kind(path) == Some(FileKind::Dir)
     }
 
     /// The file as text, with any byte-order mark left in so that edits keep it.
@@ -91,13 +91,13 @@ pub trait Files: Sync {
                 let path = dir.join(&entry.name);
                 let links = links + u8::from(entry.linked);
                 match entry.kind {
-                    Kind::File => found.push(path),
-                    Kind::Dir
+                    FileKind::File => found.push(path),
+                    FileKind::Dir
                         if links <= MAX_LINKED_DIRS && entry.name != ".git" && enter(&path) =>
                     {
                         pending.push((path, links))
                     }
-                    Kind::Dir => {}
+                    FileKind::Dir => {}
                 }
             }
             pending[first_subfolder..].reverse();
@@ -184,7 +184,7 @@ pub fn conflict_sides(text: &str) -> [String; 2] {
 pub struct Nothing;
 
 impl Files for Nothing {
-    fn kind(&self, _: &RelPath) -> Option<Kind> {
+    fn kind(&self, _: &RelPath) -> Option<FileKind> {
         None
     }
 
@@ -192,7 +192,7 @@ impl Files for Nothing {
         Ok(None)
     }
 
-    fn list(&self, _: &RelPath) -> Result<Vec<Entry>> {
+    fn list(&self, _: &RelPath) -> Result<Vec<DirEntry>> {
         Ok(Vec::new())
     }
 }

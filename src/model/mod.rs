@@ -21,14 +21,14 @@ pub mod settings;
 pub mod source;
 pub mod stage;
 pub mod state;
+pub mod text;
 mod text_or_map;
 pub mod version;
-pub mod words;
 
 pub use change::ChangeSet;
 pub use diagnostic::{Diagnostic, Error, Location, Result};
 pub use digest::Digest;
-pub use environment::{Environment, Surroundings};
+pub use environment::{Environment, ProjectEnv};
 pub use files::{Content, Files};
 pub use instance::{Instance, InstanceId};
 pub use observer::Observer;

@@ -5,7 +5,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::constraint::{Range, semantic};
-use super::requirement::{Requirement, Subject};
+use super::requirement::{Constrained, Requirement};
 use super::secret::without_secrets;
 use super::source::Origin;
 use super::{RelPath, Source};
@@ -57,7 +57,7 @@ proptest! {
 
     #[test]
     fn terraforms_pessimistic_operator_is_a_pair_of_bounds((a, b, c) in (0..3, 0..3, 0..3), version in triple()) {
-        let admits = |text: String| Requirement::parse(&text, Subject::Provider).unwrap().admits(&semantic(&version).unwrap());
+        let admits = |text: String| Requirement::parse(&text, Constrained::Provider).unwrap().admits(&semantic(&version).unwrap());
         prop_assert_eq!(admits(format!("~> {a}.{b}.{c}")), admits(format!(">= {a}.{b}.{c}, < {a}.{}.0", b + 1)));
         prop_assert_eq!(admits(format!("~> {a}.{b}")), admits(format!(">= {a}.{b}.0, < {}.0.0", a + 1)));
     }

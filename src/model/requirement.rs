@@ -7,7 +7,7 @@ use super::constraint::semantic;
 use super::version::Number;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub enum Constrained {
     Module,
     Provider,
 }
@@ -16,22 +16,22 @@ const OPERATORS: [&str; 8] = ["~>", ">=", "<=", "!=", ">", "<", "=", ""];
 
 #[derive(Clone, Debug)]
 pub struct Requirement {
-    subject: Subject,
+    constrained: Constrained,
     terms: Vec<(&'static str, Number)>,
 }
 
 impl Requirement {
-    pub fn parse(text: &str, subject: Subject) -> Option<Self> {
+    pub fn parse(text: &str, constrained: Constrained) -> Option<Self> {
         let term = |text: &str| {
             let (operator, rest) = OPERATORS.into_iter().find_map(|operator| {
                 Some((operator, text.trim().strip_prefix(operator)?.trim()))
             })?;
             semantic(rest)
-                .filter(|_| subject == Subject::Module || !rest.starts_with('v'))
+                .filter(|_| constrained == Constrained::Module || !rest.starts_with('v'))
                 .map(|number| (operator, number))
         };
         Some(Self {
-            subject,
+            constrained,
             terms: text.split(',').map(term).collect::<Option<_>>()?,
         })
     }
@@ -42,7 +42,7 @@ impl Requirement {
 
     /// How many leading parts `~>` holds still. For a module, `~> 3` holds none.
     fn held(&self, bound: &Number) -> usize {
-        (bound.parts.len() - 1).max(usize::from(self.subject == Subject::Provider))
+        (bound.parts.len() - 1).max(usize::from(self.constrained == Constrained::Provider))
     }
 
     pub fn has_upper_bound(&self) -> bool {
@@ -93,7 +93,7 @@ impl Requirement {
 
     pub fn admits(&self, number: &Number) -> bool {
         let names_it = |operator: &str| {
-            operator.is_empty() || (operator == "=" && self.subject == Subject::Provider)
+            operator.is_empty() || (operator == "=" && self.constrained == Constrained::Provider)
         };
         let holds = |(operator, bound): &(&str, Number)| match (*operator, number.compare(bound)) {
             ("~>", order) => {
@@ -134,8 +134,8 @@ mod tests {
                     .rfind(|version| requirement.admits(&semantic(version).unwrap()))
                     .unwrap_or("none")
             };
-            let picks = [Subject::Module, Subject::Provider]
-                .map(|subject| Requirement::parse(text, subject).map_or("invalid", newest));
+            let picks = [Constrained::Module, Constrained::Provider]
+                .map(|constrained| Requirement::parse(text, constrained).map_or("invalid", newest));
             assert_eq!(picks, [module, provider], "{text}");
         }
     }

@@ -10,8 +10,8 @@ use serde::de::{self, Deserializer};
 use super::period::Period;
 use super::rule::{Level, Rule};
 use super::stage::{DEFAULT_STAGES, Pipeline};
+use super::text::list;
 use super::text_or_map::{TextOrMap, texts_or_maps};
-use super::words::list;
 use super::{Diagnostic, Instance, RelPath, Stage};
 
 pub const SETTINGS_FILE: &str = "vend.yaml";
@@ -28,7 +28,7 @@ pub struct Settings {
     #[schemars(with = "Vec<TextOrMap<StageSettings>>", length(min = 1))]
     pub stages: Vec<StageSettings>,
     /// Whether a stage must take every version that the one before it passed.
-    pub lockstep: Lockstep,
+    pub lockstep: LockstepMode,
     /// Globs of stack files to leave out.
     pub ignore: Vec<String>,
     /// What each provider lock file must have hashes for, such as `linux_amd64`.
@@ -55,7 +55,7 @@ impl Default for Settings {
                 .iter()
                 .map(|spellings| spellings[0].into())
                 .collect(),
-            lockstep: Lockstep::default(),
+            lockstep: LockstepMode::default(),
             ignore: Vec::new(),
             platforms: Vec::new(),
             history: HistorySettings::default(),
@@ -168,7 +168,8 @@ impl From<&str> for StageSettings {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Lockstep {
+#[schemars(rename = "Lockstep")]
+pub enum LockstepMode {
     #[default]
     /// A stage takes each version in turn.
     EveryVersion,

@@ -27,7 +27,7 @@ pub enum Origin {
     },
     Http(Download),
     Oci(Image),
-    Registry(Module),
+    Registry(RegistryModule),
     /// A path as written: relative to the manifest's anchor, or absolute.
     Local(String),
 }
@@ -63,7 +63,7 @@ pub struct Image {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Module {
+pub struct RegistryModule {
     pub host: String,
     /// `namespace/name/system`.
     pub path: String,
@@ -300,7 +300,7 @@ fn image(place: &str, query: &Query<'_>, login: Option<Login>) -> Result<Origin,
 }
 
 /// A registry address, as Terraform writes it or after `tfr://`.
-pub fn registry_module(place: &str, version: Option<String>) -> Option<Module> {
+pub fn registry_module(place: &str, version: Option<String>) -> Option<RegistryModule> {
     let (host, path) = match place.split('/').collect::<Vec<_>>().as_slice() {
         [namespace, _, _] if !namespace.contains(['.', ':']) => (PUBLIC_REGISTRY, place),
         [host, _, _, _] if !GIT_HOSTS.contains(host) => place.split_once('/')?,
@@ -309,7 +309,7 @@ pub fn registry_module(place: &str, version: Option<String>) -> Option<Module> {
     let plain = path
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "-_/".contains(c));
-    plain.then(|| Module {
+    plain.then(|| RegistryModule {
         host: host.to_owned(),
         path: path.to_owned(),
         version,

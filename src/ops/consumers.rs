@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::model::requirement::{Requirement, Subject};
-use crate::model::words::{list, unknown};
+use crate::model::requirement::{Constrained, Requirement};
+use crate::model::text::{list, unknown};
 use crate::model::{Diagnostic, Observer, Result, Version};
 use crate::stacks::terraform::{self, Call, Folder, Selector, is_named, short_name};
 use crate::sys::fs::AtPath;
@@ -108,7 +108,7 @@ pub fn run(
     let mut groups: BTreeMap<_, Vec<Caller>> = BTreeMap::new();
     for (_, shown, call) in calls.iter().filter(|(address, ..)| *address == module) {
         let admits = |range: &str| {
-            Requirement::parse(range, Subject::Module)
+            Requirement::parse(range, Constrained::Module)
                 .zip(version.as_ref().and_then(Version::number))
                 .is_some_and(|(range, number)| range.admits(&number))
         };

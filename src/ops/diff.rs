@@ -8,8 +8,8 @@ use super::survey::Survey;
 use super::{Project, folders, pull, remotes};
 use crate::fetch::{Fetcher, Request, Want};
 use crate::interface::Surface;
-use crate::interface::change::{self, Bump, Difference, Kind};
-use crate::model::words::list;
+use crate::interface::change::{self, Bump, Difference, DifferenceKind};
+use crate::model::text::list;
 use crate::model::{ChangeSet, Content, Diagnostic, Files, Instance, RelPath, Result, Version};
 use crate::stacks;
 
@@ -102,10 +102,12 @@ impl Comparison {
             .collect();
         for difference in &mut self.changes {
             let (when_set, effect) = match difference.kind {
-                Kind::InputRemoved => (true, "still sets the removed input"),
-                Kind::InputRequired => (false, "lacks this required input"),
-                Kind::DefaultChanged => (false, "relies on this default"),
-                Kind::TypeTightened | Kind::ValidationAdded => (true, "sets this input"),
+                DifferenceKind::InputRemoved => (true, "still sets the removed input"),
+                DifferenceKind::InputRequired => (false, "lacks this required input"),
+                DifferenceKind::DefaultChanged => (false, "relies on this default"),
+                DifferenceKind::TypeTightened | DifferenceKind::ValidationAdded => {
+                    (true, "sets this input")
+                }
                 _ => continue,
             };
             let touched: BTreeSet<&str> = inputs

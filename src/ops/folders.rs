@@ -54,11 +54,7 @@ pub fn own_files(
         !is_generated(below.name()) && !is_other_version(below)
     })?;
     found.retain(|path| !is_generated(path.name()) && lock.owner(path).is_none());
-    let ignored = repo::ignored(
-        &project.surroundings.root,
-        &project.surroundings.environment,
-        &found,
-    )?;
+    let ignored = repo::ignored(&project.env.root, &project.env.variables, &found)?;
     found.retain(|path| !ignored.contains(path));
     Ok(found)
 }

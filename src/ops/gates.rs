@@ -3,7 +3,7 @@
 use super::Project;
 use super::moves::{Direction, Moved, Outcome};
 use crate::gate::{Scratch, command};
-use crate::model::words::count;
+use crate::model::text::count;
 use crate::model::{ChangeSet, Diagnostic, Result, Version};
 use crate::workspace::Disk;
 
@@ -31,7 +31,7 @@ pub fn pass(project: &Project<'_>, outcomes: &[Outcome], changes: &ChangeSet) ->
     }
     // A view of its own, so that the files which are only copied do not count as the command's
     // inputs.
-    let scratch = Scratch::of(&changes.over(&Disk::new(&project.surroundings.root)))?;
+    let scratch = Scratch::of(&changes.over(&Disk::new(&project.env.root)))?;
     for outcome in outcomes.iter().filter(|outcome| !outcome.moves.is_empty()) {
         let words = |word: fn(&Moved) -> &str| {
             outcome
@@ -53,10 +53,7 @@ pub fn pass(project: &Project<'_>, outcomes: &[Outcome], changes: &ChangeSet) ->
             ("VEND_TO", words(|moved| moved.to.as_str())),
             ("VEND_STACKS", words(|moved| &moved.id.stack)),
             ("VEND_INSTANCES", words(|moved| &moved.id.name)),
-            (
-                "VEND_PROJECT",
-                project.surroundings.root.display().to_string(),
-            ),
+            ("VEND_PROJECT", project.env.root.display().to_string()),
         ];
         gates
             .iter()

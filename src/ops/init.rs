@@ -158,7 +158,7 @@ fn settings(project: &Project<'_>, stages: &[(Stage, BTreeSet<&str>)]) -> String
     if let Some(file) = project.atmos.file.as_ref().filter(|file| {
         !file.parent().is_root()
             && project
-                .surroundings
+                .env
                 .git_top
                 .as_ref()
                 .is_some_and(|top| file.is_within(top) || !file.is_outside())

@@ -216,7 +216,7 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Outcome> {
     }
     survey
         .stacks
-        .gaps
+        .unreadable
         .iter()
         .for_each(|gap| project.observer.notice(gap.clone()));
     let rows = newest.into_iter().map(|(component, upstream)| Outdated {

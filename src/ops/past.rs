@@ -7,7 +7,7 @@ use std::sync::Arc;
 use git2::Oid;
 
 use super::Project;
-use crate::history::past::{Past, Pinned, Sighting};
+use crate::history::git_history::{GitHistory, Pinned, Sighting};
 use crate::history::record::{HISTORY_DIR, line_id};
 use crate::model::instance::Code;
 use crate::model::{Files, RelPath, Result};
@@ -19,11 +19,11 @@ use crate::workspace::{Changed, CommitFiles, Commits};
 const SLOTS: usize = 8;
 
 /// The past up to and including `head`.
-pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<Past> {
+pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<GitHistory> {
     let (cache, is_shallow) = (project.fetcher().cache(), commits.is_shallow());
     let variables: Vec<_> = project
-        .surroundings
-        .environment
+        .env
+        .variables
         .iter()
         .filter(|(name, _)| name.starts_with("ATMOS_"))
         .collect();
@@ -37,7 +37,7 @@ pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<Past>
         "past {} {:?}",
         env!("CARGO_PKG_VERSION"),
         (
-            &project.surroundings.root,
+            &project.env.root,
             members,
             &project.settings.ignore,
             &project.config_files,
@@ -54,7 +54,8 @@ pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<Past>
         let (id, slot) = slots
             .iter()
             .find(|(id, _)| Oid::from_str(id) == Ok(commit))?;
-        serde_json::from_str::<Past>(cache.note(&format!("{key} {slot}"))?.strip_prefix(id)?).ok()
+        serde_json::from_str::<GitHistory>(cache.note(&format!("{key} {slot}"))?.strip_prefix(id)?)
+            .ok()
     };
 
     let (mut unseen, mut next, mut known) = (Vec::new(), Some(head), None);
@@ -114,7 +115,7 @@ pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<Past>
 
 struct Scan<'a> {
     project: &'a Project<'a>,
-    past: Past,
+    past: GitHistory,
     /// As of the last commit that was resolved.
     config: Option<Config>,
     units: Vec<Unit>,
@@ -125,7 +126,7 @@ impl Scan<'_> {
         &mut self,
         files: &CommitFiles<'_>,
         earlier: Option<&CommitFiles<'_>>,
-        describe: impl FnOnce() -> Result<crate::history::past::Commit>,
+        describe: impl FnOnce() -> Result<crate::history::git_history::Commit>,
     ) -> Result<()> {
         let changed = files.changed_since(earlier)?;
         let position = self.past.commits.len();
@@ -238,8 +239,7 @@ impl Scan<'_> {
         }
         if reshapes {
             // A commit with a broken configuration shows nothing, so the pins count as unchanged.
-            let Ok(config) = Config::load(files, project.surroundings, &project.config_files)
-            else {
+            let Ok(config) = Config::load(files, project.env, &project.config_files) else {
                 return Ok(false);
             };
             self.config = Some(config);

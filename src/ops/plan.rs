@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::proof::{self, Moment};
 use super::{Project, Spec, remotes};
 use crate::gate::Scratch;
-use crate::gate::terraform::{Run, Runner, is_installed};
+use crate::gate::terraform::{Run, TerraformCli, is_installed};
 use crate::interface::Module;
 use crate::interface::plan::Summary;
 use crate::model::instance::TERRAFORM;
@@ -52,14 +52,14 @@ pub struct Request {
     pub timeout: Duration,
 }
 
-pub fn runner(project: &Project<'_>, timeout: Duration) -> Runner {
-    let environment = &project.surroundings.environment;
+pub fn runner(project: &Project<'_>, timeout: Duration) -> TerraformCli {
+    let environment = &project.env.variables;
     let found = if is_installed(environment, "terraform") || !is_installed(environment, "tofu") {
         "terraform"
     } else {
         "tofu"
     };
-    Runner {
+    TerraformCli {
         program: environment
             .get("VEND_TERRAFORM")
             .or(project.settings.terraform.as_deref())
@@ -238,7 +238,7 @@ pub fn all_of(
     project: &Project<'_>,
     changes: &ChangeSet,
     pairs: &[(&Instance, &Instance)],
-    runner: &Runner,
+    runner: &TerraformCli,
 ) -> Result<Vec<Planned>> {
     let mut distinct = BTreeMap::new();
     for (old, new) in pairs
@@ -252,7 +252,7 @@ pub fn all_of(
             ))
             .or_insert((*old, *new));
     }
-    let disk = Disk::new(&project.surroundings.root);
+    let disk = Disk::new(&project.env.root);
     let plan = |(old, new): &(&Instance, &Instance)| {
         let summary = project
             .observer
@@ -316,7 +316,7 @@ fn one(
     files: &dyn Files,
     old: &Instance,
     new: &Instance,
-    runner: &Runner,
+    runner: &TerraformCli,
 ) -> Result<Summary> {
     let scratch = Scratch::of(files)?;
     let root = RelPath::new(&new.id.stack);
@@ -411,11 +411,11 @@ fn describe(
     files: &dyn Files,
     scratch: &Scratch,
     instance: &Instance,
-    runner: &Runner,
+    runner: &TerraformCli,
 ) -> Result<Value> {
     let unknown = match stacks::evaluate(project.inputs(files), instance) {
         Ok(described) => return Ok(described),
-        Err(unknown) if !is_installed(&project.surroundings.environment, "atmos") => {
+        Err(unknown) if !is_installed(&project.env.variables, "atmos") => {
             return Err(unknown);
         }
         Err(unknown) => unknown,

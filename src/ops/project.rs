@@ -8,16 +8,16 @@ use jiff::Timestamp;
 use super::past;
 use super::survey::Survey;
 use crate::fetch::{Fetcher, Imports, Network, Want};
-use crate::history::past::{Past, Pinned};
+use crate::history::git_history::{GitHistory, Pinned};
 use crate::history::record::{self, Kind};
 use crate::history::{Ledger, Record, Records, markdown};
 use crate::manifest::Layout;
 use crate::manifest::lock::Conflicts;
 use crate::model::diagnostic::Severity;
 use crate::model::family::Families;
-use crate::model::words::unknown;
+use crate::model::text::unknown;
 use crate::model::{
-    ChangeSet, Diagnostic, Error, Files, Observer, RelPath, Result, Settings, Stage, Surroundings,
+    ChangeSet, Diagnostic, Error, Files, Observer, ProjectEnv, RelPath, Result, Settings, Stage,
 };
 use crate::stacks::atmos::{Config, discover};
 use crate::stacks::{Inputs, Stacks, names};
@@ -25,7 +25,7 @@ use crate::sys::{clock, repo};
 use crate::workspace::{self, Commits, Intent, Workspace};
 
 pub struct Project<'a> {
-    pub surroundings: &'a Surroundings,
+    pub env: &'a ProjectEnv,
     pub observer: &'a dyn Observer,
     pub workspace: Workspace,
     pub settings: Settings,
@@ -38,21 +38,21 @@ pub struct Project<'a> {
 
 impl<'a> Project<'a> {
     pub fn open(
-        surroundings: &'a Surroundings,
+        env: &'a ProjectEnv,
         observer: &'a dyn Observer,
         intent: Intent,
         network: Network,
     ) -> Result<Self> {
-        let workspace = Workspace::open(surroundings, intent, observer)?;
+        let workspace = Workspace::open(env, intent, observer)?;
         let settings = workspace::settings(&workspace.disk)?;
-        let config_files = discover::config_files(&workspace.disk, surroundings, &settings)?;
-        let atmos = Config::load(&workspace.disk, surroundings, &config_files)?;
+        let config_files = discover::config_files(&workspace.disk, env, &settings)?;
+        let atmos = Config::load(&workspace.disk, env, &config_files)?;
         observer.trace(&format!(
             "project {}, Atmos configuration {}",
-            surroundings.root.display(),
+            env.root.display(),
             atmos.file.as_ref().map_or("none", RelPath::as_str)
         ));
-        let mut fetcher = Fetcher::new(surroundings, observer, network);
+        let mut fetcher = Fetcher::new(env, observer, network);
         fetcher.signers.clone_from(&settings.signatures);
         let imports = Imports {
             fetcher,
@@ -60,7 +60,7 @@ impl<'a> Project<'a> {
             seen: Default::default(),
         };
         Ok(Self {
-            surroundings,
+            env,
             observer,
             workspace,
             settings,
@@ -83,7 +83,7 @@ impl<'a> Project<'a> {
     pub fn inputs<'f>(&'f self, files: &'f dyn Files) -> Inputs<'f> {
         Inputs {
             files,
-            surroundings: self.surroundings,
+            env: self.env,
             settings: &self.settings,
             atmos: &self.atmos,
             remote: &self.imports,
@@ -92,7 +92,7 @@ impl<'a> Project<'a> {
 
     pub fn layout(&self) -> Layout<'_> {
         Layout {
-            surroundings: self.surroundings,
+            env: self.env,
             base: &self.atmos.base,
             vendor_path: self.atmos.vendor_path.as_ref(),
             component_bases: self.atmos.vendored_bases(),
@@ -113,12 +113,12 @@ impl<'a> Project<'a> {
     }
 
     /// What git shows of the pins.
-    pub fn past(&self) -> Past {
+    pub fn past(&self) -> GitHistory {
         let read = || {
-            let Some(commits) = Commits::open(self.surroundings)? else {
-                return Ok(Past {
+            let Some(commits) = Commits::open(self.env)? else {
+                return Ok(GitHistory {
                     is_whole: true,
-                    ..Past::default()
+                    ..GitHistory::default()
                 });
             };
             let past = commits
@@ -134,7 +134,7 @@ impl<'a> Project<'a> {
                     .hint("`git fetch --unshallow` gets the rest"),
                 );
             }
-            Ok(Past {
+            Ok(GitHistory {
                 is_whole: !commits.is_shallow(),
                 ..past
             })
@@ -148,7 +148,7 @@ impl<'a> Project<'a> {
                         .detail("going by the record alone"),
                 )
             });
-            Past::default()
+            GitHistory::default()
         })
     }
 
@@ -156,7 +156,7 @@ impl<'a> Project<'a> {
         &self,
         survey: &Survey<'_>,
         records: &Records,
-        past: &Past,
+        past: &GitHistory,
     ) -> BTreeMap<String, Ledger> {
         ledgers(&survey.stacks, &survey.families, records, past)
     }
@@ -189,7 +189,7 @@ impl<'a> Project<'a> {
     pub fn record(&self, kind: Kind, component: &str, reason: Option<&str>) -> Record {
         let author = self
             .author
-            .get_or_init(|| repo::author(&self.surroundings.root, &self.surroundings.environment));
+            .get_or_init(|| repo::author(&self.env.root, &self.env.variables));
         let mut record = Record::new(kind, component, self.now, author);
         record.reason = reason
             .map(str::trim)
@@ -250,7 +250,7 @@ pub fn ledgers(
     stacks: &Stacks,
     families: &Families,
     records: &Records,
-    past: &Past,
+    past: &GitHistory,
 ) -> BTreeMap<String, Ledger> {
     Ledger::all(&stacks.instances, records, past, &|pinned| match pinned {
         Pinned::Remote { component, version } => (component.clone(), version.clone()),

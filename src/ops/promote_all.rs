@@ -35,7 +35,7 @@ pub fn run(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<All> {
         project.stage(stage, survey.stages())?,
     );
     let (mut promotions, mut stayed, mut changes) = (Vec::new(), Vec::new(), ChangeSet::default());
-    crate::model::Error::unless_empty(survey.stacks.gaps.iter().cloned())?;
+    crate::model::Error::unless_empty(survey.stacks.unreadable.iter().cloned())?;
     for (component, ledger) in &project.ledgers(&survey, &records, &project.past()) {
         let lockstep = Lockstep::new(
             ledger,

@@ -7,7 +7,7 @@ use super::folders::state_files;
 use crate::interface::Module;
 use crate::model::instance::TERRAFORM;
 use crate::model::state::{Certainty, State};
-use crate::model::words::shell_word;
+use crate::model::text::shell_word;
 use crate::model::{Diagnostic, Error, Files, Instance, RelPath, Result};
 use crate::stacks::Stacks;
 use crate::stacks::edit::Repin;
@@ -49,12 +49,12 @@ pub fn prove(before: &mut Moment<'_>, after: &mut Moment<'_>, moves: &[Repin<'_>
     Error::unless_empty(
         after
             .stacks
-            .gaps
+            .unreadable
             .iter()
             .filter(|gap| {
                 !before
                     .stacks
-                    .gaps
+                    .unreadable
                     .iter()
                     .any(|old| old.message == gap.message)
             })

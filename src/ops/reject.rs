@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Project, Spec};
 use crate::history::record::Kind;
-use crate::model::words::{list, unknown};
+use crate::model::text::{list, unknown};
 use crate::model::{ChangeSet, Diagnostic, Error, Result, Version};
 use crate::policy::{self, Lockstep};
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Project;
 use super::check::Subject;
-use super::history::{self, Entry};
+use super::history::{self, HistoryEntry};
 use super::status::{self, Standing};
 use crate::model::rule::Finding;
 use crate::model::{Result, Stage};
@@ -16,7 +16,7 @@ pub struct Report {
     pub stages: Vec<Stage>,
     pub components: Vec<Standing>,
     /// Newest first.
-    pub history: Vec<Entry>,
+    pub history: Vec<HistoryEntry>,
     pub findings: Vec<Finding>,
 }
 
@@ -37,7 +37,7 @@ pub fn run(project: &Project<'_>) -> Result<Report> {
     });
     Ok(Report {
         name: project
-            .surroundings
+            .env
             .root
             .file_name()
             .unwrap_or_default()

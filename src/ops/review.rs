@@ -20,7 +20,7 @@ pub fn of(
     notices: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Comparison>> {
     // A rollback must not wait for a network.
-    let cache = Fetcher::new(project.surroundings, project.observer, Network::Offline);
+    let cache = Fetcher::new(project.env, project.observer, Network::Offline);
     let fetcher = if direction == Direction::Rollback {
         &cache
     } else {

@@ -10,7 +10,7 @@ use super::survey::Survey;
 use crate::history::Ledger;
 use crate::manifest::Manifests;
 use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::words::list;
+use crate::model::text::list;
 use crate::model::{Diagnostic, Instance, Result, Stage, Version};
 use crate::policy::{self, Blocked, Lockstep, Wish};
 

@@ -9,7 +9,7 @@ use crate::manifest::package::Package;
 use crate::manifest::target::Renderer;
 use crate::model::family::{Families, Family};
 use crate::model::instance::Code;
-use crate::model::words::{list, unknown};
+use crate::model::text::{list, unknown};
 use crate::model::{Diagnostic, Error, Files, Instance, RelPath, Result, Stage, Version};
 use crate::policy::Supply;
 use crate::stacks::{Stacks, terraform};
@@ -224,17 +224,17 @@ impl<'a> Survey<'a> {
                         .as_ref()
                         .is_some_and(|place| places.contains(place)))
         };
-        let gaps = self.stacks.gaps.iter().map(|gap| {
+        let unreadable = self.stacks.unreadable.iter().map(|gap| {
             gap.clone()
                 .hint("to leave a stack out for now, list its file under `ignore` in vend.yaml")
         });
         Error::unless_empty(
-            gaps.chain(
+            unreadable.chain(
                 self.stacks
                     .problems
                     .iter()
                     .filter(matters)
-                    .filter(|problem| !self.stacks.gaps.contains(problem))
+                    .filter(|problem| !self.stacks.unreadable.contains(problem))
                     .cloned(),
             ),
         )

@@ -12,7 +12,7 @@ pub use lockstep::{Blocked, Lockstep, Runner, Supply};
 pub use order::Order;
 
 use crate::history::record::Exception;
-use crate::model::words::shell_word;
+use crate::model::text::shell_word;
 use crate::model::{Diagnostic, InstanceId, Stage, Version};
 
 /// A move that someone asks for.

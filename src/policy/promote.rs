@@ -4,8 +4,8 @@ use super::{
     Blocked, Decision, Lockstep, Move, Runner, Wish, promote_command, rollback_command, spec,
 };
 use crate::history::record::Exception;
-use crate::model::settings::Lockstep as Mode;
-use crate::model::words::list;
+use crate::model::settings::LockstepMode as Mode;
+use crate::model::text::list;
 use crate::model::{Diagnostic, Error, Result, Stage, Version};
 
 impl<'a> Lockstep<'a> {

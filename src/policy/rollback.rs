@@ -2,7 +2,7 @@
 
 use super::{Decision, Lockstep, Move, Runner, Wish, promote_command, rollback_command, spec};
 use crate::history::record::Exception;
-use crate::model::words::list;
+use crate::model::text::list;
 use crate::model::{Diagnostic, Result, Stage, Version};
 
 impl<'a> Lockstep<'a> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Blocked, Lockstep, Runner};
-use crate::model::settings::Lockstep as Mode;
+use crate::model::settings::LockstepMode as Mode;
 use crate::model::{Diagnostic, Result, Stage, Version};
 
 impl<'a> Lockstep<'a> {

@@ -14,8 +14,7 @@ use stages::Membership;
 
 use crate::model::family::Families;
 use crate::model::{
-    Content, Diagnostic, Files, Instance, InstanceId, RelPath, Result, Settings, Source,
-    Surroundings,
+    Content, Diagnostic, Files, Instance, InstanceId, ProjectEnv, RelPath, Result, Settings, Source,
 };
 use crate::syntax::glob::{Glob, any_match};
 
@@ -28,7 +27,7 @@ pub trait RemoteFiles: Sync {
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub files: &'a dyn Files,
-    pub surroundings: &'a Surroundings,
+    pub env: &'a ProjectEnv,
     pub settings: &'a Settings,
     pub atmos: &'a atmos::Config,
     pub remote: &'a dyn RemoteFiles,
@@ -159,7 +158,7 @@ pub struct Stacks {
     /// Errors, warnings and notes, once each.
     pub problems: Vec<Diagnostic>,
     /// The errors after which instances may be missing.
-    pub gaps: Vec<Diagnostic>,
+    pub unreadable: Vec<Diagnostic>,
     /// The folders of the Terraform roots and Terragrunt units.
     pub roots: BTreeSet<RelPath>,
     /// The short names that several modules have.
@@ -171,7 +170,7 @@ impl Stacks {
         let units = units(inputs, |_| None)?;
         let mut instances = Vec::new();
         let mut problems = BTreeSet::new();
-        let mut gaps = BTreeSet::new();
+        let mut unreadable = BTreeSet::new();
         let mut roots = BTreeSet::new();
         for (_, unit) in are_stacks(&units)
             .into_iter()
@@ -183,7 +182,7 @@ impl Stacks {
             }
             roots.extend(unit.is_folder.then_some(unit.home));
             if unit.broken {
-                gaps.extend(
+                unreadable.extend(
                     unit.problems
                         .iter()
                         .filter(|problem| problem.is_error())
@@ -198,16 +197,16 @@ impl Stacks {
         instances.dedup_by(|twin, first| {
             let same = twin.id == first.id;
             if same {
-                gaps.extend(disagreement(first, twin));
+                unreadable.extend(disagreement(first, twin));
                 first.pins.append(&mut twin.pins);
             }
             same
         });
-        problems.extend(gaps.iter().cloned());
+        problems.extend(unreadable.iter().cloned());
         Ok(Self {
             instances,
             problems: problems.into_iter().collect(),
-            gaps: gaps.into_iter().collect(),
+            unreadable: unreadable.into_iter().collect(),
             roots,
             ambiguous,
         })

@@ -156,7 +156,7 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
         .map_or_else(|| text.to_owned(), |rest| format!("   {rest}"));
     let body = hcl_edit::parser::parse_body(&plain)
         .map_err(|error| invalid(error.location().line(), error.message()))?;
-    let lowering = Lowering {
+    let lowering = BodyReader {
         text,
         line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
         open_quote: Cell::default(),
@@ -175,7 +175,7 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
     }
 }
 
-struct Lowering<'a> {
+struct BodyReader<'a> {
     text: &'a str,
     line_ends: Vec<usize>,
     /// The parser lets a string run over lines, as Terraform does not. A pin in one would take
@@ -183,7 +183,7 @@ struct Lowering<'a> {
     open_quote: Cell<Option<u32>>,
 }
 
-impl Lowering<'_> {
+impl BodyReader<'_> {
     fn line(&self, at: usize) -> u32 {
         self.line_ends.partition_point(|end| *end < at) as u32 + 1
     }

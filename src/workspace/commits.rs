@@ -7,9 +7,9 @@ use git2::{Oid, Repository};
 use jiff::Timestamp;
 
 use super::Disk;
-use crate::history::past::Commit;
-use crate::model::files::{Entry, Kind};
-use crate::model::{Content, Diagnostic, Error, Files, RelPath, Result, Surroundings};
+use crate::history::git_history::Commit;
+use crate::model::files::{DirEntry, FileKind};
+use crate::model::{Content, Diagnostic, Error, Files, ProjectEnv, RelPath, Result};
 
 const MAX_LINK_HOPS: usize = 16;
 const MAX_CACHED_TREES: usize = 20_000;
@@ -49,16 +49,16 @@ fn unreadable(error: git2::Error) -> Error {
 
 impl Commits {
     /// None outside a git repository.
-    pub fn open(surroundings: &Surroundings) -> Result<Option<Self>> {
-        let Some(top) = &surroundings.git_top else {
+    pub fn open(env: &ProjectEnv) -> Result<Option<Self>> {
+        let Some(top) = &env.git_top else {
             return Ok(None);
         };
-        let repository = Repository::open(top.under(&surroundings.root)).map_err(unreadable)?;
+        let repository = Repository::open(top.under(&env.root)).map_err(unreadable)?;
         Ok(Some(Self {
             repository: Mutex::new(repository),
-            prefix: surroundings.prefix(),
+            prefix: env.prefix(),
             trees: Mutex::default(),
-            disk: Disk::new(&surroundings.root),
+            disk: Disk::new(&env.root),
         }))
     }
 
@@ -259,11 +259,11 @@ impl CommitFiles<'_> {
 }
 
 impl Files for CommitFiles<'_> {
-    fn kind(&self, path: &RelPath) -> Option<Kind> {
+    fn kind(&self, path: &RelPath) -> Option<FileKind> {
         match self.find(path).ok()? {
             _ if self.is_outside(path) => self.commits.disk.kind(path),
-            Some(Object::Tree(_)) => Some(Kind::Dir),
-            found => found.map(|_| Kind::File),
+            Some(Object::Tree(_)) => Some(FileKind::Dir),
+            found => found.map(|_| FileKind::File),
         }
     }
 
@@ -275,7 +275,7 @@ impl Files for CommitFiles<'_> {
         }
     }
 
-    fn list(&self, dir: &RelPath) -> Result<Vec<Entry>> {
+    fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>> {
         let Some(Object::Tree(id)) = self.find(dir)? else {
             return if self.is_outside(dir) {
                 self.commits.disk.list(dir)
@@ -286,11 +286,11 @@ impl Files for CommitFiles<'_> {
         let listing = self.commits.listing(id)?;
         let entries = listing.iter().filter_map(|(name, object)| {
             let kind = match object {
-                Object::Tree(_) => Kind::Dir,
-                Object::Blob(_) => Kind::File,
+                Object::Tree(_) => FileKind::Dir,
+                Object::Blob(_) => FileKind::File,
                 Object::Link(_) => self.kind(&dir.join(name))?,
             };
-            Some(Entry {
+            Some(DirEntry {
                 name: name.clone(),
                 kind,
                 linked: matches!(object, Object::Link(_)),

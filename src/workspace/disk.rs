@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::model::files::{Entry, Kind};
+use crate::model::files::{DirEntry, FileKind};
 use crate::model::{Content, Diagnostic, Digest, Files, RelPath, Result};
 use crate::sys::fs::{AtPath, read};
 
@@ -46,15 +46,15 @@ impl Disk {
     }
 }
 
-fn kind(file_type: fs::FileType) -> Option<Kind> {
+fn kind(file_type: fs::FileType) -> Option<FileKind> {
     file_type
         .is_dir()
-        .then_some(Kind::Dir)
-        .or(file_type.is_file().then_some(Kind::File))
+        .then_some(FileKind::Dir)
+        .or(file_type.is_file().then_some(FileKind::File))
 }
 
 impl Files for Disk {
-    fn kind(&self, path: &RelPath) -> Option<Kind> {
+    fn kind(&self, path: &RelPath) -> Option<FileKind> {
         kind(fs::metadata(path.under(&self.root)).ok()?.file_type())
     }
 
@@ -75,7 +75,7 @@ impl Files for Disk {
         Ok(read(&path.under(&self.root))?.map(|content| content.digest()))
     }
 
-    fn list(&self, dir: &RelPath) -> Result<Vec<Entry>> {
+    fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>> {
         let path = dir.under(&self.root);
         let mut entries = Vec::new();
         for entry in fs::read_dir(&path)
@@ -92,7 +92,7 @@ impl Files for Disk {
             } else {
                 kind(file_type)
             };
-            entries.extend(kind.map(|kind| Entry { name, kind, linked }));
+            entries.extend(kind.map(|kind| DirEntry { name, kind, linked }));
         }
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(entries)

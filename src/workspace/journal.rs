@@ -16,10 +16,10 @@ const JOURNAL_DIR: &str = ".vend/journal";
 pub const JOURNAL_FILE: &str = ".vend/journal/changes.json";
 
 #[derive(Serialize, Deserialize)]
-pub struct Journal(Vec<Entry>);
+pub struct Journal(Vec<JournalEntry>);
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
+struct JournalEntry {
     path: RelPath,
     /// The old bytes in base64, and whether they were executable.
     before: Option<(String, bool)>,
@@ -52,7 +52,7 @@ impl Journal {
     }
 
     pub fn of(changes: &ChangeSet) -> Self {
-        let entries = changes.iter().map(|(path, change)| Entry {
+        let entries = changes.iter().map(|(path, change)| JournalEntry {
             path: path.clone(),
             before: change
                 .before

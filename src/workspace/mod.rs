@@ -15,7 +15,7 @@ pub use root::locate;
 
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::{
-    ChangeSet, Content, Diagnostic, Files, Observer, RelPath, Result, Settings, Surroundings,
+    ChangeSet, Content, Diagnostic, Files, Observer, ProjectEnv, RelPath, Result, Settings,
 };
 use crate::syntax::yaml::{Node, typed};
 use crate::sys::lock::{Access, DirLock};
@@ -37,12 +37,8 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn open(
-        surroundings: &Surroundings,
-        intent: Intent,
-        observer: &dyn Observer,
-    ) -> Result<Self> {
-        let root = &surroundings.root;
+    pub fn open(env: &ProjectEnv, intent: Intent, observer: &dyn Observer) -> Result<Self> {
+        let root = &env.root;
         let lock = DirLock::acquire(
             root,
             if intent == Intent::Write {

@@ -8,7 +8,7 @@ use crate::support::stand_in::StandIn;
 fn a_rollout_runs_to_its_end_on_each() {
     for forge in ["github", "gitlab"].map(StandIn::start) {
         play(&Dir::project(), &forge);
-        let description = forge.books("live", |books| books.pulls[1].2.clone());
+        let description = forge.with_state("live", |forge_state| forge_state.pulls[1].2.clone());
         for part in [
             "vpc in dev/rest",
             "has run\n\n- dev/canary",
@@ -26,9 +26,9 @@ fn a_branch_left_by_a_failed_run_is_opened_and_never_overwritten() {
     let project = Dir::project().with("TOKEN", forge.token());
     let line = "rollout vpc 1.1.0 --mode apply";
     set_up(&project, &forge, "live");
-    forge.books("live", |books| books.is_down = true);
+    forge.with_state("live", |forge_state| forge_state.is_down = true);
     project.vend(line).exits(1).says("the branch is kept");
-    forge.books("live", |books| books.is_down = false);
+    forge.with_state("live", |forge_state| forge_state.is_down = false);
     let origin = project.beside("live.git");
     let branch = origin.git("for-each-ref --format=%(refname) refs/heads/vend");
     let pushed = origin.git(&format!("rev-parse {branch}"));
@@ -45,9 +45,9 @@ fn neither_a_new_stack_nor_a_newer_pin_gets_a_wave_past_its_guards() {
     let forge = StandIn::start("gitlab");
     let project = Dir::project().with("TOKEN", forge.token());
     let line = "rollout vpc 1.1.0 --mode apply";
-    let hands = set_up(&project, &forge, "live");
+    let repository = set_up(&project, &forge, "live");
     project.vend(line).ok();
-    hands.set_open(1, false);
+    repository.set_open(1, false);
     project
         .write(
             "stacks/dev/new/canary.yaml",
@@ -74,9 +74,9 @@ fn neither_a_new_stack_nor_a_newer_pin_gets_a_wave_past_its_guards() {
 fn a_rollout_is_given_up_when_a_rejected_range_holds_its_version() {
     let forge = StandIn::start("github");
     let project = Dir::project().with("TOKEN", forge.token());
-    let hands = set_up(&project, &forge, "live");
+    let repository = set_up(&project, &forge, "live");
     project.vend("rollout vpc 1.1.0 --mode apply").ok();
-    hands.squash(1);
+    repository.squash(1);
     project.git("pull -q origin main");
     project
         .write("components/terraform/vpc/1.2.0/main.tf", "")

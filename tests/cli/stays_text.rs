@@ -208,8 +208,8 @@ fn a_stage_in_a_pull_request_and_its_branch() {
             .vend("rollout vpc 1.1.0 --mode apply")
             .ok()
             .says("Opened");
-        let (title, (branch, _, body)) = forge.books("live", |books| {
-            (books.titles.remove(0), books.pulls.remove(0))
+        let (title, (branch, _, body)) = forge.with_state("live", |forge_state| {
+            (forge_state.titles.remove(0), forge_state.pulls.remove(0))
         });
         assert!(
             title.starts_with("Promote vpc 1.1.0 to ")

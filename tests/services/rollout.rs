@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::programs::{Gitea, tool};
-use crate::support::rollout::{Hands, Host, play, set_up, tip};
+use crate::support::rollout::{Host, HostedRepository, play, set_up, tip};
 use crate::support::stand_in::StandIn;
 use crate::support::{Dir, Run};
 
@@ -22,7 +22,7 @@ impl Host for Gitea {
         &self.token
     }
 
-    fn repository(&self, dir: &Dir, name: &str) -> Box<dyn Hands + '_> {
+    fn repository(&self, dir: &Dir, name: &str) -> Box<dyn HostedRepository + '_> {
         let repository = Repository {
             gitea: self,
             dir: self.trusted(dir),
@@ -79,7 +79,7 @@ impl Repository<'_> {
     }
 }
 
-impl Hands for Repository<'_> {
+impl HostedRepository for Repository<'_> {
     fn url(&self) -> String {
         format!("https://{}/t/{}.git", self.gitea.host, self.name)
     }
@@ -144,9 +144,9 @@ fn two_repositories(control: &Dir, host: &dyn Host) {
     );
     let control = control.with("TOKEN", host.token());
     let step = || control.vend("rollout vpc 1.1.0 --mode apply");
-    let land = |(hands, dir, _): &(Box<dyn Hands + '_>, Dir, &str), number| {
-        hands.squash(number);
-        hands.status(&tip(dir), "apply", true);
+    let land = |(repository, dir, _): &(Box<dyn HostedRepository + '_>, Dir, &str), number| {
+        repository.squash(number);
+        repository.status(&tip(dir), "apply", true);
     };
     let second = &control.vend("rollout vpc 1.1.0 --format json").ok().json()["waves"][1];
     assert!(

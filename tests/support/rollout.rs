@@ -7,11 +7,11 @@ pub trait Host {
     fn settings(&self) -> String;
     fn token(&self) -> &str;
     /// A new repository that holds the folder's files.
-    fn repository(&self, dir: &Dir, name: &str) -> Box<dyn Hands + '_>;
+    fn repository(&self, dir: &Dir, name: &str) -> Box<dyn HostedRepository + '_>;
 }
 
 /// What people and pipelines do on a forge.
-pub trait Hands {
+pub trait HostedRepository {
     fn url(&self) -> String;
 
     fn publish(&self, dir: &Dir) {
@@ -28,7 +28,7 @@ pub trait Hands {
 pub const STACKS: [&str; 4] = ["dev/canary", "dev/rest", "staging/a", "prod/a"];
 
 /// Stacks on 1.0.0 of an upstream that also has 1.1.0, pushed to a new repository.
-pub fn set_up<'a>(project: &Dir, host: &'a dyn Host, name: &str) -> Box<dyn Hands + 'a> {
+pub fn set_up<'a>(project: &Dir, host: &'a dyn Host, name: &str) -> Box<dyn HostedRepository + 'a> {
     let settings = host.settings();
     let upstream = project.beside("upstream");
     if upstream.tree("").is_empty() {
@@ -70,7 +70,7 @@ pub fn tip(project: &Dir) -> String {
 }
 
 pub fn play(project: &Dir, host: &dyn Host) {
-    let hands = set_up(project, host, "live");
+    let repository = set_up(project, host, "live");
     let token = host.token();
     let line = "rollout vpc 1.1.0 --mode apply -v";
     let resume = "rollout --resume --mode apply";
@@ -93,7 +93,7 @@ pub fn play(project: &Dir, host: &dyn Host) {
     });
     project.vend(line).exits(3).says("the merge of");
     assert_eq!(tip(project), start);
-    hands.squash(1);
+    repository.squash(1);
     let canary = tip(project);
     assert_eq!(
         project
@@ -110,27 +110,27 @@ pub fn play(project: &Dir, host: &dyn Host) {
     );
 
     project.vend(line).exits(3).says("`apply/dev/canary`");
-    hands.status(&canary, "lint", true);
+    repository.status(&canary, "lint", true);
     project.vend(resume).exits(3);
-    hands.status(&canary, "apply/dev/canary", false);
-    hands.status(&canary, "apply", true);
+    repository.status(&canary, "apply/dev/canary", false);
+    repository.status(&canary, "apply", true);
     project
         .vend(line)
         .exits(1)
         .says("the apply of dev/canary failed");
-    hands.status(&canary, "apply/dev/canary", true);
+    repository.status(&canary, "apply/dev/canary", true);
     project.vend(resume).ok().says("/2\n");
-    hands.set_open(2, false);
+    repository.set_open(2, false);
     project
         .vend(line)
         .exits(1)
         .says("closed unmerged")
         .says("reopen it");
-    hands.set_open(2, true);
+    repository.set_open(2, true);
     for number in 2..=4 {
-        hands.squash(number);
+        repository.squash(number);
         project.vend(line).exits(3);
-        hands.status(&tip(project), "apply", true);
+        repository.status(&tip(project), "apply", true);
         project
             .vend(line)
             .ok()

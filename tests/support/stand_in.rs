@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::rollout::{Hands, Host};
+use super::rollout::{Host, HostedRepository};
 use super::server::Request;
 use super::{Dir, Reply, Server};
 
 const TOKEN: &str = "s3cret-token";
 
 #[derive(Default)]
-pub struct Books {
+pub struct ForgeState {
     /// Branch, state in GitLab's words, and description.
     pub pulls: Vec<(String, &'static str, String)>,
     pub titles: Vec<String>,
@@ -20,15 +20,15 @@ pub struct Books {
     pub is_down: bool,
 }
 
-type Shelf = Arc<Mutex<BTreeMap<String, Books>>>;
+type Repositories = Arc<Mutex<BTreeMap<String, ForgeState>>>;
 
-type Meddler = Box<dyn FnMut(Reply) -> Reply + Send>;
+type ReplyFilter = Box<dyn FnMut(Reply) -> Reply + Send>;
 
 pub struct StandIn {
     forge: &'static str,
     server: Server,
-    shelf: Shelf,
-    meddler: Arc<Mutex<Meddler>>,
+    repositories: Repositories,
+    reply_filter: Arc<Mutex<ReplyFilter>>,
 }
 
 struct Repository<'a> {
@@ -37,7 +37,11 @@ struct Repository<'a> {
     name: String,
 }
 
-fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: bool) -> Reply {
+fn answer(
+    repositories: &mut BTreeMap<String, ForgeState>,
+    request: &Request,
+    is_github: bool,
+) -> Reply {
     let url = url::Url::parse(&format!("http://forge{}", request.path)).unwrap();
     let query: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
     let below = url
@@ -49,7 +53,7 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
         })
         .unwrap();
     let (name, path) = below.split_once('/').unwrap();
-    let books = shelf.entry(name.to_owned()).or_default();
+    let forge_state = repositories.entry(name.to_owned()).or_default();
     if request.headers["authorization"] != format!("Bearer {TOKEN}") {
         return Reply::new(401, "{}");
     }
@@ -69,7 +73,7 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
         )
     };
     let statuses = |keep: fn(&str) -> bool, entry: fn(&str, bool) -> Value| {
-        let own = books
+        let own = forge_state
             .statuses
             .iter()
             .filter(|((commit, name), _)| path.contains(commit) && keep(name));
@@ -90,28 +94,27 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
             } else {
                 ["source_branch", "target_branch", "description"]
             };
-            let Some(branch) = draft[head]
-                .as_str()
-                .filter(|_| draft[base] == "main" && draft["title"].is_string() && !books.is_down)
-            else {
+            let Some(branch) = draft[head].as_str().filter(|_| {
+                draft[base] == "main" && draft["title"].is_string() && !forge_state.is_down
+            }) else {
                 return Reply::new(if is_github { 422 } else { 400 }, "{}");
             };
-            if books
+            if forge_state
                 .pulls
                 .iter()
                 .any(|(other, state, _)| other == branch && *state == "opened")
             {
                 return Reply::new(if is_github { 422 } else { 409 }, "{}");
             }
-            books.pulls.push((
+            forge_state.pulls.push((
                 branch.to_owned(),
                 "opened",
                 draft[body].as_str().unwrap().to_owned(),
             ));
-            books
+            forge_state
                 .titles
                 .push(draft["title"].as_str().unwrap().to_owned());
-            return Reply::new(201, pull(books.pulls.len(), "opened").to_string());
+            return Reply::new(201, pull(forge_state.pulls.len(), "opened").to_string());
         }
         ("GET", "pulls", true) | ("GET", "merge_requests", false) => {
             let branch = if is_github {
@@ -119,7 +122,7 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
             } else {
                 &query["source_branch"]
             };
-            let own = books
+            let own = forge_state
                 .pulls
                 .iter()
                 .zip(1..)
@@ -146,30 +149,30 @@ fn answer(shelf: &mut BTreeMap<String, Books>, request: &Request, is_github: boo
 
 impl StandIn {
     pub fn start(forge: &'static str) -> Self {
-        let shelf = Shelf::default();
-        let meddler = Arc::new(Mutex::<Meddler>::new(Box::new(|reply| reply)));
-        let books = shelf.clone();
-        let meddle = meddler.clone();
+        let repositories = Repositories::default();
+        let reply_filter = Arc::new(Mutex::<ReplyFilter>::new(Box::new(|reply| reply)));
+        let forge_state = repositories.clone();
+        let filter = reply_filter.clone();
         let server = Server::start(move |request| {
-            let reply = answer(&mut books.lock().unwrap(), request, forge == "github");
-            meddle.lock().unwrap()(reply)
+            let reply = answer(&mut forge_state.lock().unwrap(), request, forge == "github");
+            filter.lock().unwrap()(reply)
         });
         Self {
             forge,
             server,
-            shelf,
-            meddler,
+            repositories,
+            reply_filter,
         }
     }
 
-    /// From now on each reply passes through `meddler`, after its request has taken effect.
-    pub fn meddle(&self, meddler: impl FnMut(Reply) -> Reply + Send + 'static) {
-        *self.meddler.lock().unwrap() = Box::new(meddler);
+    /// From now on each reply passes through `reply_filter`, after its request has taken effect.
+    pub fn filter_replies(&self, reply_filter: impl FnMut(Reply) -> Reply + Send + 'static) {
+        *self.reply_filter.lock().unwrap() = Box::new(reply_filter);
     }
 
-    pub fn books<T>(&self, name: &str, work: impl FnOnce(&mut Books) -> T) -> T {
+    pub fn with_state<T>(&self, name: &str, work: impl FnOnce(&mut ForgeState) -> T) -> T {
         work(
-            self.shelf
+            self.repositories
                 .lock()
                 .unwrap()
                 .entry(name.to_owned())
@@ -187,7 +190,7 @@ impl Host for StandIn {
         TOKEN
     }
 
-    fn repository(&self, dir: &Dir, name: &str) -> Box<dyn Hands + '_> {
+    fn repository(&self, dir: &Dir, name: &str) -> Box<dyn HostedRepository + '_> {
         let repository = Repository {
             host: self,
             origin: dir.beside(&format!("{name}.git")),
@@ -204,14 +207,14 @@ impl Host for StandIn {
     }
 }
 
-impl Hands for Repository<'_> {
+impl HostedRepository for Repository<'_> {
     fn url(&self) -> String {
         format!("git@forge.invalid:acme/{}.git", self.name)
     }
 
     fn squash(&self, number: usize) {
-        self.host.books(&self.name, |books| {
-            let (branch, state, _) = &mut books.pulls[number - 1];
+        self.host.with_state(&self.name, |forge_state| {
+            let (branch, state, _) = &mut forge_state.pulls[number - 1];
             let commit = self.origin.git(&format!(
                 "commit-tree -p main -m Squashed {branch}^{{tree}}"
             ));
@@ -223,14 +226,14 @@ impl Hands for Repository<'_> {
     }
 
     fn set_open(&self, number: usize, open: bool) {
-        self.host.books(&self.name, |books| {
-            books.pulls[number - 1].1 = if open { "opened" } else { "closed" }
+        self.host.with_state(&self.name, |forge_state| {
+            forge_state.pulls[number - 1].1 = if open { "opened" } else { "closed" }
         });
     }
 
     fn status(&self, commit: &str, name: &str, passed: bool) {
-        self.host.books(&self.name, |books| {
-            books
+        self.host.with_state(&self.name, |forge_state| {
+            forge_state
                 .statuses
                 .insert((commit.to_owned(), name.to_owned()), passed)
         });

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use refs::Resolved;
 pub use remote::is_local;
 use remote::{Blobs, Remote};
-use tree::{CommitTree, Needs, Submodule};
+use tree::{CommitTree, Lacking, Submodule};
 
 use super::select::select;
 use super::{Fetched, Fetcher, Network, Request};
@@ -123,12 +123,12 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
                 let read = |(index, resolved): &(usize, &Resolved)| {
                     let tree = CommitTree::new(remote, &repository, resolved.commit, &submodules);
                     let selection = select(&tree, requests[*index]);
-                    (*index, selection, tree.into_needs())
+                    (*index, selection, tree.into_lacking())
                 };
                 Ok(share.iter().map(read).collect())
             })
             .collect();
-        let mut needs = Needs::default();
+        let mut needs = Lacking::default();
         for (index, selection, lacking) in attempts
             .into_iter()
             .collect::<Result<Vec<_>>>()?
@@ -137,7 +137,7 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
         {
             if let (true, Ok(resolved)) = (lacking.is_empty(), &resolved[index]) {
                 let revision = |commit: Oid| Revision::Commit(commit.to_string());
-                let finish = |selection: super::select::Selection| Fetched {
+                let finish = |selection: super::select::SelectedFiles| Fetched {
                     moved_to: resolved.moved_to.map(revision),
                     ..selection.into_fetched(remote.fetcher, revision(resolved.commit))
                 };
@@ -159,7 +159,7 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
 fn supply<'a>(
     main: &Remote<'a>,
     submodules: &mut Vec<(Submodule, Remote<'a>)>,
-    needs: Needs,
+    needs: Lacking,
 ) -> Result<()> {
     let urls: BTreeSet<&String> = needs.blobs.iter().map(|(url, _)| url).collect();
     for url in urls {

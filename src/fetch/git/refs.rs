@@ -8,8 +8,8 @@ use super::remote::Remote;
 use crate::fetch::{Network, Request, Want};
 use crate::manifest::lock::Revision;
 use crate::model::source::Origin;
+use crate::model::text::did_you_mean;
 use crate::model::version::is_commit_like;
-use crate::model::words::did_you_mean;
 use crate::model::{Diagnostic, Result, Version};
 
 const DEFAULT_BRANCH: &str = "refs/vend/default-branch";
@@ -123,7 +123,7 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
         .map(name_of)
         .filter(|name| full_id(name).is_none())
         .collect();
-    let Named { refs, advertised } = fetch_named(remote, &names)?;
+    let NamedRefs { refs, advertised } = fetch_named(remote, &names)?;
     let repository = remote.cached()?;
     let choose = |request: &Request<'_>| -> Result<Resolved> {
         let name = name_of(request);
@@ -185,14 +185,14 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
         .collect())
 }
 
-struct Named<'n> {
+struct NamedRefs<'n> {
     /// The full ref for each name that the remote has.
     refs: BTreeMap<&'n str, String>,
     advertised: BTreeMap<String, Oid>,
 }
 
 /// Names that look like releases are first tried as tags, which saves listing the remote's refs.
-fn fetch_named<'n>(remote: &Remote<'_>, names: &BTreeSet<&'n str>) -> Result<Named<'n>> {
+fn fetch_named<'n>(remote: &Remote<'_>, names: &BTreeSet<&'n str>) -> Result<NamedRefs<'n>> {
     let is_plain = |name: &str| name == "HEAD" || name.starts_with("refs/");
     let guesses: BTreeMap<&str, String> = names
         .iter()
@@ -203,7 +203,7 @@ fn fetch_named<'n>(remote: &Remote<'_>, names: &BTreeSet<&'n str>) -> Result<Nam
     }) {
         match remote.fetch_tips(guesses.values().map(|full| refspec(full))) {
             Ok(()) => {
-                return Ok(Named {
+                return Ok(NamedRefs {
                     refs: guesses,
                     advertised: BTreeMap::new(),
                 });
@@ -225,7 +225,7 @@ fn fetch_named<'n>(remote: &Remote<'_>, names: &BTreeSet<&'n str>) -> Result<Nam
     remote
         .fetch_tips(refs.values().map(|full| refspec(full)))
         .map_err(|refusal| refusal.error)?;
-    Ok(Named { refs, advertised })
+    Ok(NamedRefs { refs, advertised })
 }
 
 /// The commit that an abbreviated id stands for.

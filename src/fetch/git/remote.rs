@@ -15,7 +15,7 @@ use crate::fetch::{Fetcher, credentials};
 use crate::model::retry::Retry;
 use crate::model::secret::Login;
 use crate::model::source::GitRemote;
-use crate::model::words::shell_word;
+use crate::model::text::shell_word;
 use crate::model::{Diagnostic, Error, Result};
 use crate::sys::fs::{self, AtPath, ScratchDir};
 use crate::sys::git::Git;
@@ -81,7 +81,7 @@ impl<'a> Remote<'a> {
         let mut address = address.clone();
         if is_local(&address.url) && !address.url.starts_with("file://") {
             address.url = fetcher
-                .surroundings
+                .env
                 .root
                 .join(&address.url)
                 .to_string_lossy()
@@ -298,12 +298,9 @@ impl<'a> Remote<'a> {
     }
 
     pub fn git(&self, dir: &Path) -> Git {
-        let git = Git::new(
-            &self.fetcher.surroundings.root,
-            &self.fetcher.surroundings.environment,
-        )
-        .env("GIT_DIR", dir)
-        .config("remote.origin.url", self.url());
+        let git = Git::new(&self.fetcher.env.root, &self.fetcher.env.variables)
+            .env("GIT_DIR", dir)
+            .config("remote.origin.url", self.url());
         SETTINGS
             .iter()
             .fold(git, |git, (key, value)| git.config(key, value))
@@ -328,7 +325,7 @@ impl<'a> Remote<'a> {
     fn login(&self) -> Option<(String, Login)> {
         let origin = origin(self.url())?;
         let token = || {
-            credentials::for_git(&self.fetcher.surroundings.environment, &origin)
+            credentials::for_git(&self.fetcher.env.variables, &origin)
                 .filter(|_| !self.token_refused.load(Ordering::Relaxed))
         };
         Some((origin.clone(), self.address.login.clone().or_else(token)?))
@@ -377,8 +374,8 @@ impl<'a> Remote<'a> {
         if let Some(key) = key {
             let ssh = self
                 .fetcher
-                .surroundings
-                .environment
+                .env
+                .variables
                 .get("GIT_SSH_COMMAND")
                 .unwrap_or("ssh");
             git = git.env(

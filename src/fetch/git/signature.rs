@@ -52,9 +52,7 @@ pub fn verify(remote: &Remote<'_>, source: &Source, commit: Oid) -> Result<()> {
             git = git
                 .config(
                     "gpg.ssh.allowedSignersFile",
-                    &file
-                        .under(&remote.fetcher.surroundings.root)
-                        .to_string_lossy(),
+                    &file.under(&remote.fetcher.env.root).to_string_lossy(),
                 )
                 .config("gpg.openpgp.program", "false")
                 .config("gpg.x509.program", "false");

@@ -22,13 +22,13 @@ pub struct Submodule {
 }
 
 #[derive(Default)]
-pub struct Needs {
+pub struct Lacking {
     /// Each with its remote's URL.
     pub blobs: BTreeSet<(String, Oid)>,
     pub submodules: BTreeSet<Submodule>,
 }
 
-impl Needs {
+impl Lacking {
     pub fn is_empty(&self) -> bool {
         self.blobs.is_empty() && self.submodules.is_empty()
     }
@@ -39,7 +39,7 @@ pub struct CommitTree<'a> {
     repository: &'a Repository,
     commit: Oid,
     submodules: &'a [(Submodule, Remote<'a>)],
-    needs: RefCell<Needs>,
+    needs: RefCell<Lacking>,
 }
 
 enum Found {
@@ -73,7 +73,7 @@ impl<'a> CommitTree<'a> {
         }
     }
 
-    pub fn into_needs(self) -> Needs {
+    pub fn into_lacking(self) -> Lacking {
         self.needs.into_inner()
     }
 
@@ -140,7 +140,7 @@ impl<'a> CommitTree<'a> {
         let repository = remote.open()?;
         let tree = CommitTree::new(remote, &repository, commit, self.submodules);
         let answer = ask(&tree);
-        let lacking = tree.into_needs();
+        let lacking = tree.into_lacking();
         let mut needs = self.needs.borrow_mut();
         needs.blobs.extend(lacking.blobs);
         needs.submodules.extend(lacking.submodules);

@@ -8,10 +8,10 @@ use super::layout::Ties;
 use super::manifest::{self, Retarget};
 use super::references::{self, Reference};
 use crate::manifest::filter::Filter;
-use crate::manifest::lock::{Conflicts, Entry, Lock, LockedSource, Revision};
+use crate::manifest::lock::{Conflicts, Lock, LockedSource, LockedTarget, Revision};
 use crate::manifest::target::{Part, Target};
 use crate::model::source::Origin;
-use crate::model::words::list;
+use crate::model::text::list;
 use crate::model::{
     ChangeSet, Content, Diagnostic, Digest, Files, RelPath, Result, Source, Version,
 };
@@ -39,7 +39,7 @@ pub struct Converter<'a> {
     project: &'a Project<'a>,
     survey: &'a Survey<'a>,
     /// Lock entries for the declared folders, fetched where the lock lacks them.
-    entries: BTreeMap<RelPath, Entry>,
+    entries: BTreeMap<RelPath, LockedTarget>,
     /// The vendored files that are not on disk.
     fetched: ChangeSet,
     references: Vec<Reference>,
@@ -173,7 +173,7 @@ impl<'a> Converter<'a> {
                 && path.is_within(dir)
                 && (pinned.contains(path) || survey.families.classify(path).is_some())
         };
-        let mut entries: BTreeMap<RelPath, Entry> = self
+        let mut entries: BTreeMap<RelPath, LockedTarget> = self
             .entries
             .iter()
             .filter(|(path, _)| path.is_within(dir) && !is_other(path))
@@ -328,7 +328,7 @@ impl<'a> Converter<'a> {
         &self,
         component: &str,
         named: Option<&Version>,
-        entry: Option<&Entry>,
+        entry: Option<&LockedTarget>,
     ) -> Result<Version> {
         let lead = entry.and_then(|entry| entry.sources.first());
         let source = lead.and_then(|lead| Source::parse(&lead.source).ok());
@@ -440,7 +440,7 @@ impl<'a> Converter<'a> {
 }
 
 /// The lock entry of code written here. It names the working folder, which no manifest needs to.
-fn frozen(dir: &RelPath, component: &str, contents: &BTreeMap<&RelPath, Content>) -> Entry {
+fn frozen(dir: &RelPath, component: &str, contents: &BTreeMap<&RelPath, Content>) -> LockedTarget {
     let files: BTreeMap<RelPath, Digest> = contents
         .iter()
         .map(|(file, content)| (file.seen_from(dir), content.digest()))
@@ -455,7 +455,7 @@ fn frozen(dir: &RelPath, component: &str, contents: &BTreeMap<&RelPath, Content>
         rank: 0,
         location: None,
     };
-    Entry {
+    LockedTarget {
         component: component.to_owned(),
         version: None,
         sources: vec![LockedSource::new(

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::references::Reference;
 use crate::manifest::package::Role;
 use crate::model::family::Family;
-use crate::model::words::list;
+use crate::model::text::list;
 use crate::model::{Files, RelPath};
 use crate::ops::survey::Survey;
 

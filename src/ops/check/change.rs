@@ -28,7 +28,7 @@ struct Base {
 
 pub fn since(subject: &Subject<'_>, revision: &str) -> Result<Vec<Finding>> {
     let project = subject.project;
-    let commits = Commits::open(project.surroundings)?.ok_or_else(|| {
+    let commits = Commits::open(project.env)?.ok_or_else(|| {
         Diagnostic::error("`--base` needs a git repository").hint("run it in a clone")
     })?;
     let named = commits.find(revision);
@@ -62,10 +62,10 @@ pub fn since(subject: &Subject<'_>, revision: &str) -> Result<Vec<Finding>> {
     }
 
     let files = commits.files(commit)?;
-    let config = Config::load(&files, project.surroundings, &project.config_files)
+    let config = Config::load(&files, project.env, &project.config_files)
         .unwrap_or_else(|_| project.atmos.clone());
     // The change may be the one that mends these.
-    let lock = Lock::load(&files, Conflicts::Mend).unwrap_or_default();
+    let lock = Lock::load(&files, Conflicts::KeepBoth).unwrap_or_default();
     let records = project.records(&files).unwrap_or_default();
     let mut families = subject.survey.families.clone();
     families.extend(Manifests::default().families(&lock));

@@ -11,7 +11,7 @@ use crate::policy;
 use crate::sys::repo;
 
 pub fn pins(subject: &Subject<'_>) -> Result<Vec<Finding>> {
-    let (survey, surroundings) = (subject.survey, subject.project.surroundings);
+    let (survey, env) = (subject.survey, subject.project.env);
     let missing: BTreeSet<&RelPath> = survey
         .pinned_folders()
         .into_iter()
@@ -24,7 +24,7 @@ pub fn pins(subject: &Subject<'_>) -> Result<Vec<Finding>> {
             Some(dir.join(survey.lock.targets.get(dir)?.files.keys().next()?.as_str()))
         })
         .collect();
-    let ignored = repo::ignored(&surroundings.root, &surroundings.environment, &probes)?;
+    let ignored = repo::ignored(&env.root, &env.variables, &probes)?;
     let findings = survey.stacks.instances.iter().filter_map(|instance| {
         let dir = instance.dir().filter(|dir| {
             missing.contains(dir) && !ignored.iter().any(|probe| probe.is_within(dir))

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use super::Project;
 use super::survey::Survey;
-use crate::history::past::Past;
+use crate::history::git_history::GitHistory;
 use crate::history::{Ledger, Records};
 use crate::model::diagnostic::Severity;
 use crate::model::rule::{Finding, Level, Rule};
@@ -22,7 +22,7 @@ pub(super) struct Subject<'a> {
     pub project: &'a Project<'a>,
     pub survey: &'a Survey<'a>,
     pub records: &'a Records,
-    pub past: &'a Past,
+    pub past: &'a GitHistory,
     pub ledgers: &'a BTreeMap<String, Ledger>,
 }
 

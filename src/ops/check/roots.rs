@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::Subject;
 use crate::interface::Module;
+use crate::model::requirement::Constrained::Provider;
 use crate::model::requirement::Requirement;
-use crate::model::requirement::Subject::Provider;
 use crate::model::rule::{Finding, Rule};
-use crate::model::words::{count, list};
+use crate::model::text::{count, list};
 use crate::model::{Diagnostic, Error, Files, RelPath, Result};
 use crate::policy;
 use crate::stacks::terraform::providers::{self, LOCK_FILE};
@@ -104,12 +104,11 @@ pub fn modules(subject: &Subject<'_>) -> Result<Vec<Finding>> {
 }
 
 pub fn providers(subject: &Subject<'_>) -> Result<Vec<Finding>> {
-    let (roots, surroundings) = (&subject.survey.stacks.roots, subject.project.surroundings);
+    let (roots, env) = (&subject.survey.stacks.roots, subject.project.env);
     let locks: Vec<RelPath> = roots.iter().map(|root| root.join(LOCK_FILE)).collect();
-    let ignored: BTreeSet<RelPath> =
-        repo::ignored(&surroundings.root, &surroundings.environment, &locks)?
-            .into_iter()
-            .collect();
+    let ignored: BTreeSet<RelPath> = repo::ignored(&env.root, &env.variables, &locks)?
+        .into_iter()
+        .collect();
     let each = roots.par_iter().map(|root| {
         let findings = in_root(subject, root, ignored.contains(&root.join(LOCK_FILE)))
             .unwrap_or_else(|error| {

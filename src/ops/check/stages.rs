@@ -3,7 +3,7 @@
 use super::{Subject, lacks_history};
 use crate::history::markdown;
 use crate::model::rule::{Finding, Rule};
-use crate::model::words::count;
+use crate::model::text::count;
 use crate::model::{Diagnostic, Location, Result, Version};
 use crate::policy::{self, Lockstep, Runner, Supply};
 

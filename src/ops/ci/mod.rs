@@ -1,8 +1,8 @@
 //! `init --ci`: the jobs that run `vend check` for a forge.
 
 use super::Project;
-use crate::model::words::shell_word;
-use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result, Surroundings};
+use crate::model::text::shell_word;
+use crate::model::{ChangeSet, Diagnostic, Files, ProjectEnv, RelPath, Result};
 use crate::workspace::{Intent, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -73,19 +73,19 @@ fn with_rollout(ci: Ci, template: &str) -> String {
 /// The changes within the project. A project below the top of its repository gets its job written
 /// there at once.
 pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
-    let prefix = project.surroundings.prefix();
+    let prefix = project.env.prefix();
     let above = project
-        .surroundings
+        .env
         .git_top
         .as_ref()
         .filter(|top| !top.is_root())
         .map(|top| {
-            let surroundings = Surroundings {
-                root: top.under(&project.surroundings.root),
-                ..project.surroundings.clone()
+            let env = ProjectEnv {
+                root: top.under(&project.env.root),
+                ..project.env.clone()
             };
             Workspace::open(
-                &surroundings,
+                &env,
                 if project.workspace.is_dry_run() {
                     Intent::DryRun
                 } else {

@@ -25,7 +25,7 @@ pub enum Evidence {
 }
 
 #[derive(Clone, Serialize)]
-pub struct Entry {
+pub struct HistoryEntry {
     pub component: String,
     pub stage: Option<Stage>,
     pub kind: Kind,
@@ -63,7 +63,7 @@ pub(super) fn selected(
     let mut ledgers = project.ledgers(&survey, &project.records(survey.files)?, &project.past());
     survey
         .stacks
-        .gaps
+        .unreadable
         .iter()
         .for_each(|gap| project.observer.notice(gap.clone()));
     let stages = ledgers
@@ -86,7 +86,7 @@ pub(super) fn selected(
     Ok((ledgers.into_values().collect(), stage))
 }
 
-pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Entry>> {
+pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<HistoryEntry>> {
     let (ledgers, stage) = selected(project, request)?;
     Ok(newest_first(project, ledgers.iter(), stage))
 }
@@ -95,9 +95,9 @@ pub(super) fn newest_first<'l>(
     project: &Project<'_>,
     ledgers: impl Iterator<Item = &'l Ledger>,
     stage: Option<Stage>,
-) -> Vec<Entry> {
+) -> Vec<HistoryEntry> {
     let pipeline = project.settings.pipeline();
-    let mut all: Vec<(Option<Timestamp>, Entry)> = Vec::new();
+    let mut all: Vec<(Option<Timestamp>, HistoryEntry)> = Vec::new();
     for ledger in ledgers {
         let mut latest: BTreeMap<Option<Stage>, Option<Timestamp>> = BTreeMap::new();
         for entry in entries(ledger, &pipeline)
@@ -127,9 +127,9 @@ pub(super) fn newest_first<'l>(
 
 /// A component's steps with the instances that took each one together, oldest first within each
 /// stage.
-pub(super) fn entries(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Entry> {
+pub(super) fn entries(ledger: &Ledger, pipeline: &Pipeline) -> Vec<HistoryEntry> {
     let order = Order::new(ledger, pipeline, &[]);
-    let mut grouped: BTreeMap<_, Entry> = BTreeMap::new();
+    let mut grouped: BTreeMap<_, HistoryEntry> = BTreeMap::new();
     for timeline in &ledger.timelines {
         let steps = timeline
             .moves()
@@ -155,7 +155,7 @@ pub(super) fn entries(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Entry> {
             record: Some(stored.clone()),
             commit: None,
         };
-        Entry {
+        HistoryEntry {
             stage: None,
             ..entry(
                 ledger,
@@ -166,12 +166,18 @@ pub(super) fn entries(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Entry> {
             )
         }
     });
-    let mut entries: Vec<Entry> = grouped.into_values().chain(rejections).collect();
+    let mut entries: Vec<HistoryEntry> = grouped.into_values().chain(rejections).collect();
     entries.sort_by(|a, b| (&a.stage, a.sequence).cmp(&(&b.stage, b.sequence)));
     entries
 }
 
-fn entry(ledger: &Ledger, stage: &Stage, from: &Presence, step: &Step, order: &Order) -> Entry {
+fn entry(
+    ledger: &Ledger,
+    stage: &Stage,
+    from: &Presence,
+    step: &Step,
+    order: &Order,
+) -> HistoryEntry {
     let record = step.record.as_ref().map(|stored| &stored.record);
     let commit = step.commit.as_deref();
     let kind = step.kind().unwrap_or(match (from, &step.to) {
@@ -181,7 +187,7 @@ fn entry(ledger: &Ledger, stage: &Stage, from: &Presence, step: &Step, order: &O
         (Presence::Unversioned, _) => Kind::Adopt,
         (Presence::Absent, _) => Kind::Add,
     });
-    Entry {
+    HistoryEntry {
         component: ledger.component.clone(),
         stage: Some(stage.clone()),
         kind,

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Evidence, Request, entries};
-use crate::history::past::Past;
+use crate::history::git_history::GitHistory;
 use crate::history::record::{self, Kind};
-use crate::history::{Record, Records, handwritten, mend};
+use crate::history::{Record, Records, conflict, handwritten};
 use crate::model::diagnostic::Severity;
 use crate::model::files::has_conflict_markers;
 use crate::model::{ChangeSet, Diagnostic, Error, RelPath, Result, Version};
@@ -27,7 +27,7 @@ pub struct Synced {
 pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Synced> {
     let survey = project.survey()?;
     // A stack that cannot be read would look removed.
-    Error::unless_empty(survey.stacks.gaps.iter().cloned())?;
+    Error::unless_empty(survey.stacks.unreadable.iter().cloned())?;
     let only = request
         .component
         .as_deref()
@@ -38,7 +38,7 @@ pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Sync
     let mut changes = ChangeSet::default();
     for path in Records::files(files)? {
         if let Some(text) = files.text(&path)?.filter(|text| has_conflict_markers(text)) {
-            changes.write(files, &path, &mend::join(&path, &text)?)?;
+            changes.write(files, &path, &conflict::join(&path, &text)?)?;
             synced.mended.push(path);
         }
     }
@@ -124,7 +124,7 @@ fn imports(
     project: &Project<'_>,
     survey: &Survey<'_>,
     records: &Records,
-    past: &Past,
+    past: &GitHistory,
 ) -> Result<Vec<Record>> {
     let path = RelPath::new(handwritten::FILE);
     let (lines, mut warnings) =

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Direction, Mover};
-use crate::model::words::{did_you_mean, list, unknown};
+use crate::model::text::{did_you_mean, list, unknown};
 use crate::model::{Diagnostic, Error, Instance, InstanceId, Result, Version};
 use crate::policy::{self, Decision, Wish};
 use crate::syntax::glob::Glob;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Mover;
 use crate::history::Record;
 use crate::manifest::lock::Lock;
-use crate::model::words::list;
+use crate::model::text::list;
 use crate::model::{Diagnostic, Files, RelPath, Result, Stage, Version};
 use crate::ops::folders::{self, Fingerprint};
 use crate::policy::{self};

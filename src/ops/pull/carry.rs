@@ -3,8 +3,8 @@
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::Lock;
 use crate::manifest::target::Target;
+use crate::model::text::list;
 use crate::model::version::sort_by_number;
-use crate::model::words::list;
 use crate::model::{ChangeSet, Content, Diagnostic, Files, RelPath, Result, Version};
 use crate::ops::survey::Survey;
 use crate::ops::{Project, folders};

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::sync::{Built, Sync};
 use super::{Action, Locking};
-use crate::manifest::lock::{Entry, Lock, LockedSource};
+use crate::manifest::lock::{Lock, LockedSource, LockedTarget};
 use crate::manifest::target::Target;
 use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result};
 
@@ -15,7 +15,7 @@ impl Sync<'_> {
         &self,
         built: &Built<'_>,
         lock: &Lock,
-    ) -> Result<(Entry, ChangeSet, Action)> {
+    ) -> Result<(LockedTarget, ChangeSet, Action)> {
         let (target, files) = (built.target, self.survey.files);
         let old = lock.targets.get(&target.path);
         let mut entry = built.entry();
@@ -28,7 +28,7 @@ impl Sync<'_> {
             return would_change(target, std::iter::empty()).fail();
         }
         let is_fixed =
-            |old: &&Entry| old.version.is_some() || self.options.locking == Locking::Frozen;
+            |old: &&LockedTarget| old.version.is_some() || self.options.locking == Locking::Frozen;
         if let Some(old) = old.filter(is_fixed).filter(|old| old.files != entry.files) {
             let differs = |name: &&RelPath| {
                 !old.edited.contains(name) && old.files.get(*name) != entry.files.get(*name)
@@ -40,7 +40,7 @@ impl Sync<'_> {
                 .filter(|name| !old.files.contains_key(*name))
                 .collect();
             if lost.is_empty() && (added.is_empty() || old.sources == entry.sources) {
-                entry = Entry {
+                entry = LockedTarget {
                     sources: entry.sources,
                     ..old.clone()
                 };
@@ -144,7 +144,7 @@ impl Sync<'_> {
 fn refuse_own_files_in(
     files: &dyn Files,
     target: &Target,
-    old: Option<&Entry>,
+    old: Option<&LockedTarget>,
     dir: &RelPath,
 ) -> Result<()> {
     let mut own = files.walk(dir, &|_| true)?;

@@ -80,7 +80,7 @@ pub fn run(project: &Project<'_>, selection: &Selection, options: Options) -> Re
     let conflicts = if options.locking == Locking::Frozen {
         Conflicts::Refuse
     } else {
-        Conflicts::Mend
+        Conflicts::KeepBoth
     };
     let survey = Survey::take(project, project.files(), conflicts)?;
     let outcome = prepare(project, &survey, selection, options)?;
@@ -100,7 +100,7 @@ pub(super) fn prepare(
         .iter()
         .for_each(|warning| project.observer.notice(warning.clone()));
     if selection.specs.iter().all(|spec| spec.version.is_none()) || selection.specs.is_empty() {
-        let unread = survey.stacks.gaps.iter().map(|gap| {
+        let unread = survey.stacks.unreadable.iter().map(|gap| {
             gap.clone()
                 .with_severity(Severity::Warning)
                 .detail("versions that only this stack pins may not be restored")

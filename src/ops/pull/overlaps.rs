@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Job;
 use super::sync::Built;
-use crate::manifest::lock::{Entry, Lock};
+use crate::manifest::lock::{Lock, LockedTarget};
 use crate::model::RelPath;
 
 /// Where one target lies inside another, each file gets one owner: the later in the manifests.
@@ -89,7 +89,7 @@ pub fn settle_overlaps(built: &mut [Built<'_>], lock: &mut Lock, jobs: &[Job]) {
                 let heir = built
                     .iter()
                     .find(|built| built.target.path == winner)
-                    .map(|built| Entry {
+                    .map(|built| LockedTarget {
                         files: BTreeMap::new(),
                         version: None,
                         ..built.entry()

@@ -9,7 +9,7 @@ use super::install::edited;
 use super::overlaps::settle_overlaps;
 use super::{Action, Job, Locking, Options, Outcome, Pulled, carry};
 use crate::fetch::{Fetched, Request, Shape, Want};
-use crate::manifest::lock::{Entry, LOCK_FILE, Lock, LockedSource};
+use crate::manifest::lock::{LOCK_FILE, Lock, LockedSource, LockedTarget};
 use crate::manifest::target::{Part, Target};
 use crate::model::files::has_conflict_markers;
 use crate::model::{ChangeSet, Content, Diagnostic, Digest, Error, RelPath, Result};
@@ -161,7 +161,7 @@ impl Sync<'_> {
             && survey.files.kind(path).is_none()
     }
 
-    fn entry(&self, target: &Target) -> Option<&Entry> {
+    fn entry(&self, target: &Target) -> Option<&LockedTarget> {
         self.survey.lock.targets.get(&target.path)
     }
 
@@ -263,7 +263,7 @@ impl Sync<'_> {
             || (self.options.locking == Locking::Refresh
                 && !target.parts.iter().any(Part::is_release));
         if !asked
-            || !self.survey.stacks.gaps.is_empty()
+            || !self.survey.stacks.unreadable.is_empty()
             || self.survey.pinned_folders().contains(&target.path)
         {
             return Ok(false);
@@ -348,13 +348,13 @@ impl Sync<'_> {
 }
 
 impl Built<'_> {
-    pub fn entry(&self) -> Entry {
+    pub fn entry(&self) -> LockedTarget {
         let files: BTreeMap<RelPath, Digest> = self
             .files
             .iter()
             .map(|(name, (_, content))| (name.clone(), content.digest()))
             .collect();
-        Entry {
+        LockedTarget {
             component: self.target.component.clone(),
             version: self.target.version().cloned(),
             sources: self.sources.clone(),

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{Locking, Options, Selection, ranges};
 use crate::manifest::package::Package;
 use crate::manifest::target::{Part, Target, compose};
-use crate::model::words::unknown;
+use crate::model::text::unknown;
 use crate::model::{Diagnostic, Error, Instance, RelPath, Result, Version};
 use crate::ops::Project;
 use crate::ops::survey::Survey;
@@ -168,7 +168,7 @@ pub fn jobs(
         && survey.manifests.root.is_none()
     {
         return Diagnostic::error("there is no vendor manifest")
-            .detail(format!("looked in {}", project.surroundings.root.display()))
+            .detail(format!("looked in {}", project.env.root.display()))
             .hints(
                 survey
                     .components()
@@ -336,7 +336,7 @@ fn locked_job(survey: &Survey<'_>, path: &RelPath) -> Result<Job> {
 /// The jobs for one version of a component: as locked if it is, else as the manifests would make
 /// it.
 pub fn version_jobs(survey: &Survey<'_>, component: &str, version: &Version) -> Result<Vec<Job>> {
-    let is_it = |entry: &crate::manifest::lock::Entry| {
+    let is_it = |entry: &crate::manifest::lock::LockedTarget| {
         entry.version.as_ref() == Some(version)
             || (entry.version.is_some() && entry.sources[0].version.as_ref() == Some(version))
     };

@@ -25,7 +25,7 @@ pub struct Consumer {
 
 pub fn plan(project: &Project<'_>, request: &Request, code: &Code) -> Result<Vec<Consumer>> {
     let own_name = project
-        .surroundings
+        .env
         .root
         .file_name()
         .unwrap_or_default()

@@ -89,13 +89,13 @@ struct Repository<'a>(&'a Project<'a>);
 
 impl Repository<'_> {
     fn git(&self, arguments: &[&str], input: &str) -> Result<String> {
-        let surroundings = self.0.surroundings;
+        let env = self.0.env;
         let problem = Diagnostic::error(format!("`git {}` failed", arguments[0]))
             .hint("mend what git reports, and run this again");
-        Git::new(&surroundings.root, &surroundings.environment).ask(
+        Git::new(&env.root, &env.variables).ask(
             arguments,
             input,
-            4 * crate::fetch::timeout(surroundings),
+            4 * crate::fetch::timeout(env),
             problem,
         )
     }
@@ -139,7 +139,7 @@ impl Repository<'_> {
 }
 
 pub fn check(project: &Project<'_>, request: &Request) -> Result<Release> {
-    let commits = Commits::open(project.surroundings)?.ok_or_else(|| {
+    let commits = Commits::open(project.env)?.ok_or_else(|| {
         Diagnostic::error("a release needs a git repository").hint("run this in the module's clone")
     })?;
     let (repository, dir) = (Repository(project), &request.dir);

@@ -3,8 +3,8 @@
 use super::Request;
 use crate::gate::Scratch;
 use crate::gate::terraform::Run;
-use crate::interface::change::Kind;
-use crate::model::words::list;
+use crate::interface::change::DifferenceKind;
+use crate::model::text::list;
 use crate::model::{Diagnostic, Location, Result};
 use crate::ops::diff::Comparison;
 use crate::ops::{Project, plan};
@@ -62,12 +62,12 @@ pub fn pass(
     let is_input = |kind| {
         matches!(
             kind,
-            Kind::InputRequired
-                | Kind::InputOptional
-                | Kind::DefaultChanged
-                | Kind::TypeTightened
-                | Kind::TypeLoosened
-                | Kind::ValidationAdded
+            DifferenceKind::InputRequired
+                | DifferenceKind::InputOptional
+                | DifferenceKind::DefaultChanged
+                | DifferenceKind::TypeTightened
+                | DifferenceKind::TypeLoosened
+                | DifferenceKind::ValidationAdded
         )
     };
     let untested: Vec<&String> = interface

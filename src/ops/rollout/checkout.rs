@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::forge::{Api, Forge};
 use crate::model::secret::without_logins;
-use crate::model::{Diagnostic, RelPath, Result, Surroundings};
+use crate::model::{Diagnostic, ProjectEnv, RelPath, Result};
 use crate::ops::Project;
 use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
@@ -40,19 +40,15 @@ impl<'a> Checkout<'a> {
             Diagnostic::error("this project has no remote called origin")
                 .hint("add it with `git remote add origin URL`")
         })?;
-        Ok(vec![Self::of(
-            control,
-            &origin,
-            control.surroundings.prefix(),
-        )?])
+        Ok(vec![Self::of(control, &origin, control.env.prefix())?])
     }
 
     fn of(control: &'a Project<'a>, url: &str, project_dir: RelPath) -> Result<Self> {
-        let client = Client::new(fetch::timeout(control.surroundings), control.observer);
+        let client = Client::new(fetch::timeout(control.env), control.observer);
         let forge = Forge(Api::new(
             url,
             &control.settings.rollout,
-            &control.surroundings.environment,
+            &control.env.variables,
             client,
         )?);
         let checkout = Self {
@@ -86,15 +82,15 @@ impl<'a> Checkout<'a> {
         Ok(checkout)
     }
 
-    pub fn surroundings(&self) -> Result<Surroundings> {
+    pub fn env(&self) -> Result<ProjectEnv> {
         workspace::locate(
             &self.project_dir.under(self.dir.path()),
-            self.control.surroundings.environment.clone(),
+            self.control.env.variables.clone(),
         )
     }
 
     fn git(&self, arguments: &[&str]) -> Result<String> {
-        let mut git = Git::new(self.dir.path(), &self.control.surroundings.environment);
+        let mut git = Git::new(self.dir.path(), &self.control.env.variables);
         if let Some((origin, login)) = self.forge.0.git_login() {
             git = git.login(&origin, &login);
         }
@@ -102,12 +98,7 @@ impl<'a> Checkout<'a> {
             .hint(
                 "check the address, and that the token or your git set-up may read and push there",
             );
-        git.ask(
-            arguments,
-            "",
-            4 * fetch::timeout(self.control.surroundings),
-            problem,
-        )
+        git.ask(arguments, "", 4 * fetch::timeout(self.control.env), problem)
     }
 
     pub fn default_branch(&self) -> Result<String> {
@@ -160,11 +151,8 @@ impl<'a> Checkout<'a> {
 }
 
 fn own_setting(project: &Project<'_>, key: &str) -> Option<String> {
-    let output = Git::new(
-        &project.surroundings.root,
-        &project.surroundings.environment,
-    )
-    .local(&["config", key], b"")
-    .ok()?;
+    let output = Git::new(&project.env.root, &project.env.variables)
+        .local(&["config", key], b"")
+        .ok()?;
     output.succeeded().then(|| output.text().trim().to_owned())
 }

@@ -6,7 +6,7 @@ use super::preview::{Preview, State, Wave};
 use crate::forge::Draft;
 use crate::history::markdown::escape;
 use crate::model::Digest;
-use crate::model::words::inert;
+use crate::model::text::inert;
 use crate::ops::moves::Outcome;
 
 /// How a later run finds the wave's pull request. It goes by what has landed, so a new stack cannot

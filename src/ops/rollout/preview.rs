@@ -9,7 +9,7 @@ use crate::history::Step;
 use crate::history::record::Rollout;
 use crate::model::diagnostic::Stop;
 use crate::model::settings::SETTINGS_FILE;
-use crate::model::words::{list, shell_word};
+use crate::model::text::{list, shell_word};
 use crate::model::{Diagnostic, Error, Instance, InstanceId, RelPath, Result, Stage, Version};
 use crate::ops::survey::Survey;
 use crate::ops::{Project, Spec, behind, outdated};

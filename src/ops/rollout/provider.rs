@@ -9,7 +9,7 @@ use crate::gate::Scratch;
 use crate::gate::terraform::Run;
 use crate::interface::Module;
 use crate::model::files::Nothing;
-use crate::model::requirement::{Requirement, Subject};
+use crate::model::requirement::{Constrained, Requirement};
 use crate::model::{ChangeSet, Diagnostic, Error, Files, InstanceId, RelPath, Result, Version};
 use crate::ops::{Project, plan};
 use crate::stacks;
@@ -29,7 +29,7 @@ fn locked(files: &dyn Files, root: &RelPath, address: &str) -> Result<Option<Loc
 
 pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result<Preview> {
     let (survey, address) = (project.survey()?, providers::address(source));
-    Error::unless_empty(survey.stacks.gaps.iter().cloned())?;
+    Error::unless_empty(survey.stacks.unreadable.iter().cloned())?;
     let number = version
         .number()
         .filter(|number| number.series.is_empty() && number.parts.len() == 3)
@@ -151,15 +151,12 @@ fn landing(project: &Project<'_>, locked: &Locked) -> Option<(String, Timestamp)
         "--",
         &file,
     ];
-    let log = Git::new(
-        &project.surroundings.root,
-        &project.surroundings.environment,
-    )
-    .local(&arguments, b"")
-    .ok()?
-    .text()
-    .trim()
-    .to_owned();
+    let log = Git::new(&project.env.root, &project.env.variables)
+        .local(&arguments, b"")
+        .ok()?
+        .text()
+        .trim()
+        .to_owned();
     let (commit, time) = log.split_once(' ')?;
     Some((commit.to_owned(), time.parse().ok()?))
 }
@@ -173,7 +170,7 @@ fn edit_constraints(
     version: &Version,
 ) -> Result<ChangeSet> {
     let mut changes = ChangeSet::default();
-    let parse = |text: &str| Requirement::parse(text, Subject::Provider);
+    let parse = |text: &str| Requirement::parse(text, Constrained::Provider);
     let is_exact = |text: &str| parse(text).is_some_and(|requirement| requirement.is_exact());
     let moved = |text: &str| text.replacen(locked.version.as_str(), version.as_str(), 1);
     let own = providers::required(&Module::read(files, root)?)

@@ -10,7 +10,7 @@ use super::{describe, provider};
 use crate::fetch::Network;
 use crate::forge::{PullState, Verdict};
 use crate::history::record::Rollout;
-use crate::model::words::{list, shell_word};
+use crate::model::text::{list, shell_word};
 use crate::model::{Diagnostic, Result};
 use crate::ops::moves::{self, Direction, Terms};
 use crate::ops::{Project, Spec, pull};
@@ -50,7 +50,7 @@ pub struct Step<'a> {
 impl Step<'_> {
     pub fn in_project<T>(&self, work: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
         work(&Project::open(
-            &self.checkout.surroundings()?,
+            &self.checkout.env()?,
             self.control.observer,
             Intent::Write,
             Network::Online,

@@ -6,14 +6,14 @@ use crate::model::state::{self, Certainty, State};
 use crate::syntax::yaml::Node;
 
 /// Reads backend settings, noting the worst certainty among those that it is asked for.
-struct Settings<'s, 'a> {
+struct BackendReader<'s, 'a> {
     scope: &'s Scope<'a>,
     kind: &'s str,
     certainty: Certainty,
     used: Vec<Setting>,
 }
 
-impl Settings<'_, '_> {
+impl BackendReader<'_, '_> {
     fn take(&mut self, value: Text) -> String {
         self.certainty = self.certainty.max(value.certainty);
         value.text
@@ -59,7 +59,7 @@ impl Settings<'_, '_> {
     }
 }
 
-impl state::Backend for Settings<'_, '_> {
+impl state::Backend for BackendReader<'_, '_> {
     fn setting(&mut self, path: &[&str]) -> Option<String> {
         let earlier = std::mem::replace(&mut self.certainty, Certainty::Known);
         let value = match (self.kind, path) {
@@ -114,7 +114,7 @@ pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
                 .fail();
         }
     }
-    let mut settings = Settings {
+    let mut settings = BackendReader {
         scope,
         kind: &kind.text,
         certainty: kind.certainty,

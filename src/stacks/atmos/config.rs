@@ -1,6 +1,6 @@
 //! `atmos.yaml`: its layers merged, and the settings that decide names, folders and addresses.
 
-use crate::model::{Diagnostic, Files, RelPath, Result, Surroundings};
+use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result};
 use crate::syntax::glob;
 use crate::syntax::template::MissingKey;
 use crate::syntax::yaml::{ListStrategy, Node, Value, merge};
@@ -82,14 +82,10 @@ pub struct Config {
 
 impl Config {
     /// Merges those of `candidates` that exist in `files`.
-    pub fn load(
-        files: &dyn Files,
-        surroundings: &Surroundings,
-        candidates: &[RelPath],
-    ) -> Result<Self> {
+    pub fn load(files: &dyn Files, env: &ProjectEnv, candidates: &[RelPath]) -> Result<Self> {
         let mut layers = Layering {
             files,
-            surroundings,
+            env,
             merged: Node::empty_map(),
             reads: Vec::new(),
             base_anchor: RelPath::root(),
@@ -116,7 +112,7 @@ impl Config {
         let flag = |path: &[&str]| merged.at(path).and_then(Node::as_bool);
         let guess = file.is_none();
         let stacks_path = text(&["stacks", "base_path"]).or(guess.then_some("stacks"));
-        let base = base_path(files, surroundings, &merged, &base_anchor, stacks_path);
+        let base = base_path(files, env, &merged, &base_anchor, stacks_path);
         let stacks = merged
             .at(&["stacks"])
             .cloned()
@@ -133,7 +129,7 @@ impl Config {
         let from_variables = ["terraform", "helmfile", "packer"].map(|kind| {
             (
                 kind.to_owned(),
-                surroundings.environment.get(&format!(
+                env.variables.get(&format!(
                     "ATMOS_COMPONENTS_{}_BASE_PATH",
                     kind.to_uppercase()
                 )),
@@ -142,14 +138,14 @@ impl Config {
         let component_bases = from_variables
             .into_iter()
             .chain(bases)
-            .filter_map(|(kind, path)| Some((kind, surroundings.path(&base, path?))))
+            .filter_map(|(kind, path)| Some((kind, env.path(&base, path?))))
             .collect();
         let old_edition = text(&["edition"]).is_some_and(|edition| {
             edition < METADATA_INHERITANCE_SINCE && !METADATA_INHERITANCE_SINCE.starts_with(edition)
         });
         Ok(Self {
-            stacks_dir: stacks_path.map(|path| surroundings.path(&base, path)),
-            vendor_path: text(&["vendor", "base_path"]).map(|path| surroundings.path(&base, path)),
+            stacks_dir: stacks_path.map(|path| env.path(&base, path)),
+            vendor_path: text(&["vendor", "base_path"]).map(|path| env.path(&base, path)),
             included,
             excluded: stacks.texts("excluded_paths")?,
             naming: match (
@@ -250,7 +246,7 @@ fn templates(settings: Option<&Node>, guess: bool) -> Templates {
 /// stacks.
 fn base_path(
     files: &dyn Files,
-    surroundings: &Surroundings,
+    env: &ProjectEnv,
     merged: &Node,
     anchor: &RelPath,
     stacks: Option<&str>,
@@ -261,17 +257,16 @@ fn base_path(
         .and_then(Node::as_str)
         .unwrap_or("");
     let root = RelPath::root();
-    let top = surroundings.git_top.clone().unwrap_or_default();
+    let top = env.git_top.clone().unwrap_or_default();
     let dotted = text == "." || text == ".." || text.starts_with("./") || text.starts_with("../");
     let anchors = if dotted {
         [anchor, &root, &top]
     } else {
         [&root, &top, anchor]
     };
-    let candidates = anchors.map(|anchor| surroundings.path(anchor, text));
-    let holds_stacks = |base: &&RelPath| {
-        stacks.is_some_and(|stacks| files.is_dir(&surroundings.path(base, stacks)))
-    };
+    let candidates = anchors.map(|anchor| env.path(anchor, text));
+    let holds_stacks =
+        |base: &&RelPath| stacks.is_some_and(|stacks| files.is_dir(&env.path(base, stacks)));
     candidates
         .iter()
         .find(holds_stacks)
@@ -282,7 +277,7 @@ fn base_path(
 
 struct Layering<'a> {
     files: &'a dyn Files,
-    surroundings: &'a Surroundings,
+    env: &'a ProjectEnv,
     merged: Node,
     reads: Vec<RelPath>,
     /// The folder that a dotted `base_path` is relative to.
@@ -293,7 +288,7 @@ impl Layering<'_> {
     fn add_location(&mut self, file: &RelPath) -> Result<()> {
         let dir = file.parent();
         let top = self
-            .surroundings
+            .env
             .git_top
             .clone()
             .filter(|top| *top != dir && dir.is_within(&RelPath::root()));
@@ -340,7 +335,7 @@ impl Layering<'_> {
             };
         }
         let base = self
-            .surroundings
+            .env
             .path(&file.parent(), node.str_at(&["base_path"]).unwrap_or(""));
         // As in Atmos, an import that names nothing here is passed over.
         for import in node
@@ -349,7 +344,7 @@ impl Layering<'_> {
             .iter()
             .filter_map(Node::as_str)
         {
-            let path = self.surroundings.path(&base, import);
+            let path = self.env.path(&base, import);
             self.add_dir(&path, depth + 1)?;
             for extension in ["", ".yaml", ".yml"] {
                 let mut found =
@@ -375,7 +370,7 @@ impl Layering<'_> {
             .str_at(&["profiles", "base_path"])
             .into_iter()
             .chain([".atmos/profiles", "profiles"])
-            .map(|home| self.surroundings.path(config_dir, home))
+            .map(|home| self.env.path(config_dir, home))
             .collect();
         for name in names
             .split(',')
@@ -395,7 +390,7 @@ impl Layering<'_> {
 
     fn add_environment(&mut self) {
         for (variable, path, is_list) in OVERRIDES {
-            let Some(text) = self.surroundings.environment.get(variable) else {
+            let Some(text) = self.env.variables.get(variable) else {
                 continue;
             };
             let value = if is_list {

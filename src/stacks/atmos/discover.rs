@@ -1,7 +1,7 @@
 //! Finds the folders that hold Atmos's configuration.
 
 use crate::model::settings::SETTINGS_FILE;
-use crate::model::{Diagnostic, Files, RelPath, Result, Settings, Surroundings};
+use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Settings};
 
 pub const CONFIG_NAMES: [&str; 4] = ["atmos.yaml", "atmos.yml", ".atmos.yaml", ".atmos.yml"];
 /// Where an `atmos.yaml` belongs to someone else's code or to a test.
@@ -25,10 +25,10 @@ pub fn config_in(files: &dyn Files, dir: &RelPath) -> Option<RelPath> {
 /// The configuration files in force, weakest first.
 pub fn config_files(
     files: &dyn Files,
-    surroundings: &Surroundings,
+    env: &ProjectEnv,
     settings: &Settings,
 ) -> Result<Vec<RelPath>> {
-    let environment = &surroundings.environment;
+    let environment = &env.variables;
     let root = RelPath::root();
     let file_at = |path: &RelPath| {
         if files.is_file(path) {
@@ -37,7 +37,7 @@ pub fn config_files(
             config_in(files, path)
         }
     };
-    let named = |text: &str| file_at(&surroundings.path(&root, text.trim()));
+    let named = |text: &str| file_at(&env.path(&root, text.trim()));
 
     if let Some(list) = environment.first_of(&["ATMOS_CONFIG", "ATMOS_CONFIG_PATH"]) {
         let missing = |text: &str| {
@@ -59,7 +59,7 @@ pub fn config_files(
         None if from_variable.is_some() => config_in(files, &root),
         None => match config_in(files, &root) {
             Some(file) => Some(file),
-            None => anywhere(files, surroundings)?,
+            None => anywhere(files, env)?,
         },
     };
     let system = named("/usr/local/etc/atmos");
@@ -74,11 +74,8 @@ pub fn config_files(
     Ok(found)
 }
 
-fn anywhere(files: &dyn Files, surroundings: &Surroundings) -> Result<Option<RelPath>> {
-    let levels = surroundings
-        .git_top
-        .as_ref()
-        .map_or(0, |top| top.segments().count());
+fn anywhere(files: &dyn Files, env: &ProjectEnv) -> Result<Option<RelPath>> {
+    let levels = env.git_top.as_ref().map_or(0, |top| top.segments().count());
     let above =
         (1..=levels).find_map(|level| config_in(files, &RelPath::new(&"../".repeat(level))));
     if above.is_some() {

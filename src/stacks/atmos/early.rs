@@ -28,14 +28,14 @@ impl Rendering {
     }
 }
 
-struct Written {
+struct ParsedFile {
     text: String,
     body: Result<Node>,
     included: Vec<RelPath>,
 }
 
 #[derive(Default)]
-pub struct Parsed(RwLock<HashMap<RelPath, Arc<Written>>>);
+pub struct ParsedFiles(RwLock<HashMap<RelPath, Arc<ParsedFile>>>);
 
 fn parse(inputs: Inputs<'_>, document: Document, reads: &mut Vec<RelPath>) -> Result<Node> {
     let path = document.path.clone();
@@ -54,7 +54,7 @@ fn parse(inputs: Inputs<'_>, document: Document, reads: &mut Vec<RelPath>) -> Re
 /// The manifest's body, and the context for its imports.
 pub fn read(
     inputs: Inputs<'_>,
-    shared: Option<&Parsed>,
+    shared: Option<&ParsedFiles>,
     path: &RelPath,
     remote: Option<&str>,
     rendering: &Rendering,
@@ -87,7 +87,7 @@ pub fn read(
                 },
                 &mut included,
             );
-            let written = Arc::new(Written {
+            let written = Arc::new(ParsedFile {
                 text,
                 body,
                 included,
@@ -206,7 +206,7 @@ fn with_locals(body: &Node, mut context: Node) -> Result<Node> {
                 })
             };
             let Some(ready) = pending.iter().position(|local| !waits(local)) else {
-                let names = crate::model::words::list(pending.iter().map(|(name, _)| name));
+                let names = crate::model::text::list(pending.iter().map(|(name, _)| name));
                 return first
                     .error(format!("locals depend on each other in a circle: {names}"))
                     .hint("give one of them a literal value")

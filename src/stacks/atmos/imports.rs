@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use super::early::{self, Rendering};
 use super::{include, scope};
-use crate::model::words::did_you_mean;
+use crate::model::text::did_you_mean;
 use crate::model::{Diagnostic, RelPath, Result, Source};
 use crate::stacks::Inputs;
 use crate::syntax::glob;
@@ -73,7 +73,7 @@ pub struct Loader<'a> {
     inputs: Inputs<'a>,
     shared: RwLock<HashMap<RelPath, Shared>>,
     matches: RwLock<HashMap<RelPath, Vec<RelPath>>>,
-    parsed: early::Parsed,
+    parsed: early::ParsedFiles,
 }
 
 impl<'a> Loader<'a> {
@@ -82,7 +82,7 @@ impl<'a> Loader<'a> {
             inputs,
             shared: RwLock::default(),
             matches: RwLock::default(),
-            parsed: early::Parsed::default(),
+            parsed: early::ParsedFiles::default(),
         }
     }
 

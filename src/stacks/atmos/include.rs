@@ -46,7 +46,7 @@ impl Includes<'_, '_> {
         };
         let Some(path) = anchors
             .iter()
-            .map(|anchor| self.inputs.surroundings.path(anchor, target))
+            .map(|anchor| self.inputs.env.path(anchor, target))
             .find(|path| self.inputs.files.is_file(path))
         else {
             return node

@@ -1,6 +1,6 @@
 //! The bases that an instance inherits from, weakest first.
 
-use crate::model::words::did_you_mean;
+use crate::model::text::did_you_mean;
 use crate::model::{Files, RelPath, Result};
 use crate::syntax::yaml::Node;
 

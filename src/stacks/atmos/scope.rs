@@ -273,8 +273,8 @@ impl<'a> Scope<'a> {
                     (name, Some(default.trim().trim_matches('"')))
                 });
             self.inputs
-                .surroundings
-                .environment
+                .env
+                .variables
                 .get(name)
                 .or(default)
                 .map(Text::exact)
@@ -357,13 +357,9 @@ impl<'a> Scope<'a> {
             ["backend", rest @ ..] => {
                 self.get(&[&["backend", self.backend_type()?.as_str()?], rest].concat())
             }
-            ["env", name] => self.get(path).or_else(|| {
-                self.inputs
-                    .surroundings
-                    .environment
-                    .get(name)
-                    .map(Node::from)
-            }),
+            ["env", name] => self
+                .get(path)
+                .or_else(|| self.inputs.env.variables.get(name).map(Node::from)),
             _ => self.get(path),
         }
     }

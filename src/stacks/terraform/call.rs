@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::interface::Module;
 use crate::model::instance::{HclPin, Obstacle, Site};
-use crate::model::requirement::{Requirement, Subject};
+use crate::model::requirement::{Constrained, Requirement};
 use crate::model::rule::Rule;
 use crate::model::secret::{Secret, without_logins};
 use crate::model::source::{Origin, registry_module};
@@ -227,7 +227,7 @@ impl Call {
             return self.selector = Selector::Missing("add `version = \"X.Y.Z\"`");
         };
         let exact = version.expr.text().filter(|text| {
-            Requirement::parse(text, Subject::Module)
+            Requirement::parse(text, Constrained::Module)
                 .is_some_and(|requirement| requirement.is_exact())
         });
         let bare = exact.map(|text| text.trim_start_matches(['=', ' ']).trim_end());
@@ -298,7 +298,7 @@ impl Call {
         self.site = source.site(Some(span.start + 1..span.end + 1));
         self.selector = match key {
             "version"
-                if !Requirement::parse(value, Subject::Module)
+                if !Requirement::parse(value, Constrained::Module)
                     .is_some_and(|requirement| requirement.is_exact()) =>
             {
                 Selector::Range(value.to_owned())

@@ -20,7 +20,7 @@ use crate::interface::{Module, is_terraform_file};
 use crate::model::instance::{Code, HclPin, Obstacle, Pin, PinForm, TERRAFORM};
 use crate::model::rule::Rule;
 use crate::model::state::State;
-use crate::model::words::list;
+use crate::model::text::list;
 use crate::model::{Diagnostic, Files, Instance, InstanceId, RelPath, Result, family};
 
 const TERRAGRUNT: &str = "terragrunt";

@@ -39,9 +39,9 @@ pub fn needs(files: &dyn Files, roots: &BTreeSet<RelPath>) -> Result<Needs> {
     modules.iter().map(of_root).collect()
 }
 
-struct Config<'a>(&'a Expr);
+struct RemoteStateConfig<'a>(&'a Expr);
 
-impl Backend for Config<'_> {
+impl Backend for RemoteStateConfig<'_> {
     fn setting(&mut self, path: &[&str]) -> Option<String> {
         let value = path.iter().try_fold(self.0, |expr, key| expr.get(key))?;
         Some(value.text().unwrap_or(&value.source).to_owned())
@@ -55,7 +55,7 @@ fn state_read(dir: &RelPath, data: &Block) -> Option<String> {
     let address = state::address(
         kind,
         data.text("workspace").unwrap_or("default"),
-        &mut Config(data.attribute("config")?),
+        &mut RemoteStateConfig(data.attribute("config")?),
     );
     let is_relative = kind == "local" && !address.starts_with('/');
     Some(if is_relative {

@@ -7,7 +7,7 @@ use crate::syntax::hcl::{self, Block, Expr, Value};
 pub const UNIT_FILE: &str = "terragrunt.hcl";
 const MAX_DEPTH: usize = 8;
 
-struct Unit<'a> {
+struct TerragruntUnit<'a> {
     files: &'a dyn Files,
     dir: &'a RelPath,
     /// Each include by its label, with its file.
@@ -21,7 +21,7 @@ pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Option<(Option<Call>, Ve
     let Some(own) = parse(files, &file)? else {
         return Ok(None);
     };
-    let unit = Unit::new(files, dir, &own)?;
+    let unit = TerragruntUnit::new(files, dir, &own)?;
     let holders = std::iter::once((&file, &own)).chain(
         unit.includes
             .iter()
@@ -81,7 +81,7 @@ pub fn dependencies(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
     let Some(own) = parse(files, &dir.join(UNIT_FILE))? else {
         return Ok(Vec::new());
     };
-    let unit = Unit::new(files, dir, &own)?;
+    let unit = TerragruntUnit::new(files, dir, &own)?;
     let mut found = Vec::new();
     for file in unit.includes.iter().map(|(.., block)| block).chain([&own]) {
         let single = file
@@ -107,7 +107,7 @@ fn parse(files: &dyn Files, path: &RelPath) -> Result<Option<Block>> {
         .transpose()
 }
 
-impl<'a> Unit<'a> {
+impl<'a> TerragruntUnit<'a> {
     fn new(files: &'a dyn Files, dir: &'a RelPath, own: &Block) -> Result<Self> {
         let mut unit = Self {
             files,

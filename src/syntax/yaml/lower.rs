@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::cst::{Cst, Shape};
-use super::node::Origin;
+use super::node::Place;
 use super::{Document, Extent, Map, Node, Value};
 use crate::model::{Diagnostic, Location, Result};
 
@@ -53,7 +53,7 @@ impl Lowering<'_> {
             ),
             Shape::Map { entries, .. } => Value::Map(self.map(entries)?),
         };
-        let origin = Origin {
+        let place = Place {
             document: self.document.clone(),
             span: cst.span.clone(),
             line: cst.line,
@@ -64,7 +64,7 @@ impl Lowering<'_> {
             .as_deref()
             .filter(|tag| !tag.starts_with("!!"))
             .map(Into::into);
-        let node = Node::new(value, tag, Some(origin));
+        let node = Node::new(value, tag, Some(place));
         self.limit(cst, node.extent())?;
         if cst.anchor != 0 {
             self.anchors.insert(cst.anchor, node.clone());

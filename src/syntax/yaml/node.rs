@@ -67,7 +67,7 @@ pub enum Value {
 }
 
 #[derive(Clone)]
-pub(super) struct Origin {
+pub(super) struct Place {
     pub document: Arc<Document>,
     pub span: Range<usize>,
     pub line: u32,
@@ -77,7 +77,7 @@ pub(super) struct Origin {
 struct Inner {
     value: Value,
     tag: Option<Box<str>>,
-    origin: Option<Origin>,
+    place: Option<Place>,
     extent: Extent,
 }
 
@@ -123,7 +123,7 @@ impl PartialEq for Node {
 }
 
 impl Node {
-    pub(super) fn new(value: Value, tag: Option<Box<str>>, origin: Option<Origin>) -> Self {
+    pub(super) fn new(value: Value, tag: Option<Box<str>>, place: Option<Place>) -> Self {
         let extent = match &value {
             Value::Null => Extent::of_text(""),
             Value::Scalar { text, .. } => Extent::of_text(text),
@@ -133,7 +133,7 @@ impl Node {
         Self(Arc::new(Inner {
             value,
             tag,
-            origin,
+            place,
             extent,
         }))
     }
@@ -168,16 +168,16 @@ impl Node {
 
     /// Another value in this one's place, without its tag.
     pub fn with_value(&self, value: Value) -> Self {
-        Self::new(value, None, self.0.origin.clone())
+        Self::new(value, None, self.0.place.clone())
     }
 
     /// A value worked out from this one, so that editing this one's text would not set it.
     pub fn computed(&self, value: Value, tag: Option<&str>) -> Self {
-        let origin = self.0.origin.clone().map(|origin| Origin {
+        let place = self.0.place.clone().map(|place| Place {
             computed: true,
-            ..origin
+            ..place
         });
-        Self::new(value, tag.map(Into::into), origin)
+        Self::new(value, tag.map(Into::into), place)
     }
 
     /// A copy with `value` at `path`, making maps on the way.
@@ -219,7 +219,7 @@ impl Node {
             Value::Map(map) => Value::Map(map.keys().cloned().zip(changed).collect()),
             _ => Value::List(changed),
         };
-        Ok(Self::new(value, self.0.tag.clone(), self.0.origin.clone()))
+        Ok(Self::new(value, self.0.tag.clone(), self.0.place.clone()))
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -306,12 +306,12 @@ impl Node {
     }
 
     pub fn site(&self) -> Option<Site> {
-        let origin = self.0.origin.as_ref()?;
-        let (line, span) = origin.document.in_file(&origin.span, origin.line);
+        let place = self.0.place.as_ref()?;
+        let (line, span) = place.document.in_file(&place.span, place.line);
         Some(Site {
-            file: origin.document.path.clone(),
+            file: place.document.path.clone(),
             line,
-            span: span.filter(|_| !origin.computed && self.tag().is_none()),
+            span: span.filter(|_| !place.computed && self.tag().is_none()),
         })
     }
 

@@ -4,7 +4,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::model::words::did_you_mean;
+use crate::model::text::did_you_mean;
 use crate::model::{Diagnostic, Location, RelPath, Result};
 
 pub fn parse<T: DeserializeOwned>(path: &RelPath, text: &str) -> Result<T> {

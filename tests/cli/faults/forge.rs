@@ -17,14 +17,14 @@ fn project(forge: &StandIn) -> Dir {
 }
 
 fn opened(forge: &StandIn) -> usize {
-    forge.books("live", |books| books.pulls.len())
+    forge.with_state("live", |forge_state| forge_state.pulls.len())
 }
 
 /// A run whose reply number `victim` is harmed, if it asks for that many.
 fn harmed(project: &Dir, forge: &StandIn, harm: Harm, victim: usize) -> Option<Run> {
     let (done, was_done) = mpsc::channel();
     let mut numbers = 0..;
-    forge.meddle(move |reply| {
+    forge.filter_replies(move |reply| {
         if numbers.next() != Some(victim) {
             return reply;
         }
@@ -32,7 +32,7 @@ fn harmed(project: &Dir, forge: &StandIn, harm: Harm, victim: usize) -> Option<R
         harm.done_to(reply)
     });
     let run = project.vend(LINE).omits("panicked");
-    forge.meddle(|reply| reply);
+    forge.filter_replies(|reply| reply);
     let was_harmed = was_done.try_recv().is_ok();
     assert!(was_harmed || victim > 0, "the forge is not asked");
     was_harmed.then_some(run)
@@ -54,7 +54,7 @@ fn a_wave_is_opened_once() {
     on_each_forge_with_each_harm(|forge, harm| {
         for victim in 0.. {
             let project = project(forge);
-            forge.books("live", |books| books.pulls.clear());
+            forge.with_state("live", |forge_state| forge_state.pulls.clear());
             set_up(&project, forge, "live");
             let Some(run) = harmed(&project, forge, harm, victim) else {
                 break;
@@ -85,10 +85,10 @@ fn never_goes_on(project: &Dir, forge: &StandIn, harm: Harm) {
 fn a_closed_pull_request_is_never_overlooked() {
     on_each_forge_with_each_harm(|forge, harm| {
         let project = project(forge);
-        let hands = set_up(&project, forge, "live");
+        let repository = set_up(&project, forge, "live");
         project.vend(LINE).ok();
-        hands.set_open(1, false);
-        let branch = forge.books("live", |books| books.pulls[0].0.clone());
+        repository.set_open(1, false);
+        let branch = forge.with_state("live", |forge_state| forge_state.pulls[0].0.clone());
         project.git(&format!("push -q origin --delete {branch}"));
         never_goes_on(&project, forge, harm);
     });
@@ -98,11 +98,11 @@ fn a_closed_pull_request_is_never_overlooked() {
 fn a_failed_apply_is_never_overlooked() {
     on_each_forge_with_each_harm(|forge, harm| {
         let project = project(forge);
-        let hands = set_up(&project, forge, "live");
+        let repository = set_up(&project, forge, "live");
         project.vend(LINE).ok();
-        hands.squash(1);
-        hands.status(&tip(&project), "apply", true);
-        hands.status(&tip(&project), "apply/dev/canary", false);
+        repository.squash(1);
+        repository.status(&tip(&project), "apply", true);
+        repository.status(&tip(&project), "apply/dev/canary", false);
         never_goes_on(&project, forge, harm);
     });
 }
@@ -111,9 +111,9 @@ fn a_failed_apply_is_never_overlooked() {
 fn an_entry_that_cannot_be_read_is_not_left_out() {
     let forge = StandIn::start("github");
     let project = project(&forge);
-    let hands = set_up(&project, &forge, "live");
+    let repository = set_up(&project, &forge, "live");
     let stops_without = |key: &'static str| {
-        forge.meddle(move |reply| {
+        forge.filter_replies(move |reply| {
             Reply::new(
                 reply.status,
                 String::from_utf8_lossy(&reply.body).replace(key, "other"),
@@ -123,11 +123,11 @@ fn an_entry_that_cannot_be_read_is_not_left_out() {
         assert_eq!(opened(&forge), 1);
     };
     project.vend(LINE).ok();
-    hands.set_open(1, false);
+    repository.set_open(1, false);
     stops_without("html_url");
-    hands.squash(1);
-    hands.status(&tip(&project), "apply", true);
-    hands.status(&tip(&project), "apply/dev/canary", false);
+    repository.squash(1);
+    repository.status(&tip(&project), "apply", true);
+    repository.status(&tip(&project), "apply/dev/canary", false);
     stops_without("context");
 }
 
@@ -137,7 +137,7 @@ fn a_list_that_never_ends_is_given_up() {
     let project = project(&forge);
     let mut numbers = 0..;
     set_up(&project, &forge, "live");
-    forge.meddle(move |_| {
+    forge.filter_replies(move |_| {
         Reply::new(
             200,
             format!("[{{\"number\": {}}}]", numbers.next().unwrap()),

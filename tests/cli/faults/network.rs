@@ -270,7 +270,7 @@ fn each_file_of_the_cache_damaged_in_turn() {
             for (name, bytes) in sound.iter().filter(|(name, _)| *name != file) {
                 cache.write(name, bytes);
             }
-            for bytes in damage {
+            if let Some(bytes) = damage {
                 cache.write(file, bytes);
             }
             // Without the lock nothing but the cache's own checks stands between damage and the

@@ -18,7 +18,7 @@ fn a_rollout_meets_faults_from_clone_to_push() {
     set_up(&project, &forge, "live");
     let trial = Trial::new(&project, "tmp", LINE);
     let origin = project.beside("live.git");
-    let branch = forge.books("live", |books| books.pulls[0].0.clone());
+    let branch = forge.with_state("live", |forge_state| forge_state.pulls[0].0.clone());
     let changes = || origin.git(&format!("diff --numstat main {branch}"));
     let wave = changes();
     // git alone takes hundreds of steps. A stride that three does not divide meets each kind of
@@ -29,12 +29,15 @@ fn a_rollout_meets_faults_from_clone_to_push() {
         None => 164,
     };
     for fault in trial.faults().into_iter().step_by(stride) {
-        forge.books("live", |books| books.pulls.clear());
+        forge.with_state("live", |forge_state| forge_state.pulls.clear());
         origin.git(&format!("branch -D {branch}"));
         let context = format!("{fault:?}:\n{}", trial.reset().meet(fault).stderr);
         assert!(matches!(project.vend(LINE).code, Some(0 | 3)), "{context}");
         assert_eq!(
-            (changes(), forge.books("live", |books| books.pulls.len())),
+            (
+                changes(),
+                forge.with_state("live", |forge_state| forge_state.pulls.len())
+            ),
             (wave.clone(), 1),
             "{context}"
         );

@@ -8,7 +8,7 @@ use crate::interface::{Module, Surface, change};
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::constraint::Range;
 use crate::model::files::{Nothing, conflict_sides};
-use crate::model::requirement::{Requirement, Subject};
+use crate::model::requirement::{Constrained, Requirement};
 use crate::model::secret::without_secrets;
 use crate::model::source::Origin;
 use crate::model::version::Number;
@@ -18,7 +18,14 @@ use crate::syntax::glob::Glob;
 use crate::syntax::template::{self, MissingKey};
 use crate::syntax::yaml::{Node, edit};
 
-/// Panics when a law is broken.
+/// Like [`check`], for any bytes. The parsers are only ever given text, so the rest is passed over.
+pub fn check_bytes(input: &[u8]) {
+    if let Ok(text) = std::str::from_utf8(input) {
+        check(text);
+    }
+}
+
+/// Panics when something that must hold does not.
 pub fn check(input: &str) {
     let (subject, text) = input.split_once('\n').unwrap_or_default();
     match subject {
@@ -78,7 +85,7 @@ fn version(text: &str) {
     };
     assert!(number.compare(&number).is_eq());
     let _ = Range::parse(range).map(|range| range.admits(&number));
-    for requirement in [Subject::Module, Subject::Provider]
+    for requirement in [Constrained::Module, Constrained::Provider]
         .map(|subject| Requirement::parse(range, subject))
         .iter()
         .flatten()
@@ -129,7 +136,7 @@ fn module(files: &dyn Files) {
 
 /// A lock that opens names nothing outside its folders, and prints as one that opens the same.
 fn lock(files: &dyn Files) {
-    let Ok(lock) = Lock::load(files, Conflicts::Mend) else {
+    let Ok(lock) = Lock::load(files, Conflicts::KeepBoth) else {
         return;
     };
     assert!(

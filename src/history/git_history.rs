@@ -50,7 +50,7 @@ pub struct Track {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Past {
+pub struct GitHistory {
     /// Oldest first, and only those that changed a pin or the record.
     pub commits: Vec<Arc<Commit>>,
     pub pins: IndexSet<Pinned>,
@@ -76,7 +76,7 @@ impl Track {
     }
 }
 
-impl Past {
+impl GitHistory {
     /// Notes how a commit's instances differ from the last, and says whether any do. Those of
     /// `broken` files count as unchanged.
     pub fn observe<'a>(
