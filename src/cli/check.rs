@@ -31,9 +31,7 @@ impl Check {
         context.in_project(Intent::Read, Network::Offline, |project| {
             let findings = check::run(project, self.base.as_deref())?;
             let (console, prefix) = (&context.console, project.env.prefix());
-            if findings.iter().any(|finding| finding.diagnostic.is_error()) {
-                console.stop(crate::model::diagnostic::Stop::Failed);
-            }
+            console.count(findings.iter().map(|finding| &finding.diagnostic));
             match console.format {
                 Format::Sarif => {
                     console.raw(format!("{:#}\n", sarif(&findings, &prefix)).as_bytes())

@@ -1,7 +1,6 @@
 //! Results go to stdout; progress and problems go to stderr.
 
 use std::io::{IsTerminal, Write};
-use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -10,11 +9,11 @@ use indexmap::IndexSet;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::page::{BOLD, CYAN, DIM, Page, RED, YELLOW};
+use super::exit::Exit;
+use super::page::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW};
 use super::{Global, diff_text};
-use crate::model::diagnostic::{Severity, Stop};
 use crate::model::text::inert;
-use crate::model::{ChangeSet, Diagnostic, Error, Observer, RelPath, Result};
+use crate::model::{Cause, ChangeSet, Diagnostic, Observer, RelPath, Result, Severity};
 
 const SCHEMA: u32 = 1;
 /// Text repeats one message for this many places; JSON has them all.
@@ -41,7 +40,8 @@ struct State {
     notices: IndexSet<Diagnostic>,
     announced: IndexSet<String>,
     spinners: Vec<(String, ProgressBar)>,
-    stop: Option<Stop>,
+    /// Those that a result shows by itself.
+    in_result: Vec<Diagnostic>,
 }
 
 pub struct Console {
@@ -98,15 +98,17 @@ impl Console {
         if matches!(self.format, Format::Text | Format::Json) || extra.contains(&self.format) {
             return Ok(());
         }
-        Err(Error::usage(
-            Diagnostic::error("this command does not have that format")
-                .hint("use `--format text` or `--format json`"),
-        ))
+        Diagnostic::error("this command does not have that format")
+            .hint("use `--format text` or `--format json`")
+            .caused_by(crate::model::Cause::Usage)
+            .fail()
     }
 
-    /// Sets the exit code of a command that has a result to show all the same.
-    pub fn stop(&self, stop: Stop) {
-        self.state().stop = Some(stop);
+    /// Lets diagnostics that the result itself shows count towards the exit code.
+    pub fn count<'a>(&self, diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
+        self.state()
+            .in_result
+            .extend(diagnostics.into_iter().cloned());
     }
 
     /// A reader that has closed the pipe wants no more, which is no failure.
@@ -188,83 +190,62 @@ impl Console {
         );
     }
 
-    fn show(&self, diagnostic: &Diagnostic, label: Option<&str>) {
-        let (style, word) = match diagnostic.severity {
-            Severity::Error if label.is_none() => (RED, "error"),
-            Severity::Error | Severity::Warning => (YELLOW, "warning"),
+    fn show(&self, diagnostic: &Diagnostic) {
+        let (style, label) = match diagnostic.severity {
+            Severity::Error if diagnostic.cause == Cause::Waiting => (YELLOW, "waiting"),
+            Severity::Error => (RED, "error"),
+            Severity::Warning => (YELLOW, "warning"),
             Severity::Note => (CYAN, "note"),
         };
         let mut page = Page::default();
-        page.put(style.bold(), &format!("{}: ", label.unwrap_or(word)))
-            .line(
-                if diagnostic.is_error() {
-                    BOLD
-                } else {
-                    anstyle::Style::new()
-                },
-                &diagnostic.message,
-            );
+        page.put(style.bold(), &format!("{label}: "));
+        page.line(
+            if diagnostic.is_error() { BOLD } else { PLAIN },
+            &diagnostic.message,
+        );
         page.context(diagnostic);
         self.eprint(&page);
     }
 
-    fn record(&self, diagnostic: Diagnostic, label: Option<&str>) {
-        let mut state = self.state();
-        let repeats = state
-            .notices
-            .iter()
-            .rev()
-            .take_while(|earlier| earlier.message == diagnostic.message)
-            .take(SAME_MESSAGE_SHOWN + 1)
-            .count();
-        if !state.notices.insert(diagnostic.clone())
-            || (self.quiet && diagnostic.severity == Severity::Note)
-        {
-            return;
-        }
-        drop(state);
-        match (repeats, &diagnostic.location) {
-            (0, _) | (_, None) => self.show(&diagnostic, label),
-            (1..SAME_MESSAGE_SHOWN, Some(place)) => {
-                self.eprint(Page::default().line(DIM, &format!("  also at {place}")))
-            }
-            _ if self.verbose => self.show(&diagnostic, label),
-            (SAME_MESSAGE_SHOWN, _) => self.eprint(
-                Page::default().line(DIM, "  and elsewhere; `--verbose` lists every place"),
-            ),
-            _ => {}
-        }
+    /// A dim line on stderr.
+    fn aside(&self, line: &str) {
+        self.eprint(Page::default().line(DIM, line));
     }
 
-    pub fn finish(&self, result: Result<()>) -> ExitCode {
-        let stop = result.err().map(|error| {
-            error.diagnostics.into_iter().for_each(|diagnostic| {
-                self.record(
-                    diagnostic,
-                    (error.stop == Stop::Waiting).then_some("waiting"),
-                )
-            });
+    /// Reports how the command ended. In JSON even a failure is one document.
+    pub fn finish(&self, result: Result<()>) -> Exit {
+        if let Err(error) = result {
+            for diagnostic in error {
+                self.notice(diagnostic);
+            }
             if self.format == Format::Json && !self.answered.load(Ordering::Relaxed) {
                 self.answer(&serde_json::Map::new(), |_| {});
             }
-            error.stop
-        });
+        }
         let state = self.state();
-        let failed = state.notices.iter().any(Diagnostic::is_error);
-        ExitCode::from(
-            match stop.or(failed.then_some(Stop::Failed)).or(state.stop) {
-                None => 0,
-                Some(Stop::Failed) => 1,
-                Some(Stop::Usage) => 2,
-                Some(Stop::Waiting) => 3,
-            },
-        )
+        Exit::of(state.notices.iter().chain(&state.in_result))
     }
 }
 
 impl Observer for Console {
     fn notice(&self, diagnostic: Diagnostic) {
-        self.record(diagnostic, None);
+        let mut state = self.state();
+        let latest = state.notices.iter().rev().take(SAME_MESSAGE_SHOWN + 1);
+        let repeats = latest
+            .take_while(|earlier| earlier.says_the_same_as(&diagnostic))
+            .count();
+        let is_new = state.notices.insert(diagnostic.clone());
+        drop(state);
+        if !is_new || (self.quiet && diagnostic.severity == Severity::Note) {
+            return;
+        }
+        match (repeats, &diagnostic.location) {
+            (0, _) | (_, None) => self.show(&diagnostic),
+            (1..SAME_MESSAGE_SHOWN, Some(place)) => self.aside(&format!("  also at {place}")),
+            _ if self.verbose => self.show(&diagnostic),
+            (SAME_MESSAGE_SHOWN, _) => self.aside("  and elsewhere; `--verbose` lists every place"),
+            _ => {}
+        }
     }
 
     fn begin(&self, work: &str) {
@@ -280,7 +261,7 @@ impl Observer for Console {
             spinner.enable_steady_tick(Duration::from_millis(80));
             state.spinners.push((work.to_owned(), spinner));
         } else if !self.quiet && state.announced.insert(work.to_owned()) {
-            self.eprint(Page::default().line(DIM, work));
+            self.aside(work);
         }
     }
 
@@ -293,7 +274,7 @@ impl Observer for Console {
 
     fn trace(&self, line: &str) {
         if self.verbose {
-            self.eprint(Page::default().line(DIM, line));
+            self.aside(line);
         }
     }
 }

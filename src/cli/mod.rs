@@ -7,6 +7,7 @@ mod completions;
 mod console;
 mod consumers;
 mod diff_text;
+mod exit;
 mod history;
 mod judge;
 mod moves;
@@ -26,6 +27,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use console::{Console, Format};
 
+use self::exit::Exit;
 use crate::fetch::Network;
 use crate::model::{Environment, Result};
 use crate::ops::Project;
@@ -189,7 +191,12 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Err(error) => {
             // With nowhere to print, the exit code still tells.
             let _ = error.print();
-            return ExitCode::from(error.exit_code() as u8);
+            return if error.use_stderr() {
+                Exit::Usage
+            } else {
+                Exit::Done
+            }
+            .into();
         }
     };
     let environment = std::env::vars_os()
@@ -201,5 +208,5 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         environment,
     };
     let result = cli.command.run(&context);
-    context.console.finish(result)
+    context.console.finish(result).into()
 }

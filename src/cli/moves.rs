@@ -5,7 +5,6 @@ use clap::Args;
 use super::page::{BOLD, DIM, GREEN, PLAIN, Page, YELLOW, or_dash, plain};
 use super::{Context, Writing, network};
 use crate::model::Result;
-use crate::model::diagnostic::Stop;
 use crate::model::text::{count, list};
 use crate::ops::moves::{self, Direction, Outcome, Request, Terms};
 use crate::ops::{Spec, promote_all};
@@ -152,7 +151,12 @@ impl Promote {
                 promote_all::run(project, &stage, &terms)
             })?;
         if all.promotions.is_empty() && all.stayed.iter().any(|stayed| stayed.soaking) {
-            context.console.stop(Stop::Waiting);
+            context.console.count(
+                all.stayed
+                    .iter()
+                    .filter(|stayed| stayed.soaking)
+                    .flat_map(|stayed| &stayed.why),
+            );
         }
         context
             .console

@@ -6,7 +6,7 @@ use super::page::{DIM, GREEN, PLAIN, Page, plain};
 use super::{Context, Writing, network};
 use crate::fetch::Want;
 use crate::model::text::count;
-use crate::model::{Diagnostic, Error, Result};
+use crate::model::{Diagnostic, Result};
 use crate::ops::Spec;
 use crate::ops::pull::{self, Action, Locking, Options, Pulled, Selection};
 
@@ -58,10 +58,10 @@ impl Pull {
             self.version.as_deref(),
         )?;
         if self.version.is_some() && specs.is_empty() {
-            return Err(Error::usage(
-                Diagnostic::error("`--version` needs a component")
-                    .hint("write `vend pull COMPONENT --version VERSION`"),
-            ));
+            return Diagnostic::error("`--version` needs a component")
+                .hint("write `vend pull COMPONENT --version VERSION`")
+                .caused_by(crate::model::Cause::Usage)
+                .fail();
         }
         let locking = match (self.frozen, self.refresh) {
             (true, _) => Locking::Frozen,

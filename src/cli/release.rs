@@ -7,7 +7,6 @@ use clap::{Args, Subcommand};
 use super::Context;
 use super::page::{BOLD, DIM, GREEN, PLAIN, Page, RED};
 use crate::fetch::Network;
-use crate::model::diagnostic::Stop;
 use crate::model::{RelPath, Result, Version};
 use crate::ops::release::{self, Request};
 use crate::sys::fs::AtPath;
@@ -90,7 +89,9 @@ impl Release {
         };
         let found = release::check(&project, &request)?;
         match tagging {
-            _ if !found.passed() => context.console.stop(Stop::Failed),
+            _ if !found.passed() => context
+                .console
+                .count(found.checks.iter().flat_map(|check| &check.problems)),
             Some((push, false)) => release::tag(&project, &found, push)?,
             _ => {}
         }

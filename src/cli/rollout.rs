@@ -6,9 +6,8 @@ use serde_json::json;
 use super::Context;
 use super::page::{BOLD, DIM, PLAIN, Page, RED, YELLOW, plain};
 use crate::fetch::Network;
-use crate::model::diagnostic::Stop;
 use crate::model::text::list;
-use crate::model::{Diagnostic, Error, Result, Version};
+use crate::model::{Diagnostic, Result, Version};
 use crate::ops::Spec;
 use crate::ops::rollout::{self, Preview, Progress, State, Stepped, Subject, Wave};
 use crate::workspace::Intent;
@@ -73,9 +72,10 @@ impl Rollout {
                 }
                 (Mode::Apply, None) => stepped(&rollout::resume(project)?, context),
                 (Mode::Preview, None) => {
-                    return Err(Error::usage(
-                        Diagnostic::error("`--resume` has no preview").hint("add `--mode apply`"),
-                    ));
+                    return Diagnostic::error("`--resume` has no preview")
+                        .hint("add `--mode apply`")
+                        .caused_by(crate::model::Cause::Usage)
+                        .fail();
                 }
             }
             Ok(())
@@ -144,7 +144,9 @@ fn stepped(steps: &[Stepped], context: &Context) {
     if any(|progress| matches!(progress, Progress::Waiting { .. }))
         && !any(|progress| matches!(progress, Progress::Opened { .. }))
     {
-        context.console.stop(Stop::Waiting);
+        context.console.count([
+            &Diagnostic::error("the rollout waits").caused_by(crate::model::Cause::Waiting)
+        ]);
     }
 }
 

@@ -45,6 +45,13 @@ fn without_excerpts(errors: &str) -> String {
         .join("\n")
 }
 
+/// Terraform has no exit code for this, so its words must do.
+fn lacks_workspace(errors: &str) -> bool {
+    errors
+        .lines()
+        .any(|line| line.contains("selected workspace") && line.contains("not exist"))
+}
+
 impl<'a> Run<'a> {
     pub fn new(cli: &'a TerraformCli, scratch: &'a Scratch, dir: &'a RelPath) -> Result<Self> {
         Ok(Self {
@@ -83,18 +90,25 @@ impl<'a> Run<'a> {
         command
     }
 
-    fn succeed(&self, arguments: &[&str]) -> Result<Output> {
-        let output = process::run(
+    fn run(&self, arguments: &[&str]) -> Result<Output> {
+        process::run(
             &mut self.command(arguments),
             b"",
             Timeout::Total(self.cli.timeout),
-        )?;
+        )
+    }
+
+    fn succeed(&self, arguments: &[&str]) -> Result<Output> {
+        self.require_success(arguments[0], self.run(arguments)?)
+    }
+
+    fn require_success(&self, subcommand: &str, output: Output) -> Result<Output> {
         let (how, hint) = match output.exit {
             Exit::Code(0) => return Ok(output),
             Exit::TimedOut => ("timed out", "raise `--timeout`"),
             _ => ("failed", "mend what it reports, and run this again"),
         };
-        Diagnostic::error(format!("`{} {}` {how}", self.cli.program, arguments[0]))
+        Diagnostic::error(format!("`{} {subcommand}` {how}", self.cli.program))
             .at(self.dir)
             .details(last_lines(&without_excerpts(&output.errors()), 15))
             .hint(hint)
@@ -109,16 +123,11 @@ impl<'a> Run<'a> {
             // For `get_repo_root()`.
             git2::Repository::init(self.scratch.path()).ok();
         }
-        match self.succeed(&["init", "-no-color", "-input=false"]) {
-            Err(error)
-                if error.diagnostics[0].details.iter().any(|line| {
-                    line.contains("selected workspace") && line.contains("not exist")
-                }) =>
-            {
-                return Ok(None);
-            }
-            other => other?,
-        };
+        let init = self.run(&["init", "-no-color", "-input=false"])?;
+        if !init.succeeded() && lacks_workspace(&init.errors()) {
+            return Ok(None);
+        }
+        self.require_success("init", init)?;
         let file = self.data.path().join("plan").to_string_lossy().into_owned();
         self.succeed(&[
             "plan",

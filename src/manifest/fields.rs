@@ -8,25 +8,25 @@ use crate::model::diagnostic::Severity;
 use crate::model::period::Period;
 use crate::model::retry::{Backoff, Retry};
 use crate::model::text::did_you_mean;
-use crate::model::{Diagnostic, Result};
+use crate::model::{Cause, Diagnostic, Result};
 use crate::syntax::yaml::Node;
 
 /// Atmos ignores unknown keys, so they only warn; a misspelt filter would otherwise go unnoticed.
-pub fn unknown_keys<'a>(
-    node: &'a Node,
-    known: &'a [&str],
-) -> impl Iterator<Item = Diagnostic> + 'a {
-    node.entries()
-        .filter(|(key, _)| !known.contains(&&***key) && !key.starts_with("x-"))
-        .map(|(key, value)| {
-            let warning = value
-                .error(format!("unknown key `{key}` is ignored"))
-                .with_severity(Severity::Warning);
-            warning.hint(
-                did_you_mean(key, known.iter().copied())
-                    .unwrap_or_else(|| format!("the keys here are {}", known.join(", "))),
-            )
-        })
+pub fn unknown_keys(node: &Node, known: &[&str]) -> Vec<Diagnostic> {
+    let mut warnings = Vec::new();
+    for (key, value) in node.entries() {
+        if known.contains(&key.as_ref()) || key.starts_with("x-") {
+            continue;
+        }
+        let warning = value
+            .error(format!("unknown key `{key}` is ignored"))
+            .with_severity(Severity::Warning);
+        warnings.push(match did_you_mean(key, known.iter().copied()) {
+            Some(hint) => warning.hint(hint).caused_by(Cause::MisspeltKey),
+            None => warning.hint(format!("the keys here are {}", known.join(", "))),
+        });
+    }
+    warnings
 }
 
 pub fn required<'a>(node: &'a Node, key: &str, example: &str) -> Result<&'a Node> {

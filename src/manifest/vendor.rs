@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::filter::Algorithm;
 use super::package::{Package, Role};
 use super::{Layout, Manifests, fields};
-use crate::model::{Diagnostic, Error, Files, RelPath, Result};
+use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result};
 use crate::syntax::glob;
 use crate::syntax::yaml::Node;
 
@@ -108,7 +108,8 @@ impl Reader<'_> {
         };
         self.warnings.extend(
             fields::unknown_keys(spec, &["sources", "imports"])
-                .filter(|warning| warning.hints[0].starts_with("did")),
+                .into_iter()
+                .filter(|warning| warning.cause == Cause::MisspeltKey),
         );
         self.trail.push(file.clone());
         let mut imported = Vec::new();

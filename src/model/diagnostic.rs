@@ -49,6 +49,24 @@ pub enum Severity {
     Note,
 }
 
+/// What a diagnostic is about, for code that must act on it. Code never reads a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Cause {
+    /// Nothing treats it specially.
+    Other,
+    /// The command line asks for something that makes no sense.
+    Usage,
+    /// Nothing is wrong: time or someone else's work will clear the way.
+    Waiting,
+    /// Git's objects cannot be read, as in a partial clone.
+    GitUnreadable,
+    /// A state address is made from the folder's name, which `vend adopt` puts right.
+    AddressFollowsFolder,
+    /// A key is a likely slip for a known one.
+    MisspeltKey,
+}
+
+/// A problem or remark, with its place and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -56,6 +74,7 @@ pub struct Diagnostic {
     pub message: String,
     pub details: Vec<String>,
     pub hints: Vec<String>,
+    pub cause: Cause,
 }
 
 impl Diagnostic {
@@ -66,6 +85,7 @@ impl Diagnostic {
             message: message.into(),
             details: Vec::new(),
             hints: Vec::new(),
+            cause: Cause::Other,
         }
     }
 
@@ -115,6 +135,22 @@ impl Diagnostic {
         self
     }
 
+    pub fn caused_by(mut self, cause: Cause) -> Self {
+        self.cause = cause;
+        self
+    }
+
+    /// Puts text before the message.
+    pub fn prefixed(mut self, prefix: &str) -> Self {
+        self.message.insert_str(0, prefix);
+        self
+    }
+
+    /// Whether both tell of one problem, wherever each was found.
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
+        self.message == other.message
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -139,33 +175,17 @@ impl Serialize for Diagnostic {
     }
 }
 
-/// Why a command stopped, which decides its exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    Failed,
-    Usage,
-    Waiting,
-}
-
+/// Why something failed: one diagnostic or several.
 #[derive(Clone, Debug)]
 pub struct Error {
-    pub stop: Stop,
     pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Error {
-    pub fn usage(diagnostic: Diagnostic) -> Self {
-        Self {
-            stop: Stop::Usage,
-            diagnostics: vec![diagnostic],
-        }
-    }
-
-    pub fn waiting(diagnostic: Diagnostic) -> Self {
-        Self {
-            stop: Stop::Waiting,
-            diagnostics: vec![diagnostic],
-        }
+    pub fn has_cause(&self, cause: Cause) -> bool {
+        self.diagnostics
+            .iter()
+            .any(|diagnostic| diagnostic.cause == cause)
     }
 
     /// Fails with the given problems, once each, if there are any.
@@ -175,7 +195,6 @@ impl Error {
             return Ok(());
         }
         Err(Self {
-            stop: Stop::Failed,
             diagnostics: distinct.into_iter().collect(),
         })
     }
@@ -193,6 +212,7 @@ impl Error {
         Self::unless_empty(problems).map(|()| values)
     }
 
+    /// Changes each diagnostic.
     pub fn map(mut self, change: impl FnMut(Diagnostic) -> Diagnostic) -> Self {
         self.diagnostics = self.diagnostics.into_iter().map(change).collect();
         self
@@ -202,6 +222,7 @@ impl Error {
         self.map(|diagnostic| diagnostic.or_at(location.clone()))
     }
 
+    /// The first message, to quote in another.
     pub fn message(&self) -> &str {
         self.diagnostics.first().map_or("", |first| &first.message)
     }
@@ -210,8 +231,16 @@ impl Error {
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Self {
         Self {
-            stop: Stop::Failed,
             diagnostics: vec![diagnostic],
         }
+    }
+}
+
+impl IntoIterator for Error {
+    type Item = Diagnostic;
+    type IntoIter = std::vec::IntoIter<Diagnostic>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.diagnostics.into_iter()
     }
 }

@@ -26,7 +26,7 @@ mod text_or_map;
 pub mod version;
 
 pub use change::ChangeSet;
-pub use diagnostic::{Diagnostic, Error, Location, Result};
+pub use diagnostic::{Cause, Diagnostic, Error, Location, Result, Severity};
 pub use digest::Digest;
 pub use environment::{Environment, ProjectEnv};
 pub use files::{Content, Files};

@@ -1,9 +1,9 @@
-//! How the lower rooms tell the user what is happening without printing.
+//! How the lower layers tell the user what is happening without printing.
 
 use super::Diagnostic;
 
 pub trait Observer: Sync {
-    /// A warning or note that does not stop the command.
+    /// Something that does not stop the command. An error still decides its exit code.
     fn notice(&self, diagnostic: Diagnostic);
 
     /// Slow work has begun.
@@ -16,6 +16,13 @@ pub trait Observer: Sync {
 }
 
 impl dyn Observer + '_ {
+    pub fn notice_all(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        for diagnostic in diagnostics {
+            self.notice(diagnostic);
+        }
+    }
+
+    /// Shows `work` as under way for as long as `run` takes.
     pub fn during<T>(&self, work: &str, run: impl FnOnce() -> T) -> T {
         self.begin(work);
         let result = run();

@@ -106,8 +106,9 @@ impl Rule {
     }
 
     pub fn finds(self, diagnostic: Diagnostic) -> Finding {
+        // A finding is a verdict, even on a move that only had to wait.
         Finding {
-            diagnostic,
+            diagnostic: diagnostic.caused_by(super::Cause::Other),
             rule: self,
             component: None,
             stack: None,

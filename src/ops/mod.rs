@@ -32,7 +32,7 @@ pub mod verify;
 
 pub use project::Project;
 
-use crate::model::{Diagnostic, Error, Result, Version};
+use crate::model::{Diagnostic, Result, Version};
 
 /// `COMPONENT` or `COMPONENT@VERSION`.
 #[derive(Clone, Debug)]
@@ -51,10 +51,10 @@ impl Spec {
                 (component, Some(version))
             });
         if let Some((written, flag)) = written.zip(flag).filter(|(written, flag)| written != flag) {
-            return Err(Error::usage(
-                Diagnostic::error(format!("two versions are given: `{written}` and `{flag}`"))
-                    .hint("give one"),
-            ));
+            return Diagnostic::error(format!("two versions are given: `{written}` and `{flag}`"))
+                .hint("give one")
+                .caused_by(crate::model::Cause::Usage)
+                .fail();
         }
         Ok(Self {
             component: component.trim_end_matches('/').to_owned(),

@@ -266,7 +266,7 @@ impl Scan<'_> {
             .iter()
             .filter(|unit| unit.broken)
             .flat_map(|unit| &unit.problems)
-            .filter(|problem| problem.message.starts_with("cannot read git"))
+            .filter(|problem| problem.cause == crate::model::Cause::GitUnreadable)
             .map(|problem| (&problem.message, problem))
             .collect();
         crate::model::Error::unless_empty(unread.into_values().take(1).cloned()).map(|()| true)

@@ -6,7 +6,6 @@ use super::moves::{Direction, Mover, Outcome, Terms};
 use super::survey::Survey;
 use super::{Project, gates};
 use crate::manifest::lock::Conflicts;
-use crate::model::diagnostic::Stop;
 use crate::model::{ChangeSet, Diagnostic, Result, Stage};
 use crate::policy::Lockstep;
 
@@ -77,7 +76,7 @@ pub fn run(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<All> {
             }
             Err(error) => stayed.push(Stayed {
                 component: component.clone(),
-                soaking: error.stop == Stop::Waiting,
+                soaking: error.has_cause(crate::model::Cause::Waiting),
                 why: error.diagnostics,
             }),
         }

@@ -56,7 +56,7 @@ pub fn prove(before: &mut Moment<'_>, after: &mut Moment<'_>, moves: &[Repin<'_>
                     .stacks
                     .unreadable
                     .iter()
-                    .any(|old| old.message == gap.message)
+                    .any(|old| old.says_the_same_as(gap))
             })
             .map(|gap| {
                 gap.clone()
@@ -195,9 +195,14 @@ pub fn address_change(
                     )
                 })
             }
-            (was, is) if was != is => Some(differs(&was, &is).hint(format!(
-                "run `vend adopt {component}`, which writes today's address out so that it stays"
-            ))),
+            (was, is) if was != is => Some(
+                differs(&was, &is)
+                    .caused_by(crate::model::Cause::AddressFollowsFolder)
+                    .hint(format!(
+                        "run `vend adopt {component}`, which writes today's address out so that \
+                         it stays"
+                    )),
+            ),
             (
                 State::Elsewhere {
                     address,

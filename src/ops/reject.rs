@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Project, Spec};
 use crate::history::record::Kind;
 use crate::model::text::{list, unknown};
-use crate::model::{ChangeSet, Diagnostic, Error, Result, Version};
+use crate::model::{ChangeSet, Diagnostic, Result, Version};
 use crate::policy::{self, Lockstep};
 
 pub struct Request {
@@ -27,12 +27,13 @@ pub struct Outcome {
 
 pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let Some(written) = &request.spec.version else {
-        return Err(Error::usage(Diagnostic::error("no version is given").hint(
-            format!(
+        return Diagnostic::error("no version is given")
+            .hint(format!(
                 "write `{}@VERSION`, or `@FROM..TO` for a run of them",
                 request.spec.component
-            ),
-        )));
+            ))
+            .caused_by(crate::model::Cause::Usage)
+            .fail();
     };
     let (from, to) = written.split_once("..").unwrap_or((written, written));
     let (from, to) = (Version::checked(from)?, Version::checked(to)?);

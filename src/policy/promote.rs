@@ -297,7 +297,10 @@ impl<'a> Lockstep<'a> {
                     ))
                     .hint("commit that pin, which starts the clock"),
                 };
-                return Error::waiting(waiting.hint(hotfix));
+                return waiting
+                    .hint(hotfix)
+                    .caused_by(crate::model::Cause::Waiting)
+                    .into();
             }
         };
         problem.hint(hotfix).into()

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Disk;
 use crate::history::git_history::Commit;
 use crate::model::files::{DirEntry, FileKind};
-use crate::model::{Content, Diagnostic, Error, Files, ProjectEnv, RelPath, Result};
+use crate::model::{Cause, Content, Diagnostic, Error, Files, ProjectEnv, RelPath, Result};
 
 const MAX_LINK_HOPS: usize = 16;
 const MAX_CACHED_TREES: usize = 20_000;
@@ -44,6 +44,7 @@ fn unreadable(error: git2::Error) -> Error {
                 without `--filter`";
     Diagnostic::error(format!("cannot read git's history: {}", error.message()))
         .hint(hint)
+        .caused_by(Cause::GitUnreadable)
         .into()
 }
 

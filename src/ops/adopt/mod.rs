@@ -146,7 +146,7 @@ fn prove(old: &Survey<'_>, new: &Survey<'_>, repins: &[Repin<'_>]) -> Result<()>
         Moment::new(new.files, &new.stacks),
     );
     let is_guess =
-        |problem: &Diagnostic| problem.hints.iter().any(|hint| hint.contains("vend adopt"));
+        |problem: &Diagnostic| problem.cause == crate::model::Cause::AddressFollowsFolder;
     proof::prove(&mut before, &mut after, repins).map_err(|error| {
         let advice = "vend cannot keep this address by itself: give the project an atmos.yaml, so \
                       that stack names are known, or set `metadata.terraform_workspace` by hand";

@@ -12,7 +12,7 @@ use super::survey::Survey;
 use super::{Project, Spec, gates};
 use crate::history::Records;
 use crate::history::record::{Exception, Rollout};
-use crate::model::{ChangeSet, Diagnostic, Error, InstanceId, Result, Stage, Version};
+use crate::model::{ChangeSet, Diagnostic, InstanceId, Result, Stage, Version};
 use crate::policy::{self, Lockstep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -147,9 +147,10 @@ fn destination(
                 .hint("`vend status` shows the stages")
                 .into()
         }),
-        (None, None) => Err(Error::usage(
-            Diagnostic::error("no stage is given").hint("add `--to STAGE`"),
-        )),
+        (None, None) => Diagnostic::error("no stage is given")
+            .hint("add `--to STAGE`")
+            .caused_by(crate::model::Cause::Usage)
+            .fail(),
     }
 }
 

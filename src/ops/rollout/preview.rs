@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use crate::history::Step;
 use crate::history::record::Rollout;
-use crate::model::diagnostic::Stop;
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::{list, shell_word};
 use crate::model::{Diagnostic, Error, Instance, InstanceId, RelPath, Result, Stage, Version};
@@ -261,11 +260,9 @@ fn state(
     };
     match verdict.and_then(|_| held()) {
         Ok(()) => State::Ready,
-        Err(Error {
-            stop: Stop::Waiting,
-            diagnostics,
-        }) => {
-            diagnostics
+        Err(error) if error.has_cause(crate::model::Cause::Waiting) => {
+            error
+                .diagnostics
                 .into_iter()
                 .for_each(|problem| project.observer.notice(Diagnostic::note(problem.message)));
             State::Waiting
