@@ -7,6 +7,7 @@ use crate::history::{Records, handwritten};
 use crate::interface::{Module, Surface, change};
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::constraint::Range;
+use crate::model::encoding::decode;
 use crate::model::files::{Nothing, conflict_sides};
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::secret::without_secrets;
@@ -20,7 +21,7 @@ use crate::syntax::yaml::{Node, edit};
 
 /// Like [`check`], for any bytes. The parsers are only ever given text, so the rest is passed over.
 pub fn check_bytes(input: &[u8]) {
-    if let Ok(text) = std::str::from_utf8(input) {
+    if let Ok(text) = decode(&RelPath::root(), input) {
         check(text);
     }
 }
@@ -161,8 +162,8 @@ mod tests {
     #[test]
     fn the_seeds_and_past_findings_keep_the_laws() {
         let inputs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fuzz")).unwrap();
-        let checked = inputs
-            .map(|entry| super::check(&std::fs::read_to_string(entry.unwrap().path()).unwrap()));
+        let checked =
+            inputs.map(|entry| super::check_bytes(&std::fs::read(entry.unwrap().path()).unwrap()));
         assert!(checked.count() >= 10);
     }
 }

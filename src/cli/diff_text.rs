@@ -16,8 +16,9 @@ pub fn unified(changes: &ChangeSet) -> String {
         };
         let text = |side: &Option<Content>| {
             side.as_ref().map_or(Some(String::new()), |content| {
-                String::from_utf8(content.bytes.to_vec())
+                crate::model::encoding::decode(path, &content.bytes)
                     .ok()
+                    .map(str::to_owned)
                     .filter(|text| !text.contains('\0'))
             })
         };

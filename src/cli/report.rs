@@ -45,7 +45,10 @@ impl Report {
         let (path, shown) = (context.dir.join(&self.output), self.output.display());
         if !self.writing.force
             && fs::read(&path)?.is_some_and(|old| {
-                !old.bytes.is_empty() && !String::from_utf8_lossy(&old.bytes).contains(GENERATOR)
+                !old.bytes.is_empty()
+                    && !old
+                        .text(&crate::model::RelPath::root())
+                        .is_ok_and(|text| text.contains(GENERATOR))
             })
         {
             return Diagnostic::error(format!("{shown} exists, and is no report of vend's"))

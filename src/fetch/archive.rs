@@ -7,6 +7,7 @@ use std::io::{self, Cursor, Read};
 use ruzstd::decoding::errors::FrameDecoderError;
 
 use super::select::{Item, MAX_BYTES, MAX_DEPTH, MAX_FILES, Tree, too_large};
+use crate::model::encoding::printable;
 use crate::model::{Content, Diagnostic, RelPath, Result};
 
 /// What a tar entry may have before its content: long names and attributes, which are read whole.
@@ -166,7 +167,7 @@ impl Unpacked {
         for entry in archive.entries()? {
             let entry = entry?;
             for_entry.set(entry.size().saturating_add(MAX_HEADER_BYTES));
-            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            let name = printable(&entry.path_bytes());
             let link = entry
                 .link_name_bytes()
                 .map(|target| target.into_owned())
@@ -180,8 +181,8 @@ impl Unpacked {
             } else if kind.is_symlink() {
                 self.add(&name, Item::Link, 0, link.as_slice())?;
             } else if kind.is_hard_link() {
-                let target = RelPath::new(&String::from_utf8_lossy(&link))
-                    .seen_from(&RelPath::new(&name).parent());
+                let target =
+                    RelPath::new(&printable(&link)).seen_from(&RelPath::new(&name).parent());
                 self.add(&name, Item::Link, 0, target.as_str().as_bytes())?;
             }
         }
@@ -201,7 +202,7 @@ impl Unpacked {
         for index in 0..archive.len() {
             let entry = archive.by_index(index)?;
             if !entry.is_dir() {
-                let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
+                let name = printable(entry.name_raw()).replace('\\', "/");
                 self.add(
                     &name,
                     if entry.is_symlink() {

@@ -100,8 +100,7 @@ impl<'a> Cache<'a> {
 
     /// A note starts with its own digest, so a damaged one reads as absent.
     pub fn note(&self, key: &str) -> Option<String> {
-        let mut text =
-            std::fs::read_to_string(self.place("notes", &Digest::of(key).hex()).ok()?).ok()?;
+        let mut text = fs::read_text(&self.place("notes", &Digest::of(key).hex()).ok()?).ok()??;
         let digest: String = text.drain(..=text.find('\n')?).collect();
         (digest.trim_end() == Digest::of(&text).hex()).then_some(text)
     }

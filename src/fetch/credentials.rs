@@ -8,9 +8,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use url::Url;
 
+use crate::model::encoding::printable;
 use crate::model::secret::{Login, Secret};
 use crate::model::{Environment, RelPath};
 use crate::syntax::hcl;
+use crate::sys::fs;
 use crate::sys::http::bearer;
 use crate::sys::process::{self, Timeout};
 
@@ -131,7 +133,7 @@ fn docker(environment: &Environment, registry: &str) -> Option<Login> {
                 entry["password"].as_str()?,
             ));
         };
-        let pair = String::from_utf8(BASE64_STANDARD.decode(pair).ok()?).ok()?;
+        let pair = printable(&BASE64_STANDARD.decode(pair).ok()?);
         pair.split_once(':')
             .map(|(user, password)| login(user, password))
     })
@@ -143,7 +145,7 @@ pub fn terraform_setting(environment: &Environment, kind: &str, host: &str) -> O
         .get("TF_CLI_CONFIG_FILE")
         .map(PathBuf::from)
         .or_else(|| in_home(environment, ".terraformrc"))?;
-    let config = hcl::parse(&RelPath::root(), &std::fs::read_to_string(path).ok()?).ok()?;
+    let config = hcl::parse(&RelPath::root(), &fs::read_text(&path).ok()??).ok()?;
     config
         .blocks(kind)
         .find(|block| block.label().eq_ignore_ascii_case(host))

@@ -6,6 +6,8 @@ use super::archive::{ArchiveFormat, Compression, Unpacked};
 use super::select::select;
 use super::{Fetched, Fetcher, Request, Shape, Want, credentials};
 use crate::manifest::lock::Revision;
+use crate::model::encoding::printable;
+use crate::model::secret::percent_decode;
 use crate::model::source::Download;
 use crate::model::{Diagnostic, Digest, Result};
 use crate::sys::http::{self, parse_url};
@@ -106,7 +108,7 @@ fn unpack(
         .hint("try again, and tell its owner if it stays so")
         .fail();
     }
-    let decoded = percent_encoding::percent_decode_str(stem).decode_utf8_lossy();
+    let decoded = percent_decode(stem);
     let file_name = if matches!(request.shape, Shape::File(_)) {
         "file"
     } else {
@@ -166,8 +168,7 @@ fn verify(
             .unwrap_or(checksum)
             .to_lowercase(),
         Some(url) => {
-            let list =
-                String::from_utf8_lossy(&get(fetcher, url, download, request)?.body).into_owned();
+            let list = printable(&get(fetcher, url, download, request)?.body);
             let names_it = |line: &&str| {
                 line.split([' ', '\t', '*', '(', ')', '/'])
                     .any(|word| word == name)

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Request, Shape};
 use crate::manifest::filter::{Matcher, Take};
 use crate::manifest::lock::Revision;
+use crate::model::encoding::printable;
 use crate::model::text::{did_you_mean, list};
 use crate::model::{Content, Diagnostic, RelPath, Result};
 use crate::syntax::glob::{Glob, is_pattern};
@@ -141,7 +142,7 @@ impl Walk<'_> {
                     if target.is_empty() {
                         None
                     } else {
-                        self.follow(&here.0, &String::from_utf8_lossy(&target), hops)?
+                        self.follow(&here.0, &printable(&target), hops)?
                     }
                 }
                 Some(Item::Link) | None => None,

@@ -4,6 +4,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{DIALECTS, Dialect};
+use crate::model::encoding::printable;
 use crate::model::retry::Retry;
 use crate::model::secret::{Login, Secret, without_logins};
 use crate::model::settings::{RolloutSettings, SETTINGS_FILE};
@@ -177,7 +178,7 @@ impl<'a> Api<'a> {
     }
 
     pub(super) fn rejection(&self, response: &Response) -> Error {
-        let said: String = String::from_utf8_lossy(&response.body)
+        let said: String = printable(&response.body)
             .replace(self.token.expose(), "***")
             .chars()
             .take(400)

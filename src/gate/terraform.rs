@@ -8,7 +8,7 @@ use super::Scratch;
 use crate::interface::plan::{Plan, Summary};
 use crate::model::{Diagnostic, Environment, Observer, RelPath, Result};
 use crate::stacks::terraform::providers::LOCK_FILE;
-use crate::sys::fs::{AtPath, ScratchDir};
+use crate::sys::fs::{self, ScratchDir};
 use crate::sys::process::{self, Exit, Output, Timeout, last_lines};
 
 #[derive(Clone)]
@@ -158,7 +158,7 @@ impl<'a> Run<'a> {
                 .collect::<Vec<_>>(),
         )?;
         let file = self.dir.join(LOCK_FILE).under(self.scratch.path());
-        std::fs::read_to_string(&file).at("read", &file)
+        Ok(fs::read_text(&file)?.unwrap_or_default())
     }
 
     /// How many tests passed. Any failure is an error.

@@ -32,12 +32,7 @@ pub fn parse(path: &RelPath, text: &str) -> (Vec<Line>, Vec<Diagnostic>) {
     let mut warnings = Vec::new();
     let mut component = String::new();
     let mut stage = String::new();
-    for (line, number) in text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .map(str::trim_end)
-        .zip(1..)
-    {
+    for (line, number) in text.lines().map(str::trim_end).zip(1..) {
         if let Some(title) = line.strip_prefix("# ") {
             let title = title.to_lowercase();
             let words = title

@@ -153,9 +153,7 @@ pub fn guard(path: &RelPath, old: &str, new: &str) -> Result<()> {
     };
     let is_ours = is_generated(old);
     let written = old.lines().zip(1..).find(|(line, _)| {
-        !(line.trim().is_empty()
-            || is_ours
-                && (generated(line) || new.contains(line.trim_start_matches('\u{feff}').trim())))
+        !(line.trim().is_empty() || is_ours && (generated(line) || new.contains(line.trim())))
     });
     let Some((_, line)) = written else {
         return Ok(());

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::model::files::{decode_own, has_conflict_markers};
+use crate::model::encoding::without_byte_order_mark;
+use crate::model::files::has_conflict_markers;
+use crate::model::secret::percent_decode;
 use crate::model::stage::Pipeline;
 use crate::model::{
     ChangeSet, Diagnostic, Digest, Error, Files, InstanceId, Location, RelPath, Result, Stage,
@@ -142,9 +144,8 @@ impl Record {
         };
         let own = dir.join(&format!("{}.jsonl", file_name(stage.as_str())));
         let is_earlier = |name: &String| {
-            name.strip_suffix(".jsonl").is_some_and(|name| {
-                stages.stage(&percent_decode_str(name).decode_utf8_lossy()) == *stage
-            })
+            name.strip_suffix(".jsonl")
+                .is_some_and(|name| stages.stage(&percent_decode(name)) == *stage)
         };
         let names: Vec<String> = files
             .list(&dir)?
@@ -179,8 +180,8 @@ pub fn component_path(component: &str) -> String {
 }
 
 /// Names a record by its line, whatever its line end.
-pub fn line_id(line: &str) -> String {
-    Digest::of(line.trim_start_matches('\u{feff}').trim()).short()
+pub fn line_id(line: &[u8]) -> String {
+    Digest::of(without_byte_order_mark(line).trim_ascii()).short()
 }
 
 #[derive(Debug)]
@@ -206,13 +207,9 @@ impl Records {
     /// history.
     pub fn load(files: &dyn Files, stages: &Pipeline) -> Result<Self> {
         let mut records = Self::default();
-        let parsed = Self::files(files)?.into_iter().map(|path| {
-            let bytes = files
-                .read(&path)?
-                .map(|content| content.bytes)
-                .unwrap_or_default();
-            parse(&path, &decode_own(&path, &bytes)?)
-        });
+        let parsed = Self::files(files)?
+            .into_iter()
+            .map(|path| parse(&path, &files.generated_text(&path)?));
         for mut stored in Error::collect(parsed)?.into_iter().flat_map(in_order) {
             stored.record.stage = stored
                 .record
@@ -244,7 +241,6 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Vec<Stored>> {
             .fail();
     }
     let lines = text
-        .trim_start_matches('\u{feff}')
         .lines()
         .zip(1..)
         .filter(|(line, _)| !line.trim().is_empty());
@@ -258,7 +254,7 @@ fn parse_line(line: &str, location: Location) -> Result<Stored> {
         Ok(record) if record.format == FORMAT => {
             return Ok(Stored {
                 record,
-                id: line_id(line),
+                id: line_id(line.as_bytes()),
                 location,
             });
         }
@@ -301,31 +297,14 @@ fn in_order(written: Vec<Stored>) -> Vec<Stored> {
     ordered
 }
 
+/// The changes that add records to their files.
 pub fn append(files: &dyn Files, stages: &Pipeline, records: &[Record]) -> Result<ChangeSet> {
-    let mut texts: BTreeMap<RelPath, String> = BTreeMap::new();
-    for record in records {
-        let path = record.file(files, stages)?;
-        let earlier = if texts.contains_key(&path) {
-            None
-        } else {
-            files.read(&path)?
-        };
-        let text = texts.entry(path).or_insert_with(|| {
-            earlier
-                .map(|content| String::from_utf8_lossy(&content.bytes).into_owned())
-                .unwrap_or_default()
-        });
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
-        }
-        text.push_str(&serde_json::to_string(record).map_err(|error| {
-            Diagnostic::error(format!("cannot write a history record: {error}"))
-        })?);
-        text.push('\n');
-    }
     let mut changes = ChangeSet::default();
-    for (path, text) in &texts {
-        changes.write(files, path, text)?;
+    for record in records {
+        let line = serde_json::to_string(record).map_err(|error| {
+            Diagnostic::error(format!("cannot write a history record: {error}"))
+        })?;
+        changes.append_line(files, &record.file(files, stages)?, &line)?;
     }
     Ok(changes)
 }

@@ -1,6 +1,7 @@
 //! How a vendored folder differs from the lock.
 
 use super::lock::LockedTarget;
+use crate::model::encoding::decode;
 use crate::model::{Digest, Files, RelPath, Result};
 
 #[derive(Debug, Default)]
@@ -44,7 +45,7 @@ impl LockedTarget {
                 Some(actual) if actual != *locked => {
                     drift.line_ends |= files
                         .read(&file)?
-                        .is_some_and(|now| differs_in_line_ends(&now.bytes, locked));
+                        .is_some_and(|now| differs_in_line_ends(&file, &now.bytes, locked));
                     drift.changed.push(file);
                 }
                 Some(_) => {}
@@ -54,7 +55,10 @@ impl LockedTarget {
     }
 }
 
-fn differs_in_line_ends(now: &[u8], locked: &Digest) -> bool {
-    let unix = String::from_utf8_lossy(now).replace("\r\n", "\n");
+fn differs_in_line_ends(file: &RelPath, now: &[u8], locked: &Digest) -> bool {
+    let Ok(text) = decode(file, now) else {
+        return false;
+    };
+    let unix = text.replace("\r\n", "\n");
     Digest::of(&unix) == *locked || Digest::of(unix.replace('\n', "\r\n")) == *locked
 }

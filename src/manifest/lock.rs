@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::filter::{Algorithm, Filter};
 use super::target::{Part, Target};
 use crate::model::family::Family;
-use crate::model::files::{conflict_sides, decode_own, has_conflict_markers};
+use crate::model::files::{conflict_sides, has_conflict_markers};
 use crate::model::retry::Retry;
 use crate::model::source::Origin;
 use crate::model::{Diagnostic, Digest, Files, RelPath, Result, Source, Version};
@@ -217,28 +217,24 @@ impl Lock {
         let Some(content) = files.read(&path)? else {
             return Ok(Self::default());
         };
-        let text = decode_own(&path, &content.bytes)?;
-        match (has_conflict_markers(&text), conflicts) {
-            (false, _) => Self::parse(&path, &text),
+        let text = content.text(&path)?;
+        match (has_conflict_markers(text), conflicts) {
+            (false, _) => Self::parse(&path, text),
             (true, Conflicts::Refuse) => Diagnostic::error("the lock has a merge conflict")
                 .at(&path)
                 .hint("run `vend pull`, which keeps both sides")
                 .fail(),
             (true, Conflicts::KeepBoth) => {
-                let [ours, theirs] = conflict_sides(&text);
+                let [ours, theirs] = conflict_sides(text);
                 Self::parse(&path, &ours)?.join(&path, Self::parse(&path, &theirs)?)
             }
         }
     }
 
     fn parse(path: &RelPath, text: &str) -> Result<Self> {
-        let written = text.lines().find_map(|line| {
-            line.trim_start_matches('\u{feff}')
-                .strip_prefix("format:")?
-                .trim()
-                .parse::<u32>()
-                .ok()
-        });
+        let written = text
+            .lines()
+            .find_map(|line| line.strip_prefix("format:")?.trim().parse::<u32>().ok());
         if let Some(newer) = written.filter(|format| *format > FORMAT) {
             return Diagnostic::error(format!(
                 "the lock has format {newer}, and this vend reads format {FORMAT}"

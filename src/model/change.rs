@@ -59,17 +59,30 @@ impl ChangeSet {
         );
     }
 
-    /// Writes text, keeping the file's mode.
+    /// Writes text, keeping the file's mode and any byte-order mark.
     pub fn write(&mut self, base: &dyn Files, path: &RelPath, text: &str) -> Result<()> {
-        let executable = base.read(path)?.is_some_and(|old| old.executable);
-        self.put(
-            base,
-            path,
-            Some(Content {
-                executable,
-                ..Content::plain(text)
-            }),
-        )
+        let content = match base.read(path)? {
+            Some(old) => old.with_text(text),
+            None => Content::plain(text),
+        };
+        self.put(base, path, Some(content))
+    }
+
+    /// Adds a line to a file as these changes leave it. The bytes before it stay as they are.
+    pub fn append_line(&mut self, base: &dyn Files, path: &RelPath, line: &str) -> Result<()> {
+        let old = self
+            .over(base)
+            .read(path)?
+            .unwrap_or_else(|| Content::plain(""));
+        let separator: &[u8] = if old.bytes.is_empty() || old.bytes.ends_with(b"\n") {
+            b""
+        } else {
+            b"\n"
+        };
+        let bytes = [&old.bytes, separator, line.as_bytes(), b"\n"]
+            .concat()
+            .into();
+        self.put(base, path, Some(Content { bytes, ..old }))
     }
 
     /// Adds changes that were worked out on top of these.

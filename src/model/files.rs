@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::encoding::{BYTE_ORDER_MARK, decode, without_byte_order_mark};
 use super::{Diagnostic, Digest, RelPath, Result};
 
 /// The largest configuration file that is parsed.
@@ -20,6 +21,24 @@ impl Content {
         Self {
             bytes: bytes.as_ref().into(),
             executable: false,
+        }
+    }
+
+    /// The text of the file at `path`, without any byte-order mark.
+    pub fn text(&self, path: &RelPath) -> Result<&str> {
+        decode(path, without_byte_order_mark(&self.bytes))
+    }
+
+    /// This file with other text. Its mode and any byte-order mark stay.
+    pub fn with_text(&self, text: &str) -> Self {
+        let mark = if self.bytes.starts_with(BYTE_ORDER_MARK) {
+            BYTE_ORDER_MARK
+        } else {
+            &[]
+        };
+        Self {
+            bytes: [mark, text.as_bytes()].concat().into(),
+            executable: self.executable,
         }
     }
 
@@ -68,16 +87,25 @@ pub trait Files: Sync {
         self.kind(path) == Some(FileKind::Dir)
     }
 
-    /// The file as text, with any byte-order mark left in so that edits keep it.
+    /// The text of a file that users write, if it is there and within the limit on size.
     fn text(&self, path: &RelPath) -> Result<Option<String>> {
-        self.size(path)
-            .map(|bytes| check_text_size(path, bytes))
-            .transpose()?;
+        if let Some(bytes) = self.size(path) {
+            check_text_size(path, bytes)?;
+        }
         let Some(content) = self.read(path)? else {
             return Ok(None);
         };
         check_text_size(path, content.bytes.len() as u64)?;
-        decode(path, &content.bytes).map(Some)
+        Ok(Some(content.text(path)?.to_owned()))
+    }
+
+    /// The text of a file that vend writes, which has no limit on its size. A missing file is
+    /// empty.
+    fn generated_text(&self, path: &RelPath) -> Result<String> {
+        match self.read(path)? {
+            Some(content) => Ok(content.text(path)?.to_owned()),
+            None => Ok(String::new()),
+        }
     }
 
     /// Every file below `dir`, in the folders that `enter` admits. A folder's files come before its
@@ -118,41 +146,6 @@ fn check_text_size(path: &RelPath, bytes: u64) -> Result<()> {
         .at(path)
         .hint("split it into smaller files")
         .fail()
-}
-
-/// For files that vend wrote, which have no limit on their size and whose parsers name a bad byte's
-/// place.
-pub fn decode_own(path: &RelPath, bytes: &[u8]) -> Result<String> {
-    refuse_utf16(path, bytes).map(|()| String::from_utf8_lossy(bytes).into_owned())
-}
-
-fn refuse_utf16(path: &RelPath, bytes: &[u8]) -> Result<()> {
-    if matches!(
-        bytes,
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, 0, ..] | [_, 0, _, 0, ..]
-    ) {
-        return Diagnostic::error("the file is saved as UTF-16")
-            .at(path)
-            .hint("save it as UTF-8")
-            .fail();
-    }
-    Ok(())
-}
-
-fn decode(path: &RelPath, bytes: &[u8]) -> Result<String> {
-    refuse_utf16(path, bytes)?;
-    String::from_utf8(bytes.to_vec()).map_err(|error| {
-        let line = bytes[..error.utf8_error().valid_up_to()]
-            .iter()
-            .filter(|byte| **byte == b'\n')
-            .count()
-            + 1;
-        let place = super::Location::line(path, line as u32);
-        Diagnostic::error("the file is not valid UTF-8")
-            .at(place)
-            .hint("save it as UTF-8")
-            .into()
-    })
 }
 
 /// Whether text holds the markers that git leaves after a failed merge.

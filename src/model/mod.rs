@@ -4,6 +4,7 @@ pub mod change;
 pub mod constraint;
 pub mod diagnostic;
 pub mod digest;
+pub mod encoding;
 pub mod environment;
 pub mod family;
 pub mod files;

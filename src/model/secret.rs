@@ -35,8 +35,9 @@ pub struct Login {
     pub password: Secret,
 }
 
-pub(super) fn decode(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
+/// Text with its `%` escapes undone.
+pub fn percent_decode(text: &str) -> String {
+    super::encoding::printable(&percent_decode_str(text).collect::<Vec<u8>>())
 }
 
 /// Splits credentials off an address. An SSH user name is no secret and stays.
@@ -54,8 +55,8 @@ pub(super) fn take_login(address: &str) -> (String, Option<Login>) {
         return (format!("{scheme}{user}@{place}"), None);
     }
     let login = Login {
-        user: Secret::new(decode(user)),
-        password: Secret::new(decode(password)),
+        user: Secret::new(percent_decode(user)),
+        password: Secret::new(percent_decode(password)),
     };
     (format!("{scheme}{place}"), Some(login))
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::secret::{Login, PLAIN_KEYS, Secret, decode, take_login, without_logins};
+use super::secret::{Login, PLAIN_KEYS, Secret, percent_decode, take_login, without_logins};
 use super::{Diagnostic, RelPath, Result};
 
 const GIT_HOSTS: [&str; 3] = ["github.com", "gitlab.com", "bitbucket.org"];
@@ -78,7 +78,7 @@ impl<'a> Query<'a> {
             .0
             .iter()
             .find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))?;
-        Some(decode(value)).filter(|value| !value.is_empty())
+        Some(percent_decode(value)).filter(|value| !value.is_empty())
     }
 
     fn keep(&self, wanted: impl Fn(&str) -> bool) -> String {

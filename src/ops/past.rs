@@ -142,17 +142,16 @@ impl Scan<'_> {
                         .map(|files| files.read(path))
                         .transpose()?
                         .flatten()
-                        .map(|content| String::from_utf8_lossy(&content.bytes).into_owned())
+                        .map(|content| content.bytes)
                         .unwrap_or_default(),
                 )
             };
             let (old, new) = (text(earlier)?, text(Some(files))?);
-            let added: Vec<&str> = match new.strip_prefix(&old) {
-                Some(appended) => appended.lines().collect(),
-                None => new
-                    .lines()
+            let added: Vec<&[u8]> = match new.strip_prefix(&*old) {
+                Some(appended) => lines(appended).collect(),
+                None => lines(&new)
                     .collect::<HashSet<_>>()
-                    .difference(&old.lines().collect())
+                    .difference(&lines(&old).collect())
                     .copied()
                     .collect(),
             };
@@ -271,4 +270,10 @@ impl Scan<'_> {
             .collect();
         crate::model::Error::unless_empty(unread.into_values().take(1).cloned()).map(|()| true)
     }
+}
+
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes
+        .split_inclusive(|byte| *byte == b'\n')
+        .map(<[u8]>::trim_ascii_end)
 }

@@ -230,10 +230,10 @@ impl<'a> Project<'a> {
         for component in components {
             let path = markdown::path(&self.settings, component);
             let mut page = markdown::render(&self.settings, component, records.of(component));
-            let old = files
-                .read(&path)?
-                .map(|old| String::from_utf8_lossy(&old.bytes).into_owned())
-                .unwrap_or_default();
+            let old = match files.generated_text(&path) {
+                Err(_) if force => String::new(),
+                old => old?,
+            };
             if !force {
                 markdown::guard(&path, &old, &page)?;
             }

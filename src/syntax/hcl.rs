@@ -150,11 +150,8 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
             .at(Location::line(path, line as u32))
             .hint(hint)
     };
-    // The parser refuses a byte-order mark; spaces of its length keep every offset.
-    let plain = text
-        .strip_prefix('\u{feff}')
-        .map_or_else(|| text.to_owned(), |rest| format!("   {rest}"));
-    let body = hcl_edit::parser::parse_body(&plain)
+
+    let body = hcl_edit::parser::parse_body(text)
         .map_err(|error| invalid(error.location().line(), error.message()))?;
     let lowering = BodyReader {
         text,

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use super::{interrupt, platform};
-use crate::model::{Content, Diagnostic, Error, Result};
+use crate::model::{Content, Diagnostic, Error, RelPath, Result};
 
 pub fn failure(action: &str, path: &Path, error: &io::Error) -> Error {
     let hint = match error.kind() {
@@ -63,6 +63,18 @@ pub fn read(path: &Path) -> Result<Option<Content>> {
         bytes: bytes.into(),
         executable: platform::is_executable(&metadata),
     }))
+}
+
+/// The text of the regular file at `path`, if there is one.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    let Some(content) = read(path)? else {
+        return Ok(None);
+    };
+    Ok(Some(
+        content
+            .text(&RelPath::new(&path.to_string_lossy()))?
+            .to_owned(),
+    ))
 }
 
 /// Writes a file that does not exist yet.

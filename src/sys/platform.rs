@@ -11,6 +11,8 @@ use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::model::encoding::printable;
+
 /// A path that holds nothing.
 pub const NOWHERE: &str = "/dev/null";
 
@@ -84,7 +86,7 @@ pub fn on_interrupt(handler: fn()) -> io::Result<()> {
 
 /// As under `nohup`. Only Linux tells this without unsafe code.
 fn ignores_hangup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let status = printable(&std::fs::read("/proc/self/status").unwrap_or_default());
     let mask = status
         .lines()
         .find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::interrupt::{self, GRACE, Patience};
 use super::platform::{self, Ending};
+use crate::model::encoding::printable;
 use crate::model::{Diagnostic, Result};
 
 /// How often to check whether a child has ended while something that it started keeps its pipes
@@ -40,11 +41,11 @@ impl Output {
     }
 
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.stdout).into_owned()
+        printable(&self.stdout)
     }
 
     pub fn errors(&self) -> String {
-        String::from_utf8_lossy(&self.stderr).into_owned()
+        printable(&self.stderr)
     }
 }
 

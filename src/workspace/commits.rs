@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::Disk;
 use crate::history::git_history::Commit;
+use crate::model::encoding::printable;
 use crate::model::files::{DirEntry, FileKind};
 use crate::model::{Cause, Content, Diagnostic, Error, Files, ProjectEnv, RelPath, Result};
 
@@ -100,18 +101,18 @@ impl Commits {
     pub fn describe(&self, id: Oid) -> Result<Commit> {
         let repository = self.repository();
         let commit = repository.find_commit(id).map_err(unreadable)?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+
         let author = format!(
             "{} <{}>",
-            text(commit.author().name_bytes()),
-            text(commit.author().email_bytes())
+            printable(commit.author().name_bytes()),
+            printable(commit.author().email_bytes())
         );
         let time = Timestamp::from_second(commit.time().seconds()).unwrap_or_default();
         Ok(Commit {
             id: id.to_string(),
             time,
             author,
-            subject: text(commit.summary_bytes().unwrap_or_default()),
+            subject: printable(commit.summary_bytes().unwrap_or_default()),
         })
     }
 
@@ -140,10 +141,7 @@ impl Commits {
                 0o160_000 => return None,
                 _ => Object::Blob(entry.id()),
             };
-            Some((
-                String::from_utf8_lossy(entry.name_bytes()).into_owned(),
-                object,
-            ))
+            Some((printable(entry.name_bytes()), object))
         });
         if trees.len() > MAX_CACHED_TREES {
             trees.clear();
@@ -240,7 +238,7 @@ impl CommitFiles<'_> {
                         .segments()
                         .take(depth)
                         .fold(RelPath::root(), |dir, name| dir.join(name));
-                    let target = dir.join(&String::from_utf8_lossy(&self.commits.blob(*id)?.bytes));
+                    let target = dir.join(&printable(&self.commits.blob(*id)?.bytes));
                     return self.object(
                         &names.fold(target, |target, name| target.join(name)),
                         hops + 1,

@@ -22,7 +22,7 @@ fn invalid_yaml() {
         .refuses("promote vpc --to dev", "stacks/prod/a.yaml:2");
     Dir::three_stages()
         .write("stacks/prod/a.yaml", b"\xff\xfea\0")
-        .refuses("status", "UTF-16");
+        .refuses("status", "not valid UTF-8");
 }
 
 #[test]

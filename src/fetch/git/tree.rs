@@ -8,6 +8,7 @@ use git2::{ErrorCode, Oid, Repository};
 
 use super::remote::Remote;
 use crate::fetch::select::{Item, MAX_BYTES, Tree, too_large};
+use crate::model::encoding::printable;
 use crate::model::{Content, Diagnostic, RelPath, Result};
 
 const MODE_DIR: i32 = 0o040_000;
@@ -112,12 +113,9 @@ impl<'a> CommitTree<'a> {
         commit: Oid,
         ask: impl FnOnce(&CommitTree<'_>) -> Result<T>,
     ) -> Result<Option<T>> {
-        let modules = self.read(&RelPath::new(".gitmodules"))?;
-        let Some(url) = submodule_url(
-            &String::from_utf8_lossy(&modules.bytes),
-            dir,
-            self.remote.url(),
-        ) else {
+        let file = RelPath::new(".gitmodules");
+        let modules = self.read(&file)?;
+        let Some(url) = submodule_url(modules.text(&file)?, dir, self.remote.url()) else {
             if self.needs.borrow().is_empty() {
                 return Diagnostic::error(format!(
                     "the submodule `{dir}` of {} has no address",
@@ -164,12 +162,7 @@ impl Tree for CommitTree<'_> {
             Found::Here(id, _) => self
                 .sound(self.repository.find_tree(id))?
                 .iter()
-                .map(|entry| {
-                    (
-                        String::from_utf8_lossy(entry.name_bytes()).into_owned(),
-                        item(entry.filemode()),
-                    )
-                })
+                .map(|entry| (printable(entry.name_bytes()), item(entry.filemode())))
                 .collect(),
             Found::Inside(dir, commit, rest) => self
                 .inside(&dir, commit, |tree| tree.list(&rest))?

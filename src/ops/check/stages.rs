@@ -136,12 +136,7 @@ pub fn pages(subject: &Subject<'_>) -> Result<Vec<Finding>> {
             markdown::path(settings, component),
             subject.records.of(component),
         );
-        let written = subject
-            .survey
-            .files
-            .read(&path)?
-            .map(|page| String::from_utf8_lossy(&page.bytes).into_owned())
-            .unwrap_or_default();
+        let written = subject.survey.files.generated_text(&path)?;
         let expected = markdown::render(settings, component, records);
         let (found, wanted) = (markdown::entries(&written), markdown::entries(&expected));
         if (!records.is_empty() || markdown::is_generated(&written))

@@ -5,7 +5,7 @@ use crate::manifest::lock::Lock;
 use crate::manifest::target::Target;
 use crate::model::text::list;
 use crate::model::version::sort_by_number;
-use crate::model::{ChangeSet, Content, Diagnostic, Files, RelPath, Result, Version};
+use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result, Version};
 use crate::ops::survey::Survey;
 use crate::ops::{Project, folders};
 use crate::policy;
@@ -39,7 +39,7 @@ pub fn own_files(
             .filter(|_| COMPONENT_MANIFESTS.contains(&name.as_str()))
         {
             let text = survey.files.text(&file)?.unwrap_or_default();
-            content = Content::plain(edit::set(
+            content = content.with_text(&edit::set(
                 &file,
                 &text,
                 &["spec", "source", "version"],

@@ -108,10 +108,8 @@ impl Sync<'_> {
         let conflicted = || {
             self.survey
                 .files
-                .read(&lock_file)
-                .ok()
-                .flatten()
-                .is_some_and(|old| has_conflict_markers(&String::from_utf8_lossy(&old.bytes)))
+                .generated_text(&lock_file)
+                .is_ok_and(|old| has_conflict_markers(&old))
         };
         if self.options.locking != Locking::Frozen
             && (lock.targets != self.survey.lock.targets || conflicted())

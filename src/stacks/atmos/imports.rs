@@ -369,12 +369,14 @@ impl<'a> Loader<'a> {
                 // The NUL marks where a nested import's path goes.
                 let base =
                     nested_remote.then(|| format!("{repository}{}/\0?{query}", base.as_str()));
-                Manifest {
-                    path: RelPath::new(&shown).join(path.as_str()),
-                    remote: Some((String::from_utf8_lossy(&content.bytes).into_owned(), base)),
-                }
+                let path = RelPath::new(&shown).join(path.as_str());
+                let text = content.text(&path)?.to_owned();
+                Ok(Manifest {
+                    path,
+                    remote: Some((text, base)),
+                })
             });
-        Ok(files.collect())
+        files.collect()
     }
 }
 

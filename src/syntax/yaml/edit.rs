@@ -95,13 +95,7 @@ fn line_end(text: &str) -> &'static str {
 }
 
 fn column(text: &str, at: usize) -> usize {
-    text[..at]
-        .rsplit('\n')
-        .next()
-        .unwrap_or("")
-        .trim_start_matches('\u{feff}')
-        .chars()
-        .count()
+    text[..at].rsplit('\n').next().unwrap_or("").chars().count()
 }
 
 /// How far this file indents one level.

@@ -8,7 +8,7 @@ use crate::model::text::did_you_mean;
 use crate::model::{Diagnostic, Location, RelPath, Result};
 
 pub fn parse<T: DeserializeOwned>(path: &RelPath, text: &str) -> Result<T> {
-    serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+    serde_yaml::from_str(text).map_err(|error| {
         let full = error.to_string();
         let message = full.split(" at line ").next().unwrap_or(&full);
         let place = Location {
