@@ -4,15 +4,32 @@ use sha2::Digest as _;
 
 use super::archive::{ArchiveFormat, Compression, Unpacked};
 use super::select::select;
-use super::{Fetched, Fetcher, Request, Shape, Want, credentials};
+use super::{Endpoint, Fetched, Fetcher, Request, Shape, SourceKind, Want, credentials, redirect};
 use crate::manifest::lock::Revision;
 use crate::model::encoding::printable;
 use crate::model::secret::percent_decode;
-use crate::model::source::Download;
-use crate::model::{Diagnostic, Digest, Result};
+use crate::model::source::{Download, Origin};
+use crate::model::{Diagnostic, Digest, Result, Source};
 use crate::sys::http::{self, parse_url};
 
-pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> Result<Fetched> {
+pub fn recognise(source: &Source) -> Option<&dyn SourceKind> {
+    match &source.origin {
+        Origin::Http(download) => Some(download),
+        _ => None,
+    }
+}
+
+impl SourceKind for Download {
+    fn fetch(&self, fetcher: &Fetcher<'_>, request: &Request<'_>) -> Result<Fetched> {
+        fetch(fetcher, self, request)
+    }
+
+    fn endpoint(&self, _: &Source) -> Endpoint {
+        Endpoint::at(self.url.clone())
+    }
+}
+
+fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> Result<Fetched> {
     let url = match download.query.expose() {
         "" => download.url.clone(),
         query => format!("{}?{query}", download.url),
@@ -21,24 +38,22 @@ pub fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) 
     let known = match request.settled() {
         Some(Revision::Digest(digest)) => Some(*digest),
         _ => fetcher
-            .cache
-            .note(&url)
-            .filter(|_| fetcher.trusts_cache(&request.want))
+            .remembered(&url, &request.want)
             .and_then(|note| note.parse().ok()),
     };
     let mut bytes = match known.and_then(|digest| fetcher.cache.blob(&digest)) {
         Some(bytes) => bytes,
         None => {
-            fetcher.online(&download.url)?;
+            fetcher.require_network(&download.url)?;
             let response = fetcher
                 .observer
                 .during(&format!("Fetching {}", download.url), || {
                     get(fetcher, &url, download, request)
                 })?;
             if let Some(location) = response.header("x-terraform-get") {
-                return super::registry::fetch_location(
+                return redirect::fetch_location(
                     fetcher,
-                    &super::registry::absolute(&response.url, location),
+                    &redirect::absolute(&response.url, location),
                     request,
                 );
             }

@@ -5,13 +5,27 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::select::{Item, MAX_BYTES, SelectedFiles, Tree, select, too_large};
-use super::{Fetched, Fetcher, Request, Shape};
+use super::{Fetched, Fetcher, Request, Shape, SourceKind};
 use crate::manifest::lock::Revision;
-use crate::model::{Content, Diagnostic, Digest, RelPath, Result};
+use crate::model::source::{LocalPath, Origin};
+use crate::model::{Content, Diagnostic, Digest, RelPath, Result, Source};
 use crate::sys::fs::AtPath;
 use crate::sys::repo;
 
-pub fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Result<Fetched> {
+pub fn recognise(source: &Source) -> Option<&dyn SourceKind> {
+    match &source.origin {
+        Origin::Local(path) => Some(path),
+        _ => None,
+    }
+}
+
+impl SourceKind for LocalPath {
+    fn fetch(&self, fetcher: &Fetcher<'_>, request: &Request<'_>) -> Result<Fetched> {
+        fetch(fetcher, &self.0, request)
+    }
+}
+
+fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Result<Fetched> {
     let project = &fetcher.env.root;
     let path = project.join(written);
     let Some(root) = path.canonicalize().if_present("read", &path)? else {

@@ -1,123 +1,132 @@
 //! Gets sources' files into memory, through the cache. Nothing here writes to the project.
+//!
+//! Each kind of source is a file that implements [`SourceKind`], and a line in [`KINDS`].
 
 mod archive;
 pub mod cache;
 mod credentials;
 mod git;
 mod http;
+mod imports;
 mod local;
 mod oci;
+mod redirect;
 mod registry;
+mod request;
 mod select;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cache::Cache;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use crate::manifest::filter::Filter;
-use crate::manifest::lock::Revision;
-use crate::model::retry::Retry;
-use crate::model::source::{GitRemote, Origin};
-use crate::model::{Content, Diagnostic, Observer, ProjectEnv, RelPath, Result, Source, Version};
-use crate::stacks::RemoteFiles;
+use self::cache::Cache;
+pub use self::imports::Imports;
+pub use self::request::{Fetched, Request, Shape, Want};
+use crate::model::secret::{Login, Secret};
+use crate::model::settings::Signers;
+use crate::model::{Diagnostic, Observer, ProjectEnv, Result, Source, Version};
 use crate::sys::http::Client;
 
 /// Remotes that are asked at once. They mostly wait, so this is not the number of cores.
 const PARALLEL_REMOTES: usize = 12;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Gives a source's kind, if the source is of that kind.
+type Recognise = fn(&Source) -> Option<&dyn SourceKind>;
+
+const KINDS: &[Recognise] = &[
+    git::recognise,
+    http::recognise,
+    local::recognise,
+    oci::recognise,
+    registry::recognise,
+];
+
+/// All that differs between git, HTTP and the other kinds of source.
+trait SourceKind: Sync {
+    fn fetch(&self, fetcher: &Fetcher<'_>, request: &Request<'_>) -> Result<Fetched>;
+
+    /// Requests with the same endpoint reach `fetch_all` together.
+    fn endpoint(&self, source: &Source) -> Endpoint {
+        Endpoint::at(source.to_string())
+    }
+
+    /// One result for each request. A kind that can share work between them does so here.
+    fn fetch_all(&self, fetcher: &Fetcher<'_>, requests: &[&Request<'_>]) -> Vec<Result<Fetched>> {
+        requests
+            .iter()
+            .map(|request| fetcher.fetch(request))
+            .collect()
+    }
+
+    /// Where the source's versions are published, for a kind that can list them.
+    fn catalogue(&self) -> Option<&dyn Catalogue> {
+        None
+    }
+}
+
+/// A place that lists the published versions of a source.
+trait Catalogue: Sync {
+    /// Names it in messages. Catalogues of one name are asked once.
+    fn name(&self) -> String;
+
+    fn versions(&self, fetcher: &Fetcher<'_>) -> Result<Vec<Version>>;
+}
+
+/// A place to fetch from, with the credentials that open it.
+#[derive(PartialEq, Eq, Hash)]
+struct Endpoint {
+    address: String,
+    login: Option<Login>,
+    key: Option<Secret>,
+}
+
+impl Endpoint {
+    fn at(address: String) -> Self {
+        Self {
+            address,
+            login: None,
+            key: None,
+        }
+    }
+}
+
+fn kind_of(source: &Source) -> Result<&dyn SourceKind> {
+    if let Some(kind) = KINDS.iter().find_map(|recognise| recognise(source)) {
+        return Ok(kind);
+    }
+    Diagnostic::error(format!(
+        "cannot use source `{source}`: `{}` sources are not supported",
+        source.origin.protocol()
+    ))
+    .hint("use a git, HTTP, OCI, registry or local source")
+    .fail()
+}
+
+/// Fails for a source that no kind can fetch.
+pub fn require_supported(source: &Source) -> Result<()> {
+    kind_of(source)?;
+    Ok(())
+}
+
+/// Whether a command may use the network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Network {
     Online,
     Offline,
 }
 
-/// Which content of a source to fetch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Want {
-    /// What the remote has now.
-    Latest,
-    /// What the cache last saw, else what the remote has now.
-    Cached,
-    Locked(Revision),
-    /// What a branch has now, but what was locked for a release.
-    Refreshed(Revision),
-}
-
-impl Want {
-    fn locked(&self) -> Option<&Revision> {
-        match self {
-            Self::Locked(revision) | Self::Refreshed(revision) => Some(revision),
-            Self::Latest | Self::Cached => None,
-        }
+/// How long a remote may stay silent.
+pub fn timeout(env: &ProjectEnv) -> Duration {
+    let written = env.variables.get("VEND_TIMEOUT").unwrap_or_default();
+    match written.trim_end_matches('s').parse::<u32>() {
+        Ok(seconds @ 1..) => Duration::from_secs(seconds.into()),
+        _ => DEFAULT_TIMEOUT,
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape<'a> {
-    Folder,
-    /// One file, to land under this name.
-    File(&'a RelPath),
-    /// YAML files by their whole path in the source, where the subfolder may be a glob or lack its
-    /// extension.
-    Manifests,
-    /// No files: only that the subfolder is there, and the revision.
-    Presence,
-}
-
-#[derive(Clone)]
-pub struct Request<'a> {
-    pub source: &'a Source,
-    pub filter: &'a Filter,
-    pub shape: Shape<'a>,
-    pub want: Want,
-    /// Whether the address names a release. Git knows better, and ignores this.
-    pub is_release: bool,
-    pub retry: Retry,
-    /// Folders of the project that a local source must not take in, since they are vendored from
-    /// it.
-    pub outputs: &'a [RelPath],
-}
-
-impl<'a> Request<'a> {
-    pub fn whole(source: &'a Source, want: Want) -> Self {
-        static EVERYTHING: Filter = Filter {
-            algorithm: crate::manifest::filter::Algorithm::Vendor,
-            include: Vec::new(),
-            exclude: Vec::new(),
-        };
-        Self {
-            source,
-            filter: &EVERYTHING,
-            shape: Shape::Folder,
-            want,
-            is_release: false,
-            retry: Retry::default(),
-            outputs: &[],
-        }
-    }
-
-    /// The revision to take without asking the remote what it has now.
-    fn settled(&self) -> Option<&Revision> {
-        if let Want::Locked(revision) = &self.want {
-            Some(revision)
-        } else {
-            None
-        }
-    }
-}
-
-#[derive(Clone)]
-pub struct Fetched {
-    pub files: BTreeMap<RelPath, Content>,
-    pub revision: Revision,
-    /// What the remote has now, if that was seen to differ from a locked release.
-    pub moved_to: Option<Revision>,
-}
-
+/// Fetches sources of any kind for one command.
 pub struct Fetcher<'a> {
     cache: Cache<'a>,
     env: &'a ProjectEnv,
@@ -125,20 +134,8 @@ pub struct Fetcher<'a> {
     network: Network,
     timeout: Duration,
     http: Client<'a>,
-    pub signers: Vec<crate::model::settings::Signers>,
-}
-
-/// How long a remote may stay silent.
-pub fn timeout(env: &ProjectEnv) -> Duration {
-    let seconds = env
-        .variables
-        .get("VEND_TIMEOUT")
-        .and_then(|text| text.trim_end_matches('s').parse::<u32>().ok());
-    seconds
-        .filter(|seconds| *seconds > 0)
-        .map_or(DEFAULT_TIMEOUT, |seconds| {
-            Duration::from_secs(seconds.into())
-        })
+    /// The git sources whose tags must be signed.
+    pub signers: Vec<Signers>,
 }
 
 impl<'a> Fetcher<'a> {
@@ -159,81 +156,67 @@ impl<'a> Fetcher<'a> {
         &self.cache
     }
 
-    /// Fetches each remote once, and the remotes side by side. Results are in the order of the
-    /// requests.
-    pub fn fetch_all(&self, requests: &[Request<'_>]) -> Vec<Result<Fetched>> {
-        let mut groups: IndexMap<Result<&GitRemote, String>, Vec<usize>> = IndexMap::new();
-        for (index, request) in requests.iter().enumerate() {
-            let key = match &request.source.origin {
-                Origin::Git { remote, .. } => Ok(remote),
-                Origin::Http(download) => Err(download.url.clone()),
-                _ => Err(request.source.to_string()),
-            };
-            groups.entry(key).or_default().push(index);
-        }
-        let groups: Vec<_> = groups.into_iter().collect();
-        let results = side_by_side(&groups, |(key, indices)| {
-            let requests: Vec<&Request<'_>> =
-                indices.iter().map(|index| &requests[*index]).collect();
-            match key {
-                Ok(remote) => git::fetch(self, remote, &requests),
-                Err(_) => requests
-                    .into_iter()
-                    .map(|request| self.fetch(request))
-                    .collect(),
-            }
-        });
-        let mut numbered: Vec<_> = groups
-            .iter()
-            .flat_map(|(_, indices)| indices)
-            .zip(results.into_iter().flatten())
-            .collect();
-        numbered.sort_by_key(|(index, _)| **index);
-        numbered.into_iter().map(|(_, result)| result).collect()
+    pub fn fetch(&self, request: &Request<'_>) -> Result<Fetched> {
+        kind_of(request.source)?.fetch(self, request)
     }
 
-    pub fn fetch(&self, request: &Request<'_>) -> Result<Fetched> {
-        match &request.source.origin {
-            Origin::Git { remote, .. } => git::fetch(self, remote, &[request]).swap_remove(0),
-            Origin::Http(download) => http::fetch(self, download, request),
-            Origin::Oci(image) => oci::fetch(self, image, request),
-            Origin::Registry(module) => registry::fetch(self, module, request),
-            Origin::Local(path) => local::fetch(self, path, request),
+    /// Fetches from each endpoint once, and from the endpoints side by side. Results are in the
+    /// order of the requests.
+    pub fn fetch_all(&self, requests: &[Request<'_>]) -> Vec<Result<Fetched>> {
+        let mut results: Vec<(usize, Result<Fetched>)> = Vec::new();
+        let mut batches: IndexMap<Endpoint, (&dyn SourceKind, Vec<usize>)> = IndexMap::new();
+        for (index, request) in requests.iter().enumerate() {
+            match kind_of(request.source) {
+                Ok(kind) => {
+                    let endpoint = kind.endpoint(request.source);
+                    let (_, indices) = batches.entry(endpoint).or_insert((kind, Vec::new()));
+                    indices.push(index);
+                }
+                Err(error) => results.push((index, Err(error))),
+            }
         }
+
+        let batches: Vec<_> = batches.into_values().collect();
+        let fetched = side_by_side(&batches, |(kind, indices)| {
+            let batch: Vec<&Request<'_>> = indices.iter().map(|index| &requests[*index]).collect();
+            kind.fetch_all(self, &batch)
+        });
+        for ((_, indices), fetched) in batches.into_iter().zip(fetched) {
+            results.extend(indices.into_iter().zip(fetched));
+        }
+        results.sort_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
     }
 
     /// The published versions of each source, asking each remote once. None where a source has no
     /// list.
     pub fn versions(&self, sources: &[&Source]) -> Vec<Result<Option<Vec<Version>>>> {
-        let key = |source: &Source| match &source.origin {
-            Origin::Git { remote, .. } => remote.url.clone(),
-            Origin::Oci(image) => format!("oci://{}/{}", image.registry, image.repository),
-            Origin::Registry(module) => format!("tfr://{}/{}", module.host, module.path),
-            Origin::Http(_) | Origin::Local(_) => String::new(),
-        };
-        let distinct: IndexMap<String, &Source> = sources
+        let catalogues: Vec<Option<&dyn Catalogue>> = sources
             .iter()
-            .map(|source| (key(source), *source))
+            .map(|source| kind_of(source).ok()?.catalogue())
             .collect();
-        let lists = side_by_side(&distinct.iter().collect::<Vec<_>>(), |(name, source)| {
-            let ask = |list: &dyn Fn() -> Result<Vec<Version>>| {
-                self.online(name)
-                    .and_then(|()| {
-                        self.observer
-                            .during(&format!("Listing the versions of {name}"), list)
-                    })
-                    .map(Some)
-            };
-            match &source.origin {
-                Origin::Git { remote, .. } => ask(&|| git::tags(self, remote)),
-                Origin::Oci(image) => ask(&|| oci::tags(self, image)),
-                Origin::Registry(module) => ask(&|| registry::versions(self, module)),
-                Origin::Http(_) | Origin::Local(_) => Ok(None),
-            }
-        });
-        sources
+        let distinct: IndexMap<String, &dyn Catalogue> = catalogues
             .iter()
-            .filter_map(|source| Some(lists[distinct.get_index_of(&key(source))?].clone()))
+            .flatten()
+            .map(|catalogue| (catalogue.name(), *catalogue))
+            .collect();
+        let distinct: Vec<_> = distinct.into_iter().collect();
+        let lists = side_by_side(&distinct, |(name, catalogue)| {
+            self.require_network(name)?;
+            self.observer
+                .during(&format!("Listing the versions of {name}"), || {
+                    catalogue.versions(self)
+                })
+        });
+        let by_name: IndexMap<&String, _> =
+            distinct.iter().map(|(name, _)| name).zip(lists).collect();
+        catalogues
+            .into_iter()
+            .map(|catalogue| {
+                catalogue
+                    .map(|catalogue| by_name[&catalogue.name()].clone())
+                    .transpose()
+            })
             .collect()
     }
 
@@ -250,57 +233,58 @@ impl<'a> Fetcher<'a> {
     }
 
     /// Fails when `what` is needed but the network may not be used.
-    fn online(&self, what: &str) -> Result<()> {
-        match self.network {
-            Network::Online => Ok(()),
-            Network::Offline => Diagnostic::error(format!(
-                "{what} is not in the cache, and this command is offline"
-            ))
-            .hint("run `vend pull` once with the network")
-            .fail(),
+    fn require_network(&self, what: &str) -> Result<()> {
+        if self.is_online() {
+            return Ok(());
         }
+        Diagnostic::error(format!(
+            "{what} is not in the cache, and this command is offline"
+        ))
+        .hint("run `vend pull` once with the network")
+        .fail()
     }
 
     /// Whether the cache's memory of a name may stand in for asking the remote.
     fn trusts_cache(&self, want: &Want) -> bool {
-        *want == Want::Cached || self.network == Network::Offline
+        *want == Want::Cached || !self.is_online()
+    }
+
+    /// What a name last stood for, if that may stand in for asking the remote.
+    fn remembered(&self, name: &str, want: &Want) -> Option<String> {
+        if self.trusts_cache(want) {
+            self.cache.note(name)
+        } else {
+            None
+        }
     }
 }
 
 fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let pool = (items.len() > 1).then(|| {
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(items.len().min(PARALLEL_REMOTES))
-            .build()
-            .ok()
-    });
-    match pool.flatten() {
-        Some(pool) => pool.install(|| items.par_iter().with_max_len(1).map(&work).collect()),
-        None => items.iter().map(work).collect(),
+    let threads = items.len().min(PARALLEL_REMOTES);
+    if threads > 1
+        && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(threads).build()
+    {
+        return pool.install(|| items.par_iter().with_max_len(1).map(&work).collect());
     }
+    items.iter().map(work).collect()
 }
 
-/// Serves stacks' remote imports.
-pub struct Imports<'a> {
-    pub fetcher: Fetcher<'a>,
-    pub want: Want,
-    pub seen: std::sync::Mutex<BTreeMap<String, Result<Fetched>>>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl RemoteFiles for Imports<'_> {
-    fn fetch(&self, source: &Source) -> Result<Vec<(RelPath, Content)>> {
-        let mut seen = self
-            .seen
-            .lock()
-            .unwrap_or_else(std::sync::PoisonError::into_inner);
-        let request = Request {
-            shape: Shape::Manifests,
-            ..Request::whole(source, self.want.clone())
-        };
-        let fetched = seen
-            .entry(source.to_string())
-            .or_insert_with(|| self.fetcher.fetch(&request))
-            .clone();
-        Ok(fetched?.files.into_iter().collect())
+    #[test]
+    fn an_unknown_kind_is_refused_without_its_credentials() {
+        for text in [
+            "s3::https://me:hush@host/a?aws_access_key_secret=hush",
+            "git::ext::sh -c x://",
+        ] {
+            let refusal = require_supported(&Source::parse(text).unwrap()).unwrap_err();
+            assert!(
+                refusal.message().contains("sources are not supported"),
+                "{text}"
+            );
+            assert!(!refusal.message().contains("hush"), "{text}");
+        }
     }
 }

@@ -7,12 +7,12 @@ use url::Url;
 
 use super::archive::{ArchiveFormat, Compression, Unpacked};
 use super::select::select;
-use super::{Fetched, Fetcher, Request, Shape, credentials};
+use super::{Catalogue, Fetched, Fetcher, Request, Shape, SourceKind, credentials};
 use crate::manifest::lock::Revision;
 use crate::model::retry::Retry;
 use crate::model::secret::{Login, Secret};
-use crate::model::source::Image;
-use crate::model::{Diagnostic, Digest, Result, Version};
+use crate::model::source::{Image, Origin};
+use crate::model::{Diagnostic, Digest, Result, Source, Version};
 use crate::sys::http::{self, Response};
 
 const ACCEPT: &str = "application/vnd.oci.image.manifest.v1+json, \
@@ -45,7 +45,34 @@ struct Descriptor {
     platform: serde_json::Value,
 }
 
-pub fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Result<Fetched> {
+pub fn recognise(source: &Source) -> Option<&dyn SourceKind> {
+    match &source.origin {
+        Origin::Oci(image) => Some(image),
+        _ => None,
+    }
+}
+
+impl SourceKind for Image {
+    fn fetch(&self, fetcher: &Fetcher<'_>, request: &Request<'_>) -> Result<Fetched> {
+        fetch(fetcher, self, request)
+    }
+
+    fn catalogue(&self) -> Option<&dyn Catalogue> {
+        Some(self)
+    }
+}
+
+impl Catalogue for Image {
+    fn name(&self) -> String {
+        format!("oci://{}/{}", self.registry, self.repository)
+    }
+
+    fn versions(&self, fetcher: &Fetcher<'_>) -> Result<Vec<Version>> {
+        tags(fetcher, self)
+    }
+}
+
+fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Result<Fetched> {
     let mut registry = Registry {
         fetcher,
         image,
@@ -67,9 +94,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Res
             locked.filter(|digest| fetcher.cache.blob(digest).is_some())
         }
         None => fetcher
-            .cache
-            .note(&name)
-            .filter(|_| fetcher.trusts_cache(&request.want))
+            .remembered(&name, &request.want)
             .and_then(|note| note.parse().ok()),
     };
     let current = known.map_or_else(|| registry.resolve(&name), Ok);
@@ -127,7 +152,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Res
     })
 }
 
-pub fn tags(fetcher: &Fetcher<'_>, image: &Image) -> Result<Vec<Version>> {
+fn tags(fetcher: &Fetcher<'_>, image: &Image) -> Result<Vec<Version>> {
     let mut registry = Registry {
         fetcher,
         image,
@@ -170,7 +195,7 @@ struct Registry<'a> {
 
 impl Registry<'_> {
     fn resolve(&mut self, name: &str) -> Result<Digest> {
-        self.fetcher.online(name)?;
+        self.fetcher.require_network(name)?;
         let fetcher = self.fetcher;
         let response = fetcher.observer.during(&format!("Fetching {name}"), || {
             self.get(&format!("manifests/{}", self.image.reference))
@@ -208,7 +233,7 @@ impl Registry<'_> {
             "oci://{}/{}@{digest}",
             self.image.registry, self.image.repository
         );
-        self.fetcher.online(&name)?;
+        self.fetcher.require_network(&name)?;
         let bytes = self.get(&format!("{kind}/{digest}"))?.body;
         verify(&bytes, digest, &name)?;
         self.fetcher.cache.keep_blob(&bytes)?;

@@ -3,9 +3,9 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use url::Url;
 
-use super::{Fetched, Fetcher, Request, credentials};
+use super::redirect::{absolute, fetch_location};
+use super::{Catalogue, Fetched, Fetcher, Request, SourceKind, credentials};
 use crate::model::retry::Retry;
 use crate::model::source::{Origin, PUBLIC_REGISTRY, RegistryModule};
 use crate::model::{Diagnostic, Result, Source, Version};
@@ -13,27 +13,52 @@ use crate::sys::http::{self, Response};
 
 const MODULES: &str = "modules.v1";
 
-pub fn fetch(
-    fetcher: &Fetcher<'_>,
-    module: &RegistryModule,
-    request: &Request<'_>,
-) -> Result<Fetched> {
+pub fn recognise(source: &Source) -> Option<&dyn SourceKind> {
+    match &source.origin {
+        Origin::Registry(module) => Some(module),
+        _ => None,
+    }
+}
+
+impl SourceKind for RegistryModule {
+    fn fetch(&self, fetcher: &Fetcher<'_>, request: &Request<'_>) -> Result<Fetched> {
+        fetch(fetcher, self, request)
+    }
+
+    fn catalogue(&self) -> Option<&dyn Catalogue> {
+        Some(self)
+    }
+}
+
+impl Catalogue for RegistryModule {
+    fn name(&self) -> String {
+        format!("tfr://{}/{}", self.host, self.path)
+    }
+
+    fn versions(&self, fetcher: &Fetcher<'_>) -> Result<Vec<Version>> {
+        let path = format!("{}/versions", self.path);
+        let response = get(fetcher, &self.host, MODULES, &path, &Retry::default())?;
+        listed(&response, "/modules/0/versions")
+    }
+}
+
+fn fetch(fetcher: &Fetcher<'_>, module: &RegistryModule, request: &Request<'_>) -> Result<Fetched> {
     let Some(version) = &module.version else {
         return Diagnostic::error(format!("{} names no version", request.source))
             .hint("add `?version={{.Version}}`")
             .fail();
     };
     let name = format!("tfr://{}/{}?version={version}", module.host, module.path);
-    let noted = fetcher
-        .cache
-        .note(&name)
-        .filter(|_| request.settled().is_some() || fetcher.trusts_cache(&request.want));
+    let noted = match request.settled() {
+        Some(_) => fetcher.cache.note(&name),
+        None => fetcher.remembered(&name, &request.want),
+    };
     if let Some(fetched) =
         noted.and_then(|location| fetch_location(fetcher, &location, request).ok())
     {
         return Ok(fetched);
     }
-    fetcher.online(&name)?;
+    fetcher.require_network(&name)?;
     let response = get(
         fetcher,
         &module.host,
@@ -64,57 +89,6 @@ pub fn fetch(
         .cache
         .keep_note(&name, &Source::parse(&location)?.to_string())?;
     fetch_location(fetcher, &location, request)
-}
-
-pub fn absolute(base: &Url, location: &str) -> String {
-    let relative = ["/", "./", "../"]
-        .iter()
-        .any(|start| location.starts_with(start));
-    base.join(location)
-        .ok()
-        .filter(|_| relative)
-        .map_or_else(|| location.to_owned(), String::from)
-}
-
-/// Fetches the source that a server pointed to. A server may not point at this machine's files.
-pub fn fetch_location(
-    fetcher: &Fetcher<'_>,
-    location: &str,
-    request: &Request<'_>,
-) -> Result<Fetched> {
-    let mut source = Source::parse(location)?;
-    let allowed = match &source.origin {
-        Origin::Git { remote, .. } => !super::git::is_local(&remote.url),
-        Origin::Http(download) => {
-            super::archive::ArchiveFormat::of(&download.url).is_some() || download.archive.is_some()
-        }
-        Origin::Oci(_) => true,
-        Origin::Registry(_) | Origin::Local(_) => false,
-    };
-    if !allowed
-        || (request.source.is_pointed_to && matches!(request.source.origin, Origin::Http(_)))
-    {
-        return Diagnostic::error(format!(
-            "{} points to {source}, which is no remote repository or archive",
-            request.source
-        ))
-        .hint("tell the server's owner")
-        .fail();
-    }
-    source.subdir = source.subdir.join(request.source.subdir.as_str());
-    source.is_pointed_to = true;
-    fetcher.fetch(&Request {
-        source: &source,
-        ..request.clone()
-    })
-}
-
-pub fn versions(fetcher: &Fetcher<'_>, module: &RegistryModule) -> Result<Vec<Version>> {
-    let path = format!("{}/versions", module.path);
-    listed(
-        &get(fetcher, &module.host, MODULES, &path, &Retry::default())?,
-        "/modules/0/versions",
-    )
 }
 
 pub fn provider_versions(fetcher: &Fetcher<'_>, address: &str) -> Result<Vec<Version>> {

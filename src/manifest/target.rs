@@ -8,7 +8,7 @@ use super::package::{Package, Role};
 use crate::model::family::{self, Family};
 use crate::model::files::FileKind;
 use crate::model::retry::Retry;
-use crate::model::source::Origin;
+use crate::model::source::{LocalPath, Origin};
 use crate::model::{Files, Location, RelPath, Result, Source, Version};
 
 /// One source's share of a target.
@@ -74,6 +74,8 @@ impl Target {
 pub struct Renderer<'a> {
     pub files: &'a dyn Files,
     pub layout: Layout<'a>,
+    /// Refuses a source that cannot be fetched.
+    pub require_supported: fn(&Source) -> Result<()>,
 }
 
 impl Renderer<'_> {
@@ -85,7 +87,8 @@ impl Renderer<'_> {
             Some(_) if !address.starts_with('/') => Source::local(address.trim()),
             _ => Source::parse(&address).map_err(|error| error.or_at(package.location()))?,
         };
-        let Origin::Local(written) = &source.origin else {
+        (self.require_supported)(&source).map_err(|error| error.or_at(package.location()))?;
+        let Origin::Local(LocalPath(written)) = &source.origin else {
             return Ok(source);
         };
         let named = self.layout.env.path(&package.anchor, written);
@@ -124,8 +127,10 @@ impl Renderer<'_> {
             .member(&path, version)
             .filter(|_| !package.is_mixin());
         let local_file = match &source.origin {
-            Origin::Local(written) => Some(self.layout.env.path(&RelPath::root(), written))
-                .filter(|file| self.files.kind(file) == Some(FileKind::File)),
+            Origin::Local(LocalPath(written)) => {
+                Some(self.layout.env.path(&RelPath::root(), written))
+                    .filter(|file| self.files.kind(file) == Some(FileKind::File))
+            }
             _ => None,
         };
         let is_version_folder = member

@@ -46,7 +46,7 @@ fn reference(source: &Source) -> Option<&str> {
         Origin::Git { reference, .. } => reference.as_deref(),
         Origin::Oci(image) => Some(&image.reference),
         Origin::Registry(module) => module.version.as_deref(),
-        Origin::Http(_) | Origin::Local(_) => None,
+        _ => None,
     }
 }
 

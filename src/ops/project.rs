@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::past;
 use super::survey::Survey;
-use crate::fetch::{Fetcher, Imports, Network, Want};
+use crate::fetch::{Fetcher, Imports, Network};
 use crate::history::git_history::{GitHistory, Pinned};
 use crate::history::record::{self, Kind};
 use crate::history::{Ledger, Record, Records, markdown};
@@ -54,11 +54,7 @@ impl<'a> Project<'a> {
         ));
         let mut fetcher = Fetcher::new(env, observer, network);
         fetcher.signers.clone_from(&settings.signatures);
-        let imports = Imports {
-            fetcher,
-            want: Want::Cached,
-            seen: Default::default(),
-        };
+        let imports = Imports::new(fetcher);
         Ok(Self {
             env,
             observer,

@@ -27,6 +27,7 @@ pub fn source_at(instance: &Instance, version: &Version) -> Option<Source> {
             }),
     )
     .ok()
+    .filter(|source| crate::fetch::require_supported(source).is_ok())
 }
 
 /// Gives each repin its revision, and locks those that are new. Without `verify`, a source is asked

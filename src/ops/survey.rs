@@ -48,6 +48,7 @@ impl<'a> Survey<'a> {
         let renderer = Renderer {
             files,
             layout: project.layout(),
+            require_supported: crate::fetch::require_supported,
         };
         let mut component_families: BTreeMap<String, BTreeSet<Family>> = BTreeMap::new();
         let mut note = |component: &str, family: Option<&Family>| {

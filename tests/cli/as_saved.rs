@@ -73,7 +73,8 @@ const HABITS: [Habit; 4] = [
     |text| text.trim_end().to_owned(),
 ];
 
-/// Text saved as UTF-16, each way with what its refusal says. Without a mark it is UTF-8 that no parser takes.
+/// Text saved as UTF-16, each way with what its refusal says. Without a mark it is UTF-8 that no
+/// parser takes.
 fn utf16(text: &str) -> [(Vec<u8>, &'static str); 3] {
     let marked = format!("\u{feff}{text}");
     [

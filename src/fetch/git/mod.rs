@@ -18,7 +18,7 @@ use remote::{Blobs, Remote};
 use tree::{CommitTree, Lacking, Submodule};
 
 use super::select::select;
-use super::{Fetched, Fetcher, Network, Request};
+use super::{Catalogue, Endpoint, Fetched, Fetcher, Request, Shape, SourceKind};
 use crate::manifest::lock::Revision;
 use crate::model::retry::Retry;
 use crate::model::source::{GitRemote, Origin};
@@ -28,58 +28,98 @@ use crate::model::{Diagnostic, Result, Source, Version};
 /// and so on.
 const MAX_ROUNDS: usize = 50;
 
-pub fn tags(fetcher: &Fetcher<'_>, remote: &GitRemote) -> Result<Vec<Version>> {
-    let advertised =
-        Remote::new(fetcher, remote, Retry::default(), Blobs::OnDemand)?.advertised()?;
-    Ok(advertised
-        .keys()
-        .filter_map(|name| name.strip_prefix("refs/tags/"))
-        .map(Version::new)
-        .collect())
+pub fn recognise(source: &Source) -> Option<&dyn SourceKind> {
+    match &source.origin {
+        Origin::Git { remote, .. } => Some(remote),
+        _ => None,
+    }
+}
+
+impl SourceKind for GitRemote {
+    fn fetch(&self, fetcher: &Fetcher<'_>, request: &Request<'_>) -> Result<Fetched> {
+        fetch(fetcher, self, &[request]).swap_remove(0)
+    }
+
+    fn endpoint(&self, _: &Source) -> Endpoint {
+        Endpoint {
+            address: self.url.clone(),
+            login: self.login.clone(),
+            key: self.ssh_key.clone(),
+        }
+    }
+
+    fn fetch_all(&self, fetcher: &Fetcher<'_>, requests: &[&Request<'_>]) -> Vec<Result<Fetched>> {
+        fetch(fetcher, self, requests)
+    }
+
+    fn catalogue(&self) -> Option<&dyn Catalogue> {
+        Some(self)
+    }
+}
+
+impl Catalogue for GitRemote {
+    fn name(&self) -> String {
+        self.url.clone()
+    }
+
+    fn versions(&self, fetcher: &Fetcher<'_>) -> Result<Vec<Version>> {
+        let advertised =
+            Remote::new(fetcher, self, Retry::default(), Blobs::OnDemand)?.advertised()?;
+        let tags = advertised
+            .keys()
+            .filter_map(|name| name.strip_prefix("refs/tags/"));
+        Ok(tags.map(Version::new).collect())
+    }
 }
 
 /// Gives one result for each request.
-pub fn fetch(
+fn fetch(
     fetcher: &Fetcher<'_>,
     address: &GitRemote,
     requests: &[&Request<'_>],
 ) -> Vec<Result<Fetched>> {
-    let retry = requests
-        .iter()
-        .map(|request| request.retry)
+    match fetch_repairing(fetcher, address, requests) {
+        Ok(results) => results,
+        Err(error) => vec![Err(error); requests.len()],
+    }
+}
+
+/// A damaged cache, or a server that will not send single blobs, gets further tries from nothing.
+fn fetch_repairing(
+    fetcher: &Fetcher<'_>,
+    address: &GitRemote,
+    requests: &[&Request<'_>],
+) -> Result<Vec<Result<Fetched>>> {
+    let mut retries = requests.iter().map(|request| request.retry);
+    let retry = retries
         .find(|retry| *retry != Retry::default())
         .unwrap_or_default();
     let wants_everything = requests.iter().all(|request| {
-        request.shape == super::Shape::Folder
+        request.shape == Shape::Folder
             && request.source.subdir.is_root()
             && request.filter.is_empty()
     });
-    let attempt = |blobs| {
+    let mut blobs = if wants_everything {
+        Blobs::All
+    } else {
+        Blobs::OnDemand
+    };
+    let mut further_tries = [Blobs::OnDemand, Blobs::All].into_iter();
+    loop {
         let remote = Remote::new(fetcher, address, retry, blobs)?;
         let results = read_all(&remote, requests);
         let has_failed = !results
             .as_ref()
             .is_ok_and(|results| results.iter().all(Result::is_ok));
-        if fetcher.network == Network::Online && remote.is_unusable(has_failed) {
-            remote.discard().map(|()| Err(results))
-        } else {
-            Ok(Ok(results))
+        if !fetcher.is_online() || !remote.is_unusable(has_failed) {
+            return results;
         }
-    };
-    // A damaged cache, or a server that will not send single blobs, gets a second try from nothing.
-    let outcome = match attempt(if wants_everything {
-        Blobs::All
-    } else {
-        Blobs::OnDemand
-    }) {
-        Ok(Err(_)) => attempt(Blobs::OnDemand).and_then(|again| {
-            again.map_or_else(|_| attempt(Blobs::All), |results| Ok(Ok(results)))
-        }),
-        first => first,
-    };
-    outcome
-        .and_then(|(Ok(results) | Err(results))| results)
-        .unwrap_or_else(|error| requests.iter().map(|_| Err(error.clone())).collect())
+        remote.discard()?;
+        match further_tries.next() {
+            Some(next) => blobs = next,
+            None => return results,
+        }
+    }
 }
 
 fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result<Fetched>>> {

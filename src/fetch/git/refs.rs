@@ -109,7 +109,7 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
         let absent = |request: &Request<'_>| {
             remote
                 .fetcher
-                .online(&request.source.to_string())
+                .require_network(&request.source.to_string())
                 .and_then(|()| Err(remote.damaged(&"a commit is missing")))
         };
         return Ok(requests

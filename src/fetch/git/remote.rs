@@ -335,7 +335,7 @@ impl<'a> Remote<'a> {
     fn talk(&self, dir: &Path, arguments: &[&str], input: &str) -> Result<String, Refusal> {
         let mut lacks_it = false;
         let mut run = || {
-            self.fetcher.online(self.url())?;
+            self.fetcher.require_network(self.url())?;
             let _lock = self.lock()?;
             prepare(dir)?;
             let key = self.key_file()?;

@@ -395,6 +395,7 @@ impl<'a> Converter<'a> {
         let renderer = crate::manifest::target::Renderer {
             files: &edited,
             layout: self.project.layout(),
+            require_supported: crate::fetch::require_supported,
         };
         for (old, new) in &self.moved {
             let Some(entry) = self.lock.targets.get_mut(new) else {
