@@ -8,12 +8,13 @@ use crate::interface::{Module, Surface, change};
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::constraint::Range;
 use crate::model::encoding::decode;
-use crate::model::files::{Nothing, conflict_sides};
+use crate::model::files::{ConflictSides, MemoryFiles};
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::secret::without_secrets;
 use crate::model::source::Origin;
+use crate::model::stage::StageNames;
 use crate::model::version::Number;
-use crate::model::{ChangeSet, Content, Files, RelPath, Settings, Source, Version};
+use crate::model::{Content, Files, RelPath, Source, Version};
 use crate::stacks::terraform;
 use crate::syntax::glob::Glob;
 use crate::syntax::template::{self, MissingKey};
@@ -37,11 +38,11 @@ pub fn check(input: &str) {
         "json" => with_file("main.tf.json", text, module),
         "lock" => with_file(LOCK_FILE, text, lock),
         "history" => with_file(".vend/history/a/b.jsonl", text, |files| {
-            drop(Records::load(files, &Settings::default().pipeline()))
+            drop(Records::load(files, &StageNames::default()))
         }),
         "page" => drop((
             handwritten::parse(&RelPath::root(), text),
-            conflict_sides(text),
+            ConflictSides::of(text),
         )),
         "glob" => drop(Glob::new(text).map(|glob| glob.matches(text))),
         "template" => drop(template::render(
@@ -53,10 +54,12 @@ pub fn check(input: &str) {
     }
 }
 
-fn with_file(name: &str, text: &str, law: fn(&dyn Files)) {
-    let mut changes = ChangeSet::default();
-    changes.create(RelPath::new(name), Content::plain(text));
-    law(&changes.over(&Nothing));
+fn with_file(name: &str, text: &str, check: fn(&dyn Files)) {
+    check(&one_file(name, text));
+}
+
+fn one_file(name: &str, text: &str) -> MemoryFiles {
+    MemoryFiles::from_iter([(RelPath::new(name), Content::plain(text))])
 }
 
 fn source(text: &str) {
@@ -146,21 +149,16 @@ fn lock(files: &dyn Files) {
             .flat_map(|entry| entry.files.keys())
             .all(|name| !name.is_outside())
     );
-    let mut printed = ChangeSet::default();
-    printed.create(
-        RelPath::new(LOCK_FILE),
-        Content::plain(lock.print().unwrap_or_default()),
-    );
+    let printed = one_file(LOCK_FILE, &lock.print().unwrap_or_default());
     assert!(
-        Lock::load(&printed.over(&Nothing), Conflicts::Refuse)
-            .is_ok_and(|again| again.targets == lock.targets)
+        Lock::load(&printed, Conflicts::Refuse).is_ok_and(|again| again.targets == lock.targets)
     );
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn the_seeds_and_past_findings_keep_the_laws() {
+    fn the_seeds_and_past_findings_hold() {
         let inputs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fuzz")).unwrap();
         let checked =
             inputs.map(|entry| super::check_bytes(&std::fs::read(entry.unwrap().path()).unwrap()));

@@ -4,6 +4,9 @@
 //! The supported interface is the command line, its JSON and its files. `docs/architecture.md` maps
 //! the code.
 
+// Nothing that a user gives may end in a panic.
+#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
 mod cli;
 mod fetch;
 mod forge;
@@ -17,9 +20,12 @@ mod manifest;
 mod model;
 mod ops;
 mod policy;
+mod project;
+mod promotion;
 mod stacks;
 mod syntax;
 mod sys;
+mod vendoring;
 mod workspace;
 
 /// The name that `fuzz` was released under.

@@ -10,8 +10,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::exit::Exit;
-use super::page::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW};
-use super::{Global, diff_text};
+use super::render::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW, diff};
 use crate::model::text::inert;
 use crate::model::{Cause, ChangeSet, Diagnostic, Observer, RelPath, Result, Severity};
 
@@ -19,6 +18,7 @@ const SCHEMA: u32 = 1;
 /// Text repeats one message for this many places; JSON has them all.
 const SAME_MESSAGE_SHOWN: usize = 5;
 
+/// The form of a result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
@@ -35,27 +35,43 @@ pub enum Format {
     Github,
 }
 
+/// How much goes to stderr.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verbosity {
+    Quiet,
+    Normal,
+    Verbose,
+}
+
+/// Work that is going on.
+struct Spinner {
+    work: String,
+    bar: ProgressBar,
+}
+
+/// What has been reported so far.
 #[derive(Default)]
-struct State {
+struct Reported {
     notices: IndexSet<Diagnostic>,
     announced: IndexSet<String>,
-    spinners: Vec<(String, ProgressBar)>,
+    spinners: Vec<Spinner>,
     /// Those that a result shows by itself.
     in_result: Vec<Diagnostic>,
 }
 
+/// The terminal, or the pipes in its place.
 pub struct Console {
     pub format: Format,
-    quiet: bool,
-    verbose: bool,
+    verbosity: Verbosity,
     /// Present when stderr is a terminal.
     progress: Option<MultiProgress>,
-    state: Mutex<State>,
+    state: Mutex<Reported>,
     answered: AtomicBool,
 }
 
+/// Any result in JSON.
 #[derive(Serialize)]
-struct Document<'a, T> {
+struct Envelope<'a, T> {
     schema: u32,
     #[serde(flatten)]
     result: &'a T,
@@ -63,6 +79,7 @@ struct Document<'a, T> {
     warnings: Vec<&'a Diagnostic>,
 }
 
+/// The result of a command that writes, in JSON.
 #[derive(Serialize)]
 struct Written<'a, T> {
     #[serde(flatten)]
@@ -70,27 +87,26 @@ struct Written<'a, T> {
     dry_run: bool,
     files: Vec<&'a RelPath>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    diff: Option<String>,
+    diff: Option<&'a str>,
 }
 
 impl Console {
-    pub(super) fn new(global: &Global) -> Self {
-        match global.color {
-            clap::ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
-            clap::ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
-            clap::ColorChoice::Auto => {}
-        }
+    pub fn new(format: Format, verbosity: Verbosity) -> Self {
+        let shows_progress = std::io::stderr().is_terminal() && verbosity != Verbosity::Quiet;
         Self {
-            format: global.format,
-            quiet: global.quiet,
-            verbose: global.verbose > 0,
-            progress: (std::io::stderr().is_terminal() && !global.quiet).then(MultiProgress::new),
+            format,
+            verbosity,
+            progress: shows_progress.then(MultiProgress::new),
             state: Mutex::default(),
             answered: false.into(),
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn is_quiet(&self) -> bool {
+        self.verbosity == Verbosity::Quiet
+    }
+
+    fn state(&self) -> MutexGuard<'_, Reported> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -100,7 +116,7 @@ impl Console {
         }
         Diagnostic::error("this command does not have that format")
             .hint("use `--format text` or `--format json`")
-            .caused_by(crate::model::Cause::Usage)
+            .caused_by(Cause::Usage)
             .fail()
     }
 
@@ -113,9 +129,8 @@ impl Console {
 
     /// A reader that has closed the pipe wants no more, which is no failure.
     fn written(&self, outcome: std::io::Result<()>) {
-        if let Some(error) = outcome
-            .err()
-            .filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
+        if let Err(error) = outcome
+            && error.kind() != std::io::ErrorKind::BrokenPipe
         {
             self.notice(
                 Diagnostic::error(format!("cannot write the result: {error}"))
@@ -124,21 +139,27 @@ impl Console {
         }
     }
 
-    pub fn raw(&self, bytes: &[u8]) {
+    /// A result that is ready as it is.
+    pub fn raw(&self, bytes: impl AsRef<[u8]>) {
         self.answered.store(true, Ordering::Relaxed);
         let mut stdout = std::io::stdout().lock();
-        self.written(stdout.write_all(bytes).and_then(|()| stdout.flush()));
+        self.written(
+            stdout
+                .write_all(bytes.as_ref())
+                .and_then(|()| stdout.flush()),
+        );
     }
 
-    pub fn print(&self, page: &Page) {
-        self.written(anstream::stdout().write_all(page.styled().as_bytes()));
+    fn print(&self, page: &Page) {
+        self.written(anstream::stdout().write_all(page.as_str().as_bytes()));
     }
 
     fn eprint(&self, page: &Page) {
-        let write = || drop(anstream::stderr().write_all(page.styled().as_bytes()));
-        self.progress
-            .as_ref()
-            .map_or_else(write, |progress| progress.suspend(write));
+        let write = || drop(anstream::stderr().write_all(page.as_str().as_bytes()));
+        match &self.progress {
+            Some(progress) => progress.suspend(write),
+            None => write(),
+        }
     }
 
     /// The result of a command that reads. `result` must serialise as a map.
@@ -150,7 +171,7 @@ impl Console {
         }
         let notices = self.state().notices.clone();
         let (problems, warnings) = notices.iter().partition(|notice| notice.is_error());
-        let mut json = serde_json::to_vec_pretty(&Document {
+        let mut json = serde_json::to_vec_pretty(&Envelope {
             schema: SCHEMA,
             result,
             problems,
@@ -158,7 +179,7 @@ impl Console {
         })
         .unwrap_or_default();
         json.push(b'\n');
-        self.raw(&json);
+        self.raw(json);
     }
 
     /// The result of a command that writes: a summary, after the diff in a dry run.
@@ -169,25 +190,25 @@ impl Console {
         dry_run: bool,
         text: impl FnOnce(&mut Page),
     ) {
-        let diff = dry_run.then(|| diff_text::unified(changes));
-        let files = changes.iter().map(|(path, _)| path).collect();
-        self.answer(
-            &Written {
-                result,
-                dry_run,
-                files,
-                diff: diff.clone(),
-            },
-            |page| {
-                diff.iter().for_each(|diff| diff_text::paint(diff, page));
-                if !self.quiet {
-                    text(page);
-                }
-                if dry_run && !self.quiet {
-                    page.line(DIM, "Dry run: nothing was written.");
-                }
-            },
-        );
+        let unified = dry_run.then(|| diff::unified(changes));
+        let written = Written {
+            result,
+            dry_run,
+            files: changes.iter().map(|(path, _)| path).collect(),
+            diff: unified.as_deref(),
+        };
+        self.answer(&written, |page| {
+            if let Some(unified) = &unified {
+                diff::write(unified, page);
+            }
+            if self.is_quiet() {
+                return;
+            }
+            text(page);
+            if dry_run {
+                page.line(DIM, "Dry run: nothing was written.");
+            }
+        });
     }
 
     fn show(&self, diagnostic: &Diagnostic) {
@@ -198,18 +219,20 @@ impl Console {
             Severity::Note => (CYAN, "note"),
         };
         let mut page = Page::default();
-        page.put(style.bold(), &format!("{label}: "));
+        page.put(style.bold(), format!("{label}: "));
         page.line(
             if diagnostic.is_error() { BOLD } else { PLAIN },
             &diagnostic.message,
         );
-        page.context(diagnostic);
+        page.explain(diagnostic);
         self.eprint(&page);
     }
 
     /// A dim line on stderr.
     fn aside(&self, line: &str) {
-        self.eprint(Page::default().line(DIM, line));
+        let mut page = Page::default();
+        page.line(DIM, line);
+        self.eprint(&page);
     }
 
     /// Reports how the command ended. In JSON even a failure is one document.
@@ -236,13 +259,13 @@ impl Observer for Console {
             .count();
         let is_new = state.notices.insert(diagnostic.clone());
         drop(state);
-        if !is_new || (self.quiet && diagnostic.severity == Severity::Note) {
+        if !is_new || (self.is_quiet() && diagnostic.severity == Severity::Note) {
             return;
         }
         match (repeats, &diagnostic.location) {
             (0, _) | (_, None) => self.show(&diagnostic),
             (1..SAME_MESSAGE_SHOWN, Some(place)) => self.aside(&format!("  also at {place}")),
-            _ if self.verbose => self.show(&diagnostic),
+            _ if self.verbosity == Verbosity::Verbose => self.show(&diagnostic),
             (SAME_MESSAGE_SHOWN, _) => self.aside("  and elsewhere; `--verbose` lists every place"),
             _ => {}
         }
@@ -252,28 +275,35 @@ impl Observer for Console {
         let mut state = self.state();
         if let Some(progress) = &self.progress {
             let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}")
-                .unwrap_or_else(|_| ProgressStyle::default_spinner());
-            let spinner = progress.add(
+                .unwrap_or(ProgressStyle::default_spinner());
+            let bar = progress.add(
                 ProgressBar::new_spinner()
                     .with_style(style)
                     .with_message(inert(work)),
             );
-            spinner.enable_steady_tick(Duration::from_millis(80));
-            state.spinners.push((work.to_owned(), spinner));
-        } else if !self.quiet && state.announced.insert(work.to_owned()) {
+            bar.enable_steady_tick(Duration::from_millis(80));
+            state.spinners.push(Spinner {
+                work: work.to_owned(),
+                bar,
+            });
+        } else if !self.is_quiet() && state.announced.insert(work.to_owned()) {
             self.aside(work);
         }
     }
 
     fn end(&self, work: &str) {
         let mut state = self.state();
-        if let Some(at) = state.spinners.iter().position(|(name, _)| name == work) {
-            state.spinners.swap_remove(at).1.finish_and_clear();
+        if let Some(at) = state
+            .spinners
+            .iter()
+            .position(|spinner| spinner.work == work)
+        {
+            state.spinners.swap_remove(at).bar.finish_and_clear();
         }
     }
 
     fn trace(&self, line: &str) {
-        if self.verbose {
+        if self.verbosity == Verbosity::Verbose {
             self.aside(line);
         }
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::github::GitHub;
-use super::{Api, Dialect, Draft, PullRequest, Verdict, named};
+use super::{Api, CommitStatus, Dialect, Draft, PullRequest, named};
 use crate::model::Result;
 
 pub struct Gitea;
@@ -47,7 +47,7 @@ impl Dialect for Gitea {
     }
 
     /// The combined state covers only one page, so each context is judged by itself.
-    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, CommitStatus)>> {
         named(
             &api.list(&format!("commits/{commit}/status"), &[], "/statuses")?,
             "context",

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, Dialect, Draft, PullRequest, PullState, Verdict, named};
+use super::{Api, CommitStatus, Dialect, Draft, PullRequest, PullState, named};
 use crate::model::Result;
 
 pub struct GitHub;
@@ -62,7 +62,7 @@ impl Dialect for GitHub {
         )
     }
 
-    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, CommitStatus)>> {
         let statuses = api.list(&format!("commits/{commit}/status"), &[], "/statuses")?;
         let runs = api.list(
             &format!("commits/{commit}/check-runs"),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, Dialect, Draft, PullRequest, PullState, Verdict, named};
+use super::{Api, CommitStatus, Dialect, Draft, PullRequest, PullState, named};
 use crate::model::Result;
 
 pub struct GitLab;
@@ -61,7 +61,7 @@ impl Dialect for GitLab {
         Ok(all)
     }
 
-    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>> {
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, CommitStatus)>> {
         named(
             &api.list(&format!("repository/commits/{commit}/statuses"), &[], "")?,
             "name",

@@ -35,13 +35,13 @@ pub struct Draft {
 
 /// Later variants are worse. Whatever is unknown is pending, never a success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum CommitStatus {
     Success,
     Pending,
     Failure,
 }
 
-impl Verdict {
+impl CommitStatus {
     fn of(word: Option<&str>) -> Self {
         match word {
             Some("success") => Self::Success,
@@ -78,7 +78,7 @@ trait Dialect: Sync {
     fn draft(&self, draft: &Draft) -> Value;
     fn pull_request(&self, reply: &Value) -> Option<PullRequest>;
     fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>>;
-    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, Verdict)>>;
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, CommitStatus)>>;
 }
 
 const DIALECTS: [(ForgeKind, &dyn Dialect); 4] = [
@@ -130,7 +130,7 @@ impl Forge<'_> {
     }
 
     /// By name. Of a status and a check run with one name, the worse counts.
-    pub fn statuses(&self, commit: &str) -> Result<BTreeMap<String, Verdict>> {
+    pub fn statuses(&self, commit: &str) -> Result<BTreeMap<String, CommitStatus>> {
         let mut all = self.dialect().statuses(&self.0, commit)?;
         all.sort_by_key(|(_, verdict)| *verdict);
         Ok(all.into_iter().collect())
@@ -155,11 +155,11 @@ fn read_all<T>(
         })
 }
 
-fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<(String, Verdict)>> {
+fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<(String, CommitStatus)>> {
     read_all(entries, "status", |entry| {
         Some((
             entry[name].as_str()?.to_owned(),
-            Verdict::of(entry[verdict].as_str()),
+            CommitStatus::of(entry[verdict].as_str()),
         ))
     })
 }

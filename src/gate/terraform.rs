@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Scratch;
 use crate::interface::plan::{Plan, Summary};
 use crate::model::{Diagnostic, Environment, Observer, RelPath, Result};
+use crate::stacks::plan::{PlanSetup, Wrapper};
 use crate::stacks::terraform::providers::LOCK_FILE;
 use crate::sys::fs::{self, ScratchDir};
 use crate::sys::process::{self, Exit, Output, Timeout, last_lines};
@@ -23,8 +24,8 @@ pub struct Run<'a> {
     scratch: &'a Scratch,
     dir: &'a RelPath,
     data: ScratchDir,
-    pub is_terragrunt: bool,
-    pub variables: Vec<(String, String)>,
+    wrapper: Option<&'static Wrapper>,
+    variables: Vec<(String, String)>,
 }
 
 pub fn is_installed(environment: &Environment, program: &str) -> bool {
@@ -52,6 +53,24 @@ fn lacks_workspace(errors: &str) -> bool {
         .any(|line| line.contains("selected workspace") && line.contains("not exist"))
 }
 
+impl TerraformCli {
+    /// Plans in a scratch copy. None if the workspace does not exist, since selecting it would
+    /// create it.
+    pub fn plan(&self, scratch: &Scratch, setup: &PlanSetup) -> Result<Option<Summary>> {
+        for (file, content) in &setup.files {
+            scratch.write(file, &content.bytes)?;
+        }
+        let mut run = Run::new(self, scratch, &setup.dir)?;
+        run.wrapper = setup.wrapper;
+        run.variables.clone_from(&setup.variables);
+        if let Some(workspace) = &setup.workspace {
+            run.variables
+                .push(("TF_WORKSPACE".to_owned(), workspace.clone()));
+        }
+        run.plan()
+    }
+}
+
 impl<'a> Run<'a> {
     pub fn new(cli: &'a TerraformCli, scratch: &'a Scratch, dir: &'a RelPath) -> Result<Self> {
         Ok(Self {
@@ -59,30 +78,28 @@ impl<'a> Run<'a> {
             scratch,
             dir,
             data: ScratchDir::new()?,
-            is_terragrunt: false,
+            wrapper: None,
             variables: Vec::new(),
         })
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(if self.is_terragrunt {
-            "terragrunt"
-        } else {
-            &self.cli.program
-        });
+        let mut command = Command::new(
+            self.wrapper
+                .map_or(self.cli.program.as_str(), |wrapper| wrapper.program),
+        );
         command
             .args(arguments)
             .current_dir(self.dir.under(self.scratch.path()))
             .env("TF_IN_AUTOMATION", "1")
             .env("TF_INPUT", "0")
             .env("CHECKPOINT_DISABLE", "1");
-        if self.is_terragrunt {
-            // Its dependencies are other units, so one data folder cannot serve them all.
+        if let Some(wrapper) = self.wrapper {
             command
-                .env("TG_TF_PATH", &self.cli.program)
-                .env("TG_NON_INTERACTIVE", "true")
-                .env("TG_TF_FORWARD_STDOUT", "true")
-                .env_remove("TF_DATA_DIR");
+                .env(wrapper.terraform_variable, &self.cli.program)
+                .envs(wrapper.variables.iter().copied());
+            // It may run Terraform in other folders too, so one data folder cannot serve them all.
+            command.env_remove("TF_DATA_DIR");
         } else {
             command.env("TF_DATA_DIR", self.data.path().join("data"));
         }
@@ -115,13 +132,10 @@ impl<'a> Run<'a> {
             .fail()
     }
 
-    /// None if `workspace` does not exist, since selecting it would create it.
-    pub fn plan(&mut self, workspace: Option<&str>) -> Result<Option<Summary>> {
-        self.variables
-            .extend(workspace.map(|workspace| ("TF_WORKSPACE".to_owned(), workspace.to_owned())));
-        if self.is_terragrunt {
-            // For `get_repo_root()`.
-            git2::Repository::init(self.scratch.path()).ok();
+    fn plan(&self) -> Result<Option<Summary>> {
+        if self.wrapper.is_some() {
+            // It may look for the top of the repository, and says so itself if it finds none.
+            let _ = git2::Repository::init(self.scratch.path());
         }
         let init = self.run(&["init", "-no-color", "-input=false"])?;
         if !init.succeeded() && lacks_workspace(&init.errors()) {

@@ -2,59 +2,61 @@
 
 use std::collections::HashMap;
 
-use super::record::{self, Stored};
-use crate::model::files::conflict_sides;
-use crate::model::{Diagnostic, RelPath, Result};
+use super::store::{self, Stored};
+use crate::model::files::ConflictSides;
+use crate::model::{Diagnostic, InstanceId, RelPath, Result, Version};
+
+/// One side of the merge: each record with its line as written.
+struct Side<'a>(Vec<(Stored, &'a str)>);
+
+impl<'a> Side<'a> {
+    fn parse(path: &RelPath, text: &'a str) -> Result<Self> {
+        let lines = text.lines().filter(|line| !line.trim().is_empty());
+        Ok(Self(
+            store::parse(path, text)?.into_iter().zip(lines).collect(),
+        ))
+    }
+
+    /// What this side has and `other` lacks.
+    fn beyond(&self, other: &Self) -> impl Iterator<Item = &(Stored, &'a str)> {
+        self.0
+            .iter()
+            .filter(|(own, _)| other.0.iter().all(|(theirs, _)| theirs.id != own.id))
+    }
+
+    /// Where this side's own moves leave each instance. Steps recovered from git are not its own.
+    fn destinations(&self, other: &Self) -> HashMap<InstanceId, Option<Version>> {
+        let mut destinations = HashMap::new();
+        for (Stored { record, .. }, _) in self.beyond(other) {
+            if record.commit().is_none() {
+                for id in record.instances() {
+                    destinations.insert(id.clone(), record.to().cloned());
+                }
+            }
+        }
+        destinations
+    }
+}
 
 /// Keeps every line of both sides, ours first.
 pub fn join(path: &RelPath, text: &str) -> Result<String> {
-    let sides = conflict_sides(text);
-    let lines = |side: &'_ String| -> Result<Vec<(Stored, String)>> {
-        Ok(record::parse(path, side)?
-            .into_iter()
-            .zip(
-                side.lines()
-                    .filter(|line| !line.trim().is_empty())
-                    .map(str::to_owned),
-            )
-            .collect())
-    };
-    let ours = lines(&sides[0])?;
-    let theirs = lines(&sides[1])?;
-    let is_in = |side: &[(Stored, String)], stored: &Stored| {
-        side.iter().any(|(other, _)| other.id == stored.id)
-    };
-    let ends = |side: &'_ [(Stored, String)], other: &[(Stored, String)]| -> HashMap<_, _> {
-        let own = side
-            .iter()
-            .map(|(stored, _)| stored)
-            .filter(|stored| !is_in(other, stored) && stored.record.commit.is_none());
-        own.flat_map(|stored| {
-            stored
-                .record
-                .instances
-                .iter()
-                .map(|id| (id.clone(), stored.record.to.clone()))
-        })
-        .collect()
-    };
-    let their_ends = ends(&theirs, &ours);
-    if let Some((id, _)) = ends(&ours, &theirs)
-        .into_iter()
-        .find(|(id, to)| their_ends.get(id).is_some_and(|other| other != to))
-    {
-        return Diagnostic::error(format!(
-            "the two sides of the merge move {id} to different versions"
-        ))
-        .at(path)
-        .hint("keep the lines of the side whose pin you keep, then run this again")
-        .fail();
+    let sides = ConflictSides::of(text);
+    let ours = Side::parse(path, &sides.ours)?;
+    let theirs = Side::parse(path, &sides.theirs)?;
+    let their_destinations = theirs.destinations(&ours);
+    for (id, to) in ours.destinations(&theirs) {
+        if their_destinations
+            .get(&id)
+            .is_some_and(|other| *other != to)
+        {
+            return Diagnostic::error(format!(
+                "the two sides of the merge move {id} to different versions"
+            ))
+            .at(path)
+            .hint("keep the lines of the side whose pin you keep, then run this again")
+            .fail();
+        }
     }
-
-    let added = theirs.iter().filter(|(stored, _)| !is_in(&ours, stored));
-    Ok(ours
-        .iter()
-        .chain(added)
-        .map(|(_, line)| format!("{line}\n"))
-        .collect())
+    let lines = ours.0.iter().chain(theirs.beyond(&ours));
+    Ok(lines.map(|(_, line)| format!("{line}\n")).collect())
 }

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{InstanceId, RelPath, Stage, Version};
+use crate::model::{ComponentId, InstanceId, RelPath, Stage, Version};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
@@ -27,7 +27,7 @@ pub enum Pinned {
         dir: RelPath,
     },
     Remote {
-        component: Arc<str>,
+        component: ComponentId,
         version: Option<Version>,
     },
     /// A remote module, whose name depends on which others there are.
@@ -57,9 +57,17 @@ pub struct GitHistory {
     pub tracks: Vec<Track>,
     /// The commit that last brought each record in, by the record's id.
     pub arrivals: HashMap<String, usize>,
-    /// False in a clone that lacks part of its history.
     #[serde(skip)]
-    pub is_whole: bool,
+    pub completeness: Completeness,
+}
+
+/// Whether all of git's history could be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Completeness {
+    Whole,
+    /// The clone is shallow, or lacks objects.
+    #[default]
+    Partial,
 }
 
 /// An instance as one commit shows it. It has no pin if that could not be evaluated.

@@ -17,7 +17,8 @@ const DATE_FORMATS: [&str; 7] = [
     "%d %b %Y",
 ];
 
-pub struct Line {
+/// A version that a stage took, with the names as the page spells them.
+pub struct Item {
     pub component: String,
     pub stage: String,
     pub version: Version,
@@ -26,36 +27,33 @@ pub struct Line {
     pub location: Location,
 }
 
-/// The lines from oldest to newest, and a warning for each that cannot be read.
-pub fn parse(path: &RelPath, text: &str) -> (Vec<Line>, Vec<Diagnostic>) {
-    let mut lines = Vec::new();
-    let mut warnings = Vec::new();
+/// What a hand-written page says.
+#[derive(Default)]
+pub struct Handwritten {
+    /// From oldest to newest.
+    pub items: Vec<Item>,
+    /// One for each line that cannot be read.
+    pub warnings: Vec<Diagnostic>,
+}
+
+pub fn parse(path: &RelPath, text: &str) -> Handwritten {
+    let mut page = Handwritten::default();
     let mut component = String::new();
-    let mut stage = String::new();
+    let mut stage = "";
     for (line, number) in text.lines().map(str::trim_end).zip(1..) {
         if let Some(title) = line.strip_prefix("# ") {
-            let title = title.to_lowercase();
-            let words = title
-                .split_whitespace()
-                .filter(|word| !["component", "version", "history"].contains(word));
-            (component, stage) = (words.collect::<Vec<_>>().join("-"), String::new());
+            component = component_in(title);
+            stage = "";
         } else if let Some(heading) = line.strip_prefix("## ") {
-            stage = heading.trim().to_owned();
-        } else if let Some(item) = line
-            .strip_prefix(['-', '*'])
-            .filter(|item| item.starts_with(' ') && !stage.is_empty())
+            stage = heading.trim();
+        } else if let Some(text) = line.strip_prefix(['-', '*'])
+            && text.starts_with(' ')
+            && !stage.is_empty()
         {
             let location = Location::line(path, number);
-            match entry(item) {
-                Some((version, time, reason)) => lines.push(Line {
-                    component: component.clone(),
-                    stage: stage.clone(),
-                    version,
-                    time,
-                    reason,
-                    location,
-                }),
-                None => warnings.push(
+            match item(&component, stage, text, &location) {
+                Some(item) => page.items.push(item),
+                None => page.warnings.push(
                     Diagnostic::warning("this line was not imported")
                         .at(location)
                         .hint("write it as `- v1.2.3 - 2024-01-15 - reason`"),
@@ -64,20 +62,31 @@ pub fn parse(path: &RelPath, text: &str) -> (Vec<Line>, Vec<Diagnostic>) {
         }
     }
     // Such pages are kept newest first, which settles the order within one day.
-    lines.reverse();
-    lines.sort_by_key(|line| line.time);
-    (lines, warnings)
+    page.items.reverse();
+    page.items.sort_by_key(|item| item.time);
+    page
 }
 
-fn entry(item: &str) -> Option<(Version, Timestamp, Option<String>)> {
-    let item = item.replace(" – ", " - ").replace(" — ", " - ");
-    let mut parts = item.splitn(3, " - ").map(str::trim);
+fn component_in(title: &str) -> String {
+    let title = title.to_lowercase();
+    let mut words: Vec<&str> = title.split_whitespace().collect();
+    words.retain(|word| !["component", "version", "history"].contains(word));
+    words.join("-")
+}
+
+fn item(component: &str, stage: &str, text: &str, location: &Location) -> Option<Item> {
+    let text = text.replace(" – ", " - ").replace(" — ", " - ");
+    let mut parts = text.splitn(3, " - ").map(str::trim);
     let version = Version::checked(parts.next()?.trim_matches(['`', '*'])).ok()?;
-    Some((
+    let time = start_of(day(parts.next()?)?)?;
+    Some(Item {
+        component: component.to_owned(),
+        stage: stage.to_owned(),
         version,
-        start_of(day(parts.next()?)?)?,
-        parts.next().map(str::to_owned),
-    ))
+        time,
+        reason: parts.next().map(str::to_owned),
+        location: location.clone(),
+    })
 }
 
 /// A day in a spelling that cannot be misread; `01/02/2024` is none.
@@ -90,4 +99,27 @@ pub fn day(text: &str) -> Option<Date> {
 
 pub fn start_of(day: Date) -> Option<Timestamp> {
     format!("{day}T00:00:00Z").parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_day_is_read_only_where_it_cannot_be_misread() {
+        for (text, expected) in [
+            ("2026-03-31", Some("2026-03-31")),
+            ("2026/03/31", Some("2026-03-31")),
+            ("31 Mar 2026", Some("2026-03-31")),
+            ("March 31, 2026", Some("2026-03-31")),
+            ("03/04/2026", None),
+            ("26-03-31", None),
+        ] {
+            assert_eq!(
+                day(text).map(|day| day.to_string()).as_deref(),
+                expected,
+                "{text}"
+            );
+        }
+    }
 }

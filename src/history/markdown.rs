@@ -1,21 +1,19 @@
 //! The history for people: a page for each component, made from its record alone.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use super::record::{Exception, Kind, Record, Stored, component_path};
+use super::record::{EventKind, Exception, Record};
+use super::store::{Stored, component_path};
 use crate::model::stage::DEFAULT_STAGES;
 use crate::model::text::inert;
-use crate::model::{Diagnostic, Location, RelPath, Result, Settings, Stage};
+use crate::model::{ComponentId, Diagnostic, Location, Pipeline, RelPath, Result, Stage};
 
 const MARKER: &str = "<!-- Written by vend from .vend/history. Edits here are not kept. -->";
+/// The headings of the default stages.
 const TITLES: [&str; 3] = ["Development", "Staging", "Production"];
 
-pub fn path(settings: &Settings, component: &str) -> RelPath {
-    settings
-        .history
-        .markdown
-        .join(&format!("{}.md", component_path(component)))
+pub fn path(pages_dir: &RelPath, component: &ComponentId) -> RelPath {
+    pages_dir.join(&format!("{}.md", component_path(component)))
 }
 
 /// Text that Markdown shows as it is.
@@ -38,6 +36,31 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
+pub fn render(pipeline: &Pipeline, component: &ComponentId, records: &[Arc<Stored>]) -> String {
+    let newest_first = || records.iter().rev().map(|stored| &stored.record);
+    let mut outside = pipeline.arrange(newest_first().filter_map(Record::stage));
+    outside.retain(|stage| !pipeline.contains(stage));
+    let mut page = format!(
+        "# Version history of {}\n\n{MARKER}\n\nWhat was pinned, newest first. A pin takes effect \
+         when its stack is applied.\n",
+        escape(component.as_str())
+    );
+    // Stages without a move keep their heading, so that branches that move different stages merge.
+    for stage in pipeline.stages().iter().rev().chain(&outside) {
+        page += &section(
+            &title(stage),
+            newest_first().filter(|record| record.stage() == Some(stage)),
+        );
+    }
+    let mut rejections = newest_first()
+        .filter(|record| record.stage().is_none())
+        .peekable();
+    if rejections.peek().is_some() {
+        page += &section("Rejections", rejections);
+    }
+    page
+}
+
 fn title(stage: &Stage) -> String {
     let known = DEFAULT_STAGES
         .iter()
@@ -45,43 +68,46 @@ fn title(stage: &Stage) -> String {
     known.map_or_else(|| escape(stage.as_str()), |index| TITLES[index].to_owned())
 }
 
-fn entry(record: &Record) -> Option<String> {
-    let from = record.from.as_ref().map(|from| escape(from.as_str()));
-    let to = record.to.as_ref().map(|to| escape(to.as_str()));
+fn section<'a>(title: &str, records: impl Iterator<Item = &'a Record>) -> String {
+    let mut lines: Vec<String> = records.filter_map(line).collect();
+    lines.dedup();
+    if lines.is_empty() {
+        format!("\n## {title}\n")
+    } else {
+        format!("\n## {title}\n\n{}\n", lines.join("\n"))
+    }
+}
+
+fn line(record: &Record) -> Option<String> {
+    let from = record.from().map(|from| escape(from.as_str()));
+    let to = record.to().map(|to| escape(to.as_str()));
     let since = from
         .as_ref()
         .map(|from| format!(" from {from}"))
         .unwrap_or_default();
-    let (version, what) = match (record.kind, record.exception) {
-        (Kind::Promote, Some(Exception::Hotfix)) => (to?, "hotfix".to_owned()),
-        (Kind::Promote, _) => (to?, format!("promoted{since}")),
-        (Kind::Rollback, None) => (to?, format!("rolled back{since}")),
-        (Kind::Rollback, Some(_)) => (to?, format!("rolled back{since}, as an exception")),
-        (Kind::Adopt, _) => (to?, "adopted".to_owned()),
-        (Kind::Add, _) => (to?, "added".to_owned()),
-        (Kind::Import, _) => (to?, "imported".to_owned()),
-        (Kind::Remove, _) => (from?, "removed".to_owned()),
-        (Kind::Reject | Kind::Unreject, _) => {
-            let versions = if from == to {
-                to?
-            } else {
-                format!("{}..{}", from?, to?)
-            };
-            (
-                versions,
-                if record.kind == Kind::Reject {
-                    "rejected"
-                } else {
-                    "no longer rejected"
-                }
-                .to_owned(),
-            )
-        }
+    let what = match (record.kind(), record.exception()) {
+        (EventKind::Promote, Some(Exception::Hotfix)) => "hotfix".to_owned(),
+        (EventKind::Promote, _) => format!("promoted{since}"),
+        (EventKind::Rollback, None) => format!("rolled back{since}"),
+        (EventKind::Rollback, Some(_)) => format!("rolled back{since}, as an exception"),
+        (EventKind::Adopt, _) => "adopted".to_owned(),
+        (EventKind::Add, _) => "added".to_owned(),
+        (EventKind::Import, _) => "imported".to_owned(),
+        (EventKind::Remove, _) => "removed".to_owned(),
+        (EventKind::Reject, _) => "rejected".to_owned(),
+        (EventKind::Unreject, _) => "no longer rejected".to_owned(),
     };
-    let needs_no_gloss = matches!(record.kind, Kind::Promote | Kind::Import | Kind::Reject)
-        && record.exception.is_none();
+    let version = if record.range().is_some() && from != to {
+        format!("{}..{}", from?, to?)
+    } else {
+        to.or(from)?
+    };
+    let reason_says_all = matches!(
+        record.kind(),
+        EventKind::Promote | EventKind::Import | EventKind::Reject
+    ) && record.exception().is_none();
     let reason = match record.reason.as_deref().map(escape) {
-        Some(reason) if needs_no_gloss => reason,
+        Some(reason) if reason_says_all => reason,
         Some(reason) => format!("{reason} ({what})"),
         None => what[..1].to_uppercase() + &what[1..],
     };
@@ -91,97 +117,66 @@ fn entry(record: &Record) -> Option<String> {
     ))
 }
 
-pub fn render(settings: &Settings, component: &str, records: &[Arc<Stored>]) -> String {
-    let pipeline = settings.pipeline();
-    let outside = pipeline
-        .arrange(
-            records
-                .iter()
-                .filter_map(|stored| stored.record.stage.as_ref()),
-        )
-        .into_iter()
-        .filter(|stage| pipeline.position(stage).is_none());
-    let mut page = format!(
-        "# Version history of {}\n\n{MARKER}\n\nWhat was pinned, newest first. A pin takes effect \
-         when its stack is applied.\n",
-        escape(component)
-    );
-    // Stages without a move keep their heading, so that branches that move different stages merge.
-    for stage in pipeline
-        .0
-        .iter()
-        .rev()
-        .cloned()
-        .chain(outside)
-        .map(Some)
-        .chain([None])
-    {
-        let own = records
-            .iter()
-            .rev()
-            .filter(|stored| stored.record.stage == stage);
-        let mut entries: Vec<String> = own.filter_map(|stored| entry(&stored.record)).collect();
-        entries.dedup();
-        if stage.is_some() || !entries.is_empty() {
-            let _ = write!(
-                page,
-                "\n## {}\n",
-                stage
-                    .as_ref()
-                    .map_or_else(|| "Rejections".to_owned(), title)
-            );
-        }
-        if !entries.is_empty() {
-            let _ = write!(page, "\n{}\n", entries.join("\n"));
-        }
-    }
-    page
-}
-
-/// Refuses to replace a page that holds something a person wrote.
-pub fn guard(path: &RelPath, old: &str, new: &str) -> Result<()> {
-    let generated = |line: &str| {
-        let is_entry = line.starts_with("- ")
-            && line
-                .split(" - ")
-                .nth(1)
-                .is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok());
-        is_entry
-            || ["## ", "<<<<<<<", "=======", "|||||||", ">>>>>>>"]
-                .iter()
-                .any(|start| line.starts_with(start))
-    };
-    let is_ours = is_generated(old);
-    let written = old.lines().zip(1..).find(|(line, _)| {
-        !(line.trim().is_empty() || is_ours && (generated(line) || new.contains(line.trim())))
-    });
-    let Some((_, line)) = written else {
-        return Ok(());
-    };
-    Diagnostic::error("the history page holds text that vend did not write")
-        .at(Location::line(path, line))
-        .hint(
-            "move the text, or set `history.markdown` in vend.yaml to another folder; `--force` \
-             overwrites it",
-        )
-        .fail()
-}
-
 pub fn is_generated(page: &str) -> bool {
     page.contains(MARKER)
 }
 
-/// A page's entries, each with its line and heading. Nothing else on a page states a fact.
-pub fn entries(page: &str) -> Vec<(u32, (&str, &str))> {
-    let lines = page
-        .lines()
-        .map(str::trim_end)
-        .zip(1..)
-        .scan("", |heading, (line, number)| {
-            *heading = line.strip_prefix("## ").unwrap_or(heading);
-            Some((number, (*heading, line)))
-        });
-    lines
-        .filter(|(_, (_, line))| line.starts_with("- ") || line.starts_with("<<<<<<<"))
-        .collect()
+/// Refuses to replace a page that holds something a person wrote.
+pub fn require_generated(path: &RelPath, old: &str, new: &str) -> Result<()> {
+    let is_ours = is_generated(old);
+    for (line, number) in old.lines().zip(1..) {
+        let may_go = line.trim().is_empty()
+            || (is_ours && (looks_generated(line) || new.contains(line.trim())));
+        if !may_go {
+            return Diagnostic::error("the history page holds text that vend did not write")
+                .at(Location::line(path, number))
+                .hint(
+                    "move the text, or set `history.markdown` in vend.yaml to another folder; \
+                     `--force` overwrites it",
+                )
+                .fail();
+        }
+    }
+    Ok(())
+}
+
+/// Whether a line has the shape of an entry, a heading or a conflict marker.
+fn looks_generated(line: &str) -> bool {
+    let is_dated = line
+        .split(" - ")
+        .nth(1)
+        .is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok());
+    (line.starts_with("- ") && is_dated)
+        || ["## ", "<<<<<<<", "=======", "|||||||", ">>>>>>>"]
+            .iter()
+            .any(|start| line.starts_with(start))
+}
+
+/// An entry of a page. Nothing else on one states a fact.
+pub struct PageEntry<'a> {
+    pub line: u32,
+    heading: &'a str,
+    text: &'a str,
+}
+
+impl PageEntry<'_> {
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
+        self.heading == other.heading && self.text == other.text
+    }
+}
+
+pub fn entries(page: &str) -> Vec<PageEntry<'_>> {
+    let mut heading = "";
+    let mut entries = Vec::new();
+    for (text, line) in page.lines().map(str::trim_end).zip(1..) {
+        heading = text.strip_prefix("## ").unwrap_or(heading);
+        if text.starts_with("- ") || text.starts_with("<<<<<<<") {
+            entries.push(PageEntry {
+                line,
+                heading,
+                text,
+            });
+        }
+    }
+    entries
 }

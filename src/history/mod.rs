@@ -1,4 +1,4 @@
-//! How pins got where they are: the written record, reconciled with git's past and today's pins.
+//! How pins got where they are: the written record, reconciled with git's history and today's pins.
 
 pub mod conflict;
 pub mod git_history;
@@ -6,8 +6,11 @@ pub mod handwritten;
 pub mod ledger;
 pub mod markdown;
 pub mod record;
-mod timeline;
+pub mod store;
+pub mod timeline;
 
-pub use ledger::Ledger;
-pub use record::{Record, Records};
-pub use timeline::{Presence, Step, Timeline};
+pub use self::git_history::{Completeness, GitHistory};
+pub use self::ledger::{Ledger, Ledgers};
+pub use self::record::{Event, EventKind, Record};
+pub use self::store::{Records, Stored};
+pub use self::timeline::{Presence, Step, Timeline};

@@ -1,15 +1,27 @@
 //! One instance's versions in order: its records merged with what git and today's pin show.
+//!
+//! Git knows every pin that was committed, but not why. Records know why, but miss hand edits, and
+//! one squashed commit can bring several. So each record is matched to the commit that made its
+//! move, and each change of the pin that no record explains is a step of its own.
+//!
+//! ```text
+//! commit   pin   records that it brings    steps
+//! c1       1                               1  (from git)
+//! c2       3     1 -> 2, 2 -> 3            2, 3
+//! c3       4                               4  (from git: a hand edit)
+//! ```
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::git_history::{Commit, GitHistory};
-use super::record::{Kind, Stored};
+use super::record::{EventKind, Record};
+use super::store::Stored;
 use crate::model::{InstanceId, Stage, Version};
 
 /// The position of what is not committed yet.
-pub const WORKING_TREE: usize = usize::MAX;
+pub(super) const WORKING_TREE: usize = usize::MAX;
 /// Commit times have whole seconds, and clocks differ.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(120);
 
@@ -34,28 +46,80 @@ impl Presence {
     }
 }
 
+/// When a step happened among those of its stage: by commit, and within one by its record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sequence {
+    pub position: Position,
+    pub origin: Origin,
+}
+
+/// Where a step stands in git's history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Position {
+    /// An index into [`GitHistory::commits`].
+    Commit(usize),
+    WorkingTree,
+}
+
+/// What shows that a step happened. Within one commit, what is recorded comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// The record at this place among its component's.
+    Recorded {
+        place: usize,
+        side: Side,
+    },
+    Unrecorded,
+}
+
+/// A record names the version that it leaves, and the one that it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Side {
+    From,
+    To,
+}
+
+impl Sequence {
+    fn new(position: usize, origin: Origin) -> Self {
+        let position = if position == WORKING_TREE {
+            Position::WorkingTree
+        } else {
+            Position::Commit(position)
+        };
+        Self { position, origin }
+    }
+}
+
+/// One change of an instance's pin.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub to: Presence,
-    /// Orders the steps of one stage: by commit, then by place in the record.
-    pub sequence: (usize, usize),
-    pub record: Option<Arc<Stored>>,
+    pub sequence: Sequence,
+    pub stored: Option<Arc<Stored>>,
     pub commit: Option<Arc<Commit>>,
 }
 
 impl Step {
     /// When the pin took effect: when it landed, if it has, else when it was recorded.
     pub fn since(&self) -> Option<Timestamp> {
-        let record = self.record.as_ref().map(|stored| &stored.record);
-        let dated = record.filter(|record| record.commit.is_some() || record.kind == Kind::Import);
-        dated
-            .map(|record| record.time)
-            .or(self.commit.as_ref().map(|commit| commit.time))
-            .or(record.map(|record| record.time))
+        match (self.record(), &self.commit) {
+            // These were written down late, with the time of what they tell.
+            (Some(record), _)
+                if record.commit().is_some() || record.kind() == EventKind::Import =>
+            {
+                Some(record.time)
+            }
+            (_, Some(commit)) => Some(commit.time),
+            (record, None) => record.map(|record| record.time),
+        }
     }
 
-    pub fn kind(&self) -> Option<Kind> {
-        self.record.as_ref().map(|stored| stored.record.kind)
+    pub fn record(&self) -> Option<&Record> {
+        self.stored.as_ref().map(|stored| &stored.record)
+    }
+
+    pub fn kind(&self) -> Option<EventKind> {
+        self.record().map(Record::kind)
     }
 }
 
@@ -81,7 +145,7 @@ impl Timeline {
 
 /// What is known of one instance.
 #[derive(Default)]
-pub struct Evidence {
+pub(super) struct Evidence {
     /// Each change of its pin, with the commit's position.
     pub seen: Vec<(usize, Presence)>,
     /// Its records, each with its place among the component's.
@@ -121,24 +185,24 @@ impl Evidence {
                 let named = git
                     .commits
                     .get(*position)
-                    .is_some_and(|commit| Some(&commit.id) == record.commit.as_ref());
+                    .is_some_and(|commit| Some(&commit.id) == record.commit());
                 named
                     || (*position <= arrival
                         && in_time
-                        && record.commit.is_none()
-                        && (from, to.version()) == (record.from.as_ref(), record.to.as_ref()))
+                        && record.commit().is_none()
+                        && (from, to.version()) == (record.from(), record.to()))
             };
             *slot = match (0..unmatched).rev().find(made_it) {
-                _ if record.kind == Kind::Import => 0,
+                _ if record.kind() == EventKind::Import => 0,
                 Some(index) => {
                     unmatched = index;
                     self.seen[index].0
                 }
                 // Its commit was rewritten, or lies beyond a shallow clone.
-                None if record.commit.is_some() => {
+                None if record.commit().is_some() => {
                     let same_move = (0..unmatched).rev().find(|index| {
                         self.seen[*index].0 <= arrival
-                            && self.seen[*index].1.version() == record.to.as_ref()
+                            && self.seen[*index].1.version() == record.to()
                     });
                     unmatched = same_move.unwrap_or(unmatched);
                     same_move.map_or_else(
@@ -173,39 +237,122 @@ impl Evidence {
             while let Some((at, (place, stored))) = records.next_if(|(at, _)| *at <= position) {
                 // Without git, a record's `from` is the only trace of the starting pin, or of a
                 // hand edit.
-                let from = stored.record.from.clone().map(Presence::At);
+                let from = stored.record.from().cloned().map(Presence::At);
                 if let Some(from) = from.filter(|from| {
                     !git_has_spoken && steps.last().map(|step| &step.to) != Some(from)
                 }) {
                     steps.push(Step {
                         to: from,
-                        sequence: (at, 2 * place),
-                        record: None,
+                        sequence: Sequence::new(
+                            at,
+                            Origin::Recorded {
+                                place,
+                                side: Side::From,
+                            },
+                        ),
+                        stored: None,
                         commit: None,
                     });
                 }
-                let to = if stored.record.kind == Kind::Remove {
+                let to = if stored.record.kind() == EventKind::Remove {
                     Presence::Absent
                 } else {
-                    Presence::of(stored.record.to.as_ref())
+                    Presence::of(stored.record.to())
                 };
                 steps.push(Step {
                     to,
-                    sequence: (at, 2 * place + 1),
-                    record: Some(stored),
+                    sequence: Sequence::new(
+                        at,
+                        Origin::Recorded {
+                            place,
+                            side: Side::To,
+                        },
+                    ),
+                    stored: Some(stored),
                     commit: commit(at),
                 });
             }
             if *steps.last().map_or(&Presence::Absent, |step| &step.to) != presence {
                 steps.push(Step {
                     to: presence,
-                    sequence: (position, usize::MAX),
-                    record: None,
+                    sequence: Sequence::new(position, Origin::Unrecorded),
+                    stored: None,
                     commit: commit(position),
                 });
             }
             git_has_spoken = true;
         }
         steps
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::history::record::{Move, MoveKind};
+    use crate::model::{ComponentId, Location, RelPath};
+
+    fn promotion(from: &str, to: &str) -> Arc<Stored> {
+        let moved = Move {
+            from: Some(Version::new(from)),
+            ..Move::new(MoveKind::Promote, Stage::new("dev"), Version::new(to))
+        };
+        let record = Record {
+            component: ComponentId::new("vpc"),
+            time: Timestamp::UNIX_EPOCH,
+            author: String::new(),
+            reason: None,
+            event: moved.into(),
+        };
+        Arc::new(Stored {
+            record,
+            id: format!("{from}>{to}"),
+            location: Location::from(&RelPath::root()),
+        })
+    }
+
+    /// Each commit is its pin and the records that it brings. The last is the working tree.
+    fn steps(commits: &[&str]) -> String {
+        let mut git = GitHistory::default();
+        let mut evidence = Evidence::default();
+        for (index, commit) in commits.iter().enumerate() {
+            let position = if index + 1 == commits.len() {
+                WORKING_TREE
+            } else {
+                index
+            };
+            let mut words = commit.split(' ');
+            evidence.see(position, Presence::At(Version::new(words.next().unwrap())));
+            for (from, to) in words.filter_map(|word| word.split_once('>')) {
+                let stored = promotion(from, to);
+                git.arrivals.insert(stored.id.clone(), position);
+                evidence.records.push((evidence.records.len(), stored));
+            }
+            git.commits.push(Arc::new(Commit {
+                id: index.to_string(),
+                time: Timestamp::UNIX_EPOCH,
+                author: String::new(),
+                subject: String::new(),
+            }));
+        }
+        let shown = evidence.into_steps(&git).into_iter().map(|step| {
+            let mark = if step.stored.is_some() { "" } else { "?" };
+            format!("{}{mark}", step.to.version().unwrap())
+        });
+        shown.collect::<Vec<_>>().join(" ")
+    }
+
+    /// A `?` marks a step that has no record.
+    #[test]
+    fn commits_and_records_become_one_timeline() {
+        for (commits, expected) in [
+            (&["1", "2 1>2", "2"][..], "1? 2"),
+            (&["1", "3 1>2 2>3", "4", "4"], "1? 2 3 4?"),
+            (&["1", "2", "2 1>2", "2"], "1? 2"),
+            (&["1", "2 1>2", "1"], "1? 2 1?"),
+            (&["4 1>2 3>4"], "1? 2 3? 4"),
+        ] {
+            assert_eq!(steps(commits), expected, "{commits:?}");
+        }
     }
 }

@@ -6,8 +6,11 @@ use super::Surface;
 use crate::model::Version;
 use crate::model::requirement::{Constrained, Requirement};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Bump {
     #[default]
     Patch,
@@ -16,10 +19,6 @@ pub enum Bump {
 }
 
 impl Bump {
-    pub fn name(self) -> &'static str {
-        ["patch", "minor", "major"][self as usize]
-    }
-
     /// The most that the step between two numbers owns up to. Before 1.0.0 each place counts for
     /// one more.
     pub fn claimed(from: &Version, to: &Version) -> Option<Self> {

@@ -86,6 +86,14 @@ impl Module {
         sources.filter(|(.., path)| path.starts_with("./") || path.starts_with("../"))
     }
 
+    /// Where Terraform keeps the state when it runs in this folder with nothing else set.
+    pub fn default_state(&self) -> State {
+        self.declared_state("default")
+            .unwrap_or_else(|| State::InFolder {
+                file: self.dir.join("terraform.tfstate"),
+            })
+    }
+
     /// Where the backend that the folder itself declares keeps a workspace's state.
     pub fn declared_state(&self, workspace: &str) -> Option<State> {
         let block = self

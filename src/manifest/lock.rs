@@ -9,10 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::filter::{Algorithm, Filter};
 use super::target::{Part, Target};
 use crate::model::family::Family;
-use crate::model::files::{conflict_sides, has_conflict_markers};
+use crate::model::files::{ConflictSides, has_conflict_markers};
+use crate::model::generated::is_generated;
 use crate::model::retry::Retry;
 use crate::model::source::Origin;
-use crate::model::{Diagnostic, Digest, Files, RelPath, Result, Source, Version};
+use crate::model::{
+    ChangeSet, ComponentId, Diagnostic, Digest, Files, RelPath, Result, Source, Version,
+};
 use crate::syntax::yaml::typed;
 
 pub const LOCK_FILE: &str = "vend.lock";
@@ -44,7 +47,7 @@ pub struct Lock {
     /// Versions whose files were removed. They come back only as they were, and what is left in
     /// their folders is no version.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub pruned: BTreeMap<RelPath, Pruned>,
+    pub pruned: BTreeMap<RelPath, PrunedTarget>,
     /// The commit or digest of each version of a module that is pinned but not vendored, by its
     /// address.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -53,7 +56,7 @@ pub struct Lock {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Pruned {
+pub struct PrunedTarget {
     pub sources: Vec<LockedSource>,
     pub digest: Digest,
 }
@@ -61,7 +64,7 @@ pub struct Pruned {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LockedTarget {
-    pub component: String,
+    pub component: ComponentId,
     /// Set for a version folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<Version>,
@@ -225,7 +228,7 @@ impl Lock {
                 .hint("run `vend pull`, which keeps both sides")
                 .fail(),
             (true, Conflicts::KeepBoth) => {
-                let [ours, theirs] = conflict_sides(text);
+                let ConflictSides { ours, theirs } = ConflictSides::of(text);
                 Self::parse(&path, &ours)?.join(&path, Self::parse(&path, &theirs)?)
             }
         }
@@ -346,6 +349,26 @@ impl Lock {
         self.pruned
             .retain(|target, _| !self.targets.contains_key(target));
         Ok(self)
+    }
+
+    /// Whether a folder holds anything but what Terraform or a prune left behind.
+    pub fn has_code(&self, files: &dyn Files, dir: &RelPath) -> bool {
+        let is_code = |name: &str| !name.starts_with('.') && !is_generated(name);
+        !self.pruned.contains_key(dir)
+            && files
+                .list(dir)
+                .is_ok_and(|entries| entries.iter().any(|entry| is_code(&entry.name)))
+    }
+
+    pub fn is_version_folder(&self, dir: &RelPath) -> bool {
+        self.targets
+            .get(dir)
+            .is_some_and(|locked| locked.version.is_some())
+    }
+
+    /// Adds the lock, as it is now, to a set of changes.
+    pub fn write(&self, files: &dyn Files, changes: &mut ChangeSet) -> Result<()> {
+        changes.write(files, &RelPath::new(LOCK_FILE), &self.print()?)
     }
 
     pub fn print(&self) -> Result<String> {

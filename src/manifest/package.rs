@@ -14,10 +14,13 @@ const PROBES: [&str; 2] = ["90.91.92", "90.91.93"];
 
 #[derive(Clone)]
 pub enum Role {
-    /// With the places of its source among the file's, and of its target among the source's.
+    /// A target in a vendor manifest.
     Vendor {
         target: Node,
-        position: (usize, usize),
+        /// The place of its source among the file's.
+        source_index: usize,
+        /// Its own place among its source's targets.
+        target_index: usize,
     },
     Component,
     Mixin {

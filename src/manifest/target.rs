@@ -9,7 +9,7 @@ use crate::model::family::{self, Family};
 use crate::model::files::FileKind;
 use crate::model::retry::Retry;
 use crate::model::source::{LocalPath, Origin};
-use crate::model::{Files, Location, RelPath, Result, Source, Version};
+use crate::model::{ComponentId, Files, Location, RelPath, Result, Source, Version};
 
 /// One source's share of a target.
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Part {
 #[derive(Clone)]
 pub struct Target {
     pub path: RelPath,
-    pub component: String,
+    pub component: ComponentId,
     /// Set for a version folder.
     pub member: Option<(Family, Version)>,
     pub parts: Vec<Part>,
@@ -65,7 +65,7 @@ impl Target {
     /// `vpc 1.2.3`.
     pub fn label(&self) -> String {
         self.version().map_or_else(
-            || self.component.clone(),
+            || self.component.to_string(),
             |version| format!("{} {version}", self.component),
         )
     }
@@ -111,12 +111,15 @@ impl Renderer<'_> {
 
     /// The component that a folder belongs to: its name below the components folder, without the
     /// version.
-    pub fn component(&self, package: &Package, path: &RelPath, family: Option<&Family>) -> String {
+    pub fn component(
+        &self,
+        package: &Package,
+        path: &RelPath,
+        family: Option<&Family>,
+    ) -> ComponentId {
         let stem = family.map_or_else(|| path.clone(), Family::stem);
-        let located = self.layout.locate(&stem).map(|(_, name)| name.to_owned());
-        located
-            .or_else(|| package.name.clone())
-            .unwrap_or_else(|| stem.name().to_owned())
+        let located = self.layout.locate(&stem).map(|(_, name)| name);
+        ComponentId::new(located.or(package.name.as_deref()).unwrap_or(stem.name()))
     }
 
     /// A package by itself as a target. `rank` is its place in the manifests.
@@ -225,7 +228,8 @@ pub fn compose(targets: impl IntoIterator<Item = Target>) -> Vec<Target> {
             None => drop(by_path.insert(target.path.clone(), target)),
             Some(first) => {
                 if first.member.is_none() && target.member.is_some() {
-                    (first.member, first.component) = (target.member, target.component);
+                    first.member = target.member;
+                    first.component = target.component;
                 }
                 first.parts.extend(target.parts);
             }

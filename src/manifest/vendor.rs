@@ -216,7 +216,8 @@ impl Reader<'_> {
                     name: source.str_at(&["component"]).map(str::to_owned),
                     role: Role::Vendor {
                         target: path.clone(),
-                        position: (place, index),
+                        source_index: place,
+                        target_index: index,
                     },
                     source: address.clone(),
                     version: version.cloned(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::files::{DirEntry, FileKind};
+use super::files::{DirEntry, FileKind, paths_below};
 use super::{Content, Digest, Files, RelPath, Result};
 
 #[derive(Clone, Debug)]
@@ -119,17 +119,6 @@ impl ChangeSet {
             changes: self,
         }
     }
-
-    /// The changes below `dir`, by the rest of their path.
-    fn below<'a>(&'a self, dir: &'a RelPath) -> impl Iterator<Item = (&'a str, &'a FileChange)> {
-        let candidates = self
-            .0
-            .range(dir.clone()..)
-            .take_while(|(path, _)| path.as_str().starts_with(dir.as_str()));
-        candidates.filter_map(|(path, change)| {
-            Some((path.below(dir).filter(|rest| !rest.is_empty())?, change))
-        })
-    }
 }
 
 pub struct Overlay<'a> {
@@ -139,19 +128,15 @@ pub struct Overlay<'a> {
 
 impl Files for Overlay<'_> {
     fn kind(&self, path: &RelPath) -> Option<FileKind> {
-        if self
-            .changes
-            .below(path)
-            .any(|(_, change)| change.after.is_some())
-        {
+        if paths_below(&self.changes.0, path).any(|(_, change)| change.after.is_some()) {
             return Some(FileKind::Dir);
         }
         if let Some(change) = self.changes.0.get(path) {
             return change.after.as_ref().map(|_| FileKind::File);
         }
-        let emptied = self.changes.below(path).next().is_some()
+        let emptied = paths_below(&self.changes.0, path).next().is_some()
             && self.list(path).is_ok_and(|entries| entries.is_empty());
-        self.base.kind(path).filter(|_| !emptied)
+        if emptied { None } else { self.base.kind(path) }
     }
 
     fn read(&self, path: &RelPath) -> Result<Option<Content>> {
@@ -175,9 +160,7 @@ impl Files for Overlay<'_> {
             .into_iter()
             .map(|entry| (entry.name.clone(), entry))
             .collect();
-        let mut touched: Vec<&str> = self
-            .changes
-            .below(dir)
+        let mut touched: Vec<&str> = paths_below(&self.changes.0, dir)
             .filter_map(|(rest, _)| rest.split('/').next())
             .collect();
         touched.dedup();

@@ -16,6 +16,15 @@ pub struct ProjectEnv {
 }
 
 impl ProjectEnv {
+    /// That of the project's folder.
+    pub fn name(&self) -> String {
+        self.root
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    }
+
     /// The project's root, seen from the top of the git work tree.
     pub fn prefix(&self) -> RelPath {
         self.git_top

@@ -1,5 +1,6 @@
 //! A read-only view of a project: on disk, in a commit, or with edits laid over it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::encoding::{BYTE_ORDER_MARK, decode, without_byte_order_mark};
@@ -153,39 +154,88 @@ pub fn has_conflict_markers(text: &str) -> bool {
     text.starts_with("<<<<<<<") || text.contains("\n<<<<<<<")
 }
 
-/// Our side and their side of a text with conflict markers.
-pub fn conflict_sides(text: &str) -> [String; 2] {
-    let mut sides = [String::new(), String::new()];
-    let mut goes_to = 0..2;
-    for line in text.split_inclusive('\n') {
-        match line.get(..7) {
-            Some("<<<<<<<") => goes_to = 0..1,
-            Some("|||||||") => goes_to = 0..0,
-            Some("=======") => goes_to = 1..2,
-            Some(">>>>>>>") => goes_to = 0..2,
-            _ => {
-                for side in &mut sides[goes_to.clone()] {
-                    side.push_str(line);
-                }
-            }
-        }
-    }
-    sides
+/// What each side of a merge wanted a text with conflict markers to be.
+#[derive(Default)]
+pub struct ConflictSides {
+    pub ours: String,
+    pub theirs: String,
 }
 
-/// A view with no files, to lay others over.
-pub struct Nothing;
+impl ConflictSides {
+    pub fn of(text: &str) -> Self {
+        let mut sides = Self::default();
+        let mut marker = ">>>>>>>";
+        for line in text.split_inclusive('\n') {
+            if let Some(next @ ("<<<<<<<" | "|||||||" | "=======" | ">>>>>>>")) = line.get(..7) {
+                marker = next;
+                continue;
+            }
+            if matches!(marker, "<<<<<<<" | ">>>>>>>") {
+                sides.ours.push_str(line);
+            }
+            if matches!(marker, "=======" | ">>>>>>>") {
+                sides.theirs.push_str(line);
+            }
+        }
+        sides
+    }
+}
 
-impl Files for Nothing {
-    fn kind(&self, _: &RelPath) -> Option<FileKind> {
-        None
+/// Says which paths git is told to leave out.
+pub trait IgnoreRules: Sync {
+    /// Those of `paths` that are ignored, tracked files aside.
+    fn ignored(&self, paths: &[RelPath]) -> Result<Vec<RelPath>>;
+}
+
+/// Files that exist only in memory.
+#[derive(Clone, Default)]
+pub struct MemoryFiles(pub BTreeMap<RelPath, Content>);
+
+impl FromIterator<(RelPath, Content)> for MemoryFiles {
+    fn from_iter<I: IntoIterator<Item = (RelPath, Content)>>(files: I) -> Self {
+        Self(files.into_iter().collect())
+    }
+}
+
+impl Files for MemoryFiles {
+    fn kind(&self, path: &RelPath) -> Option<FileKind> {
+        if self.0.contains_key(path) {
+            return Some(FileKind::File);
+        }
+        paths_below(&self.0, path).next().map(|_| FileKind::Dir)
     }
 
-    fn read(&self, _: &RelPath) -> Result<Option<Content>> {
-        Ok(None)
+    fn read(&self, path: &RelPath) -> Result<Option<Content>> {
+        Ok(self.0.get(path).cloned())
     }
 
-    fn list(&self, _: &RelPath) -> Result<Vec<DirEntry>> {
-        Ok(Vec::new())
+    fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>> {
+        let mut kinds = BTreeMap::new();
+        for (rest, _) in paths_below(&self.0, dir) {
+            match rest.split_once('/') {
+                Some((name, _)) => kinds.insert(name, FileKind::Dir),
+                None => kinds.insert(rest, FileKind::File),
+            };
+        }
+        Ok(kinds
+            .into_iter()
+            .map(|(name, kind)| DirEntry {
+                name: name.to_owned(),
+                kind,
+                linked: false,
+            })
+            .collect())
     }
+}
+
+/// The entries of a map that lie below `dir`, by the rest of their path.
+pub fn paths_below<'a, T>(
+    map: &'a BTreeMap<RelPath, T>,
+    dir: &'a RelPath,
+) -> impl Iterator<Item = (&'a str, &'a T)> {
+    let candidates = map
+        .range(dir.clone()..)
+        .take_while(|(path, _)| path.as_str().starts_with(dir.as_str()));
+    candidates
+        .filter_map(|(path, value)| Some((path.below(dir).filter(|rest| !rest.is_empty())?, value)))
 }

@@ -1,4 +1,4 @@
-//! Stages and their order.
+//! Stages, and the ways to spell them.
 
 use std::fmt;
 use std::sync::Arc;
@@ -36,12 +36,12 @@ pub const DEFAULT_STAGES: [&[&str]; 3] = [
     &["prod", "production", "prd"],
 ];
 
-/// The stages that versions travel through, first to last.
-#[derive(Clone, Debug)]
-pub struct Pipeline(pub Vec<Stage>);
+/// The stages that a project knows, to recognise their other spellings by.
+#[derive(Clone, Debug, Default)]
+pub struct StageNames(pub Vec<Stage>);
 
-impl Pipeline {
-    /// The ordered stage that `name` spells.
+impl StageNames {
+    /// The known stage that `name` spells.
     pub fn recognise(&self, name: &str) -> Option<&Stage> {
         let spelled = |spellings: &[&str], name: &str| {
             spellings
@@ -61,32 +61,10 @@ impl Pipeline {
             })
     }
 
-    /// The stage that `name` stands for, in the order or outside it.
+    /// The stage that `name` stands for, known or not.
     pub fn stage(&self, name: &str) -> Stage {
         self.recognise(name)
             .cloned()
             .unwrap_or_else(|| Stage::new(name))
-    }
-
-    pub fn position(&self, stage: &Stage) -> Option<usize> {
-        self.0.iter().position(|known| known == stage)
-    }
-
-    /// The stages before `stage`, first to last. One outside the order has none.
-    pub fn before(&self, stage: &Stage) -> &[Stage] {
-        &self.0[..self.position(stage).unwrap_or(0)]
-    }
-
-    pub fn after(&self, stage: &Stage) -> &[Stage] {
-        self.position(stage)
-            .map_or(&[], |position| &self.0[position + 1..])
-    }
-
-    /// The given stages once each: the ordered ones in order, then the others by name.
-    pub fn arrange<'a>(&self, stages: impl IntoIterator<Item = &'a Stage>) -> Vec<Stage> {
-        let distinct: std::collections::BTreeSet<&Stage> = stages.into_iter().collect();
-        let mut stages: Vec<Stage> = distinct.into_iter().cloned().collect();
-        stages.sort_by_key(|stage| self.position(stage).unwrap_or(usize::MAX));
-        stages
     }
 }

@@ -43,6 +43,11 @@ impl Version {
         &self.0
     }
 
+    /// Whether this names an image by its content, rather than by a tag.
+    pub fn is_digest(&self) -> bool {
+        self.0.starts_with("sha256:")
+    }
+
     pub fn number(&self) -> Option<Number> {
         Number::parse(&self.0)
     }

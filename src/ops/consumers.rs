@@ -9,11 +9,20 @@ use serde::Serialize;
 
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::text::{list, unknown};
-use crate::model::{Diagnostic, Observer, Result, Version};
-use crate::stacks::terraform::{self, Call, Folder, Selector, is_named, short_name};
+use crate::model::{Diagnostic, Observer, Result, Version, family};
+use crate::stacks::address::{is_named, short_name};
+use crate::stacks::terraform::{self, Call, Folder, Selector};
 use crate::sys::fs::AtPath;
 use crate::workspace::Disk;
 
+/// A folder to search.
+pub struct SearchDir {
+    pub path: PathBuf,
+    /// As the user wrote it.
+    pub shown: PathBuf,
+}
+
+/// Who of a group gets a new release without asking for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Adopts {
@@ -25,6 +34,7 @@ pub enum Adopts {
     Nobody,
 }
 
+/// One `module` block or Terragrunt unit.
 #[derive(Serialize)]
 pub struct Caller {
     pub name: String,
@@ -32,123 +42,138 @@ pub struct Caller {
     pub line: u32,
 }
 
+/// The callers that have one pin.
 #[derive(Serialize)]
-pub struct Group {
+pub struct PinGroup {
     pub pin: String,
+    /// Set when a release is asked about.
     pub adopts: Option<Adopts>,
     pub callers: Vec<Caller>,
 }
 
+/// All that `consumers` shows.
 #[derive(Serialize)]
-pub struct Consumers {
+pub struct Outcome {
     pub module: String,
     pub version: Option<Version>,
-    pub groups: Vec<Group>,
+    pub groups: Vec<PinGroup>,
 }
 
-fn address(call: &Call) -> String {
+/// A call, with the module that it calls and the folder that it was found below.
+struct FoundCall<'a> {
+    module: String,
+    dir: &'a SearchDir,
+    call: Call,
+}
+
+pub fn run(
+    name: &str,
+    dirs: &[SearchDir],
+    version: Option<Version>,
+    observer: &dyn Observer,
+) -> Result<Outcome> {
+    let mut calls = Vec::new();
+    for dir in dirs {
+        calls.extend(search(dir, observer)?);
+    }
+    let module = find_module(name, &calls)?;
+    let mut groups: BTreeMap<(Adopts, String), Vec<Caller>> = BTreeMap::new();
+    for FoundCall { dir, call, .. } in calls.iter().filter(|found| found.module == module) {
+        let caller = Caller {
+            name: call.name.clone(),
+            file: call.site.file.under(&dir.shown).display().to_string(),
+            line: call.site.line,
+        };
+        groups
+            .entry(classify(&call.selector, version.as_ref()))
+            .or_default()
+            .push(caller);
+    }
+    let groups = groups.into_iter().map(|((adopts, pin), callers)| PinGroup {
+        pin,
+        adopts: version.is_some().then_some(adopts),
+        callers,
+    });
+    Ok(Outcome {
+        module,
+        groups: groups.collect(),
+        version,
+    })
+}
+
+fn search<'a>(dir: &'a SearchDir, observer: &dyn Observer) -> Result<Vec<FoundCall<'a>>> {
+    std::fs::read_dir(&dir.path).at("search", &dir.path)?;
+    let disk = Disk::new(&dir.path);
+    let folders: Vec<_> = terraform::folders(&disk, &[])?
+        .par_iter()
+        .map(|folder| Folder::read(&disk, folder))
+        .collect();
+    let mut calls = Vec::new();
+    for folder in folders {
+        match folder {
+            Ok(folder) => calls.extend(folder.calls.into_iter().map(|call| FoundCall {
+                module: module_of(&call),
+                dir,
+                call,
+            })),
+            Err(error) => observer.notice_all(
+                error.map(|problem| problem.detail(format!("in {}", dir.shown.display()))),
+            ),
+        }
+    }
+    Ok(calls)
+}
+
+/// The address of a remote module, or the folder of a local one without its version.
+fn module_of(call: &Call) -> String {
     match &call.selector {
-        Selector::Local(dir) => crate::model::family::by_name(dir)
+        Selector::Local(dir) => family::by_name(dir)
             .map_or_else(|| dir.clone(), |(family, _)| family.stem())
             .to_string(),
         _ => call.address.clone(),
     }
 }
 
-/// `dirs` are each a folder to search, and how to show it.
-pub fn run(
-    name: &str,
-    dirs: &[(PathBuf, PathBuf)],
-    version: Option<Version>,
-    observer: &dyn Observer,
-) -> Result<Consumers> {
-    let mut calls: Vec<(String, &PathBuf, Call)> = Vec::new();
-    for (dir, shown) in dirs {
-        std::fs::read_dir(dir).at("search", dir)?;
-        let disk = Disk::new(dir);
-        for folder in terraform::folders(&disk, &[])?
-            .par_iter()
-            .map(|folder| Folder::read(&disk, folder))
-            .collect::<Vec<_>>()
-        {
-            match folder {
-                Ok(folder) => calls.extend(
-                    folder
-                        .calls
-                        .into_iter()
-                        .map(|call| (address(&call), shown, call)),
-                ),
-                Err(error) => error.diagnostics.into_iter().for_each(|problem| {
-                    observer.notice(problem.detail(format!("in {}", shown.display())))
-                }),
-            }
-        }
-    }
-    let matching: BTreeSet<&String> = calls
-        .iter()
-        .map(|(address, ..)| address)
-        .filter(|address| is_named(address, name))
+fn find_module(name: &str, calls: &[FoundCall<'_>]) -> Result<String> {
+    let modules = calls.iter().map(|found| found.module.as_str());
+    let matching: BTreeSet<&str> = modules
+        .clone()
+        .filter(|module| is_named(module, name))
         .collect();
-    let module = match (matching.first(), matching.len()) {
-        (Some(only), 1) => (*only).clone(),
-        (Some(_), _) => {
-            return Diagnostic::error(format!("`{name}` could mean several modules"))
-                .hint(format!("choose from: {}", list(matching)))
-                .fail();
-        }
-        (None, _) => {
-            return unknown(
-                "module",
-                name,
-                calls.iter().map(|(address, ..)| short_name(address)),
-            )
-            .fail();
-        }
-    };
-    let mut groups: BTreeMap<_, Vec<Caller>> = BTreeMap::new();
-    for (_, shown, call) in calls.iter().filter(|(address, ..)| *address == module) {
-        let admits = |range: &str| {
-            Requirement::parse(range, Constrained::Module)
-                .zip(version.as_ref().and_then(Version::number))
-                .is_some_and(|(range, number)| range.admits(&number))
-        };
-        let (adopts, pin) = match &call.selector {
-            Selector::Exact(version) => (Adopts::Nobody, version.to_string()),
-            Selector::Range(range) => (
-                if admits(range) {
+    match Vec::from_iter(matching).as_slice() {
+        [only] => Ok((*only).to_owned()),
+        [] => unknown("module", name, modules.map(short_name)).fail(),
+        several => Diagnostic::error(format!("`{name}` could mean several modules"))
+            .hint(format!("choose from: {}", list(several)))
+            .fail(),
+    }
+}
+
+/// Who gets `release` with this pin, and how to show the pin.
+fn classify(selector: &Selector, release: Option<&Version>) -> (Adopts, String) {
+    match selector {
+        Selector::Exact(version) => (Adopts::Nobody, version.to_string()),
+        Selector::Range(range) => {
+            let requirement = Requirement::parse(range, Constrained::Module);
+            let admits = requirement
+                .zip(release.and_then(Version::number))
+                .is_some_and(|(requirement, number)| requirement.admits(&number));
+            (
+                if admits {
                     Adopts::OnUpgrade
                 } else {
                     Adopts::Nobody
                 },
                 range.clone(),
-            ),
-            Selector::Branch(branch) => (Adopts::Everyone, format!("branch {branch}")),
-            Selector::Missing(_) => (Adopts::Everyone, "no version".to_owned()),
-            Selector::Local(dir) => crate::model::family::by_name(dir).map_or(
-                (Adopts::Everyone, "local path".to_owned()),
-                |(_, version)| (Adopts::Nobody, version.to_string()),
-            ),
-            Selector::Computed(written) => (Adopts::Unknown, written.clone()),
-            Selector::Address => (Adopts::Unknown, "address".to_owned()),
-        };
-        let file = call.site.file.under(shown).display().to_string();
-        groups.entry((adopts, pin)).or_default().push(Caller {
-            name: call.name.clone(),
-            file,
-            line: call.site.line,
-        });
+            )
+        }
+        Selector::Branch(branch) => (Adopts::Everyone, format!("branch {branch}")),
+        Selector::Missing(_) => (Adopts::Everyone, "no version".to_owned()),
+        Selector::Local(dir) => match family::by_name(dir) {
+            Some((_, version)) => (Adopts::Nobody, version.to_string()),
+            None => (Adopts::Everyone, "local path".to_owned()),
+        },
+        Selector::Computed(written) => (Adopts::Unknown, written.clone()),
+        Selector::Address => (Adopts::Unknown, "address".to_owned()),
     }
-    let groups = groups
-        .into_iter()
-        .map(|((adopts, pin), callers)| Group {
-            pin,
-            adopts: version.as_ref().map(|_| adopts),
-            callers,
-        })
-        .collect();
-    Ok(Consumers {
-        module,
-        version,
-        groups,
-    })
 }

@@ -2,22 +2,26 @@
 
 use serde::Serialize;
 
-use super::{Project, Spec};
-use crate::history::record::Kind;
+use crate::history::Event;
+use crate::history::record::VersionRange;
 use crate::model::text::{list, unknown};
-use crate::model::{ChangeSet, Diagnostic, Result, Version};
-use crate::policy::{self, Lockstep};
+use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, Result, Spec, Version};
+use crate::policy::{Lockstep, commands};
+use crate::project::Project;
 
+/// A rejection, or with `undo` the lifting of one.
 pub struct Request {
+    /// Its version may be `FROM..TO`.
     pub spec: Spec,
     pub reason: Option<String>,
     pub undo: bool,
     pub force: bool,
 }
 
+/// What `reject` did.
 #[derive(Serialize)]
 pub struct Outcome {
-    pub component: String,
+    pub component: ComponentId,
     pub rejected: bool,
     /// The known versions whose standing changed.
     pub versions: Vec<Version>,
@@ -26,100 +30,110 @@ pub struct Outcome {
 }
 
 pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
-    let Some(written) = &request.spec.version else {
-        return Diagnostic::error("no version is given")
-            .hint(format!(
-                "write `{}@VERSION`, or `@FROM..TO` for a run of them",
-                request.spec.component
-            ))
-            .caused_by(crate::model::Cause::Usage)
-            .fail();
-    };
-    let (from, to) = written.split_once("..").unwrap_or((written, written));
-    let (from, to) = (Version::checked(from)?, Version::checked(to)?);
-    let survey = project.survey()?;
-    let component = survey.component(&request.spec.component)?;
-    let records = project.records(survey.files)?;
-    let ledger = project.ledger(&survey, &records, &component);
-    let mut supply = survey.supply(&component, None);
+    let range = range_in(&request.spec)?;
+    let snapshot = project.snapshot()?;
+    let id = snapshot.find_component(&request.spec.name)?;
+    let component = snapshot.component_as_seen(&id)?;
+    let mut candidates = component.candidates();
     // A remote version is at hand without being vendored, so it can be barred before any stage
     // takes it.
-    if survey.is_remote(&component) {
-        supply.available.extend(
-            [&from, &to]
+    if snapshot.is_remote(&id) {
+        candidates.available.extend(
+            [&range.from, &range.to]
                 .into_iter()
                 .filter(|version| version.number().is_some())
                 .cloned(),
         );
     }
-    let lockstep = Lockstep::new(&ledger, &project.settings, supply, project.now);
+    let lockstep = component.lockstep_with(candidates);
+    require_known(&lockstep, &range)?;
+
+    let in_range = lockstep
+        .order
+        .versions()
+        .filter(|version| lockstep.order.is_within(version, &range));
+    let versions: Vec<Version> = in_range
+        .filter(|version| lockstep.is_rejected(version) == request.undo)
+        .cloned()
+        .collect();
+    let mut changes = ChangeSet::default();
+    if !versions.is_empty() {
+        let event = if request.undo {
+            Event::Unrejected(range)
+        } else {
+            Event::Rejected(range)
+        };
+        let record = project.record(&id, event, request.reason.as_deref());
+        changes = project.write_history(snapshot.files, &[record], request.force)?;
+    }
+    project.commit(&changes)?;
+    if !request.undo {
+        project
+            .observer
+            .notice_all(still_pinned(&lockstep, &versions));
+    }
+    Ok(Outcome {
+        component: id,
+        rejected: !request.undo,
+        versions,
+        changes,
+    })
+}
+
+fn range_in(spec: &Spec) -> Result<VersionRange> {
+    let Some(written) = &spec.version else {
+        return Diagnostic::error("no version is given")
+            .hint(format!(
+                "write `{}@VERSION`, or `@FROM..TO` for a run of them",
+                spec.name
+            ))
+            .caused_by(Cause::Usage)
+            .fail();
+    };
+    let (from, to) = written.split_once("..").unwrap_or((written, written));
+    Ok(VersionRange {
+        from: Version::checked(from)?,
+        to: Version::checked(to)?,
+    })
+}
+
+fn require_known(lockstep: &Lockstep<'_>, VersionRange { from, to }: &VersionRange) -> Result<()> {
+    let component = lockstep.component();
     let order = &lockstep.order;
-    if let Some(stranger) = [&from, &to]
-        .into_iter()
-        .find(|version| !order.knows(version))
-    {
-        let pull = format!(
-            "to reject one that is not vendored yet, first run `vend pull {}`",
-            policy::spec(&component, Some(stranger))
-        );
+    if let Some(stranger) = [from, to].into_iter().find(|version| !order.knows(version)) {
+        let pull = format!("vend pull {}", component.argument_at(stranger));
         return unknown(
             "version",
             stranger.as_str(),
             order.versions().rev().map(Version::as_str),
         )
-        .hint(pull)
+        .hint(format!(
+            "to reject one that is not vendored yet, first run `{pull}`"
+        ))
         .fail();
     }
-    if order.is_newer(&from, &to) {
+    if order.is_newer(from, to) {
         return Diagnostic::error(format!("{from} is newer than {to}"))
             .hint(format!("write the run as `{component}@{to}..{from}`"))
             .fail();
     }
+    Ok(())
+}
 
-    let in_run = order
-        .versions()
-        .filter(|version| (order.rank(&from)..=order.rank(&to)).contains(&order.rank(version)));
-    let versions: Vec<Version> = in_run
-        .filter(|version| lockstep.rejection(version).is_some() == request.undo)
-        .cloned()
-        .collect();
-    let mut changes = ChangeSet::default();
-    if !versions.is_empty() {
-        let mut record = project.record(
-            if request.undo {
-                Kind::Unreject
-            } else {
-                Kind::Reject
-            },
-            &component,
-            request.reason.as_deref(),
-        );
-        (record.from, record.to) = (Some(from), Some(to));
-        changes = project.write_history(survey.files, &[record], request.force)?;
-    }
-    project.workspace.commit(&changes)?;
-    for stage in lockstep.stages().iter().filter(|_| !request.undo) {
-        let pinned = lockstep.sorted(
-            lockstep
-                .present(stage)
-                .filter_map(|runner| runner.pin())
-                .filter(|pin| versions.contains(pin)),
-        );
-        if !pinned.is_empty() {
-            let hint = format!(
-                "promote a newer version, or run `{}`",
-                policy::rollback_command(&component, None, stage)
-            );
-            project.observer.notice(
-                Diagnostic::warning(format!("{stage} is still on {component} {}", list(pinned)))
-                    .hint(hint),
+/// A rejection moves no stage off a version.
+fn still_pinned(lockstep: &Lockstep<'_>, rejected: &[Version]) -> Vec<Diagnostic> {
+    let component = lockstep.component();
+    let mut warnings = Vec::new();
+    for stage in lockstep.stages() {
+        let mut pins = lockstep.pins(&stage);
+        pins.retain(|pin| rejected.contains(pin));
+        if !pins.is_empty() {
+            let rollback = commands::rollback(component, None, &stage);
+            warnings.push(
+                Diagnostic::warning(format!("{stage} is still on {component} {}", list(pins)))
+                    .hint(format!("promote a newer version, or run `{rollback}`")),
             );
         }
     }
-    Ok(Outcome {
-        component,
-        rejected: !request.undo,
-        versions,
-        changes,
-    })
+    warnings
 }

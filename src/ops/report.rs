@@ -2,15 +2,15 @@
 
 use jiff::Timestamp;
 
-use super::Project;
-use super::check::Subject;
 use super::history::{self, HistoryEntry};
-use super::status::{self, Standing};
-use crate::model::rule::Finding;
 use crate::model::{Result, Stage};
-use crate::policy::Lockstep;
+use crate::policy::rules::{self, Finding};
+use crate::policy::standing::Standing;
+use crate::project::{Component, Project};
 
-pub struct Report {
+/// What `status`, `history` and `check` say of one moment.
+pub struct Overview {
+    /// That of the project's folder.
     pub name: String,
     pub time: Timestamp,
     pub stages: Vec<Stage>,
@@ -20,40 +20,18 @@ pub struct Report {
     pub findings: Vec<Finding>,
 }
 
-pub fn run(project: &Project<'_>) -> Result<Report> {
-    let survey = project.survey()?;
-    let (records, past) = (project.records(survey.files)?, project.past());
-    let ledgers = project.ledgers(&survey, &records, &past);
-    let standings = ledgers.values().map(|ledger| {
-        status::standing(
-            &survey,
-            &Lockstep::new(
-                ledger,
-                &project.settings,
-                survey.supply(&ledger.component, None),
-                project.now,
-            ),
-        )
-    });
-    Ok(Report {
-        name: project
-            .env
-            .root
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned(),
+pub fn run(project: &Project<'_>) -> Result<Overview> {
+    let snapshot = project.snapshot()?;
+    Ok(Overview {
+        name: project.env.name(),
         time: project.now,
-        stages: project.settings.pipeline().arrange(survey.stages()),
-        components: standings.collect(),
-        history: history::newest_first(project, ledgers.values(), None),
-        findings: Subject {
-            project,
-            survey: &survey,
-            records: &records,
-            past: &past,
-            ledgers: &ledgers,
-        }
-        .findings(None)?,
+        stages: project.pipeline.arrange(snapshot.stacks.stages()),
+        components: snapshot
+            .components_as_seen()?
+            .iter()
+            .map(Component::standing)
+            .collect(),
+        history: history::newest_first(project, snapshot.ledgers()?.values(), None),
+        findings: rules::check(&snapshot.facts(None)?)?,
     })
 }

@@ -1,202 +1,249 @@
 //! `update`: moves the manifests' versions to the newest that their constraints allow, and pulls.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::outdated::{self, Upstream, newer_than};
-use super::pull::{self, Locking, Options, Pulled, Selection};
-use super::survey::Survey;
-use super::{Project, Spec};
 use crate::manifest::lock::Conflicts;
 use crate::manifest::package::Role;
-use crate::model::{ChangeSet, Diagnostic, Error, Location, Result, Version};
-use crate::stacks::edit::Edits;
+use crate::model::{
+    ChangeSet, ComponentId, Diagnostic, Error, Location, Result, Site, Spec, Version,
+};
+use crate::policy::releases;
+use crate::project::{ComponentFilter, Declared, Project, Snapshot};
+use crate::stacks::{Edits, Syntax};
+use crate::vendoring::upstream::{self, Upstream};
+use crate::vendoring::{self, Locking, Options, PulledFolder, Selection};
 
+/// One source that moves to another version.
 #[derive(Serialize)]
 pub struct Updated {
-    pub component: String,
+    pub component: ComponentId,
     pub from: Option<Version>,
     pub to: Version,
+    /// Where its version is edited, if it is.
     pub manifest: Option<Location>,
+    /// The place of its package in the manifests.
+    #[serde(skip)]
+    index: usize,
 }
 
+/// What `update` did.
 #[derive(Default, Serialize)]
 pub struct Outcome {
     pub updates: Vec<Updated>,
-    pub targets: Vec<Pulled>,
+    pub targets: Vec<PulledFolder>,
     #[serde(skip)]
     pub changes: ChangeSet,
 }
 
 pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome> {
-    let survey = project.survey()?;
-    let names: Vec<String> = specs.iter().map(|spec| spec.component.clone()).collect();
-    let mut named = BTreeMap::new();
+    let snapshot = project.snapshot()?;
+    let mut named: BTreeMap<ComponentId, Option<Version>> = BTreeMap::new();
     for spec in specs {
-        named.insert(survey.component(&spec.component)?, spec.checked_version()?);
+        named.insert(
+            snapshot.find_component(&spec.name)?,
+            spec.checked_version()?,
+        );
     }
-    let upstreams = Error::collect(outdated::upstreams(project, &survey, &names)?)?;
-    if let Some(component) = named.keys().find(|component| {
-        upstreams
+    let upstreams = Error::collect(upstream::of_packages(
+        &snapshot,
+        &ComponentFilter(named.keys().cloned().collect()),
+    )?)?;
+    for component in named.keys() {
+        if upstreams
             .iter()
-            .all(|upstream| survey.package_components[upstream.index] != **component)
-    }) {
-        return Diagnostic::error(format!(
-            "{component} has no source with a list of versions to update from"
-        ))
-        .hint(survey.remote_hint(component).unwrap_or_else(|| {
-            "only git, OCI and registry sources that use `{{.Version}}` have one; edit `version` \
-             by hand"
-                .into()
-        }))
-        .fail();
+            .all(|upstream| upstream.declared.component != component)
+        {
+            return no_list_of_versions(&snapshot, component).fail();
+        }
     }
 
-    let mut outcome = Outcome::default();
-    let (mut edits, mut selection, mut locking) =
-        (Edits::default(), Selection::default(), Locking::Extend);
-    let mut moved = BTreeMap::new();
-    for upstream in leading(&survey, &upstreams) {
-        let (package, component) = (upstream.package, &survey.package_components[upstream.index]);
-        let Some(to) = choose(
-            upstream,
+    let mut steps = Steps::default();
+    for upstream in upstreams
+        .iter()
+        .filter(|upstream| leads(&snapshot, upstream, &upstreams))
+    {
+        let version = named
+            .get(upstream.declared.component)
+            .and_then(Option::as_ref);
+        if let Some(to) = choose(upstream, version)? {
+            steps.add(&snapshot, upstream, to);
+        }
+    }
+    if steps.updates.is_empty() {
+        return Ok(Outcome::default());
+    }
+
+    let mut changes = steps.edits.apply(snapshot.files)?;
+    let edited = changes.over(snapshot.files);
+    let after = project.snapshot_of(&edited, Conflicts::Refuse)?;
+    require_only_these_moved(&snapshot, &after, &steps.updates)?;
+    let pulled = vendoring::pull(
+        &after,
+        &steps.selection,
+        Options {
+            locking: steps.locking,
+            force,
+        },
+    )?;
+    changes.extend(pulled.changes);
+    project.commit(&changes)?;
+    Ok(Outcome {
+        updates: steps.updates,
+        targets: pulled.targets,
+        changes,
+    })
+}
+
+fn no_list_of_versions(snapshot: &Snapshot<'_>, component: &ComponentId) -> Diagnostic {
+    let by_hand = "only git, OCI and registry sources that use `{{.Version}}` have one; edit \
+                   `version` by hand";
+    Diagnostic::error(format!(
+        "{component} has no source with a list of versions to update from"
+    ))
+    .hint(
+        snapshot
+            .remote_hint(component)
+            .as_deref()
+            .unwrap_or(by_hand),
+    )
+}
+
+/// The edits to the manifests, and the pull that follows them.
+#[derive(Default)]
+struct Steps {
+    updates: Vec<Updated>,
+    edits: Edits,
+    selection: Selection,
+    locking: Locking,
+}
+
+impl Steps {
+    fn add(&mut self, snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, to: Version) {
+        let Declared {
+            index,
+            package,
             component,
-            named.get(component).and_then(Option::as_ref),
-        )?
-        else {
-            continue;
-        };
-        let site = package.version.as_ref().and_then(|version| version.site());
-        let mut version = None;
-        match (
-            &package.role,
-            site.as_ref()
-                .and_then(|site| Some((&site.file, site.span.clone()?))),
-        ) {
-            _ if package.range().is_some() => locking = Locking::Refresh,
+        } = upstream.declared;
+        let mut spec = Spec::new(component, None);
+        let mut manifest = None;
+        if package.range().is_some() {
+            self.locking = Locking::Refresh;
+        } else if matches!(package.role, Role::Component) && package.family().is_some() {
             // A version folder keeps its own component.yaml, so the new version gets a new one.
-            (Role::Component, _) if package.family().is_some() => version = Some(to.to_string()),
-            (_, Some((file, span))) => edits.splice(file, span, to.to_string()),
-            (_, None) => continue,
+            spec.version = Some(to.to_string());
+        } else if let Some(Site {
+            file,
+            line,
+            span: Some(span),
+        }) = package.version.as_ref().and_then(|version| version.site())
+        {
+            self.edits
+                .replace(&file, span, to.to_string(), Syntax::YamlScalar);
+            manifest = Some(Location::line(&file, line));
+        } else {
+            return;
         }
-        if package.family().is_none() && survey.stacks.of(component).next().is_some() {
-            project.observer.notice(
-                Diagnostic::warning(format!(
-                    "{component} has no version folders, so every stage gets {to} at once"
-                ))
-                .hint(format!(
+        if package.family().is_none() && snapshot.stacks.of(component).next().is_some() {
+            let message =
+                format!("{component} has no version folders, so every stage gets {to} at once");
+            snapshot
+                .project
+                .observer
+                .notice(Diagnostic::warning(message).hint(format!(
                     "`vend adopt {component}` lets it go stage by stage"
-                )),
-            );
+                )));
         }
-        moved.insert(upstream.index, to.clone());
-        let site = site.filter(|_| version.is_none() && package.range().is_none());
-        selection.specs.push(Spec {
-            component: component.clone(),
-            version,
-        });
-        outcome.updates.push(Updated {
+        self.selection.specs.push(spec);
+        self.updates.push(Updated {
             component: component.clone(),
             from: upstream.current.clone(),
             to,
-            manifest: site.map(|site| site.location()),
+            manifest,
+            index,
         });
     }
-    if outcome.updates.is_empty() {
-        return Ok(outcome);
-    }
+}
 
-    let mut changes = edits.apply(survey.files)?;
-    let edited = changes.over(survey.files);
-    let after = Survey::take(project, &edited, Conflicts::Refuse)?;
-    let updated: BTreeSet<&String> = moved
-        .keys()
-        .map(|index| &survey.package_components[*index])
-        .collect();
-    for (index, (old, new)) in survey
-        .manifests
-        .packages
-        .iter()
-        .zip(&after.manifests.packages)
-        .enumerate()
+fn require_only_these_moved(
+    before: &Snapshot<'_>,
+    after: &Snapshot<'_>,
+    updates: &[Updated],
+) -> Result<()> {
+    for (
+        Declared {
+            index,
+            package,
+            component,
+        },
+        new,
+    ) in before.packages().zip(&after.manifests.packages)
     {
-        let component = &survey.package_components[index];
-        let as_planned = moved.get(&index).map_or_else(
-            || updated.contains(component),
-            |to| to.as_str() == new.written_version(),
-        );
-        if old.written_version() != new.written_version() && !as_planned {
+        let as_planned = match updates.iter().find(|updated| updated.index == index) {
+            Some(updated) => updated.to.as_str() == new.written_version(),
+            None => updates
+                .iter()
+                .any(|updated| updated.component == *component),
+        };
+        if package.written_version() != new.written_version() && !as_planned {
             return Diagnostic::error(format!(
                 "{component} shares this version through an anchor, and would move too"
             ))
-            .or_at(old.version.as_ref().and_then(|version| version.location()))
+            .or_at(
+                package
+                    .version
+                    .as_ref()
+                    .and_then(|version| version.location()),
+            )
             .hint("give each source its own `version`")
             .fail();
         }
     }
-    let pulled = pull::prepare(project, &after, &selection, Options { locking, force })?;
-    drop(after);
-    changes.extend(pulled.changes);
-    project.workspace.commit(&changes)?;
-    Ok(Outcome {
-        targets: pulled.targets,
-        changes,
-        ..outcome
-    })
+    Ok(())
 }
 
 /// Where a component is listed at several versions, only its newest moves: the others are there on
 /// purpose.
-fn leading<'u, 's>(survey: &Survey<'_>, upstreams: &'u [Upstream<'s>]) -> Vec<&'u Upstream<'s>> {
-    let lag = |upstream: &Upstream<'_>| {
-        upstream
-            .current
-            .as_ref()
-            .and_then(|current| newer_than(&upstream.published, current))
-    };
-    let is_passed_over = |upstream: &Upstream<'_>| {
-        let kin = upstreams.iter().filter(|other| {
-            survey.package_components[other.index] == survey.package_components[upstream.index]
-                && other.published == upstream.published
-        });
-        kin.filter_map(lag)
-            .min()
-            .zip(lag(upstream))
-            .is_some_and(|(least, own)| own > least)
-    };
+fn leads(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, all: &[Upstream<'_>]) -> bool {
+    let Declared {
+        package, component, ..
+    } = upstream.declared;
+    let alike = all.iter().filter(|other| {
+        other.declared.component == component && other.releases == upstream.releases
+    });
+    let is_passed_over = upstream
+        .behind()
+        .is_some_and(|own| alike.filter_map(Upstream::behind).any(|other| other < own));
     // An unversioned folder beside version folders is one that other code refers into, in every
     // stage at once.
-    let is_kept = |upstream: &Upstream<'_>| {
-        upstream.package.family().is_none()
-            && survey
-                .packages(&survey.package_components[upstream.index])
-                .any(|(_, other)| other.family().is_some())
-    };
-    upstreams
-        .iter()
-        .filter(|upstream| !is_passed_over(upstream) && !is_kept(upstream))
-        .collect()
+    let is_kept = package.family().is_none()
+        && snapshot
+            .packages_of(component)
+            .any(|other| other.package.family().is_some());
+    !is_passed_over && !is_kept
 }
 
-fn choose(
-    upstream: &Upstream<'_>,
-    component: &str,
-    named: Option<&Version>,
-) -> Result<Option<Version>> {
+/// The version that a source moves to, if it moves.
+fn choose(upstream: &Upstream<'_>, named: Option<&Version>) -> Result<Option<Version>> {
+    let Declared {
+        package, component, ..
+    } = upstream.declared;
     let Some(named) = named else {
         // A branch or a commit is a choice that a number should not replace unasked.
-        let is_behind = |allowed: &Version| match &upstream.current {
-            Some(current) => newer_than(std::slice::from_ref(allowed), current) == Some(1),
-            None => upstream.package.range().is_some(),
+        let is_newer = |allowed: &Version| match &upstream.current {
+            Some(current) => {
+                releases::count_newer(std::slice::from_ref(allowed), current) == Some(1)
+            }
+            None => package.range().is_some(),
         };
-        return Ok(upstream.allowed.clone().filter(is_behind));
+        return Ok(upstream.allowed.clone().filter(is_newer));
     };
-    let constraints = &upstream.package.constraints;
+    let constraints = &package.constraints;
     let is_free = constraints.range.is_none()
         && constraints.excluded.is_empty()
         && !constraints.no_prereleases;
-    if upstream.package.range().is_some() || !(is_free || constraints.admits(named)) {
+    if package.range().is_some() || !(is_free || constraints.admits(named)) {
         let hint = format!(
             "change the manifest's range or constraints, or add it beside the others with `vend \
              pull {component}@{named}`"
@@ -204,9 +251,9 @@ fn choose(
         return Diagnostic::error(format!(
             "the manifest does not let {component} be set to {named}"
         ))
-        .or_at(upstream.package.location())
+        .or_at(package.location())
         .hint(hint)
         .fail();
     }
-    Ok(Some(named.clone()).filter(|named| upstream.current.as_ref() != Some(named)))
+    Ok((upstream.current.as_ref() != Some(named)).then(|| named.clone()))
 }

@@ -3,21 +3,22 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Project;
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
-use crate::model::{Diagnostic, Error, RelPath, Result, Version};
-use crate::policy;
+use crate::model::{ComponentId, Diagnostic, RelPath, Result, Version};
+use crate::project::{ComponentFilter, Project};
 
+/// How one folder compares with the lock.
 #[derive(Serialize)]
 pub struct Verified {
-    pub component: String,
+    pub component: ComponentId,
     pub version: Option<Version>,
     pub target: RelPath,
     pub files: usize,
     pub changed: Vec<RelPath>,
     pub missing: Vec<RelPath>,
+    /// A likely cause of the changes.
     #[serde(skip)]
-    cause: Option<String>,
+    hint: Option<String>,
 }
 
 pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
@@ -28,50 +29,55 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
                 .hint("`vend pull` writes it"),
         );
     }
-    let survey = (!names.is_empty()).then(|| project.survey()).transpose()?;
-    let only = Error::collect(
-        survey
-            .iter()
-            .flat_map(|survey| names.iter().map(|name| survey.component(name))),
-    )?;
-    let entries: Vec<_> = lock
+    // The stacks are read only to look names up.
+    let only = if names.is_empty() {
+        ComponentFilter::default()
+    } else {
+        project.snapshot()?.find_components(names)?
+    };
+    let selected = lock
         .targets
-        .iter()
-        .filter(|(_, entry)| only.is_empty() || only.contains(&entry.component))
-        .collect();
-    let verified = entries.into_par_iter().map(|(target, entry)| {
-        let drift = entry.drift(project.files(), target)?;
+        .par_iter()
+        .filter(|(_, locked)| only.takes(&locked.component));
+    let verified = selected.map(|(dir, locked)| {
+        let drift = locked.drift(project.files(), dir)?;
         Ok(Verified {
-            component: entry.component.clone(),
-            version: entry.version.clone(),
-            target: target.clone(),
-            files: entry.files.len(),
-            cause: drift.hint(),
+            component: locked.component.clone(),
+            version: locked.version.clone(),
+            target: dir.clone(),
+            files: locked.files.len(),
+            hint: drift.hint(),
             changed: drift.changed,
             missing: drift.missing,
         })
     });
     let verified: Vec<Verified> = verified.collect::<Result<_>>()?;
-    for folder in verified
-        .iter()
-        .filter(|folder| !folder.changed.is_empty() || !folder.missing.is_empty())
-    {
+    project
+        .observer
+        .notice_all(verified.iter().filter_map(Verified::problem));
+    Ok(verified)
+}
+
+impl Verified {
+    fn problem(&self) -> Option<Diagnostic> {
+        if self.changed.is_empty() && self.missing.is_empty() {
+            return None;
+        }
         let pull = format!(
             "vend pull {}",
-            policy::spec(&folder.component, folder.version.as_ref())
+            self.component.argument_at(self.version.as_ref())
         );
-        let hint = if folder.changed.is_empty() {
+        let remedy = if self.changed.is_empty() {
             format!("run `{pull}`")
         } else {
             format!("save any edits that you want to keep, then run `{pull} --force`")
         };
-        project.observer.notice(
+        Some(
             Diagnostic::error("the folder differs from the lock")
-                .at(&folder.target)
-                .hints(folder.cause.clone())
-                .hint(hint)
+                .at(&self.target)
+                .hints(self.hint.clone())
+                .hint(remedy)
                 .hint("if nothing needs it any more, run `vend prune`"),
-        );
+        )
     }
-    Ok(verified)
 }

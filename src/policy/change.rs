@@ -1,152 +1,270 @@
-//! Judges an instance's net move between two moments, however it was made.
+//! Checks an instance's net move between two moments, however it was made.
 
-use super::{Blocked, Lockstep, Runner, promote_command, rollback_command};
-use crate::model::rule::Rule;
+use super::{Blocked, InstanceHistory, Lockstep, commands};
 use crate::model::{Diagnostic, Version};
 
 /// One component at the base of a change and now, under one order and today's rejections.
-pub struct Change<'c, 'a> {
-    pub base: &'c Lockstep<'a>,
-    pub now: &'c Lockstep<'a>,
+pub struct Change<'a> {
+    pub base: Lockstep<'a>,
+    pub now: Lockstep<'a>,
 }
 
-pub type Fault = (Rule, Diagnostic);
+/// How a change breaks lockstep.
+pub struct Breach {
+    pub kind: BreachKind,
+    pub diagnostic: Diagnostic,
+}
 
-impl<'a> Change<'_, 'a> {
-    /// What is wrong with how `runner` got to its pin, if anything. `earlier` is the same instance
-    /// at the base.
-    pub fn judge(&self, earlier: Option<&Runner<'a>>, runner: &Runner<'a>) -> Option<Fault> {
-        let to = runner.pin()?;
-        match earlier.zip(earlier.and_then(Runner::pin)) {
-            Some((_, from)) if from == to => None,
-            Some((earlier, from)) if self.now.order.is_newer(to, from) => {
-                self.up(earlier, from, runner, to)
-            }
-            Some(_) => self.joining(runner, to, rollback_command),
-            None => self.joining(runner, to, promote_command),
-        }
-    }
+/// The ways to break lockstep. Each is a rule of `check`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BreachKind {
+    SkippedStage,
+    SkippedVersion,
+    RejectedVersion,
+    AbandonedVersion,
+    SeveralStages,
+    Soak,
+}
 
-    fn fault(&self, runner: &Runner<'a>, version: &Version, blocked: &Blocked) -> Option<Fault> {
-        let stage = &runner.timeline.stage;
-        let rule = match blocked {
-            Blocked::Rejected => Rule::RejectedVersion,
-            Blocked::RolledBack => Rule::AbandonedVersion,
-            Blocked::Soaking(_) => Rule::Soak,
-            Blocked::NeverRan | Blocked::Lagging(_) | Blocked::Skipped(_) => Rule::SkippedStage,
-        };
-        let refusal = self
-            .now
-            .refusal(
-                stage,
-                self.now.previous(stage).unwrap_or(stage),
-                version,
-                blocked,
-            )
-            .diagnostics
-            .pop()?;
-        let hints = std::iter::once("put the pin back".to_owned())
-            .chain(refusal.hints)
-            .collect();
-        Some((
-            rule,
-            Diagnostic {
-                message: format!("{} takes {version}, but {}", runner.id(), refusal.message),
-                hints,
-                ..refusal
-            },
-        ))
-    }
-
-    fn up(
+impl<'a> Change<'a> {
+    /// What is wrong with how `instance` got to its pin, if anything. `earlier` is the same
+    /// instance at the base.
+    pub fn breach(
         &self,
-        earlier: &Runner<'a>,
-        from: &Version,
-        runner: &Runner<'a>,
-        to: &Version,
-    ) -> Option<Fault> {
-        let (id, stage, order) = (runner.id(), &runner.timeline.stage, &self.now.order);
-        if self.now.rejection(to).is_some() {
-            return self.fault(runner, to, &Blocked::Rejected);
-        }
-        let step_by_step = |first: &Version| {
-            format!(
-                "take one version in each change, starting with `{}`",
-                promote_command(self.now.component(), Some(first), stage)
-            )
+        earlier: Option<&InstanceHistory<'a>>,
+        instance: &InstanceHistory<'a>,
+    ) -> Option<Breach> {
+        let component = self.now.component();
+        let to = instance.pin()?;
+        let Some((earlier, from)) = earlier.zip(earlier.and_then(InstanceHistory::pin)) else {
+            return self.joining(
+                instance,
+                to,
+                &commands::promote(component, Some(to), instance.stage()),
+            );
         };
-        if let Some(between) = runner
+        if from == to {
+            None
+        } else if self.now.order.is_newer(to, from) {
+            self.going_up(earlier, from, instance, to)
+        } else {
+            self.joining(
+                instance,
+                to,
+                &commands::rollback(component, Some(to), instance.stage()),
+            )
+        }
+    }
+
+    fn blocked(
+        &self,
+        instance: &InstanceHistory<'a>,
+        version: &Version,
+        blocked: &Blocked,
+    ) -> Breach {
+        let kind = match blocked {
+            Blocked::Rejected => BreachKind::RejectedVersion,
+            Blocked::RolledBack => BreachKind::AbandonedVersion,
+            Blocked::Soaking(_) => BreachKind::Soak,
+            Blocked::NeverRan | Blocked::Lagging(_) | Blocked::Skipped(_) => {
+                BreachKind::SkippedStage
+            }
+        };
+        let mut diagnostic = self
+            .now
+            .refusal(instance.stage(), version, blocked)
+            .prefixed(&format!("{} takes {version}, but ", instance.id()));
+        diagnostic.hints.insert(0, "put the pin back".to_owned());
+        Breach { kind, diagnostic }
+    }
+
+    fn skipping(&self, instance: &InstanceHistory<'a>, first: &Version, message: String) -> Breach {
+        let promote = commands::promote(self.now.component(), Some(first), instance.stage());
+        Breach {
+            kind: BreachKind::SkippedVersion,
+            diagnostic: Diagnostic::error(message).hint(format!(
+                "take one version in each change, starting with `{promote}`"
+            )),
+        }
+    }
+
+    fn going_up(
+        &self,
+        earlier: &InstanceHistory<'a>,
+        from: &Version,
+        instance: &InstanceHistory<'a>,
+        to: &Version,
+    ) -> Option<Breach> {
+        let id = instance.id();
+        let stage = instance.stage();
+        let order = &self.now.order;
+        if self.now.is_rejected(to) {
+            return Some(self.blocked(instance, to, &Blocked::Rejected));
+        }
+        if let Some(between) = instance
             .kept()
             .find(|kept| order.is_newer(kept, from) && order.is_newer(to, kept))
         {
-            let message = format!("{id} is promoted twice in this change, so {between} never ran");
-            return Some((
-                Rule::SkippedVersion,
-                Diagnostic::error(message).hint(step_by_step(between)),
+            return Some(self.skipping(
+                instance,
+                between,
+                format!("{id} is promoted twice in this change, so {between} never ran"),
             ));
         }
+
         let previous = self.now.previous(stage).or(self.base.previous(stage))?;
-        let passes_now = |version| self.now.passed(previous, &id.name, version);
-        let at_base = self
-            .base
-            .passed(self.base.previous(stage).unwrap_or(previous), &id.name, to);
-        let left_out = self.base.skipped(earlier, to).find(|owed| {
+        let passed_now = |version| self.now.passed(previous, &id.name, version);
+        let mut left_out = self.base.skipped(earlier, to);
+        left_out.retain(|owed| {
             !matches!(
-                passes_now(owed),
+                passed_now(owed),
                 Err(Blocked::RolledBack | Blocked::Rejected)
             )
         });
-        if let Some(first) = left_out.filter(|_| passes_now(to).is_ok()) {
-            return Some((
-                Rule::SkippedVersion,
-                Diagnostic::error(format!("{id} takes {to}, but owes {first} first"))
-                    .hint(step_by_step(first)),
+        if let Some(first) = left_out.first()
+            && passed_now(to).is_ok()
+        {
+            return Some(self.skipping(
+                instance,
+                first,
+                format!("{id} takes {to}, but owes {first} first"),
             ));
         }
-        match (at_base, passes_now(to)) {
+
+        let passed_at_base =
+            self.base
+                .passed(self.base.previous(stage).unwrap_or(previous), &id.name, to);
+        match (passed_at_base, passed_now(to)) {
             (Ok(()), Ok(())) => None,
             (
                 Err(Blocked::NeverRan | Blocked::Lagging(_) | Blocked::RolledBack),
                 Ok(()) | Err(Blocked::Soaking(_)),
-            ) => {
-                let message = format!("{id} takes {to} in the same change as {previous}");
-                Some((
-                    Rule::SeveralStages,
-                    Diagnostic::error(message).hint(format!(
-                        "merge and apply {previous} first, then promote {stage} in a change of \
-                         its own"
-                    )),
+            ) => Some(Breach {
+                kind: BreachKind::SeveralStages,
+                diagnostic: Diagnostic::error(format!(
+                    "{id} takes {to} in the same change as {previous}"
                 ))
-            }
-            (_, Err(blocked)) | (Err(blocked), _) => self.fault(runner, to, &blocked),
+                .hint(format!(
+                    "merge and apply {previous} first, then promote {stage} in a change of its own"
+                )),
+            }),
+            (_, Err(blocked)) | (Err(blocked), _) => Some(self.blocked(instance, to, &blocked)),
         }
     }
 
-    /// A move down, or an instance's first version.
+    /// A move down, or an instance's first version. `command` is how vend would have made it.
     fn joining(
         &self,
-        runner: &Runner<'a>,
+        instance: &InstanceHistory<'a>,
         to: &Version,
-        command: fn(&str, Option<&Version>, &crate::model::Stage) -> String,
-    ) -> Option<Fault> {
-        let stage = &runner.timeline.stage;
+        command: &str,
+    ) -> Option<Breach> {
+        let stage = instance.stage();
         if self.base.keeps(stage, to) {
             return None;
         }
-        let blocked = match self.now.previous(stage) {
-            Some(previous) => self.now.passed(previous, &runner.id().name, to).err(),
-            None => self.now.rejection(to).map(|_| Blocked::Rejected),
-        };
+        let blocked = self.now.offered(instance, to).err()?;
         // A stage's very first version has nothing to wait for.
-        let blocked = blocked.filter(|blocked| {
-            !matches!(blocked, Blocked::Soaking(_)) || !self.base.kept(stage).is_empty()
-        })?;
-        let (rule, mut diagnostic) = self.fault(runner, to, &blocked)?;
-        diagnostic.hints = vec![format!(
-            "use a version that {stage} has run, or put the pin back and run `{} --hotfix \
-             --reason TEXT`",
-            command(self.now.component(), Some(to), stage)
+        if matches!(blocked, Blocked::Soaking(_)) && self.base.kept(stage).is_empty() {
+            return None;
+        }
+        let mut breach = self.blocked(instance, to, &blocked);
+        breach.diagnostic.hints = vec![format!(
+            "use a version that {stage} has run, or put the pin back and run `{command} --hotfix \
+             --reason TEXT`"
         )];
-        Some((rule, diagnostic))
+        Some(breach)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::BreachKind::{
+        AbandonedVersion, RejectedVersion, SeveralStages, SkippedStage, SkippedVersion, Soak,
+    };
+    use super::*;
+    use crate::model::Stage;
+    use crate::policy::fixture::Story;
+
+    /// Each case is the story up to the base, the story up to now, and how prod's last instance
+    /// breaks lockstep.
+    #[test]
+    fn breaches() {
+        for (base, now, expected) in [
+            ("dev/a: 1 2; prod/a: 1", "dev/a: 1 2; prod/a: 1 2", None),
+            (
+                "dev/a: 1; prod/a: 1",
+                "dev/a: 1; prod/a: 1 2",
+                Some(SkippedStage),
+            ),
+            (
+                "dev/a: 1; prod/a: 1",
+                "dev/a: 1 2; prod/a: 1 2",
+                Some(SeveralStages),
+            ),
+            (
+                "dev/a: 1 2 3; prod/a: 1",
+                "dev/a: 1 2 3; prod/a: 1 3",
+                Some(SkippedVersion),
+            ),
+            (
+                "dev/a: 1 2 3; prod/a: 1",
+                "dev/a: 1 2 3; prod/a: 1 2 3",
+                Some(SkippedVersion),
+            ),
+            (
+                "dev/a: 1 2 1; prod/a: 1",
+                "dev/a: 1 2 1; prod/a: 1 2",
+                Some(AbandonedVersion),
+            ),
+            (
+                "dev/a: 1 2; prod/a: 1",
+                "dev/a: 1 2; prod/a: 1 2; rejected: 2",
+                Some(RejectedVersion),
+            ),
+            (
+                "dev/a: 1 2; prod/a: 1; soak: 30d",
+                "dev/a: 1 2; prod/a: 1 2; soak: 30d",
+                Some(Soak),
+            ),
+            ("dev/a: 3; prod/a: 1 3", "dev/a: 3; prod/a: 1 3 1", None),
+            (
+                "dev/a: 3; prod/a: 1 3",
+                "dev/a: 3; prod/a: 1 3 2",
+                Some(SkippedStage),
+            ),
+            (
+                "dev/a: 2; prod/a: 1",
+                "dev/a: 2; prod/a: 1; prod/b: 1",
+                None,
+            ),
+            (
+                "dev/a: 2; prod/a: 1",
+                "dev/a: 2; prod/a: 1; prod/b: 3",
+                Some(SkippedStage),
+            ),
+            (
+                "dev/a: 1; soak: 30d",
+                "dev/a: 1; prod/a: 1; soak: 30d",
+                None,
+            ),
+        ] {
+            let stories = [base, now].map(|story| Story::new(&format!("{story}; vendored: 1 2 3")));
+            let change = Change {
+                base: stories[0].lockstep(),
+                now: stories[1].lockstep(),
+            };
+            let prod = Stage::new("prod");
+            let instance = change.now.present(&prod).last().unwrap();
+            let earlier = change
+                .base
+                .present(&prod)
+                .find(|earlier| earlier.id() == instance.id());
+            assert_eq!(
+                change.breach(earlier, instance).map(|breach| breach.kind),
+                expected,
+                "{now}"
+            );
+        }
     }
 }

@@ -1,4 +1,15 @@
-//! The facts that lockstep is judged by: what is kept, passed, owed and held.
+//! The facts that lockstep goes by: what is kept, passed, owed and held.
+//!
+//! An instance *keeps* each version that it has run, until it goes below it. A stage has *passed* a
+//! version that all its instances keep, once it has soaked and unless it is rejected. An instance
+//! *owes* each version above its pin that the stage before has passed. A version that a stage went
+//! back from is *held* there.
+//!
+//! ```text
+//! staging/a  ran 1, 2, 3, 4, then went back to 3    keeps 1 2 3; 4 is held
+//! staging/b  ran 1, 2                               keeps 1 2
+//! prod/a     ran 1                                  owes 2; 3 waits for staging/b
+//! ```
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -7,96 +18,20 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Order;
-use crate::history::record::{Exception, Kind};
-use crate::history::{Ledger, Presence, Record, Step, Timeline};
-use crate::model::stage::Pipeline;
-use crate::model::{InstanceId, Settings, Stage, Version};
+use super::instance_history::InstanceHistory;
+use super::order::Order;
+use super::soak;
+use crate::history::{EventKind, Ledger, Record, Step};
+use crate::model::{ComponentId, InstanceId, Pipeline, Stage, Version};
 
 /// The versions that a stage could be given.
 #[derive(Clone, Debug, Default)]
-pub struct Supply {
+pub struct Candidates {
     pub available: Vec<Version>,
     /// The manifest's version.
     pub declared: Option<Version>,
     /// A version that the command names, available or not.
     pub named: Option<Version>,
-}
-
-/// One instance, present or removed, with the versions that it keeps.
-pub struct Runner<'a> {
-    pub timeline: &'a Timeline,
-    /// Oldest first, each with the step that took it.
-    kept: Vec<(&'a Version, &'a Step)>,
-    /// The rank of the oldest version that it ever ran.
-    lowest: Option<usize>,
-    /// The versions that it went below, each with the step that did.
-    dropped: Vec<(&'a Version, &'a Step)>,
-}
-
-impl<'a> Runner<'a> {
-    fn new(timeline: &'a Timeline, order: &Order) -> Self {
-        let mut runner = Self {
-            timeline,
-            kept: Vec::new(),
-            lowest: None,
-            dropped: Vec::new(),
-        };
-        for step in &timeline.steps {
-            let Some(version) = step.to.version() else {
-                continue;
-            };
-            let rank = order.rank(version);
-            let above = runner
-                .kept
-                .partition_point(|(kept, _)| order.rank(kept) <= rank);
-            // A hand-written history may run ahead of the pins without anyone having rolled back.
-            let dropped = runner.kept.drain(above..).filter(|(_, took)| {
-                took.kind() != Some(Kind::Import) || step.kind() == Some(Kind::Rollback)
-            });
-            runner.dropped.extend(
-                dropped
-                    .map(|(version, _)| (version, step))
-                    .collect::<Vec<_>>(),
-            );
-            if runner.kept.last().is_none_or(|(top, _)| *top != version) {
-                runner.kept.push((version, step));
-            }
-            runner.lowest = Some(runner.lowest.map_or(rank, |lowest| lowest.min(rank)));
-        }
-        runner
-    }
-
-    pub fn id(&self) -> &'a InstanceId {
-        &self.timeline.id
-    }
-
-    pub fn is_present(&self) -> bool {
-        *self.timeline.now() != Presence::Absent
-    }
-
-    pub fn pin(&self) -> Option<&'a Version> {
-        self.timeline.now().version()
-    }
-
-    pub fn kept(&self) -> impl DoubleEndedIterator<Item = &'a Version> {
-        self.kept.iter().map(|(version, _)| *version)
-    }
-
-    /// The step that took `version`, if it is kept.
-    pub fn took(&self, version: &Version) -> Option<&'a Step> {
-        self.kept
-            .iter()
-            .rev()
-            .find(|(kept, _)| *kept == version)
-            .map(|(_, step)| *step)
-    }
-
-    /// The record of the hotfix that put it on today's version.
-    pub fn hotfix(&self) -> Option<&'a Record> {
-        let record = &self.timeline.steps.last()?.record.as_ref()?.record;
-        (record.exception == Some(Exception::Hotfix)).then_some(record)
-    }
 }
 
 /// Why a stage has not passed a version.
@@ -113,170 +48,190 @@ pub enum Blocked {
     Soaking(Option<Timestamp>),
 }
 
-/// What a stage says of each version that it keeps, oldest first.
-pub type Verdicts<'a> = Rc<Vec<(&'a Version, Result<(), Blocked>)>>;
+/// What a stage says of a version.
+#[derive(Clone)]
+pub struct Verdict<'a> {
+    pub version: &'a Version,
+    pub passed: Result<(), Blocked>,
+}
 
+/// What a stage says of each version that it keeps, oldest first.
+type Verdicts<'a> = Rc<[Verdict<'a>]>;
+
+/// One component's history in one pipeline, ready to answer what may move where.
 pub struct Lockstep<'a> {
     pub ledger: &'a Ledger,
+    pub pipeline: &'a Pipeline,
     pub order: Order,
-    pub settings: &'a Settings,
-    pub pipeline: Pipeline,
-    pub supply: Supply,
+    pub candidates: Candidates,
     pub now: Timestamp,
-    runners: BTreeMap<&'a Stage, Vec<Runner<'a>>>,
+    instances: BTreeMap<&'a Stage, Vec<InstanceHistory<'a>>>,
+    /// By stage and instance name, since thousands of instances ask the same.
     verdicts: RefCell<HashMap<(Stage, Arc<str>), Verdicts<'a>>>,
 }
 
 impl<'a> Lockstep<'a> {
-    pub fn new(ledger: &'a Ledger, settings: &'a Settings, supply: Supply, now: Timestamp) -> Self {
-        let pipeline = settings.pipeline();
-        let barred = ledger
-            .rejections
-            .iter()
-            .flat_map(|stored| [&stored.record.from, &stored.record.to])
-            .flatten();
-        let others: Vec<Version> = barred
-            .chain(&supply.available)
-            .chain(&supply.named)
-            .cloned()
-            .collect();
-        let order = Order::new(ledger, &pipeline, &others);
-        Self::with_order(ledger, settings, supply, now, order)
+    /// Commands get theirs from `project`, which knows whether the ledger is complete.
+    pub fn new(
+        ledger: &'a Ledger,
+        pipeline: &'a Pipeline,
+        candidates: Candidates,
+        now: Timestamp,
+    ) -> Self {
+        let others = ledger
+            .rejection_bounds()
+            .chain(&candidates.available)
+            .chain(&candidates.named);
+        let order = Order::new(ledger, pipeline, &others.cloned().collect::<Vec<_>>());
+        Self {
+            candidates,
+            ..Self::with_order(ledger, pipeline, order, now)
+        }
     }
 
-    /// For judging two moments by one order.
-    pub fn with_order(
+    /// For comparing two moments by one order.
+    pub(super) fn with_order(
         ledger: &'a Ledger,
-        settings: &'a Settings,
-        supply: Supply,
-        now: Timestamp,
+        pipeline: &'a Pipeline,
         order: Order,
+        now: Timestamp,
     ) -> Self {
-        let mut runners: BTreeMap<&Stage, Vec<Runner<'_>>> = BTreeMap::new();
+        let mut instances: BTreeMap<&Stage, Vec<InstanceHistory<'_>>> = BTreeMap::new();
         for timeline in &ledger.timelines {
-            runners
+            instances
                 .entry(&timeline.stage)
                 .or_default()
-                .push(Runner::new(timeline, &order));
+                .push(InstanceHistory::new(timeline, &order));
         }
         Self {
             ledger,
+            pipeline,
             order,
-            settings,
-            pipeline: settings.pipeline(),
-            supply,
+            candidates: Candidates::default(),
             now,
-            runners,
+            instances,
             verdicts: RefCell::default(),
         }
     }
 
-    pub fn component(&self) -> &'a str {
+    pub fn component(&self) -> &'a ComponentId {
         &self.ledger.component
     }
 
-    fn all(&self, stage: &Stage) -> &[Runner<'a>] {
-        self.runners.get(stage).map_or(&[], Vec::as_slice)
+    /// The instances that a stage has or had.
+    fn all(&self, stage: &Stage) -> &[InstanceHistory<'a>] {
+        self.instances.get(stage).map_or(&[], Vec::as_slice)
     }
 
+    /// The instances that a stage has today.
     pub fn present(
         &self,
         stage: &Stage,
-    ) -> impl Iterator<Item = &Runner<'a>> + Clone + use<'_, 'a> {
-        self.all(stage).iter().filter(|runner| runner.is_present())
+    ) -> impl Iterator<Item = &InstanceHistory<'a>> + Clone + use<'_, 'a> {
+        self.all(stage)
+            .iter()
+            .filter(|instance| instance.is_present())
+    }
+
+    pub fn is_in(&self, stage: &Stage) -> bool {
+        self.present(stage).next().is_some()
+    }
+
+    /// The versions that a stage is on, oldest first.
+    pub fn pins(&self, stage: &Stage) -> Vec<&'a Version> {
+        self.order
+            .sorted(self.present(stage).filter_map(InstanceHistory::pin))
     }
 
     /// The stages that have the component, in order.
     pub fn stages(&self) -> Vec<Stage> {
         self.pipeline.arrange(
-            self.runners
+            self.instances
                 .keys()
                 .copied()
-                .filter(|stage| self.present(stage).next().is_some()),
+                .filter(|stage| self.is_in(stage)),
         )
     }
 
     /// The nearest earlier stage that has the component.
-    pub fn previous(&self, stage: &Stage) -> Option<&Stage> {
+    pub fn previous(&self, stage: &Stage) -> Option<&'a Stage> {
         self.pipeline
             .before(stage)
             .iter()
-            .rev()
-            .find(|earlier| self.present(earlier).next().is_some())
+            .rfind(|earlier| self.is_in(earlier))
     }
 
-    pub fn next(&self, stage: &Stage) -> Option<&Stage> {
+    /// The nearest later stage that has the component.
+    pub fn next(&self, stage: &Stage) -> Option<&'a Stage> {
         self.pipeline
             .after(stage)
             .iter()
-            .find(|later| self.present(later).next().is_some())
+            .find(|later| self.is_in(later))
     }
 
+    /// Whether the instance has an older version than this, or none.
+    pub fn is_below(&self, instance: &InstanceHistory<'a>, version: &Version) -> bool {
+        instance
+            .pin()
+            .is_none_or(|pin| self.order.is_newer(version, pin))
+    }
+
+    /// The record that rejects a version, unless a later one lifts that.
     pub fn rejection(&self, version: &Version) -> Option<&'a Record> {
-        let covers = |record: &&Record| {
-            let (Some(from), Some(to)) = (&record.from, &record.to) else {
-                return false;
-            };
-            (self.order.rank(from)..=self.order.rank(to)).contains(&self.order.rank(version))
-        };
-        self.ledger
-            .rejections
-            .iter()
-            .rev()
-            .map(|stored| &stored.record)
-            .find(covers)
-            .filter(|record| record.kind == Kind::Reject)
+        let mut records = self.ledger.rejections.iter().map(|stored| &stored.record);
+        let latest = records.rfind(|record| {
+            record
+                .range()
+                .is_some_and(|range| self.order.is_within(version, range))
+        })?;
+        (latest.kind() == EventKind::Reject).then_some(latest)
+    }
+
+    pub fn is_rejected(&self, version: &Version) -> bool {
+        self.rejection(version).is_some()
     }
 
     pub fn keeps(&self, stage: &Stage, version: &Version) -> bool {
         self.all(stage)
             .iter()
-            .any(|runner| runner.took(version).is_some())
+            .any(|instance| instance.took(version).is_some())
     }
 
     /// The versions that any instance of the stage keeps, oldest first.
     pub fn kept(&self, stage: &Stage) -> Vec<&'a Version> {
-        self.sorted(self.all(stage).iter().flat_map(Runner::kept))
+        self.order
+            .sorted(self.all(stage).iter().flat_map(InstanceHistory::kept))
     }
 
-    pub fn sorted<'v>(&self, versions: impl IntoIterator<Item = &'v Version>) -> Vec<&'v Version> {
-        let by_rank: BTreeMap<usize, &Version> = versions
-            .into_iter()
-            .map(|version| (self.order.rank(version), version))
-            .collect();
-        by_rank.into_values().collect()
-    }
-
-    /// Whether an instance of the stage rolled back from `version`, and none has taken it since.
+    /// Whether an instance of the stage rolled back from `version`, and none has moved up to it
+    /// since.
     pub fn is_held(&self, stage: &Stage, version: &Version) -> bool {
         let drops = self
             .all(stage)
             .iter()
-            .flat_map(|runner| &runner.dropped)
-            .filter(|(dropped, _)| *dropped == version);
-        drops
-            .map(|(_, step)| step.sequence)
-            .max()
-            .is_some_and(|dropped| {
-                let takes = self
-                    .all(stage)
-                    .iter()
-                    .flat_map(|runner| runner.timeline.moves());
-                let is_up = |from: &Presence| {
-                    from.version()
-                        .is_some_and(|from| self.order.is_newer(version, from))
-                };
-                !takes.into_iter().any(|(from, step)| {
-                    step.to.version() == Some(version) && step.sequence > dropped && is_up(from)
-                })
-            })
+            .flat_map(|instance| instance.drops_of(version));
+        let Some(dropped) = drops.map(|step| step.sequence).max() else {
+            return false;
+        };
+        let mut moves = self
+            .all(stage)
+            .iter()
+            .flat_map(|instance| instance.timeline.moves());
+        !moves.any(|(from, step)| {
+            step.sequence > dropped
+                && step.to.version() == Some(version)
+                && from
+                    .version()
+                    .is_some_and(|from| self.order.is_newer(version, from))
+        })
     }
 
+    /// Whether any instance of the stage ever went from one version to another.
     pub fn has_moved(&self, stage: &Stage) -> bool {
         let mut moves = self
             .all(stage)
             .iter()
-            .flat_map(|runner| runner.timeline.moves());
+            .flat_map(|instance| instance.timeline.moves());
         moves.any(|(from, step)| {
             from.version()
                 .zip(step.to.version())
@@ -284,164 +239,232 @@ impl<'a> Lockstep<'a> {
         })
     }
 
-    /// The instances of a stage that speak for those called `name` in the next.
-    fn witnesses(&self, stage: &Stage, name: &str) -> Vec<&Runner<'a>> {
-        let namesakes = self.present(stage).any(|runner| &*runner.id().name == name);
-        self.all(stage)
-            .iter()
-            .filter(|runner| !namesakes || &*runner.id().name == name)
-            .collect()
+    /// The instances of a stage that speak for those called `name` in the next: their namesakes, or
+    /// else all.
+    fn witnesses(&self, stage: &Stage, name: &Arc<str>) -> Vec<&InstanceHistory<'a>> {
+        let mut witnesses: Vec<_> = self.all(stage).iter().collect();
+        if self
+            .present(stage)
+            .any(|instance| instance.id().name == *name)
+        {
+            witnesses.retain(|instance| instance.id().name == *name);
+        }
+        witnesses
     }
 
-    pub fn verdicts(&self, stage: &Stage, name: &Arc<str>) -> Verdicts<'a> {
-        let judge = || {
-            let witnesses = self.witnesses(stage, name);
-            let kept = self.sorted(witnesses.iter().flat_map(|runner| runner.kept()));
-            Rc::new(
-                kept.into_iter()
-                    .map(|version| (version, self.judge(stage, &witnesses, version)))
-                    .collect(),
-            )
-        };
-        self.verdicts
-            .borrow_mut()
+    fn verdicts(&self, stage: &Stage, name: &Arc<str>) -> Verdicts<'a> {
+        let mut known = self.verdicts.borrow_mut();
+        let verdicts = known
             .entry((stage.clone(), name.clone()))
-            .or_insert_with(judge)
-            .clone()
+            .or_insert_with(|| {
+                let witnesses = self.witnesses(stage, name);
+                let kept = self
+                    .order
+                    .sorted(witnesses.iter().flat_map(|instance| instance.kept()));
+                kept.into_iter()
+                    .map(|version| Verdict {
+                        version,
+                        passed: self.ask(stage, &witnesses, version),
+                    })
+                    .collect()
+            });
+        verdicts.clone()
     }
 
     /// Whether `stage` has passed `version` for instances called `name`.
     pub fn passed(&self, stage: &Stage, name: &Arc<str>, version: &Version) -> Result<(), Blocked> {
-        let known = self
+        match self
             .verdicts(stage, name)
             .iter()
-            .find(|(kept, _)| *kept == version)
-            .map(|(_, verdict)| verdict.clone());
-        known.unwrap_or_else(|| self.judge(stage, &self.witnesses(stage, name), version))
+            .find(|verdict| verdict.version == version)
+        {
+            Some(verdict) => verdict.passed.clone(),
+            None => self.ask(stage, &self.witnesses(stage, name), version),
+        }
     }
 
-    fn judge(
+    /// Whether these instances of a stage have passed a version.
+    fn ask(
         &self,
         stage: &Stage,
-        witnesses: &[&Runner<'a>],
+        witnesses: &[&InstanceHistory<'a>],
         version: &Version,
     ) -> Result<(), Blocked> {
-        if self.rejection(version).is_some() {
+        if self.is_rejected(version) {
             return Err(Blocked::Rejected);
         }
         let takings: Vec<&Step> = witnesses
             .iter()
-            .filter_map(|runner| runner.took(version))
+            .filter_map(|instance| instance.took(version))
             .collect();
         if takings.is_empty() {
-            let ran = witnesses.iter().any(|runner| {
-                runner
-                    .dropped
-                    .iter()
-                    .any(|(dropped, _)| *dropped == version)
-            });
+            let ran = witnesses
+                .iter()
+                .any(|instance| instance.drops_of(version).next().is_some());
             return Err(if ran {
                 Blocked::RolledBack
             } else {
                 Blocked::NeverRan
             });
         }
+
         let rank = self.order.rank(version);
-        let awaited = witnesses.iter().filter(|runner| {
-            runner.is_present()
-                && runner.took(version).is_none()
-                && runner.lowest.is_none_or(|lowest| lowest <= rank)
-        });
-        let (ahead, behind): (Vec<&&Runner<'_>>, Vec<_>) = awaited.partition(|runner| {
-            runner
+        let mut ahead = Vec::new();
+        let mut behind = Vec::new();
+        for instance in witnesses {
+            if !instance.is_present()
+                || instance.took(version).is_some()
+                || instance.began_above(rank)
+            {
+                continue;
+            }
+            if instance
                 .pin()
                 .is_some_and(|pin| self.order.is_newer(pin, version))
-        });
-        let ids = |runners: Vec<&&Runner<'_>>| {
-            runners
-                .into_iter()
-                .map(|runner| runner.id().clone())
-                .collect()
-        };
+            {
+                ahead.push(instance.id().clone());
+            } else {
+                behind.push(instance.id().clone());
+            }
+        }
         if !ahead.is_empty() {
-            return Err(Blocked::Skipped(ids(ahead)));
+            return Err(Blocked::Skipped(ahead));
         }
         if !behind.is_empty() {
-            return Err(Blocked::Lagging(ids(behind)));
+            return Err(Blocked::Lagging(behind));
         }
-        let Some(soak) = self
-            .settings
-            .stage(stage)
-            .and_then(|stage| stage.soak)
-            .filter(|soak| !soak.0.is_zero())
-        else {
+        self.soaked(stage, &takings)
+    }
+
+    /// A soak counts from when the last instance took the version.
+    fn soaked(&self, stage: &Stage, takings: &[&Step]) -> Result<(), Blocked> {
+        if self.pipeline.soak(stage).is_none() {
             return Ok(());
-        };
+        }
         let times: Option<Vec<Timestamp>> = takings.iter().map(|step| step.since()).collect();
-        let until = times
-            .and_then(|times| times.into_iter().max())
-            .map(|since| since.checked_add(soak.0).unwrap_or(Timestamp::MAX));
-        if until.is_some_and(|until| until <= self.now) {
+        let Some(since) = times.and_then(|times| times.into_iter().max()) else {
+            return Err(Blocked::Soaking(None));
+        };
+        let until = soak::ends(self.pipeline, stage, since);
+        if until <= self.now {
             Ok(())
         } else {
-            Err(Blocked::Soaking(until))
+            Err(Blocked::Soaking(Some(until)))
         }
     }
 
     /// What the previous stage says of each version newer than the instance's pin, oldest first.
-    pub fn ahead_of(&self, runner: &Runner<'a>) -> Vec<(&'a Version, Result<(), Blocked>)> {
-        let stage = &runner.timeline.stage;
-        let Some(previous) = self.previous(stage) else {
+    pub fn ahead_of(&self, instance: &InstanceHistory<'a>) -> Vec<Verdict<'a>> {
+        let Some(previous) = self.previous(instance.stage()) else {
             return Vec::new();
         };
-        let verdicts = self.verdicts(previous, &runner.id().name);
-        match runner.pin() {
-            Some(pin) => verdicts
-                .iter()
-                .filter(|(version, _)| self.order.is_newer(version, pin))
-                .cloned()
-                .collect(),
-            // An instance without a version joins its stage where that stands.
-            None => {
-                let joins = self
-                    .present(stage)
-                    .filter_map(Runner::pin)
-                    .max_by_key(|pin| self.order.rank(pin))
-                    .filter(|pin| self.rejection(pin).is_none());
-                joins.map_or_else(|| verdicts.to_vec(), |pin| vec![(pin, Ok(()))])
-            }
+        // An instance without a version joins its stage where that stands.
+        if instance.pin().is_none()
+            && let Some(&version) = self.pins(instance.stage()).last()
+            && !self.is_rejected(version)
+        {
+            return vec![Verdict {
+                version,
+                passed: Ok(()),
+            }];
         }
+        let verdicts = self.verdicts(previous, &instance.id().name);
+        verdicts
+            .iter()
+            .filter(|verdict| self.is_below(instance, verdict.version))
+            .cloned()
+            .collect()
     }
 
     /// The versions that an instance must take, oldest first.
-    pub fn owed(&self, runner: &Runner<'a>) -> Vec<&'a Version> {
-        self.ahead_of(runner)
+    pub fn owed(&self, instance: &InstanceHistory<'a>) -> Vec<&'a Version> {
+        let passed = self
+            .ahead_of(instance)
             .into_iter()
-            .filter(|(_, verdict)| verdict.is_ok())
-            .map(|(version, _)| version)
-            .collect()
+            .filter(|verdict| verdict.passed.is_ok());
+        passed.map(|verdict| verdict.version).collect()
     }
 
     /// What a stage with none before it takes by default.
     pub fn newest(&self) -> Option<&Version> {
-        let usable = |version: &&Version| self.rejection(version).is_none();
-        match self.order.all_numbered {
-            true => self
-                .supply
-                .available
-                .iter()
-                .filter(usable)
-                .max_by_key(|version| self.order.rank(version)),
-            false => self.supply.declared.as_ref().filter(usable),
+        let is_usable = |version: &&Version| !self.is_rejected(version);
+        if self.order.all_numbered {
+            self.order
+                .newest(self.candidates.available.iter().filter(is_usable))
+        } else {
+            self.candidates.declared.as_ref().filter(is_usable)
         }
     }
 
-    /// Whether a rollback or a new instance may use `version`.
-    pub fn may_join(&self, stage: &Stage, name: &Arc<str>, version: &Version) -> bool {
-        self.keeps(stage, version)
-            || match self.previous(stage) {
-                Some(previous) => self.passed(previous, name, version).is_ok(),
-                None => self.rejection(version).is_none(),
-            }
+    /// Whether a rollback or a new instance may use `version`, because its stage keeps it or the
+    /// one before has passed it.
+    pub fn may_join(
+        &self,
+        instance: &InstanceHistory<'a>,
+        version: &Version,
+    ) -> Result<(), Blocked> {
+        if self.keeps(instance.stage(), version) {
+            return Ok(());
+        }
+        self.offered(instance, version)
+    }
+
+    /// Whether the stage before has passed `version`. The first stage is offered all that is not
+    /// rejected.
+    pub(super) fn offered(
+        &self,
+        instance: &InstanceHistory<'a>,
+        version: &Version,
+    ) -> Result<(), Blocked> {
+        match self.previous(instance.stage()) {
+            Some(previous) => self.passed(previous, &instance.id().name, version),
+            None if self.is_rejected(version) => Err(Blocked::Rejected),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::fixture::{Story, words};
+
+    #[test]
+    fn what_prod_owes() {
+        for (story, expected) in [
+            ("staging/a: 1 2 3; prod/a: 1", "2 3"),
+            ("staging/a: 1 2 3 4 3; staging/b: 1 2; prod/a: 1", "2"),
+            ("staging/a: 1 2 3; prod/a: 1; rejected: 2", "3"),
+            ("staging/a: 1 2 3; staging/b: 1 3; prod/a: 1", "3"),
+            // One that began later, or is gone, is not waited for.
+            ("staging/a: 1 2 3; staging/b: 3; prod/a: 1", "2 3"),
+            ("staging/a: 1 2; staging/b: 1 -; prod/a: 1", "2"),
+            // A stage without the component is left out.
+            ("dev/a: 1 2; prod/a: 1", "2"),
+            ("staging/a: 1 2 3; prod/a: ?; prod/b: 2", "2"),
+            ("staging/a: 1 2; prod/a: 1; soak: 1d", "2"),
+            ("staging/a: 1 2; prod/a: 1; soak: 30d", ""),
+        ] {
+            let story_told = Story::new(story);
+            let lockstep = story_told.lockstep();
+            let prod = lockstep.present(&Stage::new("prod")).next().unwrap();
+            assert_eq!(words(lockstep.owed(prod)), expected, "{story}");
+        }
+    }
+
+    #[test]
+    fn a_version_is_held_until_it_is_taken_again() {
+        for (story, expected) in [
+            ("dev/a: 1 2", false),
+            ("dev/a: 1 2 1", true),
+            ("dev/a: 1 2 1 2", false),
+            ("dev/a: 1 2 1 3", true),
+            ("dev/a: 1 2 1; dev/b: 1 1 1 2", false),
+        ] {
+            let is_held = Story::new(story)
+                .lockstep()
+                .is_held(&Stage::new("dev"), &Version::new("2"));
+            assert_eq!(is_held, expected, "{story}");
+        }
     }
 }

@@ -1,15 +1,25 @@
-//! A component's one order of versions: by number where all have one, else by when each was first
-//! pinned.
+//! A component's one order of versions.
+//!
+//! Where every version that was ever pinned has a number, the numbers decide: `1.9`, `1.10`, `v2`.
+//! Where one has none, as with a branch or a commit, they all go by when each was first pinned. So
+//! if dev ran `2.0.0`, then `main`, then `1.0.0`, that is their order, and `1.0.0` is the newest.
+//!
+//! Versions that are at hand but were never pinned take their place by number if they can, and
+//! otherwise come last. They never change the order of the others.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
+use jiff::Timestamp;
 
 use crate::history::Ledger;
-use crate::model::Version;
-use crate::model::stage::Pipeline;
+use crate::history::record::VersionRange;
+use crate::history::timeline::{Origin, Position};
 use crate::model::version::sort_by_number;
+use crate::model::{Pipeline, Version};
 
+/// Every known version of a component, from oldest to newest.
 #[derive(Clone, Debug)]
 pub struct Order {
     oldest_first: IndexSet<Version>,
@@ -18,8 +28,7 @@ pub struct Order {
 }
 
 impl Order {
-    /// `others` are versions that are at hand but may never have been pinned. They cannot upset the
-    /// order of those that were.
+    /// `others` are versions that may never have been pinned.
     pub fn new(ledger: &Ledger, pipeline: &Pipeline, others: &[Version]) -> Self {
         let pinned: IndexSet<&Version> = ledger.versions().collect();
         if let Some(sorted) = sort_by_number(pinned.iter().copied().chain(others)) {
@@ -28,11 +37,16 @@ impl Order {
                 all_numbered: true,
             };
         }
-        let comparable = others.iter().filter(|other| {
+        let is_comparable = |other: &&Version| {
             sort_by_number(pinned.first().copied().into_iter().chain([*other])).is_some()
-        });
-        let known = sort_by_number(pinned.iter().copied().chain(comparable))
-            .unwrap_or_else(|| by_first_pin(ledger, pipeline));
+        };
+        let numbered = sort_by_number(
+            pinned
+                .iter()
+                .copied()
+                .chain(others.iter().filter(is_comparable)),
+        );
+        let known = numbered.unwrap_or_else(|| by_first_pin(ledger, pipeline));
         Self {
             oldest_first: known.into_iter().chain(others.iter().cloned()).collect(),
             all_numbered: false,
@@ -43,11 +57,15 @@ impl Order {
     pub fn rank(&self, version: &Version) -> usize {
         self.oldest_first
             .get_index_of(version)
-            .unwrap_or(usize::MAX)
+            .unwrap_or(self.oldest_first.len())
     }
 
     pub fn is_newer(&self, version: &Version, than: &Version) -> bool {
         self.rank(version) > self.rank(than)
+    }
+
+    pub fn is_within(&self, version: &Version, range: &VersionRange) -> bool {
+        !self.is_newer(&range.from, version) && !self.is_newer(version, &range.to)
     }
 
     pub fn knows(&self, version: &Version) -> bool {
@@ -57,33 +75,93 @@ impl Order {
     pub fn versions(&self) -> impl DoubleEndedIterator<Item = &Version> {
         self.oldest_first.iter()
     }
+
+    /// The given versions once each, oldest first.
+    pub fn sorted<'v>(&self, versions: impl IntoIterator<Item = &'v Version>) -> Vec<&'v Version> {
+        let by_rank: std::collections::BTreeMap<usize, &Version> = versions
+            .into_iter()
+            .map(|version| (self.rank(version), version))
+            .collect();
+        by_rank.into_values().collect()
+    }
+
+    pub fn newest<'v>(
+        &self,
+        versions: impl IntoIterator<Item = &'v Version>,
+    ) -> Option<&'v Version> {
+        versions
+            .into_iter()
+            .max_by_key(|version| self.rank(version))
+    }
+}
+
+/// When a version was pinned. The fields break ties in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct PinnedAt {
+    position: Position,
+    /// A hand edit has no time, and comes after whatever was recorded in its commit.
+    is_hand_edit: bool,
+    recorded: Option<Timestamp>,
+    /// Of versions that appear at once, the one in the later stage is the older.
+    stage: Reverse<Option<usize>>,
+    origin: Origin,
 }
 
 fn by_first_pin(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Version> {
-    let mut first = HashMap::new();
+    let mut first: HashMap<&Version, PinnedAt> = HashMap::new();
     for timeline in &ledger.timelines {
-        // Of versions that appear at once, the one in the later stage is the older.
-        let lateness = std::cmp::Reverse(pipeline.position(&timeline.stage));
-        let mut time = None;
+        // Clocks differ, so a timeline's times are kept from running backwards.
+        let mut recorded = None;
         for (index, step) in timeline.steps.iter().enumerate() {
-            let recorded = step.record.as_ref().map(|stored| stored.record.time);
-            let hand_edit =
-                (index > 0 && step.sequence.1 == usize::MAX).then_some(jiff::Timestamp::MAX);
-            time = time.max(recorded.or(hand_edit));
-            let key = (step.sequence.0, time, lateness, step.sequence.1);
-            time = time.filter(|time| *time != jiff::Timestamp::MAX);
-            if let Some(version) = step.to.version() {
-                first
-                    .entry(version)
-                    .and_modify(|earliest| *earliest = key.min(*earliest))
-                    .or_insert(key);
-            }
+            let is_hand_edit = index > 0 && step.sequence.origin == Origin::Unrecorded;
+            recorded = if is_hand_edit {
+                None
+            } else {
+                recorded.max(step.record().map(|record| record.time))
+            };
+            let Some(version) = step.to.version() else {
+                continue;
+            };
+            let at = PinnedAt {
+                position: step.sequence.position,
+                is_hand_edit,
+                recorded,
+                stage: Reverse(pipeline.position(&timeline.stage)),
+                origin: step.sequence.origin,
+            };
+            let earliest = first.entry(version).or_insert(at);
+            *earliest = at.min(*earliest);
         }
     }
     let mut versions: Vec<_> = first
         .into_iter()
-        .map(|(version, key)| (key, version.clone()))
+        .map(|(version, at)| (at, version))
         .collect();
     versions.sort();
-    versions.into_iter().map(|(_, version)| version).collect()
+    versions
+        .into_iter()
+        .map(|(_, version)| version.clone())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::policy::fixture::{Story, words};
+
+    #[test]
+    fn versions_go_by_number_or_else_by_first_pin() {
+        for (story, expected) in [
+            ("dev/a: 1.10 1.9 v2", "1.9 1.10 v2"),
+            ("dev/a: 2.0.0 main 1.0.0", "2.0.0 main 1.0.0"),
+            ("dev/a: new; prod/a: old", "old new"),
+            ("dev/a: 3 1; vendored: main 2", "1 2 3 main"),
+            ("dev/a: b a; vendored: 1", "b a 1"),
+        ] {
+            assert_eq!(
+                words(Story::new(story).lockstep().order.versions()),
+                expected,
+                "{story}"
+            );
+        }
+    }
 }

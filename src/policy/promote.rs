@@ -1,364 +1,269 @@
 //! Which instances a promotion moves, and to what.
 
-use super::{
-    Blocked, Decision, Lockstep, Move, Runner, Wish, promote_command, rollback_command, spec,
-};
+use super::{Blocked, Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest, commands};
 use crate::history::record::Exception;
-use crate::model::settings::LockstepMode as Mode;
+use crate::model::settings::LockstepMode;
 use crate::model::text::list;
-use crate::model::{Diagnostic, Error, Result, Stage, Version};
+use crate::model::{Diagnostic, Result, Stage, Version};
 
 impl<'a> Lockstep<'a> {
-    pub fn promote(&self, wish: Wish<'_>) -> Result<Decision> {
-        let stage = wish.stage;
-        let selected: Vec<&Runner<'a>> = self
+    pub fn promote(&self, request: MoveRequest<'_>) -> Result<Decision> {
+        let component = self.component();
+        let stage = request.stage;
+        let selected: Vec<&InstanceHistory<'a>> = self
             .present(stage)
-            .filter(|runner| (wish.selects)(runner.id()))
+            .filter(|instance| (request.selects)(instance.id()))
             .collect();
         let mut decision = Decision::default();
         if self.previous(stage).is_none() && !self.pipeline.before(stage).is_empty() {
             decision.notices.push(Diagnostic::note(format!(
-                "no stage before {stage} has {}, so {stage} takes its versions untried",
-                self.component()
+                "no stage before {stage} has {component}, so {stage} takes its versions untried"
             )));
         }
-        let Some(version) = wish.version.map_or_else(
-            || self.default_version(wish, &selected),
-            |version| Ok(Some(version.clone())),
-        )?
-        else {
-            let is_new = |version: &&Version| {
-                selected
-                    .iter()
-                    .filter_map(|runner| runner.pin())
-                    .any(|pin| self.order.is_newer(version, pin))
-            };
-            let barred: Vec<&Version> = self
-                .order
-                .versions()
-                .filter(is_new)
-                .filter(|version| self.rejection(version).is_some())
-                .collect();
-            decision.notices.extend(
-                (!barred.is_empty())
-                    .then(|| Diagnostic::note(format!("newer, but rejected: {}", list(barred)))),
-            );
+        let version = match request.version {
+            Some(named) => Some(named),
+            None => self.default_version(request, &selected)?,
+        };
+        let Some(version) = version else {
+            decision.notices.extend(self.newer_but_rejected(&selected));
             return Ok(decision);
         };
 
-        let mut movers: Vec<&Runner<'a>> = selected
-            .iter()
-            .copied()
-            .filter(|runner| {
-                runner
-                    .pin()
-                    .is_none_or(|pin| self.order.is_newer(&version, pin))
-            })
-            .collect();
-        if wish.version.is_none() && self.previous(stage).is_some() && !wish.hotfix {
-            movers.retain(|runner| self.owed(runner).contains(&&version));
-        }
-        let above = selected
-            .iter()
-            .filter_map(|runner| runner.pin())
-            .find(|pin| self.order.is_newer(pin, &version));
-        if let (Some(pin), true) = (above, movers.is_empty() && wish.version.is_some()) {
-            return Diagnostic::error(format!(
-                "{version} is older than {pin}, which {stage} is on, and `promote` never moves \
-                 down"
-            ))
-            .hint(format!(
-                "to go back, run `{}`",
-                rollback_command(self.component(), Some(&version), stage)
-            ))
-            .fail();
-        }
-        if wish.hotfix {
+        let movers = self.movers(request, &selected, version)?;
+        if request.hotfix {
             decision.exception = Some(Exception::Hotfix);
         } else {
-            movers
-                .iter()
-                .try_for_each(|runner| self.admit(runner, &version))?;
+            for instance in &movers {
+                self.admit(instance, version)?;
+            }
         }
-
-        decision
-            .notices
-            .extend(self.promotion_warnings(stage, &movers, &version));
-        let still_owed = selected
-            .iter()
-            .flat_map(|runner| self.owed(runner))
-            .filter(|owed| self.order.is_newer(owed, &version));
-        decision.remaining = self.sorted(still_owed).into_iter().cloned().collect();
+        if !movers.is_empty() {
+            decision
+                .notices
+                .extend(self.promotion_warnings(stage, &movers, version));
+        }
+        let mut still_owed = self
+            .order
+            .sorted(selected.iter().flat_map(|instance| self.owed(instance)));
+        still_owed.retain(|owed| self.order.is_newer(owed, version));
+        decision.remaining = still_owed.into_iter().cloned().collect();
         decision.moves = movers
             .iter()
-            .map(|runner| Move {
-                id: runner.id().clone(),
-                from: runner.pin().cloned(),
+            .map(|instance| InstanceMove {
+                id: instance.id().clone(),
+                from: instance.pin().cloned(),
                 to: version.clone(),
             })
             .collect();
         Ok(decision)
     }
 
-    fn default_version(&self, wish: Wish<'_>, selected: &[&Runner<'a>]) -> Result<Option<Version>> {
-        let (component, stage) = (self.component(), wish.stage);
-        let version = match self.previous(stage) {
-            None if self.newest().is_none() && !self.order.all_numbered => {
-                return Diagnostic::error(format!(
-                    "the versions of {component} have no numbers to tell the newest by"
-                ))
-                .detail(format!("at hand: {}", list(&self.supply.available)))
-                .hint(format!(
-                    "name one: `vend promote {}@VERSION --to {stage}`",
-                    spec(component, None)
-                ))
-                .fail();
-            }
-            None => self.newest().filter(|newest| {
-                selected.iter().any(|runner| {
-                    runner
-                        .pin()
-                        .is_none_or(|pin| self.order.is_newer(newest, pin))
-                })
-            }),
-            Some(previous) => {
-                let ahead: Vec<_> = selected
-                    .iter()
-                    .flat_map(|runner| self.ahead_of(runner))
-                    .collect();
-                let oldest = |wanted: fn(&Result<(), Blocked>) -> bool| {
-                    ahead
-                        .iter()
-                        .filter(|(_, verdict)| wanted(verdict))
-                        .min_by_key(|(version, _)| self.order.rank(version))
-                };
-                let pending = || {
-                    oldest(|verdict| {
-                        matches!(verdict, Err(Blocked::Lagging(_) | Blocked::Soaking(_)))
-                    })
-                };
-                match oldest(Result::is_ok).or_else(pending) {
-                    Some((version, Err(blocked))) if !wish.hotfix => {
-                        return Err(self.refusal(stage, previous, version, blocked));
-                    }
-                    found => found.map(|(version, _)| *version),
-                }
-            }
+    /// Those of the selected instances that go up to `version`.
+    fn movers<'s>(
+        &self,
+        request: MoveRequest<'_>,
+        selected: &[&'s InstanceHistory<'a>],
+        version: &Version,
+    ) -> Result<Vec<&'s InstanceHistory<'a>>> {
+        let stage = request.stage;
+        let mut movers = selected.to_vec();
+        movers.retain(|instance| self.is_below(instance, version));
+        if request.version.is_none() && self.previous(stage).is_some() && !request.hotfix {
+            movers.retain(|instance| self.owed(instance).contains(&version));
+        }
+        let mut pins = selected.iter().filter_map(|instance| instance.pin());
+        if movers.is_empty()
+            && request.version.is_some()
+            && let Some(pin) = pins.find(|pin| self.order.is_newer(pin, version))
+        {
+            let rollback = commands::rollback(self.component(), Some(version), stage);
+            return Diagnostic::error(format!(
+                "{version} is older than {pin}, which {stage} is on, and `promote` never moves \
+                 down"
+            ))
+            .hint(format!("to go back, run `{rollback}`"))
+            .fail();
+        }
+        Ok(movers)
+    }
+
+    /// The version to take when none is named. None if there is nothing to take.
+    fn default_version(
+        &self,
+        request: MoveRequest<'_>,
+        selected: &[&InstanceHistory<'a>],
+    ) -> Result<Option<&Version>> {
+        let component = self.component();
+        let stage = request.stage;
+        let version = if self.previous(stage).is_some() {
+            self.oldest_owed(request, selected)?
+        } else {
+            self.newest_for(stage, selected)?
         };
         match version {
-            Some(version) if self.is_held(stage, version) && !wish.hotfix => Diagnostic::error(
+            Some(version) if self.is_held(stage, version) && !request.hotfix => Diagnostic::error(
                 format!("{component} {version} is held: {stage} rolled back from it"),
             )
             .hint(format!(
                 "to take it again, name it: `{}`",
-                promote_command(component, Some(version), stage)
+                commands::promote(component, Some(version), stage)
             ))
             .hint(format!(
-                "to give it up: `vend reject {} --reason TEXT`",
-                spec(component, Some(version))
+                "to give it up: `{}`",
+                commands::reject(component, version)
             ))
             .fail(),
-            None if wish.hotfix => Diagnostic::error("a hotfix needs a version")
+            None if request.hotfix => Diagnostic::error("a hotfix needs a version")
                 .hint(format!(
                     "name it: `vend promote {}@VERSION --to {stage} --hotfix --reason TEXT`",
-                    spec(component, None)
+                    component.argument()
                 ))
                 .fail(),
-            version => Ok(version.cloned()),
+            version => Ok(version),
         }
     }
 
-    /// Whether the rules let one instance move up to `version`.
-    pub(super) fn admit(&self, runner: &Runner<'a>, version: &Version) -> Result<()> {
-        let (component, stage) = (self.component(), &runner.timeline.stage);
-        if self.rejection(version).is_some() {
-            return Err(self.refusal(stage, stage, version, &Blocked::Rejected));
+    /// The default of a stage with none before it.
+    fn newest_for(
+        &self,
+        stage: &Stage,
+        selected: &[&InstanceHistory<'a>],
+    ) -> Result<Option<&Version>> {
+        let component = self.component();
+        let newest = self.newest();
+        if newest.is_none() && !self.order.all_numbered {
+            return Diagnostic::error(format!(
+                "the versions of {component} have no numbers to tell the newest by"
+            ))
+            .detail(format!("at hand: {}", list(&self.candidates.available)))
+            .hint(format!(
+                "name one: `vend promote {}@VERSION --to {stage}`",
+                component.argument()
+            ))
+            .fail();
         }
-        let Some(previous) = self
-            .previous(stage)
-            .filter(|_| runner.pin().is_some() || !self.keeps(stage, version))
-        else {
+        Ok(newest.filter(|newest| {
+            selected
+                .iter()
+                .any(|instance| self.is_below(instance, newest))
+        }))
+    }
+
+    /// The default of a later stage. With nothing owed, a version that is on its way is a reason to
+    /// refuse.
+    fn oldest_owed(
+        &self,
+        request: MoveRequest<'_>,
+        selected: &[&InstanceHistory<'a>],
+    ) -> Result<Option<&Version>> {
+        let mut ahead: Vec<_> = selected
+            .iter()
+            .flat_map(|instance| self.ahead_of(instance))
+            .collect();
+        ahead.sort_by_key(|verdict| self.order.rank(verdict.version));
+        if let Some(owed) = ahead.iter().find(|verdict| verdict.passed.is_ok()) {
+            return Ok(Some(owed.version));
+        }
+        for verdict in ahead {
+            if let Err(blocked @ (Blocked::Lagging(_) | Blocked::Soaking(_))) = &verdict.passed {
+                if request.hotfix {
+                    return Ok(Some(verdict.version));
+                }
+                return self.refusal(request.stage, verdict.version, blocked).fail();
+            }
+        }
+        Ok(None)
+    }
+
+    fn newer_but_rejected(&self, selected: &[&InstanceHistory<'a>]) -> Option<Diagnostic> {
+        let pins = self
+            .order
+            .sorted(selected.iter().filter_map(|instance| instance.pin()));
+        let oldest = pins.first()?;
+        let rejected: Vec<&Version> = self
+            .order
+            .versions()
+            .filter(|version| self.order.is_newer(version, oldest) && self.is_rejected(version))
+            .collect();
+        if rejected.is_empty() {
+            return None;
+        }
+        Some(Diagnostic::note(format!(
+            "newer, but rejected: {}",
+            list(rejected)
+        )))
+    }
+
+    /// Whether the rules let one instance move up to `version`.
+    fn admit(&self, instance: &InstanceHistory<'a>, version: &Version) -> Result<()> {
+        let component = self.component();
+        let stage = instance.stage();
+        if self.is_rejected(version) {
+            return self.refusal(stage, version, &Blocked::Rejected).fail();
+        }
+        let Some(previous) = self.previous(stage) else {
             return Ok(());
         };
-        self.passed(previous, &runner.id().name, version)
-            .map_err(|blocked| self.refusal(stage, previous, version, &blocked))?;
-        match self.skipped(runner, version).next() {
-            Some(first) => Diagnostic::error(format!(
-                "{component} {first} comes first: {stage} takes each version that {previous} has \
-                 passed, in order"
-            ))
-            .hint(format!(
-                "run `{}`",
-                promote_command(
-                    component,
-                    self.is_held(stage, first).then_some(first),
-                    stage
-                )
-            ))
-            .hint(format!(
-                "if it must not go further: `vend reject {} --reason TEXT`",
-                spec(component, Some(first))
-            ))
-            .fail(),
-            None => Ok(()),
+        if instance.pin().is_none() && self.keeps(stage, version) {
+            return Ok(());
         }
+        if let Err(blocked) = self.offered(instance, version) {
+            return self.refusal(stage, version, &blocked).fail();
+        }
+        let Some(&first) = self.skipped(instance, version).first() else {
+            return Ok(());
+        };
+        let named = self.is_held(stage, first).then_some(first);
+        Diagnostic::error(format!(
+            "{component} {first} comes first: {stage} takes each version that {previous} has \
+             passed, in order"
+        ))
+        .hint(format!(
+            "run `{}`",
+            commands::promote(component, named, stage)
+        ))
+        .hint(format!(
+            "if it must not go further: `{}`",
+            commands::reject(component, first)
+        ))
+        .fail()
     }
 
     /// The owed versions that a move to `version` would leave out, oldest first.
     pub(super) fn skipped(
         &self,
-        runner: &Runner<'a>,
+        instance: &InstanceHistory<'a>,
         version: &Version,
-    ) -> impl Iterator<Item = &'a Version> {
-        let strict = self.settings.lockstep == Mode::EveryVersion && runner.pin().is_some();
-        self.owed(runner)
-            .into_iter()
-            .filter(move |owed| strict && self.order.is_newer(version, owed))
-    }
-
-    /// Words why `stage` cannot have a version that `previous` has not passed.
-    pub(super) fn refusal(
-        &self,
-        stage: &Stage,
-        previous: &Stage,
-        version: &Version,
-        blocked: &Blocked,
-    ) -> Error {
-        let component = self.component();
-        let hotfix = format!(
-            "in an emergency: `{} --hotfix --reason TEXT`",
-            promote_command(component, Some(version), stage)
-        );
-        let stacks = |ids: &[crate::model::InstanceId]| list(ids.iter().map(|id| &id.stack));
-        let problem = match blocked {
-            Blocked::Rejected => {
-                let reason = self.rejection(version).and_then(|record| {
-                    Some(format!("{}: {}", record.author, record.reason.as_ref()?))
-                });
-                Diagnostic::error(format!("{component} {version} is rejected"))
-                    .details(reason)
-                    .hint(format!(
-                        "take a newer version, or run `vend reject {} --undo`",
-                        spec(component, Some(version))
-                    ))
-            }
-            Blocked::NeverRan
-                if self
-                    .present(previous)
-                    .filter_map(Runner::pin)
-                    .all(|pin| self.order.is_newer(pin, version)) =>
-            {
-                Diagnostic::error(format!(
-                    "{previous} has not run {component} {version}, and is past it"
-                ))
-                .hint(format!(
-                    "run `{}` for the next version owed",
-                    promote_command(component, None, stage)
-                ))
-            }
-            Blocked::NeverRan => {
-                Diagnostic::error(format!("{previous} has not run {component} {version}")).hint(
-                    format!("run `{}` first", self.way_forward(previous, version)),
-                )
-            }
-            Blocked::RolledBack => {
-                Diagnostic::error(format!("{previous} rolled back from {component} {version}"))
-                    .hint(format!(
-                        "take a newer version, or run `{}` first",
-                        self.way_forward(previous, version)
-                    ))
-            }
-            Blocked::Lagging(ids) => Diagnostic::error(format!(
-                "{previous} is part way through {component} {version}: still waiting for {}",
-                stacks(ids)
-            ))
-            .hint(format!(
-                "run `{}` first",
-                self.way_forward(previous, version)
-            )),
-            Blocked::Skipped(ids) => Diagnostic::error(format!(
-                "{previous} has not passed {component} {version}: {} went past it",
-                stacks(ids)
-            ))
-            .hint(format!(
-                "run `{}` for the next version owed",
-                promote_command(component, None, stage)
-            )),
-            Blocked::Soaking(until) => {
-                let waiting = match until {
-                    Some(until) => Diagnostic::error(format!(
-                        "{component} {version} soaks in {previous} until {}",
-                        until.strftime("%Y-%m-%d %H:%M:%S UTC")
-                    ))
-                    .hint("run this again then"),
-                    None => Diagnostic::error(format!(
-                        "{component} {version} must soak in {previous}, and nothing shows when it \
-                         got there"
-                    ))
-                    .hint("commit that pin, which starts the clock"),
-                };
-                return waiting
-                    .hint(hotfix)
-                    .caused_by(crate::model::Cause::Waiting)
-                    .into();
-            }
-        };
-        problem.hint(hotfix).into()
-    }
-
-    /// The next promotion on the way to getting `version` into `stage`.
-    fn way_forward(&self, stage: &Stage, version: &Version) -> String {
-        let mut behind = self.present(stage).filter(|runner| {
-            runner
-                .pin()
-                .is_none_or(|pin| self.order.is_newer(version, pin))
-        });
-        match (self.previous(stage), behind.next()) {
-            (Some(previous), Some(runner))
-                if self.passed(previous, &runner.id().name, version).is_err()
-                    && !self.keeps(stage, version) =>
-            {
-                self.way_forward(previous, version)
-            }
-            (_, Some(runner)) => promote_command(
-                self.component(),
-                Some(self.skipped(runner, version).next().unwrap_or(version)),
-                stage,
-            ),
-            _ => promote_command(self.component(), Some(version), stage),
+    ) -> Vec<&'a Version> {
+        if self.pipeline.mode != LockstepMode::EveryVersion || instance.pin().is_none() {
+            return Vec::new();
         }
+        let mut skipped = self.owed(instance);
+        skipped.retain(|owed| self.order.is_newer(version, owed));
+        skipped
     }
 
     fn promotion_warnings(
         &self,
         stage: &Stage,
-        movers: &[&Runner<'a>],
+        movers: &[&InstanceHistory<'a>],
         version: &Version,
     ) -> Vec<Diagnostic> {
         let component = self.component();
-        let doubters = self
-            .pipeline
-            .before(stage)
-            .iter()
-            .filter(|earlier| !movers.is_empty() && self.is_held(earlier, version));
-        let mut warnings: Vec<_> = doubters
-            .map(|earlier| {
-                Diagnostic::warning(format!(
-                    "{earlier} has rolled back from {component} {version}"
-                ))
-                .hint("find out why before you apply this")
-            })
-            .collect();
-        let is_lower = |pin: &&Version| {
-            pin.number()
-                .zip(version.number())
-                .is_some_and(|(pin, new)| pin.series == new.series && new.compare(&pin).is_lt())
-        };
-        if let Some(pin) = movers
-            .iter()
-            .filter_map(|runner| runner.pin())
-            .find(is_lower)
-        {
+        let mut warnings = Vec::new();
+        for earlier in self.pipeline.before(stage) {
+            if self.is_held(earlier, version) {
+                warnings.push(
+                    Diagnostic::warning(format!(
+                        "{earlier} has rolled back from {component} {version}"
+                    ))
+                    .hint("find out why before you apply this"),
+                );
+            }
+        }
+
+        let mut pins = movers.iter().filter_map(|instance| instance.pin());
+        if let Some(pin) = pins.find(|pin| has_lower_number(version, pin)) {
             let why = format!(
                 "not all versions of {component} have numbers, so they go by when each was first \
                  pinned"
@@ -369,27 +274,110 @@ impl<'a> Lockstep<'a> {
                     .hint("check that this is the version you mean"),
             );
         }
-        let untried = |fix: &&Version| {
-            self.previous(stage)
+
+        let on_hotfix = movers.iter().filter(|instance| instance.hotfix().is_some());
+        for fix in self
+            .order
+            .sorted(on_hotfix.filter_map(|instance| instance.pin()))
+        {
+            if self
+                .previous(stage)
                 .is_some_and(|previous| !self.keeps(previous, fix))
-        };
-        for fix in self.sorted(
-            movers
-                .iter()
-                .filter(|runner| runner.hotfix().is_some())
-                .filter_map(|runner| runner.pin())
-                .filter(untried),
-        ) {
-            warnings.push(
-                Diagnostic::warning(format!(
-                    "{stage} is on hotfix {fix}, whose fix may be lost with {version}"
-                ))
-                .hint(format!(
-                    "check that {version} has it: `vend diff {} {fix} {version} --files`",
-                    spec(component, None)
-                )),
-            );
+            {
+                let diff = format!("vend diff {} {fix} {version} --files", component.argument());
+                warnings.push(
+                    Diagnostic::warning(format!(
+                        "{stage} is on hotfix {fix}, whose fix may be lost with {version}"
+                    ))
+                    .hint(format!("check that {version} has it: `{diff}`")),
+                );
+            }
         }
         warnings
+    }
+}
+
+fn has_lower_number(version: &Version, than: &Version) -> bool {
+    version
+        .number()
+        .zip(than.number())
+        .is_some_and(|(own, other)| own.series == other.series && own.compare(&other).is_lt())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::policy::fixture::Story;
+
+    /// Each case is a story, a request and either the moves or the start of the refusal.
+    #[test]
+    fn promotions() {
+        for (story, request, expected) in [
+            ("dev/a: 1; vendored: 1 2 3", "dev", "dev/a 3"),
+            ("dev/a: 1; vendored: 1 2 3; rejected: 3", "dev", "dev/a 2"),
+            (
+                "dev/a: 1; vendored: 1 2 3; rejected: 3",
+                "dev 3",
+                "vpc 3 is rejected",
+            ),
+            ("dev/a: 2; vendored: 1 2", "dev", ""),
+            ("dev/a: 2; vendored: 1 2", "dev 1", "1 is older than 2"),
+            (
+                "dev/a: main; vendored: main next",
+                "dev",
+                "the versions of vpc have no numbers",
+            ),
+            ("dev/a: 1 2 1; vendored: 1 2", "dev", "vpc 2 is held"),
+            ("dev/a: 1 2 1; vendored: 1 2", "dev 2", "dev/a 2"),
+            ("dev/a: 1 2 3; prod/a: 1; prod/b: 2", "prod", "prod/a 2"),
+            ("dev/a: 1 2 3; prod/a: 1", "prod 3", "vpc 2 comes first"),
+            (
+                "dev/a: 1 2 3; prod/a: 1; lockstep: previous-stage",
+                "prod 3",
+                "prod/a 3",
+            ),
+            ("dev/a: 1 2 3; prod/a: 1; rejected: 2", "prod 3", "prod/a 3"),
+            (
+                "dev/a: 1; prod/a: 1; vendored: 2",
+                "prod 2",
+                "dev has not run vpc 2",
+            ),
+            (
+                "dev/a: 1; prod/a: 1; vendored: 2",
+                "prod 2 hotfix",
+                "prod/a 2",
+            ),
+            (
+                "dev/a: 1; prod/a: 1",
+                "prod - hotfix",
+                "a hotfix needs a version",
+            ),
+            (
+                "dev/a: 1 2 1; prod/a: 1",
+                "prod 2",
+                "dev rolled back from vpc 2",
+            ),
+            (
+                "dev/a: 1 2; dev/b: 1; prod/a: 1",
+                "prod",
+                "dev is part way through vpc 2",
+            ),
+            (
+                "dev/a: 1 2 3; dev/b: 1 3; prod/a: 1",
+                "prod 2",
+                "dev has not passed vpc 2: dev/b went past it",
+            ),
+            (
+                "dev/a: 1 2; prod/a: 1; soak: 30d",
+                "prod",
+                "vpc 2 soaks in dev until",
+            ),
+            ("dev/a: 1 3; prod/a: 1 2; prod/b: ?", "prod 2", "prod/b 2"),
+        ] {
+            Story::new(story).expect(
+                |lockstep, request| lockstep.promote(request),
+                request,
+                expected,
+            );
+        }
     }
 }

@@ -1,35 +1,39 @@
 //! Which instances a rollback moves, and to what.
 
-use super::{Decision, Lockstep, Move, Runner, Wish, promote_command, rollback_command, spec};
+use super::{Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest, commands};
 use crate::history::record::Exception;
 use crate::model::text::list;
 use crate::model::{Diagnostic, Result, Stage, Version};
 
+/// Where a rollback takes an instance.
+pub struct RollbackTarget<'v> {
+    pub version: &'v Version,
+    /// Whether its stage never ran that version.
+    untried: bool,
+}
+
 impl<'a> Lockstep<'a> {
-    pub fn rollback(&self, wish: Wish<'_>) -> Result<Decision> {
-        let (component, stage) = (self.component(), wish.stage);
-        let selected: Vec<(&Runner<'a>, &Version)> = self
+    pub fn rollback(&self, request: MoveRequest<'_>) -> Result<Decision> {
+        let component = self.component();
+        let stage = request.stage;
+        let selected = self
             .present(stage)
-            .filter(|runner| (wish.selects)(runner.id()))
-            .filter_map(|runner| Some((runner, runner.pin()?)))
-            .collect();
-        let Some(newest) = selected
-            .iter()
-            .map(|(_, pin)| *pin)
-            .max_by_key(|pin| self.order.rank(pin))
+            .filter(|instance| (request.selects)(instance.id()));
+        let Some(newest) = self
+            .order
+            .newest(selected.clone().filter_map(InstanceHistory::pin))
         else {
             return Diagnostic::error(format!(
                 "{component} has no version in {stage} to roll back from"
             ))
             .hint(format!(
                 "run `vend adopt {}` to give it one",
-                spec(component, None)
+                component.argument()
             ))
             .fail();
         };
-        if let Some(version) = wish
-            .version
-            .filter(|version| self.order.is_newer(version, newest))
+        if let Some(version) = request.version
+            && self.order.is_newer(version, newest)
         {
             return Diagnostic::error(format!(
                 "{version} is newer than {newest}, which {stage} is on, and `rollback` never \
@@ -37,40 +41,46 @@ impl<'a> Lockstep<'a> {
             ))
             .hint(format!(
                 "run `{}`",
-                promote_command(component, Some(version), stage)
+                commands::promote(component, Some(version), stage)
             ))
             .fail();
         }
 
         let mut decision = Decision {
-            exception: wish.hotfix.then_some(Exception::Hotfix),
+            exception: request.hotfix.then_some(Exception::Hotfix),
             ..Decision::default()
         };
-        for (runner, pin) in selected {
-            let (to, untried) = match wish.version {
+        for instance in selected {
+            let Some(pin) = instance.pin() else { continue };
+            let target = match request.version {
                 None if pin != newest => continue,
                 None => self
-                    .rollback_target(runner)
+                    .rollback_target(instance)
                     .ok_or_else(|| self.nowhere_to_go(stage, pin))?,
                 Some(version) if !self.order.is_newer(pin, version) => continue,
-                Some(version)
-                    if wish.hotfix || self.may_join(stage, &runner.id().name, version) =>
-                {
-                    (version, false)
+                Some(version) if request.hotfix || self.may_join(instance, version).is_ok() => {
+                    RollbackTarget {
+                        version,
+                        untried: false,
+                    }
                 }
                 Some(version) if self.first_rollback(stage, pin) == Some(version) => {
-                    (version, true)
+                    RollbackTarget {
+                        version,
+                        untried: true,
+                    }
                 }
                 Some(version) => return self.never_ran(stage, pin, version).fail(),
             };
-            if untried && decision.exception.is_none() {
+            let to = target.version;
+            if target.untried && decision.exception.is_none() {
                 decision.exception = Some(Exception::FirstRollback);
                 decision.notices.push(Diagnostic::warning(format!(
                     "{stage} has no record of running {to}, so this is recorded as an exception"
                 )));
             }
-            decision.moves.push(Move {
-                id: runner.id().clone(),
+            decision.moves.push(InstanceMove {
+                id: instance.id().clone(),
                 from: Some(pin.clone()),
                 to: to.clone(),
             });
@@ -81,93 +91,138 @@ impl<'a> Lockstep<'a> {
         Ok(decision)
     }
 
-    /// Where an instance goes by default, and whether its stage never ran that.
-    pub fn rollback_target(&self, runner: &Runner<'a>) -> Option<(&Version, bool)> {
-        let (stage, pin) = (&runner.timeline.stage, runner.pin()?);
-        let older = |version: &&Version| self.order.is_newer(pin, version);
-        let kept = runner
+    /// Where an instance goes by default: to the previous version that it keeps, or else that its
+    /// stage keeps.
+    pub fn rollback_target(&self, instance: &InstanceHistory<'a>) -> Option<RollbackTarget<'_>> {
+        let stage = instance.stage();
+        let pin = instance.pin()?;
+        let is_older = |version: &&Version| self.order.is_newer(pin, version);
+        let kept = instance
             .kept()
-            .rfind(older)
-            .or_else(|| self.kept(stage).into_iter().rfind(older));
-        kept.map(|version| (version, false))
-            .or_else(|| Some((self.first_rollback(stage, pin)?, true)))
+            .rfind(is_older)
+            .or_else(|| self.kept(stage).into_iter().rfind(is_older));
+        Some(match kept {
+            Some(version) => RollbackTarget {
+                version,
+                untried: false,
+            },
+            None => RollbackTarget {
+                version: self.first_rollback(stage, pin)?,
+                untried: true,
+            },
+        })
     }
 
+    /// A stage that has never moved may take the next lower version at hand.
     fn first_rollback(&self, stage: &Stage, pin: &Version) -> Option<&Version> {
-        let lower = self.supply.available.iter().filter(|version| {
-            self.order.is_newer(pin, version) && self.rejection(version).is_none()
-        });
-        lower
-            .max_by_key(|version| self.order.rank(version))
-            .filter(|_| !self.has_moved(stage))
+        if self.has_moved(stage) {
+            return None;
+        }
+        let lower = self
+            .candidates
+            .available
+            .iter()
+            .filter(|version| self.order.is_newer(pin, version) && !self.is_rejected(version));
+        self.order.newest(lower)
     }
 
     fn nowhere_to_go(&self, stage: &Stage, pin: &Version) -> Diagnostic {
-        let component = spec(self.component(), None);
+        let component = self.component();
+        let command = format!(
+            "vend rollback {} --stage {stage} --version VERSION --hotfix --reason TEXT",
+            component.argument()
+        );
         Diagnostic::error(format!(
-            "{stage} has run no version of {} older than {pin}",
-            self.component()
+            "{stage} has run no version of {component} older than {pin}"
         ))
         .hint(format!(
-            "to go to one anyway, vendor it and run `vend rollback {component} --stage {stage} \
-             --version VERSION --hotfix --reason TEXT`"
+            "to go to one anyway, vendor it and run `{command}`"
         ))
     }
 
     fn never_ran(&self, stage: &Stage, pin: &Version, version: &Version) -> Diagnostic {
-        let choices: Vec<&Version> = self
-            .kept(stage)
-            .into_iter()
-            .filter(|kept| self.order.is_newer(pin, kept))
-            .chain(self.first_rollback(stage, pin))
-            .collect();
-        Diagnostic::error(format!(
-            "{stage} has not run {} {version}, and no stage before it has passed it",
-            self.component()
-        ))
-        .details(
-            (!choices.is_empty()).then(|| format!("{stage} can go back to: {}", list(choices))),
-        )
-        .hint(format!(
-            "to go there anyway: `{} --hotfix --reason TEXT`",
-            rollback_command(self.component(), Some(version), stage)
+        let component = self.component();
+        let mut choices = self.kept(stage);
+        choices.retain(|kept| self.order.is_newer(pin, kept));
+        choices.extend(self.first_rollback(stage, pin));
+        let mut problem = Diagnostic::error(format!(
+            "{stage} has not run {component} {version}, and no stage before it has passed it"
+        ));
+        if !choices.is_empty() {
+            problem = problem.detail(format!("{stage} can go back to: {}", list(choices)));
+        }
+        let rollback = commands::rollback(component, Some(version), stage);
+        problem.hint(format!(
+            "to go there anyway: `{rollback} --hotfix --reason TEXT`"
         ))
     }
 
-    fn rollback_warnings(&self, stage: &Stage, moves: &[Move]) -> Vec<Diagnostic> {
+    fn rollback_warnings(&self, stage: &Stage, moves: &[InstanceMove]) -> Vec<Diagnostic> {
         let component = self.component();
+        let targets = self.order.sorted(moves.iter().map(|planned| &planned.to));
         let mut warnings = Vec::new();
-        let targets = self.sorted(moves.iter().map(|planned| &planned.to));
         for later in self.pipeline.after(stage) {
-            let ahead = self.sorted(
-                self.present(later)
-                    .filter_map(Runner::pin)
-                    .filter(|pin| targets.iter().any(|to| self.order.is_newer(pin, to))),
-            );
+            let mut ahead = self.pins(later);
+            ahead.retain(|pin| targets.iter().any(|to| self.order.is_newer(pin, to)));
             if !ahead.is_empty() {
+                let rollback = commands::rollback(component, None, later);
                 warnings.push(
                     Diagnostic::warning(format!(
                         "{later} is ahead of {stage}, on {component} {}",
                         list(ahead)
                     ))
-                    .hint(format!(
-                        "if it has the same fault: `{}`",
-                        rollback_command(component, None, later)
-                    )),
+                    .hint(format!("if it has the same fault: `{rollback}`")),
                 );
             }
         }
-        for to in targets
-            .into_iter()
-            .filter(|to| self.rejection(to).is_some())
-        {
+        for to in targets.into_iter().filter(|to| self.is_rejected(to)) {
+            let rollback = commands::rollback(component, None, stage);
             warnings.push(
-                Diagnostic::warning(format!("{component} {to} is rejected")).hint(format!(
-                    "to go further back, run `{}` again",
-                    rollback_command(component, None, stage)
-                )),
+                Diagnostic::warning(format!("{component} {to} is rejected"))
+                    .hint(format!("to go further back, run `{rollback}` again")),
             );
         }
         warnings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::policy::fixture::Story;
+
+    /// Each case is a story, a request and either the moves or the start of the refusal.
+    #[test]
+    fn rollbacks() {
+        for (story, request, expected) in [
+            ("dev/a: 1 3", "dev", "dev/a 1"),
+            ("dev/a: 1 2 3 2", "dev", "dev/a 1"),
+            ("dev/a: 1 2 3; dev/b: 1 2", "dev", "dev/a 2"),
+            ("dev/a: 1 2; dev/b: 2", "dev", "dev/a 1 dev/b 1"),
+            ("dev/a: 3; vendored: 1 2 3", "dev", "dev/a 2"),
+            (
+                "dev/a: 2 3 2; vendored: 1",
+                "dev",
+                "dev has run no version of vpc older than 2",
+            ),
+            ("dev/a: ?", "dev", "vpc has no version in dev"),
+            ("dev/a: 1; vendored: 2", "dev 2", "2 is newer than 1"),
+            ("dev/a: 1 2 3; prod/a: 1 3", "prod 2", "prod/a 2"),
+            (
+                "dev/a: 1 3; prod/a: 1 3; vendored: 2",
+                "prod 2",
+                "prod has not run vpc 2",
+            ),
+            (
+                "dev/a: 1 3; prod/a: 1 3; vendored: 2",
+                "prod 2 hotfix",
+                "prod/a 2",
+            ),
+        ] {
+            Story::new(story).expect(
+                |lockstep, request| lockstep.rollback(request),
+                request,
+                expected,
+            );
+        }
     }
 }

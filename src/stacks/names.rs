@@ -4,13 +4,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::terraform::short_name;
+use super::address::{long_name, short_name};
+use super::{Code, Instance};
 use crate::model::family::{Families, Family};
-use crate::model::instance::Code;
-use crate::model::{Instance, RelPath, Version};
+use crate::model::{ComponentId, RelPath, Version};
 
-pub struct Named {
-    pub component: Arc<str>,
+/// The component and version that a folder stands for.
+pub struct NamedFolder {
+    pub component: ComponentId,
     pub member: Option<(Arc<Family>, Version)>,
     /// The folder without its version.
     stem: RelPath,
@@ -22,47 +23,41 @@ pub fn of_folder(
     dir: &RelPath,
     families: &Families,
     ambiguous: &BTreeSet<String>,
-) -> Named {
+) -> NamedFolder {
     let member = families
         .classify(dir)
         .filter(|(family, _)| family.stem() != *base && dir != base);
     let stem = member
         .as_ref()
         .map_or_else(|| dir.clone(), |(family, _)| family.stem());
-    let elsewhere = || {
-        if ambiguous.contains(stem.name()) || stem.is_root() {
-            stem.to_string()
-        } else {
-            stem.name().to_owned()
+    let component = match stem.below(base) {
+        Some(name) if !name.is_empty() => ComponentId::new(name),
+        _ if ambiguous.contains(stem.name()) || stem.is_root() => {
+            ComponentId::new(&stem.to_string())
         }
+        _ => ComponentId::new(stem.name()),
     };
-    let component = stem
-        .below(base)
-        .filter(|name| !name.is_empty())
-        .map_or_else(elsewhere, str::to_owned)
-        .into();
-    Named {
+    NamedFolder {
         component,
         member: member.map(|(family, version)| (Arc::new(family), version)),
         stem,
     }
 }
 
-pub fn of_module(address: &str, ambiguous: &BTreeSet<String>) -> Arc<str> {
-    match short_name(address) {
-        short if ambiguous.contains(short) => address
-            .trim_start_matches("registry:")
-            .replace("//", "/")
-            .into(),
-        short => short.into(),
+pub fn of_module(address: &str, ambiguous: &BTreeSet<String>) -> ComponentId {
+    let short = short_name(address);
+    if ambiguous.contains(short) {
+        ComponentId::new(&long_name(address))
+    } else {
+        ComponentId::new(short)
     }
 }
 
 /// Gives each instance its component and version, and returns the short names that several share.
-pub fn assign(instances: &mut [Instance], families: &Families) -> BTreeSet<String> {
-    let mut folders = HashMap::new();
-    let mut owners = HashMap::<Arc<str>, BTreeSet<String>>::new();
-    for instance in instances.iter() {
+pub(super) fn assign(instances: &mut [Instance], families: &Families) -> BTreeSet<String> {
+    let mut folders: HashMap<(RelPath, RelPath), NamedFolder> = HashMap::new();
+    let mut owners: HashMap<String, BTreeSet<String>> = HashMap::new();
+    for instance in &*instances {
         match &instance.code {
             Code::Folder { base, dir, .. } => {
                 folders
@@ -70,42 +65,40 @@ pub fn assign(instances: &mut [Instance], families: &Families) -> BTreeSet<Strin
                     .or_insert_with(|| of_folder(base, dir, families, &BTreeSet::new()));
             }
             Code::Remote { address, .. } if instance.component.is_none() => {
-                _ = owners
-                    .entry(short_name(address).into())
-                    .or_default()
-                    .insert(address.clone())
+                let name = short_name(address).to_owned();
+                owners.entry(name).or_default().insert(address.clone());
             }
-            _ => {}
+            Code::Remote { .. } | Code::Unknown { .. } => {}
         }
     }
     for named in folders.values() {
+        let name = named.component.to_string();
         owners
-            .entry(named.component.clone())
+            .entry(name)
             .or_default()
             .insert(named.stem.to_string());
     }
-    let ambiguous: BTreeSet<String> = owners
-        .into_iter()
-        .filter(|(_, owners)| owners.len() > 1)
-        .map(|(name, _)| name.to_string())
-        .collect();
-    for ((base, dir), named) in folders
-        .iter_mut()
-        .filter(|(_, named)| ambiguous.contains(&*named.component))
-    {
-        *named = of_folder(base, dir, families, &ambiguous);
+
+    owners.retain(|_, owners| owners.len() > 1);
+    let ambiguous: BTreeSet<String> = owners.into_keys().collect();
+    for ((base, dir), named) in &mut folders {
+        if ambiguous.contains(named.component.as_str()) {
+            *named = of_folder(base, dir, families, &ambiguous);
+        }
     }
+
     for instance in instances {
         match &mut instance.code {
             Code::Folder { base, dir, family } => {
                 let named = &folders[&(base.clone(), dir.clone())];
                 instance.component = Some(named.component.clone());
-                (*family, instance.version) = named.member.clone().unzip();
+                *family = named.member.as_ref().map(|(family, _)| family.clone());
+                instance.version = named.member.as_ref().map(|(_, version)| version.clone());
             }
             Code::Remote { address, .. } if instance.component.is_none() => {
-                instance.component = Some(of_module(address, &ambiguous))
+                instance.component = Some(of_module(address, &ambiguous));
             }
-            _ => {}
+            Code::Remote { .. } | Code::Unknown { .. } => {}
         }
     }
     ambiguous

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use super::stages::Membership;
-use super::{Inputs, Stacks, atmos, terraform};
-use crate::model::{Instance, Result};
+use super::Instance;
+use crate::model::RelPath;
 
 /// What is applied in one run: an Atmos instance, or a whole root or unit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,12 +15,18 @@ pub struct Applied {
 }
 
 impl Applied {
+    pub fn root(dir: &RelPath) -> Self {
+        Self {
+            stack: dir.to_string().into(),
+            instance: None,
+        }
+    }
+
     pub fn of(instance: &Instance) -> Self {
         Self {
             stack: instance.id.stack.clone(),
             instance: instance
-                .hcl_pin()
-                .is_none()
+                .is_applied_alone()
                 .then(|| instance.id.name.clone()),
         }
     }
@@ -36,11 +41,5 @@ impl fmt::Display for Applied {
     }
 }
 
+/// For each run, those that must come before it.
 pub type Needs = BTreeMap<Applied, BTreeSet<Applied>>;
-
-pub fn read(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
-    let mut needs =
-        atmos::Resolver::new(inputs, &Membership::new(inputs.settings)?).needs(&stacks.homes());
-    needs.extend(terraform::needs(inputs.files, &stacks.roots)?);
-    Ok(needs)
-}

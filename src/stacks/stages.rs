@@ -1,24 +1,24 @@
 //! Which stage a stack belongs to.
 
-use crate::model::stage::Pipeline;
-use crate::model::{RelPath, Result, Settings, Stage};
+use crate::model::settings::StageSettings;
+use crate::model::stage::StageNames;
+use crate::model::{RelPath, Result, Stage};
 use crate::syntax::glob::{Glob, any_match};
 
 pub struct Membership {
     /// Every stage that the settings name, ordered or not.
-    named: Pipeline,
+    named: StageNames,
     members: Vec<(Stage, Vec<Glob>)>,
 }
 
 impl Membership {
-    pub fn new(settings: &Settings) -> Result<Self> {
-        let members = settings
-            .stages
-            .iter()
-            .map(|stage| Ok((stage.name.clone(), Glob::all(&stage.stacks)?)))
-            .collect::<Result<_>>()?;
+    pub fn new(stages: &[StageSettings]) -> Result<Self> {
+        let mut members = Vec::new();
+        for stage in stages {
+            members.push((stage.name.clone(), Glob::all(&stage.stacks)?));
+        }
         Ok(Self {
-            named: settings.named_stages(),
+            named: StageNames::of(stages),
             members,
         })
     }

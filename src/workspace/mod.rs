@@ -13,11 +13,7 @@ pub use disk::Disk;
 use journal::Journal;
 pub use root::locate;
 
-use crate::model::settings::SETTINGS_FILE;
-use crate::model::{
-    ChangeSet, Content, Diagnostic, Files, Observer, ProjectEnv, RelPath, Result, Settings,
-};
-use crate::syntax::yaml::{Node, typed};
+use crate::model::{ChangeSet, Content, Diagnostic, Observer, ProjectEnv, RelPath, Result};
 use crate::sys::lock::{Access, DirLock};
 use crate::sys::{fs, interrupt};
 
@@ -113,33 +109,4 @@ pub fn write_output(path: &Path, bytes: &[u8], observer: &dyn Observer) -> Resul
     )?;
     let _uninterrupted = interrupt::defer();
     transaction::replace(dir, &RelPath::new(name), &Content::plain(bytes), true)
-}
-
-pub fn settings(files: &dyn Files) -> Result<Settings> {
-    let path = RelPath::new(SETTINGS_FILE);
-    let misnamed = RelPath::new("vend.yml");
-    if !files.is_file(&path) && files.is_file(&misnamed) {
-        return Diagnostic::error("vend reads its settings only from vend.yaml")
-            .at(&misnamed)
-            .hint("rename the file")
-            .fail();
-    }
-    let text = files.text(&path)?.unwrap_or_default();
-    // This parse has the limits on nesting and aliases, and the better messages.
-    if Node::parse(&path, &text)?.is_null() {
-        return Ok(Settings::default());
-    }
-    let settings: Settings = typed::parse(&path, &text).map_err(|error| {
-        error.map(|problem| problem.hint("docs/settings.md lists every setting"))
-    })?;
-    let markdown = &settings.history.markdown;
-    if markdown.is_outside() || markdown.segments().any(|name| name == ".git") {
-        return Diagnostic::error(format!(
-            "`history.markdown` is `{markdown}`, which is not inside the project"
-        ))
-        .at(&path)
-        .hint("name a folder inside it")
-        .fail();
-    }
-    Ok(settings)
 }

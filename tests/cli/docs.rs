@@ -120,7 +120,7 @@ fn every_link_leads_to_a_page_and_a_heading() {
             };
             let text = std::fs::read(&target)
                 .unwrap_or_else(|_| panic!("{}: {}", page.display(), &found[0]));
-            let headings = String::from_utf8_lossy(&text)
+            let headings = crate::support::text(&text)
                 .to_lowercase()
                 .replace(['`', ','], "")
                 .replace(' ', "-");

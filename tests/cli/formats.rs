@@ -51,10 +51,8 @@ fn the_history_shows_every_value_of_every_record() {
     let project = stored();
     let shown = project.vend("history vpc --format json").ok().json();
     let files = project.tree(".vend/history");
-    let lines: Vec<&str> = files
-        .values()
-        .flat_map(|bytes| str::from_utf8(bytes).unwrap().lines())
-        .collect();
+    let text: String = files.values().map(crate::support::text).collect();
+    let lines: Vec<&str> = text.lines().collect();
     assert_eq!(lines.len(), 12);
     for record in lines
         .iter()

@@ -226,7 +226,7 @@ fn credentials_in_the_address_are_used_and_kept_nowhere() {
         .beside("")
         .tree("")
         .into_iter()
-        .filter(|(_, bytes)| String::from_utf8_lossy(bytes).contains("s3cret"))
+        .filter(|(_, bytes)| crate::support::text(bytes).contains("s3cret"))
         .map(|(name, _)| name)
         .collect();
     assert_eq!(holders, Vec::<String>::new());

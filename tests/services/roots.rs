@@ -43,9 +43,7 @@ fn promoted(project: &Dir, stage_dir: &str, install: impl Fn(&Dir)) -> [bool; 3]
             .tree("")
             .into_iter()
             .find(|(name, _)| name.starts_with(".terra") && name.ends_with("vpc/main.tf"));
-        String::from_utf8(installed.unwrap().1)
-            .unwrap()
-            .contains("v1.1.0")
+        crate::support::text(installed.unwrap().1).contains("v1.1.0")
     })
 }
 

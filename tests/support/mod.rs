@@ -46,3 +46,9 @@ pub fn sample<T>(cases: impl IntoIterator<Item = T>, stride: usize) -> impl Iter
         .into_iter()
         .step_by(if is_full_sweep() { 1 } else { stride })
 }
+
+/// Output or a file as text, for searching it.
+#[expect(clippy::disallowed_methods, reason = "tests have this one place")]
+pub fn text(bytes: impl AsRef<[u8]>) -> String {
+    String::from_utf8_lossy(bytes.as_ref()).into_owned()
+}

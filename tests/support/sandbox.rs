@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::text;
+
 #[derive(Clone)]
 pub struct Dir {
     pub path: PathBuf,
@@ -170,7 +172,6 @@ pub struct Run {
 
 impl Run {
     pub fn new(line: &str, output: &Output) -> Self {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Self {
             line: line.to_owned(),
             code: output.status.code(),

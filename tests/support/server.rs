@@ -87,7 +87,7 @@ impl Reply {
             .windows(4)
             .position(|window| window == b"\r\n\r\n")
             .unwrap();
-        let head = String::from_utf8_lossy(&output[..split]).into_owned();
+        let head = crate::support::text(&output[..split]);
         head.lines().filter_map(|line| line.split_once(": ")).fold(
             Self::new(200, &output[split + 4..]),
             |reply, (name, value)| match name {

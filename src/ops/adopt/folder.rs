@@ -1,30 +1,34 @@
 //! Turns an unversioned folder into a component's first version folder.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::layout::Ties;
 use super::manifest::{self, Retarget};
-use super::references::{self, Reference};
+use super::vendored::Vendored;
+use crate::interface::is_terraform_file;
+use crate::manifest::Manifests;
 use crate::manifest::filter::Filter;
 use crate::manifest::lock::{Conflicts, Lock, LockedSource, LockedTarget, Revision};
-use crate::manifest::target::{Part, Target};
+use crate::manifest::target::Part;
+use crate::model::generated::is_generated;
+use crate::model::retry::Retry;
 use crate::model::source::Origin;
 use crate::model::text::list;
 use crate::model::{
-    ChangeSet, Content, Diagnostic, Digest, Files, RelPath, Result, Source, Version,
+    ChangeSet, ComponentId, Content, Diagnostic, Digest, Files, RelPath, Result, Source, Version,
 };
-use crate::ops::pull::{self, Built, Locking, Options, Sync};
-use crate::ops::survey::Survey;
-use crate::ops::{Project, folders};
-use crate::policy;
+use crate::project::Snapshot;
+use crate::vendoring::own_files;
 
+/// That of code written here, unless another is named.
 const FIRST_VERSION: &str = "1.0.0";
 
+/// A folder that has become a version.
 #[derive(Serialize)]
 pub struct Converted {
-    pub component: String,
+    pub component: ComponentId,
     pub version: Version,
     pub from: RelPath,
     pub folder: RelPath,
@@ -32,162 +36,68 @@ pub struct Converted {
     pub layout: String,
     /// Why the old folder stays, if it does.
     pub kept: Option<String>,
+    /// The vendored files that have local edits.
     pub edited: Vec<RelPath>,
 }
 
+impl Converted {
+    /// Where a path of the old folder is in the new one.
+    fn destination(&self, path: &RelPath) -> RelPath {
+        self.folder.join(path.seen_from(&self.from).as_str())
+    }
+}
+
+/// Files by their path from the project's root.
+type Contents = BTreeMap<RelPath, Content>;
+
+/// Converts folders one after another, gathering the changes and the new lock.
 pub struct Converter<'a> {
-    project: &'a Project<'a>,
-    survey: &'a Survey<'a>,
-    /// Lock entries for the declared folders, fetched where the lock lacks them.
-    entries: BTreeMap<RelPath, LockedTarget>,
-    /// The vendored files that are not on disk.
-    fetched: ChangeSet,
-    references: Vec<Reference>,
-    stack_reads: BTreeSet<RelPath>,
+    snapshot: &'a Snapshot<'a>,
+    vendored: Vendored,
+    ties: Ties<'a>,
     lock: Lock,
     changes: ChangeSet,
-    /// Each old folder of a manifest with its new one.
-    moved: Vec<(RelPath, RelPath)>,
+    /// The old place of each folder that a manifest now vendors elsewhere, by its new one.
+    retargeted: BTreeMap<RelPath, RelPath>,
 }
 
 impl<'a> Converter<'a> {
-    pub fn new(
-        project: &'a Project<'a>,
-        survey: &'a Survey<'a>,
-        folders: &BTreeMap<&RelPath, &str>,
-    ) -> Result<Self> {
+    pub fn new(snapshot: &'a Snapshot<'a>, folders: &[&RelPath]) -> Result<Self> {
         let mut converter = Self {
-            project,
-            survey,
-            entries: BTreeMap::new(),
-            fetched: ChangeSet::default(),
-            references: Vec::new(),
-            stack_reads: BTreeSet::new(),
-            lock: survey.lock.clone(),
+            snapshot,
+            vendored: Vendored::default(),
+            ties: Ties::none(snapshot),
+            lock: snapshot.lock.clone(),
             changes: ChangeSet::default(),
-            moved: Vec::new(),
+            retargeted: BTreeMap::new(),
         };
-        if folders.is_empty() {
-            return Ok(converter);
+        if !folders.is_empty() {
+            converter.vendored = Vendored::fetch(snapshot, folders)?;
+            converter.ties = Ties::find(snapshot, &converter.vendored.absent.over(snapshot.files))?;
         }
-        let is_adopted = |path: &RelPath| folders.keys().any(|dir| path.is_within(dir));
-        let (mut own, mut absent) = (Vec::new(), Vec::new());
-        for (package, component) in survey
-            .manifests
-            .packages
-            .iter()
-            .zip(&survey.package_components)
-        {
-            let target = package.sample_target()?;
-            let is_bare = || {
-                survey
-                    .files
-                    .list(&target)
-                    .is_ok_and(|entries| entries.iter().all(|entry| !entry.name.ends_with(".tf")))
-            };
-            if is_adopted(&target) {
-                own.push(component.as_str())
-            } else if is_bare() {
-                absent.push(component.as_str())
-            }
-        }
-        converter.fetch(&own)?;
-        // Other components may call into these, and that shows only in their code.
-        if let Err(error) = converter.fetch(&absent) {
-            let warning = Diagnostic::warning(
-                "some vendored code is missing, so paths from it into the adopted folders were \
-                 not looked for",
-            );
-            project.observer.notice(
-                warning
-                    .detail(error.message())
-                    .hint("run `vend pull` first to be sure"),
-            );
-        }
-        let bases = project.atmos.component_dirs();
-        let addressing =
-            crate::stacks::addressing(project.inputs(survey.files), &survey.stacks.homes())?;
-        converter.stack_reads = addressing
-            .iter()
-            .flat_map(|of| of.reads.iter().filter(|file| is_adopted(file)).cloned())
-            .collect();
-        converter.references = references::find(&converter.fetched.over(survey.files), bases)?;
         Ok(converter)
-    }
-
-    fn fetch(&mut self, components: &[&str]) -> Result<()> {
-        if components.is_empty() {
-            return Ok(());
-        }
-        let (survey, targets) = (
-            self.survey,
-            pull::declared(self.project, self.survey, components)?,
-        );
-        let mut wanted: Vec<&Target> = Vec::new();
-        for target in targets.iter().filter(|target| target.member.is_none()) {
-            match survey
-                .lock
-                .targets
-                .get(&target.path)
-                .filter(|entry| entry.is_for(target))
-            {
-                Some(entry) if entry.drift(survey.files, &target.path)?.missing.is_empty() => {
-                    _ = self.entries.insert(target.path.clone(), entry.clone())
-                }
-                _ => wanted.push(target),
-            }
-        }
-        let sync = Sync {
-            project: self.project,
-            survey,
-            options: Options {
-                locking: Locking::Extend,
-                force: false,
-            },
-        };
-        for built in sync.build(&wanted, &[])? {
-            let Built { target, files, .. } = &built;
-            let lacking = files
-                .iter()
-                .map(|(name, (_, content))| (target.path.join(name.as_str()), content))
-                .filter(|(path, _)| !survey.files.is_file(path));
-            lacking.for_each(|(path, content)| self.fetched.create(path, content.clone()));
-            self.entries.insert(target.path.clone(), built.entry());
-        }
-        Ok(())
     }
 
     pub fn convert(
         &mut self,
         dir: &RelPath,
-        component: &str,
+        component: &ComponentId,
         named: Option<&Version>,
     ) -> Result<Converted> {
-        let (survey, fetched) = (self.survey, self.fetched.clone());
-        let files = fetched.over(survey.files);
-        let pinned = survey.pinned_folders();
+        let snapshot = self.snapshot;
+        let pinned = snapshot.stacks.pinned_folders();
         // A folder inside this one that stacks run from is another component, unless this one's
         // source brings it.
         let is_other = |path: &RelPath| {
             path != dir
                 && path.is_within(dir)
-                && (pinned.contains(path) || survey.families.classify(path).is_some())
+                && (pinned.contains(path) || snapshot.families.classify(path).is_some())
         };
-        let mut entries: BTreeMap<RelPath, LockedTarget> = self
-            .entries
-            .iter()
-            .filter(|(path, _)| path.is_within(dir) && !is_other(path))
-            .map(|(path, entry)| (path.clone(), entry.clone()))
-            .collect();
-        let vendored: Vec<RelPath> = entries
-            .iter()
-            .flat_map(|(path, entry)| entry.files.keys().map(|name| path.join(name.as_str())))
-            .collect();
-        let mut own = folders::own_files(self.project, &files, &Lock::default(), dir)?;
-        own.retain(|file| {
-            !vendored.contains(file) && !file.ancestors().any(|folder| is_other(&folder))
-        });
-        if own.is_empty() && vendored.is_empty() {
+        let mut locked = self.vendored.locked.clone();
+        locked.retain(|path, _| path.is_within(dir) && !is_other(path));
+        let files = self.vendored.absent.over(snapshot.files);
+        let paths = self.files_of(&files, dir, &locked, &is_other)?;
+        if paths.is_empty() {
             return Diagnostic::error(format!(
                 "the folder of {component} is missing, and no manifest supplies it"
             ))
@@ -195,234 +105,223 @@ impl<'a> Converter<'a> {
             .hint("create or vendor it first")
             .fail();
         }
-
-        let in_house = !entries.contains_key(dir);
-        let version = self.version(component, named, entries.get(dir))?;
-        let kept = self.ties().reason_to_keep(
-            &files,
-            dir,
-            in_house,
-            &vendored.iter().chain(&own).collect::<Vec<_>>(),
-        );
-        let (family, layout) = self.ties().layout(dir, component, kept.is_some());
-        let folder = family.folder(&version);
-        let converted = |edited| Converted {
-            component: component.to_owned(),
-            version: version.clone(),
-            from: dir.clone(),
-            folder: folder.clone(),
-            layout,
-            kept: kept.clone(),
-            edited,
-        };
-        let contents: BTreeMap<&RelPath, Content> = vendored
+        let contents: Contents = paths
             .iter()
-            .chain(&own)
-            .filter_map(|file| Some((file, files.read(file).ok()??)))
+            .filter_map(|path| Some((path.clone(), files.read(path).ok()??)))
             .collect();
-        let destination = |file: &RelPath| folder.join(file.seen_from(dir).as_str());
-        if let Some(clash) = contents.iter().find(|(file, content)| {
-            survey.has_code(&folder)
-                && survey.files.digest(&destination(file)).ok().flatten() != Some(content.digest())
-        }) {
-            let hint = format!(
-                "give the adopted files another version: `vend adopt {}@VERSION`",
-                policy::spec(component, None)
-            );
-            return Diagnostic::error(format!(
-                "{folder} exists already, with other files than {dir}"
-            ))
-            .at(&destination(clash.0))
-            .hint(hint)
-            .fail();
-        }
-        for (file, content) in &contents {
-            self.changes
-                .put(survey.files, &destination(file), Some(content.clone()))?;
-            self.changes
-                .put(survey.files, file, kept.as_ref().map(|_| content.clone()))?;
-        }
 
-        let is_loaded = |file: &RelPath| {
-            !folders::is_generated(file.name())
-                && (crate::interface::is_terraform_file(file) || file.name().contains(".tfvars"))
+        let in_house = !locked.contains_key(dir);
+        let version = first_version(component, named, locked.get(dir))?;
+        let kept = if in_house {
+            Some("it is the working folder, which `vend pull COMPONENT@VERSION` freezes".to_owned())
+        } else {
+            self.ties.reason_to_keep(&files, dir, &paths)
         };
-        let left: Vec<RelPath> = survey
-            .files
-            .walk(dir, &|_| false)?
-            .into_iter()
-            .filter(|file| is_loaded(file) && !contents.contains_key(file))
-            .collect();
-        if !left.is_empty() {
-            self.project.observer.notice(
-                Diagnostic::warning(format!(
-                    "git ignores {}, which Terraform reads, so they stay behind",
-                    list(left)
-                ))
-                .hint(format!("copy them to {folder} if a plan needs them")),
-            );
-        }
+        let (family, layout) = self.ties.layout(dir, component, kept.is_some());
+        let mut converted = Converted {
+            component: component.clone(),
+            folder: family.folder(&version),
+            version,
+            from: dir.clone(),
+            layout,
+            kept,
+            edited: Vec::new(),
+        };
+        self.move_files(&converted, &contents)?;
+        self.warn_of_ignored_code(&converted, &contents)?;
 
-        let mut edited = Vec::new();
+        let keep_old = converted.kept.is_some() && !in_house;
         if in_house {
-            entries = [(dir.clone(), frozen(dir, component, &contents))].into();
+            locked = [(dir.clone(), frozen(dir, component, &contents))].into();
         } else {
             let retarget = Retarget {
                 dir,
                 family: &family,
-                version: &version,
-                keep_old: kept.is_some(),
+                version: &converted.version,
+                keep_old,
                 is_other: &is_other,
             };
             let edits = manifest::retarget(
-                &self.changes.over(survey.files),
-                &survey.manifests.packages,
+                &self.changes.over(snapshot.files),
+                &snapshot.manifests.packages,
                 &retarget,
             )?;
             self.changes.extend(edits);
-            self.moved
-                .extend(entries.keys().map(|path| (path.clone(), destination(path))));
+            self.retargeted.extend(
+                locked
+                    .keys()
+                    .map(|old| (converted.destination(old), old.clone())),
+            );
         }
-        for (path, mut entry) in entries {
-            for (name, digest) in &mut entry.files {
-                if let Some(actual) = contents
-                    .get(&path.join(name.as_str()))
-                    .map(Content::digest)
-                    .filter(|actual| actual != digest)
-                {
-                    *digest = actual;
-                    entry.edited.push(name.clone());
+        self.lock_folders(&mut converted, locked, &contents, keep_old);
+        Ok(converted)
+    }
+
+    /// The folder's vendored files, and then the user's own.
+    fn files_of(
+        &self,
+        files: &dyn Files,
+        dir: &RelPath,
+        locked: &BTreeMap<RelPath, LockedTarget>,
+        is_other: &dyn Fn(&RelPath) -> bool,
+    ) -> Result<Vec<RelPath>> {
+        let mut vendored = Vec::new();
+        for (folder, locked) in locked {
+            vendored.extend(locked.files.keys().map(|name| folder.join(name.as_str())));
+        }
+        let mut own = own_files::list(self.snapshot.project, files, &Lock::default(), dir)?;
+        own.retain(|file| {
+            !vendored.contains(file) && !file.ancestors().any(|folder| is_other(&folder))
+        });
+        Ok([vendored, own].concat())
+    }
+
+    fn move_files(&mut self, converted: &Converted, contents: &Contents) -> Result<()> {
+        let files = self.snapshot.files;
+        let Converted {
+            component,
+            from,
+            folder,
+            ..
+        } = converted;
+        if self.snapshot.has_code(folder) {
+            for (file, content) in contents {
+                let destination = converted.destination(file);
+                if files.digest(&destination).ok().flatten() != Some(content.digest()) {
+                    let hint = format!(
+                        "give the adopted files another version: `vend adopt {}@VERSION`",
+                        component.argument()
+                    );
+                    return Diagnostic::error(format!(
+                        "{folder} exists already, with other files than {from}"
+                    ))
+                    .at(&destination)
+                    .hint(hint)
+                    .fail();
                 }
             }
-            edited.extend(
-                entry
-                    .edited
-                    .iter()
-                    .map(|name| destination(&path.join(name.as_str()))),
-            );
-            match kept.is_some() && !in_house {
-                true => self.lock.targets.insert(path.clone(), entry.clone()),
-                false => self.lock.targets.remove(&path),
-            };
-            entry.version = (path == *dir).then(|| version.clone());
-            self.lock.targets.insert(destination(&path), entry);
         }
+        for (file, content) in contents {
+            self.changes
+                .put(files, &converted.destination(file), Some(content.clone()))?;
+            self.changes.put(
+                files,
+                file,
+                converted.kept.is_some().then(|| content.clone()),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn warn_of_ignored_code(&self, converted: &Converted, contents: &Contents) -> Result<()> {
+        let is_loaded = |file: &RelPath| {
+            !is_generated(file.name())
+                && (is_terraform_file(file) || file.name().contains(".tfvars"))
+        };
+        let mut left = self.snapshot.files.walk(&converted.from, &|_| false)?;
+        left.retain(|file| is_loaded(file) && !contents.contains_key(file));
+        if !left.is_empty() {
+            let message = format!(
+                "git ignores {}, which Terraform reads, so they stay behind",
+                list(left)
+            );
+            self.snapshot
+                .project
+                .observer
+                .notice(Diagnostic::warning(message).hint(format!(
+                    "copy them to {} if a plan needs them",
+                    converted.folder
+                )));
+        }
+        Ok(())
+    }
+
+    /// Locks the new folders with their files as they are, local edits included.
+    fn lock_folders(
+        &mut self,
+        converted: &mut Converted,
+        folders: BTreeMap<RelPath, LockedTarget>,
+        contents: &Contents,
+        keep_old: bool,
+    ) {
+        for (old, mut locked) in folders {
+            for (name, digest) in &mut locked.files {
+                if let Some(actual) = contents.get(&old.join(name.as_str())).map(Content::digest)
+                    && actual != *digest
+                {
+                    *digest = actual;
+                    locked.edited.push(name.clone());
+                }
+            }
+            let new = converted.destination(&old);
+            converted
+                .edited
+                .extend(locked.edited.iter().map(|name| new.join(name.as_str())));
+            if keep_old {
+                self.lock.targets.insert(old.clone(), locked.clone());
+            } else {
+                self.lock.targets.remove(&old);
+            }
+            locked.version = (old == converted.from).then(|| converted.version.clone());
+            self.lock.targets.insert(new, locked);
+        }
+        let Converted {
+            component,
+            version,
+            edited,
+            ..
+        } = converted;
         if !edited.is_empty() {
-            let warning = Diagnostic::warning(format!(
+            let message = format!(
                 "{component} has local edits to vendored files; {version} keeps them, but later \
                  versions will not have them"
-            ));
-            self.project.observer.notice(
-                warning
-                    .details(edited.iter().map(|file| format!("edited: {file}")))
-                    .hint(
-                        "move each edit into an `_override.tf` file, which follows into every \
-                         version",
-                    ),
             );
-        }
-        Ok(converted(edited))
-    }
-
-    fn version(
-        &self,
-        component: &str,
-        named: Option<&Version>,
-        entry: Option<&LockedTarget>,
-    ) -> Result<Version> {
-        let lead = entry.and_then(|entry| entry.sources.first());
-        let source = lead.and_then(|lead| Source::parse(&lead.source).ok());
-        let reference = source.as_ref().and_then(|source| {
-            if let Origin::Git { reference, .. } = &source.origin {
-                reference.as_deref()
-            } else {
-                None
-            }
-        });
-        let is_local = source.as_ref().is_none_or(Source::is_local);
-        let in_use = lead.and_then(|lead| {
-            lead.version.as_ref().filter(|version| {
-                is_local
-                    || lead
-                        .source
-                        .contains(version.as_str().trim_start_matches('v'))
-            })
-        });
-        let known = in_use.map(Version::as_str).or(reference);
-        let spec = policy::spec(component, None);
-        match (known, named) {
-            (Some(known), Some(named)) if known != named.as_str() && !is_local => {
-                Diagnostic::error(format!("{component} is vendored at {known}, not {named}"))
-                    .hint(format!(
-                        "run `vend adopt {spec}`, then `vend pull {spec}@{named}`"
-                    ))
-                    .fail()
-            }
-            (_, Some(named)) => Ok(named.clone()),
-            (Some(known), None) => Version::checked(known),
-            (None, None) if is_local => Ok(Version::new(FIRST_VERSION)),
-            (None, None) => {
-                Diagnostic::error(format!("the source of {component} names no version"))
-                    .hint(
-                        "add `?ref={{.Version}}` to it, with the tag or commit that you run as \
-                         `version`",
-                    )
-                    .fail()
-            }
-        }
-    }
-
-    fn ties(&self) -> Ties<'_> {
-        Ties {
-            survey: self.survey,
-            references: &self.references,
-            stack_reads: &self.stack_reads,
+            let warning = Diagnostic::warning(message)
+                .details(edited.iter().map(|file| format!("edited: {file}")))
+                .hint(
+                    "move each edit into an `_override.tf` file, which follows into every version",
+                );
+            self.snapshot.project.observer.notice(warning);
         }
     }
 
     /// The changes and the new lock, once the edited manifests are seen to declare exactly what was
     /// locked.
     pub fn finish(mut self) -> Result<(ChangeSet, Lock)> {
-        if self.moved.is_empty() {
+        if self.retargeted.is_empty() {
             return Ok((self.changes, self.lock));
         }
-        let edited = self.changes.over(self.survey.files);
-        let manifests = crate::manifest::Manifests::load(
+        let project = self.snapshot.project;
+        let edited = self.changes.over(self.snapshot.files);
+        let manifests = Manifests::load(
             &edited,
-            &self.project.layout(),
+            &project.layout(),
             &Lock::load(&edited, Conflicts::Refuse)?,
         )?;
-        let renderer = crate::manifest::target::Renderer {
-            files: &edited,
-            layout: self.project.layout(),
-            require_supported: crate::fetch::require_supported,
-        };
-        for (old, new) in &self.moved {
-            let Some(entry) = self.lock.targets.get_mut(new) else {
+        let renderer = project.renderer(&edited);
+        for (new, old) in &self.retargeted {
+            let Some(locked) = self.lock.targets.get_mut(new) else {
                 continue;
             };
-            let version = entry.version.clone().or(entry.sources[0].version.clone());
-            let rendered = manifests
-                .packages
-                .iter()
-                .enumerate()
-                .filter_map(|(rank, package)| {
-                    let version = package
-                        .range()
-                        .and(version.as_ref())
-                        .map_or(package.written_version(), Version::as_str);
-                    renderer.render(package, rank, version).ok()
-                });
-            let parts: Vec<Part> = rendered
-                .filter(|target| target.path == *new)
-                .flat_map(|target| target.parts)
-                .collect();
-            if parts.len() != entry.sources.len()
-                || entry
+            let adopted = locked.version.clone().or(locked.sources[0].version.clone());
+            let mut parts = Vec::new();
+            for (rank, package) in manifests.packages.iter().enumerate() {
+                let version = package
+                    .range()
+                    .and(adopted.as_ref())
+                    .map_or(package.written_version(), Version::as_str);
+                if let Ok(target) = renderer.render(package, rank, version)
+                    && target.path == *new
+                {
+                    parts.extend(target.parts);
+                }
+            }
+            if parts.len() != locked.sources.len()
+                || locked
                     .sources
                     .iter()
                     .zip(&parts)
-                    .any(|(locked, part)| !locked.is_for(part))
+                    .any(|(source, part)| !source.is_for(part))
             {
                 return Diagnostic::error(format!(
                     "cannot rewrite the manifest so that it vendors {old} into {new}"
@@ -430,18 +329,56 @@ impl<'a> Converter<'a> {
                 .hint("put `{{.Version}}` in its source and target by hand, then run this again")
                 .fail();
             }
-            entry
-                .sources
-                .iter_mut()
-                .zip(&parts)
-                .for_each(|(locked, part)| locked.version.clone_from(&part.version));
+            for (source, part) in locked.sources.iter_mut().zip(parts) {
+                source.version = part.version;
+            }
         }
         Ok((self.changes, self.lock))
     }
 }
 
+/// Vendored code is adopted as the version that its source gave. Only a local source leaves the
+/// name open.
+fn first_version(
+    component: &ComponentId,
+    named: Option<&Version>,
+    locked: Option<&LockedTarget>,
+) -> Result<Version> {
+    let lead = locked.and_then(|locked| locked.sources.first());
+    let source = lead.and_then(|lead| Source::parse(&lead.source).ok());
+    let is_local = source.as_ref().is_none_or(Source::is_local);
+    let reference = match source.as_ref().map(|source| &source.origin) {
+        Some(Origin::Git { reference, .. }) => reference.as_deref(),
+        _ => None,
+    };
+    let in_use = lead.and_then(|lead| {
+        lead.version.as_ref().filter(|version| {
+            is_local
+                || lead
+                    .source
+                    .contains(version.as_str().trim_start_matches('v'))
+        })
+    });
+    let argument = component.argument();
+    match (in_use.map(Version::as_str).or(reference), named) {
+        (Some(known), Some(named)) if known != named.as_str() && !is_local => {
+            Diagnostic::error(format!("{component} is vendored at {known}, not {named}"))
+                .hint(format!(
+                    "run `vend adopt {argument}`, then `vend pull {argument}@{named}`"
+                ))
+                .fail()
+        }
+        (_, Some(named)) => Ok(named.clone()),
+        (Some(known), None) => Version::checked(known),
+        (None, None) if is_local => Ok(Version::new(FIRST_VERSION)),
+        (None, None) => Diagnostic::error(format!("the source of {component} names no version"))
+            .hint("add `?ref={{.Version}}` to it, with the tag or commit that you run as `version`")
+            .fail(),
+    }
+}
+
 /// The lock entry of code written here. It names the working folder, which no manifest needs to.
-fn frozen(dir: &RelPath, component: &str, contents: &BTreeMap<&RelPath, Content>) -> LockedTarget {
+fn frozen(dir: &RelPath, component: &ComponentId, contents: &Contents) -> LockedTarget {
     let files: BTreeMap<RelPath, Digest> = contents
         .iter()
         .map(|(file, content)| (file.seen_from(dir), content.digest()))
@@ -452,12 +389,12 @@ fn frozen(dir: &RelPath, component: &str, contents: &BTreeMap<&RelPath, Content>
         filename: None,
         version: None,
         range: None,
-        retry: Default::default(),
+        retry: Retry::default(),
         rank: 0,
         location: None,
     };
     LockedTarget {
-        component: component.to_owned(),
+        component: component.clone(),
         version: None,
         sources: vec![LockedSource::new(
             &part,

@@ -2,103 +2,126 @@
 
 use std::collections::BTreeSet;
 
-use super::references::Reference;
+use super::references::{self, Reference};
 use crate::manifest::package::Role;
 use crate::model::family::Family;
 use crate::model::text::list;
-use crate::model::{Files, RelPath};
-use crate::ops::survey::Survey;
+use crate::model::{ComponentId, Files, RelPath, Result};
+use crate::project::{Declared, Snapshot};
+use crate::stacks;
 
 /// What leads into and out of component folders.
 pub struct Ties<'a> {
-    pub survey: &'a Survey<'a>,
-    pub references: &'a [Reference],
-    pub stack_reads: &'a BTreeSet<RelPath>,
+    snapshot: &'a Snapshot<'a>,
+    references: Vec<Reference>,
+    /// The files that stacks import or include.
+    included: BTreeSet<RelPath>,
 }
 
-impl Ties<'_> {
+impl<'a> Ties<'a> {
+    pub fn none(snapshot: &'a Snapshot<'a>) -> Self {
+        Self {
+            snapshot,
+            references: Vec::new(),
+            included: BTreeSet::new(),
+        }
+    }
+
+    /// `files` has all vendored code, even where that is not on disk.
+    pub fn find(snapshot: &'a Snapshot<'a>, files: &dyn Files) -> Result<Self> {
+        Ok(Self {
+            snapshot,
+            references: references::find(files, snapshot.project.atmos.component_dirs())?,
+            included: stacks::included_files(snapshot.inputs(), &snapshot.stacks),
+        })
+    }
+
+    /// Why a vendored folder with these `contents` cannot go, if it cannot.
     pub fn reason_to_keep(
         &self,
         files: &dyn Files,
         dir: &RelPath,
-        in_house: bool,
-        contents: &[&RelPath],
+        contents: &[RelPath],
     ) -> Option<String> {
-        let callers: Vec<RelPath> = self
+        let inward = self
             .references
             .iter()
-            .filter(|reference| reference.to.is_within(dir) && !reference.file.is_within(dir))
-            .map(|reference| reference.file.parent())
-            .collect();
-        let pinned = self.survey.pinned_folders();
-        let inner = contents
-            .iter()
-            .flat_map(|file| file.ancestors())
-            .find(|folder| folder != dir && folder.is_within(dir) && pinned.contains(folder));
-        let is_link = |path: &RelPath| {
-            files.list(&path.parent()).is_ok_and(|entries| {
-                entries
-                    .iter()
-                    .any(|entry| entry.linked && entry.name == path.name())
-            })
-        };
-        match (in_house, inner) {
-            (true, _) => Some(
-                "it is the working folder, which `vend pull COMPONENT@VERSION` freezes".to_owned(),
-            ),
-            _ if !callers.is_empty() => Some(format!("{} refers into it", list(callers))),
-            _ if self.stack_reads.iter().any(|file| file.is_within(dir)) => {
-                Some("a stack includes a file from it".to_owned())
-            }
-            (_, Some(inner)) => Some(format!("stacks also run from {inner}")),
-            _ => contents
-                .iter()
-                .flat_map(|file| file.ancestors().chain([(*file).clone()]))
-                .find(is_link)
-                .map(|link| format!("{link} is a symlink")),
+            .filter(|reference| reference.to.is_within(dir) && !reference.file.is_within(dir));
+        let callers: Vec<RelPath> = inward.map(|reference| reference.file.parent()).collect();
+        if !callers.is_empty() {
+            return Some(format!("{} refers into it", list(callers)));
         }
+        if self.included.iter().any(|file| file.is_within(dir)) {
+            return Some("a stack includes a file from it".to_owned());
+        }
+        let pinned = self.snapshot.stacks.pinned_folders();
+        let mut folders = contents.iter().flat_map(RelPath::ancestors);
+        if let Some(inner) =
+            folders.find(|folder| folder != dir && folder.is_within(dir) && pinned.contains(folder))
+        {
+            return Some(format!("stacks also run from {inner}"));
+        }
+        let link = contents
+            .iter()
+            .flat_map(|file| file.ancestors().chain([file.clone()]))
+            .find(|path| is_link(files, path))?;
+        Some(format!("{link} is a symlink"))
     }
 
-    pub fn layout(&self, dir: &RelPath, component: &str, is_kept: bool) -> (Family, String) {
+    /// The family that a folder's versions are to form, and why that one.
+    pub fn layout(
+        &self,
+        dir: &RelPath,
+        component: &ComponentId,
+        is_kept: bool,
+    ) -> (Family, String) {
         let outward = self
             .references
             .iter()
             .find(|reference| reference.file.is_within(dir) && !reference.to.is_within(dir));
-        let has_local_source = self.survey.packages(component).any(|(_, package)| {
-            !matches!(package.role, Role::Vendor { .. })
-                && package
-                    .source
-                    .as_str()
-                    .is_some_and(|uri| uri.starts_with('.'))
-        });
-        let existing = self
-            .survey
+        if let Some(family) = self
+            .snapshot
             .families_of(component)
             .find(|family| family.stem() == *dir)
-            .filter(|family| outward.is_none() || **family != Family::nested(dir));
-        match (existing, outward) {
-            (Some(family), _) => (family.clone(), "like its other versions".to_owned()),
-            (_, Some(reference)) => (
-                Family::siblings(dir),
-                format!(
-                    "beside the old folder, so that `{}` in {} still resolves",
-                    reference.written,
-                    reference.file.seen_from(dir)
-                ),
-            ),
-            _ if has_local_source => (
-                Family::siblings(dir),
-                "beside the old folder, so that the relative paths in component.yaml still resolve"
-                    .to_owned(),
-            ),
-            _ if is_kept => (
-                Family::siblings(dir),
-                "beside the old folder, which stays".to_owned(),
-            ),
-            _ => (
-                Family::nested(dir),
-                "inside the old folder, since no relative path leads in or out".to_owned(),
-            ),
+            && (outward.is_none() || *family != Family::nested(dir))
+        {
+            return (family.clone(), "like its other versions".to_owned());
         }
+        let has_relative_source =
+            self.snapshot
+                .packages_of(component)
+                .any(|Declared { package, .. }| {
+                    !matches!(package.role, Role::Vendor { .. })
+                        && package
+                            .source
+                            .as_str()
+                            .is_some_and(|uri| uri.starts_with('.'))
+                });
+        let why = if let Some(reference) = outward {
+            format!(
+                "so that `{}` in {} still resolves",
+                reference.written,
+                reference.file.seen_from(dir)
+            )
+        } else if has_relative_source {
+            "so that the relative paths in component.yaml still resolve".to_owned()
+        } else if is_kept {
+            "which stays".to_owned()
+        } else {
+            let why = "inside the old folder, since no relative path leads in or out";
+            return (Family::nested(dir), why.to_owned());
+        };
+        (
+            Family::siblings(dir),
+            format!("beside the old folder, {why}"),
+        )
     }
+}
+
+fn is_link(files: &dyn Files, path: &RelPath) -> bool {
+    files.list(&path.parent()).is_ok_and(|entries| {
+        entries
+            .iter()
+            .any(|entry| entry.linked && entry.name == path.name())
+    })
 }

@@ -2,36 +2,165 @@
 
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::package::{Package, Role};
+use crate::model::constraint::Range;
 use crate::model::family::Family;
 use crate::model::{ChangeSet, Files, RelPath, Result, Version};
-use crate::stacks::edit::query_value;
+use crate::stacks::address::query_value;
 use crate::syntax::yaml::{Node, Value, edit};
 
-const HOLE: &str = "{{.Version}}";
+const VERSION_TEMPLATE: &str = "{{.Version}}";
 
+/// A folder, and the version that it is to become.
 pub struct Retarget<'a> {
     pub dir: &'a RelPath,
     pub family: &'a Family,
     pub version: &'a Version,
     /// Whether the old folder is still vendored, at this version for good.
     pub keep_old: bool,
+    /// Whether a folder inside it is another component's.
     pub is_other: &'a dyn Fn(&RelPath) -> bool,
 }
 
+pub fn retarget(files: &dyn Files, packages: &[Package], to: &Retarget<'_>) -> Result<ChangeSet> {
+    let mut changes = ChangeSet::default();
+    let mut has_lead = false;
+    for package in packages.iter().filter(|package| !package.is_mixin()) {
+        let target = package.sample_target()?;
+        if !target.is_within(to.dir) || (to.is_other)(&target) {
+            continue;
+        }
+        // The first source of the folder itself is the one whose version it takes.
+        let is_lead = target == *to.dir && !has_lead;
+        has_lead |= is_lead;
+        let source = if is_lead {
+            to.source_edits(package)
+        } else {
+            SourceEdits::default()
+        };
+        let mut manifest = ManifestText::of(&changes.over(files), package, to)?;
+        if let Role::Vendor {
+            target: written,
+            source_index,
+            target_index,
+        } = &package.role
+        {
+            let follows = is_lead || package.written_version() == to.version.as_str();
+            let new = to.new_target(package, written, &target, follows);
+            let index = manifest.find_target(*source_index, *target_index, written)?;
+            manifest.retarget_source(*source_index, index, &new, source, to)?;
+        } else {
+            if let Some(address) = &source.address {
+                manifest.put(&["spec", "source", "uri"], address)?;
+            }
+            if let Some(version) = &source.version {
+                manifest.put(&["spec", "source", "version"], version)?;
+            }
+        }
+        changes.write(files, &manifest.file, &manifest.text)?;
+    }
+    Ok(changes)
+}
+
+/// What a source needs so that it follows `.Version`.
+#[derive(Default)]
+struct SourceEdits {
+    address: Option<Node>,
+    version: Option<Node>,
+}
+
+impl Retarget<'_> {
+    fn source_edits(&self, package: &Package) -> SourceEdits {
+        let address = if package.source_follows_version() {
+            None
+        } else {
+            package
+                .source
+                .as_str()
+                .and_then(|address| self.templated(address))
+        };
+        SourceEdits {
+            address,
+            version: package
+                .range()
+                .is_none()
+                .then(|| self.version.as_str().into()),
+        }
+    }
+
+    /// An address with the template in place of the version, if it holds that.
+    fn templated(&self, address: &str) -> Option<Node> {
+        let version = self.version.as_str();
+        let in_ref = query_value(address, "ref").filter(|span| address[span.clone()] == *version);
+        let span = in_ref.or_else(|| address.rfind(version).map(|at| at..at + version.len()))?;
+        let mut templated = address.to_owned();
+        templated.replace_range(span, VERSION_TEMPLATE);
+        Some(templated.as_str().into())
+    }
+
+    /// Keeps the target as the user wrote it where it can, with the version put after the
+    /// component's folder.
+    fn new_target(
+        &self,
+        package: &Package,
+        written: &Node,
+        target: &RelPath,
+        follows: bool,
+    ) -> String {
+        let version = if follows {
+            VERSION_TEMPLATE
+        } else {
+            self.version.as_str()
+        };
+        let separator = self
+            .family
+            .prefix
+            .strip_prefix(self.dir.as_str())
+            .unwrap_or("/");
+        let added = format!("{separator}{version}{}", self.family.suffix);
+        match written.as_str() {
+            Some(text) if target == self.dir => {
+                format!("{}{added}", text.trim().trim_end_matches('/'))
+            }
+            _ => format!(
+                "{}{added}/{}",
+                self.dir.seen_from(&package.anchor),
+                target.seen_from(self.dir)
+            ),
+        }
+    }
+}
+
 /// One manifest file being edited.
-struct Sheet {
+struct ManifestText {
     file: RelPath,
     text: String,
 }
 
-impl Sheet {
+impl ManifestText {
+    /// A component.yaml has moved to the version's folder by now.
+    fn of(files: &dyn Files, package: &Package, to: &Retarget<'_>) -> Result<Self> {
+        let file = if let (Role::Vendor { .. }, Some(place)) = (&package.role, package.location()) {
+            place.file
+        } else {
+            let folder = to.family.folder(to.version);
+            COMPONENT_MANIFESTS
+                .iter()
+                .map(|name| folder.join(name))
+                .find(|file| files.is_file(file))
+                .unwrap_or_default()
+        };
+        Ok(Self {
+            text: files.text(&file)?.unwrap_or_default(),
+            file,
+        })
+    }
+
     fn get(&self, path: &[&str]) -> Result<Option<Node>> {
         let root = Node::parse(&self.file, &self.text)?;
-        Ok(path.iter().try_fold(root, |node, key| {
-            node.get(key)
-                .or_else(|| node.items().get(key.parse::<usize>().ok()?))
-                .cloned()
-        }))
+        Ok(path
+            .iter()
+            .try_fold(&root, |node, key| node.child(key))
+            .cloned())
     }
 
     fn put(&mut self, path: &[&str], value: &Node) -> Result<()> {
@@ -39,6 +168,24 @@ impl Sheet {
             self.text = edit::put(&self.file, &self.text, path, value)?;
         }
         Ok(())
+    }
+
+    fn targets(&self, source: usize) -> Result<Vec<Node>> {
+        let targets = self.get(&["spec", "sources", &source.to_string(), "targets"])?;
+        Ok(targets
+            .map(|list| list.items().to_vec())
+            .unwrap_or_default())
+    }
+
+    /// Where a target stands now. Adopting another of its source's targets may have put an item at
+    /// the head of the list.
+    fn find_target(&self, source: usize, was_at: usize, written: &Node) -> Result<usize> {
+        let shift = self
+            .targets(source)?
+            .iter()
+            .skip(was_at)
+            .position(|item| item.get("path").unwrap_or(item) == written);
+        Ok(was_at + shift.unwrap_or(0))
     }
 
     /// Sets a value of one source. Sources that share it through an anchor first get a copy of
@@ -50,187 +197,76 @@ impl Sheet {
             return Ok(());
         }
         let sources = self.get(&["spec", "sources"])?.unwrap_or_else(Node::null);
-        let own = sources.items().get(source).and_then(|own| own.get(keys[0]));
-        for (other, node) in sources.items().iter().enumerate().skip(source + 1).rev() {
-            if let Some(shared) = node.get(keys[0]).filter(|shared| {
-                own.is_some_and(|own| {
-                    own.is(shared)
-                        || own
-                            .items()
-                            .iter()
-                            .any(|item| shared.any(&|node| node.is(item)))
-                })
-            }) {
-                self.text = edit::put(
-                    &self.file,
-                    &self.text,
-                    &["spec", "sources", &other.to_string(), keys[0]],
-                    shared,
-                )?;
+        if let Some(own) = sources.items().get(source).and_then(|own| own.get(keys[0])) {
+            let shares = |other: &Node| {
+                own.is(other)
+                    || own
+                        .items()
+                        .iter()
+                        .any(|item| other.any(&|node| node.is(item)))
+            };
+            for (later, node) in sources.items().iter().enumerate().skip(source + 1).rev() {
+                if let Some(shared) = node.get(keys[0])
+                    && shares(shared)
+                {
+                    let path = ["spec", "sources", &later.to_string(), keys[0]];
+                    self.text = edit::put(&self.file, &self.text, &path, shared)?;
+                }
             }
         }
         self.put(&path, value)
     }
-}
 
-pub fn retarget(files: &dyn Files, packages: &[Package], to: &Retarget<'_>) -> Result<ChangeSet> {
-    let mut changes = ChangeSet::default();
-    let mut has_lead = false;
-    for package in packages.iter().filter(|package| !package.is_mixin()) {
-        let target = package.sample_target()?;
-        if !target.is_within(to.dir) || (to.is_other)(&target) {
-            continue;
-        }
-        let is_lead = target == *to.dir && !std::mem::replace(&mut has_lead, true);
-        let view = changes.over(files);
-        let file = match (&package.role, package.location()) {
-            (Role::Vendor { .. }, Some(place)) => place.file,
-            _ => COMPONENT_MANIFESTS
-                .iter()
-                .map(|name| to.family.folder(to.version).join(name))
-                .find(|file| view.is_file(file))
-                .unwrap_or_default(),
-        };
-        let mut sheet = Sheet {
-            text: view.text(&file)?.unwrap_or_default(),
-            file,
-        };
-        let address = package
-            .source
-            .as_str()
-            .filter(|_| is_lead && !package.source_follows_version())
-            .and_then(|address| {
-                let span = query_value(address, "ref")
-                    .filter(|span| address[span.clone()] == *to.version.as_str())
-                    .or_else(|| {
-                        address
-                            .rfind(to.version.as_str())
-                            .map(|at| at..at + to.version.as_str().len())
-                    })?;
-                Some(Node::from(
-                    format!("{}{HOLE}{}", &address[..span.start], &address[span.end..]).as_str(),
-                ))
-            });
-        let version =
-            (is_lead && package.range().is_none()).then(|| Node::from(to.version.as_str()));
-        match &package.role {
-            Role::Vendor {
-                target: written,
-                position,
-            } => {
-                let follows = is_lead || package.written_version() == to.version.as_str();
-                in_vendor_manifest(
-                    &mut sheet,
-                    *position,
-                    written,
-                    new_target(package, written, &target, follows, to),
-                    [("source", address), ("version", version)],
-                    to,
-                )?;
-            }
-            _ => [("uri", address), ("version", version)]
-                .into_iter()
-                .try_for_each(|(key, value)| {
-                    value.map_or(Ok(()), |value| sheet.put(&["spec", "source", key], &value))
-                })?,
-        }
-        changes.write(files, &sheet.file, &sheet.text)?;
-    }
-    Ok(changes)
-}
-
-/// Keeps the target as the user wrote it where it can, with the version put after the component's
-/// folder.
-fn new_target(
-    package: &Package,
-    written: &Node,
-    target: &RelPath,
-    follows: bool,
-    to: &Retarget<'_>,
-) -> String {
-    let version = if follows { HOLE } else { to.version.as_str() };
-    let added = format!(
-        "{}{version}{}",
-        to.family
-            .prefix
-            .strip_prefix(to.dir.as_str())
-            .unwrap_or("/"),
-        to.family.suffix
-    );
-    match written.as_str().filter(|_| target == to.dir) {
-        Some(text) => format!("{}{added}", text.trim().trim_end_matches('/')),
-        None => format!(
-            "{}{added}/{}",
-            to.dir.seen_from(&package.anchor),
-            target.seen_from(to.dir)
-        ),
-    }
-}
-
-fn in_vendor_manifest(
-    sheet: &mut Sheet,
-    (source, index): (usize, usize),
-    written: &Node,
-    target: String,
-    values: [(&str, Option<Node>); 2],
-    to: &Retarget<'_>,
-) -> Result<()> {
-    let place = source.to_string();
-    let listed = sheet
-        .get(&["spec", "sources", &place, "targets"])?
-        .unwrap_or_else(Node::null);
-    // Adopting another of this source's targets may have put an item at the head of the list.
-    let index = listed
-        .items()
-        .iter()
-        .skip(index)
-        .position(|item| item.get("path").unwrap_or(item) == written)
-        .map_or(index, |shift| index + shift);
-    let old = listed
-        .items()
-        .get(index)
-        .cloned()
-        .unwrap_or_else(Node::null);
-    let index = index.to_string();
-    let has_own_version = old.get("version").is_some();
-    let keys: &[&str] = if old.as_map().is_some() {
-        &["targets", &index, "path"]
-    } else {
-        &["targets", &index]
-    };
-    sheet.put_in_source(source, keys, &target.as_str().into())?;
-    for (key, value) in values {
-        if let Some(value) = value.filter(|_| key != "version" || !has_own_version) {
-            sheet.put_in_source(source, &[key], &value)?;
-        }
-    }
-    if to.keep_old {
-        let version = old
-            .get("version")
-            .or(sheet.get(&["spec", "sources", &place, "version"])?.as_ref())
-            .cloned();
-        let is_range = version
-            .as_ref()
-            .and_then(Node::as_str)
-            .and_then(crate::model::constraint::Range::unless_literal)
-            .is_some();
-        let version = if is_range {
-            Some(to.version.as_str())
-        } else {
-            version.as_ref().and_then(Node::as_str)
-        };
-        let path = Node::null().with(&["path"], old.get("path").unwrap_or(&old).clone());
-        let kept = version.map_or(path.clone(), |version| {
-            path.with(&["version"], version.into())
-        });
-        let now = sheet
-            .get(&["spec", "sources", &place, "targets"])?
+    fn retarget_source(
+        &mut self,
+        source: usize,
+        target: usize,
+        new: &str,
+        edits: SourceEdits,
+        to: &Retarget<'_>,
+    ) -> Result<()> {
+        let old = self
+            .targets(source)?
+            .get(target)
+            .cloned()
             .unwrap_or_else(Node::null);
-        sheet.put_in_source(
-            source,
-            &["targets"],
-            &Value::List([&[kept], now.items()].concat()).into(),
-        )?;
+        let index = target.to_string();
+        let keys: &[&str] = if old.as_map().is_some() {
+            &["targets", &index, "path"]
+        } else {
+            &["targets", &index]
+        };
+        self.put_in_source(source, keys, &new.into())?;
+        if let Some(address) = edits.address {
+            self.put_in_source(source, &["source"], &address)?;
+        }
+        if let Some(version) = edits.version
+            && old.get("version").is_none()
+        {
+            self.put_in_source(source, &["version"], &version)?;
+        }
+        if to.keep_old {
+            self.keep_target(source, &old, to.version)?;
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// Puts the old target back at the head of the list, with a version of its own.
+    fn keep_target(&mut self, source: usize, old: &Node, adopted: &Version) -> Result<()> {
+        let of_source = self.get(&["spec", "sources", &source.to_string(), "version"])?;
+        let mut kept = Node::null().with(&["path"], old.get("path").unwrap_or(old).clone());
+        if let Some(version) = old
+            .get("version")
+            .or(of_source.as_ref())
+            .and_then(Node::as_str)
+        {
+            let is_range = Range::unless_literal(version).is_some();
+            kept = kept.with(
+                &["version"],
+                if is_range { adopted.as_str() } else { version }.into(),
+            );
+        }
+        let targets = [vec![kept], self.targets(source)?].concat();
+        self.put_in_source(source, &["targets"], &Value::List(targets).into())
+    }
 }

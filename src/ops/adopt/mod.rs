@@ -1,30 +1,34 @@
 //! `adopt`: makes components safe to promote, as one change that moves no state.
 
-mod addresses;
 mod folder;
 mod layout;
 mod manifest;
 mod references;
+mod vendored;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use addresses::{Risk, risks};
-pub use folder::Converted;
 use serde::Serialize;
 
-use super::proof::{self, Moment};
-use super::survey::Survey;
-use super::{Project, Spec, folders};
+pub use self::folder::Converted;
+use self::folder::Converter;
 use crate::history::Record;
-use crate::history::record::Kind;
-use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
-use crate::model::{ChangeSet, Diagnostic, Error, Instance, RelPath, Result, Version};
-use crate::stacks::edit::Repin;
+use crate::history::record::{Move, MoveKind};
+use crate::manifest::lock::{Conflicts, Lock};
+use crate::model::{
+    Cause, ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Severity, Spec, Stage,
+    Version,
+};
+use crate::project::{Project, Snapshot};
+use crate::promotion::verify::Verifier;
+use crate::stacks::{self, Instance, Repin};
+use crate::vendoring::own_files;
 
-#[derive(Default, Serialize)]
+/// What `adopt` did.
+#[derive(Serialize)]
 pub struct Outcome {
     pub adopted: Vec<Converted>,
-    /// How many instances keep their state address, as proved.
+    /// How many instances keep their state address, as verified.
     pub instances: usize,
     #[serde(skip)]
     pub changes: ChangeSet,
@@ -32,85 +36,55 @@ pub struct Outcome {
 
 /// With no specs, adopts every component that a stack uses.
 pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome> {
-    let survey = project.survey()?;
-    project.records(survey.files)?;
-    let mut wanted: BTreeMap<String, Option<Version>> = BTreeMap::new();
-    for spec in specs {
-        wanted.insert(survey.component(&spec.component)?, spec.checked_version()?);
-    }
-    if specs.is_empty() {
-        wanted.extend(
-            survey
-                .stacks
-                .instances
-                .iter()
-                .filter(|instance| instance.dir().is_some())
-                .filter_map(|instance| Some((instance.component.as_deref()?.to_owned(), None))),
-        );
-    }
-    wanted
-        .keys()
-        .try_for_each(|component| survey.require_whole(component))?;
-    if let Some(unused) = wanted
-        .keys()
-        .find(|component| survey.stacks.of(component).next().is_none())
-    {
-        return Diagnostic::error(format!(
-            "no stack uses {unused}, so there is nothing to adopt"
-        ))
-        .hint("add `{{.Version}}` to its target in the manifest, and pin that folder")
-        .fail();
-    }
-    let instances: Vec<&Instance> = survey
-        .stacks
-        .instances
+    let snapshot = project.snapshot()?;
+    // A damaged record is refused before anything is fetched.
+    snapshot.records()?;
+    let wanted = components_to_adopt(&snapshot, specs)?;
+    let is_wanted = |instance: &&Instance| {
+        instance.dir().is_some()
+            && instance
+                .component
+                .as_ref()
+                .is_some_and(|component| wanted.contains_key(component))
+    };
+    let instances: Vec<&Instance> = snapshot.stacks.instances.iter().filter(is_wanted).collect();
+    let unversioned = instances
         .iter()
-        .filter(|instance| {
-            instance.dir().is_some()
-                && instance
-                    .component
-                    .as_deref()
-                    .is_some_and(|component| wanted.contains_key(component))
-        })
+        .filter(|instance| instance.version.is_none());
+    let folders: BTreeMap<&RelPath, &ComponentId> = unversioned
+        .filter_map(|instance| instance.dir().zip(instance.component.as_ref()))
         .collect();
 
-    let plain: BTreeMap<&RelPath, &str> = instances
-        .iter()
-        .filter(|instance| instance.version.is_none())
-        .filter_map(|instance| instance.dir().zip(instance.component.as_deref()))
-        .collect();
-    let mut converter = folder::Converter::new(project, &survey, &plain)?;
+    let mut converter = Converter::new(&snapshot, &folders.keys().copied().collect::<Vec<_>>())?;
     let mut adopted = Vec::new();
-    for (dir, component) in &plain {
-        match converter.convert(dir, component, wanted[*component].as_ref()) {
+    for (dir, component) in folders {
+        match converter.convert(dir, component, wanted[component].as_ref()) {
             Ok(converted) => adopted.push(converted),
+            // One component that has no code need not stop the adoption of all.
             Err(error)
                 if specs.is_empty()
-                    && !survey.has_code(dir)
-                    && survey.packages(component).next().is_none() =>
+                    && !snapshot.has_code(dir)
+                    && !snapshot.is_declared(component) =>
             {
-                error.diagnostics.into_iter().for_each(|problem| {
-                    project
-                        .observer
-                        .notice(problem.with_severity(crate::model::diagnostic::Severity::Warning))
-                });
+                project
+                    .observer
+                    .notice_all(error.map(|problem| problem.with_severity(Severity::Warning)))
             }
             Err(error) => return Err(error),
         }
     }
     let (mut changes, lock) = converter.finish()?;
-    if lock.targets != survey.lock.targets {
-        changes.write(survey.files, &RelPath::new(LOCK_FILE), &lock.print()?)?;
+    if lock.targets != snapshot.lock.targets {
+        lock.write(snapshot.files, &mut changes)?;
     }
-    let destination = |instance: &Instance| {
-        adopted
-            .iter()
-            .find(|converted| instance.dir() == Some(&converted.from))
-    };
+
     let repins: Vec<Repin<'_>> = instances
         .iter()
         .filter_map(|instance| {
-            destination(instance).map(|to| Repin {
+            let to = adopted
+                .iter()
+                .find(|converted| instance.dir() == Some(&converted.from))?;
+            Some(Repin {
                 instance,
                 version: to.version.clone(),
                 dir: Some(to.folder.clone()),
@@ -118,21 +92,19 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
             })
         })
         .collect();
-    changes.extend(addresses::pin_and_anchor(
-        project, &survey, &instances, &repins,
+    changes.extend(stacks::pin_and_anchor(
+        snapshot.inputs(),
+        &snapshot.stacks,
+        &instances,
+        &repins,
+        project.observer,
     )?);
-
-    let edited = changes.over(survey.files);
-    let after = Survey::take(project, &edited, Conflicts::Refuse)?;
-    prove(&survey, &after, &repins)?;
-    let history = project.write_history(
-        survey.files,
-        &records(project, &after, &lock, &repins)?,
-        force,
-    )?;
-    drop(after);
-    changes.extend(history);
-    project.workspace.commit(&changes)?;
+    let edited = changes.over(snapshot.files);
+    let after = project.snapshot_of(&edited, Conflicts::Refuse)?;
+    verify(&snapshot, &after, &repins)?;
+    let records = records(&after, &lock, &repins)?;
+    changes.extend(project.write_history(snapshot.files, &records, force)?);
+    project.commit(&changes)?;
     Ok(Outcome {
         adopted,
         instances: instances.len(),
@@ -140,65 +112,99 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
     })
 }
 
-fn prove(old: &Survey<'_>, new: &Survey<'_>, repins: &[Repin<'_>]) -> Result<()> {
-    let (mut before, mut after) = (
-        Moment::new(old.files, &old.stacks),
-        Moment::new(new.files, &new.stacks),
-    );
-    let is_guess =
-        |problem: &Diagnostic| problem.cause == crate::model::Cause::AddressFollowsFolder;
-    proof::prove(&mut before, &mut after, repins).map_err(|error| {
-        let advice = "vend cannot keep this address by itself: give the project an atmos.yaml, so \
-                      that stack names are known, or set `metadata.terraform_workspace` by hand";
-        error.map(|problem| {
-            if is_guess(&problem) {
-                Diagnostic {
-                    hints: vec![advice.to_owned()],
-                    ..problem
-                }
-            } else {
-                problem
-            }
-        })
-    })?;
-    let moves: BTreeSet<_> = repins
-        .iter()
-        .filter_map(|repin| repin.instance.dir().zip(repin.dir.as_ref()))
-        .collect();
+/// Each with the name for its first version, if one is given.
+fn components_to_adopt(
+    snapshot: &Snapshot<'_>,
+    specs: &[Spec],
+) -> Result<BTreeMap<ComponentId, Option<Version>>> {
+    let mut wanted = BTreeMap::new();
+    for spec in specs {
+        wanted.insert(
+            snapshot.find_component(&spec.name)?,
+            spec.checked_version()?,
+        );
+    }
+    if specs.is_empty() {
+        let in_folders = snapshot
+            .stacks
+            .instances
+            .iter()
+            .filter(|instance| instance.dir().is_some());
+        wanted.extend(in_folders.filter_map(|instance| Some((instance.component.clone()?, None))));
+    }
+    for component in wanted.keys() {
+        snapshot.require_every_instance(component)?;
+    }
+    if let Some(unused) = wanted
+        .keys()
+        .find(|component| snapshot.stacks.of(component).next().is_none())
+    {
+        return Diagnostic::error(format!(
+            "no stack uses {unused}, so there is nothing to adopt"
+        ))
+        .hint("add `{{.Version}}` to its target in the manifest, and pin that folder")
+        .fail();
+    }
+    Ok(wanted)
+}
+
+fn verify(before: &Snapshot<'_>, after: &Snapshot<'_>, repins: &[Repin<'_>]) -> Result<()> {
+    let mut verifier = Verifier::new(before, after.files, &after.stacks);
+    verifier
+        .only_these_moved(repins)
+        .map_err(|error| error.map(without_advice_to_adopt))?;
+    let moves: BTreeSet<_> = repins.iter().filter_map(Repin::folders).collect();
     Error::collect(
         moves
             .into_iter()
-            .map(|(from, to)| proof::module_paths(&mut before, from, &mut after, to)),
-    )
-    .map(drop)
+            .map(|(from, to)| verifier.module_paths(from, to)),
+    )?;
+    Ok(())
 }
 
-fn records(
-    project: &Project<'_>,
-    after: &Survey<'_>,
-    lock: &Lock,
-    repins: &[Repin<'_>],
-) -> Result<Vec<Record>> {
-    let mut records: BTreeMap<_, Record> = BTreeMap::new();
-    for repin in repins {
-        let (Some(component), Some(stage), Some(dir)) =
-            (&repin.instance.component, &repin.instance.stage, &repin.dir)
+/// The usual remedy for an address that follows its folder is this very command.
+fn without_advice_to_adopt(mut problem: Diagnostic) -> Diagnostic {
+    if problem.cause == Cause::AddressFollowsFolder {
+        let advice = "vend cannot keep this address by itself: give the project an atmos.yaml, so \
+                      that stack names are known, or set `metadata.terraform_workspace` by hand";
+        problem.hints = vec![advice.to_owned()];
+    }
+    problem
+}
+
+/// One record for each new folder in each stage.
+fn records(after: &Snapshot<'_>, lock: &Lock, repins: &[Repin<'_>]) -> Result<Vec<Record>> {
+    let mut groups: BTreeMap<(&RelPath, &Stage, &ComponentId), Move> = BTreeMap::new();
+    for Repin {
+        instance,
+        version,
+        dir,
+        ..
+    } in repins
+    {
+        let (Some(dir), Some(stage), Some(component)) = (dir, &instance.stage, &instance.component)
         else {
             continue;
         };
-        if let std::collections::btree_map::Entry::Vacant(slot) = records.entry((dir, stage)) {
-            let fingerprint = folders::fingerprint(project, after.files, lock, dir)?;
-            let record = slot.insert(project.record(Kind::Adopt, component, None));
-            (record.stage, record.to, record.digest, record.vendored) = (
-                Some(stage.clone()),
-                Some(repin.version.clone()),
-                fingerprint.whole,
-                fingerprint.vendored,
-            );
-        }
-        records
-            .entry((dir, stage))
-            .and_modify(|record| record.instances.push(repin.instance.id.clone()));
+        let moved = groups
+            .entry((dir, stage, component))
+            .or_insert_with(|| Move::new(MoveKind::Adopt, stage.clone(), version.clone()));
+        moved.instances.push(instance.id.clone());
     }
-    Ok(records.into_values().collect())
+    let mut records = Vec::new();
+    for ((dir, _, component), moved) in groups {
+        let fingerprint = own_files::fingerprint(after.project, after.files, lock, dir)?;
+        records.push(
+            after.project.record(
+                component,
+                Move {
+                    fingerprint,
+                    ..moved
+                }
+                .into(),
+                None,
+            ),
+        );
+    }
+    Ok(records)
 }

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::interface::is_terraform_file;
+use crate::model::generated::is_generated;
 use crate::model::{Files, RelPath, Result};
-use crate::ops::folders::is_generated;
 
 /// Finds paths in comments too, which at worst picks the more careful layout.
 static CLIMBING_PATH: LazyLock<Option<Regex>> =
@@ -27,7 +27,9 @@ pub fn find(files: &dyn Files, dirs: impl IntoIterator<Item = RelPath>) -> Resul
             .into_iter()
             .filter(is_terraform_file)
         {
-            let text = files.text(&file).ok().flatten().unwrap_or_default();
+            let Ok(Some(text)) = files.text(&file) else {
+                continue;
+            };
             let paths = CLIMBING_PATH
                 .iter()
                 .flat_map(|pattern| pattern.captures_iter(&text))

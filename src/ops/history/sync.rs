@@ -1,197 +1,222 @@
-//! `history --sync`: writes down what only git or a hand-written page knows, and mends merge
+//! `history --sync`: writes down what only git or a hand-written page knows, and resolves merge
 //! conflicts.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Evidence, Request, entries};
-use crate::history::git_history::GitHistory;
-use crate::history::record::{self, Kind};
-use crate::history::{Record, Records, conflict, handwritten};
-use crate::model::diagnostic::Severity;
+use super::entries::{self, HistoryEntry, KnownFrom};
+use crate::history::record::{Move, MoveKind, Recovery, Removal};
+use crate::history::timeline::Origin;
+use crate::history::{
+    Completeness, Event, EventKind, Ledger, Record, Records, Timeline, conflict, handwritten,
+};
 use crate::model::files::has_conflict_markers;
-use crate::model::{ChangeSet, Diagnostic, Error, RelPath, Result, Version};
-use crate::ops::Project;
-use crate::ops::survey::Survey;
+use crate::model::{
+    ChangeSet, ComponentId, Diagnostic, InstanceId, Pipeline, RelPath, Result, Severity, Stage,
+    Version,
+};
+use crate::project::{Project, Snapshot};
 
-#[derive(Default, Serialize)]
+/// What `history --sync` wrote.
+#[derive(Serialize)]
 pub struct Synced {
     pub recovered: usize,
     pub imported: usize,
-    pub mended: Vec<RelPath>,
+    /// The files that had a merge conflict.
+    #[serde(rename = "mended")]
+    pub resolved: Vec<RelPath>,
     #[serde(skip)]
     pub changes: ChangeSet,
 }
 
-pub fn run(project: &Project<'_>, request: &Request, force: bool) -> Result<Synced> {
-    let survey = project.survey()?;
+pub fn run(project: &Project<'_>, component: Option<&str>, force: bool) -> Result<Synced> {
+    let snapshot = project.snapshot()?;
+    let files = snapshot.files;
     // A stack that cannot be read would look removed.
-    Error::unless_empty(survey.stacks.unreadable.iter().cloned())?;
-    let only = request
-        .component
-        .as_deref()
-        .map(|name| survey.component(name))
-        .transpose()?;
-    let is_wanted = |component: &str| only.as_deref().is_none_or(|only| only == component);
-    let (files, mut synced) = (survey.files, Synced::default());
+    snapshot.require_every_stack()?;
+    let only = snapshot.find_components(&Vec::from_iter(component.map(str::to_owned)))?;
+
     let mut changes = ChangeSet::default();
+    let mut resolved = Vec::new();
     for path in Records::files(files)? {
-        if let Some(text) = files.text(&path)?.filter(|text| has_conflict_markers(text)) {
+        if let Some(text) = files.text(&path)?
+            && has_conflict_markers(&text)
+        {
             changes.write(files, &path, &conflict::join(&path, &text)?)?;
-            synced.mended.push(path);
+            resolved.push(path);
         }
     }
 
-    let past = project.past();
-    let mut imports = imports(
-        project,
-        &survey,
-        &project.records(&changes.over(files))?,
-        &past,
-    )?;
-    imports.retain(|record| is_wanted(&record.component));
-    changes.extend(record::append(
-        &changes.over(files),
-        &project.settings.named_stages(),
-        &imports,
-    )?);
+    let mut imported = import(&snapshot, &project.records(&changes.over(files))?)?;
+    imported.retain(|record| only.takes(&record.component));
+    changes.extend(project.append_records(&changes.over(files), &imported)?);
+
     let mut recovered = Vec::new();
-    for ledger in project
-        .ledgers(&survey, &project.records(&changes.over(files))?, &past)
-        .values()
-        .filter(|ledger| is_wanted(&ledger.component) && past.is_whole)
-    {
-        let entries = entries(ledger, &project.settings.pipeline());
-        // Of the records that come later, the first in the file, each with its place there.
-        let mut next_record: BTreeMap<_, (usize, &String)> = BTreeMap::new();
-        let first = recovered.len();
-        for entry in entries.iter().rev() {
-            if let Some(found) = entry.record.as_ref().map(|id| (entry.sequence.1, id)) {
-                next_record
-                    .entry(&entry.stage)
-                    .and_modify(|first| *first = found.min(*first))
-                    .or_insert(found);
-            }
-            let (Evidence::Git, Some(time), Some(author)) =
-                (entry.source, entry.time, &entry.author)
-            else {
-                continue;
-            };
-            let mut record = Record::new(entry.kind, &entry.component, time, author);
-            (record.stage, record.from, record.to, record.instances) = (
-                entry.stage.clone(),
-                entry.from.clone(),
-                entry.to.clone(),
-                entry.instances.clone(),
-            );
-            (record.reason, record.commit, record.before) = (
-                entry.reason.clone(),
-                entry.commit.clone(),
-                next_record.get(&entry.stage).map(|(_, id)| (*id).clone()),
-            );
-            recovered.push(record);
+    if snapshot.git_history().completeness == Completeness::Whole {
+        let ledgers = snapshot.ledgers_with(&project.records(&changes.over(files))?);
+        for ledger in ledgers
+            .values()
+            .filter(|ledger| only.takes(&ledger.component))
+        {
+            recovered.extend(recover(ledger, &project.pipeline));
         }
-        recovered[first..].reverse();
     }
-    changes.extend(record::append(
-        &changes.over(files),
-        &project.settings.named_stages(),
-        &recovered,
-    )?);
+    changes.extend(project.append_records(&changes.over(files), &recovered)?);
+
     let records = project.records(&changes.over(files))?;
-    changes.extend(
-        project.pages(
-            &changes.over(files),
-            records
-                .components()
-                .filter(|component| is_wanted(component)),
-            force,
-        )?,
-    );
-    project.workspace.commit(&changes)?;
+    let components = records
+        .components()
+        .filter(|component| only.takes(component));
+    changes.extend(project.write_pages(&changes.over(files), components, force)?);
+    project.commit(&changes)?;
     Ok(Synced {
         recovered: recovered.len(),
-        imported: imports.len(),
+        imported: imported.len(),
+        resolved,
         changes,
-        ..synced
     })
 }
 
-/// Records for the lines of the hand-written page that have none yet. They go to each stage's
-/// earliest instances.
-fn imports(
-    project: &Project<'_>,
-    survey: &Survey<'_>,
-    records: &Records,
-    past: &GitHistory,
-) -> Result<Vec<Record>> {
+/// Records for the steps that only git knows, oldest first.
+fn recover(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Record> {
+    let entries = entries::of(ledger, pipeline);
+    // Of each stage's records that come later, the one that stands first in the file.
+    let mut next_record: BTreeMap<&Stage, (Origin, &String)> = BTreeMap::new();
+    let mut recovered = Vec::new();
+    for entry in entries.iter().rev() {
+        let (Some(stage), Some(sequence)) = (&entry.stage, entry.sequence) else {
+            continue;
+        };
+        if let Some(id) = &entry.record_id {
+            let own = (sequence.origin, id);
+            let first = next_record.entry(stage).or_insert(own);
+            *first = own.min(*first);
+        }
+        if entry.source == KnownFrom::Git {
+            let before = next_record.get(stage).map(|(_, id)| (*id).clone());
+            recovered.extend(record_of(entry, before));
+        }
+    }
+    recovered.reverse();
+    recovered
+}
+
+fn record_of(entry: &HistoryEntry, before: Option<String>) -> Option<Record> {
+    let stage = entry.stage.clone()?;
+    let instances = entry.instances.clone();
+    let from = entry.from.clone();
+    let recovery = Recovery {
+        commit: entry.commit.clone(),
+        before,
+    };
+    let event = match entry.kind.as_move() {
+        Some(kind) => Event::from(Move {
+            instances,
+            from,
+            recovery,
+            ..Move::new(kind, stage, entry.to.clone()?)
+        }),
+        None => Event::Removed(Removal {
+            stage,
+            instances,
+            from,
+            recovery,
+        }),
+    };
+    Some(Record {
+        component: entry.component.clone(),
+        time: entry.time?,
+        author: entry.author.clone()?,
+        reason: entry.reason.clone(),
+        event,
+    })
+}
+
+/// Records for the lines of the hand-written page that have none yet.
+fn import(snapshot: &Snapshot<'_>, records: &Records) -> Result<Vec<Record>> {
+    let observer = snapshot.project.observer;
     let path = RelPath::new(handwritten::FILE);
-    let (lines, mut warnings) =
-        handwritten::parse(&path, &survey.files.text(&path)?.unwrap_or_default());
-    let ledgers = project.ledgers(survey, records, past);
-    let mut last: BTreeMap<_, Version> = BTreeMap::new();
+    let page = handwritten::parse(&path, &snapshot.files.text(&path)?.unwrap_or_default());
+    let ledgers = snapshot.ledgers_with(records);
+    observer.notice_all(page.warnings);
+    let mut last: BTreeMap<(ComponentId, Stage), Version> = BTreeMap::new();
     let mut imports = Vec::new();
-    for line in lines {
-        let (component, stage) = match survey
-            .component(&line.component)
-            .and_then(|component| Ok((component, project.stage(&line.stage, survey.stages())?)))
-        {
-            Ok(found) => found,
+    for item in page.items {
+        let named = snapshot
+            .find_component(&item.component)
+            .and_then(|component| Ok((component, snapshot.find_stage(&item.stage)?)));
+        let (component, stage) = match named {
+            Ok(named) => named,
             Err(error) => {
-                let skipped = |problem: Diagnostic| {
-                    Diagnostic {
-                        message: format!("not imported: {}", problem.message),
-                        ..problem
-                    }
-                    .with_severity(Severity::Warning)
-                    .at(line.location.clone())
-                };
-                warnings.extend(error.map(skipped).diagnostics);
+                for problem in error {
+                    observer.notice(
+                        problem
+                            .prefixed("not imported: ")
+                            .with_severity(Severity::Warning)
+                            .at(item.location.clone()),
+                    );
+                }
                 continue;
             }
         };
-        let timelines = || {
-            ledgers
-                .get(&component)
-                .into_iter()
-                .flat_map(|ledger| &ledger.timelines)
-                .filter(|timeline| timeline.stage == stage)
-        };
-        let start = |timeline: &crate::history::Timeline| {
-            timeline.steps.first().map(|step| step.sequence.0)
-        };
-        let earliest = timelines().filter_map(start).min();
-        let mut record = Record::new(Kind::Import, &component, line.time, handwritten::FILE);
-        record.instances = timelines()
-            .filter(|timeline| start(timeline) == earliest)
-            .map(|timeline| timeline.id.clone())
-            .collect();
-        record.from = last.insert((component.clone(), stage.clone()), line.version.clone());
-        (record.stage, record.to, record.reason) = (Some(stage), Some(line.version), line.reason);
-        let is_known = records
-            .of(&component)
-            .iter()
-            .map(|stored| &stored.record)
-            .any(|known| {
-                (known.kind, &known.stage, &known.to, known.time)
-                    == (Kind::Import, &record.stage, &record.to, record.time)
-            });
-        if record.instances.is_empty() {
-            warnings.push(
+        let from = last.insert((component.clone(), stage.clone()), item.version.clone());
+        let instances = ledgers
+            .get(&component)
+            .map(|ledger| earliest_instances(ledger, &stage))
+            .unwrap_or_default();
+        if instances.is_empty() {
+            observer.notice(
                 Diagnostic::warning(format!(
                     "not imported: {} has never had {component}",
-                    line.stage
+                    item.stage
                 ))
-                .at(line.location)
+                .at(item.location)
                 .hint("check the heading above this line"),
             );
-        } else if !is_known {
+            continue;
+        }
+        let event = Move {
+            instances,
+            from,
+            ..Move::new(MoveKind::Import, stage, item.version)
+        };
+        let record = Record {
+            component,
+            time: item.time,
+            author: handwritten::FILE.to_owned(),
+            reason: item.reason,
+            event: event.into(),
+        };
+        if !records
+            .of(&record.component)
+            .iter()
+            .any(|known| is_same_import(&known.record, &record))
+        {
             imports.push(record);
         }
     }
-    warnings
-        .into_iter()
-        .for_each(|warning| project.observer.notice(warning));
     Ok(imports)
+}
+
+/// The instances that a stage began with, which are the ones that its hand-written past can speak
+/// of.
+fn earliest_instances(ledger: &Ledger, stage: &Stage) -> Vec<InstanceId> {
+    let start = |timeline: &Timeline| timeline.steps.first().map(|step| step.sequence.position);
+    let timelines = ledger
+        .timelines
+        .iter()
+        .filter(|timeline| timeline.stage == *stage);
+    let earliest = timelines.clone().filter_map(start).min();
+    timelines
+        .filter(|timeline| start(timeline) == earliest)
+        .map(|timeline| timeline.id.clone())
+        .collect()
+}
+
+fn is_same_import(known: &Record, import: &Record) -> bool {
+    known.kind() == EventKind::Import
+        && known.stage() == import.stage()
+        && known.to() == import.to()
+        && known.time == import.time
 }

@@ -3,64 +3,87 @@
 use crate::interface::change::Bump;
 use crate::model::{Diagnostic, Files, RelPath, Result, Version};
 
-/// Whether the entry is as it must be, and its text.
-pub fn entry(
-    files: &dyn Files,
-    dir: &RelPath,
-    version: &Version,
-    tag: &str,
-    bump: Bump,
-) -> (Result<()>, Option<String>) {
-    let path = [dir, &RelPath::root()]
-        .map(|dir| dir.join("CHANGELOG.md"))
-        .into_iter()
-        .find(|path| files.is_file(path))
-        .unwrap_or_else(|| dir.join("CHANGELOG.md"));
-    let text = files.text(&path).ok().flatten().unwrap_or_default();
-    let level = |line: &str| line.chars().take_while(|c| *c == '#').count();
-    let bare = version
-        .as_str()
-        .rsplit('/')
-        .next()
-        .unwrap_or_default()
-        .trim_start_matches('v');
-    let names_it = |line: &&str| {
-        level(line) > 0
-            && line
-                .split([' ', '[', ']', '(', ')', ':', '#'])
-                .any(|word| word.trim_start_matches('v') == bare || word == tag)
-    };
-    let mut lines = text.lines().skip_while(|line| !names_it(line));
-    let body: Option<Vec<&str>> = lines.next().map(|heading| {
-        lines
-            .take_while(|line| level(line) == 0 || level(line) > level(heading))
-            .collect()
-    });
-    let Some(body) = body.filter(|body| body.iter().any(|line| !line.trim().is_empty())) else {
-        return (
-            Diagnostic::error(format!("the changelog has no entry for {bare}"))
-                .at(&path)
-                .hint(format!(
-                    "add a `## {bare}` section that covers the commits listed here"
-                ))
-                .fail(),
-            None,
-        );
-    };
-    let has_migration = body.iter().any(|line| {
-        (line.starts_with('#') || line.starts_with("**")) && line.to_lowercase().contains("migrat")
-    });
-    let lacking = Diagnostic::error(format!(
-        "{bare} breaks its callers, and its entry has no Migration section"
-    ))
-    .at(&path)
-    .hint("add `### Migration`, with the steps to take");
-    (
-        if bump == Bump::Major && !has_migration {
-            lacking.fail()
+const FILE: &str = "CHANGELOG.md";
+
+/// What a changelog says of one release.
+pub struct Changelog {
+    path: RelPath,
+    /// The version without a prefix or `v`.
+    number: String,
+    /// The lines under its heading.
+    lines: Vec<String>,
+}
+
+impl Changelog {
+    /// Reads the module's own changelog, or else the repository's.
+    pub fn read(files: &dyn Files, dir: &RelPath, version: &Version, tag: &str) -> Self {
+        let own = dir.join(FILE);
+        let shared = RelPath::new(FILE);
+        let path = if !files.is_file(&own) && files.is_file(&shared) {
+            shared
         } else {
-            Ok(())
-        },
-        Some(body.join("\n").trim().to_owned()),
-    )
+            own
+        };
+        let number = version
+            .as_str()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches('v');
+        let is_heading = |line: &str| {
+            let mut words = line.split([' ', '[', ']', '(', ')', ':', '#']);
+            level(line) > 0
+                && words.any(|word| word.trim_start_matches('v') == number || word == tag)
+        };
+        let mut lines = Vec::new();
+        if let Ok(Some(text)) = files.text(&path) {
+            let mut rest = text.lines().skip_while(|line| !is_heading(line));
+            if let Some(heading) = rest.next() {
+                lines.extend(
+                    rest.take_while(|line| level(line) == 0 || level(line) > level(heading))
+                        .map(str::to_owned),
+                );
+            }
+        }
+        Self {
+            path,
+            number: number.to_owned(),
+            lines,
+        }
+    }
+
+    pub fn entry(&self) -> Option<String> {
+        Some(self.lines.join("\n").trim().to_owned()).filter(|entry| !entry.is_empty())
+    }
+
+    /// There must be an entry, and for a breaking release it must say how to migrate.
+    pub fn require_complete(&self, bump: Bump) -> Result<()> {
+        let number = &self.number;
+        if self.entry().is_none() {
+            return Diagnostic::error(format!("the changelog has no entry for {number}"))
+                .at(&self.path)
+                .hint(format!(
+                    "add a `## {number}` section that covers the commits listed here"
+                ))
+                .fail();
+        }
+        let mut headings = self
+            .lines
+            .iter()
+            .filter(|line| line.starts_with('#') || line.starts_with("**"));
+        if bump == Bump::Major && !headings.any(|line| line.to_lowercase().contains("migrat")) {
+            return Diagnostic::error(format!(
+                "{number} breaks its callers, and its entry has no Migration section"
+            ))
+            .at(&self.path)
+            .hint("add `### Migration`, with the steps to take")
+            .fail();
+        }
+        Ok(())
+    }
+}
+
+/// That of a heading, and zero for any other line.
+fn level(line: &str) -> usize {
+    line.chars().take_while(|c| *c == '#').count()
 }

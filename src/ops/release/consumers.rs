@@ -1,108 +1,106 @@
 //! Plans a module's callers against the code that is about to be released.
 
+use std::cmp::Reverse;
+use std::path::Path;
+
 use serde::Serialize;
 
 use super::Request;
 use crate::gate::Scratch;
-use crate::gate::terraform::Run;
+use crate::interface::is_terraform_file;
 use crate::interface::plan::Summary;
-use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result};
-use crate::ops::diff::Code;
-use crate::ops::{Project, plan};
-use crate::stacks::terraform::{self, Folder, short_name};
+use crate::model::files::MemoryFiles;
+use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result};
+use crate::project::Project;
+use crate::promotion::plan;
+use crate::stacks::address::short_name;
+use crate::stacks::terraform::{self, Call, Folder};
 use crate::sys::fs::AtPath;
 use crate::sys::repo;
 use crate::workspace::Disk;
 
-/// Where the candidate stands in a consumer's scratch copy.
-const CANDIDATE: &str = "vend-candidate";
+/// Where the module's repository stands in a consumer's scratch copy.
+const CANDIDATE_DIR: &str = "vend-candidate";
 
+/// A root that calls the module, and what the release would do there.
 #[derive(Clone, Serialize)]
 pub struct Consumer {
     pub root: String,
     pub plan: Summary,
 }
 
-pub fn plan(project: &Project<'_>, request: &Request, code: &Code) -> Result<Vec<Consumer>> {
-    let own_name = project
-        .env
-        .root
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned();
+impl Consumer {
+    pub fn destruction(&self) -> impl Iterator<Item = String> {
+        self.plan
+            .destruction()
+            .map(|what| format!("the plan of {} {what}", self.root))
+    }
+}
+
+pub fn plan(project: &Project<'_>, request: &Request, code: &MemoryFiles) -> Result<Vec<Consumer>> {
     let name = if request.dir.is_root() {
-        own_name.as_str()
+        project.env.name()
     } else {
-        request.dir.name()
+        request.dir.name().to_owned()
     };
-    let runner = plan::runner(project, plan::DEFAULT_TIMEOUT);
+    let candidate = Candidate {
+        project,
+        dir: &request.dir,
+        name,
+        code,
+    };
     let mut consumers = Vec::new();
     for given in &request.consumers {
+        let found = candidate.plan_below(given)?;
+        if found.is_empty() {
+            return Diagnostic::error(format!(
+                "nothing in {} calls `{}`",
+                given.display(),
+                candidate.name
+            ))
+            .hint("name a root or a checkout that does")
+            .fail();
+        }
+        consumers.extend(found);
+    }
+    Ok(consumers)
+}
+
+/// The module as it would be released.
+struct Candidate<'a> {
+    project: &'a Project<'a>,
+    dir: &'a RelPath,
+    name: String,
+    code: &'a MemoryFiles,
+}
+
+impl Candidate<'_> {
+    /// Plans each root in or below a folder that calls the module.
+    fn plan_below(&self, given: &Path) -> Result<Vec<Consumer>> {
         let dir = given.canonicalize().at("read", given)?;
         let top = repo::top(&dir).unwrap_or_else(|| dir.clone());
-        let (disk, start, before) = (
-            Disk::new(&top),
-            RelPath::between(&top, &dir),
-            consumers.len(),
-        );
-        let roots = terraform::folders(&disk, &[])?.into_iter().filter(|root| {
+        let disk = Disk::new(&top);
+        let start = RelPath::between(&top, &dir);
+        let mut roots = terraform::folders(&disk, &[])?;
+        roots.retain(|root| {
             root.is_within(&start) && (*root == start || terraform::may_be_root(root))
         });
-        for root in
-            roots.chain((!terraform::folders(&disk, &[])?.contains(&start)).then(|| start.clone()))
-        {
+        if !roots.contains(&start) {
+            roots.push(start.clone());
+        }
+
+        let observer = self.project.observer;
+        let terraform = plan::terraform(self.project, plan::DEFAULT_TIMEOUT);
+        let mut consumers = Vec::new();
+        for root in roots {
             let folder = Folder::read(&disk, &root)?;
-            let is_it = |called: &str| {
-                called == name || (request.dir.is_root() && name.ends_with(&format!("-{called}")))
-            };
-            let mut changes = ChangeSet::default();
-            let calls = folder
-                .calls
-                .iter()
-                .filter(|call| is_it(short_name(&call.address)));
-            let mut attributes: Vec<_> = calls
-                .flat_map(|call| call.written.iter().enumerate())
-                .collect();
-            attributes.sort_by_key(|(_, (_, span))| std::cmp::Reverse(span.start));
-            let candidate = RelPath::new(CANDIDATE).join(request.dir.as_str());
-            for (index, (file, span)) in attributes {
-                let mut text = changes.over(&disk).text(file)?.unwrap_or_default();
-                let path = format!(
-                    "\"{}{}\"",
-                    if root.is_root() { "./" } else { "" },
-                    candidate.seen_from(&root)
-                );
-                let start = if index == 0 {
-                    span.start
-                } else {
-                    text[..span.start].rfind("version").unwrap_or(span.start)
-                };
-                text.replace_range(start..span.end, if index == 0 { &path } else { "" });
-                changes.write(&disk, file, &text)?;
-            }
+            let changes = self.redirect(&disk, &root, &folder.calls)?;
             if changes.is_empty() {
                 continue;
             }
             let scratch = Scratch::of(&changes.over(&disk))?;
-            // The module may call its neighbours by relative paths.
-            let neighbours = project
-                .files()
-                .walk(&RelPath::root(), &|dir| !dir.name().starts_with('.'))?
-                .into_iter()
-                .filter(crate::interface::is_terraform_file);
-            for file in neighbours {
-                project
-                    .files()
-                    .read(&file)?
-                    .map(|content| {
-                        scratch.write(&RelPath::new(CANDIDATE).join(file.as_str()), &content.bytes)
-                    })
-                    .transpose()?;
-            }
-            code.0.iter().try_for_each(|(file, content)| {
-                scratch.write(&candidate.join(file.as_str()), &content.bytes)
-            })?;
+            self.copy_into(&scratch)?;
+            let setup = folder.plan_setup(&disk)?;
             let shown = root
                 .seen_from(&start)
                 .under(given)
@@ -110,17 +108,13 @@ pub fn plan(project: &Project<'_>, request: &Request, code: &Code) -> Result<Vec
                 .to_string()
                 .trim_end_matches('/')
                 .to_owned();
-            let mut run = Run::new(&runner, &scratch, &root)?;
-            run.is_terragrunt = folder.is_terragrunt;
-            let workspace = plan::workspace_of(&disk, &root)?;
-            let plan = project
-                .observer
+            let plan = observer
                 .during(&format!("Planning {shown}"), || {
-                    run.plan(workspace.as_deref())
+                    terraform.plan(&scratch, &setup)
                 })?
                 .unwrap_or_default();
             if plan.only_creates() {
-                project.observer.notice(
+                observer.notice(
                     Diagnostic::warning(format!(
                         "the plan of {shown} only creates, as if it had no state"
                     ))
@@ -129,10 +123,63 @@ pub fn plan(project: &Project<'_>, request: &Request, code: &Code) -> Result<Vec
             }
             consumers.push(Consumer { root: shown, plan });
         }
-        Error::unless_empty((consumers.len() == before).then(|| {
-            Diagnostic::error(format!("nothing in {} calls `{name}`", given.display()))
-                .hint("name a root or a checkout that does")
-        }))?;
+        Ok(consumers)
     }
-    Ok(consumers)
+
+    /// A module that is a whole repository, such as `terraform-aws-vpc`, is also called by the end
+    /// of its name.
+    fn is_called_by(&self, call: &Call) -> bool {
+        let called = short_name(&call.address);
+        called == self.name || (self.dir.is_root() && self.name.ends_with(&format!("-{called}")))
+    }
+
+    fn place(&self) -> RelPath {
+        RelPath::new(CANDIDATE_DIR).join(self.dir.as_str())
+    }
+
+    /// The changes that point a root's calls of the module at the copy, which has no `version`.
+    fn redirect(&self, files: &dyn Files, root: &RelPath, calls: &[Call]) -> Result<ChangeSet> {
+        let source = format!(
+            "\"{}{}\"",
+            if root.is_root() { "./" } else { "" },
+            self.place().seen_from(root)
+        );
+        let mut edits = Vec::new();
+        for call in calls.iter().filter(|call| self.is_called_by(call)) {
+            edits.push((call.source.clone(), source.as_str()));
+            if let Some(mut attribute) = call.version_attribute.clone() {
+                let text = files.text(&attribute.file)?.unwrap_or_default();
+                let value = attribute.bytes.start;
+                attribute.bytes.start = text[..value].rfind("version").unwrap_or(value);
+                edits.push((attribute, ""));
+            }
+        }
+        edits.sort_by_key(|(span, _)| Reverse(span.bytes.start));
+        let mut changes = ChangeSet::default();
+        for (span, replacement) in edits {
+            let mut text = changes.over(files).text(&span.file)?.unwrap_or_default();
+            text.replace_range(span.bytes, replacement);
+            changes.write(files, &span.file, &text)?;
+        }
+        Ok(changes)
+    }
+
+    fn copy_into(&self, scratch: &Scratch) -> Result<()> {
+        let files = self.project.files();
+        // The module may call its neighbours by relative paths.
+        for file in files.walk(&RelPath::root(), &|dir| !dir.name().starts_with('.'))? {
+            if is_terraform_file(&file)
+                && let Some(content) = files.read(&file)?
+            {
+                scratch.write(
+                    &RelPath::new(CANDIDATE_DIR).join(file.as_str()),
+                    &content.bytes,
+                )?;
+            }
+        }
+        for (file, content) in &self.code.0 {
+            scratch.write(&self.place().join(file.as_str()), &content.bytes)?;
+        }
+        Ok(())
+    }
 }

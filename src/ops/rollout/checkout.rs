@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use crate::fetch::Network;
 use crate::forge::{Api, Forge};
 use crate::model::secret::without_logins;
-use crate::model::{Diagnostic, ProjectEnv, RelPath, Result};
-use crate::ops::Project;
+use crate::model::{Diagnostic, RelPath, Result};
+use crate::project::Project;
 use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
 use crate::sys::http::Client;
+use crate::workspace::Intent;
 use crate::{fetch, workspace};
 
 #[derive(PartialEq)]
@@ -19,7 +21,7 @@ pub enum Pushed {
 
 pub struct Checkout<'a> {
     /// Its settings alone say where the token goes.
-    control: &'a Project<'a>,
+    pub control: &'a Project<'a>,
     dir: ScratchDir,
     project_dir: RelPath,
     pub forge: Forge<'a>,
@@ -82,11 +84,18 @@ impl<'a> Checkout<'a> {
         Ok(checkout)
     }
 
-    pub fn env(&self) -> Result<ProjectEnv> {
-        workspace::locate(
+    /// Opens the project as the clone has it now.
+    pub fn in_project<T>(&self, work: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
+        let env = workspace::locate(
             &self.project_dir.under(self.dir.path()),
             self.control.env.variables.clone(),
-        )
+        )?;
+        work(&Project::open(
+            &env,
+            self.control.observer,
+            Intent::Write,
+            Network::Online,
+        )?)
     }
 
     fn git(&self, arguments: &[&str]) -> Result<String> {

@@ -2,26 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use super::preview::{Preview, State, Wave};
+use super::preview::{Preview, Wave};
 use crate::forge::Draft;
 use crate::history::markdown::escape;
-use crate::model::Digest;
+use crate::interface::Comparison;
 use crate::model::text::inert;
-use crate::ops::moves::Outcome;
+use crate::model::{Digest, Version};
+use crate::policy::waves::WaveState;
+use crate::promotion::{Moved, MovedPin};
 
 /// How a later run finds the wave's pull request. It goes by what has landed, so a new stack cannot
 /// hide a closed one.
 pub fn branch(preview: &Preview, wave: &Wave) -> String {
-    let (component, landed): (_, BTreeSet<_>) = (
-        &preview.component,
-        preview.landed.iter().map(|(_, commit)| commit).collect(),
-    );
+    let component = &preview.component;
+    let landed: BTreeSet<&String> = preview.landed.iter().map(|landed| &landed.commit).collect();
+    let identity =
+        Digest::of(serde_json::json!([component, wave.version, wave.stage, landed]).to_string());
     let safe = |text: &str| {
         text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
             .replace("..", "-")
     };
-    let identity =
-        Digest::of(serde_json::json!([component, wave.version, wave.stage, landed]).to_string());
     format!(
         "vend/{}-{}-{}",
         safe(&format!("rollout-{component}-{}", wave.version)),
@@ -30,54 +30,27 @@ pub fn branch(preview: &Preview, wave: &Wave) -> String {
     )
 }
 
-pub fn draft(preview: &Preview, wave: &Wave, outcome: Option<&Outcome>, base: String) -> Draft {
-    let named = |wave: &Wave| {
-        let stacks: Vec<&str> = wave.stacks.iter().map(|stack| &**stack).collect();
-        format!("{} to {}: {}", wave.version, wave.stage, stacks.join(", "))
-    };
-    let moves = outcome
+/// `moved` is the wave's promotion, which a provider has none of.
+pub fn draft(preview: &Preview, wave: &Wave, moved: Option<&Moved>, base: String) -> Draft {
+    let component = &preview.component;
+    let moves = moved
         .iter()
-        .flat_map(|outcome| &outcome.moves)
-        .map(|moved| {
-            format!(
-                "{}: {} to {}",
-                moved.id,
-                moved
-                    .from
-                    .as_ref()
-                    .map_or("no version", |from| from.as_str()),
-                moved.to
-            )
-        });
-    let interface = outcome
+        .flat_map(|moved| &moved.moves)
+        .map(describe_move);
+    let interface = moved
         .iter()
-        .flat_map(|outcome| &outcome.interface)
-        .flat_map(|comparison| {
-            let changes = comparison.changes.iter().map(|change| {
-                let effects: String = change
-                    .effects
-                    .iter()
-                    .map(|effect| format!("; {effect}"))
-                    .collect();
-                format!("{}: {}{effects}", change.bump.name(), change.message)
-            });
-            changes.chain(
-                comparison
-                    .changes
-                    .is_empty()
-                    .then(|| format!("the same as in {}", comparison.from)),
-            )
-        });
+        .flat_map(|moved| &moved.interface)
+        .flat_map(describe_changes);
     let remaining = preview
         .waves
         .iter()
-        .filter(|other| other.state == State::Pending)
-        .map(named);
-    let body = [
+        .filter(|other| other.state == WaveState::Pending)
+        .map(describe_wave);
+    let sections = [
         section(
             "What moves",
             moves,
-            &escape(&format!("{} {}", preview.component, named(wave))),
+            &escape(&format!("{component} {}", describe_wave(wave))),
         ),
         section(
             "Where it has run",
@@ -87,28 +60,47 @@ pub fn draft(preview: &Preview, wave: &Wave, outcome: Option<&Outcome>, base: St
         section("Interface", interface, "It could not be compared."),
         section("Waves that remain", remaining, "None: this is the last."),
     ];
+    let canary = if wave.canary { " (canary)" } else { "" };
     Draft {
         branch: branch(preview, wave),
         base,
         title: inert(&format!(
-            "Promote {} {} to {}{}",
-            preview.component,
-            wave.version,
-            wave.stage,
-            if wave.canary { " (canary)" } else { "" }
+            "Promote {component} {} to {}{canary}",
+            wave.version, wave.stage
         )),
-        body: body.join("\n"),
+        body: sections.join("\n"),
     }
+}
+
+fn describe_wave(wave: &Wave) -> String {
+    let stacks: Vec<&str> = wave.stacks.iter().map(AsRef::as_ref).collect();
+    format!("{} to {}: {}", wave.version, wave.stage, stacks.join(", "))
+}
+
+fn describe_move(moved: &MovedPin) -> String {
+    let from = moved.from.as_ref().map_or("no version", Version::as_str);
+    format!("{}: {from} to {}", moved.id, moved.to)
+}
+
+fn describe_changes(comparison: &Comparison) -> Vec<String> {
+    if comparison.changes.is_empty() {
+        return vec![format!("the same as in {}", comparison.from)];
+    }
+    let mut lines = Vec::new();
+    for change in &comparison.changes {
+        let mut parts = vec![format!("{}: {}", change.bump, change.message)];
+        parts.extend_from_slice(&change.effects);
+        lines.push(parts.join("; "));
+    }
+    lines
 }
 
 fn section(title: &str, items: impl Iterator<Item = String>, otherwise: &str) -> String {
     let items: Vec<String> = items.map(|item| format!("- {}", escape(&item))).collect();
-    format!(
-        "## {title}\n\n{}\n",
-        if items.is_empty() {
-            otherwise.to_owned()
-        } else {
-            items.join("\n")
-        }
-    )
+    let text = if items.is_empty() {
+        otherwise.to_owned()
+    } else {
+        items.join("\n")
+    };
+    format!("## {title}\n\n{text}\n")
 }

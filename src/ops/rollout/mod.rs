@@ -1,103 +1,116 @@
 //! `rollout`: one pull request for each wave. Progress follows from the default branch and the
 //! forge alone.
 
+mod advance;
 mod checkout;
+mod component;
 mod describe;
 mod preview;
 mod provider;
-mod step;
 
 use std::collections::BTreeMap;
 
-use checkout::Checkout;
-pub use preview::{Preview, State, Wave};
-use step::Step;
-pub use step::{Progress, Stepped};
+use self::advance::Reach;
+pub use self::advance::{Advanced, Progress};
+use self::checkout::Checkout;
+pub use self::preview::{Preview, Wave};
+use crate::history::EventKind;
+use crate::history::record::Rollout;
+use crate::model::{ComponentId, Error, Result, Spec, Version};
+use crate::policy::waves::WaveState;
+use crate::project::Project;
 
-use super::{Project, Spec};
-use crate::history::record::{Kind, Rollout};
-use crate::model::{Error, Result, Version};
-use crate::policy::Lockstep;
-
-pub enum Subject {
-    Component { spec: Spec, from: Option<String> },
-    Provider { source: String, version: Version },
+/// What is to be rolled out.
+pub enum Request {
+    Component {
+        spec: Spec,
+        /// Only the pins on this version move.
+        from: Option<String>,
+    },
+    Provider {
+        source: String,
+        version: Version,
+    },
 }
 
-impl Subject {
+impl Request {
     fn preview(&self, project: &Project<'_>) -> Result<Preview> {
         match self {
-            Self::Component { spec, from } => preview::preview(project, spec, from.as_deref()),
+            Self::Component { spec, from } => component::preview(project, spec, from.as_deref()),
             Self::Provider { source, version } => provider::preview(project, source, version),
         }
     }
 }
 
-/// One for each listed project, by its repository; without a list, one for the working tree.
-pub fn preview(control: &Project<'_>, subject: &Subject) -> Result<Vec<(Option<String>, Preview)>> {
+/// The waves in one project.
+pub struct ProjectPreview {
+    /// None for the working tree.
+    pub repository: Option<String>,
+    pub preview: Preview,
+}
+
+/// One for each project that the settings list, or without a list one for the working tree.
+pub fn preview(control: &Project<'_>, request: &Request) -> Result<Vec<ProjectPreview>> {
     if control.settings.rollout.projects.is_empty() {
-        return Ok(vec![(None, subject.preview(control)?)]);
+        return Ok(vec![ProjectPreview {
+            repository: None,
+            preview: request.preview(control)?,
+        }]);
     }
     let checkouts = Checkout::all(control)?;
+    let previews = previews(&checkouts, request)?;
     Ok(checkouts
         .iter()
-        .map(|checkout| Some(checkout.name.clone()))
-        .zip(previews(control, &checkouts, subject)?)
+        .zip(previews)
+        .map(|(checkout, preview)| ProjectPreview {
+            repository: Some(checkout.name.clone()),
+            preview,
+        })
         .collect())
 }
 
-fn previews(
-    control: &Project<'_>,
-    checkouts: &[Checkout<'_>],
-    subject: &Subject,
-) -> Result<Vec<Preview>> {
+fn previews(checkouts: &[Checkout<'_>], request: &Request) -> Result<Vec<Preview>> {
     Error::collect(
-        checkouts.iter().map(|checkout| {
-            Step { control, checkout }.in_project(|project| subject.preview(project))
-        }),
+        checkouts
+            .iter()
+            .map(|checkout| checkout.in_project(|project| request.preview(project))),
     )
 }
 
-pub fn apply(control: &Project<'_>, subject: &Subject) -> Result<Vec<Stepped>> {
+/// Takes the next step that is due. Projects go one after another, apart from their canaries.
+pub fn apply(control: &Project<'_>, request: &Request) -> Result<Vec<Advanced>> {
     let checkouts = Checkout::all(control)?;
-    let previews = previews(control, &checkouts, subject)?;
-    let is_stopped = previews
-        .iter()
-        .flat_map(|preview| &preview.waves)
-        .any(|wave| wave.state == State::Stopped);
-    let projects = || checkouts.iter().zip(&previews);
-    let take = |(checkout, preview): (&Checkout<'_>, &Preview), waves| Stepped {
+    let previews = previews(&checkouts, request)?;
+    let is_stopped = previews.iter().any(Preview::is_stopped);
+    let advance = |checkout: &Checkout<'_>, preview: &Preview, reach| Advanced {
         repository: checkout.name.clone(),
+        preview: preview.clone(),
         progress: if is_stopped {
             Progress::Stopped
         } else {
-            Step { control, checkout }.take(preview, waves)
+            advance::take_step(checkout, preview, reach)
         },
-        preview: preview.clone(),
     };
-    let is_open = |stepped: &Stepped| !matches!(stepped.progress, Progress::Complete);
+
     // The canaries of all projects go together, ahead of the rest.
-    let leads = |(_, preview): &(_, &Preview)| {
-        checkouts.len() > 1
-            && preview.waves[0].canary
-            && preview
-                .waves
-                .iter()
-                .skip(1)
-                .all(|wave| wave.state != State::Done)
-    };
-    let canaries: Vec<Stepped> = projects()
-        .filter(leads)
-        .map(|project| take(project, 1))
-        .filter(is_open)
-        .collect();
-    if !canaries.is_empty() {
-        return Ok(canaries);
-    }
     let mut steps = Vec::new();
-    for project in projects() {
-        steps.push(take(project, usize::MAX));
-        if steps.iter().any(is_open) {
+    for (checkout, preview) in checkouts.iter().zip(&previews) {
+        let is_at_canary = preview.waves[0].canary
+            && preview.waves[1..]
+                .iter()
+                .all(|wave| wave.state != WaveState::Done);
+        if checkouts.len() > 1 && is_at_canary {
+            steps.push(advance(checkout, preview, Reach::FirstWave));
+        }
+    }
+    steps.retain(Advanced::is_under_way);
+    if !steps.is_empty() {
+        return Ok(steps);
+    }
+
+    for (checkout, preview) in checkouts.iter().zip(&previews) {
+        steps.push(advance(checkout, preview, Reach::AllWaves));
+        if steps.iter().any(Advanced::is_under_way) {
             break;
         }
     }
@@ -105,80 +118,70 @@ pub fn apply(control: &Project<'_>, subject: &Subject) -> Result<Vec<Stepped>> {
 }
 
 /// Advances the latest rollout of each component, unless it was given up.
-pub fn resume(control: &Project<'_>) -> Result<Vec<Stepped>> {
-    let mut begun = BTreeMap::new();
+pub fn resume(control: &Project<'_>) -> Result<Vec<Advanced>> {
     let checkouts = Checkout::all(control)?;
-    for checkout in &checkouts {
-        let records =
-            Step { control, checkout }.in_project(|project| project.records(project.files()))?;
-        for component in records.components() {
-            begun
-                .entry(component.to_owned())
-                .or_insert_with(Vec::new)
-                .extend_from_slice(records.of(component));
-        }
-    }
     let mut steps = Vec::new();
-    for (component, mut records) in begun {
-        records.sort_by_key(|stored| stored.record.time);
-        let Some(Rollout { to, from }) = records
-            .iter()
-            .rev()
-            .find_map(|stored| stored.record.rollout.as_ref())
-        else {
-            continue;
-        };
-        let rejects = |checkout| {
-            Step { control, checkout }.in_project(|project| is_rejected(project, &component, to))
-        };
+    for (component, Rollout { to, from }) in latest_rollouts(&checkouts)? {
         // A project that cannot be read says so below.
-        if checkouts
-            .iter()
-            .any(|checkout| rejects(checkout).unwrap_or(false))
-        {
+        let rejects = |checkout: &Checkout<'_>| {
+            checkout
+                .in_project(|project| is_rejected(project, &component, &to))
+                .unwrap_or(false)
+        };
+        if checkouts.iter().any(rejects) {
             continue;
         }
         // One rollout's trouble must not hold up the others.
         match apply(
             control,
-            &Subject::Component {
-                spec: Spec {
-                    component,
-                    version: Some(to.to_string()),
-                },
-                from: from.clone(),
+            &Request::Component {
+                spec: Spec::new(&component, Some(&to)),
+                from,
             },
         ) {
-            Ok(taken) => steps.extend(
-                taken
-                    .into_iter()
-                    .filter(|stepped| !matches!(stepped.progress, Progress::Complete)),
-            ),
-            Err(error) => error
-                .diagnostics
-                .into_iter()
-                .for_each(|problem| control.observer.notice(problem)),
+            Ok(taken) => steps.extend(taken.into_iter().filter(Advanced::is_under_way)),
+            Err(error) => control.observer.notice_all(error),
         }
     }
     Ok(steps)
 }
 
-fn is_rejected(project: &Project<'_>, component: &str, version: &Version) -> Result<bool> {
-    let records = project.records(project.files())?;
-    if records
+fn latest_rollouts(checkouts: &[Checkout<'_>]) -> Result<BTreeMap<ComponentId, Rollout>> {
+    let mut all = Vec::new();
+    for checkout in checkouts {
+        let records = checkout.in_project(|project| project.records(project.files()))?;
+        all.extend(
+            records
+                .components()
+                .flat_map(|component| records.of(component))
+                .cloned(),
+        );
+    }
+    all.sort_by_key(|stored| stored.record.time);
+    let mut latest = BTreeMap::new();
+    for stored in all {
+        if let Some(rollout) = stored
+            .record
+            .as_move()
+            .and_then(|moved| moved.rollout.clone())
+        {
+            latest.insert(stored.record.component.clone(), rollout);
+        }
+    }
+    Ok(latest)
+}
+
+fn is_rejected(project: &Project<'_>, component: &ComponentId, version: &Version) -> Result<bool> {
+    // Most components have no rejection, and then their history need not be read.
+    if project
+        .records(project.files())?
         .of(component)
         .iter()
-        .all(|stored| stored.record.kind != Kind::Reject)
+        .all(|stored| stored.record.kind() != EventKind::Reject)
     {
         return Ok(false);
     }
-    let survey = project.survey()?;
-    let ledger = project.ledger(&survey, &records, component);
-    let lockstep = Lockstep::new(
-        &ledger,
-        &project.settings,
-        survey.supply(component, Some(version)),
-        project.now,
-    );
-    Ok(lockstep.rejection(version).is_some())
+    let snapshot = project.snapshot()?;
+    let component = snapshot.component_as_seen(component)?;
+    Ok(component.lockstep(Some(version)).is_rejected(version))
 }

@@ -1,7 +1,7 @@
 //! Finds the folders that hold Atmos's configuration.
 
 use crate::model::settings::SETTINGS_FILE;
-use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Settings};
+use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result};
 
 pub const CONFIG_NAMES: [&str; 4] = ["atmos.yaml", "atmos.yml", ".atmos.yaml", ".atmos.yml"];
 /// Where an `atmos.yaml` belongs to someone else's code or to a test.
@@ -22,11 +22,11 @@ pub fn config_in(files: &dyn Files, dir: &RelPath) -> Option<RelPath> {
         .find(|path| files.is_file(path))
 }
 
-/// The configuration files in force, weakest first.
+/// The configuration files in force, weakest first. `chosen` is the `atmos` setting.
 pub fn config_files(
     files: &dyn Files,
     env: &ProjectEnv,
-    settings: &Settings,
+    chosen: Option<&RelPath>,
 ) -> Result<Vec<RelPath>> {
     let environment = &env.variables;
     let root = RelPath::root();
@@ -50,7 +50,7 @@ pub fn config_files(
             .collect();
     }
     let from_variable = environment.get("ATMOS_CLI_CONFIG_PATH").and_then(named);
-    let own = match &settings.atmos {
+    let own = match chosen {
         Some(chosen) => Some(file_at(chosen).ok_or_else(|| {
             Diagnostic::error(format!("there is no atmos.yaml at {chosen}"))
                 .at(&RelPath::new(SETTINGS_FILE))

@@ -6,14 +6,17 @@ use serde_json::{Map, Value as Json, json};
 
 use super::scope::Scope;
 use super::{Resolver, backend, naming};
-use crate::model::{Diagnostic, Instance, Result};
+use crate::model::{Diagnostic, Result};
+use crate::stacks::Instance;
 use crate::syntax::yaml::{Node, Value};
 
 impl Resolver<'_> {
+    /// All that a run of the instance is given. Fails on the first value that only Atmos can
+    /// evaluate.
     pub fn evaluate(&self, instance: &Instance) -> Result<Json> {
         let outcomes = instance.pins.first().map(|pin| {
             self.visit(&pin.home, &mut BTreeSet::new(), |scope| {
-                if (scope.kind, scope.name) == (&instance.id.kind, &instance.id.name) {
+                if **scope.kind == *instance.id.kind.as_str() && *scope.name == instance.id.name {
                     describe(scope).map(Some)
                 } else {
                     Ok(None)
@@ -34,7 +37,8 @@ impl Resolver<'_> {
 
 fn describe(mut scope: Scope<'_>) -> Result<Json> {
     let stack = naming::stack_name(&scope)?;
-    (scope.stack, scope.is_probing) = (Some(stack.clone()), true);
+    scope.stack = Some(stack.clone());
+    scope.is_probing = true;
     scope.workspace = Some(naming::workspace(&scope, &stack)?);
     let section = |path: &[&str]| {
         scope
@@ -90,10 +94,13 @@ fn to_json(scope: &Scope<'_>, node: &Node) -> Result<Json> {
                 .ok_or_else(|| only_atmos(node))?;
             let is_typed = node.tag() == Some("!template")
                 || (*plain && node.tag().is_none() && **text == *value);
-            node.as_bool()
-                .map(Json::Bool)
-                .or_else(|| serde_json::from_str(&value).ok().filter(|_| is_typed))
-                .unwrap_or(Json::String(value))
+            if let Some(flag) = node.as_bool() {
+                Json::Bool(flag)
+            } else if is_typed && let Ok(typed) = serde_json::from_str(&value) {
+                typed
+            } else {
+                Json::String(value)
+            }
         }
     })
 }

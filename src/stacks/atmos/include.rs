@@ -113,12 +113,7 @@ fn select(node: &Node, query: &str) -> Option<Node> {
         return None;
     }
     let mut steps = query.split(['.', '[', ']']).filter(|step| !step.is_empty());
-    steps
-        .try_fold(node, |node, step| {
-            node.get(step)
-                .or_else(|| node.items().get(step.parse::<usize>().ok()?))
-        })
-        .cloned()
+    steps.try_fold(node, Node::child).cloned()
 }
 
 /// Turns `a.b: c` into `a: {b: c}`, where the configuration names a delimiter.

@@ -1,6 +1,7 @@
 //! Atmos stacks, resolved as Atmos does for a run, without running anything.
 
-pub mod anchor;
+pub(super) mod adoption;
+pub(super) mod anchor;
 mod backend;
 mod config;
 pub mod discover;
@@ -9,45 +10,109 @@ mod evaluate;
 mod imports;
 mod include;
 mod inherit;
+mod instance;
 mod naming;
 mod needs;
+mod pin;
+mod placement;
+mod plan;
 mod scope;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-pub use config::Config;
-use imports::{EXTENSIONS, Loader};
-use scope::Scope;
-
-use super::edit::query_value;
+pub use self::config::Config;
+use self::imports::{EXTENSIONS, Loader};
+use self::instance::InstanceReader;
+use self::scope::{Scope, TERRAFORM};
+use super::needs::Needs;
+use super::plan::{PlanRequest, PlanSetup};
 use super::stages::Membership;
-use super::{Inputs, Unit};
-use crate::model::instance::{Code, Pin, PinForm, TERRAFORM};
-use crate::model::secret::Secret;
-use crate::model::{
-    Diagnostic, Instance, InstanceId, RelPath, Result, Source, Stage, Version, family,
-};
+use super::{Inputs, InputsSet, Instance, Reuse, Stacks, Tool, Unit, unit};
+use crate::model::{RelPath, Result};
 use crate::syntax::glob::{self, Glob, any_match};
 use crate::syntax::yaml::Node;
 
-pub struct Resolver<'a> {
+/// Atmos, which runs each instance in its component's folder.
+pub(super) struct Atmos;
+
+impl Tool for Atmos {
+    fn name(&self) -> &'static str {
+        "atmos"
+    }
+
+    fn units(&self, inputs: Inputs<'_>, reuse: Reuse<'_>) -> Result<Vec<Unit>> {
+        let membership = Membership::new(inputs.stages)?;
+        let resolver = Resolver::new(inputs);
+        unit::resolve_all(inputs, resolver.stack_files()?, reuse, |home| {
+            resolver.unit(home, &membership)
+        })
+    }
+
+    fn may_define_stacks(&self, config: &Config, path: &RelPath) -> bool {
+        config
+            .stacks_dir
+            .as_ref()
+            .is_some_and(|dir| path.is_within(dir))
+    }
+
+    fn applies_instances_alone(&self) -> bool {
+        true
+    }
+
+    fn needs(&self, inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
+        Ok(Resolver::new(inputs).needs(&homes(&stacks.instances)))
+    }
+
+    fn inputs_set(&self, inputs: Inputs<'_>, instances: &[&Instance]) -> Result<InputsSet> {
+        let mut set = InputsSet::new();
+        for of in anchor::addressing(inputs, instances.iter().copied()) {
+            if of.variables.tag().is_none() {
+                let names = of.variables.entries().map(|(name, _)| name.to_string());
+                set.entry(of.id).or_insert_with(|| names.collect());
+            }
+        }
+        Ok(set)
+    }
+
+    fn can_plan(&self, instance: &Instance) -> bool {
+        instance.id.kind.as_str() == TERRAFORM
+    }
+
+    fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup> {
+        plan::setup(request)
+    }
+
+    fn folder_name(&self, base: &RelPath, dir: &RelPath) -> RelPath {
+        dir.seen_from(base)
+    }
+}
+
+/// The stack files that define those of the instances that Atmos runs.
+fn homes<'a>(instances: impl IntoIterator<Item = &'a Instance>) -> BTreeSet<&'a RelPath> {
+    let own = instances
+        .into_iter()
+        .filter(|instance| instance.is_run_by(&Atmos));
+    own.flat_map(|instance| &instance.pins)
+        .map(|pin| &pin.home)
+        .collect()
+}
+
+/// Reads stack files, sharing the imports that they have in common.
+struct Resolver<'a> {
     inputs: Inputs<'a>,
-    membership: &'a Membership,
     loader: Loader<'a>,
 }
 
 impl<'a> Resolver<'a> {
-    pub(super) fn new(inputs: Inputs<'a>, membership: &'a Membership) -> Self {
+    fn new(inputs: Inputs<'a>) -> Self {
         Self {
             inputs,
-            membership,
             loader: Loader::new(inputs),
         }
     }
 
     /// The top-level manifests or, with no configuration, every file that might be one.
-    pub fn stack_files(&self) -> Result<Vec<RelPath>> {
+    fn stack_files(&self) -> Result<Vec<RelPath>> {
         let config = self.inputs.atmos;
         let Some(dir) = &config.stacks_dir else {
             return Ok(Vec::new());
@@ -86,22 +151,23 @@ impl<'a> Resolver<'a> {
         Ok(found.into_iter().collect())
     }
 
-    pub fn unit(&self, home: &RelPath) -> Unit {
+    fn unit(&self, home: &RelPath, membership: &Membership) -> Unit {
         let mut unit = Unit {
             home: home.clone(),
             tentative: self.inputs.atmos.is_guess(),
             ..Unit::default()
         };
-        let outcomes = self.visit(home, &mut unit.reads, |scope| {
-            self.instance(scope, home, &mut unit.problems)
-        });
-        for outcome in outcomes {
+        let mut reader = InstanceReader {
+            home,
+            membership,
+            problems: &mut unit.problems,
+        };
+        for outcome in self.visit(home, &mut unit.reads, |scope| reader.read(scope)) {
             match outcome {
                 Ok(instance) => unit.instances.push(instance),
                 Err(error) => {
                     unit.broken = true;
-                    unit.problems
-                        .extend(error.or_at(Some(home.into())).diagnostics);
+                    unit.problems.extend(error.or_at(Some(home.into())));
                 }
             }
         }
@@ -141,203 +207,4 @@ impl<'a> Resolver<'a> {
         }
         outcomes
     }
-
-    fn instance(
-        &self,
-        mut scope: Scope<'_>,
-        home: &RelPath,
-        problems: &mut Vec<Diagnostic>,
-    ) -> Result<Instance> {
-        let stack = naming::stack_name(&scope)?;
-        scope.stack = Some(stack.clone());
-        let is_terraform = &**scope.kind == TERRAFORM;
-        if is_terraform {
-            scope.workspace = Some(naming::workspace(&scope, &stack)?);
-        }
-        let stack_name: Arc<str> = stack.known().unwrap_or(scope.manifest_id()).into();
-        let id = InstanceId {
-            stack: stack_name,
-            kind: scope.kind.clone(),
-            name: scope.name.clone(),
-        };
-        if stack.known().is_none() {
-            let message = format!(
-                "the stack's name cannot be worked out from `{}`",
-                stack.text
-            );
-            problems.push(
-                Diagnostic::error(message)
-                    .at(home)
-                    .hint("give the variables that name the stack literal values"),
-            );
-        }
-        if let Some(ignored) = scope.get(&["settings", "workspace_key_prefix"]) {
-            let warning = Diagnostic::warning(
-                "Atmos never reads `settings.workspace_key_prefix`, so it does not protect the \
-                 state",
-            );
-            problems.push(
-                warning.or_at(ignored.location()).hint(
-                    "`metadata.name` or the backend's own prefix does; `vend adopt` writes it",
-                ),
-            );
-        }
-
-        let mut instance = self.pinned(&scope, id, home, problems);
-        instance.stage = self.stage(&scope, &instance.id, home, problems);
-        instance.workspace = scope
-            .workspace
-            .as_ref()
-            .and_then(|workspace| workspace.known())
-            .map(str::to_owned);
-        if is_terraform {
-            instance.state = Some(backend::state(&scope)?.0);
-        }
-        Ok(instance)
-    }
-
-    /// The instance's code and the pin that picks it.
-    fn pinned(
-        &self,
-        scope: &Scope<'_>,
-        id: InstanceId,
-        home: &RelPath,
-        problems: &mut Vec<Diagnostic>,
-    ) -> Instance {
-        let folder = scope.text(&scope.folder());
-        let base = self.inputs.atmos.component_base(scope.kind);
-        let dir = base.join(&folder.text);
-        let from_source = source_pin(scope).filter(|_| family::by_name(&dir).is_none());
-        let (form, node) = match &from_source {
-            Some((form, node, _)) => (form.clone(), Some(node.clone())),
-            None => (
-                PinForm::MetadataComponent,
-                scope.get(&["metadata", "component"]),
-            ),
-        };
-        let value = node
-            .as_ref()
-            .map(|node| scope.text(node))
-            .unwrap_or(folder.clone());
-        let mut site = node.as_ref().and_then(Node::site);
-        if let Some(site) = site
-            .as_mut()
-            .filter(|_| node.as_ref().and_then(Node::as_str) != Some(&value.text))
-        {
-            site.span = None;
-        }
-        let mut component = None;
-        let mut version = None;
-        let code = match (
-            from_source,
-            [&value, &folder]
-                .into_iter()
-                .find(|text| text.known().is_none()),
-        ) {
-            (_, Some(unknown)) => {
-                let message = format!("cannot work out what {id} runs from `{}`", unknown.text);
-                let place = site
-                    .as_ref()
-                    .map_or_else(|| home.into(), |site| site.location());
-                problems.push(
-                    Diagnostic::error(message)
-                        .at(place)
-                        .hint("write the folder or version as literal text"),
-                );
-                Code::Unknown {
-                    expression: unknown.text.clone(),
-                }
-            }
-            (Some((form, _, uri)), None) => {
-                let span =
-                    query_value(&value.text, "ref").filter(|_| form != PinForm::SourceVersion);
-                version = Some(Version::new(
-                    span.map_or(&value.text, |span| &value.text[span]),
-                ));
-                component = Some(folder.text.as_str().into());
-                Code::Remote {
-                    address: uri,
-                    folder: Some(folder.text.clone()),
-                }
-            }
-            (None, None) => Code::Folder {
-                base,
-                dir,
-                family: None,
-            },
-        };
-        Instance {
-            id,
-            stage: None,
-            code,
-            component,
-            version,
-            pins: vec![Pin {
-                home: home.clone(),
-                form,
-                site,
-            }],
-            workspace: None,
-            state: None,
-        }
-    }
-
-    fn stage(
-        &self,
-        scope: &Scope<'_>,
-        id: &InstanceId,
-        home: &RelPath,
-        problems: &mut Vec<Diagnostic>,
-    ) -> Option<Stage> {
-        if let Some(stage) = self.membership.assigned(&id.stack, home) {
-            return Some(stage);
-        }
-        if let Some(node) = scope.get(&["vars", "stage"]) {
-            let text = scope.text(&node);
-            if text.known().is_none() {
-                let problem = node.error(format!("cannot work out the stage from `{}`", text.text));
-                problems.push(problem.hint(
-                    "write it as literal text, or list the stack under its stage in vend.yaml",
-                ));
-                return None;
-            }
-            if !text.text.trim().is_empty() {
-                return Some(self.membership.declared(text.text.trim()));
-            }
-        }
-        let environment = scope
-            .get(&["vars", "environment"])
-            .map(|node| scope.text(&node).text);
-        self.membership.mentioned(
-            environment
-                .as_deref()
-                .into_iter()
-                .chain(scope.manifest_id().split('/')),
-        )
-    }
-}
-
-/// The pin of an instance that Atmos fetches just in time, and its source without the version.
-fn source_pin(scope: &Scope<'_>) -> Option<(PinForm, Node, String)> {
-    let source = scope.get(&["source"])?;
-    let node = if source.as_map().is_some() {
-        source.at(&["uri"])?
-    } else {
-        &source
-    };
-    let uri = scope.text(node).text;
-    let address = Source::parse(uri.split('?').next()?)
-        .map(|source| source.to_string())
-        .unwrap_or_default();
-    let version = source.at(&["version"]);
-    let has_ref = query_value(&uri, "ref").is_some()
-        && !(version.is_some() && node.as_str()?.contains(".version"));
-    if has_ref {
-        let form = PinForm::SourceRef {
-            uri: Secret::new(node.as_str()?),
-            in_map: source.as_map().is_some(),
-        };
-        return Some((form, node.clone(), address));
-    }
-    Some((PinForm::SourceVersion, version?.clone(), address))
 }

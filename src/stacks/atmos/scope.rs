@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use super::config::list_strategy;
 use super::inherit::{Ancestry, Lineage};
+use crate::model::instance::InstanceKind;
 use crate::model::state::Certainty;
-use crate::model::{Diagnostic, RelPath, Result};
+use crate::model::{Diagnostic, InstanceId, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::syntax::template::{self, MissingKey, Template, TemplateError};
 use crate::syntax::yaml::{Layers, ListStrategy, Node};
 
+pub const TERRAFORM: &str = "terraform";
 /// The types whose instances inherit `metadata.component`.
 const BUILT_IN: [&str; 6] = [
     "terraform",
@@ -179,6 +181,19 @@ impl<'a> Scope<'a> {
         Ok(scope)
     }
 
+    pub fn is_terraform(&self) -> bool {
+        **self.kind == *TERRAFORM
+    }
+
+    /// A stack whose name cannot be worked out goes by its file.
+    pub fn id(&self, stack: &Text) -> InstanceId {
+        InstanceId {
+            stack: stack.known().unwrap_or(self.manifest_id()).into(),
+            kind: InstanceKind::new(self.kind.clone()),
+            name: self.name.clone(),
+        }
+    }
+
     pub fn manifest_id(&self) -> &'a str {
         manifest_id(
             self.inputs
@@ -209,12 +224,12 @@ impl<'a> Scope<'a> {
             "locals" => (None, None, true, None),
             _ => (top, of_type, true, overrides),
         };
-        let bases = self
-            .lineage
-            .bases
-            .iter()
-            .map(|(_, base)| *base)
-            .filter(|_| inherits);
+        let bases = if inherits {
+            self.lineage.bases.as_slice()
+        } else {
+            &[]
+        };
+        let bases = bases.iter().map(|(_, base)| *base);
         let holders = top
             .into_iter()
             .chain(of_type)

@@ -1,18 +1,19 @@
 //! One call of a module: its source, and the text that picks its version.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use indexmap::IndexMap;
 
+use super::pin::HclPin;
 use crate::interface::Module;
-use crate::model::instance::{HclPin, Obstacle, Site};
 use crate::model::requirement::{Constrained, Requirement};
-use crate::model::rule::Rule;
 use crate::model::secret::{Secret, without_logins};
 use crate::model::source::{Origin, registry_module};
 use crate::model::version::is_commit_like;
-use crate::model::{Diagnostic, Files, RelPath, Result, Source, Version};
-use crate::stacks::edit::query_value;
+use crate::model::{Diagnostic, Files, RelPath, Result, Site, Source, Version};
+use crate::stacks::address::{identity, query_value, short_name};
+use crate::stacks::{Obstacle, ObstacleKind};
 use crate::syntax::hcl::Expr;
 
 const BRANCH_PREFIXES: [&str; 6] = [
@@ -46,9 +47,20 @@ pub struct Call {
     pub address: String,
     pub selector: Selector,
     pub site: Site,
-    pub pin: HclPin,
-    /// The bytes of its `source`, and then of its `version` if it has one.
-    pub written: Vec<(RelPath, Range<usize>)>,
+    pub(super) pin: HclPin,
+    /// The names of the inputs that it sets, where they can be told.
+    pub(super) inputs: Option<BTreeSet<String>>,
+    /// The bytes of the value of its `source`.
+    pub source: Span,
+    /// The bytes of the value of its `version`.
+    pub version_attribute: Option<Span>,
+}
+
+/// Some bytes of a file.
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub file: RelPath,
+    pub bytes: Range<usize>,
 }
 
 /// An attribute, with the file that it stands in.
@@ -69,6 +81,13 @@ impl Written<'_> {
         }
     }
 
+    fn span(&self) -> Span {
+        Span {
+            file: self.file.clone(),
+            bytes: self.expr.span.clone(),
+        }
+    }
+
     /// What stands between the quotes.
     fn inner(&self) -> Option<&str> {
         self.expr.source.strip_prefix('"')?.strip_suffix('"')
@@ -78,83 +97,54 @@ impl Written<'_> {
 /// The calls of a module, with what its override files change.
 pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
     let mut blocks: Vec<_> = module.blocks("module").collect();
-    blocks.sort_by_key(|(file, _)| {
-        file.name()
-            .split('.')
-            .next()
-            .is_some_and(|stem| stem == "override" || stem.ends_with("_override"))
-    });
-    let mut attributes: IndexMap<&str, [Option<Written<'_>>; 2]> = IndexMap::new();
+    blocks.sort_by_key(|(file, _)| is_override(file));
+    let mut by_name: IndexMap<&str, Attributes<'_>> = IndexMap::new();
     for (file, block) in blocks {
-        for (slot, name) in attributes
-            .entry(block.label())
-            .or_default()
-            .iter_mut()
-            .zip(["source", "version"])
-        {
-            *slot = block
-                .attribute(name)
-                .map(|expr| Written { file, expr })
-                .or(*slot);
-        }
+        let written = |name| block.attribute(name).map(|expr| Written { file, expr });
+        let merged = by_name.entry(block.label()).or_default();
+        merged.source = written("source").or(merged.source);
+        merged.version = written("version").or(merged.version);
+        merged
+            .names
+            .extend(block.attributes.iter().map(|(name, _)| name.clone()));
     }
-    let calls = attributes
-        .into_iter()
-        .filter_map(|(name, [source, version])| Some((name, source?, version)));
-    calls
-        .map(|(name, source, version)| {
-            let mut call = Call::new(
-                files,
-                &module.dir,
-                name,
-                source,
-                source.expr.text(),
-                version,
-            )?;
-            let own = module
-                .blocks("module")
-                .filter(|(_, block)| block.label() == name);
-            call.pin.inputs = Some(
-                own.flat_map(|(_, block)| &block.attributes)
-                    .map(|(name, _)| name.clone())
-                    .collect(),
-            );
-            Ok(call)
-        })
-        .collect()
+    let mut calls = Vec::new();
+    for (name, attributes) in by_name {
+        let Some(source) = attributes.source else {
+            continue;
+        };
+        let call = Call::new(
+            files,
+            &module.dir,
+            name,
+            source,
+            source.expr.text(),
+            attributes.version,
+        )?;
+        calls.push(Call {
+            inputs: Some(attributes.names),
+            ..call
+        });
+    }
+    Ok(calls)
 }
 
-/// `vpc` for `host/org/modules//vpc`, and for the registry's `acme/vpc/aws`.
-pub fn short_name(address: &str) -> &str {
-    let mut parts = address.rsplit('/').filter(|part| !part.is_empty());
-    let is_registry = address.starts_with("registry:") && !address.contains("//");
-    parts.nth(usize::from(is_registry)).unwrap_or(address)
+/// What the `module` blocks of one name say together.
+#[derive(Default)]
+struct Attributes<'a> {
+    source: Option<Written<'a>>,
+    version: Option<Written<'a>>,
+    names: BTreeSet<String>,
 }
 
-fn identity(source: &str) -> String {
-    let place = without_logins(source.split('?').next().unwrap_or(source));
-    let place = place.rsplit("::").next().unwrap_or(&place);
-    let place = place.split_once("://").map_or_else(
-        || {
-            place
-                .rsplit('@')
-                .next()
-                .unwrap_or(place)
-                .replacen(':', "/", 1)
-        },
-        |(_, rest)| rest.to_owned(),
-    );
-    let (repository, subdir) = place
-        .trim_start_matches('/')
-        .split_once("//")
-        .unwrap_or((place.trim_start_matches('/'), ""));
-    let repository = repository.trim_end_matches('/').trim_end_matches(".git");
-    let subdir = RelPath::new(subdir);
-    if subdir.is_root() {
-        repository.to_owned()
-    } else {
-        format!("{repository}//{subdir}")
-    }
+fn is_override(file: &RelPath) -> bool {
+    let stem = file.name().split('.').next().unwrap_or_default();
+    stem == "override" || stem.ends_with("_override")
+}
+
+fn is_exact(constraint: &str) -> bool {
+    Requirement::parse(constraint, Constrained::Module)
+        .is_some_and(|requirement| requirement.is_exact())
 }
 
 /// Whether a ref is a branch cannot be known offline, so this goes by how people name them.
@@ -187,11 +177,9 @@ impl Call {
             selector: Selector::Address,
             site: source.site(None),
             pin: HclPin::default(),
-            written: [Some(source), version]
-                .into_iter()
-                .flatten()
-                .map(|written| (written.file.clone(), written.expr.span.clone()))
-                .collect(),
+            inputs: None,
+            source: source.span(),
+            version_attribute: version.map(|version| version.span()),
         };
         if short_name(&call.address).contains(['$', '(', '}'])
             || (evaluated.is_none() && source.inner().is_none())
@@ -199,8 +187,12 @@ impl Call {
             call.address = format!("{}/{name}", call.address);
         }
         let (package, subdir) = text.split_once("//").unwrap_or((text, ""));
-        let registry = registry_module(package, None)
-            .filter(|_| !text.starts_with('.') && !text.contains("::") && !text.contains("://"));
+        let has_protocol = text.contains("::") || text.contains("://");
+        let registry = if text.starts_with('.') || has_protocol {
+            None
+        } else {
+            registry_module(package, None)
+        };
         if evaluated.is_some()
             && (text.starts_with("./") || text.starts_with("../") || text == "." || text == "..")
         {
@@ -211,7 +203,7 @@ impl Call {
                 "registry:{}",
                 identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path))
             );
-            call.pin.source = Some(Secret::new(format!(
+            call.pin.module.source = Some(Secret::new(format!(
                 "tfr://{}/{}//{subdir}?version=0",
                 module.host, module.path
             )));
@@ -224,12 +216,10 @@ impl Call {
 
     fn by_attribute(&mut self, version: Option<Written<'_>>) {
         let Some(version) = version else {
-            return self.selector = Selector::Missing("add `version = \"X.Y.Z\"`");
+            self.selector = Selector::Missing("add `version = \"X.Y.Z\"`");
+            return;
         };
-        let exact = version.expr.text().filter(|text| {
-            Requirement::parse(text, Constrained::Module)
-                .is_some_and(|requirement| requirement.is_exact())
-        });
+        let exact = version.expr.text().filter(|text| is_exact(text));
         let bare = exact.map(|text| text.trim_start_matches(['=', ' ']).trim_end());
         self.site = version.site(
             bare.and_then(|bare| version.expr.source.find(bare).map(|at| at..at + bare.len())),
@@ -262,7 +252,7 @@ impl Call {
                 identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path))
             );
         }
-        self.pin.source = evaluated.map(Secret::new);
+        self.pin.module.source = evaluated.map(Secret::new);
         let keys: &[&str] = if text.starts_with("tfr://") {
             &["version"]
         } else if text.starts_with("oci://") {
@@ -297,12 +287,7 @@ impl Call {
         }
         self.site = source.site(Some(span.start + 1..span.end + 1));
         self.selector = match key {
-            "version"
-                if !Requirement::parse(value, Constrained::Module)
-                    .is_some_and(|requirement| requirement.is_exact()) =>
-            {
-                Selector::Range(value.to_owned())
-            }
+            "version" if !is_exact(value) => Selector::Range(value.to_owned()),
             "ref" | "tag" if is_branch(value) => Selector::Branch(value.to_owned()),
             _ => Selector::Exact(Version::new(value)),
         };
@@ -311,7 +296,7 @@ impl Call {
                 && is_commit_like(value)
                 && (value.len() == 40 || Version::new(value).number().is_none()))
         {
-            self.pin.revision = Some(value.to_owned());
+            self.pin.module.revision = Some(value.to_owned());
             self.read_comment(&files.text(source.file)?.unwrap_or_default(), source);
         }
         Ok(())
@@ -337,15 +322,14 @@ impl Call {
         let tag = words.into_iter().find(|(_, word)| {
             Version::checked(word).is_ok_and(|version| version.number().is_some())
         });
-        self.pin.comment = match tag {
-            Some((at, tag)) => {
-                self.selector = Selector::Exact(Version::new(tag));
-                Some(start + at..start + at + tag.len())
-            }
-            None => (!source.file.name().ends_with(".json"))
-                .then(|| start + comment.map_or(rest, |(at, _)| &rest[..at]).trim_end().len())
-                .map(|end| end..end),
-        };
+        if let Some((at, tag)) = tag {
+            self.selector = Selector::Exact(Version::new(tag));
+            self.pin.comment = Some(start + at..start + at + tag.len());
+        } else if !source.file.name().ends_with(".json") {
+            let code = comment.map_or(rest, |(at, _)| &rest[..at]);
+            let end = start + code.trim_end().len();
+            self.pin.comment = Some(end..end);
+        }
     }
 
     pub fn version(&self) -> Option<&Version> {
@@ -356,22 +340,22 @@ impl Call {
         }
     }
 
-    /// Why this pin cannot be moved, with the edit that mends it.
+    /// Why this pin cannot be moved, with the edit that fixes it.
     pub fn obstacle(&self) -> Option<Obstacle> {
         let name = &self.name;
-        let (rule, message, hint) = match &self.selector {
+        let (kind, message, hint) = match &self.selector {
             Selector::Range(range) => (
-                Rule::ModuleRange,
+                ObstacleKind::Range,
                 format!("module `{name}` is pinned to the range `{range}`"),
                 "write the exact version that it runs",
             ),
             Selector::Computed(written) => (
-                Rule::ComputedPin,
+                ObstacleKind::Computed,
                 format!("module `{name}` takes its version from `{written}`"),
                 "write the version there as literal text",
             ),
             Selector::Missing(edit) => (
-                Rule::UnpinnedModule,
+                ObstacleKind::NoVersion,
                 format!("module `{name}` has no version"),
                 *edit,
             ),
@@ -380,20 +364,10 @@ impl Call {
             }
         };
         Some(Obstacle {
-            rule,
+            kind,
             diagnostic: Diagnostic::error(message)
                 .at(self.site.location())
                 .hint(hint),
         })
     }
-}
-
-/// Whether `name` is the short name of the module at `address`, the end of its path, or its source.
-pub fn is_named(address: &str, name: &str) -> bool {
-    let flat = |address: &str| address.trim_start_matches("registry:").replace("//", "/");
-    short_name(address) == name
-        || format!("/{}", flat(address)).ends_with(&format!(
-            "/{}",
-            flat(&identity(name.trim_start_matches("registry:")))
-        )) && name.contains('/')
 }

@@ -2,28 +2,33 @@
 //! yield.
 
 mod call;
-pub mod edit;
 mod needs;
+mod pin;
+mod plan;
+pub mod provider_edit;
 pub mod providers;
 mod terragrunt;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 #[cfg(any(test, feature = "fuzzing"))]
-pub use call::in_module as calls_in;
-pub use call::{Call, Selector, is_named, short_name};
-pub use needs::needs;
-
+pub use self::call::in_module as calls_in;
+pub use self::call::{Call, Selector};
+use self::pin::HclPin;
+use super::address::short_name;
+use super::atmos::Config;
+use super::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
+use super::needs::Needs;
+use super::plan::{PlanRequest, PlanSetup};
 use super::stages::Membership;
-use super::{Inputs, Unit};
+use super::{Inputs, Reuse, Stacks, Tool, Unit, unit};
 use crate::interface::{Module, is_terraform_file};
-use crate::model::instance::{Code, HclPin, Obstacle, Pin, PinForm, TERRAFORM};
-use crate::model::rule::Rule;
+use crate::model::instance::InstanceKind;
 use crate::model::state::State;
 use crate::model::text::list;
-use crate::model::{Diagnostic, Files, Instance, InstanceId, RelPath, Result, family};
+use crate::model::{Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version, family};
 
-const TERRAGRUNT: &str = "terragrunt";
 /// Folders whose code is nobody's stack and nobody's to lint.
 const FOREIGN: [&str; 5] = [
     "node_modules",
@@ -33,8 +38,79 @@ const FOREIGN: [&str; 5] = [
     "testdata",
 ];
 
-pub fn is_source_file(path: &RelPath) -> bool {
-    is_terraform_file(path) || path.name().ends_with(".hcl") && !path.name().starts_with('.')
+/// Terraform or OpenTofu, run in a root's folder by itself or by Terragrunt.
+pub(super) struct Terraform;
+
+impl Tool for Terraform {
+    fn name(&self) -> &'static str {
+        "terraform"
+    }
+
+    fn units(&self, inputs: Inputs<'_>, reuse: Reuse<'_>) -> Result<Vec<Unit>> {
+        let membership = Membership::new(inputs.stages)?;
+        let mut homes = folders(inputs.files, &inputs.atmos.component_dirs())?;
+        homes.retain(may_be_root);
+        unit::resolve_all(inputs, homes, reuse, |dir| {
+            resolve(inputs.files, &membership, dir)
+        })
+    }
+
+    fn may_define_stacks(&self, config: &Config, path: &RelPath) -> bool {
+        is_source_file(path)
+            && may_be_root(&path.parent())
+            && !config
+                .component_dirs()
+                .iter()
+                .any(|dir| path.is_within(dir))
+    }
+
+    fn needs(&self, inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
+        needs::of_roots(inputs.files, &stacks.roots)
+    }
+
+    fn can_plan(&self, _: &Instance) -> bool {
+        true
+    }
+
+    fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup> {
+        let wrapper = is_unit_source(request.new).then_some(&terragrunt::WRAPPER);
+        plan::setup(
+            request.inputs.files,
+            &RelPath::new(&request.new.id.stack),
+            wrapper,
+        )
+    }
+
+    /// Terragrunt names its working folder after the source's path, so a new path starts with no
+    /// state.
+    fn stranded_state(
+        &self,
+        files: &dyn Files,
+        old: &Instance,
+        new: &Instance,
+    ) -> Option<Diagnostic> {
+        if !is_unit_source(old) || old.dir() == new.dir() {
+            return None;
+        }
+        let file = terragrunt::cached_state(files, &RelPath::new(&old.id.stack))?;
+        let message = format!(
+            "the move would leave the local state of {} behind in Terragrunt's cache",
+            old.id
+        );
+        Some(Diagnostic::error(message).at(&file).hint(
+            "give the unit a `remote_state` block, run `terragrunt init -migrate-state`, and \
+             delete the cache",
+        ))
+    }
+}
+
+/// Whether an instance is a Terragrunt unit's source, rather than a `module` block.
+fn is_unit_source(instance: &Instance) -> bool {
+    instance.id.kind.as_str() == terragrunt::KIND
+}
+
+fn is_source_file(path: &RelPath) -> bool {
+    is_terraform_file(path) || (path.name().ends_with(".hcl") && !path.name().starts_with('.'))
 }
 
 /// The folders that hold Terraform files or a Terragrunt unit, outside caches, examples and
@@ -43,11 +119,9 @@ pub fn folders(files: &dyn Files, skipped: &[RelPath]) -> Result<Vec<RelPath>> {
     let enter = |dir: &RelPath| {
         !dir.name().starts_with('.') && !FOREIGN.contains(&dir.name()) && !skipped.contains(dir)
     };
-    let found = files
-        .walk(&RelPath::root(), &enter)?
-        .into_iter()
-        .filter(|file| is_terraform_file(file) || file.name() == terragrunt::UNIT_FILE);
-    let mut dirs: Vec<RelPath> = found.map(|file| file.parent()).collect();
+    let mut found = files.walk(&RelPath::root(), &enter)?;
+    found.retain(|file| is_terraform_file(file) || file.name() == terragrunt::UNIT_FILE);
+    let mut dirs: Vec<RelPath> = found.iter().map(RelPath::parent).collect();
     dirs.dedup();
     Ok(dirs)
 }
@@ -58,11 +132,31 @@ pub fn may_be_root(dir: &RelPath) -> bool {
         && family::by_name(dir).is_none_or(|(_, version)| !version.as_str().contains('.'))
 }
 
+/// The roots that are in a stage.
+pub fn roots_in<'s>(
+    inputs: Inputs<'_>,
+    stacks: &'s Stacks,
+    stage: &Stage,
+) -> Result<Vec<&'s RelPath>> {
+    let membership = Membership::new(inputs.stages)?;
+    Ok(stacks
+        .roots
+        .iter()
+        .filter(|root| stage_of(&membership, root).as_ref() == Some(stage))
+        .collect())
+}
+
+fn stage_of(membership: &Membership, dir: &RelPath) -> Option<Stage> {
+    membership
+        .assigned(&dir.to_string(), dir)
+        .or_else(|| membership.mentioned(dir.segments()))
+}
+
 /// What a folder calls, and the files that say so.
 pub struct Folder {
     pub calls: Vec<Call>,
-    pub module: Module,
-    pub is_terragrunt: bool,
+    module: Module,
+    is_terragrunt: bool,
     includes: Vec<RelPath>,
 }
 
@@ -72,39 +166,58 @@ impl Folder {
         let mut calls = call::in_module(files, &module)?;
         let unit = terragrunt::read(files, dir)?;
         let is_terragrunt = unit.is_some();
-        let (own, includes) = unit.unwrap_or_default();
-        calls.extend(own);
+        let unit = unit.unwrap_or_default();
+        calls.extend(unit.call);
         Ok(Self {
             calls,
             module,
             is_terragrunt,
-            includes,
+            includes: unit.includes,
         })
+    }
+
+    pub fn plan_setup(&self, files: &dyn Files) -> Result<PlanSetup> {
+        plan::setup(
+            files,
+            &self.module.dir,
+            self.is_terragrunt.then_some(&terragrunt::WRAPPER),
+        )
+    }
+
+    /// None for a Terragrunt unit, whose backend is generated when it runs.
+    fn state(&self) -> Option<State> {
+        (!self.is_terragrunt).then(|| self.module.default_state())
+    }
+
+    /// The addresses that are called at more than one version, each with the version of every call.
+    fn mixed_versions(&self) -> BTreeMap<&str, Vec<&Version>> {
+        let mut versions: BTreeMap<&str, Vec<&Version>> = BTreeMap::new();
+        for call in &self.calls {
+            versions
+                .entry(&call.address)
+                .or_default()
+                .extend(call.version());
+        }
+        versions.retain(|_, versions| versions.iter().any(|version| *version != versions[0]));
+        versions
     }
 }
 
-pub(super) fn stage(membership: &Membership, dir: &RelPath) -> Option<crate::model::Stage> {
-    membership
-        .assigned(&dir.to_string(), dir)
-        .or_else(|| membership.mentioned(dir.segments()))
-}
-
-pub(super) fn unit(inputs: Inputs<'_>, membership: &Membership, dir: &RelPath) -> Unit {
+fn resolve(files: &dyn Files, membership: &Membership, dir: &RelPath) -> Unit {
     let mut unit = Unit {
         home: dir.clone(),
         tentative: true,
-        is_folder: true,
+        is_root: true,
         ..Unit::default()
     };
     unit.reads.extend(
-        inputs
-            .files
+        files
             .walk(dir, &|_| false)
             .unwrap_or_default()
             .into_iter()
             .filter(is_source_file),
     );
-    let folder = match Folder::read(inputs.files, dir) {
+    let folder = match Folder::read(files, dir) {
         Ok(folder) => folder,
         Err(error) => {
             return Unit {
@@ -115,77 +228,46 @@ pub(super) fn unit(inputs: Inputs<'_>, membership: &Membership, dir: &RelPath) -
         }
     };
     unit.reads.extend(folder.includes.iter().cloned());
-    let stack = dir.to_string();
-    let stage = stage(membership, dir);
-    let state = (!folder.is_terragrunt).then(|| {
-        folder
-            .module
-            .declared_state("default")
-            .unwrap_or(State::InFolder {
-                file: dir.join("terraform.tfstate"),
-            })
-    });
-    let mut versions: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+
+    let stage = stage_of(membership, dir);
+    let state = folder.state();
+    let mixed = folder.mixed_versions();
     for call in &folder.calls {
-        versions
-            .entry(&call.address)
-            .or_default()
-            .extend(call.version().map(|version| version.as_str()));
-    }
-    for call in &folder.calls {
-        let code = match &call.selector {
-            Selector::Local(called) => {
-                unit.reads.extend((called != dir).then(|| called.clone()));
-                // A root's own subfolder belongs to it, and is no component.
-                if called.is_within(dir) && family::by_name(called).is_none() {
-                    continue;
-                }
-                Code::Folder {
-                    base: dir.clone(),
-                    dir: called.clone(),
-                    family: None,
-                }
+        let code = if let Selector::Local(called) = &call.selector {
+            if called != dir {
+                unit.reads.insert(called.clone());
             }
-            _ => Code::Remote {
+            // A root's own subfolder belongs to it, and is no component.
+            if called.is_within(dir) && family::by_name(called).is_none() {
+                continue;
+            }
+            Code::Folder {
+                base: dir.clone(),
+                dir: called.clone(),
+                family: None,
+            }
+        } else {
+            Code::Remote {
                 address: call.address.clone(),
                 folder: None,
-            },
+            }
         };
-        let mixed = versions
-            .get(call.address.as_str())
-            .filter(|versions| versions.iter().any(|version| *version != versions[0]))
-            .map(|versions| {
-                let problem = Diagnostic::error(format!(
-                    "{stack} pins {} at several versions: {}",
-                    short_name(&call.address),
-                    list(versions)
-                ));
-                Obstacle {
-                    rule: Rule::MixedVersions,
-                    diagnostic: problem
-                        .at(call.site.location())
-                        .hint("give its calls in this root one version"),
-                }
-            });
-        let pin = HclPin {
-            obstacle: call.obstacle().or(mixed),
-            ..call.pin.clone()
-        };
-        let is_unit_source = call.site.file.name().ends_with(".hcl");
-        let home = if is_unit_source {
-            dir.join(terragrunt::UNIT_FILE)
+        let obstacle = call
+            .obstacle()
+            .or_else(|| Some(mixed_obstacle(dir, call, mixed.get(call.address.as_str())?)));
+        let (kind, home) = if call.site.file.name().ends_with(".hcl") {
+            (terragrunt::KIND, dir.join(terragrunt::UNIT_FILE))
         } else {
-            call.site.file.clone()
+            ("terraform", call.site.file.clone())
         };
+        let form = Arc::new(HclPin {
+            obstacle,
+            ..call.pin.clone()
+        });
         unit.instances.push(Instance {
             id: InstanceId {
-                stack: stack.as_str().into(),
-                kind: if is_unit_source {
-                    TERRAGRUNT
-                } else {
-                    TERRAFORM
-                }
-                .into(),
+                stack: dir.to_string().into(),
+                kind: InstanceKind::new(kind),
                 name: call.name.as_str().into(),
             },
             stage: stage.clone(),
@@ -194,12 +276,28 @@ pub(super) fn unit(inputs: Inputs<'_>, membership: &Membership, dir: &RelPath) -
             version: call.version().cloned(),
             pins: vec![Pin {
                 home,
-                form: PinForm::Hcl(Box::new(pin)),
                 site: Some(call.site.clone()),
+                form,
             }],
             workspace: None,
             state: state.clone(),
+            inputs: call.inputs.clone(),
+            tool: &Terraform,
         });
     }
     unit
+}
+
+fn mixed_obstacle(root: &RelPath, call: &Call, versions: &[&Version]) -> Obstacle {
+    let message = format!(
+        "{root} pins {} at several versions: {}",
+        short_name(&call.address),
+        list(versions)
+    );
+    Obstacle {
+        kind: ObstacleKind::MixedVersions,
+        diagnostic: Diagnostic::error(message)
+            .at(call.site.location())
+            .hint("give its calls in this root one version"),
+    }
 }

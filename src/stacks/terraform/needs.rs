@@ -9,34 +9,28 @@ use crate::model::{Error, Files, RelPath, Result};
 use crate::stacks::needs::{Applied, Needs};
 use crate::syntax::hcl::{Block, Expr};
 
-pub fn needs(files: &dyn Files, roots: &BTreeSet<RelPath>) -> Result<Needs> {
+pub fn of_roots(files: &dyn Files, roots: &BTreeSet<RelPath>) -> Result<Needs> {
     let modules = Error::collect(roots.iter().map(|root| Module::read(files, root)))?;
-    let state = |module: &Module| match module.declared_state("default") {
-        Some(state) => state.to_string(),
-        None => module.dir.join("terraform.tfstate").to_string(),
-    };
     let owners: BTreeMap<String, &RelPath> = modules
         .iter()
-        .map(|module| (state(module), &module.dir))
+        .map(|module| (module.default_state().to_string(), &module.dir))
         .collect();
-    let applied = |dir: &RelPath| Applied {
-        stack: dir.to_string().into(),
-        instance: None,
-    };
-    let of_root = |module: &Module| {
-        let read = module
-            .blocks("data")
-            .filter_map(|(_, block)| owners.get(&state_read(&module.dir, block)?).copied());
-        let units = terragrunt::dependencies(files, &module.dir)?;
-        Ok((
-            applied(&module.dir),
-            read.chain(&units)
-                .filter(|dir| **dir != module.dir)
-                .map(applied)
-                .collect(),
-        ))
-    };
-    modules.iter().map(of_root).collect()
+    let mut needs = Needs::new();
+    for module in &modules {
+        let mut earlier = terragrunt::dependencies(files, &module.dir)?;
+        for (_, data) in module.blocks("data") {
+            if let Some(owner) = state_read(&module.dir, data).and_then(|state| owners.get(&state))
+            {
+                earlier.push((*owner).clone());
+            }
+        }
+        earlier.retain(|dir| *dir != module.dir);
+        needs.insert(
+            Applied::root(&module.dir),
+            earlier.iter().map(Applied::root).collect(),
+        );
+    }
+    Ok(needs)
 }
 
 struct RemoteStateConfig<'a>(&'a Expr);
@@ -48,10 +42,12 @@ impl Backend for RemoteStateConfig<'_> {
     }
 }
 
+/// The address of the state that a `data` block reads, if it reads one.
 fn state_read(dir: &RelPath, data: &Block) -> Option<String> {
-    let kind = data
-        .text("backend")
-        .filter(|_| data.label() == "terraform_remote_state")?;
+    if data.label() != "terraform_remote_state" {
+        return None;
+    }
+    let kind = data.text("backend")?;
     let address = state::address(
         kind,
         data.text("workspace").unwrap_or("default"),

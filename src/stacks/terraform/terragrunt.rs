@@ -1,79 +1,102 @@
 //! A Terragrunt unit's source, with just enough evaluation to tell which module it is.
 
+use std::collections::BTreeSet;
+
 use super::call::{Call, Written};
 use crate::model::{Files, RelPath, Result};
+use crate::stacks::plan::Wrapper;
 use crate::syntax::hcl::{self, Block, Expr, Value};
 
 pub const UNIT_FILE: &str = "terragrunt.hcl";
+/// The type of a unit's instance.
+pub const KIND: &str = "terragrunt";
+pub static WRAPPER: Wrapper = Wrapper {
+    program: "terragrunt",
+    terraform_variable: "TG_TF_PATH",
+    variables: &[
+        ("TG_NON_INTERACTIVE", "true"),
+        ("TG_TF_FORWARD_STDOUT", "true"),
+    ],
+};
+
 const MAX_DEPTH: usize = 8;
 
+/// A unit with the files that it includes.
 struct TerragruntUnit<'a> {
     files: &'a dyn Files,
     dir: &'a RelPath,
-    /// Each include by its label, with its file.
-    includes: Vec<(String, RelPath, Block)>,
+    includes: Vec<Include>,
 }
 
-/// The unit's call, if it has a source, and the files that it includes. None for a folder that is
-/// no unit.
-pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Option<(Option<Call>, Vec<RelPath>)>> {
+/// An `include` block, with the file that it names.
+struct Include {
+    label: String,
+    file: RelPath,
+    body: Block,
+}
+
+/// What a unit calls, and the files that it includes.
+#[derive(Default)]
+pub struct UnitSource {
+    pub call: Option<Call>,
+    pub includes: Vec<RelPath>,
+}
+
+/// None for a folder that is no unit.
+pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Option<UnitSource>> {
     let file = dir.join(UNIT_FILE);
     let Some(own) = parse(files, &file)? else {
         return Ok(None);
     };
     let unit = TerragruntUnit::new(files, dir, &own)?;
-    let holders = std::iter::once((&file, &own)).chain(
+    let strongest_first = std::iter::once((&file, &own)).chain(
         unit.includes
             .iter()
             .rev()
-            .map(|(_, file, block)| (file, block)),
+            .map(|include| (&include.file, &include.body)),
     );
-    let source = holders.into_iter().find_map(|(file, block)| {
-        Some((
-            Written {
-                file,
-                expr: block
-                    .blocks("terraform")
-                    .find_map(|terraform| terraform.attribute("source"))?,
-            },
-            block,
-        ))
-    });
-    let call = source.map(|(source, block)| {
-        Call::new(
+    let mut call = None;
+    for (file, body) in strongest_first {
+        let Some(expr) = body
+            .blocks("terraform")
+            .find_map(|terraform| terraform.attribute("source"))
+        else {
+            continue;
+        };
+        let name = if dir.is_root() { "unit" } else { dir.name() };
+        let evaluated = unit.evaluate(expr, body, 0);
+        let found = Call::new(
             files,
             dir,
-            if dir.is_root() { "unit" } else { dir.name() },
-            source,
-            unit.evaluate(source.expr, block, 0).as_deref(),
+            name,
+            Written { file, expr },
+            evaluated.as_deref(),
             None,
-        )
-    });
-    let mut call = call.transpose()?;
-    let inputs: Vec<&Expr> = unit
-        .includes
-        .iter()
-        .map(|(.., block)| block)
-        .chain([&own])
-        .filter_map(|block| block.attribute("inputs"))
-        .collect();
-    if let Some(call) = call.as_mut().filter(|_| {
-        inputs
-            .iter()
-            .all(|inputs| matches!(inputs.value, Value::Object(_)))
-    }) {
-        call.pin.inputs = Some(
-            inputs
-                .iter()
-                .flat_map(|inputs| inputs.entries())
-                .map(|(name, _)| name.clone())
-                .collect(),
-        );
+        )?;
+        call = Some(Call {
+            inputs: unit.inputs(&own),
+            ..found
+        });
+        break;
     }
-    Ok(Some((
-        call,
-        unit.includes.into_iter().map(|(_, path, _)| path).collect(),
-    )))
+    let includes = unit
+        .includes
+        .into_iter()
+        .map(|include| include.file)
+        .collect();
+    Ok(Some(UnitSource { call, includes }))
+}
+
+/// The state that a unit with no backend keeps in Terragrunt's cache.
+pub fn cached_state(files: &dyn Files, unit: &RelPath) -> Option<RelPath> {
+    let cached = files
+        .walk(&unit.join(".terragrunt-cache"), &|dir| {
+            !dir.name().starts_with('.')
+        })
+        .ok()?;
+    cached
+        .into_iter()
+        .find(|file| file.name() == "terraform.tfstate")
 }
 
 /// The folders that the unit or its includes name as dependencies.
@@ -83,7 +106,7 @@ pub fn dependencies(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
     };
     let unit = TerragruntUnit::new(files, dir, &own)?;
     let mut found = Vec::new();
-    for file in unit.includes.iter().map(|(.., block)| block).chain([&own]) {
+    for file in unit.bodies(&own) {
         let single = file
             .blocks("dependency")
             .filter_map(|block| block.attribute("config_path"));
@@ -122,11 +145,35 @@ impl<'a> TerragruntUnit<'a> {
             else {
                 continue;
             };
-            let included =
-                parse(files, &path)?.map(|block| (include.label().to_owned(), path, block));
-            unit.includes.extend(included);
+            if let Some(body) = parse(files, &path)? {
+                unit.includes.push(Include {
+                    label: include.label().to_owned(),
+                    file: path,
+                    body,
+                });
+            }
         }
         Ok(unit)
+    }
+
+    /// The included files and then the unit's own.
+    fn bodies<'b>(&'b self, own: &'b Block) -> impl Iterator<Item = &'b Block> {
+        self.includes
+            .iter()
+            .map(|include| &include.body)
+            .chain([own])
+    }
+
+    /// The names of its inputs, unless some are computed.
+    fn inputs(&self, own: &Block) -> Option<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
+        for inputs in self.bodies(own).filter_map(|body| body.attribute("inputs")) {
+            let Value::Object(entries) = &inputs.value else {
+                return None;
+            };
+            names.extend(entries.iter().map(|(name, _)| name.clone()));
+        }
+        Some(names)
     }
 
     /// Text, where the expression is literals, locals and path functions. Paths are relative to the
@@ -151,7 +198,7 @@ impl<'a> TerragruntUnit<'a> {
                     Some(relative(&RelPath::root()))
                 }
                 ("get_parent_terragrunt_dir", _) => {
-                    Some(relative(&self.includes.first()?.1.parent()))
+                    Some(relative(&self.includes.first()?.file.parent()))
                 }
                 ("dirname", Some(path)) => {
                     Some(relative(&self.dir.join(&next(path, file)?).parent()))
@@ -174,7 +221,11 @@ impl<'a> TerragruntUnit<'a> {
             _ => match expr.source.trim().split('.').collect::<Vec<_>>().as_slice() {
                 ["local", name] => local(file, name),
                 ["include", label, "locals", name] => local(
-                    &self.includes.iter().find(|(own, ..)| own == label)?.2,
+                    &self
+                        .includes
+                        .iter()
+                        .find(|include| include.label == *label)?
+                        .body,
                     name,
                 ),
                 _ => None,

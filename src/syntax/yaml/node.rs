@@ -6,8 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::{Extent, cst, lower};
-use crate::model::instance::Site;
-use crate::model::{Diagnostic, Location, RelPath, Result};
+use crate::model::{Diagnostic, Location, RelPath, Result, Site};
 
 pub type Map = IndexMap<Arc<str>, Node>;
 
@@ -269,6 +268,12 @@ impl Node {
 
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.as_map()?.get(key)
+    }
+
+    /// The value under a key of a map, or at an index of a list.
+    pub fn child(&self, key: &str) -> Option<&Node> {
+        self.get(key)
+            .or_else(|| self.items().get(key.parse::<usize>().ok()?))
     }
 
     /// The value at `path`, unless it is null.

@@ -116,7 +116,7 @@ fn an_entry_that_cannot_be_read_is_not_left_out() {
         forge.filter_replies(move |reply| {
             Reply::new(
                 reply.status,
-                String::from_utf8_lossy(&reply.body).replace(key, "other"),
+                crate::support::text(&reply.body).replace(key, "other"),
             )
         });
         project.vend(LINE).exits(1).says("cannot be read");

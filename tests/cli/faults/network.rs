@@ -124,7 +124,7 @@ fn a_corrupt_manifest_that_still_parses_is_refused_and_not_kept() {
     let server = Server::start(move |request| {
         let mut reply = image(request);
         if is_first.swap(false, Relaxed) {
-            reply.body = String::from_utf8_lossy(&reply.body)
+            reply.body = crate::support::text(&reply.body)
                 .replace("main.tf", "main.tx")
                 .into();
         }

@@ -181,7 +181,7 @@ pub fn tree(project: &Dir) -> Tree {
         .map(|(path, bytes)| {
             (
                 path,
-                TIME.replace_all(&String::from_utf8_lossy(&bytes), "TIME")
+                TIME.replace_all(&crate::support::text(&bytes), "TIME")
                     .into_owned(),
             )
         })

@@ -1,0 +1,86 @@
+//! `vend adopt`.
+
+use clap::Args;
+
+use crate::cli::context::Context;
+use crate::cli::flags::{Writing, network};
+use crate::cli::render::{GREEN, PLAIN, Page};
+use crate::model::text::count;
+use crate::model::{Result, Spec};
+use crate::ops::adopt::{self, Outcome};
+
+/// Make a component safe to promote, without moving any state
+#[derive(Args)]
+#[command(after_help = "Examples:
+  vend adopt vpc --dry-run
+  vend adopt app@0.1.0      For code written here: freeze today's folder as this version
+  vend adopt --all")]
+pub struct AdoptArgs {
+    /// The components; a version names the first one of code that has none
+    #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present = "all")]
+    specs: Vec<String>,
+    /// Every component that a stack uses
+    #[arg(long, conflicts_with = "specs")]
+    all: bool,
+    /// The same as @VERSION
+    #[arg(long, requires = "specs")]
+    version: Option<String>,
+    /// Use only the cache
+    #[arg(long)]
+    offline: bool,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl AdoptArgs {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let specs = Spec::parse_all(&self.specs, self.version.as_deref())?;
+        let Writing { dry_run, force } = self.writing;
+        let outcome =
+            context.in_project(self.writing.intent(), network(self.offline), |project| {
+                adopt::run(project, &specs, force)
+            })?;
+        context
+            .console
+            .answer_written(&outcome, &outcome.changes, dry_run, |page| {
+                write(&outcome, dry_run, page)
+            });
+        Ok(())
+    }
+}
+
+fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
+    if outcome.changes.is_empty() {
+        page.line(PLAIN, "Nothing to do: safe to promote already.");
+        return;
+    }
+    for converted in &outcome.adopted {
+        page.put(
+            GREEN.bold(),
+            if dry_run { "Would adopt" } else { "Adopted" },
+        );
+        page.line(
+            PLAIN,
+            format!(" {} as {}", converted.component, converted.version),
+        );
+        page.line(
+            PLAIN,
+            format!("  {}: {}", converted.folder, converted.layout),
+        );
+        if let Some(why) = &converted.kept {
+            page.line(PLAIN, format!("  {} stays: {why}", converted.from));
+        }
+    }
+    let instances = count(outcome.instances, "instance");
+    page.line(
+        PLAIN,
+        format!(
+            "The state addresses of {instances} are the same as before, and no longer follow the \
+             folder."
+        ),
+    );
+    page.line(
+        PLAIN,
+        "Review and commit this. Unless a warning says otherwise, a plan will show no changes.",
+    );
+}

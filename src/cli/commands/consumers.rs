@@ -1,0 +1,76 @@
+//! `vend consumers`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::cli::context::Context;
+use crate::cli::render::{BOLD, DIM, PLAIN, Page, Table, YELLOW, plain, styled};
+use crate::model::text::count;
+use crate::model::{Result, Spec};
+use crate::ops::consumers::{self, Adopts, PinGroup, SearchDir};
+use crate::workspace;
+
+/// Group a module's callers by pin, and say who would get a release unasked
+#[derive(Args)]
+#[command(after_help = "Example:\n  vend consumers vpc ~/src/infra ~/src/payments --version 2.1.0")]
+pub struct ConsumersArgs {
+    /// The module's short name, path, or source without the pin
+    module: String,
+    /// Checkouts to search; by default this project
+    dirs: Vec<PathBuf>,
+    /// The release to judge
+    #[arg(long)]
+    version: Option<String>,
+}
+
+impl ConsumersArgs {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let spec = Spec::parse(&self.module, self.version.as_deref())?;
+        let mut dirs = Vec::new();
+        for shown in self.dirs {
+            dirs.push(SearchDir {
+                path: context.dir.join(&shown),
+                shown,
+            });
+        }
+        if dirs.is_empty() {
+            let env = workspace::locate(&context.dir, context.environment.clone())?;
+            dirs.push(SearchDir {
+                path: env.root,
+                shown: PathBuf::new(),
+            });
+        }
+        let found = consumers::run(&spec.name, &dirs, spec.checked_version()?, &context.console)?;
+        context.console.answer(&found, |page| {
+            page.line(BOLD, &found.module);
+            for group in &found.groups {
+                page.newline();
+                write_group(group, page);
+            }
+        });
+        Ok(())
+    }
+}
+
+fn write_group(group: &PinGroup, page: &mut Page) {
+    page.put(BOLD, &group.pin).put(
+        PLAIN,
+        format!(" ({})", count(group.callers.len(), "caller")),
+    );
+    match group.adopts {
+        None => page.newline(),
+        Some(Adopts::Nobody) => page.line(DIM, ": nobody here gets it unasked"),
+        Some(Adopts::OnUpgrade) => page.line(YELLOW, ": gets it on the next `init -upgrade`"),
+        Some(Adopts::Everyone) => page.line(YELLOW, ": everyone here gets it"),
+        Some(Adopts::Unknown) => page.line(YELLOW, ": cannot be told"),
+    }
+    let mut table = Table::indented();
+    for caller in &group.callers {
+        table.row([
+            plain(format!("{}:{}", caller.file, caller.line)),
+            styled(DIM, &caller.name),
+        ]);
+    }
+    table.write(page);
+}

@@ -1,0 +1,93 @@
+//! `vend plan`.
+
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::context::Context;
+use crate::cli::flags;
+use crate::cli::render::{PLAIN, plans};
+use crate::fetch::Network;
+use crate::model::period::Period;
+use crate::model::{Result, Spec};
+use crate::ops::plan::{self, Request, Shard};
+use crate::policy::plans::PlanTerms;
+use crate::workspace::Intent;
+
+/// Run real plans for a version against the real state, without changing anything
+#[derive(Args)]
+#[command(after_help = "Examples:
+  vend plan vpc@1.4.0 --all-stages
+  vend plan vpc --stage prod --expect-no-changes     Prove that the pins are applied")]
+pub struct PlanArgs {
+    /// The component, and the version if not the next one owed
+    #[arg(value_name = "COMPONENT[@VERSION]")]
+    spec: String,
+    /// The same as @VERSION
+    #[arg(long)]
+    version: Option<String>,
+    /// The stage to plan
+    #[arg(long, visible_alias = "env", required_unless_present = "all_stages")]
+    stage: Option<String>,
+    /// Plan every stage; by default the newest version
+    #[arg(long, conflicts_with = "stage")]
+    all_stages: bool,
+    /// Only this stack; may be repeated
+    #[arg(short, long)]
+    stack: Vec<String>,
+    /// Plan today's pins, and fail on any change
+    #[arg(long)]
+    expect_no_changes: bool,
+    /// Let replacements and deletes pass
+    #[arg(long, requires = "reason")]
+    allow_destroy: bool,
+    /// Why they may
+    #[arg(long, value_name = "TEXT", value_parser = flags::reason)]
+    reason: Option<String>,
+    /// Take only this share of the instances
+    #[arg(long, value_name = "I/N", default_value = "1/1", value_parser = shard)]
+    shard: Shard,
+    /// For each Terraform command
+    #[arg(long, default_value = "30m", value_parser = period)]
+    timeout: Period,
+}
+
+fn shard(text: &str) -> Result<Shard, &'static str> {
+    if let Some((number, of)) = text.split_once('/')
+        && let (Ok(number), Ok(of)) = (number.parse(), of.parse())
+        && (1..=of).contains(&number)
+    {
+        return Ok(Shard { number, of });
+    }
+    Err("write it as 1/4, counting from 1")
+}
+
+fn period(text: &str) -> Result<Period, String> {
+    Period::try_from(text.to_owned())
+}
+
+impl PlanArgs {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let request = Request {
+            spec: Spec::parse(&self.spec, self.version.as_deref())?,
+            stage: self.stage,
+            stacks: self.stack,
+            terms: PlanTerms {
+                expect_no_changes: self.expect_no_changes,
+                allow_destroy: self.allow_destroy,
+            },
+            shard: self.shard,
+            timeout: self.timeout.0.unsigned_abs(),
+        };
+        let planned = context.in_project(Intent::Read, Network::Online, |project| {
+            plan::run(project, &request)
+        })?;
+        context.console.answer(&json!({"plans": planned}), |page| {
+            if planned.is_empty() {
+                page.line(PLAIN, "There is no Terraform instance to plan.");
+            } else {
+                plans::write(&planned, page);
+            }
+        });
+        Ok(())
+    }
+}

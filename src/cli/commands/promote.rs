@@ -1,0 +1,113 @@
+//! `vend promote`.
+
+use clap::Args;
+
+use crate::cli::context::Context;
+use crate::cli::flags::MoveFlags;
+use crate::cli::render::{PLAIN, Page, YELLOW, moves};
+use crate::model::{Result, Spec};
+use crate::ops::promote::{self, AllPromoted, Request};
+use crate::promotion::Terms;
+
+/// Move a stage's pins one version up
+#[derive(Args)]
+#[command(after_help = "Examples:
+  vend promote vpc --to dev                       Take the newest vendored version
+  vend promote vpc --to staging                   Take the oldest version owed
+  vend promote vpc --to prod --stack prod-ue1     One stack first
+  vend promote --all --to staging                 One step for every component
+  vend promote vpc@1.4.1 --to prod --hotfix --reason \"Open security group\"")]
+pub struct PromoteArgs {
+    /// The component, and the version if not the next one owed
+    #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present = "all")]
+    spec: Option<String>,
+    /// Take one owed step for every component, as one change
+    #[arg(long, requires = "to", conflicts_with_all = ["spec", "from", "version", "hotfix"])]
+    all: bool,
+    /// The stage that takes the version
+    #[arg(long, value_name = "STAGE", required_unless_present = "from")]
+    to: Option<String>,
+    /// The stage before it; alone, it implies --to
+    #[arg(long, value_name = "STAGE")]
+    from: Option<String>,
+    /// Plan first, and refuse if anything would be replaced or deleted
+    #[arg(long)]
+    plan: bool,
+    /// Let replacements and deletes pass; the history keeps them with the reason
+    #[arg(long, requires = "reason")]
+    allow_destroy: bool,
+    #[command(flatten)]
+    flags: MoveFlags,
+}
+
+impl PromoteArgs {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let flags = &self.flags;
+        let terms = Terms {
+            plan: self.plan,
+            allow_destroy: self.allow_destroy,
+            ..flags.terms()
+        };
+        let Some(spec) = &self.spec else {
+            return promote_all(context, &self.to.unwrap_or_default(), flags, &terms);
+        };
+        let request = Request {
+            spec: Spec::parse(spec, flags.version.as_deref())?,
+            to: self.to,
+            from: self.from,
+            terms,
+        };
+        let moved = context.in_project(flags.writing.intent(), flags.network(), |project| {
+            promote::run(project, &request)
+        })?;
+        let dry_run = flags.writing.dry_run;
+        context
+            .console
+            .answer_written(&moved, &moved.changes, dry_run, |page| {
+                moves::write_with_advice(&moved, dry_run, page)
+            });
+        Ok(())
+    }
+}
+
+fn promote_all(context: &Context, stage: &str, flags: &MoveFlags, terms: &Terms) -> Result<()> {
+    let all = context.in_project(flags.writing.intent(), flags.network(), |project| {
+        promote::all(project, stage, terms)
+    })?;
+    // A job is told to come back only when waiting is all that it did.
+    if all.promotions.is_empty() {
+        for stayed in all.stayed.iter().filter(|stayed| stayed.soaking) {
+            context.console.count(&stayed.why);
+        }
+    }
+    let dry_run = flags.writing.dry_run;
+    context
+        .console
+        .answer_written(&all, &all.changes, dry_run, |page| {
+            write_all(&all, dry_run, page)
+        });
+    Ok(())
+}
+
+fn write_all(all: &AllPromoted, dry_run: bool, page: &mut Page) {
+    for moved in &all.promotions {
+        moves::write(moved, dry_run, page);
+    }
+    for why in all.stayed.iter().flat_map(|stayed| &stayed.why) {
+        page.put(YELLOW.bold(), "Not promoted: ")
+            .line(PLAIN, &why.message);
+        page.explain(why);
+    }
+    if all.promotions.is_empty() && all.stayed.is_empty() {
+        page.line(
+            PLAIN,
+            format!("Nothing to do: {} is up to date.", all.stage),
+        );
+    }
+    if !all.promotions.is_empty() && !dry_run {
+        page.line(
+            PLAIN,
+            "Commit and apply this; `vend status` shows what comes next.",
+        );
+    }
+}

@@ -1,0 +1,99 @@
+//! `vend pull`.
+
+use clap::Args;
+
+use crate::cli::context::Context;
+use crate::cli::flags::{Writing, network};
+use crate::cli::render;
+use crate::model::{Cause, Diagnostic, Result, Spec};
+use crate::ops::pull;
+use crate::vendoring::{Locking, Options, Selection};
+
+/// Vendor what the manifests declare and what the pins still need
+#[derive(Args)]
+#[command(after_help = "Examples:
+  vend pull                Vendor everything
+  vend pull vpc@1.4.0      Add one version beside the others; the manifest stays as it is
+  vend pull --frozen       In CI: install exactly the lock, or fail")]
+pub struct PullArgs {
+    /// Only these components, each at the manifest's version or at another
+    #[arg(value_name = "COMPONENT[@VERSION]")]
+    specs: Vec<String>,
+    /// The same, as Atmos spells it
+    #[arg(short, long, value_name = "COMPONENT")]
+    component: Vec<String>,
+    /// The same as @VERSION
+    #[arg(long)]
+    version: Option<String>,
+    /// Only sources with any of these tags
+    #[arg(long, value_delimiter = ',')]
+    tags: Vec<String>,
+    /// Only the components that this stack uses
+    #[arg(short, long)]
+    stack: Vec<String>,
+    /// Only components of this type
+    #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = ["terraform", "helmfile", "packer"])]
+    kind: Option<String>,
+    /// Everything, which is the default
+    #[arg(long, conflicts_with_all = ["specs", "component", "tags", "stack"])]
+    everything: bool,
+    /// Install exactly what the lock says, or fail
+    #[arg(long, conflicts_with = "refresh")]
+    frozen: bool,
+    /// Use only the cache
+    #[arg(long, conflicts_with = "refresh")]
+    offline: bool,
+    /// Resolve ranges and branches again, and check that no tag has moved
+    #[arg(long, alias = "refresh-lock")]
+    refresh: bool,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl PullArgs {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let specs = Spec::parse_all(
+            self.specs.iter().chain(&self.component),
+            self.version.as_deref(),
+        )?;
+        if self.version.is_some() && specs.is_empty() {
+            return Diagnostic::error("`--version` needs a component")
+                .hint("write `vend pull COMPONENT --version VERSION`")
+                .caused_by(Cause::Usage)
+                .fail();
+        }
+        let options = Options {
+            locking: self.locking(),
+            force: self.writing.force,
+        };
+        let selection = Selection {
+            specs,
+            tags: self.tags,
+            stacks: self.stack,
+            kind: self.kind,
+        };
+        let pulled =
+            context.in_project(self.writing.intent(), network(self.offline), |project| {
+                if self.refresh {
+                    project.refresh_imports();
+                }
+                pull::run(project, &selection, options)
+            })?;
+        context
+            .console
+            .answer_written(&pulled, &pulled.changes, self.writing.dry_run, |page| {
+                render::pulled::write(&pulled.targets, page)
+            });
+        Ok(())
+    }
+
+    fn locking(&self) -> Locking {
+        if self.frozen {
+            Locking::Frozen
+        } else if self.refresh {
+            Locking::Refresh
+        } else {
+            Locking::Extend
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! `vend release`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+use crate::cli::context::Context;
+use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, RED, interface};
+use crate::fetch::Network;
+use crate::model::{RelPath, Result, Version};
+use crate::ops::release::{self, Assessment, Request};
+use crate::project::Project;
+use crate::sys::fs::AtPath;
+use crate::workspace::{self, Intent};
+
+/// For module authors: check a release, and tag it
+#[derive(Args)]
+#[command(after_help = "Example:\n  vend release check modules/vpc 1.4.0")]
+pub struct ReleaseArgs {
+    #[command(subcommand)]
+    command: ReleaseCommand,
+}
+
+/// How far to take a release.
+#[derive(Subcommand)]
+enum ReleaseCommand {
+    /// Run every check, and report them all
+    #[command(
+        after_help = "Example:\n  vend release check modules/vpc 1.4.0 --consumer \
+                      ../infra/stages/dev"
+    )]
+    Check(ModuleArgs),
+    /// Run the checks, make a signed tag, and print the release notes
+    #[command(after_help = "Example:\n  vend release tag modules/vpc 1.4.0 --push")]
+    Tag {
+        #[command(flatten)]
+        module: ModuleArgs,
+        #[command(flatten)]
+        tagging: Tagging,
+    },
+}
+
+/// The release that is meant.
+#[derive(Args)]
+struct ModuleArgs {
+    /// The module's folder
+    module_dir: PathBuf,
+    /// The version to release
+    version: String,
+    /// What stands before the version in this module's tags; by default what earlier tags have
+    #[arg(long, visible_alias = "prefix", value_name = "PREFIX")]
+    tag_prefix: Option<String>,
+    /// A root or checkout to plan with the new code; may be repeated
+    #[arg(long, value_name = "DIR")]
+    consumer: Vec<PathBuf>,
+    /// Also run tests that create real resources
+    #[arg(long)]
+    allow_apply: bool,
+}
+
+/// The flags that only `tag` has.
+#[derive(Args, Clone, Copy)]
+struct Tagging {
+    /// Push the tag to origin
+    #[arg(long)]
+    push: bool,
+    /// Print the notes, and make no tag
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl ReleaseArgs {
+    pub fn run(self, context: &Context) -> Result<()> {
+        match self.command {
+            ReleaseCommand::Check(module) => module.run(context, None),
+            ReleaseCommand::Tag { module, tagging } => module.run(context, Some(tagging)),
+        }
+    }
+}
+
+impl ModuleArgs {
+    fn run(self, context: &Context, tagging: Option<Tagging>) -> Result<()> {
+        let console = &context.console;
+        let module = context.dir.join(&self.module_dir);
+        let module = module.canonicalize().at("read", &module)?;
+        let env = workspace::locate(&module, context.environment.clone())?;
+        let project = Project::open(&env, console, Intent::Read, Network::Online)?;
+        let request = Request {
+            dir: RelPath::between(&env.root, &module),
+            version: Version::checked(&self.version)?,
+            prefix: self.tag_prefix,
+            consumers: self
+                .consumer
+                .iter()
+                .map(|dir| context.dir.join(dir))
+                .collect(),
+            allow_apply: self.allow_apply,
+            push: tagging.is_some_and(|tagging| tagging.push),
+        };
+        let assessment = release::check(&project, &request)?;
+        if let Some(tagging) = tagging
+            && assessment.passed()
+        {
+            if !tagging.dry_run {
+                release::tag(&project, &assessment, tagging.push)?;
+            }
+            console.answer(&assessment, |page| write_tagged(&assessment, tagging, page));
+        } else {
+            console.count(assessment.checks.iter().flat_map(|check| &check.problems));
+            console.answer(&assessment, |page| write_checks(&assessment, page));
+        }
+        Ok(())
+    }
+}
+
+fn write_tagged(assessment: &Assessment, tagging: Tagging, page: &mut Page) {
+    page.paragraph(&assessment.notes());
+    page.newline();
+    if tagging.dry_run {
+        page.line(DIM, "Dry run: no tag was made.");
+    } else if tagging.push {
+        page.line(DIM, "Signed, verified and pushed.");
+    } else {
+        let tag = &assessment.tag;
+        page.line(
+            DIM,
+            format!("Signed and verified. Publish it with `git push origin {tag}`."),
+        );
+    }
+}
+
+fn write_checks(assessment: &Assessment, page: &mut Page) {
+    if let Some(comparison) = &assessment.interface {
+        interface::write(comparison, page);
+    }
+    match &assessment.previous {
+        Some(tag) => page.line(BOLD, format!("Commits since {tag}")),
+        None => page.line(BOLD, "Commits"),
+    }
+    for commit in &assessment.commits {
+        page.line(PLAIN, format!("  {commit}"));
+    }
+    for consumer in &assessment.consumers {
+        page.line(
+            PLAIN,
+            format!("Plan of {}: {}", consumer.root, consumer.plan),
+        );
+    }
+    page.newline();
+    for check in &assessment.checks {
+        if check.passed {
+            page.put(GREEN, "ok    ").line(PLAIN, check.name);
+        }
+        for problem in &check.problems {
+            page.put(RED.bold(), "FAIL  ")
+                .line(PLAIN, format!("{}: {}", check.name, problem.message));
+            page.explain(problem);
+        }
+    }
+}

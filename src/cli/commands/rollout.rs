@@ -1,0 +1,197 @@
+//! `vend rollout`.
+
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::console::Console;
+use crate::cli::context::Context;
+use crate::cli::render::{BOLD, DIM, PLAIN, Page, RED, Table, YELLOW, plain, styled};
+use crate::fetch::Network;
+use crate::model::text::list;
+use crate::model::{Cause, Diagnostic, Result, Spec, Version};
+use crate::ops::rollout::{self, Advanced, Preview, Progress, ProjectPreview, Request, Wave};
+use crate::policy::waves::WaveState;
+use crate::workspace::Intent;
+
+/// Whether a rollout is only shown.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Mode {
+    /// Show the waves, and change nothing
+    Preview,
+    /// Take the next step
+    Apply,
+}
+
+/// Roll a version out by pull request, one wave at a time
+#[derive(Args)]
+#[command(after_help = "Examples:
+  vend rollout vpc 1.4.0                  Show the waves
+  vend rollout vpc 1.4.0 --mode apply     Open the next pull request, if it is due
+  vend rollout --resume --mode apply      The same for every rollout under way")]
+pub struct RolloutArgs {
+    /// The component
+    #[arg(required_unless_present_any = ["resume", "provider"])]
+    component: Option<String>,
+    /// By default the newest published one
+    version: Option<String>,
+    /// Move only the pins that are on this version
+    #[arg(long, value_name = "VERSION")]
+    from: Option<String>,
+    /// Move a provider in each root's lock file instead
+    #[arg(long, num_args = 2, value_names = ["SOURCE", "VERSION"], conflicts_with_all = ["component", "from", "resume"])]
+    provider: Vec<String>,
+    /// Whether to act
+    #[arg(long, value_enum, default_value = "preview")]
+    mode: Mode,
+    /// Advance every rollout under way
+    #[arg(long, conflicts_with_all = ["component", "from"])]
+    resume: bool,
+}
+
+impl RolloutArgs {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let console = &context.console;
+        let request = self.request()?;
+        context.in_project(Intent::Read, Network::Online, |project| {
+            match (self.mode, &request) {
+                (Mode::Preview, Some(request)) => {
+                    show_previews(&rollout::preview(project, request)?, console)
+                }
+                (Mode::Apply, Some(request)) => {
+                    show_steps(&rollout::apply(project, request)?, console)
+                }
+                (Mode::Apply, None) => show_steps(&rollout::resume(project)?, console),
+                (Mode::Preview, None) => {
+                    return Diagnostic::error("`--resume` has no preview")
+                        .hint("add `--mode apply`")
+                        .caused_by(Cause::Usage)
+                        .fail();
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// None with `--resume`.
+    fn request(&self) -> Result<Option<Request>> {
+        if let [.., source, version] = self.provider.as_slice() {
+            return Ok(Some(Request::Provider {
+                source: source.clone(),
+                version: Version::checked(version)?,
+            }));
+        }
+        let Some(component) = &self.component else {
+            return Ok(None);
+        };
+        Ok(Some(Request::Component {
+            spec: Spec::parse(component, self.version.as_deref())?,
+            from: self.from.clone(),
+        }))
+    }
+}
+
+/// A wave as the JSON of a preview has it.
+#[derive(Serialize)]
+struct ProjectWave<'a> {
+    #[serde(flatten)]
+    wave: &'a Wave,
+    repository: Option<&'a str>,
+}
+
+/// The canaries of all projects, and then the rest of each project's waves.
+fn in_order(projects: &[ProjectPreview]) -> Vec<ProjectWave<'_>> {
+    let mut waves = Vec::new();
+    let mut later = Vec::new();
+    for project in projects {
+        for (index, wave) in project.preview.waves.iter().enumerate() {
+            let list = if index == 0 && wave.canary {
+                &mut waves
+            } else {
+                &mut later
+            };
+            list.push(ProjectWave {
+                wave,
+                repository: project.repository.as_deref(),
+            });
+        }
+    }
+    waves.append(&mut later);
+    waves
+}
+
+fn show_previews(projects: &[ProjectPreview], console: &Console) {
+    let first = projects.first().map(|project| &project.preview);
+    let document = json!({
+        "component": first.map(|preview| &preview.component),
+        "version": first.map(|preview| &preview.version),
+        "waves": in_order(projects),
+    });
+    console.answer(&document, |page| {
+        for project in projects {
+            if let Some(repository) = &project.repository {
+                page.line(BOLD, repository);
+            }
+            write_waves(&project.preview, page);
+        }
+    });
+}
+
+fn show_steps(steps: &[Advanced], console: &Console) {
+    console.answer(&json!({"steps": steps}), |page| {
+        if steps.is_empty() {
+            page.line(PLAIN, "No rollout is under way.");
+        }
+        for step in steps {
+            write_step(step, page);
+        }
+    });
+    let any_waits = steps
+        .iter()
+        .any(|step| matches!(step.progress, Progress::Waiting { .. }));
+    let any_opened = steps
+        .iter()
+        .any(|step| matches!(step.progress, Progress::Opened { .. }));
+    if any_waits && !any_opened {
+        console.count([&Diagnostic::error("the rollout waits").caused_by(Cause::Waiting)]);
+    }
+}
+
+fn write_step(step: &Advanced, page: &mut Page) {
+    let Preview {
+        component, version, ..
+    } = &step.preview;
+    page.line(
+        BOLD,
+        format!("{component} {version} in {}", step.repository),
+    );
+    write_waves(&step.preview, page);
+    match &step.progress {
+        Progress::Opened { pull_request } => page.line(BOLD, format!("Opened {pull_request}")),
+        Progress::Waiting { why } => page.line(YELLOW, format!("Waiting for {why}")),
+        Progress::Stopped => page.line(RED, "Stopped."),
+        Progress::Complete => page.line(PLAIN, "Complete."),
+    }
+}
+
+fn write_waves(preview: &Preview, page: &mut Page) {
+    let mut table = Table::with_header(["WAVE", "VERSION", "STAGE", "STATE", "STACKS"]);
+    for (index, wave) in preview.waves.iter().enumerate() {
+        let style = match wave.state {
+            WaveState::Done => DIM,
+            WaveState::Ready => BOLD,
+            WaveState::Waiting => YELLOW,
+            WaveState::Stopped => RED,
+            WaveState::Pending => PLAIN,
+        };
+        let canary = if wave.canary { " (canary)" } else { "" };
+        table.row([
+            plain(index + 1),
+            plain(&wave.version),
+            plain(format!("{}{canary}", wave.stage)),
+            styled(style, wave.state),
+            plain(list(&wave.stacks)),
+        ]);
+    }
+    table.write(page);
+}

@@ -1,0 +1,329 @@
+//! `vend status`.
+
+use std::collections::BTreeSet;
+
+use clap::Args;
+use serde::Serialize;
+
+use crate::cli::console::Format;
+use crate::cli::context::Context;
+use crate::cli::render::{
+    Cell, DIM, GREEN, PLAIN, Page, RED, Table, YELLOW, or_dash, plain, standing, styled,
+};
+use crate::fetch::Network;
+use crate::model::text::{count, list};
+use crate::model::{ComponentId, Location, Observer, Result, Stage, Version};
+use crate::ops::status::{self, Status};
+use crate::policy::rules::Finding;
+use crate::policy::standing::Standing;
+use crate::stacks::Instance;
+use crate::workspace::Intent;
+
+/// Show components against stages: versions, what is owed, and what to run next
+#[derive(Args)]
+#[command(after_help = "Examples:
+  vend status
+  vend status vpc --stacks
+  vend status --format json")]
+pub struct StatusArgs {
+    /// Only this component
+    component: Option<String>,
+    /// List each instance, with its pin's file and line
+    #[arg(long)]
+    stacks: bool,
+}
+
+/// The result in JSON.
+#[derive(Serialize)]
+struct StatusDocument<'a> {
+    instances: Vec<InstanceRow<'a>>,
+    components: &'a [Standing],
+    immovable: Vec<Finding>,
+}
+
+/// An instance in JSON.
+#[derive(Serialize)]
+struct InstanceRow<'a> {
+    stack: &'a str,
+    stage: Option<&'a Stage>,
+    #[serde(rename = "type")]
+    kind: &'a str,
+    instance: &'a str,
+    component: Option<&'a ComponentId>,
+    version: Option<&'a Version>,
+    folder: Option<String>,
+    pin: Option<Location>,
+    workspace: Option<&'a str>,
+    state: Option<String>,
+}
+
+impl<'a> From<&'a Instance> for InstanceRow<'a> {
+    fn from(instance: &'a Instance) -> Self {
+        Self {
+            stack: &instance.id.stack,
+            stage: instance.stage.as_ref(),
+            kind: instance.id.kind.as_str(),
+            instance: &instance.id.name,
+            component: instance.component.as_ref(),
+            version: instance.version.as_ref(),
+            folder: instance.folder_name(),
+            pin: pin_location(instance),
+            workspace: instance.workspace.as_deref(),
+            state: instance.state.as_ref().and_then(|state| state.known()),
+        }
+    }
+}
+
+fn pin_location(instance: &Instance) -> Option<Location> {
+    Some(instance.pins.first()?.site.as_ref()?.location())
+}
+
+impl StatusArgs {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let console = &context.console;
+        let mut status = context.in_project(Intent::Read, Network::Online, |project| {
+            status::run(project, self.component.as_deref())
+        })?;
+        status
+            .problems
+            .sort_by(|a, b| (a.severity, &a.message).cmp(&(b.severity, &b.message)));
+        for problem in status.problems.drain(..) {
+            console.notice(problem);
+        }
+
+        let mut document = StatusDocument {
+            instances: Vec::new(),
+            components: &status.components,
+            immovable: status
+                .instances
+                .iter()
+                .filter_map(Finding::of_obstacle)
+                .collect(),
+        };
+        // Text has no use for the rows, of which there may be many thousands.
+        if console.format == Format::Json {
+            document.instances = status.instances.iter().map(InstanceRow::from).collect();
+        }
+        console.answer(&document, |page| {
+            if status.components.is_empty() && status.instances.is_empty() {
+                page.line(
+                    PLAIN,
+                    "No stacks or manifests were found here. Run vend inside your repository, or \
+                     pass `-C DIR`.",
+                );
+                return;
+            }
+            if self.stacks {
+                write_instances(&status, page);
+            } else {
+                write_matrix(&status, page);
+            }
+            write_section(
+                "Pins that cannot move",
+                &immovable(&document.immovable),
+                page,
+            );
+            write_advice(&status, page);
+        });
+        Ok(())
+    }
+}
+
+fn write_instances(status: &Status, page: &mut Page) {
+    let mut instances: Vec<&Instance> = status.instances.iter().collect();
+    instances.sort_by_key(|instance| {
+        let column = status.stages.iter().position(|stage| instance.is_in(stage));
+        (&instance.component, column.unwrap_or(status.stages.len()))
+    });
+    let mut table =
+        Table::with_header(["COMPONENT", "STAGE", "STACK", "INSTANCE", "VERSION", "PIN"]);
+    for instance in instances {
+        table.row([
+            or_dash(instance.component.as_ref()),
+            or_dash(instance.stage.as_ref()),
+            plain(&instance.id.stack),
+            plain(&instance.id.name),
+            or_dash(instance.version.as_ref()),
+            or_dash(pin_location(instance)).dimmed(),
+        ]);
+    }
+    table.write(page);
+}
+
+fn write_matrix(status: &Status, page: &mut Page) {
+    let cells = status
+        .components
+        .iter()
+        .flat_map(|component| &component.stages);
+    let unordered: BTreeSet<&Stage> = cells
+        .filter(|cell| !cell.ordered)
+        .map(|cell| &cell.stage)
+        .collect();
+    let stageless: Vec<&Instance> = status
+        .instances
+        .iter()
+        .filter(|instance| instance.stage.is_none())
+        .collect();
+
+    let mut header = vec!["COMPONENT".to_owned()];
+    for stage in &status.stages {
+        let mark = if unordered.contains(stage) { " *" } else { "" };
+        header.push(format!("{stage}{mark}"));
+    }
+    if !stageless.is_empty() {
+        header.push("(no stage)".to_owned());
+    }
+
+    let mut table = Table::with_header(header);
+    for component in &status.components {
+        let mut row = vec![plain(&component.component)];
+        row.extend(
+            status
+                .stages
+                .iter()
+                .map(|stage| stage_cell(component, stage)),
+        );
+        if !stageless.is_empty() {
+            row.push(stageless_cell(&component.component, &stageless));
+        }
+        table.row(row);
+    }
+    table.write(page);
+    if !unordered.is_empty() {
+        page.line(DIM, "* outside the order of stages, so pinned freely");
+    }
+}
+
+fn stage_cell(component: &Standing, stage: &Stage) -> Cell {
+    let Some(stage) = component.in_stage(stage) else {
+        return Cell::dash();
+    };
+    let pins = standing::pins(stage);
+    let notes = standing::notes(component, stage);
+    if notes.is_empty() {
+        return styled(
+            if stage.versions.is_empty() {
+                DIM
+            } else {
+                GREEN
+            },
+            pins,
+        );
+    }
+    let colour = if standing::is_on_rejected(component, stage) {
+        RED
+    } else {
+        YELLOW
+    };
+    styled(colour, format!("{pins} ({})", notes.join(", ")))
+}
+
+fn stageless_cell(component: &ComponentId, stageless: &[&Instance]) -> Cell {
+    let own = stageless
+        .iter()
+        .filter(|instance| instance.is_of(component));
+    let pins: Vec<&str> = own
+        .map(|instance| {
+            instance
+                .version
+                .as_ref()
+                .map_or("unversioned", Version::as_str)
+        })
+        .collect();
+    if pins.is_empty() {
+        Cell::dash()
+    } else {
+        plain(list(pins))
+    }
+}
+
+fn immovable(findings: &[Finding]) -> Table {
+    let mut table = Table::indented();
+    for finding in findings {
+        table.row([
+            or_dash(finding.diagnostic.location.as_ref()),
+            styled(YELLOW, finding.rule.name()),
+            plain(finding.diagnostic.hints.join("; ")),
+        ]);
+    }
+    table
+}
+
+fn write_advice(status: &Status, page: &mut Page) {
+    let waiting = waiting(status);
+    let next = next_commands(status);
+    if waiting.is_empty() && next.is_empty() {
+        page.newline();
+        page.line(PLAIN, "Nothing is owed.");
+    }
+    write_section("Waiting", &waiting, page);
+    write_section("Next", &next, page);
+}
+
+fn waiting(status: &Status) -> Table {
+    let mut table = Table::indented();
+    for component in &status.components {
+        for cell in &component.stages {
+            if let Some(why) = &cell.waiting {
+                table.row([
+                    plain(format!("{} in {}:", component.component, cell.stage)),
+                    plain(why),
+                ]);
+            }
+        }
+    }
+    table
+}
+
+fn next_commands(status: &Status) -> Table {
+    let mut table = Table::indented();
+    let mut advise =
+        |command: &str, why: &str| table.row([plain(command), styled(DIM, format!("# {why}"))]);
+    for advice in status
+        .components
+        .iter()
+        .flat_map(|component| &component.next)
+    {
+        advise(&advice.command, &advice.why);
+    }
+
+    let unversioned: BTreeSet<&ComponentId> = status
+        .instances
+        .iter()
+        .filter(|instance| instance.version.is_none() && instance.dir().is_some())
+        .filter_map(|instance| instance.component.as_ref())
+        .collect();
+    if let Some(first) = unversioned.first() {
+        let which = if unversioned.len() == 1 {
+            first.as_str()
+        } else {
+            "--all"
+        };
+        advise(
+            &format!("vend adopt {which}"),
+            &format!(
+                "{} without version folders",
+                count(unversioned.len(), "component")
+            ),
+        );
+    }
+    if let Some(stageless) = status
+        .instances
+        .iter()
+        .find(|instance| instance.stage.is_none())
+    {
+        let stack = &stageless.id.stack;
+        advise(
+            "vend init",
+            &format!("{stack} has no stage; this works stages out into vend.yaml"),
+        );
+    }
+    table
+}
+
+fn write_section(title: &str, table: &Table, page: &mut Page) {
+    if !table.is_empty() {
+        page.heading(title);
+        table.write(page);
+    }
+}

@@ -1,0 +1,87 @@
+//! Flags that several commands have.
+
+use clap::Args;
+
+use crate::fetch::Network;
+use crate::promotion::Terms;
+use crate::workspace::Intent;
+
+/// The flags of every command that writes.
+#[derive(Args, Clone, Copy)]
+pub struct Writing {
+    /// Print the diff, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Overwrite files that were written or edited by hand
+    #[arg(long)]
+    pub force: bool,
+}
+
+impl Writing {
+    pub fn intent(self) -> Intent {
+        if self.dry_run {
+            Intent::DryRun
+        } else {
+            Intent::Write
+        }
+    }
+}
+
+/// The flags of `promote` and `rollback`.
+#[derive(Args)]
+pub struct MoveFlags {
+    /// The same as @VERSION
+    #[arg(long)]
+    pub version: Option<String>,
+    /// Only this stack; may be repeated, or a glob
+    #[arg(short, long)]
+    stack: Vec<String>,
+    /// Only this instance; may be repeated, or a glob
+    #[arg(long)]
+    instance: Vec<String>,
+    /// Why, for the history
+    #[arg(long, value_name = "TEXT", value_parser = reason, allow_hyphen_values = true)]
+    reason: Option<String>,
+    /// Pass the lockstep rules; recorded as an exception for good
+    #[arg(long, requires = "reason")]
+    hotfix: bool,
+    /// Use no network
+    #[arg(long)]
+    offline: bool,
+    #[command(flatten)]
+    pub writing: Writing,
+}
+
+impl MoveFlags {
+    pub fn terms(&self) -> Terms {
+        Terms {
+            stacks: self.stack.clone(),
+            instances: self.instance.clone(),
+            reason: self.reason.clone(),
+            hotfix: self.hotfix,
+            force: self.writing.force,
+            ..Terms::default()
+        }
+    }
+
+    pub fn network(&self) -> Network {
+        network(self.offline)
+    }
+}
+
+pub fn network(offline: bool) -> Network {
+    if offline {
+        Network::Offline
+    } else {
+        Network::Online
+    }
+}
+
+/// A reason may start with a dash, but a flag in its place means that it was forgotten.
+pub fn reason(text: &str) -> Result<String, &'static str> {
+    let is_flag = ["--dry-run", "--hotfix", "--force", "--undo"].contains(&text);
+    if text.trim().is_empty() || is_flag {
+        return Err("say why in a few words");
+    }
+    Ok(text.to_owned())
+}

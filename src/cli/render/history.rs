@@ -1,0 +1,41 @@
+//! The words for a step of the history, in the terminal and on the HTML page.
+
+use indexmap::IndexSet;
+
+use super::or_empty;
+use crate::history::EventKind;
+use crate::ops::history::{HistoryEntry, KnownFrom};
+
+pub const CAVEAT: &str = "History shows what was pinned, not that it was applied.";
+
+/// A move as `A -> B`, and a range as `A..B`.
+pub fn versions(entry: &HistoryEntry) -> String {
+    match (&entry.from, &entry.to) {
+        (Some(from), Some(to)) if from != to && entry.stage.is_some() => format!("{from} -> {to}"),
+        (Some(from), Some(to)) if from != to => format!("{from}..{to}"),
+        (from, to) => or_empty(to.as_ref().or(from.as_ref())),
+    }
+}
+
+/// The kind of step, and whether it was an exception or made by hand.
+pub fn what(entry: &HistoryEntry) -> String {
+    let kind = entry.kind;
+    if let Some(exception) = entry.exception {
+        return format!("{kind} ({exception})");
+    }
+    match (entry.source, kind) {
+        (KnownFrom::Pins, EventKind::Add) => "start".to_owned(),
+        (KnownFrom::Record, _) | (_, EventKind::Add) => kind.to_string(),
+        (KnownFrom::Git | KnownFrom::Pins, _) => format!("{kind} (by hand)"),
+    }
+}
+
+/// The author without an email address.
+pub fn who(entry: &HistoryEntry) -> Option<&str> {
+    entry.author.as_deref()?.split(" <").next()
+}
+
+pub fn stacks(entry: &HistoryEntry) -> Vec<&str> {
+    let distinct: IndexSet<&str> = entry.instances.iter().map(|id| &*id.stack).collect();
+    distinct.into_iter().collect()
+}

@@ -1,0 +1,22 @@
+//! How results look. What only one command shows stands in that command's file.
+
+pub mod diff;
+pub mod export;
+pub mod findings;
+pub mod history;
+pub mod html;
+pub mod interface;
+pub mod moves;
+mod page;
+pub mod plans;
+pub mod pulled;
+pub mod standing;
+mod table;
+
+pub use self::page::{BOLD, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
+pub use self::table::{Cell, Table, or_dash, plain, styled};
+
+/// Nothing is shown as no text.
+pub fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}

@@ -1,0 +1,80 @@
+//! What a promotion or a rollback moved.
+
+use super::page::{BOLD, GREEN, PLAIN, Page};
+use super::table::{Table, or_dash, plain};
+use super::{interface, plans};
+use crate::model::Version;
+use crate::model::text::{count, list};
+use crate::promotion::{Direction, Moved};
+
+/// The whole answer for one component, down to what to do next.
+pub fn write_with_advice(moved: &Moved, dry_run: bool, page: &mut Page) {
+    if moved.moves.is_empty() {
+        page.line(
+            PLAIN,
+            format!(
+                "Nothing to do: {} is up to date on {}.",
+                moved.stage, moved.component
+            ),
+        );
+        return;
+    }
+    write(moved, dry_run, page);
+    if moved.kind == Direction::Rollback {
+        page.line(
+            BOLD,
+            "The infrastructure changes only when this is committed and applied.",
+        );
+    } else if !dry_run {
+        match &moved.next {
+            Some(next) => page
+                .put(PLAIN, "Commit and apply this, then: ")
+                .line(BOLD, next),
+            None => page.line(PLAIN, "Commit and apply this."),
+        }
+    }
+}
+
+pub fn write(moved: &Moved, dry_run: bool, page: &mut Page) {
+    let verb = match (moved.kind, dry_run) {
+        (Direction::Promote, false) => "Promoted",
+        (Direction::Promote, true) => "Would promote",
+        (Direction::Rollback, false) => "Rolled back",
+        (Direction::Rollback, true) => "Would roll back",
+    };
+    let versions = list(moved.moves.iter().map(|pin| &pin.to));
+    page.put(GREEN.bold(), verb);
+    page.put(
+        PLAIN,
+        format!(" {} to {versions} in {}", moved.component, moved.stage),
+    );
+    if let Some(exception) = moved.exception {
+        page.put(PLAIN, format!(", as an exception ({exception})"));
+    }
+    page.newline();
+
+    let mut table = Table::indented();
+    for pin in &moved.moves {
+        let from = pin.from.as_ref().map_or("unversioned", Version::as_str);
+        table.row([
+            plain(&pin.id.stack),
+            plain(&pin.id.name),
+            plain(format!("{from} -> {}", pin.to)),
+            or_dash(pin.pin.as_ref()).dimmed(),
+        ]);
+    }
+    table.write(page);
+
+    for comparison in &moved.interface {
+        if moved.kind == Direction::Promote || !comparison.changes.is_empty() {
+            interface::write(comparison, page);
+        }
+    }
+    if !moved.plans.is_empty() {
+        plans::write(&moved.plans, page);
+    }
+    if !moved.remaining.is_empty() {
+        let owed = count(moved.remaining.len(), "more version");
+        page.line(PLAIN, format!("{owed} owed: {}", list(&moved.remaining)));
+    }
+}

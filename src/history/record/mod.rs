@@ -1,0 +1,254 @@
+//! What vend writes down each time a pin moves or a version is rejected.
+
+mod line;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+pub use self::line::Unreadable;
+use crate::model::{ComponentId, Digest, InstanceId, Stage, Version};
+
+/// One event in a component's history, with who caused it and why.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub component: ComponentId,
+    pub time: Timestamp,
+    pub author: String,
+    pub reason: Option<String>,
+    pub event: Event,
+}
+
+/// Something that happened to a component.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Moved(Box<Move>),
+    Removed(Removal),
+    Rejected(VersionRange),
+    Unrejected(VersionRange),
+}
+
+/// Instances of one stage went to one version.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Move {
+    pub kind: MoveKind,
+    pub stage: Stage,
+    pub instances: Vec<InstanceId>,
+    /// None for instances that had no version.
+    pub from: Option<Version>,
+    pub to: Version,
+    pub fingerprint: Fingerprint,
+    pub exception: Option<Exception>,
+    /// What its plan was allowed to replace or delete, for the reason given.
+    pub destroys: Vec<String>,
+    pub rollout: Option<Rollout>,
+    pub recovery: Recovery,
+}
+
+impl Move {
+    /// A move with no instances yet, and nothing special to say of it.
+    pub fn new(kind: MoveKind, stage: Stage, to: Version) -> Self {
+        Self {
+            kind,
+            stage,
+            instances: Vec::new(),
+            from: None,
+            to,
+            fingerprint: Fingerprint::default(),
+            exception: None,
+            destroys: Vec::new(),
+            rollout: None,
+            recovery: Recovery::default(),
+        }
+    }
+}
+
+impl From<Move> for Event {
+    fn from(moved: Move) -> Self {
+        Self::Moved(Box::new(moved))
+    }
+}
+
+/// How instances came to a version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MoveKind {
+    Promote,
+    Rollback,
+    /// An unversioned folder became a version.
+    Adopt,
+    /// An instance appeared.
+    Add,
+    /// Read from a hand-written history.
+    Import,
+}
+
+/// Instances left a stage, or their versions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Removal {
+    pub stage: Stage,
+    pub instances: Vec<InstanceId>,
+    pub from: Option<Version>,
+    pub recovery: Recovery,
+}
+
+/// The versions from one to another, both included.
+#[derive(Clone, Debug, PartialEq)]
+pub struct VersionRange {
+    pub from: Version,
+    pub to: Version,
+}
+
+/// The digests of a version's folder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Fingerprint {
+    /// Of all that it holds: its vendored files and the user's own.
+    pub whole: Option<Digest>,
+    /// Of the vendored files alone.
+    pub vendored: Option<Digest>,
+}
+
+/// Where a step belongs that was written down late. It is empty for any other.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recovery {
+    /// The commit that made the step.
+    pub commit: Option<String>,
+    /// The id of the record that it came before.
+    pub before: Option<String>,
+}
+
+/// Why a move was allowed although lockstep would refuse it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Exception {
+    Hotfix,
+    /// A stage that had never moved went to a version that it never ran.
+    FirstRollback,
+}
+
+/// The rollout that a promotion is a wave of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rollout {
+    pub to: Version,
+    pub from: Option<String>,
+}
+
+/// The word for an event, in the history's files and in output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum EventKind {
+    Promote,
+    Rollback,
+    Adopt,
+    Add,
+    Remove,
+    Import,
+    Reject,
+    Unreject,
+}
+
+impl EventKind {
+    pub fn as_move(self) -> Option<MoveKind> {
+        match self {
+            Self::Promote => Some(MoveKind::Promote),
+            Self::Rollback => Some(MoveKind::Rollback),
+            Self::Adopt => Some(MoveKind::Adopt),
+            Self::Add => Some(MoveKind::Add),
+            Self::Import => Some(MoveKind::Import),
+            Self::Remove | Self::Reject | Self::Unreject => None,
+        }
+    }
+}
+
+impl Record {
+    pub fn kind(&self) -> EventKind {
+        match &self.event {
+            Event::Moved(moved) => match moved.kind {
+                MoveKind::Promote => EventKind::Promote,
+                MoveKind::Rollback => EventKind::Rollback,
+                MoveKind::Adopt => EventKind::Adopt,
+                MoveKind::Add => EventKind::Add,
+                MoveKind::Import => EventKind::Import,
+            },
+            Event::Removed(_) => EventKind::Remove,
+            Event::Rejected(_) => EventKind::Reject,
+            Event::Unrejected(_) => EventKind::Unreject,
+        }
+    }
+
+    pub fn as_move(&self) -> Option<&Move> {
+        match &self.event {
+            Event::Moved(moved) => Some(moved),
+            _ => None,
+        }
+    }
+
+    /// The versions that it rejects, or lifts a rejection of.
+    pub fn range(&self) -> Option<&VersionRange> {
+        match &self.event {
+            Event::Rejected(range) | Event::Unrejected(range) => Some(range),
+            _ => None,
+        }
+    }
+
+    /// Rejections belong to no stage.
+    pub fn stage(&self) -> Option<&Stage> {
+        match &self.event {
+            Event::Moved(moved) => Some(&moved.stage),
+            Event::Removed(removal) => Some(&removal.stage),
+            Event::Rejected(_) | Event::Unrejected(_) => None,
+        }
+    }
+
+    pub(super) fn stage_mut(&mut self) -> Option<&mut Stage> {
+        match &mut self.event {
+            Event::Moved(moved) => Some(&mut moved.stage),
+            Event::Removed(removal) => Some(&mut removal.stage),
+            Event::Rejected(_) | Event::Unrejected(_) => None,
+        }
+    }
+
+    pub fn instances(&self) -> &[InstanceId] {
+        match &self.event {
+            Event::Moved(moved) => &moved.instances,
+            Event::Removed(removal) => &removal.instances,
+            Event::Rejected(_) | Event::Unrejected(_) => &[],
+        }
+    }
+
+    /// The version that was left, or the first of a range.
+    pub fn from(&self) -> Option<&Version> {
+        match &self.event {
+            Event::Moved(moved) => moved.from.as_ref(),
+            Event::Removed(removal) => removal.from.as_ref(),
+            Event::Rejected(range) | Event::Unrejected(range) => Some(&range.from),
+        }
+    }
+
+    /// The version that was taken, or the last of a range.
+    pub fn to(&self) -> Option<&Version> {
+        match &self.event {
+            Event::Moved(moved) => Some(&moved.to),
+            Event::Removed(_) => None,
+            Event::Rejected(range) | Event::Unrejected(range) => Some(&range.to),
+        }
+    }
+
+    pub fn exception(&self) -> Option<Exception> {
+        self.as_move()?.exception
+    }
+
+    pub fn recovery(&self) -> Option<&Recovery> {
+        match &self.event {
+            Event::Moved(moved) => Some(&moved.recovery),
+            Event::Removed(removal) => Some(&removal.recovery),
+            Event::Rejected(_) | Event::Unrejected(_) => None,
+        }
+    }
+
+    /// The commit that it was recovered from, if it was written down late.
+    pub fn commit(&self) -> Option<&String> {
+        self.recovery()?.commit.as_ref()
+    }
+}

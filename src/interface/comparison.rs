@@ -1,0 +1,55 @@
+//! Two versions of a module compared, and what the differences mean for those who call it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::change::{self, Bump, Difference, DifferenceKind};
+use super::surface::Surface;
+use crate::model::InstanceId;
+
+/// How one version's interface differs from another's.
+#[derive(Clone, Serialize)]
+pub struct Comparison {
+    pub from: String,
+    pub to: String,
+    /// That of the worst change.
+    pub bump: Bump,
+    pub changes: Vec<Difference>,
+}
+
+impl Comparison {
+    pub fn new(from: &str, old: &Surface, to: &str, new: &Surface) -> Self {
+        let changes = change::compare(old, new);
+        let bump = changes.first().map_or(Bump::Patch, |worst| worst.bump);
+        Self {
+            from: from.to_owned(),
+            to: to.to_owned(),
+            bump,
+            changes,
+        }
+    }
+
+    /// Says which callers each change of an input touches, going by the inputs that each sets.
+    pub fn add_effects(&mut self, callers: &BTreeMap<InstanceId, BTreeSet<String>>) {
+        for difference in &mut self.changes {
+            let (when_set, effect) = match difference.kind {
+                DifferenceKind::InputRemoved => (true, "still sets the removed input"),
+                DifferenceKind::InputRequired => (false, "lacks this required input"),
+                DifferenceKind::DefaultChanged => (false, "relies on this default"),
+                DifferenceKind::TypeTightened | DifferenceKind::ValidationAdded => {
+                    (true, "sets this input")
+                }
+                _ => continue,
+            };
+            let touched = callers
+                .iter()
+                .filter(|(_, inputs)| inputs.contains(&difference.name) == when_set);
+            let stacks: BTreeSet<&str> = touched.map(|(id, _)| &*id.stack).collect();
+            difference.effects = stacks
+                .into_iter()
+                .map(|stack| format!("{stack} {effect}"))
+                .collect();
+        }
+    }
+}

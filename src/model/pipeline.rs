@@ -1,0 +1,76 @@
+//! The stages that versions travel through.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+
+use super::Stage;
+use super::settings::{LockstepMode, StageSettings};
+
+/// Stages from first to last, with the terms on which a version goes from one to the next.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    stages: Vec<Stage>,
+    soaks: BTreeMap<Stage, SignedDuration>,
+    pub mode: LockstepMode,
+}
+
+impl Pipeline {
+    /// Stages that are not `ordered` are left out.
+    pub fn new(settings: &[StageSettings], mode: LockstepMode) -> Self {
+        let mut pipeline = Self {
+            stages: Vec::new(),
+            soaks: BTreeMap::new(),
+            mode,
+        };
+        for stage in settings.iter().filter(|stage| stage.ordered) {
+            pipeline.stages.push(stage.name.clone());
+            if let Some(soak) = stage.soak
+                && !soak.0.is_zero()
+            {
+                pipeline.soaks.insert(stage.name.clone(), soak.0);
+            }
+        }
+        pipeline
+    }
+
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    /// How long a version stays in a stage before the next may take it, if it must wait at all.
+    pub fn soak(&self, stage: &Stage) -> Option<SignedDuration> {
+        self.soaks.get(stage).copied()
+    }
+
+    pub fn position(&self, stage: &Stage) -> Option<usize> {
+        self.stages.iter().position(|known| known == stage)
+    }
+
+    pub fn contains(&self, stage: &Stage) -> bool {
+        self.stages.contains(stage)
+    }
+
+    /// The stages before `stage`, first to last. One outside the order has none.
+    pub fn before(&self, stage: &Stage) -> &[Stage] {
+        &self.stages[..self.position(stage).unwrap_or(0)]
+    }
+
+    pub fn after(&self, stage: &Stage) -> &[Stage] {
+        self.position(stage)
+            .map_or(&[], |position| &self.stages[position + 1..])
+    }
+
+    /// Sorts the ordered stages in order, and all others after them.
+    pub fn sort_key(&self, stage: &Stage) -> usize {
+        self.position(stage).unwrap_or(self.stages.len())
+    }
+
+    /// The given stages once each: the ordered ones in order, then the others by name.
+    pub fn arrange<'a>(&self, stages: impl IntoIterator<Item = &'a Stage>) -> Vec<Stage> {
+        let distinct: BTreeSet<&Stage> = stages.into_iter().collect();
+        let mut stages: Vec<Stage> = distinct.into_iter().cloned().collect();
+        stages.sort_by_key(|stage| self.sort_key(stage));
+        stages
+    }
+}

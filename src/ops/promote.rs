@@ -1,0 +1,146 @@
+//! `promote`: moves a stage's pins up, for one component or for all.
+
+use serde::Serialize;
+
+use crate::manifest::lock::Conflicts;
+use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, Result, Spec, Stage};
+use crate::policy::{Lockstep, commands};
+use crate::project::{Project, Snapshot};
+use crate::promotion::{Direction, Moved, Mover, Terms, gates};
+
+/// A promotion of one component.
+pub struct Request {
+    pub spec: Spec,
+    pub to: Option<String>,
+    /// The stage before. Alone, it implies `to`.
+    pub from: Option<String>,
+    pub terms: Terms,
+}
+
+pub fn run(project: &Project<'_>, request: &Request) -> Result<Moved> {
+    let snapshot = project.snapshot()?;
+    let component = snapshot.component(&request.spec.name)?;
+    let version = request.spec.checked_version()?;
+    let lockstep = component.lockstep(version.as_ref());
+    let stage = destination(&snapshot, &lockstep, request)?;
+    let mover = Mover {
+        snapshot: &snapshot,
+        component: &component,
+        lockstep: &lockstep,
+        stage: &stage,
+        direction: Direction::Promote,
+        terms: &request.terms,
+    };
+    mover.run(version.as_ref())
+}
+
+fn destination(
+    snapshot: &Snapshot<'_>,
+    lockstep: &Lockstep<'_>,
+    request: &Request,
+) -> Result<Stage> {
+    let component = lockstep.component();
+    let find = |name: &Option<String>| {
+        name.as_deref()
+            .map(|name| snapshot.find_stage(name))
+            .transpose()
+    };
+    match (find(&request.to)?, find(&request.from)?) {
+        (Some(to), Some(from)) if lockstep.previous(&to) != Some(&from) && lockstep.is_in(&to) => {
+            let before = match lockstep.previous(&to) {
+                Some(previous) => format!("{previous} does"),
+                None => format!("no stage comes before {to}"),
+            };
+            let instead = commands::promote(component, None, lockstep.next(&from).unwrap_or(&to));
+            Diagnostic::error(format!(
+                "{from} does not come directly before {to}: {before}"
+            ))
+            .hint(format!("run `{instead}`"))
+            .fail()
+        }
+        (Some(to), _) => Ok(to),
+        (None, Some(from)) => match lockstep.next(&from) {
+            Some(next) => Ok(next.clone()),
+            None => Diagnostic::error(format!("no stage after {from} has {component}"))
+                .hint("`vend status` shows the stages")
+                .fail(),
+        },
+        (None, None) => Diagnostic::error("no stage is given")
+            .hint("add `--to STAGE`")
+            .caused_by(Cause::Usage)
+            .fail(),
+    }
+}
+
+/// One owed step for every component, as one change.
+#[derive(Serialize)]
+pub struct AllPromoted {
+    pub stage: Stage,
+    pub promotions: Vec<Moved>,
+    pub stayed: Vec<Stayed>,
+    #[serde(skip)]
+    pub changes: ChangeSet,
+}
+
+/// A component that is held or waiting.
+#[derive(Serialize)]
+pub struct Stayed {
+    pub component: ComponentId,
+    /// Whether time alone will free it.
+    pub soaking: bool,
+    pub why: Vec<Diagnostic>,
+}
+
+pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromoted> {
+    let snapshot = project.snapshot()?;
+    let stage = snapshot.find_stage(stage)?;
+    snapshot.require_every_stack()?;
+    let mut promotions = Vec::new();
+    let mut stayed = Vec::new();
+    let mut changes = ChangeSet::default();
+    for component in snapshot.components_as_seen()? {
+        let lockstep = component.lockstep(None);
+        let mover = Mover {
+            snapshot: &snapshot,
+            component: &component,
+            lockstep: &lockstep,
+            stage: &stage,
+            direction: Direction::Promote,
+            terms,
+        };
+        if lockstep.pins(&stage).is_empty() || mover.select().is_err() {
+            continue;
+        }
+        match snapshot
+            .require_every_instance(component.id())
+            .and_then(|()| mover.decide(None))
+        {
+            Ok(decision) if decision.moves.is_empty() => {}
+            Ok(decision) => {
+                // Components share files, so each is edited on top of the others' edits.
+                let edited = changes.over(snapshot.files);
+                let so_far = project.snapshot_of(&edited, Conflicts::Refuse)?;
+                let moved = Mover {
+                    snapshot: &so_far,
+                    ..mover
+                }
+                .prepare(decision)?;
+                changes.extend(moved.changes.clone());
+                promotions.push(moved);
+            }
+            Err(error) => stayed.push(Stayed {
+                component: component.id().clone(),
+                soaking: error.has_cause(Cause::Waiting),
+                why: error.diagnostics,
+            }),
+        }
+    }
+    gates::pass(project, &stage, &promotions, &changes)?;
+    project.commit(&changes)?;
+    Ok(AllPromoted {
+        stage,
+        promotions,
+        stayed,
+        changes,
+    })
+}

@@ -1,0 +1,235 @@
+//! A module's tags, here and on its remote.
+
+use std::collections::BTreeMap;
+
+use super::repository::Repository;
+use super::{Request, tagging};
+use crate::interface::change::Bump;
+use crate::model::constraint::semantic;
+use crate::model::version::sort_by_number;
+use crate::model::{Diagnostic, Error, RelPath, Result, Version};
+use crate::policy::releases::{self, Published};
+
+/// The object that each tag stands for, by its name.
+type Listing = BTreeMap<String, String>;
+
+/// The tag that a release would get, and those before it.
+pub struct Tags {
+    pub new: String,
+    /// The newest release.
+    pub previous: Option<Published>,
+    /// An earlier run signed the new tag and did not get to push it. It counts as not there yet.
+    pub awaits_push: bool,
+    /// Oldest first.
+    releases: Vec<Published>,
+    local: Listing,
+    /// None without a remote.
+    remote: Option<Result<Listing>>,
+}
+
+impl Tags {
+    pub fn read(repository: &Repository<'_>, request: &Request) -> Result<Self> {
+        let mut local = listing(&repository.git(&[
+            "for-each-ref",
+            "--format=%(objectname) %(refname)",
+            "refs/tags",
+        ])?);
+        let has_remote = repository.git(&["remote", "get-url", "origin"]).is_ok();
+        let remote = has_remote.then(|| {
+            Ok(listing(&repository.git(&[
+                "ls-remote",
+                "--tags",
+                "origin",
+            ])?))
+        });
+        let names: Vec<&String> = local
+            .keys()
+            .chain(remote.iter().flatten().flat_map(Listing::keys))
+            .collect();
+        let prefix = prefix(request, &names);
+        let mut releases = releases_under(&prefix, &names);
+
+        let number = request
+            .version
+            .as_str()
+            .strip_prefix(&prefix)
+            .unwrap_or(request.version.as_str());
+        let lacks_v = releases
+            .last()
+            .is_some_and(|last| last.version.as_str().starts_with('v'))
+            && !number.starts_with('v');
+        let new = Version::checked(&format!(
+            "{prefix}{}{number}",
+            if lacks_v { "v" } else { "" }
+        ))?
+        .to_string();
+
+        let is_unpublished = matches!(&remote, Some(Ok(remote)) if !remote.contains_key(&new));
+        let awaits_push = request.push && is_unpublished && tagging::awaits_push(repository, &new);
+        if awaits_push {
+            local.remove(&new);
+            releases.retain(|release| release.tag != new);
+        }
+        let previous = releases.iter().rfind(|release| release.tag != new).cloned();
+        Ok(Self {
+            new,
+            previous,
+            awaits_push,
+            releases,
+            local,
+            remote,
+        })
+    }
+
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        let new = &self.new;
+        let mut warnings = Vec::new();
+        if self.awaits_push {
+            warnings.push(
+                Diagnostic::warning(format!(
+                    "an earlier run signed {new}, and did not get to push it"
+                ))
+                .hint(format!(
+                    "it is taken as it is; `git show {new}` has its notes"
+                )),
+            );
+        }
+        if self.previous.is_none() {
+            warnings.push(
+                Diagnostic::warning(format!(
+                    "{new} is the first release under its prefix, so it is compared with nothing"
+                ))
+                .hint("if there are earlier ones, use their prefix, or `--tag-prefix ''` for none"),
+            );
+        }
+        warnings
+    }
+
+    /// The tag must be free, and its number must follow the previous one.
+    pub fn require_next(&self, version: &Version) -> Result<()> {
+        let is_on_origin = self
+            .remote
+            .iter()
+            .flatten()
+            .any(|remote| remote.contains_key(&self.new));
+        if !is_on_origin && !self.local.contains_key(&self.new) {
+            return releases::require_successor(version, self.previous.as_ref());
+        }
+        let hint = if !is_on_origin && matches!(self.remote, Some(Ok(_))) {
+            "origin does not have it: push it if it is this release, and otherwise release the \
+             next version"
+        } else {
+            "a tag is never moved: release the next version"
+        };
+        Diagnostic::error(format!("{} exists already", self.new))
+            .hint(hint)
+            .fail()
+    }
+
+    /// Says so if the change undoes the last release, and that was major.
+    pub fn reverted_major(
+        &self,
+        repository: &Repository<'_>,
+        range: &str,
+        dir: &RelPath,
+    ) -> Option<String> {
+        let [.., before, last] = self.releases.as_slice() else {
+            return None;
+        };
+        let messages = repository
+            .git(&["log", "--format=%B", range, "--", &dir.to_string()])
+            .ok()?;
+        let released = repository
+            .git(&[
+                "rev-list",
+                &format!("refs/tags/{}..refs/tags/{}", before.tag, last.tag),
+            ])
+            .ok()?;
+        let is_reverted = released
+            .lines()
+            .any(|commit| messages.contains(&format!("This reverts commit {commit}")));
+        let was_major = Bump::claimed(&before.version, &last.version) == Some(Bump::Major);
+        (is_reverted && was_major)
+            .then(|| format!("it reverts part of the major release {}", last.tag))
+    }
+
+    /// This clone and origin must agree on every earlier release.
+    pub fn require_intact(&self) -> Result<()> {
+        let Some(remote) = self.remote.clone().transpose()? else {
+            return Ok(());
+        };
+        let mut problems = Vec::new();
+        for Published { tag, .. } in &self.releases {
+            problems.push(match (self.local.get(tag), remote.get(tag)) {
+                (Some(here), Some(there)) if here == there => continue,
+                (Some(_), Some(_)) => {
+                    Diagnostic::error(format!("{tag} has moved: this clone and origin disagree"))
+                        .hint("find out who moved it, and put it back")
+                }
+                (Some(_), None) => {
+                    Diagnostic::error(format!("{tag} is gone from origin, or was never pushed"))
+                        .hint(format!("run `git push origin {tag}`"))
+                }
+                (None, _) => Diagnostic::error(format!("{tag} is not in this clone"))
+                    .hint("run `git fetch --tags`"),
+            });
+        }
+        Error::unless_empty(problems)
+    }
+}
+
+fn listing(text: &str) -> Listing {
+    let refs = text.lines().filter_map(|line| line.split_once(['\t', ' ']));
+    refs.filter_map(|(id, name)| Some((name.strip_prefix("refs/tags/")?.to_owned(), id.to_owned())))
+        .filter(|(name, _)| !name.ends_with("^{}"))
+        .collect()
+}
+
+/// The prefix that is asked for, else the one in the version, else a usual one that some tag has.
+fn prefix(request: &Request, tags: &[&String]) -> String {
+    let dir = &request.dir;
+    let in_version = request
+        .version
+        .number()
+        .map(|number| number.series)
+        .filter(|series| !series.is_empty());
+    let is_in_use = |prefix: &String| {
+        tags.iter().any(|tag| {
+            tag.strip_prefix(prefix.as_str())
+                .and_then(semantic)
+                .is_some()
+        })
+    };
+    let usual = [
+        format!("{dir}/"),
+        format!("{}/", dir.name()),
+        format!("{}-", dir.name()),
+    ];
+    request
+        .prefix
+        .clone()
+        .or(in_version)
+        .or(usual.into_iter().find(is_in_use))
+        .unwrap_or_default()
+}
+
+/// The tags that are a prefix and a whole version number, oldest first.
+fn releases_under(prefix: &str, tags: &[&String]) -> Vec<Published> {
+    let is_whole = |text: &&str| {
+        semantic(text).is_some_and(|number| number.pre.is_empty() && number.parts.len() == 3)
+    };
+    let versions: Vec<Version> = tags
+        .iter()
+        .filter_map(|tag| tag.strip_prefix(prefix))
+        .filter(is_whole)
+        .map(Version::new)
+        .collect();
+    sort_by_number(&versions)
+        .unwrap_or_default()
+        .into_iter()
+        .map(|version| Published {
+            tag: format!("{prefix}{version}"),
+            version,
+        })
+        .collect()
+}

@@ -1,0 +1,239 @@
+//! Histories and projects for the tests of the rules, written on one line and held in memory.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::rules::{self, Base, CheckSettings, Facts};
+use super::{Candidates, Decision, Lockstep, MoveRequest};
+use crate::history::git_history::Commit;
+use crate::history::record::VersionRange;
+use crate::history::timeline::{Origin, Position, Sequence};
+use crate::history::{
+    Completeness, Event, GitHistory, Ledger, Ledgers, Presence, Record, Records, Step, Stored,
+    Timeline,
+};
+use crate::manifest::lock::{Conflicts, Lock};
+use crate::model::family::Families;
+use crate::model::files::IgnoreRules;
+use crate::model::instance::InstanceKind;
+use crate::model::settings::{LockstepMode, StageSettings};
+use crate::model::stage::StageNames;
+use crate::model::{ComponentId, InstanceId, Location, Pipeline, RelPath, Result, Stage, Version};
+pub use crate::stacks::fixture::Checkout;
+
+/// Everything in a story happens at the epoch, and is looked at a week later.
+const NOW: Timestamp = Timestamp::constant(7 * 86_400, 0);
+
+pub fn id(stack: &str) -> InstanceId {
+    InstanceId {
+        stack: stack.into(),
+        kind: InstanceKind::new("terraform"),
+        name: "vpc".into(),
+    }
+}
+
+pub fn words(items: impl IntoIterator<Item = impl Display>) -> String {
+    let words: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    words.join(" ")
+}
+
+/// The history of `vpc`, such as `dev/a: 1 2 3; prod/a: 1; rejected: 2`.
+///
+/// A stack lists what it ran in each commit, where `-` is nothing and `?` is code without a
+/// version. The other keys are `vendored`, `soak` and `lockstep`.
+pub struct Story {
+    pub ledger: Ledger,
+    text: String,
+    pipeline: Pipeline,
+    available: Vec<Version>,
+}
+
+impl Story {
+    pub fn new(text: &str) -> Self {
+        let mut ledger = Ledger::empty(&ComponentId::new("vpc"));
+        let mut stages = StageSettings::defaults();
+        let mut mode = LockstepMode::EveryVersion;
+        let mut available = Vec::new();
+        for (key, value) in text.split("; ").map(|part| part.split_once(": ").unwrap()) {
+            match key {
+                "vendored" => available.extend(value.split(' ').map(Version::new)),
+                "rejected" => ledger.rejections.extend(value.split(' ').map(rejection)),
+                "lockstep" => mode = serde_json::from_value(value.into()).unwrap(),
+                "soak" => {
+                    for stage in &mut stages {
+                        stage.soak = Some(value.to_owned().try_into().unwrap());
+                    }
+                }
+                stack => ledger.timelines.push(Timeline {
+                    id: id(stack),
+                    stage: Stage::new(stack.split('/').next().unwrap()),
+                    steps: value
+                        .split(' ')
+                        .enumerate()
+                        .map(|(commit, pin)| step(commit, pin))
+                        .collect(),
+                }),
+            }
+        }
+        Self {
+            ledger,
+            text: text.to_owned(),
+            pipeline: Pipeline::new(&stages, mode),
+            available,
+        }
+    }
+
+    pub fn lockstep(&self) -> Lockstep<'_> {
+        let candidates = Candidates {
+            available: self.available.clone(),
+            ..Candidates::default()
+        };
+        Lockstep::new(&self.ledger, &self.pipeline, candidates, NOW)
+    }
+
+    /// Decides a request such as `prod`, `prod 2` or `prod - hotfix`. `expected` is its moves, or
+    /// the start of its refusal.
+    #[track_caller]
+    pub fn expect(
+        &self,
+        decide: fn(&Lockstep<'_>, MoveRequest<'_>) -> Result<Decision>,
+        request: &str,
+        expected: &str,
+    ) {
+        let parts: Vec<&str> = request.split(' ').collect();
+        let version = parts
+            .get(1)
+            .filter(|part| **part != "-")
+            .map(|part| Version::new(part));
+        let context = format!("`{request}` after `{}`", self.text);
+        let request = MoveRequest {
+            stage: &Stage::new(parts[0]),
+            version: version.as_ref(),
+            selects: &|_| true,
+            hotfix: parts.contains(&"hotfix"),
+        };
+        match decide(&self.lockstep(), request) {
+            Ok(decision) => {
+                let moves = decision
+                    .moves
+                    .iter()
+                    .map(|moved| format!("{} {}", moved.id.stack, moved.to));
+                assert_eq!(words(moves), expected, "{context}");
+            }
+            Err(error) => assert!(
+                !expected.is_empty() && error.message().starts_with(expected),
+                "{context}: {error:?}"
+            ),
+        }
+    }
+}
+
+fn step(commit: usize, pin: &str) -> Step {
+    let to = match pin {
+        "-" => Presence::Absent,
+        "?" => Presence::Unversioned,
+        version => Presence::At(Version::new(version)),
+    };
+    let time = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(commit as i64);
+    Step {
+        to,
+        sequence: Sequence {
+            position: Position::Commit(commit),
+            origin: Origin::Unrecorded,
+        },
+        stored: None,
+        commit: Some(Arc::new(Commit {
+            id: commit.to_string(),
+            time,
+            author: String::new(),
+            subject: String::new(),
+        })),
+    }
+}
+
+fn rejection(version: &str) -> Arc<Stored> {
+    let range = VersionRange {
+        from: Version::new(version),
+        to: Version::new(version),
+    };
+    let record = Record {
+        component: ComponentId::new("vpc"),
+        time: NOW,
+        author: String::new(),
+        reason: None,
+        event: Event::Rejected(range),
+    };
+    Arc::new(Stored {
+        record,
+        id: String::new(),
+        location: Location::from(&RelPath::root()),
+    })
+}
+
+/// Git ignores the paths that `.gitignore` names exactly.
+impl IgnoreRules for Checkout {
+    fn ignored(&self, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+        let listed = self
+            .inputs()
+            .files
+            .generated_text(&RelPath::new(".gitignore"))?;
+        Ok(paths
+            .iter()
+            .filter(|path| listed.lines().any(|line| line == path.as_str()))
+            .cloned()
+            .collect())
+    }
+}
+
+/// A project as the rules see it. With no commits, its history is what its records say.
+fn read(checkout: &Checkout) -> Base<'_> {
+    let files = checkout.inputs().files;
+    let stacks = checkout.stacks();
+    let records = Records::load(files, &StageNames::of(checkout.inputs().stages)).unwrap();
+    let ledgers: Ledgers = Ledger::all(
+        &stacks,
+        &Families::default(),
+        &records,
+        &GitHistory::default(),
+    );
+    Base {
+        files,
+        lock: Lock::load(files, Conflicts::Refuse).unwrap(),
+        stacks,
+        records,
+        ledgers,
+    }
+}
+
+/// The names of the rules that `check` finds broken. `settings` is the `check` section of
+/// `vend.yaml`.
+pub fn findings(
+    checkout: &Checkout,
+    base: Option<&Checkout>,
+    settings: &str,
+    completeness: Completeness,
+) -> Vec<rules::Finding> {
+    let now = read(checkout);
+    let base = base.map(read);
+    let settings: CheckSettings = serde_yaml::from_str(settings).unwrap();
+    let facts = Facts {
+        inputs: checkout.inputs(),
+        git: checkout,
+        stacks: &now.stacks,
+        lock: &now.lock,
+        families: &Families::default(),
+        manifest_warnings: &[],
+        records: &now.records,
+        ledgers: &now.ledgers,
+        completeness,
+        pipeline: &Pipeline::new(checkout.inputs().stages, LockstepMode::EveryVersion),
+        settings: &settings,
+        platforms: &["linux_amd64".to_owned()],
+        pages_dir: &RelPath::new("pages"),
+        now: NOW,
+        base: base.as_ref(),
+    };
+    rules::check(&facts).unwrap()
+}

@@ -1,0 +1,109 @@
+//! The versions that one instance keeps, and those that it went back from.
+
+use super::order::Order;
+use crate::history::record::Exception;
+use crate::history::{EventKind, Presence, Record, Step, Timeline};
+use crate::model::{InstanceId, Stage, Version};
+
+/// A version, with the step that took it or dropped it.
+#[derive(Clone, Copy)]
+struct Mark<'a> {
+    version: &'a Version,
+    step: &'a Step,
+}
+
+/// One instance, present or removed, with the versions that it keeps.
+pub struct InstanceHistory<'a> {
+    pub timeline: &'a Timeline,
+    /// Oldest first.
+    kept: Vec<Mark<'a>>,
+    /// The versions that it went below.
+    dropped: Vec<Mark<'a>>,
+    /// The rank of the oldest version that it ever ran.
+    lowest: Option<usize>,
+}
+
+impl<'a> InstanceHistory<'a> {
+    pub(super) fn new(timeline: &'a Timeline, order: &Order) -> Self {
+        let mut history = Self {
+            timeline,
+            kept: Vec::new(),
+            dropped: Vec::new(),
+            lowest: None,
+        };
+        for step in &timeline.steps {
+            let Some(version) = step.to.version() else {
+                continue;
+            };
+            let rank = order.rank(version);
+            let above = history
+                .kept
+                .partition_point(|kept| order.rank(kept.version) <= rank);
+            for kept in history.kept.drain(above..) {
+                // A hand-written history may run ahead of the pins without anyone having rolled
+                // back.
+                if kept.step.kind() != Some(EventKind::Import)
+                    || step.kind() == Some(EventKind::Rollback)
+                {
+                    history.dropped.push(Mark {
+                        version: kept.version,
+                        step,
+                    });
+                }
+            }
+            if history.kept.last().is_none_or(|top| top.version != version) {
+                history.kept.push(Mark { version, step });
+            }
+            history.lowest = Some(history.lowest.map_or(rank, |lowest| lowest.min(rank)));
+        }
+        history
+    }
+
+    pub fn id(&self) -> &'a InstanceId {
+        &self.timeline.id
+    }
+
+    pub fn stage(&self) -> &'a Stage {
+        &self.timeline.stage
+    }
+
+    pub fn is_present(&self) -> bool {
+        *self.timeline.now() != Presence::Absent
+    }
+
+    /// Today's version, if it has one.
+    pub fn pin(&self) -> Option<&'a Version> {
+        self.timeline.now().version()
+    }
+
+    /// Oldest first.
+    pub fn kept(&self) -> impl DoubleEndedIterator<Item = &'a Version> {
+        self.kept.iter().map(|kept| kept.version)
+    }
+
+    /// The step that took `version`, if it is kept.
+    pub fn took(&self, version: &Version) -> Option<&'a Step> {
+        let kept = self.kept.iter().rfind(|kept| kept.version == version)?;
+        Some(kept.step)
+    }
+
+    /// The steps that went below `version` after it had been run.
+    pub(super) fn drops_of(&self, version: &Version) -> impl Iterator<Item = &'a Step> {
+        let drops = self
+            .dropped
+            .iter()
+            .filter(move |dropped| dropped.version == version);
+        drops.map(|dropped| dropped.step)
+    }
+
+    /// Whether it has run only versions above this rank.
+    pub(super) fn began_above(&self, rank: usize) -> bool {
+        self.lowest.is_some_and(|lowest| lowest > rank)
+    }
+
+    /// The record of the hotfix that put it on today's version.
+    pub fn hotfix(&self) -> Option<&'a Record> {
+        let record = self.timeline.steps.last()?.record()?;
+        (record.exception() == Some(Exception::Hotfix)).then_some(record)
+    }
+}

@@ -1,0 +1,158 @@
+//! Which tags are releases, and which number a new release may have.
+
+use crate::interface::change::Bump;
+use crate::model::constraint::Constraints;
+use crate::model::{Diagnostic, Result, Version};
+
+/// The releases among `tags` that compare with `current`, oldest first. Prereleases count only for
+/// one who is on one.
+pub fn among(tags: &[Version], current: Option<&Version>) -> Vec<Version> {
+    let number = current.and_then(Version::number);
+    let constraints = Constraints {
+        no_prereleases: number.as_ref().is_none_or(|number| number.pre.is_empty()),
+        ..Constraints::default()
+    };
+    let mut releases =
+        constraints.admitted(tags, number.as_ref().map_or("", |number| &number.series));
+    releases.retain(|release| !is_floating(release, tags));
+    // Of several spellings of one number, the last is kept.
+    releases.reverse();
+    releases.dedup_by(|a, b| {
+        a.number()
+            .zip(b.number())
+            .is_some_and(|(a, b)| a.compare(&b).is_eq())
+    });
+    releases.reverse();
+    releases
+}
+
+/// Tags such as `v1` follow releases, and are none themselves.
+fn is_floating(tag: &Version, tags: &[Version]) -> bool {
+    if tag.number().is_some_and(|number| number.parts.len() > 2) {
+        return false;
+    }
+    let start = format!("{}.", tag.as_str().trim_start_matches('v'));
+    tags.iter()
+        .any(|other| other.as_str().trim_start_matches('v').starts_with(&start))
+}
+
+/// How many releases have a higher number than `version`, if it has one.
+pub fn count_newer(releases: &[Version], version: &Version) -> Option<usize> {
+    let number = version.number()?;
+    Some(
+        releases
+            .iter()
+            .filter_map(Version::number)
+            .filter(|other| other.compare(&number).is_gt())
+            .count(),
+    )
+}
+
+/// A release that is published already.
+#[derive(Clone)]
+pub struct Published {
+    pub tag: String,
+    pub version: Version,
+}
+
+/// A release raises one place of the previous one's number by one.
+pub fn require_successor(version: &Version, previous: Option<&Published>) -> Result<()> {
+    let Some(number) = version.number().filter(|number| number.parts.len() == 3) else {
+        return Diagnostic::error(format!("{version} is not a semantic version"))
+            .hint("write it as MAJOR.MINOR.PATCH")
+            .fail();
+    };
+    let Some(previous) = previous else {
+        return Ok(());
+    };
+    let Some(last) = previous.version.number() else {
+        return Ok(());
+    };
+    let [major, minor, patch] = [0, 1, 2].map(|place| last.part(place));
+    let successors = [
+        [major, minor, patch.saturating_add(1)],
+        [major, minor.saturating_add(1), 0],
+        [major.saturating_add(1), 0, 0],
+    ];
+    if successors.iter().any(|next| number.parts == next) {
+        return Ok(());
+    }
+    let choices = successors
+        .map(|[major, minor, patch]| format!("{major}.{minor}.{patch}"))
+        .join(", ");
+    Diagnostic::error(format!("{version} does not follow {}", previous.tag))
+        .hint(format!("the next is one of {choices}"))
+        .fail()
+}
+
+/// A release's number owns up to at least the bump that its changes need, for the `reasons` given.
+pub fn require_honest(
+    version: &Version,
+    previous: Option<&Published>,
+    needed: Bump,
+    reasons: Vec<String>,
+) -> Result<()> {
+    let claimed = previous.and_then(|previous| Bump::claimed(&previous.version, version));
+    if claimed.is_none_or(|claimed| claimed >= needed) {
+        return Ok(());
+    }
+    Diagnostic::error(format!("{version} understates a {needed} change"))
+        .details(reasons)
+        .hint("take a higher number; before 1.0.0 a breaking change needs a minor bump")
+        .fail()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::fixture::words;
+
+    #[test]
+    fn which_tags_are_releases() {
+        for (tags, current, expected) in [
+            ("v1 v1.0.0 v1.1.0 main", "v1.0.0", "v1.0.0 v1.1.0"),
+            ("1.0.0 2.0.0-rc.1", "1.0.0", "1.0.0"),
+            ("1.0.0 2.0.0-rc.1", "2.0.0-rc.1", "1.0.0 2.0.0-rc.1"),
+            ("1.0.0 v1.0.0", "1.0.0", "v1.0.0"),
+            ("net-1 net-2 db-3", "net-1", "net-1 net-2"),
+        ] {
+            let all: Vec<Version> = tags.split(' ').map(Version::new).collect();
+            assert_eq!(
+                words(&among(&all, Some(&Version::new(current)))),
+                expected,
+                "{tags}"
+            );
+        }
+    }
+
+    #[test]
+    fn which_numbers_may_follow() {
+        for (previous, version, needed, expected) in [
+            ("1.2.3", "1.2.4", Bump::Patch, true),
+            ("1.2.3", "1.2.5", Bump::Patch, false),
+            ("1.2.3", "1.3", Bump::Patch, false),
+            ("1.2.3", "1.3.0", Bump::Major, false),
+            ("1.2.3", "2.0.0", Bump::Major, true),
+            ("0.2.3", "0.3.0", Bump::Major, true),
+            ("0.2.3", "0.2.4", Bump::Major, false),
+        ] {
+            let previous = Published {
+                tag: previous.to_owned(),
+                version: Version::new(previous),
+            };
+            let version = Version::new(version);
+            let verdict = require_successor(&version, Some(&previous)).and(require_honest(
+                &version,
+                Some(&previous),
+                needed,
+                Vec::new(),
+            ));
+            assert_eq!(
+                verdict.is_ok(),
+                expected,
+                "{version} after {}",
+                previous.tag
+            );
+        }
+    }
+}

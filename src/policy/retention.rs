@@ -1,0 +1,109 @@
+//! Which versions must stay as they are, and which may be pruned or replaced.
+
+use std::collections::BTreeSet;
+
+use super::{Blocked, Lockstep};
+use crate::history::Ledger;
+use crate::model::{RelPath, Result, Version};
+use crate::stacks::Stacks;
+
+impl Lockstep<'_> {
+    /// The versions that are on their way through the stages, or are a rollback's next target.
+    pub fn needed_versions(&self) -> BTreeSet<&Version> {
+        let mut needed = BTreeSet::from_iter(self.newest());
+        // Where numbers cannot say which is the newest, a version that has yet to be tried may be.
+        if !self.order.all_numbered {
+            needed.extend(self.candidates.available.iter().filter(|version| {
+                self.ledger
+                    .versions()
+                    .all(|ran| self.order.is_newer(version, ran))
+            }));
+        }
+        for stage in self.stages() {
+            let oldest = self.pins(&stage).first().copied();
+            for version in self
+                .pipeline
+                .before(&stage)
+                .iter()
+                .flat_map(|earlier| self.kept(earlier))
+            {
+                if oldest.is_none_or(|oldest| self.order.is_newer(version, oldest))
+                    && !self.is_rejected(version)
+                {
+                    needed.insert(version);
+                }
+            }
+            for instance in self.present(&stage) {
+                let coming = self
+                    .ahead_of(instance)
+                    .into_iter()
+                    .filter(|verdict| verdict.passed != Err(Blocked::Rejected));
+                needed.extend(coming.map(|verdict| verdict.version));
+                needed.extend(self.rollback_target(instance).map(|target| target.version));
+            }
+        }
+        needed
+    }
+}
+
+/// A version folder may get other files only while no stage runs it or ever has. The ledger is slow
+/// to read, so it is asked for last.
+pub fn may_replace<'l>(
+    stacks: &Stacks,
+    dir: &RelPath,
+    version: Option<&Version>,
+    ledger: impl FnOnce() -> Result<Option<&'l Ledger>>,
+) -> Result<bool> {
+    if !stacks.unreadable.is_empty() || stacks.pinned_folders().contains(dir) {
+        return Ok(false);
+    }
+    let has_run = ledger()?
+        .zip(version)
+        .is_some_and(|(ledger, version)| ledger.has_run(version));
+    Ok(!has_run)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::fixture::{Checkout, Story, words};
+
+    #[test]
+    fn what_is_needed_besides_the_pins() {
+        for (story, expected) in [
+            ("dev/a: 1 2 3; vendored: 1 2 3 4 5", "2 5"),
+            ("dev/a: 1 2 3 4; prod/a: 1; vendored: 1 2 3 4", "2 3 4"),
+            (
+                "dev/a: 1 2 3 4; prod/a: 1; vendored: 1 2 3 4; rejected: 2",
+                "3 4",
+            ),
+            ("dev/a: b; vendored: b c d", "c d"),
+        ] {
+            assert_eq!(
+                words(Story::new(story).lockstep().needed_versions()),
+                expected,
+                "{story}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_a_version_that_nothing_ran_may_be_replaced() {
+        let story = Story::new("dev/a: 1 2");
+        for (other_stack, version, expected) in [
+            ("", "1", false),
+            ("", "2", false),
+            ("", "3", true),
+            ("import: [nowhere]", "3", false),
+        ] {
+            let stacks = Checkout::pinned("dev/a: 2")
+                .with("stacks/dev/b.yaml", other_stack)
+                .stacks();
+            let dir = RelPath::new("components/terraform/vpc").join(version);
+            let may = may_replace(&stacks, &dir, Some(&Version::new(version)), || {
+                Ok(Some(&story.ledger))
+            });
+            assert_eq!(may.unwrap(), expected, "{version} {other_stack}");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Rules about the record and its pages.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Base, Facts, Finding, Rule};
+use crate::history::{EventKind, Record, Stored, markdown};
+use crate::model::{ComponentId, Diagnostic, InstanceId, Location, Result, Version};
+use crate::stacks::{Instance, Stacks};
+
+pub fn stale_pages(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for component in facts.ledgers.keys() {
+        let file = markdown::path(facts.pages_dir, component);
+        let records = facts.records.of(component);
+        let page = facts.inputs.files.generated_text(&file)?;
+        if records.is_empty() && !markdown::is_generated(&page) {
+            continue;
+        }
+        let current = markdown::render(facts.pipeline, component, records);
+        let found = markdown::entries(&page);
+        let wanted = markdown::entries(&current);
+        let agreeing = found
+            .iter()
+            .zip(&wanted)
+            .take_while(|(found, wanted)| found.says_the_same_as(wanted))
+            .count();
+        if agreeing < found.len().max(wanted.len()) {
+            let line = found.get(agreeing).map(|entry| entry.line);
+            let problem = Diagnostic::error(format!(
+                "the history page of {component} disagrees with its record"
+            ))
+            .at(Location { file, line })
+            .hint("run `vend history --sync`, which writes it again");
+            findings.push(Finding::new(Rule::StalePage, problem).of(component));
+        }
+    }
+    Ok(findings)
+}
+
+/// Records may only be added, or removed together with the moves that they describe.
+pub fn rewritten(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let Some(base) = facts.base else {
+        return Ok(Vec::new());
+    };
+    let successors = base.successors(facts.stacks);
+    let mut findings = Vec::new();
+    for component in base.records.components() {
+        let now: HashMap<&String, &Location> = facts
+            .records
+            .of(component)
+            .iter()
+            .map(|stored| (&stored.id, &stored.location))
+            .collect();
+        let mut written: Vec<&Stored> = base
+            .records
+            .of(component)
+            .iter()
+            .map(AsRef::as_ref)
+            .collect();
+        written.sort_by_key(|stored| &stored.location);
+        let mut reverts = Reverts {
+            base,
+            today: facts.stacks,
+            successors: &successors,
+            reverted: HashSet::new(),
+        };
+        let mut last: Option<&Location> = None;
+        for stored in written {
+            let is_intact = match now.get(&stored.id) {
+                Some(&place) => last
+                    .replace(place)
+                    .is_none_or(|last| last.file != place.file || last.line <= place.line),
+                None => reverts.explain(&stored.record),
+            };
+            if !is_intact {
+                findings.push(lost_line(component, stored));
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// The moves of one component that the change has taken back.
+struct Reverts<'a> {
+    base: &'a Base<'a>,
+    today: &'a Stacks,
+    successors: &'a HashMap<&'a InstanceId, &'a Instance>,
+    /// An instance that is back before one of its moves is back before all later ones.
+    reverted: HashSet<&'a InstanceId>,
+}
+
+impl<'a> Reverts<'a> {
+    /// Whether each instance of a record that is gone is back on the version that it left.
+    fn explain(&mut self, record: &'a Record) -> bool {
+        if !matches!(
+            record.kind(),
+            EventKind::Promote | EventKind::Rollback | EventKind::Adopt
+        ) {
+            return false;
+        }
+        for id in record.instances() {
+            let was = self.base.stacks.get(id).map(|old| old.version.as_ref());
+            let now = self
+                .successors
+                .get(id)
+                .copied()
+                .or_else(|| self.today.get(id));
+            let is = now.map(|new| new.version.as_ref());
+            let is_back = was != is && is == Some(record.from());
+            if is_back {
+                self.reverted.insert(id);
+            }
+            if !self.reverted.contains(id) {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+fn lost_line(component: &ComponentId, stored: &Stored) -> Finding {
+    let line = stored.location.line.unwrap_or(0);
+    let to = stored.record.to().map_or("", Version::as_str);
+    let problem = Diagnostic::error(format!(
+        "a line of the history of {component} was changed, moved or removed"
+    ))
+    .at(&stored.location.file)
+    .detail(format!("it was line {line}: {} {to}", stored.record.kind()))
+    .hint("put it back: history is only added to, by `vend rollback` or `vend reject --undo`");
+    Finding::new(Rule::HistoryRewritten, problem).of(component)
+}

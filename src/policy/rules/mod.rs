@@ -1,0 +1,244 @@
+//! The rules of `vend check`. It fails only on what an edit today can put right.
+//!
+//! A rule is a function from [`Facts`] to findings, and a row in the table in `table.rs`.
+
+mod base;
+mod folders;
+mod history;
+mod modules;
+mod moves;
+mod providers;
+mod stacks;
+mod stages;
+mod states;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::de::{self, Deserializer};
+use serde::{Deserialize, Serialize};
+
+pub use self::base::Base;
+pub use self::table::{Level, Rule};
+use super::{Candidates, Lockstep};
+use crate::history::{Completeness, Ledger, Ledgers, Records};
+use crate::manifest::lock::Lock;
+use crate::model::family::Families;
+use crate::model::files::IgnoreRules;
+use crate::model::settings::SETTINGS_FILE;
+use crate::model::{Cause, ComponentId, Diagnostic, Error, Pipeline, RelPath, Result, Severity};
+use crate::stacks::{Inputs, Instance, ObstacleKind, Stacks};
+use crate::syntax::glob::Glob;
+
+/// All that a rule may look at.
+pub struct Facts<'a> {
+    pub inputs: Inputs<'a>,
+    pub git: &'a dyn IgnoreRules,
+    pub stacks: &'a Stacks,
+    pub lock: &'a Lock,
+    pub families: &'a Families,
+    pub manifest_warnings: &'a [Diagnostic],
+    pub records: &'a Records,
+    pub ledgers: &'a Ledgers,
+    /// Whether the ledgers had all of git's history to go by.
+    pub completeness: Completeness,
+    pub pipeline: &'a Pipeline,
+    pub settings: &'a CheckSettings,
+    pub platforms: &'a [String],
+    pub pages_dir: &'a RelPath,
+    pub now: Timestamp,
+    /// The project before the change that is being checked, if one is.
+    pub base: Option<&'a Base<'a>>,
+}
+
+impl<'a> Facts<'a> {
+    /// Goes by the pins alone, so that a verdict does not depend on what is vendored.
+    fn lockstep(&self, ledger: &'a Ledger) -> Lockstep<'a> {
+        Lockstep::new(ledger, self.pipeline, Candidates::default(), self.now)
+    }
+}
+
+/// A broken rule.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub diagnostic: Diagnostic,
+    pub rule: Rule,
+    pub component: Option<ComponentId>,
+    pub stack: Option<String>,
+    /// The reason of the exception that covers it.
+    pub excepted: Option<String>,
+}
+
+impl Finding {
+    pub fn new(rule: Rule, diagnostic: Diagnostic) -> Self {
+        // A finding is a verdict, even on a move that only had to wait.
+        Self {
+            diagnostic: diagnostic.caused_by(Cause::Other),
+            rule,
+            component: None,
+            stack: None,
+            excepted: None,
+        }
+    }
+
+    /// Why an instance's pin cannot be moved, if it cannot.
+    pub fn of_obstacle(instance: &Instance) -> Option<Self> {
+        let obstacle = instance.obstacle()?;
+        Some(Self::new(obstacle.kind.into(), obstacle.diagnostic.clone()).on(instance))
+    }
+
+    fn of(self, component: &ComponentId) -> Self {
+        Self {
+            component: Some(component.clone()),
+            ..self
+        }
+    }
+
+    fn in_folder(self, dir: &RelPath) -> Self {
+        Self {
+            stack: Some(dir.to_string()),
+            ..self
+        }
+    }
+
+    /// Ties the finding to an instance, and to its pin unless it has a place already.
+    fn on(self, instance: &Instance) -> Self {
+        Self {
+            diagnostic: self.diagnostic.or_at(instance.location()),
+            component: instance.component.clone(),
+            stack: Some(instance.id.stack.to_string()),
+            ..self
+        }
+    }
+}
+
+impl From<ObstacleKind> for Rule {
+    fn from(kind: ObstacleKind) -> Self {
+        match kind {
+            ObstacleKind::NoVersion => Self::UnpinnedModule,
+            ObstacleKind::Range => Self::ModuleRange,
+            ObstacleKind::Computed => Self::ComputedPin,
+            ObstacleKind::MixedVersions => Self::MixedVersions,
+        }
+    }
+}
+
+/// Says that a shallow or partial clone cannot answer a question.
+pub fn lacks_history(question: &str) -> Diagnostic {
+    Diagnostic::error(format!(
+        "this clone is shallow or partial, and lacks the history to judge {question}"
+    ))
+    .hint("deepen it with `git fetch --unshallow`; in CI, set `fetch-depth: 0` or `GIT_DEPTH: 0`")
+}
+
+/// Runs every rule, and gives each finding the severity that the settings ask for.
+pub fn check(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut findings = Error::collect(table::CHECKS.iter().map(|check| check(facts)))?.concat();
+    findings.retain(|finding| facts.settings.level(finding.rule) != Level::Off);
+    for finding in &mut findings {
+        finding.excepted = facts.settings.excuse(finding)?;
+        finding.diagnostic.severity = facts.settings.severity(finding);
+    }
+    findings.sort();
+    findings.dedup();
+    Ok(findings)
+}
+
+/// The `check` section of `vend.yaml`.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(description = "")]
+pub struct CheckSettings {
+    /// Levels in place of the rules' own.
+    #[schemars(schema_with = "Rule::levels_schema")]
+    rules: BTreeMap<Rule, Level>,
+    exceptions: Vec<CheckException>,
+    /// How many versions a stage may trail the first.
+    max_versions_behind: Option<usize>,
+    /// How many days a stage may trail the first.
+    max_days_behind: Option<usize>,
+}
+
+impl CheckSettings {
+    fn level(&self, rule: Rule) -> Level {
+        self.rules
+            .get(&rule)
+            .copied()
+            .unwrap_or(rule.default_level())
+    }
+
+    /// The reason of the first exception that covers a finding.
+    fn excuse(&self, finding: &Finding) -> Result<Option<String>> {
+        let covered = Error::collect(
+            self.exceptions
+                .iter()
+                .map(|exception| exception.covers(finding)),
+        )?;
+        let first = covered.iter().position(|covers| *covers);
+        Ok(first.map(|index| self.exceptions[index].reason.clone()))
+    }
+
+    fn severity(&self, finding: &Finding) -> Severity {
+        if finding.excepted.is_some() {
+            return Severity::Note;
+        }
+        let by_level = if self.level(finding.rule) == Level::Error {
+            Severity::Error
+        } else {
+            Severity::Warning
+        };
+        // A rule may itself find a case to be mild, unless the settings say otherwise.
+        if self.rules.contains_key(&finding.rule) {
+            by_level
+        } else {
+            by_level.max(finding.diagnostic.severity)
+        }
+    }
+}
+
+/// Lets a rule's findings pass where every glob that is given matches.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct CheckException {
+    rule: Rule,
+    component: Option<String>,
+    stack: Option<String>,
+    file: Option<String>,
+    #[serde(deserialize_with = "reason")]
+    reason: String,
+}
+
+impl CheckException {
+    fn covers(&self, finding: &Finding) -> Result<bool> {
+        let component = finding.component.as_ref().map(ComponentId::as_str);
+        let file = finding
+            .diagnostic
+            .location
+            .as_ref()
+            .map(|place| place.file.as_str());
+        let mut covers = self.rule == finding.rule;
+        for (pattern, value) in [
+            (&self.component, component),
+            (&self.stack, finding.stack.as_deref()),
+            (&self.file, file),
+        ] {
+            let Some(pattern) = pattern else { continue };
+            let glob = Glob::new(pattern)
+                .map_err(|error| error.or_at(Some((&RelPath::new(SETTINGS_FILE)).into())))?;
+            covers &= value.is_some_and(|value| glob.matches(value));
+        }
+        Ok(covers)
+    }
+}
+
+fn reason<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    match Option::<String>::deserialize(deserializer)? {
+        Some(text) if !text.trim().is_empty() => Ok(text),
+        _ => Err(de::Error::custom("an exception needs a `reason`")),
+    }
+}

@@ -1,0 +1,87 @@
+//! Rules about loose module pins in Terraform code.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+
+use super::{Facts, Finding, Rule};
+use crate::model::text::list;
+use crate::model::{ComponentId, Diagnostic, RelPath, Result, Stage};
+use crate::stacks::address::short_name;
+use crate::stacks::terraform::{self, Call, Folder, Selector};
+use crate::syntax::glob::{Glob, any_match};
+
+/// Every folder of the project's own Terraform code, roots and modules alike.
+pub(super) fn own_folders(facts: &Facts<'_>) -> Result<Vec<RelPath>> {
+    let mut folders = terraform::folders(facts.inputs.files, &facts.inputs.atmos.component_dirs())?;
+    let ignored = Glob::all(facts.inputs.ignore)?;
+    folders.retain(|dir| !facts.families.is_vendored(dir) && !any_match(&ignored, dir.as_str()));
+    Ok(folders)
+}
+
+pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut findings: Vec<Finding> = facts
+        .stacks
+        .instances
+        .iter()
+        .filter_map(Finding::of_obstacle)
+        .collect();
+    findings.par_extend(own_folders(facts)?.par_iter().flat_map_iter(|dir| {
+        let is_root = facts.stacks.roots.contains(dir);
+        let calls = Folder::read(facts.inputs.files, dir)
+            .map(|folder| folder.calls)
+            .unwrap_or_default();
+        calls
+            .into_iter()
+            .filter_map(move |call| Some(floating(&call, is_root)?.in_folder(dir)))
+    }));
+    Ok(findings)
+}
+
+/// A root's call without a version is an instance, and is found as that.
+fn floating(call: &Call, is_root: bool) -> Option<Finding> {
+    let finding = match &call.selector {
+        Selector::Branch(branch) => {
+            let problem = Diagnostic::error(format!(
+                "module `{}` follows the branch `{branch}`",
+                call.name
+            ))
+            .at(call.site.location())
+            .hint("pin a tag or a commit; if this is a tag, write it as `refs/tags/NAME`");
+            Finding::new(Rule::BranchPin, problem)
+        }
+        Selector::Missing(_) if !is_root => {
+            Finding::new(Rule::UnpinnedModule, call.obstacle()?.diagnostic)
+        }
+        _ => return None,
+    };
+    Some(finding.of(&ComponentId::new(short_name(&call.address))))
+}
+
+pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let unversioned = facts
+        .stacks
+        .instances
+        .iter()
+        .filter(|instance| !instance.is_applied_alone() && instance.version.is_none());
+    let calls: Vec<_> = unversioned
+        .filter_map(|instance| Some((instance, instance.dir()?, instance.stage.as_ref()?)))
+        .collect();
+    let mut stages: BTreeMap<&RelPath, BTreeSet<&Stage>> = BTreeMap::new();
+    for &(_, dir, stage) in &calls {
+        stages.entry(dir).or_default().insert(stage);
+    }
+    let mut findings = Vec::new();
+    for (instance, dir, _) in calls {
+        if stages[dir].len() > 1 {
+            let component = instance.component.clone().unwrap_or_default();
+            let problem = Diagnostic::error(format!(
+                "{} share {dir}, so an edit there reaches them all at once",
+                list(&stages[dir])
+            ))
+            .hint(format!("run `vend adopt {}`", component.argument()));
+            findings.push(Finding::new(Rule::SharedModule, problem).on(instance));
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,244 @@
+//! Rules about the providers of Terraform roots, and their lock files.
+
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+
+use super::modules::own_folders;
+use super::{Facts, Finding, Rule};
+use crate::interface::Module;
+use crate::model::requirement::{Constrained, Requirement};
+use crate::model::text::{count, list};
+use crate::model::{Diagnostic, Error, Files, RelPath, Result};
+use crate::stacks::terraform::providers::{self, LOCK_FILE, Locked, Provider};
+
+pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let roots = &facts.stacks.roots;
+    let locks: Vec<RelPath> = roots.iter().map(|root| root.join(LOCK_FILE)).collect();
+    let ignored: BTreeSet<RelPath> = facts.git.ignored(&locks)?.into_iter().collect();
+    let findings = roots.par_iter().flat_map_iter(|dir| {
+        let root = Root {
+            dir,
+            platforms: facts.platforms,
+            lock_is_ignored: ignored.contains(&dir.join(LOCK_FILE)),
+        };
+        let findings = match root.check(facts.inputs.files) {
+            Ok(findings) => findings,
+            Err(error) => error
+                .into_iter()
+                .map(|problem| Finding::new(Rule::Unreadable, problem))
+                .collect(),
+        };
+        findings.into_iter().map(|finding| finding.in_folder(dir))
+    });
+    Ok(findings.collect())
+}
+
+/// A root, with what its lock file is held to.
+struct Root<'a> {
+    dir: &'a RelPath,
+    platforms: &'a [String],
+    lock_is_ignored: bool,
+}
+
+impl Root<'_> {
+    fn check(&self, files: &dyn Files) -> Result<Vec<Finding>> {
+        let dir = self.dir;
+        let module = Module::read(files, dir)?;
+        let mut findings = Vec::new();
+        let Some((first_file, _)) = module.files.first() else {
+            return Ok(findings);
+        };
+        if module
+            .blocks("terraform")
+            .all(|(_, block)| block.attribute("required_version").is_none())
+        {
+            let problem = Diagnostic::error(format!("{dir} has no `required_version`"))
+                .at(first_file)
+                .hint("add one to its `terraform` block, such as `~> 1.9`");
+            findings.push(Finding::new(Rule::NoRequiredVersion, problem));
+        }
+
+        let required = providers::required(&module);
+        let locked = providers::locked(files, dir)?;
+        let Some(first) = required.first() else {
+            return Ok(findings);
+        };
+        findings.extend(required.iter().filter_map(loose_constraint));
+        if self.lock_is_ignored {
+            let problem = Diagnostic::error(format!("git ignores the {LOCK_FILE} of {dir}"))
+                .at(first.location.clone())
+                .hint("take it out of .gitignore, and commit it");
+            findings.push(Finding::new(Rule::ProviderLockIgnored, problem));
+        }
+        if let Some(locked) = locked {
+            findings.extend(
+                required
+                    .iter()
+                    .filter_map(|provider| self.stale_lock(provider, &locked)),
+            );
+            findings.extend(
+                locked
+                    .iter()
+                    .filter_map(|locked| self.missing_platforms(locked)),
+            );
+        } else {
+            let problem =
+                Diagnostic::error(format!("{dir} uses providers, but has no {LOCK_FILE}"))
+                    .at(first.location.clone())
+                    .hint(self.lock_again());
+            findings.push(Finding::new(Rule::ProviderLockMissing, problem));
+        }
+        Ok(findings)
+    }
+
+    fn lock_again(&self) -> String {
+        let mut command = vec!["terraform providers lock".to_owned()];
+        command.extend(
+            self.platforms
+                .iter()
+                .map(|platform| format!("-platform={platform}")),
+        );
+        format!(
+            "run `{}` in {}, and commit the result",
+            command.join(" "),
+            self.dir
+        )
+    }
+
+    fn stale_lock(&self, provider: &Provider, locked: &[Locked]) -> Option<Finding> {
+        let address = &provider.address;
+        let problem = if let Some(locked) = locked.iter().find(|locked| locked.address == *address)
+        {
+            let written = provider.constraint.as_deref()?;
+            if Requirement::parse(written, Constrained::Provider)?.admits(&locked.version.number()?)
+            {
+                return None;
+            }
+            Diagnostic::error(format!(
+                "{address} is locked at {}, outside `{written}`",
+                locked.version
+            ))
+            .hint(format!(
+                "delete its block from {LOCK_FILE}, then {}",
+                self.lock_again()
+            ))
+        } else {
+            Diagnostic::error(format!("{LOCK_FILE} lacks {address}")).hint(self.lock_again())
+        };
+        Some(Finding::new(
+            Rule::ProviderLockStale,
+            problem.at(provider.location.clone()),
+        ))
+    }
+
+    fn missing_platforms(&self, locked: &Locked) -> Option<Finding> {
+        if locked.platforms >= self.platforms.len() {
+            return None;
+        }
+        let message = format!(
+            "{} has hashes for {}, and vend.yaml lists {}",
+            locked.address,
+            count(locked.platforms, "platform"),
+            self.platforms.len()
+        );
+        Some(Finding::new(
+            Rule::ProviderLockPlatforms,
+            Diagnostic::error(message)
+                .at(locked.location.clone())
+                .hint(self.lock_again()),
+        ))
+    }
+}
+
+fn loose_constraint(provider: &Provider) -> Option<Finding> {
+    let address = &provider.address;
+    let written = provider.constraint.as_deref().unwrap_or_default();
+    let (rule, problem) = match Requirement::parse(written, Constrained::Provider) {
+        Some(requirement) if requirement.has_upper_bound() => return None,
+        Some(_) => (
+            Rule::UnboundedProvider,
+            Diagnostic::error(format!(
+                "provider {address} has no upper bound in `{written}`"
+            ))
+            .hint("use `~>`, or add a `<` bound"),
+        ),
+        None if written.is_empty() => (
+            Rule::UnconstrainedProvider,
+            Diagnostic::error(format!("provider {address} has no version constraint"))
+                .hint("give it one in `required_providers`, such as `version = \"~> 5.0\"`"),
+        ),
+        None => (
+            Rule::UnconstrainedProvider,
+            Diagnostic::error(format!(
+                "`{written}` is no constraint that Terraform accepts for {address}"
+            ))
+            .hint("write one such as `~> 5.0`, without a `v`"),
+        ),
+    };
+    Some(Finding::new(rule, problem.at(provider.location.clone())))
+}
+
+/// A provider upgrade should land alone, so that its plan shows only what the provider changes.
+pub fn mixed_upgrades(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let Some(base) = facts.base else {
+        return Ok(Vec::new());
+    };
+    let now = facts.inputs.files;
+    let mut upgraded = Vec::new();
+    for root in &facts.stacks.roots {
+        upgraded.extend(
+            upgrades(base.files, now, root)
+                .into_iter()
+                .map(|locked| (root, locked)),
+        );
+    }
+    if upgraded.is_empty() {
+        return Ok(Vec::new());
+    }
+    let compared = own_folders(facts)?.into_iter().map(|dir| {
+        let is_edited = substance(base.files, &dir)? != substance(now, &dir)?;
+        Ok(is_edited.then_some(dir))
+    });
+    let edited: Vec<RelPath> = Error::collect(compared)?.into_iter().flatten().collect();
+    if edited.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let mut findings = Vec::new();
+    for (root, locked) in upgraded {
+        let problem = Diagnostic::error(format!(
+            "{} moves to {} along with other edits",
+            locked.address, locked.version
+        ))
+        .at(locked.location)
+        .detail(format!("also edited: {}", list(&edited)))
+        .hint("put the provider upgrade in a change of its own");
+        findings.push(Finding::new(Rule::MixedProviderUpgrade, problem).in_folder(root));
+    }
+    Ok(findings)
+}
+
+/// The providers of a root that are locked at another version than before.
+fn upgrades(base: &dyn Files, now: &dyn Files, root: &RelPath) -> Vec<Locked> {
+    let file = root.join(LOCK_FILE);
+    if base.digest(&file).ok() == now.digest(&file).ok() {
+        return Vec::new();
+    }
+    let (Ok(Some(old)), Ok(Some(mut new))) =
+        (providers::locked(base, root), providers::locked(now, root))
+    else {
+        return Vec::new();
+    };
+    new.retain(|new| {
+        old.iter()
+            .any(|old| old.address == new.address && old.version != new.version)
+    });
+    new
+}
+
+/// All that a folder says, apart from its `terraform` and `provider` blocks.
+fn substance(files: &dyn Files, dir: &RelPath) -> Result<BTreeSet<String>> {
+    let module = Module::read_leniently(files, dir)?;
+    Ok(module.outline(&|block| !matches!(block.kind.as_str(), "terraform" | "provider")))
+}

@@ -1,0 +1,132 @@
+//! Rules about where the stages stand.
+
+use super::{Facts, Finding, Rule, lacks_history};
+use crate::history::Completeness;
+use crate::model::text::count;
+use crate::model::{Diagnostic, Result, Version};
+use crate::policy::{InstanceHistory, Lockstep, commands};
+
+const SECONDS_PER_DAY: i64 = 86_400;
+
+pub fn standing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for ledger in facts.ledgers.values() {
+        let lockstep = facts.lockstep(ledger);
+        for stage in lockstep.stages() {
+            let newest_before = lockstep.newest_before(&stage);
+            for history in lockstep.present(&stage) {
+                let (Some(instance), Some(pin)) = (facts.stacks.get(history.id()), history.pin())
+                else {
+                    continue;
+                };
+                let found = [
+                    divergence(facts, &lockstep, history, pin),
+                    rejected(&lockstep, history, pin),
+                    ahead(&lockstep, history, pin, newest_before),
+                    hotfix(&lockstep, history, pin),
+                ];
+                findings.extend(
+                    found
+                        .into_iter()
+                        .flatten()
+                        .map(|finding| finding.on(instance)),
+                );
+            }
+        }
+    }
+    Ok(findings)
+}
+
+fn rejected(
+    lockstep: &Lockstep<'_>,
+    instance: &InstanceHistory<'_>,
+    pin: &Version,
+) -> Option<Finding> {
+    let rejection = lockstep.rejection(pin)?;
+    let rollback = commands::rollback(lockstep.component(), None, instance.stage());
+    let problem = Diagnostic::error(format!("{} is on {pin}, which is rejected", instance.id()))
+        .details(rejection.reason.clone())
+        .hint(format!("promote a newer version, or run `{rollback}`"));
+    Some(Finding::new(Rule::RejectedPin, problem))
+}
+
+fn hotfix(
+    lockstep: &Lockstep<'_>,
+    instance: &InstanceHistory<'_>,
+    pin: &Version,
+) -> Option<Finding> {
+    let hotfix = instance.hotfix()?;
+    let has_caught_up = lockstep
+        .previous(instance.stage())
+        .is_some_and(|previous| lockstep.passed(previous, &instance.id().name, pin).is_ok());
+    if has_caught_up {
+        return None;
+    }
+    let problem = Diagnostic::error(format!("{} is on {pin} as a hotfix", instance.id()))
+        .details(hotfix.reason.clone())
+        .hint("get the fix into a version that goes through every stage");
+    Some(Finding::new(Rule::Hotfix, problem))
+}
+
+fn ahead(
+    lockstep: &Lockstep<'_>,
+    instance: &InstanceHistory<'_>,
+    pin: &Version,
+    newest_before: Option<&Version>,
+) -> Option<Finding> {
+    let before = newest_before.filter(|before| lockstep.order.is_newer(pin, before))?;
+    let previous = lockstep.previous(instance.stage())?;
+    let rollback = commands::rollback(lockstep.component(), None, instance.stage());
+    let problem = Diagnostic::error(format!(
+        "{} is on {pin}, ahead of {previous} on {before}",
+        instance.id()
+    ))
+    .hint(format!("catch {previous} up, or run `{rollback}`"));
+    Some(Finding::new(Rule::StageAhead, problem))
+}
+
+fn divergence(
+    facts: &Facts<'_>,
+    lockstep: &Lockstep<'_>,
+    instance: &InstanceHistory<'_>,
+    pin: &Version,
+) -> Option<Finding> {
+    let limits = facts.settings;
+    if limits.max_versions_behind.is_none() && limits.max_days_behind.is_none() {
+        return None;
+    }
+    let lead = lockstep.lead_over(instance.stage(), pin)?;
+    let oldest = lead.versions.first()?;
+    let since = lockstep
+        .present(lead.first)
+        .filter_map(|first| first.took(oldest)?.since())
+        .min()
+        .unwrap_or(facts.now);
+    let days =
+        ((facts.now.as_second() - since.as_second()) / SECONDS_PER_DAY).unsigned_abs() as usize;
+    for (behind, limit, unit) in [
+        (lead.versions.len(), limits.max_versions_behind, "version"),
+        (days, limits.max_days_behind, "day"),
+    ] {
+        if let Some(limit) = limit
+            && behind > limit
+        {
+            let message = format!(
+                "{} is {} behind {}, and the limit is {limit}",
+                instance.id(),
+                count(behind, unit),
+                lead.first
+            );
+            let hint = format!(
+                "`vend status {}` shows the next promotion; or reject what must not go on",
+                lockstep.component().argument()
+            );
+            return Some(Finding::new(
+                Rule::Divergence,
+                Diagnostic::error(message).hint(hint),
+            ));
+        }
+    }
+    (facts.completeness == Completeness::Partial)
+        .then(|| Finding::new(Rule::ShallowClone, lacks_history("divergence")))
+}

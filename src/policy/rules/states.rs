@@ -1,0 +1,109 @@
+//! Rules about state addresses.
+
+use std::collections::HashMap;
+
+use super::{Facts, Finding, Rule};
+use crate::model::state::{Certainty, State};
+use crate::model::{Diagnostic, Result};
+use crate::stacks::state::{self, Moment, Risk, Transition};
+
+pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for (instance, risk) in state::risks(facts.inputs, facts.stacks)? {
+        let (id, Some(component), Some(_)) = (&instance.id, &instance.component, &instance.version)
+        else {
+            continue;
+        };
+        let problem = match risk {
+            Risk::Unversioned => continue,
+            Risk::AddressFollowsFolder { now, after } => Diagnostic::error(format!(
+                "the next move would change the state address of {id}"
+            ))
+            .details([format!("now:   {now}"), format!("after: {after}")])
+            .hint(format!("run `vend adopt {}`", component.argument())),
+            Risk::LocalState { file } => Diagnostic::error(format!(
+                "the next move would leave the local state of {id} behind"
+            ))
+            .detail(file)
+            .hint("move the state to a remote backend, or out of the folder"),
+        };
+        findings.push(Finding::new(Rule::UnstableState, problem).on(instance));
+    }
+    Ok(findings)
+}
+
+/// An heir inherits a workspace that was written out for its base, and with it the base's state.
+pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut owners = HashMap::new();
+    let mut findings = Vec::new();
+    for instance in facts
+        .stacks
+        .instances
+        .iter()
+        .filter(|instance| instance.is_applied_alone())
+    {
+        let Some(State::Elsewhere {
+            address,
+            certainty: Certainty::Known,
+        }) = &instance.state
+        else {
+            continue;
+        };
+        let Some(other) = owners.insert(address, &instance.id) else {
+            continue;
+        };
+        let message = format!(
+            "{} has the same state as {other}, so applying one would undo the other",
+            instance.id
+        );
+        let hint = "give the newer one a workspace of its own, with the \
+                    `metadata.terraform_workspace…` key that it inherits";
+        findings.push(
+            Finding::new(
+                Rule::SharedState,
+                Diagnostic::error(message).detail(address).hint(hint),
+            )
+            .on(instance),
+        );
+    }
+    Ok(findings)
+}
+
+pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let Some(base) = facts.base else {
+        return Ok(Vec::new());
+    };
+    let successors = base.successors(facts.stacks);
+    let mut transition = Transition {
+        before: Moment::new(base.files, &base.stacks),
+        after: Moment::new(facts.inputs.files, facts.stacks),
+        name: "this change",
+    };
+    let mut findings = Vec::new();
+    for old in &base.stacks.instances {
+        let Some(new) = successors.get(&old.id) else {
+            continue;
+        };
+        if old.state == new.state && old.code == new.code {
+            continue;
+        }
+        // A folder that is not committed cannot show the backend that it declares.
+        let is_committed = old.dir().is_none_or(|dir| base.files.is_dir(dir));
+        let stack_moves_it =
+            old.state != new.state && !matches!(old.state, Some(State::InFolder { .. }));
+        if (is_committed || stack_moves_it)
+            && let Some(problem) = transition.address_change(old, new)?
+        {
+            let problem = Diagnostic {
+                location: None,
+                ..problem
+            }
+            .hint(
+                "if you are moving the state on purpose, add an exception for `state-changed` to \
+                 vend.yaml",
+            );
+            findings.push(Finding::new(Rule::StateChanged, problem).on(new));
+        }
+    }
+    Ok(findings)
+}

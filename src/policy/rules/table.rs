@@ -1,0 +1,143 @@
+//! The table of rules. A row makes a rule's name, level, schema and line in the manual, and
+//! registers its check. A rule's name never changes.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Facts, Finding};
+use crate::model::Result;
+
+/// How a rule's findings count.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[schemars(description = "")]
+pub enum Level {
+    Error,
+    Warning,
+    Off,
+}
+
+/// Finds what breaks one rule, or several that need the same work.
+type Check = fn(&Facts<'_>) -> Result<Vec<Finding>>;
+
+macro_rules! rules {
+    ($($rule:ident $name:literal $level:ident $(by $file:ident::$check:ident)? $summary:literal,)*) => {
+        /// A rule of `vend check`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Serialize, Deserialize, JsonSchema)]
+        #[schemars(description = "")]
+        pub enum Rule { $(#[doc = $summary] #[serde(rename = $name)] $rule,)* }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$(Self::$rule,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$rule => $name,)* }
+            }
+
+            pub fn default_level(self) -> Level {
+                match self { $(Self::$rule => Level::$level,)* }
+            }
+
+            pub fn summary(self) -> &'static str {
+                match self { $(Self::$rule => $summary,)* }
+            }
+        }
+
+        pub(super) const CHECKS: &[Check] = &[$($(super::$file::$check,)?)*];
+    };
+}
+
+// `by` names the function that finds the rule. One that finds several is named at the first.
+rules! {
+    Unreadable "unreadable" Error by stacks::problems
+        "A stack, manifest, lock or history cannot be read",
+    MissingFolder "missing-folder" Error by folders::missing
+        "A pin names a folder that is not there",
+    LockDrift "lock-drift" Error by folders::drift
+        "A vendored folder differs from the lock",
+    VersionChanged "version-changed" Error by folders::changed_versions
+        "A locked version no longer has the files that it had",
+    UnstableState "unstable-state" Error by states::unstable
+        "The next move would change a state address, or leave local state behind",
+    SharedState "shared-state" Error by states::shared
+        "Two instances have one state address",
+    StalePage "stale-page" Error by history::stale_pages
+        "A Markdown history disagrees with the record",
+    Divergence "divergence" Error by stages::standing
+        "A stage is further behind the first than the settings allow",
+    ShallowClone "shallow-clone" Error
+        "Git's history is needed, and the clone lacks it",
+    RejectedPin "rejected-pin" Warning
+        "A rejected version is still pinned",
+    StageAhead "stage-ahead" Warning
+        "A stage is on a newer version than the one before it",
+    Hotfix "hotfix" Warning
+        "A stage is on a hotfix",
+    IgnoredSetting "ignored-setting" Warning
+        "A stack sets something that has no effect",
+    UnpinnedModule "unpinned-module" Error by modules::loose_pins
+        "A remote module has no version",
+    BranchPin "branch-pin" Error
+        "A remote module follows a branch",
+    ModuleRange "module-range" Warning
+        "A module is pinned to a range, which cannot be promoted",
+    ComputedPin "computed-pin" Warning
+        "A module takes its version from a variable or local, which cannot be promoted",
+    MixedVersions "mixed-versions" Warning
+        "A root pins one module at two versions, which cannot be promoted",
+    SharedModule "shared-module" Warning by modules::shared
+        "Several stages call one unversioned local module",
+    UnconstrainedProvider "unconstrained-provider" Error by providers::in_roots
+        "A root uses a provider with no valid constraint",
+    UnboundedProvider "unbounded-provider" Error
+        "A root's provider constraint has no upper bound",
+    NoRequiredVersion "no-required-version" Warning
+        "A root has no `required_version`",
+    ProviderLockMissing "provider-lock-missing" Error
+        "A root that uses providers has no lock file",
+    ProviderLockIgnored "provider-lock-ignored" Error
+        "Git ignores a root's provider lock file",
+    ProviderLockStale "provider-lock-stale" Error
+        "A provider lock file lacks a provider, or is outside its constraint",
+    ProviderLockPlatforms "provider-lock-platforms" Error
+        "A locked provider has fewer `h1:` hashes than there are `platforms`",
+    MixedProviderUpgrade "mixed-provider-upgrade" Error by providers::mixed_upgrades
+        "The change moves a locked provider along with other Terraform edits",
+    SkippedStage "skipped-stage" Error by moves::lockstep
+        "The change takes a version that the previous stage has not passed",
+    SkippedVersion "skipped-version" Error
+        "The change leaves out a version that is owed, or promotes one instance twice",
+    RejectedVersion "rejected-version" Error
+        "The change takes a rejected version",
+    AbandonedVersion "abandoned-version" Error
+        "The change takes a version that the previous stage rolled back from",
+    SeveralStages "several-stages" Error
+        "The change moves a stage and the one before it to a new version at once",
+    Soak "soak" Error
+        "The change takes a version that is still soaking",
+    LeftLockstep "left-lockstep" Error by moves::departures
+        "The change takes an instance off its versions, or out of its stage",
+    StateChanged "state-changed" Error by states::changed
+        "The change gives an instance another state address",
+    HistoryRewritten "history-rewritten" Error by history::rewritten
+        "The change alters or removes history, other than by reverting a move",
+}
+
+impl Rule {
+    /// A map with every rule as a key, which editors can complete.
+    pub fn levels_schema(generator: &mut SchemaGenerator) -> Schema {
+        let level = generator.subschema_for::<Level>();
+        let key = |rule: &Self| {
+            (
+                rule.name().to_owned(),
+                json!({"description": rule.summary(), "allOf": [level]}),
+            )
+        };
+        let keys: serde_json::Map<_, _> = Self::ALL.iter().map(key).collect();
+        json_schema!({"type": "object", "properties": keys, "additionalProperties": false})
+    }
+}

@@ -1,0 +1,288 @@
+//! Where each stage stands: what it owes, how far it is ahead or behind, and what to run next.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::lockstep::{Blocked, Lockstep, Verdict};
+use super::{MoveRequest, commands};
+use crate::model::text::list;
+use crate::model::{ComponentId, Stage, Version};
+
+/// Where one component stands.
+#[derive(Serialize)]
+pub struct Standing {
+    pub component: ComponentId,
+    /// Oldest first.
+    pub vendored: Vec<Version>,
+    pub rejected: Vec<Version>,
+    pub stages: Vec<StageStanding>,
+    pub next: Vec<Advice>,
+}
+
+/// Where one component stands in one stage.
+#[derive(Serialize)]
+pub struct StageStanding {
+    pub stage: Stage,
+    pub ordered: bool,
+    /// The pinned versions, oldest first.
+    pub versions: Vec<Version>,
+    /// How many instances have no version.
+    pub unversioned: usize,
+    pub owed: Vec<Version>,
+    pub held: Vec<Version>,
+    /// How many of the first stage's versions are newer than the oldest pin here.
+    pub behind: usize,
+    pub ahead: bool,
+    pub hotfix: bool,
+    /// What keeps the next version from being owed.
+    pub waiting: Option<String>,
+}
+
+/// A command to run next.
+#[derive(Serialize)]
+pub struct Advice {
+    pub command: String,
+    pub why: String,
+}
+
+impl Standing {
+    pub fn in_stage(&self, stage: &Stage) -> Option<&StageStanding> {
+        self.stages.iter().find(|standing| standing.stage == *stage)
+    }
+}
+
+/// The versions that the first stage has and a later pin has yet to reach.
+pub(super) struct Lead<'a> {
+    pub first: &'a Stage,
+    /// Oldest first.
+    pub versions: Vec<&'a Version>,
+}
+
+impl<'a> Lockstep<'a> {
+    /// How far the first stage leads `pin` in `stage`. None if no stage comes before that.
+    pub(super) fn lead_over(&self, stage: &Stage, pin: &Version) -> Option<Lead<'a>> {
+        let first = self
+            .pipeline
+            .before(stage)
+            .iter()
+            .find(|earlier| self.is_in(earlier))?;
+        let mut versions = self.kept(first);
+        versions.retain(|version| self.order.is_newer(version, pin) && !self.is_rejected(version));
+        Some(Lead { first, versions })
+    }
+
+    /// The newest version of the stage before. Any newer pin in `stage` is ahead.
+    pub(super) fn newest_before(&self, stage: &Stage) -> Option<&'a Version> {
+        self.pins(self.previous(stage)?).pop()
+    }
+
+    /// `missing` are the pinned versions whose folders have no code.
+    pub fn standing(&self, missing: &[&Version]) -> Standing {
+        let stages: Vec<StageStanding> = self
+            .stages()
+            .iter()
+            .map(|stage| self.stage_standing(stage))
+            .collect();
+        let mut next = Vec::from_iter(self.advice_to_pull(missing));
+        for standing in stages.iter().filter(|standing| standing.ordered) {
+            next.extend(
+                self.advice_to_promote(standing)
+                    .or_else(|| self.advice_to_leave_rejected(standing)),
+            );
+        }
+        Standing {
+            component: self.component().clone(),
+            vendored: owned(self.order.sorted(&self.candidates.available)),
+            rejected: owned(
+                self.order
+                    .versions()
+                    .filter(|version| self.is_rejected(version)),
+            ),
+            stages,
+            next,
+        }
+    }
+
+    fn stage_standing(&self, stage: &Stage) -> StageStanding {
+        let pins = self.pins(stage);
+        let ordered = self.pipeline.contains(stage);
+        // Instances of one name on one version stand alike, and there can be thousands.
+        let distinct: BTreeMap<_, _> = self
+            .present(stage)
+            .map(|instance| ((&instance.id().name, instance.pin()), instance))
+            .collect();
+        let coming: Vec<Verdict<'_>> = distinct
+            .values()
+            .flat_map(|instance| self.ahead_of(instance))
+            .collect();
+        let owed = if self.previous(stage).is_some() {
+            self.order.sorted(
+                coming
+                    .iter()
+                    .filter(|verdict| verdict.passed.is_ok())
+                    .map(|verdict| verdict.version),
+            )
+        } else if let (Some(newest), Some(oldest)) = (self.newest(), pins.first())
+            && ordered
+            && self.order.is_newer(newest, oldest)
+        {
+            vec![newest]
+        } else {
+            Vec::new()
+        };
+        let lead = pins
+            .first()
+            .and_then(|oldest| self.lead_over(stage, oldest));
+        StageStanding {
+            stage: stage.clone(),
+            ordered,
+            unversioned: self
+                .present(stage)
+                .filter(|instance| instance.pin().is_none())
+                .count(),
+            held: owned(
+                owed.iter()
+                    .copied()
+                    .filter(|version| self.is_held(stage, version)),
+            ),
+            owed: owned(owed),
+            behind: lead.map_or(0, |lead| lead.versions.len()),
+            ahead: pins
+                .last()
+                .zip(self.newest_before(stage))
+                .is_some_and(|(here, before)| self.order.is_newer(here, before)),
+            hotfix: self
+                .present(stage)
+                .any(|instance| instance.hotfix().is_some()),
+            waiting: coming
+                .iter()
+                .find_map(|verdict| self.wait_for(stage, verdict)),
+            versions: owned(pins),
+        }
+    }
+
+    /// What a version on its way to `stage` waits for, if only time or another promotion stands
+    /// between.
+    fn wait_for(&self, stage: &Stage, Verdict { version, passed }: &Verdict<'_>) -> Option<String> {
+        match passed {
+            Err(Blocked::Lagging(_)) => Some(format!(
+                "{version} is part way through {}",
+                self.previous(stage)?
+            )),
+            Err(Blocked::Soaking(Some(until))) => Some(format!(
+                "{version} soaks until {}",
+                until.strftime("%Y-%m-%d %H:%M UTC")
+            )),
+            Err(Blocked::Soaking(None)) => Some(format!("{version} soaks once it is committed")),
+            _ => None,
+        }
+    }
+
+    fn advice_to_pull(&self, missing: &[&Version]) -> Option<Advice> {
+        let mut lacking = self.order.sorted(missing.iter().copied());
+        lacking.extend(
+            self.candidates
+                .declared
+                .iter()
+                .filter(|declared| !self.candidates.available.contains(declared)),
+        );
+        if lacking.is_empty() {
+            return None;
+        }
+        Some(Advice {
+            command: format!("vend pull {}", self.component().argument()),
+            why: format!("{} is not vendored", list(lacking)),
+        })
+    }
+
+    fn advice_to_promote(&self, standing: &StageStanding) -> Option<Advice> {
+        let component = self.component();
+        let version = standing.owed.first()?;
+        Some(if standing.held.contains(version) {
+            Advice {
+                command: commands::promote(component, Some(version), &standing.stage),
+                why: format!(
+                    "held since a rollback; or `{}`",
+                    commands::reject(component, version)
+                ),
+            }
+        } else {
+            Advice {
+                command: commands::promote(component, None, &standing.stage),
+                why: format!("takes {version}"),
+            }
+        })
+    }
+
+    /// A rollback moves those on the stage's newest version, so that is the one to speak of.
+    fn advice_to_leave_rejected(&self, standing: &StageStanding) -> Option<Advice> {
+        let stage = &standing.stage;
+        let version = standing
+            .versions
+            .last()
+            .filter(|version| self.is_rejected(version))?;
+        let request = MoveRequest {
+            stage,
+            version: None,
+            selects: &|_| true,
+            hotfix: false,
+        };
+        Some(if self.rollback(request).is_ok() {
+            Advice {
+                command: commands::rollback(self.component(), None, stage),
+                why: format!("{version} is rejected"),
+            }
+        } else {
+            Advice {
+                command: format!("vend outdated {}", self.component().argument()),
+                why: format!("{version} is rejected, and {stage} needs a newer version"),
+            }
+        })
+    }
+}
+
+fn owned<'v>(versions: impl IntoIterator<Item = &'v Version>) -> Vec<Version> {
+    versions.into_iter().cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::policy::fixture::Story;
+
+    #[test]
+    fn how_far_prod_is_behind_or_ahead() {
+        for (story, behind, ahead) in [
+            ("dev/a: 1; prod/a: 1", 0, false),
+            ("dev/a: 1 2 3; staging/a: 1 2; prod/a: 1", 2, false),
+            ("dev/a: 1 2 3; prod/a: 1; rejected: 2", 1, false),
+            ("dev/a: 1 2 3; prod/a: 1 2 3; prod/b: 1", 2, false),
+            ("dev/a: 1 2 1; prod/a: 1 2", 0, true),
+            ("prod/a: 1 2", 0, false),
+        ] {
+            let prod = Story::new(story)
+                .lockstep()
+                .standing(&[])
+                .stages
+                .pop()
+                .unwrap();
+            assert_eq!((prod.behind, prod.ahead), (behind, ahead), "{story}");
+        }
+    }
+
+    #[test]
+    fn what_is_advised() {
+        for (story, expected) in [
+            ("dev/a: 1; vendored: 1 2", "vend promote vpc --to dev"),
+            ("dev/a: 1 2 1; vendored: 1 2", "vend promote vpc@2 --to dev"),
+            ("dev/a: 1 2; rejected: 2", "vend rollback vpc --stage dev"),
+            ("dev/a: 1; rejected: 1", "vend outdated vpc"),
+        ] {
+            assert_eq!(
+                Story::new(story).lockstep().standing(&[]).next[0].command,
+                expected,
+                "{story}"
+            );
+        }
+    }
+}

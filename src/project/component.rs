@@ -1,0 +1,120 @@
+//! One component of a snapshot, with its history. This is where commands get a `Lockstep`.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::snapshot::Snapshot;
+use crate::history::{Ledger, Stored};
+use crate::model::{ComponentId, Result, Version};
+use crate::policy::standing::Standing;
+use crate::policy::{Candidates, Lockstep};
+use crate::stacks::Instance;
+
+/// A component with all that is known of its past.
+pub struct Component<'s> {
+    snapshot: &'s Snapshot<'s>,
+    ledger: Cow<'s, Ledger>,
+    pub records: &'s [Arc<Stored>],
+}
+
+impl Snapshot<'_> {
+    /// The component that a name means. Fails if one of its instances may be missing, so a move can
+    /// rely on it.
+    pub fn component(&self, name: &str) -> Result<Component<'_>> {
+        let id = self.find_component(name)?;
+        self.require_every_instance(&id)?;
+        self.component_as_seen(&id)
+    }
+
+    /// A component as far as it can be seen, for what moves no pin and deletes nothing.
+    pub fn component_as_seen(&self, id: &ComponentId) -> Result<Component<'_>> {
+        let records = self.records()?.of(id);
+        let ledger = self
+            .ledgers()?
+            .get(id)
+            .map_or_else(|| Cow::Owned(Ledger::empty(id)), Cow::Borrowed);
+        Ok(Component {
+            snapshot: self,
+            ledger,
+            records,
+        })
+    }
+
+    /// Every component that is pinned, was pinned or has a record, as far as each can be seen.
+    pub fn components_as_seen(&self) -> Result<Vec<Component<'_>>> {
+        self.ledgers()?
+            .keys()
+            .map(|id| self.component_as_seen(id))
+            .collect()
+    }
+}
+
+impl<'s> Component<'s> {
+    pub fn id(&self) -> &ComponentId {
+        &self.ledger.component
+    }
+
+    pub fn instances(&self) -> impl Iterator<Item = &'s Instance> + Clone + use<'s> {
+        self.snapshot.stacks.of(self.id())
+    }
+
+    /// `named` is a version that the command names, which takes its place in the order even if it
+    /// is not at hand.
+    pub fn lockstep(&self, named: Option<&Version>) -> Lockstep<'_> {
+        self.lockstep_with(Candidates {
+            named: named.cloned(),
+            ..self.candidates()
+        })
+    }
+
+    pub fn lockstep_with(&self, candidates: Candidates) -> Lockstep<'_> {
+        let project = self.snapshot.project;
+        Lockstep::new(&self.ledger, &project.pipeline, candidates, project.now)
+    }
+
+    /// The versions that are vendored or pinned remotely, and the one that the manifests ask for.
+    pub fn candidates(&self) -> Candidates {
+        let mut available: BTreeSet<Version> = self
+            .snapshot
+            .version_folders(self.id())
+            .into_values()
+            .collect();
+        let remote = self.instances().filter(|instance| instance.dir().is_none());
+        available.extend(remote.filter_map(|instance| instance.version.clone()));
+        let packages = self
+            .snapshot
+            .packages_of(self.id())
+            .map(|declared| declared.package);
+        let declared = packages
+            .filter(|package| package.range().is_none())
+            .rev()
+            .find_map(|package| {
+                let (_, version) =
+                    package.member(&package.sample_target().ok()?, package.sample_version())?;
+                Some(version)
+            });
+        Candidates {
+            available: available.into_iter().collect(),
+            declared,
+            named: None,
+        }
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.lockstep(None).standing(&self.missing_versions())
+    }
+
+    /// The pinned versions whose folders have no code.
+    fn missing_versions(&self) -> Vec<&'s Version> {
+        let pinned: BTreeSet<_> = self
+            .instances()
+            .filter_map(|instance| instance.dir().zip(instance.version.as_ref()))
+            .collect();
+        pinned
+            .into_iter()
+            .filter(|(dir, _)| !self.snapshot.has_code(dir))
+            .map(|(_, version)| version)
+            .collect()
+    }
+}

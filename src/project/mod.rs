@@ -1,0 +1,154 @@
+//! An open project, and snapshots of it.
+//!
+//! A command opens the [`Project`], takes a [`Snapshot`], and asks that for a [`Component`], which
+//! gives the `Lockstep` that decides. Each step fails where something that it needs could not be
+//! read.
+
+mod base;
+mod component;
+mod git_history;
+mod lookup;
+mod recording;
+mod settings;
+mod snapshot;
+
+use std::sync::OnceLock;
+
+use jiff::Timestamp;
+
+pub use self::base::BaseCommit;
+pub use self::component::Component;
+pub use self::lookup::ComponentFilter;
+pub use self::settings::Settings;
+pub use self::snapshot::{Declared, Snapshot};
+use crate::fetch::{self, Fetcher, Imports, Network, Want};
+use crate::manifest::Layout;
+use crate::manifest::target::Renderer;
+use crate::model::files::IgnoreRules;
+use crate::model::stage::StageNames;
+use crate::model::text::unknown;
+use crate::model::{ChangeSet, Files, Observer, Pipeline, ProjectEnv, RelPath, Result, Stage};
+use crate::stacks::Inputs;
+use crate::stacks::atmos::{Config, discover};
+use crate::sys::{clock, repo};
+use crate::workspace::{Intent, Workspace};
+
+/// A project that is locked for one command, with its settings read.
+pub struct Project<'a> {
+    pub env: &'a ProjectEnv,
+    pub observer: &'a dyn Observer,
+    pub workspace: Workspace,
+    pub settings: Settings,
+    pub pipeline: Pipeline,
+    pub atmos: Config,
+    /// When the command began. It is the time of all that it records.
+    pub now: Timestamp,
+    /// The files that `atmos` was merged from, weakest first.
+    config_files: Vec<RelPath>,
+    imports: Imports<'a>,
+    author: OnceLock<String>,
+}
+
+impl<'a> Project<'a> {
+    pub fn open(
+        env: &'a ProjectEnv,
+        observer: &'a dyn Observer,
+        intent: Intent,
+        network: Network,
+    ) -> Result<Self> {
+        let workspace = Workspace::open(env, intent, observer)?;
+        let settings = Settings::load(&workspace.disk)?;
+        let config_files = discover::config_files(&workspace.disk, env, settings.atmos.as_ref())?;
+        let atmos = Config::load(&workspace.disk, env, &config_files)?;
+        let config_name = atmos.file.as_ref().map_or("none", RelPath::as_str);
+        observer.trace(&format!(
+            "project {}, Atmos configuration {config_name}",
+            env.root.display()
+        ));
+        let mut fetcher = Fetcher::new(env, observer, network);
+        fetcher.signers.clone_from(&settings.signatures);
+        Ok(Self {
+            env,
+            observer,
+            workspace,
+            pipeline: Pipeline::new(&settings.stages, settings.lockstep),
+            settings,
+            atmos,
+            now: clock::now(),
+            config_files,
+            imports: Imports::new(fetcher),
+            author: OnceLock::new(),
+        })
+    }
+
+    pub fn files(&self) -> &dyn Files {
+        &self.workspace.disk
+    }
+
+    pub fn fetcher(&self) -> &Fetcher<'a> {
+        &self.imports.fetcher
+    }
+
+    /// Makes stacks' remote imports come from their remotes, rather than from the cache.
+    pub fn refresh_imports(&mut self) {
+        self.imports.want = Want::Latest;
+    }
+
+    /// Writes all of the changes or none. In a dry run it only checks that they could be written.
+    pub fn commit(&self, changes: &ChangeSet) -> Result<()> {
+        self.workspace.commit(changes)
+    }
+
+    /// What resolving the stacks in `files` depends on.
+    pub fn inputs<'f>(&'f self, files: &'f dyn Files) -> Inputs<'f> {
+        Inputs {
+            files,
+            env: self.env,
+            stages: &self.settings.stages,
+            ignore: &self.settings.ignore,
+            atmos: &self.atmos,
+            remote: &self.imports,
+        }
+    }
+
+    pub fn layout(&self) -> Layout<'_> {
+        Layout {
+            env: self.env,
+            base: &self.atmos.base,
+            vendor_path: self.atmos.vendor_path.as_ref(),
+            component_bases: self.atmos.vendored_bases(),
+        }
+    }
+
+    pub fn renderer<'f>(&'f self, files: &'f dyn Files) -> Renderer<'f> {
+        Renderer {
+            files,
+            layout: self.layout(),
+            require_supported: fetch::require_supported,
+        }
+    }
+
+    fn stage_names(&self) -> StageNames {
+        StageNames::of(&self.settings.stages)
+    }
+
+    /// The stage that a name on the command line means: one of the settings, or one that is in use.
+    pub fn find_stage<'s>(
+        &self,
+        name: &str,
+        in_use: impl Iterator<Item = &'s Stage>,
+    ) -> Result<Stage> {
+        let mut known = self.stage_names();
+        known.0.extend(self.pipeline.arrange(in_use));
+        match known.recognise(name) {
+            Some(stage) => Ok(stage.clone()),
+            None => unknown("stage", name, known.0.iter().map(Stage::as_str)).fail(),
+        }
+    }
+}
+
+impl IgnoreRules for Project<'_> {
+    fn ignored(&self, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+        repo::ignored(&self.env.root, &self.env.variables, paths)
+    }
+}

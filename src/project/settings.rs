@@ -1,0 +1,162 @@
+//! `vend.yaml`.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::{self, Deserializer};
+
+use crate::model::settings::{
+    HistorySettings, LockstepMode, ReleaseSettings, RolloutSettings, SETTINGS_FILE, Signers,
+    StageSettings,
+};
+use crate::model::text::list;
+use crate::model::text_or_map::{TextOrMap, texts_or_maps};
+use crate::model::{Diagnostic, Files, RelPath, Result, Stage};
+use crate::policy::rules::CheckSettings;
+use crate::stacks::Stacks;
+use crate::syntax::yaml::{Node, typed};
+
+/// The settings of a vend project. Every key is optional.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "vend.yaml")]
+pub struct Settings {
+    /// The `atmos.yaml` to read, or its folder.
+    pub atmos: Option<RelPath>,
+    /// From first to last; dev, staging and prod by default.
+    #[serde(deserialize_with = "stages")]
+    #[schemars(with = "Vec<TextOrMap<StageSettings>>", length(min = 1))]
+    pub stages: Vec<StageSettings>,
+    /// Whether a stage must take every version that the one before it passed.
+    pub lockstep: LockstepMode,
+    /// Globs of stack files to leave out.
+    pub ignore: Vec<String>,
+    /// What each provider lock file must have hashes for, such as `linux_amd64`.
+    pub platforms: Vec<String>,
+    /// Where the history is shown.
+    pub history: HistorySettings,
+    /// The rules of `vend check`.
+    pub check: CheckSettings,
+    /// The program that plans and tests: `terraform`, `tofu` or a path.
+    pub terraform: Option<String>,
+    /// Git sources whose tags must be signed.
+    pub signatures: Vec<Signers>,
+    /// What `vend release` may do.
+    pub release: ReleaseSettings,
+    /// How `vend rollout` opens pull requests.
+    pub rollout: RolloutSettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            atmos: None,
+            stages: StageSettings::defaults(),
+            lockstep: LockstepMode::default(),
+            ignore: Vec::new(),
+            platforms: Vec::new(),
+            history: HistorySettings::default(),
+            check: CheckSettings::default(),
+            terraform: None,
+            signatures: Vec::new(),
+            release: ReleaseSettings::default(),
+            rollout: RolloutSettings::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn load(files: &dyn Files) -> Result<Self> {
+        let path = RelPath::new(SETTINGS_FILE);
+        let misnamed = RelPath::new("vend.yml");
+        if !files.is_file(&path) && files.is_file(&misnamed) {
+            return Diagnostic::error("vend reads its settings only from vend.yaml")
+                .at(&misnamed)
+                .hint("rename the file")
+                .fail();
+        }
+        let text = files.text(&path)?.unwrap_or_default();
+        // This parse has the limits on nesting and aliases, and the better messages.
+        if Node::parse(&path, &text)?.is_null() {
+            return Ok(Self::default());
+        }
+        let settings: Self = typed::parse(&path, &text).map_err(|error| {
+            error.map(|problem| problem.hint("docs/settings.md lists every setting"))
+        })?;
+        let markdown = &settings.history.markdown;
+        if markdown.is_outside() || markdown.segments().any(|name| name == ".git") {
+            return Diagnostic::error(format!(
+                "`history.markdown` is `{markdown}`, which is not inside the project"
+            ))
+            .at(&path)
+            .hint("name a folder inside it")
+            .fail();
+        }
+        Ok(settings)
+    }
+
+    pub fn stage(&self, stage: &Stage) -> Option<&StageSettings> {
+        self.stages.iter().find(|settings| settings.name == *stage)
+    }
+
+    /// A misspelt stage drops the real one out of the order, and its gates with it.
+    pub(super) fn misspelt_stages(&self, stacks: &Stacks) -> Vec<Diagnostic> {
+        let is_listed = |stage: &Stage| self.stage(stage).is_some();
+        let unlisted: BTreeSet<_> = stacks
+            .instances
+            .iter()
+            .filter(|instance| !instance.stage.as_ref().is_some_and(is_listed))
+            .map(|instance| &instance.id.stack)
+            .collect();
+        if unlisted.is_empty() {
+            return Vec::new();
+        }
+        let in_use: BTreeSet<&Stage> = stacks.stages().collect();
+        let defaults = Self::default();
+        let mut warnings = Vec::new();
+        for StageSettings { name, ordered, .. } in &self.stages {
+            if *ordered && !in_use.contains(name) && defaults.stage(name).is_none() {
+                let message = format!(
+                    "no stack is in stage `{name}`, while these are outside the order: {}",
+                    list(&unlisted)
+                );
+                warnings.push(
+                    Diagnostic::warning(message)
+                        .at(&RelPath::new(SETTINGS_FILE))
+                        .hint(
+                            "correct the name, or give those stacks a stage with `ordered: false`",
+                        ),
+                );
+            }
+        }
+        warnings
+    }
+}
+
+fn stages<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<StageSettings>, D::Error> {
+    let stages: Vec<StageSettings> = texts_or_maps(deserializer)?;
+    if stages.is_empty()
+        || stages
+            .iter()
+            .any(|stage| stage.name.as_str().trim().is_empty())
+    {
+        return Err(de::Error::custom(
+            "`stages` needs at least one stage, each with a name",
+        ));
+    }
+    for (index, stage) in stages.iter().enumerate() {
+        if stages[..index].iter().any(|earlier| {
+            earlier
+                .name
+                .as_str()
+                .eq_ignore_ascii_case(stage.name.as_str())
+        }) {
+            return Err(de::Error::custom(format!(
+                "stage `{}` is listed twice",
+                stage.name
+            )));
+        }
+    }
+    Ok(stages)
+}

@@ -1,0 +1,332 @@
+//! The project at one moment: its lock, manifests, stacks and history, with what could not be seen.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
+
+use super::{Project, git_history};
+use crate::history::{GitHistory, Ledger, Ledgers, Records};
+use crate::manifest::Manifests;
+use crate::manifest::lock::{Conflicts, Lock};
+use crate::manifest::package::Package;
+use crate::manifest::target::Renderer;
+use crate::model::family::{Families, Family};
+use crate::model::{ComponentId, Diagnostic, Error, Files, RelPath, Result, Stage, Version};
+use crate::policy::rules::{Base, Facts};
+use crate::stacks::{Inputs, Instance, Repin, Stacks};
+
+/// One reading of a project. The history is read when it is first asked for, since `pull` seldom
+/// needs it.
+pub struct Snapshot<'a> {
+    pub project: &'a Project<'a>,
+    pub files: &'a dyn Files,
+    pub lock: Lock,
+    pub manifests: Manifests,
+    pub families: Families,
+    pub stacks: Stacks,
+    pub renderer: Renderer<'a>,
+    /// Why the lock, the manifests or the record are empty here, in a snapshot that was taken
+    /// despite that.
+    pub damage: Vec<Diagnostic>,
+    /// The component that each package vendors.
+    package_components: Vec<ComponentId>,
+    component_families: BTreeMap<ComponentId, BTreeSet<Family>>,
+    records: OnceLock<Records>,
+    git_history: OnceLock<GitHistory>,
+    ledgers: OnceLock<Ledgers>,
+}
+
+/// A package of the manifests, with the component that it vendors.
+#[derive(Clone, Copy)]
+pub struct Declared<'s> {
+    /// Its place in the manifests.
+    pub index: usize,
+    pub package: &'s Package,
+    pub component: &'s ComponentId,
+}
+
+impl Project<'_> {
+    /// The project as it is on disk.
+    pub fn snapshot(&self) -> Result<Snapshot<'_>> {
+        let snapshot = self.snapshot_of(self.files(), Conflicts::Refuse)?;
+        self.observer
+            .notice_all(self.settings.misspelt_stages(&snapshot.stacks));
+        Ok(snapshot)
+    }
+
+    /// The project as `files` show it, such as with edits laid over it.
+    pub fn snapshot_of<'f>(
+        &'f self,
+        files: &'f dyn Files,
+        conflicts: Conflicts,
+    ) -> Result<Snapshot<'f>> {
+        let lock = Lock::load(files, conflicts)?;
+        let manifests = Manifests::load(files, &self.layout(), &lock)?;
+        Snapshot::new(self, files, lock, manifests)
+    }
+
+    /// For showing what can be shown: a broken lock, manifest or record counts as empty, and as
+    /// [`Snapshot::damage`].
+    pub fn snapshot_despite_damage(&self) -> Result<Snapshot<'_>> {
+        let files = self.files();
+        let mut damage = Vec::new();
+        let lock = or_empty(Lock::load(files, Conflicts::Refuse), &mut damage);
+        let manifests = or_empty(Manifests::load(files, &self.layout(), &lock), &mut damage);
+        let records = or_empty(self.records(files), &mut damage);
+        let snapshot = Snapshot {
+            damage,
+            records: records.into(),
+            ..Snapshot::new(self, files, lock, manifests)?
+        };
+        self.observer
+            .notice_all(self.settings.misspelt_stages(&snapshot.stacks));
+        Ok(snapshot)
+    }
+}
+
+fn or_empty<T: Default>(result: Result<T>, damage: &mut Vec<Diagnostic>) -> T {
+    result.unwrap_or_else(|error| {
+        damage.extend(error);
+        T::default()
+    })
+}
+
+/// Fills a cell without holding it meanwhile. Reading history uses the thread pool, whose other
+/// work may ask for the same cell.
+fn once<T>(cell: &OnceLock<T>, read: impl FnOnce() -> Result<T>) -> Result<&T> {
+    if let Some(known) = cell.get() {
+        return Ok(known);
+    }
+    let value = read()?;
+    Ok(cell.get_or_init(|| value))
+}
+
+impl<'a> Snapshot<'a> {
+    fn new(
+        project: &'a Project<'a>,
+        files: &'a dyn Files,
+        lock: Lock,
+        manifests: Manifests,
+    ) -> Result<Self> {
+        let families = manifests.families(&lock);
+        let stacks = Stacks::resolve(project.inputs(files), &families)?;
+        let renderer = project.renderer(files);
+        let mut component_families: BTreeMap<ComponentId, BTreeSet<Family>> = BTreeMap::new();
+        let mut note = |component: &ComponentId, family: Option<&Family>| {
+            let known = component_families.entry(component.clone()).or_default();
+            if let Some(family) = family
+                && !known.contains(family)
+            {
+                known.insert(family.clone());
+            }
+        };
+        let mut package_components = Vec::new();
+        for package in &manifests.packages {
+            let target = package.sample_target()?;
+            let family = package
+                .family()
+                .or_else(|| Some(families.classify(&target)?.0));
+            let component = renderer.component(package, &target, family.as_ref());
+            note(&component, family.as_ref());
+            package_components.push(component);
+        }
+        for (dir, locked) in &lock.targets {
+            note(
+                &locked.component,
+                locked.member(dir).map(|(family, _)| family).as_ref(),
+            );
+        }
+        for instance in &stacks.instances {
+            if let Some(component) = &instance.component {
+                note(component, instance.family());
+            }
+        }
+        Ok(Self {
+            project,
+            files,
+            lock,
+            manifests,
+            families,
+            stacks,
+            renderer,
+            damage: Vec::new(),
+            package_components,
+            component_families,
+            records: OnceLock::new(),
+            git_history: OnceLock::new(),
+            ledgers: OnceLock::new(),
+        })
+    }
+
+    pub fn inputs(&self) -> Inputs<'a> {
+        self.project.inputs(self.files)
+    }
+
+    /// Fails if any instance may be missing.
+    pub fn require_every_stack(&self) -> Result<()> {
+        Error::unless_empty(self.stacks.unreadable.iter().cloned())
+    }
+
+    pub fn records(&self) -> Result<&Records> {
+        once(&self.records, || self.project.records(self.files))
+    }
+
+    /// What git shows of the pins. Where it cannot be read, that is a warning and an empty, partial
+    /// history.
+    pub fn git_history(&self) -> &GitHistory {
+        if let Some(known) = self.git_history.get() {
+            return known;
+        }
+        let history = git_history::of_head(self.project);
+        self.git_history.get_or_init(|| history)
+    }
+
+    pub fn ledgers(&self) -> Result<&Ledgers> {
+        once(&self.ledgers, || Ok(self.ledgers_with(self.records()?)))
+    }
+
+    /// The ledgers as they would be with other records.
+    pub fn ledgers_with(&self, records: &Records) -> Ledgers {
+        Ledger::all(&self.stacks, &self.families, records, self.git_history())
+    }
+
+    /// What the rules of `check` look at.
+    pub fn facts<'f>(&'f self, base: Option<&'f Base<'f>>) -> Result<Facts<'f>> {
+        let project = self.project;
+        Ok(Facts {
+            inputs: self.inputs(),
+            git: project,
+            stacks: &self.stacks,
+            lock: &self.lock,
+            families: &self.families,
+            manifest_warnings: &self.manifests.warnings,
+            records: self.records()?,
+            ledgers: self.ledgers()?,
+            completeness: self.git_history().completeness,
+            pipeline: &project.pipeline,
+            settings: &project.settings.check,
+            platforms: &project.settings.platforms,
+            pages_dir: &project.settings.history.markdown,
+            now: project.now,
+            base,
+        })
+    }
+
+    pub fn find_stage(&self, name: &str) -> Result<Stage> {
+        self.project.find_stage(name, self.stacks.stages())
+    }
+
+    /// Every component that a manifest, the lock or a stack has.
+    pub fn component_ids(&self) -> impl Iterator<Item = &ComponentId> {
+        self.component_families.keys()
+    }
+
+    pub fn packages(&self) -> impl DoubleEndedIterator<Item = Declared<'_>> {
+        self.manifests
+            .packages
+            .iter()
+            .enumerate()
+            .map(|(index, package)| Declared {
+                index,
+                package,
+                component: &self.package_components[index],
+            })
+    }
+
+    pub fn packages_of<'s>(
+        &'s self,
+        component: &'s ComponentId,
+    ) -> impl DoubleEndedIterator<Item = Declared<'s>> {
+        self.packages()
+            .filter(move |declared| declared.component == component)
+    }
+
+    /// Whether a manifest has a source for the component. Code that is written here has none.
+    pub fn is_declared(&self, component: &ComponentId) -> bool {
+        self.package_components.contains(component)
+    }
+
+    pub fn families_of(&self, component: &ComponentId) -> impl Iterator<Item = &Family> + use<'_> {
+        self.component_families.get(component).into_iter().flatten()
+    }
+
+    /// Whether a folder holds anything but what Terraform or a prune left behind.
+    pub fn has_code(&self, dir: &RelPath) -> bool {
+        self.lock.has_code(self.files, dir)
+    }
+
+    /// The component's version folders, on disk or in the lock.
+    pub fn version_folders(&self, component: &ComponentId) -> BTreeMap<RelPath, Version> {
+        let mut folders = BTreeMap::new();
+        for (dir, locked) in &self.lock.targets {
+            if let Some(version) = &locked.version
+                && locked.component == *component
+            {
+                folders.insert(dir.clone(), version.clone());
+            }
+        }
+        for family in self.families_of(component) {
+            let below = family.suffix.split_once('/').map_or("", |(_, below)| below);
+            for entry in self.files.list(&family.parent()).unwrap_or_default() {
+                let dir = family.parent().join(&entry.name).join(below);
+                if !dir.as_str().starts_with(&family.prefix) || folders.contains_key(&dir) {
+                    continue;
+                }
+                if let Some((found, version)) = self.families.classify(&dir)
+                    && found == *family
+                    && self.has_code(&dir)
+                {
+                    folders.insert(dir, version);
+                }
+            }
+        }
+        folders
+    }
+
+    /// Whether a component is pinned where it is published, and so is never vendored.
+    pub fn is_remote(&self, component: &ComponentId) -> bool {
+        let mut instances = self.stacks.of(component).peekable();
+        instances.peek().is_some() && instances.all(|instance| instance.dir().is_none())
+    }
+
+    /// The way to a new version of such a component.
+    pub fn remote_hint(&self, component: &ComponentId) -> Option<String> {
+        if !self.is_remote(component) {
+            return None;
+        }
+        let promote = format!("vend promote {}@VERSION --to STAGE", component.argument());
+        Some(format!(
+            "name the version for the first stage: `{promote}`; `vend outdated` shows the newest"
+        ))
+    }
+
+    /// The folder that an instance would run `version` from. None for one that fetches its code
+    /// when it runs.
+    pub fn folder_for(&self, instance: &Instance, version: &Version) -> Option<RelPath> {
+        let stem = instance.stem()?;
+        let usual = [Family::nested(&stem), Family::siblings(&stem)];
+        let others = self
+            .families_of(instance.component.as_ref()?)
+            .filter(|family| family.stem() == stem);
+        let candidates: Vec<RelPath> = instance
+            .family()
+            .into_iter()
+            .chain(others)
+            .chain(&usual)
+            .map(|family| family.folder(version))
+            .collect();
+        let existing = candidates
+            .iter()
+            .find(|dir| self.lock.targets.contains_key(dir) || self.has_code(dir));
+        existing.or(candidates.first()).cloned()
+    }
+
+    /// Asks for an instance to run `version`.
+    pub fn repin<'i>(&self, instance: &'i Instance, version: &Version) -> Repin<'i> {
+        Repin {
+            instance,
+            version: version.clone(),
+            dir: self.folder_for(instance, version),
+            revision: None,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Whether the folder that a move goes to holds what it should, and what the move leaves behind.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::history::record::{Fingerprint, Move};
+use crate::manifest::lock::Lock;
+use crate::model::files::IgnoreRules;
+use crate::model::text::list;
+use crate::model::{Diagnostic, Files, RelPath, Result, Version};
+use crate::project::Component;
+use crate::stacks::Repin;
+use crate::vendoring::own_files;
+
+/// Holds folders against the lock, and against what earlier moves recorded of them.
+pub struct Inspector<'a> {
+    pub component: &'a Component<'a>,
+    pub git: &'a dyn IgnoreRules,
+    pub files: &'a dyn Files,
+    pub lock: &'a Lock,
+    pub warnings: &'a mut Vec<Diagnostic>,
+}
+
+impl Inspector<'_> {
+    /// Gives the fingerprint of each version that the repins go to.
+    pub fn inspect(&mut self, repins: &[Repin<'_>]) -> Result<BTreeMap<Version, Fingerprint>> {
+        let destinations: BTreeSet<_> = repins
+            .iter()
+            .filter_map(|repin| Some((repin.dir.as_ref()?, &repin.version)))
+            .collect();
+        let mut fingerprints = BTreeMap::new();
+        for (dir, version) in destinations {
+            self.require_as_locked(dir, version)?;
+            let fingerprint = own_files::fingerprint(self.git, self.files, self.lock, dir)?;
+            self.require_as_taken(dir, version, fingerprint)?;
+            if fingerprint.vendored.is_none() {
+                self.warn_if_others_are_locked(dir, version);
+            }
+            fingerprints.insert(version.clone(), fingerprint);
+        }
+        for (from, to) in repins
+            .iter()
+            .filter_map(Repin::folders)
+            .collect::<BTreeSet<_>>()
+        {
+            self.warn_of_own_files_left(from, to)?;
+        }
+        for dir in repins.iter().filter_map(|repin| repin.instance.dir()) {
+            self.warn_of_edits_left(dir);
+        }
+        Ok(fingerprints)
+    }
+
+    fn require_as_locked(&self, dir: &RelPath, version: &Version) -> Result<()> {
+        let Some(locked) = self.lock.targets.get(dir) else {
+            return Ok(());
+        };
+        let drift = locked.drift(self.files, dir)?;
+        if drift.is_clean() {
+            return Ok(());
+        }
+        let component = self.component.id();
+        let force = if drift.changed.is_empty() {
+            ""
+        } else {
+            " --force"
+        };
+        let pull = format!("vend pull {}{force}", component.argument_at(version));
+        Diagnostic::error(format!("{component} {version} differs from the lock"))
+            .at(dir)
+            .details(drift.lines())
+            .hints(drift.hint())
+            .hint(format!(
+                "restore it with `{pull}`; a change belongs in a new version"
+            ))
+            .fail()
+    }
+
+    /// The latest move to a version that recorded what its folder held.
+    fn last_taking(&self, version: &Version) -> Option<&Move> {
+        let takings = self.component.records.iter().filter_map(|stored| {
+            let moved = stored.record.as_move()?;
+            (moved.to == *version && moved.fingerprint.whole.is_some())
+                .then_some((stored.record.time, moved))
+        });
+        takings
+            .max_by_key(|(time, _)| *time)
+            .map(|(_, moved)| moved)
+    }
+
+    fn require_as_taken(
+        &mut self,
+        dir: &RelPath,
+        version: &Version,
+        now: Fingerprint,
+    ) -> Result<()> {
+        let component = self.component.id();
+        let Some(Move {
+            stage,
+            fingerprint: then,
+            ..
+        }) = self.last_taking(version)
+        else {
+            return Ok(());
+        };
+        if then
+            .vendored
+            .zip(now.vendored)
+            .is_some_and(|(then, now)| then != now)
+        {
+            return Diagnostic::error(format!(
+                "{component} {version} no longer has the files that {stage} took"
+            ))
+            .at(dir)
+            .hint(
+                "restore the folder and its lock entry from git, or publish the change as a new \
+                 version",
+            )
+            .fail();
+        }
+        if then.whole != now.whole {
+            let message =
+                format!("your own files in {component} {version} changed after {stage} took it");
+            self.warnings.push(
+                Diagnostic::warning(message)
+                    .at(dir)
+                    .hint(format!("review them: `git log -p -- {dir}`")),
+            );
+        }
+        Ok(())
+    }
+
+    fn warn_if_others_are_locked(&mut self, dir: &RelPath, version: &Version) {
+        let component = self.component.id();
+        if self
+            .lock
+            .targets
+            .values()
+            .any(|locked| locked.component == *component && locked.version.is_some())
+        {
+            let message = format!(
+                "{component} {version} is not in the lock, so its files cannot be verified"
+            );
+            self.warnings
+                .push(Diagnostic::warning(message).at(dir).hint(format!(
+                    "`vend pull {}` locks it",
+                    component.argument_at(version)
+                )));
+        }
+    }
+
+    fn warn_of_own_files_left(&mut self, from: &RelPath, to: &RelPath) -> Result<()> {
+        if !self.lock.targets.contains_key(from) {
+            return Ok(());
+        }
+        let own = own_files::list(self.git, self.files, self.lock, from)?;
+        let absent: Vec<RelPath> = own
+            .iter()
+            .map(|file| file.seen_from(from))
+            .filter(|name| !self.files.is_file(&to.join(name.as_str())))
+            .collect();
+        if !absent.is_empty() {
+            self.warnings.push(
+                Diagnostic::warning(format!("{to} lacks your own {} of {from}", list(absent)))
+                    .hint("copy what is still needed before you apply"),
+            );
+        }
+        Ok(())
+    }
+
+    fn warn_of_edits_left(&mut self, from: &RelPath) {
+        if let Some(locked) = self.lock.targets.get(from)
+            && !locked.edited.is_empty()
+        {
+            let message = format!(
+                "local edits to {} stay behind in the old version",
+                list(&locked.edited)
+            );
+            self.warnings
+                .push(Diagnostic::warning(message).at(from).hint(
+                    "if they are still needed, put them in an `_override.tf` file in the new \
+                     folder",
+                ));
+        }
+    }
+}

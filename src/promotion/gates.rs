@@ -1,0 +1,66 @@
+//! Runs a stage's gates on promotions that are about to be written.
+
+use indexmap::IndexSet;
+
+use super::{Moved, MovedPin};
+use crate::gate::{Scratch, command};
+use crate::model::text::count;
+use crate::model::{ChangeSet, Diagnostic, Result, Stage, Version};
+use crate::project::Project;
+use crate::workspace::Disk;
+
+/// Each gate runs once for each promotion, in a copy of the project that has all of the `changes`.
+pub fn pass(
+    project: &Project<'_>,
+    stage: &Stage,
+    promotions: &[Moved],
+    changes: &ChangeSet,
+) -> Result<()> {
+    let gates = project
+        .settings
+        .stage(stage)
+        .map_or(&[][..], |stage| &stage.gates);
+    if gates.is_empty()
+        || promotions
+            .iter()
+            .all(|promotion| promotion.moves.is_empty())
+    {
+        return Ok(());
+    }
+    if project.workspace.is_dry_run() {
+        project.observer.notice(Diagnostic::note(format!(
+            "{} would run first",
+            count(gates.len(), "gate")
+        )));
+        return Ok(());
+    }
+    // A view of its own, so that the files which are only copied do not count as the command's
+    // inputs.
+    let scratch = Scratch::of(&changes.over(&Disk::new(&project.env.root)))?;
+    for promotion in promotions {
+        let variables = variables(project, promotion);
+        for gate in gates {
+            command::run(gate, &scratch, &variables, project.observer)?;
+        }
+    }
+    Ok(())
+}
+
+fn variables(project: &Project<'_>, promotion: &Moved) -> [(&'static str, String); 7] {
+    let words = |word: fn(&MovedPin) -> &str| {
+        let distinct: IndexSet<&str> = promotion.moves.iter().map(word).collect();
+        Vec::from_iter(distinct).join(" ")
+    };
+    [
+        ("VEND_COMPONENT", promotion.component.to_string()),
+        ("VEND_STAGE", promotion.stage.to_string()),
+        (
+            "VEND_FROM",
+            words(|moved| moved.from.as_ref().map_or("", Version::as_str)),
+        ),
+        ("VEND_TO", words(|moved| moved.to.as_str())),
+        ("VEND_STACKS", words(|moved| &moved.id.stack)),
+        ("VEND_INSTANCES", words(|moved| &moved.id.name)),
+        ("VEND_PROJECT", project.env.root.display().to_string()),
+    ]
+}

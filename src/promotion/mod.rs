@@ -1,0 +1,121 @@
+//! Moves pins, up or down: select, decide, edit, verify, plan, record and gate.
+//!
+//! A [`Mover`] works one move out as a change set. Its caller runs the [`gates`] on that, and
+//! commits it.
+
+mod destination;
+pub mod gates;
+mod interface_changes;
+pub mod plan;
+mod prepare;
+pub mod remote_revisions;
+mod select;
+pub mod verify;
+
+use serde::Serialize;
+
+use self::plan::Planned;
+use crate::history::record::{Exception, Rollout};
+use crate::interface::Comparison;
+use crate::model::{
+    ChangeSet, ComponentId, Diagnostic, InstanceId, Location, Result, Stage, Version,
+};
+use crate::policy::Lockstep;
+use crate::project::{Component, Snapshot};
+
+/// Which way pins move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    Promote,
+    Rollback,
+}
+
+/// Which instances of a stage move, and on what grounds.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    /// Names or globs. With none, all stacks.
+    pub stacks: Vec<String>,
+    pub instances: Vec<String>,
+    /// Exactly these, where names would select too many.
+    pub only: Option<Vec<InstanceId>>,
+    pub rollout: Option<Rollout>,
+    pub reason: Option<String>,
+    pub hotfix: bool,
+    pub plan: bool,
+    pub allow_destroy: bool,
+    /// Whether a history page that someone wrote in is overwritten.
+    pub force: bool,
+}
+
+/// One instance's move.
+#[derive(Clone, Serialize)]
+pub struct MovedPin {
+    #[serde(flatten)]
+    pub id: InstanceId,
+    pub from: Option<Version>,
+    pub to: Version,
+    /// Where the pin stands afterwards.
+    pub pin: Option<Location>,
+}
+
+/// A move of one component in one stage, worked out and verified.
+#[derive(Clone, Serialize)]
+pub struct Moved {
+    pub kind: Direction,
+    pub component: ComponentId,
+    pub stage: Stage,
+    pub moves: Vec<MovedPin>,
+    pub exception: Option<Exception>,
+    /// The versions that the stage still owes.
+    pub remaining: Vec<Version>,
+    pub interface: Vec<Comparison>,
+    pub plans: Vec<Planned>,
+    /// The command that goes on from here.
+    pub next: Option<String>,
+    #[serde(skip)]
+    pub changes: ChangeSet,
+}
+
+/// Works out one move of one component in one stage.
+#[derive(Clone, Copy)]
+pub struct Mover<'a> {
+    /// The files that the edits go on top of.
+    pub snapshot: &'a Snapshot<'a>,
+    pub component: &'a Component<'a>,
+    pub lockstep: &'a Lockstep<'a>,
+    pub stage: &'a Stage,
+    pub direction: Direction,
+    pub terms: &'a Terms,
+}
+
+impl Mover<'_> {
+    /// Makes the move from start to end: to `version`, or with none to the one that the rules
+    /// choose.
+    pub fn run(&self, version: Option<&Version>) -> Result<Moved> {
+        let project = self.snapshot.project;
+        let moved = self.prepare(self.decide(version)?)?;
+        let takes_newest = version.is_none() && self.lockstep.previous(self.stage).is_none();
+        if moved.moves.is_empty()
+            && takes_newest
+            && let Some(hint) = self.snapshot.remote_hint(self.component.id())
+        {
+            project.observer.notice(
+                Diagnostic::note(
+                    "vend does not look for newer versions of a remote module by itself",
+                )
+                .hint(hint),
+            );
+        }
+        if self.direction == Direction::Promote {
+            gates::pass(
+                project,
+                self.stage,
+                std::slice::from_ref(&moved),
+                &moved.changes,
+            )?;
+        }
+        project.commit(&moved.changes)?;
+        Ok(moved)
+    }
+}

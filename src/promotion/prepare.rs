@@ -1,0 +1,255 @@
+//! From a decision to a verified change set.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::destination::Inspector;
+use super::interface_changes::interface_changes;
+use super::plan::{self, Planned, Repinned};
+use super::remote_revisions::{Asking, lock_remote_revisions};
+use super::verify::Verifier;
+use super::{Direction, Moved, MovedPin, Mover};
+use crate::history::Record;
+use crate::history::record::{Fingerprint, Move, MoveKind};
+use crate::manifest::lock::{Conflicts, Lock};
+use crate::model::{ChangeSet, Diagnostic, Error, InstanceId, RelPath, Result, Version};
+use crate::policy::Decision;
+use crate::policy::plans::PlanTerms;
+use crate::stacks::{self, Instance, Repin, Stacks};
+use crate::vendoring;
+
+impl Mover<'_> {
+    /// Works out every change for a decision, and verifies it. Nothing is written.
+    pub fn prepare(&self, decision: Decision) -> Result<Moved> {
+        let next = match self.direction {
+            Direction::Promote => self.lockstep.next_promotion(self.stage, &decision),
+            Direction::Rollback => None,
+        };
+        let repins: Vec<Repin<'_>> = decision
+            .moves
+            .iter()
+            .filter_map(|planned| {
+                Some(
+                    self.snapshot
+                        .repin(self.snapshot.stacks.get(&planned.id)?, &planned.to),
+                )
+            })
+            .collect();
+        let mut moved = Moved {
+            kind: self.direction,
+            component: self.component.id().clone(),
+            stage: self.stage.clone(),
+            moves: Vec::new(),
+            exception: None,
+            remaining: decision.remaining,
+            interface: Vec::new(),
+            plans: Vec::new(),
+            next,
+            changes: ChangeSet::default(),
+        };
+        // A refusal says all that there is to say, so these wait until none has come.
+        let mut notices = decision.notices;
+        if !repins.is_empty() {
+            moved.exception = decision.exception;
+            self.carry_out(repins, &mut moved, &mut notices)?;
+        }
+        self.snapshot.project.observer.notice_all(notices);
+        Ok(moved)
+    }
+
+    fn carry_out(
+        &self,
+        mut repins: Vec<Repin<'_>>,
+        moved: &mut Moved,
+        notices: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
+        let snapshot = self.snapshot;
+        let project = snapshot.project;
+        let mut changes = self.restore(&repins)?;
+        let restored = changes.over(snapshot.files);
+        let mut lock = if changes.is_empty() {
+            snapshot.lock.clone()
+        } else {
+            Lock::load(&restored, Conflicts::Refuse)?
+        };
+        let mut inspector = Inspector {
+            component: self.component,
+            git: project,
+            files: &restored,
+            lock: &lock,
+            warnings: notices,
+        };
+        let fingerprints = inspector.inspect(&repins)?;
+        let asking = match self.direction {
+            Direction::Promote => Asking::Always,
+            Direction::Rollback => Asking::OnlyForEdits,
+        };
+        lock_remote_revisions(snapshot, &mut repins, &mut lock, asking)?;
+        if lock.remotes != snapshot.lock.remotes {
+            lock.write(snapshot.files, &mut changes)?;
+        }
+        changes.extend(stacks::repin(snapshot.files, &snapshot.stacks, &repins)?);
+
+        let edited = changes.over(snapshot.files);
+        let after = Stacks::resolve(project.inputs(&edited), &snapshot.manifests.families(&lock))?;
+        let mut verifier = Verifier::new(snapshot, &edited, &after);
+        verifier.only_these_moved(&repins)?;
+        for (from, to) in repins
+            .iter()
+            .filter_map(Repin::folders)
+            .collect::<BTreeSet<_>>()
+        {
+            notices.extend(verifier.module_paths(from, to)?);
+        }
+        moved.interface = interface_changes(project, &edited, &repins, self.direction, notices)?;
+        let repinned = Repinned::all(repins.iter().map(|repin| repin.instance), &after);
+        moved.plans = self.plan(&changes, &repinned, notices)?;
+
+        for Repin {
+            instance, version, ..
+        } in &repins
+        {
+            moved.moves.push(MovedPin {
+                id: instance.id.clone(),
+                from: instance.version.clone(),
+                to: version.clone(),
+                pin: after.get(&instance.id).and_then(Instance::location),
+            });
+        }
+        changes.extend(project.write_history(
+            snapshot.files,
+            &self.records(moved, &fingerprints),
+            self.terms.force,
+        )?);
+        moved.changes = changes;
+        notices.extend(self.warnings_about_edited_files(&repins));
+        Ok(())
+    }
+
+    /// A rollback brings a missing folder back by itself; a promotion asks for a pull.
+    fn restore(&self, repins: &[Repin<'_>]) -> Result<ChangeSet> {
+        let absent = repins
+            .iter()
+            .filter(|repin| repin.dir.as_ref().is_some_and(|dir| !self.is_on_disk(dir)));
+        let missing: BTreeSet<&Version> = absent.map(|repin| &repin.version).collect();
+        let Some(first) = missing.first() else {
+            return Ok(ChangeSet::default());
+        };
+        if self.direction == Direction::Promote {
+            return self.not_vendored(first).fail();
+        }
+        vendoring::restore(self.snapshot, self.component.id(), &missing).map_err(|mut error| {
+            error.diagnostics.insert(0, self.not_vendored(first));
+            error
+        })
+    }
+
+    fn is_on_disk(&self, dir: &RelPath) -> bool {
+        match self.snapshot.lock.targets.get(dir) {
+            Some(locked) => locked
+                .files
+                .keys()
+                .any(|file| self.snapshot.files.is_file(&dir.join(file.as_str()))),
+            None => self.snapshot.has_code(dir),
+        }
+    }
+
+    /// The plan gate, where the command or the stage asks for it.
+    fn plan(
+        &self,
+        changes: &ChangeSet,
+        repinned: &[Repinned<'_>],
+        notices: &mut Vec<Diagnostic>,
+    ) -> Result<Vec<Planned>> {
+        let project = self.snapshot.project;
+        let stage_asks = project
+            .settings
+            .stage(self.stage)
+            .is_some_and(|stage| stage.plan)
+            && !project.workspace.is_dry_run();
+        if self.direction == Direction::Rollback || !(self.terms.plan || stage_asks) {
+            return Ok(Vec::new());
+        }
+        let planned = plan::all(
+            project,
+            changes,
+            repinned,
+            &plan::terraform(project, plan::DEFAULT_TIMEOUT),
+        )?;
+        let terms = PlanTerms {
+            allow_destroy: self.terms.allow_destroy,
+            expect_no_changes: false,
+        };
+        let (errors, warnings): (Vec<_>, Vec<_>) = plan::verdicts(&planned, terms)
+            .into_iter()
+            .partition(Diagnostic::is_error);
+        notices.extend(warnings);
+        Error::unless_empty(errors)?;
+        Ok(planned)
+    }
+
+    /// One record for each pair of versions.
+    fn records(&self, moved: &Moved, fingerprints: &BTreeMap<Version, Fingerprint>) -> Vec<Record> {
+        let mut by_versions: BTreeMap<_, Vec<InstanceId>> = BTreeMap::new();
+        for pin in &moved.moves {
+            by_versions
+                .entry((&pin.from, &pin.to))
+                .or_default()
+                .push(pin.id.clone());
+        }
+        let kind = match self.direction {
+            Direction::Promote => MoveKind::Promote,
+            Direction::Rollback => MoveKind::Rollback,
+        };
+        let mut records = Vec::new();
+        for ((from, to), instances) in by_versions {
+            let mut destroys = Vec::new();
+            for Planned { id, summary, .. } in &moved.plans {
+                if instances.iter().any(|own| own.stack == id.stack) {
+                    destroys.extend(
+                        summary
+                            .destruction()
+                            .map(|what| format!("{} {what}", id.stack)),
+                    );
+                }
+            }
+            let event = Move {
+                instances,
+                from: from.clone(),
+                fingerprint: fingerprints.get(to).copied().unwrap_or_default(),
+                exception: moved.exception,
+                destroys,
+                rollout: self.terms.rollout.clone(),
+                ..Move::new(kind, self.stage.clone(), to.clone())
+            };
+            records.push(self.snapshot.project.record(
+                self.component.id(),
+                event.into(),
+                self.terms.reason.as_deref(),
+            ));
+        }
+        records
+    }
+
+    fn warnings_about_edited_files(&self, repins: &[Repin<'_>]) -> Vec<Diagnostic> {
+        let mut files = BTreeSet::new();
+        for pin in repins.iter().flat_map(|repin| &repin.instance.pins) {
+            files.insert(&pin.home);
+            files.extend(pin.site.as_ref().map(|site| &site.file));
+        }
+        let warnings = self
+            .snapshot
+            .stacks
+            .problems
+            .iter()
+            .filter(|problem| !problem.is_error());
+        warnings
+            .filter(|warning| {
+                warning
+                    .location
+                    .as_ref()
+                    .is_some_and(|place| files.contains(&place.file))
+            })
+            .cloned()
+            .collect()
+    }
+}

@@ -1,0 +1,121 @@
+//! A remote version is not vendored: its commit or digest is locked when a stage first takes it,
+//! and checked before the next.
+
+use std::collections::BTreeMap;
+
+use crate::fetch::{Request, Shape, Want};
+use crate::manifest::lock::Lock;
+use crate::model::{Diagnostic, Result, Source, Version};
+use crate::project::Snapshot;
+use crate::stacks::{Code, Instance, Repin};
+use crate::vendoring::upstream::remote_source;
+
+/// When a version's source is asked what the version stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Asking {
+    Always,
+    /// Only where a pin holds a commit or digest, and the new one is not known.
+    OnlyForEdits,
+}
+
+/// Gives each repin its revision, and locks those that are new.
+pub fn lock_remote_revisions(
+    snapshot: &Snapshot<'_>,
+    repins: &mut [Repin<'_>],
+    lock: &mut Lock,
+    asking: Asking,
+) -> Result<()> {
+    let mut asked: BTreeMap<(&String, Version), String> = BTreeMap::new();
+    for repin in repins {
+        let instance = repin.instance;
+        let (Code::Remote { address, .. }, Some(module)) =
+            (&instance.code, instance.remote_module())
+        else {
+            continue;
+        };
+        let version = repin.version.clone();
+        let locked = lock
+            .remotes
+            .get(address)
+            .and_then(|versions| versions.get(&version))
+            .cloned();
+        repin.revision = locked.or_else(|| pinned_elsewhere(snapshot, instance, &version));
+        if asking == Asking::OnlyForEdits && (module.revision.is_none() || repin.revision.is_some())
+        {
+            continue;
+        }
+        let Some(source) = source_to_ask(snapshot, instance, address, &version) else {
+            continue;
+        };
+        let current = match asked.get(&(address, version.clone())) {
+            Some(current) => current.clone(),
+            None => ask(snapshot, instance, &source)?,
+        };
+        if let Some(known) = &repin.revision
+            && !current.starts_with(known)
+        {
+            return Diagnostic::error(format!(
+                "TAG MOVED: {address} {version} is no longer what the earlier stages took"
+            ))
+            .or_at(instance.location())
+            .details([format!("locked: {known}"), format!("now:    {current}")])
+            .hint("ask the source's owner to move it back; new content needs a new version")
+            .fail();
+        }
+        asked.insert((address, version.clone()), current.clone());
+        lock.remotes
+            .entry(address.clone())
+            .or_default()
+            .insert(version, current.clone());
+        repin.revision = Some(current);
+    }
+    Ok(())
+}
+
+/// The commit or digest by which another instance pins the same module at that version.
+fn pinned_elsewhere(
+    snapshot: &Snapshot<'_>,
+    instance: &Instance,
+    version: &Version,
+) -> Option<String> {
+    let mut peers = snapshot
+        .stacks
+        .instances
+        .iter()
+        .filter(|other| other.code == instance.code && other.version.as_ref() == Some(version));
+    peers.find_map(|other| other.remote_module()?.revision.clone())
+}
+
+/// None, with a warning, if the source cannot be asked.
+fn source_to_ask(
+    snapshot: &Snapshot<'_>,
+    instance: &Instance,
+    address: &str,
+    version: &Version,
+) -> Option<Source> {
+    let project = snapshot.project;
+    let why = if !project.fetcher().is_online() {
+        "this command is offline"
+    } else if let Some(source) = remote_source(instance, version) {
+        return Some(source);
+    } else {
+        "its address cannot be evaluated"
+    };
+    project.observer.notice(Diagnostic::warning(format!(
+        "{address} {version} was not checked against its source: {why}"
+    )));
+    None
+}
+
+fn ask(snapshot: &Snapshot<'_>, instance: &Instance, source: &Source) -> Result<String> {
+    let request = Request {
+        shape: Shape::Presence,
+        ..Request::whole(source, Want::Latest)
+    };
+    match snapshot.project.fetcher().fetch(&request) {
+        Ok(fetched) => Ok(fetched.revision.to_string()),
+        Err(error) => Err(error
+            .or_at(instance.location())
+            .map(|problem| problem.hint("`--offline` moves the pin without asking the source"))),
+    }
+}

@@ -1,0 +1,166 @@
+//! Which instances move, and to what.
+
+use std::collections::BTreeSet;
+
+use super::{Direction, Mover};
+use crate::model::text::{did_you_mean, list, unknown};
+use crate::model::{Diagnostic, Error, InstanceId, Result, Version};
+use crate::policy::rules::Rule;
+use crate::policy::{Decision, MoveRequest};
+use crate::stacks::{Instance, Obstacle};
+use crate::syntax::glob::Glob;
+
+impl Mover<'_> {
+    /// Asks the rules, once it is clear that the selected pins can move at all.
+    pub fn decide(&self, version: Option<&Version>) -> Result<Decision> {
+        let selected = self.select()?;
+        Error::unless_empty(
+            selected
+                .iter()
+                .filter_map(|instance| instance.obstacle())
+                .map(cannot_move),
+        )?;
+        let available = &self.lockstep.candidates.available;
+        if let Some(version) = version {
+            let is_known = available.contains(version) || self.lockstep.ledger.has_run(version);
+            if !is_known && selected.iter().any(|instance| instance.dir().is_some()) {
+                return self.not_vendored(version).fail();
+            }
+        } else if available.is_empty()
+            && selected.iter().all(|instance| instance.version.is_none())
+            && let Some(first) = selected.first()
+        {
+            return self.no_versions(first).fail();
+        }
+
+        let ids: BTreeSet<&InstanceId> = selected.iter().map(|instance| &instance.id).collect();
+        let request = MoveRequest {
+            stage: self.stage,
+            version,
+            selects: &|id| ids.contains(id),
+            hotfix: self.terms.hotfix,
+        };
+        match self.direction {
+            Direction::Promote => self.lockstep.promote(request),
+            Direction::Rollback => self.lockstep.rollback(request),
+        }
+    }
+
+    /// The instances of the stage that the terms name. A name that matches none is an error.
+    pub fn select(&self) -> Result<Vec<&Instance>> {
+        let mut selected: Vec<&Instance> = self
+            .snapshot
+            .stacks
+            .of(self.component.id())
+            .filter(|instance| instance.is_in(self.stage))
+            .collect();
+        if selected.is_empty() {
+            return self.not_in_stage().fail();
+        }
+        self.narrow(&mut selected, "stack", &self.terms.stacks, |id| &id.stack)?;
+        self.narrow(&mut selected, "instance", &self.terms.instances, |id| {
+            &id.name
+        })?;
+        if let Some(only) = &self.terms.only {
+            selected.retain(|instance| only.contains(&instance.id));
+        }
+        Ok(selected)
+    }
+
+    /// Keeps the instances whose `noun` matches one of the patterns, if there are any.
+    fn narrow(
+        &self,
+        selected: &mut Vec<&Instance>,
+        noun: &str,
+        patterns: &[String],
+        name_of: fn(&InstanceId) -> &str,
+    ) -> Result<()> {
+        if patterns.is_empty() {
+            return Ok(());
+        }
+        let matches = |pattern: &str, instance: &Instance| {
+            let name = name_of(&instance.id);
+            pattern == name || Glob::new(pattern).is_ok_and(|glob| glob.matches(name))
+        };
+        for pattern in patterns {
+            if !selected.iter().any(|instance| matches(pattern, instance)) {
+                let names = selected.iter().map(|instance| name_of(&instance.id));
+                return unknown(noun, pattern, names)
+                    .detail(format!(
+                        "among those of {} that have {}",
+                        self.stage,
+                        self.component.id()
+                    ))
+                    .fail();
+            }
+        }
+        selected.retain(|instance| patterns.iter().any(|pattern| matches(pattern, instance)));
+        Ok(())
+    }
+
+    fn not_in_stage(&self) -> Diagnostic {
+        let component = self.component.id();
+        let stage = self.stage;
+        let mut problem = Diagnostic::error(format!("{stage} has no instance of {component}"));
+        let stages = self.lockstep.stages();
+        if !stages.is_empty() {
+            problem = problem.detail(format!("it is in: {}", list(stages)));
+        }
+        if let Some(unplaced) = self
+            .component
+            .instances()
+            .find(|instance| instance.stage.is_none())
+        {
+            problem = problem.hint(format!(
+                "stack {} has no stage; set `vars.stage`, or list it under a stage in vend.yaml",
+                unplaced.id.stack
+            ));
+        }
+        problem.hint(format!(
+            "add {component} to a stack of {stage} first, or name another stage"
+        ))
+    }
+
+    fn no_versions(&self, instance: &Instance) -> Diagnostic {
+        let component = self.component.id();
+        let argument = component.argument();
+        let hint = if instance.dir().is_some() {
+            format!("run `vend adopt {argument}` to turn its folder into the first version")
+        } else {
+            format!("name one: `{argument}@VERSION`")
+        };
+        Diagnostic::error(format!("{component} has no versions yet"))
+            .or_at(instance.location())
+            .hint(hint)
+    }
+
+    pub(super) fn not_vendored(&self, version: &Version) -> Diagnostic {
+        let component = self.component.id();
+        let available = &self.lockstep.candidates.available;
+        let others = self
+            .lockstep
+            .order
+            .sorted(available.iter().filter(|other| *other != version));
+        let mut problem = Diagnostic::error(format!("{component} {version} is not vendored")).hint(
+            format!("run `vend pull {}`", component.argument_at(version)),
+        );
+        if !others.is_empty() {
+            problem = problem.detail(format!("vendored: {}", list(&others)));
+        }
+        if !available.contains(version) {
+            problem = problem.hints(did_you_mean(
+                version.as_str(),
+                others.into_iter().rev().map(Version::as_str),
+            ));
+        }
+        problem
+    }
+}
+
+fn cannot_move(obstacle: &Obstacle) -> Diagnostic {
+    let rule = Rule::from(obstacle.kind);
+    obstacle
+        .diagnostic
+        .clone()
+        .detail(format!("so it cannot be moved ({})", rule.name()))
+}

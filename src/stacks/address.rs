@@ -1,0 +1,127 @@
+//! The addresses of remote modules: what names them, and where their version stands.
+
+use std::ops::Range;
+
+use crate::model::RelPath;
+use crate::model::secret::without_logins;
+
+/// The query keys that can hold a version.
+const VERSION_KEYS: [&str; 4] = ["ref", "version", "tag", "digest"];
+
+/// The bytes of the value of `key` in an address's query.
+pub fn query_value(address: &str, key: &str) -> Option<Range<usize>> {
+    let pair = ['?', '&']
+        .iter()
+        .find_map(|sign| address.find(&format!("{sign}{key}=")))?;
+    let start = pair + key.len() + "?=".len();
+    let end = address[start..]
+        .find('&')
+        .map_or(address.len(), |length| start + length);
+    Some(start..end)
+}
+
+/// The address with another value for `key`, if it has that key.
+pub fn with_query(address: &str, key: &str, value: &str) -> String {
+    let mut address = address.to_owned();
+    if let Some(span) = query_value(&address, key) {
+        address.replace_range(span, value);
+    }
+    address
+}
+
+/// The address with `version` in whichever key holds its version.
+pub fn with_version(address: &str, version: &str) -> String {
+    VERSION_KEYS
+        .iter()
+        .fold(address.to_owned(), |address, key| {
+            with_query(&address, key, version)
+        })
+}
+
+/// A source without its pin, spelled the same for SSH and HTTPS.
+pub fn identity(source: &str) -> String {
+    let place = without_logins(source.split('?').next().unwrap_or(source));
+    let place = place.rsplit("::").next().unwrap_or(&place);
+    let place = match place.split_once("://") {
+        Some((_, rest)) => rest.to_owned(),
+        None => place
+            .rsplit('@')
+            .next()
+            .unwrap_or(place)
+            .replacen(':', "/", 1),
+    };
+    let place = place.trim_start_matches('/');
+    let (repository, subdir) = place.split_once("//").unwrap_or((place, ""));
+    let repository = repository.trim_end_matches('/').trim_end_matches(".git");
+    let subdir = RelPath::new(subdir);
+    if subdir.is_root() {
+        repository.to_owned()
+    } else {
+        format!("{repository}//{subdir}")
+    }
+}
+
+/// `vpc` for `host/org/modules//vpc`, and for the registry's `acme/vpc/aws`.
+pub fn short_name(address: &str) -> &str {
+    let mut parts = address.rsplit('/').filter(|part| !part.is_empty());
+    let ends_in_system = address.starts_with("registry:") && !address.contains("//");
+    if ends_in_system {
+        parts.next();
+    }
+    parts.next().unwrap_or(address)
+}
+
+/// The address as one path, which names a module whose short name others have too.
+pub fn long_name(address: &str) -> String {
+    address.trim_start_matches("registry:").replace("//", "/")
+}
+
+/// Whether `name` is the short name of the module at `address`, the end of its path, or its source.
+pub fn is_named(address: &str, name: &str) -> bool {
+    if short_name(address) == name {
+        return true;
+    }
+    let ending = long_name(&identity(name.trim_start_matches("registry:")));
+    name.contains('/') && format!("/{}", long_name(address)).ends_with(&format!("/{ending}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_source_has_one_identity() {
+        for source in [
+            "git::https://me:hush@host.io/acme/modules.git//vpc?ref=v1",
+            "git@host.io:acme/modules.git//vpc/?ref=v2",
+            "git::ssh://git@host.io/acme/modules//vpc",
+        ] {
+            assert_eq!(identity(source), "host.io/acme/modules//vpc", "{source}");
+        }
+    }
+
+    #[test]
+    fn a_module_goes_by_its_short_name_or_the_end_of_its_path() {
+        for (address, name, expected) in [
+            ("host.io/acme/modules//vpc", "vpc", true),
+            ("host.io/acme/modules//vpc", "modules/vpc", true),
+            ("host.io/acme/modules//vpc", "ules/vpc", false),
+            ("host.io/acme/modules//vpc", "modules", false),
+            ("registry:host.io/acme/vpc/aws", "vpc", true),
+            ("registry:host.io/acme/vpc/aws", "aws", false),
+        ] {
+            assert_eq!(is_named(address, name), expected, "{address} as {name}");
+        }
+    }
+
+    #[test]
+    fn only_the_version_in_a_query_changes() {
+        for (before, after) in [
+            ("a?ref=1&depth=1", "a?ref=2&depth=1"),
+            ("a?xref=1&tag=1", "a?xref=1&tag=2"),
+            ("a/ref=1", "a/ref=1"),
+        ] {
+            assert_eq!(with_version(before, "2"), after);
+        }
+    }
+}

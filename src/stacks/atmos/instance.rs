@@ -1,0 +1,173 @@
+//! From an instance's merged configuration to what it runs, in which stage and against which state.
+
+use std::sync::Arc;
+
+use super::pin::{AtmosPin, SourcePin};
+use super::scope::Scope;
+use super::{Atmos, backend, naming};
+use crate::model::{
+    ComponentId, Diagnostic, InstanceId, Location, RelPath, Result, Site, Stage, family,
+};
+use crate::stacks::instance::{Code, Instance, Pin};
+use crate::stacks::stages::Membership;
+use crate::syntax::yaml::Node;
+
+/// Reads the instances of one stack file, and notes what cannot be worked out.
+pub struct InstanceReader<'a> {
+    pub home: &'a RelPath,
+    pub membership: &'a Membership,
+    pub problems: &'a mut Vec<Diagnostic>,
+}
+
+impl InstanceReader<'_> {
+    pub fn read(&mut self, mut scope: Scope<'_>) -> Result<Instance> {
+        let stack = naming::stack_name(&scope)?;
+        scope.stack = Some(stack.clone());
+        if scope.is_terraform() {
+            scope.workspace = Some(naming::workspace(&scope, &stack)?);
+        }
+        if stack.known().is_none() {
+            let message = format!(
+                "the stack's name cannot be worked out from `{}`",
+                stack.text
+            );
+            self.problems.push(
+                Diagnostic::error(message)
+                    .at(self.home)
+                    .hint("give the variables that name the stack literal values"),
+            );
+        }
+        if let Some(ignored) = scope.get(&["settings", "workspace_key_prefix"]) {
+            let message = "Atmos never reads `settings.workspace_key_prefix`, so it does not \
+                           protect the state";
+            self.problems.push(
+                Diagnostic::warning(message).or_at(ignored.location()).hint(
+                    "`metadata.name` or the backend's own prefix does; `vend adopt` writes it",
+                ),
+            );
+        }
+
+        let mut instance = self.pinned(&scope, scope.id(&stack));
+        instance.stage = self.stage(&scope, &instance.id);
+        instance.workspace = scope
+            .workspace
+            .as_ref()
+            .and_then(|workspace| workspace.known())
+            .map(str::to_owned);
+        if scope.is_terraform() {
+            instance.state = Some(backend::state(&scope)?.0);
+        }
+        Ok(instance)
+    }
+
+    /// The instance's code and the pin that picks it.
+    fn pinned(&mut self, scope: &Scope<'_>, id: InstanceId) -> Instance {
+        let folder = scope.text(&scope.folder());
+        let base = scope.inputs.atmos.component_base(scope.kind);
+        let dir = base.join(&folder.text);
+        // A version folder picks the code, whatever `source` says.
+        let source_pin = match SourcePin::find(scope) {
+            Some(pin) if family::by_name(&dir).is_none() => Some(pin),
+            _ => None,
+        };
+        let (form, node) = match &source_pin {
+            Some(pin) => (pin.form.clone(), Some(pin.node.clone())),
+            None => (
+                AtmosPin::MetadataComponent,
+                scope.get(&["metadata", "component"]),
+            ),
+        };
+        let value = node
+            .as_ref()
+            .map_or_else(|| folder.clone(), |node| scope.text(node));
+        let site = node.and_then(|node| site_of(&node, &value.text));
+
+        let mut component = None;
+        let mut version = None;
+        let code = if let Some(unknown) = [&value, &folder]
+            .into_iter()
+            .find(|text| text.known().is_none())
+        {
+            let place = site
+                .as_ref()
+                .map_or_else(|| Location::from(self.home), Site::location);
+            self.problems.push(
+                Diagnostic::error(format!(
+                    "cannot work out what {id} runs from `{}`",
+                    unknown.text
+                ))
+                .at(place)
+                .hint("write the folder or version as literal text"),
+            );
+            Code::Unknown {
+                expression: unknown.text.clone(),
+            }
+        } else if let Some(pin) = source_pin {
+            version = Some(pin.version(&value.text));
+            component = Some(ComponentId::new(&folder.text));
+            Code::Remote {
+                address: pin.address,
+                folder: Some(folder.text),
+            }
+        } else {
+            Code::Folder {
+                base,
+                dir,
+                family: None,
+            }
+        };
+        Instance {
+            id,
+            stage: None,
+            code,
+            component,
+            version,
+            pins: vec![Pin {
+                home: self.home.clone(),
+                site,
+                form: Arc::new(form),
+            }],
+            workspace: None,
+            state: None,
+            inputs: None,
+            tool: &Atmos,
+        }
+    }
+
+    fn stage(&mut self, scope: &Scope<'_>, id: &InstanceId) -> Option<Stage> {
+        if let Some(stage) = self.membership.assigned(&id.stack, self.home) {
+            return Some(stage);
+        }
+        if let Some(node) = scope.get(&["vars", "stage"]) {
+            let text = scope.text(&node);
+            let Some(name) = text.known().map(str::trim) else {
+                let problem = node.error(format!("cannot work out the stage from `{}`", text.text));
+                self.problems.push(problem.hint(
+                    "write it as literal text, or list the stack under its stage in vend.yaml",
+                ));
+                return None;
+            };
+            if !name.is_empty() {
+                return Some(self.membership.declared(name));
+            }
+        }
+        let environment = scope
+            .get(&["vars", "environment"])
+            .map(|node| scope.text(&node).text);
+        self.membership.mentioned(
+            environment
+                .as_deref()
+                .into_iter()
+                .chain(scope.manifest_id().split('/')),
+        )
+    }
+}
+
+/// Where a value is written. It has bytes to replace only if it is written as it evaluates.
+fn site_of(node: &Node, evaluated: &str) -> Option<Site> {
+    let mut site = node.site()?;
+    if node.as_str() != Some(evaluated) {
+        site.span = None;
+    }
+    Some(site)
+}

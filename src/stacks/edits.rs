@@ -1,0 +1,145 @@
+//! Values to write into users' files, gathered so that each file is changed once.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+
+use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Site};
+use crate::syntax::yaml::{self, Node};
+
+/// How a value is spelled where it replaces another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    /// Exactly as given.
+    Verbatim,
+    /// In the quotes of the YAML scalar that it replaces, or in quotes where it needs them.
+    YamlScalar,
+}
+
+/// Values to write, by the bytes that they replace or by their path in a YAML file.
+#[derive(Default)]
+pub struct Edits(BTreeMap<RelPath, FileEdits>);
+
+/// The edits to one file.
+#[derive(Default)]
+struct FileEdits {
+    by_start: BTreeMap<usize, Replacement>,
+    by_path: Vec<Assignment>,
+}
+
+/// New text for some bytes.
+struct Replacement {
+    span: Range<usize>,
+    value: String,
+    syntax: Syntax,
+}
+
+/// A value for a YAML key, which need not be there yet.
+struct Assignment {
+    keys: Vec<String>,
+    value: String,
+}
+
+impl Edits {
+    pub fn replace(&mut self, file: &RelPath, span: Range<usize>, value: String, syntax: Syntax) {
+        let edits = self.0.entry(file.clone()).or_default();
+        edits.by_start.insert(
+            span.start,
+            Replacement {
+                span,
+                value,
+                syntax,
+            },
+        );
+    }
+
+    /// Sets a key of a YAML file, making the maps on the way to it.
+    pub fn set(&mut self, file: &RelPath, keys: &[&str], value: String) {
+        let keys = keys.iter().map(|key| (*key).to_owned()).collect();
+        let edits = self.0.entry(file.clone()).or_default();
+        edits.by_path.push(Assignment { keys, value });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn apply(self, files: &dyn Files) -> Result<ChangeSet> {
+        let mut changes = ChangeSet::default();
+        let results = self.0.into_iter().map(|(file, edits)| {
+            let text = edits.apply(&file, files.text(&file)?.unwrap_or_default())?;
+            changes.write(files, &file, &text)
+        });
+        Error::collect(results)?;
+        Ok(changes)
+    }
+}
+
+impl FileEdits {
+    fn apply(self, file: &RelPath, mut text: String) -> Result<String> {
+        // From the end, so that each span still holds when its turn comes.
+        for Replacement {
+            span,
+            value,
+            syntax,
+        } in self.by_start.into_values().rev()
+        {
+            match syntax {
+                Syntax::Verbatim => text.replace_range(span, &value),
+                Syntax::YamlScalar => yaml::edit::replace_scalar(&mut text, span, &value),
+            }
+        }
+        for Assignment { keys, value } in &self.by_path {
+            let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+            if Node::parse(file, &text).is_err() {
+                let hint = format!(
+                    "set `{}` to `{value}` there by hand, or move the stack to a plain YAML file",
+                    keys.join(".")
+                );
+                return Diagnostic::error(
+                    "cannot add a pin to a file that is YAML only once rendered",
+                )
+                .at(file)
+                .hint(hint)
+                .fail();
+            }
+            text = yaml::edit::set(file, &text, &keys, value)?;
+        }
+        Ok(text)
+    }
+}
+
+/// What a pin form works with while the pins of one move are edited.
+pub struct PinEditor<'a> {
+    pub files: &'a dyn Files,
+    pub edits: Edits,
+    /// Pins that cannot be moved. They are reported together.
+    pub refusals: Vec<Diagnostic>,
+    shared: HashSet<&'a Site>,
+    documents: HashMap<RelPath, Option<Node>>,
+}
+
+impl<'a> PinEditor<'a> {
+    pub(super) fn new(files: &'a dyn Files, shared: HashSet<&'a Site>) -> Self {
+        Self {
+            files,
+            edits: Edits::default(),
+            refusals: Vec::new(),
+            shared,
+            documents: HashMap::new(),
+        }
+    }
+
+    /// Whether the text at a site also pins an instance that is not going to the same version.
+    pub fn is_shared(&self, site: &Site) -> bool {
+        self.shared.contains(site)
+    }
+
+    /// A file's values, if it is YAML as it stands.
+    pub fn yaml(&mut self, file: &RelPath) -> Option<Node> {
+        let parse = || Node::parse(file, &self.files.text(file).ok()??).ok();
+        self.documents
+            .entry(file.clone())
+            .or_insert_with(parse)
+            .clone()
+    }
+}

@@ -1,0 +1,128 @@
+//! One use of a component in one stack, the same whichever tool runs it.
+
+mod pin;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use self::pin::{Obstacle, ObstacleKind, Pin, PinForm, RemoteModule, Repin};
+use super::Tool;
+use crate::model::family::Family;
+use crate::model::state::State;
+use crate::model::{ComponentId, Diagnostic, Files, InstanceId, Location, RelPath, Stage, Version};
+
+/// One use of a component in one stack.
+#[derive(Clone)]
+pub struct Instance {
+    pub id: InstanceId,
+    pub stage: Option<Stage>,
+    pub code: Code,
+    /// The component and version that `code` stands for.
+    pub component: Option<ComponentId>,
+    pub version: Option<Version>,
+    /// One for each stack file that defines the instance; nearly always one.
+    pub pins: Vec<Pin>,
+    pub workspace: Option<String>,
+    pub state: Option<State>,
+    /// The names of the inputs that it sets, where finding it has told them already.
+    pub(super) inputs: Option<BTreeSet<String>>,
+    pub(super) tool: &'static dyn Tool,
+}
+
+/// Where an instance's code comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Code {
+    /// A folder of the project. Pins name it relative to `base`.
+    Folder {
+        base: RelPath,
+        dir: RelPath,
+        family: Option<Arc<Family>>,
+    },
+    /// Fetched when it runs, at the version that the pin names.
+    Remote {
+        address: String,
+        folder: Option<String>,
+    },
+    /// Chosen by an expression that cannot be evaluated here.
+    Unknown { expression: String },
+}
+
+impl Instance {
+    pub fn is_of(&self, component: &ComponentId) -> bool {
+        self.component.as_ref() == Some(component)
+    }
+
+    pub fn is_in(&self, stage: &Stage) -> bool {
+        self.stage.as_ref() == Some(stage)
+    }
+
+    pub(super) fn is_run_by(&self, tool: &dyn Tool) -> bool {
+        self.tool.name() == tool.name()
+    }
+
+    /// Whether it has a run and a state of its own, rather than sharing those of its stack.
+    pub fn is_applied_alone(&self) -> bool {
+        self.tool.applies_instances_alone()
+    }
+
+    /// Whether Terraform runs it, so that it has a plan.
+    pub fn can_be_planned(&self) -> bool {
+        self.tool.can_plan(self)
+    }
+
+    /// Says so if becoming `new` would leave behind a state that its tool keeps in a place of its
+    /// own.
+    pub fn stranded_state(&self, files: &dyn Files, new: &Self) -> Option<Diagnostic> {
+        self.tool.stranded_state(files, self, new)
+    }
+
+    /// Where the pin is written, or else the file that would hold it.
+    pub fn location(&self) -> Option<Location> {
+        let pin = self.pins.first()?;
+        Some(match &pin.site {
+            Some(site) => site.location(),
+            None => Location::from(&pin.home),
+        })
+    }
+
+    /// The folder that holds the instance's code, from the project's root.
+    pub fn dir(&self) -> Option<&RelPath> {
+        match &self.code {
+            Code::Folder { dir, .. } => Some(dir),
+            Code::Remote { .. } | Code::Unknown { .. } => None,
+        }
+    }
+
+    pub fn family(&self) -> Option<&Family> {
+        match &self.code {
+            Code::Folder { family, .. } => family.as_deref(),
+            Code::Remote { .. } | Code::Unknown { .. } => None,
+        }
+    }
+
+    /// Its folder without the version.
+    pub fn stem(&self) -> Option<RelPath> {
+        self.family()
+            .map(Family::stem)
+            .or_else(|| self.dir().cloned())
+    }
+
+    /// The folder as its tool's users name it.
+    pub fn folder_name(&self) -> Option<String> {
+        match &self.code {
+            Code::Folder { base, dir, .. } => Some(self.tool.folder_name(base, dir).to_string()),
+            Code::Remote { folder, .. } => folder.clone(),
+            Code::Unknown { .. } => None,
+        }
+    }
+
+    /// Why its pin cannot be moved, if it cannot.
+    pub fn obstacle(&self) -> Option<&Obstacle> {
+        self.pins.first()?.form.obstacle()
+    }
+
+    /// The module that it fetches when it runs, where vend can follow that to a commit or digest.
+    pub fn remote_module(&self) -> Option<&RemoteModule> {
+        self.pins.first()?.form.remote_module()
+    }
+}

@@ -1,0 +1,88 @@
+//! The text that picks an instance's version, and how to move it.
+
+use std::sync::Arc;
+
+use super::Instance;
+use crate::model::secret::Secret;
+use crate::model::{Diagnostic, RelPath, Result, Site, Source, Version};
+use crate::stacks::address::with_version;
+use crate::stacks::edits::PinEditor;
+
+/// What picks an instance's version in one stack file.
+#[derive(Clone)]
+pub struct Pin {
+    /// The stack's own file, where an override would go.
+    pub home: RelPath,
+    /// The text that sets the pin today, if any does.
+    pub site: Option<Site>,
+    pub(in crate::stacks) form: Arc<dyn PinForm>,
+}
+
+/// One way of writing a pin, which knows its own syntax.
+pub trait PinForm: Send + Sync {
+    /// Adds the edits that make `pin` say what `repin` asks for.
+    fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()>;
+
+    fn obstacle(&self) -> Option<&Obstacle> {
+        None
+    }
+
+    fn remote_module(&self) -> Option<&RemoteModule> {
+        None
+    }
+}
+
+/// One instance and what it is to run.
+#[derive(Clone)]
+pub struct Repin<'a> {
+    pub instance: &'a Instance,
+    pub version: Version,
+    /// The version's folder, for an instance that runs from one.
+    pub dir: Option<RelPath>,
+    /// The commit or digest of a remote version, where that is known.
+    pub revision: Option<String>,
+}
+
+impl Repin<'_> {
+    /// The folder that the instance leaves and the one that it goes to, if it runs from folders.
+    pub fn folders(&self) -> Option<(&RelPath, &RelPath)> {
+        self.instance.dir().zip(self.dir.as_ref())
+    }
+}
+
+/// A module that is pinned where it is published.
+#[derive(Clone, Debug, Default)]
+pub struct RemoteModule {
+    /// The whole source, where it can be evaluated.
+    pub(in crate::stacks) source: Option<Secret>,
+    /// The commit or digest, where the pin is one.
+    pub revision: Option<String>,
+}
+
+impl RemoteModule {
+    /// The source at another version, unless it cannot be evaluated.
+    pub fn source_at(&self, version: &Version) -> Option<Source> {
+        let mut written = self.source.as_ref()?.expose().to_owned();
+        if !version.is_digest() {
+            written = written.replace("digest=", "tag=");
+        }
+        Source::parse(&with_version(&written, version.as_str())).ok()
+    }
+}
+
+/// Why a pin cannot be moved.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub kind: ObstacleKind,
+    pub diagnostic: Diagnostic,
+}
+
+/// What a pin has in place of one literal version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObstacleKind {
+    NoVersion,
+    Range,
+    Computed,
+    /// Its root calls the module at another version too.
+    MixedVersions,
+}

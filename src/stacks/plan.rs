@@ -1,0 +1,64 @@
+//! What a plan of an instance needs, said in the same way for every tool.
+
+use super::{Inputs, Instance};
+use crate::model::{Content, RelPath, Result};
+
+/// An instance to plan, as it is and as it will be.
+pub struct PlanRequest<'a> {
+    /// The project with the move applied.
+    pub inputs: Inputs<'a>,
+    pub old: &'a Instance,
+    pub new: &'a Instance,
+    pub programs: &'a dyn Programs,
+}
+
+impl PlanRequest<'_> {
+    pub fn setup(&self) -> Result<PlanSetup> {
+        self.new.tool.plan_setup(self)
+    }
+}
+
+/// Where and how Terraform is to run in a scratch copy of the project.
+#[derive(Default)]
+pub struct PlanSetup {
+    pub dir: RelPath,
+    pub workspace: Option<String>,
+    /// What the tool would generate before a run.
+    pub files: Vec<(RelPath, Content)>,
+    pub variables: Vec<(String, String)>,
+    pub wrapper: Option<&'static Wrapper>,
+}
+
+/// A program that takes Terraform's arguments, and runs Terraform itself.
+pub struct Wrapper {
+    pub program: &'static str,
+    /// The variable that tells it which Terraform to run.
+    pub terraform_variable: &'static str,
+    pub variables: &'static [(&'static str, &'static str)],
+}
+
+/// Runs a tool's own program in the scratch copy, for what only that can work out.
+pub trait Programs {
+    fn is_installed(&self, program: &str) -> bool;
+
+    /// Where a path of the project is in the scratch copy.
+    fn absolute(&self, path: &RelPath) -> String;
+
+    fn run(&self, question: &Question<'_>) -> Result<Answer>;
+}
+
+/// A program to run for what it prints.
+pub struct Question<'a> {
+    /// A line for `--verbose`.
+    pub why: String,
+    pub program: &'a str,
+    pub arguments: &'a [&'a str],
+    pub variables: Vec<(&'a str, String)>,
+}
+
+/// What a program printed.
+pub struct Answer {
+    pub stdout: Vec<u8>,
+    /// The end of its standard error.
+    pub complaints: Vec<String>,
+}

@@ -1,0 +1,158 @@
+//! A module's `source` or `version`, in Terraform or Terragrunt.
+
+use std::ops::Range;
+
+use crate::model::version::is_commit_like;
+use crate::model::{Diagnostic, RelPath, Result};
+use crate::stacks::address::with_version;
+use crate::stacks::edits::{PinEditor, Syntax};
+use crate::stacks::instance::{Obstacle, Pin, PinForm, RemoteModule, Repin};
+use crate::syntax::hcl;
+
+/// A version inside a quoted HCL string.
+#[derive(Clone, Debug, Default)]
+pub struct HclPin {
+    pub module: RemoteModule,
+    /// The tag in the comment behind a commit or digest, or the empty place for one.
+    pub comment: Option<Range<usize>>,
+    pub obstacle: Option<Obstacle>,
+}
+
+impl PinForm for HclPin {
+    fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
+        let Some(site) = &pin.site else { return Ok(()) };
+        match &site.span {
+            Some(span) if !editor.is_shared(site) => {
+                self.edit_in_place(repin, &site.file, span, editor)
+            }
+            _ if site.file != pin.home => self.add_override(repin, &pin.home, editor),
+            // Nothing can be written, which verifying the move reports.
+            _ => Ok(()),
+        }
+    }
+
+    fn obstacle(&self) -> Option<&Obstacle> {
+        self.obstacle.as_ref()
+    }
+
+    fn remote_module(&self) -> Option<&RemoteModule> {
+        Some(&self.module)
+    }
+}
+
+impl HclPin {
+    /// The text that the pin is to hold: a commit or digest where it holds one now.
+    fn value(&self, repin: &Repin<'_>) -> Result<String> {
+        let version = &repin.version;
+        let refuse = |reason: &str, hint: &str| {
+            Diagnostic::error(format!(
+                "cannot pin {} to {version}: {reason}",
+                repin.instance.id
+            ))
+            .or_at(repin.instance.location())
+            .hint(hint)
+            .fail()
+        };
+        let names_revision =
+            version.is_digest() || (is_commit_like(version.as_str()) && version.number().is_none());
+        match (&self.module.revision, &repin.revision) {
+            (None, _) if version.is_digest() => refuse(
+                "it is pinned by tag",
+                "name a tag, or change the source to `?digest=`",
+            ),
+            (None, _) => Ok(version.to_string()),
+            (Some(_), _) if names_revision => Ok(version.to_string()),
+            (Some(_), Some(revision)) if self.comment.is_some() => Ok(revision.clone()),
+            (Some(_), Some(_)) => refuse("JSON has no comment to hold the tag", "name the commit"),
+            (Some(_), None) => refuse(
+                "the commit or digest of that tag is not known",
+                "run this without `--offline`",
+            ),
+        }
+    }
+
+    fn edit_in_place(
+        &self,
+        repin: &Repin<'_>,
+        file: &RelPath,
+        span: &Range<usize>,
+        editor: &mut PinEditor<'_>,
+    ) -> Result<()> {
+        let text = editor.files.text(file)?.unwrap_or_default();
+        let mut replace = |span, value| editor.edits.replace(file, span, value, Syntax::Verbatim);
+        if let Some((old, new)) = repin.folders() {
+            if let Some(offset) = text[span.clone()].rfind(old.name()) {
+                let start = span.start + offset;
+                replace(
+                    start..start + old.name().len(),
+                    new.seen_from(&old.parent()).to_string(),
+                );
+            }
+            return Ok(());
+        }
+        let value = self.value(repin)?;
+        let needs_comment = value != repin.version.as_str();
+        replace(span.clone(), value);
+        match self.comment.clone() {
+            Some(tag) if !tag.is_empty() => replace(tag, repin.version.to_string()),
+            Some(place) if needs_comment => replace(place, format!(" # {}", repin.version)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Gives a Terragrunt unit a source of its own, where it takes one from a file that others
+    /// include too.
+    fn add_override(
+        &self,
+        repin: &Repin<'_>,
+        home: &RelPath,
+        editor: &mut PinEditor<'_>,
+    ) -> Result<()> {
+        let source = match (&repin.dir, &self.module.source) {
+            (Some(dir), _) => {
+                format!("./{}", dir.seen_from(&home.parent())).replace("./../", "../")
+            }
+            (None, Some(source)) => with_version(source.expose(), &self.value(repin)?),
+            (None, None) => {
+                let message = format!(
+                    "{} shares its source with other units, and that cannot be evaluated to give \
+                     it its own",
+                    repin.instance.id
+                );
+                return Diagnostic::error(message)
+                    .or_at(repin.instance.location())
+                    .hint(format!(
+                        "give {home} a `terraform` block with its own `source`"
+                    ))
+                    .fail();
+            }
+        };
+        let text = editor.files.text(home)?.unwrap_or_default();
+        let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let comment = if self.module.revision.is_some() {
+            format!(" # {}", repin.version)
+        } else {
+            String::new()
+        };
+        let line = format!(
+            "{end}  source = {}{comment}",
+            serde_json::Value::from(source)
+        );
+        let opening = hcl::parse(home, &text)?
+            .blocks("terraform")
+            .find_map(|block| Some(block.span.start + text[block.span.clone()].find('{')? + 1));
+        let (at, addition) = match opening {
+            Some(at) if text[at..].starts_with(end) => (at, line),
+            Some(at) => (at, line + end),
+            None if text.ends_with('\n') => {
+                (text.len(), format!("{end}terraform {{{line}{end}}}{end}"))
+            }
+            None => (text.len(), format!("{end}{end}terraform {{{line}{end}}}")),
+        };
+        editor
+            .edits
+            .replace(home, at..at, addition, Syntax::Verbatim);
+        Ok(())
+    }
+}

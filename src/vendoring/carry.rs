@@ -1,0 +1,120 @@
+//! The user's own files follow a component into each new version folder.
+
+use super::own_files;
+use crate::manifest::COMPONENT_MANIFESTS;
+use crate::manifest::lock::Lock;
+use crate::manifest::target::Target;
+use crate::model::text::list;
+use crate::model::version::sort_by_number;
+use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result, Version};
+use crate::project::Snapshot;
+use crate::syntax::yaml::edit;
+
+/// `lock` is the one that has the new folder.
+pub fn own_files(
+    snapshot: &Snapshot<'_>,
+    target: &Target,
+    lock: &Lock,
+    changes: &mut ChangeSet,
+) -> Result<()> {
+    // A frozen copy of a working folder is whole as it is.
+    if !snapshot.is_declared(&target.component) {
+        return Ok(());
+    }
+    let Some(from) = predecessor(snapshot, target) else {
+        return Ok(());
+    };
+    let mut copied = Vec::new();
+    let mut shadowed = Vec::new();
+    for file in own_files::list(snapshot.project, snapshot.files, &snapshot.lock, from)? {
+        let name = file.seen_from(from);
+        let destination = target.path.join(name.as_str());
+        let Some(mut content) = snapshot.files.read(&file)? else {
+            continue;
+        };
+        if lock.owner(&destination).is_some() {
+            shadowed.push(name);
+            continue;
+        }
+        if let Some(version) = &target.parts[0].version
+            && COMPONENT_MANIFESTS.contains(&name.as_str())
+        {
+            let text = edit::set(
+                &file,
+                content.text(&file)?,
+                &["spec", "source", "version"],
+                version.as_str(),
+            )?;
+            content = content.with_text(&text);
+        }
+        if changes.over(snapshot.files).kind(&destination).is_none() {
+            changes.create(destination, content);
+            copied.push(name);
+        }
+    }
+
+    let observer = snapshot.project.observer;
+    let label = target.label();
+    if !copied.is_empty() {
+        observer.notice(Diagnostic::note(format!(
+            "your own files follow from {from} into {label}: {}",
+            list(copied)
+        )));
+    }
+    if !shadowed.is_empty() {
+        let message = format!(
+            "{label} has its own {}, so yours did not follow from {from}",
+            list(shadowed)
+        );
+        let spec = target.component.argument_at(target.version());
+        observer.notice(Diagnostic::warning(message).hint(format!(
+            "to use yours, add the name to `excluded_paths` and run `vend pull {spec} --force`"
+        )));
+    }
+    Ok(())
+}
+
+/// The vendored folder that a new one succeeds: the next older by number, else the one that the
+/// earliest stage runs.
+fn predecessor<'s>(snapshot: &'s Snapshot<'_>, target: &Target) -> Option<&'s RelPath> {
+    let (family, version) = target.member.as_ref()?;
+    let mut others: Vec<(&RelPath, &Version)> = Vec::new();
+    for (dir, locked) in snapshot.lock.targets.range(RelPath::new(&family.prefix)..) {
+        if !dir
+            .as_str()
+            .starts_with(family.prefix.trim_end_matches('/'))
+        {
+            break;
+        }
+        if let Some(other) = &locked.version
+            && family.folder(other) == *dir
+            && *dir != target.path
+            && snapshot.files.is_dir(dir)
+        {
+            others.push((dir, other));
+        }
+    }
+
+    let Some(sorted) = sort_by_number(others.iter().map(|(_, other)| *other).chain([version]))
+    else {
+        let stage_on = |dir: &RelPath| {
+            snapshot
+                .stacks
+                .of(&target.component)
+                .filter(|instance| instance.dir() == Some(dir))
+                .filter_map(|instance| instance.stage.as_ref())
+                .min()
+        };
+        return others
+            .iter()
+            .map(|(dir, _)| *dir)
+            .min_by_key(|dir| (stage_on(dir).is_none(), stage_on(dir)));
+    };
+    // The oldest of all takes from the next newer.
+    let place = sorted.iter().position(|other| other == version)?;
+    let nearest = sorted.get(if place == 0 { 1 } else { place - 1 })?;
+    others
+        .iter()
+        .find(|(_, other)| *other == nearest)
+        .map(|(dir, _)| *dir)
+}

@@ -1,0 +1,269 @@
+//! Holds a fetched target against the lock and the disk, file by file. A version's files never
+//! change, and no edit is lost.
+
+use std::collections::BTreeSet;
+
+use super::build::Built;
+use super::{Action, Locking, Options};
+use crate::manifest::lock::{Lock, LockedSource, LockedTarget};
+use crate::manifest::target::{Part, Target};
+use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result};
+use crate::policy::retention;
+use crate::project::Snapshot;
+
+/// Decides what becomes of the files in targets' folders.
+pub struct Installer<'a> {
+    pub snapshot: &'a Snapshot<'a>,
+    pub options: Options,
+}
+
+/// A target's new entry in the lock, and the changes that make its folder match.
+pub struct Installed {
+    pub locked: LockedTarget,
+    pub changes: ChangeSet,
+    pub action: Action,
+}
+
+impl Installer<'_> {
+    /// Whether the command asks for a version folder to get other files, and the rules allow it.
+    pub fn may_replace(&self, target: &Target) -> Result<bool> {
+        let follows_a_branch =
+            self.options.locking == Locking::Refresh && !target.parts.iter().any(Part::is_release);
+        if !self.options.force && !follows_a_branch {
+            return Ok(false);
+        }
+        retention::may_replace(
+            &self.snapshot.stacks,
+            &target.path,
+            target.version(),
+            || Ok(self.snapshot.ledgers()?.get(&target.component)),
+        )
+    }
+
+    pub fn install(&self, built: &Built<'_>, lock: &Lock) -> Result<Installed> {
+        let target = built.target;
+        let old = lock.targets.get(&target.path);
+        let is_frozen = self.options.locking == Locking::Frozen;
+        let mut new = built.locked();
+        if lock
+            .pruned
+            .get(&target.path)
+            .is_some_and(|pruned| pruned.digest != new.digest())
+            && !self.may_replace(target)?
+        {
+            return would_change(target, &[]).fail();
+        }
+        if let Some(old) = old
+            && (old.version.is_some() || is_frozen)
+            && old.files != new.files
+        {
+            let lost: Vec<&RelPath> = old
+                .files
+                .keys()
+                .filter(|name| {
+                    !old.edited.contains(name) && old.files.get(*name) != new.files.get(*name)
+                })
+                .collect();
+            let added: Vec<&RelPath> = new
+                .files
+                .keys()
+                .filter(|name| !old.files.contains_key(*name))
+                .collect();
+            if lost.is_empty() && (added.is_empty() || old.sources == new.sources) {
+                new = LockedTarget {
+                    sources: new.sources,
+                    ..old.clone()
+                };
+            } else if is_frozen || !self.may_replace(target)? {
+                return self.keep(target, old, &[lost, added].concat());
+            }
+        }
+
+        let changes = self.changes(built, old, &new)?;
+        let action = match old {
+            None if changes.is_empty() => Action::TakenOver,
+            None => Action::Vendored,
+            Some(old) if old.files != new.files => Action::Updated,
+            Some(_) if changes.is_empty() => Action::Unchanged,
+            Some(_) => Action::Restored,
+        };
+        Ok(Installed {
+            locked: new,
+            changes,
+            action,
+        })
+    }
+
+    /// For a version whose source now gives `differing` files. Only a refresh may go on, and only
+    /// past an intact folder.
+    fn keep(
+        &self,
+        target: &Target,
+        old: &LockedTarget,
+        differing: &[&RelPath],
+    ) -> Result<Installed> {
+        if self.options.locking != Locking::Refresh
+            || !old.is_for(target)
+            || !old.drift(self.snapshot.files, &target.path)?.is_clean()
+        {
+            return would_change(target, differing).fail();
+        }
+        let message = format!(
+            "the source of {} has moved on, but a version that has been pinned stays as it is",
+            target.label()
+        );
+        self.snapshot.project.observer.notice(
+            Diagnostic::warning(message)
+                .or_at(target.location())
+                .hint("vendor the new files under a tag or commit"),
+        );
+        Ok(Installed {
+            locked: old.clone(),
+            changes: ChangeSet::default(),
+            action: Action::Unchanged,
+        })
+    }
+
+    /// The changes that take a folder from what `old` says of it to what `new` does.
+    fn changes(
+        &self,
+        built: &Built<'_>,
+        old: Option<&LockedTarget>,
+        new: &LockedTarget,
+    ) -> Result<ChangeSet> {
+        let target = built.target;
+        let files = self.snapshot.files;
+        let filters = target.parts.iter().map(|part| part.filter.clone());
+        let filters_changed =
+            old.is_some_and(|old| !old.sources.iter().map(LockedSource::filter).eq(filters));
+        let is_new_folder = files.kind(&target.path).is_none();
+        let names: BTreeSet<&RelPath> = new
+            .files
+            .keys()
+            .chain(old.iter().flat_map(|old| old.files.keys()))
+            .collect();
+
+        let mut changes = ChangeSet::default();
+        let mut edits = Vec::new();
+        let mut strangers = Vec::new();
+        for name in names {
+            let path = target.path.join(name.as_str());
+            let on_disk = if is_new_folder {
+                None
+            } else {
+                files.digest(&path)?
+            };
+            let wanted = new.files.get(name).copied();
+            let locked = old.and_then(|old| old.files.get(name)).copied();
+            if on_disk == wanted {
+                continue;
+            }
+            if new.edited.contains(name) {
+                return lost_local_edit(target, &path).fail();
+            }
+            let content = wanted
+                .and(built.files.get(name))
+                .map(|file| file.content.clone());
+            match content {
+                Some(content) if on_disk.is_none() => {
+                    if !is_new_folder && files.is_dir(&path) {
+                        refuse_own_files_in(files, target, old, &path)?;
+                    }
+                    changes.create(path, content);
+                }
+                // Excluding an edited file is how it becomes the user's own.
+                None if on_disk != locked && filters_changed => {}
+                content if on_disk == locked || self.options.force => {
+                    changes.put(files, &path, content)?
+                }
+                _ if locked.is_some() => edits.push(path),
+                _ => strangers.push(path),
+            }
+        }
+
+        let mut problems = Vec::new();
+        if !edits.is_empty() {
+            problems.push(edited(target, &edits));
+        }
+        if !strangers.is_empty() {
+            problems.push(in_the_way(target, &strangers));
+        }
+        Error::unless_empty(problems)?;
+        Ok(changes)
+    }
+}
+
+/// A folder can give way to a file only if all that it holds was vendored.
+fn refuse_own_files_in(
+    files: &dyn Files,
+    target: &Target,
+    old: Option<&LockedTarget>,
+    dir: &RelPath,
+) -> Result<()> {
+    let mut own = files.walk(dir, &|_| true)?;
+    own.retain(|file| old.is_none_or(|old| !old.files.contains_key(&file.seen_from(&target.path))));
+    if own.is_empty() {
+        return Ok(());
+    }
+    Diagnostic::error(format!(
+        "the source of {} has a file where a folder holds files of yours",
+        target.label()
+    ))
+    .at(dir)
+    .details(own)
+    .hint("move them elsewhere")
+    .fail()
+}
+
+pub fn edited(target: &Target, files: &[RelPath]) -> Diagnostic {
+    Diagnostic::error(format!(
+        "vendored files of {} have been edited",
+        target.label()
+    ))
+    .at(&target.path)
+    .details(files.iter().map(|file| format!("changed: {file}")))
+    .hint(
+        "keep the edits in a file of your own, such as `main_override.tf`; then `vend pull \
+         --force` restores these",
+    )
+}
+
+fn lost_local_edit(target: &Target, file: &RelPath) -> Diagnostic {
+    let message = format!(
+        "{} was adopted with local edits to this file, which its source does not have",
+        target.label()
+    );
+    Diagnostic::error(message)
+        .at(file)
+        .hint("restore it from git")
+}
+
+fn in_the_way(target: &Target, files: &[RelPath]) -> Diagnostic {
+    Diagnostic::error(format!(
+        "files that vend did not write differ from the source of {}",
+        target.label()
+    ))
+    .at(&target.path)
+    .details(files.iter().map(|file| format!("differs: {file}")))
+    .hint("add those that are yours to `excluded_paths`; `vend pull --force` overwrites the rest")
+}
+
+fn would_change(target: &Target, names: &[&RelPath]) -> Diagnostic {
+    let message = format!(
+        "the source of {} now gives other files than were locked, and a version's files never \
+         change",
+        target.label()
+    );
+    Diagnostic::error(message)
+        .or_at(target.location())
+        .details(
+            names
+                .iter()
+                .map(|name| format!("differs: {}", target.path.join(name.as_str()))),
+        )
+        .hint(
+            "restore the folder from git or undo the change to the source, and vendor the new \
+             files as a new version",
+        )
+        .hint("if no stack has ever pinned this version, `vend pull --force` replaces it")
+}

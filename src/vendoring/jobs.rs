@@ -1,0 +1,342 @@
+//! Which targets a pull is to make sure of.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::{Job, Locking, Options, Selection, ranges, versions};
+use crate::manifest::target::{Target, compose};
+use crate::model::text::unknown;
+use crate::model::{ComponentId, Diagnostic, Error, RelPath, Result, Version};
+use crate::project::{Declared, Snapshot};
+use crate::stacks::Instance;
+
+/// The jobs for what the manifests declare, for the versions that are named, for what is locked,
+/// and for pins that are neither.
+pub(super) fn select(
+    snapshot: &Snapshot<'_>,
+    selection: &Selection,
+    options: Options,
+) -> Result<Vec<Job>> {
+    require_something_to_pull(snapshot)?;
+    let chosen = Chosen::new(snapshot, selection)?;
+    let declared = chosen.declared(options.locking)?;
+    let is_declared = |dir: &RelPath| declared.all.contains(dir);
+    let mut jobs: Vec<Job> = declared
+        .selected
+        .into_iter()
+        .map(|target| Job {
+            target,
+            declared: true,
+        })
+        .collect();
+    for spec in &selection.specs {
+        if let Some(version) = spec.checked_version()? {
+            jobs.extend(named_version(
+                snapshot,
+                &snapshot.find_component(&spec.name)?,
+                &version,
+                options.force,
+            )?);
+        }
+    }
+
+    let pinned = snapshot.stacks.pinned_folders();
+    for (dir, locked) in &snapshot.lock.targets {
+        if is_declared(dir) || !chosen.takes_folder(&locked.component, dir) {
+            continue;
+        }
+        let in_version = locked.version.is_some()
+            || dir
+                .ancestors()
+                .any(|outer| snapshot.lock.is_version_folder(&outer));
+        if in_version || pinned.contains(dir) || options.locking == Locking::Frozen {
+            jobs.push(versions::locked_job(snapshot, dir)?);
+        }
+    }
+
+    let by_folder: IndexMap<&RelPath, &Instance> = chosen
+        .instances
+        .iter()
+        .filter_map(|instance| Some((instance.dir()?, *instance)))
+        .collect();
+    for (dir, instance) in by_folder {
+        if let (Some(component), Some(version)) = (&instance.component, &instance.version)
+            && !is_declared(dir)
+            && !snapshot.lock.targets.contains_key(dir)
+            && chosen.takes_folder(component, dir)
+        {
+            jobs.extend(only_pinned(snapshot, instance, dir, component, version));
+        }
+    }
+
+    if jobs.is_empty() && selection.is_narrowed() {
+        return Diagnostic::error("no source in the manifests matches the selection")
+            .hint("selectors must all match; `vend pull` alone takes everything")
+            .fail();
+    }
+    let mut seen = BTreeSet::new();
+    jobs.retain(|job| seen.insert(job.target.path.clone()));
+    Ok(jobs)
+}
+
+fn require_something_to_pull(snapshot: &Snapshot<'_>) -> Result<()> {
+    let has_manifest = snapshot.manifests.root.is_some() || !snapshot.manifests.packages.is_empty();
+    if has_manifest || !snapshot.lock.targets.is_empty() || !snapshot.lock.remotes.is_empty() {
+        return Ok(());
+    }
+    Diagnostic::error("there is no vendor manifest")
+        .detail(format!("looked in {}", snapshot.project.env.root.display()))
+        .hints(
+            snapshot
+                .component_ids()
+                .find_map(|component| snapshot.remote_hint(component)),
+        )
+        .hint("write a vendor.yaml, or a component.yaml in a component's folder")
+        .fail()
+}
+
+/// Forcing a version that nothing pins makes it anew, as the manifests now have it.
+fn named_version(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    version: &Version,
+    force: bool,
+) -> Result<Vec<Job>> {
+    let is_pinned = snapshot
+        .stacks
+        .of(component)
+        .any(|instance| instance.version.as_ref() == Some(version));
+    if force
+        && !is_pinned
+        && let Ok(anew) = versions::from_manifests(snapshot, component, version)
+    {
+        return Ok(anew);
+    }
+    versions::jobs_for(snapshot, component, version)
+}
+
+/// The jobs for a folder that a stack pins, and that is neither declared nor locked.
+fn only_pinned(
+    snapshot: &Snapshot<'_>,
+    instance: &Instance,
+    dir: &RelPath,
+    component: &ComponentId,
+    version: &Version,
+) -> Vec<Job> {
+    let mut jobs = versions::jobs_for(snapshot, component, version).unwrap_or_default();
+    // A local source holds today's files, which are not those of a version pinned earlier.
+    let gives_that_version = jobs.first().is_some_and(|Job { target, .. }| {
+        target.path == *dir
+            && target.parts.iter().any(|part| {
+                !part.source.is_local() || part.source.to_string().contains(version.as_str())
+            })
+    });
+    if gives_that_version {
+        for part in jobs.iter_mut().flat_map(|job| &mut job.target.parts) {
+            part.location = instance.location();
+        }
+        return jobs;
+    }
+    if !snapshot.has_code(dir) {
+        let message = format!(
+            "{} pins {dir}, which is missing, and no manifest can supply it",
+            instance.id
+        );
+        snapshot.project.observer.notice(
+            Diagnostic::warning(message)
+                .or_at(instance.location())
+                .hint("restore the folder from git, or correct the pin"),
+        );
+    }
+    Vec::new()
+}
+
+impl Selection {
+    fn is_narrowed(&self) -> bool {
+        !self.specs.is_empty()
+            || !self.tags.is_empty()
+            || !self.stacks.is_empty()
+            || self.kind.is_some()
+    }
+}
+
+/// A selection with its names looked up.
+struct Chosen<'a> {
+    snapshot: &'a Snapshot<'a>,
+    selection: &'a Selection,
+    /// The names that are given without a version.
+    names: Vec<&'a str>,
+    /// The components that those stand for.
+    components: Vec<ComponentId>,
+    /// Those of the selected stacks.
+    instances: Vec<&'a Instance>,
+}
+
+/// The targets that the manifests declare.
+struct DeclaredTargets {
+    selected: Vec<Target>,
+    /// The folders of these and of the others.
+    all: BTreeSet<RelPath>,
+}
+
+impl<'a> Chosen<'a> {
+    fn new(snapshot: &'a Snapshot<'a>, selection: &'a Selection) -> Result<Self> {
+        let packages = &snapshot.manifests.packages;
+        let names: Vec<&str> = selection
+            .specs
+            .iter()
+            .filter(|spec| spec.version.is_none())
+            .map(|spec| spec.name.as_str())
+            .collect();
+        let mut components = Vec::new();
+        for name in &names {
+            // A manifest's own name for a source picks that source, even if it fills several
+            // components.
+            let is_label = packages
+                .iter()
+                .any(|package| package.name.as_deref() == Some(name));
+            components.push(if is_label {
+                ComponentId::new(name)
+            } else {
+                snapshot.find_component(name)?
+            });
+        }
+
+        let stacks = snapshot
+            .stacks
+            .instances
+            .iter()
+            .map(|instance| &*instance.id.stack);
+        if let Some(name) = selection
+            .stacks
+            .iter()
+            .find(|name| !stacks.clone().any(|stack| stack == *name))
+        {
+            return unknown("stack", name, stacks).fail();
+        }
+        let tags = packages.iter().flat_map(|package| &package.tags);
+        if let Some(first) = selection.tags.first()
+            && !tags.clone().any(|tag| selection.tags.contains(tag))
+        {
+            return unknown("tag", first, tags.map(String::as_str)).fail();
+        }
+
+        let mut instances: Vec<&Instance> = snapshot.stacks.instances.iter().collect();
+        if !selection.stacks.is_empty() {
+            instances.retain(|instance| {
+                selection
+                    .stacks
+                    .iter()
+                    .any(|name| **name == *instance.id.stack)
+            });
+        }
+        Ok(Self {
+            snapshot,
+            selection,
+            names,
+            components,
+            instances,
+        })
+    }
+
+    fn declared(&self, locking: Locking) -> Result<DeclaredTargets> {
+        let packages = &self.snapshot.manifests.packages;
+        let taken: Vec<bool> = self
+            .snapshot
+            .packages()
+            .map(|declared| self.takes_package(declared))
+            .collect();
+        let mut selected = BTreeSet::new();
+        let mut rendered = Vec::new();
+        for (index, version) in ranges::versions(self.snapshot, &taken, locking)? {
+            if !taken[index] && packages[index].on_request {
+                continue;
+            }
+            let target = self
+                .snapshot
+                .renderer
+                .render(&packages[index], index, &version);
+            if let Ok(target) = &target
+                && taken[index]
+            {
+                selected.insert(target.path.clone());
+            }
+            // A source that cannot be used stops only a pull that asks for it.
+            if taken[index] || target.is_ok() {
+                rendered.push(target);
+            }
+        }
+        let mut targets = compose(Error::collect(rendered)?);
+        let all = targets.iter().map(|target| target.path.clone()).collect();
+        targets.retain(|target| selected.contains(&target.path));
+        Ok(DeclaredTargets {
+            selected: targets,
+            all,
+        })
+    }
+
+    fn is_of_kind(&self, dir: &RelPath) -> bool {
+        let Some(wanted) = &self.selection.kind else {
+            return true;
+        };
+        self.snapshot
+            .renderer
+            .layout
+            .locate(dir)
+            .map_or("terraform", |(kind, _)| kind)
+            == wanted
+    }
+
+    fn takes_package(
+        &self,
+        Declared {
+            package, component, ..
+        }: Declared<'_>,
+    ) -> bool {
+        let Selection {
+            specs,
+            tags,
+            stacks,
+            ..
+        } = self.selection;
+        let is_named = self.components.contains(component)
+            || package
+                .name
+                .as_deref()
+                .is_some_and(|name| self.names.contains(&name));
+        let is_in_stack = !stacks.is_empty()
+            && self
+                .instances
+                .iter()
+                .any(|instance| instance.is_of(component));
+        (is_named || specs.is_empty())
+            && (is_in_stack || stacks.is_empty())
+            && (is_named || is_in_stack || !package.on_request)
+            && (tags.is_empty() || package.tags.iter().any(|tag| tags.contains(tag)))
+            && package
+                .sample_target()
+                .is_ok_and(|target| self.is_of_kind(&target))
+    }
+
+    /// Whether a folder that no manifest declares today is in the selection.
+    fn takes_folder(&self, component: &ComponentId, dir: &RelPath) -> bool {
+        let Selection {
+            specs,
+            tags,
+            stacks,
+            ..
+        } = self.selection;
+        let by_package = self
+            .snapshot
+            .packages_of(component)
+            .any(|declared| self.takes_package(declared));
+        let by_name = tags.is_empty() && (specs.is_empty() || self.components.contains(component));
+        let by_stack = stacks.is_empty()
+            || self
+                .instances
+                .iter()
+                .any(|instance| instance.dir() == Some(dir));
+        (by_package || by_name) && by_stack && self.is_of_kind(dir)
+    }
+}

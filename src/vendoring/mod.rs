@@ -1,0 +1,153 @@
+//! Makes version folders and the lock match what the manifests declare and what the pins need.
+//!
+//! `jobs` picks the targets, `sync` finds those that are stale, `build` fetches them, and `install`
+//! holds each file against the lock and the disk. The result is a change set: nothing here writes.
+
+pub mod build;
+mod carry;
+mod install;
+mod jobs;
+mod overlaps;
+pub mod own_files;
+pub mod ranges;
+mod sync;
+pub mod upstream;
+pub mod version_files;
+mod versions;
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::manifest::target::Target;
+use crate::model::{ChangeSet, ComponentId, RelPath, Result, Severity, Spec, Version};
+use crate::project::Snapshot;
+
+/// Narrows a pull. Every part that is given must match.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub specs: Vec<Spec>,
+    /// Any of these.
+    pub tags: Vec<String>,
+    pub stacks: Vec<String>,
+    /// `terraform`, `helmfile` or `packer`.
+    pub kind: Option<String>,
+}
+
+/// How far the lock binds a pull.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Locking {
+    /// What is locked stays; what is new is added.
+    #[default]
+    Extend,
+    /// Nothing may differ from the lock.
+    Frozen,
+    /// Ranges and branches are resolved again.
+    Refresh,
+    /// What is not locked yet may come from the cache without asking the remote.
+    PreferCache,
+}
+
+/// What a pull may change.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub locking: Locking,
+    /// Whether edited files are overwritten.
+    pub force: bool,
+}
+
+/// What a pull does to one folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Vendored,
+    Updated,
+    Restored,
+    /// The files were there already, and are now locked.
+    TakenOver,
+    Unchanged,
+}
+
+/// One folder of a pull.
+#[derive(Serialize)]
+pub struct PulledFolder {
+    pub component: ComponentId,
+    pub version: Option<Version>,
+    pub target: RelPath,
+    pub action: Action,
+    pub files: usize,
+}
+
+/// A pull that is worked out, and not yet written.
+#[derive(Serialize)]
+pub struct Pulled {
+    pub targets: Vec<PulledFolder>,
+    #[serde(skip)]
+    pub changes: ChangeSet,
+}
+
+/// A target to make sure of.
+#[derive(Clone)]
+struct Job {
+    target: Target,
+    /// Whether a manifest asks for it today, rather than the lock or a pin.
+    declared: bool,
+}
+
+pub fn pull(snapshot: &Snapshot<'_>, selection: &Selection, options: Options) -> Result<Pulled> {
+    let observer = snapshot.project.observer;
+    observer.notice_all(snapshot.manifests.warnings.iter().cloned());
+    if selection.specs.iter().all(|spec| spec.version.is_none()) {
+        for problem in &snapshot.stacks.unreadable {
+            let warning = problem.clone().with_severity(Severity::Warning);
+            observer
+                .notice(warning.detail("versions that only this stack pins may not be restored"));
+        }
+    }
+    sync::run(
+        snapshot,
+        &jobs::select(snapshot, selection, options)?,
+        options,
+    )
+}
+
+/// The targets that the manifests declare for some components.
+pub fn declared_targets(
+    snapshot: &Snapshot<'_>,
+    components: &[&ComponentId],
+) -> Result<Vec<Target>> {
+    let specs = components
+        .iter()
+        .map(|component| Spec::new(component, None))
+        .collect();
+    let jobs = jobs::select(
+        snapshot,
+        &Selection {
+            specs,
+            ..Selection::default()
+        },
+        Options::default(),
+    )?;
+    Ok(jobs
+        .into_iter()
+        .filter(|job| job.declared)
+        .map(|job| job.target)
+        .collect())
+}
+
+/// The changes that bring versions back, from the cache if it has them.
+pub fn restore(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    wanted: &BTreeSet<&Version>,
+) -> Result<ChangeSet> {
+    let mut jobs = Vec::new();
+    for version in wanted {
+        jobs.extend(versions::jobs_for(snapshot, component, version)?);
+    }
+    let options = Options {
+        locking: Locking::PreferCache,
+        force: false,
+    };
+    Ok(sync::run(snapshot, &jobs, options)?.changes)
+}

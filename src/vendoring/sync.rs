@@ -1,0 +1,219 @@
+//! Brings folders and the lock in line with their jobs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+
+use super::install::{self, Installer};
+use super::{
+    Action, Job, Locking, Options, Pulled, PulledFolder, build, carry, overlaps, own_files,
+};
+use crate::manifest::lock::{LOCK_FILE, Lock, LockedTarget};
+use crate::manifest::target::Target;
+use crate::model::files::has_conflict_markers;
+use crate::model::{ChangeSet, Diagnostic, Error, RelPath, Result};
+use crate::project::Snapshot;
+
+pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Result<Pulled> {
+    let installer = Installer { snapshot, options };
+    let mut outputs: Vec<RelPath> = snapshot.lock.targets.keys().cloned().collect();
+    outputs.extend(jobs.iter().map(|job| job.target.path.clone()));
+    let targets = to_fetch(&installer, jobs, &outputs)?;
+    for target in targets
+        .iter()
+        .filter(|target| !snapshot.is_declared(&target.component))
+    {
+        for part in target.parts.iter().filter(|part| part.source.is_local()) {
+            outputs.extend(own_files::leavings(
+                snapshot,
+                &RelPath::new(&part.source.to_string()),
+            )?);
+        }
+    }
+
+    let mut lock = snapshot.lock.clone();
+    lock.targets
+        .retain(|dir, locked| !is_abandoned(snapshot, jobs, dir, locked));
+    let mut built = build::all(snapshot, options.locking, &targets, &outputs)?;
+    overlaps::settle(&mut built, &mut lock, jobs);
+    let installed: Vec<_> = built
+        .par_iter()
+        .map(|built| installer.install(built, &lock))
+        .collect();
+
+    let mut changes = ChangeSet::default();
+    let mut actions = BTreeMap::new();
+    for (target, installed) in targets.iter().zip(Error::collect(installed)?) {
+        lock.targets.insert(target.path.clone(), installed.locked);
+        lock.pruned.remove(&target.path);
+        changes.extend(installed.changes);
+        actions.insert(&target.path, installed.action);
+    }
+    for target in &targets {
+        if matches!(actions[&target.path], Action::Vendored | Action::Updated) {
+            carry::own_files(snapshot, target, &lock, &mut changes)?;
+        }
+    }
+    note_ranges(jobs, &mut lock);
+    if options.locking != Locking::Frozen
+        && (lock.targets != snapshot.lock.targets || is_lock_in_conflict(snapshot)?)
+    {
+        lock.write(snapshot.files, &mut changes)?;
+    }
+
+    let folders = jobs.iter().map(|Job { target, .. }| PulledFolder {
+        component: target.component.clone(),
+        version: target.version().cloned(),
+        target: target.path.clone(),
+        action: actions
+            .get(&target.path)
+            .copied()
+            .unwrap_or(Action::Unchanged),
+        files: lock
+            .targets
+            .get(&target.path)
+            .map_or(0, |locked| locked.files.len()),
+    });
+    Ok(Pulled {
+        targets: folders.collect(),
+        changes,
+    })
+}
+
+fn is_lock_in_conflict(snapshot: &Snapshot<'_>) -> Result<bool> {
+    Ok(has_conflict_markers(
+        &snapshot.files.generated_text(&RelPath::new(LOCK_FILE))?,
+    ))
+}
+
+/// The targets that are stale, and those that share files with one: what one of two nested targets
+/// gives up, the other may have to supply.
+fn to_fetch<'j>(
+    installer: &Installer<'_>,
+    jobs: &'j [Job],
+    outputs: &[RelPath],
+) -> Result<Vec<&'j Target>> {
+    let stale: Vec<_> = jobs
+        .par_iter()
+        .map(|job| Ok(is_stale(installer, job, outputs)?.then_some(&job.target.path)))
+        .collect();
+    let stale: BTreeSet<&RelPath> = Error::collect(stale)?.into_iter().flatten().collect();
+    let overlaps_one = |target: &Target| {
+        target.member.is_none()
+            && stale
+                .iter()
+                .any(|other| other.is_within(&target.path) || target.path.is_within(other))
+    };
+    Ok(jobs
+        .iter()
+        .map(|job| &job.target)
+        .filter(|target| stale.contains(&target.path) || overlaps_one(target))
+        .collect())
+}
+
+/// Whether a target needs its sources. Deciding takes no network and no child process.
+fn is_stale(installer: &Installer<'_>, job: &Job, outputs: &[RelPath]) -> Result<bool> {
+    let Installer { snapshot, options } = installer;
+    let target = &job.target;
+    let Some(locked) = snapshot
+        .lock
+        .targets
+        .get(&target.path)
+        .filter(|locked| locked.is_for(target))
+    else {
+        if options.locking != Locking::Frozen {
+            return Ok(true);
+        }
+        let message = format!(
+            "the lock does not have {} as the manifest and pins now ask for it",
+            target.label()
+        );
+        return Diagnostic::error(message)
+            .or_at(target.location())
+            .hint("run `vend pull` without `--frozen`, and commit the lock")
+            .fail();
+    };
+    let drift = locked.drift(snapshot.files, &target.path)?;
+    if !drift.changed.is_empty() && !options.force {
+        return install::edited(target, &drift.changed)
+            .hints(drift.hint())
+            .fail();
+    }
+    let can_move_on =
+        target.member.is_none() || target.parts.iter().any(|part| !part.source.is_local());
+    if !drift.is_clean() || (options.locking == Locking::Refresh && can_move_on) {
+        return Ok(true);
+    }
+    Ok(job.declared && takes_local_change(installer, target, locked, outputs)?)
+}
+
+/// Whether a local source has changed since it was vendored, and the target may follow it.
+fn takes_local_change(
+    installer: &Installer<'_>,
+    target: &Target,
+    locked: &LockedTarget,
+    outputs: &[RelPath],
+) -> Result<bool> {
+    let Installer { snapshot, options } = installer;
+    for (part, source) in target
+        .parts
+        .iter()
+        .zip(&locked.sources)
+        .filter(|(part, _)| part.source.is_local())
+    {
+        let request = build::request(&snapshot.lock, options.locking, target, part, outputs);
+        let revision = snapshot
+            .project
+            .fetcher()
+            .fetch(&request)
+            .ok()
+            .map(|fetched| fetched.revision);
+        if revision == source.revision() {
+            continue;
+        }
+        if target.member.is_none() || installer.may_replace(target)? {
+            return Ok(true);
+        }
+        let message = format!(
+            "{} has changed since {} was vendored, which stays as it is",
+            part.source,
+            target.label()
+        );
+        let hint = format!(
+            "to vendor its files as they are now, run `vend pull {}@NEW_VERSION`",
+            target.component.argument()
+        );
+        snapshot
+            .project
+            .observer
+            .notice(Diagnostic::note(message).hint(hint));
+        break;
+    }
+    Ok(false)
+}
+
+/// A range that resolves to a folder already vendored must still be locked, or each pull would
+/// resolve it again.
+fn note_ranges(jobs: &[Job], lock: &mut Lock) {
+    for Job { target, .. } in jobs.iter().filter(|job| job.declared) {
+        let Some(locked) = lock.targets.get_mut(&target.path) else {
+            continue;
+        };
+        for (source, part) in locked.sources.iter_mut().zip(&target.parts) {
+            source.range.clone_from(&part.range);
+        }
+    }
+}
+
+/// Whether both a target's source and its folder have been removed by hand.
+fn is_abandoned(
+    snapshot: &Snapshot<'_>,
+    jobs: &[Job],
+    dir: &RelPath,
+    locked: &LockedTarget,
+) -> bool {
+    locked.version.is_none()
+        && jobs.iter().all(|job| job.target.path != *dir)
+        && !snapshot.is_declared(&locked.component)
+        && snapshot.files.kind(dir).is_none()
+}

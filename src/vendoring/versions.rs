@@ -1,0 +1,186 @@
+//! The targets that make one version of a component, whichever the manifests name today.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::Job;
+use crate::manifest::lock::LockedTarget;
+use crate::manifest::package::Package;
+use crate::manifest::target::{Part, Target};
+use crate::model::{ComponentId, Diagnostic, Error, RelPath, Result, Version};
+use crate::project::{Declared, Snapshot};
+
+/// As the version is locked if it is, else as the manifests or a working folder would make it.
+pub(super) fn jobs_for(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    version: &Version,
+) -> Result<Vec<Job>> {
+    let targets = &snapshot.lock.targets;
+    let holds_it = |locked: &LockedTarget| {
+        locked.component == *component
+            && locked.version.as_ref().is_some_and(|own| {
+                own == version || locked.sources[0].version.as_ref() == Some(version)
+            })
+    };
+    let folders: Vec<&RelPath> = targets
+        .iter()
+        .filter(|(_, locked)| holds_it(locked))
+        .map(|(dir, _)| dir)
+        .collect();
+    if !folders.is_empty() {
+        let within = targets
+            .keys()
+            .filter(|dir| folders.iter().any(|folder| dir.is_within(folder)));
+        return within.map(|dir| locked_job(snapshot, dir)).collect();
+    }
+    match from_working_folder(snapshot, component, version)? {
+        Some(target) => Ok(vec![Job {
+            target,
+            declared: false,
+        }]),
+        None => from_manifests(snapshot, component, version),
+    }
+}
+
+/// The job that restores a folder of the lock.
+pub(super) fn locked_job(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Job> {
+    let locked = &snapshot.lock.targets[dir];
+    let versions: BTreeSet<&str> = locked
+        .sources
+        .iter()
+        .map(|source| source.version.as_ref().map_or("", Version::as_str))
+        .collect();
+    let mut declared: Vec<Part> = Vec::new();
+    for Declared { index, package, .. } in snapshot.packages_of(&locked.component) {
+        for version in &versions {
+            if let Ok(target) = snapshot.renderer.render(package, index, version) {
+                declared.extend(target.parts);
+            }
+        }
+    }
+    Ok(Job {
+        target: locked.target(dir, &declared)?,
+        declared: false,
+    })
+}
+
+/// A component written here has no manifest: its lock entries name its working folder.
+fn from_working_folder(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    version: &Version,
+) -> Result<Option<Target>> {
+    if snapshot.is_declared(component) {
+        return Ok(None);
+    }
+    let frozen = snapshot
+        .lock
+        .targets
+        .iter()
+        .rfind(|(_, locked)| locked.component == *component && locked.version.is_some());
+    let Some((dir, locked)) = frozen else {
+        return Ok(None);
+    };
+    let mut target = locked.target(dir, &[])?;
+    if !target.parts.iter().all(|part| part.source.is_local()) {
+        return Ok(None);
+    }
+    if let Some((family, held)) = &mut target.member {
+        *held = version.clone();
+        target.path = family.folder(version);
+    }
+    Ok(Some(target))
+}
+
+pub(super) fn from_manifests(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    version: &Version,
+) -> Result<Vec<Job>> {
+    let Some(first) = snapshot.packages_of(component).next() else {
+        let hint = snapshot.remote_hint(component).unwrap_or_else(|| {
+            format!(
+                "add one to vendor.yaml; for code written here, run `vend adopt {}`",
+                component.argument()
+            )
+        });
+        return Diagnostic::error(format!("no manifest has a source for {component}"))
+            .hint(hint)
+            .fail();
+    };
+    let leads = leads(snapshot, component, version)?;
+    if leads.is_empty() {
+        return ignores_version(first.package, component, version).fail();
+    }
+    let packages = &snapshot.manifests.packages;
+    let targets = leads.into_iter().map(|index| {
+        snapshot
+            .renderer
+            .at_version(packages, index, &packages[index].version_for(version))
+    });
+    Ok(Error::collect(targets)?
+        .into_iter()
+        .flatten()
+        .map(|target| Job {
+            target,
+            declared: false,
+        })
+        .collect())
+}
+
+/// For each outermost folder of the version, the place of the package that makes it.
+fn leads(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    version: &Version,
+) -> Result<Vec<usize>> {
+    let is_local = |package: &Package| {
+        snapshot
+            .renderer
+            .source(package, package.sample_version())
+            .is_ok_and(|source| source.is_local())
+    };
+    let can_make_any = |package: &Package| {
+        package.target_follows_version() && (package.source_follows_version() || is_local(package))
+    };
+    let names_it = |package: &Package| {
+        package.written_version() == version.as_str() && package.family().is_some()
+    };
+    let mut candidates: Vec<Declared<'_>> = snapshot.packages_of(component).collect();
+    candidates.retain(|Declared { package, .. }| {
+        !package.is_mixin() && (can_make_any(package) || names_it(package))
+    });
+    // Of several declarations of one folder, the one for this version leads, else the last.
+    candidates.sort_by_key(|declared| names_it(declared.package));
+    let mut leads: IndexMap<RelPath, usize> = IndexMap::new();
+    for Declared { index, package, .. } in candidates {
+        let own = package.target(&package.version_for(version))?;
+        if !leads
+            .keys()
+            .any(|outer| own.is_within(outer) && own != *outer)
+        {
+            leads.insert(own, index);
+        }
+    }
+    Ok(leads.into_values().collect())
+}
+
+fn ignores_version(package: &Package, component: &ComponentId, version: &Version) -> Diagnostic {
+    let (part, advice) = if package.target_follows_version() {
+        ("source", "add `?ref={{.Version}}` to it, or ")
+    } else {
+        ("target", "")
+    };
+    let message = format!(
+        "the {part} of {component} does not depend on `.Version`, so {version} would overwrite \
+         what a stage runs or be the same files"
+    );
+    Diagnostic::error(message)
+        .or_at(package.location())
+        .hint(format!(
+            "{advice}run `vend adopt {}` to give it version folders",
+            component.argument()
+        ))
+}

@@ -1,0 +1,130 @@
+//! The code keeps to `docs/architecture.md`.
+
+mod source;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use regex::Regex;
+use syn::Item;
+
+use self::source::{Import, files, imports};
+
+/// The layer whose modules touch no disk, network or clock.
+const PURE_LAYER: u8 = 1;
+
+fn layers() -> BTreeMap<String, u8> {
+    let row = Regex::new(r"(?m)^\| (\d) \| `(\w+)` \|").unwrap();
+    let rows = row.captures_iter(include_str!("../../../docs/architecture.md"));
+    rows.map(|row| (row[2].to_owned(), row[1].parse().unwrap()))
+        .collect()
+}
+
+/// The files whose text matches a pattern.
+fn files_with(pattern: &str) -> Vec<String> {
+    let pattern = Regex::new(pattern).unwrap();
+    files()
+        .into_values()
+        .filter(|file| pattern.is_match(&file.text))
+        .map(|file| file.name)
+        .collect()
+}
+
+#[test]
+fn imports_point_down() {
+    let layers = layers();
+    let modules: BTreeSet<String> = files()
+        .into_keys()
+        .map(|module| module[0].clone())
+        .collect();
+    assert_eq!(modules, layers.keys().cloned().collect());
+    for Import { by, of } in imports() {
+        let layer = layers[&by[0]];
+        assert!(layers[&of[0]] <= layer, "{by:?} imports {of:?}");
+        assert!(
+            layer != PURE_LAYER || of[0] != "sys",
+            "{by:?} reaches the system"
+        );
+    }
+}
+
+/// Which module uses which of its siblings. What a child uses, its parents use too.
+fn uses_among_siblings() -> BTreeMap<String, BTreeSet<String>> {
+    let mut uses: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for Import { by, of } in imports() {
+        if let Some(fork) = by.iter().zip(&of).position(|(a, b)| a != b) {
+            uses.entry(by[..=fork].join("::"))
+                .or_default()
+                .insert(of[..=fork].join("::"));
+        }
+    }
+    uses
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let mut uses = uses_among_siblings();
+    assert!(uses["policy::promote"].contains("policy::lockstep"));
+    // Strips the modules that use nothing or that nothing uses, until only circles are left.
+    loop {
+        let before = uses.clone();
+        uses.retain(|module, used| {
+            used.retain(|other| before.contains_key(other));
+            !used.is_empty() && before.values().any(|others| others.contains(module))
+        });
+        if uses == before {
+            break;
+        }
+    }
+    assert!(uses.is_empty(), "{uses:#?}");
+}
+
+#[test]
+fn only_report_and_rollout_use_other_commands() {
+    let users = uses_among_siblings().into_keys();
+    let commands: Vec<String> = users
+        .filter(|module| {
+            module
+                .rsplit_once("::")
+                .is_some_and(|(parent, _)| ["ops", "cli::commands"].contains(&parent))
+        })
+        .collect();
+    assert_eq!(commands, ["ops::report", "ops::rollout"]);
+}
+
+#[test]
+fn only_the_project_makes_a_lockstep() {
+    let mut makers = files_with(r"Lockstep::new");
+    makers.retain(|file| !file.starts_with("policy/"));
+    assert_eq!(makers, ["project/component.rs"]);
+}
+
+#[test]
+fn one_module_needs_unix() {
+    assert_eq!(
+        files_with(r#"os::unix|rustix|signal_hook|new\("sh"\)"#),
+        ["sys/platform.rs"]
+    );
+}
+
+#[test]
+fn each_type_says_what_it_is() {
+    let mut bare = Vec::new();
+    for file in files().into_values() {
+        for item in &file.syntax.items {
+            let (name, attributes) = match item {
+                Item::Struct(item) => (&item.ident, &item.attrs),
+                Item::Enum(item) => (&item.ident, &item.attrs),
+                Item::Trait(item) => (&item.ident, &item.attrs),
+                Item::Type(item) => (&item.ident, &item.attrs),
+                _ => continue,
+            };
+            if !attributes
+                .iter()
+                .any(|attribute| attribute.path().is_ident("doc"))
+            {
+                bare.push(format!("{} in {}", name, file.name));
+            }
+        }
+    }
+    assert!(bare.is_empty(), "no doc comment on {bare:#?}");
+}
