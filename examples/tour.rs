@@ -137,9 +137,9 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
         let entry = entry?;
         let destination = to.join(entry.file_name());
         if entry.file_type()?.is_dir() {
-            copy(&entry.path(), &destination)?
+            copy(&entry.path(), &destination)?;
         } else {
-            fs::copy(entry.path(), destination).map(drop)?
+            fs::copy(entry.path(), destination).map(drop)?;
         }
     }
     Ok(())

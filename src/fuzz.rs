@@ -38,7 +38,7 @@ pub fn check(input: &str) {
         "json" => with_file("main.tf.json", text, module),
         "lock" => with_file(LOCK_FILE, text, lock),
         "history" => with_file(".vend/history/a/b.jsonl", text, |files| {
-            drop(Records::load(files, &StageNames::default()))
+            drop(Records::load(files, &StageNames::default()));
         }),
         "page" => drop((
             handwritten::parse(&RelPath::root(), text),

@@ -132,7 +132,11 @@ fn race(project: &Dir, server: &Server, sources: &[Source]) -> Duration {
     let baseline = median(
         1,
         || {},
-        || sources.iter().enumerate().for_each(clone_and_copy),
+        || {
+            for source in sources.iter().enumerate() {
+                clone_and_copy(source);
+            }
+        },
     );
     let baseline_bytes = bytes_served(server);
     write_manifest(project, sources);

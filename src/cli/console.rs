@@ -81,7 +81,7 @@ struct Envelope<'a, T> {
 
 /// The result of a command that writes, in JSON.
 #[derive(Serialize)]
-struct Written<'a, T> {
+struct WriteResult<'a, T> {
     #[serde(flatten)]
     result: &'a T,
     dry_run: bool,
@@ -191,7 +191,7 @@ impl Console {
         text: impl FnOnce(&mut Page),
     ) {
         let unified = dry_run.then(|| diff::unified(changes));
-        let written = Written {
+        let written = WriteResult {
             result,
             dry_run,
             files: changes.iter().map(|(path, _)| path).collect(),

@@ -17,6 +17,7 @@ use crate::sys::lock::{Access, DirLock};
 /// The cache's folder may be one that holds other things, so everything lives in this subfolder.
 const STORE: &str = "store-v1";
 
+/// The cache, locked against cleaning from its first use.
 pub struct Cache<'a> {
     dir: Option<PathBuf>,
     observer: &'a dyn Observer,

@@ -51,21 +51,20 @@ pub fn for_git(environment: &Environment, origin: &str) -> Option<Login> {
         ),
         _ => return None,
     };
-    let enabled = environment.get(&format!("ATMOS_INJECT_{forge}_TOKEN")) != Some("false");
-    environment
-        .first_of(variables)
-        .filter(|_| enabled)
-        .map(|token| login(user, token))
+    if environment.get(&format!("ATMOS_INJECT_{forge}_TOKEN")) == Some("false") {
+        return None;
+    }
+    Some(login(user, environment.first_of(variables)?))
 }
 
 pub fn for_download(environment: &Environment, url: &Url) -> Option<Secret> {
     let is_github = url.scheme() == "https"
         && url.port().is_none()
         && GITHUB_DOWNLOAD_HOSTS.contains(&url.host_str()?);
-    environment
-        .first_of(&GITHUB_TOKENS)
-        .filter(|_| is_github)
-        .map(bearer)
+    if !is_github {
+        return None;
+    }
+    environment.first_of(&GITHUB_TOKENS).map(bearer)
 }
 
 fn in_home(environment: &Environment, path: &str) -> Option<PathBuf> {
@@ -78,15 +77,14 @@ fn read_json(path: PathBuf) -> Option<Value> {
 
 /// Docker's login for a registry, else a GitHub token for GitHub's.
 pub fn for_registry(environment: &Environment, registry: &str) -> Option<Login> {
-    docker(environment, registry).or_else(|| {
-        let user = environment
-            .first_of(&["ATMOS_GITHUB_USERNAME", "GITHUB_ACTOR", "GITHUB_USERNAME"])
-            .unwrap_or("x-access-token");
-        environment
-            .first_of(&GITHUB_TOKENS[1..])
-            .filter(|_| registry == "ghcr.io")
-            .map(|token| login(user, token))
-    })
+    let from_docker = docker(environment, registry);
+    if from_docker.is_some() || registry != "ghcr.io" {
+        return from_docker;
+    }
+    let user = environment
+        .first_of(&["ATMOS_GITHUB_USERNAME", "GITHUB_ACTOR", "GITHUB_USERNAME"])
+        .unwrap_or("x-access-token");
+    Some(login(user, environment.first_of(&GITHUB_TOKENS[1..])?))
 }
 
 fn docker(environment: &Environment, registry: &str) -> Option<Login> {
@@ -100,43 +98,39 @@ fn docker(environment: &Environment, registry: &str) -> Option<Login> {
     } else {
         registry
     };
-    let from_helper = config["credHelpers"][server]
+    from_docker_helper(&config, server).or_else(|| from_docker_file(&config, server))
+}
+
+fn from_docker_helper(config: &Value, server: &str) -> Option<Login> {
+    let helper = config["credHelpers"][server]
         .as_str()
-        .or(config["credsStore"].as_str())
-        .and_then(|helper| {
-            let output = process::run(
-                Command::new(format!("docker-credential-{helper}")).arg("get"),
-                server.as_bytes(),
-                HELPER_TIMEOUT,
-            )
-            .ok()?;
-            let reply: Value = serde_json::from_slice(&output.stdout).ok()?;
-            Some(login(
-                reply["Username"].as_str()?,
-                reply["Secret"].as_str()?,
-            ))
-        });
-    from_helper.or_else(|| {
-        let host = |key: &str| {
-            key.rsplit("://")
-                .next()
-                .and_then(|place| place.split('/').next())
-                .map(str::to_owned)
-        };
-        let (_, entry) = config["auths"]
-            .as_object()?
-            .iter()
-            .find(|(key, _)| host(key) == host(server))?;
-        let Some(pair) = entry["auth"].as_str() else {
-            return Some(login(
-                entry["username"].as_str()?,
-                entry["password"].as_str()?,
-            ));
-        };
-        let pair = printable(&BASE64_STANDARD.decode(pair).ok()?);
-        pair.split_once(':')
-            .map(|(user, password)| login(user, password))
-    })
+        .or(config["credsStore"].as_str())?;
+    let mut command = Command::new(format!("docker-credential-{helper}"));
+    let output = process::run(command.arg("get"), server.as_bytes(), HELPER_TIMEOUT).ok()?;
+    let reply: Value = serde_json::from_slice(&output.stdout).ok()?;
+    Some(login(
+        reply["Username"].as_str()?,
+        reply["Secret"].as_str()?,
+    ))
+}
+
+fn from_docker_file(config: &Value, server: &str) -> Option<Login> {
+    fn host(key: &str) -> Option<&str> {
+        key.rsplit("://").next()?.split('/').next()
+    }
+    let (_, entry) = config["auths"]
+        .as_object()?
+        .iter()
+        .find(|(key, _)| host(key) == host(server))?;
+    let Some(pair) = entry["auth"].as_str() else {
+        return Some(login(
+            entry["username"].as_str()?,
+            entry["password"].as_str()?,
+        ));
+    };
+    let pair = printable(&BASE64_STANDARD.decode(pair).ok()?);
+    let (user, password) = pair.split_once(':')?;
+    Some(login(user, password))
 }
 
 /// The block of a kind for `host` in Terraform's CLI configuration.

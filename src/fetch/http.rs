@@ -60,10 +60,8 @@ fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> R
             response.body
         }
     };
-    if let Some(checksum) = download
-        .checksum
-        .as_ref()
-        .filter(|checksum| known.is_none() || !checksum.starts_with("file:"))
+    if let Some(checksum) = &download.checksum
+        && (known.is_none() || !checksum.starts_with("file:"))
     {
         verify(fetcher, &bytes, checksum, name, download, request)?;
     }
@@ -71,10 +69,9 @@ fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> R
 
     let mut moved_to = None;
     let must_hold = request.is_release || matches!(request.want, Want::Locked(_));
-    if let Some(Revision::Digest(locked)) = request
-        .want
-        .locked()
-        .filter(|locked| must_hold && **locked != Revision::Digest(digest))
+    if must_hold
+        && let Some(Revision::Digest(locked)) = request.want.locked()
+        && *locked != digest
     {
         bytes = fetcher
             .cache
@@ -152,13 +149,11 @@ fn get(
     request: &Request<'_>,
 ) -> Result<http::Response> {
     let url = parse_url(url)?;
-    let own = download
-        .login
-        .as_ref()
-        .filter(|_| parse_url(&download.url).is_ok_and(|own| own.origin() == url.origin()));
-    let authorization = own
-        .map(http::basic)
-        .or_else(|| credentials::for_download(&fetcher.env.variables, &url));
+    let is_own_host = parse_url(&download.url).is_ok_and(|own| own.origin() == url.origin());
+    let authorization = match &download.login {
+        Some(login) if is_own_host => Some(http::basic(login)),
+        _ => credentials::for_download(&fetcher.env.variables, &url),
+    };
     fetcher
         .http
         .send(

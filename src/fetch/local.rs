@@ -29,7 +29,8 @@ fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Result<
     let project = &fetcher.env.root;
     let path = project.join(written);
     let Some(root) = path.canonicalize().if_present("read", &path)? else {
-        let hint = "correct the path, which starts at the manifest's folder; a git source on another host starts with `git::https://`";
+        let hint = "correct the path, which starts at the manifest's folder; a git source on \
+                    another host starts with `git::https://`";
         return Diagnostic::error(format!("the local source `{written}` does not exist"))
             .hint(hint)
             .fail();
@@ -83,6 +84,7 @@ fn fetched(fetcher: &Fetcher<'_>, selection: SelectedFiles) -> Fetched {
     selection.into_fetched(fetcher, Revision::Digest(Digest::of_tree(&digests)))
 }
 
+/// A folder on this machine, as a source.
 struct LocalTree {
     root: PathBuf,
     /// Links are followed within these folders.
@@ -127,10 +129,12 @@ impl Tree for LocalTree {
         let mut items = Vec::new();
         for entry in fs::read_dir(&dir).at("list", &dir)? {
             let entry = entry.at("list", &dir)?;
-            let item = self
-                .classify(&entry.path(), entry.file_type().at("read", &entry.path())?)
-                .filter(|_| !self.outputs.contains(&entry.path()));
-            items.extend(item.map(|item| (entry.file_name().to_string_lossy().into_owned(), item)));
+            let kind = entry.file_type().at("read", &entry.path())?;
+            if !self.outputs.contains(&entry.path())
+                && let Some(item) = self.classify(&entry.path(), kind)
+            {
+                items.push((entry.file_name().to_string_lossy().into_owned(), item));
+            }
         }
         Ok(items)
     }

@@ -21,6 +21,7 @@ const ACCEPT: &str = "application/vnd.oci.image.manifest.v1+json, \
                       application/vnd.docker.distribution.manifest.list.v2+json";
 const MAX_PAGES: usize = 1000;
 
+/// An image's layers, or an index of images.
 #[derive(Deserialize)]
 struct ImageManifest {
     #[serde(default)]
@@ -36,6 +37,7 @@ impl ImageManifest {
     }
 }
 
+/// A manifest's pointer to a layer or to another manifest.
 #[derive(Deserialize)]
 struct Descriptor {
     digest: Digest,
@@ -83,10 +85,9 @@ fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Result<
         "oci://{}/{}:{}",
         image.registry, image.repository, image.reference
     );
-    let locked = if let Some(Revision::Digest(digest)) = request.want.locked() {
-        Some(*digest)
-    } else {
-        None
+    let locked = match request.want.locked() {
+        Some(Revision::Digest(digest)) => Some(*digest),
+        _ => None,
     };
     let known = match image.reference.parse().ok() {
         Some(digest) => Some(digest),
@@ -98,37 +99,11 @@ fn fetch(fetcher: &Fetcher<'_>, image: &Image, request: &Request<'_>) -> Result<
             .and_then(|note| note.parse().ok()),
     };
     let current = known.map_or_else(|| registry.resolve(&name), Ok);
-    let digest = match locked.filter(|_| request.is_release || request.settled().is_some()) {
-        Some(locked) => locked,
-        None => current.clone()?,
+    let digest = match locked {
+        Some(locked) if request.is_release || request.settled().is_some() => locked,
+        _ => current.clone()?,
     };
-
-    let mut manifest = registry.manifest(&digest)?;
-    let usual = |entry: &&Descriptor| {
-        entry.platform["os"] == "linux" && entry.platform["architecture"] == "amd64"
-    };
-    if let Some(entry) = manifest
-        .manifests
-        .iter()
-        .find(usual)
-        .or(manifest.manifests.first())
-    {
-        manifest = registry.manifest(&entry.digest.clone())?;
-    }
-    let mut unpacked = Unpacked::default();
-    for layer in &manifest.layers {
-        let bytes = registry.content("blobs", &layer.digest)?;
-        let title = layer
-            .annotations
-            .get("org.opencontainers.image.title")
-            .map_or("", String::as_str);
-        unpacked.unpack(
-            &bytes,
-            ArchiveFormat::sniff(&bytes).unwrap_or(ArchiveFormat::Single(Compression::None)),
-            title,
-            &name,
-        )?;
-    }
+    let unpacked = registry.unpack(&digest, &name)?;
     // Atmos unpacks an OCI mixin whole, whatever its filename.
     let shape = if matches!(request.shape, Shape::File(_)) {
         Shape::Folder
@@ -186,6 +161,7 @@ fn verify(bytes: &[u8], digest: &Digest, name: &str) -> Result<()> {
         .fail()
 }
 
+/// Talks to one repository of a registry, and keeps the token that it is given.
 struct Registry<'a> {
     fetcher: &'a Fetcher<'a>,
     image: &'a Image,
@@ -215,6 +191,35 @@ impl Registry<'_> {
         let digest = fetcher.cache.keep_blob(&response.body)?;
         fetcher.cache.keep_note(name, &digest.to_string())?;
         Ok(digest)
+    }
+
+    /// The files of all of an image's layers. Of an index, that is the image for the usual
+    /// platform.
+    fn unpack(&mut self, digest: &Digest, name: &str) -> Result<Unpacked> {
+        let mut manifest = self.manifest(digest)?;
+        let is_usual = |entry: &&Descriptor| {
+            entry.platform["os"] == "linux" && entry.platform["architecture"] == "amd64"
+        };
+        if let Some(entry) = manifest
+            .manifests
+            .iter()
+            .find(is_usual)
+            .or(manifest.manifests.first())
+        {
+            manifest = self.manifest(&entry.digest.clone())?;
+        }
+        let mut unpacked = Unpacked::default();
+        for layer in &manifest.layers {
+            let bytes = self.content("blobs", &layer.digest)?;
+            let title = layer
+                .annotations
+                .get("org.opencontainers.image.title")
+                .map_or("", String::as_str);
+            let format =
+                ArchiveFormat::sniff(&bytes).unwrap_or(ArchiveFormat::Single(Compression::None));
+            unpacked.unpack(&bytes, format, title, name)?;
+        }
+        Ok(unpacked)
     }
 
     fn manifest(&mut self, digest: &Digest) -> Result<ImageManifest> {
@@ -305,11 +310,10 @@ impl Registry<'_> {
         };
         let own = self.image.registry.ends_with("docker.io")
             || asked_by.authority() == self.image.registry.trim_end_matches(":443");
-        let login = login.filter(|_| own);
-        let Some(realm) =
-            parameter("realm").filter(|_| challenge.to_lowercase().starts_with("bearer"))
-        else {
-            return Ok(login.map(http::basic));
+        let basic = if own { login.map(http::basic) } else { None };
+        let realm = match parameter("realm") {
+            Some(realm) if challenge.to_lowercase().starts_with("bearer") => realm,
+            _ => return Ok(basic),
         };
         let mut url = http::parse_url(realm)?;
         url.query_pairs_mut()
@@ -320,7 +324,7 @@ impl Registry<'_> {
             );
         let safe = url.scheme() == "https" || url.origin() == asked_by.origin();
         let response = self.fetcher.http.send(
-            &http::Request::get(url).authorized(login.filter(|_| safe).map(http::basic)),
+            &http::Request::get(url).authorized(if safe { basic } else { None }),
             &self.retry,
         )?;
         let reply: serde_json::Value = response.json().unwrap_or_default();

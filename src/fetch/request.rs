@@ -28,6 +28,7 @@ impl Want {
     }
 }
 
+/// What part of a source is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape<'a> {
     Folder,
@@ -40,6 +41,7 @@ pub enum Shape<'a> {
     Presence,
 }
 
+/// One thing to fetch.
 #[derive(Clone)]
 pub struct Request<'a> {
     pub source: &'a Source,
@@ -82,6 +84,7 @@ impl<'a> Request<'a> {
     }
 }
 
+/// The selected files, and the revision that they are from.
 #[derive(Clone)]
 pub struct Fetched {
     pub files: BTreeMap<RelPath, Content>,

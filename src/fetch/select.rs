@@ -16,6 +16,7 @@ pub const MAX_DEPTH: usize = 100;
 const MAX_LINK_HOPS: usize = 40;
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
+/// What stands at a path of a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Item {
     File,
@@ -33,6 +34,7 @@ pub trait Tree {
     fn read(&self, path: &RelPath) -> Result<Content>;
 }
 
+/// The files that passed, by their path in the target.
 #[derive(Default)]
 pub struct SelectedFiles {
     pub files: BTreeMap<RelPath, Content>,
@@ -107,6 +109,7 @@ pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<SelectedFiles> {
     Ok(walk.selection)
 }
 
+/// One pass over a source, counting towards the limits.
 struct Walk<'a> {
     tree: &'a dyn Tree,
     request: &'a Request<'a>,

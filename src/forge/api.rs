@@ -13,6 +13,7 @@ use crate::sys::http::{self, Client, Request, Response};
 
 const MAX_PAGES: usize = 2000;
 
+/// Sends requests about one repository.
 pub struct Api<'a> {
     pub(super) dialect: &'static dyn Dialect,
     /// Such as `acme/live`.
@@ -31,6 +32,26 @@ fn unset(message: String, hint: &str) -> Error {
         .into()
 }
 
+/// The forge that the settings name, or else the one whose public host the remote is on.
+fn dialect_of(remote: &Url, settings: &RolloutSettings) -> Result<&'static dyn Dialect> {
+    for (kind, dialect) in DIALECTS {
+        let is_meant = match settings.forge {
+            Some(named) => named == kind,
+            None => remote.host_str() == Some(dialect.public_host()),
+        };
+        if is_meant {
+            return Ok(dialect);
+        }
+    }
+    Err(unset(
+        format!(
+            "cannot tell which forge {} is on",
+            without_logins(remote.as_str())
+        ),
+        "set `rollout.forge` to github, gitlab or gitea",
+    ))
+}
+
 impl<'a> Api<'a> {
     pub fn new(
         remote: &str,
@@ -45,20 +66,7 @@ impl<'a> Api<'a> {
         };
         let remote = http::parse_url(&as_url)?;
         let host = remote.host_str().unwrap_or_default();
-        let chosen = DIALECTS.into_iter().find(|(kind, dialect)| {
-            settings
-                .forge
-                .map_or(dialect.public_host() == host, |set| set == *kind)
-        });
-        let (_, dialect) = chosen.ok_or_else(|| {
-            unset(
-                format!(
-                    "cannot tell which forge {} is on",
-                    without_logins(remote.as_str())
-                ),
-                "set `rollout.forge` to github, gitlab or gitea",
-            )
-        })?;
+        let dialect = dialect_of(&remote, settings)?;
         let web = if remote.scheme().starts_with("http") {
             remote.origin().ascii_serialization()
         } else {

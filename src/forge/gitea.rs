@@ -6,6 +6,7 @@ use super::github::GitHub;
 use super::{Api, CommitStatus, Dialect, Draft, PullRequest, named};
 use crate::model::Result;
 
+/// The API at `/api/v1`.
 pub struct Gitea;
 
 impl Dialect for Gitea {
@@ -46,7 +47,7 @@ impl Dialect for Gitea {
         Ok(all)
     }
 
-    /// The combined state covers only one page, so each context is judged by itself.
+    /// The combined state covers only one page, so each context is read by itself.
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, CommitStatus)>> {
         named(
             &api.list(&format!("commits/{commit}/status"), &[], "/statuses")?,

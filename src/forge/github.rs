@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Api, CommitStatus, Dialect, Draft, PullRequest, PullState, named};
 use crate::model::Result;
 
+/// The REST API, version 2022-11-28.
 pub struct GitHub;
 
 impl Dialect for GitHub {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Api, CommitStatus, Dialect, Draft, PullRequest, PullState, named};
 use crate::model::Result;
 
+/// The API at `/api/v4`.
 pub struct GitLab;
 
 impl Dialect for GitLab {
@@ -29,7 +30,12 @@ impl Dialect for GitLab {
     }
 
     fn draft(&self, draft: &Draft) -> Value {
-        json!({"source_branch": draft.branch, "target_branch": draft.base, "title": draft.title, "description": draft.body})
+        json!({
+            "source_branch": draft.branch,
+            "target_branch": draft.base,
+            "title": draft.title,
+            "description": draft.body,
+        })
     }
 
     fn pull_request(&self, reply: &Value) -> Option<PullRequest> {

@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::model::settings::ForgeKind;
 use crate::model::{Diagnostic, Result};
 
+/// What has become of a pull request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PullState {
     Open,
@@ -20,12 +21,14 @@ pub enum PullState {
     Closed,
 }
 
+/// A pull request, or GitLab's merge request.
 pub struct PullRequest {
     pub number: u64,
     pub url: String,
     pub state: PullState,
 }
 
+/// A pull request that is still to be opened.
 pub struct Draft {
     pub branch: String,
     pub base: String,
@@ -88,6 +91,7 @@ const DIALECTS: [(ForgeKind, &dyn Dialect); 4] = [
     (ForgeKind::Forgejo, &gitea::Gitea),
 ];
 
+/// One repository on a forge.
 pub struct Forge<'a>(pub Api<'a>);
 
 impl Forge<'_> {

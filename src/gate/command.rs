@@ -4,7 +4,7 @@ use super::Scratch;
 use crate::model::settings::{Gate, SETTINGS_FILE};
 use crate::model::{Diagnostic, Observer, RelPath, Result};
 use crate::sys::platform;
-use crate::sys::process::{self, Exit, Timeout, last_lines};
+use crate::sys::process::{self, ExitStatus, Timeout, last_lines};
 
 /// Names and versions reach the command only through its environment, so nothing in them can become
 /// shell code.
@@ -26,10 +26,10 @@ pub fn run(
         )
     })?;
     let how = match output.exit {
-        Exit::Code(0) => return Ok(()),
-        Exit::Code(code) => format!("failed with exit code {code}"),
-        Exit::Signalled => "was killed".to_owned(),
-        Exit::TimedOut => format!("timed out after {:#}", gate.timeout.0),
+        ExitStatus::Code(0) => return Ok(()),
+        ExitStatus::Code(code) => format!("failed with exit code {code}"),
+        ExitStatus::Signalled => "was killed".to_owned(),
+        ExitStatus::TimedOut => format!("timed out after {:#}", gate.timeout.0),
     };
     Diagnostic::error(format!("the gate `{}` {how}", gate.run))
         .at(&RelPath::new(SETTINGS_FILE))

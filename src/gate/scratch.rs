@@ -8,6 +8,7 @@ use crate::sys::interrupt;
 
 const LEFT_OUT: [&str; 3] = [".terraform", ".terragrunt-cache", "node_modules"];
 
+/// A copy that other programs may write in. It goes when this is dropped.
 pub struct Scratch(ScratchDir);
 
 impl Scratch {
@@ -22,10 +23,9 @@ impl Scratch {
             // An interrupt removes the folder, which must not be made again behind it.
             let _uninterrupted = interrupt::defer();
             fs::create_dirs(&file.parent().under(scratch.path()))?;
-            files
-                .read(&file)?
-                .map(|content| fs::create(&file.under(scratch.path()), &content))
-                .transpose()?;
+            if let Some(content) = files.read(&file)? {
+                fs::create(&file.under(scratch.path()), &content)?;
+            }
         }
         Ok(scratch)
     }

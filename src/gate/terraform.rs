@@ -10,8 +10,9 @@ use crate::model::{Diagnostic, Environment, Observer, RelPath, Result};
 use crate::stacks::plan::{PlanSetup, Wrapper};
 use crate::stacks::terraform::providers::LOCK_FILE;
 use crate::sys::fs::{self, ScratchDir};
-use crate::sys::process::{self, Exit, Output, Timeout, last_lines};
+use crate::sys::process::{self, ExitStatus, Output, Timeout, last_lines};
 
+/// Terraform or OpenTofu, and how long one of its commands may take.
 #[derive(Clone)]
 pub struct TerraformCli {
     pub program: String,
@@ -121,8 +122,8 @@ impl<'a> Run<'a> {
 
     fn require_success(&self, subcommand: &str, output: Output) -> Result<Output> {
         let (how, hint) = match output.exit {
-            Exit::Code(0) => return Ok(output),
-            Exit::TimedOut => ("timed out", "raise `--timeout`"),
+            ExitStatus::Code(0) => return Ok(output),
+            ExitStatus::TimedOut => ("timed out", "raise `--timeout`"),
             _ => ("failed", "mend what it reports, and run this again"),
         };
         Diagnostic::error(format!("`{} {subcommand}` {how}", self.cli.program))

@@ -7,9 +7,9 @@ use crate::model::files::ConflictSides;
 use crate::model::{Diagnostic, InstanceId, RelPath, Result, Version};
 
 /// One side of the merge: each record with its line as written.
-struct Side<'a>(Vec<(Stored, &'a str)>);
+struct MergeSide<'a>(Vec<(Stored, &'a str)>);
 
-impl<'a> Side<'a> {
+impl<'a> MergeSide<'a> {
     fn parse(path: &RelPath, text: &'a str) -> Result<Self> {
         let lines = text.lines().filter(|line| !line.trim().is_empty());
         Ok(Self(
@@ -41,8 +41,8 @@ impl<'a> Side<'a> {
 /// Keeps every line of both sides, ours first.
 pub fn join(path: &RelPath, text: &str) -> Result<String> {
     let sides = ConflictSides::of(text);
-    let ours = Side::parse(path, &sides.ours)?;
-    let theirs = Side::parse(path, &sides.theirs)?;
+    let ours = MergeSide::parse(path, &sides.ours)?;
+    let theirs = MergeSide::parse(path, &sides.theirs)?;
     let their_destinations = theirs.destinations(&ours);
     for (id, to) in ours.destinations(&theirs) {
         if their_destinations

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{ComponentId, InstanceId, RelPath, Stage, Version};
 
+/// Who made a commit, when and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
     pub id: String,
@@ -49,6 +50,7 @@ pub struct Track {
     pub changes: Vec<(usize, Option<usize>)>,
 }
 
+/// Every change of a pin up to some commit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GitHistory {
     /// Oldest first, and only those that changed a pin or the record.

@@ -18,7 +18,7 @@ const DATE_FORMATS: [&str; 7] = [
 ];
 
 /// A version that a stage took, with the names as the page spells them.
-pub struct Item {
+pub struct PageLine {
     pub component: String,
     pub stage: String,
     pub version: Version,
@@ -31,7 +31,7 @@ pub struct Item {
 #[derive(Default)]
 pub struct Handwritten {
     /// From oldest to newest.
-    pub items: Vec<Item>,
+    pub items: Vec<PageLine>,
     /// One for each line that cannot be read.
     pub warnings: Vec<Diagnostic>,
 }
@@ -74,12 +74,12 @@ fn component_in(title: &str) -> String {
     words.join("-")
 }
 
-fn item(component: &str, stage: &str, text: &str, location: &Location) -> Option<Item> {
+fn item(component: &str, stage: &str, text: &str, location: &Location) -> Option<PageLine> {
     let text = text.replace(" – ", " - ").replace(" — ", " - ");
     let mut parts = text.splitn(3, " - ").map(str::trim);
     let version = Version::checked(parts.next()?.trim_matches(['`', '*'])).ok()?;
     let time = start_of(day(parts.next()?)?)?;
-    Some(Item {
+    Some(PageLine {
         component: component.to_owned(),
         stage: stage.to_owned(),
         version,

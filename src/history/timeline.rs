@@ -25,6 +25,7 @@ pub(super) const WORKING_TREE: usize = usize::MAX;
 /// Commit times have whole seconds, and clocks differ.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(120);
 
+/// Whether an instance exists, and at which version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Presence {
     Absent,
@@ -50,7 +51,7 @@ impl Presence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sequence {
     pub position: Position,
-    pub origin: Origin,
+    pub origin: StepOrigin,
 }
 
 /// Where a step stands in git's history.
@@ -63,7 +64,7 @@ pub enum Position {
 
 /// What shows that a step happened. Within one commit, what is recorded comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
+pub enum StepOrigin {
     /// The record at this place among its component's.
     Recorded {
         place: usize,
@@ -80,7 +81,7 @@ pub enum Side {
 }
 
 impl Sequence {
-    fn new(position: usize, origin: Origin) -> Self {
+    fn new(position: usize, origin: StepOrigin) -> Self {
         let position = if position == WORKING_TREE {
             Position::WorkingTree
         } else {
@@ -123,6 +124,7 @@ impl Step {
     }
 }
 
+/// One instance's steps, oldest first.
 #[derive(Clone, Debug)]
 pub struct Timeline {
     pub id: InstanceId,
@@ -245,7 +247,7 @@ impl Evidence {
                         to: from,
                         sequence: Sequence::new(
                             at,
-                            Origin::Recorded {
+                            StepOrigin::Recorded {
                                 place,
                                 side: Side::From,
                             },
@@ -263,7 +265,7 @@ impl Evidence {
                     to,
                     sequence: Sequence::new(
                         at,
-                        Origin::Recorded {
+                        StepOrigin::Recorded {
                             place,
                             side: Side::To,
                         },
@@ -275,7 +277,7 @@ impl Evidence {
             if *steps.last().map_or(&Presence::Absent, |step| &step.to) != presence {
                 steps.push(Step {
                     to: presence,
-                    sequence: Sequence::new(position, Origin::Unrecorded),
+                    sequence: Sequence::new(position, StepOrigin::Unrecorded),
                     stored: None,
                     commit: commit(position),
                 });

@@ -6,6 +6,7 @@ use super::Surface;
 use crate::model::Version;
 use crate::model::requirement::{Constrained, Requirement};
 
+/// Which part of a version number a change calls for.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display,
 )]
@@ -27,13 +28,16 @@ impl Bump {
             .zip(to.number())
             .filter(|(from, to)| from.pre.is_empty() && to.compare(from).is_gt())?;
         let place = (0..3).find(|place| from.part(*place) != to.part(*place))?;
-        Some(
-            [Self::Major, Self::Minor, Self::Patch]
-                [if to.part(0) == 0 { place - 1 } else { place }],
-        )
+        let is_before_one = to.part(0) == 0;
+        Some(match place - usize::from(is_before_one) {
+            0 => Self::Major,
+            1 => Self::Minor,
+            _ => Self::Patch,
+        })
     }
 }
 
+/// The ways in which two interfaces can differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DifferenceKind {
@@ -52,6 +56,7 @@ pub enum DifferenceKind {
     ResourceMoved,
 }
 
+/// One change to an input, output, resource or requirement.
 #[derive(Clone, Debug, Serialize)]
 pub struct Difference {
     pub bump: Bump,
@@ -110,9 +115,9 @@ fn inputs(old: &Surface, new: &Surface) -> Vec<Difference> {
             |kind, what: &str| found.push(differs(kind, name, format!("input `{name}` {what}")));
         let Some(was) = old.inputs.get(name) else {
             if input.default.is_some() {
-                note(DifferenceKind::InputOptional, "is new, and optional")
+                note(DifferenceKind::InputOptional, "is new, and optional");
             } else {
-                note(DifferenceKind::InputRequired, "is new, and required")
+                note(DifferenceKind::InputRequired, "is new, and required");
             }
             continue;
         };

@@ -35,6 +35,7 @@ fn parse_all(files: &dyn Files, dir: &RelPath) -> Result<Vec<Result<(RelPath, Bl
     Ok(paths.iter().filter(is_read).map(parse).collect())
 }
 
+/// A folder's Terraform files, parsed.
 pub struct Module {
     pub dir: RelPath,
     pub files: Vec<(RelPath, Block)>,
@@ -125,6 +126,7 @@ impl Module {
     }
 }
 
+/// A `backend` or `cloud` block, and how much of it was literal.
 struct DeclaredBackend<'a> {
     block: &'a Block,
     certainty: Certainty,

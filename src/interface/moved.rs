@@ -5,18 +5,21 @@ use serde_json::Value;
 
 use super::plan::{Plan, Resource};
 
+/// A resource's old address and its new one.
 #[derive(Serialize)]
 pub struct Pair {
     pub from: String,
     pub to: String,
 }
 
+/// A delete that could be any of several creates.
 #[derive(Serialize)]
 pub struct Open {
     pub from: String,
     pub candidates: Vec<String>,
 }
 
+/// What became of each delete in a plan.
 #[derive(Default, Serialize)]
 pub struct Pairing {
     pub moved: Vec<Pair>,
@@ -44,6 +47,9 @@ fn agrees(before: &Value, after: &Value, unknown: &Value) -> bool {
     }
 }
 
+/// Whether a deleted resource and a created one are alike in one respect.
+type Test = fn(&Resource, &Resource) -> bool;
+
 pub fn pair(plan: &Plan) -> Pairing {
     let doing = |action: &str| -> Vec<&Resource> {
         plan.resource_changes
@@ -53,7 +59,7 @@ pub fn pair(plan: &Plan) -> Pairing {
     };
     let mut deletes = doing("delete");
     let mut creates = doing("create");
-    type Test = fn(&Resource, &Resource) -> bool;
+
     let same_values: Test = |old, new| {
         agrees(
             &old.change.before,
@@ -98,12 +104,12 @@ pub fn pair(plan: &Plan) -> Pairing {
             .map(|new| new.address.clone())
             .collect();
         if candidates.is_empty() {
-            pairing.deleted.push(old.address.clone())
+            pairing.deleted.push(old.address.clone());
         } else {
             pairing.ambiguous.push(Open {
                 from: old.address.clone(),
                 candidates,
-            })
+            });
         }
     }
     pairing.moved.sort_by(|a, b| a.from.cmp(&b.from));

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// The parts of a plan that vend reads.
 #[derive(Deserialize)]
 pub struct Plan {
     /// Only a plan has this, so a state file is not taken for an empty plan.
@@ -14,6 +15,7 @@ pub struct Plan {
     output_changes: std::collections::BTreeMap<String, ResourceChange>,
 }
 
+/// One entry of `resource_changes`.
 #[derive(Deserialize)]
 pub struct Resource {
     pub address: String,
@@ -27,6 +29,7 @@ pub struct Resource {
     pub change: ResourceChange,
 }
 
+/// What is done to a resource or an output.
 #[derive(Deserialize)]
 pub struct ResourceChange {
     pub actions: Vec<String>,

@@ -9,6 +9,7 @@ use crate::syntax::hcl::{Block, Expr, Value};
 
 const MAX_NESTING: usize = 6;
 
+/// A `variable` block.
 pub struct Input {
     pub kind: Type,
     pub default: Option<String>,
@@ -16,16 +17,18 @@ pub struct Input {
     pub conditions: BTreeSet<String>,
 }
 
-pub struct Output {
+/// An `output` block.
+pub struct OutputValue {
     /// The kind of value, where the expression alone tells it.
     pub shape: Option<String>,
     pub sensitive: bool,
 }
 
+/// A module's interface.
 #[derive(Default)]
 pub struct Surface {
     pub inputs: BTreeMap<String, Input>,
-    pub outputs: BTreeMap<String, Output>,
+    pub outputs: BTreeMap<String, OutputValue>,
     /// Resources and module calls by address, each with whether it has `for_each`.
     pub resources: BTreeMap<String, bool>,
     pub moved: BTreeSet<(String, String)>,
@@ -78,7 +81,7 @@ impl Surface {
                 .and_then(|value| surface.shape(value));
             surface.outputs.insert(
                 block.label().to_owned(),
-                Output {
+                OutputValue {
                     shape,
                     sensitive: is_true(block, "sensitive") == Some(true),
                 },

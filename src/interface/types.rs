@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::syntax::hcl::{Expr, Value};
 
+/// A variable's `type`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
     Any,
@@ -15,6 +16,7 @@ pub enum Type {
     Object(BTreeMap<String, Attribute>),
 }
 
+/// One attribute of an object type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Attribute {
     kind: Type,

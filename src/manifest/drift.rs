@@ -4,6 +4,7 @@ use super::lock::LockedTarget;
 use crate::model::encoding::decode;
 use crate::model::{Digest, Files, RelPath, Result};
 
+/// The locked files of a folder that are not as the lock has them.
 #[derive(Debug, Default)]
 pub struct Drift {
     pub changed: Vec<RelPath>,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{RelPath, Result};
 use crate::syntax::glob::{Glob, any_match};
 
+/// How includes and excludes act together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Algorithm {
@@ -15,6 +16,7 @@ pub enum Algorithm {
     Component,
 }
 
+/// `included_paths` and `excluded_paths`, as written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
     pub algorithm: Algorithm,
@@ -35,10 +37,12 @@ impl Filter {
             cleaned if cleaned.is_root() => "**".to_owned(),
             cleaned => cleaned.to_string(),
         };
-        let include = self
-            .include
-            .iter()
-            .map(|pattern| Ok((Glob::new(&clean(pattern))?, !pattern.ends_with("/*"))));
+        let include = self.include.iter().map(|pattern| {
+            Ok(IncludePattern {
+                glob: Glob::new(&clean(pattern))?,
+                takes_folders: !pattern.ends_with("/*"),
+            })
+        });
         let exclude = match self.algorithm {
             Algorithm::Vendor => Glob::all(&self.exclude)?,
             Algorithm::Component => Glob::all(self.exclude.iter().map(clean))?,
@@ -51,11 +55,18 @@ impl Filter {
     }
 }
 
+/// A filter with its globs compiled.
 pub struct Matcher {
     algorithm: Algorithm,
-    /// Each with whether a folder that it matches is taken whole.
-    include: Vec<(Glob, bool)>,
+    include: Vec<IncludePattern>,
     exclude: Vec<Glob>,
+}
+
+/// One pattern of `included_paths`.
+struct IncludePattern {
+    glob: Glob,
+    /// Whether a folder that it matches is taken whole.
+    takes_folders: bool,
 }
 
 /// What a walk does with the entries of a folder.
@@ -78,7 +89,11 @@ impl Matcher {
 
     pub fn takes_file(&self, path: &str, within: Take) -> bool {
         !any_match(&self.exclude, path)
-            && (within == Take::All || self.include.iter().any(|(glob, _)| glob.matches(path)))
+            && (within == Take::All
+                || self
+                    .include
+                    .iter()
+                    .any(|include| include.glob.matches(path)))
     }
 
     /// How to walk the folder at `path`, unless it is skipped.
@@ -93,7 +108,7 @@ impl Matcher {
                 if self
                     .include
                     .iter()
-                    .any(|(glob, whole)| *whole && glob.matches(path)) =>
+                    .any(|include| include.takes_folders && include.glob.matches(path)) =>
             {
                 Some(Take::All)
             }

@@ -38,6 +38,7 @@ impl fmt::Display for Revision {
     }
 }
 
+/// The whole file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lock {
@@ -54,6 +55,7 @@ pub struct Lock {
     pub remotes: BTreeMap<String, BTreeMap<Version, String>>,
 }
 
+/// What is kept of a version whose files were removed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PrunedTarget {
@@ -61,6 +63,7 @@ pub struct PrunedTarget {
     pub digest: Digest,
 }
 
+/// One vendored folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LockedTarget {
@@ -75,6 +78,7 @@ pub struct LockedTarget {
     pub files: BTreeMap<RelPath, Digest>,
 }
 
+/// One source of a folder: what was asked of it, and the revision that it gave.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LockedSource {

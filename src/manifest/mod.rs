@@ -33,6 +33,7 @@ impl Layout<'_> {
     }
 }
 
+/// All that a project's manifests declare.
 #[derive(Default)]
 pub struct Manifests {
     /// In the order in which they compose.

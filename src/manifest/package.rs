@@ -12,6 +12,7 @@ use crate::syntax::yaml::{Map, Node};
 /// Stand-ins for a version, to see what a template does with one.
 const PROBES: [&str; 2] = ["90.91.92", "90.91.93"];
 
+/// Where a package is declared.
 #[derive(Clone)]
 pub enum Role {
     /// A target in a vendor manifest.
@@ -28,6 +29,7 @@ pub enum Role {
     },
 }
 
+/// A source and a target, before a version is put into their templates.
 #[derive(Clone)]
 pub struct Package {
     pub name: Option<String>,
@@ -75,7 +77,10 @@ impl Package {
     }
 
     pub fn range(&self) -> Option<Range> {
-        Range::unless_literal(self.written_version()).filter(|_| !self.is_mixin())
+        if self.is_mixin() {
+            return None;
+        }
+        Range::unless_literal(self.written_version())
     }
 
     pub fn is_mixin(&self) -> bool {
@@ -128,12 +133,12 @@ impl Package {
 
     pub fn target(&self, version: &str) -> Result<RelPath> {
         let Role::Vendor { target, .. } = &self.role else {
-            let family = Family::around(&self.anchor, &Version::new(self.written_version()))
-                .filter(|_| !self.is_mixin());
-            return Ok(family.map_or_else(
-                || self.anchor.clone(),
-                |family| family.folder(&Version::new(version)),
-            ));
+            return Ok(
+                match Family::around(&self.anchor, &Version::new(self.written_version())) {
+                    Some(family) if !self.is_mixin() => family.folder(&Version::new(version)),
+                    _ => self.anchor.clone(),
+                },
+            );
         };
         let fields = [
             ("Component", self.label()),
@@ -207,19 +212,17 @@ impl Package {
 
     /// The family and version of `target`, if it is the version folder of `version`.
     pub fn member(&self, target: &RelPath, version: &str) -> Option<(Family, Version)> {
-        let follows = self.target_follows_version();
-        let spellings = [Some(version), version.strip_prefix('v').filter(|_| follows)]
-            .into_iter()
-            .flatten()
-            .map(Version::new);
-        let around = spellings
-            .into_iter()
-            .find_map(|spelled| Some((Family::around(target, &spelled)?, spelled)));
-        match follows {
-            true => around.or_else(|| family::by_name(target)),
+        let spelled = |text: &str| {
+            let version = Version::new(text);
+            Some((Family::around(target, &version)?, version))
+        };
+        if !self.target_follows_version() {
             // A literal target that happens to hold a name such as `main` is no version folder.
-            false => around.filter(|(_, version)| version.number().is_some()),
+            return spelled(version).filter(|(_, version)| version.number().is_some());
         }
+        spelled(version)
+            .or_else(|| spelled(version.strip_prefix('v')?))
+            .or_else(|| family::by_name(target))
     }
 
     pub fn family(&self) -> Option<Family> {

@@ -44,6 +44,7 @@ impl Part {
     }
 }
 
+/// A folder, and the sources that fill it.
 #[derive(Clone)]
 pub struct Target {
     pub path: RelPath,
@@ -71,6 +72,7 @@ impl Target {
     }
 }
 
+/// Makes targets from packages.
 pub struct Renderer<'a> {
     pub files: &'a dyn Files,
     pub layout: Layout<'a>,
@@ -102,10 +104,12 @@ impl Renderer<'_> {
             .into_iter()
             .find(|path| self.files.kind(path).is_some())
             .unwrap_or(named.clone());
-        Ok(match path.is_outside() {
-            true if written.starts_with('/') && path == named => Source::local(written),
-            true => Source::local(path.as_str()),
-            false => Source::local(&format!("./{}", path.as_str())),
+        Ok(if !path.is_outside() {
+            Source::local(&format!("./{}", path.as_str()))
+        } else if written.starts_with('/') && path == named {
+            Source::local(written)
+        } else {
+            Source::local(path.as_str())
         })
     }
 
@@ -126,9 +130,11 @@ impl Renderer<'_> {
     pub fn render(&self, package: &Package, rank: usize, version: &str) -> Result<Target> {
         let source = self.source(package, version)?;
         let mut path = package.target(version)?;
-        let mut member = package
-            .member(&path, version)
-            .filter(|_| !package.is_mixin());
+        let mut member = if package.is_mixin() {
+            None
+        } else {
+            package.member(&path, version)
+        };
         let local_file = match &source.origin {
             Origin::Local(LocalPath(written)) => {
                 Some(self.layout.env.path(&RelPath::root(), written))
@@ -207,9 +213,13 @@ impl Renderer<'_> {
                     package.written_version()
                 },
             )?;
-            if let Some(rest) = target.path.below(&old).filter(|_| !follows) {
+            if !follows && let Some(rest) = target.path.below(&old) {
                 target.path = new.join(rest);
-                target.member = lead.member.clone().filter(|_| target.path == new);
+                target.member = if target.path == new {
+                    lead.member.clone()
+                } else {
+                    None
+                };
             }
             for part in &mut target.parts {
                 part.range = None;
@@ -225,7 +235,9 @@ pub fn compose(targets: impl IntoIterator<Item = Target>) -> Vec<Target> {
     let mut by_path: IndexMap<RelPath, Target> = IndexMap::new();
     for target in targets {
         match by_path.get_mut(&target.path) {
-            None => drop(by_path.insert(target.path.clone(), target)),
+            None => {
+                by_path.insert(target.path.clone(), target);
+            }
             Some(first) => {
                 if first.member.is_none() && target.member.is_some() {
                     first.member = target.member;

@@ -83,6 +83,7 @@ pub fn read_all(files: &dyn Files, layout: &Layout<'_>, manifests: &mut Manifest
 /// A source with its place in its file.
 type Listed = (usize, Node);
 
+/// Follows a manifest's imports, and reads each file once.
 struct Reader<'a> {
     files: &'a dyn Files,
     layout: &'a Layout<'a>,

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use super::files::{DirEntry, FileKind, paths_below};
 use super::{Content, Digest, Files, RelPath, Result};
 
+/// One file's edit. None means that there is no file.
 #[derive(Clone, Debug)]
 pub struct FileChange {
     pub before: Option<Content>,
     pub after: Option<Content>,
 }
 
+/// Edits by path. An edit that changes nothing is not kept.
 #[derive(Clone, Debug, Default)]
 pub struct ChangeSet(BTreeMap<RelPath, FileChange>);
 
@@ -121,6 +123,7 @@ impl ChangeSet {
     }
 }
 
+/// Files as they would be after a change set.
 pub struct Overlay<'a> {
     base: &'a dyn Files,
     changes: &'a ChangeSet,

@@ -10,6 +10,7 @@ use semver::Prerelease;
 use super::Version;
 use super::version::Number;
 
+/// How a term compares a version with its bound.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Operator {
     Exact,
@@ -37,6 +38,7 @@ const OPERATORS: [(&str, Operator); 11] = [
     ("=", Operator::Exact),
 ];
 
+/// One comparison, such as `>=1.2`.
 #[derive(Clone, Debug)]
 struct Term {
     operator: Operator,
@@ -94,6 +96,7 @@ pub fn semantic(text: &str) -> Option<Number> {
     Number::parse(text).filter(|number| number.series.is_empty() && number.parts.len() <= 3)
 }
 
+/// A range such as `>=1.2 <2 || 3.x`.
 #[derive(Clone, Debug)]
 pub struct Range {
     text: String,
@@ -111,7 +114,10 @@ impl Range {
 
     /// The range that a manifest's `version` means, unless it is one literal version.
     pub fn unless_literal(text: &str) -> Option<Self> {
-        Self::parse(text).filter(|_| semantic(text).is_none())
+        if semantic(text).is_some() {
+            return None;
+        }
+        Self::parse(text)
     }
 
     pub fn as_str(&self) -> &str {

@@ -6,8 +6,10 @@ use serde::Serialize;
 
 use super::RelPath;
 
+/// A value, or the diagnostics that say why there is none.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// A file or folder, and perhaps a line in it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Location {
     pub file: RelPath,
@@ -41,6 +43,7 @@ impl fmt::Display for Location {
     }
 }
 
+/// How much a diagnostic matters. Earlier variants are worse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {

@@ -8,6 +8,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::RelPath;
 
+/// A SHA-256 sum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Digest([u8; 32]);

@@ -52,6 +52,7 @@ impl ProjectEnv {
     }
 }
 
+/// The environment variables, read once at the start.
 #[derive(Clone, Default)]
 pub struct Environment(BTreeMap<String, String>);
 

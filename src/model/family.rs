@@ -168,10 +168,10 @@ pub fn by_name(folder: &RelPath) -> Option<(Family, Version)> {
         Some(number) if number.series.is_empty() => (Family::nested(&folder.parent()), name),
         Some(number) => {
             let text = &name[number.series.len()..];
-            let prefix = folder
-                .as_str()
-                .strip_suffix(text)
-                .filter(|_| text.starts_with('v') || number.parts.len() > 1)?;
+            if !text.starts_with('v') && number.parts.len() == 1 {
+                return None;
+            }
+            let prefix = folder.as_str().strip_suffix(text)?;
             (
                 Family {
                     prefix: prefix.to_owned(),

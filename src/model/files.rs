@@ -11,6 +11,7 @@ const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// Linked folders are entered this many times along one path, which ends loops.
 const MAX_LINKED_DIRS: u8 = 2;
 
+/// A file's bytes and mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Content {
     pub bytes: Arc<[u8]>,
@@ -48,12 +49,14 @@ impl Content {
     }
 }
 
+/// What stands at a path, once links are followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
     File,
     Dir,
 }
 
+/// One name in a folder.
 #[derive(Clone, Debug)]
 pub struct DirEntry {
     pub name: String,
@@ -62,6 +65,7 @@ pub struct DirEntry {
     pub linked: bool,
 }
 
+/// A tree of files to read: a folder, a commit, an overlay or a map.
 pub trait Files: Sync {
     fn kind(&self, path: &RelPath) -> Option<FileKind>;
 
@@ -124,7 +128,7 @@ pub trait Files: Sync {
                     FileKind::Dir
                         if links <= MAX_LINKED_DIRS && entry.name != ".git" && enter(&path) =>
                     {
-                        pending.push((path, links))
+                        pending.push((path, links));
                     }
                     FileKind::Dir => {}
                 }

@@ -11,6 +11,7 @@ pub mod family;
 pub mod files;
 pub mod generated;
 pub mod instance;
+pub mod memo;
 pub mod observer;
 pub mod path;
 pub mod period;

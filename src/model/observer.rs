@@ -2,6 +2,7 @@
 
 use super::Diagnostic;
 
+/// Hears of problems and progress while a command runs.
 pub trait Observer: Sync {
     /// Something that does not stop the command. An error still decides its exit code.
     fn notice(&self, diagnostic: Diagnostic);

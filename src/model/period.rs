@@ -30,5 +30,6 @@ impl TryFrom<String> for Period {
 
 /// YAML reads a bare `0` as a number.
 #[derive(JsonSchema)]
-#[schemars(inline, extend("type" = ["string", "integer"], "pattern" = "^[+0-9Pp]", "minimum" = 0, "maximum" = 0))]
+#[schemars(inline, extend("type" = ["string", "integer"], "pattern" = "^[+0-9Pp]"))]
+#[schemars(extend("minimum" = 0, "maximum" = 0))]
 struct TextOrZero;

@@ -37,7 +37,7 @@ proptest! {
     }
 
     /// With an operator on every term, Cargo's dialect means the same, so the semver crate can
-    /// judge.
+    /// be the witness.
     #[test]
     fn ranges_agree_with_the_semver_crate(
         terms in prop::collection::vec("(=|>|>=|<|<=|~|\\^)[0-2](\\.[0-2]){0,2}", 1..4),

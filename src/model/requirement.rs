@@ -6,6 +6,7 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use super::constraint::semantic;
 use super::version::Number;
 
+/// What a constraint is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Constrained {
     Module,
@@ -14,6 +15,7 @@ pub enum Constrained {
 
 const OPERATORS: [&str; 8] = ["~>", ">=", "<=", "!=", ">", "<", "=", ""];
 
+/// A constraint such as `~> 3.4, != 3.4.1`.
 #[derive(Clone, Debug)]
 pub struct Requirement {
     constrained: Constrained,
@@ -26,9 +28,10 @@ impl Requirement {
             let (operator, rest) = OPERATORS.into_iter().find_map(|operator| {
                 Some((operator, text.trim().strip_prefix(operator)?.trim()))
             })?;
-            semantic(rest)
-                .filter(|_| constrained == Constrained::Module || !rest.starts_with('v'))
-                .map(|number| (operator, number))
+            if constrained == Constrained::Provider && rest.starts_with('v') {
+                return None;
+            }
+            Some((operator, semantic(rest)?))
         };
         Some(Self {
             constrained,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+/// How delays grow.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backoff {
     Constant,
@@ -9,6 +10,7 @@ pub enum Backoff {
     Exponential { multiplier: f64 },
 }
 
+/// How often to try, and how long to wait in between.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retry {
     pub max_attempts: u32,

@@ -29,6 +29,7 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// A user name and a password or token.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Login {
     pub user: Secret,
@@ -70,10 +71,10 @@ fn authority(place: &str, has_scheme: bool) -> &str {
         && first
             .split_once(':')
             .is_some_and(|(_, port)| port.parse::<u16>().is_err());
-    place
-        .find('@')
-        .filter(|_| is_cut)
-        .map_or(first, |at| &place[..=at])
+    match place.find('@') {
+        Some(at) if is_cut => &place[..=at],
+        _ => first,
+    }
 }
 
 /// Text with the credentials of every URL in it removed.

@@ -11,8 +11,10 @@ use super::{RelPath, Stage};
 
 pub const SETTINGS_FILE: &str = "vend.yaml";
 
+/// One entry of `stages`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(description = "")]
 pub struct StageSettings {
     pub name: Stage,
     /// Globs of the stack names or files that belong to this stage, whatever their variables say.
@@ -67,9 +69,11 @@ impl From<&str> for StageSettings {
     }
 }
 
+/// Whether a stage may skip versions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(rename = "Lockstep")]
+#[schemars(description = "")]
 pub enum LockstepMode {
     #[default]
     /// A stage takes each version in turn.
@@ -78,8 +82,10 @@ pub enum LockstepMode {
     PreviousStage,
 }
 
+/// The `history` section.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(description = "")]
 pub struct HistorySettings {
     /// The folder for the generated Markdown pages.
     pub markdown: RelPath,
@@ -93,8 +99,10 @@ impl Default for HistorySettings {
     }
 }
 
+/// A command that must pass before a stage takes a version.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(description = "")]
 pub struct Gate {
     /// A shell command, run in a copy of the project that has the edit.
     pub run: String,
@@ -124,15 +132,19 @@ pub struct Signers {
     pub allowed_signers: Option<RelPath>,
 }
 
+/// The `release` section.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(description = "")]
 pub struct ReleaseSettings {
     /// Whether tests that create resources may run.
     pub allow_apply: bool,
 }
 
+/// The `rollout` section.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(description = "")]
 pub struct RolloutSettings {
     /// Globs of the stacks that go first in their stage.
     pub canaries: Vec<String>,
@@ -148,8 +160,10 @@ pub struct RolloutSettings {
     pub projects: Vec<RemoteProject>,
 }
 
+/// The forges that vend can talk to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(description = "")]
 pub enum ForgeKind {
     Github,
     Gitlab,
@@ -157,8 +171,10 @@ pub enum ForgeKind {
     Forgejo,
 }
 
+/// One entry of `rollout.projects`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(description = "")]
 pub struct RemoteProject {
     pub repository: String,
     #[serde(default)]

@@ -19,6 +19,7 @@ pub struct Source {
     pub is_pointed_to: bool,
 }
 
+/// Where a source's files come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Git {
@@ -62,6 +63,7 @@ pub struct OtherAddress {
     pub login: Option<Login>,
 }
 
+/// A git repository, with what opens it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct GitRemote {
     /// What git is given: a URL, `user@host:path` or a path.
@@ -71,6 +73,7 @@ pub struct GitRemote {
     pub ssh_key: Option<Secret>,
 }
 
+/// A file or archive at a URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Download {
     /// The URL up to its query.
@@ -83,6 +86,7 @@ pub struct Download {
     pub filename: Option<String>,
 }
 
+/// An artifact in an OCI registry.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
     pub registry: String,
@@ -92,6 +96,7 @@ pub struct Image {
     pub login: Option<Login>,
 }
 
+/// A module in a Terraform registry.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RegistryModule {
     pub host: String,
@@ -100,6 +105,7 @@ pub struct RegistryModule {
     pub version: Option<String>,
 }
 
+/// The `key=value` pairs after `?`.
 struct Query<'a>(Vec<&'a str>);
 
 impl<'a> Query<'a> {
@@ -187,7 +193,7 @@ impl Source {
                 subdir,
                 is_pointed_to: false,
             }),
-            Err((reason, hint)) => invalid(&reason, hint),
+            Err(Unusable { reason, hint }) => invalid(reason, hint),
         }
     }
 
@@ -202,7 +208,11 @@ impl fmt::Display for Source {
     }
 }
 
-type Unusable = (String, &'static str);
+/// Why an address cannot be used, and what to write instead.
+struct Unusable {
+    reason: &'static str,
+    hint: &'static str,
+}
 
 fn origin(
     getter: Option<&str>,
@@ -221,10 +231,10 @@ fn origin(
         (Some("git") | None, None) if scp => git(address.to_owned()),
         (Some("git") | None, None) if GIT_HOSTS.contains(&host) => {
             if host == "github.com" && place.trim_end_matches('/').split('/').count() != 3 {
-                return Err((
-                    "a GitHub repository is `github.com/OWNER/NAME`".into(),
-                    "put `//` between the repository and its subfolder",
-                ));
+                return Err(Unusable {
+                    reason: "a GitHub repository is `github.com/OWNER/NAME`",
+                    hint: "put `//` between the repository and its subfolder",
+                });
             }
             git(format!("https://{}", address.trim_end_matches('/')))
         }
@@ -256,10 +266,10 @@ fn origin(
         (None, Some("oci")) => image(place, query, login),
         (None, Some("tfr")) => module(place.trim_start_matches('/'), query),
         (None, None) if query.get("version").is_some() => module(place, query),
-        (None, None) if query.get("ref").is_some() => Err((
-            "its host is not a known git host".into(),
-            "start it with `git::https://`",
-        )),
+        (None, None) if query.get("ref").is_some() => Err(Unusable {
+            reason: "its host is not a known git host",
+            hint: "start it with `git::https://`",
+        }),
         (None | Some("file"), None | Some("file")) => {
             Ok(Origin::Local(LocalPath(place.to_owned())))
         }
@@ -277,10 +287,10 @@ fn origin(
 
 fn git_origin(url: String, query: &Query<'_>, login: Option<Login>) -> Result<Origin, Unusable> {
     if query.get("checksum").is_some() {
-        return Err((
-            "a git source takes no `checksum`".into(),
-            "remove it: the lock holds the commit",
-        ));
+        return Err(Unusable {
+            reason: "a git source takes no `checksum`",
+            hint: "remove it: the lock holds the commit",
+        });
     }
     let reference = query.get("ref");
     let is_ref = |name: &str| {
@@ -289,10 +299,10 @@ fn git_origin(url: String, query: &Query<'_>, login: Option<Login>) -> Result<Or
             && !name.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
     };
     if reference.as_deref().is_some_and(|name| !is_ref(name)) {
-        return Err((
-            "its `ref` is not a git ref".into(),
-            "name a tag, branch or commit",
-        ));
+        return Err(Unusable {
+            reason: "its `ref` is not a git ref",
+            hint: "name a tag, branch or commit",
+        });
     }
     Ok(Origin::Git {
         remote: GitRemote {
@@ -306,10 +316,10 @@ fn git_origin(url: String, query: &Query<'_>, login: Option<Login>) -> Result<Or
 
 fn image(place: &str, query: &Query<'_>, login: Option<Login>) -> Result<Origin, Unusable> {
     let Some((registry, name)) = place.split_once('/').filter(|(_, name)| !name.is_empty()) else {
-        return Err((
-            "it names no repository".into(),
-            "write `oci://REGISTRY/REPOSITORY:TAG`",
-        ));
+        return Err(Unusable {
+            reason: "it names no repository",
+            hint: "write `oci://REGISTRY/REPOSITORY:TAG`",
+        });
     };
     let (name, digest) = name.split_once('@').map_or((name, None), |(name, digest)| {
         (name, Some(digest.to_owned()))
@@ -348,11 +358,9 @@ pub fn registry_module(place: &str, version: Option<String>) -> Option<RegistryM
 }
 
 fn module(place: &str, query: &Query<'_>) -> Result<Origin, Unusable> {
-    let unusable = || {
-        (
-            "it is not a registry module".into(),
-            "write `tfr://HOST/NAMESPACE/NAME/SYSTEM?version=VERSION`",
-        )
+    let unusable = || Unusable {
+        reason: "it is not a registry module",
+        hint: "write `tfr://HOST/NAMESPACE/NAME/SYSTEM?version=VERSION`",
     };
     registry_module(place, query.get("version"))
         .map(Origin::Registry)

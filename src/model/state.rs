@@ -14,6 +14,7 @@ pub enum Certainty {
     FollowsFolder,
 }
 
+/// A state's address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
     /// A file inside the component's folder, which a change of folder leaves behind.

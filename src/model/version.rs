@@ -90,10 +90,10 @@ impl Number {
         let text = text.split_once('+').map_or(text, |(number, _build)| number);
         // A date such as 2024-01-05 is three numbers, not a prerelease of 2024.
         let dashed = !text.contains('.') && text.split('-').all(|part| part.parse::<u64>().is_ok());
-        let (digits, pre) = text
-            .split_once('-')
-            .filter(|_| !dashed)
-            .unwrap_or((text, ""));
+        let (digits, pre) = match text.split_once('-') {
+            Some(halves) if !dashed => halves,
+            _ => (text, ""),
+        };
         let parts = digits
             .split(['.', '-'])
             .map(|part| part.parse().ok())

@@ -9,7 +9,7 @@ use super::rules::{self, Base, CheckSettings, Facts};
 use super::{Candidates, Decision, Lockstep, MoveRequest};
 use crate::history::git_history::Commit;
 use crate::history::record::VersionRange;
-use crate::history::timeline::{Origin, Position, Sequence};
+use crate::history::timeline::{Position, Sequence, StepOrigin};
 use crate::history::{
     Completeness, Event, GitHistory, Ledger, Ledgers, Presence, Record, Records, Step, Stored,
     Timeline,
@@ -21,7 +21,7 @@ use crate::model::instance::InstanceKind;
 use crate::model::settings::{LockstepMode, StageSettings};
 use crate::model::stage::StageNames;
 use crate::model::{ComponentId, InstanceId, Location, Pipeline, RelPath, Result, Stage, Version};
-pub use crate::stacks::fixture::Checkout;
+pub use crate::stacks::fixture::MemoryProject;
 
 /// Everything in a story happens at the epoch, and is looked at a week later.
 const NOW: Timestamp = Timestamp::constant(7 * 86_400, 0);
@@ -141,7 +141,7 @@ fn step(commit: usize, pin: &str) -> Step {
         to,
         sequence: Sequence {
             position: Position::Commit(commit),
-            origin: Origin::Unrecorded,
+            origin: StepOrigin::Unrecorded,
         },
         stored: None,
         commit: Some(Arc::new(Commit {
@@ -173,7 +173,7 @@ fn rejection(version: &str) -> Arc<Stored> {
 }
 
 /// Git ignores the paths that `.gitignore` names exactly.
-impl IgnoreRules for Checkout {
+impl IgnoreRules for MemoryProject {
     fn ignored(&self, paths: &[RelPath]) -> Result<Vec<RelPath>> {
         let listed = self
             .inputs()
@@ -188,7 +188,7 @@ impl IgnoreRules for Checkout {
 }
 
 /// A project as the rules see it. With no commits, its history is what its records say.
-fn read(checkout: &Checkout) -> Base<'_> {
+fn read(checkout: &MemoryProject) -> Base<'_> {
     let files = checkout.inputs().files;
     let stacks = checkout.stacks();
     let records = Records::load(files, &StageNames::of(checkout.inputs().stages)).unwrap();
@@ -210,8 +210,8 @@ fn read(checkout: &Checkout) -> Base<'_> {
 /// The names of the rules that `check` finds broken. `settings` is the `check` section of
 /// `vend.yaml`.
 pub fn findings(
-    checkout: &Checkout,
-    base: Option<&Checkout>,
+    checkout: &MemoryProject,
+    base: Option<&MemoryProject>,
     settings: &str,
     completeness: Completeness,
 ) -> Vec<rules::Finding> {

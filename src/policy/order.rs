@@ -15,7 +15,7 @@ use jiff::Timestamp;
 
 use crate::history::Ledger;
 use crate::history::record::VersionRange;
-use crate::history::timeline::{Origin, Position};
+use crate::history::timeline::{Position, StepOrigin};
 use crate::model::version::sort_by_number;
 use crate::model::{Pipeline, Version};
 
@@ -104,7 +104,7 @@ struct PinnedAt {
     recorded: Option<Timestamp>,
     /// Of versions that appear at once, the one in the later stage is the older.
     stage: Reverse<Option<usize>>,
-    origin: Origin,
+    origin: StepOrigin,
 }
 
 fn by_first_pin(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Version> {
@@ -113,7 +113,7 @@ fn by_first_pin(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Version> {
         // Clocks differ, so a timeline's times are kept from running backwards.
         let mut recorded = None;
         for (index, step) in timeline.steps.iter().enumerate() {
-            let is_hand_edit = index > 0 && step.sequence.origin == Origin::Unrecorded;
+            let is_hand_edit = index > 0 && step.sequence.origin == StepOrigin::Unrecorded;
             recorded = if is_hand_edit {
                 None
             } else {

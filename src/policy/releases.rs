@@ -118,7 +118,7 @@ mod tests {
         ] {
             let all: Vec<Version> = tags.split(' ').map(Version::new).collect();
             assert_eq!(
-                words(&among(&all, Some(&Version::new(current)))),
+                words(among(&all, Some(&Version::new(current)))),
                 expected,
                 "{tags}"
             );

@@ -66,7 +66,7 @@ pub fn may_replace<'l>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::fixture::{Checkout, Story, words};
+    use crate::policy::fixture::{MemoryProject, Story, words};
 
     #[test]
     fn what_is_needed_besides_the_pins() {
@@ -96,7 +96,7 @@ mod tests {
             ("", "3", true),
             ("import: [nowhere]", "3", false),
         ] {
-            let stacks = Checkout::pinned("dev/a: 2")
+            let stacks = MemoryProject::pinned("dev/a: 2")
                 .with("stacks/dev/b.yaml", other_stack)
                 .stacks();
             let dir = RelPath::new("components/terraform/vpc").join(version);

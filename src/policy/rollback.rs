@@ -52,25 +52,8 @@ impl<'a> Lockstep<'a> {
         };
         for instance in selected {
             let Some(pin) = instance.pin() else { continue };
-            let target = match request.version {
-                None if pin != newest => continue,
-                None => self
-                    .rollback_target(instance)
-                    .ok_or_else(|| self.nowhere_to_go(stage, pin))?,
-                Some(version) if !self.order.is_newer(pin, version) => continue,
-                Some(version) if request.hotfix || self.may_join(instance, version).is_ok() => {
-                    RollbackTarget {
-                        version,
-                        untried: false,
-                    }
-                }
-                Some(version) if self.first_rollback(stage, pin) == Some(version) => {
-                    RollbackTarget {
-                        version,
-                        untried: true,
-                    }
-                }
-                Some(version) => return self.never_ran(stage, pin, version).fail(),
+            let Some(target) = self.target_for(instance, pin, newest, &request)? else {
+                continue;
             };
             let to = target.version;
             if target.untried && decision.exception.is_none() {
@@ -89,6 +72,37 @@ impl<'a> Lockstep<'a> {
             .notices
             .extend(self.rollback_warnings(stage, &decision.moves));
         Ok(decision)
+    }
+
+    /// None if the instance stays. Without a version, only those on the stage's `newest` pin move.
+    fn target_for<'v>(
+        &'v self,
+        instance: &InstanceHistory<'a>,
+        pin: &Version,
+        newest: &Version,
+        request: &MoveRequest<'v>,
+    ) -> Result<Option<RollbackTarget<'v>>> {
+        let stage = request.stage;
+        let Some(version) = request.version else {
+            if pin != newest {
+                return Ok(None);
+            }
+            return match self.rollback_target(instance) {
+                Some(target) => Ok(Some(target)),
+                None => self.nowhere_to_go(stage, pin).fail(),
+            };
+        };
+        if !self.order.is_newer(pin, version) {
+            return Ok(None);
+        }
+        let is_allowed = request.hotfix || self.may_join(instance, version).is_ok();
+        if !is_allowed && self.first_rollback(stage, pin) != Some(version) {
+            return self.never_ran(stage, pin, version).fail();
+        }
+        Ok(Some(RollbackTarget {
+            version,
+            untried: !is_allowed,
+        }))
     }
 
     /// Where an instance goes by default: to the previous version that it keeps, or else that its

@@ -7,16 +7,17 @@ use std::sync::Arc;
 use git2::Oid;
 
 use super::Project;
-use crate::history::git_history::{Commit, Pinned, Sighting};
+use super::history_cache::HistoryCache;
+use crate::history::git_history::{Pinned, Sighting};
 use crate::history::store::{HISTORY_DIR, line_id};
 use crate::history::{Completeness, GitHistory};
 use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result, Severity};
 use crate::stacks::atmos::Config;
-use crate::stacks::{self, Code, Inputs, Unit};
+use crate::stacks::{self, Code, Inputs, Instance, Unit};
 use crate::workspace::{Changed, CommitFiles, Commits};
 
-/// How many heads are remembered for each project, so that switching branches stays quick.
-const SLOTS: usize = 8;
+/// More commits than this take long enough to say so.
+const LONG_READ: usize = 500;
 
 /// The history up to HEAD. A rollback must work even where that cannot be read, so a failure is a
 /// warning and an empty, partial history.
@@ -58,103 +59,41 @@ fn read_head(project: &Project<'_>) -> Result<GitHistory> {
 
 /// The history up to and including `head`.
 pub fn read(project: &Project<'_>, commits: &Commits, head: Oid) -> Result<GitHistory> {
-    let cache = project.fetcher().cache();
-    let is_shallow = commits.is_shallow();
-    let variables: Vec<_> = project
-        .env
-        .variables
-        .iter()
-        .filter(|(name, _)| name.starts_with("ATMOS_"))
-        .collect();
-    let members: Vec<_> = project
-        .settings
-        .stages
-        .iter()
-        .map(|stage| (&stage.name, &stage.stacks))
-        .collect();
-    let key = format!(
-        "past {} {:?}",
-        env!("CARGO_PKG_VERSION"),
-        (
-            &project.env.root,
-            members,
-            &project.settings.ignore,
-            &project.config_files,
-            variables
-        )
-    );
     // Deepening a clone changes the past of the same head, so a shallow one is never cached.
-    let index = if is_shallow {
-        String::new()
-    } else {
-        cache.note(&key).unwrap_or_default()
+    let cache = (!commits.is_shallow()).then(|| HistoryCache::open(project));
+    let mut scan = Scan {
+        project,
+        history: GitHistory::default(),
+        config: None,
+        units: Vec::new(),
     };
-    let mut slots: Vec<(&str, &str)> = index
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .collect();
-    let cached = |commit: Oid| {
-        let (id, slot) = slots
-            .iter()
-            .find(|(id, _)| Oid::from_str(id) == Ok(commit))?;
-        serde_json::from_str::<GitHistory>(cache.note(&format!("{key} {slot}"))?.strip_prefix(id)?)
-            .ok()
-    };
-
     let mut unseen = Vec::new();
     let mut next = Some(head);
-    let mut known = None;
     while let Some(commit) = next {
-        known = cached(commit);
-        if known.is_some() {
+        if let Some(known) = cache.as_ref().and_then(|cache| cache.get(commit)) {
+            scan.history = known;
             break;
         }
         unseen.push(commit);
         next = commits.parent(commit);
     }
-    let mut scan = Scan {
-        project,
-        history: known.unwrap_or_default(),
-        config: None,
-        units: Vec::new(),
-    };
     if unseen.is_empty() {
         return Ok(scan.history);
     }
-    let mut earlier = next.map(|commit| commits.files(commit)).transpose()?;
-    let mut work = || {
-        for commit in unseen.iter().rev() {
-            let files = commits.files(*commit)?;
-            scan.step(&files, earlier.as_ref(), || commits.describe(*commit))?;
-            earlier = Some(files);
-        }
-        Ok::<(), Error>(())
-    };
-    if unseen.len() > 500 {
-        project.observer.during("Reading git's history, once", work)
+    if unseen.len() > LONG_READ {
+        project.observer.during("Reading git's history, once", || {
+            scan.run(commits, next, &unseen)
+        })?;
     } else {
-        work()
-    }?;
-
-    if !is_shallow && let Ok(json) = serde_json::to_string(&scan.history) {
-        let slot = if slots.len() < SLOTS {
-            slots.len().to_string()
-        } else {
-            slots.remove(0).1.to_owned()
-        };
-        let index: String = slots
-            .iter()
-            .map(|(id, slot)| format!("{id} {slot}\n"))
-            .chain([format!("{head} {slot}\n")])
-            .collect();
-        // Without the cache the next command is only slower.
-        let _ = cache
-            .keep_note(&format!("{key} {slot}"), &format!("{head}{json}"))
-            .and_then(|()| cache.keep_note(&key, &index));
+        scan.run(commits, next, &unseen)?;
+    }
+    if let Some(cache) = cache {
+        cache.keep(head, &scan.history);
     }
     Ok(scan.history)
 }
 
+/// Goes through commits from old to new, and adds what they changed to the history.
 struct Scan<'a> {
     project: &'a Project<'a>,
     history: GitHistory,
@@ -164,88 +103,51 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    fn step(
-        &mut self,
-        files: &CommitFiles<'_>,
-        earlier: Option<&CommitFiles<'_>>,
-        describe: impl FnOnce() -> Result<Commit>,
-    ) -> Result<()> {
+    /// `unseen` is newest first, and follows `start`.
+    fn run(&mut self, commits: &Commits, start: Option<Oid>, unseen: &[Oid]) -> Result<()> {
+        let mut earlier = start.map(|commit| commits.files(commit)).transpose()?;
+        for commit in unseen.iter().rev() {
+            let files = commits.files(*commit)?;
+            if self.step(&files, earlier.as_ref())? {
+                self.history
+                    .commits
+                    .push(Arc::new(commits.describe(*commit)?));
+            }
+            earlier = Some(files);
+        }
+        Ok(())
+    }
+
+    /// Takes one commit in, and says whether it changed a pin or brought a record.
+    fn step(&mut self, files: &CommitFiles<'_>, earlier: Option<&CommitFiles<'_>>) -> Result<bool> {
         let changed = files.changed_since(earlier)?;
         let position = self.history.commits.len();
-        let history = RelPath::new(HISTORY_DIR);
+        let records = RelPath::new(HISTORY_DIR);
         let mut matters = false;
         for Changed { path, .. } in changed
             .iter()
-            .filter(|changed| changed.path.is_within(&history))
+            .filter(|changed| changed.path.is_within(&records))
         {
-            let text = |files: Option<&CommitFiles<'_>>| {
-                Ok::<_, Error>(
-                    files
-                        .map(|files| files.read(path))
-                        .transpose()?
-                        .flatten()
-                        .map(|content| content.bytes)
-                        .unwrap_or_default(),
-                )
-            };
-            let old = text(earlier)?;
-            let new = text(Some(files))?;
-            let added: Vec<&[u8]> = match new.strip_prefix(&*old) {
-                Some(appended) => lines(appended).collect(),
-                None => lines(&new)
-                    .collect::<HashSet<_>>()
-                    .difference(&lines(&old).collect())
-                    .copied()
-                    .collect(),
-            };
-            matters |= !added.is_empty();
-            self.history
-                .arrivals
-                .extend(added.into_iter().map(|line| (line_id(line), position)));
+            for id in added_lines(path, earlier, files)? {
+                self.history.arrivals.insert(id, position);
+                matters = true;
+            }
         }
         if self.resolve(files, &changed)? {
             let stacks = stacks::only_stacks(&self.units);
-            let units = || stacks.iter().copied();
-            let sightings = units()
-                .flat_map(|unit| unit.instances.iter().map(move |instance| (unit, instance)))
-                .filter_map(|(unit, instance)| {
-                    let pin = match &instance.code {
-                        Code::Folder { base, dir, .. } => Some(Pinned::Folder {
-                            base: base.clone(),
-                            dir: dir.clone(),
-                        }),
-                        Code::Remote { address, .. } if instance.component.is_none() => {
-                            Some(Pinned::Module {
-                                address: address.clone(),
-                                version: instance.version.clone(),
-                            })
-                        }
-                        Code::Remote { .. } => Some(Pinned::Remote {
-                            component: instance.component.clone()?,
-                            version: instance.version.clone(),
-                        }),
-                        Code::Unknown { .. } => None,
-                    };
-                    Some(Sighting {
-                        id: &instance.id,
-                        stage: instance.stage.as_ref()?,
-                        home: &unit.home,
-                        pin,
-                    })
-                });
-            matters |= self.history.observe(
-                position,
-                sightings,
-                &units()
-                    .filter(|unit| unit.broken)
-                    .map(|unit| &unit.home)
-                    .collect(),
-            );
+            let sightings = stacks.iter().flat_map(|unit| {
+                unit.instances
+                    .iter()
+                    .filter_map(|instance| sighting(unit, instance))
+            });
+            let broken = stacks
+                .iter()
+                .filter(|unit| unit.broken)
+                .map(|unit| &unit.home)
+                .collect();
+            matters |= self.history.observe(position, sightings, &broken);
         }
-        if matters {
-            self.history.commits.push(Arc::new(describe()?));
-        }
-        Ok(())
+        Ok(matters)
     }
 
     /// Resolves what a commit may have changed, and says whether there was any.
@@ -307,6 +209,56 @@ impl Scan<'_> {
             .collect();
         Error::unless_empty(unread.into_values().take(1).cloned()).map(|()| true)
     }
+}
+
+fn sighting<'a>(unit: &'a Unit, instance: &'a Instance) -> Option<Sighting<'a>> {
+    let version = instance.version.clone();
+    let pin = match (&instance.code, &instance.component) {
+        (Code::Folder { base, dir, .. }, _) => Some(Pinned::Folder {
+            base: base.clone(),
+            dir: dir.clone(),
+        }),
+        (Code::Remote { address, .. }, None) => Some(Pinned::Module {
+            address: address.clone(),
+            version,
+        }),
+        (Code::Remote { .. }, Some(component)) => Some(Pinned::Remote {
+            component: component.clone(),
+            version,
+        }),
+        (Code::Unknown { .. }, _) => None,
+    };
+    Some(Sighting {
+        id: &instance.id,
+        stage: instance.stage.as_ref()?,
+        home: &unit.home,
+        pin,
+    })
+}
+
+/// The ids of the lines that a commit adds to a file of records.
+fn added_lines(
+    path: &RelPath,
+    earlier: Option<&CommitFiles<'_>>,
+    files: &CommitFiles<'_>,
+) -> Result<Vec<String>> {
+    let old = match earlier {
+        Some(earlier) => earlier.read(path)?,
+        None => None,
+    };
+    let old = old.map(|content| content.bytes).unwrap_or_default();
+    let new = files
+        .read(path)?
+        .map(|content| content.bytes)
+        .unwrap_or_default();
+    if let Some(appended) = new.strip_prefix(&*old) {
+        return Ok(lines(appended).map(line_id).collect());
+    }
+    let known: HashSet<&[u8]> = lines(&old).collect();
+    Ok(lines(&new)
+        .filter(|line| !known.contains(line))
+        .map(line_id)
+        .collect())
 }
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -7,6 +7,7 @@
 mod base;
 mod component;
 mod git_history;
+mod history_cache;
 mod lookup;
 mod recording;
 mod settings;

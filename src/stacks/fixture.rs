@@ -12,14 +12,14 @@ const ATMOS: &str =
 
 /// An Atmos configuration, the default stages and whatever files a test adds.
 #[derive(Clone)]
-pub struct Checkout {
+pub struct MemoryProject {
     pub files: MemoryFiles,
     env: ProjectEnv,
     stages: Vec<StageSettings>,
     atmos: Config,
 }
 
-impl Checkout {
+impl MemoryProject {
     pub fn empty() -> Self {
         let file = RelPath::new("atmos.yaml");
         let files = MemoryFiles::from_iter([(file.clone(), Content::plain(ATMOS))]);
@@ -79,7 +79,7 @@ impl Checkout {
     }
 }
 
-impl RemoteFiles for Checkout {
+impl RemoteFiles for MemoryProject {
     fn fetch(&self, _: &Source) -> Result<Vec<(RelPath, Content)>> {
         Diagnostic::error("there is no network").fail()
     }

@@ -5,6 +5,7 @@ use crate::model::stage::StageNames;
 use crate::model::{RelPath, Result, Stage};
 use crate::syntax::glob::{Glob, any_match};
 
+/// The settings' rules for putting stacks in stages.
 pub struct Membership {
     /// Every stage that the settings name, ordered or not.
     named: StageNames,

@@ -1,6 +1,6 @@
 //! Reading and moving pins of every form, in memory.
 
-use super::fixture::Checkout;
+use super::fixture::MemoryProject;
 use super::{Repin, repin};
 use crate::model::{Files, RelPath, Version};
 
@@ -9,7 +9,7 @@ const ROOT: &str = "envs/dev/main.tf";
 const UNIT: &str = "envs/dev/vpc/terragrunt.hcl";
 
 /// Moves the instances of dev to 2.0.0, and gives the text of `file` or the refusal.
-fn moved(checkout: &Checkout, file: &str) -> String {
+fn moved(checkout: &MemoryProject, file: &str) -> String {
     let stacks = checkout.stacks();
     let version = Version::new("2.0.0");
     let in_dev = stacks.instances.iter().filter(|instance| {
@@ -71,7 +71,7 @@ fn each_form_of_pin_is_read_and_moved_in_its_own_syntax() {
             "terraform {\n  source = \"tfr:///acme/vpc/aws?version=PIN\"\n}\n",
         ),
     ] {
-        let checkout = Checkout::empty().with(file, &text.replace("PIN", "1.0.0"));
+        let checkout = MemoryProject::empty().with(file, &text.replace("PIN", "1.0.0"));
         let instance = &checkout.stacks().instances[0];
         assert_eq!(
             instance.component.as_ref().unwrap().as_str(),
@@ -85,7 +85,7 @@ fn each_form_of_pin_is_read_and_moved_in_its_own_syntax() {
 
 #[test]
 fn a_pin_that_another_stage_shares_is_overridden() {
-    let atmos = Checkout::empty()
+    let atmos = MemoryProject::empty()
         .with_vpc("catalog/vpc", "metadata: {component: vpc/1.0.0}")
         .with(STACK, "import: [catalog/vpc]\n")
         .with("stacks/prod/a.yaml", "import: [catalog/vpc]\n");
@@ -93,7 +93,7 @@ fn a_pin_that_another_stage_shares_is_overridden() {
     assert!(moved(&atmos, "stacks/catalog/vpc.yaml").contains("vpc/1.0.0"));
 
     let include = "include {\n  path = \"../../vpc.hcl\"\n}\n";
-    let terragrunt = Checkout::empty()
+    let terragrunt = MemoryProject::empty()
         .with(
             "envs/vpc.hcl",
             "terraform {\n  source = \"git::https://h/vpc.git?ref=1.0.0\"\n}\n",
@@ -114,7 +114,7 @@ fn a_stack_is_in_the_stage_that_it_names() {
         ("a/b", "", None),
         ("dev/b", "stage: !exec x", None),
     ] {
-        let stacks = Checkout::empty()
+        let stacks = MemoryProject::empty()
             .with_vpc(stack, &format!("vars: {{{variables}}}"))
             .stacks();
         let stage = stacks.instances[0].stage.as_ref();
@@ -140,7 +140,7 @@ fn what_cannot_be_read_is_never_taken_for_nothing() {
         (UNIT, "terraform {"),
     ] {
         assert!(
-            !Checkout::empty()
+            !MemoryProject::empty()
                 .with(file, text)
                 .stacks()
                 .unreadable

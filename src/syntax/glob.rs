@@ -1,48 +1,40 @@
 //! Globs as Go's doublestar reads them.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock};
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use crate::model::memo::Memo;
 use crate::model::{Diagnostic, Files, RelPath, Result};
 
 /// Manifests repeat a few patterns many times, and compiling one costs more than all its matching.
-static COMPILED: LazyLock<RwLock<HashMap<String, Glob>>> = LazyLock::new(RwLock::default);
+static COMPILED: LazyLock<Memo<String, Glob>> = LazyLock::new(Memo::default);
 
+/// A compiled pattern.
 #[derive(Clone, Debug)]
 pub struct Glob(Arc<[GlobMatcher]>);
 
 impl Glob {
     pub fn new(pattern: &str) -> Result<Self> {
-        if let Some(glob) = COMPILED
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(pattern)
-        {
-            return Ok(glob.clone());
-        }
+        COMPILED.get_or_make(pattern, || Self::compile(pattern))
+    }
+
+    fn compile(pattern: &str) -> Result<Self> {
+        let mut matchers = Vec::new();
         // In doublestar `a/**` also matches `a` itself.
-        let forms = std::iter::once(pattern).chain(pattern.strip_suffix("/**"));
-        let compile = |form| {
-            GlobBuilder::new(form)
+        for form in std::iter::once(pattern).chain(pattern.strip_suffix("/**")) {
+            let glob = GlobBuilder::new(form)
                 .literal_separator(true)
                 .empty_alternates(true)
                 .backslash_escape(true)
                 .build()
-        };
-        let matchers = forms
-            .map(|form| compile(form).map(|glob| glob.compile_matcher()))
-            .collect::<Result<_, _>>();
-        let glob = Self(matchers.map_err(|error| {
-            Diagnostic::error(format!("`{pattern}` is not a valid glob: {}", error.kind()))
-                .hint("close each `[` and `{`, or escape it with `\\`")
-        })?);
-        COMPILED
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(pattern.to_owned(), glob.clone());
-        Ok(glob)
+                .map_err(|error| {
+                    Diagnostic::error(format!("`{pattern}` is not a valid glob: {}", error.kind()))
+                        .hint("close each `[` and `{`, or escape it with `\\`")
+                })?;
+            matchers.push(glob.compile_matcher());
+        }
+        Ok(Self(matchers.into()))
     }
 
     pub fn all(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Self>> {

@@ -22,6 +22,7 @@ pub struct Block {
     pub blocks: Vec<Block>,
 }
 
+/// An expression, and where it is written.
 #[derive(Clone, Debug)]
 pub struct Expr {
     pub value: Value,
@@ -31,6 +32,7 @@ pub struct Expr {
     pub line: u32,
 }
 
+/// What an expression is, as far as that shows without evaluating it.
 #[derive(Clone, Debug)]
 pub enum Value {
     Text(String),
@@ -172,6 +174,7 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
     }
 }
 
+/// Turns the parser's tree into blocks and expressions.
 struct BodyReader<'a> {
     text: &'a str,
     line_ends: Vec<usize>,

@@ -57,17 +57,21 @@ fn blocks(node: &Node, text: &str, labels: usize, head: &Block, found: &mut Vec<
     for item in node.items() {
         blocks(item, text, labels, head, found);
     }
-    if labels == 0 && node.as_map().is_some() {
-        found.push(body(
-            node,
-            text,
-            Block {
-                line: node.site().map_or(1, |site| site.line),
-                ..head.clone()
-            },
-        ));
+    if labels == 0 {
+        if node.as_map().is_some() {
+            let line = node.site().map_or(1, |site| site.line);
+            found.push(body(
+                node,
+                text,
+                Block {
+                    line,
+                    ..head.clone()
+                },
+            ));
+        }
+        return;
     }
-    for (label, inner) in node.entries().filter(|_| labels > 0) {
+    for (label, inner) in node.entries() {
         blocks(
             inner,
             text,

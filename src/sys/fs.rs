@@ -22,6 +22,7 @@ pub fn failure(action: &str, path: &Path, error: &io::Error) -> Error {
         .into()
 }
 
+/// Puts the action and the path into an I/O error.
 pub trait AtPath<T> {
     fn at(self, action: &str, path: &Path) -> Result<T>;
 

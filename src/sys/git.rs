@@ -26,6 +26,7 @@ const INHERITED: [&str; 9] = [
 const OLDEST: (u32, u32) = (2, 31);
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// One git command being set up.
 pub struct Git {
     command: Command,
     settings: usize,
@@ -77,7 +78,10 @@ impl Git {
     /// storing it.
     pub fn login(self, origin: &str, login: &Login) -> Self {
         let key = format!("credential.{origin}.helper");
-        let helper = r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$VEND_GIT_USER" "$VEND_GIT_PASSWORD"; }; f"#;
+        let helper = concat!(
+            r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "#,
+            r#""$VEND_GIT_USER" "$VEND_GIT_PASSWORD"; }; f"#,
+        );
         self.config(&key, "")
             .config(&key, helper)
             .env("VEND_GIT_USER", login.user.expose())

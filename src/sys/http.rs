@@ -17,6 +17,7 @@ use crate::model::{Diagnostic, Error, Observer, Result};
 const MAX_REDIRECTS: usize = 10;
 pub const MAX_BODY_BYTES: usize = 512 << 20;
 
+/// A GET, or with a body a POST.
 #[derive(Clone)]
 pub struct Request {
     pub url: Url,
@@ -50,6 +51,7 @@ impl Request {
     }
 }
 
+/// A whole reply.
 pub struct Response {
     /// Where the reply came from, after redirects.
     pub url: Url,
@@ -123,22 +125,45 @@ impl Response {
             .filter(|next| next.origin() == self.url.origin())
     }
 
-    /// The wait that a busy server asks for, if it is busy.
-    fn busy(&self) -> Option<Option<Duration>> {
+    /// The wait that the server asks for, if it does.
+    fn wait(&self) -> Option<Duration> {
         let number = |name| self.header(name)?.trim().parse::<u64>().ok();
-        let exhausted = number("x-ratelimit-remaining") == Some(0);
+        if let Some(seconds) = number("retry-after") {
+            return Some(Duration::from_secs(seconds));
+        }
         let date = self
             .header("retry-after")
             .and_then(|text| DateTimeParser::new().parse_timestamp(text).ok());
-        let until = date
-            .map(|date| date.as_second().unsigned_abs())
-            .or(number("x-ratelimit-reset").filter(|_| exhausted));
-        let left =
-            until.map(|until| until.saturating_sub(super::clock::now().as_second().unsigned_abs()));
-        let wait = number("retry-after").or(left).map(Duration::from_secs);
-        (matches!(self.status, 408 | 429 | 500 | 502..=504)
-            || (self.status == 403 && wait.is_some()))
-        .then_some(wait)
+        let until = match date {
+            Some(date) => date.as_second().unsigned_abs(),
+            None if number("x-ratelimit-remaining") == Some(0) => number("x-ratelimit-reset")?,
+            None => return None,
+        };
+        let now = super::clock::now().as_second().unsigned_abs();
+        Some(Duration::from_secs(until.saturating_sub(now)))
+    }
+
+    /// Fails if the server is busy, so that the request is tried again.
+    fn require_served(&self) -> Result<(), Failure> {
+        let wait = self.wait();
+        let is_busy = matches!(self.status, 408 | 429 | 500 | 502..=504)
+            || (self.status == 403 && wait.is_some());
+        if !is_busy {
+            return Ok(());
+        }
+        let asked =
+            wait.map(|wait| format!("the server asks for a wait of {} seconds", wait.as_secs()));
+        Err(Failure::Transient {
+            error: self.refusal().map(|problem| problem.details(asked.clone())),
+            wait: wait.unwrap_or_default(),
+        })
+    }
+
+    fn redirect(&self) -> Option<Url> {
+        if !matches!(self.status, 301..=303 | 307 | 308) {
+            return None;
+        }
+        self.url.join(self.header("location")?).ok()
     }
 }
 
@@ -175,6 +200,7 @@ pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
+/// Sends requests, and connects only when it first must.
 pub struct Client<'a> {
     agent: OnceLock<ureq::Agent>,
     timeout: Duration,
@@ -219,25 +245,10 @@ impl<'a> Client<'a> {
     fn follow(&self, mut request: Request) -> Result<Response, Failure> {
         for _ in 0..MAX_REDIRECTS {
             let response = self.exchange(&request)?;
-            if let Some(wait) = response.busy() {
-                let asked = wait.map(|wait| {
-                    format!("the server asks for a wait of {} seconds", wait.as_secs())
-                });
-                return Err(Failure::Transient(
-                    response
-                        .refusal()
-                        .map(|problem| problem.details(asked.clone())),
-                    wait,
-                ));
-            }
-            let redirected =
-                matches!(response.status, 301..=303 | 307 | 308) && request.body.is_none();
-            let Some(next) = response
-                .header("location")
-                .filter(|_| redirected)
-                .and_then(|next| request.url.join(next).ok())
-            else {
-                return Ok(response);
+            response.require_served()?;
+            let next = match response.redirect() {
+                Some(next) if request.body.is_none() => next,
+                _ => return Ok(response),
             };
             if request.url.scheme() == "https" && next.scheme() != "https" {
                 return Err(Diagnostic::error(format!(
@@ -289,32 +300,21 @@ impl<'a> Client<'a> {
     }
 
     fn exchange(&self, request: &Request) -> Result<Response, Failure> {
+        let url = &request.url;
         let method = if request.body.is_some() {
             "POST"
         } else {
             "GET"
         };
-        self.observer
-            .trace(&format!("{method} {}", shown(&request.url)));
-        let problem = |reason: &str| {
-            Diagnostic::error(format!("cannot reach {}: {reason}", shown(&request.url)))
-                .hint("check the address, the network and any proxy")
-        };
+        self.observer.trace(&format!("{method} {}", shown(url)));
         let mut builder = ureq::http::Request::builder()
             .method(method)
-            .uri(request.url.as_str());
-        for (name, value) in request
-            .headers
-            .iter()
-            .map(|(name, value)| (*name, value.as_str()))
-            .chain(
-                request
-                    .authorization
-                    .iter()
-                    .map(|value| ("authorization", value.expose())),
-            )
-        {
-            builder = builder.header(name, value);
+            .uri(url.as_str());
+        for (name, value) in &request.headers {
+            builder = builder.header(*name, value);
+        }
+        if let Some(authorization) = &request.authorization {
+            builder = builder.header("authorization", authorization.expose());
         }
         let sent = match &request.body {
             Some(body) => builder
@@ -323,72 +323,83 @@ impl<'a> Client<'a> {
                 .map(|request| self.agent().run(request)),
             None => builder.body(()).map(|request| self.agent().run(request)),
         };
-        let (head, body) = match sent
-            .map_err(|_| problem("a header holds characters that HTTP does not allow"))?
-        {
-            Ok(response) => response.into_parts(),
-            Err(ureq::Error::Io(error))
-                if error.kind() == std::io::ErrorKind::InvalidData
-                    || error.to_string().contains("lookup") =>
-            {
-                return Err(problem(&error.to_string()).into());
+        let (head, body) = match sent {
+            Ok(Ok(response)) => response.into_parts(),
+            Ok(Err(error)) if may_pass(&error) => {
+                return Err(Failure::transient(unreachable(url, &reason(&error))));
             }
-            Err(
-                error @ (ureq::Error::Io(_)
-                | ureq::Error::Timeout(_)
-                | ureq::Error::ConnectionFailed),
-            ) => {
-                return Err(Failure::Transient(problem(&error.to_string()).into(), None));
+            Ok(Err(error)) => return Err(unreachable(url, &reason(&error)).into()),
+            Err(_) => {
+                return Err(
+                    unreachable(url, "a header holds characters that HTTP does not allow").into(),
+                );
             }
-            Err(error) => return Err(problem(&error.to_string()).into()),
         };
+        Ok(Response {
+            url: url.clone(),
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body: self.read_body(url, body)?,
+        })
+    }
 
-        // The client can only limit a whole body's time, so silence is measured here.
+    /// The client can only limit a whole body's time, so silence is measured here.
+    fn read_body(&self, url: &Url, body: ureq::Body) -> Result<Vec<u8>, Failure> {
         let (sender, chunks) = mpsc::sync_channel(16);
         let mut reader = body.into_reader();
         std::thread::spawn(move || {
             let mut buffer = vec![0; 64 << 10];
-            while sender
-                .send(
-                    reader
-                        .read(&mut buffer)
-                        .map(|length| buffer[..length].to_vec()),
-                )
-                .is_ok()
-            {}
+            loop {
+                let chunk = reader
+                    .read(&mut buffer)
+                    .map(|length| buffer[..length].to_vec());
+                if sender.send(chunk).is_err() {
+                    break;
+                }
+            }
         });
         let mut body = Vec::new();
         while body.len() <= MAX_BODY_BYTES {
-            match chunks.recv_timeout(self.timeout) {
-                Ok(Ok(chunk)) if chunk.is_empty() => {
-                    return Ok(Response {
-                        url: request.url.clone(),
-                        status: head.status.as_u16(),
-                        headers: head.headers,
-                        body,
-                    });
+            let reason = match chunks.recv_timeout(self.timeout) {
+                Ok(Ok(chunk)) if chunk.is_empty() => return Ok(body),
+                Ok(Ok(chunk)) => {
+                    body.extend(chunk);
+                    continue;
                 }
-                Ok(Ok(chunk)) => body.extend(chunk),
-                Ok(Err(error)) => {
-                    return Err(Failure::Transient(
-                        problem(&format!("the reply broke off: {error}")).into(),
-                        None,
-                    ));
-                }
-                Err(_) => {
-                    return Err(Failure::Transient(
-                        problem("the reply stalled").into(),
-                        None,
-                    ));
-                }
-            }
+                Ok(Err(error)) => format!("the reply broke off: {error}"),
+                Err(_) => "the reply stalled".to_owned(),
+            };
+            return Err(Failure::transient(unreachable(url, &reason)));
         }
         Err(Diagnostic::error(format!(
             "{} is larger than the limit of {} MiB",
-            shown(&request.url),
+            shown(url),
             MAX_BODY_BYTES >> 20
         ))
         .hint("vendor a smaller file")
         .into())
+    }
+}
+
+fn unreachable(url: &Url, reason: &str) -> Diagnostic {
+    Diagnostic::error(format!("cannot reach {}: {reason}", shown(url)))
+        .hint("check the address, the network and any proxy")
+}
+
+/// A bad certificate or an unknown host stays so. The resolver has only words for the second.
+fn may_pass(error: &ureq::Error) -> bool {
+    match error {
+        ureq::Error::Io(error) => {
+            error.kind() != std::io::ErrorKind::InvalidData && !error.to_string().contains("lookup")
+        }
+        ureq::Error::Timeout(_) | ureq::Error::ConnectionFailed => true,
+        _ => false,
+    }
+}
+
+fn reason(error: &ureq::Error) -> String {
+    match error {
+        ureq::Error::Io(cause) if !may_pass(error) => cause.to_string(),
+        _ => error.to_string(),
     }
 }

@@ -12,6 +12,7 @@ const EXIT_INTERRUPTED: i32 = 130;
 /// How long a child gets to clean up after being asked to end.
 pub const GRACE: Duration = Duration::from_secs(2);
 
+/// How long an interrupt waits for a child.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patience {
     Brief,

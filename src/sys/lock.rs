@@ -7,12 +7,14 @@ use super::fs::AtPath;
 use super::platform;
 use crate::model::{Diagnostic, Observer, Result};
 
+/// Readers share a lock, and a writer has it alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
     Write,
 }
 
+/// Holds a folder's lock until it is dropped.
 #[must_use]
 pub struct DirLock {
     _handle: File,

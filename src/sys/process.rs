@@ -15,6 +15,7 @@ use crate::model::{Diagnostic, Result};
 /// open.
 const POLL: Duration = Duration::from_millis(200);
 
+/// When to give a child up.
 #[derive(Clone, Copy, Debug)]
 pub enum Timeout {
     Total(Duration),
@@ -22,22 +23,24 @@ pub enum Timeout {
     Silence(Duration),
 }
 
+/// How a child ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub enum ExitStatus {
     Code(i32),
     Signalled,
     TimedOut,
 }
 
+/// All that a child printed.
 pub struct Output {
-    pub exit: Exit,
+    pub exit: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
 
 impl Output {
     pub fn succeeded(&self) -> bool {
-        self.exit == Exit::Code(0)
+        self.exit == ExitStatus::Code(0)
     }
 
     pub fn text(&self) -> String {
@@ -136,7 +139,7 @@ fn supervise(
         );
         platform::end_group(child.id(), Ending::Forced);
         wait(&mut child, GRACE);
-        Exit::TimedOut
+        ExitStatus::TimedOut
     });
     interrupt::owned().children.remove(&child.id());
     let [stdout, stderr] = streams;
@@ -178,13 +181,19 @@ fn forward(
     });
 }
 
-fn wait(child: &mut Child, limit: Duration) -> Option<Exit> {
+fn wait(child: &mut Child, limit: Duration) -> Option<ExitStatus> {
     let start = Instant::now();
     loop {
         match child.try_wait() {
-            Ok(Some(status)) => return Some(status.code().map_or(Exit::Signalled, Exit::Code)),
+            Ok(Some(status)) => {
+                return Some(
+                    status
+                        .code()
+                        .map_or(ExitStatus::Signalled, ExitStatus::Code),
+                );
+            }
             Ok(None) if start.elapsed() < limit => {
-                thread::sleep((start.elapsed() / 4).clamp(Duration::from_micros(50), POLL))
+                thread::sleep((start.elapsed() / 4).clamp(Duration::from_micros(50), POLL));
             }
             _ => return None,
         }

@@ -4,12 +4,25 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use crate::model::retry::Retry;
-use crate::model::{Error, Observer, Result};
+use crate::model::{Diagnostic, Error, Observer, Result};
 
+/// Why an attempt failed.
 pub enum Failure {
     /// May pass, at the earliest after the wait that the server asked for.
-    Transient(Error, Option<Duration>),
+    Transient {
+        error: Error,
+        wait: Duration,
+    },
     Final(Error),
+}
+
+impl Failure {
+    pub fn transient(error: impl Into<Error>) -> Self {
+        Self::Transient {
+            error: error.into(),
+            wait: Duration::ZERO,
+        }
+    }
 }
 
 impl<E: Into<Error>> From<E> for Failure {
@@ -30,17 +43,15 @@ pub fn run<T>(
         let (error, asked) = match attempt() {
             Ok(value) => return Ok(value),
             Err(Failure::Final(error)) => return Err(error),
-            Err(Failure::Transient(error, asked)) => (error, asked.unwrap_or_default()),
+            Err(Failure::Transient { error, wait }) if wait > retry.max_delay => return Err(error),
+            Err(Failure::Transient { error, wait }) => (error, wait),
         };
         let chance = (RandomState::new().hash_one(number) % 2001) as f64 / 1000.0 - 1.0;
-        let Some(delay) = retry
-            .delay(number, start.elapsed(), chance)
-            .filter(|_| asked <= retry.max_delay)
-        else {
+        let Some(delay) = retry.delay(number, start.elapsed(), chance) else {
             return Err(error);
         };
         let delay = delay.max(asked);
-        observer.notice(crate::model::Diagnostic::note(format!(
+        observer.notice(Diagnostic::note(format!(
             "{}; trying again in {delay:.1?}",
             error.message()
         )));

@@ -174,7 +174,7 @@ impl Installer<'_> {
                 // Excluding an edited file is how it becomes the user's own.
                 None if on_disk != locked && filters_changed => {}
                 content if on_disk == locked || self.options.force => {
-                    changes.put(files, &path, content)?
+                    changes.put(files, &path, content)?;
                 }
                 _ if locked.is_some() => edits.push(path),
                 _ => strangers.push(path),

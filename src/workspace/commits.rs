@@ -15,6 +15,7 @@ use crate::model::{Cause, Content, Diagnostic, Error, Files, ProjectEnv, RelPath
 const MAX_LINK_HOPS: usize = 16;
 const MAX_CACHED_TREES: usize = 20_000;
 
+/// An entry of a git tree.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Object {
     Tree(Oid),
@@ -22,6 +23,7 @@ enum Object {
     Link(Oid),
 }
 
+/// A tree's entries by name.
 type Listing = Arc<BTreeMap<String, Object>>;
 
 /// A file that differs between two commits.
@@ -31,6 +33,7 @@ pub struct Changed {
     pub came_or_went: bool,
 }
 
+/// The repository that holds the project, read in process.
 pub struct Commits {
     repository: Mutex<Repository>,
     /// The project's root, seen from the top of the work tree.
@@ -200,6 +203,7 @@ impl Commits {
     }
 }
 
+/// The project's files in one commit.
 pub struct CommitFiles<'a> {
     commits: &'a Commits,
     root: Oid,

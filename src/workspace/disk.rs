@@ -9,6 +9,7 @@ use crate::model::files::{DirEntry, FileKind};
 use crate::model::{Content, Diagnostic, Digest, Files, RelPath, Result};
 use crate::sys::fs::{AtPath, read};
 
+/// A folder, and what has been read from it.
 pub struct Disk {
     root: PathBuf,
     seen: Mutex<HashMap<RelPath, Option<Content>>>,

@@ -8,16 +8,18 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::transaction::{remove_empty_parents, replace, sibling};
+use super::staging::{check_path, remove_empty_parents, replace, sibling};
 use crate::model::{ChangeSet, Content, Diagnostic, Digest, RelPath, Result};
 use crate::sys::fs::{create, create_dirs, read, remove, sync_dir};
 
 const JOURNAL_DIR: &str = ".vend/journal";
 pub const JOURNAL_FILE: &str = ".vend/journal/changes.json";
 
+/// The entries of the journal file.
 #[derive(Serialize, Deserialize)]
 pub struct Journal(Vec<JournalEntry>);
 
+/// What it takes to put one file back.
 #[derive(Serialize, Deserialize)]
 struct JournalEntry {
     path: RelPath,
@@ -37,7 +39,7 @@ impl Journal {
                 journal
                     .0
                     .iter()
-                    .all(|entry| super::transaction::check_path(root, &entry.path).is_ok())
+                    .all(|entry| check_path(root, &entry.path).is_ok())
             });
         journal.map(Some).ok_or_else(|| {
             let problem =
@@ -99,7 +101,7 @@ impl Journal {
             match read(&entry.path.under(root))? {
                 now if now == before => {}
                 now if now.as_ref().map(Content::digest) == entry.after => {
-                    to_undo.push((&entry.path, before))
+                    to_undo.push((&entry.path, before));
                 }
                 _ => strangers.push(entry.path.to_string()),
             }
@@ -144,7 +146,7 @@ impl Journal {
 pub fn clear(root: &Path) -> Result<()> {
     let dir = root.join(JOURNAL_DIR);
     if fs::symlink_metadata(&dir).is_ok() {
-        super::transaction::check_path(root, &RelPath::new(JOURNAL_FILE))?;
+        check_path(root, &RelPath::new(JOURNAL_FILE))?;
         remove(&root.join(JOURNAL_FILE))?;
         // The change has committed, and the next command clears whatever is left.
         let _ = remove(&dir);

@@ -4,6 +4,7 @@ mod commits;
 mod disk;
 mod journal;
 mod root;
+mod staging;
 mod transaction;
 
 use std::path::Path;
@@ -17,6 +18,7 @@ use crate::model::{ChangeSet, Content, Diagnostic, Observer, ProjectEnv, RelPath
 use crate::sys::lock::{Access, DirLock};
 use crate::sys::{fs, interrupt};
 
+/// What a command means to do to the project.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
     Read,
@@ -91,11 +93,10 @@ impl Workspace {
 /// kill left.
 pub fn write_output(path: &Path, bytes: &[u8], observer: &dyn Observer) -> Result<()> {
     let is_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
-    let (Some(dir), Some(name), false) = (
-        path.parent(),
-        path.file_name().and_then(|name| name.to_str()),
-        is_folder,
-    ) else {
+    let place = path
+        .parent()
+        .zip(path.file_name().and_then(|name| name.to_str()));
+    let (Some((dir, name)), false) = (place, is_folder) else {
         return Diagnostic::error(format!("{} is no name for a file", path.display()))
             .hint("choose another `--output`")
             .fail();
@@ -108,5 +109,5 @@ pub fn write_output(path: &Path, bytes: &[u8], observer: &dyn Observer) -> Resul
         observer,
     )?;
     let _uninterrupted = interrupt::defer();
-    transaction::replace(dir, &RelPath::new(name), &Content::plain(bytes), true)
+    staging::replace(dir, &RelPath::new(name), &Content::plain(bytes), true)
 }

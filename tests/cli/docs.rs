@@ -119,7 +119,7 @@ fn every_link_leads_to_a_page_and_a_heading() {
                 page.with_file_name(&found[1])
             };
             let text = std::fs::read(&target)
-                .unwrap_or_else(|_| panic!("{}: {}", page.display(), &found[0]));
+                .unwrap_or_else(|error| panic!("{}: {}: {error}", page.display(), &found[0]));
             let headings = crate::support::text(&text)
                 .to_lowercase()
                 .replace(['`', ','], "")

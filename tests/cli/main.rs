@@ -1,5 +1,8 @@
 //! The real binary, run on real files and git repositories.
 
+// A test is a story or a table, and reads best in one piece.
+#![allow(clippy::too_many_lines)]
+
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -116,7 +116,7 @@ fn walk(seed: u64) {
                 assert!(
                     run.code == Some(1) && project.git("status --short").is_empty(),
                     "seed {seed}: {story:?}"
-                )
+                );
             }
             Some(_) if line.starts_with("reject") => model.rejected.push(version),
             Some(_) => {}

@@ -124,14 +124,14 @@ fn adopting_changes_no_plan_and_promoting_changes_only_devs() {
         .collect();
     follow(&project, sections[1]);
     follow(&project, sections[2]);
-    for stage in stages.iter() {
+    for stage in &stages {
         terraform(&project, port, stage, "plan -detailed-exitcode").ok();
     }
     follow(&project, sections[3]);
     terraform(&project, port, "dev", "plan -detailed-exitcode")
         .exits(2)
         .says("0 to add, 1 to change, 0 to destroy");
-    for stage in stages[1..].iter() {
+    for stage in &stages[1..] {
         terraform(&project, port, stage, "plan -detailed-exitcode").ok();
     }
     assert_eq!(storage.list("state"), states);

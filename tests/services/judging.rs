@@ -264,13 +264,11 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
         .ok();
     let signers = format!("tester@example.invalid {}", keys.read("key.pub"));
     let dir = keys.write("allowed", &signers).path.display();
-    for setting in [
+    for setting in &[
         "gpg.format ssh".to_owned(),
         format!("user.signingkey {dir}/key"),
         format!("gpg.ssh.allowedSignersFile {dir}/allowed"),
-    ]
-    .iter()
-    {
+    ] {
         upstream.git(&format!("config {setting}"));
     }
     let push = "release tag vpc 0.2.0 --allow-apply --push";
@@ -342,7 +340,7 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
         .exits(1)
         .says("valid signature");
     project.write("signers", &signers).vend("pull").ok();
-    for version in ["v0.1.0", "v9.0.0"].iter() {
+    for version in &["v0.1.0", "v9.0.0"] {
         project
             .vend(&format!("pull vpc@{version}"))
             .exits(1)

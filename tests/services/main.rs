@@ -1,6 +1,9 @@
 //! The real binary against real servers and real Terraform, all on loopback.
 //! `scripts/service-tests` runs these.
 
+// A test is a story or a table, and reads best in one piece.
+#![allow(clippy::too_many_lines)]
+
 #[path = "../support/mod.rs"]
 mod support;
 

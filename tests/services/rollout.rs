@@ -215,7 +215,7 @@ fn one_provider(project: &Dir, host: &dyn Host) {
         ("prod", "1.0.0"),
     ];
     publish("1.0.0");
-    for (root, constraint) in roots.iter() {
+    for (root, constraint) in &roots {
         project
             .beside(&format!("project/{root}"))
             .write("main.tf", code(constraint))

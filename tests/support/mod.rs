@@ -1,5 +1,7 @@
 //! Real projects, repositories and servers for tests and benchmarks.
 
+// A test is a story or a table, and reads best in one piece.
+#![allow(clippy::too_many_lines)]
 // Each test crate uses its own share of this.
 #![allow(dead_code, unused_imports)]
 

@@ -43,44 +43,26 @@ fn answer(
     is_github: bool,
 ) -> Reply {
     let url = url::Url::parse(&format!("http://forge{}", request.path)).unwrap();
-    let query: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
-    let below = url
+    let owner = if is_github {
+        "/repos/acme/"
+    } else {
+        "/projects/acme%2F"
+    };
+    let (name, path) = url
         .path()
-        .strip_prefix(if is_github {
-            "/repos/acme/"
-        } else {
-            "/projects/acme%2F"
-        })
+        .strip_prefix(owner)
+        .unwrap()
+        .split_once('/')
         .unwrap();
-    let (name, path) = below.split_once('/').unwrap();
-    let forge_state = repositories.entry(name.to_owned()).or_default();
+    let state = repositories.entry(name.to_owned()).or_default();
     if request.headers["authorization"] != format!("Bearer {TOKEN}") {
         return Reply::new(401, "{}");
     }
-    let pull = |number: usize, state: &str| match is_github {
-        true => {
-            json!({"number": number, "html_url": format!("http://forge/{name}/pulls/{number}"), "state": if state == "opened" { "open" } else { "closed" }, "merged_at": (state == "merged").then_some("2026-01-01T00:00:00Z")})
-        }
-        false => {
-            json!({"iid": number, "web_url": format!("http://forge/{name}/pulls/{number}"), "state": state, "source_project_id": 1, "target_project_id": 1})
-        }
-    };
-    // One entry on each page, to make the client turn them.
-    let page = |all: Vec<Value>| {
-        Vec::from_iter(
-            all.into_iter()
-                .nth(query["page"].parse::<usize>().unwrap() - 1),
-        )
-    };
-    let statuses = |keep: fn(&str) -> bool, entry: fn(&str, bool) -> Value| {
-        let own = forge_state
-            .statuses
-            .iter()
-            .filter(|((commit, name), _)| path.contains(commit) && keep(name));
-        page(
-            own.map(|((_, name), passed)| entry(name, *passed))
-                .collect(),
-        )
+    let call = Call {
+        is_github,
+        name,
+        path,
+        query: url.query_pairs().into_owned().collect(),
     };
     let reply = match (
         request.method.as_str(),
@@ -88,63 +70,116 @@ fn answer(
         is_github,
     ) {
         ("POST", "pulls", true) | ("POST", "merge_requests", false) => {
-            let draft: Value = serde_json::from_slice(&request.body).unwrap();
-            let [head, base, body] = if is_github {
-                ["head", "base", "body"]
-            } else {
-                ["source_branch", "target_branch", "description"]
-            };
-            let Some(branch) = draft[head].as_str().filter(|_| {
-                draft[base] == "main" && draft["title"].is_string() && !forge_state.is_down
-            }) else {
-                return Reply::new(if is_github { 422 } else { 400 }, "{}");
-            };
-            if forge_state
-                .pulls
-                .iter()
-                .any(|(other, state, _)| other == branch && *state == "opened")
-            {
-                return Reply::new(if is_github { 422 } else { 409 }, "{}");
-            }
-            forge_state.pulls.push((
-                branch.to_owned(),
-                "opened",
-                draft[body].as_str().unwrap().to_owned(),
-            ));
-            forge_state
-                .titles
-                .push(draft["title"].as_str().unwrap().to_owned());
-            return Reply::new(201, pull(forge_state.pulls.len(), "opened").to_string());
+            return call.open(state, &serde_json::from_slice(&request.body).unwrap());
         }
-        ("GET", "pulls", true) | ("GET", "merge_requests", false) => {
-            let branch = if is_github {
-                query["head"].strip_prefix("acme:").unwrap()
-            } else {
-                &query["source_branch"]
-            };
-            let own = forge_state
-                .pulls
-                .iter()
-                .zip(1..)
-                .filter(|((other, ..), _)| other == branch && query["state"] == "all");
-            json!(page(
-                own.map(|((_, state, _), number)| pull(number, state))
-                    .collect()
-            ))
-        }
-        ("GET", "status", true) => {
-            json!({"statuses": statuses(|name| name != "apply", |name, passed| json!({"context": name, "state": if passed { "success" } else { "failure" }}))})
-        }
+        ("GET", "pulls", true) | ("GET", "merge_requests", false) => call.pulls(state),
+        ("GET", "status", true) => json!({"statuses": call.statuses(state, github_status)}),
         ("GET", "check-runs", true) => {
-            json!({"check_runs": statuses(|name| name == "apply", |name, passed| json!({"name": name, "status": "completed", "conclusion": if passed { "success" } else { "failure" }}))})
+            json!({"check_runs": call.statuses(state, github_check_run)})
         }
-        ("GET", "statuses", false) => json!(statuses(
-            |_| true,
-            |name, passed| json!({"name": name, "status": if passed { "success" } else { "failed" }})
-        )),
+        ("GET", "statuses", false) => call.statuses(state, gitlab_status),
         _ => return Reply::new(404, "{}"),
     };
     Reply::new(200, reply.to_string())
+}
+
+/// One request to one repository.
+struct Call<'a> {
+    is_github: bool,
+    name: &'a str,
+    path: &'a str,
+    query: BTreeMap<String, String>,
+}
+
+impl Call<'_> {
+    /// One entry on each page, to make the client turn them.
+    fn page(&self, mut all: impl Iterator<Item = Value>) -> Value {
+        json!(
+            all.nth(self.query["page"].parse::<usize>().unwrap() - 1)
+                .as_slice()
+        )
+    }
+
+    fn pull(&self, number: usize, state: &str) -> Value {
+        let url = format!("http://forge/{}/pulls/{number}", self.name);
+        if self.is_github {
+            return json!({
+                "number": number,
+                "html_url": url,
+                "state": if state == "opened" { "open" } else { "closed" },
+                "merged_at": (state == "merged").then_some("2026-01-01T00:00:00Z"),
+            });
+        }
+        json!({
+            "iid": number,
+            "web_url": url,
+            "state": state,
+            "source_project_id": 1,
+            "target_project_id": 1,
+        })
+    }
+
+    fn open(&self, forge: &mut ForgeState, draft: &Value) -> Reply {
+        let [head, base, body] = if self.is_github {
+            ["head", "base", "body"]
+        } else {
+            ["source_branch", "target_branch", "description"]
+        };
+        let is_valid =
+            draft[head].is_string() && draft[base] == "main" && draft["title"].is_string();
+        if !is_valid || forge.is_down {
+            return Reply::new(if self.is_github { 422 } else { 400 }, "{}");
+        }
+        let text = |key: &str| draft[key].as_str().unwrap().to_owned();
+        if forge
+            .pulls
+            .iter()
+            .any(|(branch, state, _)| *branch == text(head) && *state == "opened")
+        {
+            return Reply::new(if self.is_github { 422 } else { 409 }, "{}");
+        }
+        forge.pulls.push((text(head), "opened", text(body)));
+        forge.titles.push(text("title"));
+        Reply::new(201, self.pull(forge.pulls.len(), "opened").to_string())
+    }
+
+    fn pulls(&self, forge: &ForgeState) -> Value {
+        let branch = if self.is_github {
+            self.query["head"].strip_prefix("acme:").unwrap()
+        } else {
+            &self.query["source_branch"]
+        };
+        let own = forge
+            .pulls
+            .iter()
+            .zip(1..)
+            .filter(|((other, ..), _)| other == branch && self.query["state"] == "all");
+        self.page(own.map(|((_, state, _), number)| self.pull(number, state)))
+    }
+
+    fn statuses(&self, forge: &ForgeState, entry: fn(&str, bool) -> Option<Value>) -> Value {
+        let own = forge
+            .statuses
+            .iter()
+            .filter(|((commit, _), _)| self.path.contains(commit));
+        self.page(own.filter_map(|((_, name), passed)| entry(name, *passed)))
+    }
+}
+
+/// On GitHub `apply` is a check run, and all others are statuses.
+fn github_status(name: &str, passed: bool) -> Option<Value> {
+    let state = if passed { "success" } else { "failure" };
+    (name != "apply").then(|| json!({"context": name, "state": state}))
+}
+
+fn github_check_run(name: &str, passed: bool) -> Option<Value> {
+    let conclusion = if passed { "success" } else { "failure" };
+    (name == "apply")
+        .then(|| json!({"name": name, "status": "completed", "conclusion": conclusion}))
+}
+
+fn gitlab_status(name: &str, passed: bool) -> Option<Value> {
+    Some(json!({"name": name, "status": if passed { "success" } else { "failed" }}))
 }
 
 impl StandIn {

@@ -43,7 +43,7 @@ impl AdoptArgs {
         context
             .console
             .answer_written(&outcome, &outcome.changes, dry_run, |page| {
-                write(&outcome, dry_run, page)
+                write(&outcome, dry_run, page);
             });
         Ok(())
     }

@@ -39,14 +39,14 @@ impl CacheArgs {
         let dir = cache.dir()?.display().to_string();
         match self.command {
             CacheCommand::Dir => {
-                console.answer(&json!({"dir": dir}), |page| page.line(PLAIN, &dir))
+                console.answer(&json!({"dir": dir}), |page| page.line(PLAIN, &dir));
             }
             CacheCommand::Clean { dry_run } => {
                 let bytes = cache.clean(dry_run)?;
                 let verb = if dry_run { "Would remove" } else { "Removed" };
                 let document = json!({"dir": dir, "bytes": bytes, "dry_run": dry_run});
                 console.answer(&document, |page| {
-                    page.line(PLAIN, format!("{verb} {} from {dir}", HumanBytes(bytes)))
+                    page.line(PLAIN, format!("{verb} {} from {dir}", HumanBytes(bytes)));
                 });
             }
         }

@@ -33,7 +33,7 @@ impl CheckArgs {
                 Format::Sarif => console.raw(format!("{:#}\n", findings::sarif(&found, &prefix))),
                 Format::Github => console.raw(findings::annotations(&found, &prefix)),
                 _ => console.answer(&json!({"findings": found}), |page| {
-                    findings::write(&found, project.files(), page)
+                    findings::write(&found, project.files(), page);
                 }),
             }
             Ok(())

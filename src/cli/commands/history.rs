@@ -95,7 +95,7 @@ fn sync(context: &Context, component: Option<&str>, writing: Writing) -> Result<
     context
         .console
         .answer_written(&synced, &synced.changes, writing.dry_run, |page| {
-            page.line(PLAIN, summary)
+            page.line(PLAIN, summary);
         });
     Ok(())
 }
@@ -141,7 +141,7 @@ fn show_steps(context: &Context, request: &Request) -> Result<()> {
     };
     let document = json!({"history": entries, "note": CAVEAT});
     answer(context, &sheet, &document, |page| {
-        write_steps(&entries, page)
+        write_steps(&entries, page);
     })
 }
 

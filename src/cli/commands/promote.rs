@@ -64,7 +64,7 @@ impl PromoteArgs {
         context
             .console
             .answer_written(&moved, &moved.changes, dry_run, |page| {
-                moves::write_with_advice(&moved, dry_run, page)
+                moves::write_with_advice(&moved, dry_run, page);
             });
         Ok(())
     }
@@ -84,7 +84,7 @@ fn promote_all(context: &Context, stage: &str, flags: &MoveFlags, terms: &Terms)
     context
         .console
         .answer_written(&all, &all.changes, dry_run, |page| {
-            write_all(&all, dry_run, page)
+            write_all(&all, dry_run, page);
         });
     Ok(())
 }

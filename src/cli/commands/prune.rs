@@ -29,7 +29,7 @@ impl PruneArgs {
         context
             .console
             .answer_written(&outcome, &outcome.changes, dry_run, |page| {
-                write(&outcome.pruned, page)
+                write(&outcome.pruned, page);
             });
         Ok(())
     }

@@ -82,7 +82,7 @@ impl PullArgs {
         context
             .console
             .answer_written(&pulled, &pulled.changes, self.writing.dry_run, |page| {
-                render::pulled::write(&pulled.targets, page)
+                render::pulled::write(&pulled.targets, page);
             });
         Ok(())
     }

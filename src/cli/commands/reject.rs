@@ -47,7 +47,7 @@ impl RejectArgs {
         context
             .console
             .answer_written(&outcome, &outcome.changes, self.writing.dry_run, |page| {
-                page.line(PLAIN, summary(&self.spec, &outcome))
+                page.line(PLAIN, summary(&self.spec, &outcome));
             });
         Ok(())
     }

@@ -35,7 +35,7 @@ impl RollbackArgs {
         context
             .console
             .answer_written(&moved, &moved.changes, dry_run, |page| {
-                moves::write_with_advice(&moved, dry_run, page)
+                moves::write_with_advice(&moved, dry_run, page);
             });
         Ok(())
     }

@@ -56,10 +56,10 @@ impl RolloutArgs {
         context.in_project(Intent::Read, Network::Online, |project| {
             match (self.mode, &request) {
                 (Mode::Preview, Some(request)) => {
-                    show_previews(&rollout::preview(project, request)?, console)
+                    show_previews(&rollout::preview(project, request)?, console);
                 }
                 (Mode::Apply, Some(request)) => {
-                    show_steps(&rollout::apply(project, request)?, console)
+                    show_steps(&rollout::apply(project, request)?, console);
                 }
                 (Mode::Apply, None) => show_steps(&rollout::resume(project)?, console),
                 (Mode::Preview, None) => {

@@ -39,7 +39,7 @@ impl UpdateArgs {
         context
             .console
             .answer_written(&outcome, &outcome.changes, dry_run, |page| {
-                write(&outcome, dry_run, page)
+                write(&outcome, dry_run, page);
             });
         Ok(())
     }

@@ -47,6 +47,7 @@ const LACKING: [&str; 4] = [
     "did not send all necessary",
 ];
 
+/// Git's stderr, without credentials.
 pub struct Complaint(String);
 
 impl Complaint {

@@ -17,7 +17,7 @@ pub use remote::is_local;
 use remote::{Blobs, Remote};
 use tree::{CommitTree, Lacking, Submodule};
 
-use super::select::select;
+use super::select::{SelectedFiles, select};
 use super::{Catalogue, Endpoint, Fetched, Fetcher, Request, Shape, SourceKind};
 use crate::manifest::lock::Revision;
 use crate::model::retry::Retry;
@@ -175,9 +175,11 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
             .into_iter()
             .flatten()
         {
-            if let (true, Ok(resolved)) = (lacking.is_empty(), &resolved[index]) {
+            if lacking.is_empty()
+                && let Ok(resolved) = &resolved[index]
+            {
                 let revision = |commit: Oid| Revision::Commit(commit.to_string());
-                let finish = |selection: super::select::SelectedFiles| Fetched {
+                let finish = |selection: SelectedFiles| Fetched {
                     moved_to: resolved.moved_to.map(revision),
                     ..selection.into_fetched(remote.fetcher, revision(resolved.commit))
                 };

@@ -10,10 +10,11 @@ use crate::manifest::lock::Revision;
 use crate::model::source::Origin;
 use crate::model::text::did_you_mean;
 use crate::model::version::is_commit_like;
-use crate::model::{Diagnostic, Result, Version};
+use crate::model::{Diagnostic, Error, Result, Version};
 
 const DEFAULT_BRANCH: &str = "refs/vend/default-branch";
 
+/// The commit that a request stands for.
 #[derive(Clone, Debug)]
 pub struct Resolved {
     pub commit: Oid,
@@ -48,7 +49,10 @@ fn refspec(full: &str) -> String {
 }
 
 fn full_id(name: &str) -> Option<Oid> {
-    Oid::from_str(name).ok().filter(|_| name.len() == 40)
+    if name.len() != 40 {
+        return None;
+    }
+    Oid::from_str(name).ok()
 }
 
 fn locked(request: &Request<'_>) -> Option<Oid> {
@@ -81,84 +85,98 @@ fn holds(repository: Option<&Repository>, commit: Oid) -> bool {
 /// Gives one result for each request.
 pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result<Resolved>>> {
     let cached = remote.cached()?;
-    let from_cache = |request: &Request<'_>| {
-        let name = name_of(request);
-        let commit = match (&request.want, full_id(name)) {
-            (_, Some(commit)) => commit,
-            (Want::Locked(_), _) => locked(request)?,
-            (want, _) if remote.fetcher.trusts_cache(want) => candidates(name)
-                .iter()
-                .find_map(|full| tip(cached.as_ref()?, full))
-                .or_else(|| expand(remote, name, false).ok()?)?,
-            _ => return None,
-        };
-        holds(cached.as_ref(), commit).then_some(Resolved {
-            commit,
-            moved_to: None,
-        })
-    };
-    let known: Vec<Option<Resolved>> = requests.iter().map(|request| from_cache(request)).collect();
-    let unknown = || {
-        requests
-            .iter()
-            .zip(&known)
-            .filter(|(_, known)| known.is_none())
-            .map(|(request, _)| *request)
-    };
-    if remote.fetcher.network == Network::Offline || unknown().next().is_none() {
-        let absent = |request: &Request<'_>| {
-            remote
-                .fetcher
-                .require_network(&request.source.to_string())
-                .and_then(|()| Err(remote.damaged(&"a commit is missing")))
-        };
-        return Ok(requests
-            .iter()
-            .zip(&known)
-            .map(|(request, known)| known.clone().map_or_else(|| absent(request), Ok))
+    let known: Vec<Option<Resolved>> = requests
+        .iter()
+        .map(|request| from_cache(remote, cached.as_ref(), request))
+        .collect();
+    if remote.fetcher.network == Network::Offline || known.iter().all(Option::is_some) {
+        let each = requests.iter().zip(known);
+        return Ok(each
+            .map(|(request, known)| known.ok_or_else(|| not_cached(remote, request)))
             .collect());
     }
 
-    let names: BTreeSet<&str> = unknown()
-        .map(name_of)
-        .filter(|name| full_id(name).is_none())
-        .collect();
-    let NamedRefs { refs, advertised } = fetch_named(remote, &names)?;
+    let mut names = BTreeSet::new();
+    for (request, known) in requests.iter().zip(&known) {
+        if known.is_none() && full_id(name_of(request)).is_none() {
+            names.insert(name_of(request));
+        }
+    }
+    let named = fetch_named(remote, &names)?;
     let repository = remote.cached()?;
-    let choose = |request: &Request<'_>| -> Result<Resolved> {
-        let name = name_of(request);
-        let current = refs.get(name).and_then(|full| {
-            Some((
-                tip(repository.as_ref()?, full)?,
-                full.starts_with("refs/tags/"),
-            ))
+    let mut resolved = Vec::new();
+    for (request, known) in requests.iter().zip(known) {
+        resolved.push(match known {
+            Some(known) => Ok(known),
+            None => choose(remote, repository.as_ref(), &named, request),
         });
-        let commit = match (locked(request), current) {
-            (Some(_), Some((tip, false))) if request.settled().is_none() => tip,
-            (Some(locked), _) => locked,
-            (None, Some((tip, _))) => tip,
-            (None, None) => full_id(name)
-                .map_or_else(|| expand(remote, name, true), |commit| Ok(Some(commit)))?
-                .ok_or_else(|| no_such_ref(remote, name, &advertised))?,
-        };
-        Ok(Resolved {
-            commit,
-            moved_to: current
-                .filter(|(tip, is_tag)| *is_tag && *tip != commit)
-                .map(|(tip, _)| tip),
-        })
-    };
-    let resolved: Vec<Result<Resolved>> = requests
-        .iter()
-        .zip(known)
-        .map(|(request, known)| known.map_or_else(|| choose(request), Ok))
-        .collect();
+    }
+    fetch_absent(remote, repository.as_ref(), resolved)
+}
 
+/// The commit of a request that can be answered without asking the remote.
+fn from_cache(
+    remote: &Remote<'_>,
+    cached: Option<&Repository>,
+    request: &Request<'_>,
+) -> Option<Resolved> {
+    let name = name_of(request);
+    let commit = match (&request.want, full_id(name)) {
+        (_, Some(commit)) => commit,
+        (Want::Locked(_), _) => locked(request)?,
+        (want, _) if remote.fetcher.trusts_cache(want) => candidates(name)
+            .iter()
+            .find_map(|full| tip(cached?, full))
+            .or_else(|| expand(remote, name, false).ok()?)?,
+        _ => return None,
+    };
+    holds(cached, commit).then_some(Resolved {
+        commit,
+        moved_to: None,
+    })
+}
+
+fn not_cached(remote: &Remote<'_>, request: &Request<'_>) -> Error {
+    match remote.fetcher.require_network(&request.source.to_string()) {
+        Err(offline) => offline,
+        Ok(()) => remote.damaged(&"a commit is missing"),
+    }
+}
+
+/// A locked tag stays at its commit wherever it points now. A branch moves when it is refreshed.
+fn choose(
+    remote: &Remote<'_>,
+    repository: Option<&Repository>,
+    named: &NamedRefs<'_>,
+    request: &Request<'_>,
+) -> Result<Resolved> {
+    let name = name_of(request);
+    let full = named.refs.get(name);
+    let is_tag = full.is_some_and(|full| full.starts_with("refs/tags/"));
+    let current = full.and_then(|full| tip(repository?, full));
+    let commit = match (locked(request), current, full_id(name)) {
+        (Some(_), Some(tip), _) if !is_tag && request.settled().is_none() => tip,
+        (Some(commit), ..) | (None, Some(commit), _) | (None, None, Some(commit)) => commit,
+        (None, None, None) => expand(remote, name, true)?
+            .ok_or_else(|| no_such_ref(remote, name, &named.advertised))?,
+    };
+    Ok(Resolved {
+        commit,
+        moved_to: current.filter(|tip| is_tag && *tip != commit),
+    })
+}
+
+/// Fetches the commits that no ref brought along.
+fn fetch_absent(
+    remote: &Remote<'_>,
+    repository: Option<&Repository>,
+    mut resolved: Vec<Result<Resolved>>,
+) -> Result<Vec<Result<Resolved>>> {
     let absent: BTreeSet<Oid> = resolved
         .iter()
         .flatten()
         .map(|resolved| resolved.commit)
-        .filter(|commit| !holds(repository.as_ref(), *commit))
+        .filter(|commit| !holds(repository, *commit))
         .collect();
     if absent.is_empty() {
         return Ok(resolved);
@@ -168,23 +186,22 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
             .iter()
             .map(|commit| format!("{commit}:refs/vend/commits/{commit}")),
     ) {
+        Ok(()) => {}
         Err(refusal) if refusal.lacks_it => remote.fetch_history()?,
-        other => other.map_err(|refusal| refusal.error)?,
+        Err(refusal) => return Err(refusal.error),
     }
     let repository = remote.cached()?;
-    let present = |resolved: Resolved| {
-        if holds(repository.as_ref(), resolved.commit) {
-            Ok(resolved)
-        } else {
-            no_such_commit(remote, &resolved).fail()
+    for result in &mut resolved {
+        if let Ok(found) = result
+            && !holds(repository.as_ref(), found.commit)
+        {
+            *result = no_such_commit(remote, found).fail();
         }
-    };
-    Ok(resolved
-        .into_iter()
-        .map(|resolved| resolved.and_then(present))
-        .collect())
+    }
+    Ok(resolved)
 }
 
+/// What the remote says about the names that requests use.
 struct NamedRefs<'n> {
     /// The full ref for each name that the remote has.
     refs: BTreeMap<&'n str, String>,

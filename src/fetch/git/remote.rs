@@ -21,7 +21,7 @@ use crate::sys::fs::{self, AtPath, ScratchDir};
 use crate::sys::git::Git;
 use crate::sys::lock::{Access, DirLock};
 use crate::sys::platform;
-use crate::sys::process::{Exit, Timeout};
+use crate::sys::process::{ExitStatus, Timeout};
 use crate::sys::retry::{self, Failure};
 
 const SETTINGS: [(&str, &str); 8] = [
@@ -41,6 +41,7 @@ const COMMITS: &str = "commits";
 const LOCAL_UPLOAD_PACK: &str =
     "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack";
 
+/// Whether a fetch of commits brings their files along.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blobs {
     All,
@@ -51,6 +52,7 @@ pub fn is_local(url: &str) -> bool {
     url.starts_with("file://") || url.starts_with(['/', '.']) || !url.contains(':')
 }
 
+/// A remote, as one command talks to it.
 pub struct Remote<'a> {
     pub fetcher: &'a Fetcher<'a>,
     address: GitRemote,
@@ -115,10 +117,10 @@ impl<'a> Remote<'a> {
         }
         let same_host =
             origin(&address.url).is_some() && origin(&address.url) == origin(self.url());
-        let login = address
-            .login
-            .clone()
-            .or(self.address.login.clone().filter(|_| same_host));
+        let login = match &address.login {
+            None if same_host => self.address.login.clone(),
+            own => own.clone(),
+        };
         Self::new(
             self.fetcher,
             &GitRemote {
@@ -324,11 +326,12 @@ impl<'a> Remote<'a> {
     /// a token.
     fn login(&self) -> Option<(String, Login)> {
         let origin = origin(self.url())?;
-        let token = || {
-            credentials::for_git(&self.fetcher.env.variables, &origin)
-                .filter(|_| !self.token_refused.load(Ordering::Relaxed))
+        let login = match &self.address.login {
+            Some(written) => written.clone(),
+            None if self.token_refused.load(Ordering::Relaxed) => return None,
+            None => credentials::for_git(&self.fetcher.env.variables, &origin)?,
         };
-        Some((origin.clone(), self.address.login.clone().or_else(token)?))
+        Some((origin, login))
     }
 
     /// Runs a git command against the remote, alone in its cache folder.
@@ -410,12 +413,12 @@ impl<'a> Remote<'a> {
                 .hint(hint)
         };
         *lacks_it = said.is_lack();
-        Err(if output.exit == Exit::TimedOut {
+        Err(if output.exit == ExitStatus::TimedOut {
             let silent = problem("check the network, or raise VEND_TIMEOUT").detail(format!(
                 "no answer for {} seconds",
                 self.fetcher.timeout.as_secs()
             ));
-            Failure::Transient(silent.into(), None)
+            Failure::transient(silent)
         } else if said.is_denial() {
             problem(
                 "set up git's credentials or SSH key for this host, or its token variable; vend \
@@ -423,11 +426,9 @@ impl<'a> Remote<'a> {
             )
             .into()
         } else if said.may_pass() {
-            Failure::Transient(
-                problem("check the address and the network; `--offline` uses only the cache")
-                    .into(),
-                None,
-            )
+            Failure::transient(problem(
+                "check the address and the network; `--offline` uses only the cache",
+            ))
         } else {
             self.unusable
                 .fetch_or(said.is_local_damage(), Ordering::Relaxed);

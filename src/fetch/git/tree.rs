@@ -16,12 +16,14 @@ const MODE_EXECUTABLE: i32 = 0o100_755;
 const MODE_LINK: i32 = 0o120_000;
 const MODE_SUBMODULE: i32 = 0o160_000;
 
+/// Another repository, at the commit that a tree names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Submodule {
     pub url: String,
     pub commit: Oid,
 }
 
+/// What a read needed, and the cache does not have yet.
 #[derive(Default)]
 pub struct Lacking {
     /// Each with its remote's URL.
@@ -35,6 +37,7 @@ impl Lacking {
     }
 }
 
+/// One commit of a cached remote, with the submodules that are fetched so far.
 pub struct CommitTree<'a> {
     remote: &'a Remote<'a>,
     repository: &'a Repository,
@@ -43,10 +46,18 @@ pub struct CommitTree<'a> {
     needs: RefCell<Lacking>,
 }
 
+/// Where a path of a commit leads.
 enum Found {
-    Here(Oid, i32),
+    Here {
+        id: Oid,
+        mode: i32,
+    },
     /// In the submodule at this folder, at this commit and path.
-    Inside(RelPath, Oid, RelPath),
+    Inside {
+        dir: RelPath,
+        commit: Oid,
+        rest: RelPath,
+    },
     Nowhere,
 }
 
@@ -97,13 +108,19 @@ impl<'a> CommitTree<'a> {
             let Some(entry) = tree.get_name(name) else {
                 return Ok(Found::Nowhere);
             };
-            (id, mode, dir) = (entry.id(), entry.filemode(), dir.join(name));
+            id = entry.id();
+            mode = entry.filemode();
+            dir = dir.join(name);
             if mode == MODE_SUBMODULE {
                 let rest = path.seen_from(&dir);
-                return Ok(Found::Inside(dir, id, rest));
+                return Ok(Found::Inside {
+                    dir,
+                    commit: id,
+                    rest,
+                });
             }
         }
-        Ok(Found::Here(id, mode))
+        Ok(Found::Here { id, mode })
     }
 
     /// Asks the submodule at `dir`, once it has been fetched.
@@ -149,8 +166,8 @@ impl<'a> CommitTree<'a> {
 impl Tree for CommitTree<'_> {
     fn item(&self, path: &RelPath) -> Result<Option<Item>> {
         Ok(match self.find(path)? {
-            Found::Here(_, mode) => Some(item(mode)),
-            Found::Inside(dir, commit, rest) => self
+            Found::Here { mode, .. } => Some(item(mode)),
+            Found::Inside { dir, commit, rest } => self
                 .inside(&dir, commit, |tree| tree.item(&rest))?
                 .flatten(),
             Found::Nowhere => None,
@@ -159,12 +176,12 @@ impl Tree for CommitTree<'_> {
 
     fn list(&self, dir: &RelPath) -> Result<Vec<(String, Item)>> {
         Ok(match self.find(dir)? {
-            Found::Here(id, _) => self
+            Found::Here { id, .. } => self
                 .sound(self.repository.find_tree(id))?
                 .iter()
                 .map(|entry| (printable(entry.name_bytes()), item(entry.filemode())))
                 .collect(),
-            Found::Inside(dir, commit, rest) => self
+            Found::Inside { dir, commit, rest } => self
                 .inside(&dir, commit, |tree| tree.list(&rest))?
                 .unwrap_or_default(),
             Found::Nowhere => Vec::new(),
@@ -173,8 +190,8 @@ impl Tree for CommitTree<'_> {
 
     fn read(&self, path: &RelPath) -> Result<Content> {
         let (id, mode) = match self.find(path)? {
-            Found::Here(id, mode) => (id, mode),
-            Found::Inside(dir, commit, rest) => {
+            Found::Here { id, mode } => (id, mode),
+            Found::Inside { dir, commit, rest } => {
                 return Ok(self
                     .inside(&dir, commit, |tree| tree.read(&rest))?
                     .unwrap_or_else(|| Content::plain("")));

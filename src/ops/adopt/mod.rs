@@ -68,7 +68,7 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
             {
                 project
                     .observer
-                    .notice_all(error.map(|problem| problem.with_severity(Severity::Warning)))
+                    .notice_all(error.map(|problem| problem.with_severity(Severity::Warning)));
             }
             Err(error) => return Err(error),
         }

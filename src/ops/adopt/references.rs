@@ -12,6 +12,7 @@ use crate::model::{Files, RelPath, Result};
 static CLIMBING_PATH: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#""(?:\$\{path\.(?:module|root|cwd)\}/|\./)?(\.\./[^"$]*)"#).ok());
 
+/// A path in a Terraform file that climbs out of its folder.
 pub struct Reference {
     pub file: RelPath,
     pub written: String,

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::entries::{HistoryEntry, KnownFrom};
-use crate::history::timeline::Origin;
+use crate::history::timeline::StepOrigin;
 use crate::history::{EventKind, Ledger, Presence, Step, Timeline};
 use crate::model::{ComponentId, InstanceId, Result, Stage, Version};
 use crate::project::{Project, Snapshot};
@@ -144,7 +144,9 @@ fn step_at(timeline: &Timeline, time: Timestamp, now: Timestamp) -> Option<&Step
             .enumerate()
             .rfind(|(index, step)| match step.since() {
                 Some(since) => since <= time,
-                None => (*index == 0 && step.sequence.origin != Origin::Unrecorded) || now <= time,
+                None => {
+                    (*index == 0 && step.sequence.origin != StepOrigin::Unrecorded) || now <= time
+                }
             })?;
     Some(step)
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::entries::{self, HistoryEntry, KnownFrom};
 use crate::history::record::{Move, MoveKind, Recovery, Removal};
-use crate::history::timeline::Origin;
+use crate::history::timeline::StepOrigin;
 use crate::history::{
     Completeness, Event, EventKind, Ledger, Record, Records, Timeline, conflict, handwritten,
 };
@@ -82,7 +82,7 @@ pub fn run(project: &Project<'_>, component: Option<&str>, force: bool) -> Resul
 fn recover(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Record> {
     let entries = entries::of(ledger, pipeline);
     // Of each stage's records that come later, the one that stands first in the file.
-    let mut next_record: BTreeMap<&Stage, (Origin, &String)> = BTreeMap::new();
+    let mut next_record: BTreeMap<&Stage, (StepOrigin, &String)> = BTreeMap::new();
     let mut recovered = Vec::new();
     for entry in entries.iter().rev() {
         let (Some(stage), Some(sequence)) = (&entry.stage, entry.sequence) else {

@@ -11,7 +11,7 @@ use crate::model::{Diagnostic, Error, RelPath, Result, Version};
 use crate::policy::releases::{self, Published};
 
 /// The object that each tag stands for, by its name.
-type Listing = BTreeMap<String, String>;
+type TagObjects = BTreeMap<String, String>;
 
 /// The tag that a release would get, and those before it.
 pub struct Tags {
@@ -22,9 +22,9 @@ pub struct Tags {
     pub awaits_push: bool,
     /// Oldest first.
     releases: Vec<Published>,
-    local: Listing,
+    local: TagObjects,
     /// None without a remote.
-    remote: Option<Result<Listing>>,
+    remote: Option<Result<TagObjects>>,
 }
 
 impl Tags {
@@ -44,7 +44,7 @@ impl Tags {
         });
         let names: Vec<&String> = local
             .keys()
-            .chain(remote.iter().flatten().flat_map(Listing::keys))
+            .chain(remote.iter().flatten().flat_map(TagObjects::keys))
             .collect();
         let prefix = prefix(request, &names);
         let mut releases = releases_under(&prefix, &names);
@@ -178,7 +178,7 @@ impl Tags {
     }
 }
 
-fn listing(text: &str) -> Listing {
+fn listing(text: &str) -> TagObjects {
     let refs = text.lines().filter_map(|line| line.split_once(['\t', ' ']));
     refs.filter_map(|(id, name)| Some((name.strip_prefix("refs/tags/")?.to_owned(), id.to_owned())))
         .filter(|(name, _)| !name.ends_with("^{}"))

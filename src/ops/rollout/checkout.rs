@@ -13,12 +13,14 @@ use crate::sys::http::Client;
 use crate::workspace::Intent;
 use crate::{fetch, workspace};
 
+/// Whether this run pushed a wave's branch, or found it there.
 #[derive(PartialEq)]
 pub enum Pushed {
     Now,
     Earlier,
 }
 
+/// A clone of one project's repository, and its forge.
 pub struct Checkout<'a> {
     /// Its settings alone say where the token goes.
     pub control: &'a Project<'a>,

@@ -8,7 +8,7 @@ use crate::history::{Ledger, Step};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::list;
 use crate::model::{Cause, ComponentId, Diagnostic, Error, InstanceId, Result, Spec, Version};
-use crate::policy::waves::{self, Leg, WaveState};
+use crate::policy::waves::{self, Group, Leg, WaveState};
 use crate::policy::{Lockstep, releases};
 use crate::project::{ComponentFilter, Project, Snapshot};
 use crate::stacks::needs::Applied;
@@ -52,24 +52,8 @@ pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result
             .map(|instance| (Applied::of(instance), instance))
             .collect();
         for group in waves::groups(members, &project.settings.rollout.canaries, &needs)? {
-            let members = group.members.iter();
-            waves.push(Wave {
-                state: state(project, &lockstep, &leg, &group.members, are_done(&waves)),
-                version: leg.version.clone(),
-                stage: leg.stage.clone(),
-                canary: group.canary,
-                stacks: members
-                    .clone()
-                    .map(|instance| instance.id.stack.clone())
-                    .collect(),
-                instances: members
-                    .clone()
-                    .map(|instance| instance.id.clone())
-                    .collect(),
-                files: members
-                    .filter_map(|instance| Some(instance.location()?.file))
-                    .collect(),
-            });
+            let state = state(project, &lockstep, &leg, &group.members, are_done(&waves));
+            waves.push(wave(&leg, &group, state));
         }
     }
     let Some(next) = waves
@@ -107,6 +91,23 @@ pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result
         has_run,
         landed,
     })
+}
+
+fn wave(leg: &Leg<'_>, group: &Group<&Instance>, state: WaveState) -> Wave {
+    let members = || group.members.iter();
+    Wave {
+        state,
+        version: leg.version.clone(),
+        stage: leg.stage.clone(),
+        canary: group.canary,
+        stacks: members()
+            .map(|instance| instance.id.stack.clone())
+            .collect(),
+        instances: members().map(|instance| instance.id.clone()).collect(),
+        files: members()
+            .filter_map(|instance| Some(instance.location()?.file))
+            .collect(),
+    }
 }
 
 /// The instances whose last step was a wave of this rollout.
@@ -203,7 +204,7 @@ fn newest_published(snapshot: &Snapshot<'_>, component: &ComponentId) -> Result<
             match tags {
                 Ok(tags) => {
                     newest =
-                        newest.or_else(|| releases::among(&tags, instance.version.as_ref()).pop())
+                        newest.or_else(|| releases::among(&tags, instance.version.as_ref()).pop());
                 }
                 Err(error) => snapshot.project.observer.notice_all(error),
             }

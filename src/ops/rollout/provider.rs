@@ -236,7 +236,8 @@ pub fn move_wave(project: &Project<'_>, address: &str, wave: &Wave) -> Result<()
 
 fn lock_alone(project: &Project<'_>, source: &str, version: &Version) -> Result<hcl::Block> {
     let name = source.rsplit('/').next().unwrap_or(source);
-    let code = serde_json::json!({"terraform": {"required_providers": {name: {"source": source, "version": version}}}});
+    let providers = serde_json::json!({name: {"source": source, "version": version}});
+    let code = serde_json::json!({"terraform": {"required_providers": providers}});
     let scratch = Scratch::of(&MemoryFiles::default())?;
     scratch.write(&RelPath::new("main.tf.json"), code.to_string().as_bytes())?;
     let terraform = plan::terraform(project, plan::DEFAULT_TIMEOUT);

@@ -5,19 +5,19 @@ use std::collections::BTreeSet;
 use super::Rule;
 use crate::history::Completeness;
 use crate::model::{Digest, Severity};
-use crate::policy::fixture::{Checkout, findings, words};
+use crate::policy::fixture::{MemoryProject, findings, words};
 
 const S3: &str = "backend_type: s3, backend: {s3: {bucket: b, key: k}}";
 const VERSIONS: &str = "terraform {\n  required_version = \"~> 1.9\"\n}\n";
 
 /// A project, the project before its last change, and the rules that it breaks.
 struct Case {
-    now: Checkout,
-    base: Option<Checkout>,
+    now: MemoryProject,
+    base: Option<MemoryProject>,
     expected: &'static str,
 }
 
-fn tree(now: Checkout, expected: &'static str) -> Case {
+fn tree(now: MemoryProject, expected: &'static str) -> Case {
     Case {
         now,
         base: None,
@@ -25,7 +25,7 @@ fn tree(now: Checkout, expected: &'static str) -> Case {
     }
 }
 
-fn change(base: Checkout, now: Checkout, expected: &'static str) -> Case {
+fn change(base: MemoryProject, now: MemoryProject, expected: &'static str) -> Case {
     Case {
         now,
         base: Some(base),
@@ -33,7 +33,7 @@ fn change(base: Checkout, now: Checkout, expected: &'static str) -> Case {
     }
 }
 
-impl Checkout {
+impl MemoryProject {
     /// Adds a record that moves a stage's stack `a`, or with no stage rejects `to`. Its page is
     /// left unwritten.
     fn recording(self, stage: &str, kind: &str, [from, to]: [&str; 2], more: &str) -> Self {
@@ -63,15 +63,15 @@ impl Checkout {
     }
 }
 
-fn root(code: &str) -> Checkout {
-    Checkout::empty().with("envs/dev/main.tf", &format!("{VERSIONS}{code}"))
+fn root(code: &str) -> MemoryProject {
+    MemoryProject::empty().with("envs/dev/main.tf", &format!("{VERSIONS}{code}"))
 }
 
 fn call(name: &str, source: &str) -> String {
     format!("module \"{name}\" {{\n  source = \"{source}\"\n}}\n")
 }
 
-fn with_provider(constraint: &str, version: &str, hash: &str) -> Checkout {
+fn with_provider(constraint: &str, version: &str, hash: &str) -> MemoryProject {
     let required =
         format!("terraform {{\n  required_providers {{\n    aws = \"{constraint}\"\n  }}\n}}\n");
     let locked = format!(
@@ -81,7 +81,7 @@ fn with_provider(constraint: &str, version: &str, hash: &str) -> Checkout {
 }
 
 fn stack_cases() -> Vec<Case> {
-    let pinned = Checkout::pinned;
+    let pinned = MemoryProject::pinned;
     let one = || pinned("dev/a: 1");
     let anchored = |name: &str| {
         format!("{S3}, metadata: {{name: {name}, component: vpc/1, terraform_workspace: w}}")
@@ -127,7 +127,7 @@ fn stack_cases() -> Vec<Case> {
 }
 
 fn history_cases() -> Vec<Case> {
-    let pinned = Checkout::pinned;
+    let pinned = MemoryProject::pinned;
     let tried = || pinned("dev/a: 2; prod/a: 1");
     vec![
         tree(
@@ -186,7 +186,7 @@ fn terraform_cases() -> Vec<Case> {
             "shared-module",
         ),
         tree(
-            Checkout::empty().with("envs/dev/main.tf", ""),
+            MemoryProject::empty().with("envs/dev/main.tf", ""),
             "no-required-version",
         ),
         tree(
@@ -234,7 +234,7 @@ fn each_project_breaks_just_the_rules_that_it_should() {
 
 #[test]
 fn divergence_is_measured_against_the_settings_and_needs_the_whole_history() {
-    let checkout = Checkout::pinned("dev/a: 2; prod/a: 1");
+    let checkout = MemoryProject::pinned("dev/a: 2; prod/a: 1");
     for (settings, completeness, expected) in [
         ("{}", Completeness::Partial, None),
         ("max_versions_behind: 1", Completeness::Whole, None),
@@ -260,7 +260,7 @@ fn divergence_is_measured_against_the_settings_and_needs_the_whole_history() {
 
 #[test]
 fn the_settings_decide_how_severe_a_finding_is() {
-    let checkout = Checkout::pinned("dev/a: 1; prod/a: 2");
+    let checkout = MemoryProject::pinned("dev/a: 1; prod/a: 2");
     for (settings, expected) in [
         ("{}", Some(Severity::Warning)),
         ("rules: {stage-ahead: error}", Some(Severity::Error)),

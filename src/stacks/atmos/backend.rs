@@ -42,6 +42,53 @@ impl BackendReader<'_, '_> {
         self.take(value)
     }
 
+    fn state(&mut self, is_kind_known: bool, workspace: &str) -> State {
+        if !is_kind_known {
+            // Any backend could be meant, so the default prefix may matter.
+            let prefix = self.default_prefix();
+            let address = format!("{}:{prefix}/{workspace}", self.kind);
+            return self.elsewhere(address);
+        }
+        let address = state::address(self.kind, workspace, self);
+        if self.kind != "local" || address.starts_with('/') {
+            return self.elsewhere(address);
+        }
+
+        let scope = self.scope;
+        let in_workdir = scope
+            .get(&["provision", "workdir", "enabled"])
+            .as_ref()
+            .and_then(Node::as_bool)
+            == Some(true);
+        let dir = match &scope.stack {
+            Some(stack) if in_workdir => {
+                let stack = self.take(stack.clone());
+                scope
+                    .inputs
+                    .atmos
+                    .base
+                    .join(&format!(".workdir/{}/{stack}-{}", scope.kind, scope.name))
+            }
+            _ => scope
+                .inputs
+                .atmos
+                .component_base(scope.kind)
+                .join(&self.take(scope.text(&scope.folder()))),
+        };
+        let file = dir.join(&address);
+        if file.is_within(&dir) && !in_workdir && self.certainty == Certainty::Known {
+            return State::InFolder { file };
+        }
+        self.elsewhere(file.to_string())
+    }
+
+    fn elsewhere(&self, address: String) -> State {
+        State::Elsewhere {
+            address,
+            certainty: self.certainty,
+        }
+    }
+
     fn azure_key(&mut self) -> String {
         let of_type = self
             .scope
@@ -69,7 +116,9 @@ impl state::Backend for BackendReader<'_, '_> {
             ("azurerm", ["key"]) => Some(self.azure_key()),
             _ => self.written(path),
         };
-        if let Some(text) = value.clone().filter(|_| self.scope.is_probing) {
+        if self.scope.is_probing
+            && let Some(text) = value.clone()
+        {
             let keys = ["backend", self.kind]
                 .iter()
                 .chain(path)
@@ -126,53 +175,6 @@ pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
             .clone()
             .unwrap_or_else(|| Text::exact("default")),
     );
-    if kind.known().is_none() {
-        // Any backend could be meant, so the default prefix may matter.
-        let address = format!("{}:{}/{workspace}", kind.text, settings.default_prefix());
-        return Ok((
-            State::Elsewhere {
-                address,
-                certainty: settings.certainty,
-            },
-            settings.used,
-        ));
-    }
-    let address = state::address(&kind.text, &workspace, &mut settings);
-    if kind.text != "local" || address.starts_with('/') {
-        return Ok((
-            State::Elsewhere {
-                address,
-                certainty: settings.certainty,
-            },
-            settings.used,
-        ));
-    }
-
-    let base = scope.inputs.atmos.component_base(scope.kind);
-    let in_workdir = scope
-        .get(&["provision", "workdir", "enabled"])
-        .as_ref()
-        .and_then(Node::as_bool)
-        == Some(true);
-    let dir = match scope.stack.clone().filter(|_| in_workdir) {
-        Some(stack) => scope.inputs.atmos.base.join(&format!(
-            ".workdir/{}/{}-{}",
-            scope.kind,
-            settings.take(stack),
-            scope.name
-        )),
-        None => base.join(&settings.take(scope.text(&scope.folder()))),
-    };
-    let file = dir.join(&address);
-    let stays_behind =
-        file.is_within(&dir) && !in_workdir && settings.certainty == Certainty::Known;
-    let state = if stays_behind {
-        State::InFolder { file }
-    } else {
-        State::Elsewhere {
-            address: file.to_string(),
-            certainty: settings.certainty,
-        }
-    };
+    let state = settings.state(kind.known().is_some(), &workspace);
     Ok((state, settings.used))
 }

@@ -9,40 +9,24 @@ const MAX_IMPORT_DEPTH: usize = 10;
 /// Editions before this day do not inherit metadata.
 const METADATA_INHERITANCE_SINCE: &str = "2025-12-06";
 
-/// Variables that override a setting, and whether the setting is a list.
-const OVERRIDES: [(&str, &[&str], bool); 10] = [
-    ("ATMOS_BASE_PATH", &["base_path"], false),
-    ("ATMOS_STACKS_BASE_PATH", &["stacks", "base_path"], false),
-    (
-        "ATMOS_STACKS_INCLUDED_PATHS",
-        &["stacks", "included_paths"],
-        true,
-    ),
-    (
-        "ATMOS_STACKS_EXCLUDED_PATHS",
-        &["stacks", "excluded_paths"],
-        true,
-    ),
-    (
-        "ATMOS_STACKS_NAME_TEMPLATE",
-        &["stacks", "name_template"],
-        false,
-    ),
-    (
-        "ATMOS_STACKS_NAME_PATTERN",
-        &["stacks", "name_pattern"],
-        false,
-    ),
+/// Variables that override a setting, each with the keys that lead to it.
+const OVERRIDES: [(&str, &str); 10] = [
+    ("ATMOS_BASE_PATH", "base_path"),
+    ("ATMOS_STACKS_BASE_PATH", "stacks.base_path"),
+    ("ATMOS_STACKS_INCLUDED_PATHS", "stacks.included_paths"),
+    ("ATMOS_STACKS_EXCLUDED_PATHS", "stacks.excluded_paths"),
+    ("ATMOS_STACKS_NAME_TEMPLATE", "stacks.name_template"),
+    ("ATMOS_STACKS_NAME_PATTERN", "stacks.name_pattern"),
     (
         "ATMOS_SETTINGS_LIST_MERGE_STRATEGY",
-        &["settings", "list_merge_strategy"],
-        false,
+        "settings.list_merge_strategy",
     ),
-    ("ATMOS_VENDOR_BASE_PATH", &["vendor", "base_path"], false),
-    ("ATMOS_EDITION", &["edition"], false),
-    ("ATMOS_PROFILE", &["profiles", "default"], false),
+    ("ATMOS_VENDOR_BASE_PATH", "vendor.base_path"),
+    ("ATMOS_EDITION", "edition"),
+    ("ATMOS_PROFILE", "profiles.default"),
 ];
 
+/// How stacks get their names.
 #[derive(Clone)]
 pub enum Naming {
     Template(Node),
@@ -50,6 +34,7 @@ pub enum Naming {
     ManifestId,
 }
 
+/// `templates.settings`.
 #[derive(Clone)]
 pub struct Templates {
     pub enabled: bool,
@@ -58,6 +43,7 @@ pub struct Templates {
     pub missing: MissingKey,
 }
 
+/// Atmos's configuration, as far as vend needs it.
 #[derive(Clone)]
 pub struct Config {
     /// The strongest configuration file. With none, the layout and stack names are a guess.
@@ -275,6 +261,7 @@ fn base_path(
         .clone()
 }
 
+/// Merges configuration files in Atmos's order.
 struct Layering<'a> {
     files: &'a dyn Files,
     env: &'a ProjectEnv,
@@ -389,16 +376,17 @@ impl Layering<'_> {
     }
 
     fn add_environment(&mut self) {
-        for (variable, path, is_list) in OVERRIDES {
+        for (variable, setting) in OVERRIDES {
             let Some(text) = self.env.variables.get(variable) else {
                 continue;
             };
-            let value = if is_list {
+            let path: Vec<&str> = setting.split('.').collect();
+            let value = if setting.ends_with("_paths") {
                 Value::List(text.split(',').map(Node::from).collect()).into()
             } else {
                 text.into()
             };
-            self.merged = self.merged.with(path, value);
+            self.merged = self.merged.with(&path, value);
             if path == ["base_path"] {
                 self.base_anchor = RelPath::root();
             }

@@ -1,10 +1,10 @@
 //! Reads one manifest: its locals, and the templates that Atmos renders before merging.
 
-use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use super::{Config, include};
-use crate::model::{Location, RelPath, Result};
+use crate::model::memo::Memo;
+use crate::model::{Diagnostic, Location, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::syntax::template::{self, MissingKey, Template, TemplateError};
 use crate::syntax::yaml::{Document, Map, Node, Value};
@@ -12,6 +12,7 @@ use crate::syntax::yaml::{Document, Map, Node, Value};
 /// Marks a template that uses something only Atmos has, so that it counts as unknown if it matters.
 const UNEVALUATED: &str = "!unevaluated";
 
+/// How an importer wants a file's templates rendered.
 #[derive(Clone)]
 pub struct Rendering {
     pub context: Node,
@@ -28,14 +29,25 @@ impl Rendering {
     }
 }
 
+/// A manifest as it is written, before any template is rendered.
 struct ParsedFile {
+    path: RelPath,
+    is_remote: bool,
     text: String,
     body: Result<Node>,
     included: Vec<RelPath>,
 }
 
+/// The local manifests that have been parsed so far.
 #[derive(Default)]
-pub struct ParsedFiles(RwLock<HashMap<RelPath, Arc<ParsedFile>>>);
+pub struct ParsedFiles(Memo<RelPath, Arc<ParsedFile>>);
+
+/// A manifest after its templates.
+pub struct Rendered {
+    pub body: Node,
+    /// The data for the templates of its imports.
+    pub context: Node,
+}
 
 fn parse(inputs: Inputs<'_>, document: Document, reads: &mut Vec<RelPath>) -> Result<Node> {
     let path = document.path.clone();
@@ -51,7 +63,7 @@ fn parse(inputs: Inputs<'_>, document: Document, reads: &mut Vec<RelPath>) -> Re
     }
 }
 
-/// The manifest's body, and the context for its imports.
+/// Reads the manifest at `path`, or with `remote` that text under its name.
 pub fn read(
     inputs: Inputs<'_>,
     shared: Option<&ParsedFiles>,
@@ -59,118 +71,123 @@ pub fn read(
     remote: Option<&str>,
     rendering: &Rendering,
     reads: &mut Vec<RelPath>,
-) -> Result<(Node, Node)> {
-    let shared = shared.filter(|_| remote.is_none());
-    let known = shared.and_then(|shared| {
-        shared
-            .0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(path)
-            .cloned()
-    });
-    let written = match known {
-        Some(written) => written,
-        None => {
-            let text = remote
-                .map_or_else(|| inputs.files.text(path), |text| Ok(Some(text.to_owned())))?
-                .unwrap_or_default();
-            let mut included = Vec::new();
-            // A remote file has no bytes in this project to edit.
-            let template = remote.map(|text| "\n".repeat(text.lines().count()));
-            let body = parse(
-                inputs,
-                Document {
-                    path: path.clone(),
-                    text: text.clone(),
-                    template,
-                },
-                &mut included,
-            );
-            let written = Arc::new(ParsedFile {
-                text,
-                body,
-                included,
-            });
-            if let Some(shared) = shared {
-                shared
-                    .0
-                    .write()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(path.clone(), written.clone());
-            }
-            written
-        }
+) -> Result<Rendered> {
+    let load = || ParsedFile::load(inputs, path, remote).map(Arc::new);
+    let written = match shared {
+        Some(shared) if remote.is_none() => shared.0.get_or_make(path, load)?,
+        _ => load()?,
     };
     reads.extend_from_slice(&written.included);
     if !rendering.enabled {
-        return Ok((written.body.clone()?, rendering.context.clone()));
+        return Ok(Rendered {
+            body: written.body.clone()?,
+            context: rendering.context.clone(),
+        });
     }
 
-    let supplied = rendering.context.entries().next().is_some();
     let inherited: Map = rendering
         .context
         .entries()
-        .filter(|(key, _)| &***key != "locals")
+        .filter(|(key, _)| key.as_ref() != "locals")
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect();
     let context = match &written.body {
         Ok(body) => with_locals(body, inherited.into())?,
         Err(_) => inherited.into(),
     };
-    let is_template = path.name().ends_with(".tmpl");
-    let has_context = context.entries().next().is_some();
-    let failed = |error: TemplateError, place: Option<Location>| {
-        error
-            .diagnostic()
-            .or_at(place)
-            .hint("pass the value in the import's `context`, or correct the template")
-            .fail()
-    };
-    let mut body = match &written.body {
-        body if !template::has_actions(&written.text) || !(is_template || has_context) => {
-            body.clone()?
-        }
-        Ok(body) if has_context => match render_values(body, &context, rendering.missing) {
-            Ok(rendered) => rendered,
-            Err(failure) if supplied => return failed(failure.0, failure.1),
-            Err(_) => body.clone(),
-        },
-        Err(error) if !is_template => return Err(error.clone()),
-        body => match template::render(&written.text, &context, rendering.missing) {
-            Ok(text) => parse(
-                inputs,
-                Document {
-                    path: path.clone(),
-                    text,
-                    template: Some(if remote.is_some() {
-                        String::new()
-                    } else {
-                        written.text.clone()
-                    }),
-                },
-                reads,
-            )?,
-            Err(_) if !supplied && body.is_ok() => body.clone()?,
-            Err(error) => {
-                let place = Location {
-                    file: path.clone(),
-                    line: error.line,
-                };
-                return failed(error, Some(place));
-            }
-        },
-    };
+    let mut body = written.render(inputs, &context, rendering, reads)?;
     // Atmos lets these sections of the context replace the file's own.
     for section in ["locals", "vars", "settings", "env"] {
-        if let Some(values) = context
-            .get(section)
-            .filter(|values| values.entries().next().is_some() && body.as_map().is_some())
+        if let Some(values) = context.get(section)
+            && values.entries().next().is_some()
+            && body.as_map().is_some()
         {
             body = body.with(&[section], values.clone());
         }
     }
-    Ok((body, context))
+    Ok(Rendered { body, context })
+}
+
+impl ParsedFile {
+    fn load(inputs: Inputs<'_>, path: &RelPath, remote: Option<&str>) -> Result<Self> {
+        let text = match remote {
+            Some(text) => text.to_owned(),
+            None => inputs.files.text(path)?.unwrap_or_default(),
+        };
+        // A remote file has no bytes in this project to edit.
+        let template = remote.map(|text| "\n".repeat(text.lines().count()));
+        let mut included = Vec::new();
+        let body = parse(
+            inputs,
+            Document {
+                path: path.clone(),
+                text: text.clone(),
+                template,
+            },
+            &mut included,
+        );
+        Ok(Self {
+            path: path.clone(),
+            is_remote: remote.is_some(),
+            text,
+            body,
+            included,
+        })
+    }
+
+    /// A template that fails is an error only if the importer gave it a context. Otherwise it may
+    /// be meant for after the merge.
+    fn render(
+        &self,
+        inputs: Inputs<'_>,
+        context: &Node,
+        rendering: &Rendering,
+        reads: &mut Vec<RelPath>,
+    ) -> Result<Node> {
+        let is_supplied = rendering.context.entries().next().is_some();
+        let is_template = self.path.name().ends_with(".tmpl");
+        let has_context = context.entries().next().is_some();
+        if !template::has_actions(&self.text) || !(is_template || has_context) {
+            return self.body.clone();
+        }
+        match &self.body {
+            Ok(body) if has_context => {
+                return match render_values(body, context, rendering.missing) {
+                    Ok(rendered) => Ok(rendered),
+                    Err(failure) if is_supplied => failure.diagnostic().fail(),
+                    Err(_) => Ok(body.clone()),
+                };
+            }
+            Err(error) if !is_template => return Err(error.clone()),
+            _ => {}
+        }
+        match template::render(&self.text, context, rendering.missing) {
+            Ok(text) => {
+                let template = if self.is_remote {
+                    String::new()
+                } else {
+                    self.text.clone()
+                };
+                parse(
+                    inputs,
+                    Document {
+                        path: self.path.clone(),
+                        text,
+                        template: Some(template),
+                    },
+                    reads,
+                )
+            }
+            Err(_) if !is_supplied && self.body.is_ok() => self.body.clone(),
+            Err(error) => {
+                let place = Some(Location {
+                    file: self.path.clone(),
+                    line: error.line,
+                });
+                RenderFailure { error, place }.diagnostic().fail()
+            }
+        }
+    }
 }
 
 fn with_locals(body: &Node, mut context: Node) -> Result<Node> {
@@ -213,8 +230,10 @@ fn with_locals(body: &Node, mut context: Node) -> Result<Node> {
                     .fail();
             };
             let (name, value) = pending.remove(ready);
-            let resolved = render_values(value, &data, MissingKey::Ignore)
-                .unwrap_or_else(|_| value.computed(value.value().clone(), Some(UNEVALUATED)));
+            let resolved = match render_values(value, &data, MissingKey::Ignore) {
+                Ok(rendered) => rendered,
+                Err(_) => value.computed(value.value().clone(), Some(UNEVALUATED)),
+            };
             data = data.with(&["locals", name], resolved);
         }
     }
@@ -223,8 +242,7 @@ fn with_locals(body: &Node, mut context: Node) -> Result<Node> {
         data.get("locals").cloned().unwrap_or_else(Node::empty_map),
     );
     for (section, values) in ["settings", "vars", "env"].into_iter().filter_map(own) {
-        let rendered =
-            render_values(values, &context, MissingKey::Fail).unwrap_or_else(|_| values.clone());
+        let rendered = render_values(values, &context, MissingKey::Fail).unwrap_or(values.clone());
         context = context.with(&[section], rendered);
     }
     Ok(context)
@@ -244,11 +262,27 @@ fn mentions_local(value: &Node, name: &str) -> bool {
     })
 }
 
-type Failure = Box<(TemplateError, Option<Location>)>;
+/// A template that cannot be rendered, and where it is.
+struct RenderFailure {
+    error: TemplateError,
+    place: Option<Location>,
+}
+
+impl RenderFailure {
+    fn diagnostic(self) -> Diagnostic {
+        self.error
+            .diagnostic()
+            .or_at(self.place)
+            .hint("pass the value in the import's `context`, or correct the template")
+    }
+}
 
 /// Renders each key and value in place, so that literal values keep their bytes in the file.
-fn render_values(node: &Node, data: &Node, missing: MissingKey) -> Result<Node, Failure> {
-    let failed = |error| Box::new((error, node.location()));
+fn render_values(node: &Node, data: &Node, missing: MissingKey) -> Result<Node, RenderFailure> {
+    let failed = |error| RenderFailure {
+        error,
+        place: node.location(),
+    };
     if !node.any(&|node| {
         node.as_str().is_some_and(template::has_actions)
             || node.entries().any(|(key, _)| template::has_actions(key))
@@ -303,7 +337,7 @@ fn render_values(node: &Node, data: &Node, missing: MissingKey) -> Result<Node, 
                     render_values(value, data, missing)?,
                 ))
             });
-            Ok(node.with_value(Value::Map(entries.collect::<Result<_, Failure>>()?)))
+            Ok(node.with_value(Value::Map(entries.collect::<Result<_, RenderFailure>>()?)))
         }
     }
 }

@@ -62,9 +62,13 @@ fn describe(mut scope: Scope<'_>) -> Result<Json> {
     if let Some(generated) = scope.get(&["generate"]) {
         return only_atmos(&generated).fail();
     }
-    Ok(
-        json!({"vars": section(&["vars"])?, "env": section(&["env"])?, "providers": section(&["providers"])?, "backend_type": kind, "backend": settings}),
-    )
+    Ok(json!({
+        "vars": section(&["vars"])?,
+        "env": section(&["env"])?,
+        "providers": section(&["providers"])?,
+        "backend_type": kind,
+        "backend": settings,
+    }))
 }
 
 fn only_atmos(node: &Node) -> Diagnostic {

@@ -1,18 +1,17 @@
 //! Expands a manifest's imports and merges them. A file that many stacks import is expanded once.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::early::{self, Rendering};
+use super::early::{self, Rendered, Rendering};
+use super::import_paths::{Finder, Manifest, RemoteBase};
 use super::{include, scope};
-use crate::model::text::did_you_mean;
-use crate::model::{Diagnostic, RelPath, Result, Source};
+use crate::model::memo::Memo;
+use crate::model::{Diagnostic, RelPath, Result};
 use crate::stacks::Inputs;
-use crate::syntax::glob;
 use crate::syntax::template::{self, MissingKey};
-use crate::syntax::yaml::{Map, Node, merge};
+use crate::syntax::yaml::{ListStrategy, Map, Node, merge};
 
-pub const EXTENSIONS: [&str; 4] = [".yaml", ".yml", ".yaml.tmpl", ".yml.tmpl"];
 const MAX_DEPTH: usize = 64;
 /// Imports are not deduplicated, so a few files can expand without end.
 const MAX_EXPANSIONS: usize = 50_000;
@@ -26,6 +25,32 @@ struct Overrides {
 }
 
 impl Overrides {
+    /// Adds those that a manifest writes itself.
+    fn add_inline(&mut self, body: &Node, lists: ListStrategy) {
+        for kind in OVERRIDABLE {
+            let layers = [
+                body.at(&["overrides"]),
+                body.at(&[kind, "overrides"]),
+                self.inline.get(kind),
+            ];
+            let merged = layers
+                .into_iter()
+                .flatten()
+                .cloned()
+                .reduce(|earlier, later| merge(&earlier, &later, lists));
+            if let Some(merged) = merged
+                && merged.entries().next().is_some()
+            {
+                self.inline = self.inline.with(&[kind], merged);
+            }
+        }
+    }
+
+    fn add_imported(&mut self, child: &Self, lists: ListStrategy) {
+        self.imported = merge(&self.imported, &child.imported, lists);
+        self.imported = merge(&self.imported, &child.inline, lists);
+    }
+
     fn is_empty(&self) -> bool {
         self.inline
             .entries()
@@ -43,9 +68,10 @@ struct Inherited {
     /// The earlier imports' sections, for templates in import paths.
     earlier: Node,
     /// Where paths lead when a remote file's imports are remote too.
-    remote_base: Option<String>,
+    remote_base: Option<RemoteBase>,
 }
 
+/// A manifest merged with all that it imports.
 #[derive(Clone)]
 struct Expansion {
     merged: Node,
@@ -54,12 +80,7 @@ struct Expansion {
     uses_earlier: bool,
 }
 
-/// A local manifest, or a remote one with its text.
-struct Manifest {
-    path: RelPath,
-    remote: Option<(String, Option<String>)>,
-}
-
+/// How far one stack's expansion has come.
 #[derive(Default)]
 struct Trail {
     importers: Vec<RelPath>,
@@ -67,12 +88,17 @@ struct Trail {
     expansions: usize,
 }
 
-type Shared = Arc<(Expansion, Vec<RelPath>)>;
+/// An expansion that is the same for every importer, and the files that it came from.
+struct Shared {
+    expansion: Expansion,
+    reads: Vec<RelPath>,
+}
 
+/// Expands stack manifests, and remembers what they share.
 pub struct Loader<'a> {
     inputs: Inputs<'a>,
-    shared: RwLock<HashMap<RelPath, Shared>>,
-    matches: RwLock<HashMap<RelPath, Vec<RelPath>>>,
+    shared: Memo<RelPath, Arc<Shared>>,
+    finder: Finder<'a>,
     parsed: early::ParsedFiles,
 }
 
@@ -80,8 +106,8 @@ impl<'a> Loader<'a> {
     pub fn new(inputs: Inputs<'a>) -> Self {
         Self {
             inputs,
-            shared: RwLock::default(),
-            matches: RwLock::default(),
+            shared: Memo::default(),
+            finder: Finder::new(inputs),
             parsed: early::ParsedFiles::default(),
         }
     }
@@ -123,25 +149,19 @@ impl<'a> Loader<'a> {
         let plain = inherited.rendering.is_plain(self.inputs.atmos)
             && inherited.overrides.is_empty()
             && manifest.remote.is_none();
-        if let Some(shared) = self
-            .shared
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&manifest.path)
-            .filter(|_| plain)
-        {
-            trail.reads.extend_from_slice(&shared.1);
-            return Ok(shared.0.clone());
+        if plain && let Some(shared) = self.shared.get(&manifest.path) {
+            trail.reads.extend_from_slice(&shared.reads);
+            return Ok(shared.expansion.clone());
         }
         let first_read = trail.reads.len();
         let expansion = self.expand(manifest, inherited, trail)?;
         if plain && !expansion.uses_earlier {
             let reads: BTreeSet<_> = trail.reads[first_read..].iter().cloned().collect();
-            let shared = Arc::new((expansion.clone(), reads.into_iter().collect()));
-            self.shared
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert(manifest.path.clone(), shared);
+            let shared = Shared {
+                expansion: expansion.clone(),
+                reads: reads.into_iter().collect(),
+            };
+            self.shared.insert(manifest.path.clone(), Arc::new(shared));
         }
         Ok(expansion)
     }
@@ -155,9 +175,9 @@ impl<'a> Loader<'a> {
         let path = &manifest.path;
         let lists = self.inputs.atmos.lists;
         trail.reads.push(path.clone());
-        let remote_text = manifest.remote.as_ref().map(|(text, _)| text.as_str());
+        let remote_text = manifest.remote.as_ref().map(|remote| remote.text.as_str());
         let shared = (!trail.importers.is_empty()).then_some(&self.parsed);
-        let (body, context) = early::read(
+        let Rendered { body, context } = early::read(
             self.inputs,
             shared,
             path,
@@ -169,70 +189,37 @@ impl<'a> Loader<'a> {
             return scope::not_a_map(&body, "a stack manifest").fail();
         }
         let body = include::expand_keys(&body, self.inputs.atmos.key_delimiter.as_deref())?;
-        for kind in OVERRIDABLE {
-            let layers = [
-                body.at(&["overrides"]),
-                body.at(&[kind, "overrides"]),
-                inherited.overrides.inline.get(kind),
-            ];
-            if let Some(merged) = layers
-                .into_iter()
-                .flatten()
-                .cloned()
-                .reduce(|earlier, later| merge(&earlier, &later, lists))
-                .filter(|merged| merged.entries().next().is_some())
-            {
-                inherited.overrides.inline = inherited.overrides.inline.with(&[kind], merged);
-            }
-        }
-        inherited.remote_base = manifest.remote.as_ref().and_then(|(_, base)| base.clone());
+        inherited.overrides.add_inline(&body, lists);
+        inherited.remote_base = manifest
+            .remote
+            .as_ref()
+            .and_then(|remote| remote.base.clone());
 
         let mut merged = Node::empty_map();
         let mut uses_earlier = false;
-        let earlier_outside = inherited.earlier.clone();
         trail.importers.push(path.clone());
         for import in body.list("import")? {
-            let flag = |key| import.at(&[key]).and_then(Node::as_bool) == Some(true);
-            let own_context = import
-                .at(&["context"])
-                .cloned()
-                .unwrap_or_else(Node::empty_map);
-            let mut handed = inherited.clone();
-            handed.earlier = if earlier_outside.entries().next().is_none() {
-                merged.clone()
-            } else {
-                merge(&sections(&earlier_outside), &sections(&merged), lists)
+            let handed = self.hand_down(&inherited, import, &context, &merged);
+            let written = written_path(import);
+            let target = match self.render_path(import, &handed)? {
+                Some(rendered) => {
+                    uses_earlier = true;
+                    rendered
+                }
+                None => written.text("an import")?.to_owned(),
             };
-            handed.rendering = Rendering {
-                context: merge(&own_context, &context, lists),
-                enabled: !flag("skip_templates_processing"),
-                missing: if flag("ignore_missing_template_values") {
-                    MissingKey::Ignore
-                } else {
-                    self.inputs.atmos.templates.missing
-                },
-            };
-            let written = import.at(&["path"]).unwrap_or(import);
-            let mut target = written.text("an import")?.to_owned();
-            if template::has_actions(&target)
-                && self.inputs.atmos.templates.enabled
-                && handed.rendering.enabled
-            {
-                uses_earlier = true;
-                let data = merge(&sections(&handed.earlier), &own_context, lists);
-                target = template::render(&target, &data, handed.rendering.missing).map_err(
-                    |error| {
-                        error.diagnostic().or_at(written.location()).hint(
-                            "an import path can use the `vars`, `settings` and `env` of earlier \
-                             imports",
-                        )
-                    },
-                )?;
-            }
-            let found = match self.find(path, &target, import, &inherited) {
-                Err(_) if flag("skip_if_missing") || template::has_actions(&target) => Vec::new(),
-                found => found.map_err(|error| error.or_at(written.location()))?,
-            };
+            let found =
+                match self
+                    .finder
+                    .find(path, &target, import, inherited.remote_base.as_ref())
+                {
+                    Err(_)
+                        if is_set(import, "skip_if_missing") || template::has_actions(&target) =>
+                    {
+                        Vec::new()
+                    }
+                    found => found.map_err(|error| error.or_at(written.location()))?,
+                };
             for child in found {
                 guard(trail, &child.path).map_err(|problem| problem.or_at(written.location()))?;
                 let child = self.expand_import(&child, handed.clone(), trail)?;
@@ -244,154 +231,91 @@ impl<'a> Loader<'a> {
                         .fail();
                 }
                 uses_earlier |= child.uses_earlier;
-                for picked_up in [&child.overrides.imported, &child.overrides.inline] {
-                    inherited.overrides.imported =
-                        merge(&inherited.overrides.imported, picked_up, lists);
-                }
+                inherited.overrides.add_imported(&child.overrides, lists);
             }
         }
         trail.importers.pop();
-        let body = stamp(
-            body,
-            &merge(
-                &inherited.overrides.imported,
-                &inherited.overrides.inline,
-                lists,
-            ),
-        )?;
+        let overrides = inherited.overrides;
+        let body = stamp(body, &merge(&overrides.imported, &overrides.inline, lists))?;
         Ok(Expansion {
             merged: merge(&merged, &body, lists),
-            overrides: inherited.overrides,
+            overrides,
             uses_earlier,
         })
     }
 
-    fn find(
+    /// What one import is given, by a file with this `context` whose imports so far are `merged`.
+    fn hand_down(
         &self,
-        importer: &RelPath,
-        target: &str,
-        import: &Node,
         inherited: &Inherited,
-    ) -> Result<Vec<Manifest>> {
-        let nested_remote = import
-            .str_at(&["nested_imports"])
-            .map_or(inherited.remote_base.is_some(), |mode| mode == "remote");
-        if is_remote(target) {
-            return self.fetch(target, nested_remote);
-        }
-        if let Some(base) = &inherited.remote_base {
-            return self.fetch(&base.replacen('\0', target, 1), nested_remote);
-        }
-        let relative = matches!(target.split('/').next(), Some("." | ".."));
-        let stacks_dir = self.inputs.atmos.stacks_dir.clone().unwrap_or_default();
-        let wanted = if relative {
-            importer.parent().join(target)
+        import: &Node,
+        context: &Node,
+        merged: &Node,
+    ) -> Inherited {
+        let config = self.inputs.atmos;
+        let earlier = if inherited.earlier.entries().next().is_none() {
+            merged.clone()
         } else {
-            stacks_dir.join(target)
+            merge(
+                &sections(&inherited.earlier),
+                &sections(merged),
+                config.lists,
+            )
         };
-        let known = self
-            .matches
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&wanted)
-            .cloned();
-        let found = match known {
-            Some(found) => found,
-            None => {
-                let found = glob::expand(self.inputs.files, &self.with_extension(&wanted))?;
-                self.matches
-                    .write()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(wanted.clone(), found.clone());
-                found
-            }
+        let missing = if is_set(import, "ignore_missing_template_values") {
+            MissingKey::Ignore
+        } else {
+            config.templates.missing
         };
-        if found.is_empty() {
-            let all = self.inputs.files.walk(&stacks_dir, &|_| true)?;
-            let ids = all
-                .iter()
-                .filter_map(|path| path.below(&stacks_dir))
-                .map(scope::manifest_id);
-            return Diagnostic::error(format!("import `{target}` matches no file"))
-                .detail(format!("looked for {}", self.with_extension(&wanted)))
-                .hints(did_you_mean(target, ids))
-                .hint("correct the path, or mark the import `skip_if_missing: true`")
-                .fail();
-        }
-        Ok(found
-            .into_iter()
-            .map(|path| Manifest { path, remote: None })
-            .collect())
-    }
-
-    fn with_extension(&self, path: &RelPath) -> RelPath {
-        let extended = |extension: &str| RelPath::new(&format!("{path}{extension}"));
-        let first_present = |extensions: &[&str]| {
-            extensions
-                .iter()
-                .map(|extension| extended(extension))
-                .find(|path| self.inputs.files.is_file(path))
+        let rendering = Rendering {
+            context: merge(&own_context(import), context, config.lists),
+            enabled: !is_set(import, "skip_templates_processing"),
+            missing,
         };
-        match path.name().rsplit_once('.') {
-            None => first_present(&EXTENSIONS).unwrap_or_else(|| extended(".yaml")),
-            Some((_, "yaml" | "yml")) => first_present(&[".tmpl"]).unwrap_or_else(|| path.clone()),
-            Some(_) => path.clone(),
+        Inherited {
+            rendering,
+            earlier,
+            ..inherited.clone()
         }
     }
 
-    fn fetch(&self, address: &str, nested_remote: bool) -> Result<Vec<Manifest>> {
-        let source = Source::parse(address)?;
-        let stacks_name = self
-            .inputs
-            .atmos
-            .stacks_dir
-            .as_ref()
-            .map_or("stacks", RelPath::name);
-        let (place, query) = address.split_once('?').unwrap_or((address, ""));
-        let repository = place.strip_suffix(source.subdir.as_str()).unwrap_or(place);
-        let shown = source.to_string();
-        let shown = shown
-            .split('?')
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches(source.subdir.as_str())
-            .replace("://", ":");
-        let files = self
-            .inputs
-            .remote
-            .fetch(&source)?
-            .into_iter()
-            .map(|(path, content)| {
-                let base = path
-                    .ancestors()
-                    .find(|dir| dir.name() == stacks_name)
-                    .unwrap_or_else(|| path.parent());
-                // The NUL marks where a nested import's path goes.
-                let base =
-                    nested_remote.then(|| format!("{repository}{}/\0?{query}", base.as_str()));
-                let path = RelPath::new(&shown).join(path.as_str());
-                let text = content.text(&path)?.to_owned();
-                Ok(Manifest {
-                    path,
-                    remote: Some((text, base)),
-                })
-            });
-        files.collect()
+    /// An import's path, if it is a template that gets rendered.
+    fn render_path(&self, import: &Node, handed: &Inherited) -> Result<Option<String>> {
+        let config = self.inputs.atmos;
+        let written = written_path(import);
+        let text = written.text("an import")?;
+        if !template::has_actions(text) || !config.templates.enabled || !handed.rendering.enabled {
+            return Ok(None);
+        }
+        let data = merge(
+            &sections(&handed.earlier),
+            &own_context(import),
+            config.lists,
+        );
+        match template::render(text, &data, handed.rendering.missing) {
+            Ok(path) => Ok(Some(path)),
+            Err(error) => error
+                .diagnostic()
+                .or_at(written.location())
+                .hint("an import path can use the `vars`, `settings` and `env` of earlier imports")
+                .fail(),
+        }
     }
 }
 
-fn is_remote(target: &str) -> bool {
-    let (first, rest) = target.split_once('/').unwrap_or((target, ""));
-    let host_like = !rest.is_empty()
-        && [".com", ".org", ".io", ".net"]
-            .iter()
-            .any(|domain| first.ends_with(domain));
-    !target.starts_with('.')
-        && (target.contains("://")
-            || target.contains("::")
-            || target.starts_with("git@")
-            || rest.contains(".git")
-            || host_like)
+fn written_path(import: &Node) -> &Node {
+    import.at(&["path"]).unwrap_or(import)
+}
+
+fn own_context(import: &Node) -> Node {
+    import
+        .at(&["context"])
+        .cloned()
+        .unwrap_or_else(Node::empty_map)
+}
+
+fn is_set(import: &Node, flag: &str) -> bool {
+    import.at(&[flag]).and_then(Node::as_bool) == Some(true)
 }
 
 fn guard(trail: &mut Trail, next: &RelPath) -> Result<(), Diagnostic> {

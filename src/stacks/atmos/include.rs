@@ -21,6 +21,7 @@ pub fn resolve(
     .resolve(file, node, 0)
 }
 
+/// Replaces one manifest's includes, counting towards the limits.
 struct Includes<'a, 'r> {
     inputs: Inputs<'a>,
     reads: &'r mut Vec<RelPath>,
@@ -65,7 +66,12 @@ impl Includes<'_, '_> {
             return Ok(node.clone());
         };
         self.count(node, Extent::of_text(&text))?;
-        match path.name().rsplit('.').next().filter(|_| tag == "!include") {
+        let format = if tag == "!include" {
+            path.name().rsplit('.').next()
+        } else {
+            None
+        };
+        match format {
             Some("yaml" | "yml" | "json") => {
                 let written = Node::parse(&path, &text)?;
                 self.count(node, written.extent())?;

@@ -6,12 +6,14 @@ use crate::syntax::yaml::Node;
 
 const MAX_BASES: usize = 1000;
 
+/// An instance's bases, each with its name.
 pub struct Lineage<'a> {
     pub bases: Vec<(&'a str, &'a Node)>,
     /// The first base reached through the legacy `component:` key.
     pub legacy_root: Option<&'a str>,
 }
 
+/// Looks bases up among the instances of one stack and type.
 pub struct Ancestry<'a, 'f> {
     pub siblings: &'a Node,
     pub files: &'f dyn Files,

@@ -7,6 +7,7 @@ mod config;
 pub mod discover;
 mod early;
 mod evaluate;
+mod import_paths;
 mod imports;
 mod include;
 mod inherit;
@@ -21,7 +22,8 @@ mod scope;
 use std::collections::BTreeSet;
 
 pub use self::config::Config;
-use self::imports::{EXTENSIONS, Loader};
+use self::import_paths::EXTENSIONS;
+use self::imports::Loader;
 use self::instance::InstanceReader;
 use self::scope::{Scope, TERRAFORM};
 use super::needs::Needs;

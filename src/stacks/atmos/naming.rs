@@ -111,38 +111,38 @@ pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
 }
 
 fn from_pattern(scope: &Scope<'_>, pattern: Text, base_component: Text) -> Text {
-    let attributes = scope.get(&["vars", "attributes"]).map(|list| {
-        list.items()
-            .iter()
-            .filter_map(Node::as_str)
-            .collect::<Vec<_>>()
-            .join("-")
-    });
     // A run knows the variables only where it found the stack by `name_pattern` or by `name`.
     let has_variables = matches!(scope.inputs.atmos.naming, Naming::Pattern(_))
         || scope.root.str_at(&["name"]).is_some();
-    let attributes = attributes.filter(|_| has_variables);
-    let variables = NAME_TOKENS
-        .into_iter()
-        .chain(["region"])
-        .map(|token| (token, variable(scope, token).filter(|_| has_variables)));
-    let others = [
-        ("attributes", attributes.map(Text::exact)),
-        ("component", Some(Text::exact(&**scope.name))),
-        ("base-component", Some(base_component)),
-    ];
-    variables
-        .chain(others)
-        .fold(pattern, |name, (token, value)| {
-            let token = format!("{{{token}}}");
-            let value = value.unwrap_or_else(|| Text::exact(""));
-            if name.text.contains(&token) {
-                Text {
-                    text: name.text.replace(&token, &value.text),
-                    certainty: name.certainty.max(value.certainty),
-                }
-            } else {
-                name
-            }
-        })
+    let mut name = pattern;
+    for token in
+        NAME_TOKENS
+            .into_iter()
+            .chain(["region", "attributes", "component", "base-component"])
+    {
+        let placeholder = format!("{{{token}}}");
+        if !name.text.contains(&placeholder) {
+            continue;
+        }
+        let value = match token {
+            "component" => Text::exact(&**scope.name),
+            "base-component" => base_component.clone(),
+            _ if !has_variables => Text::exact(""),
+            "attributes" => Text::exact(attributes(scope)),
+            _ => variable(scope, token).unwrap_or(Text::exact("")),
+        };
+        name = Text {
+            text: name.text.replace(&placeholder, &value.text),
+            certainty: name.certainty.max(value.certainty),
+        };
+    }
+    name
+}
+
+fn attributes(scope: &Scope<'_>) -> String {
+    let Some(list) = scope.get(&["vars", "attributes"]) else {
+        return String::new();
+    };
+    let words: Vec<&str> = list.items().iter().filter_map(Node::as_str).collect();
+    words.join("-")
 }

@@ -11,34 +11,37 @@ use crate::syntax::yaml::Node;
 
 const CONTEXT: [&str; 4] = ["namespace", "tenant", "environment", "stage"];
 
-type Context = [Option<String>; CONTEXT.len()];
+/// The values of the variables in [`CONTEXT`].
+type StackVars = [Option<String>; CONTEXT.len()];
 
+/// How a dependency names its stack.
 #[derive(PartialEq)]
-enum Place {
+enum StackNamed {
     Stack(Arc<str>),
-    Context(Context),
+    StackVars(StackVars),
 }
 
-struct Declared {
+/// An instance, and what it says that it depends on.
+struct Dependent {
     applied: Applied,
-    context: Context,
-    wants: Vec<(String, Place)>,
+    context: StackVars,
+    wants: Vec<(String, StackNamed)>,
 }
 
 impl Resolver<'_> {
     /// An instance that cannot be resolved is left out here, and reported where stacks are read.
     pub fn needs(&self, homes: &BTreeSet<&RelPath>) -> Needs {
-        let all: Vec<Declared> = homes
+        let all: Vec<Dependent> = homes
             .iter()
             .flat_map(|home| self.visit(home, &mut BTreeSet::new(), declared))
             .flatten()
             .collect();
-        let named = |(name, place): &(String, Place)| match place {
-            Place::Stack(stack) => vec![Applied {
+        let named = |(name, place): &(String, StackNamed)| match place {
+            StackNamed::Stack(stack) => vec![Applied {
                 stack: stack.clone(),
                 instance: Some(name.as_str().into()),
             }],
-            Place::Context(context) => all
+            StackNamed::StackVars(context) => all
                 .iter()
                 .filter(|other| {
                     other.applied.instance.as_deref() == Some(name) && other.context == *context
@@ -57,7 +60,7 @@ impl Resolver<'_> {
     }
 }
 
-fn declared(mut scope: Scope<'_>) -> Result<Declared> {
+fn declared(mut scope: Scope<'_>) -> Result<Dependent> {
     let name = naming::stack_name(&scope)?;
     let stack: Arc<str> = name.known().unwrap_or(scope.manifest_id()).into();
     scope.stack = Some(name);
@@ -66,9 +69,11 @@ fn declared(mut scope: Scope<'_>) -> Result<Declared> {
     let want = |entry: &Node| {
         let field = |key: &str| entry.at(&[key]).map(text).filter(|value| !value.is_empty());
         let place = match field("stack") {
-            Some(stack) => Place::Stack(stack.into()),
-            None if CONTEXT.iter().all(|key| field(key).is_none()) => Place::Stack(stack.clone()),
-            None => Place::Context(std::array::from_fn(|at| {
+            Some(stack) => StackNamed::Stack(stack.into()),
+            None if CONTEXT.iter().all(|key| field(key).is_none()) => {
+                StackNamed::Stack(stack.clone())
+            }
+            None => StackNamed::StackVars(std::array::from_fn(|at| {
                 field(CONTEXT[at]).or_else(|| context[at].clone())
             })),
         };
@@ -89,7 +94,7 @@ fn declared(mut scope: Scope<'_>) -> Result<Declared> {
                 .filter_map(want),
         );
     }
-    Ok(Declared {
+    Ok(Dependent {
         applied: Applied {
             stack,
             instance: Some(scope.name.clone()),

@@ -10,6 +10,7 @@ use crate::model::state::Certainty;
 use crate::model::{Diagnostic, InstanceId, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::syntax::template::{self, MissingKey, Template, TemplateError};
+use crate::syntax::yaml::edit::inline;
 use crate::syntax::yaml::{Layers, ListStrategy, Node};
 
 pub const TERRAFORM: &str = "terraform";
@@ -123,6 +124,7 @@ pub fn not_a_map(node: &Node, what: &str) -> Diagnostic {
     }
 }
 
+/// One instance within its merged stack.
 pub struct Scope<'a> {
     pub inputs: Inputs<'a>,
     pub root: &'a Node,
@@ -274,7 +276,7 @@ impl<'a> Scope<'a> {
     /// A value after late templates and tags.
     pub fn text(&self, node: &Node) -> Text {
         let Some(written) = node.as_str() else {
-            return Text::opaque(crate::syntax::yaml::edit::inline(node));
+            return Text::opaque(inline(node));
         };
         if node.tag() == Some("!literal") {
             return Text::exact(written);
@@ -319,9 +321,10 @@ impl<'a> Scope<'a> {
                 None if template::has_actions(&value.text) => value.text.clone(),
                 _ => break,
             };
-            value = self
-                .render(&source, MissingKey::Ignore)
-                .unwrap_or_else(|_| Text::opaque(value.text));
+            value = match self.render(&source, MissingKey::Ignore) {
+                Ok(rendered) => rendered,
+                Err(_) => Text::opaque(value.text),
+            };
         }
         value
     }
@@ -340,12 +343,12 @@ impl<'a> Scope<'a> {
             } {
                 match self.readable(path) {
                     Some(value) if value.any(&|node| node.tag().is_some()) => {
-                        unknowns.push(crate::syntax::yaml::edit::inline(&value))
+                        unknowns.push(inline(&value));
                     }
                     Some(value) => data = data.with(path, value),
                     None if ONLY_IN_ATMOS.contains(&path[0]) => unknowns.push(path.join(".")),
                     None if path.len() > 1 && data.get(path[0]).is_none() => {
-                        data = data.with(&path[..1], Node::empty_map())
+                        data = data.with(&path[..1], Node::empty_map());
                     }
                     None => {}
                 }

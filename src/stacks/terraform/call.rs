@@ -25,6 +25,7 @@ const BRANCH_PREFIXES: [&str; 6] = [
     "hotfix/",
 ];
 
+/// How a call picks the code that it runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
     Local(RelPath),
@@ -40,6 +41,7 @@ pub enum Selector {
     Address,
 }
 
+/// A `module` block, or a Terragrunt unit's source.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub name: String,

@@ -233,24 +233,13 @@ fn resolve(files: &dyn Files, membership: &Membership, dir: &RelPath) -> Unit {
     let state = folder.state();
     let mixed = folder.mixed_versions();
     for call in &folder.calls {
-        let code = if let Selector::Local(called) = &call.selector {
-            if called != dir {
-                unit.reads.insert(called.clone());
-            }
-            // A root's own subfolder belongs to it, and is no component.
-            if called.is_within(dir) && family::by_name(called).is_none() {
-                continue;
-            }
-            Code::Folder {
-                base: dir.clone(),
-                dir: called.clone(),
-                family: None,
-            }
-        } else {
-            Code::Remote {
-                address: call.address.clone(),
-                folder: None,
-            }
+        if let Selector::Local(called) = &call.selector
+            && called != dir
+        {
+            unit.reads.insert(called.clone());
+        }
+        let Some(code) = code_of(dir, call) else {
+            continue;
         };
         let obstacle = call
             .obstacle()
@@ -286,6 +275,24 @@ fn resolve(files: &dyn Files, membership: &Membership, dir: &RelPath) -> Unit {
         });
     }
     unit
+}
+
+/// None for a root's own subfolder, which belongs to it and is no component.
+fn code_of(root: &RelPath, call: &Call) -> Option<Code> {
+    let Selector::Local(called) = &call.selector else {
+        return Some(Code::Remote {
+            address: call.address.clone(),
+            folder: None,
+        });
+    };
+    if called.is_within(root) && family::by_name(called).is_none() {
+        return None;
+    }
+    Some(Code::Folder {
+        base: root.clone(),
+        dir: called.clone(),
+        family: None,
+    })
 }
 
 fn mixed_obstacle(root: &RelPath, call: &Call, versions: &[&Version]) -> Obstacle {

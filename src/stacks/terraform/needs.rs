@@ -33,6 +33,7 @@ pub fn of_roots(files: &dyn Files, roots: &BTreeSet<RelPath>) -> Result<Needs> {
     Ok(needs)
 }
 
+/// The `config` of a `terraform_remote_state` block.
 struct RemoteStateConfig<'a>(&'a Expr);
 
 impl Backend for RemoteStateConfig<'_> {

@@ -9,6 +9,7 @@ use crate::syntax::hcl::{self, Expr};
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";
 const PUBLIC_HOSTS: [&str; 2] = ["registry.terraform.io/", "registry.opentofu.org/"];
 
+/// A provider that a root uses.
 pub struct Provider {
     /// `namespace/type`, after its host unless that is the public registry.
     pub address: String,
@@ -16,6 +17,7 @@ pub struct Provider {
     pub location: Location,
 }
 
+/// A provider's entry in a lock file.
 pub struct Locked {
     pub address: String,
     pub version: Version,
@@ -82,10 +84,9 @@ pub fn required(module: &Module) -> Vec<Provider> {
             constraint: None,
             location: Location::line(file, block.line),
         });
-        provider.constraint = provider.constraint.take().or(block
-            .text("version")
-            .filter(|_| block.kind == "provider")
-            .map(str::to_owned));
+        if block.kind == "provider" && provider.constraint.is_none() {
+            provider.constraint = block.text("version").map(str::to_owned);
+        }
     }
     by_name
         .into_iter()

@@ -3,24 +3,26 @@
 mod functions;
 mod nesting;
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use gtmpl_ng::{Context, Limits};
 use regex::Regex;
 
 use crate::model::Diagnostic;
+use crate::model::memo::Memo;
 use crate::syntax::yaml::{Node, Value};
 
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 const MAX_RENDER_TIME: Duration = Duration::from_secs(10);
 
+/// A template, or why its text is none.
 type Parsed = Result<Arc<Template>, TemplateError>;
 
 /// Parsing starts a thread, so each distinct text is parsed once.
-static PARSED: LazyLock<RwLock<HashMap<String, Parsed>>> = LazyLock::new(RwLock::default);
+static PARSED: LazyLock<Memo<String, Parsed>> = LazyLock::new(Memo::default);
 
+/// What a field that the data lacks does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MissingKey {
     Fail,
@@ -28,6 +30,7 @@ pub enum MissingKey {
     Ignore,
 }
 
+/// Why a template cannot be parsed or rendered.
 #[derive(Clone, Debug)]
 pub struct TemplateError {
     pub reason: String,
@@ -84,6 +87,7 @@ pub fn with_default_delimiters(text: &str, left: &str, right: &str) -> String {
     out
 }
 
+/// A parsed template.
 pub struct Template {
     engine: gtmpl_ng::Template,
     fields: Vec<Vec<String>>,
@@ -91,12 +95,8 @@ pub struct Template {
 
 impl Template {
     pub fn parse(text: &str) -> Parsed {
-        if let Some(parsed) = PARSED
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(text)
-        {
-            return parsed.clone();
+        if let Some(parsed) = PARSED.get(text) {
+            return parsed;
         }
         if nesting::is_too_deep(text) {
             return Err(TemplateError::new(&format!(
@@ -117,10 +117,7 @@ impl Template {
             })),
             Err(error) => Err(TemplateError::new(&error)),
         };
-        PARSED
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(text.to_owned(), parsed.clone());
+        PARSED.insert(text.to_owned(), parsed.clone());
         parsed
     }
 

@@ -9,8 +9,9 @@ use super::MAX_NESTING;
 use crate::model::files::has_conflict_markers;
 use crate::model::{Diagnostic, Error, Location, RelPath, Result};
 
+/// One value as it is written.
 pub struct Cst<'a> {
-    pub shape: Shape<'a>,
+    pub shape: CstKind<'a>,
     /// The value's own bytes, without anchor or tag. For a block collection, only the start counts.
     pub span: Range<usize>,
     pub line: u32,
@@ -19,7 +20,8 @@ pub struct Cst<'a> {
     pub tag: Option<String>,
 }
 
-pub enum Shape<'a> {
+/// The kinds of written value.
+pub enum CstKind<'a> {
     Scalar {
         text: Cow<'a, str>,
         plain: bool,
@@ -37,7 +39,7 @@ pub enum Shape<'a> {
 impl Cst<'_> {
     pub fn text(&self) -> Option<&str> {
         match &self.shape {
-            Shape::Scalar { text, .. } => Some(text),
+            CstKind::Scalar { text, .. } => Some(text),
             _ => None,
         }
     }
@@ -85,8 +87,10 @@ pub fn stray_character(text: &str) -> Option<String> {
     })
 }
 
+/// A parser's event, and where it is.
 type Spanned<'a> = (Event<'a>, Span);
 
+/// Builds values from the parser's events.
 struct Events<'a, 'p> {
     path: &'p RelPath,
     text: &'a str,
@@ -124,7 +128,7 @@ impl<'a> Events<'a, '_> {
         let mut bytes = span.byte_range().unwrap_or_default();
         let name = |tag: Option<Cow<'_, Tag>>| tag.map(|tag| tag.original());
         let (shape, anchor, tag) = match event {
-            Event::Alias { anchor_id, .. } => (Shape::Alias { anchor: anchor_id }, 0, None),
+            Event::Alias { anchor_id, .. } => (CstKind::Alias { anchor: anchor_id }, 0, None),
             Event::Scalar {
                 value,
                 style,
@@ -136,7 +140,7 @@ impl<'a> Events<'a, '_> {
                 // The parser spells a missing value as `~`.
                 let missing = plain && value == "~" && self.text.get(bytes.clone()) != Some("~");
                 (
-                    Shape::Scalar {
+                    CstKind::Scalar {
                         text: if missing { Cow::Borrowed("") } else { value },
                         plain,
                     },
@@ -145,7 +149,7 @@ impl<'a> Events<'a, '_> {
                 )
             }
             Event::SequenceStart { anchor_id, tag, .. } => (
-                Shape::List(self.children(depth, &mut bytes)?),
+                CstKind::List(self.children(depth, &mut bytes)?),
                 anchor_id,
                 name(tag),
             ),
@@ -158,7 +162,7 @@ impl<'a> Events<'a, '_> {
                 let mut children = self.children(depth, &mut bytes)?.into_iter();
                 let entries = std::iter::from_fn(|| children.next().zip(children.next())).collect();
                 (
-                    Shape::Map {
+                    CstKind::Map {
                         entries,
                         flow: style == StructureStyle::Flow,
                     },

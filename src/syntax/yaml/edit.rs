@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cst::{self, Cst, Shape};
+use super::cst::{self, Cst, CstKind};
 use super::{Node, Value};
 use crate::model::{Diagnostic, Location, RelPath, Result};
 
@@ -64,9 +64,12 @@ pub fn put(file: &RelPath, text: &str, path: &[&str], value: &Node) -> Result<St
             .unwrap_or(2),
         line_end: line_end(text),
     };
-    let edited = editor
-        .plan(root.as_ref(), None, path, &expected)
-        .map(|(span, new)| format!("{}{new}{}", &text[..span.start], &text[span.end..]));
+    let edited =
+        editor
+            .plan(root.as_ref(), None, path, &expected)
+            .map(|Splice { span, text: new }| {
+                format!("{}{new}{}", &text[..span.start], &text[span.end..])
+            });
     edited
         .filter(|edited| Node::parse(file, edited).is_ok_and(|actual| actual == expected))
         .ok_or_else(|| {
@@ -100,7 +103,7 @@ fn column(text: &str, at: usize) -> usize {
 
 /// How far this file indents one level.
 fn indent_step(text: &str, root: &Cst<'_>) -> Option<usize> {
-    let Shape::Map {
+    let CstKind::Map {
         entries,
         flow: false,
     } = &root.shape
@@ -108,7 +111,7 @@ fn indent_step(text: &str, root: &Cst<'_>) -> Option<usize> {
         return None;
     };
     entries.iter().find_map(|(key, value)| match &value.shape {
-        Shape::Map {
+        CstKind::Map {
             entries,
             flow: false,
         } => column(text, entries.first()?.0.span.start).checked_sub(column(text, key.span.start)),
@@ -116,8 +119,29 @@ fn indent_step(text: &str, root: &Cst<'_>) -> Option<usize> {
     })
 }
 
-type Splice = (Range<usize>, String);
+/// Text to put in place of some bytes.
+struct Splice {
+    span: Range<usize>,
+    text: String,
+}
 
+impl Splice {
+    fn over(node: &Cst<'_>, text: String) -> Self {
+        Self {
+            span: node.span.clone(),
+            text,
+        }
+    }
+
+    fn at(offset: usize, text: String) -> Self {
+        Self {
+            span: offset..offset,
+            text,
+        }
+    }
+}
+
+/// Works out the one splice that sets a value, in the file's own style.
 struct Editor<'t> {
     text: &'t str,
     step: usize,
@@ -145,31 +169,15 @@ impl Editor<'_> {
         };
         let is_empty = node.text() == Some("")
             && node.tag.is_none()
-            && matches!(node.shape, Shape::Scalar { plain: true, .. });
+            && matches!(node.shape, CstKind::Scalar { plain: true, .. });
         if is_empty {
             return self.fill(holder, wanted);
         }
         let Some((name, rest)) = path.split_first() else {
-            return Some(match (&node.shape, wanted.as_str()) {
-                (_, Some(text)) => (
-                    node.span.clone(),
-                    respell(&self.text[node.span.clone()], text),
-                ),
-                (Shape::List(items), None) if !self.text[node.span.start..].starts_with('[') => {
-                    let dash = self.text[..items.first()?.span.start].rfind('-')?;
-                    let line = format!(
-                        "{:1$}- {2}",
-                        "",
-                        column(self.text, dash),
-                        inline(wanted.items().first()?)
-                    );
-                    self.insert_lines(holder?.key.span.end, vec![line])
-                }
-                _ => (node.span.clone(), inline(wanted)),
-            });
+            return self.replace(node, holder, wanted);
         };
         match &node.shape {
-            Shape::List(items) => {
+            CstKind::List(items) => {
                 let index: usize = name.parse().ok()?;
                 self.plan(
                     Some(items.get(index)?),
@@ -178,7 +186,7 @@ impl Editor<'_> {
                     wanted.items().get(index)?,
                 )
             }
-            Shape::Map { entries, flow } => {
+            CstKind::Map { entries, flow } => {
                 match entries.iter().find(|(key, _)| key.text() == Some(name)) {
                     Some((key, value)) => self.plan(
                         Some(value),
@@ -188,76 +196,94 @@ impl Editor<'_> {
                     ),
                     None if *flow => {
                         let entry = format!("{}: {}", spell(name), inline(wanted.get(name)?));
-                        let at = entries
-                            .first()
-                            .map_or(node.span.start + 1, |(key, _)| key.span.start);
-                        Some((
-                            at..at,
-                            if entries.is_empty() {
-                                entry
-                            } else {
-                                entry + ", "
-                            },
-                        ))
+                        Some(match entries.first() {
+                            Some((key, _)) => Splice::at(key.span.start, entry + ", "),
+                            None => Splice::at(node.span.start + 1, entry),
+                        })
                     }
-                    None => {
-                        let first = entries.first()?.0.span.start;
-                        let lines = self.block(
-                            wanted.entries().filter(|(key, _)| &***key == *name),
-                            column(self.text, first),
-                        );
-                        // A line added at the very end would give a last block scalar a line feed.
-                        if holder.is_none()
-                            && !self.text.ends_with('\n')
-                            && entries
-                                .last()
-                                .is_some_and(|(_, value)| self.ends_in_block_scalar(value))
-                        {
-                            return Some((first..first, lines.join(self.line_end) + self.line_end));
-                        }
-                        let after = match holder {
-                            Some(holder) => holder.key.span.end,
-                            None if column(self.text, first) == 0 => self.end_of_document(first),
-                            None => {
-                                entries
-                                    .iter()
-                                    .find(|(_, value)| value.text().is_some())?
-                                    .1
-                                    .span
-                                    .end
-                            }
-                        };
-                        Some(self.insert_lines(after, lines))
-                    }
+                    None => self.add_to_block(entries, holder, name, wanted),
                 }
             }
-            Shape::Alias { .. } if wanted.as_map().is_some() => {
+            CstKind::Alias { .. } if wanted.as_map().is_some() => {
                 let alias = &self.text[node.span.clone()];
-                Some((
-                    node.span.clone(),
-                    format!(
-                        "{{<<: {alias}, {}: {}}}",
-                        spell(name),
-                        inline(wanted.get(name)?)
-                    ),
-                ))
+                let merged = format!(
+                    "{{<<: {alias}, {}: {}}}",
+                    spell(name),
+                    inline(wanted.get(name)?)
+                );
+                Some(Splice::over(node, merged))
             }
-            Shape::Alias { .. } | Shape::Scalar { .. } => Some((node.span.clone(), inline(wanted))),
+            CstKind::Alias { .. } | CstKind::Scalar { .. } => {
+                Some(Splice::over(node, inline(wanted)))
+            }
         }
+    }
+
+    /// Gives `node` itself another value. A block list only gains its new first item.
+    fn replace(
+        &self,
+        node: &Cst<'_>,
+        holder: Option<Holder<'_, '_>>,
+        wanted: &Node,
+    ) -> Option<Splice> {
+        if let Some(text) = wanted.as_str() {
+            return Some(Splice::over(
+                node,
+                respell(&self.text[node.span.clone()], text),
+            ));
+        }
+        if let CstKind::List(items) = &node.shape
+            && !self.text[node.span.start..].starts_with('[')
+        {
+            let dash = self.text[..items.first()?.span.start].rfind('-')?;
+            let indent = " ".repeat(column(self.text, dash));
+            let line = format!("{indent}- {}", inline(wanted.items().first()?));
+            return Some(self.insert_lines(holder?.key.span.end, vec![line]));
+        }
+        Some(Splice::over(node, inline(wanted)))
+    }
+
+    /// Adds the key `name` to a block map that has these entries.
+    fn add_to_block(
+        &self,
+        entries: &[(Cst<'_>, Cst<'_>)],
+        holder: Option<Holder<'_, '_>>,
+        name: &str,
+        wanted: &Node,
+    ) -> Option<Splice> {
+        let (first_key, _) = entries.first()?;
+        let (_, last_value) = entries.last()?;
+        let start = first_key.span.start;
+        let lines = self.block(
+            wanted.entries().filter(|(key, _)| key.as_ref() == name),
+            column(self.text, start),
+        );
+        if let Some(holder) = holder {
+            return Some(self.insert_lines(holder.key.span.end, lines));
+        }
+        // A line added at the very end would give a last block scalar a line feed.
+        if !self.text.ends_with('\n') && self.ends_in_block_scalar(last_value) {
+            return Some(Splice::at(start, lines.join(self.line_end) + self.line_end));
+        }
+        if column(self.text, start) == 0 {
+            return Some(self.insert_lines(self.end_of_document(start), lines));
+        }
+        let (_, scalar) = entries.iter().find(|(_, value)| value.text().is_some())?;
+        Some(self.insert_lines(scalar.span.end, lines))
     }
 
     fn ends_in_block_scalar(&self, node: &Cst<'_>) -> bool {
         match &node.shape {
-            Shape::Scalar { plain, .. } => {
+            CstKind::Scalar { plain, .. } => {
                 !plain && !self.text[node.span.clone()].starts_with(['"', '\''])
             }
-            Shape::List(items) => items
+            CstKind::List(items) => items
                 .last()
                 .is_some_and(|last| self.ends_in_block_scalar(last)),
-            Shape::Map { entries, .. } => entries
+            CstKind::Map { entries, .. } => entries
                 .last()
                 .is_some_and(|(_, last)| self.ends_in_block_scalar(last)),
-            Shape::Alias { .. } => false,
+            CstKind::Alias { .. } => false,
         }
     }
 
@@ -268,7 +294,7 @@ impl Editor<'_> {
         };
         if flow || wanted.as_map().is_none() {
             let colon = key.span.end + self.text[key.span.end..].find(':')? + 1;
-            return Some((colon..colon, format!(" {}", inline(wanted))));
+            return Some(Splice::at(colon, format!(" {}", inline(wanted))));
         }
         Some(self.insert_lines(
             key.span.end,
@@ -293,11 +319,11 @@ impl Editor<'_> {
         let lines = lines.join(self.line_end);
         let end = self.text.len();
         match self.text[after..].find('\n').map(|at| after + at + 1) {
-            Some(at) => (at..at, lines + self.line_end),
+            Some(at) => Splice::at(at, lines + self.line_end),
             None if self.text.is_empty() || self.text.ends_with('\n') => {
-                (end..end, lines + self.line_end)
+                Splice::at(end, lines + self.line_end)
             }
-            None => (end..end, format!("{}{lines}", self.line_end)),
+            None => Splice::at(end, format!("{}{lines}", self.line_end)),
         }
     }
 

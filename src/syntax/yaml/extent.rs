@@ -5,6 +5,7 @@ pub const MAX_NESTING: usize = 100;
 const MAX_VALUES: u32 = 2_000_000;
 const MAX_TEXT_BYTES: u32 = 256 << 20;
 
+/// A value's size with everything written out.
 #[derive(Clone, Copy, Default)]
 pub struct Extent {
     values: u32,

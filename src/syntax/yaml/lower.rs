@@ -3,20 +3,35 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::cst::{Cst, Shape};
+use super::cst::{self, Cst, CstKind};
 use super::node::Place;
 use super::{Document, Extent, Map, Node, Value};
-use crate::model::{Diagnostic, Location, Result};
+use crate::model::{Diagnostic, Location, RelPath, Result};
 
-pub fn lower(document: &Arc<Document>, root: &Cst<'_>) -> Result<Node> {
-    Lowering {
-        document,
-        anchors: HashMap::new(),
-        aliased: Extent::default(),
+impl Node {
+    pub fn parse(path: &RelPath, text: &str) -> Result<Self> {
+        Self::of(Document {
+            path: path.clone(),
+            text: text.to_owned(),
+            template: None,
+        })
     }
-    .lower(root)
+
+    pub fn of(document: Document) -> Result<Self> {
+        let document = Arc::new(document);
+        let Some(root) = cst::parse(&document.path, &document.text)? else {
+            return Ok(Self::null());
+        };
+        let mut lowering = Lowering {
+            document: &document,
+            anchors: HashMap::new(),
+            aliased: Extent::default(),
+        };
+        lowering.lower(&root)
+    }
 }
 
+/// Makes nodes from one document, remembering its anchors.
 struct Lowering<'d> {
     document: &'d Arc<Document>,
     anchors: HashMap<usize, Node>,
@@ -34,24 +49,24 @@ impl Lowering<'_> {
 
     fn lower(&mut self, cst: &Cst<'_>) -> Result<Node> {
         let value = match &cst.shape {
-            Shape::Alias { anchor } => return self.alias(cst, *anchor),
-            Shape::Scalar { text, plain: true }
+            CstKind::Alias { anchor } => return self.alias(cst, *anchor),
+            CstKind::Scalar { text, plain: true }
                 if cst.tag.as_ref().is_none_or(|tag| tag == "!!null")
                     && matches!(&**text, "" | "~" | "null" | "Null" | "NULL") =>
             {
                 Value::Null
             }
-            Shape::Scalar { text, plain } => Value::Scalar {
+            CstKind::Scalar { text, plain } => Value::Scalar {
                 text: (&**text).into(),
                 plain: *plain && cst.tag.as_deref() != Some("!!str"),
             },
-            Shape::List(items) => Value::List(
+            CstKind::List(items) => Value::List(
                 items
                     .iter()
                     .map(|item| self.lower(item))
                     .collect::<Result<_>>()?,
             ),
-            Shape::Map { entries, .. } => Value::Map(self.map(entries)?),
+            CstKind::Map { entries, .. } => Value::Map(self.map(entries)?),
         };
         let place = Place {
             document: self.document.clone(),
@@ -99,7 +114,7 @@ impl Lowering<'_> {
         let mut merged = Vec::new();
         for (key, value) in entries {
             let name: Arc<str> = match (&key.shape, key.anchor) {
-                (Shape::Scalar { text, .. }, 0) => (&**text).into(),
+                (CstKind::Scalar { text, .. }, 0) => (&**text).into(),
                 _ => match self.lower(key)?.as_str() {
                     Some(text) => text.into(),
                     None => {

@@ -2,6 +2,7 @@
 
 use super::{Node, Value};
 
+/// What merging does with two lists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ListStrategy {
     #[default]

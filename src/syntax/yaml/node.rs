@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{Extent, cst, lower};
+use super::Extent;
 use crate::model::{Diagnostic, Location, RelPath, Result, Site};
 
+/// Entries in the order in which they are written.
 pub type Map = IndexMap<Arc<str>, Node>;
 
+/// The text that nodes were read from.
 pub struct Document {
     pub path: RelPath,
     pub text: String,
@@ -25,34 +27,41 @@ impl Document {
         };
         let line_start = self.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
         let wanted = self.text[line_start..].lines().next().unwrap_or("");
-        let twins = |text: &str| -> Vec<(usize, u32)> {
-            let lines = text
-                .split_inclusive('\n')
-                .zip(1..)
-                .scan(0, |at, (line, number)| {
-                    Some((std::mem::replace(at, *at + line.len()), number, line))
-                });
-            lines
-                .filter(|(.., line)| line.trim_end_matches(['\r', '\n']) == wanted)
-                .map(|(at, number, _)| (at, number))
-                .collect()
-        };
-        let rendered = twins(&self.text);
-        let written = twins(template);
-        let twin = rendered
-            .iter()
-            .position(|(at, _)| *at == line_start)
-            .filter(|_| rendered.len() == written.len());
-        match twin.map(|index| written[index]) {
-            Some((at, number)) if span.end <= line_start + wanted.len() => (
+        let rendered = lines_like(wanted, &self.text);
+        let written = lines_like(wanted, template);
+        if rendered.len() == written.len()
+            && span.end <= line_start + wanted.len()
+            && let Some(index) = rendered.iter().position(|twin| twin.start == line_start)
+        {
+            let Line { start, number } = written[index];
+            return (
                 number,
-                Some(at + span.start - line_start..at + span.end - line_start),
-            ),
-            _ => (line.min(template.lines().count() as u32), None),
+                Some(start + span.start - line_start..start + span.end - line_start),
+            );
         }
+        (line.min(template.lines().count() as u32), None)
     }
 }
 
+/// Where a line of a text is.
+struct Line {
+    start: usize,
+    number: u32,
+}
+
+fn lines_like(wanted: &str, text: &str) -> Vec<Line> {
+    let mut found = Vec::new();
+    let mut start = 0;
+    for (line, number) in text.split_inclusive('\n').zip(1..) {
+        if line.trim_end_matches(['\r', '\n']) == wanted {
+            found.push(Line { start, number });
+        }
+        start += line.len();
+    }
+    found
+}
+
+/// What a node holds.
 #[derive(Clone)]
 pub enum Value {
     Null,
@@ -65,6 +74,7 @@ pub enum Value {
     Map(Map),
 }
 
+/// Where in a document a node is.
 #[derive(Clone)]
 pub(super) struct Place {
     pub document: Arc<Document>,
@@ -73,6 +83,7 @@ pub(super) struct Place {
     pub computed: bool,
 }
 
+/// What the clones of a node share.
 struct Inner {
     value: Value,
     tag: Option<Box<str>>,
@@ -139,22 +150,6 @@ impl Node {
 
     pub fn extent(&self) -> Extent {
         self.0.extent
-    }
-
-    pub fn parse(path: &RelPath, text: &str) -> Result<Self> {
-        Self::of(Document {
-            path: path.clone(),
-            text: text.to_owned(),
-            template: None,
-        })
-    }
-
-    pub fn of(document: Document) -> Result<Self> {
-        let document = Arc::new(document);
-        let Some(root) = cst::parse(&document.path, &document.text)? else {
-            return Ok(Self::null());
-        };
-        lower::lower(&document, &root)
     }
 
     pub fn null() -> Self {
@@ -313,10 +308,11 @@ impl Node {
     pub fn site(&self) -> Option<Site> {
         let place = self.0.place.as_ref()?;
         let (line, span) = place.document.in_file(&place.span, place.line);
+        let is_editable = !place.computed && self.tag().is_none();
         Some(Site {
             file: place.document.path.clone(),
             line,
-            span: span.filter(|_| !place.computed && self.tag().is_none()),
+            span: if is_editable { span } else { None },
         })
     }
 

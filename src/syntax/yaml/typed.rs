@@ -17,10 +17,10 @@ pub fn parse<T: DeserializeOwned>(path: &RelPath, text: &str) -> Result<T> {
         };
         // Serde words it as: unknown field `x`, expected one of `a`, `b`.
         let mut quoted = message.split('`').skip(1).step_by(2);
-        let suggestion = quoted
-            .next()
-            .filter(|_| message.contains("unknown "))
-            .and_then(|wanted| did_you_mean(wanted, quoted));
+        let suggestion = match quoted.next() {
+            Some(wanted) if message.contains("unknown ") => did_you_mean(wanted, quoted),
+            _ => None,
+        };
         Diagnostic::error(
             message
                 .replace("unknown field", "unknown key")

@@ -24,7 +24,8 @@ pub fn files() -> BTreeMap<ItemPath, SourceFile> {
         let Some(stem) = name.strip_suffix(".rs") else {
             continue;
         };
-        if stem == "lib" || stem == "main" {
+        // The files at the top are entry points, which belong to no layer.
+        if !stem.contains('/') {
             continue;
         }
         let module = stem

@@ -35,7 +35,7 @@ fn survives(project: &Dir, line: &str) {
                 assert!(
                     (now == trial.after || now == trial.before) && !trial.is_unfinished(),
                     "{context}"
-                )
+                );
             }
             _ if run.code == Some(0) => assert_eq!(now, trial.after, "{context}"),
             _ => {

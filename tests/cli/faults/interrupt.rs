@@ -55,7 +55,7 @@ fn a_gate_ends_with_its_children_even_if_they_ignore_the_request() {
         let pipe = side.path.join("alive");
         let reader = std::thread::spawn(move || std::fs::read(pipe).unwrap());
         interrupt(&project, signal, &["promote", "vpc", "--to", "dev"], || {
-            wait_until("the gate starts", || side.path.join("started").exists())
+            wait_until("the gate starts", || side.path.join("started").exists());
         });
         wait_until("the gate's child ends", || reader.is_finished());
     }
@@ -171,6 +171,6 @@ fn a_copy_for_a_gate_is_removed_while_it_is_being_made() {
                 .unwrap()
                 .flatten()
                 .any(|dir| dir.path().join("misc").exists())
-        })
+        });
     });
 }

@@ -6,6 +6,7 @@ use crate::model::{ChangeSet, Diagnostic, Files, ProjectEnv, RelPath, Result};
 use crate::project::Project;
 use crate::workspace::{Intent, Workspace};
 
+/// The forges that vend writes jobs for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Ci {
     Github,

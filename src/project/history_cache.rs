@@ -1,0 +1,102 @@
+//! Keeps what git's history showed at the last few heads, so that only newer commits are read.
+
+use git2::Oid;
+
+use super::Project;
+use crate::fetch::cache::Cache;
+use crate::history::GitHistory;
+
+/// How many heads are remembered for each project, so that switching branches stays quick.
+const SLOTS: usize = 8;
+
+/// The histories of one project under one set of settings.
+pub struct HistoryCache<'a> {
+    cache: &'a Cache<'a>,
+    key: String,
+    /// Oldest first.
+    slots: Vec<Slot>,
+}
+
+/// One note in the cache, and the head whose history it holds.
+struct Slot {
+    head: String,
+    name: String,
+}
+
+impl<'a> HistoryCache<'a> {
+    pub fn open(project: &'a Project<'_>) -> Self {
+        let cache = project.fetcher().cache();
+        let key = key(project);
+        let index = cache.note(&key).unwrap_or_default();
+        let slots = index
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(head, name)| Slot {
+                head: head.to_owned(),
+                name: name.to_owned(),
+            })
+            .collect();
+        Self { cache, key, slots }
+    }
+
+    pub fn get(&self, head: Oid) -> Option<GitHistory> {
+        let slot = self
+            .slots
+            .iter()
+            .find(|slot| Oid::from_str(&slot.head) == Ok(head))?;
+        let note = self.cache.note(&format!("{} {}", self.key, slot.name))?;
+        serde_json::from_str(note.strip_prefix(&slot.head)?).ok()
+    }
+
+    /// A failure is passed over, since without the cache the next command is only slower.
+    pub fn keep(mut self, head: Oid, history: &GitHistory) {
+        let Ok(json) = serde_json::to_string(history) else {
+            return;
+        };
+        let name = if self.slots.len() < SLOTS {
+            self.slots.len().to_string()
+        } else {
+            self.slots.remove(0).name
+        };
+        if self
+            .cache
+            .keep_note(&format!("{} {name}", self.key), &format!("{head}{json}"))
+            .is_ok()
+        {
+            self.slots.push(Slot {
+                head: head.to_string(),
+                name,
+            });
+            let index: String = self
+                .slots
+                .iter()
+                .map(|slot| format!("{} {}\n", slot.head, slot.name))
+                .collect();
+            let _ = self.cache.keep_note(&self.key, &index);
+        }
+    }
+}
+
+/// All that a history depends on, besides the commits.
+fn key(project: &Project<'_>) -> String {
+    let variables: Vec<_> = project
+        .env
+        .variables
+        .iter()
+        .filter(|(name, _)| name.starts_with("ATMOS_"))
+        .collect();
+    let members: Vec<_> = project
+        .settings
+        .stages
+        .iter()
+        .map(|stage| (&stage.name, &stage.stacks))
+        .collect();
+    let inputs = (
+        &project.env.root,
+        members,
+        &project.settings.ignore,
+        &project.config_files,
+        variables,
+    );
+    format!("past {} {inputs:?}", env!("CARGO_PKG_VERSION"))
+}
