@@ -60,6 +60,11 @@ trait SourceKind: Sync {
             .collect()
     }
 
+    /// The tag or version that an address names, for a kind that has them.
+    fn tag<'s>(&self, _source: &'s Source) -> Option<&'s str> {
+        None
+    }
+
     /// Where the source's versions are published, for a kind that can list them.
     fn catalogue(&self) -> Option<&dyn Catalogue> {
         None
@@ -108,6 +113,11 @@ fn kind_of(source: &Source) -> Result<&dyn SourceKind> {
 pub fn require_supported(source: &Source) -> Result<()> {
     kind_of(source)?;
     Ok(())
+}
+
+/// The tag or version that a source names.
+pub fn tag_in(source: &Source) -> Option<&str> {
+    kind_of(source).ok()?.tag(source)
 }
 
 /// Whether a command may use the network.

@@ -59,6 +59,13 @@ impl SourceKind for Image {
         fetch(fetcher, self, request)
     }
 
+    fn tag<'s>(&self, source: &'s Source) -> Option<&'s str> {
+        match &source.origin {
+            Origin::Oci(image) => Some(&image.reference),
+            _ => None,
+        }
+    }
+
     fn catalogue(&self) -> Option<&dyn Catalogue> {
         Some(self)
     }

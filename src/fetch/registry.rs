@@ -25,6 +25,13 @@ impl SourceKind for RegistryModule {
         fetch(fetcher, self, request)
     }
 
+    fn tag<'s>(&self, source: &'s Source) -> Option<&'s str> {
+        match &source.origin {
+            Origin::Registry(module) => module.version.as_deref(),
+            _ => None,
+        }
+    }
+
     fn catalogue(&self) -> Option<&dyn Catalogue> {
         Some(self)
     }

@@ -58,5 +58,7 @@ pub fn join(path: &RelPath, text: &str) -> Result<String> {
         }
     }
     let lines = ours.0.iter().chain(theirs.beyond(&ours));
-    Ok(lines.map(|(_, line)| format!("{line}\n")).collect())
+    Ok(lines
+        .map(|(_, line)| format!("{}\n", line.trim_start_matches('\u{feff}')))
+        .collect())
 }

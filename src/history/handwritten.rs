@@ -64,6 +64,16 @@ pub fn parse(path: &RelPath, text: &str) -> Handwritten {
     // Such pages are kept newest first, which settles the order within one day.
     page.items.reverse();
     page.items.sort_by_key(|item| item.time);
+    if page.items.is_empty() && page.warnings.is_empty() && !text.trim().is_empty() {
+        page.warnings.push(
+            Diagnostic::warning("no line of this page could be imported")
+                .at(path)
+                .hint(
+                    "save it as UTF-8, with `- v1.2.3 - 2024-01-15 - reason` lines below a `## \
+                     Stage` heading",
+                ),
+        );
+    }
     page
 }
 

@@ -93,6 +93,8 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Vec<Stored>> {
 }
 
 fn parse_line(line: &str, location: Location) -> Result<Stored> {
+    // A merge can leave one side's byte-order mark in the middle of the file.
+    let line = line.trim_start_matches('\u{feff}');
     let problem = match Record::parse(line) {
         Ok(record) => {
             return Ok(Stored {

@@ -6,7 +6,7 @@ use crate::manifest::lock::Conflicts;
 use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, Result, Spec, Stage};
 use crate::policy::{Lockstep, commands};
 use crate::project::{Project, Snapshot};
-use crate::promotion::{Direction, Moved, Mover, Terms, gates};
+use crate::promotion::{Direction, Mover, PreparedMove, Terms, gates};
 
 /// A promotion of one component.
 pub struct Request {
@@ -17,7 +17,7 @@ pub struct Request {
     pub terms: Terms,
 }
 
-pub fn run(project: &Project<'_>, request: &Request) -> Result<Moved> {
+pub fn run(project: &Project<'_>, request: &Request) -> Result<PreparedMove> {
     let snapshot = project.snapshot()?;
     let component = snapshot.component(&request.spec.name)?;
     let version = request.spec.checked_version()?;
@@ -76,7 +76,7 @@ fn destination(
 #[derive(Serialize)]
 pub struct AllPromoted {
     pub stage: Stage,
-    pub promotions: Vec<Moved>,
+    pub promotions: Vec<PreparedMove>,
     pub stayed: Vec<Stayed>,
     #[serde(skip)]
     pub changes: ChangeSet,

@@ -2,9 +2,9 @@
 
 use crate::model::{Result, Spec};
 use crate::project::Project;
-use crate::promotion::{Direction, Moved, Mover, Terms};
+use crate::promotion::{Direction, Mover, PreparedMove, Terms};
 
-pub fn run(project: &Project<'_>, spec: &Spec, stage: &str, terms: &Terms) -> Result<Moved> {
+pub fn run(project: &Project<'_>, spec: &Spec, stage: &str, terms: &Terms) -> Result<PreparedMove> {
     let snapshot = project.snapshot()?;
     let component = snapshot.component(&spec.name)?;
     let version = spec.checked_version()?;

@@ -29,6 +29,29 @@ pub enum WaveState {
     Pending,
 }
 
+impl WaveState {
+    /// Only a wave that is next, and could go, is put to the rules with `ask`.
+    pub fn of(progress: WaveProgress, ask: impl FnOnce() -> Self) -> Self {
+        if progress.has_moved {
+            Self::Done
+        } else if progress.has_obstacle {
+            Self::Stopped
+        } else if progress.is_next {
+            ask()
+        } else {
+            Self::Pending
+        }
+    }
+}
+
+/// What the pins show of a wave.
+pub struct WaveProgress {
+    pub has_moved: bool,
+    pub has_obstacle: bool,
+    /// Whether all earlier waves are done.
+    pub is_next: bool,
+}
+
 /// One version's way into one stage.
 pub struct Leg<'s> {
     pub version: &'s Version,
@@ -278,6 +301,26 @@ mod tests {
                 .into_iter()
                 .map(|leg| format!("{}@{}", leg.stage, leg.version));
             assert_eq!(words(legs), expected, "{story}");
+        }
+    }
+
+    #[test]
+    fn only_the_next_wave_is_put_to_the_rules() {
+        for (has_moved, has_obstacle, is_next, expected) in [
+            (true, true, false, "done"),
+            (false, true, false, "stopped"),
+            (false, false, false, "pending"),
+            (false, false, true, "ready"),
+        ] {
+            let progress = WaveProgress {
+                has_moved,
+                has_obstacle,
+                is_next,
+            };
+            assert_eq!(
+                WaveState::of(progress, || WaveState::Ready).to_string(),
+                expected
+            );
         }
     }
 

@@ -155,9 +155,7 @@ impl Scan<'_> {
         let project = self.project;
         let touches_config = |config: &Config| {
             changed.iter().any(|changed| {
-                config.reads.contains(&changed.path)
-                    || project.config_files.contains(&changed.path)
-                    || changed.path.as_str().contains("atmos.d/")
+                config.may_depend_on(&changed.path) || project.config_files.contains(&changed.path)
             })
         };
         let is_read = |unit: &Unit| {

@@ -5,6 +5,7 @@ use git2::Oid;
 use super::Project;
 use crate::fetch::cache::Cache;
 use crate::history::GitHistory;
+use crate::stacks::atmos::Config;
 
 /// How many heads are remembered for each project, so that switching branches stays quick.
 const SLOTS: usize = 8;
@@ -83,7 +84,7 @@ fn key(project: &Project<'_>) -> String {
         .env
         .variables
         .iter()
-        .filter(|(name, _)| name.starts_with("ATMOS_"))
+        .filter(|(name, _)| Config::may_depend_on_variable(name))
         .collect();
     let members: Vec<_> = project
         .settings

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::{Moved, MovedPin};
+use super::{MovedPin, PreparedMove};
 use crate::gate::{Scratch, command};
 use crate::model::text::count;
 use crate::model::{ChangeSet, Diagnostic, Result, Stage, Version};
@@ -13,7 +13,7 @@ use crate::workspace::Disk;
 pub fn pass(
     project: &Project<'_>,
     stage: &Stage,
-    promotions: &[Moved],
+    promotions: &[PreparedMove],
     changes: &ChangeSet,
 ) -> Result<()> {
     let gates = project
@@ -46,7 +46,7 @@ pub fn pass(
     Ok(())
 }
 
-fn variables(project: &Project<'_>, promotion: &Moved) -> [(&'static str, String); 7] {
+fn variables(project: &Project<'_>, promotion: &PreparedMove) -> [(&'static str, String); 7] {
     let words = |word: fn(&MovedPin) -> &str| {
         let distinct: IndexSet<&str> = promotion.moves.iter().map(word).collect();
         Vec::from_iter(distinct).join(" ")

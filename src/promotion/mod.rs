@@ -1,7 +1,7 @@
 //! Moves pins, up or down: select, decide, edit, verify, plan, record and gate.
 //!
-//! A [`Mover`] works one move out as a change set. Its caller runs the [`gates`] on that, and
-//! commits it.
+//! A [`Mover`] works one move out as a change set, runs the [`gates`] on that, and commits it. To
+//! make several moves one change, a caller prepares each and does the rest itself.
 
 mod destination;
 pub mod gates;
@@ -61,7 +61,7 @@ pub struct MovedPin {
 
 /// A move of one component in one stage, worked out and verified.
 #[derive(Clone, Serialize)]
-pub struct Moved {
+pub struct PreparedMove {
     pub kind: Direction,
     pub component: ComponentId,
     pub stage: Stage,
@@ -92,7 +92,7 @@ pub struct Mover<'a> {
 impl Mover<'_> {
     /// Makes the move from start to end: to `version`, or with none to the one that the rules
     /// choose.
-    pub fn run(&self, version: Option<&Version>) -> Result<Moved> {
+    pub fn run(&self, version: Option<&Version>) -> Result<PreparedMove> {
         let project = self.snapshot.project;
         let moved = self.prepare(self.decide(version)?)?;
         let takes_newest = version.is_none() && self.lockstep.previous(self.stage).is_none();

@@ -7,7 +7,7 @@ use super::interface_changes::interface_changes;
 use super::plan::{self, Planned, Repinned};
 use super::remote_revisions::{Asking, lock_remote_revisions};
 use super::verify::Verifier;
-use super::{Direction, Moved, MovedPin, Mover};
+use super::{Direction, MovedPin, Mover, PreparedMove};
 use crate::history::Record;
 use crate::history::record::{Fingerprint, Move, MoveKind};
 use crate::manifest::lock::{Conflicts, Lock};
@@ -19,7 +19,7 @@ use crate::vendoring;
 
 impl Mover<'_> {
     /// Works out every change for a decision, and verifies it. Nothing is written.
-    pub fn prepare(&self, decision: Decision) -> Result<Moved> {
+    pub fn prepare(&self, decision: Decision) -> Result<PreparedMove> {
         let next = match self.direction {
             Direction::Promote => self.lockstep.next_promotion(self.stage, &decision),
             Direction::Rollback => None,
@@ -34,7 +34,7 @@ impl Mover<'_> {
                 )
             })
             .collect();
-        let mut moved = Moved {
+        let mut moved = PreparedMove {
             kind: self.direction,
             component: self.component.id().clone(),
             stage: self.stage.clone(),
@@ -59,7 +59,7 @@ impl Mover<'_> {
     fn carry_out(
         &self,
         mut repins: Vec<Repin<'_>>,
-        moved: &mut Moved,
+        moved: &mut PreparedMove,
         notices: &mut Vec<Diagnostic>,
     ) -> Result<()> {
         let snapshot = self.snapshot;
@@ -188,7 +188,11 @@ impl Mover<'_> {
     }
 
     /// One record for each pair of versions.
-    fn records(&self, moved: &Moved, fingerprints: &BTreeMap<Version, Fingerprint>) -> Vec<Record> {
+    fn records(
+        &self,
+        moved: &PreparedMove,
+        fingerprints: &BTreeMap<Version, Fingerprint>,
+    ) -> Vec<Record> {
         let mut by_versions: BTreeMap<_, Vec<InstanceId>> = BTreeMap::new();
         for pin in &moved.moves {
             by_versions

@@ -24,12 +24,12 @@ impl<'a> Verifier<'a> {
     pub fn only_these_moved(&mut self, repins: &[Repin<'_>]) -> Result<()> {
         let before = self.0.before.stacks;
         let after = self.0.after.stacks;
-        let newly_unreadable = after.unreadable.iter().filter(|new| {
-            !before
-                .unreadable
-                .iter()
-                .any(|old| old.says_the_same_as(new))
-        });
+        let place =
+            |problem: &Diagnostic| problem.location.as_ref().map(|place| place.file.clone());
+        let newly_unreadable = after
+            .unreadable
+            .iter()
+            .filter(|new| before.unreadable.iter().all(|old| place(old) != place(new)));
         Error::unless_empty(newly_unreadable.map(|problem| {
             problem
                 .clone()

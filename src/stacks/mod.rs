@@ -73,9 +73,7 @@ trait Tool: Sync {
 
     /// Whether each instance has a run and a state of its own. Otherwise a stack is applied as a
     /// whole.
-    fn applies_instances_alone(&self) -> bool {
-        false
-    }
+    fn applies_instances_alone(&self) -> bool;
 
     /// What each of the tool's stacks must be applied after.
     fn needs(&self, _inputs: Inputs<'_>, _stacks: &Stacks) -> Result<Needs> {

@@ -103,7 +103,7 @@ pub fn all<'t>(
     {
         // One unreachable remote is one problem, however many targets use it.
         if let Err(error) = &result
-            && !reported.insert(error.message().to_owned())
+            && !reported.insert(error.diagnostics.clone())
         {
             continue;
         }

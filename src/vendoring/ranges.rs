@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::Locking;
+use crate::fetch::tag_in;
 use crate::manifest::package::Package;
 use crate::model::constraint::Constraints;
-use crate::model::source::Origin;
 use crate::model::text::list;
 use crate::model::version::sort_by_number;
-use crate::model::{Diagnostic, Error, Result, Source, Version};
+use crate::model::{Diagnostic, Error, Result, Version};
 use crate::project::{Declared, Snapshot};
 
 /// The newest version that the lock holds for a package's range.
@@ -141,13 +141,4 @@ pub(super) fn versions_of_tags(
         .filter_map(|tag| tag.as_str().strip_prefix(before)?.strip_suffix(after))
         .filter_map(|text| Version::checked(text).ok())
         .collect()
-}
-
-fn tag_in(source: &Source) -> Option<&str> {
-    match &source.origin {
-        Origin::Git { reference, .. } => reference.as_deref(),
-        Origin::Oci(image) => Some(&image.reference),
-        Origin::Registry(module) => module.version.as_deref(),
-        _ => None,
-    }
 }

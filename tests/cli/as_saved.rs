@@ -293,3 +293,39 @@ fn a_stage_outside_the_order_keeps_its_own_history() {
         .says("trial");
     project.vend("history vpc --stage dev").ok().omits("trial");
 }
+
+#[test]
+fn a_page_that_is_not_utf_8_hides_no_other_finding() {
+    let project = Dir::three_stages();
+    project.take(&["dev"], &[B]).pin("prod/a", "7");
+    project.write("docs/version-history/vpc.md", b"caf\xe9\n");
+    project
+        .vend("check")
+        .exits(1)
+        .says("not valid UTF-8")
+        .says("missing-folder");
+}
+
+#[test]
+fn a_hand_written_history_that_yields_nothing_is_named() {
+    let project = Dir::three_stages();
+    project.write("docs/version-history.md", b"#\0 \0V\0P\0C\0");
+    project
+        .vend("history --sync")
+        .ok()
+        .says("no line of this page");
+}
+
+#[test]
+fn a_byte_order_mark_on_one_side_of_a_conflict_is_no_damage() {
+    let project = Dir::three_stages();
+    project.take(&["dev"], &[B]);
+    let file = ".vend/history/vpc/dev.jsonl";
+    let line = project.read(file);
+    project.write(
+        file,
+        format!("<<<<<<< a\n\u{feff}{line}=======\n{line}>>>>>>> b\n"),
+    );
+    project.vend("history --sync").ok();
+    assert_eq!(project.read(file), line);
+}

@@ -5,10 +5,10 @@ use super::table::{Table, or_dash, plain};
 use super::{interface, plans};
 use crate::model::Version;
 use crate::model::text::{count, list};
-use crate::promotion::{Direction, Moved};
+use crate::promotion::{Direction, PreparedMove};
 
 /// The whole answer for one component, down to what to do next.
-pub fn write_with_advice(moved: &Moved, dry_run: bool, page: &mut Page) {
+pub fn write_with_advice(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
     if moved.moves.is_empty() {
         page.line(
             PLAIN,
@@ -35,7 +35,7 @@ pub fn write_with_advice(moved: &Moved, dry_run: bool, page: &mut Page) {
     }
 }
 
-pub fn write(moved: &Moved, dry_run: bool, page: &mut Page) {
+pub fn write(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
     let verb = match (moved.kind, dry_run) {
         (Direction::Promote, false) => "Promoted",
         (Direction::Promote, true) => "Would promote",

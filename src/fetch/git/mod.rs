@@ -52,6 +52,13 @@ impl SourceKind for GitRemote {
         fetch(fetcher, self, requests)
     }
 
+    fn tag<'s>(&self, source: &'s Source) -> Option<&'s str> {
+        match &source.origin {
+            Origin::Git { reference, .. } => reference.as_deref(),
+            _ => None,
+        }
+    }
+
     fn catalogue(&self) -> Option<&dyn Catalogue> {
         Some(self)
     }

@@ -16,7 +16,7 @@ use crate::ops::{promote, pull};
 use crate::policy::commands;
 use crate::policy::waves::WaveState;
 use crate::project::Project;
-use crate::promotion::{Moved, Terms};
+use crate::promotion::{PreparedMove, Terms};
 use crate::vendoring::{Options, Selection};
 
 const HEAD_START_SECONDS: u32 = 10;
@@ -229,7 +229,12 @@ fn pull_if_missing(project: &Project<'_>, spec: &Spec, wave: &Wave) -> Result<()
     Ok(())
 }
 
-fn promote_wave(project: &Project<'_>, spec: Spec, wave: &Wave, rollout: Rollout) -> Result<Moved> {
+fn promote_wave(
+    project: &Project<'_>,
+    spec: Spec,
+    wave: &Wave,
+    rollout: Rollout,
+) -> Result<PreparedMove> {
     let terms = Terms {
         only: Some(wave.instances.clone()),
         rollout: Some(rollout),

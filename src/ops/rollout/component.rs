@@ -8,7 +8,7 @@ use crate::history::{Ledger, Step};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::list;
 use crate::model::{Cause, ComponentId, Diagnostic, Error, InstanceId, Result, Spec, Version};
-use crate::policy::waves::{self, Group, Leg, WaveState};
+use crate::policy::waves::{self, Group, Leg, WaveProgress, WaveState};
 use crate::policy::{Lockstep, releases};
 use crate::project::{ComponentFilter, Project, Snapshot};
 use crate::stacks::needs::Applied;
@@ -139,29 +139,27 @@ fn state(
             .as_ref()
             .is_some_and(|pin| !lockstep.order.is_newer(leg.version, pin))
     };
-    if members.iter().all(has_it) {
-        return WaveState::Done;
-    }
-    if members.iter().any(|instance| instance.obstacle().is_some()) {
-        return WaveState::Stopped;
-    }
-    if !is_next {
-        return WaveState::Pending;
-    }
+    let progress = WaveProgress {
+        has_moved: members.iter().all(has_it),
+        has_obstacle: members.iter().any(|instance| instance.obstacle().is_some()),
+        is_next,
+    };
     let selects = |id: &InstanceId| members.iter().any(|instance| instance.id == *id);
-    match lockstep.admit_wave(&leg.stage, leg.version, &selects) {
-        Ok(()) => WaveState::Ready,
-        Err(error) if error.has_cause(Cause::Waiting) => {
-            project
-                .observer
-                .notice_all(error.map(|problem| Diagnostic::note(problem.message)));
-            WaveState::Waiting
+    WaveState::of(progress, || {
+        match lockstep.admit_wave(&leg.stage, leg.version, &selects) {
+            Ok(()) => WaveState::Ready,
+            Err(error) if error.has_cause(Cause::Waiting) => {
+                project
+                    .observer
+                    .notice_all(error.map(|problem| Diagnostic::note(problem.message)));
+                WaveState::Waiting
+            }
+            Err(error) => {
+                project.observer.notice_all(error);
+                WaveState::Stopped
+            }
         }
-        Err(error) => {
-            project.observer.notice_all(error);
-            WaveState::Stopped
-        }
-    }
+    })
 }
 
 fn report_left_out<'i>(project: &Project<'_>, instances: impl Iterator<Item = &'i Instance>) {

@@ -9,7 +9,7 @@ use crate::interface::Comparison;
 use crate::model::text::inert;
 use crate::model::{Digest, Version};
 use crate::policy::waves::WaveState;
-use crate::promotion::{Moved, MovedPin};
+use crate::promotion::{MovedPin, PreparedMove};
 
 /// How a later run finds the wave's pull request. It goes by what has landed, so a new stack cannot
 /// hide a closed one.
@@ -31,7 +31,7 @@ pub fn branch(preview: &Preview, wave: &Wave) -> String {
 }
 
 /// `moved` is the wave's promotion, which a provider has none of.
-pub fn draft(preview: &Preview, wave: &Wave, moved: Option<&Moved>, base: String) -> Draft {
+pub fn draft(preview: &Preview, wave: &Wave, moved: Option<&PreparedMove>, base: String) -> Draft {
     let component = &preview.component;
     let moves = moved
         .iter()

@@ -14,7 +14,7 @@ use crate::model::{
     ChangeSet, ComponentId, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version,
 };
 use crate::policy::soak;
-use crate::policy::waves::{self, Group, WaveState};
+use crate::policy::waves::{self, Group, WaveProgress, WaveState};
 use crate::project::Project;
 use crate::promotion::plan;
 use crate::stacks;
@@ -138,17 +138,18 @@ impl Schedule<'_> {
                 self.landed.insert(Landed { stack, commit });
             }
         }
-        let state = if is_done {
-            WaveState::Done
-        } else if is_stopped {
-            WaveState::Stopped
-        } else if !is_next {
-            WaveState::Pending
-        } else if is_soaking {
-            WaveState::Waiting
-        } else {
-            WaveState::Ready
+        let progress = WaveProgress {
+            has_moved: is_done,
+            has_obstacle: is_stopped,
+            is_next,
         };
+        let state = WaveState::of(progress, || {
+            if is_soaking {
+                WaveState::Waiting
+            } else {
+                WaveState::Ready
+            }
+        });
         self.waves.push(Wave {
             version: self.version.clone(),
             stage: stage.clone(),

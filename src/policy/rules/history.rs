@@ -12,7 +12,17 @@ pub fn stale_pages(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     for component in facts.ledgers.keys() {
         let file = markdown::path(facts.pages_dir, component);
         let records = facts.records.of(component);
-        let page = facts.inputs.files.generated_text(&file)?;
+        let page = match facts.inputs.files.generated_text(&file) {
+            Ok(page) => page,
+            Err(error) => {
+                for problem in error {
+                    let problem =
+                        problem.hint("or run `vend history --sync --force`, which writes it again");
+                    findings.push(Finding::new(Rule::StalePage, problem).of(component));
+                }
+                continue;
+            }
+        };
         if records.is_empty() && !markdown::is_generated(&page) {
             continue;
         }

@@ -164,6 +164,16 @@ impl Config {
         })
     }
 
+    /// Whether a change to the file at `path` could change this configuration.
+    pub fn may_depend_on(&self, path: &RelPath) -> bool {
+        self.reads.contains(path) || path.as_str().contains("atmos.d/")
+    }
+
+    /// Whether an environment variable could.
+    pub fn may_depend_on_variable(name: &str) -> bool {
+        name.starts_with("ATMOS_")
+    }
+
     pub fn is_guess(&self) -> bool {
         self.file.is_none()
     }

@@ -64,6 +64,10 @@ impl Tool for Terraform {
                 .any(|dir| path.is_within(dir))
     }
 
+    fn applies_instances_alone(&self) -> bool {
+        false
+    }
+
     fn needs(&self, inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
         needs::of_roots(inputs.files, &stacks.roots)
     }
