@@ -1,6 +1,6 @@
 //! All of a project's instances, from its units.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
@@ -21,6 +21,8 @@ pub struct Stacks {
     pub roots: BTreeSet<RelPath>,
     /// The short names that several modules have.
     pub ambiguous: BTreeSet<String>,
+    /// Indices into `instances`.
+    by_component: HashMap<ComponentId, Vec<usize>>,
 }
 
 impl Stacks {
@@ -60,8 +62,18 @@ impl Stacks {
             same
         });
         problems.extend(unreadable.iter().cloned());
+        let mut by_component: HashMap<ComponentId, Vec<usize>> = HashMap::new();
+        for (index, instance) in instances.iter().enumerate() {
+            if let Some(component) = &instance.component {
+                by_component
+                    .entry(component.clone())
+                    .or_default()
+                    .push(index);
+            }
+        }
         Ok(Self {
             instances,
+            by_component,
             problems: problems.into_iter().collect(),
             unreadable: unreadable.into_iter().collect(),
             roots,
@@ -81,10 +93,11 @@ impl Stacks {
         &'a self,
         component: &ComponentId,
     ) -> impl Iterator<Item = &'a Instance> + Clone + use<'a> {
-        let component = component.clone();
-        self.instances
-            .iter()
-            .filter(move |instance| instance.is_of(&component))
+        let indices = self
+            .by_component
+            .get(component)
+            .map_or(&[][..], Vec::as_slice);
+        indices.iter().map(|index| &self.instances[*index])
     }
 
     /// The stage of each instance that has one.

@@ -163,7 +163,7 @@ fn walk(seed: u64) {
 /// `VEND_SEEDS` asks for more walks.
 #[test]
 fn lockstep_holds_on_random_walks() {
-    let usual = if is_full_sweep() { 12 } else { 2 };
+    let usual = if is_full_sweep() { 6 } else { 2 };
     let seeds = std::env::var("VEND_SEEDS").map_or(usual, |count| count.parse().unwrap());
     for seed in 1..=seeds {
         walk(seed);

@@ -1,7 +1,5 @@
 //! From an instance's merged configuration to what it runs, in which stage and against which state.
 
-use std::sync::Arc;
-
 use super::pin::{AtmosPin, SourcePin};
 use super::scope::Scope;
 use super::{Atmos, backend, naming};
@@ -125,7 +123,7 @@ impl InstanceReader<'_> {
             pins: vec![Pin {
                 home: self.home.clone(),
                 site,
-                form: Arc::new(form),
+                form: form.shared(),
             }],
             workspace: None,
             state: None,

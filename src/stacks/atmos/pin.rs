@@ -1,6 +1,7 @@
 //! The three places where Atmos takes a version from.
 
 use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use super::scope::Scope;
 use crate::model::secret::Secret;
@@ -85,6 +86,17 @@ impl SourcePin {
 }
 
 impl AtmosPin {
+    /// Nearly every instance has the first form, so they all share one value.
+    pub fn shared(self) -> Arc<Self> {
+        static USUAL: LazyLock<Arc<AtmosPin>> =
+            LazyLock::new(|| Arc::new(AtmosPin::MetadataComponent));
+        if self == Self::MetadataComponent {
+            USUAL.clone()
+        } else {
+            Arc::new(self)
+        }
+    }
+
     /// The keys below the instance that hold the pin, and their new value.
     fn setting(&self, repin: &Repin<'_>) -> (&'static [&'static str], String) {
         match (self, &repin.instance.code, &repin.dir) {
