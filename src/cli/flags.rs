@@ -79,8 +79,14 @@ pub fn network(offline: bool) -> Network {
 
 /// A reason may start with a dash, but a flag in its place means that it was forgotten.
 pub fn reason(text: &str) -> Result<String, &'static str> {
-    let is_flag = ["--dry-run", "--hotfix", "--force", "--undo"].contains(&text);
-    if text.trim().is_empty() || is_flag {
+    let is_long_flag = text
+        .strip_prefix("--")
+        .is_some_and(|name| name.starts_with(char::is_alphabetic));
+    let is_short_flag = text.strip_prefix('-').is_some_and(|letters| {
+        letters.starts_with('C')
+            || (!letters.is_empty() && letters.chars().all(|letter| "hqv".contains(letter)))
+    });
+    if text.trim().is_empty() || ((is_long_flag || is_short_flag) && !text.contains(' ')) {
         return Err("say why in a few words");
     }
     Ok(text.to_owned())

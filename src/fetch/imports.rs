@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::Fetcher;
 use super::request::{Fetched, Request, Shape, Want};
-use crate::model::{Content, RelPath, Result, Source};
+use crate::model::{Cause, Content, RelPath, Result, Source};
 use crate::stacks::RemoteFiles;
 
 /// Fetches each import once in a command, however many stacks have it.
@@ -35,6 +35,13 @@ impl RemoteFiles for Imports<'_> {
         let fetched = seen
             .entry(source.to_string())
             .or_insert_with(|| self.fetcher.fetch(&request));
-        Ok(fetched.clone()?.files.into_iter().collect())
+        match fetched {
+            Ok(fetched) => Ok(fetched.files.clone().into_iter().collect()),
+            Err(error) if error.has_cause(Cause::NotFound) => Err(error.clone()),
+            // A 404 too, which is what a server says to someone who is not logged in.
+            Err(error) => Err(error
+                .clone()
+                .map(|problem| problem.caused_by(Cause::Unreachable))),
+        }
     }
 }

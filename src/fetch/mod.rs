@@ -15,7 +15,8 @@ mod registry;
 mod request;
 mod select;
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use rayon::prelude::*;
@@ -23,6 +24,7 @@ use rayon::prelude::*;
 use self::cache::Cache;
 pub use self::imports::Imports;
 pub use self::request::{Fetched, Request, Shape, Want};
+use crate::model::retry::Retry;
 use crate::model::secret::{Login, Secret};
 use crate::model::settings::Signers;
 use crate::model::{Diagnostic, Observer, ProjectEnv, Result, Source, Version};
@@ -31,6 +33,7 @@ use crate::sys::http::Client;
 /// Remotes that are asked at once. They mostly wait, so this is not the number of cores.
 const PARALLEL_REMOTES: usize = 12;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const IMPATIENT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Gives a source's kind, if the source is of that kind.
 type Recognise = fn(&Source) -> Option<&dyn SourceKind>;
@@ -124,16 +127,24 @@ pub fn tag_in(source: &Source) -> Option<&str> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Network {
     Online,
+    /// Online, but nothing is tried twice, and the first remote that stays silent ends it.
+    Impatient,
     Offline,
 }
 
 /// How long a remote may stay silent.
 pub fn timeout(env: &ProjectEnv) -> Duration {
-    let written = env.variables.get("VEND_TIMEOUT").unwrap_or_default();
-    match written.trim_end_matches('s').parse::<u32>() {
-        Ok(seconds @ 1..) => Duration::from_secs(seconds.into()),
-        _ => DEFAULT_TIMEOUT,
-    }
+    chosen_timeout(env).unwrap_or(DEFAULT_TIMEOUT)
+}
+
+fn chosen_timeout(env: &ProjectEnv) -> Option<Duration> {
+    let seconds: u32 = env
+        .variables
+        .get("VEND_TIMEOUT")?
+        .trim_end_matches('s')
+        .parse()
+        .ok()?;
+    (seconds > 0).then(|| Duration::from_secs(seconds.into()))
 }
 
 /// Fetches sources of any kind for one command.
@@ -142,6 +153,7 @@ pub struct Fetcher<'a> {
     env: &'a ProjectEnv,
     observer: &'a dyn Observer,
     network: Network,
+    has_given_up: AtomicBool,
     timeout: Duration,
     http: Client<'a>,
     /// The git sources whose tags must be signed.
@@ -150,12 +162,18 @@ pub struct Fetcher<'a> {
 
 impl<'a> Fetcher<'a> {
     pub fn new(env: &'a ProjectEnv, observer: &'a dyn Observer, network: Network) -> Self {
-        let timeout = timeout(env);
+        let usual = if network == Network::Impatient {
+            IMPATIENT_TIMEOUT
+        } else {
+            DEFAULT_TIMEOUT
+        };
+        let timeout = chosen_timeout(env).unwrap_or(usual);
         Self {
             cache: Cache::new(&env.variables, observer),
             env,
             observer,
             network,
+            has_given_up: false.into(),
             timeout,
             http: Client::new(timeout, observer),
             signers: Vec::new(),
@@ -167,12 +185,33 @@ impl<'a> Fetcher<'a> {
     }
 
     pub fn fetch(&self, request: &Request<'_>) -> Result<Fetched> {
-        kind_of(request.source)?.fetch(self, request)
+        let start = Instant::now();
+        let fetched = kind_of(request.source)?.fetch(self, &self.adapted(request));
+        if self.network == Network::Impatient && fetched.is_err() && start.elapsed() >= self.timeout
+        {
+            self.has_given_up.store(true, Ordering::Relaxed);
+        }
+        fetched
+    }
+
+    fn adapted<'r>(&self, request: &Request<'r>) -> Request<'r> {
+        let mut request = request.clone();
+        if self.network == Network::Impatient {
+            request.retry = Retry {
+                max_attempts: 1,
+                ..request.retry
+            };
+        }
+        request
     }
 
     /// Fetches from each endpoint once, and from the endpoints side by side. Results are in the
     /// order of the requests.
     pub fn fetch_all(&self, requests: &[Request<'_>]) -> Vec<Result<Fetched>> {
+        let requests: Vec<Request<'_>> = requests
+            .iter()
+            .map(|request| self.adapted(request))
+            .collect();
         let mut results: Vec<(usize, Result<Fetched>)> = Vec::new();
         let mut batches: IndexMap<Endpoint, (&dyn SourceKind, Vec<usize>)> = IndexMap::new();
         for (index, request) in requests.iter().enumerate() {
@@ -239,7 +278,7 @@ impl<'a> Fetcher<'a> {
     }
 
     pub fn is_online(&self) -> bool {
-        self.network == Network::Online
+        self.network != Network::Offline && !self.has_given_up.load(Ordering::Relaxed)
     }
 
     /// Fails when `what` is needed but the network may not be used.

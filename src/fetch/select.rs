@@ -7,7 +7,7 @@ use crate::manifest::filter::{Matcher, Take};
 use crate::manifest::lock::Revision;
 use crate::model::encoding::printable;
 use crate::model::text::{did_you_mean, list};
-use crate::model::{Content, Diagnostic, RelPath, Result};
+use crate::model::{Cause, Content, Diagnostic, RelPath, Result};
 use crate::syntax::glob::{Glob, is_pattern};
 
 pub const MAX_FILES: usize = 100_000;
@@ -210,6 +210,7 @@ impl Walk<'_> {
                 beside.iter().map(|(path, _)| path.as_str()),
             ))
             .hint("check the path after `//`, and that this version has it")
+            .caused_by(Cause::NotFound)
     }
 
     fn only_file(&self) -> Result<RelPath> {

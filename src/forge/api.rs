@@ -193,7 +193,7 @@ impl<'a> Api<'a> {
             .collect();
         Diagnostic::error("the forge did not open the pull request")
             .detail(said)
-            .hint("mend what it reports, and run this again; the branch is kept")
+            .hint("fix what it reports, and run this again; the branch is kept")
             .into()
     }
 

@@ -37,6 +37,6 @@ pub fn run(
             &format!("{}\n{}", output.text(), output.errors()),
             20,
         ))
-        .hint("mend what it found, and run this again")
+        .hint("fix what it found, and run this again")
         .fail()
 }

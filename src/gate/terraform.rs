@@ -124,7 +124,7 @@ impl<'a> Run<'a> {
         let (how, hint) = match output.exit {
             ExitStatus::Code(0) => return Ok(output),
             ExitStatus::TimedOut => ("timed out", "raise `--timeout`"),
-            _ => ("failed", "mend what it reports, and run this again"),
+            _ => ("failed", "fix what it reports, and run this again"),
         };
         Diagnostic::error(format!("`{} {subcommand}` {how}", self.cli.program))
             .at(self.dir)

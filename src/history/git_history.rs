@@ -1,22 +1,25 @@
-//! What git's first-parent history shows of the pins.
+//! What git's history shows of the pins.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ComponentId, InstanceId, RelPath, Stage, Version};
+use crate::model::{ComponentId, Diagnostic, InstanceId, RelPath, Stage, Version};
+use crate::stacks::{Code, Instance};
 
 /// Who made a commit, when and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
     pub id: String,
-    /// When it was committed, which on a first-parent line is when it landed.
+    /// When it was committed, which on the default branch's own line is when it landed.
     pub time: Timestamp,
     pub author: String,
     pub subject: String,
+    /// False for a branch's own commit, which the default branch does not have yet.
+    pub has_landed: bool,
 }
 
 /// What an instance ran. Folders stay unclassified, since what counts as a version can change with
@@ -27,27 +30,86 @@ pub enum Pinned {
         base: RelPath,
         dir: RelPath,
     },
+    /// Fetched when it runs, under a name that its tool gives it.
     Remote {
         component: ComponentId,
         version: Option<Version>,
     },
-    /// A remote module, whose name depends on which others there are.
     Module {
         address: String,
         version: Option<Version>,
     },
+    Unknown,
 }
 
-/// One instance through time.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Track {
+impl Pinned {
+    pub fn of(instance: &Instance) -> Self {
+        let version = instance.version.clone();
+        match &instance.code {
+            Code::Folder { base, dir, .. } => Self::Folder {
+                base: base.clone(),
+                dir: dir.clone(),
+            },
+            Code::Remote {
+                folder: Some(folder),
+                ..
+            } => Self::Remote {
+                component: ComponentId::new(folder),
+                version,
+            },
+            Code::Remote { address, .. } => Self::Module {
+                address: address.clone(),
+                version,
+            },
+            Code::Unknown { .. } => Self::Unknown,
+        }
+    }
+}
+
+/// An instance as one commit shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
     pub id: InstanceId,
-    pub former_ids: Vec<InstanceId>,
     pub stage: Stage,
-    /// The stack file that last defined it.
+    /// An index into [`GitHistory::pins`].
+    pub pin: usize,
+    pub is_enabled: bool,
+    /// False for a range or an expression.
+    pub is_tracked: bool,
+}
+
+/// What one commit made of an instance.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TrackChange {
+    /// An index into [`GitHistory::commits`].
+    pub position: usize,
+    /// None if it was removed.
+    pub sighting: Option<Sighting>,
+}
+
+/// One instance through time, whatever it was called and whichever stage it was in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Track {
+    /// The stack file or root that last had it.
     pub home: RelPath,
-    /// Indices into the commits and the pins. No pin means that the instance was removed.
-    pub changes: Vec<(usize, Option<usize>)>,
+    /// The address of its state then, where that was known.
+    pub state: Option<String>,
+    pub changes: Vec<TrackChange>,
+}
+
+impl Track {
+    /// None if it has been removed.
+    pub fn now(&self) -> Option<&Sighting> {
+        self.changes.last()?.sighting.as_ref()
+    }
+}
+
+/// A stack that this machine could not read in some commit.
+#[derive(Clone, Debug)]
+pub struct BlindSpot {
+    pub home: RelPath,
+    pub position: usize,
+    pub why: Vec<Diagnostic>,
 }
 
 /// Every change of a pin up to some commit.
@@ -59,128 +121,34 @@ pub struct GitHistory {
     pub tracks: Vec<Track>,
     /// The commit that last brought each record in, by the record's id.
     pub arrivals: HashMap<String, usize>,
+    /// A history with any of these is never cached.
+    #[serde(skip)]
+    pub blind_spots: Vec<BlindSpot>,
     #[serde(skip)]
     pub completeness: Completeness,
+    /// Whether the working tree is that of another branch than the default one.
+    #[serde(skip)]
+    pub is_on_a_branch: bool,
+}
+
+impl GitHistory {
+    /// Whether git cannot say what happened up to the commit at `position`, so that the records
+    /// which it brings count by themselves.
+    pub fn is_silent_at(&self, position: usize) -> bool {
+        position == 0
+            || position >= self.commits.len()
+            || self
+                .blind_spots
+                .iter()
+                .any(|spot| spot.position == position)
+    }
 }
 
 /// Whether all of git's history could be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Completeness {
     Whole,
-    /// The clone is shallow, or lacks objects.
+    /// The clone is shallow, or this machine lacks objects, a submodule or a remote import.
     #[default]
     Partial,
-}
-
-/// An instance as one commit shows it. It has no pin if that could not be evaluated.
-pub struct Sighting<'a> {
-    pub id: &'a InstanceId,
-    pub stage: &'a Stage,
-    pub home: &'a RelPath,
-    pub pin: Option<Pinned>,
-}
-
-impl Track {
-    fn pin(&self) -> Option<usize> {
-        self.changes.last()?.1
-    }
-}
-
-impl GitHistory {
-    /// Notes how a commit's instances differ from the last, and says whether any do. Those of
-    /// `broken` files count as unchanged.
-    pub fn observe<'a>(
-        &mut self,
-        position: usize,
-        sightings: impl Iterator<Item = Sighting<'a>>,
-        broken: &HashSet<&RelPath>,
-    ) -> bool {
-        let by_key: HashMap<_, usize> = self
-            .tracks
-            .iter()
-            .enumerate()
-            .map(|(index, track)| ((&track.stage, &track.id), index))
-            .collect();
-        let sightings: Vec<_> = sightings
-            .map(|sighting| {
-                (
-                    by_key.get(&(sighting.stage, sighting.id)).copied(),
-                    sighting,
-                )
-            })
-            .collect();
-        let mut seen = vec![false; self.tracks.len()];
-        for index in sightings.iter().filter_map(|(index, _)| *index) {
-            seen[index] = true;
-        }
-        let mut gone: Vec<usize> = (0..seen.len())
-            .filter(|index| {
-                !seen[*index]
-                    && self.tracks[*index].pin().is_some()
-                    && !broken.contains(&self.tracks[*index].home)
-            })
-            .collect();
-
-        let mut changed = false;
-        let mut arrived = HashSet::new();
-        for (
-            index,
-            Sighting {
-                id,
-                stage,
-                home,
-                pin,
-            },
-        ) in sightings
-        {
-            let Some(pin) = pin.map(|pin| self.pins.insert_full(pin).0) else {
-                continue;
-            };
-            if index.is_none() && !arrived.insert((stage, id)) {
-                continue;
-            }
-            let index = index.unwrap_or_else(|| self.track_for(id, stage, pin, &mut gone));
-            let track = &mut self.tracks[index];
-            track.home = home.clone();
-            if track.pin() != Some(pin) {
-                track.changes.push((position, Some(pin)));
-                changed = true;
-            }
-        }
-        for index in &gone {
-            self.tracks[*index].changes.push((position, None));
-        }
-        changed || !gone.is_empty()
-    }
-
-    /// An instance that appears as its like disappears is the same one, in a stack that was moved
-    /// or renamed.
-    fn track_for(
-        &mut self,
-        id: &InstanceId,
-        stage: &Stage,
-        pin: usize,
-        gone: &mut Vec<usize>,
-    ) -> usize {
-        let is_like = |index: &usize| {
-            let track = &self.tracks[*index];
-            (&track.stage, &track.id.kind, &track.id.name, track.pin())
-                == (stage, &id.kind, &id.name, Some(pin))
-        };
-        let Some(index) = gone.iter().position(is_like).map(|at| gone.remove(at)) else {
-            self.tracks.push(Track {
-                id: id.clone(),
-                former_ids: Vec::new(),
-                stage: stage.clone(),
-                home: RelPath::root(),
-                changes: Vec::new(),
-            });
-            return self.tracks.len() - 1;
-        };
-        let track = &mut self.tracks[index];
-        track
-            .former_ids
-            .push(std::mem::replace(&mut track.id, id.clone()));
-        index
-    }
 }

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::git_history::{GitHistory, Pinned};
+use super::evidence::{Evidence, PlacedRecord};
+use super::git_history::GitHistory;
+use super::lineage::{Lineage, Stretch};
 use super::store::{Records, Stored};
-use super::timeline::{Evidence, Presence, Timeline, WORKING_TREE};
-use crate::model::family::Families;
-use crate::model::{ComponentId, InstanceId, Stage, Version};
-use crate::stacks::{Stacks, names};
+use super::timeline::{Names, Presence, Timeline, WORKING_TREE};
+use super::tracker::Tracker;
+use crate::model::{ComponentId, InstanceId, Pipeline, RelPath, Stage, Version};
+use crate::stacks::Stacks;
+use crate::syntax::glob::{Glob, any_match};
 
 /// The timelines of a component's instances, and its rejections.
 #[derive(Clone, Default)]
@@ -25,27 +28,16 @@ pub struct Ledger {
 /// A ledger for every component that is pinned, was pinned, or has a record.
 pub type Ledgers = BTreeMap<ComponentId, Ledger>;
 
-/// An instance has a timeline in each stage that it has been in.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct TimelineKey {
-    stage: Stage,
-    id: InstanceId,
-}
-
-impl TimelineKey {
-    fn new(stage: &Stage, id: &InstanceId) -> Self {
-        Self {
-            stage: stage.clone(),
-            id: id.clone(),
-        }
-    }
-}
-
-/// What git and today's pins show of one component.
-#[derive(Default)]
-struct Observed {
-    in_git: HashMap<TimelineKey, Evidence>,
-    today: HashMap<TimelineKey, Presence>,
+/// What ledgers are made from.
+#[derive(Clone, Copy)]
+pub struct Sources<'a> {
+    /// Those of the moment that the ledgers are for, which come after all that git shows.
+    pub stacks: &'a Stacks,
+    pub records: &'a Records,
+    pub git: &'a GitHistory,
+    pub pipeline: &'a Pipeline,
+    /// The homes that the settings leave out, with all their past.
+    pub ignore: &'a [Glob],
 }
 
 impl Ledger {
@@ -57,54 +49,83 @@ impl Ledger {
         }
     }
 
-    pub fn all(
-        stacks: &Stacks,
-        families: &Families,
-        records: &Records,
-        git: &GitHistory,
-    ) -> Ledgers {
-        let mut observed = observe_git(stacks, families, git);
-        for component in records.components() {
-            observed.entry(component.clone()).or_default();
-        }
-        for instance in &stacks.instances {
-            let Some(component) = &instance.component else {
-                continue;
-            };
-            let today = &mut observed.entry(component.clone()).or_default().today;
-            if let Some(stage) = &instance.stage {
-                today.insert(
-                    TimelineKey::new(stage, &instance.id),
-                    Presence::of(instance.version.as_ref()),
-                );
-            }
-        }
-        let mut renamed = HashMap::new();
-        for track in &git.tracks {
-            for former in &track.former_ids {
-                renamed.insert(TimelineKey::new(&track.stage, former), &track.id);
-            }
-        }
+    pub fn all(sources: Sources<'_>) -> Ledgers {
+        let Sources {
+            stacks,
+            records,
+            git,
+            pipeline,
+            ignore,
+        } = sources;
+        let mut tracker = Tracker::new(git.pins.clone(), git.tracks.clone());
+        let settled: BTreeSet<RelPath> = tracker
+            .homes()
+            .filter(|home| !stacks.is_in_doubt(home))
+            .cloned()
+            .collect();
+        tracker.observe(
+            WORKING_TREE,
+            stacks.instances.iter().chain(&stacks.ignored),
+            &settled,
+        );
+        let lineage = Lineage::new(tracker.pins.iter(), &tracker.tracks, stacks, pipeline);
+        let is_ignored: Vec<bool> = tracker
+            .tracks
+            .iter()
+            .map(|track| any_match(ignore, track.home.as_str()))
+            .collect();
 
-        let ledgers = observed.into_par_iter().map(|(component, observed)| {
-            let records = records.of(&component);
-            let rejections = records
-                .iter()
-                .filter(|stored| stored.record.range().is_some());
-            let ledger = Self {
-                component: component.clone(),
-                timelines: observed.into_timelines(records, &renamed, git),
-                rejections: rejections.cloned().collect(),
-            };
-            (component, ledger)
-        });
-        ledgers.collect()
+        let mut sorter = Sorter {
+            lineage: &lineage,
+            git,
+            is_ignored: &is_ignored,
+            evidence: HashMap::new(),
+            rejections: BTreeMap::new(),
+        };
+        sorter.add_tracks();
+        sorter.add_records(records);
+        let Sorter {
+            evidence,
+            rejections,
+            ..
+        } = sorter;
+
+        let mut ledgers: Ledgers = stacks
+            .components()
+            .map(|component| (component.clone(), Self::empty(component)))
+            .collect();
+        let timelines: Vec<_> = evidence
+            .into_par_iter()
+            .map(|(key, evidence)| (key.component, evidence.into_timeline(key.stage, git)))
+            .collect();
+        for (component, timeline) in timelines {
+            ledgers
+                .entry(component.clone())
+                .or_insert_with(|| Self::empty(&component))
+                .timelines
+                .extend(timeline);
+        }
+        for (component, rejections) in rejections {
+            ledgers
+                .entry(component.clone())
+                .or_insert_with(|| Self::empty(&component))
+                .rejections = rejections;
+        }
+        for ledger in ledgers.values_mut() {
+            ledger.timelines.sort_by_cached_key(|timeline| {
+                (
+                    timeline.id.clone(),
+                    timeline.stage.clone(),
+                    timeline.steps.last().map(|step| step.sequence),
+                )
+            });
+        }
+        ledgers
     }
 
     /// Every version that was ever pinned.
     pub fn versions(&self) -> impl Iterator<Item = &Version> {
-        let steps = self.timelines.iter().flat_map(|timeline| &timeline.steps);
-        steps.filter_map(|step| step.to.version())
+        self.timelines.iter().flat_map(Timeline::versions)
     }
 
     pub fn has_run(&self, version: &Version) -> bool {
@@ -119,106 +140,194 @@ impl Ledger {
             .filter_map(|stored| stored.record.range());
         ranges.flat_map(|range| [&range.from, &range.to])
     }
-}
 
-/// Sorts git's tracks by component. An instance that changed component is absent from one while it
-/// is of the other.
-fn observe_git(
-    stacks: &Stacks,
-    families: &Families,
-    git: &GitHistory,
-) -> BTreeMap<ComponentId, Observed> {
-    let pins: Vec<_> = git
-        .pins
-        .iter()
-        .map(|pin| classify(pin, stacks, families))
-        .collect();
-    let mut observed: BTreeMap<ComponentId, Observed> = BTreeMap::new();
-    for track in &git.tracks {
-        let changes = track
-            .changes
+    /// The records of the moves that count, once for each instance.
+    pub fn move_records(&self) -> impl Iterator<Item = &Arc<Stored>> {
+        self.timelines
             .iter()
-            .map(|(position, pin)| (*position, pin.and_then(|pin| pins.get(pin))));
-        let components: BTreeSet<&ComponentId> = changes
-            .clone()
-            .filter_map(|(_, pin)| pin)
-            .map(|(component, _)| component)
-            .collect();
-        for component in components {
-            let in_git = &mut observed.entry(component.clone()).or_default().in_git;
-            let evidence = in_git
-                .entry(TimelineKey::new(&track.stage, &track.id))
-                .or_default();
-            for (position, pin) in changes.clone() {
-                let presence = match pin {
-                    Some((of, version)) if of == component => Presence::of(version.as_ref()),
-                    _ => Presence::Absent,
-                };
-                evidence.see(position, presence);
-            }
-        }
-    }
-    observed
-}
-
-/// The component and version that a past pin stands for, going by today's folders.
-fn classify(pin: &Pinned, stacks: &Stacks, families: &Families) -> (ComponentId, Option<Version>) {
-    match pin {
-        Pinned::Remote { component, version } => (component.clone(), version.clone()),
-        Pinned::Module { address, version } => (
-            names::of_module(address, &stacks.ambiguous),
-            version.clone(),
-        ),
-        Pinned::Folder { base, dir } => {
-            let named = names::of_folder(base, dir, families, &stacks.ambiguous);
-            (named.component, named.member.map(|(_, version)| version))
-        }
+            .flat_map(|timeline| &timeline.steps)
+            .filter_map(|step| step.stored.as_ref())
     }
 }
 
-impl Observed {
-    fn into_timelines(
-        mut self,
-        records: &[Arc<Stored>],
-        renamed: &HashMap<TimelineKey, &InstanceId>,
-        git: &GitHistory,
-    ) -> Vec<Timeline> {
-        for (place, stored) in records.iter().enumerate() {
-            let Some(stage) = stored.record.stage() else {
-                continue;
-            };
-            for id in stored.record.instances() {
-                let mut key = TimelineKey::new(stage, id);
-                if let Some(now) = renamed.get(&key)
-                    && !self.in_git.contains_key(&key)
-                    && !self.today.contains_key(&key)
-                {
-                    key.id = (*now).clone();
+/// Whose past a timeline is.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Owner {
+    Track(usize),
+    /// An instance that git never showed.
+    Recorded(InstanceId),
+}
+
+/// An instance has a timeline for each component and stage that it has been in.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct TimelineKey {
+    owner: Owner,
+    component: ComponentId,
+    stage: Stage,
+}
+
+/// Sorts what git shows, and the records, into timelines.
+struct Sorter<'a> {
+    lineage: &'a Lineage<'a>,
+    git: &'a GitHistory,
+    is_ignored: &'a [bool],
+    evidence: HashMap<TimelineKey, Evidence>,
+    rejections: BTreeMap<ComponentId, Vec<Arc<Stored>>>,
+}
+
+/// The stretches that have had an id, each with its track.
+type Bearers<'a> = HashMap<&'a InstanceId, Vec<(usize, &'a Stretch<'a>)>>;
+
+impl<'a> Sorter<'a> {
+    fn key(&self, track: usize, stretch: &Stretch<'_>) -> TimelineKey {
+        TimelineKey {
+            owner: Owner::Track(track),
+            component: self.lineage.component(stretch).clone(),
+            stage: self.lineage.stage(stretch.stage).clone(),
+        }
+    }
+
+    fn add_tracks(&mut self) {
+        for (track, stretches) in self
+            .lineage
+            .stretches
+            .iter()
+            .enumerate()
+            .filter(|(track, _)| !self.is_ignored[*track])
+        {
+            for (index, stretch) in stretches.iter().enumerate() {
+                let key = self.key(track, stretch);
+                let goes_on = stretches.get(index + 1).is_some_and(|next| {
+                    Some(next.start) == stretch.end && self.key(track, next) == key
+                });
+                let evidence = self.evidence.entry(key).or_default();
+                evidence.name(
+                    stretch.start,
+                    Names {
+                        id: stretch.id.clone(),
+                        stage: stretch.stage.clone(),
+                        component: self.lineage.name_then(stretch).clone(),
+                    },
+                );
+                evidence.see(stretch.start, stretch.presence.clone());
+                if !goes_on && let Some(end) = stretch.end {
+                    evidence.see(end, Presence::Absent);
                 }
-                self.in_git
-                    .entry(key)
-                    .or_default()
-                    .records
-                    .push((place, stored.clone()));
             }
         }
-        for key in self.today.keys() {
-            self.in_git.entry(key.clone()).or_default();
-        }
+    }
 
-        let mut timelines = Vec::new();
-        for (key, mut evidence) in self.in_git {
-            evidence.see(
-                WORKING_TREE,
-                self.today.remove(&key).unwrap_or(Presence::Absent),
-            );
-            timelines.push(Timeline {
-                id: key.id,
-                stage: key.stage,
-                steps: evidence.into_steps(git),
-            });
+    fn add_records(&mut self, records: &Records) {
+        let mut bearers = Bearers::new();
+        if records.components().next().is_some() {
+            for (track, stretches) in self.lineage.stretches.iter().enumerate() {
+                for stretch in stretches {
+                    bearers
+                        .entry(stretch.id)
+                        .or_default()
+                        .push((track, stretch));
+                }
+            }
         }
-        timelines.sort_by(|a, b| a.id.cmp(&b.id).then_with(|| a.stage.cmp(&b.stage)));
-        timelines
+        for name in records.components() {
+            let mut moved_components = BTreeSet::new();
+            for (place, stored) in records.of(name).iter().enumerate() {
+                let Some(stage) = stored.record.stage() else {
+                    continue;
+                };
+                let arrival = self.arrival(stored);
+                for id in stored.record.instances() {
+                    let key = self.key_of_record(&bearers, stored, stage, id);
+                    moved_components.insert(key.component.clone());
+                    if matches!(key.owner, Owner::Track(track) if self.is_ignored[track]) {
+                        continue;
+                    }
+                    let evidence = self.evidence.entry(key).or_default();
+                    evidence.name_if_unknown(|| Names {
+                        id: id.clone(),
+                        stage: stage.clone(),
+                        component: name.clone(),
+                    });
+                    evidence.records.push(PlacedRecord {
+                        place,
+                        arrival,
+                        stored: stored.clone(),
+                    });
+                }
+            }
+            for stored in records
+                .of(name)
+                .iter()
+                .filter(|stored| stored.record.range().is_some())
+            {
+                let mut owners: BTreeSet<&ComponentId> =
+                    self.lineage.meant_by(name, self.arrival(stored));
+                // Git may not go back as far as that name, and then the moves under it tell whose
+                // it was.
+                if owners.is_empty() {
+                    owners.extend(&moved_components);
+                }
+                if owners.is_empty() {
+                    owners.insert(name);
+                }
+                for owner in owners {
+                    self.rejections
+                        .entry(owner.clone())
+                        .or_default()
+                        .push(stored.clone());
+                }
+            }
+        }
+        // Only one file's lines have an order of their own.
+        for rejections in self.rejections.values_mut() {
+            if rejections
+                .iter()
+                .any(|stored| stored.location.file != rejections[0].location.file)
+            {
+                rejections.sort_by_key(|stored| stored.record.time);
+            }
+        }
+    }
+
+    fn arrival(&self, stored: &Stored) -> usize {
+        self.git
+            .arrivals
+            .get(&stored.id)
+            .copied()
+            .unwrap_or(WORKING_TREE)
+    }
+
+    /// The timeline of the instance that a record names, going by the names that things had when it
+    /// arrived.
+    fn key_of_record(
+        &self,
+        bearers: &Bearers<'a>,
+        stored: &Stored,
+        stage: &Stage,
+        id: &InstanceId,
+    ) -> TimelineKey {
+        let name = &stored.record.component;
+        let arrival = self.arrival(stored);
+        let stage = self.lineage.stage(stage);
+        let meant = self.lineage.meant_by(name, arrival);
+        let fits = |stretch: &Stretch<'_>| {
+            self.lineage.stage(stretch.stage) == stage
+                && (meant.is_empty() || self.lineage.answers_to(stretch, name))
+        };
+        let candidates = bearers
+            .get(id)
+            .into_iter()
+            .flatten()
+            .filter(|(_, stretch)| fits(stretch));
+        match candidates
+            .max_by_key(|(_, stretch)| (stretch.start <= arrival).then_some(stretch.start))
+        {
+            Some((track, stretch)) => self.key(*track, stretch),
+            None => TimelineKey {
+                owner: Owner::Recorded(id.clone()),
+                component: meant.first().map_or(name, |meant| meant).clone(),
+                stage: stage.clone(),
+            },
+        }
     }
 }

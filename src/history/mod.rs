@@ -1,16 +1,19 @@
 //! How pins got where they are: the written record, reconciled with git's history and today's pins.
 
 pub mod conflict;
+mod evidence;
 pub mod git_history;
 pub mod handwritten;
 pub mod ledger;
+mod lineage;
 pub mod markdown;
 pub mod record;
 pub mod store;
 pub mod timeline;
+pub mod tracker;
 
 pub use self::git_history::{Completeness, GitHistory};
-pub use self::ledger::{Ledger, Ledgers};
+pub use self::ledger::{Ledger, Ledgers, Sources};
 pub use self::record::{Event, EventKind, Record};
 pub use self::store::{Records, Stored};
 pub use self::timeline::{Presence, Step, Timeline};

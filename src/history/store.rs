@@ -109,7 +109,7 @@ fn parse_line(line: &str, location: Location) -> Result<Stored> {
         .hint("upgrade vend"),
         Err(Unreadable::Damaged(reason)) => {
             Diagnostic::error(format!("the history is damaged: {reason}")).hint(format!(
-                "mend the line, or restore it with `git restore {}`",
+                "fix the line, or restore it with `git restore {}`",
                 location.file
             ))
         }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::filter::{Algorithm, Filter};
 use super::target::{Part, Target};
+use crate::model::address::normalised;
 use crate::model::family::Family;
 use crate::model::files::{ConflictSides, has_conflict_markers};
 use crate::model::generated::is_generated;
@@ -362,6 +363,15 @@ impl Lock {
             && files
                 .list(dir)
                 .is_ok_and(|entries| entries.iter().any(|entry| is_code(&entry.name)))
+    }
+
+    /// The commit or digest of a remote module's version, however its address is spelled.
+    pub fn remote(&self, address: &str, version: &Version) -> Option<&String> {
+        let wanted = normalised(address);
+        self.remotes
+            .iter()
+            .filter(|(known, _)| normalised(known) == wanted)
+            .find_map(|(_, versions)| versions.get(version))
     }
 
     pub fn is_version_folder(&self, dir: &RelPath) -> bool {

@@ -129,7 +129,24 @@ pub struct Overlay<'a> {
     changes: &'a ChangeSet,
 }
 
+impl Overlay<'_> {
+    /// The change that reaches a file, under its own name or through a link.
+    fn change(&self, path: &RelPath) -> Option<&FileChange> {
+        if self.changes.is_empty() {
+            return None;
+        }
+        self.changes
+            .0
+            .get(path)
+            .or_else(|| self.changes.0.get(&self.base.real_path(path)))
+    }
+}
+
 impl Files for Overlay<'_> {
+    fn link(&self, path: &RelPath) -> Option<RelPath> {
+        self.base.link(path)
+    }
+
     fn kind(&self, path: &RelPath) -> Option<FileKind> {
         if paths_below(&self.changes.0, path).any(|(_, change)| change.after.is_some()) {
             return Some(FileKind::Dir);
@@ -143,14 +160,14 @@ impl Files for Overlay<'_> {
     }
 
     fn read(&self, path: &RelPath) -> Result<Option<Content>> {
-        match self.changes.0.get(path) {
+        match self.change(path) {
             Some(change) => Ok(change.after.clone()),
             None => self.base.read(path),
         }
     }
 
     fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
-        match self.changes.0.get(path) {
+        match self.change(path) {
             Some(change) => Ok(change.after.as_ref().map(Content::digest)),
             None => self.base.digest(path),
         }
@@ -175,6 +192,7 @@ impl Files for Overlay<'_> {
                         name: name.to_owned(),
                         kind,
                         linked: false,
+                        gap: None,
                     },
                 ),
                 None => entries.remove(name),

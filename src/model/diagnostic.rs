@@ -61,8 +61,15 @@ pub enum Cause {
     Usage,
     /// Nothing is wrong: time or someone else's work will clear the way.
     Waiting,
-    /// Git's objects cannot be read, as in a partial clone.
-    GitUnreadable,
+    /// This machine lacks something that is there elsewhere: the network, a submodule or git's
+    /// objects. It says nothing about a commit.
+    Unreachable,
+    /// What was asked for is not there, and would not be on any other machine.
+    NotFound,
+    /// Something that may hold pins was not read.
+    NotSeen,
+    /// A version's folder is missing, which `vend pull` puts right.
+    NotVendored,
     /// A state address is made from the folder's name, which `vend adopt` puts right.
     AddressFollowsFolder,
     /// A key is a likely slip for a known one.

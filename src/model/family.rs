@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::version::{Number, is_commit_like};
-use super::{RelPath, Version};
+use super::{Files, RelPath, Version};
 
 /// The folders of one component: a path with a hole for the version.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -96,6 +96,8 @@ pub struct Families {
     known: Vec<Family>,
     /// The local folders that components are vendored or frozen from.
     sources: HashSet<RelPath>,
+    /// The components that the history has records of.
+    recorded: HashSet<String>,
 }
 
 impl Families {
@@ -113,6 +115,32 @@ impl Families {
     pub fn extend(&mut self, other: Self) {
         for (folder, member) in other.exact {
             self.declare(&folder, member);
+        }
+        for family in &other.known {
+            self.declare_family(family);
+        }
+    }
+
+    pub fn declare_recorded(&mut self, component: String) {
+        self.recorded.insert(component);
+    }
+
+    /// Makes a folder such as `api-v2` a version if another version stands beside it.
+    pub fn look_beside(&mut self, files: &dyn Files, folder: &RelPath) {
+        let Some((family, _)) = by_name(folder) else {
+            return;
+        };
+        if self.classify(folder).is_some() {
+            return;
+        }
+        let beside = files
+            .list(&folder.parent())
+            .unwrap_or_default()
+            .into_iter()
+            .map(|entry| folder.parent().join(&entry.name));
+        let mut others = beside.filter(|other| other != folder);
+        if others.any(|other| by_name(&other).is_some_and(|(theirs, _)| theirs == family)) {
+            self.declare_family(&family);
         }
     }
 
@@ -153,7 +181,13 @@ impl Families {
             .iter()
             .rev()
             .find_map(|family| Some((family.clone(), family.version_of(folder)?)));
-        of_known.or_else(|| by_name(folder))
+        if of_known.is_some() {
+            return of_known;
+        }
+        let (family, version) = by_name(folder)?;
+        // `api-v2` by itself may as well be the name of code that is still being edited.
+        let is_plain = family.prefix.ends_with('/') || version.as_str().contains('.');
+        (is_plain || self.recorded.contains(family.stem().name())).then_some((family, version))
     }
 }
 

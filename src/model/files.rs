@@ -10,6 +10,7 @@ use super::{Diagnostic, Digest, RelPath, Result};
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// Linked folders are entered this many times along one path, which ends loops.
 const MAX_LINKED_DIRS: u8 = 2;
+const MAX_LINK_HOPS: usize = 16;
 
 /// A file's bytes and mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +64,37 @@ pub struct DirEntry {
     /// What the entry is, or what it links to.
     pub kind: FileKind,
     pub linked: bool,
+    /// Set where the name is there, and what it stands for is not.
+    pub gap: Option<Gap>,
+}
+
+/// Why what a name stands for cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    BrokenLink,
+    Submodule,
+}
+
+/// All that is below a folder.
+#[derive(Default)]
+pub struct Survey {
+    pub files: Vec<RelPath>,
+    pub gaps: Vec<(RelPath, Gap)>,
+}
+
+/// A path that differs between two trees of files.
+pub struct Changed {
+    pub path: RelPath,
+    pub how: PathChange,
+}
+
+/// How a path differs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PathChange {
+    Edited,
+    CameOrWent,
+    /// It is or was a link or a gap, so any other path may lead elsewhere now.
+    Relinked,
 }
 
 /// A tree of files to read: a folder, a commit, an overlay or a map.
@@ -77,6 +109,30 @@ pub trait Files: Sync {
 
     fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
         Ok(self.read(path)?.map(|content| content.digest()))
+    }
+
+    /// Where the symlink at `path` points, if it is one. The folders above it are no links.
+    fn link(&self, _path: &RelPath) -> Option<RelPath> {
+        None
+    }
+
+    /// The one name of a file that links may give several.
+    fn real_path(&self, path: &RelPath) -> RelPath {
+        let mut real = RelPath::root();
+        let mut rest: Vec<String> = path.segments().rev().map(str::to_owned).collect();
+        let mut hops = 0;
+        while let Some(name) = rest.pop() {
+            real = real.join(&name);
+            if hops < MAX_LINK_HOPS
+                && name != ".."
+                && let Some(target) = self.link(&real)
+            {
+                hops += 1;
+                rest.extend(target.segments().rev().map(str::to_owned));
+                real = RelPath::root();
+            }
+        }
+        real
     }
 
     /// A file's length, where that can be told without reading it.
@@ -116,15 +172,26 @@ pub trait Files: Sync {
     /// Every file below `dir`, in the folders that `enter` admits. A folder's files come before its
     /// subfolders'.
     fn walk(&self, dir: &RelPath, enter: &dyn Fn(&RelPath) -> bool) -> Result<Vec<RelPath>> {
-        let mut found = Vec::new();
+        Ok(self.survey(dir, enter)?.files)
+    }
+
+    /// Like `walk`, with the places that could not be looked into.
+    fn survey(&self, dir: &RelPath, enter: &dyn Fn(&RelPath) -> bool) -> Result<Survey> {
+        let mut found = Survey::default();
         let mut pending = vec![(dir.clone(), 0)];
         while let Some((dir, links)) = pending.pop() {
             let first_subfolder = pending.len();
             for entry in self.list(&dir)? {
                 let path = dir.join(&entry.name);
                 let links = links + u8::from(entry.linked);
+                if let Some(gap) = entry.gap {
+                    if entry.kind == FileKind::File || enter(&path) {
+                        found.gaps.push((path, gap));
+                    }
+                    continue;
+                }
                 match entry.kind {
-                    FileKind::File => found.push(path),
+                    FileKind::File => found.files.push(path),
                     FileKind::Dir
                         if links <= MAX_LINKED_DIRS && entry.name != ".git" && enter(&path) =>
                     {
@@ -227,6 +294,7 @@ impl Files for MemoryFiles {
                 name: name.to_owned(),
                 kind,
                 linked: false,
+                gap: None,
             })
             .collect())
     }

@@ -1,5 +1,6 @@
 //! The types that every other module speaks in.
 
+pub mod address;
 pub mod change;
 mod component;
 pub mod constraint;

@@ -89,12 +89,15 @@ pub enum LockstepMode {
 pub struct HistorySettings {
     /// The folder for the generated Markdown pages.
     pub markdown: RelPath,
+    /// The branch whose pins are the facts; by default origin's own, or else main or master.
+    pub branch: Option<String>,
 }
 
 impl Default for HistorySettings {
     fn default() -> Self {
         Self {
             markdown: RelPath::new("docs/version-history"),
+            branch: None,
         }
     }
 }

@@ -1,8 +1,8 @@
 //! `check`: the CI gate.
 
 use crate::model::Result;
-use crate::policy::rules::{self, Finding, Rule};
-use crate::project::{BaseCommit, Project};
+use crate::policy::rules::{Finding, Rule};
+use crate::project::Project;
 
 /// With a `base`, the change since that revision is checked too.
 pub fn run(project: &Project<'_>, base: Option<&str>) -> Result<Vec<Finding>> {
@@ -20,11 +20,8 @@ pub fn run(project: &Project<'_>, base: Option<&str>) -> Result<Vec<Finding>> {
                 .collect());
         }
     };
-    let Some(revision) = base else {
-        return rules::check(&snapshot.facts(None)?);
-    };
-    let commit = BaseCommit::find(project, revision)?;
-    let files = commit.files()?;
-    let base = commit.read(&files, &snapshot)?;
-    rules::check(&snapshot.facts(Some(&base))?)
+    match base {
+        Some(revision) => snapshot.check_since(revision),
+        None => snapshot.check(),
+    }
 }

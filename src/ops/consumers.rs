@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::model::address::{is_named, short_name};
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::text::{list, unknown};
 use crate::model::{Diagnostic, Observer, Result, Version, family};
-use crate::stacks::address::{is_named, short_name};
 use crate::stacks::terraform::{self, Call, Folder, Selector};
 use crate::sys::fs::AtPath;
 use crate::workspace::Disk;

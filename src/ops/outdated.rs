@@ -75,9 +75,7 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Outcome> {
             Err(error) => project.observer.notice_all(error),
         }
     }
-    project
-        .observer
-        .notice_all(snapshot.stacks.unreadable.iter().cloned());
+    project.observer.notice_all(snapshot.stacks.unreadable());
 
     let components = leading.into_values().map(|upstream| ComponentLag {
         component: upstream.declared.component.clone(),

@@ -11,6 +11,7 @@ use crate::promotion::plan::{self, Planned, Repinned};
 use crate::promotion::remote_revisions::{Asking, lock_remote_revisions};
 use crate::promotion::verify::Verifier;
 use crate::stacks::{self, Instance, Repin, Stacks};
+use crate::syntax::glob;
 use crate::vendoring;
 
 /// What to plan, and what the plans may do.
@@ -60,7 +61,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Planned>> {
     }
     let changes = edit(&snapshot, &component, &mut repins)?;
     let edited = changes.over(snapshot.files);
-    let after = Stacks::resolve(project.inputs(&edited), &snapshot.families)?;
+    let after = Stacks::resolve(project.inputs(&edited), &snapshot.stacks.families)?;
     // A plan takes local state along; any other change of address would plan against the wrong
     // state.
     if !selected
@@ -92,12 +93,13 @@ fn select<'s>(
     if let Some(stage) = stage {
         selected.retain(|instance| instance.is_in(stage));
     }
+    snapshot.require_known("stack", &request.stacks, |id| &id.stack)?;
     if !request.stacks.is_empty() {
         selected.retain(|instance| {
             request
                 .stacks
                 .iter()
-                .any(|name| **name == *instance.id.stack)
+                .any(|name| glob::is_or_matches(name, &instance.id.stack))
         });
     }
     if selected.is_empty() {

@@ -3,10 +3,13 @@
 use serde::Serialize;
 
 use crate::manifest::lock::Conflicts;
-use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, Result, Spec, Stage};
+use crate::model::{
+    Cause, ChangeSet, ComponentId, Diagnostic, Error, Result, Severity, Spec, Stage,
+};
 use crate::policy::{Lockstep, commands};
 use crate::project::{Project, Snapshot};
 use crate::promotion::{Direction, Mover, PreparedMove, Terms, gates};
+use crate::stacks::Reach;
 
 /// A promotion of one component.
 pub struct Request {
@@ -94,7 +97,21 @@ pub struct Stayed {
 pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromoted> {
     let snapshot = project.snapshot()?;
     let stage = snapshot.find_stage(stage)?;
-    snapshot.require_every_stack()?;
+    snapshot.require_known("stack", &terms.stacks, |id| &id.stack)?;
+    snapshot.require_known("instance", &terms.instances, |id| &id.name)?;
+    let terms = &Terms {
+        is_for_all: true,
+        ..terms.clone()
+    };
+    Error::unless_empty(
+        snapshot
+            .stacks
+            .open_doubts()
+            .filter(|doubt| doubt.reach == Reach::Anything)
+            .flat_map(|doubt| doubt.problems.clone())
+            .map(|problem| problem.with_severity(Severity::Error)),
+    )?;
+    let mut is_any_selected = false;
     let mut promotions = Vec::new();
     let mut stayed = Vec::new();
     let mut changes = ChangeSet::default();
@@ -108,7 +125,8 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
             direction: Direction::Promote,
             terms,
         };
-        if lockstep.pins(&stage).is_empty() || mover.select().is_err() {
+        is_any_selected |= mover.selects_any();
+        if lockstep.pins(&stage).is_empty() || !mover.selects_any() {
             continue;
         }
         match snapshot
@@ -134,6 +152,12 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
                 why: error.diagnostics,
             }),
         }
+    }
+    let is_narrowed = !terms.stacks.is_empty() || !terms.instances.is_empty();
+    if is_narrowed && !is_any_selected {
+        return Diagnostic::error(format!("no instance of {stage} has that stack and name"))
+            .hint("`vend status --stacks` lists them")
+            .fail();
     }
     gates::pass(project, &stage, &promotions, &changes)?;
     project.commit(&changes)?;

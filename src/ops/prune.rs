@@ -34,14 +34,17 @@ pub struct Outcome {
 pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
     let only = snapshot.find_components(names)?;
-    // Any instance that cannot be read might pin any folder.
-    Error::unless_empty(
-        snapshot
-            .stacks
-            .problems
-            .iter()
-            .filter(|problem| problem.is_error())
-            .cloned(),
+    let components: BTreeSet<&ComponentId> = snapshot
+        .lock
+        .targets
+        .values()
+        .map(|locked| &locked.component)
+        .filter(|component| only.takes(component))
+        .collect();
+    Error::collect(
+        components
+            .into_iter()
+            .map(|component| snapshot.require_all_pins(component)),
     )?;
     let needed = needed_folders(&snapshot)?;
     let mut lock = snapshot.lock.clone();
@@ -147,6 +150,21 @@ fn needed_folders(snapshot: &Snapshot<'_>) -> Result<BTreeSet<RelPath>> {
 
     let mut pending: Vec<RelPath> = needed.iter().cloned().collect();
     while let Some(dir) = pending.pop() {
+        let real = snapshot.files.real_path(&dir);
+        if needed.insert(real.clone()) {
+            pending.push(real);
+        }
+        // A folder may be made of links into another.
+        for file in snapshot
+            .files
+            .list(&dir)?
+            .iter()
+            .filter(|entry| entry.linked)
+        {
+            let target = snapshot.files.real_path(&dir.join(&file.name));
+            needed.extend(snapshot.lock.owner(&target).cloned());
+            needed.insert(target);
+        }
         for (.., path) in Module::read_leniently(snapshot.files, &dir)?.local_calls() {
             if needed.insert(dir.join(path)) {
                 pending.push(dir.join(path));
@@ -180,7 +198,7 @@ fn is_copied_forward(
         return false;
     }
     let without_version = |dir: &RelPath| {
-        let (_, version) = snapshot.families.classify(dir)?;
+        let (_, version) = snapshot.stacks.families.classify(dir)?;
         let text = COMPONENT_MANIFESTS
             .iter()
             .find_map(|name| snapshot.files.text(&dir.join(name)).ok()?)?;

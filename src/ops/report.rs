@@ -4,9 +4,10 @@ use jiff::Timestamp;
 
 use super::history::{self, HistoryEntry};
 use crate::model::{Result, Stage};
-use crate::policy::rules::{self, Finding};
+use crate::policy::rules::Finding;
 use crate::policy::standing::Standing;
-use crate::project::{Component, Project};
+use crate::project::Project;
+use crate::promotion::advice;
 
 /// What `status`, `history` and `check` say of one moment.
 pub struct Overview {
@@ -26,12 +27,8 @@ pub fn run(project: &Project<'_>) -> Result<Overview> {
         name: project.env.name(),
         time: project.now,
         stages: project.pipeline.arrange(snapshot.stacks.stages()),
-        components: snapshot
-            .components_as_seen()?
-            .iter()
-            .map(Component::standing)
-            .collect(),
+        components: advice::standings(&snapshot, &snapshot.components_as_seen()?),
         history: history::newest_first(project, snapshot.ledgers()?.values(), None),
-        findings: rules::check(&snapshot.facts(None)?)?,
+        findings: snapshot.check()?,
     })
 }

@@ -1,10 +1,12 @@
 //! `status`: where every component stands, and what to run next.
 
-use rayon::prelude::*;
+use std::collections::BTreeSet;
 
-use crate::model::{ComponentId, Diagnostic, Result, Stage};
+use crate::history::Completeness;
+use crate::model::{Cause, ComponentId, Diagnostic, Result, Stage};
 use crate::policy::standing::Standing;
 use crate::project::{Component, Project};
+use crate::promotion::advice;
 use crate::stacks::Instance;
 
 /// All that `status` shows.
@@ -14,6 +16,10 @@ pub struct Status {
     pub components: Vec<Standing>,
     pub instances: Vec<Instance>,
     pub problems: Vec<Diagnostic>,
+    /// Whether every stack and all of the history could be read.
+    pub has_seen_all: bool,
+    /// The components without version folders that `adopt` could give some.
+    pub adoptable: BTreeSet<ComponentId>,
 }
 
 /// A broken manifest, lock or history is reported, and the rest still shows.
@@ -28,7 +34,29 @@ pub fn run(project: &Project<'_>, name: Option<&str>) -> Result<Status> {
         .into_iter()
         .map(|id| snapshot.component_as_seen(id))
         .collect::<Result<Vec<Component<'_>>>>()?;
-    let components = shown.par_iter().map(Component::standing).collect();
+    let components = advice::standings(&snapshot, &shown);
+
+    let is_troubling = |problem: &Diagnostic| problem.is_error() || problem.cause == Cause::NotSeen;
+    let has_seen_all = snapshot.damage.is_empty()
+        && !snapshot.stacks.problems.iter().any(is_troubling)
+        && snapshot.git_history().completeness == Completeness::Whole;
+    let mut adoptable = BTreeSet::new();
+    for component in &shown {
+        let id = component.id();
+        let unversioned: BTreeSet<_> = component
+            .instances()
+            .filter(|instance| instance.version.is_none())
+            .filter_map(Instance::dir)
+            .collect();
+        if !unversioned.is_empty()
+            && unversioned
+                .iter()
+                .all(|dir| snapshot.is_declared(id) || snapshot.has_code(dir))
+            && snapshot.require_every_instance(id).is_ok()
+        {
+            adoptable.insert(id.clone());
+        }
+    }
 
     let mut instances = snapshot.stacks.instances;
     if let Some(only) = &only {
@@ -42,6 +70,8 @@ pub fn run(project: &Project<'_>, name: Option<&str>) -> Result<Status> {
         ),
         components,
         instances,
+        has_seen_all,
+        adoptable,
         problems: [snapshot.damage, snapshot.stacks.problems].concat(),
     })
 }

@@ -11,6 +11,7 @@ use crate::model::{
 };
 use crate::policy::releases;
 use crate::project::{ComponentFilter, Declared, Project, Snapshot};
+use crate::promotion::verify::require_editable;
 use crate::stacks::{Edits, Syntax};
 use crate::vendoring::upstream::{self, Upstream};
 use crate::vendoring::{self, Locking, Options, PulledFolder, Selection};
@@ -76,6 +77,7 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
     }
 
     let mut changes = steps.edits.apply(snapshot.files)?;
+    require_editable(&snapshot, &changes, force)?;
     let edited = changes.over(snapshot.files);
     let after = project.snapshot_of(&edited, Conflicts::Refuse)?;
     require_only_these_moved(&snapshot, &after, &steps.updates)?;

@@ -1,7 +1,8 @@
 //! Checks an instance's net move between two moments, however it was made.
 
 use super::{Blocked, InstanceHistory, Lockstep, commands};
-use crate::model::{Diagnostic, Version};
+use crate::history::EventKind;
+use crate::model::{Diagnostic, Stage, Version};
 
 /// One component at the base of a change and now, under one order and today's rejections.
 pub struct Change<'a> {
@@ -34,6 +35,11 @@ impl<'a> Change<'a> {
         earlier: Option<&InstanceHistory<'a>>,
         instance: &InstanceHistory<'a>,
     ) -> Option<Breach> {
+        // A disabled instance runs nothing, and joins its stage when it is turned on.
+        if !instance.is_enabled() {
+            return None;
+        }
+        let earlier = earlier.filter(|earlier| earlier.is_enabled());
         let component = self.now.component();
         let to = instance.pin()?;
         let Some((earlier, from)) = earlier.zip(earlier.and_then(InstanceHistory::pin)) else {
@@ -62,6 +68,15 @@ impl<'a> Change<'a> {
         version: &Version,
         blocked: &Blocked,
     ) -> Breach {
+        Self::blocked_in(&self.now, instance, version, blocked)
+    }
+
+    fn blocked_in(
+        lockstep: &Lockstep<'a>,
+        instance: &InstanceHistory<'a>,
+        version: &Version,
+        blocked: &Blocked,
+    ) -> Breach {
         let kind = match blocked {
             Blocked::Rejected => BreachKind::RejectedVersion,
             Blocked::RolledBack => BreachKind::AbandonedVersion,
@@ -70,8 +85,7 @@ impl<'a> Change<'a> {
                 BreachKind::SkippedStage
             }
         };
-        let mut diagnostic = self
-            .now
+        let mut diagnostic = lockstep
             .refusal(instance.stage(), version, blocked)
             .prefixed(&format!("{} takes {version}, but ", instance.id()));
         diagnostic.hints.insert(0, "put the pin back".to_owned());
@@ -131,15 +145,35 @@ impl<'a> Change<'a> {
             ));
         }
 
-        let passed_at_base =
-            self.base
-                .passed(self.base.previous(stage).unwrap_or(previous), &id.name, to);
-        match (passed_at_base, passed_now(to)) {
-            (Ok(()), Ok(())) => None,
+        match self.passed_before_and_now(instance, previous, to) {
+            Ok(()) => None,
+            Err(breach) => Some(*breach),
+        }
+    }
+
+    /// Whether the stage before has passed a version, and had at the base.
+    fn passed_before_and_now(
+        &self,
+        instance: &InstanceHistory<'a>,
+        previous: &Stage,
+        to: &Version,
+    ) -> Result<(), Box<Breach>> {
+        let id = instance.id();
+        let stage = instance.stage();
+        let previous_at_base = self.base.previous(stage).unwrap_or(previous);
+        let at_base = self.base.passed(previous_at_base, &id.name, to);
+        let now = self.now.passed(previous, &id.name, to);
+        Err(Box::new(match (at_base, now) {
+            (Ok(()), Ok(())) => return Ok(()),
+            (Err(blocked), Ok(()))
+                if previous_at_base != previous && !self.now.runs_in(previous_at_base) =>
+            {
+                Self::blocked_in(&self.base, instance, to, &blocked)
+            }
             (
                 Err(Blocked::NeverRan | Blocked::Lagging(_) | Blocked::RolledBack),
                 Ok(()) | Err(Blocked::Soaking(_)),
-            ) => Some(Breach {
+            ) => Breach {
                 kind: BreachKind::SeveralStages,
                 diagnostic: Diagnostic::error(format!(
                     "{id} takes {to} in the same change as {previous}"
@@ -147,9 +181,23 @@ impl<'a> Change<'a> {
                 .hint(format!(
                     "merge and apply {previous} first, then promote {stage} in a change of its own"
                 )),
-            }),
-            (_, Err(blocked)) | (Err(blocked), _) => Some(self.blocked(instance, to, &blocked)),
-        }
+            },
+            (_, Err(blocked)) => self.blocked(instance, to, &blocked),
+            (Err(blocked), _) => Self::blocked_in(&self.base, instance, to, &blocked),
+        }))
+    }
+
+    /// Whether the base had no version to go by: the component is new up to this stage, or the
+    /// change adopts it.
+    fn begins_with_this_change(&self, instance: &InstanceHistory<'a>) -> bool {
+        let stage = instance.stage();
+        let is_adopted = instance
+            .timeline
+            .steps
+            .last()
+            .is_some_and(|step| step.kind() == Some(EventKind::Adopt));
+        let mut so_far = self.base.pipeline.before(stage).iter().chain([stage]);
+        is_adopted || so_far.all(|stage| self.base.pins(stage).is_empty())
     }
 
     /// A move down, or an instance's first version. `command` is how vend would have made it.
@@ -163,12 +211,23 @@ impl<'a> Change<'a> {
         if self.base.keeps(stage, to) {
             return None;
         }
-        let blocked = self.now.offered(instance, to).err()?;
+        let mut breach = match self.now.offered(instance, to) {
+            Err(blocked) if !matches!(blocked, Blocked::Soaking(_)) => {
+                self.blocked(instance, to, &blocked)
+            }
+            _ if self.begins_with_this_change(instance) => return None,
+            _ => *self
+                .passed_before_and_now(
+                    instance,
+                    self.now.previous(stage).or(self.base.previous(stage))?,
+                    to,
+                )
+                .err()?,
+        };
         // A stage's very first version has nothing to wait for.
-        if matches!(blocked, Blocked::Soaking(_)) && self.base.kept(stage).is_empty() {
+        if breach.kind == BreachKind::Soak && self.base.kept(stage).is_empty() {
             return None;
         }
-        let mut breach = self.blocked(instance, to, &blocked);
         breach.diagnostic.hints = vec![format!(
             "use a version that {stage} has run, or put the pin back and run `{command} --hotfix \
              --reason TEXT`"
@@ -186,11 +245,9 @@ mod tests {
     use crate::model::Stage;
     use crate::policy::fixture::Story;
 
-    /// Each case is the story up to the base, the story up to now, and how prod's last instance
-    /// breaks lockstep.
     #[test]
-    fn breaches() {
-        for (base, now, expected) in [
+    fn moves_up() {
+        expect(&[
             ("dev/a: 1 2; prod/a: 1", "dev/a: 1 2; prod/a: 1 2", None),
             (
                 "dev/a: 1; prod/a: 1",
@@ -227,6 +284,12 @@ mod tests {
                 "dev/a: 1 2; prod/a: 1 2; soak: 30d",
                 Some(Soak),
             ),
+        ]);
+    }
+
+    #[test]
+    fn moves_down_and_first_versions() {
+        expect(&[
             ("dev/a: 3; prod/a: 1 3", "dev/a: 3; prod/a: 1 3 1", None),
             (
                 "dev/a: 3; prod/a: 1 3",
@@ -244,11 +307,33 @@ mod tests {
                 Some(SkippedStage),
             ),
             (
+                "dev/a: 1; prod/a: 1",
+                "dev/a: 1 2; prod/a: 1; prod/b: - 2",
+                Some(SeveralStages),
+            ),
+            (
+                "dev/a: 3; prod/a: 3",
+                "dev/a: 3 2; prod/a: 3 2",
+                Some(SeveralStages),
+            ),
+            ("dev/a: ?; prod/a: ?", "dev/a: ? 1; prod/a: ? 1", None),
+            (
+                "dev/a: 1 2; staging/a: 1; prod/a: 1",
+                "dev/a: 1 2; staging/a: 1 -; prod/a: 1 2",
+                Some(SkippedStage),
+            ),
+            (
                 "dev/a: 1; soak: 30d",
                 "dev/a: 1; prod/a: 1; soak: 30d",
                 None,
             ),
-        ] {
+        ]);
+    }
+
+    /// Each case is the story up to the base, the story up to now, and how prod's last instance
+    /// breaks lockstep.
+    fn expect(cases: &[(&str, &str, Option<BreachKind>)]) {
+        for &(base, now, expected) in cases {
             let stories = [base, now].map(|story| Story::new(&format!("{story}; vendored: 1 2 3")));
             let change = Change {
                 base: stories[0].lockstep(),

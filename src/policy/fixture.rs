@@ -11,12 +11,11 @@ use crate::history::git_history::Commit;
 use crate::history::record::VersionRange;
 use crate::history::timeline::{Position, Sequence, StepOrigin};
 use crate::history::{
-    Completeness, Event, GitHistory, Ledger, Ledgers, Presence, Record, Records, Step, Stored,
-    Timeline,
+    Completeness, Event, GitHistory, Ledger, Ledgers, Presence, Record, Records, Sources, Step,
+    Stored, Timeline,
 };
 use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::family::Families;
-use crate::model::files::IgnoreRules;
+use crate::model::files::{IgnoreRules, MemoryFiles};
 use crate::model::instance::InstanceKind;
 use crate::model::settings::{LockstepMode, StageSettings};
 use crate::model::stage::StageNames;
@@ -74,6 +73,8 @@ impl Story {
                         .enumerate()
                         .map(|(commit, pin)| step(commit, pin))
                         .collect(),
+                    unconfirmed: Vec::new(),
+                    former_names: Vec::new(),
                 }),
             }
         }
@@ -144,11 +145,14 @@ fn step(commit: usize, pin: &str) -> Step {
             origin: StepOrigin::Unrecorded,
         },
         stored: None,
+        is_by_record: false,
+        awaits_landing: false,
         commit: Some(Arc::new(Commit {
             id: commit.to_string(),
             time,
             author: String::new(),
             subject: String::new(),
+            has_landed: true,
         })),
     }
 }
@@ -187,23 +191,37 @@ impl IgnoreRules for MemoryProject {
     }
 }
 
+impl rules::PastFolders for MemoryProject {
+    fn at(&self, _: &str, _: &RelPath) -> Option<MemoryFiles> {
+        None
+    }
+}
+
 /// A project as the rules see it. With no commits, its history is what its records say.
 fn read(checkout: &MemoryProject) -> Base<'_> {
     let files = checkout.inputs().files;
     let stacks = checkout.stacks();
     let records = Records::load(files, &StageNames::of(checkout.inputs().stages)).unwrap();
-    let ledgers: Ledgers = Ledger::all(
-        &stacks,
-        &Families::default(),
-        &records,
-        &GitHistory::default(),
-    );
+    let stages = checkout.inputs().stages.to_vec();
+    let pipeline = Pipeline::new(&stages, LockstepMode::EveryVersion);
+    let ledgers: Ledgers = Ledger::all(Sources {
+        stacks: &stacks,
+        records: &records,
+        git: &GitHistory::default(),
+        pipeline: &pipeline,
+        ignore: &[],
+    });
     Base {
         files,
         lock: Lock::load(files, Conflicts::Refuse).unwrap(),
         stacks,
         records,
         ledgers,
+        pipeline,
+        stages,
+        ignore: Vec::new(),
+        settings: CheckSettings::default(),
+        completeness: Completeness::Whole,
     }
 }
 
@@ -223,7 +241,7 @@ pub fn findings(
         git: checkout,
         stacks: &now.stacks,
         lock: &now.lock,
-        families: &Families::default(),
+        past: checkout,
         manifest_warnings: &[],
         records: &now.records,
         ledgers: &now.ledgers,

@@ -32,7 +32,12 @@ impl<'a> InstanceHistory<'a> {
             lowest: None,
         };
         for step in &timeline.steps {
-            let Some(version) = step.to.version() else {
+            // One that comes back, or is turned on again, was not there for the versions in
+            // between.
+            if !step.to.is_enabled() {
+                history.lowest = None;
+            }
+            let Some(version) = step.to.running() else {
                 continue;
             };
             let rank = order.rank(version);
@@ -69,6 +74,11 @@ impl<'a> InstanceHistory<'a> {
 
     pub fn is_present(&self) -> bool {
         *self.timeline.now() != Presence::Absent
+    }
+
+    /// Whether it is there and is not turned off.
+    pub fn is_enabled(&self) -> bool {
+        self.timeline.now().is_enabled()
     }
 
     /// Today's version, if it has one.

@@ -44,7 +44,7 @@ pub enum Blocked {
     Lagging(Vec<InstanceId>),
     /// These instances went past it without running it, or below it and on.
     Skipped(Vec<InstanceId>),
-    /// Until this time, or for an unknown one since nothing shows when it was pinned.
+    /// Until this time, or for an unknown one since the pin has not landed on the default branch.
     Soaking(Option<Timestamp>),
 }
 
@@ -137,6 +137,12 @@ impl<'a> Lockstep<'a> {
         self.present(stage).next().is_some()
     }
 
+    /// Whether a stage runs the component. One that has only disabled instances is left out of the
+    /// order.
+    pub fn runs_in(&self, stage: &Stage) -> bool {
+        self.present(stage).any(InstanceHistory::is_enabled)
+    }
+
     /// The versions that a stage is on, oldest first.
     pub fn pins(&self, stage: &Stage) -> Vec<&'a Version> {
         self.order
@@ -153,12 +159,12 @@ impl<'a> Lockstep<'a> {
         )
     }
 
-    /// The nearest earlier stage that has the component.
+    /// The nearest earlier stage that runs the component.
     pub fn previous(&self, stage: &Stage) -> Option<&'a Stage> {
         self.pipeline
             .before(stage)
             .iter()
-            .rfind(|earlier| self.is_in(earlier))
+            .rfind(|earlier| self.runs_in(earlier))
     }
 
     /// The nearest later stage that has the component.
@@ -219,7 +225,7 @@ impl<'a> Lockstep<'a> {
             .flat_map(|instance| instance.timeline.moves());
         !moves.any(|(from, step)| {
             step.sequence > dropped
-                && step.to.version() == Some(version)
+                && step.to.running() == Some(version)
                 && from
                     .version()
                     .is_some_and(|from| self.order.is_newer(version, from))
@@ -245,7 +251,7 @@ impl<'a> Lockstep<'a> {
         let mut witnesses: Vec<_> = self.all(stage).iter().collect();
         if self
             .present(stage)
-            .any(|instance| instance.id().name == *name)
+            .any(|instance| instance.is_enabled() && instance.id().name == *name)
         {
             witnesses.retain(|instance| instance.id().name == *name);
         }
@@ -312,7 +318,7 @@ impl<'a> Lockstep<'a> {
         let mut ahead = Vec::new();
         let mut behind = Vec::new();
         for instance in witnesses {
-            if !instance.is_present()
+            if !instance.is_enabled()
                 || instance.took(version).is_some()
                 || instance.began_above(rank)
             {
@@ -341,7 +347,7 @@ impl<'a> Lockstep<'a> {
         if self.pipeline.soak(stage).is_none() {
             return Ok(());
         }
-        let times: Option<Vec<Timestamp>> = takings.iter().map(|step| step.since()).collect();
+        let times: Option<Vec<Timestamp>> = takings.iter().map(|step| step.soaks_since()).collect();
         let Some(since) = times.and_then(|times| times.into_iter().max()) else {
             return Err(Blocked::Soaking(None));
         };
@@ -389,8 +395,13 @@ impl<'a> Lockstep<'a> {
     pub fn newest(&self) -> Option<&Version> {
         let is_usable = |version: &&Version| !self.is_rejected(version);
         if self.order.all_numbered {
-            self.order
-                .newest(self.candidates.available.iter().filter(is_usable))
+            self.order.newest(
+                self.candidates
+                    .available
+                    .iter()
+                    .filter(is_usable)
+                    .filter(|version| self.order.is_numbered(version)),
+            )
         } else {
             self.candidates.declared.as_ref().filter(is_usable)
         }

@@ -1,9 +1,17 @@
 //! What comes next: the version to try, and the command that goes on from a move.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use super::{Decision, Lockstep, commands};
-use crate::model::{InstanceId, Stage, Version};
+use super::{Decision, Lockstep, MoveRequest, commands};
+use crate::history::timeline::{Position, Sequence, StepOrigin};
+use crate::history::{Ledger, Presence, Step};
+use crate::model::{Cause, InstanceId, Stage, Version};
+
+/// A command that goes on from a move.
+pub struct NextPromotion {
+    pub stage: Stage,
+    pub command: String,
+}
 
 impl Lockstep<'_> {
     /// The oldest version that a stage owes. For a first stage, or for all stages at once, it is
@@ -18,28 +26,80 @@ impl Lockstep<'_> {
         }
     }
 
-    /// The promotion that follows this one, if any does.
-    pub fn next_promotion(&self, stage: &Stage, decision: &Decision) -> Option<String> {
+    /// The promotion that follows this one and its stage, if the rules will let it go or wait.
+    pub fn next_promotion(&self, stage: &Stage, decision: &Decision) -> Option<NextPromotion> {
         let to = &decision.moves.first()?.to;
-        let moved: BTreeSet<&InstanceId> =
-            decision.moves.iter().map(|planned| &planned.id).collect();
+        let ledger = self.ledger_after(stage, decision);
+        let after = Lockstep::new(&ledger, self.pipeline, self.candidates.clone(), self.now);
         // After a canary the rest of its stage comes first. A hotfix is no step that others may
         // follow.
         let rest_owes = decision.exception.is_none()
-            && self
+            && after
                 .present(stage)
-                .any(|instance| !moved.contains(instance.id()) && self.is_below(instance, to));
+                .any(|instance| after.is_below(instance, to));
+        let mut options = Vec::new();
         if rest_owes || !decision.remaining.is_empty() {
             // Unless it is named, a first stage takes the newest version, which the canary may not
             // have.
-            let named = self.previous(stage).is_none().then_some(to);
-            return Some(commands::promote(self.component(), named, stage));
+            options.push((stage, self.previous(stage).is_none().then_some(to)));
         }
-        let next = self.next(stage)?;
-        let lags = self
-            .present(next)
-            .any(|instance| self.is_below(instance, to));
-        lags.then(|| commands::promote(self.component(), None, next))
+        if let Some(next) = after.next(stage)
+            && after
+                .present(next)
+                .any(|instance| after.is_below(instance, to))
+        {
+            options.push((next, None));
+        }
+        let (stage, version) = options.into_iter().find(|(stage, version)| {
+            match after.promote(MoveRequest {
+                stage,
+                version: *version,
+                selects: &|_| true,
+                hotfix: false,
+            }) {
+                Ok(decision) => !decision.moves.is_empty(),
+                Err(error) => error.has_cause(Cause::Waiting),
+            }
+        })?;
+        Some(NextPromotion {
+            stage: stage.clone(),
+            command: commands::promote(self.component(), version, stage),
+        })
+    }
+
+    fn ledger_after(&self, stage: &Stage, decision: &Decision) -> Ledger {
+        let moves: BTreeMap<&InstanceId, &Version> = decision
+            .moves
+            .iter()
+            .map(|planned| (&planned.id, &planned.to))
+            .collect();
+        let mut ledger = self.ledger.clone();
+        for timeline in ledger
+            .timelines
+            .iter_mut()
+            .filter(|timeline| timeline.stage == *stage && *timeline.now() != Presence::Absent)
+        {
+            let Some(&to) = moves.get(&timeline.id) else {
+                continue;
+            };
+            let to = if timeline.now().is_enabled() {
+                Presence::At(to.clone())
+            } else {
+                Presence::Disabled(Some(to.clone()))
+            };
+            timeline.steps.push(Step {
+                to,
+                sequence: Sequence {
+                    position: Position::WorkingTree,
+                    origin: StepOrigin::Unrecorded,
+                },
+                stored: None,
+                commit: None,
+                is_by_record: false,
+                awaits_landing: true,
+            });
+        }
+        ledger
     }
 }
 

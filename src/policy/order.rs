@@ -1,10 +1,11 @@
 //! A component's one order of versions.
 //!
-//! Where every version that was ever pinned has a number, the numbers decide: `1.9`, `1.10`, `v2`.
-//! Where one has none, as with a branch or a commit, they all go by when each was first pinned. So
-//! if dev ran `2.0.0`, then `main`, then `1.0.0`, that is their order, and `1.0.0` is the newest.
+//! Where every version that an ordered stage ever pinned has a number, the numbers decide: `1.9`,
+//! `1.10`, `v2`. Where one has none, as with a branch or a commit, they all go by when each was
+//! first pinned. So if dev ran `2.0.0`, then `main`, then `1.0.0`, that is their order, and `1.0.0`
+//! is the newest.
 //!
-//! Versions that are at hand but were never pinned take their place by number if they can, and
+//! Versions that no ordered stage has pinned take their place by number if they can, and
 //! otherwise come last. They never change the order of the others.
 
 use std::cmp::Reverse;
@@ -13,9 +14,9 @@ use std::collections::HashMap;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
-use crate::history::Ledger;
 use crate::history::record::VersionRange;
 use crate::history::timeline::{Position, StepOrigin};
+use crate::history::{Ledger, Timeline};
 use crate::model::version::sort_by_number;
 use crate::model::{Pipeline, Version};
 
@@ -25,32 +26,54 @@ pub struct Order {
     oldest_first: IndexSet<Version>,
     /// Whether every known version has a number, so that "the newest" means something.
     pub all_numbered: bool,
+    /// The versions that only stages outside the order have had, and that have no place among the
+    /// rest.
+    strays: Vec<Version>,
 }
 
 impl Order {
     /// `others` are versions that may never have been pinned.
     pub fn new(ledger: &Ledger, pipeline: &Pipeline, others: &[Version]) -> Self {
-        let pinned: IndexSet<&Version> = ledger.versions().collect();
-        if let Some(sorted) = sort_by_number(pinned.iter().copied().chain(others)) {
-            return Self {
-                oldest_first: sorted.into_iter().collect(),
-                all_numbered: true,
-            };
+        let (mut ordered, outside): (Vec<&Timeline>, Vec<&Timeline>) = ledger
+            .timelines
+            .iter()
+            .partition(|timeline| pipeline.contains(&timeline.stage));
+        if ordered
+            .iter()
+            .all(|timeline| timeline.versions().next().is_none())
+        {
+            ordered.extend(&outside);
         }
+        let pinned: IndexSet<&Version> = ordered
+            .iter()
+            .flat_map(|timeline| timeline.versions())
+            .collect();
         let is_comparable = |other: &&Version| {
             sort_by_number(pinned.first().copied().into_iter().chain([*other])).is_some()
         };
-        let numbered = sort_by_number(
-            pinned
-                .iter()
-                .copied()
-                .chain(others.iter().filter(is_comparable)),
-        );
-        let known = numbered.unwrap_or_else(|| by_first_pin(ledger, pipeline));
+        let pinned_outside = by_first_pin(&outside, pipeline);
+        let strays: Vec<Version> = pinned_outside
+            .iter()
+            .filter(|version| !pinned.contains(version) && !is_comparable(version))
+            .cloned()
+            .collect();
+        let others = || pinned_outside.iter().chain(others);
+
+        let numbered = sort_by_number(pinned.iter().copied().chain(others().filter(is_comparable)));
+        let all_numbered = numbered.is_some()
+            && others().all(|other| strays.contains(other) || is_comparable(&other));
+        let known = numbered.unwrap_or_else(|| by_first_pin(&ordered, pipeline));
         Self {
-            oldest_first: known.into_iter().chain(others.iter().cloned()).collect(),
-            all_numbered: false,
+            oldest_first: known.into_iter().chain(others().cloned()).collect(),
+            all_numbered,
+            strays,
         }
+    }
+
+    /// False for a version that only stages outside the order have had, and whose name has no place
+    /// among the numbers.
+    pub fn is_numbered(&self, version: &Version) -> bool {
+        !self.strays.contains(version)
     }
 
     /// Higher is newer. An unknown version is newer than all.
@@ -107,9 +130,9 @@ struct PinnedAt {
     origin: StepOrigin,
 }
 
-fn by_first_pin(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Version> {
+fn by_first_pin(timelines: &[&Timeline], pipeline: &Pipeline) -> Vec<Version> {
     let mut first: HashMap<&Version, PinnedAt> = HashMap::new();
-    for timeline in &ledger.timelines {
+    for timeline in timelines {
         // Clocks differ, so a timeline's times are kept from running backwards.
         let mut recorded = None;
         for (index, step) in timeline.steps.iter().enumerate() {
@@ -156,6 +179,7 @@ mod tests {
             ("dev/a: new; prod/a: old", "old new"),
             ("dev/a: 3 1; vendored: main 2", "1 2 3 main"),
             ("dev/a: b a; vendored: 1", "b a 1"),
+            ("dev/a: 1 2; sandbox/a: 4 edge; vendored: 3", "1 2 3 4 edge"),
         ] {
             assert_eq!(
                 words(Story::new(story).lockstep().order.versions()),

@@ -20,6 +20,23 @@ impl<'a> Lockstep<'a> {
                 "no stage before {stage} has {component}, so {stage} takes its versions untried"
             )));
         }
+        for earlier in self
+            .pipeline
+            .before(stage)
+            .iter()
+            .rev()
+            .take_while(|earlier| !self.runs_in(earlier))
+            .filter(|earlier| self.is_in(earlier))
+        {
+            decision.notices.push(
+                Diagnostic::warning(format!(
+                    "{earlier} is left out, since its instances of {component} are disabled"
+                ))
+                .hint(format!(
+                    "enable one if {earlier} is to try each version first"
+                )),
+            );
+        }
         let version = match request.version {
             Some(named) => Some(named),
             None => self.default_version(request, &selected)?,
@@ -67,7 +84,14 @@ impl<'a> Lockstep<'a> {
     ) -> Result<Vec<&'s InstanceHistory<'a>>> {
         let stage = request.stage;
         let mut movers = selected.to_vec();
-        movers.retain(|instance| self.is_below(instance, version));
+        // A stray has no place in the order, so any other version that is named is a way up from
+        // it.
+        let leaves_a_stray = |pin: &Version| {
+            request.version.is_some() && pin != version && !self.order.is_numbered(pin)
+        };
+        movers.retain(|instance| {
+            self.is_below(instance, version) || instance.pin().is_some_and(leaves_a_stray)
+        });
         if request.version.is_none() && self.previous(stage).is_some() && !request.hotfix {
             movers.retain(|instance| self.owed(instance).contains(&version));
         }

@@ -71,10 +71,10 @@ impl Lockstep<'_> {
                 .caused_by(Cause::Waiting)
             }
             Blocked::Soaking(None) => Diagnostic::error(format!(
-                "{component} {version} must soak in {previous}, and nothing shows when it got \
-                 there"
+                "{component} {version} must soak in {previous}, which begins when that pin is on \
+                 the default branch"
             ))
-            .hint("commit that pin, which starts the clock")
+            .hint("commit and merge it; `history.branch` in vend.yaml names another default branch")
             .caused_by(Cause::Waiting),
         };
         let promote = commands::promote(component, Some(version), stage);

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Blocked, Lockstep};
-use crate::history::Ledger;
+use crate::history::record::Move;
+use crate::history::timeline::Position;
+use crate::history::{Ledger, Stored};
 use crate::model::{RelPath, Result, Version};
 use crate::stacks::Stacks;
 
@@ -18,6 +20,17 @@ impl Lockstep<'_> {
                     .versions()
                     .all(|ran| self.order.is_newer(version, ran))
             }));
+        }
+        // A removal or a move that is not committed yet may still be given up.
+        for (from, step) in self
+            .ledger
+            .timelines
+            .iter()
+            .filter_map(|timeline| timeline.moves().last())
+        {
+            if step.sequence.position == Position::WorkingTree && step.stored.is_none() {
+                needed.extend(from.version());
+            }
         }
         for stage in self.stages() {
             let oldest = self.pins(&stage).first().copied();
@@ -46,15 +59,25 @@ impl Lockstep<'_> {
     }
 }
 
-/// A version folder may get other files only while no stage runs it or ever has. The ledger is slow
-/// to read, so it is asked for last.
+/// The latest move to a version that recorded what its folder held.
+pub fn last_taking<'l>(ledger: &'l Ledger, version: &Version) -> Option<(&'l Stored, &'l Move)> {
+    let moves = ledger
+        .move_records()
+        .filter_map(|stored| Some((&**stored, stored.record.as_move()?)));
+    moves
+        .filter(|(_, moved)| moved.to == *version && moved.fingerprint.whole.is_some())
+        .max_by_key(|(stored, _)| stored.record.time)
+}
+
+/// A version folder may get other files only while no stage runs it or ever has. `ledger` fails
+/// unless all pins and all history are known. It is slow, so it is asked last.
 pub fn may_replace<'l>(
     stacks: &Stacks,
     dir: &RelPath,
     version: Option<&Version>,
     ledger: impl FnOnce() -> Result<Option<&'l Ledger>>,
 ) -> Result<bool> {
-    if !stacks.unreadable.is_empty() || stacks.pinned_folders().contains(dir) {
+    if !stacks.unreadable().is_empty() || stacks.pinned_folders().contains(dir) {
         return Ok(false);
     }
     let has_run = ledger()?

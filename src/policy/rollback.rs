@@ -1,9 +1,11 @@
 //! Which instances a rollback moves, and to what.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest, commands};
 use crate::history::record::Exception;
-use crate::model::text::list;
-use crate::model::{Diagnostic, Result, Stage, Version};
+use crate::model::text::{list, shell_word};
+use crate::model::{Diagnostic, InstanceId, Result, Stage, Version};
 
 /// Where a rollback takes an instance.
 pub struct RollbackTarget<'v> {
@@ -71,6 +73,11 @@ impl<'a> Lockstep<'a> {
         decision
             .notices
             .extend(self.rollback_warnings(stage, &decision.moves));
+        if request.version.is_none() {
+            decision
+                .notices
+                .extend(self.beyond_last_promotion(stage, &decision.moves));
+        }
         Ok(decision)
     }
 
@@ -169,6 +176,58 @@ impl<'a> Lockstep<'a> {
         problem.hint(format!(
             "to go there anyway: `{rollback} --hotfix --reason TEXT`"
         ))
+    }
+
+    /// Says so if the rollback moves instances that the stage's last promotion did not.
+    fn beyond_last_promotion(&self, stage: &Stage, moves: &[InstanceMove]) -> Option<Diagnostic> {
+        let mut promoted: BTreeMap<_, Vec<&InstanceId>> = BTreeMap::new();
+        for instance in self
+            .present(stage)
+            .filter(|instance| moves.iter().any(|planned| planned.id == *instance.id()))
+        {
+            if let Some((from, step)) = instance.timeline.moves().last()
+                && let (Some(from), Some(to)) = (from.version(), step.to.version())
+                && self.order.is_newer(to, from)
+            {
+                // One command writes a record for each pair of versions, all with one time.
+                promoted
+                    .entry((
+                        step.sequence.position,
+                        step.record().map(|record| record.time),
+                    ))
+                    .or_default()
+                    .push(instance.id());
+            }
+        }
+        let (_, last) = promoted.pop_last()?;
+        let others: Vec<&InstanceId> = moves
+            .iter()
+            .map(|planned| &planned.id)
+            .filter(|id| !last.contains(id))
+            .collect();
+        if others.is_empty() {
+            return None;
+        }
+
+        let stacks: BTreeSet<&str> = last.iter().map(|id| &*id.stack).collect();
+        let mut command = commands::rollback(self.component(), None, stage);
+        for stack in &stacks {
+            command += &format!(" --stack {}", shell_word(stack));
+        }
+        if others.iter().any(|id| stacks.contains(&*id.stack)) {
+            for name in last.iter().map(|id| &id.name).collect::<BTreeSet<_>>() {
+                command += &format!(" --instance {}", shell_word(name));
+            }
+        }
+        Some(
+            Diagnostic::warning(format!(
+                "this also moves {}, which the last promotion did not",
+                list(others)
+            ))
+            .hint(format!(
+                "to undo only that promotion, discard these changes and run `{command}`"
+            )),
+        )
     }
 
     fn rollback_warnings(&self, stage: &Stage, moves: &[InstanceMove]) -> Vec<Diagnostic> {

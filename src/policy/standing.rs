@@ -44,6 +44,16 @@ pub struct StageStanding {
 pub struct Advice {
     pub command: String,
     pub why: String,
+    /// Set if the command is a promotion.
+    #[serde(skip)]
+    pub promotion: Option<AdvisedPromotion>,
+}
+
+/// What an advised promotion asks for.
+pub struct AdvisedPromotion {
+    pub stage: Stage,
+    pub takes: Version,
+    pub is_named: bool,
 }
 
 impl Standing {
@@ -66,7 +76,7 @@ impl<'a> Lockstep<'a> {
             .pipeline
             .before(stage)
             .iter()
-            .find(|earlier| self.is_in(earlier))?;
+            .find(|earlier| self.runs_in(earlier))?;
         let mut versions = self.kept(first);
         versions.retain(|version| self.order.is_newer(version, pin) && !self.is_rejected(version));
         Some(Lead { first, versions })
@@ -174,7 +184,9 @@ impl<'a> Lockstep<'a> {
                 "{version} soaks until {}",
                 until.strftime("%Y-%m-%d %H:%M UTC")
             )),
-            Err(Blocked::Soaking(None)) => Some(format!("{version} soaks once it is committed")),
+            Err(Blocked::Soaking(None)) => {
+                Some(format!("{version} soaks once it is on the default branch"))
+            }
             _ => None,
         }
     }
@@ -193,14 +205,22 @@ impl<'a> Lockstep<'a> {
         Some(Advice {
             command: format!("vend pull {}", self.component().argument()),
             why: format!("{} is not vendored", list(lacking)),
+            promotion: None,
         })
     }
 
     fn advice_to_promote(&self, standing: &StageStanding) -> Option<Advice> {
         let component = self.component();
         let version = standing.owed.first()?;
-        Some(if standing.held.contains(version) {
+        let is_named = standing.held.contains(version);
+        let promotion = Some(AdvisedPromotion {
+            stage: standing.stage.clone(),
+            takes: version.clone(),
+            is_named,
+        });
+        Some(if is_named {
             Advice {
+                promotion,
                 command: commands::promote(component, Some(version), &standing.stage),
                 why: format!(
                     "held since a rollback; or `{}`",
@@ -211,6 +231,7 @@ impl<'a> Lockstep<'a> {
             Advice {
                 command: commands::promote(component, None, &standing.stage),
                 why: format!("takes {version}"),
+                promotion,
             }
         })
     }
@@ -232,11 +253,13 @@ impl<'a> Lockstep<'a> {
             Advice {
                 command: commands::rollback(self.component(), None, stage),
                 why: format!("{version} is rejected"),
+                promotion: None,
             }
         } else {
             Advice {
                 command: format!("vend outdated {}", self.component().argument()),
                 why: format!("{version} is rejected, and {stage} needs a newer version"),
+                promotion: None,
             }
         })
     }

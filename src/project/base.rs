@@ -1,94 +1,129 @@
-//! The project at the base of a change, read from git.
+//! The project at the base of a change, read from git with the settings that it had then.
 
 use git2::Oid;
 
-use super::snapshot::Snapshot;
-use super::{Project, git_history};
-use crate::history::Ledger;
+use super::git_history::Reader;
+use super::snapshot::{self, Snapshot};
+use super::{Project, Settings};
+use crate::history::{Ledger, Records, Sources};
 use crate::manifest::Manifests;
 use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::{Diagnostic, Files, Result};
+use crate::model::{Diagnostic, Files, Pipeline, Result};
 use crate::policy::rules::{Base, lacks_history};
-use crate::stacks::atmos::Config;
+use crate::stacks::atmos::{Config, discover};
 use crate::stacks::{Inputs, Stacks};
-use crate::workspace::{CommitFiles, Commits};
+use crate::syntax::glob::Glob;
+use crate::workspace::{CommitFiles, Commits, Line};
 
-/// The commit that a change starts from.
-pub struct BaseCommit {
-    commits: Commits,
-    id: Oid,
+/// Where HEAD and `revision` parted.
+pub(super) fn find(project: &Project<'_>, commits: &Commits, revision: &str) -> Result<Oid> {
+    let named = commits.find(revision);
+    let merging = commits.find("MERGE_HEAD");
+    // In the middle of a merge the files already hold the other side.
+    let found = named.zip(commits.find("HEAD")).and_then(|(named, head)| {
+        if merging == Some(named) {
+            merging
+        } else {
+            commits.merge_base(named, head)
+        }
+    });
+    let Some(id) = found else {
+        if commits.is_shallow() {
+            return lacks_history(&format!("the change since {revision}")).fail();
+        }
+        return Diagnostic::error(format!(
+            "`{revision}` is no commit that shares history with HEAD"
+        ))
+        .hint("name a branch, tag or commit, and fetch it if it is remote")
+        .fail();
+    };
+    if found != named {
+        let message =
+            format!("{revision} has moved on, so this checks the change since the branches parted");
+        project
+            .observer
+            .notice(Diagnostic::warning(message).hint(format!(
+                "two changes that each pass can fail together: merge {revision} and check again"
+            )));
+    }
+    Ok(id)
 }
 
-impl BaseCommit {
-    /// Where HEAD and `revision` parted.
-    pub fn find(project: &Project<'_>, revision: &str) -> Result<Self> {
-        let Some(commits) = Commits::open(project.env)? else {
-            return Diagnostic::error("`--base` needs a git repository")
-                .hint("run it in a clone")
-                .fail();
-        };
-        let named = commits.find(revision);
-        let merging = commits.find("MERGE_HEAD");
-        // In the middle of a merge the files already hold the other side.
-        let found = named.zip(commits.find("HEAD")).and_then(|(named, head)| {
-            if merging == Some(named) {
-                merging
-            } else {
-                commits.merge_base(named, head)
-            }
-        });
-        let Some(id) = found else {
-            if commits.is_shallow() {
-                return lacks_history(&format!("the change since {revision}")).fail();
-            }
-            return Diagnostic::error(format!(
-                "`{revision}` is no commit that shares history with HEAD"
-            ))
-            .hint("name a branch, tag or commit, and fetch it if it is remote")
-            .fail();
-        };
-        if found != named {
-            let message = format!(
-                "{revision} has moved on, so this judges the change since the branches parted"
-            );
-            project
-                .observer
-                .notice(Diagnostic::warning(message).hint(format!(
-                    "two changes that each pass can fail together: merge {revision} and check \
-                     again"
-                )));
-        }
-        Ok(Self { commits, id })
-    }
+/// What a commit's own files say, before its history is read.
+pub(super) struct PastProject {
+    settings: Settings,
+    pub stacks: Stacks,
+    lock: Lock,
+    records: Records,
+}
 
-    pub fn files(&self) -> Result<CommitFiles<'_>> {
-        self.commits.files(self.id)
-    }
-
-    /// Reads the commit's `files` with today's settings, and today's knowledge of which folders are
-    /// versions.
-    pub fn read<'f>(&self, files: &'f dyn Files, today: &Snapshot<'_>) -> Result<Base<'f>> {
+impl PastProject {
+    /// Fails where the commit cannot be read as a whole. Which folders are versions also goes by
+    /// what is known today.
+    pub fn read(files: &dyn Files, today: &Snapshot<'_>) -> Result<Self> {
         let project = today.project;
-        // The change may be the one that repairs any of these three.
-        let config = Config::load(files, project.env, &project.config_files);
-        let lock = Lock::load(files, Conflicts::KeepBoth).unwrap_or_default();
-        let records = project.records(files).unwrap_or_default();
-
-        let mut families = today.families.clone();
-        families.extend(Manifests::default().families(&lock));
+        let settings = Settings::load(files)?;
+        let lock = Lock::load(files, Conflicts::KeepBoth)?;
+        let records = project.records(files)?;
+        let config_files = discover::config_files(files, project.env, settings.atmos.as_ref())
+            .unwrap_or(project.config_files.clone());
+        let config = Config::load(files, project.env, &config_files)?;
+        let mut families = today.stacks.families.clone();
+        families.extend(snapshot::families(files, &Manifests::default(), &lock));
         let inputs = Inputs {
-            atmos: config.as_ref().unwrap_or(&project.atmos),
-            ..project.inputs(files)
+            ignore: &settings.ignore,
+            ..project.past_inputs(files, &config, &settings.stages)
         };
         let stacks = Stacks::resolve(inputs, &families)?;
-        let git = git_history::read(project, &self.commits, self.id)?;
-        let ledgers = Ledger::all(&stacks, &families, &records, &git);
+        Ok(Self {
+            settings,
+            stacks,
+            lock,
+            records,
+        })
+    }
+
+    /// `files` are the commit's with those that are lent, and `committed` its own.
+    pub fn into_base<'f, 'r>(
+        self,
+        files: &'f dyn Files,
+        reader: &Reader<'r>,
+        commit: Oid,
+        committed: CommitFiles<'r>,
+    ) -> Result<Base<'f>> {
+        let Self {
+            settings,
+            stacks,
+            lock,
+            records,
+        } = self;
+        let today = &reader.project.settings;
+        let line = Line::to(reader.commits, commit, today.history.branch.as_deref());
+        let git = reader.read(&line, commit, committed)?;
+        // Stages go by today's spelling, as the stacks and records do.
+        let mut stages = settings.stages;
+        for stage in &mut stages {
+            stage.name = reader.project.stage_names().stage(stage.name.as_str());
+        }
+        let pipeline = Pipeline::new(&stages, settings.lockstep);
+        let ledgers = Ledger::all(Sources {
+            stacks: &stacks,
+            records: &records,
+            git: &git,
+            pipeline: &pipeline,
+            ignore: &Glob::all(&settings.ignore)?,
+        });
         Ok(Base {
             files,
             stacks,
             lock,
             records,
             ledgers,
+            pipeline,
+            stages,
+            ignore: settings.ignore,
+            settings: settings.check,
+            completeness: git.completeness,
         })
     }
 }

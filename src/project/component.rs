@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::snapshot::Snapshot;
-use crate::history::{Ledger, Stored};
-use crate::model::{ComponentId, Result, Version};
+use crate::history::Ledger;
+use crate::model::{Cause, ComponentId, Error, Result, Severity, Version};
 use crate::policy::standing::Standing;
 use crate::policy::{Candidates, Lockstep};
 use crate::stacks::Instance;
@@ -15,7 +14,6 @@ use crate::stacks::Instance;
 pub struct Component<'s> {
     snapshot: &'s Snapshot<'s>,
     ledger: Cow<'s, Ledger>,
-    pub records: &'s [Arc<Stored>],
 }
 
 impl Snapshot<'_> {
@@ -27,9 +25,28 @@ impl Snapshot<'_> {
         self.component_as_seen(&id)
     }
 
-    /// A component as far as it can be seen, for what moves no pin and deletes nothing.
+    /// Like `component`, for a rollback, which a missing network or submodule must not stop. What
+    /// they hide is a warning.
+    pub fn component_to_roll_back(&self, name: &str) -> Result<Component<'_>> {
+        let id = self.find_component(name)?;
+        let (passing, lasting): (Vec<_>, Vec<_>) = self
+            .doubts_about(&id)
+            .into_iter()
+            .partition(|problem| problem.cause == Cause::Unreachable);
+        Error::unless_empty(lasting)?;
+        for problem in passing {
+            self.project
+                .observer
+                .notice(problem.with_severity(Severity::Warning).detail(format!(
+                    "any instance of {id} that it hides is not rolled back"
+                )));
+        }
+        self.component_as_seen(&id)
+    }
+
+    /// A component as far as it can be seen. A caller that moves or deletes asks for the certainty
+    /// that it needs.
     pub fn component_as_seen(&self, id: &ComponentId) -> Result<Component<'_>> {
-        let records = self.records()?.of(id);
         let ledger = self
             .ledgers()?
             .get(id)
@@ -37,7 +54,6 @@ impl Snapshot<'_> {
         Ok(Component {
             snapshot: self,
             ledger,
-            records,
         })
     }
 
@@ -53,6 +69,10 @@ impl Snapshot<'_> {
 impl<'s> Component<'s> {
     pub fn id(&self) -> &ComponentId {
         &self.ledger.component
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
     }
 
     pub fn instances(&self) -> impl Iterator<Item = &'s Instance> + Clone + use<'s> {
@@ -105,7 +125,7 @@ impl<'s> Component<'s> {
         self.lockstep(None).standing(&self.missing_versions())
     }
 
-    /// The pinned versions whose folders have no code.
+    /// The pinned versions whose folders have no code, and that a pull can bring.
     fn missing_versions(&self) -> Vec<&'s Version> {
         let pinned: BTreeSet<_> = self
             .instances()
@@ -113,7 +133,11 @@ impl<'s> Component<'s> {
             .collect();
         pinned
             .into_iter()
-            .filter(|(dir, _)| !self.snapshot.has_code(dir))
+            .filter(|(dir, _)| {
+                !self.snapshot.has_code(dir)
+                    && (self.snapshot.is_declared(self.id())
+                        || self.snapshot.lock.targets.contains_key(dir))
+            })
             .map(|(_, version)| version)
             .collect()
     }

@@ -3,12 +3,17 @@
 use git2::Oid;
 
 use super::Project;
+use super::scan::membership;
 use crate::fetch::cache::Cache;
 use crate::history::GitHistory;
+use crate::model::{ChangeSet, Content};
 use crate::stacks::atmos::Config;
+use crate::workspace::{Commits, Line};
 
 /// How many heads are remembered for each project, so that switching branches stays quick.
 const SLOTS: usize = 8;
+/// Goes up whenever the same commits would be read differently.
+const READER: u32 = 2;
 
 /// The histories of one project under one set of settings.
 pub struct HistoryCache<'a> {
@@ -16,6 +21,7 @@ pub struct HistoryCache<'a> {
     key: String,
     /// Oldest first.
     slots: Vec<Slot>,
+    line: &'a Line<'a>,
 }
 
 /// One note in the cache, and the head whose history it holds.
@@ -25,9 +31,14 @@ struct Slot {
 }
 
 impl<'a> HistoryCache<'a> {
-    pub fn open(project: &'a Project<'_>) -> Self {
+    pub fn open(
+        project: &'a Project<'_>,
+        commits: &Commits,
+        line: &'a Line<'a>,
+        lent: &ChangeSet,
+    ) -> Self {
         let cache = project.fetcher().cache();
-        let key = key(project);
+        let key = key(project, commits, line, lent);
         let index = cache.note(&key).unwrap_or_default();
         let slots = index
             .lines()
@@ -37,20 +48,33 @@ impl<'a> HistoryCache<'a> {
                 name: name.to_owned(),
             })
             .collect();
-        Self { cache, key, slots }
+        Self {
+            cache,
+            key,
+            slots,
+            line,
+        }
+    }
+
+    /// The history of a commit that has not landed depends on how much of it has.
+    fn name(&self, head: Oid) -> String {
+        if self.line.has_landed(head) {
+            head.to_string()
+        } else {
+            format!("{head}@{}", self.line.landed)
+        }
     }
 
     pub fn get(&self, head: Oid) -> Option<GitHistory> {
-        let slot = self
-            .slots
-            .iter()
-            .find(|slot| Oid::from_str(&slot.head) == Ok(head))?;
+        let head = self.name(head);
+        let slot = self.slots.iter().find(|slot| slot.head == head)?;
         let note = self.cache.note(&format!("{} {}", self.key, slot.name))?;
         serde_json::from_str(note.strip_prefix(&slot.head)?).ok()
     }
 
     /// A failure is passed over, since without the cache the next command is only slower.
-    pub fn keep(mut self, head: Oid, history: &GitHistory) {
+    pub fn keep(&mut self, head: Oid, history: &GitHistory) {
+        let head = self.name(head);
         let Ok(json) = serde_json::to_string(history) else {
             return;
         };
@@ -64,10 +88,7 @@ impl<'a> HistoryCache<'a> {
             .keep_note(&format!("{} {name}", self.key), &format!("{head}{json}"))
             .is_ok()
         {
-            self.slots.push(Slot {
-                head: head.to_string(),
-                name,
-            });
+            self.slots.push(Slot { head, name });
             let index: String = self
                 .slots
                 .iter()
@@ -79,25 +100,25 @@ impl<'a> HistoryCache<'a> {
 }
 
 /// All that a history depends on, besides the commits.
-fn key(project: &Project<'_>) -> String {
+fn key(project: &Project<'_>, commits: &Commits, line: &Line<'_>, lent: &ChangeSet) -> String {
     let variables: Vec<_> = project
         .env
         .variables
         .iter()
         .filter(|(name, _)| Config::may_depend_on_variable(name))
         .collect();
-    let members: Vec<_> = project
-        .settings
-        .stages
+    let lent: Vec<_> = lent
         .iter()
-        .map(|stage| (&stage.name, &stage.stacks))
+        .map(|(path, change)| (path, change.after.as_ref().map(Content::digest)))
         .collect();
     let inputs = (
         &project.env.root,
-        members,
-        &project.settings.ignore,
+        membership(&project.settings.stages),
         &project.config_files,
         variables,
+        &commits.submodules,
+        &line.branch,
+        lent,
     );
-    format!("past {} {inputs:?}", env!("CARGO_PKG_VERSION"))
+    format!("history {READER} {} {inputs:?}", env!("CARGO_PKG_VERSION"))
 }

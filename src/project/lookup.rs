@@ -1,11 +1,12 @@
-//! From the name that a user types to a component, and whether all of its instances can be seen.
+//! From the name that a user types to a component.
 
 use std::collections::BTreeSet;
 
 use super::snapshot::Snapshot;
 use crate::model::text::{list, unknown};
-use crate::model::{ComponentId, Diagnostic, Error, RelPath, Result};
-use crate::stacks::{Code, Instance, address};
+use crate::model::{ComponentId, Diagnostic, Error, InstanceId, RelPath, Result, address};
+use crate::stacks::{Code, Instance};
+use crate::syntax::glob;
 
 impl Snapshot<'_> {
     /// The component that a name means: its own, else its name in a manifest, an instance's name or
@@ -60,51 +61,31 @@ impl Snapshot<'_> {
         problem.fail()
     }
 
+    /// Fails for a pattern that matches no stack, or with `noun` "instance" no instance, of the
+    /// project.
+    pub fn require_known(
+        &self,
+        noun: &str,
+        patterns: &[String],
+        name_of: fn(&InstanceId) -> &str,
+    ) -> Result<()> {
+        let names = || {
+            self.stacks
+                .instances
+                .iter()
+                .map(|instance| name_of(&instance.id))
+        };
+        for pattern in patterns {
+            if !names().any(|name| glob::is_or_matches(pattern, name)) {
+                return unknown(noun, pattern, names()).fail();
+            }
+        }
+        Ok(())
+    }
+
     /// The components that a command is narrowed to. With no names that is all.
     pub fn find_components(&self, names: &[String]) -> Result<ComponentFilter> {
         Error::collect(names.iter().map(|name| self.find_component(name))).map(ComponentFilter)
-    }
-
-    /// Fails unless every instance that might be of `component` is known.
-    pub fn require_every_instance(&self, component: &ComponentId) -> Result<()> {
-        let stacks = &self.stacks;
-        let mut names: BTreeSet<&str> = stacks
-            .of(component)
-            .map(|instance| &*instance.id.name)
-            .collect();
-        names.insert(component.as_str());
-        let may_be_one = |instance: &&Instance| match &instance.code {
-            Code::Unknown { expression } => {
-                names.contains(&*instance.id.name) || expression.contains(component.as_str())
-            }
-            _ => false,
-        };
-        let doubtful: BTreeSet<_> = stacks
-            .instances
-            .iter()
-            .filter(may_be_one)
-            .filter_map(Instance::location)
-            .collect();
-        let one_lacks_a_stage = stacks
-            .of(component)
-            .any(|instance| instance.stage.is_none());
-
-        let hint = "to leave a stack out for now, list its file under `ignore` in vend.yaml";
-        let mut problems: Vec<Diagnostic> = stacks
-            .unreadable
-            .iter()
-            .map(|problem| problem.clone().hint(hint))
-            .collect();
-        for problem in stacks.problems.iter().filter(|problem| problem.is_error()) {
-            let is_at_doubtful = problem
-                .location
-                .as_ref()
-                .is_some_and(|place| doubtful.contains(place));
-            if (one_lacks_a_stage || is_at_doubtful) && !stacks.unreadable.contains(problem) {
-                problems.push(problem.clone());
-            }
-        }
-        Error::unless_empty(problems)
     }
 }
 

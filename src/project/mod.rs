@@ -5,11 +5,14 @@
 //! read.
 
 mod base;
+mod certainty;
+mod checking;
 mod component;
 mod git_history;
 mod history_cache;
 mod lookup;
 mod recording;
+mod scan;
 mod settings;
 mod snapshot;
 
@@ -17,7 +20,6 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
-pub use self::base::BaseCommit;
 pub use self::component::Component;
 pub use self::lookup::ComponentFilter;
 pub use self::settings::Settings;
@@ -58,9 +60,9 @@ impl<'a> Project<'a> {
         network: Network,
     ) -> Result<Self> {
         let workspace = Workspace::open(env, intent, observer)?;
-        let settings = Settings::load(&workspace.disk)?;
-        let config_files = discover::config_files(&workspace.disk, env, settings.atmos.as_ref())?;
-        let atmos = Config::load(&workspace.disk, env, &config_files)?;
+        let settings = Settings::load(&workspace.files)?;
+        let config_files = discover::config_files(&workspace.files, env, settings.atmos.as_ref())?;
+        let atmos = Config::load(&workspace.files, env, &config_files)?;
         let config_name = atmos.file.as_ref().map_or("none", RelPath::as_str);
         observer.trace(&format!(
             "project {}, Atmos configuration {config_name}",
@@ -83,7 +85,7 @@ impl<'a> Project<'a> {
     }
 
     pub fn files(&self) -> &dyn Files {
-        &self.workspace.disk
+        &self.workspace.files
     }
 
     pub fn fetcher(&self) -> &Fetcher<'a> {
@@ -106,6 +108,7 @@ impl<'a> Project<'a> {
             files,
             env: self.env,
             stages: &self.settings.stages,
+            todays_stages: None,
             ignore: &self.settings.ignore,
             atmos: &self.atmos,
             remote: &self.imports,

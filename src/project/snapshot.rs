@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use super::{Project, git_history};
-use crate::history::{GitHistory, Ledger, Ledgers, Records};
+use crate::history::store::HISTORY_DIR;
+use crate::history::{GitHistory, Ledger, Ledgers, Records, Sources};
 use crate::manifest::Manifests;
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::manifest::package::Package;
 use crate::manifest::target::Renderer;
 use crate::model::family::{Families, Family};
-use crate::model::{ComponentId, Diagnostic, Error, Files, RelPath, Result, Stage, Version};
-use crate::policy::rules::{Base, Facts};
+use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Stage, Version};
 use crate::stacks::{Inputs, Instance, Repin, Stacks};
+use crate::syntax::glob::Glob;
 
 /// One reading of a project. The history is read when it is first asked for, since `pull` seldom
 /// needs it.
@@ -21,7 +22,7 @@ pub struct Snapshot<'a> {
     pub files: &'a dyn Files,
     pub lock: Lock,
     pub manifests: Manifests,
-    pub families: Families,
+
     pub stacks: Stacks,
     pub renderer: Renderer<'a>,
     /// Why the lock, the manifests or the record are empty here, in a snapshot that was taken
@@ -83,6 +84,15 @@ impl Project<'_> {
     }
 }
 
+/// What the manifests, the lock and the names of the history's folders say about versions.
+pub(super) fn families(files: &dyn Files, manifests: &Manifests, lock: &Lock) -> Families {
+    let mut families = manifests.families(lock);
+    for entry in files.list(&RelPath::new(HISTORY_DIR)).unwrap_or_default() {
+        families.declare_recorded(entry.name);
+    }
+    families
+}
+
 fn or_empty<T: Default>(result: Result<T>, damage: &mut Vec<Diagnostic>) -> T {
     result.unwrap_or_else(|error| {
         damage.extend(error);
@@ -107,7 +117,7 @@ impl<'a> Snapshot<'a> {
         lock: Lock,
         manifests: Manifests,
     ) -> Result<Self> {
-        let families = manifests.families(&lock);
+        let families = families(files, &manifests, &lock);
         let stacks = Stacks::resolve(project.inputs(files), &families)?;
         let renderer = project.renderer(files);
         let mut component_families: BTreeMap<ComponentId, BTreeSet<Family>> = BTreeMap::new();
@@ -124,7 +134,7 @@ impl<'a> Snapshot<'a> {
             let target = package.sample_target()?;
             let family = package
                 .family()
-                .or_else(|| Some(families.classify(&target)?.0));
+                .or_else(|| Some(stacks.families.classify(&target)?.0));
             let component = renderer.component(package, &target, family.as_ref());
             note(&component, family.as_ref());
             package_components.push(component);
@@ -145,7 +155,6 @@ impl<'a> Snapshot<'a> {
             files,
             lock,
             manifests,
-            families,
             stacks,
             renderer,
             damage: Vec::new(),
@@ -161,11 +170,6 @@ impl<'a> Snapshot<'a> {
         self.project.inputs(self.files)
     }
 
-    /// Fails if any instance may be missing.
-    pub fn require_every_stack(&self) -> Result<()> {
-        Error::unless_empty(self.stacks.unreadable.iter().cloned())
-    }
-
     pub fn records(&self) -> Result<&Records> {
         once(&self.records, || self.project.records(self.files))
     }
@@ -176,39 +180,23 @@ impl<'a> Snapshot<'a> {
         if let Some(known) = self.git_history.get() {
             return known;
         }
-        let history = git_history::of_head(self.project);
+        let history = git_history::of_head(self.project, &self.stacks);
         self.git_history.get_or_init(|| history)
     }
 
     pub fn ledgers(&self) -> Result<&Ledgers> {
-        once(&self.ledgers, || Ok(self.ledgers_with(self.records()?)))
+        once(&self.ledgers, || self.ledgers_with(self.records()?))
     }
 
     /// The ledgers as they would be with other records.
-    pub fn ledgers_with(&self, records: &Records) -> Ledgers {
-        Ledger::all(&self.stacks, &self.families, records, self.git_history())
-    }
-
-    /// What the rules of `check` look at.
-    pub fn facts<'f>(&'f self, base: Option<&'f Base<'f>>) -> Result<Facts<'f>> {
-        let project = self.project;
-        Ok(Facts {
-            inputs: self.inputs(),
-            git: project,
+    pub fn ledgers_with(&self, records: &Records) -> Result<Ledgers> {
+        Ok(Ledger::all(Sources {
             stacks: &self.stacks,
-            lock: &self.lock,
-            families: &self.families,
-            manifest_warnings: &self.manifests.warnings,
-            records: self.records()?,
-            ledgers: self.ledgers()?,
-            completeness: self.git_history().completeness,
-            pipeline: &project.pipeline,
-            settings: &project.settings.check,
-            platforms: &project.settings.platforms,
-            pages_dir: &project.settings.history.markdown,
-            now: project.now,
-            base,
-        })
+            records,
+            git: self.git_history(),
+            pipeline: &self.project.pipeline,
+            ignore: &Glob::all(&self.project.settings.ignore)?,
+        }))
     }
 
     pub fn find_stage(&self, name: &str) -> Result<Stage> {
@@ -271,7 +259,7 @@ impl<'a> Snapshot<'a> {
                 if !dir.as_str().starts_with(&family.prefix) || folders.contains_key(&dir) {
                     continue;
                 }
-                if let Some((found, version)) = self.families.classify(&dir)
+                if let Some((found, version)) = self.stacks.families.classify(&dir)
                     && found == *family
                     && self.has_code(&dir)
                 {

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Direction;
 use crate::history::record::{Fingerprint, Move};
 use crate::manifest::lock::Lock;
 use crate::model::files::IgnoreRules;
 use crate::model::text::list;
 use crate::model::{Diagnostic, Files, RelPath, Result, Version};
+use crate::policy::retention::last_taking;
 use crate::project::Component;
 use crate::stacks::Repin;
 use crate::vendoring::own_files;
@@ -17,6 +19,7 @@ pub struct Inspector<'a> {
     pub git: &'a dyn IgnoreRules,
     pub files: &'a dyn Files,
     pub lock: &'a Lock,
+    pub direction: Direction,
     pub warnings: &'a mut Vec<Diagnostic>,
 }
 
@@ -75,18 +78,6 @@ impl Inspector<'_> {
             .fail()
     }
 
-    /// The latest move to a version that recorded what its folder held.
-    fn last_taking(&self, version: &Version) -> Option<&Move> {
-        let takings = self.component.records.iter().filter_map(|stored| {
-            let moved = stored.record.as_move()?;
-            (moved.to == *version && moved.fingerprint.whole.is_some())
-                .then_some((stored.record.time, moved))
-        });
-        takings
-            .max_by_key(|(time, _)| *time)
-            .map(|(_, moved)| moved)
-    }
-
     fn require_as_taken(
         &mut self,
         dir: &RelPath,
@@ -94,19 +85,27 @@ impl Inspector<'_> {
         now: Fingerprint,
     ) -> Result<()> {
         let component = self.component.id();
-        let Some(Move {
-            stage,
-            fingerprint: then,
-            ..
-        }) = self.last_taking(version)
+        let Some((
+            _,
+            Move {
+                stage,
+                fingerprint: then,
+                ..
+            },
+        )) = last_taking(self.component.ledger(), version)
         else {
             return Ok(());
         };
-        if then
-            .vendored
-            .zip(now.vendored)
-            .is_some_and(|(then, now)| then != now)
-        {
+        // Without a lock entry there is no telling the user's own files from the version's.
+        let differs = match then.vendored.zip(now.vendored) {
+            Some((then, now)) => then != now,
+            None => {
+                now.vendored.is_none()
+                    && then.whole != now.whole
+                    && self.direction == Direction::Promote
+            }
+        };
+        if differs {
             return Diagnostic::error(format!(
                 "{component} {version} no longer has the files that {stage} took"
             ))

@@ -1,31 +1,25 @@
 //! What a move means for the module's interface. This only informs, so code that cannot be read
 //! stops nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Direction;
-use crate::fetch::{Fetcher, Network};
 use crate::interface::change::{Bump, reverse_moves};
 use crate::interface::{Comparison, Surface, moved};
 use crate::model::{Diagnostic, Files, RelPath, Result, Version};
-use crate::project::Project;
+use crate::project::Snapshot;
 use crate::stacks::{self, Instance, Repin};
 use crate::vendoring::version_files;
 
 /// One comparison for each pair of versions that instances move between.
 pub fn interface_changes(
-    project: &Project<'_>,
+    snapshot: &Snapshot<'_>,
     files: &dyn Files,
     repins: &[Repin<'_>],
     direction: Direction,
     notices: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Comparison>> {
-    // A rollback must not wait for a network.
-    let offline = Fetcher::new(project.env, project.observer, Network::Offline);
-    let fetcher = match direction {
-        Direction::Promote => project.fetcher(),
-        Direction::Rollback => &offline,
-    };
+    let project = snapshot.project;
     let mut groups: BTreeMap<(&Version, &Version), Vec<&Repin<'_>>> = BTreeMap::new();
     for repin in repins {
         if let Some(from) = &repin.instance.version {
@@ -39,13 +33,20 @@ pub fn interface_changes(
     let mut comparisons = Vec::new();
     for ((from, to), group) in groups {
         let Repin { instance, dir, .. } = group[0];
-        let old = surface(fetcher, files, instance, from, instance.dir());
-        let new = surface(fetcher, files, instance, to, dir.as_ref());
+        let old = surface(snapshot, files, instance, from, instance.dir());
+        let new = surface(snapshot, files, instance, to, dir.as_ref());
         let (Some(old), Some(new)) = (old, new) else {
-            notices.push(Diagnostic::note(format!(
+            let message = format!(
                 "the interfaces of {from} and {to} were not compared: one of them cannot be read \
                  here"
-            )));
+            );
+            notices.push(match direction {
+                Direction::Promote => Diagnostic::note(message),
+                Direction::Rollback => Diagnostic::warning(message).hint(
+                    "if the newer one has `moved` blocks, going back destroys what they moved: \
+                     read the plan",
+                ),
+            });
             continue;
         };
         let instances: Vec<&Instance> = group.iter().map(|repin| repin.instance).collect();
@@ -53,7 +54,13 @@ pub fn interface_changes(
         comparison.add_effects(&stacks::inputs_set(project.inputs(files), &instances)?);
         notices.extend(understated(from, to, comparison.bump));
         if direction == Direction::Rollback {
-            notices.extend(crossed_moves(from, &old, to, &new));
+            let callers: BTreeSet<Option<String>> = instances
+                .iter()
+                .map(|instance| instance.module_address())
+                .collect();
+            for module in callers {
+                notices.extend(crossed_moves(from, &old, to, &new, module.as_deref()));
+            }
         }
         comparisons.push(comparison);
     }
@@ -62,15 +69,18 @@ pub fn interface_changes(
 
 /// A version's interface, from its folder or else from its source.
 fn surface(
-    fetcher: &Fetcher<'_>,
+    snapshot: &Snapshot<'_>,
     files: &dyn Files,
     instance: &Instance,
     version: &Version,
     dir: Option<&RelPath>,
 ) -> Option<Surface> {
     let code = match dir {
-        Some(dir) => version_files::of_folder(files, dir).ok()?,
-        None => version_files::of_remote(fetcher, instance, version).ok()??,
+        Some(dir) if files.is_dir(dir) => version_files::of_folder(files, dir).ok()?,
+        Some(_) => {
+            version_files::of_version(snapshot, instance.component.as_ref()?, version).ok()?
+        }
+        None => version_files::of_remote(snapshot.project.fetcher(), instance, version).ok()??,
     };
     if code.0.is_empty() {
         return None;
@@ -88,15 +98,20 @@ fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnostic>
     )
 }
 
+/// `module` is what a root calls it, where it is not the root itself.
 fn crossed_moves(
     from: &Version,
     newer: &Surface,
     to: &Version,
     older: &Surface,
+    module: Option<&str>,
 ) -> Option<Diagnostic> {
+    let prefix = module
+        .map(|module| format!("{module}."))
+        .unwrap_or_default();
     let blocks: String = reverse_moves(older, newer)
         .iter()
-        .map(|(from, to)| moved::block(from, to))
+        .map(|(from, to)| moved::block(&format!("{prefix}{from}"), &format!("{prefix}{to}")))
         .collect();
     if blocks.is_empty() {
         return None;
@@ -105,12 +120,17 @@ fn crossed_moves(
         "going back from {from} crosses a `moved` block: once that was applied, {to} would \
          destroy and recreate the resource"
     );
+    let place = match module {
+        Some(module) => format!(
+            "to each root that has `{module}`, with the key if that has `count` or `for_each`"
+        ),
+        None => format!("to {to} in a file of your own"),
+    };
     Some(
         Diagnostic::warning(message)
             .details(blocks.lines())
             .hint(format!(
-                "before you apply, add these blocks to {to} in a file of your own, or run \
-                 `terraform state mv`"
+                "before you apply, add these blocks {place}, or run `terraform state mv`"
             )),
     )
 }

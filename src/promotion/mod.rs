@@ -3,6 +3,7 @@
 //! A [`Mover`] works one move out as a change set, runs the [`gates`] on that, and commits it. To
 //! make several moves one change, a caller prepares each and does the rest itself.
 
+pub mod advice;
 mod destination;
 pub mod gates;
 mod interface_changes;
@@ -44,7 +45,10 @@ pub struct Terms {
     pub hotfix: bool,
     pub plan: bool,
     pub allow_destroy: bool,
-    /// Whether a history page that someone wrote in is overwritten.
+    /// Whether they are meant for every component, so that a name need not match this one's
+    /// instances.
+    pub is_for_all: bool,
+    /// Whether a history page that someone wrote in, or a generated file, is overwritten.
     pub force: bool,
 }
 

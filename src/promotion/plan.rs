@@ -19,7 +19,7 @@ use crate::stacks::needs::Applied;
 use crate::stacks::plan::{Answer, PlanRequest, PlanSetup, Programs, Question};
 use crate::stacks::{Instance, Stacks};
 use crate::sys::process::{self, Timeout, last_lines};
-use crate::workspace::Disk;
+use crate::workspace::WorkTree;
 
 /// Plans mostly wait for a cloud, but each holds providers in memory.
 const PARALLEL_PLANS: usize = 4;
@@ -95,7 +95,7 @@ pub fn all(
         runs.entry(Applied::of(instance.new)).or_insert(*instance);
     }
     let runs: Vec<Repinned<'_>> = runs.into_values().collect();
-    let disk = Disk::new(&project.env.root);
+    let disk = WorkTree::open(project.env)?;
     let plan = |instance: &Repinned<'_>| {
         let Instance {
             id, stage, version, ..

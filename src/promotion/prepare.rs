@@ -6,7 +6,7 @@ use super::destination::Inspector;
 use super::interface_changes::interface_changes;
 use super::plan::{self, Planned, Repinned};
 use super::remote_revisions::{Asking, lock_remote_revisions};
-use super::verify::Verifier;
+use super::verify::{Verifier, require_editable};
 use super::{Direction, MovedPin, Mover, PreparedMove};
 use crate::history::Record;
 use crate::history::record::{Fingerprint, Move, MoveKind};
@@ -21,19 +21,10 @@ impl Mover<'_> {
     /// Works out every change for a decision, and verifies it. Nothing is written.
     pub fn prepare(&self, decision: Decision) -> Result<PreparedMove> {
         let next = match self.direction {
-            Direction::Promote => self.lockstep.next_promotion(self.stage, &decision),
+            Direction::Promote => self.next_command(&decision),
             Direction::Rollback => None,
         };
-        let repins: Vec<Repin<'_>> = decision
-            .moves
-            .iter()
-            .filter_map(|planned| {
-                Some(
-                    self.snapshot
-                        .repin(self.snapshot.stacks.get(&planned.id)?, &planned.to),
-                )
-            })
-            .collect();
+        let repins = self.repins(&decision);
         let mut moved = PreparedMove {
             kind: self.direction,
             component: self.component.id().clone(),
@@ -56,6 +47,85 @@ impl Mover<'_> {
         Ok(moved)
     }
 
+    /// The promotion that goes on from a decision, unless a pin there cannot move.
+    fn next_command(&self, decision: &Decision) -> Option<String> {
+        let next = self.lockstep.next_promotion(self.stage, decision)?;
+        let is_stuck = self
+            .component
+            .instances()
+            .any(|instance| instance.is_in(&next.stage) && instance.obstacle().is_some());
+        (!is_stuck).then_some(next.command)
+    }
+
+    /// Goes through a decision as far as that needs no network and runs nothing, to see whether it
+    /// would be refused.
+    pub(super) fn rehearse(&self, decision: &Decision) -> Result<()> {
+        let snapshot = self.snapshot;
+        let mut repins = self.repins(decision);
+        self.restore(&repins)?;
+        let mut inspector = Inspector {
+            component: self.component,
+            git: snapshot.project,
+            files: snapshot.files,
+            lock: &snapshot.lock,
+            direction: self.direction,
+            warnings: &mut Vec::new(),
+        };
+        inspector.inspect(&repins)?;
+        // Any commit will do to see where the edit goes.
+        for repin in &mut repins {
+            repin.revision = Some("a".repeat(40));
+        }
+        self.edit(
+            &repins,
+            &mut ChangeSet::default(),
+            &snapshot.lock,
+            &mut Vec::new(),
+        )?;
+        Ok(())
+    }
+
+    fn repins(&self, decision: &Decision) -> Vec<Repin<'_>> {
+        decision
+            .moves
+            .iter()
+            .filter_map(|planned| {
+                Some(
+                    self.snapshot
+                        .repin(self.snapshot.stacks.get(&planned.id)?, &planned.to),
+                )
+            })
+            .collect()
+    }
+
+    /// Adds the pins' edits to `changes`, verifies them, and gives the stacks as they will be.
+    fn edit(
+        &self,
+        repins: &[Repin<'_>],
+        changes: &mut ChangeSet,
+        lock: &Lock,
+        notices: &mut Vec<Diagnostic>,
+    ) -> Result<Stacks> {
+        let snapshot = self.snapshot;
+        let edits = stacks::repin(snapshot.files, &snapshot.stacks, repins)?;
+        require_editable(snapshot, &edits, self.terms.force)?;
+        changes.extend(edits);
+        let edited = changes.over(snapshot.files);
+        let mut families = snapshot.manifests.families(lock);
+        families.extend(snapshot.stacks.families.clone());
+        let after = Stacks::resolve(snapshot.project.inputs(&edited), &families)?;
+        let mut verifier = Verifier::new(snapshot, &edited, &after);
+        verifier.only_these_moved(repins)?;
+        for (from, to) in repins
+            .iter()
+            .filter_map(Repin::folders)
+            .collect::<BTreeSet<_>>()
+        {
+            notices.extend(verifier.module_paths(from, to)?);
+        }
+        Ok(after)
+    }
+
     fn carry_out(
         &self,
         mut repins: Vec<Repin<'_>>,
@@ -76,31 +146,21 @@ impl Mover<'_> {
             git: project,
             files: &restored,
             lock: &lock,
+            direction: self.direction,
             warnings: notices,
         };
         let fingerprints = inspector.inspect(&repins)?;
         let asking = match self.direction {
             Direction::Promote => Asking::Always,
-            Direction::Rollback => Asking::OnlyForEdits,
+            Direction::Rollback => Asking::IfPossible,
         };
         lock_remote_revisions(snapshot, &mut repins, &mut lock, asking)?;
         if lock.remotes != snapshot.lock.remotes {
             lock.write(snapshot.files, &mut changes)?;
         }
-        changes.extend(stacks::repin(snapshot.files, &snapshot.stacks, &repins)?);
-
+        let after = self.edit(&repins, &mut changes, &lock, notices)?;
         let edited = changes.over(snapshot.files);
-        let after = Stacks::resolve(project.inputs(&edited), &snapshot.manifests.families(&lock))?;
-        let mut verifier = Verifier::new(snapshot, &edited, &after);
-        verifier.only_these_moved(&repins)?;
-        for (from, to) in repins
-            .iter()
-            .filter_map(Repin::folders)
-            .collect::<BTreeSet<_>>()
-        {
-            notices.extend(verifier.module_paths(from, to)?);
-        }
-        moved.interface = interface_changes(project, &edited, &repins, self.direction, notices)?;
+        moved.interface = interface_changes(snapshot, &edited, &repins, self.direction, notices)?;
         let repinned = Repinned::all(repins.iter().map(|repin| repin.instance), &after);
         moved.plans = self.plan(&changes, &repinned, notices)?;
 
@@ -166,7 +226,8 @@ impl Mover<'_> {
             .stage(self.stage)
             .is_some_and(|stage| stage.plan)
             && !project.workspace.is_dry_run();
-        if self.direction == Direction::Rollback || !(self.terms.plan || stage_asks) {
+        let is_rollback = self.direction == Direction::Rollback;
+        if !self.terms.plan && (is_rollback || !stage_asks) {
             return Ok(Vec::new());
         }
         let planned = plan::all(
@@ -176,7 +237,8 @@ impl Mover<'_> {
             &plan::terraform(project, plan::DEFAULT_TIMEOUT),
         )?;
         let terms = PlanTerms {
-            allow_destroy: self.terms.allow_destroy,
+            // A rollback shows what it would destroy, and leaves the choice to whoever applies it.
+            allow_destroy: self.terms.allow_destroy || is_rollback,
             expect_no_changes: false,
         };
         let (errors, warnings): (Vec<_>, Vec<_>) = plan::verdicts(&planned, terms)

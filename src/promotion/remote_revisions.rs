@@ -1,7 +1,7 @@
 //! A remote version is not vendored: its commit or digest is locked when a stage first takes it,
 //! and checked before the next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::fetch::{Request, Shape, Want};
 use crate::manifest::lock::Lock;
@@ -16,6 +16,8 @@ pub enum Asking {
     Always,
     /// Only where a pin holds a commit or digest, and the new one is not known.
     OnlyForEdits,
+    /// As far as it answers. A tag that has moved is a warning, since a rollback must go on.
+    IfPossible,
 }
 
 /// Gives each repin its revision, and locks those that are new.
@@ -26,6 +28,7 @@ pub fn lock_remote_revisions(
     asking: Asking,
 ) -> Result<()> {
     let mut asked: BTreeMap<(&String, Version), String> = BTreeMap::new();
+    let mut warned = BTreeSet::new();
     for repin in repins {
         let instance = repin.instance;
         let (Code::Remote { address, .. }, Some(module)) =
@@ -34,14 +37,19 @@ pub fn lock_remote_revisions(
             continue;
         };
         let version = repin.version.clone();
-        let locked = lock
-            .remotes
-            .get(address)
-            .and_then(|versions| versions.get(&version))
-            .cloned();
+        let locked = lock.remote(address, &version).cloned();
         repin.revision = locked.or_else(|| pinned_elsewhere(snapshot, instance, &version));
         if asking == Asking::OnlyForEdits && (module.revision.is_none() || repin.revision.is_some())
         {
+            continue;
+        }
+        if asking == Asking::IfPossible && (module.revision.is_none() || repin.revision.is_some()) {
+            if warned.insert((address, version.clone())) {
+                snapshot
+                    .project
+                    .observer
+                    .notice_all(warning_for_rollback(snapshot, repin, address));
+            }
             continue;
         }
         let Some(source) = source_to_ask(snapshot, instance, address, &version) else {
@@ -70,6 +78,49 @@ pub fn lock_remote_revisions(
         repin.revision = Some(current);
     }
     Ok(())
+}
+
+/// Says so if the version's tag has moved, or that this could not be checked.
+fn warning_for_rollback(
+    snapshot: &Snapshot<'_>,
+    repin: &Repin<'_>,
+    address: &str,
+) -> Option<Diagnostic> {
+    let Repin {
+        instance,
+        version,
+        revision,
+        ..
+    } = repin;
+    let source = source_to_ask(snapshot, instance, address, version)?;
+    let current = match ask(snapshot, instance, &source) {
+        Ok(current) => current,
+        Err(error) => {
+            return Some(
+                Diagnostic::warning(format!(
+                    "{address} {version} was not checked against its source"
+                ))
+                .detail(error.message())
+                .hint("`terraform init` will need that source"),
+            );
+        }
+    };
+    let known = revision
+        .as_ref()
+        .filter(|known| !current.starts_with(*known))?;
+    let hint = if instance.remote_module()?.revision.is_some() {
+        "the pin names the commit that ran, so it is not affected".to_owned()
+    } else {
+        format!("to run what ran before, pin the commit: `?ref={known}`")
+    };
+    Some(
+        Diagnostic::warning(format!(
+            "the tag {version} of {address} has moved since the stages took it"
+        ))
+        .or_at(instance.location())
+        .details([format!("locked: {known}"), format!("now:    {current}")])
+        .hint(hint),
+    )
 }
 
 /// The commit or digest by which another instance pins the same module at that version.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::{Direction, Mover};
 use crate::model::text::{did_you_mean, list, unknown};
-use crate::model::{Diagnostic, Error, InstanceId, Result, Version};
+use crate::model::{Cause, Diagnostic, Error, InstanceId, Result, Version};
 use crate::policy::rules::Rule;
 use crate::policy::{Decision, MoveRequest};
 use crate::stacks::{Instance, Obstacle};
-use crate::syntax::glob::Glob;
+use crate::syntax::glob;
 
 impl Mover<'_> {
     /// Asks the rules, once it is clear that the selected pins can move at all.
@@ -67,6 +67,22 @@ impl Mover<'_> {
         Ok(selected)
     }
 
+    /// Whether the terms name any instance of the stage. A pattern may be meant for another
+    /// component.
+    pub fn selects_any(&self) -> bool {
+        let takes = |patterns: &[String], name: &str| {
+            patterns.is_empty()
+                || patterns
+                    .iter()
+                    .any(|pattern| glob::is_or_matches(pattern, name))
+        };
+        self.component.instances().any(|instance| {
+            instance.is_in(self.stage)
+                && takes(&self.terms.stacks, &instance.id.stack)
+                && takes(&self.terms.instances, &instance.id.name)
+        })
+    }
+
     /// Keeps the instances whose `noun` matches one of the patterns, if there are any.
     fn narrow(
         &self,
@@ -79,11 +95,11 @@ impl Mover<'_> {
             return Ok(());
         }
         let matches = |pattern: &str, instance: &Instance| {
-            let name = name_of(&instance.id);
-            pattern == name || Glob::new(pattern).is_ok_and(|glob| glob.matches(name))
+            glob::is_or_matches(pattern, name_of(&instance.id))
         };
         for pattern in patterns {
-            if !selected.iter().any(|instance| matches(pattern, instance)) {
+            if !self.terms.is_for_all && !selected.iter().any(|instance| matches(pattern, instance))
+            {
                 let names = selected.iter().map(|instance| name_of(&instance.id));
                 return unknown(noun, pattern, names)
                     .detail(format!(
@@ -141,9 +157,12 @@ impl Mover<'_> {
             .lockstep
             .order
             .sorted(available.iter().filter(|other| *other != version));
-        let mut problem = Diagnostic::error(format!("{component} {version} is not vendored")).hint(
-            format!("run `vend pull {}`", component.argument_at(version)),
-        );
+        let mut problem = Diagnostic::error(format!("{component} {version} is not vendored"))
+            .hint(format!(
+                "run `vend pull {}`",
+                component.argument_at(version)
+            ))
+            .caused_by(Cause::NotVendored);
         if !others.is_empty() {
             problem = problem.detail(format!("vendored: {}", list(&others)));
         }

@@ -3,7 +3,9 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Diagnostic, Error, Files, Location, RelPath, Result};
+use crate::model::files::IgnoreRules;
+use crate::model::generated::is_marked_as_generated;
+use crate::model::{ChangeSet, Diagnostic, Error, Files, Location, RelPath, Result, Severity};
 use crate::project::Snapshot;
 use crate::stacks::state::{Moment, Transition};
 use crate::stacks::{Instance, Repin, Stacks};
@@ -24,19 +26,24 @@ impl<'a> Verifier<'a> {
     pub fn only_these_moved(&mut self, repins: &[Repin<'_>]) -> Result<()> {
         let before = self.0.before.stacks;
         let after = self.0.after.stacks;
-        let place =
-            |problem: &Diagnostic| problem.location.as_ref().map(|place| place.file.clone());
         let newly_unreadable = after
-            .unreadable
+            .doubts
             .iter()
-            .filter(|new| before.unreadable.iter().all(|old| place(old) != place(new)));
-        Error::unless_empty(newly_unreadable.map(|problem| {
-            problem
-                .clone()
-                .detail("the edit would cause this, so nothing was written")
-        }))?;
+            .filter(|new| before.doubts.iter().all(|old| old.home != new.home));
+        Error::unless_empty(
+            newly_unreadable
+                .flat_map(|doubt| &doubt.problems)
+                .map(|problem| {
+                    problem
+                        .clone()
+                        .with_severity(Severity::Error)
+                        .detail("the edit would cause this, so nothing was written")
+                }),
+        )?;
         let pairs = before.instances.iter().zip(&after.instances);
+        let ignored = before.ignored.iter().zip(&after.ignored);
         if before.instances.len() != after.instances.len()
+            || before.ignored.len() != after.ignored.len()
             || pairs
                 .clone()
                 .any(|(old, new)| old.id != new.id || old.stage != new.stage)
@@ -57,6 +64,12 @@ impl<'a> Verifier<'a> {
                 Some(repin) => self.went_astray(repin, new)?,
                 None => self.was_disturbed(old, new)?,
             });
+        }
+        for (old, new) in ignored {
+            problems.extend(
+                self.was_disturbed(old, new)?
+                    .map(|problem| problem.detail("vend.yaml ignores it, but it still runs")),
+            );
         }
         Error::unless_empty(problems)
     }
@@ -134,6 +147,68 @@ impl<'a> Verifier<'a> {
         Error::unless_empty(refusals)?;
         Ok(warnings)
     }
+}
+
+/// Refuses edits that would not last, would not be committed, or could reach a stack that cannot be
+/// read.
+pub fn require_editable(snapshot: &Snapshot<'_>, edits: &ChangeSet, force: bool) -> Result<()> {
+    let files = snapshot.files;
+    let mut edited = Vec::new();
+    let mut problems = Vec::new();
+    for (file, change) in edits.iter() {
+        let (Some(before), Some(_)) = (&change.before, &change.after) else {
+            continue;
+        };
+        let real = files.real_path(file);
+        if real != *file {
+            problems.push(
+                Diagnostic::error("refusing to write through a symlink")
+                    .at(file)
+                    .detail(format!(
+                        "it leads to {real}, which other stacks may read too"
+                    ))
+                    .hint("replace the link with a real file or folder"),
+            );
+            continue;
+        }
+        edited.push(file.clone());
+        if !force && before.text(file).is_ok_and(is_marked_as_generated) {
+            problems.push(
+                Diagnostic::error("this file is marked as generated, so an edit would not last")
+                    .at(file)
+                    .hint(
+                        "change the version where the file is generated from; `--force` edits it \
+                         anyway",
+                    ),
+            );
+        }
+        for doubt in snapshot
+            .stacks
+            .doubts
+            .iter()
+            .filter(|doubt| doubt.home != *file && doubt.is_known_to_read(files, file))
+        {
+            problems.push(
+                Diagnostic::error(format!(
+                    "{} reads this file too, and cannot be read in full",
+                    doubt.home
+                ))
+                .at(file)
+                .details(doubt.problems.iter().map(|problem| problem.message.clone()))
+                .hint("put that right first, since the edit could move it"),
+            );
+        }
+    }
+    if !force {
+        for file in snapshot.project.ignored(&edited)? {
+            problems.push(
+                Diagnostic::error("git ignores this file, so the move could not be committed")
+                    .at(&file)
+                    .hint("commit the file first; `--force` edits it anyway"),
+            );
+        }
+    }
+    Error::unless_empty(problems)
 }
 
 fn is_module(files: &dyn Files, dir: &RelPath) -> bool {

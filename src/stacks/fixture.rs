@@ -22,7 +22,10 @@ pub struct MemoryProject {
 impl MemoryProject {
     pub fn empty() -> Self {
         let file = RelPath::new("atmos.yaml");
-        let files = MemoryFiles::from_iter([(file.clone(), Content::plain(ATMOS))]);
+        let files = MemoryFiles::from_iter([
+            (file.clone(), Content::plain(ATMOS)),
+            (RelPath::new("stacks/README.md"), Content::plain("")),
+        ]);
         let env = ProjectEnv {
             root: "/project".into(),
             git_top: None,
@@ -68,6 +71,7 @@ impl MemoryProject {
             files: &self.files,
             env: &self.env,
             stages: &self.stages,
+            todays_stages: None,
             ignore: &[],
             atmos: &self.atmos,
             remote: self,

@@ -4,11 +4,13 @@
 //! stacks and sets up their plans, and a [`PinForm`] moves one pin. A new place for pins is a file
 //! that implements both, and a line in [`TOOLS`].
 
-pub mod address;
 pub mod atmos;
+mod doubt;
 mod edits;
 #[cfg(test)]
 pub mod fixture;
+pub mod identity;
+mod incremental;
 mod instance;
 pub mod names;
 pub mod needs;
@@ -24,14 +26,19 @@ mod unit;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
+
 pub use self::atmos::adoption::{included_files, pin_and_anchor};
+pub use self::doubt::{Doubt, Reach};
 pub use self::edits::{Edits, Syntax};
+pub use self::incremental::Units;
 pub use self::instance::{Code, Instance, Obstacle, ObstacleKind, Repin};
 use self::needs::Needs;
 use self::plan::{PlanRequest, PlanSetup};
 pub use self::repin::repin;
 pub use self::resolve::Stacks;
-pub use self::unit::{Unit, only_stacks};
+pub use self::unit::Unit;
+use self::unit::UnitReader;
 use crate::model::settings::StageSettings;
 use crate::model::{Content, Diagnostic, Files, InstanceId, ProjectEnv, RelPath, Result, Source};
 
@@ -48,14 +55,13 @@ pub struct Inputs<'a> {
     pub files: &'a dyn Files,
     pub env: &'a ProjectEnv,
     pub stages: &'a [StageSettings],
+    /// Set where `files` and `stages` are those of a past commit.
+    pub todays_stages: Option<&'a [StageSettings]>,
     /// Globs of the stack files and roots to leave out.
     pub ignore: &'a [String],
     pub atmos: &'a atmos::Config,
     pub remote: &'a dyn RemoteFiles,
 }
-
-/// Gives the unit at a path, where one from an earlier reading is still good.
-type Reuse<'a> = &'a mut dyn FnMut(&RelPath) -> Option<Unit>;
 
 /// The names of the inputs that each instance sets, where those can be told.
 pub type InputsSet = BTreeMap<InstanceId, BTreeSet<String>>;
@@ -65,11 +71,7 @@ trait Tool: Sync {
     /// Tells tools apart.
     fn name(&self) -> &'static str;
 
-    /// Finds the tool's stacks, and resolves those that `reuse` does not supply.
-    fn units(&self, inputs: Inputs<'_>, reuse: Reuse<'_>) -> Result<Vec<Unit>>;
-
-    /// Whether a file's coming or going could change which stacks there are.
-    fn may_define_stacks(&self, config: &atmos::Config, path: &RelPath) -> bool;
+    fn reader<'a>(&self, inputs: Inputs<'a>) -> Result<Box<dyn UnitReader + 'a>>;
 
     /// Whether each instance has a run and a state of its own. Otherwise a stack is applied as a
     /// whole.
@@ -85,6 +87,11 @@ trait Tool: Sync {
             .iter()
             .filter_map(|instance| Some((instance.id.clone(), instance.inputs.clone()?)));
         Ok(known.collect())
+    }
+
+    /// What the addresses of an instance's resources start with, if they start with anything.
+    fn module_address(&self, _instance: &Instance) -> Option<String> {
+        None
     }
 
     /// Whether Terraform runs the instance, so that it has a plan.
@@ -110,23 +117,27 @@ trait Tool: Sync {
     }
 }
 
-/// Resolves every unit that `reuse` does not supply.
-pub fn units(
-    inputs: Inputs<'_>,
-    mut reuse: impl FnMut(&RelPath) -> Option<Unit>,
-) -> Result<Vec<Unit>> {
+/// Every unit of every tool, whether or not the settings ignore it.
+fn units(inputs: Inputs<'_>) -> Result<Vec<Unit>> {
     let mut units = Vec::new();
     for tool in TOOLS {
-        units.extend(tool.units(inputs, &mut reuse)?);
+        let reader = tool.reader(inputs)?;
+        let found = reader.find()?;
+        units.par_extend(
+            found
+                .homes
+                .par_iter()
+                .filter_map(|home| read_unit(inputs, reader.as_ref(), home)),
+        );
+        units.extend(found.unseen);
     }
     Ok(units)
 }
 
-/// Whether a file's coming or going could change which stacks there are.
-pub fn may_define_stacks(config: &atmos::Config, path: &RelPath) -> bool {
-    TOOLS
-        .iter()
-        .any(|tool| tool.may_define_stacks(config, path))
+fn read_unit(inputs: Inputs<'_>, reader: &dyn UnitReader, home: &RelPath) -> Option<Unit> {
+    let mut unit = reader.read(home)?;
+    unit.follow_links(inputs.files);
+    Some(unit)
 }
 
 /// What must be applied before what.

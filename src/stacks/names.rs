@@ -1,20 +1,94 @@
 //! Which component an instance's code is. A module goes by its short name, or by its whole path
 //! where another has that name too.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::address::{long_name, short_name};
 use super::{Code, Instance};
+use crate::model::address::{long_name, normalised, short_name};
 use crate::model::family::{Families, Family};
 use crate::model::{ComponentId, RelPath, Version};
+
+/// What makes code one component, whatever it is called.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ComponentKey {
+    /// One that its tool knows by a name, below the folder of all components.
+    Named(ComponentId),
+    /// A folder without its version.
+    Folder(RelPath),
+    /// A normalised address.
+    Module(String),
+}
+
+/// A component's key, and the names that it can go by.
+#[derive(Clone)]
+pub struct Identity {
+    pub key: ComponentKey,
+    pub short: ComponentId,
+    pub long: ComponentId,
+}
+
+impl Identity {
+    pub fn named(component: &ComponentId) -> Self {
+        Self {
+            key: ComponentKey::Named(component.clone()),
+            short: component.clone(),
+            long: component.clone(),
+        }
+    }
+
+    pub fn of_module(address: &str) -> Self {
+        Self {
+            key: ComponentKey::Module(normalised(address)),
+            short: ComponentId::new(short_name(address)),
+            long: ComponentId::new(&long_name(address)),
+        }
+    }
+
+    /// `stem` is a folder without its version, and `base` what its pin is relative to.
+    pub fn of_folder(base: &RelPath, stem: &RelPath) -> Self {
+        if let Some(name) = stem.below(base)
+            && !name.is_empty()
+        {
+            return Self::named(&ComponentId::new(name));
+        }
+        let long = ComponentId::new(&stem.to_string());
+        let short = if stem.is_root() {
+            long.clone()
+        } else {
+            ComponentId::new(stem.name())
+        };
+        Self {
+            key: ComponentKey::Folder(stem.clone()),
+            short,
+            long,
+        }
+    }
+
+    /// None where the code cannot be told.
+    pub fn of(instance: &Instance) -> Option<Self> {
+        match &instance.code {
+            Code::Folder { base, .. } => Some(Self::of_folder(base, &instance.stem()?)),
+            Code::Remote {
+                folder: Some(folder),
+                ..
+            } => Some(Self::named(&ComponentId::new(folder))),
+            Code::Remote { address, .. } => Some(Self::of_module(address)),
+            Code::Unknown { .. } => None,
+        }
+    }
+
+    pub fn answers_to(&self, name: &ComponentId) -> bool {
+        self.short == *name || self.long == *name
+    }
+}
 
 /// The component and version that a folder stands for.
 pub struct NamedFolder {
     pub component: ComponentId,
     pub member: Option<(Arc<Family>, Version)>,
     /// The folder without its version.
-    stem: RelPath,
+    pub stem: RelPath,
 }
 
 /// `base` is what the pin is relative to: the folder of all components of a type, or a root.
@@ -30,12 +104,11 @@ pub fn of_folder(
     let stem = member
         .as_ref()
         .map_or_else(|| dir.clone(), |(family, _)| family.stem());
-    let component = match stem.below(base) {
-        Some(name) if !name.is_empty() => ComponentId::new(name),
-        _ if ambiguous.contains(stem.name()) || stem.is_root() => {
-            ComponentId::new(&stem.to_string())
-        }
-        _ => ComponentId::new(stem.name()),
+    let identity = Identity::of_folder(base, &stem);
+    let component = if ambiguous.contains(identity.short.as_str()) {
+        identity.long
+    } else {
+        identity.short
     };
     NamedFolder {
         component,
@@ -44,7 +117,7 @@ pub fn of_folder(
     }
 }
 
-pub fn of_module(address: &str, ambiguous: &BTreeSet<String>) -> ComponentId {
+fn of_module(address: &str, ambiguous: &BTreeSet<String>) -> ComponentId {
     let short = short_name(address);
     if ambiguous.contains(short) {
         ComponentId::new(&long_name(address))
@@ -53,9 +126,11 @@ pub fn of_module(address: &str, ambiguous: &BTreeSet<String>) -> ComponentId {
     }
 }
 
-/// Gives each instance its component and version, and returns the short names that several share.
-pub(super) fn assign(instances: &mut [Instance], families: &Families) -> BTreeSet<String> {
+/// Gives each instance its component and version.
+pub(super) fn assign(instances: &mut [Instance], families: &Families) {
     let mut folders: HashMap<(RelPath, RelPath), NamedFolder> = HashMap::new();
+    // Of the ways in which one module is spelled, one names it.
+    let mut spellings: BTreeMap<String, String> = BTreeMap::new();
     let mut owners: HashMap<String, BTreeSet<String>> = HashMap::new();
     for instance in &*instances {
         match &instance.code {
@@ -65,11 +140,21 @@ pub(super) fn assign(instances: &mut [Instance], families: &Families) -> BTreeSe
                     .or_insert_with(|| of_folder(base, dir, families, &BTreeSet::new()));
             }
             Code::Remote { address, .. } if instance.component.is_none() => {
-                let name = short_name(address).to_owned();
-                owners.entry(name).or_default().insert(address.clone());
+                let first = spellings
+                    .entry(normalised(address))
+                    .or_insert_with(|| address.clone());
+                if address < first {
+                    first.clone_from(address);
+                }
             }
             Code::Remote { .. } | Code::Unknown { .. } => {}
         }
+    }
+    for address in spellings.values() {
+        owners
+            .entry(short_name(address).to_owned())
+            .or_default()
+            .insert(address.clone());
     }
     for named in folders.values() {
         let name = named.component.to_string();
@@ -96,10 +181,9 @@ pub(super) fn assign(instances: &mut [Instance], families: &Families) -> BTreeSe
                 instance.version = named.member.as_ref().map(|(_, version)| version.clone());
             }
             Code::Remote { address, .. } if instance.component.is_none() => {
-                instance.component = Some(of_module(address, &ambiguous));
+                instance.component = Some(of_module(&spellings[&normalised(address)], &ambiguous));
             }
             Code::Remote { .. } | Code::Unknown { .. } => {}
         }
     }
-    ambiguous
 }

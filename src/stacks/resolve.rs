@@ -1,84 +1,156 @@
 //! All of a project's instances, from its units.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
 
 use super::unit::are_stacks;
-use super::{Inputs, Instance, names};
+use super::{Doubt, Inputs, Instance, Reach, Unit, names};
 use crate::model::family::Families;
-use crate::model::{ComponentId, Diagnostic, InstanceId, RelPath, Result, Stage};
+use crate::model::{Cause, ComponentId, Diagnostic, InstanceId, RelPath, Result, Stage};
+use crate::syntax::glob::{Glob, any_match};
 
 /// Every instance of a project at one moment, with what could not be read.
+#[derive(Default)]
 pub struct Stacks {
     /// Sorted by stack, type and name.
     pub instances: Vec<Instance>,
     /// Errors, warnings and notes, once each.
     pub problems: Vec<Diagnostic>,
-    /// The errors after which instances may be missing.
-    pub unreadable: Vec<Diagnostic>,
+    /// Where instances may be missing, and why.
+    pub doubts: Vec<Doubt>,
+    /// The instances that the settings leave out. An edit or a deletion can still reach them.
+    pub ignored: Vec<Instance>,
+    /// The files that the stacks were resolved from.
+    pub reads: BTreeSet<RelPath>,
+    /// The families that were given, and those that the pins showed.
+    pub families: Families,
     /// The folders of the Terraform roots and Terragrunt units.
     pub roots: BTreeSet<RelPath>,
-    /// The short names that several modules have.
-    pub ambiguous: BTreeSet<String>,
+
     /// Indices into `instances`.
     by_component: HashMap<ComponentId, Vec<usize>>,
 }
 
 impl Stacks {
     pub fn resolve(inputs: Inputs<'_>, families: &Families) -> Result<Self> {
-        let units = super::units(inputs, |_| None)?;
-        let mut instances = Vec::new();
-        let mut problems = BTreeSet::new();
-        let mut unreadable = BTreeSet::new();
-        let mut roots = BTreeSet::new();
-        for (is_stack, unit) in are_stacks(&units).into_iter().zip(units) {
-            if !is_stack || (unit.is_root && families.is_component(&unit.home)) {
-                continue;
-            }
-            if unit.is_root {
-                roots.insert(unit.home);
-            }
-            if unit.broken {
-                unreadable.extend(
-                    unit.problems
-                        .iter()
-                        .filter(|problem| problem.is_error())
-                        .cloned(),
-                );
-            }
-            problems.extend(unit.problems);
-            instances.extend(unit.instances);
+        let units = super::units(inputs)?;
+        let mut stacks = Self {
+            families: families.clone(),
+            ..Self::default()
+        };
+        let called: HashSet<&RelPath> = units
+            .iter()
+            .flat_map(|unit| &unit.instances)
+            .filter_map(Instance::dir)
+            .collect();
+        let mut in_use = HashSet::new();
+        for dir in called {
+            stacks.families.look_beside(inputs.files, dir);
+            in_use.extend(stacks.families.classify(dir).map(|(family, _)| family));
         }
 
-        let ambiguous = names::assign(&mut instances, families);
-        instances.par_sort_by(|a, b| a.id.cmp(&b.id));
-        instances.dedup_by(|twin, first| {
-            let same = twin.id == first.id;
-            if same {
-                unreadable.extend(disagreement(first, twin));
-                first.pins.append(&mut twin.pins);
+        let ignore = Glob::all(inputs.ignore)?;
+        for (is_stack, unit) in are_stacks(&units).into_iter().zip(units) {
+            // A version that nothing calls yet is no more a root than the one beside it.
+            let is_version = || {
+                stacks
+                    .families
+                    .classify(&unit.home)
+                    .is_some_and(|(family, _)| in_use.contains(&family))
+            };
+            if is_stack && !(unit.is_root && (families.is_component(&unit.home) || is_version())) {
+                let is_ignored = any_match(&ignore, unit.home.as_str());
+                stacks.add(unit, is_ignored);
             }
-            same
-        });
-        problems.extend(unreadable.iter().cloned());
-        let mut by_component: HashMap<ComponentId, Vec<usize>> = HashMap::new();
-        for (index, instance) in instances.iter().enumerate() {
+        }
+        names::assign(&mut stacks.instances, &stacks.families);
+        names::assign(&mut stacks.ignored, &stacks.families);
+        stacks.join_twins();
+        stacks.problems.sort();
+        stacks.problems.dedup();
+        for (index, instance) in stacks.instances.iter().enumerate() {
             if let Some(component) = &instance.component {
-                by_component
+                stacks
+                    .by_component
                     .entry(component.clone())
                     .or_default()
                     .push(index);
             }
         }
-        Ok(Self {
-            instances,
-            by_component,
-            problems: problems.into_iter().collect(),
-            unreadable: unreadable.into_iter().collect(),
-            roots,
-            ambiguous,
-        })
+        Ok(stacks)
+    }
+
+    fn add(&mut self, unit: Unit, is_ignored: bool) {
+        if let Some(reach) = unit.doubt {
+            let mut problems = unit.problems.clone();
+            problems.retain(|problem| problem.is_error() || problem.cause == Cause::NotSeen);
+            self.doubts.push(Doubt {
+                home: unit.home.clone(),
+                reach,
+                reads: unit.reads.clone(),
+                problems,
+                is_ignored,
+            });
+        }
+        if is_ignored {
+            self.ignored.extend(unit.instances);
+            return;
+        }
+        if unit.is_root {
+            self.roots.insert(unit.home);
+        }
+        self.reads.extend(unit.reads);
+        self.problems.extend(unit.problems);
+        self.instances.extend(unit.instances);
+    }
+
+    /// Sorts the instances, and makes one of those that several files define.
+    fn join_twins(&mut self) {
+        self.instances.par_sort_by(|a, b| a.id.cmp(&b.id));
+        self.instances.dedup_by(|twin, first| {
+            if twin.id != first.id {
+                return false;
+            }
+            if let Some(problem) = disagreement(first, twin) {
+                let home = twin.home().clone();
+                self.problems.push(problem.clone());
+                self.doubts.push(Doubt {
+                    reads: [home.clone()].into(),
+                    home,
+                    reach: Reach::Anything,
+                    problems: vec![problem],
+                    is_ignored: false,
+                });
+            }
+            first.pins.append(&mut twin.pins);
+            true
+        });
+    }
+
+    /// The doubts about stacks that the settings do not leave out.
+    pub fn open_doubts(&self) -> impl Iterator<Item = &Doubt> {
+        self.doubts.iter().filter(|doubt| !doubt.is_ignored)
+    }
+
+    /// The errors after which instances may be missing, once each.
+    pub fn unreadable(&self) -> BTreeSet<Diagnostic> {
+        let problems = self.open_doubts().flat_map(|doubt| &doubt.problems);
+        problems
+            .filter(|problem| problem.is_error())
+            .cloned()
+            .collect()
+    }
+
+    /// Whether a home lies in a place that gave an error.
+    pub fn unreadable_at(&self, home: &RelPath) -> bool {
+        self.open_doubts()
+            .any(|doubt| doubt.covers(home) && doubt.problems.iter().any(Diagnostic::is_error))
+    }
+
+    /// Whether a home lies in a place that was not read in full.
+    pub fn is_in_doubt(&self, home: &RelPath) -> bool {
+        self.open_doubts().any(|doubt| doubt.covers(home))
     }
 
     pub fn get(&self, id: &InstanceId) -> Option<&Instance> {
@@ -100,6 +172,11 @@ impl Stacks {
         indices.iter().map(|index| &self.instances[*index])
     }
 
+    /// Those that some instance is of, in no order.
+    pub fn components(&self) -> impl Iterator<Item = &ComponentId> {
+        self.by_component.keys()
+    }
+
     /// The stage of each instance that has one.
     pub fn stages(&self) -> impl Iterator<Item = &Stage> {
         self.instances
@@ -107,9 +184,13 @@ impl Stacks {
             .filter_map(|instance| instance.stage.as_ref())
     }
 
-    /// The folders that some stack runs from.
+    /// The folders that some stack runs from, ignored or not.
     pub fn pinned_folders(&self) -> BTreeSet<&RelPath> {
-        self.instances.iter().filter_map(Instance::dir).collect()
+        self.instances
+            .iter()
+            .chain(&self.ignored)
+            .filter_map(Instance::dir)
+            .collect()
     }
 }
 

@@ -1,45 +1,152 @@
 //! Which stage a stack belongs to.
 
+use super::Inputs;
 use crate::model::settings::StageSettings;
 use crate::model::stage::StageNames;
-use crate::model::{RelPath, Result, Stage};
+use crate::model::text::list;
+use crate::model::{Cause, Diagnostic, Files, RelPath, Result, Stage};
 use crate::syntax::glob::{Glob, any_match};
 
-/// The settings' rules for putting stacks in stages.
-pub struct Membership {
-    /// Every stage that the settings name, ordered or not.
+/// A spelling of staging that is also the usual name for a folder of all stages.
+const STAGE: &str = "stage";
+
+/// What a stack shows of its stage.
+pub struct StageClues<'a> {
+    pub stack: &'a str,
+    pub home: &'a RelPath,
+    /// The stage that it says it is in, known or not.
+    pub declared: Option<&'a str>,
+    /// A word that counts if it names a known stage.
+    pub environment: Option<&'a str>,
+    /// The folder that `path` starts in.
+    pub top: &'a RelPath,
+    /// Counts where one of its segments names a known stage.
+    pub path: &'a str,
+}
+
+/// Puts stacks in stages.
+pub struct Membership<'a> {
+    files: &'a dyn Files,
+    own: Rules,
+    today: Option<Rules>,
+}
+
+/// One version of the settings.
+struct Rules {
+    /// Every stage that they name, ordered or not.
     named: StageNames,
+    ordered: Vec<Stage>,
     members: Vec<(Stage, Vec<Glob>)>,
 }
 
-impl Membership {
-    pub fn new(stages: &[StageSettings]) -> Result<Self> {
+impl<'a> Membership<'a> {
+    pub fn new(inputs: Inputs<'a>) -> Result<Self> {
+        Ok(Self {
+            files: inputs.files,
+            own: Rules::new(inputs.stages)?,
+            today: inputs.todays_stages.map(Rules::new).transpose()?,
+        })
+    }
+
+    /// Whether the settings list the stack, so that nothing else counts.
+    pub fn is_listed(&self, stack: &str, home: &RelPath) -> bool {
+        self.own.listed(stack, home).is_some()
+    }
+
+    /// In a past commit, a stack that was in no ordered stage is where today's settings put it.
+    /// Fails for a path that names several stages.
+    pub fn stage(&self, clues: &StageClues<'_>) -> Result<Option<Stage>, Diagnostic> {
+        let own = self.own.stage(self.files, clues);
+        let Some(today) = &self.today else { return own };
+        match own {
+            Ok(Some(stage)) if self.own.ordered.contains(&stage) => {
+                Ok(Some(today.named.stage(stage.as_str())))
+            }
+            _ => today.stage(self.files, clues),
+        }
+    }
+}
+
+impl Rules {
+    fn new(stages: &[StageSettings]) -> Result<Self> {
         let mut members = Vec::new();
         for stage in stages {
             members.push((stage.name.clone(), Glob::all(&stage.stacks)?));
         }
+        let ordered = stages
+            .iter()
+            .filter(|stage| stage.ordered)
+            .map(|stage| stage.name.clone())
+            .collect();
         Ok(Self {
             named: StageNames::of(stages),
+            ordered,
             members,
         })
     }
 
-    /// The stage whose `stacks` setting names this stack or its file.
-    pub fn assigned(&self, stack: &str, home: &RelPath) -> Option<Stage> {
-        let found = self
+    fn listed(&self, stack: &str, home: &RelPath) -> Option<&Stage> {
+        let (stage, _) = self
             .members
             .iter()
-            .find(|(_, globs)| any_match(globs, stack) || any_match(globs, home.as_str()));
-        found.map(|(stage, _)| stage.clone())
+            .find(|(_, globs)| any_match(globs, stack) || any_match(globs, home.as_str()))?;
+        Some(stage)
     }
 
-    /// The stage that a stack says it is in, known or not.
-    pub fn declared(&self, name: &str) -> Stage {
-        self.named.stage(name)
+    fn stage(
+        &self,
+        files: &dyn Files,
+        clues: &StageClues<'_>,
+    ) -> Result<Option<Stage>, Diagnostic> {
+        if let Some(stage) = self.listed(clues.stack, clues.home) {
+            return Ok(Some(stage.clone()));
+        }
+        if let Some(name) = clues.declared {
+            return Ok(Some(self.named.stage(name)));
+        }
+        if let Some(stage) = clues
+            .environment
+            .and_then(|name| self.named.recognise(name))
+        {
+            return Ok(Some(stage.clone()));
+        }
+
+        let words: Vec<&str> = clues.path.split('/').collect();
+        let mut found: Vec<&Stage> = Vec::new();
+        let mut weak = None;
+        for (index, word) in words.iter().enumerate() {
+            let Some(stage) = self.named.recognise(word) else {
+                continue;
+            };
+            if *word != STAGE {
+                if !found.contains(&stage) {
+                    found.push(stage);
+                }
+            } else if !self.holds_other_stages(
+                files,
+                &clues.top.join(&words[..=index].join("/")),
+                stage,
+            ) {
+                weak = Some(stage);
+            }
+        }
+        if found.len() > 1 {
+            return Err(Diagnostic::warning(format!(
+                "the path of {} names several stages: {}",
+                clues.stack,
+                list(found)
+            ))
+            .at(clues.home)
+            .hint("list it under `stacks` of its stage in vend.yaml")
+            .caused_by(Cause::NotSeen));
+        }
+        Ok(found.pop().or(weak).cloned())
     }
 
-    /// The first of `words` that names a known stage.
-    pub fn mentioned<'a>(&self, mut words: impl Iterator<Item = &'a str>) -> Option<Stage> {
-        words.find_map(|word| self.named.recognise(word)).cloned()
+    fn holds_other_stages(&self, files: &dyn Files, dir: &RelPath, own: &Stage) -> bool {
+        files.list(dir).unwrap_or_default().iter().any(|entry| {
+            let name = entry.name.split('.').next().unwrap_or_default();
+            self.named.recognise(name).is_some_and(|stage| stage != own)
+        })
     }
 }

@@ -124,6 +124,44 @@ impl Transition<'_> {
         }
     }
 
+    /// What is lost by an instance taking another name, beyond the address of its state.
+    pub fn rename(&mut self, old: &Instance, new: &Instance) -> Result<Option<Diagnostic>> {
+        if old.id == new.id {
+            return Ok(None);
+        }
+        if let (Some(was), Some(is)) = (old.module_address(), new.module_address())
+            && was != is
+        {
+            let mut blocks = self.after.module(new.home())?.blocks("moved");
+            let is_moved = blocks.any(|(_, block)| {
+                block
+                    .attribute("from")
+                    .is_some_and(|from| from.source.trim().starts_with(&was))
+            });
+            return Ok((!is_moved).then(|| {
+                Diagnostic::error(format!(
+                    "{} would destroy `{was}` in {}, and create `{is}`",
+                    self.name, old.id.stack
+                ))
+                .detail(format!(
+                    "a `moved` block from `{was}` to `{is}` would keep it"
+                ))
+            }));
+        }
+        let has_other_workspace =
+            old.workspace != new.workspace && matches!(old.state, Some(State::InFolder { .. }));
+        let is_unknown =
+            old.remote_state().is_none() && !matches!(old.state, Some(State::InFolder { .. }));
+        Ok(
+            (old.can_be_planned() && (is_unknown || has_other_workspace)).then(|| {
+                Diagnostic::warning(format!(
+                    "{} renames {}, and vend cannot tell whether its state goes along",
+                    self.name, old.id
+                ))
+            }),
+        )
+    }
+
     fn differs(&self, old: &Instance, was: &State, is: &State) -> Diagnostic {
         Diagnostic::error(format!(
             "{} would change the state address of {}",

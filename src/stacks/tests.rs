@@ -143,7 +143,7 @@ fn what_cannot_be_read_is_never_taken_for_nothing() {
             !MemoryProject::empty()
                 .with(file, text)
                 .stacks()
-                .unreadable
+                .unreadable()
                 .is_empty(),
             "{text}"
         );

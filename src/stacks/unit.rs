@@ -2,55 +2,107 @@
 
 use std::collections::BTreeSet;
 
-use rayon::prelude::*;
+use super::doubt::Reach;
+use super::instance::{Code, Instance};
+use crate::model::files::Gap;
+use crate::model::{Cause, Diagnostic, Files, RelPath, Result, family};
 
-use super::{Inputs, Instance, Reuse};
-use crate::model::{Diagnostic, RelPath, Result};
-use crate::syntax::glob::{Glob, any_match};
-
-/// What one stack file or root yields. Units resolve independently, so unchanged ones can be
-/// reused.
+/// What one stack file or root yields. Units resolve independently, so unchanged ones can be kept.
 #[derive(Clone, Default)]
 pub struct Unit {
     pub home: RelPath,
     /// The files that it was resolved from.
     pub reads: BTreeSet<RelPath>,
+    /// Where a file's coming or going could change it: folders, files, and files without their
+    /// extension.
+    pub(super) watches: BTreeSet<RelPath>,
     pub instances: Vec<Instance>,
     pub problems: Vec<Diagnostic>,
-    /// Whether instances may be missing from `instances`.
-    pub broken: bool,
+    /// Set if instances may be missing from `instances`.
+    pub doubt: Option<Reach>,
     /// Whether this is a stack only if no other unit reads it.
     pub(super) tentative: bool,
     /// Whether `home` is the folder of a Terraform root or Terragrunt unit, rather than a file.
     pub(super) is_root: bool,
 }
 
-/// The unit at each home that is not ignored: from `reuse` if it has one, else from `resolve`.
-pub(super) fn resolve_all(
-    inputs: Inputs<'_>,
-    mut homes: Vec<RelPath>,
-    reuse: Reuse<'_>,
-    resolve: impl Fn(&RelPath) -> Unit + Sync,
-) -> Result<Vec<Unit>> {
-    let ignored = Glob::all(inputs.ignore)?;
-    homes.retain(|home| !any_match(&ignored, home.as_str()));
-    let reused: Vec<Option<Unit>> = homes.iter().map(reuse).collect();
-    let units = reused
-        .into_par_iter()
-        .zip(homes)
-        .map(|(reused, home)| reused.unwrap_or_else(|| resolve(&home)));
-    Ok(units.collect())
+/// Finds and resolves one tool's units in one tree of files.
+pub(super) trait UnitReader: Sync {
+    fn find(&self) -> Result<Found>;
+
+    /// The home of the unit that a file would belong to, if it were there.
+    fn home_of(&self, file: &RelPath) -> Option<RelPath>;
+
+    /// None if there is no unit at that home.
+    fn read(&self, home: &RelPath) -> Option<Unit>;
 }
 
-/// The units that are stacks. A broken file that no stack reaches counts too, or an import cycle
+/// Where a tool's units are.
+#[derive(Default)]
+pub(super) struct Found {
+    pub homes: Vec<RelPath>,
+    /// The places where there may be more.
+    pub unseen: Vec<Unit>,
+}
+
+impl Unit {
+    /// A place that may hold stacks, and was not read.
+    pub(super) fn unseen(home: &RelPath, reach: Reach, mut problem: Diagnostic) -> Self {
+        if problem.cause == Cause::Other {
+            problem.cause = Cause::NotSeen;
+        }
+        Self {
+            home: home.clone(),
+            problems: vec![problem.or_at(Some(home.into()))],
+            doubt: Some(reach),
+            ..Self::default()
+        }
+    }
+
+    /// A gap is an error where stacks are expected, and a warning anywhere else.
+    pub(super) fn at_gap(path: &RelPath, gap: Gap, reach: Reach) -> Self {
+        let (message, hint) = match gap {
+            Gap::Submodule => (
+                "this submodule is not here, so any stacks in it were not seen",
+                "run `git submodule update --init --recursive`",
+            ),
+            Gap::BrokenLink => (
+                "this symlink leads nowhere, so what it stands for was not seen",
+                "correct the link, or remove it",
+            ),
+        };
+        let mut problem = if reach == Reach::Anything {
+            Diagnostic::error(message)
+        } else {
+            Diagnostic::warning(message)
+        };
+        if gap == Gap::Submodule && reach == Reach::Anything {
+            problem.cause = Cause::Unreachable;
+        }
+        Self::unseen(path, reach, problem.hint(hint))
+    }
+
+    /// A pin on a link to a version folder, such as `vpc/current`, runs that version.
+    pub(super) fn follow_links(&mut self, files: &dyn Files) {
+        for instance in &mut self.instances {
+            if let Code::Folder { dir, .. } = &mut instance.code
+                && let Some(target) = files.link(dir)
+            {
+                let target = if files.link(&target).is_some() {
+                    files.real_path(&target)
+                } else {
+                    target
+                };
+                if family::by_name(&target).is_some() {
+                    *dir = target;
+                }
+            }
+        }
+    }
+}
+
+/// Whether each unit is a stack. A broken file that no stack reaches counts too, or an import cycle
 /// would hide itself.
-pub fn only_stacks(units: &[Unit]) -> Vec<&Unit> {
-    let stacks = units.iter().zip(are_stacks(units));
-    stacks
-        .filter_map(|(unit, is_stack)| is_stack.then_some(unit))
-        .collect()
-}
-
 pub(super) fn are_stacks(units: &[Unit]) -> Vec<bool> {
     if units.iter().all(|unit| !unit.tentative) {
         return vec![true; units.len()];
@@ -60,7 +112,7 @@ pub(super) fn are_stacks(units: &[Unit]) -> Vec<bool> {
     let reached = read_by(units.iter().filter(|unit| is_top(unit)));
     units
         .iter()
-        .map(|unit| is_top(unit) || (unit.broken && !reached.contains(&unit.home)))
+        .map(|unit| is_top(unit) || (unit.doubt.is_some() && !reached.contains(&unit.home)))
         .collect()
 }
 

@@ -53,6 +53,11 @@ pub fn any_match(globs: &[Glob], path: &str) -> bool {
     globs.iter().any(|glob| glob.matches(path))
 }
 
+/// For a name on the command line, which may hold a glob's signs as text.
+pub fn is_or_matches(pattern: &str, name: &str) -> bool {
+    pattern == name || Glob::new(pattern).is_ok_and(|glob| glob.matches(name))
+}
+
 pub fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }

@@ -1,5 +1,6 @@
 //! The git repository that holds a project.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::git::Git;
@@ -33,10 +34,26 @@ pub fn author(dir: &Path, environment: &Environment) -> String {
 
 /// Those of `paths` that git's ignore rules cover, tracked files aside.
 pub fn ignored(root: &Path, environment: &Environment, paths: &[RelPath]) -> Result<Vec<RelPath>> {
-    if paths.is_empty() || top(root).is_none() {
+    let own_top = top(root);
+    if paths.is_empty() || own_top.is_none() {
         return Ok(Vec::new());
     }
-    let input: String = paths.iter().map(|path| format!("./{path}\0")).collect();
+    // Git refuses the whole question if one path lies in a submodule or outside the repository.
+    let dirs: BTreeSet<RelPath> = paths.iter().map(RelPath::parent).collect();
+    let foreign: BTreeSet<RelPath> = dirs
+        .into_iter()
+        .filter(|dir| {
+            dir.under(root)
+                .canonicalize()
+                .is_ok_and(|real| top(&real) != own_top)
+        })
+        .collect();
+    let is_own = |path: &&RelPath| !foreign.contains(&path.parent());
+    let input: String = paths
+        .iter()
+        .filter(is_own)
+        .map(|path| format!("./{path}\0"))
+        .collect();
     let output =
         Git::new(root, environment).local(&["check-ignore", "-z", "--stdin"], input.as_bytes())?;
     Ok(output

@@ -36,7 +36,10 @@ impl Installer<'_> {
             &self.snapshot.stacks,
             &target.path,
             target.version(),
-            || Ok(self.snapshot.ledgers()?.get(&target.component)),
+            || {
+                self.snapshot.require_all_pins(&target.component)?;
+                Ok(self.snapshot.ledgers()?.get(&target.component))
+            },
         )
     }
 

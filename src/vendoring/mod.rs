@@ -98,7 +98,7 @@ pub fn pull(snapshot: &Snapshot<'_>, selection: &Selection, options: Options) ->
     let observer = snapshot.project.observer;
     observer.notice_all(snapshot.manifests.warnings.iter().cloned());
     if selection.specs.iter().all(|spec| spec.version.is_none()) {
-        for problem in &snapshot.stacks.unreadable {
+        for problem in &snapshot.stacks.unreadable() {
             let warning = problem.clone().with_severity(Severity::Warning);
             observer
                 .notice(warning.detail("versions that only this stack pins may not be restored"));

@@ -35,13 +35,63 @@ pub(super) fn jobs_for(
             .filter(|dir| folders.iter().any(|folder| dir.is_within(folder)));
         return within.map(|dir| locked_job(snapshot, dir)).collect();
     }
-    match from_working_folder(snapshot, component, version)? {
-        Some(target) => Ok(vec![Job {
+    let jobs = match from_working_folder(snapshot, component, version)? {
+        Some(target) => vec![Job {
             target,
             declared: false,
-        }]),
-        None => from_manifests(snapshot, component, version),
+        }],
+        None => from_manifests(snapshot, component, version)?,
+    };
+    for job in &jobs {
+        require_own_source(snapshot, &job.target, version)?;
     }
+    Ok(jobs)
+}
+
+/// A local folder holds today's code. It may become a new version, but not one that a stage has
+/// had, unless the lock can show it to be the same.
+fn require_own_source(snapshot: &Snapshot<'_>, target: &Target, version: &Version) -> Result<()> {
+    let component = &target.component;
+    let Some(part) = target.parts.iter().find(|part| {
+        part.source.is_local()
+            && !part
+                .source
+                .to_string()
+                .contains(version.as_str().trim_start_matches('v'))
+            && part.filename.is_none()
+    }) else {
+        return Ok(());
+    };
+    let is_declared = snapshot
+        .packages_of(component)
+        .any(|declared| declared.package.written_version() == version.as_str());
+    if is_declared
+        || snapshot.lock.pruned.contains_key(&target.path)
+        || snapshot.has_code(&target.path)
+    {
+        return Ok(());
+    }
+    let mut timelines = snapshot
+        .ledgers()?
+        .get(component)
+        .into_iter()
+        .flat_map(|ledger| &ledger.timelines);
+    if !timelines.any(|timeline| {
+        timeline
+            .moves()
+            .any(|(from, _)| from.version() == Some(version))
+    }) {
+        return Ok(());
+    }
+    Diagnostic::error(format!(
+        "{component} {version} has run, and neither the lock nor a source of its own has its files"
+    ))
+    .detail(format!(
+        "{} holds today's code, which is not that version",
+        part.source
+    ))
+    .hint(format!("restore {} from git", target.path))
+    .fail()
 }
 
 /// The job that restores a folder of the lock.

@@ -1,54 +1,51 @@
-//! The project as it was in a commit.
+//! The repository's commits, trees and blobs.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use git2::{Oid, Repository};
 use jiff::Timestamp;
 
-use super::Disk;
+use super::disk::Disk;
 use crate::history::git_history::Commit;
 use crate::model::encoding::printable;
-use crate::model::files::{DirEntry, FileKind};
-use crate::model::{Cause, Content, Diagnostic, Error, Files, ProjectEnv, RelPath, Result};
+use crate::model::{Cause, Content, Diagnostic, Error, ProjectEnv, RelPath, Result};
 
-const MAX_LINK_HOPS: usize = 16;
 const MAX_CACHED_TREES: usize = 20_000;
 
 /// An entry of a git tree.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Object {
+pub(super) enum Object {
+    /// A folder, or a submodule that is here.
     Tree(Oid),
     Blob(Oid),
     Link(Oid),
+    /// A submodule whose commit is not here.
+    Missing,
 }
 
 /// A tree's entries by name.
-type Listing = Arc<BTreeMap<String, Object>>;
-
-/// A file that differs between two commits.
-pub struct Changed {
-    pub path: RelPath,
-    /// Whether it was added or removed, rather than edited.
-    pub came_or_went: bool,
-}
+pub(super) type Listing = Arc<BTreeMap<String, Object>>;
 
 /// The repository that holds the project, read in process.
 pub struct Commits {
     repository: Mutex<Repository>,
     /// The project's root, seen from the top of the work tree.
-    prefix: RelPath,
+    pub(super) prefix: RelPath,
     trees: Mutex<HashMap<Oid, Listing>>,
     /// For what lies outside the repository.
-    disk: Disk,
+    pub(super) disk: Disk,
+    /// The object stores of the submodules that have been cloned.
+    pub submodules: Vec<PathBuf>,
 }
 
-fn unreadable(error: git2::Error) -> Error {
+pub(super) fn unreadable(error: git2::Error) -> Error {
     let hint = "vend reads SHA-1 repositories with file refs, and needs their blobs: clone \
                 without `--filter`";
     Diagnostic::error(format!("cannot read git's history: {}", error.message()))
         .hint(hint)
-        .caused_by(Cause::GitUnreadable)
+        .caused_by(Cause::Unreachable)
         .into()
 }
 
@@ -59,7 +56,25 @@ impl Commits {
             return Ok(None);
         };
         let repository = Repository::open(top.under(&env.root)).map_err(unreadable)?;
+        let mut submodules = Vec::new();
+        find_object_stores(&repository.commondir().join("modules"), &mut submodules);
+        find_object_stores(&repository.path().join("modules"), &mut submodules);
+        if top.under(&env.root).join(".gitmodules").exists() {
+            for submodule in repository.submodules().unwrap_or_default() {
+                submodules.extend(submodule.open().map(|own| own.path().join("objects")));
+            }
+        }
+        submodules.sort();
+        submodules.dedup();
+        // With these as alternates, a submodule's commit reads like any other.
+        for store in &submodules {
+            repository
+                .odb()
+                .and_then(|odb| odb.add_disk_alternate(&store.to_string_lossy()))
+                .map_err(unreadable)?;
+        }
         Ok(Some(Self {
+            submodules,
             repository: Mutex::new(repository),
             prefix: env.prefix(),
             trees: Mutex::default(),
@@ -67,7 +82,7 @@ impl Commits {
         }))
     }
 
-    fn repository(&self) -> MutexGuard<'_, Repository> {
+    pub(super) fn repository(&self) -> MutexGuard<'_, Repository> {
         self.repository
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -83,6 +98,18 @@ impl Commits {
             .map(|commit| commit.id())
     }
 
+    /// A commit's first parent, unless history ends there or the clone does.
+    pub fn parent(&self, commit: Oid) -> Option<Oid> {
+        Some(
+            self.repository()
+                .find_commit(commit)
+                .ok()?
+                .parent(0)
+                .ok()?
+                .id(),
+        )
+    }
+
     pub fn is_shallow(&self) -> bool {
         self.repository().is_shallow()
     }
@@ -91,17 +118,7 @@ impl Commits {
         self.repository().merge_base(one, other).ok()
     }
 
-    /// The first parent, unless history ends here or the clone does.
-    pub fn parent(&self, commit: Oid) -> Option<Oid> {
-        self.repository()
-            .find_commit(commit)
-            .ok()?
-            .parent(0)
-            .ok()
-            .map(|parent| parent.id())
-    }
-
-    pub fn describe(&self, id: Oid) -> Result<Commit> {
+    pub fn describe(&self, id: Oid, has_landed: bool) -> Result<Commit> {
         let repository = self.repository();
         let commit = repository.find_commit(id).map_err(unreadable)?;
 
@@ -115,36 +132,29 @@ impl Commits {
             id: id.to_string(),
             time,
             author,
+            has_landed,
             subject: printable(commit.summary_bytes().unwrap_or_default()),
         })
     }
 
-    pub fn files(&self, commit: Oid) -> Result<CommitFiles<'_>> {
-        Ok(CommitFiles {
-            commits: self,
-            root: self
-                .repository()
-                .find_commit(commit)
-                .map_err(unreadable)?
-                .tree_id(),
-        })
-    }
-
-    fn listing(&self, id: Oid) -> Result<Listing> {
+    pub(super) fn listing(&self, id: Oid) -> Result<Listing> {
         let mut trees = self.trees.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = trees.get(&id) {
             return Ok(known.clone());
         }
         let repository = self.repository();
         let tree = repository.find_tree(id).map_err(unreadable)?;
-        let objects = tree.iter().filter_map(|entry| {
+        let objects = tree.iter().map(|entry| {
             let object = match entry.filemode() {
                 0o040_000 => Object::Tree(entry.id()),
                 0o120_000 => Object::Link(entry.id()),
-                0o160_000 => return None,
+                0o160_000 => match repository.find_commit(entry.id()) {
+                    Ok(commit) => Object::Tree(commit.tree_id()),
+                    Err(_) => Object::Missing,
+                },
                 _ => Object::Blob(entry.id()),
             };
-            Some((printable(entry.name_bytes()), object))
+            (printable(entry.name_bytes()), object)
         });
         if trees.len() > MAX_CACHED_TREES {
             trees.clear();
@@ -155,7 +165,7 @@ impl Commits {
             .clone())
     }
 
-    fn blob(&self, id: Oid) -> Result<Content> {
+    pub(super) fn blob(&self, id: Oid) -> Result<Content> {
         Ok(Content::plain(
             self.repository()
                 .find_blob(id)
@@ -163,142 +173,16 @@ impl Commits {
                 .content(),
         ))
     }
-
-    /// Compares two trees, and never enters a subtree that is the same in both.
-    fn compare(
-        &self,
-        dir: &RelPath,
-        sides: [Option<Object>; 2],
-        changed: &mut Vec<Changed>,
-    ) -> Result<()> {
-        let is_file = sides.map(|side| matches!(side, Some(Object::Blob(_) | Object::Link(_))));
-        if is_file.contains(&true) {
-            changed.push(Changed {
-                path: dir.seen_from(&self.prefix),
-                came_or_went: is_file[0] != is_file[1],
-            });
-        }
-        let [old, new] = sides.map(|side| {
-            if let Some(Object::Tree(id)) = side {
-                self.listing(id)
-            } else {
-                Ok(Listing::default())
-            }
-        });
-        let old = old?;
-        let new = new?;
-        let names: BTreeSet<&String> = old
-            .keys()
-            .chain(new.keys())
-            .filter(|name| old.get(*name) != new.get(*name))
-            .collect();
-        for name in names {
-            self.compare(
-                &dir.join(name),
-                [old.get(name).copied(), new.get(name).copied()],
-                changed,
-            )?;
-        }
-        Ok(())
-    }
 }
 
-/// The project's files in one commit.
-pub struct CommitFiles<'a> {
-    commits: &'a Commits,
-    root: Oid,
-}
-
-impl CommitFiles<'_> {
-    pub fn changed_since(&self, earlier: Option<&Self>) -> Result<Vec<Changed>> {
-        let mut changed = Vec::new();
-        self.commits.compare(
-            &RelPath::root(),
-            [
-                earlier.map(|earlier| Object::Tree(earlier.root)),
-                Some(Object::Tree(self.root)),
-            ],
-            &mut changed,
-        )?;
-        Ok(changed)
+fn find_object_stores(dir: &Path, found: &mut Vec<PathBuf>) {
+    if dir.join("HEAD").is_file() {
+        found.push(dir.join("objects"));
+        return find_object_stores(&dir.join("modules"), found);
     }
-
-    fn is_outside(&self, path: &RelPath) -> bool {
-        path.is_outside() && self.commits.prefix.join(path.as_str()).is_outside()
-    }
-
-    /// The object at a path from the top of the repository, through any links.
-    fn object(&self, path: &RelPath, hops: usize) -> Result<Option<Object>> {
-        let mut object = Object::Tree(self.root);
-        let mut names = path.segments();
-        let mut depth = 0;
-        while let Some(name) = names.next() {
-            let Object::Tree(id) = object else {
-                return Ok(None);
-            };
-            object = match self.commits.listing(id)?.get(name) {
-                Some(Object::Link(id)) if hops < MAX_LINK_HOPS => {
-                    let dir = path
-                        .segments()
-                        .take(depth)
-                        .fold(RelPath::root(), |dir, name| dir.join(name));
-                    let target = dir.join(&printable(&self.commits.blob(*id)?.bytes));
-                    return self.object(
-                        &names.fold(target, |target, name| target.join(name)),
-                        hops + 1,
-                    );
-                }
-                Some(Object::Link(_)) | None => return Ok(None),
-                Some(found) => *found,
-            };
-            depth += 1;
+    for entry in std::fs::read_dir(dir).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            find_object_stores(&entry.path(), found);
         }
-        Ok(Some(object))
-    }
-
-    fn find(&self, path: &RelPath) -> Result<Option<Object>> {
-        self.object(&self.commits.prefix.join(path.as_str()), 0)
-    }
-}
-
-impl Files for CommitFiles<'_> {
-    fn kind(&self, path: &RelPath) -> Option<FileKind> {
-        match self.find(path).ok()? {
-            _ if self.is_outside(path) => self.commits.disk.kind(path),
-            Some(Object::Tree(_)) => Some(FileKind::Dir),
-            found => found.map(|_| FileKind::File),
-        }
-    }
-
-    fn read(&self, path: &RelPath) -> Result<Option<Content>> {
-        match self.find(path)? {
-            _ if self.is_outside(path) => self.commits.disk.read(path),
-            Some(Object::Blob(id)) => self.commits.blob(id).map(Some),
-            _ => Ok(None),
-        }
-    }
-
-    fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>> {
-        let Some(Object::Tree(id)) = self.find(dir)? else {
-            return if self.is_outside(dir) {
-                self.commits.disk.list(dir)
-            } else {
-                Ok(Vec::new())
-            };
-        };
-        let listing = self.commits.listing(id)?;
-        let entries = listing.iter().filter_map(|(name, object)| {
-            let kind = match object {
-                Object::Tree(_) => FileKind::Dir,
-                Object::Blob(_) => FileKind::File,
-                Object::Link(_) => self.kind(&dir.join(name))?,
-            };
-            Some(DirEntry {
-                name: name.clone(),
-                kind,
-                linked: matches!(object, Object::Link(_)),
-            })
-        });
-        Ok(entries.collect())
     }
 }

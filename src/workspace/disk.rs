@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::model::files::{DirEntry, FileKind};
+use crate::model::files::{DirEntry, FileKind, Gap};
+use crate::model::memo::Memo;
 use crate::model::{Content, Diagnostic, Digest, Files, RelPath, Result};
 use crate::sys::fs::{AtPath, read};
 
@@ -13,6 +14,7 @@ use crate::sys::fs::{AtPath, read};
 pub struct Disk {
     root: PathBuf,
     seen: Mutex<HashMap<RelPath, Option<Content>>>,
+    links: Memo<RelPath, Option<RelPath>>,
 }
 
 impl Disk {
@@ -20,6 +22,7 @@ impl Disk {
         Self {
             root: root.to_path_buf(),
             seen: Mutex::default(),
+            links: Memo::default(),
         }
     }
 
@@ -67,6 +70,21 @@ impl Files for Disk {
         Ok(self.seen().entry(path.clone()).or_insert(content).clone())
     }
 
+    fn link(&self, path: &RelPath) -> Option<RelPath> {
+        if let Some(known) = self.links.get(path) {
+            return known;
+        }
+        let target = fs::read_link(path.under(&self.root)).ok().map(|target| {
+            if target.is_absolute() {
+                RelPath::between(&self.root, &target)
+            } else {
+                path.parent().join(&target.to_string_lossy())
+            }
+        });
+        self.links.insert(path.clone(), target.clone());
+        target
+    }
+
     fn size(&self, path: &RelPath) -> Option<u64> {
         Some(fs::metadata(path.under(&self.root)).ok()?.len())
     }
@@ -93,7 +111,21 @@ impl Files for Disk {
             } else {
                 kind(file_type)
             };
-            entries.extend(kind.map(|kind| DirEntry { name, kind, linked }));
+            match kind {
+                Some(kind) => entries.push(DirEntry {
+                    name,
+                    kind,
+                    linked,
+                    gap: None,
+                }),
+                None if linked => entries.push(DirEntry {
+                    name,
+                    kind: FileKind::File,
+                    linked,
+                    gap: Some(Gap::BrokenLink),
+                }),
+                None => {}
+            }
         }
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(entries)

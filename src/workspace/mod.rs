@@ -1,18 +1,24 @@
 //! A project on disk: finding it, reading it once, and changing it all at once or not at all.
 
+mod commit_files;
 mod commits;
 mod disk;
 mod journal;
+mod line;
 mod root;
 mod staging;
 mod transaction;
+mod work_tree;
 
 use std::path::Path;
 
-pub use commits::{Changed, CommitFiles, Commits};
+pub use commit_files::CommitFiles;
+pub use commits::Commits;
 pub use disk::Disk;
 use journal::Journal;
+pub use line::Line;
 pub use root::locate;
+pub use work_tree::WorkTree;
 
 use crate::model::{ChangeSet, Content, Diagnostic, Observer, ProjectEnv, RelPath, Result};
 use crate::sys::lock::{Access, DirLock};
@@ -29,7 +35,7 @@ pub enum Intent {
 
 /// A project, locked for as long as this lives.
 pub struct Workspace {
-    pub disk: Disk,
+    pub files: WorkTree,
     intent: Intent,
     _lock: DirLock,
 }
@@ -66,7 +72,7 @@ impl Workspace {
             ),
         }
         Ok(Self {
-            disk: Disk::new(root),
+            files: WorkTree::open(env)?,
             intent,
             _lock: lock,
         })
@@ -80,12 +86,14 @@ impl Workspace {
         if changes.is_empty() {
             return Ok(());
         }
-        transaction::check(self.disk.root(), changes)?;
+        let disk = &self.files.disk;
+        self.files.require_checked_out(changes)?;
+        transaction::check(disk.root(), changes)?;
         if self.is_dry_run() {
             return Ok(());
         }
-        self.disk.confirm_unchanged()?;
-        transaction::apply(self.disk.root(), changes)
+        disk.confirm_unchanged()?;
+        transaction::apply(disk.root(), changes)
     }
 }
 

@@ -22,9 +22,14 @@ fn steps(project: &Dir, stage: &str) -> String {
         .rev()
         .map(|entry| {
             format!(
-                "{} {}",
+                "{} {}{}",
                 entry["kind"].as_str().unwrap(),
-                entry["to"].as_str().unwrap_or("-")
+                entry["to"].as_str().unwrap_or("-"),
+                if entry["confirmed"] == true {
+                    ""
+                } else {
+                    " (unconfirmed)"
+                }
             )
         });
     steps.collect::<Vec<_>>().join(", ")
@@ -91,22 +96,22 @@ fn records_match_their_commits_through_squashes_moves_and_late_adds() {
     project.git("merge -q --squash topic");
     project
         .commit("Squash")
-        .take(&["staging"], &[B])
+        .take(&["staging"], &[C])
         .git("commit -qam \"Forget the new files\"");
     project.git("mv stacks/dev/a.yaml stacks/dev/moved.yaml");
     project.commit("Move");
     assert_eq!(
         [steps(&project, "dev"), steps(&project, "staging")],
         [
-            format!("add {A}, promote {B}, promote {C}"),
-            format!("add {A}, promote {B}")
+            format!("add {A}, promote {B} (unconfirmed), promote {C}"),
+            format!("add {A}, promote {C}")
         ]
     );
     project.vend("history").omits("by hand");
     project
         .vend("rollback vpc --stage dev")
         .ok()
-        .says(&format!("to {B}"));
+        .says(&format!("to {A}"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::{Dir, Run};
 
 /// Runs the commands of a section's `console` blocks, and looks for the lines that they show. A
-/// command must fail if, and only if, it shows an error.
+/// command must fail if, and only if, it shows an error. Each move is committed.
 pub fn follow(project: &Dir, section: &str) {
     let blocks = section
         .split("```console")
@@ -32,5 +32,8 @@ pub fn follow(project: &Dir, section: &str) {
         shown
             .lines()
             .fold(run.exits(i32::from(shown.starts_with("error"))), Run::says);
+        if command.starts_with("vend promote") || command.starts_with("vend rollback") {
+            project.commit("Move");
+        }
     }
 }

@@ -17,7 +17,7 @@ use crate::workspace::Intent;
   vend check
   vend check --base origin/main --format github")]
 pub struct CheckArgs {
-    /// Also judge the change since this commit
+    /// Also check the change since this commit
     #[arg(long, value_name = "REF")]
     base: Option<String>,
 }

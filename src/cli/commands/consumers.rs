@@ -19,7 +19,7 @@ pub struct ConsumersArgs {
     module: String,
     /// Checkouts to search; by default this project
     dirs: Vec<PathBuf>,
-    /// The release to judge
+    /// The release to check
     #[arg(long)]
     version: Option<String>,
 }

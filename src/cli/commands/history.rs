@@ -37,7 +37,7 @@ pub struct HistoryArgs {
     /// Show what was pinned at the end of this day (UTC), or at an RFC 3339 time
     #[arg(long, value_name = "DATE", value_parser = moment)]
     at: Option<Timestamp>,
-    /// Write down the steps that only git or docs/version-history.md knows, and mend merge
+    /// Write down the steps that only git or docs/version-history.md knows, and resolve merge
     /// conflicts
     #[arg(long, conflicts_with_all = ["at", "stage"])]
     sync: bool,
@@ -180,7 +180,11 @@ fn step_fields(entry: &HistoryEntry) -> Vec<String> {
         or_empty(entry.time.map(|time| time.strftime(EXACT_TIME))),
         entry.component.to_string(),
         or_empty(entry.stage.as_ref()),
-        entry.kind.to_string(),
+        if entry.confirmed {
+            entry.kind.to_string()
+        } else {
+            what(entry)
+        },
         or_empty(entry.from.as_ref()),
         or_empty(entry.to.as_ref()),
         stacks(entry).join(" "),

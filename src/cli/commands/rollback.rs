@@ -5,8 +5,10 @@ use clap::Args;
 use crate::cli::context::Context;
 use crate::cli::flags::MoveFlags;
 use crate::cli::render::moves;
+use crate::fetch::Network;
 use crate::model::{Result, Spec};
 use crate::ops::rollback;
+use crate::promotion::Terms;
 
 /// Return a stage to its previous version
 #[derive(Args)]
@@ -20,6 +22,9 @@ pub struct RollbackArgs {
     /// The stage that goes back
     #[arg(long, visible_alias = "env")]
     stage: String,
+    /// Plan first, and show what going back would do
+    #[arg(long)]
+    plan: bool,
     #[command(flatten)]
     flags: MoveFlags,
 }
@@ -28,8 +33,16 @@ impl RollbackArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let flags = &self.flags;
         let spec = Spec::parse(&self.spec, flags.version.as_deref())?;
-        let moved = context.in_project(flags.writing.intent(), flags.network(), |project| {
-            rollback::run(project, &spec, &self.stage, &flags.terms())
+        let terms = Terms {
+            plan: self.plan,
+            ..flags.terms()
+        };
+        let network = match flags.network() {
+            Network::Online => Network::Impatient,
+            other => other,
+        };
+        let moved = context.in_project(flags.writing.intent(), network, |project| {
+            rollback::run(project, &spec, &self.stage, &terms)
         })?;
         let dry_run = flags.writing.dry_run;
         context

@@ -254,7 +254,14 @@ fn write_advice(status: &Status, page: &mut Page) {
     let next = next_commands(status);
     if waiting.is_empty() && next.is_empty() {
         page.newline();
-        page.line(PLAIN, "Nothing is owed.");
+        page.line(
+            PLAIN,
+            if status.has_seen_all {
+                "Nothing is owed."
+            } else {
+                "Nothing is owed in what could be seen."
+            },
+        );
     }
     write_section("Waiting", &waiting, page);
     write_section("Next", &next, page);
@@ -287,17 +294,12 @@ fn next_commands(status: &Status) -> Table {
         advise(&advice.command, &advice.why);
     }
 
-    let unversioned: BTreeSet<&ComponentId> = status
-        .instances
-        .iter()
-        .filter(|instance| instance.version.is_none() && instance.dir().is_some())
-        .filter_map(|instance| instance.component.as_ref())
-        .collect();
+    let unversioned = &status.adoptable;
     if let Some(first) = unversioned.first() {
         let which = if unversioned.len() == 1 {
-            first.as_str()
+            first.argument()
         } else {
-            "--all"
+            "--all".to_owned()
         };
         advise(
             &format!("vend adopt {which}"),

@@ -58,8 +58,16 @@ fn write_verdict(findings: &[Finding], page: &mut Page) {
     let errors = number_of(Severity::Error);
     let warnings = number_of(Severity::Warning);
     let excepted = number_of(Severity::Note);
-    if errors == 0 {
+    let has_seen_all = findings.iter().all(|finding| {
+        !matches!(
+            finding.rule,
+            Rule::NotSeen | Rule::Unreadable | Rule::ShallowClone
+        )
+    });
+    if errors == 0 && has_seen_all {
         page.put(GREEN.bold(), "Passed");
+    } else if errors == 0 {
+        page.put(YELLOW.bold(), "Passed, but not everything was seen");
     } else {
         page.put(RED.bold(), "Failed");
     }

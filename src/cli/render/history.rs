@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 
 use super::or_empty;
 use crate::history::EventKind;
-use crate::ops::history::{HistoryEntry, KnownFrom};
+use crate::ops::history::{EntryKind, HistoryEntry, KnownFrom};
 
 pub const CAVEAT: &str = "History shows what was pinned, not that it was applied.";
 
@@ -20,12 +20,17 @@ pub fn versions(entry: &HistoryEntry) -> String {
 /// The kind of step, and whether it was an exception or made by hand.
 pub fn what(entry: &HistoryEntry) -> String {
     let kind = entry.kind;
+    if !entry.confirmed {
+        return format!("{kind} (unconfirmed)");
+    }
     if let Some(exception) = entry.exception {
         return format!("{kind} ({exception})");
     }
     match (entry.source, kind) {
-        (KnownFrom::Pins, EventKind::Add) => "start".to_owned(),
-        (KnownFrom::Record, _) | (_, EventKind::Add) => kind.to_string(),
+        (KnownFrom::Pins, EntryKind::Event(EventKind::Add)) => "start".to_owned(),
+        (KnownFrom::Record, _) | (_, EntryKind::Event(EventKind::Add) | EntryKind::Untrack) => {
+            kind.to_string()
+        }
         (KnownFrom::Git | KnownFrom::Pins, _) => format!("{kind} (by hand)"),
     }
 }

@@ -6,7 +6,7 @@ use super::{history, or_empty, standing};
 use crate::history::EventKind;
 use crate::model::text::{count, inert, list};
 use crate::model::{Diagnostic, Result, Stage};
-use crate::ops::history::HistoryEntry;
+use crate::ops::history::{EntryKind, HistoryEntry};
 use crate::ops::report::Overview;
 use crate::policy::rules::Finding;
 use crate::policy::standing::Standing;
@@ -105,7 +105,7 @@ impl<'a> ComponentView<'a> {
         let steps = overview
             .history
             .iter()
-            .filter(|entry| entry.component == component.component);
+            .filter(|entry| entry.owner == component.component);
         Self {
             name: component.component.as_str(),
             cells: overview
@@ -182,7 +182,10 @@ impl StepView {
         }
         Self {
             is_notable: entry.exception.is_some()
-                || matches!(entry.kind, EventKind::Rollback | EventKind::Reject),
+                || matches!(
+                    entry.kind,
+                    EntryKind::Event(EventKind::Rollback | EventKind::Reject)
+                ),
             day: entry.time.map(|time| time.strftime("%Y-%m-%d").to_string()),
             place: or_empty(entry.stage.as_ref()),
             what: history::what(entry),

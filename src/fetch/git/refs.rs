@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use git2::{Oid, Repository};
 
 use super::remote::Remote;
-use crate::fetch::{Network, Request, Want};
+use crate::fetch::{Request, Want};
 use crate::manifest::lock::Revision;
 use crate::model::source::Origin;
 use crate::model::text::did_you_mean;
 use crate::model::version::is_commit_like;
-use crate::model::{Diagnostic, Error, Result, Version};
+use crate::model::{Cause, Diagnostic, Error, Result, Version};
 
 const DEFAULT_BRANCH: &str = "refs/vend/default-branch";
 
@@ -89,7 +89,7 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
         .iter()
         .map(|request| from_cache(remote, cached.as_ref(), request))
         .collect();
-    if remote.fetcher.network == Network::Offline || known.iter().all(Option::is_some) {
+    if !remote.fetcher.is_online() || known.iter().all(Option::is_some) {
         let each = requests.iter().zip(known);
         return Ok(each
             .map(|(request, known)| known.ok_or_else(|| not_cached(remote, request)))
@@ -274,6 +274,7 @@ fn no_such_ref(remote: &Remote<'_>, name: &str, advertised: &BTreeMap<String, Oi
     ))
     .hints(did_you_mean(name, short.rev()))
     .hint("`vend outdated` shows the newest published version")
+    .caused_by(Cause::NotFound)
 }
 
 fn no_such_commit(remote: &Remote<'_>, resolved: &Resolved) -> Diagnostic {

@@ -91,7 +91,7 @@ impl<'a> Converter<'a> {
         let is_other = |path: &RelPath| {
             path != dir
                 && path.is_within(dir)
-                && (pinned.contains(path) || snapshot.families.classify(path).is_some())
+                && (pinned.contains(path) || snapshot.stacks.families.classify(path).is_some())
         };
         let mut locked = self.vendored.locked.clone();
         locked.retain(|path, _| path.is_within(dir) && !is_other(path));

@@ -2,10 +2,10 @@
 
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::package::{Package, Role};
+use crate::model::address::query_value;
 use crate::model::constraint::Range;
 use crate::model::family::Family;
 use crate::model::{ChangeSet, Files, RelPath, Result, Version};
-use crate::stacks::address::query_value;
 use crate::syntax::yaml::{Node, Value, edit};
 
 const VERSION_TEMPLATE: &str = "{{.Version}}";

@@ -20,7 +20,7 @@ use crate::model::{
     Version,
 };
 use crate::project::{Project, Snapshot};
-use crate::promotion::verify::Verifier;
+use crate::promotion::verify::{Verifier, require_editable};
 use crate::stacks::{self, Instance, Repin};
 use crate::vendoring::own_files;
 
@@ -92,13 +92,15 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
             })
         })
         .collect();
-    changes.extend(stacks::pin_and_anchor(
+    let edits = stacks::pin_and_anchor(
         snapshot.inputs(),
         &snapshot.stacks,
         &instances,
         &repins,
         project.observer,
-    )?);
+    )?;
+    require_editable(&snapshot, &edits, force)?;
+    changes.extend(edits);
     let edited = changes.over(snapshot.files);
     let after = project.snapshot_of(&edited, Conflicts::Refuse)?;
     verify(&snapshot, &after, &repins)?;

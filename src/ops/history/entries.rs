@@ -22,12 +22,28 @@ pub enum KnownFrom {
     Pins,
 }
 
-/// One row of `vend history`.
+/// What a row tells of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum EntryKind {
+    /// The pin became a range or an expression.
+    #[strum(to_string = "no longer tracked")]
+    Untrack,
+    Disable,
+    Enable,
+    /// Something that a record can tell of.
+    #[serde(untagged)]
+    #[strum(transparent)]
+    Event(EventKind),
+}
+
+/// One row of `vend history`. Things have the names that they had then.
 #[derive(Clone, Serialize)]
 pub struct HistoryEntry {
     pub component: ComponentId,
     pub stage: Option<Stage>,
-    pub kind: EventKind,
+    pub kind: EntryKind,
     pub from: Option<Version>,
     pub to: Option<Version>,
     pub instances: Vec<InstanceId>,
@@ -41,6 +57,13 @@ pub struct HistoryEntry {
     pub vendored: Option<Digest>,
     pub rollout: Option<Rollout>,
     pub source: KnownFrom,
+    /// False for a record of a move that no commit shows.
+    pub confirmed: bool,
+    /// What the component is called today.
+    #[serde(skip)]
+    pub owner: ComponentId,
+    #[serde(skip)]
+    pub(super) has_landed: bool,
     /// The id of its record, if it has one.
     #[serde(skip)]
     pub(super) record_id: Option<String>,
@@ -49,24 +72,45 @@ pub struct HistoryEntry {
     pub(super) sequence: Option<Sequence>,
 }
 
-/// The rejections, and then each stage's steps from oldest to newest.
+/// The rejections, then each stage's steps from oldest to newest, and then the unconfirmed records.
 pub fn of(ledger: &Ledger, pipeline: &Pipeline) -> Vec<HistoryEntry> {
     let order = Order::new(ledger, pipeline, &[]);
     let mut steps = BTreeMap::new();
+    let mut unconfirmed = BTreeMap::new();
     for timeline in &ledger.timelines {
         for (from, step) in timeline.moves() {
             if from.version().is_none() && step.to.version().is_none() {
                 continue;
             }
+            let names = timeline.names_at(step.sequence.position);
+            let stage = names.map_or(&timeline.stage, |names| &names.stage);
             let key = (
-                &timeline.stage,
+                stage,
                 step.sequence,
                 from.version(),
                 step.to.version(),
+                step.to.is_enabled(),
             );
-            let entry = steps.entry(key).or_insert_with(|| {
-                HistoryEntry::of_step(ledger, &timeline.stage, from, step, &order)
-            });
+            let entry = steps
+                .entry(key)
+                .or_insert_with(|| HistoryEntry::of_step(ledger, stage, from, step, &order));
+            if let Some(names) = names
+                && step.stored.is_none()
+            {
+                entry.component = names.component.clone();
+            }
+            entry
+                .instances
+                .push(names.map_or(&timeline.id, |names| &names.id).clone());
+        }
+        for stored in &timeline.unconfirmed {
+            let entry = unconfirmed
+                .entry(&stored.id)
+                .or_insert_with(|| HistoryEntry {
+                    stage: stored.record.stage().cloned(),
+                    confirmed: false,
+                    ..HistoryEntry::of_record(&stored.record, &stored.id)
+                });
             entry.instances.push(timeline.id.clone());
         }
     }
@@ -74,12 +118,19 @@ pub fn of(ledger: &Ledger, pipeline: &Pipeline) -> Vec<HistoryEntry> {
         .rejections
         .iter()
         .map(|stored| HistoryEntry::of_record(&stored.record, &stored.id));
-    rejections.chain(steps.into_values()).collect()
+    rejections
+        .chain(steps.into_values())
+        .chain(unconfirmed.into_values())
+        .map(|entry| HistoryEntry {
+            owner: ledger.component.clone(),
+            ..entry
+        })
+        .collect()
 }
 
 impl HistoryEntry {
     /// An entry of which nothing is known but its kind.
-    fn bare(component: &ComponentId, kind: EventKind) -> Self {
+    fn bare(component: &ComponentId, kind: EntryKind) -> Self {
         Self {
             component: component.clone(),
             stage: None,
@@ -97,6 +148,9 @@ impl HistoryEntry {
             vendored: None,
             rollout: None,
             source: KnownFrom::Pins,
+            confirmed: true,
+            owner: component.clone(),
+            has_landed: true,
             record_id: None,
             sequence: None,
         }
@@ -112,7 +166,7 @@ impl HistoryEntry {
             commit: record.commit().cloned(),
             source: KnownFrom::Record,
             record_id: Some(id.to_owned()),
-            ..Self::bare(&record.component, record.kind())
+            ..Self::bare(&record.component, EntryKind::Event(record.kind()))
         };
         if let Some(moved) = record.as_move() {
             entry.exception = moved.exception;
@@ -144,7 +198,7 @@ impl HistoryEntry {
             (None, None) => bare,
         };
         // What was kept by hand happened before the commit that it is placed at.
-        if entry.commit.is_none() && entry.kind != EventKind::Import {
+        if entry.commit.is_none() && entry.kind != EntryKind::Event(EventKind::Import) {
             entry.commit = step.commit.as_ref().map(|commit| commit.id.clone());
         }
         Self {
@@ -152,18 +206,22 @@ impl HistoryEntry {
             from: from.version().cloned(),
             to: step.to.version().cloned(),
             sequence: Some(step.sequence),
+            has_landed: !step.awaits_landing,
             ..entry
         }
     }
 }
 
 /// What a step that has no record was.
-fn kind_of(from: &Presence, to: &Presence, order: &Order) -> EventKind {
-    match (from, to) {
-        (Presence::At(from), Presence::At(to)) if order.is_newer(from, to) => EventKind::Rollback,
-        (Presence::At(_), Presence::At(_)) => EventKind::Promote,
-        (Presence::At(_), _) => EventKind::Remove,
-        (Presence::Unversioned, _) => EventKind::Adopt,
-        (Presence::Absent, _) => EventKind::Add,
-    }
+fn kind_of(from: &Presence, to: &Presence, order: &Order) -> EntryKind {
+    EntryKind::Event(match (from, to, from.version(), to.version()) {
+        (_, Presence::Untracked, ..) => return EntryKind::Untrack,
+        (Presence::At(_), Presence::Disabled(_), ..) => return EntryKind::Disable,
+        (Presence::Disabled(_), Presence::At(_), ..) => return EntryKind::Enable,
+        (.., Some(from), Some(to)) if order.is_newer(from, to) => EventKind::Rollback,
+        (.., Some(_), Some(_)) => EventKind::Promote,
+        (.., Some(_), None) => EventKind::Remove,
+        (Presence::Absent, ..) => EventKind::Add,
+        _ => EventKind::Adopt,
+    })
 }

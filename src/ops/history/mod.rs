@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use self::entries::{HistoryEntry, KnownFrom};
+pub use self::entries::{EntryKind, HistoryEntry, KnownFrom};
 use crate::history::timeline::StepOrigin;
 use crate::history::{EventKind, Ledger, Presence, Step, Timeline};
 use crate::model::{ComponentId, InstanceId, Result, Stage, Version};
@@ -29,9 +29,7 @@ struct Selected<'s> {
 fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<'s>> {
     let project = snapshot.project;
     let all = snapshot.ledgers()?;
-    project
-        .observer
-        .notice_all(snapshot.stacks.unreadable.iter().cloned());
+    project.observer.notice_all(snapshot.stacks.unreadable());
     let stages = all
         .values()
         .flat_map(|ledger| &ledger.timelines)
@@ -69,14 +67,28 @@ pub(super) fn newest_first<'l>(
     let mut dated: Vec<(Option<Timestamp>, HistoryEntry)> = Vec::new();
     for ledger in ledgers {
         let mut latest: BTreeMap<Option<Stage>, Option<Timestamp>> = BTreeMap::new();
+        // A stage's former names are part of its history.
+        let timelines = ledger
+            .timelines
+            .iter()
+            .filter(|timeline| Some(&timeline.stage) == stage);
+        let names: Vec<&Stage> = timelines
+            .flat_map(|timeline| &timeline.former_names)
+            .map(|former| &former.names.stage)
+            .chain(stage)
+            .collect();
         for entry in entries::of(ledger, pipeline) {
-            if stage.is_some() && entry.stage.as_ref() != stage {
+            if stage.is_some() && !entry.stage.as_ref().is_some_and(|own| names.contains(&own)) {
+                continue;
+            }
+            if !entry.confirmed {
+                dated.push((entry.time, entry));
                 continue;
             }
             // Without a time, a starting pin is the oldest of all, and any other step is today's.
             let time = entry
                 .time
-                .or((entry.kind != EventKind::Add).then_some(project.now));
+                .or((entry.kind != EntryKind::Event(EventKind::Add)).then_some(project.now));
             // Clocks differ, and a stage's own order must hold whatever they say.
             let latest = latest.entry(entry.stage.clone()).or_default();
             *latest = time.max(*latest);
@@ -120,10 +132,13 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<V
                 && let Some(step) = step_at(timeline, time, project.now)
                 && step.to != Presence::Absent
             {
+                let then = timeline.names_on(time);
                 pins.push(PastPin {
-                    component: ledger.component.clone(),
-                    stage: timeline.stage.clone(),
-                    id: timeline.id.clone(),
+                    component: then
+                        .map_or(&ledger.component, |then| &then.component)
+                        .clone(),
+                    stage: then.map_or(&timeline.stage, |then| &then.stage).clone(),
+                    id: then.map_or(&timeline.id, |then| &then.id).clone(),
                     version: step.to.version().cloned(),
                     since: step.since(),
                 });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::entries::{self, HistoryEntry, KnownFrom};
+use super::entries::{self, EntryKind, HistoryEntry, KnownFrom};
 use crate::history::record::{Move, MoveKind, Recovery, Removal};
 use crate::history::timeline::StepOrigin;
 use crate::history::{
@@ -54,7 +54,7 @@ pub fn run(project: &Project<'_>, component: Option<&str>, force: bool) -> Resul
 
     let mut recovered = Vec::new();
     if snapshot.git_history().completeness == Completeness::Whole {
-        let ledgers = snapshot.ledgers_with(&project.records(&changes.over(files))?);
+        let ledgers = snapshot.ledgers_with(&project.records(&changes.over(files))?)?;
         for ledger in ledgers
             .values()
             .filter(|ledger| only.takes(&ledger.component))
@@ -93,7 +93,8 @@ fn recover(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Record> {
             let first = next_record.entry(stage).or_insert(own);
             *first = own.min(*first);
         }
-        if entry.source == KnownFrom::Git {
+        // A branch's own steps get their time, and often another commit, when they land.
+        if entry.source == KnownFrom::Git && entry.has_landed {
             let before = next_record.get(stage).map(|(_, id)| (*id).clone());
             recovered.extend(record_of(entry, before));
         }
@@ -110,7 +111,10 @@ fn record_of(entry: &HistoryEntry, before: Option<String>) -> Option<Record> {
         commit: entry.commit.clone(),
         before,
     };
-    let event = match entry.kind.as_move() {
+    let EntryKind::Event(kind) = entry.kind else {
+        return None;
+    };
+    let event = match kind.as_move() {
         Some(kind) => Event::from(Move {
             instances,
             from,
@@ -138,7 +142,7 @@ fn import(snapshot: &Snapshot<'_>, records: &Records) -> Result<Vec<Record>> {
     let observer = snapshot.project.observer;
     let path = RelPath::new(handwritten::FILE);
     let page = handwritten::parse(&path, &snapshot.files.text(&path)?.unwrap_or_default());
-    let ledgers = snapshot.ledgers_with(records);
+    let ledgers = snapshot.ledgers_with(records)?;
     observer.notice_all(page.warnings);
     let mut last: BTreeMap<(ComponentId, Stage), Version> = BTreeMap::new();
     let mut imports = Vec::new();

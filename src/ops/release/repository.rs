@@ -15,7 +15,7 @@ impl Repository<'_> {
 
     pub fn git_with_input(&self, arguments: &[&str], input: &str) -> Result<String> {
         let problem = Diagnostic::error(format!("`git {}` failed", arguments[0]))
-            .hint("mend what git reports, and run this again");
+            .hint("fix what git reports, and run this again");
         Git::new(&self.0.root, &self.0.variables).ask(
             arguments,
             input,

@@ -167,7 +167,7 @@ fn awaited_statuses(checkout: &Checkout<'_>, preview: &Preview) -> Result<Vec<St
                 };
                 return Diagnostic::error(format!("the apply of {stack} failed on {short}"))
                     .hint(format!(
-                        "run that apply again; if a later commit mends it, post `{own}` as a \
+                        "run that apply again; if a later commit fixes it, post `{own}` as a \
                          success on {short}"
                     ))
                     .hint(way_back)

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Base, Facts, Finding, Rule};
-use crate::manifest::lock::{LOCK_FILE, LockedTarget};
+use super::{Facts, Finding, Rule};
 use crate::model::{Diagnostic, RelPath, Result};
 
 pub fn missing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -61,82 +60,4 @@ pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         findings.push(Finding::new(Rule::LockDrift, problem).of(&locked.component));
     }
     Ok(findings)
-}
-
-pub fn changed_versions(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
-    for (dir, locked) in &facts.lock.targets {
-        let since_base = facts
-            .base
-            .and_then(|base| changed_since_base(base, dir, locked));
-        for problem in changed_since_pinned(facts, locked)
-            .into_iter()
-            .chain(since_base)
-        {
-            findings.push(Finding::new(Rule::VersionChanged, problem).of(&locked.component));
-        }
-    }
-    Ok(findings)
-}
-
-fn changed_since_pinned(facts: &Facts<'_>, locked: &LockedTarget) -> Option<Diagnostic> {
-    let (stored, recorded) =
-        facts
-            .records
-            .of(&locked.component)
-            .iter()
-            .rev()
-            .find_map(|stored| {
-                let moved = stored
-                    .record
-                    .as_move()
-                    .filter(|moved| Some(&moved.to) == locked.version.as_ref())?;
-                Some((stored, moved.fingerprint.vendored?))
-            })?;
-    // A record does not say which of a version's several folders it speaks of.
-    let folders = facts
-        .lock
-        .targets
-        .values()
-        .filter(|other| other.component == locked.component && other.version == locked.version);
-    if recorded == locked.digest() || folders.count() > 1 {
-        return None;
-    }
-    let spec = locked.component.argument_at(locked.version.as_ref());
-    Some(
-        Diagnostic::error(format!(
-            "{spec} is locked with other files than it had when it was pinned"
-        ))
-        .at(stored.location.clone())
-        .hint(
-            "restore the folder and its lock entry from git, and publish the change as a new \
-             version",
-        ),
-    )
-}
-
-fn changed_since_base(base: &Base<'_>, dir: &RelPath, locked: &LockedTarget) -> Option<Diagnostic> {
-    let version = locked.version.as_ref()?;
-    let earlier = match base.lock.targets.get(dir) {
-        Some(old) => old.digest(),
-        None => base.lock.pruned.get(dir)?.digest,
-    };
-    if earlier == locked.digest() {
-        return None;
-    }
-    let message = format!("{dir} is locked with other files than before");
-    let has_run = base
-        .ledgers
-        .get(&locked.component)
-        .is_some_and(|ledger| ledger.has_run(version));
-    let problem = if has_run {
-        Diagnostic::error(message)
-    } else {
-        Diagnostic::warning(message).detail("no stage had pinned it yet")
-    };
-    Some(
-        problem
-            .at(&RelPath::new(LOCK_FILE))
-            .hint("restore the folder and its lock entry, and publish the change as a new version"),
-    )
 }

@@ -1,15 +1,21 @@
 //! Rules about the record and its pages.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Base, Facts, Finding, Rule};
 use crate::history::{EventKind, Record, Stored, markdown};
 use crate::model::{ComponentId, Diagnostic, InstanceId, Location, Result, Version};
+use crate::policy::Order;
 use crate::stacks::{Instance, Stacks};
 
 pub fn stale_pages(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for component in facts.ledgers.keys() {
+    for component in facts
+        .ledgers
+        .keys()
+        .chain(facts.records.components())
+        .collect::<BTreeSet<_>>()
+    {
         let file = markdown::path(facts.pages_dir, component);
         let records = facts.records.of(component);
         let page = match facts.inputs.files.generated_text(&file) {
@@ -47,12 +53,91 @@ pub fn stale_pages(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
+/// Reported while some stage could still take the version, or the change brings the record.
+pub fn unconfirmed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let is_new = |stored: &Stored| {
+        facts.base.is_some_and(|base| {
+            base.records
+                .of(&stored.record.component)
+                .iter()
+                .all(|known| known.id != stored.id)
+        })
+    };
+    let mut findings = Vec::new();
+    for (component, ledger) in facts.ledgers {
+        let is_vendored = || {
+            facts
+                .lock
+                .targets
+                .values()
+                .any(|locked| locked.component == *component)
+        };
+        if let Some(stored) = ledger.rejections.last()
+            && ledger.timelines.is_empty()
+            && facts.stacks.of(component).next().is_none()
+            && !is_vendored()
+        {
+            let problem = Diagnostic::error(format!(
+                "the rejections of {component} belong to no component"
+            ))
+            .at(stored.location.clone())
+            .hint("if it has another name now, reject the versions under that name");
+            findings.push(Finding::new(Rule::UnconfirmedRecord, problem).of(component));
+        }
+        if ledger
+            .timelines
+            .iter()
+            .all(|timeline| timeline.unconfirmed.is_empty())
+        {
+            continue;
+        }
+        let lockstep = facts.lockstep(ledger);
+        for timeline in &ledger.timelines {
+            for stored in &timeline.unconfirmed {
+                let Some(to) = stored.record.to() else {
+                    continue;
+                };
+                let order = Order::new(ledger, facts.pipeline, std::slice::from_ref(to));
+                let is_ahead = lockstep
+                    .stages()
+                    .iter()
+                    .flat_map(|stage| lockstep.pins(stage))
+                    .any(|pin| order.is_newer(to, pin));
+                let matters = (is_ahead && !timeline.versions().any(|pinned| pinned == to))
+                    || timeline.steps.is_empty();
+                if matters || is_new(stored) {
+                    let problem = Diagnostic::error(format!(
+                        "a record says that {} took {to}, and no commit shows that",
+                        timeline.id
+                    ))
+                    .at(stored.location.clone())
+                    .detail("so it does not count as having run")
+                    .hint(
+                        "if it was squashed or merged away, nothing needs doing; to have it \
+                         count, promote it again",
+                    );
+                    findings.push(Finding {
+                        stack: Some(timeline.id.stack.to_string()),
+                        ..Finding::new(Rule::UnconfirmedRecord, problem).of(component)
+                    });
+                }
+            }
+        }
+    }
+    Ok(findings)
+}
+
 /// Records may only be added, or removed together with the moves that they describe.
 pub fn rewritten(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(base) = facts.base else {
+    let Some(accounting) = facts.accounting() else {
         return Ok(Vec::new());
     };
-    let successors = base.successors(facts.stacks);
+    let base = accounting.base;
+    let successors = accounting
+        .matched
+        .iter()
+        .map(|matched| (&matched.old.id, matched.new))
+        .collect();
     let mut findings = Vec::new();
     for component in base.records.components() {
         let now: HashMap<&String, &Location> = facts

@@ -2,18 +2,21 @@
 //!
 //! A rule is a function from [`Facts`] to findings, and a row in the table in `table.rs`.
 
-mod base;
+mod accounting;
 mod folders;
 mod history;
+mod instances;
 mod modules;
 mod moves;
 mod providers;
+mod settings;
 mod stacks;
 mod stages;
 mod states;
 mod table;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 use std::collections::BTreeMap;
 
@@ -22,17 +25,22 @@ use schemars::JsonSchema;
 use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 
-pub use self::base::Base;
+pub use self::accounting::Base;
 pub use self::table::{Level, Rule};
 use super::{Candidates, Lockstep};
 use crate::history::{Completeness, Ledger, Ledgers, Records};
 use crate::manifest::lock::Lock;
-use crate::model::family::Families;
-use crate::model::files::IgnoreRules;
+use crate::model::files::{IgnoreRules, MemoryFiles};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::{Cause, ComponentId, Diagnostic, Error, Pipeline, RelPath, Result, Severity};
 use crate::stacks::{Inputs, Instance, ObstacleKind, Stacks};
 use crate::syntax::glob::Glob;
+
+/// Reads folders as earlier commits have them.
+pub trait PastFolders: Sync {
+    /// The files below `dir`, by their whole path. None if the commit cannot be read.
+    fn at(&self, commit: &str, dir: &RelPath) -> Option<MemoryFiles>;
+}
 
 /// All that a rule may look at.
 pub struct Facts<'a> {
@@ -40,7 +48,7 @@ pub struct Facts<'a> {
     pub git: &'a dyn IgnoreRules,
     pub stacks: &'a Stacks,
     pub lock: &'a Lock,
-    pub families: &'a Families,
+    pub past: &'a dyn PastFolders,
     pub manifest_warnings: &'a [Diagnostic],
     pub records: &'a Records,
     pub ledgers: &'a Ledgers,
@@ -131,7 +139,7 @@ impl From<ObstacleKind> for Rule {
 /// Says that a shallow or partial clone cannot answer a question.
 pub fn lacks_history(question: &str) -> Diagnostic {
     Diagnostic::error(format!(
-        "this clone is shallow or partial, and lacks the history to judge {question}"
+        "this clone is shallow or partial, and lacks the history to check {question}"
     ))
     .hint("deepen it with `git fetch --unshallow`; in CI, set `fetch-depth: 0` or `GIT_DEPTH: 0`")
 }
@@ -139,10 +147,15 @@ pub fn lacks_history(question: &str) -> Diagnostic {
 /// Runs every rule, and gives each finding the severity that the settings ask for.
 pub fn check(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Error::collect(table::CHECKS.iter().map(|check| check(facts)))?.concat();
-    findings.retain(|finding| facts.settings.level(finding.rule) != Level::Off);
+    // A change does not get to silence the finding about its own settings.
+    let settings = |finding: &Finding| match facts.base {
+        Some(base) if finding.rule == Rule::LoosenedSettings => &base.settings,
+        _ => facts.settings,
+    };
+    findings.retain(|finding| settings(finding).level(finding.rule) != Level::Off);
     for finding in &mut findings {
-        finding.excepted = facts.settings.excuse(finding)?;
-        finding.diagnostic.severity = facts.settings.severity(finding);
+        finding.excepted = settings(finding).excuse(finding)?;
+        finding.diagnostic.severity = settings(finding).severity(finding);
     }
     findings.sort();
     findings.dedup();
@@ -202,7 +215,7 @@ impl CheckSettings {
 }
 
 /// Lets a rule's findings pass where every glob that is given matches.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct CheckException {
     rule: Rule,

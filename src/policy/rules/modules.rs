@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 
 use super::{Facts, Finding, Rule};
+use crate::model::address::short_name;
 use crate::model::text::list;
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, Stage};
-use crate::stacks::address::short_name;
 use crate::stacks::terraform::{self, Call, Folder, Selector};
 use crate::syntax::glob::{Glob, any_match};
 
@@ -15,7 +15,9 @@ use crate::syntax::glob::{Glob, any_match};
 pub(super) fn own_folders(facts: &Facts<'_>) -> Result<Vec<RelPath>> {
     let mut folders = terraform::folders(facts.inputs.files, &facts.inputs.atmos.component_dirs())?;
     let ignored = Glob::all(facts.inputs.ignore)?;
-    folders.retain(|dir| !facts.families.is_vendored(dir) && !any_match(&ignored, dir.as_str()));
+    folders.retain(|dir| {
+        !facts.stacks.families.is_vendored(dir) && !any_match(&ignored, dir.as_str())
+    });
     Ok(folders)
 }
 

@@ -2,13 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Base, Facts, Finding, Rule, lacks_history};
+use super::{Facts, Finding, Rule, lacks_history};
 use crate::history::record::Move;
-use crate::history::{Completeness, EventKind, Ledger};
-use crate::model::{ComponentId, Diagnostic, InstanceId, Result, Version};
+use crate::history::{Completeness, Ledger};
+use crate::model::{InstanceId, Pipeline, Result, Version};
 use crate::policy::change::{BreachKind, Change};
 use crate::policy::{InstanceHistory, Lockstep, Order};
-use crate::stacks::Instance;
 
 impl From<BreachKind> for Rule {
     fn from(kind: BreachKind) -> Self {
@@ -24,15 +23,25 @@ impl From<BreachKind> for Rule {
 }
 
 pub fn lockstep(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(base) = facts.base else {
+    let Some(accounting) = facts.accounting() else {
         return Ok(Vec::new());
     };
-    let successors = base.successors(facts.stacks);
+    let base = accounting.base;
+    let pipeline = Pipeline::new(&accounting.stages(), base.pipeline.mode);
+    let known: HashSet<&String> = base
+        .records
+        .components()
+        .flat_map(|component| base.records.of(component))
+        .map(|stored| &stored.id)
+        .collect();
+    let mut ledgers = accounting.ledgers();
     let mut findings = Vec::new();
     for (component, ledger) in facts.ledgers {
         let earlier = Ledger {
             rejections: ledger.rejections.clone(),
-            ..base.ledgers.get(component).cloned().unwrap_or_default()
+            ..ledgers
+                .remove(component)
+                .unwrap_or_else(|| Ledger::empty(component))
         };
         let others: Vec<Version> = earlier
             .versions()
@@ -41,67 +50,51 @@ pub fn lockstep(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             .collect();
         let order = Order::new(ledger, facts.pipeline, &others);
         let change = Change {
-            base: Lockstep::with_order(&earlier, facts.pipeline, order.clone(), facts.now),
+            base: Lockstep::with_order(&earlier, &pipeline, order.clone(), facts.now),
             now: Lockstep::with_order(ledger, facts.pipeline, order, facts.now),
         };
-        findings.extend(breaches(
-            facts,
-            &change,
-            &added_moves(facts, base, component),
-            &successors,
-        ));
+        let is_partial = [facts.completeness, base.completeness].contains(&Completeness::Partial);
+        findings.extend(breaches(facts, &change, &known, is_partial));
     }
     Ok(findings)
 }
 
-/// The moves that the change itself records. Those recovered from git were made before it.
-fn added_moves<'a>(facts: &Facts<'a>, base: &Base<'_>, component: &ComponentId) -> Vec<&'a Move> {
-    let known: HashSet<&String> = base
-        .records
-        .of(component)
-        .iter()
-        .map(|stored| &stored.id)
-        .collect();
-    let added = facts
-        .records
-        .of(component)
-        .iter()
-        .filter(|stored| !known.contains(&stored.id) && stored.record.commit().is_none());
-    added.filter_map(|stored| stored.record.as_move()).collect()
+/// The record of the move to today's pin, if the change itself brings it. One that is recovered
+/// from git was made before.
+fn recorded<'a>(history: &InstanceHistory<'a>, known: &HashSet<&String>) -> Option<&'a Move> {
+    let steps = history.timeline.steps.iter().rev();
+    let stored = steps
+        .take_while(|step| step.to.version() == history.pin())
+        .find_map(|step| step.stored.as_ref())?;
+    if known.contains(&stored.id) || stored.record.commit().is_some() {
+        return None;
+    }
+    stored.record.as_move()
 }
 
+/// `known` are the ids of the base's records.
 fn breaches(
     facts: &Facts<'_>,
     change: &Change<'_>,
-    added: &[&Move],
-    successors: &HashMap<&InstanceId, &Instance>,
+    known: &HashSet<&String>,
+    is_partial: bool,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     for stage in change.now.stages() {
-        let mut at_base: HashMap<&InstanceId, &InstanceHistory<'_>> = HashMap::new();
-        for earlier in change.base.present(&stage) {
-            at_base.insert(
-                successors
-                    .get(earlier.id())
-                    .map_or(earlier.id(), |new| &new.id),
-                earlier,
-            );
-        }
+        let at_base: HashMap<&InstanceId, &InstanceHistory<'_>> = change
+            .base
+            .present(&stage)
+            .map(|earlier| (earlier.id(), earlier))
+            .collect();
         for history in change.now.present(&stage) {
             let Some(instance) = facts.stacks.get(history.id()) else {
                 continue;
             };
             let earlier = at_base.get(history.id()).copied();
-            if earlier.and_then(InstanceHistory::pin) == history.pin() {
-                continue;
-            }
-            let recorded: Vec<&&Move> = added
-                .iter()
-                .filter(|moved| {
-                    Some(&moved.to) == history.pin() && moved.instances.contains(history.id())
-                })
-                .collect();
-            if recorded.iter().any(|moved| moved.exception.is_some()) {
+            let recorded = recorded(history, known);
+            let is_unmoved = earlier.and_then(|earlier| earlier.timeline.now().running())
+                == history.timeline.now().running();
+            if is_unmoved || recorded.is_some_and(|moved| moved.exception.is_some()) {
                 continue;
             }
 
@@ -109,8 +102,8 @@ fn breaches(
             // A recorded move was checked where it was made. For any other, missing history may
             // hide a version that is owed.
             let needs_history =
-                breach.is_some() || (recorded.is_empty() && change.now.previous(&stage).is_some());
-            if needs_history && facts.completeness == Completeness::Partial {
+                breach.is_some() || (recorded.is_none() && change.now.previous(&stage).is_some());
+            if needs_history && is_partial {
                 findings.push(
                     Finding::new(Rule::ShallowClone, lacks_history("this move")).on(instance),
                 );
@@ -121,60 +114,4 @@ fn breaches(
         }
     }
     findings
-}
-
-/// An instance that leaves its component's versions, or its stage, would escape every other rule.
-pub fn departures(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(base) = facts.base else {
-        return Ok(Vec::new());
-    };
-    let successors = base.successors(facts.stacks);
-    let mut findings = Vec::new();
-    for old in &base.stacks.instances {
-        let (Some(new), Some(component)) = (successors.get(&old.id), &old.component) else {
-            continue;
-        };
-        if let Some(how) = departure(facts, old, new)
-            && !reverts_adoption(facts, base, component)
-        {
-            let problem = Diagnostic::error(format!("{} {how}", new.id))
-                .hint("put it back, or add an exception for `left-lockstep` to vend.yaml");
-            findings.push(Finding::new(Rule::LeftLockstep, problem).on(new));
-        }
-    }
-    Ok(findings)
-}
-
-/// How `old` leaves lockstep in becoming `new`, if it does. A first stage is free to.
-fn departure(facts: &Facts<'_>, old: &Instance, new: &Instance) -> Option<String> {
-    let version = old.version.as_ref()?;
-    let stage = old.stage.as_ref()?;
-    let is_same_code =
-        old.component == new.component || (old.code == new.code && old.version == new.version);
-    if facts.pipeline.before(stage).is_empty() {
-        None
-    } else if new.stage != old.stage && old.version != new.version {
-        Some(format!("leaves {stage} and {version} at once"))
-    } else if new.version.is_none() {
-        Some(format!("leaves {version} for code that has no version"))
-    } else if !is_same_code && old.is_applied_alone() {
-        Some(format!("leaves {version} for another component"))
-    } else {
-        None
-    }
-}
-
-fn reverts_adoption(facts: &Facts<'_>, base: &Base<'_>, component: &ComponentId) -> bool {
-    let mut adoptions = base
-        .records
-        .of(component)
-        .iter()
-        .filter(|stored| stored.record.kind() == EventKind::Adopt);
-    adoptions.any(|adoption| {
-        facts
-            .records
-            .of(component)
-            .iter()
-            .all(|stored| stored.id != adoption.id)
-    })
 }

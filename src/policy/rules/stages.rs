@@ -103,7 +103,7 @@ fn divergence(
         .min()
         .unwrap_or(facts.now);
     let days =
-        ((facts.now.as_second() - since.as_second()) / SECONDS_PER_DAY).unsigned_abs() as usize;
+        usize::try_from((facts.now.as_second() - since.as_second()) / SECONDS_PER_DAY).unwrap_or(0);
     for (behind, limit, unit) in [
         (lead.versions.len(), limits.max_versions_behind, "version"),
         (days, limits.max_days_behind, "day"),

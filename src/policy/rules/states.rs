@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::accounting::Matched;
 use super::{Facts, Finding, Rule};
 use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, Result};
@@ -70,35 +71,38 @@ pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 }
 
 pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(base) = facts.base else {
+    let Some(accounting) = facts.accounting() else {
         return Ok(Vec::new());
     };
-    let successors = base.successors(facts.stacks);
+    let base = accounting.base;
     let mut transition = Transition {
         before: Moment::new(base.files, &base.stacks),
         after: Moment::new(facts.inputs.files, facts.stacks),
         name: "this change",
     };
     let mut findings = Vec::new();
-    for old in &base.stacks.instances {
-        let Some(new) = successors.get(&old.id) else {
-            continue;
-        };
-        if old.state == new.state && old.code == new.code {
-            continue;
-        }
+    for Matched { old, new } in accounting.matched {
         // A folder that is not committed cannot show the backend that it declares.
-        let is_committed = old.dir().is_none_or(|dir| base.files.is_dir(dir));
+        let is_committed = old.dir().is_none_or(|dir| {
+            base.files.is_dir(dir) && new.dir().is_none_or(|dir| facts.inputs.files.is_dir(dir))
+        });
         let stack_moves_it =
             old.state != new.state && !matches!(old.state, Some(State::InFolder { .. }));
-        if (is_committed || stack_moves_it)
-            && let Some(problem) = transition.address_change(old, new)?
-        {
-            let problem = Diagnostic {
-                location: None,
-                ..problem
+        let mut problem = if is_committed || stack_moves_it {
+            transition.address_change(old, new)?
+        } else {
+            None
+        };
+        if problem.is_none() {
+            problem = transition.rename(old, new)?;
+        }
+        if let Some(mut problem) = problem {
+            problem.location = None;
+            if old.id != new.id {
+                problem = problem.detail(format!("{} takes its place", new.id));
+                problem.hints.clear();
             }
-            .hint(
+            let problem = problem.hint(
                 "if you are moving the state on purpose, add an exception for `state-changed` to \
                  vend.yaml",
             );

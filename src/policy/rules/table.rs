@@ -10,9 +10,20 @@ use crate::model::Result;
 
 /// How a rule's findings count.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[schemars(description = "")]
 pub enum Level {
     Error,
@@ -55,18 +66,22 @@ macro_rules! rules {
 rules! {
     Unreadable "unreadable" Error by stacks::problems
         "A stack, manifest, lock or history cannot be read",
+    NotSeen "not-seen" Warning by stacks::not_committed
+        "Something that may hold pins was not read, or is not in git",
     MissingFolder "missing-folder" Error by folders::missing
         "A pin names a folder that is not there",
     LockDrift "lock-drift" Error by folders::drift
         "A vendored folder differs from the lock",
-    VersionChanged "version-changed" Error by folders::changed_versions
-        "A locked version no longer has the files that it had",
+    VersionChanged "version-changed" Error by versions::changed
+        "A version no longer has the files or the commit that it had",
     UnstableState "unstable-state" Error by states::unstable
         "The next move would change a state address, or leave local state behind",
     SharedState "shared-state" Error by states::shared
         "Two instances have one state address",
     StalePage "stale-page" Error by history::stale_pages
         "A Markdown history disagrees with the record",
+    UnconfirmedRecord "unconfirmed-record" Warning by history::unconfirmed
+        "A record tells of a move that no commit shows, or belongs to no component",
     Divergence "divergence" Error by stages::standing
         "A stage is further behind the first than the settings allow",
     ShallowClone "shallow-clone" Error
@@ -119,10 +134,14 @@ rules! {
         "The change moves a stage and the one before it to a new version at once",
     Soak "soak" Error
         "The change takes a version that is still soaking",
-    LeftLockstep "left-lockstep" Error by moves::departures
-        "The change takes an instance off its versions, or out of its stage",
+    LeftLockstep "left-lockstep" Error by instances::departures
+        "The change takes an instance off its versions or its source, or out of its stage",
     StateChanged "state-changed" Error by states::changed
         "The change gives an instance another state address",
+    RemovedInstance "removed-instance" Warning by instances::removed
+        "The change removes an instance, and leaves its state behind",
+    LoosenedSettings "loosened-settings" Warning by settings::loosened
+        "The change loosens stages, soaks, rules or `ignore`",
     HistoryRewritten "history-rewritten" Error by history::rewritten
         "The change alters or removes history, other than by reverting a move",
 }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::backend::{self, Setting};
 use super::config::{Config, Naming};
+use super::imports::Footprint;
 use super::scope::{Scope, Text};
 use super::{Resolver, homes, naming};
 use crate::model::state::{Certainty, State};
@@ -104,9 +105,9 @@ pub fn addressing<'a>(
 }
 
 fn in_file(resolver: &Resolver<'_>, home: &RelPath) -> Vec<Addressing> {
-    let mut reads = BTreeSet::new();
-    let found = resolver.visit(home, &mut reads, |scope| Addressing::of(scope, home));
-    let reads = Arc::new(reads);
+    let mut footprint = Footprint::default();
+    let found = resolver.visit(home, &mut footprint, |scope| Addressing::of(scope, home));
+    let reads = Arc::new(footprint.reads);
     found
         .into_iter()
         .flatten()

@@ -1,9 +1,8 @@
 //! An instance's variables, backend and environment, evaluated in full for a plan.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Map, Value as Json, json};
 
+use super::imports::Footprint;
 use super::scope::Scope;
 use super::{Resolver, backend, naming};
 use crate::model::{Diagnostic, Result};
@@ -15,7 +14,7 @@ impl Resolver<'_> {
     /// evaluate.
     pub fn evaluate(&self, instance: &Instance) -> Result<Json> {
         let outcomes = instance.pins.first().map(|pin| {
-            self.visit(&pin.home, &mut BTreeSet::new(), |scope| {
+            self.visit(&pin.home, &mut Footprint::default(), |scope| {
                 if **scope.kind == *instance.id.kind.as_str() && *scope.name == instance.id.name {
                     describe(scope).map(Some)
                 } else {

@@ -3,7 +3,7 @@
 use super::scope;
 use crate::model::memo::Memo;
 use crate::model::text::did_you_mean;
-use crate::model::{Diagnostic, RelPath, Result, Source};
+use crate::model::{Cause, Diagnostic, RelPath, Result, Source};
 use crate::stacks::Inputs;
 use crate::syntax::glob;
 use crate::syntax::yaml::Node;
@@ -63,13 +63,8 @@ impl<'a> Finder<'a> {
                 nested_remote,
             );
         }
-        let relative = matches!(target.split('/').next(), Some("." | ".."));
         let stacks_dir = self.inputs.atmos.stacks_dir.clone().unwrap_or_default();
-        let wanted = if relative {
-            importer.parent().join(target)
-        } else {
-            stacks_dir.join(target)
-        };
+        let wanted = self.local_path(importer, target);
         let found = self.matches.get_or_make(&wanted, || {
             glob::expand(self.inputs.files, &self.with_extension(&wanted))
         })?;
@@ -83,12 +78,40 @@ impl<'a> Finder<'a> {
                 .detail(format!("looked for {}", self.with_extension(&wanted)))
                 .hints(did_you_mean(target, ids))
                 .hint("correct the path, or mark the import `skip_if_missing: true`")
+                .caused_by(Cause::NotFound)
                 .fail();
         }
         Ok(found
             .into_iter()
             .map(|path| Manifest { path, remote: None })
             .collect())
+    }
+
+    fn local_path(&self, importer: &RelPath, target: &str) -> RelPath {
+        if matches!(target.split('/').next(), Some("." | "..")) {
+            return importer.parent().join(target);
+        }
+        self.inputs
+            .atmos
+            .stacks_dir
+            .clone()
+            .unwrap_or_default()
+            .join(target)
+    }
+
+    /// Where a new file could change what an import names: a glob's folder, or a path without its
+    /// extension.
+    pub fn place_to_watch(&self, importer: &RelPath, target: &str) -> RelPath {
+        let path = self.local_path(importer, target);
+        if glob::is_pattern(target) {
+            return path
+                .ancestors()
+                .take_while(|dir| !glob::is_pattern(dir.as_str()))
+                .last()
+                .unwrap_or_default();
+        }
+        path.parent()
+            .join(path.name().split('.').next().unwrap_or_default())
     }
 
     fn with_extension(&self, path: &RelPath) -> RelPath {

@@ -7,7 +7,7 @@ use super::early::{self, Rendered, Rendering};
 use super::import_paths::{Finder, Manifest, RemoteBase};
 use super::{include, scope};
 use crate::model::memo::Memo;
-use crate::model::{Diagnostic, RelPath, Result};
+use crate::model::{Cause, Diagnostic, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::syntax::template::{self, MissingKey};
 use crate::syntax::yaml::{ListStrategy, Map, Node, merge};
@@ -85,13 +85,21 @@ struct Expansion {
 struct Trail {
     importers: Vec<RelPath>,
     reads: Vec<RelPath>,
+    watches: Vec<RelPath>,
     expansions: usize,
 }
 
 /// An expansion that is the same for every importer, and the files that it came from.
 struct Shared {
     expansion: Expansion,
-    reads: Vec<RelPath>,
+    footprint: Footprint,
+}
+
+/// The files that an expansion read, and the places where it looked for more.
+#[derive(Default)]
+pub struct Footprint {
+    pub reads: BTreeSet<RelPath>,
+    pub watches: BTreeSet<RelPath>,
 }
 
 /// Expands stack manifests, and remembers what they share.
@@ -112,7 +120,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    pub fn load(&self, home: &RelPath, reads: &mut BTreeSet<RelPath>) -> Result<Node> {
+    pub fn load(&self, home: &RelPath, footprint: &mut Footprint) -> Result<Node> {
         let empty = Node::empty_map();
         let inherited = Inherited {
             rendering: Rendering {
@@ -136,7 +144,8 @@ impl<'a> Loader<'a> {
             inherited,
             &mut trail,
         );
-        reads.extend(trail.reads);
+        footprint.reads.extend(trail.reads);
+        footprint.watches.extend(trail.watches);
         Ok(expansion?.merged)
     }
 
@@ -150,16 +159,23 @@ impl<'a> Loader<'a> {
             && inherited.overrides.is_empty()
             && manifest.remote.is_none();
         if plain && let Some(shared) = self.shared.get(&manifest.path) {
-            trail.reads.extend_from_slice(&shared.reads);
+            trail.reads.extend(shared.footprint.reads.iter().cloned());
+            trail
+                .watches
+                .extend(shared.footprint.watches.iter().cloned());
             return Ok(shared.expansion.clone());
         }
         let first_read = trail.reads.len();
+        let first_watch = trail.watches.len();
         let expansion = self.expand(manifest, inherited, trail)?;
         if plain && !expansion.uses_earlier {
-            let reads: BTreeSet<_> = trail.reads[first_read..].iter().cloned().collect();
+            let footprint = Footprint {
+                reads: trail.reads[first_read..].iter().cloned().collect(),
+                watches: trail.watches[first_watch..].iter().cloned().collect(),
+            };
             let shared = Shared {
                 expansion: expansion.clone(),
-                reads: reads.into_iter().collect(),
+                footprint,
             };
             self.shared.insert(manifest.path.clone(), Arc::new(shared));
         }
@@ -208,13 +224,18 @@ impl<'a> Loader<'a> {
                 }
                 None => written.text("an import")?.to_owned(),
             };
+            trail
+                .watches
+                .push(self.finder.place_to_watch(path, &target));
             let found =
                 match self
                     .finder
                     .find(path, &target, import, inherited.remote_base.as_ref())
                 {
-                    Err(_)
-                        if is_set(import, "skip_if_missing") || template::has_actions(&target) =>
+                    Err(error)
+                        if error.has_cause(Cause::NotFound)
+                            && (is_set(import, "skip_if_missing")
+                                || template::has_actions(&target)) =>
                     {
                         Vec::new()
                     }

@@ -45,11 +45,16 @@ impl Includes<'_, '_> {
         } else {
             vec![RelPath::root(), self.inputs.atmos.base.clone()]
         };
-        let Some(path) = anchors
+        let candidates: Vec<RelPath> = anchors
             .iter()
             .map(|anchor| self.inputs.env.path(anchor, target))
+            .collect();
+        let Some(path) = candidates
+            .iter()
             .find(|path| self.inputs.files.is_file(path))
+            .cloned()
         else {
+            self.reads.extend(candidates);
             return node
                 .error(format!("the included file `{target}` does not exist"))
                 .hint("correct the path: `./` is beside this file, others start at the project")

@@ -7,13 +7,13 @@ use crate::model::{
     ComponentId, Diagnostic, InstanceId, Location, RelPath, Result, Site, Stage, family,
 };
 use crate::stacks::instance::{Code, Instance, Pin};
-use crate::stacks::stages::Membership;
+use crate::stacks::stages::{Membership, StageClues};
 use crate::syntax::yaml::Node;
 
 /// Reads the instances of one stack file, and notes what cannot be worked out.
 pub struct InstanceReader<'a> {
     pub home: &'a RelPath,
-    pub membership: &'a Membership,
+    pub membership: &'a Membership<'a>,
     pub problems: &'a mut Vec<Diagnostic>,
 }
 
@@ -117,6 +117,8 @@ impl InstanceReader<'_> {
         Instance {
             id,
             stage: None,
+            home: self.home.clone(),
+            enabled: is_enabled(scope),
             code,
             component,
             version,
@@ -133,32 +135,58 @@ impl InstanceReader<'_> {
     }
 
     fn stage(&mut self, scope: &Scope<'_>, id: &InstanceId) -> Option<Stage> {
-        if let Some(stage) = self.membership.assigned(&id.stack, self.home) {
-            return Some(stage);
-        }
-        if let Some(node) = scope.get(&["vars", "stage"]) {
-            let text = scope.text(&node);
-            let Some(name) = text.known().map(str::trim) else {
-                let problem = node.error(format!("cannot work out the stage from `{}`", text.text));
-                self.problems.push(problem.hint(
+        let declared = scope
+            .get(&["vars", "stage"])
+            .map(|node| (scope.text(&node), node));
+        if let Some((text, node)) = &declared
+            && text.known().is_none()
+            && !self.membership.is_listed(&id.stack, self.home)
+        {
+            let problem = node.error(format!("cannot work out the stage from `{}`", text.text));
+            self.problems.push(
+                problem.hint(
                     "write it as literal text, or list the stack under its stage in vend.yaml",
-                ));
-                return None;
-            };
-            if !name.is_empty() {
-                return Some(self.membership.declared(name));
-            }
+                ),
+            );
+            return None;
         }
-        let environment = scope
-            .get(&["vars", "environment"])
-            .map(|node| scope.text(&node).text);
-        self.membership.mentioned(
-            environment
-                .as_deref()
-                .into_iter()
-                .chain(scope.manifest_id().split('/')),
-        )
+        let declared = declared
+            .as_ref()
+            .and_then(|(text, _)| text.known())
+            .map(str::trim)
+            .filter(|name| !name.is_empty());
+        let environment = match declared {
+            Some(_) => None,
+            None => scope
+                .get(&["vars", "environment"])
+                .map(|node| scope.text(&node).text),
+        };
+        let clues = StageClues {
+            stack: &id.stack,
+            home: self.home,
+            declared,
+            environment: environment.as_deref(),
+            top: scope.inputs.atmos.stacks_dir.as_ref()?,
+            path: scope.manifest_id(),
+        };
+        self.membership.stage(&clues).unwrap_or_else(|problem| {
+            self.problems.push(problem);
+            None
+        })
     }
+}
+
+/// Atmos skips an instance whose `metadata.enabled` is false, and by convention one whose
+/// `vars.enabled` is false creates nothing.
+fn is_enabled(scope: &Scope<'_>) -> bool {
+    ["metadata", "vars"].iter().all(|section| {
+        scope.get(&[section, "enabled"]).is_none_or(|flag| {
+            !scope
+                .text(&flag)
+                .known()
+                .is_some_and(|text| text.eq_ignore_ascii_case("false"))
+        })
+    })
 }
 
 /// Where a value is written. It has bytes to replace only if it is written as it evaluates.

@@ -18,20 +18,19 @@ mod pin;
 mod placement;
 mod plan;
 mod scope;
+mod stack_files;
 
 use std::collections::BTreeSet;
 
 pub use self::config::Config;
-use self::import_paths::EXTENSIONS;
-use self::imports::Loader;
-use self::instance::InstanceReader;
+use self::imports::{Footprint, Loader};
 use self::scope::{Scope, TERRAFORM};
+use self::stack_files::StackFiles;
 use super::needs::Needs;
 use super::plan::{PlanRequest, PlanSetup};
-use super::stages::Membership;
-use super::{Inputs, InputsSet, Instance, Reuse, Stacks, Tool, Unit, unit};
+use super::unit::UnitReader;
+use super::{Inputs, InputsSet, Instance, Stacks, Tool};
 use crate::model::{RelPath, Result};
-use crate::syntax::glob::{self, Glob, any_match};
 use crate::syntax::yaml::Node;
 
 /// Atmos, which runs each instance in its component's folder.
@@ -42,19 +41,8 @@ impl Tool for Atmos {
         "atmos"
     }
 
-    fn units(&self, inputs: Inputs<'_>, reuse: Reuse<'_>) -> Result<Vec<Unit>> {
-        let membership = Membership::new(inputs.stages)?;
-        let resolver = Resolver::new(inputs);
-        unit::resolve_all(inputs, resolver.stack_files()?, reuse, |home| {
-            resolver.unit(home, &membership)
-        })
-    }
-
-    fn may_define_stacks(&self, config: &Config, path: &RelPath) -> bool {
-        config
-            .stacks_dir
-            .as_ref()
-            .is_some_and(|dir| path.is_within(dir))
+    fn reader<'a>(&self, inputs: Inputs<'a>) -> Result<Box<dyn UnitReader + 'a>> {
+        Ok(Box::new(StackFiles::new(inputs)?))
     }
 
     fn applies_instances_alone(&self) -> bool {
@@ -113,77 +101,14 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// The top-level manifests or, with no configuration, every file that might be one.
-    fn stack_files(&self) -> Result<Vec<RelPath>> {
-        let config = self.inputs.atmos;
-        let Some(dir) = &config.stacks_dir else {
-            return Ok(Vec::new());
-        };
-        let with_extensions = |pattern: &String| match RelPath::new(pattern) {
-            pattern if pattern.name().contains('.') => vec![dir.join(pattern.as_str())],
-            pattern => EXTENSIONS
-                .iter()
-                .map(|extension| dir.join(&format!("{pattern}{extension}")))
-                .collect(),
-        };
-        let patterns: Vec<RelPath> = config.included.iter().flat_map(with_extensions).collect();
-        let excluded = config
-            .excluded
-            .iter()
-            .map(|pattern| Glob::new(dir.join(pattern).as_str()))
-            .collect::<Result<Vec<_>>>()?;
-        let included = Glob::all(patterns.iter().map(RelPath::as_str))
-            .map_err(|error| error.or_at(config.file.as_ref().map(Into::into)))?;
-        let mut found: BTreeSet<RelPath> = self
-            .inputs
-            .files
-            .walk(dir, &|dir| !dir.name().starts_with(".terra"))?
-            .into_iter()
-            .collect();
-        found.retain(|path| any_match(&included, path.as_str()));
-        for outside in patterns.iter().filter(|pattern| !pattern.is_within(dir)) {
-            found.extend(glob::expand(self.inputs.files, outside)?);
-        }
-        found.retain(|path| {
-            !any_match(&excluded, path.as_str())
-                && EXTENSIONS
-                    .iter()
-                    .any(|extension| path.name().ends_with(extension))
-        });
-        Ok(found.into_iter().collect())
-    }
-
-    fn unit(&self, home: &RelPath, membership: &Membership) -> Unit {
-        let mut unit = Unit {
-            home: home.clone(),
-            tentative: self.inputs.atmos.is_guess(),
-            ..Unit::default()
-        };
-        let mut reader = InstanceReader {
-            home,
-            membership,
-            problems: &mut unit.problems,
-        };
-        for outcome in self.visit(home, &mut unit.reads, |scope| reader.read(scope)) {
-            match outcome {
-                Ok(instance) => unit.instances.push(instance),
-                Err(error) => {
-                    unit.broken = true;
-                    unit.problems.extend(error.or_at(Some(home.into())));
-                }
-            }
-        }
-        unit
-    }
-
     /// Calls `each` for every instance of a manifest that is not abstract.
     fn visit<T>(
         &self,
         home: &RelPath,
-        reads: &mut BTreeSet<RelPath>,
+        footprint: &mut Footprint,
         mut each: impl FnMut(Scope<'_>) -> Result<T>,
     ) -> Vec<Result<T>> {
-        let root = match self.loader.load(home, reads) {
+        let root = match self.loader.load(home, footprint) {
             Ok(root) => root,
             Err(error) => return vec![Err(error)],
         };

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::imports::Footprint;
 use super::scope::Scope;
 use super::{Resolver, naming};
 use crate::model::{RelPath, Result};
@@ -33,7 +34,7 @@ impl Resolver<'_> {
     pub fn needs(&self, homes: &BTreeSet<&RelPath>) -> Needs {
         let all: Vec<Dependent> = homes
             .iter()
-            .flat_map(|home| self.visit(home, &mut BTreeSet::new(), declared))
+            .flat_map(|home| self.visit(home, &mut Footprint::default(), declared))
             .flatten()
             .collect();
         let named = |(name, place): &(String, StackNamed)| match place {

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use super::scope::Scope;
+use crate::model::address::{query_value, with_query};
 use crate::model::secret::Secret;
 use crate::model::{Diagnostic, Result, Site, Source, Version};
-use crate::stacks::address::{query_value, with_query};
 use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Code, Instance, Pin, PinForm, Repin};
 use crate::syntax::yaml::Node;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub use self::pin::{Obstacle, ObstacleKind, Pin, PinForm, RemoteModule, Repin};
 use super::Tool;
 use crate::model::family::Family;
-use crate::model::state::State;
+use crate::model::state::{Certainty, State};
 use crate::model::{ComponentId, Diagnostic, Files, InstanceId, Location, RelPath, Stage, Version};
 
 /// One use of a component in one stack.
@@ -22,6 +22,10 @@ pub struct Instance {
     pub version: Option<Version>,
     /// One for each stack file that defines the instance; nearly always one.
     pub pins: Vec<Pin>,
+    /// The stack file or folder of the unit that has it.
+    pub(super) home: RelPath,
+    /// False where the stack turns it off, so that it runs nothing.
+    pub enabled: bool,
     pub workspace: Option<String>,
     pub state: Option<State>,
     /// The names of the inputs that it sets, where finding it has told them already.
@@ -50,6 +54,35 @@ pub enum Code {
 impl Instance {
     pub fn is_of(&self, component: &ComponentId) -> bool {
         self.component.as_ref() == Some(component)
+    }
+
+    pub fn home(&self) -> &RelPath {
+        &self.home
+    }
+
+    /// Whether its version could be told if it had one, which is not so for a range or an
+    /// expression.
+    pub fn is_tracked(&self) -> bool {
+        let is_computed = |obstacle: &Obstacle| {
+            matches!(obstacle.kind, ObstacleKind::Computed | ObstacleKind::Range)
+        };
+        !matches!(self.code, Code::Unknown { .. }) && !self.obstacle().is_some_and(is_computed)
+    }
+
+    /// Its state's address, if that is known and is no file in its folder.
+    pub fn remote_state(&self) -> Option<&str> {
+        match &self.state {
+            Some(State::Elsewhere {
+                address,
+                certainty: Certainty::Known,
+            }) => Some(address),
+            _ => None,
+        }
+    }
+
+    /// The name that its state knows it by, if it is a module of a root.
+    pub fn module_address(&self) -> Option<String> {
+        self.tool.module_address(self)
     }
 
     pub fn is_in(&self, stage: &Stage) -> bool {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Instance;
+use crate::model::address::with_version;
 use crate::model::secret::Secret;
 use crate::model::{Diagnostic, RelPath, Result, Site, Source, Version};
-use crate::stacks::address::with_version;
 use crate::stacks::edits::PinEditor;
 
 /// What picks an instance's version in one stack file.

@@ -7,12 +7,12 @@ use indexmap::IndexMap;
 
 use super::pin::HclPin;
 use crate::interface::Module;
+use crate::model::address::{identity, query_value, short_name};
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::secret::{Secret, without_logins};
 use crate::model::source::{Origin, registry_module};
 use crate::model::version::is_commit_like;
 use crate::model::{Diagnostic, Files, RelPath, Result, Site, Source, Version};
-use crate::stacks::address::{identity, query_value, short_name};
 use crate::stacks::{Obstacle, ObstacleKind};
 use crate::syntax::hcl::Expr;
 
@@ -49,6 +49,8 @@ pub struct Call {
     pub address: String,
     pub selector: Selector,
     pub site: Site,
+    /// False for a call that is made no times, or a unit that is skipped.
+    pub enabled: bool,
     pub(super) pin: HclPin,
     /// The names of the inputs that it sets, where they can be told.
     pub(super) inputs: Option<BTreeSet<String>>,
@@ -106,6 +108,14 @@ pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
         let merged = by_name.entry(block.label()).or_default();
         merged.source = written("source").or(merged.source);
         merged.version = written("version").or(merged.version);
+        for (name, none) in [
+            ("count", &["0"][..]),
+            ("for_each", &["{}", "[]", "toset([])"]),
+        ] {
+            if let Some(times) = block.attribute(name) {
+                merged.is_disabled = none.contains(&times.canonical().as_str());
+            }
+        }
         merged
             .names
             .extend(block.attributes.iter().map(|(name, _)| name.clone()));
@@ -125,6 +135,7 @@ pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
         )?;
         calls.push(Call {
             inputs: Some(attributes.names),
+            enabled: !attributes.is_disabled,
             ..call
         });
     }
@@ -137,6 +148,7 @@ struct Attributes<'a> {
     source: Option<Written<'a>>,
     version: Option<Written<'a>>,
     names: BTreeSet<String>,
+    is_disabled: bool,
 }
 
 fn is_override(file: &RelPath) -> bool {
@@ -178,6 +190,7 @@ impl Call {
             address: identity(text),
             selector: Selector::Address,
             site: source.site(None),
+            enabled: true,
             pin: HclPin::default(),
             inputs: None,
             source: source.span(),

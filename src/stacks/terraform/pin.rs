@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use crate::model::address::with_version;
 use crate::model::version::is_commit_like;
 use crate::model::{Diagnostic, RelPath, Result};
-use crate::stacks::address::with_version;
 use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Obstacle, Pin, PinForm, RemoteModule, Repin};
 use crate::syntax::hcl;

@@ -1,9 +1,10 @@
 //! A Terragrunt unit's source, with just enough evaluation to tell which module it is.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::call::{Call, Written};
-use crate::model::{Files, RelPath, Result};
+use crate::model::{Cause, Diagnostic, Files, Location, RelPath, Result};
 use crate::stacks::plan::Wrapper;
 use crate::syntax::hcl::{self, Block, Expr, Value};
 
@@ -26,6 +27,10 @@ struct TerragruntUnit<'a> {
     files: &'a dyn Files,
     dir: &'a RelPath,
     includes: Vec<Include>,
+    /// The includes that are not among those, each with why.
+    missing: Vec<Diagnostic>,
+    /// Each path that was looked for.
+    probes: RefCell<BTreeSet<RelPath>>,
 }
 
 /// An `include` block, with the file that it names.
@@ -39,7 +44,16 @@ struct Include {
 #[derive(Default)]
 pub struct UnitSource {
     pub call: Option<Call>,
-    pub includes: Vec<RelPath>,
+    pub includes: Includes,
+}
+
+/// What became of a unit's `include` blocks.
+#[derive(Default)]
+pub struct Includes {
+    pub files: Vec<RelPath>,
+    pub missing: Vec<Diagnostic>,
+    /// Each path that was looked for.
+    pub probes: BTreeSet<RelPath>,
 }
 
 /// None for a folder that is no unit.
@@ -75,15 +89,20 @@ pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Option<UnitSource>> {
         )?;
         call = Some(Call {
             inputs: unit.inputs(&own),
+            enabled: !unit.bodies(&own).any(is_skipped),
             ..found
         });
         break;
     }
-    let includes = unit
-        .includes
-        .into_iter()
-        .map(|include| include.file)
-        .collect();
+    let includes = Includes {
+        files: unit
+            .includes
+            .into_iter()
+            .map(|include| include.file)
+            .collect(),
+        missing: unit.missing,
+        probes: unit.probes.into_inner(),
+    };
     Ok(Some(UnitSource { call, includes }))
 }
 
@@ -123,6 +142,24 @@ pub fn dependencies(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
     Ok(found)
 }
 
+/// Whether a file keeps its unit from being applied.
+fn is_skipped(body: &Block) -> bool {
+    let is_true = |block: &Block, name| {
+        block
+            .attribute(name)
+            .is_some_and(|flag| flag.canonical() == "true")
+    };
+    let excludes_apply = |exclude: &Block| {
+        is_true(exclude, "if")
+            && exclude
+                .attribute("actions")
+                .map_or(&[][..], Expr::items)
+                .iter()
+                .any(|action| matches!(action.text(), Some("apply" | "all" | "all_except_output")))
+    };
+    is_true(body, "skip") || body.blocks("exclude").any(excludes_apply)
+}
+
 fn parse(files: &dyn Files, path: &RelPath) -> Result<Option<Block>> {
     files
         .text(path)?
@@ -136,21 +173,40 @@ impl<'a> TerragruntUnit<'a> {
             files,
             dir,
             includes: Vec::new(),
+            missing: Vec::new(),
+            probes: RefCell::default(),
         };
         for include in own.blocks("include") {
-            let Some(path) = include
-                .attribute("path")
-                .and_then(|path| unit.evaluate(path, own, 0))
-                .map(|path| dir.join(&path))
-            else {
+            let place = Location::line(&dir.join(UNIT_FILE), include.line);
+            let written = include.attribute("path");
+            let Some(path) = written.and_then(|path| unit.evaluate(path, own, 0)) else {
+                let message = format!(
+                    "cannot tell which file `{}` names, so the include was not seen",
+                    written.map_or("", |path| path.source.trim())
+                );
+                unit.missing.push(
+                    Diagnostic::warning(message)
+                        .at(place)
+                        .hint(
+                            "name a file that exists, with literal text, locals and path functions",
+                        )
+                        .caused_by(Cause::NotSeen),
+                );
                 continue;
             };
-            if let Some(body) = parse(files, &path)? {
-                unit.includes.push(Include {
+            let file = dir.join(&path);
+            unit.probes.get_mut().insert(file.clone());
+            match parse(files, &file)? {
+                Some(body) => unit.includes.push(Include {
                     label: include.label().to_owned(),
-                    file: path,
+                    file,
                     body,
-                });
+                }),
+                None => unit.missing.push(
+                    Diagnostic::error(format!("the included file {file} does not exist"))
+                        .at(place)
+                        .hint("correct the path"),
+                ),
             }
         }
         Ok(unit)
@@ -211,9 +267,9 @@ impl<'a> TerragruntUnit<'a> {
                         .rev()
                         .chain((!self.dir.is_root()).then(RelPath::root));
                     above.find_map(|dir| {
-                        self.files
-                            .kind(&dir.join(&name))
-                            .map(|_| relative(&dir.join(&name)))
+                        let path = dir.join(&name);
+                        self.probes.borrow_mut().insert(path.clone());
+                        self.files.kind(&path).map(|_| relative(&path))
                     })
                 }
                 _ => None,

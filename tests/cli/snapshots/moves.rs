@@ -61,7 +61,9 @@ fn rollback_and_reject() {
         story
             .project
             .commit("Start")
-            .take(&["dev", "staging"], &[B, C])
+            .take(&["dev", "staging"], &[B])
+            .commit("Promote")
+            .take(&["dev", "staging"], &[C])
             .commit("Promote");
         story.vend("rollback vpc --stage prod");
         story.vend("rollback vpc@2.0.0 --stage prod");

@@ -77,7 +77,7 @@ fn with_rollout(ci: Ci, template: &str) -> String {
 pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
     let prefix = project.env.prefix();
     let above = open_top(project)?;
-    let top = &above.as_ref().unwrap_or(&project.workspace).disk;
+    let top = &above.as_ref().unwrap_or(&project.workspace).files;
     let token = project.settings.rollout.token_env.as_deref();
     if token.is_some_and(|name| {
         name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')

@@ -61,6 +61,33 @@ pub fn identity(source: &str) -> String {
     }
 }
 
+/// An identity as its host takes it, so that all spellings of one module are the same text.
+pub fn normalised(address: &str) -> String {
+    let (package, subdir) = address.split_once("//").unwrap_or((address, ""));
+    let (host, path) = package.split_once('/').unwrap_or((package, ""));
+    let host = host.to_lowercase();
+    let host = ["22", "80", "443"]
+        .iter()
+        .find_map(|port| host.strip_suffix(port)?.strip_suffix(':'))
+        .unwrap_or(&host);
+    let host = match host {
+        "www.github.com" | "ssh.github.com" => "github.com",
+        "altssh.gitlab.com" => "gitlab.com",
+        "ssh.dev.azure.com" => "dev.azure.com",
+        other => other,
+    };
+    let path = match host {
+        "dev.azure.com" => path
+            .trim_start_matches("v3/")
+            .replace("/_git/", "/")
+            .to_lowercase(),
+        "github.com" | "gitlab.com" | "bitbucket.org" => path.to_lowercase(),
+        _ if host.starts_with("registry:") => path.to_lowercase(),
+        _ => path.to_owned(),
+    };
+    format!("{host}/{path}//{subdir}")
+}
+
 /// `vpc` for `host/org/modules//vpc`, and for the registry's `acme/vpc/aws`.
 pub fn short_name(address: &str) -> &str {
     let mut parts = address.rsplit('/').filter(|part| !part.is_empty());
@@ -97,6 +124,31 @@ mod tests {
             "git::ssh://git@host.io/acme/modules//vpc",
         ] {
             assert_eq!(identity(source), "host.io/acme/modules//vpc", "{source}");
+        }
+    }
+
+    #[test]
+    fn a_host_takes_some_spellings_for_the_same() {
+        for (one, other, is_same) in [
+            (
+                "GitHub.com/Acme/Modules//vpc",
+                "github.com:22/acme/modules//vpc",
+                true,
+            ),
+            (
+                "github.com/acme/modules//VPC",
+                "github.com/acme/modules//vpc",
+                false,
+            ),
+            ("host.io/Acme/modules", "host.io/acme/modules", false),
+            ("host.io:2222/a", "host.io/a", false),
+            (
+                "ssh.dev.azure.com/v3/o/p/r",
+                "dev.azure.com/o/p/_git/r",
+                true,
+            ),
+        ] {
+            assert_eq!(normalised(one) == normalised(other), is_same, "{one}");
         }
     }
 

@@ -1,0 +1,316 @@
+//! Which of today's components and stages the past ones are.
+//!
+//! A component goes on under another folder or source when its instances carry it over in one
+//! change. A stage goes on under another name when its stacks all move to one that had none. A
+//! module that only shares a name with another is not that one.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use indexmap::IndexMap;
+
+use super::git_history::{Pinned, Sighting, Track};
+use super::timeline::{Presence, WORKING_TREE};
+use crate::model::{ComponentId, InstanceId, Pipeline, Stage, Version};
+use crate::stacks::Stacks;
+use crate::stacks::names::{self, ComponentKey, Identity};
+
+/// A stretch of commits in which nothing changed about an instance.
+pub struct Stretch<'a> {
+    pub start: usize,
+    /// Where the next change is. None if it lasts to this day.
+    pub end: Option<usize>,
+    pub id: &'a InstanceId,
+    pub stage: &'a Stage,
+    /// Stands for its [`Identity`].
+    pub code: usize,
+    pub presence: Presence,
+}
+
+impl Stretch<'_> {
+    fn is_there_before(&self, position: usize) -> bool {
+        self.start < position && self.end.is_none_or(|end| end >= position)
+    }
+}
+
+/// One of the folders or sources that instances have run.
+struct Code {
+    identity: Identity,
+    component: ComponentId,
+    /// The first and the last position at which an instance ran it.
+    first: usize,
+    last: usize,
+}
+
+/// Every track's past, in today's terms.
+pub struct Lineage<'a> {
+    /// In the order of the tracks.
+    pub stretches: Vec<Vec<Stretch<'a>>>,
+    codes: Vec<Code>,
+    renamed_stages: HashMap<&'a Stage, &'a Stage>,
+}
+
+impl<'a> Lineage<'a> {
+    pub fn new<'p>(
+        pins: impl Iterator<Item = &'p Pinned>,
+        tracks: &'a [Track],
+        stacks: &Stacks,
+        pipeline: &Pipeline,
+    ) -> Self {
+        let mut identities: IndexMap<ComponentKey, Identity> = IndexMap::new();
+        let mut classified = Vec::new();
+        for pin in pins {
+            classified.push(classify(pin, stacks).map(|(identity, version)| {
+                let entry = identities.entry(identity.key.clone());
+                let code = entry.index();
+                entry.or_insert(identity);
+                (code, version)
+            }));
+        }
+        let stretches: Vec<Vec<Stretch<'a>>> = tracks
+            .iter()
+            .map(|track| stretches_of(track, &classified))
+            .collect();
+        let mut codes: Vec<Code> = identities
+            .into_values()
+            .map(|identity| Code {
+                component: identity.short.clone(),
+                identity,
+                first: WORKING_TREE,
+                last: 0,
+            })
+            .collect();
+        for stretch in stretches.iter().flatten() {
+            let code = &mut codes[stretch.code];
+            code.first = code.first.min(stretch.start);
+            code.last = code.last.max(stretch.end.unwrap_or(WORKING_TREE));
+        }
+        let mut lineage = Self {
+            stretches,
+            codes,
+            renamed_stages: HashMap::new(),
+        };
+        lineage.name_components(stacks);
+        lineage.find_renamed_stages(pipeline);
+        lineage
+    }
+
+    pub fn component(&self, stretch: &Stretch<'_>) -> &ComponentId {
+        &self.codes[stretch.code].component
+    }
+
+    /// What a stretch's component was called at the time.
+    pub fn name_then(&self, stretch: &Stretch<'_>) -> &ComponentId {
+        let Code {
+            identity,
+            component,
+            ..
+        } = &self.codes[stretch.code];
+        if identity.answers_to(component) {
+            component
+        } else {
+            &identity.short
+        }
+    }
+
+    pub fn answers_to(&self, stretch: &Stretch<'_>, name: &ComponentId) -> bool {
+        self.codes[stretch.code].identity.answers_to(name)
+    }
+
+    pub fn stage<'s>(&'s self, then: &'s Stage) -> &'s Stage {
+        let mut stage = then;
+        for _ in 0..self.renamed_stages.len() {
+            stage = self.renamed_stages.get(stage).copied().unwrap_or(stage);
+        }
+        stage
+    }
+
+    /// The components that a name meant at a commit. Where that cannot be told, all that it could
+    /// have meant.
+    pub fn meant_by(&self, name: &ComponentId, position: usize) -> BTreeSet<&ComponentId> {
+        let named = || {
+            self.codes
+                .iter()
+                .filter(|code| code.identity.answers_to(name) && code.first <= code.last)
+        };
+        let tests: [&dyn Fn(&Code) -> bool; 4] = [
+            &|code| code.first < position && position <= code.last,
+            &|code| code.first == position,
+            &|code| code.first < position,
+            &|_| true,
+        ];
+        for test in tests {
+            let found: BTreeSet<&ComponentId> = named()
+                .filter(|code| test(code))
+                .map(|code| &code.component)
+                .collect();
+            if !found.is_empty() {
+                return found;
+            }
+        }
+        BTreeSet::new()
+    }
+
+    /// Each pair of stretches of which the second follows the first at once.
+    fn changes(&self) -> impl Iterator<Item = (&Stretch<'a>, &Stretch<'a>)> {
+        self.stretches
+            .iter()
+            .flat_map(|track| track.iter().zip(track.iter().skip(1)))
+            .filter(|(old, new)| old.end == Some(new.start))
+    }
+
+    fn name_components(&mut self, stacks: &Stacks) {
+        let mut today: HashMap<ComponentKey, &ComponentId> = HashMap::new();
+        for component in stacks.components() {
+            let mut last = None;
+            for instance in stacks.of(component) {
+                if last.replace(&instance.code) != Some(&instance.code)
+                    && let Some(identity) = Identity::of(instance)
+                {
+                    today.insert(identity.key, component);
+                }
+            }
+        }
+        let mut taken: BTreeSet<ComponentId> = today
+            .values()
+            .map(|component| (*component).clone())
+            .collect();
+        let mut successors = BTreeMap::new();
+        let mut newest_first: Vec<usize> = (0..self.codes.len()).collect();
+        newest_first.sort_by_key(|code| std::cmp::Reverse(self.codes[*code].last));
+        for index in newest_first.iter().copied() {
+            let identity = &self.codes[index].identity;
+            self.codes[index].component = if let Some(component) = today.get(&identity.key) {
+                (*component).clone()
+            } else if let Some(successor) = self.carried_over_to(index) {
+                successors.insert(index, successor);
+                continue;
+            } else if taken.insert(identity.short.clone()) {
+                identity.short.clone()
+            } else {
+                identity.long.clone()
+            };
+        }
+        // A successor was run later than what it succeeds, so it has its name by now.
+        for index in newest_first {
+            if let Some(successor) = successors.get(&index) {
+                self.codes[index].component = self.codes[*successor].component.clone();
+            }
+        }
+    }
+
+    /// The code that all of a code's instances went to at once, if none ran it just before and one
+    /// of them kept its version.
+    fn carried_over_to(&self, code: usize) -> Option<usize> {
+        let end = self.codes[code].last;
+        let leavers: Vec<_> = self
+            .changes()
+            .filter(|(old, new)| old.code == code && new.code != code && new.start == end)
+            .collect();
+        let (_, first) = leavers.first()?;
+        let goes_together = leavers.iter().all(|(_, new)| new.code == first.code);
+        let keeps_a_version = leavers
+            .iter()
+            .any(|(old, new)| old.presence.version() == new.presence.version());
+        let mut all = self.stretches.iter().flatten();
+        let is_busy = all.any(|stretch| {
+            (stretch.code == first.code && stretch.is_there_before(end))
+                || (stretch.code == code && stretch.end.is_none())
+        });
+        (goes_together && keeps_a_version && !is_busy).then_some(first.code)
+    }
+
+    fn find_renamed_stages(&mut self, pipeline: &Pipeline) {
+        let mut destinations: BTreeMap<&'a Stage, BTreeMap<&'a Stage, usize>> = BTreeMap::new();
+        for (old, new) in self
+            .changes()
+            .filter(|(old, new)| old.stage != new.stage && !pipeline.contains(old.stage))
+        {
+            let first = destinations
+                .entry(old.stage)
+                .or_default()
+                .entry(new.stage)
+                .or_insert(new.start);
+            *first = new.start.min(*first);
+        }
+        for (old, mut destinations) in destinations {
+            let Some((new, position)) = destinations.pop_first() else {
+                continue;
+            };
+            let mut all = self.stretches.iter().flatten();
+            let is_busy = all.any(|stretch| {
+                (stretch.stage == new && stretch.is_there_before(position))
+                    || (stretch.stage == old && stretch.end.is_none())
+            });
+            if destinations.is_empty() && !is_busy {
+                self.renamed_stages.insert(old, new);
+            }
+        }
+    }
+}
+
+/// The code and version that a pin stands for, going by today's folders.
+fn classify(pin: &Pinned, stacks: &Stacks) -> Option<(Identity, Option<Version>)> {
+    Some(match pin {
+        Pinned::Remote { component, version } => (Identity::named(component), version.clone()),
+        Pinned::Module { address, version } => (Identity::of_module(address), version.clone()),
+        Pinned::Folder { base, dir } => {
+            let named = names::of_folder(base, dir, &stacks.families, &BTreeSet::new());
+            (
+                Identity::of_folder(base, &named.stem),
+                named.member.map(|(_, version)| version),
+            )
+        }
+        Pinned::Unknown => return None,
+    })
+}
+
+fn stretches_of<'a>(
+    track: &'a Track,
+    classified: &[Option<(usize, Option<Version>)>],
+) -> Vec<Stretch<'a>> {
+    let mut stretches: Vec<Stretch<'a>> = Vec::new();
+    for change in &track.changes {
+        let mut earlier_code = None;
+        if let Some(last) = stretches.last_mut()
+            && last.end.is_none()
+        {
+            last.end = Some(change.position);
+            earlier_code = Some(last.code);
+        }
+        let Some(Sighting {
+            id,
+            stage,
+            pin,
+            is_enabled,
+            is_tracked,
+        }) = &change.sighting
+        else {
+            continue;
+        };
+        let own = classified[*pin].as_ref();
+        let own_code = own.map(|(code, _)| *code);
+        // A pin that became an expression is taken to be of the component that it was.
+        let Some(code) = (if *is_tracked {
+            own_code
+        } else {
+            earlier_code.or(own_code)
+        }) else {
+            continue;
+        };
+        let presence = match own.and_then(|(_, version)| version.clone()) {
+            version if !is_enabled => Presence::Disabled(version),
+            Some(version) => Presence::At(version),
+            None if *is_tracked => Presence::Unversioned,
+            None => Presence::Untracked,
+        };
+        stretches.push(Stretch {
+            start: change.position,
+            end: None,
+            id,
+            stage,
+            code,
+            presence,
+        });
+    }
+    stretches
+}

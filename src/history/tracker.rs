@@ -1,0 +1,231 @@
+//! Follows each instance from one moment to the next, through renames.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use indexmap::IndexSet;
+
+use super::git_history::{Pinned, Sighting, Track, TrackChange};
+use crate::model::address::normalised;
+use crate::model::{InstanceId, RelPath, Stage, Version, family};
+use crate::stacks::Instance;
+use crate::stacks::identity::{self, Bar, Likeness};
+
+/// Tracks, with the indices that let a change cost only what it touches.
+#[derive(Default)]
+pub struct Tracker {
+    pub pins: IndexSet<Pinned>,
+    pub tracks: Vec<Track>,
+    /// The track that last had each id.
+    by_id: HashMap<InstanceId, usize>,
+    /// The tracks that are there now.
+    by_home: HashMap<RelPath, BTreeSet<usize>>,
+    /// How many of those each stage has.
+    sizes: HashMap<Stage, usize>,
+}
+
+impl Tracker {
+    pub fn new(pins: IndexSet<Pinned>, tracks: Vec<Track>) -> Self {
+        let mut tracker = Self {
+            pins,
+            tracks,
+            ..Self::default()
+        };
+        let mut lasts = Vec::new();
+        for (index, track) in tracker.tracks.iter().enumerate() {
+            let last = track
+                .changes
+                .iter()
+                .rev()
+                .find_map(|change| Some((change.position, &change.sighting.as_ref()?.id)));
+            lasts.extend(
+                last.map(|(position, id)| (track.now().is_some(), position, id.clone(), index)),
+            );
+        }
+        lasts.sort_by_key(|(is_there, position, ..)| (*is_there, *position));
+        for (.., id, index) in lasts {
+            tracker.by_id.insert(id, index);
+            tracker.enter(index);
+        }
+        tracker
+    }
+
+    /// The homes that have instances now.
+    pub fn homes(&self) -> impl Iterator<Item = &RelPath> {
+        self.by_home.keys()
+    }
+
+    /// Takes in the `instances` that some stacks have at a commit. Any other that the `settled`
+    /// homes had is gone. Says whether anything differs.
+    pub fn observe<'i>(
+        &mut self,
+        position: usize,
+        instances: impl IntoIterator<Item = &'i Instance>,
+        settled: &BTreeSet<RelPath>,
+    ) -> bool {
+        let mut gone: BTreeSet<usize> = settled
+            .iter()
+            .filter_map(|home| self.by_home.get(home))
+            .flatten()
+            .copied()
+            .collect();
+        let mut known = Vec::new();
+        let mut came: Vec<&Instance> = Vec::new();
+        let mut new_ids = HashSet::new();
+        for instance in instances
+            .into_iter()
+            .filter(|instance| instance.stage.is_some())
+        {
+            match self.by_id.get(&instance.id) {
+                Some(index) if self.tracks[*index].now().is_some() => {
+                    gone.remove(index);
+                    known.push((*index, instance));
+                }
+                _ if new_ids.insert(&instance.id) => came.push(instance),
+                _ => {}
+            }
+        }
+
+        let mut gone: Vec<Option<usize>> = gone.into_iter().map(Some).collect();
+        let mut renamed = vec![None; came.len()];
+        for pair in self.renames(&gone, &came) {
+            renamed[pair.came] = gone[pair.gone].take();
+        }
+        for (instance, renamed) in came.into_iter().zip(renamed) {
+            // One that comes back under its old name goes on where it left off.
+            let index = renamed
+                .or_else(|| self.by_id.get(&instance.id).copied())
+                .unwrap_or_else(|| {
+                    self.tracks.push(Track::default());
+                    self.tracks.len() - 1
+                });
+            known.push((index, instance));
+        }
+
+        let mut differs = false;
+        for index in gone.into_iter().flatten() {
+            self.leave(index);
+            self.tracks[index].changes.push(TrackChange {
+                position,
+                sighting: None,
+            });
+            differs = true;
+        }
+        for (index, instance) in known {
+            differs |= self.see(index, position, instance);
+        }
+        differs
+    }
+
+    fn renames(&self, gone: &[Option<usize>], came: &[&Instance]) -> Vec<identity::Pair> {
+        if gone.is_empty() || came.is_empty() {
+            return Vec::new();
+        }
+        let old: Vec<Likeness<'_>> = gone
+            .iter()
+            .flatten()
+            .filter_map(|index| {
+                let track = &self.tracks[*index];
+                let now = track.now()?;
+                let (component, version) = likeness(&self.pins[now.pin]);
+                Some(Likeness {
+                    id: &now.id,
+                    stage: Some(&now.stage),
+                    home: &track.home,
+                    state: track.state.as_deref(),
+                    component,
+                    version,
+                })
+            })
+            .collect();
+        let new: Vec<Likeness<'_>> = came
+            .iter()
+            .map(|instance| {
+                let (component, version) = likeness(&Pinned::of(instance));
+                Likeness {
+                    id: &instance.id,
+                    stage: instance.stage.as_ref(),
+                    home: instance.home(),
+                    state: instance.remote_state(),
+                    component,
+                    version,
+                }
+            })
+            .collect();
+        identity::pair(&old, &new, Bar::Same, &|stage| {
+            self.sizes.get(stage).is_none_or(|size| *size == 0)
+        })
+    }
+
+    fn see(&mut self, index: usize, position: usize, instance: &Instance) -> bool {
+        let Some(stage) = instance.stage.clone() else {
+            return false;
+        };
+        let sighting = Sighting {
+            id: instance.id.clone(),
+            stage,
+            pin: self.pins.insert_full(Pinned::of(instance)).0,
+            is_enabled: instance.enabled,
+            is_tracked: instance.is_tracked(),
+        };
+        let track = &mut self.tracks[index];
+        if track.state.as_deref() != instance.remote_state() {
+            track.state = instance.remote_state().map(str::to_owned);
+        }
+        let differs = track.now() != Some(&sighting);
+        if !differs && track.home == *instance.home() {
+            return false;
+        }
+        if let Some(old) = track.now()
+            && old.id != sighting.id
+        {
+            self.by_id.remove(&old.id);
+        }
+        self.leave(index);
+        self.by_id.insert(sighting.id.clone(), index);
+        let track = &mut self.tracks[index];
+        track.home = instance.home().clone();
+        if differs {
+            track.changes.push(TrackChange {
+                position,
+                sighting: Some(sighting),
+            });
+        }
+        self.enter(index);
+        differs
+    }
+
+    fn enter(&mut self, index: usize) {
+        let track = &self.tracks[index];
+        let Some(now) = track.now() else { return };
+        self.by_home
+            .entry(track.home.clone())
+            .or_default()
+            .insert(index);
+        *self.sizes.entry(now.stage.clone()).or_default() += 1;
+    }
+
+    fn leave(&mut self, index: usize) {
+        let track = &self.tracks[index];
+        let Some(now) = track.now() else { return };
+        self.by_home
+            .entry(track.home.clone())
+            .or_default()
+            .remove(&index);
+        self.sizes
+            .entry(now.stage.clone())
+            .and_modify(|size| *size -= 1);
+    }
+}
+
+/// A pin's component and version, as far as they show without the lock.
+fn likeness(pin: &Pinned) -> (String, Option<Version>) {
+    match pin {
+        Pinned::Folder { dir, .. } => match family::by_name(dir) {
+            Some((family, version)) => (family.stem().name().to_owned(), Some(version)),
+            None => (dir.name().to_owned(), None),
+        },
+        Pinned::Remote { component, version } => (component.to_string(), version.clone()),
+        Pinned::Module { address, version } => (normalised(address), version.clone()),
+        Pinned::Unknown => (String::new(), None),
+    }
+}

@@ -1,0 +1,245 @@
+//! The project before a change, and what the change has made of each instance, stage and component.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::{CheckSettings, Facts};
+use crate::history::{Completeness, Ledger, Ledgers, Records};
+use crate::manifest::lock::Lock;
+use crate::model::settings::StageSettings;
+use crate::model::{ComponentId, Files, InstanceId, Pipeline, Stage};
+use crate::stacks::identity::{self, Bar, Likeness};
+use crate::stacks::names::{ComponentKey, Identity};
+use crate::stacks::{Instance, Stacks};
+
+/// The project at the base of a change, with its own settings. All history before it is accepted.
+pub struct Base<'a> {
+    pub files: &'a dyn Files,
+    pub stacks: Stacks,
+    pub lock: Lock,
+    pub records: Records,
+    pub ledgers: Ledgers,
+    pub completeness: Completeness,
+    pub pipeline: Pipeline,
+    pub stages: Vec<StageSettings>,
+    pub ignore: Vec<String>,
+    pub settings: CheckSettings,
+}
+
+/// An instance at the base, and the one that it has become or that stands in its place.
+#[derive(Clone, Copy)]
+pub struct Matched<'a> {
+    pub old: &'a Instance,
+    pub new: &'a Instance,
+}
+
+/// Every instance of the base and of today, each in exactly one of the three lists.
+pub struct Accounting<'a> {
+    pub base: &'a Base<'a>,
+    pub matched: Vec<Matched<'a>>,
+    pub removed: Vec<&'a Instance>,
+    pub added: Vec<&'a Instance>,
+    renamed_stages: HashMap<&'a Stage, &'a Stage>,
+    /// What each of the base's components is called today, if it is still there.
+    components: HashMap<&'a ComponentId, &'a ComponentId>,
+}
+
+impl<'a> Facts<'a> {
+    /// None if no change is being checked.
+    pub(super) fn accounting(&self) -> Option<Accounting<'a>> {
+        let base = self.base?;
+        let mut matched = Vec::new();
+        let mut gone = Vec::new();
+        for old in &base.stacks.instances {
+            match self.stacks.get(&old.id) {
+                Some(new) => matched.push(Matched { old, new }),
+                None => gone.push(old),
+            }
+        }
+        // What cannot be read today, or is ignored now, is reported as that.
+        let ignored: HashSet<&InstanceId> = self
+            .stacks
+            .ignored
+            .iter()
+            .map(|instance| &instance.id)
+            .collect();
+        gone.retain(|old| !ignored.contains(&old.id) && !self.stacks.unreadable_at(old.home()));
+        let came: Vec<&Instance> = self
+            .stacks
+            .instances
+            .iter()
+            .filter(|new| base.stacks.get(&new.id).is_none())
+            .collect();
+        let is_new =
+            |stage: &Stage| self.pipeline.contains(stage) && !base.pipeline.contains(stage);
+        let pairs = identity::pair(
+            &likenesses(&gone),
+            &likenesses(&came),
+            Bar::Replacement,
+            &is_new,
+        );
+        matched.extend(pairs.iter().map(|pair| Matched {
+            old: gone[pair.gone],
+            new: came[pair.came],
+        }));
+        let removed = without(gone, pairs.iter().map(|pair| pair.gone).collect());
+        let added = without(came, pairs.iter().map(|pair| pair.came).collect());
+
+        let mut accounting = Accounting {
+            base,
+            matched,
+            removed,
+            added,
+            renamed_stages: HashMap::new(),
+            components: HashMap::new(),
+        };
+        accounting.follow_stages(self);
+        accounting.follow_components(self.stacks);
+        Some(accounting)
+    }
+}
+
+fn without(instances: Vec<&Instance>, paired: HashSet<usize>) -> Vec<&Instance> {
+    instances
+        .into_iter()
+        .enumerate()
+        .filter(|(index, _)| !paired.contains(index))
+        .map(|(_, instance)| instance)
+        .collect()
+}
+
+fn key(instance: &Instance) -> Option<ComponentKey> {
+    Some(Identity::of(instance)?.key)
+}
+
+fn likenesses<'a>(instances: &[&'a Instance]) -> Vec<Likeness<'a>> {
+    instances
+        .iter()
+        .map(|instance| Likeness {
+            id: &instance.id,
+            stage: instance.stage.as_ref(),
+            home: instance.home(),
+            state: instance.remote_state(),
+            component: Identity::of(instance)
+                .map(|identity| identity.short.to_string())
+                .unwrap_or_default(),
+            version: instance.version.clone(),
+        })
+        .collect()
+}
+
+impl<'a> Accounting<'a> {
+    /// A stage is renamed if it leaves the settings, and all its instances go to one that had none
+    /// and is no less ordered.
+    fn follow_stages(&mut self, facts: &Facts<'a>) {
+        let mut destinations: BTreeMap<&Stage, BTreeSet<Option<&Stage>>> = BTreeMap::new();
+        for Matched { old, new } in &self.matched {
+            if let Some(stage) = &old.stage {
+                destinations
+                    .entry(stage)
+                    .or_default()
+                    .insert(new.stage.as_ref());
+            }
+        }
+        for (old, destinations) in destinations {
+            if let [Some(new)] = Vec::from_iter(destinations)[..]
+                && !facts.pipeline.contains(old)
+                && facts.pipeline.contains(new)
+                && self.base.stacks.stages().all(|stage| stage != new)
+            {
+                self.renamed_stages.insert(old, new);
+            }
+        }
+    }
+
+    /// A component goes on where its folder or source does, or where its instances all carry it,
+    /// one of them at its version.
+    fn follow_components(&mut self, today: &'a Stacks) {
+        let keys = |stacks: &'a Stacks| -> HashMap<ComponentKey, &'a ComponentId> {
+            stacks
+                .instances
+                .iter()
+                .filter_map(|instance| key(instance).zip(instance.component.as_ref()))
+                .collect()
+        };
+        let before = keys(&self.base.stacks);
+        let now = keys(today);
+        for (key, old) in &before {
+            self.components.extend(now.get(key).map(|new| (*old, *new)));
+        }
+        let staying: HashSet<&ComponentId> = self.components.values().copied().collect();
+        let mut carriers: BTreeMap<&ComponentId, Vec<&Matched<'a>>> = BTreeMap::new();
+        for matched in &self.matched {
+            if let Some(component) = &matched.old.component
+                && !self.components.contains_key(component)
+            {
+                carriers.entry(component).or_default().push(matched);
+            }
+        }
+        for (old, carriers) in carriers {
+            if let Some(new) = &carriers[0].new.component
+                && !staying.contains(new)
+                && carriers.iter().all(|matched| matched.new.is_of(new))
+                && carriers
+                    .iter()
+                    .any(|matched| matched.old.version == matched.new.version)
+            {
+                self.components.insert(old, new);
+            }
+        }
+    }
+
+    /// What one of the base's stages is called today.
+    pub fn stage<'s>(&'s self, old: &'s Stage) -> &'s Stage {
+        self.renamed_stages.get(old).copied().unwrap_or(old)
+    }
+
+    pub fn is_same_component(&self, Matched { old, new }: Matched<'_>) -> bool {
+        old.component
+            .as_ref()
+            .and_then(|component| self.components.get(component).copied())
+            == new.component.as_ref()
+    }
+
+    /// The base's stages, under today's names.
+    pub fn stages(&self) -> Vec<StageSettings> {
+        self.base
+            .stages
+            .iter()
+            .map(|stage| StageSettings {
+                name: self.stage(&stage.name).clone(),
+                ..stage.clone()
+            })
+            .collect()
+    }
+
+    /// The base's ledgers, under today's names for components, stages and instances.
+    pub fn ledgers(&self) -> Ledgers {
+        let ids: HashMap<&InstanceId, &InstanceId> = self
+            .matched
+            .iter()
+            .filter(|matched| matched.old.id != matched.new.id)
+            .map(|matched| (&matched.old.id, &matched.new.id))
+            .collect();
+        let taken: HashSet<&ComponentId> = self.components.values().copied().collect();
+        let mut ledgers = Ledgers::new();
+        for (old, ledger) in &self.base.ledgers {
+            let component = match self.components.get(old) {
+                Some(new) => *new,
+                // One that had no instance left may be coming back.
+                None if !taken.contains(old) && self.base.stacks.of(old).next().is_none() => old,
+                None => continue,
+            };
+            let renamed = ledgers
+                .entry(component.clone())
+                .or_insert_with(|| Ledger::empty(component));
+            for mut timeline in ledger.timelines.iter().cloned() {
+                timeline.stage = self.stage(&timeline.stage).clone();
+                if let Some(id) = ids.get(&timeline.id) {
+                    timeline.id = (*id).clone();
+                }
+                renamed.timelines.push(timeline);
+            }
+        }
+        ledgers
+    }
+}

@@ -1,0 +1,196 @@
+//! Rules about instances that come, go, or step out of lockstep. They would escape every other
+//! rule.
+
+use super::accounting::{Accounting, Matched};
+use super::{Facts, Finding, Rule};
+use crate::history::EventKind;
+use crate::model::address::{identity, normalised};
+use crate::model::{ComponentId, Diagnostic, Result};
+use crate::stacks::{Code, Instance};
+
+const PUT_BACK: &str = "put it back, or add an exception for `left-lockstep` to vend.yaml";
+
+pub fn removed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let Some(accounting) = facts.accounting() else {
+        return Ok(Vec::new());
+    };
+    let mut findings = Vec::new();
+    for old in accounting.removed.iter().filter(|old| old.enabled) {
+        let left = match (&old.state, old.module_address()) {
+            (Some(state), Some(module)) => {
+                format!("`{module}` stays in {state} until that root is applied, which destroys it")
+            }
+            (Some(state), None) => format!("its state stays behind in {state}"),
+            (None, _) => "any state that it has stays behind".to_owned(),
+        };
+        let problem = Diagnostic::error(format!("{} is removed", old.id))
+            .detail(left)
+            .hint(
+                "make sure that its resources are destroyed or taken over, and not just forgotten",
+            );
+        findings.push(Finding::new(Rule::RemovedInstance, problem).on(old));
+    }
+    Ok(findings)
+}
+
+pub fn departures(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let Some(accounting) = facts.accounting() else {
+        return Ok(Vec::new());
+    };
+    let mut findings = Vec::new();
+    let mut arrivals = accounting.added.clone();
+    for matched in &accounting.matched {
+        let Matched { old, new } = *matched;
+        if let Some(how) = departure(facts, &accounting, *matched)
+            && !old
+                .component
+                .as_ref()
+                .is_some_and(|component| reverts_adoption(facts, &accounting, component))
+        {
+            findings.push(
+                Finding::new(
+                    Rule::LeftLockstep,
+                    Diagnostic::error(format!("{} {how}", new.id)).hint(PUT_BACK),
+                )
+                .on(new),
+            );
+        } else if new.version.is_none() && !stays_as_it_was(&accounting, *matched) {
+            arrivals.push(new);
+        }
+    }
+    findings.extend(
+        arrivals
+            .into_iter()
+            .filter_map(|new| without_version(facts, new)),
+    );
+    Ok(findings)
+}
+
+fn stays_as_it_was(accounting: &Accounting<'_>, matched: Matched<'_>) -> bool {
+    let Matched { old, new } = matched;
+    let is_in_same_stage =
+        old.stage.as_ref().map(|stage| accounting.stage(stage)) == new.stage.as_ref();
+    is_in_same_stage
+        && old.enabled
+        && old.version.is_none()
+        && (old.dir() == new.dir() || accounting.is_same_component(matched))
+}
+
+/// How an instance leaves lockstep, if it does. A first stage is free to.
+fn departure(
+    facts: &Facts<'_>,
+    accounting: &Accounting<'_>,
+    matched: Matched<'_>,
+) -> Option<String> {
+    let Matched { old, new } = matched;
+    let version = old.version.as_ref()?;
+    let stage = old.stage.as_ref()?;
+    if accounting.base.pipeline.before(stage).is_empty() && facts.pipeline.before(stage).is_empty()
+    {
+        return None;
+    }
+    if new.stage.as_ref() != Some(accounting.stage(stage)) {
+        let place = new
+            .stage
+            .as_ref()
+            .map_or("no stage".to_owned(), ToString::to_string);
+        return Some(format!("leaves {stage} for {place}"));
+    }
+    if new.version.is_none() {
+        return Some(if new.is_tracked() {
+            format!("leaves {version} for code that has no version")
+        } else {
+            format!("leaves {version} for a pin that cannot be tracked")
+        });
+    }
+    if !accounting.is_same_component(matched) {
+        return Some(format!("leaves {version} for another component"));
+    }
+    has_other_source(facts, accounting, matched)
+        .then(|| format!("leaves {version} for another source"))
+}
+
+/// For a component that keeps its name whatever it is fetched from. Its instances may all take
+/// another source at once.
+fn has_other_source(
+    facts: &Facts<'_>,
+    accounting: &Accounting<'_>,
+    Matched { old, new }: Matched<'_>,
+) -> bool {
+    let source = |instance: &Instance| match &instance.code {
+        Code::Remote { address, .. } => Some(normalised(&identity(address))),
+        _ => None,
+    };
+    if old.code == new.code || source(old) == source(new) {
+        return false;
+    }
+    let is_carried = accounting.matched.iter().any(|matched| {
+        matched.old.component == old.component && matched.old.version == matched.new.version
+    });
+    !is_carried
+        || new
+            .component
+            .iter()
+            .flat_map(|component| facts.stacks.of(component))
+            .any(|other| source(other) == source(old))
+}
+
+/// An instance that arrives on a folder which is no version.
+fn without_version(facts: &Facts<'_>, new: &Instance) -> Option<Finding> {
+    let dir = new
+        .dir()
+        .filter(|dir| new.version.is_none() && new.enabled && !dir.is_outside())?;
+    let component = new.component.as_ref()?;
+    let is_adopted = facts
+        .stacks
+        .of(component)
+        .any(|other| other.version.is_some());
+    let has_code = facts
+        .inputs
+        .files
+        .walk(dir, &|_| false)
+        .is_ok_and(|files| files.iter().any(|file| !file.name().starts_with('.')));
+    // A folder that is vendored need not be committed.
+    if !has_code && (is_adopted || !facts.stacks.families.is_vendored(dir)) {
+        let problem = Diagnostic::error(format!("{} runs from {dir}, which has no code", new.id))
+            .hint("pin it to a version folder, or correct the folder's name");
+        return Some(Finding::new(Rule::MissingFolder, problem).on(new));
+    }
+    let was_adopted = facts.base.is_some_and(|base| {
+        base.stacks
+            .of(component)
+            .any(|other| other.version.is_some())
+    });
+    if !(is_adopted && was_adopted) || facts.pipeline.before(new.stage.as_ref()?).is_empty() {
+        return None;
+    }
+    let problem = Diagnostic::error(format!(
+        "{} runs from {dir}, which is no version of {component}",
+        new.id
+    ))
+    .hint(
+        "pin it to a version that its stage has, or add an exception for `left-lockstep` to \
+         vend.yaml",
+    );
+    Some(Finding::new(Rule::LeftLockstep, problem).on(new))
+}
+
+fn reverts_adoption(
+    facts: &Facts<'_>,
+    accounting: &Accounting<'_>,
+    component: &ComponentId,
+) -> bool {
+    let mut adoptions = accounting
+        .base
+        .records
+        .of(component)
+        .iter()
+        .filter(|stored| stored.record.kind() == EventKind::Adopt);
+    adoptions.any(|adoption| {
+        facts
+            .records
+            .components()
+            .flat_map(|name| facts.records.of(name))
+            .all(|stored| stored.id != adoption.id)
+    })
+}

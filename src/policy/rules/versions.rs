@@ -1,0 +1,300 @@
+//! A version is the same files or the same commit in every stage, for good.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Base, Facts, Finding, Rule};
+use crate::history::Ledger;
+use crate::manifest::lock::{LOCK_FILE, LockedTarget};
+use crate::model::generated::is_generated;
+use crate::model::text::list;
+use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Version};
+use crate::policy::retention::last_taking;
+use crate::stacks::{Code, Instance};
+
+const NEW_VERSION: &str =
+    "restore the folder and its lock entry from git, and publish the change as a new version";
+
+pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for (dir, locked) in &facts.lock.targets {
+        let since_base = facts
+            .base
+            .and_then(|base| changed_since_base(base, dir, locked));
+        for problem in changed_since_pinned(facts, locked)
+            .into_iter()
+            .chain(since_base)
+        {
+            findings.push(Finding::new(Rule::VersionChanged, problem).of(&locked.component));
+        }
+    }
+    for (component, ledger) in facts.ledgers {
+        let folders: BTreeMap<&RelPath, &Instance> = facts
+            .stacks
+            .of(component)
+            .filter(|instance| instance.version.is_some())
+            .filter_map(|instance| Some((instance.dir()?, instance)))
+            .collect();
+        for (dir, instance) in folders {
+            let Some(version) = &instance.version else {
+                continue;
+            };
+            let problem = match lost_lock_entry(facts, ledger, dir, version) {
+                Some(problem) => Some(problem),
+                None => edited_since_taken(facts, ledger, instance, dir)?,
+            };
+            findings.extend(
+                problem.map(|problem| Finding::new(Rule::VersionChanged, problem).of(component)),
+            );
+        }
+        findings.extend(other_revisions(facts, component));
+    }
+    Ok(findings)
+}
+
+fn changed_since_pinned(facts: &Facts<'_>, locked: &LockedTarget) -> Option<Diagnostic> {
+    let (stored, taking) = last_taking(
+        facts.ledgers.get(&locked.component)?,
+        locked.version.as_ref()?,
+    )?;
+    // A record does not say which of a version's several folders it speaks of.
+    let folders = facts
+        .lock
+        .targets
+        .values()
+        .filter(|other| other.component == locked.component && other.version == locked.version);
+    if taking.fingerprint.vendored? == locked.digest() || folders.count() > 1 {
+        return None;
+    }
+    let spec = locked.component.argument_at(locked.version.as_ref());
+    Some(
+        Diagnostic::error(format!(
+            "{spec} is locked with other files than it had when it was pinned"
+        ))
+        .at(stored.location.clone())
+        .hint(NEW_VERSION),
+    )
+}
+
+fn changed_since_base(base: &Base<'_>, dir: &RelPath, locked: &LockedTarget) -> Option<Diagnostic> {
+    let version = locked.version.as_ref()?;
+    let earlier = match base.lock.targets.get(dir) {
+        Some(old) => old.digest(),
+        None => base.lock.pruned.get(dir)?.digest,
+    };
+    if earlier == locked.digest() {
+        return None;
+    }
+    let message = format!("{dir} is locked with other files than before");
+    let has_run = base
+        .ledgers
+        .get(&locked.component)
+        .is_some_and(|ledger| ledger.has_run(version));
+    let problem = if has_run {
+        Diagnostic::error(message)
+    } else {
+        Diagnostic::warning(message).detail("no stage had pinned it yet")
+    };
+    Some(
+        problem
+            .at(&RelPath::new(LOCK_FILE))
+            .hint("restore the folder and its lock entry, and publish the change as a new version"),
+    )
+}
+
+/// Without its entry, nothing holds a folder to what the stages took.
+fn lost_lock_entry(
+    facts: &Facts<'_>,
+    ledger: &Ledger,
+    dir: &RelPath,
+    version: &Version,
+) -> Option<Diagnostic> {
+    let was_locked = facts
+        .base
+        .is_some_and(|base| base.lock.is_version_folder(dir))
+        || last_taking(ledger, version)
+            .is_some_and(|(_, taking)| taking.fingerprint.vendored.is_some());
+    if !was_locked
+        || facts.lock.targets.contains_key(dir)
+        || !facts.lock.has_code(facts.inputs.files, dir)
+    {
+        return None;
+    }
+    Some(
+        Diagnostic::error(format!(
+            "{dir} is pinned, and has lost its entry in the lock"
+        ))
+        .at(&RelPath::new(LOCK_FILE))
+        .hint("restore the entry from git"),
+    )
+}
+
+/// Holds a folder that the change edits or newly pins against the commit in which a stage first
+/// took its version.
+fn edited_since_taken(
+    facts: &Facts<'_>,
+    ledger: &Ledger,
+    instance: &Instance,
+    dir: &RelPath,
+) -> Result<Option<Diagnostic>> {
+    let (Some(base), Some(version)) = (facts.base, &instance.version) else {
+        return Ok(None);
+    };
+    let today = facts.inputs.files;
+    let was_pinned = base
+        .stacks
+        .instances
+        .iter()
+        .any(|old| old.dir() == Some(dir));
+    let mut differences = if was_pinned {
+        differences(base.files, dir, today, dir)?
+    } else {
+        Vec::new()
+    };
+    let is_taken = |new: &&Instance| {
+        new.dir() == Some(dir)
+            && base
+                .stacks
+                .get(&new.id)
+                .is_none_or(|old| old.dir() != new.dir())
+    };
+    if differences.is_empty()
+        && let Some(taker) = facts.stacks.of(&ledger.component).find(is_taken)
+        && let Some(stage) = &taker.stage
+    {
+        let lockstep = facts.lockstep(ledger);
+        let witnesses = lockstep
+            .previous(stage)
+            .into_iter()
+            .flat_map(|previous| lockstep.present(previous));
+        let taking = witnesses
+            .filter_map(|witness| Some((witness.took(version)?, facts.stacks.get(witness.id())?)))
+            .max_by_key(|(step, _)| step.sequence);
+        if let Some((step, witness)) = taking
+            && let (Some(commit), Some(family)) = (&step.commit, witness.family())
+        {
+            let theirs = family.folder(version);
+            if let Some(then) = facts.past.at(&commit.id, &theirs) {
+                differences = self::differences(&then, &theirs, today, dir)?;
+            }
+        }
+    }
+
+    // The lock speaks for the vendored files, and the user's own may be mended.
+    let locked = facts.lock.targets.get(dir);
+    differences.retain(|name| locked.is_none_or(|locked| !locked.files.contains_key(name)));
+    let ignored = facts.git.ignored(
+        &differences
+            .iter()
+            .map(|name| dir.join(name.as_str()))
+            .collect::<Vec<_>>(),
+    )?;
+    differences.retain(|name| !ignored.contains(&dir.join(name.as_str())));
+    if differences.is_empty() {
+        return Ok(None);
+    }
+    let problem = match locked {
+        Some(_) => Diagnostic::warning(format!(
+            "your own files in {dir} changed after a stage took it"
+        ))
+        .hint("every stage on this version gets that at once"),
+        None => Diagnostic::error(format!("{dir} no longer has the files that a stage took"))
+            .hint("put them back, and publish the change as a new version"),
+    };
+    Ok(Some(
+        problem
+            .at(dir)
+            .detail(format!("differs: {}", list(differences))),
+    ))
+}
+
+/// The names of the files that differ between two folders, line ends aside. None do if the old one
+/// was not committed, or the new one is not there.
+fn differences(
+    old: &dyn Files,
+    old_dir: &RelPath,
+    new: &dyn Files,
+    new_dir: &RelPath,
+) -> Result<Vec<RelPath>> {
+    if !old.is_dir(old_dir) || !new.is_dir(new_dir) {
+        return Ok(Vec::new());
+    }
+    let mut names = BTreeSet::new();
+    for (files, dir) in [(old, old_dir), (new, new_dir)] {
+        let found = files.walk(dir, &|below| !is_generated(below.name()))?;
+        names.extend(
+            found
+                .iter()
+                .filter(|file| !is_generated(file.name()))
+                .map(|file| file.seen_from(dir)),
+        );
+    }
+    let content = |files: &dyn Files, file: RelPath| -> Result<Option<Vec<u8>>> {
+        Ok(files.read(&file)?.map(|content| {
+            content
+                .bytes
+                .iter()
+                .copied()
+                .filter(|byte| *byte != b'\r')
+                .collect()
+        }))
+    };
+    let mut differing = Vec::new();
+    for name in names {
+        if content(old, old_dir.join(name.as_str()))? != content(new, new_dir.join(name.as_str()))?
+        {
+            differing.push(name);
+        }
+    }
+    Ok(differing)
+}
+
+/// The comment beside a commit is a claim. It is held to the lock, or else to what the base or an
+/// earlier stage pins under that version.
+fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
+    let mut by_stage: Vec<&Instance> = facts.stacks.of(component).collect();
+    by_stage.sort_by_key(|instance| {
+        instance
+            .stage
+            .as_ref()
+            .map_or(usize::MAX, |stage| facts.pipeline.sort_key(stage))
+    });
+    let revision_of = |instance: &Instance| instance.remote_module()?.revision.clone();
+    let mut findings = Vec::new();
+    for instance in &by_stage {
+        let (Code::Remote { address, .. }, Some(version)) = (&instance.code, &instance.version)
+        else {
+            continue;
+        };
+        let locked = facts.lock.remote(address, version).cloned();
+        let was_locked = facts
+            .base
+            .and_then(|base| base.lock.remote(address, version))
+            .cloned();
+        let Some(own) = revision_of(instance).or(locked.clone()) else {
+            continue;
+        };
+        let at_base = facts
+            .base
+            .into_iter()
+            .flat_map(|base| base.stacks.of(component));
+        let mut peers = at_base
+            .chain(by_stage.iter().copied())
+            .filter(|peer| peer.version == instance.version);
+        let Some(known) = was_locked
+            .or(locked)
+            .or_else(|| peers.find_map(revision_of))
+        else {
+            continue;
+        };
+        if !known.starts_with(&own) && !own.starts_with(&known) {
+            let problem = Diagnostic::error(format!(
+                "{} says {version}, and pins another commit than that version has",
+                instance.id
+            ))
+            .details([format!("{version}: {known}"), format!("pinned: {own}")])
+            .hint("put the pin and the lock back, and move it with `vend promote`");
+            findings.push(Finding::new(Rule::VersionChanged, problem).on(instance));
+        }
+    }
+    findings
+}

@@ -1,0 +1,224 @@
+//! Puts a snapshot, and the base of a change, to the rules of `check`.
+
+use std::collections::BTreeSet;
+
+use git2::Oid;
+
+use super::base::{self, PastProject};
+use super::git_history::{self, Reader};
+use super::snapshot::Snapshot;
+use crate::model::files::MemoryFiles;
+use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result};
+use crate::policy::rules::{self, Base, Facts, Finding, PastFolders, Rule};
+use crate::stacks::Stacks;
+use crate::workspace::Commits;
+
+/// How far back a commit that can be read is looked for.
+const MAX_UNREADABLE_COMMITS: usize = 200;
+
+impl Snapshot<'_> {
+    /// What the rules find in the tree as it is.
+    pub fn check(&self) -> Result<Vec<Finding>> {
+        self.check_against(None)
+    }
+
+    /// The same, and what they find in the change since `revision`.
+    pub fn check_since(&self, revision: &str) -> Result<Vec<Finding>> {
+        let Some(commits) = Commits::open(self.project.env)? else {
+            return Diagnostic::error("`--base` needs a git repository")
+                .hint("run it in a clone")
+                .fail();
+        };
+        let commit = base::find(self.project, &commits, revision)?;
+        let head = commits.files_before_today(commits.find("HEAD").unwrap_or(commit))?;
+        let lent = git_history::lent_files(self.project, &self.stacks, &head)?;
+        let comparer = Comparer {
+            today: self,
+            reader: Reader {
+                project: self.project,
+                commits: &commits,
+                lent: &lent,
+            },
+        };
+        let mut findings = comparer.since(commit)?;
+        findings.sort();
+        findings.dedup();
+        Ok(findings)
+    }
+
+    fn check_against(&self, base: Option<&Base<'_>>) -> Result<Vec<Finding>> {
+        let project = self.project;
+        rules::check(&Facts {
+            inputs: self.inputs(),
+            git: project,
+            past: &Committed(Commits::open(project.env).unwrap_or_default()),
+            stacks: &self.stacks,
+            lock: &self.lock,
+            manifest_warnings: &self.manifests.warnings,
+            records: self.records()?,
+            ledgers: self.ledgers()?,
+            completeness: self.git_history().completeness,
+            pipeline: &project.pipeline,
+            settings: &project.settings.check,
+            platforms: &project.settings.platforms,
+            pages_dir: &project.settings.history.markdown,
+            now: project.now,
+            base,
+        })
+    }
+}
+
+/// Folders as commits have them.
+struct Committed(Option<Commits>);
+
+impl PastFolders for Committed {
+    fn at(&self, commit: &str, dir: &RelPath) -> Option<MemoryFiles> {
+        let commits = self.0.as_ref()?;
+        let files = commits.files(commits.find(commit)?).ok()?;
+        let each = files
+            .walk(dir, &|_| true)
+            .ok()?
+            .into_iter()
+            .map(|file| Some((file.clone(), files.read(&file).ok()??)));
+        each.collect()
+    }
+}
+
+/// Checks today against past commits.
+struct Comparer<'a> {
+    today: &'a Snapshot<'a>,
+    reader: Reader<'a>,
+}
+
+impl Comparer<'_> {
+    fn read(&self, commit: Oid) -> Result<PastProject> {
+        let committed = self.reader.commits.files_before_today(commit)?;
+        PastProject::read(&self.reader.lent.over(&committed), self.today)
+    }
+
+    fn against(&self, commit: Oid, past: PastProject) -> Result<Vec<Finding>> {
+        let committed = self.reader.commits.files_before_today(commit)?;
+        let files = self.reader.lent.over(&committed);
+        self.today.check_against(Some(&past.into_base(
+            &files,
+            &self.reader,
+            commit,
+            committed.clone(),
+        )?))
+    }
+
+    /// What the base cannot show, and the change fixes, is checked against the last commit that
+    /// shows it.
+    fn since(&self, commit: Oid) -> Result<Vec<Finding>> {
+        let past = match self.read(commit) {
+            Ok(past) => past,
+            Err(error) if error.has_cause(Cause::Unreachable) => return self.cannot_read(error),
+            Err(error) => {
+                let Some((ancestor, past)) = self.last_readable(commit, &|_| true) else {
+                    return self.cannot_read(error);
+                };
+                let mut findings = self.against(ancestor, past)?;
+                findings.push(stands_in(ancestor, "the base", &error.diagnostics));
+                return Ok(findings);
+            }
+        };
+        let today = &self.today.stacks;
+        let mut mended = BTreeSet::new();
+        let mut causes = Vec::new();
+        let mut unreachable = Vec::new();
+        for doubt in past.stacks.open_doubts().filter(|doubt| {
+            doubt.problems.iter().any(Diagnostic::is_error) && !today.is_in_doubt(&doubt.home)
+        }) {
+            if doubt.is_from_this_machine() {
+                unreachable.extend(doubt.problems.clone());
+            } else {
+                mended.insert(doubt.home.clone());
+                causes.extend(doubt.problems.clone());
+            }
+        }
+        if !unreachable.is_empty() {
+            return self.cannot_read(Error {
+                diagnostics: unreachable,
+            });
+        }
+        let mut findings = self.against(commit, past)?;
+        if mended.is_empty() {
+            return Ok(findings);
+        }
+
+        let Some((ancestor, past)) = self.last_readable(commit, &|stacks| {
+            mended.iter().all(|home| !stacks.is_in_doubt(home))
+        }) else {
+            // They have never been readable, so what they hold is new.
+            if self.reader.commits.is_shallow() {
+                return self.cannot_read(Error {
+                    diagnostics: causes,
+                });
+            }
+            return Ok(findings);
+        };
+        let both = today.instances.iter().chain(&past.stacks.instances);
+        let stacks: BTreeSet<String> = both
+            .filter(|instance| mended.iter().any(|home| instance.home().is_within(home)))
+            .map(|instance| instance.id.stack.to_string())
+            .collect();
+        let is_of_mended = |finding: &Finding| {
+            finding
+                .stack
+                .as_ref()
+                .is_some_and(|stack| stacks.contains(stack))
+        };
+        findings.retain(|finding| !is_of_mended(finding));
+        findings.extend(
+            self.against(ancestor, past)?
+                .into_iter()
+                .filter(is_of_mended),
+        );
+        findings.push(stands_in(ancestor, "part of the base", &causes));
+        Ok(findings)
+    }
+
+    fn last_readable(
+        &self,
+        commit: Oid,
+        is_readable: &dyn Fn(&Stacks) -> bool,
+    ) -> Option<(Oid, PastProject)> {
+        let commits = self.reader.commits;
+        let ancestors =
+            std::iter::successors(commits.parent(commit), |commit| commits.parent(*commit));
+        ancestors.take(MAX_UNREADABLE_COMMITS).find_map(|ancestor| {
+            Some((
+                ancestor,
+                self.read(ancestor)
+                    .ok()
+                    .filter(|past| is_readable(&past.stacks))?,
+            ))
+        })
+    }
+
+    /// No setting excuses this, since the rules about the change have not been run.
+    fn cannot_read(&self, error: Error) -> Result<Vec<Finding>> {
+        let mut findings = self.today.check()?;
+        findings.extend(error.into_iter().map(|problem| {
+            Finding::new(
+                Rule::Unreadable,
+                problem.prefixed("the base cannot be read: "),
+            )
+        }));
+        Ok(findings)
+    }
+}
+
+fn stands_in(ancestor: Oid, what: &str, causes: &[Diagnostic]) -> Finding {
+    let message = format!(
+        "{what} cannot be read, so the change is checked against {:.7}, the last commit that can",
+        ancestor.to_string()
+    );
+    let problem = Diagnostic::warning(message)
+        .or_at(causes.first().and_then(|cause| cause.location.clone()))
+        .details(causes.iter().map(|cause| cause.message.clone()));
+    Finding::new(
+        Rule::NotSeen,
+        problem.hint("nothing is left to do: this change makes it readable again"),
+    )
+}

@@ -1,0 +1,259 @@
+//! Goes through commits from old to new. Each costs only the stacks that it could affect.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::{Project, Settings};
+use crate::history::GitHistory;
+use crate::history::git_history::{BlindSpot, Commit};
+use crate::history::store::{HISTORY_DIR, line_id};
+use crate::history::tracker::Tracker;
+use crate::model::files::Changed;
+use crate::model::settings::{SETTINGS_FILE, StageSettings};
+use crate::model::{Cause, ChangeSet, Diagnostic, Files, RelPath, Result};
+use crate::stacks::atmos::Config;
+use crate::stacks::{Inputs, Unit, Units};
+use crate::workspace::CommitFiles;
+
+/// The history so far, and the stacks as of its last commit.
+pub struct Scan<'a> {
+    project: &'a Project<'a>,
+    lent: &'a ChangeSet,
+    /// Its pins and tracks are with the tracker meanwhile.
+    history: GitHistory,
+    tracker: Tracker,
+    reading: Option<Reading>,
+    /// The homes that this machine cannot read in the last commit, each with why.
+    blind: BTreeMap<RelPath, Vec<Diagnostic>>,
+}
+
+/// One commit's units, and what they were read with.
+struct Reading {
+    config: Config,
+    stages: Vec<StageSettings>,
+    units: Units,
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(project: &'a Project<'a>, lent: &'a ChangeSet, mut history: GitHistory) -> Self {
+        let tracker = Tracker::new(
+            std::mem::take(&mut history.pins),
+            std::mem::take(&mut history.tracks),
+        );
+        Self {
+            project,
+            lent,
+            history,
+            tracker,
+            reading: None,
+            blind: BTreeMap::new(),
+        }
+    }
+
+    pub fn is_blind(&self) -> bool {
+        !self.blind.is_empty() || !self.history.blind_spots.is_empty()
+    }
+
+    pub fn history(&self) -> GitHistory {
+        GitHistory {
+            pins: self.tracker.pins.clone(),
+            tracks: self.tracker.tracks.clone(),
+            ..self.history.clone()
+        }
+    }
+
+    pub fn finish(self) -> GitHistory {
+        GitHistory {
+            pins: self.tracker.pins,
+            tracks: self.tracker.tracks,
+            ..self.history
+        }
+    }
+
+    pub fn add_commit(&mut self, commit: Commit) {
+        self.history.commits.push(Arc::new(commit));
+    }
+
+    /// Takes one commit in, and says whether it changed a pin or brought a record.
+    pub fn step(
+        &mut self,
+        files: &CommitFiles<'_>,
+        earlier: Option<&CommitFiles<'_>>,
+    ) -> Result<bool> {
+        let changes = files.changed_since(earlier)?;
+        let position = self.history.commits.len();
+        let arrived = added_records(&changes, earlier, files)?;
+        let mut matters = !arrived.is_empty();
+        self.history
+            .arrivals
+            .extend(arrived.into_iter().map(|id| (id, position)));
+
+        let homes = self.resolve(&self.lent.over(files), &changes)?;
+        let Some(Reading { units, .. }) = &self.reading else {
+            return Ok(matters);
+        };
+        let mut settled = BTreeSet::new();
+        for home in &homes {
+            let doubt = units.doubt_about(home);
+            let why: Vec<Diagnostic> = doubt
+                .iter()
+                .flat_map(|unit| &unit.problems)
+                .filter(|problem| problem.cause == Cause::Unreachable)
+                .cloned()
+                .collect();
+            if why.is_empty() {
+                self.blind.remove(home);
+            } else {
+                self.blind.insert(home.clone(), why);
+            }
+            // A stack that cannot be read counts as unchanged.
+            if doubt.is_none() {
+                settled.insert(home.clone());
+            }
+        }
+        let stacks = homes.iter().filter_map(|home| units.stack(home));
+        matters |= self.tracker.observe(
+            position,
+            stacks.flat_map(|unit: &Unit| &unit.instances),
+            &settled,
+        );
+        for (home, why) in &self.blind {
+            let is_noted = self
+                .history
+                .blind_spots
+                .iter()
+                .rev()
+                .take(self.blind.len())
+                .any(|spot| spot.position == position && spot.home == *home);
+            if !is_noted {
+                self.history.blind_spots.push(BlindSpot {
+                    home: home.clone(),
+                    position,
+                    why: why.clone(),
+                });
+            }
+        }
+        Ok(matters)
+    }
+
+    /// Resolves what a commit may have changed, and gives the homes of that.
+    fn resolve(&mut self, files: &dyn Files, changes: &[Changed]) -> Result<BTreeSet<RelPath>> {
+        let project = self.project;
+        if let Some(Reading {
+            config,
+            stages,
+            units,
+        }) = &mut self.reading
+        {
+            let is_upset = changes.iter().any(|changed| {
+                units.is_upset_by(changed)
+                    || config.may_depend_on(&changed.path)
+                    || project.config_files.contains(&changed.path)
+            });
+            let has_other_stages = changes
+                .iter()
+                .any(|changed| changed.path.as_str() == SETTINGS_FILE)
+                && membership(&stages_in(project, files)) != membership(stages);
+            if !is_upset && !has_other_stages {
+                return units.update(project.past_inputs(files, config, stages), changes);
+            }
+        }
+        // A commit with a broken configuration shows nothing, so the pins count as unchanged.
+        self.reading = None;
+        let config = match Config::load(files, project.env, &project.config_files) {
+            Ok(config) => config,
+            Err(error) if error.has_cause(Cause::Unreachable) => return Err(error),
+            Err(_) => return Ok(BTreeSet::new()),
+        };
+        let stages = stages_in(project, files);
+        let units = match Units::read(project.past_inputs(files, &config, &stages)) {
+            Ok(units) => units,
+            Err(error) if error.has_cause(Cause::Unreachable) => return Err(error),
+            Err(_) => return Ok(BTreeSet::new()),
+        };
+        let homes = units
+            .all()
+            .map(|unit| &unit.home)
+            .chain(self.tracker.homes())
+            .chain(self.blind.keys())
+            .cloned()
+            .collect();
+        self.reading = Some(Reading {
+            config,
+            stages,
+            units,
+        });
+        Ok(homes)
+    }
+}
+
+impl Project<'_> {
+    /// What resolving the stacks of a past commit depends on.
+    pub(super) fn past_inputs<'f>(
+        &'f self,
+        files: &'f dyn Files,
+        atmos: &'f Config,
+        stages: &'f [StageSettings],
+    ) -> Inputs<'f> {
+        Inputs {
+            atmos,
+            stages,
+            todays_stages: Some(&self.settings.stages),
+            ..self.inputs(files)
+        }
+    }
+}
+
+/// A commit's own stages, or today's where its settings cannot be read.
+fn stages_in(project: &Project<'_>, files: &dyn Files) -> Vec<StageSettings> {
+    match Settings::load(files) {
+        Ok(settings) => settings.stages,
+        Err(_) => project.settings.stages.clone(),
+    }
+}
+
+/// All of the settings that decides which stage a stack is in.
+pub(super) fn membership(stages: &[StageSettings]) -> String {
+    let deciding: Vec<_> = stages
+        .iter()
+        .map(|stage| (&stage.name, &stage.stacks, stage.ordered))
+        .collect();
+    format!("{deciding:?}")
+}
+
+/// The ids of the records that a commit adds. One that only goes to another file is not new.
+fn added_records(
+    changes: &[Changed],
+    earlier: Option<&CommitFiles<'_>>,
+    files: &CommitFiles<'_>,
+) -> Result<Vec<String>> {
+    let records = RelPath::new(HISTORY_DIR);
+    let mut added = Vec::new();
+    let mut known = HashSet::new();
+    for Changed { path, .. } in changes
+        .iter()
+        .filter(|changed| changed.path.is_within(&records))
+    {
+        let old = match earlier {
+            Some(earlier) => earlier.read(path)?,
+            None => None,
+        };
+        let old = old.map(|content| content.bytes).unwrap_or_default();
+        let new = files
+            .read(path)?
+            .map(|content| content.bytes)
+            .unwrap_or_default();
+        if let Some(appended) = new.strip_prefix(&*old) {
+            added.extend(line_ids(appended));
+        } else {
+            known.extend(line_ids(&old));
+            added.extend(line_ids(&new));
+        }
+    }
+    added.retain(|id| !known.contains(id));
+    Ok(added)
+}
+
+fn line_ids(bytes: &[u8]) -> impl Iterator<Item = String> {
+    bytes.split_inclusive(|byte| *byte == b'\n').map(line_id)
+}

@@ -1,0 +1,180 @@
+//! Which files are Atmos's stacks, and the unit that each one makes.
+
+use super::Resolver;
+use super::import_paths::EXTENSIONS;
+use super::imports::Footprint;
+use super::instance::InstanceReader;
+use crate::model::files::Gap;
+use crate::model::{Diagnostic, RelPath, Result};
+use crate::stacks::stages::Membership;
+use crate::stacks::unit::{Found, UnitReader};
+use crate::stacks::{Inputs, Reach, Unit};
+use crate::syntax::glob::{self, Glob, any_match};
+
+/// The top-level manifests or, with no configuration, every file that might be one.
+pub struct StackFiles<'a> {
+    inputs: Inputs<'a>,
+    resolver: Resolver<'a>,
+    membership: Membership<'a>,
+    patterns: Vec<RelPath>,
+    included: Vec<Glob>,
+    excluded: Vec<Glob>,
+}
+
+impl<'a> StackFiles<'a> {
+    pub fn new(inputs: Inputs<'a>) -> Result<Self> {
+        let config = inputs.atmos;
+        let mut patterns = Vec::new();
+        let mut excluded = Vec::new();
+        if let Some(dir) = &config.stacks_dir {
+            for pattern in config.included.iter().map(|pattern| RelPath::new(pattern)) {
+                if pattern.name().contains('.') {
+                    patterns.push(dir.join(pattern.as_str()));
+                } else {
+                    patterns.extend(
+                        EXTENSIONS.map(|extension| dir.join(&format!("{pattern}{extension}"))),
+                    );
+                }
+            }
+            for pattern in &config.excluded {
+                excluded.push(Glob::new(dir.join(pattern).as_str())?);
+            }
+        }
+        let included = Glob::all(patterns.iter().map(RelPath::as_str))
+            .map_err(|error| error.or_at(config.file.as_ref().map(Into::into)))?;
+        Ok(Self {
+            inputs,
+            resolver: Resolver::new(inputs),
+            membership: Membership::new(inputs)?,
+            patterns,
+            included,
+            excluded,
+        })
+    }
+
+    fn is_stack_file(&self, path: &RelPath) -> bool {
+        is_manifest(path)
+            && any_match(&self.included, path.as_str())
+            && !any_match(&self.excluded, path.as_str())
+            && !path.ancestors().any(|dir| is_cache(&dir))
+    }
+
+    /// Says so if a configuration that is written down finds no stack.
+    fn nothing_found(&self, dir: &RelPath, files: &[RelPath]) -> Option<Unit> {
+        let config = self.inputs.atmos.file.as_ref()?;
+        let problem = if !self.inputs.files.is_dir(dir) {
+            Diagnostic::warning(format!(
+                "the stacks folder `{dir}` does not exist, so no stack was seen"
+            ))
+            .hint("correct `stacks.base_path`")
+        } else if files.iter().any(is_manifest) {
+            Diagnostic::warning(format!("no file in `{dir}` counts as a stack"))
+                .hint("correct `stacks.included_paths` and `stacks.excluded_paths`")
+        } else {
+            return None;
+        };
+        Some(Unit::unseen(dir, Reach::Unlikely, problem.at(config)))
+    }
+}
+
+fn is_manifest(path: &RelPath) -> bool {
+    EXTENSIONS
+        .iter()
+        .any(|extension| path.name().ends_with(extension))
+}
+
+fn is_cache(dir: &RelPath) -> bool {
+    dir.name().starts_with(".terra")
+}
+
+impl UnitReader for StackFiles<'_> {
+    fn find(&self) -> Result<Found> {
+        let mut found = Found::default();
+        let Some(dir) = &self.inputs.atmos.stacks_dir else {
+            return Ok(found);
+        };
+        let files = self.inputs.files;
+        let mut survey = files.survey(dir, &|dir| !is_cache(dir))?;
+        for outside in self
+            .patterns
+            .iter()
+            .filter(|pattern| !pattern.is_within(dir))
+        {
+            survey.files.extend(glob::expand(files, outside)?);
+        }
+        found.homes.extend(
+            survey
+                .files
+                .iter()
+                .filter(|path| self.is_stack_file(path))
+                .cloned(),
+        );
+        found.homes.sort();
+        found.homes.dedup();
+
+        // The stacks folder may itself be, or lie in, a submodule or a link.
+        for place in dir
+            .ancestors()
+            .chain([dir.clone()])
+            .filter(|place| !place.is_outside())
+        {
+            let entry = files
+                .list(&place.parent())?
+                .into_iter()
+                .find(|entry| entry.name == place.name());
+            survey
+                .gaps
+                .extend(entry.and_then(|entry| entry.gap).map(|gap| (place, gap)));
+        }
+        for (path, gap) in survey.gaps {
+            if gap == Gap::Submodule || self.is_stack_file(&path) || !path.name().contains('.') {
+                found.unseen.push(Unit::at_gap(&path, gap, Reach::Anything));
+            }
+        }
+        if found.homes.is_empty() && found.unseen.is_empty() {
+            found.unseen.extend(self.nothing_found(dir, &survey.files));
+        }
+        Ok(found)
+    }
+
+    fn home_of(&self, file: &RelPath) -> Option<RelPath> {
+        self.is_stack_file(file).then(|| file.clone())
+    }
+
+    fn read(&self, home: &RelPath) -> Option<Unit> {
+        if !self.is_stack_file(home) || !self.inputs.files.is_file(home) {
+            return None;
+        }
+        let mut unit = Unit {
+            home: home.clone(),
+            tentative: self.inputs.atmos.is_guess(),
+            ..Unit::default()
+        };
+        let mut reader = InstanceReader {
+            home,
+            membership: &self.membership,
+            problems: &mut unit.problems,
+        };
+        let mut footprint = Footprint::default();
+        for outcome in self
+            .resolver
+            .visit(home, &mut footprint, |scope| reader.read(scope))
+        {
+            match outcome {
+                Ok(instance) => unit.instances.push(instance),
+                Err(error) => {
+                    unit.doubt = Some(Reach::Anything);
+                    unit.problems.extend(error.or_at(Some(home.into())));
+                }
+            }
+        }
+        unit.reads = footprint.reads;
+        unit.watches = footprint.watches;
+        // Whatever it lacks may come with any new file.
+        if unit.doubt.is_some() {
+            unit.watches.extend(self.inputs.atmos.stacks_dir.clone());
+            unit.watches.extend(self.inputs.atmos.component_dirs());
+        }
+        Some(unit)
+    }
+}

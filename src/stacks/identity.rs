@@ -1,0 +1,127 @@
+//! Which instance that went is which that came. A name is for people: stacks, files and stages are
+//! all renamed.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::model::{InstanceId, RelPath, Stage, Version};
+
+/// What tells one instance from another.
+pub struct Likeness<'a> {
+    pub id: &'a InstanceId,
+    pub stage: Option<&'a Stage>,
+    pub home: &'a RelPath,
+    /// Its state's address, if that is known and is no file in its folder.
+    pub state: Option<&'a str>,
+    /// The same for all instances of one component.
+    pub component: String,
+    pub version: Option<Version>,
+}
+
+/// How much two instances must have in common.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Bar {
+    /// Enough to be the same instance.
+    Same,
+    /// Enough for one to stand in the other's place, even with another state.
+    Replacement,
+}
+
+/// Places in the lists of what went and what came.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Pair {
+    pub gone: usize,
+    pub came: usize,
+}
+
+/// One kind of evidence, from the surest to the weakest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Clue {
+    StateAndName,
+    State,
+    Home,
+    FileName,
+    Name,
+    Stage,
+    RenamedStage,
+}
+
+const CLUES: [Clue; 7] = [
+    Clue::StateAndName,
+    Clue::State,
+    Clue::Home,
+    Clue::FileName,
+    Clue::Name,
+    Clue::Stage,
+    Clue::RenamedStage,
+];
+
+impl Clue {
+    /// Instances with the same key are alike in this respect. Without one, the clue says nothing.
+    fn key<'a>(self, of: &'a Likeness<'_>, bar: Bar) -> Option<Vec<&'a str>> {
+        let name = &*of.id.name;
+        let component = of.component.as_str();
+        let version = of.version.as_ref().map_or("", Version::as_str);
+        let needed_version = if bar == Bar::Same { version } else { "" };
+        let stage = of.stage.map_or("", Stage::as_str);
+        Some(match self {
+            Self::StateAndName => vec![of.state?, name],
+            Self::State => vec![of.state?, component],
+            Self::Home => vec![of.home.as_str(), of.id.kind.as_str(), name],
+            Self::FileName => vec![stage, component, name, of.home.name()],
+            Self::Name => vec![stage, component, name, needed_version],
+            Self::Stage => vec![stage, component, needed_version],
+            Self::RenamedStage => vec![component, name, version],
+        })
+    }
+}
+
+/// Each instance is in at most one pair. `is_new` says whether a stage may be another under a new
+/// name.
+pub fn pair(
+    gone: &[Likeness<'_>],
+    came: &[Likeness<'_>],
+    bar: Bar,
+    is_new: &dyn Fn(&Stage) -> bool,
+) -> Vec<Pair> {
+    let mut pairs: Vec<Pair> = Vec::new();
+    let mut open_gone: Vec<usize> = (0..gone.len()).collect();
+    let mut is_taken = vec![false; came.len()];
+    for clue in CLUES {
+        if open_gone.is_empty() {
+            break;
+        }
+        let mut waiting: BTreeMap<Vec<&str>, VecDeque<usize>> = BTreeMap::new();
+        for (index, new) in came.iter().enumerate() {
+            if !is_taken[index]
+                && (clue != Clue::RenamedStage || new.stage.is_some_and(is_new))
+                && let Some(key) = clue.key(new, bar)
+            {
+                waiting.entry(key).or_default().push_back(index);
+            }
+        }
+        open_gone.retain(|index| {
+            let old = &gone[*index];
+            let fits = |new: &usize| {
+                bar == Bar::Replacement
+                    || matches!(clue, Clue::Home | Clue::RenamedStage)
+                    || old
+                        .state
+                        .zip(came[*new].state)
+                        .is_none_or(|(was, is)| was == is)
+            };
+            let found = clue.key(old, bar).and_then(|key| {
+                let alike = waiting.get_mut(&key)?;
+                alike.remove(alike.iter().position(fits)?)
+            });
+            if let Some(new) = found {
+                is_taken[new] = true;
+                pairs.push(Pair {
+                    gone: *index,
+                    came: new,
+                });
+            }
+            found.is_none()
+        });
+    }
+    pairs
+}

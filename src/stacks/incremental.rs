@@ -1,0 +1,181 @@
+//! The units of a project that changes commit by commit. Only those that a change could affect are
+//! resolved again.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use rayon::prelude::*;
+
+use super::{Inputs, TOOLS, Unit};
+use crate::model::files::{Changed, PathChange};
+use crate::model::{Files, RelPath, Result};
+
+/// The homes of the units that have some interest in a path.
+type Interested = HashMap<RelPath, BTreeSet<RelPath>>;
+
+/// Every unit as of the last change.
+#[derive(Default)]
+pub struct Units {
+    by_home: BTreeMap<RelPath, Unit>,
+    readers: Interested,
+    /// By the real path of what they read through a link.
+    linked_readers: Interested,
+    watchers: Interested,
+    /// Whether any unit is reached through a link, so that a new file may appear under a name that
+    /// no change shows.
+    has_linked_homes: bool,
+}
+
+impl Units {
+    pub fn read(inputs: Inputs<'_>) -> Result<Self> {
+        let mut units = Self::default();
+        for unit in super::units(inputs)? {
+            units.insert(inputs.files, unit);
+        }
+        Ok(units)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Unit> {
+        self.by_home.values()
+    }
+
+    /// The unit that leaves in doubt what is at a home: its own, or a place above it that was not
+    /// seen.
+    pub fn doubt_about(&self, home: &RelPath) -> Option<&Unit> {
+        let own = self.by_home.get(home).filter(|unit| unit.doubt.is_some());
+        own.or_else(|| {
+            home.ancestors().find_map(|dir| {
+                self.by_home
+                    .get(&dir)
+                    .filter(|unit| unit.doubt.is_some() && unit.reads.is_empty())
+            })
+        })
+    }
+
+    /// The unit at a home, unless it is only part of another.
+    pub fn stack(&self, home: &RelPath) -> Option<&Unit> {
+        let unit = self.by_home.get(home)?;
+        let is_read_by_another = || {
+            self.readers
+                .get(home)
+                .into_iter()
+                .flatten()
+                .any(|reader| reader != home)
+        };
+        (!unit.tentative || !is_read_by_another()).then_some(unit)
+    }
+
+    /// Whether `update` cannot follow this change, so that all must be read anew.
+    pub fn is_upset_by(&self, changed: &Changed) -> bool {
+        changed.how == PathChange::Relinked
+            || (self.has_linked_homes && changed.how == PathChange::CameOrWent)
+    }
+
+    /// Takes changes in, and gives the homes whose stacks may differ now.
+    pub fn update(&mut self, inputs: Inputs<'_>, changes: &[Changed]) -> Result<BTreeSet<RelPath>> {
+        let mut stale = BTreeSet::new();
+        let mut new_files = Vec::new();
+        for Changed { path, how } in changes {
+            for readers in [&self.readers, &self.linked_readers] {
+                stale.extend(readers.get(path).into_iter().flatten().cloned());
+            }
+            if *how == PathChange::CameOrWent {
+                new_files.push(path);
+                let stem = path
+                    .parent()
+                    .join(path.name().split('.').next().unwrap_or_default());
+                for place in path.ancestors().chain([path.clone(), stem]) {
+                    stale.extend(self.watchers.get(&place).into_iter().flatten().cloned());
+                }
+            }
+        }
+        if stale.is_empty() && new_files.is_empty() {
+            return Ok(stale);
+        }
+
+        let readers = TOOLS
+            .iter()
+            .map(|tool| tool.reader(inputs))
+            .collect::<Result<Vec<_>>>()?;
+        for reader in &readers {
+            stale.extend(new_files.iter().filter_map(|file| reader.home_of(file)));
+        }
+        // A place that was not seen may be there now, which only finding all anew can tell.
+        if new_files
+            .iter()
+            .flat_map(|file| file.ancestors())
+            .any(|dir| {
+                self.by_home
+                    .get(&dir)
+                    .is_some_and(|unit| unit.doubt.is_some() && unit.reads.is_empty())
+            })
+        {
+            stale.extend(self.by_home.keys().cloned());
+            *self = Self::read(inputs)?;
+            stale.extend(self.by_home.keys().cloned());
+            return Ok(stale);
+        }
+        let fresh: Vec<Unit> = stale
+            .par_iter()
+            .filter_map(|home| {
+                readers
+                    .iter()
+                    .find_map(|reader| super::read_unit(inputs, reader.as_ref(), home))
+            })
+            .collect();
+
+        // A unit becomes a stack, or stops being one, as others stop or start reading it.
+        let mut touched: BTreeSet<RelPath> = BTreeSet::new();
+        for home in &stale {
+            touched.extend(self.remove(home).into_iter().flat_map(|unit| unit.reads));
+        }
+        for unit in fresh {
+            touched.extend(unit.reads.iter().cloned());
+            self.insert(inputs.files, unit);
+        }
+        stale.extend(
+            touched
+                .into_iter()
+                .filter(|path| self.by_home.get(path).is_some_and(|unit| unit.tentative)),
+        );
+        Ok(stale)
+    }
+
+    fn insert(&mut self, files: &dyn Files, unit: Unit) {
+        self.has_linked_homes |= files.real_path(&unit.home) != unit.home;
+        for read in &unit.reads {
+            self.readers
+                .entry(read.clone())
+                .or_default()
+                .insert(unit.home.clone());
+            let real = files.real_path(read);
+            if real != *read {
+                self.linked_readers
+                    .entry(real)
+                    .or_default()
+                    .insert(unit.home.clone());
+            }
+        }
+        for watched in &unit.watches {
+            self.watchers
+                .entry(watched.clone())
+                .or_default()
+                .insert(unit.home.clone());
+        }
+        self.by_home.insert(unit.home.clone(), unit);
+    }
+
+    fn remove(&mut self, home: &RelPath) -> Option<Unit> {
+        let unit = self.by_home.remove(home)?;
+        for (interested, paths) in [
+            (&mut self.readers, &unit.reads),
+            (&mut self.watchers, &unit.watches),
+        ] {
+            for path in paths {
+                if let Some(homes) = interested.get_mut(path) {
+                    homes.remove(home);
+                }
+            }
+        }
+        Some(unit)
+    }
+}

@@ -1,0 +1,310 @@
+//! Which folders are roots, and the unit that each one makes.
+
+use std::sync::Arc;
+
+use super::pin::HclPin;
+use super::{Call, Folder, Selector, Terraform, is_own, may_be_root, terragrunt};
+use crate::interface::is_terraform_file;
+use crate::model::address::short_name;
+use crate::model::files::Gap;
+use crate::model::instance::InstanceKind;
+use crate::model::text::list;
+use crate::model::{Cause, Diagnostic, InstanceId, RelPath, Result, Stage, Version, family};
+use crate::stacks::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
+use crate::stacks::stages::{Membership, StageClues};
+use crate::stacks::unit::{Found, UnitReader};
+use crate::stacks::{Inputs, Reach, Unit};
+
+/// The endings of files that can hold pins, and that vend does not read.
+const UNREAD: [&str; 12] = [
+    "terragrunt.stack.hcl",
+    "terragrunt.hcl.json",
+    ".tfstack.hcl",
+    ".tfcomponent.hcl",
+    ".tm.hcl",
+    ".tm",
+    "cdktf.json",
+    ".tf.j2",
+    ".tf.jinja",
+    ".tf.tmpl",
+    ".tf.tpl",
+    ".tf.erb",
+];
+
+/// Terraform roots and Terragrunt units.
+pub struct Roots<'a> {
+    inputs: Inputs<'a>,
+    membership: Membership<'a>,
+    /// The folders of another tool's components.
+    skipped: Vec<RelPath>,
+}
+
+impl UnitReader for Roots<'_> {
+    fn find(&self) -> Result<Found> {
+        let survey = self.inputs.files.survey(&RelPath::root(), &|dir| {
+            is_own(dir, &self.skipped) && dir.name() != "modules"
+        })?;
+        let mut homes: Vec<RelPath> = survey.files.iter().filter_map(home_by_name).collect();
+        homes.sort();
+        homes.dedup();
+        let stacks_dir = self.inputs.atmos.stacks_dir.as_ref();
+        let mut unseen = Vec::new();
+        for (path, gap) in &survey.gaps {
+            let is_another_tools =
+                stacks_dir.is_some_and(|dir| path.is_within(dir) || dir.is_within(path));
+            let is_in_stage = !matches!(self.stage(path), Ok(None));
+            let matters = *gap == Gap::Submodule
+                || is_source_file(path)
+                || (is_in_stage && !path.name().contains('.'));
+            if matters && !is_another_tools {
+                unseen.push(Unit::at_gap(
+                    path,
+                    *gap,
+                    if is_in_stage {
+                        Reach::Anything
+                    } else {
+                        Reach::Unlikely
+                    },
+                ));
+            }
+        }
+        Ok(Found { homes, unseen })
+    }
+
+    fn home_of(&self, file: &RelPath) -> Option<RelPath> {
+        let dir = file.parent();
+        if !self.is_searched(&dir) {
+            return None;
+        }
+        home_by_name(file).or(is_source_file(file).then_some(dir))
+    }
+
+    fn read(&self, home: &RelPath) -> Option<Unit> {
+        let files = self.inputs.files;
+        if is_unread(home) && files.is_file(home) {
+            return self.unread(home);
+        }
+        let mut sources = files.walk(home, &|_| false).unwrap_or_default();
+        sources.retain(is_source_file);
+        if !self.is_searched(home)
+            || !sources
+                .iter()
+                .any(|file| home_by_name(file).as_ref() == Some(home))
+        {
+            return None;
+        }
+        let mut unit = Unit {
+            home: home.clone(),
+            reads: sources.into_iter().collect(),
+            tentative: true,
+            is_root: true,
+            ..Unit::default()
+        };
+        match Folder::read(files, home) {
+            Ok(folder) => self.add_calls(&mut unit, folder),
+            Err(error) => {
+                // The fault may lie in an included file, which is then as much the unit's as its
+                // own.
+                let at_fault = error
+                    .diagnostics
+                    .iter()
+                    .filter_map(|problem| problem.location.as_ref());
+                unit.reads.extend(at_fault.map(|place| place.file.clone()));
+                unit.doubt = Some(Reach::WhatItNames);
+                unit.problems = error.diagnostics;
+            }
+        }
+        Some(unit)
+    }
+}
+
+impl<'a> Roots<'a> {
+    pub fn new(inputs: Inputs<'a>) -> Result<Self> {
+        Ok(Self {
+            inputs,
+            membership: Membership::new(inputs)?,
+            skipped: inputs.atmos.component_dirs(),
+        })
+    }
+
+    fn is_searched(&self, dir: &RelPath) -> bool {
+        dir.is_root()
+            || (may_be_root(dir)
+                && dir
+                    .ancestors()
+                    .chain([dir.clone()])
+                    .all(|dir| is_own(&dir, &self.skipped)))
+    }
+
+    pub fn stage(&self, dir: &RelPath) -> Result<Option<Stage>, Diagnostic> {
+        self.membership.stage(&StageClues {
+            stack: &dir.to_string(),
+            home: dir,
+            declared: None,
+            environment: None,
+            top: &RelPath::root(),
+            path: dir.as_str(),
+        })
+    }
+
+    /// A file of a kind that is not read matters only if it has a source in it.
+    fn unread(&self, file: &RelPath) -> Option<Unit> {
+        let mut unit = Unit {
+            home: file.clone(),
+            reads: [file.clone()].into(),
+            ..Unit::default()
+        };
+        if matches!(self.inputs.files.text(file), Ok(Some(text)) if !text.contains("source")) {
+            return Some(unit);
+        }
+        let problem = Diagnostic::warning(format!(
+            "vend does not read {}, so the pins in it were not seen",
+            file.name()
+        ))
+        .hint("to go on without them, list the file under `ignore` in vend.yaml");
+        unit = Unit {
+            reads: unit.reads,
+            ..Unit::unseen(file, Reach::WhatItNames, problem)
+        };
+        Some(unit)
+    }
+
+    fn add_calls(&self, unit: &mut Unit, mut folder: Folder) {
+        let dir = unit.home.clone();
+        let stage = self.stage(&dir).unwrap_or_else(|problem| {
+            if !folder.calls.is_empty() {
+                unit.problems.push(problem);
+            }
+            None
+        });
+        let includes = std::mem::take(&mut folder.includes);
+        unit.reads.extend(includes.files);
+        unit.watches = includes.probes;
+        // A unit's own source wins over any that an include could bring.
+        if !includes.missing.is_empty()
+            && !folder
+                .calls
+                .iter()
+                .any(|call| call.site.file.parent() == dir)
+        {
+            unit.doubt = Some(if stage.is_some() {
+                Reach::Anything
+            } else {
+                Reach::WhatItNames
+            });
+        }
+        unit.problems.extend(includes.missing);
+
+        let state = folder.state();
+        let mixed = folder.mixed_versions();
+        for call in &folder.calls {
+            if let Selector::Local(called) = &call.selector
+                && *called != dir
+            {
+                unit.reads.insert(called.clone());
+            }
+            if call.selector == Selector::Address && stage.is_some() {
+                unit.problems.push(pinned_by_address(call));
+            }
+            let Some(code) = code_of(&dir, call) else {
+                continue;
+            };
+            let obstacle = call.obstacle().or_else(|| {
+                Some(mixed_obstacle(
+                    &dir,
+                    call,
+                    mixed.get(call.address.as_str())?,
+                ))
+            });
+            let (kind, home) = if call.site.file.name().ends_with(".hcl") {
+                (terragrunt::KIND, dir.join(terragrunt::UNIT_FILE))
+            } else {
+                ("terraform", call.site.file.clone())
+            };
+            let form = Arc::new(HclPin {
+                obstacle,
+                ..call.pin.clone()
+            });
+            unit.instances.push(Instance {
+                id: InstanceId {
+                    stack: dir.to_string().into(),
+                    kind: InstanceKind::new(kind),
+                    name: call.name.as_str().into(),
+                },
+                stage: stage.clone(),
+                code,
+                component: None,
+                version: call.version().cloned(),
+                pins: vec![Pin {
+                    home,
+                    site: Some(call.site.clone()),
+                    form,
+                }],
+                home: dir.clone(),
+                enabled: call.enabled,
+                workspace: None,
+                state: state.clone(),
+                inputs: call.inputs.clone(),
+                tool: &Terraform,
+            });
+        }
+    }
+}
+
+fn is_source_file(path: &RelPath) -> bool {
+    is_terraform_file(path) || (path.name().ends_with(".hcl") && !path.name().starts_with('.'))
+}
+
+fn is_unread(path: &RelPath) -> bool {
+    UNREAD.iter().any(|ending| path.name().ends_with(ending))
+}
+
+/// The home of the unit that a file makes by being there.
+fn home_by_name(file: &RelPath) -> Option<RelPath> {
+    if is_unread(file) {
+        return Some(file.clone());
+    }
+    (is_terraform_file(file) || file.name() == terragrunt::UNIT_FILE).then(|| file.parent())
+}
+
+fn pinned_by_address(call: &Call) -> Diagnostic {
+    Diagnostic::warning(format!(
+        "module `{}` comes from {}, whose version vend cannot tell",
+        call.name, call.address
+    ))
+    .at(call.site.location())
+    .hint("vendor it into version folders, or call it by a git, OCI or registry address")
+    .caused_by(Cause::NotSeen)
+}
+
+/// None for a root's own subfolder, which belongs to it and is no component.
+fn code_of(root: &RelPath, call: &Call) -> Option<Code> {
+    let Selector::Local(called) = &call.selector else {
+        return Some(Code::Remote {
+            address: call.address.clone(),
+            folder: None,
+        });
+    };
+    if called.is_within(root) && family::by_name(called).is_none() {
+        return None;
+    }
+    Some(Code::Folder {
+        base: root.clone(),
+        dir: called.clone(),
+        family: None,
+    })
+}
+
+fn mixed_obstacle(root: &RelPath, call: &Call, versions: &[&Version]) -> Obstacle {
+    let message = format!(
+        "{root} pins {} at several versions: {}",
+        short_name(&call.address),
+        list(versions)
+    );
+    Obstacle {
+        kind: ObstacleKind::MixedVersions,
+        diagnostic: Diagnostic::error(message)
+            .at(call.site.location())
+            .hint("give its calls in this root one version"),
+    }
+}

@@ -1,0 +1,301 @@
+//! The project as it was in a commit, wherever in the repository it stood then.
+
+use std::collections::BTreeSet;
+
+use git2::Oid;
+
+use super::commits::{Commits, Listing, Object, unreadable};
+use crate::model::encoding::printable;
+use crate::model::files::{Changed, DirEntry, FileKind, Gap, PathChange};
+use crate::model::{Content, Files, RelPath, Result};
+
+const MAX_LINK_HOPS: usize = 16;
+/// What a project's folder is known by, when it is moved.
+const MARKERS: [&str; 6] = [
+    "vend.yaml",
+    "vend.lock",
+    ".vend",
+    "atmos.yaml",
+    "vendor.yaml",
+    "stacks",
+];
+
+/// The project's files in one commit.
+#[derive(Clone)]
+pub struct CommitFiles<'a> {
+    commits: &'a Commits,
+    root: Oid,
+    /// The project's root in this commit, seen from the top of the repository.
+    prefix: RelPath,
+}
+
+impl Commits {
+    /// The files of a commit, in the folder that the project has today.
+    pub fn files(&self, commit: Oid) -> Result<CommitFiles<'_>> {
+        let root = self
+            .repository()
+            .find_commit(commit)
+            .map_err(unreadable)?
+            .tree_id();
+        Ok(CommitFiles {
+            commits: self,
+            root,
+            prefix: self.prefix.clone(),
+        })
+    }
+
+    /// The same for a commit that the working tree comes from, where the folder may have been moved
+    /// since.
+    pub fn files_before_today(&self, commit: Oid) -> Result<CommitFiles<'_>> {
+        let files = self.files(commit)?;
+        if files.is_marked()
+            || !MARKERS
+                .iter()
+                .any(|name| self.disk.kind(&RelPath::new(name)).is_some())
+        {
+            return Ok(files);
+        }
+        let mut gone = Vec::new();
+        self.compare(
+            &RelPath::root(),
+            Some(Object::Tree(files.root)),
+            None,
+            &mut gone,
+        )?;
+        gone.retain(|changed| {
+            marked_folder(&changed.path).is_some()
+                && self
+                    .disk
+                    .kind(&changed.path.seen_from(&self.prefix))
+                    .is_none()
+        });
+        Ok(files.in_former_folder(&gone, &self.disk))
+    }
+
+    /// Compares two objects at a path, and never enters a subtree that is the same in both.
+    fn compare(
+        &self,
+        path: &RelPath,
+        old: Option<Object>,
+        new: Option<Object>,
+        changed: &mut Vec<Changed>,
+    ) -> Result<()> {
+        let how = match (old, new) {
+            (Some(Object::Link(_) | Object::Missing), _)
+            | (_, Some(Object::Link(_) | Object::Missing)) => Some(PathChange::Relinked),
+            (Some(Object::Blob(_)), Some(Object::Blob(_))) => Some(PathChange::Edited),
+            (Some(Object::Blob(_)), _) | (_, Some(Object::Blob(_))) => Some(PathChange::CameOrWent),
+            _ => None,
+        };
+        changed.extend(how.map(|how| Changed {
+            path: path.clone(),
+            how,
+        }));
+        let entries = |object| match object {
+            Some(Object::Tree(id)) => self.listing(id),
+            _ => Ok(Listing::default()),
+        };
+        let old = entries(old)?;
+        let new = entries(new)?;
+        let names: BTreeSet<&String> = old
+            .keys()
+            .chain(new.keys())
+            .filter(|name| old.get(*name) != new.get(*name))
+            .collect();
+        for name in names {
+            self.compare(
+                &path.join(name),
+                old.get(name).copied(),
+                new.get(name).copied(),
+                changed,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// The folder that a path marks as a project's, if it does.
+fn marked_folder(path: &RelPath) -> Option<RelPath> {
+    path.ancestors()
+        .chain([path.clone()])
+        .find(|place| MARKERS.contains(&place.name()))
+        .map(|marker| marker.parent())
+}
+
+impl CommitFiles<'_> {
+    /// The files of an earlier commit. Where the project's folder was moved in between, they are
+    /// those of its old place.
+    pub fn earlier(&self, commit: Oid) -> Result<Self> {
+        let earlier = Self {
+            prefix: self.prefix.clone(),
+            ..self.commits.files(commit)?
+        };
+        if earlier.is_marked() || !self.is_marked() {
+            return Ok(earlier);
+        }
+        let mut gone = Vec::new();
+        self.commits.compare(
+            &RelPath::root(),
+            Some(Object::Tree(earlier.root)),
+            Some(Object::Tree(self.root)),
+            &mut gone,
+        )?;
+        gone.retain(|changed| {
+            changed.how == PathChange::CameOrWent
+                && matches!(earlier.object(&changed.path, 0), Ok(Some(_)))
+        });
+        Ok(earlier.in_former_folder(&gone, self))
+    }
+
+    fn is_marked(&self) -> bool {
+        MARKERS
+            .iter()
+            .any(|name| self.kind(&RelPath::new(name)).is_some())
+    }
+
+    /// Moves to the marked folder of which most files are `gone` from the repository, and are in
+    /// the `later` project.
+    fn in_former_folder(self, gone: &[Changed], later: &dyn Files) -> Self {
+        let folders: BTreeSet<RelPath> = gone
+            .iter()
+            .filter_map(|changed| marked_folder(&changed.path))
+            .collect();
+        let carried = |folder: &RelPath| {
+            gone.iter()
+                .filter_map(|changed| changed.path.below(folder))
+                .filter(|rest| later.is_file(&RelPath::new(rest)))
+                .count()
+        };
+        match folders
+            .into_iter()
+            .filter(|folder| carried(folder) > 0)
+            .max_by_key(carried)
+        {
+            Some(prefix) => Self { prefix, ..self },
+            None => self,
+        }
+    }
+
+    pub fn changed_since(&self, earlier: Option<&Self>) -> Result<Vec<Changed>> {
+        let mut changed = Vec::new();
+        let root = RelPath::root();
+        if let Some(earlier) = earlier
+            && earlier.prefix != self.prefix
+        {
+            self.commits
+                .compare(&root, earlier.find(&root)?, self.find(&root)?, &mut changed)?;
+            // Paths that lead out of the folder lead elsewhere now.
+            changed.push(Changed {
+                path: root,
+                how: PathChange::Relinked,
+            });
+            return Ok(changed);
+        }
+        self.commits.compare(
+            &root,
+            earlier.map(|earlier| Object::Tree(earlier.root)),
+            Some(Object::Tree(self.root)),
+            &mut changed,
+        )?;
+        if !self.prefix.is_root() {
+            for Changed { path, .. } in &mut changed {
+                *path = path.seen_from(&self.prefix);
+            }
+        }
+        Ok(changed)
+    }
+
+    fn is_outside(&self, path: &RelPath) -> bool {
+        path.is_outside() && self.prefix.join(path.as_str()).is_outside()
+    }
+
+    /// The object at a path from the top of the repository, through any links.
+    fn object(&self, path: &RelPath, hops: usize) -> Result<Option<Object>> {
+        let mut object = Object::Tree(self.root);
+        let mut names = path.segments().enumerate();
+        while let Some((depth, name)) = names.next() {
+            let Object::Tree(id) = object else {
+                return Ok(None);
+            };
+            object = match self.commits.listing(id)?.get(name) {
+                Some(Object::Link(id)) if hops < MAX_LINK_HOPS => {
+                    let mut target: Vec<String> =
+                        path.segments().take(depth).map(str::to_owned).collect();
+                    target.push(printable(&self.commits.blob(*id)?.bytes));
+                    target.extend(names.map(|(_, name)| name.to_owned()));
+                    return self.object(&RelPath::new(&target.join("/")), hops + 1);
+                }
+                Some(Object::Link(_)) | None => return Ok(None),
+                Some(found) => *found,
+            };
+        }
+        Ok(Some(object))
+    }
+
+    fn find(&self, path: &RelPath) -> Result<Option<Object>> {
+        self.object(&self.prefix.join(path.as_str()), 0)
+    }
+}
+
+impl Files for CommitFiles<'_> {
+    fn kind(&self, path: &RelPath) -> Option<FileKind> {
+        if self.is_outside(path) {
+            return self.commits.disk.kind(path);
+        }
+        match self.find(path).ok()?? {
+            Object::Tree(_) | Object::Missing => Some(FileKind::Dir),
+            Object::Blob(_) | Object::Link(_) => Some(FileKind::File),
+        }
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Option<Content>> {
+        if self.is_outside(path) {
+            return self.commits.disk.read(path);
+        }
+        match self.find(path)? {
+            Some(Object::Blob(id)) => self.commits.blob(id).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn link(&self, path: &RelPath) -> Option<RelPath> {
+        let Object::Tree(dir) = self.find(&path.parent()).ok()?? else {
+            return None;
+        };
+        let Object::Link(id) = *self.commits.listing(dir).ok()?.get(path.name())? else {
+            return None;
+        };
+        Some(
+            path.parent()
+                .join(&printable(&self.commits.blob(id).ok()?.bytes)),
+        )
+    }
+
+    fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>> {
+        if self.is_outside(dir) {
+            return self.commits.disk.list(dir);
+        }
+        let Some(Object::Tree(id)) = self.find(dir)? else {
+            return Ok(Vec::new());
+        };
+        let mut entries = Vec::new();
+        for (name, object) in self.commits.listing(id)?.iter() {
+            let (kind, gap) = match object {
+                Object::Tree(_) => (FileKind::Dir, None),
+                Object::Blob(_) => (FileKind::File, None),
+                Object::Missing => (FileKind::Dir, Some(Gap::Submodule)),
+                Object::Link(_) => match self.kind(&dir.join(name)) {
+                    Some(kind) => (kind, None),
+                    None => (FileKind::File, Some(Gap::BrokenLink)),
+                },
+            };
+            entries.push(DirEntry {
+                name: name.clone(),
+                kind,
+                linked: matches!(object, Object::Link(_)),
+                gap,
+            });
+        }
+        Ok(entries)
+    }
+}

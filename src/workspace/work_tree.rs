@@ -1,0 +1,234 @@
+//! The whole working tree: the files on disk, and those that a sparse checkout keeps off it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use git2::{Oid, Repository};
+
+use super::commits::Commits;
+use super::disk::Disk;
+use crate::model::encoding::printable;
+use crate::model::files::{DirEntry, FileKind, Gap, paths_below};
+use crate::model::{
+    Cause, ChangeSet, Content, Diagnostic, Digest, Files, ProjectEnv, RelPath, Result,
+};
+use crate::sys::git::Git;
+
+/// The project's files as they would be in a full checkout.
+pub struct WorkTree {
+    pub(super) disk: Disk,
+    /// The files that only git's index has.
+    hidden: BTreeMap<RelPath, Indexed>,
+    /// Those that are not checked out.
+    submodules: BTreeSet<RelPath>,
+    /// Where the hidden files are read from.
+    commits: Option<Commits>,
+}
+
+/// A file in git's index.
+struct Indexed {
+    id: Oid,
+    is_link: bool,
+}
+
+impl WorkTree {
+    pub fn open(env: &ProjectEnv) -> Result<Self> {
+        let mut tree = Self {
+            disk: Disk::new(&env.root),
+            hidden: BTreeMap::new(),
+            submodules: BTreeSet::new(),
+            commits: None,
+        };
+        let Some(top) = &env.git_top else {
+            return Ok(tree);
+        };
+        let top_dir = top.under(&env.root);
+        if !may_be_sparse(&top_dir) && !top_dir.join(".gitmodules").exists() {
+            return Ok(tree);
+        }
+
+        // The installed git is asked, since libgit2 cannot read a sparse index.
+        let listing =
+            Git::new(&top_dir, &env.variables).local(&["ls-files", "-t", "--stage", "-z"], b"")?;
+        if !listing.succeeded() {
+            return Diagnostic::error("cannot tell which files this checkout leaves out")
+                .details(listing.errors().lines())
+                .hint("put right what git reports, and run this again")
+                .fail();
+        }
+        let prefix = env.prefix();
+        for entry in listing.text().split_terminator('\0') {
+            if let Some((fields, path)) = entry.split_once('\t') {
+                tree.note(fields, RelPath::new(path).seen_from(&prefix));
+            }
+        }
+        if !tree.hidden.is_empty() {
+            tree.commits = Commits::open(env)?;
+        }
+        Ok(tree)
+    }
+
+    /// `fields` are an index entry's tag, mode, object and stage.
+    fn note(&mut self, fields: &str, path: RelPath) {
+        let fields: Vec<&str> = fields.split(' ').collect();
+        let on_disk = path.under(self.disk.root());
+        match fields[..] {
+            [_, "160000", ..] if !on_disk.join(".git").exists() => {
+                self.submodules.insert(path);
+            }
+            ["S", mode, id, _] if on_disk.symlink_metadata().is_err() => {
+                if let Ok(id) = Oid::from_str(id) {
+                    self.hidden.insert(
+                        path,
+                        Indexed {
+                            id,
+                            is_link: mode == "120000",
+                        },
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Git would not notice a change to a file that it keeps off the disk.
+    pub(super) fn require_checked_out(&self, changes: &ChangeSet) -> Result<()> {
+        let Some((path, _)) = changes
+            .iter()
+            .find(|(path, _)| self.hidden.contains_key(path))
+        else {
+            return Ok(());
+        };
+        Diagnostic::error("this file must change, and is outside the sparse checkout")
+            .at(path)
+            .hint(format!("run `git sparse-checkout add {}`", path.parent()))
+            .fail()
+    }
+
+    fn read_hidden(&self, path: &RelPath) -> Result<Option<Content>> {
+        let (Some(commits), Some(indexed)) = (&self.commits, self.hidden.get(path)) else {
+            return Ok(None);
+        };
+        match commits.blob(indexed.id) {
+            Ok(content) => Ok(Some(content)),
+            Err(_) => Diagnostic::error(
+                "this file is outside the sparse checkout, and the clone does not have it",
+            )
+            .at(path)
+            .hint(format!("run `git sparse-checkout add {}`", path.parent()))
+            .caused_by(Cause::Unreachable)
+            .fail(),
+        }
+    }
+}
+
+fn may_be_sparse(top: &Path) -> bool {
+    let mut git_dir = top.join(".git");
+    if git_dir.is_file()
+        && let Ok(repository) = Repository::open(top)
+    {
+        git_dir = repository.path().to_owned();
+    }
+    git_dir.join("info/sparse-checkout").exists()
+}
+
+impl Files for WorkTree {
+    fn kind(&self, path: &RelPath) -> Option<FileKind> {
+        let on_disk = self.disk.kind(path);
+        if on_disk.is_some() || self.hidden.is_empty() {
+            return on_disk;
+        }
+        let real = self.real_path(path);
+        if self.hidden.contains_key(&real) {
+            return Some(FileKind::File);
+        }
+        if paths_below(&self.hidden, &real).next().is_some() {
+            return Some(FileKind::Dir);
+        }
+        self.disk.kind(&real)
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Option<Content>> {
+        let on_disk = self.disk.read(path)?;
+        if on_disk.is_some() || self.hidden.is_empty() {
+            return Ok(on_disk);
+        }
+        let real = self.real_path(path);
+        if self.hidden.contains_key(&real) {
+            self.read_hidden(&real)
+        } else {
+            self.disk.read(&real)
+        }
+    }
+
+    fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
+        match self.disk.digest(path)? {
+            None if !self.hidden.is_empty() => Ok(self.read(path)?.map(|content| content.digest())),
+            on_disk => Ok(on_disk),
+        }
+    }
+
+    fn size(&self, path: &RelPath) -> Option<u64> {
+        self.disk.size(path)
+    }
+
+    fn link(&self, path: &RelPath) -> Option<RelPath> {
+        if !self.hidden.get(path).is_some_and(|indexed| indexed.is_link) {
+            return self.disk.link(path);
+        }
+        Some(
+            path.parent()
+                .join(&printable(&self.read_hidden(path).ok()??.bytes)),
+        )
+    }
+
+    fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>> {
+        if self.hidden.is_empty() && self.submodules.is_empty() {
+            return self.disk.list(dir);
+        }
+        let dir = self.real_path(dir);
+        let mut entries: BTreeMap<String, DirEntry> = BTreeMap::new();
+        for entry in self.disk.list(&dir)? {
+            entries.insert(entry.name.clone(), entry);
+        }
+        let mut unsettled: BTreeSet<String> = entries
+            .values()
+            .filter(|entry| entry.gap.is_some())
+            .map(|entry| entry.name.clone())
+            .collect();
+        for (rest, _) in paths_below(&self.hidden, &dir) {
+            let name = rest.split('/').next().unwrap_or(rest);
+            if !entries.contains_key(name) {
+                unsettled.insert(name.to_owned());
+            }
+        }
+        for name in unsettled {
+            let path = dir.join(&name);
+            let kind = self.kind(&path);
+            let entry = DirEntry {
+                name: name.clone(),
+                kind: kind.unwrap_or(FileKind::File),
+                linked: self.link(&path).is_some(),
+                gap: kind.is_none().then_some(Gap::BrokenLink),
+            };
+            entries.insert(name, entry);
+        }
+        for submodule in self
+            .submodules
+            .iter()
+            .filter(|submodule| submodule.parent() == dir)
+        {
+            let name = submodule.name().to_owned();
+            entries.insert(
+                name.clone(),
+                DirEntry {
+                    name,
+                    kind: FileKind::Dir,
+                    linked: false,
+                    gap: Some(Gap::Submodule),
+                },
+            );
+        }
+        Ok(entries.into_values().collect())
+    }
+}
