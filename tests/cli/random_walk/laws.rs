@@ -1,0 +1,161 @@
+//! What holds at every point of a walk.
+
+use serde_json::Value;
+
+use super::layout::{NEWEST, project_folder, stage_name, tag};
+use super::oracle::{Age, Change};
+use super::{STAGES, Walk};
+use crate::support::Dir;
+
+/// Enough for every version to reach every stage.
+const MAX_ADVICE: usize = 40;
+
+fn advice(status: &Value) -> Vec<String> {
+    let next = status["components"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|component| component["next"].as_array().unwrap());
+    next.map(|advice| advice["command"].as_str().unwrap()["vend ".len()..].to_owned())
+        .collect()
+}
+
+fn status(project: &Dir) -> Value {
+    project.vend("status --format json").ok().json()
+}
+
+impl Walk {
+    fn cold(&self, project: &Dir) -> Dir {
+        project.with(
+            "VEND_CACHE_DIR",
+            self.top
+                .beside(&format!("cache{}", self.random))
+                .path
+                .display(),
+        )
+    }
+
+    /// Checks the branch once more, in another setting. `errors` are those of the first time.
+    pub fn verdict_holds_elsewhere(&mut self, change: &Change, errors: &str, has_main_moved: bool) {
+        let branch = self.main.after(change, Age::Old);
+        let project = self.project(&branch);
+        match self.below(7) {
+            0 => assert_eq!(
+                self.cold(&project).errors("--base main"),
+                errors,
+                "with a cold cache"
+            ),
+            1 => assert_eq!(
+                self.without_prod(&branch, || project.errors("--base main")),
+                errors,
+                "in a sparse checkout"
+            ),
+            2 => {
+                let (path, text) = self.tool.stranger("third", 1001);
+                assert_eq!(
+                    project.write(&path, text).errors("--base main"),
+                    errors,
+                    "beside another stack"
+                );
+                project.remove(&path);
+            }
+            // A shallow clone trusts the branch's records, which were true of the main that it
+            // left.
+            3 if !has_main_moved => {
+                let name = format!("shallow{}", self.random);
+                self.top.git(&format!(
+                    "clone -q --depth 2 file://{} ../{name}",
+                    self.top.path.display()
+                ));
+                let there = self
+                    .top
+                    .beside(&format!("{name}/{}", project_folder(&branch)))
+                    .errors("--base HEAD^");
+                assert!(
+                    errors.is_empty() || !there.is_empty(),
+                    "a shallow clone passes {errors}"
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// It shows the true pins and addresses, with a cold cache too, and all that it advises works.
+    pub fn status_holds(&self) {
+        let project = self.project(&self.main);
+        let shown = status(&project);
+        assert_eq!(status(&self.cold(&project)), shown);
+        for stack in self
+            .main
+            .present()
+            .into_iter()
+            .map(|stack| &self.main.stacks[stack])
+        {
+            let name = self.tool.stack_name(&self.main, stack);
+            let instance = shown["instances"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|instance| instance["stack"] == name)
+                .unwrap();
+            assert_eq!(instance["version"], tag(stack.pin()));
+            assert_eq!(instance["stage"], stage_name(&self.main, stack.stage));
+            assert!(
+                instance["state"]
+                    .as_str()
+                    .is_none_or(|state| state.contains(&format!("/a{}", stack.address)))
+            );
+        }
+        for line in advice(&shown) {
+            let run = project.vend(&if line.starts_with("outdated") {
+                line
+            } else {
+                format!("{line} --dry-run")
+            });
+            if run.code != Some(3) {
+                run.ok();
+            }
+        }
+    }
+
+    /// Whatever happened, following the advice gets a new version everywhere, by allowed moves.
+    pub fn advice_leads_to_the_end(&mut self) {
+        for stack in self.main.present() {
+            if self.main.stacks[stack].is_linked {
+                self.commit_on_main(&Change::Link(stack));
+            }
+        }
+        if self.main.has_soak {
+            self.commit_on_main(&Change::SwitchSoak);
+        }
+        let project = self.project(&self.main);
+        let first = (0..STAGES)
+            .find(|stage| !self.main.in_stage(*stage).is_empty())
+            .unwrap();
+        let mut next = Some(format!(
+            "promote {}@{} --to {}",
+            self.tool.component(),
+            tag(NEWEST),
+            stage_name(&self.main, first)
+        ));
+        for _ in 0..MAX_ADVICE {
+            let Some(line) = next else { break };
+            println!("vend {line}");
+            project.vend(&format!("{line} --offline")).ok();
+            let change = Change::Pins(self.tool.pins(&project, &self.main));
+            assert!(self.main.allows(&change), "{change:?}");
+            self.main = self.main.after(&change, Age::Old);
+            next = advice(&status(&project))
+                .into_iter()
+                .find(|line| line.starts_with("promote"));
+        }
+        assert!(
+            self.main
+                .present()
+                .into_iter()
+                .all(|stack| self.main.pin(stack) == NEWEST),
+            "{:?}",
+            self.main
+        );
+    }
+}
