@@ -101,6 +101,7 @@ fn warning_for_rollback(
                     "{address} {version} was not checked against its source"
                 ))
                 .detail(error.message())
+                .details(error.into_iter().flat_map(|problem| problem.details))
                 .hint("`terraform init` will need that source"),
             );
         }

@@ -20,6 +20,16 @@ pub enum ComponentKey {
     Module(String),
 }
 
+impl ComponentKey {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Named(name) => name.as_str(),
+            Self::Folder(stem) => stem.as_str(),
+            Self::Module(address) => address,
+        }
+    }
+}
+
 /// A component's key, and the names that it can go by.
 #[derive(Clone)]
 pub struct Identity {

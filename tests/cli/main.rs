@@ -6,6 +6,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod accidents;
 mod adopt;
 mod architecture;
 mod as_saved;

@@ -115,9 +115,10 @@ fn a_rollback_across_a_moved_block_warns_and_is_right_to() {
             terraform(&root, line).ok();
         }
         project
-            .vend("rollback vpc --stage dev")
+            .vend("rollback vpc --stage dev --plan")
             .ok()
-            .says("from = terraform_data.main");
+            .says("from = module.vpc.terraform_data.main")
+            .says("deletes module.vpc.terraform_data.main");
         project
             .vend("plan vpc --stage dev --expect-no-changes")
             .exits(1)

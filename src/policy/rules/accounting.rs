@@ -119,8 +119,8 @@ fn likenesses<'a>(instances: &[&'a Instance]) -> Vec<Likeness<'a>> {
             stage: instance.stage.as_ref(),
             home: instance.home(),
             state: instance.remote_state(),
-            component: Identity::of(instance)
-                .map(|identity| identity.short.to_string())
+            component: key(instance)
+                .map(|key| key.as_str().to_owned())
                 .unwrap_or_default(),
             version: instance.version.clone(),
         })

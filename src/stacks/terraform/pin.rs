@@ -22,7 +22,8 @@ impl PinForm for HclPin {
     fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
         let Some(site) = &pin.site else { return Ok(()) };
         match &site.span {
-            Some(span) if !editor.is_shared(site) => {
+            // A unit's own file has no override. Verifying the move names any who share it.
+            Some(span) if !editor.is_shared(site) || site.file == pin.home => {
                 self.edit_in_place(repin, &site.file, span, editor)
             }
             _ if site.file != pin.home => self.add_override(repin, &pin.home, editor),

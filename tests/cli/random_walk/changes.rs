@@ -18,11 +18,13 @@ impl Walk {
             return self.run_command();
         }
         if self.one_in(4)
-            && let Some((commit, pins)) = self.revertible.take()
+            && let Some(landed) = self.revertible.take()
         {
-            println!("revert to {pins:?}");
-            self.top.git(&format!("read-tree -u --reset {commit}"));
-            return Change::Pins(pins);
+            println!("revert: {:?}", landed.undo);
+            self.top
+                .git(&format!("read-tree -u --reset {}", landed.commit_before));
+            self.reverted = Some(landed.change);
+            return landed.undo;
         }
         let change = self.choose_edit();
         println!("by hand: {change:?}");

@@ -6,7 +6,7 @@ mod layout;
 mod oracle;
 
 use self::layout::{HOST, NEWEST, Tool, project_folder, tag};
-use self::oracle::{Age, Change, Oracle, Pins, STAGES};
+use self::oracle::{Age, Change, Oracle, STAGES};
 use crate::support::{Dir, is_full_sweep};
 
 const PULL_REQUESTS: usize = 14;
@@ -18,9 +18,17 @@ struct Walk {
     top: Dir,
     /// The default branch.
     main: Oracle,
-    /// The commit before the last pull request and the pins there, if that only moved pins.
-    revertible: Option<(String, Pins)>,
+    /// The last pull request, if it only moved pins.
+    revertible: Option<Landed>,
+    /// What the pull request under way reverts.
+    reverted: Option<Change>,
     random: u64,
+}
+
+struct Landed {
+    commit_before: String,
+    change: Change,
+    undo: Change,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +62,7 @@ impl Walk {
             top,
             main,
             revertible: None,
+            reverted: None,
             random: seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1,
         };
         tool.write(&walk.project(&walk.main), None, &walk.main);
@@ -104,17 +113,21 @@ impl Walk {
         assert_eq!(errors.is_empty(), is_allowed, "{change:?}: {errors}");
         self.verdict_holds_elsewhere(&change, &errors, has_main_moved);
 
-        let undo = match &change {
-            Change::Pins(pins) | Change::Hotfix(pins) if !has_main_moved && !pins.is_empty() => {
-                Some(
-                    pins.iter()
-                        .map(|(stack, _)| (*stack, self.main.pin(*stack)))
-                        .collect(),
-                )
-            }
-            _ => None,
-        };
-        self.revertible = undo.map(|pins| (self.top.git("rev-parse main"), pins));
+        let reverted = self.reverted.take();
+        self.revertible = None;
+        if let Change::Pins(pins) | Change::Hotfix(pins) = &change
+            && !has_main_moved
+            && !pins.is_empty()
+        {
+            let old_pins = pins
+                .iter()
+                .map(|(stack, _)| (*stack, self.main.pin(*stack)));
+            self.revertible = Some(Landed {
+                commit_before: self.top.git("rev-parse main"),
+                change: change.clone(),
+                undo: reverted.unwrap_or(Change::Pins(old_pins.collect())),
+            });
+        }
         let landing = self.pick(&[Landing::FastForward, Landing::Merge, Landing::Squash]);
         let age = self.land(landing);
         self.main = self.main.after(&change, age);

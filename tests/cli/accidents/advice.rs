@@ -1,0 +1,62 @@
+//! What is advised works, and what is mistyped is refused.
+
+use super::{STAGES, deployed, remote_roots};
+use crate::fixtures::{B, S3};
+use crate::support::Dir;
+
+#[test]
+fn a_promotion_that_would_be_refused_gives_way_to_its_remedy() {
+    let project = Dir::three_stages();
+    project.replace(
+        "stacks/dev/a.yaml",
+        "components:",
+        &format!("{S3}components:"),
+    );
+    project
+        .vend("status")
+        .ok()
+        .says("vend adopt vpc")
+        .omits("vend promote");
+}
+
+#[test]
+fn nothing_is_advised_for_a_module_that_became_local() {
+    let project = remote_roots();
+    for stage in STAGES {
+        project.calls(stage, "../modules/vpc");
+    }
+    project
+        .write("modules/vpc/main.tf", "")
+        .commit("Move")
+        .vend("status")
+        .ok()
+        .omits("vend promote");
+}
+
+#[test]
+fn a_reason_never_swallows_a_flag() {
+    let project = deployed();
+    for flag in ["--stack=dev/a", "--offline", "--plan", "-v"] {
+        project
+            .reads(&format!("promote vpc@{B} --to dev --reason {flag}"))
+            .exits(2);
+    }
+    project
+        .vend(&format!(
+            "promote vpc@{B} --to dev --reason \"-5% latency\""
+        ))
+        .ok();
+}
+
+#[test]
+fn an_unknown_stack_is_an_error_everywhere() {
+    let project = deployed();
+    for line in [
+        "promote vpc --to dev",
+        "promote --all --to dev",
+        "rollback vpc --stage dev",
+        "plan vpc --stage dev",
+    ] {
+        project.refuses(&format!("{line} --stack typo"), "unknown stack `typo`");
+    }
+}
