@@ -183,21 +183,22 @@ fn a_pin_that_became_computed_is_no_longer_tracked() {
 
 #[test]
 fn a_version_outside_the_order_of_stages_leaves_the_order_alone() {
-    let project = deployed();
-    project
-        .deploy("sandbox/a", C, "sandbox")
-        .replace(
-            "stacks/sandbox/a.yaml",
-            "components:",
-            "vars: {stage: sandbox}\ncomponents:",
-        )
-        .commit("Add");
-    project
-        .folder("edge-1")
-        .land(&["dev"], B)
-        .land(&["sandbox"], "edge-1")
-        .land(&["dev"], C)
-        .vend("promote vpc --to staging")
-        .ok();
+    let project = remote_roots();
+    project.write(
+        "vend.yaml",
+        "stages: [dev, staging, prod, {name: sandbox, ordered: false}]",
+    );
+    for version in [C, "edge"] {
+        project
+            .calls("sandbox", &format!("{MODULE}?ref={version}"))
+            .commit("Edit");
+    }
+    for version in [B, C] {
+        project
+            .vend(&format!("promote vpc@{version} --to dev --offline"))
+            .ok();
+        project.commit("Promote");
+    }
+    project.vend("promote vpc --to staging --offline").ok();
     assert_eq!(project.on("staging"), B);
 }
