@@ -132,6 +132,7 @@ impl Tracker {
                     stage: Some(&now.stage),
                     home: &track.home,
                     state: track.state.as_deref(),
+                    former_names: &[],
                     component,
                     version,
                 })
@@ -146,6 +147,7 @@ impl Tracker {
                     stage: instance.stage.as_ref(),
                     home: instance.home(),
                     state: instance.remote_state(),
+                    former_names: &instance.former_names,
                     component,
                     version,
                 }

@@ -168,7 +168,11 @@ impl<'a> Change<'a> {
             (Err(blocked), Ok(()))
                 if previous_at_base != previous && !self.now.runs_in(previous_at_base) =>
             {
-                Self::blocked_in(&self.base, instance, to, &blocked)
+                let mut breach = Self::blocked_in(&self.base, instance, to, &blocked);
+                breach.diagnostic.hints = vec![format!(
+                    "put the pin back, and take {previous_at_base} out in a change of its own"
+                )];
+                breach
             }
             (
                 Err(Blocked::NeverRan | Blocked::Lagging(_) | Blocked::RolledBack),

@@ -1,6 +1,7 @@
 //! Which instances a promotion moves, and to what.
 
 use super::{Blocked, Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest, commands};
+use crate::history::Presence;
 use crate::history::record::Exception;
 use crate::model::settings::LockstepMode;
 use crate::model::text::list;
@@ -35,6 +36,19 @@ impl<'a> Lockstep<'a> {
                 .hint(format!(
                     "enable one if {earlier} is to try each version first"
                 )),
+            );
+        }
+        if let Some(previous) = self.previous(stage)
+            && let Some(untracked) = self
+                .present(previous)
+                .find(|instance| *instance.timeline.now() == Presence::Untracked)
+        {
+            decision.notices.push(
+                Diagnostic::warning(format!(
+                    "cannot tell what {} runs, so {previous} passes no new version",
+                    untracked.id()
+                ))
+                .hint("write its version as literal text"),
             );
         }
         let version = match request.version {

@@ -40,6 +40,10 @@ impl Lockstep<'_> {
                         component.argument_at(version)
                     ))
             }
+            Blocked::NeverRan if self.pins(previous).is_empty() => Diagnostic::error(format!(
+                "{previous} has no version of {component}, so it has not passed {version}"
+            ))
+            .hint(format!("pin {previous} to one literal version first")),
             Blocked::NeverRan if is_past_it() => Diagnostic::error(format!(
                 "{previous} has not run {component} {version}, and is past it"
             ))

@@ -100,10 +100,13 @@ impl Snapshot<'_> {
         let is_unpinned =
             self.stacks.of(component).next().is_none() && self.ledgers()?.contains_key(component);
         for doubt in &self.stacks.doubts {
-            // A stack that is ignored since it cannot be read must not stop this for ever.
+            // An ignored one counts if it names the component, or takes from files that might.
             let may_pin = if doubt.is_ignored {
                 doubt.is_from_this_machine()
-                    || doubt.names(self.files, &[short_name(component.as_str())])
+                    || doubt.names(
+                        self.files,
+                        &[short_name(component.as_str()), "import:", "include"],
+                    )
             } else {
                 doubt.reach == Reach::Unlikely && (has_lost_one || is_unpinned)
             };
@@ -116,7 +119,7 @@ impl Snapshot<'_> {
             }
         }
         let mut all = self.stacks.instances.iter().chain(&self.stacks.ignored);
-        if let Some(unknown) = all.find(|instance| matches!(instance.code, Code::Unknown { .. })) {
+        if let Some(unknown) = all.find(|instance| instance.has_unknown_folder()) {
             problems.push(
                 Diagnostic::error(format!("cannot tell which folder {} runs from", unknown.id))
                     .or_at(unknown.location())

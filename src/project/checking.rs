@@ -74,7 +74,7 @@ struct Committed(Option<Commits>);
 impl PastFolders for Committed {
     fn at(&self, commit: &str, dir: &RelPath) -> Option<MemoryFiles> {
         let commits = self.0.as_ref()?;
-        let files = commits.files(commits.find(commit)?).ok()?;
+        let files = commits.files_before_today(commits.find(commit)?).ok()?;
         let each = files
             .walk(dir, &|_| true)
             .ok()?
@@ -150,7 +150,9 @@ impl Comparer<'_> {
             mended.iter().all(|home| !stacks.is_in_doubt(home))
         }) else {
             // They have never been readable, so what they hold is new.
-            if self.reader.commits.is_shallow() {
+            if self.reader.commits.is_shallow()
+                || self.ancestors(commit).nth(MAX_UNREADABLE_COMMITS).is_some()
+            {
                 return self.cannot_read(Error {
                     diagnostics: causes,
                 });
@@ -178,22 +180,26 @@ impl Comparer<'_> {
         Ok(findings)
     }
 
+    fn ancestors(&self, commit: Oid) -> impl Iterator<Item = Oid> {
+        let commits = self.reader.commits;
+        std::iter::successors(commits.parent(commit), |commit| commits.parent(*commit))
+    }
+
     fn last_readable(
         &self,
         commit: Oid,
         is_readable: &dyn Fn(&Stacks) -> bool,
     ) -> Option<(Oid, PastProject)> {
-        let commits = self.reader.commits;
-        let ancestors =
-            std::iter::successors(commits.parent(commit), |commit| commits.parent(*commit));
-        ancestors.take(MAX_UNREADABLE_COMMITS).find_map(|ancestor| {
-            Some((
-                ancestor,
-                self.read(ancestor)
-                    .ok()
-                    .filter(|past| is_readable(&past.stacks))?,
-            ))
-        })
+        self.ancestors(commit)
+            .take(MAX_UNREADABLE_COMMITS)
+            .find_map(|ancestor| {
+                Some((
+                    ancestor,
+                    self.read(ancestor)
+                        .ok()
+                        .filter(|past| is_readable(&past.stacks))?,
+                ))
+            })
     }
 
     /// No setting excuses this, since the rules about the change have not been run.

@@ -51,6 +51,23 @@ fn read_head(project: &Project<'_>, today: &Stacks) -> Result<GitHistory> {
     }
     .read(&line, head, files)?;
     history.is_on_a_branch |= line.is_other_branch_checked_out();
+    if !line.has_default_branch
+        && project
+            .settings
+            .stages
+            .iter()
+            .any(|stage| stage.soak.is_some())
+    {
+        let message = match &line.branch {
+            Some(branch) => format!("this clone has no branch `{branch}`"),
+            None => "cannot tell which branch is the default".to_owned(),
+        };
+        project.observer.notice(
+            Diagnostic::warning(message)
+                .detail("so soaks count from each commit, whether or not it has landed")
+                .hint("fetch the default branch, and name it as `history.branch` in vend.yaml"),
+        );
+    }
     if commits.is_shallow() {
         project.observer.notice(
             Diagnostic::note(

@@ -117,15 +117,15 @@ impl<'a> Scan<'a> {
             stacks.flat_map(|unit: &Unit| &unit.instances),
             &settled,
         );
+        let spots = self
+            .history
+            .blind_spots
+            .iter()
+            .rev()
+            .take_while(|spot| spot.position == position);
+        let noted: HashSet<RelPath> = spots.map(|spot| spot.home.clone()).collect();
         for (home, why) in &self.blind {
-            let is_noted = self
-                .history
-                .blind_spots
-                .iter()
-                .rev()
-                .take(self.blind.len())
-                .any(|spot| spot.position == position && spot.home == *home);
-            if !is_noted {
+            if !noted.contains(home) {
                 self.history.blind_spots.push(BlindSpot {
                     home: home.clone(),
                     position,

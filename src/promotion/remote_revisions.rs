@@ -29,6 +29,7 @@ pub fn lock_remote_revisions(
 ) -> Result<()> {
     let mut asked: BTreeMap<(&String, Version), String> = BTreeMap::new();
     let mut warned = BTreeSet::new();
+    let mut elsewhere = BTreeMap::new();
     for repin in repins {
         let instance = repin.instance;
         let (Code::Remote { address, .. }, Some(module)) =
@@ -38,7 +39,12 @@ pub fn lock_remote_revisions(
         };
         let version = repin.version.clone();
         let locked = lock.remote(address, &version).cloned();
-        repin.revision = locked.or_else(|| pinned_elsewhere(snapshot, instance, &version));
+        repin.revision = locked.or_else(|| {
+            elsewhere
+                .entry((address, version.clone()))
+                .or_insert_with(|| pinned_elsewhere(snapshot, instance, &version))
+                .clone()
+        });
         if asking == Asking::OnlyForEdits && (module.revision.is_none() || repin.revision.is_some())
         {
             continue;

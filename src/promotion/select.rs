@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{Direction, Mover};
+use crate::history::Completeness;
+use crate::history::record::Exception;
 use crate::model::text::{did_you_mean, list, unknown};
-use crate::model::{Cause, Diagnostic, Error, InstanceId, Result, Version};
-use crate::policy::rules::Rule;
+use crate::model::{Cause, Diagnostic, Error, InstanceId, Result, Severity, Version};
+use crate::policy::rules::{Rule, lacks_history};
 use crate::policy::{Decision, MoveRequest};
 use crate::stacks::{Instance, Obstacle};
 use crate::syntax::glob;
@@ -42,8 +44,29 @@ impl Mover<'_> {
         };
         match self.direction {
             Direction::Promote => self.lockstep.promote(request),
-            Direction::Rollback => self.lockstep.rollback(request),
+            Direction::Rollback => self.roll_back(request),
         }
+    }
+
+    /// Where history is missing, a stage may have run more than is known, and the answer says so.
+    fn roll_back(&self, request: MoveRequest<'_>) -> Result<Decision> {
+        let mut outcome = self.lockstep.rollback(request);
+        if self.snapshot.git_history().completeness == Completeness::Whole {
+            return outcome;
+        }
+        let doubt = lacks_history(&format!("what {} ran before", self.stage));
+        match &mut outcome {
+            Ok(decision) if decision.exception == Some(Exception::FirstRollback) => {
+                decision.notices.push(
+                    doubt
+                        .with_severity(Severity::Warning)
+                        .detail("so this is only the next lower version at hand"),
+                )
+            }
+            Ok(_) => {}
+            Err(error) => error.diagnostics.push(doubt),
+        }
+        outcome
     }
 
     /// The instances of the stage that the terms name. A name that matches none is an error.

@@ -12,6 +12,8 @@ pub struct Likeness<'a> {
     pub home: &'a RelPath,
     /// Its state's address, if that is known and is no file in its folder.
     pub state: Option<&'a str>,
+    /// The names that it is declared to have had in its stack.
+    pub former_names: &'a [String],
     /// The same for all instances of one component.
     pub component: String,
     pub version: Option<Version>,
@@ -43,9 +45,10 @@ enum Clue {
     Name,
     Stage,
     RenamedStage,
+    NoStage,
 }
 
-const CLUES: [Clue; 7] = [
+const CLUES: [Clue; 8] = [
     Clue::StateAndName,
     Clue::State,
     Clue::Home,
@@ -53,6 +56,7 @@ const CLUES: [Clue; 7] = [
     Clue::Name,
     Clue::Stage,
     Clue::RenamedStage,
+    Clue::NoStage,
 ];
 
 impl Clue {
@@ -71,6 +75,7 @@ impl Clue {
             Self::Name => vec![stage, component, name, needed_version],
             Self::Stage => vec![stage, component, needed_version],
             Self::RenamedStage => vec![component, name, version],
+            Self::NoStage => vec![component, name],
         })
     }
 }
@@ -92,22 +97,40 @@ pub fn pair(
         }
         let mut waiting: BTreeMap<Vec<&str>, VecDeque<usize>> = BTreeMap::new();
         for (index, new) in came.iter().enumerate() {
-            if !is_taken[index]
-                && (clue != Clue::RenamedStage || new.stage.is_some_and(is_new))
-                && let Some(key) = clue.key(new, bar)
-            {
+            let applies = match clue {
+                Clue::RenamedStage => new.stage.is_some_and(is_new),
+                Clue::NoStage => new.stage.is_none(),
+                _ => true,
+            };
+            if is_taken[index] || !applies {
+                continue;
+            }
+            if let Some(key) = clue.key(new, bar) {
                 waiting.entry(key).or_default().push_back(index);
+            }
+            if clue == Clue::Home {
+                for name in new.former_names {
+                    waiting
+                        .entry(vec![new.home.as_str(), new.id.kind.as_str(), name])
+                        .or_default()
+                        .push_back(index);
+                }
             }
         }
         open_gone.retain(|index| {
             let old = &gone[*index];
             let fits = |new: &usize| {
-                bar == Bar::Replacement
-                    || matches!(clue, Clue::Home | Clue::RenamedStage)
-                    || old
-                        .state
-                        .zip(came[*new].state)
-                        .is_none_or(|(was, is)| was == is)
+                let may_differ = match clue {
+                    Clue::Home | Clue::RenamedStage => true,
+                    Clue::NoStage => false,
+                    _ => bar == Bar::Replacement,
+                };
+                !is_taken[*new]
+                    && (may_differ
+                        || old
+                            .state
+                            .zip(came[*new].state)
+                            .is_none_or(|(was, is)| was == is))
             };
             let found = clue.key(old, bar).and_then(|key| {
                 let alike = waiting.get_mut(&key)?;

@@ -59,9 +59,16 @@ impl Stacks {
                     .classify(&unit.home)
                     .is_some_and(|(family, _)| in_use.contains(&family))
             };
-            if is_stack && !(unit.is_root && (families.is_component(&unit.home) || is_version())) {
-                let is_ignored = any_match(&ignore, unit.home.as_str());
+            if unit.is_root && (families.is_component(&unit.home) || is_version()) {
+                continue;
+            }
+            let is_ignored = any_match(&ignore, unit.home.as_str());
+            if is_stack {
                 stacks.add(unit, is_ignored);
+            } else if unit.is_root && !is_ignored {
+                stacks
+                    .problems
+                    .extend(unit.instances.iter().filter_map(nested_pin));
             }
         }
         names::assign(&mut stacks.instances, &stacks.families);
@@ -204,5 +211,23 @@ fn disagreement(first: &Instance, twin: &Instance) -> Option<Diagnostic> {
             .or_at(twin.location())
             .details(places.map(|place| place.to_string()))
             .hint("make both definitions the same, or remove one"),
+    )
+}
+
+/// A pin in a stage's own child module picks what that stage runs, and is no instance.
+fn nested_pin(call: &Instance) -> Option<Diagnostic> {
+    let (Some(stage), Some(version)) = (&call.stage, &call.version) else {
+        return None;
+    };
+    let message = format!(
+        "{stage} runs {} {version} through the child module {}, where vend does not follow pins",
+        call.id.name,
+        call.home()
+    );
+    Some(
+        Diagnostic::warning(message)
+            .or_at(call.location())
+            .hint("call it from the root, or freeze the child module into version folders")
+            .caused_by(Cause::NotSeen),
     )
 }

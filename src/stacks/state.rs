@@ -132,12 +132,7 @@ impl Transition<'_> {
         if let (Some(was), Some(is)) = (old.module_address(), new.module_address())
             && was != is
         {
-            let mut blocks = self.after.module(new.home())?.blocks("moved");
-            let is_moved = blocks.any(|(_, block)| {
-                block
-                    .attribute("from")
-                    .is_some_and(|from| from.source.trim().starts_with(&was))
-            });
+            let is_moved = new.former_names.iter().any(|name| **name == *old.id.name);
             return Ok((!is_moved).then(|| {
                 Diagnostic::error(format!(
                     "{} would destroy `{was}` in {}, and create `{is}`",

@@ -22,6 +22,8 @@ pub struct Line<'a> {
     commits: &'a Commits,
     /// The default branch's name, if there is one.
     pub branch: Option<String>,
+    /// False if this clone has no such branch, or none that shares history with the commit.
+    pub has_default_branch: bool,
     /// The newest commit of the line that is on the default branch.
     pub landed: Oid,
     /// For each commit that comes after it, the one before.
@@ -37,6 +39,7 @@ impl<'a> Line<'a> {
         let mut line = Self {
             commits,
             branch,
+            has_default_branch: false,
             landed: head,
             unlanded: HashMap::new(),
         };
@@ -51,6 +54,7 @@ impl<'a> Line<'a> {
             .iter()
             .filter_map(|tip| line.newest_shared(commits.find(tip)?, head))
             .collect();
+        line.has_default_branch = !landings.is_empty();
         let repository = commits.repository();
         let landed = match landings[..] {
             [remote, local] if repository.graph_descendant_of(local, remote) == Ok(true) => local,
@@ -160,14 +164,13 @@ fn ways_back(
     Ok(ways)
 }
 
-/// Whether this is the subject that git gives to a merge of `branch` into another.
+/// Whether this is the subject that git gives to a merge of `branch` into another, or to a `git
+/// pull` on it.
 fn merges_in(subject: &str, branch: &str) -> bool {
-    let Some((what, into)) = subject.rsplit_once(" into ") else {
-        return false;
-    };
-    let is_branch = what == format!("Merge remote-tracking branch 'origin/{branch}'")
-        || what.starts_with(&format!("Merge branch '{branch}'"));
-    is_branch && into.trim_matches('\'') != branch
+    let (what, into) = subject.rsplit_once(" into ").unwrap_or((subject, branch));
+    let is_pull = what == format!("Merge remote-tracking branch 'origin/{branch}'")
+        || what.starts_with(&format!("Merge branch '{branch}' of "));
+    is_pull || (what == format!("Merge branch '{branch}'") && into.trim_matches('\'') != branch)
 }
 
 #[cfg(test)]
@@ -178,7 +181,8 @@ mod tests {
             ("Merge branch 'main' into fix", true),
             ("Merge remote-tracking branch 'origin/main' into fix", true),
             ("Merge branch 'main' of host:a/b into fix", true),
-            ("Merge branch 'main' of host:a/b into main", false),
+            ("Merge branch 'main' of host:a/b", true),
+            ("Merge remote-tracking branch 'origin/main'", true),
             ("Merge branch 'main' into 'main'", false),
             ("Merge branch 'maintenance' into fix", false),
             ("Merge branch 'fix' into main", false),

@@ -9,6 +9,7 @@ use super::commits::Commits;
 use super::disk::Disk;
 use crate::model::encoding::printable;
 use crate::model::files::{DirEntry, FileKind, Gap, paths_below};
+use crate::model::text::shell_word;
 use crate::model::{
     Cause, ChangeSet, Content, Diagnostic, Digest, Files, ProjectEnv, RelPath, Result,
 };
@@ -93,15 +94,24 @@ impl WorkTree {
 
     /// Git would not notice a change to a file that it keeps off the disk.
     pub(super) fn require_checked_out(&self, changes: &ChangeSet) -> Result<()> {
-        let Some((path, _)) = changes
+        let hidden: Vec<&RelPath> = changes
             .iter()
-            .find(|(path, _)| self.hidden.contains_key(path))
-        else {
+            .map(|(path, _)| path)
+            .filter(|path| self.hidden.contains_key(path))
+            .collect();
+        let Some(first) = hidden.first() else {
             return Ok(());
         };
+        let folders: BTreeSet<String> = hidden
+            .iter()
+            .map(|path| shell_word(path.parent().as_str()).to_string())
+            .collect();
         Diagnostic::error("this file must change, and is outside the sparse checkout")
-            .at(path)
-            .hint(format!("run `git sparse-checkout add {}`", path.parent()))
+            .at(*first)
+            .hint(format!(
+                "run `git sparse-checkout add {}`",
+                Vec::from_iter(folders).join(" ")
+            ))
             .fail()
     }
 

@@ -119,6 +119,7 @@ fn likenesses<'a>(instances: &[&'a Instance]) -> Vec<Likeness<'a>> {
             stage: instance.stage.as_ref(),
             home: instance.home(),
             state: instance.remote_state(),
+            former_names: &instance.former_names,
             component: key(instance)
                 .map(|key| key.as_str().to_owned())
                 .unwrap_or_default(),

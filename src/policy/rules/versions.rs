@@ -286,6 +286,17 @@ fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
         else {
             continue;
         };
+        if known == own && is_unproven(facts, instance, &own) {
+            let problem = Diagnostic::error(format!(
+                "{} says {version}, and nothing shows that {own} is that version",
+                instance.id
+            ))
+            .hint(
+                "put the pin back, and move it with `vend promote`, which asks the source and \
+                 locks the answer",
+            );
+            findings.push(Finding::new(Rule::VersionChanged, problem).on(instance));
+        }
         if !known.starts_with(&own) && !own.starts_with(&known) {
             let problem = Diagnostic::error(format!(
                 "{} says {version}, and pins another commit than that version has",
@@ -297,4 +308,54 @@ fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// Whether the change pins a commit for a version that ran before, and neither the lock nor a pin
+/// of that time has that commit.
+fn is_unproven(facts: &Facts<'_>, instance: &Instance, revision: &str) -> bool {
+    let (Some(base), Some(component), Some(version), Code::Remote { address, .. }) = (
+        facts.base,
+        &instance.component,
+        &instance.version,
+        &instance.code,
+    ) else {
+        return false;
+    };
+    let has_it = |old: &Instance| {
+        old.remote_module()
+            .is_some_and(|module| module.revision.as_deref() == Some(revision))
+    };
+    if facts.lock.remote(address, version).is_some()
+        || version.as_str() == revision
+        || base.stacks.of(component).any(has_it)
+    {
+        return false;
+    }
+    let mut has_run = false;
+    for timeline in base
+        .ledgers
+        .get(component)
+        .into_iter()
+        .flat_map(|ledger| &ledger.timelines)
+    {
+        for step in timeline
+            .steps
+            .iter()
+            .filter(|step| step.to.version() == Some(version))
+        {
+            has_run = true;
+            let file = base
+                .stacks
+                .get(&timeline.id)
+                .and_then(Instance::location)
+                .map(|place| place.file);
+            if let (Some(commit), Some(file)) = (&step.commit, file)
+                && let Some(then) = facts.past.at(&commit.id, &file.parent())
+                && matches!(then.text(&file), Ok(Some(text)) if text.contains(revision))
+            {
+                return false;
+            }
+        }
+    }
+    has_run
 }

@@ -118,6 +118,7 @@ impl InstanceReader<'_> {
             id,
             stage: None,
             home: self.home.clone(),
+            former_names: Vec::new(),
             enabled: is_enabled(scope),
             code,
             component,

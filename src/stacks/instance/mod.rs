@@ -24,6 +24,8 @@ pub struct Instance {
     pub pins: Vec<Pin>,
     /// The stack file or folder of the unit that has it.
     pub(super) home: RelPath,
+    /// The names that its root's `moved` blocks say it had.
+    pub former_names: Vec<String>,
     /// False where the stack turns it off, so that it runs nothing.
     pub enabled: bool,
     pub workspace: Option<String>,
@@ -67,6 +69,14 @@ impl Instance {
             matches!(obstacle.kind, ObstacleKind::Computed | ObstacleKind::Range)
         };
         !matches!(self.code, Code::Unknown { .. }) && !self.obstacle().is_some_and(is_computed)
+    }
+
+    /// Whether it may run from a folder of the project, and which cannot be told.
+    pub fn has_unknown_folder(&self) -> bool {
+        matches!(self.code, Code::Unknown { .. })
+            || self
+                .remote_module()
+                .is_some_and(|module| module.may_be_local)
     }
 
     /// Its state's address, if that is known and is no file in its folder.

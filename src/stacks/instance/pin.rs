@@ -55,6 +55,8 @@ impl Repin<'_> {
 pub struct RemoteModule {
     /// The whole source, where it can be evaluated.
     pub(in crate::stacks) source: Option<Secret>,
+    /// Whether so little of the source is known that it could be a folder of the project.
+    pub(in crate::stacks) may_be_local: bool,
     /// The commit or digest, where the pin is one.
     pub revision: Option<String>,
 }

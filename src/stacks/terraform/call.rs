@@ -268,6 +268,10 @@ impl Call {
             );
         }
         self.pin.module.source = evaluated.map(Secret::new);
+        self.pin.module.may_be_local = evaluated.is_none()
+            && !["::", "://", "git@", "?ref="]
+                .iter()
+                .any(|mark| written.contains(mark));
         let keys: &[&str] = if text.starts_with("tfr://") {
             &["version"]
         } else if text.starts_with("oci://") {

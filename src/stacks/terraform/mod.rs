@@ -24,6 +24,7 @@ use super::{Inputs, Stacks, Tool};
 use crate::interface::{Module, is_terraform_file};
 use crate::model::state::State;
 use crate::model::{Diagnostic, Files, RelPath, Result, Stage, Version};
+use crate::syntax::hcl::Expr;
 
 /// Folders whose code is nobody's stack and nobody's to lint.
 const FOREIGN: [&str; 5] = [
@@ -170,6 +171,25 @@ impl Folder {
         (!self.is_terragrunt).then(|| self.module.default_state())
     }
 
+    /// The names from which `moved` blocks lead to a call, in one step or several.
+    fn former_names(&self, name: &str) -> Vec<String> {
+        let mut names = vec![name.to_owned()];
+        let renames = || {
+            self.module.blocks("moved").filter_map(|(_, block)| {
+                Some((
+                    call_named(block.attribute("from")?)?,
+                    call_named(block.attribute("to")?)?,
+                ))
+            })
+        };
+        while let Some((from, _)) =
+            renames().find(|(from, to)| names.contains(to) && !names.contains(from))
+        {
+            names.push(from);
+        }
+        names.split_off(1)
+    }
+
     /// The addresses that are called at more than one version, each with the version of every call.
     fn mixed_versions(&self) -> BTreeMap<&str, Vec<&Version>> {
         let mut versions: BTreeMap<&str, Vec<&Version>> = BTreeMap::new();
@@ -182,4 +202,14 @@ impl Folder {
         versions.retain(|_, versions| versions.iter().any(|version| *version != versions[0]));
         versions
     }
+}
+
+/// The call that an address such as `module.vpc` or `module.vpc[0]` names as a whole.
+fn call_named(address: &Expr) -> Option<String> {
+    let rest = address.source.trim().strip_prefix("module.")?;
+    let name = match rest.split_once('[') {
+        Some((name, key)) if key.find(']')? + 1 == key.len() => name,
+        _ => rest,
+    };
+    (!name.contains(['.', '['])).then(|| name.to_owned())
 }

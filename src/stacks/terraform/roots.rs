@@ -195,12 +195,16 @@ impl<'a> Roots<'a> {
         }
         unit.problems.extend(includes.missing);
 
+        // Only a root has a backend, whoever calls it.
+        unit.tentative = folder.module.declared_state("default").is_none();
         let state = folder.state();
         let mixed = folder.mixed_versions();
         for call in &folder.calls {
             if let Selector::Local(called) = &call.selector
                 && *called != dir
+                && !(stage.is_some() && dir.is_within(called))
             {
+                // A test in a stage that calls the root above it does not make that a module.
                 unit.reads.insert(called.clone());
             }
             if call.selector == Selector::Address && stage.is_some() {
@@ -241,6 +245,7 @@ impl<'a> Roots<'a> {
                     form,
                 }],
                 home: dir.clone(),
+                former_names: folder.former_names(&call.name),
                 enabled: call.enabled,
                 workspace: None,
                 state: state.clone(),

@@ -233,3 +233,61 @@ fn a_source_may_be_spelled_another_way() {
         ""
     );
 }
+
+#[test]
+fn a_moved_block_carries_only_the_call_that_it_names() {
+    for (from, source, expected) in [
+        ("vpc", MODULE.to_owned(), ""),
+        ("vpc_endpoints", MODULE.to_owned(), "state-changed"),
+        ("vpc", MODULE.replace("acme", "fork"), "left-lockstep"),
+    ] {
+        let project = remote_roots();
+        project.calls("prod", &format!("{source}?ref={A}")).replace(
+            "prod/main.tf",
+            "module \"vpc\"",
+            "module \"net\"",
+        );
+        assert_eq!(
+            project
+                .write(
+                    "prod/moved.tf",
+                    format!("moved {{\n  from = module.{from}\n  to = module.net\n}}\n")
+                )
+                .verdict(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_root_that_moves_out_of_every_stage_leaves_lockstep() {
+    assert_eq!(
+        remote_roots()
+            .remove("prod")
+            .calls("live", &format!("{MODULE}?ref={C}"))
+            .verdict(),
+        "left-lockstep"
+    );
+}
+
+#[test]
+fn a_commit_that_is_not_locked_must_be_one_that_ran() {
+    let pin = |project: &Dir, stage: &str, commit: &str, tag: &str| {
+        project
+            .calls(stage, &format!("{MODULE}?ref={}", commit.repeat(40)))
+            .replace(
+                &format!("{stage}/main.tf"),
+                "\"\n}",
+                &format!("\" # {tag}\n}}"),
+            );
+    };
+    let project = roots(&["dev", "prod"], &format!("{MODULE}?ref={A}"));
+    for (commit, tag) in [("b", B), ("c", C)] {
+        pin(&project, "dev", commit, tag);
+        project.commit("Edit");
+    }
+    for (commit, expected) in [("b", ""), ("d", "version-changed")] {
+        pin(&project, "prod", commit, B);
+        assert_eq!(project.errors("--base HEAD"), expected);
+    }
+}

@@ -202,3 +202,34 @@ fn a_version_outside_the_order_of_stages_leaves_the_order_alone() {
     project.vend("promote vpc --to staging --offline").ok();
     assert_eq!(project.on("staging"), B);
 }
+
+#[test]
+fn a_pull_that_merges_keeps_mains_steps() {
+    let project = deployed();
+    project.git("clone -q . ../colleague");
+    for version in [B, C] {
+        for stage in ["dev", "staging"] {
+            project
+                .deploy(&format!("{stage}/a"), version, stage)
+                .commit("Edit");
+        }
+    }
+    let colleague = project.beside("colleague");
+    colleague
+        .write("notes.txt", "")
+        .commit("Note")
+        .git("pull -q --no-rebase --no-edit");
+    colleague.vend("promote vpc --to prod").ok();
+    assert_eq!(colleague.on("prod"), B);
+}
+
+#[test]
+fn a_soak_says_when_the_default_branch_is_unknown() {
+    let project = deployed();
+    project.write("vend.yaml", SOAK).git("branch -m trunk");
+    project.vend("status").says("which branch is the default");
+    project
+        .write("vend.yaml", format!("{SOAK}history: {{branch: trunk}}"))
+        .vend("status")
+        .omits("branch");
+}

@@ -201,6 +201,9 @@ fn an_ignored_stack_is_neither_moved_nor_pruned() {
         .reads("prune")
         .ok();
     project
+        .write("stacks/old/a.yaml", "import: [catalog/net]\nx: [")
+        .refuses("prune", "it may pin a version of vpc");
+    project
         .remove("stacks/old")
         .commit("Remove")
         .vend("prune")
@@ -249,4 +252,33 @@ fn a_generated_file_needs_force() {
         .refuses(&promote, "marked as generated");
     project.vend(&format!("{promote} --force")).ok();
     assert_eq!(project.on("dev"), B);
+}
+
+#[test]
+fn a_test_that_calls_a_root_does_not_hide_it() {
+    let project = remote_roots();
+    project.calls("prod/tests/setup", "../..").commit("Test");
+    assert_eq!(
+        project.replace("prod/main.tf", A, C).verdict(),
+        "skipped-stage"
+    );
+}
+
+#[test]
+fn a_pin_in_a_stages_child_module_is_named() {
+    remote_roots()
+        .calls("prod/b", "./net")
+        .calls("prod/b/net", &format!("{MODULE}?ref={C}"))
+        .warns("not-seen", "prod/b/net");
+}
+
+#[test]
+fn nothing_is_pruned_while_a_units_folder_cannot_be_told() {
+    let (project, _upstream) = Dir::vendored();
+    project
+        .write(
+            "prod/b/terragrunt.hcl",
+            "terraform {\n  source = \"../../${run_cmd(\"pick\")}\"\n}\n",
+        )
+        .refuses("prune", "cannot tell which folder");
 }
