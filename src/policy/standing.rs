@@ -44,9 +44,15 @@ pub struct StageStanding {
 pub struct Advice {
     pub command: String,
     pub why: String,
-    /// Set if the command is a promotion.
+    /// Set if the command moves pins.
     #[serde(skip)]
-    pub promotion: Option<AdvisedPromotion>,
+    pub moves: Option<AdvisedMove>,
+}
+
+/// What an advised move asks for.
+pub enum AdvisedMove {
+    Promotion(AdvisedPromotion),
+    Rollback { stage: Stage },
 }
 
 /// What an advised promotion asks for.
@@ -205,7 +211,7 @@ impl<'a> Lockstep<'a> {
         Some(Advice {
             command: format!("vend pull {}", self.component().argument()),
             why: format!("{} is not vendored", list(lacking)),
-            promotion: None,
+            moves: None,
         })
     }
 
@@ -213,14 +219,14 @@ impl<'a> Lockstep<'a> {
         let component = self.component();
         let version = standing.owed.first()?;
         let is_named = standing.held.contains(version);
-        let promotion = Some(AdvisedPromotion {
+        let moves = Some(AdvisedMove::Promotion(AdvisedPromotion {
             stage: standing.stage.clone(),
             takes: version.clone(),
             is_named,
-        });
+        }));
         Some(if is_named {
             Advice {
-                promotion,
+                moves,
                 command: commands::promote(component, Some(version), &standing.stage),
                 why: format!(
                     "held since a rollback; or `{}`",
@@ -231,7 +237,7 @@ impl<'a> Lockstep<'a> {
             Advice {
                 command: commands::promote(component, None, &standing.stage),
                 why: format!("takes {version}"),
-                promotion,
+                moves,
             }
         })
     }
@@ -253,13 +259,15 @@ impl<'a> Lockstep<'a> {
             Advice {
                 command: commands::rollback(self.component(), None, stage),
                 why: format!("{version} is rejected"),
-                promotion: None,
+                moves: Some(AdvisedMove::Rollback {
+                    stage: stage.clone(),
+                }),
             }
         } else {
             Advice {
                 command: format!("vend outdated {}", self.component().argument()),
                 why: format!("{version} is rejected, and {stage} needs a newer version"),
-                promotion: None,
+                moves: None,
             }
         })
     }

@@ -1,34 +1,46 @@
-//! Advice must work, so each promotion is rehearsed before it is advised.
+//! Advice must work, so each move is rehearsed before it is advised.
 
 use rayon::prelude::*;
 
 use super::{Direction, Mover, Terms};
-use crate::model::{Cause, Error, Result};
-use crate::policy::standing::{Advice, AdvisedPromotion, Standing};
+use crate::model::{Cause, Error, Result, Stage};
+use crate::policy::standing::{Advice, AdvisedMove, AdvisedPromotion, Standing};
 use crate::project::{Component, Snapshot};
 
 /// A rehearsal resolves all stacks again. Past this many instances in all, the edits are left out
 /// of it.
 const MAX_INSTANCES_RESOLVED: usize = 20_000;
 
-/// Where each component stands. A promotion that would be refused gives way to its remedy, or to
-/// the reason.
+/// Where each component stands. A move that would be refused gives way to its remedy, or to the
+/// reason.
 pub fn standings(snapshot: &Snapshot<'_>, components: &[Component<'_>]) -> Vec<Standing> {
     let mut standings: Vec<Standing> = components.par_iter().map(Component::standing).collect();
-    let promotions = standings
+    let moves = standings
         .iter()
         .flat_map(|standing| &standing.next)
-        .filter(|advice| advice.promotion.is_some())
+        .filter(|advice| advice.moves.is_some())
         .count();
-    let with_edits = promotions * snapshot.stacks.instances.len() <= MAX_INSTANCES_RESOLVED;
+    let with_edits = moves * snapshot.stacks.instances.len() <= MAX_INSTANCES_RESOLVED;
     for (standing, component) in standings.iter_mut().zip(components) {
         for advice in std::mem::take(&mut standing.next) {
-            match &advice.promotion {
-                Some(promotion) => match rehearse(snapshot, component, promotion, with_edits) {
-                    Ok(()) => standing.next.push(advice),
-                    Err(error) => instead(standing, snapshot, promotion, &error),
-                },
-                None => standing.next.push(advice),
+            let Some(advised) = &advice.moves else {
+                standing.next.push(advice);
+                continue;
+            };
+            match (rehearse(snapshot, component, advised, with_edits), advised) {
+                (Ok(()), _) => standing.next.push(advice),
+                (Err(error), AdvisedMove::Promotion(promotion)) => {
+                    instead(standing, snapshot, promotion, &error);
+                }
+                (Err(error), AdvisedMove::Rollback { stage }) => wait(
+                    standing,
+                    stage,
+                    format!(
+                        "{}, and cannot be rolled back: {}",
+                        advice.why,
+                        error.message()
+                    ),
+                ),
             }
         }
     }
@@ -38,18 +50,25 @@ pub fn standings(snapshot: &Snapshot<'_>, components: &[Component<'_>]) -> Vec<S
 fn rehearse(
     snapshot: &Snapshot<'_>,
     component: &Component<'_>,
-    promotion: &AdvisedPromotion,
+    advised: &AdvisedMove,
     with_edits: bool,
 ) -> Result<()> {
     snapshot.require_every_instance(component.id())?;
     Error::unless_empty(snapshot.damage.iter().cloned())?;
-    let version = promotion.is_named.then_some(&promotion.takes);
+    let (stage, direction, version) = match advised {
+        AdvisedMove::Promotion(AdvisedPromotion {
+            stage,
+            takes,
+            is_named,
+        }) => (stage, Direction::Promote, is_named.then_some(takes)),
+        AdvisedMove::Rollback { stage } => (stage, Direction::Rollback, None),
+    };
     let mover = Mover {
         snapshot,
         component,
         lockstep: &component.lockstep(version),
-        stage: &promotion.stage,
-        direction: Direction::Promote,
+        stage,
+        direction,
         terms: &Terms::default(),
     };
     let decision = mover.decide(version)?;
@@ -86,10 +105,18 @@ fn instead(
         standing.next.push(Advice {
             command,
             why: format!("so that {stage} can take {takes}"),
-            promotion: None,
+            moves: None,
         });
     }
+    wait(
+        standing,
+        stage,
+        format!("{takes} cannot be promoted: {}", error.message()),
+    );
+}
+
+fn wait(standing: &mut Standing, stage: &Stage, reason: String) {
     if let Some(cell) = standing.stages.iter_mut().find(|cell| cell.stage == *stage) {
-        cell.waiting = Some(format!("{takes} cannot be promoted: {}", error.message()));
+        cell.waiting = Some(reason);
     }
 }

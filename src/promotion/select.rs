@@ -61,7 +61,7 @@ impl Mover<'_> {
                     doubt
                         .with_severity(Severity::Warning)
                         .detail("so this is only the next lower version at hand"),
-                )
+                );
             }
             Ok(_) => {}
             Err(error) => error.diagnostics.push(doubt),

@@ -1,7 +1,7 @@
 //! What is advised works, and what is mistyped is refused.
 
 use super::{STAGES, deployed, remote_roots};
-use crate::fixtures::{B, S3};
+use crate::fixtures::{B, C, S3};
 use crate::support::Dir;
 
 #[test]
@@ -59,4 +59,25 @@ fn an_unknown_stack_is_an_error_everywhere() {
     ] {
         project.refuses(&format!("{line} --stack typo"), "unknown stack `typo`");
     }
+}
+
+#[test]
+fn a_rollback_that_would_be_refused_is_not_advised() {
+    let project = deployed();
+    project.deploy("dev/a", C, "dev").commit("Promote");
+    project
+        .vend(&format!("reject vpc@{C} --reason broken"))
+        .ok();
+    project
+        .vend("status")
+        .ok()
+        .says("vend rollback vpc --stage dev");
+    project
+        .write("elsewhere.yaml", project.read("stacks/dev/a.yaml"))
+        .remove("stacks/dev/a.yaml")
+        .link("stacks/dev/a.yaml", "../../elsewhere.yaml")
+        .vend("status")
+        .ok()
+        .omits("vend rollback")
+        .says("cannot be rolled back: refusing to write through a symlink");
 }

@@ -144,6 +144,7 @@ impl Walk {
             project.vend(&format!("{line} --offline")).ok();
             let change = Change::Pins(self.tool.pins(&project, &self.main));
             assert!(self.main.allows(&change), "{change:?}");
+            self.top.commit("Advised");
             self.main = self.main.after(&change, Age::Old);
             next = advice(&status(&project))
                 .into_iter()

@@ -162,8 +162,12 @@ impl Walk {
     /// Main moves on, and wins any conflict.
     fn take_main_in(&mut self, change: &mut Change) {
         self.top.git("switch -q main");
-        if let Change::Pins(pins) | Change::Hotfix(pins) = change {
-            let stack = self.pick(&self.main.present());
+        let stack = self.pick(&self.main.present());
+        // Such a revert would take the record of a move away, and leave the move.
+        let spoils_revert = matches!(&self.reverted, Some(Change::Pins(pins) | Change::Hotfix(pins)) if pins.iter().any(|(moved, _)| *moved == stack));
+        if let Change::Pins(pins) | Change::Hotfix(pins) = change
+            && !spoils_revert
+        {
             let version = self.version_near(self.main.pin(stack));
             if version != self.main.pin(stack) {
                 pins.retain(|(moved, _)| *moved != stack);
