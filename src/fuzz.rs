@@ -9,11 +9,11 @@ use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::constraint::Range;
 use crate::model::encoding::decode;
 use crate::model::files::{ConflictSides, MemoryFiles};
+use crate::model::number::Number;
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::secret::without_secrets;
 use crate::model::source::Origin;
 use crate::model::stage::StageNames;
-use crate::model::version::Number;
 use crate::model::{Content, Files, RelPath, Source, Version};
 use crate::stacks::terraform;
 use crate::syntax::glob::Glob;
@@ -121,7 +121,11 @@ fn module(files: &dyn Files) {
     let Ok(module) = Module::read(files, &root) else {
         return;
     };
-    drop(module.declared_state("default"));
+    drop(
+        module
+            .backend()
+            .map(|backend| backend.state(&root, "default")),
+    );
     for call in terraform::calls_in(files, &module).unwrap_or_default() {
         let text = files
             .text(&call.site.file)

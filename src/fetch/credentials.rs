@@ -1,5 +1,6 @@
 //! Which credentials go to which host. Each goes to its own host alone.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use crate::model::secret::{Login, Secret};
 use crate::model::{Environment, RelPath};
 use crate::syntax::hcl;
 use crate::sys::fs;
-use crate::sys::http::bearer;
+use crate::sys::http::{basic, bearer};
 use crate::sys::process::{self, Timeout};
 
 const GITHUB_TOKENS: [&str; 3] = [
@@ -27,6 +28,10 @@ const GITHUB_DOWNLOAD_HOSTS: [&str; 3] = [
     "api.github.com",
     "uploads.github.com",
 ];
+
+pub const DOCKER_HUB: [&str; 3] = ["docker.io", "index.docker.io", "registry-1.docker.io"];
+/// The user name with which Docker marks a password as a refresh token.
+pub const TOKEN_USER: &str = "<token>";
 
 const HELPER_TIMEOUT: Timeout = Timeout::Total(Duration::from_secs(30));
 
@@ -61,10 +66,37 @@ pub fn for_download(environment: &Environment, url: &Url) -> Option<Secret> {
     let is_github = url.scheme() == "https"
         && url.port().is_none()
         && GITHUB_DOWNLOAD_HOSTS.contains(&url.host_str()?);
-    if !is_github {
-        return None;
+    match environment.first_of(&GITHUB_TOKENS) {
+        Some(token) if is_github => Some(bearer(token)),
+        _ => netrc(environment, url).as_ref().map(basic),
     }
-    environment.first_of(&GITHUB_TOKENS).map(bearer)
+}
+
+/// The login in `~/.netrc` for a URL's host. A `default` entry would go to any host, so it is
+/// passed over.
+fn netrc(environment: &Environment, url: &Url) -> Option<Login> {
+    let path = environment
+        .get("NETRC")
+        .map(PathBuf::from)
+        .or_else(|| in_home(environment, ".netrc"))?;
+    let text = fs::read_text(&path).ok()??;
+    let mut words = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'))
+        .flat_map(str::split_whitespace);
+    let mut entries: Vec<BTreeMap<&str, &str>> = Vec::new();
+    while let Some(key) = words.next()
+        && key != "default"
+    {
+        if key == "machine" {
+            entries.push(BTreeMap::new());
+        }
+        entries.last_mut()?.insert(key, words.next()?);
+    }
+    let entry = [url.authority(), url.host_str()?]
+        .iter()
+        .find_map(|host| entries.iter().find(|entry| entry["machine"] == *host))?;
+    Some(login(entry.get("login")?, entry.get("password")?))
 }
 
 fn in_home(environment: &Environment, path: &str) -> Option<PathBuf> {
@@ -93,7 +125,7 @@ fn docker(environment: &Environment, registry: &str) -> Option<Login> {
         .map(PathBuf::from)
         .or_else(|| in_home(environment, ".docker"))?;
     let config = read_json(dir.join("config.json"))?;
-    let server = if registry.ends_with("docker.io") {
+    let server = if DOCKER_HUB.contains(&registry) {
         "https://index.docker.io/v1/"
     } else {
         registry
@@ -122,6 +154,11 @@ fn from_docker_file(config: &Value, server: &str) -> Option<Login> {
         .as_object()?
         .iter()
         .find(|(key, _)| host(key) == host(server))?;
+    if let Some(token) = entry["identitytoken"].as_str()
+        && !token.is_empty()
+    {
+        return Some(login(TOKEN_USER, token));
+    }
     let Some(pair) = entry["auth"].as_str() else {
         return Some(login(
             entry["username"].as_str()?,
@@ -133,17 +170,85 @@ fn from_docker_file(config: &Value, server: &str) -> Option<Login> {
     Some(login(user, password))
 }
 
-/// The block of a kind for `host` in Terraform's CLI configuration.
+/// The blocks of a kind in the CLI configuration of Terraform, and then in OpenTofu's.
+fn terraform_settings(environment: &Environment, kind: &str) -> Vec<hcl::Block> {
+    let paths = match environment.get("TF_CLI_CONFIG_FILE") {
+        Some(path) => vec![Some(PathBuf::from(path))],
+        None => vec![
+            in_home(environment, ".terraformrc"),
+            in_home(environment, ".tofurc"),
+            in_tofu_folder(environment, "tofurc"),
+        ],
+    };
+    let configs = paths
+        .into_iter()
+        .filter_map(|path| hcl::parse(&RelPath::root(), &fs::read_text(&path?).ok()??).ok());
+    configs
+        .flat_map(|config| config.blocks)
+        .filter(|block| block.kind == kind)
+        .collect()
+}
+
+fn in_tofu_folder(environment: &Environment, name: &str) -> Option<PathBuf> {
+    Some(
+        PathBuf::from(environment.get("XDG_CONFIG_HOME")?)
+            .join("opentofu")
+            .join(name),
+    )
+}
+
+/// The block of a kind for `host` in the CLI configuration.
 pub fn terraform_setting(environment: &Environment, kind: &str, host: &str) -> Option<hcl::Block> {
-    let path = environment
-        .get("TF_CLI_CONFIG_FILE")
-        .map(PathBuf::from)
-        .or_else(|| in_home(environment, ".terraformrc"))?;
-    let config = hcl::parse(&RelPath::root(), &fs::read_text(&path).ok()??).ok()?;
-    config
-        .blocks(kind)
+    terraform_settings(environment, kind)
+        .into_iter()
         .find(|block| block.label().eq_ignore_ascii_case(host))
-        .cloned()
+}
+
+fn from_login_file(environment: &Environment, host: &str) -> Option<Secret> {
+    let paths = [
+        in_home(environment, ".terraform.d/credentials.tfrc.json"),
+        in_tofu_folder(environment, "credentials.tfrc.json"),
+    ];
+    paths.into_iter().find_map(|path| {
+        read_json(path?)?["credentials"][host]["token"]
+            .as_str()
+            .map(bearer)
+    })
+}
+
+/// Asks the `credentials_helper`, which is a program among the plugins.
+fn from_terraform_helper(environment: &Environment, host: &str) -> Option<Secret> {
+    let helper = terraform_settings(environment, "credentials_helper")
+        .into_iter()
+        .next()?;
+    let name = format!("terraform-credentials-{}", helper.label());
+    let dir = in_home(environment, ".terraform.d/plugins")?;
+    let for_platform = std::fs::read_dir(&dir)
+        .ok()?
+        .flatten()
+        .map(|entry| entry.path());
+    let mut candidates = [dir]
+        .into_iter()
+        .chain(for_platform)
+        .flat_map(|dir| std::fs::read_dir(dir).into_iter().flatten().flatten());
+    let is_helper = |file: &str| file == name || file.starts_with(&format!("{name}_v"));
+    let program = candidates
+        .find(|entry| entry.file_name().to_str().is_some_and(is_helper))?
+        .path();
+    let arguments = helper
+        .attribute("args")
+        .map_or(&[][..], hcl::Expr::items)
+        .iter()
+        .filter_map(hcl::Expr::text);
+    let output = process::run(
+        Command::new(program).args(arguments).args(["get", host]),
+        b"",
+        HELPER_TIMEOUT,
+    )
+    .ok()?;
+    serde_json::from_slice::<Value>(&output.stdout).ok()?["token"]
+        .as_str()
+        .map(bearer)
 }
 
 /// The token that Terraform would send to a module registry.
@@ -165,12 +270,8 @@ pub fn for_modules(environment: &Environment, host: &str) -> Option<Secret> {
                 .text("token")
                 .map(bearer)
         })
-        .or_else(|| {
-            read_json(in_home(environment, ".terraform.d/credentials.tfrc.json")?)?["credentials"]
-                [host]["token"]
-                .as_str()
-                .map(bearer)
-        })
+        .or_else(|| from_login_file(environment, host))
+        .or_else(|| from_terraform_helper(environment, host))
 }
 
 #[cfg(test)]

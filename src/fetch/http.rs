@@ -48,14 +48,19 @@ fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> R
             let response = fetcher
                 .observer
                 .during(&format!("Fetching {}", download.url), || {
-                    get(fetcher, &url, download, request)
+                    get(fetcher, &asked(&url, download, request), download, request)
                 })?;
-            if let Some(location) = response.header("x-terraform-get") {
-                return redirect::fetch_location(
-                    fetcher,
-                    &redirect::absolute(&response.url, location),
-                    request,
-                );
+            let is_page = is_page(&response) && may_point(download, request);
+            if let Some(location) = redirect::pointer(&response, is_page) {
+                return redirect::fetch_location(fetcher, &location, request);
+            }
+            if is_page {
+                return Diagnostic::error(format!(
+                    "{} gives a web page that points to no module",
+                    download.url
+                ))
+                .hint("check the address, and whether it needs a login")
+                .fail();
             }
             response.body
         }
@@ -92,6 +97,39 @@ fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> R
     })
 }
 
+/// Whether the address stands for a module rather than for a file, so that its server may point
+/// elsewhere.
+fn may_point(download: &Download, request: &Request<'_>) -> bool {
+    let path = download.url.splitn(4, '/').nth(3).unwrap_or_default();
+    let has_extension = path.rsplit('/').next().is_some_and(|name| {
+        name.rsplit_once('.')
+            .is_some_and(|(_, end)| end.starts_with(char::is_alphabetic))
+    });
+    let is_named = download.archive.is_some()
+        || download.filename.is_some()
+        || ArchiveFormat::of(&download.url).is_some();
+    !is_named
+        && !matches!(request.shape, Shape::File(_))
+        && (request.source.pointers > 0 || !has_extension)
+}
+
+/// Servers tell a request for a module by this key.
+fn asked(url: &str, download: &Download, request: &Request<'_>) -> String {
+    let sign = if url.contains('?') { '&' } else { '?' };
+    if may_point(download, request) {
+        format!("{url}{sign}terraform-get=1")
+    } else {
+        url.to_owned()
+    }
+}
+
+fn is_page(response: &http::Response) -> bool {
+    let start = printable(&response.body[..response.body.len().min(512)]).to_lowercase();
+    ["<!doctype html", "<html", "<head", "<meta"]
+        .iter()
+        .any(|tag| start.trim_start().starts_with(tag))
+}
+
 fn unpack(
     bytes: &[u8],
     name: &str,
@@ -109,6 +147,19 @@ fn unpack(
                     .fail();
             }
         },
+        None if request.source.pointers > 0 && ArchiveFormat::of(name).is_none() => {
+            match ArchiveFormat::sniff(bytes) {
+                Some(format) => (format, name),
+                None => {
+                    return Diagnostic::error(format!(
+                        "a server points to {}, which is no remote repository or archive",
+                        download.url
+                    ))
+                    .hint("tell the server's owner")
+                    .fail();
+                }
+            }
+        }
         None => ArchiveFormat::of(name).unwrap_or(plain),
     };
     // A bare tar has no checksum, and one that is cut between entries would read as whole.

@@ -15,6 +15,7 @@ mod registry;
 mod request;
 mod select;
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -156,6 +157,8 @@ pub struct Fetcher<'a> {
     has_given_up: AtomicBool,
     timeout: Duration,
     http: Client<'a>,
+    /// The git configuration that counts in the project, and would not in the cache.
+    git_includes: OnceLock<Vec<String>>,
     /// The git sources whose tags must be signed.
     pub signers: Vec<Signers>,
 }
@@ -176,6 +179,7 @@ impl<'a> Fetcher<'a> {
             has_given_up: false.into(),
             timeout,
             http: Client::new(timeout, observer),
+            git_includes: OnceLock::new(),
             signers: Vec::new(),
         }
     }

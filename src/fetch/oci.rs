@@ -277,18 +277,28 @@ impl Registry<'_> {
         response.success()
     }
 
+    fn is_docker_hub(&self) -> bool {
+        credentials::DOCKER_HUB.contains(&self.image.registry.as_str())
+    }
+
+    /// The host to ask, and the repository's name there.
+    fn place(&self) -> (&str, String) {
+        let name = &self.image.repository;
+        if !self.is_docker_hub() {
+            return (&self.image.registry, name.clone());
+        }
+        (
+            "registry-1.docker.io",
+            if name.contains('/') {
+                name.clone()
+            } else {
+                format!("library/{name}")
+            },
+        )
+    }
+
     fn send(&self, path: &str) -> Result<Response> {
-        let (host, repository) = match (self.image.registry.as_str(), &self.image.repository) {
-            ("docker.io", name) => (
-                "registry-1.docker.io",
-                if name.contains('/') {
-                    name.clone()
-                } else {
-                    format!("library/{name}")
-                },
-            ),
-            (host, name) => (host, name.clone()),
-        };
+        let (host, repository) = self.place();
         let prepare = |request: http::Request| {
             request
                 .header("accept", ACCEPT)
@@ -315,25 +325,33 @@ impl Registry<'_> {
                 .split('"')
                 .next()
         };
-        let own = self.image.registry.ends_with("docker.io")
+        let own = self.is_docker_hub()
             || asked_by.authority() == self.image.registry.trim_end_matches(":443");
-        let basic = if own { login.map(http::basic) } else { None };
+        let login = if own { login } else { None };
         let realm = match parameter("realm") {
             Some(realm) if challenge.to_lowercase().starts_with("bearer") => realm,
-            _ => return Ok(basic),
+            _ => return Ok(login.map(http::basic)),
         };
         let mut url = http::parse_url(realm)?;
-        url.query_pairs_mut()
-            .extend_pairs(parameter("service").map(|service| ("service", service)))
-            .append_pair(
-                "scope",
-                &format!("repository:{}:pull", self.image.repository),
-            );
-        let safe = url.scheme() == "https" || url.origin() == asked_by.origin();
-        let response = self.fetcher.http.send(
-            &http::Request::get(url).authorized(if safe { basic } else { None }),
-            &self.retry,
-        )?;
+        let usual_scope = format!("repository:{}:pull", self.place().1);
+        let mut fields = vec![("scope", parameter("scope").unwrap_or(&usual_scope))];
+        fields.extend(parameter("service").map(|service| ("service", service)));
+        let is_safe = url.scheme() == "https" || url.origin() == asked_by.origin();
+        let request = match if is_safe { login } else { None } {
+            Some(login) if login.user.expose() == credentials::TOKEN_USER => {
+                fields.extend([
+                    ("grant_type", "refresh_token"),
+                    ("refresh_token", login.password.expose()),
+                    ("client_id", "vend"),
+                ]);
+                http::Request::post_form(url, &fields)
+            }
+            login => {
+                url.query_pairs_mut().extend_pairs(fields);
+                http::Request::get(url).authorized(login.map(http::basic))
+            }
+        };
+        let response = self.fetcher.http.send(&request, &self.retry)?;
         let reply: serde_json::Value = response.json().unwrap_or_default();
         Ok(reply["token"]
             .as_str()

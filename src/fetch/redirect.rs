@@ -1,12 +1,42 @@
 //! Sources that a server points to, as a registry does for each version.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use url::Url;
 
-use super::archive::ArchiveFormat;
 use super::request::{Fetched, Request};
 use super::{Fetcher, git, require_supported};
+use crate::model::encoding::printable;
 use crate::model::source::Origin;
 use crate::model::{Diagnostic, Result, Source};
+use crate::sys::http::Response;
+
+const MAX_POINTERS: u8 = 5;
+
+static META_TAG: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"(?is)<meta\s[^>]*name\s*=\s*["']?terraform-get\b[^>]*>"#).ok());
+static CONTENT: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"(?i)content\s*=\s*(?:"([^"]*)"|'([^']*)')"#).ok());
+
+/// Where a reply points, in its header or in a page's `<meta name="terraform-get">`.
+pub fn pointer(response: &Response, is_page: bool) -> Option<String> {
+    if let Some(location) = response.header("x-terraform-get") {
+        return Some(absolute(&response.url, location));
+    }
+    let page = is_page.then(|| printable(&response.body))?;
+    let found = CONTENT
+        .as_ref()?
+        .captures(META_TAG.as_ref()?.find(&page)?.as_str())?;
+    Some(absolute(
+        &response.url,
+        &found
+            .get(1)
+            .or(found.get(2))?
+            .as_str()
+            .replace("&amp;", "&"),
+    ))
+}
 
 /// A location from a reply, where it is relative to the address that was asked.
 pub fn absolute(base: &Url, location: &str) -> String {
@@ -29,15 +59,10 @@ pub fn fetch_location(
     require_supported(&source)?;
     let allowed = match &source.origin {
         Origin::Git { remote, .. } => !git::is_local(&remote.url),
-        Origin::Http(download) => {
-            ArchiveFormat::of(&download.url).is_some() || download.archive.is_some()
-        }
-        Origin::Oci(_) => true,
+        Origin::Http(_) | Origin::Oci(_) => true,
         Origin::Registry(_) | Origin::Local(_) | Origin::Other(_) => false,
     };
-    if !allowed
-        || (request.source.is_pointed_to && matches!(request.source.origin, Origin::Http(_)))
-    {
+    if !allowed || request.source.pointers == MAX_POINTERS {
         return Diagnostic::error(format!(
             "{} points to {source}, which is no remote repository or archive",
             request.source
@@ -46,7 +71,7 @@ pub fn fetch_location(
         .fail();
     }
     source.subdir = source.subdir.join(request.source.subdir.as_str());
-    source.is_pointed_to = true;
+    source.pointers = request.source.pointers + 1;
     fetcher.fetch(&Request {
         source: &source,
         ..request.clone()

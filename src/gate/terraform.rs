@@ -34,6 +34,14 @@ pub fn is_installed(environment: &Environment, program: &str) -> bool {
         .any(|dir| dir.join(program).is_file())
 }
 
+fn with<'a>(arguments: &[&'a str], more: &'a [String]) -> Vec<&'a str> {
+    arguments
+        .iter()
+        .copied()
+        .chain(more.iter().map(String::as_str))
+        .collect()
+}
+
 /// Terraform quotes the faulty line, which in a variables file may hold a secret.
 fn without_excerpts(errors: &str) -> String {
     let is_excerpt = |line: &&str| {
@@ -61,14 +69,27 @@ impl TerraformCli {
         for (file, content) in &setup.files {
             scratch.write(file, &content.bytes)?;
         }
-        let mut run = Run::new(self, scratch, &setup.dir)?;
+        let cli = self.named_by(setup);
+        let mut run = Run::new(&cli, scratch, &setup.dir)?;
         run.wrapper = setup.wrapper;
         run.variables.clone_from(&setup.variables);
         if let Some(workspace) = &setup.workspace {
             run.variables
                 .push(("TF_WORKSPACE".to_owned(), workspace.clone()));
         }
-        run.plan()
+        run.plan(setup)
+    }
+
+    /// The program that the stack names wins, unless this one says where that program is.
+    fn named_by(&self, setup: &PlanSetup) -> Self {
+        let program = setup
+            .program
+            .clone()
+            .filter(|named| self.program.rsplit('/').next() != Some(named));
+        Self {
+            program: program.unwrap_or(self.program.clone()),
+            timeout: self.timeout,
+        }
     }
 }
 
@@ -91,7 +112,7 @@ impl<'a> Run<'a> {
         );
         command
             .args(arguments)
-            .current_dir(self.dir.under(self.scratch.path()))
+            .current_dir(self.scratch.place_of(self.dir))
             .env("TF_IN_AUTOMATION", "1")
             .env("TF_INPUT", "0")
             .env("CHECKPOINT_DISABLE", "1");
@@ -133,24 +154,26 @@ impl<'a> Run<'a> {
             .fail()
     }
 
-    fn plan(&self) -> Result<Option<Summary>> {
-        if self.wrapper.is_some() {
-            // It may look for the top of the repository, and says so itself if it finds none.
-            let _ = git2::Repository::init(self.scratch.path());
-        }
-        let init = self.run(&["init", "-no-color", "-input=false"])?;
+    fn plan(&self, setup: &PlanSetup) -> Result<Option<Summary>> {
+        let init = self.run(&with(
+            &["init", "-no-color", "-input=false"],
+            &setup.init_arguments,
+        ))?;
         if !init.succeeded() && lacks_workspace(&init.errors()) {
             return Ok(None);
         }
         self.require_success("init", init)?;
         let file = self.data.path().join("plan").to_string_lossy().into_owned();
-        self.succeed(&[
-            "plan",
-            "-no-color",
-            "-input=false",
-            "-lock=false",
-            &format!("-out={file}"),
-        ])?;
+        self.succeed(&with(
+            &[
+                "plan",
+                "-no-color",
+                "-input=false",
+                "-lock=false",
+                &format!("-out={file}"),
+            ],
+            &setup.plan_arguments,
+        ))?;
         let shown = self.succeed(&["show", "-json", &file])?;
         let plan: Plan = serde_json::from_slice(&shown.stdout).map_err(|_| {
             Diagnostic::error("the plan's JSON cannot be read")
@@ -166,12 +189,7 @@ impl<'a> Run<'a> {
             .iter()
             .map(|platform| format!("-platform={platform}"))
             .collect();
-        self.succeed(
-            &["providers", "lock"]
-                .into_iter()
-                .chain(flags.iter().map(String::as_str))
-                .collect::<Vec<_>>(),
-        )?;
+        self.succeed(&with(&["providers", "lock"], &flags))?;
         let file = self.dir.join(LOCK_FILE).under(self.scratch.path());
         Ok(fs::read_text(&file)?.unwrap_or_default())
     }

@@ -254,10 +254,15 @@ fn resources(old: &Surface, new: &Surface) -> Vec<Difference> {
         })
         .collect();
     let lost = lost.into_iter().map(|(address, what)| {
+        let how = if new.destroyed.iter().any(|outer| is_in(address, outer)) {
+            "and Terraform destroys it, since its `removed` block lacks `destroy = false`"
+        } else {
+            "with no `moved` or `removed` block"
+        };
         differs(
             DifferenceKind::ResourceRemoved,
             address,
-            format!("{address} {what}, with no `moved` or `removed` block"),
+            format!("{address} {what}, {how}"),
         )
     });
     lost.chain(new.moved.difference(&old.moved).map(|(from, to)| {

@@ -1,5 +1,6 @@
 //! What a Terraform module says about itself, and the class of a change to that.
 
+mod backend;
 pub mod change;
 mod comparison;
 mod module;
@@ -8,6 +9,7 @@ pub mod plan;
 mod surface;
 mod types;
 
+pub use backend::BackendConfig;
 pub use comparison::Comparison;
-pub use module::{Module, is_terraform_file};
+pub use module::{GENERATED_BACKEND, Module, Program, is_override, is_terraform_file};
 pub use surface::Surface;

@@ -1,9 +1,45 @@
 //! The blocks of one folder of Terraform files.
 
-use crate::model::state::{self, Certainty, State};
+use super::BackendConfig;
 use crate::model::{Error, Files, RelPath, Result};
+use crate::syntax::hcl::evaluate::{Locals, Scope, evaluate_block};
+use crate::syntax::hcl::value::{Outcome, Value};
 use crate::syntax::hcl::{self, Block, Expr};
-use crate::syntax::hcl_json;
+
+/// The file that Atmos writes a stack's backend to.
+pub const GENERATED_BACKEND: &str = "backend.tf.json";
+
+/// The two programs, which read a folder differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    Terraform,
+    OpenTofu,
+}
+
+impl Program {
+    /// The one that a command runs, if its name tells.
+    pub fn named(command: &str) -> Option<Self> {
+        let name = command.rsplit('/').next().unwrap_or(command);
+        if name.contains("tofu") {
+            Some(Self::OpenTofu)
+        } else {
+            name.starts_with("terraform").then_some(Self::Terraform)
+        }
+    }
+
+    pub fn registry(self) -> &'static str {
+        match self {
+            Self::Terraform => "registry.terraform.io",
+            Self::OpenTofu => "registry.opentofu.org",
+        }
+    }
+}
+
+pub fn is_override(file: &RelPath) -> bool {
+    let name = file.name().trim_end_matches(".json");
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    stem == "override" || stem.ends_with("_override")
+}
 
 pub fn is_terraform_file(path: &RelPath) -> bool {
     [".tf", ".tofu", ".tf.json", ".tofu.json"]
@@ -12,27 +48,32 @@ pub fn is_terraform_file(path: &RelPath) -> bool {
         && !path.name().starts_with('.')
 }
 
-/// Each file of a folder, parsed. OpenTofu reads `x.tofu` instead of `x.tf`.
-fn parse_all(files: &dyn Files, dir: &RelPath) -> Result<Vec<Result<(RelPath, Block)>>> {
+/// Each file of a folder, parsed, with override files last. OpenTofu reads `x.tofu` instead of
+/// `x.tf`, and Terraform never does.
+fn parse_all(
+    files: &dyn Files,
+    dir: &RelPath,
+    program: Program,
+) -> Result<Vec<Result<(RelPath, Block)>>> {
     let paths = files.walk(dir, &|_| false)?;
-    let is_read = |path: &&RelPath| {
-        is_terraform_file(path)
-            && !path.name().rsplit_once(".tf").is_some_and(|(stem, rest)| {
-                paths.contains(&dir.join(&format!("{stem}.tofu{rest}")))
-            })
+    let has_twin = |path: &RelPath| {
+        path.name()
+            .rsplit_once(".tf")
+            .is_some_and(|(stem, rest)| paths.contains(&dir.join(&format!("{stem}.tofu{rest}"))))
     };
-    let parse = |path: &RelPath| {
-        let parser = if path.name().ends_with(".json") {
-            hcl_json::parse
-        } else {
-            hcl::parse
-        };
-        Ok((
-            path.clone(),
-            parser(path, &files.text(path)?.unwrap_or_default())?,
-        ))
-    };
-    Ok(paths.iter().filter(is_read).map(parse).collect())
+    let mut read: Vec<&RelPath> = paths
+        .iter()
+        .filter(|path| is_terraform_file(path))
+        .collect();
+    read.retain(|path| match program {
+        Program::Terraform => !path.name().trim_end_matches(".json").ends_with(".tofu"),
+        Program::OpenTofu => !has_twin(path),
+    });
+    read.sort_by_key(|path| is_override(path));
+    Ok(read
+        .into_iter()
+        .map(|path| Ok((path.clone(), hcl::read(files, path)?.unwrap_or_default())))
+        .collect())
 }
 
 /// A folder's Terraform files, parsed.
@@ -42,24 +83,59 @@ pub struct Module {
 }
 
 impl Module {
+    /// With every file that either program would read.
     pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
+        Self::read_as(files, dir, Program::OpenTofu)
+    }
+
+    pub fn read_as(files: &dyn Files, dir: &RelPath, program: Program) -> Result<Self> {
         Ok(Self {
             dir: dir.clone(),
-            files: Error::collect(parse_all(files, dir)?)?,
+            files: Error::collect(parse_all(files, dir, program)?)?,
         })
     }
 
     /// As much of a component's folder as parses, for checks that Terraform itself will repeat.
     pub fn read_leniently(files: &dyn Files, dir: &RelPath) -> Result<Self> {
-        // Atmos writes this file for whichever stack ran last.
-        let own = parse_all(files, dir)?
-            .into_iter()
-            .flatten()
-            .filter(|(path, _)| path.name() != "backend.tf.json");
         Ok(Self {
             dir: dir.clone(),
-            files: own.collect(),
+            files: parse_all(files, dir, Program::OpenTofu)?
+                .into_iter()
+                .flatten()
+                .collect(),
         })
+    }
+
+    /// The blocks of a kind, with what override files change merged in, attribute by attribute.
+    pub fn merged(&self, kind: &str) -> Vec<Block> {
+        let mut merged: Vec<Block> = Vec::new();
+        for (file, block) in self.blocks(kind) {
+            let original = if is_override(file) {
+                merged.iter_mut().find(|known| known.labels == block.labels)
+            } else {
+                None
+            };
+            let Some(original) = original else {
+                merged.push(block.clone());
+                continue;
+            };
+            original
+                .attributes
+                .retain(|(name, _)| block.attribute(name).is_none());
+            original.attributes.extend(block.attributes.iter().cloned());
+            original
+                .blocks
+                .retain(|inner| block.blocks(&inner.kind).next().is_none());
+            original.blocks.extend(block.blocks.iter().cloned());
+        }
+        merged
+    }
+
+    pub fn scope(&self) -> ModuleScope<'_> {
+        ModuleScope {
+            module: self,
+            locals: Locals::default(),
+        }
     }
 
     /// What the `wanted` top-level blocks say, whichever files they stand in.
@@ -87,63 +163,48 @@ impl Module {
         sources.filter(|(.., path)| path.starts_with("./") || path.starts_with("../"))
     }
 
-    /// Where Terraform keeps the state when it runs in this folder with nothing else set.
-    pub fn default_state(&self) -> State {
-        self.declared_state("default")
-            .unwrap_or_else(|| State::InFolder {
-                file: self.dir.join("terraform.tfstate"),
-            })
+    /// The backend that the folder itself declares.
+    pub fn backend(&self) -> Option<BackendConfig> {
+        self.backend_in(&|_| true)
     }
 
-    /// Where the backend that the folder itself declares keeps a workspace's state.
-    pub fn declared_state(&self, workspace: &str) -> Option<State> {
-        let block = self
+    pub fn backend_in(&self, counts: &dyn Fn(&RelPath) -> bool) -> Option<BackendConfig> {
+        let inner = self
             .blocks("terraform")
-            .flat_map(|(_, block)| &block.blocks)
-            .filter(|block| matches!(block.kind.as_str(), "backend" | "cloud"))
-            .last()?;
+            .filter(|(file, _)| counts(file))
+            .flat_map(|(file, terraform)| terraform.blocks.iter().map(move |block| (file, block)));
+        let (_, block) = inner
+            .filter(|(_, block)| matches!(block.kind.as_str(), "backend" | "cloud"))
+            .max_by_key(|(file, _)| is_override(file))?;
         let kind = if block.kind == "cloud" {
             "cloud"
         } else {
             block.label()
         };
-        let mut backend = DeclaredBackend {
-            block,
-            certainty: Certainty::Known,
-        };
-        let address = state::address(kind, workspace, &mut backend);
-        Some(match self.dir.join(&address) {
-            _ if kind != "local" || address.starts_with('/') => State::Elsewhere {
-                address,
-                certainty: backend.certainty,
-            },
-            file if file.is_within(&self.dir) => State::InFolder { file },
-            file => State::Elsewhere {
-                address: file.to_string(),
-                certainty: backend.certainty,
-            },
-        })
+        Some(BackendConfig::new(
+            Value::text(kind),
+            evaluate_block(block, &self.scope()),
+        ))
     }
 }
 
-/// A `backend` or `cloud` block, and how much of it was literal.
-struct DeclaredBackend<'a> {
-    block: &'a Block,
-    certainty: Certainty,
+/// What a module's expressions can refer to before it runs.
+pub struct ModuleScope<'a> {
+    module: &'a Module,
+    locals: Locals,
 }
 
-impl state::Backend for DeclaredBackend<'_> {
-    fn setting(&mut self, path: &[&str]) -> Option<String> {
-        let (key, nested) = path.split_last()?;
-        let value = nested
-            .iter()
-            .try_fold(self.block, |block, kind| {
-                block.blocks.iter().find(|inner| inner.kind == *kind)
-            })?
-            .attribute(key)?;
-        if value.text().is_none() {
-            self.certainty = Certainty::Opaque;
+impl Scope for ModuleScope<'_> {
+    fn variable(&self, root: &str, name: &str) -> Option<Outcome> {
+        match (root, name) {
+            ("local", _) => Some(self.locals.get(name, self, || {
+                self.module
+                    .blocks("locals")
+                    .filter_map(|(_, locals)| locals.attribute(name))
+                    .last()
+            })),
+            ("path", "module" | "root") => Some(Ok(Value::text("."))),
+            _ => None,
         }
-        Some(value.text().unwrap_or(&value.source).to_owned())
     }
 }

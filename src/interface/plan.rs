@@ -39,6 +39,8 @@ pub struct ResourceChange {
     pub after: Value,
     #[serde(default)]
     pub after_unknown: Value,
+    #[serde(default)]
+    importing: Value,
 }
 
 /// Counts and addresses only: a plan's values may be secrets.
@@ -48,11 +50,16 @@ pub struct Summary {
     pub update: usize,
     pub replace: Vec<String>,
     pub delete: Vec<String>,
+    pub import: usize,
+    /// Taken out of the state, and left standing.
+    pub forget: usize,
     /// Moved or forgotten, with nothing done to the resource itself.
     pub moved: usize,
     pub unchanged: usize,
     /// The outputs that change.
     pub outputs: usize,
+    /// Whether any resource or output was there before.
+    pub saw_state: bool,
 }
 
 impl Plan {
@@ -64,6 +71,10 @@ impl Plan {
             .count();
         let mut summary = Summary {
             outputs,
+            saw_state: self
+                .output_changes
+                .values()
+                .any(|change| !change.before.is_null()),
             ..Summary::default()
         };
         for resource in self
@@ -78,12 +89,17 @@ impl Plan {
                     .iter()
                     .any(|planned| planned == action)
             };
+            let is_import = !resource.change.importing.is_null();
+            summary.import += usize::from(is_import);
+            summary.forget += usize::from(does("forget"));
+            summary.saw_state |= !is_import && resource.change.actions != ["create"];
             match (does("create"), does("delete")) {
                 (true, true) => summary.replace.push(resource.address.clone()),
                 (false, true) => summary.delete.push(resource.address.clone()),
                 (true, false) => summary.create += 1,
                 _ if does("update") => summary.update += 1,
                 _ if does("forget") || resource.previous_address.is_some() => summary.moved += 1,
+                _ if is_import => {}
                 _ => summary.unchanged += 1,
             }
         }
@@ -97,11 +113,7 @@ impl Summary {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.create + self.update + self.moved + self.outputs == 0 && !self.destroys()
-    }
-
-    pub fn only_creates(&self) -> bool {
-        self.create > 0 && self.update + self.moved + self.unchanged == 0 && !self.destroys()
+        self.create + self.update + self.import + self.moved + self.outputs == 0 && !self.destroys()
     }
 
     pub fn destruction(&self) -> impl Iterator<Item = String> {
@@ -125,6 +137,12 @@ impl std::fmt::Display for Summary {
             self.update,
             self.replace.len(),
             self.delete.len()
-        )
+        )?;
+        for (number, what) in [(self.import, "import"), (self.forget, "forget")] {
+            if number > 0 {
+                write!(f, ", {number} to {what}")?;
+            }
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Module;
 use super::types::Type;
 use crate::model::{Files, RelPath, Result};
-use crate::syntax::hcl::{Block, Expr, Value};
+use crate::syntax::hcl::{Block, Expr, Form};
 
 const MAX_NESTING: usize = 6;
 
@@ -32,7 +32,10 @@ pub struct Surface {
     /// Resources and module calls by address, each with whether it has `for_each`.
     pub resources: BTreeMap<String, bool>,
     pub moved: BTreeSet<(String, String)>,
+    /// What `removed` blocks take out of the state and leave standing.
     pub removed: BTreeSet<String>,
+    /// What the other `removed` blocks name, which Terraform destroys.
+    pub destroyed: BTreeSet<String>,
     /// The constraint on Terraform itself and on each provider.
     pub requirements: BTreeMap<String, String>,
 }
@@ -47,7 +50,7 @@ fn address(block: &Block, name: &str) -> Option<String> {
     block.attribute(name).map(|value| {
         value
             .text()
-            .unwrap_or(&value.source)
+            .unwrap_or(value.source())
             .split_whitespace()
             .collect()
     })
@@ -57,7 +60,7 @@ impl Surface {
     pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
         let module = Module::read(files, dir)?;
         let mut surface = Self::default();
-        for (_, block) in module.blocks("variable") {
+        for block in &module.merged("variable") {
             let conditions = block
                 .blocks("validation")
                 .filter_map(|validation| validation.attribute("condition"))
@@ -75,7 +78,7 @@ impl Surface {
                 },
             );
         }
-        for (_, block) in module.blocks("output") {
+        for block in &module.merged("output") {
             let shape = block
                 .attribute("value")
                 .and_then(|value| surface.shape(value));
@@ -116,19 +119,25 @@ impl Surface {
             .extend(module.blocks("moved").filter_map(|(_, block)| {
                 Some((full(address(block, "from")?), full(address(block, "to")?)))
             }));
-        self.removed.extend(
-            module
-                .blocks("removed")
-                .filter_map(|(_, block)| address(block, "from").map(full)),
-        );
+        for (_, block) in module.blocks("removed") {
+            let is_kept = block
+                .blocks("lifecycle")
+                .any(|lifecycle| is_true(lifecycle, "destroy") == Some(false));
+            let addresses = if is_kept {
+                &mut self.removed
+            } else {
+                &mut self.destroyed
+            };
+            addresses.extend(address(block, "from").map(full));
+        }
         self.resources
-            .extend(module.blocks("resource").map(|(_, block)| {
+            .extend(module.merged("resource").iter().map(|block| {
                 (
                     full(block.labels.join(".")),
                     block.attribute("for_each").is_some(),
                 )
             }));
-        for (_, block) in module.blocks("module") {
+        for block in &module.merged("module") {
             let name = full(format!("module.{}", block.label()));
             let inner = block
                 .text("source")
@@ -145,14 +154,14 @@ impl Surface {
     }
 
     fn shape(&self, value: &Expr) -> Option<String> {
-        let source = value.source.trim();
-        let shape = match &value.value {
-            Value::Text(_) | Value::Template(_) => "string",
-            Value::List(_) => "list",
-            Value::Object(_) => "map",
-            Value::Word(word) if word == "true" || word == "false" => "bool",
-            Value::Word(word) => word.parse::<f64>().ok().map(|_| "number")?,
-            Value::Call(function, _) => match function.as_str() {
+        let source = value.source().trim();
+        let shape = match &value.form {
+            Form::Text(_) | Form::Template(_) => "string",
+            Form::List(_) => "list",
+            Form::Object(_) => "map",
+            Form::Word(word) if word == "true" || word == "false" => "bool",
+            Form::Word(word) => word.parse::<f64>().ok().map(|_| "number")?,
+            Form::Call(function, _) => match function.as_str() {
                 "join" | "format" | "tostring" | "jsonencode" | "lower" | "upper" | "replace" => {
                     "string"
                 }
@@ -163,24 +172,24 @@ impl Surface {
                 "length" | "tonumber" => "number",
                 _ => return None,
             },
-            Value::Other
+            Form::Other
                 if source.starts_with('[')
                     && source.ends_with(']')
                     && source[1..].trim_start().starts_with("for ") =>
             {
                 "list"
             }
-            Value::Other if source.starts_with('{') && source.ends_with('}') => "map",
-            Value::Other if source.contains(' ') => return None,
-            Value::Other if source.contains("[*]") || source.contains(".*.") => "list",
-            Value::Other
+            _ if source.starts_with('{') && source.ends_with('}') => "map",
+            _ if source.contains(' ') => return None,
+            _ if source.contains("[*]") || source.contains(".*.") => "list",
+            Form::Path(..)
                 if !source.starts_with("var.")
                     && !source.starts_with("module.")
                     && (source.ends_with(".id") || source.ends_with(".arn")) =>
             {
                 "string"
             }
-            Value::Other => self
+            _ => self
                 .inputs
                 .get(source.strip_prefix("var.")?)?
                 .kind

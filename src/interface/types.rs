@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::syntax::hcl::{Expr, Value};
+use crate::syntax::hcl::{Expr, Form};
 
 /// A variable's `type`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,13 +46,13 @@ impl Type {
                 _ => Self::Any,
             }
         };
-        match &expr.value {
+        match &expr.form {
             // JSON, and Terraform before 0.12, write a type as a string.
-            Value::Text(text) => crate::syntax::hcl::expression(text)
+            Form::Text(text) => crate::syntax::hcl::expression(text)
                 .filter(|inner| inner.text().is_none())
                 .map_or(Self::Any, |inner| Self::parse(&inner)),
-            Value::Word(name) => named(name, None),
-            Value::Call(name, arguments) => named(name, arguments.first()),
+            Form::Word(name) => named(name, None),
+            Form::Call(name, arguments) => named(name, arguments.first()),
             _ => Self::Any,
         }
     }
@@ -100,8 +100,8 @@ impl Type {
 
 impl Attribute {
     fn parse(expr: &Expr) -> Self {
-        match &expr.value {
-            Value::Call(name, arguments) if name == "optional" => Self {
+        match &expr.form {
+            Form::Call(name, arguments) if name == "optional" => Self {
                 kind: arguments.first().map_or(Type::Any, Type::parse),
                 default: Some(
                     arguments

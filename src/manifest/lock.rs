@@ -266,7 +266,7 @@ impl Lock {
                     .any(|name| name.eq_ignore_ascii_case(".git"))
         };
         let is_revision = |text: &String| {
-            crate::model::version::is_commit_like(text) || text.parse::<Digest>().is_ok()
+            crate::model::number::is_commit_like(text) || text.parse::<Digest>().is_ok()
         };
         if let Some((address, _)) = lock
             .remotes
@@ -283,7 +283,7 @@ impl Lock {
         }
         for (target, entry) in &lock.targets {
             let is_commit = |commit: &String| {
-                commit.len() == 40 && crate::model::version::is_commit_like(commit)
+                commit.len() == 40 && crate::model::number::is_commit_like(commit)
             };
             let sound = !is_reserved(target)
                 && !entry.sources.is_empty()

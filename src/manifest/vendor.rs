@@ -28,6 +28,12 @@ const MAX_DEPTH: usize = 64;
 fn manifests_in(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
     let mut found = files.walk(dir, &|_| false)?;
     found.retain(|path| path.name().ends_with(".yaml") || path.name().ends_with(".yml"));
+    // The folder may be the project's root, with other tools' files in it.
+    let is_foreign = |path: &RelPath| {
+        !path.name().starts_with("vendor.")
+            && matches!(files.text(path), Ok(Some(text)) if !text.contains("AtmosVendorConfig") && !text.contains("sources") && !text.contains("imports"))
+    };
+    found.retain(|path| !is_foreign(path));
     Ok(found)
 }
 

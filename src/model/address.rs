@@ -3,28 +3,74 @@
 use std::ops::Range;
 
 use crate::model::RelPath;
-use crate::model::secret::without_logins;
+use crate::model::secret::{percent_decode, without_logins};
 
 /// The query keys that can hold a version.
-const VERSION_KEYS: [&str; 4] = ["ref", "version", "tag", "digest"];
+const VERSION_KEYS: [&str; 5] = ["ref", "rev", "version", "tag", "digest"];
 
-/// The bytes of the value of `key` in an address's query.
+/// The bytes of the value of `key` in an address's query. A subfolder may follow it.
 pub fn query_value(address: &str, key: &str) -> Option<Range<usize>> {
     let pair = ['?', '&']
         .iter()
         .find_map(|sign| address.find(&format!("{sign}{key}=")))?;
     let start = pair + key.len() + "?=".len();
-    let end = address[start..]
-        .find('&')
-        .map_or(address.len(), |length| start + length);
-    Some(start..end)
+    let value = address[start..].split('&').next()?;
+    Some(start..start + value.find("//").unwrap_or(value.len()))
+}
+
+/// The version in an address's query.
+pub fn version_in(address: &str) -> Option<String> {
+    let span = VERSION_KEYS
+        .iter()
+        .rev()
+        .find_map(|key| query_value(address, key))?;
+    Some(percent_decode(&address[span]))
+}
+
+/// A version as a query holds it, where a `+` would be a space. Slashes are escaped if they were in
+/// the `old` value.
+pub fn escaped(version: &str, old: &str) -> String {
+    let version = version.replace('+', "%2B");
+    if old.to_uppercase().contains("%2F") {
+        version.replace('/', "%2F")
+    } else {
+        version
+    }
+}
+
+/// The shorthands that go-getter takes, in the usual form: the subfolder after `//`, and before the
+/// query.
+pub fn longhand(source: &str) -> String {
+    let (place, query) = source.split_once('?').unwrap_or((source, ""));
+    let mut place = place.to_owned();
+    let mut query = query.to_owned();
+    if let Some(value) = query_value(source, "ref")
+        && let Some(rest) = source[value.end..].strip_prefix("//")
+    {
+        let subdir = format!("//{}", rest.split('&').next().unwrap_or(rest));
+        query = query.replacen(&subdir, "", 1);
+        place += &subdir;
+    }
+    if place.starts_with("github.com/")
+        && let Some((end, _)) = place.match_indices('/').nth(2)
+        && !place[end..].starts_with("//")
+        && end + 1 < place.len()
+    {
+        place = format!("{}/{}", &place[..end], place[end..].replacen("//", "/", 1));
+    }
+    if query.is_empty() {
+        place
+    } else {
+        format!("{place}?{query}")
+    }
 }
 
 /// The address with another value for `key`, if it has that key.
 pub fn with_query(address: &str, key: &str, value: &str) -> String {
     let mut address = address.to_owned();
     if let Some(span) = query_value(&address, key) {
-        address.replace_range(span, value);
+        let value = escaped(value, &address[span.clone()]);
+        address.replace_range(span, &value);
     }
     address
 }
@@ -40,7 +86,8 @@ pub fn with_version(address: &str, version: &str) -> String {
 
 /// A source without its pin, spelled the same for SSH and HTTPS.
 pub fn identity(source: &str) -> String {
-    let place = without_logins(source.split('?').next().unwrap_or(source));
+    let source = longhand(source);
+    let place = without_logins(source.split('?').next().unwrap_or(&source));
     let place = place.rsplit("::").next().unwrap_or(&place);
     let place = match place.split_once("://") {
         Some((_, rest)) => rest.to_owned(),
@@ -128,6 +175,21 @@ mod tests {
     }
 
     #[test]
+    fn shorthands_are_written_out() {
+        for (short, long) in [
+            ("github.com/a/b/c/d?ref=1", "github.com/a/b//c/d?ref=1"),
+            (
+                "github.com/a/b?ref=1//c&depth=1",
+                "github.com/a/b//c?ref=1&depth=1",
+            ),
+            ("github.com/a/b/c//d", "github.com/a/b//c/d"),
+            ("github.com/a/b/?ref=a/1", "github.com/a/b/?ref=a/1"),
+        ] {
+            assert_eq!(longhand(short), long);
+        }
+    }
+
+    #[test]
     fn a_host_takes_some_spellings_for_the_same() {
         for (one, other, is_same) in [
             (
@@ -172,6 +234,7 @@ mod tests {
             ("a?ref=1&depth=1", "a?ref=2&depth=1"),
             ("a?xref=1&tag=1", "a?xref=1&tag=2"),
             ("a/ref=1", "a/ref=1"),
+            ("a?ref=1//b", "a?ref=2//b"),
         ] {
             assert_eq!(with_version(before, "2"), after);
         }

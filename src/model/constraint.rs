@@ -5,10 +5,8 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
-use semver::Prerelease;
-
 use super::Version;
-use super::version::Number;
+use super::number::Number;
 
 /// How a term compares a version with its bound.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,11 +53,7 @@ impl Term {
             .take_while(|part| !is_wildcard(part))
             .collect();
         let bound = match fixed.as_slice() {
-            [] => Number {
-                series: String::new(),
-                parts: Vec::new(),
-                pre: Prerelease::EMPTY,
-            },
+            [] => Number::default(),
             _ => semantic(&fixed.join("."))?,
         };
         Some(Self { operator, bound })
@@ -93,7 +87,12 @@ impl Term {
 
 /// A version that Masterminds/semver accepts.
 pub fn semantic(text: &str) -> Option<Number> {
-    Number::parse(text).filter(|number| number.series.is_empty() && number.parts.len() <= 3)
+    let number = Number::parse(text)?;
+    let is_spelled_so = !text.contains(['_', '/', 'T', ':']) || !number.suffix.is_empty();
+    let has_valid_suffix = number.suffix.is_empty()
+        || (number.pre.as_str() == number.suffix && text.contains(&format!("-{}", number.suffix)));
+    (number.series.is_empty() && number.parts.len() <= 3 && is_spelled_so && has_valid_suffix)
+        .then_some(number)
 }
 
 /// A range such as `>=1.2 <2 || 3.x`.
@@ -197,7 +196,7 @@ impl Constraints {
             .filter(|(number, _)| number.series == series)
             .collect();
         numbered.sort_by(|a, b| {
-            a.0.compare(&b.0)
+            a.0.order(&b.0)
                 .then(a.1.as_str().len().cmp(&b.1.as_str().len()))
         });
         numbered.into_iter().map(|(_, tag)| tag.clone()).collect()

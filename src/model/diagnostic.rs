@@ -72,6 +72,8 @@ pub enum Cause {
     NotVendored,
     /// A state address is made from the folder's name, which `vend adopt` puts right.
     AddressFollowsFolder,
+    /// A version is written so that the tool passes over it.
+    IgnoredVersion,
     /// A key is a likely slip for a known one.
     MisspeltKey,
 }

@@ -16,6 +16,15 @@ pub struct ProjectEnv {
 }
 
 impl ProjectEnv {
+    /// A folder by itself, with no variables.
+    pub fn at(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            git_top: None,
+            variables: Environment::default(),
+        }
+    }
+
     /// That of the project's folder.
     pub fn name(&self) -> String {
         self.root
@@ -31,6 +40,15 @@ impl ProjectEnv {
             .as_ref()
             .map(|top| RelPath::between(&top.under(&self.root), &self.root))
             .unwrap_or_default()
+    }
+
+    pub fn absolute(&self, path: &RelPath) -> String {
+        format!(
+            "/{}",
+            RelPath::new(&self.root.to_string_lossy())
+                .join(path.as_str())
+                .as_str()
+        )
     }
 
     /// A path from a file or variable: absolute, or relative to `dir`.

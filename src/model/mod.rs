@@ -1,6 +1,7 @@
 //! The types that every other module speaks in.
 
 pub mod address;
+pub mod backend;
 pub mod change;
 mod component;
 pub mod constraint;
@@ -13,6 +14,7 @@ pub mod files;
 pub mod generated;
 pub mod instance;
 pub mod memo;
+pub mod number;
 pub mod observer;
 pub mod path;
 pub mod period;

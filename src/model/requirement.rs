@@ -4,7 +4,7 @@
 use std::cmp::Ordering::{Equal, Greater, Less};
 
 use super::constraint::semantic;
-use super::version::Number;
+use super::number::Number;
 
 /// What a constraint is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,9 +81,8 @@ impl Requirement {
                 .filter(|probe| probe[0] == major)
                 .any(|probe| {
                     requirement.admits(&Number {
-                        series: String::new(),
                         parts: probe.to_vec(),
-                        pre: semver::Prerelease::EMPTY,
+                        ..Number::default()
                     })
                 })
         };

@@ -126,6 +126,24 @@ impl From<&str> for Gate {
     }
 }
 
+/// One entry of `roots`: what a pipeline gives Terraform in some roots. `{stage}` stands for the
+/// root's stage.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(description = "")]
+pub struct RootSettings {
+    /// Globs of the roots' folders.
+    pub stacks: Vec<String>,
+    /// Each as for `-backend-config`: a file, from the root's folder, or `key=value`.
+    #[serde(default)]
+    pub backend_config: Vec<String>,
+    /// Each as for `-var-file`.
+    #[serde(default)]
+    pub var_files: Vec<String>,
+    /// The workspace to select.
+    pub workspace: Option<String>,
+}
+
 /// Demands signed tags of the git sources that a glob matches.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::address::longhand;
 use super::secret::{Login, PLAIN_KEYS, Secret, percent_decode, take_login, without_logins};
 use super::{Diagnostic, RelPath, Result};
 
@@ -15,8 +16,8 @@ pub struct Source {
     pub origin: Origin,
     /// The part to take; may be a glob with one match.
     pub subdir: RelPath,
-    /// Whether a server gave this address, which then may not give another.
-    pub is_pointed_to: bool,
+    /// How many servers have pointed the way to this address.
+    pub pointers: u8,
 }
 
 /// Where a source's files come from.
@@ -133,7 +134,7 @@ impl Source {
             shown: path.to_owned(),
             origin: Origin::Local(LocalPath(path.to_owned())),
             subdir: RelPath::root(),
-            is_pointed_to: false,
+            pointers: 0,
         }
     }
 
@@ -148,7 +149,8 @@ impl Source {
         if getter.is_none() && rest.starts_with(['.', '/']) {
             return Ok(Self::local(text));
         }
-        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let rest = longhand(rest);
+        let (rest, query) = rest.split_once('?').unwrap_or((&rest, ""));
         let query = Query(query.split('&').filter(|pair| !pair.is_empty()).collect());
         let (rest, login) = take_login(rest);
         let after_scheme = rest.find("://").map_or(0, |at| at + 3);
@@ -191,7 +193,7 @@ impl Source {
                 shown,
                 origin,
                 subdir,
-                is_pointed_to: false,
+                pointers: 0,
             }),
             Err(Unusable { reason, hint }) => invalid(reason, hint),
         }
@@ -228,6 +230,7 @@ fn origin(
     let repository = address.trim_end_matches('/').ends_with(".git") || address.contains("/_git/");
     let git = |url: String| git_origin(url, query, login.clone());
     match (getter, scheme) {
+        (None, None) if !repository && query.get("version").is_some() => module(place, query),
         (Some("git") | None, None) if scp => git(address.to_owned()),
         (Some("git") | None, None) if GIT_HOSTS.contains(&host) => {
             if host == "github.com" && place.trim_end_matches('/').split('/').count() != 3 {
@@ -265,7 +268,7 @@ fn origin(
         })),
         (None, Some("oci")) => image(place, query, login),
         (None, Some("tfr")) => module(place.trim_start_matches('/'), query),
-        (None, None) if query.get("version").is_some() => module(place, query),
+
         (None, None) if query.get("ref").is_some() => Err(Unusable {
             reason: "its host is not a known git host",
             hint: "start it with `git::https://`",
@@ -344,7 +347,9 @@ fn image(place: &str, query: &Query<'_>, login: Option<Login>) -> Result<Origin,
 pub fn registry_module(place: &str, version: Option<String>) -> Option<RegistryModule> {
     let (host, path) = match place.split('/').collect::<Vec<_>>().as_slice() {
         [namespace, _, _] if !namespace.contains(['.', ':']) => (PUBLIC_REGISTRY, place),
-        [host, _, _, _] if !GIT_HOSTS.contains(host) => place.split_once('/')?,
+        [host, _, _, _] if !["github.com", "bitbucket.org"].contains(host) => {
+            place.split_once('/')?
+        }
         _ => return None,
     };
     let plain = path
@@ -436,7 +441,7 @@ mod tests {
             "git::-oProxyCommand=x",
             "github.com/a/b?ref=--upload-pack=x",
             "github.com/a/b//../x",
-            "github.com/a/b/sub",
+            "github.com/a",
         ] {
             assert!(Source::parse(text).is_err(), "{text}");
         }

@@ -8,7 +8,8 @@ use super::RelPath;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Certainty {
     Known,
-    /// Part of the text is an expression that only Atmos can evaluate.
+    /// Part of the text is an expression that vend cannot evaluate, or is left for `init` to be
+    /// given.
     Opaque,
     /// That expression refers to the component's folder or version.
     FollowsFolder,
@@ -40,87 +41,6 @@ impl fmt::Display for State {
         match self {
             Self::InFolder { file } => file.fmt(f),
             Self::Elsewhere { address, .. } => f.write_str(address),
-        }
-    }
-}
-
-/// The settings of a Terraform backend.
-pub trait Backend {
-    fn setting(&mut self, path: &[&str]) -> Option<String>;
-}
-
-/// The keys that locate a state in the backends that have no layout of their own below. Credentials
-/// are left out.
-const LOCATING_KEYS: [&str; 9] = [
-    "address",
-    "bucket",
-    "namespace",
-    "prefix",
-    "workspace_key_prefix",
-    "path",
-    "key",
-    "schema_name",
-    "secret_suffix",
-];
-
-/// Where a backend keeps a workspace's state. For the local backend this is a path from the folder
-/// that Terraform runs in.
-pub fn address(kind: &str, workspace: &str, backend: &mut dyn Backend) -> String {
-    let mut or =
-        |path: &[&str], default: &str| backend.setting(path).unwrap_or_else(|| default.to_owned());
-    let is_default = workspace == "default";
-    match kind {
-        "local" if is_default => or(&["path"], "terraform.tfstate"),
-        "local" => format!(
-            "{}/{workspace}/terraform.tfstate",
-            or(&["workspace_dir"], "terraform.tfstate.d")
-        ),
-        "s3" if is_default => format!("s3://{}/{}", or(&["bucket"], ""), or(&["key"], "")),
-        "s3" => format!(
-            "s3://{}/{}/{workspace}/{}",
-            or(&["bucket"], ""),
-            or(&["workspace_key_prefix"], "env:"),
-            or(&["key"], "")
-        ),
-        "gcs" => format!(
-            "gs://{}/{}/{workspace}.tfstate",
-            or(&["bucket"], ""),
-            or(&["prefix"], "")
-        ),
-        "azurerm" => {
-            let suffix = if is_default {
-                String::new()
-            } else {
-                format!("env:{workspace}")
-            };
-            format!(
-                "azurerm://{}/{}/{}{suffix}",
-                or(&["storage_account_name"], ""),
-                or(&["container_name"], ""),
-                or(&["key"], "")
-            )
-        }
-        "cloud" | "remote" => {
-            let by_prefix = format!("{}{workspace}", or(&["workspaces", "prefix"], ""));
-            let name =
-                or(&["workspaces", "name"], &by_prefix).replace("{terraform_workspace}", workspace);
-            format!(
-                "{kind}://{}/{}/{name}",
-                or(&["hostname"], "app.terraform.io"),
-                or(&["organization"], "")
-            )
-        }
-        _ => {
-            let parts: Vec<String> = LOCATING_KEYS
-                .iter()
-                .filter_map(|key| backend.setting(&[key]))
-                .collect();
-            let place = super::secret::without_logins(&parts.join("/"));
-            if kind == "http" {
-                place
-            } else {
-                format!("{kind}://{place}/{workspace}")
-            }
         }
     }
 }

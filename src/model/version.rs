@@ -1,12 +1,11 @@
 //! Versions are text; some of them also have a number to be ordered by.
 
-use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
-use semver::Prerelease;
 use serde::{Deserialize, Serialize};
 
+use super::number::Number;
 use super::{Diagnostic, Result};
 
 /// A version exactly as written. `Ord` is by text, for maps; see [`Number`] for age.
@@ -59,65 +58,6 @@ impl fmt::Display for Version {
     }
 }
 
-/// Whether text could be an abbreviated or full commit id.
-pub fn is_commit_like(text: &str) -> bool {
-    (7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-/// The number in `v1.2.3`, `1.10`, `2024.01.05`, `2.0.0-rc.1` or `net-7`.
-#[derive(Clone, Debug)]
-pub struct Number {
-    /// What stands before the digits, less a `v`. Only numbers of one series compare.
-    pub series: String,
-    pub parts: Vec<u64>,
-    pub pre: Prerelease,
-}
-
-impl Number {
-    pub fn parse(text: &str) -> Option<Self> {
-        if is_commit_like(text) && !text.bytes().all(|byte| byte.is_ascii_digit()) {
-            return None;
-        }
-        let starts =
-            std::iter::once(0).chain(text.match_indices(['-', '/', '_']).map(|(at, _)| at + 1));
-        starts
-            .into_iter()
-            .find_map(|start| Self::bare(&text[start..], &text[..start]))
-    }
-
-    fn bare(text: &str, series: &str) -> Option<Self> {
-        let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
-        let text = text.split_once('+').map_or(text, |(number, _build)| number);
-        // A date such as 2024-01-05 is three numbers, not a prerelease of 2024.
-        let dashed = !text.contains('.') && text.split('-').all(|part| part.parse::<u64>().is_ok());
-        let (digits, pre) = match text.split_once('-') {
-            Some(halves) if !dashed => halves,
-            _ => (text, ""),
-        };
-        let parts = digits
-            .split(['.', '-'])
-            .map(|part| part.parse().ok())
-            .collect::<Option<_>>()?;
-        Some(Self {
-            series: series.to_owned(),
-            parts,
-            pre: Prerelease::new(pre).ok()?,
-        })
-    }
-
-    pub fn part(&self, index: usize) -> u64 {
-        self.parts.get(index).copied().unwrap_or(0)
-    }
-
-    pub fn compare(&self, other: &Self) -> Ordering {
-        let width = self.parts.len().max(other.parts.len());
-        let by_parts = (0..width)
-            .map(|index| self.part(index))
-            .cmp((0..width).map(|index| other.part(index)));
-        by_parts.then_with(|| self.pre.cmp(&other.pre))
-    }
-}
-
 /// The versions from oldest to newest, if all have numbers of one series.
 pub fn sort_by_number<'a>(versions: impl IntoIterator<Item = &'a Version>) -> Option<Vec<Version>> {
     let mut numbered: Vec<(Number, &Version)> = versions
@@ -130,7 +70,7 @@ pub fn sort_by_number<'a>(versions: impl IntoIterator<Item = &'a Version>) -> Op
     {
         return None;
     }
-    numbered.sort_by(|a, b| a.0.compare(&b.0).then_with(|| a.1.cmp(b.1)));
+    numbered.sort_by(|a, b| a.0.order(&b.0).then_with(|| a.1.cmp(b.1)));
     numbered.dedup_by(|a, b| a.1 == b.1);
     Some(
         numbered
@@ -167,6 +107,25 @@ mod tests {
             sorted(&["tf-up-10", "tf-up-5"]).unwrap(),
             ["tf-up-5", "tf-up-10"]
         );
+    }
+
+    #[test]
+    fn tags_are_ordered_as_their_authors_mean() {
+        for order in [
+            "1.0.0 1.0.0+9 1.0.0+10",
+            "1.0.0-alpha 1.0.0-rc2 1.0.0-rc10 1.0.0 1.0.0-hotfix.9 1.0.0-hotfix.10 1.0.1",
+            "1.0.0rc1 1.0.0",
+            "1.0.0-build.9 1.0.0-build.10",
+            "2024.01.05 2024.01.05-0830 2024.01.05-1030",
+            "20240105T083000Z 20240105T103000Z",
+            "net@1.9.0 net@1.10.0",
+            "route-53-v1.9.0 route-53-v1.10.0",
+            "modules/net/v1.9.0 modules/net/v1.10.0",
+            "v1.9.0_net v1.10.0_net",
+        ] {
+            let reversed: Vec<&str> = order.rsplit(' ').collect();
+            assert_eq!(sorted(&reversed).unwrap().join(" "), order);
+        }
     }
 
     #[test]

@@ -1,11 +1,21 @@
 //! `check`: the CI gate.
 
-use crate::model::Result;
+use crate::model::text::count;
+use crate::model::{ChangeSet, Diagnostic, Result};
+use crate::policy::rules;
 use crate::policy::rules::{Finding, Rule};
 use crate::project::Project;
+use crate::promotion::confirm::Witness;
 
-/// With a `base`, the change since that revision is checked too.
-pub fn run(project: &Project<'_>, base: Option<&str>) -> Result<Vec<Finding>> {
+/// What to check beyond the tree as it is.
+pub struct Request<'a> {
+    /// The revision since which the change is checked.
+    pub base: Option<&'a str>,
+    /// Whether Atmos and Terragrunt are asked too.
+    pub confirm: bool,
+}
+
+pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>> {
     let read = project.snapshot().and_then(|snapshot| {
         snapshot.ledgers()?;
         Ok(snapshot)
@@ -20,8 +30,22 @@ pub fn run(project: &Project<'_>, base: Option<&str>) -> Result<Vec<Finding>> {
                 .collect());
         }
     };
-    match base {
-        Some(revision) => snapshot.check_since(revision),
-        None => snapshot.check(),
+    let mut findings = match request.base {
+        Some(revision) => snapshot.check_since(revision)?,
+        None => snapshot.check()?,
+    };
+    if request.confirm {
+        let testimony = Witness::new(project, &ChangeSet::default(), &snapshot.stacks)?.ask()?;
+        project.observer.notice(Diagnostic::note(format!(
+            "Atmos or Terragrunt described {} of {}",
+            testimony.count(),
+            count(snapshot.stacks.instances.len(), "instance")
+        )));
+        findings.extend(rules::of_disagreements(
+            &project.settings.check,
+            testimony.disagreements,
+        )?);
+        findings.sort();
     }
+    Ok(findings)
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::model::address::{is_named, short_name};
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::text::{list, unknown};
-use crate::model::{Diagnostic, Observer, Result, Version, family};
+use crate::model::{Diagnostic, Observer, ProjectEnv, Result, Version, family};
 use crate::stacks::terraform::{self, Call, Folder, Selector};
 use crate::sys::fs::AtPath;
 use crate::workspace::Disk;
@@ -106,7 +106,7 @@ fn search<'a>(dir: &'a SearchDir, observer: &dyn Observer) -> Result<Vec<FoundCa
     let disk = Disk::new(&dir.path);
     let folders: Vec<_> = terraform::folders(&disk, &[])?
         .par_iter()
-        .map(|folder| Folder::read(&disk, folder))
+        .map(|folder| Folder::read(&disk, &ProjectEnv::at(&dir.path), folder, None))
         .collect();
     let mut calls = Vec::new();
     for folder in folders {

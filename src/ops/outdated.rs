@@ -157,10 +157,18 @@ fn root_lags(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Vec<RootLag> {
     if only.takes_all() {
         let mut lists = BTreeMap::new();
         for root in &snapshot.stacks.roots {
+            let program =
+                providers::program_that_locked(snapshot.files, root).or(project.settings.program());
             for (name, version) in providers_of(snapshot, root) {
+                let address = match program {
+                    Some(program) if name.matches('/').count() == 1 => {
+                        format!("{}/{name}", program.registry())
+                    }
+                    _ => name.clone(),
+                };
                 let tags = lists
-                    .entry(name.clone())
-                    .or_insert_with(|| project.fetcher().provider_versions(&name))
+                    .entry(address.clone())
+                    .or_insert_with(|| project.fetcher().provider_versions(&address))
                     .clone();
                 add(
                     RootLag {

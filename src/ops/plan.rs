@@ -71,16 +71,15 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Planned>> {
         Verifier::new(&snapshot, &edited, &after).only_these_moved(&repins)?;
     }
 
-    let planned = plan::all(
+    let plans = plan::all(
         project,
         &changes,
         &Repinned::all(selected, &after),
+        &after,
         &plan::terraform(project, request.timeout),
     )?;
-    project
-        .observer
-        .notice_all(plan::verdicts(&planned, request.terms));
-    Ok(planned)
+    project.observer.notice_all(plans.verdicts(request.terms));
+    Ok(plans.made)
 }
 
 fn select<'s>(

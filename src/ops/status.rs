@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::history::Completeness;
-use crate::model::{Cause, ComponentId, Diagnostic, Result, Stage};
+use crate::model::{Cause, ComponentId, Diagnostic, Error, Result, Stage};
 use crate::policy::standing::Standing;
 use crate::project::{Component, Project};
 use crate::promotion::advice;
 use crate::stacks::Instance;
+use crate::stacks::state::Moment;
 
 /// All that `status` shows.
 pub struct Status {
@@ -22,8 +23,15 @@ pub struct Status {
     pub adoptable: BTreeSet<ComponentId>,
 }
 
+/// Which state addresses the instances have. Those in effect take reading each component's code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum States {
+    AsConfigured,
+    InEffect,
+}
+
 /// A broken manifest, lock or history is reported, and the rest still shows.
-pub fn run(project: &Project<'_>, name: Option<&str>) -> Result<Status> {
+pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<Status> {
     let snapshot = project.snapshot_despite_damage()?;
     let only = name.map(|name| snapshot.find_component(name)).transpose()?;
     let shown: Vec<&ComponentId> = match &only {
@@ -58,7 +66,21 @@ pub fn run(project: &Project<'_>, name: Option<&str>) -> Result<Status> {
         }
     }
 
+    let mut in_effect = Vec::new();
+    if states == States::InEffect {
+        let mut moment = Moment::new(snapshot.files, &snapshot.stacks);
+        in_effect = Error::collect(
+            snapshot
+                .stacks
+                .instances
+                .iter()
+                .map(|instance| moment.state_of(instance)),
+        )?;
+    }
     let mut instances = snapshot.stacks.instances;
+    for (instance, state) in instances.iter_mut().zip(in_effect) {
+        instance.state = state;
+    }
     if let Some(only) = &only {
         instances.retain(|instance| instance.is_of(only));
     }

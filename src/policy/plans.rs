@@ -7,12 +7,29 @@ use crate::model::{Diagnostic, InstanceId};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PlanTerms {
     pub allow_destroy: bool,
+    pub allow_empty_state: bool,
     pub expect_no_changes: bool,
 }
 
 impl PlanTerms {
     /// An error if the plan does more than it may, or a warning if it needs a second look.
     pub fn verdict(self, id: &InstanceId, plan: &Summary) -> Option<Diagnostic> {
+        if !plan.saw_state && !self.allow_empty_state {
+            return Some(
+                Diagnostic::error(format!(
+                    "the plan of {id} saw no state, so it proves nothing"
+                ))
+                .detail(plan.to_string())
+                .hint(
+                    "if it is deployed, check its backend and workspace; a root takes them from \
+                     `roots` in vend.yaml",
+                )
+                .hint(
+                    "if it is not, add `--allow-empty-state`, or list it under `not_deployed` in \
+                     vend.yaml",
+                ),
+            );
+        }
         if self.expect_no_changes && !plan.is_empty() {
             let mut problem =
                 Diagnostic::error(format!("{id} has changes: {plan}")).details(plan.destruction());
@@ -36,17 +53,8 @@ impl PlanTerms {
                     .hint(hint),
             );
         }
-        if plan.only_creates() {
-            return Some(
-                Diagnostic::warning(format!(
-                    "the plan of {id} only creates, as if it had no state"
-                ))
-                .hint(
-                    "if it is deployed, check its backend and workspace: this plan proves nothing",
-                ),
-            );
-        }
-        None
+        (!plan.saw_state)
+            .then(|| Diagnostic::warning(format!("the plan of {id} saw no state, as allowed")))
     }
 }
 
@@ -58,10 +66,17 @@ mod tests {
 
     #[test]
     fn verdicts() {
-        let nothing = Summary::default();
+        let nothing = Summary {
+            saw_state: true,
+            ..Summary::default()
+        };
+        let imports = Summary {
+            import: 1,
+            ..nothing.clone()
+        };
         let updates = Summary {
             update: 1,
-            ..Summary::default()
+            ..nothing.clone()
         };
         let creates = Summary {
             create: 1,
@@ -69,11 +84,12 @@ mod tests {
         };
         let deletes = Summary {
             delete: vec!["a.b".to_owned()],
-            ..Summary::default()
+            ..nothing.clone()
         };
         let usual = PlanTerms::default();
         let lenient = PlanTerms {
             allow_destroy: true,
+            allow_empty_state: true,
             ..usual
         };
         let strict = PlanTerms {
@@ -82,7 +98,10 @@ mod tests {
         };
         for (terms, plan, expected) in [
             (usual, &updates, None),
-            (usual, &creates, Some(Severity::Warning)),
+            (usual, &creates, Some(Severity::Error)),
+            (lenient, &creates, Some(Severity::Warning)),
+            (usual, &imports, None),
+            (strict, &imports, Some(Severity::Error)),
             (usual, &deletes, Some(Severity::Error)),
             (lenient, &deletes, Some(Severity::Warning)),
             (strict, &nothing, None),

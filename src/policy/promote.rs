@@ -339,7 +339,7 @@ fn has_lower_number(version: &Version, than: &Version) -> bool {
     version
         .number()
         .zip(than.number())
-        .is_some_and(|(own, other)| own.series == other.series && own.compare(&other).is_lt())
+        .is_some_and(|(own, other)| own.series == other.series && own.order(&other).is_lt())
 }
 
 #[cfg(test)]

@@ -2,25 +2,25 @@
 
 use crate::interface::change::Bump;
 use crate::model::constraint::Constraints;
+use crate::model::number::Number;
 use crate::model::{Diagnostic, Result, Version};
 
 /// The releases among `tags` that compare with `current`, oldest first. Prereleases count only for
 /// one who is on one.
 pub fn among(tags: &[Version], current: Option<&Version>) -> Vec<Version> {
     let number = current.and_then(Version::number);
-    let constraints = Constraints {
-        no_prereleases: number.as_ref().is_none_or(|number| number.pre.is_empty()),
-        ..Constraints::default()
+    let own = number.unwrap_or_default();
+    let mut releases = Constraints::default().admitted(tags, &own.series);
+    let is_own = |other: Number| {
+        other.variant() == own.variant() && (own.is_prerelease() || !other.is_prerelease())
     };
-    let mut releases =
-        constraints.admitted(tags, number.as_ref().map_or("", |number| &number.series));
-    releases.retain(|release| !is_floating(release, tags));
+    releases.retain(|release| release.number().is_some_and(is_own) && !is_floating(release, tags));
     // Of several spellings of one number, the last is kept.
     releases.reverse();
     releases.dedup_by(|a, b| {
         a.number()
             .zip(b.number())
-            .is_some_and(|(a, b)| a.compare(&b).is_eq())
+            .is_some_and(|(a, b)| a.order(&b).is_eq())
     });
     releases.reverse();
     releases
@@ -43,7 +43,7 @@ pub fn count_newer(releases: &[Version], version: &Version) -> Option<usize> {
         releases
             .iter()
             .filter_map(Version::number)
-            .filter(|other| other.compare(&number).is_gt())
+            .filter(|other| other.order(&number).is_gt())
             .count(),
     )
 }
@@ -115,6 +115,17 @@ mod tests {
             ("1.0.0 2.0.0-rc.1", "2.0.0-rc.1", "1.0.0 2.0.0-rc.1"),
             ("1.0.0 v1.0.0", "1.0.0", "v1.0.0"),
             ("net-1 net-2 db-3", "net-1", "net-1 net-2"),
+            (
+                "1.0.0-net 1.1.0-net 1.5.0-db 1.2.0-net-rc1 2.0.0",
+                "1.0.0-net",
+                "1.0.0-net 1.1.0-net",
+            ),
+            (
+                "1.0.0 1.0.0-hotfix1 1.5.0-db 1.6.0+db",
+                "1.0.0",
+                "1.0.0 1.0.0-hotfix1",
+            ),
+            ("1.0.0+10 1.0.0+9", "1.0.0+9", "1.0.0+9 1.0.0+10"),
         ] {
             let all: Vec<Version> = tags.split(' ').map(Version::new).collect();
             assert_eq!(

@@ -72,6 +72,7 @@ impl PastProject {
         families.extend(snapshot::families(files, &Manifests::default(), &lock));
         let inputs = Inputs {
             ignore: &settings.ignore,
+            roots: &settings.roots,
             ..project.past_inputs(files, &config, &settings.stages)
         };
         let stacks = Stacks::resolve(inputs, &families)?;

@@ -111,6 +111,8 @@ impl<'a> Project<'a> {
             todays_stages: None,
             ignore: &self.settings.ignore,
             atmos: &self.atmos,
+            program: self.settings.program(),
+            roots: &self.settings.roots,
             remote: &self.imports,
         }
     }

@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::{self, Deserializer};
 
+use crate::interface::Program;
 use crate::model::settings::{
-    HistorySettings, LockstepMode, ReleaseSettings, RolloutSettings, SETTINGS_FILE, Signers,
-    StageSettings,
+    HistorySettings, LockstepMode, ReleaseSettings, RolloutSettings, RootSettings, SETTINGS_FILE,
+    Signers, StageSettings,
 };
 use crate::model::text::list;
 use crate::model::text_or_map::{TextOrMap, texts_or_maps};
@@ -40,6 +41,10 @@ pub struct Settings {
     pub check: CheckSettings,
     /// The program that plans and tests: `terraform`, `tofu` or a path.
     pub terraform: Option<String>,
+    /// What Terraform roots are given when they run.
+    pub roots: Vec<RootSettings>,
+    /// Globs of the stacks that have no state yet, so that a plan may start from none.
+    pub not_deployed: Vec<String>,
     /// Git sources whose tags must be signed.
     pub signatures: Vec<Signers>,
     /// What `vend release` may do.
@@ -59,6 +64,8 @@ impl Default for Settings {
             history: HistorySettings::default(),
             check: CheckSettings::default(),
             terraform: None,
+            roots: Vec::new(),
+            not_deployed: Vec::new(),
             signatures: Vec::new(),
             release: ReleaseSettings::default(),
             rollout: RolloutSettings::default(),
@@ -94,6 +101,10 @@ impl Settings {
             .fail();
         }
         Ok(settings)
+    }
+
+    pub fn program(&self) -> Option<Program> {
+        Program::named(self.terraform.as_deref()?)
     }
 
     pub fn stage(&self, stage: &Stage) -> Option<&StageSettings> {

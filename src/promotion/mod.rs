@@ -4,6 +4,7 @@
 //! make several moves one change, a caller prepares each and does the rest itself.
 
 pub mod advice;
+pub mod confirm;
 mod destination;
 pub mod gates;
 mod interface_changes;
@@ -45,6 +46,7 @@ pub struct Terms {
     pub hotfix: bool,
     pub plan: bool,
     pub allow_destroy: bool,
+    pub allow_empty_state: bool,
     /// Whether they are meant for every component, so that a name need not match this one's
     /// instances.
     pub is_for_all: bool,

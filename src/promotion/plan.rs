@@ -1,28 +1,23 @@
 //! Real plans for pins that are not written yet, against the real state, in scratch copies.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::time::Duration;
 
-use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::gate::Scratch;
 use crate::gate::terraform::{TerraformCli, is_installed};
+use crate::gate::{InScratch, Scratch, side_by_side};
 use crate::interface::plan::Summary;
-use crate::model::{
-    ChangeSet, Content, Diagnostic, Error, Files, InstanceId, RelPath, Result, Stage, Version,
-};
+use crate::model::{ChangeSet, Content, Diagnostic, Files, InstanceId, Result, Stage, Version};
 use crate::policy::plans::PlanTerms;
 use crate::project::Project;
 use crate::stacks::needs::Applied;
-use crate::stacks::plan::{Answer, PlanRequest, PlanSetup, Programs, Question};
+use crate::stacks::plan::{PlanRequest, PlanSetup};
 use crate::stacks::{Instance, Stacks};
-use crate::sys::process::{self, Timeout, last_lines};
+use crate::syntax::glob::{Glob, any_match};
+use crate::vendoring::version_files;
 use crate::workspace::WorkTree;
 
-/// Plans mostly wait for a cloud, but each holds providers in memory.
-const PARALLEL_PLANS: usize = 4;
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const EMPTY_BACKEND: &str =
     "terraform {\n  backend \"local\" {\n    path = \"vend-empty.tfstate\"\n  }\n}\n";
@@ -36,6 +31,15 @@ pub struct Planned {
     pub version: Option<Version>,
     #[serde(flatten)]
     pub summary: Summary,
+    /// Whether it is known to have no state.
+    #[serde(skip)]
+    pub is_not_deployed: bool,
+}
+
+/// The plans that could be made, and why the others could not.
+pub struct Plans {
+    pub made: Vec<Planned>,
+    failures: Vec<Diagnostic>,
 }
 
 /// An instance as it is, and as it will be.
@@ -73,11 +77,18 @@ pub fn terraform(project: &Project<'_>, timeout: Duration) -> TerraformCli {
     }
 }
 
-pub fn verdicts(planned: &[Planned], terms: PlanTerms) -> Vec<Diagnostic> {
-    planned
-        .iter()
-        .filter_map(|planned| terms.verdict(&planned.id, &planned.summary))
-        .collect()
+impl Plans {
+    pub fn verdicts(&self, terms: PlanTerms) -> Vec<Diagnostic> {
+        let mut verdicts = self.failures.clone();
+        for planned in &self.made {
+            let terms = PlanTerms {
+                allow_empty_state: terms.allow_empty_state || planned.is_not_deployed,
+                ..terms
+            };
+            verdicts.extend(terms.verdict(&planned.id, &planned.summary));
+        }
+        verdicts
+    }
 }
 
 /// Plans each instance as it will be after `changes`. Those that are applied together share a plan.
@@ -85,8 +96,9 @@ pub fn all(
     project: &Project<'_>,
     changes: &ChangeSet,
     instances: &[Repinned<'_>],
+    after: &Stacks,
     terraform: &TerraformCli,
-) -> Result<Vec<Planned>> {
+) -> Result<Plans> {
     let mut runs = BTreeMap::new();
     for instance in instances
         .iter()
@@ -96,12 +108,13 @@ pub fn all(
     }
     let runs: Vec<Repinned<'_>> = runs.into_values().collect();
     let disk = WorkTree::open(project.env)?;
+    let not_deployed = Glob::all(&project.settings.not_deployed)?;
     let plan = |instance: &Repinned<'_>| {
         let Instance {
             id, stage, version, ..
         } = instance.new;
         let summary = project.observer.during(&format!("Planning {id}"), || {
-            one(project, &changes.over(&disk), *instance, terraform)
+            one(project, &changes.over(&disk), *instance, after, terraform)
         });
         let summary =
             summary.map_err(|error| error.map(|problem| problem.prefixed(&format!("{id}: "))))?;
@@ -110,34 +123,47 @@ pub fn all(
             stage: stage.clone(),
             version: version.clone(),
             summary,
+            is_not_deployed: !instance.new.enabled
+                || any_match(&not_deployed, &id.stack)
+                || any_match(&not_deployed, instance.new.home().as_str()),
         })
     };
-    let results: Vec<Result<Planned>> = match rayon::ThreadPoolBuilder::new()
-        .num_threads(PARALLEL_PLANS)
-        .build()
-    {
-        Ok(pool) => pool.install(|| runs.par_iter().with_max_len(1).map(plan).collect()),
-        Err(_) => runs.iter().map(plan).collect(),
+    let mut plans = Plans {
+        made: Vec::new(),
+        failures: Vec::new(),
     };
-    Error::collect(results)
+    for result in side_by_side::<_, Result<Planned>>(&runs, plan) {
+        match result {
+            Ok(planned) => plans.made.push(planned),
+            Err(error) => plans.failures.extend(error),
+        }
+    }
+    Ok(plans)
 }
 
 fn one(
     project: &Project<'_>,
     files: &dyn Files,
     Repinned { old, new }: Repinned<'_>,
+    after: &Stacks,
     terraform: &TerraformCli,
 ) -> Result<Summary> {
-    let scratch = Scratch::of(files)?;
+    let scratch = Scratch::for_stacks(files, project.env, after)?;
     let programs = InScratch {
-        project,
         scratch: &scratch,
+        variables: &project.env.variables,
+        observer: project.observer,
         timeout: terraform.timeout,
+    };
+    let fetched = match (new.download(), &new.version) {
+        (Some(_), Some(version)) => version_files::of_remote(project.fetcher(), new, version)?,
+        _ => None,
     };
     let setup = PlanRequest {
         inputs: project.inputs(files),
         old,
         new,
+        fetched: fetched.as_ref(),
         programs: &programs,
     }
     .setup()?;
@@ -152,38 +178,8 @@ fn one(
         )],
         workspace: Some("default".to_owned()),
         wrapper: None,
+        init_arguments: Vec::new(),
         ..setup
     };
     Ok(terraform.plan(&scratch, &from_nothing)?.unwrap_or_default())
-}
-
-/// Runs a tool's own program in a scratch copy.
-struct InScratch<'a> {
-    project: &'a Project<'a>,
-    scratch: &'a Scratch,
-    timeout: Duration,
-}
-
-impl Programs for InScratch<'_> {
-    fn is_installed(&self, program: &str) -> bool {
-        is_installed(&self.project.env.variables, program)
-    }
-
-    fn absolute(&self, path: &RelPath) -> String {
-        path.under(self.scratch.path()).display().to_string()
-    }
-
-    fn run(&self, question: &Question<'_>) -> Result<Answer> {
-        self.project.observer.trace(&question.why);
-        let mut command = Command::new(question.program);
-        command
-            .args(question.arguments)
-            .current_dir(self.scratch.path())
-            .envs(question.variables.iter().cloned());
-        let output = process::run(&mut command, b"", Timeout::Total(self.timeout))?;
-        Ok(Answer {
-            complaints: last_lines(&output.errors(), 10),
-            stdout: output.stdout,
-        })
-    }
 }

@@ -162,7 +162,7 @@ impl Mover<'_> {
         let edited = changes.over(snapshot.files);
         moved.interface = interface_changes(snapshot, &edited, &repins, self.direction, notices)?;
         let repinned = Repinned::all(repins.iter().map(|repin| repin.instance), &after);
-        moved.plans = self.plan(&changes, &repinned, notices)?;
+        moved.plans = self.plan(&changes, &repinned, &after, notices)?;
 
         for Repin {
             instance, version, ..
@@ -218,6 +218,7 @@ impl Mover<'_> {
         &self,
         changes: &ChangeSet,
         repinned: &[Repinned<'_>],
+        after: &Stacks,
         notices: &mut Vec<Diagnostic>,
     ) -> Result<Vec<Planned>> {
         let project = self.snapshot.project;
@@ -230,23 +231,26 @@ impl Mover<'_> {
         if !self.terms.plan && (is_rollback || !stage_asks) {
             return Ok(Vec::new());
         }
-        let planned = plan::all(
+        let plans = plan::all(
             project,
             changes,
             repinned,
+            after,
             &plan::terraform(project, plan::DEFAULT_TIMEOUT),
         )?;
         let terms = PlanTerms {
             // A rollback shows what it would destroy, and leaves the choice to whoever applies it.
             allow_destroy: self.terms.allow_destroy || is_rollback,
+            allow_empty_state: self.terms.allow_empty_state || is_rollback,
             expect_no_changes: false,
         };
-        let (errors, warnings): (Vec<_>, Vec<_>) = plan::verdicts(&planned, terms)
+        let (errors, warnings): (Vec<_>, Vec<_>) = plans
+            .verdicts(terms)
             .into_iter()
             .partition(Diagnostic::is_error);
         notices.extend(warnings);
         Error::unless_empty(errors)?;
-        Ok(planned)
+        Ok(plans.made)
     }
 
     /// One record for each pair of versions.

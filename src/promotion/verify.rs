@@ -58,6 +58,11 @@ impl<'a> Verifier<'a> {
             .map(|repin| (&repin.instance.id, repin))
             .collect();
         let mut problems = Vec::new();
+        for (instance, problem) in after.shared_downloads() {
+            if intended.contains_key(&instance.id) {
+                problems.push(problem.detail("that is what this move would leave"));
+            }
+        }
         for (old, new) in pairs {
             problems.extend(old.stranded_state(self.0.before.files, new));
             problems.extend(match intended.get(&old.id) {

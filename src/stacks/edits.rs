@@ -24,6 +24,8 @@ pub struct Edits(BTreeMap<RelPath, FileEdits>);
 struct FileEdits {
     by_start: BTreeMap<usize, Replacement>,
     by_path: Vec<Assignment>,
+    /// The lines of the YAML values that go, each with its key.
+    removed: BTreeMap<u32, String>,
 }
 
 /// New text for some bytes.
@@ -59,6 +61,13 @@ impl Edits {
         edits.by_path.push(Assignment { keys, value });
     }
 
+    /// Takes a key out of a YAML file, by where its value is. A file gets no other edit along with
+    /// this.
+    pub fn remove(&mut self, site: &Site, key: &str) {
+        let edits = self.0.entry(site.file.clone()).or_default();
+        edits.removed.insert(site.line, key.to_owned());
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -76,6 +85,9 @@ impl Edits {
 
 impl FileEdits {
     fn apply(self, file: &RelPath, mut text: String) -> Result<String> {
+        for (line, key) in self.removed.iter().rev() {
+            text = yaml::remove::entry(file, &text, key, *line)?;
+        }
         // From the end, so that each span still holds when its turn comes.
         for Replacement {
             span,

@@ -7,8 +7,8 @@ use crate::model::files::MemoryFiles;
 use crate::model::settings::StageSettings;
 use crate::model::{Content, Diagnostic, Environment, ProjectEnv, RelPath, Result, Source};
 
-const ATMOS: &str =
-    "stacks: {base_path: stacks, included_paths: ['*/*'], excluded_paths: ['catalog/*']}";
+const ATMOS: &str = "components: {terraform: {auto_generate_backend_file: true}}\nstacks: \
+                     {base_path: stacks, included_paths: ['*/*'], excluded_paths: ['catalog/*']}";
 
 /// An Atmos configuration, the default stages and whatever files a test adds.
 #[derive(Clone)]
@@ -74,6 +74,8 @@ impl MemoryProject {
             todays_stages: None,
             ignore: &[],
             atmos: &self.atmos,
+            program: None,
+            roots: &[],
             remote: self,
         }
     }

@@ -5,6 +5,7 @@
 //! that implements both, and a line in [`TOOLS`].
 
 pub mod atmos;
+pub mod confirm;
 mod doubt;
 mod edits;
 #[cfg(test)]
@@ -12,6 +13,7 @@ pub mod fixture;
 pub mod identity;
 mod incremental;
 mod instance;
+mod local_state;
 pub mod names;
 pub mod needs;
 pub mod plan;
@@ -29,17 +31,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 
 pub use self::atmos::adoption::{included_files, pin_and_anchor};
+pub use self::atmos::follows_folder::templates_on_the_folder;
+use self::confirm::Description;
 pub use self::doubt::{Doubt, Reach};
 pub use self::edits::{Edits, Syntax};
 pub use self::incremental::Units;
-pub use self::instance::{Code, Instance, Obstacle, ObstacleKind, Repin};
+pub use self::instance::{Backend, Code, Instance, Obstacle, ObstacleKind, Repin};
 use self::needs::Needs;
-use self::plan::{PlanRequest, PlanSetup};
+use self::plan::{PlanRequest, PlanSetup, Programs};
 pub use self::repin::repin;
 pub use self::resolve::Stacks;
 pub use self::unit::Unit;
 use self::unit::UnitReader;
-use crate::model::settings::StageSettings;
+use crate::interface::Program;
+use crate::model::settings::{RootSettings, StageSettings};
 use crate::model::{Content, Diagnostic, Files, InstanceId, ProjectEnv, RelPath, Result, Source};
 
 const TOOLS: &[&dyn Tool] = &[&atmos::Atmos, &terraform::Terraform];
@@ -60,6 +65,9 @@ pub struct Inputs<'a> {
     /// Globs of the stack files and roots to leave out.
     pub ignore: &'a [String],
     pub atmos: &'a atmos::Config,
+    /// The program that the settings name.
+    pub program: Option<Program>,
+    pub roots: &'a [RootSettings],
     pub remote: &'a dyn RemoteFiles,
 }
 
@@ -99,6 +107,19 @@ trait Tool: Sync {
 
     /// What a scratch copy needs before Terraform can plan an instance in it.
     fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup>;
+
+    /// What the tool's own program says of an instance. None where there is no program to ask.
+    fn describe(
+        &self,
+        inputs: Inputs<'_>,
+        instance: &Instance,
+        programs: &dyn Programs,
+    ) -> Result<Option<Description>>;
+
+    /// Has the tool's own program check all of its stacks, if it can.
+    fn validate(&self, _inputs: Inputs<'_>, _programs: &dyn Programs) -> Result<()> {
+        Ok(())
+    }
 
     /// Says so if a move from `old` to `new` would leave behind a state that the tool keeps in a
     /// place of its own.

@@ -1,6 +1,7 @@
 //! What a plan of an instance needs, said in the same way for every tool.
 
 use super::{Inputs, Instance};
+use crate::model::files::MemoryFiles;
 use crate::model::{Content, RelPath, Result};
 
 /// An instance to plan, as it is and as it will be.
@@ -9,6 +10,8 @@ pub struct PlanRequest<'a> {
     pub inputs: Inputs<'a>,
     pub old: &'a Instance,
     pub new: &'a Instance,
+    /// The files of the new version, where the tool would fetch them into a download.
+    pub fetched: Option<&'a MemoryFiles>,
     pub programs: &'a dyn Programs,
 }
 
@@ -27,6 +30,10 @@ pub struct PlanSetup {
     pub files: Vec<(RelPath, Content)>,
     pub variables: Vec<(String, String)>,
     pub wrapper: Option<&'static Wrapper>,
+    /// The Terraform or OpenTofu that the stack names.
+    pub program: Option<String>,
+    pub init_arguments: Vec<String>,
+    pub plan_arguments: Vec<String>,
 }
 
 /// A program that takes Terraform's arguments, and runs Terraform itself.
@@ -44,21 +51,14 @@ pub trait Programs {
     /// Where a path of the project is in the scratch copy.
     fn absolute(&self, path: &RelPath) -> String;
 
-    fn run(&self, question: &Question<'_>) -> Result<Answer>;
+    /// What it prints. Fails if it is missing, or fails itself.
+    fn run(&self, question: &Question<'_>) -> Result<Vec<u8>>;
 }
 
 /// A program to run for what it prints.
 pub struct Question<'a> {
-    /// A line for `--verbose`.
-    pub why: String,
     pub program: &'a str,
+    pub dir: &'a RelPath,
     pub arguments: &'a [&'a str],
     pub variables: Vec<(&'a str, String)>,
-}
-
-/// What a program printed.
-pub struct Answer {
-    pub stdout: Vec<u8>,
-    /// The end of its standard error.
-    pub complaints: Vec<String>,
 }

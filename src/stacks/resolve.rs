@@ -1,6 +1,6 @@
 //! All of a project's instances, from its units.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
 
@@ -189,6 +189,44 @@ impl Stacks {
         self.instances
             .iter()
             .filter_map(|instance| instance.stage.as_ref())
+    }
+
+    /// Each instance that may run another's code, since both are fetched into one folder.
+    pub fn shared_downloads(&self) -> Vec<(&Instance, Diagnostic)> {
+        let mut by_folder: BTreeMap<&RelPath, Vec<&Instance>> = BTreeMap::new();
+        for instance in self
+            .instances
+            .iter()
+            .chain(&self.ignored)
+            .filter(|instance| instance.enabled)
+        {
+            if let Some(dir) = instance.download() {
+                by_folder.entry(dir).or_default().push(instance);
+            }
+        }
+        let mut found = Vec::new();
+        for (dir, sharers) in by_folder {
+            for instance in &sharers {
+                let Some(other) = sharers
+                    .iter()
+                    .find(|other| other.version != instance.version)
+                else {
+                    break;
+                };
+                let message = format!(
+                    "{} and {} are on different versions, and Atmos fetches both into {dir}",
+                    instance.id, other.id
+                );
+                let problem = Diagnostic::error(message)
+                    .or_at(instance.location())
+                    .detail("whichever runs first decides the code for both")
+                    .hint(
+                        "give each its own workdir, with `provision: {workdir: {enabled: true}}`",
+                    );
+                found.push((*instance, problem));
+            }
+        }
+        found
     }
 
     /// The folders that some stack runs from, ignored or not.

@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::atmos::anchor::{self, Addresses};
-use super::{Inputs, Instance, Stacks};
-use crate::interface::Module;
+use super::local_state::state_files;
+use super::{Backend, Inputs, Instance, Stacks};
+use crate::interface::{GENERATED_BACKEND, Module, is_override};
 use crate::model::state::{Certainty, State};
 use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result};
+
+const HAVE_IT_WRITTEN: &str =
+    "set `components.terraform.auto_generate_backend_file: true` in atmos.yaml";
 
 /// A project's files and stacks at one moment.
 pub struct Moment<'a> {
@@ -33,29 +37,70 @@ impl<'a> Moment<'a> {
         Ok(&self.modules[dir])
     }
 
-    /// The state by the backend that the instance's folder declares, if it does.
-    fn declared_state(&mut self, instance: &Instance) -> Result<Option<State>> {
-        let (Some(dir), Some(workspace)) = (instance.dir(), &instance.workspace) else {
+    /// The state that a run of the instance uses.
+    pub fn state_of(&mut self, instance: &Instance) -> Result<Option<State>> {
+        let Some(configured) = &instance.state else {
             return Ok(None);
         };
-        Ok(self.module(dir)?.declared_state(workspace))
+        self.in_effect(instance, configured, instance.workspace.as_deref())
+            .map(Some)
+    }
+
+    /// The state that it would use if its stack `configured` this one.
+    fn in_effect(
+        &mut self,
+        instance: &Instance,
+        configured: &State,
+        workspace: Option<&str>,
+    ) -> Result<State> {
+        let otherwise = match &instance.backend {
+            Backend::OfStack => return Ok(configured.clone()),
+            Backend::Written => configured,
+            Backend::OfFolder { local } => local,
+        };
+        let Some(dir) = instance.dir() else {
+            return Ok(otherwise.clone());
+        };
+        let module = self.module(dir)?;
+        let declared = match instance.backend {
+            Backend::Written => module.backend_in(&is_override),
+            _ => module.backend(),
+        };
+        Ok(match (declared, workspace) {
+            (None, _) => otherwise.clone(),
+            (Some(declared), Some(workspace)) => declared.state(dir, workspace),
+            (Some(declared), None) => State::Elsewhere {
+                address: declared.state(dir, "<workspace>").to_string(),
+                certainty: Certainty::Opaque,
+            },
+        })
     }
 }
 
-/// A folder's own backend counts where the stack configures none.
-fn effective(configured: &State, declared: Option<State>) -> State {
-    match (configured, declared) {
-        (State::InFolder { .. }, Some(declared)) => declared,
-        _ => configured.clone(),
+/// Says so if stacks name a backend that their runs do not use.
+pub fn unwritten_backend(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Option<Diagnostic>> {
+    let mut moment = Moment::new(inputs.files, stacks);
+    for instance in &stacks.instances {
+        if let (Backend::OfFolder { local }, Some(configured)) =
+            (&instance.backend, &instance.state)
+            && configured != local
+            && let Some(used) = moment.state_of(instance)?
+            && used != *configured
+        {
+            return Ok(Some(
+                Diagnostic::warning("Atmos is not set to write the backends that the stacks name")
+                    .or_at(inputs.atmos.file.as_ref().map(Into::into))
+                    .detail(format!(
+                        "{} names {configured}, and uses {used}",
+                        instance.id
+                    ))
+                    .hint(format!(
+                        "unless your pipeline writes {GENERATED_BACKEND}, {HAVE_IT_WRITTEN}"
+                    )),
+            ));
+        }
     }
-}
-
-/// The state files in a folder.
-fn state_files(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
-    let workspaces = dir.join("terraform.tfstate.d");
-    let mut found = files.walk(dir, &|below| below.is_within(&workspaces))?;
-    found.retain(|path| path.name().ends_with(".tfstate"));
-    Ok(found)
+    Ok(None)
 }
 
 /// Two moments, to ask of each instance whether it keeps its state from one to the other.
@@ -72,21 +117,54 @@ impl Transition<'_> {
         let (Some(old_state), Some(new_state)) = (&old.state, &new.state) else {
             return Ok(None);
         };
-        let old_declared = self.before.declared_state(old)?;
-        let new_declared = self.after.declared_state(new)?;
-        if let (Some(was @ State::Elsewhere { .. }), Some(is)) = (&old_declared, &new_declared)
+        let was = self
+            .before
+            .in_effect(old, old_state, old.workspace.as_deref())?;
+        let is = self
+            .after
+            .in_effect(new, new_state, new.workspace.as_deref())?;
+        // A pipeline may write a backend that the tool does not, so the stack's own counts too.
+        if matches!(old.backend, Backend::OfFolder { .. })
+            && was != *old_state
+            && !matches!(old_state, State::InFolder { .. })
+            && let Some(problem) = self.compare(old, new, old_state.clone(), new_state.clone())?
+        {
+            return Ok(Some(problem));
+        }
+        let is_up_to_folders = was != *old_state
+            || is != *new_state
+            || matches!(old.backend, Backend::OfFolder { .. });
+        let stays_local = matches!(
+            (&was, &is),
+            (State::InFolder { .. }, State::InFolder { .. })
+        );
+        if is_up_to_folders
+            && !stays_local
             && was != is
             && old.workspace == new.workspace
+            && old.dir() != new.dir()
         {
             let hint = "the two folders declare different backends; give the new one the old one's";
-            return Ok(Some(self.differs(old, was, is).hint(hint)));
+            let is_unwritten =
+                matches!(&old.backend, Backend::OfFolder { local } if local != old_state);
+            return Ok(Some(
+                self.differs(old, &was, &is)
+                    .hint(hint)
+                    .hints(is_unwritten.then(|| format!("or {HAVE_IT_WRITTEN}"))),
+            ));
         }
+        self.compare(old, new, was, is)
+    }
 
+    fn compare(
+        &self,
+        old: &Instance,
+        new: &Instance,
+        was: State,
+        is: State,
+    ) -> Result<Option<Diagnostic>> {
         let has_moved = old.code != new.code || old.version != new.version;
-        match (
-            effective(old_state, old_declared),
-            effective(new_state, new_declared),
-        ) {
+        match (was, is) {
             (State::InFolder { file: was }, State::InFolder { file: is }) if was != is => {
                 self.local_state_left(old, &was)
             }
@@ -232,32 +310,39 @@ pub fn risks<'s>(inputs: Inputs<'_>, stacks: &'s Stacks) -> Result<Vec<(&'s Inst
         let Some(addresses) = by_id.get(&instance.id) else {
             continue;
         };
-        let mut state_at = |address: &anchor::Address| -> Result<State> {
-            if !matches!(address.state, State::InFolder { .. }) {
-                return Ok(address.state.clone());
-            }
-            Ok(effective(
-                &address.state,
-                moment.module(dir)?.declared_state(address.workspace()),
-            ))
+        let mut state_at = |address: &anchor::Address| {
+            moment.in_effect(instance, &address.state, Some(address.workspace()))
         };
-        let now = state_at(&addresses.now)?;
-        let after = state_at(&addresses.repinned)?;
-        if matches!(now, State::InFolder { .. }) {
+        let in_effect = [state_at(&addresses.now)?, state_at(&addresses.repinned)?];
+        let configured = [
+            addresses.now.state.clone(),
+            addresses.repinned.state.clone(),
+        ];
+        let is_local = |state: &State| matches!(state, State::InFolder { .. });
+        let follows = |[now, after]: &[State; 2]| {
+            !is_local(now)
+                && (now != after
+                    || matches!(
+                        now,
+                        State::Elsewhere {
+                            certainty: Certainty::FollowsFolder,
+                            ..
+                        }
+                    ))
+        };
+        if is_local(&in_effect[0]) {
             if !local_states.contains_key(dir) {
                 local_states.insert(dir, state_files(inputs.files, dir)?);
             }
             if let Some(file) = local_states[dir].first() {
                 risks.push((instance, Risk::LocalState { file: file.clone() }));
             }
-        } else if now != after
-            || matches!(
-                now,
-                State::Elsewhere {
-                    certainty: Certainty::FollowsFolder,
-                    ..
-                }
-            )
+        }
+        let is_written = instance.backend == Backend::Written;
+        if let Some([now, after]) = [Some(in_effect), (!is_written).then_some(configured)]
+            .into_iter()
+            .flatten()
+            .find(follows)
         {
             risks.push((
                 instance,

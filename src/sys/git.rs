@@ -119,6 +119,40 @@ impl Git {
     }
 }
 
+/// The user's configuration files that count only inside the repository at `dir`, as `includeIf
+/// "gitdir:…"` has it.
+pub fn conditional_includes(dir: &Path, environment: &Environment) -> Vec<String> {
+    let list = |git: Git| {
+        let output = git.local(
+            &[
+                "config",
+                "--list",
+                "--name-only",
+                "--show-scope",
+                "--show-origin",
+                "--null",
+            ],
+            b"",
+        );
+        output.map(|output| output.text()).unwrap_or_default()
+    };
+    let inside = list(Git::new(dir, environment));
+    if !inside.contains("\0includeif.") {
+        return Vec::new();
+    }
+    let outside = list(Git::new(dir, environment).env("GIT_DIR", "/dev/null"));
+    let mut files = Vec::new();
+    for entry in inside.split('\0').collect::<Vec<_>>().chunks(3) {
+        if let ["global" | "system", origin, _] = entry
+            && outside.split('\0').all(|known| known != *origin)
+        {
+            files.extend(origin.strip_prefix("file:").map(str::to_owned));
+        }
+    }
+    files.dedup();
+    files
+}
+
 /// Asked only after a failure, which saves a process on every good run.
 fn require_recent() -> Result<()> {
     let said = process::run(

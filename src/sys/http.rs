@@ -24,7 +24,7 @@ pub struct Request {
     /// The value of the `Authorization` header.
     pub authorization: Option<Secret>,
     pub headers: Vec<(&'static str, String)>,
-    /// JSON to post.
+    /// What to post: JSON, unless a header names another type.
     pub body: Option<String>,
 }
 
@@ -36,6 +36,17 @@ impl Request {
             headers: Vec::new(),
             body: None,
         }
+    }
+
+    pub fn post_form(url: Url, fields: &[(&str, &str)]) -> Self {
+        let body = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .finish();
+        Self {
+            body: Some(body),
+            ..Self::get(url)
+        }
+        .header("content-type", "application/x-www-form-urlencoded")
     }
 
     pub fn authorized(self, authorization: Option<Secret>) -> Self {
@@ -317,10 +328,18 @@ impl<'a> Client<'a> {
             builder = builder.header("authorization", authorization.expose());
         }
         let sent = match &request.body {
-            Some(body) => builder
-                .header("content-type", "application/json")
-                .body(body.as_str())
-                .map(|request| self.agent().run(request)),
+            Some(body) => {
+                if request
+                    .headers
+                    .iter()
+                    .all(|(name, _)| *name != "content-type")
+                {
+                    builder = builder.header("content-type", "application/json");
+                }
+                builder
+                    .body(body.as_str())
+                    .map(|request| self.agent().run(request))
+            }
             None => builder.body(()).map(|request| self.agent().run(request)),
         };
         let (head, body) = match sent {

@@ -17,13 +17,19 @@ pub fn own_files(
     lock: &Lock,
     changes: &mut ChangeSet,
 ) -> Result<()> {
+    let Some(from) = predecessor(snapshot, target) else {
+        return Ok(());
+    };
+    if let Some((file, backend)) = own_files::backend(snapshot, from)? {
+        let destination = target.path.join(file.name());
+        if changes.over(snapshot.files).kind(&destination).is_none() {
+            changes.create(destination, backend);
+        }
+    }
     // A frozen copy of a working folder is whole as it is.
     if !snapshot.is_declared(&target.component) {
         return Ok(());
     }
-    let Some(from) = predecessor(snapshot, target) else {
-        return Ok(());
-    };
     let mut copied = Vec::new();
     let mut shadowed = Vec::new();
     for file in own_files::list(snapshot.project, snapshot.files, &snapshot.lock, from)? {

@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 
 use crate::history::record::Fingerprint;
+use crate::interface::GENERATED_BACKEND;
 use crate::manifest::lock::{Lock, LockedTarget};
 use crate::model::files::IgnoreRules;
 use crate::model::generated::is_generated;
-use crate::model::{Digest, Files, RelPath, Result};
+use crate::model::{Content, Digest, Files, RelPath, Result};
 use crate::project::Snapshot;
 
 /// The files in `dir` that the user added: not vendored, not generated and not ignored by git.
@@ -24,6 +25,16 @@ pub fn list(
     let ignored = git.ignored(&found)?;
     found.retain(|path| !ignored.contains(path));
     Ok(found)
+}
+
+/// The backend in a folder, where Atmos does not write it anew for each run. It is part of no
+/// version, and must follow into each.
+pub fn backend(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Option<(RelPath, Content)>> {
+    if snapshot.project.atmos.terraform.writes_backend {
+        return Ok(None);
+    }
+    let file = dir.join(GENERATED_BACKEND);
+    Ok(snapshot.files.read(&file)?.map(|content| (file, content)))
 }
 
 /// The digests that history keeps of a version's folder.

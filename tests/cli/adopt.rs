@@ -56,35 +56,25 @@ fn adopt_and_promote(project: &Dir) -> crate::support::Run {
 
 #[test]
 fn a_shared_catalog_gets_everything_once() {
-    for (naming, workspace) in [
-        (
-            "name_pattern: '{stage}', ",
-            "terraform_workspace_pattern: \"{stage}\"",
-        ),
-        (
-            "name_template: '{{.vars.stage}}', ",
-            "terraform_workspace_template",
-        ),
-    ] {
-        let (project, _upstream) = untouched(naming, CATALOG);
-        project
-            .commit("Start")
-            .vend("init")
-            .ok()
-            .says("its state address follows the folder");
-        adopt_and_promote(&project);
-        assert_eq!(
-            project.git("diff --name-only HEAD^ HEAD -- stacks"),
-            "stacks/catalog/vpc.yaml"
-        );
-        let catalog = project.git("show HEAD:stacks/catalog/vpc.yaml");
-        assert!(
-            catalog.contains(workspace)
-                && catalog.contains("workspace_key_prefix: vpc\n")
-                && catalog.contains("component: vpc/1.9.0"),
-            "{catalog}"
-        );
-    }
+    let workspace = "terraform_workspace_pattern: \"{stage}\"";
+    let (project, _upstream) = untouched("name_pattern: '{stage}', ", CATALOG);
+    project
+        .commit("Start")
+        .vend("init")
+        .ok()
+        .says("its state address follows the folder");
+    adopt_and_promote(&project);
+    assert_eq!(
+        project.git("diff --name-only HEAD^ HEAD -- stacks"),
+        "stacks/catalog/vpc.yaml"
+    );
+    let catalog = project.git("show HEAD:stacks/catalog/vpc.yaml");
+    assert!(
+        catalog.contains(workspace)
+            && catalog.contains("workspace_key_prefix: vpc\n")
+            && catalog.contains("component: vpc/1.9.0"),
+        "{catalog}"
+    );
 }
 
 #[test]

@@ -10,8 +10,8 @@ fn project(config: &str, stack: &str, instances: &str) -> Dir {
     let project = Dir::project();
     project.write(
         "atmos.d/base.yaml",
-        "components: {terraform: {base_path: c}}\nstacks: {base_path: stacks, included_paths: \
-         ['**/*'], excluded_paths: ['lib/**']}\n",
+        "components: {terraform: {base_path: c, auto_generate_backend_file: true}}\nstacks: \
+         {base_path: stacks, included_paths: ['**/*'], excluded_paths: ['lib/**']}\n",
     );
     project.write("atmos.yaml", format!("base_path: ./\n{config}"));
     project.write(

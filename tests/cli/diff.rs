@@ -69,7 +69,12 @@ fn each_change_gets_the_least_honest_bump() {
             OLD.replace("old", "new") + STALE,
             "major",
         ),
-        (OLD.into(), "removed {\n  from = t.old\n}\n".into(), "patch"),
+        (OLD.into(), "removed {\n  from = t.old\n}\n".into(), "major"),
+        (
+            OLD.into(),
+            "removed {\n  from = t.old\n  lifecycle {\n    destroy = false\n  }\n}\n".into(),
+            "patch",
+        ),
         (requires(">= 4.0"), requires(">= 4.9"), "patch"),
     ] {
         let project = Dir::project();

@@ -8,9 +8,9 @@ pub const A: &str = "1.9.0";
 pub const B: &str = "1.10.0";
 pub const C: &str = "2.0.0";
 
-pub const ATMOS: &str = "base_path: ./\ncomponents: {terraform: {base_path: \
-                         components/terraform}}\nstacks: {base_path: stacks, included_paths: \
-                         ['*/*'], excluded_paths: ['catalog/*']}\n";
+pub const ATMOS: &str = "base_path: ./\ncomponents: {terraform: {base_path: components/terraform, \
+                         auto_generate_backend_file: true}}\nstacks: {base_path: stacks, \
+                         included_paths: ['*/*'], excluded_paths: ['catalog/*']}\n";
 pub const S3: &str = "terraform: {backend_type: s3, backend: {s3: {bucket: b, key: s.tfstate}}}\n";
 
 /// A manifest with one source, given as the entries of a flow map.

@@ -87,8 +87,7 @@ fn nesting() {
         ("(", ")"),
         ("!", ""),
         ("\"${", "}\""),
-        ("1 + ", ""),
-        ("a ? b : ", ""),
+        ("a ? ", " : b"),
     ] {
         let text = format!(
             "locals {{\n  a = {}1{}\n}}\n",
@@ -96,6 +95,14 @@ fn nesting() {
             close.repeat(100_000)
         );
         capped(Dir::project().write("envs/dev/main.tf", text), "check").says("invalid HCL");
+    }
+    // A chain is no nesting, however long.
+    for link in ["1 + ", "a ? b : "] {
+        let text = format!("locals {{\n  a = {}1\n}}\n", link.repeat(10_000));
+        Dir::project()
+            .write("envs/dev/main.tf", text)
+            .vend("check")
+            .ok();
     }
 }
 
@@ -196,8 +203,8 @@ fn templates() {
 fn a_template_that_is_slow_within_every_other_limit() {
     let turn = "{{ $_ := sha256sum $text }}";
     let template = format!(
-        "{{{{ $text := repeat 900000 \"a\" }}}}{{{{ range until 900 }}}}{{{{ range until 900 \
-         }}}}{turn}{{{{ end }}}}{{{{ end }}}}"
+        "{{{{ $text := repeat 900 (repeat 1000 \"a\") }}}}{{{{ range until 900 }}}}{{{{ range \
+         until 900 }}}}{turn}{{{{ end }}}}{{{{ end }}}}"
     );
     let project = Dir::project();
     project.write(

@@ -8,6 +8,7 @@ mod support;
 
 mod accidents;
 mod adopt;
+mod agreement;
 mod architecture;
 mod as_saved;
 mod atmos_cases;

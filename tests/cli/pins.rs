@@ -140,10 +140,15 @@ fn source_pins_move_and_stay_text() {
             "source: 'github.com/a/b//vpc?ref=1.10&depth=1'",
         ),
     ] {
-        let project = with_catalog("", &vpc(before));
-        project.vend("promote vpc@1.10 --to dev").ok();
-        project.vend("promote vpc --to prod").ok();
-        assert!(project.read("stacks/prod/a.yaml").ends_with(&vpc(after)));
+        let project = with_catalog(
+            "",
+            &vpc(&format!(
+                "{before}\n      provision: {{workdir: {{enabled: true}}}}"
+            )),
+        );
+        project.vend("promote vpc@1.10 --to dev --offline").ok();
+        project.vend("promote vpc --to prod --offline").ok();
+        assert!(project.read("stacks/prod/a.yaml").contains(after));
     }
 }
 

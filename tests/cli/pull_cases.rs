@@ -156,7 +156,7 @@ fn an_empty_selection_is_an_error() {
     project
         .write(
             "vendor.yaml",
-            manifest(&["source: github.com/acme/modules/sub, targets: [out]"]),
+            manifest(&["source: github.com/acme, targets: [out]"]),
         )
         .refuses("pull", "put `//`");
 }

@@ -88,8 +88,9 @@ fn adopting_changes_no_plan_and_promoting_changes_only_devs() {
     );
     project.write(
         "atmos.yaml",
-        "base_path: ./\ncomponents: {terraform: {base_path: components/terraform}}\nstacks: \
-         {base_path: stacks, included_paths: ['*'], name_pattern: '{stage}'}\n",
+        "base_path: ./\ncomponents: {terraform: {base_path: components/terraform, \
+         auto_generate_backend_file: true}}\nstacks: {base_path: stacks, included_paths: ['*'], \
+         name_pattern: '{stage}'}\n",
     );
     project.write(
         "stacks/catalog/vpc.yaml",

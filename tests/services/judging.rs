@@ -206,7 +206,7 @@ fn an_atmos_instance_is_planned_in_its_workspace_with_its_variables() {
             .vend("plan vpc --all-stages")
             .exits(1)
             .says("vpc in dev would replace")
-            .says("vpc in prod only creates");
+            .says("vpc in prod saw no state");
         assert!(
             before
                 == (

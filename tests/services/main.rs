@@ -8,9 +8,11 @@
 mod support;
 
 mod ci;
+mod differential;
 mod guide;
 mod judging;
 mod packaging;
+mod plans;
 mod programs;
 mod rollout;
 mod roots;

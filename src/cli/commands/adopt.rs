@@ -7,7 +7,7 @@ use crate::cli::flags::{Writing, network};
 use crate::cli::render::{GREEN, PLAIN, Page};
 use crate::model::text::count;
 use crate::model::{Result, Spec};
-use crate::ops::adopt::{self, Outcome};
+use crate::ops::adopt::{self, Outcome, Request};
 
 /// Make a component safe to promote, without moving any state
 #[derive(Args)]
@@ -25,6 +25,9 @@ pub struct AdoptArgs {
     /// The same as @VERSION
     #[arg(long, requires = "specs")]
     version: Option<String>,
+    /// Have the installed Atmos or Terragrunt confirm each address, before and after
+    #[arg(long)]
+    confirm: bool,
     /// Use only the cache
     #[arg(long)]
     offline: bool,
@@ -38,7 +41,14 @@ impl AdoptArgs {
         let Writing { dry_run, force } = self.writing;
         let outcome =
             context.in_project(self.writing.intent(), network(self.offline), |project| {
-                adopt::run(project, &specs, force)
+                adopt::run(
+                    project,
+                    &Request {
+                        specs: &specs,
+                        force,
+                        confirm: self.confirm,
+                    },
+                )
             })?;
         context
             .console
@@ -75,12 +85,30 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
     page.line(
         PLAIN,
         format!(
-            "The state addresses of {instances} are the same as before, and no longer follow the \
-             folder."
+            "As vend reads the stacks, the state addresses of {instances} are the same as before, \
+             and no longer follow the folder."
         ),
     );
+    match outcome.confirmed {
+        Some(0) => page.line(
+            PLAIN,
+            "No instance is run by Atmos or Terragrunt, so there was nobody to ask.",
+        ),
+        Some(confirmed) => page.line(
+            PLAIN,
+            format!(
+                "The installed tool gives the same code and addresses for {}, before and after.",
+                count(confirmed, "instance")
+            ),
+        ),
+        None => page.line(
+            PLAIN,
+            "Atmos and Terragrunt were not asked: `--confirm` does that, as does `vend check \
+             --confirm`.",
+        ),
+    };
     page.line(
         PLAIN,
-        "Review and commit this. Unless a warning says otherwise, a plan will show no changes.",
+        "Review and commit this, and see that a plan shows no changes.",
     );
 }

@@ -20,13 +20,22 @@ pub struct CheckArgs {
     /// Also check the change since this commit
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// Also ask the installed Atmos or Terragrunt for each instance's code and state address
+    #[arg(long)]
+    confirm: bool,
 }
 
 impl CheckArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let console = &context.console;
         context.in_project(Intent::Read, Network::Offline, |project| {
-            let found = check::run(project, self.base.as_deref())?;
+            let found = check::run(
+                project,
+                &check::Request {
+                    base: self.base.as_deref(),
+                    confirm: self.confirm,
+                },
+            )?;
             console.count(found.iter().map(|finding| &finding.diagnostic));
             let prefix = project.env.prefix();
             match console.format {

@@ -40,7 +40,10 @@ pub struct PlanArgs {
     /// Let replacements and deletes pass
     #[arg(long, requires = "reason")]
     allow_destroy: bool,
-    /// Why they may
+    /// Let a plan pass that finds no state, as for a first deployment
+    #[arg(long)]
+    allow_empty_state: bool,
+    /// Why replacements and deletes may pass
     #[arg(long, value_name = "TEXT", value_parser = flags::reason)]
     reason: Option<String>,
     /// Take only this share of the instances
@@ -74,6 +77,7 @@ impl PlanArgs {
             terms: PlanTerms {
                 expect_no_changes: self.expect_no_changes,
                 allow_destroy: self.allow_destroy,
+                allow_empty_state: self.allow_empty_state,
             },
             shard: self.shard,
             timeout: self.timeout.0.unsigned_abs(),
@@ -83,7 +87,7 @@ impl PlanArgs {
         })?;
         context.console.answer(&json!({"plans": planned}), |page| {
             if planned.is_empty() {
-                page.line(PLAIN, "There is no Terraform instance to plan.");
+                page.line(PLAIN, "No Terraform instance was planned.");
             } else {
                 plans::write(&planned, page);
             }

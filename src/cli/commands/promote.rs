@@ -36,6 +36,10 @@ pub struct PromoteArgs {
     /// Let replacements and deletes pass; the history keeps them with the reason
     #[arg(long, requires = "reason")]
     allow_destroy: bool,
+    /// Let a plan pass that finds no state, as for a first deployment
+    #[arg(long)]
+    allow_empty_state: bool,
+
     #[command(flatten)]
     flags: MoveFlags,
 }
@@ -46,6 +50,7 @@ impl PromoteArgs {
         let terms = Terms {
             plan: self.plan,
             allow_destroy: self.allow_destroy,
+            allow_empty_state: self.allow_empty_state,
             ..flags.terms()
         };
         let Some(spec) = &self.spec else {

@@ -13,7 +13,7 @@ use crate::cli::render::{
 use crate::fetch::Network;
 use crate::model::text::{count, list};
 use crate::model::{ComponentId, Location, Observer, Result, Stage, Version};
-use crate::ops::status::{self, Status};
+use crate::ops::status::{self, States, Status};
 use crate::policy::rules::Finding;
 use crate::policy::standing::Standing;
 use crate::stacks::Instance;
@@ -55,6 +55,7 @@ struct InstanceRow<'a> {
     pin: Option<Location>,
     workspace: Option<&'a str>,
     state: Option<String>,
+    partial_state: Option<String>,
 }
 
 impl<'a> From<&'a Instance> for InstanceRow<'a> {
@@ -70,6 +71,11 @@ impl<'a> From<&'a Instance> for InstanceRow<'a> {
             pin: pin_location(instance),
             workspace: instance.workspace.as_deref(),
             state: instance.state.as_ref().and_then(|state| state.known()),
+            partial_state: instance
+                .state
+                .as_ref()
+                .filter(|state| state.known().is_none())
+                .map(ToString::to_string),
         }
     }
 }
@@ -81,8 +87,13 @@ fn pin_location(instance: &Instance) -> Option<Location> {
 impl StatusArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let console = &context.console;
+        let states = if console.format == Format::Json {
+            States::InEffect
+        } else {
+            States::AsConfigured
+        };
         let mut status = context.in_project(Intent::Read, Network::Online, |project| {
-            status::run(project, self.component.as_deref())
+            status::run(project, self.component.as_deref(), states)
         })?;
         status
             .problems

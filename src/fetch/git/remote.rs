@@ -18,7 +18,7 @@ use crate::model::source::GitRemote;
 use crate::model::text::shell_word;
 use crate::model::{Diagnostic, Error, Result};
 use crate::sys::fs::{self, AtPath, ScratchDir};
-use crate::sys::git::Git;
+use crate::sys::git::{Git, conditional_includes};
 use crate::sys::lock::{Access, DirLock};
 use crate::sys::platform;
 use crate::sys::process::{ExitStatus, Timeout};
@@ -300,9 +300,17 @@ impl<'a> Remote<'a> {
     }
 
     pub fn git(&self, dir: &Path) -> Git {
-        let git = Git::new(&self.fetcher.env.root, &self.fetcher.env.variables)
+        let env = self.fetcher.env;
+        let mut git = Git::new(&env.root, &env.variables)
             .env("GIT_DIR", dir)
             .config("remote.origin.url", self.url());
+        for file in self
+            .fetcher
+            .git_includes
+            .get_or_init(|| conditional_includes(&env.root, &env.variables))
+        {
+            git = git.config("include.path", file);
+        }
         SETTINGS
             .iter()
             .fold(git, |git, (key, value)| git.config(key, value))

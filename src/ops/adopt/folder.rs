@@ -128,6 +128,18 @@ impl<'a> Converter<'a> {
             edited: Vec::new(),
         };
         self.move_files(&converted, &contents)?;
+        if let Some((file, backend)) = own_files::backend(snapshot, dir)? {
+            self.changes.put(
+                snapshot.files,
+                &converted.destination(&file),
+                Some(backend.clone()),
+            )?;
+            self.changes.put(
+                snapshot.files,
+                &file,
+                converted.kept.is_some().then_some(backend),
+            )?;
+        }
         self.warn_of_ignored_code(&converted, &contents)?;
 
         let keep_old = converted.kept.is_some() && !in_house;

@@ -3,6 +3,7 @@
 mod folder;
 mod layout;
 mod manifest;
+mod mentions;
 mod references;
 mod vendored;
 
@@ -20,6 +21,7 @@ use crate::model::{
     Version,
 };
 use crate::project::{Project, Snapshot};
+use crate::promotion::confirm;
 use crate::promotion::verify::{Verifier, require_editable};
 use crate::stacks::{self, Instance, Repin};
 use crate::vendoring::own_files;
@@ -30,12 +32,23 @@ pub struct Outcome {
     pub adopted: Vec<Converted>,
     /// How many instances keep their state address, as verified.
     pub instances: usize,
+    /// How many instances the installed tools described, if they were asked.
+    pub confirmed: Option<usize>,
     #[serde(skip)]
     pub changes: ChangeSet,
 }
 
-/// With no specs, adopts every component that a stack uses.
-pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome> {
+/// What to adopt.
+pub struct Request<'a> {
+    /// With none, every component that a stack uses.
+    pub specs: &'a [Spec],
+    pub force: bool,
+    /// Whether Atmos and Terragrunt must agree.
+    pub confirm: bool,
+}
+
+pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
+    let Request { specs, force, .. } = *request;
     let snapshot = project.snapshot()?;
     // A damaged record is refused before anything is fetched.
     snapshot.records()?;
@@ -48,31 +61,7 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
                 .is_some_and(|component| wanted.contains_key(component))
     };
     let instances: Vec<&Instance> = snapshot.stacks.instances.iter().filter(is_wanted).collect();
-    let unversioned = instances
-        .iter()
-        .filter(|instance| instance.version.is_none());
-    let folders: BTreeMap<&RelPath, &ComponentId> = unversioned
-        .filter_map(|instance| instance.dir().zip(instance.component.as_ref()))
-        .collect();
-
-    let mut converter = Converter::new(&snapshot, &folders.keys().copied().collect::<Vec<_>>())?;
-    let mut adopted = Vec::new();
-    for (dir, component) in folders {
-        match converter.convert(dir, component, wanted[component].as_ref()) {
-            Ok(converted) => adopted.push(converted),
-            // One component that has no code need not stop the adoption of all.
-            Err(error)
-                if specs.is_empty()
-                    && !snapshot.has_code(dir)
-                    && !snapshot.is_declared(component) =>
-            {
-                project
-                    .observer
-                    .notice_all(error.map(|problem| problem.with_severity(Severity::Warning)));
-            }
-            Err(error) => return Err(error),
-        }
-    }
+    let (adopted, converter) = convert(&snapshot, &instances, &wanted, specs.is_empty())?;
     let (mut changes, lock) = converter.finish()?;
     if lock.targets != snapshot.lock.targets {
         lock.write(snapshot.files, &mut changes)?;
@@ -92,26 +81,76 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
             })
         })
         .collect();
+    let gone = adopted.iter().filter(|converted| converted.kept.is_none());
+    let gone = gone
+        .map(|converted| (&converted.from, &converted.folder))
+        .collect();
     let edits = stacks::pin_and_anchor(
         snapshot.inputs(),
         &snapshot.stacks,
         &instances,
         &repins,
-        project.observer,
+        &gone,
     )?;
     require_editable(&snapshot, &edits, force)?;
     changes.extend(edits);
     let edited = changes.over(snapshot.files);
     let after = project.snapshot_of(&edited, Conflicts::Refuse)?;
     verify(&snapshot, &after, &repins)?;
+    let confirmed = request
+        .confirm
+        .then(|| confirm::change(project, &snapshot.stacks, &changes, &after.stacks))
+        .transpose()?;
+    let moved: Vec<&Instance> = repins.iter().map(|repin| repin.instance).collect();
+    let observer = project.observer;
+    observer.notice_all(stacks::templates_on_the_folder(snapshot.inputs(), &moved));
+    observer.notice_all(mentions::of_old_folders(&after, &adopted)?);
+    observer.notice_all(stacks::state::unwritten_backend(
+        after.inputs(),
+        &after.stacks,
+    )?);
     let records = records(&after, &lock, &repins)?;
     changes.extend(project.write_history(snapshot.files, &records, force)?);
     project.commit(&changes)?;
     Ok(Outcome {
         adopted,
         instances: instances.len(),
+        confirmed,
         changes,
     })
+}
+
+/// Makes a version of each unversioned folder that the instances run from.
+fn convert<'a>(
+    snapshot: &'a Snapshot<'a>,
+    instances: &[&Instance],
+    wanted: &BTreeMap<ComponentId, Option<Version>>,
+    is_for_all: bool,
+) -> Result<(Vec<Converted>, Converter<'a>)> {
+    let unversioned = instances
+        .iter()
+        .filter(|instance| instance.version.is_none());
+    let folders: BTreeMap<&RelPath, &ComponentId> = unversioned
+        .filter_map(|instance| instance.dir().zip(instance.component.as_ref()))
+        .collect();
+    let mut converter = Converter::new(snapshot, &folders.keys().copied().collect::<Vec<_>>())?;
+    let mut adopted = Vec::new();
+    for (dir, component) in folders {
+        match converter.convert(dir, component, wanted[component].as_ref()) {
+            Ok(converted) => adopted.push(converted),
+            // One component that has no code need not stop the adoption of all.
+            Err(error)
+                if is_for_all && !snapshot.has_code(dir) && !snapshot.is_declared(component) =>
+            {
+                snapshot
+                    .project
+                    .observer
+                    .notice_all(error.map(|problem| problem.with_severity(Severity::Warning)));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok((adopted, converter))
 }
 
 /// Each with the name for its first version, if one is given.

@@ -11,7 +11,7 @@ use crate::interface::is_terraform_file;
 use crate::interface::plan::Summary;
 use crate::model::address::short_name;
 use crate::model::files::MemoryFiles;
-use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result};
+use crate::model::{ChangeSet, Diagnostic, Files, ProjectEnv, RelPath, Result};
 use crate::project::Project;
 use crate::promotion::plan;
 use crate::stacks::terraform::{self, Call, Folder};
@@ -93,14 +93,20 @@ impl Candidate<'_> {
         let terraform = plan::terraform(self.project, plan::DEFAULT_TIMEOUT);
         let mut consumers = Vec::new();
         for root in roots {
-            let folder = Folder::read(&disk, &root)?;
+            let folder = Folder::read(
+                &disk,
+                &ProjectEnv::at(&top),
+                &root,
+                self.project.settings.program(),
+            )?;
             let changes = self.redirect(&disk, &root, &folder.calls)?;
             if changes.is_empty() {
                 continue;
             }
             let scratch = Scratch::of(&changes.over(&disk))?;
+            scratch.make_repository();
             self.copy_into(&scratch)?;
-            let setup = folder.plan_setup(&disk)?;
+            let setup = terraform::plan_setup(&disk, &folder)?;
             let shown = root
                 .seen_from(&start)
                 .under(given)
@@ -113,12 +119,10 @@ impl Candidate<'_> {
                     terraform.plan(&scratch, &setup)
                 })?
                 .unwrap_or_default();
-            if plan.only_creates() {
+            if !plan.saw_state {
                 observer.notice(
-                    Diagnostic::warning(format!(
-                        "the plan of {shown} only creates, as if it had no state"
-                    ))
-                    .hint("check its backend: this plan proves nothing"),
+                    Diagnostic::warning(format!("the plan of {shown} saw no state"))
+                        .hint("check its backend: this plan proves nothing"),
                 );
             }
             consumers.push(Consumer { root: shown, plan });

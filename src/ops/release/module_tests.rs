@@ -61,7 +61,7 @@ pub fn pass(
 
 fn applies(run: &Block) -> bool {
     run.attribute("command")
-        .is_none_or(|command| command.source.trim().trim_matches('"') != "plan")
+        .is_none_or(|command| command.source().trim().trim_matches('"') != "plan")
 }
 
 /// The names of the variables that a test file sets.

@@ -154,11 +154,26 @@ pub fn check(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     };
     findings.retain(|finding| settings(finding).level(finding.rule) != Level::Off);
     for finding in &mut findings {
-        finding.excepted = settings(finding).excuse(finding)?;
-        finding.diagnostic.severity = settings(finding).severity(finding);
+        settings(finding).weigh(finding)?;
     }
     findings.sort();
     findings.dedup();
+    Ok(findings)
+}
+
+/// What a tool's own program disagrees on, each with the severity that the settings ask for.
+pub fn of_disagreements(
+    settings: &CheckSettings,
+    found: Vec<(&Instance, Diagnostic)>,
+) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    if settings.level(Rule::ToolDisagrees) != Level::Off {
+        for (instance, problem) in found {
+            let mut finding = Finding::new(Rule::ToolDisagrees, problem).on(instance);
+            settings.weigh(&mut finding)?;
+            findings.push(finding);
+        }
+    }
     Ok(findings)
 }
 
@@ -183,6 +198,12 @@ impl CheckSettings {
             .get(&rule)
             .copied()
             .unwrap_or(rule.default_level())
+    }
+
+    fn weigh(&self, finding: &mut Finding) -> Result<()> {
+        finding.excepted = self.excuse(finding)?;
+        finding.diagnostic.severity = self.severity(finding);
+        Ok(())
     }
 
     /// The reason of the first exception that covers a finding.

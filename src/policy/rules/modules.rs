@@ -30,9 +30,14 @@ pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         .collect();
     findings.par_extend(own_folders(facts)?.par_iter().flat_map_iter(|dir| {
         let is_root = facts.stacks.roots.contains(dir);
-        let calls = Folder::read(facts.inputs.files, dir)
-            .map(|folder| folder.calls)
-            .unwrap_or_default();
+        let calls = Folder::read(
+            facts.inputs.files,
+            facts.inputs.env,
+            dir,
+            facts.inputs.program,
+        )
+        .map(|folder| folder.calls)
+        .unwrap_or_default();
         calls
             .into_iter()
             .filter_map(move |call| Some(floating(&call, is_root)?.in_folder(dir)))
@@ -86,4 +91,13 @@ pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         }
     }
     Ok(findings)
+}
+
+pub fn shared_downloads(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut found = facts.stacks.shared_downloads();
+    found.dedup_by_key(|(instance, _)| instance.download());
+    Ok(found
+        .into_iter()
+        .map(|(instance, problem)| Finding::new(Rule::SharedDownload, problem).on(instance))
+        .collect())
 }

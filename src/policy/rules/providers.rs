@@ -6,10 +6,12 @@ use rayon::prelude::*;
 
 use super::modules::own_folders;
 use super::{Facts, Finding, Rule};
-use crate::interface::Module;
+use crate::interface::{Module, Program};
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::text::{count, list};
 use crate::model::{Diagnostic, Error, Files, RelPath, Result};
+use crate::stacks::Inputs;
+use crate::stacks::terraform::Folder;
 use crate::stacks::terraform::providers::{self, LOCK_FILE, Locked, Provider};
 
 pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -22,7 +24,7 @@ pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             platforms: facts.platforms,
             lock_is_ignored: ignored.contains(&dir.join(LOCK_FILE)),
         };
-        let findings = match root.check(facts.inputs.files) {
+        let findings = match root.check(facts.inputs) {
             Ok(findings) => findings,
             Err(error) => error
                 .into_iter()
@@ -42,11 +44,14 @@ struct Root<'a> {
 }
 
 impl Root<'_> {
-    fn check(&self, files: &dyn Files) -> Result<Vec<Finding>> {
+    fn check(&self, inputs: Inputs<'_>) -> Result<Vec<Finding>> {
         let dir = self.dir;
-        let module = Module::read(files, dir)?;
+        let files = inputs.files;
+        let folder = Folder::read(files, inputs.env, dir, inputs.program)?;
+        let module = folder.as_run(files)?;
         let mut findings = Vec::new();
-        let Some((first_file, _)) = module.files.first() else {
+        // What a unit's source asks for is the source's own affair.
+        let Some((first_file, _)) = folder.module.files.first() else {
             return Ok(findings);
         };
         if module
@@ -59,12 +64,13 @@ impl Root<'_> {
             findings.push(Finding::new(Rule::NoRequiredVersion, problem));
         }
 
-        let required = providers::required(&module);
+        let mut required = providers::required(&module);
+        findings.extend(required.iter().filter_map(loose_constraint));
+        required.extend(providers::required_by_children(files, &module)?);
         let locked = providers::locked(files, dir)?;
         let Some(first) = required.first() else {
             return Ok(findings);
         };
-        findings.extend(required.iter().filter_map(loose_constraint));
         if self.lock_is_ignored {
             let problem = Diagnostic::error(format!("git ignores the {LOCK_FILE} of {dir}"))
                 .at(first.location.clone())
@@ -75,7 +81,7 @@ impl Root<'_> {
             findings.extend(
                 required
                     .iter()
-                    .filter_map(|provider| self.stale_lock(provider, &locked)),
+                    .filter_map(|provider| self.stale_lock(provider, &locked, folder.program)),
             );
             findings.extend(
                 locked
@@ -106,9 +112,24 @@ impl Root<'_> {
         )
     }
 
-    fn stale_lock(&self, provider: &Provider, locked: &[Locked]) -> Option<Finding> {
+    fn stale_lock(
+        &self,
+        provider: &Provider,
+        locked: &[Locked],
+        program: Option<Program>,
+    ) -> Option<Finding> {
         let address = &provider.address;
-        let problem = if let Some(locked) = locked.iter().find(|locked| locked.address == *address)
+        let is_for_program = |locked: &&Locked| {
+            provider.has_host
+                || locked
+                    .locked_by
+                    .zip(program)
+                    .is_none_or(|(locker, runner)| locker == runner)
+        };
+        let problem = if let Some(locked) = locked
+            .iter()
+            .filter(is_for_program)
+            .find(|locked| locked.address == *address)
         {
             let written = provider.constraint.as_deref()?;
             if Requirement::parse(written, Constrained::Provider)?.admits(&locked.version.number()?)
@@ -124,7 +145,11 @@ impl Root<'_> {
                 self.lock_again()
             ))
         } else {
-            Diagnostic::error(format!("{LOCK_FILE} lacks {address}")).hint(self.lock_again())
+            let host = match program {
+                Some(program) if !provider.has_host => format!("{}/", program.registry()),
+                _ => String::new(),
+            };
+            Diagnostic::error(format!("{LOCK_FILE} lacks {host}{address}")).hint(self.lock_again())
         };
         Some(Finding::new(
             Rule::ProviderLockStale,

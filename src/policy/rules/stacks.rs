@@ -4,11 +4,18 @@ use std::collections::BTreeSet;
 
 use super::{Facts, Finding, Rule};
 use crate::interface::is_terraform_file;
-use crate::model::{Cause, Diagnostic, RelPath, Result};
+use crate::model::{Cause, Diagnostic, RelPath, Result, Severity};
 
 pub fn problems(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for problem in facts.stacks.problems.iter().chain(facts.manifest_warnings) {
+        if problem.cause == Cause::IgnoredVersion {
+            findings.push(Finding::new(
+                Rule::UnpinnedModule,
+                problem.clone().with_severity(Severity::Error),
+            ));
+            continue;
+        }
         let rule = if problem.is_error() {
             Rule::Unreadable
         } else if problem.cause == Cause::NotSeen {

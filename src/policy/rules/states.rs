@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use super::accounting::Matched;
 use super::{Facts, Finding, Rule};
+use crate::interface::GENERATED_BACKEND;
 use crate::model::state::{Certainty, State};
-use crate::model::{Diagnostic, Result};
+use crate::model::{ChangeSet, Diagnostic, RelPath, Result};
 use crate::stacks::state::{self, Moment, Risk, Transition};
 
 pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -31,6 +32,14 @@ pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         findings.push(Finding::new(Rule::UnstableState, problem).on(instance));
     }
     Ok(findings)
+}
+
+/// The cause is one setting, so this is one finding.
+pub fn unwritten(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let problem = state::unwritten_backend(facts.inputs, facts.stacks)?;
+    Ok(Vec::from_iter(problem.map(|problem| {
+        Finding::new(Rule::UnwrittenBackend, problem)
+    })))
 }
 
 /// An heir inherits a workspace that was written out for its base, and with it the base's state.
@@ -75,9 +84,23 @@ pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     };
     let base = accounting.base;
+    // No commit has a backend that git ignores, so it cannot be compared.
+    let files = facts.inputs.files;
+    let mut backends: Vec<RelPath> = facts
+        .stacks
+        .pinned_folders()
+        .iter()
+        .map(|dir| dir.join(GENERATED_BACKEND))
+        .collect();
+    backends.retain(|file| files.is_file(file));
+    let mut ignored = ChangeSet::default();
+    for file in facts.git.ignored(&backends)? {
+        ignored.put(files, &file, None)?;
+    }
+    let committable = ignored.over(files);
     let mut transition = Transition {
         before: Moment::new(base.files, &base.stacks),
-        after: Moment::new(facts.inputs.files, facts.stacks),
+        after: Moment::new(&committable, facts.stacks),
         name: "this change",
     };
     let mut findings = Vec::new();

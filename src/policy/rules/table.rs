@@ -78,6 +78,12 @@ rules! {
         "The next move would change a state address, or leave local state behind",
     SharedState "shared-state" Error by states::shared
         "Two instances have one state address",
+    SharedDownload "shared-download" Error by modules::shared_downloads
+        "Atmos fetches two versions of a `source` into one folder",
+    UnwrittenBackend "unwritten-backend" Warning by states::unwritten
+        "A stack's backend is not the one that its runs use",
+    ToolDisagrees "tool-disagrees" Error
+        "Atmos or Terragrunt gives an instance other code or another state than vend does",
     StalePage "stale-page" Error by history::stale_pages
         "A Markdown history disagrees with the record",
     UnconfirmedRecord "unconfirmed-record" Warning by history::unconfirmed
@@ -101,7 +107,7 @@ rules! {
     ModuleRange "module-range" Warning
         "A module is pinned to a range, which cannot be promoted",
     ComputedPin "computed-pin" Warning
-        "A module takes its version from a variable or local, which cannot be promoted",
+        "A module takes its version from a variable or an expression, which cannot be promoted",
     MixedVersions "mixed-versions" Warning
         "A root pins one module at two versions, which cannot be promoted",
     SharedModule "shared-module" Warning by modules::shared

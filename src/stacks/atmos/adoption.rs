@@ -1,15 +1,16 @@
 //! Gives instances their first pins, and keeps their state addresses from following the folder.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::anchor::{self, Address, Addressing, Need};
 use super::placement;
-use crate::model::{ChangeSet, Error, InstanceId, Observer, RelPath, Result};
+use crate::model::{ChangeSet, Error, Files, InstanceId, RelPath, Result};
 use crate::stacks::{Code, Edits, Inputs, Instance, Repin, Stacks, repin};
+use crate::syntax::yaml::Node;
 
 /// A value in a shared file may be overridden, and one at home is inherited by heirs, so anchoring
 /// takes a few rounds.
-const MAX_ROUNDS: usize = 6;
+const MAX_ROUNDS: usize = 10;
 
 /// Every file that a stack imports or includes.
 pub fn included_files(inputs: Inputs<'_>, stacks: &Stacks) -> BTreeSet<RelPath> {
@@ -21,24 +22,24 @@ pub fn included_files(inputs: Inputs<'_>, stacks: &Stacks) -> BTreeSet<RelPath> 
 }
 
 /// The changes that make the `repins`, and write out whatever keeps the state of each `adopted`
-/// instance where it is.
+/// instance where it is. `gone` has the new place of each folder that goes.
 pub fn pin_and_anchor(
     inputs: Inputs<'_>,
     stacks: &Stacks,
     adopted: &[&Instance],
     repins: &[Repin<'_>],
-    observer: &dyn Observer,
+    gone: &BTreeMap<&RelPath, &RelPath>,
 ) -> Result<ChangeSet> {
     let original = anchor::addressing(inputs, &stacks.instances);
-    for addressing in &original {
-        if repins
-            .iter()
-            .any(|repin| repin.instance.id == addressing.id)
-        {
-            observer.notice_all(addressing.inputs_that_follow());
-        }
-    }
-    let pins = pin(inputs, stacks, &original, repins)?;
+    let mut pins = pin(inputs, stacks, &original, repins)?;
+    pins.extend(repoint_bases(
+        Inputs {
+            files: &pins.over(inputs.files),
+            ..inputs
+        },
+        stacks,
+        gone,
+    )?);
     let anchoring = Anchoring {
         inputs,
         stacks,
@@ -82,6 +83,48 @@ fn pin(
     Ok(changes)
 }
 
+/// Abstract bases are no instances, but one that names a folder which goes would hand that to its
+/// next heir.
+fn repoint_bases(
+    inputs: Inputs<'_>,
+    stacks: &Stacks,
+    gone: &BTreeMap<&RelPath, &RelPath>,
+) -> Result<ChangeSet> {
+    let mut edits = Edits::default();
+    for file in stacks
+        .reads
+        .iter()
+        .filter(|file| !file.is_outside() && !gone.is_empty())
+    {
+        let Ok(Some(text)) = inputs.files.text(file) else {
+            continue;
+        };
+        let Some(root) = text
+            .contains("abstract")
+            .then(|| Node::parse(file, &text).ok())
+            .flatten()
+        else {
+            continue;
+        };
+        for (kind, definitions) in root.get("components").into_iter().flat_map(Node::entries) {
+            let base = inputs.atmos.component_base(kind);
+            for (name, own) in definitions.entries() {
+                if own.str_at(&["metadata", "type"]) == Some("abstract")
+                    && let Some(folder) = own.str_at(&["metadata", "component"])
+                    && let Some(new) = gone.get(&base.join(folder))
+                {
+                    edits.set(
+                        file,
+                        &["components", kind, name, "metadata", "component"],
+                        new.seen_from(&base).to_string(),
+                    );
+                }
+            }
+        }
+    }
+    edits.apply(inputs.files)
+}
+
 /// Where the values that anchor an address are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Placement {
@@ -105,7 +148,8 @@ impl Anchoring<'_> {
             .iter()
             .filter_map(|of| Some(((&of.home, &of.id), &of.addresses.as_ref()?.now)))
             .collect();
-        for round in 0..MAX_ROUNDS {
+        let mut placement = first_round;
+        for _ in 0..MAX_ROUNDS {
             let edited = changes.over(self.inputs.files);
             let current = anchor::addressing(
                 Inputs {
@@ -117,15 +161,20 @@ impl Anchoring<'_> {
             if current.len() != self.original.len() {
                 return Ok(None);
             }
+            let templates = self.without_templates(&edited, &current)?;
+            if !templates.is_empty() {
+                changes.extend(templates);
+                continue;
+            }
             let mut needs = Vec::new();
             for of in &current {
                 let Some(wanted) = today.get(&(&of.home, &of.id)) else {
                     continue;
                 };
-                let has_strayed = of
-                    .addresses
-                    .as_ref()
-                    .is_some_and(|addresses| addresses.now.state != wanted.state);
+                let has_strayed = of.addresses.as_ref().is_some_and(|addresses| {
+                    addresses.now.state != wanted.state
+                        || addresses.now.workspace() != wanted.workspace()
+                });
                 if has_strayed || self.adopted.contains(&of.id) {
                     needs.push(of.needs(wanted, self.inputs.atmos));
                 }
@@ -133,7 +182,7 @@ impl Anchoring<'_> {
             let needs: Vec<Need<'_>> = Error::collect(needs)?.into_iter().flatten().collect();
 
             let mut edits = Edits::default();
-            if round == 0 && first_round == Placement::Shared {
+            if std::mem::replace(&mut placement, Placement::AtHome) == Placement::Shared {
                 placement::shared(&edited, &current, needs, &mut edits);
             } else {
                 placement::at_home(&needs, &mut edits);
@@ -144,5 +193,20 @@ impl Anchoring<'_> {
             changes.extend(edits.apply(&edited)?);
         }
         Ok(Some(changes))
+    }
+
+    /// Takes out the workspace templates that stand in the way. The next round writes the
+    /// workspaces out.
+    fn without_templates(&self, files: &dyn Files, current: &[Addressing]) -> Result<ChangeSet> {
+        let mut edits = Edits::default();
+        for of in current.iter().filter(|of| self.adopted.contains(&of.id)) {
+            if let Some(site) = of
+                .template_to_remove(self.inputs.atmos)
+                .and_then(Node::site)
+            {
+                edits.remove(&site, anchor::WORKSPACE_TEMPLATE);
+            }
+        }
+        edits.apply(files)
     }
 }

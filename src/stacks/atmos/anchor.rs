@@ -10,14 +10,14 @@ use super::backend::{self, Setting};
 use super::config::{Config, Naming};
 use super::imports::Footprint;
 use super::scope::{Scope, Text};
-use super::{Resolver, homes, naming};
+use super::{Resolver, generate, homes, naming};
 use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, InstanceId, RelPath, Result};
 use crate::stacks::{Inputs, Instance};
-use crate::syntax::template::{self, Template};
+use crate::syntax::template;
 use crate::syntax::yaml::Node;
 
-const WORKSPACE_TEMPLATE: &str = "terraform_workspace_template";
+pub const WORKSPACE_TEMPLATE: &str = "terraform_workspace_template";
 const WORKSPACE_PATTERN: &str = "terraform_workspace_pattern";
 const WORKSPACE_NAME: &str = "terraform_workspace";
 /// What an instance is pinned to, to see which parts of its address change.
@@ -40,7 +40,10 @@ impl Address {
         scope.is_probing = true;
         let workspace = naming::workspace(&scope, stack)?;
         scope.workspace = Some(workspace.clone());
-        let (state, settings) = backend::state(&scope)?;
+        let (state, settings) = match generate::state(&scope) {
+            Some(generated) => (generated, Vec::new()),
+            None => backend::state(&scope)?,
+        };
         Ok(Self {
             state,
             workspace,
@@ -87,8 +90,10 @@ pub struct Addressing {
     pub reads: Arc<BTreeSet<RelPath>>,
     /// The instances that it inherits from.
     pub bases: Vec<String>,
-    /// The key that decides the workspace now, which is the one to override.
+    /// The key to write a workspace under. A pattern wins over a name.
     workspace_key: &'static str,
+    /// Its `terraform_workspace_template`, which wins over both, and which Atmos's schema lacks.
+    workspace_template: Option<Node>,
 }
 
 /// The addressing of all that the stack files of these instances define. One that cannot be
@@ -167,7 +172,7 @@ impl Addressing {
             scope.name,
             &repinned,
         )?;
-        let is_set = |key: &&str| scope.get(&["metadata", key]).is_some();
+        let has_pattern = scope.get(&["metadata", WORKSPACE_PATTERN]).is_some();
         let mut addressing = Self {
             id: scope.id(&stack),
             home: home.clone(),
@@ -180,10 +185,12 @@ impl Addressing {
                 .iter()
                 .map(|(name, _)| (*name).to_owned())
                 .collect(),
-            workspace_key: [WORKSPACE_TEMPLATE, WORKSPACE_PATTERN]
-                .into_iter()
-                .find(is_set)
-                .unwrap_or(WORKSPACE_NAME),
+            workspace_key: if has_pattern {
+                WORKSPACE_PATTERN
+            } else {
+                WORKSPACE_NAME
+            },
+            workspace_template: scope.get(&["metadata", WORKSPACE_TEMPLATE]),
         };
         if scope.is_terraform() {
             addressing.addresses = Some(Addresses {
@@ -226,6 +233,18 @@ impl Addressing {
         Ok(needs)
     }
 
+    /// Its workspace template, if that must go: it follows the folder, or only repeats a name that
+    /// can be written in a key that Atmos accepts.
+    pub fn template_to_remove(&self, config: &Config) -> Option<&Node> {
+        let template = self.workspace_template.as_ref()?;
+        let addresses = self.addresses.as_ref()?;
+        let is_stacks_name = matches!(&config.naming, Naming::Template(name) if name == template);
+        let is_literal = !template::has_actions(template.as_str()?);
+        let follows = addresses.now.workspace != addresses.repinned.workspace;
+        (addresses.now.workspace.known().is_some() && (is_stacks_name || is_literal || follows))
+            .then_some(template)
+    }
+
     /// The text to write for a part of the address, which must be known in full.
     fn literal(&self, part: &str, value: &Text) -> Result<String> {
         if let Some(text) = value.known() {
@@ -240,38 +259,9 @@ impl Addressing {
             .hint("write today's value there as literal text")
             .fail()
     }
-
-    /// A warning for each variable that a change of folder would change too.
-    pub fn inputs_that_follow(&self) -> Vec<Diagnostic> {
-        let mut warnings = Vec::new();
-        let mut pending = vec![&self.variables];
-        while let Some(node) = pending.pop() {
-            pending.extend(node.children());
-            let template = node
-                .as_str()
-                .filter(|text| template::has_actions(text))
-                .and_then(|text| Template::parse(text).ok());
-            if template.is_some_and(|template| {
-                template
-                    .fields()
-                    .any(|chain| chain == ["component"] || chain == ["metadata", "component"])
-            }) {
-                let warning = Diagnostic::warning(
-                    "this input is made from the folder's name, so it changes with every version \
-                     and will show in the plan",
-                );
-                warnings.push(
-                    warning
-                        .or_at(node.location())
-                        .hint("write today's value, or use `.atmos_component`"),
-                );
-            }
-        }
-        warnings
-    }
 }
 
-/// The rule that gives each stack's workspace the stack's own name.
+/// The rule that gives each stack's workspace the stack's own name, where Atmos accepts one.
 fn workspace_named_after_stack(naming: &Naming) -> Option<KeyValue> {
     match naming {
         Naming::Pattern(pattern) => {
@@ -283,10 +273,6 @@ fn workspace_named_after_stack(naming: &Naming) -> Option<KeyValue> {
                 tokens.join("-"),
             ))
         }
-        Naming::Template(template) => Some(KeyValue::new(
-            &["metadata", WORKSPACE_TEMPLATE],
-            template.as_str()?.to_owned(),
-        )),
-        Naming::ManifestId => None,
+        Naming::Template(_) | Naming::ManifestId => None,
     }
 }

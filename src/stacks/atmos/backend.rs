@@ -1,9 +1,10 @@
 //! The state address that a run of an instance would use.
 
+use super::Config;
 use super::scope::{Scope, Text};
-use crate::model::Result;
-use crate::model::state::{self, Certainty, State};
-use crate::syntax::yaml::Node;
+use crate::model::backend::{self, Backend};
+use crate::model::state::{Certainty, State};
+use crate::model::{RelPath, Result};
 
 /// Reads backend settings, noting the worst certainty among those that it is asked for.
 struct BackendReader<'s, 'a> {
@@ -31,7 +32,7 @@ impl BackendReader<'_, '_> {
             .get(&["metadata", "name"])
             .filter(|name| name.as_str() != Some(""));
         let node = name.unwrap_or_else(|| self.scope.declared());
-        let separator = &self.scope.inputs.atmos.prefix_separator;
+        let separator = &self.scope.inputs.atmos.terraform.prefix_separator;
         // Atmos replaces the slashes before it renders any template in the name.
         let value = match (node.tag(), node.as_str()) {
             (None, Some(text)) => self
@@ -49,33 +50,28 @@ impl BackendReader<'_, '_> {
             let address = format!("{}:{prefix}/{workspace}", self.kind);
             return self.elsewhere(address);
         }
-        let address = state::address(self.kind, workspace, self);
+        let address = backend::address(self.kind, workspace, self);
         if self.kind != "local" || address.starts_with('/') {
             return self.elsewhere(address);
         }
 
+        self.local_file(&address)
+    }
+
+    /// A file by its path from where Terraform runs.
+    fn local_file(&mut self, path: &str) -> State {
         let scope = self.scope;
-        let in_workdir = scope
-            .get(&["provision", "workdir", "enabled"])
-            .as_ref()
-            .and_then(Node::as_bool)
-            == Some(true);
+        let config = scope.inputs.atmos;
+        let in_workdir = scope.has_workdir();
         let dir = match &scope.stack {
             Some(stack) if in_workdir => {
-                let stack = self.take(stack.clone());
-                scope
-                    .inputs
-                    .atmos
-                    .base
-                    .join(&format!(".workdir/{}/{stack}-{}", scope.kind, scope.name))
+                workdir(config, scope.kind, &self.take(stack.clone()), scope.name)
             }
-            _ => scope
-                .inputs
-                .atmos
+            _ => config
                 .component_base(scope.kind)
                 .join(&self.take(scope.text(&scope.folder()))),
         };
-        let file = dir.join(&address);
+        let file = dir.join(path);
         if file.is_within(&dir) && !in_workdir && self.certainty == Certainty::Known {
             return State::InFolder { file };
         }
@@ -106,7 +102,12 @@ impl BackendReader<'_, '_> {
     }
 }
 
-impl state::Backend for BackendReader<'_, '_> {
+impl Backend for BackendReader<'_, '_> {
+    fn missing(&mut self, key: &str) -> String {
+        self.certainty = self.certainty.max(Certainty::Opaque);
+        format!("<{key}>")
+    }
+
     fn setting(&mut self, path: &[&str]) -> Option<String> {
         let earlier = std::mem::replace(&mut self.certainty, Certainty::Known);
         let value = match (self.kind, path) {
@@ -177,4 +178,41 @@ pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
     );
     let state = settings.state(kind.known().is_some(), &workspace);
     Ok((state, settings.used))
+}
+
+/// The state of a run that finds no backend.
+pub fn local_state(scope: &Scope<'_>) -> State {
+    let mut reader = BackendReader {
+        scope,
+        kind: "local",
+        certainty: Certainty::Known,
+        used: Vec::new(),
+    };
+    let workspace = reader.take(
+        scope
+            .workspace
+            .clone()
+            .unwrap_or_else(|| Text::exact("default")),
+    );
+    reader.local_file(&backend::address("local", &workspace, &mut NoSettings))
+}
+
+/// A backend that is left to its defaults.
+struct NoSettings;
+
+impl Backend for NoSettings {
+    fn setting(&mut self, _: &[&str]) -> Option<String> {
+        None
+    }
+}
+
+/// The folder of its own that Atmos runs an instance in, where the stack asks for one.
+pub fn workdir(config: &Config, kind: &str, stack: &str, instance: &str) -> RelPath {
+    let escaped = instance
+        .replace('-', "-h")
+        .replace('/', "-s")
+        .replace('\\', "-b");
+    config
+        .base
+        .join(&format!(".workdir/{kind}/{stack}-{escaped}"))
 }

@@ -10,7 +10,19 @@ const MAX_IMPORT_DEPTH: usize = 10;
 const METADATA_INHERITANCE_SINCE: &str = "2025-12-06";
 
 /// Variables that override a setting, each with the keys that lead to it.
-const OVERRIDES: [(&str, &str); 10] = [
+const OVERRIDES: [(&str, &str); 13] = [
+    (
+        "ATMOS_COMPONENTS_TERRAFORM_AUTO_GENERATE_BACKEND_FILE",
+        "components.terraform.auto_generate_backend_file",
+    ),
+    (
+        "ATMOS_COMPONENTS_TERRAFORM_AUTO_GENERATE_FILES",
+        "components.terraform.auto_generate_files",
+    ),
+    (
+        "ATMOS_COMPONENTS_TERRAFORM_COMMAND",
+        "components.terraform.command",
+    ),
     ("ATMOS_BASE_PATH", "base_path"),
     ("ATMOS_STACKS_BASE_PATH", "stacks.base_path"),
     ("ATMOS_STACKS_INCLUDED_PATHS", "stacks.included_paths"),
@@ -38,9 +50,37 @@ pub enum Naming {
 #[derive(Clone)]
 pub struct Templates {
     pub enabled: bool,
+    pub has_sprig: bool,
     pub delimiters: Option<(String, String)>,
     pub evaluations: usize,
     pub missing: MissingKey,
+}
+
+/// `components.terraform`.
+#[derive(Clone)]
+pub struct TerraformSettings {
+    pub writes_backend: bool,
+    /// Whether the files of a `generate` section are written before a run.
+    pub generates_files: bool,
+    pub has_workspaces: bool,
+    pub prefix_separator: String,
+    pub command: Option<String>,
+}
+
+impl TerraformSettings {
+    fn read(merged: &Node, guess: bool) -> Self {
+        let text = |path: &[&str]| merged.str_at(&[&["components", "terraform"], path].concat());
+        let flag = |key| text(&[key]).map(|flag| flag.eq_ignore_ascii_case("true") || flag == "1");
+        Self {
+            writes_backend: flag("auto_generate_backend_file").unwrap_or(guess),
+            generates_files: flag("auto_generate_files").unwrap_or(guess),
+            has_workspaces: flag("workspaces_enabled").unwrap_or(true),
+            prefix_separator: text(&["workspace", "prefix_separator"])
+                .unwrap_or("-")
+                .to_owned(),
+            command: text(&["command"]).map(str::to_owned),
+        }
+    }
 }
 
 /// Atmos's configuration, as far as vend needs it.
@@ -58,8 +98,7 @@ pub struct Config {
     pub(super) naming: Naming,
     pub(super) inherit_metadata: bool,
     pub(super) inherit_source: bool,
-    pub(super) workspaces: bool,
-    pub(super) prefix_separator: String,
+    pub terraform: TerraformSettings,
     pub(super) templates: Templates,
     pub(super) lists: ListStrategy,
     pub(super) key_delimiter: Option<String>,
@@ -146,10 +185,7 @@ impl Config {
             },
             inherit_metadata: flag(&["stacks", "inherit", "metadata"]).unwrap_or(!old_edition),
             inherit_source: flag(&["stacks", "inherit", "source"]).unwrap_or(true),
-            workspaces: flag(&["components", "terraform", "workspaces_enabled"]).unwrap_or(true),
-            prefix_separator: text(&["components", "terraform", "workspace", "prefix_separator"])
-                .unwrap_or("-")
-                .to_owned(),
+            terraform: TerraformSettings::read(&merged, guess),
             templates: templates(merged.at(&["templates", "settings"]), guess),
             lists: merged
                 .at(&["settings", "list_merge_strategy"])
@@ -225,6 +261,9 @@ fn templates(settings: Option<&Node>, guess: bool) -> Templates {
     };
     Templates {
         enabled: at("enabled").and_then(Node::as_bool).unwrap_or(guess),
+        has_sprig: at("sprig")
+            .and_then(|sprig| sprig.get("enabled")?.as_bool())
+            .unwrap_or(guess),
         delimiters: delimiters.map(|(left, right)| (left.to_owned(), right.to_owned())),
         evaluations: at("evaluations")
             .and_then(|count| count.as_str()?.parse().ok())

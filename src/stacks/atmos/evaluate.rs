@@ -13,10 +13,25 @@ impl Resolver<'_> {
     /// All that a run of the instance is given. Fails on the first value that only Atmos can
     /// evaluate.
     pub fn evaluate(&self, instance: &Instance) -> Result<Json> {
+        self.with_scope(instance, describe)
+    }
+
+    /// The program that the instance's stack names. Atmos's description has its default in that
+    /// place.
+    pub fn command(&self, instance: &Instance) -> Option<String> {
+        self.with_scope(instance, |scope| Ok(setting(&scope, "command")))
+            .ok()?
+    }
+
+    fn with_scope<T>(
+        &self,
+        instance: &Instance,
+        read: impl Fn(Scope<'_>) -> Result<T>,
+    ) -> Result<T> {
         let outcomes = instance.pins.first().map(|pin| {
             self.visit(&pin.home, &mut Footprint::default(), |scope| {
                 if **scope.kind == *instance.id.kind.as_str() && *scope.name == instance.id.name {
-                    describe(scope).map(Some)
+                    read(scope).map(Some)
                 } else {
                     Ok(None)
                 }
@@ -58,16 +73,35 @@ fn describe(mut scope: Scope<'_>) -> Result<Json> {
             settings.insert(key.clone(), setting.value.text.into());
         }
     }
-    if let Some(generated) = scope.get(&["generate"]) {
+    if let Some(generated) = scope.get(&["generate"])
+        && scope.inputs.atmos.terraform.generates_files
+    {
         return only_atmos(&generated).fail();
     }
     Ok(json!({
         "vars": section(&["vars"])?,
         "env": section(&["env"])?,
         "providers": section(&["providers"])?,
-        "backend_type": kind,
+        "required_providers": section(&["required_providers"])?,
+    "required_version": setting(&scope, "required_version"),
+
+    "workspace": instance_workspace(&scope)?,
+    "backend_type": kind,
         "backend": settings,
     }))
+}
+
+/// A plain value of the instance, its bases or its type.
+fn setting(scope: &Scope<'_>, key: &str) -> Option<String> {
+    Some(scope.text(&scope.get(&[key])?).text)
+}
+
+fn instance_workspace<'s>(scope: &'s Scope<'_>) -> Result<&'s str> {
+    let known = scope
+        .workspace
+        .as_ref()
+        .and_then(|workspace| workspace.known());
+    known.ok_or_else(|| only_atmos(scope.own).into())
 }
 
 fn only_atmos(node: &Node) -> Diagnostic {
@@ -75,7 +109,7 @@ fn only_atmos(node: &Node) -> Diagnostic {
         .hint("install Atmos, and vend will ask it")
 }
 
-fn to_json(scope: &Scope<'_>, node: &Node) -> Result<Json> {
+pub fn to_json(scope: &Scope<'_>, node: &Node) -> Result<Json> {
     Ok(match node.value() {
         Value::Null => Json::Null,
         Value::List(items) => Json::Array(

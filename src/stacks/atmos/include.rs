@@ -2,6 +2,8 @@
 
 use crate::model::{RelPath, Result};
 use crate::stacks::Inputs;
+use crate::syntax::hcl::evaluate::{NoNames, evaluate_block};
+use crate::syntax::hcl::{self};
 use crate::syntax::yaml::{Extent, ListStrategy, MAX_NESTING, Node, Value, merge};
 
 const MAX_DEPTH: usize = 16;
@@ -83,7 +85,13 @@ impl Includes<'_, '_> {
                 let included = self.resolve(&path, &written, depth + 1)?;
                 Ok(select(&included, query).unwrap_or_else(|| node.clone()))
             }
-            Some("tfvars" | "hcl" | "tf") => Ok(node.clone()),
+            Some("tfvars" | "hcl" | "tf") => {
+                let values = evaluate_block(&hcl::parse(&path, &text)?, &NoNames);
+                Ok(match of_hcl(&values, query) {
+                    Some(included) => node.computed(included.value().clone(), None),
+                    None => node.clone(),
+                })
+            }
             _ => Ok(node.computed(
                 Value::Scalar {
                     text: text.into(),
@@ -105,6 +113,11 @@ impl Includes<'_, '_> {
     }
 }
 
+/// The part of an HCL file's values that a query names, if all of that is known.
+fn of_hcl(values: &hcl::value::Value, query: &str) -> Option<Node> {
+    hcl::data::to_node(&steps(query)?.try_fold(values.clone(), |value, step| value.get(step))?)
+}
+
 fn split(argument: &str) -> (&str, &str) {
     let quoted = argument
         .strip_prefix('"')
@@ -115,16 +128,16 @@ fn split(argument: &str) -> (&str, &str) {
     (target, query.trim().trim_matches(['"', '\'']))
 }
 
-/// Follows a yq query that is only a path, such as `.a.b[0]`.
 fn select(node: &Node, query: &str) -> Option<Node> {
-    if !query
+    steps(query)?.try_fold(node, Node::child).cloned()
+}
+
+/// The steps of a yq query that is only a path, such as `.a.b[0]`.
+fn steps(query: &str) -> Option<impl Iterator<Item = &str>> {
+    let is_path = query
         .chars()
-        .all(|c| c.is_alphanumeric() || "._-[]".contains(c))
-    {
-        return None;
-    }
-    let mut steps = query.split(['.', '[', ']']).filter(|step| !step.is_empty());
-    steps.try_fold(node, Node::child).cloned()
+        .all(|c| c.is_alphanumeric() || "._-[]".contains(c));
+    is_path.then(|| query.split(['.', '[', ']']).filter(|step| !step.is_empty()))
 }
 
 /// Turns `a.b: c` into `a: {b: c}`, where the configuration names a delimiter.

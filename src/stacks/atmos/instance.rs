@@ -2,10 +2,11 @@
 
 use super::pin::{AtmosPin, SourcePin};
 use super::scope::Scope;
-use super::{Atmos, backend, naming};
+use super::{Atmos, backend, generate, naming};
 use crate::model::{
-    ComponentId, Diagnostic, InstanceId, Location, RelPath, Result, Site, Stage, family,
+    Cause, ComponentId, Diagnostic, InstanceId, Location, RelPath, Result, Site, Stage, family,
 };
+use crate::stacks::Backend;
 use crate::stacks::instance::{Code, Instance, Pin};
 use crate::stacks::stages::{Membership, StageClues};
 use crate::syntax::yaml::Node;
@@ -35,7 +36,9 @@ impl InstanceReader<'_> {
                     .hint("give the variables that name the stack literal values"),
             );
         }
-        if let Some(ignored) = scope.get(&["settings", "workspace_key_prefix"]) {
+        if let Some(ignored) = scope.get(&["settings", "workspace_key_prefix"])
+            && !has_own_prefix(&scope)
+        {
             let message = "Atmos never reads `settings.workspace_key_prefix`, so it does not \
                            protect the state";
             self.problems.push(
@@ -53,7 +56,18 @@ impl InstanceReader<'_> {
             .and_then(|workspace| workspace.known())
             .map(str::to_owned);
         if scope.is_terraform() {
-            instance.state = Some(backend::state(&scope)?.0);
+            let generated = generate::state(&scope);
+            instance.backend = if generated.is_some() {
+                Backend::OfStack
+            } else if scope.inputs.atmos.terraform.writes_backend && scope.backend_type().is_some()
+            {
+                Backend::Written
+            } else {
+                Backend::OfFolder {
+                    local: backend::local_state(&scope),
+                }
+            };
+            instance.state = Some(generated.unwrap_or(backend::state(&scope)?.0));
         }
         Ok(instance)
     }
@@ -101,6 +115,9 @@ impl InstanceReader<'_> {
                 expression: unknown.text.clone(),
             }
         } else if let Some(pin) = source_pin {
+            if pin.is_number() {
+                self.problems.push(unquoted_version(&pin.node, &value.text));
+            }
             version = Some(pin.version(&value.text));
             component = Some(ComponentId::new(&folder.text));
             Code::Remote {
@@ -130,6 +147,7 @@ impl InstanceReader<'_> {
             }],
             workspace: None,
             state: None,
+            backend: Backend::OfStack,
             inputs: None,
             tool: &Atmos,
         }
@@ -177,17 +195,39 @@ impl InstanceReader<'_> {
     }
 }
 
-/// Atmos skips an instance whose `metadata.enabled` is false, and by convention one whose
-/// `vars.enabled` is false creates nothing.
+fn has_own_prefix(scope: &Scope<'_>) -> bool {
+    let keys: [&[&str]; 4] = [
+        &["metadata", "name"],
+        &["backend", "s3", "workspace_key_prefix"],
+        &["backend", "gcs", "prefix"],
+        &["backend", "azurerm", "key"],
+    ];
+    keys.iter().any(|path| scope.get(path).is_some())
+}
+
+fn unquoted_version(node: &Node, version: &str) -> Diagnostic {
+    Diagnostic::warning(format!(
+        "Atmos ignores the number {version} as a version, and runs the source's default branch"
+    ))
+    .or_at(node.location())
+    .hint(format!("put it in quotes: `version: \"{version}\"`"))
+    .caused_by(Cause::IgnoredVersion)
+}
+
+/// Atmos skips an instance that is not enabled, and will not apply one that is locked. By
+/// convention one whose `vars.enabled` is false creates nothing.
 fn is_enabled(scope: &Scope<'_>) -> bool {
-    ["metadata", "vars"].iter().all(|section| {
-        scope.get(&[section, "enabled"]).is_none_or(|flag| {
-            !scope
+    let is = |path: &[&str], value: &str| {
+        scope.get(path).is_some_and(|flag| {
+            scope
                 .text(&flag)
                 .known()
-                .is_some_and(|text| text.eq_ignore_ascii_case("false"))
+                .is_some_and(|text| text.eq_ignore_ascii_case(value))
         })
-    })
+    };
+    !(is(&["metadata", "enabled"], "false")
+        || is(&["vars", "enabled"], "false")
+        || is(&["metadata", "locked"], "true"))
 }
 
 /// Where a value is written. It has bytes to replace only if it is written as it evaluates.

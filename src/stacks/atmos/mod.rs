@@ -4,9 +4,12 @@ pub(super) mod adoption;
 pub(super) mod anchor;
 mod backend;
 mod config;
+mod describe;
 pub mod discover;
 mod early;
 mod evaluate;
+pub(super) mod follows_folder;
+mod generate;
 mod import_paths;
 mod imports;
 mod include;
@@ -26,11 +29,13 @@ pub use self::config::Config;
 use self::imports::{Footprint, Loader};
 use self::scope::{Scope, TERRAFORM};
 use self::stack_files::StackFiles;
+use super::confirm::Description;
+use super::local_state::state_files;
 use super::needs::Needs;
-use super::plan::{PlanRequest, PlanSetup};
+use super::plan::{PlanRequest, PlanSetup, Programs};
 use super::unit::UnitReader;
 use super::{Inputs, InputsSet, Instance, Stacks, Tool};
-use crate::model::{RelPath, Result};
+use crate::model::{Diagnostic, Files, RelPath, Result};
 use crate::syntax::yaml::Node;
 
 /// Atmos, which runs each instance in its component's folder.
@@ -70,6 +75,41 @@ impl Tool for Atmos {
 
     fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup> {
         plan::setup(request)
+    }
+
+    fn describe(
+        &self,
+        inputs: Inputs<'_>,
+        instance: &Instance,
+        programs: &dyn Programs,
+    ) -> Result<Option<Description>> {
+        describe::instance(inputs, instance, programs).map(Some)
+    }
+
+    fn validate(&self, inputs: Inputs<'_>, programs: &dyn Programs) -> Result<()> {
+        describe::ask(inputs, programs, &["validate", "stacks"])?;
+        Ok(())
+    }
+
+    /// Atmos empties a download before it fetches another version into it.
+    fn stranded_state(
+        &self,
+        files: &dyn Files,
+        old: &Instance,
+        new: &Instance,
+    ) -> Option<Diagnostic> {
+        if old.version == new.version {
+            return None;
+        }
+        let file = state_files(files, old.download()?).ok()?.pop()?;
+        Some(
+            Diagnostic::error(format!(
+                "the move would have Atmos delete the local state of {}, along with its download",
+                old.id
+            ))
+            .at(&file)
+            .hint("give it a remote backend, run `init -migrate-state`, and delete this file"),
+        )
     }
 
     fn folder_name(&self, base: &RelPath, dir: &RelPath) -> RelPath {

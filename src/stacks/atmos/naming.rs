@@ -76,7 +76,8 @@ pub fn stack_name(scope: &Scope<'_>) -> Result<Text> {
 }
 
 pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
-    if !scope.inputs.atmos.workspaces || scope.backend_type().and_then(Node::as_str) == Some("http")
+    if !scope.inputs.atmos.terraform.has_workspaces
+        || scope.backend_type().and_then(Node::as_str) == Some("http")
     {
         return Ok(Text::exact("default"));
     }

@@ -3,13 +3,15 @@
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
+use super::backend::workdir;
 use super::scope::Scope;
 use crate::model::address::{query_value, with_query};
-use crate::model::secret::Secret;
-use crate::model::{Diagnostic, Result, Site, Source, Version};
+use crate::model::secret::{Secret, percent_decode};
+use crate::model::source::Origin;
+use crate::model::{Diagnostic, RelPath, Result, Site, Source, Version};
 use crate::stacks::edits::{PinEditor, Syntax};
-use crate::stacks::instance::{Code, Instance, Pin, PinForm, Repin};
-use crate::syntax::yaml::Node;
+use crate::stacks::instance::{Code, Instance, Pin, PinForm, RemoteModule, Repin};
+use crate::syntax::yaml::{Node, Value};
 
 /// Where an alias of a pin would change what a run is given.
 const VALUE_SECTIONS: [&str; 7] = [
@@ -23,14 +25,17 @@ const VALUE_SECTIONS: [&str; 7] = [
 ];
 
 /// The key of an instance that holds its version.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub enum AtmosPin {
     MetadataComponent,
-    SourceVersion,
+    SourceVersion {
+        module: RemoteModule,
+    },
     /// The `?ref=` in `source` or, with `in_map`, in `source.uri`.
     SourceRef {
         uri: Secret,
         in_map: bool,
+        module: RemoteModule,
     },
 }
 
@@ -51,17 +56,26 @@ impl SourcePin {
         } else {
             &source
         };
-        let uri = scope.text(node).text;
+        let evaluated = scope.text(node);
+        let uri = &evaluated.text;
         let address = Source::parse(uri.split('?').next()?)
             .map(|source| source.to_string())
             .unwrap_or_default();
         let version = source.at(&["version"]);
-        let has_own_ref = query_value(&uri, "ref").is_some()
-            && !(version.is_some() && node.as_str()?.contains(".version"));
+        let follows_version = version.is_some() && node.as_str()?.contains(".version");
+        let module = RemoteModule {
+            source: evaluated
+                .known()
+                .and_then(|uri| with_ref(uri, follows_version)),
+            download: download(scope),
+            ..RemoteModule::default()
+        };
+        let has_own_ref = query_value(uri, "ref").is_some() && !follows_version;
         if has_own_ref {
             let form = AtmosPin::SourceRef {
                 uri: Secret::new(node.as_str()?),
                 in_map,
+                module,
             };
             return Some(Self {
                 form,
@@ -70,19 +84,61 @@ impl SourcePin {
             });
         }
         Some(Self {
-            form: AtmosPin::SourceVersion,
+            form: AtmosPin::SourceVersion { module },
             node: version?.clone(),
             address,
         })
     }
 
+    /// Atmos takes only text for a version.
+    pub fn is_number(&self) -> bool {
+        let is_plain_number = matches!(self.node.value(), Value::Scalar { text, plain: true } if text.parse::<f64>().is_ok());
+        is_plain_number && self.node.tag().is_none()
+    }
+
     /// The version in the pin's evaluated text.
     pub fn version(&self, text: &str) -> Version {
         match (&self.form, query_value(text, "ref")) {
-            (AtmosPin::SourceRef { .. }, Some(span)) => Version::new(&text[span]),
+            (AtmosPin::SourceRef { .. }, Some(span)) => Version::new(&percent_decode(&text[span])),
             _ => Version::new(text),
         }
     }
+}
+
+/// The address with a `ref` to put any version in. None where that would not pick the version.
+fn with_ref(uri: &str, follows_version: bool) -> Option<Secret> {
+    let address = match query_value(uri, "ref") {
+        Some(_) => uri.to_owned(),
+        None if follows_version => return None,
+        None if uri.contains('?') => format!("{uri}&ref=0"),
+        None => format!("{uri}?ref=0"),
+    };
+    matches!(Source::parse(&address).ok()?.origin, Origin::Git { .. }).then(|| Secret::new(address))
+}
+
+/// Where Atmos puts what it fetches.
+fn download(scope: &Scope<'_>) -> Option<RelPath> {
+    let config = scope.inputs.atmos;
+    if scope.has_workdir() {
+        return Some(workdir(
+            config,
+            scope.kind,
+            scope.stack.as_ref()?.known()?,
+            scope.name,
+        ));
+    }
+    let chosen = ["metadata", "settings"]
+        .iter()
+        .find_map(|section| scope.get(&[section, "working_directory"]));
+    Some(match chosen {
+        Some(dir) => scope
+            .inputs
+            .env
+            .path(&RelPath::root(), scope.text(&dir).known()?),
+        None => config
+            .component_base(scope.kind)
+            .join(scope.text(&scope.folder()).known()?),
+    })
 }
 
 impl AtmosPin {
@@ -90,7 +146,7 @@ impl AtmosPin {
     pub fn shared(self) -> Arc<Self> {
         static USUAL: LazyLock<Arc<AtmosPin>> =
             LazyLock::new(|| Arc::new(AtmosPin::MetadataComponent));
-        if self == Self::MetadataComponent {
+        if matches!(self, Self::MetadataComponent) {
             USUAL.clone()
         } else {
             Arc::new(self)
@@ -100,7 +156,7 @@ impl AtmosPin {
     /// The keys below the instance that hold the pin, and their new value.
     fn setting(&self, repin: &Repin<'_>) -> (&'static [&'static str], String) {
         match (self, &repin.instance.code, &repin.dir) {
-            (Self::SourceRef { uri, in_map }, ..) => {
+            (Self::SourceRef { uri, in_map, .. }, ..) => {
                 let keys: &[&str] = if *in_map {
                     &["source", "uri"]
                 } else {
@@ -119,7 +175,7 @@ impl AtmosPin {
     }
 
     fn computed(&self, instance: &Instance, site: &Site, key: &str, wanted: &str) -> Diagnostic {
-        let folder = if *self == Self::MetadataComponent {
+        let folder = if matches!(self, Self::MetadataComponent) {
             instance.folder_name()
         } else {
             None
@@ -139,6 +195,13 @@ impl AtmosPin {
 }
 
 impl PinForm for AtmosPin {
+    fn remote_module(&self) -> Option<&RemoteModule> {
+        match self {
+            Self::MetadataComponent => None,
+            Self::SourceVersion { module } | Self::SourceRef { module, .. } => Some(module),
+        }
+    }
+
     fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
         let id = &repin.instance.id;
         let (keys, value) = self.setting(repin);

@@ -71,7 +71,7 @@ impl Text {
         }
     }
 
-    fn opaque(text: String) -> Self {
+    pub fn opaque(text: String) -> Self {
         let follows = [".component", ".metadata", ".source", "!version", ".version"]
             .iter()
             .any(|word| text.contains(word));
@@ -177,7 +177,9 @@ impl<'a> Scope<'a> {
             lineage: ancestry.of(name, own)?,
             lists: inputs.atmos.lists,
         };
-        if let Some(strategy) = scope.get(&["settings", "list_merge_strategy"]) {
+        if let Some(strategy) = scope.get(&["settings", "list_merge_strategy"])
+            && strategy.tag().is_none()
+        {
             scope.lists = list_strategy(&strategy)?;
         }
         Ok(scope)
@@ -185,6 +187,11 @@ impl<'a> Scope<'a> {
 
     pub fn is_terraform(&self) -> bool {
         **self.kind == *TERRAFORM
+    }
+
+    pub fn has_workdir(&self) -> bool {
+        self.get(&["provision", "workdir", "enabled"])
+            .is_some_and(|flag| flag.as_bool() == Some(true))
     }
 
     /// A stack whose name cannot be worked out goes by its file.
@@ -281,6 +288,9 @@ impl<'a> Scope<'a> {
         if node.tag() == Some("!literal") {
             return Text::exact(written);
         }
+        if written.contains(template::NO_VALUE) {
+            return Text::opaque(written.to_owned());
+        }
         let rendered = self.render_late(Text::exact(written));
         let from_environment = |arguments: &str| {
             let (name, default) = arguments
@@ -321,9 +331,12 @@ impl<'a> Scope<'a> {
                 None if template::has_actions(&value.text) => value.text.clone(),
                 _ => break,
             };
+            // Without Sprig a function is gomplate's, which has many of the same names.
+            let lacks_functions = !settings.has_sprig
+                && Template::parse(&source).is_ok_and(|template| template.uses_sprig());
             value = match self.render(&source, MissingKey::Ignore) {
-                Ok(rendered) => rendered,
-                Err(_) => Text::opaque(value.text),
+                Ok(rendered) if !lacks_functions => rendered,
+                _ => Text::opaque(value.text),
             };
         }
         value
@@ -360,7 +373,13 @@ impl<'a> Scope<'a> {
                 unknowns.join(", ")
             )));
         }
-        template.render(&data, missing).map(Text::exact)
+        let text = template.render(&data, missing)?;
+        // Atmos may know a value that vend does not.
+        Ok(if text.contains(template::NO_VALUE) {
+            Text::opaque(source.to_owned())
+        } else {
+            Text::exact(text)
+        })
     }
 
     fn readable(&self, path: &[&str]) -> Option<Node> {

@@ -29,10 +29,23 @@ pub struct Instance {
     /// False where the stack turns it off, so that it runs nothing.
     pub enabled: bool,
     pub workspace: Option<String>,
+    /// Where its stack puts its state. `backend` says whether its folder has the last word.
     pub state: Option<State>,
+    pub backend: Backend,
     /// The names of the inputs that it sets, where finding it has told them already.
     pub(super) inputs: Option<BTreeSet<String>>,
     pub(super) tool: &'static dyn Tool,
+}
+
+/// What decides where an instance's state is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// Its stack alone.
+    OfStack,
+    /// Its stack, through a file that the tool writes into the folder. An override file there wins.
+    Written,
+    /// Its folder, since the tool writes nothing there. With no backend in it, the state is local.
+    OfFolder { local: State },
 }
 
 /// Where an instance's code comes from.
@@ -157,6 +170,11 @@ impl Instance {
             Code::Remote { folder, .. } => folder.clone(),
             Code::Unknown { .. } => None,
         }
+    }
+
+    /// The folder that its code is fetched into, where that outlasts a run.
+    pub fn download(&self) -> Option<&RelPath> {
+        self.remote_module()?.download.as_ref()
     }
 
     /// Why its pin cannot be moved, if it cannot.

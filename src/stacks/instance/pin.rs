@@ -59,6 +59,8 @@ pub struct RemoteModule {
     pub(in crate::stacks) may_be_local: bool,
     /// The commit or digest, where the pin is one.
     pub revision: Option<String>,
+    /// The folder that it is fetched into, where that outlasts a run.
+    pub download: Option<RelPath>,
 }
 
 impl RemoteModule {

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use indexmap::IndexMap;
-
 use super::pin::HclPin;
 use crate::interface::Module;
 use crate::model::address::{identity, query_value, short_name};
+use crate::model::number::is_commit_like;
 use crate::model::requirement::{Constrained, Requirement};
-use crate::model::secret::{Secret, without_logins};
-use crate::model::source::{Origin, registry_module};
-use crate::model::version::is_commit_like;
-use crate::model::{Diagnostic, Files, RelPath, Result, Site, Source, Version};
+use crate::model::secret::{Secret, percent_decode, without_logins};
+use crate::model::source::{Origin, RegistryModule, registry_module};
+use crate::model::{Diagnostic, Files, RelPath, Result, Site, Source, Version, family};
 use crate::stacks::{Obstacle, ObstacleKind};
 use crate::syntax::hcl::Expr;
+use crate::syntax::hcl::evaluate::{Scope, evaluate};
+use crate::syntax::hcl::value::Text;
 
 const BRANCH_PREFIXES: [&str; 6] = [
     "refs/heads/",
@@ -47,6 +47,8 @@ pub struct Call {
     pub name: String,
     /// The source without its pin, spelled the same for SSH and HTTPS.
     pub address: String,
+    /// The file that has its `source`.
+    pub file: RelPath,
     pub selector: Selector,
     pub site: Site,
     /// False for a call that is made no times, or a unit that is skipped.
@@ -67,93 +69,84 @@ pub struct Span {
     pub bytes: Range<usize>,
 }
 
-/// An attribute, with the file that it stands in.
-#[derive(Clone, Copy)]
+/// An attribute, and what it evaluates to.
 pub struct Written<'a> {
-    pub file: &'a RelPath,
     pub expr: &'a Expr,
+    pub text: Text,
 }
 
-impl Written<'_> {
-    fn site(&self, within: Option<Range<usize>>) -> Site {
-        Site {
-            file: self.file.clone(),
-            line: self.expr.line,
-            span: within.map(|within| {
-                self.expr.span.start + within.start..self.expr.span.start + within.end
-            }),
+impl<'a> Written<'a> {
+    pub fn new(expr: &'a Expr, scope: &dyn Scope) -> Self {
+        Self {
+            expr,
+            text: evaluate(expr, scope).to_text(),
         }
+    }
+
+    /// The attribute as a whole, which has no bytes to replace.
+    fn place(&self) -> Site {
+        Site {
+            file: self.expr.file.path.clone(),
+            line: self.expr.line,
+            span: None,
+        }
+    }
+
+    /// Where some bytes of the value are written, if they are one literal.
+    fn site(&self, part: Range<usize>) -> Option<Site> {
+        self.text.part(part).site().cloned()
     }
 
     fn span(&self) -> Span {
         Span {
-            file: self.file.clone(),
+            file: self.expr.file.path.clone(),
             bytes: self.expr.span.clone(),
         }
-    }
-
-    /// What stands between the quotes.
-    fn inner(&self) -> Option<&str> {
-        self.expr.source.strip_prefix('"')?.strip_suffix('"')
     }
 }
 
 /// The calls of a module, with what its override files change.
 pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
-    let mut blocks: Vec<_> = module.blocks("module").collect();
-    blocks.sort_by_key(|(file, _)| is_override(file));
-    let mut by_name: IndexMap<&str, Attributes<'_>> = IndexMap::new();
-    for (file, block) in blocks {
-        let written = |name| block.attribute(name).map(|expr| Written { file, expr });
-        let merged = by_name.entry(block.label()).or_default();
-        merged.source = written("source").or(merged.source);
-        merged.version = written("version").or(merged.version);
-        for (name, none) in [
-            ("count", &["0"][..]),
-            ("for_each", &["{}", "[]", "toset([])"]),
-        ] {
-            if let Some(times) = block.attribute(name) {
-                merged.is_disabled = none.contains(&times.canonical().as_str());
-            }
-        }
-        merged
-            .names
-            .extend(block.attributes.iter().map(|(name, _)| name.clone()));
-    }
+    let scope = module.scope();
     let mut calls = Vec::new();
-    for (name, attributes) in by_name {
-        let Some(source) = attributes.source else {
+    for block in module.merged("module") {
+        let written = |name| {
+            block
+                .attribute(name)
+                .filter(|expr| expr.source() != "null")
+                .map(|expr| Written::new(expr, &scope))
+        };
+        let Some(source) = written("source") else {
             continue;
         };
-        let call = Call::new(
-            files,
-            &module.dir,
-            name,
-            source,
-            source.expr.text(),
-            attributes.version,
-        )?;
-        calls.push(Call {
-            inputs: Some(attributes.names),
-            enabled: !attributes.is_disabled,
-            ..call
-        });
+        let mut call = Call::new(block.label(), &source);
+        let path = source.text.to_string();
+        if source.text.is_known() && is_relative(&path) {
+            call.by_folder(&source, module.dir.join(&path));
+        } else {
+            call.by_address(files, &source, written("version").as_ref())?;
+        }
+        let is_none = |name, nothing: &[&str]| {
+            block
+                .attribute(name)
+                .is_some_and(|times| nothing.contains(&times.canonical().as_str()))
+        };
+        call.enabled =
+            !is_none("count", &["0"]) && !is_none("for_each", &["{}", "[]", "toset([])"]);
+        call.inputs = Some(
+            block
+                .attributes
+                .iter()
+                .map(|(name, _)| name.clone())
+                .collect(),
+        );
+        calls.push(call);
     }
     Ok(calls)
 }
 
-/// What the `module` blocks of one name say together.
-#[derive(Default)]
-struct Attributes<'a> {
-    source: Option<Written<'a>>,
-    version: Option<Written<'a>>,
-    names: BTreeSet<String>,
-    is_disabled: bool,
-}
-
-fn is_override(file: &RelPath) -> bool {
-    let stem = file.name().split('.').next().unwrap_or_default();
-    stem == "override" || stem.ends_with("_override")
+pub fn is_relative(source: &str) -> bool {
+    matches!(source.split('/').next(), Some("." | ".."))
 }
 
 fn is_exact(constraint: &str) -> bool {
@@ -174,121 +167,119 @@ fn is_branch(name: &str) -> bool {
 }
 
 impl Call {
-    /// `evaluated` is the source with its interpolations filled in, where they could be.
-    pub fn new(
-        files: &dyn Files,
-        dir: &RelPath,
-        name: &str,
-        source: Written<'_>,
-        evaluated: Option<&str>,
-        version: Option<Written<'_>>,
-    ) -> Result<Self> {
-        let written = source.inner().unwrap_or(&source.expr.source);
-        let text = evaluated.unwrap_or(written);
-        let mut call = Self {
+    /// A call whose selector is yet to be read.
+    pub(super) fn new(name: &str, source: &Written<'_>) -> Self {
+        let mut address = identity(&source.text.to_string());
+        if short_name(&address).contains(['$', '(', '}']) {
+            address = format!("{address}/{name}");
+        }
+        Self {
             name: name.to_owned(),
-            address: identity(text),
+            file: source.expr.file.path.clone(),
+            address,
             selector: Selector::Address,
-            site: source.site(None),
+            site: source.place(),
             enabled: true,
             pin: HclPin::default(),
             inputs: None,
             source: source.span(),
-            version_attribute: version.map(|version| version.span()),
-        };
-        if short_name(&call.address).contains(['$', '(', '}'])
-            || (evaluated.is_none() && source.inner().is_none())
-        {
-            call.address = format!("{}/{name}", call.address);
+            version_attribute: None,
         }
-        let (package, subdir) = text.split_once("//").unwrap_or((text, ""));
-        let has_protocol = text.contains("::") || text.contains("://");
-        let registry = if text.starts_with('.') || has_protocol {
-            None
-        } else {
-            registry_module(package, None)
-        };
-        if evaluated.is_some()
-            && (text.starts_with("./") || text.starts_with("../") || text == "." || text == "..")
-        {
-            call.selector = Selector::Local(dir.join(text));
-            call.site = source.site(source.inner().map(|inner| 1..inner.len() + 1));
-        } else if let Some(module) = registry {
-            call.address = format!(
-                "registry:{}",
-                identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path))
-            );
-            call.pin.module.source = Some(Secret::new(format!(
-                "tfr://{}/{}//{subdir}?version=0",
-                module.host, module.path
-            )));
-            call.by_attribute(version);
-        } else {
-            call.by_query(files, source, written, evaluated)?;
-        }
-        Ok(call)
     }
 
-    fn by_attribute(&mut self, version: Option<Written<'_>>) {
+    /// The pin is the folder's name or, where that is made of several pieces, the version in it.
+    pub(super) fn by_folder(&mut self, source: &Written<'_>, dir: RelPath) {
+        let whole = source.text.to_string();
+        let at = whole.rfind(dir.name()).unwrap_or(0);
+        let version = family::by_name(&dir).and_then(|(_, version)| {
+            Some((whole.rfind(version.as_str())?, version.as_str().len()))
+        });
+        let site = source
+            .site(at..at + dir.name().len())
+            .or_else(|| version.and_then(|(at, length)| source.site(at..at + length)));
+        self.site = site.unwrap_or(source.place());
+        self.selector = Selector::Local(dir);
+    }
+
+    pub(super) fn by_address(
+        &mut self,
+        files: &dyn Files,
+        source: &Written<'_>,
+        version: Option<&Written<'_>>,
+    ) -> Result<()> {
+        self.version_attribute = version.map(Written::span);
+        let text = source.text.to_string();
+        let (package, subdir) = text.split_once("//").unwrap_or((&text, ""));
+        let has_protocol = text.contains("::") || text.contains("://");
+        let (Some(module), false) = (registry_module(package, None), has_protocol) else {
+            return self.by_query(files, source);
+        };
+        self.address = registry_address(&module, subdir);
+        self.pin.module.source = Some(Secret::new(format!(
+            "tfr://{}/{}//{subdir}?version=0",
+            module.host, module.path
+        )));
+        self.by_attribute(version);
+        Ok(())
+    }
+
+    fn by_attribute(&mut self, version: Option<&Written<'_>>) {
         let Some(version) = version else {
             self.selector = Selector::Missing("add `version = \"X.Y.Z\"`");
             return;
         };
-        let exact = version.expr.text().filter(|text| is_exact(text));
-        let bare = exact.map(|text| text.trim_start_matches(['=', ' ']).trim_end());
-        self.site = version.site(
-            bare.and_then(|bare| version.expr.source.find(bare).map(|at| at..at + bare.len())),
-        );
-        self.selector = match (bare, version.expr.text()) {
-            (Some(bare), _) => Selector::Exact(Version::new(bare)),
-            (None, Some(range)) => Selector::Range(range.to_owned()),
-            (None, None) => Selector::Computed(version.expr.source.clone()),
+        let text = version.text.to_string();
+        let bare = text.trim_start_matches(['=', ' ']).trim_end();
+        let at = text.find(bare).unwrap_or(0);
+        self.site = version.place();
+        self.selector = match version.site(at..at + bare.len()) {
+            _ if version.text.is_known() && !is_exact(&text) => Selector::Range(text.clone()),
+            Some(site) => {
+                self.site = site;
+                Selector::Exact(Version::new(bare))
+            }
+            None => Selector::Computed(version.expr.source().to_owned()),
         };
     }
 
-    fn by_query(
-        &mut self,
-        files: &dyn Files,
-        source: Written<'_>,
-        written: &str,
-        evaluated: Option<&str>,
-    ) -> Result<()> {
-        let text = evaluated.unwrap_or(written);
-        let origin = evaluated
-            .and_then(|text| Source::parse(text).ok())
-            .map(|source| source.origin);
-        if let Some(Origin::Registry(module)) = &origin {
-            let subdir = self
-                .address
-                .split_once("//")
-                .map_or("", |(_, subdir)| subdir);
-            self.address = format!(
-                "registry:{}",
-                identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path))
-            );
+    fn by_query(&mut self, files: &dyn Files, source: &Written<'_>) -> Result<()> {
+        let text = source.text.to_string();
+        let is_known = source.text.is_known();
+        let parsed = if is_known {
+            Source::parse(&text).ok()
+        } else {
+            None
+        };
+        if let Some(Source {
+            origin: Origin::Registry(module),
+            subdir,
+            ..
+        }) = &parsed
+        {
+            self.address = registry_address(module, subdir.as_str());
         }
-        self.pin.module.source = evaluated.map(Secret::new);
-        self.pin.module.may_be_local = evaluated.is_none()
+        self.pin.module.source = is_known.then(|| Secret::new(&text));
+        self.pin.module.may_be_local = !is_known
             && !["::", "://", "git@", "?ref="]
                 .iter()
-                .any(|mark| written.contains(mark));
+                .any(|mark| text.contains(mark));
         let keys: &[&str] = if text.starts_with("tfr://") {
             &["version"]
         } else if text.starts_with("oci://") {
             &["digest", "tag"]
+        } else if text.starts_with("hg::") {
+            &["rev"]
         } else {
             &["ref"]
         };
         let found = keys
             .iter()
-            .find_map(|key| Some((*key, query_value(written, key)?)))
-            .filter(|(_, span)| !span.is_empty() && source.inner().is_some());
+            .find_map(|key| Some((*key, query_value(&text, key)?)))
+            .filter(|(_, span)| !span.is_empty());
         let Some((key, span)) = found else {
-            self.selector = match origin {
-                _ if evaluated.is_none()
-                    || keys.iter().any(|key| query_value(text, key).is_some()) =>
-                {
-                    Selector::Computed(without_logins(written))
+            self.selector = match parsed.map(|source| source.origin) {
+                _ if !is_known => {
+                    Selector::Computed(without_logins(source.expr.source().trim_matches('"')))
                 }
                 Some(Origin::Git { .. }) => Selector::Missing("add `?ref=TAG` to the source"),
                 Some(Origin::Oci(_)) => Selector::Missing("add `?tag=TAG` to the source"),
@@ -299,35 +290,43 @@ impl Call {
             };
             return Ok(());
         };
-        let value = &written[span.clone()];
-        if value.contains("${") {
-            self.selector = Selector::Computed(value.to_owned());
+        let Some(site) = source.site(span.clone()) else {
+            let written = source.expr.source().trim_matches('"');
+            self.selector = Selector::Computed(without_logins(
+                query_value(written, key).map_or(written, |span| &written[span]),
+            ));
             return Ok(());
-        }
-        self.site = source.site(Some(span.start + 1..span.end + 1));
+        };
+        let value = percent_decode(&text[span]);
+        self.site = site;
+        self.pin.is_in_query = true;
         self.selector = match key {
-            "version" if !is_exact(value) => Selector::Range(value.to_owned()),
-            "ref" | "tag" if is_branch(value) => Selector::Branch(value.to_owned()),
-            _ => Selector::Exact(Version::new(value)),
+            "version" if !is_exact(&value) => Selector::Range(value.clone()),
+            "ref" | "tag" if is_branch(&value) => Selector::Branch(value.clone()),
+            _ => Selector::Exact(Version::new(&value)),
         };
         if key == "digest"
             || (key == "ref"
-                && is_commit_like(value)
-                && (value.len() == 40 || Version::new(value).number().is_none()))
+                && is_commit_like(&value)
+                && (value.len() == 40 || Version::new(&value).number().is_none()))
         {
-            self.pin.module.revision = Some(value.to_owned());
-            self.read_comment(&files.text(source.file)?.unwrap_or_default(), source);
+            self.pin.module.revision = Some(value);
+            self.read_comment(&files.text(&self.site.file)?.unwrap_or_default());
         }
         Ok(())
     }
 
-    /// A commit or digest takes its version from a tag in the comment behind it.
-    fn read_comment(&mut self, text: &str, source: Written<'_>) {
-        let start = source.expr.span.end;
-        let rest = text[source.expr.span.end..]
-            .lines()
-            .next()
-            .unwrap_or_default();
+    /// A commit or digest takes its version from a tag in the comment behind its string.
+    fn read_comment(&mut self, text: &str) {
+        let Some(start) = self
+            .site
+            .span
+            .as_ref()
+            .and_then(|span| Some(span.end + text[span.end..].lines().next()?.find('"')? + 1))
+        else {
+            return;
+        };
+        let rest = text[start..].lines().next().unwrap_or_default();
         let comment = rest
             .find('#')
             .or(rest.find("//"))
@@ -344,7 +343,7 @@ impl Call {
         if let Some((at, tag)) = tag {
             self.selector = Selector::Exact(Version::new(tag));
             self.pin.comment = Some(start + at..start + at + tag.len());
-        } else if !source.file.name().ends_with(".json") {
+        } else if !self.site.file.name().ends_with(".json") {
             let code = comment.map_or(rest, |(at, _)| &rest[..at]);
             let end = start + code.trim_end().len();
             self.pin.comment = Some(end..end);
@@ -389,4 +388,11 @@ impl Call {
                 .hint(hint),
         })
     }
+}
+
+fn registry_address(module: &RegistryModule, subdir: &str) -> String {
+    format!(
+        "registry:{}",
+        identity(&format!("tfr://{}/{}//{subdir}", module.host, module.path))
+    )
 }

@@ -2,6 +2,8 @@
 //! yield.
 
 mod call;
+mod folder;
+mod given;
 mod needs;
 mod pin;
 mod plan;
@@ -10,21 +12,20 @@ pub mod providers;
 mod roots;
 mod terragrunt;
 
-use std::collections::BTreeMap;
-
 #[cfg(any(test, feature = "fuzzing"))]
 pub use self::call::in_module as calls_in;
 pub use self::call::{Call, Selector};
+pub use self::folder::Folder;
+use self::given::Given;
 use self::roots::Roots;
+use super::confirm::Description;
 use super::instance::Instance;
 use super::needs::Needs;
-use super::plan::{PlanRequest, PlanSetup};
+use super::plan::{PlanRequest, PlanSetup, Programs};
 use super::unit::UnitReader;
 use super::{Inputs, Stacks, Tool};
-use crate::interface::{Module, is_terraform_file};
-use crate::model::state::State;
-use crate::model::{Diagnostic, Files, RelPath, Result, Stage, Version};
-use crate::syntax::hcl::Expr;
+use crate::interface::is_terraform_file;
+use crate::model::{Diagnostic, Files, RelPath, Result, Stage};
 
 /// Folders whose code is nobody's stack and nobody's to lint.
 const FOREIGN: [&str; 5] = [
@@ -56,7 +57,7 @@ impl Tool for Terraform {
     }
 
     fn needs(&self, inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
-        needs::of_roots(inputs.files, &stacks.roots)
+        needs::of_roots(inputs, &stacks.roots)
     }
 
     fn can_plan(&self, _: &Instance) -> bool {
@@ -64,12 +65,36 @@ impl Tool for Terraform {
     }
 
     fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup> {
-        let wrapper = is_unit_source(request.new).then_some(&terragrunt::WRAPPER);
-        plan::setup(
-            request.inputs.files,
-            &RelPath::new(&request.new.id.stack),
-            wrapper,
-        )
+        let Inputs {
+            files,
+            env,
+            program,
+            roots,
+            ..
+        } = request.inputs;
+        let root = request.new.home();
+        let given = Given::to(roots, root, request.new.stage.as_ref())?;
+        let mut setup = plan::setup(files, &Folder::read(files, env, root, program)?, given)?;
+        if let Some(wrapper) = setup.wrapper
+            && let Some(chosen) = env
+                .variables
+                .first_of(&[wrapper.terraform_variable, "TERRAGRUNT_TFPATH"])
+        {
+            setup.program = Some(chosen.to_owned());
+        }
+        Ok(setup)
+    }
+
+    fn describe(
+        &self,
+        inputs: Inputs<'_>,
+        instance: &Instance,
+        programs: &dyn Programs,
+    ) -> Result<Option<Description>> {
+        if !is_unit_source(instance) {
+            return Ok(None);
+        }
+        terragrunt::describe(inputs, instance.home(), programs).map(Some)
     }
 
     /// Terragrunt names its working folder after the source's path, so a new path starts with no
@@ -104,7 +129,7 @@ fn is_unit_source(instance: &Instance) -> bool {
 /// `skipped`.
 pub fn folders(files: &dyn Files, skipped: &[RelPath]) -> Result<Vec<RelPath>> {
     let mut found = files.walk(&RelPath::root(), &|dir| is_own(dir, skipped))?;
-    found.retain(|file| is_terraform_file(file) || file.name() == terragrunt::UNIT_FILE);
+    found.retain(|file| is_terraform_file(file) || terragrunt::UNIT_FILES.contains(&file.name()));
     let mut dirs: Vec<RelPath> = found.iter().map(RelPath::parent).collect();
     dirs.dedup();
     Ok(dirs)
@@ -134,82 +159,7 @@ pub fn roots_in<'s>(
         .collect())
 }
 
-/// What a folder calls, and the files that say so.
-pub struct Folder {
-    pub calls: Vec<Call>,
-    module: Module,
-    is_terragrunt: bool,
-    includes: terragrunt::Includes,
-}
-
-impl Folder {
-    pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
-        let module = Module::read(files, dir)?;
-        let mut calls = call::in_module(files, &module)?;
-        let unit = terragrunt::read(files, dir)?;
-        let is_terragrunt = unit.is_some();
-        let unit = unit.unwrap_or_default();
-        calls.extend(unit.call);
-        Ok(Self {
-            calls,
-            module,
-            is_terragrunt,
-            includes: unit.includes,
-        })
-    }
-
-    pub fn plan_setup(&self, files: &dyn Files) -> Result<PlanSetup> {
-        plan::setup(
-            files,
-            &self.module.dir,
-            self.is_terragrunt.then_some(&terragrunt::WRAPPER),
-        )
-    }
-
-    /// None for a Terragrunt unit, whose backend is generated when it runs.
-    fn state(&self) -> Option<State> {
-        (!self.is_terragrunt).then(|| self.module.default_state())
-    }
-
-    /// The names from which `moved` blocks lead to a call, in one step or several.
-    fn former_names(&self, name: &str) -> Vec<String> {
-        let mut names = vec![name.to_owned()];
-        let renames = || {
-            self.module.blocks("moved").filter_map(|(_, block)| {
-                Some((
-                    call_named(block.attribute("from")?)?,
-                    call_named(block.attribute("to")?)?,
-                ))
-            })
-        };
-        while let Some((from, _)) =
-            renames().find(|(from, to)| names.contains(to) && !names.contains(from))
-        {
-            names.push(from);
-        }
-        names.split_off(1)
-    }
-
-    /// The addresses that are called at more than one version, each with the version of every call.
-    fn mixed_versions(&self) -> BTreeMap<&str, Vec<&Version>> {
-        let mut versions: BTreeMap<&str, Vec<&Version>> = BTreeMap::new();
-        for call in &self.calls {
-            versions
-                .entry(&call.address)
-                .or_default()
-                .extend(call.version());
-        }
-        versions.retain(|_, versions| versions.iter().any(|version| *version != versions[0]));
-        versions
-    }
-}
-
-/// The call that an address such as `module.vpc` or `module.vpc[0]` names as a whole.
-fn call_named(address: &Expr) -> Option<String> {
-    let rest = address.source.trim().strip_prefix("module.")?;
-    let name = match rest.split_once('[') {
-        Some((name, key)) if key.find(']')? + 1 == key.len() => name,
-        _ => rest,
-    };
-    (!name.contains(['.', '['])).then(|| name.to_owned())
+/// The plan of a folder that no settings speak of.
+pub fn plan_setup(files: &dyn Files, folder: &Folder) -> Result<PlanSetup> {
+    plan::setup(files, folder, Given::default())
 }

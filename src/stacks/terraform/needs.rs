@@ -2,67 +2,74 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::terragrunt;
-use crate::interface::Module;
-use crate::model::state::{self, Backend};
-use crate::model::{Error, Files, RelPath, Result};
+use super::given::Given;
+use super::roots::Roots;
+use super::{Folder, terragrunt};
+use crate::interface::{BackendConfig, Module};
+use crate::model::state::State;
+use crate::model::{Error, RelPath, Result};
+use crate::stacks::Inputs;
 use crate::stacks::needs::{Applied, Needs};
-use crate::syntax::hcl::{Block, Expr};
+use crate::syntax::hcl::Block;
+use crate::syntax::hcl::evaluate::evaluate_block;
 
-pub fn of_roots(files: &dyn Files, roots: &BTreeSet<RelPath>) -> Result<Needs> {
-    let modules = Error::collect(roots.iter().map(|root| Module::read(files, root)))?;
-    let owners: BTreeMap<String, &RelPath> = modules
-        .iter()
-        .map(|module| (module.default_state().to_string(), &module.dir))
-        .collect();
+pub fn of_roots(inputs: Inputs<'_>, roots: &BTreeSet<RelPath>) -> Result<Needs> {
+    let Inputs {
+        files,
+        env,
+        program,
+        ..
+    } = inputs;
+    let reader = Roots::new(inputs)?;
+    let folders = Error::collect(
+        roots
+            .iter()
+            .map(|root| Folder::read(files, env, root, program)),
+    )?;
+    let mut owners = BTreeMap::new();
+    for (root, folder) in roots.iter().zip(&folders) {
+        let given = Given::to(
+            inputs.roots,
+            root,
+            reader.stage(root).unwrap_or_default().as_ref(),
+        )?;
+        owners.extend(
+            folder
+                .state(files, env, &given)?
+                .map(|state| (state.to_string(), root)),
+        );
+    }
     let mut needs = Needs::new();
-    for module in &modules {
-        let mut earlier = terragrunt::dependencies(files, &module.dir)?;
-        for (_, data) in module.blocks("data") {
-            if let Some(owner) = state_read(&module.dir, data).and_then(|state| owners.get(&state))
-            {
-                earlier.push((*owner).clone());
-            }
-        }
-        earlier.retain(|dir| *dir != module.dir);
+    for (root, folder) in roots.iter().zip(&folders) {
+        let mut earlier = terragrunt::dependencies(files, env, root)?;
+        let read = folder
+            .module
+            .blocks("data")
+            .filter_map(|(_, data)| state_read(&folder.module, data));
+        earlier.extend(
+            read.filter_map(|state| owners.get(&state.to_string()))
+                .map(|owner| (*owner).clone()),
+        );
+        earlier.retain(|dir| dir != root);
         needs.insert(
-            Applied::root(&module.dir),
+            Applied::root(root),
             earlier.iter().map(Applied::root).collect(),
         );
     }
     Ok(needs)
 }
 
-/// The `config` of a `terraform_remote_state` block.
-struct RemoteStateConfig<'a>(&'a Expr);
-
-impl Backend for RemoteStateConfig<'_> {
-    fn setting(&mut self, path: &[&str]) -> Option<String> {
-        let value = path.iter().try_fold(self.0, |expr, key| expr.get(key))?;
-        Some(value.text().unwrap_or(&value.source).to_owned())
-    }
-}
-
-/// The address of the state that a `data` block reads, if it reads one.
-fn state_read(dir: &RelPath, data: &Block) -> Option<String> {
+/// The state that a `data` block reads, if it reads one.
+fn state_read(module: &Module, data: &Block) -> Option<State> {
     if data.label() != "terraform_remote_state" {
         return None;
     }
-    let kind = data.text("backend")?;
-    let address = state::address(
-        kind,
-        data.text("workspace").unwrap_or("default"),
-        &mut RemoteStateConfig(data.attribute("config")?),
-    );
-    let is_relative = kind == "local" && !address.starts_with('/');
-    Some(if is_relative {
-        dir.join(
-            address
-                .trim_matches('"')
-                .trim_start_matches("${path.module}/"),
-        )
-        .to_string()
-    } else {
-        address
-    })
+    let data = evaluate_block(data, &module.scope());
+    let workspace = data
+        .get("workspace")
+        .map_or("default".to_owned(), |name| name.to_text().to_string());
+    Some(
+        BackendConfig::new(data.get("backend")?, data.get("config")?)
+            .state(&module.dir, &workspace),
+    )
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::model::address::with_version;
-use crate::model::version::is_commit_like;
-use crate::model::{Diagnostic, RelPath, Result};
+use crate::model::address::{escaped, with_version};
+use crate::model::number::is_commit_like;
+use crate::model::{Diagnostic, RelPath, Result, Site};
 use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Obstacle, Pin, PinForm, RemoteModule, Repin};
 use crate::syntax::hcl;
@@ -16,17 +16,22 @@ pub struct HclPin {
     /// The tag in the comment behind a commit or digest, or the empty place for one.
     pub comment: Option<Range<usize>>,
     pub obstacle: Option<Obstacle>,
+    pub is_in_query: bool,
+    /// Whether a unit has its `source` from an included file, so that one of its own would win.
+    pub is_included: bool,
+    /// The folder before `//` in a unit's local source, all of which Terragrunt copies.
+    pub package: Option<RelPath>,
 }
 
 impl PinForm for HclPin {
     fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
         let Some(site) = &pin.site else { return Ok(()) };
         match &site.span {
-            // A unit's own file has no override. Verifying the move names any who share it.
-            Some(span) if !editor.is_shared(site) || site.file == pin.home => {
+            // Where no override can stand in, verifying the move names any who share it.
+            Some(span) if !editor.is_shared(site) || !self.can_override(pin, site) => {
                 self.edit_in_place(repin, &site.file, span, editor)
             }
-            _ if site.file != pin.home => self.add_override(repin, &pin.home, editor),
+            _ if self.can_override(pin, site) => self.add_override(repin, &pin.home, editor),
             // Nothing can be written, which verifying the move reports.
             _ => Ok(()),
         }
@@ -42,6 +47,10 @@ impl PinForm for HclPin {
 }
 
 impl HclPin {
+    fn can_override(&self, pin: &Pin, site: &Site) -> bool {
+        self.is_included && site.file != pin.home && !pin.home.name().ends_with(".json")
+    }
+
     /// The text that the pin is to hold: a commit or digest where it holds one now.
     fn value(&self, repin: &Repin<'_>) -> Result<String> {
         let version = &repin.version;
@@ -82,18 +91,27 @@ impl HclPin {
         let text = editor.files.text(file)?.unwrap_or_default();
         let mut replace = |span, value| editor.edits.replace(file, span, value, Syntax::Verbatim);
         if let Some((old, new)) = repin.folders() {
-            if let Some(offset) = text[span.clone()].rfind(old.name()) {
-                let start = span.start + offset;
-                replace(
-                    start..start + old.name().len(),
-                    new.seen_from(&old.parent()).to_string(),
-                );
-            }
+            let is_whole_name = text[span.clone()] == *old.name();
+            replace(
+                span.clone(),
+                if is_whole_name {
+                    new.seen_from(&old.parent()).to_string()
+                } else {
+                    repin.version.to_string()
+                },
+            );
             return Ok(());
         }
         let value = self.value(repin)?;
         let needs_comment = value != repin.version.as_str();
-        replace(span.clone(), value);
+        replace(
+            span.clone(),
+            if self.is_in_query {
+                escaped(&value, &text[span.clone()])
+            } else {
+                value
+            },
+        );
         match self.comment.clone() {
             Some(tag) if !tag.is_empty() => replace(tag, repin.version.to_string()),
             Some(place) if needs_comment => replace(place, format!(" # {}", repin.version)),
@@ -112,7 +130,14 @@ impl HclPin {
     ) -> Result<()> {
         let source = match (&repin.dir, &self.module.source) {
             (Some(dir), _) => {
-                format!("./{}", dir.seen_from(&home.parent())).replace("./../", "../")
+                let relative = |dir: &RelPath| match dir.seen_from(&home.parent()) {
+                    way if way.is_outside() => way.to_string(),
+                    way => format!("./{}", way.as_str()),
+                };
+                match &self.package {
+                    Some(package) => format!("{}//{}", relative(package), dir.seen_from(package)),
+                    None => relative(dir),
+                }
             }
             (None, Some(source)) => with_version(source.expose(), &self.value(repin)?),
             (None, None) => {
@@ -140,9 +165,28 @@ impl HclPin {
             "{end}  source = {}{comment}",
             serde_json::Value::from(source)
         );
-        let opening = hcl::parse(home, &text)?
-            .blocks("terraform")
-            .find_map(|block| Some(block.span.start + text[block.span.clone()].find('{')? + 1));
+        let file = hcl::parse(home, &text)?;
+        let block = file.blocks("terraform").next();
+        let opening = block
+            .and_then(|block| Some(block.span.start + text[block.span.clone()].find('{')? + 1));
+        // A block on one line has room for only one attribute.
+        if let Some((block, at)) = block.zip(opening)
+            && !text[block.span.clone()].contains('\n')
+        {
+            let own = text[at..block.span.end - 1].trim();
+            let rest = if own.is_empty() {
+                String::new()
+            } else {
+                format!("{end}  {own}")
+            };
+            editor.edits.replace(
+                home,
+                at..block.span.end - 1,
+                format!("{line}{rest}{end}"),
+                Syntax::Verbatim,
+            );
+            return Ok(());
+        }
         let (at, addition) = match opening {
             Some(at) if text[at..].starts_with(end) => (at, line),
             Some(at) => (at, line + end),

@@ -1,24 +1,23 @@
 //! Plans of a root or a Terragrunt unit, which run in its own folder.
 
-use super::terragrunt;
-use crate::interface::Module;
-use crate::model::{Diagnostic, Files, RelPath, Result};
-use crate::stacks::plan::{PlanSetup, Wrapper};
+use super::given::Given;
+use super::{Folder, terragrunt};
+use crate::model::{Diagnostic, Files, Result};
+use crate::stacks::plan::PlanSetup;
 
 /// Fails where a scratch copy would miss the root's state, and plan against none.
-pub fn setup(
-    files: &dyn Files,
-    root: &RelPath,
-    wrapper: Option<&'static Wrapper>,
-) -> Result<PlanSetup> {
-    let workspace = files
+pub fn setup(files: &dyn Files, folder: &Folder, given: Given) -> Result<PlanSetup> {
+    let root = &folder.module.dir;
+    let selected = files
         .text(&root.join(".terraform/environment"))?
         .map(|name| name.trim().to_owned());
-    let declared = Module::read_leniently(files, root)?
-        .declared_state(workspace.as_deref().unwrap_or("default"));
-    let outside = declared
-        .map(|state| state.to_string())
-        .filter(|address| address.starts_with("../"));
+    let workspace = given.workspace.or(selected);
+    let declared = folder.module.backend().map(|backend| {
+        backend
+            .state(root, workspace.as_deref().unwrap_or("default"))
+            .to_string()
+    });
+    let outside = declared.filter(|address| address.starts_with("../"));
     let cached = terragrunt::cached_state(files, root).map(|file| file.to_string());
     if let Some(state) = outside.or(cached) {
         return Diagnostic::error(format!(
@@ -31,7 +30,18 @@ pub fn setup(
     Ok(PlanSetup {
         dir: root.clone(),
         workspace,
-        wrapper,
+        wrapper: folder.unit.is_some().then_some(&terragrunt::WRAPPER),
+        program: folder.unit.as_ref().and_then(|unit| unit.program.clone()),
+        init_arguments: given
+            .backend_config
+            .iter()
+            .map(|entry| format!("-backend-config={entry}"))
+            .collect(),
+        plan_arguments: given
+            .var_files
+            .iter()
+            .map(|file| format!("-var-file={file}"))
+            .collect(),
         ..PlanSetup::default()
     })
 }

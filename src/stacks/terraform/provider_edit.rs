@@ -30,10 +30,16 @@ pub fn move_constraints(
 ) -> Result<ChangeSet> {
     let moved =
         |constraint: &str| constraint.replacen(locked.version.as_str(), version.as_str(), 1);
-    let required = providers::required(&Module::read(files, root)?);
+    let module = Module::read(files, root)?;
+    let required = providers::required(&module);
     let own = required.iter().find(|own| own.address == locked.address);
     let mut changes = ChangeSet::default();
-    let mut terms = Vec::new();
+    let children = providers::required_by_children(files, &module)?;
+    // The lock's own `constraints` line is only a note, which may be stale.
+    let mut binding: Vec<&Provider> = children
+        .iter()
+        .filter(|child| child.address == locked.address)
+        .collect();
     if let Some(
         own @ Provider {
             constraint: Some(constraint),
@@ -46,7 +52,7 @@ pub fn move_constraints(
             changes.write(files, &own.location.file, &text)?;
         }
         if changes.is_empty() {
-            terms.push(constraint.clone());
+            binding.push(own);
         }
     }
 
@@ -54,7 +60,7 @@ pub fn move_constraints(
     let mut text = files.text(path)?.unwrap_or_default();
     if let Some(all) = lock_entry(path, &text, &locked.address)?.attribute("constraints") {
         let written = all.text().unwrap_or_default().split(',').map(str::trim);
-        let each: Vec<String> = written
+        let mut each: Vec<String> = written
             .map(|term| {
                 if is_exact(term) && !changes.is_empty() {
                     moved(term)
@@ -63,11 +69,16 @@ pub fn move_constraints(
                 }
             })
             .collect();
+        each.retain(|term| admits(term, version));
+        if each.is_empty() {
+            each.push(version.to_string());
+        }
         text.replace_range(all.span.clone(), &format!("\"{}\"", each.join(", ")));
-        terms.extend(each);
     }
-    if let Some(term) = terms.iter().find(|term| !admits(term, version)) {
-        let place = own.map_or(&locked.location, |own| &own.location);
+    let mut constraints = binding
+        .iter()
+        .filter_map(|provider| Some((provider.constraint.as_ref()?, &provider.location)));
+    if let Some((term, place)) = constraints.find(|(term, _)| !admits(term, version)) {
         return Diagnostic::error(format!(
             "{root} holds {} to `{term}`, which shuts out {version}",
             locked.address
@@ -130,7 +141,7 @@ pub fn with_version_of(
                 .hint("run `terraform providers lock`")
                 .fail();
         };
-        text.replace_range(old.span.clone(), &new.source.replace('\n', line_end));
+        text.replace_range(old.span.clone(), &new.source().replace('\n', line_end));
     }
     Ok(text)
 }

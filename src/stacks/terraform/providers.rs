@@ -1,8 +1,10 @@
 //! The providers that a root uses, and what its lock file holds.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 
-use crate::interface::Module;
+use crate::interface::{Module, Program};
 use crate::model::{Files, Location, RelPath, Result, Version};
 use crate::syntax::hcl::{self, Expr};
 
@@ -14,6 +16,8 @@ pub struct Provider {
     /// `namespace/type`, after its host unless that is the public registry.
     pub address: String,
     pub constraint: Option<String>,
+    /// Whether its source names a host, so that every program takes it from there.
+    pub has_host: bool,
     pub location: Location,
 }
 
@@ -21,6 +25,8 @@ pub struct Provider {
 pub struct Locked {
     pub address: String,
     pub version: Version,
+    /// The program whose public registry it is locked from, if it is.
+    pub locked_by: Option<Program>,
     /// There is one `h1:` hash for each platform.
     pub platforms: usize,
     pub location: Location,
@@ -54,6 +60,10 @@ pub fn required(module: &Module) -> Vec<Provider> {
                 name,
                 Provider {
                     address: address(entry.get("source").and_then(Expr::text).unwrap_or(name)),
+                    has_host: entry
+                        .get("source")
+                        .and_then(Expr::text)
+                        .is_some_and(|source| source.matches('/').count() == 2),
                     constraint: version.and_then(Expr::text).map(str::to_owned),
                     location,
                 },
@@ -66,7 +76,7 @@ pub fn required(module: &Module) -> Vec<Provider> {
     {
         let named = block.attribute("provider").map(|provider| {
             provider
-                .source
+                .source()
                 .trim_matches('"')
                 .split('.')
                 .next()
@@ -82,6 +92,7 @@ pub fn required(module: &Module) -> Vec<Provider> {
         let provider = by_name.entry(name).or_insert_with(|| Provider {
             address: address(name),
             constraint: None,
+            has_host: false,
             location: Location::line(file, block.line),
         });
         if block.kind == "provider" && provider.constraint.is_none() {
@@ -114,10 +125,41 @@ pub fn locked(files: &dyn Files, dir: &RelPath) -> Result<Option<Vec<Locked>>> {
         let platforms = hashes.filter(|hash| hash.starts_with("h1:")).count();
         Some(Locked {
             address: address(block.label()),
+            locked_by: [Program::Terraform, Program::OpenTofu]
+                .into_iter()
+                .find(|program| block.label().starts_with(program.registry())),
             version: Version::new(version.text()?),
             platforms,
             location: Location::line(&path, version.line),
         })
     });
     Ok(Some(providers.collect()))
+}
+
+pub fn program_that_locked(files: &dyn Files, dir: &RelPath) -> Option<Program> {
+    locked(files, dir)
+        .ok()??
+        .iter()
+        .find_map(|locked| locked.locked_by)
+}
+
+/// Those of the local modules that a module calls, at any depth.
+pub fn required_by_children(files: &dyn Files, module: &Module) -> Result<Vec<Provider>> {
+    let children = |module: &Module| {
+        module
+            .local_calls()
+            .map(|(file, _, path)| file.parent().join(path))
+            .collect::<Vec<_>>()
+    };
+    let mut pending = children(module);
+    let mut seen = BTreeSet::from([module.dir.clone()]);
+    let mut found = Vec::new();
+    while let Some(dir) = pending.pop() {
+        if seen.insert(files.real_path(&dir)) {
+            let child = Module::read_leniently(files, &dir)?;
+            pending.extend(children(&child));
+            found.extend(required(&child));
+        }
+    }
+    Ok(found)
 }

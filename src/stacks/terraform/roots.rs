@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
+use super::given::Given;
 use super::pin::HclPin;
-use super::{Call, Folder, Selector, Terraform, is_own, may_be_root, terragrunt};
+use super::{Call, Folder, Selector, Terraform, is_own, may_be_root, providers, terragrunt};
 use crate::interface::is_terraform_file;
 use crate::model::address::short_name;
 use crate::model::files::Gap;
 use crate::model::instance::InstanceKind;
 use crate::model::text::list;
-use crate::model::{Cause, Diagnostic, InstanceId, RelPath, Result, Stage, Version, family};
-use crate::stacks::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
+use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version, family};
+use crate::stacks::instance::{Backend, Code, Instance, Obstacle, ObstacleKind, Pin};
 use crate::stacks::stages::{Membership, StageClues};
 use crate::stacks::unit::{Found, UnitReader};
 use crate::stacks::{Inputs, Reach, Unit};
 
 /// The endings of files that can hold pins, and that vend does not read.
-const UNREAD: [&str; 12] = [
+const UNREAD: [&str; 11] = [
     "terragrunt.stack.hcl",
-    "terragrunt.hcl.json",
     ".tfstack.hcl",
     ".tfcomponent.hcl",
     ".tm.hcl",
@@ -100,19 +100,17 @@ impl UnitReader for Roots<'_> {
             is_root: true,
             ..Unit::default()
         };
-        match Folder::read(files, home) {
-            Ok(folder) => self.add_calls(&mut unit, folder),
-            Err(error) => {
-                // The fault may lie in an included file, which is then as much the unit's as its
-                // own.
-                let at_fault = error
-                    .diagnostics
-                    .iter()
-                    .filter_map(|problem| problem.location.as_ref());
-                unit.reads.extend(at_fault.map(|place| place.file.clone()));
-                unit.doubt = Some(Reach::WhatItNames);
-                unit.problems = error.diagnostics;
-            }
+        if let Err(error) = self.add_calls(&mut unit) {
+            // The fault may lie in an included file, which is then as much the unit's as its
+            // own.
+            let at_fault = error
+                .diagnostics
+                .iter()
+                .filter_map(|problem| problem.location.as_ref());
+            unit.reads.extend(at_fault.map(|place| place.file.clone()));
+            unit.doubt = Some(Reach::WhatItNames);
+            unit.problems = error.diagnostics;
+            unit.watches.extend(unit.reads.clone());
         }
         Some(unit)
     }
@@ -169,35 +167,30 @@ impl<'a> Roots<'a> {
         Some(unit)
     }
 
-    fn add_calls(&self, unit: &mut Unit, mut folder: Folder) {
+    fn add_calls(&self, unit: &mut Unit) -> Result<()> {
+        let Inputs {
+            files,
+            env,
+            program,
+            roots,
+            ..
+        } = self.inputs;
         let dir = unit.home.clone();
+        let mut folder = Folder::read(files, env, &dir, program)?;
         let stage = self.stage(&dir).unwrap_or_else(|problem| {
             if !folder.calls.is_empty() {
                 unit.problems.push(problem);
             }
             None
         });
-        let includes = std::mem::take(&mut folder.includes);
-        unit.reads.extend(includes.files);
-        unit.watches = includes.probes;
-        // A unit's own source wins over any that an include could bring.
-        if !includes.missing.is_empty()
-            && !folder
-                .calls
-                .iter()
-                .any(|call| call.site.file.parent() == dir)
-        {
-            unit.doubt = Some(if stage.is_some() {
-                Reach::Anything
-            } else {
-                Reach::WhatItNames
-            });
-        }
-        unit.problems.extend(includes.missing);
+        add_includes(unit, &mut folder, stage.is_some());
 
         // Only a root has a backend, whoever calls it.
-        unit.tentative = folder.module.declared_state("default").is_none();
-        let state = folder.state();
+        unit.tentative = folder.module.backend().is_none() || folder.unit.is_some();
+        let given = Given::to(roots, &dir, stage.as_ref())?;
+        unit.reads.extend(given.backend_files(&dir));
+        let state = folder.state(files, env, &given)?;
+        unit.problems.extend(unsettled_twins(files, &folder));
         let mixed = folder.mixed_versions();
         for call in &folder.calls {
             if let Selector::Local(called) = &call.selector
@@ -220,10 +213,11 @@ impl<'a> Roots<'a> {
                     mixed.get(call.address.as_str())?,
                 ))
             });
-            let (kind, home) = if call.site.file.name().ends_with(".hcl") {
-                (terragrunt::KIND, dir.join(terragrunt::UNIT_FILE))
-            } else {
-                ("terraform", call.site.file.clone())
+            let (kind, home) = match &folder.unit {
+                Some(unit) if !is_terraform_file(&call.file) => {
+                    (terragrunt::KIND, unit.file.clone())
+                }
+                _ => ("terraform", call.file.clone()),
             };
             let form = Arc::new(HclPin {
                 obstacle,
@@ -247,17 +241,45 @@ impl<'a> Roots<'a> {
                 home: dir.clone(),
                 former_names: folder.former_names(&call.name),
                 enabled: call.enabled,
-                workspace: None,
+                workspace: given.workspace.clone(),
+                backend: Backend::OfStack,
                 state: state.clone(),
                 inputs: call.inputs.clone(),
                 tool: &Terraform,
             });
         }
+        Ok(())
     }
 }
 
+/// Notes the files that a Terragrunt unit reads, and those that it could not.
+fn add_includes(unit: &mut Unit, folder: &mut Folder, is_in_stage: bool) {
+    let Some(terragrunt) = &mut folder.unit else {
+        return;
+    };
+    let includes = std::mem::take(&mut terragrunt.footprint);
+    unit.reads.extend(includes.reads);
+    unit.watches = includes.probes;
+    // A unit's own source wins over any that an include could bring.
+    if !includes.missing.is_empty()
+        && !folder
+            .calls
+            .iter()
+            .any(|call| call.file.parent() == unit.home)
+    {
+        unit.doubt = Some(if is_in_stage {
+            Reach::Anything
+        } else {
+            Reach::WhatItNames
+        });
+    }
+    unit.problems.extend(includes.missing);
+}
+
 fn is_source_file(path: &RelPath) -> bool {
-    is_terraform_file(path) || (path.name().ends_with(".hcl") && !path.name().starts_with('.'))
+    is_terraform_file(path)
+        || (path.name().trim_end_matches(".json").ends_with(".hcl")
+            && !path.name().starts_with('.'))
 }
 
 fn is_unread(path: &RelPath) -> bool {
@@ -269,7 +291,8 @@ fn home_by_name(file: &RelPath) -> Option<RelPath> {
     if is_unread(file) {
         return Some(file.clone());
     }
-    (is_terraform_file(file) || file.name() == terragrunt::UNIT_FILE).then(|| file.parent())
+    (is_terraform_file(file) || terragrunt::UNIT_FILES.contains(&file.name()))
+        .then(|| file.parent())
 }
 
 fn pinned_by_address(call: &Call) -> Diagnostic {
@@ -312,4 +335,32 @@ fn mixed_obstacle(root: &RelPath, call: &Call, versions: &[&Version]) -> Obstacl
             .at(call.site.location())
             .hint("give its calls in this root one version"),
     }
+}
+
+/// Says so where a call stands in a `.tofu` file, and nothing tells whether that or its `.tf` twin
+/// is read.
+fn unsettled_twins(files: &dyn Files, folder: &Folder) -> Option<Diagnostic> {
+    let twin = |call: &Call| {
+        call.file
+            .parent()
+            .join(&call.file.name().replacen(".tofu", ".tf", 1))
+    };
+    let call = folder
+        .calls
+        .iter()
+        .find(|call| twin(call) != call.file && files.is_file(&twin(call)))?;
+    if folder.program.is_some()
+        || providers::program_that_locked(files, &folder.module.dir).is_some()
+    {
+        return None;
+    }
+    Some(
+        Diagnostic::warning(format!(
+            "vend goes by this file, as OpenTofu does, and not by {}",
+            twin(call)
+        ))
+        .at(&call.file)
+        .hint("set `terraform` in vend.yaml to the program that you run")
+        .caused_by(Cause::NotSeen),
+    )
 }

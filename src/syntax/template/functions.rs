@@ -1,171 +1,160 @@
-//! Sprig's functions: the engine's own, less those that differ from run to run, plus those it
-//! lacks.
+//! The functions that templates may call, each with the arguments for which it is held to what Go
+//! gives. Any other call is unknown.
 
+use gtmpl_ng::funcs::BUILTINS;
 use gtmpl_ng::helm_functions::HELM_FUNCTIONS;
-use gtmpl_ng::{Func, FuncError, Template, Value};
+use gtmpl_ng::{Func, FuncError, NumberKind, Template, Value};
 
-use crate::model::constraint::{Range, semantic};
+use super::corrected::CORRECTED;
 
-const UNREPEATABLE: [&str; 5] = ["rand", "gen", "uuid", "shuffle", "htpasswd"];
+/// What an argument must be.
+#[derive(Clone, Copy)]
+enum Argument {
+    Text,
+    /// Go counts bytes, and has its own rules for the case of other letters.
+    Ascii,
+    Whole,
+    /// A whole number, or text that is one, with no zero in front.
+    Digits,
+    /// A whole number from 0 to a thousand.
+    Count,
+    Flag,
+    /// Text, a whole number or a flag, which all print alike here and in Go.
+    Simple,
+    List,
+    SimpleList,
+    Map,
+    Any,
+}
 
-const ADDED: [(&str, Func); 13] = [
-    ("env", env),
-    ("getenv", env),
-    ("splitList", split_list),
-    ("split", split),
-    ("splitn", splitn),
-    ("join", join),
-    ("nindent", nindent),
-    ("sortAlpha", sort_alpha),
-    ("semver", semver),
-    ("semverCompare", semver_compare),
-    ("all", |values| {
-        Ok(values
-            .iter()
-            .all(gtmpl_ng::helm_functions::value_is_truthy)
-            .into())
-    }),
-    ("any", |values| {
-        Ok(values
-            .iter()
-            .any(gtmpl_ng::helm_functions::value_is_truthy)
-            .into())
-    }),
-    ("regexQuoteMeta", |values| {
-        texts("regexQuoteMeta", values)
-            .map(|[text]| regex::escape(&text).replace(r"\-", "-").into())
-    }),
-];
+impl Argument {
+    fn admits(self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Any, _)
+            | (Self::Text | Self::Simple, Value::String(_))
+            | (Self::Flag | Self::Simple, Value::Bool(_))
+            | (Self::List, Value::Array(_))
+            | (Self::Map, Value::Map(_) | Value::Object(_)) => true,
+            (Self::Ascii, Value::String(text)) => text
+                .bytes()
+                .all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')),
+            (Self::Whole, Value::Number(_)) => {
+                Self::Simple.admits(value) && value.to_string().parse::<i32>().is_ok()
+            }
+            (Self::Simple, Value::Number(number)) => {
+                !matches!(number.kind(), NumberKind::Float(_)) && number.as_i64().is_some()
+            }
+            (Self::Digits, _) => value
+                .to_string()
+                .parse::<i32>()
+                .is_ok_and(|number| number.to_string() == value.to_string()),
+            (Self::Count, Value::Number(_)) => value
+                .to_string()
+                .parse::<u16>()
+                .is_ok_and(|count| count <= 1000),
+            (Self::SimpleList, Value::Array(items)) => {
+                items.iter().all(|item| Self::Simple.admits(item))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// A function's first arguments, and what any number of further ones must be.
+struct Signature {
+    first: &'static [Argument],
+    more: Option<Argument>,
+}
+
+impl Signature {
+    fn admits(&self, values: &[Value]) -> bool {
+        let expected = |index: usize| self.first.get(index).copied().or(self.more);
+        values.len() >= self.first.len()
+            && values.iter().enumerate().all(|(index, value)| {
+                expected(index).is_some_and(|argument| argument.admits(value))
+            })
+    }
+}
+
+fn call(name: &str, signature: &Signature, values: &[Value]) -> Result<Value, FuncError> {
+    match CORRECTED
+        .iter()
+        .chain(HELM_FUNCTIONS.iter())
+        .chain(BUILTINS)
+        .find(|(own, _)| *own == name)
+    {
+        Some((_, function)) if signature.admits(values) => function(values),
+        _ => Err(FuncError::Generic(format!(
+            "vend cannot evaluate `{name}` with these arguments"
+        ))),
+    }
+}
+
+macro_rules! functions {
+    ($([$($first:ident),*] $(.. $more:ident)? => $names:tt)*) => {
+        &[$(functions!(@each Signature {
+            first: &[$(Argument::$first),*],
+            more: functions!(@more $($more)?),
+        }, $names)),*]
+    };
+    (@each $signature:expr, [$($name:literal)*]) => {
+        &[$(($name, |values| call($name, &$signature, values))),*]
+    };
+    (@more) => { None };
+    (@more $more:ident) => { Some(Argument::$more) };
+}
+
+/// The engine takes no closure with data, so a macro makes one function for each name.
+const FUNCTIONS: &[&[(&str, Func)]] = functions! {
+    [Text] => ["trim" "b64enc" "b64dec" "sha1sum" "sha256sum" "sha512sum" "base" "dir" "ext" "clean" "isAbs" "env" "semver" "regexQuoteMeta"  ]
+    [Ascii] => ["lower" "upper" "title" "nospace" "snakecase" "kebabcase" "swapcase" "atoi"]
+    [Text] .. Text => ["getenv"]
+    [Text, Text] => ["trimAll" "trimPrefix" "trimSuffix" "contains" "hasPrefix" "hasSuffix" "split" "splitList" "semverCompare"]
+    [Ascii, Ascii] => ["regexMatch" "mustRegexMatch" "regexFind" "mustRegexFind"]
+    [Text, Text, Text] => ["replace"]
+    [Ascii, Ascii, Text] => ["regexReplaceAll" "mustRegexReplaceAll" "regexReplaceAllLiteral"]
+    [Ascii, Ascii, Whole] => ["regexFindAll" ]
+    [Text, Whole, Text] => ["splitn"]
+    [Count, Text] => ["repeat" "indent" "nindent"]
+    [Whole, Ascii] => ["trunc"]
+    [Whole, Whole, Ascii] => ["substr"]
+    [Simple] => ["toString" "quote" "squote" "urlquery" "html" "js"]
+    [Digits] => ["int" "int64"]
+    [] .. Simple => ["cat" "print" "println"]
+    [Text] .. Simple => ["printf"]
+    [Any, Any] .. Any => ["eq"]
+    [Any, Any] => ["ne"]
+    [Simple, Simple] => ["lt" "le" "gt" "ge"]
+    [Whole] => ["add1"]
+    [Whole, Whole] => ["sub" "div" "mod" "mul"]
+    [Whole] .. Whole => ["add" "max" "min"]
+    [Count] => ["until"]
+    [Any] => ["empty" "toJson" "kindOf"]
+    [Text, Any] => ["kindIs"]
+    [Any, Any] => ["default"]
+    [Any, Any, Flag] => ["ternary"]
+    [] .. Any => ["coalesce" "all" "any" "list" "dict"]
+    [List] => ["first" "last" "rest" "initial" "reverse" "compact"]
+    [SimpleList] => ["uniq" "sortAlpha" "toStrings"]
+    [Text, SimpleList] => ["join"]
+    [Simple, SimpleList] => ["has"]
+    [SimpleList] .. Simple => ["without"]
+    [List, Any] => ["append" "prepend"]
+    [List, Count] .. Count => ["slice"]
+    [] .. List => ["concat"]
+    [Map, Text] => ["get" "hasKey"]
+    [Map] .. Text => ["pick" "omit"]
+
+    [Text, Any, Any] .. Any => ["dig"]
+    [Any] .. Simple => ["index"]
+};
+
+pub fn all() -> impl Iterator<Item = (&'static str, Func)> {
+    FUNCTIONS.iter().flat_map(|group| group.iter().copied())
+}
 
 pub fn register(engine: &mut Template) {
-    let repeatable = HELM_FUNCTIONS
-        .iter()
-        .filter(|(name, _)| !UNREPEATABLE.iter().any(|prefix| name.starts_with(prefix)));
-    for (name, function) in repeatable.chain(&ADDED) {
-        engine.add_func(name, *function);
+    for (name, function) in all() {
+        engine.add_func(name, function);
     }
-}
-
-fn texts<const N: usize>(function: &str, values: &[Value]) -> Result<[String; N], FuncError> {
-    let values: &[Value; N] = values
-        .try_into()
-        .map_err(|_| FuncError::ExactlyXArgs(function.into(), N))?;
-    Ok(values.each_ref().map(Value::to_string))
-}
-
-fn items(value: &Value) -> Vec<String> {
-    match value {
-        Value::Array(items) => items
-            .iter()
-            .filter(|item| **item != Value::Nil)
-            .map(Value::to_string)
-            .collect(),
-        Value::Nil | Value::NoValue => Vec::new(),
-        single => vec![single.to_string()],
-    }
-}
-
-/// Also gomplate's `getenv`, which takes a default.
-fn env(values: &[Value]) -> Result<Value, FuncError> {
-    let name = values
-        .first()
-        .ok_or_else(|| FuncError::AtLeastXArgs("env".into(), 1))?
-        .to_string();
-    let set = std::env::var(name).ok().filter(|value| !value.is_empty());
-    Ok(set
-        .or_else(|| values.get(1).map(Value::to_string))
-        .unwrap_or_default()
-        .into())
-}
-
-fn pieces(text: &str, separator: &str, most: usize) -> Vec<Value> {
-    if separator.is_empty() {
-        return text.chars().map(|c| c.to_string().into()).collect();
-    }
-    text.splitn(most, separator).map(Value::from).collect()
-}
-
-fn numbered(pieces: Vec<Value>) -> Value {
-    Value::Map(
-        pieces
-            .into_iter()
-            .enumerate()
-            .map(|(index, piece)| (format!("_{index}"), piece))
-            .collect(),
-    )
-}
-
-fn split_list(values: &[Value]) -> Result<Value, FuncError> {
-    texts("splitList", values)
-        .map(|[separator, text]| Value::Array(pieces(&text, &separator, usize::MAX)))
-}
-
-fn split(values: &[Value]) -> Result<Value, FuncError> {
-    texts("split", values).map(|[separator, text]| numbered(pieces(&text, &separator, usize::MAX)))
-}
-
-fn splitn(values: &[Value]) -> Result<Value, FuncError> {
-    texts("splitn", values).map(|[separator, most, text]| {
-        numbered(pieces(
-            &text,
-            &separator,
-            most.parse().unwrap_or(usize::MAX),
-        ))
-    })
-}
-
-fn join(values: &[Value]) -> Result<Value, FuncError> {
-    let [separator, list] = values else {
-        return Err(FuncError::ExactlyXArgs("join".into(), 2));
-    };
-    Ok(items(list).join(&separator.to_string()).into())
-}
-
-fn nindent(values: &[Value]) -> Result<Value, FuncError> {
-    gtmpl_ng::helm_functions::string::indent(values).map(|text| format!("\n{text}").into())
-}
-
-fn sort_alpha(values: &[Value]) -> Result<Value, FuncError> {
-    let [list] = values else {
-        return Err(FuncError::ExactlyXArgs("sortAlpha".into(), 1));
-    };
-    let mut sorted = items(list);
-    sorted.sort();
-    Ok(Value::Array(sorted.into_iter().map(Value::from).collect()))
-}
-
-fn invalid(what: &str, text: &str) -> FuncError {
-    FuncError::Generic(format!("`{text}` is not a semantic {what}"))
-}
-
-fn semver(values: &[Value]) -> Result<Value, FuncError> {
-    let [text] = texts("semver", values)?;
-    let number = semantic(&text).ok_or_else(|| invalid("version", &text))?;
-    let parts = ["Major", "Minor", "Patch"]
-        .into_iter()
-        .enumerate()
-        .map(|(index, name)| (name, Value::from(number.part(index))));
-    let words = [
-        ("Prerelease", number.pre.as_str()),
-        (
-            "Metadata",
-            text.split_once('+').map_or("", |(_, build)| build),
-        ),
-        ("Original", &text),
-    ];
-    Ok(Value::Object(
-        parts
-            .chain(words.map(|(name, word)| (name, word.into())))
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect(),
-    ))
-}
-
-fn semver_compare(values: &[Value]) -> Result<Value, FuncError> {
-    let [range, version] = texts("semverCompare", values)?;
-    let number = semantic(&version).ok_or_else(|| invalid("version", &version))?;
-    Ok(Range::parse(&range)
-        .ok_or_else(|| invalid("range", &range))?
-        .admits(&number)
-        .into())
 }

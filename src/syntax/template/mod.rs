@@ -1,18 +1,24 @@
 //! Go templates with Sprig's functions.
 
+mod corrected;
 mod functions;
 mod nesting;
+#[cfg(test)]
+mod tests;
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use gtmpl_ng::{Context, Limits};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::model::Diagnostic;
 use crate::model::memo::Memo;
 use crate::syntax::yaml::{Node, Value};
 
+/// What Go prints for a value that is missing.
+pub const NO_VALUE: &str = "<no value>";
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 const MAX_RENDER_TIME: Duration = Duration::from_secs(10);
 
@@ -91,6 +97,7 @@ pub fn with_default_delimiters(text: &str, left: &str, right: &str) -> String {
 pub struct Template {
     engine: gtmpl_ng::Template,
     fields: Vec<Vec<String>>,
+    uses_sprig: bool,
 }
 
 impl Template {
@@ -110,10 +117,11 @@ impl Template {
                 .with_deadline(MAX_RENDER_TIME),
         );
         functions::register(&mut engine);
-        let parsed = match engine.parse(text) {
+        let parsed = match engine.parse(&*with_raw_strings_escaped(text)) {
             Ok(()) => Ok(Arc::new(Self {
                 engine,
                 fields: fields(text),
+                uses_sprig: gtmpl_ng::Template::default().parse(text).is_err(),
             })),
             Err(error) => Err(TemplateError::new(&error)),
         };
@@ -129,6 +137,10 @@ impl Template {
             .map(|chain| chain.iter().map(String::as_str).collect())
     }
 
+    pub fn uses_sprig(&self) -> bool {
+        self.uses_sprig
+    }
+
     pub fn render(&self, data: &Node, missing: MissingKey) -> Result<String, TemplateError> {
         self.engine
             .render(&Context::from(convert(data, missing)))
@@ -142,6 +154,29 @@ pub fn render(text: &str, data: &Node, missing: MissingKey) -> Result<String, Te
     } else {
         Ok(text.to_owned())
     }
+}
+
+/// The engine takes a backslash in a raw string for an escape.
+fn with_raw_strings_escaped(text: &str) -> Cow<'_, str> {
+    static PATTERNS: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
+        Some([
+            Regex::new(r"(?s)\{\{.*?\}\}").ok()?,
+            Regex::new(r#""(?:\\.|[^"\\])*"|`[^`]*`"#).ok()?,
+        ])
+    });
+    let Some([action, string]) = &*PATTERNS else {
+        return text.into();
+    };
+    let escape = |found: &Captures<'_>| {
+        if found[0].starts_with('`') {
+            found[0].replace('\\', r"\\")
+        } else {
+            found[0].to_owned()
+        }
+    };
+    action.replace_all(text, |found: &Captures<'_>| {
+        string.replace_all(&found[0], escape).into_owned()
+    })
 }
 
 /// May find more chains than the template reads, never fewer.
@@ -173,12 +208,9 @@ fn convert(node: &Node, missing: MissingKey) -> gtmpl_ng::Value {
         (Value::Null, _) => Go::Nil,
         (Value::Scalar { text, .. }, Some(tag)) => Go::String(format!("{tag} {text}")),
         (Value::Scalar { text, plain: true }, None)
-            if text.starts_with(|c: char| c.is_ascii_digit() || c == '-') =>
+            if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) =>
         {
-            let whole = text.parse::<i64>().map(Go::from).ok();
-            whole
-                .or_else(|| text.parse::<f64>().map(Go::from).ok())
-                .unwrap_or_else(|| Go::String(text.to_string()))
+            typed(text).unwrap_or_else(|| Go::String(text.to_string()))
         }
         (Value::Scalar { text, .. }, None) => node
             .as_bool()
@@ -199,4 +231,29 @@ fn convert(node: &Node, missing: MissingKey) -> gtmpl_ng::Value {
             }
         }
     }
+}
+
+/// The number or date that Go's YAML reader makes of plain text.
+fn typed(text: &str) -> Option<gtmpl_ng::Value> {
+    if text.len() == "YYYY-MM-DD".len() && text.parse::<jiff::civil::Date>().is_ok() {
+        // Go has a type of its own for this, so all that is made from it must count as unknown.
+        return Some(gtmpl_ng::Value::Array(vec![gtmpl_ng::Value::NoValue]));
+    }
+    let bare = text.replace('_', "");
+    let unsigned = bare.trim_start_matches(['+', '-']);
+    let sign = &bare[..bare.len() - unsigned.len()];
+    let (digits, radix) = match unsigned.split_at_checked(2) {
+        Some(("0x" | "0X", digits)) => (digits, 16),
+        Some(("0o" | "0O", digits)) => (digits, 8),
+        Some(("0b" | "0B", digits)) => (digits, 2),
+        _ => (unsigned, if unsigned.starts_with('0') { 8 } else { 10 }),
+    };
+    if let Ok(whole) = i64::from_str_radix(&format!("{sign}{digits}"), radix) {
+        return Some(whole.into());
+    }
+    let number = bare
+        .parse::<f64>()
+        .ok()
+        .filter(|number| number.is_finite())?;
+    Some(gtmpl_ng::Value::Number(gtmpl_ng::Number::float(number)))
 }

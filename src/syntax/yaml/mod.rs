@@ -6,6 +6,7 @@ mod extent;
 mod lower;
 mod merge;
 mod node;
+pub mod remove;
 pub mod typed;
 
 pub use extent::{Extent, MAX_NESTING};

@@ -39,7 +39,7 @@ impl Walk {
         let version = self.version_near(self.main.pin(stack));
         let stage_of = |stack: usize| self.main.stacks[stack].stage;
         let is_in_two_stages = stage_of(stack) != stage_of(other);
-        let has_addresses = self.tool != Tool::Terragrunt;
+
         match self.below(22) {
             0..=2 if is_in_two_stages => Change::Pins(vec![(stack, version), (other, version)]),
             3..=5 => Change::Add {
@@ -48,8 +48,8 @@ impl Walk {
             },
             6 | 7 if present.len() > 2 => Change::Remove(stack),
             8 | 9 => Change::Rename(stack),
-            10 if has_addresses => Change::Readdress(stack),
-            11 if has_addresses => Change::RenameAndReaddress(stack),
+            10 => Change::Readdress(stack),
+            11 => Change::RenameAndReaddress(stack),
             12 => Change::Link(stack),
             13 if !self.main.in_stage(1).is_empty() => Change::RenameStage,
             14 => Change::MoveProject,

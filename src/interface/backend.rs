@@ -1,0 +1,81 @@
+//! A backend as HCL configures it, and the state that it leads to.
+
+use crate::model::RelPath;
+use crate::model::backend::{self, Backend};
+use crate::model::state::{Certainty, State};
+use crate::syntax::hcl::value::Value;
+
+/// A `backend` or `cloud` block, or what a tool makes one from.
+#[derive(Clone)]
+pub struct BackendConfig {
+    pub kind: Value,
+    /// Maps of settings, from the weakest to the strongest.
+    pub settings: Vec<Value>,
+}
+
+impl BackendConfig {
+    pub fn new(kind: Value, settings: Value) -> Self {
+        Self {
+            kind,
+            settings: vec![settings],
+        }
+    }
+
+    /// What Terraform uses where nothing is declared.
+    pub fn local() -> Self {
+        Self::new(Value::text("local"), Value::Null)
+    }
+
+    /// `dir` is where Terraform runs.
+    pub fn state(&self, dir: &RelPath, workspace: &str) -> State {
+        let mut reader = Reader {
+            settings: &self.settings,
+            certainty: Certainty::Known,
+        };
+        let kind = reader.text(&self.kind);
+        let address = backend::address(&kind, workspace, &mut reader);
+        let certainty = reader.certainty;
+        if kind != "local" || address.starts_with('/') || certainty != Certainty::Known {
+            return State::Elsewhere { address, certainty };
+        }
+        match dir.join(&address) {
+            file if file.is_within(dir) => State::InFolder { file },
+            file => State::Elsewhere {
+                address: file.to_string(),
+                certainty,
+            },
+        }
+    }
+}
+
+/// Looks settings up, noting whether all that were asked for are known.
+struct Reader<'a> {
+    settings: &'a [Value],
+    certainty: Certainty,
+}
+
+impl Reader<'_> {
+    fn text(&mut self, value: &Value) -> String {
+        if !value.is_known() {
+            self.certainty = Certainty::Opaque;
+        }
+        value.to_text().to_string()
+    }
+}
+
+impl Backend for Reader<'_> {
+    fn setting(&mut self, path: &[&str]) -> Option<String> {
+        let in_layer = |layer: &Value| {
+            path.iter()
+                .try_fold(layer.clone(), |value, key| value.get(key))
+                .filter(|value| !matches!(value, Value::Null))
+        };
+        let value = self.settings.iter().rev().find_map(in_layer)?;
+        Some(self.text(&value))
+    }
+
+    fn missing(&mut self, key: &str) -> String {
+        self.certainty = Certainty::Opaque;
+        format!("<{key}>")
+    }
+}

@@ -1,0 +1,270 @@
+//! How each kind of Terraform backend lays its states out. No address holds a credential.
+
+use super::secret::without_logins;
+
+/// The settings of a Terraform backend.
+pub trait Backend {
+    fn setting(&mut self, path: &[&str]) -> Option<String>;
+
+    /// What stands for a setting that the backend needs, and has not been given.
+    fn missing(&mut self, _key: &str) -> String {
+        String::new()
+    }
+}
+
+/// The keys that locate a state, in the backends that have no layout of their own below.
+const LOCATING_KEYS: [&str; 21] = [
+    "address",
+    "url",
+    "host",
+    "config_context",
+    "endpoints",
+    "endpoint",
+    "datacenter",
+    "region",
+    "account",
+    "bucket",
+    "container",
+    "repo",
+    "namespace",
+    "prefix",
+    "workspace_key_prefix",
+    "path",
+    "subpath",
+    "key",
+    "schema_name",
+    "table_name",
+    "secret_suffix",
+];
+
+/// The one of those that each backend cannot do without.
+const NEEDED_KEYS: [(&str, &str); 7] = [
+    ("http", "address"),
+    ("consul", "path"),
+    ("cos", "bucket"),
+    ("oss", "bucket"),
+    ("oci", "key"),
+    ("kubernetes", "secret_suffix"),
+    ("pg", "conn_str"),
+];
+
+/// Parts of the name of a query key that holds a credential.
+const SECRET_WORDS: [&str; 7] = [
+    "token",
+    "secret",
+    "pass",
+    "sig",
+    "auth",
+    "credential",
+    "key",
+];
+
+fn or(backend: &mut dyn Backend, key: &str, default: &str) -> String {
+    backend
+        .setting(&[key])
+        .unwrap_or_else(|| default.to_owned())
+}
+
+fn needed(backend: &mut dyn Backend, key: &str) -> String {
+    backend
+        .setting(&[key])
+        .unwrap_or_else(|| backend.missing(key))
+}
+
+/// Where a backend keeps a workspace's state. For the local backend this is a path from the folder
+/// that Terraform runs in.
+pub fn address(kind: &str, workspace: &str, backend: &mut dyn Backend) -> String {
+    let is_default = workspace == "default";
+    match kind {
+        "local" if is_default => or(backend, "path", "terraform.tfstate"),
+        "local" => format!(
+            "{}/{workspace}/terraform.tfstate",
+            or(backend, "workspace_dir", "terraform.tfstate.d")
+        ),
+        "s3" => {
+            let bucket = needed(backend, "bucket");
+            let folder = if is_default {
+                String::new()
+            } else {
+                format!(
+                    "{}/{workspace}/",
+                    or(backend, "workspace_key_prefix", "env:")
+                )
+            };
+            let object = format!("s3://{bucket}/{folder}{}", needed(backend, "key"));
+            on_server(
+                object,
+                backend
+                    .setting(&["endpoints", "s3"])
+                    .or_else(|| backend.setting(&["endpoint"])),
+            )
+        }
+        "gcs" => on_server(
+            format!(
+                "gs://{}/{}/{workspace}.tfstate",
+                needed(backend, "bucket"),
+                or(backend, "prefix", "")
+            ),
+            backend.setting(&["storage_custom_endpoint"]),
+        ),
+        "azurerm" => {
+            let suffix = if is_default {
+                String::new()
+            } else {
+                format!("env:{workspace}")
+            };
+            format!(
+                "azurerm://{}/{}/{}{suffix}",
+                needed(backend, "storage_account_name"),
+                needed(backend, "container_name"),
+                needed(backend, "key")
+            )
+        }
+        "cloud" | "remote" => {
+            let by_prefix = format!(
+                "{}{workspace}",
+                backend
+                    .setting(&["workspaces", "prefix"])
+                    .unwrap_or_default()
+            );
+            let name = backend
+                .setting(&["workspaces", "name"])
+                .unwrap_or(by_prefix)
+                .replace("{terraform_workspace}", workspace);
+            format!(
+                "{kind}://{}/{}/{name}",
+                or(backend, "hostname", "app.terraform.io"),
+                needed(backend, "organization")
+            )
+        }
+        "http" => without_secret_query(&place(kind, backend)),
+        _ => format!("{kind}://{}/{workspace}", place(kind, backend)),
+    }
+}
+
+fn on_server(object: String, server: Option<String>) -> String {
+    match server {
+        Some(server) => format!("{object} at {}", without_logins(&server)),
+        None => object,
+    }
+}
+
+fn place(kind: &str, backend: &mut dyn Backend) -> String {
+    let mut parts = Vec::from_iter(backend.setting(&["conn_str"]).map(|text| database(&text)));
+    parts.extend(
+        LOCATING_KEYS
+            .iter()
+            .filter_map(|key| backend.setting(&[key])),
+    );
+    if let Some((_, key)) = NEEDED_KEYS.iter().find(|(own, _)| *own == kind)
+        && backend.setting(&[key]).is_none()
+    {
+        parts.push(backend.missing(key));
+    }
+    parts.retain(|part| !part.is_empty());
+    without_logins(&parts.join("/"))
+}
+
+/// The server and database of a PostgreSQL connection string, which is a URL or `key=value` pairs.
+fn database(text: &str) -> String {
+    let text = without_logins(text);
+    let (place, pairs) = match text.split_once("://") {
+        Some((_, rest)) => rest.split_once('?').unwrap_or((rest, "")),
+        None if text.contains('=') => ("", &*text),
+        None => (&*text, ""),
+    };
+    let value = |key: &str| {
+        pairs
+            .split([' ', '&'])
+            .find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
+    };
+    let mut parts = vec![place];
+    parts.extend(
+        ["host", "hostaddr", "port", "dbname"]
+            .into_iter()
+            .filter_map(value),
+    );
+    parts.retain(|part| !part.is_empty());
+    parts.join("/")
+}
+
+fn without_secret_query(url: &str) -> String {
+    let Some((place, query)) = url.split_once('?') else {
+        return url.to_owned();
+    };
+    let is_secret = |pair: &&str| {
+        let key = pair.split('=').next().unwrap_or(pair).to_lowercase();
+        key != "key" && SECRET_WORDS.iter().any(|word| key.contains(word))
+    };
+    let kept: Vec<&str> = query.split('&').filter(|pair| !is_secret(pair)).collect();
+    if kept.is_empty() {
+        place.to_owned()
+    } else {
+        format!("{place}?{}", kept.join("&"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Backend for &str {
+        fn setting(&mut self, path: &[&str]) -> Option<String> {
+            self.split("; ").find_map(|pair| {
+                Some(
+                    pair.strip_prefix(&format!("{}: ", path.join(".")))?
+                        .to_owned(),
+                )
+            })
+        }
+        fn missing(&mut self, key: &str) -> String {
+            format!("<{key}>")
+        }
+    }
+
+    #[test]
+    fn an_address_has_what_tells_states_apart_and_no_credential() {
+        for (kind, mut settings, expected) in [
+            ("s3", "key: k; secret_key: hush", "s3://<bucket>/env:/w/k"),
+            (
+                "s3",
+                "bucket: b; key: k; endpoints.s3: https://me:hush@h",
+                "s3://b/env:/w/k at https://h",
+            ),
+            (
+                "pg",
+                "conn_str: postgres://me:hush@h:1/d?password=hush; schema_name: s",
+                "pg://h:1/d/s/w",
+            ),
+            (
+                "pg",
+                "conn_str: password=hush dbname=d host=h",
+                "pg://h/d/w",
+            ),
+            ("pg", "", "pg://<conn_str>/w"),
+            (
+                "http",
+                "address: https://h/s?id=1&access_token=hush",
+                "https://h/s?id=1",
+            ),
+            (
+                "consul",
+                "address: h; datacenter: d; path: p; access_token: hush",
+                "consul://h/d/p/w",
+            ),
+            (
+                "kubernetes",
+                "config_context: c; secret_suffix: s",
+                "kubernetes://c/s/w",
+            ),
+            ("oss", "region: r; bucket: b", "oss://r/b/w"),
+            (
+                "remote",
+                "organization: o; workspaces.prefix: p-",
+                "remote://app.terraform.io/o/p-w",
+            ),
+        ] {
+            assert_eq!(address(kind, "w", &mut settings), expected);
+        }
+    }
+}

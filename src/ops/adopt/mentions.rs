@@ -1,0 +1,121 @@
+//! What else in a repository goes by an adopted folder's old name. vend names these, and edits
+//! none.
+
+use std::collections::BTreeSet;
+
+use super::Converted;
+use crate::history::store::HISTORY_DIR;
+use crate::interface::is_terraform_file;
+use crate::manifest::lock::LOCK_FILE;
+use crate::model::generated::is_generated;
+use crate::model::{Diagnostic, Location, RelPath, Result};
+use crate::project::Snapshot;
+
+const MAX_BYTES: u64 = 4 << 20;
+const ATMOS_LOCK: &str = "vendor.lock.yaml";
+/// Where a forge looks for owners and jobs, from the top of the repository.
+const FORGE_PLACES: [&str; 7] = [
+    "CODEOWNERS",
+    "docs/CODEOWNERS",
+    ".github",
+    ".gitlab",
+    ".gitlab-ci.yml",
+    ".gitea",
+    ".forgejo",
+];
+
+/// One warning for each folder that something still names, in the project as it will be.
+pub fn of_old_folders(after: &Snapshot<'_>, adopted: &[Converted]) -> Result<Vec<Diagnostic>> {
+    let mut places = vec![Vec::new(); adopted.len()];
+    for file in if adopted.is_empty() {
+        BTreeSet::new()
+    } else {
+        candidates(after)?
+    } {
+        let Ok(Some(text)) = after.files.text(&file) else {
+            continue;
+        };
+        let is_policy = file.name().ends_with(".rego");
+        for (converted, found) in adopted.iter().zip(&mut places) {
+            if !text.contains(converted.from.name()) {
+                continue;
+            }
+            let quoted = format!("\"{}\"", converted.component);
+            let names_it = |line: &str| {
+                has_path(line, converted)
+                    || (is_policy && line.contains("component") && line.contains(&quoted))
+            };
+            found.extend(
+                text.lines()
+                    .position(names_it)
+                    .map(|index| Location::line(&file, index as u32 + 1)),
+            );
+        }
+    }
+    Ok(adopted
+        .iter()
+        .zip(places)
+        .filter(|(_, places)| !places.is_empty())
+        .map(|(converted, places)| warning(converted, &places))
+        .collect())
+}
+
+fn candidates(after: &Snapshot<'_>) -> Result<BTreeSet<RelPath>> {
+    let files = after.files;
+    let is_own = |dir: &RelPath| {
+        !is_generated(dir.name())
+            && !["node_modules", ".workdir"].contains(&dir.name())
+            && dir.as_str() != HISTORY_DIR
+            && !after.lock.targets.contains_key(dir)
+    };
+    let mut found = BTreeSet::from_iter(files.walk(&RelPath::root(), &is_own)?);
+    if let Some(top) = &after.project.env.git_top {
+        for place in FORGE_PLACES.map(|place| top.join(place)) {
+            if files.is_dir(&place) {
+                found.extend(files.walk(&place, &|_| true)?);
+            } else {
+                found.insert(place);
+            }
+        }
+    }
+    let manifests: BTreeSet<RelPath> = after
+        .packages()
+        .filter_map(|declared| Some(declared.package.location()?.file))
+        .collect();
+    found.retain(|file| {
+        let is_vends = file.as_str() == LOCK_FILE || manifests.contains(file);
+        !is_vends
+            && !is_terraform_file(file)
+            && !is_generated(file.name())
+            && !file.name().ends_with(".md")
+            && files.size(file).is_none_or(|bytes| bytes <= MAX_BYTES)
+    });
+    Ok(found)
+}
+
+/// Whether a line has the old folder's path, other than as the start of a longer name or of the new
+/// path.
+fn has_path(line: &str, converted: &Converted) -> bool {
+    let old = converted.from.as_str();
+    line.match_indices(old).any(|(at, _)| {
+        let goes_on =
+            line[at + old.len()..].starts_with(|c: char| c.is_alphanumeric() || "-_*".contains(c));
+        !goes_on && !line[at..].starts_with(converted.folder.as_str())
+    })
+}
+
+fn warning(converted: &Converted, places: &[Location]) -> Diagnostic {
+    let Converted { from, folder, .. } = converted;
+    let warning = Diagnostic::warning(format!(
+        "these files go by {from}, and stacks now run from {folder}"
+    ))
+    .details(places.iter().map(Location::to_string))
+    .hint("make each cover the version folders too");
+    if places.iter().any(|place| place.file.name() == ATMOS_LOCK) {
+        return warning.hint(format!(
+            "`atmos vendor verify` fails until {ATMOS_LOCK} is removed or written anew; `vend \
+             verify` does that job"
+        ));
+    }
+    warning
+}

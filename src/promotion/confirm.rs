@@ -1,0 +1,141 @@
+//! A second witness: asks the installed Atmos or Terragrunt about each instance, in a scratch copy.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::gate::{InScratch, Scratch, side_by_side};
+use crate::model::state::State;
+use crate::model::{Cause, ChangeSet, Diagnostic, Error, InstanceId, Result};
+use crate::project::Project;
+use crate::stacks::confirm::{self, Description};
+use crate::stacks::{Instance, Stacks};
+use crate::workspace::WorkTree;
+
+const TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+/// What the tools say of a project.
+#[derive(Default)]
+pub struct Testimony<'s> {
+    described: BTreeMap<&'s InstanceId, Description>,
+    /// Also where a tool fails on an instance.
+    pub disagreements: Vec<(&'s Instance, Diagnostic)>,
+}
+
+/// A copy of the project for the tools to look at.
+pub struct Witness<'a> {
+    project: &'a Project<'a>,
+    stacks: &'a Stacks,
+    scratch: Scratch,
+}
+
+impl<'a> Witness<'a> {
+    /// `stacks` are those of the project after `changes`.
+    pub fn new(project: &'a Project<'a>, changes: &ChangeSet, stacks: &'a Stacks) -> Result<Self> {
+        let disk = WorkTree::open(project.env)?;
+        let scratch = Scratch::for_stacks(&changes.over(&disk), project.env, stacks)?;
+        Ok(Self {
+            project,
+            stacks,
+            scratch,
+        })
+    }
+
+    fn programs(&self) -> InScratch<'_> {
+        InScratch {
+            scratch: &self.scratch,
+            variables: &self.project.env.variables,
+            observer: self.project.observer,
+            timeout: TIMEOUT,
+        }
+    }
+
+    /// Fails if a program is missing.
+    pub fn ask(&self) -> Result<Testimony<'a>> {
+        let inputs = self.project.inputs(self.project.files());
+        let instances = &self.stacks.instances;
+        let answers = self
+            .project
+            .observer
+            .during("Asking about each instance", || {
+                side_by_side(instances, |instance| {
+                    confirm::describe(inputs, instance, &self.programs())
+                })
+            });
+        let mut testimony = Testimony::default();
+        for (instance, answer) in instances.iter().zip(answers) {
+            let problems = match answer {
+                Ok(Some(description)) => {
+                    let problems = description.disagreements(instance);
+                    testimony.described.insert(&instance.id, description);
+                    problems
+                }
+                Ok(None) => Vec::new(),
+                Err(error) if error.has_cause(Cause::Unreachable) => return Err(error),
+                Err(error) => error.or_at(instance.location()).diagnostics,
+            };
+            testimony
+                .disagreements
+                .extend(problems.into_iter().map(|problem| (instance, problem)));
+        }
+        Ok(testimony)
+    }
+}
+
+impl Testimony<'_> {
+    /// How many instances a tool described.
+    pub fn count(&self) -> usize {
+        self.described.len()
+    }
+
+    fn require_agreement(&self, when: &str) -> Result<()> {
+        Error::unless_empty(self.disagreements.iter().map(|(_, problem)| {
+            problem
+                .clone()
+                .detail(format!("that is {when} the change, so nothing was written"))
+        }))
+    }
+}
+
+/// Fails unless the tools agree with vend on both sides of a change, keep every state where it is,
+/// and take the stacks for valid. Gives the number of instances that they described.
+pub fn change<'a>(
+    project: &'a Project<'a>,
+    before: &'a Stacks,
+    changes: &ChangeSet,
+    after: &'a Stacks,
+) -> Result<usize> {
+    let old = Witness::new(project, &ChangeSet::default(), before)?.ask()?;
+    old.require_agreement("before")?;
+    let witness = Witness::new(project, changes, after)?;
+    let new = witness.ask()?;
+    new.require_agreement("after")?;
+    Error::unless_empty(
+        old.described
+            .iter()
+            .filter_map(|(id, was)| moved_state(id, was, new.described.get(id)?)),
+    )?;
+    confirm::validate(project.inputs(project.files()), after, &witness.programs())?;
+    Ok(new.count())
+}
+
+/// This also holds the addresses that vend knows only in part.
+fn moved_state(id: &InstanceId, was: &Description, is: &Description) -> Option<Diagnostic> {
+    let place = |description: &Description| match &description.state {
+        Some(State::Elsewhere { address, .. }) => address.clone(),
+        _ => format!(
+            "the workspace {}",
+            description.workspace.as_deref().unwrap_or("default")
+        ),
+    };
+    (place(was) != place(is)).then(|| {
+        Diagnostic::error(format!(
+            "{} says that the change would move the state of {id}",
+            was.witness
+        ))
+        .details([
+            format!("now:   {}", place(was)),
+            format!("after: {}", place(is)),
+        ])
+        .hint("write today's address into the stack as literal text, and run this again")
+    })
+}

@@ -1,0 +1,227 @@
+//! A Terragrunt configuration: one file, those that it includes, and how they merge.
+
+mod functions;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+
+use crate::model::{Cause, Diagnostic, Files, Location, ProjectEnv, RelPath, Result};
+use crate::syntax::hcl::evaluate::{Locals, evaluate, evaluate_block};
+use crate::syntax::hcl::value::{Outcome, Value};
+use crate::syntax::hcl::{self, Block, Expr};
+
+/// How many files one unit may read.
+const MAX_READS: usize = 500;
+
+/// What all the files that are read for one unit share.
+pub struct Reading<'a> {
+    pub files: &'a dyn Files,
+    pub env: &'a ProjectEnv,
+    pub unit: &'a RelPath,
+    pub reads: RefCell<BTreeSet<RelPath>>,
+    /// Each path that was looked for.
+    pub probes: RefCell<BTreeSet<RelPath>>,
+    count: Cell<usize>,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(files: &'a dyn Files, env: &'a ProjectEnv, unit: &'a RelPath) -> Self {
+        Self {
+            files,
+            env,
+            unit,
+            reads: RefCell::default(),
+            probes: RefCell::default(),
+            count: Cell::new(0),
+        }
+    }
+
+    pub fn exists(&self, path: &RelPath) -> bool {
+        self.probes.borrow_mut().insert(path.clone());
+        self.files.kind(path).is_some()
+    }
+
+    /// None if there is no such file.
+    pub fn text(&self, path: &RelPath) -> Result<Option<String>> {
+        if self.count.replace(self.count.get() + 1) >= MAX_READS {
+            return Diagnostic::error(format!("a unit reads more than {MAX_READS} files"))
+                .at(self.unit)
+                .hint("check whether its files read each other in a circle")
+                .fail();
+        }
+        if !self.exists(path) {
+            return Ok(None);
+        }
+        self.reads.borrow_mut().insert(path.clone());
+        self.files.text(path)
+    }
+
+    pub fn parse(&self, path: &RelPath) -> Result<Option<Block>> {
+        self.text(path)?
+            .map(|text| hcl::parse(path, &text))
+            .transpose()
+    }
+}
+
+/// One file of a configuration.
+pub struct Layer {
+    pub file: RelPath,
+    pub body: Block,
+    pub locals: Locals,
+    pub label: String,
+    is_merged: bool,
+}
+
+impl Layer {
+    fn new(file: RelPath, body: Block) -> Self {
+        Self {
+            file,
+            body,
+            locals: Locals::default(),
+            label: String::new(),
+            is_merged: true,
+        }
+    }
+}
+
+/// A file with its includes.
+pub struct Config<'a> {
+    pub reading: &'a Reading<'a>,
+    pub own: Layer,
+    pub includes: Vec<Layer>,
+    /// The includes that are not among those, each with why.
+    pub missing: Vec<Diagnostic>,
+}
+
+/// Where an expression of one file is evaluated.
+#[derive(Clone, Copy)]
+pub struct FileScope<'a> {
+    pub config: &'a Config<'a>,
+    pub layer: &'a Layer,
+}
+
+impl<'a> Config<'a> {
+    /// None if there is no such file.
+    pub fn load(reading: &'a Reading<'a>, file: &RelPath) -> Result<Option<Self>> {
+        let Some(body) = reading.parse(file)? else {
+            return Ok(None);
+        };
+        let mut config = Self {
+            reading,
+            own: Layer::new(file.clone(), body),
+            includes: Vec::new(),
+            missing: Vec::new(),
+        };
+        let mut includes = Vec::new();
+        let mut missing = Vec::new();
+        let scope = FileScope {
+            config: &config,
+            layer: &config.own,
+        };
+        for include in config.own.body.blocks("include") {
+            let place = Location::line(file, include.line);
+            let written = include.attribute("path");
+            let Some(path) = written.and_then(|path| evaluate(path, &scope).known_text()) else {
+                let message = format!(
+                    "cannot tell which file `{}` names, so the include was not seen",
+                    written.map_or("", Expr::source)
+                );
+                missing.push(
+                    Diagnostic::warning(message)
+                        .at(place)
+                        .hint(
+                            "name a file that exists, with literal text, locals and path functions",
+                        )
+                        .caused_by(Cause::NotSeen),
+                );
+                continue;
+            };
+            let included = reading.env.path(&file.parent(), &path);
+            match reading.parse(&included)? {
+                Some(body) => includes.push(Layer {
+                    label: include.label().to_owned(),
+                    is_merged: scope
+                        .attribute(include, "merge_strategy")
+                        .and_then(|strategy| strategy.known_text())
+                        .as_deref()
+                        != Some("no_merge"),
+                    ..Layer::new(included, body)
+                }),
+                None => missing.push(
+                    Diagnostic::error(format!("the included file {included} does not exist"))
+                        .at(place)
+                        .hint("correct the path"),
+                ),
+            }
+        }
+        // Those that were worked out so far knew nothing of the includes.
+        config.own.locals = Locals::default();
+        Ok(Some(Self {
+            includes,
+            missing,
+            ..config
+        }))
+    }
+
+    pub fn dir(&self) -> RelPath {
+        self.own.file.parent()
+    }
+
+    /// The files that count, from the strongest to the weakest.
+    pub fn merged(&self) -> impl Iterator<Item = FileScope<'_>> {
+        let included = self.includes.iter().rev().filter(|layer| layer.is_merged);
+        [&self.own]
+            .into_iter()
+            .chain(included)
+            .map(|layer| FileScope {
+                config: self,
+                layer,
+            })
+    }
+}
+
+impl<'a> FileScope<'a> {
+    pub fn attribute(&self, block: &Block, name: &str) -> Option<Value> {
+        Some(evaluate(block.attribute(name)?, self))
+    }
+
+    pub fn source(&self) -> Option<&'a Expr> {
+        self.layer
+            .body
+            .blocks("terraform")
+            .find_map(|terraform| terraform.attribute("source"))
+    }
+
+    /// One of the file's parts, which is written as a block or as an attribute.
+    pub fn section(&self, name: &str) -> Option<Value> {
+        let body = &self.layer.body;
+        match name {
+            "locals" => {
+                let names = body
+                    .blocks(name)
+                    .flat_map(|locals| &locals.attributes)
+                    .map(|(name, _)| name);
+                Some(Value::map(names.map(|name| {
+                    (name.clone(), self.local(name).unwrap_or(Value::Null))
+                })))
+            }
+            "generate" if body.attribute(name).is_none() => {
+                Some(Value::map(body.blocks(name).map(|block| {
+                    (block.label().to_owned(), evaluate_block(block, self))
+                })))
+            }
+            _ => self
+                .attribute(body, name)
+                .or_else(|| Some(evaluate_block(body.blocks(name).next()?, self))),
+        }
+    }
+
+    pub fn local(&self, name: &str) -> Outcome {
+        self.layer.locals.get(name, self, || {
+            self.layer
+                .body
+                .blocks("locals")
+                .find_map(|locals| locals.attribute(name))
+        })
+    }
+}

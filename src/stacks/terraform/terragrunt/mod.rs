@@ -1,0 +1,326 @@
+//! A Terragrunt unit: its source, its backend, and the code that it generates.
+
+mod config;
+mod render;
+
+use std::collections::BTreeSet;
+
+use self::config::{Config, FileScope, Reading};
+pub use self::render::describe;
+use super::call::{Call, Written, is_relative};
+use crate::interface::{BackendConfig, is_terraform_file};
+use crate::model::state::{Certainty, State};
+use crate::model::{Diagnostic, Digest, Files, ProjectEnv, RelPath, Result};
+use crate::stacks::plan::Wrapper;
+use crate::syntax::hcl::value::{Origin, Piece, Value};
+use crate::syntax::hcl::{self, Block, Form};
+
+pub const UNIT_FILE: &str = "terragrunt.hcl";
+/// In the order in which Terragrunt looks for them.
+pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl.json", UNIT_FILE];
+/// The type of a unit's instance.
+pub const KIND: &str = "terragrunt";
+pub static WRAPPER: Wrapper = Wrapper {
+    program: "terragrunt",
+    terraform_variable: "TG_TF_PATH",
+    variables: &[
+        ("TG_NON_INTERACTIVE", "true"),
+        ("TG_TF_FORWARD_STDOUT", "true"),
+    ],
+};
+
+/// What a unit's files say together.
+#[derive(Default)]
+pub struct TerragruntUnit {
+    pub file: RelPath,
+    pub call: Option<Call>,
+    /// Its `remote_state`.
+    pub backend: Option<BackendConfig>,
+    /// What it hands to `init` as `-backend-config`, or a backend that it generates in a way that
+    /// vend cannot follow.
+    pub unknown_backend: Option<String>,
+    /// The Terraform files that it generates, each under its path in the unit.
+    pub generated: Vec<(RelPath, Block)>,
+    /// Its `terraform_binary`.
+    pub program: Option<String>,
+    pub footprint: Footprint,
+}
+
+/// The files that a unit was read from.
+#[derive(Default)]
+pub struct Footprint {
+    pub reads: BTreeSet<RelPath>,
+    /// Each path that was looked for.
+    pub probes: BTreeSet<RelPath>,
+    /// The includes that could not be read, each with why.
+    pub missing: Vec<Diagnostic>,
+}
+
+pub fn unit_file(files: &dyn Files, dir: &RelPath) -> Option<RelPath> {
+    UNIT_FILES
+        .iter()
+        .map(|name| dir.join(name))
+        .find(|file| files.is_file(file))
+}
+
+/// None for a folder that is no unit.
+pub fn read(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Option<TerragruntUnit>> {
+    let Some(file) = unit_file(files, dir) else {
+        return Ok(None);
+    };
+    let reading = Reading::new(files, env, dir);
+    let Some(config) = Config::load(&reading, &file)? else {
+        return Ok(None);
+    };
+    let strongest = |name| config.merged().find_map(|scope| scope.section(name));
+    let mut unit = TerragruntUnit {
+        file,
+        call: call(&config)?,
+        backend: strongest("remote_state").and_then(|state| backend(&state)),
+        unknown_backend: backend_arguments(&config),
+        generated: Vec::new(),
+        program: strongest("terraform_binary").and_then(|program| program.known_text()),
+        footprint: Footprint::default(),
+    };
+    unit.generate(&config);
+    unit.footprint = Footprint {
+        reads: reading.reads.take(),
+        probes: reading.probes.take(),
+        missing: config.missing,
+    };
+    Ok(Some(unit))
+}
+
+fn call(config: &Config<'_>) -> Result<Option<Call>> {
+    let Some((scope, expr)) = config
+        .merged()
+        .find_map(|scope| Some((scope, scope.source()?)))
+    else {
+        return Ok(None);
+    };
+    let Reading {
+        files,
+        env,
+        unit: dir,
+        ..
+    } = config.reading;
+    let source = Written::new(expr, &scope);
+    let mut call = Call::new(if dir.is_root() { "unit" } else { dir.name() }, &source);
+    let path = source.text.to_string();
+    if source.text.is_known() && (is_relative(&path) || path.starts_with('/')) {
+        call.by_folder(&source, env.path(dir, &path));
+        call.pin.package = path
+            .split_once("//")
+            .map(|(package, _)| env.path(dir, package));
+    } else {
+        call.by_address(*files, &source, None)?;
+    }
+    call.pin.is_included = scope.layer.file != config.own.file;
+    call.inputs = inputs(config);
+    call.enabled = !is_skipped(config);
+    Ok(Some(call))
+}
+
+fn backend(remote_state: &Value) -> Option<BackendConfig> {
+    Some(BackendConfig::new(
+        remote_state.get("backend")?,
+        remote_state.get("config").unwrap_or(Value::Null),
+    ))
+}
+
+fn backend_arguments(config: &Config<'_>) -> Option<String> {
+    let mut found = Vec::new();
+    for scope in config.merged() {
+        for extra in scope
+            .layer
+            .body
+            .blocks("terraform")
+            .flat_map(|terraform| terraform.blocks("extra_arguments"))
+        {
+            let arguments = scope.attribute(extra, "arguments").unwrap_or(Value::Null);
+            let texts = arguments
+                .items()
+                .iter()
+                .map(|argument| argument.to_text().to_string());
+            found.extend(texts.filter(|text| text.starts_with("-backend-config")));
+            let workspace = scope
+                .attribute(extra, "env_vars")
+                .filter(|variables| matches!(variables, Value::Map(_)))
+                .and_then(|variables| variables.get("TF_WORKSPACE"));
+            found.extend(workspace.map(|workspace| workspace.to_string()));
+        }
+    }
+    (!found.is_empty()).then(|| fingerprint("extra_arguments", &found.concat()))
+}
+
+/// Stands for text that may hold a secret, and differs when that does.
+fn fingerprint(what: &str, text: &str) -> String {
+    format!("${{{what} {}}}", Digest::of(text).short())
+}
+
+impl TerragruntUnit {
+    fn generate(&mut self, config: &Config<'_>) {
+        let mut labels = BTreeSet::new();
+        for blocks in config
+            .merged()
+            .filter_map(|scope| scope.section("generate"))
+        {
+            let Value::Map(blocks) = blocks else { continue };
+            for (label, block) in blocks.iter() {
+                if labels.insert(label.clone()) {
+                    self.generate_file(&config.dir(), block);
+                }
+            }
+        }
+    }
+
+    /// A piece that is unknown stays an expression, which is just what it is in a string of the
+    /// generated file.
+    fn generate_file(&mut self, dir: &RelPath, block: &Value) {
+        let (Some(path), Some(contents)) = (
+            block.get("path").and_then(|path| path.known_text()),
+            block.get("contents"),
+        ) else {
+            return;
+        };
+        let path = dir.join(&path);
+        if !is_terraform_file(&path) || block.get("disable").is_some_and(|flag| flag.is_true()) {
+            return;
+        }
+        let contents = contents.to_text();
+        let spell = |piece: &Piece| match piece.origin {
+            Origin::Unknown => format!("${{unknown_{}}}", Digest::of(&piece.text).short()),
+            _ => piece.text.clone(),
+        };
+        let text: String = contents.0.iter().map(spell).collect();
+        match hcl::parse(&path, &text) {
+            Ok(body) => self.generated.push((path, body)),
+            Err(_) if text.contains("backend \"") || path.name().contains("backend") => {
+                self.unknown_backend = Some(fingerprint("generate", &text));
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+/// The names of its inputs, unless some are computed.
+fn inputs(config: &Config<'_>) -> Option<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    for inputs in config
+        .merged()
+        .filter_map(|scope| scope.layer.body.attribute("inputs"))
+    {
+        let Form::Object(entries) = &inputs.form else {
+            return None;
+        };
+        names.extend(entries.iter().map(|(name, _)| name.clone()));
+    }
+    Some(names)
+}
+
+/// Whether the unit is kept from being applied.
+fn is_skipped(config: &Config<'_>) -> bool {
+    let strongest = |name| {
+        config
+            .merged()
+            .find_map(|scope: FileScope<'_>| scope.section(name))
+    };
+    let is_apply = |action: &Value| {
+        matches!(
+            action.known_text().as_deref(),
+            Some("apply" | "all" | "all_except_output")
+        )
+    };
+    let is_excluded = strongest("exclude").is_some_and(|exclude| {
+        exclude.get("if").is_some_and(|flag| flag.is_true())
+            && exclude
+                .get("actions")
+                .is_some_and(|actions| actions.items().iter().any(is_apply))
+    });
+    is_excluded || strongest("skip").is_some_and(|flag| flag.is_true())
+}
+
+/// The folders that the unit or its includes name as dependencies.
+pub fn dependencies(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let Some(file) = unit_file(files, dir) else {
+        return Ok(Vec::new());
+    };
+    let reading = Reading::new(files, env, dir);
+    let mut paths = Vec::new();
+    if let Some(config) = Config::load(&reading, &file)? {
+        for scope in config.merged() {
+            let body = &scope.layer.body;
+            paths.extend(
+                body.blocks("dependency")
+                    .filter_map(|block| scope.attribute(block, "config_path")),
+            );
+            for listed in body
+                .blocks("dependencies")
+                .filter_map(|block| scope.attribute(block, "paths"))
+            {
+                paths.extend_from_slice(listed.items());
+            }
+        }
+    }
+    Ok(paths
+        .iter()
+        .filter_map(|path| Some(env.path(dir, &path.known_text()?)))
+        .collect())
+}
+
+/// The state that a unit with no backend keeps in Terragrunt's cache.
+pub fn cached_state(files: &dyn Files, unit: &RelPath) -> Option<RelPath> {
+    let cached = files
+        .walk(&unit.join(".terragrunt-cache"), &|dir| {
+            !dir.name().starts_with('.')
+        })
+        .ok()?;
+    cached
+        .into_iter()
+        .find(|file| file.name() == "terraform.tfstate")
+}
+
+/// A unit runs in a cache, from where a relative path leads to no place that can be named.
+pub fn state(
+    env: &ProjectEnv,
+    dir: &RelPath,
+    backend: Option<BackendConfig>,
+    unknown: Option<&str>,
+) -> Option<State> {
+    let is_local = backend
+        .as_ref()
+        .is_some_and(|backend| backend.kind.known_text().as_deref() == Some("local"));
+    let state = backend.map(|backend| backend.state(dir, "default"));
+    if let Some(unknown) = unknown {
+        return Some(State::Elsewhere {
+            address: format!(
+                "{}{unknown}",
+                state.map(|state| state.to_string()).unwrap_or_default()
+            ),
+            certainty: Certainty::Opaque,
+        });
+    }
+    match state? {
+        State::Elsewhere { address, certainty } if is_local && address.starts_with('/') => {
+            {
+                // One in the repository is the same state in every clone.
+                let file = env.path(dir, &address);
+                let is_in_repository = !env.prefix().join(file.as_str()).is_outside();
+                Some(State::Elsewhere {
+                    address: if is_in_repository {
+                        file.to_string()
+                    } else {
+                        address
+                    },
+                    certainty,
+                })
+            }
+        }
+        state @ State::Elsewhere { certainty, .. }
+            if !is_local || certainty != Certainty::Known =>
+        {
+            Some(state)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,207 @@
+//! HCL, read for values and their bytes. It is never reprinted.
+
+mod cursor;
+pub mod data;
+pub mod evaluate;
+mod expression;
+mod functions;
+mod json;
+mod structure;
+mod template;
+#[cfg(test)]
+mod tests;
+pub mod value;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::model::{Files, RelPath, Result};
+
+/// A block, or a whole file.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    pub kind: String,
+    pub labels: Vec<String>,
+    pub line: u32,
+    pub span: Range<usize>,
+    pub attributes: Vec<(String, Expr)>,
+    pub blocks: Vec<Block>,
+}
+
+/// An expression, and where it is written.
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub form: Form,
+    pub span: Range<usize>,
+    pub line: u32,
+    pub file: Arc<Document>,
+}
+
+/// A file that expressions are written in.
+#[derive(Debug)]
+pub struct Document {
+    pub path: RelPath,
+    pub text: String,
+    line_ends: Vec<usize>,
+}
+
+impl Document {
+    fn new(path: &RelPath, text: &str) -> Arc<Self> {
+        Arc::new(Self {
+            path: path.clone(),
+            text: text.to_owned(),
+            line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
+        })
+    }
+}
+
+/// What an expression is, as far as that shows without evaluating it.
+#[derive(Clone, Debug)]
+pub enum Form {
+    Text(String),
+    /// A number, a boolean, `null` or a bare name.
+    Word(String),
+    List(Vec<Expr>),
+    Object(Vec<(String, Expr)>),
+    /// An object of which some key is an expression.
+    ComputedObject(Vec<(Expr, Expr)>),
+    Call(String, Vec<Expr>),
+    /// A string with interpolations, piece by piece.
+    Template(Vec<Expr>),
+    /// A value, and the attributes and indices that lead into it.
+    Path(Box<Expr>, Vec<Expr>),
+    Not(Box<Expr>),
+    /// Operands with an operator between each two, whatever their precedence.
+    Operation(Vec<Expr>, Vec<&'static str>),
+    /// Conditions, each followed by its result, and then the result where none holds.
+    Choice(Vec<Expr>),
+    /// What is read and never evaluated: loops, splats, directives and negative signs.
+    Other,
+}
+
+impl Block {
+    pub fn attribute(&self, name: &str) -> Option<&Expr> {
+        self.attributes
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.attribute(name)?.text()
+    }
+
+    pub fn blocks<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Block> {
+        self.blocks.iter().filter(move |block| block.kind == kind)
+    }
+
+    /// What the block says, whatever its layout, comments and order of attributes.
+    pub fn canonical(&self) -> String {
+        let attributes: BTreeMap<_, _> = self
+            .attributes
+            .iter()
+            .map(|(name, value)| (name, value.canonical()))
+            .collect();
+        format!(
+            "{} {:?} {attributes:?} {:?}",
+            self.kind,
+            self.labels,
+            self.blocks.iter().map(Self::canonical).collect::<Vec<_>>()
+        )
+    }
+
+    pub fn label(&self) -> &str {
+        self.labels.first().map_or("", String::as_str)
+    }
+}
+
+impl Expr {
+    /// As written.
+    pub fn source(&self) -> &str {
+        self.file.text.get(self.span.clone()).unwrap_or_default()
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match &self.form {
+            Form::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The expression on one line, the same however it is laid out.
+    pub fn canonical(&self) -> String {
+        let each = |items: &[Expr]| {
+            items
+                .iter()
+                .map(Self::canonical)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        match &self.form {
+            Form::Text(text) => format!("{text:?}"),
+            Form::Word(word) => word
+                .parse::<f64>()
+                .map_or_else(|_| word.clone(), |number| number.to_string()),
+            Form::List(items) => format!("[{}]", each(items)),
+            Form::Object(entries) => {
+                let sorted: BTreeSet<String> = entries
+                    .iter()
+                    .map(|(key, value)| format!("{key} = {}", value.canonical()))
+                    .collect();
+                format!("{{{}}}", sorted.into_iter().collect::<Vec<_>>().join(", "))
+            }
+            Form::Call(function, arguments) => format!("{function}({})", each(arguments)),
+            Form::Template(_) => self.source().to_owned(),
+            _ => self
+                .source()
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" "),
+        }
+    }
+
+    pub fn entries(&self) -> &[(String, Expr)] {
+        match &self.form {
+            Form::Object(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub fn items(&self) -> &[Expr] {
+        match &self.form {
+            Form::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Expr> {
+        self.entries()
+            .iter()
+            .rfind(|(name, _)| name == key)
+            .map(|(_, value)| value)
+    }
+}
+
+pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
+    let file = Document::new(path, text);
+    if path.name().ends_with(".json") {
+        json::parse(&file)
+    } else {
+        structure::parse(&file)
+    }
+}
+
+/// None if there is no such file.
+pub fn read(files: &dyn Files, path: &RelPath) -> Result<Option<Block>> {
+    files.text(path)?.map(|text| parse(path, &text)).transpose()
+}
+
+/// One expression by itself.
+pub fn expression(text: &str) -> Option<Expr> {
+    parse(&RelPath::root(), &format!("x = {text}\n"))
+        .ok()?
+        .attributes
+        .pop()
+        .map(|(_, value)| value)
+}

@@ -1,0 +1,258 @@
+//! What an expression evaluates to. What cannot be worked out stays, as the expression that it is.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::Expr;
+use crate::model::Site;
+
+/// A value, of which any part may be unknown.
+#[derive(Clone, Debug)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Number(i64),
+    Text(Text),
+    List(Arc<Vec<Value>>),
+    Map(Arc<IndexMap<String, Value>>),
+    /// The expression, with whatever is known of its parts filled in.
+    Unknown(Arc<str>),
+}
+
+/// A string, piece by piece.
+#[derive(Clone, Debug, Default)]
+pub struct Text(pub Vec<Piece>);
+
+/// Part of a string, and where it comes from.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub text: String,
+    pub origin: Origin,
+}
+
+/// Where a piece of a string comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// These bytes of a file, just as they are.
+    Literal(Site),
+    Computed,
+    /// Nowhere: the piece is an expression in `${…}`.
+    Unknown,
+}
+
+impl Text {
+    pub fn computed(text: impl Into<String>) -> Self {
+        Self(vec![Piece {
+            text: text.into(),
+            origin: Origin::Computed,
+        }])
+    }
+
+    /// The text that `expr` spells, in quotes or as part of a template.
+    pub fn written(text: &str, expr: &Expr) -> Self {
+        Self::at(
+            text,
+            Site {
+                file: expr.file.path.clone(),
+                line: expr.line,
+                span: Some(expr.span.clone()),
+            },
+            &expr.file.text,
+        )
+    }
+
+    /// It is a literal if the site's bytes of the `file` are the text, with or without quotes.
+    pub fn at(text: &str, site: Site, file: &str) -> Self {
+        let span = site.span.clone().unwrap_or_default();
+        let quote = usize::from(span.len() == text.len() + 2);
+        let inner = span.start + quote..span.end - quote;
+        if file.get(inner.clone()) != Some(text) || site.file.is_root() {
+            return Self::computed(text);
+        }
+        Self(vec![Piece {
+            text: text.to_owned(),
+            origin: Origin::Literal(Site {
+                span: Some(inner),
+                ..site
+            }),
+        }])
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.0.iter().all(|piece| piece.origin != Origin::Unknown)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|piece| piece.text.len()).sum()
+    }
+
+    /// Some bytes of the string, each piece with its own origin.
+    pub fn part(&self, part: Range<usize>) -> Self {
+        let mut pieces = Vec::new();
+        let mut start = 0;
+        for Piece { text, origin } in &self.0 {
+            let own =
+                part.start.saturating_sub(start)..part.end.saturating_sub(start).min(text.len());
+            start += text.len();
+            let Some(kept) = text.get(own.clone()).filter(|kept| !kept.is_empty()) else {
+                continue;
+            };
+            let mut origin = origin.clone();
+            if let Origin::Literal(Site {
+                span: Some(span), ..
+            }) = &mut origin
+            {
+                *span = span.start + own.start..span.start + own.end;
+            }
+            pieces.push(Piece {
+                text: kept.to_owned(),
+                origin,
+            });
+        }
+        Self(pieces)
+    }
+
+    /// Where it is written, if it is all one literal.
+    pub fn site(&self) -> Option<&Site> {
+        match self.0.as_slice() {
+            [
+                Piece {
+                    origin: Origin::Literal(site),
+                    ..
+                },
+            ] => Some(site),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for piece in &self.0 {
+            f.write_str(&piece.text)?;
+        }
+        Ok(())
+    }
+}
+
+impl Value {
+    pub fn unknown(expression: impl fmt::Display) -> Self {
+        Self::Unknown(expression.to_string().into())
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text(Text::computed(text))
+    }
+
+    pub fn map(entries: impl IntoIterator<Item = (String, Self)>) -> Self {
+        Self::Map(Arc::new(entries.into_iter().collect()))
+    }
+
+    pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::List(Arc::new(items.into_iter().collect()))
+    }
+
+    /// What it puts into a template.
+    pub fn to_text(&self) -> Text {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Bool(_) | Self::Number(_) => Text::computed(self.to_string()),
+            _ => Text(vec![Piece {
+                text: format!("${{{self}}}"),
+                origin: Origin::Unknown,
+            }]),
+        }
+    }
+
+    /// A string, or what converts to one, if all of it is known.
+    pub fn known_text(&self) -> Option<String> {
+        match self {
+            Self::Text(text) => text.is_known().then(|| text.to_string()),
+            Self::Bool(_) | Self::Number(_) => Some(self.to_string()),
+            _ => None,
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        match self {
+            Self::Unknown(_) => false,
+            Self::Text(text) => text.is_known(),
+            Self::List(items) => items.iter().all(Self::is_known),
+            Self::Map(entries) => entries.values().all(Self::is_known),
+            _ => true,
+        }
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.known_text().is_some_and(|text| text == "true")
+    }
+
+    /// An attribute or an element. None if there surely is none.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        match self {
+            Self::Map(entries) => entries.get(key).cloned(),
+            Self::List(items) => items.get(key.parse::<usize>().ok()?).cloned(),
+            Self::Unknown(expression) => Some(Self::unknown(format_args!("{expression}.{key}"))),
+            _ => None,
+        }
+    }
+
+    pub fn items(&self) -> &[Self] {
+        match self {
+            Self::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    /// How many values and bytes it holds, counted no further than `limit`.
+    pub fn size(&self, limit: usize) -> usize {
+        let mut pending = vec![self];
+        let mut size = 0;
+        while size <= limit
+            && let Some(value) = pending.pop()
+        {
+            size += 1;
+            match value {
+                Self::Text(text) => size += text.len() + text.0.len(),
+                Self::Unknown(expression) => size += expression.len(),
+                Self::List(items) => pending.extend(items.iter()),
+                Self::Map(entries) => pending.extend(entries.values()),
+                _ => {}
+            }
+        }
+        size
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("null"),
+            Self::Bool(flag) => flag.fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => write!(f, "\"{text}\""),
+            Self::List(items) => write!(f, "[{}]", joined(items)),
+            // Its other values may be secrets, and do not bear on the one that is wanted.
+            Self::Map(_) => f.write_str("{…}"),
+            Self::Unknown(expression) => f.write_str(expression),
+        }
+    }
+}
+
+pub(super) fn joined(values: &[Value]) -> String {
+    values
+        .iter()
+        .map(Value::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// Why an expression has no value: it fails, as a missing key does. `try` goes on after this, and
+/// never after an unknown value.
+pub struct Failure;
+
+/// What an expression gives.
+pub type Outcome = Result<Value, Failure>;
