@@ -240,7 +240,8 @@ impl Addressing {
         let addresses = self.addresses.as_ref()?;
         let is_stacks_name = matches!(&config.naming, Naming::Template(name) if name == template);
         let is_literal = !template::has_actions(template.as_str()?);
-        let follows = addresses.now.workspace != addresses.repinned.workspace;
+        let follows = addresses.now.workspace != addresses.repinned.workspace
+            || template.as_str()?.contains(".component");
         (addresses.now.workspace.known().is_some() && (is_stacks_name || is_literal || follows))
             .then_some(template)
     }

@@ -3,7 +3,7 @@
 use super::config::Naming;
 use super::scope::{Scope, Text};
 use crate::model::Result;
-use crate::syntax::template::MissingKey;
+use crate::syntax::template::{MissingKey, NO_VALUE};
 use crate::syntax::yaml::Node;
 
 const NAME_TOKENS: [&str; 4] = ["namespace", "tenant", "environment", "stage"];
@@ -84,6 +84,12 @@ pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
     let setting = |key| scope.get(&["metadata", key]);
     let folder = scope.folder();
     let own_folder = folder.as_str() == Some(scope.name) && folder.tag().is_none();
+    // Atmos replaces the slashes before it renders what templates are left.
+    let finish = |name: Text| scope.render_late(name.map(|name| name.replace('/', "-")));
+    let written = |node: &Node| match (node.tag(), node.as_str()) {
+        (None, Some(text)) if !text.contains(NO_VALUE) => Text::exact(text),
+        _ => scope.text(node),
+    };
     let name = if let Some(template) = setting("terraform_workspace_template") {
         render(
             scope,
@@ -94,7 +100,7 @@ pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
     } else if let Some(pattern) = setting("terraform_workspace_pattern") {
         from_pattern(
             scope,
-            scope.text(&pattern),
+            written(&pattern),
             if own_folder {
                 Text::exact("")
             } else {
@@ -102,13 +108,13 @@ pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
             },
         )
     } else if let Some(name) = setting("terraform_workspace") {
-        scope.text(&name)
+        written(&name)
     } else if own_folder {
         stack.clone()
     } else {
         stack.clone().map(|stack| format!("{stack}-{}", scope.name))
     };
-    Ok(name.map(|name| name.replace('/', "-")))
+    Ok(finish(name))
 }
 
 fn from_pattern(scope: &Scope<'_>, pattern: Text, base_component: Text) -> Text {

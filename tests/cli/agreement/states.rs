@@ -140,3 +140,9 @@ fn a_locked_instance_is_not_waited_for() {
     project.vend("promote vpc --to prod").ok();
     assert_eq!(project.on("prod"), "2.0.0");
 }
+
+#[test]
+fn a_slash_that_a_template_brings_stays_in_the_workspace() {
+    let project = atmos("metadata: {component: a/b, terraform_workspace: 'x/{{ .component }}'}");
+    assert_eq!(project.in_dev("workspace"), "x-a/b");
+}
