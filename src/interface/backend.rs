@@ -1,7 +1,7 @@
 //! A backend as HCL configures it, and the state that it leads to.
 
 use crate::model::RelPath;
-use crate::model::backend::{self, Backend};
+use crate::model::backend::{self, BackendSettings};
 use crate::model::state::{Certainty, State};
 use crate::syntax::hcl::value::Value;
 
@@ -63,7 +63,7 @@ impl Reader<'_> {
     }
 }
 
-impl Backend for Reader<'_> {
+impl BackendSettings for Reader<'_> {
     fn setting(&mut self, path: &[&str]) -> Option<String> {
         let in_layer = |layer: &Value| {
             path.iter()

@@ -1,9 +1,10 @@
 //! How each kind of Terraform backend lays its states out. No address holds a credential.
 
+use super::Digest;
 use super::secret::without_logins;
 
 /// The settings of a Terraform backend.
-pub trait Backend {
+pub trait BackendSettings {
     fn setting(&mut self, path: &[&str]) -> Option<String>;
 
     /// What stands for a setting that the backend needs, and has not been given.
@@ -56,16 +57,19 @@ const SECRET_WORDS: [&str; 7] = [
     "sig",
     "auth",
     "credential",
-    "key",
+    "apikey",
 ];
 
-fn or(backend: &mut dyn Backend, key: &str, default: &str) -> String {
+/// The query keys that hold none.
+const PLAIN_KEYS: [&str; 6] = ["id", "name", "state", "workspace", "env", "project"];
+
+fn or(backend: &mut dyn BackendSettings, key: &str, default: &str) -> String {
     backend
         .setting(&[key])
         .unwrap_or_else(|| default.to_owned())
 }
 
-fn needed(backend: &mut dyn Backend, key: &str) -> String {
+fn needed(backend: &mut dyn BackendSettings, key: &str) -> String {
     backend
         .setting(&[key])
         .unwrap_or_else(|| backend.missing(key))
@@ -73,7 +77,7 @@ fn needed(backend: &mut dyn Backend, key: &str) -> String {
 
 /// Where a backend keeps a workspace's state. For the local backend this is a path from the folder
 /// that Terraform runs in.
-pub fn address(kind: &str, workspace: &str, backend: &mut dyn Backend) -> String {
+pub fn address(kind: &str, workspace: &str, backend: &mut dyn BackendSettings) -> String {
     let is_default = workspace == "default";
     match kind {
         "local" if is_default => or(backend, "path", "terraform.tfstate"),
@@ -149,7 +153,7 @@ fn on_server(object: String, server: Option<String>) -> String {
     }
 }
 
-fn place(kind: &str, backend: &mut dyn Backend) -> String {
+fn place(kind: &str, backend: &mut dyn BackendSettings) -> String {
     let mut parts = Vec::from_iter(backend.setting(&["conn_str"]).map(|text| database(&text)));
     parts.extend(
         LOCATING_KEYS
@@ -192,11 +196,17 @@ fn without_secret_query(url: &str) -> String {
     let Some((place, query)) = url.split_once('?') else {
         return url.to_owned();
     };
-    let is_secret = |pair: &&str| {
-        let key = pair.split('=').next().unwrap_or(pair).to_lowercase();
-        key != "key" && SECRET_WORDS.iter().any(|word| key.contains(word))
-    };
-    let kept: Vec<&str> = query.split('&').filter(|pair| !is_secret(pair)).collect();
+    let mut kept = Vec::new();
+    for pair in query.split('&') {
+        let (key, value) = pair.split_once('=').unwrap_or(("", pair));
+        let word = key.to_lowercase();
+        if PLAIN_KEYS.contains(&word.as_str()) {
+            kept.push(pair.to_owned());
+        } else if !SECRET_WORDS.iter().any(|secret| word.contains(secret)) {
+            // It may tell states apart, and it may be a credential.
+            kept.push(format!("{key}=…{}", Digest::of(value).short()));
+        }
+    }
     if kept.is_empty() {
         place.to_owned()
     } else {
@@ -208,7 +218,7 @@ fn without_secret_query(url: &str) -> String {
 mod tests {
     use super::*;
 
-    impl Backend for &str {
+    impl BackendSettings for &str {
         fn setting(&mut self, path: &[&str]) -> Option<String> {
             self.split("; ").find_map(|pair| {
                 Some(

@@ -11,9 +11,7 @@ const EARLIER: [&str; 14] = [
 ];
 
 /// Words for what follows one.
-const LATER: [&str; 9] = [
-    "build", "fix", "hotfix", "p", "patch", "post", "r", "rev", "update",
-];
+const LATER: [&str; 7] = ["build", "fix", "hotfix", "patch", "post", "rev", "update"];
 
 /// A first number from here on is a year or a date.
 const FIRST_YEAR: u64 = 2000;

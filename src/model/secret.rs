@@ -77,6 +77,16 @@ fn authority(place: &str, has_scheme: bool) -> &str {
     }
 }
 
+/// Whether an address has a login, or a query value that could be a credential.
+pub fn has_credentials(address: &str) -> bool {
+    let address = address.rsplit("::").next().unwrap_or(address);
+    let query = address.split_once('?').map_or("", |(_, query)| query);
+    let mut keys = query
+        .split('&')
+        .filter_map(|pair| Some(pair.split_once('=')?.0));
+    take_login(address).1.is_some() || keys.any(|key| !PLAIN_KEYS.contains(&key))
+}
+
 /// Text with the credentials of every URL in it removed.
 pub fn without_logins(text: &str) -> String {
     let mut pieces = text.split("://");

@@ -123,7 +123,8 @@ pub fn all(
             stage: stage.clone(),
             version: version.clone(),
             summary,
-            is_not_deployed: !instance.new.enabled
+            // A call that is turned off says nothing of its root's state.
+            is_not_deployed: (!instance.new.enabled && instance.new.module_address().is_none())
                 || any_match(&not_deployed, &id.stack)
                 || any_match(&not_deployed, instance.new.home().as_str()),
         })

@@ -114,8 +114,20 @@ pub struct Transition<'a> {
 impl Transition<'_> {
     /// Why `new` may not find the state that `old` has, if there is a reason.
     pub fn address_change(&mut self, old: &Instance, new: &Instance) -> Result<Option<Diagnostic>> {
-        let (Some(old_state), Some(new_state)) = (&old.state, &new.state) else {
+        let Some(old_state) = &old.state else {
             return Ok(None);
+        };
+        let Some(new_state) = &new.state else {
+            let message = format!(
+                "{} would leave {} with no backend that vend can see",
+                self.name, old.id
+            );
+            return Ok(Some(
+                Diagnostic::error(message)
+                    .or_at(old.location())
+                    .detail(format!("now: {old_state}"))
+                    .hint("give it that backend again"),
+            ));
         };
         let was = self
             .before

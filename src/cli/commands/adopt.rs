@@ -97,7 +97,7 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
         Some(confirmed) => page.line(
             PLAIN,
             format!(
-                "The installed tool gives the same code and addresses for {}, before and after.",
+                "The installed tool described {} with no disagreement, before and after.",
                 count(confirmed, "instance")
             ),
         ),

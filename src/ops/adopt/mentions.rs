@@ -26,12 +26,11 @@ const FORGE_PLACES: [&str; 7] = [
 
 /// One warning for each folder that something still names, in the project as it will be.
 pub fn of_old_folders(after: &Snapshot<'_>, adopted: &[Converted]) -> Result<Vec<Diagnostic>> {
+    if adopted.is_empty() {
+        return Ok(Vec::new());
+    }
     let mut places = vec![Vec::new(); adopted.len()];
-    for file in if adopted.is_empty() {
-        BTreeSet::new()
-    } else {
-        candidates(after)?
-    } {
+    for file in candidates(after)? {
         let Ok(Some(text)) = after.files.text(&file) else {
             continue;
         };

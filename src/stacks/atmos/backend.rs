@@ -2,7 +2,7 @@
 
 use super::Config;
 use super::scope::{Scope, Text};
-use crate::model::backend::{self, Backend};
+use crate::model::backend::{self, BackendSettings};
 use crate::model::state::{Certainty, State};
 use crate::model::{RelPath, Result};
 
@@ -102,7 +102,7 @@ impl BackendReader<'_, '_> {
     }
 }
 
-impl Backend for BackendReader<'_, '_> {
+impl BackendSettings for BackendReader<'_, '_> {
     fn missing(&mut self, key: &str) -> String {
         self.certainty = self.certainty.max(Certainty::Opaque);
         format!("<{key}>")
@@ -200,7 +200,7 @@ pub fn local_state(scope: &Scope<'_>) -> State {
 /// A backend that is left to its defaults.
 struct NoSettings;
 
-impl Backend for NoSettings {
+impl BackendSettings for NoSettings {
     fn setting(&mut self, _: &[&str]) -> Option<String> {
         None
     }

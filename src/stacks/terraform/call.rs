@@ -8,7 +8,7 @@ use crate::interface::Module;
 use crate::model::address::{identity, query_value, short_name};
 use crate::model::number::is_commit_like;
 use crate::model::requirement::{Constrained, Requirement};
-use crate::model::secret::{Secret, percent_decode, without_logins};
+use crate::model::secret::{Secret, has_credentials, percent_decode, without_logins};
 use crate::model::source::{Origin, RegistryModule, registry_module};
 use crate::model::{Diagnostic, Files, RelPath, Result, Site, Source, Version, family};
 use crate::stacks::{Obstacle, ObstacleKind};
@@ -259,6 +259,7 @@ impl Call {
             self.address = registry_address(module, subdir.as_str());
         }
         self.pin.module.source = is_known.then(|| Secret::new(&text));
+        self.pin.has_hidden_secret = source.expr.text().is_none() && has_credentials(&text);
         self.pin.module.may_be_local = !is_known
             && !["::", "://", "git@", "?ref="]
                 .iter()

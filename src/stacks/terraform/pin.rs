@@ -19,6 +19,8 @@ pub struct HclPin {
     pub is_in_query: bool,
     /// Whether a unit has its `source` from an included file, so that one of its own would win.
     pub is_included: bool,
+    /// Whether its source, once evaluated, has a credential that is not written out in it.
+    pub has_hidden_secret: bool,
     /// The folder before `//` in a unit's local source, all of which Terragrunt copies.
     pub package: Option<RelPath>,
 }
@@ -139,11 +141,13 @@ impl HclPin {
                     None => relative(dir),
                 }
             }
-            (None, Some(source)) => with_version(source.expose(), &self.value(repin)?),
-            (None, None) => {
+            (None, Some(source)) if !self.has_hidden_secret => {
+                with_version(source.expose(), &self.value(repin)?)
+            }
+            (None, _) => {
                 let message = format!(
-                    "{} shares its source with other units, and that cannot be evaluated to give \
-                     it its own",
+                    "{} shares its source with other units, and that cannot be written out to \
+                     give it its own",
                     repin.instance.id
                 );
                 return Diagnostic::error(message)

@@ -47,7 +47,10 @@ pub fn of_node(node: &Node, written: &str) -> Value {
         }
         // A number is printed in its own way, such as 1.1 for 1.10, and so is a word such as `yes`.
         yaml::Value::Scalar { text, plain: true }
-            if text.parse::<f64>().is_ok()
+            if text.replace('_', "").parse::<f64>().is_ok()
+                || text.starts_with("0x")
+                || text.starts_with("0o")
+                || text.parse::<jiff::civil::Date>().is_ok()
                 || ["y", "n", "yes", "no", "on", "off", "true", "false"]
                     .contains(&text.to_lowercase().as_str()) =>
         {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use super::value::{Failure, Outcome, Text, Value, joined};
+use super::value::{Failure, Outcome, Text, Value};
 use super::{Block, Expr, Form, functions};
 
 /// A value that is larger counts as unknown, which keeps locals from doubling without end.
@@ -42,6 +42,23 @@ pub fn evaluate(expr: &Expr, scope: &dyn Scope) -> Value {
 
 fn as_written(expr: &Expr) -> Value {
     Value::unknown(expr.canonical())
+}
+
+/// It changes when its text does, or any value that it names.
+fn unevaluated(expr: &Expr, scope: &dyn Scope) -> Value {
+    let mut parts = vec![as_written(expr)];
+    for word in expr
+        .source()
+        .split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))
+    {
+        let mut steps = word.split('.');
+        if let (Some(root), Some(name)) = (steps.next(), steps.next())
+            && let Some(Ok(value)) = scope.variable(root, name)
+        {
+            parts.push(steps.fold(value, |value, step| value.get(step).unwrap_or(value)));
+        }
+    }
+    Value::derived("expression", &parts)
 }
 
 /// A block as a map: its attributes, and its blocks under their kinds.
@@ -97,7 +114,7 @@ fn by_form(expr: &Expr, scope: &dyn Scope) -> Outcome {
                 Some((evaluate(key, scope).known_text()?, evaluate(value, scope)))
             });
             each.collect::<Option<Vec<_>>>()
-                .map_or_else(|| as_written(expr), Value::map)
+                .map_or_else(|| unevaluated(expr, scope), Value::map)
         }
         Form::Call(function, arguments) => return call(function, arguments, scope),
         Form::Template(parts) => match parts.as_slice() {
@@ -112,11 +129,11 @@ fn by_form(expr: &Expr, scope: &dyn Scope) -> Outcome {
         Form::Path(value, steps) => return path(value, steps, scope),
         Form::Not(inner) => match attempt(inner, scope)? {
             Value::Bool(flag) => Value::Bool(!flag),
-            other => Value::unknown(format_args!("!{other}")),
+            other => Value::derived("not", &[other]),
         },
         Form::Operation(operands, operators) => operation(&all(operands, scope)?, operators, 0),
         Form::Choice(parts) => return choice(parts, scope),
-        Form::Other => as_written(expr),
+        Form::Other => unevaluated(expr, scope),
     })
 }
 
@@ -142,7 +159,7 @@ fn path(start: &Expr, steps: &[Expr], scope: &dyn Scope) -> Outcome {
         let key = attempt(step, scope)?;
         value = match key.known_text() {
             Some(key) => value.get(&key).ok_or(Failure)?,
-            None => Value::unknown(format_args!("{value}[{key}]")),
+            None => Value::derived("lookup", &[value, key]),
         };
     }
     Ok(value)
@@ -159,7 +176,7 @@ fn call(function: &str, arguments: &[Expr], scope: &dyn Scope) -> Outcome {
         && let [only] = arguments
     {
         return Ok(match attempt(only, scope) {
-            Ok(value) if !value.is_known() => Value::unknown(format_args!("can({value})")),
+            Ok(value) if !value.is_known() => Value::derived("can", &[value]),
             outcome => Value::Bool(outcome.is_ok()),
         });
     }
@@ -167,12 +184,7 @@ fn call(function: &str, arguments: &[Expr], scope: &dyn Scope) -> Outcome {
     let outcome = scope
         .call(function, &values)
         .or_else(|| functions::call(function, &values));
-    outcome.unwrap_or_else(|| {
-        Ok(Value::unknown(format_args!(
-            "{function}({})",
-            joined(&values)
-        )))
-    })
+    outcome.unwrap_or_else(|| Ok(Value::derived(function, &values)))
 }
 
 fn choice(parts: &[Expr], scope: &dyn Scope) -> Outcome {
@@ -183,7 +195,7 @@ fn choice(parts: &[Expr], scope: &dyn Scope) -> Outcome {
             Some("false") => rest = others,
             _ => {
                 let values: Vec<Value> = rest.iter().map(|part| evaluate(part, scope)).collect();
-                return Ok(Value::unknown(format_args!("if({})", joined(&values))));
+                return Ok(Value::derived("if", &values));
             }
         }
     }
@@ -196,7 +208,7 @@ fn operation(operands: &[Value], operators: &[&str], level: usize) -> Value {
         return only.clone();
     }
     let Some(own) = PRECEDENCE.get(level) else {
-        return Value::unknown(format_args!("{}({})", operators.concat(), joined(operands)));
+        return Value::derived(&operators.concat(), operands);
     };
     let ends = (0..operators.len())
         .filter(|index| own.contains(&operators[*index]))
@@ -225,7 +237,7 @@ fn combine(left: &Value, operator: &str, right: &Value) -> Value {
         _ => None,
     };
     result.map_or_else(
-        || Value::unknown(format_args!("{:.200} {operator} {right}", left.to_string())),
+        || Value::derived(operator, &[left.clone(), right.clone()]),
         Value::Bool,
     )
 }

@@ -121,11 +121,15 @@ fn format(pattern: &Text, values: &[Value]) -> Option<Text> {
     let mut pieces = Vec::new();
     let mut start = 0;
     for (at, _) in whole.match_indices('%') {
-        if !matches!(whole.get(at..at + 2)?, "%s" | "%v" | "%d") {
+        let value = values.next()?;
+        if !matches!(
+            (whole.get(at..at + 2)?, value),
+            ("%s" | "%v", _) | ("%d", Value::Number(_))
+        ) {
             return None;
         }
         pieces.extend(pattern.part(start..at).0);
-        pieces.extend(values.next()?.to_text().0);
+        pieces.extend(value.to_text().0);
         start = at + 2;
     }
     pieces.extend(pattern.part(start..whole.len()).0);

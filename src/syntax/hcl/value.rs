@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::Expr;
-use crate::model::Site;
+use crate::model::{Digest, Site};
 
 /// A value, of which any part may be unknown.
 #[derive(Clone, Debug)]
@@ -143,6 +143,18 @@ impl Value {
         Self::Unknown(expression.to_string().into())
     }
 
+    /// An unknown value that `what` makes from others. Those may be secrets, so a digest stands for
+    /// them.
+    pub fn derived(what: &str, from: &[Self]) -> Self {
+        if from.is_empty() {
+            return Self::unknown(format_args!("{what}()"));
+        }
+        Self::unknown(format_args!(
+            "{what}(…{})",
+            Digest::of(joined(from)).short()
+        ))
+    }
+
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text(Text::computed(text))
     }
@@ -160,6 +172,9 @@ impl Value {
         match self {
             Self::Text(text) => text.clone(),
             Self::Bool(_) | Self::Number(_) => Text::computed(self.to_string()),
+            Self::List(_) | Self::Map(_) => {
+                Self::derived("tostring", std::slice::from_ref(self)).to_text()
+            }
             _ => Text(vec![Piece {
                 text: format!("${{{self}}}"),
                 origin: Origin::Unknown,
@@ -235,14 +250,19 @@ impl fmt::Display for Value {
             Self::Number(number) => number.fmt(f),
             Self::Text(text) => write!(f, "\"{text}\""),
             Self::List(items) => write!(f, "[{}]", joined(items)),
-            // Its other values may be secrets, and do not bear on the one that is wanted.
-            Self::Map(_) => f.write_str("{…}"),
+            Self::Map(entries) => {
+                f.write_str("{")?;
+                for (key, value) in entries.iter() {
+                    write!(f, "{key} = {value}, ")?;
+                }
+                f.write_str("}")
+            }
             Self::Unknown(expression) => f.write_str(expression),
         }
     }
 }
 
-pub(super) fn joined(values: &[Value]) -> String {
+fn joined(values: &[Value]) -> String {
     values
         .iter()
         .map(Value::to_string)

@@ -131,3 +131,86 @@ fn a_units_local_module_is_no_root() {
         .omits("code/app has")
         .omits("code/app uses");
 }
+
+fn s3(key: &str) -> String {
+    format!(
+        "remote_state {{\n  backend = \"s3\"\n  config = {{ bucket = \"b\", key = {key} }}\n}}\n"
+    )
+}
+
+#[test]
+fn a_credential_is_neither_written_out_nor_shown() {
+    let project = units(&include("vpc", ""));
+    project.write("token", "hush").write(
+        "vpc.hcl",
+        source("git::https://ci:${file(\"token\")}@h.invalid/m.git//vpc?ref=v1.0.0")
+            + &s3("base64decode(file(\"token\"))"),
+    );
+    project
+        .refuses(
+            "promote vpc@v1.1.0 --to dev --offline",
+            "cannot be written out",
+        )
+        .omits("hush");
+    project.vend("status --format json").ok().omits("hush");
+}
+
+#[test]
+fn a_version_that_an_unknown_address_is_made_from_does_not_move() {
+    for key in [
+        "templatefile(\"k\", { v = local.v })",
+        "[for part in [local.v] : part][0]",
+    ] {
+        let project = units(&format!(
+            "locals {{\n  v = \"v1.0.0\"\n}}\n{}{}",
+            source("github.com/acme/modules//vpc?ref=${local.v}"),
+            s3(key)
+        ));
+        project.refuses(
+            "promote vpc@v1.1.0 --to dev --offline",
+            "would change the state address",
+        );
+    }
+}
+
+#[test]
+fn a_change_to_an_address_shows_even_where_that_is_unknown() {
+    let arguments = "terraform {\n  source = \"github.com/acme/modules//vpc?ref=v1.0.0\"\n  \
+                     extra_arguments \"a\" {\n    arguments = [\"-backend-config\", \
+                     \"key=one\"]\n  }\n}\n";
+    for (text, old) in [
+        (remote("vpc") + &s3("\"k\""), "remote_state"),
+        (
+            remote("vpc") + &s3("lookup({ eu = \"one\" }, get_env(\"R\"))"),
+            "one",
+        ),
+        (
+            remote("vpc")
+                + "generate \"a\" {\n  path = \"state.tf\"\n  contents = templatefile(\"t\", { \
+                   key = \"one\" })\n}\n",
+            "one",
+        ),
+        (arguments.to_owned(), "one"),
+    ] {
+        let project = units(&text);
+        project
+            .commit("Start")
+            .replace("prod/vpc/terragrunt.hcl", old, "two");
+        project
+            .vend("check --base HEAD")
+            .exits(1)
+            .says("error[state-changed]");
+    }
+}
+
+#[test]
+fn a_file_that_a_function_cannot_read_is_named() {
+    let project = units(&source(
+        "github.com/acme/modules//vpc?ref=${read_terragrunt_config(\"../../env.hcl\").locals.v}",
+    ));
+    project
+        .write("env.hcl", "locals {")
+        .vend("check")
+        .exits(1)
+        .says("env.hcl:1");
+}

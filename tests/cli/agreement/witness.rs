@@ -58,7 +58,7 @@ fn adopt_writes_nothing_unless_atmos_agrees() {
     with_atmos(&project, "vpc", 0)
         .vend("adopt vpc --confirm")
         .ok()
-        .says("for 2 instances, before and after");
+        .says("described 2 instances");
 }
 
 #[test]

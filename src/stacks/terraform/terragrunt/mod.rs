@@ -5,7 +5,7 @@ mod render;
 
 use std::collections::BTreeSet;
 
-use self::config::{Config, FileScope, Reading};
+use self::config::{Config, Reading};
 pub use self::render::describe;
 use super::call::{Call, Written, is_relative};
 use crate::interface::{BackendConfig, is_terraform_file};
@@ -72,21 +72,25 @@ pub fn read(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Option
     let Some(config) = Config::load(&reading, &file)? else {
         return Ok(None);
     };
-    let strongest = |name| config.merged().find_map(|scope| scope.section(name));
+
     let mut unit = TerragruntUnit {
         file,
         call: call(&config)?,
-        backend: strongest("remote_state").and_then(|state| backend(&state)),
+        backend: config
+            .strongest("remote_state")
+            .and_then(|state| backend(&state)),
         unknown_backend: backend_arguments(&config),
         generated: Vec::new(),
-        program: strongest("terraform_binary").and_then(|program| program.known_text()),
+        program: config
+            .strongest("terraform_binary")
+            .and_then(|program| program.known_text()),
         footprint: Footprint::default(),
     };
     unit.generate(&config);
     unit.footprint = Footprint {
         reads: reading.reads.take(),
         probes: reading.probes.take(),
-        missing: config.missing,
+        missing: [config.missing, reading.failures.take()].concat(),
     };
     Ok(Some(unit))
 }
@@ -138,11 +142,17 @@ fn backend_arguments(config: &Config<'_>) -> Option<String> {
             .flat_map(|terraform| terraform.blocks("extra_arguments"))
         {
             let arguments = scope.attribute(extra, "arguments").unwrap_or(Value::Null);
-            let texts = arguments
+            let commands = scope.attribute(extra, "commands").unwrap_or(Value::Null);
+            let is_for_init = commands
                 .items()
                 .iter()
-                .map(|argument| argument.to_text().to_string());
-            found.extend(texts.filter(|text| text.starts_with("-backend-config")));
+                .any(|command| command.known_text().as_deref() == Some("init"));
+            let written = arguments.to_string();
+            if written.contains("-backend-config")
+                || (is_for_init && matches!(arguments, Value::Unknown(_)))
+            {
+                found.push(written);
+            }
             let workspace = scope
                 .attribute(extra, "env_vars")
                 .filter(|variables| matches!(variables, Value::Map(_)))
@@ -193,11 +203,15 @@ impl TerragruntUnit {
             _ => piece.text.clone(),
         };
         let text: String = contents.0.iter().map(spell).collect();
+        let is_for_providers = ["provider", "version"]
+            .iter()
+            .any(|word| path.name().contains(word));
+        let may_be_backend = text.contains("backend \"")
+            || path.name().contains("backend")
+            || (self.backend.is_none() && !is_for_providers);
         match hcl::parse(&path, &text) {
             Ok(body) => self.generated.push((path, body)),
-            Err(_) if text.contains("backend \"") || path.name().contains("backend") => {
-                self.unknown_backend = Some(fingerprint("generate", &text));
-            }
+            Err(_) if may_be_backend => self.unknown_backend = Some(fingerprint("generate", &text)),
             Err(_) => {}
         }
     }
@@ -220,24 +234,19 @@ fn inputs(config: &Config<'_>) -> Option<BTreeSet<String>> {
 
 /// Whether the unit is kept from being applied.
 fn is_skipped(config: &Config<'_>) -> bool {
-    let strongest = |name| {
-        config
-            .merged()
-            .find_map(|scope: FileScope<'_>| scope.section(name))
-    };
     let is_apply = |action: &Value| {
         matches!(
             action.known_text().as_deref(),
             Some("apply" | "all" | "all_except_output")
         )
     };
-    let is_excluded = strongest("exclude").is_some_and(|exclude| {
+    let is_excluded = config.strongest("exclude").is_some_and(|exclude| {
         exclude.get("if").is_some_and(|flag| flag.is_true())
             && exclude
                 .get("actions")
                 .is_some_and(|actions| actions.items().iter().any(is_apply))
     });
-    is_excluded || strongest("skip").is_some_and(|flag| flag.is_true())
+    is_excluded || config.strongest("skip").is_some_and(|flag| flag.is_true())
 }
 
 /// The folders that the unit or its includes name as dependencies.
@@ -302,19 +311,17 @@ pub fn state(
     }
     match state? {
         State::Elsewhere { address, certainty } if is_local && address.starts_with('/') => {
-            {
-                // One in the repository is the same state in every clone.
-                let file = env.path(dir, &address);
-                let is_in_repository = !env.prefix().join(file.as_str()).is_outside();
-                Some(State::Elsewhere {
-                    address: if is_in_repository {
-                        file.to_string()
-                    } else {
-                        address
-                    },
-                    certainty,
-                })
-            }
+            // One in the repository is the same state in every clone.
+            let file = env.path(dir, &address);
+            let is_in_repository = !env.prefix().join(file.as_str()).is_outside();
+            Some(State::Elsewhere {
+                address: if is_in_repository {
+                    file.to_string()
+                } else {
+                    address
+                },
+                certainty,
+            })
         }
         state @ State::Elsewhere { certainty, .. }
             if !is_local || certainty != Certainty::Known =>

@@ -3,6 +3,7 @@
 use super::{TerragruntUnit, backend, state};
 use crate::interface::Module;
 use crate::model::encoding::printable;
+use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::stacks::confirm::{DescribedCode, Description};
@@ -44,9 +45,19 @@ pub fn describe(inputs: Inputs<'_>, dir: &RelPath, programs: &dyn Programs) -> R
             unit.generate_file(dir, block);
         }
     }
+    // Terragrunt says nothing of a backend in the code.
+    let mut files = Module::read_leniently(inputs.files, dir)?.files;
+    if let DescribedCode::Folder(source) = &code {
+        files.extend(Module::read_leniently(inputs.files, source)?.files);
+    }
+    files.extend(unit.generated);
     let generated = Module {
         dir: dir.clone(),
-        files: unit.generated,
+        files,
+    };
+    let nowhere = State::Elsewhere {
+        address: "no backend".to_owned(),
+        certainty: Certainty::Known,
     };
     let backend = config
         .get("remote_state")
@@ -56,6 +67,6 @@ pub fn describe(inputs: Inputs<'_>, dir: &RelPath, programs: &dyn Programs) -> R
         witness: "Terragrunt",
         workspace: None,
         code,
-        state: state(inputs.env, dir, backend, None),
+        state: state(inputs.env, dir, backend, None).or(Some(nowhere)),
     })
 }

@@ -17,11 +17,9 @@ impl Scope for FileScope<'_> {
             "local" => Some(self.local(name)),
             "include" if self.is_own() => self.exposed(name).map(Ok),
             "values" => {
-                let values = self
-                    .config
-                    .reading
-                    .parse(&self.config.dir().join("terragrunt.values.hcl"))
-                    .ok()??;
+                let reading = self.config.reading;
+                let values = reading
+                    .noting(reading.parse(&self.config.dir().join("terragrunt.values.hcl")))??;
                 Some(evaluate_block(&values, &NoNames).get(name).ok_or(Failure))
             }
             _ => None,
@@ -60,8 +58,7 @@ impl Scope for FileScope<'_> {
                 let file = beside(path);
                 return Some(
                     reading
-                        .text(&file)
-                        .ok()?
+                        .noting(reading.text(&file))?
                         .map(|text| data::file(&file, text))
                         .ok_or(Failure),
                 );
@@ -139,7 +136,7 @@ impl FileScope<'_> {
         let reading = self.config.reading;
         let path = reading.env.path(&self.config.dir(), path);
         let file = unit_file(reading.files, &path).unwrap_or(path);
-        Some(match Config::load(reading, &file).ok()? {
+        Some(match reading.noting(Config::load(reading, &file))? {
             Some(config) if config.missing.is_empty() => {
                 Ok(sections(&config.merged().collect::<Vec<_>>()))
             }

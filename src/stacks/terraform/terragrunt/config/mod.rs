@@ -21,6 +21,8 @@ pub struct Reading<'a> {
     pub reads: RefCell<BTreeSet<RelPath>>,
     /// Each path that was looked for.
     pub probes: RefCell<BTreeSet<RelPath>>,
+    /// Why files that a function asked for could not be read.
+    pub failures: RefCell<Vec<Diagnostic>>,
     count: Cell<usize>,
 }
 
@@ -32,6 +34,7 @@ impl<'a> Reading<'a> {
             unit,
             reads: RefCell::default(),
             probes: RefCell::default(),
+            failures: RefCell::default(),
             count: Cell::new(0),
         }
     }
@@ -54,6 +57,13 @@ impl<'a> Reading<'a> {
         }
         self.reads.borrow_mut().insert(path.clone());
         self.files.text(path)
+    }
+
+    /// Keeps an error to be reported, where an expression can only go on with an unknown value.
+    pub fn noting<T>(&self, result: Result<T>) -> Option<T> {
+        result
+            .map_err(|error| self.failures.borrow_mut().extend(error))
+            .ok()
     }
 
     pub fn parse(&self, path: &RelPath) -> Result<Option<Block>> {
@@ -165,6 +175,11 @@ impl<'a> Config<'a> {
 
     pub fn dir(&self) -> RelPath {
         self.own.file.parent()
+    }
+
+    /// A part that one file gives as a whole.
+    pub fn strongest(&self, section: &str) -> Option<Value> {
+        self.merged().find_map(|scope| scope.section(section))
     }
 
     /// The files that count, from the strongest to the weakest.
