@@ -11,7 +11,9 @@ const LEFT_OUT: [&str; 3] = [".terraform", ".terragrunt-cache", "node_modules"];
 
 /// A copy that other programs may write in. It goes when this is dropped.
 pub struct Scratch {
-    top: ScratchDir,
+    _dir: ScratchDir,
+    /// It has the name of the repository's folder, which stacks may read.
+    top: PathBuf,
     /// Where the project is below the top.
     prefix: RelPath,
     root: PathBuf,
@@ -20,13 +22,14 @@ pub struct Scratch {
 impl Scratch {
     /// Copies everything but git's and Terraform's own folders.
     pub fn of(files: &dyn Files) -> Result<Self> {
-        Self::below(RelPath::root(), files)
+        Self::below("project", RelPath::root(), files)
     }
 
     /// A copy at the project's place in a repository, whose top the tools look for. The rest of the
     /// repository comes along if the stacks read any of it.
     pub fn for_stacks(files: &dyn Files, env: &ProjectEnv, stacks: &Stacks) -> Result<Self> {
-        let scratch = Self::below(env.prefix(), files)?;
+        let top = RelPath::new(&env.absolute(&env.git_top.clone().unwrap_or_default()));
+        let scratch = Self::below(top.name(), env.prefix(), files)?;
         if let Some(top) = &env.git_top
             && !top.is_root()
             && stacks.reads.iter().any(RelPath::is_outside)
@@ -41,18 +44,26 @@ impl Scratch {
 
     pub fn make_repository(&self) {
         // A tool that looks for its top says so itself if there is none.
-        let _ = git2::Repository::init(self.top.path());
+        let _ = git2::Repository::init(&self.top);
     }
 
-    fn below(prefix: RelPath, files: &dyn Files) -> Result<Self> {
-        let top = ScratchDir::new()?;
+    fn below(name: &str, prefix: RelPath, files: &dyn Files) -> Result<Self> {
+        let dir = ScratchDir::new()?;
+        let top = dir.path().join(name);
         let scratch = Self {
-            root: prefix.under(top.path()),
+            root: prefix.under(&top),
+            _dir: dir,
             top,
             prefix,
         };
+        scratch.create_root()?;
         scratch.copy(files, &RelPath::root(), &|_| true)?;
         Ok(scratch)
+    }
+
+    fn create_root(&self) -> Result<()> {
+        let _uninterrupted = interrupt::defer();
+        fs::create_dirs(&self.root)
     }
 
     fn copy(
@@ -98,8 +109,8 @@ impl Scratch {
 
     pub fn place_of(&self, path: &RelPath) -> PathBuf {
         match self.prefix.join(path.as_str()) {
-            top if top.is_root() => self.top.path().to_owned(),
-            below => below.under(self.top.path()),
+            top if top.is_root() => self.top.clone(),
+            below => below.under(&self.top),
         }
     }
 }

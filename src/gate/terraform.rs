@@ -16,6 +16,8 @@ use crate::sys::process::{self, ExitStatus, Output, Timeout, last_lines};
 #[derive(Clone)]
 pub struct TerraformCli {
     pub program: String,
+    /// False where nobody named the program, so that a wrapper may pick its own.
+    pub is_chosen: bool,
     pub timeout: Duration,
 }
 
@@ -82,12 +84,14 @@ impl TerraformCli {
 
     /// The program that the stack names wins, unless this one says where that program is.
     fn named_by(&self, setup: &PlanSetup) -> Self {
+        let is_chosen = self.is_chosen || setup.program.is_some();
         let program = setup
             .program
             .clone()
             .filter(|named| self.program.rsplit('/').next() != Some(named));
         Self {
             program: program.unwrap_or(self.program.clone()),
+            is_chosen,
             timeout: self.timeout,
         }
     }
@@ -117,9 +121,10 @@ impl<'a> Run<'a> {
             .env("TF_INPUT", "0")
             .env("CHECKPOINT_DISABLE", "1");
         if let Some(wrapper) = self.wrapper {
-            command
-                .env(wrapper.terraform_variable, &self.cli.program)
-                .envs(wrapper.variables.iter().copied());
+            if self.cli.is_chosen {
+                command.env(wrapper.terraform_variable, &self.cli.program);
+            }
+            command.envs(wrapper.variables.iter().copied());
             // It may run Terraform in other folders too, so one data folder cannot serve them all.
             command.env_remove("TF_DATA_DIR");
         } else {

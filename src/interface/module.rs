@@ -131,6 +131,13 @@ impl Module {
         merged
     }
 
+    /// Adds a file, in place of any of the same name.
+    pub fn put(&mut self, path: &RelPath, body: &Block) {
+        self.files
+            .retain(|(earlier, _)| earlier.name() != path.name());
+        self.files.push((path.clone(), body.clone()));
+    }
+
     pub fn scope(&self) -> ModuleScope<'_> {
         ModuleScope {
             module: self,

@@ -96,6 +96,15 @@ impl Matcher {
                     .any(|include| include.glob.matches(path)))
     }
 
+    /// Whether a walk from the root would take the file.
+    pub fn reaches(&self, file: &RelPath) -> bool {
+        let mut folders = file.ancestors().filter(|dir| !dir.is_root());
+        let within = folders.try_fold(self.at_root(), |within, dir| {
+            self.enter(dir.as_str(), within)
+        });
+        within.is_some_and(|within| self.takes_file(file.as_str(), within))
+    }
+
     /// How to walk the folder at `path`, unless it is skipped.
     pub fn enter(&self, path: &str, within: Take) -> Option<Take> {
         let excluded = any_match(&self.exclude, path)

@@ -5,9 +5,20 @@ use crate::model::constraint::Constraints;
 use crate::model::number::Number;
 use crate::model::{Diagnostic, Result, Version};
 
+const WHOLE_REF: &str = "refs/tags/";
+
 /// The releases among `tags` that compare with `current`, oldest first. Prereleases count only for
 /// one who is on one.
 pub fn among(tags: &[Version], current: Option<&Version>) -> Vec<Version> {
+    if current.is_some_and(|current| current.as_str().starts_with(WHOLE_REF))
+        && tags.iter().any(|tag| !tag.as_str().starts_with(WHOLE_REF))
+    {
+        let whole: Vec<Version> = tags
+            .iter()
+            .map(|tag| Version::new(&format!("{WHOLE_REF}{tag}")))
+            .collect();
+        return among(&whole, current);
+    }
     let number = current.and_then(Version::number);
     let own = number.unwrap_or_default();
     let mut releases = Constraints::default().admitted(tags, &own.series);
@@ -124,6 +135,11 @@ mod tests {
                 "1.0.0 1.0.0-hotfix1 1.5.0-db 1.6.0+db",
                 "1.0.0",
                 "1.0.0 1.0.0-hotfix1",
+            ),
+            (
+                "1.0.0 1.1.0",
+                "refs/tags/1.0.0",
+                "refs/tags/1.0.0 refs/tags/1.1.0",
             ),
             ("1.0.0+10 1.0.0+9", "1.0.0+9", "1.0.0+9 1.0.0+10"),
         ] {

@@ -50,7 +50,27 @@ impl Inspector<'_> {
         for dir in repins.iter().filter_map(|repin| repin.instance.dir()) {
             self.warn_of_edits_left(dir);
         }
+        for repin in repins {
+            self.warnings.extend(another_modules_tag(repin));
+            self.warnings.extend(
+                repin
+                    .instance
+                    .download()
+                    .and_then(|dir| self.stale_download(dir)),
+            );
+        }
+        self.warnings.dedup();
         Ok(fingerprints)
+    }
+
+    /// Only a workdir is fetched again when its version changes.
+    fn stale_download(&self, dir: &RelPath) -> Option<Diagnostic> {
+        let is_stale = self.files.is_dir(dir) && dir.segments().all(|name| name != ".workdir");
+        is_stale.then(|| {
+            Diagnostic::warning("Atmos goes on running what it has fetched here")
+                .at(dir)
+                .hint("delete the folder before you apply")
+        })
     }
 
     fn require_as_locked(&self, dir: &RelPath, version: &Version) -> Result<()> {
@@ -181,4 +201,19 @@ impl Inspector<'_> {
                 ));
         }
     }
+}
+
+fn another_modules_tag(
+    Repin {
+        instance, version, ..
+    }: &Repin<'_>,
+) -> Option<Diagnostic> {
+    let from = instance.version.as_ref()?;
+    let (old, new) = from.number().zip(version.number())?;
+    (old.series != new.series || old.variant() != new.variant()).then(|| {
+        Diagnostic::warning(format!(
+            "{version} is named unlike {from}, so it may be another module's tag"
+        ))
+        .hint("`vend outdated` shows this module's newest")
+    })
 }

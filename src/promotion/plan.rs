@@ -73,6 +73,7 @@ pub fn terraform(project: &Project<'_>, timeout: Duration) -> TerraformCli {
         .or(project.settings.terraform.as_deref());
     TerraformCli {
         program: chosen.unwrap_or(installed).to_owned(),
+        is_chosen: chosen.is_some(),
         timeout,
     }
 }
@@ -168,15 +169,23 @@ fn one(
         programs: &programs,
     }
     .setup()?;
-    if let Some(summary) = terraform.plan(&scratch, &setup)? {
+    // The local backend would make the workspace's folder.
+    let lacks_local_state = setup.workspace.is_some()
+        && new.remote_state().is_some_and(|address| {
+            address.starts_with('/') && !std::path::Path::new(address).exists()
+        });
+    if !(lacks_local_state && setup.wrapper.is_none())
+        && let Some(summary) = terraform.plan(&scratch, &setup)?
+    {
         return Ok(summary);
     }
     // Its workspace does not exist, so an empty local state shows what it would create.
+    let backend = (
+        setup.dir.join("zz_vend_override.tf"),
+        Content::plain(EMPTY_BACKEND),
+    );
     let from_nothing = PlanSetup {
-        files: vec![(
-            setup.dir.join("zz_vend_override.tf"),
-            Content::plain(EMPTY_BACKEND),
-        )],
+        files: [setup.files, vec![backend]].concat(),
         workspace: Some("default".to_owned()),
         wrapper: None,
         init_arguments: Vec::new(),

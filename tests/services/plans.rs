@@ -68,6 +68,11 @@ fn a_gate_fails_until_it_is_told_where_the_state_is() {
         ),
     );
     project.vend(promote).ok().omits("saw no state");
+    project
+        .remove("dev.tfvars")
+        .vend(promote)
+        .exits(1)
+        .says("var file is missing");
 }
 
 #[test]
@@ -127,6 +132,7 @@ fn a_unit_below_the_top_is_planned_by_the_program_that_it_names() {
 fn an_atmos_source_is_planned_with_the_stacks_command_and_requirements() {
     let project = project().with("VEND_TERRAFORM", "false");
     let upstream = project.repository("upstream");
+    upstream.write("other.tf", "");
     upstream
         .write(
             "main.tf",
@@ -143,6 +149,13 @@ fn an_atmos_source_is_planned_with_the_stacks_command_and_requirements() {
     );
     let plan = "plan net --stage dev --allow-empty-state --format json";
     assert_eq!(project.vend(plan).ok().json()["plans"][0]["create"], 1);
+    project.replace(
+        "stacks/dev.yaml",
+        "version: v1",
+        "excluded_paths: ['**/main.tf'], version: v1",
+    );
+    assert_eq!(project.vend(plan).ok().json()["plans"][0]["create"], 0);
+    project.replace("stacks/dev.yaml", "**/main.tf", "none");
     project
         .replace(
             "stacks/dev.yaml",

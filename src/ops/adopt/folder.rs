@@ -85,6 +85,7 @@ impl<'a> Converter<'a> {
         named: Option<&Version>,
     ) -> Result<Converted> {
         let snapshot = self.snapshot;
+        require_inside(dir, component)?;
         let pinned = snapshot.stacks.pinned_folders();
         // A folder inside this one that stacks run from is another component, unless this one's
         // source brings it.
@@ -347,6 +348,16 @@ impl<'a> Converter<'a> {
         }
         Ok((self.changes, self.lock))
     }
+}
+
+fn require_inside(dir: &RelPath, component: &ComponentId) -> Result<()> {
+    if !dir.is_outside() {
+        return Ok(());
+    }
+    Diagnostic::error(format!("the folder of {component} is outside the project"))
+        .at(dir)
+        .hint("put vend.yaml in a folder that holds both the stacks and the components")
+        .fail()
 }
 
 /// Vendored code is adopted as the version that its source gave. Only a local source leaves the

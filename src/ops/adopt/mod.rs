@@ -16,6 +16,7 @@ use self::folder::Converter;
 use crate::history::Record;
 use crate::history::record::{Move, MoveKind};
 use crate::manifest::lock::{Conflicts, Lock};
+use crate::model::files::IgnoreRules;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Severity, Spec, Stage,
     Version,
@@ -104,6 +105,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
     let moved: Vec<&Instance> = repins.iter().map(|repin| repin.instance).collect();
     let observer = project.observer;
     observer.notice_all(stacks::templates_on_the_folder(snapshot.inputs(), &moved));
+    observer.notice_all(newly_ignored(project, &adopted, &changes)?);
     observer.notice_all(mentions::of_old_folders(&after, &adopted)?);
     observer.notice_all(stacks::state::unwritten_backend(
         after.inputs(),
@@ -189,6 +191,31 @@ fn components_to_adopt(
     Ok(wanted)
 }
 
+/// A file that was added despite `.gitignore` would be lost to the next commit.
+fn newly_ignored(
+    project: &Project<'_>,
+    adopted: &[Converted],
+    changes: &ChangeSet,
+) -> Result<Option<Diagnostic>> {
+    let old_place = |file: &RelPath| {
+        adopted
+            .iter()
+            .find_map(|converted| Some(converted.from.join(file.below(&converted.folder)?)))
+    };
+    let mut moved: Vec<RelPath> = changes.iter().map(|(file, _)| file.clone()).collect();
+    moved.retain(|file| old_place(file).is_some_and(|old| project.files().is_file(&old)));
+    let mut lost = project.ignored(&moved)?;
+    let ignored_before = project.ignored(&Vec::from_iter(lost.iter().filter_map(old_place)))?;
+    lost.retain(|file| old_place(file).is_some_and(|old| !ignored_before.contains(&old)));
+    Ok((!lost.is_empty()).then(|| {
+        Diagnostic::warning(
+            "git has these files in the old folder, and ignores them in the new one",
+        )
+        .details(lost.iter().map(RelPath::to_string))
+        .hint("add them with `git add --force`, or other clones will run without them")
+    }))
+}
+
 fn verify(before: &Snapshot<'_>, after: &Snapshot<'_>, repins: &[Repin<'_>]) -> Result<()> {
     let mut verifier = Verifier::new(before, after.files, &after.stacks);
     verifier
@@ -206,8 +233,9 @@ fn verify(before: &Snapshot<'_>, after: &Snapshot<'_>, repins: &[Repin<'_>]) -> 
 /// The usual remedy for an address that follows its folder is this very command.
 fn without_advice_to_adopt(mut problem: Diagnostic) -> Diagnostic {
     if problem.cause == Cause::AddressFollowsFolder {
-        let advice = "vend cannot keep this address by itself: give the project an atmos.yaml, so \
-                      that stack names are known, or set `metadata.terraform_workspace` by hand";
+        let advice = "vend cannot keep this address by itself: write the part that follows the \
+                      folder as literal text; a workspace also needs an atmos.yaml, so that stack \
+                      names are known";
         problem.hints = vec![advice.to_owned()];
     }
     problem

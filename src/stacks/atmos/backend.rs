@@ -4,7 +4,7 @@ use super::Config;
 use super::scope::{Scope, Text};
 use crate::model::backend::{self, BackendSettings};
 use crate::model::state::{Certainty, State};
-use crate::model::{RelPath, Result};
+use crate::model::{Digest, RelPath, Result};
 
 /// Reads backend settings, noting the worst certainty among those that it is asked for.
 struct BackendReader<'s, 'a> {
@@ -177,7 +177,25 @@ pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
             .unwrap_or_else(|| Text::exact("default")),
     );
     let state = settings.state(kind.known().is_some(), &workspace);
-    Ok((state, settings.used))
+    Ok((with_init_arguments(scope, state), settings.used))
+}
+
+/// What a stack's environment hands to `init` can put the state anywhere.
+fn with_init_arguments(scope: &Scope<'_>, state: State) -> State {
+    let given = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"]
+        .iter()
+        .filter_map(|name| scope.get(&["env", name]));
+    let mut texts = given.map(|node| scope.text(&node));
+    let Some(arguments) = texts.find(|arguments| arguments.text.contains("-backend-config")) else {
+        return state;
+    };
+    State::Elsewhere {
+        address: format!(
+            "{state}${{TF_CLI_ARGS {}}}",
+            Digest::of(&arguments.text).short()
+        ),
+        certainty: arguments.certainty.max(Certainty::Opaque),
+    }
 }
 
 /// The state of a run that finds no backend.

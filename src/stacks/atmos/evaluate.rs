@@ -82,6 +82,8 @@ fn describe(mut scope: Scope<'_>) -> Result<Json> {
         "vars": section(&["vars"])?,
         "env": section(&["env"])?,
         "providers": section(&["providers"])?,
+        "source": section(&["source"])?,
+        "provision": section(&["provision"])?,
         "required_providers": section(&["required_providers"])?,
     "required_version": setting(&scope, "required_version"),
 

@@ -3,8 +3,10 @@
 
 use serde_json::{Value, json};
 
+use super::backend::workdir;
 use super::{Resolver, describe};
 use crate::interface::GENERATED_BACKEND;
+use crate::manifest::filter::{Algorithm, Filter};
 use crate::model::state::State;
 use crate::model::{Content, Diagnostic, RelPath, Result};
 use crate::stacks::local_state::state_files;
@@ -17,14 +19,15 @@ pub fn setup(request: &PlanRequest<'_>) -> Result<PlanSetup> {
         programs,
         ..
     } = *request;
-    let mut setup = match new.dir() {
-        Some(dir) => in_folder(request, dir)?,
-        None => in_download(request)?,
-    };
+
     let described = if programs.is_installed("atmos") {
         describe::component(inputs, new, programs, &[])?
     } else {
         Resolver::new(inputs).evaluate(new)?
+    };
+    let mut setup = match new.dir() {
+        Some(dir) => in_folder(request, dir, &described)?,
+        None => in_download(request, &described["source"])?,
     };
     let settings = &inputs.atmos.terraform;
     if settings.generates_files && is_filled(&described["generate"]) {
@@ -87,8 +90,16 @@ pub fn setup(request: &PlanRequest<'_>) -> Result<PlanSetup> {
 }
 
 /// A local state comes along from the old folder.
-fn in_folder(request: &PlanRequest<'_>, dir: &RelPath) -> Result<PlanSetup> {
+fn in_folder(request: &PlanRequest<'_>, dir: &RelPath, described: &Value) -> Result<PlanSetup> {
     let mut files = Vec::new();
+    if described["provision"]["workdir"]["enabled"] == true {
+        let id = &request.new.id;
+        files = carried_states(
+            request,
+            &workdir(request.inputs.atmos, id.kind.as_str(), &id.stack, &id.name),
+            dir,
+        )?;
+    }
     if let (Some(State::InFolder { file: was }), Some(State::InFolder { file: is })) =
         (&request.old.state, &request.new.state)
         && let Some(state) = request.inputs.files.read(was)?
@@ -103,21 +114,49 @@ fn in_folder(request: &PlanRequest<'_>, dir: &RelPath) -> Result<PlanSetup> {
 }
 
 /// The code goes beside the download, so that none of an earlier version's files is among it.
-fn in_download(request: &PlanRequest<'_>) -> Result<PlanSetup> {
+fn in_download(request: &PlanRequest<'_>, source: &Value) -> Result<PlanSetup> {
     let (Some(download), Some(fetched)) = (request.new.download(), request.fetched) else {
         return Diagnostic::error("vend cannot fetch its source")
             .hint("plan it with Atmos")
             .fail();
     };
     let dir = RelPath::new(&format!("{download}.vend"));
-    let mut files: Vec<_> = fetched
-        .0
-        .iter()
-        .map(|(file, content)| (dir.join(file.as_str()), content.clone()))
-        .collect();
-    for file in state_files(request.inputs.files, download)? {
-        let place = dir.join(file.seen_from(download).as_str());
-        files.extend(
+    let globs = |key: &str| {
+        source[key]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .map(str::to_owned)
+            .collect()
+    };
+    let filter = Filter {
+        algorithm: Algorithm::Vendor,
+        include: globs("included_paths"),
+        exclude: globs("excluded_paths"),
+    }
+    .compile()?;
+    let mut files = carried_states(request, download, &dir)?;
+    for (file, content) in fetched.0.iter().filter(|(file, _)| filter.reaches(file)) {
+        files.push((dir.join(file.as_str()), content.clone()));
+    }
+    Ok(PlanSetup {
+        dir,
+        files,
+        ..PlanSetup::default()
+    })
+}
+
+/// The local states of one folder, each at its place in another.
+fn carried_states(
+    request: &PlanRequest<'_>,
+    from: &RelPath,
+    to: &RelPath,
+) -> Result<Vec<(RelPath, Content)>> {
+    let mut states = Vec::new();
+    for file in state_files(request.inputs.files, from)? {
+        let place = to.join(file.seen_from(from).as_str());
+        states.extend(
             request
                 .inputs
                 .files
@@ -125,11 +164,7 @@ fn in_download(request: &PlanRequest<'_>) -> Result<PlanSetup> {
                 .map(|state| (place, state)),
         );
     }
-    Ok(PlanSetup {
-        dir,
-        files,
-        ..PlanSetup::default()
-    })
+    Ok(states)
 }
 
 fn is_filled(section: &Value) -> bool {

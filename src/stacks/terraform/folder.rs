@@ -66,23 +66,22 @@ impl Folder {
     /// All that Terraform finds where it runs: the folder's own files, a unit's local source, and
     /// what is generated.
     pub fn as_run(&self, files: &dyn Files) -> Result<Module> {
-        let mut all = match self.local_source() {
-            Some(dir) if *dir != self.module.dir => Module::read_leniently(files, dir)?.files,
-            _ => Vec::new(),
-        };
-        for (path, body) in self
-            .module
-            .files
-            .iter()
-            .chain(self.unit.iter().flat_map(|unit| &unit.generated))
-        {
-            all.retain(|(earlier, _)| earlier.name() != path.name());
-            all.push((path.clone(), body.clone()));
-        }
-        Ok(Module {
+        let mut all = Module {
             dir: self.module.dir.clone(),
-            files: all,
-        })
+            files: Vec::new(),
+        };
+        if let Some(dir) = self.local_source()
+            && *dir != self.module.dir
+        {
+            all.files = Module::read_leniently(files, dir)?.files;
+        }
+        for (path, body) in &self.module.files {
+            all.put(path, body);
+        }
+        if let Some(unit) = &self.unit {
+            unit.generate_into(&mut all);
+        }
+        Ok(all)
     }
 
     /// None for a unit whose backend is up to its remote source, or whose state stays in
@@ -100,10 +99,7 @@ impl Folder {
             backend.settings.extend(given.backend_settings(files, dir)?);
             return Ok(Some(backend.state(dir, workspace)));
         };
-        let declared = match &unit.backend {
-            Some(backend) => Some(backend.clone()),
-            None => self.as_run(files)?.backend(),
-        };
+        let declared = unit.backend_with(&self.as_run(files)?);
         Ok(terragrunt::state(
             env,
             dir,

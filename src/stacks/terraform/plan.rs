@@ -8,6 +8,17 @@ use crate::stacks::plan::PlanSetup;
 /// Fails where a scratch copy would miss the root's state, and plan against none.
 pub fn setup(files: &dyn Files, folder: &Folder, given: Given) -> Result<PlanSetup> {
     let root = &folder.module.dir;
+    if let Some(missing) = given
+        .var_files
+        .iter()
+        .map(|file| root.join(file))
+        .find(|file| !files.is_file(file))
+    {
+        return Diagnostic::error("this var file is missing, so the plan would not be the team's")
+            .at(&missing)
+            .hint("create it, or correct `roots` in vend.yaml")
+            .fail();
+    }
     let selected = files
         .text(&root.join(".terraform/environment"))?
         .map(|name| name.trim().to_owned());

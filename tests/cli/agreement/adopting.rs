@@ -118,3 +118,32 @@ fn other_yaml_may_stand_beside_the_manifests() {
         .write("mkdocs.yml", "site: a\n");
     project.vend("adopt vpc").ok();
 }
+
+#[test]
+fn a_file_that_the_next_commit_would_lose_is_named() {
+    let project = in_house("");
+    project
+        .write("components/terraform/vpc/a_override.tf", "")
+        .commit("Start")
+        .write(".gitignore", "*_override.tf\n");
+    project
+        .vend("adopt vpc")
+        .ok()
+        .says("vpc-1.0.0/a_override.tf")
+        .says("git add --force");
+}
+
+#[test]
+fn an_address_that_init_is_given_must_not_follow_the_folder() {
+    in_house("env: {TF_CLI_ARGS_init: '-backend-config=key={{ .component }}'}")
+        .refuses("adopt vpc", "would change the state address");
+}
+
+#[test]
+fn a_folder_outside_the_project_is_refused() {
+    let project = atmos("");
+    project.beside("shared").write("vpc/main.tf", "");
+    project
+        .replace("atmos.yaml", "components/terraform", "../shared")
+        .refuses("adopt vpc", "outside the project");
+}

@@ -214,3 +214,21 @@ fn a_file_that_a_function_cannot_read_is_named() {
         .exits(1)
         .says("env.hcl:1");
 }
+
+#[test]
+fn a_units_own_backend_can_win_over_a_generated_one() {
+    for (file, if_exists, bucket) in [
+        ("a_override.tf", "overwrite", "own"),
+        ("b.tf", "skip", "own"),
+        ("b.tf", "overwrite", "b"),
+    ] {
+        let generate =
+            format!("  generate = {{ path = \"b.tf\", if_exists = \"{if_exists}\" }}\n  backend");
+        let project = units(&(remote("vpc") + &s3("\"k\"").replace("  backend", &generate)));
+        project.write(
+            &format!("dev/vpc/{file}"),
+            "terraform {\n  backend \"s3\" {\n    bucket = \"own\"\n    key = \"k\"\n  }\n}\n",
+        );
+        assert_eq!(project.in_dev("state"), format!("s3://{bucket}/k"));
+    }
+}

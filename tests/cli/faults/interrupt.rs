@@ -170,7 +170,7 @@ fn a_copy_for_a_gate_is_removed_while_it_is_being_made() {
                 .read_dir()
                 .unwrap()
                 .flatten()
-                .any(|dir| dir.path().join("misc").exists())
+                .any(|dir| dir.path().join("project/misc").exists())
         });
     });
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use self::config::{Config, Reading};
 pub use self::render::describe;
 use super::call::{Call, Written, is_relative};
-use crate::interface::{BackendConfig, is_terraform_file};
+use crate::interface::{BackendConfig, Module, is_override, is_terraform_file};
 use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, Digest, Files, ProjectEnv, RelPath, Result};
 use crate::stacks::plan::Wrapper;
@@ -36,6 +36,11 @@ pub struct TerragruntUnit {
     pub call: Option<Call>,
     /// Its `remote_state`.
     pub backend: Option<BackendConfig>,
+    /// The file that `remote_state` writes its backend to. Without one, it hands the settings to
+    /// `init`.
+    backend_file: Option<RelPath>,
+    /// The generated files that give way to one of the same name in the code.
+    yielding: Vec<RelPath>,
     /// What it hands to `init` as `-backend-config`, or a backend that it generates in a way that
     /// vend cannot follow.
     pub unknown_backend: Option<String>,
@@ -76,16 +81,15 @@ pub fn read(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Option
     let mut unit = TerragruntUnit {
         file,
         call: call(&config)?,
-        backend: config
-            .strongest("remote_state")
-            .and_then(|state| backend(&state)),
+
         unknown_backend: backend_arguments(&config),
-        generated: Vec::new(),
+
         program: config
             .strongest("terraform_binary")
             .and_then(|program| program.known_text()),
-        footprint: Footprint::default(),
+        ..TerragruntUnit::default()
     };
+    unit.set_backend(dir, config.strongest("remote_state"));
     unit.generate(&config);
     unit.footprint = Footprint {
         reads: reading.reads.take(),
@@ -125,13 +129,6 @@ fn call(config: &Config<'_>) -> Result<Option<Call>> {
     Ok(Some(call))
 }
 
-fn backend(remote_state: &Value) -> Option<BackendConfig> {
-    Some(BackendConfig::new(
-        remote_state.get("backend")?,
-        remote_state.get("config").unwrap_or(Value::Null),
-    ))
-}
-
 fn backend_arguments(config: &Config<'_>) -> Option<String> {
     let mut found = Vec::new();
     for scope in config.merged() {
@@ -169,6 +166,56 @@ fn fingerprint(what: &str, text: &str) -> String {
 }
 
 impl TerragruntUnit {
+    fn set_backend(&mut self, dir: &RelPath, remote_state: Option<Value>) {
+        let Some(state) = remote_state else { return };
+        self.backend = state
+            .get("backend")
+            .map(|kind| BackendConfig::new(kind, state.get("config").unwrap_or(Value::Null)));
+        self.backend_file = state
+            .get("generate")
+            .and_then(|block| self.path_of(dir, &block));
+    }
+
+    /// The file that a `generate` writes.
+    fn path_of(&mut self, dir: &RelPath, block: &Value) -> Option<RelPath> {
+        let path = dir.join(&block.get("path")?.known_text()?);
+        if block
+            .get("if_exists")
+            .and_then(|way| way.known_text())
+            .as_deref()
+            == Some("skip")
+        {
+            self.yielding.push(path.clone());
+        }
+        Some(path)
+    }
+
+    /// Lays the generated files over the unit's `code`.
+    pub fn generate_into(&self, code: &mut Module) {
+        for (path, body) in &self.generated {
+            if !self.gives_way(path, code) {
+                code.put(path, body);
+            }
+        }
+    }
+
+    fn gives_way(&self, generated: &RelPath, code: &Module) -> bool {
+        self.yielding.contains(generated)
+            && code
+                .files
+                .iter()
+                .any(|(file, _)| file.name() == generated.name())
+    }
+
+    /// The backend in effect, where `as_run` are the files that Terraform finds.
+    pub fn backend_with(&self, as_run: &Module) -> Option<BackendConfig> {
+        match &self.backend_file {
+            Some(file) if self.gives_way(file, as_run) => as_run.backend(),
+            Some(_) => as_run.backend_in(&is_override).or(self.backend.clone()),
+            None => self.backend.clone().or_else(|| as_run.backend()),
+        }
+    }
+
     fn generate(&mut self, config: &Config<'_>) {
         let mut labels = BTreeSet::new();
         for blocks in config
@@ -187,13 +234,9 @@ impl TerragruntUnit {
     /// A piece that is unknown stays an expression, which is just what it is in a string of the
     /// generated file.
     fn generate_file(&mut self, dir: &RelPath, block: &Value) {
-        let (Some(path), Some(contents)) = (
-            block.get("path").and_then(|path| path.known_text()),
-            block.get("contents"),
-        ) else {
+        let (Some(path), Some(contents)) = (self.path_of(dir, block), block.get("contents")) else {
             return;
         };
-        let path = dir.join(&path);
         if !is_terraform_file(&path) || block.get("disable").is_some_and(|flag| flag.is_true()) {
             return;
         }

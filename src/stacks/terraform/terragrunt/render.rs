@@ -1,6 +1,6 @@
 //! What the installed Terragrunt says of a unit.
 
-use super::{TerragruntUnit, backend, state};
+use super::{TerragruntUnit, state};
 use crate::interface::Module;
 use crate::model::encoding::printable;
 use crate::model::state::{Certainty, State};
@@ -50,19 +50,17 @@ pub fn describe(inputs: Inputs<'_>, dir: &RelPath, programs: &dyn Programs) -> R
     if let DescribedCode::Folder(source) = &code {
         files.extend(Module::read_leniently(inputs.files, source)?.files);
     }
-    files.extend(unit.generated);
-    let generated = Module {
+    let mut as_run = Module {
         dir: dir.clone(),
         files,
     };
+    unit.generate_into(&mut as_run);
+    unit.set_backend(dir, config.get("remote_state"));
     let nowhere = State::Elsewhere {
         address: "no backend".to_owned(),
         certainty: Certainty::Known,
     };
-    let backend = config
-        .get("remote_state")
-        .and_then(|state| backend(&state))
-        .or_else(|| generated.backend());
+    let backend = unit.backend_with(&as_run);
     Ok(Description {
         witness: "Terragrunt",
         workspace: None,
