@@ -36,6 +36,9 @@ pub struct MoveFlags {
     /// Only this stack; may be repeated, or a glob
     #[arg(short, long)]
     stack: Vec<String>,
+    /// Only this pipeline
+    #[arg(long, value_name = "NAME")]
+    pipeline: Option<String>,
     /// Only this instance; may be repeated, or a glob
     #[arg(long)]
     instance: Vec<String>,
@@ -57,6 +60,7 @@ impl MoveFlags {
         Terms {
             stacks: self.stack.clone(),
             instances: self.instance.clone(),
+            pipeline: self.pipeline.clone(),
             reason: self.reason.clone(),
             hotfix: self.hotfix,
             force: self.writing.force,

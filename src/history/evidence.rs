@@ -221,6 +221,7 @@ impl Evidence {
         }
         let (_, last) = self.names.pop()?;
         Some(Timeline {
+            pipeline: None,
             id: last.id,
             stage,
             steps: steps.steps,

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ComponentId, Diagnostic, InstanceId, RelPath, Stage, Version};
+use crate::model::{ComponentId, Diagnostic, InstanceId, PipelineName, RelPath, Stage, Version};
 use crate::stacks::{Code, Instance};
 
 /// Who made a commit, when and why.
@@ -49,6 +49,10 @@ impl Pinned {
             Code::Folder { base, dir, .. } => Self::Folder {
                 base: base.clone(),
                 dir: dir.clone(),
+            },
+            Code::Track { base, dir } => Self::Remote {
+                component: ComponentId::new(dir.parent().seen_from(base).as_str()),
+                version,
             },
             Code::Remote {
                 folder: Some(folder),
@@ -94,6 +98,8 @@ pub struct Track {
     pub home: RelPath,
     /// The address of its state then, where that was known.
     pub state: Option<String>,
+    /// The pipeline that it was last in. All its past goes with it.
+    pub pipeline: Option<PipelineName>,
     pub changes: Vec<TrackChange>,
 }
 

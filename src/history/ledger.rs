@@ -1,5 +1,6 @@
 //! Everything that is known of one component's past.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::lineage::{Lineage, Stretch};
 use super::store::{Records, Stored};
 use super::timeline::{Names, Presence, Timeline, WORKING_TREE};
 use super::tracker::Tracker;
-use crate::model::{ComponentId, InstanceId, Pipeline, RelPath, Stage, Version};
+use crate::model::{ComponentId, InstanceId, Pipeline, PipelineName, RelPath, Stage, Version};
 use crate::stacks::Stacks;
 use crate::syntax::glob::{Glob, any_match};
 
@@ -19,6 +20,8 @@ use crate::syntax::glob::{Glob, any_match};
 #[derive(Clone, Default)]
 pub struct Ledger {
     pub component: ComponentId,
+    /// Set where this is only one pipeline's part.
+    pub pipeline: Option<PipelineName>,
     /// Removed instances too.
     pub timelines: Vec<Timeline>,
     /// Rejections and their undoing, oldest first.
@@ -96,7 +99,23 @@ impl Ledger {
             .collect();
         let timelines: Vec<_> = evidence
             .into_par_iter()
-            .map(|(key, evidence)| (key.component, evidence.into_timeline(key.stage, git)))
+            .map(|(key, evidence)| {
+                let pipeline = match &key.owner {
+                    Owner::Track(track) => tracker.tracks[*track].pipeline.clone(),
+                    Owner::Recorded(id) => stacks
+                        .get(id)
+                        .and_then(|instance| instance.pipeline.clone()),
+                };
+                (
+                    key.component,
+                    evidence
+                        .into_timeline(key.stage, git)
+                        .map(|timeline| Timeline {
+                            pipeline,
+                            ..timeline
+                        }),
+                )
+            })
             .collect();
         for (component, timeline) in timelines {
             ledgers
@@ -121,6 +140,48 @@ impl Ledger {
             });
         }
         ledgers
+    }
+
+    /// One pipeline's part. Rejections hold in all.
+    pub fn within(&self, pipeline: Option<&PipelineName>) -> Cow<'_, Self> {
+        let Some(pipeline) = pipeline else {
+            return Cow::Borrowed(self);
+        };
+        let timelines = self
+            .timelines
+            .iter()
+            .filter(|timeline| timeline.pipeline.as_ref() == Some(pipeline));
+        Cow::Owned(Self {
+            component: self.component.clone(),
+            pipeline: Some(pipeline.clone()),
+            timelines: timelines.cloned().collect(),
+            rejections: self.rejections.clone(),
+        })
+    }
+
+    /// A part for each pipeline that has the component today, or the whole where there are none.
+    pub fn by_pipeline(&self) -> Vec<Cow<'_, Self>> {
+        let mut parts: BTreeMap<&PipelineName, Vec<Timeline>> = BTreeMap::new();
+        for timeline in &self.timelines {
+            if let Some(pipeline) = &timeline.pipeline {
+                parts.entry(pipeline).or_default().push(timeline.clone());
+            }
+        }
+        parts.retain(|_, timelines| {
+            timelines
+                .iter()
+                .any(|timeline| *timeline.now() != Presence::Absent)
+        });
+        if parts.is_empty() {
+            return vec![Cow::Borrowed(self)];
+        }
+        let part = |(pipeline, timelines): (&PipelineName, _)| Self {
+            component: self.component.clone(),
+            pipeline: Some(pipeline.clone()),
+            timelines,
+            rejections: self.rejections.clone(),
+        };
+        parts.into_iter().map(part).map(Cow::Owned).collect()
     }
 
     /// Every version that was ever pinned.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::git_history::Commit;
 use super::record::{EventKind, Record};
 use super::store::Stored;
-use crate::model::{ComponentId, InstanceId, Stage, Version};
+use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
 
 /// The position of what is not committed yet.
 pub(super) const WORKING_TREE: usize = usize::MAX;
@@ -141,6 +141,7 @@ impl Step {
 pub struct Timeline {
     pub id: InstanceId,
     pub stage: Stage,
+    pub pipeline: Option<PipelineName>,
     pub steps: Vec<Step>,
     /// The records of moves that no commit shows. They count for nothing.
     pub unconfirmed: Vec<Arc<Stored>>,

@@ -173,6 +173,7 @@ impl Tracker {
         if track.state.as_deref() != instance.remote_state() {
             track.state = instance.remote_state().map(str::to_owned);
         }
+        track.pipeline.clone_from(&instance.pipeline);
         let differs = track.now() != Some(&sighting);
         if !differs && track.home == *instance.home() {
             return false;

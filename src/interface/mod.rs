@@ -11,5 +11,5 @@ mod types;
 
 pub use backend::BackendConfig;
 pub use comparison::Comparison;
-pub use module::{GENERATED_BACKEND, Module, Program, is_override, is_terraform_file};
+pub use module::{GENERATED_BACKEND, Module, Program, RootValues, is_override, is_terraform_file};
 pub use surface::Surface;

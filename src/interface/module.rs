@@ -2,7 +2,7 @@
 
 use super::BackendConfig;
 use crate::model::{Error, Files, RelPath, Result};
-use crate::syntax::hcl::evaluate::{Locals, Scope, evaluate_block};
+use crate::syntax::hcl::evaluate::{Locals, NoNames, Scope, evaluate, evaluate_block};
 use crate::syntax::hcl::value::{Outcome, Value};
 use crate::syntax::hcl::{self, Block, Expr};
 
@@ -77,9 +77,20 @@ fn parse_all(
 }
 
 /// A folder's Terraform files, parsed.
+#[derive(Clone, Default)]
 pub struct Module {
     pub dir: RelPath,
     pub files: Vec<(RelPath, Block)>,
+    /// Set for a root. A child module's variables are its caller's affair.
+    pub given: Option<RootValues>,
+}
+
+/// What a run of a root is given.
+#[derive(Clone, Default)]
+pub struct RootValues {
+    /// From the weakest to the strongest.
+    pub var_files: Vec<Block>,
+    pub workspace: Option<String>,
 }
 
 impl Module {
@@ -92,6 +103,7 @@ impl Module {
         Ok(Self {
             dir: dir.clone(),
             files: Error::collect(parse_all(files, dir, program)?)?,
+            given: None,
         })
     }
 
@@ -103,6 +115,7 @@ impl Module {
                 .into_iter()
                 .flatten()
                 .collect(),
+            given: None,
         })
     }
 
@@ -129,6 +142,14 @@ impl Module {
             original.blocks.extend(block.blocks.iter().cloned());
         }
         merged
+    }
+
+    pub fn default_of(&self, variable: &str) -> Option<&Expr> {
+        let blocks = self.files.iter().flat_map(|(_, file)| &file.blocks);
+        blocks
+            .filter(|block| block.kind == "variable" && block.label() == variable)
+            .filter_map(|block| block.attribute("default"))
+            .next_back()
     }
 
     /// Adds a file, in place of any of the same name.
@@ -210,6 +231,23 @@ impl Scope for ModuleScope<'_> {
                     .filter_map(|(_, locals)| locals.attribute(name))
                     .last()
             })),
+            ("var", _) => {
+                let given = self
+                    .module
+                    .given
+                    .as_ref()?
+                    .var_files
+                    .iter()
+                    .rev()
+                    .find_map(|file| file.attribute(name));
+                Some(Ok(evaluate(
+                    given.or(self.module.default_of(name))?,
+                    &NoNames,
+                )))
+            }
+            ("terraform", "workspace") => Some(Ok(Value::text(
+                self.module.given.as_ref()?.workspace.clone()?,
+            ))),
             ("path", "module" | "root") => Some(Ok(Value::text("."))),
             _ => None,
         }

@@ -44,6 +44,13 @@ pub struct Manifests {
 }
 
 impl Manifests {
+    /// The vendor manifests, without any `component.yaml`.
+    pub fn vendor_only(files: &dyn Files, layout: &Layout<'_>) -> Result<Self> {
+        let mut manifests = Self::default();
+        vendor::read_all(files, layout, &mut manifests)?;
+        Ok(manifests)
+    }
+
     pub fn load(files: &dyn Files, layout: &Layout<'_>, lock: &Lock) -> Result<Self> {
         let mut manifests = Self::default();
         vendor::read_all(files, layout, &mut manifests)?;

@@ -44,7 +44,7 @@ pub use files::{Content, Files};
 pub use instance::InstanceId;
 pub use observer::Observer;
 pub use path::RelPath;
-pub use pipeline::Pipeline;
+pub use pipeline::{Pipeline, PipelineName};
 pub use site::Site;
 pub use source::Source;
 pub use spec::Spec;

@@ -1,11 +1,35 @@
 //! The stages that versions travel through.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
 
 use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
 
 use super::Stage;
 use super::settings::{LockstepMode, StageSettings};
+
+/// Names one team's or tenant's chain of stages. Lockstep holds within each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PipelineName(Arc<str>);
+
+impl PipelineName {
+    pub fn new(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for PipelineName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
 
 /// Stages from first to last, with the terms on which a version goes from one to the next.
 #[derive(Clone, Debug)]

@@ -144,6 +144,24 @@ pub struct RootSettings {
     pub workspace: Option<String>,
 }
 
+/// One entry of `pins`: a version in a file that no tool's reader knows.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(description = "")]
+pub struct DeclaredPin {
+    /// The name that commands know it by.
+    pub component: String,
+    /// A path with `{stage}`, and perhaps `{pipeline}` or `*`.
+    pub file: String,
+    /// A regular expression whose one group is the version.
+    #[serde(rename = "match")]
+    pub pattern: Option<String>,
+    /// Instead of `match`: a dotted key in YAML, JSON, HCL or tfvars.
+    pub key: Option<String>,
+    /// Where its versions are published.
+    pub source: Option<String>,
+}
+
 /// Demands signed tags of the git sources that a glob matches.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

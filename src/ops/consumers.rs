@@ -173,7 +173,7 @@ fn classify(selector: &Selector, release: Option<&Version>) -> (Adopts, String) 
             Some((_, version)) => (Adopts::Nobody, version.to_string()),
             None => (Adopts::Everyone, "local path".to_owned()),
         },
-        Selector::Computed(written) => (Adopts::Unknown, written.clone()),
+        Selector::Computed { written, .. } => (Adopts::Unknown, written.clone()),
         Selector::Address => (Adopts::Unknown, "address".to_owned()),
     }
 }

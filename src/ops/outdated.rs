@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::fetch;
 use crate::interface::Module;
+use crate::model::address::short_name;
 use crate::model::{ComponentId, RelPath, Result, Stage, Version};
 use crate::policy::releases;
 use crate::project::{ComponentFilter, Project, Snapshot};
-use crate::stacks::terraform::providers;
+use crate::stacks::terraform::{nested, providers};
 use crate::vendoring::upstream::{self, Upstream};
 
 /// All that `outdated` shows.
@@ -87,7 +89,7 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Outcome> {
     });
     Ok(Outcome {
         components: components.collect(),
-        roots: root_lags(&snapshot, &only),
+        roots: root_lags(&snapshot, &only)?,
     })
 }
 
@@ -123,7 +125,7 @@ fn stage_lags(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>) -> Vec<StageLag>
     lags
 }
 
-fn root_lags(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Vec<RootLag> {
+fn root_lags(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Result<Vec<RootLag>> {
     let project = snapshot.project;
     let mut lags = Vec::new();
     let mut add = |mut lag: RootLag, tags: Result<Vec<Version>>| {
@@ -153,6 +155,9 @@ fn root_lags(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Vec<RootLag> {
             },
             tags,
         );
+    }
+    for (lag, tags) in nested_lags(snapshot, only)? {
+        add(lag, tags);
     }
     if only.takes_all() {
         let mut lists = BTreeMap::new();
@@ -185,7 +190,42 @@ fn root_lags(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Vec<RootLag> {
         }
     }
     lags.sort_by(|a, b| a.stack.cmp(&b.stack));
-    lags
+    Ok(lags)
+}
+
+/// The remote calls inside local modules, each with the versions that its source has.
+fn nested_lags(
+    snapshot: &Snapshot<'_>,
+    only: &ComponentFilter,
+) -> Result<Vec<(RootLag, Result<Vec<Version>>)>> {
+    let mut lags = Vec::new();
+    let mut sources = Vec::new();
+    for (dir, call) in nested::find(snapshot.inputs(), &snapshot.stacks)?.calls {
+        let name = short_name(&call.address);
+        if only.takes(&ComponentId::new(name))
+            && let Some(source) = call.remote_module().source_at(&Version::new("0"))
+            && fetch::require_supported(&source).is_ok()
+        {
+            sources.push(source);
+            lags.push(RootLag {
+                stack: dir.to_string(),
+                kind: Dependency::Module,
+                name: name.to_owned(),
+                version: call.version().cloned(),
+                latest: None,
+                behind: None,
+            });
+        }
+    }
+    let lists = snapshot
+        .project
+        .fetcher()
+        .versions(&sources.iter().collect::<Vec<_>>());
+    Ok(lags
+        .into_iter()
+        .zip(lists)
+        .filter_map(|(lag, tags)| Some((lag, tags.transpose()?)))
+        .collect())
 }
 
 /// Each provider that a root locks, with its version, and then each that it only uses.

@@ -8,8 +8,10 @@ use crate::model::{ChangeSet, ComponentId, Diagnostic, Error, Result, Spec, Stag
 use crate::policy::plans::PlanTerms;
 use crate::project::{Project, Snapshot};
 use crate::promotion::plan::{self, Planned, Repinned};
+use crate::promotion::provider_locks::lock_providers;
 use crate::promotion::remote_revisions::{Asking, lock_remote_revisions};
 use crate::promotion::verify::Verifier;
+use crate::promotion::{Direction, tracks};
 use crate::stacks::{self, Instance, Repin, Stacks};
 use crate::syntax::glob;
 use crate::vendoring;
@@ -20,6 +22,7 @@ pub struct Request {
     /// None for all stages.
     pub stage: Option<String>,
     pub stacks: Vec<String>,
+    pub pipeline: Option<String>,
     pub terms: PlanTerms,
     pub shard: Shard,
     pub timeout: Duration,
@@ -47,6 +50,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Planned>> {
     if version.is_none() && !request.terms.expect_no_changes {
         version = snapshot
             .component(component.as_str())?
+            .within(request.pipeline.as_deref())?
             .lockstep(None)
             .next_version(stage.as_ref())
             .cloned();
@@ -91,6 +95,10 @@ fn select<'s>(
     let mut selected: Vec<&Instance> = snapshot.stacks.of(component).collect();
     if let Some(stage) = stage {
         selected.retain(|instance| instance.is_in(stage));
+    }
+    if let Some(name) = &request.pipeline {
+        let pipeline = snapshot.find_pipeline(name)?;
+        selected.retain(|instance| instance.pipeline.as_ref() == Some(&pipeline));
     }
     snapshot.require_known("stack", &request.stacks, |id| &id.stack)?;
     if !request.stacks.is_empty() {
@@ -141,6 +149,8 @@ fn edit(
         &mut snapshot.lock.clone(),
         Asking::OnlyForEdits,
     )?;
+    lock_providers(snapshot.project, repins)?;
+    changes.extend(tracks::vendor(snapshot, repins, Direction::Promote)?);
     changes.extend(stacks::repin(snapshot.files, &snapshot.stacks, repins)?);
     Ok(changes)
 }

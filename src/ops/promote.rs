@@ -9,7 +9,7 @@ use crate::model::{
 use crate::policy::{Lockstep, commands};
 use crate::project::{Project, Snapshot};
 use crate::promotion::{Direction, Mover, PreparedMove, Terms, gates};
-use crate::stacks::Reach;
+use crate::stacks::{Instance, Reach};
 
 /// A promotion of one component.
 pub struct Request {
@@ -22,7 +22,9 @@ pub struct Request {
 
 pub fn run(project: &Project<'_>, request: &Request) -> Result<PreparedMove> {
     let snapshot = project.snapshot()?;
-    let component = snapshot.component(&request.spec.name)?;
+    let component = snapshot
+        .component(&request.spec.name)?
+        .within(request.terms.pipeline.as_deref())?;
     let version = request.spec.checked_version()?;
     let lockstep = component.lockstep(version.as_ref());
     let stage = destination(&snapshot, &lockstep, request)?;
@@ -54,7 +56,8 @@ fn destination(
                 Some(previous) => format!("{previous} does"),
                 None => format!("no stage comes before {to}"),
             };
-            let instead = commands::promote(component, None, lockstep.next(&from).unwrap_or(&to));
+            let instead =
+                commands::promote(lockstep.ledger, None, lockstep.next(&from).unwrap_or(&to));
             Diagnostic::error(format!(
                 "{from} does not come directly before {to}: {before}"
             ))
@@ -116,6 +119,11 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
     let mut stayed = Vec::new();
     let mut changes = ChangeSet::default();
     for component in snapshot.components_as_seen()? {
+        // A provider moves in a change of its own.
+        if component.instances().any(Instance::is_provider) {
+            continue;
+        }
+        let component = component.within(terms.pipeline.as_deref())?;
         let lockstep = component.lockstep(None);
         let mover = Mover {
             snapshot: &snapshot,

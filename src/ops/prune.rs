@@ -139,8 +139,10 @@ fn needed_folders(snapshot: &Snapshot<'_>) -> Result<BTreeSet<RelPath>> {
         }
     }
     for component in snapshot.components_as_seen()? {
-        let lockstep = component.lockstep(None);
-        let versions = lockstep.needed_versions();
+        let mut versions = BTreeSet::new();
+        for part in component.by_pipeline() {
+            versions.extend(part.lockstep(None).needed_versions().into_iter().cloned());
+        }
         for (dir, version) in snapshot.version_folders(component.id()) {
             if versions.contains(&version) {
                 needed.insert(dir);

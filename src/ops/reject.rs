@@ -68,9 +68,11 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     }
     project.commit(&changes)?;
     if !request.undo {
-        project
-            .observer
-            .notice_all(still_pinned(&lockstep, &versions));
+        for part in component.by_pipeline() {
+            project
+                .observer
+                .notice_all(still_pinned(&part.lockstep(None), &versions));
+        }
     }
     Ok(Outcome {
         component: id,
@@ -128,7 +130,7 @@ fn still_pinned(lockstep: &Lockstep<'_>, rejected: &[Version]) -> Vec<Diagnostic
         let mut pins = lockstep.pins(&stage);
         pins.retain(|pin| rejected.contains(pin));
         if !pins.is_empty() {
-            let rollback = commands::rollback(component, None, &stage);
+            let rollback = commands::rollback(lockstep.ledger, None, &stage);
             warnings.push(
                 Diagnostic::warning(format!("{stage} is still on {component} {}", list(pins)))
                     .hint(format!("promote a newer version, or run `{rollback}`")),

@@ -6,7 +6,9 @@ use crate::promotion::{Direction, Mover, PreparedMove, Terms};
 
 pub fn run(project: &Project<'_>, spec: &Spec, stage: &str, terms: &Terms) -> Result<PreparedMove> {
     let snapshot = project.snapshot()?;
-    let component = snapshot.component_to_roll_back(&spec.name)?;
+    let component = snapshot
+        .component_to_roll_back(&spec.name)?
+        .within(terms.pipeline.as_deref())?;
     let version = spec.checked_version()?;
     let mover = Mover {
         snapshot: &snapshot,

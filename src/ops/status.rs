@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::history::Completeness;
 use crate::model::{Cause, ComponentId, Diagnostic, Error, Result, Stage};
+use crate::policy::rules::Coverage;
 use crate::policy::standing::Standing;
 use crate::project::{Component, Project};
 use crate::promotion::advice;
@@ -17,6 +18,7 @@ pub struct Status {
     pub components: Vec<Standing>,
     pub instances: Vec<Instance>,
     pub problems: Vec<Diagnostic>,
+    pub coverage: Coverage,
     /// Whether every stack and all of the history could be read.
     pub has_seen_all: bool,
     /// The components without version folders that `adopt` could give some.
@@ -77,6 +79,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
                 .map(|instance| moment.state_of(instance)),
         )?;
     }
+    let coverage = Coverage::of(snapshot.inputs(), &snapshot.stacks, only.as_ref())?;
     let mut instances = snapshot.stacks.instances;
     for (instance, state) in instances.iter_mut().zip(in_effect) {
         instance.state = state;
@@ -94,6 +97,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         instances,
         has_seen_all,
         adoptable,
+        coverage,
         problems: [snapshot.damage, snapshot.stacks.problems].concat(),
     })
 }

@@ -40,13 +40,12 @@ impl<'a> Change<'a> {
             return None;
         }
         let earlier = earlier.filter(|earlier| earlier.is_enabled());
-        let component = self.now.component();
         let to = instance.pin()?;
         let Some((earlier, from)) = earlier.zip(earlier.and_then(InstanceHistory::pin)) else {
             return self.joining(
                 instance,
                 to,
-                &commands::promote(component, Some(to), instance.stage()),
+                &commands::promote(self.now.ledger, Some(to), instance.stage()),
             );
         };
         if from == to {
@@ -57,7 +56,7 @@ impl<'a> Change<'a> {
             self.joining(
                 instance,
                 to,
-                &commands::rollback(component, Some(to), instance.stage()),
+                &commands::rollback(self.now.ledger, Some(to), instance.stage()),
             )
         }
     }
@@ -93,7 +92,7 @@ impl<'a> Change<'a> {
     }
 
     fn skipping(&self, instance: &InstanceHistory<'a>, first: &Version, message: String) -> Breach {
-        let promote = commands::promote(self.now.component(), Some(first), instance.stage());
+        let promote = commands::promote(self.now.ledger, Some(first), instance.stage());
         Breach {
             kind: BreachKind::SkippedVersion,
             diagnostic: Diagnostic::error(message).hint(format!(

@@ -1,21 +1,32 @@
 //! The commands that hints offer, ready for a shell.
 
+use crate::history::Ledger;
 use crate::model::text::shell_word;
 use crate::model::{ComponentId, Stage, Version};
 
-pub fn promote(component: &ComponentId, version: Option<&Version>, stage: &Stage) -> String {
+pub fn promote(ledger: &Ledger, version: Option<&Version>, stage: &Stage) -> String {
     format!(
-        "vend promote {} --to {}",
-        component.argument_at(version),
-        shell_word(stage.as_str())
+        "vend promote {} --to {}{}",
+        ledger.component.argument_at(version),
+        shell_word(stage.as_str()),
+        in_pipeline(ledger)
     )
 }
 
-pub fn rollback(component: &ComponentId, version: Option<&Version>, stage: &Stage) -> String {
+fn in_pipeline(ledger: &Ledger) -> String {
+    ledger
+        .pipeline
+        .as_ref()
+        .map(|name| format!(" --pipeline {}", shell_word(name.as_str())))
+        .unwrap_or_default()
+}
+
+pub fn rollback(ledger: &Ledger, version: Option<&Version>, stage: &Stage) -> String {
     let command = format!(
-        "vend rollback {} --stage {}",
-        component.argument(),
-        shell_word(stage.as_str())
+        "vend rollback {} --stage {}{}",
+        ledger.component.argument(),
+        shell_word(stage.as_str()),
+        in_pipeline(ledger)
     );
     match version {
         Some(version) => format!("{command} --version {}", shell_word(version.as_str())),

@@ -66,6 +66,7 @@ impl Story {
                     }
                 }
                 stack => ledger.timelines.push(Timeline {
+                    pipeline: None,
                     id: id(stack),
                     stage: Stage::new(stack.split('/').next().unwrap()),
                     steps: value
@@ -220,6 +221,7 @@ fn read(checkout: &MemoryProject) -> Base<'_> {
         pipeline,
         stages,
         ignore: Vec::new(),
+        undeclared: Vec::new(),
         settings: CheckSettings::default(),
         completeness: Completeness::Whole,
     }

@@ -63,7 +63,7 @@ impl Lockstep<'_> {
         })?;
         Some(NextPromotion {
             stage: stage.clone(),
-            command: commands::promote(self.component(), version, stage),
+            command: commands::promote(self.ledger, version, stage),
         })
     }
 

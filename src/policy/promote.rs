@@ -114,7 +114,7 @@ impl<'a> Lockstep<'a> {
             && request.version.is_some()
             && let Some(pin) = pins.find(|pin| self.order.is_newer(pin, version))
         {
-            let rollback = commands::rollback(self.component(), Some(version), stage);
+            let rollback = commands::rollback(self.ledger, Some(version), stage);
             return Diagnostic::error(format!(
                 "{version} is older than {pin}, which {stage} is on, and `promote` never moves \
                  down"
@@ -144,7 +144,7 @@ impl<'a> Lockstep<'a> {
             )
             .hint(format!(
                 "to take it again, name it: `{}`",
-                commands::promote(component, Some(version), stage)
+                commands::promote(self.ledger, Some(version), stage)
             ))
             .hint(format!(
                 "to give it up: `{}`",
@@ -258,7 +258,7 @@ impl<'a> Lockstep<'a> {
         ))
         .hint(format!(
             "run `{}`",
-            commands::promote(component, named, stage)
+            commands::promote(self.ledger, named, stage)
         ))
         .hint(format!(
             "if it must not go further: `{}`",

@@ -19,7 +19,7 @@ impl Lockstep<'_> {
         let take_next = || {
             format!(
                 "run `{}` for the next version owed",
-                commands::promote(component, None, stage)
+                commands::promote(self.ledger, None, stage)
             )
         };
         let catch_up = || format!("run `{}` first", self.way_forward(previous, version));
@@ -81,7 +81,7 @@ impl Lockstep<'_> {
             .hint("commit and merge it; `history.branch` in vend.yaml names another default branch")
             .caused_by(Cause::Waiting),
         };
-        let promote = commands::promote(component, Some(version), stage);
+        let promote = commands::promote(self.ledger, Some(version), stage);
         problem.hint(format!(
             "in an emergency: `{promote} --hotfix --reason TEXT`"
         ))
@@ -93,7 +93,7 @@ impl Lockstep<'_> {
             .present(stage)
             .find(|instance| self.is_below(instance, version))
         else {
-            return commands::promote(self.component(), Some(version), stage);
+            return commands::promote(self.ledger, Some(version), stage);
         };
         if let Some(previous) = self.previous(stage)
             && self.may_join(behind, version).is_err()
@@ -105,6 +105,6 @@ impl Lockstep<'_> {
             .first()
             .copied()
             .unwrap_or(version);
-        commands::promote(self.component(), Some(first), stage)
+        commands::promote(self.ledger, Some(first), stage)
     }
 }

@@ -43,7 +43,7 @@ impl<'a> Lockstep<'a> {
             ))
             .hint(format!(
                 "run `{}`",
-                commands::promote(component, Some(version), stage)
+                commands::promote(self.ledger, Some(version), stage)
             ))
             .fail();
         }
@@ -172,7 +172,7 @@ impl<'a> Lockstep<'a> {
         if !choices.is_empty() {
             problem = problem.detail(format!("{stage} can go back to: {}", list(choices)));
         }
-        let rollback = commands::rollback(component, Some(version), stage);
+        let rollback = commands::rollback(self.ledger, Some(version), stage);
         problem.hint(format!(
             "to go there anyway: `{rollback} --hotfix --reason TEXT`"
         ))
@@ -210,7 +210,7 @@ impl<'a> Lockstep<'a> {
         }
 
         let stacks: BTreeSet<&str> = last.iter().map(|id| &*id.stack).collect();
-        let mut command = commands::rollback(self.component(), None, stage);
+        let mut command = commands::rollback(self.ledger, None, stage);
         for stack in &stacks {
             command += &format!(" --stack {}", shell_word(stack));
         }
@@ -238,7 +238,7 @@ impl<'a> Lockstep<'a> {
             let mut ahead = self.pins(later);
             ahead.retain(|pin| targets.iter().any(|to| self.order.is_newer(pin, to)));
             if !ahead.is_empty() {
-                let rollback = commands::rollback(component, None, later);
+                let rollback = commands::rollback(self.ledger, None, later);
                 warnings.push(
                     Diagnostic::warning(format!(
                         "{later} is ahead of {stage}, on {component} {}",
@@ -249,7 +249,7 @@ impl<'a> Lockstep<'a> {
             }
         }
         for to in targets.into_iter().filter(|to| self.is_rejected(to)) {
-            let rollback = commands::rollback(component, None, stage);
+            let rollback = commands::rollback(self.ledger, None, stage);
             warnings.push(
                 Diagnostic::warning(format!("{component} {to} is rejected"))
                     .hint(format!("to go further back, run `{rollback}` again")),

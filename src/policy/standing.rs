@@ -7,12 +7,13 @@ use serde::Serialize;
 use super::lockstep::{Blocked, Lockstep, Verdict};
 use super::{MoveRequest, commands};
 use crate::model::text::list;
-use crate::model::{ComponentId, Stage, Version};
+use crate::model::{ComponentId, PipelineName, Stage, Version};
 
 /// Where one component stands.
 #[derive(Serialize)]
 pub struct Standing {
     pub component: ComponentId,
+    pub pipeline: Option<PipelineName>,
     /// Oldest first.
     pub vendored: Vec<Version>,
     pub rejected: Vec<Version>,
@@ -63,6 +64,14 @@ pub struct AdvisedPromotion {
 }
 
 impl Standing {
+    /// The component, with its pipeline if it has one.
+    pub fn title(&self) -> String {
+        match &self.pipeline {
+            Some(pipeline) => format!("{} ({pipeline})", self.component),
+            None => self.component.to_string(),
+        }
+    }
+
     pub fn in_stage(&self, stage: &Stage) -> Option<&StageStanding> {
         self.stages.iter().find(|standing| standing.stage == *stage)
     }
@@ -109,6 +118,7 @@ impl<'a> Lockstep<'a> {
         }
         Standing {
             component: self.component().clone(),
+            pipeline: self.ledger.pipeline.clone(),
             vendored: owned(self.order.sorted(&self.candidates.available)),
             rejected: owned(
                 self.order
@@ -227,7 +237,7 @@ impl<'a> Lockstep<'a> {
         Some(if is_named {
             Advice {
                 moves,
-                command: commands::promote(component, Some(version), &standing.stage),
+                command: commands::promote(self.ledger, Some(version), &standing.stage),
                 why: format!(
                     "held since a rollback; or `{}`",
                     commands::reject(component, version)
@@ -235,7 +245,7 @@ impl<'a> Lockstep<'a> {
             }
         } else {
             Advice {
-                command: commands::promote(component, None, &standing.stage),
+                command: commands::promote(self.ledger, None, &standing.stage),
                 why: format!("takes {version}"),
                 moves,
             }
@@ -257,7 +267,7 @@ impl<'a> Lockstep<'a> {
         };
         Some(if self.rollback(request).is_ok() {
             Advice {
-                command: commands::rollback(self.component(), None, stage),
+                command: commands::rollback(self.ledger, None, stage),
                 why: format!("{version} is rejected"),
                 moves: Some(AdvisedMove::Rollback {
                     stage: stage.clone(),

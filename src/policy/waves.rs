@@ -150,7 +150,7 @@ impl<'a> Lockstep<'a> {
         if !self.is_held(stage, version) {
             return Ok(());
         }
-        let again = commands::promote(self.component(), Some(version), stage);
+        let again = commands::promote(self.ledger, Some(version), stage);
         Diagnostic::error(format!("{stage} rolled back from {version}"))
             .hint(format!(
                 "reject it and roll out a newer version, or take it again with `{again}`"

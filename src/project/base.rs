@@ -101,6 +101,7 @@ impl PastProject {
         let today = &reader.project.settings;
         let line = Line::to(reader.commits, commit, today.history.branch.as_deref());
         let git = reader.read(&line, commit, committed)?;
+        let undeclared = settings.declarations().loosened_by(today.declarations());
         // Stages go by today's spelling, as the stacks and records do.
         let mut stages = settings.stages;
         for stage in &mut stages {
@@ -123,6 +124,7 @@ impl PastProject {
             pipeline,
             stages,
             ignore: settings.ignore,
+            undeclared,
             settings: settings.check,
             completeness: git.completeness,
         })

@@ -76,7 +76,33 @@ impl<'s> Component<'s> {
     }
 
     pub fn instances(&self) -> impl Iterator<Item = &'s Instance> + Clone + use<'s> {
-        self.snapshot.stacks.of(self.id())
+        let pipeline = self.ledger.pipeline.clone();
+        self.snapshot
+            .stacks
+            .of(self.id())
+            .filter(move |instance| pipeline.is_none() || instance.pipeline == pipeline)
+    }
+
+    /// Its part in each pipeline, or all of it where there are none.
+    pub fn by_pipeline(&self) -> Vec<Component<'_>> {
+        self.ledger
+            .by_pipeline()
+            .into_iter()
+            .map(|ledger| Component {
+                snapshot: self.snapshot,
+                ledger,
+            })
+            .collect()
+    }
+
+    /// Its part in one pipeline. With no name, all of it.
+    pub fn within(self, pipeline: Option<&str>) -> Result<Self> {
+        let Some(name) = pipeline else {
+            return Ok(self);
+        };
+        let pipeline = self.snapshot.find_pipeline(name)?;
+        let ledger = Cow::Owned(self.ledger.within(Some(&pipeline)).into_owned());
+        Ok(Self { ledger, ..self })
     }
 
     /// `named` is a version that the command names, which takes its place in the order even if it
@@ -100,7 +126,11 @@ impl<'s> Component<'s> {
             .version_folders(self.id())
             .into_values()
             .collect();
-        let remote = self.instances().filter(|instance| instance.dir().is_none());
+        let remote = self
+            .snapshot
+            .stacks
+            .of(self.id())
+            .filter(|instance| instance.dir().is_none() || instance.is_on_track());
         available.extend(remote.filter_map(|instance| instance.version.clone()));
         let packages = self
             .snapshot

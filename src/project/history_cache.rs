@@ -13,7 +13,7 @@ use crate::workspace::{Commits, Line};
 /// How many heads are remembered for each project, so that switching branches stays quick.
 const SLOTS: usize = 8;
 /// Goes up whenever the same commits would be read differently.
-const READER: u32 = 4;
+const READER: u32 = 5;
 
 /// The histories of one project under one set of settings.
 pub struct HistoryCache<'a> {
@@ -116,6 +116,7 @@ fn key(project: &Project<'_>, commits: &Commits, line: &Line<'_>, lent: &ChangeS
         membership(&project.settings.stages),
         &project.config_files,
         &project.settings.roots,
+        project.settings.declarations(),
         project.settings.program(),
         variables,
         &commits.submodules,

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use super::snapshot::Snapshot;
 use crate::model::text::{list, unknown};
-use crate::model::{ComponentId, Diagnostic, Error, InstanceId, RelPath, Result, address};
+use crate::model::{
+    ComponentId, Diagnostic, Error, InstanceId, PipelineName, RelPath, Result, address,
+};
 use crate::stacks::{Code, Instance};
 use crate::syntax::glob;
 
@@ -59,6 +61,24 @@ impl Snapshot<'_> {
             );
         }
         problem.fail()
+    }
+
+    pub fn find_pipeline(&self, name: &str) -> Result<PipelineName> {
+        let known: BTreeSet<&PipelineName> = self
+            .stacks
+            .instances
+            .iter()
+            .filter_map(|instance| instance.pipeline.as_ref())
+            .collect();
+        if known.is_empty() {
+            return Diagnostic::error("this project has no pipelines")
+                .hint("name them with `layout` or `pipeline` in vend.yaml")
+                .fail();
+        }
+        match known.iter().find(|known| known.as_str() == name) {
+            Some(found) => Ok((*found).clone()),
+            None => unknown("pipeline", name, known.iter().map(|known| known.as_str())).fail(),
+        }
     }
 
     /// Fails for a pattern that matches no stack, or with `noun` "instance" no instance, of the

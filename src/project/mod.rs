@@ -113,6 +113,7 @@ impl<'a> Project<'a> {
             atmos: &self.atmos,
             program: self.settings.program(),
             roots: &self.settings.roots,
+            declared: self.settings.declarations(),
             remote: &self.imports,
         }
     }

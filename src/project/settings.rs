@@ -8,14 +8,14 @@ use serde::de::{self, Deserializer};
 
 use crate::interface::Program;
 use crate::model::settings::{
-    HistorySettings, LockstepMode, ReleaseSettings, RolloutSettings, RootSettings, SETTINGS_FILE,
-    Signers, StageSettings,
+    DeclaredPin, HistorySettings, LockstepMode, ReleaseSettings, RolloutSettings, RootSettings,
+    SETTINGS_FILE, Signers, StageSettings,
 };
 use crate::model::text::list;
 use crate::model::text_or_map::{TextOrMap, texts_or_maps};
 use crate::model::{Diagnostic, Files, RelPath, Result, Stage};
 use crate::policy::rules::CheckSettings;
-use crate::stacks::Stacks;
+use crate::stacks::{Declarations, Stacks};
 use crate::syntax::yaml::{Node, typed};
 
 /// The settings of a vend project. Every key is optional.
@@ -31,6 +31,14 @@ pub struct Settings {
     pub stages: Vec<StageSettings>,
     /// Whether a stage must take every version that the one before it passed.
     pub lockstep: LockstepMode,
+    /// Paths that name a stack's stage or pipeline, such as `namespaces/{pipeline}-{stage}`.
+    pub layout: Vec<String>,
+    /// The value that names an Atmos stack's pipeline, such as `vars.tenant`.
+    pub pipeline: Option<String>,
+    /// Versions in other files.
+    pub pins: Vec<DeclaredPin>,
+    /// Providers that are components, each pinned by the lock file of every root.
+    pub providers: Vec<String>,
     /// Globs of stack files to leave out.
     pub ignore: Vec<String>,
     /// What each provider lock file must have hashes for, such as `linux_amd64`.
@@ -59,6 +67,10 @@ impl Default for Settings {
             atmos: None,
             stages: StageSettings::defaults(),
             lockstep: LockstepMode::default(),
+            layout: Vec::new(),
+            pipeline: None,
+            pins: Vec::new(),
+            providers: Vec::new(),
             ignore: Vec::new(),
             platforms: Vec::new(),
             history: HistorySettings::default(),
@@ -100,7 +112,20 @@ impl Settings {
             .hint("name a folder inside it")
             .fail();
         }
+        settings
+            .declarations()
+            .validate()
+            .map_err(|error| error.or_at(Some((&path).into())))?;
         Ok(settings)
+    }
+
+    pub fn declarations(&self) -> Declarations<'_> {
+        Declarations {
+            layout: &self.layout,
+            pipeline: self.pipeline.as_deref(),
+            pins: &self.pins,
+            providers: &self.providers,
+        }
     }
 
     pub fn program(&self) -> Option<Program> {
@@ -127,7 +152,14 @@ impl Settings {
         let defaults = Self::default();
         let mut warnings = Vec::new();
         for StageSettings { name, ordered, .. } in &self.stages {
-            if *ordered && !in_use.contains(name) && defaults.stage(name).is_none() {
+            let has_root = || {
+                stacks.roots.iter().any(|root| {
+                    root.as_str()
+                        .split(['/', '-', '_'])
+                        .any(|word| word == name.as_str())
+                })
+            };
+            if *ordered && !in_use.contains(name) && defaults.stage(name).is_none() && !has_root() {
                 let message = format!(
                     "no stack is in stage `{name}`, while these are outside the order: {}",
                     list(&unlisted)

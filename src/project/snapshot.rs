@@ -129,19 +129,30 @@ impl<'a> Snapshot<'a> {
                 known.insert(family.clone());
             }
         };
+        // A track goes by its component, and not by its own folder.
+        let on_tracks = stacks
+            .instances
+            .iter()
+            .filter(|instance| instance.is_on_track());
+        let tracks: BTreeMap<RelPath, &ComponentId> = on_tracks
+            .filter_map(|instance| instance.stem().zip(instance.component.as_ref()))
+            .collect();
+        let of_track = |dir: &RelPath| tracks.get(&dir.parent()).copied();
         let mut package_components = Vec::new();
         for package in &manifests.packages {
             let target = package.sample_target()?;
             let family = package
                 .family()
                 .or_else(|| Some(stacks.families.classify(&target)?.0));
-            let component = renderer.component(package, &target, family.as_ref());
+            let component = of_track(&target)
+                .cloned()
+                .unwrap_or_else(|| renderer.component(package, &target, family.as_ref()));
             note(&component, family.as_ref());
             package_components.push(component);
         }
         for (dir, locked) in &lock.targets {
             note(
-                &locked.component,
+                of_track(dir).unwrap_or(&locked.component),
                 locked.member(dir).map(|(family, _)| family).as_ref(),
             );
         }
@@ -273,7 +284,8 @@ impl<'a> Snapshot<'a> {
     /// Whether a component is pinned where it is published, and so is never vendored.
     pub fn is_remote(&self, component: &ComponentId) -> bool {
         let mut instances = self.stacks.of(component).peekable();
-        instances.peek().is_some() && instances.all(|instance| instance.dir().is_none())
+        instances.peek().is_some()
+            && instances.all(|instance| instance.dir().is_none() || instance.is_on_track())
     }
 
     /// The way to a new version of such a component.
@@ -290,6 +302,9 @@ impl<'a> Snapshot<'a> {
     /// The folder that an instance would run `version` from. None for one that fetches its code
     /// when it runs.
     pub fn folder_for(&self, instance: &Instance, version: &Version) -> Option<RelPath> {
+        if instance.is_on_track() {
+            return instance.dir().cloned();
+        }
         let stem = instance.stem()?;
         let usual = [Family::nested(&stem), Family::siblings(&stem)];
         let others = self
@@ -315,6 +330,7 @@ impl<'a> Snapshot<'a> {
             version: version.clone(),
             dir: self.folder_for(instance, version),
             revision: None,
+            lock_entry: None,
         }
     }
 }

@@ -14,6 +14,8 @@ const MAX_INSTANCES_RESOLVED: usize = 20_000;
 /// Where each component stands. A move that would be refused gives way to its remedy, or to the
 /// reason.
 pub fn standings(snapshot: &Snapshot<'_>, components: &[Component<'_>]) -> Vec<Standing> {
+    let components: Vec<Component<'_>> =
+        components.iter().flat_map(Component::by_pipeline).collect();
     let mut standings: Vec<Standing> = components.par_iter().map(Component::standing).collect();
     let moves = standings
         .iter()
@@ -21,7 +23,7 @@ pub fn standings(snapshot: &Snapshot<'_>, components: &[Component<'_>]) -> Vec<S
         .filter(|advice| advice.moves.is_some())
         .count();
     let with_edits = moves * snapshot.stacks.instances.len() <= MAX_INSTANCES_RESOLVED;
-    for (standing, component) in standings.iter_mut().zip(components) {
+    for (standing, component) in standings.iter_mut().zip(&components) {
         for advice in std::mem::take(&mut standing.next) {
             let Some(advised) = &advice.moves else {
                 standing.next.push(advice);

@@ -33,7 +33,7 @@ pub fn interface_changes(
     let mut comparisons = Vec::new();
     for ((from, to), group) in groups {
         let Repin { instance, dir, .. } = group[0];
-        let old = surface(snapshot, files, instance, from, instance.dir());
+        let old = surface(snapshot, snapshot.files, instance, from, instance.dir());
         let new = surface(snapshot, files, instance, to, dir.as_ref());
         let (Some(old), Some(new)) = (old, new) else {
             let message = format!(

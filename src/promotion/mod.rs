@@ -10,8 +10,10 @@ pub mod gates;
 mod interface_changes;
 pub mod plan;
 mod prepare;
+pub mod provider_locks;
 pub mod remote_revisions;
 mod select;
+pub mod tracks;
 pub mod verify;
 
 use serde::Serialize;
@@ -39,6 +41,7 @@ pub struct Terms {
     /// Names or globs. With none, all stacks.
     pub stacks: Vec<String>,
     pub instances: Vec<String>,
+    pub pipeline: Option<String>,
     /// Exactly these, where names would select too many.
     pub only: Option<Vec<InstanceId>>,
     pub rollout: Option<Rollout>,

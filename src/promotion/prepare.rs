@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::destination::Inspector;
 use super::interface_changes::interface_changes;
 use super::plan::{self, Planned, Repinned};
+use super::provider_locks::lock_providers;
 use super::remote_revisions::{Asking, lock_remote_revisions};
 use super::verify::{Verifier, require_editable};
-use super::{Direction, MovedPin, Mover, PreparedMove};
+use super::{Direction, MovedPin, Mover, PreparedMove, tracks};
 use crate::history::Record;
 use crate::history::record::{Fingerprint, Move, MoveKind};
 use crate::manifest::lock::{Conflicts, Lock};
@@ -49,9 +50,22 @@ impl Mover<'_> {
 
     /// The promotion that goes on from a decision, unless a pin there cannot move.
     fn next_command(&self, decision: &Decision) -> Option<String> {
-        let next = self.lockstep.next_promotion(self.stage, decision)?;
-        let is_stuck = self
-            .component
+        let mut parts = self.component.by_pipeline();
+        parts.retain(|part| {
+            part.instances().any(|instance| {
+                decision
+                    .moves
+                    .iter()
+                    .any(|planned| planned.id == instance.id)
+            })
+        });
+        let [part] = parts.as_slice() else {
+            return None;
+        };
+        let next = part
+            .lockstep(decision.moves.first().map(|planned| &planned.to))
+            .next_promotion(self.stage, decision)?;
+        let is_stuck = part
             .instances()
             .any(|instance| instance.is_in(&next.stage) && instance.obstacle().is_some());
         (!is_stuck).then_some(next.command)
@@ -71,7 +85,10 @@ impl Mover<'_> {
             direction: self.direction,
             warnings: &mut Vec::new(),
         };
-        inspector.inspect(&repins)?;
+        // A track has its new files only once the move has fetched them.
+        if !repins.iter().any(|repin| repin.instance.is_on_track()) {
+            inspector.inspect(&repins)?;
+        }
         // Any commit will do to see where the edit goes.
         for repin in &mut repins {
             repin.revision = Some("a".repeat(40));
@@ -135,6 +152,7 @@ impl Mover<'_> {
         let snapshot = self.snapshot;
         let project = snapshot.project;
         let mut changes = self.restore(&repins)?;
+        changes.extend(tracks::vendor(snapshot, &repins, self.direction)?);
         let restored = changes.over(snapshot.files);
         let mut lock = if changes.is_empty() {
             snapshot.lock.clone()
@@ -155,6 +173,7 @@ impl Mover<'_> {
             Direction::Rollback => Asking::IfPossible,
         };
         lock_remote_revisions(snapshot, &mut repins, &mut lock, asking)?;
+        lock_providers(project, &mut repins)?;
         if lock.remotes != snapshot.lock.remotes {
             lock.write(snapshot.files, &mut changes)?;
         }
@@ -187,9 +206,10 @@ impl Mover<'_> {
 
     /// A rollback brings a missing folder back by itself; a promotion asks for a pull.
     fn restore(&self, repins: &[Repin<'_>]) -> Result<ChangeSet> {
-        let absent = repins
-            .iter()
-            .filter(|repin| repin.dir.as_ref().is_some_and(|dir| !self.is_on_disk(dir)));
+        let absent = repins.iter().filter(|repin| {
+            !repin.instance.is_on_track()
+                && repin.dir.as_ref().is_some_and(|dir| !self.is_on_disk(dir))
+        });
         let missing: BTreeSet<&Version> = absent.map(|repin| &repin.version).collect();
         let Some(first) = missing.first() else {
             return Ok(ChangeSet::default());

@@ -8,7 +8,7 @@ use crate::history::record::Exception;
 use crate::model::text::{did_you_mean, list, unknown};
 use crate::model::{Cause, Diagnostic, Error, InstanceId, Result, Severity, Version};
 use crate::policy::rules::{Rule, lacks_history};
-use crate::policy::{Decision, MoveRequest};
+use crate::policy::{Decision, Lockstep, MoveRequest};
 use crate::stacks::{Instance, Obstacle};
 use crate::syntax::glob;
 
@@ -25,7 +25,11 @@ impl Mover<'_> {
         let available = &self.lockstep.candidates.available;
         if let Some(version) = version {
             let is_known = available.contains(version) || self.lockstep.ledger.has_run(version);
-            if !is_known && selected.iter().any(|instance| instance.dir().is_some()) {
+            if !is_known
+                && selected
+                    .iter()
+                    .any(|instance| instance.dir().is_some() && !instance.is_on_track())
+            {
                 return self.not_vendored(version).fail();
             }
         } else if available.is_empty()
@@ -42,15 +46,24 @@ impl Mover<'_> {
             selects: &|id| ids.contains(id),
             hotfix: self.terms.hotfix,
         };
-        match self.direction {
-            Direction::Promote => self.lockstep.promote(request),
-            Direction::Rollback => self.roll_back(request),
+        let mut outcomes = Vec::new();
+        for part in self.component.by_pipeline() {
+            if part.instances().any(|instance| ids.contains(&instance.id)) {
+                let lockstep = part.lockstep(version);
+                outcomes.push(match self.direction {
+                    Direction::Promote => lockstep.promote(request),
+                    Direction::Rollback => self.roll_back(&lockstep, request),
+                });
+            }
         }
+        // Where the rules choose, one pipeline does not wait for another.
+        let may_leave_some = version.is_none() && self.direction == Direction::Promote;
+        combine(outcomes, may_leave_some)
     }
 
     /// Where history is missing, a stage may have run more than is known, and the answer says so.
-    fn roll_back(&self, request: MoveRequest<'_>) -> Result<Decision> {
-        let mut outcome = self.lockstep.rollback(request);
+    fn roll_back(&self, lockstep: &Lockstep<'_>, request: MoveRequest<'_>) -> Result<Decision> {
+        let mut outcome = lockstep.rollback(request);
         if self.snapshot.git_history().completeness == Completeness::Whole {
             return outcome;
         }
@@ -72,9 +85,8 @@ impl Mover<'_> {
     /// The instances of the stage that the terms name. A name that matches none is an error.
     pub fn select(&self) -> Result<Vec<&Instance>> {
         let mut selected: Vec<&Instance> = self
-            .snapshot
-            .stacks
-            .of(self.component.id())
+            .component
+            .instances()
             .filter(|instance| instance.is_in(self.stage))
             .collect();
         if selected.is_empty() {
@@ -205,4 +217,37 @@ fn cannot_move(obstacle: &Obstacle) -> Diagnostic {
         .diagnostic
         .clone()
         .detail(format!("so it cannot be moved ({})", rule.name()))
+}
+
+/// One decision from those of several pipelines.
+fn combine(outcomes: Vec<Result<Decision>>, may_leave_some: bool) -> Result<Decision> {
+    let mut all = Decision::default();
+    let mut refusals = Vec::new();
+    for outcome in outcomes {
+        match outcome {
+            Ok(decision) => {
+                all.moves.extend(decision.moves);
+                all.exception = all.exception.or(decision.exception);
+                all.notices.extend(decision.notices);
+                let known = all.remaining.clone();
+                all.remaining.extend(
+                    decision
+                        .remaining
+                        .into_iter()
+                        .filter(|version| !known.contains(version)),
+                );
+            }
+            Err(error) => refusals.extend(error),
+        }
+    }
+    if all.moves.is_empty() || !may_leave_some {
+        Error::unless_empty(refusals)?;
+    } else {
+        all.notices.extend(refusals.into_iter().map(|problem| {
+            problem
+                .with_severity(Severity::Warning)
+                .caused_by(Cause::Other)
+        }));
+    }
+    Ok(all)
 }

@@ -67,6 +67,11 @@ impl<'a> Verifier<'a> {
             problems.extend(old.stranded_state(self.0.before.files, new));
             problems.extend(match intended.get(&old.id) {
                 Some(repin) => self.went_astray(repin, new)?,
+                None if old.obstacle().is_some()
+                    && repins.iter().any(|repin| repin.instance.takes_along(old)) =>
+                {
+                    self.0.address_change(old, new)?
+                }
                 None => self.was_disturbed(old, new)?,
             });
         }
@@ -101,7 +106,8 @@ impl<'a> Verifier<'a> {
 
     /// What is wrong with an instance that is meant to stay, if anything.
     fn was_disturbed(&mut self, old: &Instance, new: &Instance) -> Result<Option<Diagnostic>> {
-        let stayed = old.dir() == new.dir() && (old.dir().is_some() || old.version == new.version);
+        let stayed = old.dir() == new.dir()
+            && ((old.dir().is_some() && !old.is_on_track()) || old.version == new.version);
         if !stayed {
             return Ok(Some(
                 Diagnostic::error(format!(

@@ -90,7 +90,7 @@ impl Description {
     /// What vend says and what the tool says, unless they mean the same.
     fn other_code(&self, instance: &Instance) -> Option<(String, String)> {
         let own = match &instance.code {
-            Code::Folder { dir, .. } => dir.to_string(),
+            Code::Folder { dir, .. } | Code::Track { dir, .. } => dir.to_string(),
             Code::Remote { address, .. } => format!(
                 "{address} {}",
                 instance

@@ -13,6 +13,7 @@ pub enum Syntax {
     Verbatim,
     /// In the quotes of the YAML scalar that it replaces, or in quotes where it needs them.
     YamlScalar,
+    JsonString,
 }
 
 /// Values to write, by the bytes that they replace or by their path in a YAML file.
@@ -97,6 +98,9 @@ impl FileEdits {
         {
             match syntax {
                 Syntax::Verbatim => text.replace_range(span, &value),
+                Syntax::JsonString => {
+                    text.replace_range(span, &serde_json::Value::from(value).to_string())
+                }
                 Syntax::YamlScalar => yaml::edit::replace_scalar(&mut text, span, &value),
             }
         }

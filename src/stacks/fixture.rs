@@ -76,6 +76,7 @@ impl MemoryProject {
             atmos: &self.atmos,
             program: None,
             roots: &[],
+            declared: super::Declarations::default(),
             remote: self,
         }
     }

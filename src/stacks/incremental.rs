@@ -116,10 +116,13 @@ impl Units {
         }
         let fresh: Vec<Unit> = stale
             .par_iter()
-            .filter_map(|home| {
-                readers
-                    .iter()
-                    .find_map(|reader| super::read_unit(inputs, reader.as_ref(), home))
+            .flat_map_iter(|home| {
+                super::unit::joined(
+                    readers
+                        .iter()
+                        .filter_map(|reader| super::read_unit(inputs, reader.as_ref(), home))
+                        .collect(),
+                )
             })
             .collect();
 

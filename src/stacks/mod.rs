@@ -6,6 +6,8 @@
 
 pub mod atmos;
 pub mod confirm;
+mod declarations;
+mod declared;
 mod doubt;
 mod edits;
 #[cfg(test)]
@@ -13,12 +15,14 @@ pub mod fixture;
 pub mod identity;
 mod incremental;
 mod instance;
+mod layout;
 mod local_state;
 pub mod names;
 pub mod needs;
 pub mod plan;
 mod repin;
 mod resolve;
+mod sharing;
 mod stages;
 pub mod state;
 pub mod terraform;
@@ -33,6 +37,7 @@ use rayon::prelude::*;
 pub use self::atmos::adoption::{included_files, pin_and_anchor};
 pub use self::atmos::follows_folder::templates_on_the_folder;
 use self::confirm::Description;
+pub use self::declarations::Declarations;
 pub use self::doubt::{Doubt, Reach};
 pub use self::edits::{Edits, Syntax};
 pub use self::incremental::Units;
@@ -47,7 +52,13 @@ use crate::interface::Program;
 use crate::model::settings::{RootSettings, StageSettings};
 use crate::model::{Content, Diagnostic, Files, InstanceId, ProjectEnv, RelPath, Result, Source};
 
-const TOOLS: &[&dyn Tool] = &[&atmos::Atmos, &terraform::Terraform];
+const TOOLS: &[&dyn Tool] = &[
+    &atmos::Atmos,
+    &terraform::Terraform,
+    &terraform::TerragruntStacks,
+    &terraform::ProviderLocks,
+    &declared::Declared,
+];
 
 /// Fetches the files of a remote import, by their path in the source.
 pub trait RemoteFiles: Sync {
@@ -68,6 +79,7 @@ pub struct Inputs<'a> {
     /// The program that the settings name.
     pub program: Option<Program>,
     pub roots: &'a [RootSettings],
+    pub declared: Declarations<'a>,
     pub remote: &'a dyn RemoteFiles,
 }
 
@@ -111,10 +123,12 @@ trait Tool: Sync {
     /// What the tool's own program says of an instance. None where there is no program to ask.
     fn describe(
         &self,
-        inputs: Inputs<'_>,
-        instance: &Instance,
-        programs: &dyn Programs,
-    ) -> Result<Option<Description>>;
+        _inputs: Inputs<'_>,
+        _instance: &Instance,
+        _programs: &dyn Programs,
+    ) -> Result<Option<Description>> {
+        Ok(None)
+    }
 
     /// Has the tool's own program check all of its stacks, if it can.
     fn validate(&self, _inputs: Inputs<'_>, _programs: &dyn Programs) -> Result<()> {
@@ -152,7 +166,11 @@ fn units(inputs: Inputs<'_>) -> Result<Vec<Unit>> {
         );
         units.extend(found.unseen);
     }
-    Ok(units)
+    Ok(if inputs.declared.pins.is_empty() {
+        units
+    } else {
+        unit::joined(units)
+    })
 }
 
 fn read_unit(inputs: Inputs<'_>, reader: &dyn UnitReader, home: &RelPath) -> Option<Unit> {

@@ -78,7 +78,9 @@ impl Identity {
     /// None where the code cannot be told.
     pub fn of(instance: &Instance) -> Option<Self> {
         match &instance.code {
-            Code::Folder { base, .. } => Some(Self::of_folder(base, &instance.stem()?)),
+            Code::Folder { base, .. } | Code::Track { base, .. } => {
+                Some(Self::of_folder(base, &instance.stem()?))
+            }
             Code::Remote {
                 folder: Some(folder),
                 ..
@@ -157,7 +159,7 @@ pub(super) fn assign(instances: &mut [Instance], families: &Families) {
                     first.clone_from(address);
                 }
             }
-            Code::Remote { .. } | Code::Unknown { .. } => {}
+            Code::Track { .. } | Code::Remote { .. } | Code::Unknown { .. } => {}
         }
     }
     for address in spellings.values() {
@@ -193,7 +195,7 @@ pub(super) fn assign(instances: &mut [Instance], families: &Families) {
             Code::Remote { address, .. } if instance.component.is_none() => {
                 instance.component = Some(of_module(&spellings[&normalised(address)], &ambiguous));
             }
-            Code::Remote { .. } | Code::Unknown { .. } => {}
+            Code::Track { .. } | Code::Remote { .. } | Code::Unknown { .. } => {}
         }
     }
 }

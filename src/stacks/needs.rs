@@ -16,8 +16,12 @@ pub struct Applied {
 
 impl Applied {
     pub fn root(dir: &RelPath) -> Self {
+        Self::stack(&dir.to_string())
+    }
+
+    pub fn stack(name: &str) -> Self {
         Self {
-            stack: dir.to_string().into(),
+            stack: name.into(),
             instance: None,
         }
     }

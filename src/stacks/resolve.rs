@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::unit::are_stacks;
-use super::{Doubt, Inputs, Instance, Reach, Unit, names};
+use super::{Doubt, Inputs, Instance, Reach, Unit, names, sharing};
 use crate::model::family::Families;
 use crate::model::{Cause, ComponentId, Diagnostic, InstanceId, RelPath, Result, Stage};
 use crate::syntax::glob::{Glob, any_match};
@@ -25,6 +25,8 @@ pub struct Stacks {
     pub reads: BTreeSet<RelPath>,
     /// The families that were given, and those that the pins showed.
     pub families: Families,
+    /// Calls of local folders that are not there, and so may hide pins.
+    pub missing_code: Vec<Diagnostic>,
     /// The folders of the Terraform roots and Terragrunt units.
     pub roots: BTreeSet<RelPath>,
 
@@ -74,6 +76,7 @@ impl Stacks {
         names::assign(&mut stacks.instances, &stacks.families);
         names::assign(&mut stacks.ignored, &stacks.families);
         stacks.join_twins();
+        sharing::mark(&mut stacks.instances);
         stacks.problems.sort();
         stacks.problems.dedup();
         for (index, instance) in stacks.instances.iter().enumerate() {
@@ -109,6 +112,7 @@ impl Stacks {
         }
         self.reads.extend(unit.reads);
         self.problems.extend(unit.problems);
+        self.missing_code.extend(unit.missing_code);
         self.instances.extend(unit.instances);
     }
 

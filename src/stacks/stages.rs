@@ -1,14 +1,18 @@
 //! Which stage a stack belongs to.
 
 use super::Inputs;
+use super::layout::Pattern;
 use crate::model::settings::StageSettings;
 use crate::model::stage::StageNames;
 use crate::model::text::list;
-use crate::model::{Cause, Diagnostic, Files, RelPath, Result, Stage};
+use crate::model::{Cause, Diagnostic, Files, PipelineName, RelPath, Result, Stage};
 use crate::syntax::glob::{Glob, any_match};
 
 /// A spelling of staging that is also the usual name for a folder of all stages.
 const STAGE: &str = "stage";
+
+/// That of the stacks which name none, where others do.
+const DEFAULT_PIPELINE: &str = "default";
 
 /// What a stack shows of its stage.
 pub struct StageClues<'a> {
@@ -24,11 +28,26 @@ pub struct StageClues<'a> {
     pub path: &'a str,
 }
 
+impl<'a> StageClues<'a> {
+    /// Those of a stack that has only its path.
+    pub fn of_path(stack: &'a str, home: &'a RelPath, top: &'a RelPath) -> Self {
+        Self {
+            stack,
+            home,
+            declared: None,
+            environment: None,
+            top,
+            path: home.as_str(),
+        }
+    }
+}
+
 /// Puts stacks in stages.
 pub struct Membership<'a> {
     files: &'a dyn Files,
     own: Rules,
     today: Option<Rules>,
+    has_pipelines: bool,
 }
 
 /// One version of the settings.
@@ -37,14 +56,40 @@ struct Rules {
     named: StageNames,
     ordered: Vec<Stage>,
     members: Vec<(Stage, Vec<Glob>)>,
+    layout: Vec<Pattern>,
 }
 
 impl<'a> Membership<'a> {
     pub fn new(inputs: Inputs<'a>) -> Result<Self> {
         Ok(Self {
             files: inputs.files,
-            own: Rules::new(inputs.stages)?,
-            today: inputs.todays_stages.map(Rules::new).transpose()?,
+            own: Rules::new(inputs.stages, inputs.declared.layout)?,
+            today: inputs
+                .todays_stages
+                .map(|stages| Rules::new(stages, inputs.declared.layout))
+                .transpose()?,
+            has_pipelines: inputs.declared.has_pipelines(),
+        })
+    }
+
+    /// The stages of today's settings.
+    pub fn names(&self) -> &StageNames {
+        &self.today.as_ref().unwrap_or(&self.own).named
+    }
+
+    /// None where the settings speak of no pipelines. `declared` is the one that the stack itself
+    /// names.
+    pub fn pipeline(&self, path: &RelPath, declared: Option<PipelineName>) -> Option<PipelineName> {
+        let layout = &self.today.as_ref().unwrap_or(&self.own).layout;
+        let by_path = || {
+            layout
+                .iter()
+                .find_map(|pattern| pattern.read(path.as_str())?.pipeline)
+        };
+        self.has_pipelines.then(|| {
+            declared
+                .or_else(by_path)
+                .unwrap_or_else(|| PipelineName::new(DEFAULT_PIPELINE))
         })
     }
 
@@ -68,7 +113,8 @@ impl<'a> Membership<'a> {
 }
 
 impl Rules {
-    fn new(stages: &[StageSettings]) -> Result<Self> {
+    fn new(stages: &[StageSettings], layout: &[String]) -> Result<Self> {
+        let named = StageNames::of(stages);
         let mut members = Vec::new();
         for stage in stages {
             members.push((stage.name.clone(), Glob::all(&stage.stacks)?));
@@ -79,7 +125,11 @@ impl Rules {
             .map(|stage| stage.name.clone())
             .collect();
         Ok(Self {
-            named: StageNames::of(stages),
+            layout: layout
+                .iter()
+                .map(|pattern| Pattern::new(pattern, &named))
+                .collect::<Result<_>>()?,
+            named,
             ordered,
             members,
         })
@@ -101,7 +151,11 @@ impl Rules {
         if let Some(stage) = self.listed(clues.stack, clues.home) {
             return Ok(Some(stage.clone()));
         }
-        if let Some(name) = clues.declared {
+        let by_layout = self
+            .layout
+            .iter()
+            .find_map(|pattern| pattern.read(clues.home.as_str())?.stage);
+        if let Some(name) = by_layout.or(clues.declared) {
             return Ok(Some(self.named.stage(name)));
         }
         if let Some(stage) = clues

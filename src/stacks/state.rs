@@ -175,7 +175,7 @@ impl Transition<'_> {
         was: State,
         is: State,
     ) -> Result<Option<Diagnostic>> {
-        let has_moved = old.code != new.code || old.version != new.version;
+        let has_moved = old.code != new.code || (old.version != new.version && !old.is_on_track());
         match (was, is) {
             (State::InFolder { file: was }, State::InFolder { file: is }) if was != is => {
                 self.local_state_left(old, &was)
@@ -315,7 +315,10 @@ pub fn risks<'s>(inputs: Inputs<'_>, stacks: &'s Stacks) -> Result<Vec<(&'s Inst
     let mut local_states = BTreeMap::new();
     let mut risks = Vec::new();
     for instance in &stacks.instances {
-        let Some(dir) = instance.dir() else { continue };
+        // A track keeps its folder from version to version.
+        let (Some(dir), false) = (instance.dir(), instance.is_on_track()) else {
+            continue;
+        };
         if instance.version.is_none() {
             risks.push((instance, Risk::Unversioned));
         }

@@ -24,6 +24,7 @@ fn moved(checkout: &MemoryProject, file: &str) -> String {
             version: version.clone(),
             dir: instance.family().map(|family| family.folder(&version)),
             revision: None,
+            lock_entry: None,
         })
         .collect();
     match repin(&checkout.files, &stacks, &repins) {

@@ -18,6 +18,8 @@ pub struct Unit {
     pub(super) watches: BTreeSet<RelPath>,
     pub instances: Vec<Instance>,
     pub problems: Vec<Diagnostic>,
+    /// Calls of local folders that are not there, and so may hide pins.
+    pub missing_code: Vec<Diagnostic>,
     /// Set if instances may be missing from `instances`.
     pub doubt: Option<Reach>,
     /// Whether this is a stack only if no other unit reads it.
@@ -99,6 +101,24 @@ impl Unit {
             }
         }
     }
+}
+
+/// Makes one unit of those that share a home, as a declared pin may with a stack file.
+pub(super) fn joined(mut units: Vec<Unit>) -> Vec<Unit> {
+    units.sort_by(|a, b| a.home.cmp(&b.home));
+    units.dedup_by(|later, first| {
+        if later.home != first.home {
+            return false;
+        }
+        first.reads.append(&mut later.reads);
+        first.watches.append(&mut later.watches);
+        first.instances.append(&mut later.instances);
+        first.problems.append(&mut later.problems);
+        first.doubt = first.doubt.or(later.doubt);
+        first.tentative &= later.tentative;
+        true
+    });
+    units
 }
 
 /// Whether each unit is a stack. A broken file that no stack reaches counts too, or an import cycle

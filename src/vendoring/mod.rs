@@ -20,7 +20,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::manifest::target::Target;
-use crate::model::{ChangeSet, ComponentId, RelPath, Result, Severity, Spec, Version};
+use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Severity, Spec, Version};
 use crate::project::Snapshot;
 
 /// Narrows a pull. Every part that is given must match.
@@ -30,8 +30,36 @@ pub struct Selection {
     /// Any of these.
     pub tags: Vec<String>,
     pub stacks: Vec<String>,
+    pub pipeline: Option<String>,
     /// `terraform`, `helmfile` or `packer`.
     pub kind: Option<String>,
+}
+
+impl Selection {
+    fn with_pipeline_as_stacks(&self, snapshot: &Snapshot<'_>) -> Result<Self> {
+        let Some(name) = &self.pipeline else {
+            return Ok(self.clone());
+        };
+        let pipeline = snapshot.find_pipeline(name)?;
+        let members = snapshot
+            .stacks
+            .instances
+            .iter()
+            .filter(|instance| instance.pipeline.as_ref() == Some(&pipeline));
+        let mut stacks: BTreeSet<String> = members
+            .map(|instance| instance.id.stack.to_string())
+            .collect();
+        stacks.retain(|stack| self.stacks.is_empty() || self.stacks.contains(stack));
+        if stacks.is_empty() {
+            return Diagnostic::error(format!("none of those stacks is in {pipeline}"))
+                .hint("`vend status --stacks` lists them")
+                .fail();
+        }
+        Ok(Self {
+            stacks: stacks.into_iter().collect(),
+            ..self.clone()
+        })
+    }
 }
 
 /// How far the lock binds a pull.
@@ -95,6 +123,7 @@ struct Job {
 }
 
 pub fn pull(snapshot: &Snapshot<'_>, selection: &Selection, options: Options) -> Result<Pulled> {
+    let selection = &selection.with_pipeline_as_stacks(snapshot)?;
     let observer = snapshot.project.observer;
     observer.notice_all(snapshot.manifests.warnings.iter().cloned());
     if selection.specs.iter().all(|spec| spec.version.is_none()) {
@@ -133,6 +162,35 @@ pub fn declared_targets(
         .filter(|job| job.declared)
         .map(|job| job.target)
         .collect())
+}
+
+/// The changes that make just these folders what the manifests declare.
+pub fn pull_folders(
+    snapshot: &Snapshot<'_>,
+    dirs: &BTreeSet<&RelPath>,
+    locking: Locking,
+) -> Result<ChangeSet> {
+    let options = Options {
+        locking,
+        force: false,
+    };
+    let components: BTreeSet<&ComponentId> = snapshot
+        .stacks
+        .instances
+        .iter()
+        .filter(|instance| instance.dir().is_some_and(|dir| dirs.contains(dir)))
+        .filter_map(|instance| instance.component.as_ref())
+        .collect();
+    let mut targets = declared_targets(snapshot, &Vec::from_iter(components))?;
+    targets.retain(|target| dirs.iter().any(|dir| target.path.is_within(dir)));
+    let jobs: Vec<Job> = targets
+        .into_iter()
+        .map(|target| Job {
+            target,
+            declared: true,
+        })
+        .collect();
+    Ok(sync::run(snapshot, &jobs, options)?.changes)
 }
 
 /// The changes that bring versions back, from the cache if it has them.

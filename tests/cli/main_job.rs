@@ -83,9 +83,9 @@ fn status_has_the_documented_json() {
     );
     let status = project.vend("status --format json").ok().json();
     let expected = json!([
-        {"stack": "production-ue1", "stage": "prod", "type": "helmfile", "instance": "app", "component": "app", "version": null,
+        {"stack": "production-ue1", "stage": "prod", "pipeline": null, "type": "helmfile", "instance": "app", "component": "app", "version": null,
          "folder": "app", "pin": null, "workspace": null, "state": null, "partial_state": null},
-        {"stack": "production-ue1", "stage": "prod", "type": "terraform", "instance": "vpc", "component": "vpc", "version": "v1.12.3",
+        {"stack": "production-ue1", "stage": "prod", "pipeline": null, "type": "terraform", "instance": "vpc", "component": "vpc", "version": "v1.12.3",
          "folder": "vpc/v1.12.3", "pin": {"file": "stacks/prod/ue1.yaml", "line": 6}, "workspace": "production-ue1-vpc",
          "state": "s3://b/vpc/production-ue1-vpc/s.tfstate", "partial_state": null},
     ]);
@@ -106,6 +106,8 @@ vpc        1.10.0 (2.0.0 ready)  1.9.0 (owes 1)  1.9.0 (1 behind)
 Next
   vend promote vpc --to dev      # takes 2.0.0
   vend promote vpc --to staging  # takes 1.10.0
+
+vend manages 3 of 3 pins.
 ";
     assert_eq!(project.vend("status").ok().stdout, expected);
     project.vend("status --color always").says("\u{1b}[");

@@ -103,7 +103,7 @@ fn an_heir_is_not_taken_along() {
 #[test]
 fn a_computed_pin_is_overridden_from_afar_and_refused_at_home() {
     let computed =
-        vpc("vars: {rel: 1.9.0}\n      metadata: {name: vpc, component: 'vpc/{{ .vars.rel }}'}");
+        vpc("vars: {rel: '1.9'}\n      metadata: {name: vpc, component: 'vpc/{{ .vars.rel }}.0'}");
     assert_eq!(
         with_catalog(&computed, "").take(&["dev"], &[B]).on("prod"),
         A

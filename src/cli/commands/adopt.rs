@@ -7,7 +7,7 @@ use crate::cli::flags::{Writing, network};
 use crate::cli::render::{GREEN, PLAIN, Page};
 use crate::model::text::count;
 use crate::model::{Result, Spec};
-use crate::ops::adopt::{self, Outcome, Request};
+use crate::ops::adopt::{self, NewVariable, Outcome, Request};
 
 /// Make a component safe to promote, without moving any state
 #[derive(Args)]
@@ -80,6 +80,22 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
         if let Some(why) = &converted.kept {
             page.line(PLAIN, format!("  {} stays: {why}", converted.from));
         }
+    }
+    for NewVariable {
+        component,
+        root,
+        variable,
+    } in &outcome.variables
+    {
+        page.line(
+            PLAIN,
+            format!(
+                "In {root}, each stage's var file has its version of {component} as `{variable}`."
+            ),
+        );
+    }
+    if outcome.instances == 0 {
+        return;
     }
     let instances = count(outcome.instances, "instance");
     page.line(

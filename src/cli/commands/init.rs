@@ -6,12 +6,13 @@ use clap::Args;
 
 use crate::cli::context::Context;
 use crate::cli::flags::Writing;
-use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, Table, plain, styled};
+use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, Table, coverage, plain, styled};
 use crate::fetch::Network;
 use crate::model::text::list;
 use crate::model::{Result, Stage};
 use crate::ops::init::ci::Ci;
 use crate::ops::init::{self, Outcome};
+use crate::policy::rules::Coverage;
 use crate::project::Project;
 use crate::workspace;
 
@@ -52,6 +53,7 @@ impl InitArgs {
                 write_found(&outcome, dry_run, page);
                 page.newline();
                 write_next(&outcome, page);
+                coverage::write_count(&outcome.coverage, page);
             });
         Ok(())
     }
@@ -71,6 +73,9 @@ fn write_found(outcome: &Outcome, dry_run: bool, page: &mut Page) {
     table.row([plain("Atmos configuration"), atmos]);
     let stages: Vec<&str> = outcome.stages.iter().map(Stage::as_str).collect();
     table.row([plain("Stages"), plain(stages.join(" -> "))]);
+    if !outcome.layout.is_empty() {
+        table.row([plain("Layout"), plain(list(&outcome.layout))]);
+    }
     if !outcome.unordered.is_empty() {
         table.row([plain("Outside the order"), plain(list(&outcome.unordered))]);
     }
@@ -79,7 +84,18 @@ fn write_found(outcome: &Outcome, dry_run: bool, page: &mut Page) {
 
 fn write_next(outcome: &Outcome, page: &mut Page) {
     let Some(first) = outcome.not_safe.first() else {
-        page.put(PLAIN, "Every component is safe to promote. Next: ")
+        let verdict = match &outcome.coverage {
+            Coverage { total: 0, .. } => "There is nothing to promote yet.",
+            Coverage { managed: 0, .. } => "No pin can move yet.",
+            Coverage {
+                managed,
+                total,
+                complete,
+                ..
+            } if managed < total || !complete => "Not every pin can move yet.",
+            _ => "Every component is safe to promote.",
+        };
+        page.put(PLAIN, format!("{verdict} Next: "))
             .line(BOLD, "vend status");
         return;
     };

@@ -34,6 +34,10 @@ pub struct PlanArgs {
     /// Only this stack; may be repeated
     #[arg(short, long)]
     stack: Vec<String>,
+    /// Only this pipeline
+    #[arg(long, value_name = "NAME")]
+    pipeline: Option<String>,
+
     /// Plan today's pins, and fail on any change
     #[arg(long)]
     expect_no_changes: bool,
@@ -74,6 +78,7 @@ impl PlanArgs {
             spec: Spec::parse(&self.spec, self.version.as_deref())?,
             stage: self.stage,
             stacks: self.stack,
+            pipeline: self.pipeline,
             terms: PlanTerms {
                 expect_no_changes: self.expect_no_changes,
                 allow_destroy: self.allow_destroy,

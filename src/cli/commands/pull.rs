@@ -31,11 +31,15 @@ pub struct PullArgs {
     /// Only the components that this stack uses
     #[arg(short, long)]
     stack: Vec<String>,
+    /// Only the components that this pipeline uses
+    #[arg(long, value_name = "NAME")]
+    pipeline: Option<String>,
+
     /// Only components of this type
     #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = ["terraform", "helmfile", "packer"])]
     kind: Option<String>,
     /// Everything, which is the default
-    #[arg(long, conflicts_with_all = ["specs", "component", "tags", "stack"])]
+    #[arg(long, conflicts_with_all = ["specs", "component", "tags", "stack", "pipeline"])]
     everything: bool,
     /// Install exactly what the lock says, or fail
     #[arg(long, conflicts_with = "refresh")]
@@ -70,6 +74,7 @@ impl PullArgs {
             specs,
             tags: self.tags,
             stacks: self.stack,
+            pipeline: self.pipeline,
             kind: self.kind,
         };
         let pulled =

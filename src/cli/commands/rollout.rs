@@ -9,7 +9,7 @@ use crate::cli::context::Context;
 use crate::cli::render::{BOLD, DIM, PLAIN, Page, RED, Table, YELLOW, plain, styled};
 use crate::fetch::Network;
 use crate::model::text::list;
-use crate::model::{Cause, Diagnostic, Result, Spec, Version};
+use crate::model::{Cause, Diagnostic, PipelineName, Result, Spec, Version};
 use crate::ops::rollout::{self, Advanced, Preview, Progress, ProjectPreview, Request, Wave};
 use crate::policy::waves::WaveState;
 use crate::workspace::Intent;
@@ -38,6 +38,9 @@ pub struct RolloutArgs {
     /// Move only the pins that are on this version
     #[arg(long, value_name = "VERSION")]
     from: Option<String>,
+    /// Only this pipeline
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["provider", "resume"])]
+    pipeline: Option<String>,
     /// Move a provider in each root's lock file instead
     #[arg(long, num_args = 2, value_names = ["SOURCE", "VERSION"], conflicts_with_all = ["component", "from", "resume"])]
     provider: Vec<String>,
@@ -87,6 +90,7 @@ impl RolloutArgs {
         Ok(Some(Request::Component {
             spec: Spec::parse(component, self.version.as_deref())?,
             from: self.from.clone(),
+            pipeline: self.pipeline.clone(),
         }))
     }
 }
@@ -97,6 +101,7 @@ struct ProjectWave<'a> {
     #[serde(flatten)]
     wave: &'a Wave,
     repository: Option<&'a str>,
+    pipeline: Option<&'a PipelineName>,
 }
 
 /// The canaries of all projects, and then the rest of each project's waves.
@@ -113,6 +118,7 @@ fn in_order(projects: &[ProjectPreview]) -> Vec<ProjectWave<'_>> {
             list.push(ProjectWave {
                 wave,
                 repository: project.repository.as_deref(),
+                pipeline: project.preview.pipeline.as_ref(),
             });
         }
     }
@@ -175,6 +181,9 @@ fn write_step(step: &Advanced, page: &mut Page) {
 }
 
 fn write_waves(preview: &Preview, page: &mut Page) {
+    if let Some(pipeline) = &preview.pipeline {
+        page.line(BOLD, format!("Pipeline {pipeline}"));
+    }
     let mut table = Table::with_header(["WAVE", "VERSION", "STAGE", "STATE", "STACKS"]);
     for (index, wave) in preview.waves.iter().enumerate() {
         let style = match wave.state {

@@ -8,13 +8,13 @@ use serde::Serialize;
 use crate::cli::console::Format;
 use crate::cli::context::Context;
 use crate::cli::render::{
-    Cell, DIM, GREEN, PLAIN, Page, RED, Table, YELLOW, or_dash, plain, standing, styled,
+    Cell, DIM, GREEN, PLAIN, Page, RED, Table, YELLOW, coverage, or_dash, plain, standing, styled,
 };
 use crate::fetch::Network;
 use crate::model::text::{count, list};
-use crate::model::{ComponentId, Location, Observer, Result, Stage, Version};
+use crate::model::{ComponentId, Location, Observer, PipelineName, Result, Stage, Version};
 use crate::ops::status::{self, States, Status};
-use crate::policy::rules::Finding;
+use crate::policy::rules::{Coverage, Finding};
 use crate::policy::standing::Standing;
 use crate::stacks::Instance;
 use crate::workspace::Intent;
@@ -38,7 +38,8 @@ pub struct StatusArgs {
 struct StatusDocument<'a> {
     instances: Vec<InstanceRow<'a>>,
     components: &'a [Standing],
-    immovable: Vec<Finding>,
+    immovable: &'a [Finding],
+    coverage: &'a Coverage,
 }
 
 /// An instance in JSON.
@@ -46,6 +47,7 @@ struct StatusDocument<'a> {
 struct InstanceRow<'a> {
     stack: &'a str,
     stage: Option<&'a Stage>,
+    pipeline: Option<&'a PipelineName>,
     #[serde(rename = "type")]
     kind: &'a str,
     instance: &'a str,
@@ -63,6 +65,7 @@ impl<'a> From<&'a Instance> for InstanceRow<'a> {
         Self {
             stack: &instance.id.stack,
             stage: instance.stage.as_ref(),
+            pipeline: instance.pipeline.as_ref(),
             kind: instance.id.kind.as_str(),
             instance: &instance.id.name,
             component: instance.component.as_ref(),
@@ -105,18 +108,18 @@ impl StatusArgs {
         let mut document = StatusDocument {
             instances: Vec::new(),
             components: &status.components,
-            immovable: status
-                .instances
-                .iter()
-                .filter_map(Finding::of_obstacle)
-                .collect(),
+            immovable: &status.coverage.immovable,
+            coverage: &status.coverage,
         };
         // Text has no use for the rows, of which there may be many thousands.
         if console.format == Format::Json {
             document.instances = status.instances.iter().map(InstanceRow::from).collect();
         }
         console.answer(&document, |page| {
-            if status.components.is_empty() && status.instances.is_empty() {
+            if status.components.is_empty()
+                && status.instances.is_empty()
+                && document.immovable.is_empty()
+            {
                 page.line(
                     PLAIN,
                     "No stacks or manifests were found here. Run vend inside your repository, or \
@@ -129,12 +132,9 @@ impl StatusArgs {
             } else {
                 write_matrix(&status, page);
             }
-            write_section(
-                "Pins that cannot move",
-                &immovable(&document.immovable),
-                page,
-            );
+            coverage::write_immovable(document.immovable, page);
             write_advice(&status, page);
+            coverage::write_count(&status.coverage, page);
         });
         Ok(())
     }
@@ -187,7 +187,7 @@ fn write_matrix(status: &Status, page: &mut Page) {
 
     let mut table = Table::with_header(header);
     for component in &status.components {
-        let mut row = vec![plain(&component.component)];
+        let mut row = vec![plain(component.title())];
         row.extend(
             status
                 .stages
@@ -248,18 +248,6 @@ fn stageless_cell(component: &ComponentId, stageless: &[&Instance]) -> Cell {
     }
 }
 
-fn immovable(findings: &[Finding]) -> Table {
-    let mut table = Table::indented();
-    for finding in findings {
-        table.row([
-            or_dash(finding.diagnostic.location.as_ref()),
-            styled(YELLOW, finding.rule.name()),
-            plain(finding.diagnostic.hints.join("; ")),
-        ]);
-    }
-    table
-}
-
 fn write_advice(status: &Status, page: &mut Page) {
     let waiting = waiting(status);
     let next = next_commands(status);
@@ -284,7 +272,7 @@ fn waiting(status: &Status) -> Table {
         for cell in &component.stages {
             if let Some(why) = &cell.waiting {
                 table.row([
-                    plain(format!("{} in {}:", component.component, cell.stage)),
+                    plain(format!("{} in {}:", component.title(), cell.stage)),
                     plain(why),
                 ]);
             }

@@ -23,15 +23,15 @@ struct ReportPage<'a> {
     name: &'a str,
     summary: String,
     stages: &'a [Stage],
-    components: Vec<ComponentView<'a>>,
+    components: Vec<ComponentView>,
     findings: Vec<FindingView<'a>>,
     exceptional_steps: Vec<StepView>,
     excepted_findings: Vec<FindingView<'a>>,
 }
 
 /// A component's row of the matrix, and its timeline.
-struct ComponentView<'a> {
-    name: &'a str,
+struct ComponentView {
+    name: String,
     /// None where a stage does not have the component.
     cells: Vec<Option<StageView>>,
     steps: Vec<StepView>,
@@ -100,14 +100,14 @@ pub fn page(overview: &Overview) -> Result<String> {
     })
 }
 
-impl<'a> ComponentView<'a> {
-    fn new(overview: &Overview, component: &'a Standing) -> Self {
+impl ComponentView {
+    fn new(overview: &Overview, component: &Standing) -> Self {
         let steps = overview
             .history
             .iter()
             .filter(|entry| entry.owner == component.component);
         Self {
-            name: component.component.as_str(),
+            name: component.title(),
             cells: overview
                 .stages
                 .iter()

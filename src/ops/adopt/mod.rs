@@ -5,6 +5,7 @@ mod layout;
 mod manifest;
 mod mentions;
 mod references;
+mod variables;
 mod vendored;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use serde::Serialize;
 
 pub use self::folder::Converted;
 use self::folder::Converter;
+pub use self::variables::NewVariable;
 use crate::history::Record;
 use crate::history::record::{Move, MoveKind};
 use crate::manifest::lock::{Conflicts, Lock};
@@ -31,6 +33,7 @@ use crate::vendoring::own_files;
 #[derive(Serialize)]
 pub struct Outcome {
     pub adopted: Vec<Converted>,
+    pub variables: Vec<NewVariable>,
     /// How many instances keep their state address, as verified.
     pub instances: usize,
     /// How many instances the installed tools described, if they were asked.
@@ -56,6 +59,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
     let wanted = components_to_adopt(&snapshot, specs)?;
     let is_wanted = |instance: &&Instance| {
         instance.dir().is_some()
+            && !instance.is_on_track()
             && instance
                 .component
                 .as_ref()
@@ -79,6 +83,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
                 version: to.version.clone(),
                 dir: Some(to.folder.clone()),
                 revision: None,
+                lock_entry: None,
             })
         })
         .collect();
@@ -95,6 +100,13 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
     )?;
     require_editable(&snapshot, &edits, force)?;
     changes.extend(edits);
+    let variables = variables::introduce(
+        &snapshot,
+        &|component| wanted.contains_key(component),
+        &mut changes,
+        force,
+        specs.is_empty(),
+    )?;
     let edited = changes.over(snapshot.files);
     let after = project.snapshot_of(&edited, Conflicts::Refuse)?;
     verify(&snapshot, &after, &repins)?;
@@ -116,6 +128,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
     project.commit(&changes)?;
     Ok(Outcome {
         adopted,
+        variables,
         instances: instances.len(),
         confirmed,
         changes,
@@ -172,7 +185,7 @@ fn components_to_adopt(
             .stacks
             .instances
             .iter()
-            .filter(|instance| instance.dir().is_some());
+            .filter(|instance| instance.dir().is_some() || variables::needs_one(instance));
         wanted.extend(in_folders.filter_map(|instance| Some((instance.component.clone()?, None))));
     }
     for component in wanted.keys() {

@@ -9,6 +9,7 @@ use super::checkout::{Checkout, Pushed};
 use super::preview::{Landed, Moving, Preview, Wave};
 use super::{describe, provider};
 use crate::forge::{CommitStatus, PullRequest, PullState};
+use crate::history::Ledger;
 use crate::history::record::Rollout;
 use crate::model::text::{list, shell_word};
 use crate::model::{Diagnostic, Result, Spec};
@@ -114,7 +115,7 @@ fn other_ways_on(preview: &Preview, wave: &Wave) -> Vec<String> {
         return Vec::new();
     }
     let mut by_hand = vec![commands::promote(
-        &preview.component,
+        &Ledger::empty(&preview.component),
         Some(&wave.version),
         &wave.stage,
     )];

@@ -15,9 +15,14 @@ use crate::stacks::needs::Applied;
 use crate::stacks::{self, Instance};
 use crate::vendoring::upstream;
 
-pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result<Preview> {
+pub fn preview(
+    project: &Project<'_>,
+    spec: &Spec,
+    from: Option<&str>,
+    pipeline: Option<&str>,
+) -> Result<Preview> {
     let snapshot = project.snapshot()?;
-    let component = snapshot.component(&spec.name)?;
+    let component = snapshot.component(&spec.name)?.within(pipeline)?;
     let id = component.id();
     let version = match spec.checked_version()? {
         Some(named) => named,
@@ -86,6 +91,7 @@ pub fn preview(project: &Project<'_>, spec: &Spec, from: Option<&str>) -> Result
     Ok(Preview {
         component: id.clone(),
         version: rollout.to,
+        pipeline: lockstep.ledger.pipeline.clone(),
         waves,
         moving: Moving::Pins { from: rollout.from },
         has_run,

@@ -7,7 +7,7 @@ use crate::forge::Draft;
 use crate::history::markdown::escape;
 use crate::interface::Comparison;
 use crate::model::text::inert;
-use crate::model::{Digest, Version};
+use crate::model::{Digest, PipelineName, Version};
 use crate::policy::waves::WaveState;
 use crate::promotion::{MovedPin, PreparedMove};
 
@@ -16,8 +16,10 @@ use crate::promotion::{MovedPin, PreparedMove};
 pub fn branch(preview: &Preview, wave: &Wave) -> String {
     let component = &preview.component;
     let landed: BTreeSet<&String> = preview.landed.iter().map(|landed| &landed.commit).collect();
-    let identity =
-        Digest::of(serde_json::json!([component, wave.version, wave.stage, landed]).to_string());
+    let pipeline = preview.pipeline.as_ref().map_or("", PipelineName::as_str);
+    let identity = Digest::of(
+        serde_json::json!([component, wave.version, wave.stage, landed]).to_string() + pipeline,
+    );
     let safe = |text: &str| {
         text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
             .replace("..", "-")
@@ -60,12 +62,17 @@ pub fn draft(preview: &Preview, wave: &Wave, moved: Option<&PreparedMove>, base:
         section("Interface", interface, "It could not be compared."),
         section("Waves that remain", remaining, "None: this is the last."),
     ];
+    let pipeline = preview
+        .pipeline
+        .as_ref()
+        .map(|name| format!(" of {name}"))
+        .unwrap_or_default();
     let canary = if wave.canary { " (canary)" } else { "" };
     Draft {
         branch: branch(preview, wave),
         base,
         title: inert(&format!(
-            "Promote {component} {} to {}{canary}",
+            "Promote {component} {} to {}{pipeline}{canary}",
             wave.version, wave.stage
         )),
         body: sections.join("\n"),

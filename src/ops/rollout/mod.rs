@@ -8,24 +8,31 @@ mod describe;
 mod preview;
 mod provider;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
 
 use self::advance::Reach;
 pub use self::advance::{Advanced, Progress};
 use self::checkout::Checkout;
 pub use self::preview::{Preview, Wave};
-use crate::history::EventKind;
 use crate::history::record::Rollout;
-use crate::model::{ComponentId, Error, Result, Spec, Version};
+use crate::history::{EventKind, Stored};
+use crate::model::{ComponentId, Error, PipelineName, Result, Spec, Version};
 use crate::policy::waves::WaveState;
 use crate::project::Project;
+use crate::stacks::Instance;
+use crate::stacks::terraform::providers::address;
 
 /// What is to be rolled out.
+#[derive(Clone)]
 pub enum Request {
     Component {
         spec: Spec,
         /// Only the pins on this version move.
         from: Option<String>,
+        /// With none, each pipeline has a rollout of its own.
+        pipeline: Option<String>,
     },
     Provider {
         source: String,
@@ -34,9 +41,67 @@ pub enum Request {
 }
 
 impl Request {
+    /// One request for each pipeline of the control project. A provider that it lists is a
+    /// component.
+    fn split(&self, control: &Project<'_>) -> Result<Vec<Self>> {
+        let declared = control.settings.declarations();
+        match self {
+            Self::Provider { source, version }
+                if declared
+                    .providers
+                    .iter()
+                    .any(|listed| address(listed) == address(source)) =>
+            {
+                let spec = Spec::new(&ComponentId::new(&address(source)), Some(version));
+                Self::Component {
+                    spec,
+                    from: None,
+                    pipeline: None,
+                }
+                .split(control)
+            }
+            Self::Component {
+                spec,
+                from,
+                pipeline: None,
+            } if declared.has_pipelines() && control.settings.rollout.projects.is_empty() => {
+                let snapshot = control.snapshot()?;
+                let is_ordered = |instance: &&Instance| {
+                    instance
+                        .stage
+                        .as_ref()
+                        .is_some_and(|stage| control.pipeline.contains(stage))
+                };
+                let instances = snapshot
+                    .stacks
+                    .of(&snapshot.find_component(&spec.name)?)
+                    .filter(is_ordered);
+                let mut pipelines: BTreeSet<_> = instances
+                    .map(|instance| instance.pipeline.as_ref().map(ToString::to_string))
+                    .collect();
+                if pipelines.is_empty() {
+                    pipelines.insert(None);
+                }
+                Ok(pipelines
+                    .into_iter()
+                    .map(|pipeline| Self::Component {
+                        spec: spec.clone(),
+                        from: from.clone(),
+                        pipeline,
+                    })
+                    .collect())
+            }
+            _ => Ok(vec![self.clone()]),
+        }
+    }
+
     fn preview(&self, project: &Project<'_>) -> Result<Preview> {
         match self {
-            Self::Component { spec, from } => component::preview(project, spec, from.as_deref()),
+            Self::Component {
+                spec,
+                from,
+                pipeline,
+            } => component::preview(project, spec, from.as_deref(), pipeline.as_deref()),
             Self::Provider { source, version } => provider::preview(project, source, version),
         }
     }
@@ -51,6 +116,14 @@ pub struct ProjectPreview {
 
 /// One for each project that the settings list, or without a list one for the working tree.
 pub fn preview(control: &Project<'_>, request: &Request) -> Result<Vec<ProjectPreview>> {
+    let each = request
+        .split(control)?
+        .into_iter()
+        .map(|request| preview_one(control, &request));
+    Ok(Error::collect(each)?.into_iter().flatten().collect())
+}
+
+fn preview_one(control: &Project<'_>, request: &Request) -> Result<Vec<ProjectPreview>> {
     if control.settings.rollout.projects.is_empty() {
         return Ok(vec![ProjectPreview {
             repository: None,
@@ -79,6 +152,22 @@ fn previews(checkouts: &[Checkout<'_>], request: &Request) -> Result<Vec<Preview
 
 /// Takes the next step that is due. Projects go one after another, apart from their canaries.
 pub fn apply(control: &Project<'_>, request: &Request) -> Result<Vec<Advanced>> {
+    let requests = request.split(control)?;
+    if let [only] = requests.as_slice() {
+        return apply_one(control, only);
+    }
+    let mut steps = Vec::new();
+    for request in &requests {
+        // One pipeline's trouble must not hold up the others.
+        match apply_one(control, request) {
+            Ok(taken) => steps.extend(taken),
+            Err(error) => control.observer.notice_all(error),
+        }
+    }
+    Ok(steps)
+}
+
+fn apply_one(control: &Project<'_>, request: &Request) -> Result<Vec<Advanced>> {
     let checkouts = Checkout::all(control)?;
     let previews = previews(&checkouts, request)?;
     let is_stopped = previews.iter().any(Preview::is_stopped);
@@ -121,7 +210,7 @@ pub fn apply(control: &Project<'_>, request: &Request) -> Result<Vec<Advanced>> 
 pub fn resume(control: &Project<'_>) -> Result<Vec<Advanced>> {
     let checkouts = Checkout::all(control)?;
     let mut steps = Vec::new();
-    for (component, Rollout { to, from }) in latest_rollouts(&checkouts)? {
+    for ((component, pipeline), Rollout { to, from }) in latest_rollouts(&checkouts)? {
         // A project that cannot be read says so below.
         let rejects = |checkout: &Checkout<'_>| {
             checkout
@@ -137,6 +226,7 @@ pub fn resume(control: &Project<'_>) -> Result<Vec<Advanced>> {
             &Request::Component {
                 spec: Spec::new(&component, Some(&to)),
                 from,
+                pipeline: pipeline.as_ref().map(ToString::to_string),
             },
         ) {
             Ok(taken) => steps.extend(taken.into_iter().filter(Advanced::is_under_way)),
@@ -146,29 +236,47 @@ pub fn resume(control: &Project<'_>) -> Result<Vec<Advanced>> {
     Ok(steps)
 }
 
-fn latest_rollouts(checkouts: &[Checkout<'_>]) -> Result<BTreeMap<ComponentId, Rollout>> {
+/// A component, in one of its pipelines if it has any.
+type Subject = (ComponentId, Option<PipelineName>);
+
+fn latest_rollouts(checkouts: &[Checkout<'_>]) -> Result<BTreeMap<Subject, Rollout>> {
     let mut all = Vec::new();
     for checkout in checkouts {
-        let records = checkout.in_project(|project| project.records(project.files()))?;
-        all.extend(
-            records
-                .components()
-                .flat_map(|component| records.of(component))
-                .cloned(),
-        );
+        all.extend(checkout.in_project(recorded_rollouts)?);
     }
-    all.sort_by_key(|stored| stored.record.time);
-    let mut latest = BTreeMap::new();
-    for stored in all {
-        if let Some(rollout) = stored
-            .record
-            .as_move()
-            .and_then(|moved| moved.rollout.clone())
-        {
-            latest.insert(stored.record.component.clone(), rollout);
+    all.sort_by_key(|(time, ..)| *time);
+    Ok(all
+        .into_iter()
+        .map(|(_, subject, rollout)| (subject, rollout))
+        .collect())
+}
+
+fn recorded_rollouts(project: &Project<'_>) -> Result<Vec<(Timestamp, Subject, Rollout)>> {
+    let records = project.records(project.files())?;
+    let snapshot = project
+        .settings
+        .declarations()
+        .has_pipelines()
+        .then(|| project.snapshot())
+        .transpose()?;
+    let mut found = Vec::new();
+    for Stored { record, .. } in records
+        .components()
+        .flat_map(|component| records.of(component))
+        .map(AsRef::as_ref)
+    {
+        let Some(rollout) = record.as_move().and_then(|moved| moved.rollout.clone()) else {
+            continue;
+        };
+        let pipeline = record
+            .instances()
+            .iter()
+            .find_map(|id| snapshot.as_ref()?.stacks.get(id)?.pipeline.clone());
+        if pipeline.is_some() || snapshot.is_none() {
+            found.push((record.time, (record.component.clone(), pipeline), rollout));
         }
     }
-    Ok(latest)
+    Ok(found)
 }
 
 fn is_rejected(project: &Project<'_>, component: &ComponentId, version: &Version) -> Result<bool> {

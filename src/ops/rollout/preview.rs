@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::model::{ComponentId, InstanceId, RelPath, Stage, Version};
+use crate::model::{ComponentId, InstanceId, PipelineName, RelPath, Stage, Version};
 use crate::policy::waves::WaveState;
 
 /// The instances that take one version in one pull request.
@@ -43,6 +43,7 @@ pub struct Preview {
     /// A provider goes by its address.
     pub component: ComponentId,
     pub version: Version,
+    pub pipeline: Option<PipelineName>,
     pub waves: Vec<Wave>,
     #[serde(skip)]
     pub(super) moving: Moving,

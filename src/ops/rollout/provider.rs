@@ -1,14 +1,11 @@
 //! A provider's rollout. Providers have no record, so lock files and git are all that it goes by.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::preview::{Landed, Moving, Preview, Wave, are_done};
-use crate::gate::Scratch;
-use crate::gate::terraform::Run;
-use crate::model::files::MemoryFiles;
 use crate::model::instance::InstanceKind;
 use crate::model::{
     ChangeSet, ComponentId, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version,
@@ -16,12 +13,11 @@ use crate::model::{
 use crate::policy::soak;
 use crate::policy::waves::{self, Group, WaveProgress, WaveState};
 use crate::project::Project;
-use crate::promotion::plan;
+use crate::promotion::provider_locks::Locker;
 use crate::stacks;
 use crate::stacks::needs::Applied;
 use crate::stacks::terraform::providers::{self, LOCK_FILE, Locked};
 use crate::stacks::terraform::{self, provider_edit};
-use crate::syntax::hcl;
 use crate::sys::git::Git;
 
 fn locked(files: &dyn Files, root: &RelPath, address: &str) -> Result<Option<Locked>> {
@@ -92,6 +88,7 @@ pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result
     Ok(Preview {
         component: ComponentId::new(&address),
         version: version.clone(),
+        pipeline: None,
         waves,
         moving: Moving::Provider,
         has_run,
@@ -190,60 +187,23 @@ fn landing(project: &Project<'_>, locked: &Locked) -> Option<(String, Timestamp)
     Some((commit.to_owned(), time.parse().ok()?))
 }
 
-/// Terraform locks the provider in an empty folder, and only its version and hashes are copied: no
-/// other can move.
 pub fn move_wave(project: &Project<'_>, address: &str, wave: &Wave) -> Result<()> {
     let files = project.files();
     let mut changes = ChangeSet::default();
-    let mut fresh = BTreeMap::new();
+    let mut locker = Locker::new(project);
     for root in wave.files.iter().map(RelPath::parent) {
         let Some(locked) =
             locked(files, &root, address)?.filter(|locked| !has_reached(locked, &wave.version))
         else {
             continue;
         };
-        if locked.platforms > project.settings.platforms.len().max(1) {
-            let message = format!(
-                "this lock file has hashes for {} platforms, and some would be lost",
-                locked.platforms
-            );
-            return Diagnostic::error(message)
-                .at(locked.location)
-                .hint("list them all under `platforms` in vend.yaml")
-                .fail();
-        }
-        changes.extend(provider_edit::move_constraints(
+        let fresh = locker.entry(&locked, &wave.version)?;
+        changes.extend(provider_edit::move_to(
             files,
-            &root,
             &locked,
             &wave.version,
+            Some(&fresh),
         )?);
-        let path = &locked.location.file;
-        let text = changes.over(files).text(path)?.unwrap_or_default();
-        let source = provider_edit::lock_entry(path, &text, address)?
-            .label()
-            .to_owned();
-        if !fresh.contains_key(&source) {
-            fresh.insert(source.clone(), lock_alone(project, &source, &wave.version)?);
-        }
-        changes.write(
-            files,
-            path,
-            &provider_edit::with_version_of(path, text, address, &fresh[&source])?,
-        )?;
     }
     project.commit(&changes)
-}
-
-fn lock_alone(project: &Project<'_>, source: &str, version: &Version) -> Result<hcl::Block> {
-    let name = source.rsplit('/').next().unwrap_or(source);
-    let providers = serde_json::json!({name: {"source": source, "version": version}});
-    let code = serde_json::json!({"terraform": {"required_providers": providers}});
-    let scratch = Scratch::of(&MemoryFiles::default())?;
-    scratch.write(&RelPath::new("main.tf.json"), code.to_string().as_bytes())?;
-    let terraform = plan::terraform(project, plan::DEFAULT_TIMEOUT);
-    let text = project.observer.during(&format!("Locking {source}"), || {
-        Run::new(&terraform, &scratch, &RelPath::root())?.lock(&project.settings.platforms)
-    })?;
-    provider_edit::lock_entry(&RelPath::new(LOCK_FILE), &text, &providers::address(source))
 }

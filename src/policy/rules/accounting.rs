@@ -22,6 +22,8 @@ pub struct Base<'a> {
     pub pipeline: Pipeline,
     pub stages: Vec<StageSettings>,
     pub ignore: Vec<String>,
+    /// What the change takes out of `layout`, `pipeline`, `pins` and `providers`.
+    pub undeclared: Vec<String>,
     pub settings: CheckSettings,
 }
 
@@ -215,11 +217,11 @@ impl<'a> Accounting<'a> {
 
     /// The base's ledgers, under today's names for components, stages and instances.
     pub fn ledgers(&self) -> Ledgers {
-        let ids: HashMap<&InstanceId, &InstanceId> = self
+        let ids: HashMap<&InstanceId, &Instance> = self
             .matched
             .iter()
-            .filter(|matched| matched.old.id != matched.new.id)
-            .map(|matched| (&matched.old.id, &matched.new.id))
+            .filter(|Matched { old, new }| old.id != new.id || old.pipeline != new.pipeline)
+            .map(|matched| (&matched.old.id, matched.new))
             .collect();
         let taken: HashSet<&ComponentId> = self.components.values().copied().collect();
         let mut ledgers = Ledgers::new();
@@ -235,8 +237,9 @@ impl<'a> Accounting<'a> {
                 .or_insert_with(|| Ledger::empty(component));
             for mut timeline in ledger.timelines.iter().cloned() {
                 timeline.stage = self.stage(&timeline.stage).clone();
-                if let Some(id) = ids.get(&timeline.id) {
-                    timeline.id = (*id).clone();
+                if let Some(new) = ids.get(&timeline.id) {
+                    timeline.id = new.id.clone();
+                    timeline.pipeline.clone_from(&new.pipeline);
                 }
                 renamed.timelines.push(timeline);
             }

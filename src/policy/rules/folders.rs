@@ -61,3 +61,30 @@ pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     }
     Ok(findings)
 }
+
+/// An edit of the manifest alone leaves a track on its old code.
+pub fn stale_tracks(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for instance in facts
+        .stacks
+        .instances
+        .iter()
+        .filter(|instance| instance.is_on_track())
+    {
+        let locked = instance.dir().and_then(|dir| facts.lock.targets.get(dir));
+        if let (Some(locked), Some(version)) = (locked, &instance.version)
+            && locked
+                .sources
+                .iter()
+                .all(|source| source.version.as_ref() != Some(version))
+        {
+            let problem = Diagnostic::error(format!(
+                "{} is pinned to {version}, and its track is vendored at another version",
+                instance.id
+            ))
+            .hint("run `vend pull`");
+            findings.push(Finding::new(Rule::StaleTrack, problem).on(instance));
+        }
+    }
+    Ok(findings)
+}

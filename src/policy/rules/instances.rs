@@ -96,6 +96,14 @@ fn departure(
             .map_or("no stage".to_owned(), ToString::to_string);
         return Some(format!("leaves {stage} for {place}"));
     }
+    if let Some(pipeline) = &old.pipeline
+        && old.pipeline != new.pipeline
+        && old.version != new.version
+    {
+        return Some(format!(
+            "leaves the pipeline {pipeline}, and {version} with it"
+        ));
+    }
     if new.version.is_none() {
         return Some(if new.is_tracked() {
             format!("leaves {version} for code that has no version")

@@ -3,6 +3,7 @@
 //! A rule is a function from [`Facts`] to findings, and a row in the table in `table.rs`.
 
 mod accounting;
+mod coverage;
 mod folders;
 mod history;
 mod instances;
@@ -26,6 +27,7 @@ use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 
 pub use self::accounting::Base;
+pub use self::coverage::Coverage;
 pub use self::table::{Level, Rule};
 use super::{Candidates, Lockstep};
 use crate::history::{Completeness, Ledger, Ledgers, Records};
@@ -65,7 +67,7 @@ pub struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     /// Goes by the pins alone, so that a verdict does not depend on what is vendored.
-    fn lockstep(&self, ledger: &'a Ledger) -> Lockstep<'a> {
+    fn lockstep<'l>(&'l self, ledger: &'l Ledger) -> Lockstep<'l> {
         Lockstep::new(ledger, self.pipeline, Candidates::default(), self.now)
     }
 }
@@ -132,6 +134,7 @@ impl From<ObstacleKind> for Rule {
             ObstacleKind::Range => Self::ModuleRange,
             ObstacleKind::Computed => Self::ComputedPin,
             ObstacleKind::MixedVersions => Self::MixedVersions,
+            ObstacleKind::Shared => Self::SharedPin,
         }
     }
 }

@@ -8,18 +8,8 @@ use super::{Facts, Finding, Rule};
 use crate::model::address::short_name;
 use crate::model::text::list;
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, Stage};
-use crate::stacks::terraform::{self, Call, Folder, Selector};
-use crate::syntax::glob::{Glob, any_match};
-
-/// Every folder of the project's own Terraform code, roots and modules alike.
-pub(super) fn own_folders(facts: &Facts<'_>) -> Result<Vec<RelPath>> {
-    let mut folders = terraform::folders(facts.inputs.files, &facts.inputs.atmos.component_dirs())?;
-    let ignored = Glob::all(facts.inputs.ignore)?;
-    folders.retain(|dir| {
-        !facts.stacks.families.is_vendored(dir) && !any_match(&ignored, dir.as_str())
-    });
-    Ok(folders)
-}
+use crate::stacks::terraform::nested::own_folders;
+use crate::stacks::terraform::{Call, Folder, Selector};
 
 pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings: Vec<Finding> = facts
@@ -28,20 +18,24 @@ pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         .iter()
         .filter_map(Finding::of_obstacle)
         .collect();
-    findings.par_extend(own_folders(facts)?.par_iter().flat_map_iter(|dir| {
-        let is_root = facts.stacks.roots.contains(dir);
-        let calls = Folder::read(
-            facts.inputs.files,
-            facts.inputs.env,
-            dir,
-            facts.inputs.program,
-        )
-        .map(|folder| folder.calls)
-        .unwrap_or_default();
-        calls
-            .into_iter()
-            .filter_map(move |call| Some(floating(&call, is_root)?.in_folder(dir)))
-    }));
+    findings.par_extend(
+        own_folders(facts.inputs, facts.stacks)?
+            .par_iter()
+            .flat_map_iter(|dir| {
+                let is_root = facts.stacks.roots.contains(dir);
+                let calls = Folder::read(
+                    facts.inputs.files,
+                    facts.inputs.env,
+                    dir,
+                    facts.inputs.program,
+                )
+                .map(|folder| folder.calls)
+                .unwrap_or_default();
+                calls
+                    .into_iter()
+                    .filter_map(move |call| Some(floating(&call, is_root)?.in_folder(dir)))
+            }),
+    );
     Ok(findings)
 }
 

@@ -49,12 +49,15 @@ pub fn lockstep(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             .cloned()
             .collect();
         let order = Order::new(ledger, facts.pipeline, &others);
-        let change = Change {
-            base: Lockstep::with_order(&earlier, &pipeline, order.clone(), facts.now),
-            now: Lockstep::with_order(ledger, facts.pipeline, order, facts.now),
-        };
         let is_partial = [facts.completeness, base.completeness].contains(&Completeness::Partial);
-        findings.extend(breaches(facts, &change, &known, is_partial));
+        for now in ledger.by_pipeline() {
+            let earlier = earlier.within(now.pipeline.as_ref());
+            let change = Change {
+                base: Lockstep::with_order(&earlier, &pipeline, order.clone(), facts.now),
+                now: Lockstep::with_order(&now, facts.pipeline, order.clone(), facts.now),
+            };
+            findings.extend(breaches(facts, &change, &known, is_partial));
+        }
     }
     Ok(findings)
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 
-use super::modules::own_folders;
 use super::{Facts, Finding, Rule};
 use crate::interface::{Module, Program};
 use crate::model::requirement::{Constrained, Requirement};
@@ -12,6 +11,7 @@ use crate::model::text::{count, list};
 use crate::model::{Diagnostic, Error, Files, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::stacks::terraform::Folder;
+use crate::stacks::terraform::nested::own_folders;
 use crate::stacks::terraform::providers::{self, LOCK_FILE, Locked, Provider};
 
 pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -221,10 +221,12 @@ pub fn mixed_upgrades(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     if upgraded.is_empty() {
         return Ok(Vec::new());
     }
-    let compared = own_folders(facts)?.into_iter().map(|dir| {
-        let is_edited = substance(base.files, &dir)? != substance(now, &dir)?;
-        Ok(is_edited.then_some(dir))
-    });
+    let compared = own_folders(facts.inputs, facts.stacks)?
+        .into_iter()
+        .map(|dir| {
+            let is_edited = substance(base.files, &dir)? != substance(now, &dir)?;
+            Ok(is_edited.then_some(dir))
+        });
     let edited: Vec<RelPath> = Error::collect(compared)?.into_iter().flatten().collect();
     if edited.is_empty() {
         return Ok(Vec::new());

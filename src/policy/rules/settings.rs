@@ -16,6 +16,7 @@ pub fn loosened(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         of_stages(facts, &accounting),
         of_rules(&accounting.base.settings, facts.settings),
         of_ignore(facts, &accounting),
+        accounting.base.undeclared.clone(),
     ]
     .concat();
     let finding = |what| {

@@ -1,7 +1,7 @@
 //! Rules about where the stages stand.
 
 use super::{Facts, Finding, Rule, lacks_history};
-use crate::history::Completeness;
+use crate::history::{Completeness, Ledger};
 use crate::model::text::count;
 use crate::model::{Diagnostic, Result, Version};
 use crate::policy::{InstanceHistory, Lockstep, commands};
@@ -10,8 +10,8 @@ const SECONDS_PER_DAY: i64 = 86_400;
 
 pub fn standing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for ledger in facts.ledgers.values() {
-        let lockstep = facts.lockstep(ledger);
+    for ledger in facts.ledgers.values().flat_map(Ledger::by_pipeline) {
+        let lockstep = facts.lockstep(&ledger);
         for stage in lockstep.stages() {
             let newest_before = lockstep.newest_before(&stage);
             for history in lockstep.present(&stage) {
@@ -43,7 +43,7 @@ fn rejected(
     pin: &Version,
 ) -> Option<Finding> {
     let rejection = lockstep.rejection(pin)?;
-    let rollback = commands::rollback(lockstep.component(), None, instance.stage());
+    let rollback = commands::rollback(lockstep.ledger, None, instance.stage());
     let problem = Diagnostic::error(format!("{} is on {pin}, which is rejected", instance.id()))
         .details(rejection.reason.clone())
         .hint(format!("promote a newer version, or run `{rollback}`"));
@@ -76,7 +76,7 @@ fn ahead(
 ) -> Option<Finding> {
     let before = newest_before.filter(|before| lockstep.order.is_newer(pin, before))?;
     let previous = lockstep.previous(instance.stage())?;
-    let rollback = commands::rollback(lockstep.component(), None, instance.stage());
+    let rollback = commands::rollback(lockstep.ledger, None, instance.stage());
     let problem = Diagnostic::error(format!(
         "{} is on {pin}, ahead of {previous} on {before}",
         instance.id()

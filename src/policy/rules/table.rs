@@ -72,6 +72,8 @@ rules! {
         "A pin names a folder that is not there",
     LockDrift "lock-drift" Error by folders::drift
         "A vendored folder differs from the lock",
+    StaleTrack "stale-track" Error by folders::stale_tracks
+        "A release track is not vendored at the version that its manifest names",
     VersionChanged "version-changed" Error by versions::changed
         "A version no longer has the files or the commit that it had",
     UnstableState "unstable-state" Error by states::unstable
@@ -110,6 +112,16 @@ rules! {
         "A module takes its version from a variable or an expression, which cannot be promoted",
     MixedVersions "mixed-versions" Warning
         "A root pins one module at two versions, which cannot be promoted",
+    SharedPin "shared-pin" Warning
+        "One literal pins several stages or components, so that none can be promoted",
+    NestedPin "nested-pin" Off by coverage::unmanaged
+        "A remote module is pinned inside a local one, where no stage can have a version of its own",
+    NoStage "no-stage" Off
+        "A pin is in no stage",
+    MissingModule "missing-module" Off
+        "A root calls a folder that is not there, which may hide pins",
+    GeneratedPin "generated-pin" Off
+        "A pin is in a file that is marked as generated",
     SharedModule "shared-module" Warning by modules::shared
         "Several stages call one unversioned local module",
     UnconstrainedProvider "unconstrained-provider" Error by providers::in_roots

@@ -93,6 +93,8 @@ pub struct Config {
     pub base: RelPath,
     pub stacks_dir: Option<RelPath>,
     pub vendor_path: Option<RelPath>,
+    /// `version`: the settings of the version tracker.
+    pub(super) tracker: Node,
     pub(super) included: Vec<String>,
     pub(super) excluded: Vec<String>,
     pub(super) naming: Naming,
@@ -171,6 +173,10 @@ impl Config {
         Ok(Self {
             stacks_dir: stacks_path.map(|path| env.path(&base, path)),
             vendor_path: text(&["vendor", "base_path"]).map(|path| env.path(&base, path)),
+            tracker: merged
+                .at(&["version"])
+                .cloned()
+                .unwrap_or_else(Node::empty_map),
             included,
             excluded: stacks.texts("excluded_paths")?,
             naming: match (

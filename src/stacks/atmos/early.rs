@@ -305,22 +305,26 @@ fn render_values(node: &Node, data: &Node, missing: MissingKey) -> Result<Node, 
                 .and_then(|rest| rest.strip_suffix("}}"))
                 .is_some_and(|action| !action.trim().contains([' ', '{', '|']));
             match used.as_slice() {
-                [value] if whole && node.tag().is_none() => {
-                    Ok(node.computed(value.value().clone(), value.tag()))
-                }
+                [value] if whole && node.tag().is_none() => Ok(node
+                    .computed(value.value().clone(), value.tag())
+                    .made_from(value)),
                 _ => {
                     let opaque = used
                         .iter()
                         .any(|value| value.tag().is_some())
                         .then_some(UNEVALUATED);
                     let text = template.render(data, missing).map_err(failed)?;
-                    Ok(node.computed(
+                    let rendered = node.computed(
                         Value::Scalar {
                             text: text.into(),
                             plain: false,
                         },
                         node.tag().or(opaque),
-                    ))
+                    );
+                    Ok(match used.as_slice() {
+                        [only] => rendered.made_from(only),
+                        _ => rendered,
+                    })
                 }
             }
         }

@@ -72,6 +72,7 @@ fn evaluated(scope: &Scope<'_>, name: &RelPath, content: &Node) -> Option<State>
     let module = Module {
         dir,
         files: vec![(name, body)],
+        given: None,
     };
     Some(
         module

@@ -1,13 +1,17 @@
 //! From an instance's merged configuration to what it runs, in which stage and against which state.
 
+use std::sync::Arc;
+
 use super::pin::{AtmosPin, SourcePin};
 use super::scope::Scope;
+use super::value_pin::ValuePin;
 use super::{Atmos, backend, generate, naming};
 use crate::model::{
-    Cause, ComponentId, Diagnostic, InstanceId, Location, RelPath, Result, Site, Stage, family,
+    Cause, ComponentId, Diagnostic, InstanceId, Location, PipelineName, RelPath, Result, Site,
+    Stage, family,
 };
 use crate::stacks::Backend;
-use crate::stacks::instance::{Code, Instance, Pin};
+use crate::stacks::instance::{Code, Instance, Pin, PinForm};
 use crate::stacks::stages::{Membership, StageClues};
 use crate::syntax::yaml::Node;
 
@@ -50,6 +54,9 @@ impl InstanceReader<'_> {
 
         let mut instance = self.pinned(&scope, scope.id(&stack));
         instance.stage = self.stage(&scope, &instance.id);
+        instance.pipeline = self
+            .membership
+            .pipeline(self.home, declared_pipeline(&scope)?);
         instance.workspace = scope
             .workspace
             .as_ref()
@@ -92,7 +99,7 @@ impl InstanceReader<'_> {
         let value = node
             .as_ref()
             .map_or_else(|| folder.clone(), |node| scope.text(node));
-        let site = node.and_then(|node| site_of(&node, &value.text));
+        let mut site = node.as_ref().and_then(|node| site_of(node, &value.text));
 
         let mut component = None;
         let mut version = None;
@@ -131,25 +138,33 @@ impl InstanceReader<'_> {
                 family: None,
             }
         };
-        Instance {
-            id,
-            stage: None,
+        let outer = form.shared();
+        let mut form: Arc<dyn PinForm> = outer.clone();
+        if site.as_ref().is_some_and(|site| site.span.is_none()) {
+            let in_folder = || match &code {
+                Code::Folder { dir, .. } => Some(family::by_name(dir)?.1),
+                _ => None,
+            };
+            let found = node
+                .zip(version.clone().or_else(in_folder))
+                .and_then(|(node, version)| {
+                    ValuePin::find(scope, &node, &outer, &value.text, version.as_str())
+                });
+            if let Some(found) = found {
+                site = Some(found.site.clone());
+                form = Arc::new(found);
+            }
+        }
+        let pins = vec![Pin {
             home: self.home.clone(),
-            former_names: Vec::new(),
+            site,
+            form,
+        }];
+        Instance {
             enabled: is_enabled(scope),
-            code,
             component,
             version,
-            pins: vec![Pin {
-                home: self.home.clone(),
-                site,
-                form: form.shared(),
-            }],
-            workspace: None,
-            state: None,
-            backend: Backend::OfStack,
-            inputs: None,
-            tool: &Atmos,
+            ..Instance::new(&Atmos, id, self.home, code, pins)
         }
     }
 
@@ -192,6 +207,23 @@ impl InstanceReader<'_> {
             self.problems.push(problem);
             None
         })
+    }
+}
+
+/// The pipeline that the stack names in the value that the settings point to.
+fn declared_pipeline(scope: &Scope<'_>) -> Result<Option<PipelineName>> {
+    let Some(key) = scope.inputs.declared.pipeline else {
+        return Ok(None);
+    };
+    let Some(node) = scope.get(&key.split('.').collect::<Vec<_>>()) else {
+        return Ok(None);
+    };
+    match scope.text(&node).known() {
+        Some(name) => Ok((!name.is_empty()).then(|| PipelineName::new(name))),
+        None => node
+            .error(format!("cannot work out the pipeline from `{key}`"))
+            .hint("write it as literal text")
+            .fail(),
     }
 }
 

@@ -22,6 +22,9 @@ mod placement;
 mod plan;
 mod scope;
 mod stack_files;
+mod tracker;
+mod tracks;
+mod value_pin;
 
 use std::collections::BTreeSet;
 

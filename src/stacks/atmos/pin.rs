@@ -154,7 +154,7 @@ impl AtmosPin {
     }
 
     /// The keys below the instance that hold the pin, and their new value.
-    fn setting(&self, repin: &Repin<'_>) -> (&'static [&'static str], String) {
+    pub fn setting(&self, repin: &Repin<'_>) -> (&'static [&'static str], String) {
         match (self, &repin.instance.code, &repin.dir) {
             (Self::SourceRef { uri, in_map, .. }, ..) => {
                 let keys: &[&str] = if *in_map {
@@ -195,6 +195,10 @@ impl AtmosPin {
 }
 
 impl PinForm for AtmosPin {
+    fn can_override(&self, _: &Pin) -> bool {
+        true
+    }
+
     fn remote_module(&self) -> Option<&RemoteModule> {
         match self {
             Self::MetadataComponent => None,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::config::list_strategy;
 use super::inherit::{Ancestry, Lineage};
+use super::tracker;
 use crate::model::instance::InstanceKind;
 use crate::model::state::Certainty;
 use crate::model::{Diagnostic, InstanceId, RelPath, Result};
@@ -189,6 +190,10 @@ impl<'a> Scope<'a> {
         **self.kind == *TERRAFORM
     }
 
+    pub fn tracked(&self, name: &str) -> Option<tracker::Entry> {
+        tracker::Entry::find(self.inputs, self.root, name.trim())
+    }
+
     pub fn has_workdir(&self) -> bool {
         self.get(&["provision", "workdir", "enabled"])
             .is_some_and(|flag| flag.as_bool() == Some(true))
@@ -309,6 +314,9 @@ impl<'a> Scope<'a> {
         match (node.tag(), rendered.known()) {
             (None, _) => rendered,
             (Some("!template"), Some(text)) => Text::exact(text.trim_matches('"')),
+            (Some("!version"), Some(name)) if self.tracked(name).is_some() => self
+                .tracked(name)
+                .map_or(rendered.clone(), |entry| self.text(&entry.locked)),
             (Some("!env"), Some(arguments)) if from_environment(arguments).is_some() => {
                 from_environment(arguments).unwrap_or(rendered)
             }
@@ -384,6 +392,7 @@ impl<'a> Scope<'a> {
 
     fn readable(&self, path: &[&str]) -> Option<Node> {
         match path {
+            ["version", name] => Some(self.tracked(name)?.locked.as_str()?.into()),
             ["component"] => Some(self.declared()),
             ["atmos_component"] => Some((&**self.name).into()),
             ["component_type"] => Some((&**self.kind).into()),

@@ -1,14 +1,18 @@
 //! Which files are Atmos's stacks, and the unit that each one makes.
 
-use super::Resolver;
+use std::sync::{Arc, OnceLock};
+
 use super::import_paths::EXTENSIONS;
 use super::imports::Footprint;
 use super::instance::InstanceReader;
+use super::tracks::Tracks;
+use super::{Resolver, tracker};
 use crate::model::files::Gap;
-use crate::model::{Diagnostic, RelPath, Result};
+use crate::model::{ComponentId, Diagnostic, RelPath, Result, family};
+use crate::stacks::instance::Pin;
 use crate::stacks::stages::Membership;
 use crate::stacks::unit::{Found, UnitReader};
-use crate::stacks::{Inputs, Reach, Unit};
+use crate::stacks::{Code, Inputs, Reach, Unit};
 use crate::syntax::glob::{self, Glob, any_match};
 
 /// The top-level manifests or, with no configuration, every file that might be one.
@@ -16,6 +20,7 @@ pub struct StackFiles<'a> {
     inputs: Inputs<'a>,
     resolver: Resolver<'a>,
     membership: Membership<'a>,
+    tracks: OnceLock<Tracks>,
     patterns: Vec<RelPath>,
     included: Vec<Glob>,
     excluded: Vec<Glob>,
@@ -46,10 +51,42 @@ impl<'a> StackFiles<'a> {
             inputs,
             resolver: Resolver::new(inputs),
             membership: Membership::new(inputs)?,
+            tracks: OnceLock::new(),
             patterns,
             included,
             excluded,
         })
+    }
+
+    /// Gives each instance that runs from a release track the pin of that track.
+    fn add_tracks(&self, unit: &mut Unit) {
+        for instance in &mut unit.instances {
+            let Code::Folder { base, dir, .. } = instance.code.clone() else {
+                continue;
+            };
+            if dir.parent() == base || family::by_name(&dir).is_some() {
+                continue;
+            }
+            let tracks = self.tracks.get_or_init(|| Tracks::read(self.inputs));
+            for manifest in &tracks.reads {
+                if self.inputs.files.is_file(manifest) {
+                    unit.reads.insert(manifest.clone());
+                } else {
+                    unit.watches.insert(manifest.clone());
+                }
+            }
+            let Some(track) = tracks.by_folder.get(&dir) else {
+                continue;
+            };
+            instance.component = Some(ComponentId::new(dir.parent().seen_from(&base).as_str()));
+            instance.version = Some(track.version.clone());
+            instance.pins = vec![Pin {
+                home: unit.home.clone(),
+                site: Some(track.site.clone()),
+                form: Arc::new(track.clone()),
+            }];
+            instance.code = Code::Track { base, dir };
+        }
     }
 
     fn is_stack_file(&self, path: &RelPath) -> bool {
@@ -170,6 +207,13 @@ impl UnitReader for StackFiles<'_> {
         }
         unit.reads = footprint.reads;
         unit.watches = footprint.watches;
+        self.add_tracks(&mut unit);
+        let lock = tracker::lock_file(self.inputs.atmos);
+        if self.inputs.files.is_file(&lock) {
+            unit.reads.insert(lock);
+        } else {
+            unit.watches.insert(lock);
+        }
         // Whatever it lacks may come with any new file.
         if unit.doubt.is_some() {
             unit.watches.extend(self.inputs.atmos.stacks_dir.clone());

@@ -9,13 +9,17 @@ pub use self::pin::{Obstacle, ObstacleKind, Pin, PinForm, RemoteModule, Repin};
 use super::Tool;
 use crate::model::family::Family;
 use crate::model::state::{Certainty, State};
-use crate::model::{ComponentId, Diagnostic, Files, InstanceId, Location, RelPath, Stage, Version};
+use crate::model::{
+    ComponentId, Diagnostic, Files, InstanceId, Location, PipelineName, RelPath, Site, Stage,
+    Version,
+};
 
 /// One use of a component in one stack.
 #[derive(Clone)]
 pub struct Instance {
     pub id: InstanceId,
     pub stage: Option<Stage>,
+    pub pipeline: Option<PipelineName>,
     pub code: Code,
     /// The component and version that `code` stands for.
     pub component: Option<ComponentId>,
@@ -34,6 +38,8 @@ pub struct Instance {
     pub backend: Backend,
     /// The names of the inputs that it sets, where finding it has told them already.
     pub(super) inputs: Option<BTreeSet<String>>,
+    /// Set where its pin also serves others, and no override can stand in.
+    pub(super) sharing: Option<Arc<Obstacle>>,
     pub(super) tool: &'static dyn Tool,
 }
 
@@ -57,6 +63,8 @@ pub enum Code {
         dir: RelPath,
         family: Option<Arc<Family>>,
     },
+    /// A folder that a manifest vendors at the version that it names, beside other such tracks.
+    Track { base: RelPath, dir: RelPath },
     /// Fetched when it runs, at the version that the pin names.
     Remote {
         address: String,
@@ -67,6 +75,66 @@ pub enum Code {
 }
 
 impl Instance {
+    /// One that runs, and of which nothing more is known yet.
+    pub(super) fn new(
+        tool: &'static dyn Tool,
+        id: InstanceId,
+        home: &RelPath,
+        code: Code,
+        pins: Vec<Pin>,
+    ) -> Self {
+        Self {
+            id,
+            stage: None,
+            pipeline: None,
+            code,
+            component: None,
+            version: None,
+            pins,
+            home: home.clone(),
+            former_names: Vec::new(),
+            enabled: true,
+            workspace: None,
+            state: None,
+            backend: Backend::OfStack,
+            inputs: None,
+            sharing: None,
+            tool,
+        }
+    }
+
+    pub fn is_on_track(&self) -> bool {
+        matches!(self.code, Code::Track { .. })
+    }
+
+    /// Where its pin is written, if it is.
+    pub fn site(&self) -> Option<&Site> {
+        self.pins.first()?.site.as_ref()
+    }
+
+    /// The file that a move would write: the pin's own, or the stack's where an override can go
+    /// there.
+    pub fn file_to_edit(&self) -> Option<&RelPath> {
+        let pin = self.pins.first()?;
+        match &pin.site {
+            Some(site) if !pin.form.can_override(pin) => Some(&site.file),
+            _ => Some(&pin.home),
+        }
+    }
+
+    /// Whether its pin is text that can be replaced or overridden, rather than an expression or a
+    /// bare address.
+    pub fn is_literal(&self) -> bool {
+        self.pins.iter().all(|pin| match &pin.site {
+            Some(site) => {
+                site.span.is_some()
+                    || self.is_provider()
+                    || (site.file != pin.home && pin.form.can_override(pin))
+            }
+            None => true,
+        })
+    }
+
     pub fn is_of(&self, component: &ComponentId) -> bool {
         self.component.as_ref() == Some(component)
     }
@@ -81,7 +149,9 @@ impl Instance {
         let is_computed = |obstacle: &Obstacle| {
             matches!(obstacle.kind, ObstacleKind::Computed | ObstacleKind::Range)
         };
-        !matches!(self.code, Code::Unknown { .. }) && !self.obstacle().is_some_and(is_computed)
+        self.version.is_some()
+            || (!matches!(self.code, Code::Unknown { .. })
+                && !self.obstacle().is_some_and(is_computed))
     }
 
     /// Whether it may run from a folder of the project, and which cannot be told.
@@ -144,7 +214,7 @@ impl Instance {
     /// The folder that holds the instance's code, from the project's root.
     pub fn dir(&self) -> Option<&RelPath> {
         match &self.code {
-            Code::Folder { dir, .. } => Some(dir),
+            Code::Folder { dir, .. } | Code::Track { dir, .. } => Some(dir),
             Code::Remote { .. } | Code::Unknown { .. } => None,
         }
     }
@@ -152,12 +222,15 @@ impl Instance {
     pub fn family(&self) -> Option<&Family> {
         match &self.code {
             Code::Folder { family, .. } => family.as_deref(),
-            Code::Remote { .. } | Code::Unknown { .. } => None,
+            Code::Track { .. } | Code::Remote { .. } | Code::Unknown { .. } => None,
         }
     }
 
     /// Its folder without the version.
     pub fn stem(&self) -> Option<RelPath> {
+        if let Code::Track { dir, .. } = &self.code {
+            return Some(dir.parent());
+        }
         self.family()
             .map(Family::stem)
             .or_else(|| self.dir().cloned())
@@ -166,7 +239,9 @@ impl Instance {
     /// The folder as its tool's users name it.
     pub fn folder_name(&self) -> Option<String> {
         match &self.code {
-            Code::Folder { base, dir, .. } => Some(self.tool.folder_name(base, dir).to_string()),
+            Code::Folder { base, dir, .. } | Code::Track { base, dir } => {
+                Some(self.tool.folder_name(base, dir).to_string())
+            }
             Code::Remote { folder, .. } => folder.clone(),
             Code::Unknown { .. } => None,
         }
@@ -179,7 +254,11 @@ impl Instance {
 
     /// Why its pin cannot be moved, if it cannot.
     pub fn obstacle(&self) -> Option<&Obstacle> {
-        self.pins.first()?.form.obstacle()
+        self.pins
+            .first()?
+            .form
+            .obstacle()
+            .or(self.sharing.as_deref())
     }
 
     /// The module that it fetches when it runs, where vend can follow that to a commit or digest.

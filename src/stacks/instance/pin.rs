@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::Instance;
-use crate::model::address::with_version;
+use crate::model::address::{version_in, with_version};
 use crate::model::secret::Secret;
+use crate::model::source::Origin;
 use crate::model::{Diagnostic, RelPath, Result, Site, Source, Version};
 use crate::stacks::edits::PinEditor;
+use crate::syntax::hcl::Block;
 
 /// What picks an instance's version in one stack file.
 #[derive(Clone)]
@@ -22,6 +24,11 @@ pub struct Pin {
 pub trait PinForm: Send + Sync {
     /// Adds the edits that make `pin` say what `repin` asks for.
     fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()>;
+
+    /// Whether the pin can be moved without changing its site.
+    fn can_override(&self, _pin: &Pin) -> bool {
+        false
+    }
 
     fn obstacle(&self) -> Option<&Obstacle> {
         None
@@ -41,6 +48,8 @@ pub struct Repin<'a> {
     pub dir: Option<RelPath>,
     /// The commit or digest of a remote version, where that is known.
     pub revision: Option<String>,
+    /// A provider's entry as Terraform locks it at that version, once it has been asked.
+    pub lock_entry: Option<Block>,
 }
 
 impl Repin<'_> {
@@ -64,6 +73,31 @@ pub struct RemoteModule {
 }
 
 impl RemoteModule {
+    /// One whose address has no version yet. It has no source if that kind of address cannot hold
+    /// one.
+    pub(in crate::stacks) fn published_at(address: &str) -> Self {
+        let sign = if address.contains('?') { '&' } else { '?' };
+        let fits = |key: &str| {
+            let whole = format!("{address}{sign}{key}=0");
+            matches!(
+                (key, Source::parse(&whole).ok()?.origin),
+                ("ref", Origin::Git { .. })
+                    | ("tag", Origin::Oci(_))
+                    | ("version", Origin::Registry(_))
+            )
+            .then_some(whole)
+        };
+        let whole = if version_in(address).is_some() {
+            Some(address.to_owned())
+        } else {
+            ["ref", "tag", "version"].into_iter().find_map(fits)
+        };
+        Self {
+            source: whole.map(Secret::new),
+            ..Self::default()
+        }
+    }
+
     /// The source at another version, unless it cannot be evaluated.
     pub fn source_at(&self, version: &Version) -> Option<Source> {
         let mut written = self.source.as_ref()?.expose().to_owned();
@@ -89,4 +123,6 @@ pub enum ObstacleKind {
     Computed,
     /// Its root calls the module at another version too.
     MixedVersions,
+    /// It is one literal for several stages or components.
+    Shared,
 }

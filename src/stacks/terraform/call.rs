@@ -11,6 +11,7 @@ use crate::model::requirement::{Constrained, Requirement};
 use crate::model::secret::{Secret, has_credentials, percent_decode, without_logins};
 use crate::model::source::{Origin, RegistryModule, registry_module};
 use crate::model::{Diagnostic, Files, RelPath, Result, Site, Source, Version, family};
+use crate::stacks::instance::RemoteModule;
 use crate::stacks::{Obstacle, ObstacleKind};
 use crate::syntax::hcl::Expr;
 use crate::syntax::hcl::evaluate::{Scope, evaluate};
@@ -33,8 +34,11 @@ pub enum Selector {
     Exact(Version),
     Branch(String),
     Range(String),
-    /// As written.
-    Computed(String),
+    Computed {
+        written: String,
+        /// What it comes to, where that is known.
+        value: Option<Version>,
+    },
     /// With the text that would pin it.
     Missing(&'static str),
     /// An archive or bucket, whose address is all there is to pin.
@@ -155,7 +159,7 @@ fn is_exact(constraint: &str) -> bool {
 }
 
 /// Whether a ref is a branch cannot be known offline, so this goes by how people name them.
-fn is_branch(name: &str) -> bool {
+pub(super) fn is_branch(name: &str) -> bool {
     let is_named_so = BRANCH_PREFIXES
         .iter()
         .any(|prefix| name.starts_with(prefix))
@@ -238,7 +242,10 @@ impl Call {
                 self.site = site;
                 Selector::Exact(Version::new(bare))
             }
-            None => Selector::Computed(version.expr.source().to_owned()),
+            None => Selector::Computed {
+                written: version.expr.source().to_owned(),
+                value: version.text.is_known().then(|| Version::new(bare)),
+            },
         };
     }
 
@@ -279,9 +286,10 @@ impl Call {
             .filter(|(_, span)| !span.is_empty());
         let Some((key, span)) = found else {
             self.selector = match parsed.map(|source| source.origin) {
-                _ if !is_known => {
-                    Selector::Computed(without_logins(source.expr.source().trim_matches('"')))
-                }
+                _ if !is_known => Selector::Computed {
+                    written: without_logins(source.expr.source().trim_matches('"')),
+                    value: None,
+                },
                 Some(Origin::Git { .. }) => Selector::Missing("add `?ref=TAG` to the source"),
                 Some(Origin::Oci(_)) => Selector::Missing("add `?tag=TAG` to the source"),
                 Some(Origin::Registry(_)) => {
@@ -293,9 +301,18 @@ impl Call {
         };
         let Some(site) = source.site(span.clone()) else {
             let written = source.expr.source().trim_matches('"');
-            self.selector = Selector::Computed(without_logins(
-                query_value(written, key).map_or(written, |span| &written[span]),
-            ));
+            self.selector = Selector::Computed {
+                written: without_logins(
+                    query_value(written, key).map_or(written, |span| &written[span]),
+                ),
+                value: source
+                    .text
+                    .part(span.clone())
+                    .is_known()
+                    .then(|| percent_decode(&text[span]))
+                    .filter(|value| !is_branch(value))
+                    .map(|value| Version::new(&value)),
+            };
             return Ok(());
         };
         let value = percent_decode(&text[span]);
@@ -352,11 +369,15 @@ impl Call {
     }
 
     pub fn version(&self) -> Option<&Version> {
-        if let Selector::Exact(version) = &self.selector {
-            Some(version)
-        } else {
-            None
+        match &self.selector {
+            Selector::Exact(version) => Some(version),
+            Selector::Computed { value, .. } => value.as_ref(),
+            _ => None,
         }
+    }
+
+    pub fn remote_module(&self) -> &RemoteModule {
+        &self.pin.module
     }
 
     /// Why this pin cannot be moved, with the edit that fixes it.
@@ -368,7 +389,7 @@ impl Call {
                 format!("module `{name}` is pinned to the range `{range}`"),
                 "write the exact version that it runs",
             ),
-            Selector::Computed(written) => (
+            Selector::Computed { written, .. } => (
                 ObstacleKind::Computed,
                 format!("module `{name}` takes its version from `{written}`"),
                 "write the version there as literal text",

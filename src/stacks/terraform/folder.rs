@@ -6,9 +6,10 @@ use super::call::{self, Call, Selector};
 use super::given::Given;
 use super::providers;
 use super::terragrunt::{self, TerragruntUnit};
-use crate::interface::{BackendConfig, Module, Program};
+use crate::interface::{BackendConfig, Module, Program, RootValues};
 use crate::model::state::State;
 use crate::model::{Files, ProjectEnv, RelPath, Result, Version};
+use crate::syntax::hcl;
 use crate::syntax::hcl::Expr;
 
 /// What a folder calls, and the files that say so.
@@ -19,6 +20,8 @@ pub struct Folder {
     /// What runs it, where that can be told.
     pub program: Option<Program>,
     pub(super) unit: Option<TerragruntUnit>,
+    /// Whether some call is not known without the root's variables.
+    has_expressions: bool,
 }
 
 impl Folder {
@@ -48,11 +51,39 @@ impl Folder {
         let mut calls = call::in_module(files, &module)?;
         calls.extend(unit.as_ref().and_then(|unit| unit.call.clone()));
         Ok(Self {
+            has_expressions: calls
+                .iter()
+                .any(|call| matches!(call.selector, Selector::Computed { .. })),
             calls,
             module,
             program,
             unit,
         })
+    }
+
+    /// Reads the calls again as a root has them in one run, and gives the var files that this took.
+    pub(super) fn run_with(&mut self, files: &dyn Files, given: &Given) -> Result<Vec<RelPath>> {
+        if self.unit.is_some() {
+            return Ok(Vec::new());
+        }
+        let mut values = RootValues {
+            workspace: given.workspace.clone(),
+            ..RootValues::default()
+        };
+        let mut read = Vec::new();
+        // Most roots take no version from a variable, and their var files may be secret or
+        // encrypted.
+        if self.has_expressions {
+            read = given.all_var_files(files, &self.module.dir)?;
+            for file in &read {
+                values.var_files.extend(hcl::read(files, file)?);
+            }
+        }
+        self.module.given = self.has_expressions.then_some(values);
+        if self.has_expressions {
+            self.calls = call::in_module(files, &self.module)?;
+        }
+        Ok(read)
     }
 
     /// The folder of a unit's source, if that is in the project.
@@ -69,6 +100,7 @@ impl Folder {
         let mut all = Module {
             dir: self.module.dir.clone(),
             files: Vec::new(),
+            given: None,
         };
         if let Some(dir) = self.local_source()
             && *dir != self.module.dir

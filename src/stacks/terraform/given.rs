@@ -8,7 +8,7 @@ use crate::syntax::hcl::evaluate::{NoNames, evaluate_block};
 use crate::syntax::hcl::value::Value;
 
 /// The entries of `roots` that match one root, put together.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Given {
     pub backend_config: Vec<String>,
     pub var_files: Vec<String>,
@@ -37,6 +37,32 @@ impl Given {
             }
         }
         Ok(given)
+    }
+
+    /// Whether some of it goes by a stage that it was not given.
+    pub fn lacks_stage(&self) -> bool {
+        self.backend_config
+            .iter()
+            .chain(&self.var_files)
+            .chain(&self.workspace)
+            .any(|text| text.contains("{stage}"))
+    }
+
+    /// The var files of a run, from the weakest to the strongest: those that Terraform loads by
+    /// itself, and then the given ones.
+    pub fn all_var_files(&self, files: &dyn Files, root: &RelPath) -> Result<Vec<RelPath>> {
+        let mut found = files.walk(root, &|_| false)?;
+        let is_usual = |file: &RelPath| file.name().trim_end_matches(".json") == "terraform.tfvars";
+        found.retain(|file| {
+            is_usual(file)
+                || file
+                    .name()
+                    .trim_end_matches(".json")
+                    .ends_with(".auto.tfvars")
+        });
+        found.sort_by_key(|file| !is_usual(file));
+        found.extend(self.var_files.iter().map(|file| root.join(file)));
+        Ok(found)
     }
 
     pub fn backend_files(&self, root: &RelPath) -> impl Iterator<Item = RelPath> {

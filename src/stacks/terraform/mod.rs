@@ -5,11 +5,16 @@ mod call;
 mod folder;
 mod given;
 mod needs;
+pub mod nested;
 mod pin;
 mod plan;
 pub mod provider_edit;
+mod provider_pin;
 pub mod providers;
 mod roots;
+mod runs;
+mod stack_file;
+pub mod stage_variables;
 mod terragrunt;
 
 #[cfg(any(test, feature = "fuzzing"))]
@@ -17,7 +22,10 @@ pub use self::call::in_module as calls_in;
 pub use self::call::{Call, Selector};
 pub use self::folder::Folder;
 use self::given::Given;
+pub(super) use self::provider_pin::ProviderLocks;
 use self::roots::Roots;
+pub use self::runs::is_given_file;
+pub(super) use self::stack_file::TerragruntStacks;
 use super::confirm::Description;
 use super::instance::Instance;
 use super::needs::Needs;
@@ -65,24 +73,8 @@ impl Tool for Terraform {
     }
 
     fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup> {
-        let Inputs {
-            files,
-            env,
-            program,
-            roots,
-            ..
-        } = request.inputs;
-        let root = request.new.home();
-        let given = Given::to(roots, root, request.new.stage.as_ref())?;
-        let mut setup = plan::setup(files, &Folder::read(files, env, root, program)?, given)?;
-        if let Some(wrapper) = setup.wrapper
-            && let Some(chosen) = env
-                .variables
-                .first_of(&[wrapper.terraform_variable, "TERRAGRUNT_TFPATH"])
-        {
-            setup.program = Some(chosen.to_owned());
-        }
-        Ok(setup)
+        let (folder, given) = Roots::new(request.inputs)?.run_of(request.new)?;
+        plan::as_chosen(request.inputs, &folder, given)
     }
 
     fn describe(
@@ -108,7 +100,7 @@ impl Tool for Terraform {
         if !is_unit_source(old) || old.dir() == new.dir() {
             return None;
         }
-        let file = terragrunt::cached_state(files, &RelPath::new(&old.id.stack))?;
+        let file = terragrunt::cached_state(files, old.home())?;
         let message = format!(
             "the move would leave the local state of {} behind in Terragrunt's cache",
             old.id

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::given::Given;
 use super::roots::Roots;
 use super::{Folder, terragrunt};
 use crate::interface::{BackendConfig, Module};
@@ -26,34 +25,40 @@ pub fn of_roots(inputs: Inputs<'_>, roots: &BTreeSet<RelPath>) -> Result<Needs> 
             .iter()
             .map(|root| Folder::read(files, env, root, program)),
     )?;
+    let mut runs = BTreeMap::new();
     let mut owners = BTreeMap::new();
     for (root, folder) in roots.iter().zip(&folders) {
-        let given = Given::to(
-            inputs.roots,
-            root,
-            reader.stage(root).unwrap_or_default().as_ref(),
-        )?;
-        owners.extend(
-            folder
-                .state(files, env, &given)?
-                .map(|state| (state.to_string(), root)),
-        );
+        let own = reader.runs(folder, reader.stage(root).unwrap_or_default())?;
+        for run in &own {
+            owners.extend(
+                folder
+                    .state(files, env, &run.given)?
+                    .map(|state| (state.to_string(), Applied::stack(&run.stack))),
+            );
+        }
+        runs.insert(root, own);
     }
     let mut needs = Needs::new();
     for (root, folder) in roots.iter().zip(&folders) {
-        let mut earlier = terragrunt::dependencies(files, env, root)?;
+        let mut earlier: BTreeSet<Applied> = terragrunt::dependencies(files, env, root)?
+            .iter()
+            .map(Applied::root)
+            .collect();
         let read = folder
             .module
             .blocks("data")
             .filter_map(|(_, data)| state_read(&folder.module, data));
         earlier.extend(
             read.filter_map(|state| owners.get(&state.to_string()))
-                .map(|owner| (*owner).clone()),
+                .cloned(),
         );
-        earlier.retain(|dir| dir != root);
-        needs.insert(
-            Applied::root(root),
-            earlier.iter().map(Applied::root).collect(),
+        for run in &runs[root] {
+            earlier.remove(&Applied::stack(&run.stack));
+        }
+        needs.extend(
+            runs[root]
+                .iter()
+                .map(|run| (Applied::stack(&run.stack), earlier.clone())),
         );
     }
     Ok(needs)

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::model::address::{escaped, with_version};
 use crate::model::number::is_commit_like;
-use crate::model::{Diagnostic, RelPath, Result, Site};
+use crate::model::{Diagnostic, Files, RelPath, Result, Site};
+use crate::stacks::Edits;
 use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Obstacle, Pin, PinForm, RemoteModule, Repin};
 use crate::syntax::hcl;
@@ -21,19 +22,72 @@ pub struct HclPin {
     pub is_included: bool,
     /// Whether its source, once evaluated, has a credential that is not written out in it.
     pub has_hidden_secret: bool,
+    /// Set where the site is the default of a variable, which a stage's var file can override.
+    pub default_of: Option<StageVariable>,
+    /// The other places that hold the same version, and move with it.
+    pub companions: Vec<Site>,
     /// The folder before `//` in a unit's local source, all of which Terragrunt copies.
     pub package: Option<RelPath>,
 }
 
+/// A variable, and the var file that gives it its value in one stage.
+#[derive(Clone, Debug)]
+pub struct StageVariable {
+    pub name: String,
+    pub file: RelPath,
+}
+
+impl StageVariable {
+    pub fn set(&self, files: &dyn Files, value: &str, edits: &mut Edits) -> Result<()> {
+        let text = files.text(&self.file)?.unwrap_or_default();
+        let value = serde_json::Value::from(value);
+        let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let name = &self.name;
+        let (at, addition) = match text.find('{') {
+            Some(brace) if self.file.name().ends_with(".json") => {
+                let comma = if text[brace + 1..].trim_start().starts_with('}') {
+                    ""
+                } else {
+                    ","
+                };
+                (brace + 1, format!("{end}  \"{name}\": {value}{comma}"))
+            }
+            _ if text.is_empty() || text.ends_with('\n') => {
+                (text.len(), format!("{name} = {value}{end}"))
+            }
+            _ => (text.len(), format!("{end}{name} = {value}")),
+        };
+        edits.replace(&self.file, at..at, addition, Syntax::Verbatim);
+        Ok(())
+    }
+}
+
 impl PinForm for HclPin {
+    fn can_override(&self, pin: &Pin) -> bool {
+        let is_in_include = pin
+            .site
+            .as_ref()
+            .is_some_and(|site| self.is_included && site.file != pin.home);
+        self.default_of.is_some() || (is_in_include && !pin.home.name().ends_with(".json"))
+    }
+
     fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
         let Some(site) = &pin.site else { return Ok(()) };
         match &site.span {
             // Where no override can stand in, verifying the move names any who share it.
-            Some(span) if !editor.is_shared(site) || !self.can_override(pin, site) => {
+            Some(span) if !editor.is_shared(site) || !self.can_override(pin) => {
+                for Site { file, span, .. } in &self.companions {
+                    editor.edits.replace(
+                        file,
+                        span.clone().unwrap_or_default(),
+                        self.value(repin)?,
+                        Syntax::Verbatim,
+                    );
+                }
                 self.edit_in_place(repin, &site.file, span, editor)
             }
-            _ if self.can_override(pin, site) => self.add_override(repin, &pin.home, editor),
+            _ if self.default_of.is_some() => self.set_variable(repin, editor),
+            _ if self.can_override(pin) => self.add_override(repin, &pin.home, editor),
             // Nothing can be written, which verifying the move reports.
             _ => Ok(()),
         }
@@ -49,10 +103,6 @@ impl PinForm for HclPin {
 }
 
 impl HclPin {
-    fn can_override(&self, pin: &Pin, site: &Site) -> bool {
-        self.is_included && site.file != pin.home && !pin.home.name().ends_with(".json")
-    }
-
     /// The text that the pin is to hold: a commit or digest where it holds one now.
     fn value(&self, repin: &Repin<'_>) -> Result<String> {
         let version = &repin.version;
@@ -120,6 +170,13 @@ impl HclPin {
             _ => {}
         }
         Ok(())
+    }
+
+    fn set_variable(&self, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
+        let Some(variable) = &self.default_of else {
+            return Ok(());
+        };
+        variable.set(editor.files, &self.value(repin)?, &mut editor.edits)
     }
 
     /// Gives a Terragrunt unit a source of its own, where it takes one from a file that others

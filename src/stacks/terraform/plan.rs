@@ -3,6 +3,7 @@
 use super::given::Given;
 use super::{Folder, terragrunt};
 use crate::model::{Diagnostic, Files, Result};
+use crate::stacks::Inputs;
 use crate::stacks::plan::PlanSetup;
 
 /// Fails where a scratch copy would miss the root's state, and plan against none.
@@ -55,4 +56,18 @@ pub fn setup(files: &dyn Files, folder: &Folder, given: Given) -> Result<PlanSet
             .collect(),
         ..PlanSetup::default()
     })
+}
+
+/// The same, with the program that the environment has Terragrunt run.
+pub fn as_chosen(inputs: Inputs<'_>, folder: &Folder, given: Given) -> Result<PlanSetup> {
+    let mut setup = setup(inputs.files, folder, given)?;
+    if let Some(wrapper) = setup.wrapper
+        && let Some(chosen) = inputs
+            .env
+            .variables
+            .first_of(&[wrapper.terraform_variable, "TERRAGRUNT_TFPATH"])
+    {
+        setup.program = Some(chosen.to_owned());
+    }
+    Ok(setup)
 }

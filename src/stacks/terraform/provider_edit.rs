@@ -20,6 +20,26 @@ fn admits(constraint: &str, version: &Version) -> bool {
         .is_some_and(|(requirement, number)| requirement.admits(&number))
 }
 
+/// Moves a provider's constraints, version and hashes. Without a `fresh` entry the hashes stay,
+/// which is enough to see where the edit goes.
+pub fn move_to(
+    files: &dyn Files,
+    locked: &Locked,
+    version: &Version,
+    fresh: Option<&hcl::Block>,
+) -> Result<ChangeSet> {
+    let path = &locked.location.file;
+    let mut changes = move_constraints(files, &path.parent(), locked, version)?;
+    let mut text = changes.over(files).text(path)?.unwrap_or_default();
+    if let Some(fresh) = fresh {
+        text = with_version_of(path, text, &locked.address, fresh)?;
+    } else if let Some(old) = lock_entry(path, &text, &locked.address)?.attribute("version") {
+        text.replace_range(old.span.clone(), &format!("\"{version}\""));
+    }
+    changes.write(files, path, &text)?;
+    Ok(changes)
+}
+
 /// Moves the root's exact constraint, in its code and its lock file. Fails if another one shuts the
 /// version out.
 pub fn move_constraints(
@@ -126,7 +146,7 @@ pub fn lock_entry(path: &RelPath, text: &str, address: &str) -> Result<hcl::Bloc
 }
 
 /// The text of a lock file with the version and hashes of the `fresh` block for one provider.
-pub fn with_version_of(
+fn with_version_of(
     path: &RelPath,
     mut text: String,
     address: &str,

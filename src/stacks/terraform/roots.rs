@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::given::Given;
-use super::pin::HclPin;
+use super::pin::{HclPin, StageVariable};
+use super::runs::{Run, Runs, is_given_file};
 use super::{Call, Folder, Selector, Terraform, is_own, may_be_root, providers, terragrunt};
 use crate::interface::is_terraform_file;
 use crate::model::address::short_name;
@@ -11,14 +12,15 @@ use crate::model::files::Gap;
 use crate::model::instance::InstanceKind;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version, family};
-use crate::stacks::instance::{Backend, Code, Instance, Obstacle, ObstacleKind, Pin};
+use crate::stacks::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
 use crate::stacks::stages::{Membership, StageClues};
 use crate::stacks::unit::{Found, UnitReader};
 use crate::stacks::{Inputs, Reach, Unit};
+use crate::syntax::hcl::Expr;
+use crate::syntax::hcl::evaluate::{NoNames, evaluate};
 
 /// The endings of files that can hold pins, and that vend does not read.
-const UNREAD: [&str; 11] = [
-    "terragrunt.stack.hcl",
+const UNREAD: [&str; 10] = [
     ".tfstack.hcl",
     ".tfcomponent.hcl",
     ".tm.hcl",
@@ -76,6 +78,19 @@ impl UnitReader for Roots<'_> {
         if !self.is_searched(&dir) {
             return None;
         }
+        if file.name().contains(".tfvars") || is_given_file(file) {
+            let has_code = |dir: &RelPath| {
+                self.inputs
+                    .files
+                    .walk(dir, &|_| false)
+                    .is_ok_and(|found| found.iter().any(is_terraform_file))
+            };
+            return file
+                .ancestors()
+                .chain([RelPath::root()])
+                .filter(has_code)
+                .max_by_key(|dir| dir.segments().count());
+        }
         home_by_name(file).or(is_source_file(file).then_some(dir))
     }
 
@@ -125,7 +140,7 @@ impl<'a> Roots<'a> {
         })
     }
 
-    fn is_searched(&self, dir: &RelPath) -> bool {
+    pub fn is_searched(&self, dir: &RelPath) -> bool {
         dir.is_root()
             || (may_be_root(dir)
                 && dir
@@ -135,14 +150,37 @@ impl<'a> Roots<'a> {
     }
 
     pub fn stage(&self, dir: &RelPath) -> Result<Option<Stage>, Diagnostic> {
-        self.membership.stage(&StageClues {
-            stack: &dir.to_string(),
-            home: dir,
-            declared: None,
-            environment: None,
-            top: &RelPath::root(),
-            path: dir.as_str(),
-        })
+        self.membership.stage(&StageClues::of_path(
+            &dir.to_string(),
+            dir,
+            &RelPath::root(),
+        ))
+    }
+
+    pub fn runs(&self, folder: &Folder, stage: Option<Stage>) -> Result<Vec<Run>> {
+        Runs {
+            inputs: self.inputs,
+            membership: &self.membership,
+            folder,
+        }
+        .all(stage)
+    }
+
+    /// A root's folder, read as the instance's run has it.
+    pub fn run_of(&self, instance: &Instance) -> Result<(Folder, Given)> {
+        let Inputs {
+            files,
+            env,
+            program,
+            ..
+        } = self.inputs;
+        let dir = instance.home();
+        let folder = Folder::read(files, env, dir, program)?;
+        let runs = self.runs(&folder, self.stage(dir).unwrap_or_default())?;
+        let own = runs
+            .into_iter()
+            .find(|run| *run.stack == *instance.id.stack);
+        Ok((folder, own.map(|run| run.given).unwrap_or_default()))
     }
 
     /// A file of a kind that is not read matters only if it has a source in it.
@@ -172,7 +210,6 @@ impl<'a> Roots<'a> {
             files,
             env,
             program,
-            roots,
             ..
         } = self.inputs;
         let dir = unit.home.clone();
@@ -184,35 +221,52 @@ impl<'a> Roots<'a> {
             None
         });
         add_includes(unit, &mut folder, stage.is_some());
-
         // Only a root has a backend, whoever calls it.
         unit.tentative = folder.module.backend().is_none() || folder.unit.is_some();
-        let given = Given::to(roots, &dir, stage.as_ref())?;
-        unit.reads.extend(given.backend_files(&dir));
-        let state = folder.state(files, env, &given)?;
         unit.problems.extend(unsettled_twins(files, &folder));
+        for run in self.runs(&folder, stage)? {
+            unit.reads.extend(folder.run_with(files, &run.given)?);
+            unit.reads.extend(run.given.backend_files(&dir));
+            unit.watches
+                .extend(run.given.var_files.iter().map(|file| dir.join(file)));
+            self.add_run(unit, &folder, &run)?;
+        }
+        Ok(())
+    }
+
+    fn add_run(&self, unit: &mut Unit, folder: &Folder, run: &Run) -> Result<()> {
+        let Inputs {
+            files,
+            env,
+            declared,
+            ..
+        } = self.inputs;
+        let dir = &folder.module.dir;
+        let state = folder.state(files, env, &run.given)?;
         let mixed = folder.mixed_versions();
         for call in &folder.calls {
-            if let Selector::Local(called) = &call.selector
-                && *called != dir
-                && !(stage.is_some() && dir.is_within(called))
-            {
+            if let Selector::Local(called) = &call.selector {
                 // A test in a stage that calls the root above it does not make that a module.
-                unit.reads.insert(called.clone());
+                if called != dir && !(run.stage.is_some() && dir.is_within(called)) {
+                    unit.reads.insert(called.clone());
+                }
+                let is_declared = declared
+                    .pins
+                    .iter()
+                    .any(|pin| called.segments().any(|name| name == pin.component));
+                if family::by_name(called).is_none() && !files.is_dir(called) && !is_declared {
+                    unit.missing_code.push(missing_code(call, called));
+                }
             }
-            if call.selector == Selector::Address && stage.is_some() {
+            if call.selector == Selector::Address && run.stage.is_some() {
                 unit.problems.push(pinned_by_address(call));
             }
-            let Some(code) = code_of(&dir, call) else {
+            let Some(code) = code_of(dir, call) else {
                 continue;
             };
-            let obstacle = call.obstacle().or_else(|| {
-                Some(mixed_obstacle(
-                    &dir,
-                    call,
-                    mixed.get(call.address.as_str())?,
-                ))
-            });
+            let obstacle = call
+                .obstacle()
+                .or_else(|| Some(mixed_obstacle(dir, call, mixed.get(call.address.as_str())?)));
             let (kind, home) = match &folder.unit {
                 Some(unit) if !is_terraform_file(&call.file) => {
                     (terragrunt::KIND, unit.file.clone())
@@ -221,31 +275,29 @@ impl<'a> Roots<'a> {
             };
             let form = Arc::new(HclPin {
                 obstacle,
+                default_of: overridable_default(folder, run, call),
                 ..call.pin.clone()
             });
+            let id = InstanceId {
+                stack: run.stack.as_str().into(),
+                kind: InstanceKind::new(kind),
+                name: call.name.as_str().into(),
+            };
+            let pins = vec![Pin {
+                home,
+                site: Some(call.site.clone()),
+                form,
+            }];
             unit.instances.push(Instance {
-                id: InstanceId {
-                    stack: dir.to_string().into(),
-                    kind: InstanceKind::new(kind),
-                    name: call.name.as_str().into(),
-                },
-                stage: stage.clone(),
-                code,
-                component: None,
+                stage: run.stage.clone(),
+                pipeline: run.pipeline.clone(),
                 version: call.version().cloned(),
-                pins: vec![Pin {
-                    home,
-                    site: Some(call.site.clone()),
-                    form,
-                }],
-                home: dir.clone(),
                 former_names: folder.former_names(&call.name),
                 enabled: call.enabled,
-                workspace: given.workspace.clone(),
-                backend: Backend::OfStack,
+                workspace: run.given.workspace.clone(),
                 state: state.clone(),
                 inputs: call.inputs.clone(),
-                tool: &Terraform,
+                ..Instance::new(&Terraform, id, dir, code, pins)
             });
         }
         Ok(())
@@ -295,6 +347,35 @@ fn home_by_name(file: &RelPath) -> Option<RelPath> {
         .then(|| file.parent())
 }
 
+/// The variable whose default is all of a call's pin, if the run has a var file to set it in.
+fn overridable_default(folder: &Folder, run: &Run, call: &Call) -> Option<StageVariable> {
+    let module = &folder.module;
+    let file = module.dir.join(run.given.var_files.last()?);
+    let is_the_pin = |default: &Expr| {
+        matches!(call.selector, Selector::Exact(_))
+            && evaluate(default, &NoNames).to_text().site() == Some(&call.site)
+    };
+    let (_, variable) = module
+        .blocks("variable")
+        .find(|(_, variable)| variable.attribute("default").is_some_and(is_the_pin))?;
+    Some(StageVariable {
+        name: variable.label().to_owned(),
+        file,
+    })
+}
+
+fn missing_code(call: &Call, dir: &RelPath) -> Diagnostic {
+    Diagnostic::warning(format!(
+        "module `{}` comes from {dir}, which is not here",
+        call.name
+    ))
+    .at(call.site.location())
+    .hint(
+        "if a script fetches it, declare that version under `pins` in vend.yaml, named as a \
+         folder of this path",
+    )
+}
+
 fn pinned_by_address(call: &Call) -> Diagnostic {
     Diagnostic::warning(format!(
         "module `{}` comes from {}, whose version vend cannot tell",
@@ -306,7 +387,7 @@ fn pinned_by_address(call: &Call) -> Diagnostic {
 }
 
 /// None for a root's own subfolder, which belongs to it and is no component.
-fn code_of(root: &RelPath, call: &Call) -> Option<Code> {
+pub fn code_of(root: &RelPath, call: &Call) -> Option<Code> {
     let Selector::Local(called) = &call.selector else {
         return Some(Code::Remote {
             address: call.address.clone(),

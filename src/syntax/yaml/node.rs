@@ -89,6 +89,8 @@ struct Inner {
     tag: Option<Box<str>>,
     place: Option<Place>,
     extent: Extent,
+    /// The one value that a template made it from.
+    made_from: Option<Node>,
 }
 
 /// An alias is the very node that its anchor marks.
@@ -145,6 +147,7 @@ impl Node {
             tag,
             place,
             extent,
+            made_from: None,
         }))
     }
 
@@ -172,6 +175,29 @@ impl Node {
             ..place
         });
         Self::new(value, tag.map(Into::into), place)
+    }
+
+    /// The same value, remembering the one that a template made it from.
+    pub fn made_from(&self, source: &Self) -> Self {
+        let Inner {
+            value,
+            tag,
+            place,
+            extent,
+            ..
+        } = &*self.0;
+        Self(Arc::new(Inner {
+            value: value.clone(),
+            tag: tag.clone(),
+            place: place.clone(),
+            extent: *extent,
+            made_from: Some(source.clone()),
+        }))
+    }
+
+    /// The value that all templates on the way started from, or else this one.
+    pub fn origin(&self) -> &Self {
+        self.0.made_from.as_ref().map_or(self, Self::origin)
     }
 
     /// A copy with `value` at `path`, making maps on the way.

@@ -141,7 +141,7 @@ fn a_stacks_folder_that_is_not_there_is_not_an_empty_one() {
 
 #[test]
 fn files_that_hold_pins_and_are_not_read_are_named() {
-    for file in ["terragrunt.stack.hcl", "net.tfcomponent.hcl", "main.tf.j2"] {
+    for file in ["main.tm.hcl", "net.tfcomponent.hcl", "main.tf.j2"] {
         let project = remote_roots();
         project
             .write(&format!("prod/b/{file}"), call(MODULE))

@@ -96,7 +96,7 @@ fn a_unit_that_reads_another_stages_source_is_not_taken_along() {
     );
     project.refuses(
         "promote vpc@v1.1.0 --to dev --offline",
-        "would take vpc in prod/vpc along",
+        "one literal pins vpc in dev, prod",
     );
 }
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod render;
+pub mod stack;
 
 use std::collections::BTreeSet;
 

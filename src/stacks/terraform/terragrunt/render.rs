@@ -53,6 +53,7 @@ pub fn describe(inputs: Inputs<'_>, dir: &RelPath, programs: &dyn Programs) -> R
     let mut as_run = Module {
         dir: dir.clone(),
         files,
+        given: None,
     };
     unit.generate_into(&mut as_run);
     unit.set_backend(dir, config.get("remote_state"));

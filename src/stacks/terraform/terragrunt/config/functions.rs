@@ -18,6 +18,9 @@ impl Scope for FileScope<'_> {
             "include" if self.is_own() => self.exposed(name).map(Ok),
             "values" => {
                 let reading = self.config.reading;
+                if let Some(values) = &reading.values {
+                    return Some(values.get(name).ok_or(Failure));
+                }
                 let values = reading
                     .noting(reading.parse(&self.config.dir().join("terragrunt.values.hcl")))??;
                 Some(evaluate_block(&values, &NoNames).get(name).ok_or(Failure))

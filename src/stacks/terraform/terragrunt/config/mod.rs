@@ -23,6 +23,8 @@ pub struct Reading<'a> {
     pub probes: RefCell<BTreeSet<RelPath>>,
     /// Why files that a function asked for could not be read.
     pub failures: RefCell<Vec<Diagnostic>>,
+    /// What a stack file hands to the unit, where that is one of its templates.
+    pub values: Option<Value>,
     count: Cell<usize>,
 }
 
@@ -35,6 +37,7 @@ impl<'a> Reading<'a> {
             reads: RefCell::default(),
             probes: RefCell::default(),
             failures: RefCell::default(),
+            values: None,
             count: Cell::new(0),
         }
     }

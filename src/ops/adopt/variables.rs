@@ -1,0 +1,108 @@
+//! Gives each stage of a root a version of its own, where one literal serves them all.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::manifest::lock::Conflicts;
+use crate::model::{ChangeSet, ComponentId, Diagnostic, InstanceId, RelPath, Result, Severity};
+use crate::project::Snapshot;
+use crate::promotion::verify::{Verifier, require_editable};
+use crate::stacks::terraform::stage_variables;
+use crate::stacks::{Instance, ObstacleKind, Stacks};
+
+/// A variable that now holds a component's version in a root.
+#[derive(Serialize)]
+pub struct NewVariable {
+    pub component: ComponentId,
+    pub root: RelPath,
+    pub variable: String,
+}
+
+pub fn needs_one(instance: &Instance) -> bool {
+    instance.module_address().is_some()
+        && instance
+            .obstacle()
+            .is_some_and(|obstacle| obstacle.kind == ObstacleKind::Shared)
+}
+
+/// Adds to `changes`, one literal at a time. With `is_for_all`, a root that cannot take a variable
+/// is only a warning.
+pub fn introduce(
+    snapshot: &Snapshot<'_>,
+    wanted: &dyn Fn(&ComponentId) -> bool,
+    changes: &mut ChangeSet,
+    force: bool,
+    is_for_all: bool,
+) -> Result<Vec<NewVariable>> {
+    let project = snapshot.project;
+    let mut introduced = Vec::new();
+    let mut tried: BTreeSet<InstanceId> = BTreeSet::new();
+    if snapshot.stacks.instances.iter().all(|instance| {
+        *instance.id.stack == instance.home().to_string() || instance.module_address().is_none()
+    }) {
+        return Ok(introduced);
+    }
+    loop {
+        let edited = changes.over(snapshot.files);
+        let now = project.snapshot_of(&edited, Conflicts::Refuse)?;
+        let is_next = |instance: &&Instance| {
+            needs_one(instance)
+                && !tried.contains(&instance.id)
+                && instance.component.as_ref().is_some_and(wanted)
+        };
+        let Some(first) = now.stacks.instances.iter().find(is_next) else {
+            return Ok(introduced);
+        };
+        let sharers: Vec<&Instance> = now
+            .stacks
+            .instances
+            .iter()
+            .filter(|other| other.site() == first.site())
+            .collect();
+        tried.extend(sharers.iter().map(|instance| instance.id.clone()));
+        match in_one_root(&now, &sharers, force) {
+            Ok((variable, edits)) => {
+                introduced.push(NewVariable {
+                    component: first.component.clone().unwrap_or_default(),
+                    root: first.home().clone(),
+                    variable,
+                });
+                drop(now);
+                changes.extend(edits);
+            }
+            Err(error) if is_for_all => project
+                .observer
+                .notice_all(error.map(|problem| problem.with_severity(Severity::Warning))),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// The variable's name and the edits, once they are seen to move nothing.
+fn in_one_root(
+    now: &Snapshot<'_>,
+    sharers: &[&Instance],
+    force: bool,
+) -> Result<(String, ChangeSet)> {
+    let first = sharers[0];
+    let stages: BTreeSet<_> = sharers.iter().map(|instance| &instance.stage).collect();
+    let (Some(site), true) = (
+        first.site(),
+        stages.len() > 1 && sharers.iter().all(|other| other.home() == first.home()),
+    ) else {
+        return first
+            .obstacle()
+            .map_or(Diagnostic::error("the pin is not shared"), |obstacle| {
+                obstacle.diagnostic.clone()
+            })
+            .fail();
+    };
+    let introduced = stage_variables::introduce(now.inputs(), site, sharers)?;
+    require_editable(now, &introduced.changes, force)?;
+    let edited = introduced.changes.over(now.files);
+    let after = Stacks::resolve(now.project.inputs(&edited), &now.stacks.families)?;
+    Verifier::new(now, &edited, &after).only_these_moved(&[])?;
+    now.project.observer.notice_all(introduced.warning);
+    Ok((introduced.name, introduced.changes))
+}

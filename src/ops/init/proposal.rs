@@ -1,0 +1,197 @@
+//! The settings that a project's stacks call for, and their text.
+
+use std::collections::BTreeSet;
+
+use super::stages::{self, ORDERED, UNORDERED};
+use crate::model::settings::StageSettings;
+use crate::model::{RelPath, Result, Stage};
+use crate::project::{Project, Snapshot};
+use crate::stacks::terraform::is_given_file;
+use crate::stacks::{Declarations, Inputs, Instance, Stacks};
+use crate::syntax::yaml::edit::spell;
+
+/// What `init` writes.
+pub struct Proposal {
+    pub stages: Vec<StageSettings>,
+    pub layout: Vec<String>,
+}
+
+impl Proposal {
+    pub fn of(snapshot: &Snapshot<'_>) -> Result<Self> {
+        let known = stages::known();
+        let instances = &snapshot.stacks.instances;
+        let named = |instance: &Instance| known.recognise(instance.stage.as_ref()?.as_str());
+        let mut names: BTreeSet<Stage> = instances.iter().filter_map(named).cloned().collect();
+        // Where no stack names a stage, `vars.stage` means something else, such as a region.
+        let any_names_one = !names.is_empty();
+        let is_open = |instance: &&Instance| !any_names_one || instance.stage.is_none();
+        let in_files: Vec<&Instance> = instances
+            .iter()
+            .filter(|instance| !snapshot.stacks.roots.contains(instance.home()))
+            .filter(is_open)
+            .collect();
+
+        let of_roots = stages::find(&snapshot.stacks.roots);
+        let of_files = stages::find(
+            &in_files
+                .iter()
+                .map(|instance| without_ending(instance.home()))
+                .collect(),
+        );
+        let of_var_files = stages::find(&var_files(snapshot)?);
+        let mut layout = [of_roots.layout, of_files.layout].concat();
+        if !any_names_one && in_files.iter().any(|instance| instance.stage.is_some()) {
+            layout.extend(of_files.whole_names);
+        }
+        layout.dedup();
+        names.extend(of_roots.stages);
+        names.extend(
+            of_var_files
+                .stages
+                .into_iter()
+                .filter(|stage| known.0.contains(stage)),
+        );
+
+        // Only its name is left to tell the stage of an Atmos stack whose file does not.
+        let mut by_name = stages::Found::default();
+        if of_files.stages.is_empty() {
+            by_name = stages::find(
+                &in_files
+                    .iter()
+                    .map(|instance| RelPath::new(&instance.id.stack))
+                    .collect(),
+            );
+        }
+        names.extend(of_files.stages);
+        names.extend(by_name.stages);
+
+        let place = |stage: &Stage| ORDERED.iter().position(|name| *name == stage.as_str());
+        let mut stages: Vec<StageSettings> = names
+            .iter()
+            .map(|name| StageSettings {
+                ordered: place(name).is_some(),
+                stacks: by_name.globs.remove(name).into_iter().flatten().collect(),
+                ..name.as_str().into()
+            })
+            .collect();
+        if stages.iter().all(|stage| !stage.ordered) {
+            stages.extend(StageSettings::defaults());
+        }
+        stages.sort_by_key(|stage| place(&stage.name).unwrap_or(ORDERED.len()));
+        Ok(Self { stages, layout })
+    }
+
+    /// What resolving the stacks depends on, once these are the only settings.
+    pub fn inputs<'a>(&'a self, today: Inputs<'a>) -> Inputs<'a> {
+        Inputs {
+            stages: &self.stages,
+            ignore: &[],
+            roots: &[],
+            declared: Declarations {
+                layout: &self.layout,
+                ..Declarations::default()
+            },
+            ..today
+        }
+    }
+
+    pub fn text(&self, project: &Project<'_>) -> String {
+        let mut lines = vec!["# Settings for vend. Every key is optional.".to_owned()];
+        if let (Some(file), Some(top)) = (&project.atmos.file, &project.env.git_top)
+            && !file.parent().is_root()
+            && (file.is_within(top) || !file.is_outside())
+        {
+            lines.push(format!(
+                "\n# Where Atmos's configuration is.\natmos: {}",
+                spell(file.as_str())
+            ));
+        }
+        lines.push(
+            "\n# The stages that a version goes through, first to last. Any other stage can be \
+             pinned freely.\nstages:"
+                .to_owned(),
+        );
+        lines.extend(self.stages.iter().map(stage_text));
+        if !self.layout.is_empty() {
+            lines.push(
+                "\n# The paths that name a stage. Lockstep holds within each {pipeline}.\nlayout:"
+                    .to_owned(),
+            );
+            lines.extend(
+                self.layout
+                    .iter()
+                    .map(|pattern| format!("  - {}", quoted(pattern))),
+            );
+        }
+        lines.push(
+            "\n# Each stage takes every version in order. `previous-stage` lets it \
+             skip.\nlockstep: every-version\n"
+                .to_owned(),
+        );
+        lines.join("\n")
+    }
+}
+
+/// The stages that stacks declare, that no order covers, and whose names do not say that little is
+/// at stake.
+pub fn accounts<'s>(stacks: &'s Stacks, stages: &[StageSettings]) -> BTreeSet<&'s Stage> {
+    stacks
+        .stages()
+        .filter(|stage| {
+            !UNORDERED.contains(&stage.as_str())
+                && stages.iter().all(|listed| listed.name != **stage)
+        })
+        .collect()
+}
+
+fn stage_text(stage: &StageSettings) -> String {
+    let name = spell(stage.name.as_str());
+    if stage.ordered && stage.stacks.is_empty() {
+        return format!("  - {name}");
+    }
+    let mut lines = vec![format!("  - name: {name}")];
+    if !stage.stacks.is_empty() {
+        let globs: Vec<String> = stage.stacks.iter().map(|glob| quoted(glob)).collect();
+        lines.push(format!("    stacks: [{}]", globs.join(", ")));
+    }
+    if !stage.ordered {
+        lines.push(
+            "    ordered: false # Its name gives no place. Move it into the order, and take this \
+             line out."
+                .to_owned(),
+        );
+    }
+    lines.join("\n")
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+fn without_ending(file: &RelPath) -> RelPath {
+    file.parent()
+        .join(file.name().split('.').next().unwrap_or_default())
+}
+
+/// The roots' var files, without their endings.
+fn var_files(snapshot: &Snapshot<'_>) -> Result<BTreeSet<RelPath>> {
+    let found = snapshot
+        .files
+        .walk(&RelPath::root(), &|dir| !dir.name().starts_with('.'))?;
+    let is_of_a_root = |file: &&RelPath| {
+        is_given_file(file)
+            && file
+                .ancestors()
+                .chain([RelPath::root()])
+                .any(|dir| snapshot.stacks.roots.contains(&dir))
+    };
+    let stem = |file: &RelPath| {
+        RelPath::new(
+            file.as_str()
+                .trim_end_matches(".json")
+                .trim_end_matches(".tfvars")
+                .trim_end_matches(".tfbackend"),
+        )
+    };
+    Ok(found.iter().filter(is_of_a_root).map(stem).collect())
+}

@@ -1,0 +1,328 @@
+//! Works stages and `layout` patterns out of paths. A word counts as a stage only beside a sibling
+//! that has another in its place, so `load-test` and `integration-hub` name none.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::stage::StageNames;
+use crate::model::{RelPath, Stage};
+
+/// Stage names whose place in an order is plain from the name.
+pub const ORDERED: [&str; 17] = [
+    "dev",
+    "test",
+    "testing",
+    "tst",
+    "qa",
+    "int",
+    "integration",
+    "uat",
+    "acceptance",
+    "staging",
+    "nonprod",
+    "non-prod",
+    "nonproduction",
+    "preprod",
+    "pre-prod",
+    "preproduction",
+    "prod",
+];
+
+/// Stage names that say nothing of an order.
+pub const UNORDERED: [&str; 12] = [
+    "demo",
+    "sandbox",
+    "sbx",
+    "lab",
+    "perf",
+    "performance",
+    "training",
+    "review",
+    "preview",
+    "poc",
+    "scratch",
+    "playground",
+];
+
+/// Those that are stages wherever they fill a name, or end one beside another such.
+const PLAIN: [&str; 7] = [
+    "dev", "staging", "nonprod", "non-prod", "preprod", "pre-prod", "prod",
+];
+
+/// Every folder in one of these is a stage.
+const STAGE_FOLDERS: [&str; 4] = ["env", "envs", "environments", "stages"];
+
+/// With so many chains side by side, they are teams' even if some lack a stage.
+const MANY_CHAINS: usize = 10;
+
+/// Where in a name its stage stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Position {
+    Whole,
+    Last(char),
+    First(char),
+    Middle(char),
+}
+
+/// One word of one name that spells a stage.
+struct Mention<'a> {
+    folder: RelPath,
+    position: Position,
+    /// The name without the word.
+    rest: String,
+    word: &'a str,
+    stage: Stage,
+}
+
+/// What some paths show.
+#[derive(Default)]
+pub struct Found {
+    pub stages: BTreeSet<Stage>,
+    /// For the stages that stand beside other words.
+    pub layout: Vec<String>,
+    /// For the stages that fill a name. They are needed only where something else would win.
+    pub whole_names: Vec<String>,
+    /// Each stage's own globs, as they spell it.
+    pub globs: BTreeMap<Stage, BTreeSet<String>>,
+}
+
+pub fn known() -> StageNames {
+    StageNames(
+        ORDERED
+            .into_iter()
+            .chain(UNORDERED)
+            .map(Stage::new)
+            .collect(),
+    )
+}
+
+/// `paths` have no file endings.
+pub fn find(paths: &BTreeSet<RelPath>) -> Found {
+    let known = known();
+    let names: BTreeSet<RelPath> = paths
+        .iter()
+        .flat_map(|path| path.ancestors().chain([path.clone()]))
+        .filter(|path| !path.is_root())
+        .collect();
+    let mentions: Vec<Mention<'_>> = names
+        .iter()
+        .flat_map(|name| mentions_in(name, &known))
+        .collect();
+    let mut siblings: BTreeMap<(&RelPath, Position), Vec<&Mention<'_>>> = BTreeMap::new();
+    for mention in &mentions {
+        siblings
+            .entry((&mention.folder, mention.position))
+            .or_default()
+            .push(mention);
+    }
+
+    let mut found = Found::default();
+    let mut shapes: BTreeMap<(usize, String), Vec<&RelPath>> = BTreeMap::new();
+    for ((folder, position), group) in siblings {
+        let chains = chains(&group);
+        let plain: BTreeSet<&Stage> = group
+            .iter()
+            .map(|mention| &mention.stage)
+            .filter(|stage| PLAIN.contains(&stage.as_str()))
+            .collect();
+        let mut proven: BTreeSet<&Stage> = chains
+            .values()
+            .filter(|chain| chain.len() > 1)
+            .flatten()
+            .copied()
+            .collect();
+        let is_plain_enough = match position {
+            Position::Whole => true,
+            Position::Last(_) => plain.len() > 1,
+            Position::First(_) | Position::Middle(_) => false,
+        };
+        if is_plain_enough || !proven.is_empty() {
+            proven.extend(plain);
+        }
+        if proven.is_empty() {
+            continue;
+        }
+        for mention in group
+            .iter()
+            .filter(|mention| proven.contains(&mention.stage))
+        {
+            found
+                .globs
+                .entry(mention.stage.clone())
+                .or_default()
+                .insert(position.spell("*", mention.word));
+        }
+        found.stages.extend(proven.into_iter().cloned());
+        if position == Position::Whole && STAGE_FOLDERS.contains(&folder.name()) {
+            found
+                .stages
+                .extend(other_folders(folder, paths, &names, &known));
+        }
+        let whole_chains = chains.values().filter(|chain| chain.len() > 1).count();
+        let are_teams = !matches!(position, Position::Middle(_))
+            && (whole_chains >= MANY_CHAINS || (whole_chains > 1 && whole_chains == chains.len()));
+        let name = position.spell(if are_teams { "{pipeline}" } else { "*" }, "{stage}");
+        shapes
+            .entry((folder.segments().count(), name))
+            .or_default()
+            .push(folder);
+    }
+    for ((_, name), folders) in shapes {
+        let patterns = if name == "{stage}" {
+            &mut found.whole_names
+        } else {
+            &mut found.layout
+        };
+        patterns.push(common_pattern(&folders).join(&name).to_string());
+    }
+    found
+}
+
+impl Position {
+    fn spell(self, rest: &str, stage: &str) -> String {
+        match self {
+            Self::Whole => stage.to_owned(),
+            Self::Last(gap) => format!("{rest}{gap}{stage}"),
+            Self::First(gap) => format!("{stage}{gap}{rest}"),
+            Self::Middle(gap) => format!("{rest}{gap}{stage}{gap}{rest}"),
+        }
+    }
+}
+
+/// The stages of the names that differ only in theirs.
+fn chains<'m>(group: &[&'m Mention<'_>]) -> BTreeMap<&'m str, BTreeSet<&'m Stage>> {
+    let mut chains: BTreeMap<&str, BTreeSet<&Stage>> = BTreeMap::new();
+    for mention in group {
+        chains
+            .entry(&mention.rest)
+            .or_default()
+            .insert(&mention.stage);
+    }
+    chains
+}
+
+/// The folders beside known stages, apart from those for what they share.
+fn other_folders(
+    folder: &RelPath,
+    paths: &BTreeSet<RelPath>,
+    names: &BTreeSet<RelPath>,
+    known: &StageNames,
+) -> Vec<Stage> {
+    let is_shared = |name: &str| {
+        name.starts_with('_')
+            || ["common", "shared", "global", "base", "default"]
+                .iter()
+                .any(|word| name.contains(word))
+    };
+    let own = names.iter().filter(|name| {
+        name.parent() == *folder && !is_shared(name.name()) && mentions_in(name, known).is_empty()
+    });
+    own.filter(|name| paths.iter().any(|path| path.is_within(name)))
+        .map(|name| Stage::new(name.name()))
+        .collect()
+}
+
+/// The longest stage at each place of a path's last name, so that `non-prod` is not `prod`.
+fn mentions_in<'a>(path: &'a RelPath, known: &StageNames) -> Vec<Mention<'a>> {
+    let name = path.name();
+    let gaps: Vec<usize> = name
+        .match_indices(['-', '_', '.'])
+        .map(|(at, _)| at)
+        .collect();
+    let starts = [0].into_iter().chain(gaps.iter().map(|gap| gap + 1));
+    let mut mentions = Vec::new();
+    let mut taken = 0;
+    for start in starts {
+        let ends = gaps
+            .iter()
+            .copied()
+            .chain([name.len()])
+            .rev()
+            .filter(|end| *end > start && start >= taken);
+        let Some((end, stage)) = ends
+            .filter_map(|end| Some((end, known.recognise(&name[start..end])?)))
+            .next()
+        else {
+            continue;
+        };
+        taken = end;
+        let position = match (
+            name[..start].chars().next_back(),
+            name[end..].chars().next(),
+        ) {
+            (None, None) => Position::Whole,
+            (Some(gap), None) => Position::Last(gap),
+            (None, Some(gap)) => Position::First(gap),
+            (Some(gap), Some(_)) => Position::Middle(gap),
+        };
+        mentions.push(Mention {
+            folder: path.parent(),
+            position,
+            rest: format!("{} {}", &name[..start], &name[end..]),
+            word: &name[start..end],
+            stage: stage.clone(),
+        });
+    }
+    mentions
+}
+
+/// A `*` stands where folders of one depth differ.
+fn common_pattern(folders: &[&RelPath]) -> RelPath {
+    let mut segments: Vec<&str> = folders
+        .first()
+        .into_iter()
+        .flat_map(|folder| folder.segments())
+        .collect();
+    for folder in folders {
+        for (common, own) in segments.iter_mut().zip(folder.segments()) {
+            if *common != own || own.contains(['{', '}']) {
+                *common = "*";
+            }
+        }
+    }
+    RelPath::new(&segments.join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::text::list;
+
+    #[test]
+    fn what_paths_show() {
+        for (paths, stages, layout) in [
+            (
+                "n/pay-dev n/pay-prod n/search-dev n/search-qa",
+                "dev, prod, qa",
+                "n/{pipeline}-{stage}",
+            ),
+            (
+                "n/pay-dev n/pay-prod n/search-prod n/load-test",
+                "dev, prod",
+                "n/*-{stage}",
+            ),
+            (
+                "a/x/dev_app a/x/prd_app a/y/dev_db a/y/demo_db",
+                "demo, dev, prod",
+                "a/*/{stage}_*",
+            ),
+            (
+                "load-test/prod integration-hub/prod dev-portal/prod prod-catalog/prod",
+                "prod",
+                "",
+            ),
+            ("non-prod/vpc prod/vpc tools/test", "non-prod, prod", ""),
+            (
+                "envs/dev/a envs/qa/a envs/eu2/a envs/_common/a",
+                "dev, eu2, qa",
+                "",
+            ),
+        ] {
+            let found = find(&paths.split(' ').map(RelPath::new).collect());
+            assert_eq!(
+                (list(&found.stages).as_str(), list(&found.layout).as_str()),
+                (stages, layout),
+                "{paths}"
+            );
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Which of the pins that can be seen vend cannot move, and what would mend each.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::{Facts, Finding, Level, Rule};
+use crate::model::address::short_name;
+use crate::model::generated::is_marked_as_generated;
+use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result};
+use crate::stacks::terraform::{Call, nested};
+use crate::stacks::{Code, Inputs, Instance, Stacks};
+
+/// The rules that only coverage finds.
+const RULES: [Rule; 4] = [
+    Rule::NestedPin,
+    Rule::NoStage,
+    Rule::MissingModule,
+    Rule::GeneratedPin,
+];
+
+/// How many pins vend manages. A folder without a version is no pin.
+#[derive(Serialize)]
+pub struct Coverage {
+    pub managed: usize,
+    pub total: usize,
+    /// False where something that may hold more pins could not be read.
+    pub complete: bool,
+    /// One for each pin that is not managed.
+    #[serde(skip)]
+    pub immovable: Vec<Finding>,
+}
+
+impl Coverage {
+    /// Of one component, or with none of the whole project.
+    pub fn of(inputs: Inputs<'_>, stacks: &Stacks, only: Option<&ComponentId>) -> Result<Self> {
+        let mut generated = GeneratedFiles {
+            files: inputs.files,
+            known: HashMap::new(),
+        };
+        let mut managed = 0;
+        let mut immovable = Vec::new();
+        for instance in stacks
+            .instances
+            .iter()
+            .filter(|instance| is_pin(instance) && only.is_none_or(|only| instance.is_of(only)))
+        {
+            let finding = Finding::of_obstacle(instance)
+                .or_else(|| not_literal(instance))
+                .or_else(|| stageless(instance))
+                .or_else(|| generated.finding(instance));
+            match finding {
+                Some(finding) => immovable.push(finding),
+                None => managed += 1,
+            }
+        }
+        let nested = nested::find(inputs, stacks)?;
+        let mut others: Vec<Finding> = nested
+            .calls
+            .iter()
+            .map(|(dir, call)| nested_pin(dir, call))
+            .collect();
+        others.extend(
+            stacks
+                .missing_code
+                .iter()
+                .map(|problem| Finding::new(Rule::MissingModule, problem.clone())),
+        );
+        others.retain(|finding| only.is_none() || finding.component.as_ref() == only);
+        others.sort();
+        others.dedup();
+        immovable.extend(others);
+        Ok(Self {
+            managed,
+            total: managed + immovable.len(),
+            complete: stacks.open_doubts().next().is_none() && nested.unreadable.is_empty(),
+            immovable,
+        })
+    }
+}
+
+/// It reads every module, which is spared unless the settings turn one of its rules on.
+pub fn unmanaged(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    if RULES
+        .iter()
+        .all(|rule| facts.settings.level(*rule) == Level::Off)
+    {
+        return Ok(Vec::new());
+    }
+    let mut findings = Coverage::of(facts.inputs, facts.stacks, None)?.immovable;
+    findings.retain(|finding| RULES.contains(&finding.rule));
+    Ok(findings)
+}
+
+fn is_pin(instance: &Instance) -> bool {
+    instance.version.is_some() || instance.dir().is_none()
+}
+
+fn not_literal(instance: &Instance) -> Option<Finding> {
+    let hint = match instance.code {
+        Code::Remote { .. } if !instance.is_literal() && instance.version.is_none() => {
+            "vendor it into version folders, or call it by a git, OCI or registry address"
+        }
+        Code::Unknown { .. } => "write the folder or version as literal text",
+        _ if !instance.is_literal() => "write the version as literal text",
+        _ => return None,
+    };
+    let problem = Diagnostic::warning(format!(
+        "the version of {} is no literal of its own",
+        instance.id
+    ))
+    .hint(hint);
+    Some(Finding::new(Rule::ComputedPin, problem).on(instance))
+}
+
+fn stageless(instance: &Instance) -> Option<Finding> {
+    if instance.stage.is_some() {
+        return None;
+    }
+    let problem = Diagnostic::warning(format!("{} is in no stage", instance.id)).hint(
+        "name its stage with `layout` or `stages` in vend.yaml, or give its root a var file for \
+         each stage",
+    );
+    Some(Finding::new(Rule::NoStage, problem).on(instance))
+}
+
+fn nested_pin(dir: &RelPath, call: &Call) -> Finding {
+    let problem = Diagnostic::warning(format!(
+        "module `{}` is pinned inside the local module {dir}",
+        call.name
+    ))
+    .at(call.site.location())
+    .hint(
+        "call it from each stage's root, or freeze the local module into version folders with \
+         `vend adopt`",
+    );
+    Finding::new(Rule::NestedPin, problem)
+        .of(&ComponentId::new(short_name(&call.address)))
+        .in_folder(dir)
+}
+
+/// Which files are marked as generated, each read once.
+struct GeneratedFiles<'a> {
+    files: &'a dyn Files,
+    known: HashMap<&'a RelPath, bool>,
+}
+
+impl<'a> GeneratedFiles<'a> {
+    fn finding(&mut self, instance: &'a Instance) -> Option<Finding> {
+        let file = instance.file_to_edit()?;
+        let is_generated = *self.known.entry(file).or_insert_with(
+            || matches!(self.files.text(file), Ok(Some(text)) if is_marked_as_generated(&text)),
+        );
+        is_generated.then(|| {
+            let problem =
+                Diagnostic::warning(format!("the pin of {} is in a generated file", instance.id))
+                    .hint(
+                        "declare the version that it is generated from under `pins` in vend.yaml",
+                    );
+            Finding::new(Rule::GeneratedPin, problem).on(instance)
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Finds the literals that pin several stages or components at once.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::declared::Declared;
+use super::{Instance, Obstacle, ObstacleKind};
+use crate::model::text::list;
+use crate::model::{Diagnostic, Site};
+
+/// Gives an obstacle to each instance whose pin cannot move without those of others.
+pub fn mark(instances: &mut [Instance]) {
+    let is_bound = |instance: &Instance| {
+        instance.version.is_some()
+            && instance
+                .pins
+                .first()
+                .is_some_and(|pin| !pin.form.can_override(pin))
+    };
+    let mut by_site: HashMap<&Site, Vec<usize>> = HashMap::new();
+    for (index, instance) in instances
+        .iter()
+        .enumerate()
+        .filter(|(_, instance)| is_bound(instance))
+    {
+        if let Some(site) = instance.site()
+            && site.span.is_some()
+        {
+            by_site.entry(site).or_default().push(index);
+        }
+    }
+    let mut marks = Vec::new();
+    for (site, group) in by_site.into_iter().filter(|(_, group)| group.len() > 1) {
+        let sharers: Vec<&Instance> = group.iter().map(|index| &instances[*index]).collect();
+        let Some(diagnostic) = problem(&sharers) else {
+            continue;
+        };
+        let obstacle = Arc::new(Obstacle {
+            kind: ObstacleKind::Shared,
+            diagnostic: diagnostic.at(site.location()),
+        });
+        // A declared pin is the team's word that these move as one.
+        marks.extend(
+            group
+                .into_iter()
+                .filter(|index| !instances[*index].is_run_by(&Declared))
+                .map(|index| (index, obstacle.clone())),
+        );
+    }
+    for (index, obstacle) in marks {
+        instances[index].sharing = Some(obstacle);
+    }
+}
+
+fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
+    let stages: BTreeSet<_> = sharers
+        .iter()
+        .filter_map(|instance| instance.stage.as_ref())
+        .collect();
+    let components: BTreeSet<_> = sharers
+        .iter()
+        .filter_map(|instance| instance.component.as_ref())
+        .collect();
+    let component = components.first()?;
+    if stages.len() > 1 {
+        let is_one_root = sharers.iter().all(|instance| {
+            instance.home() == sharers[0].home() && instance.module_address().is_some()
+        });
+        let hint = if is_one_root {
+            format!(
+                "run `vend adopt {}`, which gives each stage a value of its own",
+                component.argument()
+            )
+        } else {
+            "write the version in a file for each stage".to_owned()
+        };
+        return Some(
+            Diagnostic::error(format!(
+                "one literal pins {} in {}, so an edit moves them all at once",
+                list(&components),
+                list(stages)
+            ))
+            .hint(hint),
+        );
+    }
+    let hint = match sharers
+        .iter()
+        .find(|instance| instance.is_run_by(&Declared))
+    {
+        Some(declared) => format!("promote {}, which takes them along", declared.id.name),
+        None => "give each a version of its own, or declare this one under `pins` in vend.yaml to \
+                 move them together"
+            .to_owned(),
+    };
+    (components.len() > 1).then(|| {
+        Diagnostic::error(format!(
+            "one literal pins several components: {}",
+            list(&components)
+        ))
+        .hint(hint)
+    })
+}
+
+impl Instance {
+    /// Whether the settings declare its pin, and that literal is the other's pin too.
+    pub fn takes_along(&self, other: &Self) -> bool {
+        self.is_run_by(&Declared)
+            && self.stage == other.stage
+            && self.site().is_some()
+            && self.site() == other.site()
+    }
+}

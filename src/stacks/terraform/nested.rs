@@ -1,0 +1,62 @@
+//! The remote calls in local modules that are no stacks. Every stage that uses such a module runs
+//! the same one.
+
+use rayon::prelude::*;
+
+use super::{Call, Folder, Selector};
+use crate::interface::is_terraform_file;
+use crate::model::{Error, RelPath, Result};
+use crate::stacks::{Inputs, Stacks};
+use crate::syntax::glob::{Glob, any_match};
+
+/// What the project's own modules call.
+#[derive(Default)]
+pub struct Nested {
+    /// Each with its module's folder.
+    pub calls: Vec<(RelPath, Call)>,
+    pub unreadable: Vec<Error>,
+}
+
+/// Every folder of the project's own Terraform code, roots and modules alike.
+pub fn own_folders(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Vec<RelPath>> {
+    let mut folders = super::folders(inputs.files, &inputs.atmos.component_dirs())?;
+    let ignored = Glob::all(inputs.ignore)?;
+    folders.retain(|dir| !stacks.families.is_vendored(dir) && !any_match(&ignored, dir.as_str()));
+    Ok(folders)
+}
+
+/// What a version folder calls is part of that version, and moves with it.
+pub fn find(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Nested> {
+    let is_in_version = |dir: &RelPath| {
+        dir.ancestors()
+            .chain([dir.clone()])
+            .any(|dir| stacks.families.classify(&dir).is_some())
+    };
+    let mut modules = own_folders(inputs, stacks)?;
+    modules.retain(|dir| !stacks.roots.contains(dir) && !is_in_version(dir));
+    let folders: Vec<Result<Folder>> = modules
+        .par_iter()
+        .map(|dir| Folder::read(inputs.files, inputs.env, dir, inputs.program))
+        .collect();
+
+    let mut nested = Nested::default();
+    for (dir, folder) in modules.iter().zip(folders) {
+        // The source of a template that a stack uses is that stack's pin.
+        let is_nested = |call: &Call| {
+            !matches!(call.selector, Selector::Local(_))
+                && (is_terraform_file(&call.file)
+                    || !(stacks.reads.contains(dir) || stacks.reads.contains(&call.file)))
+        };
+        match folder {
+            Ok(folder) => nested.calls.extend(
+                folder
+                    .calls
+                    .into_iter()
+                    .filter(is_nested)
+                    .map(|call| (dir.clone(), call)),
+            ),
+            Err(error) => nested.unreadable.push(error),
+        }
+    }
+    Ok(nested)
+}

@@ -1,0 +1,180 @@
+//! Terragrunt's stack files, each of whose units is an instance.
+
+use std::sync::Arc;
+
+use super::pin::HclPin;
+use super::roots::{Roots, code_of};
+use super::terragrunt::WRAPPER;
+use super::terragrunt::stack::{Expansion, Member, STACK_FILE};
+use crate::model::instance::InstanceKind;
+use crate::model::state::{Certainty, State};
+use crate::model::{Diagnostic, InstanceId, RelPath, Result};
+use crate::stacks::instance::Pin;
+use crate::stacks::plan::{PlanRequest, PlanSetup, Question};
+use crate::stacks::stages::Membership;
+use crate::stacks::unit::{Found, UnitReader};
+use crate::stacks::{Inputs, Instance, Reach, Tool, Unit};
+
+/// Terragrunt, where it generates the units that it runs.
+pub struct TerragruntStacks;
+
+impl Tool for TerragruntStacks {
+    fn name(&self) -> &'static str {
+        "terragrunt-stack"
+    }
+
+    fn reader<'a>(&self, inputs: Inputs<'a>) -> Result<Box<dyn UnitReader + 'a>> {
+        Ok(Box::new(StackFiles {
+            inputs,
+            roots: Roots::new(inputs)?,
+            membership: Membership::new(inputs)?,
+        }))
+    }
+
+    fn applies_instances_alone(&self) -> bool {
+        true
+    }
+
+    fn can_plan(&self, _: &Instance) -> bool {
+        true
+    }
+
+    fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup> {
+        let PlanRequest {
+            inputs,
+            new,
+            programs,
+            ..
+        } = *request;
+        let members = Expansion::of(inputs.files, inputs.env, new.home())?.members;
+        let Some(unit) = members
+            .into_iter()
+            .find(|member| member.is_unit && *member.call.name == *new.id.name)
+        else {
+            return Diagnostic::error(
+                "a stack from a remote source is several plans, which vend cannot tell apart",
+            )
+            .at(new.home())
+            .hint("give its stage a gate that runs `terragrunt stack run plan`")
+            .fail();
+        };
+        programs.run(&Question {
+            program: WRAPPER.program,
+            dir: &new.home().parent(),
+            arguments: &["stack", "generate", "--non-interactive"],
+            variables: Vec::new(),
+        })?;
+        let program = inputs
+            .env
+            .variables
+            .get(WRAPPER.terraform_variable)
+            .map(str::to_owned);
+        Ok(PlanSetup {
+            dir: unit.dir,
+            wrapper: Some(&WRAPPER),
+            program,
+            ..PlanSetup::default()
+        })
+    }
+}
+
+/// The stack files, apart from those that are only another's template.
+struct StackFiles<'a> {
+    inputs: Inputs<'a>,
+    roots: Roots<'a>,
+    membership: Membership<'a>,
+}
+
+impl UnitReader for StackFiles<'_> {
+    fn find(&self) -> Result<Found> {
+        let files = self
+            .inputs
+            .files
+            .walk(&RelPath::root(), &|dir| self.roots.is_searched(dir))?;
+        Ok(Found {
+            homes: files.iter().filter_map(|file| self.home_of(file)).collect(),
+            unseen: Vec::new(),
+        })
+    }
+
+    fn home_of(&self, file: &RelPath) -> Option<RelPath> {
+        (file.name() == STACK_FILE && self.roots.is_searched(&file.parent())).then(|| file.clone())
+    }
+
+    fn read(&self, home: &RelPath) -> Option<Unit> {
+        let Inputs { files, env, .. } = self.inputs;
+        self.home_of(home).filter(|file| files.is_file(file))?;
+        let mut unit = Unit {
+            home: home.clone(),
+            reads: [home.clone()].into(),
+            tentative: true,
+            ..Unit::default()
+        };
+        match Expansion::of(files, env, home) {
+            Ok(Expansion {
+                members, footprint, ..
+            }) => {
+                unit.reads.extend(footprint.reads);
+                unit.watches = footprint.probes;
+                unit.doubt = (!footprint.missing.is_empty()).then_some(Reach::WhatItNames);
+                unit.problems = footprint.missing;
+                for member in &members {
+                    self.add(&mut unit, member);
+                }
+            }
+            Err(error) => {
+                unit.reads.extend(
+                    error
+                        .diagnostics
+                        .iter()
+                        .filter_map(|problem| Some(problem.location.clone()?.file)),
+                );
+                unit.doubt = Some(Reach::WhatItNames);
+                unit.problems = error.diagnostics;
+            }
+        }
+        Some(unit)
+    }
+}
+
+impl StackFiles<'_> {
+    fn add(&self, unit: &mut Unit, Member { call, dir, is_unit }: &Member) {
+        let stack = unit.home.parent();
+        let Some(code) = code_of(&stack, call) else {
+            return;
+        };
+        let stage = self.roots.stage(&stack).unwrap_or_else(|problem| {
+            unit.problems.push(problem.at(&unit.home));
+            None
+        });
+        let id = InstanceId {
+            stack: stack.to_string().into(),
+            kind: InstanceKind::new(if *is_unit { "unit" } else { "stack" }),
+            name: call.name.as_str().into(),
+        };
+        let form = Arc::new(HclPin {
+            obstacle: call.obstacle(),
+            ..call.pin.clone()
+        });
+        let pins = vec![Pin {
+            home: unit.home.clone(),
+            site: Some(call.site.clone()),
+            form,
+        }];
+        // Its backend is in files that are yet to be generated, and as a rule goes by their path.
+        let state = State::Elsewhere {
+            address: format!("${{state of {dir}}}"),
+            certainty: Certainty::Opaque,
+        };
+        let instance = Instance::new(&TerragruntStacks, id, &unit.home, code, pins);
+        unit.reads.extend(instance.dir().cloned());
+        unit.instances.push(Instance {
+            stage,
+            pipeline: self.membership.pipeline(&stack, None),
+            version: call.version().cloned(),
+            enabled: call.enabled,
+            state: Some(state),
+            ..instance
+        });
+    }
+}
