@@ -100,20 +100,14 @@ impl Ledger {
         let timelines: Vec<_> = evidence
             .into_par_iter()
             .map(|(key, evidence)| {
-                let pipeline = match &key.owner {
-                    Owner::Track(track) => tracker.tracks[*track].pipeline.clone(),
-                    Owner::Recorded(id) => stacks
-                        .get(id)
-                        .and_then(|instance| instance.pipeline.clone()),
-                };
+                let pipeline = pipeline_of(&key.owner, &tracker, stacks);
+                let timeline = evidence.into_timeline(key.stage, git);
                 (
                     key.component,
-                    evidence
-                        .into_timeline(key.stage, git)
-                        .map(|timeline| Timeline {
-                            pipeline,
-                            ..timeline
-                        }),
+                    timeline.map(|timeline| Timeline {
+                        pipeline,
+                        ..timeline
+                    }),
                 )
             })
             .collect();
@@ -208,6 +202,13 @@ impl Ledger {
             .iter()
             .flat_map(|timeline| &timeline.steps)
             .filter_map(|step| step.stored.as_ref())
+    }
+}
+
+fn pipeline_of(owner: &Owner, tracker: &Tracker, stacks: &Stacks) -> Option<PipelineName> {
+    match owner {
+        Owner::Track(track) => tracker.tracks[*track].pipeline.clone(),
+        Owner::Recorded(id) => stacks.get(id)?.pipeline.clone(),
     }
 }
 

@@ -99,7 +99,7 @@ impl FileEdits {
             match syntax {
                 Syntax::Verbatim => text.replace_range(span, &value),
                 Syntax::JsonString => {
-                    text.replace_range(span, &serde_json::Value::from(value).to_string())
+                    text.replace_range(span, &serde_json::Value::from(value).to_string());
                 }
                 Syntax::YamlScalar => yaml::edit::replace_scalar(&mut text, span, &value),
             }

@@ -140,6 +140,22 @@ impl Dir {
         (project, upstream)
     }
 
+    /// A repository with `vpc` and `db` at each tag, which stands in for `github.com/acme/modules`.
+    pub fn modules(&self, tags: &[&str]) -> Self {
+        let upstream = self.repository("modules");
+        for tag in tags {
+            upstream
+                .write("vpc/main.tf", format!("# {tag}\n"))
+                .write("db/main.tf", "")
+                .release(tag);
+        }
+        self.git(&format!(
+            "config --global url.file://{}.insteadOf https://github.com/acme/modules",
+            upstream.path.display()
+        ));
+        upstream
+    }
+
     pub fn drop_cache(&self) -> &Self {
         self.vend("cache clean").ok();
         self

@@ -31,6 +31,7 @@ mod pull_git;
 mod pull_lock;
 mod pull_remote;
 mod random_walk;
+mod reach;
 mod rollout;
 mod roots;
 mod snapshots;

@@ -168,7 +168,79 @@ fn two_repositories(control: &Dir, host: &dyn Host) {
     step().ok().omits("Opened").says("Complete");
 }
 
-fn one_provider(project: &Dir, host: &dyn Host) {
+#[test]
+fn a_listed_provider_is_a_component() {
+    let project = Dir::project();
+    let host = StandIn::start("github");
+    let project = provider_roots(&project, &host);
+    project.write(
+        "vend.yaml",
+        project.read("vend.yaml") + "\nproviders: [tf.test/acme/one]\n",
+    );
+    let live = host.repository(&project, "live");
+    project.vend("status").ok().says("4 of 4 pins");
+    let lock_file = "dev/canary/.terraform.lock.hcl";
+    let before = project.read(lock_file);
+
+    project.vend("promote tf.test/acme/one@1.1.0 --to dev").ok();
+    let written = project.read(lock_file);
+    project
+        .beside("project/dev/canary")
+        .run(tool("terraform"), LOCK)
+        .ok();
+    assert_eq!(project.read(lock_file), written);
+    assert_ne!(written, before);
+    project.commit("Promote").vend("check --base HEAD^").ok();
+    project
+        .vend("promote one@1.1.0 --to prod")
+        .exits(1)
+        .says("staging");
+    project.vend("promote --all --to staging").ok();
+    assert_eq!(project.git("status --porcelain"), "");
+    project.vend("rollback one --stage dev --reason slow").ok();
+    assert_eq!(project.read(lock_file), before);
+
+    project.git("reset -q --hard origin/main");
+    project
+        .write("prod/.terraform.lock.hcl", &written)
+        .replace("prod/main.tf", "1.0.0", "1.1.0");
+    project
+        .commit("Skip")
+        .vend("check --base HEAD^")
+        .exits(1)
+        .says("skipped-stage");
+    project.vend("history one").ok().says("1.0.0 -> 1.1.0");
+
+    project.git("reset -q --hard origin/main");
+    project
+        .vend("rollout --provider tf.test/acme/one 1.1.0 --mode apply")
+        .says("/1\n");
+    live.squash(1);
+    live.status(&tip(&project), "apply", true);
+    project.vend("rollout --resume --mode apply").says("/2\n");
+}
+
+const LOCK: &str = "providers lock -platform=linux_amd64 -platform=darwin_arm64";
+const ROOTS: [(&str, &str); 4] = [
+    ("dev/canary", "1.0.0"),
+    ("dev/rest", "~> 1.0"),
+    ("staging", "1.0.0"),
+    ("prod", "1.0.0"),
+];
+
+fn code(constraint: &str) -> String {
+    let entry = |name: &str, version: &str| {
+        format!("    {name} = {{ source = \"tf.test/acme/{name}\", version = \"{version}\" }}\n")
+    };
+    format!(
+        "terraform {{\n  required_providers {{\n{}{}  }}\n}}\n",
+        entry("one", constraint),
+        entry("two", "~> 1.0")
+    )
+}
+
+/// Roots that lock two providers at 1.0.0, from a mirror that also has 1.1.0.
+fn provider_roots(project: &Dir, host: &dyn Host) -> Dir {
     let mirror = project.beside("mirror");
     let packed = project.repository("packed");
     let publish = |version: &str| {
@@ -195,31 +267,12 @@ fn one_provider(project: &Dir, host: &dyn Host) {
             "TF_CLI_ARGS_providers_lock",
             format!("-fs-mirror={}", mirror.path.display()),
         );
-    let code = |constraint: &str| {
-        let entry = |name: &str, version: &str| {
-            format!(
-                "    {name} = {{ source = \"tf.test/acme/{name}\", version = \"{version}\" }}\n"
-            )
-        };
-        format!(
-            "terraform {{\n  required_providers {{\n{}{}  }}\n}}\n",
-            entry("one", constraint),
-            entry("two", "~> 1.0")
-        )
-    };
-    let lock = "providers lock -platform=linux_amd64 -platform=darwin_arm64";
-    let roots = [
-        ("dev/canary", "1.0.0"),
-        ("dev/rest", "~> 1.0"),
-        ("staging", "1.0.0"),
-        ("prod", "1.0.0"),
-    ];
     publish("1.0.0");
-    for (root, constraint) in &roots {
+    for (root, constraint) in ROOTS {
         project
             .beside(&format!("project/{root}"))
             .write("main.tf", code(constraint))
-            .run(tool("terraform"), lock)
+            .run(tool("terraform"), LOCK)
             .ok();
     }
     publish("1.1.0");
@@ -231,6 +284,11 @@ fn one_provider(project: &Dir, host: &dyn Host) {
         "vend.yaml",
         format!("platforms: [linux_amd64, darwin_arm64]\nrollout: {rollout}"),
     );
+    project
+}
+
+fn one_provider(project: &Dir, host: &dyn Host) {
+    let project = provider_roots(project, host);
     let live = host.repository(&project, "live");
 
     project
@@ -251,7 +309,7 @@ fn one_provider(project: &Dir, host: &dyn Host) {
     }
     step().ok().says("Complete");
     project.git("merge -q origin/main");
-    for (root, constraint) in roots {
+    for (root, constraint) in ROOTS {
         let root = project.beside(&format!("project/{root}"));
         let written = root.read(".terraform.lock.hcl");
         assert_eq!(
@@ -265,7 +323,7 @@ fn one_provider(project: &Dir, host: &dyn Host) {
             ],
             [1, 1]
         );
-        root.run(tool("terraform"), lock).ok();
+        root.run(tool("terraform"), LOCK).ok();
         assert_eq!(root.read(".terraform.lock.hcl"), written);
     }
 }

@@ -20,7 +20,8 @@ fn example(name: &str) -> Dir {
                     "variable \"name\" {{}}\noutput \"name\" {{\n  value = \"{version}\"\n}}\n"
                 ),
             )
-            .release(version);
+            .write("units/vpc/terragrunt.hcl", "terraform {\n  source = \"git::https://git.example.com/acme/modules.git//vpc?ref=${values.version}\"\n}\n")
+.release(version);
     }
     project.git(&format!(
         "config --global url.file://{}.insteadOf https://git.example.com/acme/modules.git",
@@ -70,4 +71,64 @@ fn terragrunt_does_too() {
             unit.run(tool("terragrunt"), "init --non-interactive").ok()),
         [true, false, false]
     );
+}
+
+#[test]
+fn terragrunt_generates_the_promoted_version_from_a_stack_file() {
+    let project = example("terragrunt-stacks").with("TG_TF_PATH", tool("tofu").display());
+    let install = |stack: &Dir| {
+        stack
+            .run(tool("terragrunt"), "stack generate --non-interactive")
+            .ok();
+        stack
+            .run(
+                tool("terragrunt"),
+                "init --non-interactive --working-dir .terragrunt-stack/vpc",
+            )
+            .ok();
+    };
+    assert_eq!(
+        promoted(&project, "live/STAGE", install),
+        [true, false, false]
+    );
+    project.vend("status").ok().says("3 of 3 pins");
+}
+
+/// Whether the one root installs the promoted version with each stage's var file.
+fn promoted_by_var_file(project: &Dir, program: &str) -> [bool; 3] {
+    ["dev", "staging", "prod"].map(|stage| {
+        let root = project.beside("project/app");
+        root.run(tool(program), &format!("init -var-file=env/{stage}.tfvars"))
+            .ok();
+        let installed = root.read(".terraform/modules/vpc/vpc/main.tf");
+        root.remove(".terraform");
+        installed.contains("v1.1.0")
+    })
+}
+
+#[test]
+fn terraform_takes_the_version_from_the_stages_var_file() {
+    assert_eq!(
+        promoted_by_var_file(&example("tfvars"), "terraform"),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn each_program_accepts_the_variable_that_adopt_writes() {
+    for program in ["terraform", "tofu"] {
+        let project = example("tfvars");
+        project
+            .write("vend.yaml", format!("terraform: {program}\n"))
+            .write("app/main.tf", "module \"vpc\" {\n  source = \"git::https://git.example.com/acme/modules.git//vpc?ref=v1.0.0\"\n  name = \"a\"\n}\n");
+        for stage in ["dev", "staging", "prod"] {
+            project.write(&format!("app/env/{stage}.tfvars"), "");
+        }
+        project.vend("adopt vpc").ok();
+        project.vend("promote vpc@v1.1.0 --to dev").ok();
+        assert_eq!(
+            promoted_by_var_file(&project, program),
+            [true, false, false]
+        );
+    }
 }

@@ -104,8 +104,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
         &snapshot,
         &|component| wanted.contains_key(component),
         &mut changes,
-        force,
-        specs.is_empty(),
+        request,
     )?;
     let edited = changes.over(snapshot.files);
     let after = project.snapshot_of(&edited, Conflicts::Refuse)?;

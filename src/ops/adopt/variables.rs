@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::Request;
 use crate::manifest::lock::Conflicts;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, InstanceId, RelPath, Result, Severity};
 use crate::project::Snapshot;
@@ -26,21 +27,18 @@ pub fn needs_one(instance: &Instance) -> bool {
             .is_some_and(|obstacle| obstacle.kind == ObstacleKind::Shared)
 }
 
-/// Adds to `changes`, one literal at a time. With `is_for_all`, a root that cannot take a variable
-/// is only a warning.
+/// Adds to `changes`, one literal at a time. Where no component is named, a root that cannot take a
+/// variable is only a warning.
 pub fn introduce(
     snapshot: &Snapshot<'_>,
     wanted: &dyn Fn(&ComponentId) -> bool,
     changes: &mut ChangeSet,
-    force: bool,
-    is_for_all: bool,
+    request: &Request,
 ) -> Result<Vec<NewVariable>> {
     let project = snapshot.project;
     let mut introduced = Vec::new();
     let mut tried: BTreeSet<InstanceId> = BTreeSet::new();
-    if snapshot.stacks.instances.iter().all(|instance| {
-        *instance.id.stack == instance.home().to_string() || instance.module_address().is_none()
-    }) {
+    if !snapshot.stacks.instances.iter().any(needs_one) {
         return Ok(introduced);
     }
     loop {
@@ -61,7 +59,7 @@ pub fn introduce(
             .filter(|other| other.site() == first.site())
             .collect();
         tried.extend(sharers.iter().map(|instance| instance.id.clone()));
-        match in_one_root(&now, &sharers, force) {
+        match in_one_root(&now, &sharers, request.force) {
             Ok((variable, edits)) => {
                 introduced.push(NewVariable {
                     component: first.component.clone().unwrap_or_default(),
@@ -71,7 +69,7 @@ pub fn introduce(
                 drop(now);
                 changes.extend(edits);
             }
-            Err(error) if is_for_all => project
+            Err(error) if request.specs.is_empty() => project
                 .observer
                 .notice_all(error.map(|problem| problem.with_severity(Severity::Warning))),
             Err(error) => return Err(error),

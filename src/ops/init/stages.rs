@@ -151,7 +151,7 @@ pub fn find(paths: &BTreeSet<RelPath>) -> Found {
                 .or_default()
                 .insert(position.spell("*", mention.word));
         }
-        found.stages.extend(proven.into_iter().cloned());
+        found.stages.extend(proven.iter().copied().cloned());
         if position == Position::Whole && STAGE_FOLDERS.contains(&folder.name()) {
             found
                 .stages
@@ -159,7 +159,13 @@ pub fn find(paths: &BTreeSet<RelPath>) -> Found {
         }
         let whole_chains = chains.values().filter(|chain| chain.len() > 1).count();
         let are_teams = !matches!(position, Position::Middle(_))
-            && (whole_chains >= MANY_CHAINS || (whole_chains > 1 && whole_chains == chains.len()));
+            && (whole_chains >= MANY_CHAINS
+                || (whole_chains > 1
+                    && whole_chains
+                        == chains
+                            .values()
+                            .filter(|chain| !chain.is_disjoint(&proven))
+                            .count()));
         let name = position.spell(if are_teams { "{pipeline}" } else { "*" }, "{stage}");
         shapes
             .entry((folder.segments().count(), name))

@@ -8,10 +8,10 @@ use super::value_pin::ValuePin;
 use super::{Atmos, backend, generate, naming};
 use crate::model::{
     Cause, ComponentId, Diagnostic, InstanceId, Location, PipelineName, RelPath, Result, Site,
-    Stage, family,
+    Stage, Version, family,
 };
 use crate::stacks::Backend;
-use crate::stacks::instance::{Code, Instance, Pin, PinForm};
+use crate::stacks::instance::{Code, Instance, Pin};
 use crate::stacks::stages::{Membership, StageClues};
 use crate::syntax::yaml::Node;
 
@@ -99,7 +99,7 @@ impl InstanceReader<'_> {
         let value = node
             .as_ref()
             .map_or_else(|| folder.clone(), |node| scope.text(node));
-        let mut site = node.as_ref().and_then(|node| site_of(node, &value.text));
+        let site = node.as_ref().and_then(|node| site_of(node, &value.text));
 
         let mut component = None;
         let mut version = None;
@@ -138,33 +138,25 @@ impl InstanceReader<'_> {
                 family: None,
             }
         };
-        let outer = form.shared();
-        let mut form: Arc<dyn PinForm> = outer.clone();
-        if site.as_ref().is_some_and(|site| site.span.is_none()) {
-            let in_folder = || match &code {
-                Code::Folder { dir, .. } => Some(family::by_name(dir)?.1),
-                _ => None,
-            };
-            let found = node
-                .zip(version.clone().or_else(in_folder))
-                .and_then(|(node, version)| {
-                    ValuePin::find(scope, &node, &outer, &value.text, version.as_str())
-                });
-            if let Some(found) = found {
-                site = Some(found.site.clone());
-                form = Arc::new(found);
-            }
-        }
-        let pins = vec![Pin {
+        let form = form.shared();
+        let mut pin = Pin {
             home: self.home.clone(),
             site,
-            form,
-        }];
+            form: form.clone(),
+        };
+        if pin.site.as_ref().is_some_and(|site| site.span.is_none())
+            && let Some((node, version)) =
+                node.zip(version.clone().or_else(|| version_of_folder(&code)))
+            && let Some(found) = ValuePin::find(scope, &node, &form, &value.text, version.as_str())
+        {
+            pin.site = Some(found.site.clone());
+            pin.form = Arc::new(found);
+        }
         Instance {
             enabled: is_enabled(scope),
             component,
             version,
-            ..Instance::new(&Atmos, id, self.home, code, pins)
+            ..Instance::new(&Atmos, id, self.home, code, vec![pin])
         }
     }
 
@@ -208,6 +200,13 @@ impl InstanceReader<'_> {
             None
         })
     }
+}
+
+fn version_of_folder(code: &Code) -> Option<Version> {
+    let Code::Folder { dir, .. } = code else {
+        return None;
+    };
+    Some(family::by_name(dir)?.1)
 }
 
 /// The pipeline that the stack names in the value that the settings point to.

@@ -271,16 +271,7 @@ impl Call {
             && !["::", "://", "git@", "?ref="]
                 .iter()
                 .any(|mark| text.contains(mark));
-        let keys: &[&str] = if text.starts_with("tfr://") {
-            &["version"]
-        } else if text.starts_with("oci://") {
-            &["digest", "tag"]
-        } else if text.starts_with("hg::") {
-            &["rev"]
-        } else {
-            &["ref"]
-        };
-        let found = keys
+        let found = version_keys(&text)
             .iter()
             .find_map(|key| Some((*key, query_value(&text, key)?)))
             .filter(|(_, span)| !span.is_empty());
@@ -409,6 +400,19 @@ impl Call {
                 .at(self.site.location())
                 .hint(hint),
         })
+    }
+}
+
+/// The keys of an address's query that may hold its version, the strongest first.
+fn version_keys(address: &str) -> &'static [&'static str] {
+    if address.starts_with("tfr://") {
+        &["version"]
+    } else if address.starts_with("oci://") {
+        &["digest", "tag"]
+    } else if address.starts_with("hg::") {
+        &["rev"]
+    } else {
+        &["ref"]
     }
 }
 

@@ -65,22 +65,6 @@ impl Dir {
             .map_or_else(|| value.to_string(), str::to_owned)
     }
 
-    /// A repository with `vpc` and `db` at each tag, which stands in for `github.com/acme/modules`.
-    fn modules(&self, tags: &[&str]) -> Self {
-        let upstream = self.repository("modules");
-        for tag in tags {
-            upstream
-                .write("vpc/main.tf", format!("# {tag}\n"))
-                .write("db/main.tf", "")
-                .release(tag);
-        }
-        self.git(&format!(
-            "config --global url.file://{}.insteadOf https://github.com/acme/modules",
-            upstream.path.display()
-        ));
-        upstream
-    }
-
     /// Puts a shell script on the PATH.
     fn with_program(&self, name: &str, script: &str) -> Self {
         let tools = self.beside("tools");

@@ -1,0 +1,2 @@
+name        = "dev"
+vpc_version = "v1.0.0"

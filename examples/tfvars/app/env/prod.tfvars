@@ -1,0 +1,2 @@
+name        = "prod"
+vpc_version = "v1.0.0"

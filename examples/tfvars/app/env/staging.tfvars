@@ -1,0 +1,2 @@
+name        = "staging"
+vpc_version = "v1.0.0"
