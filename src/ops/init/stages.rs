@@ -103,10 +103,7 @@ pub fn find(paths: &BTreeSet<RelPath>) -> Found {
         .flat_map(|path| path.ancestors().chain([path.clone()]))
         .filter(|path| !path.is_root())
         .collect();
-    let mentions: Vec<Mention<'_>> = names
-        .iter()
-        .flat_map(|name| mentions_in(name, &known))
-        .collect();
+    let mentions = mentions(&names, &known);
     let mut siblings: BTreeMap<(&RelPath, Position), Vec<&Mention<'_>>> = BTreeMap::new();
     for mention in &mentions {
         siblings
@@ -119,25 +116,7 @@ pub fn find(paths: &BTreeSet<RelPath>) -> Found {
     let mut shapes: BTreeMap<(usize, String), Vec<&RelPath>> = BTreeMap::new();
     for ((folder, position), group) in siblings {
         let chains = chains(&group);
-        let plain: BTreeSet<&Stage> = group
-            .iter()
-            .map(|mention| &mention.stage)
-            .filter(|stage| PLAIN.contains(&stage.as_str()))
-            .collect();
-        let mut proven: BTreeSet<&Stage> = chains
-            .values()
-            .filter(|chain| chain.len() > 1)
-            .flatten()
-            .copied()
-            .collect();
-        let is_plain_enough = match position {
-            Position::Whole => true,
-            Position::Last(_) => plain.len() > 1,
-            Position::First(_) | Position::Middle(_) => false,
-        };
-        if is_plain_enough || !proven.is_empty() {
-            proven.extend(plain);
-        }
+        let proven = proven_stages(&group, position);
         if proven.is_empty() {
             continue;
         }
@@ -192,6 +171,48 @@ impl Position {
             Self::Middle(gap) => format!("{rest}{gap}{stage}{gap}{rest}"),
         }
     }
+}
+
+/// Leaves out a folder such as `non-prod` that holds stages, and so is an account.
+fn mentions<'a>(names: &'a BTreeSet<RelPath>, known: &StageNames) -> Vec<Mention<'a>> {
+    let mut mentions: Vec<Mention<'_>> = names
+        .iter()
+        .flat_map(|name| mentions_in(name, known))
+        .collect();
+    let whole = mentions
+        .iter()
+        .filter(|mention| mention.position == Position::Whole);
+    let holders: BTreeSet<RelPath> = whole
+        .flat_map(|mention| mention.folder.ancestors().chain([mention.folder.clone()]))
+        .collect();
+    mentions.retain(|mention| {
+        !mention.stage.as_str().starts_with("non")
+            || !holders.contains(&mention.folder.join(mention.word))
+    });
+    mentions
+}
+
+/// The words among siblings that are stages beyond doubt.
+fn proven_stages<'m>(group: &[&'m Mention<'_>], position: Position) -> BTreeSet<&'m Stage> {
+    let plain: BTreeSet<&Stage> = group
+        .iter()
+        .map(|mention| &mention.stage)
+        .filter(|stage| PLAIN.contains(&stage.as_str()))
+        .collect();
+    let mut proven: BTreeSet<&Stage> = chains(group)
+        .into_values()
+        .filter(|chain| chain.len() > 1)
+        .flatten()
+        .collect();
+    let is_plain_enough = match position {
+        Position::Whole => true,
+        Position::Last(_) => plain.len() > 1,
+        Position::First(_) | Position::Middle(_) => false,
+    };
+    if is_plain_enough || !proven.is_empty() {
+        proven.extend(plain);
+    }
+    proven
 }
 
 /// The stages of the names that differ only in theirs.
@@ -314,6 +335,11 @@ mod tests {
             (
                 "load-test/prod integration-hub/prod dev-portal/prod prod-catalog/prod",
                 "prod",
+                "",
+            ),
+            (
+                "non-prod/eu/qa/a non-prod/eu/stage/a prod/eu/prod/a",
+                "prod, qa, staging",
                 "",
             ),
             ("non-prod/vpc prod/vpc tools/test", "non-prod, prod", ""),

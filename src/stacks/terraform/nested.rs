@@ -1,12 +1,15 @@
 //! The remote calls in local modules that are no stacks. Every stage that uses such a module runs
 //! the same one.
 
+use std::collections::HashSet;
+
 use rayon::prelude::*;
 
 use super::{Call, Folder, Selector};
 use crate::interface::is_terraform_file;
+use crate::model::family::Family;
 use crate::model::{Error, RelPath, Result};
-use crate::stacks::{Inputs, Stacks};
+use crate::stacks::{Inputs, Instance, Stacks};
 use crate::syntax::glob::{Glob, any_match};
 
 /// What the project's own modules call.
@@ -27,11 +30,19 @@ pub fn own_folders(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Vec<RelPath>> 
 
 /// What a version folder calls is part of that version, and moves with it.
 pub fn find(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Nested> {
-    let is_in_version = |dir: &RelPath| {
-        dir.ancestors()
-            .chain([dir.clone()])
-            .any(|dir| stacks.families.classify(&dir).is_some())
+    // A name such as `0-bootstrap` only looks like a version.
+    let in_use: HashSet<&Family> = stacks
+        .instances
+        .iter()
+        .filter_map(Instance::family)
+        .collect();
+    let is_version = |dir: RelPath| {
+        stacks
+            .families
+            .classify(&dir)
+            .is_some_and(|(family, _)| in_use.contains(&family))
     };
+    let is_in_version = |dir: &RelPath| dir.ancestors().chain([dir.clone()]).any(is_version);
     let mut modules = own_folders(inputs, stacks)?;
     modules.retain(|dir| !stacks.roots.contains(dir) && !is_in_version(dir));
     let folders: Vec<Result<Folder>> = modules

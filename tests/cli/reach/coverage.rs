@@ -14,6 +14,11 @@ fn every_pin_that_cannot_move_is_listed_with_its_mend() {
         ),
         ("modules/app/main.tf", CALL),
         ("modules/frozen/1.0.0/main.tf", CALL),
+        (
+            "dev/b/main.tf",
+            "module \"f\" {\n  source = \"../../modules/frozen/1.0.0\"\n}\n",
+        ),
+        ("0-bootstrap/modules/net/main.tf", CALL),
         ("tools/main.tf", CALL),
         ("prod/a/main.tf", &generated),
     ]);
@@ -30,17 +35,18 @@ fn every_pin_that_cannot_move_is_listed_with_its_mend() {
         [
             "generated-pin prod/a/main.tf",
             "missing-module dev/thin/main.tf",
+            "nested-pin 0-bootstrap/modules/net/main.tf",
             "nested-pin modules/app/main.tf",
             "no-stage tools/main.tf"
         ]
     );
-    project.reads("status").says("vend manages 1 of 5 pins.");
+    project.reads("status").says("vend manages 2 of 7 pins.");
     project.vend("check").ok().omits("nested-pin");
     project.vend("outdated").ok().says("modules/app");
     project
         .vend("init")
         .ok()
-        .says("vend manages 1 of 5 pins.")
+        .says("vend manages 2 of 7 pins.")
         .omits("Every component is safe");
     project
         .write("vend.yaml", "check: {rules: {nested-pin: error}}\n")

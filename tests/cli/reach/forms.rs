@@ -73,7 +73,7 @@ fn in_own_file(pin_file: &str, text: &str, others: &[(&str, &str)]) {
     let project = project(&[&[(pin_file, text)], others].concat());
     let file = |stage: &str| pin_file.replace("STAGE", stage);
     journey(&project, pin_file, |stage| {
-        _ = project.write(&file(stage), project.read(&file(stage)).replace(OLD, NEW))
+        project.write(&file(stage), project.read(&file(stage)).replace(OLD, NEW));
     });
     assert_eq!(
         project.read(&file("staging")),
@@ -204,11 +204,11 @@ fn a_workspace_for_each_stage() {
                 \"SOURCE?ref=${local.v[terraform.workspace]}\"\n}\n";
     let project = project(&[("app/main.tf", root)]);
     journey(&project, "app/main.tf", |stage| {
-        _ = project.replace(
+        project.replace(
             "app/main.tf",
             &format!("{stage} = \"{OLD}"),
             &format!("{stage} = \"{NEW}"),
-        )
+        );
     });
 }
 
@@ -294,7 +294,7 @@ fn the_atmos_version_tracker() {
         ("versions.lock.yaml", &lock),
     ]);
     journey(&project, "versions.lock.yaml", |stage| {
-        _ = project.replace("versions.lock.yaml", &entry(stage, OLD), &entry(stage, NEW))
+        project.replace("versions.lock.yaml", &entry(stage, OLD), &entry(stage, NEW));
     });
 }
 
