@@ -16,12 +16,19 @@ use super::settings::{LockstepMode, StageSettings};
 pub struct PipelineName(Arc<str>);
 
 impl PipelineName {
+    /// That of the stacks which name none, where others do.
+    pub const DEFAULT: &str = "default";
+
     pub fn new(name: &str) -> Self {
         Self(name.into())
     }
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.as_str() == Self::DEFAULT
     }
 }
 

@@ -174,6 +174,7 @@ fn classify(selector: &Selector, release: Option<&Version>) -> (Adopts, String) 
             None => (Adopts::Everyone, "local path".to_owned()),
         },
         Selector::Computed { written, .. } => (Adopts::Unknown, written.clone()),
+        Selector::Twofold { in_source, .. } => (Adopts::Unknown, in_source.clone()),
         Selector::Address => (Adopts::Unknown, "address".to_owned()),
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::history::Completeness;
-use crate::model::{Cause, ComponentId, Diagnostic, Error, Result, Stage};
+use crate::model::settings::SETTINGS_FILE;
+use crate::model::{Cause, ComponentId, Diagnostic, Error, RelPath, Result, Stage};
 use crate::policy::rules::Coverage;
 use crate::policy::standing::Standing;
 use crate::project::{Component, Project};
@@ -19,6 +20,7 @@ pub struct Status {
     pub instances: Vec<Instance>,
     pub problems: Vec<Diagnostic>,
     pub coverage: Coverage,
+    pub has_settings: bool,
     /// Whether every stack and all of the history could be read.
     pub has_seen_all: bool,
     /// The components without version folders that `adopt` could give some.
@@ -98,6 +100,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         has_seen_all,
         adoptable,
         coverage,
+        has_settings: project.files().is_file(&RelPath::new(SETTINGS_FILE)),
         problems: [snapshot.damage, snapshot.stacks.problems].concat(),
     })
 }

@@ -73,6 +73,7 @@ impl PastProject {
         let inputs = Inputs {
             ignore: &settings.ignore,
             roots: &settings.roots,
+            layout_at_base: Some(&settings.layout),
             ..project.past_inputs(files, &config, &settings.stages)
         };
         let stacks = Stacks::resolve(inputs, &families)?;

@@ -109,6 +109,7 @@ impl<'a> Project<'a> {
             env: self.env,
             stages: &self.settings.stages,
             todays_stages: None,
+            layout_at_base: None,
             ignore: &self.settings.ignore,
             atmos: &self.atmos,
             program: self.settings.program(),

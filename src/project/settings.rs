@@ -13,8 +13,9 @@ use crate::model::settings::{
 };
 use crate::model::text::list;
 use crate::model::text_or_map::{TextOrMap, texts_or_maps};
-use crate::model::{Diagnostic, Files, RelPath, Result, Stage};
+use crate::model::{ComponentId, Diagnostic, Files, PipelineName, RelPath, Result, Stage};
 use crate::policy::rules::CheckSettings;
+use crate::stacks::terraform::providers;
 use crate::stacks::{Declarations, Stacks};
 use crate::syntax::yaml::{Node, typed};
 
@@ -134,6 +135,37 @@ impl Settings {
 
     pub fn stage(&self, stage: &Stage) -> Option<&StageSettings> {
         self.stages.iter().find(|settings| settings.name == *stage)
+    }
+
+    /// A misspelt key or provider would leave pins out of lockstep in silence.
+    pub(super) fn unused_declarations(&self, stacks: &Stacks) -> Vec<Diagnostic> {
+        let mut unused = Vec::new();
+        if let Some(key) = &self.pipeline
+            && stacks.instances.iter().all(|instance| {
+                instance
+                    .pipeline
+                    .as_ref()
+                    .is_none_or(PipelineName::is_default)
+            })
+        {
+            unused.push(format!("no stack sets `{key}`, so all are in one pipeline"));
+        }
+        for provider in self.providers.iter().filter(|provider| {
+            stacks
+                .of(&ComponentId::new(&providers::address(provider)))
+                .next()
+                .is_none()
+        }) {
+            unused.push(format!("no lock file has the provider {provider}"));
+        }
+        unused
+            .into_iter()
+            .map(|message| {
+                Diagnostic::warning(message)
+                    .at(&RelPath::new(SETTINGS_FILE))
+                    .hint("correct the name")
+            })
+            .collect()
     }
 
     /// A misspelt stage drops the real one out of the order, and its gates with it.

@@ -49,9 +49,15 @@ impl Project<'_> {
     /// The project as it is on disk.
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
         let snapshot = self.snapshot_of(self.files(), Conflicts::Refuse)?;
-        self.observer
-            .notice_all(self.settings.misspelt_stages(&snapshot.stacks));
+        self.warn_of_misspellings(&snapshot.stacks);
         Ok(snapshot)
+    }
+
+    fn warn_of_misspellings(&self, stacks: &Stacks) {
+        self.observer
+            .notice_all(self.settings.misspelt_stages(stacks));
+        self.observer
+            .notice_all(self.settings.unused_declarations(stacks));
     }
 
     /// The project as `files` show it, such as with edits laid over it.
@@ -78,8 +84,7 @@ impl Project<'_> {
             records: records.into(),
             ..Snapshot::new(self, files, lock, manifests)?
         };
-        self.observer
-            .notice_all(self.settings.misspelt_stages(&snapshot.stacks));
+        self.warn_of_misspellings(&snapshot.stacks);
         Ok(snapshot)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Direction;
 use crate::history::record::{Fingerprint, Move};
-use crate::manifest::lock::Lock;
+use crate::manifest::lock::{Lock, LockedTarget};
 use crate::model::files::IgnoreRules;
 use crate::model::text::list;
 use crate::model::{Diagnostic, Files, RelPath, Result, Version};
@@ -33,7 +33,11 @@ impl Inspector<'_> {
         let mut fingerprints = BTreeMap::new();
         for (dir, version) in destinations {
             self.require_as_locked(dir, version)?;
-            let fingerprint = own_files::fingerprint(self.git, self.files, self.lock, dir)?;
+            let mut fingerprint = own_files::fingerprint(self.git, self.files, self.lock, dir)?;
+            // A track is no version folder, but what is vendored into it is a version's.
+            if repins.iter().any(|repin| repin.instance.is_on_track()) {
+                fingerprint.vendored = self.lock.targets.get(dir).map(LockedTarget::digest);
+            }
             self.require_as_taken(dir, version, fingerprint)?;
             if fingerprint.vendored.is_none() {
                 self.warn_if_others_are_locked(dir, version);

@@ -230,7 +230,10 @@ fn obstacle(pin: &DeclaredPin, file: &RelPath, written: &[Written]) -> Option<Ob
             ObstacleKind::Computed,
             Diagnostic::error(format!("the pin of {component} is no literal version"))
                 .at(first.site.location())
-                .hint("write the version there as literal text"),
+                .hint(
+                    "write it there as literal text, and have `match` in vend.yaml take only the \
+                     version",
+                ),
         ),
         [first, others @ ..] => {
             let other = others.iter().find(|other| other.version != first.version)?;
@@ -257,7 +260,11 @@ fn matches_of(file: &RelPath, text: &str, pattern: &str) -> Result<Vec<Written>>
     {
         let before = &text[..group.start()];
         let line = before.rsplit('\n').next().unwrap_or_default().trim_start();
-        if line.starts_with('#') || line.starts_with("//") {
+        if line.starts_with('#')
+            || line.starts_with("//")
+            || line.contains(" # ")
+            || line.contains(" // ")
+        {
             continue;
         }
         let version = group.as_str().trim_matches(['"', '\'']);
@@ -297,6 +304,15 @@ fn under_key(file: &RelPath, text: &str, key: &str) -> Result<Option<Written>> {
                 syntax: Syntax::Verbatim,
             }
         }));
+    }
+    let lines = text
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    if lines.skip(1).any(|line| line.starts_with("---")) {
+        return Diagnostic::error("this file has several documents, and `key` reads one")
+            .at(file)
+            .hint("declare the pin with `match` instead")
+            .fail();
     }
     let root = Node::parse(file, text)?;
     let node = steps.iter().try_fold(&root, |node, step| node.child(step));

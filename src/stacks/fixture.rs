@@ -72,6 +72,7 @@ impl MemoryProject {
             env: &self.env,
             stages: &self.stages,
             todays_stages: None,
+            layout_at_base: None,
             ignore: &[],
             atmos: &self.atmos,
             program: None,

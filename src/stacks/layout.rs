@@ -24,14 +24,18 @@ pub struct Named<'p> {
 
 impl Pattern {
     pub fn new(text: &str, stages: &StageNames) -> Result<Self> {
-        let segments: Vec<String> = RelPath::new(text)
+        let segments: Vec<String> = RelPath::new(text.trim_end_matches("/**"))
             .segments()
             .map(|segment| expression(segment, stages))
             .collect();
-        let source = format!(
-            r"^{}(?<rest>[/.].*)?$",
-            segments.concat().trim_end_matches('/')
-        );
+        let mut whole = segments.concat().trim_end_matches('/').to_owned();
+        if text.ends_with("/**") {
+            whole.push_str("/.+");
+        } else if text.ends_with('*') {
+            // A last `*` takes the file's ending too.
+            whole.pop();
+        }
+        let source = format!(r"^{whole}(?<rest>[/.].*)?$");
         let has_unknown = text
             .replace("{stage}", "")
             .replace("{pipeline}", "")

@@ -73,6 +73,8 @@ pub struct Inputs<'a> {
     pub stages: &'a [StageSettings],
     /// Set where `files` and `stages` are those of a past commit.
     pub todays_stages: Option<&'a [StageSettings]>,
+    /// The `layout` of the base of a change, which puts its stacks in the stages that they had.
+    pub layout_at_base: Option<&'a [String]>,
     /// Globs of the stack files and roots to leave out.
     pub ignore: &'a [String],
     pub atmos: &'a atmos::Config,

@@ -27,6 +27,8 @@ pub struct Stacks {
     pub families: Families,
     /// Calls of local folders that are not there, and so may hide pins.
     pub missing_code: Vec<Diagnostic>,
+    /// Remote calls in the code that units generate.
+    pub generated_calls: Vec<Diagnostic>,
     /// The folders of the Terraform roots and Terragrunt units.
     pub roots: BTreeSet<RelPath>,
 
@@ -113,6 +115,7 @@ impl Stacks {
         self.reads.extend(unit.reads);
         self.problems.extend(unit.problems);
         self.missing_code.extend(unit.missing_code);
+        self.generated_calls.extend(unit.generated_calls);
         self.instances.extend(unit.instances);
     }
 

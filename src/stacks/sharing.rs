@@ -10,27 +10,30 @@ use crate::model::{Diagnostic, Site};
 
 /// Gives an obstacle to each instance whose pin cannot move without those of others.
 pub fn mark(instances: &mut [Instance]) {
-    let is_bound = |instance: &Instance| {
-        instance.version.is_some()
-            && instance
-                .pins
-                .first()
-                .is_some_and(|pin| !pin.form.can_override(pin))
-    };
-    let mut by_site: HashMap<&Site, Vec<usize>> = HashMap::new();
+    // An override frees an instance, or else its stack, from the others.
+    let mut by_site: HashMap<(&Site, Option<&str>), Vec<usize>> = HashMap::new();
     for (index, instance) in instances
         .iter()
         .enumerate()
-        .filter(|(_, instance)| is_bound(instance))
+        .filter(|(_, instance)| instance.version.is_some())
     {
-        if let Some(site) = instance.site()
-            && site.span.is_some()
-        {
-            by_site.entry(site).or_default().push(index);
+        let Some(pin) = instance.pins.first() else {
+            continue;
+        };
+        let Some(site @ Site { span: Some(_), .. }) = &pin.site else {
+            continue;
+        };
+        if pin.form.overrides_for_whole_stack() {
+            by_site
+                .entry((site, Some(&instance.id.stack)))
+                .or_default()
+                .push(index);
+        } else if !pin.form.can_override(pin) {
+            by_site.entry((site, None)).or_default().push(index);
         }
     }
     let mut marks = Vec::new();
-    for (site, group) in by_site.into_iter().filter(|(_, group)| group.len() > 1) {
+    for ((site, _), group) in by_site.into_iter().filter(|(_, group)| group.len() > 1) {
         let sharers: Vec<&Instance> = group.iter().map(|index| &instances[*index]).collect();
         let Some(diagnostic) = problem(&sharers) else {
             continue;
@@ -71,8 +74,10 @@ fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
                 "run `vend adopt {}`, which gives each stage a value of its own",
                 component.argument()
             )
+        } else if sharers[0].is_on_track() {
+            "give each stage a track of its own".to_owned()
         } else {
-            "write the version in a file for each stage".to_owned()
+            "give each stage a value of its own in place of this one".to_owned()
         };
         return Some(
             Diagnostic::error(format!(

@@ -11,9 +11,6 @@ use crate::syntax::glob::{Glob, any_match};
 /// A spelling of staging that is also the usual name for a folder of all stages.
 const STAGE: &str = "stage";
 
-/// That of the stacks which name none, where others do.
-const DEFAULT_PIPELINE: &str = "default";
-
 /// What a stack shows of its stage.
 pub struct StageClues<'a> {
     pub stack: &'a str,
@@ -63,7 +60,10 @@ impl<'a> Membership<'a> {
     pub fn new(inputs: Inputs<'a>) -> Result<Self> {
         Ok(Self {
             files: inputs.files,
-            own: Rules::new(inputs.stages, inputs.declared.layout)?,
+            own: Rules::new(
+                inputs.stages,
+                inputs.layout_at_base.unwrap_or(inputs.declared.layout),
+            )?,
             today: inputs
                 .todays_stages
                 .map(|stages| Rules::new(stages, inputs.declared.layout))
@@ -89,7 +89,7 @@ impl<'a> Membership<'a> {
         self.has_pipelines.then(|| {
             declared
                 .or_else(by_path)
-                .unwrap_or_else(|| PipelineName::new(DEFAULT_PIPELINE))
+                .unwrap_or_else(|| PipelineName::new(PipelineName::DEFAULT))
         })
     }
 

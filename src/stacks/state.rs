@@ -316,7 +316,8 @@ pub fn risks<'s>(inputs: Inputs<'_>, stacks: &'s Stacks) -> Result<Vec<(&'s Inst
     let mut risks = Vec::new();
     for instance in &stacks.instances {
         // A track keeps its folder from version to version.
-        let (Some(dir), false) = (instance.dir(), instance.is_on_track()) else {
+        let Some(dir) = instance.dir() else { continue };
+        if instance.is_on_track() {
             continue;
         };
         if instance.version.is_none() {

@@ -20,6 +20,8 @@ pub struct Unit {
     pub problems: Vec<Diagnostic>,
     /// Calls of local folders that are not there, and so may hide pins.
     pub missing_code: Vec<Diagnostic>,
+    /// Remote calls in the code that it generates.
+    pub generated_calls: Vec<Diagnostic>,
     /// Set if instances may be missing from `instances`.
     pub doubt: Option<Reach>,
     /// Whether this is a stack only if no other unit reads it.

@@ -49,6 +49,7 @@ impl Selection {
         let mut stacks: BTreeSet<String> = members
             .map(|instance| instance.id.stack.to_string())
             .collect();
+        snapshot.require_known("stack", &self.stacks, |id| &id.stack)?;
         stacks.retain(|stack| self.stacks.is_empty() || self.stacks.contains(stack));
         if stacks.is_empty() {
             return Diagnostic::error(format!("none of those stacks is in {pipeline}"))

@@ -336,7 +336,11 @@ fn every_rule_is_in_the_manual() {
         format!(
             "| `{}` | {} | {} |\n",
             rule["id"].as_str().unwrap(),
-            rule["defaultConfiguration"]["level"].as_str().unwrap(),
+            if rule["defaultConfiguration"]["enabled"] == true {
+                rule["defaultConfiguration"]["level"].as_str().unwrap()
+            } else {
+                "off"
+            },
             rule["shortDescription"]["text"].as_str().unwrap()
         )
     };

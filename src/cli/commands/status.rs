@@ -308,10 +308,11 @@ fn next_commands(status: &Status) -> Table {
             ),
         );
     }
-    if let Some(stageless) = status
-        .instances
-        .iter()
-        .find(|instance| instance.stage.is_none())
+    if !status.has_settings
+        && let Some(stageless) = status
+            .instances
+            .iter()
+            .find(|instance| instance.stage.is_none())
     {
         let stack = &stageless.id.stack;
         advise(

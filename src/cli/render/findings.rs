@@ -167,7 +167,7 @@ fn sarif_rule(rule: Rule) -> Value {
     json!({
         "id": rule.name(),
         "shortDescription": {"text": rule.summary()},
-        "defaultConfiguration": {"level": level},
+        "defaultConfiguration": {"level": level, "enabled": rule.default_level() != Level::Off},
     })
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Request;
 use crate::manifest::lock::Conflicts;
-use crate::model::{ChangeSet, ComponentId, Diagnostic, InstanceId, RelPath, Result, Severity};
+use crate::model::{ChangeSet, ComponentId, InstanceId, RelPath, Result, Severity};
 use crate::project::Snapshot;
 use crate::promotion::verify::{Verifier, require_editable};
 use crate::stacks::terraform::stage_variables;
@@ -85,17 +85,13 @@ fn in_one_root(
 ) -> Result<(String, ChangeSet)> {
     let first = sharers[0];
     let stages: BTreeSet<_> = sharers.iter().map(|instance| &instance.stage).collect();
-    let (Some(site), true) = (
-        first.site(),
-        stages.len() > 1 && sharers.iter().all(|other| other.home() == first.home()),
-    ) else {
-        return first
-            .obstacle()
-            .map_or(Diagnostic::error("the pin is not shared"), |obstacle| {
-                obstacle.diagnostic.clone()
-            })
-            .fail();
+    let is_one_root = stages.len() > 1 && sharers.iter().all(|other| other.home() == first.home());
+    let (Some(site), Some(obstacle)) = (first.site(), first.obstacle()) else {
+        return Ok(Default::default());
     };
+    if !is_one_root {
+        return obstacle.diagnostic.clone().fail();
+    }
     let introduced = stage_variables::introduce(now.inputs(), site, sharers)?;
     require_editable(now, &introduced.changes, force)?;
     let edited = introduced.changes.over(now.files);

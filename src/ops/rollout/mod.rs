@@ -41,30 +41,37 @@ pub enum Request {
 }
 
 impl Request {
-    /// One request for each pipeline of the control project. A provider that it lists is a
-    /// component.
-    fn split(&self, control: &Project<'_>) -> Result<Vec<Self>> {
-        let declared = control.settings.declarations();
+    /// A provider that the control project lists is a component.
+    fn as_listed(&self, control: &Project<'_>) -> Self {
         match self {
             Self::Provider { source, version }
-                if declared
+                if control
+                    .settings
                     .providers
                     .iter()
                     .any(|listed| address(listed) == address(source)) =>
             {
-                let spec = Spec::new(&ComponentId::new(&address(source)), Some(version));
                 Self::Component {
-                    spec,
+                    spec: Spec::new(&ComponentId::new(&address(source)), Some(version)),
                     from: None,
                     pipeline: None,
                 }
-                .split(control)
             }
+            _ => self.clone(),
+        }
+    }
+
+    /// One request for each pipeline of the control project.
+    fn split(&self, control: &Project<'_>) -> Result<Vec<Self>> {
+        let request = self.as_listed(control);
+        match &request {
             Self::Component {
                 spec,
                 from,
                 pipeline: None,
-            } if declared.has_pipelines() && control.settings.rollout.projects.is_empty() => {
+            } if control.settings.declarations().has_pipelines()
+                && control.settings.rollout.projects.is_empty() =>
+            {
                 let snapshot = control.snapshot()?;
                 let is_ordered = |instance: &&Instance| {
                     instance
@@ -91,7 +98,7 @@ impl Request {
                     })
                     .collect())
             }
-            _ => Ok(vec![self.clone()]),
+            _ => Ok(vec![request]),
         }
     }
 

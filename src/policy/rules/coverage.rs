@@ -66,6 +66,12 @@ impl Coverage {
                 .iter()
                 .map(|problem| Finding::new(Rule::MissingModule, problem.clone())),
         );
+        others.extend(
+            stacks
+                .generated_calls
+                .iter()
+                .map(|problem| Finding::new(Rule::GeneratedPin, problem.clone())),
+        );
         others.retain(|finding| only.is_none() || finding.component.as_ref() == only);
         others.sort();
         others.dedup();
@@ -117,10 +123,8 @@ fn stageless(instance: &Instance) -> Option<Finding> {
     if instance.stage.is_some() {
         return None;
     }
-    let problem = Diagnostic::warning(format!("{} is in no stage", instance.id)).hint(
-        "name its stage with `layout` or `stages` in vend.yaml, or give its root a var file for \
-         each stage",
-    );
+    let problem = Diagnostic::warning(format!("{} is in no stage", instance.id))
+        .hint("name its stage with `stages` or `layout` in vend.yaml, or split it by stage");
     Some(Finding::new(Rule::NoStage, problem).on(instance))
 }
 

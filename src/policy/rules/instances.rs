@@ -1,12 +1,14 @@
 //! Rules about instances that come, go, or step out of lockstep. They would escape every other
 //! rule.
 
+use std::collections::BTreeSet;
+
 use super::accounting::{Accounting, Matched};
 use super::{Facts, Finding, Rule};
 use crate::history::EventKind;
 use crate::model::address::{identity, normalised};
-use crate::model::{ComponentId, Diagnostic, Result};
-use crate::stacks::{Code, Instance};
+use crate::model::{ComponentId, Diagnostic, Result, Stage};
+use crate::stacks::{Code, Instance, Stacks};
 
 const PUT_BACK: &str = "put it back, or add an exception for `left-lockstep` to vend.yaml";
 
@@ -98,11 +100,9 @@ fn departure(
     }
     if let Some(pipeline) = &old.pipeline
         && old.pipeline != new.pipeline
-        && old.version != new.version
+        && (old.version != new.version || has_lost_a_stage(facts, accounting, matched))
     {
-        return Some(format!(
-            "leaves the pipeline {pipeline}, and {version} with it"
-        ));
+        return Some(format!("leaves the pipeline {pipeline}"));
     }
     if new.version.is_none() {
         return Some(if new.is_tracked() {
@@ -116,6 +116,42 @@ fn departure(
     }
     has_other_source(facts, accounting, matched)
         .then(|| format!("leaves {version} for another source"))
+}
+
+/// Whether an instance's new pipeline lacks a stage that came before it, or its old one now lacks
+/// its own.
+fn has_lost_a_stage(
+    facts: &Facts<'_>,
+    accounting: &Accounting<'_>,
+    Matched { old, new }: Matched<'_>,
+) -> bool {
+    let stages = |stacks: &Stacks, of: &Instance| -> BTreeSet<Stage> {
+        let own = of
+            .component
+            .iter()
+            .flat_map(|component| stacks.of(component));
+        own.filter(|other| other.pipeline == of.pipeline)
+            .filter_map(|other| other.stage.as_ref())
+            .map(|stage| accounting.stage(stage).clone())
+            .collect()
+    };
+    let Some(stage) = &new.stage else {
+        return false;
+    };
+    let had = stages(&accounting.base.stacks, old);
+    let has = stages(facts.stacks, new);
+    let left_behind = stages(facts.stacks, old);
+    facts
+        .pipeline
+        .before(stage)
+        .iter()
+        .any(|earlier| had.contains(earlier) && !has.contains(earlier))
+        || (!left_behind.contains(stage)
+            && facts
+                .pipeline
+                .after(stage)
+                .iter()
+                .any(|later| left_behind.contains(later)))
 }
 
 /// For a component that keeps its name whatever it is fetched from. Its instances may all take

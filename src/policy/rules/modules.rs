@@ -18,6 +18,11 @@ pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         .iter()
         .filter_map(Finding::of_obstacle)
         .collect();
+    // One literal is one finding, however many share it.
+    let mut shared = BTreeSet::new();
+    findings.retain(|finding| {
+        finding.rule != Rule::SharedPin || shared.insert(finding.diagnostic.location.clone())
+    });
     findings.par_extend(
         own_folders(facts.inputs, facts.stacks)?
             .par_iter()

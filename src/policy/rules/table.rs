@@ -109,7 +109,7 @@ rules! {
     ModuleRange "module-range" Warning
         "A module is pinned to a range, which cannot be promoted",
     ComputedPin "computed-pin" Warning
-        "A module takes its version from a variable or an expression, which cannot be promoted",
+        "A module takes its version from the environment or from several parts, which cannot be promoted",
     MixedVersions "mixed-versions" Warning
         "A root pins one module at two versions, which cannot be promoted",
     SharedPin "shared-pin" Warning

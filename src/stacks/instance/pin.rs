@@ -30,6 +30,11 @@ pub trait PinForm: Send + Sync {
         false
     }
 
+    /// Whether its override also moves the others in its stack that have the same site.
+    fn overrides_for_whole_stack(&self) -> bool {
+        false
+    }
+
     fn obstacle(&self) -> Option<&Obstacle> {
         None
     }

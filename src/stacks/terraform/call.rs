@@ -39,6 +39,11 @@ pub enum Selector {
         /// What it comes to, where that is known.
         value: Option<Version>,
     },
+    /// A unit's source says one version, and its `values` another.
+    Twofold {
+        in_source: String,
+        in_values: String,
+    },
     /// With the text that would pin it.
     Missing(&'static str),
     /// An archive or bucket, whose address is all there is to pin.
@@ -384,6 +389,16 @@ impl Call {
                 ObstacleKind::Computed,
                 format!("module `{name}` takes its version from `{written}`"),
                 "write the version there as literal text",
+            ),
+            Selector::Twofold {
+                in_source,
+                in_values,
+            } => (
+                ObstacleKind::MixedVersions,
+                format!(
+                    "unit `{name}` has {in_source} in its source, and {in_values} in its `values`"
+                ),
+                "give both one version, or rename the value if it is another thing's",
             ),
             Selector::Missing(edit) => (
                 ObstacleKind::NoVersion,

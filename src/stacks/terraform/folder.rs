@@ -21,7 +21,7 @@ pub struct Folder {
     pub program: Option<Program>,
     pub(super) unit: Option<TerragruntUnit>,
     /// Whether some call is not known without the root's variables.
-    has_expressions: bool,
+    pub(super) has_expressions: bool,
 }
 
 impl Folder {
@@ -63,26 +63,20 @@ impl Folder {
 
     /// Reads the calls again as a root has them in one run, and gives the var files that this took.
     pub(super) fn run_with(&mut self, files: &dyn Files, given: &Given) -> Result<Vec<RelPath>> {
-        if self.unit.is_some() {
+        // Most roots take no version from a variable, and their var files may be encrypted.
+        if self.unit.is_some() || !self.has_expressions {
             return Ok(Vec::new());
         }
         let mut values = RootValues {
             workspace: given.workspace.clone(),
             ..RootValues::default()
         };
-        let mut read = Vec::new();
-        // Most roots take no version from a variable, and their var files may be secret or
-        // encrypted.
-        if self.has_expressions {
-            read = given.all_var_files(files, &self.module.dir)?;
-            for file in &read {
-                values.var_files.extend(hcl::read(files, file)?);
-            }
+        let read = given.all_var_files(files, &self.module.dir)?;
+        for file in &read {
+            values.var_files.extend(hcl::read(files, file)?);
         }
-        self.module.given = self.has_expressions.then_some(values);
-        if self.has_expressions {
-            self.calls = call::in_module(files, &self.module)?;
-        }
+        self.module.given = Some(values);
+        self.calls = call::in_module(files, &self.module)?;
         Ok(read)
     }
 

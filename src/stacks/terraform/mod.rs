@@ -16,6 +16,7 @@ mod runs;
 mod stack_file;
 pub mod stage_variables;
 mod terragrunt;
+mod var_files;
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub use self::call::in_module as calls_in;
@@ -24,8 +25,8 @@ pub use self::folder::Folder;
 use self::given::Given;
 pub(super) use self::provider_pin::ProviderLocks;
 use self::roots::Roots;
-pub use self::runs::is_given_file;
 pub(super) use self::stack_file::TerragruntStacks;
+pub use self::var_files::is_given_file;
 use super::confirm::Description;
 use super::instance::Instance;
 use super::needs::Needs;

@@ -1,6 +1,7 @@
 //! A module's `source` or `version`, in Terraform or Terragrunt.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::model::address::{escaped, with_version};
 use crate::model::number::is_commit_like;
@@ -73,24 +74,23 @@ impl PinForm for HclPin {
 
     fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
         let Some(site) = &pin.site else { return Ok(()) };
-        match &site.span {
-            // Where no override can stand in, verifying the move names any who share it.
-            Some(span) if !editor.is_shared(site) || !self.can_override(pin) => {
-                for Site { file, span, .. } in &self.companions {
-                    editor.edits.replace(
-                        file,
-                        span.clone().unwrap_or_default(),
-                        self.value(repin)?,
-                        Syntax::Verbatim,
-                    );
-                }
-                self.edit_in_place(repin, &site.file, span, editor)
-            }
-            _ if self.default_of.is_some() => self.set_variable(repin, editor),
-            _ if self.can_override(pin) => self.add_override(repin, &pin.home, editor),
-            // Nothing can be written, which verifying the move reports.
-            _ => Ok(()),
+        // A default also serves the runs that vend does not know of.
+        if let Some(variable) = &self.default_of {
+            return variable.set(editor.files, &self.value(repin)?, &mut editor.edits);
         }
+        if self.can_override(pin) && (site.span.is_none() || editor.is_shared(site)) {
+            return self.add_override(repin, &pin.home, editor);
+        }
+        // Verifying the move names any who share the pin, and reports one that could not be
+        // written.
+        match &site.span {
+            Some(span) => self.edit_in_place(repin, &site.file, span, editor),
+            None => Ok(()),
+        }
+    }
+
+    fn overrides_for_whole_stack(&self) -> bool {
+        self.default_of.is_some()
     }
 
     fn obstacle(&self) -> Option<&Obstacle> {
@@ -99,6 +99,37 @@ impl PinForm for HclPin {
 
     fn remote_module(&self) -> Option<&RemoteModule> {
         Some(&self.module)
+    }
+}
+
+/// A second place that holds a pin's version.
+pub struct Companion(pub Arc<HclPin>);
+
+impl PinForm for Companion {
+    fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
+        let Some(
+            site @ Site {
+                file,
+                span: Some(span),
+                ..
+            },
+        ) = &pin.site
+        else {
+            return Ok(());
+        };
+        if editor.is_shared(site) {
+            return Diagnostic::error(format!(
+                "the version in the `values` of {} also serves units that are not moving",
+                repin.instance.id
+            ))
+            .at(site.location())
+            .hint("write it in each stage's stack file")
+            .fail();
+        }
+        editor
+            .edits
+            .replace(file, span.clone(), self.0.value(repin)?, Syntax::Verbatim);
+        Ok(())
     }
 }
 
@@ -170,13 +201,6 @@ impl HclPin {
             _ => {}
         }
         Ok(())
-    }
-
-    fn set_variable(&self, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
-        let Some(variable) = &self.default_of else {
-            return Ok(());
-        };
-        variable.set(editor.files, &self.value(repin)?, &mut editor.edits)
     }
 
     /// Gives a Terragrunt unit a source of its own, where it takes one from a file that others

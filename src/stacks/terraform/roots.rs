@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::given::Given;
 use super::pin::{HclPin, StageVariable};
-use super::runs::{Run, Runs, is_given_file};
-use super::{Call, Folder, Selector, Terraform, is_own, may_be_root, providers, terragrunt};
-use crate::interface::is_terraform_file;
+use super::runs::{Run, Runs};
+use super::var_files::is_given_file;
+use super::{Call, Folder, Selector, Terraform, call, is_own, may_be_root, providers, terragrunt};
+use crate::interface::{Module, is_terraform_file};
 use crate::model::address::short_name;
 use crate::model::files::Gap;
 use crate::model::instance::InstanceKind;
@@ -158,12 +159,7 @@ impl<'a> Roots<'a> {
     }
 
     pub fn runs(&self, folder: &Folder, stage: Option<Stage>) -> Result<Vec<Run>> {
-        Runs {
-            inputs: self.inputs,
-            membership: &self.membership,
-            folder,
-        }
-        .all(stage)
+        Runs::new(self.inputs, &self.membership, folder).all(stage)
     }
 
     /// A root's folder, read as the instance's run has it.
@@ -180,7 +176,13 @@ impl<'a> Roots<'a> {
         let own = runs
             .into_iter()
             .find(|run| *run.stack == *instance.id.stack);
-        Ok((folder, own.map(|run| run.given).unwrap_or_default()))
+        match own {
+            Some(run) => Ok((folder, run.given)),
+            None => Diagnostic::error(format!("cannot tell how {} is run", instance.id.stack))
+                .at(dir)
+                .hint("say what it is given under `roots` in vend.yaml")
+                .fail(),
+        }
     }
 
     /// A file of a kind that is not read matters only if it has a source in it.
@@ -224,7 +226,11 @@ impl<'a> Roots<'a> {
         // Only a root has a backend, whoever calls it.
         unit.tentative = folder.module.backend().is_none() || folder.unit.is_some();
         unit.problems.extend(unsettled_twins(files, &folder));
-        for run in self.runs(&folder, stage)? {
+        add_generated_calls(files, unit, &folder, stage.as_ref());
+        let mut finder = Runs::new(self.inputs, &self.membership, &folder);
+        let runs = finder.all(stage)?;
+        unit.reads.extend(finder.reads);
+        for run in runs {
             unit.reads.extend(folder.run_with(files, &run.given)?);
             unit.reads.extend(run.given.backend_files(&dir));
             unit.watches
@@ -326,6 +332,34 @@ fn add_includes(unit: &mut Unit, folder: &mut Folder, is_in_stage: bool) {
         });
     }
     unit.problems.extend(includes.missing);
+}
+
+/// A call in the text of a `generate` block runs like any other, and is no instance.
+fn add_generated_calls(files: &dyn Files, unit: &mut Unit, folder: &Folder, stage: Option<&Stage>) {
+    let Some(terragrunt) = &folder.unit else {
+        return;
+    };
+    let generated = Module {
+        dir: unit.home.clone(),
+        files: terragrunt.generated.clone(),
+        given: None,
+    };
+    for call in call::in_module(files, &generated).unwrap_or_default() {
+        if matches!(call.selector, Selector::Local(_)) {
+            continue;
+        }
+        let problem = Diagnostic::warning(format!(
+            "module `{}` is pinned in a `generate` block, where vend does not follow pins",
+            call.name
+        ))
+        .at(&terragrunt.file)
+        .hint("move the call into a `.tf` file beside the unit");
+        if stage.is_some() {
+            unit.problems
+                .push(problem.clone().caused_by(Cause::NotSeen));
+        }
+        unit.generated_calls.push(problem);
+    }
 }
 
 fn is_source_file(path: &RelPath) -> bool {

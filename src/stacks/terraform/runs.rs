@@ -1,17 +1,18 @@
 //! The runs of a root. One that has a var file or a workspace for each stage is a stack for each.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::given::Given;
-use super::{Folder, call};
-use crate::interface::{RootValues, is_terraform_file};
-use crate::model::stage::DEFAULT_STAGES;
-use crate::model::{Diagnostic, PipelineName, RelPath, Result, Stage};
+use super::var_files::{Group, VarFile, VarFiles};
+use super::{Call, Folder, call};
+use crate::interface::RootValues;
+use crate::model::{PipelineName, RelPath, Result, Site, Stage};
 use crate::stacks::Inputs;
 use crate::stacks::stages::{Membership, StageClues};
 
-/// How far below a root its var files are looked for.
-const MAX_DEPTH: usize = 3;
+const WORKSPACE: &str = "terraform.workspace";
+/// It stands for every workspace that a root does not name.
+const DEFAULT_WORKSPACE: &str = "default";
 
 /// One way in which a root is run.
 pub struct Run {
@@ -24,53 +25,60 @@ pub struct Run {
 
 /// Works out the runs of one root.
 pub struct Runs<'a> {
-    pub inputs: Inputs<'a>,
-    pub membership: &'a Membership<'a>,
-    pub folder: &'a Folder,
+    inputs: Inputs<'a>,
+    membership: &'a Membership<'a>,
+    folder: &'a Folder,
+    /// The var files that it looked into.
+    pub reads: Vec<RelPath>,
 }
 
-impl Runs<'_> {
-    fn dir(&self) -> &RelPath {
+impl<'a> Runs<'a> {
+    pub fn new(inputs: Inputs<'a>, membership: &'a Membership<'a>, folder: &'a Folder) -> Self {
+        Self {
+            inputs,
+            membership,
+            folder,
+            reads: Vec::new(),
+        }
+    }
+
+    fn dir(&self) -> &'a RelPath {
         &self.folder.module.dir
     }
 
     /// `stage` is the one that the root's own path gives.
-    pub fn all(&self, stage: Option<Stage>) -> Result<Vec<Run>> {
-        let dir = self.dir();
-        let given = Given::to(self.inputs.roots, dir, stage.as_ref())?;
-        let mut runs = Vec::new();
+    pub fn all(&mut self, stage: Option<Stage>) -> Result<Vec<Run>> {
+        let given = Given::to(self.inputs.roots, self.dir(), stage.as_ref())?;
+        let mut runs = match &stage {
+            _ if self.folder.unit.is_some() => Vec::new(),
+            Some(stage) => self.within(stage, &given)?,
+            None if given.lacks_stage() => self.by_settings()?,
+            None => self.by_var_files(&given)?,
+        };
+        let given = if given.lacks_stage() {
+            Given::default()
+        } else {
+            given
+        };
         if stage.is_none() && self.folder.unit.is_none() {
-            runs = if given.lacks_stage() {
-                self.by_settings()?
-            } else {
-                self.by_var_files(&given)?
-            };
-            if runs.is_empty() {
-                runs = self.by_workspaces(&given)?;
-            }
+            self.add_workspaces(&mut runs, &given)?;
         }
         if runs.is_empty() {
-            let given = if given.lacks_stage() {
-                Given::default()
-            } else {
-                given
-            };
-            runs.push(Run {
-                stack: dir.to_string(),
-                stage,
-                pipeline: self.membership.pipeline(dir, None),
-                given,
-            });
+            runs.push(self.run("", stage, given));
         }
         Ok(runs)
     }
 
-    /// `place` is the path that may name its pipeline.
-    fn run(&self, name: &str, stage: Stage, place: &RelPath, given: Given) -> Run {
+    fn run(&self, name: &str, stage: Option<Stage>, given: Given) -> Run {
+        let dir = self.dir();
         Run {
-            stack: format!("{}:{name}", self.dir()),
-            stage: Some(stage),
-            pipeline: self.membership.pipeline(place, None),
+            stack: if name.is_empty() {
+                dir.to_string()
+            } else {
+                format!("{dir}:{name}")
+            },
+            stage,
+            pipeline: self.membership.pipeline(dir, None),
             given,
         }
     }
@@ -85,153 +93,174 @@ impl Runs<'_> {
                 .iter()
                 .all(|file| self.inputs.files.is_file(&self.dir().join(file)))
             {
-                runs.push(self.run(stage.as_str(), stage.clone(), self.dir(), given));
+                runs.push(self.run(stage.as_str(), Some(stage.clone()), given));
             }
         }
         Ok(runs)
     }
 
-    fn by_var_files(&self, common: &Given) -> Result<Vec<Run>> {
-        let dir = self.dir();
-        let depth = dir.segments().count() + MAX_DEPTH;
-        let found = self.inputs.files.walk(dir, &|below| {
-            below.segments().count() < depth
-                && super::is_own(below, &[])
-                && below.name() != "modules"
-        })?;
-        let other_roots: BTreeSet<RelPath> = found
-            .iter()
-            .filter(|file| is_terraform_file(file))
-            .map(RelPath::parent)
-            .filter(|other| other != dir)
-            .collect();
-        let is_own = |file: &&RelPath| {
-            is_given_file(file) && file.ancestors().all(|above| !other_roots.contains(&above))
-        };
+    fn var_files(&mut self) -> Result<VarFiles> {
+        let found = VarFiles::of(self.inputs.files, self.membership, &self.folder.module)?;
+        self.reads.extend(found.paths().cloned());
+        Ok(found)
+    }
 
-        let mut runs: BTreeMap<String, Run> = BTreeMap::new();
-        let mut backends = Vec::new();
-        for file in found.iter().filter(is_own) {
-            let Some((name, stage)) = self.stage_of(file)? else {
+    fn given_with(&self, given: &Given, found: &VarFiles, group: &Group) -> Given {
+        let mut given = given.clone();
+        given.var_files.extend(
+            found
+                .common
+                .iter()
+                .chain(&group.files)
+                .map(|file| self.way_to(file)),
+        );
+        given
+    }
+
+    fn way_to(&self, file: &VarFile) -> String {
+        file.path.seen_from(self.dir()).to_string()
+    }
+
+    /// A stage's own root may still take its versions from a var file.
+    fn within(&mut self, stage: &Stage, given: &Given) -> Result<Vec<Run>> {
+        if !self.folder.has_expressions || !given.var_files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let found = self.var_files()?;
+        let groups = found.within(stage);
+        Ok(groups
+            .iter()
+            .map(|group| {
+                self.run(
+                    &group.name,
+                    Some(stage.clone()),
+                    self.given_with(given, &found, group),
+                )
+            })
+            .collect())
+    }
+
+    fn by_var_files(&mut self, given: &Given) -> Result<Vec<Run>> {
+        let found = self.var_files()?;
+        let mut runs = Vec::new();
+        for group in found.by_stage() {
+            let Some(first) = group.files.first() else {
                 continue;
             };
-            let path = file.seen_from(dir).to_string();
-            if path.contains("backend") {
-                backends.push((stage, path));
-            } else {
-                let run = runs
-                    .entry(name.clone())
-                    .or_insert_with(|| self.run(&name, stage, file, common.clone()));
-                run.given.var_files.push(path);
-            }
-        }
-        for run in runs.values_mut() {
-            let mut own = backends
+            let mut given = self.given_with(given, &found, &group);
+            let mut backends = found
+                .backends
                 .iter()
-                .filter(|(stage, _)| Some(stage) == run.stage.as_ref());
-            if let (Some((_, only)), None) = (own.next(), own.next()) {
-                run.given.backend_config.push(only.clone());
+                .filter(|file| file.stage.is_some() && file.stage == first.stage);
+            if let (Some(only), None) = (backends.next(), backends.next()) {
+                given.backend_config.push(self.way_to(only));
             }
-        }
-        Ok(runs.into_values().collect())
-    }
-
-    /// A var file's stage, with the name of its run: the part of its path that tells the stage.
-    fn stage_of(&self, file: &RelPath) -> Result<Option<(String, Stage)>, Diagnostic> {
-        let below = file.seen_from(self.dir());
-        let path = below
-            .as_str()
-            .trim_end_matches(".json")
-            .rsplit_once('.')
-            .map_or("", |(stem, _)| stem);
-        let names = self.membership.names();
-        let by_word = |part: &str| {
-            names.recognise(part).or_else(|| {
-                if part.contains("non-prod") || part.contains("pre-prod") {
-                    return None;
-                }
-                let mut words = part.split(['.', '_', '-']);
-                [words.next(), words.next_back()]
-                    .into_iter()
-                    .flatten()
-                    .find_map(|word| names.recognise(word))
-            })
-        };
-        let told = path
-            .split('/')
-            .enumerate()
-            .find_map(|(index, part)| Some((index, by_word(part)?)));
-        let clues = StageClues {
-            declared: told.map(|(_, stage)| stage.as_str()),
-            path: "",
-            ..StageClues::of_path(file.as_str(), file, self.dir())
-        };
-        let parts: Vec<&str> = path.split('/').collect();
-        let last = told.map_or(parts.len() - 1, |(index, _)| index);
-        // Folders above and below the stage's, such as a region, tell runs apart too.
-        let name = parts[last.min(1)..(last + 1).max(parts.len() - 1)].join("/");
-        Ok(self.membership.stage(&clues)?.map(|stage| (name, stage)))
-    }
-
-    /// Each stage whose name, as a workspace, tells a version that is otherwise unknown.
-    fn by_workspaces(&self, common: &Given) -> Result<Vec<Run>> {
-        let known =
-            |calls: &[call::Call]| calls.iter().filter(|call| call.version().is_some()).count();
-        let mut runs = Vec::new();
-        if self
-            .folder
-            .calls
-            .iter()
-            .all(|call| !matches!(call.selector, call::Selector::Computed { .. }))
-        {
-            return Ok(runs);
-        }
-        let names = self.membership.names();
-        let spellings: BTreeSet<&str> = names
-            .0
-            .iter()
-            .map(Stage::as_str)
-            .chain(DEFAULT_STAGES.into_iter().flatten().copied())
-            .collect();
-        let mut module = self.folder.module.clone();
-        let mut calls_in = |workspace: Option<&str>| {
-            module.given = Some(RootValues {
-                workspace: workspace.map(str::to_owned),
-                ..RootValues::default()
+            runs.push(Run {
+                pipeline: first.pipeline.clone(),
+                ..self.run(&group.name, first.stage.clone(), given)
             });
-            call::in_module(self.inputs.files, &module)
-        };
-        let without = known(&calls_in(None)?);
-        let is_written = |word: &str| {
-            self.folder
-                .module
-                .blocks("locals")
-                .chain(self.folder.module.blocks("variable"))
-                .flat_map(|(_, block)| &block.attributes)
-                .any(|(_, expr)| {
-                    expr.source()
-                        .split(|c: char| !c.is_alphanumeric() && c != '-')
-                        .any(|own| own == word)
-                })
-        };
-        for workspace in spellings.into_iter().filter(|word| is_written(word)) {
-            if let Some(stage) = names.recognise(workspace)
-                && known(&calls_in(Some(workspace))?) > without
-            {
-                let given = Given {
-                    workspace: Some(workspace.to_owned()),
-                    ..common.clone()
-                };
-                runs.push(self.run(workspace, stage.clone(), self.dir(), given));
-            }
         }
         Ok(runs)
     }
-}
 
-/// Whether a file is one that a run is handed on its command line.
-pub fn is_given_file(file: &RelPath) -> bool {
-    let name = file.name().trim_end_matches(".json");
-    (name.ends_with(".tfvars") && !name.ends_with(".auto.tfvars") && !name.contains("example"))
-        || name.ends_with(".tfbackend")
+    /// Where the workspace picks a version, each run is taken to be in the workspace of its name. A
+    /// workspace that has a version and no run yet gets one.
+    fn add_workspaces(&self, runs: &mut Vec<Run>, given: &Given) -> Result<()> {
+        if !self.folder.has_expressions || given.workspace.is_some() {
+            return Ok(());
+        }
+        let words = self.words_near_workspaces();
+        if words.is_empty() {
+            return Ok(());
+        }
+        let unknown = self.pins_in(None)?;
+        let by_default = self.pins_in(Some(DEFAULT_WORKSPACE))?;
+        let mut workspaces = Vec::new();
+        for word in words.into_iter().filter(|word| *word != DEFAULT_WORKSPACE) {
+            let pins = self.pins_in(Some(word))?;
+            if pins != by_default && pins != unknown {
+                workspaces.push(word);
+            }
+        }
+        if by_default != unknown && runs.is_empty() {
+            workspaces.push(DEFAULT_WORKSPACE);
+        }
+        if workspaces.is_empty() {
+            return Ok(());
+        }
+        for run in runs.iter_mut().filter(|run| run.given.workspace.is_none()) {
+            run.given.workspace = run.stack.rsplit([':', '/']).next().map(str::to_owned);
+        }
+        for workspace in workspaces {
+            if runs
+                .iter()
+                .all(|run| run.given.workspace.as_deref() != Some(workspace))
+            {
+                runs.push(self.in_workspace(workspace, given)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn in_workspace(&self, workspace: &str, given: &Given) -> Result<Run> {
+        let run = self.run(
+            workspace,
+            None,
+            Given {
+                workspace: Some(workspace.to_owned()),
+                ..given.clone()
+            },
+        );
+        let clues = StageClues {
+            environment: Some(workspace),
+            ..StageClues::of_path(&run.stack, self.dir(), self.dir())
+        };
+        Ok(Run {
+            stage: self.membership.stage(&clues)?,
+            ..run
+        })
+    }
+
+    /// The words that may name a workspace: those of each expression that mentions the workspace or
+    /// a stage. None if the root never mentions the workspace.
+    fn words_near_workspaces(&self) -> BTreeSet<&'a str> {
+        let module = &self.folder.module;
+        let blocks = ["locals", "variable", "module"]
+            .into_iter()
+            .flat_map(|kind| module.blocks(kind));
+        let texts: Vec<&str> = blocks
+            .flat_map(|(_, block)| &block.attributes)
+            .map(|(_, expr)| expr.source())
+            .collect();
+        if !texts.iter().any(|text| text.contains(WORKSPACE)) {
+            return BTreeSet::new();
+        }
+        let words =
+            |text: &'a str| text.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '_');
+        let is_near = |text: &&'a str| {
+            text.contains(WORKSPACE)
+                || words(text).any(|word| self.membership.names().recognise(word).is_some())
+        };
+        texts
+            .into_iter()
+            .filter(is_near)
+            .flat_map(words)
+            .filter(|word| !word.is_empty())
+            .collect()
+    }
+
+    /// Where the versions that can be told in a workspace are written.
+    fn pins_in(&self, workspace: Option<&str>) -> Result<Vec<Site>> {
+        let mut module = self.folder.module.clone();
+        module.given = Some(RootValues {
+            workspace: workspace.map(str::to_owned),
+            ..RootValues::default()
+        });
+        let calls: Vec<Call> = call::in_module(self.inputs.files, &module)?;
+        Ok(calls
+            .into_iter()
+            .filter(|call| call.version().is_some())
+            .map(|call| call.site)
+            .collect())
+    }
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::pin::HclPin;
+use super::pin::{Companion, HclPin};
 use super::roots::{Roots, code_of};
 use super::terragrunt::WRAPPER;
 use super::terragrunt::stack::{Expansion, Member, STACK_FILE};
 use crate::model::instance::InstanceKind;
 use crate::model::state::{Certainty, State};
-use crate::model::{Diagnostic, InstanceId, RelPath, Result};
-use crate::stacks::instance::Pin;
+use crate::model::{Diagnostic, InstanceId, RelPath, Result, Site};
+use crate::stacks::instance::{Pin, PinForm};
 use crate::stacks::plan::{PlanRequest, PlanSetup, Question};
 use crate::stacks::stages::Membership;
 use crate::stacks::unit::{Found, UnitReader};
@@ -156,11 +156,18 @@ impl StackFiles<'_> {
             obstacle: call.obstacle(),
             ..call.pin.clone()
         });
-        let pins = vec![Pin {
+        let pin = |site: &Site, form: Arc<dyn PinForm>| Pin {
             home: unit.home.clone(),
-            site: Some(call.site.clone()),
+            site: Some(site.clone()),
             form,
-        }];
+        };
+        let mut pins = vec![pin(&call.site, form.clone())];
+        pins.extend(
+            call.pin
+                .companions
+                .iter()
+                .map(|site| pin(site, Arc::new(Companion(form.clone())))),
+        );
         // Its backend is in files that are yet to be generated, and as a rule goes by their path.
         let state = State::Elsewhere {
             address: format!("${{state of {dir}}}"),

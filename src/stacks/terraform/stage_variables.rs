@@ -34,16 +34,18 @@ pub fn introduce(inputs: Inputs<'_>, site: &Site, sharers: &[&Instance]) -> Resu
         .hint(hint)
         .fail()
     };
-    let (Some(span), [first, ..], false) = (
-        &site.span,
-        sharers,
-        site.file.name().contains(".json") || site.file.name().contains(".tfvars"),
-    ) else {
+    let (Some(span), Some(first)) = (&site.span, sharers.first()) else {
+        return refuse(
+            "the version is no literal".to_owned(),
+            "write it as literal text",
+        );
+    };
+    if site.file.name().contains(".json") || site.file.name().contains(".tfvars") {
         return refuse(
             "the literal is not in a `.tf` file".to_owned(),
             "move the value into each stage's var file by hand",
         );
-    };
+    }
     let roots = Roots::new(inputs)?;
     let (folder, _) = roots.run_of(first)?;
     let program = program_of(inputs.files, &folder);

@@ -324,7 +324,10 @@ fn release_tracks() {
             ),
         ),
     ]);
-    project.vend("pull").ok();
+    project
+        .write("components/terraform/vpc/staging/own.tf", "")
+        .vend("pull")
+        .ok();
     journey(&project, "vendor.yaml", |stage| {
         project.replace("vendor.yaml", &source(stage, OLD), &source(stage, NEW));
         project.vend("check").exits(1).says("stale-track");

@@ -38,9 +38,95 @@ fn adopt_says_when_the_required_version_is_too_old() {
 
 #[test]
 fn a_default_is_overridden_in_the_stages_var_file() {
-    let root = "variable \"v\" {\n  default = \"v1.0.0\"\n}\nmodule \"vpc\" {\n  source = \
-                \"SOURCE?ref=${var.v}\"\n}\n";
-    let project = project(&[("app/main.tf", root), ("app/STAGE.tfvars.json", "{}")]);
+    let project = project(&[("app/main.tf", BY_DEFAULT), ("app/STAGE.tfvars.json", "{}")]);
     project.vend("promote vpc@v1.1.0 --to dev").ok();
     assert_eq!(STAGES.map(|stage| project.on(stage)), [NEW, OLD, OLD]);
+}
+
+const BY_DEFAULT: &str = "variable \"v\" {\n  default = \"v1.0.0\"\n}\nmodule \"vpc\" {\n  source \
+                          = \"SOURCE?ref=${var.v}\"\n}\n";
+const VALUE: &str = "v = \"v1.0.0\"\n";
+
+fn stacks(project: &Dir) -> String {
+    let names: Vec<String> = project
+        .instances()
+        .iter()
+        .map(|instance| instance["stack"].as_str().unwrap().to_owned())
+        .collect();
+    names.join(" ")
+}
+
+#[test]
+fn every_var_file_that_sets_a_version_is_held_to_lockstep() {
+    for (files, edited) in [
+        (
+            ["app/eu/STAGE.tfvars", "app/us/STAGE.tfvars"],
+            "app/eu/prod.tfvars",
+        ),
+        (
+            ["app/env/STAGE/eu.tfvars", "app/env/STAGE/us.tfvars"],
+            "app/env/prod/eu.tfvars",
+        ),
+        (
+            ["app/STAGE-backend-api.tfvars", "app/STAGE-web.tfvars"],
+            "app/prod-backend-api.tfvars",
+        ),
+    ] {
+        let project = project(&[
+            ("app/main.tf", BY_DEFAULT),
+            (files[0], VALUE),
+            (files[1], VALUE),
+        ]);
+        project.commit("Start").vend("status").says("6 of 6 pins");
+        project
+            .replace(edited, OLD, NEW)
+            .vend("check --base HEAD")
+            .exits(1)
+            .says("skipped-stage");
+    }
+}
+
+#[test]
+fn a_stages_own_root_goes_by_its_var_file() {
+    let project = project(&[("STAGE/main.tf", BY_DEFAULT), ("STAGE/STAGE.tfvars", VALUE)]);
+    project
+        .commit("Start")
+        .vend("promote vpc@v1.1.0 --to dev")
+        .ok();
+    assert_eq!(project.read("dev/dev.tfvars"), VALUE.replace(OLD, NEW));
+    project
+        .replace("prod/prod.tfvars", OLD, NEW)
+        .vend("check --base HEAD")
+        .exits(1)
+        .says("skipped-stage");
+}
+
+#[test]
+fn a_var_file_of_no_known_stage_is_a_run_too() {
+    let project = one_root(">= 1.15", "");
+    project
+        .write("app/env/live.tfvars", "")
+        .write("app/env/common.tfvars", "");
+    project.vend("adopt vpc").ok();
+    assert_eq!(stacks(&project), "app:dev app:live app:prod app:staging");
+    project
+        .vend("status")
+        .says("3 of 4 pins")
+        .says("app/env/live.tfvars:1");
+}
+
+#[test]
+fn each_version_that_a_workspace_can_pick_is_seen() {
+    let root = "locals {\n  v = lookup({ prod = \"v1.0.0\", live = \"v1.0.0\" }, \
+                terraform.workspace, \"v1.1.0\")\n}\nmodule \"vpc\" {\n  source = \
+                \"SOURCE?ref=${local.v}\"\n}\n";
+    assert_eq!(
+        stacks(&project(&[("app/main.tf", root)])),
+        "app:default app:live app:prod"
+    );
+    let with_var_files = project(&[("app/main.tf", root), ("app/STAGE.tfvars", "")]);
+    assert_eq!(
+        STAGES.map(|stage| with_var_files.on(stage)),
+        [NEW, NEW, OLD]
+    );
 }

@@ -105,3 +105,27 @@ fn prune_asks_every_tenant() {
             .any(|file| file.contains("1.0.0"))
     );
 }
+
+#[test]
+fn a_stack_cannot_leave_its_earlier_stages_behind() {
+    for stage in ["staging", "prod"] {
+        let project = teams();
+        project.git(&format!("mv n/pay-{stage} n/solo-{stage}"));
+        project
+            .vend("check --base HEAD")
+            .exits(1)
+            .says("leaves the pipeline pay");
+    }
+}
+
+#[test]
+fn a_new_layout_cannot_take_prod_out_of_its_stage() {
+    let project = project(&[("envs/STAGE/app/main.tf", CALL)]);
+    project
+        .commit("Start")
+        .write("vend.yaml", "layout: ['envs/prod/{stage}']\n");
+    project
+        .vend("check --base HEAD")
+        .exits(1)
+        .says("leaves prod for app");
+}

@@ -83,3 +83,59 @@ fn a_declared_pin_that_is_gone_is_not_fine() {
         .vend("status")
         .says("no file matches");
 }
+
+fn stack_file(version: &str) -> String {
+    format!(
+        "unit \"vpc\" {{\n  source = \"SOURCE?ref=v1.0.0\"\n  path = \"vpc\"\n  values = {{ \
+         version = {version} }}\n}}\n"
+    )
+}
+
+#[test]
+fn a_units_values_cannot_move_alone() {
+    let project = project(&[("STAGE/terragrunt.stack.hcl", &stack_file("\"v1.0.0\""))]);
+    project.commit("Start").replace(
+        "prod/terragrunt.stack.hcl",
+        "version = \"v1.0.0",
+        "version = \"v2.0.0",
+    );
+    project
+        .vend("check --base HEAD")
+        .exits(1)
+        .says("left-lockstep")
+        .says("v2.0.0 in its `values`");
+}
+
+#[test]
+fn values_that_stages_share_are_not_edited() {
+    let shared = stack_file("read_terragrunt_config(\"../versions.hcl\").locals.v");
+    project(&[
+        ("versions.hcl", VERSIONS),
+        ("STAGE/terragrunt.stack.hcl", &shared),
+    ])
+    .refuses("promote vpc@v1.1.0 --to dev", "units that are not moving");
+}
+
+#[test]
+fn a_call_in_a_generate_block_is_reported() {
+    let unit = format!(
+        "generate \"m\" {{\n  path = \"m.tf\"\n  contents = <<EOF\n{}EOF\n}}\n",
+        super::CALL
+    );
+    project(&[(UNIT, &unit)])
+        .vend("status")
+        .says("generated-pin")
+        .says("0 of 3 pins");
+}
+
+#[test]
+fn a_key_is_not_read_from_only_the_first_of_several_documents() {
+    let settings = "pins: [{component: app, file: '{stage}/*', key: tag}]\n";
+    project(&[
+        ("vend.yaml", settings),
+        ("STAGE/app.yaml", "tag: v1\n---\ntag: v2\n"),
+    ])
+    .vend("check")
+    .exits(1)
+    .says("several documents");
+}

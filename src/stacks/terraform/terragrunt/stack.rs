@@ -3,6 +3,7 @@
 
 use super::config::{Config, FileScope, Reading};
 use super::{Footprint, unit_file};
+use crate::model::number::is_commit_like;
 use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Site, Version};
 use crate::stacks::terraform::call::{Call, Selector, Written, is_branch, is_relative};
 use crate::syntax::hcl::Block;
@@ -98,22 +99,18 @@ impl<'a> Expansion<'a> {
         };
         let source = Written::new(expr, &scope);
         let values = scope.attribute(block, "values").unwrap_or(Value::Null);
-        let is_set = |name| {
+        let text_of = |name| {
             scope
                 .attribute(block, name)
                 .and_then(|flag| flag.known_text())
         };
-        let folder = if is_set("no_dot_terragrunt_stack").as_deref() == Some("true") {
+        let folder = if text_of("no_dot_terragrunt_stack").as_deref() == Some("true") {
             ""
         } else {
             ".terragrunt-stack"
         };
-        let path = scope
-            .attribute(block, "path")
-            .unwrap_or(Value::Null)
-            .to_text()
-            .to_string();
-        let dir = used.dir.join(folder).join(&path);
+        let path = scope.attribute(block, "path").unwrap_or(Value::Null);
+        let dir = used.dir.join(folder).join(&path.to_text().to_string());
         let name = format!("{}{}", used.prefix, block.label());
 
         let text = source.text.to_string();
@@ -153,7 +150,7 @@ impl<'a> Expansion<'a> {
         self.members.extend(call.map(|call| Member {
             call: Call {
                 name,
-                enabled: is_set("enabled").as_deref() != Some("false"),
+                enabled: text_of("enabled").as_deref() != Some("false"),
                 ..call
             },
             dir,
@@ -213,12 +210,35 @@ fn take_values(call: &mut Call, values: &Value) {
         }
         _ => return,
     };
-    let versions = entries
-        .iter()
-        .filter(|(key, _)| VERSION_KEYS.contains(&key.as_str()))
-        .filter_map(|(_, value)| literal(value));
-    call.pin.companions = versions
-        .filter(|(text, site)| *text == pinned && *site != call.site)
-        .map(|(_, site)| site)
-        .collect();
+    for key in VERSION_KEYS {
+        let Some((text, site)) = entries.get(key).and_then(literal) else {
+            continue;
+        };
+        if text == pinned && site != call.site {
+            call.pin.companions.push(site);
+        } else if text != pinned && (key != "version" || is_alike(&text, &pinned)) {
+            call.selector = Selector::Twofold {
+                in_source: pinned,
+                in_values: text,
+            };
+            call.site = site;
+            return;
+        }
+    }
+}
+
+/// Whether a `version` looks like one of the source's, rather than like that of a database or a
+/// cluster.
+fn is_alike(value: &str, pinned: &str) -> bool {
+    let shape = |text: &str| {
+        (
+            text.split(|c: char| c.is_ascii_digit())
+                .next()
+                .map(str::to_owned),
+            text.matches('.').count().min(2),
+        )
+    };
+    shape(value) == shape(pinned)
+        || ["main", "master"].contains(&value)
+        || (value.len() == 40 && is_commit_like(value))
 }
