@@ -22,6 +22,7 @@ mod ops;
 mod policy;
 mod project;
 mod promotion;
+mod receipts;
 mod stacks;
 mod syntax;
 mod sys;

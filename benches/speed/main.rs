@@ -6,6 +6,7 @@ mod support;
 
 mod history;
 mod pull;
+mod receipts;
 mod stacks;
 
 use std::time::{Duration, Instant};
@@ -17,13 +18,14 @@ fn main() {
         .skip(1)
         .filter(|argument| !argument.starts_with('-'))
         .collect();
-    let benchmarks: [(&str, fn()); 6] = [
+    let benchmarks: [(&str, fn()); 7] = [
         ("monorepo", pull::monorepo),
         ("repositories", pull::repositories),
         ("sources", pull::sources),
         ("stacks", stacks::atmos),
         ("roots", stacks::roots),
         ("commits", history::commits),
+        ("receipts", receipts::status_with_receipts),
     ];
     for (name, run) in benchmarks
         .into_iter()

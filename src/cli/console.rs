@@ -213,7 +213,9 @@ impl Console {
 
     fn show(&self, diagnostic: &Diagnostic) {
         let (style, label) = match diagnostic.severity {
-            Severity::Error if diagnostic.cause == Cause::Waiting => (YELLOW, "waiting"),
+            Severity::Error if matches!(diagnostic.cause, Cause::Waiting | Cause::Unapplied) => {
+                (YELLOW, "waiting")
+            }
             Severity::Error => (RED, "error"),
             Severity::Warning => (YELLOW, "warning"),
             Severity::Note => (CYAN, "note"),

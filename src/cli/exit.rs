@@ -19,7 +19,7 @@ impl Exit {
             .into_iter()
             .filter(|diagnostic| diagnostic.is_error());
         let exits = errors.map(|error| match error.cause {
-            Cause::Waiting => Self::Waiting,
+            Cause::Waiting | Cause::Unapplied => Self::Waiting,
             Cause::Usage => Self::Usage,
             _ => Self::Failed,
         });

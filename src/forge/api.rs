@@ -13,6 +13,13 @@ use crate::sys::http::{self, Client, Request, Response};
 
 const MAX_PAGES: usize = 2000;
 
+/// What a 404 says. Forges give it for a repository that a token may not see.
+#[derive(Clone, Copy, PartialEq)]
+enum Absence {
+    MeansNoAccess,
+    IsAnAnswer,
+}
+
 /// Sends requests about one repository.
 pub struct Api<'a> {
     pub(super) dialect: &'static dyn Dialect,
@@ -133,7 +140,7 @@ impl<'a> Api<'a> {
         .then(|| (self.remote.origin().ascii_serialization(), login))
     }
 
-    fn send(&self, url: Url, body: Option<String>) -> Result<Response> {
+    fn send(&self, url: Url, body: Option<String>, absence: Absence) -> Result<Response> {
         let request = Request {
             body,
             ..Request::get(url)
@@ -147,7 +154,9 @@ impl<'a> Api<'a> {
                 request.header(name, value)
             });
         let response = self.client.send(&request, &Retry::default())?;
-        if matches!(response.status, 401 | 403 | 404) {
+        if matches!(response.status, 401 | 403)
+            || (response.status == 404 && absence == Absence::MeansNoAccess)
+        {
             let act = if request.body.is_some() {
                 "open pull requests in"
             } else {
@@ -175,9 +184,23 @@ impl<'a> Api<'a> {
         http::parse_url(&format!("{}{path}", self.address))
     }
 
+    /// Null where there is no such thing.
+    pub(super) fn get(&self, path: &str) -> Result<Value> {
+        let response = self.send(self.url(path)?, None, Absence::IsAnAnswer)?;
+        if response.status == 404 {
+            Ok(Value::Null)
+        } else {
+            response.success()?.json()
+        }
+    }
+
     /// A reply that finds the request invalid is returned too.
     pub(super) fn post(&self, path: &str, body: &Value) -> Result<Response> {
-        let response = self.send(self.url(path)?, Some(body.to_string()))?;
+        let response = self.send(
+            self.url(path)?,
+            Some(body.to_string()),
+            Absence::MeansNoAccess,
+        )?;
         if matches!(response.status, 400 | 409 | 422) {
             Ok(response)
         } else {
@@ -211,7 +234,10 @@ impl<'a> Api<'a> {
             url.query_pairs_mut()
                 .extend_pairs(query)
                 .extend_pairs([self.dialect.page_size(), ("page", &page.to_string())]);
-            let found = self.send(url, None)?.success()?.list(pointer)?;
+            let found = self
+                .send(url, None, Absence::MeansNoAccess)?
+                .success()?
+                .list(pointer)?;
             // A server that ignores `page` repeats itself.
             if entries.ends_with(&found) {
                 return Ok(entries);

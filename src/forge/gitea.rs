@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::github::GitHub;
-use super::{Api, CommitStatus, Dialect, Draft, PullRequest, named};
+use super::{Api, Dialect, Draft, PullRequest, Status, named};
 use crate::model::Result;
 
 /// The API at `/api/v1`.
@@ -24,6 +24,11 @@ impl Dialect for Gitea {
 
     fn page_size(&self) -> (&'static str, &'static str) {
         ("limit", "50")
+    }
+
+    fn merged_head(&self, api: &Api<'_>, commit: &str) -> Result<Option<String>> {
+        let pull = api.get(&format!("commits/{commit}/pull"))?;
+        Ok(pull["head"]["sha"].as_str().map(str::to_owned))
     }
 
     fn pulls(&self) -> &'static str {
@@ -48,7 +53,7 @@ impl Dialect for Gitea {
     }
 
     /// The combined state covers only one page, so each context is read by itself.
-    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, CommitStatus)>> {
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>> {
         named(
             &api.list(&format!("commits/{commit}/status"), &[], "/statuses")?,
             "context",

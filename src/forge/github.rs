@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, CommitStatus, Dialect, Draft, PullRequest, PullState, named};
+use super::{Api, Dialect, Draft, PullRequest, PullState, Status, named};
 use crate::model::Result;
 
 /// The REST API, version 2022-11-28.
@@ -30,6 +30,18 @@ impl Dialect for GitHub {
             ("accept", "application/vnd.github+json"),
             ("x-github-api-version", "2022-11-28"),
         ]
+    }
+
+    fn merged_head(&self, api: &Api<'_>, commit: &str) -> Result<Option<String>> {
+        let pulls = api.get(&format!("commits/{commit}/pulls"))?;
+        let merged = pulls
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|pull| pull["merged_at"].is_string());
+        Ok(merged
+            .and_then(|pull| pull["head"]["sha"].as_str())
+            .map(str::to_owned))
     }
 
     fn pulls(&self) -> &'static str {
@@ -63,7 +75,7 @@ impl Dialect for GitHub {
         )
     }
 
-    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, CommitStatus)>> {
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>> {
         let statuses = api.list(&format!("commits/{commit}/status"), &[], "/statuses")?;
         let runs = api.list(
             &format!("commits/{commit}/check-runs"),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, CommitStatus, Dialect, Draft, PullRequest, PullState, named};
+use super::{Api, Dialect, Draft, PullRequest, PullState, Status, named};
 use crate::model::Result;
 
 /// The API at `/api/v4`.
@@ -23,6 +23,18 @@ impl Dialect for GitLab {
 
     fn repository_path(&self, repository: &str) -> String {
         format!("projects/{}", repository.replace('/', "%2F"))
+    }
+
+    fn merged_head(&self, api: &Api<'_>, commit: &str) -> Result<Option<String>> {
+        let requests = api.get(&format!("repository/commits/{commit}/merge_requests"))?;
+        let merged = requests
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|request| request["state"] == "merged");
+        Ok(merged
+            .and_then(|request| request["sha"].as_str())
+            .map(str::to_owned))
     }
 
     fn pulls(&self) -> &'static str {
@@ -67,7 +79,7 @@ impl Dialect for GitLab {
         Ok(all)
     }
 
-    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, CommitStatus)>> {
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>> {
         named(
             &api.list(&format!("repository/commits/{commit}/statuses"), &[], "")?,
             "name",

@@ -8,6 +8,7 @@ mod gitlab;
 use std::collections::BTreeMap;
 
 pub use api::Api;
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::model::settings::ForgeKind;
@@ -56,6 +57,15 @@ impl CommitStatus {
     }
 }
 
+/// One status or check run of a commit.
+#[derive(Clone)]
+pub struct Status {
+    pub name: String,
+    pub state: CommitStatus,
+    pub time: Option<Timestamp>,
+    pub url: Option<String>,
+}
+
 /// All that differs between forges.
 trait Dialect: Sync {
     /// The host that needs no `rollout.forge`.
@@ -81,7 +91,9 @@ trait Dialect: Sync {
     fn draft(&self, draft: &Draft) -> Value;
     fn pull_request(&self, reply: &Value) -> Option<PullRequest>;
     fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>>;
-    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<(String, CommitStatus)>>;
+    fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>>;
+    /// The last commit of the pull request whose merge made `commit`, if one did.
+    fn merged_head(&self, api: &Api<'_>, commit: &str) -> Result<Option<String>>;
 }
 
 const DIALECTS: [(ForgeKind, &dyn Dialect); 4] = [
@@ -134,10 +146,17 @@ impl Forge<'_> {
     }
 
     /// By name. Of a status and a check run with one name, the worse counts.
-    pub fn statuses(&self, commit: &str) -> Result<BTreeMap<String, CommitStatus>> {
+    pub fn statuses(&self, commit: &str) -> Result<BTreeMap<String, Status>> {
         let mut all = self.dialect().statuses(&self.0, commit)?;
-        all.sort_by_key(|(_, verdict)| *verdict);
-        Ok(all.into_iter().collect())
+        all.sort_by_key(|status| status.state);
+        Ok(all
+            .into_iter()
+            .map(|status| (status.name.clone(), status))
+            .collect())
+    }
+
+    pub fn merged_head(&self, commit: &str) -> Result<Option<String>> {
+        self.dialect().merged_head(&self.0, commit)
     }
 }
 
@@ -159,11 +178,18 @@ fn read_all<T>(
         })
 }
 
-fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<(String, CommitStatus)>> {
+fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<Status>> {
     read_all(entries, "status", |entry| {
-        Some((
-            entry[name].as_str()?.to_owned(),
-            CommitStatus::of(entry[verdict].as_str()),
-        ))
+        let first_of = |keys: &[&str]| {
+            keys.iter()
+                .find_map(|key| entry[key].as_str().filter(|text| !text.is_empty()))
+        };
+        Some(Status {
+            name: entry[name].as_str()?.to_owned(),
+            state: CommitStatus::of(entry[verdict].as_str()),
+            time: first_of(&["completed_at", "finished_at", "updated_at", "created_at"])
+                .and_then(|time| time.parse().ok()),
+            url: first_of(&["target_url", "html_url"]).map(str::to_owned),
+        })
     })
 }

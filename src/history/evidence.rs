@@ -227,6 +227,7 @@ impl Evidence {
             steps: steps.steps,
             unconfirmed,
             former_names,
+            applies: Arc::default(),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! What git's history shows of the pins.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -127,6 +127,8 @@ pub struct GitHistory {
     pub tracks: Vec<Track>,
     /// The commit that last brought each record in, by the record's id.
     pub arrivals: HashMap<String, usize>,
+    /// Where in the repository the project has stood.
+    pub folders: BTreeSet<RelPath>,
     /// A history with any of these is never cached.
     #[serde(skip)]
     pub blind_spots: Vec<BlindSpot>,

@@ -1,5 +1,6 @@
 //! How pins got where they are: the written record, reconciled with git's history and today's pins.
 
+pub mod applies;
 pub mod conflict;
 mod evidence;
 pub mod git_history;
@@ -7,6 +8,7 @@ pub mod handwritten;
 pub mod ledger;
 mod lineage;
 pub mod markdown;
+pub mod receipt;
 pub mod record;
 pub mod store;
 pub mod timeline;
@@ -16,4 +18,4 @@ pub use self::git_history::{Completeness, GitHistory};
 pub use self::ledger::{Ledger, Ledgers, Sources};
 pub use self::record::{Event, EventKind, Record};
 pub use self::store::{Records, Stored};
-pub use self::timeline::{Presence, Step, Timeline};
+pub use self::timeline::{ApplyState, Presence, Step, Timeline};

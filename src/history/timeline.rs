@@ -1,10 +1,12 @@
 //! One instance's versions in order. `evidence` makes them from commits and records.
 
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::git_history::Commit;
+use super::receipt::Receipt;
 use super::record::{EventKind, Record};
 use super::store::Stored;
 use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
@@ -147,6 +149,41 @@ pub struct Timeline {
     pub unconfirmed: Vec<Arc<Stored>>,
     /// Oldest first.
     pub former_names: Vec<FormerNames>,
+    /// Oldest first.
+    pub applies: Arc<[Apply]>,
+}
+
+/// A receipt, with the index of the step that it tells of.
+#[derive(Clone, Debug)]
+pub struct Apply {
+    pub receipt: Arc<Receipt>,
+    /// None where it tells of a version that was not pinned.
+    pub step: Option<usize>,
+}
+
+/// What some receipts come to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ApplyState<'a> {
+    Missing,
+    /// With the first success that no failure follows.
+    Applied(&'a Receipt),
+    /// With the last failure, which no success follows.
+    Failed(&'a Receipt),
+}
+
+impl<'a> ApplyState<'a> {
+    /// `receipts` are oldest first.
+    pub fn of(receipts: impl IntoIterator<Item = &'a Receipt>) -> Self {
+        let mut state = Self::Missing;
+        for receipt in receipts {
+            if !receipt.is_success() {
+                state = Self::Failed(receipt);
+            } else if !matches!(state, Self::Applied(_)) {
+                state = Self::Applied(receipt);
+            }
+        }
+        state
+    }
 }
 
 impl Timeline {
@@ -156,6 +193,40 @@ impl Timeline {
 
     pub fn versions(&self) -> impl Iterator<Item = &Version> {
         self.steps.iter().filter_map(|step| step.to.version())
+    }
+
+    /// The receipts that tell of some of its steps, for one version.
+    pub fn receipts_for(
+        &self,
+        version: &Version,
+        steps: impl RangeBounds<usize>,
+    ) -> impl Iterator<Item = &Receipt> {
+        let own = self.applies.iter().filter(move |apply| {
+            apply.receipt.version == *version
+                && apply.step.is_some_and(|step| steps.contains(&step))
+        });
+        own.map(|apply| apply.receipt.as_ref())
+    }
+
+    /// Whether today's pin has been applied since it was last set.
+    pub fn state_of_pin(&self) -> ApplyState<'_> {
+        let Some(version) = self.now().running() else {
+            return ApplyState::Missing;
+        };
+        let first = self
+            .steps
+            .iter()
+            .rposition(|step| step.to.running() != Some(version))
+            .map_or(0, |other| other + 1);
+        ApplyState::of(self.receipts_for(version, first..))
+    }
+
+    /// The last apply that succeeded up to some time.
+    pub fn applied_by(&self, time: Timestamp) -> Option<&Receipt> {
+        self.applies
+            .iter()
+            .map(|apply| apply.receipt.as_ref())
+            .rfind(|receipt| receipt.is_success() && receipt.run.time <= time)
     }
 
     /// The names at a commit, unless they are today's.

@@ -61,6 +61,10 @@ pub enum Cause {
     Usage,
     /// Nothing is wrong: time or someone else's work will clear the way.
     Waiting,
+    /// Waiting, for an apply or its receipt.
+    Unapplied,
+    /// A receipt tells of a failure that no success follows.
+    ApplyFailed,
     /// This machine lacks something that is there elsewhere: the network, a submodule or git's
     /// objects. It says nothing about a commit.
     Unreachable,
@@ -194,6 +198,10 @@ pub struct Error {
 }
 
 impl Error {
+    pub fn is_waiting(&self) -> bool {
+        self.has_cause(Cause::Waiting) || self.has_cause(Cause::Unapplied)
+    }
+
     pub fn has_cause(&self, cause: Cause) -> bool {
         self.diagnostics
             .iter()

@@ -31,3 +31,16 @@ impl dyn Observer + '_ {
         result
     }
 }
+
+/// Hears nothing, for a first look whose findings a second one repeats.
+pub struct Deaf;
+
+impl Observer for Deaf {
+    fn notice(&self, _: Diagnostic) {}
+
+    fn begin(&self, _: &str) {}
+
+    fn end(&self, _: &str) {}
+
+    fn trace(&self, _: &str) {}
+}

@@ -43,6 +43,7 @@ impl fmt::Display for PipelineName {
 pub struct Pipeline {
     stages: Vec<Stage>,
     soaks: BTreeMap<Stage, SignedDuration>,
+    requiring_applies: BTreeSet<Stage>,
     pub mode: LockstepMode,
 }
 
@@ -52,6 +53,11 @@ impl Pipeline {
         let mut pipeline = Self {
             stages: Vec::new(),
             soaks: BTreeMap::new(),
+            requiring_applies: settings
+                .iter()
+                .filter(|stage| stage.require_applied)
+                .map(|stage| stage.name.clone())
+                .collect(),
             mode,
         };
         for stage in settings.iter().filter(|stage| stage.ordered) {
@@ -72,6 +78,10 @@ impl Pipeline {
     /// How long a version stays in a stage before the next may take it, if it must wait at all.
     pub fn soak(&self, stage: &Stage) -> Option<SignedDuration> {
         self.soaks.get(stage).copied()
+    }
+
+    pub fn requires_applied(&self, stage: &Stage) -> bool {
+        self.requiring_applies.contains(stage)
     }
 
     pub fn position(&self, stage: &Stage) -> Option<usize> {

@@ -33,6 +33,9 @@ pub struct StageSettings {
     /// Whether every promotion into this stage is planned first.
     #[serde(default)]
     pub plan: bool,
+    /// Whether a version counts here only once a receipt says that it was applied.
+    #[serde(default)]
+    pub require_applied: bool,
 }
 
 impl StageSettings {
@@ -65,6 +68,7 @@ impl From<&str> for StageSettings {
             soak: None,
             gates: Vec::new(),
             plan: false,
+            require_applied: false,
         }
     }
 }
@@ -193,7 +197,8 @@ pub struct RolloutSettings {
     pub api: Option<String>,
     /// The environment variable that holds the forge's token.
     pub token_env: Option<String>,
-    /// The status that counts for a stack with no `apply/<stack>`.
+    /// The status of an apply. It may hold `{stack}`, `{instance}`, `{component}`, `{stage}` and
+    /// `{pipeline}`.
     pub status: Option<String>,
     /// Other repositories to roll out in, instead of this one.
     pub projects: Vec<RemoteProject>,

@@ -4,6 +4,7 @@
 //! No command uses another, apart from `report` and `rollout`, which are made of others.
 
 pub mod adopt;
+pub mod applied;
 pub mod check;
 pub mod consumers;
 pub mod diff;

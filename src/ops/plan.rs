@@ -3,8 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use serde::Serialize;
+
+use crate::history::receipt::{RunResult, Witness};
 use crate::model::state::State;
-use crate::model::{ChangeSet, ComponentId, Diagnostic, Error, Result, Spec, Stage, Version};
+use crate::model::{
+    Cause, ChangeSet, ComponentId, Diagnostic, Error, Result, Spec, Stage, Version,
+};
 use crate::policy::plans::PlanTerms;
 use crate::project::{Project, Snapshot};
 use crate::promotion::plan::{self, Planned, Repinned};
@@ -12,6 +17,8 @@ use crate::promotion::provider_locks::lock_providers;
 use crate::promotion::remote_revisions::{Asking, lock_remote_revisions};
 use crate::promotion::verify::Verifier;
 use crate::promotion::{Direction, tracks};
+use crate::receipts::{self, Origin, Recorded};
+use crate::stacks::needs::Applied;
 use crate::stacks::{self, Instance, Repin, Stacks};
 use crate::syntax::glob;
 use crate::vendoring;
@@ -26,6 +33,22 @@ pub struct Request {
     pub terms: PlanTerms,
     pub shard: Shard,
     pub timeout: Duration,
+    pub recording: Recording,
+}
+
+/// What becomes of a plan that changes nothing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Recording {
+    None,
+    Local,
+    Pushed,
+}
+
+/// The plans, and the receipts that were made of them.
+#[derive(Serialize)]
+pub struct Outcome {
+    pub plans: Vec<Planned>,
+    pub recorded: Option<Recorded>,
 }
 
 /// One of several shares of the instances, for jobs that run side by side.
@@ -36,7 +59,7 @@ pub struct Shard {
     pub of: usize,
 }
 
-pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Planned>> {
+pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
     let component = snapshot.find_component(&request.spec.name)?;
     snapshot.require_every_instance(&component)?;
@@ -47,6 +70,12 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Planned>> {
         .transpose()?;
     let selected = select(&snapshot, &component, stage.as_ref(), request)?;
     let mut version = request.spec.checked_version()?;
+    if version.is_some() && request.recording != Recording::None {
+        return Diagnostic::error("`--record` is for the versions that are pinned")
+            .hint("leave the version out")
+            .caused_by(Cause::Usage)
+            .fail();
+    }
     if version.is_none() && !request.terms.expect_no_changes {
         version = snapshot
             .component(component.as_str())?
@@ -78,12 +107,42 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<Planned>> {
     let plans = plan::all(
         project,
         &changes,
-        &Repinned::all(selected, &after),
+        &Repinned::all(selected.iter().copied(), &after),
         &after,
         &plan::terraform(project, request.timeout),
     )?;
     project.observer.notice_all(plans.verdicts(request.terms));
-    Ok(plans.made)
+    let recorded = record(&snapshot, &selected, &plans.made, request.recording)?;
+    Ok(Outcome {
+        plans: plans.made,
+        recorded,
+    })
+}
+
+/// A plan that saw no state proves nothing, even where that is allowed.
+fn record(
+    snapshot: &Snapshot<'_>,
+    selected: &[&Instance],
+    plans: &[Planned],
+    recording: Recording,
+) -> Result<Option<Recorded>> {
+    if recording == Recording::None {
+        return Ok(None);
+    }
+    let project = snapshot.project;
+    let clean = plans
+        .iter()
+        .filter(|planned| planned.summary.saw_state && planned.summary.is_empty());
+    let runs: BTreeSet<Applied> = clean
+        .filter_map(|planned| Some(Applied::of(snapshot.stacks.get(&planned.id)?)))
+        .collect();
+    let mut proven = selected.to_vec();
+    proven.retain(|instance| runs.contains(&Applied::of(instance)));
+    let made = receipts::for_head(snapshot, &proven, RunResult::Success, Witness::Plan)?;
+    let origin = (recording == Recording::Pushed)
+        .then(|| Origin::with_token(project, None))
+        .transpose()?;
+    receipts::record(project, &made, origin.as_ref()).map(Some)
 }
 
 fn select<'s>(

@@ -94,6 +94,8 @@ pub struct Stayed {
     pub component: ComponentId,
     /// Whether time alone will free it.
     pub soaking: bool,
+    /// Whether it only waits, for time or for an apply.
+    pub waiting: bool,
     pub why: Vec<Diagnostic>,
 }
 
@@ -157,6 +159,7 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
             Err(error) => stayed.push(Stayed {
                 component: component.id().clone(),
                 soaking: error.has_cause(Cause::Waiting),
+                waiting: error.is_waiting(),
                 why: error.diagnostics,
             }),
         }

@@ -46,6 +46,7 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
             .into_iter()
             .map(|component| snapshot.require_all_pins(component)),
     )?;
+    snapshot.require_every_receipt()?;
     let needed = needed_folders(&snapshot)?;
     let mut lock = snapshot.lock.clone();
     let mut outcome = Outcome::default();

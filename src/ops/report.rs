@@ -19,6 +19,7 @@ pub struct Overview {
     /// Newest first.
     pub history: Vec<HistoryEntry>,
     pub findings: Vec<Finding>,
+    pub has_receipts: bool,
 }
 
 pub fn run(project: &Project<'_>) -> Result<Overview> {
@@ -30,5 +31,6 @@ pub fn run(project: &Project<'_>) -> Result<Overview> {
         components: advice::standings(&snapshot, &snapshot.components_as_seen()?),
         history: history::newest_first(project, snapshot.ledgers()?.values(), None),
         findings: snapshot.check()?,
+        has_receipts: !snapshot.receipts().is_empty(),
     })
 }

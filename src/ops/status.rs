@@ -1,10 +1,14 @@
 //! `status`: where every component stands, and what to run next.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use crate::history::Completeness;
+use jiff::Timestamp;
+
+use crate::history::{Completeness, Presence};
 use crate::model::settings::SETTINGS_FILE;
-use crate::model::{Cause, ComponentId, Diagnostic, Error, RelPath, Result, Stage};
+use crate::model::{
+    Cause, ComponentId, Diagnostic, Error, InstanceId, RelPath, Result, Stage, Version,
+};
 use crate::policy::rules::Coverage;
 use crate::policy::standing::Standing;
 use crate::project::{Component, Project};
@@ -19,6 +23,8 @@ pub struct Status {
     pub components: Vec<Standing>,
     pub instances: Vec<Instance>,
     pub problems: Vec<Diagnostic>,
+    /// The version of each instance's last apply that succeeded.
+    pub applied: HashMap<InstanceId, Version>,
     pub coverage: Coverage,
     pub has_settings: bool,
     /// Whether every stack and all of the history could be read.
@@ -50,6 +56,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
 
     let is_troubling = |problem: &Diagnostic| problem.is_error() || problem.cause == Cause::NotSeen;
     let has_seen_all = snapshot.damage.is_empty()
+        && snapshot.receipts().unreadable.is_empty()
         && !snapshot.stacks.problems.iter().any(is_troubling)
         && snapshot.git_history().completeness == Completeness::Whole;
     let mut adoptable = BTreeSet::new();
@@ -82,6 +89,8 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         )?;
     }
     let coverage = Coverage::of(snapshot.inputs(), &snapshot.stacks, only.as_ref())?;
+    let applied = applied_versions(&shown);
+    let unreadable_receipts = snapshot.receipts().unreadable.clone();
     let mut instances = snapshot.stacks.instances;
     for (instance, state) in instances.iter_mut().zip(in_effect) {
         instance.state = state;
@@ -99,8 +108,29 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         instances,
         has_seen_all,
         adoptable,
+        applied,
         coverage,
         has_settings: project.files().is_file(&RelPath::new(SETTINGS_FILE)),
-        problems: [snapshot.damage, snapshot.stacks.problems].concat(),
+        problems: [
+            snapshot.damage,
+            unreadable_receipts,
+            snapshot.stacks.problems,
+        ]
+        .concat(),
     })
+}
+
+fn applied_versions(components: &[Component<'_>]) -> HashMap<InstanceId, Version> {
+    let timelines = components
+        .iter()
+        .flat_map(|component| &component.ledger().timelines);
+    let present = timelines.filter(|timeline| *timeline.now() != Presence::Absent);
+    present
+        .filter_map(|timeline| {
+            Some((
+                timeline.id.clone(),
+                timeline.applied_by(Timestamp::MAX)?.version.clone(),
+            ))
+        })
+        .collect()
 }

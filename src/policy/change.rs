@@ -25,6 +25,7 @@ pub enum BreachKind {
     AbandonedVersion,
     SeveralStages,
     Soak,
+    NotApplied,
 }
 
 impl<'a> Change<'a> {
@@ -52,6 +53,7 @@ impl<'a> Change<'a> {
             None
         } else if self.now.order.is_newer(to, from) {
             self.going_up(earlier, from, instance, to)
+                .or_else(|| self.ahead_of_applies(earlier, instance, to))
         } else {
             self.joining(
                 instance,
@@ -80,6 +82,7 @@ impl<'a> Change<'a> {
             Blocked::Rejected => BreachKind::RejectedVersion,
             Blocked::RolledBack => BreachKind::AbandonedVersion,
             Blocked::Soaking(_) => BreachKind::Soak,
+            Blocked::Unapplied(_) | Blocked::Failed(_) => BreachKind::NotApplied,
             Blocked::NeverRan | Blocked::Lagging(_) | Blocked::Skipped(_) => {
                 BreachKind::SkippedStage
             }
@@ -150,6 +153,26 @@ impl<'a> Change<'a> {
         }
     }
 
+    /// A move up that leaves an unapplied pin, or goes past a failure.
+    fn ahead_of_applies(
+        &self,
+        earlier: &InstanceHistory<'a>,
+        instance: &InstanceHistory<'a>,
+        to: &Version,
+    ) -> Option<Breach> {
+        let base = &self.base;
+        let problem = base
+            .failure_in_the_way(earlier, to)
+            .or_else(|| base.failure_within(earlier.stage(), to))
+            .or_else(|| base.unapplied_pins(&[earlier]))?;
+        let mut diagnostic = problem.prefixed(&format!("{} takes {to}, but ", instance.id()));
+        diagnostic.hints.insert(0, "put the pin back".to_owned());
+        Some(Breach {
+            kind: BreachKind::NotApplied,
+            diagnostic,
+        })
+    }
+
     /// Whether the stage before has passed a version, and had at the base.
     fn passed_before_and_now(
         &self,
@@ -175,7 +198,7 @@ impl<'a> Change<'a> {
             }
             (
                 Err(Blocked::NeverRan | Blocked::Lagging(_) | Blocked::RolledBack),
-                Ok(()) | Err(Blocked::Soaking(_)),
+                Ok(()) | Err(Blocked::Soaking(_) | Blocked::Unapplied(_)),
             ) => Breach {
                 kind: BreachKind::SeveralStages,
                 diagnostic: Diagnostic::error(format!(
@@ -215,7 +238,7 @@ impl<'a> Change<'a> {
             return None;
         }
         let mut breach = match self.now.offered(instance, to) {
-            Err(blocked) if !matches!(blocked, Blocked::Soaking(_)) => {
+            Err(blocked) if !matches!(blocked, Blocked::Soaking(_) | Blocked::Unapplied(_)) => {
                 self.blocked(instance, to, &blocked)
             }
             _ if self.begins_with_this_change(instance) => return None,

@@ -1,8 +1,10 @@
 //! The commands that hints offer, ready for a shell.
 
+use std::collections::BTreeSet;
+
 use crate::history::Ledger;
 use crate::model::text::shell_word;
-use crate::model::{ComponentId, Stage, Version};
+use crate::model::{ComponentId, InstanceId, Stage, Version};
 
 pub fn promote(ledger: &Ledger, version: Option<&Version>, stage: &Stage) -> String {
     format!(
@@ -38,5 +40,19 @@ pub fn reject(component: &ComponentId, version: &Version) -> String {
     format!(
         "vend reject {} --reason TEXT",
         component.argument_at(version)
+    )
+}
+
+/// The command that records an apply of these instances.
+pub fn applied(component: &ComponentId, ids: &[InstanceId]) -> String {
+    let stacks: BTreeSet<&str> = ids.iter().map(|id| &*id.stack).collect();
+    let flags: Vec<String> = stacks
+        .into_iter()
+        .map(|stack| format!("--stack {}", shell_word(stack)))
+        .collect();
+    format!(
+        "vend applied {} {} --push",
+        component.argument(),
+        flags.join(" ")
     )
 }

@@ -8,8 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::rules::{self, Base, CheckSettings, Facts};
 use super::{Candidates, Decision, Lockstep, MoveRequest};
 use crate::history::git_history::Commit;
+use crate::history::receipt::{Receipt, Run, RunResult, Witness};
 use crate::history::record::VersionRange;
-use crate::history::timeline::{Position, Sequence, StepOrigin};
+use crate::history::timeline::{Apply, Position, Sequence, StepOrigin};
 use crate::history::{
     Completeness, Event, GitHistory, Ledger, Ledgers, Presence, Record, Records, Sources, Step,
     Stored, Timeline,
@@ -41,7 +42,8 @@ pub fn words(items: impl IntoIterator<Item = impl Display>) -> String {
 /// The history of `vpc`, such as `dev/a: 1 2 3; prod/a: 1; rejected: 2`.
 ///
 /// A stack lists what it ran in each commit, where `-` is nothing and `?` is code without a
-/// version. The other keys are `vendored`, `soak` and `lockstep`.
+/// version. The other keys are `vendored`, `soak`, `lockstep`, and `applied` for the stages that
+/// require receipts. After a version, `+` is an apply that succeeded and `!` one that failed.
 pub struct Story {
     pub ledger: Ledger,
     text: String,
@@ -60,6 +62,11 @@ impl Story {
                 "vendored" => available.extend(value.split(' ').map(Version::new)),
                 "rejected" => ledger.rejections.extend(value.split(' ').map(rejection)),
                 "lockstep" => mode = serde_json::from_value(value.into()).unwrap(),
+                "applied" => {
+                    for stage in &mut stages {
+                        stage.require_applied = value.contains(stage.name.as_str());
+                    }
+                }
                 "soak" => {
                     for stage in &mut stages {
                         stage.soak = Some(value.to_owned().try_into().unwrap());
@@ -72,10 +79,11 @@ impl Story {
                     steps: value
                         .split(' ')
                         .enumerate()
-                        .map(|(commit, pin)| step(commit, pin))
+                        .map(|(commit, pin)| step(commit, pin.trim_end_matches(['+', '!'])))
                         .collect(),
                     unconfirmed: Vec::new(),
                     former_names: Vec::new(),
+                    applies: applies(stack, value),
                 }),
             }
         }
@@ -156,6 +164,40 @@ fn step(commit: usize, pin: &str) -> Step {
             has_landed: true,
         })),
     }
+}
+
+fn applies(stack: &str, pins: &str) -> Arc<[Apply]> {
+    let mut applies = Vec::new();
+    for (step, pin) in pins.split(' ').enumerate() {
+        let version = pin.trim_end_matches(['+', '!']);
+        for sign in pin[version.len()..].chars() {
+            let result = if sign == '+' {
+                RunResult::Success
+            } else {
+                RunResult::Failure
+            };
+            let run = Run {
+                time: Timestamp::UNIX_EPOCH,
+                commit: step.to_string(),
+                result,
+                source: Witness::Apply,
+                author: String::new(),
+                url: None,
+            };
+            let receipt = Receipt {
+                id: id(stack),
+                component: ComponentId::new("vpc"),
+                version: Version::new(version),
+                digest: None,
+                run: Arc::new(run),
+            };
+            applies.push(Apply {
+                receipt: Arc::new(receipt),
+                step: Some(step),
+            });
+        }
+    }
+    applies.into()
 }
 
 fn rejection(version: &str) -> Arc<Stored> {

@@ -2,7 +2,7 @@
 
 use super::order::Order;
 use crate::history::record::Exception;
-use crate::history::{EventKind, Presence, Record, Step, Timeline};
+use crate::history::{ApplyState, EventKind, Presence, Record, Step, Timeline};
 use crate::model::{InstanceId, Stage, Version};
 
 /// A version, with the step that took it or dropped it.
@@ -10,6 +10,8 @@ use crate::model::{InstanceId, Stage, Version};
 struct Mark<'a> {
     version: &'a Version,
     step: &'a Step,
+    /// The step's place in the timeline.
+    index: usize,
 }
 
 /// One instance, present or removed, with the versions that it keeps.
@@ -31,7 +33,7 @@ impl<'a> InstanceHistory<'a> {
             dropped: Vec::new(),
             lowest: None,
         };
-        for step in &timeline.steps {
+        for (index, step) in timeline.steps.iter().enumerate() {
             // One that comes back, or is turned on again, was not there for the versions in
             // between.
             if !step.to.is_enabled() {
@@ -53,11 +55,16 @@ impl<'a> InstanceHistory<'a> {
                     history.dropped.push(Mark {
                         version: kept.version,
                         step,
+                        index,
                     });
                 }
             }
             if history.kept.last().is_none_or(|top| top.version != version) {
-                history.kept.push(Mark { version, step });
+                history.kept.push(Mark {
+                    version,
+                    step,
+                    index,
+                });
             }
             history.lowest = Some(history.lowest.map_or(rank, |lowest| lowest.min(rank)));
         }
@@ -95,6 +102,23 @@ impl<'a> InstanceHistory<'a> {
     pub fn took(&self, version: &Version) -> Option<&'a Step> {
         let kept = self.kept.iter().rfind(|kept| kept.version == version)?;
         Some(kept.step)
+    }
+
+    /// What the receipts say of a version that it keeps, from the move that took it on.
+    pub fn state_of(&self, version: &Version) -> ApplyState<'a> {
+        match self.kept.iter().rfind(|kept| kept.version == version) {
+            Some(kept) => ApplyState::of(self.timeline.receipts_for(kept.version, kept.index..)),
+            None => ApplyState::Missing,
+        }
+    }
+
+    /// Whether it had left a version before its first receipt, so that none can be expected.
+    pub(super) fn left_before_receipts(&self, version: &Version) -> bool {
+        let taken = self.kept.iter().rfind(|kept| kept.version == version);
+        let first = self.timeline.applies.iter().find_map(|apply| apply.step);
+        taken
+            .zip(first)
+            .is_some_and(|(taken, first)| taken.index < first)
     }
 
     /// The steps that went below `version` after it had been run.

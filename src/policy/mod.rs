@@ -3,6 +3,7 @@
 //! Nothing here touches a disk, a network or a clock. The rules about versions are methods of
 //! [`Lockstep`], in a file for each question.
 
+pub mod applied;
 mod change;
 pub mod commands;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Decision, Lockstep, MoveRequest, commands};
 use crate::history::timeline::{Position, Sequence, StepOrigin};
 use crate::history::{Ledger, Presence, Step};
-use crate::model::{Cause, InstanceId, Stage, Version};
+use crate::model::{InstanceId, Stage, Version};
 
 /// A command that goes on from a move.
 pub struct NextPromotion {
@@ -58,7 +58,7 @@ impl Lockstep<'_> {
                 hotfix: false,
             }) {
                 Ok(decision) => !decision.moves.is_empty(),
-                Err(error) => error.has_cause(Cause::Waiting),
+                Err(error) => error.is_waiting(),
             }
         })?;
         Some(NextPromotion {

@@ -5,52 +5,19 @@ use crate::history::Presence;
 use crate::history::record::Exception;
 use crate::model::settings::LockstepMode;
 use crate::model::text::list;
-use crate::model::{Diagnostic, Result, Stage, Version};
+use crate::model::{Diagnostic, Error, Result, Stage, Version};
 
 impl<'a> Lockstep<'a> {
     pub fn promote(&self, request: MoveRequest<'_>) -> Result<Decision> {
-        let component = self.component();
         let stage = request.stage;
         let selected: Vec<&InstanceHistory<'a>> = self
             .present(stage)
             .filter(|instance| (request.selects)(instance.id()))
             .collect();
-        let mut decision = Decision::default();
-        if self.previous(stage).is_none() && !self.pipeline.before(stage).is_empty() {
-            decision.notices.push(Diagnostic::note(format!(
-                "no stage before {stage} has {component}, so {stage} takes its versions untried"
-            )));
-        }
-        for earlier in self
-            .pipeline
-            .before(stage)
-            .iter()
-            .rev()
-            .take_while(|earlier| !self.runs_in(earlier))
-            .filter(|earlier| self.is_in(earlier))
-        {
-            decision.notices.push(
-                Diagnostic::warning(format!(
-                    "{earlier} is left out, since its instances of {component} are disabled"
-                ))
-                .hint(format!(
-                    "enable one if {earlier} is to try each version first"
-                )),
-            );
-        }
-        if let Some(previous) = self.previous(stage)
-            && let Some(untracked) = self
-                .present(previous)
-                .find(|instance| *instance.timeline.now() == Presence::Untracked)
-        {
-            decision.notices.push(
-                Diagnostic::warning(format!(
-                    "cannot tell what {} runs, so {previous} passes no new version",
-                    untracked.id()
-                ))
-                .hint("write its version as literal text"),
-            );
-        }
+        let mut decision = Decision {
+            notices: self.gaps_before(stage),
+            ..Decision::default()
+        };
         let version = match request.version {
             Some(named) => Some(named),
             None => self.default_version(request, &selected)?,
@@ -66,6 +33,12 @@ impl<'a> Lockstep<'a> {
         } else {
             for instance in &movers {
                 self.admit(instance, version)?;
+            }
+            if !movers.is_empty() {
+                Error::unless_empty(
+                    self.failure_within(stage, version)
+                        .or_else(|| self.unapplied_pins(&movers)),
+                )?;
             }
         }
         if !movers.is_empty() {
@@ -87,6 +60,48 @@ impl<'a> Lockstep<'a> {
             })
             .collect();
         Ok(decision)
+    }
+
+    /// Says where the stages before this one try less than they seem to.
+    fn gaps_before(&self, stage: &Stage) -> Vec<Diagnostic> {
+        let component = self.component();
+        let mut notices = Vec::new();
+        if self.previous(stage).is_none() && !self.pipeline.before(stage).is_empty() {
+            notices.push(Diagnostic::note(format!(
+                "no stage before {stage} has {component}, so {stage} takes its versions untried"
+            )));
+        }
+        for earlier in self
+            .pipeline
+            .before(stage)
+            .iter()
+            .rev()
+            .take_while(|earlier| !self.runs_in(earlier))
+            .filter(|earlier| self.is_in(earlier))
+        {
+            notices.push(
+                Diagnostic::warning(format!(
+                    "{earlier} is left out, since its instances of {component} are disabled"
+                ))
+                .hint(format!(
+                    "enable one if {earlier} is to try each version first"
+                )),
+            );
+        }
+        if let Some(previous) = self.previous(stage)
+            && let Some(untracked) = self
+                .present(previous)
+                .find(|instance| *instance.timeline.now() == Presence::Untracked)
+        {
+            notices.push(
+                Diagnostic::warning(format!(
+                    "cannot tell what {} runs, so {previous} passes no new version",
+                    untracked.id()
+                ))
+                .hint("write its version as literal text"),
+            );
+        }
+        notices
     }
 
     /// Those of the selected instances that go up to `version`.
@@ -203,7 +218,13 @@ impl<'a> Lockstep<'a> {
             return Ok(Some(owed.version));
         }
         for verdict in ahead {
-            if let Err(blocked @ (Blocked::Lagging(_) | Blocked::Soaking(_))) = &verdict.passed {
+            if let Err(
+                blocked @ (Blocked::Lagging(_)
+                | Blocked::Unapplied(_)
+                | Blocked::Failed(_)
+                | Blocked::Soaking(_)),
+            ) = &verdict.passed
+            {
                 if request.hotfix {
                     return Ok(Some(verdict.version));
                 }
@@ -245,6 +266,7 @@ impl<'a> Lockstep<'a> {
         if instance.pin().is_none() && self.keeps(stage, version) {
             return Ok(());
         }
+        Error::unless_empty(self.failure_in_the_way(instance, version))?;
         if let Err(blocked) = self.offered(instance, version) {
             return self.refusal(stage, version, &blocked).fail();
         }

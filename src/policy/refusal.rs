@@ -1,9 +1,9 @@
 //! Words for why a stage cannot have a version, and for the way forward.
 
+use super::applied::stacks;
 use super::commands;
 use super::lockstep::{Blocked, Lockstep};
-use crate::model::text::list;
-use crate::model::{Cause, Diagnostic, InstanceId, Stage, Version};
+use crate::model::{Cause, Diagnostic, Stage, Version};
 
 impl Lockstep<'_> {
     /// Why `stage` cannot have a version that the stage before it has not passed.
@@ -15,7 +15,7 @@ impl Lockstep<'_> {
     ) -> Diagnostic {
         let component = self.component();
         let previous = self.previous(stage).unwrap_or(stage);
-        let stacks = |ids: &[InstanceId]| list(ids.iter().map(|id| &id.stack));
+
         let take_next = || {
             format!(
                 "run `{}` for the next version owed",
@@ -66,6 +66,15 @@ impl Lockstep<'_> {
                 stacks(ids)
             ))
             .hint(take_next()),
+            Blocked::Unapplied(ids) => self.waiting_for_receipts(
+                format!(
+                    "{previous} has not applied {component} {version} in {}",
+                    stacks(ids)
+                ),
+                previous,
+                ids,
+            ),
+            Blocked::Failed(receipts) => self.failure(version, receipts),
             Blocked::Soaking(Some(until)) => {
                 let until = until.strftime("%Y-%m-%d %H:%M:%S UTC");
                 Diagnostic::error(format!(

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::{Blocked, Lockstep};
 use crate::history::record::Move;
 use crate::history::timeline::Position;
@@ -10,7 +12,8 @@ use crate::model::{RelPath, Result, Version};
 use crate::stacks::Stacks;
 
 impl Lockstep<'_> {
-    /// The versions that are on their way through the stages, or are a rollback's next target.
+    /// The versions that are on their way through the stages, are still applied, or are a
+    /// rollback's next target.
     pub fn needed_versions(&self) -> BTreeSet<&Version> {
         let mut needed = BTreeSet::from_iter(self.newest());
         // Where numbers cannot say which is the newest, a version that has yet to be tried may be.
@@ -52,6 +55,12 @@ impl Lockstep<'_> {
                     .into_iter()
                     .filter(|verdict| verdict.passed != Err(Blocked::Rejected));
                 needed.extend(coming.map(|verdict| verdict.version));
+                needed.extend(
+                    instance
+                        .timeline
+                        .applied_by(Timestamp::MAX)
+                        .map(|receipt| &receipt.version),
+                );
                 needed.extend(self.rollback_target(instance).map(|target| target.version));
             }
         }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::applied::stacks;
 use super::lockstep::{Blocked, Lockstep, Verdict};
 use super::{MoveRequest, commands};
+use crate::history::ApplyState;
 use crate::model::text::list;
 use crate::model::{ComponentId, PipelineName, Stage, Version};
 
@@ -36,6 +38,11 @@ pub struct StageStanding {
     pub behind: usize,
     pub ahead: bool,
     pub hotfix: bool,
+    /// How many instances have no receipt for their pin. None are counted until the stage has or
+    /// requires receipts.
+    pub unapplied: usize,
+    /// How many instances failed to apply their pin.
+    pub failed: usize,
     /// What keeps the next version from being owed.
     pub waiting: Option<String>,
 }
@@ -160,9 +167,27 @@ impl<'a> Lockstep<'a> {
         let lead = pins
             .first()
             .and_then(|oldest| self.lead_over(stage, oldest));
+        let has_receipts = self.pipeline.requires_applied(stage)
+            || self
+                .present(stage)
+                .any(|instance| !instance.timeline.applies.is_empty());
+        let running = self
+            .present(stage)
+            .filter(|instance| has_receipts && instance.timeline.now().running().is_some());
+        let states: Vec<ApplyState<'_>> = running
+            .map(|instance| instance.timeline.state_of_pin())
+            .collect();
         StageStanding {
             stage: stage.clone(),
             ordered,
+            unapplied: states
+                .iter()
+                .filter(|state| matches!(state, ApplyState::Missing))
+                .count(),
+            failed: states
+                .iter()
+                .filter(|state| matches!(state, ApplyState::Failed(_)))
+                .count(),
             unversioned: self
                 .present(stage)
                 .filter(|instance| instance.pin().is_none())
@@ -199,6 +224,15 @@ impl<'a> Lockstep<'a> {
             Err(Blocked::Soaking(Some(until))) => Some(format!(
                 "{version} soaks until {}",
                 until.strftime("%Y-%m-%d %H:%M UTC")
+            )),
+            Err(Blocked::Unapplied(ids)) => Some(format!(
+                "{version} waits for a receipt from {}",
+                stacks(ids)
+            )),
+            Err(Blocked::Failed(receipts)) => Some(format!(
+                "{version} failed to apply in {}; apply it again, or `{}`",
+                list(receipts.iter().map(|receipt| &receipt.id.stack)),
+                commands::reject(self.component(), version)
             )),
             Err(Blocked::Soaking(None)) => {
                 Some(format!("{version} soaks once it is on the default branch"))

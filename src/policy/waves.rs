@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Blocked, InstanceHistory, Lockstep, MoveRequest, commands};
-use crate::history::Step;
+use crate::history::{Step, Timeline};
 use crate::model::settings::LockstepMode;
 use crate::model::{Diagnostic, InstanceId, Result, Stage, Version};
 use crate::stacks::needs::{Applied, Needs};
@@ -21,10 +21,12 @@ use crate::syntax::glob::{Glob, any_match};
 pub enum WaveState {
     Done,
     Ready,
-    /// For a soak time.
+    /// For a soak time or a receipt.
     Waiting,
     /// Lockstep refuses it, or one of its pins cannot move.
     Stopped,
+    /// It has moved, and an apply of it failed.
+    Failed,
     /// An earlier wave comes first.
     Pending,
 }
@@ -123,12 +125,12 @@ impl<'a> Lockstep<'a> {
         versions
     }
 
-    /// Whether a stage has passed a version, or only waits for its soak.
+    /// Whether a stage has passed a version, or only waits for its apply or its soak.
     fn will_pass(&self, stage: &Stage, version: &Version) -> bool {
         self.present(stage).any(|instance| {
             matches!(
                 self.passed(stage, &instance.id().name, version),
-                Ok(()) | Err(Blocked::Soaking(_))
+                Ok(()) | Err(Blocked::Soaking(_) | Blocked::Unapplied(_))
             )
         })
     }
@@ -181,7 +183,7 @@ impl<'a> Lockstep<'a> {
         &self,
         stage: &Stage,
         version: &Version,
-    ) -> Vec<(&'a InstanceId, &'a Step)> {
+    ) -> Vec<(&'a Timeline, &'a Step)> {
         let mut steps = Vec::new();
         for instance in self.up_to(stage) {
             let moves = instance.timeline.moves();
@@ -201,7 +203,7 @@ impl<'a> Lockstep<'a> {
             } else {
                 None
             };
-            steps.extend(awaited.map(|(_, step)| (instance.id(), step)));
+            steps.extend(awaited.map(|(_, step)| (instance.timeline, step)));
         }
         steps
     }

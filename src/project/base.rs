@@ -2,9 +2,10 @@
 
 use git2::Oid;
 
-use super::git_history::Reader;
+use super::git_history::{self, Reader};
 use super::snapshot::{self, Snapshot};
-use super::{Project, Settings};
+use super::{Project, Settings, receipts};
+use crate::history::receipt::Receipts;
 use crate::history::{Ledger, Records, Sources};
 use crate::manifest::Manifests;
 use crate::manifest::lock::{Conflicts, Lock};
@@ -47,6 +48,24 @@ pub(super) fn find(project: &Project<'_>, commits: &Commits, revision: &str) -> 
             )));
     }
     Ok(id)
+}
+
+impl Snapshot<'_> {
+    /// HEAD, with the stacks as it has them. None where nothing is committed.
+    pub fn committed(&self) -> Result<Option<(Oid, Stacks)>> {
+        let Some(commits) = Commits::open(self.project.env)? else {
+            return Ok(None);
+        };
+        let Some(head) = commits.find("HEAD") else {
+            return Ok(None);
+        };
+        let files = commits.files_before_today(head)?;
+        let lent = git_history::lent_files(self.project, &self.stacks, &files)?;
+        Ok(Some((
+            head,
+            PastProject::read(&lent.over(&files), self)?.stacks,
+        )))
+    }
 }
 
 /// What a commit's own files say, before its history is read.
@@ -92,6 +111,7 @@ impl PastProject {
         reader: &Reader<'r>,
         commit: Oid,
         committed: CommitFiles<'r>,
+        receipts: &Receipts,
     ) -> Result<Base<'f>> {
         let Self {
             settings,
@@ -109,13 +129,20 @@ impl PastProject {
             stage.name = reader.project.stage_names().stage(stage.name.as_str());
         }
         let pipeline = Pipeline::new(&stages, settings.lockstep);
-        let ledgers = Ledger::all(Sources {
+        let mut ledgers = Ledger::all(Sources {
             stacks: &stacks,
             records: &records,
             git: &git,
             pipeline: &pipeline,
             ignore: &Glob::all(&settings.ignore)?,
         });
+        receipts::attach(
+            reader.project,
+            &mut ledgers,
+            receipts,
+            &git,
+            &commit.to_string(),
+        );
         Ok(Base {
             files,
             stacks,

@@ -17,6 +17,11 @@ impl Snapshot<'_> {
         Error::unless_empty(self.stacks.unreadable())
     }
 
+    /// Fails if a receipt may be missing, which could be that of a failure.
+    pub fn require_every_receipt(&self) -> Result<()> {
+        Error::unless_empty(self.receipts().unreadable.iter().cloned())
+    }
+
     /// Fails unless every instance that might be of `component` is known.
     pub fn require_every_instance(&self, component: &ComponentId) -> Result<()> {
         Error::unless_empty(self.doubts_about(component))

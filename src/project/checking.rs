@@ -48,7 +48,7 @@ impl Snapshot<'_> {
 
     fn check_against(&self, base: Option<&Base<'_>>) -> Result<Vec<Finding>> {
         let project = self.project;
-        rules::check(&Facts {
+        let mut findings = rules::check(&Facts {
             inputs: self.inputs(),
             git: project,
             past: &Committed(Commits::open(project.env).unwrap_or_default()),
@@ -64,7 +64,15 @@ impl Snapshot<'_> {
             pages_dir: &project.settings.history.markdown,
             now: project.now,
             base,
-        })
+        })?;
+        // No setting excuses this, since one of them may tell of a failure.
+        findings.extend(
+            self.receipts()
+                .unreadable
+                .iter()
+                .map(|problem| Finding::new(Rule::Unreadable, problem.clone())),
+        );
+        Ok(findings)
     }
 }
 
@@ -104,6 +112,7 @@ impl Comparer<'_> {
             &self.reader,
             commit,
             committed.clone(),
+            self.today.receipts(),
         )?))
     }
 

@@ -13,7 +13,7 @@ use crate::workspace::{Commits, Line};
 /// How many heads are remembered for each project, so that switching branches stays quick.
 const SLOTS: usize = 8;
 /// Goes up whenever the same commits would be read differently.
-const READER: u32 = 6;
+const READER: u32 = 7;
 
 /// The histories of one project under one set of settings.
 pub struct HistoryCache<'a> {

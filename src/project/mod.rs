@@ -11,6 +11,7 @@ mod component;
 mod git_history;
 mod history_cache;
 mod lookup;
+mod receipts;
 mod recording;
 mod scan;
 mod settings;

@@ -82,6 +82,7 @@ impl<'a> Scan<'a> {
     ) -> Result<bool> {
         let changes = files.changed_since(earlier)?;
         let position = self.history.commits.len();
+        self.history.folders.insert(files.prefix().clone());
         let arrived = added_records(&changes, earlier, files)?;
         let mut matters = !arrived.is_empty();
         self.history

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use super::{Project, git_history};
+use super::{Project, git_history, receipts};
+use crate::history::receipt::Receipts;
 use crate::history::store::HISTORY_DIR;
 use crate::history::{GitHistory, Ledger, Ledgers, Records, Sources};
 use crate::manifest::Manifests;
@@ -33,6 +34,7 @@ pub struct Snapshot<'a> {
     component_families: BTreeMap<ComponentId, BTreeSet<Family>>,
     records: OnceLock<Records>,
     git_history: OnceLock<GitHistory>,
+    receipts: OnceLock<Receipts>,
     ledgers: OnceLock<Ledgers>,
 }
 
@@ -178,6 +180,7 @@ impl<'a> Snapshot<'a> {
             component_families,
             records: OnceLock::new(),
             git_history: OnceLock::new(),
+            receipts: OnceLock::new(),
             ledgers: OnceLock::new(),
         })
     }
@@ -200,19 +203,35 @@ impl<'a> Snapshot<'a> {
         self.git_history.get_or_init(|| history)
     }
 
+    pub fn receipts(&self) -> &Receipts {
+        if let Some(known) = self.receipts.get() {
+            return known;
+        }
+        let receipts = receipts::read(self.project, self.git_history());
+        self.receipts.get_or_init(|| receipts)
+    }
+
     pub fn ledgers(&self) -> Result<&Ledgers> {
         once(&self.ledgers, || self.ledgers_with(self.records()?))
     }
 
     /// The ledgers as they would be with other records.
     pub fn ledgers_with(&self, records: &Records) -> Result<Ledgers> {
-        Ok(Ledger::all(Sources {
+        let mut ledgers = Ledger::all(Sources {
             stacks: &self.stacks,
             records,
             git: self.git_history(),
             pipeline: &self.project.pipeline,
             ignore: &Glob::all(&self.project.settings.ignore)?,
-        }))
+        });
+        receipts::attach(
+            self.project,
+            &mut ledgers,
+            self.receipts(),
+            self.git_history(),
+            "HEAD",
+        );
+        Ok(ledgers)
     }
 
     pub fn find_stage(&self, name: &str) -> Result<Stage> {

@@ -16,6 +16,9 @@ impl Mover<'_> {
     /// Asks the rules, once it is clear that the selected pins can move at all.
     pub fn decide(&self, version: Option<&Version>) -> Result<Decision> {
         let selected = self.select()?;
+        if self.direction == Direction::Promote && !self.terms.hotfix {
+            self.snapshot.require_every_receipt()?;
+        }
         Error::unless_empty(
             selected
                 .iter()

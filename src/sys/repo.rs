@@ -62,3 +62,11 @@ pub fn ignored(root: &Path, environment: &Environment, paths: &[RelPath]) -> Res
         .map(RelPath::new)
         .collect())
 }
+
+/// A setting of git, as it holds in `dir`.
+pub fn setting(dir: &Path, environment: &Environment, key: &str) -> Option<String> {
+    let output = Git::new(dir, environment)
+        .local(&["config", key], b"")
+        .ok()?;
+    output.succeeded().then(|| output.text().trim().to_owned())
+}

@@ -147,6 +147,11 @@ impl CommitFiles<'_> {
         Ok(earlier.in_former_folder(&gone, self))
     }
 
+    /// The project's root in this commit, seen from the top of the repository.
+    pub fn prefix(&self) -> &RelPath {
+        &self.prefix
+    }
+
     fn is_marked(&self) -> bool {
         MARKERS
             .iter()

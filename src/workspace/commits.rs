@@ -110,6 +110,11 @@ impl Commits {
         )
     }
 
+    /// When a commit was made, in seconds. None if it is not here.
+    pub fn time(&self, commit: Oid) -> Option<i64> {
+        Some(self.repository().find_commit(commit).ok()?.time().seconds())
+    }
+
     pub fn is_shallow(&self) -> bool {
         self.repository().is_shallow()
     }

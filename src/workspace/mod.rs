@@ -5,6 +5,7 @@ mod commits;
 mod disk;
 mod journal;
 mod line;
+pub mod receipt_branch;
 mod root;
 mod staging;
 mod transaction;
@@ -76,6 +77,10 @@ impl Workspace {
             intent,
             _lock: lock,
         })
+    }
+
+    pub fn intent(&self) -> Intent {
+        self.intent
     }
 
     pub fn is_dry_run(&self) -> bool {

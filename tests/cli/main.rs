@@ -9,6 +9,7 @@ mod support;
 mod accidents;
 mod adopt;
 mod agreement;
+mod applied;
 mod architecture;
 mod as_saved;
 mod atmos_cases;

@@ -83,9 +83,9 @@ fn status_has_the_documented_json() {
     );
     let status = project.vend("status --format json").ok().json();
     let expected = json!([
-        {"stack": "production-ue1", "stage": "prod", "pipeline": null, "type": "helmfile", "instance": "app", "component": "app", "version": null,
+        {"stack": "production-ue1", "stage": "prod", "pipeline": null, "type": "helmfile", "instance": "app", "component": "app", "version": null, "applied": null,
          "folder": "app", "pin": null, "workspace": null, "state": null, "partial_state": null},
-        {"stack": "production-ue1", "stage": "prod", "pipeline": null, "type": "terraform", "instance": "vpc", "component": "vpc", "version": "v1.12.3",
+        {"stack": "production-ue1", "stage": "prod", "pipeline": null, "type": "terraform", "instance": "vpc", "component": "vpc", "version": "v1.12.3", "applied": null,
          "folder": "vpc/v1.12.3", "pin": {"file": "stacks/prod/ue1.yaml", "line": 6}, "workspace": "production-ue1-vpc",
          "state": "s3://b/vpc/production-ue1-vpc/s.tfstate", "partial_state": null},
     ]);

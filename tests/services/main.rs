@@ -7,6 +7,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod applied;
 mod ci;
 mod differential;
 mod guide;

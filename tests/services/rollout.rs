@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use crate::programs::{Gitea, tool};
-use crate::support::rollout::{Host, HostedRepository, play, set_up, tip};
+use crate::support::rollout::{
+    Host, HostedRepository, by_receipts, by_statuses, play, set_up, tip,
+};
 use crate::support::stand_in::StandIn;
 use crate::support::{Dir, Run};
 
@@ -113,6 +115,12 @@ impl HostedRepository for Repository<'_> {
 #[test]
 fn a_canary_and_three_stages_roll_out() {
     on_gitea(play);
+}
+
+#[test]
+fn a_rollout_goes_by_statuses_or_by_receipts() {
+    on_gitea(by_statuses);
+    on_gitea(by_receipts);
 }
 
 #[test]

@@ -148,3 +148,70 @@ pub fn play(project: &Dir, host: &dyn Host) {
     }
     project.vend("verify").ok();
 }
+
+/// Receipts from a status on the merged commit, and from one on the pull request's head.
+pub fn by_statuses(project: &Dir, host: &dyn Host) {
+    let repository = set_up(project, host, "live");
+    let project = &project.with("TOKEN", host.token());
+    project
+        .replace(
+            "vend.yaml",
+            "token_env",
+            "status: 'atmos/apply/{stack}/{instance}', token_env",
+        )
+        .commit("Name the status")
+        .git("push -q origin main");
+    let line = "rollout vpc 1.1.0 --mode apply";
+    project.vend(line).ok();
+    repository.squash(1);
+    repository.status(&tip(project), "atmos/apply/dev/canary/vpc", false);
+    project.git("merge -q origin/main");
+    project
+        .vend("applied --from-forge")
+        .ok()
+        .says("dev/canary  vpc  1.1.0  failed");
+    project
+        .vend("applied --from-forge")
+        .ok()
+        .says("Nothing to record");
+    let stopped = project
+        .vend(&format!("{line} --format json"))
+        .exits(1)
+        .json();
+    assert_eq!(stopped["steps"][0]["waves"][0]["state"], "failed");
+
+    repository.status(&tip(project), "atmos/apply/dev/canary/vpc", true);
+    project.vend(line).ok().says("/2\n");
+    let head = project.git("ls-remote origin refs/heads/vend/*")[..40].to_owned();
+    repository.status(&head, "atmos/apply/dev/rest/vpc", true);
+    repository.squash(2);
+    project.git("pull -q origin main");
+    project
+        .vend("applied --from-forge --push")
+        .ok()
+        .says("dev/canary  vpc  1.1.0  applied")
+        .says("dev/rest    vpc  1.1.0  applied");
+    project.vend("promote vpc --to staging").ok();
+}
+
+/// A rollout with no status at all.
+pub fn by_receipts(project: &Dir, host: &dyn Host) {
+    let repository = set_up(project, host, "live");
+    let project = &project.with("TOKEN", host.token());
+    let line = "rollout vpc 1.1.0 --mode apply";
+    for (number, stack) in (1..).zip(STACKS) {
+        project.vend(line).ok().says(&format!("/{number}\n"));
+        repository.squash(number);
+        project.vend(line).exits(3);
+        project.git("pull -q origin main");
+        project
+            .vend(&format!("applied --stack {stack} --failed --push"))
+            .ok();
+        project.vend(line).exits(1).says("failed");
+        project.vend("rollout vpc 1.1.0").exits(1).says("failed");
+        project
+            .vend(&format!("applied --stack {stack} --push"))
+            .ok();
+    }
+    project.vend(line).ok().says("Complete");
+}

@@ -17,6 +17,8 @@ pub struct ForgeState {
     pub pulls: Vec<(String, &'static str, String)>,
     pub titles: Vec<String>,
     statuses: BTreeMap<(String, String), bool>,
+    /// The head of the pull request that each commit merged.
+    heads: BTreeMap<String, String>,
     pub is_down: bool,
 }
 
@@ -71,6 +73,9 @@ fn answer(
     ) {
         ("POST", "pulls", true) | ("POST", "merge_requests", false) => {
             return call.open(state, &serde_json::from_slice(&request.body).unwrap());
+        }
+        ("GET", "pulls", true) | ("GET", "merge_requests", false) if path.contains("commits/") => {
+            call.merged_into(state)
         }
         ("GET", "pulls", true) | ("GET", "merge_requests", false) => call.pulls(state),
         ("GET", "status", true) => json!({"statuses": call.statuses(state, github_status)}),
@@ -155,6 +160,21 @@ impl Call<'_> {
             .zip(1..)
             .filter(|((other, ..), _)| other == branch && self.query["state"] == "all");
         self.page(own.map(|((_, state, _), number)| self.pull(number, state)))
+    }
+
+    fn merged_into(&self, forge: &ForgeState) -> Value {
+        let heads = forge
+            .heads
+            .iter()
+            .filter(|(commit, _)| self.path.contains(*commit));
+        let pull = |(_, head)| {
+            if self.is_github {
+                json!({"merged_at": "2026-01-01T00:00:00Z", "head": {"sha": head}})
+            } else {
+                json!({"state": "merged", "sha": head})
+            }
+        };
+        heads.map(pull).collect()
     }
 
     fn statuses(&self, forge: &ForgeState, entry: fn(&str, bool) -> Option<Value>) -> Value {
@@ -255,6 +275,9 @@ impl HostedRepository for Repository<'_> {
             ));
             self.origin
                 .git(&format!("update-ref refs/heads/main {commit}"));
+            forge_state
+                .heads
+                .insert(commit, self.origin.git(&format!("rev-parse {branch}")));
             self.origin.git(&format!("branch -D {branch}"));
             *state = "merged";
         });

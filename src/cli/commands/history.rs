@@ -8,16 +8,19 @@ use crate::cli::console::Format;
 use crate::cli::context::Context;
 use crate::cli::flags::Writing;
 use crate::cli::render::export::Sheet;
-use crate::cli::render::history::{CAVEAT, stacks, versions, what, who};
+use crate::cli::render::history::{CAVEAT, applied, stacks, versions, what, who};
 use crate::cli::render::{DIM, PLAIN, Page, Table, YELLOW, or_dash, or_empty, plain, styled};
 use crate::fetch::Network;
 use crate::history::handwritten;
 use crate::model::Result;
 use crate::model::text::{count, list};
-use crate::ops::history::{self, HistoryEntry, PastPin, Request};
+use crate::ops::history::{self, HistoryEntry, PastPin, Request, Rows};
 use crate::workspace::Intent;
 
 const EXACT_TIME: &str = "%Y-%m-%dT%H:%M:%SZ";
+const MINUTE: &str = "%Y-%m-%d %H:%M";
+/// Beside the version.
+const APPLIED_COLUMN: usize = 5;
 /// More stacks than this are counted, not named.
 const STACKS_NAMED: usize = 2;
 
@@ -101,11 +104,14 @@ fn sync(context: &Context, component: Option<&str>, writing: Writing) -> Result<
 }
 
 fn show_pins(context: &Context, request: &Request, time: Timestamp) -> Result<()> {
-    let pins = context.in_project(Intent::Read, Network::Online, |project| {
+    let Rows {
+        rows: pins,
+        has_receipts,
+    } = context.in_project(Intent::Read, Network::Online, |project| {
         history::at(project, request, time)
     })?;
-    let sheet = Sheet {
-        header: &[
+    let mut sheet = Sheet {
+        header: vec![
             "component",
             "stage",
             "stack",
@@ -115,16 +121,33 @@ fn show_pins(context: &Context, request: &Request, time: Timestamp) -> Result<()
         ],
         rows: pins.iter().map(pin_fields).collect(),
     };
-    let document = json!({"at": time, "pins": pins, "note": CAVEAT});
-    answer(context, &sheet, &document, |page| write_pins(&sheet, page))
+    if has_receipts {
+        sheet.add_column(
+            "applied",
+            pins.iter().map(|pin| or_empty(pin.applied.as_ref())),
+        );
+        sheet.add_column(
+            "applied_at",
+            pins.iter()
+                .map(|pin| or_empty(pin.applied_at.map(|time| time.strftime(EXACT_TIME)))),
+        );
+    }
+    let caveat = (!has_receipts).then_some(CAVEAT);
+    let document = json!({"at": time, "pins": pins, "note": caveat});
+    answer(context, &sheet, caveat, &document, |page| {
+        write_pins(&sheet, caveat, page);
+    })
 }
 
 fn show_steps(context: &Context, request: &Request) -> Result<()> {
-    let entries = context.in_project(Intent::Read, Network::Online, |project| {
+    let Rows {
+        rows: entries,
+        has_receipts,
+    } = context.in_project(Intent::Read, Network::Online, |project| {
         history::run(project, request)
     })?;
-    let sheet = Sheet {
-        header: &[
+    let mut sheet = Sheet {
+        header: vec![
             "time",
             "component",
             "stage",
@@ -139,22 +162,32 @@ fn show_steps(context: &Context, request: &Request) -> Result<()> {
         ],
         rows: entries.iter().map(step_fields).collect(),
     };
-    let document = json!({"history": entries, "note": CAVEAT});
-    answer(context, &sheet, &document, |page| {
-        write_steps(&entries, page);
+    if has_receipts {
+        sheet.add_column(
+            "applied",
+            entries.iter().map(|entry| applied(entry, EXACT_TIME)),
+        );
+    }
+    let caveat = (!has_receipts).then_some(CAVEAT);
+    let document = json!({"history": entries, "note": caveat});
+    answer(context, &sheet, caveat, &document, |page| {
+        write_steps(&entries, caveat, page);
     })
 }
 
 fn answer(
     context: &Context,
     sheet: &Sheet,
+    caveat: Option<&str>,
     document: &serde_json::Value,
     text: impl FnOnce(&mut Page),
 ) -> Result<()> {
     let console = &context.console;
     match console.format {
         Format::Csv => console.raw(sheet.csv()?),
-        Format::Markdown => console.raw(format!("{}\n{CAVEAT}\n", sheet.markdown())),
+        Format::Markdown => {
+            console.raw(sheet.markdown() + &or_empty(caveat.map(|caveat| format!("\n{caveat}\n"))));
+        }
         _ => console.answer(document, text),
     }
     Ok(())
@@ -195,7 +228,7 @@ fn step_fields(entry: &HistoryEntry) -> Vec<String> {
     ]
 }
 
-fn write_pins(pins: &Sheet, page: &mut Page) {
+fn write_pins(pins: &Sheet, caveat: Option<&str>, page: &mut Page) {
     if pins.rows.is_empty() {
         page.line(PLAIN, "Nothing is known to have been pinned then.");
         return;
@@ -205,16 +238,15 @@ fn write_pins(pins: &Sheet, page: &mut Page) {
         table.row(row.iter().map(plain));
     }
     table.write(page);
-    page.newline();
-    page.line(DIM, CAVEAT);
+    write_caveat(caveat, page);
 }
 
-fn write_steps(entries: &[HistoryEntry], page: &mut Page) {
+fn write_steps(entries: &[HistoryEntry], caveat: Option<&str>, page: &mut Page) {
     if entries.is_empty() {
         page.line(PLAIN, "No version has been pinned yet.");
         return;
     }
-    let mut table = Table::with_header([
+    let mut header = vec![
         "WHEN (UTC)",
         "COMPONENT",
         "STAGE",
@@ -223,7 +255,11 @@ fn write_steps(entries: &[HistoryEntry], page: &mut Page) {
         "STACKS",
         "WHO",
         "WHY",
-    ]);
+    ];
+    if caveat.is_none() {
+        header.insert(APPLIED_COLUMN, "APPLIED");
+    }
+    let mut table = Table::with_header(header);
     for entry in entries {
         let stacks = stacks(entry);
         let stacks = if stacks.len() > STACKS_NAMED {
@@ -236,8 +272,8 @@ fn write_steps(entries: &[HistoryEntry], page: &mut Page) {
         } else {
             PLAIN
         };
-        table.row([
-            or_dash(entry.time.map(|time| time.strftime("%Y-%m-%d %H:%M"))),
+        let mut row = vec![
+            or_dash(entry.time.map(|time| time.strftime(MINUTE))),
             plain(&entry.component),
             or_dash(entry.stage.as_ref()),
             styled(colour, what(entry)),
@@ -245,11 +281,14 @@ fn write_steps(entries: &[HistoryEntry], page: &mut Page) {
             plain(stacks),
             or_dash(who(entry)),
             plain(why(entry)),
-        ]);
+        ];
+        if caveat.is_none() {
+            row.insert(APPLIED_COLUMN, plain(applied(entry, MINUTE)));
+        }
+        table.row(row);
     }
     table.write(page);
-    page.newline();
-    page.line(DIM, CAVEAT);
+    write_caveat(caveat, page);
 }
 
 /// The reason, and the start of the commit's id.
@@ -259,4 +298,11 @@ fn why(entry: &HistoryEntry) -> String {
         why += &format!(" [{commit:.7}]");
     }
     why.trim().to_owned()
+}
+
+fn write_caveat(caveat: Option<&str>, page: &mut Page) {
+    if let Some(caveat) = caveat {
+        page.newline();
+        page.line(DIM, caveat);
+    }
 }

@@ -1,6 +1,7 @@
 //! One file for each command: its flags, the call into `ops`, and its text.
 
 mod adopt;
+mod applied;
 mod cache;
 mod check;
 mod completions;
@@ -37,6 +38,7 @@ pub enum Command {
     Promote(promote::PromoteArgs),
     Rollback(rollback::RollbackArgs),
     Reject(reject::RejectArgs),
+    Applied(applied::AppliedArgs),
     History(history::HistoryArgs),
     Check(check::CheckArgs),
     Report(report::ReportArgs),
@@ -74,6 +76,7 @@ impl Command {
             Self::Promote(command) => command.run(context),
             Self::Rollback(command) => command.run(context),
             Self::Reject(command) => command.run(context),
+            Self::Applied(command) => command.run(context),
             Self::History(command) => command.run(context),
             Self::Check(command) => command.run(context),
             Self::Report(command) => command.run(context),

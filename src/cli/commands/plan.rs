@@ -1,15 +1,14 @@
 //! `vend plan`.
 
 use clap::Args;
-use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::flags;
-use crate::cli::render::{PLAIN, plans};
+use crate::cli::render::{PLAIN, plans, receipts};
 use crate::fetch::Network;
 use crate::model::period::Period;
 use crate::model::{Result, Spec};
-use crate::ops::plan::{self, Request, Shard};
+use crate::ops::plan::{self, Recording, Request, Shard};
 use crate::policy::plans::PlanTerms;
 use crate::workspace::Intent;
 
@@ -41,6 +40,12 @@ pub struct PlanArgs {
     /// Plan today's pins, and fail on any change
     #[arg(long)]
     expect_no_changes: bool,
+    /// Record a receipt for each plan that changes nothing
+    #[arg(long, requires = "expect_no_changes")]
+    record: bool,
+    /// Push those receipts to origin
+    #[arg(long, requires = "record")]
+    push: bool,
     /// Let replacements and deletes pass
     #[arg(long, requires = "reason")]
     allow_destroy: bool,
@@ -85,16 +90,26 @@ impl PlanArgs {
                 allow_empty_state: self.allow_empty_state,
             },
             shard: self.shard,
+            recording: if self.push {
+                Recording::Pushed
+            } else if self.record {
+                Recording::Local
+            } else {
+                Recording::None
+            },
             timeout: self.timeout.0.unsigned_abs(),
         };
-        let planned = context.in_project(Intent::Read, Network::Online, |project| {
+        let outcome = context.in_project(Intent::Read, Network::Online, |project| {
             plan::run(project, &request)
         })?;
-        context.console.answer(&json!({"plans": planned}), |page| {
-            if planned.is_empty() {
+        context.console.answer(&outcome, |page| {
+            if outcome.plans.is_empty() {
                 page.line(PLAIN, "No Terraform instance was planned.");
             } else {
-                plans::write(&planned, page);
+                plans::write(&outcome.plans, page);
+            }
+            if let Some(recorded) = &outcome.recorded {
+                receipts::write(recorded, false, page);
             }
         });
         Ok(())

@@ -5,7 +5,7 @@ use clap::Args;
 use crate::cli::context::Context;
 use crate::cli::flags::MoveFlags;
 use crate::cli::render::{PLAIN, Page, YELLOW, moves};
-use crate::model::{Result, Spec};
+use crate::model::{Cause, Result, Spec};
 use crate::ops::promote::{self, AllPromoted, Request};
 use crate::promotion::Terms;
 
@@ -81,7 +81,9 @@ fn promote_all(context: &Context, stage: &str, flags: &MoveFlags, terms: &Terms)
     })?;
     // A job is told to come back only when waiting is all that it did.
     if all.promotions.is_empty() {
-        for stayed in all.stayed.iter().filter(|stayed| stayed.soaking) {
+        for stayed in all.stayed.iter().filter(|stayed| {
+            stayed.waiting || stayed.why.iter().any(|why| why.cause == Cause::ApplyFailed)
+        }) {
             context.console.count(&stayed.why);
         }
     }

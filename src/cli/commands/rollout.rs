@@ -190,7 +190,7 @@ fn write_waves(preview: &Preview, page: &mut Page) {
             WaveState::Done => DIM,
             WaveState::Ready => BOLD,
             WaveState::Waiting => YELLOW,
-            WaveState::Stopped => RED,
+            WaveState::Stopped | WaveState::Failed => RED,
             WaveState::Pending => PLAIN,
         };
         let canary = if wave.canary { " (canary)" } else { "" };

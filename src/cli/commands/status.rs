@@ -53,6 +53,7 @@ struct InstanceRow<'a> {
     instance: &'a str,
     component: Option<&'a ComponentId>,
     version: Option<&'a Version>,
+    applied: Option<&'a Version>,
     folder: Option<String>,
     pin: Option<Location>,
     workspace: Option<&'a str>,
@@ -60,8 +61,8 @@ struct InstanceRow<'a> {
     partial_state: Option<String>,
 }
 
-impl<'a> From<&'a Instance> for InstanceRow<'a> {
-    fn from(instance: &'a Instance) -> Self {
+impl<'a> InstanceRow<'a> {
+    fn new(instance: &'a Instance, status: &'a Status) -> Self {
         Self {
             stack: &instance.id.stack,
             stage: instance.stage.as_ref(),
@@ -70,6 +71,7 @@ impl<'a> From<&'a Instance> for InstanceRow<'a> {
             instance: &instance.id.name,
             component: instance.component.as_ref(),
             version: instance.version.as_ref(),
+            applied: status.applied.get(&instance.id),
             folder: instance.folder_name(),
             pin: pin_location(instance),
             workspace: instance.workspace.as_deref(),
@@ -113,7 +115,11 @@ impl StatusArgs {
         };
         // Text has no use for the rows, of which there may be many thousands.
         if console.format == Format::Json {
-            document.instances = status.instances.iter().map(InstanceRow::from).collect();
+            document.instances = status
+                .instances
+                .iter()
+                .map(|instance| InstanceRow::new(instance, &status))
+                .collect();
         }
         console.answer(&document, |page| {
             if status.components.is_empty()
@@ -146,17 +152,20 @@ fn write_instances(status: &Status, page: &mut Page) {
         let column = status.stages.iter().position(|stage| instance.is_in(stage));
         (&instance.component, column.unwrap_or(status.stages.len()))
     });
-    let mut table =
-        Table::with_header(["COMPONENT", "STAGE", "STACK", "INSTANCE", "VERSION", "PIN"]);
+    let has_receipts = !status.applied.is_empty();
+    let header = ["COMPONENT", "STAGE", "STACK", "INSTANCE", "VERSION", "PIN"];
+    let mut table = Table::with_header(header.into_iter().chain(has_receipts.then_some("APPLIED")));
     for instance in instances {
-        table.row([
+        let applied = has_receipts.then(|| or_dash(status.applied.get(&instance.id)));
+        let cells = [
             or_dash(instance.component.as_ref()),
             or_dash(instance.stage.as_ref()),
             plain(&instance.id.stack),
             plain(&instance.id.name),
             or_dash(instance.version.as_ref()),
             or_dash(pin_location(instance)).dimmed(),
-        ]);
+        ];
+        table.row(cells.into_iter().chain(applied));
     }
     table.write(page);
 }
@@ -221,7 +230,7 @@ fn stage_cell(component: &Standing, stage: &Stage) -> Cell {
             pins,
         );
     }
-    let colour = if standing::is_on_rejected(component, stage) {
+    let colour = if stage.failed > 0 || standing::is_on_rejected(component, stage) {
         RED
     } else {
         YELLOW

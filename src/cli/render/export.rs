@@ -6,11 +6,18 @@ use crate::model::{Diagnostic, Result};
 
 /// A table without styles.
 pub struct Sheet {
-    pub header: &'static [&'static str],
+    pub header: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
 }
 
 impl Sheet {
+    pub fn add_column(&mut self, title: &'static str, fields: impl IntoIterator<Item = String>) {
+        self.header.push(title);
+        for (row, field) in self.rows.iter_mut().zip(fields) {
+            row.push(field);
+        }
+    }
+
     pub fn csv(&self) -> Result<Vec<u8>> {
         self.write_csv().map_err(|error| {
             Diagnostic::error(format!("cannot make the CSV: {error}"))
@@ -21,7 +28,7 @@ impl Sheet {
 
     fn write_csv(&self) -> std::io::Result<Vec<u8>> {
         let mut writer = csv::Writer::from_writer(Vec::new());
-        writer.write_record(self.header)?;
+        writer.write_record(&self.header)?;
         for row in &self.rows {
             writer.write_record(row.iter().map(|field| not_a_formula(field)))?;
         }
@@ -29,7 +36,7 @@ impl Sheet {
     }
 
     pub fn markdown(&self) -> String {
-        let mut table = markdown_row(self.header);
+        let mut table = markdown_row(&self.header);
         table += &markdown_row(&vec!["---"; self.header.len()]);
         for row in &self.rows {
             table += &markdown_row(row);

@@ -44,3 +44,17 @@ pub fn stacks(entry: &HistoryEntry) -> Vec<&str> {
     let distinct: IndexSet<&str> = entry.instances.iter().map(|id| &*id.stack).collect();
     distinct.into_iter().collect()
 }
+
+/// How far a step has been applied. `time` is the format of a time.
+pub fn applied(entry: &HistoryEntry, time: &str) -> String {
+    let count = entry.applies;
+    match entry.applied {
+        Some(applied) => applied.strftime(time).to_string(),
+        None if count.failed > 0 => "failed".to_owned(),
+        None if count.succeeded > 0 => {
+            format!("{} of {}", count.succeeded, count.succeeded + count.missing)
+        }
+        None if count.missing > 0 => "no receipt".to_owned(),
+        None => String::new(),
+    }
+}

@@ -70,7 +70,11 @@ pub fn page(overview: &Overview) -> Result<String> {
         count(overview.components.len(), "component"),
         overview.components.iter().filter(is_behind).count(),
         overview.time.strftime("%Y-%m-%d %H:%M UTC"),
-        history::CAVEAT
+        if overview.has_receipts {
+            ""
+        } else {
+            history::CAVEAT
+        }
     );
     let (excepted, findings): (Vec<_>, Vec<_>) = overview
         .findings
@@ -179,6 +183,10 @@ impl StepView {
         context.extend(history::who(entry));
         if !stacks.is_empty() {
             context.push(&stacks);
+        }
+        let applied = format!("applied: {}", history::applied(entry, "%Y-%m-%d %H:%M"));
+        if !entry.receipts.is_empty() {
+            context.push(&applied);
         }
         Self {
             is_notable: entry.exception.is_some()

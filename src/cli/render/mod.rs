@@ -11,6 +11,7 @@ pub mod moves;
 mod page;
 pub mod plans;
 pub mod pulled;
+pub mod receipts;
 pub mod standing;
 mod table;
 

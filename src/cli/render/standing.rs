@@ -31,6 +31,12 @@ pub fn notes(component: &Standing, stage: &StageStanding) -> Vec<String> {
     if stage.behind > stage.owed.len() {
         notes.push(format!("{} behind", stage.behind));
     }
+    if stage.failed > 0 {
+        notes.push("apply failed".to_owned());
+    }
+    if stage.unapplied > 0 {
+        notes.push("not applied".to_owned());
+    }
     if stage.ahead {
         notes.push("ahead".to_owned());
     }

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::history::receipt::Receipt;
 use crate::history::record::{Exception, Rollout};
 use crate::history::timeline::Sequence;
-use crate::history::{EventKind, Ledger, Presence, Record, Step};
+use crate::history::{ApplyState, EventKind, Ledger, Presence, Record, Step, Timeline};
 use crate::model::{ComponentId, Digest, InstanceId, Pipeline, Stage, Version};
 use crate::policy::Order;
 
@@ -38,6 +39,15 @@ pub enum EntryKind {
     Event(EventKind),
 }
 
+/// How the instances of one step stand with their applies.
+#[derive(Clone, Copy, Default)]
+pub struct ApplyCount {
+    pub succeeded: usize,
+    pub failed: usize,
+    pub missing: usize,
+    last: Option<Timestamp>,
+}
+
 /// One row of `vend history`. Things have the names that they had then.
 #[derive(Clone, Serialize)]
 pub struct HistoryEntry {
@@ -59,6 +69,13 @@ pub struct HistoryEntry {
     pub source: KnownFrom,
     /// False for a record of a move that no commit shows.
     pub confirmed: bool,
+    /// When the last of its instances applied it, once all have.
+    pub applied: Option<Timestamp>,
+    /// Those that tell of this step, oldest first for each instance.
+    pub receipts: Vec<Receipt>,
+    /// How many of its instances have applied it, and how many failed to.
+    #[serde(skip)]
+    pub applies: ApplyCount,
     /// What the component is called today.
     #[serde(skip)]
     pub owner: ComponentId,
@@ -78,7 +95,7 @@ pub fn of(ledger: &Ledger, pipeline: &Pipeline) -> Vec<HistoryEntry> {
     let mut steps = BTreeMap::new();
     let mut unconfirmed = BTreeMap::new();
     for timeline in &ledger.timelines {
-        for (from, step) in timeline.moves() {
+        for (index, (from, step)) in timeline.moves().enumerate() {
             if from.version().is_none() && step.to.version().is_none() {
                 continue;
             }
@@ -102,6 +119,7 @@ pub fn of(ledger: &Ledger, pipeline: &Pipeline) -> Vec<HistoryEntry> {
             entry
                 .instances
                 .push(names.map_or(&timeline.id, |names| &names.id).clone());
+            entry.add_receipts(timeline, index);
         }
         for stored in &timeline.unconfirmed {
             let entry = unconfirmed
@@ -149,11 +167,39 @@ impl HistoryEntry {
             rollout: None,
             source: KnownFrom::Pins,
             confirmed: true,
+            applied: None,
+            receipts: Vec::new(),
+            applies: ApplyCount::default(),
             owner: component.clone(),
             has_landed: true,
             record_id: None,
             sequence: None,
         }
+    }
+
+    fn add_receipts(&mut self, timeline: &Timeline, step: usize) {
+        let Some(version) = timeline.steps[step].to.running() else {
+            return;
+        };
+        let receipts: Vec<&Receipt> = timeline.receipts_for(version, step..=step).collect();
+        let count = &mut self.applies;
+        match (
+            ApplyState::of(receipts.iter().copied()),
+            receipts.iter().find(|receipt| receipt.is_success()),
+        ) {
+            (ApplyState::Failed(_), _) => count.failed += 1,
+            (_, Some(first)) => {
+                count.succeeded += 1;
+                count.last = count.last.max(Some(first.run.time));
+            }
+            (_, None) => count.missing += 1,
+        }
+        self.applied = if count.failed + count.missing == 0 {
+            count.last
+        } else {
+            None
+        };
+        self.receipts.extend(receipts.into_iter().cloned());
     }
 
     fn of_record(record: &Record, id: &str) -> Self {

@@ -30,6 +30,9 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
     let project = snapshot.project;
     let all = snapshot.ledgers()?;
     project.observer.notice_all(snapshot.stacks.unreadable());
+    project
+        .observer
+        .notice_all(snapshot.receipts().unreadable.clone());
     let stages = all
         .values()
         .flat_map(|ledger| &ledger.timelines)
@@ -48,14 +51,20 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
     Ok(Selected { ledgers, stage })
 }
 
-pub fn run(project: &Project<'_>, request: &Request) -> Result<Vec<HistoryEntry>> {
+/// Rows of the history.
+pub struct Rows<T> {
+    pub rows: Vec<T>,
+    /// Without any, the history can tell only what was pinned.
+    pub has_receipts: bool,
+}
+
+pub fn run(project: &Project<'_>, request: &Request) -> Result<Rows<HistoryEntry>> {
     let snapshot = project.snapshot()?;
     let selected = select(&snapshot, request)?;
-    Ok(newest_first(
-        project,
-        selected.ledgers,
-        selected.stage.as_ref(),
-    ))
+    Ok(Rows {
+        rows: newest_first(project, selected.ledgers, selected.stage.as_ref()),
+        has_receipts: !snapshot.receipts().is_empty(),
+    })
 }
 
 pub(super) fn newest_first<'l>(
@@ -117,9 +126,12 @@ pub struct PastPin {
     pub version: Option<Version>,
     /// None for a starting pin that nothing dates.
     pub since: Option<Timestamp>,
+    /// The version of the last apply that had succeeded by then.
+    pub applied: Option<Version>,
+    pub applied_at: Option<Timestamp>,
 }
 
-pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<Vec<PastPin>> {
+pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<Rows<PastPin>> {
     let snapshot = project.snapshot()?;
     let selected = select(&snapshot, request)?;
     let mut pins = Vec::new();
@@ -133,6 +145,7 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<V
                 && step.to != Presence::Absent
             {
                 let then = timeline.names_on(time);
+                let applied = timeline.applied_by(time);
                 pins.push(PastPin {
                     component: then
                         .map_or(&ledger.component, |then| &then.component)
@@ -141,12 +154,17 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<V
                     id: then.map_or(&timeline.id, |then| &then.id).clone(),
                     version: step.to.version().cloned(),
                     since: step.since(),
+                    applied: applied.map(|receipt| receipt.version.clone()),
+                    applied_at: applied.map(|receipt| receipt.run.time),
                 });
             }
         }
     }
     pins.sort_by_key(|pin| (pin.component.clone(), project.pipeline.sort_key(&pin.stage)));
-    Ok(pins)
+    Ok(Rows {
+        rows: pins,
+        has_receipts: !snapshot.receipts().is_empty(),
+    })
 }
 
 /// An undated step is either the version that the first record left, which was always there, or

@@ -1,14 +1,14 @@
 //! At most one step of one rollout in one repository.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
 
 use super::checkout::{Checkout, Pushed};
-use super::preview::{Landed, Moving, Preview, Wave};
+use super::preview::{Awaited, Moving, Preview, Wave};
 use super::{describe, provider};
-use crate::forge::{CommitStatus, PullRequest, PullState};
+use crate::forge::{PullRequest, PullState};
 use crate::history::Ledger;
 use crate::history::record::Rollout;
 use crate::model::text::{list, shell_word};
@@ -69,10 +69,19 @@ pub fn take_step(checkout: &Checkout<'_>, preview: &Preview, reach: Reach) -> Pr
 }
 
 fn progress(checkout: &Checkout<'_>, preview: &Preview, reach: Reach) -> Result<Progress> {
-    let awaited = awaited_statuses(checkout, preview)?;
+    let status = |Awaited { landed, .. }: &Awaited| {
+        let [name, _] = landed.status_names(&checkout.control.settings.rollout);
+        format!("`{name}` on {:.7}", landed.commit)
+    };
+    let awaited: BTreeSet<String> = preview
+        .awaited
+        .iter()
+        .filter(|awaited| !awaited.is_applied)
+        .map(status)
+        .collect();
     if !awaited.is_empty() {
         return Ok(Progress::Waiting {
-            why: format!("the status {}", list(awaited)),
+            why: format!("the status {}, or a receipt", list(awaited)),
         });
     }
     let waves = match reach {
@@ -84,7 +93,10 @@ fn progress(checkout: &Checkout<'_>, preview: &Preview, reach: Reach) -> Result<
     };
     if wave.state == WaveState::Waiting {
         return Ok(Progress::Waiting {
-            why: format!("the soak time before {}", wave.stage),
+            why: preview
+                .wait
+                .clone()
+                .unwrap_or_else(|| format!("the soak time before {}", wave.stage)),
         });
     }
     let Some(pull) = checkout.forge.find(&describe::branch(preview, wave))? else {
@@ -115,7 +127,10 @@ fn other_ways_on(preview: &Preview, wave: &Wave) -> Vec<String> {
         return Vec::new();
     }
     let mut by_hand = vec![commands::promote(
-        &Ledger::empty(&preview.component),
+        &Ledger {
+            pipeline: preview.pipeline.clone(),
+            ..Ledger::empty(&preview.component)
+        },
         Some(&wave.version),
         &wave.stage,
     )];
@@ -135,48 +150,6 @@ fn other_ways_on(preview: &Preview, wave: &Wave) -> Vec<String> {
             commands::reject(&preview.component, &wave.version)
         ),
     ]
-}
-
-/// The apply statuses that have not come yet. A failed one is an error.
-fn awaited_statuses(checkout: &Checkout<'_>, preview: &Preview) -> Result<Vec<String>> {
-    let fallback = checkout
-        .control
-        .settings
-        .rollout
-        .status
-        .as_deref()
-        .unwrap_or("apply");
-    let mut by_commit = BTreeMap::new();
-    let mut awaited = Vec::new();
-    for Landed { stack, commit } in &preview.landed {
-        if !by_commit.contains_key(commit) {
-            by_commit.insert(commit, checkout.forge.statuses(commit)?);
-        }
-        let statuses = &by_commit[commit];
-        let own = format!("apply/{stack}");
-        let short = commit.get(..7).unwrap_or(commit);
-        match statuses.get(&own).or(statuses.get(fallback)) {
-            Some(CommitStatus::Success) => {}
-            Some(CommitStatus::Pending) | None => awaited.push(format!("`{own}` on {short}")),
-            Some(CommitStatus::Failure) => {
-                let way_back = match preview.moving {
-                    Moving::Provider => "or revert that commit",
-                    Moving::Pins { .. } => {
-                        "or go back with `vend rollback`, and give the version up with `vend \
-                         reject`"
-                    }
-                };
-                return Diagnostic::error(format!("the apply of {stack} failed on {short}"))
-                    .hint(format!(
-                        "run that apply again; if a later commit fixes it, post `{own}` as a \
-                         success on {short}"
-                    ))
-                    .hint(way_back)
-                    .fail();
-            }
-        }
-    }
-    Ok(awaited)
 }
 
 fn open(checkout: &Checkout<'_>, preview: &Preview, wave: &Wave) -> Result<Progress> {

@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use crate::fetch::Network;
-use crate::forge::{Api, Forge};
+use crate::forge::Forge;
+use crate::model::observer::Deaf;
 use crate::model::secret::without_logins;
-use crate::model::{Diagnostic, RelPath, Result};
+use crate::model::{Diagnostic, Observer, RelPath, Result};
 use crate::project::Project;
+use crate::receipts::Origin;
 use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
-use crate::sys::http::Client;
+use crate::sys::repo;
 use crate::workspace::Intent;
-use crate::{fetch, workspace};
+use crate::{fetch, receipts, workspace};
 
 /// Whether this run pushed a wave's branch, or found it there.
 #[derive(PartialEq)]
@@ -40,21 +42,12 @@ impl<'a> Checkout<'a> {
                 .map(|project| Self::of(control, &project.repository, project.path.clone()))
                 .collect();
         }
-        let origin = own_setting(control, "remote.origin.url").ok_or_else(|| {
-            Diagnostic::error("this project has no remote called origin")
-                .hint("add it with `git remote add origin URL`")
-        })?;
+        let origin = receipts::origin_url(control)?;
         Ok(vec![Self::of(control, &origin, control.env.prefix())?])
     }
 
     fn of(control: &'a Project<'a>, url: &str, project_dir: RelPath) -> Result<Self> {
-        let client = Client::new(fetch::timeout(control.env), control.observer);
-        let forge = Forge(Api::new(
-            url,
-            &control.settings.rollout,
-            &control.env.variables,
-            client,
-        )?);
+        let forge = receipts::forge_of(control, url)?;
         let checkout = Self {
             control,
             dir: ScratchDir::new()?,
@@ -80,21 +73,36 @@ impl<'a> Checkout<'a> {
             checkout.git(&[
                 "config",
                 key,
-                &own_setting(control, key).unwrap_or_else(|| fallback.to_owned()),
+                &repo::setting(&control.env.root, &control.env.variables, key)
+                    .unwrap_or_else(|| fallback.to_owned()),
             ])?;
         }
+        checkout.in_silence(|project| Origin::new(project, Some(&checkout.forge)).fetch())?;
         Ok(checkout)
     }
 
     /// Opens the project as the clone has it now.
     pub fn in_project<T>(&self, work: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
+        self.open(self.control.observer, work)
+    }
+
+    /// The same, for work whose findings a later look repeats.
+    pub fn in_silence<T>(&self, work: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
+        self.open(&Deaf, work)
+    }
+
+    fn open<T>(
+        &self,
+        observer: &dyn Observer,
+        work: impl FnOnce(&Project<'_>) -> Result<T>,
+    ) -> Result<T> {
         let env = workspace::locate(
             &self.project_dir.under(self.dir.path()),
             self.control.env.variables.clone(),
         )?;
         work(&Project::open(
             &env,
-            self.control.observer,
+            observer,
             Intent::Write,
             Network::Online,
         )?)
@@ -159,11 +167,4 @@ impl<'a> Checkout<'a> {
         .hint("open its pull request yourself, or delete the branch and run this again")
         .fail()
     }
-}
-
-fn own_setting(project: &Project<'_>, key: &str) -> Option<String> {
-    let output = Git::new(&project.env.root, &project.env.variables)
-        .local(&["config", key], b"")
-        .ok()?;
-    output.succeeded().then(|| output.text().trim().to_owned())
 }

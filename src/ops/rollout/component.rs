@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::preview::{Landed, Moving, Preview, Wave, are_done};
+use super::preview::{Awaited, Moving, Preview, Wave, are_done};
 use crate::history::record::Rollout;
-use crate::history::{Ledger, Step};
+use crate::history::{ApplyState, Ledger, Step, Timeline};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::list;
-use crate::model::{Cause, ComponentId, Diagnostic, Error, InstanceId, Result, Spec, Version};
+use crate::model::{
+    Cause, ComponentId, Diagnostic, Error, InstanceId, Result, Spec, Stage, Version,
+};
 use crate::policy::waves::{self, Group, Leg, WaveProgress, WaveState};
 use crate::policy::{Lockstep, releases};
 use crate::project::{ComponentFilter, Project, Snapshot};
+use crate::receipts::statuses::Landed;
 use crate::stacks::needs::Applied;
 use crate::stacks::{self, Instance};
 use crate::vendoring::upstream;
@@ -23,6 +26,7 @@ pub fn preview(
 ) -> Result<Preview> {
     let snapshot = project.snapshot()?;
     let component = snapshot.component(&spec.name)?.within(pipeline)?;
+    snapshot.require_every_receipt()?;
     let id = component.id();
     let version = match spec.checked_version()? {
         Some(named) => named,
@@ -47,6 +51,7 @@ pub fn preview(
 
     let needs = stacks::needs(snapshot.inputs(), &snapshot.stacks)?;
     let mut waves: Vec<Wave> = Vec::new();
+    let mut wait = None;
     for leg in lockstep.legs_to(&version) {
         let instances = leg
             .instances
@@ -57,7 +62,14 @@ pub fn preview(
             .map(|instance| (Applied::of(instance), instance))
             .collect();
         for group in waves::groups(members, &project.settings.rollout.canaries, &needs)? {
-            let state = state(project, &lockstep, &leg, &group.members, are_done(&waves));
+            let state = state(
+                project,
+                &lockstep,
+                &leg,
+                &group.members,
+                are_done(&waves),
+                &mut wait,
+            );
             waves.push(wave(&leg, &group, state));
         }
     }
@@ -66,27 +78,17 @@ pub fn preview(
         .find(|wave| wave.state != WaveState::Done)
         .or(waves.last())
     else {
-        let on = from.map(|from| format!(" on {from}")).unwrap_or_default();
-        return Diagnostic::error(format!("no ordered stage has an instance of {id}{on}"))
-            .hint(format!(
-                "`vend status {} --stacks` lists them",
-                id.argument()
-            ))
-            .fail();
+        return no_instances(id, from).fail();
     };
 
-    let awaited = lockstep
+    let steps = lockstep
         .steps_to_await(&next.stage, &next.version)
         .into_iter()
-        .chain(under_way);
-    let landed = awaited
-        .filter_map(|(id, step)| {
-            Some(Landed {
-                stack: id.stack.clone(),
-                commit: step.commit.as_ref()?.id.clone(),
-            })
-        })
+        .chain(under_way.into_values());
+    let awaited = steps
+        .filter_map(|(timeline, step)| awaited(id, timeline, step))
         .collect();
+    let of_interest = unapplied_pins(&lockstep, &next.stage);
     let has_run = lockstep.stacks_that_ran(&next.stage, &next.version);
     Ok(Preview {
         component: id.clone(),
@@ -95,8 +97,59 @@ pub fn preview(
         waves,
         moving: Moving::Pins { from: rollout.from },
         has_run,
-        landed,
-    })
+        awaited,
+        of_interest,
+        wait,
+    }
+    .noting_failures(project))
+}
+
+fn no_instances(component: &ComponentId, from: Option<&str>) -> Diagnostic {
+    let on = from.map(|from| format!(" on {from}")).unwrap_or_default();
+    Diagnostic::error(format!(
+        "no ordered stage has an instance of {component}{on}"
+    ))
+    .hint(format!(
+        "`vend status {} --stacks` lists them",
+        component.argument()
+    ))
+}
+
+/// The pins of a stage that must be applied before their instances move.
+fn unapplied_pins(lockstep: &Lockstep<'_>, stage: &Stage) -> Vec<Landed> {
+    let waiting = lockstep
+        .present(stage)
+        .filter(|instance| lockstep.awaits_own_apply(instance));
+    waiting
+        .filter_map(|instance| {
+            Landed::of(
+                lockstep.component(),
+                instance.timeline,
+                instance.timeline.steps.last()?,
+            )
+        })
+        .collect()
+}
+
+/// A move counts as applied too once a later one is, since it can no longer be applied itself.
+fn awaited(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Awaited> {
+    let landed = Landed::of(component, timeline, step)?;
+    let index = timeline
+        .steps
+        .iter()
+        .rposition(|own| own.sequence == step.sequence)?;
+    let later = timeline
+        .applies
+        .iter()
+        .find(|apply| apply.step > Some(index) && apply.receipt.is_success());
+    let state = match (
+        ApplyState::of(timeline.receipts_for(&landed.version, index..)),
+        later,
+    ) {
+        (ApplyState::Missing, Some(later)) => ApplyState::Applied(&later.receipt),
+        (state, _) => state,
+    };
+    Some(Awaited::new(landed.clone(), state))
 }
 
 fn wave(leg: &Leg<'_>, group: &Group<&Instance>, state: WaveState) -> Wave {
@@ -117,13 +170,16 @@ fn wave(leg: &Leg<'_>, group: &Group<&Instance>, state: WaveState) -> Wave {
 }
 
 /// The instances whose last step was a wave of this rollout.
-fn moved_by<'l>(ledger: &'l Ledger, rollout: &Rollout) -> BTreeMap<&'l InstanceId, &'l Step> {
+fn moved_by<'l>(
+    ledger: &'l Ledger,
+    rollout: &Rollout,
+) -> BTreeMap<&'l InstanceId, (&'l Timeline, &'l Step)> {
     let last_steps = ledger
         .timelines
         .iter()
-        .filter_map(|timeline| Some((&timeline.id, timeline.steps.last()?)));
+        .filter_map(|timeline| Some((&timeline.id, (timeline, timeline.steps.last()?))));
     last_steps
-        .filter(|(_, step)| {
+        .filter(|(_, (_, step))| {
             step.record()
                 .and_then(|record| record.as_move()?.rollout.as_ref())
                 == Some(rollout)
@@ -131,13 +187,15 @@ fn moved_by<'l>(ledger: &'l Ledger, rollout: &Rollout) -> BTreeMap<&'l InstanceI
         .collect()
 }
 
-/// Only the wave that `is_next` is put to the rules, and says why it cannot go.
+/// Only the wave that `is_next` is put to the rules, and says why it cannot go. `wait` gets what it
+/// waits for.
 fn state(
     project: &Project<'_>,
     lockstep: &Lockstep<'_>,
     leg: &Leg<'_>,
     members: &[&Instance],
     is_next: bool,
+    wait: &mut Option<String>,
 ) -> WaveState {
     let has_it = |instance: &&Instance| {
         instance
@@ -154,7 +212,13 @@ fn state(
     WaveState::of(progress, || {
         match lockstep.admit_wave(&leg.stage, leg.version, &selects) {
             Ok(()) => WaveState::Ready,
-            Err(error) if error.has_cause(Cause::Waiting) => {
+            Err(error) if error.is_waiting() => {
+                let what = if error.has_cause(Cause::Waiting) {
+                    "the soak time"
+                } else {
+                    "an apply"
+                };
+                *wait = Some(format!("{what} before {}", leg.stage));
                 project
                     .observer
                     .notice_all(error.map(|problem| Diagnostic::note(problem.message)));

@@ -15,7 +15,11 @@ use crate::promotion::{MovedPin, PreparedMove};
 /// hide a closed one.
 pub fn branch(preview: &Preview, wave: &Wave) -> String {
     let component = &preview.component;
-    let landed: BTreeSet<&String> = preview.landed.iter().map(|landed| &landed.commit).collect();
+    let landed: BTreeSet<&String> = preview
+        .awaited
+        .iter()
+        .map(|awaited| &awaited.landed.commit)
+        .collect();
     let pipeline = preview.pipeline.as_ref().map_or("", PipelineName::as_str);
     let identity = Digest::of(
         serde_json::json!([component, wave.version, wave.stage, landed]).to_string() + pipeline,

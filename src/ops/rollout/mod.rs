@@ -21,6 +21,8 @@ use crate::history::{EventKind, Stored};
 use crate::model::{ComponentId, Error, PipelineName, Result, Spec, Version};
 use crate::policy::waves::WaveState;
 use crate::project::Project;
+use crate::receipts::statuses::{self, Landed};
+use crate::receipts::{self};
 use crate::stacks::Instance;
 use crate::stacks::terraform::providers::address;
 
@@ -174,8 +176,28 @@ pub fn apply(control: &Project<'_>, request: &Request) -> Result<Vec<Advanced>> 
     Ok(steps)
 }
 
+/// Makes receipts of the statuses that bear on the next wave. They stay in the throwaway clone.
+fn take_in_statuses(checkout: &Checkout<'_>, request: &Request) -> Result<()> {
+    checkout.in_silence(|project| {
+        let preview = request.preview(project)?;
+        let moves: Vec<Landed> = preview
+            .awaited
+            .into_iter()
+            .map(|awaited| awaited.landed)
+            .chain(preview.of_interest)
+            .collect();
+        let made = statuses::read(&checkout.forge, &checkout.control.settings.rollout, &moves)?;
+        receipts::record(project, &made, None).map(drop)
+    })
+}
+
 fn apply_one(control: &Project<'_>, request: &Request) -> Result<Vec<Advanced>> {
     let checkouts = Checkout::all(control)?;
+    Error::collect(
+        checkouts
+            .iter()
+            .map(|checkout| take_in_statuses(checkout, request)),
+    )?;
     let previews = previews(&checkouts, request)?;
     let is_stopped = previews.iter().any(Preview::is_stopped);
     let advance = |checkout: &Checkout<'_>, preview: &Preview, reach| Advanced {

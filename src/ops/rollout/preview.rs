@@ -5,8 +5,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::history::ApplyState;
+use crate::history::receipt::Receipt;
 use crate::model::{ComponentId, InstanceId, PipelineName, RelPath, Stage, Version};
+use crate::policy::applied;
 use crate::policy::waves::WaveState;
+use crate::project::Project;
+use crate::receipts::statuses::Landed;
 
 /// The instances that take one version in one pull request.
 #[derive(Clone, Serialize)]
@@ -30,11 +35,27 @@ pub enum Moving {
     Provider,
 }
 
-/// A stack, with the commit that moved it.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Landed {
-    pub stack: Arc<str>,
-    pub commit: String,
+/// A move that must be applied before the next wave, with what the receipts say of it.
+#[derive(Clone)]
+pub struct Awaited {
+    pub landed: Landed,
+    pub is_applied: bool,
+    pub failure: Option<Receipt>,
+}
+
+impl Awaited {
+    pub fn new(landed: Landed, state: ApplyState<'_>) -> Self {
+        let failure = if let ApplyState::Failed(receipt) = state {
+            Some(receipt.clone())
+        } else {
+            None
+        };
+        Self {
+            landed,
+            is_applied: matches!(state, ApplyState::Applied(_)),
+            failure,
+        }
+    }
 }
 
 /// A rollout in one project, as its default branch shows it. There is at least one wave.
@@ -52,14 +73,56 @@ pub struct Preview {
     pub(super) has_run: BTreeSet<Arc<str>>,
     /// What must be applied before the next wave.
     #[serde(skip)]
-    pub(super) landed: BTreeSet<Landed>,
+    pub(super) awaited: Vec<Awaited>,
+    /// The other moves whose applies the rules may ask about.
+    #[serde(skip)]
+    pub(super) of_interest: Vec<Landed>,
+    /// What the next wave waits for, apart from those.
+    #[serde(skip)]
+    pub(super) wait: Option<String>,
 }
 
 impl Preview {
     pub(super) fn is_stopped(&self) -> bool {
         self.waves
             .iter()
-            .any(|wave| wave.state == WaveState::Stopped)
+            .any(|wave| matches!(wave.state, WaveState::Stopped | WaveState::Failed))
+    }
+
+    /// Marks the waves whose applies failed, and stops those after them.
+    pub(super) fn noting_failures(mut self, project: &Project<'_>) -> Self {
+        let failures: Vec<Receipt> = self
+            .awaited
+            .iter()
+            .filter_map(|awaited| awaited.failure.clone())
+            .collect();
+        if failures.is_empty() {
+            return self;
+        }
+        let way_back = match self.moving {
+            Moving::Provider => "or revert that commit",
+            Moving::Pins { .. } => {
+                "or go back with `vend rollback`, and give the version up with `vend reject`"
+            }
+        };
+        // The rules have said it already of a wave that they stopped.
+        if !self.is_stopped() {
+            project.observer.notice(
+                applied::failure(&failures)
+                    .hint("where statuses tell of applies, post the success on that same commit")
+                    .hint(way_back),
+            );
+        }
+        for wave in &mut self.waves {
+            if failures.iter().any(|receipt| {
+                receipt.version == wave.version && wave.instances.contains(&receipt.id)
+            }) {
+                wave.state = WaveState::Failed;
+            } else if matches!(wave.state, WaveState::Ready | WaveState::Waiting) {
+                wave.state = WaveState::Stopped;
+            }
+        }
+        self
     }
 }
 

@@ -1,11 +1,11 @@
 //! A provider's rollout. Providers have no record, so lock files and git are all that it goes by.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::preview::{Landed, Moving, Preview, Wave, are_done};
+use super::preview::{Awaited, Moving, Preview, Wave, are_done};
+use crate::history::ApplyState;
 use crate::model::instance::InstanceKind;
 use crate::model::{
     ChangeSet, ComponentId, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version,
@@ -14,6 +14,7 @@ use crate::policy::soak;
 use crate::policy::waves::{self, Group, WaveProgress, WaveState};
 use crate::project::Project;
 use crate::promotion::provider_locks::Locker;
+use crate::receipts::statuses::Landed;
 use crate::stacks;
 use crate::stacks::needs::Applied;
 use crate::stacks::terraform::providers::{self, LOCK_FILE, Locked};
@@ -56,7 +57,7 @@ pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result
         project,
         version,
         waves: Vec::new(),
-        landed: BTreeSet::new(),
+        landed: Vec::new(),
         soak_ends: None,
     };
     for stage in project.pipeline.stages() {
@@ -85,6 +86,14 @@ pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result
         .filter(|wave| wave.state == WaveState::Done)
         .flat_map(|wave| wave.stacks.clone())
         .collect();
+    // It has no timeline, so a receipt must be of the very commit.
+    let awaited = |landed: &Landed| {
+        let receipts = snapshot
+            .receipts()
+            .of(&landed.id)
+            .filter(|receipt| receipt.run.commit == landed.commit);
+        Awaited::new(landed.clone(), ApplyState::of(receipts.map(AsRef::as_ref)))
+    };
     Ok(Preview {
         component: ComponentId::new(&address),
         version: version.clone(),
@@ -92,8 +101,11 @@ pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result
         waves,
         moving: Moving::Provider,
         has_run,
-        landed,
-    })
+        awaited: landed.iter().map(awaited).collect(),
+        of_interest: Vec::new(),
+        wait: None,
+    }
+    .noting_failures(project))
 }
 
 /// The waves so far, with what those that are done ask of the next.
@@ -101,7 +113,7 @@ struct Schedule<'a> {
     project: &'a Project<'a>,
     version: &'a Version,
     waves: Vec<Wave>,
-    landed: BTreeSet<Landed>,
+    landed: Vec<Landed>,
     soak_ends: Option<Timestamp>,
 }
 
@@ -115,11 +127,12 @@ impl Schedule<'_> {
         for locked in &group.members {
             let root = root_of(locked);
             let stack: Arc<str> = root.to_string().into();
-            instances.push(InstanceId {
-                stack: stack.clone(),
+            let id = InstanceId {
+                stack,
                 kind: InstanceKind::new("provider"),
                 name: locked.address.as_str().into(),
-            });
+            };
+            instances.push(id.clone());
             if !has_reached(locked, self.version) {
                 is_done = false;
                 if let Err(error) =
@@ -132,7 +145,15 @@ impl Schedule<'_> {
                 self.soak_ends =
                     self.soak_ends
                         .max(Some(soak::ends(&project.pipeline, stage, time)));
-                self.landed.insert(Landed { stack, commit });
+                self.landed.push(Landed {
+                    id: id.clone(),
+                    component: ComponentId::new(&locked.address),
+                    stage: stage.clone(),
+                    pipeline: None,
+                    version: locked.version.clone(),
+                    commit,
+                    time,
+                });
             }
         }
         let progress = WaveProgress {

@@ -18,6 +18,7 @@ impl From<BreachKind> for Rule {
             BreachKind::AbandonedVersion => Self::AbandonedVersion,
             BreachKind::SeveralStages => Self::SeveralStages,
             BreachKind::Soak => Self::Soak,
+            BreachKind::NotApplied => Self::NotApplied,
         }
     }
 }

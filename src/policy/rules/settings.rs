@@ -80,6 +80,9 @@ fn of_stage(old: &StageSettings, new: &StageSettings) -> Vec<String> {
             soak(new)
         ));
     }
+    if old.require_applied && !new.require_applied {
+        loosened.push(format!("no longer requires receipts in {name}"));
+    }
     if old.plan && !new.plan {
         loosened.push(format!("no longer has {name} planned first"));
     }

@@ -152,6 +152,8 @@ rules! {
         "The change moves a stage and the one before it to a new version at once",
     Soak "soak" Error
         "The change takes a version that is still soaking",
+    NotApplied "not-applied" Error
+        "The change takes a version that was not applied or that failed, or leaves one that was not applied",
     LeftLockstep "left-lockstep" Error by instances::departures
         "The change takes an instance off its versions or its source, or out of its stage",
     StateChanged "state-changed" Error by states::changed

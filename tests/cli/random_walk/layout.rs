@@ -131,6 +131,11 @@ impl Tool {
     fn entries(self, oracle: &Oracle) -> BTreeMap<String, Entry> {
         let mut files = BTreeMap::new();
         let soak = if oracle.has_soak { ", soak: 1d" } else { "" };
+        let applied = if oracle.requires_applied {
+            ", require_applied: true"
+        } else {
+            ""
+        };
         let mode = if oracle.may_skip {
             "previous-stage"
         } else {
@@ -139,7 +144,8 @@ impl Tool {
         files.insert(
             "vend.yaml".to_owned(),
             format!(
-                "stages: [dev, {{name: {}{soak}}}, prod]\nlockstep: {mode}\n",
+                "stages: [{{name: dev{applied}}}, {{name: {}{soak}{applied}}}, {{name: \
+                 prod{applied}}}]\nlockstep: {mode}\n",
                 stage_name(oracle, 1)
             ),
         );

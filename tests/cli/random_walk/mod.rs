@@ -1,5 +1,6 @@
 //! Random pull requests, each checked and then landed whatever the verdict, held against an oracle.
 
+mod applies;
 mod changes;
 mod laws;
 mod layout;
@@ -230,6 +231,15 @@ fn walk(seed: u64) {
 /// `VEND_SEEDS=A..B` asks for other walks. With `--nocapture` each tells its story.
 #[test]
 fn lockstep_holds_on_random_walks() {
+    for_each_seed(walk);
+}
+
+#[test]
+fn only_what_was_applied_goes_on() {
+    for_each_seed(applies::walk);
+}
+
+fn for_each_seed(walk: fn(u64)) {
     let usual = if is_full_sweep() { "0..30" } else { "0..3" };
     let seeds = std::env::var("VEND_SEEDS").unwrap_or(usual.to_owned());
     let (first, end) = seeds.split_once("..").unwrap();

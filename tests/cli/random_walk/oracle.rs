@@ -35,7 +35,7 @@ impl Stack {
         self.kept.last().unwrap().0
     }
 
-    fn keeps(&self, version: Version) -> bool {
+    pub fn keeps(&self, version: Version) -> bool {
         self.kept.iter().any(|(kept, _)| *kept == version)
     }
 }
@@ -62,6 +62,7 @@ pub enum Change {
     Namesake,
     SwitchMode,
     SwitchSoak,
+    RequireApplied,
 }
 
 /// The default branch, with all that its past has left.
@@ -72,6 +73,7 @@ pub struct Oracle {
     held: BTreeSet<(usize, Version)>,
     pub may_skip: bool,
     pub has_soak: bool,
+    pub requires_applied: bool,
     pub has_namesake: bool,
     pub stage_renames: usize,
     pub project_moves: usize,
@@ -121,6 +123,7 @@ impl Oracle {
             Change::Namesake => next.has_namesake ^= true,
             Change::SwitchMode => next.may_skip ^= true,
             Change::SwitchSoak => next.has_soak ^= true,
+            Change::RequireApplied => next.requires_applied = true,
         }
         next
     }
@@ -151,7 +154,7 @@ impl Oracle {
         stack.lowest = stack.lowest.min(version);
     }
 
-    fn previous(&self, stage: usize) -> Option<usize> {
+    pub fn previous(&self, stage: usize) -> Option<usize> {
         (0..stage).rfind(|earlier| !self.in_stage(*earlier).is_empty())
     }
 

@@ -11,6 +11,8 @@
 //! prod/a     ran 1                                  owes 2; 3 waits for staging/b
 //! ```
 
+pub(super) mod receipts;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -21,7 +23,9 @@ use jiff::Timestamp;
 use super::instance_history::InstanceHistory;
 use super::order::Order;
 use super::soak;
-use crate::history::{EventKind, Ledger, Record, Step};
+use crate::history::receipt::Receipt;
+use crate::history::{EventKind, Ledger, Record};
+use crate::model::settings::LockstepMode;
 use crate::model::{ComponentId, InstanceId, Pipeline, Stage, Version};
 
 /// The versions that a stage could be given.
@@ -35,7 +39,7 @@ pub struct Candidates {
 }
 
 /// Why a stage has not passed a version.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Blocked {
     Rejected,
     NeverRan,
@@ -44,6 +48,10 @@ pub enum Blocked {
     Lagging(Vec<InstanceId>),
     /// These instances went past it without running it, or below it and on.
     Skipped(Vec<InstanceId>),
+    /// These instances are on it, and have no receipt for it.
+    Unapplied(Vec<InstanceId>),
+    /// The last apply of each of these failed.
+    Failed(Vec<Receipt>),
     /// Until this time, or for an unknown one since the pin has not landed on the default branch.
     Soaking(Option<Timestamp>),
 }
@@ -299,11 +307,12 @@ impl<'a> Lockstep<'a> {
         if self.is_rejected(version) {
             return Err(Blocked::Rejected);
         }
-        let takings: Vec<&Step> = witnesses
+        let takers: Vec<&InstanceHistory<'a>> = witnesses
             .iter()
-            .filter_map(|instance| instance.took(version))
+            .copied()
+            .filter(|instance| instance.took(version).is_some())
             .collect();
-        if takings.is_empty() {
+        if takers.is_empty() {
             let ran = witnesses
                 .iter()
                 .any(|instance| instance.drops_of(version).next().is_some());
@@ -333,21 +342,29 @@ impl<'a> Lockstep<'a> {
                 behind.push(instance.id().clone());
             }
         }
+        receipts::require_no_failure(&takers, version)?;
         if !ahead.is_empty() {
             return Err(Blocked::Skipped(ahead));
         }
         if !behind.is_empty() {
             return Err(Blocked::Lagging(behind));
         }
-        self.soaked(stage, &takings)
+        let mut since: Vec<Option<Timestamp>> = takers
+            .iter()
+            .map(|instance| instance.took(version)?.soaks_since())
+            .collect();
+        if self.pipeline.requires_applied(stage) {
+            since.extend(receipts::require_receipts(&takers, version)?.map(Some));
+        }
+        self.soaked(stage, since)
     }
 
-    /// A soak counts from when the last instance took the version.
-    fn soaked(&self, stage: &Stage, takings: &[&Step]) -> Result<(), Blocked> {
+    /// A soak counts from the last of some times, of which none may be still to come.
+    fn soaked(&self, stage: &Stage, times: Vec<Option<Timestamp>>) -> Result<(), Blocked> {
         if self.pipeline.soak(stage).is_none() {
             return Ok(());
         }
-        let times: Option<Vec<Timestamp>> = takings.iter().map(|step| step.soaks_since()).collect();
+        let times: Option<Vec<Timestamp>> = times.into_iter().collect();
         let Some(since) = times.and_then(|times| times.into_iter().max()) else {
             return Err(Blocked::Soaking(None));
         };
@@ -375,11 +392,20 @@ impl<'a> Lockstep<'a> {
             }];
         }
         let verdicts = self.verdicts(previous, &instance.id().name);
-        verdicts
+        let mut ahead: Vec<Verdict<'a>> = verdicts
             .iter()
             .filter(|verdict| self.is_below(instance, verdict.version))
             .cloned()
-            .collect()
+            .collect();
+        // No version gets past one that failed, until that is rejected.
+        if self.pipeline.mode == LockstepMode::EveryVersion
+            && let Some(failed) = ahead
+                .iter()
+                .position(|verdict| matches!(verdict.passed, Err(Blocked::Failed(_))))
+        {
+            ahead.truncate(failed + 1);
+        }
+        ahead
     }
 
     /// The versions that an instance must take, oldest first.
@@ -436,46 +462,4 @@ impl<'a> Lockstep<'a> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::policy::fixture::{Story, words};
-
-    #[test]
-    fn what_prod_owes() {
-        for (story, expected) in [
-            ("staging/a: 1 2 3; prod/a: 1", "2 3"),
-            ("staging/a: 1 2 3 4 3; staging/b: 1 2; prod/a: 1", "2"),
-            ("staging/a: 1 2 3; prod/a: 1; rejected: 2", "3"),
-            ("staging/a: 1 2 3; staging/b: 1 3; prod/a: 1", "3"),
-            // One that began later, or is gone, is not waited for.
-            ("staging/a: 1 2 3; staging/b: 3; prod/a: 1", "2 3"),
-            ("staging/a: 1 2; staging/b: 1 -; prod/a: 1", "2"),
-            // A stage without the component is left out.
-            ("dev/a: 1 2; prod/a: 1", "2"),
-            ("staging/a: 1 2 3; prod/a: ?; prod/b: 2", "2"),
-            ("staging/a: 1 2; prod/a: 1; soak: 1d", "2"),
-            ("staging/a: 1 2; prod/a: 1; soak: 30d", ""),
-        ] {
-            let story_told = Story::new(story);
-            let lockstep = story_told.lockstep();
-            let prod = lockstep.present(&Stage::new("prod")).next().unwrap();
-            assert_eq!(words(lockstep.owed(prod)), expected, "{story}");
-        }
-    }
-
-    #[test]
-    fn a_version_is_held_until_it_is_taken_again() {
-        for (story, expected) in [
-            ("dev/a: 1 2", false),
-            ("dev/a: 1 2 1", true),
-            ("dev/a: 1 2 1 2", false),
-            ("dev/a: 1 2 1 3", true),
-            ("dev/a: 1 2 1; dev/b: 1 1 1 2", false),
-        ] {
-            let is_held = Story::new(story)
-                .lockstep()
-                .is_held(&Stage::new("dev"), &Version::new("2"));
-            assert_eq!(is_held, expected, "{story}");
-        }
-    }
-}
+mod tests;

@@ -1,0 +1,316 @@
+//! Receipts: what a pipeline says that it applied, and the files that hold them.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use crate::model::instance::InstanceKind;
+use crate::model::{ComponentId, Diagnostic, InstanceId, Location, RelPath, Version};
+
+pub const BRANCH: &str = "vend-applied";
+/// It works in a clone of one branch too.
+pub const FETCH_COMMAND: &str = "git fetch origin vend-applied:refs/remotes/origin/vend-applied";
+const FORMAT: u32 = 1;
+const NOT_IN_A_NAME: &AsciiSet = &CONTROLS
+    .add(b'/')
+    .add(b'\\')
+    .add(b'%')
+    .add(b':')
+    .add(b'.')
+    .add(b'~');
+
+/// How an apply ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunResult {
+    Success,
+    Failure,
+}
+
+/// What says so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Witness {
+    Apply,
+    /// A plan against real state that changes nothing.
+    Plan,
+    /// A commit's status.
+    Forge,
+}
+
+/// One run of a pipeline, which may apply several instances.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub time: Timestamp,
+    pub commit: String,
+    pub result: RunResult,
+    pub source: Witness,
+    pub author: String,
+    pub url: Option<String>,
+}
+
+/// One instance's part in a run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Receipt {
+    #[serde(flatten)]
+    pub id: InstanceId,
+    pub component: ComponentId,
+    pub version: Version,
+    /// Of a version folder's files, or the commit or digest that the lock has for a remote version.
+    pub digest: Option<String>,
+    #[serde(flatten)]
+    pub run: Arc<Run>,
+}
+
+impl Receipt {
+    pub fn is_success(&self) -> bool {
+        self.run.result == RunResult::Success
+    }
+
+    /// Whether it tells nothing that the other does not, apart from who ran it and when.
+    pub fn repeats(&self, other: &Self) -> bool {
+        self.version == other.version
+            && (self.digest == other.digest || self.run.source == Witness::Forge)
+            && self.run.commit == other.run.commit
+            && self.run.result == other.run.result
+    }
+}
+
+/// One line of a file: one run in one stack.
+#[derive(Serialize, Deserialize)]
+struct Line {
+    format: u32,
+    time: Timestamp,
+    result: RunResult,
+    source: Witness,
+    commit: String,
+    author: String,
+    url: Option<String>,
+    stack: Arc<str>,
+    instances: Vec<LineInstance>,
+}
+
+/// An instance in a line.
+#[derive(Serialize, Deserialize)]
+struct LineInstance {
+    #[serde(rename = "type")]
+    kind: InstanceKind,
+    instance: Arc<str>,
+    component: ComponentId,
+    version: Version,
+    digest: Option<String>,
+}
+
+/// All that can be relied on in a line of any format.
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
+}
+
+/// The folder of a project's receipts on the branch. `project` is its root in the repository.
+pub fn folder(project: &RelPath) -> RelPath {
+    project.join("receipts")
+}
+
+pub fn file_name(stack: &str) -> String {
+    format!("{}.jsonl", utf8_percent_encode(stack, NOT_IN_A_NAME))
+}
+
+/// The lines for some receipts, each with the name of its file.
+pub fn lines(receipts: &[Receipt]) -> Vec<(String, String)> {
+    let mut lines = Vec::new();
+    for of_run in receipts.chunk_by(|a, b| a.id.stack == b.id.stack && a.run == b.run) {
+        let Run {
+            time,
+            commit,
+            result,
+            source,
+            author,
+            url,
+        } = Run::clone(&of_run[0].run);
+        let stack = of_run[0].id.stack.clone();
+        let file = file_name(&stack);
+        let instances = of_run.iter().map(|receipt| LineInstance {
+            kind: receipt.id.kind.clone(),
+            instance: receipt.id.name.clone(),
+            component: receipt.component.clone(),
+            version: receipt.version.clone(),
+            digest: receipt.digest.clone(),
+        });
+        let line = Line {
+            format: FORMAT,
+            time,
+            result,
+            source,
+            commit,
+            author,
+            url,
+            stack,
+            instances: instances.collect(),
+        };
+        lines.push((file, serde_json::to_string(&line).unwrap_or_default()));
+    }
+    lines
+}
+
+/// Whether a line is a receipt, of this format or a newer one.
+pub fn is_line(line: &[u8]) -> bool {
+    parse(line).is_ok()
+        || serde_json::from_slice(line).is_ok_and(|Header { format }| format > FORMAT)
+}
+
+/// The receipts of one line, or why it cannot be read.
+fn parse(line: &[u8]) -> Result<Vec<Receipt>, Diagnostic> {
+    let newer = |format: u32| {
+        Diagnostic::error(format!(
+            "a receipt on {BRANCH} has format {format}, which is newer than this vend"
+        ))
+        .hint("upgrade vend")
+    };
+    let Line {
+        format,
+        time,
+        result,
+        source,
+        commit,
+        author,
+        url,
+        stack,
+        instances,
+    } = serde_json::from_slice(line).map_err(|error| match serde_json::from_slice(line) {
+        Ok(Header { format }) if format > FORMAT => newer(format),
+        _ => Diagnostic::error(format!("a receipt on {BRANCH} is damaged"))
+            .detail(error.to_string())
+            .hint("take that line out, in a commit on that branch"),
+    })?;
+    if format > FORMAT {
+        return Err(newer(format));
+    }
+    let run = Arc::new(Run {
+        time,
+        commit,
+        result,
+        source,
+        author,
+        url,
+    });
+    let receipt = |part: LineInstance| Receipt {
+        id: InstanceId {
+            stack: stack.clone(),
+            kind: part.kind,
+            name: part.instance,
+        },
+        component: part.component,
+        version: part.version,
+        digest: part.digest,
+        run: run.clone(),
+    };
+    Ok(instances.into_iter().map(receipt).collect())
+}
+
+/// The receipts of one stack, by the name of their instance and oldest first.
+type OfStack = HashMap<Arc<str>, Vec<Arc<Receipt>>>;
+
+/// What one file holds.
+#[derive(Default)]
+pub struct ReceiptFile {
+    pub receipts: Vec<Receipt>,
+    pub unreadable: Vec<Diagnostic>,
+}
+
+impl ReceiptFile {
+    pub fn parse(path: &RelPath, bytes: &[u8]) -> Self {
+        let mut file = Self::default();
+        for (line, number) in bytes
+            .split(|byte| *byte == b'\n')
+            .zip(1..)
+            .filter(|(line, _)| !line.trim_ascii().is_empty())
+        {
+            match parse(line) {
+                Ok(receipts) => file.receipts.extend(receipts),
+                Err(problem) => file
+                    .unreadable
+                    .push(problem.at(Location::line(path, number))),
+            }
+        }
+        file
+    }
+}
+
+/// All of a project's receipts.
+#[derive(Default)]
+pub struct Receipts {
+    by_stack: HashMap<Arc<str>, OfStack>,
+    /// Why some may be missing.
+    pub unreadable: Vec<Diagnostic>,
+}
+
+impl Receipts {
+    pub fn add(&mut self, file: ReceiptFile) {
+        self.unreadable.extend(file.unreadable);
+        for receipt in file.receipts {
+            let known = self
+                .by_stack
+                .entry(receipt.id.stack.clone())
+                .or_default()
+                .entry(receipt.id.name.clone())
+                .or_default();
+            let at = known.partition_point(|earlier| earlier.run.time <= receipt.run.time);
+            known.insert(at, Arc::new(receipt));
+        }
+    }
+
+    pub fn joined(mut self, other: Self) -> Self {
+        self.unreadable.extend(other.unreadable);
+        for (stack, theirs) in other.by_stack {
+            match self.by_stack.entry(stack) {
+                Entry::Vacant(place) => {
+                    place.insert(theirs);
+                }
+                Entry::Occupied(_) => {
+                    let receipts = theirs
+                        .into_values()
+                        .flatten()
+                        .map(Arc::unwrap_or_clone)
+                        .collect();
+                    self.add(ReceiptFile {
+                        receipts,
+                        unreadable: Vec::new(),
+                    });
+                }
+            }
+        }
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_stack.is_empty()
+    }
+
+    /// Oldest first.
+    pub fn of<'a>(
+        &'a self,
+        id: &'a InstanceId,
+    ) -> impl DoubleEndedIterator<Item = &'a Arc<Receipt>> {
+        let named = self
+            .by_stack
+            .get(&id.stack)
+            .and_then(|stack| stack.get(&id.name));
+        named
+            .into_iter()
+            .flatten()
+            .filter(|receipt| receipt.id.kind == id.kind)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Receipt> {
+        self.by_stack
+            .values()
+            .flat_map(HashMap::values)
+            .flatten()
+            .map(AsRef::as_ref)
+    }
+}

@@ -1,0 +1,218 @@
+//! Makes receipts, and appends them to their branch.
+
+mod remote;
+pub mod statuses;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub use self::remote::{Origin, forge_of, origin_url};
+use crate::history::receipt::{self, BRANCH, Receipt, Run, RunResult, Witness};
+use crate::model::{Diagnostic, Environment, Result};
+use crate::project::{Project, Snapshot};
+use crate::stacks::{Code, Instance};
+use crate::sys::repo;
+use crate::vendoring::own_files;
+use crate::workspace::Intent;
+use crate::workspace::receipt_branch::{Lines, ReceiptBranch};
+
+/// How often the local branch is tried, while others move it or hold its lock.
+const LOCAL_ATTEMPTS: u32 = 100;
+
+/// What became of some receipts.
+#[derive(Default, Serialize)]
+pub struct Recorded {
+    pub receipts: Vec<Receipt>,
+    /// How many only repeated their instance's latest.
+    pub repeated: usize,
+    /// Whether `origin` has got anything new.
+    pub pushed: bool,
+}
+
+/// A receipt for each instance that runs a version. One whose pin is not committed is reported, and
+/// gets none.
+pub fn for_head(
+    snapshot: &Snapshot<'_>,
+    instances: &[&Instance],
+    result: RunResult,
+    source: Witness,
+) -> Result<Vec<Receipt>> {
+    let project = snapshot.project;
+    let Some((head, committed)) = snapshot.committed()? else {
+        return Diagnostic::error("a receipt names a commit, and there is none here")
+            .hint("commit the pins first")
+            .fail();
+    };
+    let variables = &project.env.variables;
+    let run = Arc::new(Run {
+        time: project.now,
+        commit: head.to_string(),
+        result,
+        source,
+        author: actor(project),
+        url: run_url(variables),
+    });
+    let mut receipts = Vec::new();
+    for instance in instances.iter().filter(|instance| instance.enabled) {
+        let (Some(component), Some(version)) = (&instance.component, &instance.version) else {
+            continue;
+        };
+        if committed.get(&instance.id).is_none_or(|known| {
+            known.version != instance.version || known.code != instance.code || !known.enabled
+        }) {
+            project.observer.notice(
+                Diagnostic::error(format!(
+                    "the pin of {} is not committed, so it gets no receipt",
+                    instance.id
+                ))
+                .or_at(instance.location())
+                .hint("commit it, and run this again"),
+            );
+            continue;
+        }
+        receipts.push(Receipt {
+            id: instance.id.clone(),
+            component: component.clone(),
+            version: version.clone(),
+            digest: digest(snapshot, instance)?,
+            run: run.clone(),
+        });
+    }
+    Ok(receipts)
+}
+
+pub fn digest(snapshot: &Snapshot<'_>, instance: &Instance) -> Result<Option<String>> {
+    if let Code::Remote { address, .. } = &instance.code {
+        let locked = instance
+            .version
+            .as_ref()
+            .and_then(|version| snapshot.lock.remote(address, version));
+        return Ok(locked
+            .or(instance
+                .remote_module()
+                .and_then(|module| module.revision.as_ref()))
+            .cloned());
+    }
+    let Some(dir) = instance.dir() else {
+        return Ok(None);
+    };
+    let fingerprint =
+        own_files::fingerprint(snapshot.project, snapshot.files, &snapshot.lock, dir)?;
+    Ok(fingerprint.whole.map(|digest| digest.to_string()))
+}
+
+/// Who started the pipeline, or else who git would credit.
+fn actor(project: &Project<'_>) -> String {
+    let variables = &project.env.variables;
+    let atlantis = variables.get("PULL_URL").and(variables.get("USER_NAME"));
+    match variables
+        .first_of(&["GITHUB_ACTOR", "GITLAB_USER_LOGIN"])
+        .or(atlantis)
+    {
+        Some(name) => name.to_owned(),
+        None => repo::author(&project.env.root, variables),
+    }
+}
+
+fn run_url(variables: &Environment) -> Option<String> {
+    let of_actions = || {
+        Some(format!(
+            "{}/{}/actions/runs/{}",
+            variables.get("GITHUB_SERVER_URL")?,
+            variables.get("GITHUB_REPOSITORY")?,
+            variables.get("GITHUB_RUN_ID")?
+        ))
+    };
+    let whole = variables.first_of(&[
+        "CI_JOB_URL",
+        "CI_PIPELINE_URL",
+        "BUILDKITE_BUILD_URL",
+        "CIRCLE_BUILD_URL",
+        "BUILD_URL",
+        "PULL_URL",
+    ]);
+    public_url(&of_actions().or(whole.map(str::to_owned))?)
+}
+
+/// An address without the parts that may hold a secret.
+fn public_url(text: &str) -> Option<String> {
+    let url = url::Url::parse(text).ok()?;
+    url.scheme()
+        .starts_with("http")
+        .then(|| format!("{}{}", url.origin().ascii_serialization(), url.path()))
+}
+
+/// Appends what is new to the local branch, and with an origin pushes that. If the push fails, they
+/// stay for the next.
+pub fn record(
+    project: &Project<'_>,
+    receipts: &[Receipt],
+    origin: Option<&Origin<'_>>,
+) -> Result<Recorded> {
+    let Some(branch) = ReceiptBranch::open(project.env)? else {
+        return Diagnostic::error("receipts need a git repository")
+            .hint("run this in a clone")
+            .fail();
+    };
+    // Only what origin has tells a repeat. Without the network they are written all the same, and
+    // the push says why.
+    if let Some(origin) = origin
+        && project.workspace.intent() != Intent::DryRun
+        && let Err(error) = origin.fetch()
+    {
+        project.observer.trace(error.message());
+    }
+    let mut recorded = append(project, &branch, receipts)?;
+    if let Some(origin) = origin
+        && project.workspace.intent() != Intent::DryRun
+    {
+        recorded.pushed = origin.push(&branch)?;
+    }
+    Ok(recorded)
+}
+
+fn append(project: &Project<'_>, branch: &ReceiptBranch, receipts: &[Receipt]) -> Result<Recorded> {
+    let folder = receipt::folder(&project.env.prefix());
+    let files: BTreeSet<String> = receipts
+        .iter()
+        .map(|receipt| receipt::file_name(&receipt.id.stack))
+        .collect();
+    for attempt in 1..=LOCAL_ATTEMPTS {
+        let tips = branch.tips()?;
+        let known = branch.read(std::slice::from_ref(&folder), &|name| files.contains(name))?;
+        let is_known = |new: &Receipt| {
+            let is_read_again = known
+                .of(&new.id)
+                .any(|old| old.run.time == new.run.time && new.repeats(old));
+            is_read_again
+                || known
+                    .of(&new.id)
+                    .next_back()
+                    .is_some_and(|latest| new.repeats(latest))
+        };
+        let mut new = receipts.to_vec();
+        new.retain(|receipt| !is_known(receipt));
+        let mut lines = Lines::new();
+        for (file, line) in receipt::lines(&new) {
+            lines
+                .entry(folder.join(&file))
+                .or_default()
+                .push(line.into_bytes());
+        }
+        if project.workspace.intent() == Intent::DryRun || branch.append(tips, &lines)? {
+            return Ok(Recorded {
+                repeated: receipts.len() - new.len(),
+                receipts: new,
+                pushed: false,
+            });
+        }
+        remote::pause(attempt.min(2));
+    }
+    Diagnostic::error(format!("the local branch {BRANCH} stays locked"))
+        .hint(format!(
+            "if no git or vend is running, delete refs/heads/{BRANCH}.lock in the git folder"
+        ))
+        .fail()
+}
