@@ -34,11 +34,12 @@ impl Dialect for GitHub {
 
     fn merged_head(&self, api: &Api<'_>, commit: &str) -> Result<Option<String>> {
         let pulls = api.get(&format!("commits/{commit}/pulls"))?;
-        let merged = pulls
-            .as_array()
-            .into_iter()
-            .flatten()
-            .find(|pull| pull["merged_at"].is_string());
+        let merged = pulls.as_array().into_iter().flatten().find(|pull| {
+            pull["merged_at"].is_string()
+                && pull["merge_commit_sha"]
+                    .as_str()
+                    .is_none_or(|last| last == commit)
+        });
         Ok(merged
             .and_then(|pull| pull["head"]["sha"].as_str())
             .map(str::to_owned))

@@ -31,7 +31,7 @@ impl Dialect for GitLab {
             .as_array()
             .into_iter()
             .flatten()
-            .find(|request| request["state"] == "merged");
+            .find(|request| request["state"] == "merged" && ends_in(request, commit));
         Ok(merged
             .and_then(|request| request["sha"].as_str())
             .map(str::to_owned))
@@ -86,4 +86,13 @@ impl Dialect for GitLab {
             "status",
         )
     }
+}
+
+/// Whether a commit is the last that a merge made. After a fast-forward an earlier one has other
+/// pins than the head.
+fn ends_in(request: &Value, commit: &str) -> bool {
+    request.get("merge_commit_sha").is_none()
+        || ["merge_commit_sha", "squash_commit_sha", "sha"]
+            .iter()
+            .any(|key| request[key] == commit)
 }

@@ -1,10 +1,10 @@
 //! Which step of a timeline each receipt tells of.
 //!
 //! A receipt tells of the step that its commit had, so an apply from before a rollback says nothing
-//! of a second try. Where that commit is not on the line, as for a pull request's head or in a
-//! shallow clone, the time decides.
+//! of a second try. Where this clone lacks that commit, the time decides.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -16,7 +16,8 @@ use crate::model::ComponentId;
 /// A commit's time has whole seconds.
 const COMMIT_PRECISION: SignedDuration = SignedDuration::from_secs(1);
 
-/// For each applied commit that is on the line, the last commit up to it that moved a pin.
+/// For each applied commit that is here, the last commit of the line that it has and that moved a
+/// pin.
 pub type Places = HashMap<String, Position>;
 
 /// The receipts that an instance has had under any of its names, oldest first.
@@ -65,15 +66,13 @@ fn by_place(timeline: &Timeline, receipt: &Arc<Receipt>, place: Position) -> Opt
     })
 }
 
-/// It tells of the step that held then, or else of the very next, which was applied before its
-/// merge.
+/// `later` are the instance's receipts after this one.
 fn by_time(
     timeline: &Timeline,
     component: &ComponentId,
     receipt: &Arc<Receipt>,
     later: &[&Arc<Receipt>],
 ) -> Option<Apply> {
-    let time = receipt.run.time;
     let mut components = timeline
         .former_names
         .iter()
@@ -83,40 +82,51 @@ fn by_time(
         return None;
     }
     let steps = &timeline.steps;
-    let committed = steps.partition_point(|step| step.sequence.position != Position::WorkingTree);
-    let made_by = |limit: Timestamp| {
-        steps[..committed]
-            .iter()
-            .rposition(|step| made_at(step).is_none_or(|made| made <= limit))
-    };
-    let surely = made_by(time.checked_sub(COMMIT_PRECISION).unwrap_or(time));
-    let next = made_by(time).map_or(0, |held| held + 1);
-
-    let is_overtaken = |step: &Step| {
+    let candidates = steps_that_may_have_held(steps, receipt.run.time);
+    let was_there = candidates
+        .clone()
+        .any(|index| steps[index].to != Presence::Absent);
+    let step = candidates
+        .into_iter()
+        .find(|index| steps[*index].to.running() == Some(&receipt.version));
+    // Going to a version that no later step has shows a rollback that this clone cannot see.
+    let is_undone = |index: usize| {
         later.iter().any(|other| {
-            other.version != receipt.version
-                && made_at(step).is_some_and(|made| other.run.time < made)
+            steps[index..]
+                .iter()
+                .all(|step| step.to.running() != Some(&other.version))
         })
     };
-    let fits = |index: &usize| {
-        steps[*index].to.running() == Some(&receipt.version)
-            && !(*index == next && is_overtaken(&steps[*index]))
-    };
-    let step = (surely.unwrap_or(0)..committed.min(next + 1)).find(fits);
-    let was_there = surely.is_some_and(|held| steps[held].to != Presence::Absent);
-    (step.is_some() || was_there).then(|| Apply {
+    was_there.then(|| Apply {
         receipt: receipt.clone(),
-        step,
+        step: step.filter(|index| !is_undone(*index)),
     })
 }
 
-/// In a shallow clone the first commit stands for all before it, and only a record tells when a
-/// step was made.
+/// Several may, since the times of commits are coarse, and a shallow clone's first commit stands
+/// for all before it.
+fn steps_that_may_have_held(steps: &[Step], time: Timestamp) -> Range<usize> {
+    let committed =
+        &steps[..steps.partition_point(|step| step.sequence.position != Position::WorkingTree)];
+    let made_by = |limit: Timestamp| {
+        committed
+            .iter()
+            .rposition(|step| made_at(step).is_some_and(|made| made <= limit))
+    };
+    let first = made_by(time.checked_sub(COMMIT_PRECISION).unwrap_or(time)).unwrap_or(0);
+    let end = made_by(time).map_or(0, |last| last + 1);
+    let undated = committed[end..]
+        .iter()
+        .take_while(|step| made_at(step).is_none())
+        .count();
+    first..end + undated
+}
+
+/// Of the steps up to the first commit, only a record tells when one was made.
 fn made_at(step: &Step) -> Option<Timestamp> {
-    match step.record() {
-        Some(record) if step.is_by_record || step.sequence.position == Position::Commit(0) => {
-            Some(record.time)
-        }
-        _ => step.since(),
+    if step.is_by_record || step.sequence.position == Position::Commit(0) {
+        step.record().map(|record| record.time)
+    } else {
+        step.since()
     }
 }

@@ -218,7 +218,17 @@ impl Timeline {
             .iter()
             .rposition(|step| step.to.running() != Some(version))
             .map_or(0, |other| other + 1);
-        ApplyState::of(self.receipts_for(version, first..))
+        match ApplyState::of(self.receipts_for(version, first..)) {
+            // Another version has been applied over it.
+            ApplyState::Applied(_)
+                if self
+                    .applied_by(Timestamp::MAX)
+                    .is_some_and(|last| last.version != *version) =>
+            {
+                ApplyState::Missing
+            }
+            state => state,
+        }
     }
 
     /// The last apply that succeeded up to some time.

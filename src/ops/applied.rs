@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use crate::forge::Forge;
+use crate::history::Completeness;
 use crate::history::receipt::{Receipt, RunResult, Witness};
-use crate::history::{Completeness, Timeline};
 use crate::model::{Cause, Diagnostic, InstanceId, RelPath, Result, Severity};
 use crate::policy::rules::lacks_history;
 use crate::project::{Project, Snapshot};
@@ -12,9 +12,6 @@ use crate::receipts::statuses::{self, Landed};
 use crate::receipts::{self, Origin, Recorded};
 use crate::stacks::Instance;
 use crate::syntax::glob;
-
-/// How many of an instance's latest moves the forge is asked about.
-const MOVES_ASKED: usize = 10;
 
 /// Which instances are meant. Each part narrows them.
 #[derive(Default, PartialEq)]
@@ -70,10 +67,7 @@ fn only_push(
     origin: Option<&Origin<'_>>,
 ) -> Result<Recorded> {
     if request.result == RunResult::Success && origin.is_some() {
-        let recorded = receipts::record(project, &[], origin)?;
-        if recorded.pushed {
-            return Ok(recorded);
-        }
+        return receipts::record(project, &[], origin);
     }
     Diagnostic::error("nothing says what was applied")
         .hint("name a component, or add `--stack`, `--stage` or `--instance`")
@@ -117,20 +111,29 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, selection: &Selection) -> Result<Vec<&
             && (pipeline.is_none() || instance.pipeline == pipeline)
     };
     let selected: Vec<&Instance> = snapshot.stacks.instances.iter().filter(is_meant).collect();
-    let names_only_roots = stacks.len() < selection.stacks.len()
-        && component.is_none()
-        && selection.instances.is_empty();
-    let has_other_stacks = snapshot
-        .stacks
-        .instances
-        .iter()
-        .any(|instance| selection.stacks.contains(&instance.home().to_string()));
-    if selected.is_empty() && (has_other_stacks || !names_only_roots) {
+    if selected.is_empty() && !names_only_empty_roots(snapshot, selection) {
         return Diagnostic::error("no instance fits all of that")
             .hint("`vend status --stacks` lists them")
             .fail();
     }
     Ok(selected)
+}
+
+fn names_only_empty_roots(snapshot: &Snapshot<'_>, selection: &Selection) -> bool {
+    let stacks = &snapshot.stacks;
+    let is_empty_root = |root: RelPath| {
+        stacks.roots.contains(&root)
+            && stacks
+                .instances
+                .iter()
+                .all(|instance| *instance.home() != root)
+    };
+    !selection.stacks.is_empty()
+        && selection
+            .stacks
+            .iter()
+            .map(|stack| RelPath::new(stack))
+            .all(is_empty_root)
 }
 
 fn from_forge(
@@ -149,11 +152,7 @@ fn from_forge(
             .iter()
             .filter(|timeline| ids.contains(&timeline.id) && timeline.now().is_enabled())
         {
-            moves.extend(
-                timeline.steps[first_to_ask(timeline)..]
-                    .iter()
-                    .filter_map(|step| Landed::of(component, timeline, step)),
-            );
+            moves.extend(Landed::since_last_receipt(component, timeline));
         }
     }
     let mut made = statuses::read(forge, &snapshot.project.settings.rollout, &moves)?;
@@ -165,12 +164,4 @@ fn from_forge(
         }
     }
     Ok(made)
-}
-
-/// The step of its last receipt, whose status may have changed, unless that is long ago.
-fn first_to_ask(timeline: &Timeline) -> usize {
-    let last_told = timeline.applies.iter().filter_map(|apply| apply.step).max();
-    last_told
-        .unwrap_or(0)
-        .max(timeline.steps.len().saturating_sub(MOVES_ASKED))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::history::receipt::FETCH_COMMAND;
 use crate::interface::Module;
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::{Lock, LockedTarget, PrunedTarget};
@@ -47,6 +48,22 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
             .map(|component| snapshot.require_all_pins(component)),
     )?;
     snapshot.require_every_receipt()?;
+    if snapshot.receipts().is_empty()
+        && let Some(stage) = project
+            .settings
+            .stages
+            .iter()
+            .find(|stage| stage.require_applied)
+    {
+        return Diagnostic::error(format!(
+            "there are no receipts here, so what {} still runs cannot be told",
+            stage.name
+        ))
+        .hint(format!(
+            "run `{FETCH_COMMAND}`, or record them with `vend applied`"
+        ))
+        .fail();
+    }
     let needed = needed_folders(&snapshot)?;
     let mut lock = snapshot.lock.clone();
     let mut outcome = Outcome::default();

@@ -73,10 +73,24 @@ impl<'a> Lockstep<'a> {
     }
 
     pub fn failure(&self, version: &Version, receipts: &[Receipt]) -> Diagnostic {
-        failure(receipts).hint(format!(
-            "or give the version up: `{}`",
-            commands::reject(self.component(), version)
-        ))
+        let mut problem = failure(receipts);
+        let give_up = commands::reject(self.component(), version);
+        if self.can_apply_again(version, receipts) {
+            return problem.hint(format!("or give the version up: `{give_up}`"));
+        }
+        problem.hints = vec![format!(
+            "{version} has been left since, so give it up: `{give_up}`"
+        )];
+        problem
+    }
+
+    pub(super) fn can_apply_again(&self, version: &Version, failures: &[Receipt]) -> bool {
+        let is_on_it = |failure: &Receipt| {
+            self.ledger.timelines.iter().any(|timeline| {
+                timeline.id == failure.id && timeline.now().running() == Some(version)
+            })
+        };
+        failures.iter().all(is_on_it)
     }
 
     pub(super) fn waiting_for_receipts(

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest, commands};
+use crate::history::ApplyState;
 use crate::history::record::Exception;
 use crate::model::text::{list, shell_word};
 use crate::model::{Diagnostic, InstanceId, Result, Stage, Version};
@@ -64,6 +65,7 @@ impl<'a> Lockstep<'a> {
                     "{stage} has no record of running {to}, so this is recorded as an exception"
                 )));
             }
+            decision.notices.extend(never_applied(instance, to));
             decision.moves.push(InstanceMove {
                 id: instance.id().clone(),
                 from: Some(pin.clone()),
@@ -257,6 +259,29 @@ impl<'a> Lockstep<'a> {
         }
         warnings
     }
+}
+
+/// Says so where an instance's receipts show that it would go back to a version that did not work
+/// there.
+fn never_applied(instance: &InstanceHistory<'_>, to: &Version) -> Option<Diagnostic> {
+    let applies = &instance.timeline.applies;
+    let own = ApplyState::of(
+        applies
+            .iter()
+            .map(|apply| apply.receipt.as_ref())
+            .filter(|receipt| receipt.version == *to),
+    );
+    let what = match own {
+        ApplyState::Failed(_) => "failed to apply",
+        ApplyState::Missing if !applies.is_empty() && !instance.left_before_receipts(to) => {
+            "has no receipt for"
+        }
+        _ => return None,
+    };
+    Some(
+        Diagnostic::warning(format!("{} {what} {to}", instance.id()))
+            .hint("`vend history` shows what was applied; name that version to go there"),
+    )
 }
 
 #[cfg(test)]

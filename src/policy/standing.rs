@@ -230,8 +230,13 @@ impl<'a> Lockstep<'a> {
                 stacks(ids)
             )),
             Err(Blocked::Failed(receipts)) => Some(format!(
-                "{version} failed to apply in {}; apply it again, or `{}`",
+                "{version} failed to apply in {}; {}`{}`",
                 list(receipts.iter().map(|receipt| &receipt.id.stack)),
+                if self.can_apply_again(version, receipts) {
+                    "apply it again, or "
+                } else {
+                    ""
+                },
                 commands::reject(self.component(), version)
             )),
             Err(Blocked::Soaking(None)) => {

@@ -10,12 +10,13 @@ use crate::history::applies::{self, Places};
 use crate::history::receipt::{self, Receipts};
 use crate::history::timeline::Position;
 use crate::history::{GitHistory, Ledgers};
-use crate::model::{RelPath, Result};
+use crate::model::{Diagnostic, RelPath, Result};
 use crate::workspace::receipt_branch::{ReceiptBranch, Tips};
 use crate::workspace::{Commits, Line};
 
-/// How far a commit's time may lie before its parent's.
-const CLOCK_SLACK_SECONDS: i64 = 86_400;
+/// How far back an applied commit is followed to the line.
+const LONGEST_BRANCH_SECONDS: i64 = 90 * 86_400;
+const LONGEST_BRANCH_COMMITS: usize = 1000;
 
 /// What cannot be read is in [`Receipts::unreadable`], since a rollback must work all the same.
 pub fn read(project: &Project<'_>, git: &GitHistory) -> Receipts {
@@ -38,15 +39,22 @@ fn read_branch(project: &Project<'_>, git: &GitHistory) -> Result<Receipts> {
     let mut homes = git.folders.clone();
     homes.insert(project.env.prefix());
     let folders: Vec<RelPath> = homes.iter().map(receipt::folder).collect();
-    let receipts = branch.read(&folders, &|_| true)?;
-    if let Some(tip) = fetched {
-        project.warn_if_rewritten(&branch, tip)?;
+    let mut receipts = branch.read(&folders, &|_| true)?;
+    if let Some(tip) = fetched
+        && let Some(loss) = project.lost_receipts(&branch, tip)?
+    {
+        if loss.is_error() {
+            receipts.unreadable.push(loss);
+        } else {
+            project.observer.notice(loss);
+        }
     }
     Ok(receipts)
 }
 
 impl Project<'_> {
-    pub fn warn_if_rewritten(&self, branch: &ReceiptBranch, tip: Oid) -> Result<()> {
+    /// Says so if the branch was rewritten. It is an error where a failure was lost.
+    pub fn lost_receipts(&self, branch: &ReceiptBranch, tip: Oid) -> Result<Option<Diagnostic>> {
         let cache = self.fetcher().cache();
         let key = format!("receipts only grew up to {tip}");
         let mut warning = branch.forced_update(tip)?;
@@ -58,8 +66,7 @@ impl Project<'_> {
                 self.observer.trace(error.message());
             }
         }
-        self.observer.notice_all(warning);
-        Ok(())
+        Ok(warning)
     }
 }
 
@@ -74,7 +81,7 @@ pub fn attach(
     if receipts.is_empty() {
         return;
     }
-    let places = places(project, receipts, git, head).unwrap_or_default();
+    let places = places(project, receipts, git, head);
     for (component, ledger) in ledgers {
         let all: Vec<_> = ledger
             .timelines
@@ -87,38 +94,62 @@ pub fn attach(
     }
 }
 
-/// Goes back along the line only as far as the oldest commit that was applied.
-fn places(
-    project: &Project<'_>,
-    receipts: &Receipts,
-    git: &GitHistory,
-    head: &str,
-) -> Option<Places> {
-    let commits = Commits::open(project.env).ok()??;
-    let head = commits.find(head)?;
+/// Empty where there is no history to go by.
+fn places(project: &Project<'_>, receipts: &Receipts, git: &GitHistory, head: &str) -> Places {
+    let Ok(Some(commits)) = Commits::open(project.env) else {
+        return Places::new();
+    };
     let applied: HashSet<&str> = receipts
         .all()
         .map(|receipt| receipt.run.commit.as_str())
         .collect();
-    let applied = applied.into_iter().filter_map(|commit| commit.parse().ok());
-    let mut wanted: HashMap<Oid, i64> = applied
-        .filter_map(|commit| Some((commit, commits.time(commit)?)))
+    let applied: Vec<Oid> = applied
+        .into_iter()
+        .filter_map(|commit| commit.parse().ok())
         .collect();
-    let oldest = wanted.values().min()? - CLOCK_SLACK_SECONDS;
-
+    let (Some(head), Some(oldest)) = (
+        commits.find(head),
+        applied
+            .iter()
+            .filter_map(|commit| commits.time(*commit))
+            .min(),
+    ) else {
+        return Places::new();
+    };
     let line = Line::to(&commits, head, project.settings.history.branch.as_deref());
-    let mut places = Places::new();
-    let mut position = git.commits.len().checked_sub(1)?;
+    let positions = positions_since(&commits, &line, git, head, oldest - LONGEST_BRANCH_SECONDS);
+    // A commit of another branch, or a newer one, stands where it leaves the line.
+    let place = |commit: &Oid| {
+        let ancestors = std::iter::successors(Some(*commit), |commit| commits.parent(*commit));
+        let position = ancestors
+            .take(LONGEST_BRANCH_COMMITS)
+            .find_map(|ancestor| positions.get(&ancestor))?;
+        Some((commit.to_string(), Position::Commit(*position)))
+    };
+    applied.iter().filter_map(place).collect()
+}
+
+/// For each commit of the line back to a time, the last one up to it that moved a pin.
+fn positions_since(
+    commits: &Commits,
+    line: &Line<'_>,
+    git: &GitHistory,
+    head: Oid,
+    since: i64,
+) -> HashMap<Oid, usize> {
+    let mut positions = HashMap::new();
+    let mut moves_left = git.commits.len();
     for commit in std::iter::successors(Some(head), |commit| line.before(*commit)) {
-        let id = commit.to_string();
-        if wanted.remove(&commit).is_some() {
-            places.insert(id.clone(), Position::Commit(position));
+        let Some(position) = moves_left.checked_sub(1) else {
+            break;
+        };
+        positions.insert(commit, position);
+        if git.commits[position].id == commit.to_string() {
+            moves_left -= 1;
         }
-        let is_a_move = git.commits[position].id == id;
-        if wanted.is_empty() || commits.time(commit)? < oldest || (is_a_move && position == 0) {
+        if commits.time(commit).is_none_or(|time| time < since) {
             break;
         }
-        position -= usize::from(is_a_move);
     }
-    Some(places)
+    positions
 }

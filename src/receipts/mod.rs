@@ -10,7 +10,7 @@ use serde::Serialize;
 
 pub use self::remote::{Origin, forge_of, origin_url};
 use crate::history::receipt::{self, BRANCH, Receipt, Run, RunResult, Witness};
-use crate::model::{Diagnostic, Environment, Result};
+use crate::model::{Cause, Diagnostic, Environment, Result};
 use crate::project::{Project, Snapshot};
 use crate::stacks::{Code, Instance};
 use crate::sys::repo;
@@ -69,6 +69,21 @@ pub fn for_head(
                 ))
                 .or_at(instance.location())
                 .hint("commit it, and run this again"),
+            );
+            continue;
+        }
+        if result == RunResult::Success
+            && let Some(dir) = instance.dir()
+            && let Some(locked) = snapshot.lock.targets.get(dir)
+            && !locked.drift(snapshot.files, dir)?.changed.is_empty()
+        {
+            project.observer.notice(
+                Diagnostic::error(format!(
+                    "{component} {version} differs from the lock, so {} gets no receipt for it",
+                    instance.id
+                ))
+                .at(dir)
+                .hint("`vend verify` shows how"),
             );
             continue;
         }
@@ -139,9 +154,13 @@ fn run_url(variables: &Environment) -> Option<String> {
 /// An address without the parts that may hold a secret.
 fn public_url(text: &str) -> Option<String> {
     let url = url::Url::parse(text).ok()?;
-    url.scheme()
-        .starts_with("http")
-        .then(|| format!("{}{}", url.origin().ascii_serialization(), url.path()))
+    url.scheme().starts_with("http").then(|| {
+        format!(
+            "{}{}",
+            url.origin().ascii_serialization(),
+            url.path().split(';').next().unwrap_or_default()
+        )
+    })
 }
 
 /// Appends what is new to the local branch, and with an origin pushes that. If the push fails, they
@@ -156,24 +175,42 @@ pub fn record(
             .hint("run this in a clone")
             .fail();
     };
-    // Only what origin has tells a repeat. Without the network they are written all the same, and
-    // the push says why.
-    if let Some(origin) = origin
-        && project.workspace.intent() != Intent::DryRun
-        && let Err(error) = origin.fetch()
-    {
-        project.observer.trace(error.message());
+    let Some(origin) = origin else {
+        return append(project, &branch, receipts, View::Unasked);
+    };
+    if project.workspace.intent() == Intent::DryRun {
+        return append(project, &branch, receipts, View::Unasked);
     }
-    let mut recorded = append(project, &branch, receipts)?;
-    if let Some(origin) = origin
-        && project.workspace.intent() != Intent::DryRun
-    {
-        recorded.pushed = origin.push(&branch)?;
-    }
+    // Without the network they are written all the same, and the push says why it fails.
+    let view = if origin.fetch().is_ok() {
+        View::Fresh
+    } else {
+        View::Stale
+    };
+    let mut recorded = match append(project, &branch, receipts, view) {
+        Err(error) if error.has_cause(Cause::Unreachable) && origin.fetch_all_objects().is_ok() => {
+            append(project, &branch, receipts, view)?
+        }
+        other => other?,
+    };
+    recorded.pushed = origin.push(&branch)?;
     Ok(recorded)
 }
 
-fn append(project: &Project<'_>, branch: &ReceiptBranch, receipts: &[Receipt]) -> Result<Recorded> {
+/// How well this clone knows what origin has.
+#[derive(Clone, Copy, PartialEq)]
+enum View {
+    Fresh,
+    Stale,
+    Unasked,
+}
+
+fn append(
+    project: &Project<'_>,
+    branch: &ReceiptBranch,
+    receipts: &[Receipt],
+    view: View,
+) -> Result<Recorded> {
     let folder = receipt::folder(&project.env.prefix());
     let files: BTreeSet<String> = receipts
         .iter()
@@ -186,11 +223,15 @@ fn append(project: &Project<'_>, branch: &ReceiptBranch, receipts: &[Receipt]) -
             let is_read_again = known
                 .of(&new.id)
                 .any(|old| old.run.time == new.run.time && new.repeats(old));
+            // What looks like a repeat may follow another job's receipt that this clone lacks.
+            let may_be_news = view == View::Stale
+                || (view == View::Unasked && !new.is_success() && branch.is_all_pushed(tips));
             is_read_again
-                || known
-                    .of(&new.id)
-                    .next_back()
-                    .is_some_and(|latest| new.repeats(latest))
+                || (!may_be_news
+                    && known
+                        .of(&new.id)
+                        .next_back()
+                        .is_some_and(|latest| new.repeats(latest)))
         };
         let mut new = receipts.to_vec();
         new.retain(|receipt| !is_known(receipt));

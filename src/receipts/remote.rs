@@ -8,7 +8,7 @@ use crate::fetch;
 use crate::forge::{Api, Forge};
 use crate::history::receipt::BRANCH;
 use crate::model::secret::Login;
-use crate::model::{Diagnostic, Result};
+use crate::model::{Diagnostic, Result, Severity};
 use crate::project::Project;
 use crate::sys::git::Git;
 use crate::sys::http::Client;
@@ -91,6 +91,15 @@ impl<'a> Origin<'a> {
     }
 
     pub fn fetch(&self) -> Result<()> {
+        self.fetch_with(&[])
+    }
+
+    /// A partial clone has the branch's commits without their files.
+    pub(super) fn fetch_all_objects(&self) -> Result<()> {
+        self.fetch_with(&["--refetch"])
+    }
+
+    fn fetch_with(&self, more: &[&str]) -> Result<()> {
         // A pattern that matches nothing is no error, and the branch may not exist yet.
         let refspec = format!("+{LOCAL}*:{FETCHED}*");
         let quietly = [
@@ -104,6 +113,7 @@ impl<'a> Origin<'a> {
             &[
                 &["fetch", "--progress"],
                 &quietly[..],
+                more,
                 &["origin", &refspec],
             ]
             .concat(),
@@ -149,7 +159,11 @@ impl<'a> Origin<'a> {
             return Ok(false);
         };
         if let Some(fetched) = tips.fetched {
-            self.project.warn_if_rewritten(branch, fetched)?;
+            self.project.observer.notice_all(
+                self.project
+                    .lost_receipts(branch, fetched)?
+                    .map(|loss| loss.with_severity(Severity::Warning)),
+            );
         }
         let refspec = format!("{local}:{LOCAL}");
         let report = self.git(&[

@@ -12,6 +12,9 @@ use crate::history::{Step, Timeline};
 use crate::model::settings::RolloutSettings;
 use crate::model::{ComponentId, InstanceId, PipelineName, Result, Stage, Version};
 
+/// How many of an instance's latest moves the forge is asked about.
+const MOVES_ASKED: usize = 10;
+
 const OWN_STATUS: &str = "apply/{stack}";
 const COMMON_STATUS: &str = "apply";
 
@@ -41,6 +44,18 @@ impl Landed {
             commit: commit.id.clone(),
             time: commit.time,
         })
+    }
+
+    /// From the step of its last receipt on, whose status may have changed.
+    pub fn since_last_receipt(component: &ComponentId, timeline: &Timeline) -> Vec<Self> {
+        let last_told = timeline.applies.iter().filter_map(|apply| apply.step).max();
+        let first = last_told
+            .unwrap_or(0)
+            .max(timeline.steps.len().saturating_sub(MOVES_ASKED));
+        timeline.steps[first..]
+            .iter()
+            .filter_map(|step| Self::of(component, timeline, step))
+            .collect()
     }
 
     /// The statuses that may tell of its apply, the most telling first.

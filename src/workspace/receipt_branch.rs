@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use git2::build::TreeUpdateBuilder;
-use git2::{ErrorCode, FileMode, Oid, Repository, Signature, Tree};
+use git2::{ErrorClass, ErrorCode, FileMode, Oid, Repository, Signature, Tree, TreeEntry};
 use rayon::prelude::*;
 
 use crate::history::receipt::{self, BRANCH, FETCH_COMMAND, ReceiptFile, Receipts};
 use crate::model::encoding::printable;
-use crate::model::{Cause, Diagnostic, Error, ProjectEnv, RelPath, Result};
+use crate::model::{Cause, Diagnostic, Error, ProjectEnv, RelPath, Result, Severity};
 use crate::sys::interrupt;
 
 pub const LOCAL: &str = "refs/heads/vend-applied";
@@ -53,6 +53,17 @@ fn lines_of(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
         .filter(|line| !line.is_empty())
 }
 
+/// A tree that a partial clone lacks is "not found" too, but is an error.
+fn entry_at(tree: &Tree, path: &RelPath) -> Result<Option<TreeEntry<'static>>, git2::Error> {
+    match tree.get_path(path.as_str().as_ref()) {
+        Ok(entry) => Ok(Some(entry)),
+        Err(error) if error.code() == ErrorCode::NotFound && error.class() == ErrorClass::Tree => {
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}
+
 impl ReceiptBranch {
     /// None outside a git repository.
     pub fn open(env: &ProjectEnv) -> Result<Option<Self>> {
@@ -78,6 +89,12 @@ impl ReceiptBranch {
         })
     }
 
+    /// Whether the local branch has nothing that was not fetched.
+    pub fn is_all_pushed(&self, tips: Tips) -> bool {
+        tips.fetched
+            .is_some_and(|fetched| tips.local.is_none_or(|local| self.contains(fetched, local)))
+    }
+
     fn contains(&self, tip: Oid, commit: Oid) -> bool {
         tip == commit || self.repository.graph_descendant_of(tip, commit) == Ok(true)
     }
@@ -95,7 +112,7 @@ impl ReceiptBranch {
         let mut blobs: BTreeMap<RelPath, Vec<Oid>> = BTreeMap::new();
         for tip in fetched.into_iter().chain(local) {
             for folder in folders {
-                let Ok(entry) = self.tree(tip)?.get_path(folder.as_str().as_ref()) else {
+                let Some(entry) = entry_at(&self.tree(tip)?, folder).map_err(failed)? else {
                     continue;
                 };
                 for file in &self.repository.find_tree(entry.id()).map_err(failed)? {
@@ -167,9 +184,6 @@ impl ReceiptBranch {
     /// another process moved it meanwhile, so that nothing changed.
     pub fn append(&self, tips: Tips, new: &Lines) -> Result<bool> {
         let (base, mut lines) = match (tips.local, tips.fetched) {
-            (Some(local), Some(fetched)) if self.contains(fetched, local) => {
-                (Some(fetched), Lines::new())
-            }
             (Some(local), Some(fetched)) if !self.contains(local, fetched) => {
                 (Some(fetched), self.only_in(local, fetched)?)
             }
@@ -201,9 +215,9 @@ impl ReceiptBranch {
         };
         let mut update = TreeUpdateBuilder::new();
         for (path, lines) in lines {
-            let mut bytes = match old.get_path(path.as_str().as_ref()) {
-                Ok(entry) => repository.find_blob(entry.id())?.content().to_vec(),
-                Err(_) => Vec::new(),
+            let mut bytes = match entry_at(&old, path)? {
+                Some(entry) => repository.find_blob(entry.id())?.content().to_vec(),
+                None => Vec::new(),
             };
             if bytes.last().is_some_and(|last| *last != b'\n') {
                 bytes.push(b'\n');
@@ -261,9 +275,9 @@ impl ReceiptBranch {
         }) {
             let earlier = entry.id_old();
             if self.repository.find_commit(earlier).is_ok()
-                && !self.only_in(earlier, tip)?.is_empty()
+                && let Some(loss) = self.loss(earlier, tip)?
             {
-                return Ok(Some(rewritten(earlier)));
+                return Ok(Some(loss));
             }
         }
         Ok(None)
@@ -284,24 +298,45 @@ impl ReceiptBranch {
         for commit in std::iter::successors(Some(tip), parent).take(COMMITS_SEARCHED) {
             if let Some(before) = parent(&commit)
                 && !self.only_in(before, commit)?.is_empty()
-                && !self.only_in(before, tip)?.is_empty()
+                && let Some(loss) = self.loss(before, tip)?
             {
-                return Ok(Some(rewritten(before)));
+                return Ok(Some(loss));
             }
         }
         Ok(None)
     }
-}
 
-fn rewritten(earlier: Oid) -> Diagnostic {
-    Diagnostic::warning(format!(
-        "{BRANCH} was rewritten: it lacks receipts that it had at {:.7}",
-        earlier.to_string()
-    ))
-    .hint(format!(
-        "to put them back, run `git branch --force {BRANCH}-restored {earlier}` and merge that in"
-    ))
-    .hint("have the forge protect the branch from forced pushes")
+    fn loss(&self, earlier: Oid, tip: Oid) -> Result<Option<Diagnostic>> {
+        let lost = self.only_in(earlier, tip)?;
+        if lost.is_empty() {
+            return Ok(None);
+        }
+        let has_failure = |(path, lines): (&RelPath, &Vec<Vec<u8>>)| {
+            ReceiptFile::parse(path, &lines.join(&b'\n'))
+                .receipts
+                .iter()
+                .any(|receipt| !receipt.is_success())
+        };
+        let severity = if lost.iter().any(has_failure) {
+            Severity::Error
+        } else {
+            Severity::Warning
+        };
+        Ok(Some(
+            Diagnostic::new(
+                severity,
+                format!(
+                    "{BRANCH} was rewritten: it lacks receipts that it had at {:.7}",
+                    earlier.to_string()
+                ),
+            )
+            .hint(format!(
+                "to put them back: `vend applied --push && git branch --force {BRANCH} {earlier} \
+                 && vend applied --push`"
+            ))
+            .hint("have the forge protect the branch from forced pushes"),
+        ))
+    }
 }
 
 /// A line that both copies have counts once.
@@ -321,8 +356,9 @@ fn read_file(
         let own: Vec<&[u8]> = lines_of(local.content())
             .filter(|line| !known.contains(line))
             .collect();
-        file.receipts
-            .extend(ReceiptFile::parse(path, &own.join(&b'\n')).receipts);
+        let own = ReceiptFile::parse(path, &own.join(&b'\n'));
+        file.receipts.extend(own.receipts);
+        file.unreadable.extend(own.unreadable);
     }
     Ok(file)
 }

@@ -81,7 +81,10 @@ fn progress(checkout: &Checkout<'_>, preview: &Preview, reach: Reach) -> Result<
         .collect();
     if !awaited.is_empty() {
         return Ok(Progress::Waiting {
-            why: format!("the status {}, or a receipt", list(awaited)),
+            why: match preview.moving {
+                Moving::Pins { .. } => format!("the status {}, or a receipt", list(awaited)),
+                Moving::Provider => format!("the status {}", list(awaited)),
+            },
         });
     }
     let waves = match reach {

@@ -7,9 +7,7 @@ use crate::history::record::Rollout;
 use crate::history::{ApplyState, Ledger, Step, Timeline};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::list;
-use crate::model::{
-    Cause, ComponentId, Diagnostic, Error, InstanceId, Result, Spec, Stage, Version,
-};
+use crate::model::{Cause, ComponentId, Diagnostic, Error, InstanceId, Result, Spec, Version};
 use crate::policy::waves::{self, Group, Leg, WaveProgress, WaveState};
 use crate::policy::{Lockstep, releases};
 use crate::project::{ComponentFilter, Project, Snapshot};
@@ -88,7 +86,7 @@ pub fn preview(
     let awaited = steps
         .filter_map(|(timeline, step)| awaited(id, timeline, step))
         .collect();
-    let of_interest = unapplied_pins(&lockstep, &next.stage);
+
     let has_run = lockstep.stacks_that_ran(&next.stage, &next.version);
     Ok(Preview {
         component: id.clone(),
@@ -98,7 +96,7 @@ pub fn preview(
         moving: Moving::Pins { from: rollout.from },
         has_run,
         awaited,
-        of_interest,
+        needing_receipts: needing_receipts(&lockstep),
         wait,
     }
     .noting_failures(project))
@@ -115,19 +113,16 @@ fn no_instances(component: &ComponentId, from: Option<&str>) -> Diagnostic {
     ))
 }
 
-/// The pins of a stage that must be applied before their instances move.
-fn unapplied_pins(lockstep: &Lockstep<'_>, stage: &Stage) -> Vec<Landed> {
-    let waiting = lockstep
-        .present(stage)
-        .filter(|instance| lockstep.awaits_own_apply(instance));
-    waiting
-        .filter_map(|instance| {
-            Landed::of(
-                lockstep.component(),
-                instance.timeline,
-                instance.timeline.steps.last()?,
-            )
-        })
+/// The recent moves in the stages that require receipts.
+fn needing_receipts(lockstep: &Lockstep<'_>) -> Vec<Landed> {
+    let stages = lockstep
+        .pipeline
+        .stages()
+        .iter()
+        .filter(|stage| lockstep.pipeline.requires_applied(stage));
+    let instances = stages.flat_map(|stage| lockstep.present(stage));
+    instances
+        .flat_map(|instance| Landed::since_last_receipt(lockstep.component(), instance.timeline))
         .collect()
 }
 

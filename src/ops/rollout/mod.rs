@@ -184,7 +184,7 @@ fn take_in_statuses(checkout: &Checkout<'_>, request: &Request) -> Result<()> {
             .awaited
             .into_iter()
             .map(|awaited| awaited.landed)
-            .chain(preview.of_interest)
+            .chain(preview.needing_receipts)
             .collect();
         let made = statuses::read(&checkout.forge, &checkout.control.settings.rollout, &moves)?;
         receipts::record(project, &made, None).map(drop)

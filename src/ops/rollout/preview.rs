@@ -76,7 +76,7 @@ pub struct Preview {
     pub(super) awaited: Vec<Awaited>,
     /// The other moves whose applies the rules may ask about.
     #[serde(skip)]
-    pub(super) of_interest: Vec<Landed>,
+    pub(super) needing_receipts: Vec<Landed>,
     /// What the next wave waits for, apart from those.
     #[serde(skip)]
     pub(super) wait: Option<String>,

@@ -43,6 +43,7 @@ fn root_of(locked: &Locked) -> RelPath {
 pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result<Preview> {
     let snapshot = project.snapshot()?;
     snapshot.require_every_stack()?;
+    snapshot.require_every_receipt()?;
     if !version
         .number()
         .is_some_and(|number| number.series.is_empty() && number.parts.len() == 3)
@@ -102,7 +103,7 @@ pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result
         moving: Moving::Provider,
         has_run,
         awaited: landed.iter().map(awaited).collect(),
-        of_interest: Vec::new(),
+        needing_receipts: Vec::new(),
         wait: None,
     }
     .noting_failures(project))

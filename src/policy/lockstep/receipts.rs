@@ -40,29 +40,14 @@ pub fn require_receipts(
     let mut awaited = Vec::new();
     let mut skipped = Vec::new();
     for instance in takers {
-        let id = instance.id().clone();
-        let has_no_receipts = instance.timeline.applies.is_empty();
-        match instance.state_of(version) {
-            ApplyState::Applied(receipt) => {
+        match evidence(instance, version) {
+            Evidence::Ran(time) => {
                 has_run = true;
-                last = last.max(Some(receipt.run.time));
+                last = last.max(time);
             }
-            _ if !instance.is_enabled() => {
-                has_run |= has_no_receipts || instance.left_before_receipts(version);
-            }
-            _ if instance.pin() == Some(version) => awaited.push(id),
-            _ if instance.left_before_receipts(version) => has_run = true,
-            // Its first receipt will speak for this version too. Until then they may only not have
-            // been fetched.
-            _ if instance
-                .timeline
-                .applies
-                .iter()
-                .all(|apply| apply.step.is_none()) =>
-            {
-                awaited.push(id);
-            }
-            _ => skipped.push(id),
+            Evidence::NotNeeded => {}
+            Evidence::Awaited => awaited.push(instance.id().clone()),
+            Evidence::Skipped => skipped.push(instance.id().clone()),
         }
     }
     if !skipped.is_empty() {
@@ -73,5 +58,39 @@ pub fn require_receipts(
         Ok(last)
     } else {
         Err(Blocked::NeverRan)
+    }
+}
+
+/// What one instance that took a version shows of it.
+enum Evidence {
+    /// At this time, or else before it had receipts.
+    Ran(Option<Timestamp>),
+    NotNeeded,
+    Awaited,
+    /// It went on without applying it.
+    Skipped,
+}
+
+fn evidence(instance: &InstanceHistory<'_>, version: &Version) -> Evidence {
+    if let ApplyState::Applied(receipt) = instance.state_of(version) {
+        return Evidence::Ran(Some(receipt.run.time));
+    }
+    let has_left_it = instance.pin() != Some(version);
+    let has_receipts = instance
+        .timeline
+        .applies
+        .iter()
+        .any(|apply| apply.step.is_some());
+    if (has_left_it && instance.left_before_receipts(version))
+        || (!instance.is_enabled() && !has_receipts)
+    {
+        Evidence::Ran(None)
+    } else if !instance.is_enabled() {
+        Evidence::NotNeeded
+    } else if has_left_it && has_receipts {
+        Evidence::Skipped
+    } else {
+        // With no receipt at all, they may only not have been fetched.
+        Evidence::Awaited
     }
 }

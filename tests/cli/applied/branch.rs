@@ -125,7 +125,23 @@ fn a_rewritten_branch_is_noticed() {
             if is_forced { "vend-applied^" } else { &commit }
         ));
         project.git("fetch -q origin");
-        project.vend("status").says("was rewritten");
+        project.git("branch -qD vend-applied");
+        let hint = project
+            .refuses("promote vpc --to dev", "was rewritten")
+            .stderr;
+        project.git(
+            hint.split("&& git ")
+                .nth(1)
+                .unwrap()
+                .split(" &&")
+                .next()
+                .unwrap(),
+        );
+        project
+            .apply("--push")
+            .vend("status")
+            .omits("was rewritten")
+            .says("apply failed");
     }
 }
 
@@ -145,4 +161,31 @@ fn a_receipt_that_cannot_be_read_stops_all_but_a_way_out() {
         project.refuses("check", cause);
         project.vend("rollback vpc --stage dev").ok();
     }
+}
+
+#[test]
+fn a_stale_clone_does_not_take_a_failure_for_a_repeat() {
+    let project = requiring();
+    project.move_to("dev", B).with_origin();
+    project
+        .apply("--stage dev --failed --push")
+        .job("retry")
+        .apply("--stage dev --push");
+    project
+        .apply("--stage dev --failed")
+        .apply("--push")
+        .refuses("promote vpc --to staging", "failed");
+}
+
+#[test]
+fn a_partial_clone_can_record() {
+    let project = requiring();
+    let origin = project.with_origin();
+    origin.git("config uploadpack.allowFilter true");
+    project.apply("--push").git(&format!(
+        "clone -q --filter=blob:none file://{} ../job",
+        origin.path.display()
+    ));
+    project.beside("job").apply("--stage dev --failed --push");
+    assert_eq!(lines(&origin), 4);
 }

@@ -79,7 +79,7 @@ fn an_apply_from_before_a_rollback_does_not_count() {
 }
 
 #[test]
-fn an_apply_of_a_pull_request_counts_once_that_is_merged() {
+fn an_apply_on_another_branch_says_nothing_of_the_merge() {
     let project = requiring();
     project.git("switch -qc topic");
     project
@@ -87,7 +87,10 @@ fn an_apply_of_a_pull_request_counts_once_that_is_merged() {
         .apply("--stage dev")
         .git("switch -q main");
     project.git("merge -q --squash topic");
-    project.commit("Squashed").move_to("staging", B);
+    project
+        .commit("Squashed")
+        .reads("promote vpc --to staging")
+        .exits(3);
 }
 
 #[test]
@@ -158,4 +161,36 @@ fn prune_keeps_what_is_still_applied() {
     }
     project.reads("prune").ok();
     project.apply("vpc").vend("prune").ok().says(A);
+}
+
+#[test]
+fn a_shallow_clone_does_not_count_an_apply_that_was_undone() {
+    let project = requiring();
+    project
+        .move_to("dev", B)
+        .apply("--stage dev")
+        .git("revert --no-edit HEAD");
+    project.apply("--stage dev").git("revert --no-edit HEAD");
+    project.with_origin();
+    project.apply("--push");
+    let job = project.job("job");
+    job.git("fetch -q origin vend-applied:refs/remotes/origin/vend-applied");
+    job.vend("promote vpc --to staging").exits(3);
+}
+
+#[test]
+fn edited_code_gets_no_receipt_and_a_rollback_tells_of_a_failure() {
+    let (project, _upstream) = Dir::vendored();
+    project
+        .commit("Start")
+        .apply("--stage dev --failed")
+        .vend(&format!("pull vpc@{B}"))
+        .ok();
+    project
+        .move_to("dev", B)
+        .reads("rollback vpc --stage dev --dry-run")
+        .says("failed to apply");
+    project
+        .write(&format!("components/terraform/vpc/{B}/main.tf"), "")
+        .refuses("applied --stage dev", "differs from the lock");
 }

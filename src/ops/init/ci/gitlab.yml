@@ -13,6 +13,7 @@ vend-check:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
+    - git fetch --quiet origin '+refs/heads/vend-applied*:refs/remotes/origin/vend-applied*'
     - |
       change="$(git rev-parse HEAD)"
       git fetch --quiet origin "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
@@ -27,5 +28,6 @@ vend-divergence:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
   script:
+    - git fetch --quiet origin '+refs/heads/vend-applied*:refs/remotes/origin/vend-applied*'
     - |
       @VEND@ check
