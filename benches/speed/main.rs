@@ -5,6 +5,7 @@
 mod support;
 
 mod history;
+mod nested;
 mod pull;
 mod receipts;
 mod stacks;
@@ -18,10 +19,11 @@ fn main() {
         .skip(1)
         .filter(|argument| !argument.starts_with('-'))
         .collect();
-    let benchmarks: [(&str, fn()); 7] = [
+    let benchmarks: [(&str, fn()); 8] = [
         ("monorepo", pull::monorepo),
         ("repositories", pull::repositories),
         ("sources", pull::sources),
+        ("nested", nested::trees),
         ("stacks", stacks::atmos),
         ("roots", stacks::roots),
         ("commits", history::commits),

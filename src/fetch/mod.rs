@@ -25,6 +25,7 @@ use rayon::prelude::*;
 use self::cache::Cache;
 pub use self::imports::Imports;
 pub use self::request::{Fetched, Request, Shape, Want};
+use crate::model::observer::Deaf;
 use crate::model::retry::Retry;
 use crate::model::secret::{Login, Secret};
 use crate::model::settings::Signers;
@@ -182,6 +183,19 @@ impl<'a> Fetcher<'a> {
             git_includes: OnceLock::new(),
             signers: Vec::new(),
         }
+    }
+
+    /// For what only informs: it says nothing, and waits no longer than `network` allows.
+    pub fn quietly(&self, network: Network) -> Self {
+        Self::new(
+            self.env,
+            &Deaf,
+            if self.is_online() {
+                network
+            } else {
+                Network::Offline
+            },
+        )
     }
 
     pub fn cache(&self) -> &Cache<'a> {

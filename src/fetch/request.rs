@@ -39,6 +39,9 @@ pub enum Shape<'a> {
     Manifests,
     /// No files: only that the subfolder is there, and the revision.
     Presence,
+    /// A folder whose files hold only something that stands for their content. Git gives that
+    /// without fetching them.
+    Outline,
 }
 
 /// One thing to fetch.

@@ -32,6 +32,11 @@ pub trait Tree {
 
     /// A file's content, or the path that a link holds.
     fn read(&self, path: &RelPath) -> Result<Content>;
+
+    /// What is the same for two files only if their content is.
+    fn outline(&self, path: &RelPath) -> Result<Content> {
+        self.read(path)
+    }
 }
 
 /// The files that passed, by their path in the target.
@@ -71,7 +76,7 @@ pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<SelectedFiles> {
             let file = walk.only_file()?;
             walk.take(&file, name)?;
         }
-        Shape::Folder => match walk.subdir()? {
+        Shape::Folder | Shape::Outline => match walk.subdir()? {
             (dir, Item::Dir) => walk.folder(&dir, &RelPath::root(), walk.matcher.at_root())?,
             (file, _) => {
                 let hint = format!(
@@ -86,6 +91,9 @@ pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<SelectedFiles> {
                 .fail();
             }
         },
+    }
+    if request.shape == Shape::Outline {
+        walk.selection.warnings.clear();
     }
     if walk.selection.files.is_empty() {
         let hint = if request.filter.is_empty() {
@@ -303,7 +311,11 @@ impl Walk<'_> {
     }
 
     fn take(&mut self, path: &RelPath, shown: &RelPath) -> Result<()> {
-        let content = self.tree.read(path)?;
+        let content = if self.request.shape == Shape::Outline {
+            self.tree.outline(path)?
+        } else {
+            self.tree.read(path)?
+        };
         self.bytes += content.bytes.len();
         if self.bytes > MAX_BYTES || self.selection.files.len() >= MAX_FILES {
             return too_large(&self.request.source.to_string()).fail();

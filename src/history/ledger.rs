@@ -12,6 +12,7 @@ use super::lineage::{Lineage, Stretch};
 use super::store::{Records, Stored};
 use super::timeline::{Names, Presence, Timeline, WORKING_TREE};
 use super::tracker::Tracker;
+use crate::model::provenance::Provenance;
 use crate::model::{ComponentId, InstanceId, Pipeline, PipelineName, RelPath, Stage, Version};
 use crate::stacks::Stacks;
 use crate::syntax::glob::{Glob, any_match};
@@ -26,6 +27,7 @@ pub struct Ledger {
     pub timelines: Vec<Timeline>,
     /// Rejections and their undoing, oldest first.
     pub rejections: Vec<Arc<Stored>>,
+    pub provenance: Arc<Provenance>,
 }
 
 /// A ledger for every component that is pinned, was pinned, or has a record.
@@ -37,6 +39,7 @@ pub struct Sources<'a> {
     /// Those of the moment that the ledgers are for, which come after all that git shows.
     pub stacks: &'a Stacks,
     pub records: &'a Records,
+    pub provenance: &'a BTreeMap<ComponentId, Provenance>,
     pub git: &'a GitHistory,
     pub pipeline: &'a Pipeline,
     /// The homes that the settings leave out, with all their past.
@@ -56,6 +59,7 @@ impl Ledger {
         let Sources {
             stacks,
             records,
+            provenance,
             git,
             pipeline,
             ignore,
@@ -125,15 +129,25 @@ impl Ledger {
                 .rejections = rejections;
         }
         for ledger in ledgers.values_mut() {
-            ledger.timelines.sort_by_cached_key(|timeline| {
-                (
-                    timeline.id.clone(),
-                    timeline.stage.clone(),
-                    timeline.steps.last().map(|step| step.sequence),
-                )
-            });
+            ledger.provenance = Arc::new(
+                provenance
+                    .get(&ledger.component)
+                    .cloned()
+                    .unwrap_or_default(),
+            );
+            ledger.sort_timelines();
         }
         ledgers
+    }
+
+    fn sort_timelines(&mut self) {
+        self.timelines.sort_by_cached_key(|timeline| {
+            (
+                timeline.id.clone(),
+                timeline.stage.clone(),
+                timeline.steps.last().map(|step| step.sequence),
+            )
+        });
     }
 
     /// One pipeline's part. Rejections hold in all.
@@ -150,6 +164,7 @@ impl Ledger {
             pipeline: Some(pipeline.clone()),
             timelines: timelines.cloned().collect(),
             rejections: self.rejections.clone(),
+            provenance: self.provenance.clone(),
         })
     }
 
@@ -174,6 +189,7 @@ impl Ledger {
             pipeline: Some(pipeline.clone()),
             timelines,
             rejections: self.rejections.clone(),
+            provenance: self.provenance.clone(),
         };
         parts.into_iter().map(part).map(Cow::Owned).collect()
     }

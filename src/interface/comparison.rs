@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::change::{self, Bump, Difference, DifferenceKind};
+use super::changelog::Note;
 use super::surface::Surface;
 use crate::model::InstanceId;
 
@@ -16,6 +17,10 @@ pub struct Comparison {
     /// That of the worst change.
     pub bump: Bump,
     pub changes: Vec<Difference>,
+    /// How many files differ, where they were compared.
+    pub changed_files: Option<usize>,
+    /// What the changelog says of the versions between, newest first.
+    pub notes: Vec<Note>,
 }
 
 impl Comparison {
@@ -27,6 +32,8 @@ impl Comparison {
             to: to.to_owned(),
             bump,
             changes,
+            changed_files: None,
+            notes: Vec::new(),
         }
     }
 

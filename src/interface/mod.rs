@@ -1,7 +1,9 @@
 //! What a Terraform module says about itself, and the class of a change to that.
 
 mod backend;
+mod calls;
 pub mod change;
+pub mod changelog;
 mod comparison;
 mod module;
 pub mod moved;
@@ -10,6 +12,7 @@ mod surface;
 mod types;
 
 pub use backend::BackendConfig;
+pub use calls::{Callee, ModuleCall};
 pub use comparison::Comparison;
 pub use module::{GENERATED_BACKEND, Module, Program, RootValues, is_override, is_terraform_file};
 pub use surface::Surface;

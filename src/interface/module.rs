@@ -183,14 +183,6 @@ impl Module {
             .flat_map(move |(path, file)| file.blocks(kind).map(move |block| (path, block)))
     }
 
-    /// The `source` of each call of a module by a relative path.
-    pub fn local_calls(&self) -> impl Iterator<Item = (&RelPath, &Expr, &str)> {
-        let sources = self.blocks("module").filter_map(|(file, block)| {
-            Some((file, block.attribute("source")?, block.text("source")?))
-        });
-        sources.filter(|(.., path)| path.starts_with("./") || path.starts_with("../"))
-    }
-
     /// The backend that the folder itself declares.
     pub fn backend(&self) -> Option<BackendConfig> {
         self.backend_in(&|_| true)

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Module;
 use super::types::Type;
+use super::{Callee, Module, ModuleCall};
+use crate::model::generated::is_generated;
 use crate::model::{Files, RelPath, Result};
 use crate::syntax::hcl::{Block, Expr, Form};
 
@@ -24,13 +25,70 @@ pub struct OutputValue {
     pub sensitive: bool,
 }
 
+/// How many instances a resource or a call has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Instances {
+    One,
+    /// `count = 1`.
+    CountOfOne,
+    /// A `count` that is 0 or 1, as a switch.
+    Switched,
+    Counted,
+    ForEach,
+}
+
+impl Instances {
+    fn of(block: &Block) -> Self {
+        let Some(count) = block.attribute("count") else {
+            return if block.attribute("for_each").is_some() {
+                Self::ForEach
+            } else {
+                Self::One
+            };
+        };
+        let is_bit = |expr: &Expr| matches!(expr.canonical().as_str(), "0" | "1");
+        match &count.form {
+            _ if count.canonical() == "1" => Self::CountOfOne,
+            Form::Choice(parts) if parts.len() == 3 && parts[1..].iter().all(is_bit) => {
+                Self::Switched
+            }
+            _ => Self::Counted,
+        }
+    }
+}
+
+/// A call of a module that has a version of its own.
+pub struct NestedModule {
+    pub call: ModuleCall,
+    /// The folder of its vendored copy.
+    pub copy: Option<RelPath>,
+    /// None until it has been read.
+    pub surface: Option<Surface>,
+}
+
+impl NestedModule {
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let has_other_copy = self
+            .copy
+            .as_ref()
+            .zip(other.copy.as_ref())
+            .is_some_and(|(own, theirs)| own != theirs);
+        has_other_copy || self.call.label() != other.call.label()
+    }
+}
+
 /// A module's interface.
 #[derive(Default)]
 pub struct Surface {
     pub inputs: BTreeMap<String, Input>,
     pub outputs: BTreeMap<String, OutputValue>,
-    /// Resources and module calls by address, each with whether it has `for_each`.
-    pub resources: BTreeMap<String, bool>,
+    /// Resources and module calls by address.
+    pub resources: BTreeMap<String, Instances>,
+    pub modules: BTreeMap<String, NestedModule>,
+    /// Its `provider` blocks, such as `aws` and `aws.east`.
+    pub providers: BTreeSet<String>,
+    /// The provider configurations that callers must pass.
+    pub aliases: BTreeSet<String>,
     pub moved: BTreeSet<(String, String)>,
     /// What `removed` blocks take out of the state and leave standing.
     pub removed: BTreeSet<String>,
@@ -58,6 +116,10 @@ fn address(block: &Block, name: &str) -> Option<String> {
 
 impl Surface {
     pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
+        Self::read_nested(files, dir, 0)
+    }
+
+    fn read_nested(files: &dyn Files, dir: &RelPath, depth: usize) -> Result<Self> {
         let module = Module::read(files, dir)?;
         let mut surface = Self::default();
         for block in &module.merged("variable") {
@@ -109,7 +171,18 @@ impl Surface {
                 all.map(|(name, constraint)| (name, constraint.unwrap_or(">= 0").to_owned())),
             );
         }
-        surface.add_resources(files, &module, "", 0);
+        for (_, terraform) in module.blocks("terraform") {
+            let entries = terraform
+                .blocks("required_providers")
+                .flat_map(|block| &block.attributes);
+            let aliases = entries
+                .filter_map(|(_, entry)| entry.get("configuration_aliases"))
+                .flat_map(Expr::items);
+            surface
+                .aliases
+                .extend(aliases.map(|alias| alias.text().unwrap_or(alias.source()).to_owned()));
+        }
+        surface.add_resources(files, &module, "", depth);
         Ok(surface)
     }
 
@@ -130,26 +203,63 @@ impl Surface {
             };
             addresses.extend(address(block, "from").map(full));
         }
-        self.resources
-            .extend(module.merged("resource").iter().map(|block| {
-                (
-                    full(block.labels.join(".")),
-                    block.attribute("for_each").is_some(),
-                )
-            }));
+        self.resources.extend(
+            module
+                .merged("resource")
+                .iter()
+                .map(|block| (full(block.labels.join(".")), Instances::of(block))),
+        );
+        for (_, provider) in module
+            .blocks("provider")
+            .filter(|(file, _)| !is_generated(file.name()))
+        {
+            let alias = provider
+                .text("alias")
+                .map(|alias| format!(".{alias}"))
+                .unwrap_or_default();
+            self.providers
+                .insert(full(format!("{}{alias}", provider.label())));
+        }
         for block in &module.merged("module") {
-            let name = full(format!("module.{}", block.label()));
-            let inner = block
-                .text("source")
-                .filter(|source| {
-                    (source.starts_with("./") || source.starts_with("../")) && depth < MAX_NESTING
-                })
-                .and_then(|source| Module::read_leniently(files, &module.dir.join(source)).ok());
-            if let Some(inner) = &inner {
-                self.add_resources(files, inner, &format!("{name}."), depth + 1);
+            self.resources.insert(
+                full(format!("module.{}", block.label())),
+                Instances::of(block),
+            );
+        }
+        self.add_calls(files, module, prefix, depth);
+    }
+
+    fn add_calls(&mut self, files: &dyn Files, module: &Module, prefix: &str, depth: usize) {
+        let as_run: BTreeMap<String, RelPath> = module
+            .local_calls()
+            .map(|(call, dir)| (call.name, dir))
+            .collect();
+        for call in module.as_published().calls() {
+            let address = format!("{prefix}module.{}", call.name);
+            let runs = as_run.get(&call.name);
+            if matches!(&call.callee, Callee::Folder(dir) if Some(dir) == runs) {
+                if let Some(dir) = runs
+                    && depth < MAX_NESTING
+                    && let Ok(inner) = Module::read_leniently(files, dir)
+                {
+                    self.add_resources(files, &inner, &format!("{address}."), depth + 1);
+                }
+                continue;
             }
-            self.resources
-                .insert(name, block.attribute("for_each").is_some());
+            let surface = match runs {
+                Some(copy) if depth < MAX_NESTING && files.is_dir(copy) => {
+                    Self::read_nested(files, copy, depth + 1).ok()
+                }
+                _ => None,
+            };
+            self.modules.insert(
+                address,
+                NestedModule {
+                    call,
+                    copy: runs.cloned(),
+                    surface,
+                },
+            );
         }
     }
 

@@ -1,7 +1,7 @@
 //! Vendor manifests and `vend.lock`: what is to be vendored, and what was.
 
 mod component;
-mod drift;
+pub mod drift;
 mod fields;
 pub mod filter;
 pub mod lock;

@@ -28,6 +28,20 @@ pub struct Part {
 }
 
 impl Part {
+    /// All of a source, which no manifest names.
+    pub fn whole(source: Source) -> Self {
+        Self {
+            source,
+            filter: Filter::default(),
+            filename: None,
+            version: None,
+            range: None,
+            retry: Retry::default(),
+            rank: 0,
+            location: None,
+        }
+    }
+
     /// Whether the address names a release, whose content must never change.
     pub fn is_release(&self) -> bool {
         match &self.source.origin {

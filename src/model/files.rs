@@ -262,6 +262,22 @@ pub trait IgnoreRules: Sync {
 #[derive(Clone, Default)]
 pub struct MemoryFiles(pub BTreeMap<RelPath, Content>);
 
+impl MemoryFiles {
+    pub fn digests(&self) -> BTreeMap<RelPath, Digest> {
+        self.0
+            .iter()
+            .map(|(name, content)| (name.clone(), content.digest()))
+            .collect()
+    }
+
+    /// The files by the paths that they have in a folder.
+    pub fn placed(&self, dir: &RelPath) -> impl Iterator<Item = (RelPath, Content)> {
+        self.0
+            .iter()
+            .map(|(name, content)| (dir.join(name.as_str()), content.clone()))
+    }
+}
+
 impl FromIterator<(RelPath, Content)> for MemoryFiles {
     fn from_iter<I: IntoIterator<Item = (RelPath, Content)>>(files: I) -> Self {
         Self(files.into_iter().collect())

@@ -1,5 +1,7 @@
 //! The files that tools leave in a component's folder.
 
+use super::RelPath;
+
 const NAMES: [&str; 7] = [
     ".terraform",
     ".terragrunt-cache",
@@ -22,6 +24,16 @@ pub fn is_generated(name: &str) -> bool {
     NAMES.contains(&name)
         || name.contains(".tfstate")
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// The override file that points a folder's calls at their vendored copies. Terraform reads it
+/// before the user's own, which so have the last word.
+pub const REDIRECTION: &str = "_vend_modules_override.tf";
+/// The same, for calls that one of upstream's own override files changes.
+pub const LATE_REDIRECTION: &str = "zz_vend_modules_override.tf";
+
+pub fn is_redirection(file: &RelPath) -> bool {
+    [REDIRECTION, LATE_REDIRECTION].contains(&file.name())
 }
 
 /// How many lines at the head of a file may mark it as generated.

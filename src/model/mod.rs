@@ -21,12 +21,12 @@ pub mod period;
 mod pipeline;
 #[cfg(test)]
 mod properties;
+pub mod provenance;
 pub mod requirement;
 pub mod retry;
-mod site;
-
 pub mod secret;
 pub mod settings;
+mod site;
 pub mod source;
 mod spec;
 pub mod stage;

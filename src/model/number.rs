@@ -128,9 +128,10 @@ impl Number {
 
     /// The name behind the number, as in `v1.2.0-net`. Like the series, it tells whose tag this is.
     pub fn variant(&self) -> Vec<&str> {
-        [&self.suffix, &self.build]
-            .into_iter()
-            .flat_map(|text| words(text).take_while(|word| is_name(word)))
+        let build = words(&self.build).take_while(|word| is_name(word) && !counts_patches(word));
+        words(&self.suffix)
+            .take_while(|word| is_name(word))
+            .chain(build)
             .collect()
     }
 
@@ -176,6 +177,12 @@ fn is_name(word: &str) -> bool {
     word.starts_with(char::is_alphabetic)
         && timing_of(word).is_none()
         && !is_commit_like(word.trim_start_matches('g'))
+}
+
+/// The `p1` of `1.2.0+p1`.
+fn counts_patches(word: &str) -> bool {
+    word.strip_prefix('p')
+        .is_some_and(|count| count.parse::<u32>().is_ok())
 }
 
 /// A stretch of digits or of other characters.

@@ -3,6 +3,7 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
+use super::Version;
 use super::constraint::semantic;
 use super::number::Number;
 
@@ -41,6 +42,29 @@ impl Requirement {
 
     pub fn is_exact(&self) -> bool {
         matches!(self.terms.as_slice(), [("" | "=", _)])
+    }
+
+    /// The one version that it names in full, which saves asking for a list.
+    pub fn only_version(&self) -> Option<String> {
+        let [("" | "=", number)] = self.terms.as_slice() else {
+            return None;
+        };
+        let [major, minor, patch] = number.parts.as_slice() else {
+            return None;
+        };
+        (number.suffix.is_empty() && number.build.is_empty())
+            .then(|| format!("{major}.{minor}.{patch}"))
+    }
+
+    /// The version that Terraform would pick.
+    pub fn newest_of<'v>(&self, versions: &'v [Version]) -> Option<&'v Version> {
+        let numbered = versions
+            .iter()
+            .filter_map(|version| Some((semantic(version.as_str())?, version)));
+        let (_, newest) = numbered
+            .filter(|(number, _)| self.admits(number))
+            .max_by(|a, b| a.0.compare(&b.0))?;
+        Some(newest)
     }
 
     /// How many leading parts `~>` holds still. For a module, `~> 3` holds none.

@@ -86,6 +86,18 @@ pub enum LockstepMode {
     PreviousStage,
 }
 
+/// What becomes of the modules that a version calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[schemars(description = "")]
+pub enum NestedModules {
+    #[default]
+    /// Terraform fetches them whenever it is initialised.
+    Remote,
+    /// They are locked and stored in the project, as part of the version.
+    Vendor,
+}
+
 /// The `history` section.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

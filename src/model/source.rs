@@ -199,6 +199,23 @@ impl Source {
         }
     }
 
+    /// The whole repository or archive, without the subfolder.
+    pub fn package(&self) -> Self {
+        let end = self.shown.find('?').unwrap_or(self.shown.len());
+        let start = self.shown[..end]
+            .find("://")
+            .map_or(0, |at| at + "://".len());
+        let mut shown = self.shown.clone();
+        if let Some(at) = self.shown[start..end].find("//") {
+            shown.replace_range(start + at..end, "");
+        }
+        Self {
+            shown,
+            subdir: RelPath::root(),
+            ..self.clone()
+        }
+    }
+
     pub fn is_local(&self) -> bool {
         matches!(self.origin, Origin::Local(_))
     }

@@ -3,14 +3,18 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::interface::{Comparison, Surface};
-use crate::model::files::MemoryFiles;
+use crate::fetch::{Fetcher, Network};
+use crate::interface::Comparison;
 use crate::model::text::list;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Version};
+use crate::policy::releases;
+use crate::project::ComponentFilter;
 use crate::project::{Project, Snapshot};
 use crate::stacks::{self, Instance};
 use crate::sys::fs::AtPath;
-use crate::vendoring::version_files;
+use crate::vendoring::compare::{self, Side};
+use crate::vendoring::upstream;
+use crate::vendoring::version_files::VersionCode;
 use crate::workspace::Disk;
 
 /// How two versions differ.
@@ -20,25 +24,34 @@ pub struct Outcome {
     pub files: ChangeSet,
 }
 
-impl Outcome {
-    fn new(from: &str, old: &MemoryFiles, to: &str, new: &MemoryFiles) -> Result<Self> {
-        let surface = |files| Surface::read(files, &RelPath::root());
-        Ok(Self {
-            interface: Comparison::new(from, &surface(old)?, to, &surface(new)?),
-            files: ChangeSet::between(&old.0, &new.0),
-        })
-    }
-}
+/// The word for upstream's newest release.
+const LATEST: &str = "latest";
 
-/// `from` and `to` are each a version or a stage.
+/// `from` and `to` are each a version, a stage or `latest`.
 pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
     let component = snapshot.find_component(name)?;
     let from = version_named(&snapshot, &component, from)?;
     let to = version_named(&snapshot, &component, to)?;
-    let old = version_files::of_version(&snapshot, &component, &from)?;
-    let new = version_files::of_version(&snapshot, &component, &to)?;
-    let mut outcome = Outcome::new(from.as_str(), &old, to.as_str(), &new)?;
+    let mut old = VersionCode::of(&snapshot, &component, &from)?;
+    let mut new = VersionCode::of(&snapshot, &component, &to)?;
+    let interface = compare::versions(
+        &snapshot,
+        &project.fetcher().quietly(Network::Impatient),
+        &component,
+        Side {
+            name: from.as_str(),
+            code: &mut old,
+        },
+        Side {
+            name: to.as_str(),
+            code: &mut new,
+        },
+    );
+    let mut outcome = Outcome {
+        interface,
+        files: ChangeSet::between(&old.files.0, &new.files.0),
+    };
     let instances: Vec<&Instance> = snapshot.stacks.of(&component).collect();
     outcome
         .interface
@@ -49,7 +62,15 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
 /// The name of a stage stands for the one version that it is on.
 fn version_named(snapshot: &Snapshot<'_>, component: &ComponentId, text: &str) -> Result<Version> {
     let Ok(stage) = snapshot.find_stage(text) else {
-        return Version::checked(text);
+        let is_a_folder = snapshot
+            .version_folders(component)
+            .values()
+            .any(|version| version.as_str() == text);
+        return if text == LATEST && !is_a_folder {
+            latest(snapshot, component)
+        } else {
+            Version::checked(text)
+        };
     };
     let instances = snapshot
         .stacks
@@ -67,15 +88,54 @@ fn version_named(snapshot: &Snapshot<'_>, component: &ComponentId, text: &str) -
     }
 }
 
-pub fn folders(from: &Path, to: &Path) -> Result<Outcome> {
+/// Upstream's newest release or, for code that has no upstream, the newest version here.
+fn latest(snapshot: &Snapshot<'_>, component: &ComponentId) -> Result<Version> {
+    let only = ComponentFilter(vec![component.clone()]);
+    let mut published = None;
+    for upstream in upstream::of_packages(snapshot, &only)? {
+        published = upstream?.releases.pop().or(published);
+    }
+    for (instance, tags) in upstream::of_modules(snapshot, &only) {
+        published = releases::among(&tags?, instance.version.as_ref())
+            .pop()
+            .or(published);
+    }
+    let here = || {
+        snapshot
+            .lock
+            .provenance(component)
+            .sort(snapshot.version_folders(component).values())?
+            .pop()
+    };
+    published.or_else(here).ok_or_else(|| {
+        Diagnostic::error(format!(
+            "cannot tell which version of {component} is the latest"
+        ))
+        .hint("name a version instead")
+        .into()
+    })
+}
+
+pub fn folders(fetcher: &Fetcher<'_>, from: &Path, to: &Path) -> Result<Outcome> {
     let read = |dir: &Path| {
         std::fs::read_dir(dir).at("read", dir)?;
-        version_files::of_folder(&Disk::new(dir), &RelPath::root())
+        VersionCode::in_folder(&Disk::new(dir), &RelPath::root())
     };
-    Outcome::new(
-        &from.to_string_lossy(),
-        &read(from)?,
-        &to.to_string_lossy(),
-        &read(to)?,
-    )
+    let mut old = read(from)?;
+    let mut new = read(to)?;
+    let interface = compare::code(
+        fetcher,
+        Side {
+            name: &from.to_string_lossy(),
+            code: &mut old,
+        },
+        Side {
+            name: &to.to_string_lossy(),
+            code: &mut new,
+        },
+    );
+    Ok(Outcome {
+        interface,
+        files: ChangeSet::between(&old.files.0, &new.files.0),
+    })
 }

@@ -12,6 +12,7 @@ pub mod history;
 pub mod init;
 pub mod moved;
 pub mod outdated;
+pub mod patch;
 pub mod plan;
 pub mod promote;
 pub mod prune;

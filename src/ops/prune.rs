@@ -11,7 +11,8 @@ use crate::manifest::lock::{Lock, LockedTarget, PrunedTarget};
 use crate::manifest::package::Role;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Version};
 use crate::project::{Declared, Project, Snapshot};
-use crate::vendoring::{own_files, ranges};
+use crate::vendoring::nested::store;
+use crate::vendoring::{Draft, own_files, ranges};
 
 /// A folder whose vendored files were removed.
 #[derive(Serialize)]
@@ -28,6 +29,8 @@ pub struct PrunedFolder {
 #[derive(Default, Serialize)]
 pub struct Outcome {
     pub pruned: Vec<PrunedFolder>,
+    /// The folders of the nested modules that only those called.
+    pub modules: Vec<RelPath>,
     #[serde(skip)]
     pub changes: ChangeSet,
 }
@@ -65,7 +68,7 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
         .fail();
     }
     let needed = needed_folders(&snapshot)?;
-    let mut lock = snapshot.lock.clone();
+    let mut draft = Draft::new(&snapshot);
     let mut outcome = Outcome::default();
     for (dir, locked) in &snapshot.lock.targets {
         if !only.takes(&locked.component) || holds_needed_code(&snapshot.lock, &needed, dir) {
@@ -85,21 +88,21 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
         }
         outcome
             .pruned
-            .push(remove_files(&snapshot, dir, locked, &mut outcome.changes)?);
-        lock.targets.remove(dir);
+            .push(remove_files(&snapshot, dir, locked, &mut draft.changes)?);
+        draft.lock.targets.remove(dir);
         if locked.version.is_some() {
-            lock.pruned.insert(
+            draft.lock.pruned.insert(
                 dir.clone(),
                 PrunedTarget {
                     sources: locked.sources.clone(),
-                    digest: locked.digest(),
+                    digest: locked.files_digest(),
+                    calls: locked.calls.clone(),
                 },
             );
         }
     }
-    if !outcome.pruned.is_empty() {
-        lock.write(snapshot.files, &mut outcome.changes)?;
-    }
+    outcome.modules = store::remove_unused(&mut draft, force)?;
+    outcome.changes = draft.finish()?;
     project.commit(&outcome.changes)?;
     Ok(outcome)
 }
@@ -185,9 +188,9 @@ fn needed_folders(snapshot: &Snapshot<'_>) -> Result<BTreeSet<RelPath>> {
             needed.extend(snapshot.lock.owner(&target).cloned());
             needed.insert(target);
         }
-        for (.., path) in Module::read_leniently(snapshot.files, &dir)?.local_calls() {
-            if needed.insert(dir.join(path)) {
-                pending.push(dir.join(path));
+        for (_, callee) in Module::read_leniently(snapshot.files, &dir)?.local_calls() {
+            if needed.insert(callee.clone()) {
+                pending.push(callee);
             }
         }
     }

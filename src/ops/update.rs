@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::manifest::lock::Conflicts;
 use crate::manifest::package::Role;
+use crate::model::settings::NestedModules;
 use crate::model::{
     ChangeSet, ComponentId, Diagnostic, Error, Location, Result, Site, Spec, Version,
 };
@@ -13,6 +14,7 @@ use crate::policy::releases;
 use crate::project::{ComponentFilter, Declared, Project, Snapshot};
 use crate::promotion::verify::require_editable;
 use crate::stacks::{Edits, Syntax};
+use crate::vendoring::shared::{self, Callers};
 use crate::vendoring::upstream::{self, Upstream};
 use crate::vendoring::{self, Locking, Options, PulledFolder, Selection};
 
@@ -38,7 +40,7 @@ pub struct Outcome {
     pub changes: ChangeSet,
 }
 
-pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome> {
+pub fn run(project: &Project<'_>, specs: &[Spec], options: Options) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
     let mut named: BTreeMap<ComponentId, Option<Version>> = BTreeMap::new();
     for spec in specs {
@@ -60,11 +62,11 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
         }
     }
 
+    let shared = shared::callers(&snapshot)?;
     let mut steps = Steps::default();
-    for upstream in upstreams
-        .iter()
-        .filter(|upstream| leads(&snapshot, upstream, &upstreams))
-    {
+    for upstream in upstreams.iter().filter(|upstream| {
+        leads(&snapshot, upstream, &upstreams) || is_only_copied(&snapshot, upstream, &shared)
+    }) {
         let version = named
             .get(upstream.declared.component)
             .and_then(Option::as_ref);
@@ -77,7 +79,7 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
     }
 
     let mut changes = steps.edits.apply(snapshot.files)?;
-    require_editable(&snapshot, &changes, force)?;
+    require_editable(&snapshot, &changes, options.force)?;
     let edited = changes.over(snapshot.files);
     let after = project.snapshot_of(&edited, Conflicts::Refuse)?;
     require_only_these_moved(&snapshot, &after, &steps.updates)?;
@@ -86,7 +88,7 @@ pub fn run(project: &Project<'_>, specs: &[Spec], force: bool) -> Result<Outcome
         &steps.selection,
         Options {
             locking: steps.locking,
-            force,
+            ..options
         },
     )?;
     changes.extend(pulled.changes);
@@ -147,7 +149,12 @@ impl Steps {
         } else {
             return;
         }
-        if package.family().is_none() && snapshot.stacks.of(component).next().is_some() {
+        if package.family().is_none()
+            && snapshot
+                .stacks
+                .of(component)
+                .any(|instance| instance.version.is_none() || instance.is_on_track())
+        {
             let message =
                 format!("{component} has no version folders, so every stage gets {to} at once");
             snapshot
@@ -224,6 +231,22 @@ fn leads(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, all: &[Upstream<'_>])
             .packages_of(component)
             .any(|other| other.package.family().is_some());
     !is_passed_over && !is_kept
+}
+
+/// Whether a source fills an unversioned folder that nothing runs or calls, and that new versions
+/// take their copies from.
+fn is_only_copied(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, shared: &Callers) -> bool {
+    let package = upstream.declared.package;
+    snapshot.project.settings.nested_modules == NestedModules::Vendor
+        && package.family().is_none()
+        && package.sample_target().is_ok_and(|dir| {
+            !shared.contains_key(&dir)
+                && snapshot
+                    .stacks
+                    .pinned_folders()
+                    .iter()
+                    .all(|pinned| !pinned.is_within(&dir))
+        })
 }
 
 /// The version that a source moves to, if it moves.

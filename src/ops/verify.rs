@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::manifest::drift::Drift;
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, Version};
 use crate::project::{ComponentFilter, Project};
@@ -40,12 +41,14 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
         .par_iter()
         .filter(|(_, locked)| only.takes(&locked.component));
     let verified = selected.map(|(dir, locked)| {
-        let drift = locked.drift(project.files(), dir)?;
+        let tree = lock.tree_and_patches(dir, locked);
+        let files = tree.len();
+        let drift = Drift::of(project.files(), tree)?;
         Ok(Verified {
             component: locked.component.clone(),
             version: locked.version.clone(),
             target: dir.clone(),
-            files: locked.files.len(),
+            files,
             hint: drift.hint(),
             changed: drift.changed,
             missing: drift.missing,

@@ -26,6 +26,7 @@ pub enum BreachKind {
     SeveralStages,
     Soak,
     NotApplied,
+    LostPatch,
 }
 
 impl<'a> Change<'a> {
@@ -116,6 +117,12 @@ impl<'a> Change<'a> {
         let order = &self.now.order;
         if self.now.is_rejected(to) {
             return Some(self.blocked(instance, to, &Blocked::Rejected));
+        }
+        if let Some(loss) = self.now.patch_loss(from, to) {
+            return Some(Breach {
+                kind: BreachKind::LostPatch,
+                diagnostic: loss.prefixed(&format!("{id} takes {to}, but ")),
+            });
         }
         if let Some(between) = instance
             .kept()

@@ -1,5 +1,6 @@
 //! Histories and projects for the tests of the rules, written on one line and held in memory.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ use crate::history::{
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::files::{IgnoreRules, MemoryFiles};
 use crate::model::instance::InstanceKind;
-use crate::model::settings::{LockstepMode, StageSettings};
+use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, Provenance, Twin};
+use crate::model::settings::{LockstepMode, NestedModules, StageSettings};
 use crate::model::stage::StageNames;
 use crate::model::{ComponentId, InstanceId, Location, Pipeline, RelPath, Result, Stage, Version};
 pub use crate::stacks::fixture::MemoryProject;
@@ -42,7 +44,7 @@ pub fn words(items: impl IntoIterator<Item = impl Display>) -> String {
 /// The history of `vpc`, such as `dev/a: 1 2 3; prod/a: 1; rejected: 2`.
 ///
 /// A stack lists what it ran in each commit, where `-` is nothing and `?` is code without a
-/// version. The other keys are `vendored`, `soak`, `lockstep`, and `applied` for the stages that
+/// version. The other keys are `vendored`, `soak`, `lockstep`, `patched`, `ended`, and `applied` for the stages that
 /// require receipts. After a version, `+` is an apply that succeeded and `!` one that failed.
 pub struct Story {
     pub ledger: Ledger,
@@ -61,6 +63,20 @@ impl Story {
             match key {
                 "vendored" => available.extend(value.split(' ').map(Version::new)),
                 "rejected" => ledger.rejections.extend(value.split(' ').map(rejection)),
+                "patched" => ledger.provenance = Arc::new(patched(value)),
+                "ended" => {
+                    let end = match value {
+                        "dropped" => PatchEnd::Dropped,
+                        version => PatchEnd::Absorbed {
+                            version: Version::new(version),
+                        },
+                    };
+                    Arc::make_mut(&mut ledger.provenance)
+                        .patches
+                        .get_mut(&PatchId(1))
+                        .unwrap()
+                        .end = Some(end);
+                }
                 "lockstep" => mode = serde_json::from_value(value.into()).unwrap(),
                 "applied" => {
                     for stage in &mut stages {
@@ -200,6 +216,32 @@ fn applies(stack: &str, pins: &str) -> Arc<[Apply]> {
     applies.into()
 }
 
+/// One patch, made on the first of the versions. Each has a twin.
+fn patched(versions: &str) -> Provenance {
+    let mut provenance = Provenance::default();
+    for plain in versions.split(' ').map(Version::new) {
+        let twin = provenance.next_twin(&plain);
+        provenance.patches.entry(PatchId(1)).or_insert(Patch {
+            reason: "why".into(),
+            made_as: twin.clone(),
+            end: None,
+        });
+        let file = PatchFile {
+            patch: PatchId(1),
+            file: RelPath::root(),
+            digest: crate::model::Digest::of(""),
+        };
+        provenance.twins.insert(
+            twin,
+            Twin {
+                plain,
+                patches: vec![file],
+            },
+        );
+    }
+    provenance
+}
+
 fn rejection(version: &str) -> Arc<Stored> {
     let range = VersionRange {
         from: Version::new(version),
@@ -250,6 +292,7 @@ fn read(checkout: &MemoryProject) -> Base<'_> {
     let ledgers: Ledgers = Ledger::all(Sources {
         stacks: &stacks,
         records: &records,
+        provenance: &BTreeMap::new(),
         git: &GitHistory::default(),
         pipeline: &pipeline,
         ignore: &[],
@@ -293,6 +336,7 @@ pub fn findings(
         pipeline: &Pipeline::new(checkout.inputs().stages, LockstepMode::EveryVersion),
         settings: &settings,
         platforms: &["linux_amd64".to_owned()],
+        nested_modules: NestedModules::Remote,
         pages_dir: &RelPath::new("pages"),
         now: NOW,
         base: base.as_ref(),

@@ -12,6 +12,8 @@ mod instance_history;
 mod lockstep;
 mod next;
 mod order;
+mod patch_loss;
+pub mod patches;
 pub mod plans;
 mod promote;
 mod refusal;

@@ -3,7 +3,7 @@
 //! Where every version that an ordered stage ever pinned has a number, the numbers decide: `1.9`,
 //! `1.10`, `v2`. Where one has none, as with a branch or a commit, they all go by when each was
 //! first pinned. So if dev ran `2.0.0`, then `main`, then `1.0.0`, that is their order, and `1.0.0`
-//! is the newest.
+//! is the newest. Where a new upstream began its numbers again, its versions follow all earlier ones.
 //!
 //! Versions that no ordered stage has pinned take their place by number if they can, and
 //! otherwise come last. They never change the order of the others.
@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use crate::history::record::VersionRange;
 use crate::history::timeline::{Position, StepOrigin};
 use crate::history::{Ledger, Timeline};
-use crate::model::version::sort_by_number;
+
 use crate::model::{Pipeline, Version};
 
 /// Every known version of a component, from oldest to newest.
@@ -49,7 +49,10 @@ impl Order {
             .flat_map(|timeline| timeline.versions())
             .collect();
         let is_comparable = |other: &&Version| {
-            sort_by_number(pinned.first().copied().into_iter().chain([*other])).is_some()
+            ledger
+                .provenance
+                .sort(pinned.first().copied().into_iter().chain([*other]))
+                .is_some()
         };
         let pinned_outside = by_first_pin(&outside, pipeline);
         let strays: Vec<Version> = pinned_outside
@@ -59,7 +62,9 @@ impl Order {
             .collect();
         let others = || pinned_outside.iter().chain(others);
 
-        let numbered = sort_by_number(pinned.iter().copied().chain(others().filter(is_comparable)));
+        let numbered = ledger
+            .provenance
+            .sort(pinned.iter().copied().chain(others().filter(is_comparable)));
         let all_numbered = numbered.is_some()
             && others().all(|other| strays.contains(other) || is_comparable(&other));
         let known = numbered.unwrap_or_else(|| by_first_pin(&ordered, pipeline));

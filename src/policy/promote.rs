@@ -28,6 +28,8 @@ impl<'a> Lockstep<'a> {
         };
 
         let movers = self.movers(request, &selected, version)?;
+        let pins = movers.iter().filter_map(|instance| instance.pin());
+        Error::unless_empty(pins.filter_map(|pin| self.patch_loss(pin, version)))?;
         if request.hotfix {
             decision.exception = Some(Exception::Hotfix);
         } else {
@@ -231,6 +233,12 @@ impl<'a> Lockstep<'a> {
                 return self.refusal(request.stage, verdict.version, blocked).fail();
             }
         }
+        Error::unless_empty(selected.iter().filter_map(|instance| {
+            self.patch_loss(
+                instance.pin()?,
+                self.passed_without_patches(instance).pop()?,
+            )
+        }))?;
         Ok(None)
     }
 
@@ -323,7 +331,9 @@ impl<'a> Lockstep<'a> {
         }
 
         let mut pins = movers.iter().filter_map(|instance| instance.pin());
-        if let Some(pin) = pins.find(|pin| has_lower_number(version, pin)) {
+        if let Some(pin) = pins.find(|pin| {
+            has_lower_number(version, pin) && !self.ledger.provenance.is_older(pin, version)
+        }) {
             let why = format!(
                 "not all versions of {component} have numbers, so they go by when each was first \
                  pinned"
@@ -340,9 +350,11 @@ impl<'a> Lockstep<'a> {
             .order
             .sorted(on_hotfix.filter_map(|instance| instance.pin()))
         {
-            if self
-                .previous(stage)
-                .is_some_and(|previous| !self.keeps(previous, fix))
+            // A patch is known to be kept.
+            if !self.ledger.provenance.twins.contains_key(fix)
+                && self
+                    .previous(stage)
+                    .is_some_and(|previous| !self.keeps(previous, fix))
             {
                 let diff = format!("vend diff {} {fix} {version} --files", component.argument());
                 warnings.push(

@@ -47,16 +47,23 @@ fn is_floating(tag: &Version, tags: &[Version]) -> bool {
         .any(|other| other.as_str().trim_start_matches('v').starts_with(&start))
 }
 
-/// How many releases have a higher number than `version`, if it has one.
-pub fn count_newer(releases: &[Version], version: &Version) -> Option<usize> {
+/// The releases that have a higher number than `version`, if it has one.
+pub fn newer<'r>(releases: &'r [Version], version: &Version) -> Option<Vec<&'r Version>> {
     let number = version.number()?;
     Some(
         releases
             .iter()
-            .filter_map(Version::number)
-            .filter(|other| other.order(&number).is_gt())
-            .count(),
+            .filter(|other| {
+                other
+                    .number()
+                    .is_some_and(|other| other.order(&number).is_gt())
+            })
+            .collect(),
     )
+}
+
+pub fn count_newer(releases: &[Version], version: &Version) -> Option<usize> {
+    Some(newer(releases, version)?.len())
 }
 
 /// A release that is published already.

@@ -55,6 +55,9 @@ impl Lockstep<'_> {
                     .into_iter()
                     .filter(|verdict| verdict.passed != Err(Blocked::Rejected));
                 needed.extend(coming.map(|verdict| verdict.version));
+                for plain in self.passed_without_patches(instance) {
+                    needed.extend(self.ledger.provenance.twins_of(plain).pop());
+                }
                 needed.extend(
                     instance
                         .timeline

@@ -132,6 +132,7 @@ impl PastProject {
         let mut ledgers = Ledger::all(Sources {
             stacks: &stacks,
             records: &records,
+            provenance: &lock.components,
             git: &git,
             pipeline: &pipeline,
             ignore: &Glob::all(&settings.ignore)?,

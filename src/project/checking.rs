@@ -61,6 +61,7 @@ impl Snapshot<'_> {
             pipeline: &project.pipeline,
             settings: &project.settings.check,
             platforms: &project.settings.platforms,
+            nested_modules: project.settings.nested_modules,
             pages_dir: &project.settings.history.markdown,
             now: project.now,
             base,

@@ -8,8 +8,8 @@ use serde::de::{self, Deserializer};
 
 use crate::interface::Program;
 use crate::model::settings::{
-    DeclaredPin, HistorySettings, LockstepMode, ReleaseSettings, RolloutSettings, RootSettings,
-    SETTINGS_FILE, Signers, StageSettings,
+    DeclaredPin, HistorySettings, LockstepMode, NestedModules, ReleaseSettings, RolloutSettings,
+    RootSettings, SETTINGS_FILE, Signers, StageSettings,
 };
 use crate::model::text::list;
 use crate::model::text_or_map::{TextOrMap, texts_or_maps};
@@ -32,6 +32,8 @@ pub struct Settings {
     pub stages: Vec<StageSettings>,
     /// Whether a stage must take every version that the one before it passed.
     pub lockstep: LockstepMode,
+    /// Whether the modules that a version calls are vendored with it.
+    pub nested_modules: NestedModules,
     /// Paths that name a stack's stage or pipeline, such as `namespaces/{pipeline}-{stage}`.
     pub layout: Vec<String>,
     /// The value that names an Atmos stack's pipeline, such as `vars.tenant`.
@@ -68,6 +70,7 @@ impl Default for Settings {
             atmos: None,
             stages: StageSettings::defaults(),
             lockstep: LockstepMode::default(),
+            nested_modules: NestedModules::default(),
             layout: Vec::new(),
             pipeline: None,
             pins: Vec::new(),

@@ -8,9 +8,9 @@ use crate::history::receipt::Receipts;
 use crate::history::store::HISTORY_DIR;
 use crate::history::{GitHistory, Ledger, Ledgers, Records, Sources};
 use crate::manifest::Manifests;
-use crate::manifest::lock::{Conflicts, Lock};
+use crate::manifest::lock::{Conflicts, Lock, LockedTarget};
 use crate::manifest::package::Package;
-use crate::manifest::target::Renderer;
+use crate::manifest::target::{Part, Renderer};
 use crate::model::family::{Families, Family};
 use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Stage, Version};
 use crate::stacks::{Inputs, Instance, Repin, Stacks};
@@ -220,6 +220,7 @@ impl<'a> Snapshot<'a> {
         let mut ledgers = Ledger::all(Sources {
             stacks: &self.stacks,
             records,
+            provenance: &self.lock.components,
             git: self.git_history(),
             pipeline: &self.project.pipeline,
             ignore: &Glob::all(&self.project.settings.ignore)?,
@@ -261,6 +262,24 @@ impl<'a> Snapshot<'a> {
     ) -> impl DoubleEndedIterator<Item = Declared<'s>> {
         self.packages()
             .filter(move |declared| declared.component == component)
+    }
+
+    /// What the manifests ask for at the versions of a locked folder.
+    pub fn declared_parts(&self, locked: &LockedTarget) -> Vec<Part> {
+        let versions: BTreeSet<&str> = locked
+            .sources
+            .iter()
+            .map(|source| source.version.as_ref().map_or("", Version::as_str))
+            .collect();
+        let mut parts = Vec::new();
+        for Declared { index, package, .. } in self.packages_of(&locked.component) {
+            for version in &versions {
+                if let Ok(target) = self.renderer.render(package, index, version) {
+                    parts.extend(target.parts);
+                }
+            }
+        }
+        parts
     }
 
     /// Whether a manifest has a source for the component. Code that is written here has none.

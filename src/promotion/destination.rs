@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Direction;
 use crate::history::record::{Fingerprint, Move};
+use crate::manifest::drift::Drift;
 use crate::manifest::lock::{Lock, LockedTarget};
 use crate::model::files::IgnoreRules;
+use crate::model::provenance::Provenance;
 use crate::model::text::list;
 use crate::model::{Diagnostic, Files, RelPath, Result, Version};
 use crate::policy::retention::last_taking;
@@ -39,7 +41,7 @@ impl Inspector<'_> {
                 fingerprint.vendored = self.lock.targets.get(dir).map(LockedTarget::digest);
             }
             self.require_as_taken(dir, version, fingerprint)?;
-            if fingerprint.vendored.is_none() {
+            if !self.lock.targets.contains_key(dir) {
                 self.warn_if_others_are_locked(dir, version);
             }
             fingerprints.insert(version.clone(), fingerprint);
@@ -55,7 +57,10 @@ impl Inspector<'_> {
             self.warn_of_edits_left(dir);
         }
         for repin in repins {
-            self.warnings.extend(another_modules_tag(repin));
+            self.warnings.extend(another_modules_tag(
+                repin,
+                self.lock.provenance(self.component.id()),
+            ));
             self.warnings.extend(
                 repin
                     .instance
@@ -81,7 +86,7 @@ impl Inspector<'_> {
         let Some(locked) = self.lock.targets.get(dir) else {
             return Ok(());
         };
-        let drift = locked.drift(self.files, dir)?;
+        let drift = Drift::of(self.files, self.lock.tree(dir, locked))?;
         if drift.is_clean() {
             return Ok(());
         }
@@ -97,7 +102,7 @@ impl Inspector<'_> {
             .details(drift.lines())
             .hints(drift.hint())
             .hint(format!(
-                "restore it with `{pull}`; a change belongs in a new version"
+                "restore it with `{pull}`; a change belongs in a new version, which `vend patch` makes"
             ))
             .fail()
     }
@@ -106,7 +111,7 @@ impl Inspector<'_> {
         &mut self,
         dir: &RelPath,
         version: &Version,
-        now: Fingerprint,
+        mut now: Fingerprint,
     ) -> Result<()> {
         let component = self.component.id();
         let Some((
@@ -120,6 +125,12 @@ impl Inspector<'_> {
         else {
             return Ok(());
         };
+        let is_from_before_nested = self.lock.targets.get(dir).is_some_and(|locked| {
+            !locked.calls.is_empty() && then.vendored == Some(locked.files_digest())
+        });
+        if is_from_before_nested {
+            now = own_files::fingerprint_without_calls(self.git, self.files, self.lock, dir)?;
+        }
         // Without a lock entry there is no telling the user's own files from the version's.
         let differs = match then.vendored.zip(now.vendored) {
             Some((then, now)) => then != now,
@@ -211,8 +222,12 @@ fn another_modules_tag(
     Repin {
         instance, version, ..
     }: &Repin<'_>,
+    provenance: &Provenance,
 ) -> Option<Diagnostic> {
     let from = instance.version.as_ref()?;
+    if provenance.restarts_before(from) != provenance.restarts_before(version) {
+        return None;
+    }
     let (old, new) = from.number().zip(version.number())?;
     (old.series != new.series || old.variant() != new.variant()).then(|| {
         Diagnostic::warning(format!(

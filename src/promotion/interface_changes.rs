@@ -4,12 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Direction;
+use crate::fetch::Network;
 use crate::interface::change::{Bump, reverse_moves};
 use crate::interface::{Comparison, Surface, moved};
 use crate::model::{Diagnostic, Files, RelPath, Result, Version};
 use crate::project::Snapshot;
 use crate::stacks::{self, Instance, Repin};
-use crate::vendoring::version_files;
+use crate::vendoring::compare::{self, Side};
+use crate::vendoring::version_files::{self, VersionCode};
 
 /// One comparison for each pair of versions that instances move between.
 pub fn interface_changes(
@@ -30,12 +32,15 @@ pub fn interface_changes(
         }
     }
 
+    // A move uses no network for what only informs.
+    let cache = project.fetcher().quietly(Network::Offline);
     let mut comparisons = Vec::new();
     for ((from, to), group) in groups {
         let Repin { instance, dir, .. } = group[0];
-        let old = surface(snapshot, snapshot.files, instance, from, instance.dir());
-        let new = surface(snapshot, files, instance, to, dir.as_ref());
-        let (Some(old), Some(new)) = (old, new) else {
+        let old = code(snapshot, snapshot.files, instance, from, instance.dir());
+        let new = code(snapshot, files, instance, to, dir.as_ref());
+        let (Some(mut old), Some(mut new), Some(component)) = (old, new, &instance.component)
+        else {
             let message = format!(
                 "the interfaces of {from} and {to} were not compared: one of them cannot be read \
                  here"
@@ -50,16 +55,35 @@ pub fn interface_changes(
             continue;
         };
         let instances: Vec<&Instance> = group.iter().map(|repin| repin.instance).collect();
-        let mut comparison = Comparison::new(from.as_str(), &old, to.as_str(), &new);
+        let mut comparison = compare::versions(
+            snapshot,
+            &cache,
+            component,
+            Side {
+                name: from.as_str(),
+                code: &mut old,
+            },
+            Side {
+                name: to.as_str(),
+                code: &mut new,
+            },
+        );
         comparison.add_effects(&stacks::inputs_set(project.inputs(files), &instances)?);
         notices.extend(understated(from, to, comparison.bump));
         if direction == Direction::Rollback {
+            comparison.notes.clear();
             let callers: BTreeSet<Option<String>> = instances
                 .iter()
                 .map(|instance| instance.module_address())
                 .collect();
             for module in callers {
-                notices.extend(crossed_moves(from, &old, to, &new, module.as_deref()));
+                notices.extend(crossed_moves(
+                    from,
+                    &old.surface,
+                    to,
+                    &new.surface,
+                    module.as_deref(),
+                ));
             }
         }
         comparisons.push(comparison);
@@ -67,25 +91,24 @@ pub fn interface_changes(
     Ok(comparisons)
 }
 
-/// A version's interface, from its folder or else from its source.
-fn surface(
+/// A version's code, from its folder or else from its source.
+fn code(
     snapshot: &Snapshot<'_>,
     files: &dyn Files,
     instance: &Instance,
     version: &Version,
     dir: Option<&RelPath>,
-) -> Option<Surface> {
+) -> Option<VersionCode> {
     let code = match dir {
-        Some(dir) if files.is_dir(dir) => version_files::of_folder(files, dir).ok()?,
-        Some(_) => {
-            version_files::of_version(snapshot, instance.component.as_ref()?, version).ok()?
+        Some(dir) if files.is_dir(dir) => VersionCode::in_folder(files, dir),
+        Some(_) => VersionCode::of(snapshot, instance.component.as_ref()?, version),
+        None => {
+            let fetched =
+                version_files::of_remote(snapshot.project.fetcher(), instance, version).ok()??;
+            VersionCode::in_folder(&fetched, &RelPath::root())
         }
-        None => version_files::of_remote(snapshot.project.fetcher(), instance, version).ok()??,
     };
-    if code.0.is_empty() {
-        return None;
-    }
-    Surface::read(&code, &RelPath::root()).ok()
+    code.ok().filter(|code| !code.files.0.is_empty())
 }
 
 fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnostic> {

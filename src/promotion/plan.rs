@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::gate::terraform::{TerraformCli, is_installed};
 use crate::gate::{InScratch, Scratch, side_by_side};
 use crate::interface::plan::Summary;
+use crate::model::Error;
 use crate::model::{ChangeSet, Content, Diagnostic, Files, InstanceId, Result, Stage, Version};
 use crate::policy::plans::PlanTerms;
 use crate::project::Project;
@@ -79,6 +80,11 @@ pub fn terraform(project: &Project<'_>, timeout: Duration) -> TerraformCli {
 }
 
 impl Plans {
+    pub fn all_made(self) -> Result<Vec<Planned>> {
+        Error::unless_empty(self.failures)?;
+        Ok(self.made)
+    }
+
     pub fn verdicts(&self, terms: PlanTerms) -> Vec<Diagnostic> {
         let mut verdicts = self.failures.clone();
         for planned in &self.made {

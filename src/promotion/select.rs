@@ -67,6 +67,11 @@ impl Mover<'_> {
     /// Where history is missing, a stage may have run more than is known, and the answer says so.
     fn roll_back(&self, lockstep: &Lockstep<'_>, request: MoveRequest<'_>) -> Result<Decision> {
         let mut outcome = lockstep.rollback(request);
+        if let Ok(decision) = &mut outcome {
+            decision
+                .notices
+                .extend(lockstep.patches_left_behind(decision));
+        }
         if self.snapshot.git_history().completeness == Completeness::Whole {
             return outcome;
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use crate::model::files::IgnoreRules;
 use crate::model::generated::is_marked_as_generated;
-use crate::model::{ChangeSet, Diagnostic, Error, Files, Location, RelPath, Result, Severity};
+use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Severity};
 use crate::project::Snapshot;
 use crate::stacks::state::{Moment, Transition};
 use crate::stacks::{Instance, Repin, Stacks};
@@ -132,11 +132,12 @@ impl<'a> Verifier<'a> {
         let new_files = self.0.after.files;
         let mut warnings = Vec::new();
         let mut refusals = Vec::new();
-        for (file, source, path) in self.0.after.module(to)?.local_calls() {
-            if is_module(new_files, &to.join(path)) {
+        for (call, callee) in self.0.after.module(to)?.local_calls() {
+            if is_module(new_files, &callee) {
                 continue;
             }
-            let place = Location::line(file, source.line);
+            let place = call.location;
+            let path = &call.source;
             if is_module(old_files, &from.join(path)) {
                 let hint = "keep version folders at the old folder's depth, such as \
                             `NAME-VERSION`; `vend adopt` picks that layout when it is needed";
@@ -151,7 +152,7 @@ impl<'a> Verifier<'a> {
                 warnings.push(
                     Diagnostic::warning(format!("the module path `{path}` leads to no module"))
                         .at(place)
-                        .hint(format!("vendor {} before you apply", to.join(path))),
+                        .hint(format!("vendor {callee} before you apply")),
                 );
             }
         }

@@ -244,6 +244,14 @@ impl Stacks {
             .filter_map(Instance::dir)
             .collect()
     }
+
+    /// The folders that instances run from, each with its component.
+    pub fn component_folders(&self) -> BTreeMap<&RelPath, &ComponentId> {
+        self.instances
+            .iter()
+            .filter_map(|instance| instance.dir().zip(instance.component.as_ref()))
+            .collect()
+    }
 }
 
 fn disagreement(first: &Instance, twin: &Instance) -> Option<Diagnostic> {

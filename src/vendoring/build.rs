@@ -6,6 +6,7 @@ use super::Locking;
 use crate::fetch::{Fetched, Request, Shape, Want};
 use crate::manifest::lock::{Lock, LockedSource, LockedTarget};
 use crate::manifest::target::{Part, Target};
+use crate::model::files::MemoryFiles;
 use crate::model::{Content, Diagnostic, Error, RelPath, Result};
 use crate::project::Snapshot;
 
@@ -24,6 +25,13 @@ pub struct BuiltFile {
 }
 
 impl Built<'_> {
+    pub fn contents(&self) -> MemoryFiles {
+        self.files
+            .iter()
+            .map(|(name, file)| (name.clone(), file.content.clone()))
+            .collect()
+    }
+
     /// What the lock would say of it.
     pub fn locked(&self) -> LockedTarget {
         LockedTarget {
@@ -31,6 +39,7 @@ impl Built<'_> {
             version: self.target.version().cloned(),
             sources: self.sources.clone(),
             edited: Vec::new(),
+            calls: Vec::new(),
             files: self
                 .files
                 .iter()

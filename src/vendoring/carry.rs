@@ -4,8 +4,8 @@ use super::own_files;
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::Lock;
 use crate::manifest::target::Target;
+use crate::model::provenance::Provenance;
 use crate::model::text::list;
-use crate::model::version::sort_by_number;
 use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result, Version};
 use crate::project::Snapshot;
 use crate::syntax::yaml::edit;
@@ -17,9 +17,42 @@ pub fn own_files(
     lock: &Lock,
     changes: &mut ChangeSet,
 ) -> Result<()> {
-    let Some(from) = predecessor(snapshot, target) else {
+    let provenance = lock.provenance(&target.component);
+    let Some((family, version)) = &target.member else {
         return Ok(());
     };
+    let Some(nearest) = predecessor(snapshot, target, provenance) else {
+        return Ok(());
+    };
+    copy(snapshot, target, lock, nearest, changes)?;
+    // A twin has no manifest of its own to hand on.
+    if let Some(twin) = lock
+        .targets
+        .get(nearest)
+        .and_then(|locked| provenance.twins.get(locked.version.as_ref()?))
+        && twin.plain != *version
+        && snapshot
+            .lock
+            .targets
+            .contains_key(&family.folder(&twin.plain))
+    {
+        copy(snapshot, target, lock, &family.folder(&twin.plain), changes)?;
+    }
+    Ok(())
+}
+
+fn copy(
+    snapshot: &Snapshot<'_>,
+    target: &Target,
+    lock: &Lock,
+    from: &RelPath,
+    changes: &mut ChangeSet,
+) -> Result<()> {
+    let is_twin = target.version().is_some_and(|version| {
+        lock.provenance(&target.component)
+            .twins
+            .contains_key(version)
+    });
     if let Some((file, backend)) = own_files::backend(snapshot, from)? {
         let destination = target.path.join(file.name());
         if changes.over(snapshot.files).kind(&destination).is_none() {
@@ -40,6 +73,9 @@ pub fn own_files(
         };
         if lock.owner(&destination).is_some() {
             shadowed.push(name);
+            continue;
+        }
+        if is_twin && COMPONENT_MANIFESTS.contains(&name.as_str()) {
             continue;
         }
         if let Some(version) = &target.parts[0].version
@@ -82,7 +118,11 @@ pub fn own_files(
 
 /// The vendored folder that a new one succeeds: the next older by number, else the one that the
 /// earliest stage runs.
-fn predecessor<'s>(snapshot: &'s Snapshot<'_>, target: &Target) -> Option<&'s RelPath> {
+fn predecessor<'s>(
+    snapshot: &'s Snapshot<'_>,
+    target: &Target,
+    provenance: &Provenance,
+) -> Option<&'s RelPath> {
     let (family, version) = target.member.as_ref()?;
     let mut others: Vec<(&RelPath, &Version)> = Vec::new();
     for (dir, locked) in snapshot.lock.targets.range(RelPath::new(&family.prefix)..) {
@@ -101,7 +141,7 @@ fn predecessor<'s>(snapshot: &'s Snapshot<'_>, target: &Target) -> Option<&'s Re
         }
     }
 
-    let Some(sorted) = sort_by_number(others.iter().map(|(_, other)| *other).chain([version]))
+    let Some(sorted) = provenance.sort(others.iter().map(|(_, other)| *other).chain([version]))
     else {
         let stage_on = |dir: &RelPath| {
             snapshot

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use super::build::Built;
 use super::{Action, Locking, Options};
+use crate::manifest::lock::nested::LockedCall;
 use crate::manifest::lock::{Lock, LockedSource, LockedTarget};
 use crate::manifest::target::{Part, Target};
 use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result};
@@ -29,7 +30,11 @@ impl Installer<'_> {
     pub fn may_replace(&self, target: &Target) -> Result<bool> {
         let follows_a_branch =
             self.options.locking == Locking::Refresh && !target.parts.iter().any(Part::is_release);
-        if !self.options.force && !follows_a_branch {
+        let is_patched = target.version().is_some_and(|version| {
+            let provenance = self.snapshot.lock.provenance(&target.component);
+            !provenance.twins_of(provenance.plain(version)).is_empty()
+        });
+        if is_patched || (!self.options.force && !follows_a_branch) {
             return Ok(false);
         }
         retention::may_replace(
@@ -51,7 +56,7 @@ impl Installer<'_> {
         if lock
             .pruned
             .get(&target.path)
-            .is_some_and(|pruned| pruned.digest != new.digest())
+            .is_some_and(|pruned| pruned.digest != new.files_digest())
             && !self.may_replace(target)?
         {
             return would_change(target, &[]).fail();
@@ -82,6 +87,7 @@ impl Installer<'_> {
             }
         }
 
+        new.calls = locked_calls(lock, &target.path, &new);
         let changes = self.changes(built, old, &new)?;
         let action = match old {
             None if changes.is_empty() => Action::TakenOver,
@@ -225,10 +231,10 @@ pub fn edited(target: &Target, files: &[RelPath]) -> Diagnostic {
     ))
     .at(&target.path)
     .details(files.iter().map(|file| format!("changed: {file}")))
-    .hint(
-        "keep the edits in a file of your own, such as `main_override.tf`; then `vend pull \
-         --force` restores these",
-    )
+    .hint(match target.version() {
+    Some(version) => format!("to keep the edits, run `vend patch {} --reason TEXT`; `vend pull --force` discards them", target.component.argument_at(version)),
+    None => "keep the edits in a file of your own, such as `main_override.tf`; then `vend pull --force` restores these".to_owned(),
+})
 }
 
 fn lost_local_edit(target: &Target, file: &RelPath) -> Diagnostic {
@@ -269,4 +275,13 @@ fn would_change(target: &Target, names: &[&RelPath]) -> Diagnostic {
              files as a new version",
         )
         .hint("if no stack has ever pinned this version, `vend pull --force` replaces it")
+}
+
+/// A version that comes back with the same files has the same nested modules.
+fn locked_calls(lock: &Lock, dir: &RelPath, new: &LockedTarget) -> Vec<LockedCall> {
+    match (lock.targets.get(dir), lock.pruned.get(dir)) {
+        (Some(old), _) if old.files == new.files => old.calls.clone(),
+        (None, Some(pruned)) if pruned.digest == new.files_digest() => pruned.calls.clone(),
+        _ => Vec::new(),
+    }
 }

@@ -60,15 +60,17 @@ pub(super) fn select(
         .iter()
         .filter_map(|instance| Some((instance.dir()?, *instance)))
         .collect();
+    let mut pinned_only = Vec::new();
     for (dir, instance) in by_folder {
         if let (Some(component), Some(version)) = (&instance.component, &instance.version)
             && !is_declared(dir)
             && !snapshot.lock.targets.contains_key(dir)
             && chosen.takes_folder(component, dir)
         {
-            jobs.extend(only_pinned(snapshot, instance, dir, component, version));
+            pinned_only.extend(only_pinned(snapshot, instance, dir, component, version));
         }
     }
+    jobs.extend(versions::without_hand_made(snapshot, pinned_only));
 
     if jobs.is_empty() && selection.is_narrowed() {
         return Diagnostic::error("no source in the manifests matches the selection")

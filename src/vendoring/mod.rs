@@ -1,15 +1,24 @@
 //! Makes version folders and the lock match what the manifests declare and what the pins need.
 //!
 //! `jobs` picks the targets, `sync` finds those that are stale, `build` fetches them, and `install`
-//! holds each file against the lock and the disk. The result is a change set: nothing here writes.
+//! holds each file against the lock and the disk. `patches` then adds twins, and `nested` the modules that versions
+//! call. The result is a change set: nothing here writes.
 
 pub mod build;
 mod carry;
+pub mod compare;
+mod draft;
 mod install;
 mod jobs;
+pub mod nested;
+pub mod outlines;
 mod overlaps;
 pub mod own_files;
+pub mod patches;
 pub mod ranges;
+pub mod recover;
+mod restarts;
+pub mod shared;
 mod sync;
 pub mod upstream;
 pub mod version_files;
@@ -19,6 +28,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+pub use self::draft::Draft;
 use crate::manifest::target::Target;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Severity, Spec, Version};
 use crate::project::Snapshot;
@@ -83,6 +93,8 @@ pub struct Options {
     pub locking: Locking,
     /// Whether edited files are overwritten.
     pub force: bool,
+    /// Whether versions go without the twins that their patches ask for.
+    pub plain_only: bool,
 }
 
 /// What a pull does to one folder.
@@ -111,6 +123,8 @@ pub struct PulledFolder {
 #[derive(Serialize)]
 pub struct Pulled {
     pub targets: Vec<PulledFolder>,
+    /// The folders of the nested modules that are new.
+    pub modules: Vec<RelPath>,
     #[serde(skip)]
     pub changes: ChangeSet,
 }
@@ -173,7 +187,7 @@ pub fn pull_folders(
 ) -> Result<ChangeSet> {
     let options = Options {
         locking,
-        force: false,
+        ..Options::default()
     };
     let components: BTreeSet<&ComponentId> = snapshot
         .stacks
@@ -207,6 +221,7 @@ pub fn restore(
     let options = Options {
         locking: Locking::PreferCache,
         force: false,
+        plain_only: true,
     };
     Ok(sync::run(snapshot, &jobs, options)?.changes)
 }

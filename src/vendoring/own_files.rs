@@ -27,13 +27,17 @@ pub fn list(
     Ok(found)
 }
 
-/// The backend in a folder, where Atmos does not write it anew for each run. It is part of no
-/// version, and must follow into each.
+/// The place of the backend in a folder, where Atmos does not write it anew for each run. It is
+/// part of no version, and must follow into each.
+pub fn backend_file(snapshot: &Snapshot<'_>, dir: &RelPath) -> Option<RelPath> {
+    (!snapshot.project.atmos.terraform.writes_backend).then(|| dir.join(GENERATED_BACKEND))
+}
+
+/// That file, if it is there.
 pub fn backend(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Option<(RelPath, Content)>> {
-    if snapshot.project.atmos.terraform.writes_backend {
+    let Some(file) = backend_file(snapshot, dir) else {
         return Ok(None);
-    }
-    let file = dir.join(GENERATED_BACKEND);
+    };
     Ok(snapshot.files.read(&file)?.map(|content| (file, content)))
 }
 
@@ -44,12 +48,37 @@ pub fn fingerprint(
     lock: &Lock,
     dir: &RelPath,
 ) -> Result<Fingerprint> {
-    let locked = lock.targets.get(dir);
-    let mut digests = locked
-        .map(|locked| locked.files.clone())
-        .unwrap_or_default();
-    for path in list(git, files, lock, dir)? {
-        if let Some(digest) = files.digest(&path)? {
+    fingerprint_as(
+        lock.targets.get(dir),
+        &list(git, files, lock, dir)?,
+        files,
+        dir,
+    )
+}
+
+/// The same, as it was before the version's nested modules were vendored.
+pub fn fingerprint_without_calls(
+    git: &dyn IgnoreRules,
+    files: &dyn Files,
+    lock: &Lock,
+    dir: &RelPath,
+) -> Result<Fingerprint> {
+    let locked = lock.targets.get(dir).map(|locked| LockedTarget {
+        calls: Vec::new(),
+        ..locked.clone()
+    });
+    fingerprint_as(locked.as_ref(), &list(git, files, lock, dir)?, files, dir)
+}
+
+fn fingerprint_as(
+    locked: Option<&LockedTarget>,
+    own: &[RelPath],
+    files: &dyn Files,
+    dir: &RelPath,
+) -> Result<Fingerprint> {
+    let mut digests = locked.map(LockedTarget::parts).unwrap_or_default();
+    for path in own {
+        if let Some(digest) = files.digest(path)? {
             digests.insert(path.seen_from(dir), digest);
         }
     }

@@ -4,17 +4,96 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
+use super::build::{Built, BuiltFile};
 use super::install::{self, Installer};
 use super::{
-    Action, Job, Locking, Options, Pulled, PulledFolder, build, carry, overlaps, own_files,
+    Action, Draft, Job, Locking, Options, Pulled, PulledFolder, build, carry, nested, overlaps,
+    own_files, patches, restarts,
 };
 use crate::manifest::lock::{LOCK_FILE, Lock, LockedTarget};
 use crate::manifest::target::Target;
 use crate::model::files::has_conflict_markers;
-use crate::model::{ChangeSet, Diagnostic, Error, RelPath, Result};
+use crate::model::{Diagnostic, Error, RelPath, Result};
 use crate::project::Snapshot;
 
 pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Result<Pulled> {
+    let mut draft = Draft::new(snapshot);
+    draft
+        .lock
+        .targets
+        .retain(|dir, locked| !is_abandoned(snapshot, jobs, dir, locked));
+    let actions = install_stale(&mut draft, jobs, options)?;
+    note_ranges(jobs, &mut draft.lock);
+
+    let mut dirs: Vec<RelPath> = jobs.iter().map(|job| job.target.path.clone()).collect();
+    let mut fresh = dirs.clone();
+    fresh.retain(|dir| {
+        !snapshot.lock.targets.contains_key(dir) && !snapshot.lock.pruned.contains_key(dir)
+    });
+    restarts::note(&mut draft, &fresh);
+    for Job { target, .. } in jobs {
+        if matches!(
+            actions.get(&target.path),
+            Some(Action::Vendored | Action::Updated)
+        ) {
+            carry::own_files(snapshot, target, &draft.lock, &mut draft.changes)?;
+        }
+    }
+    let twins = if options.plain_only || options.locking == Locking::Frozen {
+        Vec::new()
+    } else {
+        patches::follow(&mut draft, &dirs, &fresh)?
+    };
+    dirs.extend(twins.iter().map(|twin| twin.target.clone()));
+    let completed = nested::vendor(&mut draft, &dirs, options)?;
+
+    let Draft {
+        lock, mut changes, ..
+    } = draft;
+    if options.locking != Locking::Frozen
+        && (lock != snapshot.lock || is_lock_in_conflict(snapshot)?)
+    {
+        lock.write(snapshot.files, &mut changes)?;
+    }
+    let folders = jobs.iter().map(|Job { target, .. }| {
+        let locked = lock.targets.get(&target.path);
+        let had_calls = snapshot
+            .lock
+            .targets
+            .get(&target.path)
+            .is_some_and(|old| !old.calls.is_empty());
+        let action = match actions
+            .get(&target.path)
+            .copied()
+            .unwrap_or(Action::Unchanged)
+        {
+            Action::Unchanged if completed.contains(&target.path) && had_calls => Action::Restored,
+            Action::Unchanged if completed.contains(&target.path) => Action::Updated,
+            action => action,
+        };
+        PulledFolder {
+            component: target.component.clone(),
+            version: target.version().cloned(),
+            target: target.path.clone(),
+            action,
+            files: locked.map_or(0, |locked| locked.files.len()),
+        }
+    });
+    let modules = &lock.modules_in_use() - &snapshot.lock.modules_in_use();
+    Ok(Pulled {
+        targets: folders.chain(twins).collect(),
+        modules: modules.into_iter().cloned().collect(),
+        changes,
+    })
+}
+
+/// Fetches and installs the targets that need it, and says what became of each.
+fn install_stale(
+    draft: &mut Draft<'_>,
+    jobs: &[Job],
+    options: Options,
+) -> Result<BTreeMap<RelPath, Action>> {
+    let snapshot = draft.snapshot;
     let installer = Installer { snapshot, options };
     let mut outputs: Vec<RelPath> = snapshot.lock.targets.keys().cloned().collect();
     outputs.extend(jobs.iter().map(|job| job.target.path.clone()));
@@ -30,54 +109,46 @@ pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Re
             )?);
         }
     }
-
-    let mut lock = snapshot.lock.clone();
-    lock.targets
-        .retain(|dir, locked| !is_abandoned(snapshot, jobs, dir, locked));
     let mut built = build::all(snapshot, options.locking, &targets, &outputs)?;
-    overlaps::settle(&mut built, &mut lock, jobs);
+    overlaps::settle(&mut built, &mut draft.lock, jobs);
+    Error::collect(built.iter_mut().map(|built| apply_patches(snapshot, built)))?;
     let installed: Vec<_> = built
         .par_iter()
-        .map(|built| installer.install(built, &lock))
+        .map(|built| installer.install(built, &draft.lock))
         .collect();
-
-    let mut changes = ChangeSet::default();
     let mut actions = BTreeMap::new();
     for (target, installed) in targets.iter().zip(Error::collect(installed)?) {
-        lock.targets.insert(target.path.clone(), installed.locked);
-        lock.pruned.remove(&target.path);
-        changes.extend(installed.changes);
-        actions.insert(&target.path, installed.action);
-    }
-    for target in &targets {
-        if matches!(actions[&target.path], Action::Vendored | Action::Updated) {
-            carry::own_files(snapshot, target, &lock, &mut changes)?;
-        }
-    }
-    note_ranges(jobs, &mut lock);
-    if options.locking != Locking::Frozen
-        && (lock.targets != snapshot.lock.targets || is_lock_in_conflict(snapshot)?)
-    {
-        lock.write(snapshot.files, &mut changes)?;
-    }
-
-    let folders = jobs.iter().map(|Job { target, .. }| PulledFolder {
-        component: target.component.clone(),
-        version: target.version().cloned(),
-        target: target.path.clone(),
-        action: actions
-            .get(&target.path)
-            .copied()
-            .unwrap_or(Action::Unchanged),
-        files: lock
+        draft
+            .lock
             .targets
-            .get(&target.path)
-            .map_or(0, |locked| locked.files.len()),
-    });
-    Ok(Pulled {
-        targets: folders.collect(),
-        changes,
-    })
+            .insert(target.path.clone(), installed.locked);
+        draft.lock.pruned.remove(&target.path);
+        draft.changes.extend(installed.changes);
+        actions.insert(target.path.clone(), installed.action);
+    }
+    Ok(actions)
+}
+
+/// A twin's sources give its plain version, and its patch files the rest.
+fn apply_patches(snapshot: &Snapshot<'_>, built: &mut Built<'_>) -> Result<()> {
+    let twins = &snapshot.lock.provenance(&built.target.component).twins;
+    let Some(twin) = built
+        .target
+        .version()
+        .and_then(|version| twins.get(version))
+    else {
+        return Ok(());
+    };
+    let mut files = built.contents();
+    for patch in &twin.patches {
+        files = patches::series::apply(snapshot.files, patch, &files)?;
+    }
+    built.files = files
+        .0
+        .into_iter()
+        .map(|(name, content)| (name, BuiltFile { content, rank: 0 }))
+        .collect();
+    Ok(())
 }
 
 fn is_lock_in_conflict(snapshot: &Snapshot<'_>) -> Result<bool> {

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use super::upstream::remote_source;
 use crate::fetch::{Fetcher, Request, Want};
+use crate::interface::Surface;
+use crate::model::Diagnostic;
 use crate::model::files::MemoryFiles;
-use crate::model::generated::is_generated;
+use crate::model::generated::{is_generated, is_redirection};
 use crate::model::{ComponentId, Files, RelPath, Result, Version};
 use crate::project::Snapshot;
 use crate::stacks::Instance;
@@ -38,27 +40,48 @@ pub fn of_remote(
     )))
 }
 
-/// A version's files: from its folder, else from its source, without vendoring it.
-pub fn of_version(
-    snapshot: &Snapshot<'_>,
-    component: &ComponentId,
-    version: &Version,
-) -> Result<MemoryFiles> {
-    for (dir, held) in snapshot.version_folders(component) {
-        if held == *version && snapshot.has_code(&dir) {
-            return of_folder(snapshot.files, &dir);
+/// A version's files, and what they offer their callers.
+pub struct VersionCode {
+    /// Without the override files that vend writes.
+    pub files: MemoryFiles,
+    pub surface: Surface,
+}
+
+impl VersionCode {
+    pub fn in_folder(files: &dyn Files, dir: &RelPath) -> Result<Self> {
+        let mut own = of_folder(files, dir)?;
+        own.0.retain(|name, _| !is_redirection(name));
+        Ok(Self {
+            files: own,
+            surface: Surface::read(files, dir)?,
+        })
+    }
+
+    /// From its folder, else from its source, without vendoring it.
+    pub fn of(snapshot: &Snapshot<'_>, component: &ComponentId, version: &Version) -> Result<Self> {
+        for (dir, held) in snapshot.version_folders(component) {
+            if held == *version && snapshot.has_code(&dir) {
+                return Self::in_folder(snapshot.files, &dir);
+            }
+        }
+        for instance in snapshot.stacks.of(component) {
+            if let Some(files) = of_remote(snapshot.project.fetcher(), instance, version)? {
+                return Self::in_folder(&files, &RelPath::root());
+            }
+        }
+        let changes = super::restore(snapshot, component, &[version].into())?;
+        let restored = changes.over(snapshot.files);
+        let mut dirs = snapshot
+            .families_of(component)
+            .map(|family| family.folder(version));
+        match dirs.find(|dir| restored.is_dir(dir)) {
+            Some(dir) => Self::in_folder(&restored, &dir),
+            None => Diagnostic::error(format!("the files of {component} {version} cannot be had"))
+                .hint(format!(
+                    "run `vend pull {}`",
+                    component.argument_at(version)
+                ))
+                .fail(),
         }
     }
-    for instance in snapshot.stacks.of(component) {
-        if let Some(files) = of_remote(snapshot.project.fetcher(), instance, version)? {
-            return Ok(files);
-        }
-    }
-    let changes = super::restore(snapshot, component, &[version].into())?;
-    let restored = changes.over(snapshot.files);
-    let dir = snapshot
-        .families_of(component)
-        .map(|family| family.folder(version))
-        .find(|dir| restored.is_dir(dir));
-    of_folder(&restored, &dir.unwrap_or_default())
 }

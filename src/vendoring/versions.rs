@@ -1,13 +1,13 @@
 //! The targets that make one version of a component, whichever the manifests name today.
 
-use std::collections::BTreeSet;
-
 use indexmap::IndexMap;
 
 use super::Job;
+use crate::fetch::{Request, Shape, Want};
 use crate::manifest::lock::LockedTarget;
 use crate::manifest::package::Package;
-use crate::manifest::target::{Part, Target};
+use crate::manifest::target::Target;
+use crate::model::Cause;
 use crate::model::{ComponentId, Diagnostic, Error, RelPath, Result, Version};
 use crate::project::{Declared, Snapshot};
 
@@ -18,10 +18,13 @@ pub(super) fn jobs_for(
     version: &Version,
 ) -> Result<Vec<Job>> {
     let targets = &snapshot.lock.targets;
+    let twins = &snapshot.lock.provenance(component).twins;
     let holds_it = |locked: &LockedTarget| {
         locked.component == *component
             && locked.version.as_ref().is_some_and(|own| {
-                own == version || locked.sources[0].version.as_ref() == Some(version)
+                own == version
+                    || (locked.sources[0].version.as_ref() == Some(version)
+                        && !twins.contains_key(own))
             })
     };
     let folders: Vec<&RelPath> = targets
@@ -34,6 +37,15 @@ pub(super) fn jobs_for(
             .keys()
             .filter(|dir| folders.iter().any(|folder| dir.is_within(folder)));
         return within.map(|dir| locked_job(snapshot, dir)).collect();
+    }
+    if let Some(twin) = twins.get(version) {
+        return twin_jobs(snapshot, component, version, &twin.plain);
+    }
+    if let Some(target) = from_earlier_upstream(snapshot, component, version)? {
+        return Ok(vec![Job {
+            target,
+            declared: false,
+        }]);
     }
     let jobs = match from_working_folder(snapshot, component, version)? {
         Some(target) => vec![Job {
@@ -97,23 +109,56 @@ fn require_own_source(snapshot: &Snapshot<'_>, target: &Target, version: &Versio
 /// The job that restores a folder of the lock.
 pub(super) fn locked_job(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Job> {
     let locked = &snapshot.lock.targets[dir];
-    let versions: BTreeSet<&str> = locked
-        .sources
-        .iter()
-        .map(|source| source.version.as_ref().map_or("", Version::as_str))
-        .collect();
-    let mut declared: Vec<Part> = Vec::new();
-    for Declared { index, package, .. } in snapshot.packages_of(&locked.component) {
-        for version in &versions {
-            if let Ok(target) = snapshot.renderer.render(package, index, version) {
-                declared.extend(target.parts);
-            }
-        }
-    }
     Ok(Job {
-        target: locked.target(dir, &declared)?,
+        target: locked.target(dir, &snapshot.declared_parts(locked))?,
         declared: false,
     })
+}
+
+/// A pruned twin has the sources of its plain version.
+fn twin_jobs(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    twin: &Version,
+    plain: &Version,
+) -> Result<Vec<Job>> {
+    let mut jobs = jobs_for(snapshot, component, plain)?;
+    for Job { target, .. } in &mut jobs {
+        if let Some((family, version)) = &mut target.member {
+            *version = twin.clone();
+            target.path = family.folder(twin);
+        }
+    }
+    Ok(jobs)
+}
+
+/// A version that was pruned before the numbers started again is not in today's upstream.
+fn from_earlier_upstream(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    version: &Version,
+) -> Result<Option<Target>> {
+    let provenance = snapshot.lock.provenance(component);
+    if provenance.restarts_before(version) == provenance.restarts.len() {
+        return Ok(None);
+    }
+    for family in snapshot.families_of(component) {
+        let path = family.folder(version);
+        if let Some(pruned) = snapshot.lock.pruned.get(&path) {
+            let parts = pruned
+                .sources
+                .iter()
+                .enumerate()
+                .map(|(rank, source)| source.part(rank, &[]));
+            return Ok(Some(Target {
+                path,
+                component: component.clone(),
+                member: Some((family.clone(), version.clone())),
+                parts: parts.collect::<Result<_>>()?,
+            }));
+        }
+    }
+    Ok(None)
 }
 
 /// A component written here has no manifest: its lock entries name its working folder.
@@ -233,4 +278,39 @@ fn ignores_version(package: &Package, component: &ComponentId, version: &Version
             "{advice}run `vend adopt {}` to give it version folders",
             component.argument()
         ))
+}
+
+/// Leaves out the folders that have code which their source never published.
+pub(super) fn without_hand_made(snapshot: &Snapshot<'_>, mut jobs: Vec<Job>) -> Vec<Job> {
+    let fetcher = snapshot.project.fetcher();
+    let present: Vec<&Target> = jobs
+        .iter()
+        .map(|job| &job.target)
+        .filter(|target| target.member.is_some() && snapshot.has_code(&target.path))
+        .collect();
+    let requests: Vec<Request<'_>> = present
+        .iter()
+        .map(|target| Request {
+            shape: Shape::Presence,
+            ..Request::whole(&target.parts[0].source, Want::Cached)
+        })
+        .collect();
+    let mut hand_made = Vec::new();
+    for (target, found) in present.iter().zip(fetcher.fetch_all(&requests)) {
+        if let Err(error) = found
+            && (error.has_cause(Cause::NotFound) || !fetcher.is_online())
+        {
+            let warning = Diagnostic::warning(format!(
+                "{} is pinned, and cannot be had from its source, so it stays unlocked",
+                target.label()
+            ))
+            .at(&target.path)
+            .detail(error.message())
+            .hint("`vend patch` makes a locked version of a local fix");
+            snapshot.project.observer.notice(warning);
+            hand_made.push(target.path.clone());
+        }
+    }
+    jobs.retain(|job| hand_made.iter().all(|dir| !job.target.path.is_within(dir)));
+    jobs
 }

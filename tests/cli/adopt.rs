@@ -120,17 +120,31 @@ fn a_key_that_holds_the_version_is_frozen_as_it_is() {
 #[test]
 fn own_files_and_edits_move_and_leavings_stay() {
     let (project, _upstream) = untouched("", CATALOG);
-    for file in ["main.tf", "providers.tf", "backend.tf.json", ".terraform/x"] {
+    for file in [
+        "README.md",
+        "providers.tf",
+        "backend.tf.json",
+        ".terraform/x",
+    ] {
         project.write(&format!("components/terraform/vpc/{file}"), "# mine\n");
     }
-    adopt_and_promote(&project).says("edited: components/terraform/vpc/1.9.0/main.tf");
+    project.vend("adopt vpc").ok().says("as 1.9.0+p1");
     assert_eq!(
-        project.read("components/terraform/vpc/1.9.0/main.tf"),
+        project.read("components/terraform/vpc/1.9.0+p1/README.md"),
         "# mine\n"
     );
-    let expected = ".terraform/x 1.10.0/README.md 1.10.0/main.tf 1.10.0/providers.tf \
+    let expected = ".terraform/x 1.9.0+p1/README.md 1.9.0+p1/main.tf 1.9.0+p1/providers.tf \
                     1.9.0/README.md 1.9.0/main.tf 1.9.0/providers.tf backend.tf.json";
     assert_eq!(project.list("components/terraform/vpc"), expected);
+}
+
+#[test]
+fn an_edit_that_no_patch_can_hold_stays_with_the_first_version() {
+    let (project, _upstream) = untouched("", CATALOG);
+    project.write("components/terraform/vpc/README.md", [0xff]);
+    adopt_and_promote(&project)
+        .says("edited: components/terraform/vpc/1.9.0/README.md")
+        .says("no patch was made");
 }
 
 #[test]

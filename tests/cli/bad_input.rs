@@ -129,7 +129,7 @@ fn damaged_or_newer_files_are_never_rewritten() {
         (
             "vend.lock",
             "format: 1",
-            "format: 2\nmore: 1",
+            "format: 3\nmore: 1",
             "upgrade vend",
         ),
         (

@@ -1,4 +1,4 @@
-//! What users have stored opens whole. The files in `tests/formats/1` use every key of format 1,
+//! What users have stored opens whole. The files in `tests/formats` use every key of their format,
 //! and never change.
 
 use serde_json::{Value, json};
@@ -112,4 +112,46 @@ fn the_settings_keep_their_meaning() {
         .exits(3)
         .says("soak");
     assert_eq!(project.list("changes"), "vpc.md");
+}
+
+/// A project with nested modules, patches that have ended in each way, and a new upstream.
+fn stored_in_format_2() -> Dir {
+    let project = Dir::project();
+    project
+        .run(
+            "cp",
+            &format!("-R \"{}/tests/formats/2/.\" .", env!("CARGO_MANIFEST_DIR")),
+        )
+        .ok();
+    project.run("mv", "dot-vend .vend").ok();
+    project
+}
+
+#[test]
+fn format_2_keeps_its_files_its_lines_and_its_meaning() {
+    let project = stored_in_format_2();
+    project.vend("verify").ok();
+    project.reads("pull --frozen --offline").ok();
+    project.refuses(
+        "promote vpc@3.0.0 --to prod --hotfix --reason Now",
+        "take 3.0.0+p1",
+    );
+    project
+        .vend("promote vpc --to prod")
+        .ok()
+        .says("2.0.0+p1 -> 3.0.0+p1");
+    project
+        .vend("promote vpc --to dev")
+        .ok()
+        .says("3.0.0+p1 -> 0.1.0");
+
+    let before = project.read("vend.lock");
+    project.write("src/a.tf", "").write(
+        "vendor.yaml",
+        manifest(&["component: new, source: ./src, targets: [a]"]),
+    );
+    project.vend("pull new").ok();
+    let (head, rest) = before.split_once("targets:\n").unwrap();
+    let after = project.read("vend.lock");
+    assert!(after.starts_with(head) && after.ends_with(rest), "{after}");
 }

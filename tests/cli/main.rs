@@ -38,3 +38,4 @@ mod roots;
 mod snapshots;
 mod stays_text;
 mod upkeep;
+mod versions;

@@ -360,11 +360,11 @@ fn outdated_covers_each_roots_modules_and_providers() {
         .json()["roots"];
     assert_eq!(
         roots[0],
-        json!({"stack": "envs/dev", "kind": "module", "name": "vpc", "version": A, "latest": C, "behind": 2})
+        json!({"stack": "envs/dev", "kind": "module", "name": "vpc", "version": A, "latest": C, "behind": 2, "stage": "dev", "changing": 2})
     );
     assert_eq!(
         roots[1],
-        json!({"stack": "envs/dev", "kind": "provider", "name": "tf.test/acme/dummy", "version": "3.4.0", "latest": "3.9.0", "behind": 1})
+        json!({"stack": "envs/dev", "kind": "provider", "name": "tf.test/acme/dummy", "version": "3.4.0", "latest": "3.9.0", "behind": 1, "stage": "dev", "changing": null})
     );
 }
 

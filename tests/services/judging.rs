@@ -472,3 +472,61 @@ fn ctrl_c_lets_a_test_destroy_what_it_created() {
         .says("waiting for the tests to destroy");
     assert_eq!(project.beside("side").list(""), "started");
 }
+
+#[test]
+fn a_release_is_planned_in_an_atmos_repository_that_vendors_it() {
+    with_each_program(|project, terraform| {
+        let upstream = project.repository("modules");
+        upstream
+            .write("vpc/main.tf", module("vpc", 1))
+            .write("vpc/a.tftest.hcl", "run \"a\" {\n  command = plan\n}\n")
+            .release("v1.0.0");
+        let states = project.beside("states").path;
+        let backend = format!(
+            "terraform {{\n  backend \"local\" {{\n    workspace_dir = \"{}\"\n  }}\n}}\n",
+            states.display()
+        );
+        let applied = project.beside("applied");
+        applied.write("main.tf", module("vpc", 1) + &backend);
+        for line in ["init", "workspace new dev", "apply -auto-approve"] {
+            terraform(&applied, line).ok();
+        }
+        let source = format!("git::{}//vpc?ref=v1.0.0", upstream.path.display());
+        project.write(
+            "vendor.yaml",
+            format!(
+                "spec: {{sources: [{{source: '{source}', targets: [components/terraform/vpc]}}]}}"
+            ),
+        );
+        project.write(
+            "stacks/dev.yaml",
+            format!("terraform: {{backend_type: local, backend: {{local: {{workspace_dir: {}}}}}}}\ncomponents: {{terraform: {{vpc: {{}}}}}}", states.display()),
+        );
+        project.vend("pull").ok();
+
+        upstream
+            .write("vpc/README.md", "")
+            .commit("Explain it (#11)");
+        upstream
+            .remove("vpc/main.tf")
+            .write("vpc/new.tf", module("vpc", 2))
+            .commit("Small fix (#12)");
+        upstream
+            .write("vpc/CHANGELOG.md", "## 1.0.1\n\n- Docs, #11\n")
+            .commit("Write the changelog");
+        let run = upstream
+            .vend("release check vpc 1.0.1 --consumer ../project --format json")
+            .exits(1)
+            .says("vpc in dev replaces terraform_data.vpc");
+        let left_out = run.json()["unmentioned"].clone();
+        assert!(
+            left_out[0].as_str().unwrap().ends_with("Small fix (#12)") && left_out[1].is_null(),
+            "{left_out}"
+        );
+        upstream
+            .vend("release check vpc 1.0.1")
+            .ok()
+            .says("skip  consumers")
+            .omits("ok    consumers");
+    });
+}

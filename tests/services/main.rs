@@ -12,6 +12,7 @@ mod ci;
 mod differential;
 mod guide;
 mod judging;
+mod nested;
 mod packaging;
 mod plans;
 mod programs;

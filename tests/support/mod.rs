@@ -6,6 +6,7 @@
 #![allow(dead_code, unused_imports)]
 
 pub mod guide;
+pub mod registry;
 pub mod rollout;
 pub mod sandbox;
 pub mod server;

@@ -77,6 +77,12 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
             PLAIN,
             format!("  {}: {}", converted.folder, converted.layout),
         );
+        if let Some(patch) = &converted.patch {
+            page.line(
+                PLAIN,
+                format!("  Its local edits are now {patch}, which follows into newer versions"),
+            );
+        }
         if let Some(why) = &converted.kept {
             page.line(PLAIN, format!("  {} stays: {why}", converted.from));
         }

@@ -41,7 +41,13 @@ impl ConsumersArgs {
                 shown: PathBuf::new(),
             });
         }
-        let found = consumers::run(&spec.name, &dirs, spec.checked_version()?, &context.console)?;
+        let found = consumers::run(
+            &spec.name,
+            &dirs,
+            spec.checked_version()?,
+            &context.environment,
+            &context.console,
+        )?;
         context.console.answer(&found, |page| {
             page.line(BOLD, &found.module);
             for group in &found.groups {

@@ -11,6 +11,7 @@ mod history;
 mod init;
 mod moved;
 mod outdated;
+mod patch;
 mod plan;
 mod promote;
 mod prune;
@@ -47,6 +48,7 @@ pub enum Command {
     Verify(verify::VerifyArgs),
     Outdated(outdated::OutdatedArgs),
     Update(update::UpdateArgs),
+    Patch(patch::PatchArgs),
     Prune(prune::PruneArgs),
     Diff(diff::DiffArgs),
     Plan(plan::PlanArgs),
@@ -85,6 +87,7 @@ impl Command {
             Self::Verify(command) => command.run(context),
             Self::Outdated(command) => command.run(context),
             Self::Update(command) => command.run(context),
+            Self::Patch(command) => command.run(context),
             Self::Prune(command) => command.run(context),
             Self::Diff(command) => command.run(context),
             Self::Plan(command) => command.run(context),

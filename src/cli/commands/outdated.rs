@@ -1,13 +1,19 @@
 //! `vend outdated`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use clap::Args;
 
 use crate::cli::context::Context;
 use crate::cli::render::{Cell, PLAIN, Page, Table, YELLOW, or_dash, plain, styled};
 use crate::fetch::Network;
+use crate::model::text::{count, list};
 use crate::model::{Pipeline, Result, Stage, Version};
-use crate::ops::outdated::{self, ComponentLag, Outcome, RootLag};
+use crate::ops::outdated::{self, ComponentLag, Lag, Outcome, RootLag};
 use crate::workspace::Intent;
+
+/// More roots than this in one row are only counted.
+const ROOTS_NAMED: usize = 3;
 
 /// Show how far each stage is behind what upstream has published
 #[derive(Args)]
@@ -29,31 +35,78 @@ impl OutdatedArgs {
     }
 }
 
-fn write(Outcome { components, roots }: &Outcome, pipeline: &Pipeline, page: &mut Page) {
+fn write(
+    Outcome {
+        components, roots, ..
+    }: &Outcome,
+    pipeline: &Pipeline,
+    page: &mut Page,
+) {
     if roots.is_empty() && components.is_empty() {
         page.line(PLAIN, "No source has a list of versions to compare with.");
     }
     if !roots.is_empty() {
-        write_roots(roots, page);
+        write_roots(roots, pipeline, page);
     }
     if !components.is_empty() {
         if !roots.is_empty() {
             page.newline();
         }
         write_components(components, pipeline, page);
+        write_shared(components, page);
     }
 }
 
-fn write_roots(roots: &[RootLag], page: &mut Page) {
-    let mut table = Table::with_header(["ROOT", "MODULE OR PROVIDER", "VERSION", "LATEST"]);
+/// One row for the roots of a stage that are on one version.
+fn write_roots(roots: &[RootLag], pipeline: &Pipeline, page: &mut Page) {
+    let mut groups: BTreeMap<_, Vec<&RootLag>> = BTreeMap::new();
     for root in roots {
+        let place = root
+            .stage
+            .as_ref()
+            .map_or(usize::MAX, |stage| pipeline.sort_key(stage));
+        groups
+            .entry((root.kind, &root.name, place, &root.stage, &root.version))
+            .or_default()
+            .push(root);
+    }
+    let mut table =
+        Table::with_header(["MODULE OR PROVIDER", "STAGE", "VERSION", "LATEST", "ROOTS"]);
+    for group in groups.values() {
+        let first = group[0];
+        let stacks: BTreeSet<&str> = group.iter().map(|root| root.stack.as_str()).collect();
         table.row([
-            plain(&root.stack),
-            plain(&root.name),
-            lag(root.version.as_ref(), root.behind),
-            or_dash(root.latest.as_ref()),
+            plain(&first.name),
+            or_dash(first.stage.as_ref()),
+            lag(first.version.as_ref(), &first.lag),
+            or_dash(first.latest.as_ref()),
+            plain(if stacks.len() > ROOTS_NAMED {
+                count(stacks.len(), "root")
+            } else {
+                list(stacks)
+            }),
         ]);
     }
+    table.write(page);
+}
+
+fn write_shared(components: &[ComponentLag], page: &mut Page) {
+    let mut table = Table::with_header(["SHARED FOLDER", "VERSION", "CALLED BY"]);
+    let mut folders = components
+        .iter()
+        .flat_map(|component| &component.shared)
+        .peekable();
+    if folders.peek().is_none() {
+        return;
+    }
+    for shared in folders {
+        table.row([
+            plain(&shared.folder),
+            lag(shared.version.as_ref(), &shared.lag),
+            plain(list(&shared.callers)),
+        ]);
+    }
+    page.newline();
     table.write(page);
 }
 
@@ -68,12 +121,12 @@ fn write_components(components: &[ComponentLag], pipeline: &Pipeline, page: &mut
             plain(&component.component),
             or_dash(component.latest.as_ref()),
             or_dash(component.allowed.as_ref()),
-            lag(component.current.as_ref(), component.behind),
+            lag(component.current.as_ref(), &component.lag),
         ];
         for stage in &stages {
             row.push(
                 match component.stages.iter().find(|pin| pin.stage == *stage) {
-                    Some(pin) => lag(Some(&pin.version), pin.behind),
+                    Some(pin) => lag(Some(&pin.version), &pin.lag),
                     None => Cell::dash(),
                 },
             );
@@ -83,11 +136,13 @@ fn write_components(components: &[ComponentLag], pipeline: &Pipeline, page: &mut
     table.write(page);
 }
 
-fn lag(version: Option<&Version>, behind: Option<usize>) -> Cell {
-    match (version, behind) {
+/// Counts the releases that change the files, or all of them where that cannot be told.
+fn lag(version: Option<&Version>, lag: &Lag) -> Cell {
+    match (version, lag.changing.or(lag.behind)) {
         (Some(version), Some(behind @ 1..)) => {
             styled(YELLOW, format!("{version} ({behind} behind)"))
         }
+        (Some(version), _) if lag.behind > Some(0) => plain(format!("{version} (same files)")),
         _ => or_dash(version),
     }
 }

@@ -30,6 +30,15 @@ impl PruneArgs {
             .console
             .answer_written(&outcome, &outcome.changes, dry_run, |page| {
                 write(&outcome.pruned, page);
+                if !outcome.modules.is_empty() {
+                    page.line(
+                        PLAIN,
+                        format!(
+                            "With them went {}.",
+                            count(outcome.modules.len(), "nested module")
+                        ),
+                    );
+                }
             });
         Ok(())
     }

@@ -5,6 +5,9 @@ use clap::Args;
 use crate::cli::context::Context;
 use crate::cli::flags::{Writing, network};
 use crate::cli::render;
+use crate::cli::render::PLAIN;
+use crate::manifest::lock::nested::MODULES_DIR;
+use crate::model::text::count;
 use crate::model::{Cause, Diagnostic, Result, Spec};
 use crate::ops::pull;
 use crate::vendoring::{Locking, Options, Selection};
@@ -50,6 +53,9 @@ pub struct PullArgs {
     /// Resolve ranges and branches again, and check that no tag has moved
     #[arg(long, alias = "refresh-lock")]
     refresh: bool,
+    /// Vendor new versions without their patched twins
+    #[arg(long)]
+    no_patch: bool,
     #[command(flatten)]
     writing: Writing,
 }
@@ -69,6 +75,7 @@ impl PullArgs {
         let options = Options {
             locking: self.locking(),
             force: self.writing.force,
+            plain_only: self.no_patch,
         };
         let selection = Selection {
             specs,
@@ -88,6 +95,15 @@ impl PullArgs {
             .console
             .answer_written(&pulled, &pulled.changes, self.writing.dry_run, |page| {
                 render::pulled::write(&pulled.targets, page);
+                if !pulled.modules.is_empty() {
+                    page.line(
+                        PLAIN,
+                        format!(
+                            "Stored {} in {MODULES_DIR}.",
+                            count(pulled.modules.len(), "nested module")
+                        ),
+                    );
+                }
             });
         Ok(())
     }

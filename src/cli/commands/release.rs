@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use crate::cli::context::Context;
-use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, RED, interface};
+use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, interface};
 use crate::fetch::Network;
 use crate::model::{RelPath, Result, Version};
 use crate::ops::release::{self, Assessment, Request};
@@ -140,6 +140,12 @@ fn write_checks(assessment: &Assessment, page: &mut Page) {
     for commit in &assessment.commits {
         page.line(PLAIN, format!("  {commit}"));
     }
+    if assessment.changelog.is_some() && assessment.unmentioned.is_none() {
+        page.line(
+            DIM,
+            "  The changelog refers to none by id, number or subject, so compare them yourself.",
+        );
+    }
     for consumer in &assessment.consumers {
         page.line(
             PLAIN,
@@ -148,7 +154,10 @@ fn write_checks(assessment: &Assessment, page: &mut Page) {
     }
     page.newline();
     for check in &assessment.checks {
-        if check.passed {
+        if let Some(why) = check.skipped {
+            page.put(YELLOW, "skip  ")
+                .line(PLAIN, format!("{}: {why}", check.name));
+        } else if check.passed {
             page.put(GREEN, "ok    ").line(PLAIN, check.name);
         }
         for problem in &check.problems {

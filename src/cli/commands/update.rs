@@ -8,6 +8,7 @@ use crate::cli::render::{GREEN, PLAIN, Page, Table, or_dash, plain, pulled, styl
 use crate::fetch::Network;
 use crate::model::{Result, Spec, Version};
 use crate::ops::update::{self, Outcome};
+use crate::vendoring::Options;
 
 /// Move the manifests to the newest versions that their constraints allow, and pull
 #[derive(Args)]
@@ -22,6 +23,9 @@ pub struct UpdateArgs {
     /// The same as @VERSION
     #[arg(long, requires = "specs")]
     version: Option<String>,
+    /// Vendor new versions without their patched twins
+    #[arg(long)]
+    no_patch: bool,
     #[command(flatten)]
     writing: Writing,
 }
@@ -34,7 +38,15 @@ impl UpdateArgs {
         )?;
         let Writing { dry_run, force } = self.writing;
         let outcome = context.in_project(self.writing.intent(), Network::Online, |project| {
-            update::run(project, &specs, force)
+            update::run(
+                project,
+                &specs,
+                Options {
+                    force,
+                    plain_only: self.no_patch,
+                    ..Options::default()
+                },
+            )
         })?;
         context
             .console

@@ -7,6 +7,9 @@ use crate::model::Version;
 use crate::model::text::{count, list};
 use crate::promotion::{Direction, PreparedMove};
 
+/// How much of a changelog is shown, besides its Migration sections.
+const NOTE_LINES: usize = 40;
+
 /// The whole answer for one component, down to what to do next.
 pub fn write_with_advice(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
     if moved.moves.is_empty() {
@@ -68,6 +71,7 @@ pub fn write(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
     for comparison in &moved.interface {
         if moved.kind == Direction::Promote || !comparison.changes.is_empty() {
             interface::write(comparison, page);
+            interface::write_notes(&comparison.notes, NOTE_LINES, page);
         }
     }
     if !moved.plans.is_empty() {

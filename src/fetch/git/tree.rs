@@ -188,6 +188,14 @@ impl Tree for CommitTree<'_> {
         })
     }
 
+    fn outline(&self, path: &RelPath) -> Result<Content> {
+        Ok(Content::plain(match self.find(path)? {
+            Found::Here { id, mode } => format!("{id} {mode}"),
+            Found::Inside { commit, .. } => commit.to_string(),
+            Found::Nowhere => String::new(),
+        }))
+    }
+
     fn read(&self, path: &RelPath) -> Result<Content> {
         let (id, mode) = match self.find(path)? {
             Found::Here { id, mode } => (id, mode),

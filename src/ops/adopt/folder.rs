@@ -9,11 +9,9 @@ use super::manifest::{self, Retarget};
 use super::vendored::Vendored;
 use crate::interface::is_terraform_file;
 use crate::manifest::Manifests;
-use crate::manifest::filter::Filter;
 use crate::manifest::lock::{Conflicts, Lock, LockedSource, LockedTarget, Revision};
 use crate::manifest::target::Part;
 use crate::model::generated::is_generated;
-use crate::model::retry::Retry;
 use crate::model::source::Origin;
 use crate::model::text::list;
 use crate::model::{
@@ -38,6 +36,11 @@ pub struct Converted {
     pub kept: Option<String>,
     /// The vendored files that have local edits.
     pub edited: Vec<RelPath>,
+    /// The patch file that those became.
+    pub patch: Option<RelPath>,
+    /// What its source gave, if that is known to the lock or was fetched.
+    #[serde(skip)]
+    pub published: Option<BTreeMap<RelPath, Digest>>,
 }
 
 impl Converted {
@@ -127,20 +130,14 @@ impl<'a> Converter<'a> {
             layout,
             kept,
             edited: Vec::new(),
+            patch: None,
+            published: locked
+                .get(dir)
+                .filter(|locked| locked.edited.is_empty())
+                .map(|locked| locked.files.clone()),
         };
         self.move_files(&converted, &contents)?;
-        if let Some((file, backend)) = own_files::backend(snapshot, dir)? {
-            self.changes.put(
-                snapshot.files,
-                &converted.destination(&file),
-                Some(backend.clone()),
-            )?;
-            self.changes.put(
-                snapshot.files,
-                &file,
-                converted.kept.is_some().then_some(backend),
-            )?;
-        }
+        self.move_backend(&converted)?;
         self.warn_of_ignored_code(&converted, &contents)?;
 
         let keep_old = converted.kept.is_some() && !in_house;
@@ -226,6 +223,17 @@ impl<'a> Converter<'a> {
         Ok(())
     }
 
+    fn move_backend(&mut self, converted: &Converted) -> Result<()> {
+        let files = self.snapshot.files;
+        if let Some((file, backend)) = own_files::backend(self.snapshot, &converted.from)? {
+            self.changes
+                .put(files, &converted.destination(&file), Some(backend.clone()))?;
+            self.changes
+                .put(files, &file, converted.kept.is_some().then_some(backend))?;
+        }
+        Ok(())
+    }
+
     fn warn_of_ignored_code(&self, converted: &Converted, contents: &Contents) -> Result<()> {
         let is_loaded = |file: &RelPath| {
             !is_generated(file.name())
@@ -277,24 +285,6 @@ impl<'a> Converter<'a> {
             }
             locked.version = (old == converted.from).then(|| converted.version.clone());
             self.lock.targets.insert(new, locked);
-        }
-        let Converted {
-            component,
-            version,
-            edited,
-            ..
-        } = converted;
-        if !edited.is_empty() {
-            let message = format!(
-                "{component} has local edits to vendored files; {version} keeps them, but later \
-                 versions will not have them"
-            );
-            let warning = Diagnostic::warning(message)
-                .details(edited.iter().map(|file| format!("edited: {file}")))
-                .hint(
-                    "move each edit into an `_override.tf` file, which follows into every version",
-                );
-            self.snapshot.project.observer.notice(warning);
         }
     }
 
@@ -406,16 +396,7 @@ fn frozen(dir: &RelPath, component: &ComponentId, contents: &Contents) -> Locked
         .iter()
         .map(|(file, content)| (file.seen_from(dir), content.digest()))
         .collect();
-    let part = Part {
-        source: Source::local(&format!("./{dir}")),
-        filter: Filter::default(),
-        filename: None,
-        version: None,
-        range: None,
-        retry: Retry::default(),
-        rank: 0,
-        location: None,
-    };
+    let part = Part::whole(Source::local(&format!("./{dir}")));
     LockedTarget {
         component: component.clone(),
         version: None,
@@ -424,6 +405,7 @@ fn frozen(dir: &RelPath, component: &ComponentId, contents: &Contents) -> Locked
             Revision::Digest(Digest::of_tree(&files)),
         )],
         edited: Vec::new(),
+        calls: Vec::new(),
         files,
     }
 }

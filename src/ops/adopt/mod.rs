@@ -4,6 +4,7 @@ mod folder;
 mod layout;
 mod manifest;
 mod mentions;
+mod patch;
 mod references;
 mod variables;
 mod vendored;
@@ -17,7 +18,7 @@ use self::folder::Converter;
 pub use self::variables::NewVariable;
 use crate::history::Record;
 use crate::history::record::{Move, MoveKind};
-use crate::manifest::lock::{Conflicts, Lock};
+use crate::manifest::lock::Conflicts;
 use crate::model::files::IgnoreRules;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Severity, Spec, Stage,
@@ -27,7 +28,7 @@ use crate::project::{Project, Snapshot};
 use crate::promotion::confirm;
 use crate::promotion::verify::{Verifier, require_editable};
 use crate::stacks::{self, Instance, Repin};
-use crate::vendoring::own_files;
+use crate::vendoring::{Draft, own_files};
 
 /// What `adopt` did.
 #[derive(Serialize)]
@@ -66,11 +67,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
                 .is_some_and(|component| wanted.contains_key(component))
     };
     let instances: Vec<&Instance> = snapshot.stacks.instances.iter().filter(is_wanted).collect();
-    let (adopted, converter) = convert(&snapshot, &instances, &wanted, specs.is_empty())?;
-    let (mut changes, lock) = converter.finish()?;
-    if lock.targets != snapshot.lock.targets {
-        lock.write(snapshot.files, &mut changes)?;
-    }
+    let (adopted, mut changes) = convert(&snapshot, &instances, &wanted, specs.is_empty())?;
 
     let repins: Vec<Repin<'_>> = instances
         .iter()
@@ -122,7 +119,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
         after.inputs(),
         &after.stacks,
     )?);
-    let records = records(&after, &lock, &repins)?;
+    let records = records(&after, &repins)?;
     changes.extend(project.write_history(snapshot.files, &records, force)?);
     project.commit(&changes)?;
     Ok(Outcome {
@@ -140,7 +137,7 @@ fn convert<'a>(
     instances: &[&Instance],
     wanted: &BTreeMap<ComponentId, Option<Version>>,
     is_for_all: bool,
-) -> Result<(Vec<Converted>, Converter<'a>)> {
+) -> Result<(Vec<Converted>, ChangeSet)> {
     let unversioned = instances
         .iter()
         .filter(|instance| instance.version.is_none());
@@ -164,7 +161,16 @@ fn convert<'a>(
             Err(error) => return Err(error),
         }
     }
-    Ok((adopted, converter))
+    let (changes, lock) = converter.finish()?;
+    let mut draft = Draft {
+        snapshot,
+        lock,
+        changes,
+    };
+    for converted in &mut adopted {
+        patch::keep_edits(&mut draft, converted);
+    }
+    Ok((adopted, draft.finish()?))
 }
 
 /// Each with the name for its first version, if one is given.
@@ -254,7 +260,7 @@ fn without_advice_to_adopt(mut problem: Diagnostic) -> Diagnostic {
 }
 
 /// One record for each new folder in each stage.
-fn records(after: &Snapshot<'_>, lock: &Lock, repins: &[Repin<'_>]) -> Result<Vec<Record>> {
+fn records(after: &Snapshot<'_>, repins: &[Repin<'_>]) -> Result<Vec<Record>> {
     let mut groups: BTreeMap<(&RelPath, &Stage, &ComponentId), Move> = BTreeMap::new();
     for Repin {
         instance,
@@ -274,7 +280,7 @@ fn records(after: &Snapshot<'_>, lock: &Lock, repins: &[Repin<'_>]) -> Result<Ve
     }
     let mut records = Vec::new();
     for ((dir, _, component), moved) in groups {
-        let fingerprint = own_files::fingerprint(after.project, after.files, lock, dir)?;
+        let fingerprint = own_files::fingerprint(after.project, after.files, &after.lock, dir)?;
         records.push(
             after.project.record(
                 component,

@@ -56,6 +56,27 @@ impl Changelog {
         Some(self.lines.join("\n").trim().to_owned()).filter(|entry| !entry.is_empty())
     }
 
+    /// Those of the commits, each an id and a subject, that the entry does not refer to. An entry that
+    /// refers to none is in its own words, so that this cannot be told.
+    pub fn leaves_out(&self, commits: &[&str]) -> Option<Vec<String>> {
+        let entry = self.entry()?.to_lowercase();
+        let (named, others): (Vec<&str>, Vec<&str>) =
+            commits.iter().partition(|commit| refers_to(&entry, commit));
+        (!named.is_empty()).then(|| others.into_iter().map(str::to_owned).collect())
+    }
+
+    pub fn warning(&self, left_out: &[String]) -> Option<Diagnostic> {
+        (!left_out.is_empty()).then(|| {
+            Diagnostic::warning(format!(
+                "the entry for {} does not mention these commits",
+                self.number
+            ))
+            .at(&self.path)
+            .details(left_out)
+            .hint("add those that callers should know of")
+        })
+    }
+
     /// There must be an entry, and for a breaking release it must say how to migrate.
     pub fn require_complete(&self, bump: Bump) -> Result<()> {
         let number = &self.number;
@@ -86,4 +107,28 @@ impl Changelog {
 /// That of a heading, and zero for any other line.
 fn level(line: &str) -> usize {
     line.chars().take_while(|c| *c == '#').count()
+}
+
+/// By its id, its pull request or its subject. `entry` is in lower case.
+fn refers_to(entry: &str, commit: &str) -> bool {
+    let commit = commit.to_lowercase();
+    let (id, subject) = commit.split_once(' ').unwrap_or((&commit, ""));
+    let (subject, request) = subject
+        .rsplit_once(" (#")
+        .map_or((subject, None), |(subject, rest)| {
+            (subject, rest.strip_suffix(')'))
+        });
+    // A prefix such as `fix(vpc): ` is left out of changelogs.
+    let subject = subject
+        .split_once(": ")
+        .map_or(subject, |(_, rest)| rest)
+        .trim_end_matches('.');
+    let mut numbers = entry
+        .split(['#', '!'])
+        .skip(1)
+        .chain(entry.split("/pull/").skip(1));
+    let is_request = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next() == request;
+    entry.contains(id)
+        || (subject.contains(' ') && entry.contains(subject))
+        || numbers.any(is_request)
 }

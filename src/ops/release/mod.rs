@@ -17,12 +17,14 @@ use self::consumers::Consumer;
 use self::repository::Repository;
 pub use self::tagging::tag;
 use self::tags::Tags;
+use crate::fetch::Network;
 use crate::interface::change::Bump;
 use crate::interface::{Comparison, Surface, is_terraform_file};
+use crate::model::files::MemoryFiles;
 use crate::model::{Diagnostic, RelPath, Result, Version};
 use crate::policy::releases;
 use crate::project::Project;
-use crate::vendoring::version_files;
+use crate::vendoring::{compare, version_files};
 use crate::workspace::Commits;
 
 /// A version of a module that someone means to release.
@@ -43,6 +45,8 @@ pub struct Checked {
     pub name: &'static str,
     pub passed: bool,
     pub problems: Vec<Diagnostic>,
+    /// Why there was nothing to check, if there was not. Such a check does not fail.
+    pub skipped: Option<&'static str>,
 }
 
 impl Checked {
@@ -54,7 +58,16 @@ impl Checked {
                 .err()
                 .map(|error| error.diagnostics)
                 .unwrap_or_default(),
+            skipped: None,
         }
+    }
+
+    /// A check that found no fault may have had nothing to look at.
+    fn unless(mut self, why: Option<&'static str>) -> Self {
+        if self.passed {
+            self.skipped = why;
+        }
+        self
     }
 }
 
@@ -68,6 +81,8 @@ pub struct Assessment {
     pub interface: Option<Comparison>,
     pub commits: Vec<String>,
     pub changelog: Option<String>,
+    /// The commits that the entry leaves out, where that can be told.
+    pub unmentioned: Option<Vec<String>>,
     pub consumers: Vec<Consumer>,
     pub checks: Vec<Checked>,
     #[serde(skip)]
@@ -115,17 +130,7 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
             .hint("run this in the module's clone")
             .fail();
     };
-    let code = version_files::of_folder(project.files(), dir)?;
-    if !code
-        .0
-        .keys()
-        .any(|file| file.parent().is_root() && is_terraform_file(file))
-    {
-        return Diagnostic::error("this folder holds no Terraform module")
-            .at(dir)
-            .hint("name the module's folder")
-            .fail();
-    }
+    let code = module_files(project, dir)?;
     let repository = Repository(project.env);
     let tags = Tags::read(&repository, request)?;
     project.observer.notice_all(tags.warnings());
@@ -135,8 +140,13 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
     if let Some(previous) = &tags.previous
         && let Some(commit) = commits.find(&format!("refs/tags/{}", previous.tag))
     {
-        let old = Surface::read(&commits.files(commit)?, dir)?;
-        let new = Surface::read(project.files(), dir)?;
+        let mut old = Surface::read(&commits.files(commit)?, dir)?;
+        let mut new = Surface::read(project.files(), dir)?;
+        compare::read_changed_modules(
+            &project.fetcher().quietly(Network::Impatient),
+            &mut old,
+            &mut new,
+        );
         interface = Some(Comparison::new(&previous.tag, &old, &tags.new, &new));
         range = format!("{commit}..HEAD");
     }
@@ -148,6 +158,7 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
     let (bump, reasons) = least_bump(interface.as_ref(), breaks);
     let changelog = Changelog::read(project.files(), dir, version, &tags.new);
 
+    let unmentioned = unmentioned(project, &changelog, &range, dir)?;
     let checks = vec![
         Checked::new("clean tree", repository.require_clean()),
         Checked::new("default branch", repository.require_default_branch()),
@@ -155,14 +166,15 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
         Checked::new(
             "bump",
             releases::require_honest(version, tags.previous.as_ref(), bump, reasons),
-        ),
+        )
+        .unless(why_no_bump(&tags, version, interface.as_ref())),
         Checked::new("changelog", changelog.require_complete(bump)),
         Checked::new(
             "tests",
             module_tests::pass(project, request, interface.as_ref()),
         ),
-        Checked::new("consumers", planned.map(drop)),
-        Checked::new("earlier tags", tags.require_intact()),
+        Checked::new("consumers", planned.map(drop)).unless(consumers::why_unproven(&consumers)),
+        Checked::new("earlier tags", tags.require_intact()).unless(tags.why_not_compared()),
     ];
     Ok(Assessment {
         previous: tags.previous.map(|previous| previous.tag),
@@ -171,6 +183,7 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
         interface,
         commits: log.lines().map(str::to_owned).collect(),
         changelog: changelog.entry(),
+        unmentioned,
         consumers,
         checks,
         awaits_push: tags.awaits_push,
@@ -197,4 +210,61 @@ fn least_bump(interface: Option<&Comparison>, breaks: Vec<String>) -> (Bump, Vec
             .chain(breaks)
             .collect(),
     )
+}
+
+/// Why the number was not held against the changes, if it was not.
+fn why_no_bump(
+    tags: &Tags,
+    version: &Version,
+    interface: Option<&Comparison>,
+) -> Option<&'static str> {
+    match &tags.previous {
+        None => Some("there is no earlier release to compare with"),
+        Some(_) if interface.is_none() => Some("the previous release is not in this clone"),
+        Some(previous) if Bump::claimed(&previous.version, version).is_none() => {
+            Some("the number is no step up from the previous release")
+        }
+        Some(_) => None,
+    }
+}
+
+fn module_files(project: &Project<'_>, dir: &RelPath) -> Result<MemoryFiles> {
+    let code = version_files::of_folder(project.files(), dir)?;
+    if code
+        .0
+        .keys()
+        .any(|file| file.parent().is_root() && is_terraform_file(file))
+    {
+        return Ok(code);
+    }
+    Diagnostic::error("this folder holds no Terraform module")
+        .at(dir)
+        .hint("name the module's folder")
+        .fail()
+}
+
+/// The commits that the changelog's entry leaves out, where that can be told. It warns of them.
+fn unmentioned(
+    project: &Project<'_>,
+    changelog: &Changelog,
+    range: &str,
+    dir: &RelPath,
+) -> Result<Option<Vec<String>>> {
+    let others = ":(exclude,glob)**/CHANGELOG.md";
+    let log = Repository(project.env).git(&[
+        "log",
+        "--no-merges",
+        "--format=%h %s",
+        range,
+        "--",
+        &dir.to_string(),
+        others,
+    ])?;
+    let left_out = changelog.leaves_out(&log.lines().collect::<Vec<_>>());
+    project.observer.notice_all(
+        left_out
+            .as_deref()
+            .and_then(|commits| changelog.warning(commits)),
+    );
+    Ok(left_out)
 }

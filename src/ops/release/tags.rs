@@ -153,6 +153,14 @@ impl Tags {
             .then(|| format!("it reverts part of the major release {}", last.tag))
     }
 
+    pub fn why_not_compared(&self) -> Option<&'static str> {
+        match self.remote {
+            None => Some("there is no origin to compare them with"),
+            Some(_) if self.previous.is_none() => Some("there are none"),
+            Some(_) => None,
+        }
+    }
+
     /// This clone and origin must agree on every earlier release.
     pub fn require_intact(&self) -> Result<()> {
         let Some(remote) = self.remote.clone().transpose()? else {

@@ -22,6 +22,7 @@ use jiff::Timestamp;
 
 use super::instance_history::InstanceHistory;
 use super::order::Order;
+use super::patches::{has_dropped_patch, lost};
 use super::soak;
 use crate::history::receipt::Receipt;
 use crate::history::{EventKind, Ledger, Record};
@@ -188,6 +189,12 @@ impl<'a> Lockstep<'a> {
         instance
             .pin()
             .is_none_or(|pin| self.order.is_newer(version, pin))
+    }
+
+    pub(super) fn keeps_patches(&self, instance: &InstanceHistory<'a>, version: &Version) -> bool {
+        instance
+            .pin()
+            .is_none_or(|pin| lost(&self.ledger.provenance, pin, version).is_empty())
     }
 
     /// The record that rejects a version, unless a later one lifts that.
@@ -394,7 +401,10 @@ impl<'a> Lockstep<'a> {
         let verdicts = self.verdicts(previous, &instance.id().name);
         let mut ahead: Vec<Verdict<'a>> = verdicts
             .iter()
-            .filter(|verdict| self.is_below(instance, verdict.version))
+            .filter(|verdict| {
+                self.is_below(instance, verdict.version)
+                    && self.keeps_patches(instance, verdict.version)
+            })
             .cloned()
             .collect();
         // No version gets past one that failed, until that is rejected.
@@ -419,7 +429,10 @@ impl<'a> Lockstep<'a> {
 
     /// What a stage with none before it takes by default.
     pub fn newest(&self) -> Option<&Version> {
-        let is_usable = |version: &&Version| !self.is_rejected(version);
+        let provenance = &self.ledger.provenance;
+        let is_usable = |version: &&Version| {
+            !self.is_rejected(version) && !has_dropped_patch(provenance, version)
+        };
         if self.order.all_numbered {
             self.order.newest(
                 self.candidates
@@ -429,7 +442,10 @@ impl<'a> Lockstep<'a> {
                     .filter(|version| self.order.is_numbered(version)),
             )
         } else {
-            self.candidates.declared.as_ref().filter(is_usable)
+            let declared = self.candidates.declared.as_ref()?;
+            std::iter::once(declared)
+                .chain(provenance.twins_of(declared))
+                .rfind(is_usable)
         }
     }
 

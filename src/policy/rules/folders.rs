@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Facts, Finding, Rule};
+use crate::manifest::drift::Drift;
 use crate::model::{Diagnostic, RelPath, Result};
 
 pub fn missing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -41,11 +42,14 @@ pub fn missing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (dir, locked) in &facts.lock.targets {
-        let drift = locked.drift(facts.inputs.files, dir)?;
+        let mut drift = locked.drift(facts.inputs.files, dir)?;
         // A folder that is gone altogether matters only if it is pinned.
         if drift.missing.len() == locked.files.len() {
             continue;
         }
+        let mut others = facts.lock.tree_and_patches(dir, locked);
+        others.retain(|file, _| !locked.files.contains_key(&file.seen_from(dir)));
+        drift.extend(Drift::of(facts.inputs.files, others)?);
         let Some(first) = drift.changed.first().or(drift.missing.first()) else {
             continue;
         };
@@ -55,7 +59,7 @@ pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             .details(drift.lines())
             .hints(drift.hint())
             .hint(format!(
-                "restore it with `vend pull {spec} --force`; a change belongs in a new version"
+                "restore it with `vend pull {spec} --force`; a change belongs in a new version, which `vend patch` makes"
             ));
         findings.push(Finding::new(Rule::LockDrift, problem).of(&locked.component));
     }

@@ -9,6 +9,7 @@ mod history;
 mod instances;
 mod modules;
 mod moves;
+mod nested;
 mod providers;
 mod settings;
 mod stacks;
@@ -33,7 +34,7 @@ use super::{Candidates, Lockstep};
 use crate::history::{Completeness, Ledger, Ledgers, Records};
 use crate::manifest::lock::Lock;
 use crate::model::files::{IgnoreRules, MemoryFiles};
-use crate::model::settings::SETTINGS_FILE;
+use crate::model::settings::{NestedModules, SETTINGS_FILE};
 use crate::model::{Cause, ComponentId, Diagnostic, Error, Pipeline, RelPath, Result, Severity};
 use crate::stacks::{Inputs, Instance, ObstacleKind, Stacks};
 use crate::syntax::glob::Glob;
@@ -59,6 +60,7 @@ pub struct Facts<'a> {
     pub pipeline: &'a Pipeline,
     pub settings: &'a CheckSettings,
     pub platforms: &'a [String],
+    pub nested_modules: NestedModules,
     pub pages_dir: &'a RelPath,
     pub now: Timestamp,
     /// The project before the change that is being checked, if one is.

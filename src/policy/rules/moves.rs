@@ -19,6 +19,7 @@ impl From<BreachKind> for Rule {
             BreachKind::SeveralStages => Self::SeveralStages,
             BreachKind::Soak => Self::Soak,
             BreachKind::NotApplied => Self::NotApplied,
+            BreachKind::LostPatch => Self::LostPatch,
         }
     }
 }
@@ -40,6 +41,7 @@ pub fn lockstep(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     for (component, ledger) in facts.ledgers {
         let earlier = Ledger {
             rejections: ledger.rejections.clone(),
+            provenance: ledger.provenance.clone(),
             ..ledgers
                 .remove(component)
                 .unwrap_or_else(|| Ledger::empty(component))

@@ -108,6 +108,10 @@ rules! {
         "A remote module follows a branch",
     ModuleRange "module-range" Warning
         "A module is pinned to a range, which cannot be promoted",
+    FloatingCall "floating-call" Warning by nested::floating
+        "A component calls a module whose code can change while its own version does not",
+    UnreachableModules "unreachable-modules" Error by nested::out_of_reach
+        "An instance runs from a copy of its folder, which does not reach its vendored nested modules",
     ComputedPin "computed-pin" Warning
         "A module takes its version from the environment or from several parts, which cannot be promoted",
     MixedVersions "mixed-versions" Warning
@@ -154,6 +158,8 @@ rules! {
         "The change takes a version that is still soaking",
     NotApplied "not-applied" Error
         "The change takes a version that was not applied or that failed, or leaves one that was not applied",
+    LostPatch "lost-patch" Error
+        "The change takes a version that lacks a patch which the instance had",
     LeftLockstep "left-lockstep" Error by instances::departures
         "The change takes an instance off its versions or its source, or out of its stage",
     StateChanged "state-changed" Error by states::changed

@@ -62,7 +62,7 @@ fn changed_since_pinned(facts: &Facts<'_>, locked: &LockedTarget) -> Option<Diag
         .targets
         .values()
         .filter(|other| other.component == locked.component && other.version == locked.version);
-    if taking.fingerprint.vendored? == locked.digest() || folders.count() > 1 {
+    if locked.has_had(taking.fingerprint.vendored?) || folders.count() > 1 {
         return None;
     }
     let spec = locked.component.argument_at(locked.version.as_ref());
@@ -77,11 +77,16 @@ fn changed_since_pinned(facts: &Facts<'_>, locked: &LockedTarget) -> Option<Diag
 
 fn changed_since_base(base: &Base<'_>, dir: &RelPath, locked: &LockedTarget) -> Option<Diagnostic> {
     let version = locked.version.as_ref()?;
-    let earlier = match base.lock.targets.get(dir) {
-        Some(old) => old.digest(),
-        None => base.lock.pruned.get(dir)?.digest,
+    let (files, calls) = match base.lock.targets.get(dir) {
+        Some(old) => (old.files_digest(), &old.calls),
+        None => base
+            .lock
+            .pruned
+            .get(dir)
+            .map(|pruned| (pruned.digest, &pruned.calls))?,
     };
-    if earlier == locked.digest() {
+    // Vendoring its nested modules fixes what a version runs, and changes nothing.
+    if files == locked.files_digest() && (calls.is_empty() || *calls == locked.calls) {
         return None;
     }
     let message = format!("{dir} is locked with other files than before");
@@ -181,7 +186,7 @@ fn edited_since_taken(
 
     // The lock speaks for the vendored files, and the user's own may be mended.
     let locked = facts.lock.targets.get(dir);
-    differences.retain(|name| locked.is_none_or(|locked| !locked.files.contains_key(name)));
+    differences.retain(|name| locked.is_none_or(|locked| !locked.owns(name)));
     let ignored = facts.git.ignored(
         &differences
             .iter()

@@ -154,6 +154,7 @@ impl InstanceReader<'_> {
         }
         Instance {
             enabled: is_enabled(scope),
+            runs_from_copy: scope.has_workdir(),
             component,
             version,
             ..Instance::new(&Atmos, id, self.home, code, vec![pin])

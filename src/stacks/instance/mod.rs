@@ -32,6 +32,8 @@ pub struct Instance {
     pub former_names: Vec<String>,
     /// False where the stack turns it off, so that it runs nothing.
     pub enabled: bool,
+    /// Whether its tool copies its folder elsewhere to run it, so that no path leads out of it.
+    pub runs_from_copy: bool,
     pub workspace: Option<String>,
     /// Where its stack puts its state. `backend` says whether its folder has the last word.
     pub state: Option<State>,
@@ -94,6 +96,7 @@ impl Instance {
             home: home.clone(),
             former_names: Vec::new(),
             enabled: true,
+            runs_from_copy: false,
             workspace: None,
             state: None,
             backend: Backend::OfStack,

@@ -164,7 +164,7 @@ fn is_exact(constraint: &str) -> bool {
 }
 
 /// Whether a ref is a branch cannot be known offline, so this goes by how people name them.
-pub(super) fn is_branch(name: &str) -> bool {
+pub fn is_branch(name: &str) -> bool {
     let is_named_so = BRANCH_PREFIXES
         .iter()
         .any(|prefix| name.starts_with(prefix))

@@ -18,9 +18,8 @@ pub mod stage_variables;
 mod terragrunt;
 mod var_files;
 
-#[cfg(any(test, feature = "fuzzing"))]
 pub use self::call::in_module as calls_in;
-pub use self::call::{Call, Selector};
+pub use self::call::{Call, Selector, is_branch};
 pub use self::folder::Folder;
 use self::given::Given;
 pub(super) use self::provider_pin::ProviderLocks;

@@ -147,8 +147,9 @@ pub fn program_that_locked(files: &dyn Files, dir: &RelPath) -> Option<Program> 
 pub fn required_by_children(files: &dyn Files, module: &Module) -> Result<Vec<Provider>> {
     let children = |module: &Module| {
         module
+            .as_published()
             .local_calls()
-            .map(|(file, _, path)| file.parent().join(path))
+            .map(|(_, dir)| dir)
             .collect::<Vec<_>>()
     };
     let mut pending = children(module);

@@ -300,6 +300,7 @@ impl<'a> Roots<'a> {
                 version: call.version().cloned(),
                 former_names: folder.former_names(&call.name),
                 enabled: call.enabled,
+                runs_from_copy: id.kind.as_str() == terragrunt::KIND,
                 workspace: run.given.workspace.clone(),
                 state: state.clone(),
                 inputs: call.inputs.clone(),

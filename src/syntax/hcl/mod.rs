@@ -111,6 +111,20 @@ impl Block {
         )
     }
 
+    /// Whether it sets an argument twice, or declares one thing twice. Terraform refuses both.
+    pub fn repeats_itself(&self) -> bool {
+        let mut names = BTreeSet::new();
+        let mut declared = BTreeSet::new();
+        let may_repeat = |block: &Block| {
+            block.labels.is_empty() || !self.kind.is_empty() || block.kind == "provider"
+        };
+        self.attributes.iter().any(|(name, _)| !names.insert(name))
+            || self.blocks.iter().any(|block| {
+                block.repeats_itself()
+                    || (!may_repeat(block) && !declared.insert((&block.kind, &block.labels)))
+            })
+    }
+
     pub fn label(&self) -> &str {
         self.labels.first().map_or("", String::as_str)
     }

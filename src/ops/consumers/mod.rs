@@ -1,12 +1,15 @@
 //! `consumers`: who calls a module, across checkouts, and who would get a release without being
 //! asked.
 
+mod components;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::model::Environment;
 use crate::model::address::{is_named, short_name};
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::text::{list, unknown};
@@ -34,7 +37,7 @@ pub enum Adopts {
     Nobody,
 }
 
-/// One `module` block or Terragrunt unit.
+/// One `module` block, Terragrunt unit, Atmos instance or entry of a vendor manifest.
 #[derive(Serialize)]
 pub struct Caller {
     pub name: String,
@@ -59,35 +62,41 @@ pub struct Outcome {
     pub groups: Vec<PinGroup>,
 }
 
-/// A call, with the module that it calls and the folder that it was found below.
-struct FoundCall<'a> {
+/// One use of a module.
+struct Use {
     module: String,
-    dir: &'a SearchDir,
-    call: Call,
+    caller: Caller,
+    pin: String,
+    adopts: Adopts,
 }
 
 pub fn run(
     name: &str,
     dirs: &[SearchDir],
     version: Option<Version>,
+    variables: &Environment,
     observer: &dyn Observer,
 ) -> Result<Outcome> {
-    let mut calls = Vec::new();
+    let mut uses = Vec::new();
     for dir in dirs {
-        calls.extend(search(dir, observer)?);
+        uses.extend(calls_below(dir, version.as_ref(), observer)?);
+        uses.extend(components::below(
+            dir,
+            version.as_ref(),
+            variables,
+            observer,
+        )?);
     }
-    let module = find_module(name, &calls)?;
+    let module = find_module(name, &uses)?;
     let mut groups: BTreeMap<(Adopts, String), Vec<Caller>> = BTreeMap::new();
-    for FoundCall { dir, call, .. } in calls.iter().filter(|found| found.module == module) {
-        let caller = Caller {
-            name: call.name.clone(),
-            file: call.site.file.under(&dir.shown).display().to_string(),
-            line: call.site.line,
-        };
-        groups
-            .entry(classify(&call.selector, version.as_ref()))
-            .or_default()
-            .push(caller);
+    for Use {
+        caller,
+        pin,
+        adopts,
+        ..
+    } in uses.into_iter().filter(|found| found.module == module)
+    {
+        groups.entry((adopts, pin)).or_default().push(caller);
     }
     let groups = groups.into_iter().map(|((adopts, pin), callers)| PinGroup {
         pin,
@@ -101,7 +110,11 @@ pub fn run(
     })
 }
 
-fn search<'a>(dir: &'a SearchDir, observer: &dyn Observer) -> Result<Vec<FoundCall<'a>>> {
+fn calls_below(
+    dir: &SearchDir,
+    release: Option<&Version>,
+    observer: &dyn Observer,
+) -> Result<Vec<Use>> {
     std::fs::read_dir(&dir.path).at("search", &dir.path)?;
     let disk = Disk::new(&dir.path);
     let folders: Vec<_> = terraform::folders(&disk, &[])?
@@ -111,10 +124,19 @@ fn search<'a>(dir: &'a SearchDir, observer: &dyn Observer) -> Result<Vec<FoundCa
     let mut calls = Vec::new();
     for folder in folders {
         match folder {
-            Ok(folder) => calls.extend(folder.calls.into_iter().map(|call| FoundCall {
-                module: module_of(&call),
-                dir,
-                call,
+            Ok(folder) => calls.extend(folder.calls.into_iter().map(|call| {
+                let (adopts, pin) = classify(&call.selector, release);
+                let file = call.site.file.under(&dir.shown).display().to_string();
+                Use {
+                    module: module_of(&call),
+                    caller: Caller {
+                        name: call.name,
+                        file,
+                        line: call.site.line,
+                    },
+                    pin,
+                    adopts,
+                }
             })),
             Err(error) => observer.notice_all(
                 error.map(|problem| problem.detail(format!("in {}", dir.shown.display()))),
@@ -134,7 +156,7 @@ fn module_of(call: &Call) -> String {
     }
 }
 
-fn find_module(name: &str, calls: &[FoundCall<'_>]) -> Result<String> {
+fn find_module(name: &str, calls: &[Use]) -> Result<String> {
     let modules = calls.iter().map(|found| found.module.as_str());
     let matching: BTreeSet<&str> = modules
         .clone()

@@ -1,23 +1,27 @@
 //! Plans a module's callers against the code that is about to be released.
 
+mod components;
+
 use std::cmp::Reverse;
 use std::path::Path;
 
 use serde::Serialize;
 
 use super::Request;
+use crate::fetch::Network;
 use crate::gate::Scratch;
 use crate::interface::is_terraform_file;
 use crate::interface::plan::Summary;
 use crate::model::address::short_name;
 use crate::model::files::MemoryFiles;
 use crate::model::{ChangeSet, Diagnostic, Files, ProjectEnv, RelPath, Result};
+use crate::model::{Content, Observer};
 use crate::project::Project;
 use crate::promotion::plan;
 use crate::stacks::terraform::{self, Call, Folder};
 use crate::sys::fs::AtPath;
 use crate::sys::repo;
-use crate::workspace::Disk;
+use crate::workspace::{self, Disk, Intent};
 
 /// Where the module's repository stands in a consumer's scratch copy.
 const CANDIDATE_DIR: &str = "vend-candidate";
@@ -30,6 +34,16 @@ pub struct Consumer {
 }
 
 impl Consumer {
+    fn new(root: String, plan: Summary, observer: &dyn Observer) -> Self {
+        if !plan.saw_state {
+            observer.notice(
+                Diagnostic::warning(format!("the plan of {root} saw no state"))
+                    .hint("check its backend: this plan proves nothing"),
+            );
+        }
+        Self { root, plan }
+    }
+
     pub fn destruction(&self) -> impl Iterator<Item = String> {
         self.plan
             .destruction()
@@ -66,6 +80,17 @@ pub fn plan(project: &Project<'_>, request: &Request, code: &MemoryFiles) -> Res
     Ok(consumers)
 }
 
+/// Why the plans say nothing of the release, if they do not.
+pub fn why_unproven(consumers: &[Consumer]) -> Option<&'static str> {
+    if consumers.is_empty() {
+        return Some("none was named with `--consumer`");
+    }
+    consumers
+        .iter()
+        .any(|consumer| !consumer.plan.saw_state)
+        .then_some("a plan saw no state, and so proves nothing")
+}
+
 /// The module as it would be released.
 struct Candidate<'a> {
     project: &'a Project<'a>,
@@ -81,17 +106,26 @@ impl Candidate<'_> {
         let top = repo::top(&dir).unwrap_or_else(|| dir.clone());
         let disk = Disk::new(&top);
         let start = RelPath::between(&top, &dir);
-        let mut roots = terraform::folders(&disk, &[])?;
+        let env = workspace::locate(&dir, self.project.env.variables.clone())?;
+        let theirs = Project::open(&env, self.project.observer, Intent::Read, Network::Online)?;
+        let mut consumers = components::plan(self, &theirs, &RelPath::between(&env.root, &dir))?;
+        // A component has no backend or variables without its stack.
+        let components: Vec<RelPath> = theirs
+            .atmos
+            .component_dirs()
+            .iter()
+            .map(|dir| env.prefix().join(dir.as_str()))
+            .collect();
+        let mut roots = terraform::folders(&disk, &components)?;
         roots.retain(|root| {
             root.is_within(&start) && (*root == start || terraform::may_be_root(root))
         });
-        if !roots.contains(&start) {
+        if consumers.is_empty() && !roots.contains(&start) {
             roots.push(start.clone());
         }
 
         let observer = self.project.observer;
         let terraform = plan::terraform(self.project, plan::DEFAULT_TIMEOUT);
-        let mut consumers = Vec::new();
         for root in roots {
             let folder = Folder::read(
                 &disk,
@@ -105,7 +139,9 @@ impl Candidate<'_> {
             }
             let scratch = Scratch::of(&changes.over(&disk))?;
             scratch.make_repository();
-            self.copy_into(&scratch)?;
+            for (file, content) in self.files()? {
+                scratch.write(&file, &content.bytes)?;
+            }
             let setup = terraform::plan_setup(&disk, &folder)?;
             let shown = root
                 .seen_from(&start)
@@ -119,21 +155,15 @@ impl Candidate<'_> {
                     terraform.plan(&scratch, &setup)
                 })?
                 .unwrap_or_default();
-            if !plan.saw_state {
-                observer.notice(
-                    Diagnostic::warning(format!("the plan of {shown} saw no state"))
-                        .hint("check its backend: this plan proves nothing"),
-                );
-            }
-            consumers.push(Consumer { root: shown, plan });
+            consumers.push(Consumer::new(shown, plan, observer));
         }
         Ok(consumers)
     }
 
     /// A module that is a whole repository, such as `terraform-aws-vpc`, is also called by the end
     /// of its name.
-    fn is_called_by(&self, call: &Call) -> bool {
-        let called = short_name(&call.address);
+    fn is_at(&self, address: &str) -> bool {
+        let called = short_name(address);
         called == self.name || (self.dir.is_root() && self.name.ends_with(&format!("-{called}")))
     }
 
@@ -149,7 +179,7 @@ impl Candidate<'_> {
             self.place().seen_from(root)
         );
         let mut edits = Vec::new();
-        for call in calls.iter().filter(|call| self.is_called_by(call)) {
+        for call in calls.iter().filter(|call| self.is_at(&call.address)) {
             edits.push((call.source.clone(), source.as_str()));
             if let Some(mut attribute) = call.version_attribute.clone() {
                 let text = files.text(&attribute.file)?.unwrap_or_default();
@@ -168,22 +198,19 @@ impl Candidate<'_> {
         Ok(changes)
     }
 
-    fn copy_into(&self, scratch: &Scratch) -> Result<()> {
+    /// The module's repository, at its place in a consumer's scratch copy.
+    fn files(&self) -> Result<Vec<(RelPath, Content)>> {
         let files = self.project.files();
+        let mut found = Vec::new();
         // The module may call its neighbours by relative paths.
         for file in files.walk(&RelPath::root(), &|dir| !dir.name().starts_with('.'))? {
             if is_terraform_file(&file)
                 && let Some(content) = files.read(&file)?
             {
-                scratch.write(
-                    &RelPath::new(CANDIDATE_DIR).join(file.as_str()),
-                    &content.bytes,
-                )?;
+                found.push((RelPath::new(CANDIDATE_DIR).join(file.as_str()), content));
             }
         }
-        for (file, content) in &self.code.0 {
-            scratch.write(&self.place().join(file.as_str()), &content.bytes)?;
-        }
-        Ok(())
+        found.extend(self.code.placed(&self.place()));
+        Ok(found)
     }
 }

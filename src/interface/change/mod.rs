@@ -1,8 +1,11 @@
 //! The differences between two versions' interfaces, and the least bump that is honest about them.
 
+mod modules;
+mod resources;
+
 use serde::Serialize;
 
-use super::Surface;
+use super::surface::Surface;
 use crate::model::Version;
 use crate::model::requirement::{Constrained, Requirement};
 
@@ -50,6 +53,12 @@ pub enum DifferenceKind {
     OutputRetyped,
     ResourceRemoved,
     RequirementRaised,
+    ProviderAliasAdded,
+    ProviderBlockAdded,
+    ProviderBlockRemoved,
+    ProviderAliasRemoved,
+    ModuleChanged,
+    ModuleAdded,
     InputOptional,
     TypeLoosened,
     OutputAdded,
@@ -65,13 +74,16 @@ pub struct Difference {
     pub message: String,
     /// What it means for the stacks that call the module.
     pub effects: Vec<String>,
+    /// For a nested module, the changes to its own interface.
+    pub nested: Vec<Difference>,
 }
 
 fn differs(kind: DifferenceKind, name: &str, message: String) -> Difference {
     let bump = match kind {
-        DifferenceKind::ResourceMoved => Bump::Patch,
+        DifferenceKind::ResourceMoved | DifferenceKind::ModuleAdded => Bump::Patch,
         DifferenceKind::InputOptional
         | DifferenceKind::TypeLoosened
+        | DifferenceKind::ProviderAliasRemoved
         | DifferenceKind::OutputAdded => Bump::Minor,
         _ => Bump::Major,
     };
@@ -81,6 +93,7 @@ fn differs(kind: DifferenceKind, name: &str, message: String) -> Difference {
         name: name.to_owned(),
         message,
         effects: Vec::new(),
+        nested: Vec::new(),
     }
 }
 
@@ -89,8 +102,10 @@ pub fn compare(old: &Surface, new: &Surface) -> Vec<Difference> {
     let mut found = [
         inputs(old, new),
         outputs(old, new),
-        resources(old, new),
+        resources::compare(old, new),
         requirements(old, new),
+        providers(old, new),
+        modules::compare(old, new),
     ]
     .concat();
     found.sort_by_key(|difference| std::cmp::Reverse(difference.bump));
@@ -180,101 +195,6 @@ fn outputs(old: &Surface, new: &Surface) -> Vec<Difference> {
         .collect()
 }
 
-/// An address without its instance keys.
-fn unkeyed(address: &str) -> String {
-    address
-        .split('[')
-        .enumerate()
-        .map(|(index, piece)| {
-            if index == 0 {
-                piece
-            } else {
-                piece.split_once(']').map_or("", |(_, rest)| rest)
-            }
-        })
-        .collect()
-}
-
-fn resources(old: &Surface, new: &Surface) -> Vec<Difference> {
-    let is_in =
-        |address: &str, outer: &str| address == outer || address.starts_with(&format!("{outer}."));
-    let holds = |surface: &Surface, outer: &str| {
-        surface
-            .resources
-            .keys()
-            .any(|inner| inner != outer && is_in(inner, outer))
-    };
-    // What is inside a remote module cannot be seen, so it is taken on trust.
-    let exists = |address: &str| {
-        new.resources
-            .keys()
-            .any(|known| known == address || (is_in(address, known) && !holds(new, known)))
-            || new.removed.iter().any(|outer| is_in(address, outer))
-    };
-    let moves: Vec<(String, String)> = new
-        .moved
-        .iter()
-        .map(|(from, to)| (unkeyed(from), unkeyed(to)))
-        .filter(|(from, to)| from != to)
-        .collect();
-    let onward = |address: &String| {
-        let (from, to) = moves
-            .iter()
-            .filter(|(from, _)| is_in(address, from))
-            .max_by_key(|(from, _)| from.len())?;
-        Some(format!("{to}{}", &address[from.len()..]))
-    };
-    let is_touched = |address: &str| {
-        let fresh = new.moved.difference(&old.moved).map(|(from, _)| from);
-        fresh
-            .chain(&new.removed)
-            .any(|from| is_in(&unkeyed(from), address))
-    };
-    let lost: Vec<(&String, &str)> = old
-        .resources
-        .iter()
-        .filter_map(|(address, keyed)| match new.resources.get(address) {
-            Some(is_keyed) => (is_keyed != keyed && !is_touched(address))
-                .then_some((address, "gains or loses `for_each`")),
-            // A module whose every resource is accounted for loses nothing.
-            None if holds(old, address) => None,
-            None if moves
-                .iter()
-                .map(|(from, _)| from)
-                .chain(&new.removed)
-                .any(|from| from != address && is_in(from, address)) =>
-            {
-                None
-            }
-            None => {
-                let mut way =
-                    std::iter::successors(Some(address.clone()), onward).take(moves.len() + 1);
-                (!way.any(|place| exists(&place))).then_some((address, "is renamed or removed"))
-            }
-        })
-        .collect();
-    let lost = lost.into_iter().map(|(address, what)| {
-        let how = if new.destroyed.iter().any(|outer| is_in(address, outer)) {
-            "and Terraform destroys it, since its `removed` block lacks `destroy = false`"
-        } else {
-            "with no `moved` or `removed` block"
-        };
-        differs(
-            DifferenceKind::ResourceRemoved,
-            address,
-            format!("{address} {what}, {how}"),
-        )
-    });
-    lost.chain(new.moved.difference(&old.moved).map(|(from, to)| {
-        differs(
-            DifferenceKind::ResourceMoved,
-            from,
-            format!("{from} moves to {to}"),
-        )
-    }))
-    .collect()
-}
-
 fn requirements(old: &Surface, new: &Surface) -> Vec<Difference> {
     let raised = new.requirements.iter().filter_map(|(name, is)| {
         let was = old
@@ -291,6 +211,45 @@ fn requirements(old: &Surface, new: &Surface) -> Vec<Difference> {
         ))
     });
     raised.collect()
+}
+
+fn providers(old: &Surface, new: &Surface) -> Vec<Difference> {
+    use DifferenceKind::{
+        ProviderAliasAdded, ProviderAliasRemoved, ProviderBlockAdded, ProviderBlockRemoved,
+    };
+    let mut found = Vec::new();
+    for (kind, has, lacks, what) in [
+        (
+            ProviderAliasAdded,
+            &new.aliases,
+            &old.aliases,
+            "is a new alias, which every caller must pass",
+        ),
+        (
+            ProviderAliasRemoved,
+            &old.aliases,
+            &new.aliases,
+            "need no longer be passed",
+        ),
+        (
+            ProviderBlockAdded,
+            &new.providers,
+            &old.providers,
+            "has a new `provider` block, which replaces the caller's and rules out `count`, `for_each` and `depends_on`",
+        ),
+        (
+            ProviderBlockRemoved,
+            &old.providers,
+            &new.providers,
+            "loses its `provider` block, so callers must configure it",
+        ),
+    ] {
+        found.extend(
+            has.difference(lacks)
+                .map(|name| differs(kind, name, format!("provider `{name}` {what}"))),
+        );
+    }
+    found
 }
 
 /// The `moved` blocks that undo those which `new` has and `old` lacks.

@@ -1,0 +1,129 @@
+//! The `module` blocks of a folder, for following them and for comparing them.
+
+use super::Module;
+use crate::model::Version;
+use crate::model::address::version_in;
+use crate::model::generated::is_redirection;
+use crate::model::secret::without_secrets;
+use crate::model::source::registry_module;
+use crate::model::{Location, RelPath, Source};
+use crate::syntax::hcl::Expr;
+use crate::syntax::hcl::evaluate::evaluate;
+
+/// A `module` block, with what override files change.
+#[derive(Clone)]
+pub struct ModuleCall {
+    pub name: String,
+    /// Without credentials.
+    pub source: String,
+    pub version: Option<String>,
+    pub callee: Callee,
+    /// Where its `source` stands.
+    pub location: Location,
+    /// The files that set its `source` and its `version`.
+    pub files: Vec<RelPath>,
+}
+
+/// What a call runs.
+#[derive(Clone, PartialEq)]
+pub enum Callee {
+    /// A folder, by its whole path.
+    Folder(RelPath),
+    /// One of a registry's modules, whose `version` picks the release.
+    Registered {
+        address: String,
+        subdir: RelPath,
+    },
+    Remote(Box<Source>),
+    /// Its source cannot be evaluated, or is no address.
+    Unknown,
+}
+
+impl ModuleCall {
+    /// The version or the ref that it names.
+    pub fn pin(&self) -> Option<Version> {
+        let written = self.version.clone().or_else(|| version_in(&self.source))?;
+        Version::checked(written.trim_start_matches(['=', ' '])).ok()
+    }
+
+    /// `acme/vpc/aws 1.2.0`, or an address that holds its version.
+    pub fn label(&self) -> String {
+        match &self.version {
+            Some(version) => format!("{} {version}", self.source),
+            None => self.source.clone(),
+        }
+    }
+}
+
+impl Module {
+    /// Without the override files that vend writes.
+    pub fn as_published(&self) -> Self {
+        let mut published = self.clone();
+        published.files.retain(|(file, _)| !is_redirection(file));
+        published
+    }
+
+    pub fn calls(&self) -> Vec<ModuleCall> {
+        let scope = self.scope();
+        let mut calls = Vec::new();
+        for block in self.merged("module") {
+            let Some(source) = block.attribute("source") else {
+                continue;
+            };
+            let version = block
+                .attribute("version")
+                .filter(|version| version.source() != "null");
+            let value = |expr: &Expr| evaluate(expr, &scope).to_text();
+            let address = value(source);
+            let constraint = version.map(value);
+            let is_known =
+                address.is_known() && constraint.as_ref().is_none_or(|text| text.is_known());
+            calls.push(ModuleCall {
+                name: block.label().to_owned(),
+                source: without_secrets(&address.to_string()),
+                version: constraint.map(|text| text.to_string()),
+                callee: if is_known {
+                    callee(&self.dir, &address.to_string())
+                } else {
+                    Callee::Unknown
+                },
+                location: Location::line(&source.file.path, source.line),
+                files: std::iter::once(source)
+                    .chain(version)
+                    .map(|expr| expr.file.path.clone())
+                    .collect(),
+            });
+        }
+        calls
+    }
+
+    /// The calls of other folders, each with that folder.
+    pub fn local_calls(&self) -> impl Iterator<Item = (ModuleCall, RelPath)> + use<> {
+        self.calls()
+            .into_iter()
+            .filter_map(|call| match call.callee.clone() {
+                Callee::Folder(dir) => Some((call, dir)),
+                _ => None,
+            })
+    }
+}
+
+fn callee(dir: &RelPath, address: &str) -> Callee {
+    if matches!(address.split('/').next(), Some("." | "..")) {
+        return Callee::Folder(dir.join(address));
+    }
+    let (package, subdir) = address.split_once("//").unwrap_or((address, ""));
+    if !address.contains("::")
+        && !address.contains("://")
+        && let Some(module) = registry_module(package, None)
+    {
+        return Callee::Registered {
+            address: format!("tfr://{}/{}", module.host, module.path),
+            subdir: RelPath::new(subdir),
+        };
+    }
+    match Source::parse(address) {
+        Ok(source) if !source.is_local() => Callee::Remote(Box::new(source)),
+        _ => Callee::Unknown,
+    }
+}

@@ -1,0 +1,168 @@
+//! Reads and writes the lock.
+
+use super::nested::LockedCall;
+use super::{LOCK_FILE, Lock, LockedSource};
+use crate::model::files::{ConflictSides, has_conflict_markers};
+use crate::model::generated::is_redirection;
+use crate::model::number::is_commit_like;
+use crate::model::provenance::Provenance;
+use crate::model::{ChangeSet, Diagnostic, Digest, Files, RelPath, Result};
+use crate::syntax::yaml::typed;
+
+const FORMAT: u32 = 2;
+const HEADER: &str = "# Written by vend. Commit it, and do not edit it.\n";
+
+/// Whether reading may repair the marks of a merge conflict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conflicts {
+    Refuse,
+    KeepBoth,
+}
+
+impl Lock {
+    pub fn load(files: &dyn Files, conflicts: Conflicts) -> Result<Self> {
+        let path = RelPath::new(LOCK_FILE);
+        let Some(content) = files.read(&path)? else {
+            return Ok(Self::default());
+        };
+        let text = content.text(&path)?;
+        match (has_conflict_markers(text), conflicts) {
+            (false, _) => Self::parse(&path, text),
+            (true, Conflicts::Refuse) => Diagnostic::error("the lock has a merge conflict")
+                .at(&path)
+                .hint("run `vend pull`, which keeps both sides")
+                .fail(),
+            (true, Conflicts::KeepBoth) => {
+                let ConflictSides { ours, theirs } = ConflictSides::of(text);
+                Self::parse(&path, &ours)?.join(&path, Self::parse(&path, &theirs)?)
+            }
+        }
+    }
+
+    fn parse(path: &RelPath, text: &str) -> Result<Self> {
+        let written = text
+            .lines()
+            .find_map(|line| line.strip_prefix("format:")?.trim().parse::<u32>().ok());
+        if let Some(newer) = written.filter(|format| *format > FORMAT) {
+            return Diagnostic::error(format!(
+                "the lock has format {newer}, and this vend reads up to format {FORMAT}"
+            ))
+            .at(path)
+            .hint("upgrade vend")
+            .fail();
+        }
+        let damaged = |problem: Diagnostic| {
+            problem
+                .prefixed("the lock is damaged: ")
+                .hint(format!("restore it with `git restore {LOCK_FILE}`"))
+        };
+        let lock: Self = typed::parse(path, text).map_err(|error| error.map(damaged))?;
+        match lock.fault() {
+            Some(fault) => damaged(Diagnostic::error(fault).at(path)).fail(),
+            None => Ok(lock),
+        }
+    }
+
+    /// What is wrong with a lock that parses, if anything. Its paths are written to, so they must be safe.
+    fn fault(&self) -> Option<String> {
+        let is_revision = |text: &String| is_commit_like(text) || text.parse::<Digest>().is_ok();
+        for (address, versions) in &self.remotes {
+            if !versions.values().all(is_revision) {
+                return Some(format!(
+                    "the entry for `{address}` has a bad commit or digest"
+                ));
+            }
+        }
+        for (dir, locked) in &self.targets {
+            let is_sound = !is_reserved(dir)
+                && !locked.sources.is_empty()
+                && locked.files.keys().all(is_file_name)
+                && locked.sources.iter().all(is_sound_source)
+                && self.can_follow(&locked.calls);
+            if !is_sound {
+                return Some(format!(
+                    "the entry for `{dir}` has a bad path, source or commit"
+                ));
+            }
+        }
+        for (dir, pruned) in &self.pruned {
+            if pruned.sources.is_empty()
+                || !pruned.sources.iter().all(is_sound_source)
+                || !self.can_follow(&pruned.calls)
+            {
+                return Some(format!("the entry for `{dir}` has a bad source or call"));
+            }
+        }
+        for (dir, module) in &self.modules {
+            let is_sound = module.belongs_in(dir)
+                && module.files.keys().all(is_file_name)
+                && module.sources.iter().all(is_sound_source)
+                && self.can_follow(&module.calls);
+            if !is_sound {
+                return Some(format!(
+                    "the entry for `{dir}` is not the module that is named so"
+                ));
+            }
+        }
+        let (component, _) = self
+            .components
+            .iter()
+            .find(|(_, provenance)| !is_whole(provenance))?;
+        Some(format!("the patches of `{component}` do not fit together"))
+    }
+
+    fn can_follow(&self, calls: &[LockedCall]) -> bool {
+        calls.iter().all(|call| {
+            self.modules.contains_key(&call.module)
+                && is_file_name(&call.file)
+                && is_redirection(&call.file)
+                && !is_reserved(&call.subdir)
+        })
+    }
+
+    /// Adds the lock, as it is now, to a set of changes.
+    pub fn write(&self, files: &dyn Files, changes: &mut ChangeSet) -> Result<()> {
+        changes.write(files, &RelPath::new(LOCK_FILE), &self.print()?)
+    }
+
+    /// In the oldest format that can hold it, so that older releases keep reading it.
+    pub fn print(&self) -> Result<String> {
+        let is_plain = self.modules.is_empty() && self.components.is_empty();
+        let format = if is_plain { 1 } else { FORMAT };
+        Ok(format!(
+            "{HEADER}{}",
+            typed::print(&Self {
+                format,
+                ..self.clone()
+            })?
+        ))
+    }
+}
+
+fn is_reserved(path: &RelPath) -> bool {
+    path.is_outside()
+        || path
+            .segments()
+            .any(|name| name.eq_ignore_ascii_case(".git"))
+}
+
+fn is_file_name(path: &RelPath) -> bool {
+    !is_reserved(path) && !path.is_root()
+}
+
+fn is_sound_source(source: &LockedSource) -> bool {
+    source.filename.as_ref().is_none_or(is_file_name)
+        && source
+            .commit
+            .as_ref()
+            .is_none_or(|commit| commit.len() == 40 && is_commit_like(commit))
+}
+
+fn is_whole(provenance: &Provenance) -> bool {
+    let mut files = provenance.twins.values().flat_map(|twin| &twin.patches);
+    files.all(|file| provenance.patches.contains_key(&file.patch) && is_file_name(&file.file))
+        && provenance
+            .patches
+            .iter()
+            .all(|(id, patch)| provenance.patches_in(&patch.made_as).contains(id))
+}

@@ -1,0 +1,169 @@
+//! What a component's version numbers do not say: which versions are patched, and where its
+//! numbers started again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::version::sort_by_number;
+use super::{Digest, RelPath, Version};
+
+/// A component's patches, and its changes of upstream.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Provenance {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub patches: BTreeMap<PatchId, Patch>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub twins: BTreeMap<Version, Twin>,
+    /// Oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub restarts: Vec<Restart>,
+}
+
+/// Counts a component's patches from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PatchId(pub u32);
+
+impl fmt::Display for PatchId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A local change to vendored code, which follows into newer versions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Patch {
+    pub reason: String,
+    /// The twin that first had it.
+    pub made_as: Version,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<PatchEnd>,
+}
+
+/// Why newer versions no longer get a patch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "why", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum PatchEnd {
+    Dropped,
+    /// Upstream has it from this version on.
+    Absorbed {
+        version: Version,
+    },
+    /// It did not fit this version, where another was made in its place.
+    Remade {
+        version: Version,
+        patch: PatchId,
+    },
+}
+
+/// A version with patches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Twin {
+    /// The version without them.
+    pub plain: Version,
+    /// In the order in which they apply.
+    pub patches: Vec<PatchFile>,
+}
+
+/// A patch as it fits one twin.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PatchFile {
+    pub patch: PatchId,
+    pub file: RelPath,
+    pub digest: Digest,
+}
+
+/// An upstream whose versions come after all earlier ones, though their numbers are lower.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Restart {
+    pub upstream: String,
+    pub versions: BTreeSet<Version>,
+}
+
+impl Provenance {
+    /// The version without its patches.
+    pub fn plain<'v>(&'v self, version: &'v Version) -> &'v Version {
+        self.twins.get(version).map_or(version, |twin| &twin.plain)
+    }
+
+    pub fn patches_in(&self, version: &Version) -> Vec<PatchId> {
+        let files = self
+            .twins
+            .get(version)
+            .into_iter()
+            .flat_map(|twin| &twin.patches);
+        files.map(|file| file.patch).collect()
+    }
+
+    /// Oldest first.
+    pub fn twins_of(&self, plain: &Version) -> Vec<&Version> {
+        let mut twins: Vec<&Version> = self
+            .twins
+            .keys()
+            .filter(|twin| self.plain(twin) == plain)
+            .collect();
+        // They differ only in a count at the end.
+        twins.sort_by_key(|twin| twin.as_str().len());
+        twins
+    }
+
+    /// `1.2.0+p1`, then `1.2.0+p2`.
+    pub fn next_twin(&self, plain: &Version) -> Version {
+        let sign = if plain.as_str().contains('+') {
+            '.'
+        } else {
+            '+'
+        };
+        Version::new(&format!("{plain}{sign}p{}", self.twins_of(plain).len() + 1))
+    }
+
+    pub fn next_patch(&self) -> PatchId {
+        PatchId(
+            self.patches
+                .keys()
+                .last()
+                .map_or(1, |last| last.0.saturating_add(1)),
+        )
+    }
+
+    /// How often the numbers had started again when a version came.
+    pub fn restarts_before(&self, version: &Version) -> usize {
+        let plain = self.plain(version);
+        self.restarts
+            .iter()
+            .position(|restart| restart.versions.contains(plain))
+            .map_or(0, |index| index + 1)
+    }
+
+    /// From oldest to newest, if numbers can tell.
+    pub fn sort<'v>(
+        &self,
+        versions: impl IntoIterator<Item = &'v Version>,
+    ) -> Option<Vec<Version>> {
+        let mut by_upstream: BTreeMap<usize, Vec<&Version>> = BTreeMap::new();
+        for version in versions {
+            by_upstream
+                .entry(self.restarts_before(version))
+                .or_default()
+                .push(version);
+        }
+        let sorted: Option<Vec<Vec<Version>>> =
+            by_upstream.into_values().map(sort_by_number).collect();
+        Some(sorted?.concat())
+    }
+
+    /// False also where numbers cannot tell.
+    pub fn is_older(&self, version: &Version, than: &Version) -> bool {
+        version != than
+            && self
+                .sort([version, than])
+                .is_some_and(|sorted| sorted[0] == *version)
+    }
+}

@@ -1,0 +1,224 @@
+//! `patch`: turns the edits to a vendored version into a patched twin, or ends a patch.
+
+use serde::Serialize;
+
+use crate::model::provenance::{PatchEnd, PatchId, Provenance};
+use crate::model::text::list;
+use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, RelPath, Result, Spec, Version};
+use crate::project::{Project, Snapshot};
+use crate::vendoring::patches::{self, VersionFolder, edits};
+use crate::vendoring::{Draft, Options, PulledFolder, nested, recover};
+
+/// What `patch` did.
+#[derive(Serialize)]
+pub struct Outcome {
+    pub component: ComponentId,
+    /// The twin that has the new patch.
+    pub version: Option<Version>,
+    /// Its patch file.
+    pub patch: Option<RelPath>,
+    /// The files that it changes.
+    pub edited: Vec<RelPath>,
+    /// The reasons of the patches that were ended.
+    pub dropped: Vec<String>,
+    /// Every new twin.
+    pub targets: Vec<PulledFolder>,
+    #[serde(skip)]
+    pub changes: ChangeSet,
+}
+
+pub fn make(project: &Project<'_>, spec: &Spec, reason: &str) -> Result<Outcome> {
+    let snapshot = project.snapshot()?;
+    let component = snapshot.find_component(&spec.name)?;
+    let mut draft = Draft::new(&snapshot);
+    let folder = edited_folder(&draft, &component, spec.checked_version()?.as_ref())?;
+    folder.require_one_target(&draft)?;
+    let locked = recover::target(&draft, &folder.dir)?;
+    let edited = edits::edited_files(&draft, &folder, &locked)?;
+    let mut names: Vec<RelPath> = ChangeSet::between(&locked.0, &edited.0)
+        .iter()
+        .map(|(name, _)| name.clone())
+        .collect();
+    names.retain(|name| {
+        locked.0.get(name).map(|file| &file.bytes) != edited.0.get(name).map(|file| &file.bytes)
+    });
+    if names.is_empty() || edited.0.is_empty() {
+        return no_edits(&snapshot, &folder).fail();
+    }
+    for name in &names {
+        draft.put(&folder.dir.join(name.as_str()), locked.0.get(name).cloned())?;
+    }
+    let twin = patches::make(&mut draft, &folder, locked, edited, reason)?;
+    let version = Some(twin.version.clone());
+    let patch = Some(twin.patch.clone());
+    let targets = with_newer_twins(&mut draft, &component, vec![twin.into()])?;
+    let changes = draft.finish()?;
+    project.commit(&changes)?;
+    Ok(Outcome {
+        component,
+        version,
+        patch,
+        edited: names,
+        dropped: Vec::new(),
+        targets,
+        changes,
+    })
+}
+
+/// Twins that exist stay as they are. Where other patches go on, their versions get new ones.
+pub fn drop(project: &Project<'_>, spec: &Spec) -> Result<Outcome> {
+    let snapshot = project.snapshot()?;
+    let component = snapshot.find_component(&spec.name)?;
+    let named = patches_named(&snapshot, &component, spec.checked_version()?.as_ref())?;
+    let mut draft = Draft::new(&snapshot);
+    let mut dropped = Vec::new();
+    for (id, patch) in &mut draft
+        .lock
+        .components
+        .entry(component.clone())
+        .or_default()
+        .patches
+    {
+        if named.contains(id) && patch.end != Some(PatchEnd::Dropped) {
+            patch.end = Some(PatchEnd::Dropped);
+            dropped.push(patch.reason.clone());
+        }
+    }
+    let targets = with_newer_twins(&mut draft, &component, Vec::new())?;
+    let changes = draft.finish()?;
+    project.commit(&changes)?;
+    Ok(Outcome {
+        component,
+        version: None,
+        patch: None,
+        edited: Vec::new(),
+        dropped,
+        targets,
+        changes,
+    })
+}
+
+/// Adds the twins that other versions now need, and gives all of them their nested modules.
+fn with_newer_twins(
+    draft: &mut Draft<'_>,
+    component: &ComponentId,
+    mut twins: Vec<PulledFolder>,
+) -> Result<Vec<PulledFolder>> {
+    let versions: Vec<RelPath> = draft
+        .lock
+        .versions_of(component)
+        .into_iter()
+        .map(|(dir, _)| dir.clone())
+        .collect();
+    twins.extend(patches::follow(draft, &versions, &[])?);
+    let dirs: Vec<RelPath> = twins.iter().map(|twin| twin.target.clone()).collect();
+    nested::vendor(draft, &dirs, Options::default())?;
+    Ok(twins)
+}
+
+/// The named version's folder, or else the only one that has been edited.
+fn edited_folder(
+    draft: &Draft<'_>,
+    component: &ComponentId,
+    version: Option<&Version>,
+) -> Result<VersionFolder> {
+    let folders = draft.lock.versions_of(component);
+    let mut candidates = Vec::new();
+    for (dir, own) in &folders {
+        let is_meant = match version {
+            Some(version) => version == *own,
+            None => !draft.lock.targets[*dir]
+                .drift(&draft.files(), dir)?
+                .changed
+                .is_empty(),
+        };
+        if is_meant {
+            candidates.extend(VersionFolder::at(draft, dir));
+        }
+    }
+    let argument = component.argument();
+    let problem = match version {
+        _ if folders.is_empty() => Diagnostic::error(format!(
+            "{component} has no vendored version to patch"
+        ))
+        .hint(draft.snapshot.remote_hint(component).map_or(
+            format!("`vend adopt {argument}` makes one, and keeps its edits as a patch"),
+            |_| "vendor it first".to_owned(),
+        )),
+        Some(_) if !candidates.is_empty() => return Ok(candidates.swap_remove(0)),
+        None if candidates.len() == 1 => return Ok(candidates.swap_remove(0)),
+        Some(version) => Diagnostic::error(format!("{component} {version} is not vendored"))
+            .hint(format!(
+                "run `vend pull {}`, then edit its folder",
+                component.argument_at(version)
+            ))
+            .caused_by(Cause::NotVendored),
+        None => Diagnostic::error(format!(
+            "cannot tell which version of {component} is to be patched"
+        ))
+        .hint(format!(
+            "edit its folder, and name it: `vend patch {argument}@VERSION --reason TEXT`"
+        )),
+    };
+    problem
+        .details((!folders.is_empty()).then(|| {
+            format!(
+                "vendored: {}",
+                list(folders.iter().map(|(_, version)| version))
+            )
+        }))
+        .fail()
+}
+
+fn no_edits(snapshot: &Snapshot<'_>, folder: &VersionFolder) -> Diagnostic {
+    let VersionFolder {
+        component,
+        version,
+        dir,
+    } = folder;
+    if !snapshot.has_code(dir) {
+        return Diagnostic::error(format!("the folder of {component} {version} is missing"))
+            .at(dir)
+            .hint(format!(
+                "run `vend pull {}`, then edit it",
+                component.argument_at(version)
+            ));
+    }
+    Diagnostic::error(format!("{component} {version} has no edits to make a patch of"))
+        .at(dir)
+        .hint("edit its files first; a new file counts only in a folder that is committed, and while it is not")
+}
+
+/// With no version, all. With one, the patch that was made as it, or else all that it or its twins have.
+fn patches_named(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    version: Option<&Version>,
+) -> Result<Vec<PatchId>> {
+    let provenance: &Provenance = snapshot.lock.provenance(component);
+    let all = provenance.patches.iter();
+    let named: Vec<PatchId> = match version {
+        None => all.map(|(id, _)| *id).collect(),
+        Some(version) => match all.clone().find(|(_, patch)| patch.made_as == *version) {
+            Some((id, _)) => vec![*id],
+            None => provenance
+                .twins_of(version)
+                .into_iter()
+                .chain([version])
+                .flat_map(|twin| provenance.patches_in(twin))
+                .collect(),
+        },
+    };
+    if !named.is_empty() {
+        return Ok(named);
+    }
+    Diagnostic::error(format!("{} has no patch", component.argument_at(version)))
+        .details(
+            provenance
+                .patches
+                .values()
+                .map(|patch| format!("{}: {}", patch.made_as, patch.reason)),
+        )
+        .hint("name the version that a patch was made as")
+        .fail()
+}

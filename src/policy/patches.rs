@@ -1,0 +1,158 @@
+//! Which versions need a patch, and which moves would lose one.
+//!
+//! A patch is needed from the version that it was made on until upstream takes it, another is made
+//! in its place, or it is dropped.
+
+use crate::model::provenance::{PatchEnd, PatchId, Provenance};
+use crate::model::{ComponentId, Version};
+
+/// The patches that the twin of a plain version is to have, in order.
+pub fn needed(provenance: &Provenance, version: &Version) -> Vec<PatchId> {
+    let mut needed = Vec::new();
+    for (id, patch) in &provenance.patches {
+        let has_begun = !provenance.is_older(version, provenance.plain(&patch.made_as));
+        if has_begun && !has_ended(provenance, patch.end.as_ref(), version) {
+            needed.push(*id);
+        }
+    }
+    needed
+}
+
+fn has_ended(provenance: &Provenance, end: Option<&PatchEnd>, version: &Version) -> bool {
+    match end {
+        None => false,
+        Some(PatchEnd::Dropped) => true,
+        Some(PatchEnd::Absorbed { version: last } | PatchEnd::Remade { version: last, .. }) => {
+            !provenance.is_older(provenance.plain(version), last)
+        }
+    }
+}
+
+/// Whether a version is a plain one that needs patches, and has no twin with just those. Where
+/// numbers cannot tell, only a version that `is_fresh` counts as newer than a patch.
+pub fn lacks_twin(provenance: &Provenance, version: &Version, is_fresh: bool) -> bool {
+    let needed = needed(provenance, version);
+    let is_known_to_follow = |id: &PatchId| {
+        let first = provenance.plain(&provenance.patches[id].made_as);
+        first == version || provenance.is_older(first, version)
+    };
+    !provenance.twins.contains_key(version)
+        && !needed.is_empty()
+        && (is_fresh || needed.iter().all(is_known_to_follow))
+        && provenance
+            .twins_of(version)
+            .into_iter()
+            .all(|twin| provenance.patches_in(twin) != needed)
+}
+
+/// The patches of one version that another lacks, and still needs.
+pub fn lost(provenance: &Provenance, from: &Version, to: &Version) -> Vec<PatchId> {
+    let mut lost = provenance.patches_in(from);
+    lost.retain(|patch| is_lacking(provenance, *patch, to));
+    lost
+}
+
+fn is_lacking(provenance: &Provenance, id: PatchId, version: &Version) -> bool {
+    let end = provenance
+        .patches
+        .get(&id)
+        .and_then(|patch| patch.end.as_ref());
+    if provenance.patches_in(version).contains(&id) {
+        return false;
+    }
+    match end {
+        Some(PatchEnd::Remade { patch, .. })
+            if *patch > id && has_ended(provenance, end, version) =>
+        {
+            is_lacking(provenance, *patch, version)
+        }
+        _ => !has_ended(provenance, end, version),
+    }
+}
+
+pub fn has_dropped_patch(provenance: &Provenance, version: &Version) -> bool {
+    provenance
+        .patches_in(version)
+        .iter()
+        .any(|id| provenance.patches[id].end == Some(PatchEnd::Dropped))
+}
+
+/// `the patch "Keep the bucket"`.
+pub fn describe(provenance: &Provenance, patch: PatchId) -> String {
+    format!("the patch \"{}\"", provenance.patches[&patch].reason)
+}
+
+pub fn drop_command(provenance: &Provenance, component: &ComponentId, patch: PatchId) -> String {
+    format!(
+        "vend patch {} --drop",
+        component.argument_at(&provenance.patches[&patch].made_as)
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::fixture::{Story, words};
+
+    #[test]
+    fn a_patched_instance_takes_only_versions_that_keep_its_patch() {
+        for (story, request, expected) in [
+            (
+                "staging/a: 1 1+p1 2+p1; prod/a: 1 1+p1",
+                "prod",
+                "prod/a 2+p1",
+            ),
+            ("staging/a: 1 2 2+p1; prod/a: 1 1+p1", "prod", "prod/a 2+p1"),
+            ("staging/a: 1 2 2+p1; prod/a: 1", "prod", "prod/a 2"),
+            (
+                "staging/a: 1 2; prod/a: 1 1+p1",
+                "prod",
+                "vpc 2 lacks the patch",
+            ),
+            (
+                "staging/a: 1 2; prod/a: 1 1+p1",
+                "prod 2 hotfix",
+                "vpc 2 lacks the patch",
+            ),
+            (
+                "staging/a: 1 2; prod/a: 1 1+p1",
+                "prod 2+p1",
+                "staging has not run",
+            ),
+            (
+                "staging/a: 1 2; prod/a: 1 1+p1; ended: dropped",
+                "prod",
+                "prod/a 2",
+            ),
+            (
+                "staging/a: 1 2 3; prod/a: 1 1+p1; ended: 3",
+                "prod",
+                "prod/a 3",
+            ),
+            ("dev/a: 1 1+p1; vendored: 2 2+p1", "dev", "dev/a 2+p1"),
+            (
+                "dev/a: 1 1+p1; vendored: 2 2+p1; ended: dropped",
+                "dev",
+                "dev/a 2",
+            ),
+        ] {
+            let story = Story::new(&format!("patched: 1 2; {story}"));
+            story.expect(
+                |lockstep, request| lockstep.promote(request),
+                request,
+                expected,
+            );
+        }
+    }
+
+    #[test]
+    fn a_patch_is_needed_from_its_version_to_its_end() {
+        let story = Story::new("patched: 2; ended: 4");
+        let needs =
+            |version: &&str| !needed(&story.ledger.provenance, &Version::new(version)).is_empty();
+        assert_eq!(
+            words(["1", "2", "3", "4", "5"].into_iter().filter(needs)),
+            "2 3"
+        );
+    }
+}

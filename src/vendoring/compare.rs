@@ -1,0 +1,133 @@
+//! Compares two versions, with the nested modules that differ and what the changelog says.
+
+use super::nested;
+use super::upstream::remote_source;
+use super::version_files::VersionCode;
+use crate::fetch::{Fetcher, Request, Shape, Want};
+use crate::interface::{Comparison, Surface, changelog};
+use crate::manifest::COMPONENT_MANIFESTS;
+use crate::model::files::MemoryFiles;
+use crate::model::source::Origin;
+use crate::model::{ComponentId, RelPath, Source, Version};
+use crate::project::Snapshot;
+
+const CHANGELOG: &str = "CHANGELOG.md";
+const MAX_DEPTH: usize = 6;
+
+/// A version's code under the name that it is shown by.
+pub struct Side<'a> {
+    pub name: &'a str,
+    pub code: &'a mut VersionCode,
+}
+
+/// What cannot be fetched is left out, or judged by its number.
+pub fn code(fetcher: &Fetcher<'_>, old: Side<'_>, new: Side<'_>) -> Comparison {
+    read_changed_modules(fetcher, &mut old.code.surface, &mut new.code.surface);
+    let [before, after] = [&old.code.files.0, &new.code.files.0];
+    let names = before
+        .keys()
+        .chain(after.keys().filter(|name| !before.contains_key(*name)));
+    // A folder's own manifest names its version, and so always differs.
+    let changed = names.filter(|name| {
+        before.get(*name) != after.get(*name) && !COMPONENT_MANIFESTS.contains(&name.as_str())
+    });
+    let mut comparison = Comparison::new(old.name, &old.code.surface, new.name, &new.code.surface);
+    comparison.changed_files = Some(changed.count());
+    if let Some(text) = changelog_in(&new.code.files) {
+        let earlier = changelog_in(&old.code.files).unwrap_or_default();
+        comparison.notes = changelog::between(
+            Some(&earlier),
+            &text,
+            &Version::new(old.name),
+            &Version::new(new.name),
+        );
+    }
+    comparison
+}
+
+/// Two versions of a component. One without a changelog has the notes of its repository's.
+pub fn versions(
+    snapshot: &Snapshot<'_>,
+    fetcher: &Fetcher<'_>,
+    component: &ComponentId,
+    old: Side<'_>,
+    new: Side<'_>,
+) -> Comparison {
+    let provenance = snapshot.lock.provenance(component);
+    let [from, to] = [old.name, new.name].map(|name| provenance.plain(&Version::new(name)).clone());
+    let has_changelog = changelog_in(&new.code.files).is_some();
+    let mut comparison = code(fetcher, old, new);
+    if provenance.is_older(&to, &from) {
+        comparison.notes.clear();
+    } else if !has_changelog
+        && let Some(text) = source_of(snapshot, component, &to)
+            .and_then(|source| changelog_of_repository(fetcher, source))
+    {
+        comparison.notes = changelog::between(None, &text, &from, &to);
+    }
+    comparison
+}
+
+/// Reads the interfaces of the nested modules that differ, where they are not vendored.
+pub fn read_changed_modules(fetcher: &Fetcher<'_>, old: &mut Surface, new: &mut Surface) {
+    let mut pending = vec![(old, new, 0)];
+    while let Some((old, new, depth)) = pending.pop() {
+        let mut later: std::collections::BTreeMap<_, _> = new.modules.iter_mut().collect();
+        for (address, was) in &mut old.modules {
+            let Some(is) = later.remove(address).filter(|is| was.differs_from(is)) else {
+                continue;
+            };
+            for module in [&mut *was, &mut *is] {
+                if module.surface.is_none() {
+                    module.surface = nested::surface_of(fetcher, &module.call);
+                }
+            }
+            if let (Some(old), Some(new)) = (&mut was.surface, &mut is.surface)
+                && depth < MAX_DEPTH
+            {
+                pending.push((old, new, depth + 1));
+            }
+        }
+    }
+}
+
+fn changelog_in(files: &MemoryFiles) -> Option<String> {
+    let (name, content) = files
+        .0
+        .iter()
+        .find(|(name, _)| name.as_str().eq_ignore_ascii_case(CHANGELOG))?;
+    Some(content.text(name).ok()?.to_owned())
+}
+
+fn source_of(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    version: &Version,
+) -> Option<Source> {
+    let mut packages = snapshot
+        .packages_of(component)
+        .map(|declared| declared.package);
+    match packages.find(|package| !package.is_mixin() && package.source_follows_version()) {
+        Some(package) => snapshot
+            .renderer
+            .source(package, &package.version_for(version))
+            .ok(),
+        None => snapshot
+            .stacks
+            .of(component)
+            .find_map(|instance| remote_source(instance, version)),
+    }
+}
+
+fn changelog_of_repository(fetcher: &Fetcher<'_>, mut source: Source) -> Option<String> {
+    if source.subdir.is_root() || !matches!(source.origin, Origin::Git { .. }) {
+        return None;
+    }
+    let name = RelPath::new(CHANGELOG);
+    source.subdir = name.clone();
+    let request = Request {
+        shape: Shape::File(&name),
+        ..Request::whole(&source, Want::Cached)
+    };
+    changelog_in(&MemoryFiles(fetcher.fetch(&request).ok()?.files))
+}

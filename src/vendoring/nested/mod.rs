@@ -1,0 +1,122 @@
+//! Makes the modules that a version calls a part of it.
+//!
+//! `link` follows each call to a package that `packages` gets, and says which copy it is to run.
+//! `store` then makes the copies and the override files match the lock.
+
+mod link;
+mod packages;
+mod scan;
+mod siblings;
+pub mod store;
+
+use std::collections::BTreeSet;
+
+use self::link::Linker;
+use self::packages::Packages;
+use super::{Draft, Locking, Options};
+use crate::fetch::{Fetcher, Request, Want};
+use crate::interface::{ModuleCall, Surface};
+use crate::manifest::lock::Lock;
+use crate::manifest::lock::nested::LockedCall;
+use crate::model::files::MemoryFiles;
+use crate::model::settings::NestedModules;
+use crate::model::{Diagnostic, RelPath, Result};
+
+/// Makes sure of the trees of some vendored folders, and gives the folders for which that changed
+/// a file.
+pub fn vendor(
+    draft: &mut Draft<'_>,
+    dirs: &[RelPath],
+    options: Options,
+) -> Result<BTreeSet<RelPath>> {
+    // What is locked comes first, since a new tree may take a copy of it.
+    let mut touched = store::install(draft, dirs, &store::Fresh::new(), options.force)?;
+    // A rollback or a comparison must not wait for the network.
+    if options.locking != Locking::PreferCache {
+        let open: Vec<&RelPath> = dirs.iter().filter(|dir| lacks_tree(draft, dir)).collect();
+        let linked = Linker::new(draft, options.locking).link_all(&open)?;
+        let dirs: Vec<RelPath> = linked.calls.keys().cloned().collect();
+        for (dir, calls) in linked.calls {
+            draft
+                .lock
+                .targets
+                .entry(dir)
+                .and_modify(|locked| locked.calls = calls);
+        }
+        for (dir, module) in linked.modules {
+            draft.lock.modules.entry(dir).or_insert(module);
+        }
+        touched.extend(store::install(draft, &dirs, &linked.fresh, options.force)?);
+    }
+    store::remove_unused(draft, options.force)?;
+    Ok(touched)
+}
+
+/// Whether a folder is a version whose calls are yet to be followed.
+fn lacks_tree(draft: &Draft<'_>, dir: &RelPath) -> bool {
+    let Some(locked) = draft.lock.targets.get(dir) else {
+        return false;
+    };
+    let is_asked_for = draft.snapshot.project.settings.nested_modules == NestedModules::Vendor
+        || !calls_of_plain(draft, dir).is_empty();
+    is_asked_for && locked.version.is_some() && locked.calls.is_empty()
+}
+
+/// A twin runs the same nested modules as its plain version, unless a patch changes the call.
+fn calls_of_plain<'d>(draft: &'d Draft<'_>, dir: &RelPath) -> &'d [LockedCall] {
+    let plain = || {
+        let locked = draft.lock.targets.get(dir)?;
+        let (family, version) = locked.member(dir)?;
+        let twin = draft
+            .lock
+            .provenance(&locked.component)
+            .twins
+            .get(&version)?;
+        Some(
+            draft
+                .lock
+                .targets
+                .get(&family.folder(&twin.plain))?
+                .calls
+                .as_slice(),
+        )
+    };
+    plain().unwrap_or_default()
+}
+
+/// Says why a version's calls stay as they are, if a tool runs it from a copy.
+fn unreachable_from_copy(draft: &Draft<'_>, dir: &RelPath) -> Option<Diagnostic> {
+    let component = &draft.lock.targets.get(dir)?.component;
+    let instance = draft
+        .snapshot
+        .stacks
+        .of(component)
+        .find(|instance| instance.runs_from_copy)?;
+    Some(
+        Diagnostic::warning(format!(
+            "the nested modules of {component} are not vendored"
+        ))
+        .or_at(instance.location())
+        .detail(format!(
+            "{} runs from a copy of its folder, which would not reach them",
+            instance.id
+        ))
+        .hint("to vendor them, call it from a `module` block, or run it without a workdir"),
+    )
+}
+
+/// The interface of the module that a remote call runs, if it can be fetched and read.
+pub fn surface_of(fetcher: &Fetcher<'_>, call: &ModuleCall) -> Option<Surface> {
+    let mut packages = Packages::default();
+    packages.source_of(call).ok()?;
+    packages.supply(fetcher, &Lock::default());
+    let source = packages.source_of(call).ok()??;
+    let fetched = fetcher
+        .fetch(&Request::whole(&source.package(), Want::Cached))
+        .ok()?;
+    let files = MemoryFiles(fetched.files);
+    if !scan::is_module(&files, &source.subdir) {
+        return None;
+    }
+    Surface::read(&files, &source.subdir).ok()
+}

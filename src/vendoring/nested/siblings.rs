@@ -1,0 +1,67 @@
+//! Which of the project's folders a call such as `../account-map/modules/roles` means.
+
+use super::scan::is_module;
+use crate::model::{ComponentId, RelPath};
+use crate::vendoring::Draft;
+
+/// The module that `source` leads to from `dir`, which lies in the vendored folder `top`.
+///
+/// Upstream wrote the path for folders without versions. Where it leads nowhere as it stands, it is
+/// read so, and a component that has only version folders gives its current one.
+pub fn find(draft: &Draft<'_>, top: &RelPath, dir: &RelPath, source: &str) -> Option<RelPath> {
+    let mut places = vec![dir.join(source)];
+    if let Some((family, _)) = draft
+        .lock
+        .targets
+        .get(top)
+        .and_then(|locked| locked.member(top))
+    {
+        places.push(family.stem().join(dir.seen_from(top).as_str()).join(source));
+    }
+    let in_versions: Vec<RelPath> = places
+        .iter()
+        .filter_map(|place| in_current_version(draft, place))
+        .collect();
+    places
+        .into_iter()
+        .chain(in_versions)
+        .find(|place| is_module(&draft.files(), place))
+}
+
+/// The vendored folder that holds a module.
+pub fn vendored_around(draft: &Draft<'_>, module: &RelPath) -> Option<RelPath> {
+    module
+        .ancestors()
+        .chain([module.clone()])
+        .find(|dir| draft.lock.targets.contains_key(dir))
+}
+
+fn in_current_version(draft: &Draft<'_>, place: &RelPath) -> Option<RelPath> {
+    let (component, rest) = draft.lock.targets.iter().find_map(|(dir, locked)| {
+        let (family, _) = locked.member(dir)?;
+        Some((&locked.component, place.below(&family.stem())?))
+    })?;
+    Some(current_folder(draft, component)?.join(rest))
+}
+
+/// That of the manifest's version, or else of the newest. A twin stands in for its plain version.
+fn current_folder(draft: &Draft<'_>, component: &ComponentId) -> Option<RelPath> {
+    let provenance = draft.lock.provenance(component);
+    let folders = draft.lock.versions_of(component);
+    let declared = draft
+        .snapshot
+        .packages_of(component)
+        .rev()
+        .find_map(|declared| {
+            let target = declared.package.sample_target().ok()?;
+            Some(folders.iter().find(|(dir, _)| **dir == target)?.1.clone())
+        });
+    let version = match declared {
+        Some(version) => version,
+        None => provenance
+            .sort(folders.iter().map(|(_, version)| *version))?
+            .pop()?,
+    };
+    let version = provenance.twins_of(&version).pop().unwrap_or(&version);
+    Some(folders.iter().find(|(_, own)| *own == version)?.0.clone())
+}

@@ -1,0 +1,392 @@
+//! Local changes to vendored code. A patched version is a twin of the plain one, such as `1.2.0+p1`,
+//! and the two never change.
+
+pub mod edits;
+mod file;
+mod merge;
+pub mod series;
+
+use self::merge::Edit;
+use self::series::Series;
+use super::{Action, Draft, PulledFolder, own_files};
+use crate::manifest::COMPONENT_MANIFESTS;
+use crate::manifest::lock::LockedTarget;
+use crate::model::files::MemoryFiles;
+use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, Provenance, Twin};
+use crate::model::text::list;
+use crate::model::{
+    ComponentId, Content, Diagnostic, Error, Files, RelPath, Result, Severity, Version,
+};
+use crate::policy::patches;
+
+const PATCHES_DIR: &str = ".vend/patches";
+
+/// A locked version folder.
+pub struct VersionFolder {
+    pub component: ComponentId,
+    pub version: Version,
+    pub dir: RelPath,
+}
+
+impl VersionFolder {
+    pub fn at(draft: &Draft<'_>, dir: &RelPath) -> Option<Self> {
+        let locked = draft.lock.targets.get(dir)?;
+        Some(Self {
+            component: locked.component.clone(),
+            version: locked.version.clone()?,
+            dir: dir.clone(),
+        })
+    }
+
+    fn provenance<'d>(&self, draft: &'d mut Draft<'_>) -> &'d mut Provenance {
+        draft
+            .lock
+            .components
+            .entry(self.component.clone())
+            .or_default()
+    }
+
+    /// A twin is one folder with one entry in the lock.
+    pub fn require_one_target(&self, draft: &Draft<'_>) -> Result<()> {
+        let Self {
+            component,
+            version,
+            dir,
+        } = self;
+        let mut others = draft.lock.targets.iter().filter(|(other, locked)| {
+            *other != dir
+                && (other.is_within(dir)
+                    || (locked.component == *component && locked.version.as_ref() == Some(version)))
+        });
+        let Some((other, _)) = others.next() else {
+            return Ok(());
+        };
+        Diagnostic::error(format!(
+            "{component} {version} is vendored into several folders, so it cannot have a patch"
+        ))
+        .at(other)
+        .hint("give its sources one target, or keep the change in an `_override.tf` file")
+        .fail()
+    }
+}
+
+/// A twin that has just been made.
+pub struct NewTwin {
+    pub component: ComponentId,
+    pub version: Version,
+    pub target: RelPath,
+    pub files: usize,
+    /// The file of its last patch.
+    pub patch: RelPath,
+}
+
+impl From<NewTwin> for PulledFolder {
+    fn from(twin: NewTwin) -> Self {
+        Self {
+            component: twin.component,
+            version: Some(twin.version),
+            target: twin.target,
+            action: Action::Vendored,
+            files: twin.files,
+        }
+    }
+}
+
+/// Makes a patch of the edit from `before` to `after`, which are the files of `folder`.
+pub fn make(
+    draft: &mut Draft<'_>,
+    folder: &VersionFolder,
+    before: MemoryFiles,
+    after: MemoryFiles,
+    reason: &str,
+) -> Result<NewTwin> {
+    let VersionFolder {
+        component, version, ..
+    } = folder;
+    let provenance = draft.lock.provenance(component);
+    let plain = provenance.plain(version).clone();
+    let id = provenance.next_patch();
+    let made_as = provenance.next_twin(&plain);
+    let mut series = Series::merged(draft, component, &plain)?;
+    let problem = match (Edit { before, after }).onto(series.top()) {
+        Ok(files) if files.digests() != series.top().digests() => {
+            series.steps.push((id, files));
+            None
+        }
+        Ok(_) => Some(format!(
+            "the patches of {component} {plain} have these edits already"
+        )),
+        Err(files) => Some(format!(
+            "the edits conflict with the other patches of {component} {plain}, in {}",
+            list(files)
+        )),
+    };
+    if let Some(problem) = problem {
+        let twin = provenance.twins_of(&plain).pop().unwrap_or(&plain);
+        return Diagnostic::error(problem)
+            .at(&folder.dir)
+            .hint(format!(
+                "make any further edit in {twin}; `vend pull {} --force` restores this folder",
+                component.argument_at(version)
+            ))
+            .fail();
+    }
+    folder.provenance(draft).patches.insert(
+        id,
+        Patch {
+            reason: reason.to_owned(),
+            made_as,
+            end: None,
+        },
+    );
+    for (replaced, _) in &series.conflicts {
+        let name = patches::describe(draft.lock.provenance(component), *replaced);
+        draft.notice(Diagnostic::note(format!(
+            "{name} does not fit {plain}, so this patch takes its place from there on"
+        )));
+        end(
+            draft,
+            folder,
+            *replaced,
+            PatchEnd::Remade {
+                version: plain.clone(),
+                patch: id,
+            },
+        );
+    }
+    add_twin(draft, folder, &series)
+}
+
+/// Gives each of these folders that needs one a twin. `fresh` are those that have just been
+/// vendored: a conflict in one of them stops the command, and in any other is a warning.
+pub fn follow(
+    draft: &mut Draft<'_>,
+    dirs: &[RelPath],
+    fresh: &[RelPath],
+) -> Result<Vec<PulledFolder>> {
+    let mut folders: Vec<VersionFolder> = dirs
+        .iter()
+        .filter_map(|dir| VersionFolder::at(draft, dir))
+        .collect();
+    folders.retain(|folder| draft.lock.components.contains_key(&folder.component));
+    // Each twin is made from the one before it.
+    folders.sort_by_cached_key(|folder| {
+        let provenance = draft.lock.provenance(&folder.component);
+        let versions = draft.lock.versions_of(&folder.component);
+        versions
+            .iter()
+            .filter(|(_, other)| provenance.is_older(other, &folder.version))
+            .count()
+    });
+    let mut twins = Vec::new();
+    for folder in folders {
+        let is_fresh = fresh.contains(&folder.dir);
+        if !patches::lacks_twin(
+            draft.lock.provenance(&folder.component),
+            &folder.version,
+            is_fresh,
+        ) {
+            continue;
+        }
+        folder.require_one_target(draft)?;
+        let series = Series::merged(draft, &folder.component, &folder.version)?;
+        if !series.conflicts.is_empty() {
+            let conflicts = conflicts(draft, &folder, &series, is_fresh);
+            if is_fresh {
+                return Err(Error {
+                    diagnostics: conflicts,
+                });
+            }
+            draft.snapshot.project.observer.notice_all(conflicts);
+            continue;
+        }
+        for patch in &series.absorbed {
+            let name = patches::describe(draft.lock.provenance(&folder.component), *patch);
+            draft.notice(Diagnostic::note(format!(
+                "upstream has taken {name}: {} {} needs it no more",
+                folder.component, folder.version
+            )));
+            end(
+                draft,
+                &folder,
+                *patch,
+                PatchEnd::Absorbed {
+                    version: folder.version.clone(),
+                },
+            );
+        }
+        if patches::lacks_twin(
+            draft.lock.provenance(&folder.component),
+            &folder.version,
+            is_fresh,
+        ) {
+            twins.push(add_twin(draft, &folder, &series)?.into());
+        }
+    }
+    Ok(twins)
+}
+
+fn end(draft: &mut Draft<'_>, folder: &VersionFolder, patch: PatchId, end: PatchEnd) {
+    folder
+        .provenance(draft)
+        .patches
+        .entry(patch)
+        .and_modify(|patch| patch.end = Some(end));
+}
+
+fn conflicts(
+    draft: &Draft<'_>,
+    folder: &VersionFolder,
+    series: &Series,
+    is_fresh: bool,
+) -> Vec<Diagnostic> {
+    let VersionFolder {
+        component,
+        version,
+        dir,
+    } = folder;
+    let provenance = draft.lock.provenance(component);
+    let spec = component.argument_at(version);
+    let mut found = Vec::new();
+    for (patch, files) in &series.conflicts {
+        let mut problem = Diagnostic::error(format!(
+            "{} conflicts with {component} {version} in {}",
+            patches::describe(provenance, *patch),
+            list(files)
+        ));
+        if is_fresh {
+            problem = problem.hint(format!(
+                "`vend pull {spec} --no-patch` vendors it without the patch"
+            ));
+        } else {
+            problem = problem
+                .with_severity(Severity::Warning)
+                .detail("so that version has no patched twin");
+        }
+        found.push(
+            problem
+                .hint(format!(
+                    "make the patch again: edit {dir}, then run `vend patch {spec} --reason TEXT`"
+                ))
+                .hint(format!(
+                    "if it is no longer needed: `{}`",
+                    patches::drop_command(provenance, component, *patch)
+                )),
+        );
+    }
+    found
+}
+
+/// Writes a twin's folder and patch files beside `source`, which is its plain version or another twin.
+fn add_twin(draft: &mut Draft<'_>, source: &VersionFolder, series: &Series) -> Result<NewTwin> {
+    let component = &source.component;
+    let provenance = draft.lock.provenance(component);
+    let plain = provenance.plain(&source.version).clone();
+    let version = provenance.next_twin(&plain);
+    let locked = draft.lock.targets[&source.dir].clone();
+    let dir = locked
+        .member(&source.dir)
+        .map(|(family, _)| family.folder(&version))
+        .unwrap_or_default();
+    if dir.is_root() || draft.lock.has_code(&draft.files(), &dir) {
+        return Diagnostic::error(format!(
+            "{component} {version} cannot be made, since its folder is taken"
+        ))
+        .at(&dir)
+        .hint("move that folder elsewhere")
+        .fail();
+    }
+    let mut files = Vec::new();
+    let mut before = &series.plain;
+    for (patch, after) in &series.steps {
+        files.push(write_patch(
+            draft,
+            component,
+            &version,
+            *patch,
+            Edit {
+                before: before.clone(),
+                after: after.clone(),
+            },
+        )?);
+        before = after;
+    }
+    let patch = files
+        .last()
+        .map(|last| last.file.clone())
+        .unwrap_or_default();
+    source.provenance(draft).twins.insert(
+        version.clone(),
+        Twin {
+            plain,
+            patches: files,
+        },
+    );
+
+    let mut contents: MemoryFiles = series.top().placed(&dir).collect();
+    let on_disk = draft.files();
+    let mut own = own_files::list(draft.snapshot.project, &on_disk, &draft.lock, &source.dir)?;
+    // A manifest in the twin would declare a version that upstream does not have.
+    own.retain(|file| !COMPONENT_MANIFESTS.contains(&file.seen_from(&source.dir).as_str()));
+    own.extend(own_files::backend_file(draft.snapshot, &source.dir));
+    for file in own {
+        if let Some(content) = on_disk.read(&file)? {
+            contents
+                .0
+                .entry(dir.join(file.seen_from(&source.dir).as_str()))
+                .or_insert(content);
+        }
+    }
+    for (file, content) in contents.0 {
+        draft.put(&file, Some(content))?;
+    }
+    let twin = LockedTarget {
+        version: Some(version.clone()),
+        calls: Vec::new(),
+        files: series.top().digests(),
+        ..locked
+    };
+    draft.lock.targets.insert(dir.clone(), twin);
+    Ok(NewTwin {
+        component: component.clone(),
+        version,
+        target: dir,
+        files: series.top().0.len(),
+        patch,
+    })
+}
+
+/// Twins that a patch fits in the same way share its file.
+fn write_patch(
+    draft: &mut Draft<'_>,
+    component: &ComponentId,
+    twin: &Version,
+    patch: PatchId,
+    edit: Edit,
+) -> Result<PatchFile> {
+    let provenance = draft.lock.provenance(component);
+    let content = Content::plain(file::print(
+        &provenance.patches[&patch].reason,
+        &edit.before,
+        &edit.after,
+    )?);
+    let digest = content.digest();
+    let mut known = provenance.twins.values().flat_map(|twin| &twin.patches);
+    if let Some(same) = known.find(|known| known.patch == patch && known.digest == digest) {
+        return Ok(same.clone());
+    }
+    let name = format!("{patch}-{}.patch", twin.as_str().replace('/', "-"));
+    let file = RelPath::new(PATCHES_DIR)
+        .join(
+            RelPath::new(component.as_str())
+                .as_str()
+                .trim_start_matches("../"),
+        )
+        .join(&name);
+    draft.put(&file, Some(content))?;
+    Ok(PatchFile {
+        patch,
+        file,
+        digest,
+    })
+}

@@ -1,0 +1,135 @@
+//! A version's patches, one on top of the other.
+
+use super::file;
+use super::merge::Edit;
+use crate::model::files::MemoryFiles;
+use crate::model::provenance::{PatchFile, PatchId, Provenance};
+use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Version};
+use crate::policy::patches;
+use crate::vendoring::{Draft, Locking, build, recover, versions};
+
+/// What a plain version becomes with the patches that it needs.
+pub struct Series {
+    pub plain: MemoryFiles,
+    /// The files after each patch that changes them.
+    pub steps: Vec<(PatchId, MemoryFiles)>,
+    /// Those that the version has already.
+    pub absorbed: Vec<PatchId>,
+    /// Those that do not fit, each with the files in which it conflicts.
+    pub conflicts: Vec<(PatchId, Vec<RelPath>)>,
+}
+
+impl Series {
+    pub fn empty(plain: MemoryFiles) -> Self {
+        Self {
+            plain,
+            steps: Vec::new(),
+            absorbed: Vec::new(),
+            conflicts: Vec::new(),
+        }
+    }
+
+    pub fn merged(draft: &Draft<'_>, component: &ComponentId, version: &Version) -> Result<Self> {
+        let provenance = draft.lock.provenance(component);
+        let mut series = Self::empty(plain_files(draft, component, version)?);
+        for patch in patches::needed(provenance, version) {
+            let edit = nearest_edit(draft, component, patch, version)?;
+            match edit.onto(series.top()) {
+                Ok(files) if files.digests() == series.top().digests() => {
+                    series.absorbed.push(patch);
+                }
+                Ok(files) => series.steps.push((patch, files)),
+                Err(files) => series.conflicts.push((patch, files)),
+            }
+        }
+        Ok(series)
+    }
+
+    pub fn top(&self) -> &MemoryFiles {
+        self.steps.last().map_or(&self.plain, |(_, files)| files)
+    }
+}
+
+/// A patch as the newest twin up to `version` has it, which is the least likely to conflict.
+fn nearest_edit(
+    draft: &Draft<'_>,
+    component: &ComponentId,
+    patch: PatchId,
+    version: &Version,
+) -> Result<Edit> {
+    let provenance = draft.lock.provenance(component);
+    let twin = &provenance.twins[nearest_twin(provenance, patch, version)];
+    let mut before = plain_files(draft, component, &twin.plain)?;
+    for step in &twin.patches {
+        let after = apply(&draft.files(), step, &before)?;
+        if step.patch == patch {
+            return Ok(Edit { before, after });
+        }
+        before = after;
+    }
+    Ok(Edit {
+        after: before.clone(),
+        before,
+    })
+}
+
+fn nearest_twin<'p>(provenance: &'p Provenance, patch: PatchId, version: &Version) -> &'p Version {
+    let mut nearest = &provenance.patches[&patch].made_as;
+    for (name, twin) in &provenance.twins {
+        if provenance.patches_in(name).contains(&patch)
+            && provenance.is_older(nearest, name)
+            && !provenance.is_older(version, &twin.plain)
+        {
+            nearest = name;
+        }
+    }
+    nearest
+}
+
+/// Applies a patch file, which must be as the lock has it.
+pub fn apply(files: &dyn Files, step: &PatchFile, before: &MemoryFiles) -> Result<MemoryFiles> {
+    let problem = match files.read(&step.file)? {
+        None => "this patch file is missing",
+        Some(content) if content.digest() != step.digest => {
+            "this patch file is not as it was locked"
+        }
+        Some(content) => match file::apply(content.text(&step.file)?, before) {
+            Some(after) => return Ok(after),
+            None => "this patch file does not fit the files that its version's source gives",
+        },
+    };
+    Diagnostic::error(problem)
+        .at(&step.file)
+        .hint("restore it from git; to change a patch, edit its version and run `vend patch`")
+        .hint("where git converts line ends, mark `.vend` as `-text` in .gitattributes")
+        .fail()
+}
+
+/// What upstream published as a version, whether its folder is as it was, edited or pruned.
+fn plain_files(
+    draft: &Draft<'_>,
+    component: &ComponentId,
+    version: &Version,
+) -> Result<MemoryFiles> {
+    if let Some((dir, _)) = draft
+        .lock
+        .versions_of(component)
+        .into_iter()
+        .find(|(_, own)| *own == version)
+    {
+        return recover::target(draft, dir);
+    }
+    let jobs = versions::jobs_for(draft.snapshot, component, version)?;
+    let targets: Vec<_> = jobs.iter().map(|job| &job.target).take(1).collect();
+    for built in build::all(draft.snapshot, Locking::PreferCache, &targets, &[])? {
+        let pruned = draft.lock.pruned.get(&built.target.path);
+        if pruned.is_some_and(|pruned| pruned.digest == built.locked().files_digest()) {
+            return Ok(built.contents());
+        }
+    }
+    Diagnostic::error(format!(
+        "a patch was made on {component} {version}, whose files cannot be had"
+    ))
+    .hint("restore its folder and its lock entry from git")
+    .fail()
+}

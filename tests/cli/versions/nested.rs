@@ -1,0 +1,442 @@
+//! `nested_modules: vendor`, and the calls that float without it.
+
+use std::time::Duration;
+
+use super::{STAGES, file};
+use crate::fixtures::{A, B, C, manifest, tgz};
+use crate::support::registry::Registry;
+use crate::support::{Dir, Reply, Server};
+
+const ON: &str = "nested_modules: vendor\n";
+const OVERRIDE: &str = "_vend_modules_override.tf";
+
+/// `vpc` calls a range of `subnets`, whose submodule calls a branch of `label`.
+fn three_levels() -> (Dir, Registry) {
+    let project = Dir::three_stages();
+    let registry = Registry::start(&project, Duration::ZERO);
+    registry.publish("label", "1.0.0", &[("main.tf", "# label 1\n")]);
+    let files = [
+        ("main.tf", "module \"inner\" {\n  source = \"./inner\"\n}\n"),
+        ("inner/main.tf", &registry.git_call("label", "?ref=main")),
+        ("examples/main.tf", &registry.git_call("absent", "")),
+    ];
+    registry.publish("subnets", "1.0.0", &files);
+    for version in [A, B, C] {
+        registry.publish(
+            "vpc",
+            version,
+            &[(
+                "main.tf",
+                &format!("# {version}\n{}", registry.call("subnets", "~> 1.0")),
+            )],
+        );
+    }
+    project
+        .remove("components")
+        .write("vendor.yaml", manifest(&[&registry.source("vpc", A)]));
+    (project, registry)
+}
+
+/// The folder that a call of an override file leads to.
+fn callee(project: &Dir, dir: &str) -> String {
+    let text = project.read(&format!("{dir}/{OVERRIDE}"));
+    let path = project.path.join(dir).join(text.split('"').nth(3).unwrap());
+    path.canonicalize()
+        .unwrap()
+        .strip_prefix(&project.path)
+        .unwrap()
+        .display()
+        .to_string()
+}
+
+fn label_of(project: &Dir, version: &str) -> String {
+    let subnets = callee(project, &file(version, ""));
+    project.read(&format!(
+        "{}/main.tf",
+        callee(project, &format!("{subnets}/inner"))
+    ))
+}
+
+#[test]
+fn a_version_keeps_its_tree_and_the_next_gets_todays() {
+    let (project, registry) = three_levels();
+    project
+        .write("vend.yaml", ON)
+        .vend("pull")
+        .ok()
+        .says("Stored 2 nested modules");
+    assert_eq!(
+        project.read(&file(A, "main.tf")),
+        format!("# {A}\n{}", registry.call("subnets", "~> 1.0"))
+    );
+    assert!(project.read(&file(A, OVERRIDE)).contains("version = null"));
+    assert!(project.read("vend.lock").contains("format: 2"));
+    project.vend(&format!("pull vpc@{B}")).ok().omits("Stored");
+
+    registry.publish("label", "1.1.0", &[("main.tf", "# label 2\n")]);
+    registry.publish("subnets", "1.1.0", &[("new.tf", "variable \"zones\" {}\n")]);
+    registry.publish("subnets", "2.0.0", &[]);
+    project.reads("pull --refresh").ok();
+    let pulled = project
+        .vend(&format!("pull vpc@{C} --format json"))
+        .ok()
+        .json();
+    assert_eq!(pulled["modules"].as_array().unwrap().len(), 2);
+    assert!(callee(&project, &file(C, "")).contains("subnets-1.1.0"));
+    assert_eq!(
+        [A, B, C].map(|version| label_of(&project, version)),
+        ["# label 1\n", "# label 1\n", "# label 2\n"]
+    );
+    project
+        .reads(&format!("diff vpc {B} {C} --offline"))
+        .ok()
+        .says("module.subnets calls")
+        .says("major  input `zones` is new")
+        .says("module.inner.module.label");
+
+    let clone = project.clone_without_code();
+    clone.vend("pull --frozen --offline").exits(1);
+    clone.vend("pull --frozen").ok();
+    assert!(clone.tree("") == project.tree(""));
+    clone
+        .remove("components")
+        .remove(".vend/modules")
+        .vend("pull --frozen --offline")
+        .ok();
+    assert!(clone.tree("") == project.tree(""));
+}
+
+#[test]
+fn turning_it_on_is_one_change_that_passes() {
+    let (project, _registry) = three_levels();
+    project.vend("pull").ok();
+    project.vend(&format!("pull vpc@{B}")).ok();
+    project
+        .roll(B, &["dev"])
+        .vend("check")
+        .ok()
+        .says("module `subnets` takes any version `~> 1.0`");
+    assert!(project.read("vend.lock").contains("format: 1"));
+
+    project
+        .write("vend.yaml", ON)
+        .refuses("pull --frozen", "does not have the nested modules");
+    project.vend("pull").ok();
+    project
+        .commit("Vendor nested modules")
+        .vend("check --base HEAD^")
+        .ok()
+        .says("0 warnings");
+    project
+        .vend("promote vpc --to staging")
+        .ok()
+        .omits("warning");
+    project.commit("Promote");
+
+    // Going back to remote calls would change what staging took.
+    project.git("checkout HEAD~2 -- vend.lock");
+    project
+        .remove(&file(B, OVERRIDE))
+        .vend("check")
+        .exits(1)
+        .says("version-changed");
+    project.refuses(
+        "promote vpc --to prod",
+        "no longer has the files that staging took",
+    );
+}
+
+#[test]
+fn every_command_covers_the_tree() {
+    let (project, registry) = three_levels();
+    project.write("vend.yaml", ON).vend("pull").ok();
+    registry.publish("label", "1.1.0", &[("main.tf", "# label 2\n")]);
+    project.vend(&format!("update vpc@{B}")).ok();
+    let subnets = callee(&project, &file(B, ""));
+    let label = format!("{}/main.tf", callee(&project, &format!("{subnets}/inner")));
+    for edited in [
+        label.clone(),
+        format!("{subnets}/inner/{OVERRIDE}"),
+        file(B, OVERRIDE),
+    ] {
+        project
+            .write(&edited, "# edited\n")
+            .vend("verify")
+            .exits(1)
+            .says(&edited);
+        project.vend("check").exits(1).says("lock-drift");
+        project.refuses("promote vpc --to dev", "differs from the lock");
+        project.refuses("pull", "have been edited");
+        project.vend("pull --force").ok().says("Restored");
+        project.remove(&edited).vend("verify").exits(1);
+        project.vend("pull").ok();
+        project.vend("verify").ok();
+    }
+
+    project
+        .roll(B, &STAGES)
+        .vend(&format!("update vpc@{C}"))
+        .ok();
+    project
+        .roll(C, &STAGES)
+        .vend("prune")
+        .ok()
+        .says("2 nested modules");
+    assert_eq!(project.list(&file(A, "")), "");
+    assert!(!project.list(".vend/modules").is_empty() && label_of(&project, B) == "# label 2\n");
+    project
+        .commit("Prune")
+        .drop_cache()
+        .vend(&format!("pull vpc@{A}"))
+        .ok();
+    assert_eq!(label_of(&project, A), "# label 1\n");
+
+    let digest = project
+        .read("vend.lock")
+        .split(".vend/modules/label")
+        .last()
+        .unwrap()
+        .split("main.tf: sha256:")
+        .nth(1)
+        .unwrap()[..64]
+        .to_owned();
+    project
+        .replace("vend.lock", &digest, &"0".repeat(64))
+        .refuses("verify", "the lock is damaged");
+}
+
+#[test]
+fn a_moved_tag_gives_the_next_version_what_was_locked() {
+    let (project, registry) = three_levels();
+    for version in [A, B] {
+        registry.publish(
+            "vpc",
+            version,
+            &[("main.tf", &registry.git_call("label", "?ref=1.0.0"))],
+        );
+    }
+    project.write("vend.yaml", ON).vend("pull").ok();
+    registry.publish("label", "1.0.0", &[("main.tf", "# moved\n")]);
+    project.drop_cache().vend(&format!("pull vpc@{B}")).ok();
+    assert_eq!(
+        callee(&project, &file(A, "")),
+        callee(&project, &file(B, ""))
+    );
+    let moved = project.vend("outdated --format json").ok().json();
+    assert!(
+        moved["moved_tags"][0]["source"]
+            .as_str()
+            .unwrap()
+            .ends_with("label?ref=1.0.0"),
+        "{moved}"
+    );
+}
+
+#[test]
+fn archives_subfolders_and_overrides_are_followed() {
+    let (project, registry) = three_levels();
+    let archive = tgz(&[
+        ("top/a/main.tf", "module \"b\" {\n  source = \"../b\"\n}\n"),
+        ("top/b/main.tf", &registry.call("label", "1.0.0")),
+    ]);
+    let server = Server::start(move |_| Reply::new(200, &archive));
+    let main = format!(
+        "module \"a\" {{\n  source = \"{}/m.tgz//*/a\"\n}}\n{}",
+        server.url,
+        registry.call("label", "9.9.9")
+    );
+    registry.publish(
+        "vpc",
+        A,
+        &[
+            ("main.tf", &main),
+            (
+                "x_override.tf",
+                "module \"label\" {\n  version = \"1.0.0\"\n}\n",
+            ),
+        ],
+    );
+    project
+        .write("vend.yaml", ON)
+        .vend("pull")
+        .ok()
+        .says("Stored 2 nested");
+    assert!(callee(&project, &file(A, "")).ends_with("top/a"));
+    assert!(
+        project
+            .read(&file(A, "zz_vend_modules_override.tf"))
+            .contains("label-1.0.0")
+    );
+    project.vend("check").ok().omits("floating-call");
+}
+
+#[test]
+fn what_cannot_be_followed_is_said() {
+    for (call, why) in [
+        (
+            "module \"m\" {\n  source = \"s3::https://bucket.test/m.zip\"\n}\n",
+            "cannot fetch that kind",
+        ),
+        (
+            "module \"m\" {\n  source = \"git::https://x.test/m?ref=${var.v}\"\n}\n",
+            "cannot be worked out",
+        ),
+        (
+            "module \"m\" {\n  source = \"../absent\"\n}\n",
+            "leads to no module",
+        ),
+        ("module \"m\" {\n", "are not vendored"),
+    ] {
+        let (project, registry) = three_levels();
+        registry.publish("vpc", A, &[("main.tf", call)]);
+        project.write("vend.yaml", ON).vend("pull").ok().says(why);
+        project.vend("check").says("floating-call");
+    }
+    let (project, registry) = three_levels();
+    project.write(&file(A, "own.tf"), registry.call("label", "1.0.0"));
+    project
+        .write("vend.yaml", ON)
+        .vend("pull")
+        .ok()
+        .says("a file of your own");
+    project
+        .vend("check")
+        .ok()
+        .says("module `label` is fetched whenever");
+}
+
+#[test]
+fn cycles_and_runaway_trees_are_refused() {
+    let (project, registry) = three_levels();
+    project.write("vend.yaml", ON);
+    registry.publish(
+        "label",
+        "1.1.0",
+        &[("main.tf", &registry.call("subnets", "1.0.0"))],
+    );
+    project.refuses("pull", "closes a cycle");
+    registry.publish(
+        "label",
+        "1.2.0",
+        &[("main.tf", &registry.call("subnets", "> 7"))],
+    );
+    project.refuses(
+        "pull",
+        "no version of registry.test/acme/subnets/null satisfies",
+    );
+    registry.publish(
+        "label",
+        "1.3.0",
+        &[("main.tf", "module \"up\" {\n  source = \"../up\"\n}\n")],
+    );
+    project.refuses("pull", "leads out of its package");
+
+    let endless = Server::start(|request| {
+        let next = format!(
+            "module \"m\" {{\n  source = \"http://{}/x{}\"\n}}\n",
+            request.headers["host"],
+            &request.path[1..]
+        );
+        Reply::new(200, tgz(&[("main.tf", &next)]))
+    });
+    registry.publish(
+        "label",
+        "1.4.0",
+        &[(
+            "main.tf",
+            &format!(
+                "module \"m\" {{\n  source = \"{}/m.tgz\"\n}}\n",
+                endless.url
+            ),
+        )],
+    );
+    project.refuses("pull", "past the limit of 32 levels");
+}
+
+#[test]
+fn shared_code_reaches_a_stage_with_its_next_version() {
+    let (project, registry) = three_levels();
+    let roles = |release: &str| format!("# roles {release}\n{}", registry.call("label", "1.0.0"));
+    registry.publish(
+        "map",
+        "1.0.0",
+        &[("main.tf", ""), ("roles/main.tf", &roles("1"))],
+    );
+    for version in [A, B] {
+        registry.publish(
+            "vpc",
+            version,
+            &[(
+                "main.tf",
+                "module \"r\" {\n  source = \"../map/roles\"\n}\n",
+            )],
+        );
+    }
+    for target in ["map", "map/{{.Version}}"] {
+        let project = project.repository(&format!("p{}", target.len()));
+        let map = registry
+            .source("map", "1.0.0")
+            .replace("terraform/map/{{.Version}}", &format!("terraform/{target}"));
+        project
+            .pin("dev/a", A)
+            .write("vend.yaml", ON)
+            .write("vendor.yaml", manifest(&[&registry.source("vpc", A), &map]));
+        project.vend("pull").ok();
+        registry.publish("map", "1.1.0", &[("roles/main.tf", &roles("2"))]);
+        project.vend("update map").ok().omits("every stage");
+        project.vend(&format!("pull vpc@{B}")).ok();
+        let runs = [A, B].map(|version| {
+            project.read(&format!("{}/main.tf", callee(&project, &file(version, ""))))
+        });
+        assert_eq!(runs, [roles("1"), roles("2")]);
+        project
+            .vend(&format!("promote vpc@{B} --to dev"))
+            .ok()
+            .says("module.r calls ../map/roles")
+            .omits("warning");
+
+        let before = project.tree(".vend/modules");
+        project.remove(".vend/modules").vend("pull --frozen").ok();
+        assert!(project.tree(".vend/modules") == before);
+    }
+}
+
+#[test]
+fn a_folder_that_is_run_from_a_copy_is_left_alone() {
+    let (project, _registry) = three_levels();
+    let in_workdir = |project: &Dir| {
+        _ = project.replace(
+            "stacks/dev/a.yaml",
+            "      metadata:",
+            "      provision: {workdir: {enabled: true}}\n      metadata:",
+        );
+    };
+    project.write("vend.yaml", ON).vend("pull").ok();
+    in_workdir(&project);
+    project.vend("check").exits(1).says("unreachable-modules");
+    project
+        .vend(&format!("pull vpc@{B}"))
+        .ok()
+        .says("runs from a copy");
+    assert_eq!(project.list(&file(B, "")), "main.tf");
+}
+
+#[test]
+fn calls_that_float_in_code_written_here_are_named() {
+    let project = Dir::three_stages();
+    let calls = "module \"a\" {\n  source = \"git::https://x.test/a?ref=main\"\n}\nmodule \"b\" {\n  source = \"acme/b/aws\"\n}\n\
+                 module \"c\" {\n  source = \"acme/c/aws\"\n  version = \"1.0.0\"\n}\n";
+    project
+        .write(
+            &file(A, "main.tf"),
+            "module \"inner\" {\n  source = \"./inner\"\n}\n",
+        )
+        .write(&file(A, "inner/main.tf"), calls);
+    project
+        .vend("check")
+        .ok()
+        .says("`a` follows the branch `main`")
+        .says("`b` takes whatever is newest")
+        .says("inner/main.tf:5")
+        .omits("`c`");
+}

@@ -1,0 +1,5 @@
+components:
+  terraform:
+    vpc:
+      metadata:
+        component: vpc/3.0.0+p1
