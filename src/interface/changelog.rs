@@ -18,7 +18,7 @@ pub struct Note {
 }
 
 /// An entry while it is read.
-struct Entry<'a> {
+struct Section<'a> {
     title: &'a str,
     level: usize,
     lines: Vec<Line<'a>>,
@@ -34,7 +34,7 @@ struct Line<'a> {
 /// The entries after `from`, up to `to`. One that numbers cannot place counts if the `old`
 /// changelog is known, and lacks it.
 pub fn between(old: Option<&str>, new: &str, from: &Version, to: &Version) -> Vec<Note> {
-    let known: Option<Vec<Note>> = old.map(|old| entries(old).iter().map(Entry::note).collect());
+    let known: Option<Vec<Note>> = old.map(|old| entries(old).iter().map(Section::note).collect());
     let span = from
         .number()
         .zip(to.number())
@@ -60,8 +60,8 @@ pub fn between(old: Option<&str>, new: &str, from: &Version, to: &Version) -> Ve
     notes
 }
 
-fn entries(text: &str) -> Vec<Entry<'_>> {
-    let mut entries: Vec<Entry<'_>> = Vec::new();
+fn entries(text: &str) -> Vec<Section<'_>> {
+    let mut entries: Vec<Section<'_>> = Vec::new();
     let mut is_in_code = false;
     for text in text.lines() {
         is_in_code ^= text.trim_start().starts_with("```");
@@ -75,10 +75,11 @@ fn entries(text: &str) -> Vec<Entry<'_>> {
         };
         match level {
             Some(level)
-                if number_in(title).is_some()
+                if (number_in(title).is_some()
+                    && (is_above_last(level) || leads_with_number(title)))
                     || (level <= 2 && is_above_last(level) && !starts_migration(title)) =>
             {
-                entries.push(Entry {
+                entries.push(Section {
                     title: title.trim(),
                     level,
                     lines: Vec::new(),
@@ -108,6 +109,18 @@ fn number_in(title: &str) -> Option<Number> {
         .find_map(Number::parse)
 }
 
+/// Whether a heading is a release's wherever it stands, which `Terraform 0.13 dropped` is not.
+fn leads_with_number(title: &str) -> bool {
+    let title = title
+        .trim_start_matches([' ', '[', '`', '*'])
+        .to_lowercase();
+    title
+        .trim_start_matches('v')
+        .starts_with(|c: char| c.is_ascii_digit())
+        || title.starts_with("release")
+        || title.starts_with("version")
+}
+
 fn starts_migration(title: &str) -> bool {
     let first = title
         .trim_start_matches(|c: char| !c.is_alphanumeric())
@@ -115,7 +128,7 @@ fn starts_migration(title: &str) -> bool {
     MIGRATION_WORDS.iter().any(|word| first.starts_with(word))
 }
 
-impl Entry<'_> {
+impl Section<'_> {
     fn note(&self) -> Note {
         let mut migration = Vec::new();
         let mut rest = Vec::new();
@@ -181,12 +194,12 @@ mod tests {
 
     #[test]
     fn a_migration_section_is_set_apart_with_its_code() {
-        let text = "## 2.0.0\n### Added\nx\n### Migration from 1.0.0\n```sh\n# 1.0.0\n```\n#### Then\ny\n### Fixed\nz\n";
+        let text = "## 2.0.0\n### Terraform 0.13 dropped\nx\n### Migration from 1.0.0\n```sh\n# 1.0.0\n```\n#### Then\ny\n### Fixed\nz\n";
         let notes = between(None, text, &Version::new("1.0.0"), &Version::new("2.0.0"));
         assert_eq!(
             notes[0].migration.as_deref(),
             Some("### Migration from 1.0.0\n```sh\n# 1.0.0\n```\n#### Then\ny")
         );
-        assert_eq!(notes[0].text, "### Added\nx\n### Fixed\nz");
+        assert_eq!(notes[0].text, "### Terraform 0.13 dropped\nx\n### Fixed\nz");
     }
 }

@@ -1,10 +1,15 @@
 //! How a vendored folder differs from the lock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::lock::nested::redirections;
 use super::lock::{Lock, LockedTarget};
+use crate::interface::is_terraform_file;
 use crate::model::encoding::decode;
+use crate::model::files::IgnoreRules;
+use crate::model::generated::{is_generated, is_redirection};
+use crate::model::text::list;
+use crate::model::{ComponentId, Diagnostic};
 use crate::model::{Digest, Files, RelPath, Result};
 
 /// The locked files of a folder that are not as the lock has them.
@@ -23,12 +28,6 @@ impl Drift {
              .gitattributes so that git keeps them"
                 .to_owned()
         })
-    }
-
-    pub fn extend(&mut self, other: Self) {
-        self.changed.extend(other.changed);
-        self.missing.extend(other.missing);
-        self.line_ends |= other.line_ends;
     }
 
     pub fn is_clean(&self) -> bool {
@@ -90,26 +89,90 @@ impl Lock {
         tree
     }
 
-    /// The same, and the patch files that it is made from.
-    pub fn tree_and_patches(
+    /// The files that would change what runs from a vendored folder, and are neither locked nor the
+    /// user's own: an override file that the lock does not know, and code added to a stored module.
+    pub fn strays(
         &self,
+        files: &dyn Files,
         dir: &RelPath,
         locked: &LockedTarget,
-    ) -> BTreeMap<RelPath, Digest> {
-        let mut all = self.tree(dir, locked);
-        let twins = &self.provenance(&locked.component).twins;
-        if let Some(twin) = locked
-            .version
-            .as_ref()
-            .and_then(|version| twins.get(version))
-        {
-            all.extend(
-                twin.patches
-                    .iter()
-                    .map(|patch| (patch.file.clone(), patch.digest)),
+    ) -> Result<Vec<RelPath>> {
+        let enter =
+            |below: &RelPath| !is_generated(below.name()) && !self.targets.contains_key(below);
+        let mut strays = files.walk(dir, &enter)?;
+        strays.retain(|file| is_redirection(file) && !locked.owns(&file.seen_from(dir)));
+        for dir in self.modules_below(&locked.calls) {
+            let module = &self.modules[dir];
+            let is_locked = |name: RelPath| {
+                module.files.contains_key(&name)
+                    || module.calls.iter().any(|call| call.file == name)
+            };
+            let found = files.walk(dir, &enter)?.into_iter();
+            strays.extend(
+                found.filter(|file| is_terraform_file(file) && !is_locked(file.seen_from(dir))),
             );
         }
-        all
+        Ok(strays)
+    }
+
+    /// How all that runs from a vendored folder differs from the lock, and with it any `other` files.
+    pub fn drift(
+        &self,
+        files: &dyn Files,
+        dir: &RelPath,
+        locked: &LockedTarget,
+        other: BTreeMap<RelPath, Digest>,
+    ) -> Result<Drift> {
+        let mut drift = Drift::of(files, self.tree(dir, locked).into_iter().chain(other))?;
+        drift.changed.extend(self.strays(files, dir, locked)?);
+        Ok(drift)
+    }
+
+    /// Says so for each version that git takes in, while it ignores some of what its calls need. Without
+    /// an override file, a clone would fetch the modules again and say nothing.
+    pub fn ignored_parts(&self, git: &dyn IgnoreRules) -> Result<Vec<(&ComponentId, Diagnostic)>> {
+        let callers: Vec<_> = self
+            .targets
+            .iter()
+            .filter(|(_, locked)| !locked.calls.is_empty())
+            .map(|(dir, locked)| (dir, locked, self.tree(dir, locked)))
+            .collect();
+        let all: BTreeSet<RelPath> = callers
+            .iter()
+            .flat_map(|(.., tree)| tree.keys().cloned())
+            .collect();
+        let ignored: BTreeSet<RelPath> = git.ignored(&Vec::from_iter(all))?.into_iter().collect();
+        let mut problems = Vec::new();
+        for (dir, locked, tree) in callers {
+            let (own, nested): (Vec<RelPath>, Vec<RelPath>) = tree
+                .into_keys()
+                .partition(|file| locked.files.contains_key(&file.seen_from(dir)));
+            let lost: Vec<&RelPath> = nested
+                .iter()
+                .filter(|file| ignored.contains(*file))
+                .collect();
+            if !lost.is_empty() && !own.iter().all(|file| ignored.contains(file)) {
+                let problem = Diagnostic::error("git ignores files that point this version at its nested modules, or are part of those")
+                .at(dir)
+                .detail(list(lost))
+                .hint("add them with `git add --force`, or end .gitignore with `!*_vend_modules_override.tf` and `!/.vend/modules/**`");
+                problems.push((&locked.component, problem));
+            }
+        }
+        Ok(problems)
+    }
+
+    /// The patch files that a vendored folder is made from.
+    pub fn patch_files(&self, locked: &LockedTarget) -> BTreeMap<RelPath, Digest> {
+        let twins = &self.provenance(&locked.component).twins;
+        let twin = locked
+            .version
+            .as_ref()
+            .and_then(|version| twins.get(version));
+        twin.into_iter()
+            .flat_map(|twin| &twin.patches)
+            .map(|patch| (patch.file.clone(), patch.digest))
+            .collect()
     }
 }
 

@@ -40,6 +40,9 @@ pub struct Patch {
     pub reason: String,
     /// The twin that first had it.
     pub made_as: Version,
+    /// The versions that upstream published with it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub absorbed_in: BTreeSet<Version>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<PatchEnd>,
 }
@@ -49,10 +52,7 @@ pub struct Patch {
 #[serde(tag = "why", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum PatchEnd {
     Dropped,
-    /// Upstream has it from this version on.
-    Absorbed {
-        version: Version,
-    },
+
     /// It did not fit this version, where another was made in its place.
     Remade {
         version: Version,

@@ -7,7 +7,7 @@ use crate::fetch::{Fetcher, Network};
 use crate::interface::Comparison;
 use crate::model::text::list;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Version};
-use crate::policy::releases;
+use crate::policy::{patches, releases};
 use crate::project::ComponentFilter;
 use crate::project::{Project, Snapshot};
 use crate::stacks::{self, Instance};
@@ -33,6 +33,16 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
     let component = snapshot.find_component(name)?;
     let from = version_named(&snapshot, &component, from)?;
     let to = version_named(&snapshot, &component, to)?;
+    let provenance = snapshot.lock.provenance(&component);
+    for patch in patches::lost(provenance, &from, &to) {
+        project.observer.notice(
+            Diagnostic::note(format!(
+                "{to} lacks {}, so this shows it as undone",
+                patches::describe(provenance, patch)
+            ))
+            .hint("a promotion takes a twin that has it"),
+        );
+    }
     let mut old = VersionCode::of(&snapshot, &component, &from)?;
     let mut new = VersionCode::of(&snapshot, &component, &to)?;
     let interface = compare::versions(
@@ -67,7 +77,11 @@ fn version_named(snapshot: &Snapshot<'_>, component: &ComponentId, text: &str) -
             .values()
             .any(|version| version.as_str() == text);
         return if text == LATEST && !is_a_folder {
-            latest(snapshot, component)
+            Ok(patches::as_needed(
+                snapshot.lock.provenance(component),
+                &latest(snapshot, component)?,
+            )
+            .clone())
         } else {
             Version::checked(text)
         };

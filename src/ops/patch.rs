@@ -6,8 +6,8 @@ use crate::model::provenance::{PatchEnd, PatchId, Provenance};
 use crate::model::text::list;
 use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, RelPath, Result, Spec, Version};
 use crate::project::{Project, Snapshot};
-use crate::vendoring::patches::{self, VersionFolder, edits};
-use crate::vendoring::{Draft, Options, PulledFolder, nested, recover};
+use crate::vendoring::patches::{self, VersionFolder, edits, series};
+use crate::vendoring::{Draft, Options, PulledFolder, nested};
 
 /// What `patch` did.
 #[derive(Serialize)]
@@ -33,7 +33,7 @@ pub fn make(project: &Project<'_>, spec: &Spec, reason: &str) -> Result<Outcome>
     let mut draft = Draft::new(&snapshot);
     let folder = edited_folder(&draft, &component, spec.checked_version()?.as_ref())?;
     folder.require_one_target(&draft)?;
-    let locked = recover::target(&draft, &folder.dir)?;
+    let locked = series::locked_files(&draft, &component, &folder.version)?;
     let edited = edits::edited_files(&draft, &folder, &locked)?;
     let mut names: Vec<RelPath> = ChangeSet::between(&locked.0, &edited.0)
         .iter()
@@ -45,7 +45,7 @@ pub fn make(project: &Project<'_>, spec: &Spec, reason: &str) -> Result<Outcome>
     if names.is_empty() || edited.0.is_empty() {
         return no_edits(&snapshot, &folder).fail();
     }
-    for name in &names {
+    for name in names.iter().chain(locked.0.keys()) {
         draft.put(&folder.dir.join(name.as_str()), locked.0.get(name).cloned())?;
     }
     let twin = patches::make(&mut draft, &folder, locked, edited, reason)?;

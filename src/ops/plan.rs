@@ -201,7 +201,12 @@ fn edit(
             .is_some_and(|dir| !snapshot.has_code(dir))
     });
     let absent: BTreeSet<&Version> = absent.map(|repin| &repin.version).collect();
-    let mut changes = vendoring::restore(snapshot, component, &absent)?;
+    let mut changes = vendoring::restore(
+        snapshot,
+        component,
+        &absent,
+        vendoring::Locking::PreferCache,
+    )?;
     lock_remote_revisions(
         snapshot,
         repins,

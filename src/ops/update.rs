@@ -240,7 +240,17 @@ fn is_only_copied(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, shared: &Cal
     snapshot.project.settings.nested_modules == NestedModules::Vendor
         && package.family().is_none()
         && package.sample_target().is_ok_and(|dir| {
-            !shared.contains_key(&dir)
+            // Its local edits must live on in a patch.
+            let has_own_edits = snapshot.lock.targets.get(&dir).is_some_and(|locked| {
+                !locked.edited.is_empty()
+                    && snapshot
+                        .lock
+                        .provenance(&locked.component)
+                        .patches
+                        .is_empty()
+            });
+            !has_own_edits
+                && !shared.contains_key(&dir)
                 && snapshot
                     .stacks
                     .pinned_folders()

@@ -3,7 +3,6 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::manifest::drift::Drift;
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, Version};
 use crate::project::{ComponentFilter, Project};
@@ -41,9 +40,9 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
         .par_iter()
         .filter(|(_, locked)| only.takes(&locked.component));
     let verified = selected.map(|(dir, locked)| {
-        let tree = lock.tree_and_patches(dir, locked);
-        let files = tree.len();
-        let drift = Drift::of(project.files(), tree)?;
+        let patches = lock.patch_files(locked);
+        let files = lock.tree(dir, locked).len() + patches.len();
+        let drift = lock.drift(project.files(), dir, locked, patches)?;
         Ok(Verified {
             component: locked.component.clone(),
             version: locked.version.clone(),

@@ -1,6 +1,6 @@
 //! Histories and projects for the tests of the rules, written on one line and held in memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -44,7 +44,7 @@ pub fn words(items: impl IntoIterator<Item = impl Display>) -> String {
 /// The history of `vpc`, such as `dev/a: 1 2 3; prod/a: 1; rejected: 2`.
 ///
 /// A stack lists what it ran in each commit, where `-` is nothing and `?` is code without a
-/// version. The other keys are `vendored`, `soak`, `lockstep`, `patched`, `ended`, and `applied` for the stages that
+/// version. The other keys are `vendored`, `soak`, `lockstep`, `patched`, `dropped`, `absorbed`, and `applied` for the stages that
 /// require receipts. After a version, `+` is an apply that succeeded and `!` one that failed.
 pub struct Story {
     pub ledger: Ledger,
@@ -64,18 +64,16 @@ impl Story {
                 "vendored" => available.extend(value.split(' ').map(Version::new)),
                 "rejected" => ledger.rejections.extend(value.split(' ').map(rejection)),
                 "patched" => ledger.provenance = Arc::new(patched(value)),
-                "ended" => {
-                    let end = match value {
-                        "dropped" => PatchEnd::Dropped,
-                        version => PatchEnd::Absorbed {
-                            version: Version::new(version),
-                        },
-                    };
-                    Arc::make_mut(&mut ledger.provenance)
+                "dropped" | "absorbed" => {
+                    let patch = Arc::make_mut(&mut ledger.provenance)
                         .patches
                         .get_mut(&PatchId(1))
-                        .unwrap()
-                        .end = Some(end);
+                        .unwrap();
+                    if key == "dropped" {
+                        patch.end = Some(PatchEnd::Dropped);
+                    } else {
+                        patch.absorbed_in.insert(Version::new(value));
+                    }
                 }
                 "lockstep" => mode = serde_json::from_value(value.into()).unwrap(),
                 "applied" => {
@@ -224,6 +222,7 @@ fn patched(versions: &str) -> Provenance {
         provenance.patches.entry(PatchId(1)).or_insert(Patch {
             reason: "why".into(),
             made_as: twin.clone(),
+            absorbed_in: BTreeSet::new(),
             end: None,
         });
         let file = PatchFile {

@@ -1,7 +1,8 @@
 //! Which versions need a patch, and which moves would lose one.
 //!
-//! A patch is needed from the version that it was made on until upstream takes it, another is made
-//! in its place, or it is dropped.
+//! A patch is needed from the version that it was made on until another is made in its place,
+//! or it is dropped. Whether upstream has it goes version by version, since a fix may reach only one
+//! line of releases.
 
 use crate::model::provenance::{PatchEnd, PatchId, Provenance};
 use crate::model::{ComponentId, Version};
@@ -11,7 +12,10 @@ pub fn needed(provenance: &Provenance, version: &Version) -> Vec<PatchId> {
     let mut needed = Vec::new();
     for (id, patch) in &provenance.patches {
         let has_begun = !provenance.is_older(version, provenance.plain(&patch.made_as));
-        if has_begun && !has_ended(provenance, patch.end.as_ref(), version) {
+        if has_begun
+            && !patch.absorbed_in.contains(version)
+            && !has_ended(provenance, patch.end.as_ref(), version)
+        {
             needed.push(*id);
         }
     }
@@ -22,7 +26,7 @@ fn has_ended(provenance: &Provenance, end: Option<&PatchEnd>, version: &Version)
     match end {
         None => false,
         Some(PatchEnd::Dropped) => true,
-        Some(PatchEnd::Absorbed { version: last } | PatchEnd::Remade { version: last, .. }) => {
+        Some(PatchEnd::Remade { version: last, .. }) => {
             !provenance.is_older(provenance.plain(version), last)
         }
     }
@@ -45,6 +49,32 @@ pub fn lacks_twin(provenance: &Provenance, version: &Version, is_fresh: bool) ->
             .all(|twin| provenance.patches_in(twin) != needed)
 }
 
+/// The twin that has just the patches that a plain version needs, or else the version itself.
+pub fn as_needed<'v>(provenance: &'v Provenance, plain: &'v Version) -> &'v Version {
+    let needed = needed(provenance, plain);
+    provenance
+        .twins_of(plain)
+        .into_iter()
+        .rfind(|twin| provenance.patches_in(twin) == needed)
+        .unwrap_or(plain)
+}
+
+/// Whether upstream had taken a patch before a version, and no release since has needed it again.
+pub fn was_absorbed_before(provenance: &Provenance, patch: PatchId, version: &Version) -> bool {
+    let mut earlier = provenance.patches[&patch]
+        .absorbed_in
+        .iter()
+        .filter(|absorbed| !provenance.is_older(version, absorbed));
+    earlier.any(|absorbed| {
+        let is_between = |plain: &Version| {
+            provenance.is_older(absorbed, plain) && provenance.is_older(plain, version)
+        };
+        !provenance.twins.iter().any(|(name, twin)| {
+            provenance.patches_in(name).contains(&patch) && is_between(&twin.plain)
+        })
+    })
+}
+
 /// The patches of one version that another lacks, and still needs.
 pub fn lost(provenance: &Provenance, from: &Version, to: &Version) -> Vec<PatchId> {
     let mut lost = provenance.patches_in(from);
@@ -53,11 +83,13 @@ pub fn lost(provenance: &Provenance, from: &Version, to: &Version) -> Vec<PatchI
 }
 
 fn is_lacking(provenance: &Provenance, id: PatchId, version: &Version) -> bool {
-    let end = provenance
-        .patches
-        .get(&id)
-        .and_then(|patch| patch.end.as_ref());
-    if provenance.patches_in(version).contains(&id) {
+    let Some(own) = provenance.patches.get(&id) else {
+        return false;
+    };
+    let end = own.end.as_ref();
+    if provenance.patches_in(version).contains(&id)
+        || own.absorbed_in.contains(provenance.plain(version))
+    {
         return false;
     }
     match end {
@@ -120,18 +152,18 @@ mod tests {
                 "staging has not run",
             ),
             (
-                "staging/a: 1 2; prod/a: 1 1+p1; ended: dropped",
+                "staging/a: 1 2; prod/a: 1 1+p1; dropped: yes",
                 "prod",
                 "prod/a 2",
             ),
             (
-                "staging/a: 1 2 3; prod/a: 1 1+p1; ended: 3",
+                "staging/a: 1 2 3; prod/a: 1 1+p1; absorbed: 3",
                 "prod",
                 "prod/a 3",
             ),
             ("dev/a: 1 1+p1; vendored: 2 2+p1", "dev", "dev/a 2+p1"),
             (
-                "dev/a: 1 1+p1; vendored: 2 2+p1; ended: dropped",
+                "dev/a: 1 1+p1; vendored: 2 2+p1; dropped: yes",
                 "dev",
                 "dev/a 2",
             ),
@@ -146,13 +178,13 @@ mod tests {
     }
 
     #[test]
-    fn a_patch_is_needed_from_its_version_to_its_end() {
-        let story = Story::new("patched: 2; ended: 4");
+    fn a_patch_is_needed_from_its_version_on_unless_upstream_has_it() {
+        let story = Story::new("patched: 2; absorbed: 4");
         let needs =
             |version: &&str| !needed(&story.ledger.provenance, &Version::new(version)).is_empty();
         assert_eq!(
             words(["1", "2", "3", "4", "5"].into_iter().filter(needs)),
-            "2 3"
+            "2 3 5"
         );
     }
 }

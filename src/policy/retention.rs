@@ -16,6 +16,11 @@ impl Lockstep<'_> {
     /// rollback's next target.
     pub fn needed_versions(&self) -> BTreeSet<&Version> {
         let mut needed = BTreeSet::from_iter(self.newest());
+        // A twin has no manifest of its own, and the next one is made from its plain version.
+        needed.extend(
+            self.newest()
+                .map(|newest| self.ledger.provenance.plain(newest)),
+        );
         // Where numbers cannot say which is the newest, a version that has yet to be tried may be.
         if !self.order.all_numbered {
             needed.extend(self.candidates.available.iter().filter(|version| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Direction;
 use crate::history::record::{Fingerprint, Move};
-use crate::manifest::drift::Drift;
+use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::{Lock, LockedTarget};
 use crate::model::files::IgnoreRules;
 use crate::model::provenance::Provenance;
@@ -86,7 +86,7 @@ impl Inspector<'_> {
         let Some(locked) = self.lock.targets.get(dir) else {
             return Ok(());
         };
-        let drift = Drift::of(self.files, self.lock.tree(dir, locked))?;
+        let drift = self.lock.drift(self.files, dir, locked, BTreeMap::new())?;
         if drift.is_clean() {
             return Ok(());
         }
@@ -186,7 +186,17 @@ impl Inspector<'_> {
         if !self.lock.targets.contains_key(from) {
             return Ok(());
         }
-        let own = own_files::list(self.git, self.files, self.lock, from)?;
+        let mut own = own_files::list(self.git, self.files, self.lock, from)?;
+        let twins = &self.lock.provenance(self.component.id()).twins;
+        if self
+            .lock
+            .targets
+            .get(to)
+            .and_then(|locked| locked.version.as_ref())
+            .is_some_and(|version| twins.contains_key(version))
+        {
+            own.retain(|file| !COMPONENT_MANIFESTS.contains(&file.name()));
+        }
         let absent: Vec<RelPath> = own
             .iter()
             .map(|file| file.seen_from(from))

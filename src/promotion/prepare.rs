@@ -16,7 +16,7 @@ use crate::model::{ChangeSet, Diagnostic, Error, InstanceId, RelPath, Result, Ve
 use crate::policy::Decision;
 use crate::policy::plans::PlanTerms;
 use crate::stacks::{self, Instance, Repin, Stacks};
-use crate::vendoring;
+use crate::vendoring::{self, Locking};
 
 impl Mover<'_> {
     /// Works out every change for a decision, and verifies it. Nothing is written.
@@ -217,7 +217,13 @@ impl Mover<'_> {
         if self.direction == Direction::Promote {
             return self.not_vendored(first).fail();
         }
-        vendoring::restore(self.snapshot, self.component.id(), &missing).map_err(|mut error| {
+        vendoring::restore(
+            self.snapshot,
+            self.component.id(),
+            &missing,
+            Locking::PreferCache,
+        )
+        .map_err(|mut error| {
             error.diagnostics.insert(0, self.not_vendored(first));
             error
         })

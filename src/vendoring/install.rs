@@ -225,16 +225,21 @@ fn refuse_own_files_in(
 }
 
 pub fn edited(target: &Target, files: &[RelPath]) -> Diagnostic {
+    let keep = match target.version() {
+        Some(version) => {
+            let spec = target.component.argument_at(version);
+            format!("to keep the edits, run `vend patch {spec} --reason TEXT`")
+        }
+        None => "keep the edits in a file of your own, such as `main_override.tf`".to_owned(),
+    };
     Diagnostic::error(format!(
         "vendored files of {} have been edited",
         target.label()
     ))
     .at(&target.path)
     .details(files.iter().map(|file| format!("changed: {file}")))
-    .hint(match target.version() {
-    Some(version) => format!("to keep the edits, run `vend patch {} --reason TEXT`; `vend pull --force` discards them", target.component.argument_at(version)),
-    None => "keep the edits in a file of your own, such as `main_override.tf`; then `vend pull --force` restores these".to_owned(),
-})
+    .hint(keep)
+    .hint("`vend pull --force` discards them")
 }
 
 fn lost_local_edit(target: &Target, file: &RelPath) -> Diagnostic {

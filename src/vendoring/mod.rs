@@ -208,18 +208,19 @@ pub fn pull_folders(
     Ok(sync::run(snapshot, &jobs, options)?.changes)
 }
 
-/// The changes that bring versions back, from the cache if it has them.
+/// The changes that bring versions back, or vendor them, with no new twins.
 pub fn restore(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
     wanted: &BTreeSet<&Version>,
+    locking: Locking,
 ) -> Result<ChangeSet> {
     let mut jobs = Vec::new();
     for version in wanted {
         jobs.extend(versions::jobs_for(snapshot, component, version)?);
     }
     let options = Options {
-        locking: Locking::PreferCache,
+        locking,
         force: false,
         plain_only: true,
     };

@@ -7,7 +7,7 @@ use crate::history::record::Fingerprint;
 use crate::interface::GENERATED_BACKEND;
 use crate::manifest::lock::{Lock, LockedTarget};
 use crate::model::files::IgnoreRules;
-use crate::model::generated::is_generated;
+use crate::model::generated::{is_generated, is_redirection};
 use crate::model::{Content, Digest, Files, RelPath, Result};
 use crate::project::Snapshot;
 
@@ -21,7 +21,9 @@ pub fn list(
     let mut found = files.walk(dir, &|below| {
         !is_generated(below.name()) && !lock.is_version_folder(below)
     })?;
-    found.retain(|path| !is_generated(path.name()) && lock.owner(path).is_none());
+    found.retain(|path| {
+        !is_generated(path.name()) && !is_redirection(path) && lock.owner(path).is_none()
+    });
     let ignored = git.ignored(&found)?;
     found.retain(|path| !ignored.contains(path));
     Ok(found)

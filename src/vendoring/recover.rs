@@ -56,10 +56,8 @@ pub fn all(draft: &Draft<'_>, wanted: &[Wanted<'_>]) -> Result<Vec<MemoryFiles>>
         return Ok(Vec::new());
     }
     let project = draft.snapshot.project;
-    let commits = Commits::open(project.env).unwrap_or_default();
-    let head = commits
-        .as_ref()
-        .and_then(|commits| commits.files(commits.find("HEAD")?).ok());
+    let commits = Commits::open(project.env)?;
+    let head = commits.as_ref().and_then(Commits::head_files);
     let mut found = vec![MemoryFiles::default(); wanted.len()];
     let mut parts = Vec::new();
     for (index, (wanted, found)) in wanted.iter().zip(&mut found).enumerate() {

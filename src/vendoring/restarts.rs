@@ -21,16 +21,22 @@ pub fn note(draft: &mut Draft<'_>, fresh: &[RelPath]) {
         let component = locked.component.clone();
         let known = known_versions(draft, &component);
         let restarts = &draft.lock.provenance(&component).restarts;
-        let place = match restarts
+        let provenance = draft.lock.provenance(&component);
+        let of_same_upstream = known
+            .iter()
+            .filter(|(_, known)| *known == upstream)
+            .map(|(known, _)| provenance.restarts_before(known));
+        let begun = restarts
             .iter()
             .rposition(|restart| restart.upstream == upstream)
-        {
-            Some(place) => Some(place),
-            None if known.iter().any(|(_, known)| *known == upstream) => None,
-            None if starts_again(draft, &component, &version, &known) => Some(restarts.len()),
-            None => restarts.len().checked_sub(1),
+            .map(|place| place + 1);
+        let restarts_before = match begun.or(of_same_upstream.max()) {
+            Some(count) => count,
+            None => restarts.len() + usize::from(starts_again(draft, &component, &version, &known)),
         };
-        let Some(place) = place else { continue };
+        let Some(place) = restarts_before.checked_sub(1) else {
+            continue;
+        };
         if place == restarts.len() {
             draft.notice(
                 Diagnostic::note(format!("{component} has a new upstream with lower numbers, so {version} counts as newer than every earlier version"))

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::Locking;
 use super::upstream::remote_source;
 use crate::fetch::{Fetcher, Request, Want};
 use crate::interface::Surface;
 use crate::model::Diagnostic;
 use crate::model::files::MemoryFiles;
 use crate::model::generated::{is_generated, is_redirection};
+use crate::model::settings::NestedModules;
 use crate::model::{ComponentId, Files, RelPath, Result, Version};
 use crate::project::Snapshot;
 use crate::stacks::Instance;
@@ -69,7 +71,12 @@ impl VersionCode {
                 return Self::in_folder(&files, &RelPath::root());
             }
         }
-        let changes = super::restore(snapshot, component, &[version].into())?;
+        // Its nested modules are those that a pull would give it now.
+        let locking = match snapshot.project.settings.nested_modules {
+            NestedModules::Vendor => Locking::Extend,
+            NestedModules::Remote => Locking::PreferCache,
+        };
+        let changes = super::restore(snapshot, component, &[version].into(), locking)?;
         let restored = changes.over(snapshot.files);
         let mut dirs = snapshot
             .families_of(component)

@@ -30,6 +30,11 @@ pub struct CommitFiles<'a> {
 }
 
 impl Commits {
+    /// The files of the last commit. None before the first, or where they cannot be read.
+    pub fn head_files(&self) -> Option<CommitFiles<'_>> {
+        self.files(self.find("HEAD")?).ok()
+    }
+
     /// The files of a commit, in the folder that the project has today.
     pub fn files(&self, commit: Oid) -> Result<CommitFiles<'_>> {
         let root = self

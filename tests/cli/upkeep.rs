@@ -38,7 +38,7 @@ fn outdated_counts_releases_for_each_stage() {
         ),
         (
             &json!(C),
-            &json!({"stage": "dev", "version": B, "behind": 1, "changing": 1}),
+            &json!({"stage": "dev", "version": B, "behind": 1, "changing": 1, "earlier_upstream": false}),
             &json!(2)
         )
     );

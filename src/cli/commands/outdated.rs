@@ -126,6 +126,9 @@ fn write_components(components: &[ComponentLag], pipeline: &Pipeline, page: &mut
         for stage in &stages {
             row.push(
                 match component.stages.iter().find(|pin| pin.stage == *stage) {
+                    Some(pin) if pin.earlier_upstream => {
+                        styled(YELLOW, format!("{} (earlier upstream)", pin.version))
+                    }
                     Some(pin) => lag(Some(&pin.version), &pin.lag),
                     None => Cell::dash(),
                 },

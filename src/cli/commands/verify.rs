@@ -54,7 +54,7 @@ fn write(folders: &[Verified], page: &mut Page) {
         PLAIN,
         format!(
             "{} of {} in {} match the lock.",
-            files - faults,
+            files.saturating_sub(faults),
             count(files, "file"),
             count(folders.len(), "folder")
         ),

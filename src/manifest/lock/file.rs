@@ -26,7 +26,7 @@ impl Lock {
             return Ok(Self::default());
         };
         let text = content.text(&path)?;
-        match (has_conflict_markers(text), conflicts) {
+        let lock = match (has_conflict_markers(text), conflicts) {
             (false, _) => Self::parse(&path, text),
             (true, Conflicts::Refuse) => Diagnostic::error("the lock has a merge conflict")
                 .at(&path)
@@ -36,6 +36,11 @@ impl Lock {
                 let ConflictSides { ours, theirs } = ConflictSides::of(text);
                 Self::parse(&path, &ours)?.join(&path, Self::parse(&path, &theirs)?)
             }
+        }?;
+        // One side of a conflict may have a call whose module only the other has.
+        match lock.fault() {
+            Some(fault) => damaged(Diagnostic::error(fault).at(&path)).fail(),
+            None => Ok(lock),
         }
     }
 
@@ -51,16 +56,7 @@ impl Lock {
             .hint("upgrade vend")
             .fail();
         }
-        let damaged = |problem: Diagnostic| {
-            problem
-                .prefixed("the lock is damaged: ")
-                .hint(format!("restore it with `git restore {LOCK_FILE}`"))
-        };
-        let lock: Self = typed::parse(path, text).map_err(|error| error.map(damaged))?;
-        match lock.fault() {
-            Some(fault) => damaged(Diagnostic::error(fault).at(path)).fail(),
-            None => Ok(lock),
-        }
+        typed::parse(path, text).map_err(|error| error.map(damaged))
     }
 
     /// What is wrong with a lock that parses, if anything. Its paths are written to, so they must be safe.
@@ -107,7 +103,7 @@ impl Lock {
         let (component, _) = self
             .components
             .iter()
-            .find(|(_, provenance)| !is_whole(provenance))?;
+            .find(|(_, provenance)| !fits_together(provenance))?;
         Some(format!("the patches of `{component}` do not fit together"))
     }
 
@@ -158,11 +154,17 @@ fn is_sound_source(source: &LockedSource) -> bool {
             .is_none_or(|commit| commit.len() == 40 && is_commit_like(commit))
 }
 
-fn is_whole(provenance: &Provenance) -> bool {
+fn fits_together(provenance: &Provenance) -> bool {
     let mut files = provenance.twins.values().flat_map(|twin| &twin.patches);
     files.all(|file| provenance.patches.contains_key(&file.patch) && is_file_name(&file.file))
         && provenance
             .patches
             .iter()
             .all(|(id, patch)| provenance.patches_in(&patch.made_as).contains(id))
+}
+
+fn damaged(problem: Diagnostic) -> Diagnostic {
+    problem.prefixed("the lock is damaged: ").hint(format!(
+        "restore it with `git restore {LOCK_FILE}`, with `--ours` during a merge"
+    ))
 }

@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry as Slot;
 
 use super::Lock;
 use crate::model::provenance::Provenance;
+use crate::model::text::list;
 use crate::model::{Diagnostic, RelPath, Result};
 
 impl Lock {
@@ -53,6 +54,7 @@ impl Lock {
             }
         }
         for (component, provenance) in theirs.components {
+            let twins = list(provenance.twins.keys());
             if !join_provenance(
                 self.components.entry(component.clone()).or_default(),
                 provenance,
@@ -61,7 +63,8 @@ impl Lock {
                     "the two sides of the merge give {component} different patches or upstreams"
                 ))
                 .at(path)
-                .hint("take one side's lock and folders, then make the other side's change again")
+                .detail(format!("the other side's twins: {twins}"))
+.hint("abort the merge, and merge the other side without its patch; then make that patch again here")
                 .fail();
             }
         }
@@ -81,6 +84,7 @@ fn join_provenance(ours: &mut Provenance, theirs: Provenance) -> bool {
             return false;
         }
         own.end = own.end.take().or(patch.end);
+        own.absorbed_in.extend(patch.absorbed_in);
     }
     for (version, twin) in theirs.twins {
         if *ours.twins.entry(version).or_insert(twin.clone()) != twin {

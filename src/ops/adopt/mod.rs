@@ -28,7 +28,7 @@ use crate::project::{Project, Snapshot};
 use crate::promotion::confirm;
 use crate::promotion::verify::{Verifier, require_editable};
 use crate::stacks::{self, Instance, Repin};
-use crate::vendoring::{Draft, own_files};
+use crate::vendoring::{Draft, Options, nested, own_files};
 
 /// What `adopt` did.
 #[derive(Serialize)]
@@ -170,6 +170,9 @@ fn convert<'a>(
     for converted in &mut adopted {
         patch::keep_edits(&mut draft, converted);
     }
+    let mut dirs: Vec<RelPath> = draft.lock.targets.keys().cloned().collect();
+    dirs.retain(|dir| !snapshot.lock.targets.contains_key(dir));
+    nested::vendor(&mut draft, &dirs, Options::default())?;
     Ok((adopted, draft.finish()?))
 }
 

@@ -44,6 +44,8 @@ pub struct ComponentLag {
 pub struct StageLag {
     pub stage: Stage,
     pub version: Version,
+    /// Whether it is from before the numbers started again, so that no count says how far.
+    pub earlier_upstream: bool,
     #[serde(flatten)]
     pub lag: Lag,
 }
@@ -165,12 +167,12 @@ fn component_lag(
     let component = upstream.declared.component;
     let provenance = snapshot.lock.provenance(component);
     let mut sources: BTreeMap<Version, Option<Source>> = BTreeMap::new();
+    let restarts = upstream
+        .current
+        .as_ref()
+        .map_or(0, |current| provenance.restarts_before(current));
     let mut lag_of = |version: Option<&Version>| {
         // The numbers of an earlier upstream say nothing about this one's releases.
-        let restarts = upstream
-            .current
-            .as_ref()
-            .map_or(0, |current| provenance.restarts_before(current));
         let version = version.filter(|version| provenance.restarts_before(version) >= restarts);
         let mut lag = Lag::new(
             &upstream.releases,
@@ -214,6 +216,7 @@ fn component_lag(
             stages.push(StageLag {
                 stage,
                 version: version.clone(),
+                earlier_upstream: provenance.restarts_before(version) < restarts,
                 lag: lag_of(Some(version)),
             });
         }

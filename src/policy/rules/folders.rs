@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::{Facts, Finding, Rule};
-use crate::manifest::drift::Drift;
 use crate::model::{Diagnostic, RelPath, Result};
 
 pub fn missing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -42,14 +41,20 @@ pub fn missing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (dir, locked) in &facts.lock.targets {
-        let mut drift = locked.drift(facts.inputs.files, dir)?;
+        let drift = facts.lock.drift(
+            facts.inputs.files,
+            dir,
+            locked,
+            facts.lock.patch_files(locked),
+        )?;
         // A folder that is gone altogether matters only if it is pinned.
-        if drift.missing.len() == locked.files.len() {
+        let missing = drift
+            .missing
+            .iter()
+            .filter(|file| locked.files.contains_key(&file.seen_from(dir)));
+        if missing.count() == locked.files.len() {
             continue;
         }
-        let mut others = facts.lock.tree_and_patches(dir, locked);
-        others.retain(|file, _| !locked.files.contains_key(&file.seen_from(dir)));
-        drift.extend(Drift::of(facts.inputs.files, others)?);
         let Some(first) = drift.changed.first().or(drift.missing.first()) else {
             continue;
         };

@@ -81,7 +81,7 @@ fn below(
             if let Some(why) = why {
                 let problem = Diagnostic::warning(format!("module `{}` {why}", call.name))
                     .at(call.site.location())
-                    .hint(remedy(facts, start, component));
+                    .hint(remedy(facts, &call, start, component));
                 findings.push(Finding::new(Rule::FloatingCall, problem).of(component));
             }
         }
@@ -105,7 +105,11 @@ fn how_it_floats(call: &Call) -> Option<String> {
     }
 }
 
-fn remedy(facts: &Facts<'_>, dir: &RelPath, component: &ComponentId) -> String {
+fn remedy(facts: &Facts<'_>, call: &Call, dir: &RelPath, component: &ComponentId) -> String {
+    if matches!(&call.selector, Selector::Local(callee) if !facts.stacks.families.is_vendored(callee))
+    {
+        return "vendor that folder as versions, and have the next version of its caller call one of them".to_owned();
+    }
     let argument = component.argument();
     match (facts.lock.is_version_folder(dir), facts.nested_modules) {
         (true, NestedModules::Vendor) => format!("`vend pull {argument}` vendors it with its version, or says why it cannot"),
@@ -134,4 +138,11 @@ pub fn out_of_reach(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         }
     }
     Ok(findings)
+}
+
+pub fn ignored(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let problems = facts.lock.ignored_parts(facts.git)?.into_iter();
+    Ok(problems
+        .map(|(component, problem)| Finding::new(Rule::IgnoredModules, problem).of(component))
+        .collect())
 }

@@ -112,6 +112,8 @@ rules! {
         "A component calls a module whose code can change while its own version does not",
     UnreachableModules "unreachable-modules" Error by nested::out_of_reach
         "An instance runs from a copy of its folder, which does not reach its vendored nested modules",
+    IgnoredModules "ignored-modules" Error by nested::ignored
+        "Git takes a version in, and ignores some of its nested modules or override files",
     ComputedPin "computed-pin" Warning
         "A module takes its version from the environment or from several parts, which cannot be promoted",
     MixedVersions "mixed-versions" Warning

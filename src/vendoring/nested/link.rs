@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::packages::{Package, Packages};
 use super::scan::{self, Outgoing};
 use super::store::Fresh;
-use super::{calls_of_plain, siblings, unreachable_from_copy};
+use super::{inherited_calls, siblings, unreachable_from_copy};
 use crate::fetch;
 use crate::interface::{Callee, ModuleCall};
 use crate::manifest::lock::nested::{LockedCall, LockedModule};
@@ -185,8 +185,8 @@ impl<'a> Linker<'a> {
             return Ok(Link::Left);
         }
         let known = match caller {
-            Caller::Version(dir) => calls_of_plain(self.draft, dir),
-            Caller::Package(package) => &package.calls,
+            Caller::Version(dir) => inherited_calls(self.draft, dir),
+            Caller::Package(package) => package.calls.clone(),
         };
         let is_same = |known: &&LockedCall| {
             known.file == outgoing.file
@@ -264,7 +264,7 @@ impl<'a> Linker<'a> {
                 "the module path `{}` leads to no module",
                 call.source
             ))
-            .hint("vendor what it calls, and run `vend pull`")
+            .hint("vendor what it calls, with the twin if that has patches, and run `vend pull`")
             .caused_by(Cause::NotVendored)
             .fail();
         };

@@ -18,6 +18,7 @@ use crate::fetch::{Fetcher, Request, Want};
 use crate::interface::{ModuleCall, Surface};
 use crate::manifest::lock::Lock;
 use crate::manifest::lock::nested::LockedCall;
+use crate::model::Severity;
 use crate::model::files::MemoryFiles;
 use crate::model::settings::NestedModules;
 use crate::model::{Diagnostic, RelPath, Result};
@@ -30,7 +31,13 @@ pub fn vendor(
     options: Options,
 ) -> Result<BTreeSet<RelPath>> {
     // What is locked comes first, since a new tree may take a copy of it.
-    let mut touched = store::install(draft, dirs, &store::Fresh::new(), options.force)?;
+    let mut touched = store::remove_strays(draft, dirs, options.force)?;
+    touched.extend(store::install(
+        draft,
+        dirs,
+        &store::Fresh::new(),
+        options.force,
+    )?);
     // A rollback or a comparison must not wait for the network.
     if options.locking != Locking::PreferCache {
         let open: Vec<&RelPath> = dirs.iter().filter(|dir| lacks_tree(draft, dir)).collect();
@@ -49,6 +56,11 @@ pub fn vendor(
         touched.extend(store::install(draft, &dirs, &linked.fresh, options.force)?);
     }
     store::remove_unused(draft, options.force)?;
+    if !touched.is_empty() {
+        for (_, problem) in draft.lock.ignored_parts(draft.snapshot.project)? {
+            draft.notice(problem.with_severity(Severity::Warning));
+        }
+    }
     Ok(touched)
 }
 
@@ -58,30 +70,40 @@ fn lacks_tree(draft: &Draft<'_>, dir: &RelPath) -> bool {
         return false;
     };
     let is_asked_for = draft.snapshot.project.settings.nested_modules == NestedModules::Vendor
-        || !calls_of_plain(draft, dir).is_empty();
+        || !inherited_calls(draft, dir).is_empty();
     is_asked_for && locked.version.is_some() && locked.calls.is_empty()
 }
 
-/// A twin runs the same nested modules as its plain version, unless a patch changes the call.
-fn calls_of_plain<'d>(draft: &'d Draft<'_>, dir: &RelPath) -> &'d [LockedCall] {
-    let plain = || {
-        let locked = draft.lock.targets.get(dir)?;
-        let (family, version) = locked.member(dir)?;
-        let twin = draft
-            .lock
-            .provenance(&locked.component)
-            .twins
-            .get(&version)?;
-        Some(
-            draft
-                .lock
-                .targets
-                .get(&family.folder(&twin.plain))?
-                .calls
-                .as_slice(),
-        )
+/// A twin runs the same nested modules as the twins before it and its plain version, pruned or not,
+/// unless a patch changes the call.
+fn inherited_calls(draft: &Draft<'_>, dir: &RelPath) -> Vec<LockedCall> {
+    let lock = &draft.lock;
+    let Some((locked, (family, version))) = lock
+        .targets
+        .get(dir)
+        .and_then(|locked| Some((locked, locked.member(dir)?)))
+    else {
+        return Vec::new();
     };
-    plain().unwrap_or_default()
+    let provenance = lock.provenance(&locked.component);
+    let plain = provenance.plain(&version);
+    let mut calls = Vec::new();
+    for other in provenance.twins_of(plain).into_iter().rev().chain([plain]) {
+        let dir = family.folder(other);
+        calls.extend(
+            lock.targets
+                .get(&dir)
+                .into_iter()
+                .flat_map(|locked| locked.calls.clone()),
+        );
+        calls.extend(
+            lock.pruned
+                .get(&dir)
+                .into_iter()
+                .flat_map(|pruned| pruned.calls.clone()),
+        );
+    }
+    calls
 }
 
 /// Says why a version's calls stay as they are, if a tool runs it from a copy.

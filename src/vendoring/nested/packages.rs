@@ -11,7 +11,7 @@ use crate::manifest::lock::{Lock, LockedSource};
 use crate::manifest::target::Part;
 use crate::model::address::{identity, short_name};
 use crate::model::files::MemoryFiles;
-use crate::model::generated::is_redirection;
+
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::source::Origin;
 use crate::model::text::list;
@@ -120,7 +120,7 @@ impl Packages {
             let package = fetched.map(|fetched| Package {
                 id: id.clone(),
                 name: name_of(source),
-                files: MemoryFiles(fetched.files),
+                files: without_git_rules(MemoryFiles(fetched.files)),
                 sources: vec![LockedSource::new(
                     &Part::whole(source.clone()),
                     fetched.revision,
@@ -166,6 +166,14 @@ fn name_of(source: &Source) -> String {
     }
 }
 
+/// They were written for another repository, and would keep files of the copy out of this one.
+fn without_git_rules(mut files: MemoryFiles) -> MemoryFiles {
+    files
+        .0
+        .retain(|name, _| !matches!(name.name(), ".gitignore" | ".gitattributes"));
+    files
+}
+
 fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<Package> {
     let files = draft.files();
     let mut contents = recover::target(draft, dir)?;
@@ -197,7 +205,7 @@ fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<Package> {
             others.extend(locked.files.keys().map(|name| inner.join(name.as_str())));
         }
     }
-    for file in others.iter().filter(|file| !is_redirection(file)) {
+    for file in &others {
         contents.0.extend(
             files
                 .read(file)?
@@ -220,7 +228,7 @@ fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<Package> {
     Ok(Package {
         id: dir.to_string(),
         name,
-        files: contents,
+        files: without_git_rules(contents),
         sources: locked
             .map(|locked| locked.sources.clone())
             .unwrap_or_default(),

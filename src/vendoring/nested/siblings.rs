@@ -2,6 +2,7 @@
 
 use super::scan::is_module;
 use crate::model::{ComponentId, RelPath};
+use crate::policy::patches;
 use crate::vendoring::Draft;
 
 /// The module that `source` leads to from `dir`, which lies in the vendored folder `top`.
@@ -22,10 +23,15 @@ pub fn find(draft: &Draft<'_>, top: &RelPath, dir: &RelPath, source: &str) -> Op
         .iter()
         .filter_map(|place| in_current_version(draft, place))
         .collect();
-    places
+    let found = places
         .into_iter()
         .chain(in_versions)
-        .find(|place| is_module(&draft.files(), place))
+        .find(|place| is_module(&draft.files(), place))?;
+    // A version that is here already goes on with what it has been running.
+    if draft.snapshot.lock.targets.contains_key(top) && draft.lock.is_version_folder(top) {
+        return Some(found);
+    }
+    with_patches(draft, found)
 }
 
 /// The vendored folder that holds a module.
@@ -34,6 +40,27 @@ pub fn vendored_around(draft: &Draft<'_>, module: &RelPath) -> Option<RelPath> {
         .ancestors()
         .chain([module.clone()])
         .find(|dir| draft.lock.targets.contains_key(dir))
+}
+
+/// A folder without versions has no patches, so the twin of the version that it holds stands in for
+/// it. None if that twin is not vendored.
+fn with_patches(draft: &Draft<'_>, module: RelPath) -> Option<RelPath> {
+    let Some(shared) = vendored_around(draft, &module) else {
+        return Some(module);
+    };
+    let locked = &draft.lock.targets[&shared];
+    let provenance = draft.lock.provenance(&locked.component);
+    let plain = match (&locked.version, &locked.sources[0].version) {
+        (None, Some(plain)) if !patches::needed(provenance, plain).is_empty() => plain,
+        _ => return Some(module),
+    };
+    let twin = patches::as_needed(provenance, plain);
+    let (dir, _) = draft
+        .lock
+        .versions_of(&locked.component)
+        .into_iter()
+        .find(|(_, version)| *version == twin && twin != plain)?;
+    Some(dir.join(module.seen_from(&shared).as_str()))
 }
 
 fn in_current_version(draft: &Draft<'_>, place: &RelPath) -> Option<RelPath> {
@@ -62,6 +89,6 @@ fn current_folder(draft: &Draft<'_>, component: &ComponentId) -> Option<RelPath>
             .sort(folders.iter().map(|(_, version)| *version))?
             .pop()?,
     };
-    let version = provenance.twins_of(&version).pop().unwrap_or(&version);
+    let version = patches::as_needed(provenance, provenance.plain(&version));
     Some(folders.iter().find(|(_, own)| *own == version)?.0.clone())
 }

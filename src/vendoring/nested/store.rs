@@ -5,12 +5,41 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::manifest::drift::{Drift, placed};
 use crate::manifest::lock::nested::redirections;
 use crate::model::files::MemoryFiles;
+use crate::model::generated::is_redirection;
 use crate::model::{Content, Diagnostic, Files, RelPath, Result};
 use crate::vendoring::Draft;
 use crate::vendoring::recover::{self, Wanted};
 
 /// The files of modules that have just been fetched, by the folder for each.
 pub type Fresh = BTreeMap<RelPath, MemoryFiles>;
+
+/// Removes the override files that the lock does not know, which vend wrote. Code that was added to
+/// a stored module goes only with `force`. Gives the folders whose trees had either.
+pub(super) fn remove_strays(
+    draft: &mut Draft<'_>,
+    dirs: &[RelPath],
+    force: bool,
+) -> Result<BTreeSet<RelPath>> {
+    let mut touched = BTreeSet::new();
+    for dir in dirs {
+        let Some(locked) = draft.lock.targets.get(dir) else {
+            continue;
+        };
+        let strays = draft.lock.strays(&draft.files(), dir, locked)?;
+        let mut drift = Drift::default();
+        drift
+            .changed
+            .extend(strays.iter().filter(|file| !is_redirection(file)).cloned());
+        if !drift.is_clean() && !force {
+            return edited(&drift).fail();
+        }
+        for file in strays {
+            draft.put(&file, None)?;
+            touched.insert(dir.clone());
+        }
+    }
+    Ok(touched)
+}
 
 /// Writes what the trees of some folders lack, and gives the folders whose trees lacked anything.
 pub(super) fn install(

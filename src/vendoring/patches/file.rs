@@ -64,6 +64,9 @@ pub fn apply(patch: &str, before: &MemoryFiles) -> Option<MemoryFiles> {
             FileOperation::Rename { .. } | FileOperation::Copy { .. } => return None,
         };
         let old = files.0.remove(&name);
+        if old.is_some() == operation.is_create() {
+            return None;
+        }
         let text =
             diffy::apply(text_of(&name, old.as_ref()).ok()?, entry.patch().as_text()?).ok()?;
         if !operation.is_delete() {
@@ -80,6 +83,28 @@ pub fn apply(patch: &str, before: &MemoryFiles) -> Option<MemoryFiles> {
         }
     }
     Some(files)
+}
+
+/// The files with a patch, if they still look as they did before it. None also where they have it
+/// already, which the context of lines at the end of a file would not show.
+pub fn apply_again(patch: &str, files: &MemoryFiles) -> Option<MemoryFiles> {
+    for entry in PatchSet::parse(patch, ParseOptions::gitdiff()) {
+        let entry = entry.ok()?;
+        if let FileOperation::Modify { modified, .. } = entry.operation().strip_prefix(1) {
+            let name = RelPath::new(&modified);
+            let edit = entry.patch().as_text()?;
+            let adds_lines = edit
+                .hunks()
+                .iter()
+                .all(|hunk| hunk.new_range().len() >= hunk.old_range().len());
+            if adds_lines
+                && diffy::apply(text_of(&name, files.0.get(&name)).ok()?, &edit.reverse()).is_ok()
+            {
+                return None;
+            }
+        }
+    }
+    apply(patch, files)
 }
 
 /// With any byte-order mark, since a patch must give the same bytes. A file that is not there has

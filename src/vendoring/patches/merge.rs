@@ -1,8 +1,8 @@
 //! Carries an edit over to files that upstream has changed too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use similar::TextMerge;
+use similar::{ChangeTag, DiffOp, DiffTag, MergeRegion, TextDiff, TextMerge};
 
 use crate::interface::is_terraform_file;
 use crate::model::encoding::decode;
@@ -49,12 +49,82 @@ impl Edit {
                 conflicts.push(name.clone());
             }
         }
+        // A block that the edit takes out may have moved to another file.
+        let deleted = &declared(&self.before).into_keys().collect::<BTreeSet<_>>()
+            - &declared(&self.after).into_keys().collect();
+        conflicts.extend(
+            declared(&merged)
+                .into_iter()
+                .filter(|(block, _)| deleted.contains(block))
+                .map(|(_, file)| file),
+        );
+        conflicts.sort();
+        conflicts.dedup();
         if conflicts.is_empty() {
             Ok(merged)
         } else {
             Err(conflicts)
         }
     }
+
+    /// Whether this edit makes `old` again, where that did not fit the files before this one: it changes
+    /// one of the same lines, or lines that `old` conflicts with.
+    pub fn remakes(&self, old: &Edit) -> bool {
+        let own = self.changed_lines();
+        old.changed_lines().iter().any(|line| own.contains(line))
+            || self
+                .before
+                .0
+                .keys()
+                .any(|name| self.meets_conflict(old, name) == Some(true))
+    }
+
+    /// Those that are added or taken away, and hold a word.
+    fn changed_lines(&self) -> BTreeSet<String> {
+        let mut lines = BTreeSet::new();
+        for name in self.before.0.keys().chain(self.after.0.keys()) {
+            let [before, after] =
+                [&self.before, &self.after].map(|files| text(files, name).unwrap_or_default());
+            let diff = TextDiff::from_lines(before, after);
+            let changed = diff
+                .iter_all_changes()
+                .filter(|change| change.tag() != ChangeTag::Equal);
+            lines.extend(changed.map(|change| change.value().trim().to_owned()));
+        }
+        lines.retain(|line| line.contains(char::is_alphanumeric));
+        lines
+    }
+
+    fn meets_conflict(&self, old: &Edit, name: &RelPath) -> Option<bool> {
+        let theirs = text(&self.before, name)?;
+        let merge =
+            TextMerge::from_lines(text(&old.before, name)?, text(&old.after, name)?, theirs);
+        let diff = TextDiff::from_lines(theirs, text(&self.after, name)?);
+        let mut edited = diff
+            .ops()
+            .iter()
+            .filter(|op| op.tag() != DiffTag::Equal)
+            .map(DiffOp::old_range);
+        Some(edited.any(|own| {
+            merge
+                .conflicts()
+                .map(MergeRegion::theirs_range)
+                .any(|other| own.start <= other.end && other.start <= own.end)
+        }))
+    }
+}
+
+fn text<'f>(files: &'f MemoryFiles, name: &RelPath) -> Option<&'f str> {
+    decode(name, &files.0.get(name)?.bytes).ok()
+}
+
+/// Whether Terraform can read all that it could in `before`.
+pub fn stays_valid(before: &MemoryFiles, after: &MemoryFiles) -> bool {
+    after
+        .0
+        .keys()
+        .filter(|name| is_terraform_file(name))
+        .all(|name| parses(after, name) || !parses(before, name))
 }
 
 fn is_same(one: Option<&Content>, other: Option<&Content>) -> bool {
@@ -73,6 +143,22 @@ fn lines(name: &RelPath, before: &Content, after: &Content, theirs: &Content) ->
 
 fn parses(files: &dyn Files, name: &RelPath) -> bool {
     hcl::read(files, name).is_ok_and(|file| file.is_none_or(|file| !file.repeats_itself()))
+}
+
+/// The file of each block that has a name, by its folder, kind and labels.
+fn declared(files: &MemoryFiles) -> BTreeMap<String, RelPath> {
+    let mut found = BTreeMap::new();
+    for name in files.0.keys().filter(|name| is_terraform_file(name)) {
+        if let Ok(Some(file)) = hcl::read(files, name) {
+            for block in file.blocks.iter().filter(|block| !block.labels.is_empty()) {
+                found.insert(
+                    format!("{} {} {:?}", name.parent(), block.kind, block.labels),
+                    name.clone(),
+                );
+            }
+        }
+    }
+    found
 }
 
 #[cfg(test)]

@@ -6,8 +6,10 @@ mod file;
 mod merge;
 pub mod series;
 
+use std::collections::BTreeSet;
+
 use self::merge::Edit;
-use self::series::Series;
+use self::series::{Conflict, Series};
 use super::{Action, Draft, PulledFolder, own_files};
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::LockedTarget;
@@ -108,7 +110,8 @@ pub fn make(
     let id = provenance.next_patch();
     let made_as = provenance.next_twin(&plain);
     let mut series = Series::merged(draft, component, &plain)?;
-    let problem = match (Edit { before, after }).onto(series.top()) {
+    let edit = Edit { before, after };
+    let problem = match edit.onto(series.top()) {
         Ok(files) if files.digests() != series.top().digests() => {
             series.steps.push((id, files));
             None
@@ -136,24 +139,33 @@ pub fn make(
         Patch {
             reason: reason.to_owned(),
             made_as,
+            absorbed_in: BTreeSet::new(),
             end: None,
         },
     );
-    for (replaced, _) in &series.conflicts {
-        let name = patches::describe(draft.lock.provenance(component), *replaced);
-        draft.notice(Diagnostic::note(format!(
-            "{name} does not fit {plain}, so this patch takes its place from there on"
-        )));
-        end(
-            draft,
-            folder,
-            *replaced,
-            PatchEnd::Remade {
+    for conflict in &series.conflicts {
+        let provenance = draft.lock.provenance(component);
+        let name = patches::describe(provenance, conflict.patch);
+        if edit.remakes(&conflict.edit) {
+            draft.notice(Diagnostic::note(format!(
+                "{name} does not fit {plain}, so this patch takes its place from there on"
+            )));
+            let end = Some(PatchEnd::Remade {
                 version: plain.clone(),
                 patch: id,
-            },
-        );
+            });
+            folder
+                .provenance(draft)
+                .patches
+                .entry(conflict.patch)
+                .and_modify(|patch| patch.end = end);
+        } else {
+            let drop = patches::drop_command(provenance, component, conflict.patch);
+            draft.notice(Diagnostic::warning(format!("{name} does not fit {plain}, and this edit is elsewhere, so the new twin lacks it"))
+            .hint(format!("make it again in the twin; if this edit stands in for it, run `{drop}`")));
+        }
     }
+    note_absorbed(draft, folder, &plain, &series);
     add_twin(draft, folder, &series)
 }
 
@@ -200,21 +212,7 @@ pub fn follow(
             draft.snapshot.project.observer.notice_all(conflicts);
             continue;
         }
-        for patch in &series.absorbed {
-            let name = patches::describe(draft.lock.provenance(&folder.component), *patch);
-            draft.notice(Diagnostic::note(format!(
-                "upstream has taken {name}: {} {} needs it no more",
-                folder.component, folder.version
-            )));
-            end(
-                draft,
-                &folder,
-                *patch,
-                PatchEnd::Absorbed {
-                    version: folder.version.clone(),
-                },
-            );
-        }
+        note_absorbed(draft, &folder, &folder.version, &series);
         if patches::lacks_twin(
             draft.lock.provenance(&folder.component),
             &folder.version,
@@ -226,12 +224,20 @@ pub fn follow(
     Ok(twins)
 }
 
-fn end(draft: &mut Draft<'_>, folder: &VersionFolder, patch: PatchId, end: PatchEnd) {
-    folder
-        .provenance(draft)
-        .patches
-        .entry(patch)
-        .and_modify(|patch| patch.end = Some(end));
+fn note_absorbed(draft: &mut Draft<'_>, folder: &VersionFolder, plain: &Version, series: &Series) {
+    let component = &folder.component;
+    for id in &series.absorbed {
+        let provenance = draft.lock.provenance(component);
+        if !patches::was_absorbed_before(provenance, *id, plain) {
+            let name = patches::describe(provenance, *id);
+            draft.notice(Diagnostic::note(format!(
+                "upstream has taken {name}: {component} {plain} needs it no more"
+            )));
+        }
+        if let Some(patch) = folder.provenance(draft).patches.get_mut(id) {
+            patch.absorbed_in.insert(plain.clone());
+        }
+    }
 }
 
 fn conflicts(
@@ -248,7 +254,7 @@ fn conflicts(
     let provenance = draft.lock.provenance(component);
     let spec = component.argument_at(version);
     let mut found = Vec::new();
-    for (patch, files) in &series.conflicts {
+    for Conflict { patch, files, .. } in &series.conflicts {
         let mut problem = Diagnostic::error(format!(
             "{} conflicts with {component} {version} in {}",
             patches::describe(provenance, *patch),
@@ -284,11 +290,16 @@ fn add_twin(draft: &mut Draft<'_>, source: &VersionFolder, series: &Series) -> R
     let plain = provenance.plain(&source.version).clone();
     let version = provenance.next_twin(&plain);
     let locked = draft.lock.targets[&source.dir].clone();
-    let dir = locked
-        .member(&source.dir)
-        .map(|(family, _)| family.folder(&version))
-        .unwrap_or_default();
-    if dir.is_root() || draft.lock.has_code(&draft.files(), &dir) {
+    let Some((family, _)) = locked.member(&source.dir) else {
+        return Diagnostic::error(format!(
+            "the name of this folder does not hold its version, so {version} has no place"
+        ))
+        .at(&source.dir)
+        .hint("put `{{.Version}}` in the manifest's target")
+        .fail();
+    };
+    let dir = family.folder(&version);
+    if draft.lock.has_code(&draft.files(), &dir) {
         return Diagnostic::error(format!(
             "{component} {version} cannot be made, since its folder is taken"
         ))

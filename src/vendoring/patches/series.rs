@@ -1,7 +1,7 @@
 //! A version's patches, one on top of the other.
 
 use super::file;
-use super::merge::Edit;
+use super::merge::{Edit, stays_valid};
 use crate::model::files::MemoryFiles;
 use crate::model::provenance::{PatchFile, PatchId, Provenance};
 use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Version};
@@ -15,8 +15,14 @@ pub struct Series {
     pub steps: Vec<(PatchId, MemoryFiles)>,
     /// Those that the version has already.
     pub absorbed: Vec<PatchId>,
-    /// Those that do not fit, each with the files in which it conflicts.
-    pub conflicts: Vec<(PatchId, Vec<RelPath>)>,
+    pub conflicts: Vec<Conflict>,
+}
+
+/// A patch that does not fit.
+pub struct Conflict {
+    pub patch: PatchId,
+    pub edit: Edit,
+    pub files: Vec<RelPath>,
 }
 
 impl Series {
@@ -33,13 +39,20 @@ impl Series {
         let provenance = draft.lock.provenance(component);
         let mut series = Self::empty(plain_files(draft, component, version)?);
         for patch in patches::needed(provenance, version) {
+            if patches::was_absorbed_before(provenance, patch, version) {
+                match lacking_again(draft, provenance, patch, version, series.top())? {
+                    Some(files) => series.steps.push((patch, files)),
+                    None => series.absorbed.push(patch),
+                }
+                continue;
+            }
             let edit = nearest_edit(draft, component, patch, version)?;
             match edit.onto(series.top()) {
                 Ok(files) if files.digests() == series.top().digests() => {
                     series.absorbed.push(patch);
                 }
                 Ok(files) => series.steps.push((patch, files)),
-                Err(files) => series.conflicts.push((patch, files)),
+                Err(files) => series.conflicts.push(Conflict { patch, edit, files }),
             }
         }
         Ok(series)
@@ -86,23 +99,50 @@ fn nearest_twin<'p>(provenance: &'p Provenance, patch: PatchId, version: &Versio
     nearest
 }
 
-/// Applies a patch file, which must be as the lock has it.
-pub fn apply(files: &dyn Files, step: &PatchFile, before: &MemoryFiles) -> Result<MemoryFiles> {
-    let problem = match files.read(&step.file)? {
-        None => "this patch file is missing",
-        Some(content) if content.digest() != step.digest => {
-            "this patch file is not as it was locked"
-        }
-        Some(content) => match file::apply(content.text(&step.file)?, before) {
-            Some(after) => return Ok(after),
-            None => "this patch file does not fit the files that its version's source gives",
-        },
+/// Once upstream has taken a patch, the code is upstream's to change. So a later version gets the
+/// patch only where its lines are just as they were before it.
+fn lacking_again(
+    draft: &Draft<'_>,
+    provenance: &Provenance,
+    patch: PatchId,
+    version: &Version,
+    files: &MemoryFiles,
+) -> Result<Option<MemoryFiles>> {
+    let twin = &provenance.twins[nearest_twin(provenance, patch, version)];
+    let Some(step) = twin.patches.iter().find(|step| step.patch == patch) else {
+        return Ok(None);
     };
-    Diagnostic::error(problem)
+    let text = read(&draft.files(), step)?;
+    Ok(file::apply_again(&text, files).filter(|patched| stays_valid(files, patched)))
+}
+
+pub fn apply(files: &dyn Files, step: &PatchFile, before: &MemoryFiles) -> Result<MemoryFiles> {
+    file::apply(&read(files, step)?, before).ok_or_else(|| {
+        unusable(
+            step,
+            "does not fit the files that its version's source gives",
+        )
+        .into()
+    })
+}
+
+/// A patch file must be as the lock has it.
+fn read(files: &dyn Files, step: &PatchFile) -> Result<String> {
+    match files.read(&step.file)? {
+        None => unusable(step, "is missing").fail(),
+        Some(content) if content.digest() != step.digest => {
+            unusable(step, "is not as it was locked")
+                .hint("where git converts line ends, mark `.vend/**` as `-text` in .gitattributes")
+                .fail()
+        }
+        Some(content) => Ok(content.text(&step.file)?.to_owned()),
+    }
+}
+
+fn unusable(step: &PatchFile, why: &str) -> Diagnostic {
+    Diagnostic::error(format!("this patch file {why}"))
         .at(&step.file)
         .hint("restore it from git; to change a patch, edit its version and run `vend patch`")
-        .hint("where git converts line ends, mark `.vend` as `-text` in .gitattributes")
-        .fail()
 }
 
 /// What upstream published as a version, whether its folder is as it was, edited or pruned.
@@ -132,4 +172,23 @@ fn plain_files(
     ))
     .hint("restore its folder and its lock entry from git")
     .fail()
+}
+
+/// The files of a version as it was locked, whatever has been edited since.
+pub fn locked_files(
+    draft: &Draft<'_>,
+    component: &ComponentId,
+    version: &Version,
+) -> Result<MemoryFiles> {
+    let provenance = draft.lock.provenance(component);
+    let mut files = plain_files(draft, component, provenance.plain(version))?;
+    for step in provenance
+        .twins
+        .get(version)
+        .into_iter()
+        .flat_map(|twin| &twin.patches)
+    {
+        files = apply(&draft.files(), step, &files)?;
+    }
+    Ok(files)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{STAGES, file};
-use crate::fixtures::{A, B, C, manifest, tgz};
+use crate::fixtures::{A, ATMOS, B, C, S3, manifest, tgz};
 use crate::support::registry::Registry;
 use crate::support::{Dir, Reply, Server};
 
@@ -439,4 +439,170 @@ fn calls_that_float_in_code_written_here_are_named() {
         .says("`b` takes whatever is newest")
         .says("inner/main.tf:5")
         .omits("`c`");
+}
+
+#[test]
+fn no_stray_file_changes_what_runs() {
+    let (project, _registry) = three_levels();
+    project.vend("pull").ok();
+    project
+        .commit("Start")
+        .write("vend.yaml", ON)
+        .vend("pull")
+        .ok();
+    let added = format!("{}/extra.tf", callee(&project, &file(A, "")));
+    project
+        .write(&added, "")
+        .vend("verify")
+        .exits(1)
+        .says(&added);
+    project.refuses("pull --frozen", "have been edited");
+    project.vend("pull --force").ok();
+    project.vend("verify").ok();
+
+    project.remove("vend.yaml").git("restore .");
+    project.vend("check").exits(1).says(OVERRIDE);
+    project.vend(&format!("pull vpc@{B}")).ok();
+    project.vend("pull").ok();
+    assert_eq!(
+        [A, B].map(|version| project.list(&file(version, ""))),
+        ["main.tf"; 2]
+    );
+}
+
+#[test]
+fn a_twin_keeps_the_tree_of_a_pruned_version_and_diff_sees_todays() {
+    let (project, registry) = three_levels();
+    project.write("vend.yaml", ON).vend("pull").ok();
+    project
+        .write(
+            &file(A, "main.tf"),
+            project.read(&file(A, "main.tf")) + "# one\n",
+        )
+        .vend("patch vpc --reason One")
+        .ok();
+    let twin = format!("{A}+p1");
+    project
+        .roll(&twin, &STAGES)
+        .vend(&format!("update vpc@{B}"))
+        .ok();
+    let twin = format!("{B}+p1");
+    project
+        .roll(&twin, &STAGES)
+        .vend(&format!("update vpc@{C}"))
+        .ok();
+    project.vend("prune").ok().says(&format!("vpc/{B} "));
+    registry.publish("label", "1.1.0", &[("main.tf", "variable \"new\" {}\n")]);
+    project
+        .write(
+            &file(&twin, "main.tf"),
+            project.read(&file(&twin, "main.tf")) + "# two\n",
+        )
+        .vend("patch vpc --reason Two")
+        .ok();
+    assert_eq!(label_of(&project, &format!("{B}+p2")), "# label 1\n");
+    registry.publish("vpc", "3.0.0", &[]);
+    project
+        .reads(&format!("diff vpc {C} latest"))
+        .ok()
+        .says("input `new` is new");
+}
+
+#[test]
+fn what_git_would_leave_out_is_named() {
+    let (project, registry) = three_levels();
+    registry.publish("subnets", "1.0.1", &[(".gitignore", "*_override.tf\n")]);
+    project
+        .write("vend.yaml", ON)
+        .write(".gitignore", "*_override.tf\n")
+        .vend("pull")
+        .ok()
+        .says("git ignores");
+    project.vend("check").exits(1).says("ignored-modules");
+    project
+        .write(".gitignore", "*_override.tf\n!*_vend_modules_override.tf\n")
+        .vend("check")
+        .ok();
+    project
+        .write(".gitignore", "components/\n.vend/modules/\n")
+        .vend("check")
+        .ok();
+}
+
+#[test]
+fn a_pull_on_one_branch_merges_with_the_setting_on_another() {
+    let (project, _registry) = three_levels();
+    project.vend("pull").ok();
+    project.commit("Start").git("checkout -q -b other");
+    project.vend(&format!("pull vpc@{C}")).ok();
+    project.commit("Pull").git("checkout -q main");
+    project.write("vend.yaml", ON).vend("pull").ok();
+    project.commit("Turn on").run("git", "merge other").exits(1);
+    project.vend("pull").ok();
+    assert_eq!(
+        callee(&project, &file(A, "")),
+        callee(&project, &file(C, ""))
+    );
+    project.vend("verify").ok();
+}
+
+#[test]
+fn adopt_vendors_the_tree_and_a_patch_of_shared_code_reaches_its_callers() {
+    let project = Dir::project();
+    let registry = Registry::start(&project, Duration::ZERO);
+    let mut sources = Vec::new();
+    for name in ["vpc", "map"] {
+        sources.push(
+            registry
+                .source(name, A)
+                .replace(&format!("{name}/{{{{.Version}}}}"), name),
+        );
+    }
+    for version in [A, B] {
+        registry.publish(
+            "map",
+            version,
+            &[
+                ("VERSION", version),
+                ("main.tf", ""),
+                ("roles/main.tf", "# theirs\n"),
+            ],
+        );
+        registry.publish(
+            "vpc",
+            version,
+            &[(
+                "main.tf",
+                "module \"r\" {\n  source = \"../map/roles\"\n}\n",
+            )],
+        );
+    }
+    project
+        .write("vend.yaml", ON)
+        .write("vendor.yaml", manifest(&[&sources[0], &sources[1]]));
+    project.write(
+        "atmos.yaml",
+        ATMOS.replace("stacks: {", "stacks: {name_pattern: '{stage}', "),
+    );
+    project.write(
+        "stacks/dev/a.yaml",
+        format!(
+            "{S3}vars: {{stage: dev}}\ncomponents:\n  terraform:\n    vpc: {{}}\n    map: {{}}\n"
+        ),
+    );
+    project.vend("pull").ok();
+    project
+        .write("components/terraform/map/roles/main.tf", "# ours\n")
+        .vend("adopt --all")
+        .ok();
+    project
+        .commit("Adopt")
+        .vend("check")
+        .ok()
+        .says("0 warnings");
+    project.vend("update").ok();
+    for version in [A, B] {
+        let roles = callee(&project, &format!("components/terraform/vpc-{version}"));
+        assert_eq!(project.read(&format!("{roles}/main.tf")), "# ours\n");
+    }
 }

@@ -306,3 +306,109 @@ fn a_fix_that_was_made_by_hand_leaves_pull_working() {
     project.reads("pull").ok().says("stays unlocked");
     project.reads("pull --offline").ok();
 }
+
+#[test]
+fn a_fix_that_reached_only_one_line_of_releases_is_not_lost() {
+    let (project, upstream) = patched();
+    publish(&upstream, "1.0.1", FIX.1);
+    project
+        .roll("1.0.0+p1", &["dev"])
+        .vend("pull vpc@1.0.1")
+        .ok()
+        .says("upstream has taken");
+    project.vend("pull vpc@1.2.0").ok();
+    assert_eq!(
+        project.read(&file("1.2.0+p1", "main.tf")),
+        code("1.2.0", FIX.1)
+    );
+    project.refuses("promote vpc@1.2.0 --to dev", "lacks the patch");
+}
+
+#[test]
+fn an_edit_elsewhere_does_not_stand_in_for_a_patch() {
+    let (project, upstream) = patched();
+    publish(&upstream, "2.0.0", "input = \"ajar\"");
+    project
+        .roll("1.0.0+p1", &["dev"])
+        .vend("pull vpc@2.0.0 --no-patch")
+        .ok();
+    project
+        .replace(&file("2.0.0", "main.tf"), "size", "width")
+        .vend("patch vpc --reason Other")
+        .ok()
+        .says("the new twin lacks it");
+    project.refuses("promote vpc --to dev", "lacks the patch \"Close it\"");
+    project
+        .replace(&file("2.0.0+p1", "main.tf"), "ajar", "shut")
+        .vend("patch vpc --reason Again")
+        .ok()
+        .says("takes its place");
+    project.roll("2.0.0+p2", &["dev"]);
+}
+
+#[test]
+fn a_deleted_block_that_upstream_moved_is_a_conflict() {
+    let (project, upstream) = vendored();
+    project
+        .remove(&file("1.0.0", "main.tf"))
+        .vend("patch vpc@1.0.0 --reason Gone")
+        .ok();
+    upstream.git("mv main.tf moved.tf");
+    upstream.release("1.3.0");
+    project.refuses("pull vpc@1.3.0", "conflicts with vpc 1.3.0 in moved.tf");
+}
+
+#[test]
+fn converted_line_ends_are_no_edit_and_a_twin_need_not_be_committed() {
+    let (project, _upstream) = vendored();
+    project.write(&file("1.0.0", "README.md"), "vpc\r\n").write(
+        &file("1.0.0", "main.tf"),
+        code("1.0.0", FIX.1).replace('\n', "\r\n"),
+    );
+    project
+        .vend("patch vpc --reason Fix")
+        .ok()
+        .says("Patched main.tf as");
+    assert_eq!(
+        project.read(&file("1.0.0+p1", "main.tf")),
+        code("1.0.0", FIX.1)
+    );
+    project
+        .replace(&file("1.0.0+p1", "main.tf"), "closed", "shut")
+        .write(&file("1.0.0+p1", "extra.tf"), "");
+    project
+        .vend("patch vpc --reason More")
+        .ok()
+        .says("1.0.0+p2")
+        .says("not in the patch");
+    project.vend("verify").ok();
+    project
+        .vend("diff vpc 1.0.0+p1 latest")
+        .ok()
+        .says("shows it as undone");
+}
+
+#[test]
+fn a_manifest_in_the_folder_outlives_patches_and_prunes() {
+    let project = Dir::project();
+    let upstream = project.repository("upstream");
+    for version in ["1.0.0", "1.1.0", "1.2.0"] {
+        publish(&upstream, version, FIX.0);
+    }
+    let source = format!("git::{}?ref={{{{.Version}}}}", upstream.path.display());
+    project.pin("dev/a", "1.0.0").write(&file("1.0.0", "component.yaml"), format!("kind: ComponentVendorConfig\nspec:\n  source:\n    uri: '{source}'\n    version: 1.0.0\n"));
+    project.vend("pull").ok();
+    project
+        .commit("Start")
+        .replace(&file("1.0.0", "main.tf"), FIX.0, FIX.1)
+        .vend("patch vpc --reason Fix")
+        .ok();
+    project.vend("promote vpc --to dev").ok().omits("warning");
+    for version in ["1.1.0", "1.2.0"] {
+        project.vend(&format!("pull vpc@{version}")).ok();
+        project
+            .roll(&format!("{version}+p1"), &["dev"])
+            .vend("prune")
+            .ok();
+    }
+}

@@ -40,6 +40,17 @@ fn numbers_that_start_again_come_after_the_old_ones() {
         project.vend("rollback vpc --stage prod").ok();
         assert_eq!(project.commit("Roll back").on("prod"), expected);
     }
+    let moved = project.beside("moved");
+    moved.git(&format!(
+        "clone -q {} .",
+        project.beside("new").path.display()
+    ));
+    project.replace("vendor.yaml", "/new//", "/moved//");
+    for version in ["v0.4.0", "v0.5.0"] {
+        moved.write("vpc/main.tf", version).release(version);
+        project.vend(&format!("pull vpc@{version}")).ok();
+        project.roll(version, &["dev"]);
+    }
     project.vend("history vpc").ok().says(A).says("v0.3.0");
 }
 
