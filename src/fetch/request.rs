@@ -94,4 +94,6 @@ pub struct Fetched {
     pub revision: Revision,
     /// What the remote has now, if that was seen to differ from a locked release.
     pub moved_to: Option<Revision>,
+    /// When it was committed or tagged, whichever is later. Only git tells.
+    pub published: Option<jiff::Timestamp>,
 }

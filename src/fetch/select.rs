@@ -343,6 +343,7 @@ impl SelectedFiles {
             files: self.files,
             revision,
             moved_to: None,
+            published: None,
         }
     }
 }

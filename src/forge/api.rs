@@ -3,13 +3,14 @@
 use serde_json::Value;
 use url::Url;
 
-use super::{DIALECTS, Dialect};
+use super::{Dialect, dialect};
+use crate::model::Cause;
 use crate::model::encoding::printable;
 use crate::model::retry::Retry;
 use crate::model::secret::{Login, Secret, without_logins};
-use crate::model::settings::{RolloutSettings, SETTINGS_FILE};
+use crate::model::settings::{ForgeKind, RolloutSettings, SETTINGS_FILE};
 use crate::model::{Diagnostic, Environment, Error, RelPath, Result};
-use crate::sys::http::{self, Client, Request, Response};
+use crate::sys::http::{self, Client, Method, Request, Response};
 
 const MAX_PAGES: usize = 2000;
 
@@ -41,13 +42,13 @@ fn unset(message: String, hint: &str) -> Error {
 
 /// The forge that the settings name, or else the one whose public host the remote is on.
 fn dialect_of(remote: &Url, settings: &RolloutSettings) -> Result<&'static dyn Dialect> {
-    for (kind, dialect) in DIALECTS {
-        let is_meant = match settings.forge {
-            Some(named) => named == kind,
-            None => remote.host_str() == Some(dialect.public_host()),
-        };
-        if is_meant {
-            return Ok(dialect);
+    if let Some(kind) = settings.forge {
+        return Ok(dialect(kind));
+    }
+    let host = web_host(remote.host_str().unwrap_or_default());
+    for kind in [ForgeKind::Github, ForgeKind::Gitlab, ForgeKind::Gitea] {
+        if dialect(kind).is_public_host(host) {
+            return Ok(dialect(kind));
         }
     }
     Err(unset(
@@ -57,6 +58,32 @@ fn dialect_of(remote: &Url, settings: &RolloutSettings) -> Result<&'static dyn D
         ),
         "set `rollout.forge` to github, gitlab or gitea",
     ))
+}
+
+/// The host of a forge's pages, for one that only takes SSH.
+fn web_host(host: &str) -> &str {
+    match host {
+        "ssh.github.com" => "github.com",
+        "altssh.gitlab.com" => "gitlab.com",
+        other => other,
+    }
+}
+
+/// The start of a repository's path that belongs to the forge, which may live below one.
+fn path_prefix<'p>(dialect: &dyn Dialect, settings: &RolloutSettings, path: &'p str) -> &'p str {
+    if !dialect.has_subgroups() {
+        return path.rsplitn(3, '/').nth(2).unwrap_or("");
+    }
+    let api = settings.api.as_deref().and_then(|api| Url::parse(api).ok());
+    let prefix = api
+        .as_ref()
+        .and_then(|api| api.path().rsplit_once("/api/"))
+        .map_or("", |(prefix, _)| prefix.trim_matches('/'));
+    if path.starts_with(&format!("{prefix}/")) {
+        &path[..prefix.len()]
+    } else {
+        ""
+    }
 }
 
 impl<'a> Api<'a> {
@@ -72,24 +99,26 @@ impl<'a> Api<'a> {
             format!("ssh://{}", remote.replacen(':', "/", 1))
         };
         let remote = http::parse_url(&as_url)?;
-        let host = remote.host_str().unwrap_or_default();
+        let host = web_host(remote.host_str().unwrap_or_default());
         let dialect = dialect_of(&remote, settings)?;
         let web = if remote.scheme().starts_with("http") {
             remote.origin().ascii_serialization()
         } else {
             format!("https://{host}")
         };
-        let base = dialect.api_base(&web);
+        let path = remote.path().trim_matches('/').trim_end_matches(".git");
+        let prefix = if remote.scheme().starts_with("http") {
+            path_prefix(dialect, settings, path)
+        } else {
+            ""
+        };
+        let repository = path[prefix.len()..].trim_start_matches('/').to_owned();
+        let base = dialect.api_base(format!("{web}/{prefix}").trim_end_matches('/'));
         let base = settings
             .api
             .as_deref()
             .unwrap_or(&base)
             .trim_end_matches('/');
-        let repository = remote
-            .path()
-            .trim_matches('/')
-            .trim_end_matches(".git")
-            .to_owned();
         let address =
             http::parse_url(&format!("{base}/{}/", dialect.repository_path(&repository)))?;
         if !is_private(&address) {
@@ -140,12 +169,8 @@ impl<'a> Api<'a> {
         .then(|| (self.remote.origin().ascii_serialization(), login))
     }
 
-    fn send(&self, url: Url, body: Option<String>, absence: Absence) -> Result<Response> {
-        let request = Request {
-            body,
-            ..Request::get(url)
-        }
-        .authorized(Some(http::bearer(self.token.expose())));
+    fn send(&self, request: Request, absence: Absence) -> Result<Response> {
+        let request = request.authorized(Some(http::bearer(self.token.expose())));
         let request = self
             .dialect
             .headers()
@@ -153,7 +178,35 @@ impl<'a> Api<'a> {
             .fold(request, |request, (name, value)| {
                 request.header(name, value)
             });
-        let response = self.client.send(&request, &Retry::default())?;
+        let send = |request: &Request| {
+            self.client
+                .send(request, &Retry::default())
+                .map_err(|error| {
+                    if error.has_cause(Cause::RateLimited) {
+                        rate_limited()
+                    } else {
+                        error
+                    }
+                })
+        };
+        let mut response = send(&request)?;
+        // A repository that was renamed says where it is now.
+        if let Some(url) = response
+            .redirect()
+            .filter(|url| url.origin() == request.url.origin())
+        {
+            response = send(&Request {
+                url,
+                ..request.clone()
+            })?;
+        }
+        if response.status == 403
+            && printable(&response.body)
+                .to_lowercase()
+                .contains("rate limit")
+        {
+            return Err(rate_limited());
+        }
         if matches!(response.status, 401 | 403)
             || (response.status == 404 && absence == Absence::MeansNoAccess)
         {
@@ -175,6 +228,7 @@ impl<'a> Api<'a> {
                 "give it write access to the code and its pull requests, and read access to \
                  statuses and checks",
             )
+            .caused_by(Cause::Forbidden)
             .fail();
         }
         Ok(response)
@@ -186,7 +240,7 @@ impl<'a> Api<'a> {
 
     /// Null where there is no such thing.
     pub(super) fn get(&self, path: &str) -> Result<Value> {
-        let response = self.send(self.url(path)?, None, Absence::IsAnAnswer)?;
+        let response = self.send(Request::get(self.url(path)?), Absence::IsAnAnswer)?;
         if response.status == 404 {
             Ok(Value::Null)
         } else {
@@ -195,17 +249,22 @@ impl<'a> Api<'a> {
     }
 
     /// A reply that finds the request invalid is returned too.
-    pub(super) fn post(&self, path: &str, body: &Value) -> Result<Response> {
-        let response = self.send(
-            self.url(path)?,
-            Some(body.to_string()),
-            Absence::MeansNoAccess,
-        )?;
+    pub(super) fn write(&self, method: Method, path: &str, body: &Value) -> Result<Response> {
+        let request = Request {
+            method,
+            body: Some(body.to_string()),
+            ..Request::get(self.url(path)?)
+        };
+        let response = self.send(request, Absence::MeansNoAccess)?;
         if matches!(response.status, 400 | 409 | 422) {
             Ok(response)
         } else {
             response.success()
         }
+    }
+
+    pub(super) fn warn(&self, warning: Diagnostic) {
+        self.client.observer.notice(warning);
     }
 
     pub(super) fn rejection(&self, response: &Response) -> Error {
@@ -214,7 +273,7 @@ impl<'a> Api<'a> {
             .chars()
             .take(400)
             .collect();
-        Diagnostic::error("the forge did not open the pull request")
+        Diagnostic::error("the forge did not take the pull request")
             .detail(said)
             .hint("fix what it reports, and run this again; the branch is kept")
             .into()
@@ -235,7 +294,7 @@ impl<'a> Api<'a> {
                 .extend_pairs(query)
                 .extend_pairs([self.dialect.page_size(), ("page", &page.to_string())]);
             let found = self
-                .send(url, None, Absence::MeansNoAccess)?
+                .send(Request::get(url), Absence::MeansNoAccess)?
                 .success()?
                 .list(pointer)?;
             // A server that ignores `page` repeats itself.
@@ -254,4 +313,12 @@ impl<'a> Api<'a> {
 
 fn is_private(url: &Url) -> bool {
     url.scheme() == "https" || http::is_loopback(url)
+}
+
+/// A later run will get through, so this waits rather than fails.
+fn rate_limited() -> Error {
+    Diagnostic::error("the forge has had too many requests, and asks for a pause")
+        .hint("nothing is wrong with the token; run this again in a few minutes")
+        .caused_by(Cause::Waiting)
+        .into()
 }

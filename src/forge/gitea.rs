@@ -3,15 +3,16 @@
 use serde_json::Value;
 
 use super::github::GitHub;
-use super::{Api, Dialect, Draft, PullRequest, Status, named};
+use super::{Api, Dialect, Draft, PullRequest, PullState, Status, named};
 use crate::model::Result;
+use crate::sys::http::Method;
 
 /// The API at `/api/v1`.
 pub struct Gitea;
 
 impl Dialect for Gitea {
-    fn public_host(&self) -> &'static str {
-        "codeberg.org"
+    fn is_public_host(&self, host: &str) -> bool {
+        matches!(host, "codeberg.org" | "gitea.com")
     }
 
     fn token_variable(&self) -> &'static str {
@@ -37,6 +38,10 @@ impl Dialect for Gitea {
 
     fn draft(&self, draft: &Draft) -> Value {
         GitHub.draft(draft)
+    }
+
+    fn edit(&self, draft: &Draft, state: PullState) -> (Method, Value) {
+        GitHub.edit(draft, state)
     }
 
     fn pull_request(&self, reply: &Value) -> Option<PullRequest> {

@@ -3,14 +3,19 @@
 use serde_json::{Value, json};
 
 use super::{Api, Dialect, Draft, PullRequest, PullState, Status, named};
-use crate::model::Result;
+use crate::model::{Cause, Diagnostic, Result};
+use crate::sys::http::Method;
+
+const SUITES_LISTED: usize = 1000;
+/// Schedules are left out, since they are what buries the others.
+const APPLYING_EVENTS: [&str; 4] = ["push", "pull_request", "workflow_dispatch", "workflow_run"];
 
 /// The REST API, version 2022-11-28.
 pub struct GitHub;
 
 impl Dialect for GitHub {
-    fn public_host(&self) -> &'static str {
-        "github.com"
+    fn is_public_host(&self, host: &str) -> bool {
+        host == "github.com" || host.ends_with(".ghe.com")
     }
 
     fn token_variable(&self) -> &'static str {
@@ -18,8 +23,8 @@ impl Dialect for GitHub {
     }
 
     fn api_base(&self, web: &str) -> String {
-        if web.ends_with("://github.com") {
-            "https://api.github.com".to_owned()
+        if web.ends_with("://github.com") || web.ends_with(".ghe.com") {
+            web.replacen("://", "://api.", 1)
         } else {
             format!("{web}/api/v3")
         }
@@ -53,6 +58,14 @@ impl Dialect for GitHub {
         json!({"head": draft.branch, "base": draft.base, "title": draft.title, "body": draft.body})
     }
 
+    fn edit(&self, draft: &Draft, state: PullState) -> (Method, Value) {
+        let mut body = json!({"title": draft.title, "body": draft.body});
+        if state == PullState::Closed {
+            body["state"] = "closed".into();
+        }
+        (Method::PATCH, body)
+    }
+
     fn pull_request(&self, reply: &Value) -> Option<PullRequest> {
         // Entries of a list have no `merged`.
         let state = match (reply["state"].as_str()?, reply["merged_at"].is_string()) {
@@ -64,6 +77,7 @@ impl Dialect for GitHub {
             number: reply["number"].as_u64()?,
             url: reply["html_url"].as_str()?.to_owned(),
             state,
+            body: reply["body"].as_str().unwrap_or_default().to_owned(),
         })
     }
 
@@ -78,15 +92,55 @@ impl Dialect for GitHub {
 
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>> {
         let statuses = api.list(&format!("commits/{commit}/status"), &[], "/statuses")?;
-        let runs = api.list(
-            &format!("commits/{commit}/check-runs"),
-            &[("filter", "latest")],
-            "/check_runs",
-        )?;
+        let runs = check_runs(api, commit)?;
         Ok([
             named(&statuses, "context", "state")?,
             named(&runs, "name", "conclusion")?,
         ]
         .concat())
     }
+}
+
+/// A fine-grained token may not read check runs, and GitHub lists those of a commit's newest suites
+/// only. In both cases the jobs of Actions stand in.
+fn check_runs(api: &Api<'_>, commit: &str) -> Result<Vec<Value>> {
+    let mut runs = match api.list(
+        &format!("commits/{commit}/check-runs"),
+        &[("filter", "latest")],
+        "/check_runs",
+    ) {
+        Ok(runs) if runs.len() < SUITES_LISTED => return Ok(runs),
+        Ok(runs) => runs,
+        Err(error) if error.has_cause(Cause::Forbidden) => Vec::new(),
+        Err(error) => return Err(error),
+    };
+    match jobs(api, commit) {
+        Ok(jobs) => runs.extend(jobs),
+        Err(error) if error.has_cause(Cause::Forbidden) => api.warn(
+            Diagnostic::warning(
+                "the token may not read the jobs of Actions, so their applies are not seen",
+            )
+            .hint("give it read access to Actions"),
+        ),
+        Err(error) => return Err(error),
+    }
+    Ok(runs)
+}
+
+fn jobs(api: &Api<'_>, commit: &str) -> Result<Vec<Value>> {
+    let mut jobs = Vec::new();
+    for event in APPLYING_EVENTS {
+        for run in api.list(
+            "actions/runs",
+            &[("head_sha", commit), ("event", event)],
+            "/workflow_runs",
+        )? {
+            jobs.extend(api.list(
+                &format!("actions/runs/{}/jobs", run["id"]),
+                &[("filter", "latest")],
+                "/jobs",
+            )?);
+        }
+    }
+    Ok(jobs)
 }

@@ -4,13 +4,18 @@ use serde_json::{Value, json};
 
 use super::{Api, Dialect, Draft, PullRequest, PullState, Status, named};
 use crate::model::Result;
+use crate::sys::http::Method;
 
 /// The API at `/api/v4`.
 pub struct GitLab;
 
 impl Dialect for GitLab {
-    fn public_host(&self) -> &'static str {
-        "gitlab.com"
+    fn is_public_host(&self, host: &str) -> bool {
+        host == "gitlab.com"
+    }
+
+    fn has_subgroups(&self) -> bool {
+        true
     }
 
     fn token_variable(&self) -> &'static str {
@@ -50,6 +55,14 @@ impl Dialect for GitLab {
         })
     }
 
+    fn edit(&self, draft: &Draft, state: PullState) -> (Method, Value) {
+        let mut body = json!({"title": draft.title, "description": draft.body});
+        if state == PullState::Closed {
+            body["state_event"] = "close".into();
+        }
+        (Method::PUT, body)
+    }
+
     fn pull_request(&self, reply: &Value) -> Option<PullRequest> {
         let state = match reply["state"].as_str()? {
             "merged" => PullState::Merged,
@@ -60,6 +73,7 @@ impl Dialect for GitLab {
             number: reply["iid"].as_u64()?,
             url: reply["web_url"].as_str()?.to_owned(),
             state,
+            body: reply["description"].as_str().unwrap_or_default().to_owned(),
         })
     }
 

@@ -1,18 +1,21 @@
-//! Finds and opens pull requests, and reads commit statuses. Nothing here can merge.
+//! Finds, opens and edits pull requests, and reads commit statuses. Nothing here can merge.
 
 mod api;
 mod gitea;
 mod github;
 mod gitlab;
+mod status;
 
 use std::collections::BTreeMap;
 
 pub use api::Api;
-use jiff::Timestamp;
 use serde_json::Value;
+use status::named;
+pub use status::{CommitStatus, Status};
 
 use crate::model::settings::ForgeKind;
 use crate::model::{Diagnostic, Result};
+use crate::sys::http::Method;
 
 /// What has become of a pull request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +30,7 @@ pub struct PullRequest {
     pub number: u64,
     pub url: String,
     pub state: PullState,
+    pub body: String,
 }
 
 /// A pull request that is still to be opened.
@@ -37,39 +41,15 @@ pub struct Draft {
     pub body: String,
 }
 
-/// Later variants are worse. Whatever is unknown is pending, never a success.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum CommitStatus {
-    Success,
-    Pending,
-    Failure,
-}
-
-impl CommitStatus {
-    fn of(word: Option<&str>) -> Self {
-        match word {
-            Some("success") => Self::Success,
-            Some("failure" | "failed" | "error" | "canceled" | "cancelled" | "timed_out") => {
-                Self::Failure
-            }
-            _ => Self::Pending,
-        }
-    }
-}
-
-/// One status or check run of a commit.
-#[derive(Clone)]
-pub struct Status {
-    pub name: String,
-    pub state: CommitStatus,
-    pub time: Option<Timestamp>,
-    pub url: Option<String>,
-}
-
 /// All that differs between forges.
 trait Dialect: Sync {
-    /// The host that needs no `rollout.forge`.
-    fn public_host(&self) -> &'static str;
+    /// Whether a host needs no `rollout.forge`.
+    fn is_public_host(&self, host: &str) -> bool;
+
+    /// Whether a repository's path may have more parts than an owner and a name.
+    fn has_subgroups(&self) -> bool {
+        false
+    }
     fn token_variable(&self) -> &'static str;
     /// The API's address, for a forge whose pages are at the origin `web`.
     fn api_base(&self, web: &str) -> String;
@@ -89,6 +69,9 @@ trait Dialect: Sync {
     /// Where pull requests are created, below the repository's address.
     fn pulls(&self) -> &'static str;
     fn draft(&self, draft: &Draft) -> Value;
+    /// How to give a pull request another title and description, and perhaps to close it.
+    fn edit(&self, draft: &Draft, state: PullState) -> (Method, Value);
+
     fn pull_request(&self, reply: &Value) -> Option<PullRequest>;
     fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>>;
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>>;
@@ -96,12 +79,18 @@ trait Dialect: Sync {
     fn merged_head(&self, api: &Api<'_>, commit: &str) -> Result<Option<String>>;
 }
 
-const DIALECTS: [(ForgeKind, &dyn Dialect); 4] = [
-    (ForgeKind::Github, &github::GitHub),
-    (ForgeKind::Gitlab, &gitlab::GitLab),
-    (ForgeKind::Gitea, &gitea::Gitea),
-    (ForgeKind::Forgejo, &gitea::Gitea),
-];
+fn dialect(kind: ForgeKind) -> &'static dyn Dialect {
+    match kind {
+        ForgeKind::Github => &github::GitHub,
+        ForgeKind::Gitlab => &gitlab::GitLab,
+        ForgeKind::Gitea | ForgeKind::Forgejo => &gitea::Gitea,
+    }
+}
+
+/// Where the token is, unless the settings name another variable.
+pub fn token_variable(kind: ForgeKind) -> &'static str {
+    dialect(kind).token_variable()
+}
 
 /// One repository on a forge.
 pub struct Forge<'a>(pub Api<'a>);
@@ -115,7 +104,7 @@ impl Forge<'_> {
     /// request invalid.
     pub fn require_write_access(&self) -> Result<()> {
         self.0
-            .post(self.dialect().pulls(), &serde_json::json!({}))
+            .write(Method::POST, self.dialect().pulls(), &serde_json::json!({}))
             .map(drop)
     }
 
@@ -130,9 +119,11 @@ impl Forge<'_> {
 
     /// Another run, or a retried request, may have opened it first.
     pub fn open(&self, draft: &Draft) -> Result<PullRequest> {
-        let response = self
-            .0
-            .post(self.dialect().pulls(), &self.dialect().draft(draft))?;
+        let response = self.0.write(
+            Method::POST,
+            self.dialect().pulls(),
+            &self.dialect().draft(draft),
+        )?;
         let opened = response
             .json()
             .ok()
@@ -145,14 +136,22 @@ impl Forge<'_> {
         }
     }
 
-    /// By name. Of a status and a check run with one name, the worse counts.
+    pub fn edit(&self, pull: &PullRequest, draft: &Draft, state: PullState) -> Result<()> {
+        let (method, body) = self.dialect().edit(draft, state);
+        let response = self.0.write(
+            method,
+            &format!("{}/{}", self.dialect().pulls(), pull.number),
+            &body,
+        )?;
+        if response.status >= 400 {
+            return Err(self.0.rejection(&response));
+        }
+        Ok(())
+    }
+
+    /// By name. Of several runs with one name, the newest counts.
     pub fn statuses(&self, commit: &str) -> Result<BTreeMap<String, Status>> {
-        let mut all = self.dialect().statuses(&self.0, commit)?;
-        all.sort_by_key(|status| status.state);
-        Ok(all
-            .into_iter()
-            .map(|status| (status.name.clone(), status))
-            .collect())
+        Ok(status::newest(self.dialect().statuses(&self.0, commit)?))
     }
 
     pub fn merged_head(&self, commit: &str) -> Result<Option<String>> {
@@ -176,20 +175,4 @@ fn read_all<T>(
                 .hint("try again; if it stays so, check `rollout.forge` and `rollout.api`")
                 .into()
         })
-}
-
-fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<Status>> {
-    read_all(entries, "status", |entry| {
-        let first_of = |keys: &[&str]| {
-            keys.iter()
-                .find_map(|key| entry[key].as_str().filter(|text| !text.is_empty()))
-        };
-        Some(Status {
-            name: entry[name].as_str()?.to_owned(),
-            state: CommitStatus::of(entry[verdict].as_str()),
-            time: first_of(&["completed_at", "finished_at", "updated_at", "created_at"])
-                .and_then(|time| time.parse().ok()),
-            url: first_of(&["target_url", "html_url"]).map(str::to_owned),
-        })
-    })
 }

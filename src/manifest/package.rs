@@ -83,6 +83,14 @@ impl Package {
         Range::unless_literal(self.written_version())
     }
 
+    /// Its constraints, with the range that its version may be.
+    pub fn limits(&self) -> Constraints {
+        Constraints {
+            range: self.range().or(self.constraints.range.clone()),
+            ..self.constraints.clone()
+        }
+    }
+
     pub fn is_mixin(&self) -> bool {
         matches!(self.role, Role::Mixin { .. })
     }

@@ -68,6 +68,10 @@ pub enum Cause {
     /// This machine lacks something that is there elsewhere: the network, a submodule or git's
     /// objects. It says nothing about a commit.
     Unreachable,
+    /// A server has had too many requests.
+    RateLimited,
+    /// A token lacks a right.
+    Forbidden,
     /// What was asked for is not there, and would not be on any other machine.
     NotFound,
     /// Something that may hold pins was not read.

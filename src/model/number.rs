@@ -180,7 +180,7 @@ fn is_name(word: &str) -> bool {
 }
 
 /// The `p1` of `1.2.0+p1`.
-fn counts_patches(word: &str) -> bool {
+pub(super) fn counts_patches(word: &str) -> bool {
     word.strip_prefix('p')
         .is_some_and(|count| count.parse::<u32>().is_ok())
 }

@@ -214,6 +214,22 @@ pub struct RolloutSettings {
     pub status: Option<String>,
     /// Other repositories to roll out in, instead of this one.
     pub projects: Vec<RemoteProject>,
+    /// How old a release must be to board a train.
+    pub min_age: Option<Period>,
+    /// Globs of the components that no train takes.
+    pub exclude: Vec<String>,
+    /// Components that travel apart from the rest.
+    pub trains: Vec<TrainSettings>,
+}
+
+/// One entry of `rollout.trains`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(description = "")]
+pub struct TrainSettings {
+    pub name: String,
+    /// Globs. The first train that matches a component takes it.
+    pub components: Vec<String>,
 }
 
 /// The forges that vend can talk to.

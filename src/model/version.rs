@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::number::Number;
+use super::number::{Number, counts_patches};
 use super::{Diagnostic, Result};
 
 /// A version exactly as written. `Ord` is by text, for maps; see [`Number`] for age.
@@ -45,6 +45,16 @@ impl Version {
     /// Whether this names an image by its content, rather than by a tag.
     pub fn is_digest(&self) -> bool {
         self.0.starts_with("sha256:")
+    }
+
+    /// `1.2.0` for `1.2.0+p1`, which is what to pull for a twin that is yet to be made.
+    pub fn before_patches(&self) -> Self {
+        match self.0.rsplit_once(['+', '.']) {
+            Some((plain, count)) if self.0.contains('+') && counts_patches(count) => {
+                Self::new(plain)
+            }
+            _ => self.clone(),
+        }
     }
 
     pub fn number(&self) -> Option<Number> {

@@ -155,7 +155,7 @@ fn from_forge(
             moves.extend(Landed::since_last_receipt(component, timeline));
         }
     }
-    let mut made = statuses::read(forge, &snapshot.project.settings.rollout, &moves)?;
+    let mut made = statuses::read(forge, &snapshot.project.settings.rollout, &moves)?.receipts;
     for receipt in &mut made {
         if let Some(instance) = snapshot.stacks.get(&receipt.id)
             && instance.version.as_ref() == Some(&receipt.version)

@@ -1,7 +1,7 @@
 //! `check`: the CI gate.
 
 use crate::model::text::count;
-use crate::model::{ChangeSet, Diagnostic, Result};
+use crate::model::{ChangeSet, Diagnostic, Error, Result};
 use crate::policy::rules;
 use crate::policy::rules::{Finding, Rule};
 use crate::project::Project;
@@ -22,13 +22,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>>
     });
     let snapshot = match read {
         Ok(snapshot) => snapshot,
-        // No setting can excuse these, since no rule has been run.
-        Err(error) => {
-            return Ok(error
-                .into_iter()
-                .map(|problem| Finding::new(Rule::Unreadable, problem))
-                .collect());
-        }
+        Err(error) => return Ok(unreadable(error)),
     };
     let mut findings = match request.base {
         Some(revision) => snapshot.check_since(revision)?,
@@ -48,4 +42,12 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>>
         findings.sort();
     }
     Ok(findings)
+}
+
+/// Why a project cannot be checked. No setting can excuse these, since no rule has been run.
+pub fn unreadable(error: Error) -> Vec<Finding> {
+    error
+        .into_iter()
+        .map(|problem| Finding::new(Rule::Unreadable, problem))
+        .collect()
 }

@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use crate::manifest::lock::Conflicts;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Error, Result, Severity, Spec, Stage,
 };
 use crate::policy::{Lockstep, commands};
 use crate::project::{Project, Snapshot};
-use crate::promotion::{Direction, Mover, PreparedMove, Terms, gates};
+use crate::promotion::batch::Batch;
+use crate::promotion::{Direction, Mover, PreparedMove, Terms};
 use crate::stacks::{Instance, Reach};
 
 /// A promotion of one component.
@@ -116,21 +116,25 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
             .flat_map(|doubt| doubt.problems.clone())
             .map(|problem| problem.with_severity(Severity::Error)),
     )?;
-    let mut is_any_selected = false;
-    let mut promotions = Vec::new();
-    let mut stayed = Vec::new();
-    let mut changes = ChangeSet::default();
+    let mut components = Vec::new();
     for component in snapshot.components_as_seen()? {
         // A provider moves in a change of its own.
-        if component.instances().any(Instance::is_provider) {
-            continue;
+        if !component.instances().any(Instance::is_provider) {
+            components.push(component.within(terms.pipeline.as_deref())?);
         }
-        let component = component.within(terms.pipeline.as_deref())?;
-        let lockstep = component.lockstep(None);
+    }
+    let locksteps: Vec<Lockstep<'_>> = components
+        .iter()
+        .map(|component| component.lockstep(None))
+        .collect();
+    let mut is_any_selected = false;
+    let mut decisions = Vec::new();
+    let mut stayed = Vec::new();
+    for (component, lockstep) in components.iter().zip(&locksteps) {
         let mover = Mover {
             snapshot: &snapshot,
-            component: &component,
-            lockstep: &lockstep,
+            component,
+            lockstep,
             stage: &stage,
             direction: Direction::Promote,
             terms,
@@ -144,18 +148,7 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
             .and_then(|()| mover.decide(None))
         {
             Ok(decision) if decision.moves.is_empty() => {}
-            Ok(decision) => {
-                // Components share files, so each is edited on top of the others' edits.
-                let edited = changes.over(snapshot.files);
-                let so_far = project.snapshot_of(&edited, Conflicts::Refuse)?;
-                let moved = Mover {
-                    snapshot: &so_far,
-                    ..mover
-                }
-                .prepare(decision)?;
-                changes.extend(moved.changes.clone());
-                promotions.push(moved);
-            }
+            Ok(decision) => decisions.push((mover, decision)),
             Err(error) => stayed.push(Stayed {
                 component: component.id().clone(),
                 soaking: error.has_cause(Cause::Waiting),
@@ -170,12 +163,12 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
             .hint("`vend status --stacks` lists them")
             .fail();
     }
-    gates::pass(project, &stage, &promotions, &changes)?;
-    project.commit(&changes)?;
+    let batch = Batch::prepare(decisions)?;
+    batch.commit(project)?;
     Ok(AllPromoted {
         stage,
-        promotions,
+        promotions: batch.moves,
         stayed,
-        changes,
+        changes: batch.changes,
     })
 }

@@ -56,3 +56,13 @@ pub fn applied(component: &ComponentId, ids: &[InstanceId]) -> String {
         flags.join(" ")
     )
 }
+
+/// The command that rolls one version out by itself.
+pub fn rollout(ledger: &Ledger, version: &Version) -> String {
+    format!(
+        "vend rollout {} {}{} --mode apply",
+        ledger.component.argument(),
+        shell_word(version.as_str()),
+        in_pipeline(ledger)
+    )
+}

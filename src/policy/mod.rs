@@ -23,6 +23,7 @@ mod rollback;
 pub mod rules;
 pub mod soak;
 pub mod standing;
+pub mod trains;
 pub mod waves;
 
 pub use self::instance_history::InstanceHistory;

@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
+use jiff::SignedDuration;
 use serde::Serialize;
 
 use super::{Blocked, InstanceHistory, Lockstep, MoveRequest, commands};
+use crate::history::ApplyState;
 use crate::history::{Step, Timeline};
+use crate::model::ComponentId;
 use crate::model::settings::LockstepMode;
 use crate::model::{Diagnostic, InstanceId, Result, Stage, Version};
 use crate::stacks::needs::{Applied, Needs};
@@ -52,6 +55,17 @@ pub struct WaveProgress {
     pub has_obstacle: bool,
     /// Whether all earlier waves are done.
     pub is_next: bool,
+}
+
+/// A stack that has taken a version.
+#[derive(Clone)]
+pub struct Trial {
+    pub component: ComponentId,
+    pub version: Version,
+    pub stage: Stage,
+    pub stack: Arc<str>,
+    /// None without a receipt.
+    pub applied_for: Option<SignedDuration>,
 }
 
 /// One version's way into one stage.
@@ -169,12 +183,37 @@ impl<'a> Lockstep<'a> {
             .flat_map(|stage| self.present(stage))
     }
 
-    /// The stacks that have taken `version` so far, up to `stage`.
-    pub fn stacks_that_ran(&self, stage: &Stage, version: &Version) -> BTreeSet<Arc<str>> {
-        let ran = self
+    /// Where `version` has been so far, up to `stage`.
+    pub fn trials(&self, stage: &Stage, version: &Version) -> Vec<Trial> {
+        let mut trials = Vec::new();
+        for instance in self
             .up_to(stage)
-            .filter(|instance| instance.took(version).is_some());
-        ran.map(|instance| instance.id().stack.clone()).collect()
+            .filter(|instance| instance.took(version).is_some())
+        {
+            let applied = match instance.state_of(version) {
+                ApplyState::Applied(receipt) => Some(receipt.run.time),
+                ApplyState::Missing | ApplyState::Failed(_) => None,
+            };
+            let successes = instance
+                .timeline
+                .applies
+                .iter()
+                .map(|apply| &apply.receipt)
+                .filter(|receipt| receipt.is_success());
+            let replaced = successes
+                .filter(|receipt| receipt.version != *version)
+                .map(|receipt| receipt.run.time)
+                .find(|time| Some(*time) > applied);
+            trials.push(Trial {
+                component: self.component().clone(),
+                version: version.clone(),
+                stage: instance.stage().clone(),
+                stack: instance.id().stack.clone(),
+                applied_for: applied
+                    .map(|since| replaced.unwrap_or(self.now).duration_since(since)),
+            });
+        }
+        trials
     }
 
     /// The steps that must have been applied before `stage` goes on with `version`: each that moved

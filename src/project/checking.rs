@@ -29,6 +29,10 @@ impl Snapshot<'_> {
                 .hint("run it in a clone")
                 .fail();
         };
+        // Before the first commit everything is new, and nothing has moved.
+        if revision == "HEAD" && commits.is_before_first() {
+            return self.check();
+        }
         let commit = base::find(self.project, &commits, revision)?;
         let head = commits.files_before_today(commits.find("HEAD").unwrap_or(commit))?;
         let lent = git_history::lent_files(self.project, &self.stacks, &head)?;

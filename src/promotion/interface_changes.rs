@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Direction;
+use super::{Direction, Mover};
 use crate::fetch::Network;
 use crate::interface::change::{Bump, reverse_moves};
 use crate::interface::{Comparison, Surface, moved};
@@ -15,12 +15,16 @@ use crate::vendoring::version_files::{self, VersionCode};
 
 /// One comparison for each pair of versions that instances move between.
 pub fn interface_changes(
-    snapshot: &Snapshot<'_>,
+    mover: &Mover<'_, '_>,
     files: &dyn Files,
     repins: &[Repin<'_>],
-    direction: Direction,
     notices: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Comparison>> {
+    let Mover {
+        snapshot,
+        direction,
+        ..
+    } = *mover;
     let project = snapshot.project;
     let mut groups: BTreeMap<(&Version, &Version), Vec<&Repin<'_>>> = BTreeMap::new();
     for repin in repins {
@@ -32,8 +36,12 @@ pub fn interface_changes(
         }
     }
 
-    // A move uses no network for what only informs.
-    let cache = project.fetcher().quietly(Network::Offline);
+    // A move by hand uses no network for what only informs.
+    let fetcher = project.fetcher().quietly(if mover.terms.is_proposed() {
+        Network::Impatient
+    } else {
+        Network::Offline
+    });
     let mut comparisons = Vec::new();
     for ((from, to), group) in groups {
         let Repin { instance, dir, .. } = group[0];
@@ -57,7 +65,7 @@ pub fn interface_changes(
         let instances: Vec<&Instance> = group.iter().map(|repin| repin.instance).collect();
         let mut comparison = compare::versions(
             snapshot,
-            &cache,
+            &fetcher,
             component,
             Side {
                 name: from.as_str(),

@@ -4,6 +4,7 @@
 //! make several moves one change, a caller prepares each and does the rest itself.
 
 pub mod advice;
+pub mod batch;
 pub mod confirm;
 mod destination;
 pub mod gates;
@@ -19,7 +20,7 @@ pub mod verify;
 use serde::Serialize;
 
 use self::plan::Planned;
-use crate::history::record::{Exception, Rollout};
+use crate::history::record::{Exception, Rollout, Train};
 use crate::interface::Comparison;
 use crate::model::{
     ChangeSet, ComponentId, Diagnostic, InstanceId, Location, Result, Stage, Version,
@@ -45,6 +46,7 @@ pub struct Terms {
     /// Exactly these, where names would select too many.
     pub only: Option<Vec<InstanceId>>,
     pub rollout: Option<Rollout>,
+    pub train: Option<Train>,
     pub reason: Option<String>,
     pub hotfix: bool,
     pub plan: bool,
@@ -88,17 +90,24 @@ pub struct PreparedMove {
 
 /// Works out one move of one component in one stage.
 #[derive(Clone, Copy)]
-pub struct Mover<'a> {
+pub struct Mover<'a, 'rules> {
     /// The files that the edits go on top of.
     pub snapshot: &'a Snapshot<'a>,
     pub component: &'a Component<'a>,
-    pub lockstep: &'a Lockstep<'a>,
+    pub lockstep: &'a Lockstep<'rules>,
     pub stage: &'a Stage,
     pub direction: Direction,
     pub terms: &'a Terms,
 }
 
-impl Mover<'_> {
+impl Terms {
+    /// Whether the move is to become a pull request, whose description is worth a fetch.
+    fn is_proposed(&self) -> bool {
+        self.rollout.is_some() || self.train.is_some()
+    }
+}
+
+impl Mover<'_, '_> {
     /// Makes the move from start to end: to `version`, or with none to the one that the rules
     /// choose.
     pub fn run(&self, version: Option<&Version>) -> Result<PreparedMove> {

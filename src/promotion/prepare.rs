@@ -18,7 +18,7 @@ use crate::policy::plans::PlanTerms;
 use crate::stacks::{self, Instance, Repin, Stacks};
 use crate::vendoring::{self, Locking};
 
-impl Mover<'_> {
+impl Mover<'_, '_> {
     /// Works out every change for a decision, and verifies it. Nothing is written.
     pub fn prepare(&self, decision: Decision) -> Result<PreparedMove> {
         let next = match self.direction {
@@ -179,7 +179,7 @@ impl Mover<'_> {
         }
         let after = self.edit(&repins, &mut changes, &lock, notices)?;
         let edited = changes.over(snapshot.files);
-        moved.interface = interface_changes(snapshot, &edited, &repins, self.direction, notices)?;
+        moved.interface = interface_changes(self, &edited, &repins, notices)?;
         let repinned = Repinned::all(repins.iter().map(|repin| repin.instance), &after);
         moved.plans = self.plan(&changes, &repinned, &after, notices)?;
 
@@ -315,6 +315,7 @@ impl Mover<'_> {
                 exception: moved.exception,
                 destroys,
                 rollout: self.terms.rollout.clone(),
+                train: self.terms.train.clone(),
                 ..Move::new(kind, self.stage.clone(), to.clone())
             };
             records.push(self.snapshot.project.record(

@@ -12,7 +12,7 @@ use crate::policy::{Decision, Lockstep, MoveRequest};
 use crate::stacks::{Instance, Obstacle};
 use crate::syntax::glob;
 
-impl Mover<'_> {
+impl Mover<'_, '_> {
     /// Asks the rules, once it is clear that the selected pins can move at all.
     pub fn decide(&self, version: Option<&Version>) -> Result<Decision> {
         let selected = self.select()?;

@@ -83,7 +83,7 @@ impl<'a> Origin<'a> {
         let env = self.project.env;
         let mut git = Git::new(&env.root, &env.variables).config("maintenance.auto", "false");
         if let Some((origin, login)) = &self.login {
-            git = git.login(origin, login);
+            git = git.login_only(&origin_url(self.project)?, origin, login);
         }
         let problem = Diagnostic::error(format!("cannot {} the branch {BRANCH}", arguments[0]))
             .hint("check the network, and that this job may write that branch");

@@ -16,7 +16,13 @@ use crate::model::{ComponentId, InstanceId, PipelineName, Result, Stage, Version
 const MOVES_ASKED: usize = 10;
 
 const OWN_STATUS: &str = "apply/{stack}";
-const COMMON_STATUS: &str = "apply";
+/// What pipelines usually call an apply, the most telling first.
+const USUAL_STATUSES: [&str; 4] = [
+    "atmos/apply/{stack}/{instance}",
+    "apply ({stack})",
+    "apply ({stage})",
+    "apply",
+];
 
 /// A move whose commit may have the status of an apply.
 #[derive(Clone)]
@@ -28,6 +34,8 @@ pub struct Landed {
     pub version: Version,
     pub commit: String,
     pub time: Timestamp,
+    /// Later commits that changed its stack and left its pin, newest first.
+    pub later: Vec<String>,
 }
 
 impl Landed {
@@ -43,6 +51,7 @@ impl Landed {
             version: step.to.running()?.clone(),
             commit: commit.id.clone(),
             time: commit.time,
+            later: Vec::new(),
         })
     }
 
@@ -59,33 +68,62 @@ impl Landed {
     }
 
     /// The statuses that may tell of its apply, the most telling first.
-    pub fn status_names(&self, settings: &RolloutSettings) -> [String; 2] {
-        let chosen = settings.status.as_deref().unwrap_or(COMMON_STATUS);
-        let patterns = if chosen.contains("{stack}") {
-            [chosen, OWN_STATUS]
-        } else {
-            [OWN_STATUS, chosen]
-        };
-        patterns.map(|pattern| {
-            pattern
-                .replace("{stage}", self.stage.as_str())
-                .replace(
-                    "{pipeline}",
-                    self.pipeline.as_ref().map_or("", PipelineName::as_str),
-                )
-                .replace("{component}", self.component.as_str())
-                .replace("{instance}", &self.id.name)
-                .replace("{stack}", &self.id.stack)
-        })
+    pub fn status_names(&self, settings: &RolloutSettings) -> Vec<String> {
+        self.filled(&patterns(settings))
+    }
+
+    /// Those that name its stack, and so tell of it on any commit.
+    fn own_status_names(&self, settings: &RolloutSettings) -> Vec<String> {
+        let mut patterns = patterns(settings);
+        patterns.retain(|pattern| pattern.contains("{stack}"));
+        self.filled(&patterns)
+    }
+
+    fn filled(&self, patterns: &[&str]) -> Vec<String> {
+        patterns
+            .iter()
+            .map(|pattern| {
+                pattern
+                    .replace("{stage}", self.stage.as_str())
+                    .replace(
+                        "{pipeline}",
+                        self.pipeline.as_ref().map_or("", PipelineName::as_str),
+                    )
+                    .replace("{component}", self.component.as_str())
+                    .replace("{instance}", &self.id.name)
+                    .replace("{stack}", &self.id.stack)
+            })
+            .collect()
     }
 }
 
-/// A receipt for each move whose apply has ended. They have no digest.
-pub fn read(
-    forge: &Forge<'_>,
-    settings: &RolloutSettings,
-    moves: &[Landed],
-) -> Result<Vec<Receipt>> {
+fn patterns(settings: &RolloutSettings) -> Vec<&str> {
+    match settings.status.as_deref() {
+        None => std::iter::once(OWN_STATUS).chain(USUAL_STATUSES).collect(),
+        Some(chosen) if chosen.contains("{stack}") => vec![chosen, OWN_STATUS],
+        Some(chosen) => vec![OWN_STATUS, chosen],
+    }
+}
+
+/// Gitea and Forgejo call a job's status `WORKFLOW / JOB (EVENT)`.
+fn job_in(status: &str) -> Option<&str> {
+    let (_, rest) = status.split_once(" / ")?;
+    let (job, event) = rest.rsplit_once(" (")?;
+    ["push)", "workflow_dispatch)"]
+        .contains(&event)
+        .then_some(job)
+}
+
+/// What a forge's statuses say of some moves.
+#[derive(Default)]
+pub struct Reading {
+    /// One for each move whose apply has ended. They have no digest.
+    pub receipts: Vec<Receipt>,
+    /// The names of all statuses, by commit.
+    pub seen: BTreeMap<String, Vec<String>>,
+}
+
+pub fn read(forge: &Forge<'_>, settings: &RolloutSettings, moves: &[Landed]) -> Result<Reading> {
     let mut asker = Asker {
         forge,
         statuses: HashMap::new(),
@@ -93,7 +131,19 @@ pub fn read(
     };
     let mut receipts = Vec::new();
     for landed in moves {
-        let Some(status) = asker.find(&landed.commit, &landed.status_names(settings))? else {
+        let mut found = asker.find(&landed.commit, &landed.status_names(settings))?;
+        // A later commit may have mended what failed.
+        for commit in &landed.later {
+            if found
+                .as_ref()
+                .is_none_or(|status| status.state != CommitStatus::Success)
+                && let Some(later) = asker.on(commit, &landed.own_status_names(settings))?
+            {
+                found = Some(later);
+                break;
+            }
+        }
+        let Some(status) = found else {
             continue;
         };
         let result = match status.state {
@@ -118,7 +168,14 @@ pub fn read(
             run: Arc::new(run),
         });
     }
-    Ok(receipts)
+    let seen = asker
+        .statuses
+        .into_iter()
+        .map(|(commit, statuses)| (commit, statuses.into_keys().collect()));
+    Ok(Reading {
+        receipts,
+        seen: seen.collect(),
+    })
 }
 
 /// Asks the forge each question once.
@@ -149,9 +206,15 @@ impl Asker<'_> {
             self.statuses
                 .insert(commit.to_owned(), self.forge.statuses(commit)?);
         }
-        Ok(names
-            .iter()
-            .find_map(|name| self.statuses[commit].get(name))
-            .cloned())
+        let statuses = &self.statuses[commit];
+        let named = |name: &String| {
+            let jobs = statuses
+                .values()
+                .filter(|status| job_in(&status.name) == Some(name));
+            statuses
+                .get(name)
+                .or(jobs.max_by_key(|status| (status.time, status.state)))
+        };
+        Ok(names.iter().find_map(named).cloned())
     }
 }

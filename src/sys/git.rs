@@ -88,6 +88,17 @@ impl Git {
             .env("VEND_GIT_PASSWORD", login.password.expose())
     }
 
+    /// The same for one repository, in place of the job token that a CI runner has put into its address
+    /// or its headers, and which git would prefer.
+    pub fn login_only(mut self, url: &str, origin: &str, login: &Login) -> Self {
+        let bare = without_logins(url);
+        if bare != url {
+            self = self.config(&format!("url.{bare}.insteadOf"), url);
+        }
+        self.config(&format!("http.{origin}/.extraheader"), "")
+            .login(origin, login)
+    }
+
     pub fn run(mut self, arguments: &[&str], input: &[u8], timeout: Timeout) -> Result<Output> {
         let output = process::run(self.command.args(arguments), input, timeout)?;
         if !output.succeeded() && self.settings > 0 {

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::fmt::rfc2822::DateTimeParser;
+pub use ureq::http::Method;
 use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
 use super::retry::{self, Failure};
+use crate::model::Cause;
 use crate::model::retry::Retry;
 use crate::model::secret::{Login, Secret};
 use crate::model::{Diagnostic, Error, Observer, Result};
@@ -17,9 +19,10 @@ use crate::model::{Diagnostic, Error, Observer, Result};
 const MAX_REDIRECTS: usize = 10;
 pub const MAX_BODY_BYTES: usize = 512 << 20;
 
-/// A GET, or with a body a POST.
+/// One request.
 #[derive(Clone)]
 pub struct Request {
+    pub method: Method,
     pub url: Url,
     /// The value of the `Authorization` header.
     pub authorization: Option<Secret>,
@@ -31,6 +34,7 @@ pub struct Request {
 impl Request {
     pub fn get(url: Url) -> Self {
         Self {
+            method: Method::GET,
             url,
             authorization: None,
             headers: Vec::new(),
@@ -43,6 +47,7 @@ impl Request {
             .extend_pairs(fields)
             .finish();
         Self {
+            method: Method::POST,
             body: Some(body),
             ..Self::get(url)
         }
@@ -162,15 +167,22 @@ impl Response {
         if !is_busy {
             return Ok(());
         }
+        let cause = if matches!(self.status, 403 | 429) {
+            Cause::RateLimited
+        } else {
+            Cause::Other
+        };
         let asked =
             wait.map(|wait| format!("the server asks for a wait of {} seconds", wait.as_secs()));
         Err(Failure::Transient {
-            error: self.refusal().map(|problem| problem.details(asked.clone())),
+            error: self
+                .refusal()
+                .map(|problem| problem.details(asked.clone()).caused_by(cause)),
             wait: wait.unwrap_or_default(),
         })
     }
 
-    fn redirect(&self) -> Option<Url> {
+    pub fn redirect(&self) -> Option<Url> {
         if !matches!(self.status, 301..=303 | 307 | 308) {
             return None;
         }
@@ -215,7 +227,7 @@ pub fn shown(url: &Url) -> String {
 pub struct Client<'a> {
     agent: OnceLock<ureq::Agent>,
     timeout: Duration,
-    observer: &'a dyn Observer,
+    pub observer: &'a dyn Observer,
 }
 
 impl<'a> Client<'a> {
@@ -312,11 +324,7 @@ impl<'a> Client<'a> {
 
     fn exchange(&self, request: &Request) -> Result<Response, Failure> {
         let url = &request.url;
-        let method = if request.body.is_some() {
-            "POST"
-        } else {
-            "GET"
-        };
+        let method = &request.method;
         self.observer.trace(&format!("{method} {}", shown(url)));
         let mut builder = ureq::http::Request::builder()
             .method(method)

@@ -15,8 +15,8 @@ pub struct Releases {
     pub filter: Filter,
 }
 
-/// For each, how many releases have other files than the one before. None where that cannot be told.
-pub fn count_changing(fetcher: &Fetcher<'_>, all: &[Releases]) -> Vec<Option<usize>> {
+/// For each, whether each release has other files than the one before. None where that cannot be told.
+pub fn changing(fetcher: &Fetcher<'_>, all: &[Releases]) -> Vec<Option<Vec<bool>>> {
     let mut keys: IndexSet<String> = IndexSet::new();
     let mut requests = Vec::new();
     let mut places: Vec<Option<Vec<usize>>> = Vec::new();
@@ -52,12 +52,12 @@ pub fn count_changing(fetcher: &Fetcher<'_>, all: &[Releases]) -> Vec<Option<usi
             Err(error) => error.has_cause(Cause::NotFound).then(|| Digest::of("")),
         })
         .collect();
-    let count = |places: Vec<usize>| {
+    let compare = |places: Vec<usize>| {
         let own: Vec<Digest> = places
             .into_iter()
             .map(|place| outlines[place])
             .collect::<Option<_>>()?;
-        Some(own.windows(2).filter(|pair| pair[0] != pair[1]).count())
+        Some(own.windows(2).map(|pair| pair[0] != pair[1]).collect())
     };
-    places.into_iter().map(|places| count(places?)).collect()
+    places.into_iter().map(|places| compare(places?)).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::ranges;
 use crate::fetch;
-use crate::model::constraint::Constraints;
+use crate::model::ComponentId;
 use crate::model::{Error, Result, Source, Version};
 use crate::policy::releases;
 use crate::project::{ComponentFilter, Declared, Snapshot};
@@ -33,10 +33,7 @@ impl<'s> Upstream<'s> {
             &ranges::versions_of_tags(snapshot, package, tags),
             current.as_ref(),
         );
-        let constraints = Constraints {
-            range: package.range().or(package.constraints.range.clone()),
-            ..package.constraints.clone()
-        };
+        let constraints = package.limits();
         let allowed = releases
             .iter()
             .rfind(|version| constraints.admits(version))
@@ -60,6 +57,17 @@ pub fn of_packages<'s>(
     snapshot: &'s Snapshot<'_>,
     only: &ComponentFilter,
 ) -> Result<Vec<Result<Upstream<'s>>>> {
+    Ok(by_component(snapshot, only)?
+        .into_iter()
+        .map(|(_, upstream)| upstream)
+        .collect())
+}
+
+/// The same, each with its component.
+pub fn by_component<'s>(
+    snapshot: &'s Snapshot<'_>,
+    only: &ComponentFilter,
+) -> Result<Vec<(&'s ComponentId, Result<Upstream<'s>>)>> {
     let mut packages: Vec<Declared<'_>> = snapshot.packages().collect();
     packages.retain(
         |Declared {
@@ -78,9 +86,15 @@ pub fn of_packages<'s>(
     let mut upstreams = Vec::new();
     for (declared, tags) in packages.into_iter().zip(lists) {
         match tags {
-            Ok(Some(tags)) => upstreams.push(Ok(Upstream::new(snapshot, declared, &tags))),
+            Ok(Some(tags)) => upstreams.push((
+                declared.component,
+                Ok(Upstream::new(snapshot, declared, &tags)),
+            )),
             Ok(None) => {}
-            Err(error) => upstreams.push(Err(error.or_at(declared.package.location()))),
+            Err(error) => upstreams.push((
+                declared.component,
+                Err(error.or_at(declared.package.location())),
+            )),
         }
     }
     Ok(upstreams)

@@ -98,6 +98,13 @@ impl Commits {
             .map(|commit| commit.id())
     }
 
+    /// Whether the current branch has no commit yet.
+    pub fn is_before_first(&self) -> bool {
+        self.repository()
+            .head()
+            .is_err_and(|error| error.code() == git2::ErrorCode::UnbornBranch)
+    }
+
     /// A commit's first parent, unless history ends there or the clone does.
     pub fn parent(&self, commit: Oid) -> Option<Oid> {
         Some(

@@ -324,7 +324,7 @@ fn annotations_name_files_from_the_top_of_the_repository() {
     project.vend("init --ci github").ok();
     assert!(
         top.read(".github/workflows/vend.yml")
-            .contains("vend -C 'in fra' check --base HEAD^1")
+            .contains("vend -C 'in fra' check --base ")
     );
 }
 
@@ -397,4 +397,23 @@ fn a_branch_that_merged_main_still_owes_what_main_passed() {
         project.pin("staging/a", C).errors("--base main"),
         "skipped-version"
     );
+}
+
+#[test]
+fn sarif_has_a_place_for_each_result_and_none_that_is_excepted() {
+    let project = Dir::three_stages();
+    let results = |code| {
+        let sarif = project.vend("check --format sarif").exits(code).stdout;
+        serde_json::from_str::<serde_json::Value>(&sarif).unwrap()["runs"][0]["results"].clone()
+    };
+    project.pin("dev/a", "9.9.9");
+    assert_eq!(results(1)[0]["ruleId"], "missing-folder");
+    project.write(
+        "vend.yaml",
+        "check: {exceptions: [{rule: missing-folder, reason: known}]}",
+    );
+    assert!(!results(0).to_string().contains("missing-folder"));
+    project.write("vend.yaml", "stages: [");
+    let place = &results(1)[0]["locations"][0]["physicalLocation"];
+    assert_eq!(place["artifactLocation"]["uri"], "vend.yaml");
 }

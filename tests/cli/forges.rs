@@ -1,17 +1,19 @@
 //! Rollouts against stand-ins for GitHub and GitLab.
 
-use crate::support::Dir;
-use crate::support::rollout::{Host, play, set_up};
-use crate::support::stand_in::StandIn;
+use crate::support::rollout::{Host, play, set_up, tip};
+use crate::support::stand_in::{JobRun, Outcome, StandIn};
+use crate::support::{Dir, Reply};
+
+const STEP: &str = "rollout vpc 1.1.0 --mode apply";
 
 #[test]
 fn a_rollout_runs_to_its_end_on_each() {
     for forge in ["github", "gitlab"].map(StandIn::start) {
         play(&Dir::project(), &forge);
-        let description = forge.with_state("live", |forge_state| forge_state.pulls[1].2.clone());
+        let description = forge.with_state("live", |forge_state| forge_state.pulls[1].body.clone());
         for part in [
-            "vpc in dev/rest",
-            "has run\n\n- dev/canary",
+            "| vpc | 1.0.0 | 1.1.0 | major | dev/rest |",
+            "vpc 1.1.0 in dev, for 0 minutes: dev/canary",
             "major: input",
             "to prod: prod/a",
         ] {
@@ -24,19 +26,18 @@ fn a_rollout_runs_to_its_end_on_each() {
 fn a_branch_left_by_a_failed_run_is_opened_and_never_overwritten() {
     let forge = StandIn::start("github");
     let project = Dir::project().with("TOKEN", forge.token());
-    let line = "rollout vpc 1.1.0 --mode apply";
     set_up(&project, &forge, "live");
     forge.with_state("live", |forge_state| forge_state.is_down = true);
-    project.vend(line).exits(1).says("the branch is kept");
+    project.vend(STEP).exits(1).says("the branch is kept");
     forge.with_state("live", |forge_state| forge_state.is_down = false);
     let origin = project.beside("live.git");
     let branch = origin.git("for-each-ref --format=%(refname) refs/heads/vend");
     let pushed = origin.git(&format!("rev-parse {branch}"));
     let foreign = origin.git("commit-tree -p main -m Mine main^{tree}");
     origin.git(&format!("update-ref {branch} {foreign}"));
-    project.vend(line).exits(1).says("other changes");
+    project.vend(STEP).exits(1).says("other changes");
     origin.git(&format!("update-ref {branch} {pushed} {foreign}"));
-    project.vend(line).ok().says("Opened");
+    project.vend(STEP).ok().says("Opened");
     assert_eq!(origin.git(&format!("rev-parse {branch}")), pushed);
 }
 
@@ -44,9 +45,8 @@ fn a_branch_left_by_a_failed_run_is_opened_and_never_overwritten() {
 fn neither_a_new_stack_nor_a_newer_pin_gets_a_wave_past_its_guards() {
     let forge = StandIn::start("gitlab");
     let project = Dir::project().with("TOKEN", forge.token());
-    let line = "rollout vpc 1.1.0 --mode apply";
     let repository = set_up(&project, &forge, "live");
-    project.vend(line).ok();
+    project.vend(STEP).ok();
     repository.set_open(1, false);
     project
         .write(
@@ -56,7 +56,7 @@ fn neither_a_new_stack_nor_a_newer_pin_gets_a_wave_past_its_guards() {
         .replace("vend.yaml", "'*/", "'**/");
     project.commit("Add a stack").git("push -q origin main");
     project
-        .vend(line)
+        .vend(STEP)
         .exits(1)
         .says("--stack dev/canary --stack dev/new/canary");
 
@@ -67,7 +67,7 @@ fn neither_a_new_stack_nor_a_newer_pin_gets_a_wave_past_its_guards() {
         .replace("stacks/dev/canary.yaml", "1.0.0", "1.2.0")
         .commit("Go past")
         .git("push -q origin main");
-    project.vend(line).exits(3).says("`apply/dev/canary`");
+    project.vend(STEP).exits(3).says("`apply/dev/canary`");
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_rollout_is_given_up_when_a_rejected_range_holds_its_version() {
     let forge = StandIn::start("github");
     let project = Dir::project().with("TOKEN", forge.token());
     let repository = set_up(&project, &forge, "live");
-    project.vend("rollout vpc 1.1.0 --mode apply").ok();
+    project.vend(STEP).ok();
     repository.squash(1);
     project.git("pull -q origin main");
     project
@@ -87,4 +87,99 @@ fn a_rollout_is_given_up_when_a_rejected_range_holds_its_version() {
         .vend("rollout --resume --mode apply")
         .ok()
         .says("No rollout");
+}
+
+/// A rollout whose first wave is merged, and has had these runs, oldest first.
+fn after_runs(forge: &StandIn, runs: &[(&str, Outcome)]) -> Dir {
+    let project = Dir::project().with("TOKEN", forge.token());
+    let repository = set_up(&project, forge, "live");
+    project.vend(STEP).ok();
+    repository.squash(1);
+    let commit = tip(&project);
+    forge.with_state("live", |forge_state| {
+        forge_state
+            .runs
+            .extend(runs.iter().map(|(name, outcome)| JobRun {
+                commit: commit.clone(),
+                name: (*name).to_owned(),
+                outcome: *outcome,
+            }));
+    });
+    project
+}
+
+#[test]
+fn of_several_runs_the_newest_that_ran_counts() {
+    use Outcome::{Cancelled, Failed, NeverRan, Passed, Running};
+    for (outcomes, code) in [
+        ([Cancelled, Passed, NeverRan], 0),
+        ([Passed, Failed, NeverRan], 1),
+        ([Failed, Passed, Running], 3),
+    ] {
+        for forge in ["github", "gitlab"].map(StandIn::start) {
+            after_runs(&forge, &outcomes.map(|outcome| ("apply", outcome)))
+                .vend(STEP)
+                .exits(code);
+        }
+    }
+}
+
+#[test]
+fn the_usual_names_of_an_apply_are_known_and_others_are_listed() {
+    for name in [
+        "apply (dev)",
+        "deploy / apply (push)",
+        "atmos/apply/dev/canary/vpc",
+    ] {
+        let forge = StandIn::start("gitlab");
+        after_runs(&forge, &[(name, Outcome::Failed)])
+            .vend(STEP)
+            .exits(1)
+            .says("failed");
+    }
+    let forge = StandIn::start("github");
+    after_runs(
+        &forge,
+        &[("lint", Outcome::Passed), ("apply (prod)", Outcome::Passed)],
+    )
+    .vend(STEP)
+    .exits(3)
+    .says("lint")
+    .says("apply (prod)");
+}
+
+#[test]
+fn a_token_that_may_not_read_check_runs_goes_by_the_jobs() {
+    let forge = StandIn::start("github");
+    let project = after_runs(&forge, &[("apply", Outcome::Passed)]);
+    forge.with_state("live", |forge_state| forge_state.hides_check_runs = true);
+    project.vend(STEP).ok().says("Opened");
+}
+
+#[test]
+fn a_rate_limit_with_no_header_waits_and_does_not_blame_the_token() {
+    let forge = StandIn::start("github");
+    let project = after_runs(&forge, &[]);
+    forge.filter_replies(|_| {
+        Reply::new(
+            403,
+            r#"{"message": "You have exceeded a secondary rate limit."}"#,
+        )
+    });
+    project
+        .vend(STEP)
+        .exits(3)
+        .says("asks for a pause")
+        .omits("may not");
+}
+
+#[test]
+fn a_renamed_repository_gets_its_pull_request() {
+    let forge = StandIn::start("github");
+    let project = Dir::project().with("TOKEN", forge.token());
+    set_up(&project, &forge, "live");
+    forge.with_state("live", |forge_state| {
+        forge_state.renamed_to = Some("moved".to_owned());
+    });
+    project.vend(STEP).ok().says("moved/pulls/1");
 }

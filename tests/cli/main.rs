@@ -37,5 +37,6 @@ mod rollout;
 mod roots;
 mod snapshots;
 mod stays_text;
+mod trains;
 mod upkeep;
 mod versions;

@@ -4,6 +4,7 @@
 use serde_json::json;
 
 use crate::fixtures::{A, B, manifest};
+use crate::support::rollout::Pull;
 use crate::support::rollout::{Host, set_up};
 use crate::support::stand_in::StandIn;
 use crate::support::{Dir, Run};
@@ -208,9 +209,12 @@ fn a_stage_in_a_pull_request_and_its_branch() {
             .vend("rollout vpc 1.1.0 --mode apply")
             .ok()
             .says("Opened");
-        let (title, (branch, _, body)) = forge.with_state("live", |forge_state| {
-            (forge_state.titles.remove(0), forge_state.pulls.remove(0))
-        });
+        let Pull {
+            title,
+            branch,
+            body,
+            ..
+        } = forge.with_state("live", |forge_state| forge_state.pulls.remove(0));
         assert!(
             title.starts_with("Promote vpc 1.1.0 to ")
                 && title.ends_with(" (canary)")

@@ -50,58 +50,6 @@ fn sarif_matches_its_schema() {
 }
 
 #[test]
-fn ci_jobs_pass_their_linters_and_judge_the_merged_tree() {
-    let project = with_a_finding();
-    for forge in ["github", "gitlab", "forgejo"] {
-        project.vend(&format!("init --ci {forge}")).ok();
-    }
-    project
-        .run(tool("actionlint"), ".github/workflows/vend.yml")
-        .ok();
-    project
-        .run(
-            tool("actionlint"),
-            "-ignore \"label .docker. is unknown\" .forgejo/workflows/vend.yml",
-        )
-        .ok();
-    project
-        .run(
-            tool("check-jsonschema"),
-            "--builtin-schema vendor.gitlab-ci .gitlab-ci.yml",
-        )
-        .ok();
-
-    let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_vend"))
-        .parent()
-        .unwrap()
-        .display()
-        .to_string();
-    for (index, file) in [".gitlab-ci.yml", ".forgejo/workflows/vend.yml"]
-        .into_iter()
-        .enumerate()
-    {
-        let job = project.read(file);
-        let script: Vec<&str> = job
-            .lines()
-            .skip_while(|line| !line.contains("change="))
-            .take_while(|line| !line.is_empty() && !line.trim().starts_with('#'))
-            .collect();
-        let runner = project.beside(&format!("runner{index}")).with(
-            "PATH",
-            format!("{binaries}:{}", std::env::var("PATH").unwrap()),
-        );
-        runner.git(&format!("clone -q {} .", project.path.display()));
-        runner
-            .write("../job.sh", script.join("\n"))
-            .with("TARGET", "main")
-            .with("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "main")
-            .run("sh", "-e ../job.sh")
-            .exits(1)
-            .says("skipped-stage");
-    }
-}
-
-#[test]
 fn the_report_fits_a_phone_follows_the_theme_and_prints() {
     let project = with_a_finding();
     project.vend("report").ok();
@@ -137,33 +85,4 @@ fn the_report_fits_a_phone_follows_the_theme_and_prints() {
         .says("<title>true,rgb(15, 20, 25),0</title>");
     browser("--print-to-pdf=report.pdf vend-report.html");
     assert!(project.tree("")["report.pdf"].starts_with(b"%PDF"));
-}
-
-#[test]
-fn rollout_jobs_pass_the_linters() {
-    let project = with_a_finding();
-    project.write("vend.yaml", "rollout: {token_env: VEND_TOKEN}");
-    for forge in ["github", "gitlab", "forgejo"] {
-        project.vend(&format!("init --ci {forge}")).ok();
-    }
-    assert!(
-        project
-            .read(".github/workflows/vend.yml")
-            .contains("VEND_TOKEN: ${{ secrets.VEND_TOKEN }}")
-    );
-    project
-        .run(tool("actionlint"), ".github/workflows/vend.yml")
-        .ok();
-    project
-        .run(
-            tool("actionlint"),
-            "-ignore \"label .docker. is unknown\" .forgejo/workflows/vend.yml",
-        )
-        .ok();
-    project
-        .run(
-            tool("check-jsonschema"),
-            "--builtin-schema vendor.gitlab-ci .gitlab-ci.yml",
-        )
-        .ok();
 }

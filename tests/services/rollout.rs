@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::programs::{Gitea, tool};
 use crate::support::rollout::{
-    Host, HostedRepository, by_receipts, by_statuses, play, set_up, tip,
+    Host, HostedRepository, Pull, PullState, by_receipts, by_statuses, play, set_up, tip,
 };
 use crate::support::stand_in::StandIn;
 use crate::support::{Dir, Run};
@@ -37,7 +37,7 @@ impl Host for Gitea {
     }
 }
 
-fn on_gitea(story: fn(&Dir, &dyn Host)) {
+pub fn on_gitea(story: fn(&Dir, &dyn Host)) {
     let project = Dir::project();
     let gitea = Gitea::start(&project);
     gitea.sign_in(&project);
@@ -53,11 +53,12 @@ fn on_each(story: fn(&Dir, &dyn Host)) {
 
 impl Repository<'_> {
     /// Gitea refuses a merge until it has checked the pull request in the background.
-    fn send(&self, method: &str, path: &str, body: &str) {
+    fn send(&self, method: &str, path: &str, body: &str) -> Run {
         let url = format!(
             "https://{}/api/v1/repos/t/{}/{path}",
             self.gitea.host, self.name
         );
+        let login = format!("Authorization: token {}", self.gitea.token);
         let mut curl = self.dir.command("curl");
         curl.args([
             "-sS",
@@ -67,23 +68,40 @@ impl Repository<'_> {
             "--json",
             body,
             "-H",
-            &format!("Authorization: token {}", self.gitea.token),
+            &login,
             &url,
         ]);
-        if !(0..100).any(|_| {
-            curl.output().unwrap().status.success() || {
-                std::thread::sleep(Duration::from_millis(300));
-                false
+        for _ in 0..100 {
+            let output = curl.output().unwrap();
+            if output.status.success() {
+                return Run::new(path, &output);
             }
-        }) {
-            Run::new(path, &curl.output().unwrap()).ok();
+            std::thread::sleep(Duration::from_millis(300));
         }
+        Run::new(path, &curl.output().unwrap()).ok()
     }
 }
 
 impl HostedRepository for Repository<'_> {
     fn url(&self) -> String {
         format!("https://{}/t/{}.git", self.gitea.host, self.name)
+    }
+
+    fn pulls(&self) -> Vec<Pull> {
+        let reply = self.send("GET", "pulls?state=all&limit=50", "{}").stdout;
+        let pulls: Vec<serde_json::Value> = serde_json::from_str(&reply).unwrap();
+        let read = |pull: &serde_json::Value| Pull {
+            number: pull["number"].as_u64().unwrap().try_into().unwrap(),
+            branch: pull["head"]["label"].as_str().unwrap().to_owned(),
+            title: pull["title"].as_str().unwrap().to_owned(),
+            body: pull["body"].as_str().unwrap().to_owned(),
+            state: match pull["state"].as_str().unwrap() {
+                "open" => PullState::Open,
+                _ if pull["merged"] == true => PullState::Merged,
+                _ => PullState::Closed,
+            },
+        };
+        pulls.iter().map(read).collect()
     }
 
     fn squash(&self, number: usize) {
@@ -248,7 +266,7 @@ fn code(constraint: &str) -> String {
 }
 
 /// Roots that lock two providers at 1.0.0, from a mirror that also has 1.1.0.
-fn provider_roots(project: &Dir, host: &dyn Host) -> Dir {
+pub fn provider_roots(project: &Dir, host: &dyn Host) -> Dir {
     let mirror = project.beside("mirror");
     let packed = project.repository("packed");
     let publish = |version: &str| {

@@ -11,6 +11,7 @@ pub mod rollout;
 pub mod sandbox;
 pub mod server;
 pub mod stand_in;
+pub mod trains;
 
 pub use sandbox::{Dir, Run};
 pub use server::{Reply, Request, Server};

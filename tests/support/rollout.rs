@@ -10,6 +10,22 @@ pub trait Host {
     fn repository(&self, dir: &Dir, name: &str) -> Box<dyn HostedRepository + '_>;
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PullState {
+    Open,
+    Merged,
+    Closed,
+}
+
+#[derive(Clone)]
+pub struct Pull {
+    pub number: usize,
+    pub branch: String,
+    pub title: String,
+    pub body: String,
+    pub state: PullState,
+}
+
 /// What people and pipelines do on a forge.
 pub trait HostedRepository {
     fn url(&self) -> String;
@@ -20,6 +36,7 @@ pub trait HostedRepository {
         dir.git("push -q origin main");
     }
 
+    fn pulls(&self) -> Vec<Pull>;
     fn squash(&self, number: usize);
     fn set_open(&self, number: usize, open: bool);
     fn status(&self, commit: &str, name: &str, passed: bool);

@@ -23,7 +23,7 @@ pub struct InitArgs {
     /// The atmos.yaml to use, where the repository has several
     #[arg(long, value_name = "FILE")]
     atmos: Option<PathBuf>,
-    /// Also write the check and divergence jobs for this forge
+    /// Also write the check, divergence and train jobs for this forge
     #[arg(long, value_name = "FORGE")]
     ci: Option<Ci>,
     #[command(flatten)]

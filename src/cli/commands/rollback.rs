@@ -4,21 +4,25 @@ use clap::Args;
 
 use crate::cli::context::Context;
 use crate::cli::flags::MoveFlags;
-use crate::cli::render::moves;
+use crate::cli::render::{PLAIN, Page, moves};
 use crate::fetch::Network;
 use crate::model::{Result, Spec};
 use crate::ops::rollback;
-use crate::promotion::Terms;
+use crate::promotion::{PreparedMove, Terms};
 
 /// Return a stage to its previous version
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend rollback vpc --stage prod --reason \"NAT gateways flap\"
-  vend rollback vpc --stage prod --version 1.2.0")]
+  vend rollback vpc --stage prod --version 1.2.0
+  vend rollback --all --stage prod")]
 pub struct RollbackArgs {
     /// The component, and the version if not the previous one
-    #[arg(value_name = "COMPONENT[@VERSION]")]
-    spec: String,
+    #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present = "all")]
+    spec: Option<String>,
+    /// Undo the stage's last set of promotions, as one change
+    #[arg(long, conflicts_with_all = ["spec", "version"])]
+    all: bool,
     /// The stage that goes back
     #[arg(long, visible_alias = "env")]
     stage: String,
@@ -32,7 +36,7 @@ pub struct RollbackArgs {
 impl RollbackArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let flags = &self.flags;
-        let spec = Spec::parse(&self.spec, flags.version.as_deref())?;
+
         let terms = Terms {
             plan: self.plan,
             ..flags.terms()
@@ -41,10 +45,22 @@ impl RollbackArgs {
             Network::Online => Network::Impatient,
             other => other,
         };
+        let dry_run = flags.writing.dry_run;
+        let Some(spec) = &self.spec else {
+            let all = context.in_project(flags.writing.intent(), network, |project| {
+                rollback::all(project, &self.stage, &terms)
+            })?;
+            context
+                .console
+                .answer_written(&all, &all.changes, dry_run, |page| {
+                    write_all(&all.rollbacks, dry_run, page);
+                });
+            return Ok(());
+        };
+        let spec = Spec::parse(spec, flags.version.as_deref())?;
         let moved = context.in_project(flags.writing.intent(), network, |project| {
             rollback::run(project, &spec, &self.stage, &terms)
         })?;
-        let dry_run = flags.writing.dry_run;
         context
             .console
             .answer_written(&moved, &moved.changes, dry_run, |page| {
@@ -52,4 +68,15 @@ impl RollbackArgs {
             });
         Ok(())
     }
+}
+
+fn write_all(rollbacks: &[PreparedMove], dry_run: bool, page: &mut Page) {
+    let Some((last, others)) = rollbacks.split_last() else {
+        page.line(PLAIN, "Nothing to do: the last set has no such instance.");
+        return;
+    };
+    for moved in others {
+        moves::write(moved, dry_run, page);
+    }
+    moves::write_with_advice(last, dry_run, page);
 }

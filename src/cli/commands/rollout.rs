@@ -6,12 +6,14 @@ use serde_json::json;
 
 use crate::cli::console::Console;
 use crate::cli::context::Context;
-use crate::cli::render::{BOLD, DIM, PLAIN, Page, RED, Table, YELLOW, plain, styled};
+use crate::cli::render::trains::{state, write_progress};
+use crate::cli::render::{self, BOLD, PLAIN, Page, Table, plain};
 use crate::fetch::Network;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, PipelineName, Result, Spec, Version};
-use crate::ops::rollout::{self, Advanced, Preview, Progress, ProjectPreview, Request, Wave};
-use crate::policy::waves::WaveState;
+use crate::ops::rollout::{
+    self, Advanced, Preview, Progress, ProjectPreview, Request, Wave, train,
+};
 use crate::workspace::Intent;
 
 /// Whether a rollout is only shown.
@@ -28,10 +30,11 @@ enum Mode {
 #[command(after_help = "Examples:
   vend rollout vpc 1.4.0                  Show the waves
   vend rollout vpc 1.4.0 --mode apply     Open the next pull request, if it is due
-  vend rollout --resume --mode apply      The same for every rollout under way")]
+  vend rollout --resume --mode apply      The same for every rollout under way
+  vend rollout --all --mode apply         The next step of each pipeline's release trains")]
 pub struct RolloutArgs {
     /// The component
-    #[arg(required_unless_present_any = ["resume", "provider"])]
+    #[arg(required_unless_present_any = ["resume", "provider", "all"])]
     component: Option<String>,
     /// By default the newest published one
     version: Option<String>,
@@ -50,6 +53,9 @@ pub struct RolloutArgs {
     /// Advance every rollout under way
     #[arg(long, conflicts_with_all = ["component", "from"])]
     resume: bool,
+    /// Run release trains: every safe release, in one pull request for each stage
+    #[arg(long, conflicts_with_all = ["component", "from", "provider", "resume"])]
+    all: bool,
 }
 
 impl RolloutArgs {
@@ -57,6 +63,16 @@ impl RolloutArgs {
         let console = &context.console;
         let request = self.request()?;
         context.in_project(Intent::Read, Network::Online, |project| {
+            if self.all {
+                let run = match self.mode {
+                    Mode::Preview => train::preview,
+                    Mode::Apply => train::apply,
+                };
+                let outcome = run(project, self.pipeline.as_deref())?;
+                console.answer(&outcome, |page| render::trains::write(&outcome, page));
+                count_waiting(outcome.steps.iter().map(|step| &step.progress), console);
+                return Ok(());
+            }
             match (self.mode, &request) {
                 (Mode::Preview, Some(request)) => {
                     show_previews(&rollout::preview(project, request)?, console);
@@ -152,13 +168,21 @@ fn show_steps(steps: &[Advanced], console: &Console) {
             write_step(step, page);
         }
     });
+    count_waiting(steps.iter().map(|step| &step.progress), console);
+}
+
+/// A job is told to come back only when waiting is all that it did.
+fn count_waiting<'p>(mut steps: impl Iterator<Item = &'p Progress> + Clone, console: &Console) {
     let any_waits = steps
-        .iter()
-        .any(|step| matches!(step.progress, Progress::Waiting { .. }));
-    let any_opened = steps
-        .iter()
-        .any(|step| matches!(step.progress, Progress::Opened { .. }));
-    if any_waits && !any_opened {
+        .clone()
+        .any(|step| matches!(step, Progress::Waiting { .. }));
+    let any_acted = steps.any(|step| {
+        matches!(
+            step,
+            Progress::Opened { .. } | Progress::Updated { .. } | Progress::Closed { .. }
+        )
+    });
+    if any_waits && !any_acted {
         console.count([&Diagnostic::error("the rollout waits").caused_by(Cause::Waiting)]);
     }
 }
@@ -172,12 +196,7 @@ fn write_step(step: &Advanced, page: &mut Page) {
         format!("{component} {version} in {}", step.repository),
     );
     write_waves(&step.preview, page);
-    match &step.progress {
-        Progress::Opened { pull_request } => page.line(BOLD, format!("Opened {pull_request}")),
-        Progress::Waiting { why } => page.line(YELLOW, format!("Waiting for {why}")),
-        Progress::Stopped => page.line(RED, "Stopped."),
-        Progress::Complete => page.line(PLAIN, "Complete."),
-    }
+    write_progress(&step.progress, page);
 }
 
 fn write_waves(preview: &Preview, page: &mut Page) {
@@ -186,19 +205,12 @@ fn write_waves(preview: &Preview, page: &mut Page) {
     }
     let mut table = Table::with_header(["WAVE", "VERSION", "STAGE", "STATE", "STACKS"]);
     for (index, wave) in preview.waves.iter().enumerate() {
-        let style = match wave.state {
-            WaveState::Done => DIM,
-            WaveState::Ready => BOLD,
-            WaveState::Waiting => YELLOW,
-            WaveState::Stopped | WaveState::Failed => RED,
-            WaveState::Pending => PLAIN,
-        };
         let canary = if wave.canary { " (canary)" } else { "" };
         table.row([
             plain(index + 1),
             plain(&wave.version),
             plain(format!("{}{canary}", wave.stage)),
-            styled(style, wave.state),
+            state(wave.state),
             plain(list(&wave.stacks)),
         ]);
     }

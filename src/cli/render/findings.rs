@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::page::{BOLD, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 use crate::model::secret::without_secrets;
+use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::{count, inert};
 use crate::model::{Files, Location, RelPath, Severity};
 use crate::policy::rules::{Finding, Level, Rule};
@@ -139,11 +140,13 @@ fn escape_annotation(text: &str) -> String {
         .replace('\n', "%0A")
 }
 
-/// Paths are as in [`annotations`].
+/// Paths are as in [`annotations`]. Excepted findings are left out, since GitHub makes an alert even
+/// of a suppressed one.
 pub fn sarif(findings: &[Finding], prefix: &RelPath) -> Value {
     let rules: Vec<Value> = Rule::ALL.iter().copied().map(sarif_rule).collect();
     let results: Vec<Value> = findings
         .iter()
+        .filter(|finding| finding.excepted.is_none())
         .map(|finding| sarif_result(finding, prefix))
         .collect();
     json!({
@@ -172,16 +175,18 @@ fn sarif_rule(rule: Rule) -> Value {
 }
 
 fn sarif_result(finding: &Finding, prefix: &RelPath) -> Value {
-    let place = finding.diagnostic.location.as_ref();
-    let location = place.map(|place| sarif_location(place, prefix));
-    let reason = finding.excepted.as_ref();
-    let suppression = reason.map(|reason| json!({"kind": "external", "justification": reason}));
+    // GitHub rejects the whole file for one result with no place.
+    let settings = Location {
+        file: RelPath::new(SETTINGS_FILE),
+        line: None,
+    };
+    let place = finding.diagnostic.location.as_ref().unwrap_or(&settings);
     json!({
         "ruleId": finding.rule.name(),
         "level": level(finding),
         "message": {"text": whole_message(finding)},
-        "locations": location.as_slice(),
-        "suppressions": suppression.as_slice(),
+        "locations": [sarif_location(place, prefix)],
+        "suppressions": [],
     })
 }
 

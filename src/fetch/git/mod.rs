@@ -170,13 +170,14 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
                 let read = |(index, resolved): &(usize, &Resolved)| {
                     let tree = CommitTree::new(remote, &repository, resolved.commit, &submodules);
                     let selection = select(&tree, requests[*index]);
-                    (*index, selection, tree.into_lacking())
+                    let published = refs::published(&repository, requests[*index], resolved.commit);
+                    (*index, selection, published, tree.into_lacking())
                 };
                 Ok(share.iter().map(read).collect())
             })
             .collect();
         let mut needs = Lacking::default();
-        for (index, selection, lacking) in attempts
+        for (index, selection, published, lacking) in attempts
             .into_iter()
             .collect::<Result<Vec<_>>>()?
             .into_iter()
@@ -188,6 +189,7 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
                 let revision = |commit: Oid| Revision::Commit(commit.to_string());
                 let finish = |selection: SelectedFiles| Fetched {
                     moved_to: resolved.moved_to.map(revision),
+                    published,
                     ..selection.into_fetched(remote.fetcher, revision(resolved.commit))
                 };
                 results[index] = Some(selection.map(finish));

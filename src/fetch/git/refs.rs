@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use git2::{Oid, Repository};
+use jiff::Timestamp;
 
 use super::remote::Remote;
 use crate::fetch::{Request, Want};
@@ -72,6 +73,18 @@ fn tip(repository: &Repository, full: &str) -> Option<Oid> {
             .ok()?
             .id(),
     )
+}
+
+/// The later of a commit's time and its tag's.
+pub fn published(repository: &Repository, request: &Request<'_>, commit: Oid) -> Option<Timestamp> {
+    let committed = repository.find_commit(commit).ok()?.time().seconds();
+    let tag = repository
+        .find_reference(&format!("refs/tags/{}", name_of(request)))
+        .and_then(|tag| tag.peel_to_tag());
+    let tagged = tag
+        .ok()
+        .and_then(|tag| Some(tag.tagger()?.when().seconds()));
+    Timestamp::from_second(committed.max(tagged.unwrap_or(committed))).ok()
 }
 
 fn holds(repository: Option<&Repository>, commit: Oid) -> bool {

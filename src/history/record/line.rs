@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Event, EventKind, Exception, Fingerprint, Move, Record, Recovery, Removal, Rollout,
+    Event, EventKind, Exception, Fingerprint, Move, Record, Recovery, Removal, Rollout, Train,
     VersionRange,
 };
 use crate::model::{ComponentId, Diagnostic, Digest, InstanceId, Result, Stage, Version};
@@ -35,6 +35,8 @@ struct Line {
     destroys: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rollout: Option<Rollout>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    train: Option<Train>,
     #[serde(skip_serializing_if = "Option::is_none")]
     commit: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,6 +89,7 @@ impl Record {
                 .map(|moved| moved.destroys.clone())
                 .unwrap_or_default(),
             rollout: moved.and_then(|moved| moved.rollout.clone()),
+            train: moved.and_then(|moved| moved.train.clone()),
             commit: recovery.commit,
             before: recovery.before,
         };
@@ -117,6 +120,7 @@ impl Line {
                 exception: self.exception,
                 destroys: self.destroys,
                 rollout: self.rollout,
+                train: self.train,
                 recovery,
             })
         } else if self.kind == EventKind::Remove {

@@ -2,6 +2,8 @@
 
 mod line;
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -42,6 +44,7 @@ pub struct Move {
     /// What its plan was allowed to replace or delete, for the reason given.
     pub destroys: Vec<String>,
     pub rollout: Option<Rollout>,
+    pub train: Option<Train>,
     pub recovery: Recovery,
 }
 
@@ -58,6 +61,7 @@ impl Move {
             exception: None,
             destroys: Vec::new(),
             rollout: None,
+            train: None,
             recovery: Recovery::default(),
         }
     }
@@ -131,6 +135,15 @@ pub enum Exception {
 pub struct Rollout {
     pub to: Version,
     pub from: Option<String>,
+}
+
+/// The release train that a promotion is a part of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Train {
+    pub id: String,
+    /// The members that no stage has taken yet, since they wait for a later wave.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub to_come: BTreeMap<ComponentId, Version>,
 }
 
 /// The word for an event, in the history's files and in output.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::history::receipt::Receipt;
+use crate::history::record::Train;
 use crate::history::record::{Exception, Rollout};
 use crate::history::timeline::Sequence;
 use crate::history::{ApplyState, EventKind, Ledger, Presence, Record, Step, Timeline};
@@ -66,6 +67,7 @@ pub struct HistoryEntry {
     pub digest: Option<Digest>,
     pub vendored: Option<Digest>,
     pub rollout: Option<Rollout>,
+    pub train: Option<Train>,
     pub source: KnownFrom,
     /// False for a record of a move that no commit shows.
     pub confirmed: bool,
@@ -165,6 +167,7 @@ impl HistoryEntry {
             digest: None,
             vendored: None,
             rollout: None,
+            train: None,
             source: KnownFrom::Pins,
             confirmed: true,
             applied: None,
@@ -220,6 +223,7 @@ impl HistoryEntry {
             entry.digest = moved.fingerprint.whole;
             entry.vendored = moved.fingerprint.vendored;
             entry.rollout.clone_from(&moved.rollout);
+            entry.train.clone_from(&moved.train);
         }
         entry
     }

@@ -152,9 +152,9 @@ fn count_changing(project: &Project<'_>, outcome: &mut Outcome) {
         .iter_mut()
         .map(|lag| std::mem::take(&mut lag.releases))
         .collect();
-    let counts = outlines::count_changing(project.fetcher(), &releases);
-    for (lag, count) in lags.into_iter().zip(counts) {
-        lag.changing = count;
+    let found = outlines::changing(project.fetcher(), &releases);
+    for (lag, changing) in lags.into_iter().zip(found) {
+        lag.changing = changing.map(|each| each.into_iter().filter(|changes| *changes).count());
     }
 }
 

@@ -1,22 +1,25 @@
 //! At most one step of one rollout in one repository.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
 
 use super::checkout::{Checkout, Pushed};
-use super::preview::{Awaited, Moving, Preview, Wave};
-use super::{describe, provider};
-use crate::forge::{PullRequest, PullState};
+use super::describe::{self, Description};
+use super::preview::{Moving, Preview, Wave};
+use super::{awaited, provider};
+use crate::forge::{Draft, PullRequest, PullState};
 use crate::history::Ledger;
 use crate::history::record::Rollout;
+use crate::model::Error;
 use crate::model::text::{list, shell_word};
 use crate::model::{Diagnostic, Result, Spec};
+use crate::model::{InstanceId, Version};
 use crate::ops::{promote, pull};
 use crate::policy::commands;
 use crate::policy::waves::WaveState;
 use crate::project::Project;
+use crate::project::Snapshot;
 use crate::promotion::{PreparedMove, Terms};
 use crate::vendoring::{Options, Selection};
 
@@ -27,6 +30,14 @@ const HEAD_START_SECONDS: u32 = 10;
 #[serde(tag = "status", rename_all = "lowercase")]
 pub enum Progress {
     Opened {
+        pull_request: String,
+    },
+    /// A train's pull request had fallen behind its base.
+    Updated {
+        pull_request: String,
+    },
+    /// A train's pull request had nothing left to move.
+    Closed {
         pull_request: String,
     },
     Waiting {
@@ -62,30 +73,29 @@ pub enum Reach {
 
 /// A failure stops this rollout, and is reported without stopping others.
 pub fn take_step(checkout: &Checkout<'_>, preview: &Preview, reach: Reach) -> Progress {
-    progress(checkout, preview, reach).unwrap_or_else(|error| {
+    progress(checkout, preview, reach).unwrap_or_else(|error| Progress::ended_by(error, checkout))
+}
+
+impl Progress {
+    /// Reports an error, unless it only asks for patience.
+    pub(super) fn ended_by(error: Error, checkout: &Checkout<'_>) -> Self {
+        if error.is_waiting() {
+            return Self::Waiting {
+                why: format!("a later run: {}", error.message()),
+            };
+        }
         checkout.control.observer.notice_all(error);
-        Progress::Stopped
-    })
+        Self::Stopped
+    }
 }
 
 fn progress(checkout: &Checkout<'_>, preview: &Preview, reach: Reach) -> Result<Progress> {
-    let status = |Awaited { landed, .. }: &Awaited| {
-        let [name, _] = landed.status_names(&checkout.control.settings.rollout);
-        format!("`{name}` on {:.7}", landed.commit)
+    let or_else = match preview.moving {
+        Moving::Pins { .. } => ", or a receipt",
+        Moving::Provider => "",
     };
-    let awaited: BTreeSet<String> = preview
-        .awaited
-        .iter()
-        .filter(|awaited| !awaited.is_applied)
-        .map(status)
-        .collect();
-    if !awaited.is_empty() {
-        return Ok(Progress::Waiting {
-            why: match preview.moving {
-                Moving::Pins { .. } => format!("the status {}, or a receipt", list(awaited)),
-                Moving::Provider => format!("the status {}", list(awaited)),
-            },
-        });
+    if let Some(why) = awaited::lacking(checkout, &preview.awaited, or_else) {
+        return Ok(Progress::Waiting { why });
     }
     let waves = match reach {
         Reach::FirstWave => &preview.waves[..1],
@@ -102,7 +112,7 @@ fn progress(checkout: &Checkout<'_>, preview: &Preview, reach: Reach) -> Result<
                 .unwrap_or_else(|| format!("the soak time before {}", wave.stage)),
         });
     }
-    let Some(pull) = checkout.forge.find(&describe::branch(preview, wave))? else {
+    let Some(pull) = checkout.forge.find(&preview.branch(wave))? else {
         return open(checkout, preview, wave);
     };
     let problem = match pull.state {
@@ -118,7 +128,7 @@ fn progress(checkout: &Checkout<'_>, preview: &Preview, reach: Reach) -> Result<
     problem.hints(other_ways_on(preview, wave)).fail()
 }
 
-fn waiting_for(pull: &PullRequest) -> Progress {
+pub(super) fn waiting_for(pull: &PullRequest) -> Progress {
     Progress::Waiting {
         why: format!("the merge of {}", pull.url),
     }
@@ -174,29 +184,65 @@ fn open(checkout: &Checkout<'_>, preview: &Preview, wave: &Wave) -> Result<Progr
             None
         }
     };
-    let draft = describe::draft(preview, wave, moved.as_ref(), checkout.default_branch()?);
-    // Gitea accepts two requests that arrive together, so the run that pushed the branch gets a
-    // head start.
-    if checkout.publish(&draft.branch, &draft.title)? == Pushed::Earlier {
+    let pending = preview
+        .waves
+        .iter()
+        .filter(|other| other.state == WaveState::Pending);
+    let description = Description {
+        summary: format!("{} {}", preview.component, wave.summary()),
+        moves: moved.as_slice(),
+        trials: &preview.trials,
+        off: &[],
+        remaining: pending.map(Wave::summary).collect(),
+    };
+    let draft = Draft {
+        branch: preview.branch(wave),
+        base: checkout.default_branch()?,
+        title: describe::title(
+            &format!("{} {}", preview.component, wave.version),
+            &wave.stage,
+            preview.pipeline.as_ref(),
+            wave.canary,
+        ),
+        body: description.to_markdown(),
+    };
+    let pushed = checkout.publish(&draft.branch, &draft.title)?;
+    propose(checkout, &draft, pushed)
+}
+
+/// Gitea accepts two requests that arrive together, so the run that pushed the branch gets a head start.
+pub(super) fn propose(checkout: &Checkout<'_>, draft: &Draft, pushed: Pushed) -> Result<Progress> {
+    if pushed == Pushed::Earlier {
         for _ in 0..HEAD_START_SECONDS {
             std::thread::sleep(Duration::from_secs(1));
-            if let Some(pull) = checkout.forge.find(&draft.branch)? {
+            if let Some(pull) = checkout
+                .forge
+                .find(&draft.branch)?
+                .filter(|pull| pull.state == PullState::Open)
+            {
                 return Ok(waiting_for(&pull));
             }
         }
     }
     Ok(Progress::Opened {
-        pull_request: checkout.forge.open(&draft)?.url,
+        pull_request: checkout.forge.open(draft)?.url,
     })
 }
 
-fn pull_if_missing(project: &Project<'_>, spec: &Spec, wave: &Wave) -> Result<()> {
-    let snapshot = project.snapshot()?;
-    let mut folders = wave
-        .instances
+/// Whether these instances would run a version from a folder that is neither there nor locked.
+pub(super) fn is_missing(
+    snapshot: &Snapshot<'_>,
+    instances: &[InstanceId],
+    version: &Version,
+) -> bool {
+    let mut folders = instances
         .iter()
-        .filter_map(|id| snapshot.folder_for(snapshot.stacks.get(id)?, &wave.version));
-    if folders.any(|dir| !snapshot.has_code(&dir) && !snapshot.lock.targets.contains_key(&dir)) {
+        .filter_map(|id| snapshot.folder_for(snapshot.stacks.get(id)?, version));
+    folders.any(|dir| !snapshot.has_code(&dir) && !snapshot.lock.targets.contains_key(&dir))
+}
+
+fn pull_if_missing(project: &Project<'_>, spec: &Spec, wave: &Wave) -> Result<()> {
+    if is_missing(&project.snapshot()?, &wave.instances, &wave.version) {
         let selection = Selection {
             specs: vec![spec.clone()],
             ..Selection::default()

@@ -1,14 +1,17 @@
 //! A throwaway clone of the default branch, so that the user's working tree plays no part.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::fetch::Network;
 use crate::forge::Forge;
+use crate::model::generated::is_redirection;
 use crate::model::observer::Deaf;
 use crate::model::secret::without_logins;
 use crate::model::{Diagnostic, Observer, RelPath, Result};
 use crate::project::Project;
 use crate::receipts::Origin;
+use crate::receipts::statuses::{self, Landed};
 use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
 use crate::sys::repo;
@@ -16,7 +19,7 @@ use crate::workspace::Intent;
 use crate::{fetch, receipts, workspace};
 
 /// Whether this run pushed a wave's branch, or found it there.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Pushed {
     Now,
     Earlier,
@@ -27,9 +30,11 @@ pub struct Checkout<'a> {
     /// Its settings alone say where the token goes.
     pub control: &'a Project<'a>,
     dir: ScratchDir,
-    project_dir: RelPath,
+    pub project_dir: RelPath,
     pub forge: Forge<'a>,
     pub name: String,
+    /// The names of the statuses that the forge has shown, by commit.
+    seen: RefCell<BTreeMap<String, Vec<String>>>,
 }
 
 impl<'a> Checkout<'a> {
@@ -54,6 +59,13 @@ impl<'a> Checkout<'a> {
             project_dir,
             forge,
             name: without_logins(url),
+            seen: RefCell::default(),
+        };
+        // Git would prefer a login in the address, such as a runner's job token, which may not push.
+        let url = if checkout.forge.0.git_login().is_some() {
+            &checkout.name
+        } else {
+            url
         };
         let clone = || {
             checkout.git(&[
@@ -108,7 +120,7 @@ impl<'a> Checkout<'a> {
         )?)
     }
 
-    fn git(&self, arguments: &[&str]) -> Result<String> {
+    pub(super) fn git(&self, arguments: &[&str]) -> Result<String> {
         let mut git = Git::new(self.dir.path(), &self.control.env.variables);
         if let Some((origin, login)) = self.forge.0.git_login() {
             git = git.login(&origin, &login);
@@ -120,6 +132,50 @@ impl<'a> Checkout<'a> {
         git.ask(arguments, "", 4 * fetch::timeout(self.control.env), problem)
     }
 
+    /// Makes receipts of the statuses of some moves. They stay in this clone.
+    pub fn take_in_statuses(&self, project: &Project<'_>, moves: &[Landed]) -> Result<()> {
+        let reading = statuses::read(&self.forge, &self.control.settings.rollout, moves)?;
+        self.seen.borrow_mut().extend(reading.seen);
+        receipts::record(project, &reading.receipts, None).map(drop)
+    }
+
+    pub fn statuses_seen(&self, commit: &str) -> Vec<String> {
+        self.seen.borrow().get(commit).cloned().unwrap_or_default()
+    }
+
+    /// Stages all that changed. A version that git takes in needs its override files, ignored or not.
+    pub fn stage_all(&self) -> Result<()> {
+        self.git(&["add", "--all"])?;
+        let ignored = self.git(&[
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+        ])?;
+        for file in ignored.split('\0').map(RelPath::new).filter(is_redirection) {
+            if !self
+                .git(&[
+                    "--literal-pathspecs",
+                    "ls-files",
+                    "--",
+                    &file.parent().to_string(),
+                ])?
+                .is_empty()
+            {
+                self.git(&["--literal-pathspecs", "add", "--force", "--", file.as_str()])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Undoes all that has been changed in the clone.
+    pub fn reset(&self) -> Result<()> {
+        self.git(&["reset", "--quiet", "--hard"])?;
+        self.git(&["clean", "--quiet", "--force", "-d", "-x"])
+            .map(drop)
+    }
+
     pub fn default_branch(&self) -> Result<String> {
         self.git(&["symbolic-ref", "--short", "HEAD"])
     }
@@ -128,7 +184,7 @@ impl<'a> Checkout<'a> {
     /// taken as it is.
     pub fn publish(&self, branch: &str, message: &str) -> Result<Pushed> {
         let full = format!("refs/heads/{branch}");
-        self.git(&["add", "--all"])?;
+        self.stage_all()?;
         self.git(&["commit", "--quiet", "--no-verify", "--message", message])?;
         // An empty lease lets the push create the branch, and nothing else.
         let (lease, refspec) = (

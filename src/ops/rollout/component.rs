@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::preview::{Awaited, Moving, Preview, Wave, are_done};
+use super::awaited::{Awaited, needing_receipts};
+use super::preview::{Moving, Preview, Wave, are_done};
 use crate::history::record::Rollout;
-use crate::history::{ApplyState, Ledger, Step, Timeline};
+use crate::history::{Ledger, Step, Timeline};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::list;
 use crate::model::{Cause, ComponentId, Diagnostic, Error, InstanceId, Result, Spec, Version};
 use crate::policy::waves::{self, Group, Leg, WaveProgress, WaveState};
 use crate::policy::{Lockstep, releases};
 use crate::project::{ComponentFilter, Project, Snapshot};
-use crate::receipts::statuses::Landed;
 use crate::stacks::needs::Applied;
 use crate::stacks::{self, Instance};
 use crate::vendoring::upstream;
@@ -84,17 +84,17 @@ pub fn preview(
         .into_iter()
         .chain(under_way.into_values());
     let awaited = steps
-        .filter_map(|(timeline, step)| awaited(id, timeline, step))
+        .filter_map(|(timeline, step)| Awaited::of(id, timeline, step))
         .collect();
 
-    let has_run = lockstep.stacks_that_ran(&next.stage, &next.version);
+    let trials = lockstep.trials(&next.stage, &next.version);
     Ok(Preview {
         component: id.clone(),
         version: rollout.to,
         pipeline: lockstep.ledger.pipeline.clone(),
         waves,
         moving: Moving::Pins { from: rollout.from },
-        has_run,
+        trials,
         awaited,
         needing_receipts: needing_receipts(&lockstep),
         wait,
@@ -111,40 +111,6 @@ fn no_instances(component: &ComponentId, from: Option<&str>) -> Diagnostic {
         "`vend status {} --stacks` lists them",
         component.argument()
     ))
-}
-
-/// The recent moves in the stages that require receipts.
-fn needing_receipts(lockstep: &Lockstep<'_>) -> Vec<Landed> {
-    let stages = lockstep
-        .pipeline
-        .stages()
-        .iter()
-        .filter(|stage| lockstep.pipeline.requires_applied(stage));
-    let instances = stages.flat_map(|stage| lockstep.present(stage));
-    instances
-        .flat_map(|instance| Landed::since_last_receipt(lockstep.component(), instance.timeline))
-        .collect()
-}
-
-/// A move counts as applied too once a later one is, since it can no longer be applied itself.
-fn awaited(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Awaited> {
-    let landed = Landed::of(component, timeline, step)?;
-    let index = timeline
-        .steps
-        .iter()
-        .rposition(|own| own.sequence == step.sequence)?;
-    let later = timeline
-        .applies
-        .iter()
-        .find(|apply| apply.step > Some(index) && apply.receipt.is_success());
-    let state = match (
-        ApplyState::of(timeline.receipts_for(&landed.version, index..)),
-        later,
-    ) {
-        (ApplyState::Missing, Some(later)) => ApplyState::Applied(&later.receipt),
-        (state, _) => state,
-    };
-    Some(Awaited::new(landed.clone(), state))
 }
 
 fn wave(leg: &Leg<'_>, group: &Group<&Instance>, state: WaveState) -> Wave {

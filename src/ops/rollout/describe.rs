@@ -1,117 +1,336 @@
-//! A wave's branch and pull request.
+//! A pull request's title and description. What upstream or a user wrote stays text in them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::preview::{Preview, Wave};
-use crate::forge::Draft;
+use jiff::SignedDuration;
+use serde::Serialize;
+
 use crate::history::markdown::escape;
-use crate::interface::Comparison;
-use crate::model::text::inert;
-use crate::model::{Digest, PipelineName, Version};
-use crate::policy::waves::WaveState;
-use crate::promotion::{MovedPin, PreparedMove};
+use crate::interface::changelog::Note;
+use crate::model::text::{count, inert, list};
+use crate::model::{ComponentId, PipelineName, Stage, Version};
+use crate::policy::waves::Trial;
+use crate::promotion::PreparedMove;
 
-/// How a later run finds the wave's pull request. It goes by what has landed, so a new stack cannot
-/// hide a closed one.
-pub fn branch(preview: &Preview, wave: &Wave) -> String {
-    let component = &preview.component;
-    let landed: BTreeSet<&String> = preview
-        .awaited
-        .iter()
-        .map(|awaited| &awaited.landed.commit)
-        .collect();
-    let pipeline = preview.pipeline.as_ref().map_or("", PipelineName::as_str);
-    let identity = Digest::of(
-        serde_json::json!([component, wave.version, wave.stage, landed]).to_string() + pipeline,
-    );
-    let safe = |text: &str| {
-        text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
-            .replace("..", "-")
-    };
-    format!(
-        "vend/{}-{}-{}",
-        safe(&format!("rollout-{component}-{}", wave.version)),
-        safe(wave.stage.as_str()),
-        identity.short()
-    )
+/// GitHub takes 65,536 characters, and a database behind Gitea may take as many bytes.
+const MAX_BYTES: usize = 60_000;
+const MAX_TITLE_CHARS: usize = 200;
+const MAX_NOTE_LINES: usize = 80;
+const MAX_LINE_CHARS: usize = 1000;
+/// Stands between two characters that a forge would act on together, and does not show.
+const BREAK: char = '\u{200b}';
+
+/// A release that a train does not take.
+#[derive(Clone, Serialize)]
+pub struct Off {
+    pub component: ComponentId,
+    pub version: Option<Version>,
+    pub pipeline: Option<PipelineName>,
+    pub why: String,
+    /// What takes it further.
+    pub command: Option<String>,
 }
 
-/// `moved` is the wave's promotion, which a provider has none of.
-pub fn draft(preview: &Preview, wave: &Wave, moved: Option<&PreparedMove>, base: String) -> Draft {
-    let component = &preview.component;
-    let moves = moved
-        .iter()
-        .flat_map(|moved| &moved.moves)
-        .map(describe_move);
-    let interface = moved
-        .iter()
-        .flat_map(|moved| &moved.interface)
-        .flat_map(describe_changes);
-    let remaining = preview
-        .waves
-        .iter()
-        .filter(|other| other.state == WaveState::Pending)
-        .map(describe_wave);
-    let sections = [
-        section(
-            "What moves",
-            moves,
-            &escape(&format!("{component} {}", describe_wave(wave))),
-        ),
-        section(
-            "Where it has run",
-            preview.has_run.iter().map(ToString::to_string),
-            "Nowhere yet.",
-        ),
-        section("Interface", interface, "It could not be compared."),
-        section("Waves that remain", remaining, "None: this is the last."),
-    ];
-    let pipeline = preview
-        .pipeline
-        .as_ref()
+impl Off {
+    pub fn label(&self) -> String {
+        self.version.as_ref().map_or_else(
+            || self.component.to_string(),
+            |version| format!("{} {version}", self.component),
+        )
+    }
+}
+
+/// All that a reviewer is told.
+pub struct Description<'a> {
+    /// Says what moves where there are no `moves`, as for a provider.
+    pub summary: String,
+    pub moves: &'a [PreparedMove],
+    pub trials: &'a [Trial],
+    pub off: &'a [Off],
+    pub remaining: Vec<String>,
+}
+
+/// A heading, with the pieces that can each be left out for room.
+struct Section {
+    head: String,
+    pieces: Vec<String>,
+    left_out: usize,
+}
+
+pub fn branch_word(text: &str) -> String {
+    text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
+        .replace("..", "-")
+}
+
+pub fn title(
+    what: &str,
+    stage: &Stage,
+    pipeline: Option<&PipelineName>,
+    is_canary: bool,
+) -> String {
+    let pipeline = pipeline
         .map(|name| format!(" of {name}"))
         .unwrap_or_default();
-    let canary = if wave.canary { " (canary)" } else { "" };
-    Draft {
-        branch: branch(preview, wave),
-        base,
-        title: inert(&format!(
-            "Promote {component} {} to {}{pipeline}{canary}",
-            wave.version, wave.stage
-        )),
-        body: sections.join("\n"),
+    let canary = if is_canary { " (canary)" } else { "" };
+    quiet(&inert(&format!(
+        "Promote {what} to {stage}{pipeline}{canary}"
+    )))
+    .chars()
+    .take(MAX_TITLE_CHARS)
+    .collect()
+}
+
+impl Description<'_> {
+    pub fn to_markdown(&self) -> String {
+        let trials = self.trials();
+        let mut sections = vec![
+            self.table(),
+            Section::new("Migration", self.notes(|note| note.migration.as_deref())),
+            Section::new("What changes", self.changes()),
+            Section::new("Plans", self.plans()),
+            Section::new(
+                "Where it has been applied",
+                if trials.is_empty() {
+                    vec!["Nowhere yet.".to_owned()]
+                } else {
+                    trials
+                },
+            ),
+            Section::new("What stayed off", self.off.iter().map(off).collect()),
+            Section::new("Upstream's notes", self.notes(|note| Some(&note.text))),
+            Section::new(
+                "Waves that remain",
+                self.remaining.iter().map(|wave| item(wave)).collect(),
+            ),
+        ];
+        sections.retain(|section| !section.pieces.is_empty());
+        while sections.iter().map(Section::size).sum::<usize>() > MAX_BYTES
+            && let Some(longest) = sections.iter_mut().max_by_key(|section| section.size())
+        {
+            longest.shorten();
+        }
+        sections
+            .iter()
+            .map(Section::text)
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    fn table(&self) -> Section {
+        let mut rows = Vec::new();
+        for moved in self.moves {
+            let mut stacks: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
+            for pin in &moved.moves {
+                stacks
+                    .entry((
+                        pin.from.as_ref().map_or("no version", Version::as_str),
+                        &pin.to,
+                    ))
+                    .or_default()
+                    .insert(&pin.id.stack);
+            }
+            for ((from, to), stacks) in stacks {
+                let class = match moved
+                    .interface
+                    .iter()
+                    .find(|comparison| comparison.from == from)
+                {
+                    Some(comparison) => comparison.bump.to_string(),
+                    None => "not compared".to_owned(),
+                };
+                let cells = [
+                    moved.component.as_str(),
+                    from,
+                    to.as_str(),
+                    &class,
+                    &list(stacks),
+                ]
+                .map(text);
+                rows.push(format!("| {} |", cells.join(" | ")));
+            }
+        }
+        if rows.is_empty() {
+            return Section::new("What moves", vec![item(&self.summary)]);
+        }
+        let mut section = Section::new("What moves", rows);
+        section.head += "| Component | From | To | Class | Stacks |\n|---|---|---|---|---|\n";
+        section
+    }
+
+    fn changes(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for moved in self.moves {
+            for change in moved
+                .interface
+                .iter()
+                .flat_map(|comparison| &comparison.changes)
+            {
+                let effects = if change.effects.is_empty() {
+                    String::new()
+                } else {
+                    format!("; {}", list(&change.effects))
+                };
+                lines.push(item(&format!(
+                    "{}, {}: {}{effects}",
+                    moved.component, change.bump, change.message
+                )));
+            }
+        }
+        lines
+    }
+
+    fn plans(&self) -> Vec<String> {
+        let plans = self.moves.iter().flat_map(|moved| &moved.plans);
+        plans
+            .map(|planned| item(&format!("{}: {}", planned.id, planned.summary)))
+            .collect()
+    }
+
+    /// For each version and stage, how long it has run in all the stacks that have applied it.
+    fn trials(&self) -> Vec<String> {
+        let mut groups: indexmap::IndexMap<_, Vec<&Trial>> = indexmap::IndexMap::new();
+        for trial in self.trials {
+            groups
+                .entry((
+                    &trial.component,
+                    &trial.version,
+                    &trial.stage,
+                    trial.applied_for.is_some(),
+                ))
+                .or_default()
+                .push(trial);
+        }
+        let line = |((component, version, stage, _), trials): (
+            (&ComponentId, &Version, &Stage, bool),
+            Vec<&Trial>,
+        )| {
+            let stacks = list(trials.iter().map(|trial| &trial.stack));
+            item(
+                &match trials.iter().filter_map(|trial| trial.applied_for).min() {
+                    Some(length) => format!(
+                        "{component} {version} in {stage}, for {}: {stacks}",
+                        roughly(length)
+                    ),
+                    None => format!("{component} {version} in {stage}, with no receipt: {stacks}"),
+                },
+            )
+        };
+        groups.into_iter().map(line).collect()
+    }
+
+    fn notes(&self, part: fn(&Note) -> Option<&str>) -> Vec<String> {
+        let mut pieces = indexmap::IndexSet::new();
+        for moved in self.moves {
+            for note in moved
+                .interface
+                .iter()
+                .flat_map(|comparison| &comparison.notes)
+            {
+                if let Some(body) = part(note).filter(|body| !body.is_empty()) {
+                    pieces.insert(format!(
+                        "**{}: {}**\n\n{}",
+                        text(moved.component.as_str()),
+                        text(&note.title),
+                        fenced(body)
+                    ));
+                }
+            }
+        }
+        pieces.into_iter().collect()
     }
 }
 
-fn describe_wave(wave: &Wave) -> String {
-    let stacks: Vec<&str> = wave.stacks.iter().map(AsRef::as_ref).collect();
-    format!("{} to {}: {}", wave.version, wave.stage, stacks.join(", "))
-}
-
-fn describe_move(moved: &MovedPin) -> String {
-    let from = moved.from.as_ref().map_or("no version", Version::as_str);
-    format!("{}: {from} to {}", moved.id, moved.to)
-}
-
-fn describe_changes(comparison: &Comparison) -> Vec<String> {
-    if comparison.changes.is_empty() {
-        return vec![format!("the same as in {}", comparison.from)];
+impl Section {
+    fn new(title: &str, pieces: Vec<String>) -> Self {
+        Self {
+            head: format!("## {title}\n\n"),
+            pieces,
+            left_out: 0,
+        }
     }
-    let mut lines = Vec::new();
-    for change in &comparison.changes {
-        let mut parts = vec![format!("{}: {}", change.bump, change.message)];
-        parts.extend_from_slice(&change.effects);
-        lines.push(parts.join("; "));
+
+    fn size(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.len() + 1).sum()
     }
-    lines
+
+    fn shorten(&mut self) {
+        let kept = self.pieces.len() * 9 / 10;
+        self.left_out += self.pieces.len() - kept;
+        self.pieces.truncate(kept);
+    }
+
+    fn text(&self) -> String {
+        let mut text = format!("{}{}\n", self.head, self.pieces.join("\n"));
+        if self.left_out > 0 {
+            text += &format!(
+                "\nThere is no room for {} more; `vend diff` and `vend rollout` show them.\n",
+                self.left_out
+            );
+        }
+        text
+    }
 }
 
-fn section(title: &str, items: impl Iterator<Item = String>, otherwise: &str) -> String {
-    let items: Vec<String> = items.map(|item| format!("- {}", escape(&item))).collect();
-    let text = if items.is_empty() {
-        otherwise.to_owned()
-    } else {
-        items.join("\n")
-    };
-    format!("## {title}\n\n{text}\n")
+fn off(off: &Off) -> String {
+    let line = item(&format!("{}: {}", off.label(), off.why));
+    match &off.command {
+        Some(command) => format!("{line}. To go on: `{}`", inert(command).replace('`', "'")),
+        None => line,
+    }
+}
+
+fn roughly(length: SignedDuration) -> String {
+    let minutes = usize::try_from(length.as_mins()).unwrap_or(0);
+    match minutes {
+        0..120 => count(minutes, "minute"),
+        120..2880 => count(minutes / 60, "hour"),
+        _ => count(minutes / 1440, "day"),
+    }
+}
+
+fn item(line: &str) -> String {
+    format!("- {}", text(line))
+}
+
+fn text(line: &str) -> String {
+    escape(&quiet(
+        &line.chars().take(MAX_LINE_CHARS).collect::<String>(),
+    ))
+}
+
+/// Lines as a block of code, which none of them can end.
+fn fenced(body: &str) -> String {
+    let mut lines: Vec<String> = body
+        .lines()
+        .take(MAX_NOTE_LINES)
+        .map(|line| quiet(&inert(line)).chars().take(MAX_LINE_CHARS).collect())
+        .collect();
+    if body.lines().count() > MAX_NOTE_LINES {
+        lines.push("…".to_owned());
+    }
+    let longest = lines
+        .iter()
+        .flat_map(|line| line.split(|c| c != '`'))
+        .map(str::len)
+        .max();
+    let fence = "`".repeat(longest.unwrap_or(0).max(2) + 1);
+    format!("{fence}text\n{}\n{fence}\n", lines.join("\n"))
+}
+
+/// Text that mentions no one and closes no issue, also where it ends up in a commit's message.
+fn quiet(line: &str) -> String {
+    let mut quiet = String::new();
+    let mut before = ' ';
+    let mut rest = line.chars().peekable();
+    while let Some(c) = rest.next() {
+        quiet.push(c);
+        let is_mention = c == '@' && !before.is_alphanumeric();
+        let is_reference = (matches!(c, '#' | '!') || quiet.ends_with("issues/"))
+            && rest.peek().is_some_and(char::is_ascii_digit);
+        if is_mention || is_reference {
+            quiet.push(BREAK);
+        }
+        before = c;
+    }
+    quiet
 }

@@ -2,11 +2,13 @@
 //! forge alone.
 
 mod advance;
+mod awaited;
 mod checkout;
 mod component;
 mod describe;
 mod preview;
 mod provider;
+pub mod train;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,14 +17,14 @@ use jiff::Timestamp;
 use self::advance::Reach;
 pub use self::advance::{Advanced, Progress};
 use self::checkout::Checkout;
+pub use self::describe::Off;
 pub use self::preview::{Preview, Wave};
 use crate::history::record::Rollout;
 use crate::history::{EventKind, Stored};
 use crate::model::{ComponentId, Error, PipelineName, Result, Spec, Version};
 use crate::policy::waves::WaveState;
 use crate::project::Project;
-use crate::receipts::statuses::{self, Landed};
-use crate::receipts::{self};
+use crate::receipts::statuses::Landed;
 use crate::stacks::Instance;
 use crate::stacks::terraform::providers::address;
 
@@ -186,8 +188,7 @@ fn take_in_statuses(checkout: &Checkout<'_>, request: &Request) -> Result<()> {
             .map(|awaited| awaited.landed)
             .chain(preview.needing_receipts)
             .collect();
-        let made = statuses::read(&checkout.forge, &checkout.control.settings.rollout, &moves)?;
-        receipts::record(project, &made, None).map(drop)
+        checkout.take_in_statuses(project, &moves)
     })
 }
 

@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::history::ApplyState;
+use super::awaited::Awaited;
+use super::describe::branch_word;
 use crate::history::receipt::Receipt;
+use crate::model::Digest;
+use crate::model::text::list;
 use crate::model::{ComponentId, InstanceId, PipelineName, RelPath, Stage, Version};
 use crate::policy::applied;
-use crate::policy::waves::WaveState;
+use crate::policy::waves::{Trial, WaveState};
 use crate::project::Project;
 use crate::receipts::statuses::Landed;
 
@@ -26,6 +29,12 @@ pub struct Wave {
     pub state: WaveState,
 }
 
+impl Wave {
+    pub(super) fn summary(&self) -> String {
+        format!("{} to {}: {}", self.version, self.stage, list(&self.stacks))
+    }
+}
+
 /// What a rollout's pull requests change.
 #[derive(Clone)]
 pub enum Moving {
@@ -33,29 +42,6 @@ pub enum Moving {
     Pins { from: Option<String> },
     /// A provider's entry in lock files.
     Provider,
-}
-
-/// A move that must be applied before the next wave, with what the receipts say of it.
-#[derive(Clone)]
-pub struct Awaited {
-    pub landed: Landed,
-    pub is_applied: bool,
-    pub failure: Option<Receipt>,
-}
-
-impl Awaited {
-    pub fn new(landed: Landed, state: ApplyState<'_>) -> Self {
-        let failure = if let ApplyState::Failed(receipt) = state {
-            Some(receipt.clone())
-        } else {
-            None
-        };
-        Self {
-            landed,
-            is_applied: matches!(state, ApplyState::Applied(_)),
-            failure,
-        }
-    }
 }
 
 /// A rollout in one project, as its default branch shows it. There is at least one wave.
@@ -70,7 +56,7 @@ pub struct Preview {
     pub(super) moving: Moving,
     /// The stacks that have taken the next wave's version.
     #[serde(skip)]
-    pub(super) has_run: BTreeSet<Arc<str>>,
+    pub(super) trials: Vec<Trial>,
     /// What must be applied before the next wave.
     #[serde(skip)]
     pub(super) awaited: Vec<Awaited>,
@@ -83,6 +69,27 @@ pub struct Preview {
 }
 
 impl Preview {
+    /// How a later run finds the wave's pull request. It goes by what has landed, so a new stack cannot
+    /// hide a closed one.
+    pub(super) fn branch(&self, wave: &Wave) -> String {
+        let component = &self.component;
+        let landed: BTreeSet<&String> = self
+            .awaited
+            .iter()
+            .map(|awaited| &awaited.landed.commit)
+            .collect();
+        let pipeline = self.pipeline.as_ref().map_or("", PipelineName::as_str);
+        let identity = Digest::of(
+            serde_json::json!([component, wave.version, wave.stage, landed]).to_string() + pipeline,
+        );
+        format!(
+            "vend/{}-{}-{}",
+            branch_word(&format!("rollout-{component}-{}", wave.version)),
+            branch_word(wave.stage.as_str()),
+            identity.short()
+        )
+    }
+
     pub(super) fn is_stopped(&self) -> bool {
         self.waves
             .iter()

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::preview::{Awaited, Moving, Preview, Wave, are_done};
+use super::awaited::Awaited;
+use super::preview::{Moving, Preview, Wave, are_done};
 use crate::history::ApplyState;
 use crate::model::instance::InstanceKind;
 use crate::model::{
     ChangeSet, ComponentId, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version,
 };
 use crate::policy::soak;
-use crate::policy::waves::{self, Group, WaveProgress, WaveState};
+use crate::policy::waves::{self, Group, Trial, WaveProgress, WaveState};
 use crate::project::Project;
 use crate::promotion::provider_locks::Locker;
 use crate::receipts::statuses::Landed;
@@ -82,11 +83,16 @@ pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result
         .hint("commit the lock files first; `vend check` lists the roots that lack one")
         .fail();
     }
-    let has_run = waves
-        .iter()
-        .filter(|wave| wave.state == WaveState::Done)
-        .flat_map(|wave| wave.stacks.clone())
-        .collect();
+    let mut trials = Vec::new();
+    for wave in waves.iter().filter(|wave| wave.state == WaveState::Done) {
+        trials.extend(wave.stacks.iter().map(|stack| Trial {
+            component: ComponentId::new(&address),
+            version: version.clone(),
+            stage: wave.stage.clone(),
+            stack: stack.clone(),
+            applied_for: None,
+        }));
+    }
     // It has no timeline, so a receipt must be of the very commit.
     let awaited = |landed: &Landed| {
         let receipts = snapshot
@@ -101,7 +107,7 @@ pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result
         pipeline: None,
         waves,
         moving: Moving::Provider,
-        has_run,
+        trials,
         awaited: landed.iter().map(awaited).collect(),
         needing_receipts: Vec::new(),
         wait: None,
@@ -154,6 +160,7 @@ impl Schedule<'_> {
                     version: locked.version.clone(),
                     commit,
                     time,
+                    later: Vec::new(),
                 });
             }
         }

@@ -88,7 +88,7 @@ fn a_closed_pull_request_is_never_overlooked() {
         let repository = set_up(&project, forge, "live");
         project.vend(LINE).ok();
         repository.set_open(1, false);
-        let branch = forge.with_state("live", |forge_state| forge_state.pulls[0].0.clone());
+        let branch = forge.with_state("live", |forge_state| forge_state.pulls[0].branch.clone());
         project.git(&format!("push -q origin --delete {branch}"));
         never_goes_on(&project, forge, harm);
     });

@@ -18,7 +18,7 @@ fn a_rollout_meets_faults_from_clone_to_push() {
     set_up(&project, &forge, "live");
     let trial = Trial::new(&project, "tmp", LINE);
     let origin = project.beside("live.git");
-    let branch = forge.with_state("live", |forge_state| forge_state.pulls[0].0.clone());
+    let branch = forge.with_state("live", |forge_state| forge_state.pulls[0].branch.clone());
     let changes = || origin.git(&format!("diff --numstat main {branch}"));
     let wave = changes();
     // git alone takes hundreds of steps. A stride that three does not divide meets each kind of

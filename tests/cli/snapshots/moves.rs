@@ -256,7 +256,7 @@ fn rollout() {
         story.vend("rollout --resume --mode apply");
         repository.status(&tip(&story.project), "apply", false);
         story.vend("rollout vpc 1.1.0 --mode apply");
-        let description = forge.with_state("live", |forge_state| forge_state.pulls[0].2.clone());
+        let description = forge.with_state("live", |forge_state| forge_state.pulls[0].body.clone());
         story.project.write("../description.md", description);
         story.show("../description.md");
     });

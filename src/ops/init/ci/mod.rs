@@ -1,7 +1,13 @@
-//! `init --ci`: the jobs that run `vend check` for a forge.
+//! `init --ci`: the check, divergence and train jobs for a forge.
 
-use crate::model::settings::SETTINGS_FILE;
-use crate::model::text::shell_word;
+mod gitlab;
+mod jobs;
+mod template;
+
+use self::jobs::{Jobs, Planner};
+use crate::forge;
+use crate::model::settings::{ForgeKind, SETTINGS_FILE};
+use crate::model::text::list;
 use crate::model::{ChangeSet, Diagnostic, Files, ProjectEnv, RelPath, Result};
 use crate::project::Project;
 use crate::workspace::{Intent, Workspace};
@@ -11,107 +17,116 @@ use crate::workspace::{Intent, Workspace};
 pub enum Ci {
     Github,
     Gitlab,
-    #[value(alias = "gitea")]
     Forgejo,
+    Gitea,
 }
 
-const GITLAB_FILE: &str = ".gitlab-ci.yml";
-
-/// The job file, from the top of the repository, and its text.
-fn job(ci: Ci, top: &dyn Files, project_dir: &RelPath, token: Option<&str>) -> (RelPath, String) {
-    let has_own_pipeline = top
-        .text(&RelPath::new(GITLAB_FILE))
-        .ok()
-        .flatten()
-        .is_some_and(|text| !text.starts_with("# Written by `vend init"));
-    let (file, template) = match ci {
-        Ci::Github => (".github/workflows/vend.yml", include_str!("github.yml")),
-        Ci::Forgejo => (".forgejo/workflows/vend.yml", include_str!("forgejo.yml")),
-        Ci::Gitlab => (
-            if has_own_pipeline {
-                ".gitlab/vend.yml"
-            } else {
-                GITLAB_FILE
-            },
-            include_str!("gitlab.yml"),
-        ),
-    };
-    let vend = if project_dir.is_root() {
-        "vend".to_owned()
-    } else {
-        format!("vend -C {}", shell_word(project_dir.as_str()))
-    };
-    let text = token.map_or_else(
-        || template.to_owned(),
-        |token| with_rollout(ci, template).replace("@TOKEN@", token),
-    );
-    (RelPath::new(file), text.replace("@VEND@", &vend))
-}
-
-fn with_rollout(ci: Ci, template: &str) -> String {
-    if ci == Ci::Gitlab {
-        return format!("{template}{}", include_str!("rollout-gitlab.yml"));
+impl Ci {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Github => "github",
+            Self::Gitlab => "gitlab",
+            Self::Forgejo => "forgejo",
+            Self::Gitea => "gitea",
+        }
     }
-    // The same runner and set-up as the check, on a schedule of its own.
-    let runner = template
-        .lines()
-        .skip_while(|line| *line != "  check:")
-        .skip(1)
-        .take_while(|line| !line.trim().starts_with('#'));
-    let job = include_str!("rollout-actions.yml")
-        .replace("@RUNNER@", &runner.collect::<Vec<_>>().join("\n"));
-    template
-        .replace(
-            "  schedule:\n",
-            "  schedule:\n    - cron: \"*/15 * * * *\"\n",
-        )
-        .replace(
-            "  check:\n",
-            "  check:\n    if: github.event.schedule != '*/15 * * * *'\n",
-        )
-        + &job
+
+    fn forge(self) -> ForgeKind {
+        match self {
+            Self::Github => ForgeKind::Github,
+            Self::Gitlab => ForgeKind::Gitlab,
+            Self::Forgejo => ForgeKind::Forgejo,
+            Self::Gitea => ForgeKind::Gitea,
+        }
+    }
 }
 
-/// The changes within the project. A project below the top of its repository gets its job written
+/// The changes within the project. A project below the top of its repository gets its jobs written
 /// there at once.
 pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
-    let prefix = project.env.prefix();
     let above = open_top(project)?;
     let top = &above.as_ref().unwrap_or(&project.workspace).files;
-    let token = project.settings.rollout.token_env.as_deref();
-    if token.is_some_and(|name| {
-        name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-    }) {
+    let jobs = Jobs {
+        ci,
+        project_dir: &project_dir(project)?,
+        token: token_variable(project, ci)?,
+        planner: planner(project),
+    };
+    let mut notices = vec![what_to_set_up(project, &jobs)];
+    let files = if ci == Ci::Gitlab {
+        let place = gitlab::place(top)?;
+        notices.extend(place.notices);
+        vec![(place.file, jobs.for_gitlab(&place.stage))]
+    } else {
+        jobs.for_actions()
+    };
+    let mut changes = ChangeSet::default();
+    for (file, text) in files {
+        if !force && top.text(&file)?.is_some_and(|old| old != text) {
+            return Diagnostic::error("a CI file is there already")
+                .at(&file)
+                .hint("`--force` overwrites it")
+                .fail();
+        }
+        changes.write(top, &file, &text)?;
+    }
+    project.observer.notice_all(notices);
+    let Some(above) = above else {
+        return Ok(changes);
+    };
+    above.commit(&changes)?;
+    let files = list(changes.iter().map(|(file, _)| file));
+    project.observer.notice(Diagnostic::note(format!(
+        "the jobs go to the top of the repository: {files}"
+    )));
+    Ok(ChangeSet::default())
+}
+
+fn token_variable<'a>(project: &'a Project<'_>, ci: Ci) -> Result<&'a str> {
+    let Some(name) = project.settings.rollout.token_env.as_deref() else {
+        return Ok(forge::token_variable(ci.forge()));
+    };
+    if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
         return Diagnostic::error("`rollout.token_env` is not a variable's name")
             .at(&RelPath::new(SETTINGS_FILE))
             .hint("use letters, digits and `_`")
             .fail();
     }
-    // Quotes hold in the shell, but a line break ends the YAML block and a forge expands `${{`
-    // before the shell runs.
-    if prefix.as_str().contains(char::is_control) || prefix.as_str().contains("${{") {
+    Ok(name)
+}
+
+/// Quotes hold in the shell, but a line break ends the YAML block and a forge expands `${{` before
+/// the shell runs.
+fn project_dir(project: &Project<'_>) -> Result<RelPath> {
+    let dir = project.env.prefix();
+    if dir.as_str().contains(char::is_control) || dir.as_str().contains("${{") {
         return Diagnostic::error(format!(
             "the project's folder {:?} cannot be named in a CI job",
-            prefix.as_str()
+            dir.as_str()
         ))
         .hint("rename the folder")
         .fail();
     }
-    let (file, text) = job(ci, top, &prefix, token);
-    if !force && top.text(&file)?.is_some_and(|old| old != text) {
-        return Diagnostic::error("a CI file is there already")
-            .at(&file)
-            .hint("`--force` overwrites it")
-            .fail();
+    Ok(dir)
+}
+
+/// None unless a train would plan a stage or lock a provider.
+fn planner(project: &Project<'_>) -> Option<Planner> {
+    let settings = &project.settings;
+    if settings.providers.is_empty() && !settings.stages.iter().any(|stage| stage.plan) {
+        return None;
     }
-    project.observer.notice(what_to_set_up(ci, &file));
-    let mut changes = ChangeSet::default();
-    changes.write(top, &file, &text)?;
-    let Some(above) = above else {
-        return Ok(changes);
-    };
-    above.commit(&changes)?;
-    Ok(ChangeSet::default())
+    let program = settings
+        .terraform
+        .as_deref()
+        .or(project.atmos.terraform.command.as_deref());
+    Some(
+        if program.is_some_and(|program| program.ends_with("tofu")) {
+            Planner::OpenTofu
+        } else {
+            Planner::Terraform
+        },
+    )
 }
 
 /// The top of the repository, where the project lies below it.
@@ -131,16 +146,18 @@ fn open_top(project: &Project<'_>) -> Result<Option<Workspace>> {
     Workspace::open(&env, intent, project.observer).map(Some)
 }
 
-fn what_to_set_up(ci: Ci, file: &RelPath) -> Diagnostic {
-    let mut note = Diagnostic::note(format!("{file} installs vend from git"))
-        .hint("set the CI variable VEND_GIT_URL to the address of vend's repository");
-    if ci == Ci::Gitlab {
-        note = note.hint("add a pipeline schedule for the divergence job");
-        if file.as_str() != GITLAB_FILE {
-            note = note.hint(format!(
-                "add `include: [{{local: {file}}}]` to {GITLAB_FILE}"
-            ));
-        }
+fn what_to_set_up(project: &Project<'_>, jobs: &Jobs<'_>) -> Diagnostic {
+    let mut note = Diagnostic::note("the jobs need these set on the forge")
+        .hint("VEND_URL and VEND_SHA256, the address and checksum of a vend binary; or VEND_GIT_URL to build one")
+        .hint(format!("the secret {}, a token that may push and open pull requests, for trains to run", jobs.secret()));
+    if jobs.ci == Ci::Gitlab {
+        note = note.hint("a pipeline schedule, for the divergence and train jobs");
+    }
+    if project.settings.rollout.forge.is_none() {
+        note = note.hint(format!(
+            "on a forge that you host, trains also need `rollout.forge: {}` in {SETTINGS_FILE}",
+            jobs.ci.name()
+        ));
     }
     note
 }

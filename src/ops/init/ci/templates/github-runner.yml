@@ -1,0 +1,2 @@
+runs-on: ubuntu-latest
+steps:

@@ -1,0 +1,3 @@
+- |
+  @INSTALL_TERRAFORM@
+  export PATH="$tools/bin:$PATH"

@@ -1,0 +1,30 @@
+//! Whether a release may board a train, which nobody has chosen it for.
+
+use crate::interface::Comparison;
+use crate::interface::change::{Bump, Difference, DifferenceKind};
+use crate::model::text::list;
+
+/// The changes that may break a stack. One to an input breaks none if it touches none, which can be
+/// told only where every stack's inputs are known.
+pub fn dangers(comparison: &Comparison, are_inputs_known: bool) -> Vec<String> {
+    let is_harmless = |change: &Difference| {
+        use DifferenceKind::{
+            DefaultChanged, InputRemoved, InputRequired, TypeTightened, ValidationAdded,
+        };
+        let is_of_input = matches!(
+            change.kind,
+            InputRemoved | InputRequired | DefaultChanged | TypeTightened | ValidationAdded
+        );
+        change.bump < Bump::Major || (is_of_input && are_inputs_known && change.effects.is_empty())
+    };
+    let dangers = comparison
+        .changes
+        .iter()
+        .filter(|change| !is_harmless(change));
+    dangers
+        .map(|change| match change.effects.as_slice() {
+            [] => change.message.clone(),
+            effects => format!("{} ({})", change.message, list(effects)),
+        })
+        .collect()
+}

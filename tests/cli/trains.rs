@@ -1,0 +1,221 @@
+//! `rollout --all` and `rollback --all`, against stand-ins for GitHub and GitLab.
+
+use serde_json::json;
+
+use crate::support::Dir;
+use crate::support::rollout::PullState;
+use crate::support::stand_in::StandIn;
+use crate::support::trains::Team;
+
+/// One pipeline with `db` and `vpc`, which both have a release 1.1.0.
+fn team(forge: &StandIn) -> Team<'_> {
+    let team = Team::start(&Dir::project(), forge, &[("net", &["db", "vpc"])]);
+    team.release("db", "1.1.0");
+    team.release("vpc", "1.1.0");
+    team
+}
+
+fn set(team: &Team<'_>, setting: &str) {
+    team.project
+        .replace("vend.yaml", "token_env", &format!("{setting}, token_env"));
+    team.by_hand(&[]);
+}
+
+#[test]
+fn the_preview_covers_every_stage_and_changes_nothing() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.release_breaking("vpc", "2.0.0");
+    // A release that changes no file is not worth a move.
+    team.upstream("db").git("tag 1.2.0");
+    let preview = team
+        .project
+        .reads("rollout --all --format json")
+        .ok()
+        .json();
+    let waves = preview["waves"].as_array().unwrap();
+    assert_eq!(waves.len(), 3);
+    for (wave, stage) in waves.iter().zip(["dev", "staging", "prod"]) {
+        assert_eq!(wave["stage"], stage);
+        assert_eq!(
+            wave["components"],
+            json!([
+                {"component": "db", "from": "1.0.0", "to": "1.1.0"},
+                {"component": "vpc", "from": "1.0.0", "to": "1.1.0"},
+            ])
+        );
+    }
+    assert_eq!(preview["off"][0]["version"], "2.0.0");
+    assert!(team.repository.pulls().is_empty());
+}
+
+#[test]
+fn later_stages_take_the_same_sets_in_the_same_order() {
+    for forge in ["github", "gitlab"].map(StandIn::start) {
+        let team = team(&forge);
+        team.land("net/dev");
+        team.release("vpc", "1.2.0");
+        team.land("net/dev");
+        team.release("db", "1.2.0");
+        team.land_all();
+        assert_eq!(team.versions("net/prod"), "1.2.0 1.2.0");
+        assert_eq!(team.combinations("net/prod"), team.combinations("net/dev"));
+        assert_eq!(team.repository.pulls().len(), 9);
+    }
+}
+
+#[test]
+fn an_open_pull_request_follows_its_base_until_someone_commits_to_it() {
+    let forge = StandIn::start("gitlab");
+    let team = team(&forge);
+    team.run().ok().says("Opened");
+    team.run().exits(3).says("the merge of");
+    team.project.write("README.md", "Ours\n");
+    team.by_hand(&[]);
+    team.run().ok().says("up to date");
+    let branch = team.pull_for("net/dev").unwrap().branch;
+    team.project.git("fetch -q origin");
+    assert_eq!(
+        team.project.git(&format!("rev-parse origin/{branch}^")),
+        team.project.git("rev-parse main")
+    );
+
+    team.project.git(&format!("switch -q {branch}"));
+    team.project.write("NOTES.md", "Mine\n").git("add .");
+    team.project.git("commit -q --amend --no-edit");
+    team.project.git(&format!("push -qf origin {branch}"));
+    let theirs = team.project.git("rev-parse HEAD");
+    team.project.git("switch -q main");
+    team.project.write("README.md", "Ours again\n");
+    team.by_hand(&[]);
+    team.run().exits(3).says("someone has committed to it");
+    assert!(
+        team.project
+            .git(&format!("ls-remote origin {branch}"))
+            .starts_with(&theirs)
+    );
+    assert_eq!(team.repository.pulls().len(), 1);
+}
+
+#[test]
+fn a_closed_pull_request_stops_its_train_until_a_member_is_given_up() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.run().ok();
+    team.repository.set_open(1, false);
+    team.run().exits(1).says("closed unmerged");
+    set(&team, "exclude: [db]");
+    team.land("net/dev");
+    assert_eq!(team.versions("net/dev"), "1.0.0 1.1.0");
+}
+
+#[test]
+fn a_pull_request_with_nothing_left_to_move_is_closed() {
+    let forge = StandIn::start("gitlab");
+    let team = team(&forge);
+    team.land("net/dev");
+    team.run().ok().says("Opened");
+    team.by_hand(&["rollback --all --stage dev --reason slow"]);
+    assert_eq!(team.versions("net/dev"), "1.0.0 1.0.0");
+    team.run().ok().says("Closed");
+    assert_eq!(team.repository.pulls()[1].state, PullState::Closed);
+    team.run().ok().omits("Opened");
+}
+
+#[test]
+fn a_held_member_drops_out_and_the_rest_go_on() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.land("net/dev");
+    team.land("net/staging");
+    team.by_hand(&["rollback db --stage staging --reason slow"]);
+    let pull = team.land("net/prod");
+    assert!(
+        pull.body.contains("staging rolled back from it"),
+        "{}",
+        pull.body
+    );
+    assert_eq!(team.versions("net/prod"), "1.0.0 1.1.0");
+}
+
+#[test]
+fn named_trains_take_turns_in_a_stage() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    set(&team, "trains: [{name: data, components: ['d*']}]");
+    team.land_all();
+    assert_eq!(team.repository.pulls().len(), 6);
+    assert_eq!(team.combinations("net/prod"), team.combinations("net/dev"));
+    assert_eq!(team.versions("net/prod"), "1.1.0 1.1.0");
+}
+
+#[test]
+fn canaries_lead_and_gates_and_soaks_hold() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    let project = &team.project;
+    project.write(
+        "stacks/net/dev/canary.yaml",
+        project.read("stacks/net/dev.yaml"),
+    );
+    let stages = "stages: [{name: dev, soak: 1d, gates: ['test -e go']}, staging, prod]\n";
+    project.write("vend.yaml", project.read("vend.yaml") + stages);
+    set(&team, "canaries: ['**/canary']");
+    team.run().exits(1).says("gate");
+    assert!(team.open().is_empty());
+
+    project.write("go", "");
+    team.by_hand(&[]);
+    assert!(team.land("net/dev").title.ends_with("(canary)"));
+    assert_eq!(team.versions("net/dev/canary"), "1.1.0 1.1.0");
+    assert_eq!(team.versions("net/dev"), "1.0.0 1.0.0");
+    team.land("net/dev");
+    assert_eq!(team.versions("net/dev"), "1.1.0 1.1.0");
+    team.run().exits(3).says("soak");
+    assert!(team.open().is_empty());
+}
+
+#[test]
+fn a_release_boards_once_it_is_old_enough() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    set(&team, "min_age: 7d");
+    let long_ago = team
+        .upstream("vpc")
+        .with("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z");
+    long_ago.git("commit -q --amend --no-edit");
+    long_ago.git("tag -f 1.1.0");
+    team.release("vpc", "1.2.0");
+    let pull = team.land("net/dev");
+    assert_eq!(team.versions("net/dev"), "1.0.0 1.1.0");
+    assert!(pull.body.contains("younger than"), "{}", pull.body);
+}
+
+#[test]
+fn an_upstream_that_cannot_be_asked_fails_the_run_and_holds_up_no_other() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.upstream("db").remove(".git");
+    team.run()
+        .exits(1)
+        .says("could not be listed")
+        .says("Opened");
+}
+
+#[test]
+fn the_description_tells_what_ran_where_and_keeps_upstream_s_text_as_text() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    let notes = format!(
+        "# Changelog\n\n## 1.2.0\n\nThanks @octocat, closes #1 <img src=x> ```\n{}\n### Migration\n\nRename it.\n",
+        "A long line of notes.\n".repeat(5000)
+    );
+    team.upstream("vpc").write("CHANGELOG.md", notes);
+    team.release("vpc", "1.2.0");
+    team.land("net/dev");
+    let body = team.land("net/staging").body;
+    assert!(!body.contains("@octocat") && !body.contains("#1"));
+    let place = |text| body.find(text).expect(text);
+    assert!(place("Rename it.") < place("A long line"));
+    assert!(place("net/dev") > place("Where it has been applied"));
+}
