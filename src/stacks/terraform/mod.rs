@@ -16,6 +16,7 @@ mod runs;
 mod stack_file;
 pub mod stage_variables;
 mod terragrunt;
+mod unread;
 mod var_files;
 
 pub use self::call::in_module as calls_in;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::given::Given;
 use super::pin::{HclPin, StageVariable};
 use super::runs::{Run, Runs};
+use super::unread::{self, is_unread};
 use super::var_files::is_given_file;
 use super::{Call, Folder, Selector, Terraform, call, is_own, may_be_root, providers, terragrunt};
 use crate::interface::{Module, is_terraform_file};
@@ -19,20 +20,6 @@ use crate::stacks::unit::{Found, UnitReader};
 use crate::stacks::{Inputs, Reach, Unit};
 use crate::syntax::hcl::Expr;
 use crate::syntax::hcl::evaluate::{NoNames, evaluate};
-
-/// The endings of files that can hold pins, and that vend does not read.
-const UNREAD: [&str; 10] = [
-    ".tfstack.hcl",
-    ".tfcomponent.hcl",
-    ".tm.hcl",
-    ".tm",
-    "cdktf.json",
-    ".tf.j2",
-    ".tf.jinja",
-    ".tf.tmpl",
-    ".tf.tpl",
-    ".tf.erb",
-];
 
 /// Terraform roots and Terragrunt units.
 pub struct Roots<'a> {
@@ -98,7 +85,7 @@ impl UnitReader for Roots<'_> {
     fn read(&self, home: &RelPath) -> Option<Unit> {
         let files = self.inputs.files;
         if is_unread(home) && files.is_file(home) {
-            return self.unread(home);
+            return Some(unread::unit(files, home));
         }
         let mut sources = files.walk(home, &|_| false).unwrap_or_default();
         sources.retain(is_source_file);
@@ -183,28 +170,6 @@ impl<'a> Roots<'a> {
                 .hint("say what it is given under `roots` in vend.yaml")
                 .fail(),
         }
-    }
-
-    /// A file of a kind that is not read matters only if it has a source in it.
-    fn unread(&self, file: &RelPath) -> Option<Unit> {
-        let mut unit = Unit {
-            home: file.clone(),
-            reads: [file.clone()].into(),
-            ..Unit::default()
-        };
-        if matches!(self.inputs.files.text(file), Ok(Some(text)) if !text.contains("source")) {
-            return Some(unit);
-        }
-        let problem = Diagnostic::warning(format!(
-            "vend does not read {}, so the pins in it were not seen",
-            file.name()
-        ))
-        .hint("to go on without them, list the file under `ignore` in vend.yaml");
-        unit = Unit {
-            reads: unit.reads,
-            ..Unit::unseen(file, Reach::WhatItNames, problem)
-        };
-        Some(unit)
     }
 
     fn add_calls(&self, unit: &mut Unit) -> Result<()> {
@@ -367,10 +332,6 @@ fn is_source_file(path: &RelPath) -> bool {
     is_terraform_file(path)
         || (path.name().trim_end_matches(".json").ends_with(".hcl")
             && !path.name().starts_with('.'))
-}
-
-fn is_unread(path: &RelPath) -> bool {
-    UNREAD.iter().any(|ending| path.name().ends_with(ending))
 }
 
 /// The home of the unit that a file makes by being there.

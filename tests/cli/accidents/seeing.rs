@@ -153,6 +153,23 @@ fn files_that_hold_pins_and_are_not_read_are_named() {
 }
 
 #[test]
+fn a_unit_of_old_terragrunt_is_named_and_a_plain_var_file_is_not() {
+    let project = remote_roots();
+    project
+        .write("prod/b/terraform.tfvars", "source_range = \"10.0.0.0/8\"\n")
+        .vend("check")
+        .ok()
+        .omits("not everything was seen");
+    let unit = format!("terragrunt = {{\n  terraform {{\n    source = \"{MODULE}\"\n  }}\n}}\n");
+    project
+        .write("prod/b/terraform.tfvars", unit)
+        .vend("check")
+        .ok()
+        .says("prod/b/terraform.tfvars")
+        .says("not everything was seen");
+}
+
+#[test]
 fn a_remote_import_that_is_out_of_reach_leaves_nothing_in_the_cache() {
     let project = deployed();
     let shared = project.repository("shared");
