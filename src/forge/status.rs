@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::read_all;
 use crate::model::Result;
 
-/// What a job is called that exists and never ran, which says nothing of an apply.
+/// What a job is called that exists and never ran.
 const NEVER_RAN: [&str; 4] = ["skipped", "manual", "created", "scheduled"];
 
 /// Later variants are worse. Whatever is unknown is pending, never a success.
@@ -40,19 +40,16 @@ pub struct Status {
     /// When it ended.
     pub time: Option<Timestamp>,
     pub url: Option<String>,
+    /// False for a job that was skipped, or waits to be started. Its state is pending.
+    pub has_run: bool,
     began: Option<Timestamp>,
     id: Option<u64>,
 }
 
-/// Reads the entries that ran, by the keys of their name and their verdict.
+/// Reads entries by the keys of their name and their verdict.
 pub(super) fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<Status>> {
-    let mut ran = entries.to_vec();
-    ran.retain(|entry| {
-        entry[verdict]
-            .as_str()
-            .is_none_or(|word| !NEVER_RAN.contains(&word))
-    });
-    read_all(&ran, "status", |entry| {
+    read_all(entries, "status", |entry| {
+        let word = entry[verdict].as_str();
         let first_of = |keys: &[&str]| {
             keys.iter()
                 .find_map(|key| entry[key].as_str().filter(|text| !text.is_empty()))
@@ -60,7 +57,8 @@ pub(super) fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<
         let time = |keys: &[&str]| first_of(keys)?.parse().ok();
         Some(Status {
             name: entry[name].as_str()?.to_owned(),
-            state: CommitStatus::of(entry[verdict].as_str()),
+            state: CommitStatus::of(word),
+            has_run: word.is_none_or(|word| !NEVER_RAN.contains(&word)),
             time: time(&["completed_at", "finished_at", "updated_at", "created_at"]),
             url: first_of(&["target_url", "html_url"]).map(str::to_owned),
             began: time(&["started_at", "created_at"]),
@@ -69,12 +67,12 @@ pub(super) fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<
     })
 }
 
-/// A run that is queued has yet to begin, and so is the newest. Where nothing tells two apart, the
-/// worse counts.
+/// The newest run of each name. A job that never ran counts only where none did, and where nothing
+/// tells two apart, the worse counts.
 pub(super) fn newest(mut runs: Vec<Status>) -> BTreeMap<String, Status> {
     runs.sort_by_key(|run| {
-        let queued = (run.state == CommitStatus::Pending).then_some(Timestamp::MAX);
-        (run.began.or(queued), run.id, run.state)
+        let is_queued = run.began.is_none() && run.state == CommitStatus::Pending;
+        (run.has_run, is_queued, run.began, run.id, run.state)
     });
     runs.into_iter()
         .map(|run| (run.name.clone(), run))

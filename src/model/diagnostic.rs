@@ -80,6 +80,10 @@ pub enum Cause {
     NotVendored,
     /// A state address is made from the folder's name, which `vend adopt` puts right.
     AddressFollowsFolder,
+    /// A plan would replace or delete resources.
+    Destructive,
+    /// A rollback moves more instances than the last promotion did.
+    WiderThanLastPromotion,
     /// A version is written so that the tool passes over it.
     IgnoredVersion,
     /// A key is a likely slip for a known one.

@@ -10,7 +10,7 @@ use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Version}
 use crate::policy::{patches, releases};
 use crate::project::ComponentFilter;
 use crate::project::{Project, Snapshot};
-use crate::stacks::{self, Instance};
+use crate::stacks::{Callers, Instance};
 use crate::sys::fs::AtPath;
 use crate::vendoring::compare::{self, Side};
 use crate::vendoring::upstream;
@@ -63,9 +63,9 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
         files: ChangeSet::between(&old.files.0, &new.files.0),
     };
     let instances: Vec<&Instance> = snapshot.stacks.of(&component).collect();
-    outcome
-        .interface
-        .add_effects(&stacks::inputs_set(snapshot.inputs(), &instances)?);
+    outcome.interface.add_effects(
+        &Callers::new(snapshot.inputs(), instances.clone()).inputs_set_by(&instances)?,
+    );
     Ok(outcome)
 }
 

@@ -62,7 +62,7 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllRolle
         .iter()
         .map(|component| component.lockstep(None))
         .collect();
-    let set = trains::last_set(&locksteps, &stage);
+    let set = trains::last_set(&locksteps, &stage, &|id| terms.names(id));
     if set.is_empty() {
         return Diagnostic::error(format!("{stage} has no promotion to undo"))
             .hint("`vend history` shows what it has run; a shallow clone may lack that")
@@ -88,7 +88,12 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllRolle
             .any(|instance| set.contains(&instance.id))
             && !mover.select()?.is_empty()
         {
-            decisions.push((mover, mover.decide(None)?));
+            let mut decision = mover.decide(None)?;
+            // A set may have come in several waves.
+            decision
+                .notices
+                .retain(|notice| notice.cause != Cause::WiderThanLastPromotion);
+            decisions.push((mover, decision));
         }
     }
     let batch = Batch::prepare(decisions)?;

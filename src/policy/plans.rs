@@ -1,7 +1,7 @@
 //! Whether a plan lets a move go ahead.
 
 use crate::interface::plan::Summary;
-use crate::model::{Diagnostic, InstanceId};
+use crate::model::{Cause, Diagnostic, InstanceId};
 
 /// What a plan may do.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,7 +50,8 @@ impl PlanTerms {
             return Some(
                 Diagnostic::error(format!("{id} would replace or delete resources"))
                     .details(plan.destruction())
-                    .hint(hint),
+                    .hint(hint)
+                    .caused_by(Cause::Destructive),
             );
         }
         (!plan.saw_state)

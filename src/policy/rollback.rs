@@ -6,7 +6,7 @@ use super::{Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest, comm
 use crate::history::ApplyState;
 use crate::history::record::Exception;
 use crate::model::text::{list, shell_word};
-use crate::model::{Diagnostic, InstanceId, Result, Stage, Version};
+use crate::model::{Cause, Diagnostic, InstanceId, Result, Stage, Version};
 
 /// Where a rollback takes an instance.
 pub struct RollbackTarget<'v> {
@@ -228,7 +228,8 @@ impl<'a> Lockstep<'a> {
             ))
             .hint(format!(
                 "to undo only that promotion, discard these changes and run `{command}`"
-            )),
+            ))
+            .caused_by(Cause::WiderThanLastPromotion),
         )
     }
 

@@ -1,10 +1,16 @@
-//! Several components' moves in one stage, as one change.
+//! The moves of one or several components in one stage, as one change. However many they are, the
+//! stacks are edited, resolved and planned once.
 
-use super::{Direction, Mover, PreparedMove, gates};
-use crate::manifest::lock::Conflicts;
-use crate::model::{ChangeSet, Error, Result};
+use super::interface_changes::interface_changes;
+use super::plan::{self, Planned, Repinned};
+use super::prepare::Part;
+use super::{Direction, Mover, PreparedMove, gates, verify};
+use crate::manifest::lock::{Conflicts, Lock};
+use crate::model::{ChangeSet, Diagnostic, Error, Result};
 use crate::policy::Decision;
-use crate::project::Project;
+use crate::policy::plans::PlanTerms;
+use crate::project::{Project, Snapshot};
+use crate::stacks::{Callers, Repin, Stacks};
 
 /// Moves that are worked out and verified together.
 #[derive(Default)]
@@ -13,44 +19,29 @@ pub struct Batch {
     pub changes: ChangeSet,
 }
 
-/// The move that cannot be made, by its place among the decisions, and why.
-pub struct Refused {
-    pub index: usize,
-    pub error: Error,
-}
-
-impl From<Refused> for Error {
-    fn from(refused: Refused) -> Self {
-        refused.error
-    }
-}
-
 impl Batch {
-    pub fn prepare(decisions: Vec<(Mover<'_, '_>, Decision)>) -> Result<Self, Refused> {
-        let mut batch = Self::default();
-        for (index, (mover, decision)) in decisions.into_iter().enumerate() {
-            batch
-                .add(mover, decision)
-                .map_err(|error| Refused { index, error })?;
+    /// The movers differ only in their component. Nothing is written.
+    pub fn prepare(decisions: Vec<(Mover<'_, '_>, Decision)>) -> Result<Self> {
+        let Some((lead, _)) = decisions.first() else {
+            return Ok(Self::default());
+        };
+        let lead = *lead;
+        let mut parts = Vec::new();
+        // A refusal says all that there is to say, so these wait until none has come.
+        let mut notices = Vec::new();
+        for (mover, mut decision) in decisions {
+            notices.append(&mut decision.notices);
+            parts.push(Part::new(mover, decision));
         }
-        Ok(batch)
-    }
-
-    /// Components share files, so each is edited on top of the others' edits.
-    fn add(&mut self, mover: Mover<'_, '_>, decision: Decision) -> Result<()> {
-        let edited = self.changes.over(mover.snapshot.files);
-        let so_far = mover
-            .snapshot
-            .project
-            .snapshot_of(&edited, Conflicts::Refuse)?;
-        let moved = Mover {
-            snapshot: &so_far,
-            ..mover
+        let mut changes = ChangeSet::default();
+        if parts.iter().any(|part| !part.repins.is_empty()) {
+            changes = carry_out(&lead, &mut parts, &mut notices)?;
         }
-        .prepare(decision)?;
-        self.changes.extend(moved.changes.clone());
-        self.moves.push(moved);
-        Ok(())
+        lead.snapshot.project.observer.notice_all(notices);
+        Ok(Self {
+            moves: parts.into_iter().map(|part| part.moved).collect(),
+            changes,
+        })
     }
 
     /// Runs the gates of promotions, and writes the change.
@@ -62,4 +53,110 @@ impl Batch {
         }
         project.commit(&self.changes)
     }
+}
+
+fn carry_out(
+    lead: &Mover<'_, '_>,
+    parts: &mut [Part<'_, '_>],
+    notices: &mut Vec<Diagnostic>,
+) -> Result<ChangeSet> {
+    let snapshot = lead.snapshot;
+    let project = snapshot.project;
+    let force = lead.terms.force;
+
+    let mut changes = bring_folders(snapshot, parts)?;
+    let lock = lock_destinations(snapshot, parts, &mut changes, notices)?;
+    let repins: Vec<Repin<'_>> = parts.iter().flat_map(|part| part.repins.clone()).collect();
+    let after = verify::edit(snapshot, &repins, force, &mut changes, &lock, notices)?;
+
+    let edited = changes.over(snapshot.files);
+    let instances = || repins.iter().map(|repin| repin.instance);
+    let callers = Callers::new(project.inputs(&edited), instances().collect());
+    for part in parts.iter_mut() {
+        part.moved.interface =
+            interface_changes(&part.mover, &edited, &part.repins, &callers, notices)?;
+    }
+    let repinned = Repinned::all(instances(), &after);
+    let plans = plan_gate(lead, &changes, &repinned, &after, notices)?;
+
+    let mut records = Vec::new();
+    for part in parts {
+        part.take_outcome(&after, &plans);
+        records.extend(part.records());
+        notices.extend(part.warnings_about_edited_files());
+    }
+    changes.extend(project.write_history(snapshot.files, &records, force)?);
+    Ok(changes)
+}
+
+/// The changes that vendor what the moves lack. Each adds to the lock that the last one left.
+fn bring_folders(snapshot: &Snapshot<'_>, parts: &[Part<'_, '_>]) -> Result<ChangeSet> {
+    let mut changes = ChangeSet::default();
+    for part in parts.iter().filter(|part| part.lacks_folders()) {
+        let brought = if changes.is_empty() {
+            part.bring_folders(snapshot)?
+        } else {
+            let so_far = changes.over(snapshot.files);
+            part.bring_folders(&snapshot.project.snapshot_of(&so_far, Conflicts::Refuse)?)?
+        };
+        changes.extend(brought);
+    }
+    Ok(changes)
+}
+
+/// Checks what the pins are to lead to, and gives the lock that then holds.
+fn lock_destinations(
+    snapshot: &Snapshot<'_>,
+    parts: &mut [Part<'_, '_>],
+    changes: &mut ChangeSet,
+    notices: &mut Vec<Diagnostic>,
+) -> Result<Lock> {
+    let files = changes.over(snapshot.files);
+    let mut lock = if changes.is_empty() {
+        snapshot.lock.clone()
+    } else {
+        Lock::load(&files, Conflicts::Refuse)?
+    };
+    for part in parts {
+        part.lock_destination(&files, &mut lock, notices)?;
+    }
+    if lock.remotes != snapshot.lock.remotes {
+        lock.write(snapshot.files, changes)?;
+    }
+    Ok(lock)
+}
+
+/// The plans, where the command or the stage asks for them.
+fn plan_gate(
+    lead: &Mover<'_, '_>,
+    changes: &ChangeSet,
+    repinned: &[Repinned<'_>],
+    after: &Stacks,
+    notices: &mut Vec<Diagnostic>,
+) -> Result<Vec<Planned>> {
+    let project = lead.snapshot.project;
+    let stage_asks = project
+        .settings
+        .stage(lead.stage)
+        .is_some_and(|stage| stage.plan)
+        && !project.workspace.is_dry_run();
+    let is_rollback = lead.direction == Direction::Rollback;
+    if !lead.terms.plan && (is_rollback || !stage_asks) {
+        return Ok(Vec::new());
+    }
+    let terraform = plan::terraform(project, plan::DEFAULT_TIMEOUT);
+    let plans = plan::all(project, changes, repinned, after, &terraform)?;
+    let terms = PlanTerms {
+        // A rollback shows what it would destroy, and leaves the choice to whoever applies it.
+        allow_destroy: lead.terms.allow_destroy || is_rollback,
+        allow_empty_state: lead.terms.allow_empty_state || is_rollback,
+        expect_no_changes: false,
+    };
+    let (errors, warnings): (Vec<_>, Vec<_>) = plans
+        .verdicts(terms)
+        .into_iter()
+        .partition(Diagnostic::is_error);
+    notices.extend(warnings);
+    Error::unless_empty(errors)?;
+    Ok(plans.made)
 }

@@ -40,7 +40,12 @@ pub fn pass(
     for promotion in promotions {
         let variables = variables(project, promotion);
         for gate in gates {
-            command::run(gate, &scratch, &variables, project.observer)?;
+            command::run(gate, &scratch, &variables, project.observer).map_err(|error| {
+                if promotions.len() == 1 {
+                    return error;
+                }
+                error.map(|problem| problem.prefixed(&format!("{}: ", promotion.component)))
+            })?;
         }
     }
     Ok(())

@@ -9,7 +9,7 @@ use crate::interface::change::{Bump, reverse_moves};
 use crate::interface::{Comparison, Surface, moved};
 use crate::model::{Diagnostic, Files, RelPath, Result, Version};
 use crate::project::Snapshot;
-use crate::stacks::{self, Instance, Repin};
+use crate::stacks::{Callers, Instance, Repin};
 use crate::vendoring::compare::{self, Side};
 use crate::vendoring::version_files::{self, VersionCode};
 
@@ -18,6 +18,7 @@ pub fn interface_changes(
     mover: &Mover<'_, '_>,
     files: &dyn Files,
     repins: &[Repin<'_>],
+    callers: &Callers<'_>,
     notices: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Comparison>> {
     let Mover {
@@ -76,15 +77,17 @@ pub fn interface_changes(
                 code: &mut new,
             },
         );
-        comparison.add_effects(&stacks::inputs_set(project.inputs(files), &instances)?);
+        if !comparison.changes.is_empty() {
+            comparison.add_effects(&callers.inputs_set_by(&instances)?);
+        }
         notices.extend(understated(from, to, comparison.bump));
         if direction == Direction::Rollback {
             comparison.notes.clear();
-            let callers: BTreeSet<Option<String>> = instances
+            let modules: BTreeSet<Option<String>> = instances
                 .iter()
                 .map(|instance| instance.module_address())
                 .collect();
-            for module in callers {
+            for module in modules {
                 notices.extend(crossed_moves(
                     from,
                     &old.surface,

@@ -1,7 +1,7 @@
 //! Moves pins, up or down: select, decide, edit, verify, plan, record and gate.
 //!
-//! A [`Mover`] works one move out as a change set, runs the [`gates`] on that, and commits it. To
-//! make several moves one change, a caller prepares each and does the rest itself.
+//! A [`Mover`] decides one component's move. A [`Batch`] works the moves of any number out as one
+//! change set, runs the [`gates`] on that, and commits it.
 
 pub mod advice;
 pub mod batch;
@@ -17,8 +17,11 @@ mod select;
 pub mod tracks;
 pub mod verify;
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
+use self::batch::Batch;
 use self::plan::Planned;
 use crate::history::record::{Exception, Rollout, Train};
 use crate::interface::Comparison;
@@ -44,7 +47,7 @@ pub struct Terms {
     pub instances: Vec<String>,
     pub pipeline: Option<String>,
     /// Exactly these, where names would select too many.
-    pub only: Option<Vec<InstanceId>>,
+    pub only: Option<BTreeSet<InstanceId>>,
     pub rollout: Option<Rollout>,
     pub train: Option<Train>,
     pub reason: Option<String>,
@@ -84,6 +87,7 @@ pub struct PreparedMove {
     pub plans: Vec<Planned>,
     /// The command that goes on from here.
     pub next: Option<String>,
+    /// Empty for a move that is part of a larger change.
     #[serde(skip)]
     pub changes: ChangeSet,
 }
@@ -112,9 +116,9 @@ impl Mover<'_, '_> {
     /// choose.
     pub fn run(&self, version: Option<&Version>) -> Result<PreparedMove> {
         let project = self.snapshot.project;
-        let moved = self.prepare(self.decide(version)?)?;
+        let mut batch = Batch::prepare(vec![(*self, self.decide(version)?)])?;
         let takes_newest = version.is_none() && self.lockstep.previous(self.stage).is_none();
-        if moved.moves.is_empty()
+        if batch.changes.is_empty()
             && takes_newest
             && let Some(hint) = self.snapshot.remote_hint(self.component.id())
         {
@@ -125,15 +129,10 @@ impl Mover<'_, '_> {
                 .hint(hint),
             );
         }
-        if self.direction == Direction::Promote {
-            gates::pass(
-                project,
-                self.stage,
-                std::slice::from_ref(&moved),
-                &moved.changes,
-            )?;
-        }
-        project.commit(&moved.changes)?;
-        Ok(moved)
+        batch.commit(project)?;
+        Ok(PreparedMove {
+            changes: batch.changes,
+            ..batch.moves.remove(0)
+        })
     }
 }

@@ -32,6 +32,8 @@ pub struct Planned {
     pub version: Option<Version>,
     #[serde(flatten)]
     pub summary: Summary,
+    #[serde(skip)]
+    pub applied: Applied,
     /// Whether it is known to have no state.
     #[serde(skip)]
     pub is_not_deployed: bool,
@@ -130,6 +132,7 @@ pub fn all(
             stage: stage.clone(),
             version: version.clone(),
             summary,
+            applied: Applied::of(instance.new),
             // A call that is turned off says nothing of its root's state.
             is_not_deployed: (!instance.new.enabled && instance.new.module_address().is_none())
                 || any_match(&not_deployed, &id.stack)

@@ -1,63 +1,38 @@
-//! From a decision to a verified change set.
+//! One component's part in a change: from its decision to its folders, its pins and its records.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::destination::Inspector;
-use super::interface_changes::interface_changes;
-use super::plan::{self, Planned, Repinned};
+use super::plan::Planned;
 use super::provider_locks::lock_providers;
 use super::remote_revisions::{Asking, lock_remote_revisions};
-use super::verify::{Verifier, require_editable};
-use super::{Direction, MovedPin, Mover, PreparedMove, tracks};
+use super::{Direction, MovedPin, Mover, PreparedMove, tracks, verify};
 use crate::history::Record;
 use crate::history::record::{Fingerprint, Move, MoveKind};
-use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::{ChangeSet, Diagnostic, Error, InstanceId, RelPath, Result, Version};
+use crate::manifest::lock::Lock;
+use crate::model::{ChangeSet, Diagnostic, Files, InstanceId, RelPath, Result, Version};
 use crate::policy::Decision;
-use crate::policy::plans::PlanTerms;
-use crate::stacks::{self, Instance, Repin, Stacks};
+use crate::project::Snapshot;
+use crate::stacks::needs::Applied;
+use crate::stacks::{Instance, Repin, Stacks};
 use crate::vendoring::{self, Locking};
 
-impl Mover<'_, '_> {
-    /// Works out every change for a decision, and verifies it. Nothing is written.
-    pub fn prepare(&self, decision: Decision) -> Result<PreparedMove> {
-        let next = match self.direction {
-            Direction::Promote => self.next_command(&decision),
-            Direction::Rollback => None,
-        };
-        let repins = self.repins(&decision);
-        let mut moved = PreparedMove {
-            kind: self.direction,
-            component: self.component.id().clone(),
-            stage: self.stage.clone(),
-            moves: Vec::new(),
-            exception: None,
-            remaining: decision.remaining,
-            interface: Vec::new(),
-            plans: Vec::new(),
-            next,
-            changes: ChangeSet::default(),
-        };
-        // A refusal says all that there is to say, so these wait until none has come.
-        let mut notices = decision.notices;
-        if !repins.is_empty() {
-            moved.exception = decision.exception;
-            self.carry_out(repins, &mut moved, &mut notices)?;
-        }
-        self.snapshot.project.observer.notice_all(notices);
-        Ok(moved)
-    }
+/// A move while it is being worked out.
+pub(super) struct Part<'a, 'rules> {
+    pub mover: Mover<'a, 'rules>,
+    pub repins: Vec<Repin<'a>>,
+    pub moved: PreparedMove,
+    fingerprints: BTreeMap<Version, Fingerprint>,
+}
 
+impl<'a> Mover<'a, '_> {
     /// The promotion that goes on from a decision, unless a pin there cannot move.
     fn next_command(&self, decision: &Decision) -> Option<String> {
         let mut parts = self.component.by_pipeline();
+        let moving: BTreeSet<&InstanceId> = decision.moves.iter().map(|each| &each.id).collect();
         parts.retain(|part| {
-            part.instances().any(|instance| {
-                decision
-                    .moves
-                    .iter()
-                    .any(|planned| planned.id == instance.id)
-            })
+            part.instances()
+                .any(|instance| moving.contains(&instance.id))
         });
         let [part] = parts.as_slice() else {
             return None;
@@ -76,25 +51,19 @@ impl Mover<'_, '_> {
     pub(super) fn rehearse(&self, decision: &Decision) -> Result<()> {
         let snapshot = self.snapshot;
         let mut repins = self.repins(decision);
-        self.restore(&repins)?;
-        let mut inspector = Inspector {
-            component: self.component,
-            git: snapshot.project,
-            files: snapshot.files,
-            lock: &snapshot.lock,
-            direction: self.direction,
-            warnings: &mut Vec::new(),
-        };
+        self.restore(snapshot, &repins)?;
         // A track has its new files only once the move has fetched them.
         if !repins.iter().any(|repin| repin.instance.is_on_track()) {
-            inspector.inspect(&repins)?;
+            self.inspect(&repins, snapshot.files, &snapshot.lock, &mut Vec::new())?;
         }
         // Any commit will do to see where the edit goes.
         for repin in &mut repins {
             repin.revision = Some("a".repeat(40));
         }
-        self.edit(
+        verify::edit(
+            snapshot,
             &repins,
+            self.terms.force,
             &mut ChangeSet::default(),
             &snapshot.lock,
             &mut Vec::new(),
@@ -102,131 +71,59 @@ impl Mover<'_, '_> {
         Ok(())
     }
 
-    fn repins(&self, decision: &Decision) -> Vec<Repin<'_>> {
-        decision
-            .moves
-            .iter()
-            .filter_map(|planned| {
-                Some(
-                    self.snapshot
-                        .repin(self.snapshot.stacks.get(&planned.id)?, &planned.to),
-                )
-            })
-            .collect()
+    fn repins(&self, decision: &Decision) -> Vec<Repin<'a>> {
+        let snapshot = self.snapshot;
+        let mut repins = Vec::new();
+        for planned in &decision.moves {
+            if let Some(instance) = snapshot.stacks.get(&planned.id) {
+                repins.push(snapshot.repin(instance, &planned.to));
+            }
+        }
+        repins
     }
 
-    /// Adds the pins' edits to `changes`, verifies them, and gives the stacks as they will be.
-    fn edit(
+    fn inspect(
         &self,
         repins: &[Repin<'_>],
-        changes: &mut ChangeSet,
+        files: &dyn Files,
         lock: &Lock,
-        notices: &mut Vec<Diagnostic>,
-    ) -> Result<Stacks> {
-        let snapshot = self.snapshot;
-        let edits = stacks::repin(snapshot.files, &snapshot.stacks, repins)?;
-        require_editable(snapshot, &edits, self.terms.force)?;
-        changes.extend(edits);
-        let edited = changes.over(snapshot.files);
-        let mut families = snapshot.manifests.families(lock);
-        families.extend(snapshot.stacks.families.clone());
-        let after = Stacks::resolve(snapshot.project.inputs(&edited), &families)?;
-        let mut verifier = Verifier::new(snapshot, &edited, &after);
-        verifier.only_these_moved(repins)?;
-        for (from, to) in repins
-            .iter()
-            .filter_map(Repin::folders)
-            .collect::<BTreeSet<_>>()
-        {
-            notices.extend(verifier.module_paths(from, to)?);
-        }
-        Ok(after)
-    }
-
-    fn carry_out(
-        &self,
-        mut repins: Vec<Repin<'_>>,
-        moved: &mut PreparedMove,
-        notices: &mut Vec<Diagnostic>,
-    ) -> Result<()> {
-        let snapshot = self.snapshot;
-        let project = snapshot.project;
-        let mut changes = self.restore(&repins)?;
-        changes.extend(tracks::vendor(snapshot, &repins, self.direction)?);
-        let restored = changes.over(snapshot.files);
-        let mut lock = if changes.is_empty() {
-            snapshot.lock.clone()
-        } else {
-            Lock::load(&restored, Conflicts::Refuse)?
-        };
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<BTreeMap<Version, Fingerprint>> {
         let mut inspector = Inspector {
             component: self.component,
-            git: project,
-            files: &restored,
-            lock: &lock,
+            git: self.snapshot.project,
+            files,
+            lock,
             direction: self.direction,
-            warnings: notices,
+            warnings,
         };
-        let fingerprints = inspector.inspect(&repins)?;
-        let asking = match self.direction {
-            Direction::Promote => Asking::Always,
-            Direction::Rollback => Asking::IfPossible,
-        };
-        lock_remote_revisions(snapshot, &mut repins, &mut lock, asking)?;
-        lock_providers(project, &mut repins)?;
-        if lock.remotes != snapshot.lock.remotes {
-            lock.write(snapshot.files, &mut changes)?;
-        }
-        let after = self.edit(&repins, &mut changes, &lock, notices)?;
-        let edited = changes.over(snapshot.files);
-        moved.interface = interface_changes(self, &edited, &repins, notices)?;
-        let repinned = Repinned::all(repins.iter().map(|repin| repin.instance), &after);
-        moved.plans = self.plan(&changes, &repinned, &after, notices)?;
-
-        for Repin {
-            instance, version, ..
-        } in &repins
-        {
-            moved.moves.push(MovedPin {
-                id: instance.id.clone(),
-                from: instance.version.clone(),
-                to: version.clone(),
-                pin: after.get(&instance.id).and_then(Instance::location),
-            });
-        }
-        changes.extend(project.write_history(
-            snapshot.files,
-            &self.records(moved, &fingerprints),
-            self.terms.force,
-        )?);
-        moved.changes = changes;
-        notices.extend(self.warnings_about_edited_files(&repins));
-        Ok(())
+        inspector.inspect(repins)
     }
 
     /// A rollback brings a missing folder back by itself; a promotion asks for a pull.
-    fn restore(&self, repins: &[Repin<'_>]) -> Result<ChangeSet> {
-        let absent = repins.iter().filter(|repin| {
-            !repin.instance.is_on_track()
-                && repin.dir.as_ref().is_some_and(|dir| !self.is_on_disk(dir))
-        });
-        let missing: BTreeSet<&Version> = absent.map(|repin| &repin.version).collect();
+    fn restore(&self, onto: &Snapshot<'_>, repins: &[Repin<'_>]) -> Result<ChangeSet> {
+        let missing = self.missing_versions(repins);
         let Some(first) = missing.first() else {
             return Ok(ChangeSet::default());
         };
         if self.direction == Direction::Promote {
             return self.not_vendored(first).fail();
         }
-        vendoring::restore(
-            self.snapshot,
-            self.component.id(),
-            &missing,
-            Locking::PreferCache,
+        vendoring::restore(onto, self.component.id(), &missing, Locking::PreferCache).map_err(
+            |mut error| {
+                error.diagnostics.insert(0, self.not_vendored(first));
+                error
+            },
         )
-        .map_err(|mut error| {
-            error.diagnostics.insert(0, self.not_vendored(first));
-            error
-        })
+    }
+
+    fn missing_versions<'r>(&self, repins: &'r [Repin<'_>]) -> BTreeSet<&'r Version> {
+        let in_folders = repins.iter().filter(|repin| !repin.instance.is_on_track());
+        let folders: BTreeMap<&RelPath, &Version> = in_folders
+            .filter_map(|repin| Some((repin.dir.as_ref()?, &repin.version)))
+            .collect();
+        let absent = folders.into_iter().filter(|(dir, _)| !self.is_on_disk(dir));
+        absent.map(|(_, version)| version).collect()
     }
 
     fn is_on_disk(&self, dir: &RelPath) -> bool {
@@ -238,53 +135,97 @@ impl Mover<'_, '_> {
             None => self.snapshot.has_code(dir),
         }
     }
+}
 
-    /// The plan gate, where the command or the stage asks for it.
-    fn plan(
-        &self,
-        changes: &ChangeSet,
-        repinned: &[Repinned<'_>],
-        after: &Stacks,
-        notices: &mut Vec<Diagnostic>,
-    ) -> Result<Vec<Planned>> {
-        let project = self.snapshot.project;
-        let stage_asks = project
-            .settings
-            .stage(self.stage)
-            .is_some_and(|stage| stage.plan)
-            && !project.workspace.is_dry_run();
-        let is_rollback = self.direction == Direction::Rollback;
-        if !self.terms.plan && (is_rollback || !stage_asks) {
-            return Ok(Vec::new());
-        }
-        let plans = plan::all(
-            project,
-            changes,
-            repinned,
-            after,
-            &plan::terraform(project, plan::DEFAULT_TIMEOUT),
-        )?;
-        let terms = PlanTerms {
-            // A rollback shows what it would destroy, and leaves the choice to whoever applies it.
-            allow_destroy: self.terms.allow_destroy || is_rollback,
-            allow_empty_state: self.terms.allow_empty_state || is_rollback,
-            expect_no_changes: false,
+impl<'a, 'rules> Part<'a, 'rules> {
+    pub fn new(mover: Mover<'a, 'rules>, decision: Decision) -> Self {
+        let repins = mover.repins(&decision);
+        let next = match mover.direction {
+            Direction::Promote => mover.next_command(&decision),
+            Direction::Rollback => None,
         };
-        let (errors, warnings): (Vec<_>, Vec<_>) = plans
-            .verdicts(terms)
-            .into_iter()
-            .partition(Diagnostic::is_error);
-        notices.extend(warnings);
-        Error::unless_empty(errors)?;
-        Ok(plans.made)
+        let moved = PreparedMove {
+            kind: mover.direction,
+            component: mover.component.id().clone(),
+            stage: mover.stage.clone(),
+            moves: Vec::new(),
+            exception: if repins.is_empty() {
+                None
+            } else {
+                decision.exception
+            },
+            remaining: decision.remaining,
+            interface: Vec::new(),
+            plans: Vec::new(),
+            next,
+            changes: ChangeSet::default(),
+        };
+        Self {
+            mover,
+            repins,
+            moved,
+            fingerprints: BTreeMap::new(),
+        }
+    }
+
+    pub fn lacks_folders(&self) -> bool {
+        self.repins.iter().any(|repin| repin.instance.is_on_track())
+            || !self.mover.missing_versions(&self.repins).is_empty()
+    }
+
+    /// The changes that vendor them, on top of a snapshot that has the same pins as the mover's.
+    pub fn bring_folders(&self, onto: &Snapshot<'_>) -> Result<ChangeSet> {
+        let mut changes = self.mover.restore(onto, &self.repins)?;
+        changes.extend(tracks::vendor(onto, &self.repins, self.mover.direction)?);
+        Ok(changes)
+    }
+
+    /// Checks the folders that it moves to, and locks the remote versions and providers.
+    pub fn lock_destination(
+        &mut self,
+        files: &dyn Files,
+        lock: &mut Lock,
+        notices: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
+        let snapshot = self.mover.snapshot;
+        self.fingerprints = self.mover.inspect(&self.repins, files, lock, notices)?;
+        let asking = match self.mover.direction {
+            Direction::Promote => Asking::Always,
+            Direction::Rollback => Asking::IfPossible,
+        };
+        lock_remote_revisions(snapshot, &mut self.repins, lock, asking)?;
+        lock_providers(snapshot.project, &mut self.repins)
+    }
+
+    /// Notes where its pins stand `after` the edit, and which of the `plans` are of its stacks.
+    pub fn take_outcome(&mut self, after: &Stacks, plans: &[Planned]) {
+        let mut unplanned: BTreeMap<Applied, &Repin<'_>> = BTreeMap::new();
+        for repin in &self.repins {
+            let id = &repin.instance.id;
+            self.moved.moves.push(MovedPin {
+                id: id.clone(),
+                from: repin.instance.version.clone(),
+                to: repin.version.clone(),
+                pin: after.get(id).and_then(Instance::location),
+            });
+            unplanned
+                .entry(Applied::of(repin.instance))
+                .or_insert(repin);
+        }
+        for planned in plans {
+            if let Some(repin) = unplanned.remove(&planned.applied) {
+                self.moved.plans.push(Planned {
+                    id: repin.instance.id.clone(),
+                    version: Some(repin.version.clone()),
+                    ..planned.clone()
+                });
+            }
+        }
     }
 
     /// One record for each pair of versions.
-    fn records(
-        &self,
-        moved: &PreparedMove,
-        fingerprints: &BTreeMap<Version, Fingerprint>,
-    ) -> Vec<Record> {
+    pub fn records(&self) -> Vec<Record> {
+        let Self { mover, moved, .. } = self;
         let mut by_versions: BTreeMap<_, Vec<InstanceId>> = BTreeMap::new();
         for pin in &moved.moves {
             by_versions
@@ -292,7 +233,7 @@ impl Mover<'_, '_> {
                 .or_default()
                 .push(pin.id.clone());
         }
-        let kind = match self.direction {
+        let kind = match mover.direction {
             Direction::Promote => MoveKind::Promote,
             Direction::Rollback => MoveKind::Rollback,
         };
@@ -311,29 +252,30 @@ impl Mover<'_, '_> {
             let event = Move {
                 instances,
                 from: from.clone(),
-                fingerprint: fingerprints.get(to).copied().unwrap_or_default(),
+                fingerprint: self.fingerprints.get(to).copied().unwrap_or_default(),
                 exception: moved.exception,
                 destroys,
-                rollout: self.terms.rollout.clone(),
-                train: self.terms.train.clone(),
-                ..Move::new(kind, self.stage.clone(), to.clone())
+                rollout: mover.terms.rollout.clone(),
+                train: mover.terms.train.clone(),
+                ..Move::new(kind, mover.stage.clone(), to.clone())
             };
-            records.push(self.snapshot.project.record(
-                self.component.id(),
+            records.push(mover.snapshot.project.record(
+                mover.component.id(),
                 event.into(),
-                self.terms.reason.as_deref(),
+                mover.terms.reason.as_deref(),
             ));
         }
         records
     }
 
-    fn warnings_about_edited_files(&self, repins: &[Repin<'_>]) -> Vec<Diagnostic> {
+    pub fn warnings_about_edited_files(&self) -> Vec<Diagnostic> {
         let mut files = BTreeSet::new();
-        for pin in repins.iter().flat_map(|repin| &repin.instance.pins) {
+        for pin in self.repins.iter().flat_map(|repin| &repin.instance.pins) {
             files.insert(&pin.home);
             files.extend(pin.site.as_ref().map(|site| &site.file));
         }
         let warnings = self
+            .mover
             .snapshot
             .stacks
             .problems

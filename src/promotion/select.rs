@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Direction, Mover};
+use super::{Direction, Mover, Terms};
 use crate::history::Completeness;
 use crate::history::record::Exception;
 use crate::model::text::{did_you_mean, list, unknown};
@@ -11,6 +11,19 @@ use crate::policy::rules::{Rule, lacks_history};
 use crate::policy::{Decision, Lockstep, MoveRequest};
 use crate::stacks::{Instance, Obstacle};
 use crate::syntax::glob;
+
+impl Terms {
+    /// Whether their stacks and instances include this one.
+    pub fn names(&self, id: &InstanceId) -> bool {
+        let takes = |patterns: &[String], name: &str| {
+            patterns.is_empty()
+                || patterns
+                    .iter()
+                    .any(|pattern| glob::is_or_matches(pattern, name))
+        };
+        takes(&self.stacks, &id.stack) && takes(&self.instances, &id.name)
+    }
+}
 
 impl Mover<'_, '_> {
     /// Asks the rules, once it is clear that the selected pins can move at all.
@@ -113,17 +126,9 @@ impl Mover<'_, '_> {
     /// Whether the terms name any instance of the stage. A pattern may be meant for another
     /// component.
     pub fn selects_any(&self) -> bool {
-        let takes = |patterns: &[String], name: &str| {
-            patterns.is_empty()
-                || patterns
-                    .iter()
-                    .any(|pattern| glob::is_or_matches(pattern, name))
-        };
-        self.component.instances().any(|instance| {
-            instance.is_in(self.stage)
-                && takes(&self.terms.stacks, &instance.id.stack)
-                && takes(&self.terms.instances, &instance.id.name)
-        })
+        self.component
+            .instances()
+            .any(|instance| instance.is_in(self.stage) && self.terms.names(&instance.id))
     }
 
     /// Keeps the instances whose `noun` matches one of the patterns, if there are any.

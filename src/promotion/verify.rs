@@ -1,14 +1,40 @@
 //! Holds the stacks as edited against the stacks as they are: exactly the intended instances moved,
 //! and no state address did.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
+use crate::manifest::lock::Lock;
 use crate::model::files::IgnoreRules;
 use crate::model::generated::is_marked_as_generated;
 use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Severity};
 use crate::project::Snapshot;
 use crate::stacks::state::{Moment, Transition};
-use crate::stacks::{Instance, Repin, Stacks};
+use crate::stacks::{self, Instance, Repin, Stacks};
+
+/// Adds the pins' edits to `changes`, verifies them, and gives the stacks as they will be.
+pub(super) fn edit(
+    snapshot: &Snapshot<'_>,
+    repins: &[Repin<'_>],
+    force: bool,
+    changes: &mut ChangeSet,
+    lock: &Lock,
+    notices: &mut Vec<Diagnostic>,
+) -> Result<Stacks> {
+    let edits = stacks::repin(snapshot.files, &snapshot.stacks, repins)?;
+    require_editable(snapshot, &edits, force)?;
+    changes.extend(edits);
+    let edited = changes.over(snapshot.files);
+    let mut families = snapshot.manifests.families(lock);
+    families.extend(snapshot.stacks.families.clone());
+    let after = Stacks::resolve(snapshot.project.inputs(&edited), &families)?;
+    let mut verifier = Verifier::new(snapshot, &edited, &after);
+    verifier.only_these_moved(repins)?;
+    let folders: BTreeSet<_> = repins.iter().filter_map(Repin::folders).collect();
+    for (from, to) in folders {
+        notices.extend(verifier.module_paths(from, to)?);
+    }
+    Ok(after)
+}
 
 /// A project before and after edits that are not written yet.
 pub struct Verifier<'a>(Transition<'a>);

@@ -36,6 +36,8 @@ pub struct Landed {
     pub time: Timestamp,
     /// Later commits that changed its stack and left its pin, newest first.
     pub later: Vec<String>,
+    /// Whether an apply of any part of its stack is one of all of it.
+    pub is_applied_with_stack: bool,
 }
 
 impl Landed {
@@ -52,6 +54,7 @@ impl Landed {
             commit: commit.id.clone(),
             time: commit.time,
             later: Vec::new(),
+            is_applied_with_stack: false,
         })
     }
 
@@ -72,10 +75,10 @@ impl Landed {
         self.filled(&patterns(settings))
     }
 
-    /// Those that name its stack, and so tell of it on any commit.
-    fn own_status_names(&self, settings: &RolloutSettings) -> Vec<String> {
+    /// Those that tell of it on a later commit to its stack.
+    fn later_status_names(&self, settings: &RolloutSettings) -> Vec<String> {
         let mut patterns = patterns(settings);
-        patterns.retain(|pattern| pattern.contains("{stack}"));
+        patterns.retain(|pattern| self.is_applied_with_stack || pattern.contains("{stack}"));
         self.filled(&patterns)
     }
 
@@ -106,12 +109,31 @@ fn patterns(settings: &RolloutSettings) -> Vec<&str> {
 }
 
 /// Gitea and Forgejo call a job's status `WORKFLOW / JOB (EVENT)`.
-fn job_in(status: &str) -> Option<&str> {
-    let (_, rest) = status.split_once(" / ")?;
-    let (job, event) = rest.rsplit_once(" (")?;
-    ["push)", "workflow_dispatch)"]
+fn workflow_of<'s>(status: &'s Status, job: &str) -> Option<&'s str> {
+    let (workflow, rest) = status.name.split_once(" / ")?;
+    let event = rest.strip_prefix(job)?;
+    [" (push)", " (workflow_dispatch)"]
         .contains(&event)
-        .then_some(job)
+        .then_some(workflow)
+}
+
+/// The status of that name. Of the workflows that have such a job, each counts by its newest run,
+/// and the worst decides.
+fn named<'s>(statuses: &'s BTreeMap<String, Status>, name: &str) -> Option<&'s Status> {
+    if let Some(exact) = statuses.get(name) {
+        return Some(exact);
+    }
+    let mut oldest_first: Vec<&Status> = statuses.values().collect();
+    oldest_first.sort_by_key(|status| (status.has_run, status.time, status.state));
+    let mut by_workflow = BTreeMap::new();
+    for status in oldest_first {
+        if let Some(workflow) = workflow_of(status, name) {
+            by_workflow.insert(workflow, status);
+        }
+    }
+    by_workflow
+        .into_values()
+        .max_by_key(|status| (status.has_run, status.state))
 }
 
 /// What a forge's statuses say of some moves.
@@ -137,7 +159,8 @@ pub fn read(forge: &Forge<'_>, settings: &RolloutSettings, moves: &[Landed]) -> 
             if found
                 .as_ref()
                 .is_none_or(|status| status.state != CommitStatus::Success)
-                && let Some(later) = asker.on(commit, &landed.own_status_names(settings))?
+                && let Some(later) = asker.on(commit, &landed.later_status_names(settings))?
+                && later.has_run
             {
                 found = Some(later);
                 break;
@@ -186,35 +209,39 @@ struct Asker<'a> {
 }
 
 impl Asker<'_> {
-    /// On the commit, or else on the head of the pull request that it merged.
+    /// On the commit, or else on the head of the pull request that it merged. Where a job was
+    /// skipped, no status with a less telling name stands in for it.
     fn find(&mut self, commit: &str, names: &[String]) -> Result<Option<Status>> {
-        if let Some(own) = self.on(commit, names)? {
-            return Ok(Some(own));
+        let statuses = self.statuses(commit)?;
+        let mut telling = Vec::new();
+        for name in names {
+            telling.push(name.clone());
+            match named(statuses, name) {
+                Some(own) if own.has_run => return Ok(Some(own.clone())),
+                Some(_) => break,
+                None => {}
+            }
         }
         if !self.heads.contains_key(commit) {
             self.heads
                 .insert(commit.to_owned(), self.forge.merged_head(commit)?);
         }
         match self.heads[commit].clone() {
-            Some(head) => self.on(&head, names),
+            Some(head) => self.on(&head, &telling),
             None => Ok(None),
         }
     }
 
     fn on(&mut self, commit: &str, names: &[String]) -> Result<Option<Status>> {
+        let statuses = self.statuses(commit)?;
+        Ok(names.iter().find_map(|name| named(statuses, name)).cloned())
+    }
+
+    fn statuses(&mut self, commit: &str) -> Result<&BTreeMap<String, Status>> {
         if !self.statuses.contains_key(commit) {
             self.statuses
                 .insert(commit.to_owned(), self.forge.statuses(commit)?);
         }
-        let statuses = &self.statuses[commit];
-        let named = |name: &String| {
-            let jobs = statuses
-                .values()
-                .filter(|status| job_in(&status.name) == Some(name));
-            statuses
-                .get(name)
-                .or(jobs.max_by_key(|status| (status.time, status.state)))
-        };
-        Ok(names.iter().find_map(named).cloned())
+        Ok(&self.statuses[commit])
     }
 }

@@ -5,6 +5,7 @@
 //! that implements both, and a line in [`TOOLS`].
 
 pub mod atmos;
+mod callers;
 pub mod confirm;
 mod declarations;
 mod declared;
@@ -30,12 +31,11 @@ pub mod terraform;
 mod tests;
 mod unit;
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use rayon::prelude::*;
 
 pub use self::atmos::adoption::{included_files, pin_and_anchor};
 pub use self::atmos::follows_folder::templates_on_the_folder;
+pub use self::callers::{Callers, InputsSet};
 use self::confirm::Description;
 pub use self::declarations::Declarations;
 pub use self::doubt::{Doubt, Reach};
@@ -50,7 +50,7 @@ pub use self::unit::Unit;
 use self::unit::UnitReader;
 use crate::interface::Program;
 use crate::model::settings::{RootSettings, StageSettings};
-use crate::model::{Content, Diagnostic, Files, InstanceId, ProjectEnv, RelPath, Result, Source};
+use crate::model::{Content, Diagnostic, Files, ProjectEnv, RelPath, Result, Source};
 
 const TOOLS: &[&dyn Tool] = &[
     &atmos::Atmos,
@@ -84,9 +84,6 @@ pub struct Inputs<'a> {
     pub declared: Declarations<'a>,
     pub remote: &'a dyn RemoteFiles,
 }
-
-/// The names of the inputs that each instance sets, where those can be told.
-pub type InputsSet = BTreeMap<InstanceId, BTreeSet<String>>;
 
 /// A program that runs stacks, as far as vend must know it.
 trait Tool: Sync {
@@ -188,14 +185,4 @@ pub fn needs(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
         needs.extend(tool.needs(inputs, stacks)?);
     }
     Ok(needs)
-}
-
-pub fn inputs_set(inputs: Inputs<'_>, instances: &[&Instance]) -> Result<InputsSet> {
-    let mut set = InputsSet::new();
-    for tool in TOOLS {
-        let mut own = instances.to_vec();
-        own.retain(|instance| instance.is_run_by(*tool));
-        set.extend(tool.inputs_set(inputs, &own)?);
-    }
-    Ok(set)
 }

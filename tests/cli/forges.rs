@@ -183,3 +183,24 @@ fn a_renamed_repository_gets_its_pull_request() {
     });
     project.vend(STEP).ok().says("moved/pulls/1");
 }
+
+#[test]
+fn one_workflow_s_success_does_not_hide_another_s_failure() {
+    let failed = ("network / apply (push)", Outcome::Failed);
+    let forge = StandIn::start("gitlab");
+    after_runs(&forge, &[failed, ("dns / apply (push)", Outcome::Passed)])
+        .vend(STEP)
+        .exits(1)
+        .says("failed");
+}
+
+#[test]
+fn a_stack_whose_own_job_never_ran_is_not_applied() {
+    for forge in ["github", "gitlab"].map(StandIn::start) {
+        let skipped = ("apply/dev/canary", Outcome::NeverRan);
+        after_runs(&forge, &[skipped, ("apply", Outcome::Passed)])
+            .vend(STEP)
+            .exits(3)
+            .omits("Opened");
+    }
+}

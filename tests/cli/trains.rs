@@ -207,15 +207,198 @@ fn the_description_tells_what_ran_where_and_keeps_upstream_s_text_as_text() {
     let forge = StandIn::start("github");
     let team = team(&forge);
     let notes = format!(
-        "# Changelog\n\n## 1.2.0\n\nThanks @octocat, closes #1 <img src=x> ```\n{}\n### Migration\n\nRename it.\n",
+        "# Changelog\n\n## 1.2.0\n\nThanks @octocat, 感谢@octocat, GH-1 closes #1 <img src=x> ```\n{}\n### Migration\n\nRename it.\n",
         "A long line of notes.\n".repeat(5000)
     );
     team.upstream("vpc").write("CHANGELOG.md", notes);
     team.release("vpc", "1.2.0");
     team.land("net/dev");
     let body = team.land("net/staging").body;
-    assert!(!body.contains("@octocat") && !body.contains("#1"));
+    assert!(!body.contains("@octocat") && !body.contains("#1") && !body.contains("GH-1"));
     let place = |text| body.find(text).expect(text);
     assert!(place("Rename it.") < place("A long line"));
     assert!(place("net/dev") > place("Where it has been applied"));
+}
+
+#[test]
+fn a_release_is_held_against_what_each_stage_runs() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.release_breaking("vpc", "2.0.0");
+    team.by_hand(&["pull vpc@2.0.0", "promote vpc@2.0.0 --to dev"]);
+    team.by_hand(&["reject vpc@2.0.0 --reason bad"]);
+    team.release("vpc", "2.0.1");
+    team.land_all();
+    assert_eq!(team.versions("net/prod"), "1.1.0 1.0.0");
+    team.run().ok().says("vpc 2.0.1 in net: it is breaking");
+}
+
+#[test]
+fn an_upstream_that_is_down_leaves_the_open_pull_request_alone() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.run().ok().says("Opened");
+    let body = team.pull_for("net/dev").unwrap().body;
+    for component in ["db", "vpc"] {
+        team.upstream(component).remove(".git");
+        team.project.write("README.md", component);
+        team.by_hand(&[]);
+        team.run().exits(1).says("stays as it is");
+        assert_eq!(team.pull_for("net/dev").unwrap().body, body);
+    }
+}
+
+#[test]
+fn a_plan_that_cannot_be_made_fails_the_run() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    let settings = "terraform: not-installed\nstages: [{name: dev, plan: true}, staging, prod]\n";
+    let project = &team.project;
+    project.write("vend.yaml", project.read("vend.yaml") + settings);
+    team.by_hand(&[]);
+    team.run().exits(1).says("not-installed");
+    assert!(team.open().is_empty());
+}
+
+#[test]
+fn a_nested_module_that_cannot_be_read_keeps_its_release_off() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    let release = |inner: &str, version: &str| {
+        let source = format!(
+            "git::file://{}/gone?ref={inner}",
+            team.project.path.display()
+        );
+        team.upstream("vpc")
+            .write(
+                "inner.tf",
+                format!("module \"inner\" {{\n  source = \"{source}\"\n}}\n"),
+            )
+            .release(version);
+    };
+    release("1.0.0", "1.2.0");
+    team.land_all();
+    release("1.1.0", "1.3.0");
+    team.run()
+        .exits(1)
+        .says("cannot read the nested module.inner");
+    assert!(team.open().is_empty());
+}
+
+#[test]
+fn a_release_boards_though_it_has_the_files_of_an_excluded_one() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.upstream("db").git("tag 1.1.1");
+    let excluding = "component: db\n      constraints: {excluded_versions: [1.1.0]}\n";
+    team.project
+        .replace("vendor.yaml", "component: db\n", excluding);
+    team.by_hand(&[]);
+    team.land("net/dev");
+    assert_eq!(team.versions("net/dev"), "1.1.1 1.1.0");
+}
+
+#[test]
+fn rolling_back_all_undoes_the_last_set_of_what_is_named() {
+    let forge = StandIn::start("github");
+    let pipelines: [(&str, &[&str]); 2] = [("net", &["vpc"]), ("data", &["vpc"])];
+    let team = Team::start(&Dir::project(), &forge, &pipelines);
+    team.release("vpc", "1.1.0");
+    team.land("net/dev");
+    team.land("data/dev");
+    let undo = "rollback --all --stage dev --reason slow";
+    let project = &team.project;
+    project
+        .reads(&format!("{undo} --dry-run"))
+        .ok()
+        .says("data/dev")
+        .omits("stacks/net");
+    team.by_hand(&[&format!("{undo} --stack net/dev")]);
+    assert_eq!(team.versions("net/dev"), "1.0.0");
+    assert_eq!(team.versions("data/dev"), "1.1.0");
+}
+
+#[test]
+fn a_new_validation_is_not_safe_for_those_who_rely_on_the_default() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.land_all();
+    let validated = "default = 1\n  validation {\n    condition = var.v1_1_0 > 9\n  }";
+    team.upstream("db")
+        .replace("1.1.0.tf", "default = 1", validated)
+        .release("1.2.0");
+    team.run().ok().says("it is breaking").omits("Opened");
+}
+
+#[test]
+fn a_release_behind_a_held_one_is_named() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.land("net/dev");
+    team.land("net/staging");
+    team.by_hand(&["rollback --all --stage staging --reason slow"]);
+    team.release("vpc", "1.2.0");
+    team.land("net/dev");
+    team.run()
+        .says("vpc 1.2.0 in net: in staging it waits behind 1.1.0");
+}
+
+#[test]
+fn a_stack_that_a_wave_would_break_leads_its_description() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.release_breaking("vpc", "2.0.0");
+    team.by_hand(&["pull vpc@2.0.0", "promote vpc@2.0.0 --to dev"]);
+    team.apply(true);
+    team.run();
+    let body = team.pull_for("net/staging").unwrap().body;
+    assert!(body.starts_with("## Mend before you merge"), "{body}");
+}
+
+#[test]
+fn a_pull_request_that_no_longer_has_what_is_due_is_pointed_out() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    team.run().ok();
+    team.run().exits(3).omits("other moves");
+    team.release("vpc", "1.2.0");
+    team.run().exits(3).says("has other moves");
+}
+
+#[test]
+fn a_root_s_later_apply_counts_for_the_members_that_stay() {
+    let forge = StandIn::start("github");
+    let team = team(&forge);
+    let project = &team.project;
+    project.remove("stacks");
+    project.replace("vend.yaml", "stacks/{pipeline}", "roots/{pipeline}");
+    let call = |name: &str| {
+        format!(
+            "module \"{name}\" {{\n  source = \"../../../components/terraform/{name}/1.0.0\"\n  name = 1\n}}\n"
+        )
+    };
+    for stage in ["dev", "staging"] {
+        project.write(
+            &format!("roots/net/{stage}/main.tf"),
+            call("db") + &call("vpc"),
+        );
+    }
+    team.by_hand(&[]);
+    team.run().ok();
+    team.repository.squash(1);
+    project.git("pull -q origin main");
+    team.apply(false);
+    team.run().exits(1).says("vend applied --stage dev --push");
+    team.by_hand(&[
+        "rollback vpc --stage dev --reason fails",
+        "reject vpc@1.1.0 --reason fails",
+    ]);
+    team.apply(true);
+    team.run().ok();
+    assert!(
+        team.pull_for("net/staging")
+            .unwrap()
+            .title
+            .contains("db 1.1.0")
+    );
 }

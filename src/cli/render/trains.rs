@@ -3,7 +3,7 @@
 use super::page::{BOLD, DIM, PLAIN, Page, RED, YELLOW};
 use super::table::{Cell, Table, or_dash, plain, styled};
 use crate::model::text::list;
-use crate::ops::rollout::train::{Outcome, Wave};
+use crate::ops::rollout::train::{Outcome, TrainWave};
 use crate::ops::rollout::{Off, Progress};
 use crate::policy::waves::WaveState;
 
@@ -60,8 +60,8 @@ pub fn write(Outcome { timetable, steps }: &Outcome, page: &mut Page) {
     }
 }
 
-fn write_train(waves: &[Wave], page: &mut Page) {
-    let Wave {
+fn write_train(waves: &[TrainWave], page: &mut Page) {
+    let TrainWave {
         repository,
         pipeline,
         train,

@@ -76,6 +76,9 @@ pub struct Difference {
     pub effects: Vec<String>,
     /// For a nested module, the changes to its own interface.
     pub nested: Vec<Difference>,
+    /// Set for a nested module whose interface could not be read.
+    #[serde(skip)]
+    pub is_unread: bool,
 }
 
 fn differs(kind: DifferenceKind, name: &str, message: String) -> Difference {
@@ -94,6 +97,7 @@ fn differs(kind: DifferenceKind, name: &str, message: String) -> Difference {
         message,
         effects: Vec::new(),
         nested: Vec::new(),
+        is_unread: false,
     }
 }
 

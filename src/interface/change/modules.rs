@@ -56,19 +56,17 @@ fn module_changed(address: &str, was: &NestedModule, is: &NestedModule) -> Diffe
             ..changed(message)
         };
     }
+    let unread = |how: &str| Difference {
+        is_unread: true,
+        ..changed(format!("{message}; it was not read, so {how}"))
+    };
     let is_same_module = identity(&was.call.source) == identity(&is.call.source);
-    match was
-        .call
-        .pin()
-        .zip(is.call.pin())
-        .and_then(|(from, to)| Bump::claimed(&from, &to))
-    {
+    let pins = was.call.pin().zip(is.call.pin());
+    match pins.and_then(|(from, to)| Bump::claimed(&from, &to)) {
         Some(bump) if is_same_module => Difference {
             bump,
-            ..changed(format!("{message}; it was not read, so its numbers decide"))
+            ..unread("its numbers decide")
         },
-        _ => changed(format!(
-            "{message}; it was not read, so it may break anything"
-        )),
+        _ => unread("it may break anything"),
     }
 }

@@ -259,7 +259,7 @@ fn promote_wave(
     rollout: Rollout,
 ) -> Result<PreparedMove> {
     let terms = Terms {
-        only: Some(wave.instances.clone()),
+        only: Some(wave.instances.iter().cloned().collect()),
         rollout: Some(rollout),
         ..Terms::default()
     };

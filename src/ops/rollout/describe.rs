@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use serde::Serialize;
 
 use crate::history::markdown::escape;
+use crate::interface::change::DifferenceKind;
 use crate::interface::changelog::Note;
 use crate::model::text::{count, inert, list};
 use crate::model::{ComponentId, PipelineName, Stage, Version};
@@ -19,6 +20,18 @@ const MAX_NOTE_LINES: usize = 80;
 const MAX_LINE_CHARS: usize = 1000;
 /// Stands between two characters that a forge would act on together, and does not show.
 const BREAK: char = '\u{200b}';
+
+/// What makes a number refer to an issue or a pull request.
+const BEFORE_A_NUMBER: [&str; 8] = [
+    "#",
+    "!",
+    "GH-",
+    "gh-",
+    "issues/",
+    "pull/",
+    "pulls/",
+    "merge_requests/",
+];
 
 /// A release that a train does not take.
 #[derive(Clone, Serialize)]
@@ -84,6 +97,7 @@ impl Description<'_> {
     pub fn to_markdown(&self) -> String {
         let trials = self.trials();
         let mut sections = vec![
+            Section::new("Mend before you merge", self.breakages()),
             self.table(),
             Section::new("Migration", self.notes(|note| note.migration.as_deref())),
             Section::new("What changes", self.changes()),
@@ -157,6 +171,32 @@ impl Description<'_> {
         section
     }
 
+    /// The inputs that a stack would be refused for.
+    fn breakages(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for moved in self.moves {
+            for change in moved
+                .interface
+                .iter()
+                .flat_map(|comparison| &comparison.changes)
+            {
+                if matches!(
+                    change.kind,
+                    DifferenceKind::InputRemoved | DifferenceKind::InputRequired
+                ) && !change.effects.is_empty()
+                {
+                    lines.push(item(&format!(
+                        "{}, input {}: {}",
+                        moved.component,
+                        change.name,
+                        list(&change.effects)
+                    )));
+                }
+            }
+        }
+        lines
+    }
+
     fn changes(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for moved in self.moves {
@@ -181,8 +221,12 @@ impl Description<'_> {
 
     fn plans(&self) -> Vec<String> {
         let plans = self.moves.iter().flat_map(|moved| &moved.plans);
-        plans
-            .map(|planned| item(&format!("{}: {}", planned.id, planned.summary)))
+        let by_run: BTreeMap<_, _> = plans
+            .map(|planned| (&planned.applied, &planned.summary))
+            .collect();
+        let lines = by_run.into_iter();
+        lines
+            .map(|(run, summary)| item(&format!("{run}: {summary}")))
             .collect()
     }
 
@@ -200,22 +244,24 @@ impl Description<'_> {
                 .or_default()
                 .push(trial);
         }
-        let line = |((component, version, stage, _), trials): (
-            (&ComponentId, &Version, &Stage, bool),
-            Vec<&Trial>,
-        )| {
+        let mut lines = Vec::new();
+        for trials in groups.into_values() {
+            let Trial {
+                component,
+                version,
+                stage,
+                ..
+            } = trials[0];
             let stacks = list(trials.iter().map(|trial| &trial.stack));
-            item(
-                &match trials.iter().filter_map(|trial| trial.applied_for).min() {
-                    Some(length) => format!(
-                        "{component} {version} in {stage}, for {}: {stacks}",
-                        roughly(length)
-                    ),
-                    None => format!("{component} {version} in {stage}, with no receipt: {stacks}"),
-                },
-            )
-        };
-        groups.into_iter().map(line).collect()
+            let how_long = match trials.iter().filter_map(|trial| trial.applied_for).min() {
+                Some(length) => format!("for {}", roughly(length)),
+                None => "with no receipt".to_owned(),
+            };
+            lines.push(item(&format!(
+                "{component} {version} in {stage}, {how_long}: {stacks}"
+            )));
+        }
+        lines
     }
 
     fn notes(&self, part: fn(&Note) -> Option<&str>) -> Vec<String> {
@@ -324,8 +370,8 @@ fn quiet(line: &str) -> String {
     let mut rest = line.chars().peekable();
     while let Some(c) = rest.next() {
         quiet.push(c);
-        let is_mention = c == '@' && !before.is_alphanumeric();
-        let is_reference = (matches!(c, '#' | '!') || quiet.ends_with("issues/"))
+        let is_mention = c == '@' && !before.is_ascii_alphanumeric();
+        let is_reference = BEFORE_A_NUMBER.iter().any(|start| quiet.ends_with(start))
             && rest.peek().is_some_and(char::is_ascii_digit);
         if is_mention || is_reference {
             quiet.push(BREAK);

@@ -161,6 +161,7 @@ impl Schedule<'_> {
                     commit,
                     time,
                     later: Vec::new(),
+                    is_applied_with_stack: true,
                 });
             }
         }

@@ -8,7 +8,7 @@ pub mod safety;
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -93,8 +93,13 @@ fn set_of(step: &Step) -> String {
     }
 }
 
-/// The instances whose pins came with the latest set that a stage is still on.
-pub fn last_set(components: &[Lockstep<'_>], stage: &Stage) -> Vec<InstanceId> {
+/// Of the instances that `selects` takes, those whose pins came with the latest set that a stage is
+/// still on.
+pub fn last_set(
+    components: &[Lockstep<'_>],
+    stage: &Stage,
+    selects: &dyn Fn(&InstanceId) -> bool,
+) -> BTreeSet<InstanceId> {
     let mut promoted = Vec::new();
     for instance in components
         .iter()
@@ -102,8 +107,9 @@ pub fn last_set(components: &[Lockstep<'_>], stage: &Stage) -> Vec<InstanceId> {
     {
         if let Some(step) = instance.pin().and_then(|pin| instance.took(pin))
             && instance.kept().count() > 1
+            && selects(instance.id())
         {
-            promoted.push((instance.id(), step));
+            promoted.push((instance, step));
         }
     }
     let when = |step: &Step| {
@@ -112,13 +118,19 @@ pub fn last_set(components: &[Lockstep<'_>], stage: &Stage) -> Vec<InstanceId> {
             step.record().map(|record| record.time),
         )
     };
-    let last = promoted
+    let Some((latest, last)) = promoted.iter().max_by_key(|(_, step)| when(step)) else {
+        return BTreeSet::new();
+    };
+    // Two pipelines' trains have one id where they have the same members.
+    let came_along = |instance: &InstanceHistory<'_>, step: &Step| {
+        set_of(step) == set_of(last)
+            && (instance.timeline.pipeline == latest.timeline.pipeline || when(step) == when(last))
+    };
+    promoted
         .iter()
-        .map(|(_, step)| *step)
-        .max_by_key(|step| when(step))
-        .map(set_of);
-    promoted.retain(|(_, step)| Some(set_of(step)) == last);
-    promoted.into_iter().map(|(id, _)| id.clone()).collect()
+        .filter(|(instance, step)| came_along(instance, step))
+        .map(|(instance, _)| instance.id().clone())
+        .collect()
 }
 
 impl<'a> Lockstep<'a> {
@@ -222,20 +234,24 @@ impl<'a> Lockstep<'a> {
         let takes_every_version =
             self.previous(stage).is_some() && self.pipeline.mode == LockstepMode::EveryVersion;
         let mut due = Vec::new();
+        let mut in_the_way: Option<Version> = None;
         for next in offered {
             let version = &next.version;
-            if self.is_held(stage, version) {
+            if let Some(earlier) = &in_the_way {
+                let halt = Diagnostic::note(format!("in {stage} it waits behind {earlier}"));
+                halts.push((version.clone(), halt));
+            } else if self.is_held(stage, version) {
                 let halt = Diagnostic::note(format!("{stage} rolled back from it"))
                     .hint(commands::reject(component, version));
                 halts.push((version.clone(), halt));
                 if takes_every_version {
-                    break;
+                    in_the_way = Some(version.clone());
                 }
             } else if next.goes_alone {
                 let halt = Diagnostic::note("a rollout of its own is under way")
                     .hint(commands::rollout(self.ledger, version));
                 halts.push((version.clone(), halt));
-                break;
+                in_the_way = Some(version.clone());
             } else {
                 due.push(next);
             }

@@ -51,7 +51,9 @@ fn the_last_set_is_the_latest_that_a_stage_is_still_on() {
         ("dev/a: 1 2; dev/b: 1 1 2 1", "dev/a"),
         ("dev/a: 1; dev/b: - 2", ""),
     ] {
-        let set = last_set(&[Story::new(story).lockstep()], &Stage::new("dev"));
+        let set = last_set(&[Story::new(story).lockstep()], &Stage::new("dev"), &|_| {
+            true
+        });
         assert_eq!(words(set.iter().map(|id| &id.stack)), expected, "{story}");
     }
 }

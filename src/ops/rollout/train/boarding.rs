@@ -1,17 +1,21 @@
 //! Which release of a component boards a new train: the newest that is old enough, and safe.
 
+use std::collections::BTreeMap;
+
 use super::candidates::{Candidate, Origin};
+use super::timetable::Timetable;
 use crate::fetch::{Network, Request, Shape, Want};
+use crate::interface::Comparison;
 use crate::interface::change::Bump;
 use crate::model::files::MemoryFiles;
 use crate::model::text::list;
-use crate::model::{RelPath, Result, Spec, Stage, Version};
+use crate::model::{Cause, Diagnostic, RelPath, Result, Spec, Stage, Version};
 use crate::ops::rollout::Off;
-use crate::policy::trains::safety;
+use crate::policy::trains::{Route, safety};
 use crate::policy::{Lockstep, commands, patches};
 use crate::project::Snapshot;
 use crate::stacks::terraform::{provider_edit, providers};
-use crate::stacks::{self, Instance};
+use crate::stacks::{Callers, Instance};
 use crate::vendoring::compare::{self, Side};
 use crate::vendoring::version_files::VersionCode;
 use crate::vendoring::{self, Options, Selection};
@@ -27,18 +31,21 @@ enum Verdict {
 }
 
 /// Looks into one component's releases for one pipeline.
-pub struct Conductor<'a, 'rules> {
+pub struct ReleasePicker<'a, 'rules> {
     pub snapshot: &'a Snapshot<'a>,
     pub lockstep: &'a Lockstep<'rules>,
+    pub route: &'a Route,
+    pub callers: &'a Callers<'a>,
     /// The component's first stage.
     pub stage: &'a Stage,
     /// Those of every stage, since each will get the release.
     pub instances: Vec<&'a Instance>,
 }
 
-impl Conductor<'_, '_> {
-    /// `off` gets the newest release that is too young, and the newest that is not safe.
-    pub fn choose(&self, candidates: &[Candidate], off: &mut Vec<Off>) -> Option<Version> {
+impl ReleasePicker<'_, '_> {
+    /// The timetable is told of the newest release that is too young, the newest that is not safe,
+    /// and any that could not be checked.
+    pub fn choose(&self, candidates: &[Candidate], timetable: &mut Timetable) -> Option<Version> {
         let provenance = &self.lockstep.ledger.provenance;
         let mut too_young = None;
         let mut not_safe = None;
@@ -51,9 +58,13 @@ impl Conductor<'_, '_> {
             }) {
                 continue;
             }
-            let verdict = self
-                .judge(candidate)
-                .unwrap_or_else(|error| Verdict::Unsafe(error.message().to_owned()));
+            let verdict = self.judge(candidate).unwrap_or_else(|error| {
+                let why = error.message().to_owned();
+                if !error.has_cause(Cause::NotFound) {
+                    timetable.could_not_check(self.lockstep, self.stage, error);
+                }
+                Verdict::Unsafe(why)
+            });
             match verdict {
                 Verdict::Boards(version) => {
                     chosen = Some(version);
@@ -64,7 +75,7 @@ impl Conductor<'_, '_> {
                 Verdict::Unsafe(why) => _ = not_safe.get_or_insert((version, why)),
             }
         }
-        off.extend(
+        timetable.off.extend(
             too_young
                 .into_iter()
                 .chain(not_safe)
@@ -93,7 +104,7 @@ impl Conductor<'_, '_> {
             return Ok(if self.lockstep.pins(self.stage).iter().all(is_minor) {
                 Verdict::Boards(version.clone())
             } else {
-                Verdict::Unsafe("it is a new major version".to_owned())
+                Verdict::Unsafe("its number says that it may be breaking".to_owned())
             });
         }
         self.by_interface(candidate)
@@ -145,50 +156,91 @@ impl Conductor<'_, '_> {
         Ok(true)
     }
 
-    /// Holds a release against the pin that it would replace, and against each stack's inputs.
+    /// Holds a release against each version that it would replace, and against each stack's inputs.
     fn by_interface(&self, candidate: &Candidate) -> Result<Verdict> {
-        let snapshot = self.snapshot;
-        let Some(pin) = self.lockstep.pins(self.stage).pop() else {
-            return Ok(Verdict::NotForThis);
-        };
-        let mut old = match self
-            .instances
-            .iter()
-            .find(|instance| instance.is_in(self.stage) && instance.is_on_track())
-            .and_then(|instance| instance.dir())
-        {
-            Some(track) => VersionCode::in_folder(snapshot.files, track)?,
-            None => VersionCode::of(snapshot, self.lockstep.component(), pin)?,
-        };
+        let newest_pin = self.lockstep.pins(self.stage).pop();
         let (version, mut new) = self.code_of(candidate)?;
-        let fetcher = snapshot.project.fetcher().quietly(Network::Online);
-        let mut comparison = compare::code(
-            &fetcher,
-            Side {
-                name: pin.as_str(),
-                code: &mut old,
-            },
-            Side {
-                name: version.as_str(),
-                code: &mut new,
-            },
-        );
-        if comparison.changed_files == Some(0) && comparison.changes.is_empty() {
-            return Ok(Verdict::NotForThis);
+        let mut dangers = Vec::new();
+        for (replaced, instances) in self.replaced_by(&version) {
+            let mut comparison = self.compare(replaced, &instances, &version, &mut new)?;
+            if comparison.changes.is_empty() {
+                if comparison.changed_files == Some(0) && newest_pin == Some(replaced) {
+                    return Ok(Verdict::NotForThis);
+                }
+                continue;
+            }
+            if let Some(unread) = safety::unread_module(&comparison.changes) {
+                return Diagnostic::error(format!(
+                    "cannot read the nested {} of {} {version}",
+                    unread.name,
+                    self.lockstep.component()
+                ))
+                .hint("give this job access to its source, or roll the release out by itself")
+                .fail();
+            }
+            let inputs = self.callers.inputs_set_by(&instances)?;
+            comparison.add_effects(&inputs);
+            dangers.extend(safety::dangers(
+                &comparison,
+                inputs.len() == instances.len(),
+            ));
         }
-        let inputs = stacks::inputs_set(snapshot.inputs(), &self.instances)?;
-        comparison.add_effects(&inputs);
-        let dangers = safety::dangers(
-            &comparison,
-            self.instances
-                .iter()
-                .all(|instance| inputs.contains_key(&instance.id)),
-        );
         Ok(if dangers.is_empty() {
             Verdict::Boards(version)
         } else {
             Verdict::Unsafe(format!("it is breaking: {}", list(dangers)))
         })
+    }
+
+    /// The instances that would take a version, by what they will run until then: their pin, or the
+    /// last that is due in their stage.
+    fn replaced_by(&self, version: &Version) -> BTreeMap<&Version, Vec<&Instance>> {
+        let mut replaced: BTreeMap<&Version, Vec<&Instance>> = BTreeMap::new();
+        let is_older = |older, newer| self.lockstep.ledger.provenance.is_older(older, newer);
+        for instance in &self.instances {
+            let (Some(stage), Some(pin)) = (&instance.stage, &instance.version) else {
+                continue;
+            };
+            let Some(due) = self.route.due.get(stage) else {
+                continue;
+            };
+            let last = match due.last() {
+                Some(due) if is_older(pin, &due.version) => &due.version,
+                _ => pin,
+            };
+            if !is_older(version, last) {
+                replaced.entry(last).or_default().push(instance);
+            }
+        }
+        replaced
+    }
+
+    fn compare(
+        &self,
+        replaced: &Version,
+        instances: &[&Instance],
+        version: &Version,
+        new: &mut VersionCode,
+    ) -> Result<Comparison> {
+        let snapshot = self.snapshot;
+        let on_track = instances
+            .iter()
+            .find(|instance| instance.is_on_track() && instance.version.as_ref() == Some(replaced));
+        let mut old = match on_track.and_then(|instance| instance.dir()) {
+            Some(track) => VersionCode::in_folder(snapshot.files, track)?,
+            None => VersionCode::of(snapshot, self.lockstep.component(), replaced)?,
+        };
+        Ok(compare::code(
+            &snapshot.project.fetcher().quietly(Network::Online),
+            Side {
+                name: replaced.as_str(),
+                code: &mut old,
+            },
+            Side {
+                name: version.as_str(),
+                code: new,
+            },
+        ))
     }
 
     /// The version that the stacks would run, and its code. Nothing is written.

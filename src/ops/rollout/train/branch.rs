@@ -8,7 +8,7 @@ const TRAILER: &str = "Vend-Tree: ";
 
 /// What a branch holds, as the forge has it.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum BranchState {
     Absent,
     /// One commit of vend's, on the base's newest.
     Current,
@@ -23,7 +23,7 @@ pub struct Branch<'a> {
     checkout: &'a Checkout<'a>,
     pub name: String,
     tip: String,
-    pub standing: Standing,
+    pub state: BranchState,
 }
 
 impl<'a> Branch<'a> {
@@ -32,7 +32,7 @@ impl<'a> Branch<'a> {
             checkout,
             name,
             tip: String::new(),
-            standing: Standing::Absent,
+            state: BranchState::Absent,
         };
         let full = branch.full_name();
         if checkout.git(&["ls-remote", "origin", &full])?.is_empty() {
@@ -45,12 +45,12 @@ impl<'a> Branch<'a> {
         let (tree, parents) = lines.next().zip(lines.next()).unwrap_or_default();
         let is_alone =
             checkout.git(&["rev-list", "--count", &format!("HEAD..{}", branch.tip)])? == "1";
-        branch.standing = if !is_alone || !commit.ends_with(&format!("{TRAILER}{tree}")) {
-            Standing::Taken
+        branch.state = if !is_alone || !commit.ends_with(&format!("{TRAILER}{tree}")) {
+            BranchState::Taken
         } else if parents == checkout.git(&["rev-parse", "HEAD"])? {
-            Standing::Current
+            BranchState::Current
         } else {
-            Standing::Behind
+            BranchState::Behind
         };
         Ok(branch)
     }
@@ -62,7 +62,7 @@ impl<'a> Branch<'a> {
     /// Makes it one commit with all that the clone has changed, unless it has moved meanwhile.
     pub fn replace(&self, title: &str) -> Result<Pushed> {
         let checkout = self.checkout;
-        if self.standing == Standing::Taken {
+        if self.state == BranchState::Taken {
             return Diagnostic::error(format!(
                 "the branch {} has commits that vend did not make",
                 self.name
@@ -92,11 +92,11 @@ impl<'a> Branch<'a> {
             "origin",
             &format!("{commit}:{full}"),
         ]) {
-            Ok(_) if self.standing == Standing::Absent => Ok(Pushed::Now),
+            Ok(_) if self.state == BranchState::Absent => Ok(Pushed::Now),
             // The run that made the branch may be about to open it.
             Ok(_) => Ok(Pushed::Earlier),
             Err(refusal) => match Self::look_at(checkout, self.name.clone()) {
-                Ok(now) if now.tip != self.tip && now.standing == Standing::Current => {
+                Ok(now) if now.tip != self.tip && now.state == BranchState::Current => {
                     Ok(Pushed::Earlier)
                 }
                 _ => Err(refusal),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::manifest::filter::Filter;
-use crate::model::{ComponentId, Result, Source, Version};
+use crate::model::{ComponentId, Result, Source, Stage, Version};
 use crate::policy::{Lockstep, releases};
 use crate::project::{ComponentFilter, Snapshot};
 use crate::stacks::Instance;
@@ -16,6 +16,15 @@ pub struct Candidate {
     pub origin: Origin,
 }
 
+/// Where a component's next train would start from.
+pub struct Start<'a, 'rules> {
+    /// Its place among the riders.
+    pub index: usize,
+    pub lockstep: &'a Lockstep<'rules>,
+    pub stage: &'a Stage,
+    pub pin: &'a Version,
+}
+
 /// Where a release is.
 pub enum Origin {
     Published(Box<Source>, Filter),
@@ -25,42 +34,42 @@ pub enum Origin {
 }
 
 /// What upstream has for all components, asked once for all pipelines.
-pub struct Published<'s> {
+pub struct Upstreams<'s> {
     snapshot: &'s Snapshot<'s>,
     packages: BTreeMap<&'s ComponentId, Result<Upstream<'s>>>,
     modules: BTreeMap<&'s ComponentId, (&'s Instance, Result<Vec<Version>>)>,
 }
 
-impl<'s> Published<'s> {
+impl<'s> Upstreams<'s> {
     pub fn ask(snapshot: &'s Snapshot<'s>, components: Vec<ComponentId>) -> Result<Self> {
-        let mut published = Self {
+        let mut upstreams = Self {
             snapshot,
             packages: BTreeMap::new(),
             modules: BTreeMap::new(),
         };
         if components.is_empty() {
-            return Ok(published);
+            return Ok(upstreams);
         }
         let only = ComponentFilter(components);
-        published
+        upstreams
             .packages
             .extend(upstream::by_component(snapshot, &only)?);
         for (instance, tags) in upstream::of_modules(snapshot, &only) {
-            published.modules.extend(
+            upstreams.modules.extend(
                 instance
                     .component
                     .as_ref()
                     .map(|component| (component, (instance, tags))),
             );
         }
-        Ok(published)
+        Ok(upstreams)
     }
 
-    /// For each component and its pin, oldest first. The trees of all are fetched side by side.
-    pub fn candidates(&self, riders: &[(&Lockstep<'_>, &Version)]) -> Vec<Result<Vec<Candidate>>> {
-        let all: Vec<Result<Vec<Candidate>>> = riders
+    /// For each component, oldest first. The trees of all are fetched side by side.
+    pub fn candidates(&self, starts: &[Start<'_, '_>]) -> Vec<Result<Vec<Candidate>>> {
+        let all: Vec<Result<Vec<Candidate>>> = starts
             .iter()
-            .map(|(lockstep, pin)| self.pin_and_newer(lockstep, pin))
+            .map(|start| self.pin_and_newer(start.lockstep, start.pin))
             .collect();
         let releases: Vec<Releases> = all
             .iter()
@@ -68,22 +77,12 @@ impl<'s> Published<'s> {
             .collect();
         let changing = outlines::changing(self.snapshot.project.fetcher(), &releases);
         let mut found = Vec::new();
-        for ((own, changing), (lockstep, _)) in all.into_iter().zip(changing).zip(riders) {
-            let limits = self
-                .packages
-                .get(lockstep.component())
-                .and_then(|upstream| upstream.as_ref().ok())
-                .map(|upstream| upstream.declared.package.limits());
+        for (own, changing) in all.into_iter().zip(changing) {
             found.push(own.map(|own| {
                 let newer = own.into_iter().skip(1).enumerate();
                 newer
                     .filter(|(index, _)| changing.as_ref().is_none_or(|changing| changing[*index]))
                     .map(|(_, candidate)| candidate)
-                    .filter(|candidate| {
-                        limits
-                            .as_ref()
-                            .is_none_or(|limits| limits.admits(&candidate.version))
-                    })
                     .collect()
             }));
         }
@@ -95,15 +94,9 @@ impl<'s> Published<'s> {
         let component = lockstep.component();
         let provenance = &lockstep.ledger.provenance;
         let plain = provenance.plain(pin);
-        let line = |releases: &[Version], origin: &dyn Fn(&Version) -> Option<Origin>| {
+        let line = |releases: &[Version]| -> Vec<Version> {
             let newer = releases::newer(releases, plain).unwrap_or_default();
-            let each = std::iter::once(plain).chain(newer).map(|version| {
-                Some(Candidate {
-                    version: version.clone(),
-                    origin: origin(version)?,
-                })
-            });
-            each.collect::<Option<Vec<_>>>().unwrap_or_default()
+            std::iter::once(plain).chain(newer).cloned().collect()
         };
         // A change of upstream is for someone to make.
         if provenance.restarts_before(pin) < provenance.restarts.len() {
@@ -112,38 +105,42 @@ impl<'s> Published<'s> {
         if let Some(upstream) = self.packages.get(component) {
             let upstream = upstream.as_ref().map_err(Clone::clone)?;
             let package = upstream.declared.package;
-            return Ok(line(&upstream.releases, &|version| {
-                let source = self
-                    .snapshot
-                    .renderer
-                    .source(package, &package.version_for(version))
-                    .ok()?;
-                Some(Origin::Published(Box::new(source), package.filter.clone()))
-            }));
+            let limits = package.limits();
+            let mut candidates = Vec::new();
+            for version in line(&upstream.releases) {
+                if version == *plain || limits.admits(&version) {
+                    let renderer = &self.snapshot.renderer;
+                    let source = renderer.source(package, &package.version_for(&version))?;
+                    let origin = Origin::Published(Box::new(source), package.filter.clone());
+                    candidates.push(Candidate { version, origin });
+                }
+            }
+            return Ok(candidates);
         }
+        let each = |versions: &[Version], origin: &dyn Fn(&Version) -> Option<Origin>| {
+            let versions = line(&releases::among(versions, Some(plain))).into_iter();
+            versions
+                .filter_map(|version| {
+                    let origin = origin(&version)?;
+                    Some(Candidate { version, origin })
+                })
+                .collect()
+        };
         if self
             .snapshot
             .stacks
             .of(component)
             .any(Instance::is_provider)
         {
-            let tags = self
-                .snapshot
-                .project
-                .fetcher()
-                .provider_versions(component.as_str())?;
-            return Ok(line(&releases::among(&tags, Some(plain)), &|_| {
-                Some(Origin::Provider)
-            }));
+            let fetcher = self.snapshot.project.fetcher();
+            let tags = fetcher.provider_versions(component.as_str())?;
+            return Ok(each(&tags, &|_| Some(Origin::Provider)));
         }
         if let Some((instance, tags)) = self.modules.get(component) {
-            let origin = |version: &Version| {
-                Some(Origin::Published(
-                    Box::new(upstream::remote_source(instance, version)?),
-                    Filter::default(),
-                ))
-            };
-            return Ok(line(&releases::among(&tags.clone()?, Some(plain)), &origin));
+            return Ok(each(&tags.clone()?, &|version| {
+                let source = upstream::remote_source(instance, version)?;
+                Some(Origin::Published(Box::new(source), Filter::default()))
+            }));
         }
         let mut here: Vec<Version> = self
             .snapshot
@@ -151,9 +148,7 @@ impl<'s> Published<'s> {
             .into_values()
             .collect();
         here.retain(|version| !provenance.twins.contains_key(version));
-        Ok(line(&releases::among(&here, Some(plain)), &|_| {
-            Some(Origin::Here)
-        }))
+        Ok(each(&here, &|_| Some(Origin::Here)))
     }
 }
 

@@ -6,6 +6,7 @@
 mod boarding;
 mod branch;
 mod candidates;
+mod change;
 mod schedule;
 mod step;
 mod timetable;
@@ -13,7 +14,7 @@ mod timetable;
 use serde::Serialize;
 
 use self::schedule::Boarding;
-pub use self::timetable::{Timetable, Wave};
+pub use self::timetable::{Timetable, TrainWave};
 use super::Progress;
 use super::checkout::Checkout;
 use crate::fetch::Network;
@@ -24,7 +25,7 @@ use crate::workspace::Intent;
 
 /// What a run did about one stage's pull request.
 #[derive(Serialize)]
-pub struct Step {
+pub struct StageProgress {
     pub repository: String,
     pub pipeline: Option<PipelineName>,
     pub stage: Stage,
@@ -37,7 +38,7 @@ pub struct Step {
 pub struct Outcome {
     #[serde(flatten)]
     pub timetable: Timetable,
-    pub steps: Vec<Step>,
+    pub steps: Vec<StageProgress>,
 }
 
 /// For the projects that the settings list, or without a list for the working tree.
@@ -61,9 +62,9 @@ pub fn preview(control: &Project<'_>, pipeline: Option<&str>) -> Result<Outcome>
     observer.notice_all(
         outcome
             .timetable
-            .slots
+            .queues
             .iter()
-            .flat_map(|slot| slot.obstacles.clone())
+            .flat_map(|queue| queue.obstacles.clone())
             .map(timetable::as_shown),
     );
     Ok(outcome)
@@ -80,26 +81,39 @@ fn timetable_of(checkout: &Checkout<'_>, pipeline: Option<&str>) -> Result<Timet
 /// Takes the step that is due in each stage of each pipeline. One's trouble holds up no other.
 pub fn apply(control: &Project<'_>, pipeline: Option<&str>) -> Result<Outcome> {
     let mut outcome = Outcome::default();
-    for checkout in Checkout::all(control)? {
-        checkout.in_silence(|project| {
-            let under_way = schedule::all(project, pipeline, Boarding::Closed)?;
-            checkout.take_in_statuses(project, &under_way.moves_to_ask_about())
-        })?;
-        let mut timetable = timetable_of(&checkout, pipeline)?;
-        control.observer.notice_all(timetable.problems.clone());
-        let mut refused = Vec::new();
-        for slot in &timetable.slots {
-            let progress = step::take(&checkout, &timetable, slot, &mut refused)
-                .unwrap_or_else(|error| Some(Progress::ended_by(error, &checkout)));
-            outcome.steps.extend(progress.map(|progress| Step {
-                repository: checkout.name.clone(),
-                pipeline: slot.pipeline.clone(),
-                stage: slot.stage.clone(),
-                progress,
-            }));
+    let checkouts = Checkout::all(control)?;
+    for checkout in &checkouts {
+        match advance(checkout, pipeline, &mut outcome) {
+            Ok(()) => {}
+            Err(error) if checkouts.len() == 1 => return Err(error),
+            Err(error) => control.observer.notice_all(error),
         }
-        timetable.leave_off(refused);
-        outcome.timetable.add(timetable, &checkout.name);
     }
     Ok(outcome)
+}
+
+fn advance(checkout: &Checkout<'_>, pipeline: Option<&str>, outcome: &mut Outcome) -> Result<()> {
+    checkout.in_silence(|project| {
+        let under_way = schedule::all(project, pipeline, Boarding::Closed)?;
+        checkout.take_in_statuses(project, &under_way.moves_to_ask_about())
+    })?;
+    let mut timetable = timetable_of(checkout, pipeline)?;
+    checkout
+        .control
+        .observer
+        .notice_all(timetable.problems.clone());
+    let mut refused = Vec::new();
+    for queue in &timetable.queues {
+        let progress = step::take(checkout, &timetable, queue, &mut refused)
+            .unwrap_or_else(|error| Some(Progress::ended_by(error, checkout)));
+        outcome.steps.extend(progress.map(|progress| StageProgress {
+            repository: checkout.name.clone(),
+            pipeline: queue.pipeline.clone(),
+            stage: queue.stage.clone(),
+            progress,
+        }));
+    }
+    timetable.leave_off(refused);
+    outcome.timetable.add(timetable, &checkout.name);
+    Ok(())
 }

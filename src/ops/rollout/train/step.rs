@@ -1,51 +1,66 @@
 //! Opens, updates or closes one stage's pull request.
 
-use super::branch::{Branch, Standing};
-use super::timetable::{Member, Slot, Timetable, Wave};
+use super::branch::{Branch, BranchState};
+use super::change::{Attempt, Refusal, promote, pull_missing};
+use super::timetable::{Member, StageQueue, Timetable, TrainWave};
 use crate::forge::{Draft, PullRequest, PullState};
 use crate::history::Ledger;
-use crate::history::record::Train;
 use crate::model::text::list;
-use crate::model::{Diagnostic, Digest, Error, Result, Spec};
-use crate::ops::pull;
-use crate::ops::rollout::advance::{is_missing, propose, waiting_for};
+use crate::model::{Cause, Diagnostic, Digest, Error, Result};
+use crate::ops::rollout::advance::{propose, waiting_for};
 use crate::ops::rollout::checkout::Checkout;
 use crate::ops::rollout::describe::{self, Description, branch_word};
 use crate::ops::rollout::{Off, Progress, awaited};
+use crate::policy::commands;
 use crate::policy::waves::WaveState;
-use crate::policy::{Lockstep, commands};
-use crate::project::Project;
-use crate::promotion::batch::{Batch, Refused};
-use crate::promotion::{Direction, Mover, PreparedMove, Terms};
-use crate::vendoring::{Options, Selection};
 
 /// None where the stage has nothing to do or to wait for. `refused` gets the releases that turn
 /// out not to be safe.
 pub fn take(
     checkout: &Checkout<'_>,
     timetable: &Timetable,
-    slot: &Slot,
+    queue: &StageQueue,
     refused: &mut Vec<Off>,
 ) -> Result<Option<Progress>> {
-    let waves: Vec<&Wave> = slot
+    let waves: Vec<&TrainWave> = queue
         .next
         .iter()
         .map(|index| &timetable.waves[*index])
         .collect();
-    let (name, pull) = pull_request_of(checkout, slot, waves.first().copied())?;
+    let (name, pull) = pull_request_of(checkout, queue, waves.first().copied())?;
     let open = pull.as_ref().filter(|pull| pull.state == PullState::Open);
     let branch = Branch::look_at(checkout, name)?;
     if let Some(pull) = open
+        && timetable.is_unsure_of(queue)
+        && !waves.iter().any(|wave| is_for(pull, wave))
+    {
+        return Ok(Some(Progress::Waiting {
+            why: format!(
+                "the merge of {}, which stays as it is until every release can be checked",
+                pull.url
+            ),
+        }));
+    }
+    if let Some(pull) = open
         && waves.is_empty()
     {
-        return withdraw(checkout, &branch, pull, &slot.obstacles).map(Some);
+        return withdraw(checkout, &branch, pull, &queue.obstacles).map(Some);
     }
-    if let Some(why) = hindrance(checkout, slot)? {
+    if let Some(why) = hindrance(checkout, queue)? {
         return Ok(Some(Progress::Waiting { why }));
     }
-    match (open, branch.standing) {
-        (Some(pull), Standing::Current) => return Ok(Some(waiting_for(pull))),
-        (Some(pull), Standing::Taken) => {
+    if let Some(pull) = open
+        && matches!(branch.state, BranchState::Current | BranchState::Taken)
+        && !waves.iter().any(|wave| is_for(pull, wave))
+    {
+        checkout.control.observer.notice(
+            Diagnostic::warning(format!("{} has other moves than those that are due now", pull.url))
+                .hint("merge it only if `vend check --base` passes on it; else close it, and delete its branch"),
+        );
+    }
+    match (open, branch.state) {
+        (Some(pull), BranchState::Current) => return Ok(Some(waiting_for(pull))),
+        (Some(pull), BranchState::Taken) => {
             return Ok(Some(Progress::Waiting {
                 why: format!(
                     "the merge of {}, which vend leaves alone since someone has committed to it",
@@ -83,20 +98,20 @@ pub fn take(
 /// A revert takes a merged one out of that, and its number stays used.
 fn pull_request_of(
     checkout: &Checkout<'_>,
-    slot: &Slot,
-    wave: Option<&Wave>,
+    queue: &StageQueue,
+    wave: Option<&TrainWave>,
 ) -> Result<(String, Option<PullRequest>)> {
     let place = [
         checkout.project_dir.as_str(),
-        slot.pipeline.as_ref().map_or("", |name| name.as_str()),
-        slot.stage.as_str(),
+        queue.pipeline.as_ref().map_or("", |name| name.as_str()),
+        queue.stage.as_str(),
     ];
     let words: Vec<String> = place
         .into_iter()
         .filter(|part| !part.is_empty())
         .map(branch_word)
         .collect();
-    let mut number = slot.merged;
+    let mut number = queue.merged;
     loop {
         number += 1;
         let name = format!("vend/train-{}-{number}", words.join("-"));
@@ -110,24 +125,24 @@ fn pull_request_of(
 }
 
 /// What a stage waits for. Fails if it is stopped.
-fn hindrance(checkout: &Checkout<'_>, slot: &Slot) -> Result<Option<String>> {
-    let stops = slot
+fn hindrance(checkout: &Checkout<'_>, queue: &StageQueue) -> Result<Option<String>> {
+    let stops = queue
         .obstacles
         .iter()
         .filter(|obstacle| !Error::from((*obstacle).clone()).is_waiting());
     Error::unless_empty(stops.cloned())?;
-    if slot.next.is_empty() && slot.has_waves {
+    if queue.next.is_empty() && queue.has_waves {
         return Ok(None);
     }
-    let of_rules = slot
+    let of_rules = queue
         .obstacles
         .first()
         .map(|obstacle| format!("lockstep: {}", obstacle.message));
-    Ok(awaited::lacking(checkout, &slot.awaited, ", or a receipt").or(of_rules))
+    Ok(awaited::lacking(checkout, &queue.awaited, ", or a receipt").or(of_rules))
 }
 
 /// The last line of a description, by which a later run knows which wave it was for.
-fn mark(wave: &Wave) -> String {
+fn mark(wave: &TrainWave) -> String {
     let moves: Vec<_> = wave
         .components
         .iter()
@@ -137,11 +152,11 @@ fn mark(wave: &Wave) -> String {
     format!("<!-- vend: wave {} -->", Digest::of(identity).short())
 }
 
-fn is_for(pull: &PullRequest, wave: &Wave) -> bool {
+fn is_for(pull: &PullRequest, wave: &TrainWave) -> bool {
     pull.body.trim_end().ends_with(&mark(wave))
 }
 
-fn not_taken(pull: &PullRequest, wave: &Wave) -> Diagnostic {
+fn not_taken(pull: &PullRequest, wave: &TrainWave) -> Diagnostic {
     if pull.state == PullState::Merged {
         return Diagnostic::error(format!(
             "{} is merged, but the pins read here have not moved",
@@ -166,7 +181,7 @@ fn withdraw(
         .control
         .observer
         .notice_all(obstacles.iter().cloned());
-    if branch.standing == Standing::Taken {
+    if branch.state == BranchState::Taken {
         return Ok(Progress::Waiting {
             why: format!(
                 "someone to close {}, which has their commits and nothing that is due",
@@ -191,7 +206,7 @@ fn withdraw(
 fn draft(
     checkout: &Checkout<'_>,
     timetable: &Timetable,
-    whole: &Wave,
+    whole: &TrainWave,
     branch: &Branch<'_>,
     refused: &mut Vec<Off>,
 ) -> Result<Option<Draft>> {
@@ -202,14 +217,22 @@ fn draft(
         }
         checkout.reset()?;
         checkout.in_project(|project| pull_missing(project, &wave))?;
-        match checkout.in_project(|project| promote(project, &wave))? {
-            Ok(moves) => break moves,
-            Err(Refused { index, error }) if wave.is_boarding && !error.is_waiting() => {
-                let member = wave.components.remove(index);
-                wave.untaken.remove(&member.component);
-                refused.push(left_off(&wave, member, &error));
+        let refusals = match checkout.in_project(|project| promote(project, &wave))? {
+            Attempt::Made(moves) => break moves,
+            Attempt::Refused(refusals) => refusals,
+        };
+        for Refusal { member, error } in refusals {
+            if !error.has_cause(Cause::Destructive) {
+                // The fault may be this run's own, such as a credential that has expired.
+                if branch.state != BranchState::Absent {
+                    return Err(error);
+                }
+                checkout.control.observer.notice_all(error.clone());
             }
-            Err(refused) => return Err(refused.error),
+            wave.components
+                .retain(|other| other.component != member.component);
+            wave.untaken.remove(&member.component);
+            refused.push(left_off(&wave, member, &error));
         }
     };
     let off = wave
@@ -232,7 +255,7 @@ fn draft(
         off: &off,
         remaining: rest
             .filter(|other| other.state == WaveState::Pending && !std::ptr::eq(*other, whole))
-            .map(Wave::summary)
+            .map(TrainWave::summary)
             .collect(),
     };
     Ok(Some(Draft {
@@ -248,7 +271,7 @@ fn draft(
     }))
 }
 
-fn left_off(wave: &Wave, member: Member, error: &Error) -> Off {
+fn left_off(wave: &TrainWave, member: Member, error: &Error) -> Off {
     let ledger = Ledger {
         pipeline: wave.pipeline.clone(),
         ..Ledger::empty(&member.component)
@@ -266,74 +289,5 @@ fn left_off(wave: &Wave, member: Member, error: &Error) -> Off {
         version: Some(member.to),
         pipeline: wave.pipeline.clone(),
         why: list(details),
-    }
-}
-
-fn pull_missing(project: &Project<'_>, wave: &Wave) -> Result<()> {
-    let snapshot = project.snapshot()?;
-    let mut selection = Selection::default();
-    for Member {
-        component,
-        to,
-        instances,
-        ..
-    } in &wave.components
-    {
-        if is_missing(&snapshot, instances, to) {
-            selection
-                .specs
-                .push(Spec::new(component, Some(&to.before_patches())));
-        }
-    }
-    if !selection.specs.is_empty() {
-        pull::run(project, &selection, Options::default())?;
-    }
-    Ok(())
-}
-
-/// The inner error is one member's own.
-fn promote(project: &Project<'_>, wave: &Wave) -> Result<Result<Vec<PreparedMove>, Refused>> {
-    let snapshot = project.snapshot()?;
-    let mut to_come = wave.untaken.clone();
-    to_come.retain(|component, _| {
-        wave.components
-            .iter()
-            .all(|member| member.component != *component)
-    });
-    let terms = Terms {
-        only: Some(wave.instances.clone()),
-        train: Some(Train {
-            id: wave.train.clone(),
-            to_come,
-        }),
-        ..Terms::default()
-    };
-    let mut components = Vec::new();
-    for member in &wave.components {
-        components.push(snapshot.component_as_seen(&member.component)?);
-    }
-    let locksteps: Vec<Lockstep<'_>> = components
-        .iter()
-        .zip(&wave.components)
-        .map(|(component, member)| component.lockstep(Some(&member.to)))
-        .collect();
-    let mut decisions = Vec::new();
-    for (index, member) in wave.components.iter().enumerate() {
-        let mover = Mover {
-            snapshot: &snapshot,
-            component: &components[index],
-            lockstep: &locksteps[index],
-            stage: &wave.stage,
-            direction: Direction::Promote,
-            terms: &terms,
-        };
-        match mover.decide(Some(&member.to)) {
-            Ok(decision) => decisions.push((mover, decision)),
-            Err(error) => return Ok(Err(Refused { index, error })),
-        }
-    }
-    match Batch::prepare(decisions) {
-        Ok(batch) => batch.commit(project).map(|()| Ok(batch.moves)),
-        Err(refused) => Ok(Err(refused)),
     }
 }

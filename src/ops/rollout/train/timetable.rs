@@ -7,10 +7,11 @@ use serde::Serialize;
 
 use crate::model::text::{count, list};
 use crate::model::{
-    Cause, ComponentId, Diagnostic, InstanceId, PipelineName, RelPath, Stage, Version,
+    Cause, ComponentId, Diagnostic, Error, InstanceId, PipelineName, RelPath, Stage, Version,
 };
 use crate::ops::rollout::Off;
 use crate::ops::rollout::awaited::Awaited;
+use crate::policy::Lockstep;
 use crate::policy::waves::{Trial, WaveState};
 use crate::receipts::statuses::Landed;
 
@@ -27,7 +28,7 @@ pub struct Member {
 
 /// The part of a train that one pull request brings into one stage.
 #[derive(Clone, Serialize)]
-pub struct Wave {
+pub struct TrainWave {
     pub repository: Option<String>,
     pub pipeline: Option<PipelineName>,
     pub train: String,
@@ -51,7 +52,7 @@ pub struct Wave {
 }
 
 /// A stage of a pipeline, which has one pull request at a time.
-pub struct Slot {
+pub struct StageQueue {
     pub pipeline: Option<PipelineName>,
     pub stage: Stage,
     /// How many trains' pull requests it has merged.
@@ -68,19 +69,22 @@ pub struct Slot {
 /// All trains of a project.
 #[derive(Default, Serialize)]
 pub struct Timetable {
-    pub waves: Vec<Wave>,
+    pub waves: Vec<TrainWave>,
     pub off: Vec<Off>,
     #[serde(skip)]
-    pub slots: Vec<Slot>,
+    pub queues: Vec<StageQueue>,
     /// What could not be read or asked.
     #[serde(skip)]
     pub problems: Vec<Diagnostic>,
+    /// The first stages for which some release could not be listed or checked.
+    #[serde(skip)]
+    unchecked: BTreeSet<(Option<PipelineName>, Stage)>,
     /// The other moves whose applies the rules may ask about.
     #[serde(skip)]
     pub needing_receipts: Vec<Landed>,
 }
 
-impl Wave {
+impl TrainWave {
     /// `vpc 1.2.0`, or for several `20 components`.
     pub fn what(&self) -> String {
         match self.components.as_slice() {
@@ -96,20 +100,33 @@ impl Wave {
 
 impl Timetable {
     pub fn add(&mut self, other: Self, repository: &str) {
-        self.waves.extend(other.waves.into_iter().map(|wave| Wave {
-            repository: Some(repository.to_owned()),
-            ..wave
-        }));
+        self.waves
+            .extend(other.waves.into_iter().map(|wave| TrainWave {
+                repository: Some(repository.to_owned()),
+                ..wave
+            }));
         self.off.extend(other.off);
-        self.slots.extend(other.slots);
+        self.queues.extend(other.queues);
         self.problems.extend(other.problems);
+    }
+
+    pub fn could_not_check(&mut self, lockstep: &Lockstep<'_>, stage: &Stage, error: Error) {
+        self.unchecked
+            .insert((lockstep.ledger.pipeline.clone(), stage.clone()));
+        self.problems.extend(error);
+    }
+
+    /// Whether what boards in a stage may lack something only because it could not be checked.
+    pub fn is_unsure_of(&self, queue: &StageQueue) -> bool {
+        self.unchecked
+            .contains(&(queue.pipeline.clone(), queue.stage.clone()))
     }
 
     pub fn moves_to_ask_about(&self) -> Vec<Landed> {
         let awaited = self
-            .slots
+            .queues
             .iter()
-            .flat_map(|slot| &slot.awaited)
+            .flat_map(|queue| &queue.awaited)
             .map(|awaited| &awaited.landed);
         awaited.chain(&self.needing_receipts).cloned().collect()
     }

@@ -4,7 +4,6 @@
     key: vend-${{ runner.arch }}-${{ github.job }}-${{ vars.VEND_SHA256 }}${{ vars.VEND_REF }}-${{ github.sha }}
     restore-keys: |
       vend-${{ runner.arch }}-${{ github.job }}-${{ vars.VEND_SHA256 }}${{ vars.VEND_REF }}-
-      vend-${{ runner.arch }}-
 - name: Install vend
   env:
     VEND_URL: ${{ vars.VEND_URL }}

@@ -1,6 +1,9 @@
 tools="@CACHE@/tools/${VEND_SHA256:-${VEND_REF:-v@VERSION@}}"
 mkdir -p "$tools/bin"
 echo '*' >"@CACHE@/.gitignore"
+if [ -n "${VEND_SHA256:-}" ] && ! echo "$VEND_SHA256  $tools/bin/vend" | sha256sum -c - >/dev/null 2>&1; then
+  rm -f "$tools/bin/vend"
+fi
 if [ -x "$tools/bin/vend" ]; then
   echo "vend is in the cache"
 elif [ -n "${VEND_URL:-}" ]; then

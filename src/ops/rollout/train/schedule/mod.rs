@@ -4,8 +4,8 @@ mod waves;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::boarding::Conductor;
-use super::candidates::Published;
+use super::boarding::ReleasePicker;
+use super::candidates::{Start, Upstreams};
 use super::timetable::Timetable;
 use crate::history::timeline::Position;
 use crate::model::{ComponentId, Digest, PipelineName, Result, Version};
@@ -15,7 +15,7 @@ use crate::ops::rollout::describe::branch_word;
 use crate::policy::Lockstep;
 use crate::policy::trains::{Due, Route, train_of};
 use crate::project::{Component, Project, Snapshot};
-use crate::stacks::{self, Instance};
+use crate::stacks::{self, Callers, Instance};
 use crate::syntax::glob::{Glob, any_match};
 
 /// The name of the train for all components that the settings put in no other.
@@ -109,7 +109,7 @@ pub fn all(project: &Project<'_>, only: Option<&str>, boarding: Boarding) -> Res
     if boarding == Boarding::Closed {
         asked.clear();
     }
-    let published = Published::ask(&snapshot, asked.into_iter().collect())?;
+    let upstreams = Upstreams::ask(&snapshot, asked.into_iter().collect())?;
     let needs = stacks::needs(snapshot.inputs(), &snapshot.stacks)?;
     for (pipeline, parts) in &pipelines {
         let mut promised = promised(parts);
@@ -118,7 +118,7 @@ pub fn all(project: &Project<'_>, only: Option<&str>, boarding: Boarding) -> Res
             .map(|part| Rider::new(part, promised.remove(part.id()).unwrap_or_default()))
             .collect();
         if boarding == Boarding::Open {
-            board(&snapshot, &published, &mut riders, &mut timetable)?;
+            board(&snapshot, &upstreams, &mut riders, &mut timetable)?;
         }
         for rider in &riders {
             timetable
@@ -132,7 +132,7 @@ pub fn all(project: &Project<'_>, only: Option<&str>, boarding: Boarding) -> Res
                 ));
             }
         }
-        waves::Layout {
+        waves::WaveLayout {
             snapshot: &snapshot,
             needs: &needs,
             pipeline: pipeline.as_ref(),
@@ -197,12 +197,12 @@ fn promised(components: &[Component<'_>]) -> BTreeMap<ComponentId, Vec<Due>> {
 /// Gives each component that has nothing due in its first stage its next release, if it has one.
 fn board(
     snapshot: &Snapshot<'_>,
-    published: &Published<'_>,
+    upstreams: &Upstreams<'_>,
     riders: &mut [Rider<'_>],
     timetable: &mut Timetable,
 ) -> Result<()> {
     let mut by_name: BTreeMap<String, Vec<(usize, Version)>> = BTreeMap::new();
-    for (index, version) in next_releases(snapshot, published, riders, timetable) {
+    for (index, version) in next_releases(snapshot, upstreams, riders, timetable) {
         let name = train_name(snapshot, riders[index].component)?;
         by_name.entry(name).or_default().push((index, version));
     }
@@ -227,39 +227,46 @@ fn board(
 /// The releases that board, by the places of their riders.
 fn next_releases(
     snapshot: &Snapshot<'_>,
-    published: &Published<'_>,
+    upstreams: &Upstreams<'_>,
     riders: &[Rider<'_>],
     timetable: &mut Timetable,
 ) -> Vec<(usize, Version)> {
-    let mut waiting = Vec::new();
-    let mut pins = Vec::new();
+    let mut free = Vec::new();
     for (index, rider) in riders.iter().enumerate() {
         if let Some(stage) = rider.lockstep.first_stage()
             && rider.route.due[stage].is_empty()
             && let Some(pin) = rider.lockstep.pins(stage).pop()
         {
-            waiting.push((index, stage));
-            pins.push((&rider.lockstep, pin));
+            free.push(Start {
+                index,
+                lockstep: &rider.lockstep,
+                stage,
+                pin,
+            });
         }
     }
+    let everyone = riders.iter().flat_map(|rider| rider.component.instances());
+    let callers = Callers::new(snapshot.inputs(), everyone.collect());
     let mut releases = Vec::new();
-    for ((index, stage), candidates) in waiting.into_iter().zip(published.candidates(&pins)) {
-        let rider = &riders[index];
-        let conductor = Conductor {
+    for (start, candidates) in free.iter().zip(upstreams.candidates(&free)) {
+        let rider = &riders[start.index];
+        let picker = ReleasePicker {
             snapshot,
-            lockstep: &rider.lockstep,
-            stage,
+            lockstep: start.lockstep,
+            route: &rider.route,
+            callers: &callers,
+            stage: start.stage,
             instances: rider.component.instances().collect(),
         };
         match candidates {
             Ok(candidates) => {
-                let chosen = conductor.choose(&candidates, &mut timetable.off);
-                releases.extend(chosen.map(|version| (index, version)));
+                let chosen = picker.choose(&candidates, timetable);
+                releases.extend(chosen.map(|version| (start.index, version)));
             }
             Err(error) => {
                 let why = "its releases could not be listed".to_owned();
                 timetable.off.push(rider.off(None, why, None));
-                timetable.problems.extend(error);
+                timetable.could_not_check(start.lockstep, start.stage, error);
             }
         }
     }

@@ -6,9 +6,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Rider;
 use crate::history::{Step, Timeline};
+use crate::model::text::shell_word;
 use crate::model::{ComponentId, Error, InstanceId, PipelineName, Result, Stage, Version};
 use crate::ops::rollout::awaited::Awaited;
-use crate::ops::rollout::train::timetable::{Member, Slot, Timetable, Wave};
+use crate::ops::rollout::train::timetable::{Member, StageQueue, Timetable, TrainWave};
 use crate::policy::applied;
 use crate::policy::trains::{Turn, train_of};
 use crate::policy::waves::{self, WaveState};
@@ -23,7 +24,7 @@ const LATER_COMMITS: usize = 3;
 type Members<'a> = BTreeMap<usize, &'a Version>;
 
 /// One pipeline's components with their routes.
-pub struct Layout<'a> {
+pub struct WaveLayout<'a> {
     pub snapshot: &'a Snapshot<'a>,
     pub needs: &'a Needs,
     pub pipeline: Option<&'a PipelineName>,
@@ -36,7 +37,7 @@ struct Set<'a> {
     members: Members<'a>,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> WaveLayout<'a> {
     pub fn add_to(&self, timetable: &mut Timetable) -> Result<()> {
         let stages = self.snapshot.project.pipeline.stages();
         let due: Vec<IndexMap<&str, Set<'a>>> =
@@ -61,7 +62,7 @@ impl<'a> Layout<'a> {
                         .flat_map(|set| set.members.clone()),
                 );
                 for wave in self.waves(train, stage, &members, sets.get(train), &mut pins)? {
-                    timetable.waves.push(Wave {
+                    timetable.waves.push(TrainWave {
                         is_boarding,
                         untaken: self.untaken(&all),
                         ..wave
@@ -82,14 +83,13 @@ impl<'a> Layout<'a> {
             let is_boarding = due[place]
                 .values()
                 .all(|set| matches!(set.turn, Turn::Boarding(_)));
-            let sets = due[place]
-                .iter()
-                .take(if is_boarding { usize::MAX } else { 1 });
+            let takes = if is_boarding { due[place].len() } else { 1 };
+            let sets = due[place].iter().take(takes);
             let next: Vec<&str> = sets
                 .filter(|set| is_here(*set))
                 .map(|(train, _)| *train)
                 .collect();
-            self.add_slot(timetable, first, stage, &next, !due[place].is_empty());
+            self.add_queue(timetable, first, stage, &next, !due[place].is_empty());
         }
         Ok(())
     }
@@ -130,7 +130,7 @@ impl<'a> Layout<'a> {
         members: &Members<'a>,
         due: Option<&Set<'a>>,
         pins: &mut HashMap<InstanceId, Version>,
-    ) -> Result<Vec<Wave>> {
+    ) -> Result<Vec<TrainWave>> {
         let mut seats = Vec::new();
         for (index, version) in members {
             let lockstep = &self.riders[*index].lockstep;
@@ -174,7 +174,13 @@ impl<'a> Layout<'a> {
             .collect())
     }
 
-    fn wave(&self, train: &str, stage: &Stage, canary: bool, mut seats: Vec<Seat<'a>>) -> Wave {
+    fn wave(
+        &self,
+        train: &str,
+        stage: &Stage,
+        canary: bool,
+        mut seats: Vec<Seat<'a>>,
+    ) -> TrainWave {
         let is_done = seats.iter().all(|seat| !seat.moves);
         seats.retain(|seat| seat.moves || is_done);
         let mut components = Vec::new();
@@ -202,7 +208,7 @@ impl<'a> Layout<'a> {
                 let (version, why) = rider.lockstep.dropped_from(train, stage)?;
                 Some(rider.off(Some(version), why, None))
             });
-        Wave {
+        TrainWave {
             repository: None,
             pipeline: self.pipeline.cloned(),
             train: train.to_owned(),
@@ -231,7 +237,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Puts the stage's next wave to the rules. This pipeline's waves start at `first`.
-    fn add_slot(
+    fn add_queue(
         &self,
         timetable: &mut Timetable,
         first: usize,
@@ -259,7 +265,11 @@ impl<'a> Layout<'a> {
         let mut obstacles = Vec::new();
         if !failures.is_empty() {
             let way_back = "or go back with `vend rollback`, and give a version up with `vend reject`: the rest then go on";
-            obstacles.push(applied::failure(&failures).hint(way_back));
+            let mended = format!(
+                "if a later apply has mended it, record that: `vend applied --stage {} --push`",
+                shell_word(stage.as_str())
+            );
+            obstacles.push(applied::failure(&failures).hint(mended).hint(way_back));
         } else if let Some(wave) = wave {
             obstacles.extend(self.admit(wave).err().into_iter().flatten());
         }
@@ -294,7 +304,7 @@ impl<'a> Layout<'a> {
             .filter(|step| train_of(step).is_some())
             .map(|step| step.sequence.position)
             .collect();
-        timetable.slots.push(Slot {
+        timetable.queues.push(StageQueue {
             pipeline: self.pipeline.cloned(),
             stage: stage.clone(),
             merged: merged.len(),
@@ -311,7 +321,7 @@ impl<'a> Layout<'a> {
             .find(|rider| *rider.component.id() == member.component)
     }
 
-    fn admit(&self, wave: &Wave) -> Result<()> {
+    fn admit(&self, wave: &TrainWave) -> Result<()> {
         let verdicts = wave.components.iter().filter_map(|member| {
             let instances: BTreeSet<&InstanceId> = member.instances.iter().collect();
             Some(
@@ -335,7 +345,7 @@ impl<'a> Layout<'a> {
     }
 
     /// What trains last brought to the stage, and all that the wave's own train has brought so far.
-    fn awaited(&self, stage: &Stage, wave: Option<&Wave>) -> Vec<Awaited> {
+    fn awaited(&self, stage: &Stage, wave: Option<&TrainWave>) -> Vec<Awaited> {
         let before = self.snapshot.project.pipeline.before(stage);
         let mut steps: Vec<(&Rider<'a>, &Timeline, &Step)> = Vec::new();
         let mut commits: BTreeMap<&str, BTreeMap<_, &String>> = BTreeMap::new();
@@ -390,6 +400,9 @@ impl<'a> Layout<'a> {
                     .flatten()
                     .rev()
                     .take_while(|(position, _)| **position > step.sequence.position);
+                let instance = self.snapshot.stacks.get(&timeline.id);
+                awaited.landed.is_applied_with_stack =
+                    instance.is_some_and(|instance| !instance.is_applied_alone());
                 awaited.landed.later = later
                     .take(LATER_COMMITS)
                     .map(|(_, commit)| (*commit).clone())
