@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Site};
+use crate::syntax::yaml::edit::Assignment;
 use crate::syntax::yaml::{self, Node};
 
 /// How a value is spelled where it replaces another.
@@ -34,12 +37,6 @@ struct Replacement {
     span: Range<usize>,
     value: String,
     syntax: Syntax,
-}
-
-/// A value for a YAML key, which need not be there yet.
-struct Assignment {
-    keys: Vec<String>,
-    value: String,
 }
 
 impl Edits {
@@ -74,12 +71,14 @@ impl Edits {
     }
 
     pub fn apply(self, files: &dyn Files) -> Result<ChangeSet> {
-        let mut changes = ChangeSet::default();
-        let results = self.0.into_iter().map(|(file, edits)| {
+        let edited = self.0.into_par_iter().map(|(file, edits)| {
             let text = edits.apply(&file, files.text(&file)?.unwrap_or_default())?;
-            changes.write(files, &file, &text)
+            Ok((file, text))
         });
-        Error::collect(results)?;
+        let mut changes = ChangeSet::default();
+        for (file, text) in Error::collect(edited.collect::<Vec<_>>())? {
+            changes.write(files, &file, &text)?;
+        }
         Ok(changes)
     }
 }
@@ -104,8 +103,14 @@ impl FileEdits {
                 Syntax::YamlScalar => yaml::edit::replace_scalar(&mut text, span, &value),
             }
         }
-        for Assignment { keys, value } in &self.by_path {
-            let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+        if self.by_path.len() > 1
+            && let Some(edited) = yaml::edit::set_together(file, &text, &self.by_path)
+        {
+            return Ok(edited);
+        }
+        for assignment in &self.by_path {
+            let keys = assignment.path();
+            let value = &assignment.value;
             if Node::parse(file, &text).is_err() {
                 let hint = format!(
                     "set `{}` to `{value}` there by hand, or move the stack to a plain YAML file",

@@ -7,6 +7,8 @@ mod lower;
 mod merge;
 mod node;
 pub mod remove;
+mod spelling;
+mod splice;
 pub mod typed;
 
 pub use extent::{Extent, MAX_NESTING};
