@@ -3,15 +3,15 @@
 use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::Instant;
 
 use indexmap::IndexSet;
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::MultiProgress;
 use serde::Serialize;
 
 use super::exit::Exit;
+use super::progress::Progress;
 use super::render::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW, diff};
-use crate::model::text::inert;
 use crate::model::{Cause, ChangeSet, Diagnostic, Observer, RelPath, Result, Severity};
 
 const SCHEMA: u32 = 1;
@@ -43,18 +43,10 @@ pub enum Verbosity {
     Verbose,
 }
 
-/// Work that is going on.
-struct Spinner {
-    work: String,
-    bar: ProgressBar,
-}
-
 /// What has been reported so far.
 #[derive(Default)]
 struct Reported {
     notices: IndexSet<Diagnostic>,
-    announced: IndexSet<String>,
-    spinners: Vec<Spinner>,
     /// Those that a result shows by itself.
     in_result: Vec<Diagnostic>,
 }
@@ -64,7 +56,8 @@ pub struct Console {
     pub format: Format,
     verbosity: Verbosity,
     /// Present when stderr is a terminal.
-    progress: Option<MultiProgress>,
+    terminal: Option<MultiProgress>,
+    progress: Mutex<Progress>,
     state: Mutex<Reported>,
     answered: AtomicBool,
 }
@@ -93,10 +86,12 @@ struct WriteResult<'a, T> {
 impl Console {
     pub fn new(format: Format, verbosity: Verbosity) -> Self {
         let shows_progress = std::io::stderr().is_terminal() && verbosity != Verbosity::Quiet;
+        let terminal = shows_progress.then(MultiProgress::new);
         Self {
             format,
             verbosity,
-            progress: shows_progress.then(MultiProgress::new),
+            progress: Mutex::new(Progress::new(terminal.clone())),
+            terminal,
             state: Mutex::default(),
             answered: false.into(),
         }
@@ -108,6 +103,16 @@ impl Console {
 
     fn state(&self) -> MutexGuard<'_, Reported> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes what is shown as under way, and writes the line for a log that this gives.
+    fn show_progress(&self, change: impl FnOnce(&mut Progress) -> Option<String>) {
+        let line = change(&mut self.progress.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some(line) = line
+            && !self.is_quiet()
+        {
+            self.aside(&line);
+        }
     }
 
     pub fn require_format(&self, extra: &[Format]) -> Result<()> {
@@ -156,8 +161,8 @@ impl Console {
 
     fn eprint(&self, page: &Page) {
         let write = || drop(anstream::stderr().write_all(page.as_str().as_bytes()));
-        match &self.progress {
-            Some(progress) => progress.suspend(write),
+        match &self.terminal {
+            Some(terminal) => terminal.suspend(write),
             None => write(),
         }
     }
@@ -274,34 +279,18 @@ impl Observer for Console {
     }
 
     fn begin(&self, work: &str) {
-        let mut state = self.state();
-        if let Some(progress) = &self.progress {
-            let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}")
-                .unwrap_or(ProgressStyle::default_spinner());
-            let bar = progress.add(
-                ProgressBar::new_spinner()
-                    .with_style(style)
-                    .with_message(inert(work)),
-            );
-            bar.enable_steady_tick(Duration::from_millis(80));
-            state.spinners.push(Spinner {
-                work: work.to_owned(),
-                bar,
-            });
-        } else if !self.is_quiet() && state.announced.insert(work.to_owned()) {
-            self.aside(work);
-        }
+        self.show_progress(|progress| progress.begin(work));
+    }
+
+    fn advance(&self, work: &str, done: usize, total: usize) {
+        self.show_progress(|progress| progress.advance(work, done, total, Instant::now()));
     }
 
     fn end(&self, work: &str) {
-        let mut state = self.state();
-        if let Some(at) = state
-            .spinners
-            .iter()
-            .position(|spinner| spinner.work == work)
-        {
-            state.spinners.swap_remove(at).bar.finish_and_clear();
-        }
+        self.show_progress(|progress| {
+            progress.end(work);
+            None
+        });
     }
 
     fn trace(&self, line: &str) {

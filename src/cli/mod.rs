@@ -5,6 +5,7 @@ mod console;
 mod context;
 mod exit;
 mod flags;
+mod progress;
 mod render;
 
 use std::ffi::OsString;
@@ -17,6 +18,7 @@ use self::commands::Command;
 use self::console::{Console, Format, Verbosity};
 use self::context::Context;
 use self::exit::Exit;
+use crate::sys::repo;
 
 /// Vendor Terraform components into version folders, and promote them through stages in lockstep.
 #[derive(Parser)]
@@ -91,6 +93,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
             return exit.into();
         }
     };
+    repo::read_as_git_does();
     let environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();

@@ -3,11 +3,11 @@
 //! ```text
 //! store-v1/git/NAME-HASH/   a bare, shallow, partial repository per remote
 //! store-v1/blobs/SHA256     downloads, checked against their name when read
-//! store-v1/notes/HASH       small facts by key: what a name last stood for, what a git history
-//! held
+//! store-v1/notes/HASH       small facts by key, such as what a name last stood for
+//! store-v1/histories/HASH/  what git's history showed, for one project
 //! ```
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::model::{Diagnostic, Digest, Environment, Observer, Result};
@@ -53,7 +53,7 @@ impl<'a> Cache<'a> {
         DirLock::acquire(&dir, access, "the cache", self.observer)
     }
 
-    fn place(&self, kind: &str, name: &str) -> Result<PathBuf> {
+    pub(super) fn place(&self, kind: &str, name: &str) -> Result<PathBuf> {
         self.in_use
             .get_or_init(|| self.lock(Access::Read))
             .as_ref()
@@ -99,22 +99,30 @@ impl<'a> Cache<'a> {
         Ok(digest)
     }
 
-    /// A note starts with its own digest, so a damaged one reads as absent.
     pub fn note(&self, key: &str) -> Option<String> {
-        let mut text = fs::read_text(&self.place("notes", &Digest::of(key).hex()).ok()?).ok()??;
-        let digest: String = text.drain(..=text.find('\n')?).collect();
-        (digest.trim_end() == Digest::of(&text).hex()).then_some(text)
+        read_checked(&self.place("notes", &Digest::of(key).hex()).ok()?)
     }
 
     pub fn keep_note(&self, key: &str, text: &str) -> Result<()> {
-        fs::publish(
-            &self.place("notes", &Digest::of(key).hex())?,
-            format!("{}\n{text}", Digest::of(text).hex()).as_bytes(),
-        )
+        write_checked(&self.place("notes", &Digest::of(key).hex())?, text)
     }
 }
 
-fn size_of(path: &std::path::Path) -> u64 {
+/// The file starts with its own digest, so a damaged one reads as absent.
+pub(super) fn read_checked(file: &Path) -> Option<String> {
+    let mut text = fs::read_text(file).ok()??;
+    let digest: String = text.drain(..=text.find('\n')?).collect();
+    (digest.trim_end() == Digest::of(&text).hex()).then_some(text)
+}
+
+pub(super) fn write_checked(file: &Path, text: &str) -> Result<()> {
+    fs::publish(
+        file,
+        format!("{}\n{text}", Digest::of(text).hex()).as_bytes(),
+    )
+}
+
+fn size_of(path: &Path) -> u64 {
     let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
     entries
         .map(|entry| {

@@ -6,6 +6,7 @@ mod archive;
 pub mod cache;
 mod credentials;
 mod git;
+pub mod histories;
 mod http;
 mod imports;
 mod local;
@@ -25,15 +26,16 @@ use rayon::prelude::*;
 use self::cache::Cache;
 pub use self::imports::Imports;
 pub use self::request::{Fetched, Request, Shape, Want};
-use crate::model::observer::Deaf;
+use crate::model::observer::{Deaf, Tally};
 use crate::model::retry::Retry;
 use crate::model::secret::{Login, Secret};
 use crate::model::settings::Signers;
 use crate::model::{Diagnostic, Observer, ProjectEnv, Result, Source, Version};
+use crate::sys::git::UserConfig;
 use crate::sys::http::Client;
 
 /// Remotes that are asked at once. They mostly wait, so this is not the number of cores.
-const PARALLEL_REMOTES: usize = 12;
+const PARALLEL_REMOTES: usize = 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const IMPATIENT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -159,7 +161,7 @@ pub struct Fetcher<'a> {
     timeout: Duration,
     http: Client<'a>,
     /// The git configuration that counts in the project, and would not in the cache.
-    git_includes: OnceLock<Vec<String>>,
+    git_config: OnceLock<UserConfig>,
     /// The git sources whose tags must be signed.
     pub signers: Vec<Signers>,
 }
@@ -180,7 +182,7 @@ impl<'a> Fetcher<'a> {
             has_given_up: false.into(),
             timeout,
             http: Client::new(timeout, observer),
-            git_includes: OnceLock::new(),
+            git_config: OnceLock::new(),
             signers: Vec::new(),
         }
     }
@@ -244,9 +246,10 @@ impl<'a> Fetcher<'a> {
         }
 
         let batches: Vec<_> = batches.into_values().collect();
+        let tally = Tally::new(self.observer, "Fetching sources", batches.len());
         let fetched = side_by_side(&batches, |(kind, indices)| {
             let batch: Vec<&Request<'_>> = indices.iter().map(|index| &requests[*index]).collect();
-            kind.fetch_all(self, &batch)
+            tally.one(kind.fetch_all(self, &batch))
         });
         for ((_, indices), fetched) in batches.into_iter().zip(fetched) {
             results.extend(indices.into_iter().zip(fetched));

@@ -1,5 +1,8 @@
 //! The blocks of one folder of Terraform files.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use super::BackendConfig;
 use crate::model::{Error, Files, RelPath, Result};
 use crate::syntax::hcl::evaluate::{Locals, NoNames, Scope, evaluate, evaluate_block};
@@ -8,6 +11,9 @@ use crate::syntax::hcl::{self, Block, Expr};
 
 /// The file that Atmos writes a stack's backend to.
 pub const GENERATED_BACKEND: &str = "backend.tf.json";
+
+/// A file's path, and its blocks.
+pub type ParsedFile = (RelPath, Arc<Block>);
 
 /// The two programs, which read a folder differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +60,9 @@ fn parse_all(
     files: &dyn Files,
     dir: &RelPath,
     program: Program,
-) -> Result<Vec<Result<(RelPath, Block)>>> {
+) -> Result<Vec<Result<ParsedFile>>> {
     let paths = files.walk(dir, &|_| false)?;
+    let has_tofu_files = paths.iter().any(|path| path.name().contains(".tofu"));
     let has_twin = |path: &RelPath| {
         path.name()
             .rsplit_once(".tf")
@@ -67,7 +74,7 @@ fn parse_all(
         .collect();
     read.retain(|path| match program {
         Program::Terraform => !path.name().trim_end_matches(".json").ends_with(".tofu"),
-        Program::OpenTofu => !has_twin(path),
+        Program::OpenTofu => !(has_tofu_files && has_twin(path)),
     });
     read.sort_by_key(|path| is_override(path));
     Ok(read
@@ -80,7 +87,7 @@ fn parse_all(
 #[derive(Clone, Default)]
 pub struct Module {
     pub dir: RelPath,
-    pub files: Vec<(RelPath, Block)>,
+    pub files: Vec<ParsedFile>,
     /// Set for a root. A child module's variables are its caller's affair.
     pub given: Option<RootValues>,
 }
@@ -89,7 +96,7 @@ pub struct Module {
 #[derive(Clone, Default)]
 pub struct RootValues {
     /// From the weakest to the strongest.
-    pub var_files: Vec<Block>,
+    pub var_files: Vec<Arc<Block>>,
     pub workspace: Option<String>,
 }
 
@@ -120,8 +127,8 @@ impl Module {
     }
 
     /// The blocks of a kind, with what override files change merged in, attribute by attribute.
-    pub fn merged(&self, kind: &str) -> Vec<Block> {
-        let mut merged: Vec<Block> = Vec::new();
+    pub fn merged<'a>(&'a self, kind: &'a str) -> Vec<Cow<'a, Block>> {
+        let mut merged: Vec<Cow<'a, Block>> = Vec::new();
         for (file, block) in self.blocks(kind) {
             let original = if is_override(file) {
                 merged.iter_mut().find(|known| known.labels == block.labels)
@@ -129,9 +136,10 @@ impl Module {
                 None
             };
             let Some(original) = original else {
-                merged.push(block.clone());
+                merged.push(Cow::Borrowed(block));
                 continue;
             };
+            let original = original.to_mut();
             original
                 .attributes
                 .retain(|(name, _)| block.attribute(name).is_none());
@@ -153,7 +161,7 @@ impl Module {
     }
 
     /// Adds a file, in place of any of the same name.
-    pub fn put(&mut self, path: &RelPath, body: &Block) {
+    pub fn put(&mut self, path: &RelPath, body: &Arc<Block>) {
         self.files
             .retain(|(earlier, _)| earlier.name() != path.name());
         self.files.push((path.clone(), body.clone()));

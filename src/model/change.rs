@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::files::{DirEntry, FileKind, paths_below};
+use super::files::{DirEntry, FileKind, ParseSlot, paths_below};
 use super::{Content, Digest, Files, RelPath, Result};
 
 /// One file's edit. None means that there is no file.
@@ -163,6 +163,13 @@ impl Files for Overlay<'_> {
         match self.change(path) {
             Some(change) => Ok(change.after.clone()),
             None => self.base.read(path),
+        }
+    }
+
+    fn parse_slot(&self, path: &RelPath) -> Option<ParseSlot> {
+        match self.change(path) {
+            Some(_) => None,
+            None => self.base.parse_slot(path),
         }
     }
 

@@ -1,7 +1,8 @@
 //! A read-only view of a project: on disk, in a commit, or with edits laid over it.
 
+use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::encoding::{BYTE_ORDER_MARK, decode, without_byte_order_mark};
 use super::{Diagnostic, Digest, RelPath, Result};
@@ -97,6 +98,9 @@ pub enum PathChange {
     Relinked,
 }
 
+/// Keeps what one file was parsed into.
+pub type ParseSlot = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
+
 /// A tree of files to read: a folder, a commit, an overlay or a map.
 pub trait Files: Sync {
     fn kind(&self, path: &RelPath) -> Option<FileKind>;
@@ -109,6 +113,11 @@ pub trait Files: Sync {
 
     fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
         Ok(self.read(path)?.map(|content| content.digest()))
+    }
+
+    /// Set where the same file is met again and again, as it is from commit to commit.
+    fn parse_slot(&self, _path: &RelPath) -> Option<ParseSlot> {
+        None
     }
 
     /// Where the symlink at `path` points, if it is one. The folders above it are no links.
@@ -203,6 +212,22 @@ pub trait Files: Sync {
             pending[first_subfolder..].reverse();
         }
         Ok(found)
+    }
+}
+
+impl dyn Files + '_ {
+    /// What `parse` makes of a file. It may depend on nothing but the file's path and content.
+    pub fn parse_once<T>(&self, path: &RelPath, parse: impl Fn() -> T) -> T
+    where
+        T: Any + Clone + Send + Sync,
+    {
+        let Some(slot) = self.parse_slot(path) else {
+            return parse();
+        };
+        match slot.get_or_init(|| Box::new(parse())).downcast_ref::<T>() {
+            Some(parsed) => parsed.clone(),
+            None => parse(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
 /// A map behind a lock. Two threads may both work a value out, which only costs time.
 pub struct Memo<K, V>(RwLock<HashMap<K, V>>);
@@ -27,10 +27,29 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
     }
 
     pub fn insert(&self, key: K, value: V) {
-        self.0
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(key, value);
+        self.write().insert(key, value);
+    }
+
+    pub fn remove(&self, key: &K) -> Option<V> {
+        self.write().remove(key)
+    }
+
+    pub fn clear(&self) {
+        self.write().clear();
+    }
+
+    pub fn get_or_default(&self, key: K) -> V
+    where
+        V: Default,
+    {
+        match self.get(&key) {
+            Some(known) => known,
+            None => self.write().entry(key).or_default().clone(),
+        }
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, HashMap<K, V>> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The value under `key`, which `make` gives if there is none yet. A failure is not kept.

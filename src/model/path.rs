@@ -39,6 +39,11 @@ impl RelPath {
 
     /// Appends `tail`, resolving `.` and `..`. A leading slash counts for nothing.
     pub fn join(&self, tail: &str) -> Self {
+        // Most tails need no resolving, and paths are joined by the million.
+        if tail.split('/').all(|part| !matches!(part, "" | "." | "..")) {
+            let separator = if self.is_root() { "" } else { "/" };
+            return Self([self.as_str(), separator, tail].concat().into());
+        }
         let mut parts: Vec<&str> = self.segments().collect();
         for part in tail.split('/') {
             match part {

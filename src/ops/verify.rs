@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
+use crate::model::observer::Tally;
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, Version};
 use crate::project::{ComponentFilter, Project};
 
@@ -35,14 +36,14 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
     } else {
         project.snapshot()?.find_components(names)?
     };
-    let selected = lock
-        .targets
-        .par_iter()
-        .filter(|(_, locked)| only.takes(&locked.component));
-    let verified = selected.map(|(dir, locked)| {
+    let mut selected: Vec<_> = lock.targets.iter().collect();
+    selected.retain(|(_, locked)| only.takes(&locked.component));
+    let tally = Tally::new(project.observer, "Verifying folders", selected.len());
+    let verified = selected.into_par_iter().map(|(dir, locked)| {
         let patches = lock.patch_files(locked);
         let files = lock.tree(dir, locked).len() + patches.len();
         let drift = lock.drift(project.files(), dir, locked, patches)?;
+        tally.add(1);
         Ok(Verified {
             component: locked.component.clone(),
             version: locked.version.clone(),

@@ -5,7 +5,6 @@ use git2::Oid;
 use super::git_history::{self, Reader};
 use super::snapshot::{self, Snapshot};
 use super::{Project, Settings, receipts};
-use crate::history::receipt::Receipts;
 use crate::history::{Ledger, Records, Sources};
 use crate::manifest::Manifests;
 use crate::manifest::lock::{Conflicts, Lock};
@@ -111,7 +110,7 @@ impl PastProject {
         reader: &Reader<'r>,
         commit: Oid,
         committed: CommitFiles<'r>,
-        receipts: &Receipts,
+        today: &Snapshot<'_>,
     ) -> Result<Base<'f>> {
         let Self {
             settings,
@@ -119,10 +118,17 @@ impl PastProject {
             lock,
             records,
         } = self;
-        let today = &reader.project.settings;
-        let line = Line::to(reader.commits, commit, today.history.branch.as_deref());
+        let todays_settings = &reader.project.settings;
+        let line = Line::to(
+            reader.commits,
+            commit,
+            todays_settings.history.branch.as_deref(),
+        );
+        // This comes before today's history, which then goes on from it.
         let git = reader.read(&line, commit, committed)?;
-        let undeclared = settings.declarations().loosened_by(today.declarations());
+        let undeclared = settings
+            .declarations()
+            .loosened_by(todays_settings.declarations());
         // Stages go by today's spelling, as the stacks and records do.
         let mut stages = settings.stages;
         for stage in &mut stages {
@@ -140,7 +146,7 @@ impl PastProject {
         receipts::attach(
             reader.project,
             &mut ledgers,
-            receipts,
+            today.receipts(),
             &git,
             &commit.to_string(),
         );

@@ -117,7 +117,7 @@ impl Comparer<'_> {
             &self.reader,
             commit,
             committed.clone(),
-            self.today.receipts(),
+            self.today,
         )?))
     }
 

@@ -1,19 +1,21 @@
 //! Reads the pins' history from git, and caches it.
 
 use git2::Oid;
+use rayon::prelude::*;
 
 use super::Project;
 use super::history_cache::HistoryCache;
-use super::scan::Scan;
+use super::scan::{Landing, Scan};
 use crate::history::{Completeness, GitHistory};
 use crate::model::files::IgnoreRules;
+use crate::model::observer::Tally;
 use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result, Severity};
 use crate::stacks::Stacks;
 use crate::syntax::glob::{Glob, any_match};
 use crate::workspace::{CommitFiles, Commits, Line};
 
-/// More commits than this take long enough to say so.
-const LONG_READ: usize = 500;
+/// How many commits are compared and parsed side by side, before they are taken in one by one.
+const COMMITS_AT_ONCE: usize = 128;
 
 /// The history up to HEAD. A rollback must work even where that cannot be read, so a failure is a
 /// warning and an empty, partial history.
@@ -130,49 +132,24 @@ impl<'a> Reader<'a> {
         let is_shallow = self.commits.is_shallow();
         let mut cache =
             (!is_shallow).then(|| HistoryCache::open(self.project, self.commits, line, self.lent));
-        let mut known = GitHistory::default();
-        let mut unseen = Vec::new();
-        let mut next = Some((head, files));
-        while let Some((commit, files)) = &next {
-            if let Some(cached) = cache.as_ref().and_then(|cache| cache.get(*commit)) {
-                known = cached;
+        // From the head back to the first commit, or to one whose history is known.
+        let mut way = vec![(head, files)];
+        let mut known = None;
+        while let Some((commit, files)) = way.last() {
+            known = cache.as_ref().and_then(|cache| cache.get(*commit));
+            if known.is_some() {
                 break;
             }
-            let before = match line.before(*commit) {
-                Some(before) => Some((before, files.earlier(before)?)),
-                None => None,
+            let Some(before) = line.before(*commit) else {
+                break;
             };
-            unseen.extend(std::mem::replace(&mut next, before));
+            way.push((before, files.earlier(before)?));
         }
-
-        let mut history = known;
-        if !unseen.is_empty() {
-            let is_long = unseen.len() > LONG_READ;
-            let mut earlier = next.map(|(_, files)| files);
-            let scan = || -> Result<GitHistory> {
-                let mut scan = Scan::new(self.project, self.lent, history);
-                for (commit, files) in unseen.into_iter().rev() {
-                    if scan.step(&files, earlier.as_ref())? {
-                        scan.add_commit(self.commits.describe(commit, line.has_landed(commit))?);
-                    }
-                    if (commit == head || commit == line.landed)
-                        && !scan.is_blind()
-                        && let Some(cache) = &mut cache
-                    {
-                        cache.keep(commit, &scan.history());
-                    }
-                    earlier = Some(files);
-                }
-                Ok(scan.finish())
-            };
-            history = if is_long {
-                self.project
-                    .observer
-                    .during("Reading git's history, once", scan)?
-            } else {
-                scan()?
-            };
-        }
+        way.reverse();
+        let mut history = match known {
+            Some(known) if way.len() == 1 => known,
+            known => self.scan(line, &way, known, cache.as_mut())?,
+        };
         let ignore = Glob::all(&self.project.settings.ignore)?;
         history
             .blind_spots
@@ -184,5 +161,62 @@ impl<'a> Reader<'a> {
         };
         history.is_on_a_branch = !line.has_landed(head);
         Ok(history)
+    }
+
+    /// Goes along `way`, oldest first. `known` is the history up to and with its first commit.
+    fn scan(
+        &self,
+        line: &Line<'_>,
+        way: &[(Oid, CommitFiles<'a>)],
+        known: Option<GitHistory>,
+        mut cache: Option<&mut HistoryCache<'_>>,
+    ) -> Result<GitHistory> {
+        let first = usize::from(known.is_some());
+        let unseen: Vec<usize> = (first..way.len()).collect();
+        let tally = Tally::new(self.project.observer, "Reading git's history", unseen.len());
+        let mut scan = Scan::new(self.project, self.lent, known.unwrap_or_default());
+        let head = way.last().map(|(commit, _)| *commit);
+        for places in unseen.chunks(COMMITS_AT_ONCE) {
+            let landings = places.par_iter().map(|place| landing_at(way, *place));
+            let landings: Vec<Landing<'_>> = landings.collect::<Result<_>>()?;
+            scan.look_ahead(&landings);
+            for landing in &landings {
+                let commit = landing.commit;
+                if scan.step(landing)? {
+                    scan.add_commit(self.commits.describe(commit, line.has_landed(commit))?);
+                }
+                if let Some(cache) = &mut cache
+                    && !scan.is_blind()
+                {
+                    if Some(commit) == head || commit == line.landed {
+                        cache.keep(commit, &scan.history());
+                    } else {
+                        cache.keep_now_and_then(commit, || scan.history());
+                    }
+                }
+                tally.add(1);
+            }
+            landings.par_iter().map(forget_replaced).collect::<()>();
+        }
+        Ok(scan.finish())
+    }
+}
+
+fn landing_at<'w>(way: &'w [(Oid, CommitFiles<'w>)], place: usize) -> Result<Landing<'w>> {
+    let (commit, files) = &way[place];
+    let earlier = way[..place].last().map(|(_, files)| files);
+    Ok(Landing {
+        commit: *commit,
+        files,
+        earlier,
+        changes: files.changed_since(earlier)?,
+    })
+}
+
+fn forget_replaced(landing: &Landing<'_>) {
+    if let Some(earlier) = landing.earlier {
+        for changed in &landing.changes {
+            earlier.forget(&changed.path);
+        }
     }
 }

@@ -1,33 +1,35 @@
 //! Keeps what git's history showed at the last few heads, so that only newer commits are read.
+//! A long read also keeps how far it has come.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use git2::Oid;
 
 use super::Project;
 use super::scan::membership;
-use crate::fetch::cache::Cache;
+use crate::fetch::histories::Histories;
 use crate::history::GitHistory;
 use crate::model::{ChangeSet, Content};
 use crate::stacks::atmos::Config;
 use crate::workspace::{Commits, Line};
 
-/// How many heads are remembered for each project, so that switching branches stays quick.
-const SLOTS: usize = 8;
 /// Goes up whenever the same commits would be read differently.
-const READER: u32 = 7;
+const READER: u32 = 8;
+/// An interrupted read loses about this much of its work.
+const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
+/// A large history waits longer, so that at most one part in this many goes into keeping it.
+const SHARE_OF_CHECKPOINTS: u32 = 20;
 
-/// The histories of one project under one set of settings.
+/// The histories of one project under one set of settings. A failure to keep one is passed over,
+/// since without it the next command is only slower.
 pub struct HistoryCache<'a> {
-    cache: &'a Cache<'a>,
-    key: String,
-    /// Oldest first.
-    slots: Vec<Slot>,
+    histories: Option<Histories>,
+    names: HashSet<String>,
     line: &'a Line<'a>,
-}
-
-/// One note in the cache, and the head whose history it holds.
-struct Slot {
-    head: String,
-    name: String,
+    /// The name of what this read has kept on its way, which the next one replaces.
+    checkpoint: Option<String>,
+    next_checkpoint: Instant,
 }
 
 impl<'a> HistoryCache<'a> {
@@ -37,22 +39,14 @@ impl<'a> HistoryCache<'a> {
         line: &'a Line<'a>,
         lent: &ChangeSet,
     ) -> Self {
-        let cache = project.fetcher().cache();
         let key = key(project, commits, line, lent);
-        let index = cache.note(&key).unwrap_or_default();
-        let slots = index
-            .lines()
-            .filter_map(|line| line.split_once(' '))
-            .map(|(head, name)| Slot {
-                head: head.to_owned(),
-                name: name.to_owned(),
-            })
-            .collect();
+        let histories = Histories::open(project.fetcher().cache(), &key).ok();
         Self {
-            cache,
-            key,
-            slots,
+            names: histories.iter().flat_map(Histories::names).collect(),
+            histories,
             line,
+            checkpoint: None,
+            next_checkpoint: Instant::now() + BETWEEN_CHECKPOINTS,
         }
     }
 
@@ -66,36 +60,27 @@ impl<'a> HistoryCache<'a> {
     }
 
     pub fn get(&self, head: Oid) -> Option<GitHistory> {
-        let head = self.name(head);
-        let slot = self.slots.iter().find(|slot| slot.head == head)?;
-        let note = self.cache.note(&format!("{} {}", self.key, slot.name))?;
-        serde_json::from_str(note.strip_prefix(&slot.head)?).ok()
+        let name = self.names.get(&self.name(head))?;
+        serde_json::from_str(&self.histories.as_ref()?.read(name)?).ok()
     }
 
-    /// A failure is passed over, since without the cache the next command is only slower.
     pub fn keep(&mut self, head: Oid, history: &GitHistory) {
-        let head = self.name(head);
-        let Ok(json) = serde_json::to_string(history) else {
+        let (Some(histories), Ok(json)) = (&self.histories, serde_json::to_string(history)) else {
             return;
         };
-        let name = if self.slots.len() < SLOTS {
-            self.slots.len().to_string()
-        } else {
-            self.slots.remove(0).name
-        };
-        if self
-            .cache
-            .keep_note(&format!("{} {name}", self.key), &format!("{head}{json}"))
-            .is_ok()
-        {
-            self.slots.push(Slot { head, name });
-            let index: String = self
-                .slots
-                .iter()
-                .map(|slot| format!("{} {}\n", slot.head, slot.name))
-                .collect();
-            let _ = self.cache.keep_note(&self.key, &index);
+        let _ = histories.keep(&self.name(head), &json, self.checkpoint.take().as_deref());
+    }
+
+    /// Keeps the history up to a commit on the way, if the last time is long enough ago.
+    pub fn keep_now_and_then(&mut self, commit: Oid, history: impl FnOnce() -> GitHistory) {
+        let start = Instant::now();
+        if start < self.next_checkpoint {
+            return;
         }
+        self.keep(commit, &history());
+        self.checkpoint = Some(self.name(commit));
+        self.next_checkpoint =
+            Instant::now() + BETWEEN_CHECKPOINTS.max(start.elapsed() * SHARE_OF_CHECKPOINTS);
     }
 }
 
@@ -112,7 +97,7 @@ fn key(project: &Project<'_>, commits: &Commits, line: &Line<'_>, lent: &ChangeS
         .map(|(path, change)| (path, change.after.as_ref().map(Content::digest)))
         .collect();
     let inputs = (
-        &project.env.root,
+        &project.known_as,
         membership(&project.settings.stages),
         &project.config_files,
         &project.settings.roots,

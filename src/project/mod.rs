@@ -47,6 +47,8 @@ pub struct Project<'a> {
     pub atmos: Config,
     /// When the command began. It is the time of all that it records.
     pub now: Timestamp,
+    /// What its history is cached under: its folder, or for a throwaway clone its origin.
+    pub known_as: String,
     /// The files that `atmos` was merged from, weakest first.
     config_files: Vec<RelPath>,
     imports: Imports<'a>,
@@ -79,6 +81,7 @@ impl<'a> Project<'a> {
             settings,
             atmos,
             now: clock::now(),
+            known_as: env.root.display().to_string(),
             config_files,
             imports: Imports::new(fetcher),
             author: OnceLock::new(),
@@ -100,7 +103,7 @@ impl<'a> Project<'a> {
 
     /// Writes all of the changes or none. In a dry run it only checks that they could be written.
     pub fn commit(&self, changes: &ChangeSet) -> Result<()> {
-        self.workspace.commit(changes)
+        self.workspace.commit(changes, self.observer)
     }
 
     /// What resolving the stacks in `files` depends on.
@@ -117,6 +120,7 @@ impl<'a> Project<'a> {
             roots: &self.settings.roots,
             declared: self.settings.declarations(),
             remote: &self.imports,
+            observer: self.observer,
         }
     }
 

@@ -3,17 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use git2::Oid;
+use rayon::prelude::*;
+
 use super::{Project, Settings};
 use crate::history::GitHistory;
 use crate::history::git_history::{BlindSpot, Commit};
 use crate::history::store::{HISTORY_DIR, line_id};
 use crate::history::tracker::Tracker;
-use crate::model::files::Changed;
+use crate::model::files::{Changed, PathChange};
+use crate::model::observer::Deaf;
 use crate::model::settings::{SETTINGS_FILE, StageSettings};
 use crate::model::{Cause, ChangeSet, Diagnostic, Files, RelPath, Result};
 use crate::stacks::atmos::Config;
 use crate::stacks::{Inputs, Unit, Units};
 use crate::workspace::CommitFiles;
+
+/// A commit, and what it changed.
+pub struct Landing<'a> {
+    pub commit: Oid,
+    pub files: &'a CommitFiles<'a>,
+    /// Those of the commit before it, if there is one.
+    pub earlier: Option<&'a CommitFiles<'a>>,
+    pub changes: Vec<Changed>,
+}
 
 /// The history so far, and the stacks as of its last commit.
 pub struct Scan<'a> {
@@ -74,22 +87,41 @@ impl<'a> Scan<'a> {
         self.history.commits.push(Arc::new(commit));
     }
 
+    /// Parses the files that some commits edit side by side, which leaves `step` little to do.
+    pub fn look_ahead(&self, landings: &[Landing<'_>]) {
+        let Some(Reading { units, .. }) = &self.reading else {
+            return;
+        };
+        let look = |landing: &Landing<'_>| {
+            let Some(earlier) = landing.earlier else {
+                return;
+            };
+            for changed in &landing.changes {
+                if changed.how == PathChange::Edited {
+                    units.look_ahead(&changed.path, earlier, landing.files);
+                }
+            }
+        };
+        landings.par_iter().map(look).collect::<()>();
+    }
+
     /// Takes one commit in, and says whether it changed a pin or brought a record.
-    pub fn step(
-        &mut self,
-        files: &CommitFiles<'_>,
-        earlier: Option<&CommitFiles<'_>>,
-    ) -> Result<bool> {
-        let changes = files.changed_since(earlier)?;
+    pub fn step(&mut self, landing: &Landing<'_>) -> Result<bool> {
+        let Landing {
+            files,
+            earlier,
+            ref changes,
+            ..
+        } = *landing;
         let position = self.history.commits.len();
         self.history.folders.insert(files.prefix().clone());
-        let arrived = added_records(&changes, earlier, files)?;
+        let arrived = added_records(changes, earlier, files)?;
         let mut matters = !arrived.is_empty();
         self.history
             .arrivals
             .extend(arrived.into_iter().map(|id| (id, position)));
 
-        let homes = self.resolve(&self.lent.over(files), &changes)?;
+        let homes = self.resolve(landing)?;
         let Some(Reading { units, .. }) = &self.reading else {
             return Ok(matters);
         };
@@ -138,13 +170,16 @@ impl<'a> Scan<'a> {
     }
 
     /// Resolves what a commit may have changed, and gives the homes of that.
-    fn resolve(&mut self, files: &dyn Files, changes: &[Changed]) -> Result<BTreeSet<RelPath>> {
+    fn resolve(&mut self, landing: &Landing<'_>) -> Result<BTreeSet<RelPath>> {
         let project = self.project;
+        let files = &self.lent.over(landing.files);
+        let changes = &landing.changes;
         if let Some(Reading {
             config,
             stages,
             units,
         }) = &mut self.reading
+            && let Some(earlier) = landing.earlier
         {
             let is_upset = changes.iter().any(|changed| {
                 units.is_upset_by(changed)
@@ -156,7 +191,8 @@ impl<'a> Scan<'a> {
                 .any(|changed| changed.path.as_str() == SETTINGS_FILE)
                 && membership(&stages_in(project, files)) != membership(stages);
             if !is_upset && !has_other_stages {
-                return units.update(project.past_inputs(files, config, stages), changes);
+                let inputs = project.scanned_inputs(files, config, stages);
+                return units.update(inputs, &self.lent.over(earlier), changes);
             }
         }
         // A commit with a broken configuration shows nothing, so the pins count as unchanged.
@@ -167,7 +203,7 @@ impl<'a> Scan<'a> {
             Err(_) => return Ok(BTreeSet::new()),
         };
         let stages = stages_in(project, files);
-        let units = match Units::read(project.past_inputs(files, &config, &stages)) {
+        let units = match Units::read(project.scanned_inputs(files, &config, &stages)) {
             Ok(units) => units,
             Err(error) if error.has_cause(Cause::Unreachable) => return Err(error),
             Err(_) => return Ok(BTreeSet::new()),
@@ -189,6 +225,19 @@ impl<'a> Scan<'a> {
 }
 
 impl Project<'_> {
+    /// The scan counts commits, and not their stacks.
+    fn scanned_inputs<'f>(
+        &'f self,
+        files: &'f dyn Files,
+        atmos: &'f Config,
+        stages: &'f [StageSettings],
+    ) -> Inputs<'f> {
+        Inputs {
+            observer: &Deaf,
+            ..self.past_inputs(files, atmos, stages)
+        }
+    }
+
     /// What resolving the stacks of a past commit depends on.
     pub(super) fn past_inputs<'f>(
         &'f self,

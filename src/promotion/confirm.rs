@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::gate::{InScratch, Scratch, side_by_side};
+use crate::model::observer::Tally;
 use crate::model::state::State;
 use crate::model::{Cause, ChangeSet, Diagnostic, Error, InstanceId, Result};
 use crate::project::Project;
@@ -53,14 +54,14 @@ impl<'a> Witness<'a> {
     pub fn ask(&self) -> Result<Testimony<'a>> {
         let inputs = self.project.inputs(self.project.files());
         let instances = &self.stacks.instances;
-        let answers = self
-            .project
-            .observer
-            .during("Asking about each instance", || {
-                side_by_side(instances, |instance| {
-                    confirm::describe(inputs, instance, &self.programs())
-                })
-            });
+        let tally = Tally::new(
+            self.project.observer,
+            "Asking about instances",
+            instances.len(),
+        );
+        let answers = side_by_side(instances, |instance| {
+            tally.one(confirm::describe(inputs, instance, &self.programs()))
+        });
         let mut testimony = Testimony::default();
         for (instance, answer) in instances.iter().zip(answers) {
             let problems = match answer {

@@ -9,6 +9,7 @@ use crate::gate::terraform::{TerraformCli, is_installed};
 use crate::gate::{InScratch, Scratch, side_by_side};
 use crate::interface::plan::Summary;
 use crate::model::Error;
+use crate::model::observer::Tally;
 use crate::model::{ChangeSet, Content, Diagnostic, Files, InstanceId, Result, Stage, Version};
 use crate::policy::plans::PlanTerms;
 use crate::project::Project;
@@ -143,7 +144,8 @@ pub fn all(
         made: Vec::new(),
         failures: Vec::new(),
     };
-    for result in side_by_side::<_, Result<Planned>>(&runs, plan) {
+    let tally = Tally::new(project.observer, "Making plans", runs.len());
+    for result in side_by_side::<_, Result<Planned>>(&runs, |run| tally.one(plan(run))) {
         match result {
             Ok(planned) => plans.made.push(planned),
             Err(error) => plans.failures.extend(error),

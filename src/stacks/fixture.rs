@@ -79,6 +79,7 @@ impl MemoryProject {
             roots: &[],
             declared: super::Declarations::default(),
             remote: self,
+            observer: &crate::model::observer::Deaf,
         }
     }
 

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
-use super::{Inputs, TOOLS, Unit};
+use super::minor_edit::{Heeds, MinorEdit};
+use super::{Inputs, TOOLS, Unit, atmos, terraform};
 use crate::model::files::{Changed, PathChange};
 use crate::model::{Files, RelPath, Result};
 
@@ -70,14 +71,75 @@ impl Units {
             || (self.has_linked_homes && changed.how == PathChange::CameOrWent)
     }
 
-    /// Takes changes in, and gives the homes whose stacks may differ now.
-    pub fn update(&mut self, inputs: Inputs<'_>, changes: &[Changed]) -> Result<BTreeSet<RelPath>> {
+    /// Parses an edited file ahead of `update`, so that many can be parsed side by side.
+    pub fn look_ahead(&self, path: &RelPath, before: &dyn Files, after: &dyn Files) {
+        self.minor_edit(path, before, after);
+    }
+
+    /// None for any other edit, for a file that does not parse before or after, and where no unit
+    /// would pass over it.
+    fn minor_edit(
+        &self,
+        path: &RelPath,
+        before: &dyn Files,
+        after: &dyn Files,
+    ) -> Option<MinorEdit> {
+        let mut readers = self
+            .readers
+            .get(path)?
+            .iter()
+            .filter_map(|home| self.by_home.get(home));
+        if readers.all(|unit| matches!(unit.heeds, Heeds::Everything)) {
+            return None;
+        }
+        match path.name().rsplit_once('.')? {
+            (_, "tf" | "tofu") => {
+                terraform::outline::is_kept(path, before, after).then(MinorEdit::default)
+            }
+            (_, "yaml" | "yml") => {
+                let variables = atmos::outline::changed_variables(path, before, after)?;
+                Some(MinorEdit { variables })
+            }
+            _ => None,
+        }
+    }
+
+    /// The homes of the units that read a changed file, and heed what has changed in it.
+    fn readers_of(&self, changed: &Changed, before: &dyn Files, after: &dyn Files) -> Vec<RelPath> {
+        let path = &changed.path;
+        let mut homes: Vec<RelPath> = self
+            .readers
+            .get(path)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
+        if changed.how == PathChange::Edited
+            && let Some(edit) = self.minor_edit(path, before, after)
+        {
+            homes.retain(|home| {
+                self.by_home
+                    .get(home)
+                    .is_none_or(|unit| !unit.heeds.passes_over(path, &edit))
+            });
+        }
+        homes.extend(self.linked_readers.get(path).into_iter().flatten().cloned());
+        homes
+    }
+
+    /// Takes in the changes since the files `before`, and gives the homes whose stacks may differ
+    /// now.
+    pub fn update(
+        &mut self,
+        inputs: Inputs<'_>,
+        before: &dyn Files,
+        changes: &[Changed],
+    ) -> Result<BTreeSet<RelPath>> {
         let mut stale = BTreeSet::new();
         let mut new_files = Vec::new();
-        for Changed { path, how } in changes {
-            for readers in [&self.readers, &self.linked_readers] {
-                stale.extend(readers.get(path).into_iter().flatten().cloned());
-            }
+        for changed in changes {
+            stale.extend(self.readers_of(changed, before, inputs.files));
+            let Changed { path, how } = changed;
             if *how == PathChange::CameOrWent {
                 new_files.push(path);
                 let stem = path

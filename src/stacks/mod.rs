@@ -18,6 +18,7 @@ mod incremental;
 mod instance;
 mod layout;
 mod local_state;
+mod minor_edit;
 pub mod names;
 pub mod needs;
 pub mod plan;
@@ -49,8 +50,9 @@ pub use self::resolve::Stacks;
 pub use self::unit::Unit;
 use self::unit::UnitReader;
 use crate::interface::Program;
+use crate::model::observer::Tally;
 use crate::model::settings::{RootSettings, StageSettings};
-use crate::model::{Content, Diagnostic, Files, ProjectEnv, RelPath, Result, Source};
+use crate::model::{Content, Diagnostic, Files, Observer, ProjectEnv, RelPath, Result, Source};
 
 const TOOLS: &[&dyn Tool] = &[
     &atmos::Atmos,
@@ -83,6 +85,8 @@ pub struct Inputs<'a> {
     pub roots: &'a [RootSettings],
     pub declared: Declarations<'a>,
     pub remote: &'a dyn RemoteFiles,
+    /// Is told only how far the reading has come.
+    pub observer: &'a dyn Observer,
 }
 
 /// A program that runs stacks, as far as vend must know it.
@@ -157,11 +161,12 @@ fn units(inputs: Inputs<'_>) -> Result<Vec<Unit>> {
     for tool in TOOLS {
         let reader = tool.reader(inputs)?;
         let found = reader.find()?;
+        let tally = Tally::new(inputs.observer, "Reading stacks", found.homes.len());
         units.par_extend(
             found
                 .homes
                 .par_iter()
-                .filter_map(|home| read_unit(inputs, reader.as_ref(), home)),
+                .filter_map(|home| tally.one(read_unit(inputs, reader.as_ref(), home))),
         );
         units.extend(found.unseen);
     }

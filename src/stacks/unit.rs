@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::doubt::Reach;
 use super::instance::{Code, Instance};
+use super::minor_edit::Heeds;
 use crate::model::files::Gap;
 use crate::model::{Cause, Diagnostic, Files, RelPath, Result, family};
 
@@ -16,6 +17,7 @@ pub struct Unit {
     /// Where a file's coming or going could change it: folders, files, and files without their
     /// extension.
     pub(super) watches: BTreeSet<RelPath>,
+    pub(super) heeds: Heeds,
     pub instances: Vec<Instance>,
     pub problems: Vec<Diagnostic>,
     /// Calls of local folders that are not there, and so may hide pins.
@@ -116,6 +118,7 @@ pub(super) fn joined(mut units: Vec<Unit>) -> Vec<Unit> {
         first.watches.append(&mut later.watches);
         first.instances.append(&mut later.instances);
         first.problems.append(&mut later.problems);
+        first.heeds = Heeds::Everything;
         first.doubt = first.doubt.or(later.doubt);
         first.tentative &= later.tentative;
         true

@@ -130,28 +130,44 @@ impl Git {
     }
 }
 
-/// The user's configuration files that count only inside the repository at `dir`, as `includeIf
-/// "gitdir:…"` has it.
-pub fn conditional_includes(dir: &Path, environment: &Environment) -> Vec<String> {
-    let list = |git: Git| {
-        let output = git.local(
-            &[
-                "config",
-                "--list",
-                "--name-only",
-                "--show-scope",
-                "--show-origin",
-                "--null",
-            ],
-            b"",
-        );
-        output.map(|output| output.text()).unwrap_or_default()
-    };
-    let inside = list(Git::new(dir, environment));
+/// What vend must know of how the user has set git up.
+pub struct UserConfig {
+    /// The files that count only inside the project's repository, as `includeIf "gitdir:…"` has it.
+    pub conditional_includes: Vec<String>,
+    /// Whether there is any `insteadOf` rule.
+    pub rewrites_urls: bool,
+}
+
+impl UserConfig {
+    pub fn read(dir: &Path, environment: &Environment) -> Self {
+        let inside = list_settings(Git::new(dir, environment));
+        Self {
+            conditional_includes: conditional_includes(&inside, dir, environment),
+            rewrites_urls: inside.contains(".insteadof\0"),
+        }
+    }
+}
+
+/// The scope, the file and the name of each setting, with a zero after each.
+fn list_settings(git: Git) -> String {
+    let arguments = [
+        "config",
+        "--list",
+        "--name-only",
+        "--show-scope",
+        "--show-origin",
+        "--null",
+    ];
+    git.local(&arguments, b"")
+        .map(|output| output.text())
+        .unwrap_or_default()
+}
+
+fn conditional_includes(inside: &str, dir: &Path, environment: &Environment) -> Vec<String> {
     if !inside.contains("\0includeif.") {
         return Vec::new();
     }
-    let outside = list(Git::new(dir, environment).env("GIT_DIR", "/dev/null"));
+    let outside = list_settings(Git::new(dir, environment).env("GIT_DIR", "/dev/null"));
     let mut files = Vec::new();
     for entry in inside.split('\0').collect::<Vec<_>>().chunks(3) {
         if let ["global" | "system", origin, _] = entry

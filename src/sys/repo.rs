@@ -6,6 +6,12 @@ use std::path::{Path, PathBuf};
 use super::git::Git;
 use crate::model::{Environment, RelPath, Result};
 
+/// Libgit2 hashes every object that it reads, which git does not, and which takes a tenth of the
+/// time of reading history. Zlib's checksum still finds damage, and files to vendor are hashed apart.
+pub fn read_as_git_does() {
+    git2::opts::strict_hash_verification(false);
+}
+
 /// The top of the work tree that holds `dir`.
 pub fn top(dir: &Path) -> Option<PathBuf> {
     dir.ancestors()

@@ -1,12 +1,15 @@
 //! The project as it was in a commit, wherever in the repository it stood then.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use git2::Oid;
 
-use super::commits::{Commits, Listing, Object, unreadable};
+use super::commits::Commits;
+use super::listing::{Object, Unlike};
+use super::objects::unreadable;
 use crate::model::encoding::printable;
-use crate::model::files::{Changed, DirEntry, FileKind, Gap, PathChange};
+use crate::model::files::{Changed, DirEntry, FileKind, Gap, ParseSlot, PathChange};
 use crate::model::{Content, Files, RelPath, Result};
 
 const MAX_LINK_HOPS: usize = 16;
@@ -97,23 +100,13 @@ impl Commits {
             how,
         }));
         let entries = |object| match object {
-            Some(Object::Tree(id)) => self.listing(id),
-            _ => Ok(Listing::default()),
+            Some(Object::Tree(id)) => self.objects.listing(id),
+            _ => Ok(Arc::default()),
         };
         let old = entries(old)?;
         let new = entries(new)?;
-        let names: BTreeSet<&String> = old
-            .keys()
-            .chain(new.keys())
-            .filter(|name| old.get(*name) != new.get(*name))
-            .collect();
-        for name in names {
-            self.compare(
-                &path.join(name),
-                old.get(name).copied(),
-                new.get(name).copied(),
-                changed,
-            )?;
+        for Unlike { name, old, new } in old.unlike(&new) {
+            self.compare(&path.join(name), old, new, changed)?;
         }
         Ok(())
     }
@@ -215,6 +208,13 @@ impl CommitFiles<'_> {
         Ok(changed)
     }
 
+    /// Frees what a file was parsed into, once later commits have another.
+    pub fn forget(&self, path: &RelPath) {
+        if let Ok(Some(Object::Blob(id))) = self.find(path) {
+            self.commits.parsed.remove(&(path.clone(), id));
+        }
+    }
+
     fn is_outside(&self, path: &RelPath) -> bool {
         path.is_outside() && self.prefix.join(path.as_str()).is_outside()
     }
@@ -227,16 +227,16 @@ impl CommitFiles<'_> {
             let Object::Tree(id) = object else {
                 return Ok(None);
             };
-            object = match self.commits.listing(id)?.get(name) {
+            object = match self.commits.objects.listing(id)?.get(name) {
                 Some(Object::Link(id)) if hops < MAX_LINK_HOPS => {
                     let mut target: Vec<String> =
                         path.segments().take(depth).map(str::to_owned).collect();
-                    target.push(printable(&self.commits.blob(*id)?.bytes));
+                    target.push(printable(&self.commits.objects.blob(id)?.bytes));
                     target.extend(names.map(|(_, name)| name.to_owned()));
                     return self.object(&RelPath::new(&target.join("/")), hops + 1);
                 }
                 Some(Object::Link(_)) | None => return Ok(None),
-                Some(found) => *found,
+                Some(found) => found,
             };
         }
         Ok(Some(object))
@@ -263,21 +263,28 @@ impl Files for CommitFiles<'_> {
             return self.commits.disk.read(path);
         }
         match self.find(path)? {
-            Some(Object::Blob(id)) => self.commits.blob(id).map(Some),
+            Some(Object::Blob(id)) => self.commits.objects.blob(id).map(Some),
             _ => Ok(None),
         }
+    }
+
+    fn parse_slot(&self, path: &RelPath) -> Option<ParseSlot> {
+        let Object::Blob(id) = self.find(path).ok()?? else {
+            return None;
+        };
+        Some(self.commits.parsed.get_or_default((path.clone(), id)))
     }
 
     fn link(&self, path: &RelPath) -> Option<RelPath> {
         let Object::Tree(dir) = self.find(&path.parent()).ok()?? else {
             return None;
         };
-        let Object::Link(id) = *self.commits.listing(dir).ok()?.get(path.name())? else {
+        let Object::Link(id) = self.commits.objects.listing(dir).ok()?.get(path.name())? else {
             return None;
         };
         Some(
             path.parent()
-                .join(&printable(&self.commits.blob(id).ok()?.bytes)),
+                .join(&printable(&self.commits.objects.blob(id).ok()?.bytes)),
         )
     }
 
@@ -289,7 +296,7 @@ impl Files for CommitFiles<'_> {
             return Ok(Vec::new());
         };
         let mut entries = Vec::new();
-        for (name, object) in self.commits.listing(id)?.iter() {
+        for (name, object) in self.commits.objects.listing(id)?.iter() {
             let (kind, gap) = match object {
                 Object::Tree(_) => (FileKind::Dir, None),
                 Object::Blob(_) => (FileKind::File, None),
@@ -300,7 +307,7 @@ impl Files for CommitFiles<'_> {
                 },
             };
             entries.push(DirEntry {
-                name: name.clone(),
+                name: name.to_owned(),
                 kind,
                 linked: matches!(object, Object::Link(_)),
                 gap,

@@ -1,52 +1,31 @@
-//! The repository's commits, trees and blobs.
+//! The repository's commits.
 
-use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use git2::{Oid, Repository};
 use jiff::Timestamp;
 
 use super::disk::Disk;
+use super::objects::{Objects, unreadable};
 use crate::history::git_history::Commit;
 use crate::model::encoding::printable;
-use crate::model::{Cause, Content, Diagnostic, Error, ProjectEnv, RelPath, Result};
-
-const MAX_CACHED_TREES: usize = 20_000;
-
-/// An entry of a git tree.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Object {
-    /// A folder, or a submodule that is here.
-    Tree(Oid),
-    Blob(Oid),
-    Link(Oid),
-    /// A submodule whose commit is not here.
-    Missing,
-}
-
-/// A tree's entries by name.
-pub(super) type Listing = Arc<BTreeMap<String, Object>>;
+use crate::model::files::ParseSlot;
+use crate::model::memo::Memo;
+use crate::model::{ProjectEnv, RelPath, Result};
 
 /// The repository that holds the project, read in process.
 pub struct Commits {
     repository: Mutex<Repository>,
     /// The project's root, seen from the top of the work tree.
     pub(super) prefix: RelPath,
-    trees: Mutex<HashMap<Oid, Listing>>,
+    pub(super) objects: Objects,
+    /// What each blob was parsed into, under the path that it had.
+    pub(super) parsed: Memo<(RelPath, Oid), ParseSlot>,
     /// For what lies outside the repository.
     pub(super) disk: Disk,
     /// The object stores of the submodules that have been cloned.
     pub submodules: Vec<PathBuf>,
-}
-
-pub(super) fn unreadable(error: git2::Error) -> Error {
-    let hint = "vend reads SHA-1 repositories with file refs, and needs their blobs: clone \
-                without `--filter`";
-    Diagnostic::error(format!("cannot read git's history: {}", error.message()))
-        .hint(hint)
-        .caused_by(Cause::Unreachable)
-        .into()
 }
 
 impl Commits {
@@ -66,18 +45,12 @@ impl Commits {
         }
         submodules.sort();
         submodules.dedup();
-        // With these as alternates, a submodule's commit reads like any other.
-        for store in &submodules {
-            repository
-                .odb()
-                .and_then(|odb| odb.add_disk_alternate(&store.to_string_lossy()))
-                .map_err(unreadable)?;
-        }
         Ok(Some(Self {
+            objects: Objects::new(top.under(&env.root), submodules.clone()),
             submodules,
             repository: Mutex::new(repository),
             prefix: env.prefix(),
-            trees: Mutex::default(),
+            parsed: Memo::default(),
             disk: Disk::new(&env.root),
         }))
     }
@@ -147,43 +120,6 @@ impl Commits {
             has_landed,
             subject: printable(commit.summary_bytes().unwrap_or_default()),
         })
-    }
-
-    pub(super) fn listing(&self, id: Oid) -> Result<Listing> {
-        let mut trees = self.trees.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = trees.get(&id) {
-            return Ok(known.clone());
-        }
-        let repository = self.repository();
-        let tree = repository.find_tree(id).map_err(unreadable)?;
-        let objects = tree.iter().map(|entry| {
-            let object = match entry.filemode() {
-                0o040_000 => Object::Tree(entry.id()),
-                0o120_000 => Object::Link(entry.id()),
-                0o160_000 => match repository.find_commit(entry.id()) {
-                    Ok(commit) => Object::Tree(commit.tree_id()),
-                    Err(_) => Object::Missing,
-                },
-                _ => Object::Blob(entry.id()),
-            };
-            (printable(entry.name_bytes()), object)
-        });
-        if trees.len() > MAX_CACHED_TREES {
-            trees.clear();
-        }
-        Ok(trees
-            .entry(id)
-            .or_insert(Arc::new(objects.collect()))
-            .clone())
-    }
-
-    pub(super) fn blob(&self, id: Oid) -> Result<Content> {
-        Ok(Content::plain(
-            self.repository()
-                .find_blob(id)
-                .map_err(unreadable)?
-                .content(),
-        ))
     }
 }
 

@@ -5,6 +5,8 @@ mod commits;
 mod disk;
 mod journal;
 mod line;
+mod listing;
+mod objects;
 pub mod receipt_branch;
 mod root;
 mod staging;
@@ -87,7 +89,7 @@ impl Workspace {
         self.intent != Intent::Write
     }
 
-    pub fn commit(&self, changes: &ChangeSet) -> Result<()> {
+    pub fn commit(&self, changes: &ChangeSet, observer: &dyn Observer) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
@@ -98,7 +100,7 @@ impl Workspace {
             return Ok(());
         }
         disk.confirm_unchanged()?;
-        transaction::apply(disk.root(), changes)
+        transaction::apply(disk.root(), changes, observer)
     }
 }
 

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 
 use super::journal::{self, JOURNAL_FILE, Journal};
 use super::staging::{check_places, put_in_place, remove_empty_parents, sibling, stage_file};
-use crate::model::{ChangeSet, Content, RelPath, Result};
+use crate::model::observer::Tally;
+use crate::model::{ChangeSet, Content, Observer, RelPath, Result};
 use crate::sys::fs::{AtPath, remove, sync_dir, write_new};
 use crate::sys::interrupt;
 
@@ -34,12 +35,14 @@ pub fn check(root: &Path, changes: &ChangeSet) -> Result<()> {
     )
 }
 
-pub fn apply(root: &Path, changes: &ChangeSet) -> Result<()> {
+pub fn apply(root: &Path, changes: &ChangeSet, observer: &dyn Observer) -> Result<()> {
+    let written = changes.iter().filter(|(_, change)| change.after.is_some());
+    let tally = Tally::new(observer, "Writing files", written.count());
     let _uninterrupted = interrupt::defer();
     let journal = Journal::of(changes);
     match journal
         .write(root)
-        .and_then(|()| write_all(root, changes))
+        .and_then(|()| write_all(root, changes, &tally))
         .and_then(|()| journal::clear(root))
     {
         Ok(()) => Ok(()),
@@ -61,8 +64,8 @@ pub fn apply(root: &Path, changes: &ChangeSet) -> Result<()> {
 
 /// Everything that needs room is done before the first change, so a full disk leaves nothing to
 /// undo.
-fn write_all(root: &Path, changes: &ChangeSet) -> Result<()> {
-    let staged = stage_all(root, changes)?;
+fn write_all(root: &Path, changes: &ChangeSet, tally: &Tally<'_>) -> Result<()> {
+    let staged = stage_all(root, changes, tally)?;
     for (path, _) in changes.iter().filter(|(_, change)| change.after.is_none()) {
         fs::remove_file(path.under(root)).at("remove", &path.under(root))?;
         remove_empty_parents(root, path);
@@ -82,7 +85,7 @@ fn write_all(root: &Path, changes: &ChangeSet) -> Result<()> {
 }
 
 /// Writes each new file or whole new folder beside its place, and returns those places.
-fn stage_all(root: &Path, changes: &ChangeSet) -> Result<Vec<RelPath>> {
+fn stage_all(root: &Path, changes: &ChangeSet, tally: &Tally<'_>) -> Result<Vec<RelPath>> {
     let mut new_folders: BTreeMap<RelPath, Vec<(&RelPath, &Content)>> = BTreeMap::new();
     let mut outermost_missing: HashMap<RelPath, Option<RelPath>> = HashMap::new();
     let mut files = Vec::new();
@@ -101,16 +104,22 @@ fn stage_all(root: &Path, changes: &ChangeSet) -> Result<Vec<RelPath>> {
             None => {
                 stage_file(root, path, content, change.before.is_some())?;
                 files.push(path.clone());
+                tally.add(1);
             }
         }
     }
     for (folder, files) in &new_folders {
-        stage_folder(root, folder, files)?;
+        stage_folder(root, folder, files, tally)?;
     }
     Ok(new_folders.into_keys().chain(files).collect())
 }
 
-fn stage_folder(root: &Path, folder: &RelPath, files: &[(&RelPath, &Content)]) -> Result<()> {
+fn stage_folder(
+    root: &Path,
+    folder: &RelPath,
+    files: &[(&RelPath, &Content)],
+    tally: &Tally<'_>,
+) -> Result<()> {
     let staging = sibling(folder);
     let mut by_dir: BTreeMap<RelPath, Vec<(&str, &Content)>> = BTreeMap::new();
     for (path, content) in files {
@@ -124,11 +133,12 @@ fn stage_folder(root: &Path, folder: &RelPath, files: &[(&RelPath, &Content)]) -
         let staged = staging.join(dir.seen_from(folder).as_str()).under(root);
         let shown = dir.under(root);
         fs::create_dir_all(&staged).at("create", &shown)?;
-        for (name, content) in files {
+        for (name, content) in &files {
             write_new(&staged.join(name), content)
                 .map(drop)
                 .at("write", &shown.join(name))?;
         }
+        tally.add(files.len());
         Ok(())
     });
     written.collect()

@@ -119,7 +119,7 @@ impl WorkTree {
         let (Some(commits), Some(indexed)) = (&self.commits, self.hidden.get(path)) else {
             return Ok(None);
         };
-        match commits.blob(indexed.id) {
+        match commits.objects.blob(indexed.id) {
             Ok(content) => Ok(Some(content)),
             Err(_) => Diagnostic::error(
                 "this file is outside the sparse checkout, and the clone does not have it",

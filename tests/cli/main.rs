@@ -33,6 +33,7 @@ mod pull_lock;
 mod pull_remote;
 mod random_walk;
 mod reach;
+mod reading_history;
 mod rollout;
 mod roots;
 mod snapshots;

@@ -30,7 +30,7 @@ impl Dir {
         top.write(
             "home/.gitconfig",
             "[user]\nname = Tester\nemail = tester@example.invalid\n[init]\ndefaultBranch = \
-             main\n[protocol \"file\"]\nallow = always\n",
+             main\n[maintenance]\nauto = false\n[protocol \"file\"]\nallow = always\n",
         );
         top.repository("project")
     }
@@ -177,13 +177,26 @@ pub struct Run {
     pub stderr: String,
 }
 
+/// A count of slow work shows only where the machine is busy.
+fn without_counts(stderr: &str) -> String {
+    let is_count = |line: &str| {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        matches!(words[..], [.., work, done, "of", total]
+            if work.ends_with(':') && done.parse::<usize>().is_ok() && total.parse::<usize>().is_ok())
+    };
+    stderr
+        .split_inclusive('\n')
+        .filter(|line| !is_count(line))
+        .collect()
+}
+
 impl Run {
     pub fn new(line: &str, output: &Output) -> Self {
         Self {
             line: line.to_owned(),
             code: output.status.code(),
             stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
+            stderr: without_counts(&text(&output.stderr)),
         }
     }
 

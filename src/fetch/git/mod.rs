@@ -28,6 +28,9 @@ use crate::model::{Diagnostic, Result, Source, Version};
 /// and so on.
 const MAX_ROUNDS: usize = 50;
 
+/// Where a repository that holds one module keeps it, if not at its top.
+const ONLY_MODULE: &str = "src";
+
 pub fn recognise(source: &Source) -> Option<&dyn SourceKind> {
     match &source.origin {
         Origin::Git { remote, .. } => Some(remote),
@@ -101,16 +104,7 @@ fn fetch_repairing(
     let retry = retries
         .find(|retry| *retry != Retry::default())
         .unwrap_or_default();
-    let wants_everything = requests.iter().all(|request| {
-        request.shape == Shape::Folder
-            && request.source.subdir.is_root()
-            && request.filter.is_empty()
-    });
-    let mut blobs = if wants_everything {
-        Blobs::All
-    } else {
-        Blobs::OnDemand
-    };
+    let mut blobs = blobs_worth_bringing(requests);
     let mut further_tries = [Blobs::OnDemand, Blobs::All].into_iter();
     loop {
         let remote = Remote::new(fetcher, address, retry, blobs)?;
@@ -126,6 +120,23 @@ fn fetch_repairing(
             Some(next) => blobs = next,
             None => return results,
         }
+    }
+}
+
+/// A second fetch for the wanted blobs pays only where they are a small part of the repository.
+fn blobs_worth_bringing(requests: &[&Request<'_>]) -> Blobs {
+    let all_want = |subdir: &str| {
+        let wants = |request: &&Request<'_>| {
+            request.shape == Shape::Folder && request.source.subdir.as_str() == subdir
+        };
+        requests.iter().all(wants)
+    };
+    if all_want("") && requests.iter().all(|request| request.filter.is_empty()) {
+        Blobs::All
+    } else if all_want(ONLY_MODULE) {
+        Blobs::Small
+    } else {
+        Blobs::OnDemand
     }
 }
 

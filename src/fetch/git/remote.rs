@@ -18,7 +18,7 @@ use crate::model::source::GitRemote;
 use crate::model::text::shell_word;
 use crate::model::{Diagnostic, Error, Result};
 use crate::sys::fs::{self, AtPath, ScratchDir};
-use crate::sys::git::{Git, conditional_includes};
+use crate::sys::git::{Git, UserConfig};
 use crate::sys::lock::{Access, DirLock};
 use crate::sys::platform;
 use crate::sys::process::{ExitStatus, Timeout};
@@ -37,6 +37,8 @@ const SETTINGS: [(&str, &str); 8] = [
     ("protocol.ext.allow", "never"),
 ];
 
+/// Git's time grows with the square of the objects that one fetch names.
+const BLOBS_AT_ONCE: usize = 5000;
 const COMMITS: &str = "commits";
 const LOCAL_UPLOAD_PACK: &str =
     "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack";
@@ -45,6 +47,8 @@ const LOCAL_UPLOAD_PACK: &str =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blobs {
     All,
+    /// The small ones, and the rest on demand.
+    Small,
     OnDemand,
 }
 
@@ -233,10 +237,10 @@ impl<'a> Remote<'a> {
     }
 
     fn filter(&self) -> &'static str {
-        if self.blobs == Blobs::All {
-            "--no-filter"
-        } else {
-            "--filter=blob:none"
+        match self.blobs {
+            Blobs::All => "--no-filter",
+            Blobs::Small => "--filter=blob:limit=128k",
+            Blobs::OnDemand => "--filter=blob:none",
         }
     }
 
@@ -278,12 +282,14 @@ impl<'a> Remote<'a> {
     }
 
     pub fn fetch_blobs(&self, blobs: impl Iterator<Item = Oid> + Clone) -> Result<()> {
-        let wanted: String = blobs.clone().map(|blob| format!("{blob}\n")).collect();
-        self.fetch(&self.dir, &["--filter=blob:none"], &wanted)
-            .map_err(|refusal| {
-                self.unusable.fetch_or(refusal.lacks_it, Ordering::Relaxed);
-                refusal.error
-            })?;
+        let wanted: Vec<String> = blobs.clone().map(|blob| format!("{blob}\n")).collect();
+        for some in wanted.chunks(BLOBS_AT_ONCE) {
+            self.fetch(&self.dir, &["--filter=blob:none"], &some.concat())
+                .map_err(|refusal| {
+                    self.unusable.fetch_or(refusal.lacks_it, Ordering::Relaxed);
+                    refusal.error
+                })?;
+        }
         let repository = self.open()?;
         let store = repository
             .odb()
@@ -304,11 +310,7 @@ impl<'a> Remote<'a> {
         let mut git = Git::new(&env.root, &env.variables)
             .env("GIT_DIR", dir)
             .config("remote.origin.url", self.url());
-        for file in self
-            .fetcher
-            .git_includes
-            .get_or_init(|| conditional_includes(&env.root, &env.variables))
-        {
+        for file in &self.user_config().conditional_includes {
             git = git.config("include.path", file);
         }
         SETTINGS
@@ -316,7 +318,17 @@ impl<'a> Remote<'a> {
             .fold(git, |git, (key, value)| git.config(key, value))
     }
 
+    fn user_config(&self) -> &UserConfig {
+        let env = self.fetcher.env;
+        self.fetcher
+            .git_config
+            .get_or_init(|| UserConfig::read(&env.root, &env.variables))
+    }
+
     fn effective_url(&self) -> &str {
+        if !self.user_config().rewrites_urls {
+            return self.url();
+        }
         self.effective_url.get_or_init(|| {
             let asked = self
                 .git(&self.dir)

@@ -2,9 +2,11 @@
 //! the next fetch.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
-use git2::{ErrorCode, Oid, Repository};
+use git2::{OdbLookupFlags, Oid, Repository};
+use sha1::{Digest, Sha1};
 
 use super::remote::Remote;
 use crate::fetch::select::{Item, MAX_BYTES, Tree, too_large};
@@ -44,6 +46,8 @@ pub struct CommitTree<'a> {
     commit: Oid,
     submodules: &'a [(Submodule, Remote<'a>)],
     needs: RefCell<Lacking>,
+    /// Libgit2 keeps only small trees, and would parse a large one again for each of its files.
+    trees: RefCell<HashMap<Oid, Rc<git2::Tree<'a>>>>,
 }
 
 /// Where a path of a commit leads.
@@ -82,6 +86,7 @@ impl<'a> CommitTree<'a> {
             commit,
             submodules,
             needs: RefCell::default(),
+            trees: RefCell::default(),
         }
     }
 
@@ -93,6 +98,15 @@ impl<'a> CommitTree<'a> {
         result.map_err(|error| self.remote.damaged(&error.message()))
     }
 
+    fn tree(&self, id: Oid) -> Result<Rc<git2::Tree<'a>>> {
+        if let Some(known) = self.trees.borrow().get(&id) {
+            return Ok(known.clone());
+        }
+        let tree = Rc::new(self.sound(self.repository.find_tree(id))?);
+        self.trees.borrow_mut().insert(id, tree.clone());
+        Ok(tree)
+    }
+
     fn find(&self, path: &RelPath) -> Result<Found> {
         let mut id = self
             .sound(self.repository.find_commit(self.commit))?
@@ -101,7 +115,7 @@ impl<'a> CommitTree<'a> {
         let mut dir = RelPath::root();
         for name in path.segments() {
             let tree = if mode == MODE_DIR {
-                self.sound(self.repository.find_tree(id))?
+                self.tree(id)?
             } else {
                 return Ok(Found::Nowhere);
             };
@@ -177,7 +191,7 @@ impl Tree for CommitTree<'_> {
     fn list(&self, dir: &RelPath) -> Result<Vec<(String, Item)>> {
         Ok(match self.find(dir)? {
             Found::Here { id, .. } => self
-                .sound(self.repository.find_tree(id))?
+                .tree(id)?
                 .iter()
                 .map(|entry| (printable(entry.name_bytes()), item(entry.filemode())))
                 .collect(),
@@ -210,20 +224,32 @@ impl Tree for CommitTree<'_> {
                     .fail();
             }
         };
-        match self.sound(self.repository.odb())?.read_header(id) {
-            Ok((size, _)) if size > MAX_BYTES => too_large(path.as_str()).fail(),
-            Err(error) if error.code() == ErrorCode::NotFound => {
-                self.needs
-                    .borrow_mut()
-                    .blobs
-                    .insert((self.remote.url().to_owned(), id));
-                Ok(Content::plain(""))
-            }
-            _ => Ok(Content {
-                bytes: self.sound(self.repository.find_blob(id))?.content().into(),
-                executable: mode == MODE_EXECUTABLE,
-            }),
+        let store = self.sound(self.repository.odb())?;
+        // Otherwise each blob that is not there yet would have the cache's folder listed again.
+        if !store.exists_ext(id, OdbLookupFlags::NO_REFRESH) {
+            let url = self.remote.url().to_owned();
+            self.needs.borrow_mut().blobs.insert((url, id));
+            return Ok(Content::plain(""));
         }
+        let (size, _) = self.sound(store.read_header(id))?;
+        if size > MAX_BYTES {
+            return too_large(path.as_str()).fail();
+        }
+        let blob = self.sound(store.read(id))?;
+        let header = format!("blob {}\0", blob.len());
+        if Sha1::new_with_prefix(header)
+            .chain_update(blob.data())
+            .finalize()[..]
+            != *id.as_bytes()
+        {
+            return Err(self
+                .remote
+                .damaged(&format!("`{path}` does not match its id")));
+        }
+        Ok(Content {
+            bytes: blob.data().into(),
+            executable: mode == MODE_EXECUTABLE,
+        })
     }
 }
 

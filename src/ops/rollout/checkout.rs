@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::fetch::Network;
 use crate::forge::Forge;
 use crate::model::generated::is_redirection;
-use crate::model::observer::Deaf;
+use crate::model::observer::OnlyCounts;
 use crate::model::secret::without_logins;
 use crate::model::{Diagnostic, Observer, RelPath, Result};
 use crate::project::Project;
@@ -100,7 +100,7 @@ impl<'a> Checkout<'a> {
 
     /// The same, for work whose findings a later look repeats.
     pub fn in_silence<T>(&self, work: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
-        self.open(&Deaf, work)
+        self.open(&OnlyCounts(self.control.observer), work)
     }
 
     fn open<T>(
@@ -112,12 +112,9 @@ impl<'a> Checkout<'a> {
             &self.project_dir.under(self.dir.path()),
             self.control.env.variables.clone(),
         )?;
-        work(&Project::open(
-            &env,
-            observer,
-            Intent::Write,
-            Network::Online,
-        )?)
+        let mut project = Project::open(&env, observer, Intent::Write, Network::Online)?;
+        project.known_as = format!("{} {}", self.name, self.project_dir);
+        work(&project)
     }
 
     pub(super) fn git(&self, arguments: &[&str]) -> Result<String> {

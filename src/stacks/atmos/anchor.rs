@@ -8,9 +8,10 @@ use rayon::prelude::*;
 
 use super::backend::{self, Setting};
 use super::config::{Config, Naming};
-use super::imports::Footprint;
+use super::footprint::Footprint;
 use super::scope::{Scope, Text};
 use super::{Resolver, generate, homes, naming};
+use crate::model::observer::Tally;
 use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, InstanceId, RelPath, Result};
 use crate::stacks::{Inputs, Instance};
@@ -103,9 +104,11 @@ pub fn addressing<'a>(
     instances: impl IntoIterator<Item = &'a Instance>,
 ) -> Vec<Addressing> {
     let resolver = Resolver::new(inputs);
-    homes(instances)
+    let homes = homes(instances);
+    let tally = Tally::new(inputs.observer, "Reading state addresses", homes.len());
+    homes
         .par_iter()
-        .flat_map_iter(|home| in_file(&resolver, home))
+        .flat_map_iter(|home| tally.one(in_file(&resolver, home)))
         .collect()
 }
 
@@ -164,14 +167,7 @@ impl Addressing {
         let repinned = scope
             .own
             .with(&["metadata", "component"], OTHER_FOLDER.into());
-        let other = Scope::new(
-            scope.inputs,
-            home,
-            scope.root,
-            scope.kind,
-            scope.name,
-            &repinned,
-        )?;
+        let other = scope.with_own(&repinned)?;
         let has_pattern = scope.get(&["metadata", WORKSPACE_PATTERN]).is_some();
         let mut addressing = Self {
             id: scope.id(&stack),

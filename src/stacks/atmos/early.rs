@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Config, include};
 use crate::model::memo::Memo;
-use crate::model::{Diagnostic, Location, RelPath, Result};
+use crate::model::{Diagnostic, Files, Location, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::syntax::template::{self, MissingKey, Template, TemplateError};
 use crate::syntax::yaml::{Document, Map, Node, Value};
@@ -29,11 +29,17 @@ impl Rendering {
     }
 }
 
-/// A manifest as it is written, before any template is rendered.
+/// A manifest's text, and its values before any other file is included.
+pub struct Written {
+    text: String,
+    pub body: Result<Node>,
+}
+
+/// A manifest with what it includes, before any template is rendered.
 struct ParsedFile {
     path: RelPath,
     is_remote: bool,
-    text: String,
+    written: Arc<Written>,
     body: Result<Node>,
     included: Vec<RelPath>,
 }
@@ -49,17 +55,41 @@ pub struct Rendered {
     pub context: Node,
 }
 
-fn parse(inputs: Inputs<'_>, document: Document, reads: &mut Vec<RelPath>) -> Result<Node> {
-    let path = document.path.clone();
-    let has_includes = document.text.contains("!include");
-    let body = Node::of(document)?;
-    if body.is_null() {
-        return Ok(Node::empty_map());
+impl Written {
+    fn of(document: Document) -> Self {
+        let text = document.text.clone();
+        let body = Node::of(document).map(|body| {
+            if body.is_null() {
+                Node::empty_map()
+            } else {
+                body
+            }
+        });
+        Self { text, body }
     }
-    if has_includes {
-        include::resolve(inputs, &path, &body, reads)
-    } else {
-        Ok(body)
+
+    pub fn read(files: &dyn Files, path: &RelPath) -> Result<Arc<Self>> {
+        files.parse_once(path, || {
+            Ok(Arc::new(Self::of(Document {
+                path: path.clone(),
+                text: files.text(path)?.unwrap_or_default(),
+                template: None,
+            })))
+        })
+    }
+
+    fn with_includes(
+        &self,
+        inputs: Inputs<'_>,
+        path: &RelPath,
+        reads: &mut Vec<RelPath>,
+    ) -> Result<Node> {
+        let body = self.body.clone()?;
+        if self.text.contains("!include") {
+            include::resolve(inputs, path, &body, reads)
+        } else {
+            Ok(body)
+        }
     }
 }
 
@@ -73,14 +103,14 @@ pub fn read(
     reads: &mut Vec<RelPath>,
 ) -> Result<Rendered> {
     let load = || ParsedFile::load(inputs, path, remote).map(Arc::new);
-    let written = match shared {
+    let file = match shared {
         Some(shared) if remote.is_none() => shared.0.get_or_make(path, load)?,
         _ => load()?,
     };
-    reads.extend_from_slice(&written.included);
+    reads.extend_from_slice(&file.included);
     if !rendering.enabled {
         return Ok(Rendered {
-            body: written.body.clone()?,
+            body: file.body.clone()?,
             context: rendering.context.clone(),
         });
     }
@@ -91,11 +121,11 @@ pub fn read(
         .filter(|(key, _)| key.as_ref() != "locals")
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect();
-    let context = match &written.body {
+    let context = match &file.body {
         Ok(body) => with_locals(body, inherited.into())?,
         Err(_) => inherited.into(),
     };
-    let mut body = written.render(inputs, &context, rendering, reads)?;
+    let mut body = file.render(inputs, &context, rendering, reads)?;
     // Atmos lets these sections of the context replace the file's own.
     for section in ["locals", "vars", "settings", "env"] {
         if let Some(values) = context.get(section)
@@ -110,26 +140,21 @@ pub fn read(
 
 impl ParsedFile {
     fn load(inputs: Inputs<'_>, path: &RelPath, remote: Option<&str>) -> Result<Self> {
-        let text = match remote {
-            Some(text) => text.to_owned(),
-            None => inputs.files.text(path)?.unwrap_or_default(),
-        };
-        // A remote file has no bytes in this project to edit.
-        let template = remote.map(|text| "\n".repeat(text.lines().count()));
-        let mut included = Vec::new();
-        let body = parse(
-            inputs,
-            Document {
+        let written = match remote {
+            Some(text) => Arc::new(Written::of(Document {
                 path: path.clone(),
-                text: text.clone(),
-                template,
-            },
-            &mut included,
-        );
+                text: text.to_owned(),
+                // A remote file has no bytes in this project to edit.
+                template: Some("\n".repeat(text.lines().count())),
+            })),
+            None => Written::read(inputs.files, path)?,
+        };
+        let mut included = Vec::new();
+        let body = written.with_includes(inputs, path, &mut included);
         Ok(Self {
             path: path.clone(),
             is_remote: remote.is_some(),
-            text,
+            written,
             body,
             included,
         })
@@ -147,7 +172,7 @@ impl ParsedFile {
         let is_supplied = rendering.context.entries().next().is_some();
         let is_template = self.path.name().ends_with(".tmpl");
         let has_context = context.entries().next().is_some();
-        if !template::has_actions(&self.text) || !(is_template || has_context) {
+        if !template::has_actions(&self.written.text) || !(is_template || has_context) {
             return self.body.clone();
         }
         match &self.body {
@@ -161,22 +186,19 @@ impl ParsedFile {
             Err(error) if !is_template => return Err(error.clone()),
             _ => {}
         }
-        match template::render(&self.text, context, rendering.missing) {
+        match template::render(&self.written.text, context, rendering.missing) {
             Ok(text) => {
                 let template = if self.is_remote {
                     String::new()
                 } else {
-                    self.text.clone()
+                    self.written.text.clone()
                 };
-                parse(
-                    inputs,
-                    Document {
-                        path: self.path.clone(),
-                        text,
-                        template: Some(template),
-                    },
-                    reads,
-                )
+                let rendered = Written::of(Document {
+                    path: self.path.clone(),
+                    text,
+                    template: Some(template),
+                });
+                rendered.with_includes(inputs, &self.path, reads)
             }
             Err(_) if !is_supplied && self.body.is_ok() => self.body.clone(),
             Err(error) => {

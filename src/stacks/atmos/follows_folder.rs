@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::imports::Footprint;
+use super::footprint::Footprint;
 use super::scope::Scope;
 use super::{Resolver, homes, naming};
 use crate::model::{Diagnostic, InstanceId};

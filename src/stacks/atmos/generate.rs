@@ -71,7 +71,7 @@ fn evaluated(scope: &Scope<'_>, name: &RelPath, content: &Node) -> Option<State>
     let body = hcl::parse(&name, &text).ok()?;
     let module = Module {
         dir,
-        files: vec![(name, body)],
+        files: vec![(name, body.into())],
         given: None,
     };
     Some(

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::early::{self, Rendered, Rendering};
+use super::footprint::Footprint;
 use super::import_paths::{Finder, Manifest, RemoteBase};
 use super::{include, scope};
 use crate::model::memo::Memo;
@@ -85,6 +86,7 @@ struct Expansion {
 struct Trail {
     importers: Vec<RelPath>,
     reads: Vec<RelPath>,
+    included: Vec<RelPath>,
     watches: Vec<RelPath>,
     expansions: usize,
 }
@@ -92,14 +94,9 @@ struct Trail {
 /// An expansion that is the same for every importer, and the files that it came from.
 struct Shared {
     expansion: Expansion,
-    footprint: Footprint,
-}
-
-/// The files that an expansion read, and the places where it looked for more.
-#[derive(Default)]
-pub struct Footprint {
-    pub reads: BTreeSet<RelPath>,
-    pub watches: BTreeSet<RelPath>,
+    reads: BTreeSet<RelPath>,
+    included: BTreeSet<RelPath>,
+    watches: BTreeSet<RelPath>,
 }
 
 /// Expands stack manifests, and remembers what they share.
@@ -145,6 +142,8 @@ impl<'a> Loader<'a> {
             &mut trail,
         );
         footprint.reads.extend(trail.reads);
+        footprint.reads.extend(trail.included.iter().cloned());
+        footprint.included.extend(trail.included);
         footprint.watches.extend(trail.watches);
         Ok(expansion?.merged)
     }
@@ -159,23 +158,21 @@ impl<'a> Loader<'a> {
             && inherited.overrides.is_empty()
             && manifest.remote.is_none();
         if plain && let Some(shared) = self.shared.get(&manifest.path) {
-            trail.reads.extend(shared.footprint.reads.iter().cloned());
-            trail
-                .watches
-                .extend(shared.footprint.watches.iter().cloned());
+            trail.reads.extend(shared.reads.iter().cloned());
+            trail.included.extend(shared.included.iter().cloned());
+            trail.watches.extend(shared.watches.iter().cloned());
             return Ok(shared.expansion.clone());
         }
         let first_read = trail.reads.len();
+        let first_included = trail.included.len();
         let first_watch = trail.watches.len();
         let expansion = self.expand(manifest, inherited, trail)?;
         if plain && !expansion.uses_earlier {
-            let footprint = Footprint {
-                reads: trail.reads[first_read..].iter().cloned().collect(),
-                watches: trail.watches[first_watch..].iter().cloned().collect(),
-            };
             let shared = Shared {
                 expansion: expansion.clone(),
-                footprint,
+                reads: trail.reads[first_read..].iter().cloned().collect(),
+                included: trail.included[first_included..].iter().cloned().collect(),
+                watches: trail.watches[first_watch..].iter().cloned().collect(),
             };
             self.shared.insert(manifest.path.clone(), Arc::new(shared));
         }
@@ -199,7 +196,7 @@ impl<'a> Loader<'a> {
             path,
             remote_text,
             &inherited.rendering,
-            &mut trail.reads,
+            &mut trail.included,
         )?;
         if body.as_map().is_none() {
             return scope::not_a_map(&body, "a stack manifest").fail();

@@ -9,6 +9,7 @@ pub mod discover;
 mod early;
 mod evaluate;
 pub(super) mod follows_folder;
+mod footprint;
 mod generate;
 mod import_paths;
 mod imports;
@@ -17,6 +18,7 @@ mod inherit;
 mod instance;
 mod naming;
 mod needs;
+pub(super) mod outline;
 mod pin;
 mod placement;
 mod plan;
@@ -29,7 +31,8 @@ mod value_pin;
 use std::collections::BTreeSet;
 
 pub use self::config::Config;
-use self::imports::{Footprint, Loader};
+use self::footprint::Footprint;
+use self::imports::Loader;
 use self::scope::{Scope, TERRAFORM};
 use self::stack_files::StackFiles;
 use super::confirm::Description;
@@ -171,7 +174,16 @@ impl<'a> Resolver<'a> {
                 .filter(|(_, own)| own.str_at(&["metadata", "type"]) != Some("abstract"))
             {
                 outcomes.push(
-                    Scope::new(self.inputs, home, &root, kind, name, own).and_then(&mut each),
+                    Scope::new(
+                        self.inputs,
+                        home,
+                        &root,
+                        kind,
+                        name,
+                        own,
+                        &footprint.variables,
+                    )
+                    .and_then(&mut each),
                 );
             }
         }

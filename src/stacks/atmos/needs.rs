@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::imports::Footprint;
+use super::footprint::Footprint;
 use super::scope::Scope;
 use super::{Resolver, naming};
 use crate::model::{RelPath, Result};

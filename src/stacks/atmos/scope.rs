@@ -1,9 +1,11 @@
 //! One instance's merged configuration, looked up key by key, with late templates and tags
 //! evaluated on demand.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::config::list_strategy;
+use super::footprint::AskedVariables;
 use super::inherit::{Ancestry, Lineage};
 use super::tracker;
 use crate::model::instance::InstanceKind;
@@ -140,6 +142,7 @@ pub struct Scope<'a> {
     pub lineage: Lineage<'a>,
     home: &'a RelPath,
     lists: ListStrategy,
+    asked: &'a RefCell<AskedVariables>,
 }
 
 impl<'a> Scope<'a> {
@@ -150,6 +153,7 @@ impl<'a> Scope<'a> {
         kind: &'a Arc<str>,
         name: &'a Arc<str>,
         own: &'a Node,
+        asked: &'a RefCell<AskedVariables>,
     ) -> Result<Self> {
         for (part, what) in [
             (Some(own), "an instance"),
@@ -177,6 +181,7 @@ impl<'a> Scope<'a> {
             home,
             lineage: ancestry.of(name, own)?,
             lists: inputs.atmos.lists,
+            asked,
         };
         if let Some(strategy) = scope.get(&["settings", "list_merge_strategy"])
             && strategy.tag().is_none()
@@ -184,6 +189,22 @@ impl<'a> Scope<'a> {
             scope.lists = list_strategy(&strategy)?;
         }
         Ok(scope)
+    }
+
+    /// The instance as it would be with other settings of its own.
+    pub fn with_own<'o>(&self, own: &'o Node) -> Result<Scope<'o>>
+    where
+        'a: 'o,
+    {
+        Scope::new(
+            self.inputs,
+            self.home,
+            self.root,
+            self.kind,
+            self.name,
+            own,
+            self.asked,
+        )
     }
 
     pub fn is_terraform(&self) -> bool {
@@ -222,6 +243,9 @@ impl<'a> Scope<'a> {
     /// The merged value at `path`, which starts with a section.
     pub fn get(&self, path: &[&str]) -> Option<Node> {
         let (section, rest) = path.split_first()?;
+        if *section == "vars" {
+            self.asked.borrow_mut().add(rest.first().copied());
+        }
         let config = self.inputs.atmos;
         let top = Some(self.root);
         let of_type = self.root.get(self.kind);

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::footprint::Footprint;
 use super::import_paths::EXTENSIONS;
-use super::imports::Footprint;
 use super::instance::InstanceReader;
 use super::tracks::Tracks;
 use super::{Resolver, tracker};
@@ -204,6 +204,9 @@ impl UnitReader for StackFiles<'_> {
                     unit.problems.extend(error.or_at(Some(home.into())));
                 }
             }
+        }
+        if unit.doubt.is_none() {
+            unit.heeds = footprint.heeds();
         }
         unit.reads = footprint.reads;
         unit.watches = footprint.watches;

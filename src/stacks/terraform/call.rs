@@ -325,7 +325,12 @@ impl Call {
                 && (value.len() == 40 || Version::new(&value).number().is_none()))
         {
             self.pin.module.revision = Some(value);
-            self.read_comment(&files.text(&self.site.file)?.unwrap_or_default());
+            let document = &source.expr.file;
+            if document.path == self.site.file {
+                self.read_comment(&document.text);
+            } else {
+                self.read_comment(&files.text(&self.site.file)?.unwrap_or_default());
+            }
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod folder;
 mod given;
 mod needs;
 pub mod nested;
+pub(super) mod outline;
 mod pin;
 mod plan;
 pub mod provider_edit;

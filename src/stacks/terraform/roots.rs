@@ -1,5 +1,6 @@
 //! Which folders are roots, and the unit that each one makes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::given::Given;
@@ -7,7 +8,9 @@ use super::pin::{HclPin, StageVariable};
 use super::runs::{Run, Runs};
 use super::unread::{self, is_unread};
 use super::var_files::is_given_file;
-use super::{Call, Folder, Selector, Terraform, call, is_own, may_be_root, providers, terragrunt};
+use super::{
+    Call, Folder, Selector, Terraform, call, is_own, may_be_root, outline, providers, terragrunt,
+};
 use crate::interface::{Module, is_terraform_file};
 use crate::model::address::short_name;
 use crate::model::files::Gap;
@@ -15,6 +18,7 @@ use crate::model::instance::InstanceKind;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version, family};
 use crate::stacks::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
+use crate::stacks::minor_edit::Heeds;
 use crate::stacks::stages::{Membership, StageClues};
 use crate::stacks::unit::{Found, UnitReader};
 use crate::stacks::{Inputs, Reach, Unit};
@@ -201,6 +205,12 @@ impl<'a> Roots<'a> {
             unit.watches
                 .extend(run.given.var_files.iter().map(|file| dir.join(file)));
             self.add_run(unit, &folder, &run)?;
+        }
+        if outline::is_all_that_counts(&folder) {
+            unit.heeds = Heeds::Outline {
+                whole_files: BTreeSet::new(),
+                variables: BTreeSet::new(),
+            };
         }
         Ok(())
     }

@@ -113,12 +113,13 @@ impl<'a> Cursor<'a> {
 
     fn skip(&mut self, line_end: LineEnd) -> usize {
         loop {
-            let rest = self.rest();
-            self.at += match rest.as_bytes() {
+            self.at += match self.bytes() {
                 [b' ' | b'\t' | b'\r', ..] => 1,
                 [b'\n', ..] if line_end == LineEnd::IsSpace => 1,
-                [b'#', ..] | [b'/', b'/', ..] => rest.find('\n').unwrap_or(rest.len()),
-                [b'/', b'*', ..] => match rest[2..].find("*/") {
+                [b'#', ..] | [b'/', b'/', ..] => {
+                    self.rest().find('\n').unwrap_or(self.rest().len())
+                }
+                [b'/', b'*', ..] => match self.rest()[2..].find("*/") {
                     Some(length) => length + 4,
                     None => return self.at,
                 },
@@ -127,12 +128,27 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    fn bytes(&self) -> &'a [u8] {
+        &self.file.text.as_bytes()[self.at..]
+    }
+
+    /// The byte after any spaces and comments, without taking them.
+    pub fn peek(&mut self) -> Option<u8> {
+        let before = self.at;
+        self.skip_space();
+        let next = self.bytes().first().copied();
+        self.at = before;
+        next
+    }
+
     /// Takes a sign if it comes next. Otherwise the place stays, so that a span ends at its last
     /// sign.
     pub fn take(&mut self, sign: &str) -> bool {
         let before = self.at;
         self.skip_space();
-        let is_next = self.rest().starts_with(sign);
+        // The first byte mostly settles it, and is much cheaper to compare.
+        let is_next =
+            self.bytes().first() == sign.as_bytes().first() && self.rest().starts_with(sign);
         self.at = if is_next {
             self.at + sign.len()
         } else {

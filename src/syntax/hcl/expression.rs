@@ -46,13 +46,10 @@ impl Cursor<'_> {
     }
 
     fn take_operator(&mut self) -> Option<&'static str> {
-        let before = self.at;
-        self.skip_space();
-        let operator = OPERATORS
+        let next = self.peek()?;
+        OPERATORS
             .into_iter()
-            .find(|operator| self.rest().starts_with(operator));
-        self.at = operator.map_or(before, |operator| self.at + operator.len());
-        operator
+            .find(|operator| operator.as_bytes()[0] == next && self.take(operator))
     }
 
     fn operand(&mut self) -> Result<Expr> {
@@ -84,6 +81,9 @@ impl Cursor<'_> {
 
     /// An attribute, an index or a splat, as the key that it stands for.
     fn step(&mut self) -> Result<Option<Expr>> {
+        if !matches!(self.peek(), Some(b'.' | b'[')) {
+            return Ok(None);
+        }
         let before = self.at;
         if self.take("...") {
             self.at = before;

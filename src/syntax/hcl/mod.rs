@@ -125,6 +125,12 @@ impl Block {
             })
     }
 
+    /// Whether it refers to nothing, and calls nothing.
+    pub fn is_literal(&self) -> bool {
+        self.attributes.iter().all(|(_, value)| value.is_literal())
+            && self.blocks.iter().all(Self::is_literal)
+    }
+
     pub fn label(&self) -> &str {
         self.labels.first().map_or("", String::as_str)
     }
@@ -140,6 +146,22 @@ impl Expr {
         match &self.form {
             Form::Text(text) => Some(text),
             _ => None,
+        }
+    }
+
+    /// As written, with the rest of its last line, where a comment may stand.
+    pub fn source_to_line_end(&self) -> &str {
+        let rest = self.file.text.get(self.span.end..).unwrap_or_default();
+        let end = self.span.end + rest.find('\n').unwrap_or(rest.len());
+        self.file.text.get(self.span.start..end).unwrap_or_default()
+    }
+
+    pub fn is_literal(&self) -> bool {
+        match &self.form {
+            Form::Text(_) | Form::Word(_) => true,
+            Form::List(items) => items.iter().all(Self::is_literal),
+            Form::Object(entries) => entries.iter().all(|(_, value)| value.is_literal()),
+            _ => false,
         }
     }
 
@@ -207,8 +229,11 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
 }
 
 /// None if there is no such file.
-pub fn read(files: &dyn Files, path: &RelPath) -> Result<Option<Block>> {
-    files.text(path)?.map(|text| parse(path, &text)).transpose()
+pub fn read(files: &dyn Files, path: &RelPath) -> Result<Option<Arc<Block>>> {
+    files.parse_once(path, || match files.text(path)? {
+        Some(text) => Ok(Some(Arc::new(parse(path, &text)?))),
+        None => Ok(None),
+    })
 }
 
 /// One expression by itself.

@@ -74,7 +74,7 @@ pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
     let Some(above) = above else {
         return Ok(changes);
     };
-    above.commit(&changes)?;
+    above.commit(&changes, project.observer)?;
     let files = list(changes.iter().map(|(file, _)| file));
     project.observer.notice(Diagnostic::note(format!(
         "the jobs go to the top of the repository: {files}"

@@ -18,7 +18,7 @@ pub use self::timetable::{Timetable, TrainWave};
 use super::Progress;
 use super::checkout::Checkout;
 use crate::fetch::Network;
-use crate::model::observer::Deaf;
+use crate::model::observer::OnlyCounts;
 use crate::model::{PipelineName, Result, Stage};
 use crate::project::Project;
 use crate::workspace::Intent;
@@ -47,7 +47,8 @@ pub fn preview(control: &Project<'_>, pipeline: Option<&str>) -> Result<Outcome>
     let observer = control.observer;
     if control.settings.rollout.projects.is_empty() {
         // What it would vendor is of no interest yet.
-        let project = Project::open(control.env, &Deaf, Intent::Read, Network::Online)?;
+        let counts = OnlyCounts(observer);
+        let project = Project::open(control.env, &counts, Intent::Read, Network::Online)?;
         outcome.timetable = observer.during("Looking for releases", || {
             schedule::all(&project, pipeline, Boarding::Open)
         })?;

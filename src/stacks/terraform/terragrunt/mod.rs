@@ -5,6 +5,7 @@ mod render;
 pub mod stack;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use self::config::{Config, Reading};
 pub use self::render::describe;
@@ -46,7 +47,7 @@ pub struct TerragruntUnit {
     /// vend cannot follow.
     pub unknown_backend: Option<String>,
     /// The Terraform files that it generates, each under its path in the unit.
-    pub generated: Vec<(RelPath, Block)>,
+    pub generated: Vec<(RelPath, Arc<Block>)>,
     /// Its `terraform_binary`.
     pub program: Option<String>,
     pub footprint: Footprint,
@@ -254,7 +255,7 @@ impl TerragruntUnit {
             || path.name().contains("backend")
             || (self.backend.is_none() && !is_for_providers);
         match hcl::parse(&path, &text) {
-            Ok(body) => self.generated.push((path, body)),
+            Ok(body) => self.generated.push((path, body.into())),
             Err(_) if may_be_backend => self.unknown_backend = Some(fingerprint("generate", &text)),
             Err(_) => {}
         }

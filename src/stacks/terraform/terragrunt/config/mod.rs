@@ -4,6 +4,7 @@ mod functions;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::model::{Cause, Diagnostic, Files, Location, ProjectEnv, RelPath, Result};
 use crate::syntax::hcl::evaluate::{Locals, evaluate, evaluate_block};
@@ -49,6 +50,15 @@ impl<'a> Reading<'a> {
 
     /// None if there is no such file.
     pub fn text(&self, path: &RelPath) -> Result<Option<String>> {
+        if self.note_read(path)? {
+            self.files.text(path)
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// Says whether the file is there.
+    fn note_read(&self, path: &RelPath) -> Result<bool> {
         if self.count.replace(self.count.get() + 1) >= MAX_READS {
             return Diagnostic::error(format!("a unit reads more than {MAX_READS} files"))
                 .at(self.unit)
@@ -56,10 +66,10 @@ impl<'a> Reading<'a> {
                 .fail();
         }
         if !self.exists(path) {
-            return Ok(None);
+            return Ok(false);
         }
         self.reads.borrow_mut().insert(path.clone());
-        self.files.text(path)
+        Ok(true)
     }
 
     /// Keeps an error to be reported, where an expression can only go on with an unknown value.
@@ -69,24 +79,26 @@ impl<'a> Reading<'a> {
             .ok()
     }
 
-    pub fn parse(&self, path: &RelPath) -> Result<Option<Block>> {
-        self.text(path)?
-            .map(|text| hcl::parse(path, &text))
-            .transpose()
+    pub fn parse(&self, path: &RelPath) -> Result<Option<Arc<Block>>> {
+        if self.note_read(path)? {
+            hcl::read(self.files, path)
+        } else {
+            Ok(None)
+        }
     }
 }
 
 /// One file of a configuration.
 pub struct Layer {
     pub file: RelPath,
-    pub body: Block,
+    pub body: Arc<Block>,
     pub locals: Locals,
     pub label: String,
     is_merged: bool,
 }
 
 impl Layer {
-    fn new(file: RelPath, body: Block) -> Self {
+    fn new(file: RelPath, body: Arc<Block>) -> Self {
         Self {
             file,
             body,
