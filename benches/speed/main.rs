@@ -4,12 +4,16 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod all;
+mod commits;
+mod growth;
 mod history;
 mod nested;
 mod pull;
 mod receipts;
 mod stacks;
 
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use support::Dir;
@@ -19,18 +23,24 @@ fn main() {
         .skip(1)
         .filter(|argument| !argument.starts_with('-'))
         .collect();
-    let benchmarks: [(&str, fn()); 8] = [
+    let benchmarks: &[(&str, fn())] = &[
         ("monorepo", pull::monorepo),
         ("repositories", pull::repositories),
         ("sources", pull::sources),
+        ("large", pull::large_source),
         ("nested", nested::trees),
         ("stacks", stacks::atmos),
         ("roots", stacks::roots),
+        ("all", all::against_one),
         ("commits", history::commits),
+        ("added", history::added_stacks),
+        ("catalog", history::catalog_edits),
+        ("real", history::real_repositories),
         ("receipts", receipts::status_with_receipts),
+        ("growth", growth::every_command),
     ];
     for (name, run) in benchmarks
-        .into_iter()
+        .iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
     {
         println!("\n{name}");
@@ -61,31 +71,56 @@ fn compare(what: &str, time: Duration, other: &str, other_time: Duration) {
     println!("  {what}: {time:.1?}, {verdict} {other} ({other_time:.1?})");
 }
 
-/// The most memory that a command held, which Linux reports while it runs.
-fn peak_megabytes(project: &Dir, arguments: &[&str]) -> u64 {
+/// What one run of a command took.
+#[derive(Clone, Copy)]
+struct Cost {
+    time: Duration,
+    megabytes: u64,
+}
+
+/// Runs a command that must succeed. Linux reports the most memory that it held while it runs.
+fn cost(project: &Dir, line: &str) -> Cost {
+    let start = Instant::now();
     let mut child = project
         .command(env!("CARGO_BIN_EXE_vend"))
-        .args(arguments)
-        .stdout(std::process::Stdio::null())
+        .args(line.split(' '))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
         .spawn()
         .unwrap();
     let mut kilobytes = 0;
     while child.try_wait().unwrap().is_none() {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        kilobytes = status
-            .lines()
-            .find_map(|line| {
-                line.strip_prefix("VmHWM:")?
-                    .trim_end_matches("kB")
-                    .trim()
-                    .parse()
-                    .ok()
-            })
-            .unwrap_or(kilobytes);
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id()));
+        let status = status.unwrap_or_default();
+        if let Some(peak) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
+            kilobytes = peak.trim_end_matches("kB").trim().parse().unwrap();
+        }
         std::thread::sleep(Duration::from_millis(1));
     }
-    kilobytes / 1024
+    let time = start.elapsed();
+    assert!(child.wait().unwrap().success(), "`vend {line}` failed");
+    Cost {
+        time,
+        megabytes: kilobytes / 1024,
+    }
+}
+
+/// Runs this build and the one that `VEND_BENCH_EARLIER` names in turns, if it names one.
+fn against_earlier(project: &Dir, what: &str, line: &str, mut prepare: impl FnMut()) {
+    let Some(earlier) = std::env::var_os("VEND_BENCH_EARLIER") else {
+        return;
+    };
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
+    for _ in 0..9 {
+        ours.push(median(1, &mut prepare, || _ = project.vend(line).ok()));
+        theirs.push(median(1, &mut prepare, || {
+            _ = project.run(&earlier, line).ok();
+        }));
+    }
+    ours.sort();
+    theirs.sort();
+    compare(what, ours[4], "the earlier build", theirs[4]);
 }
 
 /// Runs the Atmos binary that `VEND_BENCH_ATMOS` names, if it names one.

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
+use crate::commits::Commits;
 use crate::support::{Dir, Reply, Server};
-use crate::{atmos, compare, median, peak_megabytes};
+use crate::{against_earlier, atmos, compare, cost, median};
 
 const SOURCES: usize = 40;
 const TAGS: usize = 12;
@@ -175,6 +176,12 @@ pub fn monorepo() {
     );
     let time = race(&project, &server, &sources);
 
+    against_earlier(&project, "cold", "pull -q", || {
+        clear(&project, &["out", "vend.lock", "../cache"]);
+    });
+    cold(&project, 1);
+    server.take_log();
+
     let copy = median(
         15,
         || clear(&project, &["copy"]),
@@ -264,5 +271,49 @@ pub fn sources() {
     });
     compare("400 sources, cold", many, "40", few);
     clear(&project, &["out", "vend.lock", "../cache"]);
-    println!("  memory: {} MB", peak_megabytes(&project, &["pull", "-q"]));
+    println!("  memory: {} MB", cost(&project, "pull").megabytes);
+}
+
+/// A project that vendors the folder `big` of a repository, which holds this many small files.
+pub fn with_large_source(files: usize) -> Dir {
+    let project = Dir::project();
+    let repository = project.repository("served/big");
+    repository.commit("Start");
+    let mut commits = Commits::default();
+    commits.add((0..files).map(|file| {
+        (
+            format!("big/d{}/f{file}.json", file / 100),
+            file.to_string(),
+        )
+    }));
+    commits.import(&repository);
+    repository.git("tag 1.0.0");
+    let source = Source {
+        url: format!("file://{}", repository.path.display()),
+        subdir: "big".into(),
+        tag: "1.0.0".into(),
+    };
+    write_manifest(&project, &[source]);
+    project
+}
+
+pub fn large_source() {
+    let project = with_large_source(50_000);
+    let other = project.beside("baseline");
+    let clone = format!(
+        "clone -q file://{} clone",
+        project.beside("served/big").path.display()
+    );
+    let baseline = median(3, || clear(&other, &["clone"]), || _ = other.git(&clone));
+    compare(
+        "50,000 files, cold",
+        cold(&project, 3),
+        "git clone",
+        baseline,
+    );
+    assert!(
+        project.beside("project/out/c0/1.0.0").tree("")
+            == other.beside("baseline/clone/big").tree(""),
+        "the two methods wrote different files"
+    );
 }

@@ -1,9 +1,9 @@
 //! `status` on many stacks.
 
 use crate::support::Dir;
-use crate::{compare, median, peak_megabytes};
+use crate::{against_earlier, compare, cost, median};
 
-const STAGES: [&str; 3] = ["dev", "staging", "prod"];
+pub const STAGES: [&str; 3] = ["dev", "staging", "prod"];
 
 /// Each stack imports a catalog file for each instance, and pins every other instance itself.
 pub fn generate(stacks: usize, instances: usize) -> Dir {
@@ -19,7 +19,6 @@ pub fn generate(stacks: usize, instances: usize) -> Dir {
         "import: ['catalog/*']\nvars: {namespace: acme}\nterraform: {backend_type: s3, backend: \
          {s3: {bucket: b, key: k}}}\n",
     );
-    let mut own = String::new();
     for index in 0..instances {
         let variables: String = (0..10)
             .map(|variable| format!("        v{variable}: value-{variable}\n"))
@@ -36,23 +35,47 @@ pub fn generate(stacks: usize, instances: usize) -> Dir {
             ),
         );
         project.write(&format!("components/terraform/c{index}/1.0.0/main.tf"), "");
-        if index % 2 == 0 {
-            own += &format!(
-                "    c{index}:\n      metadata:\n        component: c{index}/1.0.0\n      \
-                     vars:\n        size: {index}\n"
-            );
-        }
     }
     for index in 0..stacks {
-        let tenant = index / 3;
-        let stage = STAGES[index % 3];
-        project.write(
-            &format!("stacks/orgs/t{tenant}/{stage}.yaml"),
-            format!(
-                "import: [defaults]\nvars: {{tenant: t{tenant}, stage: {stage}}}\ncomponents:\n  \
-                 terraform:\n{own}"
-            ),
+        let (path, text) = stack(index, instances);
+        project.write(&path, text);
+    }
+    project
+}
+
+/// The path and the text of one stack.
+pub fn stack(index: usize, instances: usize) -> (String, String) {
+    let tenant = index / 3;
+    let stage = STAGES[index % 3];
+    let mut text = format!(
+        "import: [defaults]\nvars: {{tenant: t{tenant}, stage: {stage}}}\ncomponents:\n  terraform:\n"
+    );
+    for own in (0..instances).step_by(2) {
+        text += &format!(
+            "    c{own}:\n      metadata:\n        component: c{own}/1.0.0\n      vars:\n        size: {own}\n"
         );
+    }
+    (format!("stacks/orgs/t{tenant}/{stage}.yaml"), text)
+}
+
+/// Gives some of the components a version 1.1.0, which adds an input.
+pub fn release(project: &Dir, components: usize) {
+    for index in 0..components {
+        let path = format!("components/terraform/c{index}/1.1.0/main.tf");
+        project.write(&path, "variable \"new\" {\n  default = 1\n}\n");
+    }
+}
+
+/// The same project before its adoption, with no version folders.
+pub fn unadopted(stacks: usize, instances: usize) -> Dir {
+    let project = generate(stacks, instances);
+    for name in project.tree("stacks").into_keys() {
+        let path = format!("stacks/{name}");
+        project.write(&path, project.read(&path).replace("/1.0.0", ""));
+    }
+    project.remove("components");
+    for index in 0..instances {
+        project.write(&format!("components/terraform/c{index}/main.tf"), "");
     }
     project
 }
@@ -79,8 +102,10 @@ pub fn atmos() {
     );
     println!(
         "  memory: {} MB",
-        peak_megabytes(&large, &["status", "--format", "json"])
+        cost(&large, "status --format json").megabytes
     );
+    large.commit("Start");
+    against_earlier(&large, "committed, with a warm cache", "status", || {});
     if let Some(theirs) = crate::atmos(
         &small,
         "describe stacks --format json --file described.json",
