@@ -89,7 +89,13 @@ fn steps(project: &Dir) -> Vec<Value> {
     assert!(!steps.is_empty());
     for step in &mut steps {
         step["commit"].take();
-        step["time"].take();
+        // Only the first commit is made at the time of the run.
+        if step["time"]
+            .as_str()
+            .is_some_and(|time| !time.starts_with("2023"))
+        {
+            step["time"].take();
+        }
     }
     steps
 }

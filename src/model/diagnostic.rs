@@ -84,6 +84,8 @@ pub enum Cause {
     Destructive,
     /// A rollback moves more instances than the last promotion did.
     WiderThanLastPromotion,
+    /// Two edits want the same bytes of a file.
+    EditsCollide,
     /// A version is written so that the tool passes over it.
     IgnoredVersion,
     /// A key is a likely slip for a known one.

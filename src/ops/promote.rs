@@ -8,7 +8,7 @@ use crate::model::{
 use crate::policy::{Lockstep, commands};
 use crate::project::{Project, Snapshot};
 use crate::promotion::batch::Batch;
-use crate::promotion::{Direction, Mover, PreparedMove, Terms};
+use crate::promotion::{Direction, MadeMove, Mover, PreparedMove, Terms};
 use crate::stacks::{Instance, Reach};
 
 /// A promotion of one component.
@@ -20,7 +20,7 @@ pub struct Request {
     pub terms: Terms,
 }
 
-pub fn run(project: &Project<'_>, request: &Request) -> Result<PreparedMove> {
+pub fn run(project: &Project<'_>, request: &Request) -> Result<MadeMove> {
     let snapshot = project.snapshot()?;
     let component = snapshot
         .component(&request.spec.name)?

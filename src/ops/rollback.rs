@@ -6,9 +6,9 @@ use crate::model::{Cause, ChangeSet, Diagnostic, Error, Result, Severity, Spec, 
 use crate::policy::{Lockstep, trains};
 use crate::project::Project;
 use crate::promotion::batch::Batch;
-use crate::promotion::{Direction, Mover, PreparedMove, Terms};
+use crate::promotion::{Direction, MadeMove, Mover, PreparedMove, Terms};
 
-pub fn run(project: &Project<'_>, spec: &Spec, stage: &str, terms: &Terms) -> Result<PreparedMove> {
+pub fn run(project: &Project<'_>, spec: &Spec, stage: &str, terms: &Terms) -> Result<MadeMove> {
     let snapshot = project.snapshot()?;
     let component = snapshot
         .component_to_roll_back(&spec.name)?

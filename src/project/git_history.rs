@@ -175,6 +175,9 @@ impl<'a> Reader<'a> {
         let unseen: Vec<usize> = (first..way.len()).collect();
         let tally = Tally::new(self.project.observer, "Reading git's history", unseen.len());
         let mut scan = Scan::new(self.project, self.lent, known.unwrap_or_default());
+        if let Some((_, files)) = way[..first].last() {
+            scan.resume_at(files);
+        }
         let head = way.last().map(|(commit, _)| *commit);
         for places in unseen.chunks(COMMITS_AT_ONCE) {
             let landings = places.par_iter().map(|place| landing_at(way, *place));

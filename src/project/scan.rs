@@ -63,6 +63,22 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// Takes up the stacks of the commit that the history ends with, to go on just as a scan that
+    /// had never stopped. Where some cannot be read now, the next step finds that out.
+    pub fn resume_at(&mut self, files: &CommitFiles<'_>) {
+        let Ok(reading) = Reading::of(self.project, &self.lent.over(files)) else {
+            return;
+        };
+        let is_blind = |unit: &Unit| {
+            unit.problems
+                .iter()
+                .any(|problem| problem.cause == Cause::Unreachable)
+        };
+        if !reading.units.all().any(is_blind) {
+            self.reading = Some(reading);
+        }
+    }
+
     pub fn is_blind(&self) -> bool {
         !self.blind.is_empty() || !self.history.blind_spots.is_empty()
     }
@@ -181,11 +197,11 @@ impl<'a> Scan<'a> {
         }) = &mut self.reading
             && let Some(earlier) = landing.earlier
         {
-            let is_upset = changes.iter().any(|changed| {
-                units.is_upset_by(changed)
-                    || config.may_depend_on(&changed.path)
-                    || project.config_files.contains(&changed.path)
-            });
+            let is_upset = units.is_upset_by(changes, files)
+                || changes.iter().any(|changed| {
+                    config.may_depend_on(&changed.path)
+                        || project.config_files.contains(&changed.path)
+                });
             let has_other_stages = changes
                 .iter()
                 .any(|changed| changed.path.as_str() == SETTINGS_FILE)
@@ -197,30 +213,27 @@ impl<'a> Scan<'a> {
         }
         // A commit with a broken configuration shows nothing, so the pins count as unchanged.
         self.reading = None;
-        let config = match Config::load(files, project.env, &project.config_files) {
-            Ok(config) => config,
+        self.reading = match Reading::of(project, files) {
+            Ok(reading) => Some(reading),
             Err(error) if error.has_cause(Cause::Unreachable) => return Err(error),
             Err(_) => return Ok(BTreeSet::new()),
         };
+        let units = self.reading.iter().flat_map(|reading| reading.units.all());
+        let homes = units.map(|unit| &unit.home).chain(self.tracker.homes());
+        Ok(homes.chain(self.blind.keys()).cloned().collect())
+    }
+}
+
+impl Reading {
+    fn of(project: &Project<'_>, files: &dyn Files) -> Result<Self> {
+        let config = Config::load(files, project.env, &project.config_files)?;
         let stages = stages_in(project, files);
-        let units = match Units::read(project.scanned_inputs(files, &config, &stages)) {
-            Ok(units) => units,
-            Err(error) if error.has_cause(Cause::Unreachable) => return Err(error),
-            Err(_) => return Ok(BTreeSet::new()),
-        };
-        let homes = units
-            .all()
-            .map(|unit| &unit.home)
-            .chain(self.tracker.homes())
-            .chain(self.blind.keys())
-            .cloned()
-            .collect();
-        self.reading = Some(Reading {
+        let units = Units::read(project.scanned_inputs(files, &config, &stages))?;
+        Ok(Self {
             config,
             stages,
             units,
-        });
-        Ok(homes)
+        })
     }
 }
 

@@ -1,10 +1,10 @@
-//! The moves of one or several components in one stage, as one change. However many they are, the
-//! stacks are edited, resolved and planned once.
+//! The moves of one or several components in one stage, as one change. The stacks are edited,
+//! resolved and planned for all of them together.
 
 use super::interface_changes::interface_changes;
 use super::plan::{self, Planned, Repinned};
 use super::prepare::Part;
-use super::{Direction, Mover, PreparedMove, gates, verify};
+use super::{Direction, Mover, PreparedMove, gates, tracks, verify};
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::{ChangeSet, Diagnostic, Error, Result};
 use crate::policy::Decision;
@@ -64,9 +64,9 @@ fn carry_out(
     let project = snapshot.project;
     let force = lead.terms.force;
 
-    let mut changes = bring_folders(snapshot, parts)?;
+    let mut changes = bring_folders(lead, parts)?;
     let lock = lock_destinations(snapshot, parts, &mut changes, notices)?;
-    let repins: Vec<Repin<'_>> = parts.iter().flat_map(|part| part.repins.clone()).collect();
+    let repins = all_repins(parts);
     let after = verify::edit(snapshot, &repins, force, &mut changes, &lock, notices)?;
 
     let edited = changes.over(snapshot.files);
@@ -89,19 +89,35 @@ fn carry_out(
     Ok(changes)
 }
 
-/// The changes that vendor what the moves lack. Each adds to the lock that the last one left.
-fn bring_folders(snapshot: &Snapshot<'_>, parts: &[Part<'_, '_>]) -> Result<ChangeSet> {
+/// The changes that vendor what the moves lack. Each step adds to the lock that the last one left.
+fn bring_folders(lead: &Mover<'_, '_>, parts: &[Part<'_, '_>]) -> Result<ChangeSet> {
+    let snapshot = lead.snapshot;
     let mut changes = ChangeSet::default();
-    for part in parts.iter().filter(|part| part.lacks_folders()) {
+    let mut add = |step: &dyn Fn(&Snapshot<'_>) -> Result<ChangeSet>| -> Result<()> {
         let brought = if changes.is_empty() {
-            part.bring_folders(snapshot)?
+            step(snapshot)?
         } else {
             let so_far = changes.over(snapshot.files);
-            part.bring_folders(&snapshot.project.snapshot_of(&so_far, Conflicts::Refuse)?)?
+            step(&snapshot.project.snapshot_of(&so_far, Conflicts::Refuse)?)?
         };
         changes.extend(brought);
+        Ok(())
+    };
+    for Part { mover, repins, .. } in parts {
+        if !mover.missing_versions(repins).is_empty() {
+            add(&|onto| mover.restore(onto, repins))?;
+        }
+    }
+    let mut on_tracks = all_repins(parts);
+    on_tracks.retain(|repin| repin.instance.is_on_track());
+    if !on_tracks.is_empty() {
+        add(&|onto| tracks::vendor(onto, &on_tracks, lead.direction))?;
     }
     Ok(changes)
+}
+
+fn all_repins<'a>(parts: &[Part<'a, '_>]) -> Vec<Repin<'a>> {
+    parts.iter().flat_map(|part| part.repins.clone()).collect()
 }
 
 /// Checks what the pins are to lead to, and gives the lock that then holds.

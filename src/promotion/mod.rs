@@ -87,8 +87,11 @@ pub struct PreparedMove {
     pub plans: Vec<Planned>,
     /// The command that goes on from here.
     pub next: Option<String>,
-    /// Empty for a move that is part of a larger change.
-    #[serde(skip)]
+}
+
+/// One component's move, with the change that made it.
+pub struct MadeMove {
+    pub moved: PreparedMove,
     pub changes: ChangeSet,
 }
 
@@ -114,7 +117,7 @@ impl Terms {
 impl Mover<'_, '_> {
     /// Makes the move from start to end: to `version`, or with none to the one that the rules
     /// choose.
-    pub fn run(&self, version: Option<&Version>) -> Result<PreparedMove> {
+    pub fn run(&self, version: Option<&Version>) -> Result<MadeMove> {
         let project = self.snapshot.project;
         let mut batch = Batch::prepare(vec![(*self, self.decide(version)?)])?;
         let takes_newest = version.is_none() && self.lockstep.previous(self.stage).is_none();
@@ -130,9 +133,9 @@ impl Mover<'_, '_> {
             );
         }
         batch.commit(project)?;
-        Ok(PreparedMove {
+        Ok(MadeMove {
+            moved: batch.moves.remove(0),
             changes: batch.changes,
-            ..batch.moves.remove(0)
         })
     }
 }

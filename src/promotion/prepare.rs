@@ -6,7 +6,7 @@ use super::destination::Inspector;
 use super::plan::Planned;
 use super::provider_locks::lock_providers;
 use super::remote_revisions::{Asking, lock_remote_revisions};
-use super::{Direction, MovedPin, Mover, PreparedMove, tracks, verify};
+use super::{Direction, MovedPin, Mover, PreparedMove, verify};
 use crate::history::Record;
 use crate::history::record::{Fingerprint, Move, MoveKind};
 use crate::manifest::lock::Lock;
@@ -101,7 +101,7 @@ impl<'a> Mover<'a, '_> {
     }
 
     /// A rollback brings a missing folder back by itself; a promotion asks for a pull.
-    fn restore(&self, onto: &Snapshot<'_>, repins: &[Repin<'_>]) -> Result<ChangeSet> {
+    pub(super) fn restore(&self, onto: &Snapshot<'_>, repins: &[Repin<'_>]) -> Result<ChangeSet> {
         let missing = self.missing_versions(repins);
         let Some(first) = missing.first() else {
             return Ok(ChangeSet::default());
@@ -117,7 +117,7 @@ impl<'a> Mover<'a, '_> {
         )
     }
 
-    fn missing_versions<'r>(&self, repins: &'r [Repin<'_>]) -> BTreeSet<&'r Version> {
+    pub(super) fn missing_versions<'r>(&self, repins: &'r [Repin<'_>]) -> BTreeSet<&'r Version> {
         let in_folders = repins.iter().filter(|repin| !repin.instance.is_on_track());
         let folders: BTreeMap<&RelPath, &Version> = in_folders
             .filter_map(|repin| Some((repin.dir.as_ref()?, &repin.version)))
@@ -158,7 +158,6 @@ impl<'a, 'rules> Part<'a, 'rules> {
             interface: Vec::new(),
             plans: Vec::new(),
             next,
-            changes: ChangeSet::default(),
         };
         Self {
             mover,
@@ -166,18 +165,6 @@ impl<'a, 'rules> Part<'a, 'rules> {
             moved,
             fingerprints: BTreeMap::new(),
         }
-    }
-
-    pub fn lacks_folders(&self) -> bool {
-        self.repins.iter().any(|repin| repin.instance.is_on_track())
-            || !self.mover.missing_versions(&self.repins).is_empty()
-    }
-
-    /// The changes that vendor them, on top of a snapshot that has the same pins as the mover's.
-    pub fn bring_folders(&self, onto: &Snapshot<'_>) -> Result<ChangeSet> {
-        let mut changes = self.mover.restore(onto, &self.repins)?;
-        changes.extend(tracks::vendor(onto, &self.repins, self.mover.direction)?);
-        Ok(changes)
     }
 
     /// Checks the folders that it moves to, and locks the remote versions and providers.

@@ -4,9 +4,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::manifest::lock::Lock;
+use crate::model::family::Families;
 use crate::model::files::IgnoreRules;
 use crate::model::generated::is_marked_as_generated;
-use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Severity};
+use crate::model::{Cause, ChangeSet, Diagnostic, Error, Files, RelPath, Result, Severity};
 use crate::project::Snapshot;
 use crate::stacks::state::{Moment, Transition};
 use crate::stacks::{self, Instance, Repin, Stacks};
@@ -20,12 +21,17 @@ pub(super) fn edit(
     lock: &Lock,
     notices: &mut Vec<Diagnostic>,
 ) -> Result<Stacks> {
-    let edits = stacks::repin(snapshot.files, &snapshot.stacks, repins)?;
+    let mut families = snapshot.manifests.families(lock);
+    families.extend(snapshot.stacks.families.clone());
+    let edits = match stacks::repin(snapshot.files, &snapshot.stacks, repins) {
+        Err(error) if error.has_cause(Cause::EditsCollide) => {
+            edit_in_turns(snapshot, repins, &families)?
+        }
+        edits => edits?,
+    };
     require_editable(snapshot, &edits, force)?;
     changes.extend(edits);
     let edited = changes.over(snapshot.files);
-    let mut families = snapshot.manifests.families(lock);
-    families.extend(snapshot.stacks.families.clone());
     let after = Stacks::resolve(snapshot.project.inputs(&edited), &families)?;
     let mut verifier = Verifier::new(snapshot, &edited, &after);
     verifier.only_these_moved(repins)?;
@@ -34,6 +40,31 @@ pub(super) fn edit(
         notices.extend(verifier.module_paths(from, to)?);
     }
     Ok(after)
+}
+
+/// Edits each component's pins on top of the others' edits, as when two add a line to one file.
+fn edit_in_turns(
+    snapshot: &Snapshot<'_>,
+    repins: &[Repin<'_>],
+    families: &Families,
+) -> Result<ChangeSet> {
+    let mut edits = ChangeSet::default();
+    for own in repins.chunk_by(|a, b| a.instance.component == b.instance.component) {
+        let files = edits.over(snapshot.files);
+        let so_far = Stacks::resolve(snapshot.project.inputs(&files), families)?;
+        let own: Vec<Repin<'_>> = own
+            .iter()
+            .filter_map(|repin| {
+                let instance = so_far.get(&repin.instance.id)?;
+                Some(Repin {
+                    instance,
+                    ..repin.clone()
+                })
+            })
+            .collect();
+        edits.extend(stacks::repin(&files, &so_far, &own)?);
+    }
+    Ok(edits)
 }
 
 /// A project before and after edits that are not written yet.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Site};
+use crate::model::{Cause, ChangeSet, Diagnostic, Error, Files, RelPath, Result, Site};
 use crate::syntax::yaml::edit::Assignment;
 use crate::syntax::yaml::{self, Node};
 
@@ -26,13 +26,14 @@ pub struct Edits(BTreeMap<RelPath, FileEdits>);
 /// The edits to one file.
 #[derive(Default)]
 struct FileEdits {
-    by_start: BTreeMap<usize, Replacement>,
+    replacements: Vec<Replacement>,
     by_path: Vec<Assignment>,
     /// The lines of the YAML values that go, each with its key.
     removed: BTreeMap<u32, String>,
 }
 
 /// New text for some bytes.
+#[derive(PartialEq)]
 struct Replacement {
     span: Range<usize>,
     value: String,
@@ -42,14 +43,11 @@ struct Replacement {
 impl Edits {
     pub fn replace(&mut self, file: &RelPath, span: Range<usize>, value: String, syntax: Syntax) {
         let edits = self.0.entry(file.clone()).or_default();
-        edits.by_start.insert(
-            span.start,
-            Replacement {
-                span,
-                value,
-                syntax,
-            },
-        );
+        edits.replacements.push(Replacement {
+            span,
+            value,
+            syntax,
+        });
     }
 
     /// Sets a key of a YAML file, making the maps on the way to it.
@@ -84,7 +82,26 @@ impl Edits {
 }
 
 impl FileEdits {
-    fn apply(self, file: &RelPath, mut text: String) -> Result<String> {
+    /// Leaves each replacement once, in the order of the text.
+    fn sort_replacements(&mut self, file: &RelPath) -> Result<()> {
+        self.replacements
+            .sort_by_key(|replacement| replacement.span.start);
+        self.replacements.dedup();
+        let collides = |pair: &[Replacement]| {
+            pair[0].span.end > pair[1].span.start || pair[0].span.start == pair[1].span.start
+        };
+        if !self.replacements.windows(2).any(collides) {
+            return Ok(());
+        }
+        Diagnostic::error("two pins would be written in the same place")
+            .at(file)
+            .hint("move them one at a time, with `--instance`")
+            .caused_by(Cause::EditsCollide)
+            .fail()
+    }
+
+    fn apply(mut self, file: &RelPath, mut text: String) -> Result<String> {
+        self.sort_replacements(file)?;
         for (line, key) in self.removed.iter().rev() {
             text = yaml::remove::entry(file, &text, key, *line)?;
         }
@@ -93,7 +110,7 @@ impl FileEdits {
             span,
             value,
             syntax,
-        } in self.by_start.into_values().rev()
+        } in self.replacements.into_iter().rev()
         {
             match syntax {
                 Syntax::Verbatim => text.replace_range(span, &value),

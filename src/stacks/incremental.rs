@@ -24,6 +24,8 @@ pub struct Units {
     /// Whether any unit is reached through a link, so that a new file may appear under a name that
     /// no change shows.
     has_linked_homes: bool,
+    /// The links that were not seen since they lead nowhere.
+    broken_links: Vec<RelPath>,
 }
 
 impl Units {
@@ -65,10 +67,20 @@ impl Units {
         (!unit.tentative || !is_read_by_another()).then_some(unit)
     }
 
-    /// Whether `update` cannot follow this change, so that all must be read anew.
-    pub fn is_upset_by(&self, changed: &Changed) -> bool {
-        changed.how == PathChange::Relinked
-            || (self.has_linked_homes && changed.how == PathChange::CameOrWent)
+    /// Whether `update` cannot follow these changes, so that all must be read anew.
+    pub fn is_upset_by(&self, changes: &[Changed], files: &dyn Files) -> bool {
+        let upsets = |Changed { path, how }: &Changed| match how {
+            PathChange::Edited => false,
+            PathChange::CameOrWent => {
+                self.has_linked_homes || self.linked_readers.contains_key(path)
+            }
+            PathChange::Relinked => true,
+        };
+        changes.iter().any(upsets)
+            || self
+                .broken_links
+                .iter()
+                .any(|link| files.kind(link).is_some())
     }
 
     /// Parses an edited file ahead of `update`, so that many can be parsed side by side.
@@ -207,6 +219,9 @@ impl Units {
 
     fn insert(&mut self, files: &dyn Files, unit: Unit) {
         self.has_linked_homes |= files.real_path(&unit.home) != unit.home;
+        if files.link(&unit.home).is_some() && files.kind(&unit.home).is_none() {
+            self.broken_links.push(unit.home.clone());
+        }
         for read in &unit.reads {
             self.readers
                 .entry(read.clone())

@@ -205,6 +205,14 @@ impl CommitFiles<'_> {
                 *path = path.seen_from(&self.prefix);
             }
         }
+        // A new link to a file opens no way to any other path.
+        for Changed { path, how } in &mut changed {
+            let is_new =
+                |earlier: &Self| earlier.kind(path).is_none() && earlier.link(path).is_none();
+            if *how == PathChange::Relinked && self.is_file(path) && earlier.is_some_and(is_new) {
+                *how = PathChange::CameOrWent;
+            }
+        }
         Ok(changed)
     }
 

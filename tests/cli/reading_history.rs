@@ -1,6 +1,10 @@
 //! History is read quickly by passing over edits, and kept in a cache. Neither may change an answer.
 
-use crate::support::Dir;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use crate::support::{Dir, is_full_sweep};
 
 /// The versions that git's history shows for dev, oldest first, with an empty cache.
 fn versions(project: &Dir) -> Vec<String> {
@@ -141,4 +145,126 @@ fn a_tree_that_has_a_name_twice_is_read_as_git_reads_it() {
     let sound = project.git(&format!("commit-tree -p {odd} -m Sound HEAD^{{tree}}"));
     project.git(&format!("update-ref HEAD {sound}"));
     project.vend("status").ok().omits("cannot read");
+}
+
+/// Files, each with texts that differ in what decides an instance, or in what does not.
+fn variants() -> Vec<(&'static str, Vec<String>)> {
+    let with = |text: &str, parts: &[&str]| {
+        parts
+            .iter()
+            .map(|part| text.replace("PART", part))
+            .collect()
+    };
+    let call = "module \"db\" {\n  source = \"github.com/a/db?ref=1.0.0\"\n  PART\n}\n";
+    let mut calls: Vec<String> = with(call, &["size = 1", "size = 2", "count = 0", "size ="]);
+    calls.push(calls[0].replace("1.0.0", "1.1.0"));
+    calls.push(
+        calls[0].replace("\"db\"", "\"main\"")
+            + "moved {\n  from = module.db\n  to = module.main\n}\n",
+    );
+    let backend = "terraform {\n  backend \"s3\" {\n    key = PART\n  }\n}\n";
+    let catalog =
+        "components: {terraform: {vpc: {metadata: {component: vpc/1.0.0}, vars: {PART}}}}\n";
+    let mut catalogs: Vec<String> = with(
+        catalog,
+        &[
+            "a: 1",
+            "a: 2",
+            "enabled: false",
+            "stage: prod",
+            "a: !include none",
+        ],
+    );
+    catalogs.push(catalogs[0].replace("1.0.0", "1.1.0"));
+    vec![
+        ("envs/dev/main.tf", calls.clone()),
+        (
+            "modules/shared.tf",
+            with(
+                &call
+                    .replace("db", "dns")
+                    .replace("1.0.0", "PART")
+                    .replacen("  PART\n", "", 1),
+                &["1.0.0", "1.1.0"],
+            ),
+        ),
+        (
+            "envs/dev/backend.tf",
+            with(backend, &["\"a\"", "\"b\"", "local.key"]),
+        ),
+        (
+            "envs/dev/locals.tf",
+            with("locals {\n  key = \"PART\"\n}\n", &["a", "c"]),
+        ),
+        ("envs/prod/main.tf", calls),
+        ("stacks/catalog/vpc.yaml", catalogs),
+        (
+            "stacks/dev/a.yaml",
+            with("import: [catalog/vpc] # PART\n", &["a", "b"]),
+        ),
+    ]
+}
+
+#[test]
+fn a_fast_a_resumed_and_a_full_read_agree() {
+    let variants = variants();
+    let steps = |project: &Dir| {
+        let mut history = project.vend("history --format json").json();
+        for step in history["history"].as_array_mut().unwrap() {
+            step["commit"].take();
+        }
+        history["history"].take()
+    };
+    for seed in 0..if is_full_sweep() { 20 } else { 2 } {
+        let mut random = StdRng::seed_from_u64(seed);
+        let [fast, full] = [Dir::project(), Dir::project()];
+        for commit in 0..40 {
+            let (file, texts) = variants.choose(&mut random).unwrap();
+            let text = texts.choose(&mut random).unwrap();
+            let removes = random.random_ratio(1, 8);
+            // A link that changes has every stack resolved anew.
+            if commit > 0 {
+                full.remove("link.txt");
+            }
+            full.link("link.txt", &format!("nowhere-{commit}"));
+            for project in [&fast, &full] {
+                project.write(file, text);
+                if removes {
+                    project.remove(file);
+                }
+                if commit == 5 {
+                    project.link("envs/prod/shared.tf", "../../modules/shared.tf");
+                }
+                project
+                    .with(
+                        "GIT_COMMITTER_DATE",
+                        format!("{} +0000", 1_700_000_000 + commit),
+                    )
+                    .commit("Edit");
+            }
+            if random.random_ratio(1, 4) {
+                fast.vend("history");
+            }
+        }
+        let expected = steps(&full);
+        assert_ne!(expected, serde_json::json!([]));
+        assert_eq!(steps(&fast), expected, "resumed, with seed {seed}");
+        assert_eq!(steps(fast.drop_cache()), expected, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_resumed_read_invents_no_step_for_an_instance_that_two_files_have() {
+    let project = Dir::project();
+    let stack = |version| {
+        format!(
+            "name: dev\nvars: {{stage: dev}}\ncomponents: {{terraform: {{vpc: {{metadata: {{component: vpc/{version}}}}}}}}}\n"
+        )
+    };
+    project.write("stacks/b.yaml", stack("1.0.0")).commit("One");
+    project.write("stacks/a.yaml", stack("2.0.0")).commit("Two");
+    project.vend("history");
+    project.write("README.md", "").commit("Other");
+    project.remove("stacks/b.yaml").commit("One again");
+    project.vend("history").ok().says("2.0.0").omits("rollback");
 }

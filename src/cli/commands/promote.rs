@@ -7,7 +7,7 @@ use crate::cli::flags::MoveFlags;
 use crate::cli::render::{PLAIN, Page, YELLOW, moves};
 use crate::model::{Cause, Result, Spec};
 use crate::ops::promote::{self, AllPromoted, Request};
-use crate::promotion::Terms;
+use crate::promotion::{MadeMove, Terms};
 
 /// Move a stage's pins one version up
 #[derive(Args)]
@@ -62,13 +62,14 @@ impl PromoteArgs {
             from: self.from,
             terms,
         };
-        let moved = context.in_project(flags.writing.intent(), flags.network(), |project| {
-            promote::run(project, &request)
-        })?;
+        let MadeMove { moved, changes } =
+            context.in_project(flags.writing.intent(), flags.network(), |project| {
+                promote::run(project, &request)
+            })?;
         let dry_run = flags.writing.dry_run;
         context
             .console
-            .answer_written(&moved, &moved.changes, dry_run, |page| {
+            .answer_written(&moved, &changes, dry_run, |page| {
                 moves::write_with_advice(&moved, dry_run, page);
             });
         Ok(())

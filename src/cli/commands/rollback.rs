@@ -8,7 +8,7 @@ use crate::cli::render::{PLAIN, Page, moves};
 use crate::fetch::Network;
 use crate::model::{Result, Spec};
 use crate::ops::rollback;
-use crate::promotion::{PreparedMove, Terms};
+use crate::promotion::{MadeMove, PreparedMove, Terms};
 
 /// Return a stage to its previous version
 #[derive(Args)]
@@ -58,12 +58,13 @@ impl RollbackArgs {
             return Ok(());
         };
         let spec = Spec::parse(spec, flags.version.as_deref())?;
-        let moved = context.in_project(flags.writing.intent(), network, |project| {
-            rollback::run(project, &spec, &self.stage, &terms)
-        })?;
+        let MadeMove { moved, changes } =
+            context.in_project(flags.writing.intent(), network, |project| {
+                rollback::run(project, &spec, &self.stage, &terms)
+            })?;
         context
             .console
-            .answer_written(&moved, &moved.changes, dry_run, |page| {
+            .answer_written(&moved, &changes, dry_run, |page| {
                 moves::write_with_advice(&moved, dry_run, page);
             });
         Ok(())

@@ -272,4 +272,5 @@ fn promote_wave(
             terms,
         },
     )
+    .map(|made| made.moved)
 }

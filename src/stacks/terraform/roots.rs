@@ -199,16 +199,19 @@ impl<'a> Roots<'a> {
         let mut finder = Runs::new(self.inputs, &self.membership, &folder);
         let runs = finder.all(stage)?;
         unit.reads.extend(finder.reads);
+        let mut backend_files = BTreeSet::new();
         for run in runs {
             unit.reads.extend(folder.run_with(files, &run.given)?);
-            unit.reads.extend(run.given.backend_files(&dir));
+            let of_run: Vec<RelPath> = run.given.backend_files(&dir).collect();
+            unit.reads.extend(of_run.iter().cloned());
+            backend_files.extend(of_run);
             unit.watches
                 .extend(run.given.var_files.iter().map(|file| dir.join(file)));
             self.add_run(unit, &folder, &run)?;
         }
         if outline::is_all_that_counts(&folder) {
             unit.heeds = Heeds::Outline {
-                whole_files: BTreeSet::new(),
+                whole_files: backend_files,
                 variables: BTreeSet::new(),
             };
         }

@@ -130,3 +130,25 @@ fn each_version_that_a_workspace_can_pick_is_seen() {
         [NEW, NEW, OLD]
     );
 }
+
+#[test]
+fn two_components_each_get_their_line_in_one_var_file() {
+    let project = Dir::project();
+    let call = |name: &str| {
+        format!(
+            "variable \"{name}\" {{\n  default = \"v1.0.0\"\n}}\nmodule \"{name}\" {{\n  source = \"git::https://git.invalid/{name}?ref=${{var.{name}}}\"\n}}\n"
+        )
+    };
+    project
+        .write("app/main.tf", call("db") + &call("vpc"))
+        .write("app/env/dev.tfvars", "db = \"v1.1.0\"\nvpc = \"v1.1.0\"\n")
+        .write("app/env/staging.tfvars", "")
+        .write("app/env/prod.tfvars", "")
+        .commit("Start");
+    project.vend("promote --all --to staging --offline").ok();
+    assert_eq!(
+        project.read("app/env/staging.tfvars"),
+        project.read("app/env/dev.tfvars")
+    );
+    assert_eq!(project.read("app/env/prod.tfvars"), "");
+}
