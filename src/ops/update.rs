@@ -8,7 +8,7 @@ use crate::manifest::lock::Conflicts;
 use crate::manifest::package::Role;
 use crate::model::settings::NestedModules;
 use crate::model::{
-    ChangeSet, ComponentId, Diagnostic, Error, Location, Result, Site, Spec, Version,
+    Cause, ChangeSet, ComponentId, Diagnostic, Error, Location, Result, Site, Spec, Version,
 };
 use crate::policy::releases;
 use crate::project::{ComponentFilter, Declared, Project, Snapshot};
@@ -78,7 +78,8 @@ pub fn run(project: &Project<'_>, specs: &[Spec], options: Options) -> Result<Ou
         return Ok(Outcome::default());
     }
 
-    let mut changes = steps.edits.apply(snapshot.files)?;
+    let edited = steps.edits.apply(snapshot.files);
+    let mut changes = edited.map_err(|error| error.map(blame_the_anchor))?;
     require_editable(&snapshot, &changes, options.force)?;
     let edited = changes.over(snapshot.files);
     let after = project.snapshot_of(&edited, Conflicts::Refuse)?;
@@ -173,6 +174,15 @@ impl Steps {
             index,
         });
     }
+}
+
+fn blame_the_anchor(problem: Diagnostic) -> Diagnostic {
+    if problem.cause != Cause::EditsCollide {
+        return problem;
+    }
+    Diagnostic::error("sources share a version through an anchor, and would get different ones")
+        .or_at(problem.location)
+        .hint("give each source its own `version`")
 }
 
 fn require_only_these_moved(
