@@ -10,7 +10,7 @@ use super::Project;
 use super::scan::membership;
 use crate::fetch::histories::Histories;
 use crate::history::GitHistory;
-use crate::model::{ChangeSet, Content};
+use crate::model::{ChangeSet, Content, Observer, Result};
 use crate::stacks::atmos::Config;
 use crate::workspace::{Commits, Line};
 
@@ -21,10 +21,11 @@ const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
 /// A large history waits longer, so that at most one part in this many goes into keeping it.
 const SHARE_OF_CHECKPOINTS: u32 = 20;
 
-/// The histories of one project under one set of settings. A failure to keep one is passed over,
-/// since without it the next command is only slower.
+/// The histories of one project under one set of settings. A failure to keep one shows only with
+/// `--verbose`, since without it the next command is only slower.
 pub struct HistoryCache<'a> {
-    histories: Option<Histories>,
+    histories: Result<Histories>,
+    observer: &'a dyn Observer,
     names: HashSet<String>,
     line: &'a Line<'a>,
     /// The name of what this read has kept on its way, which the next one replaces.
@@ -40,10 +41,11 @@ impl<'a> HistoryCache<'a> {
         lent: &ChangeSet,
     ) -> Self {
         let key = key(project, commits, line, lent);
-        let histories = Histories::open(project.fetcher().cache(), &key).ok();
+        let histories = Histories::open(project.fetcher().cache(), &key);
         Self {
             names: histories.iter().flat_map(Histories::names).collect(),
             histories,
+            observer: project.observer,
             line,
             checkpoint: None,
             next_checkpoint: Instant::now() + BETWEEN_CHECKPOINTS,
@@ -61,14 +63,22 @@ impl<'a> HistoryCache<'a> {
 
     pub fn get(&self, head: Oid) -> Option<GitHistory> {
         let name = self.names.get(&self.name(head))?;
-        serde_json::from_str(&self.histories.as_ref()?.read(name)?).ok()
+        serde_json::from_str(&self.histories.as_ref().ok()?.read(name)?).ok()
     }
 
     pub fn keep(&mut self, head: Oid, history: &GitHistory) {
-        let (Some(histories), Ok(json)) = (&self.histories, serde_json::to_string(history)) else {
+        let Ok(json) = serde_json::to_string(history) else {
             return;
         };
-        let _ = histories.keep(&self.name(head), &json, self.checkpoint.take().as_deref());
+        let replaces = self.checkpoint.take();
+        let kept = match &self.histories {
+            Ok(histories) => histories.keep(&self.name(head), &json, replaces.as_deref()),
+            Err(error) => Err(error.clone()),
+        };
+        if let Err(error) = kept {
+            self.observer
+                .trace(&format!("the history is not cached: {}", error.message()));
+        }
     }
 
     /// Keeps the history up to a commit on the way, if the last time is long enough ago.

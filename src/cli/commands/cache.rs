@@ -9,7 +9,7 @@ use crate::cli::render::PLAIN;
 use crate::fetch::cache::Cache;
 use crate::model::Result;
 
-/// Find or empty the download cache
+/// Find or empty the cache of downloads and history
 #[derive(Args)]
 #[command(after_help = "Example:\n  du -sh \"$(vend cache dir)\"")]
 pub struct CacheArgs {
