@@ -17,7 +17,7 @@ pub struct Request<'a> {
 
 pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>> {
     let read = project.snapshot().and_then(|snapshot| {
-        snapshot.ledgers()?;
+        snapshot.records()?;
         Ok(snapshot)
     });
     let snapshot = match read {
