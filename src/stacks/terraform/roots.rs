@@ -362,6 +362,7 @@ fn overridable_default(folder: &Folder, run: &Run, call: &Call) -> Option<StageV
     let file = module.dir.join(run.given.var_files.last()?);
     let is_the_pin = |default: &Expr| {
         matches!(call.selector, Selector::Exact(_))
+            && default.holds(&call.site)
             && evaluate(default, &NoNames).to_text().site() == Some(&call.site)
     };
     let (_, variable) = module

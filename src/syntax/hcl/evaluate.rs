@@ -37,7 +37,10 @@ impl Scope for NoNames {
 
 /// An expression that fails counts as unknown.
 pub fn evaluate(expr: &Expr, scope: &dyn Scope) -> Value {
-    attempt(expr, scope).unwrap_or(as_written(expr))
+    match attempt(expr, scope) {
+        Ok(value) => value,
+        Err(Failure) => as_written(expr),
+    }
 }
 
 fn as_written(expr: &Expr) -> Value {

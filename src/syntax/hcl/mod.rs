@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::model::{Files, RelPath, Result};
+use crate::model::{Files, RelPath, Result, Site};
 
 /// A block, or a whole file.
 #[derive(Clone, Debug, Default)]
@@ -154,6 +154,12 @@ impl Expr {
         let rest = self.file.text.get(self.span.end..).unwrap_or_default();
         let end = self.span.end + rest.find('\n').unwrap_or(rest.len());
         self.file.text.get(self.span.start..end).unwrap_or_default()
+    }
+
+    /// Whether the bytes of a site are part of it.
+    pub fn holds(&self, site: &Site) -> bool {
+        let starts_here = |span: &Range<usize>| self.span.contains(&span.start);
+        site.span.as_ref().is_some_and(starts_here) && site.file == self.file.path
     }
 
     pub fn is_literal(&self) -> bool {
