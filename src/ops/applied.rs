@@ -9,7 +9,7 @@ use crate::model::{Cause, Diagnostic, InstanceId, RelPath, Result, Severity};
 use crate::policy::rules::lacks_history;
 use crate::project::{Project, Snapshot};
 use crate::receipts::statuses::{self, Landed};
-use crate::receipts::{self, Origin, Recorded};
+use crate::receipts::{self, CodeOnDisk, Origin, Recorded};
 use crate::stacks::Instance;
 use crate::syntax::glob;
 
@@ -156,11 +156,12 @@ fn from_forge(
         }
     }
     let mut made = statuses::read(forge, &snapshot.project.settings.rollout, &moves)?.receipts;
+    let mut code = CodeOnDisk::new(snapshot);
     for receipt in &mut made {
         if let Some(instance) = snapshot.stacks.get(&receipt.id)
             && instance.version.as_ref() == Some(&receipt.version)
         {
-            receipt.digest = receipts::digest(snapshot, instance)?;
+            receipt.digest = code.digest(instance)?;
         }
     }
     Ok(made)

@@ -1,5 +1,6 @@
 //! Makes receipts, and appends them to their branch.
 
+mod code;
 mod remote;
 pub mod statuses;
 
@@ -8,13 +9,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub use self::code::CodeOnDisk;
 pub use self::remote::{Origin, forge_of, origin_url};
 use crate::history::receipt::{self, BRANCH, Receipt, Run, RunResult, Witness};
 use crate::model::{Cause, Diagnostic, Environment, Result};
 use crate::project::{Project, Snapshot};
-use crate::stacks::{Code, Instance};
+use crate::stacks::Instance;
 use crate::sys::repo;
-use crate::vendoring::own_files;
 use crate::workspace::Intent;
 use crate::workspace::receipt_branch::{Lines, ReceiptBranch};
 
@@ -54,6 +55,7 @@ pub fn for_head(
         author: actor(project),
         url: run_url(variables),
     });
+    let mut code = CodeOnDisk::new(snapshot);
     let mut receipts = Vec::new();
     for instance in instances.iter().filter(|instance| instance.enabled) {
         let (Some(component), Some(version)) = (&instance.component, &instance.version) else {
@@ -74,8 +76,7 @@ pub fn for_head(
         }
         if result == RunResult::Success
             && let Some(dir) = instance.dir()
-            && let Some(locked) = snapshot.lock.targets.get(dir)
-            && !locked.drift(snapshot.files, dir)?.changed.is_empty()
+            && code.differs_from_lock(dir)?
         {
             project.observer.notice(
                 Diagnostic::error(format!(
@@ -91,31 +92,11 @@ pub fn for_head(
             id: instance.id.clone(),
             component: component.clone(),
             version: version.clone(),
-            digest: digest(snapshot, instance)?,
+            digest: code.digest(instance)?,
             run: run.clone(),
         });
     }
     Ok(receipts)
-}
-
-pub fn digest(snapshot: &Snapshot<'_>, instance: &Instance) -> Result<Option<String>> {
-    if let Code::Remote { address, .. } = &instance.code {
-        let locked = instance
-            .version
-            .as_ref()
-            .and_then(|version| snapshot.lock.remote(address, version));
-        return Ok(locked
-            .or(instance
-                .remote_module()
-                .and_then(|module| module.revision.as_ref()))
-            .cloned());
-    }
-    let Some(dir) = instance.dir() else {
-        return Ok(None);
-    };
-    let fingerprint =
-        own_files::fingerprint(snapshot.project, snapshot.files, &snapshot.lock, dir)?;
-    Ok(fingerprint.whole.map(|digest| digest.to_string()))
 }
 
 /// Who started the pipeline, or else who git would credit.
