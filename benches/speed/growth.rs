@@ -2,7 +2,7 @@
 
 use crate::commits::Commits;
 use crate::history::edited_roots;
-use crate::pull::with_large_source;
+use crate::pull::{unpull, with_large_source};
 use crate::stacks::{generate, release};
 use crate::support::Dir;
 use crate::{Cost, cost};
@@ -30,7 +30,7 @@ const ON_COMMITS: [&str; 4] = [
     "report --output ../report.html",
     "consumers m0",
 ];
-const ON_FILES: [&str; 4] = ["pull", "verify", "check", "status"];
+const ON_FILES: [&str; 3] = ["verify", "check", "status"];
 
 /// Dev has taken a new version of every component.
 fn promoted(stacks: usize, components: usize) -> Dir {
@@ -41,13 +41,19 @@ fn promoted(stacks: usize, components: usize) -> Dir {
     project
 }
 
+fn median_cost(project: &Dir, line: &str, prepare: fn(&Dir)) -> Cost {
+    let mut costs = [(); 3].map(|()| {
+        prepare(project);
+        cost(project, line)
+    });
+    costs.sort_by_key(|cost| cost.time);
+    costs[1]
+}
+
 fn show(what: &str, small: &Dir, large: &Dir, lines: &[&str], prepare: fn(&Dir)) {
     println!("  ten times the {what}");
     for line in lines {
-        let [small, large] = [small, large].map(|project| {
-            prepare(project);
-            cost(project, line)
-        });
+        let [small, large] = [small, large].map(|project| median_cost(project, line, prepare));
         let Cost { time, megabytes } = large;
         println!(
             "    {line}: {time:.1?}, {:.1}x; {megabytes} MB, {:.1}x",
@@ -66,5 +72,6 @@ pub fn every_command() {
         _ = project.vend("cache clean").ok();
     });
     let [few, many] = [3000, 30_000].map(with_large_source);
+    show("files, not yet pulled", &few, &many, &["pull"], unpull);
     show("files", &few, &many, &ON_FILES, |_| {});
 }

@@ -104,10 +104,15 @@ fn bytes_served(server: &Server) -> usize {
     server.take_log().iter().map(|(_, size)| size).sum()
 }
 
+/// Takes away all that a pull has left.
+pub fn unpull(project: &Dir) {
+    clear(project, &["out", "vend.lock", "../cache"]);
+}
+
 fn cold(project: &Dir, runs: usize) -> Duration {
     median(
         runs,
-        || clear(project, &["out", "vend.lock", "../cache"]),
+        || unpull(project),
         || _ = project.vend("pull -q").ok(),
     )
 }
@@ -176,9 +181,7 @@ pub fn monorepo() {
     );
     let time = race(&project, &server, &sources);
 
-    against_earlier(&project, "cold", "pull -q", || {
-        clear(&project, &["out", "vend.lock", "../cache"]);
-    });
+    against_earlier(&project, "cold", "pull -q", || unpull(&project));
     cold(&project, 1);
     server.take_log();
 
@@ -270,7 +273,7 @@ pub fn sources() {
         cold(&project, 5)
     });
     compare("400 sources, cold", many, "40", few);
-    clear(&project, &["out", "vend.lock", "../cache"]);
+    unpull(&project);
     println!("  memory: {} MB", cost(&project, "pull").megabytes);
 }
 
