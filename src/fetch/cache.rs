@@ -109,13 +109,13 @@ impl<'a> Cache<'a> {
 }
 
 /// The file starts with its own digest, so a damaged one reads as absent.
-pub(super) fn read_checked(file: &Path) -> Option<String> {
+fn read_checked(file: &Path) -> Option<String> {
     let mut text = fs::read_text(file).ok()??;
     let digest: String = text.drain(..=text.find('\n')?).collect();
     (digest.trim_end() == Digest::of(&text).hex()).then_some(text)
 }
 
-pub(super) fn write_checked(file: &Path, text: &str) -> Result<()> {
+fn write_checked(file: &Path, text: &str) -> Result<()> {
     fs::publish(
         file,
         format!("{}\n{text}", Digest::of(text).hex()).as_bytes(),

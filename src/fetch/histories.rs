@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::cache::{Cache, read_checked, write_checked};
+use super::cache::Cache;
 use crate::model::{Digest, Result};
 use crate::sys::fs;
 
@@ -37,12 +37,17 @@ impl Histories {
     }
 
     pub fn read(&self, name: &str) -> Option<String> {
-        read_checked(&self.dir.join(name))
+        let mut text = fs::read_text(&self.dir.join(name)).ok()??;
+        let first_line: String = text.drain(..=text.find('\n')?).collect();
+        (first_line == checksum_line(&text)).then_some(text)
     }
 
     /// Adds one, in place of the one that it `replaces`. Past the bounds, the oldest go.
     pub fn keep(&self, name: &str, text: &str, replaces: Option<&str>) -> Result<()> {
-        write_checked(&self.dir.join(name), text)?;
+        fs::publish(
+            &self.dir.join(name),
+            (checksum_line(text) + text).as_bytes(),
+        )?;
         if let Some(old) = replaces {
             fs::remove(&self.dir.join(old))?;
         }
@@ -57,6 +62,11 @@ impl Histories {
             None => Ok(()),
         }
     }
+}
+
+/// A damaged file reads as absent. Most commands read one of many megabytes, so this is no digest.
+fn checksum_line(text: &str) -> String {
+    format!("{:08x}\n", crc32fast::hash(text.as_bytes()))
 }
 
 /// The newest stays, however large it is.

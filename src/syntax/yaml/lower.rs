@@ -110,7 +110,7 @@ impl Lowering<'_> {
     }
 
     fn map(&mut self, entries: &[(Cst<'_>, Cst<'_>)]) -> Result<Map> {
-        let mut map = Map::with_capacity(entries.len());
+        let mut map = Map::with_capacity_and_hasher(entries.len(), Default::default());
         let mut merged = Vec::new();
         for (key, value) in entries {
             let name: Arc<str> = match (&key.shape, key.anchor) {

@@ -9,7 +9,7 @@ use super::Extent;
 use crate::model::{Diagnostic, Location, RelPath, Result, Site};
 
 /// Entries in the order in which they are written.
-pub type Map = IndexMap<Arc<str>, Node>;
+pub type Map = IndexMap<Arc<str>, Node, foldhash::fast::RandomState>;
 
 /// The text that nodes were read from.
 pub struct Document {
@@ -160,7 +160,7 @@ impl Node {
     }
 
     pub fn empty_map() -> Self {
-        Map::new().into()
+        Map::default().into()
     }
 
     /// Another value in this one's place, without its tag.
