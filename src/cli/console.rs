@@ -101,6 +101,10 @@ impl Console {
         self.verbosity == Verbosity::Quiet
     }
 
+    pub fn is_verbose(&self) -> bool {
+        self.verbosity == Verbosity::Verbose
+    }
+
     fn state(&self) -> MutexGuard<'_, Reported> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -272,7 +276,7 @@ impl Observer for Console {
         match (repeats, &diagnostic.location) {
             (0, _) | (_, None) => self.show(&diagnostic),
             (1..SAME_MESSAGE_SHOWN, Some(place)) => self.aside(&format!("  also at {place}")),
-            _ if self.verbosity == Verbosity::Verbose => self.show(&diagnostic),
+            _ if self.is_verbose() => self.show(&diagnostic),
             (SAME_MESSAGE_SHOWN, _) => self.aside("  and elsewhere; `--verbose` lists every place"),
             _ => {}
         }
@@ -294,7 +298,7 @@ impl Observer for Console {
     }
 
     fn trace(&self, line: &str) {
-        if self.verbosity == Verbosity::Verbose {
+        if self.is_verbose() {
             self.aside(line);
         }
     }

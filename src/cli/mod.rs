@@ -55,7 +55,7 @@ struct Global {
     /// Print no progress, notes or summaries
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     quiet: bool,
-    /// Also print each request and child process
+    /// Also print each request and child process, and every place of a finding
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
 }

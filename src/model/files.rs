@@ -277,10 +277,22 @@ impl ConflictSides {
     }
 }
 
+/// A line that tells git to leave paths out.
+#[derive(Clone, Debug)]
+pub struct IgnoreRule {
+    pub pattern: String,
+    /// Its file and line. The file may be outside the project.
+    pub place: String,
+}
+
 /// Says which paths git is told to leave out.
 pub trait IgnoreRules: Sync {
-    /// Those of `paths` that are ignored, tracked files aside.
-    fn ignored(&self, paths: &[RelPath]) -> Result<Vec<RelPath>>;
+    /// Those of `paths` that are ignored, tracked files aside, each with the line that does it.
+    fn ignored_by(&self, paths: &[RelPath]) -> Result<BTreeMap<RelPath, IgnoreRule>>;
+
+    fn ignored(&self, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+        Ok(self.ignored_by(paths)?.into_keys().collect())
+    }
 }
 
 /// Files that exist only in memory.

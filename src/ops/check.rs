@@ -1,8 +1,11 @@
 //! `check`: the CI gate.
 
+use serde::Serialize;
+
 use crate::model::text::count;
-use crate::model::{ChangeSet, Diagnostic, Error, Result};
+use crate::model::{ChangeSet, Content, Diagnostic, Error, RelPath, Result};
 use crate::policy::rules;
+use crate::policy::rules::baseline::{BASELINE_FILE, Baseline};
 use crate::policy::rules::{Finding, Rule};
 use crate::project::Project;
 use crate::promotion::confirm::Witness;
@@ -39,9 +42,38 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>>
             &project.settings.check,
             testimony.disagreements,
         )?);
-        findings.sort();
     }
-    Ok(findings)
+    Ok(snapshot.with_baseline(findings))
+}
+
+/// A new baseline, and what `check` finds with it.
+#[derive(Serialize)]
+pub struct Baselined {
+    /// How many findings it holds.
+    pub recorded: usize,
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub changes: ChangeSet,
+}
+
+/// Replaces the baseline with today's findings, or removes it if there are none.
+pub fn write_baseline(project: &Project<'_>) -> Result<Baselined> {
+    let snapshot = project.snapshot()?;
+    let mut findings = snapshot.check()?;
+    let baseline = Baseline::of(&findings);
+    let recorded = baseline.size();
+    let file = RelPath::new(BASELINE_FILE);
+    let mut changes = ChangeSet::default();
+    let content = (recorded > 0).then(|| Content::plain(baseline.text()));
+    changes.put(snapshot.files, &file, content)?;
+    project.commit(&changes)?;
+    baseline.excuse(&mut findings);
+    findings.sort();
+    Ok(Baselined {
+        recorded,
+        findings,
+        changes,
+    })
 }
 
 /// Why a project cannot be checked. No setting can excuse these, since no rule has been run.

@@ -30,7 +30,7 @@ pub fn run(project: &Project<'_>) -> Result<Overview> {
         stages: project.pipeline.arrange(snapshot.stacks.stages()),
         components: advice::standings(&snapshot, &snapshot.components_as_seen()?),
         history: history::newest_first(project, snapshot.ledgers()?.values(), None),
-        findings: snapshot.check()?,
+        findings: snapshot.with_baseline(snapshot.check()?),
         has_receipts: !snapshot.receipts().is_empty(),
     })
 }

@@ -17,7 +17,7 @@ use crate::history::{
     Stored, Timeline,
 };
 use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::files::{IgnoreRules, MemoryFiles};
+use crate::model::files::{IgnoreRule, IgnoreRules, MemoryFiles};
 use crate::model::instance::InstanceKind;
 use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, Provenance, Twin};
 use crate::model::settings::{LockstepMode, NestedModules, StageSettings};
@@ -262,7 +262,7 @@ fn rejection(version: &str) -> Arc<Stored> {
 
 /// Git ignores the paths that `.gitignore` names exactly.
 impl IgnoreRules for MemoryProject {
-    fn ignored(&self, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+    fn ignored_by(&self, paths: &[RelPath]) -> Result<BTreeMap<RelPath, IgnoreRule>> {
         let listed = self
             .inputs()
             .files
@@ -270,7 +270,15 @@ impl IgnoreRules for MemoryProject {
         Ok(paths
             .iter()
             .filter(|path| listed.lines().any(|line| line == path.as_str()))
-            .cloned()
+            .map(|path| {
+                (
+                    path.clone(),
+                    IgnoreRule {
+                        pattern: path.to_string(),
+                        place: ".gitignore".to_owned(),
+                    },
+                )
+            })
             .collect())
     }
 }

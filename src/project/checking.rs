@@ -8,7 +8,9 @@ use super::base::{self, PastProject};
 use super::git_history::{self, Reader};
 use super::snapshot::Snapshot;
 use crate::model::files::MemoryFiles;
+use crate::model::text::count;
 use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result};
+use crate::policy::rules::baseline::Baseline;
 use crate::policy::rules::{self, Base, Facts, Finding, PastFolders, Rule};
 use crate::stacks::Stacks;
 use crate::workspace::Commits;
@@ -50,6 +52,26 @@ impl Snapshot<'_> {
         Ok(findings)
     }
 
+    /// Lets the findings pass that the project's baseline holds.
+    pub fn with_baseline(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
+        match Baseline::load(self.files) {
+            Ok(baseline) => {
+                let unused = baseline.excuse(&mut findings).size();
+                // What could not be seen may still be there.
+                if unused > 0 && findings.iter().all(|finding| !finding.rule.is_doubt()) {
+                    self.project.observer.notice(no_longer_found(unused));
+                }
+            }
+            Err(error) => findings.extend(
+                error
+                    .into_iter()
+                    .map(|problem| Finding::new(Rule::Unreadable, problem)),
+            ),
+        }
+        findings.sort();
+        findings
+    }
+
     fn check_against(&self, base: Option<&Base<'_>>) -> Result<Vec<Finding>> {
         let project = self.project;
         let mut findings = rules::check(&Facts {
@@ -79,6 +101,14 @@ impl Snapshot<'_> {
         );
         Ok(findings)
     }
+}
+
+fn no_longer_found(number: usize) -> Diagnostic {
+    Diagnostic::note(format!(
+        "the baseline still holds {} that the tree no longer has",
+        count(number, "finding")
+    ))
+    .hint("once the check passes, `vend check --write-baseline` takes those out")
 }
 
 /// Folders as commits have them.

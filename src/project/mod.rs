@@ -17,6 +17,7 @@ mod scan;
 mod settings;
 mod snapshot;
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
@@ -28,7 +29,7 @@ pub use self::snapshot::{Declared, Snapshot};
 use crate::fetch::{self, Fetcher, Imports, Network, Want};
 use crate::manifest::Layout;
 use crate::manifest::target::Renderer;
-use crate::model::files::IgnoreRules;
+use crate::model::files::{IgnoreRule, IgnoreRules};
 use crate::model::stage::StageNames;
 use crate::model::text::unknown;
 use crate::model::{ChangeSet, Files, Observer, Pipeline, ProjectEnv, RelPath, Result, Stage};
@@ -161,7 +162,7 @@ impl<'a> Project<'a> {
 }
 
 impl IgnoreRules for Project<'_> {
-    fn ignored(&self, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+    fn ignored_by(&self, paths: &[RelPath]) -> Result<BTreeMap<RelPath, IgnoreRule>> {
         repo::ignored(&self.env.root, &self.env.variables, paths)
     }
 }

@@ -1,9 +1,10 @@
 //! The git repository that holds a project.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::git::Git;
+use crate::model::files::IgnoreRule;
 use crate::model::{Environment, RelPath, Result};
 
 /// Libgit2 hashes every object that it reads, which git does not, and which takes a tenth of the
@@ -39,10 +40,14 @@ pub fn author(dir: &Path, environment: &Environment) -> String {
 }
 
 /// Those of `paths` that git's ignore rules cover, tracked files aside.
-pub fn ignored(root: &Path, environment: &Environment, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+pub fn ignored(
+    root: &Path,
+    environment: &Environment,
+    paths: &[RelPath],
+) -> Result<BTreeMap<RelPath, IgnoreRule>> {
     let own_top = top(root);
     if paths.is_empty() || own_top.is_none() {
-        return Ok(Vec::new());
+        return Ok(BTreeMap::new());
     }
     // Git refuses the whole question if one path lies in a submodule or outside the repository.
     let dirs: BTreeSet<RelPath> = paths.iter().map(RelPath::parent).collect();
@@ -60,13 +65,22 @@ pub fn ignored(root: &Path, environment: &Environment, paths: &[RelPath]) -> Res
         .filter(is_own)
         .map(|path| format!("./{path}\0"))
         .collect();
-    let output =
-        Git::new(root, environment).local(&["check-ignore", "-z", "--stdin"], input.as_bytes())?;
-    Ok(output
-        .text()
-        .split_terminator('\0')
-        .map(RelPath::new)
-        .collect())
+    let arguments = ["check-ignore", "--verbose", "-z", "--stdin"];
+    let output = Git::new(root, environment).local(&arguments, input.as_bytes())?;
+    let text = output.text();
+    let fields: Vec<&str> = text.split_terminator('\0').collect();
+    let mut ignored = BTreeMap::new();
+    for [file, line, pattern, path] in fields.as_chunks().0 {
+        // Git also names the lines that take a path in again.
+        if !pattern.starts_with('!') {
+            let rule = IgnoreRule {
+                pattern: (*pattern).to_owned(),
+                place: format!("{file}:{line}"),
+            };
+            ignored.insert(RelPath::new(path), rule);
+        }
+    }
+    Ok(ignored)
 }
 
 /// A setting of git, as it holds in `dir`.

@@ -334,13 +334,14 @@ fn every_rule_is_in_the_manual() {
         serde_json::from_str(&Dir::project().vend("check --format sarif").ok().stdout).unwrap();
     let row = |rule: &serde_json::Value| {
         format!(
-            "| `{}` | {} | {} |\n",
+            "| `{}` | {} | {} | {} |\n",
             rule["id"].as_str().unwrap(),
             if rule["defaultConfiguration"]["enabled"] == true {
                 rule["defaultConfiguration"]["level"].as_str().unwrap()
             } else {
                 "off"
             },
+            rule["properties"]["tags"][0].as_str().unwrap(),
             rule["shortDescription"]["text"].as_str().unwrap()
         )
     };
@@ -353,8 +354,10 @@ fn every_rule_is_in_the_manual() {
     crate::docs::is_current(
         "docs/rules.md",
         &format!(
-            "# Rules\n\nWhat [`vend check`](ci.md) looks for. Generated from the code.\n\n| Rule \
-             | Default | Finds |\n|---|---|---|\n{rows}"
+            "# Rules\n\nWhat [`vend check`](ci.md) looks for, generated from the code. Rules about the \
+             `change` need `--base`. A [baseline](ci.md#starting-with-a-baseline) holds only \
+             findings about `practice`.\n\n| Rule | Default | About | Finds \
+             |\n|---|---|---|---|\n{rows}"
         ),
     );
 }

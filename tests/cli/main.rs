@@ -15,6 +15,7 @@ mod as_saved;
 mod atmos_cases;
 mod audit;
 mod bad_input;
+mod baseline;
 mod check;
 mod diff;
 mod docs;

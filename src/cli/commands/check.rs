@@ -5,10 +5,13 @@ use serde_json::json;
 
 use crate::cli::console::Format;
 use crate::cli::context::Context;
-use crate::cli::render::findings;
+use crate::cli::render::{PLAIN, findings, forge_findings};
 use crate::fetch::Network;
+use crate::model::text::count;
 use crate::model::{Observer, RelPath, Result};
-use crate::ops::check;
+use crate::ops::check::{self, Baselined};
+use crate::policy::rules::baseline::{self, BASELINE_FILE};
+use crate::policy::rules::{Finding, Relevance};
 use crate::project::Project;
 use crate::workspace::{self, Intent};
 
@@ -16,6 +19,7 @@ use crate::workspace::{self, Intent};
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend check
+  vend check --write-baseline      From now on only new findings fail
   vend check --base origin/main --format github")]
 pub struct CheckArgs {
     /// Also check the change since this commit
@@ -24,11 +28,20 @@ pub struct CheckArgs {
     /// Also ask the installed Atmos or Terragrunt for each instance's code and state address
     #[arg(long)]
     confirm: bool,
+    /// Record today's findings about modules and providers, so that only new ones fail
+    #[arg(long, conflicts_with_all = ["base", "confirm"])]
+    write_baseline: bool,
+    /// Print the baseline's diff, and change nothing
+    #[arg(long, requires = "write_baseline")]
+    dry_run: bool,
 }
 
 impl CheckArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let console = &context.console;
+        if self.write_baseline {
+            return write_baseline(context, self.dry_run);
+        }
         let request = check::Request {
             base: self.base.as_deref(),
             confirm: self.confirm,
@@ -41,10 +54,67 @@ impl CheckArgs {
             let found = check::run(project, &request)?;
             console.count(found.iter().map(|finding| &finding.diagnostic));
             console.answer(&json!({"findings": found}), |page| {
-                findings::write(&found, project.files(), page);
+                findings::write(&found, project.files(), console.is_verbose(), page);
+                let has_baseline = project.files().is_file(&RelPath::new(BASELINE_FILE));
+                if !has_baseline && found.iter().any(is_old_error) {
+                    page.line(
+                        PLAIN,
+                        "To start from today, and fail only on new findings: vend check \
+                         --write-baseline",
+                    );
+                }
             });
             Ok(())
         })
+    }
+}
+
+fn is_old_error(finding: &Finding) -> bool {
+    finding.diagnostic.is_error()
+        && finding.relevance == Relevance::OfTheTree
+        && baseline::can_hold(finding)
+}
+
+fn write_baseline(context: &Context, dry_run: bool) -> Result<()> {
+    let console = &context.console;
+    console.require_format(&[])?;
+    let intent = if dry_run {
+        Intent::DryRun
+    } else {
+        Intent::Write
+    };
+    context.in_project(intent, Network::Offline, |project| {
+        let outcome = check::write_baseline(project)?;
+        console.count(outcome.findings.iter().map(|finding| &finding.diagnostic));
+        console.answer_written(&outcome, &outcome.changes, dry_run, |page| {
+            findings::write(
+                &outcome.findings,
+                project.files(),
+                console.is_verbose(),
+                page,
+            );
+            if outcome.findings.iter().any(Finding::is_open) {
+                page.line(
+                    PLAIN,
+                    "A baseline never holds a finding about what runs, a state address or what \
+                     cannot be read.",
+                );
+            }
+            if !dry_run {
+                page.line(PLAIN, what_was_written(&outcome));
+            }
+        });
+        Ok(())
+    })
+}
+
+fn what_was_written(outcome: &Baselined) -> String {
+    let findings = count(outcome.recorded, "finding");
+    match (outcome.recorded, outcome.changes.is_empty()) {
+        (0, true) => "There is nothing for a baseline to hold.".to_owned(),
+        (0, false) => format!("Removed {BASELINE_FILE}, which has nothing left to hold."),
+        (_, true) => format!("{BASELINE_FILE} is up to date."),
+        (_, false) => format!("Recorded {findings} in {BASELINE_FILE}. Commit it."),
     }
 }
 
@@ -67,8 +137,8 @@ fn write_for_forge(context: &Context, request: &check::Request<'_>) {
     });
     console.count(found.iter().map(|finding| &finding.diagnostic));
     if console.format == Format::Sarif {
-        console.raw(format!("{:#}\n", findings::sarif(&found, &prefix)));
+        console.raw(format!("{:#}\n", forge_findings::sarif(&found, &prefix)));
     } else {
-        console.raw(findings::annotations(&found, &prefix));
+        console.raw(forge_findings::annotations(&found, &prefix));
     }
 }

@@ -139,6 +139,7 @@ fn nested_pin(dir: &RelPath, call: &Call) -> Finding {
          `vend adopt`",
     );
     Finding::new(Rule::NestedPin, problem)
+        .named(&call.name)
         .of(&ComponentId::new(short_name(&call.address)))
         .in_folder(dir)
 }

@@ -198,7 +198,11 @@ fn without_version(facts: &Facts<'_>, new: &Instance) -> Option<Finding> {
     if !has_code && (is_adopted || !facts.stacks.families.is_vendored(dir)) {
         let problem = Diagnostic::error(format!("{} runs from {dir}, which has no code", new.id))
             .hint("pin it to a version folder, or correct the folder's name");
-        return Some(Finding::new(Rule::MissingFolder, problem).on(new));
+        return Some(
+            Finding::new(Rule::MissingFolder, problem)
+                .on(new)
+                .of_the_change(),
+        );
     }
     let was_adopted = facts.base.is_some_and(|base| {
         base.stacks

@@ -3,8 +3,10 @@
 //! A rule is a function from [`Facts`] to findings, and a row in the table in `table.rs`.
 
 mod accounting;
+pub mod baseline;
 mod coverage;
 mod folders;
+mod groups;
 mod history;
 mod instances;
 mod modules;
@@ -29,13 +31,16 @@ use serde::{Deserialize, Serialize};
 
 pub use self::accounting::Base;
 pub use self::coverage::Coverage;
-pub use self::table::{Level, Rule};
+pub use self::groups::FindingGroup;
+pub use self::table::{Level, Rule, Topic};
 use super::{Candidates, Lockstep};
 use crate::history::{Completeness, Ledger, Ledgers, Records};
 use crate::manifest::lock::Lock;
 use crate::model::files::{IgnoreRules, MemoryFiles};
 use crate::model::settings::{NestedModules, SETTINGS_FILE};
-use crate::model::{Cause, ComponentId, Diagnostic, Error, Pipeline, RelPath, Result, Severity};
+use crate::model::{
+    Cause, ComponentId, Diagnostic, Error, Files, Pipeline, RelPath, Result, Severity,
+};
 use crate::stacks::{Inputs, Instance, ObstacleKind, Stacks};
 use crate::syntax::glob::Glob;
 
@@ -74,27 +79,68 @@ impl<'a> Facts<'a> {
     }
 }
 
+/// How much a finding has to do with the change that is being checked. The most comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Relevance {
+    OfTheChange,
+    InAnEditedFile,
+    OfTheTree,
+}
+
 /// A broken rule.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Finding {
+    #[serde(skip)]
+    pub relevance: Relevance,
     #[serde(flatten)]
     pub diagnostic: Diagnostic,
     pub rule: Rule,
     pub component: Option<ComponentId>,
     pub stack: Option<String>,
+    /// The instance, module call or provider that it is about.
+    #[serde(skip)]
+    pub name: Option<String>,
     /// The reason of the exception that covers it.
     pub excepted: Option<String>,
+    pub in_baseline: bool,
 }
 
 impl Finding {
     pub fn new(rule: Rule, diagnostic: Diagnostic) -> Self {
-        // A finding is a verdict, even on a move that only had to wait.
+        let relevance = match rule.topic() {
+            Topic::Change => Relevance::OfTheChange,
+            Topic::Safety | Topic::Practice => Relevance::OfTheTree,
+        };
         Self {
+            relevance,
+            // A finding is a verdict, even on a move that only had to wait.
             diagnostic: diagnostic.caused_by(Cause::Other),
             rule,
             component: None,
             stack: None,
+            name: None,
             excepted: None,
+            in_baseline: false,
+        }
+    }
+
+    /// Whether it is an error or a warning, which neither an exception nor the baseline covers.
+    pub fn is_open(&self) -> bool {
+        self.excepted.is_none() && !self.in_baseline
+    }
+
+    /// For a rule about the tree, where the change itself breaks it.
+    fn of_the_change(self) -> Self {
+        Self {
+            relevance: Relevance::OfTheChange,
+            ..self
+        }
+    }
+
+    fn named(self, name: &str) -> Self {
+        Self {
+            name: Some(name.to_owned()),
+            ..self
         }
     }
 
@@ -124,6 +170,7 @@ impl Finding {
             diagnostic: self.diagnostic.or_at(instance.location()),
             component: instance.component.clone(),
             stack: Some(instance.id.stack.to_string()),
+            name: Some(instance.id.name.to_string()),
             ..self
         }
     }
@@ -161,9 +208,27 @@ pub fn check(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     for finding in &mut findings {
         settings(finding).weigh(finding)?;
     }
+    if let Some(base) = facts.base {
+        mark_edited_files(&mut findings, base.files, facts.inputs.files);
+    }
     findings.sort();
     findings.dedup();
     Ok(findings)
+}
+
+fn mark_edited_files(findings: &mut [Finding], base: &dyn Files, now: &dyn Files) {
+    let mut known: BTreeMap<RelPath, bool> = BTreeMap::new();
+    for finding in findings {
+        let Some(place) = &finding.diagnostic.location else {
+            continue;
+        };
+        let is_edited = *known
+            .entry(place.file.clone())
+            .or_insert_with_key(|file| base.digest(file).ok() != now.digest(file).ok());
+        if is_edited {
+            finding.relevance = finding.relevance.min(Relevance::InAnEditedFile);
+        }
+    }
 }
 
 /// What a tool's own program disagrees on, each with the severity that the settings ask for.

@@ -61,7 +61,11 @@ fn floating(call: &Call, is_root: bool) -> Option<Finding> {
         }
         _ => return None,
     };
-    Some(finding.of(&ComponentId::new(short_name(&call.address))))
+    Some(
+        finding
+            .named(&call.name)
+            .of(&ComponentId::new(short_name(&call.address))),
+    )
 }
 
 pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {

@@ -111,7 +111,9 @@ fn breaches(
                 breach.is_some() || (recorded.is_none() && change.now.previous(&stage).is_some());
             if needs_history && is_partial {
                 findings.push(
-                    Finding::new(Rule::ShallowClone, lacks_history("this move")).on(instance),
+                    Finding::new(Rule::ShallowClone, lacks_history("this move"))
+                        .on(instance)
+                        .of_the_change(),
                 );
             }
             if let Some(breach) = breach {

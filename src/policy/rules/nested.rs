@@ -82,7 +82,11 @@ fn below(
                 let problem = Diagnostic::warning(format!("module `{}` {why}", call.name))
                     .at(call.site.location())
                     .hint(remedy(facts, &call, start, component));
-                findings.push(Finding::new(Rule::FloatingCall, problem).of(component));
+                findings.push(
+                    Finding::new(Rule::FloatingCall, problem)
+                        .named(&call.name)
+                        .of(component),
+                );
             }
         }
     }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::{Facts, Finding, Rule};
 use crate::interface::{Module, Program};
+use crate::model::files::IgnoreRule;
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::text::{count, list};
 use crate::model::{Diagnostic, Error, Files, RelPath, Result};
@@ -17,12 +18,12 @@ use crate::stacks::terraform::providers::{self, LOCK_FILE, Locked, Provider};
 pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let roots = &facts.stacks.roots;
     let locks: Vec<RelPath> = roots.iter().map(|root| root.join(LOCK_FILE)).collect();
-    let ignored: BTreeSet<RelPath> = facts.git.ignored(&locks)?.into_iter().collect();
+    let ignored = facts.git.ignored_by(&locks)?;
     let findings = roots.par_iter().flat_map_iter(|dir| {
         let root = Root {
             dir,
             platforms: facts.platforms,
-            lock_is_ignored: ignored.contains(&dir.join(LOCK_FILE)),
+            lock_ignored_by: ignored.get(&dir.join(LOCK_FILE)),
         };
         let findings = match root.check(facts.inputs) {
             Ok(findings) => findings,
@@ -40,7 +41,7 @@ pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 struct Root<'a> {
     dir: &'a RelPath,
     platforms: &'a [String],
-    lock_is_ignored: bool,
+    lock_ignored_by: Option<&'a IgnoreRule>,
 }
 
 impl Root<'_> {
@@ -71,10 +72,11 @@ impl Root<'_> {
         let Some(first) = required.first() else {
             return Ok(findings);
         };
-        if self.lock_is_ignored {
+        if let Some(IgnoreRule { pattern, place }) = self.lock_ignored_by {
             let problem = Diagnostic::error(format!("git ignores the {LOCK_FILE} of {dir}"))
                 .at(first.location.clone())
-                .hint("take it out of .gitignore, and commit it");
+                .hint(format!("take `{pattern}` out of {place}"))
+                .hint(self.lock_again());
             findings.push(Finding::new(Rule::ProviderLockIgnored, problem));
         }
         if let Some(locked) = locked {
@@ -106,9 +108,8 @@ impl Root<'_> {
                 .map(|platform| format!("-platform={platform}")),
         );
         format!(
-            "run `{}` in {}, and commit the result",
-            command.join(" "),
-            self.dir
+            "run `{}` in the root, and commit the result",
+            command.join(" ")
         )
     }
 
@@ -137,8 +138,8 @@ impl Root<'_> {
                 return None;
             }
             Diagnostic::error(format!(
-                "{address} is locked at {}, outside `{written}`",
-                locked.version
+                "{} locks {address} at {}, outside `{written}`",
+                self.dir, locked.version
             ))
             .hint(format!(
                 "delete its block from {LOCK_FILE}, then {}",
@@ -149,12 +150,19 @@ impl Root<'_> {
                 Some(program) if !provider.has_host => format!("{}/", program.registry()),
                 _ => String::new(),
             };
-            Diagnostic::error(format!("{LOCK_FILE} lacks {host}{address}")).hint(self.lock_again())
+            Diagnostic::error(format!(
+                "the {LOCK_FILE} of {} lacks {host}{address}",
+                self.dir
+            ))
+            .hint(self.lock_again())
         };
-        Some(Finding::new(
-            Rule::ProviderLockStale,
-            problem.at(provider.location.clone()),
-        ))
+        Some(
+            Finding::new(
+                Rule::ProviderLockStale,
+                problem.at(provider.location.clone()),
+            )
+            .named(address),
+        )
     }
 
     fn missing_platforms(&self, locked: &Locked) -> Option<Finding> {
@@ -167,12 +175,15 @@ impl Root<'_> {
             count(locked.platforms, "platform"),
             self.platforms.len()
         );
-        Some(Finding::new(
-            Rule::ProviderLockPlatforms,
-            Diagnostic::error(message)
-                .at(locked.location.clone())
-                .hint(self.lock_again()),
-        ))
+        Some(
+            Finding::new(
+                Rule::ProviderLockPlatforms,
+                Diagnostic::error(message)
+                    .at(locked.location.clone())
+                    .hint(self.lock_again()),
+            )
+            .named(&locked.address),
+        )
     }
 }
 
@@ -201,7 +212,7 @@ fn loose_constraint(provider: &Provider) -> Option<Finding> {
             .hint("write one such as `~> 5.0`, without a `v`"),
         ),
     };
-    Some(Finding::new(rule, problem.at(provider.location.clone())))
+    Some(Finding::new(rule, problem.at(provider.location.clone())).named(address))
 }
 
 /// A provider upgrade should land alone, so that its plan shows only what the provider changes.

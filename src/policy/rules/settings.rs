@@ -1,11 +1,12 @@
-//! A change to `vend.yaml` can weaken the very checks that it is put to.
+//! A change to `vend.yaml` or the baseline can weaken the very checks that it is put to.
 
 use std::collections::BTreeSet;
 
 use super::accounting::Accounting;
-use super::{CheckSettings, Facts, Finding, Rule};
+use super::baseline::{BASELINE_FILE, Baseline};
+use super::{Base, CheckSettings, Facts, Finding, Rule};
 use crate::model::settings::{LockstepMode, SETTINGS_FILE, StageSettings};
-use crate::model::text::list;
+use crate::model::text::{count, list};
 use crate::model::{Diagnostic, RelPath, Result};
 
 pub fn loosened(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -19,15 +20,36 @@ pub fn loosened(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         accounting.base.undeclared.clone(),
     ]
     .concat();
-    let finding = |what| {
-        Finding::new(
-            Rule::LoosenedSettings,
-            Diagnostic::error(format!("this change {what}"))
-                .at(&RelPath::new(SETTINGS_FILE))
-                .hint("have that reviewed, best in a change of its own"),
-        )
-    };
-    Ok(loosened.into_iter().map(finding).collect())
+    let mut findings: Vec<Finding> = loosened
+        .iter()
+        .map(|what| finding(what, SETTINGS_FILE))
+        .collect();
+    findings.extend(of_baseline(facts, accounting.base));
+    Ok(findings)
+}
+
+fn finding(what: &str, file: &str) -> Finding {
+    let problem = Diagnostic::error(format!("this change {what}"))
+        .at(&RelPath::new(file))
+        .hint("have that reviewed, best in a change of its own");
+    Finding::new(Rule::LoosenedSettings, problem)
+}
+
+/// A baseline that cannot be read lets nothing pass, as an empty one.
+fn of_baseline(facts: &Facts<'_>, base: &Base<'_>) -> Option<Finding> {
+    let earlier = Baseline::load(base.files).unwrap_or_default();
+    let added = Baseline::load(facts.inputs.files)
+        .ok()?
+        .added_since(&earlier);
+    if added.is_empty() {
+        return None;
+    }
+    let what = format!(
+        "adds {} to the baseline: {}",
+        count(added.len(), "finding"),
+        list(added.iter().map(|rule| rule.name()))
+    );
+    Some(finding(&what, BASELINE_FILE))
 }
 
 fn of_stages(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<String> {

@@ -31,13 +31,25 @@ pub enum Level {
     Off,
 }
 
+/// What a rule is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Topic {
+    /// The change since the base.
+    Change,
+    /// What a stage runs, where its state is, or whether that can be told.
+    Safety,
+    /// How modules and providers are pinned. A baseline holds only these.
+    Practice,
+}
+
 /// Finds what breaks one rule, or several that need the same work.
 type Check = fn(&Facts<'_>) -> Result<Vec<Finding>>;
 
 macro_rules! rules {
-    ($($rule:ident $name:literal $level:ident $(by $file:ident::$check:ident)? $summary:literal,)*) => {
+    ($($rule:ident $name:literal $level:ident $topic:ident $(by $file:ident::$check:ident)? $summary:literal,)*) => {
         /// A rule of `vend check`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(Serialize, Deserialize, JsonSchema)]
         #[schemars(description = "")]
         pub enum Rule { $(#[doc = $summary] #[serde(rename = $name)] $rule,)* }
@@ -53,6 +65,10 @@ macro_rules! rules {
                 match self { $(Self::$rule => Level::$level,)* }
             }
 
+            pub fn topic(self) -> Topic {
+                match self { $(Self::$rule => Topic::$topic,)* }
+            }
+
             pub fn summary(self) -> &'static str {
                 match self { $(Self::$rule => $summary,)* }
             }
@@ -64,117 +80,122 @@ macro_rules! rules {
 
 // `by` names the function that finds the rule. One that finds several is named at the first.
 rules! {
-    Unreadable "unreadable" Error by stacks::problems
+    Unreadable "unreadable" Error Safety by stacks::problems
         "A stack, manifest, lock or history cannot be read",
-    NotSeen "not-seen" Warning by stacks::not_committed
+    NotSeen "not-seen" Warning Safety by stacks::not_committed
         "Something that may hold pins was not read, or is not in git",
-    MissingFolder "missing-folder" Error by folders::missing
+    MissingFolder "missing-folder" Error Safety by folders::missing
         "A pin names a folder that is not there",
-    LockDrift "lock-drift" Error by folders::drift
+    LockDrift "lock-drift" Error Safety by folders::drift
         "A vendored folder differs from the lock",
-    StaleTrack "stale-track" Error by folders::stale_tracks
+    StaleTrack "stale-track" Error Safety by folders::stale_tracks
         "A release track is not vendored at the version that its manifest names",
-    VersionChanged "version-changed" Error by versions::changed
+    VersionChanged "version-changed" Error Safety by versions::changed
         "A version no longer has the files or the commit that it had",
-    UnstableState "unstable-state" Error by states::unstable
+    UnstableState "unstable-state" Error Safety by states::unstable
         "The next move would change a state address, or leave local state behind",
-    SharedState "shared-state" Error by states::shared
+    SharedState "shared-state" Error Safety by states::shared
         "Two instances have one state address",
-    SharedDownload "shared-download" Error by modules::shared_downloads
+    SharedDownload "shared-download" Error Safety by modules::shared_downloads
         "Atmos fetches two versions of a `source` into one folder",
-    UnwrittenBackend "unwritten-backend" Warning by states::unwritten
+    UnwrittenBackend "unwritten-backend" Warning Safety by states::unwritten
         "A stack's backend is not the one that its runs use",
-    ToolDisagrees "tool-disagrees" Error
+    ToolDisagrees "tool-disagrees" Error Safety
         "Atmos or Terragrunt gives an instance other code or another state than vend does",
-    StalePage "stale-page" Error by history::stale_pages
+    StalePage "stale-page" Error Safety by history::stale_pages
         "A Markdown history disagrees with the record",
-    UnconfirmedRecord "unconfirmed-record" Warning by history::unconfirmed
+    UnconfirmedRecord "unconfirmed-record" Warning Practice by history::unconfirmed
         "A record tells of a move that no commit shows, or belongs to no component",
-    Divergence "divergence" Error by stages::standing
+    Divergence "divergence" Error Safety by stages::standing
         "A stage is further behind the first than the settings allow",
-    ShallowClone "shallow-clone" Error
+    ShallowClone "shallow-clone" Error Safety
         "Git's history is needed, and the clone lacks it",
-    RejectedPin "rejected-pin" Warning
+    RejectedPin "rejected-pin" Warning Safety
         "A rejected version is still pinned",
-    StageAhead "stage-ahead" Warning
+    StageAhead "stage-ahead" Warning Safety
         "A stage is on a newer version than the one before it",
-    Hotfix "hotfix" Warning
+    Hotfix "hotfix" Warning Safety
         "A stage is on a hotfix",
-    IgnoredSetting "ignored-setting" Warning
+    IgnoredSetting "ignored-setting" Warning Practice
         "A stack sets something that has no effect",
-    UnpinnedModule "unpinned-module" Error by modules::loose_pins
+    UnpinnedModule "unpinned-module" Error Practice by modules::loose_pins
         "A remote module has no version",
-    BranchPin "branch-pin" Error
+    BranchPin "branch-pin" Error Practice
         "A remote module follows a branch",
-    ModuleRange "module-range" Warning
+    ModuleRange "module-range" Warning Practice
         "A module is pinned to a range, which cannot be promoted",
-    FloatingCall "floating-call" Warning by nested::floating
+    FloatingCall "floating-call" Warning Practice by nested::floating
         "A component calls a module whose code can change while its own version does not",
-    UnreachableModules "unreachable-modules" Error by nested::out_of_reach
+    UnreachableModules "unreachable-modules" Error Practice by nested::out_of_reach
         "An instance runs from a copy of its folder, which does not reach its vendored nested modules",
-    IgnoredModules "ignored-modules" Error by nested::ignored
+    IgnoredModules "ignored-modules" Error Practice by nested::ignored
         "Git takes a version in, and ignores some of its nested modules or override files",
-    ComputedPin "computed-pin" Warning
+    ComputedPin "computed-pin" Warning Practice
         "A module takes its version from the environment or from several parts, which cannot be promoted",
-    MixedVersions "mixed-versions" Warning
+    MixedVersions "mixed-versions" Warning Practice
         "A root pins one module at two versions, which cannot be promoted",
-    SharedPin "shared-pin" Warning
+    SharedPin "shared-pin" Warning Practice
         "One literal pins several stages or components, so that none can be promoted",
-    NestedPin "nested-pin" Off by coverage::unmanaged
+    NestedPin "nested-pin" Off Practice by coverage::unmanaged
         "A remote module is pinned inside a local one, where no stage can have a version of its own",
-    NoStage "no-stage" Off
+    NoStage "no-stage" Off Practice
         "A pin is in no stage",
-    MissingModule "missing-module" Off
+    MissingModule "missing-module" Off Practice
         "A root calls a folder that is not there, which may hide pins",
-    GeneratedPin "generated-pin" Off
+    GeneratedPin "generated-pin" Off Practice
         "A pin is in a file that is marked as generated",
-    SharedModule "shared-module" Warning by modules::shared
+    SharedModule "shared-module" Warning Practice by modules::shared
         "Several stages call one unversioned local module",
-    UnconstrainedProvider "unconstrained-provider" Error by providers::in_roots
+    UnconstrainedProvider "unconstrained-provider" Error Practice by providers::in_roots
         "A root uses a provider with no valid constraint",
-    UnboundedProvider "unbounded-provider" Error
+    UnboundedProvider "unbounded-provider" Error Practice
         "A root's provider constraint has no upper bound",
-    NoRequiredVersion "no-required-version" Warning
+    NoRequiredVersion "no-required-version" Warning Practice
         "A root has no `required_version`",
-    ProviderLockMissing "provider-lock-missing" Error
+    ProviderLockMissing "provider-lock-missing" Error Practice
         "A root that uses providers has no lock file",
-    ProviderLockIgnored "provider-lock-ignored" Error
+    ProviderLockIgnored "provider-lock-ignored" Error Practice
         "Git ignores a root's provider lock file",
-    ProviderLockStale "provider-lock-stale" Error
+    ProviderLockStale "provider-lock-stale" Error Practice
         "A provider lock file lacks a provider, or is outside its constraint",
-    ProviderLockPlatforms "provider-lock-platforms" Error
+    ProviderLockPlatforms "provider-lock-platforms" Error Practice
         "A locked provider has fewer `h1:` hashes than there are `platforms`",
-    MixedProviderUpgrade "mixed-provider-upgrade" Error by providers::mixed_upgrades
+    MixedProviderUpgrade "mixed-provider-upgrade" Error Change by providers::mixed_upgrades
         "The change moves a locked provider along with other Terraform edits",
-    SkippedStage "skipped-stage" Error by moves::lockstep
+    SkippedStage "skipped-stage" Error Change by moves::lockstep
         "The change takes a version that the previous stage has not passed",
-    SkippedVersion "skipped-version" Error
+    SkippedVersion "skipped-version" Error Change
         "The change leaves out a version that is owed, or promotes one instance twice",
-    RejectedVersion "rejected-version" Error
+    RejectedVersion "rejected-version" Error Change
         "The change takes a rejected version",
-    AbandonedVersion "abandoned-version" Error
+    AbandonedVersion "abandoned-version" Error Change
         "The change takes a version that the previous stage rolled back from",
-    SeveralStages "several-stages" Error
+    SeveralStages "several-stages" Error Change
         "The change moves a stage and the one before it to a new version at once",
-    Soak "soak" Error
+    Soak "soak" Error Change
         "The change takes a version that is still soaking",
-    NotApplied "not-applied" Error
+    NotApplied "not-applied" Error Change
         "The change takes a version that was not applied or that failed, or leaves one that was not applied",
-    LostPatch "lost-patch" Error
+    LostPatch "lost-patch" Error Change
         "The change takes a version that lacks a patch which the instance had",
-    LeftLockstep "left-lockstep" Error by instances::departures
+    LeftLockstep "left-lockstep" Error Change by instances::departures
         "The change takes an instance off its versions or its source, or out of its stage",
-    StateChanged "state-changed" Error by states::changed
+    StateChanged "state-changed" Error Change by states::changed
         "The change gives an instance another state address",
-    RemovedInstance "removed-instance" Warning by instances::removed
+    RemovedInstance "removed-instance" Warning Change by instances::removed
         "The change removes an instance, and leaves its state behind",
-    LoosenedSettings "loosened-settings" Warning by settings::loosened
-        "The change loosens stages, soaks, rules or `ignore`",
-    HistoryRewritten "history-rewritten" Error by history::rewritten
+    LoosenedSettings "loosened-settings" Warning Change by settings::loosened
+        "The change loosens stages, soaks, rules, `ignore` or the baseline",
+    HistoryRewritten "history-rewritten" Error Change by history::rewritten
         "The change alters or removes history, other than by reverting a move",
 }
 
 impl Rule {
+    /// Whether it tells of something that could not be seen.
+    pub fn is_doubt(self) -> bool {
+        matches!(self, Self::NotSeen | Self::Unreadable | Self::ShallowClone)
+    }
+
     /// A map with every rule as a key, which editors can complete.
     pub fn levels_schema(generator: &mut SchemaGenerator) -> Schema {
         let level = generator.subschema_for::<Level>();

@@ -20,12 +20,9 @@ pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         let since_base = facts
             .base
             .and_then(|base| changed_since_base(base, dir, locked));
-        for problem in changed_since_pinned(facts, locked)
-            .into_iter()
-            .chain(since_base)
-        {
-            findings.push(Finding::new(Rule::VersionChanged, problem).of(&locked.component));
-        }
+        let finding = |problem| Finding::new(Rule::VersionChanged, problem).of(&locked.component);
+        findings.extend(changed_since_pinned(facts, locked).map(finding));
+        findings.extend(since_base.map(finding).map(Finding::of_the_change));
     }
     for (component, ledger) in facts.ledgers {
         let folders: BTreeMap<&RelPath, &Instance> = facts
