@@ -31,7 +31,7 @@ impl Writing {
 #[derive(Args)]
 pub struct MoveFlags {
     /// The same as @VERSION
-    #[arg(long)]
+    #[arg(long, hide = true)]
     pub version: Option<String>,
     /// Only this stack; may be repeated, or a glob
     #[arg(short, long)]

@@ -5,6 +5,7 @@ mod console;
 mod context;
 mod exit;
 mod flags;
+mod help;
 mod progress;
 mod render;
 
@@ -12,7 +13,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
 use self::commands::Command;
 use self::console::{Console, Format, Verbosity};
@@ -20,7 +21,7 @@ use self::context::Context;
 use self::exit::Exit;
 use crate::sys::repo;
 
-/// Vendor Terraform components into version folders, and promote them through stages in lockstep.
+/// Vendor Terraform modules, and promote their versions from dev to prod in order.
 #[derive(Parser)]
 #[command(name = "vend", bin_name = "vend", version, max_term_width = 110, after_help = EXAMPLES)]
 struct Cli {
@@ -80,7 +81,8 @@ impl Global {
 
 /// Runs one command line, whose first word is the program's name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let cli = match Cli::try_parse_from(arguments) {
+    let matches = help::with_groups(Cli::command()).try_get_matches_from(arguments);
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) => {
             // With nowhere to print, the exit code still tells.

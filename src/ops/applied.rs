@@ -97,15 +97,9 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, selection: &Selection) -> Result<Vec<&
         .map(|name| snapshot.find_pipeline(name))
         .transpose()?;
 
-    let is_named = |patterns: &[String], name: &str| {
-        patterns.is_empty()
-            || patterns
-                .iter()
-                .any(|pattern| glob::is_or_matches(pattern, name))
-    };
     let is_meant = |instance: &&Instance| {
-        is_named(&selection.stacks, &instance.id.stack)
-            && is_named(&selection.instances, &instance.id.name)
+        glob::selects(&selection.stacks, &instance.id.stack)
+            && glob::selects(&selection.instances, &instance.id.name)
             && (component.is_none() || instance.component == component)
             && (stage.is_none() || instance.stage == stage)
             && (pipeline.is_none() || instance.pipeline == pipeline)

@@ -160,14 +160,7 @@ fn select<'s>(
         selected.retain(|instance| instance.pipeline.as_ref() == Some(&pipeline));
     }
     snapshot.require_known("stack", &request.stacks, |id| &id.stack)?;
-    if !request.stacks.is_empty() {
-        selected.retain(|instance| {
-            request
-                .stacks
-                .iter()
-                .any(|name| glob::is_or_matches(name, &instance.id.stack))
-        });
-    }
+    selected.retain(|instance| glob::selects(&request.stacks, &instance.id.stack));
     if selected.is_empty() {
         return Diagnostic::error(format!("no instance of {component} is selected"))
             .hint(format!(

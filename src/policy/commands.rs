@@ -24,16 +24,12 @@ fn in_pipeline(ledger: &Ledger) -> String {
 }
 
 pub fn rollback(ledger: &Ledger, version: Option<&Version>, stage: &Stage) -> String {
-    let command = format!(
+    format!(
         "vend rollback {} --stage {}{}",
-        ledger.component.argument(),
+        ledger.component.argument_at(version),
         shell_word(stage.as_str()),
         in_pipeline(ledger)
-    );
-    match version {
-        Some(version) => format!("{command} --version {}", shell_word(version.as_str())),
-        None => command,
-    }
+    )
 }
 
 pub fn reject(component: &ComponentId, version: &Version) -> String {
@@ -60,9 +56,8 @@ pub fn applied(component: &ComponentId, ids: &[InstanceId]) -> String {
 /// The command that rolls one version out by itself.
 pub fn rollout(ledger: &Ledger, version: &Version) -> String {
     format!(
-        "vend rollout {} {}{} --mode apply",
-        ledger.component.argument(),
-        shell_word(version.as_str()),
+        "vend rollout {}{} --open",
+        ledger.component.argument_at(version),
         in_pipeline(ledger)
     )
 }

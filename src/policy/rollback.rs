@@ -152,7 +152,7 @@ impl<'a> Lockstep<'a> {
     fn nowhere_to_go(&self, stage: &Stage, pin: &Version) -> Diagnostic {
         let component = self.component();
         let command = format!(
-            "vend rollback {} --stage {stage} --version VERSION --hotfix --reason TEXT",
+            "vend rollback {}@VERSION --stage {stage} --hotfix --reason TEXT",
             component.argument()
         );
         Diagnostic::error(format!(

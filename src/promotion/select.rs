@@ -15,13 +15,7 @@ use crate::syntax::glob;
 impl Terms {
     /// Whether their stacks and instances include this one.
     pub fn names(&self, id: &InstanceId) -> bool {
-        let takes = |patterns: &[String], name: &str| {
-            patterns.is_empty()
-                || patterns
-                    .iter()
-                    .any(|pattern| glob::is_or_matches(pattern, name))
-        };
-        takes(&self.stacks, &id.stack) && takes(&self.instances, &id.name)
+        glob::selects(&self.stacks, &id.stack) && glob::selects(&self.instances, &id.name)
     }
 }
 

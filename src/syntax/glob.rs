@@ -58,6 +58,11 @@ pub fn is_or_matches(pattern: &str, name: &str) -> bool {
     pattern == name || Glob::new(pattern).is_ok_and(|glob| glob.matches(name))
 }
 
+/// Whether the values of a flag such as `--stack` take a name. With no values it takes all.
+pub fn selects(patterns: &[String], name: &str) -> bool {
+    patterns.is_empty() || patterns.iter().any(|pattern| is_or_matches(pattern, name))
+}
+
 pub fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }

@@ -10,6 +10,7 @@ use crate::model::text::unknown;
 use crate::model::{ComponentId, Diagnostic, Error, RelPath, Result, Version};
 use crate::project::{Declared, Snapshot};
 use crate::stacks::Instance;
+use crate::syntax::glob;
 
 /// The jobs for what the manifests declare, for the versions that are named, for what is locked,
 /// and for pins that are neither.
@@ -205,18 +206,7 @@ impl<'a> Chosen<'a> {
             });
         }
 
-        let stacks = snapshot
-            .stacks
-            .instances
-            .iter()
-            .map(|instance| &*instance.id.stack);
-        if let Some(name) = selection
-            .stacks
-            .iter()
-            .find(|name| !stacks.clone().any(|stack| stack == *name))
-        {
-            return unknown("stack", name, stacks).fail();
-        }
+        snapshot.require_known("stack", &selection.stacks, |id| &id.stack)?;
         let tags = packages.iter().flat_map(|package| &package.tags);
         if let Some(first) = selection.tags.first()
             && !tags.clone().any(|tag| selection.tags.contains(tag))
@@ -225,14 +215,7 @@ impl<'a> Chosen<'a> {
         }
 
         let mut instances: Vec<&Instance> = snapshot.stacks.instances.iter().collect();
-        if !selection.stacks.is_empty() {
-            instances.retain(|instance| {
-                selection
-                    .stacks
-                    .iter()
-                    .any(|name| **name == *instance.id.stack)
-            });
-        }
+        instances.retain(|instance| glob::selects(&selection.stacks, &instance.id.stack));
         Ok(Self {
             snapshot,
             selection,

@@ -32,6 +32,7 @@ pub use self::draft::Draft;
 use crate::manifest::target::Target;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Severity, Spec, Version};
 use crate::project::Snapshot;
+use crate::syntax::glob;
 
 /// Narrows a pull. Every part that is given must match.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +61,7 @@ impl Selection {
             .map(|instance| instance.id.stack.to_string())
             .collect();
         snapshot.require_known("stack", &self.stacks, |id| &id.stack)?;
-        stacks.retain(|stack| self.stacks.is_empty() || self.stacks.contains(stack));
+        stacks.retain(|stack| glob::selects(&self.stacks, stack));
         if stacks.is_empty() {
             return Diagnostic::error(format!("none of those stacks is in {pipeline}"))
                 .hint("`vend status --stacks` lists them")

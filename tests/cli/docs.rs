@@ -33,15 +33,12 @@ fn describe(project: &Dir, command: &str, page: &mut String) {
         "\n## `vend{command}`\n\n```text\n{}\n```\n",
         sections.collect::<Vec<_>>().join("\n\n").trim_end()
     );
-    let listed = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
-    for name in listed
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
+    // Of all the sections only those of commands have rows that start with a bare word.
+    let row = regex::Regex::new(r"(?m)^  ([a-z]+)  +[A-Z]").unwrap();
+    for name in row
+        .captures_iter(&help)
+        .map(|found| found[1].to_owned())
+        .filter(|name| name != "help")
     {
         describe(project, &format!("{command} {name}"), page);
     }

@@ -38,6 +38,7 @@ mod reading_history;
 mod rollout;
 mod roots;
 mod snapshots;
+mod spellings;
 mod stays_text;
 mod trains;
 mod upkeep;

@@ -83,7 +83,7 @@ impl<'a> Team<'a> {
 
     /// What the scheduled job does. No stage of a pipeline ever has two pull requests open.
     pub fn run(&self) -> Run {
-        let run = self.project.vend("rollout --all --mode apply");
+        let run = self.project.vend("rollout --all --open");
         let open = self.open();
         let places: BTreeSet<&str> = open
             .iter()

@@ -23,7 +23,7 @@ pub struct AdoptArgs {
     #[arg(long, conflicts_with = "specs")]
     all: bool,
     /// The same as @VERSION
-    #[arg(long, requires = "specs")]
+    #[arg(long, hide = true, requires = "specs")]
     version: Option<String>,
     /// Have the installed Atmos or Terragrunt confirm each address, before and after
     #[arg(long)]

@@ -13,7 +13,7 @@ use crate::cli::context::Context;
 use crate::model::{Diagnostic, Result};
 use crate::project::Settings;
 
-/// Print a shell's completion script, the man page, or the JSON Schema of vend.yaml
+/// Print shell completions, the man page or vend.yaml's schema
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend completions bash > ~/.local/share/bash-completion/completions/vend

@@ -11,16 +11,17 @@ use crate::model::{Result, Spec};
 use crate::ops::consumers::{self, Adopts, PinGroup, SearchDir};
 use crate::workspace;
 
-/// Group a module's callers by pin, and say who would get a release unasked
+/// List a module's callers, and who would get a release unasked
 #[derive(Args)]
-#[command(after_help = "Example:\n  vend consumers vpc ~/src/infra ~/src/payments --version 2.1.0")]
+#[command(after_help = "Example:\n  vend consumers vpc@2.1.0 ~/src/infra ~/src/payments")]
 pub struct ConsumersArgs {
-    /// The module's short name, path, or source without the pin
+    /// The module's short name, path, or source without the pin; and the release to check
+    #[arg(value_name = "MODULE[@VERSION]")]
     module: String,
     /// Checkouts to search; by default this project
     dirs: Vec<PathBuf>,
-    /// The release to check
-    #[arg(long)]
+    /// The same as @VERSION
+    #[arg(long, hide = true)]
     version: Option<String>,
 }
 

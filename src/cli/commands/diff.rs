@@ -7,24 +7,28 @@ use crate::cli::context::Context;
 use crate::cli::flags::network;
 use crate::cli::render;
 use crate::fetch::{Fetcher, Network};
-use crate::model::{Cause, Diagnostic, Result};
+use crate::model::{Cause, Diagnostic, Result, Spec};
 use crate::ops::diff::{self, Outcome};
 use crate::workspace::{self, Intent};
 
-/// Compare two versions' interfaces, and say which stacks each change touches
+/// Compare two versions' inputs, outputs and resources
 #[derive(Args)]
 #[command(
-    override_usage = "vend diff [OPTIONS] <COMPONENT> <FROM> <TO>\n       vend diff [OPTIONS] \
-                      <FOLDER> <FOLDER>",
+    override_usage = "vend diff [OPTIONS] <COMPONENT> <FROM> <TO>
+       vend diff [OPTIONS] <COMPONENT[@VERSION]> --stage <STAGE>
+       vend diff [OPTIONS] <FOLDER> <FOLDER>",
     after_help = "Examples:
-  vend diff vpc 1.2.0 1.3.0
-  vend diff vpc prod latest
+  vend diff vpc@1.2.0 vpc@1.3.0
+  vend diff vpc@1.3.0 --stage prod    What 1.3.0 would bring to prod
   vend diff vpc prod staging --files"
 )]
 pub struct DiffArgs {
     /// A component and two versions, stages or `latest`; or two folders
-    #[arg(num_args = 2..=3, required = true)]
+    #[arg(num_args = 1..=3, required = true)]
     what: Vec<String>,
+    /// Compare what this stage is on with @VERSION, or with the latest
+    #[arg(long)]
+    stage: Option<String>,
     /// Also show the file diff
     #[arg(long)]
     files: bool,
@@ -58,20 +62,37 @@ impl DiffArgs {
     }
 
     fn compare(&self, context: &Context) -> Result<Outcome> {
-        match self.what.as_slice() {
-            [component, from, to] => {
-                context.in_project(Intent::Read, network(self.offline), |project| {
-                    diff::versions(project, component, from, to)
-                })
+        let versions = |component: &str, from: &str, to: &str| {
+            context.in_project(Intent::Read, network(self.offline), |project| {
+                diff::versions(project, component, from, to)
+            })
+        };
+        match (self.what.as_slice(), &self.stage) {
+            ([component, from, to], None) => versions(component, from, to),
+            ([spec], Some(stage)) => {
+                let Spec { name, version } = Spec::parse(spec, None)?;
+                versions(&name, stage, version.as_deref().unwrap_or("latest"))
             }
-            [from, to] => {
+            ([first, second], None) => {
+                if let Some((component, from)) = first.rsplit_once('@')
+                    && !context.dir.join(first).is_dir()
+                {
+                    let to = second.strip_prefix(&format!("{component}@"));
+                    return versions(component, from, to.unwrap_or(second));
+                }
                 let env = workspace::locate(&context.dir, context.environment.clone())?;
                 let fetcher = Fetcher::new(&env, &context.console, network(self.offline))
                     .quietly(Network::Impatient);
-                diff::folders(&fetcher, &context.dir.join(from), &context.dir.join(to))
+                diff::folders(
+                    &fetcher,
+                    &context.dir.join(first),
+                    &context.dir.join(second),
+                )
             }
-            _ => Diagnostic::error("there are too many things to compare")
-                .hint("name a component and two versions, or two folders")
+            _ => Diagnostic::error("`diff` compares exactly two things")
+                .hint(
+                    "name a component and two versions, a component and `--stage`, or two folders",
+                )
                 .caused_by(Cause::Usage)
                 .fail(),
         }

@@ -16,7 +16,7 @@ use crate::policy::rules::Coverage;
 use crate::project::Project;
 use crate::workspace;
 
-/// Write vend.yaml, and list the components that are not yet safe to promote
+/// Work out the stages, write vend.yaml, and say what comes next
 #[derive(Args)]
 #[command(after_help = "Examples:\n  vend init\n  vend init --ci github")]
 pub struct InitArgs {

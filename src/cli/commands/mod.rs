@@ -31,7 +31,7 @@ use super::console::Format;
 use super::context::Context;
 use crate::model::Result;
 
-/// The commands, in the order of `--help`.
+/// The commands. `help` has their groups.
 #[derive(Subcommand)]
 pub enum Command {
     Pull(pull::PullArgs),

@@ -10,7 +10,7 @@ use crate::model::{Result, Spec};
 use crate::ops::patch::{self, Outcome};
 use crate::workspace::Intent;
 
-/// Keep the edits to a vendored version as a patch, which follows into newer versions
+/// Keep your edits to a vendored version, also in newer ones
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend patch vpc@1.2.0 --reason \"Keep the flow logs\"   After editing its folder; makes 1.2.0+p1
@@ -20,7 +20,7 @@ pub struct PatchArgs {
     #[arg(value_name = "COMPONENT[@VERSION]")]
     spec: String,
     /// The same as @VERSION
-    #[arg(long)]
+    #[arg(long, hide = true)]
     version: Option<String>,
     /// Why, for the patch file and the lock
     #[arg(long, value_name = "TEXT", required_unless_present = "drop", value_parser = flags::reason, allow_hyphen_values = true)]

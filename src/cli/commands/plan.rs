@@ -12,7 +12,7 @@ use crate::ops::plan::{self, Recording, Request, Shard};
 use crate::policy::plans::PlanTerms;
 use crate::workspace::Intent;
 
-/// Run real plans for a version against the real state, without changing anything
+/// Plan a version against the real state, and change nothing
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend plan vpc@1.4.0 --all-stages
@@ -22,15 +22,15 @@ pub struct PlanArgs {
     #[arg(value_name = "COMPONENT[@VERSION]")]
     spec: String,
     /// The same as @VERSION
-    #[arg(long)]
+    #[arg(long, hide = true)]
     version: Option<String>,
     /// The stage to plan
-    #[arg(long, visible_alias = "env", required_unless_present = "all_stages")]
+    #[arg(long, alias = "env", required_unless_present = "all_stages")]
     stage: Option<String>,
     /// Plan every stage; by default the newest version
     #[arg(long, conflicts_with = "stage")]
     all_stages: bool,
-    /// Only this stack; may be repeated
+    /// Only this stack; may be repeated, or a glob
     #[arg(short, long)]
     stack: Vec<String>,
     /// Only this pipeline

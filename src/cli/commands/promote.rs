@@ -25,7 +25,12 @@ pub struct PromoteArgs {
     #[arg(long, requires = "to", conflicts_with_all = ["spec", "from", "version", "hotfix"])]
     all: bool,
     /// The stage that takes the version
-    #[arg(long, value_name = "STAGE", required_unless_present = "from")]
+    #[arg(
+        long,
+        visible_alias = "stage",
+        value_name = "STAGE",
+        required_unless_present = "from"
+    )]
     to: Option<String>,
     /// The stage before it; alone, it implies --to
     #[arg(long, value_name = "STAGE")]

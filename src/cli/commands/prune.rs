@@ -10,7 +10,7 @@ use crate::model::Result;
 use crate::model::text::{count, list};
 use crate::ops::prune::{self, PrunedFolder};
 
-/// Remove vendored versions that are not declared, pinned, owed or the next rollback target
+/// Remove the vendored versions that nothing needs any more
 #[derive(Args)]
 #[command(after_help = "Example:\n  vend prune --dry-run")]
 pub struct PruneArgs {

@@ -23,15 +23,15 @@ pub struct PullArgs {
     #[arg(value_name = "COMPONENT[@VERSION]")]
     specs: Vec<String>,
     /// The same, as Atmos spells it
-    #[arg(short, long, value_name = "COMPONENT")]
+    #[arg(short, long, hide = true, value_name = "COMPONENT")]
     component: Vec<String>,
     /// The same as @VERSION
-    #[arg(long)]
+    #[arg(long, hide = true)]
     version: Option<String>,
     /// Only sources with any of these tags
     #[arg(long, value_delimiter = ',')]
     tags: Vec<String>,
-    /// Only the components that this stack uses
+    /// Only the components that this stack uses; may be repeated, or a glob
     #[arg(short, long)]
     stack: Vec<String>,
     /// Only the components that this pipeline uses
@@ -42,7 +42,7 @@ pub struct PullArgs {
     #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = ["terraform", "helmfile", "packer"])]
     kind: Option<String>,
     /// Everything, which is the default
-    #[arg(long, conflicts_with_all = ["specs", "component", "tags", "stack", "pipeline"])]
+    #[arg(long, hide = true, conflicts_with_all = ["specs", "component", "tags", "stack", "pipeline"])]
     everything: bool,
     /// Install exactly what the lock says, or fail
     #[arg(long, conflicts_with = "refresh")]
@@ -68,7 +68,7 @@ impl PullArgs {
         )?;
         if self.version.is_some() && specs.is_empty() {
             return Diagnostic::error("`--version` needs a component")
-                .hint("write `vend pull COMPONENT --version VERSION`")
+                .hint("write `vend pull COMPONENT@VERSION`")
                 .caused_by(Cause::Usage)
                 .fail();
         }

@@ -10,7 +10,7 @@ use crate::model::text::list;
 use crate::model::{Result, Spec};
 use crate::ops::reject::{self, Outcome, Request};
 
-/// Bar a version, or a run of them, from further stages
+/// Bar a version, or a range of them, from further stages
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend reject vpc@1.4.0 --reason \"Replaces the NAT gateways\"
@@ -21,7 +21,7 @@ pub struct RejectArgs {
     #[arg(value_name = "COMPONENT@VERSION")]
     spec: String,
     /// The same as @VERSION
-    #[arg(long)]
+    #[arg(long, hide = true)]
     version: Option<String>,
     /// Why, for the history
     #[arg(long, value_name = "TEXT", required_unless_present = "undo", value_parser = flags::reason, allow_hyphen_values = true)]

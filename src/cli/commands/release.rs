@@ -1,21 +1,21 @@
 //! `vend release`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 
 use crate::cli::context::Context;
 use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, interface};
 use crate::fetch::Network;
-use crate::model::{RelPath, Result, Version};
+use crate::model::{Cause, Diagnostic, RelPath, Result, Version};
 use crate::ops::release::{self, Assessment, Request};
 use crate::project::Project;
 use crate::sys::fs::AtPath;
 use crate::workspace::{self, Intent};
 
-/// For module authors: check a release, and tag it
+/// Check a module's release, and tag it
 #[derive(Args)]
-#[command(after_help = "Example:\n  vend release check modules/vpc 1.4.0")]
+#[command(after_help = "Example:\n  vend release check modules/vpc@1.4.0")]
 pub struct ReleaseArgs {
     #[command(subcommand)]
     command: ReleaseCommand,
@@ -26,12 +26,12 @@ pub struct ReleaseArgs {
 enum ReleaseCommand {
     /// Run every check, and report them all
     #[command(
-        after_help = "Example:\n  vend release check modules/vpc 1.4.0 --consumer \
+        after_help = "Example:\n  vend release check modules/vpc@1.4.0 --consumer \
                       ../infra/stages/dev"
     )]
     Check(ModuleArgs),
     /// Run the checks, make a signed tag, and print the release notes
-    #[command(after_help = "Example:\n  vend release tag modules/vpc 1.4.0 --push")]
+    #[command(after_help = "Example:\n  vend release tag modules/vpc@1.4.0 --push")]
     Tag {
         #[command(flatten)]
         module: ModuleArgs,
@@ -43,12 +43,14 @@ enum ReleaseCommand {
 /// The release that is meant.
 #[derive(Args)]
 struct ModuleArgs {
-    /// The module's folder
+    /// The module's folder, and the version to release
+    #[arg(value_name = "MODULE_DIR@VERSION")]
     module_dir: PathBuf,
-    /// The version to release
-    version: String,
+    /// The same as @VERSION
+    #[arg(hide = true)]
+    version: Option<String>,
     /// What stands before the version in this module's tags; by default what earlier tags have
-    #[arg(long, visible_alias = "prefix", value_name = "PREFIX")]
+    #[arg(long, alias = "prefix", value_name = "PREFIX")]
     tag_prefix: Option<String>,
     /// A root or checkout to plan with the new code; may be repeated
     #[arg(long, value_name = "DIR")]
@@ -79,15 +81,34 @@ impl ReleaseArgs {
 }
 
 impl ModuleArgs {
+    /// Where the version stands apart, an `@` is part of the folder's name.
+    fn dir_and_version(&self) -> Result<(&Path, &str)> {
+        if let Some(version) = &self.version {
+            return Ok((&self.module_dir, version));
+        }
+        match self
+            .module_dir
+            .to_str()
+            .and_then(|text| text.rsplit_once('@'))
+        {
+            Some((dir, version)) => Ok((Path::new(dir), version)),
+            None => Diagnostic::error("no version is given")
+                .hint(format!("write `{}@VERSION`", self.module_dir.display()))
+                .caused_by(Cause::Usage)
+                .fail(),
+        }
+    }
+
     fn run(self, context: &Context, tagging: Option<Tagging>) -> Result<()> {
         let console = &context.console;
-        let module = context.dir.join(&self.module_dir);
+        let (dir, version) = self.dir_and_version()?;
+        let module = context.dir.join(dir);
         let module = module.canonicalize().at("read", &module)?;
         let env = workspace::locate(&module, context.environment.clone())?;
         let project = Project::open(&env, console, Intent::Read, Network::Online)?;
         let request = Request {
             dir: RelPath::between(&env.root, &module),
-            version: Version::checked(&self.version)?,
+            version: Version::checked(version)?,
             prefix: self.tag_prefix,
             consumers: self
                 .consumer

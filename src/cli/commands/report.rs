@@ -14,7 +14,7 @@ use crate::ops::report;
 use crate::sys::fs;
 use crate::workspace::{self, Intent};
 
-/// Write one HTML page: the stages, the timelines, exceptions and findings
+/// Write one HTML page with each component's journey
 #[derive(Args)]
 #[command(after_help = "Example:\n  vend report --output public/index.html")]
 pub struct ReportArgs {

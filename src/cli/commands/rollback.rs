@@ -14,7 +14,7 @@ use crate::promotion::{MadeMove, PreparedMove, Terms};
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend rollback vpc --stage prod --reason \"NAT gateways flap\"
-  vend rollback vpc --stage prod --version 1.2.0
+  vend rollback vpc@1.2.0 --stage prod
   vend rollback --all --stage prod")]
 pub struct RollbackArgs {
     /// The component, and the version if not the previous one
@@ -24,7 +24,7 @@ pub struct RollbackArgs {
     #[arg(long, conflicts_with_all = ["spec", "version"])]
     all: bool,
     /// The stage that goes back
-    #[arg(long, visible_alias = "env")]
+    #[arg(long, alias = "env")]
     stage: String,
     /// Plan first, and show what going back would do
     #[arg(long)]

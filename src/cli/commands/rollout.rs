@@ -10,7 +10,7 @@ use crate::cli::render::trains::{state, write_progress};
 use crate::cli::render::{self, BOLD, PLAIN, Page, Table, plain};
 use crate::fetch::Network;
 use crate::model::text::list;
-use crate::model::{Cause, Diagnostic, PipelineName, Result, Spec, Version};
+use crate::model::{Cause, Diagnostic, PipelineName, Result, Spec};
 use crate::ops::rollout::{
     self, Advanced, Preview, Progress, ProjectPreview, Request, Wave, train,
 };
@@ -28,16 +28,20 @@ enum Mode {
 /// Roll a version out by pull request, one wave at a time
 #[derive(Args)]
 #[command(after_help = "Examples:
-  vend rollout vpc 1.4.0                  Show the waves
-  vend rollout vpc 1.4.0 --mode apply     Open the next pull request, if it is due
-  vend rollout --resume --mode apply      The same for every rollout under way
-  vend rollout --all --mode apply         The next step of each pipeline's release trains")]
+  vend rollout vpc@1.4.0           Show the waves
+  vend rollout vpc@1.4.0 --open    Open the next pull request, if it is due
+  vend rollout --resume --open     The same for every rollout under way
+  vend rollout --all --open        The next step of each release train")]
 pub struct RolloutArgs {
-    /// The component
-    #[arg(required_unless_present_any = ["resume", "provider", "all"])]
+    /// The component, and the version if not the newest published one
+    #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present_any = ["resume", "provider", "all"])]
     component: Option<String>,
-    /// By default the newest published one
+    /// The same as @VERSION
+    #[arg(hide = true)]
     version: Option<String>,
+    /// Push a branch and open the pull request that is due; never merges or applies
+    #[arg(long, conflicts_with = "mode")]
+    open: bool,
     /// Move only the pins that are on this version
     #[arg(long, value_name = "VERSION")]
     from: Option<String>,
@@ -45,10 +49,10 @@ pub struct RolloutArgs {
     #[arg(long, value_name = "NAME", conflicts_with_all = ["provider", "resume"])]
     pipeline: Option<String>,
     /// Move a provider in each root's lock file instead
-    #[arg(long, num_args = 2, value_names = ["SOURCE", "VERSION"], conflicts_with_all = ["component", "from", "resume"])]
+    #[arg(long, num_args = 1..=2, value_name = "SOURCE@VERSION", conflicts_with_all = ["component", "from", "resume"])]
     provider: Vec<String>,
-    /// Whether to act
-    #[arg(long, value_enum, default_value = "preview")]
+    /// `apply` is the same as --open
+    #[arg(long, hide = true, value_enum, default_value = "preview")]
     mode: Mode,
     /// Advance every rollout under way
     #[arg(long, conflicts_with_all = ["component", "from"])]
@@ -62,9 +66,10 @@ impl RolloutArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let console = &context.console;
         let request = self.request()?;
+        let mode = if self.open { Mode::Apply } else { self.mode };
         context.in_project(Intent::Read, Network::Online, |project| {
             if self.all {
-                let run = match self.mode {
+                let run = match mode {
                     Mode::Preview => train::preview,
                     Mode::Apply => train::apply,
                 };
@@ -73,7 +78,7 @@ impl RolloutArgs {
                 count_waiting(outcome.steps.iter().map(|step| &step.progress), console);
                 return Ok(());
             }
-            match (self.mode, &request) {
+            match (mode, &request) {
                 (Mode::Preview, Some(request)) => {
                     show_previews(&rollout::preview(project, request)?, console);
                 }
@@ -83,7 +88,7 @@ impl RolloutArgs {
                 (Mode::Apply, None) => show_steps(&rollout::resume(project)?, console),
                 (Mode::Preview, None) => {
                     return Diagnostic::error("`--resume` has no preview")
-                        .hint("add `--mode apply`")
+                        .hint("add `--open`")
                         .caused_by(Cause::Usage)
                         .fail();
                 }
@@ -92,12 +97,29 @@ impl RolloutArgs {
         })
     }
 
+    /// Its version may also stand apart. Of several providers the last counts.
+    fn provider(&self) -> Result<Option<Spec>> {
+        match self.provider.as_slice() {
+            [] => Ok(None),
+            [.., source, version] if !version.contains('@') => {
+                Spec::parse(source, Some(version)).map(Some)
+            }
+            [.., spec] => Spec::parse(spec, None).map(Some),
+        }
+    }
+
     /// None with `--resume`.
     fn request(&self) -> Result<Option<Request>> {
-        if let [.., source, version] = self.provider.as_slice() {
+        if let Some(spec) = self.provider()? {
+            let Some(version) = spec.checked_version()? else {
+                return Diagnostic::error("the provider has no version")
+                    .hint(format!("write `--provider {}@VERSION`", spec.name))
+                    .caused_by(Cause::Usage)
+                    .fail();
+            };
             return Ok(Some(Request::Provider {
-                source: source.clone(),
-                version: Version::checked(version)?,
+                source: spec.name,
+                version,
             }));
         }
         let Some(component) = &self.component else {

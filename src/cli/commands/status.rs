@@ -19,7 +19,7 @@ use crate::policy::standing::Standing;
 use crate::stacks::Instance;
 use crate::workspace::Intent;
 
-/// Show components against stages: versions, what is owed, and what to run next
+/// Show each stage's versions, and what to run next
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend status

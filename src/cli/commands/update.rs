@@ -10,7 +10,7 @@ use crate::model::{Result, Spec, Version};
 use crate::ops::update::{self, Outcome};
 use crate::vendoring::Options;
 
-/// Move the manifests to the newest versions that their constraints allow, and pull
+/// Move the manifests to the newest allowed versions, and pull
 #[derive(Args)]
 #[command(after_help = "Examples:\n  vend update vpc\n  vend update vpc@1.4.0")]
 pub struct UpdateArgs {
@@ -18,10 +18,10 @@ pub struct UpdateArgs {
     #[arg(value_name = "COMPONENT[@VERSION]")]
     specs: Vec<String>,
     /// The same, as Atmos spells it
-    #[arg(short, long)]
+    #[arg(short, long, hide = true)]
     component: Vec<String>,
     /// The same as @VERSION
-    #[arg(long, requires = "specs")]
+    #[arg(long, hide = true, requires = "specs")]
     version: Option<String>,
     /// Vendor new versions without their patched twins
     #[arg(long)]

@@ -242,7 +242,7 @@ fn newest_published(snapshot: &Snapshot<'_>, component: &ComponentId) -> Result<
     newest.ok_or_else(|| {
         Diagnostic::error(format!("no published version of {component} was found"))
             .hint(format!(
-                "name one: `vend rollout {} VERSION`",
+                "name one: `vend rollout {}@VERSION`",
                 component.argument()
             ))
             .into()

@@ -34,7 +34,7 @@ fn release() {
             let call = "module \"vpc\" {\n  source = \"acme/vpc/aws\"\n  version = \"1.0.0\"\n}\n";
             story.project.repository("live").write("main.tf", call);
             plan_to(&story.project, &[&["delete"]]);
-            story.vend("release check vpc 2.0.0 --consumer ../live");
+            story.vend("release check vpc@2.0.0 --consumer ../live");
             story.show("../tools/seen");
             story.vend("release tag vpc 2.0.0 --dry-run");
             story.vend("release tag vpc 1.0.0");

@@ -91,7 +91,7 @@ fn loose_pins_and_providers() {
         story.vend("promote a@1.2.0 --to dev");
         story.vend("consumers a --version 1.2.0");
         story.vend("rollout --provider aws 5.2.0");
-        story.vend("rollout --provider aws 6.0.0");
+        story.vend("rollout --provider aws@6.0.0");
         story.vend("rollout --provider google 6.0.0");
         story
             .project

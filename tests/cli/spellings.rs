@@ -1,0 +1,74 @@
+//! One way to say each thing, and the older ways that keep working.
+
+use crate::fixtures::{A, B, C};
+use crate::support::Dir;
+
+#[test]
+fn each_spelling_gives_what_the_other_gives() {
+    let (project, _) = Dir::vendored();
+    project.vend(&format!("pull vpc@{B} vpc@{C}")).ok();
+    project.take(&["dev"], &[B]).commit("Start");
+    for (new, old) in [
+        (
+            "promote vpc --stage staging --dry-run",
+            "promote vpc --to staging --dry-run",
+        ),
+        (
+            "promote --all --stage dev --dry-run",
+            "promote --all --to dev --dry-run",
+        ),
+        (
+            "rollback vpc@1.9.0 --stage dev --dry-run",
+            "rollback vpc --env dev --version 1.9.0 --dry-run",
+        ),
+        ("history --stage dev", "history --env dev"),
+        ("pull vpc@2.0.0", "pull -c vpc --version 2.0.0"),
+        ("pull --stack d*/?", "pull --stack dev/a"),
+        ("pull", "pull --everything"),
+        ("rollout vpc@2.0.0", "rollout vpc 2.0.0 --mode preview"),
+        ("diff vpc@1.9.0 vpc@2.0.0", "diff vpc 1.9.0 2.0.0"),
+        ("diff vpc@1.9.0 2.0.0", "diff vpc 1.9.0 2.0.0"),
+        ("diff vpc@2.0.0 --stage prod", "diff vpc prod 2.0.0"),
+        ("diff vpc --stage prod", "diff vpc prod latest"),
+        ("consumers vpc@2.0.0", "consumers vpc --version 2.0.0"),
+    ] {
+        // A dry run's record has the time of the run.
+        let [new_says, old_says] = [new, old].map(|line| {
+            let run = project.reads(line).ok();
+            let lines = run.stdout.lines().filter(|line| !line.contains("\"time\""));
+            lines.map(str::to_owned).collect::<Vec<_>>()
+        });
+        assert!(!new_says.is_empty());
+        assert_eq!(new_says, old_says, "{new}");
+    }
+    project.refuses("pull --stack x*", "unknown stack");
+    project.vend(&format!("diff vpc@{A}")).exits(2);
+    project.vend("rollout vpc --open --mode preview").exits(2);
+    project
+        .vend("rollout --provider hashicorp/aws")
+        .exits(2)
+        .says("hashicorp/aws@VERSION");
+    project
+        .vend("release check components")
+        .exits(2)
+        .says("components@VERSION");
+}
+
+#[test]
+fn help_leads_with_the_main_commands_and_hides_older_spellings() {
+    let help = Dir::project().vend("-h").ok().stdout;
+    let main = help
+        .split("Main commands:\n")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .take(5);
+    let names: Vec<&str> = main
+        .filter_map(|line| line.split_whitespace().next())
+        .collect();
+    assert_eq!(names, ["pull", "promote", "rollback", "status", "history"]);
+    let reference = include_str!("../../docs/commands.md");
+    for older in ["--mode", "--env", "--version <", "--prefix", "--component"] {
+        assert!(!reference.contains(older), "{older}");
+    }
+}
