@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::history::receipt::{RunResult, Witness};
 use crate::model::state::State;
 use crate::model::{
-    Cause, ChangeSet, ComponentId, Diagnostic, Error, Result, Spec, Stage, Version,
+    Cause, ChangeSet, ComponentId, Diagnostic, Error, InstanceId, Result, Spec, Stage, Version,
 };
 use crate::policy::plans::PlanTerms;
 use crate::project::{Project, Snapshot};
@@ -69,28 +69,21 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
         .map(|name| snapshot.find_stage(name))
         .transpose()?;
     let selected = select(&snapshot, &component, stage.as_ref(), request)?;
-    let mut version = request.spec.checked_version()?;
+    let version = request.spec.checked_version()?;
     if version.is_some() && request.recording != Recording::None {
         return Diagnostic::error("`--record` is for the versions that are pinned")
             .hint("leave the version out")
             .caused_by(Cause::Usage)
             .fail();
     }
-    if version.is_none() && !request.terms.expect_no_changes {
-        version = snapshot
-            .component(component.as_str())?
-            .within(request.pipeline.as_deref())?
-            .lockstep(None)
-            .next_version(stage.as_ref())
-            .cloned();
-    }
-
     let mut repins = Vec::new();
     if let Some(version) = &version {
         let moving = selected
             .iter()
             .filter(|instance| instance.version.as_ref() != Some(version));
         repins.extend(moving.map(|instance| snapshot.repin(instance, version)));
+    } else if !request.terms.expect_no_changes {
+        repins = next_moves(&snapshot, &component, stage.as_ref(), &selected, request)?;
     }
     let changes = edit(&snapshot, &component, &mut repins)?;
     let edited = changes.over(snapshot.files);
@@ -117,6 +110,42 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
         plans: plans.made,
         recorded,
     })
+}
+
+/// What each pipeline's next promotion would move. The version does not depend on the shard.
+fn next_moves<'s>(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    stage: Option<&Stage>,
+    selected: &[&'s Instance],
+    request: &Request,
+) -> Result<Vec<Repin<'s>>> {
+    let mut repins = Vec::new();
+    for part in snapshot.component(component.as_str())?.by_pipeline() {
+        let lockstep = part.lockstep(None);
+        let selects = |id: &InstanceId| glob::selects(&request.stacks, &id.stack);
+        let Some(version) = lockstep.next_version(stage, &selects) else {
+            continue;
+        };
+        for instance in selected {
+            let is_below = instance
+                .version
+                .as_ref()
+                .is_none_or(|pin| lockstep.order.is_newer(version, pin));
+            if is_below && instance.pipeline == part.ledger().pipeline {
+                repins.push(snapshot.repin(instance, version));
+            }
+        }
+    }
+    if repins.is_empty() {
+        snapshot.project.observer.notice(
+            Diagnostic::note("no newer version is due, so today's pins are planned").hint(format!(
+                "to plan another, name it: `{}@VERSION`",
+                component.argument()
+            )),
+        );
+    }
+    Ok(repins)
 }
 
 /// A plan that saw no state proves nothing, even where that is allowed.

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use crate::model::{
-    Cause, ChangeSet, ComponentId, Diagnostic, Error, Result, Severity, Spec, Stage,
+    Cause, ChangeSet, ComponentId, Diagnostic, Error, Result, Severity, Spec, Stage, Version,
 };
-use crate::policy::{Lockstep, commands};
+use crate::policy::{Decision, Lockstep, Standstill, commands};
 use crate::project::{Project, Snapshot};
 use crate::promotion::batch::Batch;
 use crate::promotion::{Direction, MadeMove, Mover, PreparedMove, Terms};
@@ -84,8 +84,17 @@ pub struct AllPromoted {
     pub stage: Stage,
     pub promotions: Vec<PreparedMove>,
     pub stayed: Vec<Stayed>,
+    pub awaited: Vec<Awaited>,
     #[serde(skip)]
     pub changes: ChangeSet,
+}
+
+/// A version that is not owed yet, since an earlier stage has not passed it.
+#[derive(Serialize)]
+pub struct Awaited {
+    pub component: ComponentId,
+    pub version: Version,
+    pub stage: Stage,
 }
 
 /// A component that is held or waiting.
@@ -108,14 +117,7 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
         is_for_all: true,
         ..terms.clone()
     };
-    Error::unless_empty(
-        snapshot
-            .stacks
-            .open_doubts()
-            .filter(|doubt| doubt.reach == Reach::Anything)
-            .flat_map(|doubt| doubt.problems.clone())
-            .map(|problem| problem.with_severity(Severity::Error)),
-    )?;
+    require_no_boundless_doubt(&snapshot)?;
     let mut components = Vec::new();
     for component in snapshot.components_as_seen()? {
         // A provider moves in a change of its own.
@@ -130,6 +132,7 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
     let mut is_any_selected = false;
     let mut decisions = Vec::new();
     let mut stayed = Vec::new();
+    let mut awaited = Vec::new();
     for (component, lockstep) in components.iter().zip(&locksteps) {
         let mover = Mover {
             snapshot: &snapshot,
@@ -147,6 +150,14 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
             .require_every_instance(component.id())
             .and_then(|()| mover.decide(None))
         {
+            Ok(Decision {
+                standstill: Some(Standstill::Waiting { stage, version }),
+                ..
+            }) => awaited.push(Awaited {
+                component: component.id().clone(),
+                version,
+                stage,
+            }),
             Ok(decision) if decision.moves.is_empty() => {}
             Ok(decision) => decisions.push((mover, decision)),
             Err(error) => stayed.push(Stayed {
@@ -169,6 +180,19 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
         stage,
         promotions: batch.moves,
         stayed,
+        awaited,
         changes: batch.changes,
     })
+}
+
+/// Other doubts stop only the components that they could affect.
+fn require_no_boundless_doubt(snapshot: &Snapshot<'_>) -> Result<()> {
+    Error::unless_empty(
+        snapshot
+            .stacks
+            .open_doubts()
+            .filter(|doubt| doubt.reach == Reach::Anything)
+            .flat_map(|doubt| doubt.problems.clone())
+            .map(|problem| problem.with_severity(Severity::Error)),
+    )
 }

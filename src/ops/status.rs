@@ -27,6 +27,7 @@ pub struct Status {
     pub applied: HashMap<InstanceId, Version>,
     pub coverage: Coverage,
     pub has_settings: bool,
+    pub has_roots: bool,
     /// Whether every stack and all of the history could be read.
     pub has_seen_all: bool,
     /// The components without version folders that `adopt` could give some.
@@ -59,23 +60,11 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         && snapshot.receipts().unreadable.is_empty()
         && !snapshot.stacks.problems.iter().any(is_troubling)
         && snapshot.git_history().completeness == Completeness::Whole;
-    let mut adoptable = BTreeSet::new();
-    for component in &shown {
-        let id = component.id();
-        let unversioned: BTreeSet<_> = component
-            .instances()
-            .filter(|instance| instance.version.is_none())
-            .filter_map(Instance::dir)
-            .collect();
-        if !unversioned.is_empty()
-            && unversioned
-                .iter()
-                .all(|dir| snapshot.is_declared(id) || snapshot.has_code(dir))
-            && snapshot.require_every_instance(id).is_ok()
-        {
-            adoptable.insert(id.clone());
-        }
-    }
+    let mut adoptable: BTreeSet<ComponentId> = shown
+        .iter()
+        .map(|component| component.id().clone())
+        .collect();
+    adoptable.retain(|component| snapshot.can_be_given_versions(component));
 
     let mut in_effect = Vec::new();
     if states == States::InEffect {
@@ -107,6 +96,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         components,
         instances,
         has_seen_all,
+        has_roots: !snapshot.stacks.roots.is_empty(),
         adoptable,
         applied,
         coverage,

@@ -23,12 +23,14 @@ mod rollback;
 pub mod rules;
 pub mod soak;
 pub mod standing;
+mod standstill;
 pub mod trains;
 pub mod waves;
 
 pub use self::instance_history::InstanceHistory;
 pub use self::lockstep::{Blocked, Candidates, Lockstep};
 pub use self::order::Order;
+pub use self::standstill::Standstill;
 use crate::history::record::Exception;
 use crate::model::{Diagnostic, InstanceId, Stage, Version};
 
@@ -57,5 +59,7 @@ pub struct Decision {
     pub exception: Option<Exception>,
     /// The versions that the selected instances still owe afterwards, oldest first.
     pub remaining: Vec<Version>,
+    /// Why there are no moves, if there are none.
+    pub standstill: Option<Standstill>,
     pub notices: Vec<Diagnostic>,
 }

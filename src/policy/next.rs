@@ -14,12 +14,19 @@ pub struct NextPromotion {
 }
 
 impl Lockstep<'_> {
-    /// The oldest version that a stage owes. For a first stage, or for all stages at once, it is
-    /// the newest there is.
-    pub fn next_version(&self, stage: Option<&Stage>) -> Option<&Version> {
+    /// The oldest version that the selected instances of a stage owe. For a first stage, or for all
+    /// stages at once, it is the newest there is.
+    pub fn next_version(
+        &self,
+        stage: Option<&Stage>,
+        selects: &dyn Fn(&InstanceId) -> bool,
+    ) -> Option<&Version> {
         match stage {
             Some(stage) if self.previous(stage).is_some() => {
-                let owed = self.present(stage).flat_map(|instance| self.owed(instance));
+                let selected = self
+                    .present(stage)
+                    .filter(|instance| selects(instance.id()));
+                let owed = selected.flat_map(|instance| self.owed(instance));
                 self.order.sorted(owed).first().copied()
             }
             _ => self.newest(),
@@ -119,7 +126,7 @@ mod tests {
         ] {
             let stage = stage.map(Stage::new);
             assert_eq!(
-                words(story.lockstep().next_version(stage.as_ref())),
+                words(story.lockstep().next_version(stage.as_ref(), &|_| true)),
                 expected,
                 "{stage:?}"
             );

@@ -24,6 +24,7 @@ impl<'a> Lockstep<'a> {
         };
         let Some(version) = version else {
             decision.notices.extend(self.newer_but_rejected(&selected));
+            decision.standstill = Some(self.standstill(request));
             return Ok(decision);
         };
 
@@ -43,7 +44,9 @@ impl<'a> Lockstep<'a> {
                 )?;
             }
         }
-        if !movers.is_empty() {
+        if movers.is_empty() {
+            decision.standstill = Some(self.standstill(request));
+        } else {
             decision
                 .notices
                 .extend(self.promotion_warnings(stage, &movers, version));
@@ -52,6 +55,10 @@ impl<'a> Lockstep<'a> {
             .order
             .sorted(selected.iter().flat_map(|instance| self.owed(instance)));
         still_owed.retain(|owed| self.order.is_newer(owed, version));
+        // What a hotfix replaces is not what comes next.
+        if request.hotfix {
+            still_owed.retain(|owed| !self.is_held(stage, owed));
+        }
         decision.remaining = still_owed.into_iter().cloned().collect();
         decision.moves = movers
             .iter()

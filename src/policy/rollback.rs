@@ -72,6 +72,9 @@ impl<'a> Lockstep<'a> {
                 to: to.clone(),
             });
         }
+        if decision.moves.is_empty() {
+            decision.standstill = Some(self.standstill(request));
+        }
         decision
             .notices
             .extend(self.rollback_warnings(stage, &decision.moves));

@@ -1,6 +1,6 @@
 //! Where each stage stands: what it owes, how far it is ahead or behind, and what to run next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -117,11 +117,18 @@ impl<'a> Lockstep<'a> {
             .map(|stage| self.stage_standing(stage))
             .collect();
         let mut next = Vec::from_iter(self.advice_to_pull(missing));
+        // A hotfix says that the version which was rolled back is bad, and not that it was early.
+        let mut given_up = BTreeSet::new();
+        if stages.iter().any(|standing| standing.hotfix) {
+            given_up.extend(stages.iter().flat_map(|standing| &standing.held));
+        }
+        next.extend(given_up.iter().map(|held| self.advice_to_reject(held)));
         for standing in stages.iter().filter(|standing| standing.ordered) {
-            next.extend(
-                self.advice_to_promote(standing)
-                    .or_else(|| self.advice_to_leave_rejected(standing)),
-            );
+            let promotion = match standing.owed.first() {
+                Some(owed) if given_up.contains(owed) => None,
+                _ => self.advice_to_promote(standing),
+            };
+            next.extend(promotion.or_else(|| self.advice_to_leave_rejected(standing)));
         }
         Standing {
             component: self.component().clone(),
@@ -289,6 +296,14 @@ impl<'a> Lockstep<'a> {
                 moves,
             }
         })
+    }
+
+    fn advice_to_reject(&self, version: &Version) -> Advice {
+        Advice {
+            command: commands::reject(self.component(), version),
+            why: "it was rolled back, and a hotfix has taken its place".to_owned(),
+            moves: None,
+        }
     }
 
     /// A rollback moves those on the stage's newest version, so that is the one to speak of.

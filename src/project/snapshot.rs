@@ -331,6 +331,21 @@ impl<'a> Snapshot<'a> {
             && instances.all(|instance| instance.dir().is_none() || instance.is_on_track())
     }
 
+    /// Whether a component runs from folders without a version, of which `adopt` could make one.
+    pub fn can_be_given_versions(&self, component: &ComponentId) -> bool {
+        let unversioned: BTreeSet<&RelPath> = self
+            .stacks
+            .of(component)
+            .filter(|instance| instance.version.is_none())
+            .filter_map(Instance::dir)
+            .collect();
+        !unversioned.is_empty()
+            && unversioned
+                .iter()
+                .all(|dir| !dir.is_outside() && (self.is_declared(component) || self.has_code(dir)))
+            && self.require_every_instance(component).is_ok()
+    }
+
     /// The way to a new version of such a component.
     pub fn remote_hint(&self, component: &ComponentId) -> Option<String> {
         if !self.is_remote(component) {

@@ -28,7 +28,7 @@ use crate::interface::Comparison;
 use crate::model::{
     ChangeSet, ComponentId, Diagnostic, InstanceId, Location, Result, Stage, Version,
 };
-use crate::policy::Lockstep;
+use crate::policy::{Lockstep, Standstill};
 use crate::project::{Component, Snapshot};
 
 /// Which way pins move.
@@ -83,6 +83,8 @@ pub struct PreparedMove {
     pub exception: Option<Exception>,
     /// The versions that the stage still owes.
     pub remaining: Vec<Version>,
+    /// Why nothing moves, if nothing does.
+    pub standstill: Option<Standstill>,
     pub interface: Vec<Comparison>,
     pub plans: Vec<Planned>,
     /// The command that goes on from here.

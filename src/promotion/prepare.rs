@@ -155,6 +155,7 @@ impl<'a, 'rules> Part<'a, 'rules> {
                 decision.exception
             },
             remaining: decision.remaining,
+            standstill: decision.standstill,
             interface: Vec::new(),
             plans: Vec::new(),
             next,

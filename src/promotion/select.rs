@@ -170,7 +170,7 @@ impl Mover<'_, '_> {
             .find(|instance| instance.stage.is_none())
         {
             problem = problem.hint(format!(
-                "stack {} has no stage; set `vars.stage`, or list it under a stage in vend.yaml",
+                "stack {} has no stage; list it under one in vend.yaml",
                 unplaced.id.stack
             ));
         }
@@ -235,6 +235,7 @@ fn combine(outcomes: Vec<Result<Decision>>, may_leave_some: bool) -> Result<Deci
             Ok(decision) => {
                 all.moves.extend(decision.moves);
                 all.exception = all.exception.or(decision.exception);
+                all.standstill = all.standstill.max(decision.standstill);
                 all.notices.extend(decision.notices);
                 let known = all.remaining.clone();
                 all.remaining.extend(
@@ -246,6 +247,9 @@ fn combine(outcomes: Vec<Result<Decision>>, may_leave_some: bool) -> Result<Deci
             }
             Err(error) => refusals.extend(error),
         }
+    }
+    if !all.moves.is_empty() {
+        all.standstill = None;
     }
     if all.moves.is_empty() || !may_leave_some {
         Error::unless_empty(refusals)?;

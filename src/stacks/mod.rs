@@ -62,6 +62,11 @@ const TOOLS: &[&dyn Tool] = &[
     &declared::Declared,
 ];
 
+/// Only for choosing a message's words. All else that differs between tools belongs in [`Tool`].
+pub fn is_run_by_atmos(instance: &Instance) -> bool {
+    instance.is_run_by(&atmos::Atmos)
+}
+
 /// Fetches the files of a remote import, by their path in the source.
 pub trait RemoteFiles: Sync {
     fn fetch(&self, source: &Source) -> Result<Vec<(RelPath, Content)>>;

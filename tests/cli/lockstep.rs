@@ -188,7 +188,7 @@ fn a_removed_stack_is_not_waited_for_but_still_counts() {
 fn promote_never_moves_down() {
     Dir::three_stages().take(ALL, &[B]).refuses(
         &format!("promote vpc@{A} --to prod"),
-        "vend rollback vpc --stage prod",
+        "vend rollback vpc@1.9.0 --stage prod",
     );
 }
 

@@ -26,6 +26,7 @@ mod formats;
 mod limits;
 mod lockstep;
 mod main_job;
+mod messages;
 mod pins;
 mod properties;
 mod pull_cases;

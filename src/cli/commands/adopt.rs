@@ -61,7 +61,7 @@ impl AdoptArgs {
 
 fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
     if outcome.changes.is_empty() {
-        page.line(PLAIN, "Nothing to do: safe to promote already.");
+        page.line(PLAIN, "Nothing to do: no folder here needs adopting.");
         return;
     }
     for converted in &outcome.adopted {
@@ -123,11 +123,11 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
                 count(confirmed, "instance")
             ),
         ),
-        None => page.line(
+        None if outcome.has_atmos => page.line(
             PLAIN,
-            "Atmos and Terragrunt were not asked: `--confirm` does that, as does `vend check \
-             --confirm`.",
+            "To have Atmos itself confirm them, run `vend check --confirm`.",
         ),
+        None => {}
     };
     page.line(
         PLAIN,

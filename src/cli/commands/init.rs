@@ -8,10 +8,11 @@ use crate::cli::context::Context;
 use crate::cli::flags::Writing;
 use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, Table, coverage, plain, styled};
 use crate::fetch::Network;
+use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::list;
-use crate::model::{Result, Stage};
+use crate::model::{RelPath, Result, Stage};
 use crate::ops::init::ci::Ci;
-use crate::ops::init::{self, Outcome};
+use crate::ops::init::{self, Offer, Outcome};
 use crate::policy::rules::Coverage;
 use crate::project::Project;
 use crate::workspace;
@@ -51,9 +52,13 @@ impl InitArgs {
             .console
             .answer_written(&outcome, &outcome.changes, dry_run, |page| {
                 write_found(&outcome, dry_run, page);
+                write_offer(&outcome.offer, page);
+                write_unsafe(&outcome, page);
+                if outcome.coverage.total > 0 {
+                    coverage::write_count(&outcome.coverage, page);
+                }
                 page.newline();
-                write_next(&outcome, page);
-                coverage::write_count(&outcome.coverage, page);
+                write_next(&outcome, dry_run, page);
             });
         Ok(())
     }
@@ -66,11 +71,18 @@ fn write_found(outcome: &Outcome, dry_run: bool, page: &mut Page) {
             table.row([styled(GREEN, "Wrote"), plain(file)]);
         }
     }
-    let atmos = match &outcome.atmos {
-        Some(file) => plain(file),
-        None => plain("none found, so stack names are a guess"),
-    };
-    table.row([plain("Atmos configuration"), atmos]);
+    let settings = RelPath::new(SETTINGS_FILE);
+    if outcome.changes.iter().all(|(file, _)| *file != settings) {
+        table.row([plain("Kept"), plain(settings)]);
+    }
+    match &outcome.atmos {
+        Some(file) => table.row([plain("Atmos configuration"), plain(file)]),
+        None if outcome.has_atmos_stacks => table.row([
+            plain("Atmos configuration"),
+            plain("none found, so stack names are a guess"),
+        ]),
+        None => {}
+    }
     let stages: Vec<&str> = outcome.stages.iter().map(Stage::as_str).collect();
     table.row([plain("Stages"), plain(stages.join(" -> "))]);
     if !outcome.layout.is_empty() {
@@ -82,32 +94,70 @@ fn write_found(outcome: &Outcome, dry_run: bool, page: &mut Page) {
     table.write(page);
 }
 
-fn write_next(outcome: &Outcome, page: &mut Page) {
-    let Some(first) = outcome.not_safe.first() else {
-        let verdict = match &outcome.coverage {
-            Coverage { total: 0, .. } => "There is nothing to promote yet.",
-            Coverage { managed: 0, .. } => "No pin can move yet.",
-            Coverage {
-                managed,
-                total,
-                complete,
-                ..
-            } if managed < total || !complete => "Not every pin can move yet.",
-            _ => "Every component is safe to promote.",
-        };
-        page.put(PLAIN, format!("{verdict} Next: "))
-            .line(BOLD, "vend status");
+fn write_offer(offer: &Offer, page: &mut Page) {
+    if offer.lines.is_empty() {
         return;
-    };
-    page.line(BOLD, "Not yet safe to promote");
+    }
+    page.heading(&format!(
+        "In no stage of {SETTINGS_FILE}: {}",
+        list(&offer.stacks)
+    ));
+    page.line(PLAIN, "These entries would place them:");
+    for line in offer.lines.iter().flat_map(|entry| entry.lines()) {
+        page.line(PLAIN, format!("  {line}"));
+    }
+}
+
+fn write_unsafe(outcome: &Outcome, page: &mut Page) {
     let mut table = Table::indented();
     for found in &outcome.not_safe {
         let reasons: Vec<&str> = found.reasons.iter().copied().collect();
         table.row([plain(&found.component), styled(DIM, reasons.join("; "))]);
     }
-    table.write(page);
-    page.newline();
+    if !table.is_empty() {
+        page.heading("Not yet safe to promote");
+        table.write(page);
+    }
+}
+
+fn write_next(outcome: &Outcome, dry_run: bool, page: &mut Page) {
+    let (step, why) = next_step(outcome, dry_run);
     page.put(PLAIN, "Next: ")
-        .put(BOLD, format!("vend adopt {}", first.component))
-        .line(PLAIN, ", or `vend adopt --all`");
+        .put(BOLD, step)
+        .line(DIM, format!("  # {why}"));
+}
+
+/// One step, and what it is for.
+fn next_step(outcome: &Outcome, dry_run: bool) -> (String, &'static str) {
+    const ADOPTING: &str = "makes version folders, and moves no state";
+    if dry_run && !outcome.changes.is_empty() {
+        return ("the same without --dry-run".to_owned(), "writes this");
+    }
+    if !outcome.offer.lines.is_empty() {
+        let step = format!("add those entries to {SETTINGS_FILE}");
+        return (step, "each stage at its place in the order");
+    }
+    if !outcome.has_stacks {
+        let step = "vend -C DIR init".to_owned();
+        return (step, "no stack or Terraform root was found here");
+    }
+    let adoptable: Vec<_> = outcome
+        .not_safe
+        .iter()
+        .filter(|found| found.adoptable)
+        .collect();
+    let Coverage { managed, total, .. } = outcome.coverage;
+    match adoptable.as_slice() {
+        [only] => (
+            format!("vend adopt {}", only.component.argument()),
+            ADOPTING,
+        ),
+        [_, ..] => ("vend adopt --all".to_owned(), ADOPTING),
+        [] if managed < total => ("vend status".to_owned(), "says why some pins cannot move"),
+        [] if total == 0 => (
+            "vend check".to_owned(),
+            "no stack pins a version to promote yet",
+        ),
+        [] => ("vend status".to_owned(), "shows each stage's versions"),
+    }
 }

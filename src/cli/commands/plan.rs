@@ -18,7 +18,7 @@ use crate::workspace::Intent;
   vend plan vpc@1.4.0 --all-stages
   vend plan vpc --stage prod --expect-no-changes     Prove that the pins are applied")]
 pub struct PlanArgs {
-    /// The component, and the version if not the next one owed
+    /// The component; without a version, what the next promotion would take, or else today's pins
     #[arg(value_name = "COMPONENT[@VERSION]")]
     spec: String,
     /// The same as @VERSION
@@ -27,7 +27,7 @@ pub struct PlanArgs {
     /// The stage to plan
     #[arg(long, alias = "env", required_unless_present = "all_stages")]
     stage: Option<String>,
-    /// Plan every stage; by default the newest version
+    /// Plan every stage; without a version, the newest that is vendored or pinned
     #[arg(long, conflicts_with = "stage")]
     all_stages: bool,
     /// Only this stack; may be repeated, or a glob
@@ -37,7 +37,7 @@ pub struct PlanArgs {
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
 
-    /// Plan today's pins, and fail on any change
+    /// Fail on any change; without a version, plan today's pins
     #[arg(long)]
     expect_no_changes: bool,
     /// Record a receipt for each plan that changes nothing

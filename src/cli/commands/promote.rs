@@ -1,11 +1,14 @@
 //! `vend promote`.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 
 use crate::cli::context::Context;
 use crate::cli::flags::MoveFlags;
 use crate::cli::render::{PLAIN, Page, YELLOW, moves};
-use crate::model::{Cause, Result, Spec};
+use crate::model::text::list;
+use crate::model::{Cause, Result, Spec, Stage};
 use crate::ops::promote::{self, AllPromoted, Request};
 use crate::promotion::{MadeMove, Terms};
 
@@ -97,12 +100,12 @@ fn promote_all(context: &Context, stage: &str, flags: &MoveFlags, terms: &Terms)
     context
         .console
         .answer_written(&all, &all.changes, dry_run, |page| {
-            write_all(&all, dry_run, page);
+            write_all(&all, terms, dry_run, page);
         });
     Ok(())
 }
 
-fn write_all(all: &AllPromoted, dry_run: bool, page: &mut Page) {
+fn write_all(all: &AllPromoted, terms: &Terms, dry_run: bool, page: &mut Page) {
     for moved in &all.promotions {
         moves::write(moved, dry_run, page);
     }
@@ -112,10 +115,7 @@ fn write_all(all: &AllPromoted, dry_run: bool, page: &mut Page) {
         page.explain(why);
     }
     if all.promotions.is_empty() && all.stayed.is_empty() {
-        page.line(
-            PLAIN,
-            format!("Nothing to do: {} is up to date.", all.stage),
-        );
+        write_standstill(all, terms, page);
     }
     if !all.promotions.is_empty() && !dry_run {
         page.line(
@@ -123,4 +123,29 @@ fn write_all(all: &AllPromoted, dry_run: bool, page: &mut Page) {
             "Commit and apply this; `vend status` shows what comes next.",
         );
     }
+}
+
+fn write_standstill(all: &AllPromoted, terms: &Terms, page: &mut Page) {
+    let is_narrowed =
+        !terms.stacks.is_empty() || !terms.instances.is_empty() || terms.pipeline.is_some();
+    let subject = if is_narrowed {
+        format!("what you selected in {}", all.stage)
+    } else {
+        all.stage.to_string()
+    };
+    let mut by_stage: BTreeMap<&Stage, Vec<String>> = BTreeMap::new();
+    for awaited in &all.awaited {
+        let version = format!("{} {}", awaited.component, awaited.version);
+        by_stage.entry(&awaited.stage).or_default().push(version);
+    }
+    let waits: Vec<String> = by_stage
+        .iter()
+        .map(|(stage, versions)| format!("for {stage} to pass {}", list(versions)))
+        .collect();
+    let state = if waits.is_empty() {
+        "up to date".to_owned()
+    } else {
+        format!("waiting {}", waits.join(", and "))
+    };
+    page.line(PLAIN, format!("Nothing to do: {subject} is {state}."));
 }

@@ -126,16 +126,12 @@ impl StatusArgs {
                 && status.instances.is_empty()
                 && document.immovable.is_empty()
             {
-                page.line(
-                    PLAIN,
-                    "No stacks or manifests were found here. Run vend inside your repository, or \
-                     pass `-C DIR`.",
-                );
+                page.line(PLAIN, why_nothing_shows(&status));
                 return;
             }
             if self.stacks {
                 write_instances(&status, page);
-            } else {
+            } else if !status.components.is_empty() {
                 write_matrix(&status, page);
             }
             coverage::write_immovable(document.immovable, page);
@@ -143,6 +139,16 @@ impl StatusArgs {
             coverage::write_count(&status.coverage, page);
         });
         Ok(())
+    }
+}
+
+fn why_nothing_shows(status: &Status) -> &'static str {
+    if !status.has_seen_all {
+        "No component was found in what could be seen."
+    } else if status.has_roots {
+        "No root here calls a module, so there is no version to show."
+    } else {
+        "No stacks or manifests were found here. Run vend inside your repository, or pass `-C DIR`."
     }
 }
 

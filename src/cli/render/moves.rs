@@ -5,6 +5,7 @@ use super::table::{Table, or_dash, plain};
 use super::{interface, plans};
 use crate::model::Version;
 use crate::model::text::{count, list};
+use crate::policy::Standstill;
 use crate::promotion::{Direction, PreparedMove};
 
 /// How much of a changelog is shown, besides its Migration sections.
@@ -13,13 +14,7 @@ const NOTE_LINES: usize = 40;
 /// The whole answer for one component, down to what to do next.
 pub fn write_with_advice(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
     if moved.moves.is_empty() {
-        page.line(
-            PLAIN,
-            format!(
-                "Nothing to do: {} is up to date on {}.",
-                moved.stage, moved.component
-            ),
-        );
+        page.line(PLAIN, format!("Nothing to do: {}.", why_not(moved)));
         return;
     }
     write(moved, dry_run, page);
@@ -35,6 +30,25 @@ pub fn write_with_advice(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
                 .line(BOLD, next),
             None => page.line(PLAIN, "Commit and apply this."),
         }
+    }
+}
+
+fn why_not(moved: &PreparedMove) -> String {
+    let PreparedMove {
+        component, stage, ..
+    } = moved;
+    match &moved.standstill {
+        Some(Standstill::Waiting {
+            stage: earlier,
+            version,
+        }) => format!("{stage} is waiting for {earlier} to pass {component} {version}"),
+        Some(Standstill::AlreadyOn { version }) => {
+            format!("what you selected in {stage} is on {component} {version} already")
+        }
+        Some(Standstill::SelectionUpToDate) => {
+            format!("what you selected in {stage} is up to date on {component}")
+        }
+        Some(Standstill::UpToDate) | None => format!("{stage} is up to date on {component}"),
     }
 }
 

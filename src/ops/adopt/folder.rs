@@ -117,7 +117,10 @@ impl<'a> Converter<'a> {
         let in_house = !locked.contains_key(dir);
         let version = first_version(component, named, locked.get(dir))?;
         let kept = if in_house {
-            Some("it is the working folder, which `vend pull COMPONENT@VERSION` freezes".to_owned())
+            Some(format!(
+                "it is the working folder, which `vend pull {}@VERSION` freezes",
+                component.argument()
+            ))
         } else {
             self.ties.reason_to_keep(&files, dir, &paths)
         };

@@ -106,7 +106,7 @@ impl<'a> Ties<'a> {
         } else if has_relative_source {
             "so that the relative paths in component.yaml still resolve".to_owned()
         } else if is_kept {
-            "which stays".to_owned()
+            return (Family::siblings(dir), "beside the old folder".to_owned());
         } else {
             let why = "inside the old folder, since no relative path leads in or out";
             return (Family::nested(dir), why.to_owned());

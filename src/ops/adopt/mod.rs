@@ -40,6 +40,8 @@ pub struct Outcome {
     /// How many instances the installed tools described, if they were asked.
     pub confirmed: Option<usize>,
     #[serde(skip)]
+    pub has_atmos: bool,
+    #[serde(skip)]
     pub changes: ChangeSet,
 }
 
@@ -127,6 +129,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
         variables,
         instances: instances.len(),
         confirmed,
+        has_atmos: instances.iter().copied().any(stacks::is_run_by_atmos),
         changes,
     })
 }

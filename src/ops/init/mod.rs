@@ -1,6 +1,7 @@
 //! `init`: writes `vend.yaml` from what the stacks show, and says what is not yet safe to promote.
 
 pub mod ci;
+mod offer;
 mod proposal;
 mod stages;
 
@@ -9,19 +10,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use self::ci::Ci;
+pub use self::offer::Offer;
 use self::proposal::Proposal;
 use crate::model::settings::{SETTINGS_FILE, StageSettings};
 use crate::model::text::list;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Severity, Stage};
 use crate::policy::rules::Coverage;
-use crate::project::Project;
-use crate::stacks::{Inputs, Stacks, state};
+use crate::project::{Project, Snapshot};
+use crate::stacks::state::{self, Risk};
+use crate::stacks::{Inputs, Instance, Stacks, is_run_by_atmos};
 
 /// A component that is not yet safe to promote.
 #[derive(Serialize)]
 pub struct UnsafeComponent {
     pub component: ComponentId,
     pub reasons: BTreeSet<&'static str>,
+    /// Whether `adopt` can put it right.
+    pub adoptable: bool,
 }
 
 /// What `init` found and wrote.
@@ -34,6 +39,13 @@ pub struct Outcome {
     pub not_safe: Vec<UnsafeComponent>,
     pub layout: Vec<String>,
     pub coverage: Coverage,
+    /// What a `vend.yaml` that was there already lacks.
+    pub offer: Offer,
+    /// Whether there are stacks whose names Atmos would choose.
+    #[serde(skip)]
+    pub has_atmos_stacks: bool,
+    #[serde(skip)]
+    pub has_stacks: bool,
     #[serde(skip)]
     pub changes: ChangeSet,
 }
@@ -43,14 +55,12 @@ pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome
     let file = RelPath::new(SETTINGS_FILE);
     let mut changes = ChangeSet::default();
     let mut proposal = None;
+    let mut offer = Offer::default();
     if (force && ci.is_none()) || !snapshot.files.is_file(&file) {
         let found = proposal.insert(Proposal::of(&snapshot)?);
         changes.write(snapshot.files, &file, &found.text(project))?;
     } else {
-        project.observer.notice(
-            Diagnostic::note(format!("{SETTINGS_FILE} exists, and stays as it is"))
-                .hint("`vend init --force` writes it anew"),
-        );
+        offer = Offer::of(&snapshot)?;
     }
     if let Some(ci) = ci {
         changes.extend(ci::write(project, ci, force)?);
@@ -81,7 +91,10 @@ pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome
         atmos: project.atmos.file.clone(),
         unordered: unordered.into_iter().cloned().collect(),
         stages,
-        not_safe: unsafe_components(inputs, &stacks)?,
+        not_safe: unsafe_components(&snapshot, inputs, &stacks)?,
+        offer,
+        has_atmos_stacks: stacks.instances.iter().any(is_run_by_atmos),
+        has_stacks: !stacks.instances.is_empty() || !stacks.roots.is_empty(),
         layout: inputs.declared.layout.to_vec(),
         coverage: Coverage::of(inputs, &stacks, None)?,
         changes,
@@ -93,14 +106,9 @@ pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome
 /// Accounts such as `root` and `audit` are production, whatever their stage is called.
 fn free_accounts(stacks: &Stacks, stages: &[StageSettings]) -> Option<Diagnostic> {
     let accounts = proposal::accounts(stacks, stages);
-    let stack = &stacks
-        .instances
-        .iter()
-        .find(|instance| {
-            instance.stage.as_ref() == accounts.first().copied() && instance.stage.is_some()
-        })?
-        .id
-        .stack;
+    let account = *accounts.first()?;
+    let mut instances = stacks.instances.iter();
+    let stack = &instances.find(|instance| instance.is_in(account))?.id.stack;
     Some(
         Diagnostic::warning(format!(
             "these are outside the order, and would take any version: {}",
@@ -109,19 +117,38 @@ fn free_accounts(stacks: &Stacks, stages: &[StageSettings]) -> Option<Diagnostic
         .at(&RelPath::new(SETTINGS_FILE))
         .hint(format!(
             "list those that are production under its stage, as in `{{name: prod, stacks: \
-             [{stack}]}}`"
+             [{stack}]}}`, and the others as `{{name: {account}, ordered: false}}`"
         )),
     )
 }
 
-fn unsafe_components(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Vec<UnsafeComponent>> {
-    let mut reasons: BTreeMap<ComponentId, BTreeSet<&'static str>> = BTreeMap::new();
+fn unsafe_components(
+    snapshot: &Snapshot<'_>,
+    inputs: Inputs<'_>,
+    stacks: &Stacks,
+) -> Result<Vec<UnsafeComponent>> {
+    let mut risks: BTreeMap<ComponentId, Vec<(&Instance, Risk)>> = BTreeMap::new();
     for (instance, risk) in state::risks(inputs, stacks)? {
         let component = instance.component.clone().unwrap_or_default();
-        reasons.entry(component).or_default().insert(risk.summary());
+        risks.entry(component).or_default().push((instance, risk));
     }
-    Ok(reasons
-        .into_iter()
-        .map(|(component, reasons)| UnsafeComponent { component, reasons })
-        .collect())
+    let mut found = Vec::new();
+    for (component, risks) in risks {
+        let mut reasons: BTreeSet<_> = risks.iter().map(|(_, risk)| risk.summary()).collect();
+        let mut adoptable = !risks
+            .iter()
+            .any(|(_, risk)| matches!(risk, Risk::LocalState { .. }));
+        if risks.iter().any(|(instance, _)| instance.version.is_none())
+            && !snapshot.can_be_given_versions(&component)
+        {
+            reasons.insert("its code is not in the project, or not all of its stacks can be read");
+            adoptable = false;
+        }
+        found.push(UnsafeComponent {
+            component,
+            reasons,
+            adoptable,
+        });
+    }
+    Ok(found)
 }

@@ -144,7 +144,7 @@ pub fn accounts<'s>(stacks: &'s Stacks, stages: &[StageSettings]) -> BTreeSet<&'
         .collect()
 }
 
-fn stage_text(stage: &StageSettings) -> String {
+pub fn stage_text(stage: &StageSettings) -> String {
     let name = spell(stage.name.as_str());
     if stage.ordered && stage.stacks.is_empty() {
         return format!("  - {name}");
@@ -164,7 +164,7 @@ fn stage_text(stage: &StageSettings) -> String {
     lines.join("\n")
 }
 
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 

@@ -1,6 +1,7 @@
 //! Files with a fixed shape. The only module that knows serde_yaml, which is archived and may need
 //! replacing.
 
+use regex::Regex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,15 +22,47 @@ pub fn parse<T: DeserializeOwned>(path: &RelPath, text: &str) -> Result<T> {
             Some(wanted) if message.contains("unknown ") => did_you_mean(wanted, quoted),
             _ => None,
         };
-        Diagnostic::error(
-            message
-                .replace("unknown field", "unknown key")
-                .replace("unknown variant", "unknown value"),
-        )
-        .at(place)
-        .hints(suggestion.or_else(|| super::cst::stray_character(text)))
-        .into()
+        Diagnostic::error(in_plain_words(message))
+            .at(place)
+            .hints(suggestion.or_else(|| super::cst::stray_character(text)))
+            .into()
     })
+}
+
+/// What serde calls things, and what someone who writes YAML calls them.
+const WORDS: [(&str, &str); 13] = [
+    (r"\b(unknown|missing|duplicate) field\b", "$1 key"),
+    (r"\bunknown variant\b", "unknown value"),
+    (r"\binvalid type: unit value\b", "found nothing"),
+    (r"\binvalid (type|value): sequence\b", "found a list"),
+    (r"\binvalid (type|value): map\b", "found a map"),
+    (r"\binvalid (type|value): enum\b", "found a tag"),
+    (
+        r"\binvalid (type|value): (string|integer|boolean|floating point) ",
+        "found ",
+    ),
+    (r"expected (tuple )?struct \w+.*$", "expected a map"),
+    (r"expected [ui](size|\d+)$", "expected a whole number"),
+    (r"expected a sequence$", "expected a list"),
+    (r"expected a boolean$", "expected true or false"),
+    (
+        r"expected (a string|(field|variant) identifier)$",
+        "expected text",
+    ),
+    (
+        r"expected (enum \w+|a YAML tag starting with '!')$",
+        "expected one word",
+    ),
+];
+
+fn in_plain_words(message: &str) -> String {
+    let mut message = message.to_owned();
+    for (pattern, plain) in WORDS {
+        if let Ok(pattern) = Regex::new(pattern) {
+            message = pattern.replace(&message, plain).into_owned();
+        }
+    }
+    message
 }
 
 pub fn print<T: Serialize>(value: &T) -> Result<String> {

@@ -18,7 +18,10 @@ fn a_key_from_a_template_is_written_as_atmos_has_it_or_not_at_all() {
         ))
     };
     let project = with_prefix(r#"{{ regexReplaceAll "p" .component "-" }}"#);
-    project.vend("adopt vpc").ok().says("`--confirm`");
+    project
+        .vend("adopt vpc")
+        .ok()
+        .says("`vend check --confirm`");
     assert_eq!(project.in_dev("state"), "s3://b/v-c/dev/s.tfstate");
     for prefix in [
         "{{ .component }}{{ .vars.nope }}",

@@ -40,7 +40,8 @@ fn var_files_name_stages() {
         .vend("init")
         .ok()
         .says("dev -> qa -> staging -> prod")
-        .says("No pin can move yet")
+        .says("vend manages 0 of")
+        .omits("Atmos")
         .omits("common");
 }
 
@@ -58,4 +59,54 @@ fn accounts_that_would_take_any_version_are_pointed_out() {
     .vend("init")
     .ok()
     .says("would take any version: audit, root");
+}
+
+#[test]
+fn run_again_it_offers_what_is_new_until_that_is_taken() {
+    let project = project(&[("envs/STAGE/main.tf", CALL)]);
+    let first = project.vend("init").ok().omits("Atmos").stdout;
+    assert!(
+        first
+            .lines()
+            .last()
+            .unwrap()
+            .starts_with("Next: vend status")
+    );
+    project.reads("init").ok().says("Kept").omits("In no stage");
+
+    let root = project.read("envs/dev/main.tf");
+    for dir in ["envs/qa", "apps/pay-dev", "apps/pay-prod"] {
+        project.write(&format!("{dir}/main.tf"), &root);
+    }
+    project
+        .reads("init")
+        .ok()
+        .says("apps/pay-dev, apps/pay-prod, envs/qa")
+        .says("  stages:\n    - qa\n  layout:\n    - \"apps/*-{stage}\"\n")
+        .says("Next: add those entries");
+    // The stacks have a place, though not the one that was offered.
+    project.write(
+        "vend.yaml",
+        "stages: [dev, {name: staging, stacks: [envs/qa]}, prod]\nlayout: ['apps/pay-{stage}']\n",
+    );
+    project
+        .reads("init")
+        .ok()
+        .omits("In no stage")
+        .says("Next: vend status");
+}
+
+#[test]
+fn code_that_is_not_here_is_not_advised_for_adoption() {
+    let stack = "components: {terraform: {vpc: {}}}\n";
+    let project = project(&[("atmos.yaml", ATMOS), ("stacks/STAGE/a.yaml", stack)]);
+    project
+        .vend("init")
+        .ok()
+        .says("its code is not in the project")
+        .omits("vend adopt");
+    project.write("components/terraform/vpc/main.tf", "");
+    project.vend("init").ok().says("Next: vend adopt vpc");
+    project.vend("adopt vpc").ok();
+    project.vend("init").ok().omits("adopt");
 }

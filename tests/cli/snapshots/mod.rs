@@ -6,5 +6,5 @@
 mod authors;
 mod moves;
 mod roots;
-mod transcript;
+pub mod transcript;
 mod upkeep;
