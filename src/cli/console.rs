@@ -8,6 +8,7 @@ use std::time::Instant;
 use indexmap::IndexSet;
 use indicatif::MultiProgress;
 use serde::Serialize;
+use terminal_size::{Width, terminal_size_of};
 
 use super::exit::Exit;
 use super::progress::Progress;
@@ -174,7 +175,7 @@ impl Console {
     /// The result of a command that reads. `result` must serialise as a map.
     pub fn answer<T: Serialize>(&self, result: &T, text: impl FnOnce(&mut Page)) {
         if self.format != Format::Json {
-            let mut page = Page::default();
+            let mut page = Page::with_width(output_width());
             text(&mut page);
             return self.print(&page);
         }
@@ -259,6 +260,17 @@ impl Console {
         let state = self.state();
         Exit::of(state.notices.iter().chain(&state.in_result))
     }
+}
+
+/// `COLUMNS`, else the terminal's. A pipe has none, so that each row stays one line for a script.
+fn output_width() -> Option<usize> {
+    if let Ok(columns) = std::env::var("COLUMNS")
+        && let Ok(width @ 1..) = columns.parse()
+    {
+        return Some(width);
+    }
+    let (Width(width), _) = terminal_size_of(std::io::stdout())?;
+    Some(width.into())
 }
 
 impl Observer for Console {

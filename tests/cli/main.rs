@@ -41,6 +41,7 @@ mod roots;
 mod snapshots;
 mod spellings;
 mod stays_text;
+mod tables;
 mod trains;
 mod upkeep;
 mod versions;

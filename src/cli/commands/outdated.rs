@@ -115,7 +115,7 @@ fn write_components(components: &[ComponentLag], pipeline: &Pipeline, page: &mut
     let stages = pipeline.arrange(pins.map(|pin| &pin.stage));
     let mut header = vec!["COMPONENT", "LATEST", "ALLOWED", "MANIFEST"];
     header.extend(stages.iter().map(Stage::as_str));
-    let mut table = Table::with_header(header);
+    let mut table = Table::matrix(header);
     for component in components {
         let mut row = vec![
             plain(&component.component),

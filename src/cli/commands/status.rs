@@ -1,17 +1,13 @@
 //! `vend status`.
 
-use std::collections::BTreeSet;
-
 use clap::Args;
 use serde::Serialize;
 
 use crate::cli::console::Format;
 use crate::cli::context::Context;
-use crate::cli::render::{
-    Cell, DIM, GREEN, PLAIN, Page, RED, Table, YELLOW, coverage, or_dash, plain, standing, styled,
-};
+use crate::cli::render::{DIM, PLAIN, Page, Table, coverage, matrix, or_dash, plain, styled};
 use crate::fetch::Network;
-use crate::model::text::{count, list};
+use crate::model::text::count;
 use crate::model::{ComponentId, Location, Observer, PipelineName, Result, Stage, Version};
 use crate::ops::status::{self, States, Status};
 use crate::policy::rules::{Coverage, Finding};
@@ -132,7 +128,7 @@ impl StatusArgs {
             if self.stacks {
                 write_instances(&status, page);
             } else if !status.components.is_empty() {
-                write_matrix(&status, page);
+                matrix::write(&status, page);
             }
             coverage::write_immovable(document.immovable, page);
             write_advice(&status, page);
@@ -176,93 +172,6 @@ fn write_instances(status: &Status, page: &mut Page) {
     table.write(page);
 }
 
-fn write_matrix(status: &Status, page: &mut Page) {
-    let cells = status
-        .components
-        .iter()
-        .flat_map(|component| &component.stages);
-    let unordered: BTreeSet<&Stage> = cells
-        .filter(|cell| !cell.ordered)
-        .map(|cell| &cell.stage)
-        .collect();
-    let stageless: Vec<&Instance> = status
-        .instances
-        .iter()
-        .filter(|instance| instance.stage.is_none())
-        .collect();
-
-    let mut header = vec!["COMPONENT".to_owned()];
-    for stage in &status.stages {
-        let mark = if unordered.contains(stage) { " *" } else { "" };
-        header.push(format!("{stage}{mark}"));
-    }
-    if !stageless.is_empty() {
-        header.push("(no stage)".to_owned());
-    }
-
-    let mut table = Table::with_header(header);
-    for component in &status.components {
-        let mut row = vec![plain(component.title())];
-        row.extend(
-            status
-                .stages
-                .iter()
-                .map(|stage| stage_cell(component, stage)),
-        );
-        if !stageless.is_empty() {
-            row.push(stageless_cell(&component.component, &stageless));
-        }
-        table.row(row);
-    }
-    table.write(page);
-    if !unordered.is_empty() {
-        page.line(DIM, "* outside the order of stages, so pinned freely");
-    }
-}
-
-fn stage_cell(component: &Standing, stage: &Stage) -> Cell {
-    let Some(stage) = component.in_stage(stage) else {
-        return Cell::dash();
-    };
-    let pins = standing::pins(stage);
-    let notes = standing::notes(component, stage);
-    if notes.is_empty() {
-        return styled(
-            if stage.versions.is_empty() {
-                DIM
-            } else {
-                GREEN
-            },
-            pins,
-        );
-    }
-    let colour = if stage.failed > 0 || standing::is_on_rejected(component, stage) {
-        RED
-    } else {
-        YELLOW
-    };
-    styled(colour, format!("{pins} ({})", notes.join(", ")))
-}
-
-fn stageless_cell(component: &ComponentId, stageless: &[&Instance]) -> Cell {
-    let own = stageless
-        .iter()
-        .filter(|instance| instance.is_of(component));
-    let pins: Vec<&str> = own
-        .map(|instance| {
-            instance
-                .version
-                .as_ref()
-                .map_or("unversioned", Version::as_str)
-        })
-        .collect();
-    if pins.is_empty() {
-        Cell::dash()
-    } else {
-        plain(list(pins))
-    }
-}
-
 fn write_advice(status: &Status, page: &mut Page) {
     let waiting = waiting(status);
     let next = next_commands(status);
@@ -298,8 +207,12 @@ fn waiting(status: &Status) -> Table {
 
 fn next_commands(status: &Status) -> Table {
     let mut table = Table::indented();
-    let mut advise =
-        |command: &str, why: &str| table.row([plain(command), styled(DIM, format!("# {why}"))]);
+    let mut advise = |command: &str, why: &str| {
+        table.row([
+            plain(command).unfolded(),
+            styled(DIM, format!("# {why}")).unfolded(),
+        ]);
+    };
     for advice in status
         .components
         .iter()

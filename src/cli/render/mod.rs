@@ -8,6 +8,7 @@ pub mod forge_findings;
 pub mod history;
 pub mod html;
 pub mod interface;
+pub mod matrix;
 pub mod moves;
 mod page;
 pub mod plans;

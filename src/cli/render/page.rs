@@ -18,18 +18,29 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 /// Styled text on its way to the terminal.
 #[derive(Default)]
-pub struct Page(String);
+pub struct Page {
+    text: String,
+    /// How many columns tables may take. None where the output is no terminal.
+    pub width: Option<usize>,
+}
 
 impl Page {
+    pub fn with_width(width: Option<usize>) -> Self {
+        Self {
+            text: String::new(),
+            width,
+        }
+    }
+
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// Adds to the current line.
     pub fn put(&mut self, style: Style, text: impl Display) -> &mut Self {
         // Tabs are harmless, and diffs need theirs.
         let pieces: Vec<String> = text.to_string().split('\t').map(inert).collect();
-        self.0 += &format!("{style}{}{style:#}", pieces.join("\t"));
+        self.text += &format!("{style}{}{style:#}", pieces.join("\t"));
         self
     }
 
@@ -39,7 +50,7 @@ impl Page {
     }
 
     pub fn newline(&mut self) {
-        self.0.push('\n');
+        self.text.push('\n');
     }
 
     /// A bold line, after an empty one.

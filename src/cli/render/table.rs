@@ -1,23 +1,44 @@
-//! Aligned columns.
+//! Aligned columns that fit the terminal, and never break a word.
+//!
+//! A table that is too wide first folds its longest cells within their columns. If that is not
+//! enough a matrix turns, and any other table puts its last columns below the others.
+//!
+//! ```text
+//! folded                 turned                  in two tiers
+//! vpc  1.0.0 (owes       vpc                     WHEN   STAGE
+//!      2, 3 behind)        dev   1.2.0               WHO  WHY
+//!                          prod  1.0.0 (owes 2)  12:00  dev
+//!                                                    Bot  Add IPv6
+//! ```
+
+use std::borrow::Cow;
 
 use anstyle::Style;
+use textwrap::WordSplitter;
 use unicode_width::UnicodeWidthStr;
 
 use super::page::{BOLD, DIM, PLAIN, Page};
 use crate::model::text::inert;
 
 const COLUMN_GAP: usize = 2;
+const TIER_INDENT: usize = 4;
+/// Text that is folded narrower than this is hard to read.
+const NARROWEST_FOLD: usize = 18;
+const DASH: &str = "-";
 
 /// One field of a table.
+#[derive(Clone)]
 pub struct Cell {
     style: Style,
     text: String,
+    may_fold: bool,
 }
 
 pub fn styled(style: Style, text: impl ToString) -> Cell {
     Cell {
         style,
         text: inert(&text.to_string()),
+        may_fold: true,
     }
 }
 
@@ -32,11 +53,41 @@ pub fn or_dash(value: Option<impl ToString>) -> Cell {
 
 impl Cell {
     pub fn dash() -> Self {
-        styled(DIM, "-")
+        styled(DIM, DASH)
     }
 
     pub fn dimmed(self) -> Self {
         Self { style: DIM, ..self }
+    }
+
+    /// For a command, which is copied from one line.
+    pub fn unfolded(self) -> Self {
+        Self {
+            may_fold: false,
+            ..self
+        }
+    }
+
+    fn width(&self) -> usize {
+        self.text.width()
+    }
+
+    fn least_width(&self) -> usize {
+        if !self.may_fold {
+            return self.width();
+        }
+        let longest_word = self.text.split(' ').map(str::width).max().unwrap_or(0);
+        longest_word.max(NARROWEST_FOLD).min(self.width())
+    }
+
+    fn lines(&self, width: usize) -> Vec<Cow<'_, str>> {
+        if self.width() <= width || !self.may_fold {
+            return vec![Cow::Borrowed(&self.text)];
+        }
+        let options = textwrap::Options::new(width)
+            .break_words(false)
+            .word_splitter(WordSplitter::NoHyphenation);
+        textwrap::wrap(&self.text, options)
     }
 }
 
@@ -45,6 +96,7 @@ impl Cell {
 pub struct Table {
     indent: usize,
     rows: Vec<Vec<Cell>>,
+    is_matrix: bool,
 }
 
 impl Table {
@@ -54,11 +106,19 @@ impl Table {
         table
     }
 
+    /// For rows that each name a thing, and then have a cell for each stage.
+    pub fn matrix(titles: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self {
+            is_matrix: true,
+            ..Self::with_header(titles)
+        }
+    }
+
     /// For rows that stand below a line of text.
     pub fn indented() -> Self {
         Self {
             indent: 2,
-            rows: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -71,30 +131,121 @@ impl Table {
     }
 
     pub fn write(&self, page: &mut Page) {
-        let widths = self.widths();
-        for row in &self.rows {
-            // Padding is written only before text, so that no line ends in spaces.
-            let mut padding = self.indent;
-            for (cell, width) in row.iter().zip(&widths) {
-                if !cell.text.is_empty() {
-                    page.put(PLAIN, " ".repeat(padding))
-                        .put(cell.style, &cell.text);
-                    padding = 0;
-                }
-                padding += width - cell.text.width() + COLUMN_GAP;
+        let room = page.width.unwrap_or(usize::MAX).saturating_sub(self.indent);
+        if let Some(widths) = self.widths_within(room) {
+            for row in &self.rows {
+                write_row(row, &widths, self.indent, page);
             }
-            page.newline();
+        } else if self.is_matrix {
+            self.write_turned(page);
+        } else {
+            self.write_in_tiers(room, page);
         }
     }
 
-    fn widths(&self) -> Vec<usize> {
+    fn widths(&self, measure: fn(&Cell) -> usize) -> Vec<usize> {
         let mut widths = Vec::new();
         for row in &self.rows {
             widths.resize(widths.len().max(row.len()), 0);
             for (width, cell) in widths.iter_mut().zip(row) {
-                *width = cell.text.width().max(*width);
+                *width = measure(cell).max(*width);
             }
         }
         widths
+    }
+
+    /// Narrows the widest columns until all fit. None if they cannot.
+    fn widths_within(&self, room: usize) -> Option<Vec<usize>> {
+        let mut widths = self.widths(Cell::width);
+        if span(&widths) <= room {
+            return Some(widths);
+        }
+        let least = self.widths(Cell::least_width);
+        while span(&widths) > room {
+            let widest = (0..widths.len())
+                .filter(|column| widths[*column] > least[*column])
+                .max_by_key(|column| widths[*column])?;
+            widths[widest] -= 1;
+        }
+        Some(widths)
+    }
+
+    fn write_turned(&self, page: &mut Page) {
+        let Some((header, rows)) = self.rows.split_first() else {
+            return;
+        };
+        for row in rows {
+            page.line(BOLD, &row[0].text);
+            let mut below = Self::indented();
+            for (title, cell) in header.iter().zip(row).skip(1) {
+                if cell.text != DASH {
+                    below.row([plain(&title.text), cell.clone()]);
+                }
+            }
+            below.write(page);
+        }
+    }
+
+    fn write_in_tiers(&self, room: usize, page: &mut Page) {
+        let mut widths = self.widths(Cell::width);
+        while widths.len() > 1 && span(&widths) > room {
+            widths.pop();
+        }
+        if let [only] = widths.as_mut_slice() {
+            *only = room.min(*only);
+        }
+        for row in &self.rows {
+            let (upper, lower) = row.split_at(widths.len().min(row.len()));
+            write_row(upper, &widths, self.indent, page);
+            let room = room.saturating_sub(TIER_INDENT);
+            write_running(lower, self.indent + TIER_INDENT, room, page);
+        }
+    }
+}
+
+/// The width of columns side by side.
+fn span(widths: &[usize]) -> usize {
+    widths.iter().sum::<usize>() + COLUMN_GAP * widths.len().saturating_sub(1)
+}
+
+fn write_row(row: &[Cell], widths: &[usize], indent: usize, page: &mut Page) {
+    let folded: Vec<_> = row
+        .iter()
+        .zip(widths)
+        .map(|(cell, width)| cell.lines(*width))
+        .collect();
+    for line in 0..folded.iter().map(Vec::len).max().unwrap_or(1) {
+        // Padding is written only before text, so that no line ends in spaces.
+        let mut padding = indent;
+        for ((cell, lines), width) in row.iter().zip(&folded).zip(widths) {
+            let text = lines.get(line).map_or("", AsRef::as_ref);
+            if !text.is_empty() {
+                page.put(PLAIN, " ".repeat(padding)).put(cell.style, text);
+                padding = 0;
+            }
+            padding += width.saturating_sub(text.width()) + COLUMN_GAP;
+        }
+        page.newline();
+    }
+}
+
+/// Cells one after the other, on as many lines as they need.
+fn write_running(cells: &[Cell], indent: usize, room: usize, page: &mut Page) {
+    let mut used = 0;
+    for cell in cells.iter().filter(|cell| !cell.text.is_empty()) {
+        let foldable = styled(cell.style, &cell.text);
+        for text in foldable.lines(room) {
+            if used > 0 && used + COLUMN_GAP + text.width() > room {
+                page.newline();
+                used = 0;
+            }
+            let gap = if used == 0 { 0 } else { COLUMN_GAP };
+            let padding = if used == 0 { indent } else { gap };
+            page.put(PLAIN, " ".repeat(padding)).put(cell.style, &text);
+            used += gap + text.width();
+        }
+    }
+    if used > 0 {
+        page.newline();
     }
 }
