@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::record::{EventKind, Exception, Record};
+use super::starts;
 use super::store::{Stored, component_path};
 use crate::model::stage::DEFAULT_STAGES;
 use crate::model::text::inert;
@@ -36,9 +39,29 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
-pub fn render(pipeline: &Pipeline, component: &ComponentId, records: &[Arc<Stored>]) -> String {
+/// How much a page tells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Whole,
+    /// As the first release writes it, which a team may still use beside this one.
+    MovesOnly,
+}
+
+pub fn render(
+    pipeline: &Pipeline,
+    component: &ComponentId,
+    records: &[Arc<Stored>],
+    detail: Detail,
+) -> String {
     let newest_first = || records.iter().rev().map(|stored| &stored.record);
-    let mut outside = pipeline.arrange(newest_first().filter_map(Record::stage));
+    let lines_of = |stage: Option<&Stage>| -> Vec<String> {
+        let own = newest_first().filter(|record| record.stage() == stage);
+        own.filter_map(|record| line(record, detail)).collect()
+    };
+    let started = newest_first()
+        .flat_map(Record::starts)
+        .map(|start| &start.stage);
+    let mut outside = pipeline.arrange(newest_first().filter_map(Record::stage).chain(started));
     outside.retain(|stage| !pipeline.contains(stage));
     let mut page = format!(
         "# Version history of {}\n\n{MARKER}\n\nWhat was pinned, newest first. A pin takes effect \
@@ -47,15 +70,16 @@ pub fn render(pipeline: &Pipeline, component: &ComponentId, records: &[Arc<Store
     );
     // Stages without a move keep their heading, so that branches that move different stages merge.
     for stage in pipeline.stages().iter().rev().chain(&outside) {
-        page += &section(
-            &title(stage),
-            newest_first().filter(|record| record.stage() == Some(stage)),
-        );
+        let mut lines = lines_of(Some(stage));
+        if detail == Detail::Whole {
+            for (version, time) in starts::of(stage, records) {
+                lines.push(entry(&escape(version.as_str()), time, "Starting version"));
+            }
+        }
+        page += &section(&title(stage), lines);
     }
-    let mut rejections = newest_first()
-        .filter(|record| record.stage().is_none())
-        .peekable();
-    if rejections.peek().is_some() {
+    let rejections = lines_of(None);
+    if !rejections.is_empty() {
         page += &section("Rejections", rejections);
     }
     page
@@ -68,8 +92,7 @@ fn title(stage: &Stage) -> String {
     known.map_or_else(|| escape(stage.as_str()), |index| TITLES[index].to_owned())
 }
 
-fn section<'a>(title: &str, records: impl Iterator<Item = &'a Record>) -> String {
-    let mut lines: Vec<String> = records.filter_map(line).collect();
+fn section(title: &str, mut lines: Vec<String>) -> String {
     lines.dedup();
     if lines.is_empty() {
         format!("\n## {title}\n")
@@ -78,7 +101,7 @@ fn section<'a>(title: &str, records: impl Iterator<Item = &'a Record>) -> String
     }
 }
 
-fn line(record: &Record) -> Option<String> {
+fn line(record: &Record, detail: Detail) -> Option<String> {
     let from = record.from().map(|from| escape(from.as_str()));
     let to = record.to().map(|to| escape(to.as_str()));
     let since = from
@@ -106,15 +129,25 @@ fn line(record: &Record) -> Option<String> {
         record.kind(),
         EventKind::Promote | EventKind::Import | EventKind::Reject
     ) && record.exception().is_none();
-    let reason = match record.reason.as_deref().map(escape) {
+    let mut reason = match record.reason.as_deref().map(escape) {
         Some(reason) if reason_says_all => reason,
         Some(reason) => format!("{reason} ({what})"),
         None => what[..1].to_uppercase() + &what[1..],
     };
-    Some(format!(
-        "- {version} - {} - {reason}",
-        record.time.strftime("%Y-%m-%d")
-    ))
+    if detail == Detail::Whole
+        && let Some(changed) = record.as_move().and_then(|moved| moved.changed.as_deref())
+    {
+        reason = format!(
+            "{}. Changed: {}",
+            reason.trim_end_matches('.'),
+            escape(changed)
+        );
+    }
+    Some(entry(&version, record.time, &reason))
+}
+
+fn entry(version: &str, time: Timestamp, text: &str) -> String {
+    format!("- {version} - {} - {text}", time.strftime("%Y-%m-%d"))
 }
 
 pub fn is_generated(page: &str) -> bool {

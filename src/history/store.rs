@@ -48,7 +48,7 @@ impl Records {
             .map(|path| parse(&path, &files.generated_text(&path)?));
         let mut records = Self::default();
         for mut stored in Error::collect(parsed)?.into_iter().flat_map(in_order) {
-            if let Some(stage) = stored.record.stage_mut() {
+            for stage in stored.record.stages_mut() {
                 *stage = stages.stage(stage.as_str());
             }
             let component = stored.record.component.clone();

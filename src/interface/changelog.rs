@@ -17,6 +17,22 @@ pub struct Note {
     pub text: String,
 }
 
+impl Note {
+    /// Its first line that is no heading, without the sign of a list.
+    pub fn first_line(&self) -> Option<&str> {
+        let migration = self.migration.iter().flat_map(|text| text.lines());
+        let lines = self.text.lines().chain(migration).map(str::trim);
+        let line = lines
+            .filter(|line| !line.starts_with(['#', '<']) && !line.starts_with("```"))
+            .find(|line| line.contains(char::is_alphabetic))?;
+        Some(
+            line.strip_prefix("- ")
+                .or(line.strip_prefix("* "))
+                .unwrap_or(line),
+        )
+    }
+}
+
 /// An entry while it is read.
 struct Section<'a> {
     title: &'a str,

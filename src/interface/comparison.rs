@@ -9,6 +9,9 @@ use super::changelog::Note;
 use super::surface::Surface;
 use crate::model::InstanceId;
 
+/// In characters. It stays in the history for good.
+const LONGEST_HEADLINE: usize = 120;
+
 /// How one version's interface differs from another's.
 #[derive(Clone, Serialize)]
 pub struct Comparison {
@@ -35,6 +38,21 @@ impl Comparison {
             changed_files: None,
             notes: Vec::new(),
         }
+    }
+
+    /// One line on what changes: the changelog's newest, or else the worst change to the interface.
+    pub fn headline(&self) -> Option<String> {
+        let noted = self.notes.first().and_then(Note::first_line);
+        let line = match (noted, self.changes.as_slice()) {
+            (Some(line), _) => line.to_owned(),
+            (None, []) => return None,
+            (None, [only]) => only.message.clone(),
+            (None, [worst, rest @ ..]) => format!("{}, and {} more", worst.message, rest.len()),
+        };
+        Some(match line.char_indices().nth(LONGEST_HEADLINE) {
+            Some((end, _)) => format!("{}…", &line[..end]),
+            None => line,
+        })
     }
 
     /// Says which callers each change of an input touches, going by the inputs that each sets.

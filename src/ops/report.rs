@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 
 use super::history::{self, HistoryEntry};
-use crate::model::{Result, Stage};
+use crate::history::journey::{self, Journey};
+use crate::model::{Result, Stage, Version};
+use crate::policy::Order;
 use crate::policy::rules::Finding;
 use crate::policy::standing::Standing;
-use crate::project::Project;
+use crate::project::{Component, Project};
 use crate::promotion::advice;
 
 /// What `status`, `history` and `check` say of one moment.
@@ -16,6 +18,8 @@ pub struct Overview {
     pub time: Timestamp,
     pub stages: Vec<Stage>,
     pub components: Vec<Standing>,
+    /// One for each of `components`.
+    pub journeys: Vec<Journey>,
     /// Newest first.
     pub history: Vec<HistoryEntry>,
     pub findings: Vec<Finding>,
@@ -24,11 +28,19 @@ pub struct Overview {
 
 pub fn run(project: &Project<'_>) -> Result<Overview> {
     let snapshot = project.snapshot()?;
+    let components = snapshot.components_as_seen()?;
+    let mut journeys = Vec::new();
+    for part in components.iter().flat_map(Component::by_pipeline) {
+        let order = Order::new(part.ledger(), &project.pipeline, &[]);
+        let is_newer = |a: &Version, b: &Version| order.is_newer(a, b);
+        journeys.push(journey::of(part.ledger(), &is_newer, project.now));
+    }
     Ok(Overview {
         name: project.env.name(),
         time: project.now,
         stages: project.pipeline.arrange(snapshot.stacks.stages()),
-        components: advice::standings(&snapshot, &snapshot.components_as_seen()?),
+        components: advice::standings(&snapshot, &components),
+        journeys,
         history: history::newest_first(project, snapshot.ledgers()?.values(), None),
         findings: snapshot.with_baseline(snapshot.check()?),
         has_receipts: !snapshot.receipts().is_empty(),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Project;
+use crate::history::markdown::Detail;
 use crate::history::{Event, Record, Records, markdown, store};
 use crate::model::{ChangeSet, ComponentId, Files, Result};
 use crate::sys::repo;
@@ -57,7 +58,12 @@ impl Project<'_> {
         let mut changes = ChangeSet::default();
         for component in components {
             let path = markdown::path(&self.settings.history.markdown, component);
-            let mut page = markdown::render(&self.pipeline, component, records.of(component));
+            let mut page = markdown::render(
+                &self.pipeline,
+                component,
+                records.of(component),
+                Detail::Whole,
+            );
             let old = files.generated_text(&path);
             if !force {
                 markdown::require_generated(&path, &old.clone()?, &page)?;

@@ -82,7 +82,7 @@ fn carry_out(
     let mut records = Vec::new();
     for part in parts {
         part.take_outcome(&after, &plans);
-        records.extend(part.records());
+        records.extend(part.records()?);
         notices.extend(part.warnings_about_edited_files());
     }
     changes.extend(project.write_history(snapshot.files, &records, force)?);

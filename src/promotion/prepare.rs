@@ -7,8 +7,8 @@ use super::plan::Planned;
 use super::provider_locks::lock_providers;
 use super::remote_revisions::{Asking, lock_remote_revisions};
 use super::{Direction, MovedPin, Mover, PreparedMove, verify};
-use crate::history::Record;
-use crate::history::record::{Fingerprint, Move, MoveKind};
+use crate::history::record::{Fingerprint, Move, MoveKind, Start};
+use crate::history::{Record, starts};
 use crate::manifest::lock::Lock;
 use crate::model::{ChangeSet, Diagnostic, Files, InstanceId, RelPath, Result, Version};
 use crate::policy::Decision;
@@ -212,8 +212,9 @@ impl<'a, 'rules> Part<'a, 'rules> {
     }
 
     /// One record for each pair of versions.
-    pub fn records(&self) -> Vec<Record> {
+    pub fn records(&self) -> Result<Vec<Record>> {
         let Self { mover, moved, .. } = self;
+        let mut starts = self.unrecorded_starts()?;
         let mut by_versions: BTreeMap<_, Vec<InstanceId>> = BTreeMap::new();
         for pin in &moved.moves {
             by_versions
@@ -245,6 +246,8 @@ impl<'a, 'rules> Part<'a, 'rules> {
                 destroys,
                 rollout: mover.terms.rollout.clone(),
                 train: mover.terms.train.clone(),
+                changed: self.what_changes(from.as_ref(), to),
+                starts: std::mem::take(&mut starts),
                 ..Move::new(kind, mover.stage.clone(), to.clone())
             };
             records.push(mover.snapshot.project.record(
@@ -253,7 +256,29 @@ impl<'a, 'rules> Part<'a, 'rules> {
                 mover.terms.reason.as_deref(),
             ));
         }
-        records
+        Ok(records)
+    }
+
+    /// Those of every pipeline, since they share the page.
+    fn unrecorded_starts(&self) -> Result<Vec<Start>> {
+        let snapshot = self.mover.snapshot;
+        let id = self.mover.component.id();
+        Ok(starts::unrecorded(
+            snapshot.component_as_seen(id)?.ledger(),
+            snapshot.records()?.of(id),
+            snapshot.git_history().completeness,
+        ))
+    }
+
+    fn what_changes(&self, from: Option<&Version>, to: &Version) -> Option<String> {
+        if self.mover.direction == Direction::Rollback {
+            return None;
+        }
+        let from = from?;
+        let mut comparisons = self.moved.interface.iter();
+        comparisons
+            .find(|compared| compared.from == from.as_str() && compared.to == to.as_str())?
+            .headline()
     }
 
     pub fn warnings_about_edited_files(&self) -> Vec<Diagnostic> {

@@ -23,6 +23,7 @@ mod faults;
 mod fixtures;
 mod forges;
 mod formats;
+mod journeys;
 mod limits;
 mod lockstep;
 mod main_job;

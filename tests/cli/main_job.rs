@@ -57,7 +57,7 @@ fn a_version_travels_from_upstream_to_prod_and_back() {
     assert!(
         page.contains(&format!(
             "## Production\n\n- {A} - {day} - Rolled back from {B}\n- {B} - {day} - Add \
-             IPv6\n\n## Staging\n"
+             IPv6\n- {A} - {day} - Starting version\n\n## Staging\n"
         )),
         "{page}"
     );

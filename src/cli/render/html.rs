@@ -1,14 +1,20 @@
 //! The page that `report` writes: one file, with no script and nothing to fetch.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 
+use super::chart::Chart;
+use super::findings::OTHER_PLACES_SHOWN;
+use super::standing::Urgency;
 use super::{history, or_empty, standing};
 use crate::history::EventKind;
+use crate::history::journey::Journey;
 use crate::model::text::{count, inert, list};
-use crate::model::{Diagnostic, Result, Stage};
+use crate::model::{ComponentId, Diagnostic, Result, Stage};
 use crate::ops::history::{EntryKind, HistoryEntry};
 use crate::ops::report::Overview;
-use crate::policy::rules::Finding;
+use crate::policy::rules::{Finding, FindingGroup};
 use crate::policy::standing::Standing;
 
 /// Tells a page that vend wrote, and may write again, from a user's own file.
@@ -23,17 +29,21 @@ struct ReportPage<'a> {
     name: &'a str,
     summary: String,
     stages: &'a [Stage],
+    /// Where there are many, those that need attention come first.
     components: Vec<ComponentView>,
+    has_receipts: bool,
+    in_baseline: usize,
     findings: Vec<FindingView<'a>>,
     exceptional_steps: Vec<StepView>,
     excepted_findings: Vec<FindingView<'a>>,
 }
 
-/// A component's row of the matrix, and its timeline.
+/// A component's row of the matrix, its chart and its steps.
 struct ComponentView {
     name: String,
     /// None where a stage does not have the component.
     cells: Vec<Option<StageView>>,
+    chart: Option<Chart>,
     steps: Vec<StepView>,
 }
 
@@ -76,10 +86,10 @@ pub fn page(overview: &Overview) -> Result<String> {
             history::CAVEAT
         }
     );
-    let (excepted, findings): (Vec<_>, Vec<_>) = overview
+    let excepted = overview
         .findings
         .iter()
-        .partition(|finding| finding.excepted.is_some());
+        .filter(|finding| finding.excepted.is_some());
     let exceptional = overview
         .history
         .iter()
@@ -88,14 +98,19 @@ pub fn page(overview: &Overview) -> Result<String> {
         name: &overview.name,
         summary,
         stages: &overview.stages,
-        components: overview
-            .components
+        components: components(overview),
+        has_receipts: overview.has_receipts,
+        in_baseline: overview
+            .findings
             .iter()
-            .map(|component| ComponentView::new(overview, component))
+            .filter(|finding| finding.in_baseline)
+            .count(),
+        findings: FindingGroup::all(&overview.findings)
+            .iter()
+            .map(FindingView::of_group)
             .collect(),
-        findings: findings.into_iter().map(FindingView::new).collect(),
         exceptional_steps: exceptional.map(StepView::with_component).collect(),
-        excepted_findings: excepted.into_iter().map(FindingView::new).collect(),
+        excepted_findings: excepted.map(FindingView::new).collect(),
     };
     page.render().map_err(|error| {
         Diagnostic::error(format!("cannot make the page: {error}"))
@@ -104,12 +119,39 @@ pub fn page(overview: &Overview) -> Result<String> {
     })
 }
 
+fn components(overview: &Overview) -> Vec<ComponentView> {
+    let mut history: BTreeMap<&ComponentId, Vec<&HistoryEntry>> = BTreeMap::new();
+    for entry in &overview.history {
+        history.entry(&entry.owner).or_default().push(entry);
+    }
+    let mut components: Vec<_> = overview.components.iter().zip(&overview.journeys).collect();
+    if components.len() > standing::MOST_IN_ONE_LIST {
+        components.sort_by_cached_key(|(component, _)| standing::worst_urgency(component));
+    }
+    let view = |(component, journey): (&Standing, &Journey)| {
+        let entries = history
+            .get(&component.component)
+            .map_or(&[][..], Vec::as_slice);
+        ComponentView::new(overview, component, journey, entries)
+    };
+    components.into_iter().map(view).collect()
+}
+
 impl ComponentView {
-    fn new(overview: &Overview, component: &Standing) -> Self {
-        let steps = overview
-            .history
+    /// `entries` are those of all its pipelines.
+    fn new(
+        overview: &Overview,
+        component: &Standing,
+        journey: &Journey,
+        entries: &[&HistoryEntry],
+    ) -> Self {
+        let steps = entries
             .iter()
-            .filter(|entry| entry.owner == component.component);
+            .copied()
+            .filter(|entry| match &component.pipeline {
+                Some(own) => entry.pipelines.is_empty() || entry.pipelines.contains(own),
+                None => true,
+            });
         Self {
             name: component.title(),
             cells: overview
@@ -117,6 +159,7 @@ impl ComponentView {
                 .iter()
                 .map(|stage| StageView::new(component, stage))
                 .collect(),
+            chart: Chart::new(journey, &overview.stages, overview.time),
             steps: steps.map(StepView::new).collect(),
         }
     }
@@ -127,26 +170,37 @@ impl StageView {
         let stage = component.in_stage(stage)?;
         let pins = standing::pins(stage);
         let notes = standing::notes(component, stage);
-        if notes.is_empty() && !stage.versions.is_empty() {
-            return Some(Self {
-                pins,
-                class: "good",
-                notes: "up to date".to_owned(),
-            });
-        }
-        Some(Self {
-            pins,
-            class: if stage.versions.is_empty() {
-                "soft"
-            } else {
-                "warn"
-            },
-            notes: list(notes.iter().chain(&stage.waiting)),
-        })
+        let mut notes = list(notes.iter().chain(&stage.waiting));
+        let class = match standing::urgency(component, stage) {
+            Urgency::Broken => "bad",
+            Urgency::OutOfOrder | Urgency::Due => "warn",
+            Urgency::Calm if stage.versions.is_empty() => "soft",
+            Urgency::Calm => {
+                notes = "up to date".to_owned();
+                "good"
+            }
+        };
+        Some(Self { pins, class, notes })
     }
 }
 
 impl<'a> FindingView<'a> {
+    fn of_group(group: &FindingGroup<'a>) -> Self {
+        let mut view = Self::new(group.first);
+        if !group.others.is_empty() {
+            let places = group
+                .others
+                .iter()
+                .filter_map(|other| other.diagnostic.location.as_ref());
+            view.context += &format!(
+                "{SEPARATOR}the same in {}, such as {}",
+                count(group.others.len(), "more place"),
+                list(places.take(OTHER_PLACES_SHOWN))
+            );
+        }
+        view
+    }
+
     fn new(finding: &'a Finding) -> Self {
         let diagnostic = &finding.diagnostic;
         let label = if diagnostic.is_error() {
@@ -180,6 +234,7 @@ impl StepView {
         let stacks = list(history::stacks(entry));
         let mut context = Vec::new();
         context.extend(entry.reason.as_deref());
+        context.extend(entry.changed.as_deref());
         context.extend(history::who(entry));
         if !stacks.is_empty() {
             context.push(&stacks);

@@ -26,19 +26,23 @@ pub fn write(status: &Status, page: &mut Page) {
             .filter(|instance| instance.stage.is_none())
             .collect(),
     };
-    match standing::split_by_attention(&status.components) {
-        Some((urgent, calm)) => {
-            page.line(
-                BOLD,
-                format!("Needing attention: {} of {}", urgent.len(), all.len()),
-            );
-            matrix.write(&urgent, page);
-            if !calm.is_empty() {
-                page.heading(&format!("The other {}", calm.len()));
-                matrix.write(&calm, page);
-            }
+    let (calm, mut urgent): (Vec<_>, Vec<_>) = all
+        .iter()
+        .copied()
+        .partition(|component| standing::worst_urgency(component) == Urgency::Calm);
+    if all.len() <= standing::MOST_IN_ONE_LIST || urgent.is_empty() {
+        matrix.write(&all, page);
+    } else {
+        urgent.sort_by_cached_key(|component| standing::worst_urgency(component));
+        page.line(
+            BOLD,
+            format!("Needing attention: {} of {}", urgent.len(), all.len()),
+        );
+        matrix.write(&urgent, page);
+        if !calm.is_empty() {
+            page.heading(&format!("The other {}", calm.len()));
+            matrix.write(&calm, page);
         }
-        None => matrix.write(&all, page),
     }
     if !matrix.unordered.is_empty() {
         page.line(DIM, "* outside the order of stages, so pinned freely");
@@ -95,7 +99,7 @@ fn stage_cell(component: &Standing, stage: &Stage) -> Cell {
             pins,
         );
     }
-    let colour = if standing::urgency(component, stage) == Some(Urgency::Broken) {
+    let colour = if standing::urgency(component, stage) == Urgency::Broken {
         RED
     } else {
         YELLOW

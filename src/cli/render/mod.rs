@@ -1,5 +1,6 @@
 //! How results look. What only one command shows stands in that command's file.
 
+mod chart;
 pub mod coverage;
 pub mod diff;
 pub mod export;

@@ -5,7 +5,7 @@ use crate::model::text::list;
 use crate::policy::standing::{StageStanding, Standing};
 
 /// So many components can be taken in at a glance, and are best found by name.
-const MOST_IN_ONE_LIST: usize = 25;
+pub const MOST_IN_ONE_LIST: usize = 25;
 
 /// How much a stage needs attention. The most comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,36 +13,28 @@ pub enum Urgency {
     Broken,
     OutOfOrder,
     Due,
+    Calm,
 }
 
-pub fn urgency(component: &Standing, stage: &StageStanding) -> Option<Urgency> {
+pub fn urgency(component: &Standing, stage: &StageStanding) -> Urgency {
     if stage.failed > 0 || is_on_rejected(component, stage) {
-        Some(Urgency::Broken)
+        Urgency::Broken
     } else if stage.hotfix || stage.ahead || !stage.held.is_empty() {
-        Some(Urgency::OutOfOrder)
+        Urgency::OutOfOrder
     } else if stage.waiting.is_some() || !notes(component, stage).is_empty() {
-        Some(Urgency::Due)
+        Urgency::Due
     } else {
-        None
+        Urgency::Calm
     }
 }
 
-/// The components that need attention, the most urgent first, and the others. None where one list
-/// serves better.
-pub fn split_by_attention(components: &[Standing]) -> Option<(Vec<&Standing>, Vec<&Standing>)> {
-    let worst = |component: &&Standing| {
-        let of_stages = component
-            .stages
-            .iter()
-            .filter_map(|stage| urgency(component, stage));
-        let of_advice = (!component.next.is_empty()).then_some(Urgency::Due);
-        of_stages.chain(of_advice).min()
-    };
-    let (mut urgent, calm): (Vec<_>, Vec<_>) = components
+pub fn worst_urgency(component: &Standing) -> Urgency {
+    let of_stages = component
+        .stages
         .iter()
-        .partition(|component| worst(component).is_some());
-    urgent.sort_by_cached_key(worst);
-    (components.len() > MOST_IN_ONE_LIST && !urgent.is_empty()).then_some((urgent, calm))
+        .map(|stage| urgency(component, stage));
+    let of_advice = (!component.next.is_empty()).then_some(Urgency::Due);
+    of_stages.chain(of_advice).min().unwrap_or(Urgency::Calm)
 }
 
 pub fn pins(stage: &StageStanding) -> String {

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Event, EventKind, Exception, Fingerprint, Move, Record, Recovery, Removal, Rollout, Train,
-    VersionRange,
+    Event, EventKind, Exception, Fingerprint, Move, Record, Recovery, Removal, Rollout, Start,
+    Train, VersionRange,
 };
 use crate::model::{ComponentId, Diagnostic, Digest, InstanceId, Result, Stage, Version};
 
@@ -37,6 +37,10 @@ struct Line {
     rollout: Option<Rollout>,
     #[serde(skip_serializing_if = "Option::is_none")]
     train: Option<Train>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changed: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    starts: Vec<Start>,
     #[serde(skip_serializing_if = "Option::is_none")]
     commit: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,6 +94,8 @@ impl Record {
                 .unwrap_or_default(),
             rollout: moved.and_then(|moved| moved.rollout.clone()),
             train: moved.and_then(|moved| moved.train.clone()),
+            changed: moved.and_then(|moved| moved.changed.clone()),
+            starts: self.starts().to_vec(),
             commit: recovery.commit,
             before: recovery.before,
         };
@@ -121,6 +127,8 @@ impl Line {
                 destroys: self.destroys,
                 rollout: self.rollout,
                 train: self.train,
+                changed: self.changed,
+                starts: self.starts,
                 recovery,
             })
         } else if self.kind == EventKind::Remove {

@@ -45,6 +45,10 @@ pub struct Move {
     pub destroys: Vec<String>,
     pub rollout: Option<Rollout>,
     pub train: Option<Train>,
+    /// One line on what the version changes, where that is known.
+    pub changed: Option<String>,
+    /// Where the stages stood that the record had not told of yet.
+    pub starts: Vec<Start>,
     pub recovery: Recovery,
 }
 
@@ -62,6 +66,8 @@ impl Move {
             destroys: Vec::new(),
             rollout: None,
             train: None,
+            changed: None,
+            starts: Vec::new(),
             recovery: Recovery::default(),
         }
     }
@@ -146,6 +152,15 @@ pub struct Train {
     pub to_come: BTreeMap<ComponentId, Version>,
 }
 
+/// A version that a stage was on when its record began. Only the Markdown pages go by it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Start {
+    pub stage: Stage,
+    pub version: Version,
+    /// None where git could not tell.
+    pub since: Option<Timestamp>,
+}
+
 /// The word for an event, in the history's files and in output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
@@ -214,12 +229,20 @@ impl Record {
         }
     }
 
-    pub(super) fn stage_mut(&mut self) -> Option<&mut Stage> {
+    /// Every stage that it names.
+    pub(super) fn stages_mut(&mut self) -> Vec<&mut Stage> {
         match &mut self.event {
-            Event::Moved(moved) => Some(&mut moved.stage),
-            Event::Removed(removal) => Some(&mut removal.stage),
-            Event::Rejected(_) | Event::Unrejected(_) => None,
+            Event::Moved(moved) => {
+                let started = moved.starts.iter_mut().map(|start| &mut start.stage);
+                started.chain([&mut moved.stage]).collect()
+            }
+            Event::Removed(removal) => vec![&mut removal.stage],
+            Event::Rejected(_) | Event::Unrejected(_) => Vec::new(),
         }
+    }
+
+    pub fn starts(&self) -> &[Start] {
+        self.as_move().map_or(&[], |moved| &moved.starts)
     }
 
     pub fn instances(&self) -> &[InstanceId] {

@@ -1,7 +1,7 @@
 //! A component's history as people read it: each step once, with the instances that took it
 //! together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -11,7 +11,7 @@ use crate::history::record::Train;
 use crate::history::record::{Exception, Rollout};
 use crate::history::timeline::Sequence;
 use crate::history::{ApplyState, EventKind, Ledger, Presence, Record, Step, Timeline};
-use crate::model::{ComponentId, Digest, InstanceId, Pipeline, Stage, Version};
+use crate::model::{ComponentId, Digest, InstanceId, Pipeline, PipelineName, Stage, Version};
 use crate::policy::Order;
 
 /// Where a step is known from.
@@ -61,6 +61,7 @@ pub struct HistoryEntry {
     pub time: Option<Timestamp>,
     pub author: Option<String>,
     pub reason: Option<String>,
+    pub changed: Option<String>,
     pub exception: Option<Exception>,
     pub destroys: Vec<String>,
     pub commit: Option<String>,
@@ -78,6 +79,9 @@ pub struct HistoryEntry {
     /// How many of its instances have applied it, and how many failed to.
     #[serde(skip)]
     pub applies: ApplyCount,
+    /// Those that its instances are in today.
+    #[serde(skip)]
+    pub pipelines: BTreeSet<PipelineName>,
     /// What the component is called today.
     #[serde(skip)]
     pub owner: ComponentId,
@@ -121,6 +125,7 @@ pub fn of(ledger: &Ledger, pipeline: &Pipeline) -> Vec<HistoryEntry> {
             entry
                 .instances
                 .push(names.map_or(&timeline.id, |names| &names.id).clone());
+            entry.pipelines.extend(timeline.pipeline.clone());
             entry.add_receipts(timeline, index);
         }
         for stored in &timeline.unconfirmed {
@@ -161,6 +166,7 @@ impl HistoryEntry {
             time: None,
             author: None,
             reason: None,
+            changed: None,
             exception: None,
             destroys: Vec::new(),
             commit: None,
@@ -173,6 +179,7 @@ impl HistoryEntry {
             applied: None,
             receipts: Vec::new(),
             applies: ApplyCount::default(),
+            pipelines: BTreeSet::new(),
             owner: component.clone(),
             has_landed: true,
             record_id: None,
@@ -218,6 +225,7 @@ impl HistoryEntry {
             ..Self::bare(&record.component, EntryKind::Event(record.kind()))
         };
         if let Some(moved) = record.as_move() {
+            entry.changed.clone_from(&moved.changed);
             entry.exception = moved.exception;
             entry.destroys.clone_from(&moved.destroys);
             entry.digest = moved.fingerprint.whole;

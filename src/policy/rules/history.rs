@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Base, Facts, Finding, Rule};
+use crate::history::markdown::Detail;
 use crate::history::{EventKind, Record, Stored, markdown};
 use crate::model::{ComponentId, Diagnostic, InstanceId, Location, Result, Version};
 use crate::policy::Order;
@@ -32,16 +33,20 @@ pub fn stale_pages(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         if records.is_empty() && !markdown::is_generated(&page) {
             continue;
         }
-        let current = markdown::render(facts.pipeline, component, records);
         let found = markdown::entries(&page);
-        let wanted = markdown::entries(&current);
-        let agreeing = found
-            .iter()
-            .zip(&wanted)
-            .take_while(|(found, wanted)| found.says_the_same_as(wanted))
-            .count();
-        if agreeing < found.len().max(wanted.len()) {
-            let line = found.get(agreeing).map(|entry| entry.line);
+        let first_difference = |detail| {
+            let current = markdown::render(facts.pipeline, component, records, detail);
+            let wanted = markdown::entries(&current);
+            let pairs = found.iter().zip(&wanted);
+            let agreeing = pairs
+                .take_while(|(found, wanted)| found.says_the_same_as(wanted))
+                .count();
+            (agreeing < found.len().max(wanted.len())).then_some(agreeing)
+        };
+        if let Some(index) = first_difference(Detail::Whole)
+            && first_difference(Detail::MovesOnly).is_some()
+        {
+            let line = found.get(index).map(|entry| entry.line);
             let problem = Diagnostic::error(format!(
                 "the history page of {component} disagrees with its record"
             ))

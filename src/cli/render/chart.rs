@@ -1,0 +1,197 @@
+//! Lays a journey out: a lane for each stage, time across, and a bar for each stay.
+//!
+//! On an even scale, three moves within an hour would be slivers beside a quiet year. So each gap
+//! between two changes gets a share of the width for being there, and one for its length.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::history::journey::{Arrival, Journey, Moment, Outcome, Stay};
+use crate::model::Stage;
+
+/// With more, the bars have no room for their versions. The list below a chart has them all.
+const MOST_CHANGES: usize = 24;
+/// The part of the width that goes by elapsed time.
+const BY_TIME: f64 = 0.4;
+/// In percent of the width. Dates that are closer would overlap.
+const TICK_SPACING: f64 = 16.0;
+const DAY: &str = "%Y-%m-%d";
+
+/// All that the template shows of one chart. Places and widths are in percent.
+pub struct Chart {
+    pub lanes: Vec<Lane>,
+    pub ticks: Vec<Tick>,
+    pub earlier_changes: usize,
+}
+
+/// One stage.
+pub struct Lane {
+    pub stage: String,
+    /// More than one where the stage was on several versions at once.
+    pub rows: Vec<Vec<Bar>>,
+}
+
+/// One stay.
+pub struct Bar {
+    pub left: f64,
+    pub width: f64,
+    /// How much of the bar itself comes before its apply.
+    pub unapplied: f64,
+    pub classes: String,
+    pub label: String,
+    pub title: String,
+}
+
+/// A date on the axis.
+pub struct Tick {
+    pub left: f64,
+    pub label: String,
+}
+
+/// The place of each change that is shown, oldest first.
+struct Scale {
+    places: Vec<(Moment, f64)>,
+    now: Timestamp,
+}
+
+impl Scale {
+    fn new(moments: &[Moment], now: Timestamp) -> Self {
+        let start = moments.iter().find_map(|moment| moment.time).unwrap_or(now);
+        let mut places = Vec::new();
+        for (index, moment) in moments.iter().enumerate() {
+            let by_count = index as f64 / moments.len() as f64;
+            let by_time = share(start, moment.time.unwrap_or(start), now);
+            let place = by_count * (1.0 - BY_TIME) + by_time.unwrap_or(by_count) * BY_TIME;
+            places.push((*moment, 100.0 * place));
+        }
+        Self { places, now }
+    }
+
+    /// What came before the first change that is shown is at the left edge.
+    fn of_moment(&self, moment: Moment) -> f64 {
+        let last = self.places.iter().rfind(|(known, _)| *known <= moment);
+        last.map_or(0.0, |(_, place)| *place)
+    }
+
+    fn of_time(&self, time: Timestamp) -> f64 {
+        let dated = self
+            .places
+            .iter()
+            .filter_map(|(moment, place)| Some((moment.time?, *place)));
+        let Some((earlier, left)) = dated.clone().rfind(|(known, _)| *known < time) else {
+            return 0.0;
+        };
+        let mut later = dated.filter(|(known, _)| *known >= time);
+        let (later, right) = later.next().unwrap_or((self.now, 100.0));
+        left + (right - left) * share(earlier, time, later).unwrap_or(0.0)
+    }
+
+    fn ticks(&self) -> Vec<Tick> {
+        let mut ticks: Vec<Tick> = Vec::new();
+        for &(moment, left) in &self.places {
+            let Some(time) = moment.time else { continue };
+            let label = time.strftime(DAY).to_string();
+            let has_room = ticks
+                .last()
+                .is_none_or(|last| left - last.left >= TICK_SPACING && last.label != label);
+            // The right edge has the word for today.
+            if has_room && left <= 100.0 - TICK_SPACING * 1.5 {
+                ticks.push(Tick { left, label });
+            }
+        }
+        ticks
+    }
+}
+
+/// How far `time` is on the way from `start` to `end`. None if that takes no time.
+fn share(start: Timestamp, time: Timestamp, end: Timestamp) -> Option<f64> {
+    let whole = start.duration_until(end).as_secs_f64();
+    (whole > 0.0).then(|| (start.duration_until(time).as_secs_f64() / whole).clamp(0.0, 1.0))
+}
+
+impl Chart {
+    /// None if no version was ever pinned. `order` has today's stages.
+    pub fn new(journey: &Journey, order: &[Stage], now: Timestamp) -> Option<Self> {
+        let stays = journey.values().flatten();
+        let all: BTreeSet<Moment> = stays
+            .flat_map(|stay| stay.until.into_iter().chain([stay.from]))
+            .collect();
+        let earlier_changes = all.len().saturating_sub(MOST_CHANGES);
+        let shown: Vec<Moment> = all.into_iter().skip(earlier_changes).collect();
+        let first = *shown.first()?;
+        let scale = Scale::new(&shown, now);
+        let former = journey.keys().filter(|stage| !order.contains(stage));
+        let mut lanes = Vec::new();
+        for stage in order.iter().chain(former) {
+            let stays = journey.get(stage).into_iter().flatten();
+            let rows = rows(
+                stays.filter(|stay| stay.until.is_none_or(|until| until > first)),
+                &scale,
+            );
+            if !rows.is_empty() {
+                lanes.push(Lane {
+                    stage: stage.to_string(),
+                    rows,
+                });
+            }
+        }
+        Some(Self {
+            lanes,
+            ticks: scale.ticks(),
+            earlier_changes,
+        })
+    }
+}
+
+/// Puts each stay in the first row that is free by then.
+fn rows<'a>(stays: impl Iterator<Item = &'a Stay>, scale: &Scale) -> Vec<Vec<Bar>> {
+    let mut rows: Vec<Vec<&Stay>> = Vec::new();
+    for stay in stays {
+        let has_ended = |earlier: &&Stay| earlier.until.is_some_and(|until| until <= stay.from);
+        match rows
+            .iter_mut()
+            .find(|row| row.last().is_some_and(has_ended))
+        {
+            Some(row) => row.push(stay),
+            None => rows.push(vec![stay]),
+        }
+    }
+    let bars = |row: Vec<&Stay>| row.into_iter().map(|stay| Bar::new(stay, scale)).collect();
+    rows.into_iter().map(bars).collect()
+}
+
+impl Bar {
+    fn new(stay: &Stay, scale: &Scale) -> Self {
+        let left = scale.of_moment(stay.from);
+        let width = stay.until.map_or(100.0, |until| scale.of_moment(until)) - left;
+        let (arrival, sign) = match stay.arrival {
+            Arrival::Start => ("start", ""),
+            Arrival::Promotion => ("promotion", ""),
+            Arrival::Rollback => ("rollback", "← "),
+            Arrival::Hotfix => ("hotfix", "! "),
+        };
+        let (outcome, mark, unapplied) = match stay.outcome {
+            Outcome::Applied(time) => ("applied", " ✓", (scale.of_time(time) - left) / width),
+            Outcome::OnlyPinned => ("pinned", "", 1.0),
+            Outcome::Failed => ("failed", " ✗", 1.0),
+        };
+        let day = |moment: Moment| match moment.time {
+            Some(time) => time.strftime(DAY).to_string(),
+            None => "an unknown day".to_owned(),
+        };
+        let until = stay.until.map_or("today".to_owned(), day);
+        Self {
+            left,
+            width,
+            unapplied: 100.0 * unapplied.clamp(0.0, 1.0),
+            classes: format!("{arrival} {outcome}"),
+            label: format!("{sign}{}{mark}", stay.version),
+            title: format!(
+                "{}: {arrival}, {outcome}, from {} to {until}",
+                stay.version,
+                day(stay.from)
+            ),
+        }
+    }
+}

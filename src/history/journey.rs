@@ -1,0 +1,147 @@
+//! A component's way through the stages: from when to when each stage was on each version.
+//!
+//! The instances of a stage that are on one version at once make one stay. So a canary shows as two
+//! stays that overlap, and a version that is taken again after a rollback as two apart.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::record::Exception;
+use super::timeline::Position;
+use super::{ApplyState, Ledger, Timeline};
+use crate::model::{Stage, Version};
+
+/// When a step was taken. Steps with one time keep their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment {
+    /// None for a starting pin that nothing dates.
+    pub time: Option<Timestamp>,
+    position: Position,
+    within_commit: usize,
+}
+
+/// How a stage came to a version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Arrival {
+    Start,
+    Promotion,
+    Rollback,
+    Hotfix,
+}
+
+/// What the receipts say of a stay. Where its instances differ, the later in this list holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Applied(Timestamp),
+    OnlyPinned,
+    Failed,
+}
+
+/// One stage on one version.
+#[derive(Clone, Debug)]
+pub struct Stay {
+    pub version: Version,
+    pub from: Moment,
+    /// None while it lasts.
+    pub until: Option<Moment>,
+    pub arrival: Arrival,
+    pub outcome: Outcome,
+}
+
+/// Each stage's stays, oldest first.
+pub type Journey = BTreeMap<Stage, Vec<Stay>>;
+
+pub fn of(
+    ledger: &Ledger,
+    is_newer: &dyn Fn(&Version, &Version) -> bool,
+    now: Timestamp,
+) -> Journey {
+    let mut journey = Journey::new();
+    for timeline in &ledger.timelines {
+        let stays = journey.entry(timeline.stage.clone()).or_default();
+        stays.extend(of_instance(timeline, is_newer, now));
+    }
+    journey.retain(|_, stays| !stays.is_empty());
+    for stays in journey.values_mut() {
+        *stays = merged(std::mem::take(stays));
+    }
+    journey
+}
+
+fn of_instance(
+    timeline: &Timeline,
+    is_newer: &dyn Fn(&Version, &Version) -> bool,
+    now: Timestamp,
+) -> Vec<Stay> {
+    let mut stays: Vec<Stay> = Vec::new();
+    let mut last: Option<Moment> = None;
+    for (index, (left, step)) in timeline.moves().enumerate() {
+        let position = step.sequence.position;
+        // Clocks differ, and an instance's own order must hold whatever they say.
+        let time = match last {
+            Some(last) => step.since().or(Some(now)).max(last.time),
+            None => step.since(),
+        };
+        let within_commit = match last {
+            Some(last) if (last.time, last.position) == (time, position) => last.within_commit + 1,
+            _ => 0,
+        };
+        let moment = *last.insert(Moment {
+            time,
+            position,
+            within_commit,
+        });
+        if left.running().is_some()
+            && let Some(before) = stays.last_mut()
+        {
+            before.until = Some(moment);
+        }
+        let Some(version) = step.to.running() else {
+            continue;
+        };
+        let exception = step.record().and_then(|record| record.exception());
+        let arrival = match left.version() {
+            _ if exception == Some(Exception::Hotfix) => Arrival::Hotfix,
+            Some(left) if is_newer(left, version) => Arrival::Rollback,
+            Some(_) => Arrival::Promotion,
+            None => Arrival::Start,
+        };
+        let outcome = match ApplyState::of(timeline.receipts_for(version, index..=index)) {
+            ApplyState::Applied(receipt) => Outcome::Applied(receipt.run.time),
+            ApplyState::Missing => Outcome::OnlyPinned,
+            ApplyState::Failed(_) => Outcome::Failed,
+        };
+        stays.push(Stay {
+            version: version.clone(),
+            from: moment,
+            until: None,
+            arrival,
+            outcome,
+        });
+    }
+    stays
+}
+
+fn merged(mut stays: Vec<Stay>) -> Vec<Stay> {
+    stays.sort_by_key(|stay| stay.from);
+    let mut merged: Vec<Stay> = Vec::new();
+    for stay in stays {
+        // An instance that rolls back to where others still are makes a stay of its own.
+        let is_alike =
+            |known: &Stay| stay.arrival <= Arrival::Promotion || known.arrival == stay.arrival;
+        let overlapping = merged.iter_mut().rfind(|known| {
+            known.version == stay.version
+                && known.until.is_none_or(|until| stay.from <= until)
+                && is_alike(known)
+        });
+        match overlapping {
+            Some(known) => {
+                known.until = known.until.zip(stay.until).map(|(a, b)| a.max(b));
+                known.outcome = known.outcome.max(stay.outcome);
+            }
+            None => merged.push(stay),
+        }
+    }
+    merged
+}

@@ -1,0 +1,77 @@
+//! Where each stage starts. A page is made from the record alone, and a stage that has not moved
+//! has no record, so the first move of a component also writes down what the stages are on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::record::Start;
+use super::{Completeness, Ledger, Step, Stored, Timeline};
+use crate::model::{Stage, Version};
+
+/// The starts of the stages whose beginning `records` do not tell.
+pub fn unrecorded(ledger: &Ledger, records: &[Arc<Stored>], history: Completeness) -> Vec<Start> {
+    let mut stages: BTreeSet<&Stage> = ledger
+        .timelines
+        .iter()
+        .map(|timeline| &timeline.stage)
+        .collect();
+    stages.retain(|stage| !has_first_pin(stage, records) && of(stage, records).is_empty());
+    let mut found: BTreeMap<(&Stage, &Version), Option<Timestamp>> = BTreeMap::new();
+    for timeline in &ledger.timelines {
+        if stages.contains(&timeline.stage)
+            && let Some(step) = step_before_the_record(timeline)
+            && let Some(version) = step.to.running()
+        {
+            // In a shallow clone every old pin seems to date from the oldest commit at hand.
+            let since = match history {
+                Completeness::Whole => step.since(),
+                _ => None,
+            };
+            let earliest = found.entry((&timeline.stage, version)).or_insert(since);
+            *earliest = earliest.iter().copied().chain(since).min();
+        }
+    }
+    let start = |((stage, version), since): ((&Stage, &Version), _)| Start {
+        stage: stage.clone(),
+        version: version.clone(),
+        since,
+    };
+    found.into_iter().map(start).collect()
+}
+
+/// An edit that is not committed may yet be thrown away, so it counts only where there is no other.
+fn step_before_the_record(timeline: &Timeline) -> Option<&Step> {
+    let mut earlier = timeline
+        .steps
+        .iter()
+        .take_while(|step| step.stored.is_none());
+    let committed = earlier.clone().filter(|step| step.commit.is_some());
+    committed.last().or_else(|| earlier.next())
+}
+
+/// The versions that a stage started on, newest first, each with a time at which it was pinned.
+pub(super) fn of<'a>(stage: &Stage, records: &'a [Arc<Stored>]) -> Vec<(&'a Version, Timestamp)> {
+    if has_first_pin(stage, records) {
+        return Vec::new();
+    }
+    // Two branches may each have recorded the same start.
+    let mut times: BTreeMap<&Version, Timestamp> = BTreeMap::new();
+    for Stored { record, .. } in records.iter().map(AsRef::as_ref) {
+        for start in record.starts().iter().filter(|start| start.stage == *stage) {
+            let time = start.since.unwrap_or(record.time);
+            let earliest = times.entry(&start.version).or_insert(time);
+            *earliest = time.min(*earliest);
+        }
+    }
+    let mut starts = Vec::from_iter(times);
+    starts.sort_by_key(|(_, time)| std::cmp::Reverse(*time));
+    starts
+}
+
+/// Whether a record tells of a pin that had none before it, as after `adopt` or `history --sync`.
+fn has_first_pin(stage: &Stage, records: &[Arc<Stored>]) -> bool {
+    let mut records = records.iter().map(|stored| &stored.record);
+    records.any(|record| record.stage() == Some(stage) && record.from().is_none())
+}
