@@ -8,6 +8,7 @@ use super::change::{self, Bump, Difference, DifferenceKind};
 use super::changelog::Note;
 use super::surface::Surface;
 use crate::model::InstanceId;
+use crate::model::text::count;
 
 /// In characters. It stays in the history for good.
 const LONGEST_HEADLINE: usize = 120;
@@ -47,7 +48,11 @@ impl Comparison {
             (Some(line), _) => line.to_owned(),
             (None, []) => return None,
             (None, [only]) => only.message.clone(),
-            (None, [worst, rest @ ..]) => format!("{}, and {} more", worst.message, rest.len()),
+            (None, [worst, rest @ ..]) => format!(
+                "{} (and {})",
+                worst.message,
+                count(rest.len(), "more change")
+            ),
         };
         Some(match line.char_indices().nth(LONGEST_HEADLINE) {
             Some((end, _)) => format!("{}…", &line[..end]),

@@ -103,7 +103,7 @@ fn a_shallow_clone_does_not_date_a_start_by_its_oldest_commit() {
 /// Each lane as its stage, and its rows of bars.
 fn lanes(project: &Dir) -> Vec<String> {
     let html = project.vend("report --output -").ok().stdout;
-    let bar = Regex::new(r#"left:([\d.]+)%;width:([\d.]+)%[^>]*>([^<]+)</span>"#).unwrap();
+    let bar = Regex::new(r#"left:([\d.]+)%;width:([\d.]+)%[^>]*><span>([^<]+)</span>"#).unwrap();
     let lane = Regex::new(r#"(?s)<b>(\w+)</b><div class="lane">(.*?)</div></div>"#).unwrap();
     let row = |row: &str| {
         let mut end = 0.0;

@@ -22,6 +22,7 @@ const DAY: &str = "%Y-%m-%d";
 pub struct Chart {
     pub lanes: Vec<Lane>,
     pub ticks: Vec<Tick>,
+    pub changes: usize,
     pub earlier_changes: usize,
 }
 
@@ -96,7 +97,7 @@ impl Scale {
                 .last()
                 .is_none_or(|last| left - last.left >= TICK_SPACING && last.label != label);
             // The right edge has the word for today.
-            if has_room && left <= 100.0 - TICK_SPACING * 1.5 {
+            if has_room && left <= 100.0 - TICK_SPACING * 2.0 {
                 ticks.push(Tick { left, label });
             }
         }
@@ -139,6 +140,7 @@ impl Chart {
         Some(Self {
             lanes,
             ticks: scale.ticks(),
+            changes: shown.len(),
             earlier_changes,
         })
     }

@@ -41,6 +41,8 @@ struct ReportPage<'a> {
 /// A component's row of the matrix, its chart and its steps.
 struct ComponentView {
     name: String,
+    /// False for one that only the history has.
+    is_in_use: bool,
     /// None where a stage does not have the component.
     cells: Vec<Option<StageView>>,
     chart: Option<Chart>,
@@ -75,9 +77,13 @@ struct StepView {
 
 pub fn page(overview: &Overview) -> Result<String> {
     let is_behind = |component: &&Standing| component.stages.iter().any(|stage| stage.behind > 0);
+    let in_use = overview
+        .components
+        .iter()
+        .filter(|component| !component.stages.is_empty());
     let summary = format!(
         "{}, {} with a stage behind. As of {}. {}",
-        count(overview.components.len(), "component"),
+        count(in_use.count(), "component"),
         overview.components.iter().filter(is_behind).count(),
         overview.time.strftime("%Y-%m-%d %H:%M UTC"),
         if overview.has_receipts {
@@ -128,6 +134,7 @@ fn components(overview: &Overview) -> Vec<ComponentView> {
     if components.len() > standing::MOST_IN_ONE_LIST {
         components.sort_by_cached_key(|(component, _)| standing::worst_urgency(component));
     }
+    components.sort_by_key(|(component, _)| component.stages.is_empty());
     let view = |(component, journey): (&Standing, &Journey)| {
         let entries = history
             .get(&component.component)
@@ -138,6 +145,10 @@ fn components(overview: &Overview) -> Vec<ComponentView> {
 }
 
 impl ComponentView {
+    fn has_history(&self) -> bool {
+        self.chart.is_some() || !self.steps.is_empty()
+    }
+
     /// `entries` are those of all its pipelines.
     fn new(
         overview: &Overview,
@@ -154,6 +165,7 @@ impl ComponentView {
             });
         Self {
             name: component.title(),
+            is_in_use: !component.stages.is_empty(),
             cells: overview
                 .stages
                 .iter()
