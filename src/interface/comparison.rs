@@ -54,6 +54,8 @@ impl Comparison {
                 count(rest.len(), "more change")
             ),
         };
+        // It is shown as text, where these would only be noise.
+        let line = line.replace('`', "");
         Some(match line.char_indices().nth(LONGEST_HEADLINE) {
             Some((end, _)) => format!("{}…", &line[..end]),
             None => line,

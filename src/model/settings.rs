@@ -16,6 +16,7 @@ pub const SETTINGS_FILE: &str = "vend.yaml";
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct StageSettings {
+    /// The stage's name. An entry may be just that.
     pub name: Stage,
     /// Globs of the stack names or files that belong to this stage, whatever their variables say.
     #[serde(default)]
@@ -103,7 +104,7 @@ pub enum NestedModules {
 #[serde(default, deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct HistorySettings {
-    /// The folder for the generated Markdown pages.
+    /// The folder for the generated Markdown pages; `docs/version-history` by default.
     pub markdown: RelPath,
     /// The branch whose pins are the facts; by default origin's own, or else main or master.
     pub branch: Option<String>,
@@ -123,8 +124,9 @@ impl Default for HistorySettings {
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct Gate {
-    /// A shell command, run in a copy of the project that has the edit.
+    /// A shell command, run in a copy of the project that has the edit. An entry may be just that.
     pub run: String,
+    /// How long it may run; 10m by default.
     #[serde(default = "ten_minutes")]
     pub timeout: Period,
 }
@@ -182,6 +184,7 @@ pub struct DeclaredPin {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Signers {
+    /// A glob of git sources, such as `github.com/acme/**`.
     pub source: String,
     /// An SSH allowed-signers file. Without one, the user's own git set-up decides whom to trust.
     pub allowed_signers: Option<RelPath>,
@@ -203,7 +206,7 @@ pub struct ReleaseSettings {
 pub struct RolloutSettings {
     /// Globs of the stacks that go first in their stage.
     pub canaries: Vec<String>,
-    /// Needed unless the remote is on github.com, gitlab.com or codeberg.org.
+    /// Needed unless the remote is on github.com, `*.ghe.com`, gitlab.com, gitea.com or codeberg.org.
     pub forge: Option<ForgeKind>,
     /// The forge's REST address, where it does not follow from the remote's.
     pub api: Option<String>,
@@ -227,6 +230,7 @@ pub struct RolloutSettings {
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct TrainSettings {
+    /// The train's name.
     pub name: String,
     /// Globs. The first train that matches a component takes it.
     pub components: Vec<String>,
@@ -248,7 +252,9 @@ pub enum ForgeKind {
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct RemoteProject {
+    /// Its git address.
     pub repository: String,
+    /// The project's folder, if it is not the top.
     #[serde(default)]
     pub path: RelPath,
 }

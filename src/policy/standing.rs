@@ -152,10 +152,15 @@ impl<'a> Lockstep<'a> {
             .present(stage)
             .map(|instance| ((&instance.id().name, instance.pin()), instance))
             .collect();
-        let coming: Vec<Verdict<'_>> = distinct
-            .values()
-            .flat_map(|instance| self.ahead_of(instance))
-            .collect();
+        let mut coming: Vec<Verdict<'_>> = Vec::new();
+        // After an adoption is undone, only the history has versions.
+        if !pins.is_empty() || !self.candidates.available.is_empty() {
+            coming.extend(
+                distinct
+                    .values()
+                    .flat_map(|instance| self.ahead_of(instance)),
+            );
+        }
         let owed = if self.previous(stage).is_some() {
             self.order.sorted(
                 coming

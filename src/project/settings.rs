@@ -24,15 +24,15 @@ use crate::syntax::yaml::{Node, typed};
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "vend.yaml")]
 pub struct Settings {
-    /// The `atmos.yaml` to read, or its folder.
+    /// The `atmos.yaml` to read, or its folder, where there are several.
     pub atmos: Option<RelPath>,
     /// From first to last; dev, staging and prod by default.
     #[serde(deserialize_with = "stages")]
     #[schemars(with = "Vec<TextOrMap<StageSettings>>", length(min = 1))]
     pub stages: Vec<StageSettings>,
-    /// Whether a stage must take every version that the one before it passed.
+    /// Whether a stage must take every version that the one before it passed, as by default.
     pub lockstep: LockstepMode,
-    /// Whether the modules that a version calls are vendored with it.
+    /// Whether the modules that a version calls are vendored with it; `remote` by default.
     pub nested_modules: NestedModules,
     /// Paths that name a stack's stage or pipeline, such as `namespaces/{pipeline}-{stage}`.
     pub layout: Vec<String>,
@@ -42,7 +42,7 @@ pub struct Settings {
     pub pins: Vec<DeclaredPin>,
     /// Providers that are components, each pinned by the lock file of every root.
     pub providers: Vec<String>,
-    /// Globs of stack files to leave out.
+    /// Globs of stack files or root folders to leave out.
     pub ignore: Vec<String>,
     /// What each provider lock file must have hashes for, such as `linux_amd64`.
     pub platforms: Vec<String>,
@@ -50,9 +50,10 @@ pub struct Settings {
     pub history: HistorySettings,
     /// The rules of `vend check`.
     pub check: CheckSettings,
-    /// The program that plans and tests: `terraform`, `tofu` or a path.
+    /// The program that plans and tests where a stack names none. By default `terraform`, or `tofu`
+    /// if only that is installed.
     pub terraform: Option<String>,
-    /// What Terraform roots are given when they run.
+    /// What your pipeline gives Terraform roots. `{stage}` stands for the root's stage.
     pub roots: Vec<RootSettings>,
     /// Globs of the stacks that have no state yet, so that a plan may start from none.
     pub not_deployed: Vec<String>,

@@ -351,7 +351,7 @@ fn every_rule_is_in_the_manual() {
         .iter()
         .map(row)
         .collect();
-    crate::docs::is_current(
+    crate::manual::is_current(
         "docs/rules.md",
         &format!(
             "# Rules\n\nWhat [`vend check`](ci.md) looks for, generated from the code. Rules about the \

@@ -52,7 +52,7 @@ fn the_page_shows_where_each_stage_starts_and_what_a_version_changed() {
 ## Staging
 - 1.9.0 - 2024-01-15 - Starting version
 ## Development
-- 2.0.0 - TODAY - Promoted from 1.10.0. Changed: output \\`id\\` is new
+- 2.0.0 - TODAY - Promoted from 1.10.0. Changed: output id is new
 - 1.10.0 - TODAY - Promoted from 1.9.0. Changed: IPv6 \\| &lt;b&gt;
 - 1.9.0 - 2024-01-15 - Starting version
 ";

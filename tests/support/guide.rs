@@ -2,38 +2,43 @@
 
 use super::{Dir, Run};
 
-/// Runs the commands of a section's `console` blocks, and looks for the lines that they show. A
-/// command must fail if, and only if, it shows an error. Each move is committed.
+/// Goes through a section's blocks. A `yaml` block that starts with `# FILE` is written to that
+/// file, and the commands of a `console` block are run.
 pub fn follow(project: &Dir, section: &str) {
-    let blocks = section
-        .split("```console")
-        .skip(1)
-        .map(|block| block.split("```").next().unwrap());
-    let steps: Vec<&str> = blocks
-        .flat_map(|block| block.split("\n$ ").skip(1))
-        .collect();
-    assert!(!steps.is_empty(), "no commands in {section}");
-    for step in steps {
-        let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
-        let run = match command.split_once(' ').unwrap() {
-            ("vend", arguments) if !arguments.contains('>') => project.vend(arguments),
-            _ => {
-                let script = format!("vend() {{ \"$0\" \"$@\"; }}; {command}");
-                Run::new(
-                    command,
-                    &project
-                        .command("sh")
-                        .args(["-c", &script, env!("CARGO_BIN_EXE_vend")])
-                        .output()
-                        .unwrap(),
-                )
+    let mut commands = 0;
+    for block in section.split("```").skip(1).step_by(2) {
+        if let Some(named) = block.strip_prefix("yaml\n# ") {
+            let (file, text) = named.split_once('\n').unwrap();
+            project.write(file, text);
+        } else if block.starts_with("console") {
+            for step in block.split("\n$ ").skip(1) {
+                take_step(project, step);
+                commands += 1;
             }
-        };
-        shown
-            .lines()
-            .fold(run.exits(i32::from(shown.starts_with("error"))), Run::says);
-        if command.starts_with("vend promote") || command.starts_with("vend rollback") {
-            project.commit("Move");
         }
+    }
+    assert!(commands > 0, "no commands in {section}");
+}
+
+/// Runs a command, and looks for the lines that stand below it. It must fail or wait if, and only
+/// if, they say so. A move is committed.
+fn take_step(project: &Dir, step: &str) {
+    let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
+    let script = format!("vend() {{ \"$0\" \"$@\"; }}; {command}");
+    let output = project
+        .command("sh")
+        .args(["-c", &script, env!("CARGO_BIN_EXE_vend")])
+        .output()
+        .unwrap();
+    let code = if shown.starts_with("waiting") {
+        3
+    } else {
+        i32::from(shown.starts_with("error"))
+    };
+    shown
+        .lines()
+        .fold(Run::new(command, &output).exits(code), Run::says);
+    if command.starts_with("vend promote") || command.starts_with("vend rollback") {
+        project.commit("Move");
     }
 }

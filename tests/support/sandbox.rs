@@ -240,6 +240,7 @@ impl Run {
         assert_eq!(document["schema"], 1);
         let manual = concat!(
             include_str!("../../docs/json.md"),
+            include_str!("../../docs/json-documents.md"),
             include_str!("../../docs/history.md")
         );
         let mut keys = BTreeSet::new();

@@ -252,13 +252,14 @@ pub fn of_disagreements(
 #[serde(default, deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct CheckSettings {
-    /// Levels in place of the rules' own.
+    /// For any rule: `error`, `warning` or `off`, in place of its own level.
     #[schemars(schema_with = "Rule::levels_schema")]
     rules: BTreeMap<Rule, Level>,
+    /// Each lets a rule's findings pass where every glob that it gives matches.
     exceptions: Vec<CheckException>,
-    /// How many versions a stage may trail the first.
+    /// How many versions a stage may trail the first; no limit by default.
     max_versions_behind: Option<usize>,
-    /// How many days a stage may trail the first.
+    /// How many days a stage may trail the first; no limit by default.
     max_days_behind: Option<usize>,
 }
 
@@ -309,10 +310,15 @@ impl CheckSettings {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct CheckException {
+    /// The rule's name.
     rule: Rule,
+    /// A glob of components.
     component: Option<String>,
+    /// A glob of stacks.
     stack: Option<String>,
+    /// A glob of files.
     file: Option<String>,
+    /// Why, for the report.
     #[serde(deserialize_with = "reason")]
     reason: String,
 }

@@ -6,5 +6,6 @@
 mod authors;
 mod moves;
 mod roots;
+mod teams;
 pub mod transcript;
 mod upkeep;

@@ -1,9 +1,11 @@
 //! The manual stays true.
 
+mod guides;
+mod json;
+mod settings;
+
 use std::path::Path;
 
-use crate::fixtures::{ATMOS, S3, manifest};
-use crate::support::guide::follow;
 use crate::support::{Dir, Run};
 
 /// Compares a generated file with what the binary says now, or writes it again when asked to.
@@ -52,24 +54,6 @@ fn the_command_reference_is_current_and_each_help_has_an_example() {
 }
 
 #[test]
-fn the_settings_in_the_manual_are_valid() {
-    let page = include_str!("../../docs/settings.md");
-    let example = page
-        .split("```yaml\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
-    Dir::three_stages()
-        .write("vend.yaml", example)
-        .write("config/atmos.yaml", "stacks: {base_path: stacks}")
-        .vend("status")
-        .ok()
-        .says("staging");
-}
-
-#[test]
 fn the_schema_is_current() {
     is_current(
         "docs/vend.schema.json",
@@ -80,7 +64,7 @@ fn the_schema_is_current() {
 #[test]
 fn the_man_page_and_completions_know_every_command() {
     let project = Dir::project();
-    let commands = include_str!("../../docs/commands.md")
+    let commands = include_str!("../../../docs/commands.md")
         .lines()
         .filter_map(|line| line.strip_prefix("## `vend "));
     let commands: Vec<&str> = commands.map(|line| line.trim_end_matches('`')).collect();
@@ -115,6 +99,9 @@ fn every_link_leads_to_a_page_and_a_heading() {
             } else {
                 page.with_file_name(&found[1])
             };
+            if target.is_dir() {
+                continue;
+            }
             let text = std::fs::read(&target)
                 .unwrap_or_else(|error| panic!("{}: {}: {error}", page.display(), &found[0]));
             let headings = crate::support::text(&text)
@@ -132,52 +119,4 @@ fn every_link_leads_to_a_page_and_a_heading() {
             );
         }
     }
-}
-
-#[test]
-fn the_day_to_day_guide_runs() {
-    let project = Dir::project();
-    let upstream = project.repository("upstream");
-    for version in ["1.0.0", "1.1.0", "1.1.1", "1.2.0", "1.3.0"] {
-        upstream
-            .write("main.tf", format!("# {version}\n"))
-            .release(version);
-    }
-    let source = format!("git::{}?ref={{{{.Version}}}}", upstream.path.display());
-    let source = format!(
-        "component: vpc, source: '{source}', version: 1.0.0, targets: [components/terraform/vpc]"
-    );
-    project.write("vendor.yaml", manifest(&[&source]));
-    project.write(
-        "atmos.yaml",
-        ATMOS.replace(
-            "stacks: {",
-            "stacks: {name_pattern: '{stage}-{environment}', ",
-        ),
-    );
-    project.write(
-        "stacks/catalog/vpc.yaml",
-        format!("{S3}components:\n  terraform:\n    vpc: {{}}\n"),
-    );
-    for stage in ["dev", "staging", "prod"] {
-        let stack = format!("import: [catalog/vpc]\nvars: {{stage: {stage}, environment: ue1}}\n");
-        project.write(&format!("stacks/{stage}/ue1.yaml"), stack);
-    }
-    project.vend("init").ok();
-    project.vend("adopt vpc").ok();
-    for section in include_str!("../../docs/day-to-day.md")
-        .split("\n## ")
-        .skip(1)
-    {
-        follow(project.commit("Go on"), section);
-    }
-    assert_eq!(
-        ["dev", "staging", "prod"].map(|stage| project.on(stage)),
-        ["1.3.0", "1.3.0", "1.3.0 1.3.0"]
-    );
-    assert!(
-        project
-            .read("audit.csv")
-            .contains("Open security group,hotfix")
-    );
 }

@@ -1,0 +1,47 @@
+//! What a team adds to the main job: receipts, patches, trains and a baseline.
+
+use super::transcript::play;
+use crate::fixtures::{A, B};
+use crate::support::Dir;
+use crate::support::stand_in::StandIn;
+use crate::support::trains::Team;
+
+fn committed() -> Dir {
+    let (project, _) = Dir::vendored();
+    project.commit("Start");
+    project
+}
+
+#[test]
+fn receipts_patches_and_a_baseline() {
+    play("teams", committed, |story| {
+        story.vend("applied --stage dev");
+        story
+            .project
+            .write(&format!("components/terraform/vpc/{A}/main.tf"), "# mine\n");
+        story.land(&format!("patch vpc@{A} --reason Mine"));
+        story.vend("patch vpc --drop");
+        story.project.vend(&format!("pull vpc@{B}")).ok();
+        story.land("promote --all --to dev");
+        story.vend("promote --all --to prod");
+        story.vend("rollback --all --stage dev");
+        story
+            .project
+            .write("envs/dev/main.tf", "provider \"aws\" {}\n");
+        story.vend("check --write-baseline");
+        story.show(".vend/baseline.jsonl");
+    });
+}
+
+#[test]
+fn a_train() {
+    play("trains", Dir::project, |story| {
+        let forge = StandIn::start("github");
+        let team = Team::start(&story.project, &forge, &[("net", &["db", "vpc"])]);
+        team.release("db", "1.1.0");
+        team.release_breaking("vpc", "2.0.0");
+        story.project = team.project.clone();
+        story.vend("rollout --all");
+        story.vend("rollout --all --open");
+    });
+}
