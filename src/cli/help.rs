@@ -9,7 +9,10 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ),
     ("Getting started", &["init", "adopt"]),
     ("In CI", &["check", "applied", "rollout", "report"]),
-    ("Judging a version", &["outdated", "diff", "plan", "reject"]),
+    (
+        "Choosing a version",
+        &["outdated", "diff", "plan", "reject"],
+    ),
     (
         "Upkeep",
         &["update", "patch", "verify", "prune", "cache", "completions"],

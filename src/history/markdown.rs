@@ -43,7 +43,7 @@ pub fn escape(text: &str) -> String {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     Whole,
-    /// As the first release writes it, which a team may still use beside this one.
+    /// As the first release writes it.
     MovesOnly,
 }
 

@@ -1,7 +1,7 @@
 //! Where each stage starts. A page is made from the record alone, and a stage that has not moved
 //! has no record, so the first move of a component also writes down what the stages are on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,18 +10,15 @@ use super::record::Start;
 use super::{Completeness, Ledger, Step, Stored, Timeline};
 use crate::model::{Stage, Version};
 
-/// The starts of the stages whose beginning `records` do not tell.
+/// Empty after the first move. Added to a page later, starts would make branches conflict that move
+/// different stages.
 pub fn unrecorded(ledger: &Ledger, records: &[Arc<Stored>], history: Completeness) -> Vec<Start> {
-    let mut stages: BTreeSet<&Stage> = ledger
-        .timelines
-        .iter()
-        .map(|timeline| &timeline.stage)
-        .collect();
-    stages.retain(|stage| !has_first_pin(stage, records) && of(stage, records).is_empty());
+    if records.iter().any(|stored| stored.record.stage().is_some()) {
+        return Vec::new();
+    }
     let mut found: BTreeMap<(&Stage, &Version), Option<Timestamp>> = BTreeMap::new();
     for timeline in &ledger.timelines {
-        if stages.contains(&timeline.stage)
-            && let Some(step) = step_before_the_record(timeline)
+        if let Some(step) = last_committed(timeline)
             && let Some(version) = step.to.running()
         {
             // In a shallow clone every old pin seems to date from the oldest commit at hand.
@@ -42,13 +39,9 @@ pub fn unrecorded(ledger: &Ledger, records: &[Arc<Stored>], history: Completenes
 }
 
 /// An edit that is not committed may yet be thrown away, so it counts only where there is no other.
-fn step_before_the_record(timeline: &Timeline) -> Option<&Step> {
-    let mut earlier = timeline
-        .steps
-        .iter()
-        .take_while(|step| step.stored.is_none());
-    let committed = earlier.clone().filter(|step| step.commit.is_some());
-    committed.last().or_else(|| earlier.next())
+fn last_committed(timeline: &Timeline) -> Option<&Step> {
+    let committed = timeline.steps.iter().rfind(|step| step.commit.is_some());
+    committed.or(timeline.steps.last())
 }
 
 /// The versions that a stage started on, newest first, each with a time at which it was pinned.

@@ -210,10 +210,11 @@ pub struct RolloutSettings {
     pub forge: Option<ForgeKind>,
     /// The forge's REST address, where it does not follow from the remote's.
     pub api: Option<String>,
-    /// The environment variable that holds the forge's token.
+    /// The environment variable that holds the forge's token; by default `GITHUB_TOKEN`,
+    /// `GITLAB_TOKEN` or `GITEA_TOKEN`.
     pub token_env: Option<String>,
-    /// The status of an apply. It may hold `{stack}`, `{instance}`, `{component}`, `{stage}` and
-    /// `{pipeline}`.
+    /// The status of an apply; `apply` by default. It may hold `{stack}`, `{instance}`,
+    /// `{component}`, `{stage}` and `{pipeline}`.
     pub status: Option<String>,
     /// Other repositories to roll out in, instead of this one.
     pub projects: Vec<RemoteProject>,

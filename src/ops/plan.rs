@@ -127,6 +127,9 @@ fn next_moves<'s>(
         let Some(version) = lockstep.next_version(stage, &selects) else {
             continue;
         };
+        if stage.is_some_and(|stage| lockstep.is_held(stage, version)) {
+            continue;
+        }
         for instance in selected {
             let is_below = instance
                 .version

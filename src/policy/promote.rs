@@ -451,6 +451,7 @@ mod tests {
                 "vpc 2 soaks in dev until",
             ),
             ("dev/a: 1 3; prod/a: 1 2; prod/b: ?", "prod 2", "prod/b 2"),
+            ("dev/a: 1 2 3; prod/a: 1 2 ?", "prod", "prod/a 2"),
         ] {
             Story::new(story).expect(
                 |lockstep, request| lockstep.promote(request),

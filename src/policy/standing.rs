@@ -1,6 +1,6 @@
 //! Where each stage stands: what it owes, how far it is ahead or behind, and what to run next.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
@@ -111,24 +111,30 @@ impl<'a> Lockstep<'a> {
 
     /// `missing` are the pinned versions whose folders have no code.
     pub fn standing(&self, missing: &[&Version]) -> Standing {
-        let stages: Vec<StageStanding> = self
+        let mut stages: Vec<StageStanding> = self
             .stages()
             .iter()
             .map(|stage| self.stage_standing(stage))
             .collect();
         let mut next = Vec::from_iter(self.advice_to_pull(missing));
-        // A hotfix says that the version which was rolled back is bad, and not that it was early.
-        let mut given_up = BTreeSet::new();
-        if stages.iter().any(|standing| standing.hotfix) {
-            given_up.extend(stages.iter().flat_map(|standing| &standing.held));
-        }
-        next.extend(given_up.iter().map(|held| self.advice_to_reject(held)));
-        for standing in stages.iter().filter(|standing| standing.ordered) {
-            let promotion = match standing.owed.first() {
-                Some(owed) if given_up.contains(owed) => None,
+        let has_hotfix = stages.iter().any(|standing| standing.hotfix);
+        for standing in stages.iter_mut().filter(|standing| standing.ordered) {
+            let held = standing
+                .owed
+                .first()
+                .filter(|owed| standing.held.contains(owed));
+            // With a hotfix about, what was rolled back is likely the very fault that it fixes.
+            let advice = match held {
+                Some(held) if standing.hotfix => Some(self.advice_to_reject(held)),
+                Some(held) if has_hotfix => {
+                    standing.waiting = Some(format!(
+                        "{held} is held since a rollback, until you name it again or reject it"
+                    ));
+                    None
+                }
                 _ => self.advice_to_promote(standing),
             };
-            next.extend(promotion.or_else(|| self.advice_to_leave_rejected(standing)));
+            next.extend(advice.or_else(|| self.advice_to_leave_rejected(standing)));
         }
         Standing {
             component: self.component().clone(),

@@ -10,6 +10,8 @@ use crate::model::{Stage, Version};
 #[serde(tag = "reason", rename_all = "kebab-case")]
 pub enum Standstill {
     UpToDate,
+    /// A first stage has the newest version of the repository. Upstream was not asked.
+    NewestAtHand,
     /// The request names only some of the stage's instances, so the others may not be.
     SelectionUpToDate,
     AlreadyOn {
@@ -42,10 +44,12 @@ impl Lockstep<'_> {
                 version: version.clone(),
             };
         }
-        if others.is_empty() {
-            Standstill::UpToDate
-        } else {
+        if !others.is_empty() {
             Standstill::SelectionUpToDate
+        } else if self.previous(request.stage).is_none() {
+            Standstill::NewestAtHand
+        } else {
+            Standstill::UpToDate
         }
     }
 

@@ -97,7 +97,9 @@ impl Snapshot<'_> {
         };
         for pattern in patterns {
             if !names().any(|name| glob::is_or_matches(pattern, name)) {
-                return unknown(noun, pattern, names()).fail();
+                return unknown(noun, pattern, names())
+                    .hints(glob::hint_about_slashes(pattern, names()))
+                    .fail();
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::fetch::{Request, Shape, Want};
 use crate::manifest::lock::Lock;
+use crate::model::address::long_name;
 use crate::model::{Diagnostic, Result, Source, Version};
 use crate::project::Snapshot;
 use crate::stacks::{Code, Instance, Repin};
@@ -104,7 +105,8 @@ fn warning_for_rollback(
         Err(error) => {
             return Some(
                 Diagnostic::warning(format!(
-                    "{address} {version} was not checked against its source"
+                    "{} {version} was not checked against its source",
+                    long_name(address)
                 ))
                 .detail(error.message())
                 .details(error.into_iter().flat_map(|problem| problem.details))
@@ -160,7 +162,8 @@ fn source_to_ask(
         "its address cannot be evaluated"
     };
     project.observer.notice(Diagnostic::warning(format!(
-        "{address} {version} was not checked against its source: {why}"
+        "{} {version} was not checked against its source: {why}",
+        long_name(address)
     )));
     None
 }

@@ -143,7 +143,8 @@ impl Mover<'_, '_> {
             if !self.terms.is_for_all && !selected.iter().any(|instance| matches(pattern, instance))
             {
                 let names = selected.iter().map(|instance| name_of(&instance.id));
-                return unknown(noun, pattern, names)
+                return unknown(noun, pattern, names.clone())
+                    .hints(glob::hint_about_slashes(pattern, names))
                     .detail(format!(
                         "among those of {} that have {}",
                         self.stage,

@@ -248,6 +248,7 @@ fn obstacle(pin: &DeclaredPin, file: &RelPath, written: &[Written]) -> Option<Ob
     Some(Obstacle {
         kind,
         diagnostic: problem,
+        written: None,
     })
 }
 

@@ -40,6 +40,7 @@ pub fn mark(instances: &mut [Instance]) {
         };
         let obstacle = Arc::new(Obstacle {
             kind: ObstacleKind::Shared,
+            written: None,
             diagnostic: diagnostic.at(site.location()),
         });
         // A declared pin is the team's word that these move as one.

@@ -63,6 +63,15 @@ pub fn selects(patterns: &[String], name: &str) -> bool {
     patterns.is_empty() || patterns.iter().any(|pattern| is_or_matches(pattern, name))
 }
 
+/// For a pattern that matched none of some names.
+pub fn hint_about_slashes<'a>(
+    pattern: &str,
+    mut names: impl Iterator<Item = &'a str>,
+) -> Option<String> {
+    (pattern.contains('*') && names.any(|name| name.contains('/')))
+        .then(|| "`*` stops at a `/`, and `**/` goes through folders".to_owned())
+}
+
 pub fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }

@@ -426,7 +426,7 @@ fn may_pass(error: &ureq::Error) -> bool {
 
 fn reason(error: &ureq::Error) -> String {
     match error {
-        ureq::Error::Io(cause) if !may_pass(error) => cause.to_string(),
+        ureq::Error::Io(cause) => cause.to_string(),
         _ => error.to_string(),
     }
 }

@@ -41,6 +41,7 @@ fn one_line_of_gitignore_is_one_finding_in_text_and_every_place_elsewhere() {
         .exits(1)
         .says("take `*.lock.hcl` out of .gitignore:2")
         .says("The same in 9 more places")
+        .says("teams/t9/dev")
         .says("Failed: 1 error in 10 places")
         .says("vend check --write-baseline");
     assert_eq!(text.stdout.matches("error[").count(), 1);
@@ -194,5 +195,39 @@ fn a_baseline_that_cannot_be_read_excuses_nothing() {
             .says("provider-lock-ignored");
         project.vend("check --write-baseline").ok();
         assert_eq!(project.read(BASELINE), text);
+    }
+}
+
+#[test]
+fn another_branch_range_source_or_locked_version_is_a_new_finding() {
+    let project = Dir::project();
+    let calls = "module \"a\" {\n  source = \"git::https://me:hush@example.com/acme/a.git?ref=main\"\n}\n\
+                 module \"b\" {\n  source = \"acme/b/aws\"\n  version = \"~> 1.0\"\n}\n";
+    let lock = "provider \"registry.terraform.io/hashicorp/aws\" {\n  version = \"4.0.0\"\n}\n";
+    project
+        .write("envs/prod/main.tf", root(">= 5.0") + calls)
+        .write("envs/prod/.terraform.lock.hcl", lock);
+    project.write("vend.yaml", "check: {rules: {module-range: error}}");
+    project.vend("check --write-baseline").ok();
+    assert!(!project.commit("Start").read(BASELINE).contains("hush"));
+    project.vend("check -v").ok().says("note[branch-pin]");
+    for (file, old, new, rule) in [
+        ("main.tf", "ref=main", "ref=experiment", "branch-pin"),
+        ("main.tf", "acme/a.git", "other/a.git", "branch-pin"),
+        ("main.tf", "~> 1.0", "~> 9.0", "module-range"),
+        ("main.tf", ">= 5.0", ">= 4.5", "unbounded-provider"),
+        (
+            ".terraform.lock.hcl",
+            "4.0.0",
+            "2.0.0",
+            "provider-lock-stale",
+        ),
+    ] {
+        project.replace(&format!("envs/prod/{file}"), old, new);
+        project
+            .vend("check --base HEAD")
+            .exits(1)
+            .says(&format!("error[{rule}]"));
+        project.git("checkout -q .");
     }
 }

@@ -167,12 +167,39 @@ fn a_long_history_is_drawn_from_its_last_changes_on() {
     }
     let lanes = lanes(&project);
     assert!(
-        lanes[0].starts_with("dev: 1.26.0, ") && lanes[0].ends_with("1.49.0"),
+        lanes[0].starts_with("dev: 1.30.0, ") && lanes[0].ends_with("1.49.0"),
         "{lanes:?}"
     );
     assert_eq!(lanes[2], "prod: 1.9.0");
     project
         .vend("report --output -")
-        .says("16 more from before")
+        .says("20 more from before")
         .says("1.11.0");
+}
+
+#[test]
+fn branches_that_move_different_stages_merge_also_where_no_start_is_recorded() {
+    let starts = Regex::new(r#","starts":\[.*?\]"#).unwrap();
+    for has_starts in [true, false] {
+        let project = started();
+        project.take(&["dev"], &[B]);
+        if !has_starts {
+            let record = ".vend/history/vpc/dev.jsonl";
+            project.write(record, &*starts.replace(&project.read(record), ""));
+            let line = "- 1.9.0 - 2024-01-15 - Starting version\n";
+            project
+                .replace(PAGE, &format!("\n\n{line}"), "\n")
+                .replace(PAGE, line, "");
+        }
+        project.commit("Dev").git("checkout -q -b staging");
+        project
+            .take(&["staging"], &[B])
+            .commit("Staging")
+            .git("checkout -q main");
+        project
+            .take(&["dev"], &[C])
+            .commit("Dev again")
+            .git("merge -q --no-edit staging");
+        project.vend("check").ok();
+    }
 }

@@ -151,3 +151,24 @@ fn no_wrong_setting_is_refused_in_the_words_of_rust() {
         )
         .says("vend.yaml:2");
 }
+
+#[test]
+fn a_hotfix_in_one_stage_does_not_condemn_what_another_rolled_back() {
+    let project = Dir::three_stages();
+    project.take(&["dev", "staging"], &[C]);
+    project.vend("rollback vpc --stage staging").ok();
+    project
+        .vend(&format!("promote vpc@{B} --to prod --hotfix --reason Fix"))
+        .ok();
+    project
+        .vend("status")
+        .ok()
+        .says("2.0.0 is held")
+        .omits("vend promote")
+        .omits("vend reject");
+    project
+        .vend("check")
+        .ok()
+        .says("would lose the hotfix")
+        .omits("vend rollback");
+}

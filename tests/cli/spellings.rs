@@ -43,6 +43,11 @@ fn each_spelling_gives_what_the_other_gives() {
     }
     project.refuses("pull --stack x*", "unknown stack");
     project.vend(&format!("diff vpc@{A}")).exits(2);
+    project
+        .vend("diff vpc@1 db@2")
+        .exits(2)
+        .says("two components");
+    project.refuses("promote vpc --to dev --stack d*a", "`*` stops at a `/`");
     project.vend("rollout vpc --open --mode preview").exits(2);
     project
         .vend("rollout --provider hashicorp/aws")

@@ -29,13 +29,13 @@ fn story(project: &Dir, host: &dyn Host) {
         team.release(name, "1.1.0");
     }
     team.release_breaking("c20", "2.0.0");
-    team.run().ok().says("vend rollout c20 2.0.0");
+    team.run().ok().says("vend rollout c20@2.0.0");
     assert_eq!(team.open().len(), 2);
     team.land("net/dev");
     team.run().says("up to date");
     let first = team.land("app/dev");
     assert!(
-        first.body.contains("vend rollout c20 2.0.0"),
+        first.body.contains("vend rollout c20@2.0.0"),
         "{}",
         first.body
     );

@@ -131,6 +131,6 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
     };
     page.line(
         PLAIN,
-        "Review and commit this, and see that a plan shows no changes.",
+        "Review and commit this, and see that a plan shows no changes. Then `vend pull COMPONENT@VERSION` adds a version to promote.",
     );
 }

@@ -77,8 +77,11 @@ impl DiffArgs {
                 if let Some((component, from)) = first.rsplit_once('@')
                     && !context.dir.join(first).is_dir()
                 {
-                    let to = second.strip_prefix(&format!("{component}@"));
-                    return versions(component, from, to.unwrap_or(second));
+                    return match second.rsplit_once('@') {
+                        None => versions(component, from, second),
+                        Some((same, to)) if same == component => versions(component, from, to),
+                        Some(_) => misuse("those are versions of two components"),
+                    };
                 }
                 let env = workspace::locate(&context.dir, context.environment.clone())?;
                 let fetcher = Fetcher::new(&env, &context.console, network(self.offline))
@@ -89,12 +92,14 @@ impl DiffArgs {
                     &context.dir.join(second),
                 )
             }
-            _ => Diagnostic::error("`diff` compares exactly two things")
-                .hint(
-                    "name a component and two versions, a component and `--stage`, or two folders",
-                )
-                .caused_by(Cause::Usage)
-                .fail(),
+            _ => misuse("`diff` compares exactly two things"),
         }
     }
+}
+
+fn misuse(message: &str) -> Result<Outcome> {
+    Diagnostic::error(message)
+        .hint("name a component and two versions, a component and `--stage`, or two folders")
+        .caused_by(Cause::Usage)
+        .fail()
 }

@@ -106,6 +106,9 @@ fn write_offer(offer: &Offer, page: &mut Page) {
     for line in offer.lines.iter().flat_map(|entry| entry.lines()) {
         page.line(PLAIN, format!("  {line}"));
     }
+    if !offer.unused.is_empty() {
+        page.line(PLAIN, format!("No stack is in {}.", list(&offer.unused)));
+    }
 }
 
 fn write_unsafe(outcome: &Outcome, page: &mut Page) {

@@ -11,9 +11,11 @@ use crate::history::journey::{Arrival, Journey, Moment, Outcome, Stay};
 use crate::model::Stage;
 
 /// With more, the bars have no room for their versions. The list below a chart has them all.
-const MOST_CHANGES: usize = 24;
+const MOST_CHANGES: usize = 20;
+/// How many ordinary gaps a bar needs for its label.
+const LABEL_GAPS: f64 = 3.0;
 /// The part of the width that goes by elapsed time.
-const BY_TIME: f64 = 0.4;
+const BY_TIME: f64 = 0.3;
 /// In percent of the width. Dates that are closer would overlap.
 const TICK_SPACING: f64 = 16.0;
 const DAY: &str = "%Y-%m-%d";
@@ -57,11 +59,12 @@ struct Scale {
 }
 
 impl Scale {
-    fn new(moments: &[Moment], now: Timestamp) -> Self {
+    fn new(moments: &[Moment], journey: &Journey, now: Timestamp) -> Self {
+        let gaps = gap_widths(moments, journey);
         let start = moments.iter().find_map(|moment| moment.time).unwrap_or(now);
         let mut places = Vec::new();
         for (index, moment) in moments.iter().enumerate() {
-            let by_count = index as f64 / moments.len() as f64;
+            let by_count = gaps[..index].iter().sum::<f64>() / gaps.iter().sum::<f64>();
             let by_time = share(start, moment.time.unwrap_or(start), now);
             let place = by_count * (1.0 - BY_TIME) + by_time.unwrap_or(by_count) * BY_TIME;
             places.push((*moment, 100.0 * place));
@@ -105,6 +108,20 @@ impl Scale {
     }
 }
 
+/// The width of the gap after each moment: 1, or more where a short stay needs it.
+fn gap_widths(moments: &[Moment], journey: &Journey) -> Vec<f64> {
+    let index_of = |moment: Moment| moments.partition_point(|known| *known < moment);
+    let mut widths = vec![1.0_f64; moments.len()];
+    for stay in journey.values().flatten() {
+        let gaps = index_of(stay.from)..stay.until.map_or(moments.len(), index_of);
+        let needed = LABEL_GAPS / gaps.len() as f64;
+        for gap in gaps {
+            widths[gap] = widths[gap].max(needed);
+        }
+    }
+    widths
+}
+
 /// How far `time` is on the way from `start` to `end`. None if that takes no time.
 fn share(start: Timestamp, time: Timestamp, end: Timestamp) -> Option<f64> {
     let whole = start.duration_until(end).as_secs_f64();
@@ -121,7 +138,7 @@ impl Chart {
         let earlier_changes = all.len().saturating_sub(MOST_CHANGES);
         let shown: Vec<Moment> = all.into_iter().skip(earlier_changes).collect();
         let first = *shown.first()?;
-        let scale = Scale::new(&shown, now);
+        let scale = Scale::new(&shown, journey, now);
         let former = journey.keys().filter(|stage| !order.contains(stage));
         let mut lanes = Vec::new();
         for stage in order.iter().chain(former) {

@@ -2,7 +2,7 @@
 
 use super::page::{BOLD, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 use crate::model::secret::without_secrets;
-use crate::model::text::count;
+use crate::model::text::{count, list};
 use crate::model::{Files, RelPath, Severity};
 use crate::policy::rules::{Finding, FindingGroup};
 
@@ -11,19 +11,22 @@ const LONGEST_QUOTE: usize = 160;
 /// How many places of one cause are named after the first.
 pub const OTHER_PLACES_SHOWN: usize = 3;
 
+/// With `every_place`, each finding stands alone, and those in the baseline show as notes.
 pub fn write(findings: &[Finding], files: &dyn Files, every_place: bool, page: &mut Page) {
-    let groups = FindingGroup::all(findings);
-    if every_place {
-        for finding in findings.iter().filter(|finding| finding.is_open()) {
-            write_finding(finding, files, page);
-            page.newline();
-        }
+    let groups = if every_place {
+        let shown = findings.iter().filter(|finding| finding.excepted.is_none());
+        let alone = |first| FindingGroup {
+            first,
+            others: Vec::new(),
+        };
+        shown.map(alone).collect()
     } else {
-        for group in &groups {
-            write_finding(group.first, files, page);
-            write_other_places(group, page);
-            page.newline();
-        }
+        FindingGroup::all(findings)
+    };
+    for group in &groups {
+        write_finding(group.first, files, page);
+        write_other_places(group, page);
+        page.newline();
     }
     write_verdict(findings, &groups, page);
 }
@@ -60,9 +63,15 @@ fn write_other_places(group: &FindingGroup<'_>, page: &mut Page) {
         }
         page.line(PLAIN, format!("    {}", words.join(": ")));
     }
-    if group.others.len() > OTHER_PLACES_SHOWN {
-        page.line(DIM, "    `--verbose` shows them all");
+    let Some(rest @ [_, ..]) = group.others.get(OTHER_PLACES_SHOWN..) else {
+        return;
+    };
+    // Prod must not hide behind the first few.
+    let stacks = list(rest.iter().filter_map(|other| other.stack.as_ref()));
+    if !stacks.is_empty() {
+        page.line(PLAIN, format!("    and in {stacks}"));
     }
+    page.line(DIM, "    `--verbose` shows them all");
 }
 
 fn quote(files: &dyn Files, file: &RelPath, line: u32) -> Option<String> {

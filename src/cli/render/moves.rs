@@ -48,6 +48,9 @@ fn why_not(moved: &PreparedMove) -> String {
         Some(Standstill::SelectionUpToDate) => {
             format!("what you selected in {stage} is up to date on {component}")
         }
+        Some(Standstill::NewestAtHand) => {
+            format!("{stage} is up to date with the versions of {component} in this repository")
+        }
         Some(Standstill::UpToDate) | None => format!("{stage} is up to date on {component}"),
     }
 }

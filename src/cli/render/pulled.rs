@@ -29,7 +29,9 @@ pub fn write(folders: &[PulledFolder], page: &mut Page) {
         ]);
     }
     table.write(page);
-    if table.is_empty() {
+    if folders.is_empty() {
+        page.line(PLAIN, "There is no folder to vendor.");
+    } else if table.is_empty() {
         page.line(
             PLAIN,
             format!("Nothing to do: {} up to date.", count(unchanged, "folder")),

@@ -47,7 +47,7 @@ pub struct Move {
     pub train: Option<Train>,
     /// One line on what the version changes, where that is known.
     pub changed: Option<String>,
-    /// Where the stages stood that the record had not told of yet.
+    /// On a component's first move, where each stage stood.
     pub starts: Vec<Start>,
     pub recovery: Recovery,
 }

@@ -9,6 +9,7 @@ use crate::interface::is_terraform_file;
 use crate::manifest::lock::LOCK_FILE;
 use crate::model::generated::is_generated;
 use crate::model::{Diagnostic, Location, RelPath, Result};
+use crate::policy::rules::baseline::BASELINE_FILE;
 use crate::project::Snapshot;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -68,6 +69,7 @@ fn candidates(after: &Snapshot<'_>) -> Result<BTreeSet<RelPath>> {
             && !after.lock.targets.contains_key(dir)
     };
     let mut found = BTreeSet::from_iter(files.walk(&RelPath::root(), &is_own)?);
+    found.remove(&RelPath::new(BASELINE_FILE));
     if let Some(top) = &after.project.env.git_top {
         for place in FORGE_PLACES.map(|place| top.join(place)) {
             if files.is_dir(&place) {
@@ -106,10 +108,10 @@ fn has_path(line: &str, converted: &Converted) -> bool {
 fn warning(converted: &Converted, places: &[Location]) -> Diagnostic {
     let Converted { from, folder, .. } = converted;
     let warning = Diagnostic::warning(format!(
-        "these files go by {from}, and stacks now run from {folder}"
+        "these files name {from}, but stacks now run from {folder}"
     ))
     .details(places.iter().map(Location::to_string))
-    .hint("make each cover the version folders too");
+    .hint("edit each, so that it also applies to the version folders");
     if places.iter().any(|place| place.file.name() == ATMOS_LOCK) {
         return warning.hint(format!(
             "`atmos vendor verify` fails until {ATMOS_LOCK} is removed or written anew; `vend \

@@ -16,7 +16,10 @@ pub struct Offer {
     pub stacks: BTreeSet<String>,
     pub stages: Vec<Stage>,
     pub layout: Vec<String>,
-    /// The same as lines of YAML.
+    /// The listed stages that no stack is in any more, as after a rename.
+    #[serde(skip)]
+    pub unused: Vec<Stage>,
+    /// The entries as lines of YAML.
     #[serde(skip)]
     pub lines: Vec<String>,
 }
@@ -68,6 +71,11 @@ impl Offer {
                 .lines
                 .extend(patterns.map(|pattern| format!("  - {}", quoted(pattern))));
         }
+        let in_use: BTreeSet<&Stage> = snapshot.stacks.stages().collect();
+        offer.unused = listed.0;
+        offer.unused.retain(|stage| {
+            !in_use.contains(stage) && gains.iter().all(|(gained, _)| gained != stage)
+        });
         offer.stages = new_stages.into_iter().map(|stage| stage.name).collect();
         offer.stacks = gains.into_iter().map(|(_, stack)| stack).collect();
         Ok(offer)

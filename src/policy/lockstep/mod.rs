@@ -399,10 +399,16 @@ impl<'a> Lockstep<'a> {
             }];
         }
         let verdicts = self.verdicts(previous, &instance.id().name);
+        // One that has left its versions does not start again from the oldest.
+        let last_run = match instance.pin() {
+            None => instance.kept().next_back(),
+            Some(_) => None,
+        };
         let mut ahead: Vec<Verdict<'a>> = verdicts
             .iter()
             .filter(|verdict| {
                 self.is_below(instance, verdict.version)
+                    && last_run.is_none_or(|last| !self.order.is_newer(last, verdict.version))
                     && self.keeps_patches(instance, verdict.version)
             })
             .cloned()

@@ -1,7 +1,7 @@
 //! The findings that a team has put off, so that only new ones fail.
 //!
-//! A finding is known by its rule and by what it is about, and not by its line or its wording. So
-//! it stays the same through edits around it, and through releases of vend.
+//! A finding is known by its rule, by what it is about and by the value at fault, and not by its
+//! line or its wording. So it outlasts edits around it and releases of vend, but not a new pin.
 
 use std::collections::BTreeMap;
 
@@ -21,19 +21,25 @@ struct Line {
     rule: Rule,
     #[serde(skip_serializing_if = "Option::is_none")]
     stack: Option<String>,
-    /// Only where there is no stack, since code moves between the files of one.
+    /// Only where there is no stack or component, since code moves between their files.
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<RelPath>,
     #[serde(skip_serializing_if = "Option::is_none")]
     component: Option<ComponentId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<String>,
 }
 
 impl Line {
     fn of(finding: &Finding) -> Self {
-        let file = match (&finding.stack, &finding.diagnostic.location) {
-            (None, Some(place)) => Some(place.file.clone()),
+        let file = match (
+            &finding.stack,
+            &finding.component,
+            &finding.diagnostic.location,
+        ) {
+            (None, None, Some(place)) => Some(place.file.clone()),
             _ => None,
         };
         Self {
@@ -43,6 +49,7 @@ impl Line {
             file,
             component: finding.component.clone(),
             name: finding.name.clone(),
+            value: finding.value.clone(),
         }
     }
 

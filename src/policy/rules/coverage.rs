@@ -123,8 +123,10 @@ fn stageless(instance: &Instance) -> Option<Finding> {
     if instance.stage.is_some() {
         return None;
     }
-    let problem = Diagnostic::warning(format!("{} is in no stage", instance.id))
-        .hint("name its stage with `stages` or `layout` in vend.yaml, or split it by stage");
+    let problem = Diagnostic::warning(format!("{} is in no stage", instance.id)).hint(format!(
+        "give {} a stage with `stages` or `layout` in vend.yaml, or split it by stage",
+        instance.id.stack
+    ));
     Some(Finding::new(Rule::NoStage, problem).on(instance))
 }
 
@@ -139,7 +141,7 @@ fn nested_pin(dir: &RelPath, call: &Call) -> Finding {
          `vend adopt`",
     );
     Finding::new(Rule::NestedPin, problem)
-        .named(&call.name)
+        .on_call(call)
         .of(&ComponentId::new(short_name(&call.address)))
         .in_folder(dir)
 }

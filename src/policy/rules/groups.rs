@@ -22,14 +22,15 @@ struct Common<'a> {
     component: Option<&'a ComponentId>,
     hints: &'a [String],
     details: &'a [String],
-    /// None where it names a stack or a call, and so differs from place to place.
+    /// None where it names a stack, a call or a file, and so differs from place to place.
     message: Option<&'a str>,
 }
 
 impl<'a> Common<'a> {
     fn of(finding: &'a Finding) -> Self {
         let diagnostic = &finding.diagnostic;
-        let is_one_of_many = finding.stack.is_some() || finding.name.is_some();
+        let is_one_of_many =
+            finding.stack.is_some() || finding.name.is_some() || finding.rule == Rule::NotSeen;
         Self {
             relevance: finding.relevance,
             severity: diagnostic.severity,

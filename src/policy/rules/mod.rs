@@ -41,6 +41,7 @@ use crate::model::settings::{NestedModules, SETTINGS_FILE};
 use crate::model::{
     Cause, ComponentId, Diagnostic, Error, Files, Pipeline, RelPath, Result, Severity,
 };
+use crate::stacks::terraform::Call;
 use crate::stacks::{Inputs, Instance, ObstacleKind, Stacks};
 use crate::syntax::glob::Glob;
 
@@ -100,6 +101,9 @@ pub struct Finding {
     /// The instance, module call or provider that it is about.
     #[serde(skip)]
     pub name: Option<String>,
+    /// The pin, constraint or locked version that is at fault.
+    #[serde(skip)]
+    pub value: Option<String>,
     /// The reason of the exception that covers it.
     pub excepted: Option<String>,
     pub in_baseline: bool,
@@ -119,6 +123,7 @@ impl Finding {
             component: None,
             stack: None,
             name: None,
+            value: None,
             excepted: None,
             in_baseline: false,
         }
@@ -137,6 +142,18 @@ impl Finding {
         }
     }
 
+    fn with_value(self, value: impl ToString) -> Self {
+        Self {
+            value: Some(value.to_string()),
+            ..self
+        }
+    }
+
+    /// Ties the finding to a call, and to what that pins.
+    fn on_call(self, call: &Call) -> Self {
+        self.named(&call.name).with_value(call.address_and_pin())
+    }
+
     fn named(self, name: &str) -> Self {
         Self {
             name: Some(name.to_owned()),
@@ -147,7 +164,11 @@ impl Finding {
     /// Why an instance's pin cannot be moved, if it cannot.
     pub fn of_obstacle(instance: &Instance) -> Option<Self> {
         let obstacle = instance.obstacle()?;
-        Some(Self::new(obstacle.kind.into(), obstacle.diagnostic.clone()).on(instance))
+        let finding = Self::new(obstacle.kind.into(), obstacle.diagnostic.clone()).on(instance);
+        Some(Self {
+            value: obstacle.written.clone(),
+            ..finding
+        })
     }
 
     fn of(self, component: &ComponentId) -> Self {

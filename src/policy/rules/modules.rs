@@ -63,7 +63,7 @@ fn floating(call: &Call, is_root: bool) -> Option<Finding> {
     };
     Some(
         finding
-            .named(&call.name)
+            .on_call(call)
             .of(&ComponentId::new(short_name(&call.address))),
     )
 }

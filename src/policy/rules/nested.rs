@@ -84,7 +84,7 @@ fn below(
                     .hint(remedy(facts, &call, start, component));
                 findings.push(
                     Finding::new(Rule::FloatingCall, problem)
-                        .named(&call.name)
+                        .on_call(&call)
                         .of(component),
                 );
             }

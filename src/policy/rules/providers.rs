@@ -127,11 +127,11 @@ impl Root<'_> {
                     .zip(program)
                     .is_none_or(|(locker, runner)| locker == runner)
         };
-        let problem = if let Some(locked) = locked
+        let own = locked
             .iter()
             .filter(is_for_program)
-            .find(|locked| locked.address == *address)
-        {
+            .find(|locked| locked.address == *address);
+        let problem = if let Some(locked) = own {
             let written = provider.constraint.as_deref()?;
             if Requirement::parse(written, Constrained::Provider)?.admits(&locked.version.number()?)
             {
@@ -156,13 +156,14 @@ impl Root<'_> {
             ))
             .hint(self.lock_again())
         };
-        Some(
-            Finding::new(
-                Rule::ProviderLockStale,
-                problem.at(provider.location.clone()),
-            )
-            .named(address),
-        )
+        let finding = Finding::new(
+            Rule::ProviderLockStale,
+            problem.at(provider.location.clone()),
+        );
+        Some(Finding {
+            value: own.map(|locked| locked.version.to_string()),
+            ..finding.named(address)
+        })
     }
 
     fn missing_platforms(&self, locked: &Locked) -> Option<Finding> {
@@ -212,7 +213,11 @@ fn loose_constraint(provider: &Provider) -> Option<Finding> {
             .hint("write one such as `~> 5.0`, without a `v`"),
         ),
     };
-    Some(Finding::new(rule, problem.at(provider.location.clone())).named(address))
+    Some(
+        Finding::new(rule, problem.at(provider.location.clone()))
+            .named(address)
+            .with_value(written),
+    )
 }
 
 /// A provider upgrade should land alone, so that its plan shows only what the provider changes.

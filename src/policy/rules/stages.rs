@@ -77,11 +77,15 @@ fn ahead(
     let before = newest_before.filter(|before| lockstep.order.is_newer(pin, before))?;
     let previous = lockstep.previous(instance.stage())?;
     let rollback = commands::rollback(lockstep.ledger, None, instance.stage());
+    let hint = match instance.hotfix() {
+        Some(_) => format!("catch {previous} up; a rollback would lose the hotfix"),
+        None => format!("catch {previous} up, or run `{rollback}`"),
+    };
     let problem = Diagnostic::error(format!(
         "{} is on {pin}, ahead of {previous} on {before}",
         instance.id()
     ))
-    .hint(format!("catch {previous} up, or run `{rollback}`"));
+    .hint(hint);
     Some(Finding::new(Rule::StageAhead, problem))
 }
 

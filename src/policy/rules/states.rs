@@ -6,7 +6,7 @@ use super::accounting::Matched;
 use super::{Facts, Finding, Rule};
 use crate::interface::GENERATED_BACKEND;
 use crate::model::state::{Certainty, State};
-use crate::model::{ChangeSet, Diagnostic, RelPath, Result};
+use crate::model::{Cause, ChangeSet, Diagnostic, RelPath, Result};
 use crate::stacks::state::{self, Moment, Risk, Transition};
 
 pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -123,6 +123,10 @@ pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             problem.location = None;
             if old.id != new.id {
                 problem = problem.detail(format!("{} takes its place", new.id));
+                problem.hints.clear();
+            }
+            // A root's backend is its own, so adopting a module of it would change nothing.
+            if new.module_address().is_some() && problem.cause == Cause::AddressFollowsFolder {
                 problem.hints.clear();
             }
             let problem = problem.hint(

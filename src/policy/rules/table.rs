@@ -95,7 +95,7 @@ rules! {
     UnstableState "unstable-state" Error Safety by states::unstable
         "The next move would change a state address, or leave local state behind",
     SharedState "shared-state" Error Safety by states::shared
-        "Two instances have one state address",
+        "Two Atmos instances have one state address",
     SharedDownload "shared-download" Error Safety by modules::shared_downloads
         "Atmos fetches two versions of a `source` into one folder",
     UnwrittenBackend "unwritten-backend" Warning Safety by states::unwritten
@@ -104,7 +104,7 @@ rules! {
         "Atmos or Terragrunt gives an instance other code or another state than vend does",
     StalePage "stale-page" Error Safety by history::stale_pages
         "A Markdown history disagrees with the record",
-    UnconfirmedRecord "unconfirmed-record" Warning Practice by history::unconfirmed
+    UnconfirmedRecord "unconfirmed-record" Warning Safety by history::unconfirmed
         "A record tells of a move that no commit shows, or belongs to no component",
     Divergence "divergence" Error Safety by stages::standing
         "A stage is further behind the first than the settings allow",
@@ -126,9 +126,9 @@ rules! {
         "A module is pinned to a range, which cannot be promoted",
     FloatingCall "floating-call" Warning Practice by nested::floating
         "A component calls a module whose code can change while its own version does not",
-    UnreachableModules "unreachable-modules" Error Practice by nested::out_of_reach
+    UnreachableModules "unreachable-modules" Error Safety by nested::out_of_reach
         "An instance runs from a copy of its folder, which does not reach its vendored nested modules",
-    IgnoredModules "ignored-modules" Error Practice by nested::ignored
+    IgnoredModules "ignored-modules" Error Safety by nested::ignored
         "Git takes a version in, and ignores some of its nested modules or override files",
     ComputedPin "computed-pin" Warning Practice
         "A module takes its version from the environment or from several parts, which cannot be promoted",

@@ -80,6 +80,7 @@ impl ValuePin {
             .is_some_and(|entry| entry.has_digest)
             .then(|| Obstacle {
                 kind: ObstacleKind::Computed,
+                written: None,
                 diagnostic: Diagnostic::error(
                     "the version tracker locks this version with a digest",
                 )

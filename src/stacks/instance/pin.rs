@@ -118,6 +118,8 @@ impl RemoteModule {
 pub struct Obstacle {
     pub kind: ObstacleKind,
     pub diagnostic: Diagnostic,
+    /// What the pin says, where it is that of a call.
+    pub written: Option<String>,
 }
 
 /// What a pin has in place of one literal version.

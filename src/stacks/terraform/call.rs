@@ -8,6 +8,7 @@ use crate::interface::Module;
 use crate::model::address::{identity, query_value, short_name};
 use crate::model::number::is_commit_like;
 use crate::model::requirement::{Constrained, Requirement};
+use crate::model::secret::without_secrets;
 use crate::model::secret::{Secret, has_credentials, percent_decode, without_logins};
 use crate::model::source::{Origin, RegistryModule, registry_module};
 use crate::model::{Diagnostic, Files, RelPath, Result, Site, Source, Version, family};
@@ -381,6 +382,21 @@ impl Call {
         &self.pin.module
     }
 
+    /// All that decides which code it runs, without credentials.
+    pub fn address_and_pin(&self) -> String {
+        let pin = match &self.selector {
+            Selector::Exact(version) => version.as_str(),
+            Selector::Branch(text) | Selector::Range(text) => text,
+            Selector::Computed { written, .. } => written,
+            Selector::Twofold {
+                in_source,
+                in_values,
+            } => &format!("{in_source} {in_values}"),
+            Selector::Local(_) | Selector::Missing(_) | Selector::Address => "",
+        };
+        without_secrets(format!("{} {pin}", self.address).trim_end())
+    }
+
     /// Why this pin cannot be moved, with the edit that fixes it.
     pub fn obstacle(&self) -> Option<Obstacle> {
         let name = &self.name;
@@ -416,6 +432,7 @@ impl Call {
         };
         Some(Obstacle {
             kind,
+            written: Some(self.address_and_pin()),
             diagnostic: Diagnostic::error(message)
                 .at(self.site.location())
                 .hint(hint),

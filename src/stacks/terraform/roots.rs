@@ -422,6 +422,7 @@ fn mixed_obstacle(root: &RelPath, call: &Call, versions: &[&Version]) -> Obstacl
     );
     Obstacle {
         kind: ObstacleKind::MixedVersions,
+        written: Some(call.address_and_pin()),
         diagnostic: Diagnostic::error(message)
             .at(call.site.location())
             .hint("give its calls in this root one version"),

@@ -84,6 +84,11 @@ fn run_again_it_offers_what_is_new_until_that_is_taken() {
         .says("apps/pay-dev, apps/pay-prod, envs/qa")
         .says("  stages:\n    - qa\n  layout:\n    - \"apps/*-{stage}\"\n")
         .says("Next: add those entries");
+    project
+        .remove("envs/staging")
+        .reads("init")
+        .ok()
+        .says("No stack is in staging.");
     // The stacks have a place, though not the one that was offered.
     project.write(
         "vend.yaml",
