@@ -8,6 +8,9 @@ use crate::fixtures::manifest;
 use crate::support::{Dir, Reply, Server, wait_until};
 
 fn interrupt(project: &Dir, signal: &str, arguments: &[&str], once: impl FnOnce()) {
+    // A shell's background job ignores Ctrl-C, and a handler here keeps vend from inheriting that.
+    let always = Arc::new(AtomicBool::new(true));
+    signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, always).unwrap();
     let before = project.tree("");
     let temporary = project.beside("tmp");
     let mut command = project
