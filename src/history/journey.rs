@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::record::Exception;
 use super::timeline::Position;
-use super::{ApplyState, Ledger, Timeline};
+use super::{ApplyState, Ledger, Record, Timeline};
 use crate::model::{Stage, Version};
 
 /// When a step was taken. Steps with one time keep their order.
@@ -100,7 +100,7 @@ fn of_instance(
         let Some(version) = step.to.running() else {
             continue;
         };
-        let exception = step.record().and_then(|record| record.exception());
+        let exception = step.record().and_then(Record::exception);
         let arrival = match left.version() {
             _ if exception == Some(Exception::Hotfix) => Arrival::Hotfix,
             Some(left) if is_newer(left, version) => Arrival::Rollback,

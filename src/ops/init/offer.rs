@@ -50,7 +50,10 @@ impl Offer {
             newly_placed(snapshot, inputs)
         };
         let mut offer = Self::default();
-        let mut gains = placed(&[])?;
+        let mut gains = BTreeSet::new();
+        if !new_stages.is_empty() {
+            gains = placed(&[])?;
+        }
         for pattern in new_layout {
             let known = gains.len();
             gains.extend(placed(std::slice::from_ref(&pattern))?);
