@@ -14,6 +14,7 @@ mod forge;
 #[doc(hidden)]
 pub mod fuzz;
 mod gate;
+mod git;
 mod history;
 mod interface;
 mod manifest;
@@ -28,11 +29,6 @@ mod syntax;
 mod sys;
 mod vendoring;
 mod workspace;
-
-/// The name that `fuzz` was released under.
-#[cfg(any(test, feature = "fuzzing"))]
-#[doc(hidden)]
-pub use fuzz as laws;
 
 /// Runs the command line. The first argument is the program's name.
 pub fn run(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> std::process::ExitCode {

@@ -35,10 +35,7 @@ fn train(members: usize) -> Duration {
         1,
         || {},
         || {
-            _ = project
-                .vend("rollout --all --mode apply")
-                .ok()
-                .says("Opened");
+            _ = project.vend("rollout --all --open").ok().says("Opened");
         },
     )
 }

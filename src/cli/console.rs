@@ -28,7 +28,6 @@ pub enum Format {
     /// For `history`
     Csv,
     /// For `history`
-    #[value(alias = "md")]
     Markdown,
     /// For `check`
     Sarif,

@@ -30,9 +30,6 @@ impl Writing {
 /// The flags of `promote` and `rollback`.
 #[derive(Args)]
 pub struct MoveFlags {
-    /// The same as @VERSION
-    #[arg(long, hide = true)]
-    pub version: Option<String>,
     /// Only this stack; may be repeated, or a glob
     #[arg(short, long)]
     stack: Vec<String>,

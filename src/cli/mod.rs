@@ -19,7 +19,7 @@ use self::commands::Command;
 use self::console::{Console, Format, Verbosity};
 use self::context::Context;
 use self::exit::Exit;
-use crate::sys::repo;
+use crate::model::Environment;
 
 /// Vendor Terraform modules, and promote their versions from dev to prod in order.
 #[derive(Parser)]
@@ -95,10 +95,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
             return exit.into();
         }
     };
-    repo::read_as_git_does();
-    let environment = std::env::vars_os()
+    crate::sys::git::read_as_git_does();
+    let environment: Environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
+    crate::syntax::template::VARIABLES.get_or_init(|| environment.clone());
     let context = Context {
         console: cli.global.console(),
         dir: cli.global.dir.unwrap_or_else(|| ".".into()),

@@ -10,7 +10,6 @@ use crate::manifest::lock::Revision;
 use crate::model::source::{LocalPath, Origin};
 use crate::model::{Content, Diagnostic, Digest, RelPath, Result, Source};
 use crate::sys::fs::AtPath;
-use crate::sys::repo;
 
 pub fn recognise(source: &Source) -> Option<&dyn SourceKind> {
     match &source.origin {
@@ -50,10 +49,14 @@ fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Result<
         .map(|output| output.under(project))
         .filter(|output| output.starts_with(&root) && *output != root)
         .collect();
-    let bounds = [Some(root.clone()), Some(project.clone()), repo::top(&root)]
-        .into_iter()
-        .flatten()
-        .collect();
+    let bounds = [
+        Some(root.clone()),
+        Some(project.clone()),
+        crate::sys::git::top(&root),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     Ok(fetched(
         fetcher,
         select(

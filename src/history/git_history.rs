@@ -134,6 +134,12 @@ pub struct GitHistory {
     pub blind_spots: Vec<BlindSpot>,
     #[serde(skip)]
     pub completeness: Completeness,
+    /// Why git could not be asked at all. Unlike a shallow clone, this stops a promotion.
+    #[serde(skip)]
+    pub failures: Vec<Diagnostic>,
+    /// The commit that the history ends with.
+    #[serde(skip)]
+    pub head: Option<String>,
     /// Whether the working tree is that of another branch than the default one.
     #[serde(skip)]
     pub is_on_a_branch: bool,

@@ -28,6 +28,8 @@ pub struct Ledger {
     /// Rejections and their undoing, oldest first.
     pub rejections: Vec<Arc<Stored>>,
     pub provenance: Arc<Provenance>,
+    /// The git remote that has the receipts, if this clone tracks one.
+    pub remote: Option<String>,
 }
 
 /// A ledger for every component that is pinned, was pinned, or has a record.
@@ -165,6 +167,7 @@ impl Ledger {
             timelines: timelines.cloned().collect(),
             rejections: self.rejections.clone(),
             provenance: self.provenance.clone(),
+            remote: self.remote.clone(),
         })
     }
 
@@ -190,6 +193,7 @@ impl Ledger {
             timelines,
             rejections: self.rejections.clone(),
             provenance: self.provenance.clone(),
+            remote: self.remote.clone(),
         };
         parts.into_iter().map(part).map(Cow::Owned).collect()
     }

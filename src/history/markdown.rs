@@ -43,7 +43,7 @@ pub fn escape(text: &str) -> String {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     Whole,
-    /// As the first release writes it.
+    /// Without starting versions and summaries. `check` still accepts a stored page of this form.
     MovesOnly,
 }
 

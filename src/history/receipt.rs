@@ -9,11 +9,15 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::model::instance::InstanceKind;
+use crate::model::text::shell_word;
 use crate::model::{ComponentId, Diagnostic, InstanceId, Location, RelPath, Version};
 
 pub const BRANCH: &str = "vend-applied";
-/// It works in a clone of one branch too.
-pub const FETCH_COMMAND: &str = "git fetch origin vend-applied:refs/remotes/origin/vend-applied";
+/// The git command that gets the receipts. It works in a clone of one branch too.
+pub fn fetch_command(remote: Option<&str>) -> String {
+    let remote = shell_word(remote.unwrap_or("origin"));
+    format!("git fetch {remote} {BRANCH}:refs/remotes/{remote}/{BRANCH}")
+}
 const FORMAT: u32 = 1;
 const NOT_IN_A_NAME: &AsciiSet = &CONTROLS
     .add(b'/')
@@ -250,6 +254,18 @@ pub struct Receipts {
 }
 
 impl Receipts {
+    /// Whether this very run is known already, as when a forge's status is read a second time.
+    pub fn has_read(&self, new: &Receipt) -> bool {
+        self.of(&new.id)
+            .any(|old| old.run.time == new.run.time && new.repeats(old))
+    }
+
+    /// Whether a receipt only repeats the latest receipt of its instance.
+    pub fn ends_with(&self, new: &Receipt) -> bool {
+        self.of(&new.id)
+            .next_back()
+            .is_some_and(|latest| new.repeats(latest))
+    }
     pub fn add(&mut self, file: ReceiptFile) {
         self.unreadable.extend(file.unreadable);
         for receipt in file.receipts {

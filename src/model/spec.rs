@@ -1,6 +1,6 @@
 //! A component as the command line names it.
 
-use super::{Cause, Diagnostic, Result, Version};
+use super::{Result, Version};
 
 /// `COMPONENT` or `COMPONENT@VERSION`, with neither looked up yet.
 #[derive(Clone, Debug)]
@@ -10,8 +10,7 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// `flag` is the value of `--version`, which means the same as `@VERSION`.
-    pub fn parse(text: &str, flag: Option<&str>) -> Result<Self> {
+    pub fn parse(text: &str) -> Self {
         let (name, written) = match text.rsplit_once('@') {
             // The `@` of `git@host:path` starts no version.
             Some((name, version)) if !version.contains(':') || version.starts_with("sha256:") => {
@@ -19,28 +18,14 @@ impl Spec {
             }
             _ => (text, None),
         };
-        if let (Some(written), Some(flag)) = (written, flag)
-            && written != flag
-        {
-            return Diagnostic::error(format!("two versions are given: `{written}` and `{flag}`"))
-                .hint("give one")
-                .caused_by(Cause::Usage)
-                .fail();
-        }
-        Ok(Self {
+        Self {
             name: name.trim_end_matches('/').to_owned(),
-            version: written.or(flag).map(str::to_owned),
-        })
+            version: written.map(str::to_owned),
+        }
     }
 
-    pub fn parse_all<'a>(
-        texts: impl IntoIterator<Item = &'a String>,
-        flag: Option<&str>,
-    ) -> Result<Vec<Self>> {
-        texts
-            .into_iter()
-            .map(|text| Self::parse(text, flag))
-            .collect()
+    pub fn parse_all<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<Self> {
+        texts.into_iter().map(|text| Self::parse(text)).collect()
     }
 
     pub fn new(component: &super::ComponentId, version: Option<&Version>) -> Self {

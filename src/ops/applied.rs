@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 
 use crate::forge::Forge;
+use crate::git::Remote;
 use crate::history::Completeness;
 use crate::history::receipt::{Receipt, RunResult, Witness};
 use crate::model::{Cause, Diagnostic, InstanceId, RelPath, Result, Severity};
 use crate::policy::rules::lacks_history;
 use crate::project::{Project, Snapshot};
 use crate::receipts::statuses::{self, Landed};
-use crate::receipts::{self, CodeOnDisk, Origin, Recorded};
+use crate::receipts::{self, CodeOnDisk, Recorded};
 use crate::stacks::Instance;
 use crate::syntax::glob;
 
@@ -35,11 +36,16 @@ pub struct Request {
 pub fn run(project: &Project<'_>, request: &Request) -> Result<Recorded> {
     let forge = request
         .from_forge
-        .then(|| receipts::forge_of(project, &receipts::origin_url(project)?))
+        .then(|| {
+            receipts::forge_of(
+                project,
+                &project.require_repo("`--from-forge`")?.remote()?.url,
+            )
+        })
         .transpose()?;
     let origin = request
         .push
-        .then(|| Origin::with_token(project, forge.as_ref()))
+        .then(|| receipts::remote_with_token(project, forge.as_ref()))
         .transpose()?;
     if forge.is_none() && request.selection == Selection::default() {
         return only_push(project, request, origin.as_ref());
@@ -64,7 +70,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Recorded> {
 fn only_push(
     project: &Project<'_>,
     request: &Request,
-    origin: Option<&Origin<'_>>,
+    origin: Option<&Remote<'_>>,
 ) -> Result<Recorded> {
     if request.result == RunResult::Success && origin.is_some() {
         return receipts::record(project, &[], origin);

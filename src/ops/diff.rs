@@ -8,14 +8,13 @@ use crate::interface::Comparison;
 use crate::model::text::list;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Version};
 use crate::policy::{patches, releases};
-use crate::project::ComponentFilter;
-use crate::project::{Project, Snapshot};
+use crate::project::{ComponentFilter, Project, Snapshot};
 use crate::stacks::{Callers, Instance};
+use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
 use crate::vendoring::compare::{self, Side};
 use crate::vendoring::upstream;
 use crate::vendoring::version_files::VersionCode;
-use crate::workspace::Disk;
 
 /// How two versions differ.
 pub struct Outcome {

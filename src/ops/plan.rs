@@ -17,7 +17,7 @@ use crate::promotion::provider_locks::lock_providers;
 use crate::promotion::remote_revisions::{Asking, lock_remote_revisions};
 use crate::promotion::verify::Verifier;
 use crate::promotion::{Direction, tracks};
-use crate::receipts::{self, Origin, Recorded};
+use crate::receipts::{self, Recorded};
 use crate::stacks::needs::Applied;
 use crate::stacks::{self, Instance, Repin, Stacks};
 use crate::syntax::glob;
@@ -172,7 +172,7 @@ fn record(
     proven.retain(|instance| runs.contains(&Applied::of(instance)));
     let made = receipts::for_head(snapshot, &proven, RunResult::Success, Witness::Plan)?;
     let origin = (recording == Recording::Pushed)
-        .then(|| Origin::with_token(project, None))
+        .then(|| receipts::remote_with_token(project, None))
         .transpose()?;
     receipts::record(project, &made, origin.as_ref()).map(Some)
 }

@@ -118,6 +118,7 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
         ..terms.clone()
     };
     require_no_boundless_doubt(&snapshot)?;
+    snapshot.require_readable_history()?;
     let mut components = Vec::new();
     for component in snapshot.components_as_seen()? {
         // A provider moves in a change of its own.

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::history::receipt::FETCH_COMMAND;
+use crate::git::Repo;
+use crate::history::receipt;
 use crate::interface::Module;
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::{Lock, LockedTarget, PrunedTarget};
@@ -50,7 +51,7 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
             .into_iter()
             .map(|component| snapshot.require_all_pins(component)),
     )?;
-    snapshot.require_every_receipt()?;
+    snapshot.require_readable_history()?;
     if snapshot.receipts().is_empty()
         && let Some(stage) = project
             .settings
@@ -58,13 +59,17 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
             .iter()
             .find(|stage| stage.require_applied)
     {
+        let remote = project
+            .repo()
+            .map(Repo::tracked_remote)
+            .transpose()?
+            .flatten();
+        let fetch = receipt::fetch_command(remote.as_deref());
         return Diagnostic::error(format!(
             "there are no receipts here, so what {} still runs cannot be told",
             stage.name
         ))
-        .hint(format!(
-            "run `{FETCH_COMMAND}`, or record them with `vend applied`"
-        ))
+        .hint(format!("run `{fetch}`, or record them with `vend applied`"))
         .fail();
     }
     let needed = needed_folders(&snapshot)?;

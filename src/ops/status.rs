@@ -57,7 +57,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
 
     let is_troubling = |problem: &Diagnostic| problem.is_error() || problem.cause == Cause::NotSeen;
     let has_seen_all = snapshot.damage.is_empty()
-        && snapshot.receipts().unreadable.is_empty()
+        && snapshot.require_readable_history().is_ok()
         && !snapshot.stacks.problems.iter().any(is_troubling)
         && snapshot.git_history().completeness == Completeness::Whole;
     let mut adoptable: BTreeSet<ComponentId> = shown
@@ -79,7 +79,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
     }
     let coverage = Coverage::of(snapshot.inputs(), &snapshot.stacks, only.as_ref())?;
     let applied = applied_versions(&shown);
-    let unreadable_receipts = snapshot.receipts().unreadable.clone();
+    let unreadable_receipts = snapshot.unreadable_history().cloned().collect();
     let mut instances = snapshot.stacks.instances;
     for (instance, state) in instances.iter_mut().zip(in_effect) {
         instance.state = state;

@@ -4,7 +4,7 @@
 use super::lockstep::receipts::require_no_failure;
 use super::{Blocked, InstanceHistory, Lockstep, commands};
 use crate::history::ApplyState;
-use crate::history::receipt::{FETCH_COMMAND, Receipt};
+use crate::history::receipt::{Receipt, fetch_command};
 use crate::history::timeline::Position;
 use crate::model::settings::LockstepMode;
 use crate::model::text::list;
@@ -73,7 +73,7 @@ impl<'a> Lockstep<'a> {
     }
 
     pub fn failure(&self, version: &Version, receipts: &[Receipt]) -> Diagnostic {
-        let mut problem = failure(receipts);
+        let mut problem = failure(receipts, self.ledger.remote.as_deref());
         let give_up = commands::reject(self.component(), version);
         if self.can_apply_again(version, receipts) {
             return problem.hint(format!("or give the version up: `{give_up}`"));
@@ -120,14 +120,15 @@ impl<'a> Lockstep<'a> {
                 commands::applied(self.component(), ids)
             ))
             .hint(format!(
-                "if a pipeline has done so, get its receipts: `{FETCH_COMMAND}`"
+                "if a pipeline has done so, get its receipts: `{}`",
+                fetch_command(self.ledger.remote.as_deref())
             ))
             .caused_by(Cause::Unapplied)
     }
 }
 
 /// Says which applies failed, and how to go on from there.
-pub fn failure(receipts: &[Receipt]) -> Diagnostic {
+pub fn failure(receipts: &[Receipt], remote: Option<&str>) -> Diagnostic {
     let ids: Vec<InstanceId> = receipts.iter().map(|receipt| receipt.id.clone()).collect();
     let detail = |Receipt {
                       id, version, run, ..
@@ -146,7 +147,8 @@ pub fn failure(receipts: &[Receipt]) -> Diagnostic {
     Diagnostic::error(format!("the apply of {} failed", stacks(&ids)))
         .details(receipts.iter().map(detail))
         .hint(format!(
-            "apply it again; once the success is recorded, `{FETCH_COMMAND}` gets it"
+            "apply it again; once the success is recorded, `{}` gets it",
+            fetch_command(remote)
         ))
         .caused_by(Cause::ApplyFailed)
 }

@@ -284,8 +284,8 @@ impl IgnoreRules for MemoryProject {
 }
 
 impl rules::PastFolders for MemoryProject {
-    fn at(&self, _: &str, _: &RelPath) -> Option<MemoryFiles> {
-        None
+    fn at(&self, _: &str, _: &RelPath) -> Result<MemoryFiles> {
+        Ok(MemoryFiles::default())
     }
 }
 

@@ -5,30 +5,29 @@ use git2::Oid;
 use super::git_history::{self, Reader};
 use super::snapshot::{self, Snapshot};
 use super::{Project, Settings, receipts};
-use crate::history::{Ledger, Records, Sources};
+use crate::git::{CommitFiles, Mainline, Repo};
+use crate::history::{GitHistory, Ledger, Records, Sources};
 use crate::manifest::Manifests;
 use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::{Diagnostic, Files, Pipeline, Result};
+use crate::model::{Cause, Diagnostic, Files, Pipeline, Result};
 use crate::policy::rules::{Base, lacks_history};
 use crate::stacks::atmos::{Config, discover};
 use crate::stacks::{Inputs, Stacks};
 use crate::syntax::glob::Glob;
-use crate::workspace::{CommitFiles, Commits, Line};
 
 /// Where HEAD and `revision` parted.
-pub(super) fn find(project: &Project<'_>, commits: &Commits, revision: &str) -> Result<Oid> {
-    let named = commits.find(revision);
-    let merging = commits.find("MERGE_HEAD");
+pub(super) fn find(project: &Project<'_>, repo: &Repo, revision: &str) -> Result<Oid> {
+    let named = repo.find_commit(revision)?;
+    let mut found = match named.zip(repo.head()?) {
+        Some((named, head)) => repo.merge_base(named, head)?,
+        None => None,
+    };
     // In the middle of a merge the files already hold the other side.
-    let found = named.zip(commits.find("HEAD")).and_then(|(named, head)| {
-        if merging == Some(named) {
-            merging
-        } else {
-            commits.merge_base(named, head)
-        }
-    });
+    if found != named && repo.find_commit("MERGE_HEAD")? == named {
+        found = named;
+    }
     let Some(id) = found else {
-        if commits.is_shallow() {
+        if repo.is_shallow()? {
             return lacks_history(&format!("the change since {revision}")).fail();
         }
         return Diagnostic::error(format!(
@@ -52,18 +51,21 @@ pub(super) fn find(project: &Project<'_>, commits: &Commits, revision: &str) -> 
 impl Snapshot<'_> {
     /// HEAD, with the stacks as it has them. None where nothing is committed.
     pub fn committed(&self) -> Result<Option<(Oid, Stacks)>> {
-        let Some(commits) = Commits::open(self.project.env)? else {
+        let Some(repo) = self.project.repo() else {
             return Ok(None);
         };
-        let Some(head) = commits.find("HEAD") else {
+        let Some(head) = repo.head()? else {
             return Ok(None);
         };
-        let files = commits.files_before_today(head)?;
+        let reads = repo.guard_reads()?;
+        let files = repo.files_before_today(head)?;
         let lent = git_history::lent_files(self.project, &self.stacks, &files)?;
-        Ok(Some((
-            head,
-            PastProject::read(&lent.over(&files), self)?.stacks,
-        )))
+        let stacks = PastProject::read(&lent.over(&files), self)?.stacks;
+        // A sparse, blobless checkout lacks other stacks' files, and still has the stack that it applied.
+        if !repo.may_be_sparse()? {
+            reads.require_complete()?;
+        }
+        Ok(Some((head, stacks)))
     }
 }
 
@@ -119,13 +121,17 @@ impl PastProject {
             records,
         } = self;
         let todays_settings = &reader.project.settings;
-        let line = Line::to(
-            reader.commits,
+        let line = Mainline::to(
+            reader.repo,
             commit,
             todays_settings.history.branch.as_deref(),
-        );
+        )?;
         // This comes before today's history, which then goes on from it.
-        let git = reader.read(&line, commit, committed)?;
+        let git = match reader.read(&line, commit, committed) {
+            // The rules say where they needed the history that a partial clone lacks.
+            Err(error) if error.has_cause(Cause::Unreachable) => GitHistory::default(),
+            read => read?,
+        };
         let undeclared = settings
             .declarations()
             .loosened_by(todays_settings.declarations());
@@ -143,13 +149,7 @@ impl PastProject {
             pipeline: &pipeline,
             ignore: &Glob::all(&settings.ignore)?,
         });
-        receipts::attach(
-            reader.project,
-            &mut ledgers,
-            today.receipts(),
-            &git,
-            &commit.to_string(),
-        );
+        receipts::attach(reader.project, &mut ledgers, today.receipts(), &git)?;
         Ok(Base {
             files,
             stacks,

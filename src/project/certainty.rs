@@ -17,9 +17,17 @@ impl Snapshot<'_> {
         Error::unless_empty(self.stacks.unreadable())
     }
 
-    /// Fails if a receipt may be missing, which could be that of a failure.
-    pub fn require_every_receipt(&self) -> Result<()> {
-        Error::unless_empty(self.receipts().unreadable.iter().cloned())
+    /// Fails if git failed while the history was read, or if a receipt may be missing. What was not
+    /// read could tell of a rollback or of a failed apply.
+    pub fn require_readable_history(&self) -> Result<()> {
+        Error::unless_empty(self.unreadable_history().cloned())
+    }
+
+    pub fn unreadable_history(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.git_history()
+            .failures
+            .iter()
+            .chain(&self.receipts().unreadable)
     }
 
     /// Fails unless every instance that might be of `component` is known.

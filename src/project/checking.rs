@@ -7,13 +7,13 @@ use git2::Oid;
 use super::base::{self, PastProject};
 use super::git_history::{self, Reader};
 use super::snapshot::Snapshot;
+use crate::git::Repo;
 use crate::model::files::MemoryFiles;
 use crate::model::text::count;
 use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result};
 use crate::policy::rules::baseline::Baseline;
 use crate::policy::rules::{self, Base, Facts, Finding, PastFolders, Rule};
 use crate::stacks::Stacks;
-use crate::workspace::Commits;
 
 /// How far back a commit that can be read is looked for.
 const MAX_UNREADABLE_COMMITS: usize = 200;
@@ -26,23 +26,19 @@ impl Snapshot<'_> {
 
     /// The same, and what they find in the change since `revision`.
     pub fn check_since(&self, revision: &str) -> Result<Vec<Finding>> {
-        let Some(commits) = Commits::open(self.project.env)? else {
-            return Diagnostic::error("`--base` needs a git repository")
-                .hint("run it in a clone")
-                .fail();
-        };
+        let repo = self.project.require_repo("`--base`")?;
         // Before the first commit everything is new, and nothing has moved.
-        if revision == "HEAD" && commits.is_before_first() {
+        if revision == "HEAD" && repo.head()?.is_none() {
             return self.check();
         }
-        let commit = base::find(self.project, &commits, revision)?;
-        let head = commits.files_before_today(commits.find("HEAD").unwrap_or(commit))?;
+        let commit = base::find(self.project, repo, revision)?;
+        let head = repo.files_before_today(repo.head()?.unwrap_or(commit))?;
         let lent = git_history::lent_files(self.project, &self.stacks, &head)?;
         let comparer = Comparer {
             today: self,
             reader: Reader {
                 project: self.project,
-                commits: &commits,
+                repo,
                 lent: &lent,
             },
         };
@@ -77,7 +73,7 @@ impl Snapshot<'_> {
         let mut findings = rules::check(&Facts {
             inputs: self.inputs(),
             git: project,
-            past: &Committed(Commits::open(project.env).unwrap_or_default()),
+            past: &Committed(project.repo()),
             stacks: &self.stacks,
             lock: &self.lock,
             manifest_warnings: &self.manifests.warnings,
@@ -92,11 +88,9 @@ impl Snapshot<'_> {
             now: project.now,
             base,
         })?;
-        // No setting excuses this, since one of them may tell of a failure.
+        // No setting excuses this, since what was not read may tell of a failure or a rollback.
         findings.extend(
-            self.receipts()
-                .unreadable
-                .iter()
+            self.unreadable_history()
                 .map(|problem| Finding::new(Rule::Unreadable, problem.clone())),
         );
         Ok(findings)
@@ -112,18 +106,20 @@ fn no_longer_found(number: usize) -> Diagnostic {
 }
 
 /// Folders as commits have them.
-struct Committed(Option<Commits>);
+struct Committed<'a>(Option<&'a Repo>);
 
-impl PastFolders for Committed {
-    fn at(&self, commit: &str, dir: &RelPath) -> Option<MemoryFiles> {
-        let commits = self.0.as_ref()?;
-        let files = commits.files_before_today(commits.find(commit)?).ok()?;
-        let each = files
-            .walk(dir, &|_| true)
-            .ok()?
-            .into_iter()
-            .map(|file| Some((file.clone(), files.read(&file).ok()??)));
-        each.collect()
+impl PastFolders for Committed<'_> {
+    fn at(&self, commit: &str, dir: &RelPath) -> Result<MemoryFiles> {
+        let mut found = MemoryFiles::default();
+        if let (Some(repo), Ok(commit)) = (self.0, commit.parse()) {
+            let files = repo.files_before_today(commit)?;
+            for file in files.walk(dir, &|_| true)? {
+                found
+                    .0
+                    .extend(files.read(&file)?.map(|content| (file, content)));
+            }
+        }
+        Ok(found)
     }
 }
 
@@ -135,12 +131,14 @@ struct Comparer<'a> {
 
 impl Comparer<'_> {
     fn read(&self, commit: Oid) -> Result<PastProject> {
-        let committed = self.reader.commits.files_before_today(commit)?;
-        PastProject::read(&self.reader.lent.over(&committed), self.today)
+        let reads = self.reader.repo.guard_reads()?;
+        let committed = self.reader.repo.files_before_today(commit)?;
+        let past = PastProject::read(&self.reader.lent.over(&committed), self.today);
+        reads.require_complete().and(past)
     }
 
     fn against(&self, commit: Oid, past: PastProject) -> Result<Vec<Finding>> {
-        let committed = self.reader.commits.files_before_today(commit)?;
+        let committed = self.reader.repo.files_before_today(commit)?;
         let files = self.reader.lent.over(&committed);
         self.today.check_against(Some(&past.into_base(
             &files,
@@ -158,7 +156,7 @@ impl Comparer<'_> {
             Ok(past) => past,
             Err(error) if error.has_cause(Cause::Unreachable) => return self.cannot_read(error),
             Err(error) => {
-                let Some((ancestor, past)) = self.last_readable(commit, &|_| true) else {
+                let Some((ancestor, past)) = self.last_readable(commit, &|_| true)? else {
                     return self.cannot_read(error);
                 };
                 let mut findings = self.against(ancestor, past)?;
@@ -192,10 +190,11 @@ impl Comparer<'_> {
 
         let Some((ancestor, past)) = self.last_readable(commit, &|stacks| {
             mended.iter().all(|home| !stacks.is_in_doubt(home))
-        }) else {
+        })?
+        else {
             // They have never been readable, so what they hold is new.
-            if self.reader.commits.is_shallow()
-                || self.ancestors(commit).nth(MAX_UNREADABLE_COMMITS).is_some()
+            if self.reader.repo.is_shallow()?
+                || self.ancestors(commit)?.len() == MAX_UNREADABLE_COMMITS
             {
                 return self.cannot_read(Error {
                     diagnostics: causes,
@@ -224,26 +223,31 @@ impl Comparer<'_> {
         Ok(findings)
     }
 
-    fn ancestors(&self, commit: Oid) -> impl Iterator<Item = Oid> {
-        let commits = self.reader.commits;
-        std::iter::successors(commits.parent(commit), |commit| commits.parent(*commit))
+    /// The first parents of a commit, newest first, up to the limit.
+    fn ancestors(&self, mut commit: Oid) -> Result<Vec<Oid>> {
+        let mut ancestors = Vec::new();
+        while ancestors.len() < MAX_UNREADABLE_COMMITS
+            && let Some(parent) = self.reader.repo.parent(commit)?
+        {
+            ancestors.push(parent);
+            commit = parent;
+        }
+        Ok(ancestors)
     }
 
     fn last_readable(
         &self,
         commit: Oid,
         is_readable: &dyn Fn(&Stacks) -> bool,
-    ) -> Option<(Oid, PastProject)> {
-        self.ancestors(commit)
-            .take(MAX_UNREADABLE_COMMITS)
-            .find_map(|ancestor| {
-                Some((
-                    ancestor,
-                    self.read(ancestor)
-                        .ok()
-                        .filter(|past| is_readable(&past.stacks))?,
-                ))
-            })
+    ) -> Result<Option<(Oid, PastProject)>> {
+        for ancestor in self.ancestors(commit)? {
+            match self.read(ancestor) {
+                Ok(past) if is_readable(&past.stacks) => return Ok(Some((ancestor, past))),
+                Err(error) if error.has_cause(Cause::Unreachable) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(None)
     }
 
     /// No setting excuses this, since the rules about the change have not been run.

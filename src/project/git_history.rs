@@ -6,13 +6,14 @@ use rayon::prelude::*;
 use super::Project;
 use super::history_cache::HistoryCache;
 use super::scan::{Landing, Scan};
+use crate::git::{CommitFiles, Mainline, Repo};
+use crate::history::git_history::Commit;
 use crate::history::{Completeness, GitHistory};
 use crate::model::files::IgnoreRules;
 use crate::model::observer::Tally;
-use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result, Severity};
+use crate::model::{Cause, ChangeSet, Diagnostic, Files, RelPath, Result, Severity};
 use crate::stacks::Stacks;
 use crate::syntax::glob::{Glob, any_match};
-use crate::workspace::{CommitFiles, Commits, Line};
 
 /// How many commits are compared and parsed side by side, before they are taken in one by one.
 const COMMITS_AT_ONCE: usize = 128;
@@ -21,14 +22,19 @@ const COMMITS_AT_ONCE: usize = 128;
 /// warning and an empty, partial history.
 pub fn of_head(project: &Project<'_>, today: &Stacks) -> GitHistory {
     read_head(project, today).unwrap_or_else(|error| {
-        for problem in error {
+        for problem in error.clone() {
             project.observer.notice(
                 problem
                     .with_severity(Severity::Warning)
                     .detail("going by the record alone"),
             );
         }
-        GitHistory::default()
+        let mut failures = error.diagnostics;
+        failures.retain(|problem| problem.cause != Cause::Unreachable);
+        GitHistory {
+            failures,
+            ..GitHistory::default()
+        }
     })
 }
 
@@ -37,22 +43,22 @@ fn read_head(project: &Project<'_>, today: &Stacks) -> Result<GitHistory> {
         completeness: Completeness::Whole,
         ..GitHistory::default()
     };
-    let Some(commits) = Commits::open(project.env)? else {
+    let Some(repo) = project.repo() else {
         return Ok(nothing);
     };
-    let Some(head) = commits.find("HEAD") else {
+    let Some(head) = repo.head()? else {
         return Ok(nothing);
     };
-    let files = commits.files_before_today(head)?;
+    let files = repo.files_before_today(head)?;
     let lent = lent_files(project, today, &files)?;
-    let line = Line::to(&commits, head, project.settings.history.branch.as_deref());
+    let line = Mainline::to(repo, head, project.settings.history.branch.as_deref())?;
     let mut history = Reader {
         project,
-        commits: &commits,
+        repo,
         lent: &lent,
     }
     .read(&line, head, files)?;
-    history.is_on_a_branch |= line.is_other_branch_checked_out();
+    history.is_on_a_branch |= line.is_other_branch_checked_out()?;
     if !line.has_default_branch
         && project
             .settings
@@ -60,7 +66,7 @@ fn read_head(project: &Project<'_>, today: &Stacks) -> Result<GitHistory> {
             .iter()
             .any(|stage| stage.soak.is_some())
     {
-        let message = match &line.branch {
+        let message = match line.branch_name() {
             Some(branch) => format!("this clone has no branch `{branch}`"),
             None => "cannot tell which branch is the default".to_owned(),
         };
@@ -70,7 +76,7 @@ fn read_head(project: &Project<'_>, today: &Stacks) -> Result<GitHistory> {
                 .hint("fetch the default branch, and name it as `history.branch` in vend.yaml"),
         );
     }
-    if commits.is_shallow() {
+    if repo.is_shallow()? {
         project.observer.notice(
             Diagnostic::note(
                 "this clone is shallow, so older history is known only from the record",
@@ -121,17 +127,24 @@ pub fn lent_files(project: &Project<'_>, today: &Stacks, head: &dyn Files) -> Re
 /// Reads the history up to any commit.
 pub struct Reader<'a> {
     pub project: &'a Project<'a>,
-    pub commits: &'a Commits,
+    pub repo: &'a Repo,
     pub lent: &'a ChangeSet,
 }
 
 impl<'a> Reader<'a> {
     /// `files` are those of `head`.
-    pub fn read(&self, line: &Line<'_>, head: Oid, files: CommitFiles<'a>) -> Result<GitHistory> {
+    pub fn read(
+        &self,
+        line: &Mainline<'_>,
+        head: Oid,
+        files: CommitFiles<'a>,
+    ) -> Result<GitHistory> {
         // Deepening a clone changes the past of the same head, so a shallow one is never cached.
-        let is_shallow = self.commits.is_shallow();
+        let is_shallow = self.repo.is_shallow()?;
+        let submodules = self.repo.submodules()?;
         let mut cache =
-            (!is_shallow).then(|| HistoryCache::open(self.project, self.commits, line, self.lent));
+            (!is_shallow).then(|| HistoryCache::open(self.project, submodules, line, self.lent));
+        let reads = self.repo.guard_reads()?;
         // From the head back to the first commit, or to one whose history is known.
         let mut way = vec![(head, files)];
         let mut known = None;
@@ -140,12 +153,13 @@ impl<'a> Reader<'a> {
             if known.is_some() {
                 break;
             }
-            let Some(before) = line.before(*commit) else {
+            let Some(before) = line.before(*commit)? else {
                 break;
             };
             way.push((before, files.earlier(before)?));
         }
         way.reverse();
+        reads.require_complete()?;
         let mut history = match known {
             Some(known) if way.len() == 1 => known,
             known => self.scan(line, &way, known, cache.as_mut())?,
@@ -159,6 +173,7 @@ impl<'a> Reader<'a> {
         } else {
             Completeness::Whole
         };
+        history.head = Some(head.to_string());
         history.is_on_a_branch = !line.has_landed(head);
         Ok(history)
     }
@@ -166,11 +181,12 @@ impl<'a> Reader<'a> {
     /// Goes along `way`, oldest first. `known` is the history up to and with its first commit.
     fn scan(
         &self,
-        line: &Line<'_>,
+        line: &Mainline<'_>,
         way: &[(Oid, CommitFiles<'a>)],
         known: Option<GitHistory>,
         mut cache: Option<&mut HistoryCache<'_>>,
     ) -> Result<GitHistory> {
+        let reads = self.repo.guard_reads()?;
         let first = usize::from(known.is_some());
         let unseen: Vec<usize> = (first..way.len()).collect();
         let tally = Tally::new(self.project.observer, "Reading git's history", unseen.len());
@@ -186,8 +202,16 @@ impl<'a> Reader<'a> {
             for landing in &landings {
                 let commit = landing.commit;
                 if scan.step(landing)? {
-                    scan.add_commit(self.commits.describe(commit, line.has_landed(commit))?);
+                    let stored = self.repo.commit(commit)?;
+                    scan.add_commit(Commit {
+                        id: commit.to_string(),
+                        subject: stored.subject(),
+                        time: stored.time,
+                        author: stored.author,
+                        has_landed: line.has_landed(commit),
+                    });
                 }
+                reads.require_complete()?;
                 if let Some(cache) = &mut cache
                     && !scan.is_blind()
                 {

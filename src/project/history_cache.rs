@@ -2,6 +2,7 @@
 //! A long read also keeps how far it has come.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use git2::Oid;
@@ -9,13 +10,13 @@ use git2::Oid;
 use super::Project;
 use super::scan::membership;
 use crate::fetch::histories::Histories;
+use crate::git::Mainline;
 use crate::history::GitHistory;
 use crate::model::{ChangeSet, Content, Observer, Result};
 use crate::stacks::atmos::Config;
-use crate::workspace::{Commits, Line};
 
 /// Goes up whenever the same commits would be read differently.
-const READER: u32 = 8;
+const READER: u32 = 9;
 /// An interrupted read loses about this much of its work.
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
 /// A large history waits longer, so that at most one part in this many goes into keeping it.
@@ -27,7 +28,7 @@ pub struct HistoryCache<'a> {
     histories: Result<Histories>,
     observer: &'a dyn Observer,
     names: HashSet<String>,
-    line: &'a Line<'a>,
+    line: &'a Mainline<'a>,
     /// The name of what this read has kept on its way, which the next one replaces.
     checkpoint: Option<String>,
     next_checkpoint: Instant,
@@ -36,11 +37,11 @@ pub struct HistoryCache<'a> {
 impl<'a> HistoryCache<'a> {
     pub fn open(
         project: &'a Project<'_>,
-        commits: &Commits,
-        line: &'a Line<'a>,
+        submodules: &[PathBuf],
+        line: &'a Mainline<'a>,
         lent: &ChangeSet,
     ) -> Self {
-        let key = key(project, commits, line, lent);
+        let key = key(project, submodules, line, lent);
         let histories = Histories::open(project.fetcher().cache(), &key);
         Self {
             names: histories.iter().flat_map(Histories::names).collect(),
@@ -95,7 +96,12 @@ impl<'a> HistoryCache<'a> {
 }
 
 /// All that a history depends on, besides the commits.
-fn key(project: &Project<'_>, commits: &Commits, line: &Line<'_>, lent: &ChangeSet) -> String {
+fn key(
+    project: &Project<'_>,
+    submodules: &[PathBuf],
+    line: &Mainline<'_>,
+    lent: &ChangeSet,
+) -> String {
     let variables: Vec<_> = project
         .env
         .variables
@@ -114,8 +120,8 @@ fn key(project: &Project<'_>, commits: &Commits, line: &Line<'_>, lent: &ChangeS
         project.settings.declarations(),
         project.settings.program(),
         variables,
-        &commits.submodules,
-        &line.branch,
+        submodules,
+        line.branch_name(),
         lent,
     );
     format!("history {READER} {} {inputs:?}", env!("CARGO_PKG_VERSION"))

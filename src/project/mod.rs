@@ -22,21 +22,26 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
-pub use self::component::Component;
-pub use self::lookup::ComponentFilter;
-pub use self::settings::Settings;
-pub use self::snapshot::{Declared, Snapshot};
 use crate::fetch::{self, Fetcher, Imports, Network, Want};
+use crate::git::{CommitFiles, Repo};
+use crate::history::receipt::Receipt;
 use crate::manifest::Layout;
 use crate::manifest::target::Renderer;
 use crate::model::files::{IgnoreRule, IgnoreRules};
 use crate::model::stage::StageNames;
 use crate::model::text::unknown;
-use crate::model::{ChangeSet, Files, Observer, Pipeline, ProjectEnv, RelPath, Result, Stage};
+use crate::model::{
+    Cause, ChangeSet, Diagnostic, Files, Observer, Pipeline, ProjectEnv, RelPath, Result, Stage,
+};
 use crate::stacks::Inputs;
 use crate::stacks::atmos::{Config, discover};
-use crate::sys::{clock, repo};
+use crate::sys::clock;
 use crate::workspace::{Intent, Workspace};
+
+pub use self::component::Component;
+pub use self::lookup::ComponentFilter;
+pub use self::settings::Settings;
+pub use self::snapshot::{Declared, Snapshot};
 
 /// A project that is locked for one command, with its settings read.
 pub struct Project<'a> {
@@ -50,6 +55,8 @@ pub struct Project<'a> {
     pub now: Timestamp,
     /// What its history is cached under: its folder, or for a throwaway clone its origin.
     pub known_as: String,
+    /// Receipts that count for this command alone, such as those that a rollout makes from statuses.
+    pub unsaved_receipts: Vec<Receipt>,
     /// The files that `atmos` was merged from, weakest first.
     config_files: Vec<RelPath>,
     imports: Imports<'a>,
@@ -83,6 +90,7 @@ impl<'a> Project<'a> {
             atmos,
             now: clock::now(),
             known_as: env.root.display().to_string(),
+            unsaved_receipts: Vec::new(),
             config_files,
             imports: Imports::new(fetcher),
             author: OnceLock::new(),
@@ -95,6 +103,28 @@ impl<'a> Project<'a> {
 
     pub fn fetcher(&self) -> &Fetcher<'a> {
         &self.imports.fetcher
+    }
+
+    /// None outside a git repository.
+    pub fn repo(&self) -> Option<&Repo> {
+        self.workspace.repo.as_deref()
+    }
+
+    /// The repository, for a command that cannot work without one. `what` names the command's work.
+    pub fn require_repo(&self, what: &str) -> Result<&Repo> {
+        self.repo().ok_or_else(|| {
+            Diagnostic::error(format!("{what} needs a git repository"))
+                .hint("run this in a clone")
+                .into()
+        })
+    }
+
+    /// The files of the last commit. None where nothing is committed, or vend cannot read the commits.
+    pub fn head_files(&self) -> Result<Option<CommitFiles<'_>>> {
+        match self.repo().map(Repo::head_files) {
+            Some(Err(error)) if error.has_cause(Cause::Unreachable) => Ok(None),
+            files => files.unwrap_or(Ok(None)),
+        }
     }
 
     /// Makes stacks' remote imports come from their remotes, rather than from the cache.
@@ -163,6 +193,7 @@ impl<'a> Project<'a> {
 
 impl IgnoreRules for Project<'_> {
     fn ignored_by(&self, paths: &[RelPath]) -> Result<BTreeMap<RelPath, IgnoreRule>> {
-        repo::ignored(&self.env.root, &self.env.variables, paths)
+        self.repo()
+            .map_or(Ok(BTreeMap::new()), |repo| repo.ignored(paths))
     }
 }

@@ -6,13 +6,13 @@ use git2::Oid;
 use rayon::prelude::*;
 
 use super::Project;
+use crate::git::receipt_branch::{ReceiptBranch, Tips};
+use crate::git::{Mainline, Repo};
 use crate::history::applies::{self, Places};
-use crate::history::receipt::{self, Receipts};
+use crate::history::receipt::{self, ReceiptFile, Receipts};
 use crate::history::timeline::Position;
 use crate::history::{GitHistory, Ledgers};
 use crate::model::{Diagnostic, RelPath, Result};
-use crate::workspace::receipt_branch::{ReceiptBranch, Tips};
-use crate::workspace::{Commits, Line};
 
 /// How far back an applied commit is followed to the line.
 const LONGEST_BRANCH_SECONDS: i64 = 90 * 86_400;
@@ -20,16 +20,22 @@ const LONGEST_BRANCH_COMMITS: usize = 1000;
 
 /// What cannot be read is in [`Receipts::unreadable`], since a rollback must work all the same.
 pub fn read(project: &Project<'_>, git: &GitHistory) -> Receipts {
-    read_branch(project, git).unwrap_or_else(|error| {
+    let mut receipts = read_branch(project, git).unwrap_or_else(|error| {
         let mut receipts = Receipts::default();
         receipts.unreadable = error.diagnostics;
         receipts
-    })
+    });
+    let mut unsaved = project.unsaved_receipts.clone();
+    unsaved.retain(|new| !receipts.has_read(new) && !receipts.ends_with(new));
+    receipts.add(ReceiptFile {
+        receipts: unsaved,
+        ..ReceiptFile::default()
+    });
+    receipts
 }
 
 fn read_branch(project: &Project<'_>, git: &GitHistory) -> Result<Receipts> {
-    // A repository that cannot be opened is reported where its history is read.
-    let Ok(Some(branch)) = ReceiptBranch::open(project.env) else {
+    let Some(branch) = project.repo().map(ReceiptBranch) else {
         return Ok(Receipts::default());
     };
     let Tips { local, fetched } = branch.tips()?;
@@ -41,7 +47,7 @@ fn read_branch(project: &Project<'_>, git: &GitHistory) -> Result<Receipts> {
     let folders: Vec<RelPath> = homes.iter().map(receipt::folder).collect();
     let mut receipts = branch.read(&folders, &|_| true)?;
     if let Some(tip) = fetched
-        && let Some(loss) = project.lost_receipts(&branch, tip)?
+        && let Some(loss) = project.lost_receipts(branch, tip)?
     {
         if loss.is_error() {
             receipts.unreadable.push(loss);
@@ -54,7 +60,7 @@ fn read_branch(project: &Project<'_>, git: &GitHistory) -> Result<Receipts> {
 
 impl Project<'_> {
     /// Says so if the branch was rewritten. It is an error where a failure was lost.
-    pub fn lost_receipts(&self, branch: &ReceiptBranch, tip: Oid) -> Result<Option<Diagnostic>> {
+    pub fn lost_receipts(&self, branch: ReceiptBranch<'_>, tip: Oid) -> Result<Option<Diagnostic>> {
         let cache = self.fetcher().cache();
         let key = format!("receipts only grew up to {tip}");
         let mut warning = branch.forced_update(tip)?;
@@ -70,19 +76,29 @@ impl Project<'_> {
     }
 }
 
-/// `git` is the history up to `head`.
+/// Gives each timeline its receipts. `git` is the history that the ledgers were made from.
 pub fn attach(
     project: &Project<'_>,
     ledgers: &mut Ledgers,
     receipts: &Receipts,
     git: &GitHistory,
-    head: &str,
-) {
-    if receipts.is_empty() {
-        return;
-    }
-    let places = places(project, receipts, git, head);
+) -> Result<()> {
+    // The remote's name only goes into hints, and reading the receipts has reported any failure.
+    let remote = project.repo().and_then(|repo| repo.tracked_remote().ok()?);
+    let places = match (
+        project.repo(),
+        git.head.as_ref().and_then(|head| head.parse().ok()),
+    ) {
+        (Some(repo), Some(head)) if !receipts.is_empty() => {
+            places(project, repo, receipts, git, head)?
+        }
+        _ => Places::new(),
+    };
     for (component, ledger) in ledgers {
+        ledger.remote.clone_from(&remote);
+        if receipts.is_empty() {
+            continue;
+        }
         let all: Vec<_> = ledger
             .timelines
             .par_iter()
@@ -92,64 +108,76 @@ pub fn attach(
             timeline.applies = applies;
         }
     }
+    Ok(())
 }
 
-/// Empty where there is no history to go by.
-fn places(project: &Project<'_>, receipts: &Receipts, git: &GitHistory, head: &str) -> Places {
-    let Ok(Some(commits)) = Commits::open(project.env) else {
-        return Places::new();
-    };
-    let applied: HashSet<&str> = receipts
+/// Where in the history each applied commit stands. A commit that this clone lacks has no place.
+fn places(
+    project: &Project<'_>,
+    repo: &Repo,
+    receipts: &Receipts,
+    git: &GitHistory,
+    head: Oid,
+) -> Result<Places> {
+    let ids: HashSet<&str> = receipts
         .all()
         .map(|receipt| receipt.run.commit.as_str())
         .collect();
-    let applied: Vec<Oid> = applied
-        .into_iter()
-        .filter_map(|commit| commit.parse().ok())
-        .collect();
-    let (Some(head), Some(oldest)) = (
-        commits.find(head),
-        applied
-            .iter()
-            .filter_map(|commit| commits.time(*commit))
-            .min(),
-    ) else {
-        return Places::new();
+    let mut applied = Vec::new();
+    for id in ids.into_iter().filter_map(|id| id.parse().ok()) {
+        applied.extend(repo.commit_if_present(id)?.map(|commit| (commit.time, id)));
+    }
+    let mut places = Places::new();
+    let Some((oldest, _)) = applied.iter().min() else {
+        return Ok(places);
     };
-    let line = Line::to(&commits, head, project.settings.history.branch.as_deref());
-    let positions = positions_since(&commits, &line, git, head, oldest - LONGEST_BRANCH_SECONDS);
-    // A commit of another branch, or a newer one, stands where it leaves the line.
-    let place = |commit: &Oid| {
-        let ancestors = std::iter::successors(Some(*commit), |commit| commits.parent(*commit));
-        let position = ancestors
-            .take(LONGEST_BRANCH_COMMITS)
-            .find_map(|ancestor| positions.get(&ancestor))?;
-        Some((commit.to_string(), Position::Commit(*position)))
-    };
-    applied.iter().filter_map(place).collect()
+    let line = Mainline::to(repo, head, project.settings.history.branch.as_deref())?;
+    let positions = positions_since(
+        repo,
+        &line,
+        git,
+        head,
+        oldest.as_second() - LONGEST_BRANCH_SECONDS,
+    )?;
+    for (_, id) in applied {
+        // A commit of another branch, or a newer commit, stands where it leaves the line.
+        let mut ancestor = id;
+        for _ in 0..LONGEST_BRANCH_COMMITS {
+            if let Some(position) = positions.get(&ancestor) {
+                places.insert(id.to_string(), Position::Commit(*position));
+                break;
+            }
+            let Some(parent) = repo.parent(ancestor)? else {
+                break;
+            };
+            ancestor = parent;
+        }
+    }
+    Ok(places)
 }
 
-/// For each commit of the line back to a time, the last one up to it that moved a pin.
+/// For each commit of the line back to a time, the last commit up to it that moved a pin.
 fn positions_since(
-    commits: &Commits,
-    line: &Line<'_>,
+    repo: &Repo,
+    line: &Mainline<'_>,
     git: &GitHistory,
     head: Oid,
     since: i64,
-) -> HashMap<Oid, usize> {
+) -> Result<HashMap<Oid, usize>> {
     let mut positions = HashMap::new();
     let mut moves_left = git.commits.len();
-    for commit in std::iter::successors(Some(head), |commit| line.before(*commit)) {
-        let Some(position) = moves_left.checked_sub(1) else {
-            break;
-        };
+    let mut next = Some(head);
+    while let Some(commit) = next
+        && let Some(position) = moves_left.checked_sub(1)
+    {
         positions.insert(commit, position);
         if git.commits[position].id == commit.to_string() {
             moves_left -= 1;
         }
-        if commits.time(commit).is_none_or(|time| time < since) {
+        if repo.commit(commit)?.time.as_second() < since {
             break;
         }
+        next = line.before(commit)?;
     }
-    positions
+    Ok(positions)
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Project;
-use crate::history::markdown::Detail;
-use crate::history::{Event, Record, Records, markdown, store};
+use crate::history::markdown::{self, Detail};
+use crate::history::{Event, Record, Records, store};
 use crate::model::{ChangeSet, ComponentId, Files, Result};
-use crate::sys::repo;
 
 impl Project<'_> {
     pub fn records(&self, files: &dyn Files) -> Result<Records> {
@@ -15,9 +14,7 @@ impl Project<'_> {
 
     /// A record of something that this command does.
     pub fn record(&self, component: &ComponentId, event: Event, reason: Option<&str>) -> Record {
-        let author = self
-            .author
-            .get_or_init(|| repo::author(&self.env.root, &self.env.variables));
+        let author = self.author.get_or_init(|| crate::git::author(self.env));
         let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
         Record {
             component: component.clone(),

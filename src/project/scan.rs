@@ -7,6 +7,7 @@ use git2::Oid;
 use rayon::prelude::*;
 
 use super::{Project, Settings};
+use crate::git::CommitFiles;
 use crate::history::GitHistory;
 use crate::history::git_history::{BlindSpot, Commit};
 use crate::history::store::{HISTORY_DIR, line_id};
@@ -17,7 +18,6 @@ use crate::model::settings::{SETTINGS_FILE, StageSettings};
 use crate::model::{Cause, ChangeSet, Diagnostic, Files, RelPath, Result};
 use crate::stacks::atmos::Config;
 use crate::stacks::{Inputs, Unit, Units};
-use crate::workspace::CommitFiles;
 
 /// A commit, and what it changed.
 pub struct Landing<'a> {

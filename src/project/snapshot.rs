@@ -230,8 +230,7 @@ impl<'a> Snapshot<'a> {
             &mut ledgers,
             self.receipts(),
             self.git_history(),
-            "HEAD",
-        );
+        )?;
         Ok(ledgers)
     }
 

@@ -10,7 +10,6 @@ use crate::model::{Cause, ChangeSet, Diagnostic, Error, InstanceId, Result};
 use crate::project::Project;
 use crate::stacks::confirm::{self, Description};
 use crate::stacks::{Instance, Stacks};
-use crate::workspace::WorkTree;
 
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
@@ -32,7 +31,7 @@ pub struct Witness<'a> {
 impl<'a> Witness<'a> {
     /// `stacks` are those of the project after `changes`.
     pub fn new(project: &'a Project<'a>, changes: &ChangeSet, stacks: &'a Stacks) -> Result<Self> {
-        let disk = WorkTree::open(project.env)?;
+        let disk = project.workspace.fresh_files()?;
         let scratch = Scratch::for_stacks(&changes.over(&disk), project.env, stacks)?;
         Ok(Self {
             project,

@@ -7,7 +7,6 @@ use crate::gate::{Scratch, command};
 use crate::model::text::count;
 use crate::model::{ChangeSet, Diagnostic, Result, Stage, Version};
 use crate::project::Project;
-use crate::workspace::WorkTree;
 
 /// Each gate runs once for each promotion, in a copy of the project that has all of the `changes`.
 pub fn pass(
@@ -34,9 +33,8 @@ pub fn pass(
         )));
         return Ok(());
     }
-    // A view of its own, so that the files which are only copied do not count as the command's
-    // inputs.
-    let scratch = Scratch::of(&changes.over(&WorkTree::open(project.env)?))?;
+
+    let scratch = Scratch::of(&changes.over(&project.workspace.fresh_files()?))?;
     for promotion in promotions {
         let variables = variables(project, promotion);
         for gate in gates {

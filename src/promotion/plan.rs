@@ -8,9 +8,10 @@ use serde::Serialize;
 use crate::gate::terraform::{TerraformCli, is_installed};
 use crate::gate::{InScratch, Scratch, side_by_side};
 use crate::interface::plan::Summary;
-use crate::model::Error;
 use crate::model::observer::Tally;
-use crate::model::{ChangeSet, Content, Diagnostic, Files, InstanceId, Result, Stage, Version};
+use crate::model::{
+    ChangeSet, Content, Diagnostic, Error, Files, InstanceId, Result, Stage, Version,
+};
 use crate::policy::plans::PlanTerms;
 use crate::project::Project;
 use crate::stacks::needs::Applied;
@@ -18,7 +19,6 @@ use crate::stacks::plan::{PlanRequest, PlanSetup};
 use crate::stacks::{Instance, Stacks};
 use crate::syntax::glob::{Glob, any_match};
 use crate::vendoring::version_files;
-use crate::workspace::WorkTree;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const EMPTY_BACKEND: &str =
@@ -117,7 +117,7 @@ pub fn all(
         runs.entry(Applied::of(instance.new)).or_insert(*instance);
     }
     let runs: Vec<Repinned<'_>> = runs.into_values().collect();
-    let disk = WorkTree::open(project.env)?;
+    let disk = project.workspace.fresh_files()?;
     let not_deployed = Glob::all(&project.settings.not_deployed)?;
     let plan = |instance: &Repinned<'_>| {
         let Instance {

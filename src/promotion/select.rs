@@ -24,7 +24,7 @@ impl Mover<'_, '_> {
     pub fn decide(&self, version: Option<&Version>) -> Result<Decision> {
         let selected = self.select()?;
         if self.direction == Direction::Promote && !self.terms.hotfix {
-            self.snapshot.require_every_receipt()?;
+            self.snapshot.require_readable_history()?;
         }
         Error::unless_empty(
             selected

@@ -9,15 +9,16 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use self::code::CodeOnDisk;
-pub use self::remote::{Origin, forge_of, origin_url};
+use crate::git::Remote;
+use crate::git::receipt_branch::{Lines, ReceiptBranch};
 use crate::history::receipt::{self, BRANCH, Receipt, Run, RunResult, Witness};
 use crate::model::{Cause, Diagnostic, Environment, Result};
 use crate::project::{Project, Snapshot};
 use crate::stacks::Instance;
-use crate::sys::repo;
 use crate::workspace::Intent;
-use crate::workspace::receipt_branch::{Lines, ReceiptBranch};
+
+pub use self::code::CodeOnDisk;
+pub use self::remote::{forge_of, remote_with_token};
 
 /// How often the local branch is tried, while others move it or hold its lock.
 const LOCAL_ATTEMPTS: u32 = 100;
@@ -108,7 +109,7 @@ fn actor(project: &Project<'_>) -> String {
         .or(atlantis)
     {
         Some(name) => name.to_owned(),
-        None => repo::author(&project.env.root, variables),
+        None => crate::git::author(project.env),
     }
 }
 
@@ -144,37 +145,34 @@ fn public_url(text: &str) -> Option<String> {
     })
 }
 
-/// Appends what is new to the local branch, and with an origin pushes that. If the push fails, they
-/// stay for the next.
+/// Appends what is new to the local branch, and with a `remote` pushes that branch. If the push
+/// fails, the receipts stay for the next push.
 pub fn record(
     project: &Project<'_>,
     receipts: &[Receipt],
-    origin: Option<&Origin<'_>>,
+    remote: Option<&Remote<'_>>,
 ) -> Result<Recorded> {
-    let Some(branch) = ReceiptBranch::open(project.env)? else {
-        return Diagnostic::error("receipts need a git repository")
-            .hint("run this in a clone")
-            .fail();
+    let branch = ReceiptBranch(project.require_repo("recording a receipt")?);
+    let Some(remote) = remote.filter(|_| project.workspace.intent() != Intent::DryRun) else {
+        return append(project, branch, receipts, View::Unasked);
     };
-    let Some(origin) = origin else {
-        return append(project, &branch, receipts, View::Unasked);
-    };
-    if project.workspace.intent() == Intent::DryRun {
-        return append(project, &branch, receipts, View::Unasked);
-    }
     // Without the network they are written all the same, and the push says why it fails.
-    let view = if origin.fetch().is_ok() {
+    let view = if remote.fetch(&[BRANCH], &[]).is_ok() {
         View::Fresh
     } else {
         View::Stale
     };
-    let mut recorded = match append(project, &branch, receipts, view) {
-        Err(error) if error.has_cause(Cause::Unreachable) && origin.fetch_all_objects().is_ok() => {
-            append(project, &branch, receipts, view)?
+    let mut recorded = match append(project, branch, receipts, view) {
+        // A partial clone has the branch's commits without their files.
+        Err(error)
+            if error.has_cause(Cause::Unreachable)
+                && remote.fetch(&[BRANCH], &["--refetch"]).is_ok() =>
+        {
+            append(project, branch, receipts, view)?
         }
         other => other?,
     };
-    recorded.pushed = origin.push(&branch)?;
+    recorded.pushed = remote::push(project, remote, branch)?;
     Ok(recorded)
 }
 
@@ -188,7 +186,7 @@ enum View {
 
 fn append(
     project: &Project<'_>,
-    branch: &ReceiptBranch,
+    branch: ReceiptBranch<'_>,
     receipts: &[Receipt],
     view: View,
 ) -> Result<Recorded> {
@@ -200,19 +198,13 @@ fn append(
     for attempt in 1..=LOCAL_ATTEMPTS {
         let tips = branch.tips()?;
         let known = branch.read(std::slice::from_ref(&folder), &|name| files.contains(name))?;
+        let is_all_pushed = view == View::Unasked
+            && receipts.iter().any(|new| !new.is_success())
+            && branch.is_all_pushed(tips)?;
         let is_known = |new: &Receipt| {
-            let is_read_again = known
-                .of(&new.id)
-                .any(|old| old.run.time == new.run.time && new.repeats(old));
             // What looks like a repeat may follow another job's receipt that this clone lacks.
-            let may_be_news = view == View::Stale
-                || (view == View::Unasked && !new.is_success() && branch.is_all_pushed(tips));
-            is_read_again
-                || (!may_be_news
-                    && known
-                        .of(&new.id)
-                        .next_back()
-                        .is_some_and(|latest| new.repeats(latest)))
+            let may_be_news = view == View::Stale || (is_all_pushed && !new.is_success());
+            known.has_read(new) || (!may_be_news && known.ends_with(new))
         };
         let mut new = receipts.to_vec();
         new.retain(|receipt| !is_known(receipt));

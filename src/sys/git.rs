@@ -1,7 +1,7 @@
 //! The installed git, which does all talking to remotes so that the user's SSH, proxy and
 //! credential set-up apply.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -107,7 +107,7 @@ impl Git {
         Ok(output)
     }
 
-    /// What a command prints. When it fails, `problem` is given git's last words.
+    /// What a command that may use the network prints.
     pub fn ask(
         self,
         arguments: &[&str],
@@ -115,13 +115,8 @@ impl Git {
         silence: Duration,
         problem: Diagnostic,
     ) -> Result<String> {
-        let output = self.run(arguments, input.as_bytes(), Timeout::Silence(silence))?;
-        if output.succeeded() {
-            return Ok(output.text().trim().to_owned());
-        }
-        problem
-            .details(process::last_lines(&without_logins(&output.errors()), 5))
-            .fail()
+        self.run(arguments, input.as_bytes(), Timeout::Silence(silence))?
+            .or_fail(problem)
     }
 
     /// Runs a command that needs no network.
@@ -197,4 +192,29 @@ fn require_recent() -> Result<()> {
             .fail(),
         _ => Ok(()),
     }
+}
+
+impl Output {
+    /// What git printed, without the last newline. If git failed, `problem` gets its last words.
+    pub fn or_fail(self, problem: Diagnostic) -> Result<String> {
+        if self.succeeded() {
+            return Ok(self.text().trim_end_matches('\n').to_owned());
+        }
+        problem
+            .details(process::last_lines(&without_logins(&self.errors()), 5))
+            .fail()
+    }
+}
+
+/// The top of the work tree that holds `dir`.
+pub fn top(dir: &Path) -> Option<PathBuf> {
+    dir.ancestors()
+        .find(|dir| dir.join(".git").is_file() || dir.join(".git/HEAD").is_file())
+        .map(Path::to_path_buf)
+}
+
+/// Libgit2 hashes every object that it reads, which git does not, and which takes a tenth of the
+/// time of reading history. Zlib's checksum still finds damage, and files to vendor are hashed apart.
+pub fn read_as_git_does() {
+    git2::opts::strict_hash_verification(false);
 }

@@ -8,7 +8,6 @@ use crate::manifest::lock::LockedSource;
 use crate::manifest::target::Part;
 use crate::model::files::MemoryFiles;
 use crate::model::{Diagnostic, Digest, Error, Files, RelPath, Result};
-use crate::workspace::Commits;
 
 /// A locked folder to get.
 pub struct Wanted<'a> {
@@ -56,8 +55,7 @@ pub fn all(draft: &Draft<'_>, wanted: &[Wanted<'_>]) -> Result<Vec<MemoryFiles>>
         return Ok(Vec::new());
     }
     let project = draft.snapshot.project;
-    let commits = Commits::open(project.env)?;
-    let head = commits.as_ref().and_then(Commits::head_files);
+    let head = project.head_files()?;
     let mut found = vec![MemoryFiles::default(); wanted.len()];
     let mut parts = Vec::new();
     for (index, (wanted, found)) in wanted.iter().zip(&mut found).enumerate() {

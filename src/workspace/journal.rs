@@ -86,12 +86,19 @@ impl Journal {
         Ok(())
     }
 
-    /// Puts back every file that has its new content. Files that someone has changed since stop
-    /// this before it starts.
-    pub fn undo(&self, root: &Path) -> Result<()> {
+    /// Puts back every file that has its new content. A file that someone has changed since stops
+    /// the undo before it starts.
+    ///
+    /// The `committed` files are left alone. A journal can lie unnoticed for weeks, since git ignores
+    /// it, and by then the same content may have arrived in a commit.
+    pub fn undo(&self, root: &Path, committed: &BTreeSet<RelPath>) -> Result<()> {
         let mut to_undo = Vec::new();
         let mut strangers = Vec::new();
-        for entry in &self.0 {
+        for entry in self
+            .0
+            .iter()
+            .filter(|entry| !committed.contains(&entry.path))
+        {
             let before = entry.before.as_ref().and_then(|(text, executable)| {
                 Some(Content {
                     bytes: BASE64_STANDARD.decode(text).ok()?.into(),

@@ -1,31 +1,23 @@
 //! A project on disk: finding it, reading it once, and changing it all at once or not at all.
 
-mod commit_files;
-mod commits;
-mod disk;
 mod journal;
-mod line;
-mod listing;
-mod objects;
-pub mod receipt_branch;
 mod root;
 mod staging;
 mod transaction;
 mod work_tree;
 
 use std::path::Path;
+use std::sync::Arc;
 
-pub use commit_files::CommitFiles;
-pub use commits::Commits;
-pub use disk::Disk;
 use journal::Journal;
-pub use line::Line;
-pub use root::locate;
-pub use work_tree::WorkTree;
 
+use crate::git::Repo;
 use crate::model::{ChangeSet, Content, Diagnostic, Observer, ProjectEnv, RelPath, Result};
 use crate::sys::lock::{Access, DirLock};
 use crate::sys::{fs, interrupt};
+
+pub use root::locate;
+pub use work_tree::WorkTree;
 
 /// What a command means to do to the project.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +31,8 @@ pub enum Intent {
 /// A project, locked for as long as this lives.
 pub struct Workspace {
     pub files: WorkTree,
+    /// None outside a git repository.
+    pub repo: Option<Arc<Repo>>,
     intent: Intent,
     _lock: DirLock,
 }
@@ -56,13 +50,15 @@ impl Workspace {
             "this project",
             observer,
         )?;
+        let repo = Repo::of(env).map(Arc::new);
         match (Journal::find(root)?, intent) {
             (None, Intent::Write) => journal::clear(root)?,
             (None, _) => {}
             (Some(journal), Intent::Write) => {
-                journal.undo(root)?;
+                let committed = repo.as_deref().map(Repo::committed_paths).transpose()?;
+                journal.undo(root, &committed.unwrap_or_default())?;
                 observer.notice(Diagnostic::note(
-                    "an earlier command was interrupted; its changes have been undone",
+                    "an earlier command was interrupted; its uncommitted changes have been undone",
                 ));
             }
             (Some(_), _) => observer.notice(
@@ -75,7 +71,8 @@ impl Workspace {
             ),
         }
         Ok(Self {
-            files: WorkTree::open(env)?,
+            files: WorkTree::open(root, repo.as_ref())?,
+            repo,
             intent,
             _lock: lock,
         })
@@ -83,6 +80,12 @@ impl Workspace {
 
     pub fn intent(&self) -> Intent {
         self.intent
+    }
+
+    /// The working tree read anew. Files that are read through it, such as for a scratch copy, do not
+    /// count as the command's inputs.
+    pub fn fresh_files(&self) -> Result<WorkTree> {
+        WorkTree::open(self.files.disk.root(), self.repo.as_ref())
     }
 
     pub fn is_dry_run(&self) -> bool {

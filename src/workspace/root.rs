@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
-use super::Disk;
 use crate::manifest::lock::LOCK_FILE;
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::{Environment, ProjectEnv, RelPath, Result};
 use crate::stacks::atmos::{Config, discover};
+use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
-use crate::sys::repo;
 
 pub fn locate(dir: &Path, environment: Environment) -> Result<ProjectEnv> {
     let dir = dir.canonicalize().at("enter", dir)?;
     std::fs::read_dir(&dir).at("enter", &dir)?;
-    let top = repo::top(&dir);
+    let top = crate::sys::git::top(&dir);
     let at = |root: &Path| ProjectEnv {
         root: root.to_path_buf(),
         git_top: top.as_ref().map(|top| RelPath::between(root, top)),

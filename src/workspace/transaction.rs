@@ -47,7 +47,7 @@ pub fn apply(root: &Path, changes: &ChangeSet, observer: &dyn Observer) -> Resul
     {
         Ok(()) => Ok(()),
         Err(mut error) => {
-            match journal.undo(root) {
+            match journal.undo(root, &BTreeSet::new()) {
                 Ok(()) => error = error.map(|problem| problem.detail("no file was changed")),
                 Err(second) => error.diagnostics.extend(
                     second

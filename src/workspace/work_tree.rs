@@ -2,18 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
-use git2::{Oid, Repository};
+use git2::Oid;
 
-use super::commits::Commits;
-use super::disk::Disk;
+use crate::git::Repo;
 use crate::model::encoding::printable;
 use crate::model::files::{DirEntry, FileKind, Gap, paths_below};
 use crate::model::text::shell_word;
-use crate::model::{
-    Cause, ChangeSet, Content, Diagnostic, Digest, Files, ProjectEnv, RelPath, Result,
-};
-use crate::sys::git::Git;
+use crate::model::{Cause, ChangeSet, Content, Diagnostic, Digest, Files, RelPath, Result};
+use crate::sys::disk::Disk;
 
 /// The project's files as they would be in a full checkout.
 pub struct WorkTree {
@@ -23,7 +21,7 @@ pub struct WorkTree {
     /// Those that are not checked out.
     submodules: BTreeSet<RelPath>,
     /// Where the hidden files are read from.
-    commits: Option<Commits>,
+    repo: Option<Arc<Repo>>,
 }
 
 /// A file in git's index.
@@ -33,38 +31,24 @@ struct Indexed {
 }
 
 impl WorkTree {
-    pub fn open(env: &ProjectEnv) -> Result<Self> {
+    pub(super) fn open(root: &Path, repo: Option<&Arc<Repo>>) -> Result<Self> {
         let mut tree = Self {
-            disk: Disk::new(&env.root),
+            disk: Disk::new(root),
             hidden: BTreeMap::new(),
             submodules: BTreeSet::new(),
-            commits: None,
+            repo: repo.cloned(),
         };
-        let Some(top) = &env.git_top else {
-            return Ok(tree);
-        };
-        let top_dir = top.under(&env.root);
-        if !may_be_sparse(&top_dir) && !top_dir.join(".gitmodules").exists() {
-            return Ok(tree);
-        }
-
-        // The installed git is asked, since libgit2 cannot read a sparse index.
-        let listing =
-            Git::new(&top_dir, &env.variables).local(&["ls-files", "-t", "--stage", "-z"], b"")?;
-        if !listing.succeeded() {
-            return Diagnostic::error("cannot tell which files this checkout leaves out")
-                .details(listing.errors().lines())
-                .hint("put right what git reports, and run this again")
-                .fail();
-        }
-        let prefix = env.prefix();
-        for entry in listing.text().split_terminator('\0') {
-            if let Some((fields, path)) = entry.split_once('\t') {
-                tree.note(fields, RelPath::new(path).seen_from(&prefix));
+        if let Some(repo) = repo
+            && (repo.may_be_sparse()? || repo.top().join(".gitmodules").exists())
+        {
+            for entry in repo
+                .run(&["ls-files", "-t", "--stage", "-z", "--", ":/"])?
+                .split_terminator('\0')
+            {
+                if let Some((fields, path)) = entry.split_once('\t') {
+                    tree.note(fields, RelPath::new(path));
+                }
             }
-        }
-        if !tree.hidden.is_empty() {
-            tree.commits = Commits::open(env)?;
         }
         Ok(tree)
     }
@@ -116,10 +100,10 @@ impl WorkTree {
     }
 
     fn read_hidden(&self, path: &RelPath) -> Result<Option<Content>> {
-        let (Some(commits), Some(indexed)) = (&self.commits, self.hidden.get(path)) else {
+        let (Some(repo), Some(indexed)) = (&self.repo, self.hidden.get(path)) else {
             return Ok(None);
         };
-        match commits.objects.blob(indexed.id) {
+        match repo.blob(indexed.id) {
             Ok(content) => Ok(Some(content)),
             Err(_) => Diagnostic::error(
                 "this file is outside the sparse checkout, and the clone does not have it",
@@ -130,16 +114,6 @@ impl WorkTree {
             .fail(),
         }
     }
-}
-
-fn may_be_sparse(top: &Path) -> bool {
-    let mut git_dir = top.join(".git");
-    if git_dir.is_file()
-        && let Ok(repository) = Repository::open(top)
-    {
-        git_dir = repository.path().to_owned();
-    }
-    git_dir.join("info/sparse-checkout").exists()
 }
 
 impl Files for WorkTree {

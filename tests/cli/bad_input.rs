@@ -128,7 +128,7 @@ fn damaged_or_newer_files_are_never_rewritten() {
         ("vend.lock", "main.tf:", "../../x:", "the lock is damaged"),
         (
             "vend.lock",
-            "format: 1",
+            "format: 2",
             "format: 3\nmore: 1",
             "upgrade vend",
         ),

@@ -4,7 +4,7 @@ use crate::support::rollout::{Host, play, set_up, tip};
 use crate::support::stand_in::{JobRun, Outcome, StandIn};
 use crate::support::{Dir, Reply};
 
-const STEP: &str = "rollout vpc 1.1.0 --mode apply";
+const STEP: &str = "rollout vpc@1.1.0 --open";
 
 #[test]
 fn a_rollout_runs_to_its_end_on_each() {
@@ -84,7 +84,7 @@ fn a_rollout_is_given_up_when_a_rejected_range_holds_its_version() {
         .ok();
     project.commit("Reject").git("push -q origin main");
     project
-        .vend("rollout --resume --mode apply")
+        .vend("rollout --resume --open")
         .ok()
         .says("No rollout");
 }

@@ -41,7 +41,9 @@ fn the_lock_keeps_every_line_when_it_is_written_again() {
     let (head, rest) = before.split_once("targets:\n").unwrap();
     let after = project.read("vend.lock");
     assert!(
-        after != before && after.starts_with(head) && after.ends_with(rest),
+        after != before
+            && after.starts_with(&head.replace("format: 1", "format: 2"))
+            && after.ends_with(rest),
         "{after}"
     );
 }
@@ -153,5 +155,8 @@ fn format_2_keeps_its_files_its_lines_and_its_meaning() {
     project.vend("pull new").ok();
     let (head, rest) = before.split_once("targets:\n").unwrap();
     let after = project.read("vend.lock");
-    assert!(after.starts_with(head) && after.ends_with(rest), "{after}");
+    assert!(
+        after.starts_with(&head.replace("format: 1", "format: 2")) && after.ends_with(rest),
+        "{after}"
+    );
 }

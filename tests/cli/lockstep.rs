@@ -138,7 +138,7 @@ fn going_below_a_version_drops_it() {
     let project = Dir::three_stages();
     project
         .take(&["dev"], &[B, C])
-        .vend(&format!("rollback vpc --stage dev --version {A}"))
+        .vend(&format!("rollback vpc@{A} --stage dev"))
         .ok();
     next_is(project.take(&["dev"], &[C]), "staging", C);
 }
@@ -197,7 +197,10 @@ fn rollbacks_walk_back_and_stop() {
     let project = Dir::three_stages();
     project.folder("1.0.0").take(&["dev"], &[B, C]);
     for version in [B, A] {
-        project.vend("rollback vpc --env dev").ok().says("applied");
+        project
+            .vend("rollback vpc --stage dev")
+            .ok()
+            .says("applied");
         assert_eq!(project.on("dev"), version);
     }
     project.refuses(
@@ -219,10 +222,7 @@ fn rollback_moves_only_those_on_the_newest() {
 #[test]
 fn a_stage_that_never_moved_may_go_one_lower() {
     let project = all_at(C);
-    project.refuses(
-        &format!("rollback vpc --stage prod --version {A}"),
-        "--hotfix",
-    );
+    project.refuses(&format!("rollback vpc@{A} --stage prod"), "--hotfix");
     assert_eq!(
         project
             .vend("rollback vpc --stage prod --format json")

@@ -22,6 +22,7 @@ mod faults;
 mod fixtures;
 mod forges;
 mod formats;
+mod git_setups;
 mod journeys;
 mod limits;
 mod lockstep;

@@ -18,7 +18,7 @@ fn a_version_travels_from_upstream_to_prod_and_back() {
          version: {A}, targets: ['components/terraform/vpc/{{{{.Version}}}}']"
     )]);
     project.write("vendor.yaml", &written).vend("pull").ok();
-    project.vend(&format!("pull vpc --version {B}")).ok();
+    project.vend(&format!("pull vpc@{B}")).ok();
     project.reads("pull").ok().says("Nothing to do");
     assert_eq!(project.read("vendor.yaml"), written);
     assert_eq!(

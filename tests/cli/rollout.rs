@@ -37,7 +37,7 @@ fn owed_versions_come_first_and_canaries_lead_their_stage() {
         .write("vend.yaml", "rollout: {canaries: ['*/z']}")
         .take(&["dev"], &[B, C]);
     assert_eq!(
-        preview(&project, "vpc 2.0.0"),
+        preview(&project, "vpc@2.0.0"),
         [
             "1.10.0 staging/a ready",
             "1.10.0 prod/z pending",
@@ -54,10 +54,10 @@ fn owed_versions_come_first_and_canaries_lead_their_stage() {
     );
     project.vend("reject vpc@1.10.0 --reason bad").ok();
     assert_eq!(
-        preview(&project, "vpc 2.0.0")[..2],
+        preview(&project, "vpc@2.0.0")[..2],
         ["2.0.0 dev/a done", "2.0.0 staging/a ready"]
     );
-    project.refuses("rollout vpc 1.10.0", "is rejected");
+    project.refuses("rollout vpc@1.10.0", "is rejected");
 }
 
 #[test]
@@ -70,12 +70,12 @@ fn a_soak_waits_and_a_rollback_stops() {
         )
         .take(&["dev"], &[B]);
     assert_eq!(
-        preview(&project, "vpc 1.10.0")[1],
+        preview(&project, "vpc@1.10.0")[1],
         "1.10.0 staging/a waiting"
     );
     project.vend("rollback vpc --stage dev").ok();
     project
-        .refuses("rollout vpc 1.10.0", "dev rolled back")
+        .refuses("rollout vpc@1.10.0", "dev rolled back")
         .says("stopped");
 }
 
@@ -104,7 +104,7 @@ fn atmos_dependencies_order_a_stage_also_through_other_components() {
     stack("c", "", "");
     stack("d", "", "");
     assert_eq!(
-        preview(&project, "vpc 2.0.0"),
+        preview(&project, "vpc@2.0.0"),
         [
             "2.0.0 dev/c,dev/d ready",
             "2.0.0 dev/b pending",
@@ -117,7 +117,7 @@ fn atmos_dependencies_order_a_stage_also_through_other_components() {
         "",
     );
     project.refuses(
-        "rollout vpc 2.0.0",
+        "rollout vpc@2.0.0",
         "vpc in dev/a -> tgw in dev/b -> vpc in dev/b -> vpc in dev/c -> vpc in dev/a",
     );
 }
@@ -170,7 +170,7 @@ fn remote_state_and_terragrunt_dependencies_order_roots() {
         "a pending",
     ]
     .map(|wave| format!("1.1.0 dev/{wave}"));
-    assert_eq!(preview(&project, "vpc 1.1.0"), expected);
+    assert_eq!(preview(&project, "vpc@1.1.0"), expected);
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn pins_that_cannot_move_are_listed_and_from_picks_among_the_rest() {
         .write("dev/b/main.tf", root("0.9.0", ""))
         .write("prod/main.tf", root("~> 1.0", ""));
     let run = project
-        .reads("rollout vpc 1.1.0 --format json")
+        .reads("rollout vpc@1.1.0 --format json")
         .exits(1)
         .says("prod/main.tf");
     assert_eq!(
@@ -189,11 +189,11 @@ fn pins_that_cannot_move_are_listed_and_from_picks_among_the_rest() {
         ["1.1.0 dev/a,dev/b ready", "1.1.0 prod stopped"]
     );
     assert_eq!(
-        preview(&project, "vpc 1.1.0 --from 0.9.0"),
+        preview(&project, "vpc@1.1.0 --from 0.9.0"),
         ["1.1.0 dev/b ready"]
     );
     project.refuses(
-        "rollout vpc 1.1.0 --from 0.1.0",
+        "rollout vpc@1.1.0 --from 0.1.0",
         "no ordered stage has an instance of vpc on 0.1.0",
     );
 }
@@ -212,7 +212,7 @@ fn a_stage_finishes_the_version_it_began() {
         .vend("promote vpc@1.10.0 --to dev --stack dev/a")
         .ok();
     assert_eq!(
-        preview(&project, "vpc 2.0.0")[..2],
+        preview(&project, "vpc@2.0.0")[..2],
         ["1.10.0 dev/b ready", "1.10.0 prod/a pending"]
     );
 }

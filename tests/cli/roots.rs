@@ -386,7 +386,7 @@ fn consumers_are_grouped_by_who_adopts_a_release() {
         );
     }
     let found = project
-        .vend("consumers acme/vpc/aws ../repo0 ../repo1 --version 3.9.0 --format json")
+        .vend("consumers acme/vpc/aws@3.9.0 ../repo0 ../repo1 --format json")
         .ok()
         .json();
     let groups: Vec<_> = found["groups"]

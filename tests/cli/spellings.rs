@@ -1,4 +1,4 @@
-//! One way to say each thing, and the older ways that keep working.
+//! Each spelling that the help shows, and no other.
 
 use crate::fixtures::{A, B, C};
 use crate::support::Dir;
@@ -17,20 +17,14 @@ fn each_spelling_gives_what_the_other_gives() {
             "promote --all --stage dev --dry-run",
             "promote --all --to dev --dry-run",
         ),
-        (
-            "rollback vpc@1.9.0 --stage dev --dry-run",
-            "rollback vpc --env dev --version 1.9.0 --dry-run",
-        ),
-        ("history --stage dev", "history --env dev"),
-        ("pull vpc@2.0.0", "pull -c vpc --version 2.0.0"),
+        ("pull vpc@2.0.0", "pull -c vpc@2.0.0"),
+        ("verify vpc", "verify --component vpc"),
         ("pull --stack d*/?", "pull --stack dev/a"),
         ("pull", "pull --everything"),
-        ("rollout vpc@2.0.0", "rollout vpc 2.0.0 --mode preview"),
         ("diff vpc@1.9.0 vpc@2.0.0", "diff vpc 1.9.0 2.0.0"),
         ("diff vpc@1.9.0 2.0.0", "diff vpc 1.9.0 2.0.0"),
         ("diff vpc@2.0.0 --stage prod", "diff vpc prod 2.0.0"),
         ("diff vpc --stage prod", "diff vpc prod latest"),
-        ("consumers vpc@2.0.0", "consumers vpc --version 2.0.0"),
     ] {
         // A dry run's record has the time of the run.
         let [new_says, old_says] = [new, old].map(|line| {
@@ -48,7 +42,17 @@ fn each_spelling_gives_what_the_other_gives() {
         .exits(2)
         .says("two components");
     project.refuses("promote vpc --to dev --stack d*a", "`*` stops at a `/`");
-    project.vend("rollout vpc --open --mode preview").exits(2);
+    for removed in [
+        "rollout vpc --mode apply",
+        "rollout vpc 2.0.0",
+        "rollback vpc --env dev",
+        "pull vpc --version 2.0.0",
+        "pull --refresh-lock",
+        "history --format md",
+        "release check components@1.0.0 --prefix v",
+    ] {
+        project.vend(removed).exits(2);
+    }
     project
         .vend("rollout --provider hashicorp/aws")
         .exits(2)
@@ -60,7 +64,7 @@ fn each_spelling_gives_what_the_other_gives() {
 }
 
 #[test]
-fn help_leads_with_the_main_commands_and_hides_older_spellings() {
+fn help_leads_with_the_main_commands_and_shows_the_flags_of_atmos() {
     let help = Dir::project().vend("-h").ok().stdout;
     let main = help
         .split("Main commands:\n")
@@ -73,7 +77,7 @@ fn help_leads_with_the_main_commands_and_hides_older_spellings() {
         .collect();
     assert_eq!(names, ["pull", "promote", "rollback", "status", "history"]);
     let reference = include_str!("../../docs/commands.md");
-    for older in ["--mode", "--env", "--version <", "--prefix", "--component"] {
-        assert!(!reference.contains(older), "{older}");
+    for flag in ["--component", "--everything"] {
+        assert!(reference.contains(flag), "{flag}");
     }
 }

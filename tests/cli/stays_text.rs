@@ -166,7 +166,7 @@ fn names_of_components_stages_and_stacks() {
         vend(&project, &["pull"]).ok();
         vend(
             &project,
-            &["reject", "--reason=r", "--version=1", "--", text],
+            &["reject", "--reason=r", "--", &format!("{text}@1")],
         );
         vend(&project, &["verify"]).ok();
         assert!(project.tree("").keys().all(|path| {
@@ -205,10 +205,7 @@ fn a_stage_in_a_pull_request_and_its_branch() {
             format!("{}stages: {stages}\n", project.read("vend.yaml")),
         );
         project.commit("Name the stage").git("push -q origin main");
-        project
-            .vend("rollout vpc 1.1.0 --mode apply")
-            .ok()
-            .says("Opened");
+        project.vend("rollout vpc@1.1.0 --open").ok().says("Opened");
         let Pull {
             title,
             branch,

@@ -52,11 +52,11 @@ fn a_patch_that_forces_a_replacement_is_stopped_twice() {
             .write("CHANGELOG.md", "## 1.0.1\n\nSmall.\n")
             .commit("Small fix");
         upstream
-            .vend("release check vpc 1.0.1")
+            .vend("release check vpc@1.0.1")
             .ok()
             .says("Small fix");
         upstream
-            .vend("release check vpc 1.0.1 --consumer ../project")
+            .vend("release check vpc@1.0.1 --consumer ../project")
             .exits(1)
             .says("understates a major change")
             .says("replaces module.vpc.terraform_data.vpc")
@@ -240,7 +240,7 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
         )
         .write("vpc/a.tftest.hcl", "run \"a\" {}\n");
     let failing = upstream
-        .vend("release check vpc 0.1.2")
+        .vend("release check vpc@0.1.2")
         .exits(1)
         .says("not clean")
         .says("does not follow vpc/v0.1.0")
@@ -258,7 +258,7 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
         .commit("Rename")
         .git("push -q --tags origin main");
     upstream
-        .vend("release tag vpc 0.2.0 --allow-apply")
+        .vend("release tag vpc@0.2.0 --allow-apply")
         .exits(1)
         .says("cannot be signed");
     keys.run(tool("ssh-keygen"), "-q -t ed25519 -N \"\" -f key")
@@ -272,7 +272,7 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
     ] {
         upstream.git(&format!("config {setting}"));
     }
-    let push = "release tag vpc 0.2.0 --allow-apply --push";
+    let push = "release tag vpc@0.2.0 --allow-apply --push";
     upstream.git("tag -s -m \"By hand\" vpc/v0.2.0");
     upstream
         .vend(push)
@@ -421,7 +421,7 @@ fn a_deep_root_is_planned_in_its_selected_workspace_down_to_its_outputs() {
         .write("common/main.tf", module("b", 1))
         .commit("Rename");
     let run = upstream
-        .vend("release check vpc 1.0.1 --consumer ../project")
+        .vend("release check vpc@1.0.1 --consumer ../project")
         .exits(1);
     run.says("module.common.terraform_data.a is renamed")
         .says("deletes module.vpc.module.common.terraform_data.a");
@@ -515,7 +515,7 @@ fn a_release_is_planned_in_an_atmos_repository_that_vendors_it() {
             .write("vpc/CHANGELOG.md", "## 1.0.1\n\n- Docs, #11\n")
             .commit("Write the changelog");
         let run = upstream
-            .vend("release check vpc 1.0.1 --consumer ../project --format json")
+            .vend("release check vpc@1.0.1 --consumer ../project --format json")
             .exits(1)
             .says("vpc in dev replaces terraform_data.vpc");
         let left_out = run.json()["unmentioned"].clone();
@@ -524,7 +524,7 @@ fn a_release_is_planned_in_an_atmos_repository_that_vendors_it() {
             "{left_out}"
         );
         upstream
-            .vend("release check vpc 1.0.1")
+            .vend("release check vpc@1.0.1")
             .ok()
             .says("skip  consumers")
             .omits("ok    consumers");

@@ -169,12 +169,12 @@ fn two_repositories(control: &Dir, host: &dyn Host) {
         ),
     );
     let control = control.with("TOKEN", host.token());
-    let step = || control.vend("rollout vpc 1.1.0 --mode apply");
+    let step = || control.vend("rollout vpc@1.1.0 --open");
     let land = |(repository, dir, _): &(Box<dyn HostedRepository + '_>, Dir, &str), number| {
         repository.squash(number);
         repository.status(&tip(dir), "apply", true);
     };
-    let second = &control.vend("rollout vpc 1.1.0 --format json").ok().json()["waves"][1];
+    let second = &control.vend("rollout vpc@1.1.0 --format json").ok().json()["waves"][1];
     assert!(
         second["repository"].as_str().unwrap().ends_with("two.git") && second["canary"] == true,
         "{second}"
@@ -239,11 +239,11 @@ fn a_listed_provider_is_a_component() {
 
     project.git("reset -q --hard origin/main");
     project
-        .vend("rollout --provider tf.test/acme/one 1.1.0 --mode apply")
+        .vend("rollout --provider tf.test/acme/one@1.1.0 --open")
         .says("/1\n");
     live.squash(1);
     live.status(&tip(&project), "apply", true);
-    project.vend("rollout --resume --mode apply").says("/2\n");
+    project.vend("rollout --resume --open").says("/2\n");
 }
 
 const LOCK: &str = "providers lock -platform=linux_amd64 -platform=darwin_arm64";
@@ -318,10 +318,10 @@ fn one_provider(project: &Dir, host: &dyn Host) {
     let live = host.repository(&project, "live");
 
     project
-        .vend("rollout --provider tf.test/acme/one 2.0.0")
+        .vend("rollout --provider tf.test/acme/one@2.0.0")
         .exits(1)
         .says("dev/rest holds tf.test/acme/one to `~> 1.0`");
-    let step = || project.vend("rollout --provider tf.test/acme/one 1.1.0 --mode apply");
+    let step = || project.vend("rollout --provider tf.test/acme/one@1.1.0 --open");
     for number in 1..=4 {
         step().ok().says(&format!("pulls/{number}"));
         live.set_open(number, false);

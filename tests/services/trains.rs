@@ -130,7 +130,7 @@ fn a_release_whose_plan_destroys_stays_off_and_the_rest_go() {
     );
     let repository = forge.repository(project.write("vend.yaml", settings), "live");
     project
-        .vend("rollout --all --mode apply")
+        .vend("rollout --all --open")
         .ok()
         .says("module.db.terraform_data.a");
     let pull = &repository.pulls()[0];
@@ -167,12 +167,12 @@ fn a_provider_travels_in_a_train_of_its_own() {
         );
     let repository = forge.repository(&project, "live");
     for number in 1..=5 {
-        project.vend("rollout --all --mode apply").ok();
+        project.vend("rollout --all --open").ok();
         repository.squash(number);
         repository.status(&tip(&project), "apply", true);
     }
     project
-        .vend("rollout --all --mode apply")
+        .vend("rollout --all --open")
         .ok()
         .says("No train is due");
     let titles: Vec<String> = repository

@@ -89,8 +89,8 @@ pub fn tip(project: &Dir) -> String {
 pub fn play(project: &Dir, host: &dyn Host) {
     let repository = set_up(project, host, "live");
     let token = host.token();
-    let line = "rollout vpc 1.1.0 --mode apply -v";
-    let resume = "rollout --resume --mode apply";
+    let line = "rollout vpc@1.1.0 --open -v";
+    let resume = "rollout --resume --open";
     let before = project.tree("");
     let start = tip(project);
     project.vend(line).exits(1).says("TOKEN is not set");
@@ -178,7 +178,7 @@ pub fn by_statuses(project: &Dir, host: &dyn Host) {
         )
         .commit("Name the status")
         .git("push -q origin main");
-    let line = "rollout vpc 1.1.0 --mode apply";
+    let line = "rollout vpc@1.1.0 --open";
     project.vend(line).ok();
     repository.squash(1);
     repository.status(&tip(project), "atmos/apply/dev/canary/vpc", false);
@@ -215,7 +215,7 @@ pub fn by_statuses(project: &Dir, host: &dyn Host) {
 pub fn by_receipts(project: &Dir, host: &dyn Host) {
     let repository = set_up(project, host, "live");
     let project = &project.with("TOKEN", host.token());
-    let line = "rollout vpc 1.1.0 --mode apply";
+    let line = "rollout vpc@1.1.0 --open";
     for (number, stack) in (1..).zip(STACKS) {
         project.vend(line).ok().says(&format!("/{number}\n"));
         repository.squash(number);
@@ -225,7 +225,7 @@ pub fn by_receipts(project: &Dir, host: &dyn Host) {
             .vend(&format!("applied --stack {stack} --failed --push"))
             .ok();
         project.vend(line).exits(1).says("failed");
-        project.vend("rollout vpc 1.1.0").exits(1).says("failed");
+        project.vend("rollout vpc@1.1.0").exits(1).says("failed");
         project
             .vend(&format!("applied --stack {stack} --push"))
             .ok();

@@ -3,9 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
@@ -16,6 +17,35 @@ pub struct Dir {
     pub path: PathBuf,
     sandbox: Arc<tempfile::TempDir>,
     variables: Vec<(String, String)>,
+}
+
+/// Nothing listens on this port, so no request can leave the machine.
+const DEAD_PROXY: &str = "http://127.0.0.1:9";
+
+/// Git, a C compiler, and what their scripts and the tests' own scripts call.
+const PROGRAMS: &str = "as awk basename bash cat cc chmod cp cut date dirname echo env expr false git git-receive-pack git-upload-pack grep gzip head kill ld ln ls \
+                        mkdir mkfifo mktemp mv nohup printf pwd rm sed seq sh sleep sort tail tar tee test touch tr true uname wc";
+
+/// The PATH of every test: a folder of links to [`PROGRAMS`] alone. An `atmos` or a `terraform` that
+/// the developer has installed therefore changes no result.
+pub fn programs() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let path = std::env::var_os("PATH").unwrap();
+        let mut hasher = DefaultHasher::new();
+        (&path, PROGRAMS).hash(&mut hasher);
+        let folder =
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs-{:x}", hasher.finish()));
+        fs::create_dir_all(&folder).unwrap();
+        for name in PROGRAMS.split_whitespace() {
+            let mut places = std::env::split_paths(&path).map(|dir| dir.join(name));
+            if let Some(program) = places.find(|program| program.is_file()) {
+                // Another test process may have made the link first.
+                let _ = std::os::unix::fs::symlink(program, folder.join(name));
+            }
+        }
+        folder
+    });
+    &FOLDER
 }
 
 impl Dir {
@@ -123,7 +153,10 @@ impl Dir {
         command
             .current_dir(&self.path)
             .env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("PATH", programs())
+            .env("http_proxy", DEAD_PROXY)
+            .env("https_proxy", DEAD_PROXY)
+            .env("no_proxy", "127.0.0.1,localhost,::1")
             .env("HOME", top.join("home"));
         command
             .env("VEND_CACHE_DIR", top.join("cache"))
@@ -166,6 +199,17 @@ impl Dir {
 
     pub fn release(&self, tag: &str) -> &Self {
         self.commit(tag).git(&format!("tag -f {tag}"));
+        self
+    }
+
+    /// Sets this repository to sign its commits, with a program that stands in for gpg.
+    pub fn sign_commits(&self) -> &Self {
+        let tools = self.beside("tools");
+        let script = "#!/bin/sh\ncat >/dev/null\nprintf '\\n[GNUPG:] SIG_CREATED \\n' >&2\n\
+                  printf '%s\\n' '-----BEGIN PGP SIGNATURE-----' signed '-----END PGP SIGNATURE-----'\n";
+        tools.write("gpg", script).run("chmod", "+x gpg").ok();
+        self.git(&format!("config gpg.program {}/gpg", tools.path.display()));
+        self.git("config commit.gpgSign true");
         self
     }
 }

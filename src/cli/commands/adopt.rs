@@ -22,9 +22,6 @@ pub struct AdoptArgs {
     /// Every component that a stack uses
     #[arg(long, conflicts_with = "specs")]
     all: bool,
-    /// The same as @VERSION
-    #[arg(long, hide = true, requires = "specs")]
-    version: Option<String>,
     /// Have the installed Atmos or Terragrunt confirm each address, before and after
     #[arg(long)]
     confirm: bool,
@@ -37,7 +34,7 @@ pub struct AdoptArgs {
 
 impl AdoptArgs {
     pub fn run(self, context: &Context) -> Result<()> {
-        let specs = Spec::parse_all(&self.specs, self.version.as_deref())?;
+        let specs = Spec::parse_all(&self.specs);
         let Writing { dry_run, force } = self.writing;
         let outcome =
             context.in_project(self.writing.intent(), network(self.offline), |project| {

@@ -20,14 +20,11 @@ pub struct ConsumersArgs {
     module: String,
     /// Checkouts to search; by default this project
     dirs: Vec<PathBuf>,
-    /// The same as @VERSION
-    #[arg(long, hide = true)]
-    version: Option<String>,
 }
 
 impl ConsumersArgs {
     pub fn run(self, context: &Context) -> Result<()> {
-        let spec = Spec::parse(&self.module, self.version.as_deref())?;
+        let spec = Spec::parse(&self.module);
         let mut dirs = Vec::new();
         for shown in self.dirs {
             dirs.push(SearchDir {

@@ -70,7 +70,7 @@ impl DiffArgs {
         match (self.what.as_slice(), &self.stage) {
             ([component, from, to], None) => versions(component, from, to),
             ([spec], Some(stage)) => {
-                let Spec { name, version } = Spec::parse(spec, None)?;
+                let Spec { name, version } = Spec::parse(spec);
                 versions(&name, stage, version.as_deref().unwrap_or("latest"))
             }
             ([first, second], None) => {

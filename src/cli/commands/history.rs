@@ -35,7 +35,7 @@ pub struct HistoryArgs {
     /// Only this component
     component: Option<String>,
     /// Only this stage
-    #[arg(long, alias = "env")]
+    #[arg(long)]
     stage: Option<String>,
     /// Show what was pinned at the end of this day (UTC), or at an RFC 3339 time
     #[arg(long, value_name = "DATE", value_parser = moment)]

@@ -19,9 +19,6 @@ pub struct PatchArgs {
     /// The component, and the version whose folder you edited
     #[arg(value_name = "COMPONENT[@VERSION]")]
     spec: String,
-    /// The same as @VERSION
-    #[arg(long, hide = true)]
-    version: Option<String>,
     /// Why, for the patch file and the lock
     #[arg(long, value_name = "TEXT", required_unless_present = "drop", value_parser = flags::reason, allow_hyphen_values = true)]
     reason: Option<String>,
@@ -38,7 +35,7 @@ pub struct PatchArgs {
 
 impl PatchArgs {
     pub fn run(self, context: &Context) -> Result<()> {
-        let spec = Spec::parse(&self.spec, self.version.as_deref())?;
+        let spec = Spec::parse(&self.spec);
         let intent = if self.dry_run {
             Intent::DryRun
         } else {

@@ -21,11 +21,8 @@ pub struct PlanArgs {
     /// The component; without a version, what the next promotion would take, or else today's pins
     #[arg(value_name = "COMPONENT[@VERSION]")]
     spec: String,
-    /// The same as @VERSION
-    #[arg(long, hide = true)]
-    version: Option<String>,
     /// The stage to plan
-    #[arg(long, alias = "env", required_unless_present = "all_stages")]
+    #[arg(long, required_unless_present = "all_stages")]
     stage: Option<String>,
     /// Plan every stage; without a version, the newest that is vendored or pinned
     #[arg(long, conflicts_with = "stage")]
@@ -80,7 +77,7 @@ fn period(text: &str) -> Result<Period, String> {
 impl PlanArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let request = Request {
-            spec: Spec::parse(&self.spec, self.version.as_deref())?,
+            spec: Spec::parse(&self.spec),
             stage: self.stage,
             stacks: self.stack,
             pipeline: self.pipeline,

@@ -25,7 +25,7 @@ pub struct PromoteArgs {
     #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present = "all")]
     spec: Option<String>,
     /// Take one owed step for every component, as one change
-    #[arg(long, requires = "to", conflicts_with_all = ["spec", "from", "version", "hotfix"])]
+    #[arg(long, requires = "to", conflicts_with_all = ["spec", "from", "hotfix"])]
     all: bool,
     /// The stage that takes the version
     #[arg(
@@ -65,7 +65,7 @@ impl PromoteArgs {
             return promote_all(context, &self.to.unwrap_or_default(), flags, &terms);
         };
         let request = Request {
-            spec: Spec::parse(spec, flags.version.as_deref())?,
+            spec: Spec::parse(spec),
             to: self.to,
             from: self.from,
             terms,

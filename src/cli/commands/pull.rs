@@ -4,11 +4,10 @@ use clap::Args;
 
 use crate::cli::context::Context;
 use crate::cli::flags::{Writing, network};
-use crate::cli::render;
-use crate::cli::render::PLAIN;
+use crate::cli::render::{self, PLAIN};
 use crate::manifest::lock::nested::MODULES_DIR;
 use crate::model::text::count;
-use crate::model::{Cause, Diagnostic, Result, Spec};
+use crate::model::{Result, Spec};
 use crate::ops::pull;
 use crate::vendoring::{Locking, Options, Selection};
 
@@ -23,11 +22,8 @@ pub struct PullArgs {
     #[arg(value_name = "COMPONENT[@VERSION]")]
     specs: Vec<String>,
     /// The same, as Atmos spells it
-    #[arg(short, long, hide = true, value_name = "COMPONENT")]
+    #[arg(short, long, value_name = "COMPONENT")]
     component: Vec<String>,
-    /// The same as @VERSION
-    #[arg(long, hide = true)]
-    version: Option<String>,
     /// Only sources with any of these tags
     #[arg(long, value_delimiter = ',')]
     tags: Vec<String>,
@@ -41,8 +37,8 @@ pub struct PullArgs {
     /// Only components of this type
     #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = ["terraform", "helmfile", "packer"])]
     kind: Option<String>,
-    /// Everything, which is the default
-    #[arg(long, hide = true, conflicts_with_all = ["specs", "component", "tags", "stack", "pipeline"])]
+    /// Everything, which is the default; as Atmos spells it
+    #[arg(long, conflicts_with_all = ["specs", "component", "tags", "stack", "pipeline"])]
     everything: bool,
     /// Install exactly what the lock says, or fail
     #[arg(long, conflicts_with = "refresh")]
@@ -51,7 +47,7 @@ pub struct PullArgs {
     #[arg(long, conflicts_with = "refresh")]
     offline: bool,
     /// Resolve ranges and branches again, and check that no tag has moved
-    #[arg(long, alias = "refresh-lock")]
+    #[arg(long)]
     refresh: bool,
     /// Vendor new versions without their patched twins
     #[arg(long)]
@@ -62,16 +58,8 @@ pub struct PullArgs {
 
 impl PullArgs {
     pub fn run(self, context: &Context) -> Result<()> {
-        let specs = Spec::parse_all(
-            self.specs.iter().chain(&self.component),
-            self.version.as_deref(),
-        )?;
-        if self.version.is_some() && specs.is_empty() {
-            return Diagnostic::error("`--version` needs a component")
-                .hint("write `vend pull COMPONENT@VERSION`")
-                .caused_by(Cause::Usage)
-                .fail();
-        }
+        let specs = Spec::parse_all(self.specs.iter().chain(&self.component));
+
         let options = Options {
             locking: self.locking(),
             force: self.writing.force,

@@ -20,9 +20,6 @@ pub struct RejectArgs {
     /// The component, with one version or FROM..TO
     #[arg(value_name = "COMPONENT@VERSION")]
     spec: String,
-    /// The same as @VERSION
-    #[arg(long, hide = true)]
-    version: Option<String>,
     /// Why, for the history
     #[arg(long, value_name = "TEXT", required_unless_present = "undo", value_parser = flags::reason, allow_hyphen_values = true)]
     reason: Option<String>,
@@ -36,7 +33,7 @@ pub struct RejectArgs {
 impl RejectArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let request = Request {
-            spec: Spec::parse(&self.spec, self.version.as_deref())?,
+            spec: Spec::parse(&self.spec),
             reason: self.reason,
             undo: self.undo,
             force: self.writing.force,

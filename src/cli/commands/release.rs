@@ -46,11 +46,8 @@ struct ModuleArgs {
     /// The module's folder, and the version to release
     #[arg(value_name = "MODULE_DIR@VERSION")]
     module_dir: PathBuf,
-    /// The same as @VERSION
-    #[arg(hide = true)]
-    version: Option<String>,
     /// What stands before the version in this module's tags; by default what earlier tags have
-    #[arg(long, alias = "prefix", value_name = "PREFIX")]
+    #[arg(long, value_name = "PREFIX")]
     tag_prefix: Option<String>,
     /// A root or checkout to plan with the new code; may be repeated
     #[arg(long, value_name = "DIR")]
@@ -81,11 +78,7 @@ impl ReleaseArgs {
 }
 
 impl ModuleArgs {
-    /// Where the version stands apart, an `@` is part of the folder's name.
     fn dir_and_version(&self) -> Result<(&Path, &str)> {
-        if let Some(version) = &self.version {
-            return Ok((&self.module_dir, version));
-        }
         match self
             .module_dir
             .to_str()

@@ -21,10 +21,10 @@ pub struct RollbackArgs {
     #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present = "all")]
     spec: Option<String>,
     /// Undo the stage's last set of promotions, as one change
-    #[arg(long, conflicts_with_all = ["spec", "version"])]
+    #[arg(long, conflicts_with_all = ["spec"])]
     all: bool,
     /// The stage that goes back
-    #[arg(long, alias = "env")]
+    #[arg(long)]
     stage: String,
     /// Plan first, and show what going back would do
     #[arg(long)]
@@ -57,7 +57,7 @@ impl RollbackArgs {
                 });
             return Ok(());
         };
-        let spec = Spec::parse(spec, flags.version.as_deref())?;
+        let spec = Spec::parse(spec);
         let MadeMove { moved, changes } =
             context.in_project(flags.writing.intent(), network, |project| {
                 rollback::run(project, &spec, &self.stage, &terms)

@@ -1,6 +1,6 @@
 //! `vend rollout`.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
@@ -16,15 +16,6 @@ use crate::ops::rollout::{
 };
 use crate::workspace::Intent;
 
-/// Whether a rollout is only shown.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Mode {
-    /// Show the waves, and change nothing
-    Preview,
-    /// Take the next step
-    Apply,
-}
-
 /// Roll a version out by pull request, one wave at a time
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -36,11 +27,8 @@ pub struct RolloutArgs {
     /// The component, and the version if not the newest published one
     #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present_any = ["resume", "provider", "all"])]
     component: Option<String>,
-    /// The same as @VERSION
-    #[arg(hide = true)]
-    version: Option<String>,
     /// Push a branch and open the pull request that is due; never merges or applies
-    #[arg(long, conflicts_with = "mode")]
+    #[arg(long)]
     open: bool,
     /// Move only the pins that are on this version
     #[arg(long, value_name = "VERSION")]
@@ -49,11 +37,9 @@ pub struct RolloutArgs {
     #[arg(long, value_name = "NAME", conflicts_with_all = ["provider", "resume"])]
     pipeline: Option<String>,
     /// Move a provider in each root's lock file instead
-    #[arg(long, num_args = 1..=2, value_name = "SOURCE@VERSION", conflicts_with_all = ["component", "from", "resume"])]
-    provider: Vec<String>,
-    /// `apply` is the same as --open
-    #[arg(long, hide = true, value_enum, default_value = "preview")]
-    mode: Mode,
+    #[arg(long,  value_name = "SOURCE@VERSION", conflicts_with_all = ["component", "from", "resume"])]
+    provider: Option<String>,
+
     /// Advance every rollout under way
     #[arg(long, conflicts_with_all = ["component", "from"])]
     resume: bool,
@@ -66,27 +52,28 @@ impl RolloutArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let console = &context.console;
         let request = self.request()?;
-        let mode = if self.open { Mode::Apply } else { self.mode };
+
         context.in_project(Intent::Read, Network::Online, |project| {
             if self.all {
-                let run = match mode {
-                    Mode::Preview => train::preview,
-                    Mode::Apply => train::apply,
+                let run = if self.open {
+                    train::apply
+                } else {
+                    train::preview
                 };
                 let outcome = run(project, self.pipeline.as_deref())?;
                 console.answer(&outcome, |page| render::trains::write(&outcome, page));
                 count_waiting(outcome.steps.iter().map(|step| &step.progress), console);
                 return Ok(());
             }
-            match (mode, &request) {
-                (Mode::Preview, Some(request)) => {
+            match (self.open, &request) {
+                (false, Some(request)) => {
                     show_previews(&rollout::preview(project, request)?, console);
                 }
-                (Mode::Apply, Some(request)) => {
+                (true, Some(request)) => {
                     show_steps(&rollout::apply(project, request)?, console);
                 }
-                (Mode::Apply, None) => show_steps(&rollout::resume(project)?, console),
-                (Mode::Preview, None) => {
+                (true, None) => show_steps(&rollout::resume(project)?, console),
+                (false, None) => {
                     return Diagnostic::error("`--resume` has no preview")
                         .hint("add `--open`")
                         .caused_by(Cause::Usage)
@@ -97,20 +84,9 @@ impl RolloutArgs {
         })
     }
 
-    /// Its version may also stand apart. Of several providers the last counts.
-    fn provider(&self) -> Result<Option<Spec>> {
-        match self.provider.as_slice() {
-            [] => Ok(None),
-            [.., source, version] if !version.contains('@') => {
-                Spec::parse(source, Some(version)).map(Some)
-            }
-            [.., spec] => Spec::parse(spec, None).map(Some),
-        }
-    }
-
     /// None with `--resume`.
     fn request(&self) -> Result<Option<Request>> {
-        if let Some(spec) = self.provider()? {
+        if let Some(spec) = self.provider.as_deref().map(Spec::parse) {
             let Some(version) = spec.checked_version()? else {
                 return Diagnostic::error("the provider has no version")
                     .hint(format!("write `--provider {}@VERSION`", spec.name))
@@ -126,7 +102,7 @@ impl RolloutArgs {
             return Ok(None);
         };
         Ok(Some(Request::Component {
-            spec: Spec::parse(component, self.version.as_deref())?,
+            spec: Spec::parse(component),
             from: self.from.clone(),
             pipeline: self.pipeline.clone(),
         }))

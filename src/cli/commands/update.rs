@@ -18,11 +18,8 @@ pub struct UpdateArgs {
     #[arg(value_name = "COMPONENT[@VERSION]")]
     specs: Vec<String>,
     /// The same, as Atmos spells it
-    #[arg(short, long, hide = true)]
+    #[arg(short, long)]
     component: Vec<String>,
-    /// The same as @VERSION
-    #[arg(long, hide = true, requires = "specs")]
-    version: Option<String>,
     /// Vendor new versions without their patched twins
     #[arg(long)]
     no_patch: bool,
@@ -32,10 +29,7 @@ pub struct UpdateArgs {
 
 impl UpdateArgs {
     pub fn run(self, context: &Context) -> Result<()> {
-        let specs = Spec::parse_all(
-            self.specs.iter().chain(&self.component),
-            self.version.as_deref(),
-        )?;
+        let specs = Spec::parse_all(self.specs.iter().chain(&self.component));
         let Writing { dry_run, force } = self.writing;
         let outcome = context.in_project(self.writing.intent(), Network::Online, |project| {
             update::run(

@@ -18,7 +18,7 @@ pub struct VerifyArgs {
     /// Only these components
     components: Vec<String>,
     /// The same, as Atmos spells it
-    #[arg(short, long, hide = true)]
+    #[arg(short, long)]
     component: Vec<String>,
 }
 

@@ -116,19 +116,22 @@ impl Lock {
         })
     }
 
-    /// Adds the lock, as it is now, to a set of changes.
+    /// Adds the lock to a set of changes. A lock in format 1 stays as it is until its content changes.
     pub fn write(&self, files: &dyn Files, changes: &mut ChangeSet) -> Result<()> {
-        changes.write(files, &RelPath::new(LOCK_FILE), &self.print()?)
+        let path = RelPath::new(LOCK_FILE);
+        let text = self.print()?;
+        let stored = files.generated_text(&path)?;
+        if stored.replacen("\nformat: 1", &format!("\nformat: {FORMAT}"), 1) == text {
+            return changes.write(files, &path, &stored);
+        }
+        changes.write(files, &path, &text)
     }
 
-    /// In the oldest format that can hold it, so that older releases keep reading it.
     pub fn print(&self) -> Result<String> {
-        let is_plain = self.modules.is_empty() && self.components.is_empty();
-        let format = if is_plain { 1 } else { FORMAT };
         Ok(format!(
             "{HEADER}{}",
             typed::print(&Self {
-                format,
+                format: FORMAT,
                 ..self.clone()
             })?
         ))

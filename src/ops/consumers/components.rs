@@ -11,8 +11,9 @@ use crate::model::{Environment, Files, Location, Observer, RelPath, Result, Vers
 use crate::project::{Project, Snapshot};
 use crate::stacks::Code;
 use crate::stacks::terraform::{Selector, is_branch};
+use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
-use crate::workspace::{self, Disk, Intent};
+use crate::workspace::{self, Intent};
 
 const MARKERS: [&str; 4] = ["atmos.yaml", "atmos.yml", "vendor.yaml", "vendor.yml"];
 

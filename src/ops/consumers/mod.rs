@@ -9,14 +9,13 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::model::Environment;
 use crate::model::address::{is_named, short_name};
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::text::{list, unknown};
-use crate::model::{Diagnostic, Observer, ProjectEnv, Result, Version, family};
+use crate::model::{Diagnostic, Environment, Observer, ProjectEnv, Result, Version, family};
 use crate::stacks::terraform::{self, Call, Folder, Selector};
+use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
-use crate::workspace::Disk;
 
 /// A folder to search.
 pub struct SearchDir {

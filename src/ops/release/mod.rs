@@ -4,7 +4,7 @@
 mod changelog;
 mod consumers;
 mod module_tests;
-mod repository;
+
 mod tagging;
 mod tags;
 
@@ -14,18 +14,19 @@ use serde::Serialize;
 
 use self::changelog::Changelog;
 use self::consumers::Consumer;
-use self::repository::Repository;
-pub use self::tagging::tag;
 use self::tags::Tags;
 use crate::fetch::Network;
+use crate::git::Repo;
 use crate::interface::change::Bump;
 use crate::interface::{Comparison, Surface, is_terraform_file};
 use crate::model::files::MemoryFiles;
 use crate::model::{Diagnostic, RelPath, Result, Version};
 use crate::policy::releases;
 use crate::project::Project;
+use crate::sys::process::last_lines;
 use crate::vendoring::{compare, version_files};
-use crate::workspace::Commits;
+
+pub use self::tagging::tag;
 
 /// A version of a module that someone means to release.
 pub struct Request {
@@ -125,22 +126,18 @@ impl Assessment {
 /// Runs every check, so that one run shows all that is wrong.
 pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
     let Request { dir, version, .. } = request;
-    let Some(commits) = Commits::open(project.env)? else {
-        return Diagnostic::error("a release needs a git repository")
-            .hint("run this in the module's clone")
-            .fail();
-    };
+    let repo = project.require_repo("a release")?;
     let code = module_files(project, dir)?;
-    let repository = Repository(project.env);
-    let tags = Tags::read(&repository, request)?;
+
+    let tags = Tags::read(repo, request)?;
     project.observer.notice_all(tags.warnings());
 
     let mut interface = None;
     let mut range = "HEAD".to_owned();
     if let Some(previous) = &tags.previous
-        && let Some(commit) = commits.find(&format!("refs/tags/{}", previous.tag))
+        && let Some(commit) = repo.find_commit(&format!("refs/tags/{}", previous.tag))?
     {
-        let mut old = Surface::read(&commits.files(commit)?, dir)?;
+        let mut old = Surface::read(&repo.files(commit)?, dir)?;
         let mut new = Surface::read(project.files(), dir)?;
         compare::read_changed_modules(
             &project.fetcher().quietly(Network::Impatient),
@@ -150,18 +147,18 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
         interface = Some(Comparison::new(&previous.tag, &old, &tags.new, &new));
         range = format!("{commit}..HEAD");
     }
-    let log = repository.git(&["log", "--format=%h %s", &range, "--", &dir.to_string()])?;
+    let log = repo.run(&["log", "--format=%h %s", &range, "--", &dir.to_string()])?;
     let planned = consumers::plan(project, request, &code);
     let consumers = planned.clone().unwrap_or_default();
     let mut breaks: Vec<String> = consumers.iter().flat_map(Consumer::destruction).collect();
-    breaks.extend(tags.reverted_major(&repository, &range, dir));
+    breaks.extend(tags.reverted_major(repo, &range, dir)?);
     let (bump, reasons) = least_bump(interface.as_ref(), breaks);
     let changelog = Changelog::read(project.files(), dir, version, &tags.new);
 
     let unmentioned = unmentioned(project, &changelog, &range, dir)?;
     let checks = vec![
-        Checked::new("clean tree", repository.require_clean()),
-        Checked::new("default branch", repository.require_default_branch()),
+        Checked::new("clean tree", require_clean(repo)),
+        Checked::new("default branch", require_default_branch(project, repo)),
         Checked::new("version", tags.require_next(version)),
         Checked::new(
             "bump",
@@ -251,7 +248,7 @@ fn unmentioned(
     dir: &RelPath,
 ) -> Result<Option<Vec<String>>> {
     let others = ":(exclude,glob)**/CHANGELOG.md";
-    let log = Repository(project.env).git(&[
+    let log = project.require_repo("a release")?.run(&[
         "log",
         "--no-merges",
         "--format=%h %s",
@@ -267,4 +264,37 @@ fn unmentioned(
             .and_then(|commits| changelog.warning(commits)),
     );
     Ok(left_out)
+}
+
+fn require_clean(repo: &Repo) -> Result<()> {
+    let status = repo.run(&["status", "--porcelain"])?;
+    if status.is_empty() {
+        return Ok(());
+    }
+    Diagnostic::error("the working tree is not clean")
+        .details(last_lines(&status, 10))
+        .hint("commit or stash these")
+        .fail()
+}
+
+/// The commit must be on the remote's copy of the default branch, or on the local branch where the
+/// clone has no such copy.
+fn require_default_branch(project: &Project<'_>, repo: &Repo) -> Result<()> {
+    let Some(branch) = repo.default_branch(project.settings.history.branch.as_deref())? else {
+        return Diagnostic::error("cannot tell which branch is the default")
+            .hint("name it as `history.branch` in vend.yaml")
+            .fail();
+    };
+    if let Some((tip, head)) = branch.remote_tip.or(branch.local_tip).zip(repo.head()?)
+        && repo.contains(tip, head)?
+    {
+        return Ok(());
+    }
+    let name = match branch.remote.filter(|_| branch.remote_tip.is_some()) {
+        Some(remote) => format!("{remote}/{}", branch.name),
+        None => branch.name,
+    };
+    Diagnostic::error(format!("this commit is not on {name}"))
+        .hint("merge and push it first, then `git fetch`")
+        .fail()
 }

@@ -1,7 +1,7 @@
 //! Signs a release's tag, and pushes it.
 
 use super::Assessment;
-use super::repository::Repository;
+use crate::git::Repo;
 use crate::model::{Diagnostic, Result};
 use crate::project::Project;
 use crate::sys::fs::ScratchDir;
@@ -12,63 +12,49 @@ fn unpushed_mark(tag: &str) -> String {
     format!("refs/vend/unpushed/{tag}")
 }
 
-/// Whether the tag is on this commit, and is the very one that an earlier run set out to push.
-pub(super) fn awaits_push(repository: &Repository<'_>, tag: &str) -> bool {
-    let same = |a: &str, b: &str| {
-        repository
-            .find(a)
-            .is_some_and(|found| Some(found) == repository.find(b))
-    };
-    same(&unpushed_mark(tag), &format!("refs/tags/{tag}"))
-        && same(&format!("refs/tags/{tag}^{{commit}}"), "HEAD")
+/// Whether the tag is on this commit, and is the very tag that an earlier run set out to push.
+pub(super) fn awaits_push(repo: &Repo, tag: &str) -> Result<bool> {
+    let full = format!("refs/tags/{tag}");
+    let marked = repo.resolve(&unpushed_mark(tag))?;
+    Ok(marked.is_some()
+        && marked == repo.resolve(&full)?
+        && repo.find_commit(&full)? == repo.head()?)
 }
 
 pub fn tag(project: &Project<'_>, release: &Assessment, push: bool) -> Result<()> {
-    let repository = Repository(project.env);
+    let repo = project.require_repo("a release")?;
     let full = format!("refs/tags/{}", release.tag);
     let mark = push.then(|| unpushed_mark(&release.tag));
     if !release.awaits_push {
-        sign(&repository, release, &full, mark.as_deref())?;
+        sign(repo, release, &full, mark.as_deref())?;
     }
     let Some(mark) = mark else { return Ok(()) };
-    if let Err(error) = repository.git(&[
-        "push",
-        "--quiet",
-        "--no-follow-tags",
-        "origin",
-        &format!("{full}:{full}"),
-    ]) {
+    if let Err(error) = repo.remote()?.push(&format!("{full}:{full}"), &[]) {
         return Err(error.map(|problem| {
             problem.detail(format!("{} is signed, and waits for its push", release.tag))
         }));
     }
-    repository.git(&["update-ref", "-d", &mark])?;
+    repo.run(&["update-ref", "-d", &mark])?;
     Ok(())
 }
 
 /// Signs in a copy and names the tag here last, so that a tag is never made only to be deleted.
-fn sign(
-    repository: &Repository<'_>,
-    release: &Assessment,
-    full: &str,
-    mark: Option<&str>,
-) -> Result<()> {
+fn sign(repo: &Repo, release: &Assessment, full: &str, mark: Option<&str>) -> Result<()> {
     let scratch = ScratchDir::new()?;
     let copy = scratch.path().to_string_lossy();
-    let head = repository.git(&["rev-parse", "HEAD"])?;
-    let config = repository.git(&[
+    let head = repo.run(&["rev-parse", "HEAD"])?;
+    let config = repo.run(&[
         "rev-parse",
         "--path-format=absolute",
         "--git-path",
         "config",
     ])?;
-    let top = repository.git(&["rev-parse", "--show-toplevel"])?;
-    repository.git(&["clone", "--quiet", "--bare", "--shared", &top, &copy])?;
+    let top = repo.run(&["rev-parse", "--show-toplevel"])?;
+    repo.run(&["clone", "--quiet", "--bare", "--shared", &top, &copy])?;
     let include = format!("include.path={config}");
     let in_copy = |arguments: &[&str], input: &str| {
         let arguments = [&["-c", &include, "--git-dir", &copy], arguments].concat();
-        repository
-            .git_with_input(&arguments, input)
+        repo.run_with_input(&arguments, input.as_bytes())
             .map_err(|error| error.map(cannot_sign))
     };
     in_copy(
@@ -96,7 +82,7 @@ fn sign(
         &named,
     ];
     fetch.extend(marked.as_deref());
-    repository.git(&fetch)?;
+    repo.run(&fetch)?;
     Ok(())
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::repository::Repository;
 use super::{Request, tagging};
+use crate::git::Repo;
 use crate::interface::change::Bump;
 use crate::model::constraint::semantic;
 use crate::model::version::sort_by_number;
@@ -25,23 +25,18 @@ pub struct Tags {
     local: TagObjects,
     /// None without a remote.
     remote: Option<Result<TagObjects>>,
+    remote_name: String,
 }
 
 impl Tags {
-    pub fn read(repository: &Repository<'_>, request: &Request) -> Result<Self> {
-        let mut local = listing(&repository.git(&[
+    pub fn read(repo: &Repo, request: &Request) -> Result<Self> {
+        let mut local = listing(&repo.run(&[
             "for-each-ref",
             "--format=%(objectname) %(refname)",
             "refs/tags",
         ])?);
-        let has_remote = repository.git(&["remote", "get-url", "origin"]).is_ok();
-        let remote = has_remote.then(|| {
-            Ok(listing(&repository.git(&[
-                "ls-remote",
-                "--tags",
-                "origin",
-            ])?))
-        });
+        let origin = repo.remote_if_any()?;
+        let remote = origin.as_ref().map(|remote| remote.list("refs/tags/"));
         let names: Vec<&String> = local
             .keys()
             .chain(remote.iter().flatten().flat_map(TagObjects::keys))
@@ -65,7 +60,7 @@ impl Tags {
         .to_string();
 
         let is_unpublished = matches!(&remote, Some(Ok(remote)) if !remote.contains_key(&new));
-        let awaits_push = request.push && is_unpublished && tagging::awaits_push(repository, &new);
+        let awaits_push = request.push && is_unpublished && tagging::awaits_push(repo, &new)?;
         if awaits_push {
             local.remove(&new);
             releases.retain(|release| release.tag != new);
@@ -78,6 +73,7 @@ impl Tags {
             releases,
             local,
             remote,
+            remote_name: origin.map(|remote| remote.name).unwrap_or_default(),
         })
     }
 
@@ -116,7 +112,7 @@ impl Tags {
             return releases::require_successor(version, self.previous.as_ref());
         }
         let hint = if !is_on_origin && matches!(self.remote, Some(Ok(_))) {
-            "origin does not have it: push it if it is this release, and otherwise release the \
+            "the remote does not have it: push it if it is this release, and otherwise release the \
              next version"
         } else {
             "a tag is never moved: release the next version"
@@ -126,31 +122,32 @@ impl Tags {
             .fail()
     }
 
-    /// Says so if the change undoes the last release, and that was major.
+    /// Says so if the change undoes the last release, and that release was major.
     pub fn reverted_major(
         &self,
-        repository: &Repository<'_>,
+        repo: &Repo,
         range: &str,
         dir: &RelPath,
-    ) -> Option<String> {
+    ) -> Result<Option<String>> {
         let [.., before, last] = self.releases.as_slice() else {
-            return None;
+            return Ok(None);
         };
-        let messages = repository
-            .git(&["log", "--format=%B", range, "--", &dir.to_string()])
-            .ok()?;
-        let released = repository
-            .git(&[
-                "rev-list",
-                &format!("refs/tags/{}..refs/tags/{}", before.tag, last.tag),
-            ])
-            .ok()?;
+        // A tag that this clone lacks fails another check.
+        let are_here = [before, last]
+            .iter()
+            .all(|release| self.local.contains_key(&release.tag));
+        if !are_here || Bump::claimed(&before.version, &last.version) != Some(Bump::Major) {
+            return Ok(None);
+        }
+        let messages = repo.run(&["log", "--format=%B", range, "--", &dir.to_string()])?;
+        let released = repo.run(&[
+            "rev-list",
+            &format!("refs/tags/{}..refs/tags/{}", before.tag, last.tag),
+        ])?;
         let is_reverted = released
             .lines()
             .any(|commit| messages.contains(&format!("This reverts commit {commit}")));
-        let was_major = Bump::claimed(&before.version, &last.version) == Some(Bump::Major);
-        (is_reverted && was_major)
-            .then(|| format!("it reverts part of the major release {}", last.tag))
+        Ok(is_reverted.then(|| format!("it reverts part of the major release {}", last.tag)))
     }
 
     pub fn why_not_compared(&self) -> Option<&'static str> {
@@ -166,17 +163,18 @@ impl Tags {
         let Some(remote) = self.remote.clone().transpose()? else {
             return Ok(());
         };
+        let origin = &self.remote_name;
         let mut problems = Vec::new();
         for Published { tag, .. } in &self.releases {
             problems.push(match (self.local.get(tag), remote.get(tag)) {
                 (Some(here), Some(there)) if here == there => continue,
                 (Some(_), Some(_)) => {
-                    Diagnostic::error(format!("{tag} has moved: this clone and origin disagree"))
+                    Diagnostic::error(format!("{tag} has moved: this clone and {origin} disagree"))
                         .hint("find out who moved it, and put it back")
                 }
                 (Some(_), None) => {
-                    Diagnostic::error(format!("{tag} is gone from origin, or was never pushed"))
-                        .hint(format!("run `git push origin {tag}`"))
+                    Diagnostic::error(format!("{tag} is gone from {origin}, or was never pushed"))
+                        .hint(format!("run `git push {origin} {tag}`"))
                 }
                 (None, _) => Diagnostic::error(format!("{tag} is not in this clone"))
                     .hint("run `git fetch --tags`"),

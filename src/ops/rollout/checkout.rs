@@ -3,20 +3,19 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::fetch::Network;
+use crate::fetch::{self, Network};
 use crate::forge::Forge;
+use crate::history::receipt::BRANCH;
 use crate::model::generated::is_redirection;
 use crate::model::observer::OnlyCounts;
 use crate::model::secret::without_logins;
 use crate::model::{Diagnostic, Observer, RelPath, Result};
 use crate::project::Project;
-use crate::receipts::Origin;
+use crate::receipts;
 use crate::receipts::statuses::{self, Landed};
 use crate::sys::fs::ScratchDir;
 use crate::sys::git::Git;
-use crate::sys::repo;
-use crate::workspace::Intent;
-use crate::{fetch, receipts, workspace};
+use crate::workspace::{self, Intent};
 
 /// Whether this run pushed a wave's branch, or found it there.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +46,7 @@ impl<'a> Checkout<'a> {
                 .map(|project| Self::of(control, &project.repository, project.path.clone()))
                 .collect();
         }
-        let origin = receipts::origin_url(control)?;
+        let origin = control.require_repo("a rollout")?.remote()?.url;
         Ok(vec![Self::of(control, &origin, control.env.prefix())?])
     }
 
@@ -85,11 +84,14 @@ impl<'a> Checkout<'a> {
             checkout.git(&[
                 "config",
                 key,
-                &repo::setting(&control.env.root, &control.env.variables, key)
-                    .unwrap_or_else(|| fallback.to_owned()),
+                &control
+                    .require_repo("a rollout")?
+                    .run(&["config", "--default", fallback, key])?,
             ])?;
         }
-        checkout.in_silence(|project| Origin::new(project, Some(&checkout.forge)).fetch())?;
+        checkout.in_silence(|project| {
+            receipts::remote_with_token(project, Some(&checkout.forge))?.fetch(&[BRANCH], &[])
+        })?;
         Ok(checkout)
     }
 

@@ -24,7 +24,7 @@ pub fn preview(
 ) -> Result<Preview> {
     let snapshot = project.snapshot()?;
     let component = snapshot.component(&spec.name)?.within(pipeline)?;
-    snapshot.require_every_receipt()?;
+    snapshot.require_readable_history()?;
     let id = component.id();
     let version = match spec.checked_version()? {
         Some(named) => named,

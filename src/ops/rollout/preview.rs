@@ -115,7 +115,7 @@ impl Preview {
         // The rules have said it already of a wave that they stopped.
         if !self.is_stopped() {
             project.observer.notice(
-                applied::failure(&failures)
+                applied::failure(&failures, None)
                     .hint("where statuses tell of applies, post the success on that same commit")
                     .hint(way_back),
             );

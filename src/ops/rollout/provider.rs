@@ -44,7 +44,7 @@ fn root_of(locked: &Locked) -> RelPath {
 pub fn preview(project: &Project<'_>, source: &str, version: &Version) -> Result<Preview> {
     let snapshot = project.snapshot()?;
     snapshot.require_every_stack()?;
-    snapshot.require_every_receipt()?;
+    snapshot.require_readable_history()?;
     if !version
         .number()
         .is_some_and(|number| number.series.is_empty() && number.parts.len() == 3)

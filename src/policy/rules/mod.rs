@@ -47,8 +47,8 @@ use crate::syntax::glob::Glob;
 
 /// Reads folders as earlier commits have them.
 pub trait PastFolders: Sync {
-    /// The files below `dir`, by their whole path. None if the commit cannot be read.
-    fn at(&self, commit: &str, dir: &RelPath) -> Option<MemoryFiles>;
+    /// The files below `dir`, by their whole path.
+    fn at(&self, commit: &str, dir: &RelPath) -> Result<MemoryFiles>;
 }
 
 /// All that a rule may look at.

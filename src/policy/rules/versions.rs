@@ -175,9 +175,8 @@ fn edited_since_taken(
             && let (Some(commit), Some(family)) = (&step.commit, witness.family())
         {
             let theirs = family.folder(version);
-            if let Some(then) = facts.past.at(&commit.id, &theirs) {
-                differences = self::differences(&then, &theirs, today, dir)?;
-            }
+            let then = facts.past.at(&commit.id, &theirs)?;
+            differences = self::differences(&then, &theirs, today, dir)?;
         }
     }
 
@@ -352,7 +351,7 @@ fn is_unproven(facts: &Facts<'_>, instance: &Instance, revision: &str) -> bool {
                 .and_then(Instance::location)
                 .map(|place| place.file);
             if let (Some(commit), Some(file)) = (&step.commit, file)
-                && let Some(then) = facts.past.at(&commit.id, &file.parent())
+                && let Ok(then) = facts.past.at(&commit.id, &file.parent())
                 && matches!(then.text(&file), Ok(Some(text)) if text.contains(revision))
             {
                 return false;

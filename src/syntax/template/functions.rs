@@ -2,10 +2,9 @@
 //! gives. Any other call is unknown.
 
 use gtmpl_ng::funcs::BUILTINS;
-use gtmpl_ng::helm_functions::HELM_FUNCTIONS;
 use gtmpl_ng::{Func, FuncError, NumberKind, Template, Value};
 
-use super::corrected::CORRECTED;
+use crate::syntax::template::sprig::IMPLEMENTED;
 
 /// What an argument must be.
 #[derive(Clone, Copy)]
@@ -77,9 +76,8 @@ impl Signature {
 }
 
 fn call(name: &str, signature: &Signature, values: &[Value]) -> Result<Value, FuncError> {
-    match CORRECTED
+    match IMPLEMENTED
         .iter()
-        .chain(HELM_FUNCTIONS.iter())
         .chain(BUILTINS)
         .find(|(own, _)| *own == name)
     {

@@ -1,8 +1,8 @@
 //! Go templates with Sprig's functions.
 
-mod corrected;
 mod functions;
 mod nesting;
+mod sprig;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +16,8 @@ use regex::{Captures, Regex};
 use crate::model::Diagnostic;
 use crate::model::memo::Memo;
 use crate::syntax::yaml::{Node, Value};
+
+pub use self::sprig::VARIABLES;
 
 /// What Go prints for a value that is missing.
 pub const NO_VALUE: &str = "<no value>";

@@ -6,10 +6,8 @@ use crate::manifest::COMPONENT_MANIFESTS;
 use crate::model::files::MemoryFiles;
 use crate::model::generated::{is_generated, is_redirection};
 use crate::model::text::list;
-use crate::model::{Content, Diagnostic};
-use crate::model::{Files, RelPath, Result};
+use crate::model::{Content, Diagnostic, Files, RelPath, Result};
 use crate::vendoring::{Draft, own_files};
-use crate::workspace::Commits;
 
 /// The folder's vendored files as they are now, and the files that the edit added.
 pub fn edited_files(
@@ -35,8 +33,7 @@ pub fn edited_files(
 /// folder is not committed, that cannot be told, and all are.
 fn added_files(draft: &Draft<'_>, folder: &VersionFolder) -> Result<Vec<RelPath>> {
     let project = draft.snapshot.project;
-    let commits = Commits::open(project.env)?;
-    let head = commits.as_ref().and_then(Commits::head_files);
+    let head = project.head_files()?;
     let Some(head) = head.filter(|head| head.is_dir(&folder.dir)) else {
         return Ok(Vec::new());
     };
@@ -86,8 +83,7 @@ fn left_out(
     folder: &VersionFolder,
     edited: &MemoryFiles,
 ) -> Result<Option<Diagnostic>> {
-    let commits = Commits::open(draft.snapshot.project.env)?;
-    let head = commits.as_ref().and_then(Commits::head_files);
+    let head = draft.snapshot.project.head_files()?;
     let mut files = draft
         .files()
         .walk(&folder.dir, &|below| !is_generated(below.name()))?;

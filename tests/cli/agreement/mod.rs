@@ -77,7 +77,7 @@ impl Dir {
             format!(
                 "{}:{}",
                 tools.path.display(),
-                std::env::var("PATH").unwrap()
+                crate::support::sandbox::programs().display()
             ),
         )
     }

@@ -152,9 +152,7 @@ fn prune_keeps_what_is_still_applied() {
     let (project, _upstream) = Dir::vendored();
     project.commit("Start").apply("vpc");
     for version in [B, C] {
-        project
-            .vend(&format!("update vpc --version {version}"))
-            .ok();
+        project.vend(&format!("update vpc@{version}")).ok();
         for stage in ["dev", "staging", "prod"] {
             project.move_to(stage, version);
         }

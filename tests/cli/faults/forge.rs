@@ -8,7 +8,7 @@ use crate::support::rollout::{Host, set_up, tip};
 use crate::support::stand_in::StandIn;
 use crate::support::{Dir, Reply, Run, sample};
 
-const LINE: &str = "rollout vpc 1.1.0 --mode apply";
+const LINE: &str = "rollout vpc@1.1.0 --open";
 
 fn project(forge: &StandIn) -> Dir {
     Dir::project()

@@ -106,7 +106,7 @@ fn a_second_interrupt_ends_a_test_that_does_not_clean_up() {
     let mut command = project
         .with("VEND_TERRAFORM", side.path.join("terraform").display())
         .command(env!("CARGO_BIN_EXE_vend"));
-    let command = command.args(["release", "check", "vpc", "1.0.0", "--allow-apply"]);
+    let command = command.args(["release", "check", "vpc@1.0.0", "--allow-apply"]);
     let mut child = command.stderr(Stdio::null()).spawn().unwrap();
     for sign in ["started", "asked"] {
         wait_until(sign, || side.path.join(sign).exists());

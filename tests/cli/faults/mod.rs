@@ -4,6 +4,7 @@ mod crowd;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod disk;
 mod forge;
+mod git_calls;
 mod harm;
 mod interrupt;
 mod network;

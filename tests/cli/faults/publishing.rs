@@ -6,7 +6,7 @@ use crate::support::rollout::{Host, set_up};
 use crate::support::stand_in::StandIn;
 use crate::support::{Dir, is_full_sweep};
 
-const LINE: &str = "rollout vpc 1.1.0 --mode apply";
+const LINE: &str = "rollout vpc@1.1.0 --open";
 
 #[test]
 fn a_rollout_meets_faults_from_clone_to_push() {

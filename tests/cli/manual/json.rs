@@ -86,7 +86,6 @@ fn documents() -> BTreeMap<String, Vec<Value>> {
 }
 
 fn title(line: &str) -> String {
-    let line = line.replace("--mode apply", "--open");
     let mut words = line.split_whitespace();
     let mut title = vec![words.next().unwrap()];
     if title != ["adopt"] {

@@ -60,7 +60,7 @@ fn journey(project: &Dir, pin_file: &str, by_hand: impl Fn(&str)) {
     }
     project
         .with("TOKEN", host.token())
-        .vend("rollout vpc v1.1.0 --mode apply")
+        .vend("rollout vpc@v1.1.0 --open")
         .says("/1\n");
     repository.squash(1);
     project.git("pull -q origin main");

@@ -50,7 +50,7 @@ fn a_rejection_holds_for_all() {
 #[test]
 fn a_rollout_can_keep_to_one() {
     teams()
-        .reads("rollout vpc v1.1.0 --pipeline search")
+        .reads("rollout vpc@v1.1.0 --pipeline search")
         .ok()
         .says("n/search-prod")
         .omits("n/pay-");

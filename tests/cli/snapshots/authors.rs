@@ -22,8 +22,8 @@ fn release() {
                 .project
                 .write("vpc/main.tf", "variable \"zones\" {}\n")
                 .commit("Take zones");
-            story.vend("release check nowhere 1.1.0");
-            story.vend("release check vpc 1.2.0");
+            story.vend("release check nowhere@1.1.0");
+            story.vend("release check vpc@1.2.0");
             story
                 .project
                 .write(
@@ -36,8 +36,8 @@ fn release() {
             plan_to(&story.project, &[&["delete"]]);
             story.vend("release check vpc@2.0.0 --consumer ../live");
             story.show("../tools/seen");
-            story.vend("release tag vpc 2.0.0 --dry-run");
-            story.vend("release tag vpc 1.0.0");
+            story.vend("release tag vpc@2.0.0 --dry-run");
+            story.vend("release tag vpc@1.0.0");
         },
     );
 }

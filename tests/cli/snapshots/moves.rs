@@ -24,7 +24,6 @@ fn promote() {
         story.vend("promote vpx --to dev");
         story.vend("promote vpc --to deb");
         story.vend("promote vpc@1.11.0 --to dev");
-        story.vend("promote vpc@1 --version 2 --to dev");
         story.vend("promote vpc --from dev --to prod");
         story.vend("promote vpc --from prod");
         story.vend("promote vpc --to dev --stack nowhere");
@@ -243,17 +242,17 @@ fn rollout() {
         let forge = StandIn::start("github");
         let repository = set_up(&story.project, &forge, "live");
         story.vend("rollout vpc");
-        story.vend("rollout vpc 1.1.0 --from 0.9.0");
+        story.vend("rollout vpc@1.1.0 --from 0.9.0");
         story.vend("rollout --resume");
         story.vend("rollout vpc@1.1.0 --open");
         story.project = story.project.with("TOKEN", forge.token());
-        story.vend("rollout --resume --mode apply");
+        story.vend("rollout --resume --open");
         story.vend("rollout vpc@1.1.0 --open");
         story.vend("rollout vpc@1.1.0 --open");
         repository.set_open(1, false);
         story.vend("rollout vpc@1.1.0 --open");
         repository.squash(1);
-        story.vend("rollout --resume --mode apply");
+        story.vend("rollout --resume --open");
         repository.status(&tip(&story.project), "apply", false);
         story.vend("rollout vpc@1.1.0 --open");
         let description = forge.with_state("live", |forge_state| forge_state.pulls[0].body.clone());

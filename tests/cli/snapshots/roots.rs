@@ -55,7 +55,7 @@ fn remote_modules() {
             .write("vpc/main.tf", "")
             .release("v1.1.0");
         story.vend("promote vpc --to prod");
-        story.vend("consumers vpc --version v1.1.0");
+        story.vend("consumers vpc@v1.1.0");
         story.vend("consumers db");
     });
 }
@@ -89,10 +89,10 @@ fn loose_pins_and_providers() {
             .commit("Start");
         story.vend("status");
         story.vend("promote a@1.2.0 --to dev");
-        story.vend("consumers a --version 1.2.0");
-        story.vend("rollout --provider aws 5.2.0");
+        story.vend("consumers a@1.2.0");
+        story.vend("rollout --provider aws@5.2.0");
         story.vend("rollout --provider aws@6.0.0");
-        story.vend("rollout --provider google 6.0.0");
+        story.vend("rollout --provider google@6.0.0");
         story
             .project
             .replace("envs/dev/.terraform.lock.hcl", "5.1.0", "6.0.0");

@@ -19,7 +19,6 @@ fn pull_and_verify() {
         story.vend("pull --offline");
         story.vend("pull");
         story.vend("pull vpc");
-        story.vend("pull --version 1");
         story.vend("pull --tags none");
         story.vend("pull vpc@1.9.1");
         story

@@ -116,7 +116,7 @@ fn turning_it_on_is_one_change_that_passes() {
         .vend("check")
         .ok()
         .says("module `subnets` takes any version `~> 1.0`");
-    assert!(project.read("vend.lock").contains("format: 1"));
+    assert!(!project.read("vend.lock").contains("\nmodules:"));
 
     project
         .write("vend.yaml", ON)

@@ -60,6 +60,6 @@ fn a_repository_that_only_moved_keeps_the_order() {
     change_upstream(&project, A, &[B, "1.0.0"]);
     project.vend("pull vpc@1.0.0").ok().omits("counts as newer");
     project.vend("pull").ok();
-    assert!(project.read("vend.lock").contains("format: 1"));
+    assert!(!project.read("vend.lock").contains("\ncomponents:"));
     project.roll(B, &["dev"]);
 }

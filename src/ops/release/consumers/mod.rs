@@ -14,14 +14,13 @@ use crate::interface::is_terraform_file;
 use crate::interface::plan::Summary;
 use crate::model::address::short_name;
 use crate::model::files::MemoryFiles;
-use crate::model::{ChangeSet, Diagnostic, Files, ProjectEnv, RelPath, Result};
-use crate::model::{Content, Observer};
+use crate::model::{ChangeSet, Content, Diagnostic, Files, Observer, ProjectEnv, RelPath, Result};
 use crate::project::Project;
 use crate::promotion::plan;
 use crate::stacks::terraform::{self, Call, Folder};
+use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
-use crate::sys::repo;
-use crate::workspace::{self, Disk, Intent};
+use crate::workspace::{self, Intent};
 
 /// Where the module's repository stands in a consumer's scratch copy.
 const CANDIDATE_DIR: &str = "vend-candidate";
@@ -103,7 +102,7 @@ impl Candidate<'_> {
     /// Plans each root in or below a folder that calls the module.
     fn plan_below(&self, given: &Path) -> Result<Vec<Consumer>> {
         let dir = given.canonicalize().at("read", given)?;
-        let top = repo::top(&dir).unwrap_or_else(|| dir.clone());
+        let top = crate::sys::git::top(&dir).unwrap_or_else(|| dir.clone());
         let disk = Disk::new(&top);
         let start = RelPath::between(&top, &dir);
         let env = workspace::locate(&dir, self.project.env.variables.clone())?;

@@ -88,7 +88,7 @@ fn off(
 pub fn all(project: &Project<'_>, only: Option<&str>, boarding: Boarding) -> Result<Timetable> {
     let snapshot = project.snapshot()?;
     snapshot.require_every_stack()?;
-    snapshot.require_every_receipt()?;
+    snapshot.require_readable_history()?;
     let only = only.map(|name| snapshot.find_pipeline(name)).transpose()?;
     let excluded = Glob::all(&project.settings.rollout.exclude)?;
     let mut components = snapshot.components_as_seen()?;

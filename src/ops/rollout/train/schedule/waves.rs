@@ -269,7 +269,11 @@ impl<'a> WaveLayout<'a> {
                 "if a later apply has mended it, record that: `vend applied --stage {} --push`",
                 shell_word(stage.as_str())
             );
-            obstacles.push(applied::failure(&failures).hint(mended).hint(way_back));
+            obstacles.push(
+                applied::failure(&failures, None)
+                    .hint(mended)
+                    .hint(way_back),
+            );
         } else if let Some(wave) = wave {
             obstacles.extend(self.admit(wave).err().into_iter().flatten());
         }

@@ -1,13 +1,11 @@
 //! The project as it was in a commit, wherever in the repository it stood then.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use git2::Oid;
 
-use super::commits::Commits;
-use super::listing::{Object, Unlike};
-use super::objects::unreadable;
+use crate::git::objects::{Object, Objects};
+use crate::git::repo::Repo;
 use crate::model::encoding::printable;
 use crate::model::files::{Changed, DirEntry, FileKind, Gap, ParseSlot, PathChange};
 use crate::model::{Content, Files, RelPath, Result};
@@ -26,28 +24,25 @@ const MARKERS: [&str; 6] = [
 /// The project's files in one commit.
 #[derive(Clone)]
 pub struct CommitFiles<'a> {
-    commits: &'a Commits,
+    repo: &'a Repo,
+    objects: &'a Objects,
     root: Oid,
     /// The project's root in this commit, seen from the top of the repository.
     prefix: RelPath,
 }
 
-impl Commits {
-    /// The files of the last commit. None before the first, or where they cannot be read.
-    pub fn head_files(&self) -> Option<CommitFiles<'_>> {
-        self.files(self.find("HEAD")?).ok()
+impl Repo {
+    /// The files of the last commit. None before the first commit.
+    pub fn head_files(&self) -> Result<Option<CommitFiles<'_>>> {
+        self.head()?.map(|head| self.files(head)).transpose()
     }
 
     /// The files of a commit, in the folder that the project has today.
     pub fn files(&self, commit: Oid) -> Result<CommitFiles<'_>> {
-        let root = self
-            .repository()
-            .find_commit(commit)
-            .map_err(unreadable)?
-            .tree_id();
         Ok(CommitFiles {
-            commits: self,
-            root,
+            repo: self,
+            objects: self.objects()?,
+            root: self.commit(commit)?.tree,
             prefix: self.prefix.clone(),
         })
     }
@@ -80,7 +75,7 @@ impl Commits {
         Ok(files.in_former_folder(&gone, &self.disk))
     }
 
-    /// Compares two objects at a path, and never enters a subtree that is the same in both.
+    /// Adds the files and links that differ between two objects at a path.
     fn compare(
         &self,
         path: &RelPath,
@@ -88,27 +83,22 @@ impl Commits {
         new: Option<Object>,
         changed: &mut Vec<Changed>,
     ) -> Result<()> {
-        let how = match (old, new) {
-            (Some(Object::Link(_) | Object::Missing), _)
-            | (_, Some(Object::Link(_) | Object::Missing)) => Some(PathChange::Relinked),
-            (Some(Object::Blob(_)), Some(Object::Blob(_))) => Some(PathChange::Edited),
-            (Some(Object::Blob(_)), _) | (_, Some(Object::Blob(_))) => Some(PathChange::CameOrWent),
-            _ => None,
-        };
-        changed.extend(how.map(|how| Changed {
-            path: path.clone(),
-            how,
-        }));
-        let entries = |object| match object {
-            Some(Object::Tree(id)) => self.objects.listing(id),
-            _ => Ok(Arc::default()),
-        };
-        let old = entries(old)?;
-        let new = entries(new)?;
-        for Unlike { name, old, new } in old.unlike(&new) {
-            self.compare(&path.join(name), old, new, changed)?;
-        }
-        Ok(())
+        self.objects()?
+            .compare(path, old, new, &mut |path, old, new| {
+                let how = match (old, new) {
+                    (Some(Object::Link(_) | Object::Missing), _)
+                    | (_, Some(Object::Link(_) | Object::Missing)) => PathChange::Relinked,
+                    (Some(Object::Blob(_)), Some(Object::Blob(_))) => PathChange::Edited,
+                    (Some(Object::Blob(_)), _) | (_, Some(Object::Blob(_))) => {
+                        PathChange::CameOrWent
+                    }
+                    _ => return,
+                };
+                changed.push(Changed {
+                    path: path.clone(),
+                    how,
+                });
+            })
     }
 }
 
@@ -126,13 +116,13 @@ impl CommitFiles<'_> {
     pub fn earlier(&self, commit: Oid) -> Result<Self> {
         let earlier = Self {
             prefix: self.prefix.clone(),
-            ..self.commits.files(commit)?
+            ..self.repo.files(commit)?
         };
         if earlier.is_marked() || !self.is_marked() {
             return Ok(earlier);
         }
         let mut gone = Vec::new();
-        self.commits.compare(
+        self.repo.compare(
             &RelPath::root(),
             Some(Object::Tree(earlier.root)),
             Some(Object::Tree(self.root)),
@@ -185,7 +175,7 @@ impl CommitFiles<'_> {
         if let Some(earlier) = earlier
             && earlier.prefix != self.prefix
         {
-            self.commits
+            self.repo
                 .compare(&root, earlier.find(&root)?, self.find(&root)?, &mut changed)?;
             // Paths that lead out of the folder lead elsewhere now.
             changed.push(Changed {
@@ -194,7 +184,7 @@ impl CommitFiles<'_> {
             });
             return Ok(changed);
         }
-        self.commits.compare(
+        self.repo.compare(
             &root,
             earlier.map(|earlier| Object::Tree(earlier.root)),
             Some(Object::Tree(self.root)),
@@ -219,7 +209,7 @@ impl CommitFiles<'_> {
     /// Frees what a file was parsed into, once later commits have another.
     pub fn forget(&self, path: &RelPath) {
         if let Ok(Some(Object::Blob(id))) = self.find(path) {
-            self.commits.parsed.remove(&(path.clone(), id));
+            self.repo.parsed.remove(&(path.clone(), id));
         }
     }
 
@@ -235,11 +225,11 @@ impl CommitFiles<'_> {
             let Object::Tree(id) = object else {
                 return Ok(None);
             };
-            object = match self.commits.objects.listing(id)?.get(name) {
+            object = match self.objects.listing(id)?.get(name) {
                 Some(Object::Link(id)) if hops < MAX_LINK_HOPS => {
                     let mut target: Vec<String> =
                         path.segments().take(depth).map(str::to_owned).collect();
-                    target.push(printable(&self.commits.objects.blob(id)?.bytes));
+                    target.push(printable(&self.objects.blob(id)?.bytes));
                     target.extend(names.map(|(_, name)| name.to_owned()));
                     return self.object(&RelPath::new(&target.join("/")), hops + 1);
                 }
@@ -258,7 +248,7 @@ impl CommitFiles<'_> {
 impl Files for CommitFiles<'_> {
     fn kind(&self, path: &RelPath) -> Option<FileKind> {
         if self.is_outside(path) {
-            return self.commits.disk.kind(path);
+            return self.repo.disk.kind(path);
         }
         match self.find(path).ok()?? {
             Object::Tree(_) | Object::Missing => Some(FileKind::Dir),
@@ -268,10 +258,10 @@ impl Files for CommitFiles<'_> {
 
     fn read(&self, path: &RelPath) -> Result<Option<Content>> {
         if self.is_outside(path) {
-            return self.commits.disk.read(path);
+            return self.repo.disk.read(path);
         }
         match self.find(path)? {
-            Some(Object::Blob(id)) => self.commits.objects.blob(id).map(Some),
+            Some(Object::Blob(id)) => self.objects.blob(id).map(Some),
             _ => Ok(None),
         }
     }
@@ -280,31 +270,31 @@ impl Files for CommitFiles<'_> {
         let Object::Blob(id) = self.find(path).ok()?? else {
             return None;
         };
-        Some(self.commits.parsed.get_or_default((path.clone(), id)))
+        Some(self.repo.parsed.get_or_default((path.clone(), id)))
     }
 
     fn link(&self, path: &RelPath) -> Option<RelPath> {
         let Object::Tree(dir) = self.find(&path.parent()).ok()?? else {
             return None;
         };
-        let Object::Link(id) = self.commits.objects.listing(dir).ok()?.get(path.name())? else {
+        let Object::Link(id) = self.objects.listing(dir).ok()?.get(path.name())? else {
             return None;
         };
         Some(
             path.parent()
-                .join(&printable(&self.commits.objects.blob(id).ok()?.bytes)),
+                .join(&printable(&self.objects.blob(id).ok()?.bytes)),
         )
     }
 
     fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>> {
         if self.is_outside(dir) {
-            return self.commits.disk.list(dir);
+            return self.repo.disk.list(dir);
         }
         let Some(Object::Tree(id)) = self.find(dir)? else {
             return Ok(Vec::new());
         };
         let mut entries = Vec::new();
-        for (name, object) in self.commits.objects.listing(id)?.iter() {
+        for (name, object) in self.objects.listing(id)?.iter() {
             let (kind, gap) = match object {
                 Object::Tree(_) => (FileKind::Dir, None),
                 Object::Blob(_) => (FileKind::File, None),

@@ -35,7 +35,7 @@ impl Disk {
     }
 
     /// The lock keeps other vend commands out, but not editors or git.
-    pub(super) fn confirm_unchanged(&self) -> Result<()> {
+    pub fn confirm_unchanged(&self) -> Result<()> {
         for (path, seen) in self.seen().iter() {
             if read(&path.under(&self.root))? != *seen {
                 return Diagnostic::error(
