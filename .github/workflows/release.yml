@@ -24,10 +24,10 @@ jobs:
       - name: Build for macOS
         if: runner.os == 'macOS'
         run: |
-          cargo build --locked --release
+          cargo build --locked --profile dist
           name="vend-macos-$(uname -m)"
           mkdir dist
-          cp target/release/vend "dist/$name"
+          cp target/dist/vend "dist/$name"
           cd dist
           shasum -a 256 "$name" >"$name.sha256"
       - name: Hold the tag to the version
