@@ -3,7 +3,8 @@
 use clap::Args;
 
 use crate::fetch::Network;
-use crate::promotion::Terms;
+use crate::project::Selector;
+use crate::promotion::MoveOptions;
 use crate::workspace::Intent;
 
 /// The flags of every command that writes.
@@ -53,15 +54,21 @@ pub struct MoveFlags {
 }
 
 impl MoveFlags {
-    pub fn terms(&self) -> Terms {
-        Terms {
+    pub fn selector(&self) -> Selector {
+        Selector {
             stacks: self.stack.clone(),
             instances: self.instance.clone(),
             pipeline: self.pipeline.clone(),
+            ..Selector::default()
+        }
+    }
+
+    pub fn options(&self) -> MoveOptions {
+        MoveOptions {
             reason: self.reason.clone(),
             hotfix: self.hotfix,
             force: self.writing.force,
-            ..Terms::default()
+            ..MoveOptions::default()
         }
     }
 

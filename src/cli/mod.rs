@@ -108,3 +108,62 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let result = cli.command.run(&context);
     context.console.finish(result).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use clap::Parser;
+    use strum::EnumCount;
+
+    use super::Cli;
+    use crate::model::{
+        ComponentId, MoveArgs, PipelineName, RelPath, Stage, Suggestion, Version, VersionArg,
+    };
+
+    #[test]
+    fn every_suggestion_is_a_valid_command() {
+        let (component, version, stage) = (
+            &ComponentId::new("vpc"),
+            &Version::new("1.0.0"),
+            &Stage::new("dev"),
+        );
+        let (pipeline, file) = (&PipelineName::new("net"), &RelPath::new("atmos.yaml"));
+        let narrowed = MoveArgs {
+            stacks: ["a", "b"].into(),
+            instances: ["c"].into(),
+            ..MoveArgs::new(component, version, stage, Some(pipeline)).hotfix()
+        };
+        let all = [
+            Suggestion::Adopt(component, VersionArg::Placeholder),
+            Suggestion::Applied(component, ["a", "b"].into()),
+            Suggestion::AppliedStage(stage),
+            Suggestion::DiffFiles(component, version, version),
+            Suggestion::DropPatch(component, version),
+            Suggestion::InitWithAtmos(file),
+            Suggestion::Outdated(component),
+            Suggestion::Patch(component, version.into()),
+            Suggestion::Promote(narrowed.clone()),
+            Suggestion::PromoteWithPlan(narrowed.clone()),
+            Suggestion::Pull(component, VersionArg::Omitted),
+            Suggestion::PullByForce(component, version.into()),
+            Suggestion::PullWithoutPatches(component, version),
+            Suggestion::Reject(component, version),
+            Suggestion::Rollback(narrowed),
+            Suggestion::Rollout(component, version.into(), Some(pipeline)),
+            Suggestion::Status(component),
+            Suggestion::StatusOfStacks(component),
+            Suggestion::Unreject(component, version),
+        ];
+        assert_eq!(
+            all.iter()
+                .map(std::mem::discriminant)
+                .collect::<HashSet<_>>()
+                .len(),
+            Suggestion::COUNT
+        );
+        for line in all.map(|suggestion| suggestion.to_string()) {
+            assert!(Cli::try_parse_from(line.split(' ')).is_ok(), "{line}");
+        }
+    }
+}

@@ -34,7 +34,7 @@ pub(super) struct Objects {
 
 /// A commit as git stores it.
 pub struct CommitObject {
-    pub(super) tree: Oid,
+    pub tree: Oid,
     /// Empty for the first commit, and where a shallow clone ends.
     pub parents: Vec<Oid>,
     pub author: String,

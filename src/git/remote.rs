@@ -152,6 +152,17 @@ impl Remote<'_> {
         self.repo.tip(&self.tracking(branch))
     }
 
+    /// The fetched branches whose names start with `prefix`.
+    pub fn fetched(&self, prefix: &str) -> Result<BTreeMap<String, Oid>> {
+        let start = self.tracking("").len();
+        Ok(self
+            .repo
+            .tips(&self.tracking(prefix))?
+            .into_iter()
+            .map(|(name, tip)| (name[start..].to_owned(), tip))
+            .collect())
+    }
+
     /// Pushes one ref, and no tag or submodule beside it.
     pub fn push(&self, refspec: &str, options: &[&str]) -> Result<Pushed> {
         let always = [

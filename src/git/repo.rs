@@ -389,6 +389,16 @@ impl Repo {
             .transpose()
     }
 
+    /// The branches whose whole names start with `prefix`.
+    pub(super) fn tips(&self, prefix: &str) -> Result<Vec<(String, Oid)>> {
+        let refs = self.refs()?;
+        refs.tips
+            .iter()
+            .filter(|(name, _)| name.starts_with(prefix))
+            .map(|(name, tip)| Ok((name.clone(), object_id(tip)?)))
+            .collect()
+    }
+
     /// None where HEAD is detached.
     pub fn current_branch(&self) -> Result<Option<String>> {
         Ok(self

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::receipt::{Receipt, Receipts};
 use super::timeline::{Apply, Position, Presence, Step, Timeline};
-use crate::model::ComponentId;
+use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
 
 /// A commit's time has whole seconds.
 const COMMIT_PRECISION: SignedDuration = SignedDuration::from_secs(1);
@@ -128,5 +128,55 @@ fn made_at(step: &Step) -> Option<Timestamp> {
         step.record().map(|record| record.time)
     } else {
         step.since()
+    }
+}
+
+/// How many of an instance's latest moves the forge is asked about.
+const MOVES_ASKED: usize = 10;
+
+/// A move whose commit may have the status of an apply.
+#[derive(Clone)]
+pub struct Landed {
+    pub id: InstanceId,
+    pub component: ComponentId,
+    pub stage: Stage,
+    pub pipeline: Option<PipelineName>,
+    pub version: Version,
+    pub commit: String,
+    pub time: Timestamp,
+    /// Later commits that changed its stack and left its pin, newest first.
+    pub later: Vec<String>,
+    /// Whether an apply of any part of its stack is one of all of it.
+    pub is_applied_with_stack: bool,
+}
+
+impl Landed {
+    /// None for a step that runs nothing, or is not on the default branch.
+    pub fn of(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Self> {
+        let commit = step.commit.as_ref().filter(|commit| commit.has_landed)?;
+        let then = timeline.names_at(step.sequence.position);
+        Some(Self {
+            id: then.map_or(&timeline.id, |names| &names.id).clone(),
+            component: component.clone(),
+            stage: then.map_or(&timeline.stage, |names| &names.stage).clone(),
+            pipeline: timeline.pipeline.clone(),
+            version: step.to.running()?.clone(),
+            commit: commit.id.clone(),
+            time: commit.time,
+            later: Vec::new(),
+            is_applied_with_stack: false,
+        })
+    }
+
+    /// From the step of its last receipt on, whose status may have changed.
+    pub fn since_last_receipt(component: &ComponentId, timeline: &Timeline) -> Vec<Self> {
+        let last_told = timeline.applies.iter().filter_map(|apply| apply.step).max();
+        let first = last_told
+            .unwrap_or(0)
+            .max(timeline.steps.len().saturating_sub(MOVES_ASKED));
+        timeline.steps[first..]
+            .iter()
+            .filter_map(|step| Self::of(component, timeline, step))
+            .collect()
     }
 }

@@ -12,6 +12,7 @@ use super::git_history::{Pinned, Sighting, Track};
 use super::timeline::{Presence, WORKING_TREE};
 use crate::model::{ComponentId, InstanceId, Pipeline, Stage, Version};
 use crate::stacks::Stacks;
+use crate::stacks::identity::{Departure, successor};
 use crate::stacks::names::{self, ComponentKey, Identity};
 
 /// A stretch of commits in which nothing changed about an instance.
@@ -198,52 +199,46 @@ impl<'a> Lineage<'a> {
         }
     }
 
-    /// The code that all of a code's instances went to at once, if none ran it just before and one
-    /// of them kept its version.
+    /// The code that took this code's place when its last instances left it.
     fn carried_over_to(&self, code: usize) -> Option<usize> {
         let end = self.codes[code].last;
-        let leavers: Vec<_> = self
+        let leavers = self
             .changes()
-            .filter(|(old, new)| old.code == code && new.code != code && new.start == end)
+            .filter(|(old, new)| old.code == code && new.code != code && new.start == end);
+        let departures: Vec<_> = leavers
+            .map(|(old, new)| Departure {
+                to: new.code,
+                keeps_version: old.presence.version() == new.presence.version(),
+            })
             .collect();
-        let (_, first) = leavers.first()?;
-        let goes_together = leavers.iter().all(|(_, new)| new.code == first.code);
-        let keeps_a_version = leavers
-            .iter()
-            .any(|(old, new)| old.presence.version() == new.presence.version());
-        let mut all = self.stretches.iter().flatten();
-        let is_busy = all.any(|stretch| {
-            (stretch.code == first.code && stretch.is_there_before(end))
-                || (stretch.code == code && stretch.end.is_none())
-        });
-        (goes_together && keeps_a_version && !is_busy).then_some(first.code)
+        let all = || self.stretches.iter().flatten();
+        successor(
+            &departures,
+            all().any(|stretch| stretch.code == code && stretch.end.is_none()),
+            |to| all().any(|stretch| stretch.code == to && stretch.is_there_before(end)),
+        )
     }
 
     fn find_renamed_stages(&mut self, pipeline: &Pipeline) {
-        let mut destinations: BTreeMap<&'a Stage, BTreeMap<&'a Stage, usize>> = BTreeMap::new();
+        let mut left: BTreeMap<&'a Stage, (usize, Vec<Departure<&'a Stage>>)> = BTreeMap::new();
         for (old, new) in self
             .changes()
             .filter(|(old, new)| old.stage != new.stage && !pipeline.contains(old.stage))
         {
-            let first = destinations
-                .entry(old.stage)
-                .or_default()
-                .entry(new.stage)
-                .or_insert(new.start);
+            let (first, departures) = left.entry(old.stage).or_insert((new.start, Vec::new()));
             *first = new.start.min(*first);
-        }
-        for (old, mut destinations) in destinations {
-            let Some((new, position)) = destinations.pop_first() else {
-                continue;
-            };
-            let mut all = self.stretches.iter().flatten();
-            let is_busy = all.any(|stretch| {
-                (stretch.stage == new && stretch.is_there_before(position))
-                    || (stretch.stage == old && stretch.end.is_none())
+            departures.push(Departure {
+                to: new.stage,
+                keeps_version: true,
             });
-            if destinations.is_empty() && !is_busy {
-                self.renamed_stages.insert(old, new);
-            }
+        }
+        for (old, (position, departures)) in left {
+            let all = || self.stretches.iter().flatten();
+            let has_stayers = all().any(|stretch| stretch.stage == old && stretch.end.is_none());
+            let new = successor(&departures, has_stayers, |to| {
+                all().any(|stretch| stretch.stage == to && stretch.is_there_before(position))
+            });
+            self.renamed_stages.extend(new.map(|new| (old, new)));
         }
     }
 }

@@ -72,6 +72,13 @@ impl LockedTarget {
 }
 
 impl Lock {
+    /// Whether a folder has code, and is as the lock has it if it is locked.
+    pub fn is_intact(&self, files: &dyn Files, dir: &RelPath) -> Result<bool> {
+        match self.targets.get(dir) {
+            Some(locked) => Ok(self.drift(files, dir, locked, BTreeMap::new())?.is_clean()),
+            None => Ok(self.has_code(files, dir)),
+        }
+    }
     /// All that runs from a vendored folder: its files, its override files and the modules below it.
     pub fn tree(&self, dir: &RelPath, locked: &LockedTarget) -> BTreeMap<RelPath, Digest> {
         let mut tree: BTreeMap<RelPath, Digest> = placed(dir, &locked.files).collect();

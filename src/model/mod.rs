@@ -31,10 +31,12 @@ pub mod source;
 mod spec;
 pub mod stage;
 pub mod state;
+mod suggestion;
 pub mod text;
 pub mod text_or_map;
 pub mod version;
 
+pub use self::suggestion::{MoveArgs, Suggestion, VersionArg};
 pub use change::ChangeSet;
 pub use component::ComponentId;
 pub use diagnostic::{Cause, Diagnostic, Error, Location, Result, Severity};

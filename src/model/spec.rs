@@ -3,7 +3,7 @@
 use super::{Result, Version};
 
 /// `COMPONENT` or `COMPONENT@VERSION`, with neither looked up yet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub name: String,
     pub version: Option<String>,

@@ -5,28 +5,17 @@ use std::collections::HashSet;
 use crate::forge::Forge;
 use crate::git::Remote;
 use crate::history::Completeness;
+use crate::history::applies::Landed;
 use crate::history::receipt::{Receipt, RunResult, Witness};
 use crate::model::{Cause, Diagnostic, InstanceId, RelPath, Result, Severity};
 use crate::policy::rules::lacks_history;
-use crate::project::{Project, Snapshot};
-use crate::receipts::statuses::{self, Landed};
-use crate::receipts::{self, CodeOnDisk, Recorded};
+use crate::project::{Project, Selector, Snapshot};
+use crate::receipts::{self, CodeOnDisk, Recorded, statuses};
 use crate::stacks::Instance;
-use crate::syntax::glob;
-
-/// Which instances are meant. Each part narrows them.
-#[derive(Default, PartialEq)]
-pub struct Selection {
-    pub component: Option<String>,
-    pub stage: Option<String>,
-    pub pipeline: Option<String>,
-    pub stacks: Vec<String>,
-    pub instances: Vec<String>,
-}
 
 /// What to record.
 pub struct Request {
-    pub selection: Selection,
+    pub selector: Selector,
     pub result: RunResult,
     /// Whether the forge's statuses tell the result instead.
     pub from_forge: bool,
@@ -47,7 +36,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Recorded> {
         .push
         .then(|| receipts::remote_with_token(project, forge.as_ref()))
         .transpose()?;
-    if forge.is_none() && request.selection == Selection::default() {
+    if forge.is_none() && request.selector == Selector::default() {
         return only_push(project, request, origin.as_ref());
     }
     let snapshot = project.snapshot()?;
@@ -58,7 +47,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Recorded> {
             .into_iter()
             .map(|problem| problem.with_severity(Severity::Warning)),
     );
-    let selected = select(&snapshot, &request.selection)?;
+    let selected = select(&snapshot, &request.selector)?;
     let made = match &forge {
         Some(forge) => from_forge(&snapshot, forge, &selected)?,
         None => receipts::for_head(&snapshot, &selected, request.result, Witness::Apply)?,
@@ -81,45 +70,8 @@ fn only_push(
         .fail()
 }
 
-fn select<'s>(snapshot: &'s Snapshot<'_>, selection: &Selection) -> Result<Vec<&'s Instance>> {
+fn select<'s>(snapshot: &'s Snapshot<'_>, selector: &Selector) -> Result<Vec<&'s Instance>> {
     // A pipeline runs the same line in a root that pins nothing.
-    let mut stacks = selection.stacks.clone();
-    stacks.retain(|stack| !snapshot.stacks.roots.contains(&RelPath::new(stack)));
-    snapshot.require_known("stack", &stacks, |id| &id.stack)?;
-    snapshot.require_known("instance", &selection.instances, |id| &id.name)?;
-    let component = selection
-        .component
-        .as_deref()
-        .map(|name| snapshot.find_component(name))
-        .transpose()?;
-    let stage = selection
-        .stage
-        .as_deref()
-        .map(|name| snapshot.find_stage(name))
-        .transpose()?;
-    let pipeline = selection
-        .pipeline
-        .as_deref()
-        .map(|name| snapshot.find_pipeline(name))
-        .transpose()?;
-
-    let is_meant = |instance: &&Instance| {
-        glob::selects(&selection.stacks, &instance.id.stack)
-            && glob::selects(&selection.instances, &instance.id.name)
-            && (component.is_none() || instance.component == component)
-            && (stage.is_none() || instance.stage == stage)
-            && (pipeline.is_none() || instance.pipeline == pipeline)
-    };
-    let selected: Vec<&Instance> = snapshot.stacks.instances.iter().filter(is_meant).collect();
-    if selected.is_empty() && !names_only_empty_roots(snapshot, selection) {
-        return Diagnostic::error("no instance fits all of that")
-            .hint("`vend status --stacks` lists them")
-            .fail();
-    }
-    Ok(selected)
-}
-
-fn names_only_empty_roots(snapshot: &Snapshot<'_>, selection: &Selection) -> bool {
     let stacks = &snapshot.stacks;
     let is_empty_root = |root: RelPath| {
         stacks.roots.contains(&root)
@@ -128,12 +80,20 @@ fn names_only_empty_roots(snapshot: &Snapshot<'_>, selection: &Selection) -> boo
                 .iter()
                 .all(|instance| *instance.home() != root)
     };
-    !selection.stacks.is_empty()
-        && selection
-            .stacks
-            .iter()
-            .map(|stack| RelPath::new(stack))
-            .all(is_empty_root)
+    let mut narrowed = selector.clone();
+    narrowed
+        .stacks
+        .retain(|stack| !is_empty_root(RelPath::new(stack)));
+    let selected = snapshot.select(&narrowed)?;
+    if narrowed.stacks.is_empty() && !selector.stacks.is_empty() {
+        return Ok(Vec::new());
+    }
+    if selected.is_empty() {
+        return Diagnostic::error("no instance fits all of that")
+            .hint("`vend status --stacks` lists them")
+            .fail();
+    }
+    Ok(selected)
 }
 
 fn from_forge(

@@ -7,8 +7,8 @@ use crate::fetch::{Fetcher, Network};
 use crate::interface::Comparison;
 use crate::model::text::list;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Version};
-use crate::policy::{patches, releases};
-use crate::project::{ComponentFilter, Project, Snapshot};
+use crate::policy::patches;
+use crate::project::{Project, Snapshot};
 use crate::stacks::{Callers, Instance};
 use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
@@ -103,16 +103,7 @@ fn version_named(snapshot: &Snapshot<'_>, component: &ComponentId, text: &str) -
 
 /// Upstream's newest release or, for code that has no upstream, the newest version here.
 fn latest(snapshot: &Snapshot<'_>, component: &ComponentId) -> Result<Version> {
-    let only = ComponentFilter(vec![component.clone()]);
-    let mut published = None;
-    for upstream in upstream::of_packages(snapshot, &only)? {
-        published = upstream?.releases.pop().or(published);
-    }
-    for (instance, tags) in upstream::of_modules(snapshot, &only) {
-        published = releases::among(&tags?, instance.version.as_ref())
-            .pop()
-            .or(published);
-    }
+    let published = upstream::newest(snapshot, component)?;
     let here = || {
         snapshot
             .lock

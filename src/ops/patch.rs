@@ -4,7 +4,10 @@ use serde::Serialize;
 
 use crate::model::provenance::{PatchEnd, PatchId, Provenance};
 use crate::model::text::list;
-use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, RelPath, Result, Spec, Version};
+use crate::model::{
+    Cause, ChangeSet, ComponentId, Diagnostic, RelPath, Result, Spec, Suggestion, Version,
+    VersionArg,
+};
 use crate::project::{Project, Snapshot};
 use crate::vendoring::patches::{self, VersionFolder, edits, series};
 use crate::vendoring::{Draft, Options, PulledFolder, nested};
@@ -136,28 +139,32 @@ fn edited_folder(
             candidates.extend(VersionFolder::at(draft, dir));
         }
     }
-    let argument = component.argument();
+
     let problem = match version {
         _ if folders.is_empty() => Diagnostic::error(format!(
             "{component} has no vendored version to patch"
         ))
         .hint(draft.snapshot.remote_hint(component).map_or(
-            format!("`vend adopt {argument}` makes one, and keeps its edits as a patch"),
+            format!(
+                "`{}` makes one, and keeps its edits as a patch",
+                Suggestion::Adopt(component, VersionArg::Omitted)
+            ),
             |_| "vendor it first".to_owned(),
         )),
         Some(_) if !candidates.is_empty() => return Ok(candidates.swap_remove(0)),
         None if candidates.len() == 1 => return Ok(candidates.swap_remove(0)),
         Some(version) => Diagnostic::error(format!("{component} {version} is not vendored"))
             .hint(format!(
-                "run `vend pull {}`, then edit its folder",
-                component.argument_at(version)
+                "run `{}`, then edit its folder",
+                Suggestion::Pull(component, version.into())
             ))
             .caused_by(Cause::NotVendored),
         None => Diagnostic::error(format!(
             "cannot tell which version of {component} is to be patched"
         ))
         .hint(format!(
-            "edit its folder, and name it: `vend patch {argument}@VERSION --reason TEXT`"
+            "edit its folder, and name it: `{}`",
+            Suggestion::Patch(component, VersionArg::Placeholder)
         )),
     };
     problem
@@ -180,8 +187,8 @@ fn no_edits(snapshot: &Snapshot<'_>, folder: &VersionFolder) -> Diagnostic {
         return Diagnostic::error(format!("the folder of {component} {version} is missing"))
             .at(dir)
             .hint(format!(
-                "run `vend pull {}`, then edit it",
-                component.argument_at(version)
+                "run `{}`, then edit it",
+                Suggestion::Pull(component, version.into())
             ));
     }
     Diagnostic::error(format!("{component} {version} has no edits to make a patch of"))

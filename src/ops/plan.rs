@@ -8,28 +8,27 @@ use serde::Serialize;
 use crate::history::receipt::{RunResult, Witness};
 use crate::model::state::State;
 use crate::model::{
-    Cause, ChangeSet, ComponentId, Diagnostic, Error, InstanceId, Result, Spec, Stage, Version,
+    Cause, ChangeSet, ComponentId, Diagnostic, Error, InstanceId, Result, Stage, Suggestion,
+    Version,
 };
+use crate::policy::Direction;
 use crate::policy::plans::PlanTerms;
-use crate::project::{Project, Snapshot};
+use crate::project::{Project, Selector, Snapshot};
 use crate::promotion::plan::{self, Planned, Repinned};
 use crate::promotion::provider_locks::lock_providers;
 use crate::promotion::remote_revisions::{Asking, lock_remote_revisions};
+use crate::promotion::tracks;
 use crate::promotion::verify::Verifier;
-use crate::promotion::{Direction, tracks};
 use crate::receipts::{self, Recorded};
 use crate::stacks::needs::Applied;
 use crate::stacks::{self, Instance, Repin, Stacks};
-use crate::syntax::glob;
 use crate::vendoring;
 
 /// What to plan, and what the plans may do.
 pub struct Request {
-    pub spec: Spec,
-    /// None for all stages.
-    pub stage: Option<String>,
-    pub stacks: Vec<String>,
-    pub pipeline: Option<String>,
+    /// With no stage, every stage is planned.
+    pub selector: Selector,
+    pub version: Option<Version>,
     pub terms: PlanTerms,
     pub shard: Shard,
     pub timeout: Duration,
@@ -61,15 +60,17 @@ pub struct Shard {
 
 pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
-    let component = snapshot.find_component(&request.spec.name)?;
+    let component =
+        snapshot.find_component(request.selector.component.as_deref().unwrap_or_default())?;
     snapshot.require_every_instance(&component)?;
     let stage = request
+        .selector
         .stage
         .as_deref()
         .map(|name| snapshot.find_stage(name))
         .transpose()?;
-    let selected = select(&snapshot, &component, stage.as_ref(), request)?;
-    let version = request.spec.checked_version()?;
+    let selected = select(&snapshot, &component, request)?;
+    let version = &request.version;
     if version.is_some() && request.recording != Recording::None {
         return Diagnostic::error("`--record` is for the versions that are pinned")
             .hint("leave the version out")
@@ -123,7 +124,7 @@ fn next_moves<'s>(
     let mut repins = Vec::new();
     for part in snapshot.component(component.as_str())?.by_pipeline() {
         let lockstep = part.lockstep(None);
-        let selects = |id: &InstanceId| glob::selects(&request.stacks, &id.stack);
+        let selects = |id: &InstanceId| request.selector.matches(id);
         let Some(version) = lockstep.next_version(stage, &selects) else {
             continue;
         };
@@ -180,24 +181,14 @@ fn record(
 fn select<'s>(
     snapshot: &'s Snapshot<'_>,
     component: &ComponentId,
-    stage: Option<&Stage>,
     request: &Request,
 ) -> Result<Vec<&'s Instance>> {
-    let mut selected: Vec<&Instance> = snapshot.stacks.of(component).collect();
-    if let Some(stage) = stage {
-        selected.retain(|instance| instance.is_in(stage));
-    }
-    if let Some(name) = &request.pipeline {
-        let pipeline = snapshot.find_pipeline(name)?;
-        selected.retain(|instance| instance.pipeline.as_ref() == Some(&pipeline));
-    }
-    snapshot.require_known("stack", &request.stacks, |id| &id.stack)?;
-    selected.retain(|instance| glob::selects(&request.stacks, &instance.id.stack));
+    let selected = snapshot.select(&request.selector)?;
     if selected.is_empty() {
         return Diagnostic::error(format!("no instance of {component} is selected"))
             .hint(format!(
-                "`vend status {} --stacks` lists them",
-                component.argument()
+                "`{}` lists them",
+                Suggestion::StatusOfStacks(component)
             ))
             .fail();
     }

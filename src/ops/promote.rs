@@ -5,10 +5,9 @@ use serde::Serialize;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Error, Result, Severity, Spec, Stage, Version,
 };
-use crate::policy::{Decision, Lockstep, Standstill, commands};
-use crate::project::{Project, Snapshot};
-use crate::promotion::batch::Batch;
-use crate::promotion::{Direction, MadeMove, Mover, PreparedMove, Terms};
+use crate::policy::{Decision, Direction, Lockstep, Standstill};
+use crate::project::{Project, Selector, Snapshot};
+use crate::promotion::{MadeMove, MoveOptions, MoveSpec, Mover, PreparedMove};
 use crate::stacks::{Instance, Reach};
 
 /// A promotion of one component.
@@ -17,26 +16,25 @@ pub struct Request {
     pub to: Option<String>,
     /// The stage before. Alone, it implies `to`.
     pub from: Option<String>,
-    pub terms: Terms,
+    pub selector: Selector,
+    pub options: MoveOptions,
 }
 
 pub fn run(project: &Project<'_>, request: &Request) -> Result<MadeMove> {
     let snapshot = project.snapshot()?;
     let component = snapshot
         .component(&request.spec.name)?
-        .within(request.terms.pipeline.as_deref())?;
+        .within(request.selector.pipeline.as_deref())?;
     let version = request.spec.checked_version()?;
     let lockstep = component.lockstep(version.as_ref());
     let stage = destination(&snapshot, &lockstep, request)?;
     let mover = Mover {
         snapshot: &snapshot,
-        component: &component,
-        lockstep: &lockstep,
         stage: &stage,
         direction: Direction::Promote,
-        terms: &request.terms,
+        options: &request.options,
     };
-    mover.run(version.as_ref())
+    mover.run(mover.select(&component, version.as_ref(), &request.selector)?)
 }
 
 fn destination(
@@ -56,8 +54,7 @@ fn destination(
                 Some(previous) => format!("{previous} does"),
                 None => format!("no stage comes before {to}"),
             };
-            let instead =
-                commands::promote(lockstep.ledger, None, lockstep.next(&from).unwrap_or(&to));
+            let instead = lockstep.promote_command(None, lockstep.next(&from).unwrap_or(&to));
             Diagnostic::error(format!(
                 "{from} does not come directly before {to}: {before}"
             ))
@@ -108,48 +105,54 @@ pub struct Stayed {
     pub why: Vec<Diagnostic>,
 }
 
-pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromoted> {
+pub fn all(
+    project: &Project<'_>,
+    stage: &str,
+    selector: &Selector,
+    options: &MoveOptions,
+) -> Result<AllPromoted> {
     let snapshot = project.snapshot()?;
     let stage = snapshot.find_stage(stage)?;
-    snapshot.require_known("stack", &terms.stacks, |id| &id.stack)?;
-    snapshot.require_known("instance", &terms.instances, |id| &id.name)?;
-    let terms = &Terms {
-        is_for_all: true,
-        ..terms.clone()
-    };
+    selector.require_known(snapshot.stacks.instances.iter())?;
     require_no_boundless_doubt(&snapshot)?;
     snapshot.require_readable_history()?;
     let mut components = Vec::new();
     for component in snapshot.components_as_seen()? {
         // A provider moves in a change of its own.
         if !component.instances().any(Instance::is_provider) {
-            components.push(component.within(terms.pipeline.as_deref())?);
+            components.push(component.within(selector.pipeline.as_deref())?);
         }
     }
-    let locksteps: Vec<Lockstep<'_>> = components
-        .iter()
-        .map(|component| component.lockstep(None))
-        .collect();
+    let mover = Mover {
+        snapshot: &snapshot,
+        stage: &stage,
+        direction: Direction::Promote,
+        options,
+    };
     let mut is_any_selected = false;
     let mut decisions = Vec::new();
     let mut stayed = Vec::new();
     let mut awaited = Vec::new();
-    for (component, lockstep) in components.iter().zip(&locksteps) {
-        let mover = Mover {
-            snapshot: &snapshot,
-            component,
-            lockstep,
-            stage: &stage,
-            direction: Direction::Promote,
-            terms,
-        };
-        is_any_selected |= mover.selects_any();
-        if lockstep.pins(&stage).is_empty() || !mover.selects_any() {
+    for component in &components {
+        let in_stage = component
+            .instances()
+            .filter(|instance| instance.is_in(&stage));
+        let instances: Vec<&Instance> = in_stage
+            .clone()
+            .filter(|instance| selector.matches(&instance.id))
+            .collect();
+        is_any_selected |= !instances.is_empty();
+        if instances.is_empty() || in_stage.clone().all(|instance| instance.version.is_none()) {
             continue;
         }
+        let spec = MoveSpec {
+            component,
+            version: None,
+            instances,
+        };
         match snapshot
             .require_every_instance(component.id())
-            .and_then(|()| mover.decide(None))
+            .and_then(|()| mover.decide(&spec))
         {
             Ok(Decision {
                 standstill: Some(Standstill::Waiting { stage, version }),
@@ -160,7 +163,7 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
                 stage,
             }),
             Ok(decision) if decision.moves.is_empty() => {}
-            Ok(decision) => decisions.push((mover, decision)),
+            Ok(decision) => decisions.push((component, decision)),
             Err(error) => stayed.push(Stayed {
                 component: component.id().clone(),
                 soaking: error.has_cause(Cause::Waiting),
@@ -169,13 +172,13 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllPromo
             }),
         }
     }
-    let is_narrowed = !terms.stacks.is_empty() || !terms.instances.is_empty();
+    let is_narrowed = !selector.stacks.is_empty() || !selector.instances.is_empty();
     if is_narrowed && !is_any_selected {
         return Diagnostic::error(format!("no instance of {stage} has that stack and name"))
             .hint("`vend status --stacks` lists them")
             .fail();
     }
-    let batch = Batch::prepare(decisions)?;
+    let batch = mover.prepare(decisions)?;
     batch.commit(project)?;
     Ok(AllPromoted {
         stage,

@@ -11,9 +11,10 @@ use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::{Lock, LockedTarget, PrunedTarget};
 use crate::manifest::package::Role;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Version};
+use crate::policy::own_files;
 use crate::project::{Declared, Project, Snapshot};
 use crate::vendoring::nested::store;
-use crate::vendoring::{Draft, own_files, ranges};
+use crate::vendoring::{Draft, ranges};
 
 /// A folder whose vendored files were removed.
 #[derive(Serialize)]

@@ -5,8 +5,8 @@ use serde::Serialize;
 use crate::history::Event;
 use crate::history::record::VersionRange;
 use crate::model::text::{list, unknown};
-use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, Result, Spec, Version};
-use crate::policy::{Lockstep, commands};
+use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, Result, Spec, Suggestion, Version};
+use crate::policy::Lockstep;
 use crate::project::Project;
 
 /// A rejection, or with `undo` the lifting of one.
@@ -103,7 +103,7 @@ fn require_known(lockstep: &Lockstep<'_>, VersionRange { from, to }: &VersionRan
     let component = lockstep.component();
     let order = &lockstep.order;
     if let Some(stranger) = [from, to].into_iter().find(|version| !order.knows(version)) {
-        let pull = format!("vend pull {}", component.argument_at(stranger));
+        let pull = Suggestion::Pull(component, stranger.into()).to_string();
         return unknown(
             "version",
             stranger.as_str(),
@@ -130,7 +130,7 @@ fn still_pinned(lockstep: &Lockstep<'_>, rejected: &[Version]) -> Vec<Diagnostic
         let mut pins = lockstep.pins(&stage);
         pins.retain(|pin| rejected.contains(pin));
         if !pins.is_empty() {
-            let rollback = commands::rollback(lockstep.ledger, None, &stage);
+            let rollback = lockstep.rollback_command(None, &stage);
             warnings.push(
                 Diagnostic::warning(format!("{stage} is still on {component} {}", list(pins)))
                     .hint(format!("promote a newer version, or run `{rollback}`")),

@@ -3,26 +3,30 @@
 use serde::Serialize;
 
 use crate::model::{Cause, ChangeSet, Diagnostic, Error, Result, Severity, Spec, Stage};
-use crate::policy::{Lockstep, trains};
-use crate::project::Project;
-use crate::promotion::batch::Batch;
-use crate::promotion::{Direction, MadeMove, Mover, PreparedMove, Terms};
+use crate::policy::{Direction, Lockstep, trains};
+use crate::project::{Project, Selector};
+use crate::promotion::{MadeMove, MoveOptions, MoveSpec, Mover, PreparedMove};
+use crate::stacks::Instance;
 
-pub fn run(project: &Project<'_>, spec: &Spec, stage: &str, terms: &Terms) -> Result<MadeMove> {
+pub fn run(
+    project: &Project<'_>,
+    spec: &Spec,
+    stage: &str,
+    selector: &Selector,
+    options: &MoveOptions,
+) -> Result<MadeMove> {
     let snapshot = project.snapshot()?;
     let component = snapshot
         .component_to_roll_back(&spec.name)?
-        .within(terms.pipeline.as_deref())?;
+        .within(selector.pipeline.as_deref())?;
     let version = spec.checked_version()?;
     let mover = Mover {
         snapshot: &snapshot,
-        component: &component,
-        lockstep: &component.lockstep(version.as_ref()),
         stage: &snapshot.find_stage(stage)?,
         direction: Direction::Rollback,
-        terms,
+        options,
     };
-    mover.run(version.as_ref())
+    mover.run(mover.select(&component, version.as_ref(), selector)?)
 }
 
 /// A stage's last set of promotions, undone as one change.
@@ -34,11 +38,15 @@ pub struct AllRolledBack {
     pub changes: ChangeSet,
 }
 
-pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllRolledBack> {
+pub fn all(
+    project: &Project<'_>,
+    stage: &str,
+    selector: &Selector,
+    options: &MoveOptions,
+) -> Result<AllRolledBack> {
     let snapshot = project.snapshot()?;
     let stage = snapshot.find_stage(stage)?;
-    snapshot.require_known("stack", &terms.stacks, |id| &id.stack)?;
-    snapshot.require_known("instance", &terms.instances, |id| &id.name)?;
+    selector.require_known(snapshot.stacks.instances.iter())?;
     // What cannot be read may hold a part of the set.
     let (passing, lasting): (Vec<_>, Vec<_>) = snapshot
         .stacks
@@ -56,47 +64,44 @@ pub fn all(project: &Project<'_>, stage: &str, terms: &Terms) -> Result<AllRolle
 
     let mut components = Vec::new();
     for component in snapshot.components_as_seen()? {
-        components.push(component.within(terms.pipeline.as_deref())?);
+        components.push(component.within(selector.pipeline.as_deref())?);
     }
     let locksteps: Vec<Lockstep<'_>> = components
         .iter()
         .map(|component| component.lockstep(None))
         .collect();
-    let set = trains::last_set(&locksteps, &stage, &|id| terms.names(id));
+    let set = trains::last_set(&locksteps, &stage, &|id| selector.matches(id));
     if set.is_empty() {
         return Diagnostic::error(format!("{stage} has no promotion to undo"))
             .hint("`vend history` shows what it has run; a shallow clone may lack that")
             .fail();
     }
-    let terms = &Terms {
-        only: Some(set.clone()),
-        is_for_all: true,
-        ..terms.clone()
+    let mover = Mover {
+        snapshot: &snapshot,
+        stage: &stage,
+        direction: Direction::Rollback,
+        options,
     };
     let mut decisions = Vec::new();
-    for (component, lockstep) in components.iter().zip(&locksteps) {
-        let mover = Mover {
-            snapshot: &snapshot,
-            component,
-            lockstep,
-            stage: &stage,
-            direction: Direction::Rollback,
-            terms,
-        };
-        if component
+    for component in &components {
+        let instances: Vec<&Instance> = component
             .instances()
-            .any(|instance| set.contains(&instance.id))
-            && !mover.select()?.is_empty()
-        {
-            let mut decision = mover.decide(None)?;
+            .filter(|instance| set.contains(&instance.id))
+            .collect();
+        if !instances.is_empty() {
+            let mut decision = mover.decide(&MoveSpec {
+                component,
+                version: None,
+                instances,
+            })?;
             // A set may have come in several waves.
             decision
                 .notices
                 .retain(|notice| notice.cause != Cause::WiderThanLastPromotion);
-            decisions.push((mover, decision));
+            decisions.push((component, decision));
         }
     }
-    let batch = Batch::prepare(decisions)?;
+    let batch = mover.prepare(decisions)?;
     batch.commit(project)?;
     Ok(AllRolledBack {
         stage,

@@ -8,14 +8,15 @@ use crate::manifest::lock::Conflicts;
 use crate::manifest::package::Role;
 use crate::model::settings::NestedModules;
 use crate::model::{
-    Cause, ChangeSet, ComponentId, Diagnostic, Error, Location, Result, Site, Spec, Version,
+    Cause, ChangeSet, ComponentId, Diagnostic, Error, Location, Result, Site, Spec, Suggestion,
+    Version, VersionArg,
 };
 use crate::policy::releases;
 use crate::project::{ComponentFilter, Declared, Project, Snapshot};
 use crate::promotion::verify::require_editable;
 use crate::stacks::{Edits, Syntax};
 use crate::vendoring::shared::{self, Callers};
-use crate::vendoring::upstream::{self, Upstream};
+use crate::vendoring::upstream::{Upstream, Upstreams};
 use crate::vendoring::{self, Locking, Options, PulledFolder, Selection};
 
 /// One source that moves to another version.
@@ -49,10 +50,10 @@ pub fn run(project: &Project<'_>, specs: &[Spec], options: Options) -> Result<Ou
             spec.checked_version()?,
         );
     }
-    let upstreams = Error::collect(upstream::of_packages(
-        &snapshot,
-        &ComponentFilter(named.keys().cloned().collect()),
-    )?)?;
+    let upstreams = Error::collect(
+        Upstreams::of_manifests(&snapshot, &ComponentFilter(named.keys().cloned().collect()))?
+            .packages(),
+    )?;
     for component in named.keys() {
         if upstreams
             .iter()
@@ -162,7 +163,8 @@ impl Steps {
                 .project
                 .observer
                 .notice(Diagnostic::warning(message).hint(format!(
-                    "`vend adopt {component}` lets it go stage by stage"
+                    "`{}` lets it go stage by stage",
+                    Suggestion::Adopt(component, VersionArg::Omitted)
                 )));
         }
         self.selection.specs.push(spec);

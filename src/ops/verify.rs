@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
 use crate::model::observer::Tally;
-use crate::model::{ComponentId, Diagnostic, RelPath, Result, Version};
+use crate::model::{ComponentId, Diagnostic, RelPath, Result, Suggestion, Version};
 use crate::project::{ComponentFilter, Project};
 
 /// How one folder compares with the lock.
@@ -66,10 +66,7 @@ impl Verified {
         if self.changed.is_empty() && self.missing.is_empty() {
             return None;
         }
-        let pull = format!(
-            "vend pull {}",
-            self.component.argument_at(self.version.as_ref())
-        );
+        let pull = Suggestion::Pull(&self.component, self.version.as_ref().into()).to_string();
         let remedy = if self.changed.is_empty() {
             format!("run `{pull}`")
         } else {

@@ -1,6 +1,6 @@
 //! Histories and projects for the tests of the rules, written on one line and held in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, Provenance, 
 use crate::model::settings::{LockstepMode, NestedModules, StageSettings};
 use crate::model::stage::StageNames;
 use crate::model::{ComponentId, InstanceId, Location, Pipeline, RelPath, Result, Stage, Version};
+
 pub use crate::stacks::fixture::MemoryProject;
 
 /// Everything in a story happens at the epoch, and is looked at a week later.
@@ -309,6 +310,7 @@ fn read(checkout: &MemoryProject) -> Base<'_> {
         lock: Lock::load(files, Conflicts::Refuse).unwrap(),
         stacks,
         records,
+        past_records: HashSet::new(),
         ledgers,
         pipeline,
         stages,

@@ -88,6 +88,10 @@ impl<'a> InstanceHistory<'a> {
         self.timeline.now().is_enabled()
     }
 
+    pub fn is_disabled(&self) -> bool {
+        matches!(self.timeline.now(), Presence::Disabled(_))
+    }
+
     /// Today's version, if it has one.
     pub fn pin(&self) -> Option<&'a Version> {
         self.timeline.now().version()

@@ -3,20 +3,17 @@
 //! Nothing here touches a disk, a network or a clock. The rules about versions are methods of
 //! [`Lockstep`], in a file for each question.
 
-pub mod applied;
-mod change;
-pub mod commands;
+pub mod destination;
 #[cfg(test)]
 mod fixture;
 mod instance_history;
 mod lockstep;
 mod next;
 mod order;
-mod patch_loss;
+pub mod own_files;
 pub mod patches;
 pub mod plans;
 mod promote;
-mod refusal;
 pub mod releases;
 pub mod retention;
 mod rollback;
@@ -25,12 +22,14 @@ pub mod soak;
 pub mod standing;
 mod standstill;
 pub mod trains;
-pub mod waves;
 
 pub use self::instance_history::InstanceHistory;
+pub use self::lockstep::admission;
 pub use self::lockstep::{Blocked, Candidates, Lockstep};
 pub use self::order::Order;
 pub use self::standstill::Standstill;
+use serde::Serialize;
+
 use crate::history::record::Exception;
 use crate::model::{Diagnostic, InstanceId, Stage, Version};
 
@@ -57,9 +56,19 @@ pub struct InstanceMove {
 pub struct Decision {
     pub moves: Vec<InstanceMove>,
     pub exception: Option<Exception>,
+    /// Whether the request names a version that the stage rolled back from.
+    pub retakes_held: bool,
     /// The versions that the selected instances still owe afterwards, oldest first.
     pub remaining: Vec<Version>,
     /// Why there are no moves, if there are none.
     pub standstill: Option<Standstill>,
     pub notices: Vec<Diagnostic>,
+}
+
+/// Which way pins move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    Promote,
+    Rollback,
 }

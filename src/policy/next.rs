@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Decision, Lockstep, MoveRequest, commands};
+use super::{Decision, Lockstep, MoveRequest};
 use crate::history::timeline::{Position, Sequence, StepOrigin};
 use crate::history::{Ledger, Presence, Step};
 use crate::model::{InstanceId, Stage, Version};
@@ -70,7 +70,7 @@ impl Lockstep<'_> {
         })?;
         Some(NextPromotion {
             stage: stage.clone(),
-            command: commands::promote(self.ledger, version, stage),
+            command: self.promote_command(version, stage),
         })
     }
 

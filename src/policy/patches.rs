@@ -5,7 +5,7 @@
 //! line of releases.
 
 use crate::model::provenance::{PatchEnd, PatchId, Provenance};
-use crate::model::{ComponentId, Version};
+use crate::model::{ComponentId, Suggestion, Version};
 
 /// The patches that the twin of a plain version is to have, in order.
 pub fn needed(provenance: &Provenance, version: &Version) -> Vec<PatchId> {
@@ -115,10 +115,7 @@ pub fn describe(provenance: &Provenance, patch: PatchId) -> String {
 }
 
 pub fn drop_command(provenance: &Provenance, component: &ComponentId, patch: PatchId) -> String {
-    format!(
-        "vend patch {} --drop",
-        component.argument_at(&provenance.patches[&patch].made_as)
-    )
+    Suggestion::DropPatch(component, &provenance.patches[&patch].made_as).to_string()
 }
 
 #[cfg(test)]

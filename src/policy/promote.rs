@@ -1,11 +1,10 @@
 //! Which instances a promotion moves, and to what.
 
-use super::{Blocked, Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest, commands};
-use crate::history::Presence;
+use super::{Blocked, Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest};
 use crate::history::record::Exception;
-use crate::model::settings::LockstepMode;
 use crate::model::text::list;
-use crate::model::{Diagnostic, Error, Result, Stage, Version};
+use crate::model::{Diagnostic, Result, Stage, Suggestion, Version, VersionArg};
+use crate::policy::admission::Grounds;
 
 impl<'a> Lockstep<'a> {
     pub fn promote(&self, request: MoveRequest<'_>) -> Result<Decision> {
@@ -29,27 +28,19 @@ impl<'a> Lockstep<'a> {
         };
 
         let movers = self.movers(request, &selected, version)?;
-        let pins = movers.iter().filter_map(|instance| instance.pin());
-        Error::unless_empty(pins.filter_map(|pin| self.patch_loss(pin, version)))?;
-        if request.hotfix {
-            decision.exception = Some(Exception::Hotfix);
-        } else {
-            for instance in &movers {
-                self.admit(instance, version)?;
-            }
-            if !movers.is_empty() {
-                Error::unless_empty(
-                    self.failure_within(stage, version)
-                        .or_else(|| self.unapplied_pins(&movers)),
-                )?;
-            }
-        }
+        let grounds = match request.version {
+            _ if request.hotfix => Grounds::Hotfix,
+            Some(_) => Grounds::Named,
+            None => Grounds::Routine,
+        };
+        self.admit_all(&movers, version, grounds)
+            .map_err(|refusal| *refusal)?;
+        decision.exception = request.hotfix.then_some(Exception::Hotfix);
+        decision.retakes_held = grounds == Grounds::Named && self.is_held(stage, version);
         if movers.is_empty() {
             decision.standstill = Some(self.standstill(request));
         } else {
-            decision
-                .notices
-                .extend(self.promotion_warnings(stage, &movers, version));
+            decision.notices.extend(self.cautions(&movers, version));
         }
         let mut still_owed = self
             .order
@@ -71,48 +62,6 @@ impl<'a> Lockstep<'a> {
         Ok(decision)
     }
 
-    /// Says where the stages before this one try less than they seem to.
-    fn gaps_before(&self, stage: &Stage) -> Vec<Diagnostic> {
-        let component = self.component();
-        let mut notices = Vec::new();
-        if self.previous(stage).is_none() && !self.pipeline.before(stage).is_empty() {
-            notices.push(Diagnostic::note(format!(
-                "no stage before {stage} has {component}, so {stage} takes its versions untried"
-            )));
-        }
-        for earlier in self
-            .pipeline
-            .before(stage)
-            .iter()
-            .rev()
-            .take_while(|earlier| !self.runs_in(earlier))
-            .filter(|earlier| self.is_in(earlier))
-        {
-            notices.push(
-                Diagnostic::warning(format!(
-                    "{earlier} is left out, since its instances of {component} are disabled"
-                ))
-                .hint(format!(
-                    "enable one if {earlier} is to try each version first"
-                )),
-            );
-        }
-        if let Some(previous) = self.previous(stage)
-            && let Some(untracked) = self
-                .present(previous)
-                .find(|instance| *instance.timeline.now() == Presence::Untracked)
-        {
-            notices.push(
-                Diagnostic::warning(format!(
-                    "cannot tell what {} runs, so {previous} passes no new version",
-                    untracked.id()
-                ))
-                .hint("write its version as literal text"),
-            );
-        }
-        notices
-    }
-
     /// Those of the selected instances that go up to `version`.
     fn movers<'s>(
         &self,
@@ -130,15 +79,17 @@ impl<'a> Lockstep<'a> {
         movers.retain(|instance| {
             self.is_below(instance, version) || instance.pin().is_some_and(leaves_a_stray)
         });
-        if request.version.is_none() && self.previous(stage).is_some() && !request.hotfix {
-            movers.retain(|instance| self.owed(instance).contains(&version));
+        // Where only some instances owe the version, the others have versions of their own to take.
+        let owes_it = |instance: &&InstanceHistory<'a>| self.owed(instance).contains(&version);
+        if request.version.is_none() && !request.hotfix && movers.iter().any(owes_it) {
+            movers.retain(owes_it);
         }
         let mut pins = selected.iter().filter_map(|instance| instance.pin());
         if movers.is_empty()
             && request.version.is_some()
             && let Some(pin) = pins.find(|pin| self.order.is_newer(pin, version))
         {
-            let rollback = commands::rollback(self.ledger, Some(version), stage);
+            let rollback = self.rollback_command(Some(version), stage);
             return Diagnostic::error(format!(
                 "{version} is older than {pin}, which {stage} is on, and `promote` never moves \
                  down"
@@ -155,34 +106,20 @@ impl<'a> Lockstep<'a> {
         request: MoveRequest<'_>,
         selected: &[&InstanceHistory<'a>],
     ) -> Result<Option<&Version>> {
-        let component = self.component();
         let stage = request.stage;
         let version = if self.previous(stage).is_some() {
-            self.oldest_owed(request, selected)?
+            self.oldest_owed(selected)
         } else {
             self.newest_for(stage, selected)?
         };
-        match version {
-            Some(version) if self.is_held(stage, version) && !request.hotfix => Diagnostic::error(
-                format!("{component} {version} is held: {stage} rolled back from it"),
-            )
-            .hint(format!(
-                "to take it again, name it: `{}`",
-                commands::promote(self.ledger, Some(version), stage)
-            ))
-            .hint(format!(
-                "to give it up: `{}`",
-                commands::reject(component, version)
-            ))
-            .fail(),
-            None if request.hotfix => Diagnostic::error("a hotfix needs a version")
-                .hint(format!(
-                    "name it: `vend promote {}@VERSION --to {stage} --hotfix --reason TEXT`",
-                    component.argument()
-                ))
-                .fail(),
-            version => Ok(version),
+        if version.is_none() && request.hotfix {
+            let command =
+                Suggestion::Promote(self.move_args(VersionArg::Placeholder, stage).hotfix());
+            return Diagnostic::error("a hotfix needs a version")
+                .hint(format!("name it: `{command}`"))
+                .fail();
         }
+        Ok(version)
     }
 
     /// The default of a stage with none before it.
@@ -199,8 +136,8 @@ impl<'a> Lockstep<'a> {
             ))
             .detail(format!("at hand: {}", list(&self.candidates.available)))
             .hint(format!(
-                "name one: `vend promote {}@VERSION --to {stage}`",
-                component.argument()
+                "name one: `{}`",
+                self.promote_command(VersionArg::Placeholder, stage)
             ))
             .fail();
         }
@@ -211,42 +148,28 @@ impl<'a> Lockstep<'a> {
         }))
     }
 
-    /// The default of a later stage. With nothing owed, a version that is on its way is a reason to
-    /// refuse.
-    fn oldest_owed(
-        &self,
-        request: MoveRequest<'_>,
-        selected: &[&InstanceHistory<'a>],
-    ) -> Result<Option<&Version>> {
+    /// The default of a later stage. With nothing owed, it is a version that is on its way or that
+    /// lacks a patch, so that the rule book says why the stage cannot have that version yet.
+    fn oldest_owed(&self, selected: &[&InstanceHistory<'a>]) -> Option<&'a Version> {
         let mut ahead: Vec<_> = selected
             .iter()
             .flat_map(|instance| self.ahead_of(instance))
             .collect();
         ahead.sort_by_key(|verdict| self.order.rank(verdict.version));
-        if let Some(owed) = ahead.iter().find(|verdict| verdict.passed.is_ok()) {
-            return Ok(Some(owed.version));
-        }
-        for verdict in ahead {
-            if let Err(
-                blocked @ (Blocked::Lagging(_)
-                | Blocked::Unapplied(_)
-                | Blocked::Failed(_)
-                | Blocked::Soaking(_)),
-            ) = &verdict.passed
-            {
-                if request.hotfix {
-                    return Ok(Some(verdict.version));
-                }
-                return self.refusal(request.stage, verdict.version, blocked).fail();
-            }
-        }
-        Error::unless_empty(selected.iter().filter_map(|instance| {
-            self.patch_loss(
-                instance.pin()?,
-                self.passed_without_patches(instance).pop()?,
-            )
-        }))?;
-        Ok(None)
+        let owed = ahead.iter().find(|verdict| verdict.passed.is_ok());
+        let coming = || {
+            ahead
+                .iter()
+                .find(|verdict| verdict.passed.as_ref().is_err_and(Blocked::is_under_way))
+        };
+        let unpatched = || {
+            selected
+                .iter()
+                .find_map(|instance| self.passed_without_patches(instance).pop())
+        };
+        owed.or_else(coming)
+            .map(|verdict| verdict.version)
+            .or_else(unpatched)
     }
 
     fn newer_but_rejected(&self, selected: &[&InstanceHistory<'a>]) -> Option<Diagnostic> {
@@ -267,120 +190,6 @@ impl<'a> Lockstep<'a> {
             list(rejected)
         )))
     }
-
-    /// Whether the rules let one instance move up to `version`.
-    fn admit(&self, instance: &InstanceHistory<'a>, version: &Version) -> Result<()> {
-        let component = self.component();
-        let stage = instance.stage();
-        if self.is_rejected(version) {
-            return self.refusal(stage, version, &Blocked::Rejected).fail();
-        }
-        let Some(previous) = self.previous(stage) else {
-            return Ok(());
-        };
-        if instance.pin().is_none() && self.keeps(stage, version) {
-            return Ok(());
-        }
-        Error::unless_empty(self.failure_in_the_way(instance, version))?;
-        if let Err(blocked) = self.offered(instance, version) {
-            return self.refusal(stage, version, &blocked).fail();
-        }
-        let Some(&first) = self.skipped(instance, version).first() else {
-            return Ok(());
-        };
-        let named = self.is_held(stage, first).then_some(first);
-        Diagnostic::error(format!(
-            "{component} {first} comes first: {stage} takes each version that {previous} has \
-             passed, in order"
-        ))
-        .hint(format!(
-            "run `{}`",
-            commands::promote(self.ledger, named, stage)
-        ))
-        .hint(format!(
-            "if it must not go further: `{}`",
-            commands::reject(component, first)
-        ))
-        .fail()
-    }
-
-    /// The owed versions that a move to `version` would leave out, oldest first.
-    pub(super) fn skipped(
-        &self,
-        instance: &InstanceHistory<'a>,
-        version: &Version,
-    ) -> Vec<&'a Version> {
-        if self.pipeline.mode != LockstepMode::EveryVersion || instance.pin().is_none() {
-            return Vec::new();
-        }
-        let mut skipped = self.owed(instance);
-        skipped.retain(|owed| self.order.is_newer(version, owed));
-        skipped
-    }
-
-    fn promotion_warnings(
-        &self,
-        stage: &Stage,
-        movers: &[&InstanceHistory<'a>],
-        version: &Version,
-    ) -> Vec<Diagnostic> {
-        let component = self.component();
-        let mut warnings = Vec::new();
-        for earlier in self.pipeline.before(stage) {
-            if self.is_held(earlier, version) {
-                warnings.push(
-                    Diagnostic::warning(format!(
-                        "{earlier} has rolled back from {component} {version}"
-                    ))
-                    .hint("find out why before you apply this"),
-                );
-            }
-        }
-
-        let mut pins = movers.iter().filter_map(|instance| instance.pin());
-        if let Some(pin) = pins.find(|pin| {
-            has_lower_number(version, pin) && !self.ledger.provenance.is_older(pin, version)
-        }) {
-            let why = format!(
-                "not all versions of {component} have numbers, so they go by when each was first \
-                 pinned"
-            );
-            warnings.push(
-                Diagnostic::warning(format!("{version} has a lower number than {pin}"))
-                    .detail(why)
-                    .hint("check that this is the version you mean"),
-            );
-        }
-
-        let on_hotfix = movers.iter().filter(|instance| instance.hotfix().is_some());
-        for fix in self
-            .order
-            .sorted(on_hotfix.filter_map(|instance| instance.pin()))
-        {
-            // A patch is known to be kept.
-            if !self.ledger.provenance.twins.contains_key(fix)
-                && self
-                    .previous(stage)
-                    .is_some_and(|previous| !self.keeps(previous, fix))
-            {
-                let diff = format!("vend diff {} {fix} {version} --files", component.argument());
-                warnings.push(
-                    Diagnostic::warning(format!(
-                        "{stage} is on hotfix {fix}, whose fix may be lost with {version}"
-                    ))
-                    .hint(format!("check that {version} has it: `{diff}`")),
-                );
-            }
-        }
-        warnings
-    }
-}
-
-fn has_lower_number(version: &Version, than: &Version) -> bool {
-    version
-        .number()
-        .zip(than.number())
-        .is_some_and(|(own, other)| own.series == other.series && own.order(&other).is_lt())
 }
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
 //! Which instances a rollback moves, and to what.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::{Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest, commands};
+use super::{Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest};
 use crate::history::ApplyState;
 use crate::history::record::Exception;
-use crate::model::text::{list, shell_word};
-use crate::model::{Cause, Diagnostic, InstanceId, Result, Stage, Version};
+use crate::model::text::list;
+use crate::model::{Cause, Diagnostic, InstanceId, Result, Stage, Suggestion, Version, VersionArg};
+use crate::policy::admission::Grounds;
 
 /// Where a rollback takes an instance.
 pub struct RollbackTarget<'v> {
@@ -30,8 +31,8 @@ impl<'a> Lockstep<'a> {
                 "{component} has no version in {stage} to roll back from"
             ))
             .hint(format!(
-                "run `vend adopt {}` to give it one",
-                component.argument()
+                "run `{}` to give it one",
+                Suggestion::Adopt(component, VersionArg::Omitted)
             ))
             .fail();
         };
@@ -44,7 +45,7 @@ impl<'a> Lockstep<'a> {
             ))
             .hint(format!(
                 "run `{}`",
-                commands::promote(self.ledger, Some(version), stage)
+                self.promote_command(Some(version), stage)
             ))
             .fail();
         }
@@ -53,6 +54,7 @@ impl<'a> Lockstep<'a> {
             exception: request.hotfix.then_some(Exception::Hotfix),
             ..Decision::default()
         };
+        let mut movers: BTreeMap<&Version, Vec<&InstanceHistory<'a>>> = BTreeMap::new();
         for instance in selected {
             let Some(pin) = instance.pin() else { continue };
             let Some(target) = self.target_for(instance, pin, newest, &request)? else {
@@ -66,6 +68,7 @@ impl<'a> Lockstep<'a> {
                 )));
             }
             decision.notices.extend(never_applied(instance, to));
+            movers.entry(to).or_default().push(instance);
             decision.moves.push(InstanceMove {
                 id: instance.id().clone(),
                 from: Some(pin.clone()),
@@ -82,6 +85,9 @@ impl<'a> Lockstep<'a> {
             decision
                 .notices
                 .extend(self.beyond_last_promotion(stage, &decision.moves));
+        }
+        for (to, movers) in movers {
+            decision.notices.extend(self.cautions(&movers, to));
         }
         Ok(decision)
     }
@@ -107,7 +113,7 @@ impl<'a> Lockstep<'a> {
         if !self.order.is_newer(pin, version) {
             return Ok(None);
         }
-        let is_allowed = request.hotfix || self.may_join(instance, version).is_ok();
+        let is_allowed = request.hotfix || self.admit(instance, version, Grounds::Named).is_empty();
         if !is_allowed && self.first_rollback(stage, pin) != Some(version) {
             return self.never_ran(stage, pin, version).fail();
         }
@@ -154,10 +160,7 @@ impl<'a> Lockstep<'a> {
 
     fn nowhere_to_go(&self, stage: &Stage, pin: &Version) -> Diagnostic {
         let component = self.component();
-        let command = format!(
-            "vend rollback {}@VERSION --stage {stage} --hotfix --reason TEXT",
-            component.argument()
-        );
+        let command = Suggestion::Rollback(self.move_args(VersionArg::Placeholder, stage).hotfix());
         Diagnostic::error(format!(
             "{stage} has run no version of {component} older than {pin}"
         ))
@@ -177,10 +180,8 @@ impl<'a> Lockstep<'a> {
         if !choices.is_empty() {
             problem = problem.detail(format!("{stage} can go back to: {}", list(choices)));
         }
-        let rollback = commands::rollback(self.ledger, Some(version), stage);
-        problem.hint(format!(
-            "to go there anyway: `{rollback} --hotfix --reason TEXT`"
-        ))
+        let hotfix = Suggestion::Rollback(self.move_args(version, stage).hotfix());
+        problem.hint(format!("to go there anyway: `{hotfix}`"))
     }
 
     /// Says so if the rollback moves instances that the stage's last promotion did not.
@@ -214,16 +215,15 @@ impl<'a> Lockstep<'a> {
             return None;
         }
 
-        let stacks: BTreeSet<&str> = last.iter().map(|id| &*id.stack).collect();
-        let mut command = commands::rollback(self.ledger, None, stage);
-        for stack in &stacks {
-            command += &format!(" --stack {}", shell_word(stack));
+        let mut arguments = self.move_args(None, stage);
+        arguments.stacks = last.iter().map(|id| &*id.stack).collect();
+        if others
+            .iter()
+            .any(|id| arguments.stacks.contains(&*id.stack))
+        {
+            arguments.instances = last.iter().map(|id| &*id.name).collect();
         }
-        if others.iter().any(|id| stacks.contains(&*id.stack)) {
-            for name in last.iter().map(|id| &id.name).collect::<BTreeSet<_>>() {
-                command += &format!(" --instance {}", shell_word(name));
-            }
-        }
+        let command = Suggestion::Rollback(arguments);
         Some(
             Diagnostic::warning(format!(
                 "this also moves {}, which the last promotion did not",
@@ -244,7 +244,7 @@ impl<'a> Lockstep<'a> {
             let mut ahead = self.pins(later);
             ahead.retain(|pin| targets.iter().any(|to| self.order.is_newer(pin, to)));
             if !ahead.is_empty() {
-                let rollback = commands::rollback(self.ledger, None, later);
+                let rollback = self.rollback_command(None, later);
                 warnings.push(
                     Diagnostic::warning(format!(
                         "{later} is ahead of {stage}, on {component} {}",
@@ -255,7 +255,7 @@ impl<'a> Lockstep<'a> {
             }
         }
         for to in targets.into_iter().filter(|to| self.is_rejected(to)) {
-            let rollback = commands::rollback(self.ledger, None, stage);
+            let rollback = self.rollback_command(None, stage);
             warnings.push(
                 Diagnostic::warning(format!("{component} {to} is rejected"))
                     .hint(format!("to go further back, run `{rollback}` again")),

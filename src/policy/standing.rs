@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::applied::stacks;
+use super::MoveRequest;
 use super::lockstep::{Blocked, Lockstep, Verdict};
-use super::{MoveRequest, commands};
 use crate::history::ApplyState;
 use crate::model::text::list;
-use crate::model::{ComponentId, PipelineName, Stage, Version};
+use crate::model::{ComponentId, PipelineName, Stage, Suggestion, Version, VersionArg};
+use crate::policy::admission::stacks;
 
 /// Where one component stands.
 #[derive(Serialize)]
@@ -255,7 +255,7 @@ impl<'a> Lockstep<'a> {
                 } else {
                     ""
                 },
-                commands::reject(self.component(), version)
+                Suggestion::Reject(self.component(), version)
             )),
             Err(Blocked::Soaking(None)) => {
                 Some(format!("{version} soaks once it is on the default branch"))
@@ -276,7 +276,7 @@ impl<'a> Lockstep<'a> {
             return None;
         }
         Some(Advice {
-            command: format!("vend pull {}", self.component().argument()),
+            command: Suggestion::Pull(self.component(), VersionArg::Omitted).to_string(),
             why: format!("{} is not vendored", list(lacking)),
             moves: None,
         })
@@ -294,15 +294,15 @@ impl<'a> Lockstep<'a> {
         Some(if is_named {
             Advice {
                 moves,
-                command: commands::promote(self.ledger, Some(version), &standing.stage),
+                command: self.promote_command(Some(version), &standing.stage),
                 why: format!(
                     "held since a rollback; or `{}`",
-                    commands::reject(component, version)
+                    Suggestion::Reject(component, version)
                 ),
             }
         } else {
             Advice {
-                command: commands::promote(self.ledger, None, &standing.stage),
+                command: self.promote_command(None, &standing.stage),
                 why: format!("takes {version}"),
                 moves,
             }
@@ -311,7 +311,7 @@ impl<'a> Lockstep<'a> {
 
     fn advice_to_reject(&self, version: &Version) -> Advice {
         Advice {
-            command: commands::reject(self.component(), version),
+            command: Suggestion::Reject(self.component(), version).to_string(),
             why: "it was rolled back, and a hotfix has taken its place".to_owned(),
             moves: None,
         }
@@ -332,7 +332,7 @@ impl<'a> Lockstep<'a> {
         };
         Some(if self.rollback(request).is_ok() {
             Advice {
-                command: commands::rollback(self.ledger, None, stage),
+                command: self.rollback_command(None, stage),
                 why: format!("{version} is rejected"),
                 moves: Some(AdvisedMove::Rollback {
                     stage: stage.clone(),
@@ -340,7 +340,7 @@ impl<'a> Lockstep<'a> {
             }
         } else {
             Advice {
-                command: format!("vend outdated {}", self.component().argument()),
+                command: Suggestion::Outdated(self.component()).to_string(),
                 why: format!("{version} is rejected, and {stage} needs a newer version"),
                 moves: None,
             }

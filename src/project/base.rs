@@ -155,6 +155,7 @@ impl PastProject {
             stacks,
             lock,
             records,
+            past_records: git.arrivals.into_keys().collect(),
             ledgers,
             pipeline,
             stages,

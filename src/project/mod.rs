@@ -5,15 +5,16 @@
 //! read.
 
 mod base;
+mod callers;
 mod certainty;
 mod checking;
 mod component;
 mod git_history;
 mod history_cache;
-mod lookup;
 mod receipts;
 mod recording;
 mod scan;
+mod selector;
 mod settings;
 mod snapshot;
 
@@ -31,15 +32,18 @@ use crate::model::files::{IgnoreRule, IgnoreRules};
 use crate::model::stage::StageNames;
 use crate::model::text::unknown;
 use crate::model::{
-    Cause, ChangeSet, Diagnostic, Files, Observer, Pipeline, ProjectEnv, RelPath, Result, Stage,
+    Cause, ChangeSet, ComponentId, Diagnostic, Files, Observer, Pipeline, ProjectEnv, RelPath,
+    Result, Stage,
 };
 use crate::stacks::Inputs;
 use crate::stacks::atmos::{Config, discover};
+use crate::stacks::terraform::providers;
 use crate::sys::clock;
 use crate::workspace::{Intent, Workspace};
 
+pub use self::callers::{Caller, CallerPin};
 pub use self::component::Component;
-pub use self::lookup::ComponentFilter;
+pub use self::selector::{ComponentFilter, Selector};
 pub use self::settings::Settings;
 pub use self::snapshot::{Declared, Snapshot};
 
@@ -57,6 +61,8 @@ pub struct Project<'a> {
     pub known_as: String,
     /// Receipts that count for this command alone, such as those that a rollout makes from statuses.
     pub unsaved_receipts: Vec<Receipt>,
+    /// A provider that counts as a component for this command, although the settings do not list it.
+    pub provider_of_this_run: Option<ComponentId>,
     /// The files that `atmos` was merged from, weakest first.
     config_files: Vec<RelPath>,
     imports: Imports<'a>,
@@ -70,7 +76,31 @@ impl<'a> Project<'a> {
         intent: Intent,
         network: Network,
     ) -> Result<Self> {
-        let workspace = Workspace::open(env, intent, observer)?;
+        Self::in_workspace(
+            Workspace::open(env, intent, observer)?,
+            env,
+            observer,
+            network,
+        )
+    }
+
+    /// Opens a project for reading, without the `inner` folders that are projects of their own.
+    pub fn open_around(
+        env: &'a ProjectEnv,
+        observer: &'a dyn Observer,
+        inner: Vec<RelPath>,
+    ) -> Result<Self> {
+        let mut workspace = Workspace::open(env, Intent::Read, observer)?;
+        workspace.files.left_out = inner;
+        Self::in_workspace(workspace, env, observer, Network::Online)
+    }
+
+    fn in_workspace(
+        workspace: Workspace,
+        env: &'a ProjectEnv,
+        observer: &'a dyn Observer,
+        network: Network,
+    ) -> Result<Self> {
         let settings = Settings::load(&workspace.files)?;
         let config_files = discover::config_files(&workspace.files, env, settings.atmos.as_ref())?;
         let atmos = Config::load(&workspace.files, env, &config_files)?;
@@ -91,6 +121,7 @@ impl<'a> Project<'a> {
             now: clock::now(),
             known_as: env.root.display().to_string(),
             unsaved_receipts: Vec::new(),
+            provider_of_this_run: None,
             config_files,
             imports: Imports::new(fetcher),
             author: OnceLock::new(),
@@ -130,6 +161,19 @@ impl<'a> Project<'a> {
     /// Makes stacks' remote imports come from their remotes, rather than from the cache.
     pub fn refresh_imports(&mut self) {
         self.imports.want = Want::Latest;
+    }
+
+    /// Makes a provider a component until the command ends, unless the settings list it already.
+    pub fn declare_provider(&mut self, address: &ComponentId) {
+        if !self
+            .settings
+            .providers
+            .iter()
+            .any(|listed| providers::address(listed) == address.as_str())
+        {
+            self.settings.providers.push(address.to_string());
+            self.provider_of_this_run = Some(address.clone());
+        }
     }
 
     /// Writes all of the changes or none. In a dry run it only checks that they could be written.

@@ -12,7 +12,10 @@ use crate::manifest::lock::{Conflicts, Lock, LockedTarget};
 use crate::manifest::package::Package;
 use crate::manifest::target::{Part, Renderer};
 use crate::model::family::{Families, Family};
-use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Stage, Version};
+use crate::model::{
+    ComponentId, Diagnostic, Files, MoveArgs, RelPath, Result, Stage, Suggestion, Version,
+    VersionArg,
+};
 use crate::stacks::{Inputs, Instance, Repin, Stacks};
 use crate::syntax::glob::Glob;
 
@@ -58,8 +61,10 @@ impl Project<'_> {
     fn warn_of_misspellings(&self, stacks: &Stacks) {
         self.observer
             .notice_all(self.settings.misspelt_stages(stacks));
-        self.observer
-            .notice_all(self.settings.unused_declarations(stacks));
+        if self.provider_of_this_run.is_none() {
+            self.observer
+                .notice_all(self.settings.unused_declarations(stacks));
+        }
     }
 
     /// The project as `files` show it, such as with edits laid over it.
@@ -350,7 +355,13 @@ impl<'a> Snapshot<'a> {
         if !self.is_remote(component) {
             return None;
         }
-        let promote = format!("vend promote {}@VERSION --to STAGE", component.argument());
+        let stage = Stage::new("STAGE");
+        let promote = Suggestion::Promote(MoveArgs::new(
+            component,
+            VersionArg::Placeholder,
+            &stage,
+            None,
+        ));
         Some(format!(
             "name the version for the first stage: `{promote}`; `vend outdated` shows the newest"
         ))
@@ -382,12 +393,6 @@ impl<'a> Snapshot<'a> {
 
     /// Asks for an instance to run `version`.
     pub fn repin<'i>(&self, instance: &'i Instance, version: &Version) -> Repin<'i> {
-        Repin {
-            instance,
-            version: version.clone(),
-            dir: self.folder_for(instance, version),
-            revision: None,
-            lock_entry: None,
-        }
+        Repin::new(instance, version, self.folder_for(instance, version))
     }
 }

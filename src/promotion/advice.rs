@@ -2,10 +2,12 @@
 
 use rayon::prelude::*;
 
-use super::{Direction, Mover, Terms};
-use crate::model::{Cause, Error, Result, Stage};
+use super::Mover;
+use crate::model::{Cause, Error, Result, Stage, Suggestion, VersionArg};
+use crate::policy::Direction;
 use crate::policy::standing::{Advice, AdvisedMove, AdvisedPromotion, Standing};
-use crate::project::{Component, Snapshot};
+use crate::project::{Component, Selector, Snapshot};
+use crate::promotion::MoveOptions;
 
 /// A rehearsal resolves all stacks again. Past this many instances in all, the edits are left out
 /// of it.
@@ -67,15 +69,13 @@ fn rehearse(
     };
     let mover = Mover {
         snapshot,
-        component,
-        lockstep: &component.lockstep(version),
         stage,
         direction,
-        terms: &Terms::default(),
+        options: &MoveOptions::default(),
     };
-    let decision = mover.decide(version)?;
+    let decision = mover.decide(&mover.select(component, version, &Selector::default())?)?;
     if with_edits {
-        mover.rehearse(&decision)?;
+        mover.rehearse(component, decision)?;
     }
     Ok(())
 }
@@ -95,9 +95,9 @@ fn instead(
             .values()
             .any(|locked| locked.component == *component);
     let remedy = if error.has_cause(Cause::NotVendored) && can_be_pulled {
-        Some(format!("vend pull {}", component.argument_at(takes)))
+        Some(Suggestion::Pull(component, takes.into()).to_string())
     } else if error.has_cause(Cause::AddressFollowsFolder) {
-        Some(format!("vend adopt {}", component.argument()))
+        Some(Suggestion::Adopt(component, VersionArg::Omitted).to_string())
     } else {
         None
     };

@@ -1,15 +1,17 @@
 //! The moves of one or several components in one stage, as one change. The stacks are edited,
 //! resolved and planned for all of them together.
 
+use std::borrow::Cow;
+
 use super::interface_changes::interface_changes;
 use super::plan::{self, Planned, Repinned};
 use super::prepare::Part;
-use super::{Direction, Mover, PreparedMove, gates, tracks, verify};
+use super::{Mover, PreparedMove, gates, tracks, verify};
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::{ChangeSet, Diagnostic, Error, Result};
-use crate::policy::Decision;
 use crate::policy::plans::PlanTerms;
-use crate::project::{Project, Snapshot};
+use crate::policy::{Decision, Direction};
+use crate::project::{Component, Project, Snapshot};
 use crate::stacks::{Callers, Repin, Stacks};
 
 /// Moves that are worked out and verified together.
@@ -19,31 +21,65 @@ pub struct Batch {
     pub changes: ChangeSet,
 }
 
-impl Batch {
-    /// The movers differ only in their component. Nothing is written.
-    pub fn prepare(decisions: Vec<(Mover<'_, '_>, Decision)>) -> Result<Self> {
-        let Some((lead, _)) = decisions.first() else {
-            return Ok(Self::default());
-        };
-        let lead = *lead;
+impl<'a> Mover<'a> {
+    /// Works out moves that the rules have allowed. Nothing is written.
+    pub fn prepare(&self, decisions: Vec<(&'a Component<'a>, Decision)>) -> Result<Batch> {
         let mut parts = Vec::new();
         // A refusal says all that there is to say, so these wait until none has come.
         let mut notices = Vec::new();
-        for (mover, mut decision) in decisions {
+        for (component, mut decision) in decisions {
             notices.append(&mut decision.notices);
-            parts.push(Part::new(mover, decision));
+            parts.push(Part::new(*self, component, decision));
         }
         let mut changes = ChangeSet::default();
         if parts.iter().any(|part| !part.repins.is_empty()) {
-            changes = carry_out(&lead, &mut parts, &mut notices)?;
+            changes = carry_out(self, &mut parts, &mut notices)?;
         }
-        lead.snapshot.project.observer.notice_all(notices);
-        Ok(Self {
+        self.snapshot.project.observer.notice_all(notices);
+        Ok(Batch {
             moves: parts.into_iter().map(|part| part.moved).collect(),
             changes,
         })
     }
 
+    /// Goes through a decision as far as that fetches no track and runs nothing, to see whether the
+    /// move would be refused.
+    pub(super) fn rehearse(&self, component: &'a Component<'a>, decision: Decision) -> Result<()> {
+        let snapshot = self.snapshot;
+        let mut part = Part::new(*self, component, decision);
+        let mut changes = part.restore(snapshot)?;
+        let lock = lock_after(snapshot, &changes)?;
+        // A track has its new files only once the move has fetched them.
+        if !part.repins.iter().any(|repin| repin.instance.is_on_track()) {
+            part.inspect(&changes.over(snapshot.files), &lock, &mut Vec::new())?;
+        }
+        // The commit that is pinned today does as well as the new one to show where the edit goes.
+        for repin in &mut part.repins {
+            repin.revision = repin
+                .instance
+                .remote_module()
+                .and_then(|module| module.revision.clone());
+        }
+        verify::edit(
+            snapshot,
+            &part.repins,
+            self.options.force,
+            &mut changes,
+            &lock,
+            &mut Vec::new(),
+        )
+        .map(drop)
+    }
+}
+
+fn lock_after<'s>(snapshot: &'s Snapshot<'_>, changes: &ChangeSet) -> Result<Cow<'s, Lock>> {
+    if changes.is_empty() {
+        return Ok(Cow::Borrowed(&snapshot.lock));
+    }
+    Lock::load(&changes.over(snapshot.files), Conflicts::Refuse).map(Cow::Owned)
+}
+
+impl Batch {
     /// Runs the gates of promotions, and writes the change.
     pub fn commit(&self, project: &Project<'_>) -> Result<()> {
         if let Some(first) = self.moves.first()
@@ -56,13 +92,13 @@ impl Batch {
 }
 
 fn carry_out(
-    lead: &Mover<'_, '_>,
-    parts: &mut [Part<'_, '_>],
+    lead: &Mover<'_>,
+    parts: &mut [Part<'_>],
     notices: &mut Vec<Diagnostic>,
 ) -> Result<ChangeSet> {
     let snapshot = lead.snapshot;
     let project = snapshot.project;
-    let force = lead.terms.force;
+    let force = lead.options.force;
 
     let mut changes = bring_folders(lead, parts)?;
     let lock = lock_destinations(snapshot, parts, &mut changes, notices)?;
@@ -82,7 +118,10 @@ fn carry_out(
     let mut records = Vec::new();
     for part in parts {
         part.take_outcome(&after, &plans);
-        records.extend(part.records()?);
+        // A provider that vend.yaml does not list has no history to add to.
+        if project.provider_of_this_run.as_ref() != Some(part.component.id()) {
+            records.extend(part.records()?);
+        }
         notices.extend(part.warnings_about_edited_files());
     }
     changes.extend(project.write_history(snapshot.files, &records, force)?);
@@ -90,7 +129,7 @@ fn carry_out(
 }
 
 /// The changes that vendor what the moves lack. Each step adds to the lock that the last one left.
-fn bring_folders(lead: &Mover<'_, '_>, parts: &[Part<'_, '_>]) -> Result<ChangeSet> {
+fn bring_folders(lead: &Mover<'_>, parts: &[Part<'_>]) -> Result<ChangeSet> {
     let snapshot = lead.snapshot;
     let mut changes = ChangeSet::default();
     let mut add = |step: &dyn Fn(&Snapshot<'_>) -> Result<ChangeSet>| -> Result<()> {
@@ -103,9 +142,9 @@ fn bring_folders(lead: &Mover<'_, '_>, parts: &[Part<'_, '_>]) -> Result<ChangeS
         changes.extend(brought);
         Ok(())
     };
-    for Part { mover, repins, .. } in parts {
-        if !mover.missing_versions(repins).is_empty() {
-            add(&|onto| mover.restore(onto, repins))?;
+    for part in parts {
+        if !part.missing_versions().is_empty() {
+            add(&|onto| part.restore(onto))?;
         }
     }
     let mut on_tracks = all_repins(parts);
@@ -116,23 +155,19 @@ fn bring_folders(lead: &Mover<'_, '_>, parts: &[Part<'_, '_>]) -> Result<ChangeS
     Ok(changes)
 }
 
-fn all_repins<'a>(parts: &[Part<'a, '_>]) -> Vec<Repin<'a>> {
+fn all_repins<'a>(parts: &[Part<'a>]) -> Vec<Repin<'a>> {
     parts.iter().flat_map(|part| part.repins.clone()).collect()
 }
 
 /// Checks what the pins are to lead to, and gives the lock that then holds.
 fn lock_destinations(
     snapshot: &Snapshot<'_>,
-    parts: &mut [Part<'_, '_>],
+    parts: &mut [Part<'_>],
     changes: &mut ChangeSet,
     notices: &mut Vec<Diagnostic>,
 ) -> Result<Lock> {
     let files = changes.over(snapshot.files);
-    let mut lock = if changes.is_empty() {
-        snapshot.lock.clone()
-    } else {
-        Lock::load(&files, Conflicts::Refuse)?
-    };
+    let mut lock = lock_after(snapshot, changes)?.into_owned();
     for part in parts {
         part.lock_destination(&files, &mut lock, notices)?;
     }
@@ -144,7 +179,7 @@ fn lock_destinations(
 
 /// The plans, where the command or the stage asks for them.
 fn plan_gate(
-    lead: &Mover<'_, '_>,
+    lead: &Mover<'_>,
     changes: &ChangeSet,
     repinned: &[Repinned<'_>],
     after: &Stacks,
@@ -157,15 +192,15 @@ fn plan_gate(
         .is_some_and(|stage| stage.plan)
         && !project.workspace.is_dry_run();
     let is_rollback = lead.direction == Direction::Rollback;
-    if !lead.terms.plan && (is_rollback || !stage_asks) {
+    if !lead.options.plan && (is_rollback || !stage_asks) {
         return Ok(Vec::new());
     }
     let terraform = plan::terraform(project, plan::DEFAULT_TIMEOUT);
     let plans = plan::all(project, changes, repinned, after, &terraform)?;
     let terms = PlanTerms {
         // A rollback shows what it would destroy, and leaves the choice to whoever applies it.
-        allow_destroy: lead.terms.allow_destroy || is_rollback,
-        allow_empty_state: lead.terms.allow_empty_state || is_rollback,
+        allow_destroy: lead.options.allow_destroy || is_rollback,
+        allow_empty_state: lead.options.allow_empty_state || is_rollback,
         expect_no_changes: false,
     };
     let (errors, warnings): (Vec<_>, Vec<_>) = plans

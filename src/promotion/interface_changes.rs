@@ -3,11 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Direction, Mover};
+use super::Mover;
 use crate::fetch::Network;
-use crate::interface::change::{Bump, reverse_moves};
+use crate::interface::change::reverse_moves;
 use crate::interface::{Comparison, Surface, moved};
 use crate::model::{Diagnostic, Files, RelPath, Result, Version};
+use crate::policy::Direction;
+use crate::policy::destination::understated;
 use crate::project::Snapshot;
 use crate::stacks::{Callers, Instance, Repin};
 use crate::vendoring::compare::{self, Side};
@@ -15,7 +17,7 @@ use crate::vendoring::version_files::{self, VersionCode};
 
 /// One comparison for each pair of versions that instances move between.
 pub fn interface_changes(
-    mover: &Mover<'_, '_>,
+    mover: &Mover<'_>,
     files: &dyn Files,
     repins: &[Repin<'_>],
     callers: &Callers<'_>,
@@ -38,7 +40,7 @@ pub fn interface_changes(
     }
 
     // A move by hand uses no network for what only informs.
-    let fetcher = project.fetcher().quietly(if mover.terms.is_proposed() {
+    let fetcher = project.fetcher().quietly(if mover.options.is_proposed() {
         Network::Impatient
     } else {
         Network::Offline
@@ -120,16 +122,6 @@ fn code(
         }
     };
     code.ok().filter(|code| !code.files.0.is_empty())
-}
-
-fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnostic> {
-    let claimed = Bump::claimed(from, to).filter(|claimed| *claimed < actual)?;
-    Some(
-        Diagnostic::warning(format!(
-            "{to} is numbered as a {claimed} release, but its changes are {actual}"
-        ))
-        .hint("read the changes; `--plan` shows what they do"),
-    )
 }
 
 /// `module` is what a root calls it, where it is not the root itself.

@@ -1,12 +1,11 @@
 //! Moves pins, up or down: select, decide, edit, verify, plan, record and gate.
 //!
-//! A [`Mover`] decides one component's move. A [`Batch`] works the moves of any number out as one
-//! change set, runs the [`gates`] on that, and commits it.
+//! A command makes a [`Mover`] for one stage, and a [`MoveSpec`] for each component. [`Mover::plan`]
+//! works all the moves out as one [`Batch`], which runs the [`gates`] and writes the change.
 
 pub mod advice;
 pub mod batch;
 pub mod confirm;
-mod destination;
 pub mod gates;
 mod interface_changes;
 pub mod plan;
@@ -17,8 +16,7 @@ mod select;
 pub mod tracks;
 pub mod verify;
 
-use std::collections::BTreeSet;
-
+use jiff::Timestamp;
 use serde::Serialize;
 
 use self::batch::Batch;
@@ -26,28 +24,17 @@ use self::plan::Planned;
 use crate::history::record::{Exception, Rollout, Train};
 use crate::interface::Comparison;
 use crate::model::{
-    ChangeSet, ComponentId, Diagnostic, InstanceId, Location, Result, Stage, Version,
+    ChangeSet, ComponentId, Diagnostic, Error, InstanceId, Location, Result, Stage, Version,
 };
-use crate::policy::{Lockstep, Standstill};
+use crate::policy::{Direction, Standstill};
 use crate::project::{Component, Snapshot};
+use crate::stacks::Instance;
 
-/// Which way pins move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Direction {
-    Promote,
-    Rollback,
-}
-
-/// Which instances of a stage move, and on what grounds.
+/// How a move is made and recorded.
 #[derive(Clone, Debug, Default)]
-pub struct Terms {
-    /// Names or globs. With none, all stacks.
-    pub stacks: Vec<String>,
-    pub instances: Vec<String>,
-    pub pipeline: Option<String>,
-    /// Exactly these, where names would select too many.
-    pub only: Option<BTreeSet<InstanceId>>,
+pub struct MoveOptions {
+    /// The time for the records, if not the present. A pull request that is made again keeps its own.
+    pub time: Option<Timestamp>,
     pub rollout: Option<Rollout>,
     pub train: Option<Train>,
     pub reason: Option<String>,
@@ -55,9 +42,7 @@ pub struct Terms {
     pub plan: bool,
     pub allow_destroy: bool,
     pub allow_empty_state: bool,
-    /// Whether they are meant for every component, so that a name need not match this one's
-    /// instances.
-    pub is_for_all: bool,
+
     /// Whether a history page that someone wrote in, or a generated file, is overwritten.
     pub force: bool,
 }
@@ -97,35 +82,48 @@ pub struct MadeMove {
     pub changes: ChangeSet,
 }
 
-/// Works out one move of one component in one stage.
+/// Moves pins of one stage in one direction.
 #[derive(Clone, Copy)]
-pub struct Mover<'a, 'rules> {
+pub struct Mover<'a> {
     /// The files that the edits go on top of.
     pub snapshot: &'a Snapshot<'a>,
-    pub component: &'a Component<'a>,
-    pub lockstep: &'a Lockstep<'rules>,
     pub stage: &'a Stage,
     pub direction: Direction,
-    pub terms: &'a Terms,
+    pub options: &'a MoveOptions,
 }
 
-impl Terms {
+/// The instances of one component that are asked to move.
+pub struct MoveSpec<'a> {
+    pub component: &'a Component<'a>,
+    /// None lets the rules choose.
+    pub version: Option<&'a Version>,
+    pub instances: Vec<&'a Instance>,
+}
+
+impl MoveOptions {
     /// Whether the move is to become a pull request, whose description is worth a fetch.
     fn is_proposed(&self) -> bool {
         self.rollout.is_some() || self.train.is_some()
     }
 }
 
-impl Mover<'_, '_> {
-    /// Makes the move from start to end: to `version`, or with none to the one that the rules
-    /// choose.
-    pub fn run(&self, version: Option<&Version>) -> Result<MadeMove> {
+impl<'a> Mover<'a> {
+    /// Asks the rules about each spec, and works all the moves out as one change. Nothing is written.
+    pub fn plan(&self, specs: &[MoveSpec<'a>]) -> Result<Batch> {
+        let decided = specs
+            .iter()
+            .map(|spec| Ok((spec.component, self.decide(spec)?)));
+        self.prepare(Error::collect(decided)?)
+    }
+
+    /// Makes one component's move from start to end.
+    pub fn run(&self, spec: MoveSpec<'a>) -> Result<MadeMove> {
         let project = self.snapshot.project;
-        let mut batch = Batch::prepare(vec![(*self, self.decide(version)?)])?;
-        let takes_newest = version.is_none() && self.lockstep.previous(self.stage).is_none();
+        let mut batch = self.plan(std::slice::from_ref(&spec))?;
         if batch.changes.is_empty()
-            && takes_newest
-            && let Some(hint) = self.snapshot.remote_hint(self.component.id())
+            && spec.version.is_none()
+            && spec.component.lockstep(None).previous(self.stage).is_none()
+            && let Some(hint) = self.snapshot.remote_hint(spec.component.id())
         {
             project.observer.notice(
                 Diagnostic::note(

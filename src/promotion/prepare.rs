@@ -2,151 +2,66 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::destination::Inspector;
 use super::plan::Planned;
 use super::provider_locks::lock_providers;
 use super::remote_revisions::{Asking, lock_remote_revisions};
-use super::{Direction, MovedPin, Mover, PreparedMove, verify};
+use super::{MovedPin, Mover, PreparedMove};
 use crate::history::record::{Fingerprint, Move, MoveKind, Start};
 use crate::history::{Record, starts};
 use crate::manifest::lock::Lock;
-use crate::model::{ChangeSet, Diagnostic, Files, InstanceId, RelPath, Result, Version};
-use crate::policy::Decision;
-use crate::project::Snapshot;
+use crate::model::{ChangeSet, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version};
+use crate::policy::destination::Inspector;
+use crate::policy::{Decision, Direction, InstanceMove};
+use crate::project::{Component, Snapshot};
+use crate::promotion::select::not_vendored;
 use crate::stacks::needs::Applied;
 use crate::stacks::{Instance, Repin, Stacks};
 use crate::vendoring::{self, Locking};
 
 /// A move while it is being worked out.
-pub(super) struct Part<'a, 'rules> {
-    pub mover: Mover<'a, 'rules>,
+pub(super) struct Part<'a> {
+    pub mover: Mover<'a>,
+    pub component: &'a Component<'a>,
     pub repins: Vec<Repin<'a>>,
     pub moved: PreparedMove,
+    retakes_held: bool,
     fingerprints: BTreeMap<Version, Fingerprint>,
 }
 
-impl<'a> Mover<'a, '_> {
-    /// The promotion that goes on from a decision, unless a pin there cannot move.
-    fn next_command(&self, decision: &Decision) -> Option<String> {
-        let mut parts = self.component.by_pipeline();
-        let moving: BTreeSet<&InstanceId> = decision.moves.iter().map(|each| &each.id).collect();
-        parts.retain(|part| {
-            part.instances()
-                .any(|instance| moving.contains(&instance.id))
-        });
-        let [part] = parts.as_slice() else {
-            return None;
-        };
-        let next = part
-            .lockstep(decision.moves.first().map(|planned| &planned.to))
-            .next_promotion(self.stage, decision)?;
-        let is_stuck = part
-            .instances()
-            .any(|instance| instance.is_in(&next.stage) && instance.obstacle().is_some());
-        (!is_stuck).then_some(next.command)
-    }
-
-    /// Goes through a decision as far as that needs no network and runs nothing, to see whether it
-    /// would be refused.
-    pub(super) fn rehearse(&self, decision: &Decision) -> Result<()> {
-        let snapshot = self.snapshot;
-        let mut repins = self.repins(decision);
-        self.restore(snapshot, &repins)?;
-        // A track has its new files only once the move has fetched them.
-        if !repins.iter().any(|repin| repin.instance.is_on_track()) {
-            self.inspect(&repins, snapshot.files, &snapshot.lock, &mut Vec::new())?;
-        }
-        // Any commit will do to see where the edit goes.
-        for repin in &mut repins {
-            repin.revision = Some("a".repeat(40));
-        }
-        verify::edit(
-            snapshot,
-            &repins,
-            self.terms.force,
-            &mut ChangeSet::default(),
-            &snapshot.lock,
-            &mut Vec::new(),
-        )?;
-        Ok(())
-    }
-
-    fn repins(&self, decision: &Decision) -> Vec<Repin<'a>> {
-        let snapshot = self.snapshot;
-        let mut repins = Vec::new();
-        for planned in &decision.moves {
-            if let Some(instance) = snapshot.stacks.get(&planned.id) {
-                repins.push(snapshot.repin(instance, &planned.to));
-            }
-        }
-        repins
-    }
-
-    fn inspect(
-        &self,
-        repins: &[Repin<'_>],
-        files: &dyn Files,
-        lock: &Lock,
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Result<BTreeMap<Version, Fingerprint>> {
-        let mut inspector = Inspector {
-            component: self.component,
-            git: self.snapshot.project,
-            files,
-            lock,
-            direction: self.direction,
-            warnings,
-        };
-        inspector.inspect(repins)
-    }
-
-    /// A rollback brings a missing folder back by itself; a promotion asks for a pull.
-    pub(super) fn restore(&self, onto: &Snapshot<'_>, repins: &[Repin<'_>]) -> Result<ChangeSet> {
-        let missing = self.missing_versions(repins);
-        let Some(first) = missing.first() else {
-            return Ok(ChangeSet::default());
-        };
-        if self.direction == Direction::Promote {
-            return self.not_vendored(first).fail();
-        }
-        vendoring::restore(onto, self.component.id(), &missing, Locking::PreferCache).map_err(
-            |mut error| {
-                error.diagnostics.insert(0, self.not_vendored(first));
-                error
-            },
-        )
-    }
-
-    pub(super) fn missing_versions<'r>(&self, repins: &'r [Repin<'_>]) -> BTreeSet<&'r Version> {
-        let in_folders = repins.iter().filter(|repin| !repin.instance.is_on_track());
-        let folders: BTreeMap<&RelPath, &Version> = in_folders
-            .filter_map(|repin| Some((repin.dir.as_ref()?, &repin.version)))
-            .collect();
-        let absent = folders.into_iter().filter(|(dir, _)| !self.is_on_disk(dir));
-        absent.map(|(_, version)| version).collect()
-    }
-
-    fn is_on_disk(&self, dir: &RelPath) -> bool {
-        match self.snapshot.lock.targets.get(dir) {
-            Some(locked) => locked
-                .files
-                .keys()
-                .any(|file| self.snapshot.files.is_file(&dir.join(file.as_str()))),
-            None => self.snapshot.has_code(dir),
-        }
-    }
+/// The promotion that goes on from a decision, unless a pin there cannot move.
+fn next_command(component: &Component<'_>, stage: &Stage, decision: &Decision) -> Option<String> {
+    let mut parts = component.by_pipeline();
+    let moving: BTreeSet<&InstanceId> = decision.moves.iter().map(|each| &each.id).collect();
+    parts.retain(|part| {
+        part.instances()
+            .any(|instance| moving.contains(&instance.id))
+    });
+    let [part] = parts.as_slice() else {
+        return None;
+    };
+    let next = part
+        .lockstep(decision.moves.first().map(|planned| &planned.to))
+        .next_promotion(stage, decision)?;
+    let is_stuck = part
+        .instances()
+        .any(|instance| instance.is_in(&next.stage) && instance.obstacle().is_some());
+    (!is_stuck).then_some(next.command)
 }
 
-impl<'a, 'rules> Part<'a, 'rules> {
-    pub fn new(mover: Mover<'a, 'rules>, decision: Decision) -> Self {
-        let repins = mover.repins(&decision);
+impl<'a> Part<'a> {
+    pub fn new(mover: Mover<'a>, component: &'a Component<'a>, decision: Decision) -> Self {
+        let snapshot = mover.snapshot;
+        let repin = |planned: &InstanceMove| {
+            Some(snapshot.repin(snapshot.stacks.get(&planned.id)?, &planned.to))
+        };
+        let repins: Vec<Repin<'a>> = decision.moves.iter().filter_map(repin).collect();
         let next = match mover.direction {
-            Direction::Promote => mover.next_command(&decision),
+            Direction::Promote => next_command(component, mover.stage, &decision),
             Direction::Rollback => None,
         };
         let moved = PreparedMove {
             kind: mover.direction,
-            component: mover.component.id().clone(),
+            component: component.id().clone(),
             stage: mover.stage.clone(),
             moves: Vec::new(),
             exception: if repins.is_empty() {
@@ -162,10 +77,72 @@ impl<'a, 'rules> Part<'a, 'rules> {
         };
         Self {
             mover,
+            component,
             repins,
             moved,
+            retakes_held: decision.retakes_held,
             fingerprints: BTreeMap::new(),
         }
+    }
+
+    pub fn inspect(
+        &mut self,
+        files: &dyn Files,
+        lock: &Lock,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
+        let mut inspector = Inspector {
+            ledger: self.component.ledger(),
+            git: self.mover.snapshot.project,
+            files,
+            lock,
+            direction: self.mover.direction,
+            warnings,
+        };
+        self.fingerprints = inspector.inspect(&self.repins)?;
+        Ok(())
+    }
+
+    /// A rollback brings a missing folder back by itself; a promotion asks for a pull.
+    pub fn restore(&self, onto: &Snapshot<'_>) -> Result<ChangeSet> {
+        let missing = self.missing_versions();
+        let Some(first) = missing.first() else {
+            return Ok(ChangeSet::default());
+        };
+        if self.mover.direction == Direction::Promote {
+            return not_vendored(self.component, first).fail();
+        }
+        vendoring::restore(onto, self.component.id(), &missing, Locking::PreferCache).map_err(
+            |mut error| {
+                error
+                    .diagnostics
+                    .insert(0, not_vendored(self.component, first));
+                error
+            },
+        )
+    }
+
+    pub fn missing_versions(&self) -> BTreeSet<&Version> {
+        let snapshot = self.mover.snapshot;
+        let is_on_disk = |dir: &RelPath| match snapshot.lock.targets.get(dir) {
+            Some(locked) => locked
+                .files
+                .keys()
+                .any(|file| snapshot.files.is_file(&dir.join(file.as_str()))),
+            None => snapshot.has_code(dir),
+        };
+        let in_folders = self
+            .repins
+            .iter()
+            .filter(|repin| !repin.instance.is_on_track());
+        let folders: BTreeMap<&RelPath, &Version> = in_folders
+            .filter_map(|repin| Some((repin.dir.as_ref()?, &repin.version)))
+            .collect();
+        folders
+            .into_iter()
+            .filter(|(dir, _)| !is_on_disk(dir))
+            .map(|(_, version)| version)
+            .collect()
     }
 
     /// Checks the folders that it moves to, and locks the remote versions and providers.
@@ -176,7 +153,7 @@ impl<'a, 'rules> Part<'a, 'rules> {
         notices: &mut Vec<Diagnostic>,
     ) -> Result<()> {
         let snapshot = self.mover.snapshot;
-        self.fingerprints = self.mover.inspect(&self.repins, files, lock, notices)?;
+        self.inspect(files, lock, notices)?;
         let asking = match self.mover.direction {
             Direction::Promote => Asking::Always,
             Direction::Rollback => Asking::IfPossible,
@@ -244,17 +221,22 @@ impl<'a, 'rules> Part<'a, 'rules> {
                 fingerprint: self.fingerprints.get(to).copied().unwrap_or_default(),
                 exception: moved.exception,
                 destroys,
-                rollout: mover.terms.rollout.clone(),
-                train: mover.terms.train.clone(),
+                retakes_held: self.retakes_held,
+                rollout: mover.options.rollout.clone(),
+                train: mover.options.train.clone(),
                 changed: self.what_changes(from.as_ref(), to),
                 starts: std::mem::take(&mut starts),
                 ..Move::new(kind, mover.stage.clone(), to.clone())
             };
-            records.push(mover.snapshot.project.record(
-                mover.component.id(),
+            let record = mover.snapshot.project.record(
+                self.component.id(),
                 event.into(),
-                mover.terms.reason.as_deref(),
-            ));
+                mover.options.reason.as_deref(),
+            );
+            records.push(Record {
+                time: mover.options.time.unwrap_or(record.time),
+                ..record
+            });
         }
         Ok(records)
     }
@@ -262,7 +244,7 @@ impl<'a, 'rules> Part<'a, 'rules> {
     /// Those of every pipeline, since they share the page.
     fn unrecorded_starts(&self) -> Result<Vec<Start>> {
         let snapshot = self.mover.snapshot;
-        let id = self.mover.component.id();
+        let id = self.component.id();
         Ok(starts::unrecorded(
             snapshot.component_as_seen(id)?.ledger(),
             snapshot.records()?.of(id),

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Direction;
 use crate::manifest::lock::Conflicts;
 use crate::model::{ChangeSet, Result};
+use crate::policy::Direction;
 use crate::project::Snapshot;
 use crate::stacks::{self, Repin};
 use crate::vendoring::{self, Locking};

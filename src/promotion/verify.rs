@@ -7,7 +7,8 @@ use crate::manifest::lock::Lock;
 use crate::model::family::Families;
 use crate::model::files::IgnoreRules;
 use crate::model::generated::is_marked_as_generated;
-use crate::model::{Cause, ChangeSet, Diagnostic, Error, Files, RelPath, Result, Severity};
+use crate::model::{Cause, ChangeSet, Diagnostic, Error, Files, Result, Severity};
+use crate::policy::destination::module_paths;
 use crate::project::Snapshot;
 use crate::stacks::state::{Moment, Transition};
 use crate::stacks::{self, Instance, Repin, Stacks};
@@ -37,7 +38,7 @@ pub(super) fn edit(
     verifier.only_these_moved(repins)?;
     let folders: BTreeSet<_> = repins.iter().filter_map(Repin::folders).collect();
     for (from, to) in folders {
-        notices.extend(verifier.module_paths(from, to)?);
+        notices.extend(module_paths(snapshot.files, from, &edited, to)?);
     }
     Ok(after)
 }
@@ -181,41 +182,6 @@ impl<'a> Verifier<'a> {
             self.0.address_change(old, new)
         }
     }
-
-    /// Refuses a change of folder that breaks a relative module path, and warns of one that was
-    /// broken already.
-    pub fn module_paths(&mut self, from: &RelPath, to: &RelPath) -> Result<Vec<Diagnostic>> {
-        let old_files = self.0.before.files;
-        let new_files = self.0.after.files;
-        let mut warnings = Vec::new();
-        let mut refusals = Vec::new();
-        for (call, callee) in self.0.after.module(to)?.local_calls() {
-            if is_module(new_files, &callee) {
-                continue;
-            }
-            let place = call.location;
-            let path = &call.source;
-            if is_module(old_files, &from.join(path)) {
-                let hint = "keep version folders at the old folder's depth, such as \
-                            `NAME-VERSION`; `vend adopt` picks that layout when it is needed";
-                refusals.push(
-                    Diagnostic::error(format!(
-                        "the module path `{path}` resolves from {from}, but would not from {to}"
-                    ))
-                    .at(place)
-                    .hint(hint),
-                );
-            } else {
-                warnings.push(
-                    Diagnostic::warning(format!("the module path `{path}` leads to no module"))
-                        .at(place)
-                        .hint(format!("vendor {callee} before you apply")),
-                );
-            }
-        }
-        Error::unless_empty(refusals)?;
-        Ok(warnings)
-    }
 }
 
 /// Refuses edits that would not last, would not be committed, or could reach a stack that cannot be
@@ -278,11 +244,4 @@ pub fn require_editable(snapshot: &Snapshot<'_>, edits: &ChangeSet, force: bool)
         }
     }
     Error::unless_empty(problems)
-}
-
-fn is_module(files: &dyn Files, dir: &RelPath) -> bool {
-    let is_code = |file: &RelPath| file.name().contains(".tf") || file.name().contains(".tofu");
-    files
-        .walk(dir, &|_| false)
-        .is_ok_and(|found| found.iter().any(is_code))
 }

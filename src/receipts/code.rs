@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use crate::model::{RelPath, Result};
+use crate::policy::own_files;
 use crate::project::Snapshot;
 use crate::stacks::{Code, Instance};
-use crate::vendoring::own_files;
 
 /// Reads each folder once, however many instances run it.
 pub struct CodeOnDisk<'a> {

@@ -3,17 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::public_url;
 use crate::forge::{CommitStatus, Forge, Status};
+use crate::history::applies::Landed;
 use crate::history::receipt::{Receipt, Run, RunResult, Witness};
-use crate::history::{Step, Timeline};
 use crate::model::settings::RolloutSettings;
-use crate::model::{ComponentId, InstanceId, PipelineName, Result, Stage, Version};
-
-/// How many of an instance's latest moves the forge is asked about.
-const MOVES_ASKED: usize = 10;
+use crate::model::{PipelineName, Result};
 
 const OWN_STATUS: &str = "apply/{stack}";
 /// What pipelines usually call an apply, the most telling first.
@@ -24,52 +19,7 @@ const USUAL_STATUSES: [&str; 4] = [
     "apply",
 ];
 
-/// A move whose commit may have the status of an apply.
-#[derive(Clone)]
-pub struct Landed {
-    pub id: InstanceId,
-    pub component: ComponentId,
-    pub stage: Stage,
-    pub pipeline: Option<PipelineName>,
-    pub version: Version,
-    pub commit: String,
-    pub time: Timestamp,
-    /// Later commits that changed its stack and left its pin, newest first.
-    pub later: Vec<String>,
-    /// Whether an apply of any part of its stack is one of all of it.
-    pub is_applied_with_stack: bool,
-}
-
 impl Landed {
-    /// None for a step that runs nothing, or is not on the default branch.
-    pub fn of(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Self> {
-        let commit = step.commit.as_ref().filter(|commit| commit.has_landed)?;
-        let then = timeline.names_at(step.sequence.position);
-        Some(Self {
-            id: then.map_or(&timeline.id, |names| &names.id).clone(),
-            component: component.clone(),
-            stage: then.map_or(&timeline.stage, |names| &names.stage).clone(),
-            pipeline: timeline.pipeline.clone(),
-            version: step.to.running()?.clone(),
-            commit: commit.id.clone(),
-            time: commit.time,
-            later: Vec::new(),
-            is_applied_with_stack: false,
-        })
-    }
-
-    /// From the step of its last receipt on, whose status may have changed.
-    pub fn since_last_receipt(component: &ComponentId, timeline: &Timeline) -> Vec<Self> {
-        let last_told = timeline.applies.iter().filter_map(|apply| apply.step).max();
-        let first = last_told
-            .unwrap_or(0)
-            .max(timeline.steps.len().saturating_sub(MOVES_ASKED));
-        timeline.steps[first..]
-            .iter()
-            .filter_map(|step| Self::of(component, timeline, step))
-            .collect()
-    }
-
     /// The statuses that may tell of its apply, the most telling first.
     pub fn status_names(&self, settings: &RolloutSettings) -> Vec<String> {
         self.filled(&patterns(settings))

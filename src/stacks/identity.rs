@@ -1,5 +1,8 @@
-//! Which instance that went is which that came. A name is for people: stacks, files and stages are
-//! all renamed.
+//! Detects renames between two moments of a project: of instances, of stages and of components.
+//!
+//! [`pair`] pairs each removed instance with an added one. [`successor`] then tells from those pairs
+//! whether a whole stage or component was renamed. The history and `check --base` both use them, so
+//! they agree on what a change renamed.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -147,4 +150,31 @@ pub fn pair(
         });
     }
     pairs
+}
+
+/// Where one instance went when it left its stage or its component.
+pub struct Departure<T> {
+    pub to: T,
+    /// Whether it went on running the same version. Any instance of a stage counts as doing so.
+    pub keeps_version: bool,
+}
+
+/// What a stage or a component was renamed to, going by where its instances went.
+///
+/// It is a rename only if all of these hold:
+///
+/// - no instance stays behind under the old name;
+/// - all instances went to one name, which had no instance before;
+/// - at least one instance kept its version.
+///
+/// Moving every stack of `staging` to a new `uat` is a rename. Moving them to `prod` is not.
+pub fn successor<T: PartialEq + Copy>(
+    departures: &[Departure<T>],
+    has_stayers: bool,
+    had_instances: impl FnOnce(T) -> bool,
+) -> Option<T> {
+    let to = departures.first()?.to;
+    let go_together = departures.iter().all(|departure| departure.to == to)
+        && departures.iter().any(|departure| departure.keeps_version);
+    (go_together && !has_stayers && !had_instances(to)).then_some(to)
 }

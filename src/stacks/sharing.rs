@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::declared::Declared;
 use super::{Instance, Obstacle, ObstacleKind};
 use crate::model::text::list;
-use crate::model::{Diagnostic, Site};
+use crate::model::{Diagnostic, Site, Suggestion, VersionArg};
 
 /// Gives an obstacle to each instance whose pin cannot move without those of others.
 pub fn mark(instances: &mut [Instance]) {
@@ -72,8 +72,8 @@ fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
         });
         let hint = if is_one_root {
             format!(
-                "run `vend adopt {}`, which gives each stage a value of its own",
-                component.argument()
+                "run `{}`, which gives each stage a value of its own",
+                Suggestion::Adopt(component, VersionArg::Omitted)
             )
         } else if sharers[0].is_on_track() {
             "give each stage a track of its own".to_owned()

@@ -7,7 +7,7 @@ use super::local_state::state_files;
 use super::{Backend, Inputs, Instance, Stacks};
 use crate::interface::{GENERATED_BACKEND, Module, is_override};
 use crate::model::state::{Certainty, State};
-use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result};
+use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Suggestion, VersionArg};
 
 const HAVE_IT_WRITTEN: &str =
     "set `components.terraform.auto_generate_backend_file: true` in atmos.yaml";
@@ -181,9 +181,10 @@ impl Transition<'_> {
                 self.local_state_left(old, &was)
             }
             (was, is) if was != is => {
-                let component = old.component.clone().unwrap_or_default().argument();
+                let component = old.component.clone().unwrap_or_default();
+                let adopt = Suggestion::Adopt(&component, VersionArg::Omitted);
                 let hint = format!(
-                    "run `vend adopt {component}`, which writes today's address out so that it \
+                    "run `{adopt}`, which writes today's address out so that it \
                      stays"
                 );
                 Ok(Some(

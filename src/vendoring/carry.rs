@@ -1,12 +1,16 @@
 //! The user's own files follow a component into each new version folder.
 
-use super::own_files;
+use std::collections::BTreeSet;
+
+use crate::interface::GENERATED_BACKEND;
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::Lock;
 use crate::manifest::target::Target;
+use crate::model::generated::is_generated;
 use crate::model::provenance::Provenance;
 use crate::model::text::list;
-use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result, Version};
+use crate::model::{ChangeSet, Content, Diagnostic, Files, RelPath, Result, Suggestion, Version};
+use crate::policy::own_files;
 use crate::project::Snapshot;
 use crate::syntax::yaml::edit;
 
@@ -53,7 +57,7 @@ fn copy(
             .twins
             .contains_key(version)
     });
-    if let Some((file, backend)) = own_files::backend(snapshot, from)? {
+    if let Some((file, backend)) = backend(snapshot, from)? {
         let destination = target.path.join(file.name());
         if changes.over(snapshot.files).kind(&destination).is_none() {
             changes.create(destination, backend);
@@ -108,9 +112,9 @@ fn copy(
             "{label} has its own {}, so yours did not follow from {from}",
             list(shadowed)
         );
-        let spec = target.component.argument_at(target.version());
+        let pull = Suggestion::PullByForce(&target.component, target.version().into());
         observer.notice(Diagnostic::warning(message).hint(format!(
-            "to use yours, add the name to `excluded_paths` and run `vend pull {spec} --force`"
+            "to use yours, add the name to `excluded_paths` and run `{pull}`"
         )));
     }
     Ok(())
@@ -163,4 +167,39 @@ fn predecessor<'s>(
         .iter()
         .find(|(_, other)| *other == nearest)
         .map(|(dir, _)| *dir)
+}
+
+/// The place of the backend in a folder, where Atmos does not write it anew for each run. It is
+/// part of no version, and must follow into each.
+pub fn backend_file(snapshot: &Snapshot<'_>, dir: &RelPath) -> Option<RelPath> {
+    (!snapshot.project.atmos.terraform.writes_backend).then(|| dir.join(GENERATED_BACKEND))
+}
+
+/// That file, if it is there.
+pub fn backend(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Option<(RelPath, Content)>> {
+    let Some(file) = backend_file(snapshot, dir) else {
+        return Ok(None);
+    };
+    Ok(snapshot.files.read(&file)?.map(|content| (file, content)))
+}
+
+/// What freezing a working folder leaves out: all that is generated or ignored.
+pub(super) fn leavings(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let files = snapshot.files;
+    let own = own_files::list(snapshot.project, files, &Lock::default(), dir)?;
+    let mut all = files.walk(dir, &|below| !is_generated(below.name()))?;
+    let dirs: BTreeSet<RelPath> = all
+        .iter()
+        .flat_map(RelPath::ancestors)
+        .filter(|below| below.is_within(dir))
+        .collect();
+    for below in dirs {
+        let generated = files
+            .list(&below)?
+            .into_iter()
+            .filter(|entry| is_generated(&entry.name));
+        all.extend(generated.map(|entry| below.join(&entry.name)));
+    }
+    all.retain(|path| !own.contains(path));
+    Ok(all)
 }

@@ -8,7 +8,7 @@ use super::{Action, Locking, Options};
 use crate::manifest::lock::nested::LockedCall;
 use crate::manifest::lock::{Lock, LockedSource, LockedTarget};
 use crate::manifest::target::{Part, Target};
-use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result};
+use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Suggestion};
 use crate::policy::retention;
 use crate::project::Snapshot;
 
@@ -227,8 +227,10 @@ fn refuse_own_files_in(
 pub fn edited(target: &Target, files: &[RelPath]) -> Diagnostic {
     let keep = match target.version() {
         Some(version) => {
-            let spec = target.component.argument_at(version);
-            format!("to keep the edits, run `vend patch {spec} --reason TEXT`")
+            format!(
+                "to keep the edits, run `{}`",
+                Suggestion::Patch(&target.component, version.into())
+            )
         }
         None => "keep the edits in a file of your own, such as `main_override.tf`".to_owned(),
     };

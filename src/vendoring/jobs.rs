@@ -8,9 +8,8 @@ use super::{Job, Locking, Options, Selection, ranges, versions};
 use crate::manifest::target::{Target, compose};
 use crate::model::text::unknown;
 use crate::model::{ComponentId, Diagnostic, Error, RelPath, Result, Version};
-use crate::project::{Declared, Snapshot};
+use crate::project::{Declared, Selector, Snapshot};
 use crate::stacks::Instance;
-use crate::syntax::glob;
 
 /// The jobs for what the manifests declare, for the versions that are named, for what is locked,
 /// and for pins that are neither.
@@ -159,7 +158,7 @@ impl Selection {
     fn is_narrowed(&self) -> bool {
         !self.specs.is_empty()
             || !self.tags.is_empty()
-            || !self.stacks.is_empty()
+            || self.selector != Selector::default()
             || self.kind.is_some()
     }
 }
@@ -206,7 +205,6 @@ impl<'a> Chosen<'a> {
             });
         }
 
-        snapshot.require_known("stack", &selection.stacks, |id| &id.stack)?;
         let tags = packages.iter().flat_map(|package| &package.tags);
         if let Some(first) = selection.tags.first()
             && !tags.clone().any(|tag| selection.tags.contains(tag))
@@ -214,8 +212,7 @@ impl<'a> Chosen<'a> {
             return unknown("tag", first, tags.map(String::as_str)).fail();
         }
 
-        let mut instances: Vec<&Instance> = snapshot.stacks.instances.iter().collect();
-        instances.retain(|instance| glob::selects(&selection.stacks, &instance.id.stack));
+        let instances = snapshot.select(&selection.selector)?;
         Ok(Self {
             snapshot,
             selection,
@@ -282,7 +279,7 @@ impl<'a> Chosen<'a> {
         let Selection {
             specs,
             tags,
-            stacks,
+            selector,
             ..
         } = self.selection;
         let is_named = self.components.contains(component)
@@ -290,13 +287,13 @@ impl<'a> Chosen<'a> {
                 .name
                 .as_deref()
                 .is_some_and(|name| self.names.contains(&name));
-        let is_in_stack = !stacks.is_empty()
+        let is_in_stack = *selector != Selector::default()
             && self
                 .instances
                 .iter()
                 .any(|instance| instance.is_of(component));
         (is_named || specs.is_empty())
-            && (is_in_stack || stacks.is_empty())
+            && (is_in_stack || *selector == Selector::default())
             && (is_named || is_in_stack || !package.on_request)
             && (tags.is_empty() || package.tags.iter().any(|tag| tags.contains(tag)))
             && package
@@ -309,7 +306,7 @@ impl<'a> Chosen<'a> {
         let Selection {
             specs,
             tags,
-            stacks,
+            selector,
             ..
         } = self.selection;
         let by_package = self
@@ -317,7 +314,7 @@ impl<'a> Chosen<'a> {
             .packages_of(component)
             .any(|declared| self.takes_package(declared));
         let by_name = tags.is_empty() && (specs.is_empty() || self.components.contains(component));
-        let by_stack = stacks.is_empty()
+        let by_stack = *selector == Selector::default()
             || self
                 .instances
                 .iter()

@@ -5,7 +5,7 @@
 //! call. The result is a change set: nothing here writes.
 
 pub mod build;
-mod carry;
+pub mod carry;
 pub mod compare;
 mod draft;
 mod install;
@@ -13,7 +13,6 @@ mod jobs;
 pub mod nested;
 pub mod outlines;
 mod overlaps;
-pub mod own_files;
 pub mod patches;
 pub mod ranges;
 pub mod recover;
@@ -28,11 +27,11 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-pub use self::draft::Draft;
 use crate::manifest::target::Target;
-use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Severity, Spec, Version};
-use crate::project::Snapshot;
-use crate::syntax::glob;
+use crate::model::{ChangeSet, ComponentId, RelPath, Result, Severity, Spec, Version};
+use crate::project::{Selector, Snapshot};
+
+pub use self::draft::Draft;
 
 /// Narrows a pull. Every part that is given must match.
 #[derive(Clone, Debug, Default)]
@@ -40,38 +39,10 @@ pub struct Selection {
     pub specs: Vec<Spec>,
     /// Any of these.
     pub tags: Vec<String>,
-    pub stacks: Vec<String>,
-    pub pipeline: Option<String>,
+    /// Only the components that these instances use.
+    pub selector: Selector,
     /// `terraform`, `helmfile` or `packer`.
     pub kind: Option<String>,
-}
-
-impl Selection {
-    fn with_pipeline_as_stacks(&self, snapshot: &Snapshot<'_>) -> Result<Self> {
-        let Some(name) = &self.pipeline else {
-            return Ok(self.clone());
-        };
-        let pipeline = snapshot.find_pipeline(name)?;
-        let members = snapshot
-            .stacks
-            .instances
-            .iter()
-            .filter(|instance| instance.pipeline.as_ref() == Some(&pipeline));
-        let mut stacks: BTreeSet<String> = members
-            .map(|instance| instance.id.stack.to_string())
-            .collect();
-        snapshot.require_known("stack", &self.stacks, |id| &id.stack)?;
-        stacks.retain(|stack| glob::selects(&self.stacks, stack));
-        if stacks.is_empty() {
-            return Diagnostic::error(format!("none of those stacks is in {pipeline}"))
-                .hint("`vend status --stacks` lists them")
-                .fail();
-        }
-        Ok(Self {
-            stacks: stacks.into_iter().collect(),
-            ..self.clone()
-        })
-    }
 }
 
 /// How far the lock binds a pull.
@@ -139,7 +110,6 @@ struct Job {
 }
 
 pub fn pull(snapshot: &Snapshot<'_>, selection: &Selection, options: Options) -> Result<Pulled> {
-    let selection = &selection.with_pipeline_as_stacks(snapshot)?;
     let observer = snapshot.project.observer;
     observer.notice_all(snapshot.manifests.warnings.iter().cloned());
     if selection.specs.iter().all(|spec| spec.version.is_none()) {

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::build::{Built, BuiltFile};
+use super::build::{self, Built, BuiltFile};
 use super::install::{self, Installer};
 use super::{
-    Action, Draft, Job, Locking, Options, Pulled, PulledFolder, build, carry, nested, overlaps,
-    own_files, patches, restarts,
+    Action, Draft, Job, Locking, Options, Pulled, PulledFolder, carry, nested, overlaps, patches,
+    restarts,
 };
 use crate::manifest::lock::{LOCK_FILE, Lock, LockedTarget};
 use crate::manifest::target::Target;
 use crate::model::files::has_conflict_markers;
-use crate::model::{Diagnostic, Error, RelPath, Result};
+use crate::model::{Diagnostic, Error, RelPath, Result, Suggestion, VersionArg};
 use crate::project::Snapshot;
 
 pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Result<Pulled> {
@@ -103,7 +103,7 @@ fn install_stale(
         .filter(|target| !snapshot.is_declared(&target.component))
     {
         for part in target.parts.iter().filter(|part| part.source.is_local()) {
-            outputs.extend(own_files::leavings(
+            outputs.extend(carry::leavings(
                 snapshot,
                 &RelPath::new(&part.source.to_string()),
             )?);
@@ -251,8 +251,8 @@ fn takes_local_change(
             target.label()
         );
         let hint = format!(
-            "to vendor its files as they are now, run `vend pull {}@NEW_VERSION`",
-            target.component.argument()
+            "to vendor its files as they are now, run `{}`",
+            Suggestion::Pull(&target.component, VersionArg::Placeholder)
         );
         snapshot
             .project

@@ -1,14 +1,17 @@
 //! What has been published of the things that a project vendors or calls.
 
+use std::collections::BTreeMap;
+
 use super::ranges;
 use crate::fetch;
-use crate::model::ComponentId;
-use crate::model::{Error, Result, Source, Version};
+use crate::manifest::filter::Filter;
+use crate::model::{ComponentId, Error, Result, Source, Version};
 use crate::policy::releases;
 use crate::project::{ComponentFilter, Declared, Snapshot};
 use crate::stacks::Instance;
 
-/// What upstream has for one package.
+/// What upstream has for one package of the manifests.
+#[derive(Clone)]
 pub struct Upstream<'s> {
     pub declared: Declared<'s>,
     pub current: Option<Version>,
@@ -52,19 +55,175 @@ impl<'s> Upstream<'s> {
     }
 }
 
-/// Asks each remote once. A package whose source has no list of versions is left out.
-pub fn of_packages<'s>(
-    snapshot: &'s Snapshot<'_>,
-    only: &ComponentFilter,
-) -> Result<Vec<Result<Upstream<'s>>>> {
-    Ok(by_component(snapshot, only)?
-        .into_iter()
-        .map(|(_, upstream)| upstream)
-        .collect())
+/// The releases of some components. Every command that looks for newer versions asks this, so that
+/// all agree on what counts as a release.
+pub struct Upstreams<'s> {
+    snapshot: &'s Snapshot<'s>,
+    packages: BTreeMap<&'s ComponentId, Vec<Result<Upstream<'s>>>>,
+    /// The tags of each remote module, with one of the instances that call it.
+    modules: BTreeMap<&'s ComponentId, (&'s Instance, Result<Vec<Version>>)>,
 }
 
-/// The same, each with its component.
-pub fn by_component<'s>(
+/// A version that a component could take.
+pub struct Release {
+    pub version: Version,
+    pub origin: ReleaseOrigin,
+}
+
+/// Where a release is.
+pub enum ReleaseOrigin {
+    Published(Box<Source>, Filter),
+    /// A version that someone has vendored, of code that lists no releases.
+    Here,
+    Provider,
+}
+
+impl<'s> Upstreams<'s> {
+    /// Asks the sources of the manifests alone.
+    pub fn of_manifests(snapshot: &'s Snapshot<'s>, only: &ComponentFilter) -> Result<Self> {
+        let mut packages: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (component, upstream) in of_packages(snapshot, only)? {
+            packages.entry(component).or_default().push(upstream);
+        }
+        Ok(Self {
+            snapshot,
+            packages,
+            modules: BTreeMap::new(),
+        })
+    }
+
+    /// Asks the sources of the manifests and of the remote modules, each remote once.
+    pub fn ask(snapshot: &'s Snapshot<'s>, only: &ComponentFilter) -> Result<Self> {
+        let mut upstreams = Self::of_manifests(snapshot, only)?;
+        for (instance, tags) in of_modules(snapshot, only) {
+            upstreams.modules.extend(
+                instance
+                    .component
+                    .as_ref()
+                    .map(|component| (component, (instance, tags))),
+            );
+        }
+        Ok(upstreams)
+    }
+
+    /// Each package that has a list of versions. The packages that could not be asked come first,
+    /// and the rest are in the order of the manifests.
+    pub fn packages(&self) -> Vec<Result<Upstream<'s>>> {
+        let mut all: Vec<_> = self.packages.values().flatten().cloned().collect();
+        all.sort_by_key(|upstream| {
+            upstream
+                .as_ref()
+                .ok()
+                .map(|upstream| upstream.declared.index)
+        });
+        all
+    }
+
+    /// A component's last source in the manifests.
+    fn package(&self, component: &ComponentId) -> Result<Option<&Upstream<'s>>> {
+        self.packages
+            .get(component)
+            .and_then(|all| all.last())
+            .map(|last| last.as_ref().map_err(Clone::clone))
+            .transpose()
+    }
+
+    fn is_provider(&self, component: &ComponentId) -> bool {
+        self.snapshot
+            .stacks
+            .of(component)
+            .any(Instance::is_provider)
+    }
+
+    /// The published releases that compare with `pin`, oldest first. None if the component's source
+    /// has no list of versions.
+    pub fn releases(
+        &self,
+        component: &ComponentId,
+        pin: Option<&Version>,
+    ) -> Result<Option<Vec<Version>>> {
+        if let Some(upstream) = self.package(component)? {
+            return Ok(Some(upstream.releases.clone()));
+        }
+        if self.is_provider(component) {
+            return of_provider(self.snapshot, component.as_str(), pin).map(Some);
+        }
+        let Some((_, tags)) = self.modules.get(component) else {
+            return Ok(None);
+        };
+        Ok(Some(releases::among(
+            tags.as_ref().map_err(Clone::clone)?,
+            pin,
+        )))
+    }
+
+    /// The release that `pin` is made from, and then each newer release that the manifests allow.
+    pub fn pin_and_newer(&self, component: &ComponentId, pin: &Version) -> Result<Vec<Release>> {
+        let provenance = self.snapshot.lock.provenance(component);
+        let plain = provenance.plain(pin);
+        // A change of upstream is for a person to make.
+        if provenance.restarts_before(pin) < provenance.restarts.len() {
+            return Ok(Vec::new());
+        }
+        let all = self.releases(component, Some(plain))?.unwrap_or_else(|| {
+            let mut here: Vec<Version> = self
+                .snapshot
+                .version_folders(component)
+                .into_values()
+                .collect();
+            here.retain(|version| !provenance.twins.contains_key(version));
+            releases::among(&here, Some(plain))
+        });
+        let mut found = Vec::new();
+        for version in
+            std::iter::once(plain).chain(releases::newer(&all, plain).unwrap_or_default())
+        {
+            let origin = if let Some(Upstream {
+                declared: Declared { package, .. },
+                ..
+            }) = self.package(component)?
+            {
+                if version != plain && !package.limits().admits(version) {
+                    continue;
+                }
+                let source = self
+                    .snapshot
+                    .renderer
+                    .source(package, &package.version_for(version))?;
+                ReleaseOrigin::Published(Box::new(source), package.filter.clone())
+            } else if let Some((instance, _)) = self.modules.get(component) {
+                let Some(source) = remote_source(instance, version) else {
+                    continue;
+                };
+                ReleaseOrigin::Published(Box::new(source), Filter::default())
+            } else if self.is_provider(component) {
+                ReleaseOrigin::Provider
+            } else {
+                ReleaseOrigin::Here
+            };
+            found.push(Release {
+                version: version.clone(),
+                origin,
+            });
+        }
+        Ok(found)
+    }
+}
+
+/// The releases of a provider that compare with `pin`, oldest first.
+pub fn of_provider(
+    snapshot: &Snapshot<'_>,
+    address: &str,
+    pin: Option<&Version>,
+) -> Result<Vec<Version>> {
+    Ok(releases::among(
+        &snapshot.project.fetcher().provider_versions(address)?,
+        pin,
+    ))
+}
+
+/// Asks each remote once. A package whose source has no list of versions is left out.
+fn of_packages<'s>(
     snapshot: &'s Snapshot<'_>,
     only: &ComponentFilter,
 ) -> Result<Vec<(&'s ComponentId, Result<Upstream<'s>>)>> {
@@ -108,7 +267,7 @@ pub fn remote_source(instance: &Instance, version: &Version) -> Option<Source> {
 }
 
 /// The tags of each remote module that an instance calls. One whose source has no list is left out.
-pub fn of_modules<'s>(
+fn of_modules<'s>(
     snapshot: &'s Snapshot<'_>,
     only: &ComponentFilter,
 ) -> Vec<(&'s Instance, Result<Vec<Version>>)> {
@@ -131,4 +290,16 @@ pub fn of_modules<'s>(
         .zip(lists)
         .filter_map(|(instance, tags)| Some((instance, tags.transpose()?)))
         .collect()
+}
+
+/// A component's newest published release. None if its source lists no release.
+pub fn newest(snapshot: &Snapshot<'_>, component: &ComponentId) -> Result<Option<Version>> {
+    let pin = snapshot
+        .stacks
+        .of(component)
+        .find_map(|instance| instance.version.as_ref());
+    let upstreams = Upstreams::ask(snapshot, &ComponentFilter(vec![component.clone()]))?;
+    Ok(upstreams
+        .releases(component, pin)?
+        .and_then(|mut releases| releases.pop()))
 }

@@ -6,11 +6,10 @@ use super::Locking;
 use super::upstream::remote_source;
 use crate::fetch::{Fetcher, Request, Want};
 use crate::interface::Surface;
-use crate::model::Diagnostic;
 use crate::model::files::MemoryFiles;
 use crate::model::generated::{is_generated, is_redirection};
 use crate::model::settings::NestedModules;
-use crate::model::{ComponentId, Files, RelPath, Result, Version};
+use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Suggestion, Version};
 use crate::project::Snapshot;
 use crate::stacks::Instance;
 
@@ -85,8 +84,8 @@ impl VersionCode {
             Some(dir) => Self::in_folder(&restored, &dir),
             None => Diagnostic::error(format!("the files of {component} {version} cannot be had"))
                 .hint(format!(
-                    "run `vend pull {}`",
-                    component.argument_at(version)
+                    "run `{}`",
+                    Suggestion::Pull(component, version.into())
                 ))
                 .fail(),
         }

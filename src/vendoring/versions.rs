@@ -7,8 +7,9 @@ use crate::fetch::{Request, Shape, Want};
 use crate::manifest::lock::LockedTarget;
 use crate::manifest::package::Package;
 use crate::manifest::target::Target;
-use crate::model::Cause;
-use crate::model::{ComponentId, Diagnostic, Error, RelPath, Result, Version};
+use crate::model::{
+    Cause, ComponentId, Diagnostic, Error, RelPath, Result, Suggestion, Version, VersionArg,
+};
 use crate::project::{Declared, Snapshot};
 
 /// As the version is locked if it is, else as the manifests or a working folder would make it.
@@ -197,8 +198,8 @@ pub(super) fn from_manifests(
     let Some(first) = snapshot.packages_of(component).next() else {
         let hint = snapshot.remote_hint(component).unwrap_or_else(|| {
             format!(
-                "add one to vendor.yaml; for code written here, run `vend adopt {}`",
-                component.argument()
+                "add one to vendor.yaml; for code written here, run `{}`",
+                Suggestion::Adopt(component, VersionArg::Omitted)
             )
         });
         return Diagnostic::error(format!("no manifest has a source for {component}"))
@@ -275,8 +276,8 @@ fn ignores_version(package: &Package, component: &ComponentId, version: &Version
     Diagnostic::error(message)
         .or_at(package.location())
         .hint(format!(
-            "{advice}run `vend adopt {}` to give it version folders",
-            component.argument()
+            "{advice}run `{}` to give it version folders",
+            Suggestion::Adopt(component, VersionArg::Omitted)
         ))
 }
 

@@ -20,6 +20,8 @@ pub struct WorkTree {
     hidden: BTreeMap<RelPath, Indexed>,
     /// Those that are not checked out.
     submodules: BTreeSet<RelPath>,
+    /// Folders that no listing shows, since they are projects of their own.
+    pub left_out: Vec<RelPath>,
     /// Where the hidden files are read from.
     repo: Option<Arc<Repo>>,
 }
@@ -36,6 +38,7 @@ impl WorkTree {
             disk: Disk::new(root),
             hidden: BTreeMap::new(),
             submodules: BTreeSet::new(),
+            left_out: Vec::new(),
             repo: repo.cloned(),
         };
         if let Some(repo) = repo
@@ -167,6 +170,9 @@ impl Files for WorkTree {
     }
 
     fn list(&self, dir: &RelPath) -> Result<Vec<DirEntry>> {
+        if self.left_out.contains(dir) {
+            return Ok(Vec::new());
+        }
         if self.hidden.is_empty() && self.submodules.is_empty() {
             return self.disk.list(dir);
         }

@@ -35,7 +35,10 @@ fn a_branch_left_by_a_failed_run_is_opened_and_never_overwritten() {
     let pushed = origin.git(&format!("rev-parse {branch}"));
     let foreign = origin.git("commit-tree -p main -m Mine main^{tree}");
     origin.git(&format!("update-ref {branch} {foreign}"));
-    project.vend(STEP).exits(1).says("other changes");
+    project
+        .vend(STEP)
+        .exits(1)
+        .says("commits that vend did not make");
     origin.git(&format!("update-ref {branch} {pushed} {foreign}"));
     project.vend(STEP).ok().says("Opened");
     assert_eq!(origin.git(&format!("rev-parse {branch}")), pushed);

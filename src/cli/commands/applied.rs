@@ -7,7 +7,8 @@ use crate::cli::render::receipts;
 use crate::fetch::Network;
 use crate::history::receipt::RunResult;
 use crate::model::Result;
-use crate::ops::applied::{self, Request, Selection};
+use crate::ops::applied::{self, Request};
+use crate::project::Selector;
 use crate::workspace::Intent;
 
 /// Record that pins were applied, on the branch vend-applied
@@ -48,7 +49,7 @@ pub struct AppliedArgs {
 impl AppliedArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let request = Request {
-            selection: Selection {
+            selector: Selector {
                 component: self.component,
                 stage: self.stage,
                 pipeline: self.pipeline,

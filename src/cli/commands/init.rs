@@ -10,7 +10,7 @@ use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, Table, coverage, plain, 
 use crate::fetch::Network;
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::list;
-use crate::model::{RelPath, Result, Stage};
+use crate::model::{RelPath, Result, Stage, Suggestion, VersionArg};
 use crate::ops::init::ci::Ci;
 use crate::ops::init::{self, Offer, Outcome};
 use crate::policy::rules::Coverage;
@@ -152,7 +152,7 @@ fn next_step(outcome: &Outcome, dry_run: bool) -> (String, &'static str) {
     let Coverage { managed, total, .. } = outcome.coverage;
     match adoptable.as_slice() {
         [only] => (
-            format!("vend adopt {}", only.component.argument()),
+            Suggestion::Adopt(&only.component, VersionArg::Omitted).to_string(),
             ADOPTING,
         ),
         [_, ..] => ("vend adopt --all".to_owned(), ADOPTING),

@@ -6,7 +6,7 @@ use crate::cli::context::Context;
 use crate::cli::flags::{self, network};
 use crate::cli::render::{self, BOLD, GREEN, PLAIN, Page};
 use crate::model::text::list;
-use crate::model::{Result, Spec};
+use crate::model::{Result, Spec, Suggestion};
 use crate::ops::patch::{self, Outcome};
 use crate::workspace::Intent;
 
@@ -78,6 +78,6 @@ fn write(outcome: &Outcome, page: &mut Page) {
     if !outcome.targets.is_empty() {
         render::pulled::write(&outcome.targets, page);
         page.put(PLAIN, "No pin has moved. To see what to promote: ")
-            .line(BOLD, format!("vend status {}", component.argument()));
+            .line(BOLD, Suggestion::Status(component).to_string());
     }
 }

@@ -10,6 +10,7 @@ use crate::model::period::Period;
 use crate::model::{Result, Spec};
 use crate::ops::plan::{self, Recording, Request, Shard};
 use crate::policy::plans::PlanTerms;
+use crate::project::Selector;
 use crate::workspace::Intent;
 
 /// Plan a version against the real state, and change nothing
@@ -76,11 +77,16 @@ fn period(text: &str) -> Result<Period, String> {
 
 impl PlanArgs {
     pub fn run(self, context: &Context) -> Result<()> {
+        let spec = Spec::parse(&self.spec);
         let request = Request {
-            spec: Spec::parse(&self.spec),
-            stage: self.stage,
-            stacks: self.stack,
-            pipeline: self.pipeline,
+            version: spec.checked_version()?,
+            selector: Selector {
+                component: Some(spec.name),
+                stage: self.stage,
+                stacks: self.stack,
+                pipeline: self.pipeline,
+                instances: Vec::new(),
+            },
             terms: PlanTerms {
                 expect_no_changes: self.expect_no_changes,
                 allow_destroy: self.allow_destroy,

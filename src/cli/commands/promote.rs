@@ -10,7 +10,8 @@ use crate::cli::render::{PLAIN, Page, YELLOW, moves};
 use crate::model::text::list;
 use crate::model::{Cause, Result, Spec, Stage};
 use crate::ops::promote::{self, AllPromoted, Request};
-use crate::promotion::{MadeMove, Terms};
+use crate::project::Selector;
+use crate::promotion::{MadeMove, MoveOptions};
 
 /// Move a stage's pins one version up
 #[derive(Args)]
@@ -55,20 +56,21 @@ pub struct PromoteArgs {
 impl PromoteArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let flags = &self.flags;
-        let terms = Terms {
+        let options = MoveOptions {
             plan: self.plan,
             allow_destroy: self.allow_destroy,
             allow_empty_state: self.allow_empty_state,
-            ..flags.terms()
+            ..flags.options()
         };
         let Some(spec) = &self.spec else {
-            return promote_all(context, &self.to.unwrap_or_default(), flags, &terms);
+            return promote_all(context, &self.to.unwrap_or_default(), flags, &options);
         };
         let request = Request {
             spec: Spec::parse(spec),
             to: self.to,
             from: self.from,
-            terms,
+            selector: flags.selector(),
+            options,
         };
         let MadeMove { moved, changes } =
             context.in_project(flags.writing.intent(), flags.network(), |project| {
@@ -84,9 +86,14 @@ impl PromoteArgs {
     }
 }
 
-fn promote_all(context: &Context, stage: &str, flags: &MoveFlags, terms: &Terms) -> Result<()> {
+fn promote_all(
+    context: &Context,
+    stage: &str,
+    flags: &MoveFlags,
+    options: &MoveOptions,
+) -> Result<()> {
     let all = context.in_project(flags.writing.intent(), flags.network(), |project| {
-        promote::all(project, stage, terms)
+        promote::all(project, stage, &flags.selector(), options)
     })?;
     // A job is told to come back only when waiting is all that it did.
     if all.promotions.is_empty() {
@@ -100,12 +107,12 @@ fn promote_all(context: &Context, stage: &str, flags: &MoveFlags, terms: &Terms)
     context
         .console
         .answer_written(&all, &all.changes, dry_run, |page| {
-            write_all(&all, terms, dry_run, page);
+            write_all(&all, &flags.selector(), dry_run, page);
         });
     Ok(())
 }
 
-fn write_all(all: &AllPromoted, terms: &Terms, dry_run: bool, page: &mut Page) {
+fn write_all(all: &AllPromoted, selector: &Selector, dry_run: bool, page: &mut Page) {
     for moved in &all.promotions {
         moves::write(moved, dry_run, page);
     }
@@ -115,7 +122,7 @@ fn write_all(all: &AllPromoted, terms: &Terms, dry_run: bool, page: &mut Page) {
         page.explain(why);
     }
     if all.promotions.is_empty() && all.stayed.is_empty() {
-        write_standstill(all, terms, page);
+        write_standstill(all, selector, page);
     }
     if !all.promotions.is_empty() && !dry_run {
         page.line(
@@ -125,9 +132,8 @@ fn write_all(all: &AllPromoted, terms: &Terms, dry_run: bool, page: &mut Page) {
     }
 }
 
-fn write_standstill(all: &AllPromoted, terms: &Terms, page: &mut Page) {
-    let is_narrowed =
-        !terms.stacks.is_empty() || !terms.instances.is_empty() || terms.pipeline.is_some();
+fn write_standstill(all: &AllPromoted, selector: &Selector, page: &mut Page) {
+    let is_narrowed = *selector != Selector::default();
     let subject = if is_narrowed {
         format!("what you selected in {}", all.stage)
     } else {

@@ -9,6 +9,7 @@ use crate::manifest::lock::nested::MODULES_DIR;
 use crate::model::text::count;
 use crate::model::{Result, Spec};
 use crate::ops::pull;
+use crate::project::Selector;
 use crate::vendoring::{Locking, Options, Selection};
 
 /// Vendor what the manifests declare and what the pins still need
@@ -68,8 +69,11 @@ impl PullArgs {
         let selection = Selection {
             specs,
             tags: self.tags,
-            stacks: self.stack,
-            pipeline: self.pipeline,
+            selector: Selector {
+                stacks: self.stack,
+                pipeline: self.pipeline,
+                ..Selector::default()
+            },
             kind: self.kind,
         };
         let pulled =

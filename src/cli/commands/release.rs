@@ -49,6 +49,9 @@ struct ModuleArgs {
     /// What stands before the version in this module's tags; by default what earlier tags have
     #[arg(long, value_name = "PREFIX")]
     tag_prefix: Option<String>,
+    /// An address that consumers call the module by, if not its git remote's; may be repeated
+    #[arg(long, value_name = "ADDRESS", requires = "consumer")]
+    source: Vec<String>,
     /// A root or checkout to plan with the new code; may be repeated
     #[arg(long, value_name = "DIR")]
     consumer: Vec<PathBuf>,
@@ -108,6 +111,7 @@ impl ModuleArgs {
                 .iter()
                 .map(|dir| context.dir.join(dir))
                 .collect(),
+            sources: self.source.clone(),
             allow_apply: self.allow_apply,
             push: tagging.is_some_and(|tagging| tagging.push),
         };

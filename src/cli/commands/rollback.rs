@@ -8,7 +8,7 @@ use crate::cli::render::{PLAIN, Page, moves};
 use crate::fetch::Network;
 use crate::model::{Result, Spec};
 use crate::ops::rollback;
-use crate::promotion::{MadeMove, PreparedMove, Terms};
+use crate::promotion::{MadeMove, MoveOptions, PreparedMove};
 
 /// Return a stage to its previous version
 #[derive(Args)]
@@ -37,9 +37,9 @@ impl RollbackArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let flags = &self.flags;
 
-        let terms = Terms {
+        let options = MoveOptions {
             plan: self.plan,
-            ..flags.terms()
+            ..flags.options()
         };
         let network = match flags.network() {
             Network::Online => Network::Impatient,
@@ -48,7 +48,7 @@ impl RollbackArgs {
         let dry_run = flags.writing.dry_run;
         let Some(spec) = &self.spec else {
             let all = context.in_project(flags.writing.intent(), network, |project| {
-                rollback::all(project, &self.stage, &terms)
+                rollback::all(project, &self.stage, &flags.selector(), &options)
             })?;
             context
                 .console
@@ -60,7 +60,7 @@ impl RollbackArgs {
         let spec = Spec::parse(spec);
         let MadeMove { moved, changes } =
             context.in_project(flags.writing.intent(), network, |project| {
-                rollback::run(project, &spec, &self.stage, &terms)
+                rollback::run(project, &spec, &self.stage, &flags.selector(), &options)
             })?;
         context
             .console

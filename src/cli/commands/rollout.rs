@@ -1,19 +1,17 @@
 //! `vend rollout`.
 
 use clap::Args;
-use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::console::Console;
 use crate::cli::context::Context;
 use crate::cli::render::trains::{state, write_progress};
-use crate::cli::render::{self, BOLD, PLAIN, Page, Table, plain};
+use crate::cli::render::{self, BOLD, PLAIN, Page, Table, or_dash, plain};
 use crate::fetch::Network;
 use crate::model::text::list;
-use crate::model::{Cause, Diagnostic, PipelineName, Result, Spec};
-use crate::ops::rollout::{
-    self, Advanced, Preview, Progress, ProjectPreview, Request, Wave, train,
-};
+use crate::model::{Cause, Diagnostic, Result, Spec, Version};
+use crate::ops::rollout::{self, Progress, RolloutRequest, RolloutStep};
+use crate::policy::trains::schedule::Wave;
 use crate::workspace::Intent;
 
 /// Roll a version out by pull request, one wave at a time
@@ -51,113 +49,80 @@ pub struct RolloutArgs {
 impl RolloutArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let console = &context.console;
-        let request = self.request()?;
-
+        let provider = self.provider()?;
+        if self.resume && !self.open {
+            return Diagnostic::error("`--resume` has no preview")
+                .hint("add `--open`")
+                .caused_by(Cause::Usage)
+                .fail();
+        }
         context.in_project(Intent::Read, Network::Online, |project| {
-            if self.all {
-                let run = if self.open {
-                    train::apply
-                } else {
-                    train::preview
-                };
-                let outcome = run(project, self.pipeline.as_deref())?;
-                console.answer(&outcome, |page| render::trains::write(&outcome, page));
-                count_waiting(outcome.steps.iter().map(|step| &step.progress), console);
-                return Ok(());
-            }
-            match (self.open, &request) {
-                (false, Some(request)) => {
-                    show_previews(&rollout::preview(project, request)?, console);
+            let target = match (&provider, &self.component) {
+                (Some((source, version)), _) => {
+                    Some(RolloutRequest::provider(project, source, version)?)
                 }
-                (true, Some(request)) => {
-                    show_steps(&rollout::apply(project, request)?, console);
-                }
-                (true, None) => show_steps(&rollout::resume(project)?, console),
-                (false, None) => {
-                    return Diagnostic::error("`--resume` has no preview")
-                        .hint("add `--open`")
-                        .caused_by(Cause::Usage)
-                        .fail();
+                (None, component) => component.as_deref().map(|component| RolloutRequest {
+                    spec: Spec::parse(component),
+                    from: self.from.clone(),
+                    pipeline: self.pipeline.clone(),
+                }),
+            };
+            match target {
+                Some(target) if self.open => show_steps(&rollout::open(project, &target)?, console),
+                Some(target) => show_previews(&rollout::preview(project, &target)?, console),
+                None if self.resume => show_steps(&rollout::resume(project)?, console),
+                None => {
+                    let run = if self.open {
+                        rollout::open_trains
+                    } else {
+                        rollout::preview_trains
+                    };
+                    let trains = run(project, self.pipeline.as_deref())?;
+                    console.answer(&trains, |page| render::trains::write(&trains, page));
+                    count_waiting(trains.steps.iter().map(|step| &step.progress), console);
                 }
             }
             Ok(())
         })
     }
 
-    /// None with `--resume`.
-    fn request(&self) -> Result<Option<Request>> {
-        if let Some(spec) = self.provider.as_deref().map(Spec::parse) {
-            let Some(version) = spec.checked_version()? else {
-                return Diagnostic::error("the provider has no version")
-                    .hint(format!("write `--provider {}@VERSION`", spec.name))
-                    .caused_by(Cause::Usage)
-                    .fail();
-            };
-            return Ok(Some(Request::Provider {
-                source: spec.name,
-                version,
-            }));
-        }
-        let Some(component) = &self.component else {
+    fn provider(&self) -> Result<Option<(String, Version)>> {
+        let Some(spec) = self.provider.as_deref().map(Spec::parse) else {
             return Ok(None);
         };
-        Ok(Some(Request::Component {
-            spec: Spec::parse(component),
-            from: self.from.clone(),
-            pipeline: self.pipeline.clone(),
-        }))
-    }
-}
-
-/// A wave as the JSON of a preview has it.
-#[derive(Serialize)]
-struct ProjectWave<'a> {
-    #[serde(flatten)]
-    wave: &'a Wave,
-    repository: Option<&'a str>,
-    pipeline: Option<&'a PipelineName>,
-}
-
-/// The canaries of all projects, and then the rest of each project's waves.
-fn in_order(projects: &[ProjectPreview]) -> Vec<ProjectWave<'_>> {
-    let mut waves = Vec::new();
-    let mut later = Vec::new();
-    for project in projects {
-        for (index, wave) in project.preview.waves.iter().enumerate() {
-            let list = if index == 0 && wave.canary {
-                &mut waves
-            } else {
-                &mut later
-            };
-            list.push(ProjectWave {
-                wave,
-                repository: project.repository.as_deref(),
-                pipeline: project.preview.pipeline.as_ref(),
-            });
+        match spec.checked_version()? {
+            Some(version) => Ok(Some((spec.name, version))),
+            None => Diagnostic::error("the provider has no version")
+                .hint(format!("write `--provider {}@VERSION`", spec.name))
+                .caused_by(Cause::Usage)
+                .fail(),
         }
     }
-    waves.append(&mut later);
-    waves
 }
 
-fn show_previews(projects: &[ProjectPreview], console: &Console) {
-    let first = projects.first().map(|project| &project.preview);
+fn show_previews(steps: &[RolloutStep], console: &Console) {
+    // The canaries of all projects come first, and then the rest of each project's waves.
+    let mut waves: Vec<(usize, &Wave)> = steps
+        .iter()
+        .flat_map(|step| step.waves.iter().enumerate())
+        .collect();
+    waves.sort_by_key(|(index, wave)| *index > 0 || !wave.canary);
     let document = json!({
-        "component": first.map(|preview| &preview.component),
-        "version": first.map(|preview| &preview.version),
-        "waves": in_order(projects),
+        "component": steps.first().map(|step| &step.component),
+        "version": steps.first().map(|step| &step.version),
+        "waves": Vec::from_iter(waves.into_iter().map(|(_, wave)| wave)),
     });
     console.answer(&document, |page| {
-        for project in projects {
-            if let Some(repository) = &project.repository {
+        for step in steps {
+            if let Some(repository) = &step.repository {
                 page.line(BOLD, repository);
             }
-            write_waves(&project.preview, page);
+            write_waves(step, page);
         }
     });
 }
 
-fn show_steps(steps: &[Advanced], console: &Console) {
+fn show_steps(steps: &[RolloutStep], console: &Console) {
     console.answer(&json!({"steps": steps}), |page| {
         if steps.is_empty() {
             page.line(PLAIN, "No rollout is under way.");
@@ -166,7 +131,10 @@ fn show_steps(steps: &[Advanced], console: &Console) {
             write_step(step, page);
         }
     });
-    count_waiting(steps.iter().map(|step| &step.progress), console);
+    count_waiting(
+        steps.iter().filter_map(|step| step.progress.as_ref()),
+        console,
+    );
 }
 
 /// A job is told to come back only when waiting is all that it did.
@@ -185,28 +153,32 @@ fn count_waiting<'p>(mut steps: impl Iterator<Item = &'p Progress> + Clone, cons
     }
 }
 
-fn write_step(step: &Advanced, page: &mut Page) {
-    let Preview {
-        component, version, ..
-    } = &step.preview;
+fn write_step(step: &RolloutStep, page: &mut Page) {
     page.line(
         BOLD,
-        format!("{component} {version} in {}", step.repository),
+        format!(
+            "{} {} in {}",
+            step.component,
+            step.version,
+            step.repository.as_deref().unwrap_or_default()
+        ),
     );
-    write_waves(&step.preview, page);
-    write_progress(&step.progress, page);
+    write_waves(step, page);
+    if let Some(progress) = &step.progress {
+        write_progress(progress, page);
+    }
 }
 
-fn write_waves(preview: &Preview, page: &mut Page) {
-    if let Some(pipeline) = &preview.pipeline {
+fn write_waves(step: &RolloutStep, page: &mut Page) {
+    if let Some(pipeline) = &step.pipeline {
         page.line(BOLD, format!("Pipeline {pipeline}"));
     }
     let mut table = Table::with_header(["WAVE", "VERSION", "STAGE", "STATE", "STACKS"]);
-    for (index, wave) in preview.waves.iter().enumerate() {
+    for (index, wave) in step.waves.iter().enumerate() {
         let canary = if wave.canary { " (canary)" } else { "" };
         table.row([
             plain(index + 1),
-            plain(&wave.version),
+            or_dash(wave.version.as_ref()),
             plain(format!("{}{canary}", wave.stage)),
             state(wave.state),
             plain(list(&wave.stacks)),

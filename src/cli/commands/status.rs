@@ -8,7 +8,9 @@ use crate::cli::context::Context;
 use crate::cli::render::{DIM, PLAIN, Page, Table, coverage, matrix, or_dash, plain, styled};
 use crate::fetch::Network;
 use crate::model::text::count;
-use crate::model::{ComponentId, Location, Observer, PipelineName, Result, Stage, Version};
+use crate::model::{
+    ComponentId, Location, Observer, PipelineName, Result, Stage, Suggestion, Version, VersionArg,
+};
 use crate::ops::status::{self, States, Status};
 use crate::policy::rules::{Coverage, Finding};
 use crate::policy::standing::Standing;
@@ -223,13 +225,13 @@ fn next_commands(status: &Status) -> Table {
 
     let unversioned = &status.adoptable;
     if let Some(first) = unversioned.first() {
-        let which = if unversioned.len() == 1 {
-            first.argument()
+        let adopt = if unversioned.len() == 1 {
+            Suggestion::Adopt(first, VersionArg::Omitted).to_string()
         } else {
-            "--all".to_owned()
+            "vend adopt --all".to_owned()
         };
         advise(
-            &format!("vend adopt {which}"),
+            &adopt,
             &format!(
                 "{} without version folders",
                 count(unversioned.len(), "component")

@@ -5,8 +5,8 @@ use super::table::{Table, or_dash, plain};
 use super::{interface, plans};
 use crate::model::Version;
 use crate::model::text::{count, list};
-use crate::policy::Standstill;
-use crate::promotion::{Direction, PreparedMove};
+use crate::policy::{Direction, Standstill};
+use crate::promotion::PreparedMove;
 
 /// How much of a changelog is shown, besides its Migration sections.
 const NOTE_LINES: usize = 40;

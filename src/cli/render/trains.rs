@@ -3,9 +3,8 @@
 use super::page::{BOLD, DIM, PLAIN, Page, RED, YELLOW};
 use super::table::{Cell, Table, or_dash, plain, styled};
 use crate::model::text::list;
-use crate::ops::rollout::train::{Outcome, TrainWave};
-use crate::ops::rollout::{Off, Progress};
-use crate::policy::waves::WaveState;
+use crate::ops::rollout::{Progress, Trains};
+use crate::policy::trains::schedule::{Excluded, Wave, WaveState};
 
 pub fn state(state: WaveState) -> Cell {
     let style = match state {
@@ -34,19 +33,19 @@ pub fn write_progress(progress: &Progress, page: &mut Page) {
     }
 }
 
-pub fn write(Outcome { timetable, steps }: &Outcome, page: &mut Page) {
-    if timetable.waves.is_empty() {
+pub fn write(Trains { schedule, steps }: &Trains, page: &mut Page) {
+    if schedule.waves.is_empty() {
         page.line(PLAIN, "No train is due.");
     }
-    for waves in timetable.waves.chunk_by(|a, b| {
+    for waves in schedule.waves.chunk_by(|a, b| {
         (&a.repository, &a.pipeline, &a.train) == (&b.repository, &b.pipeline, &b.train)
     }) {
         write_train(waves, page);
         page.newline();
     }
-    if !timetable.off.is_empty() {
+    if !schedule.excluded.is_empty() {
         page.line(BOLD, "Stays off");
-        write_off(&timetable.off, page);
+        write_excluded(&schedule.excluded, page);
         page.newline();
     }
     for step in steps {
@@ -60,8 +59,8 @@ pub fn write(Outcome { timetable, steps }: &Outcome, page: &mut Page) {
     }
 }
 
-fn write_train(waves: &[TrainWave], page: &mut Page) {
-    let TrainWave {
+fn write_train(waves: &[Wave], page: &mut Page) {
+    let Wave {
         repository,
         pipeline,
         train,
@@ -91,7 +90,7 @@ fn write_train(waves: &[TrainWave], page: &mut Page) {
         ]);
     }
     members.write(page);
-    write_off(&waves[waves.len() - 1].dropped, page);
+    write_excluded(&waves[waves.len() - 1].dropped, page);
     let mut table = Table::with_header(["WAVE", "STAGE", "STATE", "MOVES", "STACKS"]);
     for (index, wave) in waves.iter().enumerate() {
         let canary = if wave.canary { " (canary)" } else { "" };
@@ -106,16 +105,16 @@ fn write_train(waves: &[TrainWave], page: &mut Page) {
     table.write(page);
 }
 
-fn write_off(all: &[Off], page: &mut Page) {
-    for off in all {
-        let pipeline = off
+fn write_excluded(all: &[Excluded], page: &mut Page) {
+    for excluded in all {
+        let pipeline = excluded
             .pipeline
             .as_ref()
             .map(|name| format!(" in {name}"))
             .unwrap_or_default();
-        page.put(YELLOW, format!("  {}{pipeline}", off.label()))
-            .line(PLAIN, format!(": {}", off.why));
-        if let Some(command) = &off.command {
+        page.put(YELLOW, format!("  {}{pipeline}", excluded.label()))
+            .line(PLAIN, format!(": {}", excluded.why));
+        if let Some(command) = &excluded.command {
             page.line(DIM, format!("    {command}"));
         }
     }

@@ -31,6 +31,8 @@ struct Line {
     reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     exception: Option<Exception>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    retakes_held: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     destroys: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,6 +91,7 @@ impl Record {
             author: self.author.clone(),
             reason: self.reason.clone(),
             exception: self.exception(),
+            retakes_held: moved.is_some_and(|moved| moved.retakes_held),
             destroys: moved
                 .map(|moved| moved.destroys.clone())
                 .unwrap_or_default(),
@@ -124,6 +127,7 @@ impl Line {
                     vendored: self.vendored,
                 },
                 exception: self.exception,
+                retakes_held: self.retakes_held,
                 destroys: self.destroys,
                 rollout: self.rollout,
                 train: self.train,

@@ -41,6 +41,8 @@ pub struct Move {
     pub to: Version,
     pub fingerprint: Fingerprint,
     pub exception: Option<Exception>,
+    /// Whether a person named this version although the stage had rolled back from it.
+    pub retakes_held: bool,
     /// What its plan was allowed to replace or delete, for the reason given.
     pub destroys: Vec<String>,
     pub rollout: Option<Rollout>,
@@ -63,6 +65,7 @@ impl Move {
             to,
             fingerprint: Fingerprint::default(),
             exception: None,
+            retakes_held: false,
             destroys: Vec::new(),
             rollout: None,
             train: None,
@@ -146,10 +149,56 @@ pub struct Rollout {
 /// The release train that a promotion is a part of.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Train {
-    pub id: String,
+    pub id: TrainId,
     /// The members that no stage has taken yet, since they wait for a later wave.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub to_come: BTreeMap<ComponentId, Version>,
+}
+
+/// Names a set of versions that go through the stages together. The records of a train's moves
+/// store it, so a set that a person promoted in one commit keeps that commit's name in later stages.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct TrainId(String);
+
+impl TrainId {
+    /// A new train, such as `data-3f9a1c2`. `members` lists its components and versions.
+    pub fn named(name: &str, members: &str) -> Self {
+        Self(format!("{name}-{:.7}", Digest::of(members).hex()))
+    }
+
+    pub fn of_commit(commit: &str) -> Self {
+        Self(format!("{commit:.7}"))
+    }
+
+    /// The moves of one command that are not committed yet, or with no `time` the edits by hand.
+    pub fn of_command(time: Option<Timestamp>) -> Self {
+        Self(time.map_or("uncommitted".to_owned(), |time| time.to_string()))
+    }
+
+    /// One version of a rollout, which travels alone.
+    pub fn of_version(version: &Version) -> Self {
+        Self(version.to_string())
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.0.rsplit_once('-').is_some_and(|(own, _)| own == name)
+    }
+
+    /// The id under which one member goes on without the rest of this set.
+    pub fn set_apart(&self, member: &str) -> Self {
+        if self.0.starts_with(member) {
+            self.clone()
+        } else {
+            Self(format!("{member}-{}", self.0))
+        }
+    }
+}
+
+impl std::fmt::Display for TrainId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&self.0)
+    }
 }
 
 /// A version that a stage was on when its record began. Only the Markdown pages go by it.

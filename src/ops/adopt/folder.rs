@@ -15,10 +15,12 @@ use crate::model::generated::is_generated;
 use crate::model::source::Origin;
 use crate::model::text::list;
 use crate::model::{
-    ChangeSet, ComponentId, Content, Diagnostic, Digest, Files, RelPath, Result, Source, Version,
+    ChangeSet, ComponentId, Content, Diagnostic, Digest, Files, RelPath, Result, Source,
+    Suggestion, Version, VersionArg,
 };
+use crate::policy::own_files;
 use crate::project::Snapshot;
-use crate::vendoring::own_files;
+use crate::vendoring::carry;
 
 /// That of code written here, unless another is named.
 const FIRST_VERSION: &str = "1.0.0";
@@ -118,8 +120,8 @@ impl<'a> Converter<'a> {
         let version = first_version(component, named, locked.get(dir))?;
         let kept = if in_house {
             Some(format!(
-                "it is the working folder, which `vend pull {}@VERSION` freezes",
-                component.argument()
+                "it is the working folder, which `{}` freezes",
+                Suggestion::Pull(component, VersionArg::Placeholder)
             ))
         } else {
             self.ties.reason_to_keep(&files, dir, &paths)
@@ -202,8 +204,8 @@ impl<'a> Converter<'a> {
                 let destination = converted.destination(file);
                 if files.digest(&destination).ok().flatten() != Some(content.digest()) {
                     let hint = format!(
-                        "give the adopted files another version: `vend adopt {}@VERSION`",
-                        component.argument()
+                        "give the adopted files another version: `{}`",
+                        Suggestion::Adopt(component, VersionArg::Placeholder)
                     );
                     return Diagnostic::error(format!(
                         "{folder} exists already, with other files than {from}"
@@ -228,7 +230,7 @@ impl<'a> Converter<'a> {
 
     fn move_backend(&mut self, converted: &Converted) -> Result<()> {
         let files = self.snapshot.files;
-        if let Some((file, backend)) = own_files::backend(self.snapshot, &converted.from)? {
+        if let Some((file, backend)) = carry::backend(self.snapshot, &converted.from)? {
             self.changes
                 .put(files, &converted.destination(&file), Some(backend.clone()))?;
             self.changes
@@ -375,12 +377,14 @@ fn first_version(
                     .contains(version.as_str().trim_start_matches('v'))
         })
     });
-    let argument = component.argument();
+
     match (in_use.map(Version::as_str).or(reference), named) {
         (Some(known), Some(named)) if known != named.as_str() && !is_local => {
             Diagnostic::error(format!("{component} is vendored at {known}, not {named}"))
                 .hint(format!(
-                    "run `vend adopt {argument}`, then `vend pull {argument}@{named}`"
+                    "run `{}`, then `{}`",
+                    Suggestion::Adopt(component, VersionArg::Omitted),
+                    Suggestion::Pull(component, named.into())
                 ))
                 .fail()
         }

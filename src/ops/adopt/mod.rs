@@ -13,9 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-pub use self::folder::Converted;
 use self::folder::Converter;
-pub use self::variables::NewVariable;
 use crate::history::Record;
 use crate::history::record::{Move, MoveKind};
 use crate::manifest::lock::Conflicts;
@@ -24,11 +22,16 @@ use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Severity, Spec, Stage,
     Version,
 };
+use crate::policy::destination::module_paths;
+use crate::policy::own_files;
 use crate::project::{Project, Snapshot};
 use crate::promotion::confirm;
 use crate::promotion::verify::{Verifier, require_editable};
 use crate::stacks::{self, Instance, Repin};
-use crate::vendoring::{Draft, Options, nested, own_files};
+use crate::vendoring::{Draft, Options, nested};
+
+pub use self::folder::Converted;
+pub use self::variables::NewVariable;
 
 /// What `adopt` did.
 #[derive(Serialize)]
@@ -249,7 +252,7 @@ fn verify(before: &Snapshot<'_>, after: &Snapshot<'_>, repins: &[Repin<'_>]) -> 
     Error::collect(
         moves
             .into_iter()
-            .map(|(from, to)| verifier.module_paths(from, to)),
+            .map(|(from, to)| module_paths(before.files, from, after.files, to)),
     )?;
     Ok(())
 }

@@ -9,14 +9,14 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use self::moved_tags::MovedTag;
-pub use self::roots::RootLag;
-
 use crate::model::{ComponentId, RelPath, Result, Source, Stage, Version};
 use crate::policy::releases;
 use crate::project::{Project, Snapshot};
 use crate::vendoring::outlines::{self, Releases};
 use crate::vendoring::shared::{self, Callers};
-use crate::vendoring::upstream::{self, Upstream};
+use crate::vendoring::upstream::{Upstream, Upstreams};
+
+pub use self::roots::RootLag;
 
 /// All that `outdated` shows.
 #[derive(Serialize)]
@@ -101,7 +101,8 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Outcome> {
     let only = snapshot.find_components(names)?;
     // Of a component's several sources, the one that is least behind speaks for it.
     let mut leading: BTreeMap<&ComponentId, Upstream<'_>> = BTreeMap::new();
-    for upstream in upstream::of_packages(&snapshot, &only)? {
+    let upstreams = Upstreams::ask(&snapshot, &only)?;
+    for upstream in upstreams.packages() {
         match upstream {
             Ok(upstream) => {
                 let component = upstream.declared.component;
@@ -122,7 +123,7 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Outcome> {
             .values()
             .map(|upstream| component_lag(&snapshot, upstream, &callers))
             .collect(),
-        roots: roots::lags(&snapshot, &only)?,
+        roots: roots::lags(&snapshot, &upstreams, &only)?,
         moved_tags: moved_tags::find(&snapshot, &only),
     };
     count_changing(project, &mut outcome);

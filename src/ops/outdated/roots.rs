@@ -12,7 +12,7 @@ use crate::model::{ComponentId, RelPath, Result, Source, Stage, Version};
 use crate::policy::releases;
 use crate::project::{ComponentFilter, Snapshot};
 use crate::stacks::terraform::{self, nested, providers};
-use crate::vendoring::upstream;
+use crate::vendoring::upstream::{self, Upstreams};
 
 /// How far one of a root's modules or providers is behind.
 #[derive(Serialize)]
@@ -52,12 +52,11 @@ impl RootLag {
     fn against(
         mut self,
         snapshot: &Snapshot<'_>,
-        tags: Result<Vec<Version>>,
+        releases: Result<Vec<Version>>,
         source_at: impl FnMut(&Version) -> Option<Source>,
     ) -> Self {
-        match tags {
-            Ok(tags) => {
-                let mut published = releases::among(&tags, self.version.as_ref());
+        match releases {
+            Ok(mut published) => {
                 self.lag = Lag::new(&published, self.version.as_ref(), source_at);
                 self.latest = published.pop();
             }
@@ -67,10 +66,32 @@ impl RootLag {
     }
 }
 
-pub fn lags(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Result<Vec<RootLag>> {
+pub fn lags(
+    snapshot: &Snapshot<'_>,
+    upstreams: &Upstreams<'_>,
+    only: &ComponentFilter,
+) -> Result<Vec<RootLag>> {
     let mut lags = Vec::new();
-    for (instance, tags) in upstream::of_modules(snapshot, only) {
-        let name = instance.component.clone().unwrap_or_default().to_string();
+    for instance in snapshot
+        .stacks
+        .instances
+        .iter()
+        .filter(|instance| instance.remote_module().is_some())
+    {
+        let Some(component) = instance
+            .component
+            .as_ref()
+            .filter(|component| only.takes(component))
+        else {
+            continue;
+        };
+        let Some(releases) = upstreams
+            .releases(component, instance.version.as_ref())
+            .transpose()
+        else {
+            continue;
+        };
+        let name = component.to_string();
         let lag = RootLag {
             stage: instance.stage.clone(),
             ..RootLag::new(
@@ -80,7 +101,7 @@ pub fn lags(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Result<Vec<RootL
                 instance.version.clone(),
             )
         };
-        lags.push(lag.against(snapshot, tags, |version| {
+        lags.push(lag.against(snapshot, releases, |version| {
             upstream::remote_source(instance, version)
         }));
     }
@@ -118,9 +139,11 @@ fn of_nested_calls(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Result<Ve
             call.version().cloned(),
         );
         lags.extend(tags.transpose().map(|tags| {
-            lag.against(snapshot, tags, |version| {
-                call.remote_module().source_at(version)
-            })
+            lag.against(
+                snapshot,
+                tags.map(|tags| releases::among(&tags, call.version())),
+                |version| call.remote_module().source_at(version),
+            )
         }));
     }
     Ok(lags)
@@ -148,14 +171,14 @@ fn of_providers(snapshot: &Snapshot<'_>) -> Result<Vec<RootLag>> {
                 }
                 _ => name.clone(),
             };
-            let tags = lists
-                .entry(address.clone())
-                .or_insert_with(|| project.fetcher().provider_versions(&address));
+            let releases = lists
+                .entry((address.clone(), version.clone()))
+                .or_insert_with(|| upstream::of_provider(snapshot, &address, version.as_ref()));
             let lag = RootLag {
                 stage: stages.get(root).copied().cloned(),
                 ..RootLag::new(root.to_string(), Dependency::Provider, name, version)
             };
-            lags.push(lag.against(snapshot, tags.clone(), |_| None));
+            lags.push(lag.against(snapshot, releases.clone(), |_| None));
         }
     }
     Ok(lags)

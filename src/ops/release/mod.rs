@@ -36,6 +36,8 @@ pub struct Request {
     pub prefix: Option<String>,
     /// Roots or checkouts to plan with the new code.
     pub consumers: Vec<PathBuf>,
+    /// The addresses that consumers call the module by, besides those that follow from its remote.
+    pub sources: Vec<String>,
     pub allow_apply: bool,
     pub push: bool,
 }

@@ -1,98 +1,118 @@
-//! A throwaway clone of the default branch, so that the user's working tree plays no part.
+//! A throwaway clone of the default branch, so that the user's working tree plays no part, and the
+//! branches that vend pushes from it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::fetch::{self, Network};
+use git2::Oid;
+
+use crate::fetch::Network;
 use crate::forge::Forge;
-use crate::history::receipt::BRANCH;
+use crate::git::{Pushed, Remote, Repo};
+use crate::history::applies::Landed;
+use crate::history::receipt;
+use crate::history::record::Record;
+use crate::history::store::HISTORY_DIR;
+use crate::model::files::Changed;
 use crate::model::generated::is_redirection;
 use crate::model::observer::OnlyCounts;
 use crate::model::secret::without_logins;
-use crate::model::{Diagnostic, Observer, RelPath, Result};
+use crate::model::settings::RemoteProject;
+use crate::model::text::list;
+use crate::model::{Diagnostic, Files, Observer, RelPath, Result};
+use crate::policy::trains::schedule::{AwaitedApply, Queue, Schedule};
 use crate::project::Project;
-use crate::receipts;
-use crate::receipts::statuses::{self, Landed};
+use crate::receipts::{self, statuses};
 use crate::sys::fs::ScratchDir;
-use crate::sys::git::Git;
 use crate::workspace::{self, Intent};
 
-/// Whether this run pushed a wave's branch, or found it there.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pushed {
-    Now,
-    Earlier,
-}
+/// What the name of every branch of vend's pull requests starts with.
+pub const BRANCH_PREFIX: &str = "vend/";
+
+/// Ends the message of vend's commit, and names its tree so that an amended commit is told apart.
+const TRAILER: &str = "Vend-Tree: ";
 
 /// A clone of one project's repository, and its forge.
 pub struct Checkout<'a> {
-    /// Its settings alone say where the token goes.
+    /// The project that the command was run in. Its settings alone say where the token goes.
     pub control: &'a Project<'a>,
     dir: ScratchDir,
+    repo: Repo,
     pub project_dir: RelPath,
     pub forge: Forge<'a>,
     pub name: String,
-    /// The names of the statuses that the forge has shown, by commit.
-    seen: RefCell<BTreeMap<String, Vec<String>>>,
+    /// What the forge's statuses have shown so far.
+    statuses: RefCell<statuses::Reading>,
+    is_edited: Cell<bool>,
 }
 
 impl<'a> Checkout<'a> {
-    /// The control project's own repository, or those that its settings list.
+    /// The control project's own repository, or the repositories that its settings list.
     pub fn all(control: &'a Project<'a>) -> Result<Vec<Self>> {
         let listed = &control.settings.rollout.projects;
-        if !listed.is_empty() {
-            return listed
-                .iter()
-                .map(|project| Self::of(control, &project.repository, project.path.clone()))
-                .collect();
+        if listed.is_empty() {
+            let url = control.require_repo("a rollout")?.remote()?.url;
+            return Ok(vec![Self::of(
+                control,
+                &url,
+                control.env.prefix(),
+                control.settings.history.branch.as_deref(),
+            )?]);
         }
-        let origin = control.require_repo("a rollout")?.remote()?.url;
-        Ok(vec![Self::of(control, &origin, control.env.prefix())?])
+        let clone = |project: &RemoteProject| {
+            let checkout = Self::of(control, &project.repository, project.path.clone(), None)?;
+            match checkout.in_silence(|project| Ok(project.settings.history.branch.clone()))? {
+                Some(branch) if branch != checkout.base_branch()? => Self::of(
+                    control,
+                    &project.repository,
+                    project.path.clone(),
+                    Some(&branch),
+                ),
+                _ => Ok(checkout),
+            }
+        };
+        listed.iter().map(clone).collect()
     }
 
-    fn of(control: &'a Project<'a>, url: &str, project_dir: RelPath) -> Result<Self> {
+    fn of(
+        control: &'a Project<'a>,
+        url: &str,
+        project_dir: RelPath,
+        branch: Option<&str>,
+    ) -> Result<Self> {
         let forge = receipts::forge_of(control, url)?;
+        let dir = ScratchDir::new()?;
+        let name = without_logins(url);
+        let clone = || {
+            Repo::clone_into(
+                dir.path(),
+                &control.env.variables,
+                url,
+                branch,
+                forge.0.git_login().as_ref(),
+            )
+        };
+        let repo = control
+            .observer
+            .during(&format!("Fetching {name}"), clone)?;
         let checkout = Self {
             control,
-            dir: ScratchDir::new()?,
+            dir,
+            repo,
             project_dir,
             forge,
-            name: without_logins(url),
-            seen: RefCell::default(),
+            name,
+            statuses: RefCell::default(),
+            is_edited: Cell::new(false),
         };
-        // Git would prefer a login in the address, such as a runner's job token, which may not push.
-        let url = if checkout.forge.0.git_login().is_some() {
-            &checkout.name
-        } else {
-            url
-        };
-        let clone = || {
-            checkout.git(&[
-                "clone",
-                "--progress",
-                "--single-branch",
-                "--no-tags",
-                "--",
-                url,
-                ".",
-            ])
-        };
-        control
-            .observer
-            .during(&format!("Fetching {}", checkout.name), clone)?;
-        for (key, fallback) in [("user.name", "vend"), ("user.email", "vend@localhost")] {
-            checkout.git(&[
-                "config",
-                key,
-                &control
-                    .require_repo("a rollout")?
-                    .run(&["config", "--default", fallback, key])?,
-            ])?;
-        }
-        checkout.in_silence(|project| {
-            receipts::remote_with_token(project, Some(&checkout.forge))?.fetch(&[BRANCH], &[])
-        })?;
+        checkout.remote()?.fetch(&[receipt::BRANCH], &[])?;
         Ok(checkout)
+    }
+
+    fn remote(&self) -> Result<Remote<'_>> {
+        let mut remote = self.repo.remote()?;
+        remote.login = self.forge.0.git_login();
+        Ok(remote)
     }
 
     /// Opens the project as the clone has it now.
@@ -103,6 +123,12 @@ impl<'a> Checkout<'a> {
     /// The same, for work whose findings a later look repeats.
     pub fn in_silence<T>(&self, work: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
         self.open(&OnlyCounts(self.control.observer), work)
+    }
+
+    /// The same, for work that changes files.
+    pub fn edit<T>(&self, work: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
+        self.is_edited.set(true);
+        self.in_project(work)
     }
 
     fn open<T>(
@@ -116,36 +142,140 @@ impl<'a> Checkout<'a> {
         )?;
         let mut project = Project::open(&env, observer, Intent::Write, Network::Online)?;
         project.known_as = format!("{} {}", self.name, self.project_dir);
+        project
+            .unsaved_receipts
+            .clone_from(&self.statuses.borrow().receipts);
+        if let Some(provider) = &self.control.provider_of_this_run {
+            project.declare_provider(provider);
+        }
         work(&project)
     }
 
-    pub(super) fn git(&self, arguments: &[&str]) -> Result<String> {
-        let mut git = Git::new(self.dir.path(), &self.control.env.variables);
-        if let Some((origin, login)) = self.forge.0.git_login() {
-            git = git.login(&origin, &login);
+    /// Undoes every edit.
+    pub fn reset(&self) -> Result<()> {
+        if self.is_edited.replace(false) {
+            self.repo.run(&["reset", "--quiet", "--hard"])?;
+            self.repo
+                .run(&["clean", "--quiet", "--force", "-d", "-x"])?;
         }
-        let problem = Diagnostic::error(format!("`git {}` failed for {}", arguments[0], self.name))
-            .hint(
-                "check the address, and that the token or your git set-up may read and push there",
+        Ok(())
+    }
+
+    /// Asks the forge about the applies that a schedule depends on. From now on its statuses count
+    /// as receipts in this clone.
+    pub fn read_statuses(&self, schedule: &Schedule) -> Result<()> {
+        let moves: Vec<Landed> = schedule.moves_to_ask_about().cloned().collect();
+        let reading = statuses::read(&self.forge, &self.control.settings.rollout, &moves)?;
+        let mut known = self.statuses.borrow_mut();
+        known.receipts.extend(reading.receipts);
+        known.seen.extend(reading.seen);
+        Ok(())
+    }
+
+    /// The statuses that a queue waits for, beside those that their commits have. None if every
+    /// awaited move has been applied.
+    pub fn missing_statuses(&self, queue: &Queue) -> Option<String> {
+        let known = self.statuses.borrow();
+        let mut wanted = BTreeSet::new();
+        let mut seen = BTreeSet::new();
+        for AwaitedApply { landed, .. } in
+            queue.awaited.iter().filter(|awaited| !awaited.is_applied)
+        {
+            wanted.insert(format!(
+                "`{}` on {:.7}",
+                landed.status_names(&self.control.settings.rollout)[0],
+                landed.commit
+            ));
+            seen.extend(
+                known
+                    .seen
+                    .get(&landed.commit)
+                    .into_iter()
+                    .flatten()
+                    .map(|name| format!("`{name}`")),
             );
-        git.ask(arguments, "", 4 * fetch::timeout(self.control.env), problem)
+        }
+        let seen = if seen.is_empty() {
+            "no status is there".to_owned()
+        } else {
+            format!("there are {}", list(seen))
+        };
+        // `vend applied` knows only the providers that vend.yaml lists.
+        let or_else = if self.control.provider_of_this_run.is_some() {
+            ""
+        } else {
+            ", or a receipt"
+        };
+        (!wanted.is_empty()).then(|| format!("the status {}{or_else}; {seen}", list(wanted)))
     }
 
-    /// Makes receipts of the statuses of some moves. They stay in this clone.
-    pub fn take_in_statuses(&self, project: &Project<'_>, moves: &[Landed]) -> Result<()> {
-        let reading = statuses::read(&self.forge, &self.control.settings.rollout, moves)?;
-        self.seen.borrow_mut().extend(reading.seen);
-        receipts::record(project, &reading.receipts, None).map(drop)
+    /// The branch that pull requests are to be merged into.
+    pub fn base_branch(&self) -> Result<String> {
+        self.repo.current_branch()?.ok_or_else(|| {
+            Diagnostic::error(format!("{} has no default branch with a commit", self.name))
+                .hint("push the project there first")
+                .into()
+        })
     }
 
-    pub fn statuses_seen(&self, commit: &str) -> Vec<String> {
-        self.seen.borrow().get(commit).cloned().unwrap_or_default()
+    /// Vend's branches as the remote has them now, by name.
+    pub fn fetch_branches(&self) -> Result<BTreeMap<String, Oid>> {
+        let remote = self.remote()?;
+        remote.fetch(&[BRANCH_PREFIX], &["--prune"])?;
+        remote.fetched(BRANCH_PREFIX)
     }
 
-    /// Stages all that changed. A version that git takes in needs its override files, ignored or not.
-    pub fn stage_all(&self) -> Result<()> {
-        self.git(&["add", "--all"])?;
-        let ignored = self.git(&[
+    /// Looks at one of the `branches`, or finds it absent.
+    pub fn branch(&self, name: &str, branches: &BTreeMap<String, Oid>) -> Result<Branch> {
+        let mut branch = Branch {
+            name: name.to_owned(),
+            tip: branches.get(name).copied(),
+            state: BranchState::Absent,
+            files: BTreeSet::new(),
+            records: Vec::new(),
+        };
+        let (Some(tip), Some(head)) = (branch.tip, self.repo.head()?) else {
+            return Ok(branch);
+        };
+        branch.state = BranchState::Taken;
+        let Some(fork) = self.repo.merge_base(head, tip)? else {
+            return Ok(branch);
+        };
+        let commit = self.repo.commit(tip)?;
+        if commit.parents == [fork]
+            && commit
+                .message
+                .trim_end()
+                .ends_with(&format!("{TRAILER}{}", commit.tree))
+        {
+            branch.state = if fork == head {
+                BranchState::Current
+            } else {
+                BranchState::Behind
+            };
+        }
+        let (before, after) = (self.repo.files(fork)?, self.repo.files(tip)?);
+        for Changed { path, .. } in after.changed_since(Some(&before))? {
+            if path.is_within(&self.project_dir.join(HISTORY_DIR)) {
+                let old = before.generated_text(&path)?;
+                let known: BTreeSet<&str> = old.lines().collect();
+                let new = after.generated_text(&path)?;
+                branch.records.extend(
+                    new.lines()
+                        .filter(|line| !known.contains(line))
+                        .filter_map(|line| Record::parse(line).ok()),
+                );
+            }
+            branch.files.insert(path.seen_from(&self.project_dir));
+        }
+        Ok(branch)
+    }
+
+    /// Stages all that changed, and gives the tree. A version that git takes in needs its override
+    /// files, ignored or not.
+    fn write_tree(&self) -> Result<String> {
+        self.repo.run(&["add", "--all"])?;
+        let ignored = self.repo.run(&[
             "ls-files",
             "-z",
             "--others",
@@ -154,7 +284,8 @@ impl<'a> Checkout<'a> {
         ])?;
         for file in ignored.split('\0').map(RelPath::new).filter(is_redirection) {
             if !self
-                .git(&[
+                .repo
+                .run(&[
                     "--literal-pathspecs",
                     "ls-files",
                     "--",
@@ -162,64 +293,93 @@ impl<'a> Checkout<'a> {
                 ])?
                 .is_empty()
             {
-                self.git(&["--literal-pathspecs", "add", "--force", "--", file.as_str()])?;
+                self.repo
+                    .run(&["--literal-pathspecs", "add", "--force", "--", file.as_str()])?;
             }
         }
-        Ok(())
+        self.repo.run(&["write-tree"])
     }
 
-    /// Undoes all that has been changed in the clone.
-    pub fn reset(&self) -> Result<()> {
-        self.git(&["reset", "--quiet", "--hard"])?;
-        self.git(&["clean", "--quiet", "--force", "-d", "-x"])
-            .map(drop)
-    }
-
-    pub fn default_branch(&self) -> Result<String> {
-        self.git(&["symbolic-ref", "--short", "HEAD"])
-    }
-
-    /// Commits what changed to a new branch. One that a crashed or simultaneous run has pushed is
-    /// taken as it is.
-    pub fn publish(&self, branch: &str, message: &str) -> Result<Pushed> {
-        let full = format!("refs/heads/{branch}");
-        self.stage_all()?;
-        self.git(&["commit", "--quiet", "--no-verify", "--message", message])?;
+    /// Makes a branch one commit with all that the clone has changed, unless the branch has moved
+    /// since it was looked at.
+    pub fn publish(&self, branch: &Branch, title: &str) -> Result<Publisher> {
+        let tree = self.write_tree()?;
+        if let Some(tip) = branch.tip {
+            if branch.state == BranchState::Taken {
+                return Diagnostic::error(format!(
+                    "the branch {} has commits that vend did not make",
+                    branch.name
+                ))
+                .hint("open its pull request yourself, or delete the branch and run this again")
+                .fail();
+            }
+            if branch.state == BranchState::Current
+                && self.repo.commit(tip)?.tree.to_string() == tree
+            {
+                return Ok(Publisher::AnotherRun);
+            }
+        }
+        let message = format!("{title}\n\n{TRAILER}{tree}\n");
+        let commit = self.repo.commit_tree(
+            &tree,
+            self.repo.head()?,
+            &message,
+            self.control.repo().unwrap_or(&self.repo),
+        )?;
+        let full = format!("refs/heads/{}", branch.name);
         // An empty lease lets the push create the branch, and nothing else.
-        let (lease, refspec) = (
-            format!("--force-with-lease={full}:"),
-            format!("HEAD:{full}"),
+        let lease = format!(
+            "--force-with-lease={full}:{}",
+            branch.tip.map(|tip| tip.to_string()).unwrap_or_default()
         );
-        let refusal = match self.git(&[
-            "push",
-            "--progress",
-            "--porcelain",
-            &lease,
-            "origin",
-            &refspec,
-        ]) {
-            Ok(report) if report.lines().any(|line| line.starts_with('*')) => {
-                return Ok(Pushed::Now);
+        match self
+            .remote()?
+            .push(&format!("{commit}:{full}"), &["--no-verify", &lease])
+        {
+            Ok(Pushed::Created | Pushed::Moved) if branch.state != BranchState::Current => {
+                Ok(Publisher::ThisRun)
             }
-            Ok(_) => return Ok(Pushed::Earlier),
-            Err(refusal) => refusal,
-        };
-        self.git(&["fetch", "--progress", "origin", &full])
-            .map_err(|_| refusal)?;
-        let files = |tip: &str| -> Result<BTreeSet<String>> {
-            Ok(self
-                .git(&["diff", "--name-only", &format!("HEAD^...{tip}")])?
-                .lines()
-                .map(str::to_owned)
-                .collect())
-        };
-        if files("HEAD")? == files("FETCH_HEAD")? {
-            return Ok(Pushed::Earlier);
+            Ok(_) => Ok(Publisher::AnotherRun),
+            Err(refusal) => match self
+                .fetch_branches()
+                .and_then(|branches| self.branch(&branch.name, &branches))
+            {
+                Ok(now) if now.tip != branch.tip && now.state == BranchState::Current => {
+                    Ok(Publisher::AnotherRun)
+                }
+                _ => Err(refusal),
+            },
         }
-        Diagnostic::error(format!(
-            "the branch {branch} exists, with other changes than this wave's"
-        ))
-        .hint("open its pull request yourself, or delete the branch and run this again")
-        .fail()
     }
+}
+
+/// Which run put a branch on top of today's default branch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Publisher {
+    ThisRun,
+    /// That run may have crashed, or may be about to open the pull request.
+    AnotherRun,
+}
+
+/// A branch on the remote, as it was when it was looked at.
+pub struct Branch {
+    pub name: String,
+    tip: Option<Oid>,
+    pub state: BranchState,
+    /// The project's files that it changes.
+    pub files: BTreeSet<RelPath>,
+    /// The records that it adds to the history.
+    pub records: Vec<Record>,
+}
+
+/// Vend replaces a branch only while the branch is all vend's own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BranchState {
+    Absent,
+    /// One commit of vend's, on the newest commit of the default branch.
+    Current,
+    /// One commit of vend's, on an older commit.
+    Behind,
+    /// Someone else may have committed to it.
+    Taken,
 }

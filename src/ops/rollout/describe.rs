@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
-use serde::Serialize;
 
 use crate::history::markdown::escape;
 use crate::interface::change::DifferenceKind;
 use crate::interface::changelog::Note;
 use crate::model::text::{count, inert, list};
-use crate::model::{ComponentId, PipelineName, Stage, Version};
-use crate::policy::waves::Trial;
+use crate::model::{PipelineName, Stage, Version};
+use crate::policy::trains::schedule::{Excluded, Trial};
 use crate::promotion::PreparedMove;
 
 /// GitHub takes 65,536 characters, and a database behind Gitea may take as many bytes.
@@ -33,33 +32,11 @@ const BEFORE_A_NUMBER: [&str; 8] = [
     "merge_requests/",
 ];
 
-/// A release that a train does not take.
-#[derive(Clone, Serialize)]
-pub struct Off {
-    pub component: ComponentId,
-    pub version: Option<Version>,
-    pub pipeline: Option<PipelineName>,
-    pub why: String,
-    /// What takes it further.
-    pub command: Option<String>,
-}
-
-impl Off {
-    pub fn label(&self) -> String {
-        self.version.as_ref().map_or_else(
-            || self.component.to_string(),
-            |version| format!("{} {version}", self.component),
-        )
-    }
-}
-
 /// All that a reviewer is told.
 pub struct Description<'a> {
-    /// Says what moves where there are no `moves`, as for a provider.
-    pub summary: String,
     pub moves: &'a [PreparedMove],
     pub trials: &'a [Trial],
-    pub off: &'a [Off],
+    pub excluded: &'a [Excluded],
     pub remaining: Vec<String>,
 }
 
@@ -110,7 +87,10 @@ impl Description<'_> {
                     trials
                 },
             ),
-            Section::new("What stayed off", self.off.iter().map(off).collect()),
+            Section::new(
+                "What stayed off",
+                self.excluded.iter().map(exclusion).collect(),
+            ),
             Section::new("Upstream's notes", self.notes(|note| Some(&note.text))),
             Section::new(
                 "Waves that remain",
@@ -163,9 +143,7 @@ impl Description<'_> {
                 rows.push(format!("| {} |", cells.join(" | ")));
             }
         }
-        if rows.is_empty() {
-            return Section::new("What moves", vec![item(&self.summary)]);
-        }
+
         let mut section = Section::new("What moves", rows);
         section.head += "| Component | From | To | Class | Stacks |\n|---|---|---|---|---|\n";
         section
@@ -317,9 +295,9 @@ impl Section {
     }
 }
 
-fn off(off: &Off) -> String {
-    let line = item(&format!("{}: {}", off.label(), off.why));
-    match &off.command {
+fn exclusion(excluded: &Excluded) -> String {
+    let line = item(&format!("{}: {}", excluded.label(), excluded.why));
+    match &excluded.command {
         Some(command) => format!("{line}. To go on: `{}`", inert(command).replace('`', "'")),
         None => line,
     }

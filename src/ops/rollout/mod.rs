@@ -1,235 +1,215 @@
-//! `rollout`: one pull request for each wave. Progress follows from the default branch and the
-//! forge alone.
+//! `rollout`: takes versions through the stages by pull request.
+//!
+//! A run keeps no state. It clones the default branch (`checkout`), finds what is due there
+//! (`schedule`, with `releases` for new trains), and lets the scheduler in `policy` lay that out as
+//! waves. `pull_request` then opens, updates or closes the pull request of each queue, and
+//! `describe` writes its text. One named component and whole release trains take the same path.
 
-mod advance;
-mod awaited;
 mod checkout;
-mod component;
 mod describe;
-mod preview;
-mod provider;
-pub mod train;
+mod pull_request;
+mod releases;
+mod schedule;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use serde::Serialize;
 
-use self::advance::Reach;
-pub use self::advance::{Advanced, Progress};
 use self::checkout::Checkout;
-pub use self::describe::Off;
-pub use self::preview::{Preview, Wave};
-use crate::history::record::Rollout;
-use crate::history::{EventKind, Stored};
-use crate::model::{ComponentId, Error, PipelineName, Result, Spec, Version};
-use crate::policy::waves::WaveState;
+use self::schedule::{NewReleases, RolloutSchedule, TrainSchedule};
+use crate::fetch::Network;
+use crate::model::observer::OnlyCounts;
+use crate::model::{
+    ComponentId, Diagnostic, Error, Observer, PipelineName, Result, Spec, Stage, Version,
+};
+use crate::policy::trains::schedule::{Schedule, Wave};
 use crate::project::Project;
-use crate::receipts::statuses::Landed;
-use crate::stacks::Instance;
-use crate::stacks::terraform::providers::address;
+use crate::stacks::terraform::providers;
+use crate::workspace::Intent;
 
-/// What is to be rolled out.
+pub use self::pull_request::Progress;
+
+/// One component or provider that is to be rolled out.
 #[derive(Clone)]
-pub enum Request {
-    Component {
-        spec: Spec,
-        /// Only the pins on this version move.
-        from: Option<String>,
-        /// With none, each pipeline has a rollout of its own.
-        pipeline: Option<String>,
-    },
-    Provider {
-        source: String,
-        version: Version,
-    },
+pub struct RolloutRequest {
+    pub spec: Spec,
+    /// Only the pins on this version move.
+    pub from: Option<String>,
+    /// With none, each pipeline has a rollout of its own.
+    pub pipeline: Option<String>,
 }
 
-impl Request {
-    /// A provider that the control project lists is a component.
-    fn as_listed(&self, control: &Project<'_>) -> Self {
-        match self {
-            Self::Provider { source, version }
-                if control
-                    .settings
-                    .providers
-                    .iter()
-                    .any(|listed| address(listed) == address(source)) =>
-            {
-                Self::Component {
-                    spec: Spec::new(&ComponentId::new(&address(source)), Some(version)),
-                    from: None,
-                    pipeline: None,
-                }
-            }
-            _ => self.clone(),
+impl RolloutRequest {
+    /// Makes a provider a component for this run, and gives its rollout.
+    pub fn provider(control: &mut Project<'_>, source: &str, version: &Version) -> Result<Self> {
+        if !version
+            .number()
+            .is_some_and(|number| number.series.is_empty() && number.parts.len() == 3)
+        {
+            return Diagnostic::error(format!("{version} is not a provider's version"))
+                .hint("write it as MAJOR.MINOR.PATCH")
+                .fail();
         }
-    }
-
-    /// One request for each pipeline of the control project.
-    fn split(&self, control: &Project<'_>) -> Result<Vec<Self>> {
-        let request = self.as_listed(control);
-        match &request {
-            Self::Component {
-                spec,
-                from,
-                pipeline: None,
-            } if control.settings.declarations().has_pipelines()
-                && control.settings.rollout.projects.is_empty() =>
-            {
-                let snapshot = control.snapshot()?;
-                let is_ordered = |instance: &&Instance| {
-                    instance
-                        .stage
-                        .as_ref()
-                        .is_some_and(|stage| control.pipeline.contains(stage))
-                };
-                let instances = snapshot
-                    .stacks
-                    .of(&snapshot.find_component(&spec.name)?)
-                    .filter(is_ordered);
-                let mut pipelines: BTreeSet<_> = instances
-                    .map(|instance| instance.pipeline.as_ref().map(ToString::to_string))
-                    .collect();
-                if pipelines.is_empty() {
-                    pipelines.insert(None);
-                }
-                Ok(pipelines
-                    .into_iter()
-                    .map(|pipeline| Self::Component {
-                        spec: spec.clone(),
-                        from: from.clone(),
-                        pipeline,
-                    })
-                    .collect())
-            }
-            _ => Ok(vec![request]),
-        }
-    }
-
-    fn preview(&self, project: &Project<'_>) -> Result<Preview> {
-        match self {
-            Self::Component {
-                spec,
-                from,
-                pipeline,
-            } => component::preview(project, spec, from.as_deref(), pipeline.as_deref()),
-            Self::Provider { source, version } => provider::preview(project, source, version),
-        }
+        let address = ComponentId::new(&providers::address(source));
+        control.declare_provider(&address);
+        Ok(Self {
+            spec: Spec::new(&address, Some(version)),
+            from: None,
+            pipeline: None,
+        })
     }
 }
 
-/// The waves in one project.
-pub struct ProjectPreview {
+/// Where a rollout stands in one pipeline of one project.
+#[derive(Serialize)]
+pub struct RolloutStep {
     /// None for the working tree.
     pub repository: Option<String>,
-    pub preview: Preview,
+    pub component: ComponentId,
+    pub version: Version,
+    pub pipeline: Option<PipelineName>,
+    pub waves: Vec<Wave>,
+    /// None in a preview.
+    #[serde(flatten)]
+    pub progress: Option<Progress>,
 }
 
-/// One for each project that the settings list, or without a list one for the working tree.
-pub fn preview(control: &Project<'_>, request: &Request) -> Result<Vec<ProjectPreview>> {
-    let each = request
-        .split(control)?
-        .into_iter()
-        .map(|request| preview_one(control, &request));
+impl RolloutStep {
+    fn new(
+        planned: &RolloutSchedule,
+        checkout: Option<&Checkout<'_>>,
+        progress: Option<Progress>,
+    ) -> Self {
+        Self {
+            repository: checkout.map(|checkout| checkout.name.clone()),
+            component: planned.component.clone(),
+            version: planned.rollout.to.clone(),
+            pipeline: planned.queue().pipeline.clone(),
+            waves: placed(planned.schedule.waves.clone(), checkout),
+            progress,
+        }
+    }
+
+    fn is_under_way(&self) -> bool {
+        !matches!(self.progress, Some(Progress::Complete))
+    }
+}
+
+/// What a run did about one stage's pull request.
+#[derive(Serialize)]
+pub struct StageStep {
+    pub repository: String,
+    pub pipeline: Option<PipelineName>,
+    pub stage: Stage,
+    #[serde(flatten)]
+    pub progress: Progress,
+}
+
+/// The trains of all projects, and what a run did about them.
+#[derive(Default, Serialize)]
+pub struct Trains {
+    #[serde(flatten)]
+    pub schedule: Schedule,
+    pub steps: Vec<StageStep>,
+}
+
+impl Trains {
+    fn add(&mut self, schedule: Schedule, checkout: Option<&Checkout<'_>>) {
+        self.schedule.waves.extend(placed(schedule.waves, checkout));
+        self.schedule.excluded.extend(schedule.excluded);
+    }
+}
+
+fn placed(mut waves: Vec<Wave>, checkout: Option<&Checkout<'_>>) -> Vec<Wave> {
+    for wave in &mut waves {
+        wave.repository = checkout.map(|checkout| checkout.name.clone());
+    }
+    waves
+}
+
+/// In a preview, a reason to stop is an error, and a reason to wait is only a note.
+fn report_obstacles(schedule: &Schedule, observer: &dyn Observer) {
+    for queue in &schedule.queues {
+        observer.notice_all(queue.stops.clone());
+        observer.notice_all(
+            queue
+                .waits
+                .iter()
+                .map(|wait| Diagnostic::note(&wait.message)),
+        );
+    }
+}
+
+/// The waves in each project that the settings list, or without a list in the working tree.
+pub fn preview(control: &Project<'_>, target: &RolloutRequest) -> Result<Vec<RolloutStep>> {
+    let steps = |project: &Project<'_>, checkout: Option<&Checkout<'_>>| {
+        let mut steps = Vec::new();
+        for planned in schedule::rollouts(project, target)? {
+            report_obstacles(&planned.schedule, control.observer);
+            steps.push(RolloutStep::new(&planned, checkout, None));
+        }
+        Ok(steps)
+    };
+    if control.settings.rollout.projects.is_empty() {
+        return steps(control, None);
+    }
+    let checkouts = Checkout::all(control)?;
+    let each = checkouts
+        .iter()
+        .map(|checkout| checkout.in_project(|project| steps(project, Some(checkout))));
     Ok(Error::collect(each)?.into_iter().flatten().collect())
 }
 
-fn preview_one(control: &Project<'_>, request: &Request) -> Result<Vec<ProjectPreview>> {
-    if control.settings.rollout.projects.is_empty() {
-        return Ok(vec![ProjectPreview {
-            repository: None,
-            preview: request.preview(control)?,
-        }]);
-    }
-    let checkouts = Checkout::all(control)?;
-    let previews = previews(&checkouts, request)?;
-    Ok(checkouts
-        .iter()
-        .zip(previews)
-        .map(|(checkout, preview)| ProjectPreview {
-            repository: Some(checkout.name.clone()),
-            preview,
-        })
-        .collect())
+/// Takes the next step that is due.
+pub fn open(control: &Project<'_>, target: &RolloutRequest) -> Result<Vec<RolloutStep>> {
+    advance(&Checkout::all(control)?, target)
 }
 
-fn previews(checkouts: &[Checkout<'_>], request: &Request) -> Result<Vec<Preview>> {
-    Error::collect(
-        checkouts
-            .iter()
-            .map(|checkout| checkout.in_project(|project| request.preview(project))),
-    )
-}
-
-/// Takes the next step that is due. Projects go one after another, apart from their canaries.
-pub fn apply(control: &Project<'_>, request: &Request) -> Result<Vec<Advanced>> {
-    let requests = request.split(control)?;
-    if let [only] = requests.as_slice() {
-        return apply_one(control, only);
-    }
-    let mut steps = Vec::new();
-    for request in &requests {
-        // One pipeline's trouble must not hold up the others.
-        match apply_one(control, request) {
-            Ok(taken) => steps.extend(taken),
-            Err(error) => control.observer.notice_all(error),
+/// Projects go one after another, apart from their canaries, which all go first.
+fn advance(checkouts: &[Checkout<'_>], target: &RolloutRequest) -> Result<Vec<RolloutStep>> {
+    let projects = Error::collect(checkouts.iter().map(|checkout| {
+        checkout.reset()?;
+        for planned in checkout.in_silence(|project| schedule::rollouts(project, target))? {
+            checkout.read_statuses(&planned.schedule)?;
         }
-    }
-    Ok(steps)
-}
-
-/// Makes receipts of the statuses that bear on the next wave. They stay in the throwaway clone.
-fn take_in_statuses(checkout: &Checkout<'_>, request: &Request) -> Result<()> {
-    checkout.in_silence(|project| {
-        let preview = request.preview(project)?;
-        let moves: Vec<Landed> = preview
-            .awaited
-            .into_iter()
-            .map(|awaited| awaited.landed)
-            .chain(preview.needing_receipts)
-            .collect();
-        checkout.take_in_statuses(project, &moves)
-    })
-}
-
-fn apply_one(control: &Project<'_>, request: &Request) -> Result<Vec<Advanced>> {
-    let checkouts = Checkout::all(control)?;
-    Error::collect(
-        checkouts
+        Ok((
+            checkout,
+            checkout.in_project(|project| schedule::rollouts(project, target))?,
+        ))
+    }))?;
+    let all = || {
+        projects
             .iter()
-            .map(|checkout| take_in_statuses(checkout, request)),
-    )?;
-    let previews = previews(&checkouts, request)?;
-    let is_stopped = previews.iter().any(Preview::is_stopped);
-    let advance = |checkout: &Checkout<'_>, preview: &Preview, reach| Advanced {
-        repository: checkout.name.clone(),
-        preview: preview.clone(),
-        progress: if is_stopped {
-            Progress::Stopped
-        } else {
-            advance::take_step(checkout, preview, reach)
-        },
+            .flat_map(|(checkout, own)| own.iter().map(move |planned| (*checkout, planned)))
     };
-
-    // The canaries of all projects go together, ahead of the rest.
-    let mut steps = Vec::new();
-    for (checkout, preview) in checkouts.iter().zip(&previews) {
-        let is_at_canary = preview.waves[0].canary
-            && preview.waves[1..]
-                .iter()
-                .all(|wave| wave.state != WaveState::Done);
-        if checkouts.len() > 1 && is_at_canary {
-            steps.push(advance(checkout, preview, Reach::FirstWave));
+    let step = |checkout: &Checkout<'_>, planned: &RolloutSchedule| {
+        // A rollout that has stopped in one project goes on in no other.
+        let queue = planned.queue();
+        let stops = all()
+            .map(|(_, other)| other.queue())
+            .filter(|other| other.pipeline == queue.pipeline)
+            .flat_map(|other| other.stops.clone());
+        let progress =
+            Error::unless_empty(stops).and_then(|()| pull_request::for_rollout(checkout, planned));
+        RolloutStep::new(
+            planned,
+            Some(checkout),
+            Some(progress.unwrap_or_else(|error| Progress::ended_by(error, checkout))),
+        )
+    };
+    if checkouts.len() > 1 {
+        let canaries: Vec<RolloutStep> = all()
+            .filter(|(_, planned)| planned.awaits_its_canary())
+            .map(|(checkout, planned)| step(checkout, planned))
+            .collect();
+        if !canaries.is_empty() {
+            return Ok(canaries);
         }
     }
-    steps.retain(Advanced::is_under_way);
-    if !steps.is_empty() {
-        return Ok(steps);
-    }
-
-    for (checkout, preview) in checkouts.iter().zip(&previews) {
-        steps.push(advance(checkout, preview, Reach::AllWaves));
-        if steps.iter().any(Advanced::is_under_way) {
+    let mut steps = Vec::new();
+    for (checkout, own) in &projects {
+        steps.extend(own.iter().map(|planned| step(checkout, planned)));
+        if steps.iter().any(RolloutStep::is_under_way) {
             break;
         }
     }
@@ -237,89 +217,109 @@ fn apply_one(control: &Project<'_>, request: &Request) -> Result<Vec<Advanced>> 
 }
 
 /// Advances the latest rollout of each component, unless it was given up.
-pub fn resume(control: &Project<'_>) -> Result<Vec<Advanced>> {
+pub fn resume(control: &Project<'_>) -> Result<Vec<RolloutStep>> {
     let checkouts = Checkout::all(control)?;
+    let mut recorded = Vec::new();
+    for checkout in &checkouts {
+        recorded.extend(checkout.in_project(schedule::latest_rollouts)?);
+    }
+    recorded.sort_by_key(|latest| (latest.time, latest.is_given_up));
+    let mut targets = BTreeMap::new();
+    for latest in &recorded {
+        let is_given_up = recorded
+            .iter()
+            .any(|other| other.is_given_up && other.target.spec == latest.target.spec);
+        targets.insert(
+            (&latest.target.spec.name, &latest.target.pipeline),
+            (!is_given_up).then_some(&latest.target),
+        );
+    }
     let mut steps = Vec::new();
-    for ((component, pipeline), Rollout { to, from }) in latest_rollouts(&checkouts)? {
-        // A project that cannot be read says so below.
-        let rejects = |checkout: &Checkout<'_>| {
-            checkout
-                .in_project(|project| is_rejected(project, &component, &to))
-                .unwrap_or(false)
-        };
-        if checkouts.iter().any(rejects) {
-            continue;
-        }
+    for target in targets.into_values().flatten() {
         // One rollout's trouble must not hold up the others.
-        match apply(
-            control,
-            &Request::Component {
-                spec: Spec::new(&component, Some(&to)),
-                from,
-                pipeline: pipeline.as_ref().map(ToString::to_string),
-            },
-        ) {
-            Ok(taken) => steps.extend(taken.into_iter().filter(Advanced::is_under_way)),
+        match advance(&checkouts, target) {
+            Ok(taken) => steps.extend(taken.into_iter().filter(RolloutStep::is_under_way)),
             Err(error) => control.observer.notice_all(error),
         }
     }
     Ok(steps)
 }
 
-/// A component, in one of its pipelines if it has any.
-type Subject = (ComponentId, Option<PipelineName>);
-
-fn latest_rollouts(checkouts: &[Checkout<'_>]) -> Result<BTreeMap<Subject, Rollout>> {
-    let mut all = Vec::new();
-    for checkout in checkouts {
-        all.extend(checkout.in_project(recorded_rollouts)?);
-    }
-    all.sort_by_key(|(time, ..)| *time);
-    Ok(all
-        .into_iter()
-        .map(|(_, subject, rollout)| (subject, rollout))
-        .collect())
-}
-
-fn recorded_rollouts(project: &Project<'_>) -> Result<Vec<(Timestamp, Subject, Rollout)>> {
-    let records = project.records(project.files())?;
-    let snapshot = project
-        .settings
-        .declarations()
-        .has_pipelines()
-        .then(|| project.snapshot())
-        .transpose()?;
-    let mut found = Vec::new();
-    for Stored { record, .. } in records
-        .components()
-        .flat_map(|component| records.of(component))
-        .map(AsRef::as_ref)
-    {
-        let Some(rollout) = record.as_move().and_then(|moved| moved.rollout.clone()) else {
-            continue;
-        };
-        let pipeline = record
-            .instances()
-            .iter()
-            .find_map(|id| snapshot.as_ref()?.stacks.get(id)?.pipeline.clone());
-        if pipeline.is_some() || snapshot.is_none() {
-            found.push((record.time, (record.component.clone(), pipeline), rollout));
+/// The trains of each project that the settings list, or without a list of the working tree.
+pub fn preview_trains(control: &Project<'_>, pipeline: Option<&str>) -> Result<Trains> {
+    let observer = control.observer;
+    let mut trains = Trains::default();
+    let mut add = |planned: TrainSchedule, checkout: Option<&Checkout<'_>>| {
+        observer.notice_all(planned.problems);
+        report_obstacles(&planned.schedule, observer);
+        trains.add(planned.schedule, checkout);
+    };
+    if control.settings.rollout.projects.is_empty() {
+        // What it would vendor is of no interest yet.
+        let counts = OnlyCounts(observer);
+        let project = Project::open(control.env, &counts, Intent::Read, Network::Online)?;
+        add(
+            observer.during("Looking for releases", || {
+                schedule::trains(&project, pipeline, NewReleases::Select)
+            })?,
+            None,
+        );
+    } else {
+        for checkout in Checkout::all(control)? {
+            add(trains_of(&checkout, pipeline)?, Some(&checkout));
         }
     }
-    Ok(found)
+    Ok(trains)
 }
 
-fn is_rejected(project: &Project<'_>, component: &ComponentId, version: &Version) -> Result<bool> {
-    // Most components have no rejection, and then their history need not be read.
-    if project
-        .records(project.files())?
-        .of(component)
-        .iter()
-        .all(|stored| stored.record.kind() != EventKind::Reject)
-    {
-        return Ok(false);
+fn trains_of(checkout: &Checkout<'_>, pipeline: Option<&str>) -> Result<TrainSchedule> {
+    let read =
+        || checkout.in_silence(|project| schedule::trains(project, pipeline, NewReleases::Select));
+    checkout
+        .control
+        .observer
+        .during("Looking for releases", read)
+}
+
+/// Takes the step that is due in each stage of each pipeline. Trouble in one holds up no other.
+pub fn open_trains(control: &Project<'_>, pipeline: Option<&str>) -> Result<Trains> {
+    let mut trains = Trains::default();
+    let checkouts = Checkout::all(control)?;
+    for checkout in &checkouts {
+        match advance_trains(checkout, pipeline, &mut trains) {
+            Ok(()) => {}
+            Err(error) if checkouts.len() == 1 => return Err(error),
+            Err(error) => control.observer.notice_all(error),
+        }
     }
-    let snapshot = project.snapshot()?;
-    let component = snapshot.component_as_seen(component)?;
-    Ok(component.lockstep(Some(version)).is_rejected(version))
+    Ok(trains)
+}
+
+fn advance_trains(
+    checkout: &Checkout<'_>,
+    pipeline: Option<&str>,
+    trains: &mut Trains,
+) -> Result<()> {
+    let under_way =
+        checkout.in_silence(|project| schedule::trains(project, pipeline, NewReleases::Skip))?;
+    checkout.read_statuses(&under_way.schedule)?;
+    let mut planned = trains_of(checkout, pipeline)?;
+    checkout
+        .control
+        .observer
+        .notice_all(planned.problems.clone());
+    let mut excluded = Vec::new();
+    for queue in &planned.schedule.queues {
+        let progress = pull_request::for_stage(checkout, &planned, queue, &mut excluded)
+            .unwrap_or_else(|error| Some(Progress::ended_by(error, checkout)));
+        trains.steps.extend(progress.map(|progress| StageStep {
+            repository: checkout.name.clone(),
+            pipeline: queue.pipeline.clone(),
+            stage: queue.stage.clone(),
+            progress,
+        }));
+    }
+    planned.schedule.exclude(excluded);
+    trains.add(planned.schedule, Some(checkout));
+    Ok(())
 }

@@ -11,7 +11,8 @@
 //! prod/a     ran 1                                  owes 2; 3 waits for staging/b
 //! ```
 
-pub(super) mod receipts;
+pub mod admission;
+mod receipts;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -25,9 +26,12 @@ use super::order::Order;
 use super::patches::{has_dropped_patch, lost};
 use super::soak;
 use crate::history::receipt::Receipt;
-use crate::history::{EventKind, Ledger, Record};
+use crate::history::{EventKind, Ledger, Record, Step};
 use crate::model::settings::LockstepMode;
-use crate::model::{ComponentId, InstanceId, Pipeline, Stage, Version};
+use crate::model::{
+    ComponentId, InstanceId, MoveArgs, Pipeline, Stage, Suggestion, Version, VersionArg,
+};
+use crate::policy::admission::Violation;
 
 /// The versions that a stage could be given.
 #[derive(Clone, Debug, Default)]
@@ -57,6 +61,18 @@ pub enum Blocked {
     Soaking(Option<Timestamp>),
 }
 
+impl Blocked {
+    /// Whether only a soak or an apply is missing, so that waiting is enough.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self, Self::Soaking(_) | Self::Unapplied(_))
+    }
+
+    /// Whether the stage has begun with the version, and may yet pass it.
+    pub fn is_under_way(&self) -> bool {
+        self.is_temporary() || matches!(self, Self::Lagging(_) | Self::Failed(_))
+    }
+}
+
 /// What a stage says of a version.
 #[derive(Clone)]
 pub struct Verdict<'a> {
@@ -77,6 +93,7 @@ pub struct Lockstep<'a> {
     instances: BTreeMap<&'a Stage, Vec<InstanceHistory<'a>>>,
     /// By stage and instance name, since thousands of instances ask the same.
     verdicts: RefCell<HashMap<(Stage, Arc<str>), Verdicts<'a>>>,
+    stage_violations: RefCell<HashMap<(Stage, Version), Rc<[Violation]>>>,
 }
 
 impl<'a> Lockstep<'a> {
@@ -120,6 +137,7 @@ impl<'a> Lockstep<'a> {
             now,
             instances,
             verdicts: RefCell::default(),
+            stage_violations: RefCell::default(),
         }
     }
 
@@ -185,13 +203,13 @@ impl<'a> Lockstep<'a> {
     }
 
     /// Whether the instance has an older version than this, or none.
-    pub fn is_below(&self, instance: &InstanceHistory<'a>, version: &Version) -> bool {
+    pub fn is_below(&self, instance: &InstanceHistory<'_>, version: &Version) -> bool {
         instance
             .pin()
             .is_none_or(|pin| self.order.is_newer(version, pin))
     }
 
-    pub(super) fn keeps_patches(&self, instance: &InstanceHistory<'a>, version: &Version) -> bool {
+    pub(super) fn keeps_patches(&self, instance: &InstanceHistory<'_>, version: &Version) -> bool {
         instance
             .pin()
             .is_none_or(|pin| lost(&self.ledger.provenance, pin, version).is_empty())
@@ -227,11 +245,7 @@ impl<'a> Lockstep<'a> {
     /// Whether an instance of the stage rolled back from `version`, and none has moved up to it
     /// since.
     pub fn is_held(&self, stage: &Stage, version: &Version) -> bool {
-        let drops = self
-            .all(stage)
-            .iter()
-            .flat_map(|instance| instance.drops_of(version));
-        let Some(dropped) = drops.map(|step| step.sequence).max() else {
+        let Some(dropped) = self.last_drop(stage, version).map(|step| step.sequence) else {
             return false;
         };
         let mut moves = self
@@ -245,6 +259,62 @@ impl<'a> Lockstep<'a> {
                     .version()
                     .is_some_and(|from| self.order.is_newer(version, from))
         })
+    }
+
+    /// The stage's latest step down from `version`.
+    pub(super) fn last_drop(&self, stage: &Stage, version: &Version) -> Option<&'a Step> {
+        self.all(stage)
+            .iter()
+            .flat_map(|instance| instance.drops_of(version))
+            .max_by_key(|step| step.sequence)
+    }
+
+    /// The versions that the previous stage has passed, and that an instance does not owe only because
+    /// they lack its patches. Oldest first.
+    pub(super) fn passed_without_patches(
+        &self,
+        instance: &InstanceHistory<'_>,
+    ) -> Vec<&'a Version> {
+        let mut versions = self
+            .previous(instance.stage())
+            .map(|previous| self.kept(previous))
+            .unwrap_or_default();
+        versions.retain(|version| {
+            self.is_below(instance, version)
+                && !self.keeps_patches(instance, version)
+                && self.offered(instance, version).is_ok()
+        });
+        versions
+    }
+
+    /// The arguments that move a stage of this pipeline.
+    pub fn move_args<'s>(
+        &'s self,
+        version: impl Into<VersionArg<'s>>,
+        stage: &'s Stage,
+    ) -> MoveArgs<'s> {
+        MoveArgs::new(
+            self.component(),
+            version,
+            stage,
+            self.ledger.pipeline.as_ref(),
+        )
+    }
+
+    pub fn promote_command<'s>(
+        &'s self,
+        version: impl Into<VersionArg<'s>>,
+        stage: &'s Stage,
+    ) -> String {
+        Suggestion::Promote(self.move_args(version, stage)).to_string()
+    }
+
+    pub fn rollback_command<'s>(
+        &'s self,
+        version: impl Into<VersionArg<'s>>,
+        stage: &'s Stage,
+    ) -> String {
+        Suggestion::Rollback(self.move_args(version, stage)).to_string()
     }
 
     /// Whether any instance of the stage ever went from one version to another.
@@ -384,7 +454,7 @@ impl<'a> Lockstep<'a> {
     }
 
     /// What the previous stage says of each version newer than the instance's pin, oldest first.
-    pub fn ahead_of(&self, instance: &InstanceHistory<'a>) -> Vec<Verdict<'a>> {
+    pub fn ahead_of(&self, instance: &InstanceHistory<'_>) -> Vec<Verdict<'a>> {
         let Some(previous) = self.previous(instance.stage()) else {
             return Vec::new();
         };
@@ -425,7 +495,7 @@ impl<'a> Lockstep<'a> {
     }
 
     /// The versions that an instance must take, oldest first.
-    pub fn owed(&self, instance: &InstanceHistory<'a>) -> Vec<&'a Version> {
+    pub fn owed(&self, instance: &InstanceHistory<'_>) -> Vec<&'a Version> {
         let passed = self
             .ahead_of(instance)
             .into_iter()
@@ -455,24 +525,11 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    /// Whether a rollback or a new instance may use `version`, because its stage keeps it or the
-    /// one before has passed it.
-    pub fn may_join(
-        &self,
-        instance: &InstanceHistory<'a>,
-        version: &Version,
-    ) -> Result<(), Blocked> {
-        if self.keeps(instance.stage(), version) {
-            return Ok(());
-        }
-        self.offered(instance, version)
-    }
-
     /// Whether the stage before has passed `version`. The first stage is offered all that is not
     /// rejected.
     pub(super) fn offered(
         &self,
-        instance: &InstanceHistory<'a>,
+        instance: &InstanceHistory<'_>,
         version: &Version,
     ) -> Result<(), Blocked> {
         match self.previous(instance.stage()) {

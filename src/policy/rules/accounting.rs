@@ -1,13 +1,13 @@
 //! The project before a change, and what the change has made of each instance, stage and component.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{CheckSettings, Facts};
 use crate::history::{Completeness, Ledger, Ledgers, Records};
 use crate::manifest::lock::Lock;
 use crate::model::settings::StageSettings;
 use crate::model::{ComponentId, Files, InstanceId, Pipeline, Stage};
-use crate::stacks::identity::{self, Bar, Likeness};
+use crate::stacks::identity::{self, Bar, Departure, Likeness, successor};
 use crate::stacks::names::{ComponentKey, Identity};
 use crate::stacks::{Instance, Stacks};
 
@@ -17,6 +17,8 @@ pub struct Base<'a> {
     pub stacks: Stacks,
     pub lock: Lock,
     pub records: Records,
+    /// The ids of all records that its history has had, including those that a revert took out.
+    pub past_records: HashSet<String>,
     pub ledgers: Ledgers,
     pub completeness: Completeness,
     pub pipeline: Pipeline,
@@ -131,31 +133,35 @@ fn likenesses<'a>(instances: &[&'a Instance]) -> Vec<Likeness<'a>> {
 }
 
 impl<'a> Accounting<'a> {
-    /// A stage is renamed if it leaves the settings, and all its instances go to one that had none
-    /// and is no less ordered.
+    /// A stage can be renamed only if it leaves the settings, and its new name is in their order.
     fn follow_stages(&mut self, facts: &Facts<'a>) {
-        let mut destinations: BTreeMap<&Stage, BTreeSet<Option<&Stage>>> = BTreeMap::new();
+        let mut left: BTreeMap<&Stage, Vec<Departure<Option<&Stage>>>> = BTreeMap::new();
         for Matched { old, new } in &self.matched {
-            if let Some(stage) = &old.stage {
-                destinations
-                    .entry(stage)
-                    .or_default()
-                    .insert(new.stage.as_ref());
+            if let Some(stage) = old
+                .stage
+                .as_ref()
+                .filter(|stage| !facts.pipeline.contains(stage))
+            {
+                left.entry(stage).or_default().push(Departure {
+                    to: new.stage.as_ref(),
+                    keeps_version: true,
+                });
             }
         }
-        for (old, destinations) in destinations {
-            if let [Some(new)] = Vec::from_iter(destinations)[..]
-                && !facts.pipeline.contains(old)
-                && facts.pipeline.contains(new)
-                && self.base.stacks.stages().all(|stage| stage != new)
-            {
-                self.renamed_stages.insert(old, new);
-            }
+        for (old, departures) in left {
+            let has_stayers = facts.stacks.stages().any(|stage| stage == old);
+            let new = successor(&departures, has_stayers, |to| {
+                self.base.stacks.stages().any(|stage| Some(stage) == to)
+            })
+            .flatten();
+            self.renamed_stages.extend(
+                new.filter(|new| facts.pipeline.contains(new))
+                    .map(|new| (old, new)),
+            );
         }
     }
 
-    /// A component goes on where its folder or source does, or where its instances all carry it,
-    /// one of them at its version.
+    /// A component goes on where its folder or source does, or else where it has a successor.
     fn follow_components(&mut self, today: &'a Stacks) {
         let keys = |stacks: &'a Stacks| -> HashMap<ComponentKey, &'a ComponentId> {
             stacks
@@ -170,24 +176,26 @@ impl<'a> Accounting<'a> {
             self.components.extend(now.get(key).map(|new| (*old, *new)));
         }
         let staying: HashSet<&ComponentId> = self.components.values().copied().collect();
-        let mut carriers: BTreeMap<&ComponentId, Vec<&Matched<'a>>> = BTreeMap::new();
-        for matched in &self.matched {
-            if let Some(component) = &matched.old.component
-                && !self.components.contains_key(component)
+        let mut left: BTreeMap<&ComponentId, Vec<Departure<Option<&ComponentId>>>> =
+            BTreeMap::new();
+        for Matched { old, new } in &self.matched {
+            if let Some(component) = old
+                .component
+                .as_ref()
+                .filter(|component| !self.components.contains_key(component))
             {
-                carriers.entry(component).or_default().push(matched);
+                left.entry(component).or_default().push(Departure {
+                    to: new.component.as_ref(),
+                    keeps_version: old.version == new.version,
+                });
             }
         }
-        for (old, carriers) in carriers {
-            if let Some(new) = &carriers[0].new.component
-                && !staying.contains(new)
-                && carriers.iter().all(|matched| matched.new.is_of(new))
-                && carriers
-                    .iter()
-                    .any(|matched| matched.old.version == matched.new.version)
-            {
-                self.components.insert(old, new);
-            }
+        for (old, departures) in left {
+            let new = successor(&departures, false, |to| {
+                to.is_some_and(|to| staying.contains(to))
+            })
+            .flatten();
+            self.components.extend(new.map(|new| (old, new)));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Facts, Finding, Rule};
-use crate::model::{Diagnostic, RelPath, Result};
+use crate::model::{Diagnostic, RelPath, Result, Suggestion};
 
 pub fn missing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut missing: BTreeSet<&RelPath> = facts.stacks.pinned_folders();
@@ -29,8 +29,8 @@ pub fn missing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 instance.id
             ))
             .hint(format!(
-                "correct the pin, or run `vend pull {}` and commit the result",
-                component.argument_at(version)
+                "correct the pin, or run `{}` and commit the result",
+                Suggestion::Pull(component, version.into())
             ));
             findings.push(Finding::new(Rule::MissingFolder, problem).on(instance));
         }
@@ -58,13 +58,13 @@ pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         let Some(first) = drift.changed.first().or(drift.missing.first()) else {
             continue;
         };
-        let spec = locked.component.argument_at(locked.version.as_ref());
+        let pull = Suggestion::PullByForce(&locked.component, locked.version.as_ref().into());
         let problem = Diagnostic::error(format!("{dir} differs from the lock"))
             .at(first)
             .details(drift.lines())
             .hints(drift.hint())
             .hint(format!(
-                "restore it with `vend pull {spec} --force`; a change belongs in a new version, which `vend patch` makes"
+                "restore it with `{pull}`; a change belongs in a new version, which `vend patch` makes"
             ));
         findings.push(Finding::new(Rule::LockDrift, problem).of(&locked.component));
     }

@@ -298,6 +298,11 @@ impl CheckSettings {
         Ok(())
     }
 
+    /// Whether a finding fails the check under these settings.
+    fn is_error(&self, finding: &Finding) -> bool {
+        self.level(finding.rule) == Level::Error && matches!(self.excuse(finding), Ok(None))
+    }
+
     /// The reason of the first exception that covers a finding.
     fn excuse(&self, finding: &Finding) -> Result<Option<String>> {
         let covered = Error::collect(

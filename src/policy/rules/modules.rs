@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use super::{Facts, Finding, Rule};
 use crate::model::address::short_name;
 use crate::model::text::list;
-use crate::model::{ComponentId, Diagnostic, RelPath, Result, Stage};
+use crate::model::{ComponentId, Diagnostic, RelPath, Result, Stage, Suggestion, VersionArg};
 use crate::stacks::terraform::nested::own_folders;
-use crate::stacks::terraform::{Call, Folder, Selector};
+use crate::stacks::terraform::{Call, CallVersion, Folder};
 
 pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings: Vec<Finding> = facts
@@ -47,7 +47,7 @@ pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 /// A root's call without a version is an instance, and is found as that.
 fn floating(call: &Call, is_root: bool) -> Option<Finding> {
     let finding = match &call.selector {
-        Selector::Branch(branch) => {
+        CallVersion::Branch(branch) => {
             let problem = Diagnostic::error(format!(
                 "module `{}` follows the branch `{branch}`",
                 call.name
@@ -56,7 +56,7 @@ fn floating(call: &Call, is_root: bool) -> Option<Finding> {
             .hint("pin a tag or a commit; if this is a tag, write it as `refs/tags/NAME`");
             Finding::new(Rule::BranchPin, problem)
         }
-        Selector::Missing(_) if !is_root => {
+        CallVersion::Missing(_) if !is_root => {
             Finding::new(Rule::UnpinnedModule, call.obstacle()?.diagnostic)
         }
         _ => return None,
@@ -89,7 +89,10 @@ pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 "{} share {dir}, so an edit there reaches them all at once",
                 list(&stages[dir])
             ))
-            .hint(format!("run `vend adopt {}`", component.argument()));
+            .hint(format!(
+                "run `{}`",
+                Suggestion::Adopt(&component, VersionArg::Omitted)
+            ));
             findings.push(Finding::new(Rule::SharedModule, problem).on(instance));
         }
     }

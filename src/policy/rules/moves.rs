@@ -1,41 +1,33 @@
-//! Rules about how pins have moved since the base.
+//! Puts each move that a change makes to the rule book, however the move was made.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Facts, Finding, Rule, lacks_history};
-use crate::history::record::Move;
-use crate::history::{Completeness, Ledger};
-use crate::model::{InstanceId, Pipeline, Result, Version};
-use crate::policy::change::{BreachKind, Change};
-use crate::policy::{InstanceHistory, Lockstep, Order};
+use crate::history::store::Stored;
+use crate::history::{Completeness, EventKind, Ledger, Records, Timeline};
+use crate::model::{Diagnostic, InstanceId, Pipeline, Result, Severity, Suggestion, Version};
+use crate::policy::admission::{Grounds, Violation};
+use crate::policy::{Blocked, InstanceHistory, Lockstep, Order};
+use crate::stacks::Instance;
 
-impl From<BreachKind> for Rule {
-    fn from(kind: BreachKind) -> Self {
-        match kind {
-            BreachKind::SkippedStage => Self::SkippedStage,
-            BreachKind::SkippedVersion => Self::SkippedVersion,
-            BreachKind::RejectedVersion => Self::RejectedVersion,
-            BreachKind::AbandonedVersion => Self::AbandonedVersion,
-            BreachKind::SeveralStages => Self::SeveralStages,
-            BreachKind::Soak => Self::Soak,
-            BreachKind::NotApplied => Self::NotApplied,
-            BreachKind::LostPatch => Self::LostPatch,
-        }
-    }
-}
-
-pub fn lockstep(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+pub fn lockstep<'f>(facts: &Facts<'f>) -> Result<Vec<Finding>> {
     let Some(accounting) = facts.accounting() else {
         return Ok(Vec::new());
     };
     let base = accounting.base;
     let pipeline = Pipeline::new(&accounting.stages(), base.pipeline.mode);
-    let known: HashSet<&String> = base
-        .records
-        .components()
-        .flat_map(|component| base.records.of(component))
-        .map(|stored| &stored.id)
-        .collect();
+    let ids = |records: &'f Records| {
+        records
+            .components()
+            .flat_map(|component| records.of(component))
+            .map(|stored| &stored.id)
+            .collect()
+    };
+    let records = RecordIds {
+        at_base: ids(&base.records),
+        today: ids(facts.records),
+        ever: &base.past_records,
+    };
     let mut ledgers = accounting.ledgers();
     let mut findings = Vec::new();
     for (component, ledger) in facts.ledgers {
@@ -59,67 +51,507 @@ pub fn lockstep(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 base: Lockstep::with_order(&earlier, &pipeline, order.clone(), facts.now),
                 now: Lockstep::with_order(&now, facts.pipeline, order.clone(), facts.now),
             };
-            findings.extend(breaches(facts, &change, &known, is_partial));
+            findings.extend(change.findings(facts, &records, is_partial));
         }
     }
     Ok(findings)
 }
 
-/// The record of the move to today's pin, if the change itself brings it. One that is recovered
+/// The order in which the rules that one move breaks are reported.
+const PRECEDENCE: [Rule; 9] = [
+    Rule::RejectedVersion,
+    Rule::LostPatch,
+    Rule::HeldVersion,
+    Rule::AbandonedVersion,
+    Rule::SkippedStage,
+    Rule::SkippedVersion,
+    Rule::SeveralStages,
+    Rule::NotApplied,
+    Rule::Soak,
+];
+
+/// The ids of the history's records, before and after the change.
+struct RecordIds<'a> {
+    at_base: HashSet<&'a String>,
+    today: HashSet<&'a String>,
+    /// Every record that the base's history has ever had, even if a revert took it out.
+    ever: &'a HashSet<String>,
+}
+
+/// One component in one pipeline, at the base of a change and now. Both have one order of versions,
+/// and today's rejections.
+struct Change<'a> {
+    base: Lockstep<'a>,
+    now: Lockstep<'a>,
+}
+
+impl From<&Violation> for Rule {
+    fn from(violation: &Violation) -> Self {
+        match violation {
+            Violation::Rejected | Violation::NotPassed(Blocked::Rejected) => Self::RejectedVersion,
+            Violation::LosesPatch { .. } => Self::LostPatch,
+            Violation::Held => Self::HeldVersion,
+            Violation::NotPassed(Blocked::RolledBack) => Self::AbandonedVersion,
+            Violation::NotPassed(Blocked::Soaking(_)) => Self::Soak,
+            Violation::NotPassed(Blocked::NeverRan | Blocked::Lagging(_) | Blocked::Skipped(_)) => {
+                Self::SkippedStage
+            }
+            Violation::Skips(_) => Self::SkippedVersion,
+            Violation::NotPassed(Blocked::Unapplied(_) | Blocked::Failed(_))
+            | Violation::BehindFailure { .. }
+            | Violation::FailedInStage(_)
+            | Violation::PinNotApplied => Self::NotApplied,
+        }
+    }
+}
+
+/// The record of the move to today's pin, if the change itself brings it. A record that is recovered
 /// from git was made before.
-fn recorded<'a>(history: &InstanceHistory<'a>, known: &HashSet<&String>) -> Option<&'a Move> {
+fn new_record<'a>(history: &InstanceHistory<'a>, records: &RecordIds<'_>) -> Option<&'a Stored> {
     let steps = history.timeline.steps.iter().rev();
     let stored = steps
         .take_while(|step| step.to.version() == history.pin())
-        .find_map(|step| step.stored.as_ref())?;
-    if known.contains(&stored.id) || stored.record.commit().is_some() {
-        return None;
-    }
-    stored.record.as_move()
+        .find_map(|step| step.stored.as_deref())?;
+    (!records.at_base.contains(&stored.id) && stored.record.commit().is_none()).then_some(stored)
 }
 
-/// `known` are the ids of the base's records.
-fn breaches(
-    facts: &Facts<'_>,
-    change: &Change<'_>,
-    known: &HashSet<&String>,
-    is_partial: bool,
-) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for stage in change.now.stages() {
-        let at_base: HashMap<&InstanceId, &InstanceHistory<'_>> = change
-            .base
-            .present(&stage)
-            .map(|earlier| (earlier.id(), earlier))
-            .collect();
-        for history in change.now.present(&stage) {
-            let Some(instance) = facts.stacks.get(history.id()) else {
-                continue;
-            };
-            let earlier = at_base.get(history.id()).copied();
-            let recorded = recorded(history, known);
-            let is_unmoved = earlier.and_then(|earlier| earlier.timeline.now().running())
-                == history.timeline.now().running();
-            if is_unmoved || recorded.is_some_and(|moved| moved.exception.is_some()) {
-                continue;
+impl<'a> Change<'a> {
+    fn findings(
+        &self,
+        facts: &Facts<'_>,
+        records: &RecordIds<'_>,
+        is_partial: bool,
+    ) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for stage in self.now.stages() {
+            let at_base: HashMap<&InstanceId, &InstanceHistory<'_>> = self
+                .base
+                .present(&stage)
+                .map(|earlier| (earlier.id(), earlier))
+                .collect();
+            let mut allowed: BTreeMap<&Version, (&Instance, Vec<&InstanceHistory<'_>>)> =
+                BTreeMap::new();
+            for history in self.now.present(&stage) {
+                let earlier = at_base.get(history.id()).copied();
+                let (Some(instance), Some(to)) = (facts.stacks.get(history.id()), history.pin())
+                else {
+                    continue;
+                };
+                if earlier.is_some_and(|earlier| {
+                    earlier.pin() == Some(to) && (earlier.is_enabled() || !history.is_enabled())
+                }) {
+                    continue;
+                }
+                let recorded = new_record(history, records);
+                let grounds = self.grounds(history, to, recorded, records);
+                // One error is enough. A rule that the settings soften must not hide the next rule, though.
+                let mut breaches = Vec::new();
+                for breach in self.breaches(earlier, history, grounds) {
+                    if breaches
+                        .last()
+                        .is_none_or(|last| !facts.settings.is_error(last))
+                    {
+                        breaches.push(breach.on(instance));
+                    }
+                }
+                // A recorded move was checked where it was made. For any other move, missing history
+                // may hide a version that is owed or held.
+                if is_partial
+                    && (!breaches.is_empty()
+                        || (recorded.is_none()
+                            && history.is_enabled()
+                            && self.now.previous(&stage).is_some()))
+                {
+                    findings.push(
+                        Finding::new(Rule::ShallowClone, lacks_history("this move"))
+                            .on(instance)
+                            .of_the_change(),
+                    );
+                }
+                if breaches.is_empty() {
+                    allowed
+                        .entry(to)
+                        .or_insert((instance, Vec::new()))
+                        .1
+                        .extend(earlier.filter(|earlier| earlier.pin().is_some()));
+                }
+                findings.extend(breaches);
             }
-
-            let breach = change.breach(earlier, history);
-            // A recorded move was checked where it was made. For any other, missing history may
-            // hide a version that is owed.
-            let needs_history =
-                breach.is_some() || (recorded.is_none() && change.now.previous(&stage).is_some());
-            if needs_history && is_partial {
-                findings.push(
-                    Finding::new(Rule::ShallowClone, lacks_history("this move"))
-                        .on(instance)
-                        .of_the_change(),
+            for (to, (instance, movers)) in allowed {
+                let mut cautions = self.base.cautions(&movers, to);
+                if movers.iter().any(|mover| self.base.is_below(mover, to)) {
+                    cautions.extend(
+                        self.now
+                            .gaps_before(&stage)
+                            .into_iter()
+                            .filter(|gap| gap.severity == Severity::Warning),
+                    );
+                }
+                findings.extend(
+                    cautions
+                        .into_iter()
+                        .map(|caution| Finding::new(Rule::RiskyMove, caution).on(instance)),
                 );
             }
-            if let Some(breach) = breach {
-                findings.push(Finding::new(breach.kind.into(), breach.diagnostic).on(instance));
-            }
+        }
+        findings
+    }
+
+    /// What the change itself shows of why it makes a move.
+    fn grounds(
+        &self,
+        instance: &InstanceHistory<'a>,
+        to: &Version,
+        recorded: Option<&Stored>,
+        records: &RecordIds<'_>,
+    ) -> Grounds {
+        let moved = recorded.and_then(|stored| stored.record.as_move());
+        if moved.is_some_and(|moved| moved.exception.is_some()) {
+            return Grounds::Hotfix;
+        }
+        let Some(rollback) = self.base.last_drop(instance.stage(), to) else {
+            return Grounds::Routine;
+        };
+        // A revert of `vend rollback` takes its record out. A rollback that was itself a revert took
+        // the promotion's record out, and reverting that brings the record back.
+        let reverts_a_record = rollback
+            .stored
+            .as_ref()
+            .is_some_and(|stored| !records.today.contains(&stored.id))
+            || recorded.is_some_and(|stored| records.ever.contains(&stored.id));
+        let taking = instance.took(to).and_then(|step| step.commit.as_ref());
+        let reverts_a_commit =
+            taking
+                .zip(rollback.commit.as_ref())
+                .is_some_and(|(taking, rollback)| {
+                    taking
+                        .subject
+                        .starts_with(&format!("Revert \"{}\"", rollback.subject))
+                });
+        if moved.is_some_and(|moved| moved.retakes_held) || reverts_a_record || reverts_a_commit {
+            Grounds::Named
+        } else {
+            Grounds::Routine
         }
     }
-    findings
+
+    /// What is wrong with how `instance` got to its pin, the most important first. `earlier` is the same instance
+    /// at the base.
+    ///
+    /// The rule book judges the move as of the base, exactly as it would have for `vend promote`. The
+    /// rest of this function accounts for what else the same change does, which one command cannot.
+    fn breaches(
+        &self,
+        earlier: Option<&InstanceHistory<'a>>,
+        instance: &InstanceHistory<'a>,
+        grounds: Grounds,
+    ) -> Vec<Finding> {
+        let stage = instance.stage();
+        let Some(to) = instance.pin() else {
+            return Vec::new();
+        };
+        // An instance that is new, or is turned on, joins its stage from nothing.
+        let nothing = Timeline {
+            steps: Vec::new(),
+            ..instance.timeline.clone()
+        };
+        let newcomer = InstanceHistory::new(&nothing, &self.base.order);
+        let earlier = earlier.filter(|earlier| earlier.is_enabled() == instance.is_enabled());
+        if earlier.is_none() && (instance.is_disabled() || self.base.keeps(stage, to)) {
+            return Vec::new();
+        }
+        let mover = earlier.unwrap_or(&newcomer);
+        let is_up = mover
+            .pin()
+            .is_some_and(|from| self.base.order.is_newer(to, from));
+        let mut violations = self.base.admit(mover, to, grounds);
+        let mut with_previous_stage = None;
+        if grounds != Grounds::Hotfix
+            && instance.is_enabled()
+            && (is_up || !self.base.keeps(stage, to))
+        {
+            let is_founding = !is_up && self.begins_with_this_change(instance);
+            with_previous_stage = self.with_previous_stage(mover, to, &mut violations, is_founding);
+            // A stage's very first instance has nothing to wait for.
+            if earlier.is_none() && self.base.kept(stage).is_empty() {
+                with_previous_stage.take_if(|finding| finding.rule == Rule::Soak);
+            }
+        }
+        let mut findings: Vec<Finding> = violations
+            .iter()
+            .map(|violation| self.finding(&self.base, mover, to, violation))
+            .collect();
+        findings.extend(
+            self.promoted_twice(mover, instance, to)
+                .filter(|_| grounds != Grounds::Hotfix),
+        );
+        findings.extend(with_previous_stage);
+        findings.sort_by_key(|finding| PRECEDENCE.iter().position(|rule| *rule == finding.rule));
+        for finding in findings
+            .iter_mut()
+            .filter(|finding| !is_up && finding.rule != Rule::HeldVersion)
+        {
+            let arguments = self.now.move_args(to, stage).hotfix();
+            let command = if mover.pin().is_some() {
+                Suggestion::Rollback(arguments)
+            } else {
+                Suggestion::Promote(arguments)
+            };
+            finding.diagnostic.hints = vec![format!(
+                "use a version that {stage} has run, or put the pin back and run `{command}`"
+            )];
+        }
+        findings
+    }
+
+    fn finding(
+        &self,
+        lockstep: &Lockstep<'_>,
+        mover: &InstanceHistory<'_>,
+        to: &Version,
+        violation: &Violation,
+    ) -> Finding {
+        if let Violation::Skips(skipped) = violation {
+            return self.skipping(
+                mover,
+                &skipped[0],
+                format!("{} takes {to}, but owes {} first", mover.id(), skipped[0]),
+            );
+        }
+        let mut diagnostic = lockstep
+            .explain(&[mover], to, violation)
+            .prefixed(&format!("{} takes {to}, but ", mover.id()));
+        diagnostic.hints.insert(0, "put the pin back".to_owned());
+        Finding::new(violation.into(), diagnostic)
+    }
+
+    fn skipping(&self, mover: &InstanceHistory<'_>, first: &Version, message: String) -> Finding {
+        let promote = self.now.promote_command(first, mover.stage());
+        Finding::new(
+            Rule::SkippedVersion,
+            Diagnostic::error(message).hint(format!(
+                "take one version in each change, starting with `{promote}`"
+            )),
+        )
+    }
+
+    fn promoted_twice(
+        &self,
+        mover: &InstanceHistory<'_>,
+        instance: &InstanceHistory<'_>,
+        to: &Version,
+    ) -> Option<Finding> {
+        let order = &self.now.order;
+        let from = mover.pin()?;
+        let between = instance
+            .kept()
+            .find(|kept| order.is_newer(kept, from) && order.is_newer(to, kept))?;
+        Some(self.skipping(
+            mover,
+            between,
+            format!(
+                "{} is promoted twice in this change, so {between} never ran",
+                mover.id()
+            ),
+        ))
+    }
+
+    /// The previous stage must have passed the version both at the base and now. This takes the
+    /// base's verdict on that stage out of `violations`, and gives the finding for both moments.
+    fn with_previous_stage(
+        &self,
+        mover: &InstanceHistory<'_>,
+        to: &Version,
+        violations: &mut Vec<Violation>,
+        is_founding: bool,
+    ) -> Option<Finding> {
+        let (id, stage) = (mover.id(), mover.stage());
+        let previous = self.now.previous(stage).or(self.base.previous(stage))?;
+        let passed_now = |version: &Version| self.now.passed(previous, &id.name, version);
+        let mut at_base = None;
+        violations.retain_mut(|violation| match violation {
+            Violation::NotPassed(blocked) => {
+                at_base = Some(blocked.clone());
+                false
+            }
+            // A version that the change rolls back in the previous stage is no longer owed.
+            Violation::Skips(skipped) => {
+                skipped.retain(|owed| passed_now(owed) != Err(Blocked::RolledBack));
+                !skipped.is_empty()
+            }
+            _ => true,
+        });
+        if self.base.previous(stage).is_none() {
+            at_base = self.base.passed(previous, &id.name, to).err();
+        }
+        let now = passed_now(to).err();
+        let is_passed_or_waiting = now.as_ref().is_none_or(Blocked::is_temporary);
+        if is_founding && (is_passed_or_waiting || self.now.previous(stage).is_none()) {
+            return None;
+        }
+        let removed_stage = self
+            .base
+            .previous(stage)
+            .filter(|old| *old != previous && !self.now.runs_in(old));
+        Some(match (at_base, now, removed_stage) {
+            (None, None, _) => return None,
+            (Some(blocked), None, Some(removed)) => {
+                let mut finding = self.finding(&self.base, mover, to, &blocked.into());
+                finding.diagnostic.hints = vec![format!("put the pin back, and take {removed} out in a change of its own")];
+                finding
+            }
+            (Some(Blocked::NeverRan | Blocked::Lagging(_) | Blocked::RolledBack), ..) if is_passed_or_waiting => Finding::new(
+                Rule::SeveralStages,
+                Diagnostic::error(format!("{id} takes {to} in the same change as {previous}"))
+                    .hint(format!("merge and apply {previous} first, then promote {stage} in a change of its own")),
+            ),
+            (_, Some(blocked), _) => self.finding(&self.now, mover, to, &blocked.into()),
+            (Some(blocked), None, None) => self.finding(&self.base, mover, to, &blocked.into()),
+        })
+    }
+
+    /// Whether the base had no version to go by: the component is new up to this stage, or the
+    /// change adopts it.
+    fn begins_with_this_change(&self, instance: &InstanceHistory<'a>) -> bool {
+        let stage = instance.stage();
+        let is_adopted = instance
+            .timeline
+            .steps
+            .last()
+            .is_some_and(|step| step.kind() == Some(EventKind::Adopt));
+        let mut so_far = self.base.pipeline.before(stage).iter().chain([stage]);
+        is_adopted || so_far.all(|stage| self.base.pins(stage).is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Rule::{
+        AbandonedVersion, HeldVersion, RejectedVersion, SeveralStages, SkippedStage,
+        SkippedVersion, Soak,
+    };
+    use super::*;
+    use crate::model::Stage;
+    use crate::policy::fixture::Story;
+
+    #[test]
+    fn moves_up() {
+        expect(&[
+            (
+                "dev/a: 1 2; prod/a: 1 2 1",
+                "dev/a: 1 2; prod/a: 1 2 1 2",
+                Some(HeldVersion),
+            ),
+            (
+                "dev/a: 1 2; prod/a: 1 2 1",
+                "dev/a: 1 2; prod/a: 1 2 1; prod/b: - - - 2",
+                Some(HeldVersion),
+            ),
+            ("dev/a: 1 2; prod/a: 1", "dev/a: 1 2; prod/a: 1 2", None),
+            (
+                "dev/a: 1; prod/a: 1",
+                "dev/a: 1; prod/a: 1 2",
+                Some(SkippedStage),
+            ),
+            (
+                "dev/a: 1; prod/a: 1",
+                "dev/a: 1 2; prod/a: 1 2",
+                Some(SeveralStages),
+            ),
+            (
+                "dev/a: 1 2 3; prod/a: 1",
+                "dev/a: 1 2 3; prod/a: 1 3",
+                Some(SkippedVersion),
+            ),
+            (
+                "dev/a: 1 2 3; prod/a: 1",
+                "dev/a: 1 2 3; prod/a: 1 2 3",
+                Some(SkippedVersion),
+            ),
+            (
+                "dev/a: 1 2 1; prod/a: 1",
+                "dev/a: 1 2 1; prod/a: 1 2",
+                Some(AbandonedVersion),
+            ),
+            (
+                "dev/a: 1 2; prod/a: 1",
+                "dev/a: 1 2; prod/a: 1 2; rejected: 2",
+                Some(RejectedVersion),
+            ),
+            (
+                "dev/a: 1 2; prod/a: 1; soak: 30d",
+                "dev/a: 1 2; prod/a: 1 2; soak: 30d",
+                Some(Soak),
+            ),
+        ]);
+    }
+
+    #[test]
+    fn moves_down_and_first_versions() {
+        expect(&[
+            ("dev/a: 3; prod/a: 1 3", "dev/a: 3; prod/a: 1 3 1", None),
+            (
+                "dev/a: 3; prod/a: 1 3",
+                "dev/a: 3; prod/a: 1 3 2",
+                Some(SkippedStage),
+            ),
+            (
+                "dev/a: 2; prod/a: 1",
+                "dev/a: 2; prod/a: 1; prod/b: 1",
+                None,
+            ),
+            (
+                "dev/a: 2; prod/a: 1",
+                "dev/a: 2; prod/a: 1; prod/b: 3",
+                Some(SkippedStage),
+            ),
+            (
+                "dev/a: 1; prod/a: 1",
+                "dev/a: 1 2; prod/a: 1; prod/b: - 2",
+                Some(SeveralStages),
+            ),
+            (
+                "dev/a: 3; prod/a: 3",
+                "dev/a: 3 2; prod/a: 3 2",
+                Some(SeveralStages),
+            ),
+            ("dev/a: ?; prod/a: ?", "dev/a: ? 1; prod/a: ? 1", None),
+            (
+                "dev/a: 1 2; staging/a: 1; prod/a: 1",
+                "dev/a: 1 2; staging/a: 1 -; prod/a: 1 2",
+                Some(SkippedStage),
+            ),
+            (
+                "dev/a: 1; soak: 30d",
+                "dev/a: 1; prod/a: 1; soak: 30d",
+                None,
+            ),
+        ]);
+    }
+
+    /// Each case is the story up to the base, the story up to now, and how prod's last instance
+    /// breaks lockstep.
+    fn expect(cases: &[(&str, &str, Option<Rule>)]) {
+        for &(base, now, expected) in cases {
+            let stories = [base, now].map(|story| Story::new(&format!("{story}; vendored: 1 2 3")));
+            let change = Change {
+                base: stories[0].lockstep(),
+                now: stories[1].lockstep(),
+            };
+            let prod = Stage::new("prod");
+            let instance = change.now.present(&prod).last().unwrap();
+            let earlier = change
+                .base
+                .present(&prod)
+                .find(|earlier| earlier.id() == instance.id());
+            assert_eq!(
+                change
+                    .breaches(earlier, instance, Grounds::Routine)
+                    .first()
+                    .map(|finding| finding.rule),
+                expected,
+                "{now}"
+            );
+        }
+    }
 }

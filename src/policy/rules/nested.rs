@@ -8,9 +8,9 @@ use super::{Facts, Finding, Rule};
 use crate::interface::Module;
 use crate::manifest::lock::nested::MODULES_DIR;
 use crate::model::settings::NestedModules;
-use crate::model::{ComponentId, Diagnostic, RelPath, Result};
+use crate::model::{ComponentId, Diagnostic, RelPath, Result, Suggestion, VersionArg};
 use crate::stacks::terraform::nested::own_folders;
-use crate::stacks::terraform::{Call, Selector, calls_in};
+use crate::stacks::terraform::{Call, CallVersion, calls_in};
 
 /// Looks at what Terraform would run from each component's folder, through its local calls.
 pub fn floating(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -63,16 +63,16 @@ fn below(
         }
         for call in calls_in(files, &Module::read_leniently(files, &dir)?)? {
             let why = match &call.selector {
-                Selector::Local(callee) if is_meant_to_be_whole && !is_fixed(callee) => {
+                CallVersion::Local(callee) if is_meant_to_be_whole && !is_fixed(callee) => {
                     Some(format!("runs {callee}, which is no part of its version"))
                 }
-                Selector::Local(callee) => {
+                CallVersion::Local(callee) => {
                     if seen.insert(files.real_path(callee)) {
                         pending.push(callee.clone());
                     }
                     None
                 }
-                Selector::Branch(_) | Selector::Missing(_) if own.contains(&dir) => None,
+                CallVersion::Branch(_) | CallVersion::Missing(_) if own.contains(&dir) => None,
                 _ => how_it_floats(&call).or_else(|| {
                     is_meant_to_be_whole
                         .then(|| "is fetched whenever Terraform is initialised".to_owned())
@@ -96,10 +96,10 @@ fn below(
 fn how_it_floats(call: &Call) -> Option<String> {
     let address = call.address.trim_start_matches("registry:");
     match &call.selector {
-        Selector::Branch(branch) => Some(format!("follows the branch `{branch}` of {address}")),
-        Selector::Range(range) => Some(format!("takes any version `{range}` of {address}")),
-        Selector::Missing(_) => Some(format!("takes whatever is newest of {address}")),
-        Selector::Computed {
+        CallVersion::Branch(branch) => Some(format!("follows the branch `{branch}` of {address}")),
+        CallVersion::Range(range) => Some(format!("takes any version `{range}` of {address}")),
+        CallVersion::Missing(_) => Some(format!("takes whatever is newest of {address}")),
+        CallVersion::Computed {
             written,
             value: None,
         } => Some(format!(
@@ -110,13 +110,13 @@ fn how_it_floats(call: &Call) -> Option<String> {
 }
 
 fn remedy(facts: &Facts<'_>, call: &Call, dir: &RelPath, component: &ComponentId) -> String {
-    if matches!(&call.selector, Selector::Local(callee) if !facts.stacks.families.is_vendored(callee))
+    if matches!(&call.selector, CallVersion::Local(callee) if !facts.stacks.families.is_vendored(callee))
     {
         return "vendor that folder as versions, and have the next version of its caller call one of them".to_owned();
     }
-    let argument = component.argument();
+    let pull = Suggestion::Pull(component, VersionArg::Omitted);
     match (facts.lock.is_version_folder(dir), facts.nested_modules) {
-        (true, NestedModules::Vendor) => format!("`vend pull {argument}` vendors it with its version, or says why it cannot"),
+        (true, NestedModules::Vendor) => format!("`{pull}` vendors it with its version, or says why it cannot"),
         (true, NestedModules::Remote) => "set `nested_modules: vendor` in vend.yaml, and run `vend pull`".to_owned(),
         (false, _) => "pin the call; or vendor the component as versions, with `nested_modules: vendor` in vend.yaml".to_owned(),
     }

@@ -3,8 +3,8 @@
 use super::{Facts, Finding, Rule, lacks_history};
 use crate::history::{Completeness, Ledger};
 use crate::model::text::count;
-use crate::model::{Diagnostic, Result, Version};
-use crate::policy::{InstanceHistory, Lockstep, commands};
+use crate::model::{Diagnostic, Result, Suggestion, Version};
+use crate::policy::{InstanceHistory, Lockstep};
 
 const SECONDS_PER_DAY: i64 = 86_400;
 
@@ -43,7 +43,7 @@ fn rejected(
     pin: &Version,
 ) -> Option<Finding> {
     let rejection = lockstep.rejection(pin)?;
-    let rollback = commands::rollback(lockstep.ledger, None, instance.stage());
+    let rollback = lockstep.rollback_command(None, instance.stage());
     let problem = Diagnostic::error(format!("{} is on {pin}, which is rejected", instance.id()))
         .details(rejection.reason.clone())
         .hint(format!("promote a newer version, or run `{rollback}`"));
@@ -76,7 +76,7 @@ fn ahead(
 ) -> Option<Finding> {
     let before = newest_before.filter(|before| lockstep.order.is_newer(pin, before))?;
     let previous = lockstep.previous(instance.stage())?;
-    let rollback = commands::rollback(lockstep.ledger, None, instance.stage());
+    let rollback = lockstep.rollback_command(None, instance.stage());
     let hint = match instance.hotfix() {
         Some(_) => format!("catch {previous} up; a rollback would lose the hotfix"),
         None => format!("catch {previous} up, or run `{rollback}`"),
@@ -122,8 +122,8 @@ fn divergence(
                 lead.first
             );
             let hint = format!(
-                "`vend status {}` shows the next promotion; or reject what must not go on",
-                lockstep.component().argument()
+                "`{}` shows the next promotion; or reject what must not go on",
+                Suggestion::Status(lockstep.component())
             );
             return Some(Finding::new(
                 Rule::Divergence,

@@ -6,7 +6,7 @@ use super::accounting::Matched;
 use super::{Facts, Finding, Rule};
 use crate::interface::GENERATED_BACKEND;
 use crate::model::state::{Certainty, State};
-use crate::model::{Cause, ChangeSet, Diagnostic, RelPath, Result};
+use crate::model::{Cause, ChangeSet, Diagnostic, RelPath, Result, Suggestion, VersionArg};
 use crate::stacks::state::{self, Moment, Risk, Transition};
 
 pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -22,7 +22,10 @@ pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 "the next move would change the state address of {id}"
             ))
             .details([format!("now:   {now}"), format!("after: {after}")])
-            .hint(format!("run `vend adopt {}`", component.argument())),
+            .hint(format!(
+                "run `{}`",
+                Suggestion::Adopt(component, VersionArg::Omitted)
+            )),
             Risk::LocalState { file } => Diagnostic::error(format!(
                 "the next move would leave the local state of {id} behind"
             ))

@@ -170,6 +170,10 @@ rules! {
         "The change takes a rejected version",
     AbandonedVersion "abandoned-version" Error Change
         "The change takes a version that the previous stage rolled back from",
+    HeldVersion "held-version" Error Change
+        "The change takes a version that this stage rolled back from, and `vend promote` did not name it",
+    RiskyMove "risky-move" Warning Change by versions::destinations
+        "The change makes a move that `vend promote` or `vend rollback` would warn of",
     SeveralStages "several-stages" Error Change
         "The change moves a stage and the one before it to a new version at once",
     Soak "soak" Error Change

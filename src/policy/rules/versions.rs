@@ -4,12 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Base, Facts, Finding, Rule};
 use crate::history::Ledger;
+use crate::interface::{Comparison, Surface};
 use crate::manifest::lock::{LOCK_FILE, LockedTarget};
 use crate::model::generated::is_generated;
 use crate::model::text::list;
 use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Version};
+use crate::policy::Direction;
+use crate::policy::destination::{self, Inspector};
 use crate::policy::retention::last_taking;
-use crate::stacks::{Code, Instance};
+use crate::policy::rules::accounting::Matched;
+use crate::stacks::{Code, Instance, Repin};
 
 const NEW_VERSION: &str =
     "restore the folder and its lock entry from git, and publish the change as a new version";
@@ -44,6 +48,110 @@ pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             );
         }
         findings.extend(other_revisions(facts, component));
+    }
+    Ok(findings)
+}
+
+/// What `promote` and `rollback` say about the folders that a move goes to and leaves behind.
+pub fn destinations(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let Some(accounting) = facts.accounting() else {
+        return Ok(Vec::new());
+    };
+    let mut moves: BTreeMap<_, Vec<Matched<'_>>> = BTreeMap::new();
+    for &matched in &accounting.matched {
+        let Matched { old, new } = matched;
+        if let (Some(component), Some(from), Some(to)) =
+            (&new.component, &old.version, &new.version)
+            && from != to
+            && accounting.is_same_component(matched)
+        {
+            moves
+                .entry((component, from, to, old.dir(), new.dir()))
+                .or_default()
+                .push(matched);
+        }
+    }
+    let mut findings = Vec::new();
+    let mut reported = None;
+    for ((component, from, to, old_dir, new_dir), matched) in moves {
+        let Some(ledger) = facts.ledgers.get(component) else {
+            continue;
+        };
+        let is_down = facts.lockstep(ledger).order.is_newer(from, to);
+        let repins: Vec<Repin<'_>> = matched
+            .iter()
+            .map(|Matched { old, .. }| Repin::new(old, to, new_dir.cloned()))
+            .collect();
+        let finding = |rule, problem| {
+            Finding::new(rule, problem)
+                .on(matched[0].new)
+                .of_the_change()
+        };
+        let files = facts.inputs.files;
+        let mut warnings = Vec::new();
+        let direction = if is_down {
+            Direction::Rollback
+        } else {
+            Direction::Promote
+        };
+        // A folder that is missing or differs from the lock has rules of its own.
+        if let Some(dir) = new_dir
+            && !facts.lock.is_intact(files, dir)?
+        {
+            continue;
+        }
+        let mut inspector = Inspector {
+            ledger,
+            git: facts.git,
+            files,
+            lock: facts.lock,
+            direction,
+            warnings: &mut warnings,
+        };
+        if let Err(error) = inspector.inspect(&repins) {
+            if reported.is_none() {
+                reported = Some(changed(facts)?);
+            }
+            if !reported.iter().flatten().any(|known| {
+                known.component.as_ref() == Some(component) && known.diagnostic.is_error()
+            }) {
+                findings.extend(
+                    error
+                        .into_iter()
+                        .map(|problem| finding(Rule::VersionChanged, problem)),
+                );
+            }
+        }
+        if let Some((old_dir, new_dir)) = old_dir.zip(new_dir) {
+            let old_files = accounting.base.files;
+            match destination::module_paths(old_files, old_dir, files, new_dir) {
+                Ok(broken_before) => warnings.extend(broken_before),
+                Err(error) => findings.extend(
+                    error
+                        .into_iter()
+                        .map(|problem| finding(Rule::MissingFolder, problem)),
+                ),
+            }
+            // The comparison only informs, so code that cannot be read stops nothing.
+            if !is_down
+                && let (Ok(old), Ok(new)) = (
+                    Surface::read(old_files, old_dir),
+                    Surface::read(files, new_dir),
+                )
+                && old_files.is_dir(old_dir)
+            {
+                warnings.extend(destination::understated(
+                    from,
+                    to,
+                    Comparison::new(from.as_str(), &old, to.as_str(), &new).bump,
+                ));
+            }
+        }
+        findings.extend(
+            warnings
+                .into_iter()
+                .map(|warning| finding(Rule::RiskyMove, warning)),
+        );
     }
     Ok(findings)
 }

@@ -1,9 +1,12 @@
-//! Release trains: the sets of versions that go through the stages together, and in one order.
+//! Which versions are due in each stage, and which of them travel together.
 //!
 //! A set is what a stage took as one: under one train's id, or else in one commit. Each stage takes
 //! the sets of the stage before it in that stage's order, so no state is kept but the history.
+//! [`Lockstep::route`] finds what is due for one component, and [`schedule`] lays the routes of all
+//! components out as waves.
 
 pub mod safety;
+pub mod schedule;
 #[cfg(test)]
 mod tests;
 
@@ -12,34 +15,45 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Blocked, InstanceHistory, Lockstep, commands};
+use self::schedule::Excluded;
+use super::{Blocked, InstanceHistory, Lockstep};
 use crate::history::Step;
-use crate::history::record::Train;
+use crate::history::record::{Rollout, Train, TrainId};
 use crate::history::timeline::Position;
 use crate::model::settings::LockstepMode;
-use crate::model::{Diagnostic, InstanceId, Stage, Version};
+use crate::model::{InstanceId, Stage, Suggestion, Version};
 
 /// A version that a stage has yet to take.
 #[derive(Clone, Debug)]
 pub struct Due {
     pub version: Version,
     /// The id of its set.
-    pub train: String,
+    pub train: TrainId,
     pub turn: Turn,
-    /// Whether a rollout of its own brought it.
-    goes_alone: bool,
 }
 
 /// Orders the sets that are due in a stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Turn {
-    /// Those that have come nearer go first, and then those that came first.
+    /// Sorts by the furthest stage reached, then by the oldest commit.
     UnderWay {
         reached: Reverse<usize>,
         position: Position,
         time: Option<Timestamp>,
     },
-    Boarding(usize),
+    /// A train that no stage has taken yet, with its place among such trains.
+    New(usize),
+    /// One version of a rollout, with its rank.
+    Alone(usize),
+}
+
+/// Where a component is to get to.
+#[derive(Clone, Copy)]
+pub enum Goal<'a> {
+    /// Each stage takes what the previous stage has. The first stage takes these versions.
+    Trains(&'a [Due]),
+    /// Every stage takes this version, after the older versions that it owes.
+    Version(&'a Version),
 }
 
 /// One component's way through the stages.
@@ -48,16 +62,15 @@ pub struct Route {
     /// Oldest first.
     pub due: BTreeMap<Stage, Vec<Due>>,
     /// Why it goes no further, where someone must act.
-    pub halts: Vec<(Version, Diagnostic)>,
+    pub halts: Vec<Excluded>,
 }
 
 impl Due {
-    pub fn boarding(version: Version, train: String, place: usize) -> Self {
+    pub fn new_release(version: Version, train: TrainId, place: usize) -> Self {
         Self {
             version,
             train,
-            turn: Turn::Boarding(place),
-            goes_alone: false,
+            turn: Turn::New(place),
         }
     }
 
@@ -71,10 +84,6 @@ impl Due {
                 position: step.sequence.position,
                 time: step.record().map(|record| record.time),
             },
-            goes_alone: step
-                .record()
-                .and_then(|record| record.as_move())
-                .is_some_and(|moved| moved.rollout.is_some()),
         }
     }
 }
@@ -83,13 +92,16 @@ pub fn train_of(step: &Step) -> Option<&Train> {
     step.record()?.as_move()?.train.as_ref()
 }
 
-fn set_of(step: &Step) -> String {
-    match (train_of(step), &step.commit, step.record()) {
-        (Some(train), ..) => train.id.clone(),
-        (None, Some(commit), _) if !step.is_by_record => format!("{:.7}", commit.id),
+fn rollout_of(step: &Step) -> Option<&Rollout> {
+    step.record()?.as_move()?.rollout.as_ref()
+}
+
+fn set_of(step: &Step) -> TrainId {
+    match (train_of(step), &step.commit) {
+        (Some(train), _) => train.id.clone(),
+        (None, Some(commit)) if !step.is_by_record => TrainId::of_commit(&commit.id),
         // One command gives all its records one time.
-        (None, _, Some(record)) => record.time.to_string(),
-        (None, _, None) => "uncommitted".to_owned(),
+        (None, _) => TrainId::of_command(step.record().map(|record| record.time)),
     }
 }
 
@@ -142,8 +154,24 @@ impl<'a> Lockstep<'a> {
             .find(|stage| self.runs_in(stage))
     }
 
-    /// `entering` are versions for its first stage, which no stage may have taken yet.
-    pub fn route(&self, entering: &[Due]) -> Route {
+    /// The rollout that last moved any instance, with the time of that move.
+    pub fn latest_rollout(&self) -> Option<(&'a Rollout, Timestamp)> {
+        let steps = self
+            .ledger
+            .timelines
+            .iter()
+            .flat_map(|timeline| &timeline.steps);
+        let last = steps
+            .filter(|step| rollout_of(step).is_some())
+            .max_by_key(|step| step.sequence)?;
+        Some((rollout_of(last)?, last.record()?.time))
+    }
+
+    pub fn route(&self, goal: Goal<'_>) -> Route {
+        let entering = match goal {
+            Goal::Trains(entering) => entering,
+            Goal::Version(_) => &[],
+        };
         let mut route = Route::default();
         let mut offered = Vec::new();
         for (place, stage) in self
@@ -163,7 +191,18 @@ impl<'a> Lockstep<'a> {
                         .cloned(),
                 );
             }
-            let due = self.due_in(stage, offered, &mut route.halts);
+            offered.retain(|due| {
+                !self.is_rejected(&due.version)
+                    && self
+                        .present(stage)
+                        .any(|instance| self.would_take(instance, &due.version))
+            });
+            offered.sort_by_key(|due| self.order.rank(&due.version));
+            offered.dedup_by(|a, b| a.version == b.version);
+            let due = match goal {
+                Goal::Trains(_) => self.due_by_train(stage, offered, &mut route.halts),
+                Goal::Version(target) => self.due_on_the_way_to(target, &offered),
+            };
             offered = self.taken(stage, place);
             offered.retain(|taken| self.may_yet_pass(stage, &taken.version, &due));
             offered.extend(
@@ -198,59 +237,85 @@ impl<'a> Lockstep<'a> {
     fn may_yet_pass(&self, stage: &Stage, version: &Version, due: &[Due]) -> bool {
         self.present(stage).any(
             |instance| match self.passed(stage, &instance.id().name, version) {
-                Ok(()) | Err(Blocked::Soaking(_) | Blocked::Unapplied(_) | Blocked::Failed(_)) => {
-                    true
-                }
+                Ok(()) => true,
                 Err(Blocked::Lagging(_)) => due.iter().any(|due| due.version == *version),
-                Err(_) => false,
+                Err(blocked) => blocked.is_under_way(),
             },
         )
     }
 
     /// Whether a train would move an instance to a version.
-    pub fn would_take(&self, instance: &InstanceHistory<'a>, version: &Version) -> bool {
+    pub fn would_take(&self, instance: &InstanceHistory<'_>, version: &Version) -> bool {
         instance.pin().is_some()
             && self.is_below(instance, version)
             && self.keeps_patches(instance, version)
     }
 
-    /// A rejected version drops out. So does one that is held or goes alone, with all that lockstep
-    /// puts behind it.
-    fn due_in(
+    /// A held version stays due, so that the rule book stops the rollout there and says why.
+    fn due_on_the_way_to(&self, target: &Version, offered: &[Due]) -> Vec<Due> {
+        let is_on_the_way = |version: &&Version| {
+            self.pipeline.mode == LockstepMode::EveryVersion && self.order.is_newer(target, version)
+        };
+        let versions = offered
+            .iter()
+            .map(|due| &due.version)
+            .filter(is_on_the_way)
+            .chain([target]);
+        versions
+            .map(|version| Due {
+                version: version.clone(),
+                train: TrainId::of_version(version),
+                turn: Turn::Alone(self.order.rank(version)),
+            })
+            .collect()
+    }
+
+    /// A version that is held drops out, and so does a version that a rollout is taking through the
+    /// stages. Whatever lockstep puts behind such a version drops out too.
+    fn due_by_train(
         &self,
         stage: &Stage,
-        mut offered: Vec<Due>,
-        halts: &mut Vec<(Version, Diagnostic)>,
+        offered: Vec<Due>,
+        halts: &mut Vec<Excluded>,
     ) -> Vec<Due> {
         let component = self.component();
-        offered.retain(|due| {
-            !self.is_rejected(&due.version)
-                && self
-                    .present(stage)
-                    .any(|instance| self.would_take(instance, &due.version))
-        });
-        offered.sort_by_key(|due| self.order.rank(&due.version));
-        offered.dedup_by(|a, b| a.version == b.version);
         let takes_every_version =
             self.previous(stage).is_some() && self.pipeline.mode == LockstepMode::EveryVersion;
+        let rolling_out = self
+            .latest_rollout()
+            .map(|(rollout, _)| &rollout.to)
+            .filter(|target| !self.is_rejected(target));
         let mut due = Vec::new();
         let mut in_the_way: Option<Version> = None;
         for next in offered {
             let version = &next.version;
+            let mut halt = |why: String, command: Option<Suggestion<'_>>| {
+                halts.push(Excluded::new(
+                    self.ledger,
+                    Some(version),
+                    why,
+                    command.map(|command| command.to_string()),
+                ))
+            };
             if let Some(earlier) = &in_the_way {
-                let halt = Diagnostic::note(format!("in {stage} it waits behind {earlier}"));
-                halts.push((version.clone(), halt));
+                halt(format!("in {stage} it waits behind {earlier}"), None);
             } else if self.is_held(stage, version) {
-                let halt = Diagnostic::note(format!("{stage} rolled back from it"))
-                    .hint(commands::reject(component, version));
-                halts.push((version.clone(), halt));
-                if takes_every_version {
-                    in_the_way = Some(version.clone());
-                }
-            } else if next.goes_alone {
-                let halt = Diagnostic::note("a rollout of its own is under way")
-                    .hint(commands::rollout(self.ledger, version));
-                halts.push((version.clone(), halt));
+                halt(
+                    format!("{stage} rolled back from it"),
+                    Some(Suggestion::Reject(component, version)),
+                );
+                in_the_way = takes_every_version.then(|| version.clone());
+            } else if let Some(target) =
+                rolling_out.filter(|target| self.is_left_to_rollout(version, target))
+            {
+                halt(
+                    "a rollout of its own is under way".to_owned(),
+                    Some(Suggestion::Rollout(
+                        component,
+                        target.into(),
+                        self.ledger.pipeline.as_ref(),
+                    )),
+                );
                 in_the_way = Some(version.clone());
             } else {
                 due.push(next);
@@ -259,35 +324,43 @@ impl<'a> Lockstep<'a> {
         due
     }
 
+    /// A rollout may have moved only owed versions so far, and then no stage has its target yet.
+    fn is_left_to_rollout(&self, version: &Version, target: &Version) -> bool {
+        version == target
+            || (self.pipeline.mode == LockstepMode::EveryVersion
+                && if self.order.knows(target) {
+                    self.order.is_newer(target, version)
+                } else {
+                    self.ledger.provenance.is_older(version, target)
+                })
+    }
+
     /// Why the version that a train began with goes no further than the stages before `stage`.
-    pub fn dropped_from(&self, train: &str, stage: &Stage) -> Option<(&'a Version, String)> {
+    fn dropped_from(&self, train: &TrainId, stage: &Stage) -> Option<Excluded> {
         let mut steps = self
             .ledger
             .timelines
             .iter()
             .flat_map(|timeline| &timeline.steps);
         let version = steps
-            .find(|step| train_of(step).is_some_and(|own| own.id == train))?
+            .find(|step| train_of(step).is_some_and(|own| own.id == *train))?
             .to
             .version()?;
-        if let Some(rejection) = self.rejection(version) {
-            return Some((
-                version,
-                format!(
-                    "it is rejected: {}",
-                    rejection.reason.as_deref().unwrap_or("no reason was given")
-                ),
-            ));
-        }
-        let held = self
-            .pipeline
-            .before(stage)
-            .iter()
-            .chain([stage])
-            .find(|stage| self.is_held(stage, version))?;
-        Some((
-            version,
-            format!("it is held, since {held} rolled back from it"),
-        ))
+        let why = match self.rejection(version) {
+            Some(rejection) => format!(
+                "it is rejected: {}",
+                rejection.reason.as_deref().unwrap_or("no reason was given")
+            ),
+            None => {
+                let held = self
+                    .pipeline
+                    .before(stage)
+                    .iter()
+                    .chain([stage])
+                    .find(|stage| self.is_held(stage, version))?;
+                format!("it is held, since {held} rolled back from it")
+            }
+        };
+        Some(Excluded::new(self.ledger, Some(version), why, None))
     }
 }

@@ -36,7 +36,7 @@ fn each_stage_takes_what_the_one_before_has_or_will_have() {
         ),
     ] {
         let told = Story::new(story);
-        let route = told.lockstep().route(&[]);
+        let route = told.lockstep().route(Goal::Trains(&[]));
         let due = ["dev", "staging", "prod"]
             .map(|stage| words(route.due[&Stage::new(stage)].iter().map(|due| &due.version)));
         assert_eq!(due, expected, "{story}");

@@ -1,7 +1,7 @@
 //! Finds the folders that hold Atmos's configuration.
 
 use crate::model::settings::SETTINGS_FILE;
-use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result};
+use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Suggestion};
 
 pub const CONFIG_NAMES: [&str; 4] = ["atmos.yaml", "atmos.yml", ".atmos.yaml", ".atmos.yml"];
 /// Where an `atmos.yaml` belongs to someone else's code or to a test.
@@ -92,8 +92,8 @@ fn anywhere(files: &dyn Files, env: &ProjectEnv) -> Result<Option<RelPath>> {
         return Diagnostic::error("this repository has several Atmos configurations")
             .details(found.iter().map(RelPath::to_string))
             .hint(format!(
-                "choose one with `vend init --atmos {}`, which sets `atmos` in {SETTINGS_FILE}",
-                found[0]
+                "choose one with `{}`, which sets `atmos` in {SETTINGS_FILE}",
+                Suggestion::InitWithAtmos(&found[0])
             ))
             .fail();
     }

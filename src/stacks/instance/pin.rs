@@ -57,7 +57,16 @@ pub struct Repin<'a> {
     pub lock_entry: Option<Block>,
 }
 
-impl Repin<'_> {
+impl<'a> Repin<'a> {
+    pub fn new(instance: &'a Instance, version: &Version, dir: Option<RelPath>) -> Self {
+        Self {
+            instance,
+            version: version.clone(),
+            dir,
+            revision: None,
+            lock_entry: None,
+        }
+    }
     /// The folder that the instance leaves and the one that it goes to, if it runs from folders.
     pub fn folders(&self) -> Option<(&RelPath, &RelPath)> {
         self.instance.dir().zip(self.dir.as_ref())

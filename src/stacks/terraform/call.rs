@@ -29,7 +29,7 @@ const BRANCH_PREFIXES: [&str; 6] = [
 
 /// How a call picks the code that it runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Selector {
+pub enum CallVersion {
     Local(RelPath),
     /// A tag, a commit, a digest or an exact version.
     Exact(Version),
@@ -59,7 +59,7 @@ pub struct Call {
     pub address: String,
     /// The file that has its `source`.
     pub file: RelPath,
-    pub selector: Selector,
+    pub selector: CallVersion,
     pub site: Site,
     /// False for a call that is made no times, or a unit that is skipped.
     pub enabled: bool,
@@ -187,7 +187,7 @@ impl Call {
             name: name.to_owned(),
             file: source.expr.file.path.clone(),
             address,
-            selector: Selector::Address,
+            selector: CallVersion::Address,
             site: source.place(),
             enabled: true,
             pin: HclPin::default(),
@@ -208,7 +208,7 @@ impl Call {
             .site(at..at + dir.name().len())
             .or_else(|| version.and_then(|(at, length)| source.site(at..at + length)));
         self.site = site.unwrap_or(source.place());
-        self.selector = Selector::Local(dir);
+        self.selector = CallVersion::Local(dir);
     }
 
     pub(super) fn by_address(
@@ -235,7 +235,7 @@ impl Call {
 
     fn by_attribute(&mut self, version: Option<&Written<'_>>) {
         let Some(version) = version else {
-            self.selector = Selector::Missing("add `version = \"X.Y.Z\"`");
+            self.selector = CallVersion::Missing("add `version = \"X.Y.Z\"`");
             return;
         };
         let text = version.text.to_string();
@@ -243,12 +243,12 @@ impl Call {
         let at = text.find(bare).unwrap_or(0);
         self.site = version.place();
         self.selector = match version.site(at..at + bare.len()) {
-            _ if version.text.is_known() && !is_exact(&text) => Selector::Range(text.clone()),
+            _ if version.text.is_known() && !is_exact(&text) => CallVersion::Range(text.clone()),
             Some(site) => {
                 self.site = site;
-                Selector::Exact(Version::new(bare))
+                CallVersion::Exact(Version::new(bare))
             }
-            None => Selector::Computed {
+            None => CallVersion::Computed {
                 written: version.expr.source().to_owned(),
                 value: version.text.is_known().then(|| Version::new(bare)),
             },
@@ -283,22 +283,22 @@ impl Call {
             .filter(|(_, span)| !span.is_empty());
         let Some((key, span)) = found else {
             self.selector = match parsed.map(|source| source.origin) {
-                _ if !is_known => Selector::Computed {
+                _ if !is_known => CallVersion::Computed {
                     written: without_logins(source.expr.source().trim_matches('"')),
                     value: None,
                 },
-                Some(Origin::Git { .. }) => Selector::Missing("add `?ref=TAG` to the source"),
-                Some(Origin::Oci(_)) => Selector::Missing("add `?tag=TAG` to the source"),
+                Some(Origin::Git { .. }) => CallVersion::Missing("add `?ref=TAG` to the source"),
+                Some(Origin::Oci(_)) => CallVersion::Missing("add `?tag=TAG` to the source"),
                 Some(Origin::Registry(_)) => {
-                    Selector::Missing("add `?version=X.Y.Z` to the source")
+                    CallVersion::Missing("add `?version=X.Y.Z` to the source")
                 }
-                _ => Selector::Address,
+                _ => CallVersion::Address,
             };
             return Ok(());
         };
         let Some(site) = source.site(span.clone()) else {
             let written = source.expr.source().trim_matches('"');
-            self.selector = Selector::Computed {
+            self.selector = CallVersion::Computed {
                 written: without_logins(
                     query_value(written, key).map_or(written, |span| &written[span]),
                 ),
@@ -316,9 +316,9 @@ impl Call {
         self.site = site;
         self.pin.is_in_query = true;
         self.selector = match key {
-            "version" if !is_exact(&value) => Selector::Range(value.clone()),
-            "ref" | "tag" if is_branch(&value) => Selector::Branch(value.clone()),
-            _ => Selector::Exact(Version::new(&value)),
+            "version" if !is_exact(&value) => CallVersion::Range(value.clone()),
+            "ref" | "tag" if is_branch(&value) => CallVersion::Branch(value.clone()),
+            _ => CallVersion::Exact(Version::new(&value)),
         };
         if key == "digest"
             || (key == "ref"
@@ -361,7 +361,7 @@ impl Call {
             Version::checked(word).is_ok_and(|version| version.number().is_some())
         });
         if let Some((at, tag)) = tag {
-            self.selector = Selector::Exact(Version::new(tag));
+            self.selector = CallVersion::Exact(Version::new(tag));
             self.pin.comment = Some(start + at..start + at + tag.len());
         } else if !self.site.file.name().ends_with(".json") {
             let code = comment.map_or(rest, |(at, _)| &rest[..at]);
@@ -372,8 +372,8 @@ impl Call {
 
     pub fn version(&self) -> Option<&Version> {
         match &self.selector {
-            Selector::Exact(version) => Some(version),
-            Selector::Computed { value, .. } => value.as_ref(),
+            CallVersion::Exact(version) => Some(version),
+            CallVersion::Computed { value, .. } => value.as_ref(),
             _ => None,
         }
     }
@@ -385,14 +385,14 @@ impl Call {
     /// All that decides which code it runs, without credentials.
     pub fn address_and_pin(&self) -> String {
         let pin = match &self.selector {
-            Selector::Exact(version) => version.as_str(),
-            Selector::Branch(text) | Selector::Range(text) => text,
-            Selector::Computed { written, .. } => written,
-            Selector::Twofold {
+            CallVersion::Exact(version) => version.as_str(),
+            CallVersion::Branch(text) | CallVersion::Range(text) => text,
+            CallVersion::Computed { written, .. } => written,
+            CallVersion::Twofold {
                 in_source,
                 in_values,
             } => &format!("{in_source} {in_values}"),
-            Selector::Local(_) | Selector::Missing(_) | Selector::Address => "",
+            CallVersion::Local(_) | CallVersion::Missing(_) | CallVersion::Address => "",
         };
         without_secrets(format!("{} {pin}", self.address).trim_end())
     }
@@ -401,17 +401,17 @@ impl Call {
     pub fn obstacle(&self) -> Option<Obstacle> {
         let name = &self.name;
         let (kind, message, hint) = match &self.selector {
-            Selector::Range(range) => (
+            CallVersion::Range(range) => (
                 ObstacleKind::Range,
                 format!("module `{name}` is pinned to the range `{range}`"),
                 "write the exact version that it runs",
             ),
-            Selector::Computed { written, .. } => (
+            CallVersion::Computed { written, .. } => (
                 ObstacleKind::Computed,
                 format!("module `{name}` takes its version from `{written}`"),
                 "write the version there as literal text",
             ),
-            Selector::Twofold {
+            CallVersion::Twofold {
                 in_source,
                 in_values,
             } => (
@@ -421,12 +421,15 @@ impl Call {
                 ),
                 "give both one version, or rename the value if it is another thing's",
             ),
-            Selector::Missing(edit) => (
+            CallVersion::Missing(edit) => (
                 ObstacleKind::NoVersion,
                 format!("module `{name}` has no version"),
                 *edit,
             ),
-            Selector::Local(_) | Selector::Exact(_) | Selector::Branch(_) | Selector::Address => {
+            CallVersion::Local(_)
+            | CallVersion::Exact(_)
+            | CallVersion::Branch(_)
+            | CallVersion::Address => {
                 return None;
             }
         };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::call::{self, Call, Selector};
+use super::call::{self, Call, CallVersion};
 use super::given::Given;
 use super::providers;
 use super::terragrunt::{self, TerragruntUnit};
@@ -53,7 +53,7 @@ impl Folder {
         Ok(Self {
             has_expressions: calls
                 .iter()
-                .any(|call| matches!(call.selector, Selector::Computed { .. })),
+                .any(|call| matches!(call.selector, CallVersion::Computed { .. })),
             calls,
             module,
             program,
@@ -83,7 +83,7 @@ impl Folder {
     /// The folder of a unit's source, if that is in the project.
     pub fn local_source(&self) -> Option<&RelPath> {
         match &self.unit.as_ref()?.call.as_ref()?.selector {
-            Selector::Local(dir) => Some(dir),
+            CallVersion::Local(dir) => Some(dir),
             _ => None,
         }
     }

@@ -21,7 +21,7 @@ mod unread;
 mod var_files;
 
 pub use self::call::in_module as calls_in;
-pub use self::call::{Call, Selector, is_branch};
+pub use self::call::{Call, CallVersion, is_branch};
 pub use self::folder::Folder;
 use self::given::Given;
 pub(super) use self::provider_pin::ProviderLocks;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::{Call, Folder, Selector};
+use super::{Call, CallVersion, Folder};
 use crate::interface::is_terraform_file;
 use crate::model::family::Family;
 use crate::model::{Error, RelPath, Result};
@@ -54,7 +54,7 @@ pub fn find(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Nested> {
     for (dir, folder) in modules.iter().zip(folders) {
         // The source of a template that a stack uses is that stack's pin.
         let is_nested = |call: &Call| {
-            !matches!(call.selector, Selector::Local(_))
+            !matches!(call.selector, CallVersion::Local(_))
                 && (is_terraform_file(&call.file)
                     || !(stacks.reads.contains(dir) || stacks.reads.contains(&call.file)))
         };

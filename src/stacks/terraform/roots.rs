@@ -9,7 +9,7 @@ use super::runs::{Run, Runs};
 use super::unread::{self, is_unread};
 use super::var_files::is_given_file;
 use super::{
-    Call, Folder, Selector, Terraform, call, is_own, may_be_root, outline, providers, terragrunt,
+    Call, CallVersion, Folder, Terraform, call, is_own, may_be_root, outline, providers, terragrunt,
 };
 use crate::interface::{Module, is_terraform_file};
 use crate::model::address::short_name;
@@ -229,7 +229,7 @@ impl<'a> Roots<'a> {
         let state = folder.state(files, env, &run.given)?;
         let mixed = folder.mixed_versions();
         for call in &folder.calls {
-            if let Selector::Local(called) = &call.selector {
+            if let CallVersion::Local(called) = &call.selector {
                 // A test in a stage that calls the root above it does not make that a module.
                 if called != dir && !(run.stage.is_some() && dir.is_within(called)) {
                     unit.reads.insert(called.clone());
@@ -242,7 +242,7 @@ impl<'a> Roots<'a> {
                     unit.missing_code.push(missing_code(call, called));
                 }
             }
-            if call.selector == Selector::Address && run.stage.is_some() {
+            if call.selector == CallVersion::Address && run.stage.is_some() {
                 unit.problems.push(pinned_by_address(call));
             }
             let Some(code) = code_of(dir, call) else {
@@ -324,7 +324,7 @@ fn add_generated_calls(files: &dyn Files, unit: &mut Unit, folder: &Folder, stag
         given: None,
     };
     for call in call::in_module(files, &generated).unwrap_or_default() {
-        if matches!(call.selector, Selector::Local(_)) {
+        if matches!(call.selector, CallVersion::Local(_)) {
             continue;
         }
         let problem = Diagnostic::warning(format!(
@@ -361,7 +361,7 @@ fn overridable_default(folder: &Folder, run: &Run, call: &Call) -> Option<StageV
     let module = &folder.module;
     let file = module.dir.join(run.given.var_files.last()?);
     let is_the_pin = |default: &Expr| {
-        matches!(call.selector, Selector::Exact(_))
+        matches!(call.selector, CallVersion::Exact(_))
             && default.holds(&call.site)
             && evaluate(default, &NoNames).to_text().site() == Some(&call.site)
     };
@@ -398,7 +398,7 @@ fn pinned_by_address(call: &Call) -> Diagnostic {
 
 /// None for a root's own subfolder, which belongs to it and is no component.
 pub fn code_of(root: &RelPath, call: &Call) -> Option<Code> {
-    let Selector::Local(called) = &call.selector else {
+    let CallVersion::Local(called) = &call.selector else {
         return Some(Code::Remote {
             address: call.address.clone(),
             folder: None,

@@ -3,20 +3,19 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::fetch::Fetcher;
-use crate::fetch::{Request, Want, tag_in};
+use crate::fetch::{Fetcher, Request, Want, tag_in};
 use crate::interface::{Callee, ModuleCall};
 use crate::manifest::lock::nested::LockedCall;
 use crate::manifest::lock::{Lock, LockedSource};
 use crate::manifest::target::Part;
 use crate::model::address::{identity, short_name};
 use crate::model::files::MemoryFiles;
-
 use crate::model::requirement::{Constrained, Requirement};
 use crate::model::source::Origin;
 use crate::model::text::list;
-use crate::model::{Diagnostic, Files, RelPath, Result, Source, Version};
-use crate::vendoring::{Draft, own_files, recover};
+use crate::model::{Diagnostic, Files, RelPath, Result, Source, Suggestion, Version};
+use crate::policy::own_files;
+use crate::vendoring::{Draft, recover};
 
 /// A repository, an archive or a folder of the project, with all of its files.
 pub struct Package {
@@ -184,8 +183,8 @@ fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<Package> {
             return Diagnostic::error(format!("{dir} has been edited, so it is not copied"))
                 .details(drift.lines())
                 .hint(format!(
-                    "restore it with `vend pull {} --force`",
-                    locked.component.argument_at(locked.version.as_ref())
+                    "restore it with `{}`",
+                    Suggestion::PullByForce(&locked.component, locked.version.as_ref().into())
                 ))
                 .fail();
         }

@@ -7,7 +7,8 @@ use crate::model::files::MemoryFiles;
 use crate::model::generated::{is_generated, is_redirection};
 use crate::model::text::list;
 use crate::model::{Content, Diagnostic, Files, RelPath, Result};
-use crate::vendoring::{Draft, own_files};
+use crate::policy::own_files;
+use crate::vendoring::Draft;
 
 /// The folder's vendored files as they are now, and the files that the edit added.
 pub fn edited_files(

@@ -10,16 +10,17 @@ use std::collections::BTreeSet;
 
 use self::merge::Edit;
 use self::series::{Conflict, Series};
-use super::{Action, Draft, PulledFolder, own_files};
+use super::{Action, Draft, PulledFolder};
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::LockedTarget;
 use crate::model::files::MemoryFiles;
 use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, Provenance, Twin};
 use crate::model::text::list;
 use crate::model::{
-    ComponentId, Content, Diagnostic, Error, Files, RelPath, Result, Severity, Version,
+    ComponentId, Content, Diagnostic, Error, Files, RelPath, Result, Severity, Suggestion, Version,
 };
-use crate::policy::patches;
+use crate::policy::{own_files, patches};
+use crate::vendoring::carry;
 
 const PATCHES_DIR: &str = ".vend/patches";
 
@@ -129,8 +130,8 @@ pub fn make(
         return Diagnostic::error(problem)
             .at(&folder.dir)
             .hint(format!(
-                "make any further edit in {twin}; `vend pull {} --force` restores this folder",
-                component.argument_at(version)
+                "make any further edit in {twin}; `{}` restores this folder",
+                Suggestion::PullByForce(component, version.into())
             ))
             .fail();
     }
@@ -252,7 +253,6 @@ fn conflicts(
         dir,
     } = folder;
     let provenance = draft.lock.provenance(component);
-    let spec = component.argument_at(version);
     let mut found = Vec::new();
     for Conflict { patch, files, .. } in &series.conflicts {
         let mut problem = Diagnostic::error(format!(
@@ -262,7 +262,8 @@ fn conflicts(
         ));
         if is_fresh {
             problem = problem.hint(format!(
-                "`vend pull {spec} --no-patch` vendors it without the patch"
+                "`{}` vendors it without the patch",
+                Suggestion::PullWithoutPatches(component, version)
             ));
         } else {
             problem = problem
@@ -272,7 +273,8 @@ fn conflicts(
         found.push(
             problem
                 .hint(format!(
-                    "make the patch again: edit {dir}, then run `vend patch {spec} --reason TEXT`"
+                    "make the patch again: edit {dir}, then run `{}`",
+                    Suggestion::Patch(component, version.into())
                 ))
                 .hint(format!(
                     "if it is no longer needed: `{}`",
@@ -339,7 +341,7 @@ fn add_twin(draft: &mut Draft<'_>, source: &VersionFolder, series: &Series) -> R
     let mut own = own_files::list(draft.snapshot.project, &on_disk, &draft.lock, &source.dir)?;
     // A manifest in the twin would declare a version that upstream does not have.
     own.retain(|file| !COMPONENT_MANIFESTS.contains(&file.seen_from(&source.dir).as_str()));
-    own.extend(own_files::backend_file(draft.snapshot, &source.dir));
+    own.extend(carry::backend_file(draft.snapshot, &source.dir));
     for file in own {
         if let Some(content) = on_disk.read(&file)? {
             contents

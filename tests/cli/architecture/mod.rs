@@ -107,6 +107,51 @@ fn one_module_needs_unix() {
 }
 
 #[test]
+fn only_the_git_module_runs_git_in_the_project() {
+    let mut users = files_with(r"Git::new|Repository::open");
+    // `fetch` keeps its own repositories in the cache.
+    users.retain(|file| {
+        !["git/", "fetch/git/", "sys/git.rs"]
+            .iter()
+            .any(|place| file.starts_with(place))
+    });
+    assert_eq!(users, [""; 0]);
+}
+
+/// A command with a name in it is a `Suggestion`. The rest are fixed text, which the help must know.
+#[test]
+fn each_command_in_a_message_has_only_real_flags() {
+    let project = crate::support::Dir::project();
+    let command = Regex::new(r"`vend ([a-z]+)((?:[^`\\&\x22]|\\\s+)*)[`&]").unwrap();
+    let mut helps = BTreeMap::new();
+    for file in files().into_values() {
+        for found in command.captures_iter(&file.text) {
+            assert!(
+                !found[2].contains('{'),
+                "{} should use a Suggestion for {}",
+                file.name,
+                &found[0]
+            );
+            let help: &String = helps
+                .entry(found[1].to_owned())
+                .or_insert_with_key(|name| project.vend(&format!("help {name}")).ok().stdout);
+            for flag in found[2]
+                .split_whitespace()
+                .filter(|word| word.starts_with("--"))
+            {
+                assert!(
+                    help.contains(flag),
+                    "{} names {flag} in {}",
+                    file.name,
+                    &found[0]
+                );
+            }
+        }
+    }
+    assert!(helps.len() > 10);
+}
+
+#[test]
 fn each_type_says_what_it_is() {
     let mut bare = Vec::new();
     for file in files().into_values() {

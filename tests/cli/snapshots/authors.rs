@@ -35,6 +35,7 @@ fn release() {
             story.project.repository("live").write("main.tf", call);
             plan_to(&story.project, &[&["delete"]]);
             story.vend("release check vpc@2.0.0 --consumer ../live");
+            story.vend("release check vpc@2.0.0 --consumer ../live --source acme/vpc/aws");
             story.show("../tools/seen");
             story.vend("release tag vpc@2.0.0 --dry-run");
             story.vend("release tag vpc@1.0.0");

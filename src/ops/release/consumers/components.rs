@@ -8,7 +8,7 @@ use crate::manifest::target::Target;
 use crate::model::address::identity;
 use crate::model::generated::is_redirection;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Source};
-use crate::project::{Project, Snapshot};
+use crate::project::Snapshot;
 use crate::promotion::plan::{self, Repinned};
 use crate::stacks::terraform::calls_in;
 use crate::stacks::{Code, Instance};
@@ -17,18 +17,10 @@ use crate::vendoring::{self, Locking, build};
 /// Takes the instances whose stack or folder is in or below `start`.
 pub fn plan(
     candidate: &Candidate<'_>,
-    project: &Project<'_>,
+    snapshot: &Snapshot<'_>,
     start: &RelPath,
 ) -> Result<Vec<Consumer>> {
-    if !project
-        .atmos
-        .stacks_dir
-        .as_ref()
-        .is_some_and(|dir| project.files().is_dir(dir))
-    {
-        return Ok(Vec::new());
-    }
-    let snapshot = project.snapshot()?;
+    let project = snapshot.project;
     let mut by_folder: BTreeMap<(&RelPath, &ComponentId), Vec<&Instance>> = BTreeMap::new();
     for instance in snapshot
         .stacks
@@ -57,7 +49,7 @@ pub fn plan(
     let mut changes = ChangeSet::default();
     let mut instances = Vec::new();
     for ((dir, component), own) in by_folder {
-        if let Some(edits) = with_candidate(candidate, &snapshot, dir, component)? {
+        if let Some(edits) = with_candidate(candidate, snapshot, dir, component)? {
             snapshot.require_every_instance(component)?;
             changes.extend(edits);
             instances.extend(own);
@@ -107,7 +99,7 @@ fn with_candidate(
         }
         _ => {
             let calls = calls_in(files, &Module::read(files, dir)?.as_published())?;
-            let edits = candidate.redirect(files, dir, &calls)?;
+            let edits = candidate.redirect(files, snapshot.project.env, dir, &calls)?;
             if edits.is_empty() {
                 return Ok(None);
             }

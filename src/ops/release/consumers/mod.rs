@@ -3,6 +3,7 @@
 mod components;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Serialize;
@@ -12,12 +13,13 @@ use crate::fetch::Network;
 use crate::gate::Scratch;
 use crate::interface::is_terraform_file;
 use crate::interface::plan::Summary;
-use crate::model::address::short_name;
+use crate::model::address::{identity, normalised};
 use crate::model::files::MemoryFiles;
 use crate::model::{ChangeSet, Content, Diagnostic, Files, Observer, ProjectEnv, RelPath, Result};
-use crate::project::Project;
+use crate::project::{Caller, Project};
 use crate::promotion::plan;
-use crate::stacks::terraform::{self, Call, Folder};
+use crate::stacks::Instance;
+use crate::stacks::terraform::{self, Call, CallVersion, Folder};
 use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
 use crate::workspace::{self, Intent};
@@ -51,32 +53,67 @@ impl Consumer {
 }
 
 pub fn plan(project: &Project<'_>, request: &Request, code: &MemoryFiles) -> Result<Vec<Consumer>> {
-    let name = if request.dir.is_root() {
-        project.env.name()
-    } else {
-        request.dir.name().to_owned()
-    };
+    if request.consumers.is_empty() {
+        return Ok(Vec::new());
+    }
     let candidate = Candidate {
         project,
         dir: &request.dir,
-        name,
+        addresses: addresses(project, request)?,
         code,
     };
     let mut consumers = Vec::new();
     for given in &request.consumers {
         let found = candidate.plan_below(given)?;
         if found.is_empty() {
-            return Diagnostic::error(format!(
-                "nothing in {} calls `{}`",
-                given.display(),
-                candidate.name
-            ))
-            .hint("name a root or a checkout that does")
+            return Diagnostic::error(format!("nothing in {} calls this module", given.display()))
+.details(candidate.addresses.iter().map(|address| format!("looked for {}", address.trim_end_matches('/'))))
+.hint("name a root or a checkout that calls it; if callers use another address, give that with `--source`")
             .fail();
         }
         consumers.extend(found);
     }
     Ok(consumers)
+}
+
+/// The normalised addresses of the module: those that were named, its remote's, and its clone's.
+///
+/// A repository called `OWNER/terraform-SYSTEM-NAME` is `OWNER/NAME/SYSTEM` in a registry, whatever
+/// the registry's host is.
+fn addresses(project: &Project<'_>, request: &Request) -> Result<Vec<String>> {
+    let repo = project.require_repo("a release")?;
+    let subdir = project.env.prefix().join(request.dir.as_str());
+    let url = repo.remote_if_any()?.map(|remote| identity(&remote.url));
+    let mut addresses: Vec<String> = request
+        .sources
+        .iter()
+        .map(|source| identity(source))
+        .collect();
+    if let Some((start, name)) = url.as_deref().and_then(|url| url.rsplit_once('/'))
+        && let Some((system, name)) = name
+            .strip_prefix("terraform-")
+            .and_then(|rest| rest.split_once('-'))
+    {
+        addresses.push(format!(
+            "{}/{name}/{system}//{}",
+            start.rsplit('/').next().unwrap_or(start),
+            subdir.as_str()
+        ));
+    }
+    let clone = identity(
+        &project
+            .env
+            .absolute(&project.env.git_top.clone().unwrap_or_default()),
+    );
+    addresses.extend(
+        url.into_iter()
+            .chain([clone])
+            .map(|repository| format!("{repository}//{}", subdir.as_str())),
+    );
+    Ok(addresses
+        .iter()
+        .map(|address| normalised(address))
+        .collect())
 }
 
 /// Why the plans say nothing of the release, if they do not.
@@ -94,7 +131,7 @@ pub fn why_unproven(consumers: &[Consumer]) -> Option<&'static str> {
 struct Candidate<'a> {
     project: &'a Project<'a>,
     dir: &'a RelPath,
-    name: String,
+    addresses: Vec<String>,
     code: &'a MemoryFiles,
 }
 
@@ -107,20 +144,42 @@ impl Candidate<'_> {
         let start = RelPath::between(&top, &dir);
         let env = workspace::locate(&dir, self.project.env.variables.clone())?;
         let theirs = Project::open(&env, self.project.observer, Intent::Read, Network::Online)?;
-        let mut consumers = components::plan(self, &theirs, &RelPath::between(&env.root, &dir))?;
-        // A component has no backend or variables without its stack.
-        let components: Vec<RelPath> = theirs
-            .atmos
-            .component_dirs()
-            .iter()
-            .map(|dir| env.prefix().join(dir.as_str()))
-            .collect();
-        let mut roots = terraform::folders(&disk, &components)?;
-        roots.retain(|root| {
-            root.is_within(&start) && (*root == start || terraform::may_be_root(root))
-        });
-        if consumers.is_empty() && !roots.contains(&start) {
-            roots.push(start.clone());
+        let snapshot = theirs.snapshot()?;
+        let mut consumers = components::plan(self, &snapshot, &RelPath::between(&env.root, &dir))?;
+        let mut roots = BTreeSet::new();
+        for Caller {
+            module,
+            home,
+            location,
+            instance,
+            ..
+        } in snapshot.callers()?
+        {
+            let root = env.prefix().join(home.as_str());
+            let is_local = instance
+                .and_then(Instance::dir)
+                .is_some_and(|dir| self.is_in(&env, dir));
+            // A component has no backend or variables without its stack.
+            let is_component = instance.is_some_and(Instance::is_applied_alone)
+                || theirs
+                    .atmos
+                    .component_dirs()
+                    .iter()
+                    .any(|dir| home.is_within(dir));
+            if !(self.is_at(&module) || is_local) || !root.is_within(&start) || is_component {
+                continue;
+            }
+            if disk.is_dir(&root) {
+                roots.extend((root == start || terraform::may_be_root(&root)).then_some(root));
+            } else if let Some(instance) = instance {
+                return Diagnostic::error(format!("{} calls the module, and cannot be planned with unreleased code", instance.id))
+            .at(location)
+            .hint("name the roots and units that have a folder of their own, and plan this one once the release is tagged")
+            .fail();
+            }
+        }
+        if consumers.is_empty() {
+            roots.insert(start.clone());
         }
 
         let observer = self.project.observer;
@@ -132,7 +191,7 @@ impl Candidate<'_> {
                 &root,
                 self.project.settings.program(),
             )?;
-            let changes = self.redirect(&disk, &root, &folder.calls)?;
+            let changes = self.redirect(&disk, &ProjectEnv::at(&top), &root, &folder.calls)?;
             if changes.is_empty() {
                 continue;
             }
@@ -159,11 +218,25 @@ impl Candidate<'_> {
         Ok(consumers)
     }
 
-    /// A module that is a whole repository, such as `terraform-aws-vpc`, is also called by the end
-    /// of its name.
+    /// Whether an address without its pin is this module's. A name alone proves nothing, since many
+    /// modules are called `vpc`.
     fn is_at(&self, address: &str) -> bool {
-        let called = short_name(address);
-        called == self.name || (self.dir.is_root() && self.name.ends_with(&format!("-{called}")))
+        let address = normalised(address);
+        let in_registry = address
+            .strip_prefix("registry:")
+            .map(|rest| [rest, rest.split_once('/').map_or(rest, |(_, path)| path)]);
+        self.addresses.iter().any(|own| {
+            *own == address
+                || in_registry
+                    .iter()
+                    .flatten()
+                    .any(|name| own.eq_ignore_ascii_case(name))
+        })
+    }
+
+    /// Whether a folder of a consumer's project is the module's own folder.
+    fn is_in(&self, env: &ProjectEnv, dir: &RelPath) -> bool {
+        env.absolute(dir) == self.project.env.absolute(self.dir)
     }
 
     fn place(&self) -> RelPath {
@@ -171,14 +244,24 @@ impl Candidate<'_> {
     }
 
     /// The changes that point a root's calls of the module at the copy, which has no `version`.
-    fn redirect(&self, files: &dyn Files, root: &RelPath, calls: &[Call]) -> Result<ChangeSet> {
+    fn redirect(
+        &self,
+        files: &dyn Files,
+        env: &ProjectEnv,
+        root: &RelPath,
+        calls: &[Call],
+    ) -> Result<ChangeSet> {
         let source = format!(
             "\"{}{}\"",
             if root.is_root() { "./" } else { "" },
             self.place().seen_from(root)
         );
         let mut edits = Vec::new();
-        for call in calls.iter().filter(|call| self.is_at(&call.address)) {
+        let is_of_module = |call: &&Call| match &call.selector {
+            CallVersion::Local(dir) => self.is_in(env, dir),
+            _ => self.is_at(&call.address),
+        };
+        for call in calls.iter().filter(is_of_module) {
             edits.push((call.source.clone(), source.as_str()));
             if let Some(mut attribute) = call.version_attribute.clone() {
                 let text = files.text(&attribute.file)?.unwrap_or_default();

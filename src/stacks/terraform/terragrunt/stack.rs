@@ -5,7 +5,7 @@ use super::config::{Config, FileScope, Reading};
 use super::{Footprint, unit_file};
 use crate::model::number::is_commit_like;
 use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Site, Version};
-use crate::stacks::terraform::call::{Call, Selector, Written, is_branch, is_relative};
+use crate::stacks::terraform::call::{Call, CallVersion, Written, is_branch, is_relative};
 use crate::syntax::hcl::Block;
 use crate::syntax::hcl::value::Value;
 
@@ -185,22 +185,22 @@ fn take_values(call: &mut Call, values: &Value) {
         Some((value.known_text()?, value.to_text().site()?.clone()))
     };
     let pinned = match &call.selector {
-        Selector::Exact(version) => call
+        CallVersion::Exact(version) => call
             .pin
             .module
             .revision
             .clone()
             .unwrap_or(version.to_string()),
-        Selector::Branch(name) => name.clone(),
-        Selector::Missing(_) => {
+        CallVersion::Branch(name) => name.clone(),
+        CallVersion::Missing(_) => {
             if let Some((text, site)) = VERSION_KEYS
                 .iter()
                 .find_map(|key| literal(entries.get(*key)?))
             {
                 call.selector = if is_branch(&text) {
-                    Selector::Branch(text)
+                    CallVersion::Branch(text)
                 } else {
-                    Selector::Exact(Version::new(&text))
+                    CallVersion::Exact(Version::new(&text))
                 };
                 call.site = site;
                 // What the unit does with the value is not known here.
@@ -217,7 +217,7 @@ fn take_values(call: &mut Call, values: &Value) {
         if text == pinned && site != call.site {
             call.pin.companions.push(site);
         } else if text != pinned && (key != "version" || is_alike(&text, &pinned)) {
-            call.selector = Selector::Twofold {
+            call.selector = CallVersion::Twofold {
                 in_source: pinned,
                 in_values: text,
             };

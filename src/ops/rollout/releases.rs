@@ -1,29 +1,31 @@
-//! Which release of a component boards a new train: the newest that is old enough, and safe.
+//! Which release of a component joins a new train: the newest release that is old enough and safe.
 
 use std::collections::BTreeMap;
 
-use super::candidates::{Candidate, Origin};
-use super::timetable::Timetable;
 use crate::fetch::{Network, Request, Shape, Want};
 use crate::interface::Comparison;
 use crate::interface::change::Bump;
 use crate::model::files::MemoryFiles;
 use crate::model::text::list;
-use crate::model::{Cause, Diagnostic, RelPath, Result, Spec, Stage, Version};
-use crate::ops::rollout::Off;
+use crate::model::{
+    Cause, ComponentId, Diagnostic, RelPath, Result, Spec, Stage, Suggestion, Version,
+};
+use crate::policy::trains::schedule::Excluded;
 use crate::policy::trains::{Route, safety};
-use crate::policy::{Lockstep, commands, patches};
+use crate::policy::{Lockstep, patches};
 use crate::project::Snapshot;
-use crate::stacks::terraform::{provider_edit, providers};
+use crate::stacks::terraform::provider_edit;
 use crate::stacks::{Callers, Instance};
 use crate::vendoring::compare::{self, Side};
+use crate::vendoring::outlines::{self, Releases};
+use crate::vendoring::upstream::{Release, ReleaseOrigin, Upstreams};
 use crate::vendoring::version_files::VersionCode;
 use crate::vendoring::{self, Options, Selection};
 
 /// What is made of one release.
 enum Verdict {
-    /// As this version, which is its twin where the component has patches.
-    Boards(Version),
+    /// As this version, which is the patched version where the component has patches.
+    Joins(Version),
     /// It changes nothing, or a constraint rules it out.
     NotForThis,
     TooYoung(String),
@@ -38,18 +40,90 @@ pub struct ReleasePicker<'a, 'rules> {
     pub callers: &'a Callers<'a>,
     /// The component's first stage.
     pub stage: &'a Stage,
+    /// The newest version of that stage.
+    pub pin: &'a Version,
     /// Those of every stage, since each will get the release.
     pub instances: Vec<&'a Instance>,
 }
 
+/// What a component's releases come to.
+#[derive(Default)]
+pub struct Choice {
+    pub version: Option<Version>,
+    /// The newest release that is too young, and the newest release that is not safe.
+    pub excluded: Vec<Excluded>,
+    /// Why some release could not be listed or checked.
+    pub problems: Vec<Diagnostic>,
+}
+
+/// For each component, the releases that are newer than its pin and change its files, oldest first.
+/// The trees of all components are fetched side by side.
+pub fn candidates<'p>(
+    snapshot: &Snapshot<'_>,
+    upstreams: &Upstreams<'_>,
+    pins: impl Iterator<Item = (&'p ComponentId, &'p Version)>,
+) -> Vec<Result<Vec<Release>>> {
+    let all: Vec<_> = pins
+        .map(|(component, pin)| upstreams.pin_and_newer(component, pin))
+        .collect();
+    let mut series = Vec::new();
+    for own in &all {
+        let mut releases = Releases::default();
+        for release in own.iter().flatten() {
+            if let ReleaseOrigin::Published(source, filter) = &release.origin {
+                releases.sources.push((**source).clone());
+                releases.filter = filter.clone();
+            }
+        }
+        series.push(releases);
+    }
+    let changing = outlines::changing(snapshot.project.fetcher(), &series);
+    let only_changing = |(own, changing): (Result<Vec<Release>>, Option<Vec<bool>>)| {
+        let newer = own?.into_iter().skip(1).enumerate();
+        Ok(newer
+            .filter(|(index, _)| changing.as_ref().is_none_or(|changing| changing[*index]))
+            .map(|(_, release)| release)
+            .collect())
+    };
+    all.into_iter().zip(changing).map(only_changing).collect()
+}
+
+/// Fails where the instance is a provider whose root's constraints rule the version out.
+pub fn require_within_constraints(
+    snapshot: &Snapshot<'_>,
+    instance: &Instance,
+    version: &Version,
+) -> Result<()> {
+    match instance.locked_provider(snapshot.files)? {
+        Some(locked) => provider_edit::move_constraints(
+            snapshot.files,
+            &locked.location.file.parent(),
+            &locked,
+            version,
+        )
+        .map(drop),
+        None => Ok(()),
+    }
+}
+
 impl ReleasePicker<'_, '_> {
-    /// The timetable is told of the newest release that is too young, the newest that is not safe,
-    /// and any that could not be checked.
-    pub fn choose(&self, candidates: &[Candidate], timetable: &mut Timetable) -> Option<Version> {
+    pub fn choose(&self, candidates: Result<Vec<Release>>) -> Choice {
+        let ledger = self.lockstep.ledger;
+        let mut choice = Choice::default();
+        let candidates = candidates.unwrap_or_else(|error| {
+            choice.excluded.push(Excluded::new(
+                ledger,
+                None,
+                "its releases could not be listed".to_owned(),
+                None,
+            ));
+            choice.problems.extend(error);
+            Vec::new()
+        });
         let provenance = &self.lockstep.ledger.provenance;
         let mut too_young = None;
         let mut not_safe = None;
-        let mut chosen = None;
+
         for candidate in candidates.iter().rev() {
             let version = &candidate.version;
             let mut forms = provenance.twins_of(version).into_iter().chain([version]);
@@ -61,13 +135,13 @@ impl ReleasePicker<'_, '_> {
             let verdict = self.judge(candidate).unwrap_or_else(|error| {
                 let why = error.message().to_owned();
                 if !error.has_cause(Cause::NotFound) {
-                    timetable.could_not_check(self.lockstep, self.stage, error);
+                    choice.problems.extend(error);
                 }
                 Verdict::Unsafe(why)
             });
             match verdict {
-                Verdict::Boards(version) => {
-                    chosen = Some(version);
+                Verdict::Joins(version) => {
+                    choice.version = Some(version);
                     break;
                 }
                 Verdict::NotForThis => {}
@@ -75,34 +149,36 @@ impl ReleasePicker<'_, '_> {
                 Verdict::Unsafe(why) => _ = not_safe.get_or_insert((version, why)),
             }
         }
-        timetable.off.extend(
-            too_young
-                .into_iter()
-                .chain(not_safe)
-                .map(|(version, why)| Off {
-                    component: self.lockstep.component().clone(),
-                    version: Some(version.clone()),
-                    pipeline: self.lockstep.ledger.pipeline.clone(),
-                    why,
-                    command: Some(commands::rollout(self.lockstep.ledger, version)),
-                }),
-        );
-        chosen
+        for (version, why) in too_young.into_iter().chain(not_safe) {
+            let by_itself =
+                Suggestion::Rollout(&ledger.component, version.into(), ledger.pipeline.as_ref());
+            choice.excluded.push(Excluded::new(
+                ledger,
+                Some(version),
+                why,
+                Some(by_itself.to_string()),
+            ));
+        }
+        choice
     }
 
-    fn judge(&self, candidate: &Candidate) -> Result<Verdict> {
+    fn judge(&self, candidate: &Release) -> Result<Verdict> {
         let version = &candidate.version;
-        if matches!(candidate.origin, Origin::Provider) && !self.is_within_constraints(version)? {
+        if self
+            .instances
+            .iter()
+            .any(|instance| require_within_constraints(self.snapshot, instance, version).is_err())
+        {
             return Ok(Verdict::NotForThis);
         }
         if let Some(why) = self.youth(candidate)? {
             return Ok(Verdict::TooYoung(why));
         }
-        if matches!(candidate.origin, Origin::Provider) {
+        if matches!(candidate.origin, ReleaseOrigin::Provider) {
             let is_minor =
                 |pin: &&Version| Bump::claimed(pin, version).is_some_and(|bump| bump < Bump::Major);
             return Ok(if self.lockstep.pins(self.stage).iter().all(is_minor) {
-                Verdict::Boards(version.clone())
+                Verdict::Joins(version.clone())
             } else {
                 Verdict::Unsafe("its number says that it may be breaking".to_owned())
             });
@@ -111,13 +187,13 @@ impl ReleasePicker<'_, '_> {
     }
 
     /// Why a release is not old enough, if it is not.
-    fn youth(&self, candidate: &Candidate) -> Result<Option<String>> {
+    fn youth(&self, candidate: &Release) -> Result<Option<String>> {
         let project = self.snapshot.project;
         let Some(min_age) = &project.settings.rollout.min_age else {
             return Ok(None);
         };
         let published = match &candidate.origin {
-            Origin::Published(source, _) => {
+            ReleaseOrigin::Published(source, _) => {
                 project
                     .fetcher()
                     .fetch(&Request {
@@ -126,8 +202,8 @@ impl ReleasePicker<'_, '_> {
                     })?
                     .published
             }
-            Origin::Provider => None,
-            Origin::Here => return Ok(None),
+            ReleaseOrigin::Provider => None,
+            ReleaseOrigin::Here => return Ok(None),
         };
         Ok(match published {
             None => {
@@ -142,22 +218,8 @@ impl ReleasePicker<'_, '_> {
         })
     }
 
-    fn is_within_constraints(&self, version: &Version) -> Result<bool> {
-        let files = self.snapshot.files;
-        for root in self.instances.iter().map(|instance| instance.home()) {
-            let mut locked = providers::locked(files, root)?.into_iter().flatten();
-            if let Some(locked) =
-                locked.find(|locked| locked.address == self.lockstep.component().as_str())
-                && provider_edit::move_constraints(files, root, &locked, version).is_err()
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
     /// Holds a release against each version that it would replace, and against each stack's inputs.
-    fn by_interface(&self, candidate: &Candidate) -> Result<Verdict> {
+    fn by_interface(&self, candidate: &Release) -> Result<Verdict> {
         let newest_pin = self.lockstep.pins(self.stage).pop();
         let (version, mut new) = self.code_of(candidate)?;
         let mut dangers = Vec::new();
@@ -186,7 +248,7 @@ impl ReleasePicker<'_, '_> {
             ));
         }
         Ok(if dangers.is_empty() {
-            Verdict::Boards(version)
+            Verdict::Joins(version)
         } else {
             Verdict::Unsafe(format!("it is breaking: {}", list(dangers)))
         })
@@ -244,12 +306,12 @@ impl ReleasePicker<'_, '_> {
     }
 
     /// The version that the stacks would run, and its code. Nothing is written.
-    fn code_of(&self, candidate: &Candidate) -> Result<(Version, VersionCode)> {
+    fn code_of(&self, candidate: &Release) -> Result<(Version, VersionCode)> {
         let snapshot = self.snapshot;
         let component = self.lockstep.component();
         let provenance = &self.lockstep.ledger.provenance;
         let plain = &candidate.version;
-        let Origin::Published(source, filter) = &candidate.origin else {
+        let ReleaseOrigin::Published(source, filter) = &candidate.origin else {
             let version = patches::as_needed(provenance, plain);
             return Ok((
                 version.clone(),

@@ -3,21 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Direction;
+use crate::history::Ledger;
 use crate::history::record::{Fingerprint, Move};
+use crate::interface::Module;
+use crate::interface::change::Bump;
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::{Lock, LockedTarget};
 use crate::model::files::IgnoreRules;
 use crate::model::provenance::Provenance;
 use crate::model::text::list;
-use crate::model::{Diagnostic, Files, RelPath, Result, Version};
+use crate::model::{Diagnostic, Error, Files, RelPath, Result, Suggestion, Version};
+use crate::policy::own_files;
 use crate::policy::retention::last_taking;
-use crate::project::Component;
 use crate::stacks::Repin;
-use crate::vendoring::own_files;
 
 /// Holds folders against the lock, and against what earlier moves recorded of them.
 pub struct Inspector<'a> {
-    pub component: &'a Component<'a>,
+    pub ledger: &'a Ledger,
     pub git: &'a dyn IgnoreRules,
     pub files: &'a dyn Files,
     pub lock: &'a Lock,
@@ -59,7 +61,7 @@ impl Inspector<'_> {
         for repin in repins {
             self.warnings.extend(another_modules_tag(
                 repin,
-                self.lock.provenance(self.component.id()),
+                self.lock.provenance(&self.ledger.component),
             ));
             self.warnings.extend(
                 repin
@@ -90,13 +92,12 @@ impl Inspector<'_> {
         if drift.is_clean() {
             return Ok(());
         }
-        let component = self.component.id();
-        let force = if drift.changed.is_empty() {
-            ""
+        let component = &self.ledger.component;
+        let pull = if drift.changed.is_empty() {
+            Suggestion::Pull
         } else {
-            " --force"
-        };
-        let pull = format!("vend pull {}{force}", component.argument_at(version));
+            Suggestion::PullByForce
+        }(component, version.into());
         Diagnostic::error(format!("{component} {version} differs from the lock"))
             .at(dir)
             .details(drift.lines())
@@ -113,7 +114,7 @@ impl Inspector<'_> {
         version: &Version,
         mut now: Fingerprint,
     ) -> Result<()> {
-        let component = self.component.id();
+        let component = &self.ledger.component;
         let Some((
             _,
             Move {
@@ -121,7 +122,7 @@ impl Inspector<'_> {
                 fingerprint: then,
                 ..
             },
-        )) = last_taking(self.component.ledger(), version)
+        )) = last_taking(self.ledger, version)
         else {
             return Ok(());
         };
@@ -164,7 +165,7 @@ impl Inspector<'_> {
     }
 
     fn warn_if_others_are_locked(&mut self, dir: &RelPath, version: &Version) {
-        let component = self.component.id();
+        let component = &self.ledger.component;
         if self
             .lock
             .targets
@@ -176,8 +177,8 @@ impl Inspector<'_> {
             );
             self.warnings
                 .push(Diagnostic::warning(message).at(dir).hint(format!(
-                    "`vend pull {}` locks it",
-                    component.argument_at(version)
+                    "`{}` locks it",
+                    Suggestion::Pull(component, version.into())
                 )));
         }
     }
@@ -187,7 +188,7 @@ impl Inspector<'_> {
             return Ok(());
         }
         let mut own = own_files::list(self.git, self.files, self.lock, from)?;
-        let twins = &self.lock.provenance(self.component.id()).twins;
+        let twins = &self.lock.provenance(&self.ledger.component).twins;
         if self
             .lock
             .targets
@@ -245,4 +246,60 @@ fn another_modules_tag(
         ))
         .hint("`vend outdated` shows this module's newest")
     })
+}
+
+/// Refuses a change of folder that breaks a relative module path, and warns of a path that was
+/// broken already.
+pub fn module_paths(
+    old_files: &dyn Files,
+    from: &RelPath,
+    new_files: &dyn Files,
+    to: &RelPath,
+) -> Result<Vec<Diagnostic>> {
+    let mut warnings = Vec::new();
+    let mut refusals = Vec::new();
+    for (call, callee) in Module::read_leniently(new_files, to)?.local_calls() {
+        if is_module(new_files, &callee) {
+            continue;
+        }
+        let place = call.location;
+        let path = &call.source;
+        if is_module(old_files, &from.join(path)) {
+            let hint = "keep version folders at the old folder's depth, such as \
+                            `NAME-VERSION`; `vend adopt` picks that layout when it is needed";
+            refusals.push(
+                Diagnostic::error(format!(
+                    "the module path `{path}` resolves from {from}, but would not from {to}"
+                ))
+                .at(place)
+                .hint(hint),
+            );
+        } else {
+            warnings.push(
+                Diagnostic::warning(format!("the module path `{path}` leads to no module"))
+                    .at(place)
+                    .hint(format!("vendor {callee} before you apply")),
+            );
+        }
+    }
+    Error::unless_empty(refusals)?;
+    Ok(warnings)
+}
+
+fn is_module(files: &dyn Files, dir: &RelPath) -> bool {
+    let is_code = |file: &RelPath| file.name().contains(".tf") || file.name().contains(".tofu");
+    files
+        .walk(dir, &|_| false)
+        .is_ok_and(|found| found.iter().any(is_code))
+}
+
+/// Says so where a version's number claims a smaller change than its interface has.
+pub fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnostic> {
+    let claimed = Bump::claimed(from, to).filter(|claimed| *claimed < actual)?;
+    Some(
+        Diagnostic::warning(format!(
+            "{to} is numbered as a {claimed} release, but its changes are {actual}"
+        ))
+        .hint("read the changes; `--plan` shows what they do"),
+    )
 }

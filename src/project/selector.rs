@@ -1,4 +1,4 @@
-//! From the name that a user types to a component.
+//! From the names that a user types to components and instances.
 
 use std::collections::BTreeSet;
 
@@ -9,6 +9,55 @@ use crate::model::{
 };
 use crate::stacks::{Code, Instance};
 use crate::syntax::glob;
+
+/// The instances that a command line names. Each part that is given narrows the selection.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selector {
+    pub component: Option<String>,
+    pub stage: Option<String>,
+    pub pipeline: Option<String>,
+    /// Names or globs, of which an instance's stack must match one.
+    pub stacks: Vec<String>,
+    /// The same for the instance's own name.
+    pub instances: Vec<String>,
+}
+
+impl Selector {
+    /// Whether an instance's stack and name match.
+    pub fn matches(&self, id: &InstanceId) -> bool {
+        glob::selects(&self.stacks, &id.stack) && glob::selects(&self.instances, &id.name)
+    }
+
+    /// Fails for a stack or an instance name that matches none of `instances`, since that is a typo.
+    pub fn require_known<'i>(
+        &self,
+        instances: impl Iterator<Item = &'i Instance> + Clone,
+    ) -> Result<()> {
+        let stacks = instances.clone().map(|instance| &*instance.id.stack);
+        require_matches("stack", &self.stacks, stacks)?;
+        require_matches(
+            "instance",
+            &self.instances,
+            instances.map(|instance| &*instance.id.name),
+        )
+    }
+}
+
+fn require_matches<'n>(
+    noun: &str,
+    patterns: &[String],
+    names: impl Iterator<Item = &'n str> + Clone,
+) -> Result<()> {
+    match patterns
+        .iter()
+        .find(|pattern| !names.clone().any(|name| glob::is_or_matches(pattern, name)))
+    {
+        Some(pattern) => unknown(noun, pattern, names.clone())
+            .hints(glob::hint_about_slashes(pattern, names))
+            .fail(),
+        None => Ok(()),
+    }
+}
 
 impl Snapshot<'_> {
     /// The component that a name means: its own, else its name in a manifest, an instance's name or
@@ -81,28 +130,31 @@ impl Snapshot<'_> {
         }
     }
 
-    /// Fails for a pattern that matches no stack, or with `noun` "instance" no instance, of the
-    /// project.
-    pub fn require_known(
-        &self,
-        noun: &str,
-        patterns: &[String],
-        name_of: fn(&InstanceId) -> &str,
-    ) -> Result<()> {
-        let names = || {
-            self.stacks
-                .instances
-                .iter()
-                .map(|instance| name_of(&instance.id))
+    /// The instances that fit every part of a selector. A name that the project lacks is an error.
+    pub fn select(&self, selector: &Selector) -> Result<Vec<&Instance>> {
+        selector.require_known(self.stacks.instances.iter())?;
+        let component = selector
+            .component
+            .as_deref()
+            .map(|name| self.find_component(name))
+            .transpose()?;
+        let stage = selector
+            .stage
+            .as_deref()
+            .map(|name| self.find_stage(name))
+            .transpose()?;
+        let pipeline = selector
+            .pipeline
+            .as_deref()
+            .map(|name| self.find_pipeline(name))
+            .transpose()?;
+        let fits = |instance: &&Instance| {
+            (component.is_none() || instance.component == component)
+                && (stage.is_none() || instance.stage == stage)
+                && (pipeline.is_none() || instance.pipeline == pipeline)
+                && selector.matches(&instance.id)
         };
-        for pattern in patterns {
-            if !names().any(|name| glob::is_or_matches(pattern, name)) {
-                return unknown(noun, pattern, names())
-                    .hints(glob::hint_about_slashes(pattern, names()))
-                    .fail();
-            }
-        }
-        Ok(())
+        Ok(self.stacks.instances.iter().filter(fits).collect())
     }
 
     /// The components that a command is narrowed to. With no names that is all.

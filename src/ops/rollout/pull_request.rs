@@ -1,0 +1,660 @@
+//! Opens, updates or closes the pull request of one queue.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::checkout::{BRANCH_PREFIX, Branch, BranchState, Checkout, Publisher};
+use super::describe::{self, Description, branch_word};
+use super::schedule::{RolloutSchedule, TrainSchedule};
+use crate::forge::{Draft, PullRequest, PullState};
+use crate::history::Record;
+use crate::history::record::{Rollout, Train};
+use crate::model::text::list;
+use crate::model::{
+    Cause, Diagnostic, Digest, Error, MoveArgs, PipelineName, Result, Spec, Stage, Suggestion,
+};
+use crate::ops::pull;
+use crate::policy::Direction;
+use crate::policy::trains::schedule::{Excluded, Queue, Schedule, Wave, WaveMove, WaveState};
+use crate::project::Project;
+use crate::promotion::{MoveOptions, MoveSpec, Mover, PreparedMove};
+use crate::vendoring::{Options, Selection};
+
+/// Gitea accepts two requests that arrive together, so the run that pushed a branch gets this long
+/// to open its pull request.
+const HEAD_START_SECONDS: u32 = 10;
+
+/// Where a queue stands after a run.
+#[derive(Serialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+pub enum Progress {
+    Opened {
+        pull_request: String,
+    },
+    /// The pull request had fallen behind its base.
+    Updated {
+        pull_request: String,
+    },
+    /// The pull request had nothing left to move.
+    Closed {
+        pull_request: String,
+    },
+    Waiting {
+        why: String,
+    },
+    /// The problems say why.
+    Stopped,
+    Complete,
+}
+
+impl Progress {
+    /// Reports an error, unless it only asks for patience.
+    pub(super) fn ended_by(error: Error, checkout: &Checkout<'_>) -> Self {
+        if error.is_waiting() {
+            return Self::Waiting {
+                why: format!("a later run: {}", error.message()),
+            };
+        }
+        checkout.control.observer.notice_all(error);
+        Self::Stopped
+    }
+
+    fn merge_of(pull: &PullRequest, remark: &str) -> Self {
+        Self::Waiting {
+            why: format!("the merge of {}{remark}", pull.url),
+        }
+    }
+}
+
+/// A queue, with the branch that its next wave belongs on.
+struct Turn<'a> {
+    checkout: &'a Checkout<'a>,
+    schedule: &'a Schedule,
+    queue: &'a Queue,
+    rollout: Option<&'a Rollout>,
+    branch: Branch,
+    /// The newest pull request from that branch, in any state.
+    pull: Option<PullRequest>,
+}
+
+/// Takes a rollout's next step.
+pub fn for_rollout<'a>(
+    checkout: &'a Checkout<'a>,
+    planned: &'a RolloutSchedule,
+) -> Result<Progress> {
+    let queue = planned.queue();
+    let Some(wave) = queue
+        .next
+        .first()
+        .map(|index| &planned.schedule.waves[*index])
+    else {
+        return Ok(hindrance(checkout, queue)?.unwrap_or(Progress::Complete));
+    };
+    // The name goes by the commits that have landed, so a new stack cannot hide a closed pull request.
+    let WaveMove { component, to, .. } = &wave.components[0];
+    let landed: BTreeSet<&String> = queue
+        .awaited
+        .iter()
+        .map(|awaited| &awaited.landed.commit)
+        .collect();
+    let pipeline = queue.pipeline.as_ref().map_or("", PipelineName::as_str);
+    let identity =
+        Digest::of(serde_json::json!([component, to, wave.stage, landed]).to_string() + pipeline);
+    let name = rollout_prefix(&wave.components[0], &wave.stage) + &identity.short();
+    let pull = checkout.forge.find(&name)?;
+    let branch = checkout.branch(&name, &checkout.fetch_branches()?)?;
+    let turn = Turn {
+        checkout,
+        schedule: &planned.schedule,
+        queue,
+        rollout: Some(&planned.rollout),
+        branch,
+        pull,
+    };
+    Ok(turn.take(&mut Vec::new())?.unwrap_or(Progress::Complete))
+}
+
+fn rollout_prefix(WaveMove { component, to, .. }: &WaveMove, stage: &Stage) -> String {
+    format!(
+        "{BRANCH_PREFIX}{}-{}-",
+        branch_word(&format!("rollout-{component}-{to}")),
+        branch_word(stage.as_str())
+    )
+}
+
+/// Takes the next step of a stage's trains. None where the stage has nothing to do or to wait for.
+/// `excluded` gets the releases that turn out not to be safe.
+pub fn for_stage<'a>(
+    checkout: &'a Checkout<'a>,
+    planned: &'a TrainSchedule,
+    queue: &'a Queue,
+    excluded: &mut Vec<Excluded>,
+) -> Result<Option<Progress>> {
+    let schedule = &planned.schedule;
+    let place = [
+        checkout.project_dir.as_str(),
+        queue.pipeline.as_ref().map_or("", PipelineName::as_str),
+        queue.stage.as_str(),
+    ];
+    let words: Vec<String> = place
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .map(branch_word)
+        .collect();
+    // The stage's pull requests are numbered, so the next number follows from the history. A revert
+    // takes a merged pull request out of the history, and its number stays used.
+    let mut number = queue.merged;
+    let (name, pull) = loop {
+        number += 1;
+        let name = format!("{BRANCH_PREFIX}train-{}-{number}", words.join("-"));
+        match checkout.forge.find(&name)? {
+            Some(pull)
+                if pull.state == PullState::Merged
+                    && !queue
+                        .next
+                        .first()
+                        .is_some_and(|index| has_mark(&pull, &schedule.waves[*index])) => {}
+            pull => break (name, pull),
+        }
+    };
+    let is_idle = queue.next.is_empty()
+        && pull
+            .as_ref()
+            .is_none_or(|pull| pull.state != PullState::Open);
+    if is_idle {
+        return hindrance(checkout, queue);
+    }
+    let branch = checkout.branch(&name, &checkout.fetch_branches()?)?;
+    let turn = Turn {
+        checkout,
+        schedule,
+        queue,
+        rollout: None,
+        branch,
+        pull,
+    };
+    if let Some(pull) = turn.outdated_pull().filter(|_| planned.is_unsure_of(queue)) {
+        return Ok(Some(Progress::merge_of(
+            pull,
+            ", which stays as it is until every release can be checked",
+        )));
+    }
+    turn.take(excluded)
+}
+
+/// What a queue waits for before its next wave. Fails if the queue is stopped.
+fn hindrance(checkout: &Checkout<'_>, queue: &Queue) -> Result<Option<Progress>> {
+    Error::unless_empty(queue.stops.iter().cloned())?;
+    if queue.next.is_empty() && queue.has_waves {
+        return Ok(None);
+    }
+    let of_rules = queue
+        .waits
+        .first()
+        .map(|wait| format!("lockstep: {}", wait.message));
+    Ok(checkout
+        .missing_statuses(queue)
+        .or(of_rules)
+        .map(|why| Progress::Waiting { why }))
+}
+
+/// The last line of a description, by which a later run knows which wave the pull request was for.
+fn mark(wave: &Wave) -> String {
+    let moves: Vec<_> = wave
+        .components
+        .iter()
+        .map(|member| (&member.component, &member.to))
+        .collect();
+    format!(
+        "<!-- vend: wave {} -->",
+        Digest::of(serde_json::json!([moves, wave.canary]).to_string()).short()
+    )
+}
+
+fn has_mark(pull: &PullRequest, wave: &Wave) -> bool {
+    pull.body.trim_end().ends_with(&mark(wave))
+}
+
+impl<'a> Turn<'a> {
+    fn waves(&self) -> impl Iterator<Item = &'a Wave> {
+        self.queue
+            .next
+            .iter()
+            .map(|index| &self.schedule.waves[*index])
+    }
+
+    fn open_pull(&self) -> Option<&PullRequest> {
+        self.pull
+            .as_ref()
+            .filter(|pull| pull.state == PullState::Open)
+    }
+
+    /// A rollout has a branch for each wave, while a stage's trains share one.
+    fn is_for(&self, pull: &PullRequest, wave: &Wave) -> bool {
+        self.rollout.is_some() || has_mark(pull, wave)
+    }
+
+    /// The open pull request, if its moves are not those that are due now.
+    fn outdated_pull(&self) -> Option<&PullRequest> {
+        self.open_pull()
+            .filter(|pull| !self.waves().any(|wave| self.is_for(pull, wave)))
+    }
+
+    fn take(&self, excluded: &mut Vec<Excluded>) -> Result<Option<Progress>> {
+        let Self {
+            checkout,
+            queue,
+            branch,
+            ..
+        } = self;
+        if let Some(pull) = self.open_pull().filter(|_| queue.next.is_empty()) {
+            checkout.control.observer.notice_all(queue.stops.clone());
+            return self.withdraw(pull).map(Some);
+        }
+        if let Some(waiting) = hindrance(checkout, queue)? {
+            return Ok(Some(waiting));
+        }
+        if let Some(pull) = self.open_pull()
+            && matches!(branch.state, BranchState::Current | BranchState::Taken)
+        {
+            if self.outdated_pull().is_some() {
+                checkout.control.observer.notice(
+                    Diagnostic::warning(format!("{} has other moves than those that are due now", pull.url))
+                        .hint("merge it only if `vend check --base` passes on it; else close it, and delete its branch"),
+                );
+            }
+            let remark = if branch.state == BranchState::Taken {
+                ", which vend leaves alone in case someone has committed to it"
+            } else {
+                ""
+            };
+            return Ok(Some(Progress::merge_of(pull, remark)));
+        }
+        for whole in self.waves() {
+            if let Some(pull) = self
+                .pull
+                .as_ref()
+                .filter(|pull| pull.state != PullState::Open && self.is_for(pull, whole))
+            {
+                return self.not_taken(pull, whole).fail();
+            }
+            let mut wave = whole.clone();
+            for (moving, rival) in self.rivals(whole)? {
+                if !wave.is_new {
+                    return Ok(Some(Progress::merge_of(
+                        &rival,
+                        &format!(
+                            ", which moves {} to {} already",
+                            moving.component, moving.to
+                        ),
+                    )));
+                }
+                excluded.push(leave_out(
+                    &mut wave,
+                    moving,
+                    format!("{} has this move already", rival.url),
+                    None,
+                ));
+            }
+            checkout.forge.require_write_access()?;
+            if let Some(moves) = self.make_change(&mut wave, excluded)? {
+                return self
+                    .propose(&wave, &self.draft(whole, &wave, &moves, excluded)?)
+                    .map(Some);
+            }
+        }
+        self.open_pull().map(|pull| self.withdraw(pull)).transpose()
+    }
+
+    /// The wave's moves that another open pull request of vend's has too, whether that belongs to a
+    /// rollout or to a train.
+    fn rivals<'w>(&self, wave: &'w Wave) -> Result<Vec<(&'w WaveMove, PullRequest)>> {
+        let branches = self.checkout.fetch_branches()?;
+        let mut rivals = BTreeMap::new();
+        for name in branches.keys().filter(|name| **name != self.branch.name) {
+            let other = self.checkout.branch(name, &branches)?;
+            for moving in &wave.components {
+                let is_same = |record: &Record| {
+                    record.component == moving.component
+                        && record.to() == Some(&moving.to)
+                        && record
+                            .instances()
+                            .iter()
+                            .any(|id| moving.instances.contains(id))
+                };
+                // The move of a provider that vend.yaml does not list has no record.
+                let is_same_by_name = name.starts_with(&rollout_prefix(moving, &wave.stage))
+                    && other.records.is_empty()
+                    && !other.files.is_disjoint(&wave.files);
+                if (is_same_by_name || other.records.iter().any(is_same))
+                    && let Some(pull) = self
+                        .checkout
+                        .forge
+                        .find(name)?
+                        .filter(|pull| pull.state == PullState::Open)
+                {
+                    rivals.insert(&moving.component, (moving, pull));
+                }
+            }
+        }
+        Ok(rivals.into_values().collect())
+    }
+
+    fn not_taken(&self, pull: &PullRequest, wave: &Wave) -> Diagnostic {
+        if pull.state == PullState::Merged {
+            return Diagnostic::error(format!(
+                "{} is merged, but the pins read here have not moved",
+                pull.url
+            ))
+            .hint("if that was just now, run this again");
+        }
+        let problem = Diagnostic::error(format!("{} was closed unmerged", pull.url))
+            .detail(format!(
+                "it has {}",
+                list(
+                    wave.components
+                        .iter()
+                        .map(|member| member.component.argument_at(&member.to))
+                )
+            ))
+            .hint("to go on, reopen it");
+        if self.rollout.is_none() {
+            return problem.hint("or give a member up with `vend reject`, or list it under `rollout.exclude`: the rest then get a new one");
+        }
+        if self.checkout.control.provider_of_this_run.is_some() {
+            return problem;
+        }
+        let WaveMove { component, to, .. } = &wave.components[0];
+        let by_hand = MoveArgs {
+            stacks: wave.stacks.iter().map(|stack| &**stack).collect(),
+            ..MoveArgs::new(component, to, &wave.stage, wave.pipeline.as_ref())
+        };
+        problem
+            .hint(format!(
+                "or move {} by hand with `{}`",
+                list(&wave.stacks),
+                Suggestion::Promote(by_hand)
+            ))
+            .hint(format!(
+                "to give up: `{}`",
+                Suggestion::Reject(component, to)
+            ))
+    }
+
+    /// Closes a pull request that has nothing left to move.
+    fn withdraw(&self, pull: &PullRequest) -> Result<Progress> {
+        if self.branch.state == BranchState::Taken {
+            return Ok(Progress::Waiting {
+                why: format!(
+                    "someone to close {}, which has their commits and nothing that is due",
+                    pull.url
+                ),
+            });
+        }
+        let draft = Draft {
+            branch: self.branch.name.clone(),
+            base: self.checkout.base_branch()?,
+            title: "Withdrawn: nothing is left to promote".to_owned(),
+            body: "What this would have moved has been moved, rejected or rolled back since."
+                .to_owned(),
+        };
+        self.checkout.forge.edit(pull, &draft, PullState::Closed)?;
+        Ok(Progress::Closed {
+            pull_request: pull.url.clone(),
+        })
+    }
+
+    /// Makes the wave's change in the clone. A member of a new train that cannot move is taken out
+    /// of `wave`, and None means that no member is left.
+    fn make_change(
+        &self,
+        wave: &mut Wave,
+        excluded: &mut Vec<Excluded>,
+    ) -> Result<Option<Vec<PreparedMove>>> {
+        let checkout = self.checkout;
+        while !wave.components.is_empty() {
+            checkout.reset()?;
+            checkout.edit(|project| pull_missing(project, wave))?;
+            let refusals = match checkout.edit(|project| self.promote(project, wave))? {
+                Attempt::Made(moves) => return Ok(Some(moves)),
+                Attempt::Refused(refusals) => refusals,
+            };
+            for (moving, error) in refusals {
+                if !error.has_cause(Cause::Destructive) {
+                    // The fault may be this run's own, such as a credential that has expired.
+                    if self.branch.state != BranchState::Absent {
+                        return Err(error);
+                    }
+                    checkout.control.observer.notice_all(error.clone());
+                }
+                let why =
+                    list(error.diagnostics.iter().flat_map(|problem| {
+                        std::iter::once(&problem.message).chain(&problem.details)
+                    }));
+                let by_hand = Suggestion::PromoteWithPlan(MoveArgs::new(
+                    &moving.component,
+                    &moving.to,
+                    &wave.stage,
+                    wave.pipeline.as_ref(),
+                ))
+                .to_string();
+                excluded.push(leave_out(wave, &moving, why, Some(by_hand)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn promote(&self, project: &Project<'_>, wave: &Wave) -> Result<Attempt> {
+        let snapshot = project.snapshot()?;
+        let options = self.move_options(wave);
+        let plan = |members: &[WaveMove]| {
+            let components = Error::collect(
+                members
+                    .iter()
+                    .map(|moving| snapshot.component_as_seen(&moving.component)),
+            )?;
+            let specs: Vec<MoveSpec<'_>> = members
+                .iter()
+                .zip(&components)
+                .map(|(moving, component)| MoveSpec {
+                    component,
+                    version: Some(&moving.to),
+                    instances: moving
+                        .instances
+                        .iter()
+                        .filter_map(|id| snapshot.stacks.get(id))
+                        .collect(),
+                })
+                .collect();
+            Mover {
+                snapshot: &snapshot,
+                stage: &wave.stage,
+                direction: Direction::Promote,
+                options: &options,
+            }
+            .plan(&specs)
+        };
+        let error = match plan(&wave.components) {
+            Ok(batch) => return batch.commit(project).map(|()| Attempt::Made(batch.moves)),
+            Err(error) if !wave.is_new || error.is_waiting() => return Err(error),
+            Err(error) => error,
+        };
+        if let [only] = wave.components.as_slice() {
+            return Ok(Attempt::Refused(vec![(only.clone(), error)]));
+        }
+        let refusals: Vec<_> = wave
+            .components
+            .iter()
+            .filter_map(|moving| Some((moving.clone(), plan(std::slice::from_ref(moving)).err()?)))
+            .collect();
+        if refusals.is_empty() {
+            return Err(error.map(|problem| {
+                problem.hint(
+                    "each member passes alone: give some a train of their own in `rollout.trains`",
+                )
+            }));
+        }
+        Ok(Attempt::Refused(refusals))
+    }
+
+    fn move_options(&self, wave: &Wave) -> MoveOptions {
+        let mut to_come = wave.untaken.clone();
+        for moving in &wave.components {
+            to_come.remove(&moving.component);
+        }
+        // The same moves keep their time, so that making the change again gives the same diff.
+        let due: BTreeSet<_> = wave
+            .components
+            .iter()
+            .map(|moving| (&moving.component, Some(&moving.to)))
+            .collect();
+        let on_branch: BTreeSet<_> = self
+            .branch
+            .records
+            .iter()
+            .map(|record| (&record.component, record.to()))
+            .collect();
+        MoveOptions {
+            time: self
+                .branch
+                .records
+                .first()
+                .filter(|_| due == on_branch)
+                .map(|record| record.time),
+            rollout: self.rollout.cloned(),
+            train: self.rollout.is_none().then(|| Train {
+                id: wave.train.clone(),
+                to_come,
+            }),
+            ..MoveOptions::default()
+        }
+    }
+
+    /// `wave` is what is left of the `whole` wave that was due.
+    fn draft(
+        &self,
+        whole: &Wave,
+        wave: &Wave,
+        moves: &[PreparedMove],
+        excluded: &[Excluded],
+    ) -> Result<Draft> {
+        let mut seen = BTreeSet::new();
+        let left_out = wave
+            .dropped
+            .iter()
+            .chain(excluded)
+            .chain(&self.schedule.excluded);
+        let left_out: Vec<Excluded> = left_out
+            .filter(|out| out.pipeline == wave.pipeline && seen.insert(out.label()))
+            .cloned()
+            .collect();
+        let is_later = |other: &&Wave| {
+            other.pipeline == wave.pipeline
+                && (self.rollout.is_some() || other.train == wave.train)
+                && other.state == WaveState::Pending
+                && !std::ptr::eq(*other, whole)
+        };
+        let description = Description {
+            moves,
+            trials: &wave.trials,
+            excluded: &left_out,
+            remaining: self
+                .schedule
+                .waves
+                .iter()
+                .filter(is_later)
+                .map(Wave::summary)
+                .collect(),
+        };
+        Ok(Draft {
+            branch: self.branch.name.clone(),
+            base: self.checkout.base_branch()?,
+            title: describe::title(
+                &wave.what(),
+                &wave.stage,
+                wave.pipeline.as_ref(),
+                wave.canary,
+            ),
+            body: format!("{}\n{}\n", description.to_markdown(), mark(whole)),
+        })
+    }
+
+    /// Pushes the clone's change, and opens or updates its pull request.
+    fn propose(&self, wave: &Wave, draft: &Draft) -> Result<Progress> {
+        let forge = &self.checkout.forge;
+        let publisher = self.checkout.publish(&self.branch, &draft.title)?;
+        if let Some(pull) = self.open_pull() {
+            forge.edit(pull, draft, PullState::Open)?;
+            return Ok(Progress::Updated {
+                pull_request: pull.url.clone(),
+            });
+        }
+        if publisher == Publisher::AnotherRun {
+            for _ in 0..HEAD_START_SECONDS {
+                std::thread::sleep(Duration::from_secs(1));
+                if let Some(pull) = forge
+                    .find(&draft.branch)?
+                    .filter(|pull| pull.state == PullState::Open)
+                {
+                    return Ok(Progress::merge_of(&pull, ""));
+                }
+            }
+        }
+        // Plans and gates take minutes, in which another run may have proposed the same move.
+        if let Some((_, rival)) = self.rivals(wave)?.pop() {
+            return Ok(Progress::merge_of(&rival, ", which has the same move"));
+        }
+        Ok(Progress::Opened {
+            pull_request: forge.open(draft)?.url,
+        })
+    }
+}
+
+/// What came of making a wave's change.
+enum Attempt {
+    Made(Vec<PreparedMove>),
+    /// Only for a new train, since later its members go together or not at all.
+    Refused(Vec<(WaveMove, Error)>),
+}
+
+fn leave_out(wave: &mut Wave, moving: &WaveMove, why: String, command: Option<String>) -> Excluded {
+    wave.components
+        .retain(|other| other.component != moving.component);
+    wave.untaken.remove(&moving.component);
+    Excluded {
+        component: moving.component.clone(),
+        version: Some(moving.to.clone()),
+        pipeline: wave.pipeline.clone(),
+        why,
+        command,
+    }
+}
+
+/// Vendors the versions whose folders are neither there nor locked.
+fn pull_missing(project: &Project<'_>, wave: &Wave) -> Result<()> {
+    let snapshot = project.snapshot()?;
+    let mut selection = Selection::default();
+    for WaveMove {
+        component,
+        to,
+        instances,
+        ..
+    } in &wave.components
+    {
+        let mut folders = instances
+            .iter()
+            .filter_map(|id| snapshot.folder_for(snapshot.stacks.get(id)?, to));
+        if folders.any(|dir| !snapshot.has_code(&dir) && !snapshot.lock.targets.contains_key(&dir))
+        {
+            selection
+                .specs
+                .push(Spec::new(component, Some(&to.before_patches())));
+        }
+    }
+    if !selection.specs.is_empty() {
+        pull::run(project, &selection, Options::default())?;
+    }
+    Ok(())
+}
