@@ -11,7 +11,7 @@ use serde::Serialize;
 use terminal_size::{Width, terminal_size_of};
 
 use super::exit::Exit;
-use super::progress::Progress;
+use super::progress::ProgressDisplay;
 use super::render::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW, diff};
 use crate::model::{Cause, ChangeSet, Diagnostic, Observer, RelPath, Result, Severity};
 
@@ -57,7 +57,7 @@ pub struct Console {
     verbosity: Verbosity,
     /// Present when stderr is a terminal.
     terminal: Option<MultiProgress>,
-    progress: Mutex<Progress>,
+    progress: Mutex<ProgressDisplay>,
     state: Mutex<Reported>,
     answered: AtomicBool,
 }
@@ -90,7 +90,7 @@ impl Console {
         Self {
             format,
             verbosity,
-            progress: Mutex::new(Progress::new(terminal.clone())),
+            progress: Mutex::new(ProgressDisplay::new(terminal.clone())),
             terminal,
             state: Mutex::default(),
             answered: false.into(),
@@ -110,7 +110,7 @@ impl Console {
     }
 
     /// Changes what is shown as under way, and writes the line for a log that this gives.
-    fn show_progress(&self, change: impl FnOnce(&mut Progress) -> Option<String>) {
+    fn show_progress(&self, change: impl FnOnce(&mut ProgressDisplay) -> Option<String>) {
         let line = change(&mut self.progress.lock().unwrap_or_else(PoisonError::into_inner));
         if let Some(line) = line
             && !self.is_quiet()

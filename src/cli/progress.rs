@@ -13,7 +13,7 @@ const BETWEEN_LINES: Duration = Duration::from_secs(5);
 
 /// What is under way.
 #[derive(Default)]
-pub struct Progress {
+pub struct ProgressDisplay {
     /// Present when stderr is a terminal.
     terminal: Option<MultiProgress>,
     spinners: Vec<Spinner>,
@@ -29,7 +29,7 @@ struct Spinner {
     bar: ProgressBar,
 }
 
-impl Progress {
+impl ProgressDisplay {
     pub fn new(terminal: Option<MultiProgress>) -> Self {
         Self {
             terminal,
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn a_log_gets_a_count_after_a_second_and_then_every_five() {
         let start = Instant::now();
-        let mut progress = Progress::new(None);
+        let mut progress = ProgressDisplay::new(None);
         let lines: Vec<String> = (0..30)
             .filter_map(|step| {
                 let now = start + Duration::from_millis(400) * step;

@@ -117,11 +117,11 @@ pub fn provider_versions(fetcher: &Fetcher<'_>, address: &str) -> Result<Vec<Ver
 
 fn listed(response: &Response, pointer: &str) -> Result<Vec<Version>> {
     #[derive(Deserialize)]
-    struct Listed {
+    struct ListedVersion {
         version: String,
     }
     Ok(response
-        .list::<Listed>(pointer)?
+        .list::<ListedVersion>(pointer)?
         .iter()
         .map(|entry| Version::new(&entry.version))
         .collect())

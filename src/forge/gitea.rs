@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::github::GitHub;
-use super::{Api, Dialect, Draft, PullRequest, PullState, Status, named};
+use super::{Api, Dialect, PullRequest, PullRequestDraft, PullState, Status, named};
 use crate::model::Result;
 use crate::sys::http::Method;
 
@@ -36,11 +36,11 @@ impl Dialect for Gitea {
         GitHub.pulls()
     }
 
-    fn draft(&self, draft: &Draft) -> Value {
+    fn draft(&self, draft: &PullRequestDraft) -> Value {
         GitHub.draft(draft)
     }
 
-    fn edit(&self, draft: &Draft, state: PullState) -> (Method, Value) {
+    fn edit(&self, draft: &PullRequestDraft, state: PullState) -> (Method, Value) {
         GitHub.edit(draft, state)
     }
 

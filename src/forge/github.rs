@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, Dialect, Draft, PullRequest, PullState, Status, named};
+use super::{Api, Dialect, PullRequest, PullRequestDraft, PullState, Status, named};
 use crate::model::{Cause, Diagnostic, Result};
 use crate::sys::http::Method;
 
@@ -54,11 +54,11 @@ impl Dialect for GitHub {
         "pulls"
     }
 
-    fn draft(&self, draft: &Draft) -> Value {
+    fn draft(&self, draft: &PullRequestDraft) -> Value {
         json!({"head": draft.branch, "base": draft.base, "title": draft.title, "body": draft.body})
     }
 
-    fn edit(&self, draft: &Draft, state: PullState) -> (Method, Value) {
+    fn edit(&self, draft: &PullRequestDraft, state: PullState) -> (Method, Value) {
         let mut body = json!({"title": draft.title, "body": draft.body});
         if state == PullState::Closed {
             body["state"] = "closed".into();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, Dialect, Draft, PullRequest, PullState, Status, named};
+use super::{Api, Dialect, PullRequest, PullRequestDraft, PullState, Status, named};
 use crate::model::Result;
 use crate::sys::http::Method;
 
@@ -46,7 +46,7 @@ impl Dialect for GitLab {
         "merge_requests"
     }
 
-    fn draft(&self, draft: &Draft) -> Value {
+    fn draft(&self, draft: &PullRequestDraft) -> Value {
         json!({
             "source_branch": draft.branch,
             "target_branch": draft.base,
@@ -55,7 +55,7 @@ impl Dialect for GitLab {
         })
     }
 
-    fn edit(&self, draft: &Draft, state: PullState) -> (Method, Value) {
+    fn edit(&self, draft: &PullRequestDraft, state: PullState) -> (Method, Value) {
         let mut body = json!({"title": draft.title, "description": draft.body});
         if state == PullState::Closed {
             body["state_event"] = "close".into();

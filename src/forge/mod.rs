@@ -34,7 +34,7 @@ pub struct PullRequest {
 }
 
 /// A pull request that is still to be opened.
-pub struct Draft {
+pub struct PullRequestDraft {
     pub branch: String,
     pub base: String,
     pub title: String,
@@ -68,9 +68,9 @@ trait Dialect: Sync {
 
     /// Where pull requests are created, below the repository's address.
     fn pulls(&self) -> &'static str;
-    fn draft(&self, draft: &Draft) -> Value;
+    fn draft(&self, draft: &PullRequestDraft) -> Value;
     /// How to give a pull request another title and description, and perhaps to close it.
-    fn edit(&self, draft: &Draft, state: PullState) -> (Method, Value);
+    fn edit(&self, draft: &PullRequestDraft, state: PullState) -> (Method, Value);
 
     fn pull_request(&self, reply: &Value) -> Option<PullRequest>;
     fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>>;
@@ -118,7 +118,7 @@ impl Forge<'_> {
     }
 
     /// Another run, or a retried request, may have opened it first.
-    pub fn open(&self, draft: &Draft) -> Result<PullRequest> {
+    pub fn open(&self, draft: &PullRequestDraft) -> Result<PullRequest> {
         let response = self.0.write(
             Method::POST,
             self.dialect().pulls(),
@@ -136,7 +136,12 @@ impl Forge<'_> {
         }
     }
 
-    pub fn edit(&self, pull: &PullRequest, draft: &Draft, state: PullState) -> Result<()> {
+    pub fn edit(
+        &self,
+        pull: &PullRequest,
+        draft: &PullRequestDraft,
+        state: PullState,
+    ) -> Result<()> {
         let (method, body) = self.dialect().edit(draft, state);
         let response = self.0.write(
             method,

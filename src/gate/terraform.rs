@@ -22,7 +22,7 @@ pub struct TerraformCli {
 }
 
 /// One folder of a scratch copy, with a module cache of its own.
-pub struct Run<'a> {
+pub struct WorkingDir<'a> {
     cli: &'a TerraformCli,
     scratch: &'a Scratch,
     dir: &'a RelPath,
@@ -72,7 +72,7 @@ impl TerraformCli {
             scratch.write(file, &content.bytes)?;
         }
         let cli = self.named_by(setup);
-        let mut run = Run::new(&cli, scratch, &setup.dir)?;
+        let mut run = WorkingDir::new(&cli, scratch, &setup.dir)?;
         run.wrapper = setup.wrapper;
         run.variables.clone_from(&setup.variables);
         if let Some(workspace) = &setup.workspace {
@@ -97,7 +97,7 @@ impl TerraformCli {
     }
 }
 
-impl<'a> Run<'a> {
+impl<'a> WorkingDir<'a> {
     pub fn new(cli: &'a TerraformCli, scratch: &'a Scratch, dir: &'a RelPath) -> Result<Self> {
         Ok(Self {
             cli,

@@ -208,7 +208,7 @@ impl Objects {
             (None, None) => return Ok(()),
             (old, new) => (old.unwrap_or_default(), new.unwrap_or_default()),
         };
-        for Difference { name, old, new } in old.differences(&new) {
+        for EntryChange { name, old, new } in old.differences(&new) {
             self.compare(&path.join(name), old, new, found)?;
         }
         Ok(())
@@ -267,17 +267,17 @@ pub(super) enum Object {
 #[derive(Default)]
 pub(super) struct Listing {
     names: String,
-    entries: Vec<Entry>,
+    entries: Vec<TreeEntry>,
 }
 
 /// One object, and where its name is in the listing's text.
-struct Entry {
+struct TreeEntry {
     name: Range<usize>,
     object: Object,
 }
 
 /// A name under which two trees have different things.
-pub(super) struct Difference<'a> {
+pub(super) struct EntryChange<'a> {
     pub name: &'a str,
     pub old: Option<Object>,
     pub new: Option<Object>,
@@ -302,7 +302,7 @@ impl Listing {
             };
             let start = names.len();
             names.push_str(&printable(bytes.get(space + 1..zero)?));
-            entries.push(Entry {
+            entries.push(TreeEntry {
                 name: start..names.len(),
                 object,
             });
@@ -313,7 +313,7 @@ impl Listing {
         Some(Self { names, entries })
     }
 
-    fn name(&self, entry: &Entry) -> &str {
+    fn name(&self, entry: &TreeEntry) -> &str {
         &self.names[entry.name.clone()]
     }
 
@@ -334,7 +334,7 @@ impl Listing {
             .map(|entry| (self.name(entry), entry.object))
     }
 
-    pub fn differences<'a>(&'a self, newer: &'a Self) -> Vec<Difference<'a>> {
+    pub fn differences<'a>(&'a self, newer: &'a Self) -> Vec<EntryChange<'a>> {
         let mut olds = self.iter().peekable();
         let mut news = newer.iter().peekable();
         let mut found = Vec::new();
@@ -351,7 +351,7 @@ impl Listing {
                 .next_if(|(own, _)| *own == name)
                 .map(|(_, object)| object);
             if old != new {
-                found.push(Difference { name, old, new });
+                found.push(EntryChange { name, old, new });
             }
         }
     }

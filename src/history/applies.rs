@@ -10,7 +10,8 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::receipt::{Receipt, Receipts};
-use super::timeline::{Apply, Position, Presence, Step, Timeline};
+use super::timeline::{Apply, Presence, Step, Timeline};
+use crate::history::git_history::Position;
 use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
 
 /// A commit's time has whole seconds.
@@ -136,7 +137,7 @@ const MOVES_ASKED: usize = 10;
 
 /// A move whose commit may have the status of an apply.
 #[derive(Clone)]
-pub struct Landed {
+pub struct LandedMove {
     pub id: InstanceId,
     pub component: ComponentId,
     pub stage: Stage,
@@ -150,7 +151,7 @@ pub struct Landed {
     pub is_applied_with_stack: bool,
 }
 
-impl Landed {
+impl LandedMove {
     /// None for a step that runs nothing, or is not on the default branch.
     pub fn of(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Self> {
         let commit = step.commit.as_ref().filter(|commit| commit.has_landed)?;

@@ -19,10 +19,8 @@ use jiff::SignedDuration;
 use super::git_history::GitHistory;
 use super::record::EventKind;
 use super::store::Stored;
-use super::timeline::{
-    FormerNames, Names, Position, Presence, Sequence, Side, Step, StepOrigin, Timeline,
-    WORKING_TREE,
-};
+use super::timeline::{FormerNames, Names, Presence, Sequence, Side, Step, StepOrigin, Timeline};
+use crate::history::git_history::Position;
 use crate::model::Stage;
 
 /// Commit times have whole seconds, and clocks differ.
@@ -30,7 +28,7 @@ const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(120);
 
 /// One change of the pin.
 struct Seen {
-    position: usize,
+    position: Position,
     to: Presence,
 }
 
@@ -39,7 +37,7 @@ pub(super) struct PlacedRecord {
     /// Its place among its component's records.
     pub place: usize,
     /// The position of the commit that brought it.
-    pub arrival: usize,
+    pub arrival: Position,
     pub stored: Arc<Stored>,
 }
 
@@ -50,7 +48,7 @@ enum Fate {
     /// It tells of the change at this index.
     Confirmed(usize),
     /// It is a step by itself, at this position.
-    Trusted(usize),
+    Trusted(Position),
 }
 
 /// The ways in which a record can belong to a change, from the surest to the weakest.
@@ -70,18 +68,18 @@ enum Tie {
 pub(super) struct Evidence {
     seen: Vec<Seen>,
     /// Each with the position from which it holds.
-    names: Vec<(usize, Names)>,
+    names: Vec<(Position, Names)>,
     pub records: Vec<PlacedRecord>,
 }
 
 impl Evidence {
-    pub fn see(&mut self, position: usize, to: Presence) {
+    pub fn see(&mut self, position: Position, to: Presence) {
         if *self.before(self.seen.len()) != to {
             self.seen.push(Seen { position, to });
         }
     }
 
-    pub fn name(&mut self, position: usize, names: Names) {
+    pub fn name(&mut self, position: Position, names: Names) {
         if self.names.last().is_none_or(|(_, last)| *last != names) {
             self.names.push((position, names));
         }
@@ -89,7 +87,7 @@ impl Evidence {
 
     pub fn name_if_unknown(&mut self, names: impl FnOnce() -> Names) {
         if self.names.is_empty() {
-            self.names.push((0, names()));
+            self.names.push((Position::FIRST, names()));
         }
     }
 
@@ -111,7 +109,7 @@ impl Evidence {
         {
             return false;
         }
-        let commit = git.commits.get(*position);
+        let commit = git.commit_at(*position);
         let is_same_move = from.version() == record.from();
         match tie {
             Tie::Named => commit.is_some_and(|commit| Some(&commit.id) == record.commit()),
@@ -151,9 +149,9 @@ impl Evidence {
             }
         }
         let first = if git.commits.is_empty() {
-            WORKING_TREE
+            Position::WorkingTree
         } else {
-            0
+            Position::FIRST
         };
         for (fate, placed) in fates
             .iter_mut()
@@ -182,7 +180,7 @@ impl Evidence {
             git,
             steps: Vec::new(),
         };
-        let mut positions: Vec<usize> = self.seen.iter().map(|seen| seen.position).collect();
+        let mut positions: Vec<Position> = self.seen.iter().map(|seen| seen.position).collect();
         positions.extend(fates.iter().filter_map(|fate| match fate {
             Fate::Trusted(position) => Some(*position),
             _ => None,
@@ -215,8 +213,8 @@ impl Evidence {
         for ((_, names), (until, _)) in self.names.iter().zip(self.names.iter().skip(1)) {
             former_names.push(FormerNames {
                 names: names.clone(),
-                until: Position::new(*until),
-                until_time: git.commits.get(*until).map(|commit| commit.time),
+                until: *until,
+                until_time: git.commit_at(*until).map(|commit| commit.time),
             });
         }
         let (_, last) = self.names.pop()?;
@@ -243,8 +241,8 @@ impl Steps<'_> {
         self.steps.last().map_or(&Presence::Absent, |step| &step.to)
     }
 
-    fn step(&self, position: usize, to: Presence, placed: Option<&PlacedRecord>) -> Step {
-        let commit = self.git.commits.get(position).cloned();
+    fn step(&self, position: Position, to: Presence, placed: Option<&PlacedRecord>) -> Step {
+        let commit = self.git.commit_at(position).cloned();
         let origin = match placed {
             Some(placed) => StepOrigin::Recorded {
                 place: placed.place,
@@ -255,7 +253,7 @@ impl Steps<'_> {
         Step {
             to,
             sequence: Sequence {
-                position: Position::new(position),
+                position: position,
                 origin,
             },
             stored: placed.map(|placed| placed.stored.clone()),
@@ -268,7 +266,7 @@ impl Steps<'_> {
     }
 
     /// Adds a record that counts by itself. `pinned` is what the commit at `position` shows.
-    fn trust(&mut self, position: usize, placed: &PlacedRecord, pinned: &Presence) {
+    fn trust(&mut self, position: Position, placed: &PlacedRecord, pinned: &Presence) {
         let record = &placed.stored.record;
         let at = |version| match pinned {
             Presence::Disabled(_) => Presence::Disabled(Some(version)),
@@ -279,7 +277,7 @@ impl Steps<'_> {
         let has_git_spoken = self
             .steps
             .first()
-            .is_some_and(|first| first.sequence.position < Position::new(position));
+            .is_some_and(|first| first.sequence.position < position);
         if let Some(from) = record.from()
             && !has_git_spoken
             && self.now().version() != Some(from)
@@ -303,7 +301,7 @@ impl Steps<'_> {
     }
 
     /// Ends on what the commit at `position` shows.
-    fn settle(&mut self, position: usize, pinned: &Presence, placed: Option<&PlacedRecord>) {
+    fn settle(&mut self, position: Position, pinned: &Presence, placed: Option<&PlacedRecord>) {
         if self.now() != pinned || placed.is_some() {
             self.steps.push(self.step(position, pinned.clone(), placed));
         }
@@ -349,7 +347,7 @@ mod tests {
             name: "vpc".into(),
         };
         evidence.name(
-            0,
+            Position::FIRST,
             Names {
                 id,
                 stage: Stage::new("dev"),
@@ -358,9 +356,9 @@ mod tests {
         );
         for (index, commit) in commits.iter().enumerate() {
             let position = if index + 1 == commits.len() {
-                WORKING_TREE
+                Position::WorkingTree
             } else {
-                index
+                Position::Commit(index)
             };
             let mut words = commit.split(' ');
             evidence.see(position, Presence::At(Version::new(words.next().unwrap())));
@@ -371,7 +369,7 @@ mod tests {
                     stored: promotion(from, to),
                 });
             }
-            if position != WORKING_TREE {
+            if position != Position::WorkingTree {
                 git.commits.push(Arc::new(Commit {
                     id: index.to_string(),
                     time: Timestamp::UNIX_EPOCH,

@@ -84,26 +84,25 @@ pub struct Sighting {
 
 /// What one commit made of an instance.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TrackChange {
-    /// An index into [`GitHistory::commits`].
-    pub position: usize,
+pub struct TrailChange {
+    pub position: Position,
     /// None if it was removed.
     pub sighting: Option<Sighting>,
 }
 
 /// One instance through time, whatever it was called and whichever stage it was in.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Track {
+pub struct InstanceTrail {
     /// The stack file or root that last had it.
-    pub home: RelPath,
+    pub stack_path: RelPath,
     /// The address of its state then, where that was known.
     pub state: Option<String>,
     /// The pipeline that it was last in. All its past goes with it.
     pub pipeline: Option<PipelineName>,
-    pub changes: Vec<TrackChange>,
+    pub changes: Vec<TrailChange>,
 }
 
-impl Track {
+impl InstanceTrail {
     /// None if it has been removed.
     pub fn now(&self) -> Option<&Sighting> {
         self.changes.last()?.sighting.as_ref()
@@ -113,8 +112,8 @@ impl Track {
 /// A stack that this machine could not read in some commit.
 #[derive(Clone, Debug)]
 pub struct BlindSpot {
-    pub home: RelPath,
-    pub position: usize,
+    pub stack_path: RelPath,
+    pub position: Position,
     pub why: Vec<Diagnostic>,
 }
 
@@ -124,9 +123,9 @@ pub struct GitHistory {
     /// Oldest first, and only those that changed a pin or the record.
     pub commits: Vec<Arc<Commit>>,
     pub pins: IndexSet<Pinned>,
-    pub tracks: Vec<Track>,
+    pub trails: Vec<InstanceTrail>,
     /// The commit that last brought each record in, by the record's id.
-    pub arrivals: HashMap<String, usize>,
+    pub arrivals: HashMap<String, Position>,
     /// Where in the repository the project has stood.
     pub folders: BTreeSet<RelPath>,
     /// A history with any of these is never cached.
@@ -146,11 +145,18 @@ pub struct GitHistory {
 }
 
 impl GitHistory {
+    /// None for the working tree.
+    pub fn commit_at(&self, position: Position) -> Option<&Arc<Commit>> {
+        match position {
+            Position::Commit(index) => self.commits.get(index),
+            Position::WorkingTree => None,
+        }
+    }
     /// Whether git cannot say what happened up to the commit at `position`, so that the records
     /// which it brings count by themselves.
-    pub fn is_silent_at(&self, position: usize) -> bool {
-        position == 0
-            || position >= self.commits.len()
+    pub fn is_silent_at(&self, position: Position) -> bool {
+        position == Position::FIRST
+            || self.commit_at(position).is_none()
             || self
                 .blind_spots
                 .iter()
@@ -165,4 +171,17 @@ pub enum Completeness {
     /// The clone is shallow, or this machine lacks objects, a submodule or a remote import.
     #[default]
     Partial,
+}
+
+/// Where a step stands in git's history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Position {
+    /// An index into [`GitHistory::commits`].
+    Commit(usize),
+    WorkingTree,
+}
+
+impl Position {
+    pub const FIRST: Self = Self::Commit(0);
 }

@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::record::Exception;
-use super::timeline::Position;
 use super::{ApplyState, Ledger, Record, Timeline};
+use crate::history::git_history::Position;
 use crate::model::{Stage, Version};
 
 /// When a step was taken. Steps with one time keep their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment {
+pub struct StepTime {
     /// None for a starting pin that nothing dates.
     pub time: Option<Timestamp>,
     position: Position,
@@ -32,7 +32,7 @@ pub enum Arrival {
 
 /// What the receipts say of a stay. Where its instances differ, the later in this list holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+pub enum ApplyOutcome {
     Applied(Timestamp),
     OnlyPinned,
     Failed,
@@ -42,11 +42,11 @@ pub enum Outcome {
 #[derive(Clone, Debug)]
 pub struct Stay {
     pub version: Version,
-    pub from: Moment,
+    pub from: StepTime,
     /// None while it lasts.
-    pub until: Option<Moment>,
+    pub until: Option<StepTime>,
     pub arrival: Arrival,
-    pub outcome: Outcome,
+    pub outcome: ApplyOutcome,
 }
 
 /// Each stage's stays, oldest first.
@@ -75,7 +75,7 @@ fn of_instance(
     now: Timestamp,
 ) -> Vec<Stay> {
     let mut stays: Vec<Stay> = Vec::new();
-    let mut last: Option<Moment> = None;
+    let mut last: Option<StepTime> = None;
     for (index, (left, step)) in timeline.moves().enumerate() {
         let position = step.sequence.position;
         // Clocks differ, and an instance's own order must hold whatever they say.
@@ -87,7 +87,7 @@ fn of_instance(
             Some(last) if (last.time, last.position) == (time, position) => last.within_commit + 1,
             _ => 0,
         };
-        let moment = *last.insert(Moment {
+        let moment = *last.insert(StepTime {
             time,
             position,
             within_commit,
@@ -108,9 +108,9 @@ fn of_instance(
             None => Arrival::Start,
         };
         let outcome = match ApplyState::of(timeline.receipts_for(version, index..=index)) {
-            ApplyState::Applied(receipt) => Outcome::Applied(receipt.run.time),
-            ApplyState::Missing => Outcome::OnlyPinned,
-            ApplyState::Failed(_) => Outcome::Failed,
+            ApplyState::Applied(receipt) => ApplyOutcome::Applied(receipt.run.time),
+            ApplyState::Missing => ApplyOutcome::OnlyPinned,
+            ApplyState::Failed(_) => ApplyOutcome::Failed,
         };
         stays.push(Stay {
             version: version.clone(),

@@ -10,8 +10,9 @@ use super::evidence::{Evidence, PlacedRecord};
 use super::git_history::GitHistory;
 use super::lineage::{Lineage, Stretch};
 use super::store::{Records, Stored};
-use super::timeline::{Names, Presence, Timeline, WORKING_TREE};
-use super::tracker::Tracker;
+use super::timeline::{Names, Presence, Timeline};
+use super::trails::TrailBuilder;
+use crate::history::git_history::Position;
 use crate::model::provenance::Provenance;
 use crate::model::{ComponentId, InstanceId, Pipeline, PipelineName, RelPath, Stage, Version};
 use crate::stacks::Stacks;
@@ -28,7 +29,7 @@ pub struct Ledger {
     /// Rejections and their undoing, oldest first.
     pub rejections: Vec<Arc<Stored>>,
     pub provenance: Arc<Provenance>,
-    /// The git remote that has the receipts, if this clone tracks one.
+    /// The git remote that has the receipts, if this clone trails one.
     pub remote: Option<String>,
 }
 
@@ -44,7 +45,7 @@ pub struct Sources<'a> {
     pub provenance: &'a BTreeMap<ComponentId, Provenance>,
     pub git: &'a GitHistory,
     pub pipeline: &'a Pipeline,
-    /// The homes that the settings leave out, with all their past.
+    /// The stack paths that the settings leave out, with all their past.
     pub ignore: &'a [Glob],
 }
 
@@ -66,22 +67,22 @@ impl Ledger {
             pipeline,
             ignore,
         } = sources;
-        let mut tracker = Tracker::new(git.pins.clone(), git.tracks.clone());
-        let settled: BTreeSet<RelPath> = tracker
-            .homes()
-            .filter(|home| !stacks.is_in_doubt(home))
+        let mut builder = TrailBuilder::new(git.pins.clone(), git.trails.clone());
+        let settled: BTreeSet<RelPath> = builder
+            .stack_paths()
+            .filter(|stack_path| !stacks.is_in_doubt(stack_path))
             .cloned()
             .collect();
-        tracker.observe(
-            WORKING_TREE,
+        builder.observe(
+            Position::WorkingTree,
             stacks.instances.iter().chain(&stacks.ignored),
             &settled,
         );
-        let lineage = Lineage::new(tracker.pins.iter(), &tracker.tracks, stacks, pipeline);
-        let is_ignored: Vec<bool> = tracker
-            .tracks
+        let lineage = Lineage::new(builder.pins.iter(), &builder.trails, stacks, pipeline);
+        let is_ignored: Vec<bool> = builder
+            .trails
             .iter()
-            .map(|track| any_match(ignore, track.home.as_str()))
+            .map(|trail| any_match(ignore, trail.stack_path.as_str()))
             .collect();
 
         let mut sorter = Sorter {
@@ -91,7 +92,7 @@ impl Ledger {
             evidence: HashMap::new(),
             rejections: BTreeMap::new(),
         };
-        sorter.add_tracks();
+        sorter.add_trails();
         sorter.add_records(records);
         let Sorter {
             evidence,
@@ -106,7 +107,7 @@ impl Ledger {
         let timelines: Vec<_> = evidence
             .into_par_iter()
             .map(|(key, evidence)| {
-                let pipeline = pipeline_of(&key.owner, &tracker, stacks);
+                let pipeline = pipeline_of(&key.owner, &builder, stacks);
                 let timeline = evidence.into_timeline(key.stage, git);
                 (
                     key.component,
@@ -225,9 +226,9 @@ impl Ledger {
     }
 }
 
-fn pipeline_of(owner: &Owner, tracker: &Tracker, stacks: &Stacks) -> Option<PipelineName> {
+fn pipeline_of(owner: &Owner, builder: &TrailBuilder, stacks: &Stacks) -> Option<PipelineName> {
     match owner {
-        Owner::Track(track) => tracker.tracks[*track].pipeline.clone(),
+        Owner::Trail(trail) => builder.trails[*trail].pipeline.clone(),
         Owner::Recorded(id) => stacks.get(id)?.pipeline.clone(),
     }
 }
@@ -235,7 +236,7 @@ fn pipeline_of(owner: &Owner, tracker: &Tracker, stacks: &Stacks) -> Option<Pipe
 /// Whose past a timeline is.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Owner {
-    Track(usize),
+    Trail(usize),
     /// An instance that git never showed.
     Recorded(InstanceId),
 }
@@ -257,30 +258,30 @@ struct Sorter<'a> {
     rejections: BTreeMap<ComponentId, Vec<Arc<Stored>>>,
 }
 
-/// The stretches that have had an id, each with its track.
+/// The stretches that have had an id, each with its trail.
 type Bearers<'a> = HashMap<&'a InstanceId, Vec<(usize, &'a Stretch<'a>)>>;
 
 impl<'a> Sorter<'a> {
-    fn key(&self, track: usize, stretch: &Stretch<'_>) -> TimelineKey {
+    fn key(&self, trail: usize, stretch: &Stretch<'_>) -> TimelineKey {
         TimelineKey {
-            owner: Owner::Track(track),
+            owner: Owner::Trail(trail),
             component: self.lineage.component(stretch).clone(),
             stage: self.lineage.stage(stretch.stage).clone(),
         }
     }
 
-    fn add_tracks(&mut self) {
-        for (track, stretches) in self
+    fn add_trails(&mut self) {
+        for (trail, stretches) in self
             .lineage
             .stretches
             .iter()
             .enumerate()
-            .filter(|(track, _)| !self.is_ignored[*track])
+            .filter(|(trail, _)| !self.is_ignored[*trail])
         {
             for (index, stretch) in stretches.iter().enumerate() {
-                let key = self.key(track, stretch);
+                let key = self.key(trail, stretch);
                 let goes_on = stretches.get(index + 1).is_some_and(|next| {
-                    Some(next.start) == stretch.end && self.key(track, next) == key
+                    Some(next.start) == stretch.end && self.key(trail, next) == key
                 });
                 let evidence = self.evidence.entry(key).or_default();
                 evidence.name(
@@ -302,12 +303,12 @@ impl<'a> Sorter<'a> {
     fn add_records(&mut self, records: &Records) {
         let mut bearers = Bearers::new();
         if records.components().next().is_some() {
-            for (track, stretches) in self.lineage.stretches.iter().enumerate() {
+            for (trail, stretches) in self.lineage.stretches.iter().enumerate() {
                 for stretch in stretches {
                     bearers
                         .entry(stretch.id)
                         .or_default()
-                        .push((track, stretch));
+                        .push((trail, stretch));
                 }
             }
         }
@@ -321,7 +322,7 @@ impl<'a> Sorter<'a> {
                 for id in stored.record.instances() {
                     let key = self.key_of_record(&bearers, stored, stage, id);
                     moved_components.insert(key.component.clone());
-                    if matches!(key.owner, Owner::Track(track) if self.is_ignored[track]) {
+                    if matches!(key.owner, Owner::Trail(trail) if self.is_ignored[trail]) {
                         continue;
                     }
                     let evidence = self.evidence.entry(key).or_default();
@@ -371,12 +372,12 @@ impl<'a> Sorter<'a> {
         }
     }
 
-    fn arrival(&self, stored: &Stored) -> usize {
+    fn arrival(&self, stored: &Stored) -> Position {
         self.git
             .arrivals
             .get(&stored.id)
             .copied()
-            .unwrap_or(WORKING_TREE)
+            .unwrap_or(Position::WorkingTree)
     }
 
     /// The timeline of the instance that a record names, going by the names that things had when it
@@ -404,7 +405,7 @@ impl<'a> Sorter<'a> {
         match candidates
             .max_by_key(|(_, stretch)| (stretch.start <= arrival).then_some(stretch.start))
         {
-            Some((track, stretch)) => self.key(*track, stretch),
+            Some((trail, stretch)) => self.key(*trail, stretch),
             None => TimelineKey {
                 owner: Owner::Recorded(id.clone()),
                 component: meant.first().map_or(name, |meant| meant).clone(),

@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 
-use super::git_history::{Pinned, Sighting, Track};
-use super::timeline::{Presence, WORKING_TREE};
+use super::git_history::{InstanceTrail, Pinned, Sighting};
+use super::timeline::Presence;
+use crate::history::git_history::Position;
 use crate::model::{ComponentId, InstanceId, Pipeline, Stage, Version};
 use crate::stacks::Stacks;
 use crate::stacks::identity::{Departure, successor};
@@ -17,9 +18,9 @@ use crate::stacks::names::{self, ComponentKey, Identity};
 
 /// A stretch of commits in which nothing changed about an instance.
 pub struct Stretch<'a> {
-    pub start: usize,
+    pub start: Position,
     /// Where the next change is. None if it lasts to this day.
-    pub end: Option<usize>,
+    pub end: Option<Position>,
     pub id: &'a InstanceId,
     pub stage: &'a Stage,
     /// Stands for its [`Identity`].
@@ -28,32 +29,32 @@ pub struct Stretch<'a> {
 }
 
 impl Stretch<'_> {
-    fn is_there_before(&self, position: usize) -> bool {
+    fn is_there_before(&self, position: Position) -> bool {
         self.start < position && self.end.is_none_or(|end| end >= position)
     }
 }
 
 /// One of the folders or sources that instances have run.
-struct Code {
+struct PastCode {
     identity: Identity,
     component: ComponentId,
     /// The first and the last position at which an instance ran it.
-    first: usize,
-    last: usize,
+    first: Position,
+    last: Position,
 }
 
-/// Every track's past, in today's terms.
+/// Every trail's past, in today's terms.
 pub struct Lineage<'a> {
-    /// In the order of the tracks.
+    /// In the order of the trails.
     pub stretches: Vec<Vec<Stretch<'a>>>,
-    codes: Vec<Code>,
+    codes: Vec<PastCode>,
     renamed_stages: HashMap<&'a Stage, &'a Stage>,
 }
 
 impl<'a> Lineage<'a> {
     pub fn new<'p>(
         pins: impl Iterator<Item = &'p Pinned>,
-        tracks: &'a [Track],
+        trails: &'a [InstanceTrail],
         stacks: &Stacks,
         pipeline: &Pipeline,
     ) -> Self {
@@ -67,23 +68,23 @@ impl<'a> Lineage<'a> {
                 (code, version)
             }));
         }
-        let stretches: Vec<Vec<Stretch<'a>>> = tracks
+        let stretches: Vec<Vec<Stretch<'a>>> = trails
             .iter()
-            .map(|track| stretches_of(track, &classified))
+            .map(|trail| stretches_of(trail, &classified))
             .collect();
-        let mut codes: Vec<Code> = identities
+        let mut codes: Vec<PastCode> = identities
             .into_values()
-            .map(|identity| Code {
+            .map(|identity| PastCode {
                 component: identity.short.clone(),
                 identity,
-                first: WORKING_TREE,
-                last: 0,
+                first: Position::WorkingTree,
+                last: Position::FIRST,
             })
             .collect();
         for stretch in stretches.iter().flatten() {
             let code = &mut codes[stretch.code];
             code.first = code.first.min(stretch.start);
-            code.last = code.last.max(stretch.end.unwrap_or(WORKING_TREE));
+            code.last = code.last.max(stretch.end.unwrap_or(Position::WorkingTree));
         }
         let mut lineage = Self {
             stretches,
@@ -101,7 +102,7 @@ impl<'a> Lineage<'a> {
 
     /// What a stretch's component was called at the time.
     pub fn name_then(&self, stretch: &Stretch<'_>) -> &ComponentId {
-        let Code {
+        let PastCode {
             identity,
             component,
             ..
@@ -127,13 +128,13 @@ impl<'a> Lineage<'a> {
 
     /// The components that a name meant at a commit. Where that cannot be told, all that it could
     /// have meant.
-    pub fn meant_by(&self, name: &ComponentId, position: usize) -> BTreeSet<&ComponentId> {
+    pub fn meant_by(&self, name: &ComponentId, position: Position) -> BTreeSet<&ComponentId> {
         let named = || {
             self.codes
                 .iter()
                 .filter(|code| code.identity.answers_to(name) && code.first <= code.last)
         };
-        let tests: [&dyn Fn(&Code) -> bool; 4] = [
+        let tests: [&dyn Fn(&PastCode) -> bool; 4] = [
             &|code| code.first < position && position <= code.last,
             &|code| code.first == position,
             &|code| code.first < position,
@@ -155,7 +156,7 @@ impl<'a> Lineage<'a> {
     fn changes(&self) -> impl Iterator<Item = (&Stretch<'a>, &Stretch<'a>)> {
         self.stretches
             .iter()
-            .flat_map(|track| track.iter().zip(track.iter().skip(1)))
+            .flat_map(|trail| trail.iter().zip(trail.iter().skip(1)))
             .filter(|(old, new)| old.end == Some(new.start))
     }
 
@@ -220,7 +221,7 @@ impl<'a> Lineage<'a> {
     }
 
     fn find_renamed_stages(&mut self, pipeline: &Pipeline) {
-        let mut left: BTreeMap<&'a Stage, (usize, Vec<Departure<&'a Stage>>)> = BTreeMap::new();
+        let mut left: BTreeMap<&'a Stage, (Position, Vec<Departure<&'a Stage>>)> = BTreeMap::new();
         for (old, new) in self
             .changes()
             .filter(|(old, new)| old.stage != new.stage && !pipeline.contains(old.stage))
@@ -260,11 +261,11 @@ fn classify(pin: &Pinned, stacks: &Stacks) -> Option<(Identity, Option<Version>)
 }
 
 fn stretches_of<'a>(
-    track: &'a Track,
+    trail: &'a InstanceTrail,
     classified: &[Option<(usize, Option<Version>)>],
 ) -> Vec<Stretch<'a>> {
     let mut stretches: Vec<Stretch<'a>> = Vec::new();
-    for change in &track.changes {
+    for change in &trail.changes {
         let mut earlier_code = None;
         if let Some(last) = stretches.last_mut()
             && last.end.is_none()

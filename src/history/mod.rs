@@ -14,7 +14,7 @@ pub mod record;
 pub mod starts;
 pub mod store;
 pub mod timeline;
-pub mod tracker;
+pub mod trails;
 
 pub use self::git_history::{Completeness, GitHistory};
 pub use self::ledger::{Ledger, Ledgers, Sources};

@@ -38,7 +38,7 @@ pub enum RunResult {
 /// What says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Witness {
+pub enum ReceiptSource {
     Apply,
     /// A plan against real state that changes nothing.
     Plan,
@@ -52,7 +52,7 @@ pub struct Run {
     pub time: Timestamp,
     pub commit: String,
     pub result: RunResult,
-    pub source: Witness,
+    pub source: ReceiptSource,
     pub author: String,
     pub url: Option<String>,
 }
@@ -78,7 +78,7 @@ impl Receipt {
     /// Whether it tells nothing that the other does not, apart from who ran it and when.
     pub fn repeats(&self, other: &Self) -> bool {
         self.version == other.version
-            && (self.digest == other.digest || self.run.source == Witness::Forge)
+            && (self.digest == other.digest || self.run.source == ReceiptSource::Forge)
             && self.run.commit == other.run.commit
             && self.run.result == other.run.result
     }
@@ -86,11 +86,11 @@ impl Receipt {
 
 /// One line of a file: one run in one stack.
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct ReceiptLine {
     format: u32,
     time: Timestamp,
     result: RunResult,
-    source: Witness,
+    source: ReceiptSource,
     commit: String,
     author: String,
     url: Option<String>,
@@ -145,7 +145,7 @@ pub fn lines(receipts: &[Receipt]) -> Vec<(String, String)> {
             version: receipt.version.clone(),
             digest: receipt.digest.clone(),
         });
-        let line = Line {
+        let line = ReceiptLine {
             format: FORMAT,
             time,
             result,
@@ -175,7 +175,7 @@ fn parse(line: &[u8]) -> Result<Vec<Receipt>, Diagnostic> {
         ))
         .hint("upgrade vend")
     };
-    let Line {
+    let ReceiptLine {
         format,
         time,
         result,

@@ -9,10 +9,8 @@ use super::git_history::Commit;
 use super::receipt::Receipt;
 use super::record::{EventKind, Record};
 use super::store::Stored;
+use crate::history::git_history::Position;
 use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
-
-/// The position of what is not committed yet.
-pub(super) const WORKING_TREE: usize = usize::MAX;
 
 /// Whether an instance exists, and at which version.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,14 +53,6 @@ pub struct Sequence {
     pub origin: StepOrigin,
 }
 
-/// Where a step stands in git's history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Position {
-    /// An index into [`GitHistory::commits`].
-    Commit(usize),
-    WorkingTree,
-}
-
 /// What shows that a step happened. Within one commit, what is recorded comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StepOrigin {
@@ -79,16 +69,6 @@ pub enum StepOrigin {
 pub enum Side {
     From,
     To,
-}
-
-impl Position {
-    pub(super) fn new(position: usize) -> Self {
-        if position == WORKING_TREE {
-            Self::WorkingTree
-        } else {
-            Self::Commit(position)
-        }
-    }
 }
 
 /// One change of an instance's pin.
@@ -222,7 +202,7 @@ impl Timeline {
             // Another version has been applied over it.
             ApplyState::Applied(_)
                 if self
-                    .applied_by(Timestamp::MAX)
+                    .last_applied()
                     .is_some_and(|last| last.version != *version) =>
             {
                 ApplyState::Missing
@@ -237,6 +217,14 @@ impl Timeline {
             .iter()
             .map(|apply| apply.receipt.as_ref())
             .rfind(|receipt| receipt.is_success() && receipt.run.time <= time)
+    }
+
+    /// The last apply that succeeded.
+    pub fn last_applied(&self) -> Option<&Receipt> {
+        self.applies
+            .iter()
+            .map(|apply| apply.receipt.as_ref())
+            .rfind(|receipt| receipt.is_success())
     }
 
     /// The names at a commit, unless they are today's.

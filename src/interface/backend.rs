@@ -28,7 +28,7 @@ impl BackendConfig {
 
     /// `dir` is where Terraform runs.
     pub fn state(&self, dir: &RelPath, workspace: &str) -> State {
-        let mut reader = Reader {
+        let mut reader = SettingsReader {
             settings: &self.settings,
             certainty: Certainty::Known,
         };
@@ -49,12 +49,12 @@ impl BackendConfig {
 }
 
 /// Looks settings up, noting whether all that were asked for are known.
-struct Reader<'a> {
+struct SettingsReader<'a> {
     settings: &'a [Value],
     certainty: Certainty,
 }
 
-impl Reader<'_> {
+impl SettingsReader<'_> {
     fn text(&mut self, value: &Value) -> String {
         if !value.is_known() {
             self.certainty = Certainty::Opaque;
@@ -63,7 +63,7 @@ impl Reader<'_> {
     }
 }
 
-impl BackendSettings for Reader<'_> {
+impl BackendSettings for SettingsReader<'_> {
     fn setting(&mut self, path: &[&str]) -> Option<String> {
         let in_layer = |layer: &Value| {
             path.iter()

@@ -34,15 +34,15 @@ impl Note {
 }
 
 /// An entry while it is read.
-struct Section<'a> {
+struct OpenEntry<'a> {
     title: &'a str,
     level: usize,
-    lines: Vec<Line<'a>>,
+    lines: Vec<ChangelogLine<'a>>,
 }
 
 /// A line, with its level if it is a heading.
 #[derive(Clone, Copy)]
-struct Line<'a> {
+struct ChangelogLine<'a> {
     text: &'a str,
     level: Option<usize>,
 }
@@ -50,7 +50,8 @@ struct Line<'a> {
 /// The entries after `from`, up to `to`. One that numbers cannot place counts if the `old`
 /// changelog is known, and lacks it.
 pub fn between(old: Option<&str>, new: &str, from: &Version, to: &Version) -> Vec<Note> {
-    let known: Option<Vec<Note>> = old.map(|old| entries(old).iter().map(Section::note).collect());
+    let known: Option<Vec<Note>> =
+        old.map(|old| entries(old).iter().map(OpenEntry::note).collect());
     let span = from
         .number()
         .zip(to.number())
@@ -76,8 +77,8 @@ pub fn between(old: Option<&str>, new: &str, from: &Version, to: &Version) -> Ve
     notes
 }
 
-fn entries(text: &str) -> Vec<Section<'_>> {
-    let mut entries: Vec<Section<'_>> = Vec::new();
+fn entries(text: &str) -> Vec<OpenEntry<'_>> {
+    let mut entries: Vec<OpenEntry<'_>> = Vec::new();
     let mut is_in_code = false;
     for text in text.lines() {
         is_in_code ^= text.trim_start().starts_with("```");
@@ -95,7 +96,7 @@ fn entries(text: &str) -> Vec<Section<'_>> {
                     && (is_above_last(level) || leads_with_number(title)))
                     || (level <= 2 && is_above_last(level) && !starts_migration(title)) =>
             {
-                entries.push(Section {
+                entries.push(OpenEntry {
                     title: title.trim(),
                     level,
                     lines: Vec::new(),
@@ -103,7 +104,7 @@ fn entries(text: &str) -> Vec<Section<'_>> {
             }
             _ => {
                 if let Some(entry) = entries.last_mut() {
-                    entry.lines.push(Line { text, level });
+                    entry.lines.push(ChangelogLine { text, level });
                 }
             }
         }
@@ -144,7 +145,7 @@ fn starts_migration(title: &str) -> bool {
     MIGRATION_WORDS.iter().any(|word| first.starts_with(word))
 }
 
-impl Section<'_> {
+impl OpenEntry<'_> {
     fn note(&self) -> Note {
         let mut migration = Vec::new();
         let mut rest = Vec::new();

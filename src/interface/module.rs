@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::BackendConfig;
 use crate::model::{Error, Files, RelPath, Result};
 use crate::syntax::hcl::evaluate::{Locals, NoNames, Scope, evaluate, evaluate_block};
-use crate::syntax::hcl::value::{Outcome, Value};
+use crate::syntax::hcl::value::{Evaluated, Value};
 use crate::syntax::hcl::{self, Block, Expr};
 
 /// The file that Atmos writes a stack's backend to.
@@ -63,7 +63,7 @@ fn parse_all(
 ) -> Result<Vec<Result<ParsedFile>>> {
     let paths = files.walk(dir, &|_| false)?;
     let has_tofu_files = paths.iter().any(|path| path.name().contains(".tofu"));
-    let has_twin = |path: &RelPath| {
+    let has_patched_version = |path: &RelPath| {
         path.name()
             .rsplit_once(".tf")
             .is_some_and(|(stem, rest)| paths.contains(&dir.join(&format!("{stem}.tofu{rest}"))))
@@ -74,7 +74,7 @@ fn parse_all(
         .collect();
     read.retain(|path| match program {
         Program::Terraform => !path.name().trim_end_matches(".json").ends_with(".tofu"),
-        Program::OpenTofu => !(has_tofu_files && has_twin(path)),
+        Program::OpenTofu => !(has_tofu_files && has_patched_version(path)),
     });
     read.sort_by_key(|path| is_override(path));
     Ok(read
@@ -223,7 +223,7 @@ pub struct ModuleScope<'a> {
 }
 
 impl Scope for ModuleScope<'_> {
-    fn variable(&self, root: &str, name: &str) -> Option<Outcome> {
+    fn variable(&self, root: &str, name: &str) -> Option<Evaluated> {
         match (root, name) {
             ("local", _) => Some(self.locals.get(name, self, || {
                 self.module

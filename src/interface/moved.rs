@@ -7,7 +7,7 @@ use super::plan::{Plan, Resource};
 
 /// A resource's old address and its new one.
 #[derive(Serialize)]
-pub struct Pair {
+pub struct MovedAddress {
     pub from: String,
     pub to: String,
 }
@@ -22,7 +22,7 @@ pub struct Open {
 /// What became of each delete in a plan.
 #[derive(Default, Serialize)]
 pub struct Pairing {
-    pub moved: Vec<Pair>,
+    pub moved: Vec<MovedAddress>,
     /// The deletes that could be any of several creates, or one with other attributes.
     pub ambiguous: Vec<Open>,
     /// The deletes with no create of their type left.
@@ -86,13 +86,15 @@ pub fn pair(plan: &Plan) -> Pairing {
             .collect::<Vec<_>>()
             .as_slice()
         {
-            [new] if deletes.iter().filter(|other| fits(other, new)).count() == 1 => Some(Pair {
-                from: old.address.clone(),
-                to: new.address.clone(),
-            }),
+            [new] if deletes.iter().filter(|other| fits(other, new)).count() == 1 => {
+                Some(MovedAddress {
+                    from: old.address.clone(),
+                    to: new.address.clone(),
+                })
+            }
             _ => None,
         };
-        let pairs: Vec<Pair> = deletes.iter().filter_map(|old| only(old)).collect();
+        let pairs: Vec<MovedAddress> = deletes.iter().filter_map(|old| only(old)).collect();
         deletes.retain(|old| pairs.iter().all(|pair| pair.from != old.address));
         creates.retain(|new| pairs.iter().all(|pair| pair.to != new.address));
         pairing.moved.extend(pairs);

@@ -171,13 +171,14 @@ impl Lock {
 
     /// The patch files that a vendored folder is made from.
     pub fn patch_files(&self, locked: &LockedTarget) -> BTreeMap<RelPath, Digest> {
-        let twins = &self.provenance(&locked.component).twins;
-        let twin = locked
+        let patched_versions = &self.provenance(&locked.component).patched_versions;
+        let patched = locked
             .version
             .as_ref()
-            .and_then(|version| twins.get(version));
-        twin.into_iter()
-            .flat_map(|twin| &twin.patches)
+            .and_then(|version| patched_versions.get(version));
+        patched
+            .into_iter()
+            .flat_map(|patched| &patched.patches)
             .map(|patch| (patch.file.clone(), patch.digest))
             .collect()
     }

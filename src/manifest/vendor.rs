@@ -57,7 +57,7 @@ pub fn read_all(files: &dyn Files, layout: &Layout<'_>, manifests: &mut Manifest
     } else {
         vec![root.clone()]
     };
-    let mut reader = Reader {
+    let mut reader = ManifestReader {
         files,
         layout,
         anchor: root.parent(),
@@ -87,10 +87,10 @@ pub fn read_all(files: &dyn Files, layout: &Layout<'_>, manifests: &mut Manifest
 }
 
 /// A source with its place in its file.
-type Listed = (usize, Node);
+type ListedSource = (usize, Node);
 
 /// Follows a manifest's imports, and reads each file once.
-struct Reader<'a> {
+struct ManifestReader<'a> {
     files: &'a dyn Files,
     layout: &'a Layout<'a>,
     /// What targets and local sources are relative to, also in imported files.
@@ -100,9 +100,9 @@ struct Reader<'a> {
     warnings: Vec<Diagnostic>,
 }
 
-impl Reader<'_> {
+impl ManifestReader<'_> {
     /// The sources that a file imports, in Atmos's order, and its own.
-    fn read(&mut self, file: &RelPath) -> Result<(Vec<Listed>, Vec<Listed>)> {
+    fn read(&mut self, file: &RelPath) -> Result<(Vec<ListedSource>, Vec<ListedSource>)> {
         let root = Node::parse(file, &self.files.text(file)?.unwrap_or_default())?;
         let Some(spec) = root
             .at(&["spec"])

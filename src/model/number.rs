@@ -187,13 +187,13 @@ pub(super) fn counts_patches(word: &str) -> bool {
 
 /// A stretch of digits or of other characters.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Run<'a> {
+enum Segment<'a> {
     Digits { length: usize, digits: &'a [u8] },
     Other(&'a [u8]),
 }
 
 /// Text cut up so that the numbers in it compare by value.
-fn runs(text: &str) -> Vec<Run<'_>> {
+fn runs(text: &str) -> Vec<Segment<'_>> {
     let mut runs = Vec::new();
     for run in words(text).flat_map(|word| {
         word.as_bytes()
@@ -201,12 +201,12 @@ fn runs(text: &str) -> Vec<Run<'_>> {
     }) {
         let digits = &run[run.iter().take_while(|byte| **byte == b'0').count()..];
         runs.push(if run[0].is_ascii_digit() {
-            Run::Digits {
+            Segment::Digits {
                 length: digits.len(),
                 digits,
             }
         } else {
-            Run::Other(run)
+            Segment::Other(run)
         });
     }
     runs

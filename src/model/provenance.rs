@@ -16,7 +16,8 @@ pub struct Provenance {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub patches: BTreeMap<PatchId, Patch>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub twins: BTreeMap<Version, Twin>,
+    #[serde(rename = "twins")]
+    pub patched_versions: BTreeMap<Version, PatchedVersion>,
     /// Oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub restarts: Vec<Restart>,
@@ -38,7 +39,7 @@ impl fmt::Display for PatchId {
 #[serde(deny_unknown_fields)]
 pub struct Patch {
     pub reason: String,
-    /// The twin that first had it.
+    /// The patched version that first had it.
     pub made_as: Version,
     /// The versions that upstream published with it.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -63,14 +64,14 @@ pub enum PatchEnd {
 /// A version with patches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Twin {
+pub struct PatchedVersion {
     /// The version without them.
     pub plain: Version,
     /// In the order in which they apply.
     pub patches: Vec<PatchFile>,
 }
 
-/// A patch as it fits one twin.
+/// A patch as it fits one patched version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PatchFile {
@@ -90,38 +91,43 @@ pub struct Restart {
 impl Provenance {
     /// The version without its patches.
     pub fn plain<'v>(&'v self, version: &'v Version) -> &'v Version {
-        self.twins.get(version).map_or(version, |twin| &twin.plain)
+        self.patched_versions
+            .get(version)
+            .map_or(version, |patched| &patched.plain)
     }
 
     pub fn patches_in(&self, version: &Version) -> Vec<PatchId> {
         let files = self
-            .twins
+            .patched_versions
             .get(version)
             .into_iter()
-            .flat_map(|twin| &twin.patches);
+            .flat_map(|patched| &patched.patches);
         files.map(|file| file.patch).collect()
     }
 
     /// Oldest first.
-    pub fn twins_of(&self, plain: &Version) -> Vec<&Version> {
-        let mut twins: Vec<&Version> = self
-            .twins
+    pub fn patched_versions_of(&self, plain: &Version) -> Vec<&Version> {
+        let mut patched_versions: Vec<&Version> = self
+            .patched_versions
             .keys()
-            .filter(|twin| self.plain(twin) == plain)
+            .filter(|patched| self.plain(patched) == plain)
             .collect();
         // They differ only in a count at the end.
-        twins.sort_by_key(|twin| twin.as_str().len());
-        twins
+        patched_versions.sort_by_key(|patched| patched.as_str().len());
+        patched_versions
     }
 
     /// `1.2.0+p1`, then `1.2.0+p2`.
-    pub fn next_twin(&self, plain: &Version) -> Version {
+    pub fn next_patched_version(&self, plain: &Version) -> Version {
         let sign = if plain.as_str().contains('+') {
             '.'
         } else {
             '+'
         };
-        Version::new(&format!("{plain}{sign}p{}", self.twins_of(plain).len() + 1))
+        Version::new(&format!(
+            "{plain}{sign}p{}",
+            self.patched_versions_of(plain).len() + 1
+        ))
     }
 
     pub fn next_patch(&self) -> PatchId {

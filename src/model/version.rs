@@ -47,7 +47,7 @@ impl Version {
         self.0.starts_with("sha256:")
     }
 
-    /// `1.2.0` for `1.2.0+p1`, which is what to pull for a twin that is yet to be made.
+    /// `1.2.0` for `1.2.0+p1`, which is what to pull for a patched version that is yet to be made.
     pub fn before_patches(&self) -> Self {
         match self.0.rsplit_once(['+', '.']) {
             Some((plain, count)) if self.0.contains('+') && counts_patches(count) => {

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use crate::forge::Forge;
 use crate::git::Remote;
 use crate::history::Completeness;
-use crate::history::applies::Landed;
-use crate::history::receipt::{Receipt, RunResult, Witness};
+use crate::history::applies::LandedMove;
+use crate::history::receipt::{Receipt, ReceiptSource, RunResult};
 use crate::model::{Cause, Diagnostic, InstanceId, RelPath, Result, Severity};
 use crate::policy::rules::lacks_history;
 use crate::project::{Project, Selector, Snapshot};
@@ -50,7 +50,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Recorded> {
     let selected = select(&snapshot, &request.selector)?;
     let made = match &forge {
         Some(forge) => from_forge(&snapshot, forge, &selected)?,
-        None => receipts::for_head(&snapshot, &selected, request.result, Witness::Apply)?,
+        None => receipts::for_head(&snapshot, &selected, request.result, ReceiptSource::Apply)?,
     };
     receipts::record(project, &made, origin.as_ref())
 }
@@ -78,7 +78,7 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, selector: &Selector) -> Result<Vec<&'s
             && stacks
                 .instances
                 .iter()
-                .all(|instance| *instance.home() != root)
+                .all(|instance| *instance.stack_path() != root)
     };
     let mut narrowed = selector.clone();
     narrowed
@@ -112,7 +112,7 @@ fn from_forge(
             .iter()
             .filter(|timeline| ids.contains(&timeline.id) && timeline.now().is_enabled())
         {
-            moves.extend(Landed::since_last_receipt(component, timeline));
+            moves.extend(LandedMove::since_last_receipt(component, timeline));
         }
     }
     let mut made = statuses::read(forge, &snapshot.project.settings.rollout, &moves)?.receipts;

@@ -8,7 +8,7 @@ use crate::policy::rules;
 use crate::policy::rules::baseline::{BASELINE_FILE, Baseline};
 use crate::policy::rules::{Finding, Rule};
 use crate::project::Project;
-use crate::promotion::confirm::Witness;
+use crate::promotion::confirm::ToolCheck;
 
 /// What to check beyond the tree as it is.
 pub struct Request<'a> {
@@ -32,7 +32,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>>
         None => snapshot.check()?,
     };
     if request.confirm {
-        let testimony = Witness::new(project, &ChangeSet::default(), &snapshot.stacks)?.ask()?;
+        let testimony = ToolCheck::new(project, &ChangeSet::default(), &snapshot.stacks)?.ask()?;
         project.observer.notice(Diagnostic::note(format!(
             "Atmos or Terragrunt described {} of {}",
             testimony.count(),

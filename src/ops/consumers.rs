@@ -49,7 +49,7 @@ pub enum Adopts {
 
 /// One `module` block, Terragrunt unit, Atmos instance or entry of a vendor manifest.
 #[derive(Serialize)]
-pub struct Caller {
+pub struct ListedCaller {
     pub name: String,
     pub file: String,
     pub line: u32,
@@ -61,7 +61,7 @@ pub struct PinGroup {
     pub pin: String,
     /// Set when a release is asked about.
     pub adopts: Option<Adopts>,
-    pub callers: Vec<Caller>,
+    pub callers: Vec<ListedCaller>,
 }
 
 /// All that `consumers` shows.
@@ -73,9 +73,9 @@ pub struct Outcome {
 }
 
 /// One use of a module.
-struct Use {
+struct ModuleUse {
     module: String,
-    caller: Caller,
+    caller: ListedCaller,
     pin: String,
     adopts: Adopts,
 }
@@ -92,8 +92,8 @@ pub fn run(
         uses.extend(uses_below(dir, version.as_ref(), variables, observer)?);
     }
     let module = find_module(name, &uses)?;
-    let mut groups: BTreeMap<(Adopts, String), Vec<Caller>> = BTreeMap::new();
-    for Use {
+    let mut groups: BTreeMap<(Adopts, String), Vec<ListedCaller>> = BTreeMap::new();
+    for ModuleUse {
         caller,
         pin,
         adopts,
@@ -145,7 +145,7 @@ fn uses_below(
     release: Option<&Version>,
     variables: &Environment,
     observer: &dyn Observer,
-) -> Result<Vec<Use>> {
+) -> Result<Vec<ModuleUse>> {
     let top = dir.path.canonicalize().at("search", &dir.path)?;
     let mut uses = Vec::new();
     let mut inner: Vec<RelPath> = Vec::new();
@@ -158,7 +158,7 @@ fn uses_below(
                 .map(|other| RelPath::between(&env.root, &other.under(&top)));
             let project = Project::open_around(&env, observer, answered.collect())?;
             for found in project.snapshot()?.callers()? {
-                if from_top(&found.home).is_outside() {
+                if from_top(&found.stack_path).is_outside() {
                     continue;
                 }
                 let (adopts, pin) = classify(&found.pin, release);
@@ -166,9 +166,9 @@ fn uses_below(
                     .under(&dir.shown)
                     .display()
                     .to_string();
-                uses.push(Use {
+                uses.push(ModuleUse {
                     module: found.module,
-                    caller: Caller {
+                    caller: ListedCaller {
                         name: found.name,
                         file,
                         line: found.location.line.unwrap_or(1),
@@ -191,7 +191,7 @@ fn uses_below(
     Ok(uses)
 }
 
-fn find_module(name: &str, calls: &[Use]) -> Result<String> {
+fn find_module(name: &str, calls: &[ModuleUse]) -> Result<String> {
     let modules = calls.iter().map(|found| found.module.as_str());
     let matching: BTreeSet<&str> = modules
         .clone()

@@ -9,10 +9,10 @@ use crate::model::text::list;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Version};
 use crate::policy::patches;
 use crate::project::{Project, Snapshot};
-use crate::stacks::{Callers, Instance};
+use crate::stacks::{CallerInputs, Instance};
 use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
-use crate::vendoring::compare::{self, Side};
+use crate::vendoring::compare::{self, NamedCode};
 use crate::vendoring::upstream;
 use crate::vendoring::version_files::VersionCode;
 
@@ -39,7 +39,7 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
                 "{to} lacks {}, so this shows it as undone",
                 patches::describe(provenance, patch)
             ))
-            .hint("a promotion takes a twin that has it"),
+            .hint("a promotion takes a patched version that has it"),
         );
     }
     let mut old = VersionCode::of(&snapshot, &component, &from)?;
@@ -48,11 +48,11 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
         &snapshot,
         &project.fetcher().quietly(Network::Impatient),
         &component,
-        Side {
+        NamedCode {
             name: from.as_str(),
             code: &mut old,
         },
-        Side {
+        NamedCode {
             name: to.as_str(),
             code: &mut new,
         },
@@ -63,7 +63,7 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
     };
     let instances: Vec<&Instance> = snapshot.stacks.of(&component).collect();
     outcome.interface.add_effects(
-        &Callers::new(snapshot.inputs(), instances.clone()).inputs_set_by(&instances)?,
+        &CallerInputs::new(snapshot.inputs(), instances.clone()).inputs_set_by(&instances)?,
     );
     Ok(outcome)
 }
@@ -129,11 +129,11 @@ pub fn folders(fetcher: &Fetcher<'_>, from: &Path, to: &Path) -> Result<Outcome>
     let mut new = read(to)?;
     let interface = compare::code(
         fetcher,
-        Side {
+        NamedCode {
             name: &from.to_string_lossy(),
             code: &mut old,
         },
-        Side {
+        NamedCode {
             name: &to.to_string_lossy(),
             code: &mut new,
         },

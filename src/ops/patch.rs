@@ -1,4 +1,4 @@
-//! `patch`: turns the edits to a vendored version into a patched twin, or ends a patch.
+//! `patch`: turns the edits to a vendored version into a patched version, or ends a patch.
 
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ use crate::vendoring::{Draft, Options, PulledFolder, nested};
 #[derive(Serialize)]
 pub struct Outcome {
     pub component: ComponentId,
-    /// The twin that has the new patch.
+    /// The patched version that has the new patch.
     pub version: Option<Version>,
     /// Its patch file.
     pub patch: Option<RelPath>,
@@ -24,7 +24,7 @@ pub struct Outcome {
     pub edited: Vec<RelPath>,
     /// The reasons of the patches that were ended.
     pub dropped: Vec<String>,
-    /// Every new twin.
+    /// Every new patched version.
     pub targets: Vec<PulledFolder>,
     #[serde(skip)]
     pub changes: ChangeSet,
@@ -51,10 +51,10 @@ pub fn make(project: &Project<'_>, spec: &Spec, reason: &str) -> Result<Outcome>
     for name in names.iter().chain(locked.0.keys()) {
         draft.put(&folder.dir.join(name.as_str()), locked.0.get(name).cloned())?;
     }
-    let twin = patches::make(&mut draft, &folder, locked, edited, reason)?;
-    let version = Some(twin.version.clone());
-    let patch = Some(twin.patch.clone());
-    let targets = with_newer_twins(&mut draft, &component, vec![twin.into()])?;
+    let patched = patches::make(&mut draft, &folder, locked, edited, reason)?;
+    let version = Some(patched.version.clone());
+    let patch = Some(patched.patch.clone());
+    let targets = with_newer_patched(&mut draft, &component, vec![patched.into()])?;
     let changes = draft.finish()?;
     project.commit(&changes)?;
     Ok(Outcome {
@@ -68,7 +68,7 @@ pub fn make(project: &Project<'_>, spec: &Spec, reason: &str) -> Result<Outcome>
     })
 }
 
-/// Twins that exist stay as they are. Where other patches go on, their versions get new ones.
+/// Patched versions that exist stay as they are. Where other patches go on, their versions get new ones.
 pub fn drop(project: &Project<'_>, spec: &Spec) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
     let component = snapshot.find_component(&spec.name)?;
@@ -87,7 +87,7 @@ pub fn drop(project: &Project<'_>, spec: &Spec) -> Result<Outcome> {
             dropped.push(patch.reason.clone());
         }
     }
-    let targets = with_newer_twins(&mut draft, &component, Vec::new())?;
+    let targets = with_newer_patched(&mut draft, &component, Vec::new())?;
     let changes = draft.finish()?;
     project.commit(&changes)?;
     Ok(Outcome {
@@ -101,11 +101,11 @@ pub fn drop(project: &Project<'_>, spec: &Spec) -> Result<Outcome> {
     })
 }
 
-/// Adds the twins that other versions now need, and gives all of them their nested modules.
-fn with_newer_twins(
+/// Adds the patched versions that other versions now need, and gives all of them their nested modules.
+fn with_newer_patched(
     draft: &mut Draft<'_>,
     component: &ComponentId,
-    mut twins: Vec<PulledFolder>,
+    mut patched_versions: Vec<PulledFolder>,
 ) -> Result<Vec<PulledFolder>> {
     let versions: Vec<RelPath> = draft
         .lock
@@ -113,10 +113,13 @@ fn with_newer_twins(
         .into_iter()
         .map(|(dir, _)| dir.clone())
         .collect();
-    twins.extend(patches::follow(draft, &versions, &[])?);
-    let dirs: Vec<RelPath> = twins.iter().map(|twin| twin.target.clone()).collect();
+    patched_versions.extend(patches::follow(draft, &versions, &[])?);
+    let dirs: Vec<RelPath> = patched_versions
+        .iter()
+        .map(|patched| patched.target.clone())
+        .collect();
     nested::vendor(draft, &dirs, Options::default())?;
-    Ok(twins)
+    Ok(patched_versions)
 }
 
 /// The named version's folder, or else the only one that has been edited.
@@ -196,7 +199,7 @@ fn no_edits(snapshot: &Snapshot<'_>, folder: &VersionFolder) -> Diagnostic {
         .hint("edit its files first; a new file counts only in a folder that is committed, and while it is not")
 }
 
-/// With no version, all. With one, the patch that was made as it, or else all that it or its twins have.
+/// With no version, all. With one, the patch that was made as it, or else all that it or its patched versions have.
 fn patches_named(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
@@ -209,10 +212,10 @@ fn patches_named(
         Some(version) => match all.clone().find(|(_, patch)| patch.made_as == *version) {
             Some((id, _)) => vec![*id],
             None => provenance
-                .twins_of(version)
+                .patched_versions_of(version)
                 .into_iter()
                 .chain([version])
-                .flat_map(|twin| provenance.patches_in(twin))
+                .flat_map(|patched| provenance.patches_in(patched))
                 .collect(),
         },
     };

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::history::receipt::{RunResult, Witness};
+use crate::history::receipt::{ReceiptSource, RunResult};
 use crate::model::state::State;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Error, InstanceId, Result, Stage, Suggestion,
     Version,
 };
 use crate::policy::Direction;
-use crate::policy::plans::PlanTerms;
+use crate::policy::plans::PlanLimits;
 use crate::project::{Project, Selector, Snapshot};
 use crate::promotion::plan::{self, Planned, Repinned};
 use crate::promotion::provider_locks::lock_providers;
@@ -29,7 +29,7 @@ pub struct Request {
     /// With no stage, every stage is planned.
     pub selector: Selector,
     pub version: Option<Version>,
-    pub terms: PlanTerms,
+    pub terms: PlanLimits,
     pub shard: Shard,
     pub timeout: Duration,
     pub recording: Recording,
@@ -171,7 +171,7 @@ fn record(
         .collect();
     let mut proven = selected.to_vec();
     proven.retain(|instance| runs.contains(&Applied::of(instance)));
-    let made = receipts::for_head(snapshot, &proven, RunResult::Success, Witness::Plan)?;
+    let made = receipts::for_head(snapshot, &proven, RunResult::Success, ReceiptSource::Plan)?;
     let origin = (recording == Recording::Pushed)
         .then(|| receipts::remote_with_token(project, None))
         .transpose()?;

@@ -8,7 +8,7 @@ use crate::model::{
 use crate::policy::{Decision, Direction, Lockstep, Standstill};
 use crate::project::{Project, Selector, Snapshot};
 use crate::promotion::{MadeMove, MoveOptions, MoveSpec, Mover, PreparedMove};
-use crate::stacks::{Instance, Reach};
+use crate::stacks::{DoubtScope, Instance};
 
 /// A promotion of one component.
 pub struct Request {
@@ -195,7 +195,7 @@ fn require_no_boundless_doubt(snapshot: &Snapshot<'_>) -> Result<()> {
         snapshot
             .stacks
             .open_doubts()
-            .filter(|doubt| doubt.reach == Reach::Anything)
+            .filter(|doubt| doubt.reach == DoubtScope::Anything)
             .flat_map(|doubt| doubt.problems.clone())
             .map(|problem| problem.with_severity(Severity::Error)),
     )

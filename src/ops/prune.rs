@@ -12,7 +12,7 @@ use crate::manifest::lock::{Lock, LockedTarget, PrunedTarget};
 use crate::manifest::package::Role;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Version};
 use crate::policy::own_files;
-use crate::project::{Declared, Project, Snapshot};
+use crate::project::{DeclaredPackage, Project, Snapshot};
 use crate::vendoring::nested::store;
 use crate::vendoring::{Draft, ranges};
 
@@ -205,7 +205,7 @@ fn needed_folders(snapshot: &Snapshot<'_>) -> Result<BTreeSet<RelPath>> {
 
 fn declared_folder(
     snapshot: &Snapshot<'_>,
-    Declared { index, package, .. }: Declared<'_>,
+    DeclaredPackage { index, package, .. }: DeclaredPackage<'_>,
 ) -> Option<RelPath> {
     let version = ranges::locked_version(snapshot, package)
         .unwrap_or_else(|| package.sample_version().to_owned());
@@ -219,9 +219,9 @@ fn declared_folder(
 /// not.
 fn is_copied_forward(
     snapshot: &Snapshot<'_>,
-    Declared {
+    DeclaredPackage {
         package, component, ..
-    }: Declared<'_>,
+    }: DeclaredPackage<'_>,
 ) -> bool {
     if matches!(package.role, Role::Vendor { .. }) {
         return false;

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use jiff::Timestamp;
-
 use crate::history::{Completeness, Presence};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::{
@@ -17,7 +15,7 @@ use crate::stacks::Instance;
 use crate::stacks::state::Moment;
 
 /// All that `status` shows.
-pub struct Status {
+pub struct StatusReport {
     /// The columns: the ordered stages, then the others.
     pub stages: Vec<Stage>,
     pub components: Vec<Standing>,
@@ -42,7 +40,7 @@ pub enum States {
 }
 
 /// A broken manifest, lock or history is reported, and the rest still shows.
-pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<Status> {
+pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<StatusReport> {
     let snapshot = project.snapshot_despite_damage()?;
     let only = name.map(|name| snapshot.find_component(name)).transpose()?;
     let shown: Vec<&ComponentId> = match &only {
@@ -87,7 +85,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
     if let Some(only) = &only {
         instances.retain(|instance| instance.is_of(only));
     }
-    Ok(Status {
+    Ok(StatusReport {
         stages: project.pipeline.arrange(
             instances
                 .iter()
@@ -119,7 +117,7 @@ fn applied_versions(components: &[Component<'_>]) -> HashMap<InstanceId, Version
         .filter_map(|timeline| {
             Some((
                 timeline.id.clone(),
-                timeline.applied_by(Timestamp::MAX)?.version.clone(),
+                timeline.last_applied()?.version.clone(),
             ))
         })
         .collect()

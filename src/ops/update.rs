@@ -12,10 +12,10 @@ use crate::model::{
     Version, VersionArg,
 };
 use crate::policy::releases;
-use crate::project::{ComponentFilter, Declared, Project, Snapshot};
+use crate::project::{ComponentFilter, DeclaredPackage, Project, Snapshot};
 use crate::promotion::verify::require_editable;
 use crate::stacks::{Edits, Syntax};
-use crate::vendoring::shared::{self, Callers};
+use crate::vendoring::shared::{self, SharedFolderCallers};
 use crate::vendoring::upstream::{Upstream, Upstreams};
 use crate::vendoring::{self, Locking, Options, PulledFolder, Selection};
 
@@ -64,7 +64,7 @@ pub fn run(project: &Project<'_>, specs: &[Spec], options: Options) -> Result<Ou
     }
 
     let shared = shared::callers(&snapshot)?;
-    let mut steps = Steps::default();
+    let mut steps = ManifestEdits::default();
     for upstream in upstreams.iter().filter(|upstream| {
         leads(&snapshot, upstream, &upstreams) || is_only_copied(&snapshot, upstream, &shared)
     }) {
@@ -118,16 +118,16 @@ fn no_list_of_versions(snapshot: &Snapshot<'_>, component: &ComponentId) -> Diag
 
 /// The edits to the manifests, and the pull that follows them.
 #[derive(Default)]
-struct Steps {
+struct ManifestEdits {
     updates: Vec<Updated>,
     edits: Edits,
     selection: Selection,
     locking: Locking,
 }
 
-impl Steps {
+impl ManifestEdits {
     fn add(&mut self, snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, to: Version) {
-        let Declared {
+        let DeclaredPackage {
             index,
             package,
             component,
@@ -193,7 +193,7 @@ fn require_only_these_moved(
     updates: &[Updated],
 ) -> Result<()> {
     for (
-        Declared {
+        DeclaredPackage {
             index,
             package,
             component,
@@ -227,7 +227,7 @@ fn require_only_these_moved(
 /// Where a component is listed at several versions, only its newest moves: the others are there on
 /// purpose.
 fn leads(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, all: &[Upstream<'_>]) -> bool {
-    let Declared {
+    let DeclaredPackage {
         package, component, ..
     } = upstream.declared;
     let alike = all.iter().filter(|other| {
@@ -247,7 +247,11 @@ fn leads(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, all: &[Upstream<'_>])
 
 /// Whether a source fills an unversioned folder that nothing runs or calls, and that new versions
 /// take their copies from.
-fn is_only_copied(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, shared: &Callers) -> bool {
+fn is_only_copied(
+    snapshot: &Snapshot<'_>,
+    upstream: &Upstream<'_>,
+    shared: &SharedFolderCallers,
+) -> bool {
     let package = upstream.declared.package;
     snapshot.project.settings.nested_modules == NestedModules::Vendor
         && package.family().is_none()
@@ -273,7 +277,7 @@ fn is_only_copied(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, shared: &Cal
 
 /// The version that a source moves to, if it moves.
 fn choose(upstream: &Upstream<'_>, named: Option<&Version>) -> Result<Option<Version>> {
-    let Declared {
+    let DeclaredPackage {
         package, component, ..
     } = upstream.declared;
     let Some(named) = named else {

@@ -188,13 +188,16 @@ impl Inspector<'_> {
             return Ok(());
         }
         let mut own = own_files::list(self.git, self.files, self.lock, from)?;
-        let twins = &self.lock.provenance(&self.ledger.component).twins;
+        let patched_versions = &self
+            .lock
+            .provenance(&self.ledger.component)
+            .patched_versions;
         if self
             .lock
             .targets
             .get(to)
             .and_then(|locked| locked.version.as_ref())
-            .is_some_and(|version| twins.contains_key(version))
+            .is_some_and(|version| patched_versions.contains_key(version))
         {
             own.retain(|file| !COMPONENT_MANIFESTS.contains(&file.name()));
         }

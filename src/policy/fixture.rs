@@ -8,10 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::rules::{self, Base, CheckSettings, Facts};
 use super::{Candidates, Decision, Lockstep, MoveRequest};
-use crate::history::git_history::Commit;
-use crate::history::receipt::{Receipt, Run, RunResult, Witness};
+use crate::history::git_history::{Commit, Position};
+use crate::history::receipt::{Receipt, ReceiptSource, Run, RunResult};
 use crate::history::record::VersionRange;
-use crate::history::timeline::{Apply, Position, Sequence, StepOrigin};
+use crate::history::timeline::{Apply, Sequence, StepOrigin};
 use crate::history::{
     Completeness, Event, GitHistory, Ledger, Ledgers, Presence, Record, Records, Sources, Step,
     Stored, Timeline,
@@ -19,7 +19,7 @@ use crate::history::{
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::files::{IgnoreRule, IgnoreRules, MemoryFiles};
 use crate::model::instance::InstanceKind;
-use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, Provenance, Twin};
+use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, PatchedVersion, Provenance};
 use crate::model::settings::{LockstepMode, NestedModules, StageSettings};
 use crate::model::stage::StageNames;
 use crate::model::{ComponentId, InstanceId, Location, Pipeline, RelPath, Result, Stage, Version};
@@ -195,7 +195,7 @@ fn applies(stack: &str, pins: &str) -> Arc<[Apply]> {
                 time: Timestamp::UNIX_EPOCH,
                 commit: step.to_string(),
                 result,
-                source: Witness::Apply,
+                source: ReceiptSource::Apply,
                 author: String::new(),
                 url: None,
             };
@@ -215,14 +215,14 @@ fn applies(stack: &str, pins: &str) -> Arc<[Apply]> {
     applies.into()
 }
 
-/// One patch, made on the first of the versions. Each has a twin.
+/// One patch, made on the first of the versions. Each has a patched version.
 fn patched(versions: &str) -> Provenance {
     let mut provenance = Provenance::default();
     for plain in versions.split(' ').map(Version::new) {
-        let twin = provenance.next_twin(&plain);
+        let patched = provenance.next_patched_version(&plain);
         provenance.patches.entry(PatchId(1)).or_insert(Patch {
             reason: "why".into(),
-            made_as: twin.clone(),
+            made_as: patched.clone(),
             absorbed_in: BTreeSet::new(),
             end: None,
         });
@@ -231,9 +231,9 @@ fn patched(versions: &str) -> Provenance {
             file: RelPath::root(),
             digest: crate::model::Digest::of(""),
         };
-        provenance.twins.insert(
-            twin,
-            Twin {
+        provenance.patched_versions.insert(
+            patched,
+            PatchedVersion {
                 plain,
                 patches: vec![file],
             },

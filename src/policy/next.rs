@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Decision, Lockstep, MoveRequest};
-use crate::history::timeline::{Position, Sequence, StepOrigin};
+use crate::history::git_history::Position;
+use crate::history::timeline::{Sequence, StepOrigin};
 use crate::history::{Ledger, Presence, Step};
 use crate::model::{InstanceId, Stage, Version};
 

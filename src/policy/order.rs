@@ -14,10 +14,10 @@ use std::collections::HashMap;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
+use crate::history::git_history::Position;
 use crate::history::record::VersionRange;
-use crate::history::timeline::{Position, StepOrigin};
+use crate::history::timeline::StepOrigin;
 use crate::history::{Ledger, Timeline};
-
 use crate::model::{Pipeline, Version};
 
 /// Every known version of a component, from oldest to newest.

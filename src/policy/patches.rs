@@ -7,7 +7,7 @@
 use crate::model::provenance::{PatchEnd, PatchId, Provenance};
 use crate::model::{ComponentId, Suggestion, Version};
 
-/// The patches that the twin of a plain version is to have, in order.
+/// The patches that the patched version of a plain version is to have, in order.
 pub fn needed(provenance: &Provenance, version: &Version) -> Vec<PatchId> {
     let mut needed = Vec::new();
     for (id, patch) in &provenance.patches {
@@ -32,30 +32,30 @@ fn has_ended(provenance: &Provenance, end: Option<&PatchEnd>, version: &Version)
     }
 }
 
-/// Whether a version is a plain one that needs patches, and has no twin with just those. Where
+/// Whether a version is a plain one that needs patches, and has no patched version with just those. Where
 /// numbers cannot tell, only a version that `is_fresh` counts as newer than a patch.
-pub fn lacks_twin(provenance: &Provenance, version: &Version, is_fresh: bool) -> bool {
+pub fn lacks_patched_version(provenance: &Provenance, version: &Version, is_fresh: bool) -> bool {
     let needed = needed(provenance, version);
     let is_known_to_follow = |id: &PatchId| {
         let first = provenance.plain(&provenance.patches[id].made_as);
         first == version || provenance.is_older(first, version)
     };
-    !provenance.twins.contains_key(version)
+    !provenance.patched_versions.contains_key(version)
         && !needed.is_empty()
         && (is_fresh || needed.iter().all(is_known_to_follow))
         && provenance
-            .twins_of(version)
+            .patched_versions_of(version)
             .into_iter()
-            .all(|twin| provenance.patches_in(twin) != needed)
+            .all(|patched| provenance.patches_in(patched) != needed)
 }
 
-/// The twin that has just the patches that a plain version needs, or else the version itself.
+/// The patched version that has just the patches that a plain version needs, or else the version itself.
 pub fn as_needed<'v>(provenance: &'v Provenance, plain: &'v Version) -> &'v Version {
     let needed = needed(provenance, plain);
     provenance
-        .twins_of(plain)
+        .patched_versions_of(plain)
         .into_iter()
-        .rfind(|twin| provenance.patches_in(twin) == needed)
+        .rfind(|patched| provenance.patches_in(patched) == needed)
         .unwrap_or(plain)
 }
 
@@ -69,8 +69,8 @@ pub fn was_absorbed_before(provenance: &Provenance, patch: PatchId, version: &Ve
         let is_between = |plain: &Version| {
             provenance.is_older(absorbed, plain) && provenance.is_older(plain, version)
         };
-        !provenance.twins.iter().any(|(name, twin)| {
-            provenance.patches_in(name).contains(&patch) && is_between(&twin.plain)
+        !provenance.patched_versions.iter().any(|(name, patched)| {
+            provenance.patches_in(name).contains(&patch) && is_between(&patched.plain)
         })
     })
 }

@@ -5,13 +5,13 @@ use crate::model::{Cause, Diagnostic, InstanceId};
 
 /// What a plan may do.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct PlanTerms {
+pub struct PlanLimits {
     pub allow_destroy: bool,
     pub allow_empty_state: bool,
     pub expect_no_changes: bool,
 }
 
-impl PlanTerms {
+impl PlanLimits {
     /// An error if the plan does more than it may, or a warning if it needs a second look.
     pub fn verdict(self, id: &InstanceId, plan: &Summary) -> Option<Diagnostic> {
         if !plan.saw_state && !self.allow_empty_state {
@@ -87,13 +87,13 @@ mod tests {
             delete: vec!["a.b".to_owned()],
             ..nothing.clone()
         };
-        let usual = PlanTerms::default();
-        let lenient = PlanTerms {
+        let usual = PlanLimits::default();
+        let lenient = PlanLimits {
             allow_destroy: true,
             allow_empty_state: true,
             ..usual
         };
-        let strict = PlanTerms {
+        let strict = PlanLimits {
             expect_no_changes: true,
             ..lenient
         };

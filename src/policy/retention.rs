@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-
 use super::{Blocked, Lockstep};
+use crate::history::git_history::Position;
 use crate::history::record::Move;
-use crate::history::timeline::Position;
 use crate::history::{Ledger, Stored};
 use crate::model::{RelPath, Result, Version};
 use crate::stacks::Stacks;
@@ -16,7 +14,7 @@ impl Lockstep<'_> {
     /// rollback's next target.
     pub fn needed_versions(&self) -> BTreeSet<&Version> {
         let mut needed = BTreeSet::from_iter(self.newest());
-        // A twin has no manifest of its own, and the next one is made from its plain version.
+        // A patched version has no manifest of its own, and the next one is made from its plain version.
         needed.extend(
             self.newest()
                 .map(|newest| self.ledger.provenance.plain(newest)),
@@ -61,12 +59,12 @@ impl Lockstep<'_> {
                     .filter(|verdict| verdict.passed != Err(Blocked::Rejected));
                 needed.extend(coming.map(|verdict| verdict.version));
                 for plain in self.passed_without_patches(instance) {
-                    needed.extend(self.ledger.provenance.twins_of(plain).pop());
+                    needed.extend(self.ledger.provenance.patched_versions_of(plain).pop());
                 }
                 needed.extend(
                     instance
                         .timeline
-                        .applied_by(Timestamp::MAX)
+                        .last_applied()
                         .map(|receipt| &receipt.version),
                 );
                 needed.extend(self.rollback_target(instance).map(|target| target.version));

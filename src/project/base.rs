@@ -2,7 +2,7 @@
 
 use git2::Oid;
 
-use super::git_history::{self, Reader};
+use super::git_history::{self, HistoryReader};
 use super::snapshot::{self, Snapshot};
 use super::{Project, Settings, receipts};
 use crate::git::{CommitFiles, Mainline, Repo};
@@ -109,7 +109,7 @@ impl PastProject {
     pub fn into_base<'f, 'r>(
         self,
         files: &'f dyn Files,
-        reader: &Reader<'r>,
+        reader: &HistoryReader<'r>,
         commit: Oid,
         committed: CommitFiles<'r>,
         today: &Snapshot<'_>,

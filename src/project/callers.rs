@@ -24,7 +24,7 @@ pub struct Caller<'s> {
     pub name: String,
     pub location: Location,
     /// The stack file or folder that it belongs to.
-    pub home: RelPath,
+    pub stack_path: RelPath,
     pub pin: CallerPin,
     pub instance: Option<&'s Instance>,
 }
@@ -62,11 +62,13 @@ impl Snapshot<'_> {
             .iter()
             .filter(|instance| !instance.is_provider())
         {
-            let own = calls.get(instance.home()).map_or(&[][..], Vec::as_slice);
+            let own = calls
+                .get(instance.stack_path())
+                .map_or(&[][..], Vec::as_slice);
             let call = own
                 .iter()
                 .find(|call| *call.name == *instance.id.name || !is_terraform_file(&call.file));
-            covered.extend(call.map(|call| (instance.home(), &call.name)));
+            covered.extend(call.map(|call| (instance.stack_path(), &call.name)));
             callers.extend(self.instance_as_caller(instance, call));
         }
         for (&dir, calls) in &calls {
@@ -84,7 +86,7 @@ impl Snapshot<'_> {
                     module: module_of(call),
                     name: call.name.clone(),
                     location: call.site.location(),
-                    home: dir.clone(),
+                    stack_path: dir.clone(),
                     pin: CallerPin::Call(call.selector.clone()),
                     instance: None,
                 });
@@ -101,7 +103,7 @@ impl Snapshot<'_> {
                 callers.push(Caller {
                     module,
                     name: declared.component.to_string(),
-                    home: location.file.clone(),
+                    stack_path: location.file.clone(),
                     location,
                     pin,
                     instance: None,
@@ -146,7 +148,7 @@ impl Snapshot<'_> {
             module,
             name: call.map_or_else(|| instance.id.to_string(), |call| call.name.clone()),
             location: instance.location()?,
-            home: instance.home().clone(),
+            stack_path: instance.stack_path().clone(),
             pin,
             instance: Some(instance),
         })

@@ -7,7 +7,7 @@ use crate::history::{Completeness, Presence};
 use crate::model::address::short_name;
 use crate::model::{Cause, ComponentId, Diagnostic, Error, Result, Severity};
 use crate::policy::rules::lacks_history;
-use crate::stacks::{Code, Doubt, Instance, Reach};
+use crate::stacks::{Code, Doubt, DoubtScope, Instance};
 
 const LEAVE_OUT: &str = "to leave a stack out for now, list its file under `ignore` in vend.yaml";
 
@@ -75,7 +75,7 @@ impl Snapshot<'_> {
         let stageless: BTreeSet<_> = stacks
             .of(component)
             .filter(|instance| instance.stage.is_none())
-            .map(Instance::home)
+            .map(Instance::stack_path)
             .collect();
         let unreadable = stacks.unreadable();
         for problem in stacks
@@ -121,7 +121,7 @@ impl Snapshot<'_> {
                         &[short_name(component.as_str()), "import:", "include"],
                     )
             } else {
-                doubt.reach == Reach::Unlikely && (has_lost_one || is_unpinned)
+                doubt.reach == DoubtScope::Unlikely && (has_lost_one || is_unpinned)
             };
             if may_pin {
                 problems.extend(

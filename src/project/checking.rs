@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use git2::Oid;
 
 use super::base::{self, PastProject};
-use super::git_history::{self, Reader};
+use super::git_history::{self, HistoryReader};
 use super::snapshot::Snapshot;
 use crate::git::Repo;
 use crate::model::files::MemoryFiles;
@@ -36,7 +36,7 @@ impl Snapshot<'_> {
         let lent = git_history::lent_files(self.project, &self.stacks, &head)?;
         let comparer = Comparer {
             today: self,
-            reader: Reader {
+            reader: HistoryReader {
                 project: self.project,
                 repo,
                 lent: &lent,
@@ -126,7 +126,7 @@ impl PastFolders for Committed<'_> {
 /// Checks today against past commits.
 struct Comparer<'a> {
     today: &'a Snapshot<'a>,
-    reader: Reader<'a>,
+    reader: HistoryReader<'a>,
 }
 
 impl Comparer<'_> {
@@ -165,16 +165,16 @@ impl Comparer<'_> {
             }
         };
         let today = &self.today.stacks;
-        let mut mended = BTreeSet::new();
+        let mut fixed = BTreeSet::new();
         let mut causes = Vec::new();
         let mut unreachable = Vec::new();
         for doubt in past.stacks.open_doubts().filter(|doubt| {
-            doubt.problems.iter().any(Diagnostic::is_error) && !today.is_in_doubt(&doubt.home)
+            doubt.problems.iter().any(Diagnostic::is_error) && !today.is_in_doubt(&doubt.stack_path)
         }) {
             if doubt.is_from_this_machine() {
                 unreachable.extend(doubt.problems.clone());
             } else {
-                mended.insert(doubt.home.clone());
+                fixed.insert(doubt.stack_path.clone());
                 causes.extend(doubt.problems.clone());
             }
         }
@@ -184,12 +184,14 @@ impl Comparer<'_> {
             });
         }
         let mut findings = self.against(commit, past)?;
-        if mended.is_empty() {
+        if fixed.is_empty() {
             return Ok(findings);
         }
 
         let Some((ancestor, past)) = self.last_readable(commit, &|stacks| {
-            mended.iter().all(|home| !stacks.is_in_doubt(home))
+            fixed
+                .iter()
+                .all(|stack_path| !stacks.is_in_doubt(stack_path))
         })?
         else {
             // They have never been readable, so what they hold is new.
@@ -204,20 +206,24 @@ impl Comparer<'_> {
         };
         let both = today.instances.iter().chain(&past.stacks.instances);
         let stacks: BTreeSet<String> = both
-            .filter(|instance| mended.iter().any(|home| instance.home().is_within(home)))
+            .filter(|instance| {
+                fixed
+                    .iter()
+                    .any(|stack_path| instance.stack_path().is_within(stack_path))
+            })
             .map(|instance| instance.id.stack.to_string())
             .collect();
-        let is_of_mended = |finding: &Finding| {
+        let is_of_fixed = |finding: &Finding| {
             finding
                 .stack
                 .as_ref()
                 .is_some_and(|stack| stacks.contains(stack))
         };
-        findings.retain(|finding| !is_of_mended(finding));
+        findings.retain(|finding| !is_of_fixed(finding));
         findings.extend(
             self.against(ancestor, past)?
                 .into_iter()
-                .filter(is_of_mended),
+                .filter(is_of_fixed),
         );
         findings.push(stands_in(ancestor, "part of the base", &causes));
         Ok(findings)

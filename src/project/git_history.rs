@@ -52,7 +52,7 @@ fn read_head(project: &Project<'_>, today: &Stacks) -> Result<GitHistory> {
     let files = repo.files_before_today(head)?;
     let lent = lent_files(project, today, &files)?;
     let line = Mainline::to(repo, head, project.settings.history.branch.as_deref())?;
-    let mut history = Reader {
+    let mut history = HistoryReader {
         project,
         repo,
         lent: &lent,
@@ -87,7 +87,7 @@ fn read_head(project: &Project<'_>, today: &Stacks) -> Result<GitHistory> {
     if let Some(spot) = history.blind_spots.first() {
         let problem = Diagnostic::warning(format!(
             "{} cannot be read here as it was in earlier commits, so the history is partial",
-            spot.home
+            spot.stack_path
         ));
         let causes = spot.why.iter().map(|cause| cause.message.clone());
         project.observer.notice(
@@ -125,13 +125,13 @@ pub fn lent_files(project: &Project<'_>, today: &Stacks, head: &dyn Files) -> Re
 }
 
 /// Reads the history up to any commit.
-pub struct Reader<'a> {
+pub struct HistoryReader<'a> {
     pub project: &'a Project<'a>,
     pub repo: &'a Repo,
     pub lent: &'a ChangeSet,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> HistoryReader<'a> {
     /// `files` are those of `head`.
     pub fn read(
         &self,
@@ -167,7 +167,7 @@ impl<'a> Reader<'a> {
         let ignore = Glob::all(&self.project.settings.ignore)?;
         history
             .blind_spots
-            .retain(|spot| !any_match(&ignore, spot.home.as_str()));
+            .retain(|spot| !any_match(&ignore, spot.stack_path.as_str()));
         history.completeness = if is_shallow || !history.blind_spots.is_empty() {
             Completeness::Partial
         } else {

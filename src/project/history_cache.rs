@@ -16,7 +16,7 @@ use crate::model::{ChangeSet, Content, Observer, Result};
 use crate::stacks::atmos::Config;
 
 /// Goes up whenever the same commits would be read differently.
-const READER: u32 = 9;
+const READER: u32 = 10;
 /// An interrupted read loses about this much of its work.
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
 /// A large history waits longer, so that at most one part in this many goes into keeping it.

@@ -45,7 +45,7 @@ pub use self::callers::{Caller, CallerPin};
 pub use self::component::Component;
 pub use self::selector::{ComponentFilter, Selector};
 pub use self::settings::Settings;
-pub use self::snapshot::{Declared, Snapshot};
+pub use self::snapshot::{DeclaredPackage, Snapshot};
 
 /// A project that is locked for one command, with its settings read.
 pub struct Project<'a> {

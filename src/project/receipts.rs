@@ -9,8 +9,8 @@ use super::Project;
 use crate::git::receipt_branch::{ReceiptBranch, Tips};
 use crate::git::{Mainline, Repo};
 use crate::history::applies::{self, Places};
+use crate::history::git_history::Position;
 use crate::history::receipt::{self, ReceiptFile, Receipts};
-use crate::history::timeline::Position;
 use crate::history::{GitHistory, Ledgers};
 use crate::model::{Diagnostic, RelPath, Result};
 

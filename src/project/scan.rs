@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use super::{Project, Settings};
 use crate::git::CommitFiles;
 use crate::history::GitHistory;
-use crate::history::git_history::{BlindSpot, Commit};
+use crate::history::git_history::{BlindSpot, Commit, Position};
 use crate::history::store::{HISTORY_DIR, line_id};
-use crate::history::tracker::Tracker;
+use crate::history::trails::TrailBuilder;
 use crate::model::files::{Changed, PathChange};
 use crate::model::observer::Deaf;
 use crate::model::settings::{SETTINGS_FILE, StageSettings};
@@ -32,16 +32,16 @@ pub struct Landing<'a> {
 pub struct Scan<'a> {
     project: &'a Project<'a>,
     lent: &'a ChangeSet,
-    /// Its pins and tracks are with the tracker meanwhile.
+    /// Its pins and trails are with the builder meanwhile.
     history: GitHistory,
-    tracker: Tracker,
-    reading: Option<Reading>,
-    /// The homes that this machine cannot read in the last commit, each with why.
+    builder: TrailBuilder,
+    reading: Option<CommitUnits>,
+    /// The stack paths that this machine cannot read in the last commit, each with why.
     blind: BTreeMap<RelPath, Vec<Diagnostic>>,
 }
 
 /// One commit's units, and what they were read with.
-struct Reading {
+struct CommitUnits {
     config: Config,
     stages: Vec<StageSettings>,
     units: Units,
@@ -49,15 +49,15 @@ struct Reading {
 
 impl<'a> Scan<'a> {
     pub fn new(project: &'a Project<'a>, lent: &'a ChangeSet, mut history: GitHistory) -> Self {
-        let tracker = Tracker::new(
+        let builder = TrailBuilder::new(
             std::mem::take(&mut history.pins),
-            std::mem::take(&mut history.tracks),
+            std::mem::take(&mut history.trails),
         );
         Self {
             project,
             lent,
             history,
-            tracker,
+            builder,
             reading: None,
             blind: BTreeMap::new(),
         }
@@ -66,7 +66,7 @@ impl<'a> Scan<'a> {
     /// Takes up the stacks of the commit that the history ends with, to go on just as a scan that
     /// had never stopped. Where some cannot be read now, the next step finds that out.
     pub fn resume_at(&mut self, files: &CommitFiles<'_>) {
-        let Ok(reading) = Reading::of(self.project, &self.lent.over(files)) else {
+        let Ok(reading) = CommitUnits::of(self.project, &self.lent.over(files)) else {
             return;
         };
         let is_blind = |unit: &Unit| {
@@ -85,16 +85,16 @@ impl<'a> Scan<'a> {
 
     pub fn history(&self) -> GitHistory {
         GitHistory {
-            pins: self.tracker.pins.clone(),
-            tracks: self.tracker.tracks.clone(),
+            pins: self.builder.pins.clone(),
+            trails: self.builder.trails.clone(),
             ..self.history.clone()
         }
     }
 
     pub fn finish(self) -> GitHistory {
         GitHistory {
-            pins: self.tracker.pins,
-            tracks: self.tracker.tracks,
+            pins: self.builder.pins,
+            trails: self.builder.trails,
             ..self.history
         }
     }
@@ -105,7 +105,7 @@ impl<'a> Scan<'a> {
 
     /// Parses the files that some commits edit side by side, which leaves `step` little to do.
     pub fn look_ahead(&self, landings: &[Landing<'_>]) {
-        let Some(Reading { units, .. }) = &self.reading else {
+        let Some(CommitUnits { units, .. }) = &self.reading else {
             return;
         };
         let look = |landing: &Landing<'_>| {
@@ -129,7 +129,7 @@ impl<'a> Scan<'a> {
             ref changes,
             ..
         } = *landing;
-        let position = self.history.commits.len();
+        let position = Position::Commit(self.history.commits.len());
         self.history.folders.insert(files.prefix().clone());
         let arrived = added_records(changes, earlier, files)?;
         let mut matters = !arrived.is_empty();
@@ -137,13 +137,13 @@ impl<'a> Scan<'a> {
             .arrivals
             .extend(arrived.into_iter().map(|id| (id, position)));
 
-        let homes = self.resolve(landing)?;
-        let Some(Reading { units, .. }) = &self.reading else {
+        let stack_paths = self.resolve(landing)?;
+        let Some(CommitUnits { units, .. }) = &self.reading else {
             return Ok(matters);
         };
         let mut settled = BTreeSet::new();
-        for home in &homes {
-            let doubt = units.doubt_about(home);
+        for stack_path in &stack_paths {
+            let doubt = units.doubt_about(stack_path);
             let why: Vec<Diagnostic> = doubt
                 .iter()
                 .flat_map(|unit| &unit.problems)
@@ -151,17 +151,19 @@ impl<'a> Scan<'a> {
                 .cloned()
                 .collect();
             if why.is_empty() {
-                self.blind.remove(home);
+                self.blind.remove(stack_path);
             } else {
-                self.blind.insert(home.clone(), why);
+                self.blind.insert(stack_path.clone(), why);
             }
             // A stack that cannot be read counts as unchanged.
             if doubt.is_none() {
-                settled.insert(home.clone());
+                settled.insert(stack_path.clone());
             }
         }
-        let stacks = homes.iter().filter_map(|home| units.stack(home));
-        matters |= self.tracker.observe(
+        let stacks = stack_paths
+            .iter()
+            .filter_map(|stack_path| units.stack(stack_path));
+        matters |= self.builder.observe(
             position,
             stacks.flat_map(|unit: &Unit| &unit.instances),
             &settled,
@@ -172,11 +174,11 @@ impl<'a> Scan<'a> {
             .iter()
             .rev()
             .take_while(|spot| spot.position == position);
-        let noted: HashSet<RelPath> = spots.map(|spot| spot.home.clone()).collect();
-        for (home, why) in &self.blind {
-            if !noted.contains(home) {
+        let noted: HashSet<RelPath> = spots.map(|spot| spot.stack_path.clone()).collect();
+        for (stack_path, why) in &self.blind {
+            if !noted.contains(stack_path) {
                 self.history.blind_spots.push(BlindSpot {
-                    home: home.clone(),
+                    stack_path: stack_path.clone(),
                     position,
                     why: why.clone(),
                 });
@@ -185,12 +187,12 @@ impl<'a> Scan<'a> {
         Ok(matters)
     }
 
-    /// Resolves what a commit may have changed, and gives the homes of that.
+    /// Resolves what a commit may have changed, and gives the stack paths of that.
     fn resolve(&mut self, landing: &Landing<'_>) -> Result<BTreeSet<RelPath>> {
         let project = self.project;
         let files = &self.lent.over(landing.files);
         let changes = &landing.changes;
-        if let Some(Reading {
+        if let Some(CommitUnits {
             config,
             stages,
             units,
@@ -213,18 +215,20 @@ impl<'a> Scan<'a> {
         }
         // A commit with a broken configuration shows nothing, so the pins count as unchanged.
         self.reading = None;
-        self.reading = match Reading::of(project, files) {
+        self.reading = match CommitUnits::of(project, files) {
             Ok(reading) => Some(reading),
             Err(error) if error.has_cause(Cause::Unreachable) => return Err(error),
             Err(_) => return Ok(BTreeSet::new()),
         };
         let units = self.reading.iter().flat_map(|reading| reading.units.all());
-        let homes = units.map(|unit| &unit.home).chain(self.tracker.homes());
-        Ok(homes.chain(self.blind.keys()).cloned().collect())
+        let stack_paths = units
+            .map(|unit| &unit.stack_path)
+            .chain(self.builder.stack_paths());
+        Ok(stack_paths.chain(self.blind.keys()).cloned().collect())
     }
 }
 
-impl Reading {
+impl CommitUnits {
     fn of(project: &Project<'_>, files: &dyn Files) -> Result<Self> {
         let config = Config::load(files, project.env, &project.config_files)?;
         let stages = stages_in(project, files);

@@ -43,7 +43,7 @@ pub struct Snapshot<'a> {
 
 /// A package of the manifests, with the component that it vendors.
 #[derive(Clone, Copy)]
-pub struct Declared<'s> {
+pub struct DeclaredPackage<'s> {
     /// Its place in the manifests.
     pub index: usize,
     pub package: &'s Package,
@@ -248,12 +248,12 @@ impl<'a> Snapshot<'a> {
         self.component_families.keys()
     }
 
-    pub fn packages(&self) -> impl DoubleEndedIterator<Item = Declared<'_>> {
+    pub fn packages(&self) -> impl DoubleEndedIterator<Item = DeclaredPackage<'_>> {
         self.manifests
             .packages
             .iter()
             .enumerate()
-            .map(|(index, package)| Declared {
+            .map(|(index, package)| DeclaredPackage {
                 index,
                 package,
                 component: &self.package_components[index],
@@ -263,7 +263,7 @@ impl<'a> Snapshot<'a> {
     pub fn packages_of<'s>(
         &'s self,
         component: &'s ComponentId,
-    ) -> impl DoubleEndedIterator<Item = Declared<'s>> {
+    ) -> impl DoubleEndedIterator<Item = DeclaredPackage<'s>> {
         self.packages()
             .filter(move |declared| declared.component == component)
     }
@@ -276,7 +276,7 @@ impl<'a> Snapshot<'a> {
             .map(|source| source.version.as_ref().map_or("", Version::as_str))
             .collect();
         let mut parts = Vec::new();
-        for Declared { index, package, .. } in self.packages_of(&locked.component) {
+        for DeclaredPackage { index, package, .. } in self.packages_of(&locked.component) {
             for version in &versions {
                 if let Ok(target) = self.renderer.render(package, index, version) {
                     parts.extend(target.parts);

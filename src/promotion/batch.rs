@@ -5,14 +5,14 @@ use std::borrow::Cow;
 
 use super::interface_changes::interface_changes;
 use super::plan::{self, Planned, Repinned};
-use super::prepare::Part;
+use super::prepare::ComponentMove;
 use super::{Mover, PreparedMove, gates, tracks, verify};
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::{ChangeSet, Diagnostic, Error, Result};
-use crate::policy::plans::PlanTerms;
+use crate::policy::plans::PlanLimits;
 use crate::policy::{Decision, Direction};
 use crate::project::{Component, Project, Snapshot};
-use crate::stacks::{Callers, Repin, Stacks};
+use crate::stacks::{CallerInputs, Repin, Stacks};
 
 /// Moves that are worked out and verified together.
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl<'a> Mover<'a> {
         let mut notices = Vec::new();
         for (component, mut decision) in decisions {
             notices.append(&mut decision.notices);
-            parts.push(Part::new(*self, component, decision));
+            parts.push(ComponentMove::new(*self, component, decision));
         }
         let mut changes = ChangeSet::default();
         if parts.iter().any(|part| !part.repins.is_empty()) {
@@ -46,7 +46,7 @@ impl<'a> Mover<'a> {
     /// move would be refused.
     pub(super) fn rehearse(&self, component: &'a Component<'a>, decision: Decision) -> Result<()> {
         let snapshot = self.snapshot;
-        let mut part = Part::new(*self, component, decision);
+        let mut part = ComponentMove::new(*self, component, decision);
         let mut changes = part.restore(snapshot)?;
         let lock = lock_after(snapshot, &changes)?;
         // A track has its new files only once the move has fetched them.
@@ -93,7 +93,7 @@ impl Batch {
 
 fn carry_out(
     lead: &Mover<'_>,
-    parts: &mut [Part<'_>],
+    parts: &mut [ComponentMove<'_>],
     notices: &mut Vec<Diagnostic>,
 ) -> Result<ChangeSet> {
     let snapshot = lead.snapshot;
@@ -107,7 +107,7 @@ fn carry_out(
 
     let edited = changes.over(snapshot.files);
     let instances = || repins.iter().map(|repin| repin.instance);
-    let callers = Callers::new(project.inputs(&edited), instances().collect());
+    let callers = CallerInputs::new(project.inputs(&edited), instances().collect());
     for part in parts.iter_mut() {
         part.moved.interface =
             interface_changes(&part.mover, &edited, &part.repins, &callers, notices)?;
@@ -129,7 +129,7 @@ fn carry_out(
 }
 
 /// The changes that vendor what the moves lack. Each step adds to the lock that the last one left.
-fn bring_folders(lead: &Mover<'_>, parts: &[Part<'_>]) -> Result<ChangeSet> {
+fn bring_folders(lead: &Mover<'_>, parts: &[ComponentMove<'_>]) -> Result<ChangeSet> {
     let snapshot = lead.snapshot;
     let mut changes = ChangeSet::default();
     let mut add = |step: &dyn Fn(&Snapshot<'_>) -> Result<ChangeSet>| -> Result<()> {
@@ -155,14 +155,14 @@ fn bring_folders(lead: &Mover<'_>, parts: &[Part<'_>]) -> Result<ChangeSet> {
     Ok(changes)
 }
 
-fn all_repins<'a>(parts: &[Part<'a>]) -> Vec<Repin<'a>> {
+fn all_repins<'a>(parts: &[ComponentMove<'a>]) -> Vec<Repin<'a>> {
     parts.iter().flat_map(|part| part.repins.clone()).collect()
 }
 
 /// Checks what the pins are to lead to, and gives the lock that then holds.
 fn lock_destinations(
     snapshot: &Snapshot<'_>,
-    parts: &mut [Part<'_>],
+    parts: &mut [ComponentMove<'_>],
     changes: &mut ChangeSet,
     notices: &mut Vec<Diagnostic>,
 ) -> Result<Lock> {
@@ -197,7 +197,7 @@ fn plan_gate(
     }
     let terraform = plan::terraform(project, plan::DEFAULT_TIMEOUT);
     let plans = plan::all(project, changes, repinned, after, &terraform)?;
-    let terms = PlanTerms {
+    let terms = PlanLimits {
         // A rollback shows what it would destroy, and leaves the choice to whoever applies it.
         allow_destroy: lead.options.allow_destroy || is_rollback,
         allow_empty_state: lead.options.allow_empty_state || is_rollback,

@@ -8,27 +8,27 @@ use crate::model::observer::Tally;
 use crate::model::state::State;
 use crate::model::{Cause, ChangeSet, Diagnostic, Error, InstanceId, Result};
 use crate::project::Project;
-use crate::stacks::confirm::{self, Description};
+use crate::stacks::confirm::{self, ToolDescription};
 use crate::stacks::{Instance, Stacks};
 
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// What the tools say of a project.
 #[derive(Default)]
-pub struct Testimony<'s> {
-    described: BTreeMap<&'s InstanceId, Description>,
+pub struct ToolAnswers<'s> {
+    described: BTreeMap<&'s InstanceId, ToolDescription>,
     /// Also where a tool fails on an instance.
     pub disagreements: Vec<(&'s Instance, Diagnostic)>,
 }
 
 /// A copy of the project for the tools to look at.
-pub struct Witness<'a> {
+pub struct ToolCheck<'a> {
     project: &'a Project<'a>,
     stacks: &'a Stacks,
     scratch: Scratch,
 }
 
-impl<'a> Witness<'a> {
+impl<'a> ToolCheck<'a> {
     /// `stacks` are those of the project after `changes`.
     pub fn new(project: &'a Project<'a>, changes: &ChangeSet, stacks: &'a Stacks) -> Result<Self> {
         let disk = project.workspace.fresh_files()?;
@@ -50,7 +50,7 @@ impl<'a> Witness<'a> {
     }
 
     /// Fails if a program is missing.
-    pub fn ask(&self) -> Result<Testimony<'a>> {
+    pub fn ask(&self) -> Result<ToolAnswers<'a>> {
         let inputs = self.project.inputs(self.project.files());
         let instances = &self.stacks.instances;
         let tally = Tally::new(
@@ -61,7 +61,7 @@ impl<'a> Witness<'a> {
         let answers = side_by_side(instances, |instance| {
             tally.one(confirm::describe(inputs, instance, &self.programs()))
         });
-        let mut testimony = Testimony::default();
+        let mut testimony = ToolAnswers::default();
         for (instance, answer) in instances.iter().zip(answers) {
             let problems = match answer {
                 Ok(Some(description)) => {
@@ -81,7 +81,7 @@ impl<'a> Witness<'a> {
     }
 }
 
-impl Testimony<'_> {
+impl ToolAnswers<'_> {
     /// How many instances a tool described.
     pub fn count(&self) -> usize {
         self.described.len()
@@ -104,23 +104,23 @@ pub fn change<'a>(
     changes: &ChangeSet,
     after: &'a Stacks,
 ) -> Result<usize> {
-    let old = Witness::new(project, &ChangeSet::default(), before)?.ask()?;
+    let old = ToolCheck::new(project, &ChangeSet::default(), before)?.ask()?;
     old.require_agreement("before")?;
-    let witness = Witness::new(project, changes, after)?;
-    let new = witness.ask()?;
+    let tool = ToolCheck::new(project, changes, after)?;
+    let new = tool.ask()?;
     new.require_agreement("after")?;
     Error::unless_empty(
         old.described
             .iter()
             .filter_map(|(id, was)| moved_state(id, was, new.described.get(id)?)),
     )?;
-    confirm::validate(project.inputs(project.files()), after, &witness.programs())?;
+    confirm::validate(project.inputs(project.files()), after, &tool.programs())?;
     Ok(new.count())
 }
 
 /// This also holds the addresses that vend knows only in part.
-fn moved_state(id: &InstanceId, was: &Description, is: &Description) -> Option<Diagnostic> {
-    let place = |description: &Description| match &description.state {
+fn moved_state(id: &InstanceId, was: &ToolDescription, is: &ToolDescription) -> Option<Diagnostic> {
+    let place = |description: &ToolDescription| match &description.state {
         Some(State::Elsewhere { address, .. }) => address.clone(),
         _ => format!(
             "the workspace {}",
@@ -130,7 +130,7 @@ fn moved_state(id: &InstanceId, was: &Description, is: &Description) -> Option<D
     (place(was) != place(is)).then(|| {
         Diagnostic::error(format!(
             "{} says that the change would move the state of {id}",
-            was.witness
+            was.tool
         ))
         .details([
             format!("now:   {}", place(was)),

@@ -11,8 +11,8 @@ use crate::model::{Diagnostic, Files, RelPath, Result, Version};
 use crate::policy::Direction;
 use crate::policy::destination::understated;
 use crate::project::Snapshot;
-use crate::stacks::{Callers, Instance, Repin};
-use crate::vendoring::compare::{self, Side};
+use crate::stacks::{CallerInputs, Instance, Repin};
+use crate::vendoring::compare::{self, NamedCode};
 use crate::vendoring::version_files::{self, VersionCode};
 
 /// One comparison for each pair of versions that instances move between.
@@ -20,7 +20,7 @@ pub fn interface_changes(
     mover: &Mover<'_>,
     files: &dyn Files,
     repins: &[Repin<'_>],
-    callers: &Callers<'_>,
+    callers: &CallerInputs<'_>,
     notices: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Comparison>> {
     let Mover {
@@ -70,11 +70,11 @@ pub fn interface_changes(
             snapshot,
             &fetcher,
             component,
-            Side {
+            NamedCode {
                 name: from.as_str(),
                 code: &mut old,
             },
-            Side {
+            NamedCode {
                 name: to.as_str(),
                 code: &mut new,
             },

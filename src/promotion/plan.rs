@@ -12,7 +12,7 @@ use crate::model::observer::Tally;
 use crate::model::{
     ChangeSet, Content, Diagnostic, Error, Files, InstanceId, Result, Stage, Version,
 };
-use crate::policy::plans::PlanTerms;
+use crate::policy::plans::PlanLimits;
 use crate::project::Project;
 use crate::stacks::needs::Applied;
 use crate::stacks::plan::{PlanRequest, PlanSetup};
@@ -88,10 +88,10 @@ impl Plans {
         Ok(self.made)
     }
 
-    pub fn verdicts(&self, terms: PlanTerms) -> Vec<Diagnostic> {
+    pub fn verdicts(&self, terms: PlanLimits) -> Vec<Diagnostic> {
         let mut verdicts = self.failures.clone();
         for planned in &self.made {
-            let terms = PlanTerms {
+            let terms = PlanLimits {
                 allow_empty_state: terms.allow_empty_state || planned.is_not_deployed,
                 ..terms
             };
@@ -137,7 +137,7 @@ pub fn all(
             // A call that is turned off says nothing of its root's state.
             is_not_deployed: (!instance.new.enabled && instance.new.module_address().is_none())
                 || any_match(&not_deployed, &id.stack)
-                || any_match(&not_deployed, instance.new.home().as_str()),
+                || any_match(&not_deployed, instance.new.stack_path().as_str()),
         })
     };
     let mut plans = Plans {

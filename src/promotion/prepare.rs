@@ -19,7 +19,7 @@ use crate::stacks::{Instance, Repin, Stacks};
 use crate::vendoring::{self, Locking};
 
 /// A move while it is being worked out.
-pub(super) struct Part<'a> {
+pub(super) struct ComponentMove<'a> {
     pub mover: Mover<'a>,
     pub component: &'a Component<'a>,
     pub repins: Vec<Repin<'a>>,
@@ -48,7 +48,7 @@ fn next_command(component: &Component<'_>, stage: &Stage, decision: &Decision) -
     (!is_stuck).then_some(next.command)
 }
 
-impl<'a> Part<'a> {
+impl<'a> ComponentMove<'a> {
     pub fn new(mover: Mover<'a>, component: &'a Component<'a>, decision: Decision) -> Self {
         let snapshot = mover.snapshot;
         let repin = |planned: &InstanceMove| {
@@ -266,7 +266,7 @@ impl<'a> Part<'a> {
     pub fn warnings_about_edited_files(&self) -> Vec<Diagnostic> {
         let mut files = BTreeSet::new();
         for pin in self.repins.iter().flat_map(|repin| &repin.instance.pins) {
-            files.insert(&pin.home);
+            files.insert(&pin.stack_path);
             files.extend(pin.site.as_ref().map(|site| &site.file));
         }
         let warnings = self

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::plan;
 use crate::gate::Scratch;
-use crate::gate::terraform::Run;
+use crate::gate::terraform::WorkingDir;
 use crate::model::files::MemoryFiles;
 use crate::model::{Diagnostic, RelPath, Result, Version};
 use crate::project::Project;
@@ -76,7 +76,7 @@ fn lock_alone(project: &Project<'_>, source: &str, version: &Version) -> Result<
     scratch.write(&RelPath::new("main.tf.json"), code.to_string().as_bytes())?;
     let terraform = plan::terraform(project, plan::DEFAULT_TIMEOUT);
     let text = project.observer.during(&format!("Locking {source}"), || {
-        Run::new(&terraform, &scratch, &RelPath::root())?.lock(&project.settings.platforms)
+        WorkingDir::new(&terraform, &scratch, &RelPath::root())?.lock(&project.settings.platforms)
     })?;
     provider_edit::lock_entry(&RelPath::new(LOCK_FILE), &text, &providers::address(source))
 }

@@ -84,10 +84,12 @@ impl<'a> Verifier<'a> {
     pub fn only_these_moved(&mut self, repins: &[Repin<'_>]) -> Result<()> {
         let before = self.0.before.stacks;
         let after = self.0.after.stacks;
-        let newly_unreadable = after
-            .doubts
-            .iter()
-            .filter(|new| before.doubts.iter().all(|old| old.home != new.home));
+        let newly_unreadable = after.doubts.iter().filter(|new| {
+            before
+                .doubts
+                .iter()
+                .all(|old| old.stack_path != new.stack_path)
+        });
         Error::unless_empty(
             newly_unreadable
                 .flat_map(|doubt| &doubt.problems)
@@ -221,12 +223,12 @@ pub fn require_editable(snapshot: &Snapshot<'_>, edits: &ChangeSet, force: bool)
             .stacks
             .doubts
             .iter()
-            .filter(|doubt| doubt.home != *file && doubt.is_known_to_read(files, file))
+            .filter(|doubt| doubt.stack_path != *file && doubt.is_known_to_read(files, file))
         {
             problems.push(
                 Diagnostic::error(format!(
                     "{} reads this file too, and cannot be read in full",
-                    doubt.home
+                    doubt.stack_path
                 ))
                 .at(file)
                 .details(doubt.problems.iter().map(|problem| problem.message.clone()))

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::git::Remote;
 use crate::git::receipt_branch::{Lines, ReceiptBranch};
-use crate::history::receipt::{self, BRANCH, Receipt, Run, RunResult, Witness};
+use crate::history::receipt::{self, BRANCH, Receipt, ReceiptSource, Run, RunResult};
 use crate::model::{Cause, Diagnostic, Environment, Result};
 use crate::project::{Project, Snapshot};
 use crate::stacks::Instance;
@@ -39,7 +39,7 @@ pub fn for_head(
     snapshot: &Snapshot<'_>,
     instances: &[&Instance],
     result: RunResult,
-    source: Witness,
+    source: ReceiptSource,
 ) -> Result<Vec<Receipt>> {
     let project = snapshot.project;
     let Some((head, committed)) = snapshot.committed()? else {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::public_url;
 use crate::forge::{CommitStatus, Forge, Status};
-use crate::history::applies::Landed;
-use crate::history::receipt::{Receipt, Run, RunResult, Witness};
+use crate::history::applies::LandedMove;
+use crate::history::receipt::{Receipt, ReceiptSource, Run, RunResult};
 use crate::model::settings::RolloutSettings;
 use crate::model::{PipelineName, Result};
 
@@ -19,7 +19,7 @@ const USUAL_STATUSES: [&str; 4] = [
     "apply",
 ];
 
-impl Landed {
+impl LandedMove {
     /// The statuses that may tell of its apply, the most telling first.
     pub fn status_names(&self, settings: &RolloutSettings) -> Vec<String> {
         self.filled(&patterns(settings))
@@ -88,14 +88,18 @@ fn named<'s>(statuses: &'s BTreeMap<String, Status>, name: &str) -> Option<&'s S
 
 /// What a forge's statuses say of some moves.
 #[derive(Default)]
-pub struct Reading {
+pub struct StatusReceipts {
     /// One for each move whose apply has ended. They have no digest.
     pub receipts: Vec<Receipt>,
     /// The names of all statuses, by commit.
     pub seen: BTreeMap<String, Vec<String>>,
 }
 
-pub fn read(forge: &Forge<'_>, settings: &RolloutSettings, moves: &[Landed]) -> Result<Reading> {
+pub fn read(
+    forge: &Forge<'_>,
+    settings: &RolloutSettings,
+    moves: &[LandedMove],
+) -> Result<StatusReceipts> {
     let mut asker = Asker {
         forge,
         statuses: HashMap::new(),
@@ -104,7 +108,7 @@ pub fn read(forge: &Forge<'_>, settings: &RolloutSettings, moves: &[Landed]) -> 
     let mut receipts = Vec::new();
     for landed in moves {
         let mut found = asker.find(&landed.commit, &landed.status_names(settings))?;
-        // A later commit may have mended what failed.
+        // A later commit may have fixed what failed.
         for commit in &landed.later {
             if found
                 .as_ref()
@@ -129,7 +133,7 @@ pub fn read(forge: &Forge<'_>, settings: &RolloutSettings, moves: &[Landed]) -> 
             time: status.time.unwrap_or(landed.time).max(landed.time),
             commit: landed.commit.clone(),
             result,
-            source: Witness::Forge,
+            source: ReceiptSource::Forge,
             author: format!("the status {}", status.name),
             url: status.url.as_deref().and_then(public_url),
         };
@@ -145,7 +149,7 @@ pub fn read(forge: &Forge<'_>, settings: &RolloutSettings, moves: &[Landed]) -> 
         .statuses
         .into_iter()
         .map(|(commit, statuses)| (commit, statuses.into_keys().collect()));
-    Ok(Reading {
+    Ok(StatusReceipts {
         receipts,
         seen: seen.collect(),
     })

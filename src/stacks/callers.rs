@@ -10,13 +10,13 @@ use crate::model::{InstanceId, Result};
 pub type InputsSet = BTreeMap<InstanceId, BTreeSet<String>>;
 
 /// Some instances, whose stacks are read again at most once, however often they are asked about.
-pub struct Callers<'a> {
+pub struct CallerInputs<'a> {
     inputs: Inputs<'a>,
     instances: Vec<&'a Instance>,
     known: OnceLock<Result<InputsSet>>,
 }
 
-impl<'a> Callers<'a> {
+impl<'a> CallerInputs<'a> {
     pub fn new(inputs: Inputs<'a>, instances: Vec<&'a Instance>) -> Self {
         Self {
             inputs,

@@ -8,9 +8,9 @@ use crate::model::state::State;
 use crate::model::{Diagnostic, RelPath, Result};
 
 /// An instance as its tool has it.
-pub struct Description {
+pub struct ToolDescription {
     /// The name of the program that says so.
-    pub witness: &'static str,
+    pub tool: &'static str,
     pub code: DescribedCode,
     pub workspace: Option<String>,
     /// None where the tool leaves that to the code.
@@ -29,7 +29,7 @@ pub fn describe(
     inputs: Inputs<'_>,
     instance: &Instance,
     programs: &dyn Programs,
-) -> Result<Option<Description>> {
+) -> Result<Option<ToolDescription>> {
     instance.tool.describe(inputs, instance, programs)
 }
 
@@ -47,7 +47,7 @@ pub fn validate(inputs: Inputs<'_>, stacks: &Stacks, programs: &dyn Programs) ->
     Ok(())
 }
 
-impl Description {
+impl ToolDescription {
     /// What vend says that it does not know is no disagreement.
     pub fn disagreements(&self, instance: &Instance) -> Vec<Diagnostic> {
         let own_state = instance.state.as_ref().and_then(State::known);
@@ -70,13 +70,10 @@ impl Description {
                 found.push(
                     Diagnostic::error(format!(
                         "{} and vend disagree on the {part} of {}",
-                        self.witness, instance.id
+                        self.tool, instance.id
                     ))
                     .or_at(instance.location())
-                    .details([
-                        format!("vend: {own}"),
-                        format!("{}: {theirs}", self.witness),
-                    ])
+                    .details([format!("vend: {own}"), format!("{}: {theirs}", self.tool)])
                     .hint(
                         "go by the tool; write the value as literal text, so that both read the \
                          same",

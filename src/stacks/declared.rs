@@ -9,8 +9,8 @@ use super::instance::{Pin, PinForm, RemoteModule};
 use super::layout::Pattern;
 use super::plan::{PlanRequest, PlanSetup};
 use super::stages::{Membership, StageClues};
-use super::unit::{Found, UnitReader};
-use super::{Code, Inputs, Instance, Obstacle, ObstacleKind, Reach, Repin, Tool, Unit};
+use super::unit::{FoundUnits, UnitReader};
+use super::{Code, DoubtScope, Inputs, Instance, Obstacle, ObstacleKind, Repin, Tool, Unit};
 use crate::model::address::identity;
 use crate::model::instance::InstanceKind;
 use crate::model::settings::{DeclaredPin, SETTINGS_FILE};
@@ -20,9 +20,9 @@ use crate::syntax::hcl::{self, Block, Expr};
 use crate::syntax::yaml::Node;
 
 /// Whatever runs the declared pins. vend knows only their files.
-pub struct Declared;
+pub struct DeclaredPins;
 
-impl Tool for Declared {
+impl Tool for DeclaredPins {
     fn name(&self) -> &'static str {
         "declared"
     }
@@ -70,8 +70,8 @@ fn names(pattern: &Pattern, file: &RelPath) -> bool {
 }
 
 impl UnitReader for PinFiles<'_> {
-    fn find(&self) -> Result<Found> {
-        let mut found = Found::default();
+    fn find(&self) -> Result<FoundUnits> {
+        let mut found = FoundUnits::default();
         for (pin, pattern) in &self.pins {
             let path = RelPath::new(&pin.file);
             let fixed = path
@@ -95,40 +95,44 @@ impl UnitReader for PinFiles<'_> {
                 ));
                 found.unseen.push(Unit::unseen(
                     &path,
-                    Reach::Unlikely,
+                    DoubtScope::Unlikely,
                     problem
                         .at(&RelPath::new(SETTINGS_FILE))
                         .hint("correct `pins`"),
                 ));
             }
-            found.homes.extend(files);
+            found.stack_paths.extend(files);
         }
-        found.homes.sort();
-        found.homes.dedup();
+        found.stack_paths.sort();
+        found.stack_paths.dedup();
         Ok(found)
     }
 
-    fn home_of(&self, file: &RelPath) -> Option<RelPath> {
+    fn stack_path_of(&self, file: &RelPath) -> Option<RelPath> {
         self.pins
             .iter()
             .any(|(_, pattern)| names(pattern, file))
             .then(|| file.clone())
     }
 
-    fn read(&self, home: &RelPath) -> Option<Unit> {
-        self.home_of(home)
+    fn read(&self, stack_path: &RelPath) -> Option<Unit> {
+        self.stack_path_of(stack_path)
             .filter(|file| self.inputs.files.is_file(file))?;
         let mut unit = Unit {
-            home: home.clone(),
-            reads: [home.clone()].into(),
+            stack_path: stack_path.clone(),
+            reads: [stack_path.clone()].into(),
             ..Unit::default()
         };
-        for (pin, pattern) in self.pins.iter().filter(|(_, pattern)| names(pattern, home)) {
-            match self.instance(pin, pattern, home) {
+        for (pin, pattern) in self
+            .pins
+            .iter()
+            .filter(|(_, pattern)| names(pattern, stack_path))
+        {
+            match self.instance(pin, pattern, stack_path) {
                 Ok(instance) => unit.instances.extend(instance),
                 Err(error) => {
-                    unit.doubt = Some(Reach::Anything);
-                    unit.problems.extend(error.or_at(Some(home.into())));
+                    unit.doubt = Some(DoubtScope::Anything);
+                    unit.problems.extend(error.or_at(Some(stack_path.into())));
                 }
             }
         }
@@ -179,14 +183,14 @@ impl PinFiles<'_> {
         let mut pins: Vec<Pin> = written
             .into_iter()
             .map(|written| Pin {
-                home: file.clone(),
+                stack_path: file.clone(),
                 site: Some(written.site),
                 form: form(written.syntax),
             })
             .collect();
         if pins.is_empty() {
             pins.push(Pin {
-                home: file.clone(),
+                stack_path: file.clone(),
                 site: None,
                 form: form(Syntax::Verbatim),
             });
@@ -205,19 +209,19 @@ impl PinFiles<'_> {
             pipeline: self.membership.pipeline(file, named.pipeline),
             component: Some(ComponentId::new(&pin.component)),
             version,
-            ..Instance::new(&Declared, id, file, code, pins)
+            ..Instance::new(&DeclaredPins, id, file, code, pins)
         }))
     }
 }
 
 /// A version in a file.
-struct Written {
+struct WrittenVersion {
     version: String,
     site: Site,
     syntax: Syntax,
 }
 
-fn obstacle(pin: &DeclaredPin, file: &RelPath, written: &[Written]) -> Option<Obstacle> {
+fn obstacle(pin: &DeclaredPin, file: &RelPath, written: &[WrittenVersion]) -> Option<Obstacle> {
     let component = &pin.component;
     let (kind, problem) = match written {
         [] => (
@@ -253,7 +257,7 @@ fn obstacle(pin: &DeclaredPin, file: &RelPath, written: &[Written]) -> Option<Ob
 }
 
 /// Each match outside a comment line, without its quotes.
-fn matches_of(file: &RelPath, text: &str, pattern: &str) -> Result<Vec<Written>> {
+fn matches_of(file: &RelPath, text: &str, pattern: &str) -> Result<Vec<WrittenVersion>> {
     let mut found = Vec::new();
     for group in version_pattern(pattern)?
         .captures_iter(text)
@@ -276,7 +280,7 @@ fn matches_of(file: &RelPath, text: &str, pattern: &str) -> Result<Vec<Written>>
             line: before.matches('\n').count() as u32 + 1,
             span: Some(span),
         };
-        found.push(Written {
+        found.push(WrittenVersion {
             version: version.to_owned(),
             site,
             syntax: Syntax::Verbatim,
@@ -285,7 +289,7 @@ fn matches_of(file: &RelPath, text: &str, pattern: &str) -> Result<Vec<Written>>
     Ok(found)
 }
 
-fn under_key(file: &RelPath, text: &str, key: &str) -> Result<Option<Written>> {
+fn under_key(file: &RelPath, text: &str, key: &str) -> Result<Option<WrittenVersion>> {
     let steps: Vec<&str> = key.split('.').collect();
     if [".hcl", ".tf", ".tofu", ".tfvars"]
         .iter()
@@ -299,7 +303,7 @@ fn under_key(file: &RelPath, text: &str, key: &str) -> Result<Option<Written>> {
                 line: expr.line,
                 span: None,
             });
-            Written {
+            WrittenVersion {
                 version: value.to_string(),
                 site,
                 syntax: Syntax::Verbatim,
@@ -323,7 +327,7 @@ fn under_key(file: &RelPath, text: &str, key: &str) -> Result<Option<Written>> {
         Syntax::YamlScalar
     };
     Ok(node.and_then(|node| {
-        Some(Written {
+        Some(WrittenVersion {
             version: node.as_str()?.to_owned(),
             site: node.site()?,
             syntax,

@@ -6,7 +6,7 @@ use crate::model::{Cause, Diagnostic, Files, RelPath};
 
 /// Which instances a unit may have beyond those that were found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum DoubtScope {
     Anything,
     /// Only instances of what its files name.
     WhatItNames,
@@ -17,8 +17,8 @@ pub enum Reach {
 /// A stack, or a place for stacks, that was not read in full.
 #[derive(Clone)]
 pub struct Doubt {
-    pub home: RelPath,
-    pub reach: Reach,
+    pub stack_path: RelPath,
+    pub reach: DoubtScope,
     /// The files that it is known to read.
     pub reads: BTreeSet<RelPath>,
     pub problems: Vec<Diagnostic>,
@@ -28,10 +28,11 @@ pub struct Doubt {
 }
 
 impl Doubt {
-    /// Whether the stack at `home` is one that it is about. A folder that reads nothing itself
+    /// Whether the stack at `stack_path` is one that it is about. A folder that reads nothing itself
     /// stands for all below it.
-    pub fn covers(&self, home: &RelPath) -> bool {
-        *home == self.home || (self.reads.is_empty() && home.is_within(&self.home))
+    pub fn covers(&self, stack_path: &RelPath) -> bool {
+        *stack_path == self.stack_path
+            || (self.reads.is_empty() && stack_path.is_within(&self.stack_path))
     }
 
     /// Whether another machine may see more.
@@ -44,9 +45,9 @@ impl Doubt {
     /// Whether it may hide an instance of something that goes by one of these names.
     pub fn may_hide(&self, files: &dyn Files, names: &[&str]) -> bool {
         match self.reach {
-            Reach::Anything => true,
-            Reach::WhatItNames => self.names(files, names),
-            Reach::Unlikely => false,
+            DoubtScope::Anything => true,
+            DoubtScope::WhatItNames => self.names(files, names),
+            DoubtScope::Unlikely => false,
         }
     }
 
@@ -72,6 +73,6 @@ impl Doubt {
         let stem = file.name().split('.').next().unwrap_or_default();
         self.is_known_to_read(files, file)
             || self.names(files, &[stem])
-            || (self.reach == Reach::Anything && self.is_from_this_machine())
+            || (self.reach == DoubtScope::Anything && self.is_from_this_machine())
     }
 }

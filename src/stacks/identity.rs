@@ -12,7 +12,7 @@ use crate::model::{InstanceId, RelPath, Stage, Version};
 pub struct Likeness<'a> {
     pub id: &'a InstanceId,
     pub stage: Option<&'a Stage>,
-    pub home: &'a RelPath,
+    pub stack_path: &'a RelPath,
     /// Its state's address, if that is known and is no file in its folder.
     pub state: Option<&'a str>,
     /// The names that it is declared to have had in its stack.
@@ -24,7 +24,7 @@ pub struct Likeness<'a> {
 
 /// How much two instances must have in common.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Bar {
+pub enum MatchStrictness {
     /// Enough to be the same instance.
     Same,
     /// Enough for one to stand in the other's place, even with another state.
@@ -64,17 +64,21 @@ const CLUES: [Clue; 8] = [
 
 impl Clue {
     /// Instances with the same key are alike in this respect. Without one, the clue says nothing.
-    fn key<'a>(self, of: &'a Likeness<'_>, bar: Bar) -> Option<Vec<&'a str>> {
+    fn key<'a>(self, of: &'a Likeness<'_>, bar: MatchStrictness) -> Option<Vec<&'a str>> {
         let name = &*of.id.name;
         let component = of.component.as_str();
         let version = of.version.as_ref().map_or("", Version::as_str);
-        let needed_version = if bar == Bar::Same { version } else { "" };
+        let needed_version = if bar == MatchStrictness::Same {
+            version
+        } else {
+            ""
+        };
         let stage = of.stage.map_or("", Stage::as_str);
         Some(match self {
             Self::StateAndName => vec![of.state?, name],
             Self::State => vec![of.state?, component],
-            Self::Home => vec![of.home.as_str(), of.id.kind.as_str(), name],
-            Self::FileName => vec![stage, component, name, of.home.name()],
+            Self::Home => vec![of.stack_path.as_str(), of.id.kind.as_str(), name],
+            Self::FileName => vec![stage, component, name, of.stack_path.name()],
             Self::Name => vec![stage, component, name, needed_version],
             Self::Stage => vec![stage, component, needed_version],
             Self::RenamedStage => vec![component, name, version],
@@ -88,7 +92,7 @@ impl Clue {
 pub fn pair(
     gone: &[Likeness<'_>],
     came: &[Likeness<'_>],
-    bar: Bar,
+    bar: MatchStrictness,
     is_new: &dyn Fn(&Stage) -> bool,
 ) -> Vec<Pair> {
     let mut pairs: Vec<Pair> = Vec::new();
@@ -114,7 +118,7 @@ pub fn pair(
             if clue == Clue::Home {
                 for name in new.former_names {
                     waiting
-                        .entry(vec![new.home.as_str(), new.id.kind.as_str(), name])
+                        .entry(vec![new.stack_path.as_str(), new.id.kind.as_str(), name])
                         .or_default()
                         .push_back(index);
                 }
@@ -126,7 +130,7 @@ pub fn pair(
                 let may_differ = match clue {
                     Clue::Home | Clue::RenamedStage => true,
                     Clue::NoStage => false,
-                    _ => bar == Bar::Replacement,
+                    _ => bar == MatchStrictness::Replacement,
                 };
                 !is_taken[*new]
                     && (may_differ

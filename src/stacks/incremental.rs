@@ -5,25 +5,25 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
-use super::minor_edit::{Heeds, MinorEdit};
+use super::minor_edit::{Dependencies, MinorEdit};
 use super::{Inputs, TOOLS, Unit, atmos, terraform};
 use crate::model::files::{Changed, PathChange};
 use crate::model::{Files, RelPath, Result};
 
-/// The homes of the units that have some interest in a path.
+/// The stack paths of the units that have some interest in a path.
 type Interested = HashMap<RelPath, BTreeSet<RelPath>>;
 
 /// Every unit as of the last change.
 #[derive(Default)]
 pub struct Units {
-    by_home: BTreeMap<RelPath, Unit>,
+    by_stack_path: BTreeMap<RelPath, Unit>,
     readers: Interested,
     /// By the real path of what they read through a link.
     linked_readers: Interested,
     watchers: Interested,
     /// Whether any unit is reached through a link, so that a new file may appear under a name that
     /// no change shows.
-    has_linked_homes: bool,
+    has_linked_stacks: bool,
     /// The links that were not seen since they lead nowhere.
     broken_links: Vec<RelPath>,
 }
@@ -38,31 +38,34 @@ impl Units {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Unit> {
-        self.by_home.values()
+        self.by_stack_path.values()
     }
 
-    /// The unit that leaves in doubt what is at a home: its own, or a place above it that was not
+    /// The unit that leaves in doubt what is at a stack path: its own, or a place above it that was not
     /// seen.
-    pub fn doubt_about(&self, home: &RelPath) -> Option<&Unit> {
-        let own = self.by_home.get(home).filter(|unit| unit.doubt.is_some());
+    pub fn doubt_about(&self, stack_path: &RelPath) -> Option<&Unit> {
+        let own = self
+            .by_stack_path
+            .get(stack_path)
+            .filter(|unit| unit.doubt.is_some());
         own.or_else(|| {
-            home.ancestors().find_map(|dir| {
-                self.by_home
+            stack_path.ancestors().find_map(|dir| {
+                self.by_stack_path
                     .get(&dir)
                     .filter(|unit| unit.doubt.is_some() && unit.reads.is_empty())
             })
         })
     }
 
-    /// The unit at a home, unless it is only part of another.
-    pub fn stack(&self, home: &RelPath) -> Option<&Unit> {
-        let unit = self.by_home.get(home)?;
+    /// The unit at a stack path, unless it is only part of another.
+    pub fn stack(&self, stack_path: &RelPath) -> Option<&Unit> {
+        let unit = self.by_stack_path.get(stack_path)?;
         let is_read_by_another = || {
             self.readers
-                .get(home)
+                .get(stack_path)
                 .into_iter()
                 .flatten()
-                .any(|reader| reader != home)
+                .any(|reader| reader != stack_path)
         };
         (!unit.tentative || !is_read_by_another()).then_some(unit)
     }
@@ -72,7 +75,7 @@ impl Units {
         let upsets = |Changed { path, how }: &Changed| match how {
             PathChange::Edited => false,
             PathChange::CameOrWent => {
-                self.has_linked_homes || self.linked_readers.contains_key(path)
+                self.has_linked_stacks || self.linked_readers.contains_key(path)
             }
             PathChange::Relinked => true,
         };
@@ -100,8 +103,8 @@ impl Units {
             .readers
             .get(path)?
             .iter()
-            .filter_map(|home| self.by_home.get(home));
-        if readers.all(|unit| matches!(unit.heeds, Heeds::Everything)) {
+            .filter_map(|stack_path| self.by_stack_path.get(stack_path));
+        if readers.all(|unit| matches!(unit.dependencies, Dependencies::Everything)) {
             return None;
         }
         match path.name().rsplit_once('.')? {
@@ -116,10 +119,10 @@ impl Units {
         }
     }
 
-    /// The homes of the units that read a changed file, and heed what has changed in it.
+    /// The stack paths of the units that read a changed file, and heed what has changed in it.
     fn readers_of(&self, changed: &Changed, before: &dyn Files, after: &dyn Files) -> Vec<RelPath> {
         let path = &changed.path;
-        let mut homes: Vec<RelPath> = self
+        let mut stack_paths: Vec<RelPath> = self
             .readers
             .get(path)
             .into_iter()
@@ -129,17 +132,17 @@ impl Units {
         if changed.how == PathChange::Edited
             && let Some(edit) = self.minor_edit(path, before, after)
         {
-            homes.retain(|home| {
-                self.by_home
-                    .get(home)
-                    .is_none_or(|unit| !unit.heeds.passes_over(path, &edit))
+            stack_paths.retain(|stack_path| {
+                self.by_stack_path
+                    .get(stack_path)
+                    .is_none_or(|unit| !unit.dependencies.passes_over(path, &edit))
             });
         }
-        homes.extend(self.linked_readers.get(path).into_iter().flatten().cloned());
-        homes
+        stack_paths.extend(self.linked_readers.get(path).into_iter().flatten().cloned());
+        stack_paths
     }
 
-    /// Takes in the changes since the files `before`, and gives the homes whose stacks may differ
+    /// Takes in the changes since the files `before`, and gives the stack paths whose stacks may differ
     /// now.
     pub fn update(
         &mut self,
@@ -171,30 +174,34 @@ impl Units {
             .map(|tool| tool.reader(inputs))
             .collect::<Result<Vec<_>>>()?;
         for reader in &readers {
-            stale.extend(new_files.iter().filter_map(|file| reader.home_of(file)));
+            stale.extend(
+                new_files
+                    .iter()
+                    .filter_map(|file| reader.stack_path_of(file)),
+            );
         }
         // A place that was not seen may be there now, which only finding all anew can tell.
         if new_files
             .iter()
             .flat_map(|file| file.ancestors())
             .any(|dir| {
-                self.by_home
+                self.by_stack_path
                     .get(&dir)
                     .is_some_and(|unit| unit.doubt.is_some() && unit.reads.is_empty())
             })
         {
-            stale.extend(self.by_home.keys().cloned());
+            stale.extend(self.by_stack_path.keys().cloned());
             *self = Self::read(inputs)?;
-            stale.extend(self.by_home.keys().cloned());
+            stale.extend(self.by_stack_path.keys().cloned());
             return Ok(stale);
         }
         let fresh: Vec<Unit> = stale
             .par_iter()
-            .flat_map_iter(|home| {
+            .flat_map_iter(|stack_path| {
                 super::unit::joined(
                     readers
                         .iter()
-                        .filter_map(|reader| super::read_unit(inputs, reader.as_ref(), home))
+                        .filter_map(|reader| super::read_unit(inputs, reader.as_ref(), stack_path))
                         .collect(),
                 )
             })
@@ -202,57 +209,61 @@ impl Units {
 
         // A unit becomes a stack, or stops being one, as others stop or start reading it.
         let mut touched: BTreeSet<RelPath> = BTreeSet::new();
-        for home in &stale {
-            touched.extend(self.remove(home).into_iter().flat_map(|unit| unit.reads));
+        for stack_path in &stale {
+            touched.extend(
+                self.remove(stack_path)
+                    .into_iter()
+                    .flat_map(|unit| unit.reads),
+            );
         }
         for unit in fresh {
             touched.extend(unit.reads.iter().cloned());
             self.insert(inputs.files, unit);
         }
-        stale.extend(
-            touched
-                .into_iter()
-                .filter(|path| self.by_home.get(path).is_some_and(|unit| unit.tentative)),
-        );
+        stale.extend(touched.into_iter().filter(|path| {
+            self.by_stack_path
+                .get(path)
+                .is_some_and(|unit| unit.tentative)
+        }));
         Ok(stale)
     }
 
     fn insert(&mut self, files: &dyn Files, unit: Unit) {
-        self.has_linked_homes |= files.real_path(&unit.home) != unit.home;
-        if files.link(&unit.home).is_some() && files.kind(&unit.home).is_none() {
-            self.broken_links.push(unit.home.clone());
+        self.has_linked_stacks |= files.real_path(&unit.stack_path) != unit.stack_path;
+        if files.link(&unit.stack_path).is_some() && files.kind(&unit.stack_path).is_none() {
+            self.broken_links.push(unit.stack_path.clone());
         }
         for read in &unit.reads {
             self.readers
                 .entry(read.clone())
                 .or_default()
-                .insert(unit.home.clone());
+                .insert(unit.stack_path.clone());
             let real = files.real_path(read);
             if real != *read {
                 self.linked_readers
                     .entry(real)
                     .or_default()
-                    .insert(unit.home.clone());
+                    .insert(unit.stack_path.clone());
             }
         }
         for watched in &unit.watches {
             self.watchers
                 .entry(watched.clone())
                 .or_default()
-                .insert(unit.home.clone());
+                .insert(unit.stack_path.clone());
         }
-        self.by_home.insert(unit.home.clone(), unit);
+        self.by_stack_path.insert(unit.stack_path.clone(), unit);
     }
 
-    fn remove(&mut self, home: &RelPath) -> Option<Unit> {
-        let unit = self.by_home.remove(home)?;
+    fn remove(&mut self, stack_path: &RelPath) -> Option<Unit> {
+        let unit = self.by_stack_path.remove(stack_path)?;
         for (interested, paths) in [
             (&mut self.readers, &unit.reads),
             (&mut self.watchers, &unit.watches),
         ] {
             for path in paths {
-                if let Some(homes) = interested.get_mut(path) {
-                    homes.remove(home);
+                if let Some(stack_paths) = interested.get_mut(path) {
+                    stack_paths.remove(stack_path);
                 }
             }
         }

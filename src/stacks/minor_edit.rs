@@ -14,7 +14,7 @@ pub struct MinorEdit {
 
 /// What a unit depends on in the files that it reads.
 #[derive(Clone, Default)]
-pub enum Heeds {
+pub enum Dependencies {
     #[default]
     Everything,
     /// What no minor edit changes, and besides that these.
@@ -24,7 +24,7 @@ pub enum Heeds {
     },
 }
 
-impl Heeds {
+impl Dependencies {
     pub fn passes_over(&self, path: &RelPath, edit: &MinorEdit) -> bool {
         match self {
             Self::Everything => false,

@@ -36,10 +36,10 @@ use rayon::prelude::*;
 
 pub use self::atmos::adoption::{included_files, pin_and_anchor};
 pub use self::atmos::follows_folder::templates_on_the_folder;
-pub use self::callers::{Callers, InputsSet};
-use self::confirm::Description;
+pub use self::callers::{CallerInputs, InputsSet};
+use self::confirm::ToolDescription;
 pub use self::declarations::Declarations;
-pub use self::doubt::{Doubt, Reach};
+pub use self::doubt::{Doubt, DoubtScope};
 pub use self::edits::{Edits, Syntax};
 pub use self::incremental::Units;
 pub use self::instance::{Backend, Code, Instance, Obstacle, ObstacleKind, Repin};
@@ -59,7 +59,7 @@ const TOOLS: &[&dyn Tool] = &[
     &terraform::Terraform,
     &terraform::TerragruntStacks,
     &terraform::ProviderLocks,
-    &declared::Declared,
+    &declared::DeclaredPins,
 ];
 
 /// Only for choosing a message's words. All else that differs between tools belongs in [`Tool`].
@@ -134,7 +134,7 @@ trait Tool: Sync {
         _inputs: Inputs<'_>,
         _instance: &Instance,
         _programs: &dyn Programs,
-    ) -> Result<Option<Description>> {
+    ) -> Result<Option<ToolDescription>> {
         Ok(None)
     }
 
@@ -166,12 +166,12 @@ fn units(inputs: Inputs<'_>) -> Result<Vec<Unit>> {
     for tool in TOOLS {
         let reader = tool.reader(inputs)?;
         let found = reader.find()?;
-        let tally = Tally::new(inputs.observer, "Reading stacks", found.homes.len());
+        let tally = Tally::new(inputs.observer, "Reading stacks", found.stack_paths.len());
         units.par_extend(
             found
-                .homes
+                .stack_paths
                 .par_iter()
-                .filter_map(|home| tally.one(read_unit(inputs, reader.as_ref(), home))),
+                .filter_map(|stack_path| tally.one(read_unit(inputs, reader.as_ref(), stack_path))),
         );
         units.extend(found.unseen);
     }
@@ -182,8 +182,8 @@ fn units(inputs: Inputs<'_>) -> Result<Vec<Unit>> {
     })
 }
 
-fn read_unit(inputs: Inputs<'_>, reader: &dyn UnitReader, home: &RelPath) -> Option<Unit> {
-    let mut unit = reader.read(home)?;
+fn read_unit(inputs: Inputs<'_>, reader: &dyn UnitReader, stack_path: &RelPath) -> Option<Unit> {
+    let mut unit = reader.read(stack_path)?;
     unit.follow_links(inputs.files);
     Some(unit)
 }

@@ -58,7 +58,7 @@ fn shared_sites<'a>(files: &dyn Files, stacks: &Stacks, repins: &[Repin<'a>]) ->
     for pin in repins.iter().flat_map(|repin| &repin.instance.pins) {
         let Some(site) = &pin.site else { continue };
         let place = place_of(site);
-        let is_kept = site.file != pin.home
+        let is_kept = site.file != pin.stack_path
             && *off_limits
                 .entry(&site.file)
                 .or_insert_with(|| is_off_limits(files, stacks, &site.file));

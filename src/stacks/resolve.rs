@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::unit::are_stacks;
-use super::{Doubt, Inputs, Instance, Reach, Unit, names, sharing};
+use super::{Doubt, DoubtScope, Inputs, Instance, Unit, names, sharing};
 use crate::model::family::Families;
 use crate::model::{Cause, ComponentId, Diagnostic, InstanceId, RelPath, Result, Stage};
 use crate::syntax::glob::{Glob, any_match};
@@ -60,13 +60,13 @@ impl Stacks {
             let is_version = || {
                 stacks
                     .families
-                    .classify(&unit.home)
+                    .classify(&unit.stack_path)
                     .is_some_and(|(family, _)| in_use.contains(&family))
             };
-            if unit.is_root && (families.is_component(&unit.home) || is_version()) {
+            if unit.is_root && (families.is_component(&unit.stack_path) || is_version()) {
                 continue;
             }
-            let is_ignored = any_match(&ignore, unit.home.as_str());
+            let is_ignored = any_match(&ignore, unit.stack_path.as_str());
             if is_stack {
                 stacks.add(unit, is_ignored);
             } else if unit.is_root && !is_ignored {
@@ -77,7 +77,7 @@ impl Stacks {
         }
         names::assign(&mut stacks.instances, &stacks.families);
         names::assign(&mut stacks.ignored, &stacks.families);
-        stacks.join_twins();
+        stacks.join_patched_versions();
         sharing::mark(&mut stacks.instances);
         stacks.problems.sort();
         stacks.problems.dedup();
@@ -98,7 +98,7 @@ impl Stacks {
             let mut problems = unit.problems.clone();
             problems.retain(|problem| problem.is_error() || problem.cause == Cause::NotSeen);
             self.doubts.push(Doubt {
-                home: unit.home.clone(),
+                stack_path: unit.stack_path.clone(),
                 reach,
                 reads: unit.reads.clone(),
                 problems,
@@ -110,7 +110,7 @@ impl Stacks {
             return;
         }
         if unit.is_root {
-            self.roots.insert(unit.home);
+            self.roots.insert(unit.stack_path);
         }
         self.reads.extend(unit.reads);
         self.problems.extend(unit.problems);
@@ -120,24 +120,24 @@ impl Stacks {
     }
 
     /// Sorts the instances, and makes one of those that several files define.
-    fn join_twins(&mut self) {
+    fn join_patched_versions(&mut self) {
         self.instances.par_sort_by(|a, b| a.id.cmp(&b.id));
-        self.instances.dedup_by(|twin, first| {
-            if twin.id != first.id {
+        self.instances.dedup_by(|patched, first| {
+            if patched.id != first.id {
                 return false;
             }
-            if let Some(problem) = disagreement(first, twin) {
-                let home = twin.home().clone();
+            if let Some(problem) = disagreement(first, patched) {
+                let stack_path = patched.stack_path().clone();
                 self.problems.push(problem.clone());
                 self.doubts.push(Doubt {
-                    reads: [home.clone()].into(),
-                    home,
-                    reach: Reach::Anything,
+                    reads: [stack_path.clone()].into(),
+                    stack_path,
+                    reach: DoubtScope::Anything,
                     problems: vec![problem],
                     is_ignored: false,
                 });
             }
-            first.pins.append(&mut twin.pins);
+            first.pins.append(&mut patched.pins);
             true
         });
     }
@@ -156,15 +156,16 @@ impl Stacks {
             .collect()
     }
 
-    /// Whether a home lies in a place that gave an error.
-    pub fn unreadable_at(&self, home: &RelPath) -> bool {
-        self.open_doubts()
-            .any(|doubt| doubt.covers(home) && doubt.problems.iter().any(Diagnostic::is_error))
+    /// Whether a stack path lies in a place that gave an error.
+    pub fn unreadable_at(&self, stack_path: &RelPath) -> bool {
+        self.open_doubts().any(|doubt| {
+            doubt.covers(stack_path) && doubt.problems.iter().any(Diagnostic::is_error)
+        })
     }
 
-    /// Whether a home lies in a place that was not read in full.
-    pub fn is_in_doubt(&self, home: &RelPath) -> bool {
-        self.open_doubts().any(|doubt| doubt.covers(home))
+    /// Whether a stack path lies in a place that was not read in full.
+    pub fn is_in_doubt(&self, stack_path: &RelPath) -> bool {
+        self.open_doubts().any(|doubt| doubt.covers(stack_path))
     }
 
     pub fn get(&self, id: &InstanceId) -> Option<&Instance> {
@@ -254,14 +255,17 @@ impl Stacks {
     }
 }
 
-fn disagreement(first: &Instance, twin: &Instance) -> Option<Diagnostic> {
-    if first.code == twin.code && first.version == twin.version && first.state == twin.state {
+fn disagreement(first: &Instance, patched: &Instance) -> Option<Diagnostic> {
+    if first.code == patched.code
+        && first.version == patched.version
+        && first.state == patched.state
+    {
         return None;
     }
-    let places = [first, twin].into_iter().filter_map(Instance::location);
+    let places = [first, patched].into_iter().filter_map(Instance::location);
     Some(
         Diagnostic::error(format!("{} is defined twice, differently", first.id))
-            .or_at(twin.location())
+            .or_at(patched.location())
             .details(places.map(|place| place.to_string()))
             .hint("make both definitions the same, or remove one"),
     )
@@ -275,7 +279,7 @@ fn nested_pin(call: &Instance) -> Option<Diagnostic> {
     let message = format!(
         "{stage} runs {} {version} through the child module {}, where vend does not follow pins",
         call.id.name,
-        call.home()
+        call.stack_path()
     );
     Some(
         Diagnostic::warning(message)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::declared::Declared;
+use super::declared::DeclaredPins;
 use super::{Instance, Obstacle, ObstacleKind};
 use crate::model::text::list;
 use crate::model::{Diagnostic, Site, Suggestion, VersionArg};
@@ -47,7 +47,7 @@ pub fn mark(instances: &mut [Instance]) {
         marks.extend(
             group
                 .into_iter()
-                .filter(|index| !instances[*index].is_run_by(&Declared))
+                .filter(|index| !instances[*index].is_run_by(&DeclaredPins))
                 .map(|index| (index, obstacle.clone())),
         );
     }
@@ -68,7 +68,7 @@ fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
     let component = components.first()?;
     if stages.len() > 1 {
         let is_one_root = sharers.iter().all(|instance| {
-            instance.home() == sharers[0].home() && instance.module_address().is_some()
+            instance.stack_path() == sharers[0].stack_path() && instance.module_address().is_some()
         });
         let hint = if is_one_root {
             format!(
@@ -91,7 +91,7 @@ fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
     }
     let hint = match sharers
         .iter()
-        .find(|instance| instance.is_run_by(&Declared))
+        .find(|instance| instance.is_run_by(&DeclaredPins))
     {
         Some(declared) => format!("promote {}, which takes them along", declared.id.name),
         None => "give each a version of its own, or declare this one under `pins` in vend.yaml to \
@@ -110,7 +110,7 @@ fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
 impl Instance {
     /// Whether the settings declare its pin, and that literal is the other's pin too.
     pub fn takes_along(&self, other: &Self) -> bool {
-        self.is_run_by(&Declared)
+        self.is_run_by(&DeclaredPins)
             && self.stage == other.stage
             && self.site().is_some()
             && self.site() == other.site()

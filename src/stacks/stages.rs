@@ -14,7 +14,7 @@ const STAGE: &str = "stage";
 /// What a stack shows of its stage.
 pub struct StageClues<'a> {
     pub stack: &'a str,
-    pub home: &'a RelPath,
+    pub stack_path: &'a RelPath,
     /// The stage that it says it is in, known or not.
     pub declared: Option<&'a str>,
     /// A word that counts if it names a known stage.
@@ -27,14 +27,14 @@ pub struct StageClues<'a> {
 
 impl<'a> StageClues<'a> {
     /// Those of a stack that has only its path.
-    pub fn of_path(stack: &'a str, home: &'a RelPath, top: &'a RelPath) -> Self {
+    pub fn of_path(stack: &'a str, stack_path: &'a RelPath, top: &'a RelPath) -> Self {
         Self {
             stack,
-            home,
+            stack_path,
             declared: None,
             environment: None,
             top,
-            path: home.as_str(),
+            path: stack_path.as_str(),
         }
     }
 }
@@ -94,8 +94,8 @@ impl<'a> Membership<'a> {
     }
 
     /// Whether the settings list the stack, so that nothing else counts.
-    pub fn is_listed(&self, stack: &str, home: &RelPath) -> bool {
-        self.own.listed(stack, home).is_some()
+    pub fn is_listed(&self, stack: &str, stack_path: &RelPath) -> bool {
+        self.own.listed(stack, stack_path).is_some()
     }
 
     /// In a past commit, a stack that was in no ordered stage is where today's settings put it.
@@ -135,11 +135,11 @@ impl Rules {
         })
     }
 
-    fn listed(&self, stack: &str, home: &RelPath) -> Option<&Stage> {
+    fn listed(&self, stack: &str, stack_path: &RelPath) -> Option<&Stage> {
         let (stage, _) = self
             .members
             .iter()
-            .find(|(_, globs)| any_match(globs, stack) || any_match(globs, home.as_str()))?;
+            .find(|(_, globs)| any_match(globs, stack) || any_match(globs, stack_path.as_str()))?;
         Some(stage)
     }
 
@@ -148,13 +148,13 @@ impl Rules {
         files: &dyn Files,
         clues: &StageClues<'_>,
     ) -> Result<Option<Stage>, Diagnostic> {
-        if let Some(stage) = self.listed(clues.stack, clues.home) {
+        if let Some(stage) = self.listed(clues.stack, clues.stack_path) {
             return Ok(Some(stage.clone()));
         }
         let by_layout = self
             .layout
             .iter()
-            .find_map(|pattern| pattern.read(clues.home.as_str())?.stage);
+            .find_map(|pattern| pattern.read(clues.stack_path.as_str())?.stage);
         if let Some(name) = by_layout.or(clues.declared) {
             return Ok(Some(self.named.stage(name)));
         }
@@ -190,7 +190,7 @@ impl Rules {
                 clues.stack,
                 list(found)
             ))
-            .at(clues.home)
+            .at(clues.stack_path)
             .hint("list it under `stacks` of its stage in vend.yaml")
             .caused_by(Cause::NotSeen));
         }

@@ -2,22 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use super::doubt::Reach;
+use super::doubt::DoubtScope;
 use super::instance::{Code, Instance};
-use super::minor_edit::Heeds;
 use crate::model::files::Gap;
 use crate::model::{Cause, Diagnostic, Files, RelPath, Result, family};
+use crate::stacks::minor_edit::Dependencies;
 
 /// What one stack file or root yields. Units resolve independently, so unchanged ones can be kept.
 #[derive(Clone, Default)]
 pub struct Unit {
-    pub home: RelPath,
+    pub stack_path: RelPath,
     /// The files that it was resolved from.
     pub reads: BTreeSet<RelPath>,
     /// Where a file's coming or going could change it: folders, files, and files without their
     /// extension.
     pub(super) watches: BTreeSet<RelPath>,
-    pub(super) heeds: Heeds,
+    pub(super) dependencies: Dependencies,
     pub instances: Vec<Instance>,
     pub problems: Vec<Diagnostic>,
     /// Calls of local folders that are not there, and so may hide pins.
@@ -25,48 +25,48 @@ pub struct Unit {
     /// Remote calls in the code that it generates.
     pub generated_calls: Vec<Diagnostic>,
     /// Set if instances may be missing from `instances`.
-    pub doubt: Option<Reach>,
+    pub doubt: Option<DoubtScope>,
     /// Whether this is a stack only if no other unit reads it.
     pub(super) tentative: bool,
-    /// Whether `home` is the folder of a Terraform root or Terragrunt unit, rather than a file.
+    /// Whether `stack_path` is the folder of a Terraform root or Terragrunt unit, rather than a file.
     pub(super) is_root: bool,
 }
 
 /// Finds and resolves one tool's units in one tree of files.
 pub(super) trait UnitReader: Sync {
-    fn find(&self) -> Result<Found>;
+    fn find(&self) -> Result<FoundUnits>;
 
-    /// The home of the unit that a file would belong to, if it were there.
-    fn home_of(&self, file: &RelPath) -> Option<RelPath>;
+    /// The stack path of the unit that a file would belong to, if it were there.
+    fn stack_path_of(&self, file: &RelPath) -> Option<RelPath>;
 
-    /// None if there is no unit at that home.
-    fn read(&self, home: &RelPath) -> Option<Unit>;
+    /// None if there is no unit at that stack path.
+    fn read(&self, stack_path: &RelPath) -> Option<Unit>;
 }
 
 /// Where a tool's units are.
 #[derive(Default)]
-pub(super) struct Found {
-    pub homes: Vec<RelPath>,
+pub(super) struct FoundUnits {
+    pub stack_paths: Vec<RelPath>,
     /// The places where there may be more.
     pub unseen: Vec<Unit>,
 }
 
 impl Unit {
     /// A place that may hold stacks, and was not read.
-    pub(super) fn unseen(home: &RelPath, reach: Reach, mut problem: Diagnostic) -> Self {
+    pub(super) fn unseen(stack_path: &RelPath, reach: DoubtScope, mut problem: Diagnostic) -> Self {
         if problem.cause == Cause::Other {
             problem.cause = Cause::NotSeen;
         }
         Self {
-            home: home.clone(),
-            problems: vec![problem.or_at(Some(home.into()))],
+            stack_path: stack_path.clone(),
+            problems: vec![problem.or_at(Some(stack_path.into()))],
             doubt: Some(reach),
             ..Self::default()
         }
     }
 
     /// A gap is an error where stacks are expected, and a warning anywhere else.
-    pub(super) fn at_gap(path: &RelPath, gap: Gap, reach: Reach) -> Self {
+    pub(super) fn at_gap(path: &RelPath, gap: Gap, reach: DoubtScope) -> Self {
         let (message, hint) = match gap {
             Gap::Submodule => (
                 "this submodule is not here, so any stacks in it were not seen",
@@ -77,12 +77,12 @@ impl Unit {
                 "correct the link, or remove it",
             ),
         };
-        let mut problem = if reach == Reach::Anything {
+        let mut problem = if reach == DoubtScope::Anything {
             Diagnostic::error(message)
         } else {
             Diagnostic::warning(message)
         };
-        if gap == Gap::Submodule && reach == Reach::Anything {
+        if gap == Gap::Submodule && reach == DoubtScope::Anything {
             problem.cause = Cause::Unreachable;
         }
         Self::unseen(path, reach, problem.hint(hint))
@@ -107,18 +107,18 @@ impl Unit {
     }
 }
 
-/// Makes one unit of those that share a home, as a declared pin may with a stack file.
+/// Makes one unit of those that share a stack path, as a declared pin may with a stack file.
 pub(super) fn joined(mut units: Vec<Unit>) -> Vec<Unit> {
-    units.sort_by(|a, b| a.home.cmp(&b.home));
+    units.sort_by(|a, b| a.stack_path.cmp(&b.stack_path));
     units.dedup_by(|later, first| {
-        if later.home != first.home {
+        if later.stack_path != first.stack_path {
             return false;
         }
         first.reads.append(&mut later.reads);
         first.watches.append(&mut later.watches);
         first.instances.append(&mut later.instances);
         first.problems.append(&mut later.problems);
-        first.heeds = Heeds::Everything;
+        first.dependencies = Dependencies::Everything;
         first.doubt = first.doubt.or(later.doubt);
         first.tentative &= later.tentative;
         true
@@ -133,17 +133,17 @@ pub(super) fn are_stacks(units: &[Unit]) -> Vec<bool> {
         return vec![true; units.len()];
     }
     let imported = read_by(units.iter());
-    let is_top = |unit: &Unit| !unit.tentative || !imported.contains(&unit.home);
+    let is_top = |unit: &Unit| !unit.tentative || !imported.contains(&unit.stack_path);
     let reached = read_by(units.iter().filter(|unit| is_top(unit)));
     units
         .iter()
-        .map(|unit| is_top(unit) || (unit.doubt.is_some() && !reached.contains(&unit.home)))
+        .map(|unit| is_top(unit) || (unit.doubt.is_some() && !reached.contains(&unit.stack_path)))
         .collect()
 }
 
-/// What the units read, apart from their own homes.
+/// What the units read, apart from their own stack paths.
 fn read_by<'a>(units: impl Iterator<Item = &'a Unit>) -> BTreeSet<&'a RelPath> {
     units
-        .flat_map(|unit| unit.reads.iter().filter(|read| **read != unit.home))
+        .flat_map(|unit| unit.reads.iter().filter(|read| **read != unit.stack_path))
         .collect()
 }

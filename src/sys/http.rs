@@ -10,7 +10,7 @@ pub use ureq::http::Method;
 use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
-use super::retry::{self, Failure};
+use super::retry::{self, AttemptFailure};
 use crate::model::Cause;
 use crate::model::retry::Retry;
 use crate::model::secret::{Login, Secret};
@@ -160,7 +160,7 @@ impl Response {
     }
 
     /// Fails if the server is busy, so that the request is tried again.
-    fn require_served(&self) -> Result<(), Failure> {
+    fn require_served(&self) -> Result<(), AttemptFailure> {
         let wait = self.wait();
         let is_busy = matches!(self.status, 408 | 429 | 500 | 502..=504)
             || (self.status == 403 && wait.is_some());
@@ -174,7 +174,7 @@ impl Response {
         };
         let asked =
             wait.map(|wait| format!("the server asks for a wait of {} seconds", wait.as_secs()));
-        Err(Failure::Transient {
+        Err(AttemptFailure::Transient {
             error: self
                 .refusal()
                 .map(|problem| problem.details(asked.clone()).caused_by(cause)),
@@ -265,7 +265,7 @@ impl<'a> Client<'a> {
         })
     }
 
-    fn follow(&self, mut request: Request) -> Result<Response, Failure> {
+    fn follow(&self, mut request: Request) -> Result<Response, AttemptFailure> {
         for _ in 0..MAX_REDIRECTS {
             let response = self.exchange(&request)?;
             response.require_served()?;
@@ -322,7 +322,7 @@ impl<'a> Client<'a> {
         })
     }
 
-    fn exchange(&self, request: &Request) -> Result<Response, Failure> {
+    fn exchange(&self, request: &Request) -> Result<Response, AttemptFailure> {
         let url = &request.url;
         let method = &request.method;
         self.observer.trace(&format!("{method} {}", shown(url)));
@@ -353,7 +353,7 @@ impl<'a> Client<'a> {
         let (head, body) = match sent {
             Ok(Ok(response)) => response.into_parts(),
             Ok(Err(error)) if may_pass(&error) => {
-                return Err(Failure::transient(unreachable(url, &reason(&error))));
+                return Err(AttemptFailure::transient(unreachable(url, &reason(&error))));
             }
             Ok(Err(error)) => return Err(unreachable(url, &reason(&error)).into()),
             Err(_) => {
@@ -371,7 +371,7 @@ impl<'a> Client<'a> {
     }
 
     /// The client can only limit a whole body's time, so silence is measured here.
-    fn read_body(&self, url: &Url, body: ureq::Body) -> Result<Vec<u8>, Failure> {
+    fn read_body(&self, url: &Url, body: ureq::Body) -> Result<Vec<u8>, AttemptFailure> {
         let (sender, chunks) = mpsc::sync_channel(16);
         let mut reader = body.into_reader();
         std::thread::spawn(move || {
@@ -396,7 +396,7 @@ impl<'a> Client<'a> {
                 Ok(Err(error)) => format!("the reply broke off: {error}"),
                 Err(_) => "the reply stalled".to_owned(),
             };
-            return Err(Failure::transient(unreachable(url, &reason)));
+            return Err(AttemptFailure::transient(unreachable(url, &reason)));
         }
         Err(Diagnostic::error(format!(
             "{} is larger than the limit of {} MiB",

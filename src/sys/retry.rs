@@ -7,7 +7,7 @@ use crate::model::retry::Retry;
 use crate::model::{Diagnostic, Error, Observer, Result};
 
 /// Why an attempt failed.
-pub enum Failure {
+pub enum AttemptFailure {
     /// May pass, at the earliest after the wait that the server asked for.
     Transient {
         error: Error,
@@ -16,7 +16,7 @@ pub enum Failure {
     Final(Error),
 }
 
-impl Failure {
+impl AttemptFailure {
     pub fn transient(error: impl Into<Error>) -> Self {
         Self::Transient {
             error: error.into(),
@@ -25,7 +25,7 @@ impl Failure {
     }
 }
 
-impl<E: Into<Error>> From<E> for Failure {
+impl<E: Into<Error>> From<E> for AttemptFailure {
     fn from(error: E) -> Self {
         Self::Final(error.into())
     }
@@ -34,7 +34,7 @@ impl<E: Into<Error>> From<E> for Failure {
 pub fn run<T>(
     retry: &Retry,
     observer: &dyn Observer,
-    mut attempt: impl FnMut() -> Result<T, Failure>,
+    mut attempt: impl FnMut() -> Result<T, AttemptFailure>,
 ) -> Result<T> {
     let start = Instant::now();
     let mut number = 0;
@@ -42,9 +42,11 @@ pub fn run<T>(
         number += 1;
         let (error, asked) = match attempt() {
             Ok(value) => return Ok(value),
-            Err(Failure::Final(error)) => return Err(error),
-            Err(Failure::Transient { error, wait }) if wait > retry.max_delay => return Err(error),
-            Err(Failure::Transient { error, wait }) => (error, wait),
+            Err(AttemptFailure::Final(error)) => return Err(error),
+            Err(AttemptFailure::Transient { error, wait }) if wait > retry.max_delay => {
+                return Err(error);
+            }
+            Err(AttemptFailure::Transient { error, wait }) => (error, wait),
         };
         let chance = (RandomState::new().hash_one(number) % 2001) as f64 / 1000.0 - 1.0;
         let Some(delay) = retry.delay(number, start.elapsed(), chance) else {

@@ -29,18 +29,24 @@ pub fn own_files(
         return Ok(());
     };
     copy(snapshot, target, lock, nearest, changes)?;
-    // A twin has no manifest of its own to hand on.
-    if let Some(twin) = lock
+    // A patched version has no manifest of its own to hand on.
+    if let Some(patched) = lock
         .targets
         .get(nearest)
-        .and_then(|locked| provenance.twins.get(locked.version.as_ref()?))
-        && twin.plain != *version
+        .and_then(|locked| provenance.patched_versions.get(locked.version.as_ref()?))
+        && patched.plain != *version
         && snapshot
             .lock
             .targets
-            .contains_key(&family.folder(&twin.plain))
+            .contains_key(&family.folder(&patched.plain))
     {
-        copy(snapshot, target, lock, &family.folder(&twin.plain), changes)?;
+        copy(
+            snapshot,
+            target,
+            lock,
+            &family.folder(&patched.plain),
+            changes,
+        )?;
     }
     Ok(())
 }
@@ -52,9 +58,9 @@ fn copy(
     from: &RelPath,
     changes: &mut ChangeSet,
 ) -> Result<()> {
-    let is_twin = target.version().is_some_and(|version| {
+    let is_patched = target.version().is_some_and(|version| {
         lock.provenance(&target.component)
-            .twins
+            .patched_versions
             .contains_key(version)
     });
     if let Some((file, backend)) = backend(snapshot, from)? {
@@ -79,7 +85,7 @@ fn copy(
             shadowed.push(name);
             continue;
         }
-        if is_twin && COMPONENT_MANIFESTS.contains(&name.as_str()) {
+        if is_patched && COMPONENT_MANIFESTS.contains(&name.as_str()) {
             continue;
         }
         if let Some(version) = &target.parts[0].version

@@ -15,13 +15,13 @@ const CHANGELOG: &str = "CHANGELOG.md";
 const MAX_DEPTH: usize = 6;
 
 /// A version's code under the name that it is shown by.
-pub struct Side<'a> {
+pub struct NamedCode<'a> {
     pub name: &'a str,
     pub code: &'a mut VersionCode,
 }
 
 /// What cannot be fetched is left out, or judged by its number.
-pub fn code(fetcher: &Fetcher<'_>, old: Side<'_>, new: Side<'_>) -> Comparison {
+pub fn code(fetcher: &Fetcher<'_>, old: NamedCode<'_>, new: NamedCode<'_>) -> Comparison {
     read_changed_modules(fetcher, &mut old.code.surface, &mut new.code.surface);
     let [before, after] = [&old.code.files.0, &new.code.files.0];
     let names = before
@@ -50,8 +50,8 @@ pub fn versions(
     snapshot: &Snapshot<'_>,
     fetcher: &Fetcher<'_>,
     component: &ComponentId,
-    old: Side<'_>,
-    new: Side<'_>,
+    old: NamedCode<'_>,
+    new: NamedCode<'_>,
 ) -> Comparison {
     let provenance = snapshot.lock.provenance(component);
     let [from, to] = [old.name, new.name].map(|name| provenance.plain(&Version::new(name)).clone());

@@ -32,7 +32,9 @@ impl Installer<'_> {
             self.options.locking == Locking::Refresh && !target.parts.iter().any(Part::is_release);
         let is_patched = target.version().is_some_and(|version| {
             let provenance = self.snapshot.lock.provenance(&target.component);
-            !provenance.twins_of(provenance.plain(version)).is_empty()
+            !provenance
+                .patched_versions_of(provenance.plain(version))
+                .is_empty()
         });
         if is_patched || (!self.options.force && !follows_a_branch) {
             return Ok(false);

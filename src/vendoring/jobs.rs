@@ -8,7 +8,7 @@ use super::{Job, Locking, Options, Selection, ranges, versions};
 use crate::manifest::target::{Target, compose};
 use crate::model::text::unknown;
 use crate::model::{ComponentId, Diagnostic, Error, RelPath, Result, Version};
-use crate::project::{Declared, Selector, Snapshot};
+use crate::project::{DeclaredPackage, Selector, Snapshot};
 use crate::stacks::Instance;
 
 /// The jobs for what the manifests declare, for the versions that are named, for what is locked,
@@ -272,9 +272,9 @@ impl<'a> Chosen<'a> {
 
     fn takes_package(
         &self,
-        Declared {
+        DeclaredPackage {
             package, component, ..
-        }: Declared<'_>,
+        }: DeclaredPackage<'_>,
     ) -> bool {
         let Selection {
             specs,

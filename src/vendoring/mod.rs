@@ -1,7 +1,7 @@
 //! Makes version folders and the lock match what the manifests declare and what the pins need.
 //!
 //! `jobs` picks the targets, `sync` finds those that are stale, `build` fetches them, and `install`
-//! holds each file against the lock and the disk. `patches` then adds twins, and `nested` the modules that versions
+//! holds each file against the lock and the disk. `patches` then adds patched versions, and `nested` the modules that versions
 //! call. The result is a change set: nothing here writes.
 
 pub mod build;
@@ -65,7 +65,7 @@ pub struct Options {
     pub locking: Locking,
     /// Whether edited files are overwritten.
     pub force: bool,
-    /// Whether versions go without the twins that their patches ask for.
+    /// Whether versions go without the patched versions that their patches ask for.
     pub plain_only: bool,
 }
 
@@ -179,7 +179,7 @@ pub fn pull_folders(
     Ok(sync::run(snapshot, &jobs, options)?.changes)
 }
 
-/// The changes that bring versions back, or vendor them, with no new twins.
+/// The changes that bring versions back, or vendor them, with no new patched versions.
 pub fn restore(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,

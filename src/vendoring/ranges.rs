@@ -9,7 +9,7 @@ use crate::model::constraint::Constraints;
 use crate::model::text::list;
 use crate::model::version::sort_by_number;
 use crate::model::{Diagnostic, Error, Result, Version};
-use crate::project::{Declared, Snapshot};
+use crate::project::{DeclaredPackage, Snapshot};
 
 /// The newest version that the lock holds for a package's range.
 pub fn locked_version(snapshot: &Snapshot<'_>, package: &Package) -> Option<String> {
@@ -47,7 +47,7 @@ pub(super) fn versions(
     let mut versions = BTreeMap::new();
     let mut open = Vec::new();
     let mut sources = Vec::new();
-    for declared @ Declared { index, package, .. } in snapshot.packages() {
+    for declared @ DeclaredPackage { index, package, .. } in snapshot.packages() {
         let known = if package.range().is_none() {
             Some(package.written_version().to_owned())
         } else if locking == Locking::Refresh && selected[index] {
@@ -75,13 +75,13 @@ pub(super) fn versions(
         .project
         .fetcher()
         .versions(&sources.iter().collect::<Vec<_>>());
-    let chosen = open
-        .into_iter()
-        .zip(published)
-        .map(|(Declared { index, package, .. }, tags)| {
-            let tags = tags.map_err(|error| error.or_at(package.location()))?;
-            Ok((index, newest_in_range(snapshot, package, tags)?.to_string()))
-        });
+    let chosen =
+        open.into_iter()
+            .zip(published)
+            .map(|(DeclaredPackage { index, package, .. }, tags)| {
+                let tags = tags.map_err(|error| error.or_at(package.location()))?;
+                Ok((index, newest_in_range(snapshot, package, tags)?.to_string()))
+            });
     versions.extend(Error::collect(chosen)?);
     Ok(versions)
 }

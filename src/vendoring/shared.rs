@@ -7,11 +7,11 @@ use crate::model::{ComponentId, RelPath, Result};
 use crate::project::Snapshot;
 
 /// The components that call into each such folder.
-pub type Callers = BTreeMap<RelPath, BTreeSet<ComponentId>>;
+pub type SharedFolderCallers = BTreeMap<RelPath, BTreeSet<ComponentId>>;
 
-pub fn callers(snapshot: &Snapshot<'_>) -> Result<Callers> {
+pub fn callers(snapshot: &Snapshot<'_>) -> Result<SharedFolderCallers> {
     let targets = &snapshot.lock.targets;
-    let mut callers = Callers::new();
+    let mut callers = SharedFolderCallers::new();
     if targets.values().all(|locked| locked.version.is_some()) {
         return Ok(callers);
     }

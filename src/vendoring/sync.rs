@@ -39,12 +39,16 @@ pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Re
             carry::own_files(snapshot, target, &draft.lock, &mut draft.changes)?;
         }
     }
-    let twins = if options.plain_only || options.locking == Locking::Frozen {
+    let patched_versions = if options.plain_only || options.locking == Locking::Frozen {
         Vec::new()
     } else {
         patches::follow(&mut draft, &dirs, &fresh)?
     };
-    dirs.extend(twins.iter().map(|twin| twin.target.clone()));
+    dirs.extend(
+        patched_versions
+            .iter()
+            .map(|patched| patched.target.clone()),
+    );
     let completed = nested::vendor(&mut draft, &dirs, options)?;
 
     let Draft {
@@ -81,7 +85,7 @@ pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Re
     });
     let modules = &lock.modules_in_use() - &snapshot.lock.modules_in_use();
     Ok(Pulled {
-        targets: folders.chain(twins).collect(),
+        targets: folders.chain(patched_versions).collect(),
         modules: modules.into_iter().cloned().collect(),
         changes,
     })
@@ -129,18 +133,21 @@ fn install_stale(
     Ok(actions)
 }
 
-/// A twin's sources give its plain version, and its patch files the rest.
+/// A patched version's sources give its plain version, and its patch files the rest.
 fn apply_patches(snapshot: &Snapshot<'_>, built: &mut Built<'_>) -> Result<()> {
-    let twins = &snapshot.lock.provenance(&built.target.component).twins;
-    let Some(twin) = built
+    let patched_versions = &snapshot
+        .lock
+        .provenance(&built.target.component)
+        .patched_versions;
+    let Some(patched) = built
         .target
         .version()
-        .and_then(|version| twins.get(version))
+        .and_then(|version| patched_versions.get(version))
     else {
         return Ok(());
     };
     let mut files = built.contents();
-    for patch in &twin.patches {
+    for patch in &patched.patches {
         files = patches::series::apply(snapshot.files, patch, &files)?;
     }
     built.files = files

@@ -7,13 +7,13 @@ use crate::fetch;
 use crate::manifest::filter::Filter;
 use crate::model::{ComponentId, Error, Result, Source, Version};
 use crate::policy::releases;
-use crate::project::{ComponentFilter, Declared, Snapshot};
+use crate::project::{ComponentFilter, DeclaredPackage, Snapshot};
 use crate::stacks::Instance;
 
 /// What upstream has for one package of the manifests.
 #[derive(Clone)]
 pub struct Upstream<'s> {
-    pub declared: Declared<'s>,
+    pub declared: DeclaredPackage<'s>,
     pub current: Option<Version>,
     /// The releases of the current version's series, oldest first.
     pub releases: Vec<Version>,
@@ -22,7 +22,7 @@ pub struct Upstream<'s> {
 }
 
 impl<'s> Upstream<'s> {
-    fn new(snapshot: &Snapshot<'_>, declared: Declared<'s>, tags: &[Version]) -> Self {
+    fn new(snapshot: &Snapshot<'_>, declared: DeclaredPackage<'s>, tags: &[Version]) -> Self {
         let package = declared.package;
         let current = if package.range().is_some() {
             ranges::locked_version(snapshot, package)
@@ -171,7 +171,7 @@ impl<'s> Upstreams<'s> {
                 .version_folders(component)
                 .into_values()
                 .collect();
-            here.retain(|version| !provenance.twins.contains_key(version));
+            here.retain(|version| !provenance.patched_versions.contains_key(version));
             releases::among(&here, Some(plain))
         });
         let mut found = Vec::new();
@@ -179,7 +179,7 @@ impl<'s> Upstreams<'s> {
             std::iter::once(plain).chain(releases::newer(&all, plain).unwrap_or_default())
         {
             let origin = if let Some(Upstream {
-                declared: Declared { package, .. },
+                declared: DeclaredPackage { package, .. },
                 ..
             }) = self.package(component)?
             {
@@ -227,15 +227,15 @@ fn of_packages<'s>(
     snapshot: &'s Snapshot<'_>,
     only: &ComponentFilter,
 ) -> Result<Vec<(&'s ComponentId, Result<Upstream<'s>>)>> {
-    let mut packages: Vec<Declared<'_>> = snapshot.packages().collect();
+    let mut packages: Vec<DeclaredPackage<'_>> = snapshot.packages().collect();
     packages.retain(
-        |Declared {
+        |DeclaredPackage {
              package, component, ..
          }| {
             !package.is_mixin() && package.source_follows_version() && only.takes(component)
         },
     );
-    let sources = Error::collect(packages.iter().map(|Declared { package, .. }| {
+    let sources = Error::collect(packages.iter().map(|DeclaredPackage { package, .. }| {
         snapshot.renderer.source(package, package.sample_version())
     }))?;
     let lists = snapshot

@@ -10,7 +10,7 @@ use crate::manifest::target::Target;
 use crate::model::{
     Cause, ComponentId, Diagnostic, Error, RelPath, Result, Suggestion, Version, VersionArg,
 };
-use crate::project::{Declared, Snapshot};
+use crate::project::{DeclaredPackage, Snapshot};
 
 /// As the version is locked if it is, else as the manifests or a working folder would make it.
 pub(super) fn jobs_for(
@@ -19,13 +19,13 @@ pub(super) fn jobs_for(
     version: &Version,
 ) -> Result<Vec<Job>> {
     let targets = &snapshot.lock.targets;
-    let twins = &snapshot.lock.provenance(component).twins;
+    let patched_versions = &snapshot.lock.provenance(component).patched_versions;
     let holds_it = |locked: &LockedTarget| {
         locked.component == *component
             && locked.version.as_ref().is_some_and(|own| {
                 own == version
                     || (locked.sources[0].version.as_ref() == Some(version)
-                        && !twins.contains_key(own))
+                        && !patched_versions.contains_key(own))
             })
     };
     let folders: Vec<&RelPath> = targets
@@ -39,8 +39,8 @@ pub(super) fn jobs_for(
             .filter(|dir| folders.iter().any(|folder| dir.is_within(folder)));
         return within.map(|dir| locked_job(snapshot, dir)).collect();
     }
-    if let Some(twin) = twins.get(version) {
-        return twin_jobs(snapshot, component, version, &twin.plain);
+    if let Some(patched) = patched_versions.get(version) {
+        return patched_version_jobs(snapshot, component, version, &patched.plain);
     }
     if let Some(target) = from_earlier_upstream(snapshot, component, version)? {
         return Ok(vec![Job {
@@ -116,18 +116,18 @@ pub(super) fn locked_job(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Job> 
     })
 }
 
-/// A pruned twin has the sources of its plain version.
-fn twin_jobs(
+/// A pruned patched version has the sources of its plain version.
+fn patched_version_jobs(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
-    twin: &Version,
+    patched: &Version,
     plain: &Version,
 ) -> Result<Vec<Job>> {
     let mut jobs = jobs_for(snapshot, component, plain)?;
     for Job { target, .. } in &mut jobs {
         if let Some((family, version)) = &mut target.member {
-            *version = twin.clone();
-            target.path = family.folder(twin);
+            *version = patched.clone();
+            target.path = family.folder(patched);
         }
     }
     Ok(jobs)
@@ -244,14 +244,14 @@ fn leads(
     let names_it = |package: &Package| {
         package.written_version() == version.as_str() && package.family().is_some()
     };
-    let mut candidates: Vec<Declared<'_>> = snapshot.packages_of(component).collect();
-    candidates.retain(|Declared { package, .. }| {
+    let mut candidates: Vec<DeclaredPackage<'_>> = snapshot.packages_of(component).collect();
+    candidates.retain(|DeclaredPackage { package, .. }| {
         !package.is_mixin() && (can_make_any(package) || names_it(package))
     });
     // Of several declarations of one folder, the one for this version leads, else the last.
     candidates.sort_by_key(|declared| names_it(declared.package));
     let mut leads: IndexMap<RelPath, usize> = IndexMap::new();
-    for Declared { index, package, .. } in candidates {
+    for DeclaredPackage { index, package, .. } in candidates {
         let own = package.target(&package.version_for(version))?;
         if !leads
             .keys()

@@ -89,7 +89,7 @@ fn sync(context: &Context, component: Option<&str>, writing: Writing) -> Result<
         "Nothing to do: the record has every step.".to_owned()
     } else {
         format!(
-            "Recovered {} from git, imported {}, and mended {}.",
+            "Recovered {} from git, imported {}, and fixed {}.",
             count(synced.recovered, "step"),
             synced.imported,
             count(synced.resolved.len(), "conflict")

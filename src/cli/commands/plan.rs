@@ -9,7 +9,7 @@ use crate::fetch::Network;
 use crate::model::period::Period;
 use crate::model::{Result, Spec};
 use crate::ops::plan::{self, Recording, Request, Shard};
-use crate::policy::plans::PlanTerms;
+use crate::policy::plans::PlanLimits;
 use crate::project::Selector;
 use crate::workspace::Intent;
 
@@ -87,7 +87,7 @@ impl PlanArgs {
                 pipeline: self.pipeline,
                 instances: Vec::new(),
             },
-            terms: PlanTerms {
+            terms: PlanLimits {
                 expect_no_changes: self.expect_no_changes,
                 allow_destroy: self.allow_destroy,
                 allow_empty_state: self.allow_empty_state,

@@ -50,7 +50,7 @@ pub struct PullArgs {
     /// Resolve ranges and branches again, and check that no tag has moved
     #[arg(long)]
     refresh: bool,
-    /// Vendor new versions without their patched twins
+    /// Vendor new versions without their patched versions
     #[arg(long)]
     no_patch: bool,
     #[command(flatten)]

@@ -11,7 +11,7 @@ use crate::model::text::count;
 use crate::model::{
     ComponentId, Location, Observer, PipelineName, Result, Stage, Suggestion, Version, VersionArg,
 };
-use crate::ops::status::{self, States, Status};
+use crate::ops::status::{self, States, StatusReport};
 use crate::policy::rules::{Coverage, Finding};
 use crate::policy::standing::Standing;
 use crate::stacks::Instance;
@@ -60,7 +60,7 @@ struct InstanceRow<'a> {
 }
 
 impl<'a> InstanceRow<'a> {
-    fn new(instance: &'a Instance, status: &'a Status) -> Self {
+    fn new(instance: &'a Instance, status: &'a StatusReport) -> Self {
         Self {
             stack: &instance.id.stack,
             stage: instance.stage.as_ref(),
@@ -140,7 +140,7 @@ impl StatusArgs {
     }
 }
 
-fn why_nothing_shows(status: &Status) -> &'static str {
+fn why_nothing_shows(status: &StatusReport) -> &'static str {
     if !status.has_seen_all {
         "No component was found in what could be seen."
     } else if status.has_roots {
@@ -150,7 +150,7 @@ fn why_nothing_shows(status: &Status) -> &'static str {
     }
 }
 
-fn write_instances(status: &Status, page: &mut Page) {
+fn write_instances(status: &StatusReport, page: &mut Page) {
     let mut instances: Vec<&Instance> = status.instances.iter().collect();
     instances.sort_by_key(|instance| {
         let column = status.stages.iter().position(|stage| instance.is_in(stage));
@@ -174,7 +174,7 @@ fn write_instances(status: &Status, page: &mut Page) {
     table.write(page);
 }
 
-fn write_advice(status: &Status, page: &mut Page) {
+fn write_advice(status: &StatusReport, page: &mut Page) {
     let waiting = waiting(status);
     let next = next_commands(status);
     if waiting.is_empty() && next.is_empty() {
@@ -192,7 +192,7 @@ fn write_advice(status: &Status, page: &mut Page) {
     write_section("Next", &next, page);
 }
 
-fn waiting(status: &Status) -> Table {
+fn waiting(status: &StatusReport) -> Table {
     let mut table = Table::indented();
     for component in &status.components {
         for cell in &component.stages {
@@ -207,7 +207,7 @@ fn waiting(status: &Status) -> Table {
     table
 }
 
-fn next_commands(status: &Status) -> Table {
+fn next_commands(status: &StatusReport) -> Table {
     let mut table = Table::indented();
     let mut advise = |command: &str, why: &str| {
         table.row([

@@ -20,7 +20,7 @@ pub struct UpdateArgs {
     /// The same, as Atmos spells it
     #[arg(short, long)]
     component: Vec<String>,
-    /// Vendor new versions without their patched twins
+    /// Vendor new versions without their patched versions
     #[arg(long)]
     no_patch: bool,
     #[command(flatten)]

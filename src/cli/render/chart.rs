@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::history::journey::{Arrival, Journey, Moment, Outcome, Stay};
+use crate::history::journey::{ApplyOutcome, Arrival, Journey, Stay, StepTime};
 use crate::model::Stage;
 
 /// With more, the bars have no room for their versions. The list below a chart has them all.
@@ -54,12 +54,12 @@ pub struct Tick {
 
 /// The place of each change that is shown, oldest first.
 struct Scale {
-    places: Vec<(Moment, f64)>,
+    places: Vec<(StepTime, f64)>,
     now: Timestamp,
 }
 
 impl Scale {
-    fn new(moments: &[Moment], journey: &Journey, now: Timestamp) -> Self {
+    fn new(moments: &[StepTime], journey: &Journey, now: Timestamp) -> Self {
         let gaps = gap_widths(moments, journey);
         let start = moments.iter().find_map(|moment| moment.time).unwrap_or(now);
         let mut places = Vec::new();
@@ -73,7 +73,7 @@ impl Scale {
     }
 
     /// What came before the first change that is shown is at the left edge.
-    fn of_moment(&self, moment: Moment) -> f64 {
+    fn of_moment(&self, moment: StepTime) -> f64 {
         let last = self.places.iter().rfind(|(known, _)| *known <= moment);
         last.map_or(0.0, |(_, place)| *place)
     }
@@ -109,8 +109,8 @@ impl Scale {
 }
 
 /// The width of the gap after each moment: 1, or more where a short stay needs it.
-fn gap_widths(moments: &[Moment], journey: &Journey) -> Vec<f64> {
-    let index_of = |moment: Moment| moments.partition_point(|known| *known < moment);
+fn gap_widths(moments: &[StepTime], journey: &Journey) -> Vec<f64> {
+    let index_of = |moment: StepTime| moments.partition_point(|known| *known < moment);
     let mut widths = vec![1.0_f64; moments.len()];
     for stay in journey.values().flatten() {
         let gaps = index_of(stay.from)..stay.until.map_or(moments.len(), index_of);
@@ -132,11 +132,11 @@ impl Chart {
     /// None if no version was ever pinned. `order` has today's stages.
     pub fn new(journey: &Journey, order: &[Stage], now: Timestamp) -> Option<Self> {
         let stays = journey.values().flatten();
-        let all: BTreeSet<Moment> = stays
+        let all: BTreeSet<StepTime> = stays
             .flat_map(|stay| stay.until.into_iter().chain([stay.from]))
             .collect();
         let earlier_changes = all.len().saturating_sub(MOST_CHANGES);
-        let shown: Vec<Moment> = all.into_iter().skip(earlier_changes).collect();
+        let shown: Vec<StepTime> = all.into_iter().skip(earlier_changes).collect();
         let first = *shown.first()?;
         let scale = Scale::new(&shown, journey, now);
         let former = journey.keys().filter(|stage| !order.contains(stage));
@@ -191,11 +191,11 @@ impl Bar {
             Arrival::Hotfix => ("hotfix", "! "),
         };
         let (outcome, mark, unapplied) = match stay.outcome {
-            Outcome::Applied(time) => ("applied", " ✓", (scale.of_time(time) - left) / width),
-            Outcome::OnlyPinned => ("pinned", "", 1.0),
-            Outcome::Failed => ("failed", " ✗", 1.0),
+            ApplyOutcome::Applied(time) => ("applied", " ✓", (scale.of_time(time) - left) / width),
+            ApplyOutcome::OnlyPinned => ("pinned", "", 1.0),
+            ApplyOutcome::Failed => ("failed", " ✗", 1.0),
         };
-        let day = |moment: Moment| match moment.time {
+        let day = |moment: StepTime| match moment.time {
             Some(time) => time.strftime(DAY).to_string(),
             None => "an unknown day".to_owned(),
         };

@@ -7,11 +7,11 @@ use super::standing::{self, Urgency};
 use super::table::{Cell, Table, plain, styled};
 use crate::model::text::list;
 use crate::model::{ComponentId, Stage, Version};
-use crate::ops::status::Status;
+use crate::ops::status::StatusReport;
 use crate::policy::standing::Standing;
 use crate::stacks::Instance;
 
-pub fn write(status: &Status, page: &mut Page) {
+pub fn write(status: &StatusReport, page: &mut Page) {
     let all: Vec<&Standing> = status.components.iter().collect();
     let cells = all.iter().flat_map(|component| &component.stages);
     let matrix = Matrix {

@@ -13,16 +13,18 @@ use std::collections::BTreeSet;
 use git2::Oid;
 use rayon::prelude::*;
 use refs::Resolved;
-pub use remote::is_local;
-use remote::{Blobs, Remote};
+use remote::Blobs;
 use tree::{CommitTree, Lacking, Submodule};
 
+use self::remote::CachedRemote;
 use super::select::{SelectedFiles, select};
 use super::{Catalogue, Endpoint, Fetched, Fetcher, Request, Shape, SourceKind};
 use crate::manifest::lock::Revision;
 use crate::model::retry::Retry;
 use crate::model::source::{GitRemote, Origin};
 use crate::model::{Diagnostic, Result, Source, Version};
+
+pub use remote::is_local;
 
 /// Each round fetches what the last one found missing: a link's target, then its file, a submodule,
 /// and so on.
@@ -74,7 +76,7 @@ impl Catalogue for GitRemote {
 
     fn versions(&self, fetcher: &Fetcher<'_>) -> Result<Vec<Version>> {
         let advertised =
-            Remote::new(fetcher, self, Retry::default(), Blobs::OnDemand)?.advertised()?;
+            CachedRemote::new(fetcher, self, Retry::default(), Blobs::OnDemand)?.advertised()?;
         let tags = advertised
             .keys()
             .filter_map(|name| name.strip_prefix("refs/tags/"));
@@ -107,7 +109,7 @@ fn fetch_repairing(
     let mut blobs = blobs_worth_bringing(requests);
     let mut further_tries = [Blobs::OnDemand, Blobs::All].into_iter();
     loop {
-        let remote = Remote::new(fetcher, address, retry, blobs)?;
+        let remote = CachedRemote::new(fetcher, address, retry, blobs)?;
         let results = read_all(&remote, requests);
         let has_failed = !results
             .as_ref()
@@ -140,7 +142,7 @@ fn blobs_worth_bringing(requests: &[&Request<'_>]) -> Blobs {
     }
 }
 
-fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result<Fetched>>> {
+fn read_all(remote: &CachedRemote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result<Fetched>>> {
     // What is locked was verified when it was first taken.
     let verified = |(resolved, request): (Result<Resolved>, &&Request<'_>)| {
         resolved.and_then(|resolved| {
@@ -156,7 +158,7 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
         .zip(requests)
         .map(verified)
         .collect();
-    let mut submodules: Vec<(Submodule, Remote<'_>)> = Vec::new();
+    let mut submodules: Vec<(Submodule, CachedRemote<'_>)> = Vec::new();
     let mut results: Vec<Option<Result<Fetched>>> = resolved
         .iter()
         .map(|resolved| resolved.clone().err().map(Err))
@@ -219,8 +221,8 @@ fn read_all(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result
 }
 
 fn supply<'a>(
-    main: &Remote<'a>,
-    submodules: &mut Vec<(Submodule, Remote<'a>)>,
+    main: &CachedRemote<'a>,
+    submodules: &mut Vec<(Submodule, CachedRemote<'a>)>,
     needs: Lacking,
 ) -> Result<()> {
     let urls: BTreeSet<&String> = needs.blobs.iter().map(|(url, _)| url).collect();

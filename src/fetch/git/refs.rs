@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use git2::{Oid, Repository};
 use jiff::Timestamp;
 
-use super::remote::Remote;
+use super::remote::CachedRemote;
 use crate::fetch::{Request, Want};
 use crate::manifest::lock::Revision;
 use crate::model::number::is_commit_like;
@@ -96,7 +96,10 @@ fn holds(repository: Option<&Repository>, commit: Oid) -> bool {
 }
 
 /// Gives one result for each request.
-pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Result<Resolved>>> {
+pub fn resolve(
+    remote: &CachedRemote<'_>,
+    requests: &[&Request<'_>],
+) -> Result<Vec<Result<Resolved>>> {
     let cached = remote.cached()?;
     let known: Vec<Option<Resolved>> = requests
         .iter()
@@ -129,7 +132,7 @@ pub fn resolve(remote: &Remote<'_>, requests: &[&Request<'_>]) -> Result<Vec<Res
 
 /// The commit of a request that can be answered without asking the remote.
 fn from_cache(
-    remote: &Remote<'_>,
+    remote: &CachedRemote<'_>,
     cached: Option<&Repository>,
     request: &Request<'_>,
 ) -> Option<Resolved> {
@@ -149,7 +152,7 @@ fn from_cache(
     })
 }
 
-fn not_cached(remote: &Remote<'_>, request: &Request<'_>) -> Error {
+fn not_cached(remote: &CachedRemote<'_>, request: &Request<'_>) -> Error {
     match remote.fetcher.require_network(&request.source.to_string()) {
         Err(offline) => offline,
         Ok(()) => remote.damaged(&"a commit is missing"),
@@ -158,7 +161,7 @@ fn not_cached(remote: &Remote<'_>, request: &Request<'_>) -> Error {
 
 /// A locked tag stays at its commit wherever it points now. A branch moves when it is refreshed.
 fn choose(
-    remote: &Remote<'_>,
+    remote: &CachedRemote<'_>,
     repository: Option<&Repository>,
     named: &NamedRefs<'_>,
     request: &Request<'_>,
@@ -181,7 +184,7 @@ fn choose(
 
 /// Fetches the commits that no ref brought along.
 fn fetch_absent(
-    remote: &Remote<'_>,
+    remote: &CachedRemote<'_>,
     repository: Option<&Repository>,
     mut resolved: Vec<Result<Resolved>>,
 ) -> Result<Vec<Result<Resolved>>> {
@@ -222,7 +225,7 @@ struct NamedRefs<'n> {
 }
 
 /// Names that look like releases are first tried as tags, which saves listing the remote's refs.
-fn fetch_named<'n>(remote: &Remote<'_>, names: &BTreeSet<&'n str>) -> Result<NamedRefs<'n>> {
+fn fetch_named<'n>(remote: &CachedRemote<'_>, names: &BTreeSet<&'n str>) -> Result<NamedRefs<'n>> {
     let is_plain = |name: &str| name == "HEAD" || name.starts_with("refs/");
     let guesses: BTreeMap<&str, String> = names
         .iter()
@@ -259,7 +262,7 @@ fn fetch_named<'n>(remote: &Remote<'_>, names: &BTreeSet<&'n str>) -> Result<Nam
 }
 
 /// The commit that an abbreviated id stands for.
-fn expand(remote: &Remote<'_>, name: &str, refresh: bool) -> Result<Option<Oid>> {
+fn expand(remote: &CachedRemote<'_>, name: &str, refresh: bool) -> Result<Option<Oid>> {
     let look = |index: Option<Repository>| {
         index.and_then(|index| {
             index
@@ -277,7 +280,11 @@ fn expand(remote: &Remote<'_>, name: &str, refresh: bool) -> Result<Option<Oid>>
     }
 }
 
-fn no_such_ref(remote: &Remote<'_>, name: &str, advertised: &BTreeMap<String, Oid>) -> Diagnostic {
+fn no_such_ref(
+    remote: &CachedRemote<'_>,
+    name: &str,
+    advertised: &BTreeMap<String, Oid>,
+) -> Diagnostic {
     let short = advertised
         .keys()
         .filter_map(|full| full.splitn(3, '/').nth(2));
@@ -290,7 +297,7 @@ fn no_such_ref(remote: &Remote<'_>, name: &str, advertised: &BTreeMap<String, Oi
     .caused_by(Cause::NotFound)
 }
 
-fn no_such_commit(remote: &Remote<'_>, resolved: &Resolved) -> Diagnostic {
+fn no_such_commit(remote: &CachedRemote<'_>, resolved: &Resolved) -> Diagnostic {
     Diagnostic::error(format!(
         "{} does not have commit {}",
         remote.url(),

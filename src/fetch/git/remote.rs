@@ -22,7 +22,7 @@ use crate::sys::git::{Git, UserConfig};
 use crate::sys::lock::{Access, DirLock};
 use crate::sys::platform;
 use crate::sys::process::{ExitStatus, Timeout};
-use crate::sys::retry::{self, Failure};
+use crate::sys::retry::{self, AttemptFailure};
 
 const SETTINGS: [(&str, &str); 8] = [
     ("gc.auto", "0"),
@@ -57,7 +57,7 @@ pub fn is_local(url: &str) -> bool {
 }
 
 /// A remote, as one command talks to it.
-pub struct Remote<'a> {
+pub struct CachedRemote<'a> {
     pub fetcher: &'a Fetcher<'a>,
     address: GitRemote,
     dir: PathBuf,
@@ -71,13 +71,13 @@ pub struct Remote<'a> {
 }
 
 /// A git command that ran and failed.
-pub struct Refusal {
+pub struct GitFailure {
     pub error: Error,
     /// Whether the remote answered, but lacks or withholds what was asked for.
     pub lacks_it: bool,
 }
 
-impl<'a> Remote<'a> {
+impl<'a> CachedRemote<'a> {
     pub fn new(
         fetcher: &'a Fetcher<'a>,
         address: &GitRemote,
@@ -216,9 +216,9 @@ impl<'a> Remote<'a> {
             .collect())
     }
 
-    fn fetch(&self, dir: &Path, options: &[&str], wanted: &str) -> Result<(), Refusal> {
+    fn fetch(&self, dir: &Path, options: &[&str], wanted: &str) -> Result<(), GitFailure> {
         if has_dangling_ref(dir) {
-            return Err(Refusal {
+            return Err(GitFailure {
                 error: self.damaged(&"a commit is missing"),
                 lacks_it: false,
             });
@@ -245,7 +245,7 @@ impl<'a> Remote<'a> {
     }
 
     /// Fetches the newest commit of each refspec.
-    pub fn fetch_tips(&self, refspecs: impl IntoIterator<Item = String>) -> Result<(), Refusal> {
+    pub fn fetch_tips(&self, refspecs: impl IntoIterator<Item = String>) -> Result<(), GitFailure> {
         let wanted: String = refspecs
             .into_iter()
             .map(|refspec| format!("+{refspec}\n"))
@@ -355,7 +355,7 @@ impl<'a> Remote<'a> {
     }
 
     /// Runs a git command against the remote, alone in its cache folder.
-    fn talk(&self, dir: &Path, arguments: &[&str], input: &str) -> Result<String, Refusal> {
+    fn talk(&self, dir: &Path, arguments: &[&str], input: &str) -> Result<String, GitFailure> {
         let mut lacks_it = false;
         let mut run = || {
             self.fetcher.require_network(self.url())?;
@@ -376,7 +376,7 @@ impl<'a> Remote<'a> {
                     })
                 })
         };
-        run().map_err(|error| Refusal { error, lacks_it })
+        run().map_err(|error| GitFailure { error, lacks_it })
     }
 
     fn attempt(
@@ -386,7 +386,7 @@ impl<'a> Remote<'a> {
         input: &str,
         key: Option<&Path>,
         lacks_it: &mut bool,
-    ) -> Result<String, Failure> {
+    ) -> Result<String, AttemptFailure> {
         // A git that was killed leaves this behind, and no other runs here now.
         fs::remove(&dir.join("shallow.lock"))?;
         let mut git = self.git(dir);
@@ -438,7 +438,7 @@ impl<'a> Remote<'a> {
                 "no answer for {} seconds",
                 self.fetcher.timeout.as_secs()
             ));
-            Failure::transient(silent)
+            AttemptFailure::transient(silent)
         } else if said.is_denial() {
             problem(
                 "set up git's credentials or SSH key for this host, or its token variable; vend \
@@ -446,7 +446,7 @@ impl<'a> Remote<'a> {
             )
             .into()
         } else if said.may_pass() {
-            Failure::transient(problem(
+            AttemptFailure::transient(problem(
                 "check the address and the network; `--offline` uses only the cache",
             ))
         } else {

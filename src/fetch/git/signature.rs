@@ -2,13 +2,13 @@
 
 use git2::Oid;
 
-use super::remote::Remote;
+use super::remote::CachedRemote;
 use crate::model::settings::{SETTINGS_FILE, Signers};
 use crate::model::source::Origin;
 use crate::model::{Diagnostic, RelPath, Result, Source};
 use crate::syntax::glob::Glob;
 
-pub fn verify(remote: &Remote<'_>, source: &Source, commit: Oid) -> Result<()> {
+pub fn verify(remote: &CachedRemote<'_>, source: &Source, commit: Oid) -> Result<()> {
     let Origin::Git { reference, .. } = &source.origin else {
         return Ok(());
     };

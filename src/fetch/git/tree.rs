@@ -8,7 +8,7 @@ use std::rc::Rc;
 use git2::{OdbLookupFlags, Oid, Repository};
 use sha1::{Digest, Sha1};
 
-use super::remote::Remote;
+use super::remote::CachedRemote;
 use crate::fetch::select::{Item, MAX_BYTES, Tree, too_large};
 use crate::model::encoding::printable;
 use crate::model::{Content, Diagnostic, RelPath, Result};
@@ -41,17 +41,17 @@ impl Lacking {
 
 /// One commit of a cached remote, with the submodules that are fetched so far.
 pub struct CommitTree<'a> {
-    remote: &'a Remote<'a>,
+    remote: &'a CachedRemote<'a>,
     repository: &'a Repository,
     commit: Oid,
-    submodules: &'a [(Submodule, Remote<'a>)],
+    submodules: &'a [(Submodule, CachedRemote<'a>)],
     needs: RefCell<Lacking>,
     /// Libgit2 keeps only small trees, and would parse a large one again for each of its files.
     trees: RefCell<HashMap<Oid, Rc<git2::Tree<'a>>>>,
 }
 
 /// Where a path of a commit leads.
-enum Found {
+enum PathTarget {
     Here {
         id: Oid,
         mode: i32,
@@ -75,10 +75,10 @@ fn item(mode: i32) -> Item {
 
 impl<'a> CommitTree<'a> {
     pub fn new(
-        remote: &'a Remote<'a>,
+        remote: &'a CachedRemote<'a>,
         repository: &'a Repository,
         commit: Oid,
-        submodules: &'a [(Submodule, Remote<'a>)],
+        submodules: &'a [(Submodule, CachedRemote<'a>)],
     ) -> Self {
         Self {
             remote,
@@ -107,7 +107,7 @@ impl<'a> CommitTree<'a> {
         Ok(tree)
     }
 
-    fn find(&self, path: &RelPath) -> Result<Found> {
+    fn find(&self, path: &RelPath) -> Result<PathTarget> {
         let mut id = self
             .sound(self.repository.find_commit(self.commit))?
             .tree_id();
@@ -117,24 +117,24 @@ impl<'a> CommitTree<'a> {
             let tree = if mode == MODE_DIR {
                 self.tree(id)?
             } else {
-                return Ok(Found::Nowhere);
+                return Ok(PathTarget::Nowhere);
             };
             let Some(entry) = tree.get_name(name) else {
-                return Ok(Found::Nowhere);
+                return Ok(PathTarget::Nowhere);
             };
             id = entry.id();
             mode = entry.filemode();
             dir = dir.join(name);
             if mode == MODE_SUBMODULE {
                 let rest = path.seen_from(&dir);
-                return Ok(Found::Inside {
+                return Ok(PathTarget::Inside {
                     dir,
                     commit: id,
                     rest,
                 });
             }
         }
-        Ok(Found::Here { id, mode })
+        Ok(PathTarget::Here { id, mode })
     }
 
     /// Asks the submodule at `dir`, once it has been fetched.
@@ -180,45 +180,45 @@ impl<'a> CommitTree<'a> {
 impl Tree for CommitTree<'_> {
     fn item(&self, path: &RelPath) -> Result<Option<Item>> {
         Ok(match self.find(path)? {
-            Found::Here { mode, .. } => Some(item(mode)),
-            Found::Inside { dir, commit, rest } => self
+            PathTarget::Here { mode, .. } => Some(item(mode)),
+            PathTarget::Inside { dir, commit, rest } => self
                 .inside(&dir, commit, |tree| tree.item(&rest))?
                 .flatten(),
-            Found::Nowhere => None,
+            PathTarget::Nowhere => None,
         })
     }
 
     fn list(&self, dir: &RelPath) -> Result<Vec<(String, Item)>> {
         Ok(match self.find(dir)? {
-            Found::Here { id, .. } => self
+            PathTarget::Here { id, .. } => self
                 .tree(id)?
                 .iter()
                 .map(|entry| (printable(entry.name_bytes()), item(entry.filemode())))
                 .collect(),
-            Found::Inside { dir, commit, rest } => self
+            PathTarget::Inside { dir, commit, rest } => self
                 .inside(&dir, commit, |tree| tree.list(&rest))?
                 .unwrap_or_default(),
-            Found::Nowhere => Vec::new(),
+            PathTarget::Nowhere => Vec::new(),
         })
     }
 
     fn outline(&self, path: &RelPath) -> Result<Content> {
         Ok(Content::plain(match self.find(path)? {
-            Found::Here { id, mode } => format!("{id} {mode}"),
-            Found::Inside { commit, .. } => commit.to_string(),
-            Found::Nowhere => String::new(),
+            PathTarget::Here { id, mode } => format!("{id} {mode}"),
+            PathTarget::Inside { commit, .. } => commit.to_string(),
+            PathTarget::Nowhere => String::new(),
         }))
     }
 
     fn read(&self, path: &RelPath) -> Result<Content> {
         let (id, mode) = match self.find(path)? {
-            Found::Here { id, mode } => (id, mode),
-            Found::Inside { dir, commit, rest } => {
+            PathTarget::Here { id, mode } => (id, mode),
+            PathTarget::Inside { dir, commit, rest } => {
                 return Ok(self
                     .inside(&dir, commit, |tree| tree.read(&rest))?
                     .unwrap_or_else(|| Content::plain("")));
             }
-            Found::Nowhere => {
+            PathTarget::Nowhere => {
                 return Diagnostic::error(format!("cannot find `{path}` in {}", self.remote.url()))
                     .hint("exclude it; its name may not be UTF-8")
                     .fail();

@@ -13,7 +13,7 @@ const FORMAT: u32 = 1;
 
 /// Every kind of event has the same keys in the file.
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct RecordLine {
     format: u32,
     kind: EventKind,
     component: ComponentId,
@@ -58,7 +58,7 @@ pub enum Unreadable {
 
 impl Record {
     pub fn parse(text: &str) -> Result<Self, Unreadable> {
-        let reason = match serde_json::from_str::<Line>(text) {
+        let reason = match serde_json::from_str::<RecordLine>(text) {
             Ok(line) if line.format == FORMAT => return line.into_record(),
             Ok(_) => "its format is unknown".to_owned(),
             Err(error) => error.to_string().replace("line 1 ", ""),
@@ -77,7 +77,7 @@ impl Record {
         let moved = self.as_move();
         let fingerprint = moved.map(|moved| moved.fingerprint).unwrap_or_default();
         let recovery = self.recovery().cloned().unwrap_or_default();
-        let line = Line {
+        let line = RecordLine {
             format: FORMAT,
             kind: self.kind(),
             component: self.component.clone(),
@@ -108,7 +108,7 @@ impl Record {
     }
 }
 
-impl Line {
+impl RecordLine {
     fn into_record(self) -> Result<Record, Unreadable> {
         let lacks = |key: &str| Unreadable::Damaged(format!("`{}` needs a `{key}`", self.kind));
         let recovery = Recovery {

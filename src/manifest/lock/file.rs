@@ -158,7 +158,10 @@ fn is_sound_source(source: &LockedSource) -> bool {
 }
 
 fn fits_together(provenance: &Provenance) -> bool {
-    let mut files = provenance.twins.values().flat_map(|twin| &twin.patches);
+    let mut files = provenance
+        .patched_versions
+        .values()
+        .flat_map(|patched| &patched.patches);
     files.all(|file| provenance.patches.contains_key(&file.patch) && is_file_name(&file.file))
         && provenance
             .patches

@@ -54,7 +54,7 @@ impl Lock {
             }
         }
         for (component, provenance) in theirs.components {
-            let twins = list(provenance.twins.keys());
+            let patched_versions = list(provenance.patched_versions.keys());
             if !join_provenance(
                 self.components.entry(component.clone()).or_default(),
                 provenance,
@@ -63,7 +63,7 @@ impl Lock {
                     "the two sides of the merge give {component} different patches or upstreams"
                 ))
                 .at(path)
-                .detail(format!("the other side's twins: {twins}"))
+                .detail(format!("the other side's patched versions: {patched_versions}"))
 .hint("abort the merge, and merge the other side without its patch; then make that patch again here")
                 .fail();
             }
@@ -76,7 +76,7 @@ impl Lock {
     }
 }
 
-/// False if the sides give one name to different patches or twins, or have different upstreams.
+/// False if the sides give one name to different patches or patched versions, or have different upstreams.
 fn join_provenance(ours: &mut Provenance, theirs: Provenance) -> bool {
     for (id, patch) in theirs.patches {
         let own = ours.patches.entry(id).or_insert(patch.clone());
@@ -86,8 +86,13 @@ fn join_provenance(ours: &mut Provenance, theirs: Provenance) -> bool {
         own.end = own.end.take().or(patch.end);
         own.absorbed_in.extend(patch.absorbed_in);
     }
-    for (version, twin) in theirs.twins {
-        if *ours.twins.entry(version).or_insert(twin.clone()) != twin {
+    for (version, patched) in theirs.patched_versions {
+        if *ours
+            .patched_versions
+            .entry(version)
+            .or_insert(patched.clone())
+            != patched
+        {
             return false;
         }
     }

@@ -7,7 +7,7 @@ use crate::manifest::package::Role;
 use crate::model::family::Family;
 use crate::model::text::list;
 use crate::model::{ComponentId, Files, RelPath, Result};
-use crate::project::{Declared, Snapshot};
+use crate::project::{DeclaredPackage, Snapshot};
 use crate::stacks;
 
 /// What leads into and out of component folders.
@@ -90,7 +90,7 @@ impl<'a> Ties<'a> {
         let has_relative_source =
             self.snapshot
                 .packages_of(component)
-                .any(|Declared { package, .. }| {
+                .any(|DeclaredPackage { package, .. }| {
                     !matches!(package.role, Role::Vendor { .. })
                         && package
                             .source

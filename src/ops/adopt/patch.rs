@@ -19,7 +19,7 @@ pub fn keep_edits(draft: &mut Draft<'_>, converted: &mut Converted) {
         lock: draft.lock.clone(),
         changes: draft.changes.clone(),
     };
-    match make_twin(&mut attempt, converted) {
+    match make_patched_version(&mut attempt, converted) {
         Ok(()) => *draft = attempt,
         Err(why) => {
             let Converted {
@@ -38,8 +38,8 @@ pub fn keep_edits(draft: &mut Draft<'_>, converted: &mut Converted) {
     }
 }
 
-/// Puts upstream's files into the adopted folder, and makes its twin the version to pin.
-fn make_twin(draft: &mut Draft<'_>, converted: &mut Converted) -> Result<()> {
+/// Puts upstream's files into the adopted folder, and makes its patched version the version to pin.
+fn make_patched_version(draft: &mut Draft<'_>, converted: &mut Converted) -> Result<()> {
     let dir = converted.folder.clone();
     let folder = VersionFolder {
         component: converted.component.clone(),
@@ -63,7 +63,7 @@ fn make_twin(draft: &mut Draft<'_>, converted: &mut Converted) -> Result<()> {
     for (file, content) in plain.placed(&dir) {
         draft.put(&file, Some(content))?;
     }
-    let twin = patches::make(draft, &folder, plain, edited, REASON)?;
+    let patched = patches::make(draft, &folder, plain, edited, REASON)?;
     // Git may ignore a file in the new folders that it has in the old one.
     let moved: Vec<_> = draft
         .changes
@@ -74,15 +74,15 @@ fn make_twin(draft: &mut Draft<'_>, converted: &mut Converted) -> Result<()> {
         if draft.lock.owner(&dir.join(&name)).is_none()
             && !COMPONENT_MANIFESTS.contains(&name.as_str())
         {
-            draft.put(&twin.target.join(&name), Some(content))?;
+            draft.put(&patched.target.join(&name), Some(content))?;
         }
     }
     for file in &mut converted.edited {
-        *file = twin.target.join(file.seen_from(&dir).as_str());
+        *file = patched.target.join(file.seen_from(&dir).as_str());
     }
-    converted.patch = Some(twin.patch);
-    converted.version = twin.version;
-    converted.folder = twin.target;
+    converted.patch = Some(patched.patch);
+    converted.version = patched.version;
+    converted.folder = patched.target;
     Ok(())
 }
 

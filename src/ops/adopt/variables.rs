@@ -63,7 +63,7 @@ pub fn introduce(
             Ok((variable, edits)) => {
                 introduced.push(NewVariable {
                     component: first.component.clone().unwrap_or_default(),
-                    root: first.home().clone(),
+                    root: first.stack_path().clone(),
                     variable,
                 });
                 drop(now);
@@ -85,7 +85,10 @@ fn in_one_root(
 ) -> Result<(String, ChangeSet)> {
     let first = sharers[0];
     let stages: BTreeSet<_> = sharers.iter().map(|instance| &instance.stage).collect();
-    let is_one_root = stages.len() > 1 && sharers.iter().all(|other| other.home() == first.home());
+    let is_one_root = stages.len() > 1
+        && sharers
+            .iter()
+            .all(|other| other.stack_path() == first.stack_path());
     let (Some(site), Some(obstacle)) = (first.site(), first.obstacle()) else {
         return Ok(Default::default());
     };

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::manifest::lock::LockedTarget;
 use crate::manifest::target::Target;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result};
-use crate::project::{Declared, Snapshot};
+use crate::project::{DeclaredPackage, Snapshot};
 use crate::vendoring::{self, Locking, build};
 
 /// The unversioned folders that the manifests declare.
@@ -23,7 +23,7 @@ impl Vendored {
     pub fn fetch(snapshot: &Snapshot<'_>, adopted: &[&RelPath]) -> Result<Self> {
         let mut own = Vec::new();
         let mut unpulled = Vec::new();
-        for Declared {
+        for DeclaredPackage {
             package, component, ..
         } in snapshot.packages()
         {

@@ -27,7 +27,7 @@ impl Proposal {
         let is_open = |instance: &&Instance| !any_names_one || instance.stage.is_none();
         let in_files: Vec<&Instance> = instances
             .iter()
-            .filter(|instance| !snapshot.stacks.roots.contains(instance.home()))
+            .filter(|instance| !snapshot.stacks.roots.contains(instance.stack_path()))
             .filter(is_open)
             .collect();
 
@@ -35,7 +35,7 @@ impl Proposal {
         let of_files = stages::find(
             &in_files
                 .iter()
-                .map(|instance| without_ending(instance.home()))
+                .map(|instance| without_ending(instance.stack_path()))
                 .collect(),
         );
         let of_var_files = stages::find(&var_files(snapshot)?);
@@ -53,7 +53,7 @@ impl Proposal {
         );
 
         // Only its name is left to tell the stage of an Atmos stack whose file does not.
-        let mut by_name = stages::Found::default();
+        let mut by_name = stages::StageEvidence::default();
         if of_files.stages.is_empty() {
             by_name = stages::find(
                 &in_files

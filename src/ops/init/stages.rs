@@ -56,7 +56,7 @@ const MANY_CHAINS: usize = 10;
 
 /// Where in a name its stage stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Position {
+enum WordPosition {
     Whole,
     Last(char),
     First(char),
@@ -66,7 +66,7 @@ enum Position {
 /// One word of one name that spells a stage.
 struct Mention<'a> {
     folder: RelPath,
-    position: Position,
+    position: WordPosition,
     /// The name without the word.
     rest: String,
     word: &'a str,
@@ -75,7 +75,7 @@ struct Mention<'a> {
 
 /// What some paths show.
 #[derive(Default)]
-pub struct Found {
+pub struct StageEvidence {
     pub stages: BTreeSet<Stage>,
     /// For the stages that stand beside other words.
     pub layout: Vec<String>,
@@ -96,7 +96,7 @@ pub fn known() -> StageNames {
 }
 
 /// `paths` have no file endings.
-pub fn find(paths: &BTreeSet<RelPath>) -> Found {
+pub fn find(paths: &BTreeSet<RelPath>) -> StageEvidence {
     let known = known();
     let names: BTreeSet<RelPath> = paths
         .iter()
@@ -104,7 +104,7 @@ pub fn find(paths: &BTreeSet<RelPath>) -> Found {
         .filter(|path| !path.is_root())
         .collect();
     let mentions = mentions(&names, &known);
-    let mut siblings: BTreeMap<(&RelPath, Position), Vec<&Mention<'_>>> = BTreeMap::new();
+    let mut siblings: BTreeMap<(&RelPath, WordPosition), Vec<&Mention<'_>>> = BTreeMap::new();
     for mention in &mentions {
         siblings
             .entry((&mention.folder, mention.position))
@@ -112,7 +112,7 @@ pub fn find(paths: &BTreeSet<RelPath>) -> Found {
             .push(mention);
     }
 
-    let mut found = Found::default();
+    let mut found = StageEvidence::default();
     let mut shapes: BTreeMap<(usize, String), Vec<&RelPath>> = BTreeMap::new();
     for ((folder, position), group) in siblings {
         let chains = chains(&group);
@@ -131,13 +131,13 @@ pub fn find(paths: &BTreeSet<RelPath>) -> Found {
                 .insert(position.spell("*", mention.word));
         }
         found.stages.extend(proven.iter().copied().cloned());
-        if position == Position::Whole && STAGE_FOLDERS.contains(&folder.name()) {
+        if position == WordPosition::Whole && STAGE_FOLDERS.contains(&folder.name()) {
             found
                 .stages
                 .extend(other_folders(folder, paths, &names, &known));
         }
         let whole_chains = chains.values().filter(|chain| chain.len() > 1).count();
-        let are_teams = !matches!(position, Position::Middle(_))
+        let are_teams = !matches!(position, WordPosition::Middle(_))
             && (whole_chains >= MANY_CHAINS
                 || (whole_chains > 1
                     && whole_chains
@@ -162,7 +162,7 @@ pub fn find(paths: &BTreeSet<RelPath>) -> Found {
     found
 }
 
-impl Position {
+impl WordPosition {
     fn spell(self, rest: &str, stage: &str) -> String {
         match self {
             Self::Whole => stage.to_owned(),
@@ -181,7 +181,7 @@ fn mentions<'a>(names: &'a BTreeSet<RelPath>, known: &StageNames) -> Vec<Mention
         .collect();
     let whole = mentions
         .iter()
-        .filter(|mention| mention.position == Position::Whole);
+        .filter(|mention| mention.position == WordPosition::Whole);
     let holders: BTreeSet<RelPath> = whole
         .flat_map(|mention| mention.folder.ancestors().chain([mention.folder.clone()]))
         .collect();
@@ -193,7 +193,7 @@ fn mentions<'a>(names: &'a BTreeSet<RelPath>, known: &StageNames) -> Vec<Mention
 }
 
 /// The words among siblings that are stages beyond doubt.
-fn proven_stages<'m>(group: &[&'m Mention<'_>], position: Position) -> BTreeSet<&'m Stage> {
+fn proven_stages<'m>(group: &[&'m Mention<'_>], position: WordPosition) -> BTreeSet<&'m Stage> {
     let plain: BTreeSet<&Stage> = group
         .iter()
         .map(|mention| &mention.stage)
@@ -205,9 +205,9 @@ fn proven_stages<'m>(group: &[&'m Mention<'_>], position: Position) -> BTreeSet<
         .flatten()
         .collect();
     let is_plain_enough = match position {
-        Position::Whole => true,
-        Position::Last(_) => plain.len() > 1,
-        Position::First(_) | Position::Middle(_) => false,
+        WordPosition::Whole => true,
+        WordPosition::Last(_) => plain.len() > 1,
+        WordPosition::First(_) | WordPosition::Middle(_) => false,
     };
     if is_plain_enough || !proven.is_empty() {
         proven.extend(plain);
@@ -276,10 +276,10 @@ fn mentions_in<'a>(path: &'a RelPath, known: &StageNames) -> Vec<Mention<'a>> {
             name[..start].chars().next_back(),
             name[end..].chars().next(),
         ) {
-            (None, None) => Position::Whole,
-            (Some(gap), None) => Position::Last(gap),
-            (None, Some(gap)) => Position::First(gap),
-            (Some(gap), Some(_)) => Position::Middle(gap),
+            (None, None) => WordPosition::Whole,
+            (Some(gap), None) => WordPosition::Last(gap),
+            (None, Some(gap)) => WordPosition::First(gap),
+            (Some(gap), Some(_)) => WordPosition::Middle(gap),
         };
         mentions.push(Mention {
             folder: path.parent(),

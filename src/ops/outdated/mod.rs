@@ -13,7 +13,7 @@ use crate::model::{ComponentId, RelPath, Result, Source, Stage, Version};
 use crate::policy::releases;
 use crate::project::{Project, Snapshot};
 use crate::vendoring::outlines::{self, Releases};
-use crate::vendoring::shared::{self, Callers};
+use crate::vendoring::shared::{self, SharedFolderCallers};
 use crate::vendoring::upstream::{Upstream, Upstreams};
 
 pub use self::roots::RootLag;
@@ -162,7 +162,7 @@ fn count_changing(project: &Project<'_>, outcome: &mut Outcome) {
 fn component_lag(
     snapshot: &Snapshot<'_>,
     upstream: &Upstream<'_>,
-    callers: &Callers,
+    callers: &SharedFolderCallers,
 ) -> ComponentLag {
     let package = upstream.declared.package;
     let component = upstream.declared.component;

@@ -2,7 +2,7 @@
 
 use super::Request;
 use crate::gate::Scratch;
-use crate::gate::terraform::Run;
+use crate::gate::terraform::WorkingDir;
 use crate::interface::Comparison;
 use crate::interface::change::DifferenceKind;
 use crate::model::text::list;
@@ -48,7 +48,7 @@ pub fn pass(
     let terraform = plan::terraform(project, plan::DEFAULT_TIMEOUT);
     let scratch = Scratch::of(files)?;
     let passed = project.observer.during("Running the module's tests", || {
-        Run::new(&terraform, &scratch, dir)?.test(project.observer)
+        WorkingDir::new(&terraform, &scratch, dir)?.test(project.observer)
     })?;
     if passed == 0 {
         return Diagnostic::error("no test ran")

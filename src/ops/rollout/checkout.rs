@@ -9,7 +9,7 @@ use git2::Oid;
 use crate::fetch::Network;
 use crate::forge::Forge;
 use crate::git::{Pushed, Remote, Repo};
-use crate::history::applies::Landed;
+use crate::history::applies::LandedMove;
 use crate::history::receipt;
 use crate::history::record::Record;
 use crate::history::store::HISTORY_DIR;
@@ -42,7 +42,7 @@ pub struct Checkout<'a> {
     pub forge: Forge<'a>,
     pub name: String,
     /// What the forge's statuses have shown so far.
-    statuses: RefCell<statuses::Reading>,
+    statuses: RefCell<statuses::StatusReceipts>,
     is_edited: Cell<bool>,
 }
 
@@ -164,7 +164,7 @@ impl<'a> Checkout<'a> {
     /// Asks the forge about the applies that a schedule depends on. From now on its statuses count
     /// as receipts in this clone.
     pub fn read_statuses(&self, schedule: &Schedule) -> Result<()> {
-        let moves: Vec<Landed> = schedule.moves_to_ask_about().cloned().collect();
+        let moves: Vec<LandedMove> = schedule.moves_to_ask_about().cloned().collect();
         let reading = statuses::read(&self.forge, &self.control.settings.rollout, &moves)?;
         let mut known = self.statuses.borrow_mut();
         known.receipts.extend(reading.receipts);

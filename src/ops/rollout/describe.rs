@@ -74,7 +74,7 @@ impl Description<'_> {
     pub fn to_markdown(&self) -> String {
         let trials = self.trials();
         let mut sections = vec![
-            Section::new("Mend before you merge", self.breakages()),
+            Section::new("Fix before you merge", self.breakages()),
             self.table(),
             Section::new("Migration", self.notes(|note| note.migration.as_deref())),
             Section::new("What changes", self.changes()),

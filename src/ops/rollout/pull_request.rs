@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::checkout::{BRANCH_PREFIX, Branch, BranchState, Checkout, Publisher};
 use super::describe::{self, Description, branch_word};
 use super::schedule::{RolloutSchedule, TrainSchedule};
-use crate::forge::{Draft, PullRequest, PullState};
+use crate::forge::{PullRequest, PullRequestDraft, PullState};
 use crate::history::Record;
 use crate::history::record::{Rollout, Train};
 use crate::model::text::list;
@@ -69,7 +69,7 @@ impl Progress {
 }
 
 /// A queue, with the branch that its next wave belongs on.
-struct Turn<'a> {
+struct QueueStep<'a> {
     checkout: &'a Checkout<'a>,
     schedule: &'a Schedule,
     queue: &'a Queue,
@@ -105,7 +105,7 @@ pub fn for_rollout<'a>(
     let name = rollout_prefix(&wave.components[0], &wave.stage) + &identity.short();
     let pull = checkout.forge.find(&name)?;
     let branch = checkout.branch(&name, &checkout.fetch_branches()?)?;
-    let turn = Turn {
+    let turn = QueueStep {
         checkout,
         schedule: &planned.schedule,
         queue,
@@ -167,7 +167,7 @@ pub fn for_stage<'a>(
         return hindrance(checkout, queue);
     }
     let branch = checkout.branch(&name, &checkout.fetch_branches()?)?;
-    let turn = Turn {
+    let turn = QueueStep {
         checkout,
         schedule,
         queue,
@@ -217,7 +217,7 @@ fn has_mark(pull: &PullRequest, wave: &Wave) -> bool {
     pull.body.trim_end().ends_with(&mark(wave))
 }
 
-impl<'a> Turn<'a> {
+impl<'a> QueueStep<'a> {
     fn waves(&self) -> impl Iterator<Item = &'a Wave> {
         self.queue
             .next
@@ -393,7 +393,7 @@ impl<'a> Turn<'a> {
                 ),
             });
         }
-        let draft = Draft {
+        let draft = PullRequestDraft {
             branch: self.branch.name.clone(),
             base: self.checkout.base_branch()?,
             title: "Withdrawn: nothing is left to promote".to_owned(),
@@ -539,7 +539,7 @@ impl<'a> Turn<'a> {
         wave: &Wave,
         moves: &[PreparedMove],
         excluded: &[Excluded],
-    ) -> Result<Draft> {
+    ) -> Result<PullRequestDraft> {
         let mut seen = BTreeSet::new();
         let left_out = wave
             .dropped
@@ -568,7 +568,7 @@ impl<'a> Turn<'a> {
                 .map(Wave::summary)
                 .collect(),
         };
-        Ok(Draft {
+        Ok(PullRequestDraft {
             branch: self.branch.name.clone(),
             base: self.checkout.base_branch()?,
             title: describe::title(
@@ -582,7 +582,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Pushes the clone's change, and opens or updates its pull request.
-    fn propose(&self, wave: &Wave, draft: &Draft) -> Result<Progress> {
+    fn propose(&self, wave: &Wave, draft: &PullRequestDraft) -> Result<Progress> {
         let forge = &self.checkout.forge;
         let publisher = self.checkout.publish(&self.branch, &draft.title)?;
         if let Some(pull) = self.open_pull() {

@@ -15,15 +15,15 @@ use crate::policy::trains::{Route, safety};
 use crate::policy::{Lockstep, patches};
 use crate::project::Snapshot;
 use crate::stacks::terraform::provider_edit;
-use crate::stacks::{Callers, Instance};
-use crate::vendoring::compare::{self, Side};
+use crate::stacks::{CallerInputs, Instance};
+use crate::vendoring::compare::{self, NamedCode};
 use crate::vendoring::outlines::{self, Releases};
 use crate::vendoring::upstream::{Release, ReleaseOrigin, Upstreams};
 use crate::vendoring::version_files::VersionCode;
 use crate::vendoring::{self, Options, Selection};
 
 /// What is made of one release.
-enum Verdict {
+enum Suitability {
     /// As this version, which is the patched version where the component has patches.
     Joins(Version),
     /// It changes nothing, or a constraint rules it out.
@@ -37,7 +37,7 @@ pub struct ReleasePicker<'a, 'rules> {
     pub snapshot: &'a Snapshot<'a>,
     pub lockstep: &'a Lockstep<'rules>,
     pub route: &'a Route,
-    pub callers: &'a Callers<'a>,
+    pub callers: &'a CallerInputs<'a>,
     /// The component's first stage.
     pub stage: &'a Stage,
     /// The newest version of that stage.
@@ -126,7 +126,10 @@ impl ReleasePicker<'_, '_> {
 
         for candidate in candidates.iter().rev() {
             let version = &candidate.version;
-            let mut forms = provenance.twins_of(version).into_iter().chain([version]);
+            let mut forms = provenance
+                .patched_versions_of(version)
+                .into_iter()
+                .chain([version]);
             if forms.any(|form| {
                 self.lockstep.is_rejected(form) || self.lockstep.is_held(self.stage, form)
             }) {
@@ -137,16 +140,16 @@ impl ReleasePicker<'_, '_> {
                 if !error.has_cause(Cause::NotFound) {
                     choice.problems.extend(error);
                 }
-                Verdict::Unsafe(why)
+                Suitability::Unsafe(why)
             });
             match verdict {
-                Verdict::Joins(version) => {
+                Suitability::Joins(version) => {
                     choice.version = Some(version);
                     break;
                 }
-                Verdict::NotForThis => {}
-                Verdict::TooYoung(why) => _ = too_young.get_or_insert((version, why)),
-                Verdict::Unsafe(why) => _ = not_safe.get_or_insert((version, why)),
+                Suitability::NotForThis => {}
+                Suitability::TooYoung(why) => _ = too_young.get_or_insert((version, why)),
+                Suitability::Unsafe(why) => _ = not_safe.get_or_insert((version, why)),
             }
         }
         for (version, why) in too_young.into_iter().chain(not_safe) {
@@ -162,25 +165,25 @@ impl ReleasePicker<'_, '_> {
         choice
     }
 
-    fn judge(&self, candidate: &Release) -> Result<Verdict> {
+    fn judge(&self, candidate: &Release) -> Result<Suitability> {
         let version = &candidate.version;
         if self
             .instances
             .iter()
             .any(|instance| require_within_constraints(self.snapshot, instance, version).is_err())
         {
-            return Ok(Verdict::NotForThis);
+            return Ok(Suitability::NotForThis);
         }
         if let Some(why) = self.youth(candidate)? {
-            return Ok(Verdict::TooYoung(why));
+            return Ok(Suitability::TooYoung(why));
         }
         if matches!(candidate.origin, ReleaseOrigin::Provider) {
             let is_minor =
                 |pin: &&Version| Bump::claimed(pin, version).is_some_and(|bump| bump < Bump::Major);
             return Ok(if self.lockstep.pins(self.stage).iter().all(is_minor) {
-                Verdict::Joins(version.clone())
+                Suitability::Joins(version.clone())
             } else {
-                Verdict::Unsafe("its number says that it may be breaking".to_owned())
+                Suitability::Unsafe("its number says that it may be breaking".to_owned())
             });
         }
         self.by_interface(candidate)
@@ -219,7 +222,7 @@ impl ReleasePicker<'_, '_> {
     }
 
     /// Holds a release against each version that it would replace, and against each stack's inputs.
-    fn by_interface(&self, candidate: &Release) -> Result<Verdict> {
+    fn by_interface(&self, candidate: &Release) -> Result<Suitability> {
         let newest_pin = self.lockstep.pins(self.stage).pop();
         let (version, mut new) = self.code_of(candidate)?;
         let mut dangers = Vec::new();
@@ -227,7 +230,7 @@ impl ReleasePicker<'_, '_> {
             let mut comparison = self.compare(replaced, &instances, &version, &mut new)?;
             if comparison.changes.is_empty() {
                 if comparison.changed_files == Some(0) && newest_pin == Some(replaced) {
-                    return Ok(Verdict::NotForThis);
+                    return Ok(Suitability::NotForThis);
                 }
                 continue;
             }
@@ -248,9 +251,9 @@ impl ReleasePicker<'_, '_> {
             ));
         }
         Ok(if dangers.is_empty() {
-            Verdict::Joins(version)
+            Suitability::Joins(version)
         } else {
-            Verdict::Unsafe(format!("it is breaking: {}", list(dangers)))
+            Suitability::Unsafe(format!("it is breaking: {}", list(dangers)))
         })
     }
 
@@ -294,11 +297,11 @@ impl ReleasePicker<'_, '_> {
         };
         Ok(compare::code(
             &snapshot.project.fetcher().quietly(Network::Online),
-            Side {
+            NamedCode {
                 name: replaced.as_str(),
                 code: &mut old,
             },
-            Side {
+            NamedCode {
                 name: version.as_str(),
                 code: new,
             },
@@ -333,7 +336,7 @@ impl ReleasePicker<'_, '_> {
             ..Selection::default()
         };
         let pulled = vendoring::pull(snapshot, &selection, Options::default())?;
-        // A new twin comes last.
+        // A new patched version comes last.
         let newest = pulled
             .targets
             .iter()

@@ -21,7 +21,7 @@ use crate::policy::trains::{Due, Goal, train_of};
 use crate::project::{Component, ComponentFilter, Project, Snapshot};
 use crate::stacks::needs::{Applied, Needs};
 use crate::stacks::terraform::providers;
-use crate::stacks::{self, Callers, Instance};
+use crate::stacks::{self, CallerInputs, Instance};
 use crate::syntax::glob::{Glob, any_match};
 use crate::vendoring::upstream::{self, Upstreams};
 
@@ -387,7 +387,7 @@ fn next_releases(
     members: &[Member<'_>],
     planned: &mut TrainSchedule,
 ) -> Vec<(usize, Version)> {
-    let callers = Callers::new(
+    let callers = CallerInputs::new(
         snapshot.inputs(),
         parts.iter().flat_map(Component::instances).collect(),
     );

@@ -6,8 +6,8 @@
 
 use std::rc::Rc;
 
+use crate::history::git_history::Position;
 use crate::history::receipt::{Receipt, fetch_command};
-use crate::history::timeline::Position;
 use crate::history::{ApplyState, Presence};
 use crate::model::settings::LockstepMode;
 use crate::model::text::list;
@@ -289,7 +289,7 @@ impl<'a> Lockstep<'a> {
             .sorted(on_hotfix.filter_map(|instance| instance.pin()))
         {
             // A patch is known to be kept.
-            if !provenance.twins.contains_key(fix)
+            if !provenance.patched_versions.contains_key(fix)
                 && self
                     .previous(stage)
                     .is_some_and(|previous| !self.keeps(previous, fix))
@@ -407,9 +407,13 @@ impl<'a> Lockstep<'a> {
         let component = self.component();
         let patch = lost(provenance, from, to)[0];
         let plain = provenance.plain(to);
-        let patched = provenance.twins_of(plain).into_iter().rfind(|patched| {
-            lost(provenance, from, patched).is_empty() && !has_dropped_patch(provenance, patched)
-        });
+        let patched = provenance
+            .patched_versions_of(plain)
+            .into_iter()
+            .rfind(|patched| {
+                lost(provenance, from, patched).is_empty()
+                    && !has_dropped_patch(provenance, patched)
+            });
         let way_on = match patched {
             Some(patched) => format!("take {patched} through the stages instead, which has it"),
             None => format!(

@@ -332,15 +332,15 @@ impl<'a> Lockstep<'a> {
 
     /// The instances of a stage that speak for those called `name` in the next: their namesakes, or
     /// else all.
-    fn witnesses(&self, stage: &Stage, name: &Arc<str>) -> Vec<&InstanceHistory<'a>> {
-        let mut witnesses: Vec<_> = self.all(stage).iter().collect();
+    fn peers(&self, stage: &Stage, name: &Arc<str>) -> Vec<&InstanceHistory<'a>> {
+        let mut peers: Vec<_> = self.all(stage).iter().collect();
         if self
             .present(stage)
             .any(|instance| instance.is_enabled() && instance.id().name == *name)
         {
-            witnesses.retain(|instance| instance.id().name == *name);
+            peers.retain(|instance| instance.id().name == *name);
         }
-        witnesses
+        peers
     }
 
     fn verdicts(&self, stage: &Stage, name: &Arc<str>) -> Verdicts<'a> {
@@ -348,14 +348,14 @@ impl<'a> Lockstep<'a> {
         let verdicts = known
             .entry((stage.clone(), name.clone()))
             .or_insert_with(|| {
-                let witnesses = self.witnesses(stage, name);
+                let peers = self.peers(stage, name);
                 let kept = self
                     .order
-                    .sorted(witnesses.iter().flat_map(|instance| instance.kept()));
+                    .sorted(peers.iter().flat_map(|instance| instance.kept()));
                 kept.into_iter()
                     .map(|version| Verdict {
                         version,
-                        passed: self.ask(stage, &witnesses, version),
+                        passed: self.ask(stage, &peers, version),
                     })
                     .collect()
             });
@@ -370,7 +370,7 @@ impl<'a> Lockstep<'a> {
             .find(|verdict| verdict.version == version)
         {
             Some(verdict) => verdict.passed.clone(),
-            None => self.ask(stage, &self.witnesses(stage, name), version),
+            None => self.ask(stage, &self.peers(stage, name), version),
         }
     }
 
@@ -378,19 +378,19 @@ impl<'a> Lockstep<'a> {
     fn ask(
         &self,
         stage: &Stage,
-        witnesses: &[&InstanceHistory<'a>],
+        peers: &[&InstanceHistory<'a>],
         version: &Version,
     ) -> Result<(), Blocked> {
         if self.is_rejected(version) {
             return Err(Blocked::Rejected);
         }
-        let takers: Vec<&InstanceHistory<'a>> = witnesses
+        let takers: Vec<&InstanceHistory<'a>> = peers
             .iter()
             .copied()
             .filter(|instance| instance.took(version).is_some())
             .collect();
         if takers.is_empty() {
-            let ran = witnesses
+            let ran = peers
                 .iter()
                 .any(|instance| instance.drops_of(version).next().is_some());
             return Err(if ran {
@@ -403,7 +403,7 @@ impl<'a> Lockstep<'a> {
         let rank = self.order.rank(version);
         let mut ahead = Vec::new();
         let mut behind = Vec::new();
-        for instance in witnesses {
+        for instance in peers {
             if !instance.is_enabled()
                 || instance.took(version).is_some()
                 || instance.began_above(rank)
@@ -520,7 +520,7 @@ impl<'a> Lockstep<'a> {
         } else {
             let declared = self.candidates.declared.as_ref()?;
             std::iter::once(declared)
-                .chain(provenance.twins_of(declared))
+                .chain(provenance.patched_versions_of(declared))
                 .rfind(is_usable)
         }
     }

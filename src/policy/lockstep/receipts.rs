@@ -8,7 +8,7 @@ use crate::history::receipt::Receipt;
 use crate::model::Version;
 use crate::policy::InstanceHistory;
 
-/// An instance that is gone or disabled can never mend a failure, so its own does not count.
+/// An instance that is gone or disabled can never fix a failure, so its own does not count.
 pub fn require_no_failure(
     takers: &[&InstanceHistory<'_>],
     version: &Version,
@@ -41,13 +41,13 @@ pub fn require_receipts(
     let mut skipped = Vec::new();
     for instance in takers {
         match evidence(instance, version) {
-            Evidence::Ran(time) => {
+            ApplyEvidence::Ran(time) => {
                 has_run = true;
                 last = last.max(time);
             }
-            Evidence::NotNeeded => {}
-            Evidence::Awaited => awaited.push(instance.id().clone()),
-            Evidence::Skipped => skipped.push(instance.id().clone()),
+            ApplyEvidence::NotNeeded => {}
+            ApplyEvidence::Awaited => awaited.push(instance.id().clone()),
+            ApplyEvidence::Skipped => skipped.push(instance.id().clone()),
         }
     }
     if !skipped.is_empty() {
@@ -62,7 +62,7 @@ pub fn require_receipts(
 }
 
 /// What one instance that took a version shows of it.
-enum Evidence {
+enum ApplyEvidence {
     /// At this time, or else before it had receipts.
     Ran(Option<Timestamp>),
     NotNeeded,
@@ -71,9 +71,9 @@ enum Evidence {
     Skipped,
 }
 
-fn evidence(instance: &InstanceHistory<'_>, version: &Version) -> Evidence {
+fn evidence(instance: &InstanceHistory<'_>, version: &Version) -> ApplyEvidence {
     if let ApplyState::Applied(receipt) = instance.state_of(version) {
-        return Evidence::Ran(Some(receipt.run.time));
+        return ApplyEvidence::Ran(Some(receipt.run.time));
     }
     let has_left_it = instance.pin() != Some(version);
     let has_receipts = instance
@@ -84,13 +84,13 @@ fn evidence(instance: &InstanceHistory<'_>, version: &Version) -> Evidence {
     if (has_left_it && instance.left_before_receipts(version))
         || (!instance.is_enabled() && !has_receipts)
     {
-        Evidence::Ran(None)
+        ApplyEvidence::Ran(None)
     } else if !instance.is_enabled() {
-        Evidence::NotNeeded
+        ApplyEvidence::NotNeeded
     } else if has_left_it && has_receipts {
-        Evidence::Skipped
+        ApplyEvidence::Skipped
     } else {
         // With no receipt at all, they may only not have been fetched.
-        Evidence::Awaited
+        ApplyEvidence::Awaited
     }
 }

@@ -7,7 +7,7 @@ use crate::history::{Completeness, Ledger, Ledgers, Records};
 use crate::manifest::lock::Lock;
 use crate::model::settings::StageSettings;
 use crate::model::{ComponentId, Files, InstanceId, Pipeline, Stage};
-use crate::stacks::identity::{self, Bar, Departure, Likeness, successor};
+use crate::stacks::identity::{self, Departure, Likeness, MatchStrictness, successor};
 use crate::stacks::names::{ComponentKey, Identity};
 use crate::stacks::{Instance, Stacks};
 
@@ -66,7 +66,9 @@ impl<'a> Facts<'a> {
             .iter()
             .map(|instance| &instance.id)
             .collect();
-        gone.retain(|old| !ignored.contains(&old.id) && !self.stacks.unreadable_at(old.home()));
+        gone.retain(|old| {
+            !ignored.contains(&old.id) && !self.stacks.unreadable_at(old.stack_path())
+        });
         let came: Vec<&Instance> = self
             .stacks
             .instances
@@ -78,7 +80,7 @@ impl<'a> Facts<'a> {
         let pairs = identity::pair(
             &likenesses(&gone),
             &likenesses(&came),
-            Bar::Replacement,
+            MatchStrictness::Replacement,
             &is_new,
         );
         matched.extend(pairs.iter().map(|pair| Matched {
@@ -121,7 +123,7 @@ fn likenesses<'a>(instances: &[&'a Instance]) -> Vec<Likeness<'a>> {
         .map(|instance| Likeness {
             id: &instance.id,
             stage: instance.stage.as_ref(),
-            home: instance.home(),
+            stack_path: instance.stack_path(),
             state: instance.remote_state(),
             former_names: &instance.former_names,
             component: key(instance)

@@ -16,7 +16,7 @@ const FORMAT: u32 = 1;
 
 /// One line of the file, which lets one finding pass.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Line {
+struct BaselineLine {
     format: u32,
     rule: Rule,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,7 +32,7 @@ struct Line {
     value: Option<String>,
 }
 
-impl Line {
+impl BaselineLine {
     fn of(finding: &Finding) -> Self {
         let file = match (
             &finding.stack,
@@ -70,13 +70,13 @@ pub fn can_hold(finding: &Finding) -> bool {
 
 /// How often each line stands in the file.
 #[derive(Default)]
-pub struct Baseline(BTreeMap<Line, usize>);
+pub struct Baseline(BTreeMap<BaselineLine, usize>);
 
 impl Baseline {
     pub fn of(findings: &[Finding]) -> Self {
         let mut baseline = Self::default();
         for finding in findings.iter().filter(|finding| can_hold(finding)) {
-            baseline.add(Line::of(finding));
+            baseline.add(BaselineLine::of(finding));
         }
         baseline
     }
@@ -97,7 +97,7 @@ impl Baseline {
             if line.trim().is_empty() {
                 continue;
             }
-            baseline.add(Line::parse(line).map_err(|why| {
+            baseline.add(BaselineLine::parse(line).map_err(|why| {
                 Diagnostic::error(format!("a line of the baseline {why}"))
                     .at(Location::line(&path, number))
                     .hint(REMEDY)
@@ -106,7 +106,7 @@ impl Baseline {
         Ok(baseline)
     }
 
-    fn add(&mut self, line: Line) {
+    fn add(&mut self, line: BaselineLine) {
         *self.0.entry(line).or_default() += 1;
     }
 
@@ -129,7 +129,7 @@ impl Baseline {
         // Of several that are alike, one in an edited file is the likeliest to be new.
         for finding in findings.iter_mut().rev() {
             if can_hold(finding)
-                && let Some(left @ 1..) = self.0.get_mut(&Line::of(finding))
+                && let Some(left @ 1..) = self.0.get_mut(&BaselineLine::of(finding))
             {
                 *left -= 1;
                 finding.in_baseline = true;
@@ -193,7 +193,7 @@ mod tests {
         ] {
             let mut today = [finding(rule, "vpc", 1)];
             assert_eq!(Baseline::of(&today).size(), 0);
-            let text = serde_json::json!(Line::of(&today[0])).to_string();
+            let text = serde_json::json!(BaselineLine::of(&today[0])).to_string();
             assert_eq!(excused(&text, &mut today), [false], "{rule:?}");
         }
     }

@@ -1,4 +1,4 @@
-//! Which of the pins that can be seen vend cannot move, and what would mend each.
+//! Which of the pins that can be seen vend cannot move, and what would fix each.
 
 use std::collections::HashMap;
 

@@ -38,7 +38,7 @@ impl<'a> Common<'a> {
             component: finding.component.as_ref(),
             hints: &diagnostic.hints,
             details: match finding.rule {
-                // Each instance has addresses of its own, and one `adopt` mends them all.
+                // Each instance has addresses of its own, and one `adopt` fixes them all.
                 Rule::UnstableState => &[],
                 _ => &diagnostic.details,
             },

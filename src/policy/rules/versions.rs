@@ -272,15 +272,15 @@ fn edited_since_taken(
         && let Some(stage) = &taker.stage
     {
         let lockstep = facts.lockstep(ledger);
-        let witnesses = lockstep
+        let peers = lockstep
             .previous(stage)
             .into_iter()
             .flat_map(|previous| lockstep.present(previous));
-        let taking = witnesses
-            .filter_map(|witness| Some((witness.took(version)?, facts.stacks.get(witness.id())?)))
+        let taking = peers
+            .filter_map(|peer| Some((peer.took(version)?, facts.stacks.get(peer.id())?)))
             .max_by_key(|(step, _)| step.sequence);
-        if let Some((step, witness)) = taking
-            && let (Some(commit), Some(family)) = (&step.commit, witness.family())
+        if let Some((step, peer)) = taking
+            && let (Some(commit), Some(family)) = (&step.commit, peer.family())
         {
             let theirs = family.folder(version);
             let then = facts.past.at(&commit.id, &theirs)?;
@@ -288,7 +288,7 @@ fn edited_since_taken(
         }
     }
 
-    // The lock speaks for the vendored files, and the user's own may be mended.
+    // The lock speaks for the vendored files, and the user's own may be fixed.
     let locked = facts.lock.targets.get(dir);
     differences.retain(|name| locked.is_none_or(|locked| !locked.owns(name)));
     let ignored = facts.git.ignored(
@@ -362,10 +362,13 @@ fn differences(
 fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
     let mut by_stage: Vec<&Instance> = facts.stacks.of(component).collect();
     by_stage.sort_by_key(|instance| {
-        instance
-            .stage
-            .as_ref()
-            .map_or(usize::MAX, |stage| facts.pipeline.sort_key(stage))
+        (
+            instance.stage.is_none(),
+            instance
+                .stage
+                .as_ref()
+                .map(|stage| facts.pipeline.sort_key(stage)),
+        )
     });
     let revision_of = |instance: &Instance| instance.remote_module()?.revision.clone();
     let mut findings = Vec::new();

@@ -18,8 +18,8 @@ use jiff::Timestamp;
 use self::schedule::Excluded;
 use super::{Blocked, InstanceHistory, Lockstep};
 use crate::history::Step;
+use crate::history::git_history::Position;
 use crate::history::record::{Rollout, Train, TrainId};
-use crate::history::timeline::Position;
 use crate::model::settings::LockstepMode;
 use crate::model::{InstanceId, Stage, Suggestion, Version};
 
@@ -29,12 +29,12 @@ pub struct Due {
     pub version: Version,
     /// The id of its set.
     pub train: TrainId,
-    pub turn: Turn,
+    pub turn: Priority,
 }
 
 /// Orders the sets that are due in a stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Turn {
+pub enum Priority {
     /// Sorts by the furthest stage reached, then by the oldest commit.
     UnderWay {
         reached: Reverse<usize>,
@@ -70,7 +70,7 @@ impl Due {
         Self {
             version,
             train,
-            turn: Turn::New(place),
+            turn: Priority::New(place),
         }
     }
 
@@ -79,7 +79,7 @@ impl Due {
         Self {
             version: version.clone(),
             train: set_of(step),
-            turn: Turn::UnderWay {
+            turn: Priority::UnderWay {
                 reached: Reverse(reached),
                 position: step.sequence.position,
                 time: step.record().map(|record| record.time),
@@ -265,7 +265,7 @@ impl<'a> Lockstep<'a> {
             .map(|version| Due {
                 version: version.clone(),
                 train: TrainId::of_version(version),
-                turn: Turn::Alone(self.order.rank(version)),
+                turn: Priority::Alone(self.order.rank(version)),
             })
             .collect()
     }

@@ -19,8 +19,8 @@ use indexmap::IndexMap;
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use super::{Route, Turn, train_of};
-use crate::history::applies::Landed;
+use super::{Priority, Route, train_of};
+use crate::history::applies::LandedMove;
 use crate::history::receipt::Receipt;
 use crate::history::record::{Rollout, TrainId};
 use crate::history::{ApplyState, Ledger, Step, Timeline};
@@ -179,7 +179,7 @@ pub struct Queue {
 /// A move that must be applied, with what the receipts say of it.
 #[derive(Clone)]
 pub struct AwaitedApply {
-    pub landed: Landed,
+    pub landed: LandedMove,
     pub is_applied: bool,
     failure: Option<Receipt>,
 }
@@ -187,7 +187,7 @@ pub struct AwaitedApply {
 impl AwaitedApply {
     /// A move counts as applied too once a later move is, since it can no longer be applied itself.
     fn of(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Self> {
-        let landed = Landed::of(component, timeline, step)?;
+        let landed = LandedMove::of(component, timeline, step)?;
         let index = timeline
             .steps
             .iter()
@@ -222,12 +222,12 @@ pub struct Schedule {
     pub queues: Vec<Queue>,
     /// The recent moves in the stages that require receipts.
     #[serde(skip)]
-    needing_receipts: Vec<Landed>,
+    needing_receipts: Vec<LandedMove>,
 }
 
 impl Schedule {
     /// The moves whose applies decide what comes next, and that a forge may have statuses for.
-    pub fn moves_to_ask_about(&self) -> impl Iterator<Item = &Landed> {
+    pub fn moves_to_ask_about(&self) -> impl Iterator<Item = &LandedMove> {
         self.queues
             .iter()
             .flat_map(|queue| &queue.awaited)
@@ -281,7 +281,7 @@ pub struct Scheduler<'a, 'history> {
 type Versions<'a> = BTreeMap<usize, &'a Version>;
 
 /// The trains that are due in one stage, in the order in which the stage takes them.
-type DueTrains<'a> = IndexMap<&'a TrainId, (Turn, Versions<'a>)>;
+type DueTrains<'a> = IndexMap<&'a TrainId, (Priority, Versions<'a>)>;
 
 /// One instance in a wave.
 struct WaveInstance<'a> {
@@ -301,7 +301,7 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         let mut trains: IndexMap<&TrainId, (bool, Versions<'a>)> = IndexMap::new();
         for (train, (turn, versions)) in due.iter().rev().flatten() {
             let (is_new, all) = trains.entry(train).or_insert((true, Versions::new()));
-            *is_new &= matches!(turn, Turn::New(_));
+            *is_new &= matches!(turn, Priority::New(_));
             all.extend(versions);
         }
         let target = self
@@ -360,10 +360,12 @@ impl<'a, 'history> Scheduler<'a, 'history> {
                 .iter()
                 .filter(|stage| self.pipeline.requires_applied(stage));
             for instance in requiring.flat_map(|stage| lockstep.present(stage)) {
-                schedule.needing_receipts.extend(Landed::since_last_receipt(
-                    lockstep.component(),
-                    instance.timeline,
-                ));
+                schedule
+                    .needing_receipts
+                    .extend(LandedMove::since_last_receipt(
+                        lockstep.component(),
+                        instance.timeline,
+                    ));
             }
             schedule.excluded.extend(route.halts.iter().cloned());
         }
@@ -560,7 +562,7 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         };
         let are_all_new = due[place]
             .values()
-            .all(|(turn, _)| matches!(turn, Turn::New(_)));
+            .all(|(turn, _)| matches!(turn, Priority::New(_)));
         let candidates = due[place]
             .iter()
             .take(if are_all_new { due[place].len() } else { 1 });

@@ -8,7 +8,7 @@ use crate::model::{ChangeSet, Error, Files, InstanceId, RelPath, Result};
 use crate::stacks::{Code, Edits, Inputs, Instance, Repin, Stacks, repin};
 use crate::syntax::yaml::Node;
 
-/// A value in a shared file may be overridden, and one at home is inherited by heirs, so anchoring
+/// A value in a shared file may be overridden, and one at stack path is inherited by heirs, so anchoring
 /// takes a few rounds.
 const MAX_ROUNDS: usize = 10;
 
@@ -46,13 +46,13 @@ pub fn pin_and_anchor(
         adopted: adopted.iter().map(|instance| &instance.id).collect(),
         original: &original,
     };
-    // A rule in a shared file can break a stack that renders the file early; literal values at home
+    // A rule in a shared file can break a stack that renders the file early; literal values at stack path
     // cannot.
-    if let Ok(Some(changes)) = anchoring.run(pins.clone(), Placement::Shared) {
+    if let Ok(Some(changes)) = anchoring.run(pins.clone(), AnchorPlacement::Shared) {
         return Ok(changes);
     }
     Ok(anchoring
-        .run(pins.clone(), Placement::AtHome)?
+        .run(pins.clone(), AnchorPlacement::AtHome)?
         .unwrap_or(pins))
 }
 
@@ -127,7 +127,7 @@ fn repoint_bases(
 
 /// Where the values that anchor an address are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Placement {
+enum AnchorPlacement {
     Shared,
     AtHome,
 }
@@ -142,11 +142,15 @@ struct Anchoring<'a> {
 
 impl Anchoring<'_> {
     /// Adds to `changes` until every address is today's again. None if that breaks a stack.
-    fn run(&self, mut changes: ChangeSet, first_round: Placement) -> Result<Option<ChangeSet>> {
+    fn run(
+        &self,
+        mut changes: ChangeSet,
+        first_round: AnchorPlacement,
+    ) -> Result<Option<ChangeSet>> {
         let today: HashMap<(&RelPath, &InstanceId), &Address> = self
             .original
             .iter()
-            .filter_map(|of| Some(((&of.home, &of.id), &of.addresses.as_ref()?.now)))
+            .filter_map(|of| Some(((&of.stack_path, &of.id), &of.addresses.as_ref()?.now)))
             .collect();
         let mut placement = first_round;
         for _ in 0..MAX_ROUNDS {
@@ -168,7 +172,7 @@ impl Anchoring<'_> {
             }
             let mut needs = Vec::new();
             for of in &current {
-                let Some(wanted) = today.get(&(&of.home, &of.id)) else {
+                let Some(wanted) = today.get(&(&of.stack_path, &of.id)) else {
                     continue;
                 };
                 let has_strayed = of.addresses.as_ref().is_some_and(|addresses| {
@@ -182,7 +186,8 @@ impl Anchoring<'_> {
             let needs: Vec<Need<'_>> = Error::collect(needs)?.into_iter().flatten().collect();
 
             let mut edits = Edits::default();
-            if std::mem::replace(&mut placement, Placement::AtHome) == Placement::Shared {
+            if std::mem::replace(&mut placement, AnchorPlacement::AtHome) == AnchorPlacement::Shared
+            {
                 placement::shared(&edited, &current, needs, &mut edits);
             } else {
                 placement::at_home(&needs, &mut edits);

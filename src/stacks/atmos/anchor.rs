@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use super::backend::{self, Setting};
 use super::config::{Config, Naming};
 use super::footprint::Footprint;
-use super::scope::{Scope, Text};
-use super::{Resolver, generate, homes, naming};
+use super::scope::{Scope, ValueText};
+use super::{Resolver, generate, naming, stack_paths};
 use crate::model::observer::Tally;
 use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, InstanceId, RelPath, Result};
@@ -27,7 +27,7 @@ const OTHER_FOLDER: &str = "another/folder";
 /// Where a state is, with the values that put it there.
 pub struct Address {
     pub state: State,
-    workspace: Text,
+    workspace: ValueText,
     settings: Vec<Setting>,
 }
 
@@ -36,7 +36,7 @@ impl Address {
         &self.workspace.text
     }
 
-    fn of(mut scope: Scope<'_>, stack: &Text) -> Result<Self> {
+    fn of(mut scope: Scope<'_>, stack: &ValueText) -> Result<Self> {
         scope.stack = Some(stack.clone());
         scope.is_probing = true;
         let workspace = naming::workspace(&scope, stack)?;
@@ -52,7 +52,7 @@ impl Address {
         })
     }
 
-    fn setting(&self, keys: &[String]) -> Option<&Text> {
+    fn setting(&self, keys: &[String]) -> Option<&ValueText> {
         let found = self.settings.iter().find(|setting| setting.keys == keys)?;
         Some(&found.value)
     }
@@ -66,7 +66,11 @@ pub struct Addresses {
 
 impl Addresses {
     /// Whether a part of the address is `wanted`, in any folder.
-    fn hold<'a>(&'a self, wanted: &Text, part: impl Fn(&'a Address) -> Option<&'a Text>) -> bool {
+    fn hold<'a>(
+        &'a self,
+        wanted: &ValueText,
+        part: impl Fn(&'a Address) -> Option<&'a ValueText>,
+    ) -> bool {
         wanted.certainty != Certainty::FollowsFolder
             && part(&self.now) == Some(wanted)
             && part(&self.repinned) == Some(wanted)
@@ -83,7 +87,7 @@ pub fn with_placeholder(address: &str) -> String {
 /// How one instance of one stack file gets its address.
 pub struct Addressing {
     pub id: InstanceId,
-    pub home: RelPath,
+    pub stack_path: RelPath,
     /// Only Terraform has them.
     pub addresses: Option<Addresses>,
     /// Its merged variables.
@@ -104,17 +108,23 @@ pub fn addressing<'a>(
     instances: impl IntoIterator<Item = &'a Instance>,
 ) -> Vec<Addressing> {
     let resolver = Resolver::new(inputs);
-    let homes = homes(instances);
-    let tally = Tally::new(inputs.observer, "Reading state addresses", homes.len());
-    homes
+    let stack_paths = stack_paths(instances);
+    let tally = Tally::new(
+        inputs.observer,
+        "Reading state addresses",
+        stack_paths.len(),
+    );
+    stack_paths
         .par_iter()
-        .flat_map_iter(|home| tally.one(in_file(&resolver, home)))
+        .flat_map_iter(|stack_path| tally.one(in_file(&resolver, stack_path)))
         .collect()
 }
 
-fn in_file(resolver: &Resolver<'_>, home: &RelPath) -> Vec<Addressing> {
+fn in_file(resolver: &Resolver<'_>, stack_path: &RelPath) -> Vec<Addressing> {
     let mut footprint = Footprint::default();
-    let found = resolver.visit(home, &mut footprint, |scope| Addressing::of(scope, home));
+    let found = resolver.visit(stack_path, &mut footprint, |scope| {
+        Addressing::of(scope, stack_path)
+    });
     let reads = Arc::new(footprint.reads);
     found
         .into_iter()
@@ -162,7 +172,7 @@ impl<'a> Need<'a> {
 }
 
 impl Addressing {
-    fn of(scope: Scope<'_>, home: &RelPath) -> Result<Self> {
+    fn of(scope: Scope<'_>, stack_path: &RelPath) -> Result<Self> {
         let stack = naming::stack_name(&scope)?;
         let repinned = scope
             .own
@@ -171,7 +181,7 @@ impl Addressing {
         let has_pattern = scope.get(&["metadata", WORKSPACE_PATTERN]).is_some();
         let mut addressing = Self {
             id: scope.id(&stack),
-            home: home.clone(),
+            stack_path: stack_path.clone(),
             addresses: None,
             variables: scope.get(&["vars"]).unwrap_or_else(Node::empty_map),
             reads: Arc::default(),
@@ -243,7 +253,7 @@ impl Addressing {
     }
 
     /// The text to write for a part of the address, which must be known in full.
-    fn literal(&self, part: &str, value: &Text) -> Result<String> {
+    fn literal(&self, part: &str, value: &ValueText) -> Result<String> {
         if let Some(text) = value.known() {
             return Ok(text.to_owned());
         }
@@ -252,7 +262,7 @@ impl Addressing {
             self.id, value.text
         );
         Diagnostic::error(message)
-            .at(&self.home)
+            .at(&self.stack_path)
             .hint("write today's value there as literal text")
             .fail()
     }

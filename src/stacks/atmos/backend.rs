@@ -1,7 +1,7 @@
 //! The state address that a run of an instance would use.
 
 use super::Config;
-use super::scope::{Scope, Text};
+use super::scope::{Scope, ValueText};
 use crate::model::backend::{self, BackendSettings};
 use crate::model::state::{Certainty, State};
 use crate::model::{Digest, RelPath, Result};
@@ -15,7 +15,7 @@ struct BackendReader<'s, 'a> {
 }
 
 impl BackendReader<'_, '_> {
-    fn take(&mut self, value: Text) -> String {
+    fn take(&mut self, value: ValueText) -> String {
         self.certainty = self.certainty.max(value.certainty);
         value.text
     }
@@ -37,7 +37,7 @@ impl BackendReader<'_, '_> {
         let value = match (node.tag(), node.as_str()) {
             (None, Some(text)) => self
                 .scope
-                .render_late(Text::exact(text.replace('/', separator))),
+                .render_late(ValueText::exact(text.replace('/', separator))),
             _ => self.scope.text(&node),
         };
         self.take(value)
@@ -127,7 +127,7 @@ impl BackendSettings for BackendReader<'_, '_> {
                 .collect();
             self.used.push(Setting {
                 keys,
-                value: Text {
+                value: ValueText {
                     text,
                     certainty: self.certainty,
                 },
@@ -141,14 +141,14 @@ impl BackendSettings for BackendReader<'_, '_> {
 /// A backend setting that an address is made from, by its keys below the instance.
 pub struct Setting {
     pub keys: Vec<String>,
-    pub value: Text,
+    pub value: ValueText,
 }
 
 /// The state's address and, for a scope that is probing, the settings that make it.
 pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
     let kind = scope
         .backend_type()
-        .map_or_else(|| Text::exact("local"), |kind| scope.text(kind));
+        .map_or_else(|| ValueText::exact("local"), |kind| scope.text(kind));
     if let (Some(node), Some(kind)) = (scope.backend_type(), kind.known()) {
         let configured = scope.get(&["backend", kind]).is_some();
         if !configured
@@ -174,7 +174,7 @@ pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
         scope
             .workspace
             .clone()
-            .unwrap_or_else(|| Text::exact("default")),
+            .unwrap_or_else(|| ValueText::exact("default")),
     );
     let state = settings.state(kind.known().is_some(), &workspace);
     Ok((with_init_arguments(scope, state), settings.used))
@@ -210,7 +210,7 @@ pub fn local_state(scope: &Scope<'_>) -> State {
         scope
             .workspace
             .clone()
-            .unwrap_or_else(|| Text::exact("default")),
+            .unwrap_or_else(|| ValueText::exact("default")),
     );
     reader.local_file(&backend::address("local", &workspace, &mut NoSettings))
 }

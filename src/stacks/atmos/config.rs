@@ -407,21 +407,21 @@ impl Layering<'_> {
             .str_at(&["profiles", "default"])
             .unwrap_or("")
             .to_owned();
-        let homes: Vec<RelPath> = self
+        let stack_paths: Vec<RelPath> = self
             .merged
             .str_at(&["profiles", "base_path"])
             .into_iter()
             .chain([".atmos/profiles", "profiles"])
-            .map(|home| self.env.path(config_dir, home))
+            .map(|stack_path| self.env.path(config_dir, stack_path))
             .collect();
         for name in names
             .split(',')
             .map(str::trim)
             .filter(|name| !name.is_empty())
         {
-            if let Some(dir) = homes
+            if let Some(dir) = stack_paths
                 .iter()
-                .map(|home| home.join(name))
+                .map(|stack_path| stack_path.join(name))
                 .find(|dir| self.files.is_dir(dir))
             {
                 self.add_dir(&dir, 1)?;

@@ -7,7 +7,7 @@ use crate::interface::BackendConfig;
 use crate::model::address::query_value;
 use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, RelPath, Result};
-use crate::stacks::confirm::{DescribedCode, Description};
+use crate::stacks::confirm::{DescribedCode, ToolDescription};
 use crate::stacks::plan::{Programs, Question};
 use crate::stacks::{Backend, Inputs, Instance};
 use crate::syntax::hcl::data;
@@ -63,7 +63,7 @@ pub fn instance(
     inputs: Inputs<'_>,
     instance: &Instance,
     programs: &dyn Programs,
-) -> Result<Description> {
+) -> Result<ToolDescription> {
     let described = component(inputs, instance, programs, &SKIPPED)?;
     let id = &instance.id;
     let folder = [&described["metadata"]["component"], &described["component"]]
@@ -95,8 +95,8 @@ pub fn instance(
                 .unwrap_or(dir),
         ),
     };
-    Ok(Description {
-        witness: "Atmos",
+    Ok(ToolDescription {
+        tool: "Atmos",
         code,
         workspace,
         state,

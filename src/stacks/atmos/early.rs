@@ -30,23 +30,23 @@ impl Rendering {
 }
 
 /// A manifest's text, and its values before any other file is included.
-pub struct Written {
+pub struct ManifestText {
     text: String,
     pub body: Result<Node>,
 }
 
 /// A manifest with what it includes, before any template is rendered.
-struct ParsedFile {
+struct ParsedManifest {
     path: RelPath,
     is_remote: bool,
-    written: Arc<Written>,
+    written: Arc<ManifestText>,
     body: Result<Node>,
     included: Vec<RelPath>,
 }
 
 /// The local manifests that have been parsed so far.
 #[derive(Default)]
-pub struct ParsedFiles(Memo<RelPath, Arc<ParsedFile>>);
+pub struct ParsedFiles(Memo<RelPath, Arc<ParsedManifest>>);
 
 /// A manifest after its templates.
 pub struct Rendered {
@@ -55,7 +55,7 @@ pub struct Rendered {
     pub context: Node,
 }
 
-impl Written {
+impl ManifestText {
     fn of(document: Document) -> Self {
         let text = document.text.clone();
         let body = Node::of(document).map(|body| {
@@ -102,7 +102,7 @@ pub fn read(
     rendering: &Rendering,
     reads: &mut Vec<RelPath>,
 ) -> Result<Rendered> {
-    let load = || ParsedFile::load(inputs, path, remote).map(Arc::new);
+    let load = || ParsedManifest::load(inputs, path, remote).map(Arc::new);
     let file = match shared {
         Some(shared) if remote.is_none() => shared.0.get_or_make(path, load)?,
         _ => load()?,
@@ -138,16 +138,16 @@ pub fn read(
     Ok(Rendered { body, context })
 }
 
-impl ParsedFile {
+impl ParsedManifest {
     fn load(inputs: Inputs<'_>, path: &RelPath, remote: Option<&str>) -> Result<Self> {
         let written = match remote {
-            Some(text) => Arc::new(Written::of(Document {
+            Some(text) => Arc::new(ManifestText::of(Document {
                 path: path.clone(),
                 text: text.to_owned(),
                 // A remote file has no bytes in this project to edit.
                 template: Some("\n".repeat(text.lines().count())),
             })),
-            None => Written::read(inputs.files, path)?,
+            None => ManifestText::read(inputs.files, path)?,
         };
         let mut included = Vec::new();
         let body = written.with_includes(inputs, path, &mut included);
@@ -193,7 +193,7 @@ impl ParsedFile {
                 } else {
                     self.written.text.clone()
                 };
-                let rendered = Written::of(Document {
+                let rendered = ManifestText::of(Document {
                     path: self.path.clone(),
                     text,
                     template: Some(template),

@@ -29,7 +29,7 @@ impl Resolver<'_> {
         read: impl Fn(Scope<'_>) -> Result<T>,
     ) -> Result<T> {
         let outcomes = instance.pins.first().map(|pin| {
-            self.visit(&pin.home, &mut Footprint::default(), |scope| {
+            self.visit(&pin.stack_path, &mut Footprint::default(), |scope| {
                 if **scope.kind == *instance.id.kind.as_str() && *scope.name == instance.id.name {
                     read(scope).map(Some)
                 } else {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::footprint::Footprint;
 use super::scope::Scope;
-use super::{Resolver, homes, naming};
+use super::{Resolver, naming, stack_paths};
 use crate::model::{Diagnostic, InstanceId};
 use crate::stacks::{Inputs, Instance};
 use crate::syntax::template;
@@ -36,8 +36,8 @@ pub fn templates_on_the_folder(
     let wanted: BTreeSet<&InstanceId> = instances.iter().map(|instance| &instance.id).collect();
     let resolver = Resolver::new(inputs);
     let mut warnings = BTreeSet::new();
-    for home in homes(instances.iter().copied()) {
-        resolver.visit(home, &mut Footprint::default(), |scope| {
+    for stack_path in stack_paths(instances.iter().copied()) {
+        resolver.visit(stack_path, &mut Footprint::default(), |scope| {
             if wanted.contains(&scope.id(&naming::stack_name(&scope)?)) {
                 warnings.extend(in_sections(&scope));
             }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use crate::model::RelPath;
-use crate::stacks::minor_edit::Heeds;
+use crate::stacks::minor_edit::Dependencies;
 
 /// The files that a stack read, the places where it looked for more, and the variables that it
 /// asked for.
@@ -36,12 +36,12 @@ impl AskedVariables {
 }
 
 impl Footprint {
-    pub fn heeds(&self) -> Heeds {
+    pub fn dependencies(&self) -> Dependencies {
         let variables = self.variables.borrow();
         if variables.is_all {
-            return Heeds::Everything;
+            return Dependencies::Everything;
         }
-        Heeds::Outline {
+        Dependencies::Outline {
             whole_files: self.included.clone(),
             variables: variables.names.clone(),
         }

@@ -2,7 +2,7 @@
 
 use super::backend::workdir;
 use super::evaluate::to_json;
-use super::scope::{Scope, Text};
+use super::scope::{Scope, ValueText};
 use crate::interface::{Module, is_override, is_terraform_file};
 use crate::model::state::State;
 use crate::model::{Digest, RelPath};
@@ -86,6 +86,6 @@ fn unknown(name: &RelPath, content: &Node) -> State {
     let written = inline(content);
     State::Elsewhere {
         address: format!("${{generate {name} {}}}", Digest::of(&written).short()),
-        certainty: Text::opaque(written.replace(".base_component", ".component")).certainty,
+        certainty: ValueText::opaque(written.replace(".base_component", ".component")).certainty,
     }
 }

@@ -117,7 +117,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    pub fn load(&self, home: &RelPath, footprint: &mut Footprint) -> Result<Node> {
+    pub fn load(&self, stack_path: &RelPath, footprint: &mut Footprint) -> Result<Node> {
         let empty = Node::empty_map();
         let inherited = Inherited {
             rendering: Rendering {
@@ -135,7 +135,7 @@ impl<'a> Loader<'a> {
         let mut trail = Trail::default();
         let expansion = self.expand(
             &Manifest {
-                path: home.clone(),
+                path: stack_path.clone(),
                 remote: None,
             },
             inherited,

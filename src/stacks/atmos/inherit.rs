@@ -7,7 +7,7 @@ use crate::syntax::yaml::Node;
 const MAX_BASES: usize = 1000;
 
 /// An instance's bases, each with its name.
-pub struct Lineage<'a> {
+pub struct InheritedBases<'a> {
     pub bases: Vec<(&'a str, &'a Node)>,
     /// The first base reached through the legacy `component:` key.
     pub legacy_root: Option<&'a str>,
@@ -21,13 +21,13 @@ pub struct Ancestry<'a, 'f> {
 }
 
 impl<'a> Ancestry<'a, '_> {
-    pub fn of(&self, name: &'a str, own: &'a Node) -> Result<Lineage<'a>> {
+    pub fn of(&self, name: &'a str, own: &'a Node) -> Result<InheritedBases<'a>> {
         let mut found = Vec::new();
         let mut trail = vec![name];
         self.follow_legacy(own, &mut trail, &mut found)?;
         let legacy_root = found.first().map(|(name, _)| *name);
         self.follow_inherits(own, &mut trail, &mut found)?;
-        Ok(Lineage {
+        Ok(InheritedBases {
             bases: found,
             legacy_root,
         })

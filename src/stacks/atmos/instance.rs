@@ -17,7 +17,7 @@ use crate::syntax::yaml::Node;
 
 /// Reads the instances of one stack file, and notes what cannot be worked out.
 pub struct InstanceReader<'a> {
-    pub home: &'a RelPath,
+    pub stack_path: &'a RelPath,
     pub membership: &'a Membership<'a>,
     pub problems: &'a mut Vec<Diagnostic>,
 }
@@ -36,7 +36,7 @@ impl InstanceReader<'_> {
             );
             self.problems.push(
                 Diagnostic::error(message)
-                    .at(self.home)
+                    .at(self.stack_path)
                     .hint("give the variables that name the stack literal values"),
             );
         }
@@ -56,7 +56,7 @@ impl InstanceReader<'_> {
         instance.stage = self.stage(&scope, &instance.id);
         instance.pipeline = self
             .membership
-            .pipeline(self.home, declared_pipeline(&scope)?);
+            .pipeline(self.stack_path, declared_pipeline(&scope)?);
         instance.workspace = scope
             .workspace
             .as_ref()
@@ -109,7 +109,7 @@ impl InstanceReader<'_> {
         {
             let place = site
                 .as_ref()
-                .map_or_else(|| Location::from(self.home), Site::location);
+                .map_or_else(|| Location::from(self.stack_path), Site::location);
             self.problems.push(
                 Diagnostic::error(format!(
                     "cannot work out what {id} runs from `{}`",
@@ -140,7 +140,7 @@ impl InstanceReader<'_> {
         };
         let form = form.shared();
         let mut pin = Pin {
-            home: self.home.clone(),
+            stack_path: self.stack_path.clone(),
             site,
             form: form.clone(),
         };
@@ -157,7 +157,7 @@ impl InstanceReader<'_> {
             runs_from_copy: scope.has_workdir(),
             component,
             version,
-            ..Instance::new(&Atmos, id, self.home, code, vec![pin])
+            ..Instance::new(&Atmos, id, self.stack_path, code, vec![pin])
         }
     }
 
@@ -167,7 +167,7 @@ impl InstanceReader<'_> {
             .map(|node| (scope.text(&node), node));
         if let Some((text, node)) = &declared
             && text.known().is_none()
-            && !self.membership.is_listed(&id.stack, self.home)
+            && !self.membership.is_listed(&id.stack, self.stack_path)
         {
             let problem = node.error(format!("cannot work out the stage from `{}`", text.text));
             self.problems.push(
@@ -190,7 +190,7 @@ impl InstanceReader<'_> {
         };
         let clues = StageClues {
             stack: &id.stack,
-            home: self.home,
+            stack_path: self.stack_path,
             declared,
             environment: environment.as_deref(),
             top: scope.inputs.atmos.stacks_dir.as_ref()?,

@@ -35,7 +35,7 @@ use self::footprint::Footprint;
 use self::imports::Loader;
 use self::scope::{Scope, TERRAFORM};
 use self::stack_files::StackFiles;
-use super::confirm::Description;
+use super::confirm::ToolDescription;
 use super::local_state::state_files;
 use super::needs::Needs;
 use super::plan::{PlanRequest, PlanSetup, Programs};
@@ -61,7 +61,7 @@ impl Tool for Atmos {
     }
 
     fn needs(&self, inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
-        Ok(Resolver::new(inputs).needs(&homes(&stacks.instances)))
+        Ok(Resolver::new(inputs).needs(&stack_paths(&stacks.instances)))
     }
 
     fn inputs_set(&self, inputs: Inputs<'_>, instances: &[&Instance]) -> Result<InputsSet> {
@@ -88,7 +88,7 @@ impl Tool for Atmos {
         inputs: Inputs<'_>,
         instance: &Instance,
         programs: &dyn Programs,
-    ) -> Result<Option<Description>> {
+    ) -> Result<Option<ToolDescription>> {
         describe::instance(inputs, instance, programs).map(Some)
     }
 
@@ -124,12 +124,12 @@ impl Tool for Atmos {
 }
 
 /// The stack files that define those of the instances that Atmos runs.
-fn homes<'a>(instances: impl IntoIterator<Item = &'a Instance>) -> BTreeSet<&'a RelPath> {
+fn stack_paths<'a>(instances: impl IntoIterator<Item = &'a Instance>) -> BTreeSet<&'a RelPath> {
     let own = instances
         .into_iter()
         .filter(|instance| instance.is_run_by(&Atmos));
     own.flat_map(|instance| &instance.pins)
-        .map(|pin| &pin.home)
+        .map(|pin| &pin.stack_path)
         .collect()
 }
 
@@ -150,11 +150,11 @@ impl<'a> Resolver<'a> {
     /// Calls `each` for every instance of a manifest that is not abstract.
     fn visit<T>(
         &self,
-        home: &RelPath,
+        stack_path: &RelPath,
         footprint: &mut Footprint,
         mut each: impl FnMut(Scope<'_>) -> Result<T>,
     ) -> Vec<Result<T>> {
-        let root = match self.loader.load(home, footprint) {
+        let root = match self.loader.load(stack_path, footprint) {
             Ok(root) => root,
             Err(error) => return vec![Err(error)],
         };
@@ -176,7 +176,7 @@ impl<'a> Resolver<'a> {
                 outcomes.push(
                     Scope::new(
                         self.inputs,
-                        home,
+                        stack_path,
                         &root,
                         kind,
                         name,

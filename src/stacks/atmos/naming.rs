@@ -1,7 +1,7 @@
 //! The names of an instance's stack and workspace.
 
 use super::config::Naming;
-use super::scope::{Scope, Text};
+use super::scope::{Scope, ValueText};
 use crate::model::Result;
 use crate::syntax::template::{MissingKey, NO_VALUE};
 use crate::syntax::yaml::Node;
@@ -16,14 +16,19 @@ pub fn tokens(pattern: &str) -> impl Iterator<Item = &str> {
         .filter(|token| NAME_TOKENS.contains(token))
 }
 
-fn variable(scope: &Scope<'_>, name: &str) -> Option<Text> {
+fn variable(scope: &Scope<'_>, name: &str) -> Option<ValueText> {
     scope
         .get(&["vars", name])
         .map(|node| scope.text(&node))
         .filter(|value| !value.text.is_empty())
 }
 
-fn render(scope: &Scope<'_>, template: &Node, missing: MissingKey, what: &str) -> Result<Text> {
+fn render(
+    scope: &Scope<'_>,
+    template: &Node,
+    missing: MissingKey,
+    what: &str,
+) -> Result<ValueText> {
     let rendered = scope
         .render(template.text(what)?, missing)
         .map_err(|error| {
@@ -43,7 +48,7 @@ fn render(scope: &Scope<'_>, template: &Node, missing: MissingKey, what: &str) -
     Ok(scope.render_late(rendered))
 }
 
-pub fn stack_name(scope: &Scope<'_>) -> Result<Text> {
+pub fn stack_name(scope: &Scope<'_>) -> Result<ValueText> {
     if let Some(name) = scope
         .root
         .at(&["name"])
@@ -60,10 +65,10 @@ pub fn stack_name(scope: &Scope<'_>) -> Result<Text> {
             "`name_template`",
         )?),
         Naming::Pattern(pattern) => {
-            let parts: Option<Vec<Text>> = tokens(pattern)
+            let parts: Option<Vec<ValueText>> = tokens(pattern)
                 .map(|token| variable(scope, token))
                 .collect();
-            parts.into_iter().flatten().reduce(|name, part| Text {
+            parts.into_iter().flatten().reduce(|name, part| ValueText {
                 text: format!("{}-{}", name.text, part.text),
                 certainty: name.certainty.max(part.certainty),
             })
@@ -72,22 +77,22 @@ pub fn stack_name(scope: &Scope<'_>) -> Result<Text> {
     };
     Ok(named
         .filter(|name| !name.text.is_empty())
-        .unwrap_or_else(|| Text::exact(scope.manifest_id())))
+        .unwrap_or_else(|| ValueText::exact(scope.manifest_id())))
 }
 
-pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
+pub fn workspace(scope: &Scope<'_>, stack: &ValueText) -> Result<ValueText> {
     if !scope.inputs.atmos.terraform.has_workspaces
         || scope.backend_type().and_then(Node::as_str) == Some("http")
     {
-        return Ok(Text::exact("default"));
+        return Ok(ValueText::exact("default"));
     }
     let setting = |key| scope.get(&["metadata", key]);
     let folder = scope.folder();
     let own_folder = folder.as_str() == Some(scope.name) && folder.tag().is_none();
     // Atmos replaces the slashes before it renders what templates are left.
-    let finish = |name: Text| scope.render_late(name.map(|name| name.replace('/', "-")));
+    let finish = |name: ValueText| scope.render_late(name.map(|name| name.replace('/', "-")));
     let written = |node: &Node| match (node.tag(), node.as_str()) {
-        (None, Some(text)) if !text.contains(NO_VALUE) => Text::exact(text),
+        (None, Some(text)) if !text.contains(NO_VALUE) => ValueText::exact(text),
         _ => scope.text(node),
     };
     let name = if let Some(template) = setting("terraform_workspace_template") {
@@ -102,7 +107,7 @@ pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
             scope,
             written(&pattern),
             if own_folder {
-                Text::exact("")
+                ValueText::exact("")
             } else {
                 scope.text(&folder)
             },
@@ -117,7 +122,7 @@ pub fn workspace(scope: &Scope<'_>, stack: &Text) -> Result<Text> {
     Ok(finish(name))
 }
 
-fn from_pattern(scope: &Scope<'_>, pattern: Text, base_component: Text) -> Text {
+fn from_pattern(scope: &Scope<'_>, pattern: ValueText, base_component: ValueText) -> ValueText {
     // A run knows the variables only where it found the stack by `name_pattern` or by `name`.
     let has_variables = matches!(scope.inputs.atmos.naming, Naming::Pattern(_))
         || scope.root.str_at(&["name"]).is_some();
@@ -132,13 +137,13 @@ fn from_pattern(scope: &Scope<'_>, pattern: Text, base_component: Text) -> Text 
             continue;
         }
         let value = match token {
-            "component" => Text::exact(&**scope.name),
+            "component" => ValueText::exact(&**scope.name),
             "base-component" => base_component.clone(),
-            _ if !has_variables => Text::exact(""),
-            "attributes" => Text::exact(attributes(scope)),
-            _ => variable(scope, token).unwrap_or(Text::exact("")),
+            _ if !has_variables => ValueText::exact(""),
+            "attributes" => ValueText::exact(attributes(scope)),
+            _ => variable(scope, token).unwrap_or(ValueText::exact("")),
         };
-        name = Text {
+        name = ValueText {
             text: name.text.replace(&placeholder, &value.text),
             certainty: name.certainty.max(value.certainty),
         };

@@ -31,10 +31,10 @@ struct Dependent {
 
 impl Resolver<'_> {
     /// An instance that cannot be resolved is left out here, and reported where stacks are read.
-    pub fn needs(&self, homes: &BTreeSet<&RelPath>) -> Needs {
-        let all: Vec<Dependent> = homes
+    pub fn needs(&self, stack_paths: &BTreeSet<&RelPath>) -> Needs {
+        let all: Vec<Dependent> = stack_paths
             .iter()
-            .flat_map(|home| self.visit(home, &mut Footprint::default(), declared))
+            .flat_map(|stack_path| self.visit(stack_path, &mut Footprint::default(), declared))
             .flatten()
             .collect();
         let named = |(name, place): &(String, StackNamed)| match place {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::early::Written;
+use super::early::ManifestText;
 use crate::model::{Files, RelPath};
 use crate::syntax::template;
 use crate::syntax::yaml::{Map, Node, Value};
@@ -16,8 +16,8 @@ pub fn changed_variables(
     before: &dyn Files,
     after: &dyn Files,
 ) -> Option<BTreeSet<String>> {
-    let old = Written::read(before, path).ok()?;
-    let new = Written::read(after, path).ok()?;
+    let old = ManifestText::read(before, path).ok()?;
+    let new = ManifestText::read(after, path).ok()?;
     let mut names = BTreeSet::new();
     collect(
         old.body.as_ref().ok()?,

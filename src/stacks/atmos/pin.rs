@@ -222,9 +222,9 @@ impl PinForm for AtmosPin {
             }
             // An override would overwrite the expression itself.
             Some(site @ Site { span: None, .. })
-                if site.file == pin.home
+                if site.file == pin.stack_path
                     && editor
-                        .yaml(&pin.home)
+                        .yaml(&pin.stack_path)
                         .is_none_or(|root| root.at(&path).is_some()) =>
             {
                 let key = keys[keys.len() - 1];
@@ -232,7 +232,7 @@ impl PinForm for AtmosPin {
                     .refusals
                     .push(self.computed(repin.instance, site, key, &value));
             }
-            _ => editor.edits.set(&pin.home, &path, value),
+            _ => editor.edits.set(&pin.stack_path, &path, value),
         }
         Ok(())
     }

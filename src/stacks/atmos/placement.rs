@@ -35,7 +35,7 @@ impl Definition<'_> {
 pub fn at_home(needs: &[Need<'_>], edits: &mut Edits) {
     for need in needs {
         let own = Definition {
-            file: &need.of.home,
+            file: &need.of.stack_path,
             kind: need.of.id.kind.as_str(),
             name: &need.of.id.name,
         };
@@ -44,7 +44,7 @@ pub fn at_home(needs: &[Need<'_>], edits: &mut Edits) {
 }
 
 /// Writes needs where instances are defined together, if all that such a place reaches need the
-/// same. The rest go home.
+/// same. The rest go stack path.
 pub fn shared(files: &dyn Files, everyone: &[Addressing], needs: Vec<Need<'_>>, edits: &mut Edits) {
     let mut alike: BTreeMap<Option<KeyValue>, Vec<Need<'_>>> = BTreeMap::new();
     for need in needs {
@@ -55,7 +55,7 @@ pub fn shared(files: &dyn Files, everyone: &[Addressing], needs: Vec<Need<'_>>, 
         if let Some(setting) = setting {
             let wanting: BTreeSet<(&RelPath, &InstanceId)> = waiting
                 .iter()
-                .map(|need| (&need.of.home, &need.of.id))
+                .map(|need| (&need.of.stack_path, &need.of.id))
                 .collect();
             let mut places = BTreeSet::new();
             for need in &waiting {
@@ -65,7 +65,7 @@ pub fn shared(files: &dyn Files, everyone: &[Addressing], needs: Vec<Need<'_>>, 
                 everyone
                     .iter()
                     .filter(|other| place.reaches(other))
-                    .all(|other| wanting.contains(&(&other.home, &other.id)))
+                    .all(|other| wanting.contains(&(&other.stack_path, &other.id)))
             });
             while let Some(place) = widest(&places, &waiting) {
                 place.write(&setting, edits);
@@ -93,7 +93,7 @@ fn definitions<'a>(
     for file in instance
         .reads
         .iter()
-        .filter(|file| !file.is_outside() && **file != instance.home)
+        .filter(|file| !file.is_outside() && **file != instance.stack_path)
     {
         let root = parsed
             .entry(file.clone())

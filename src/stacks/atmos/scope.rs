@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::config::list_strategy;
 use super::footprint::AskedVariables;
-use super::inherit::{Ancestry, Lineage};
+use super::inherit::{Ancestry, InheritedBases};
 use super::tracker;
 use crate::model::instance::InstanceKind;
 use crate::model::state::Certainty;
@@ -61,12 +61,12 @@ const ONLY_IN_ATMOS: [&str; 6] = [
 
 /// A value as text. Where it could not be evaluated, the text is the expression.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Text {
+pub struct ValueText {
     pub text: String,
     pub certainty: Certainty,
 }
 
-impl Text {
+impl ValueText {
     pub fn exact(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
@@ -135,12 +135,12 @@ pub struct Scope<'a> {
     pub name: &'a Arc<str>,
     pub own: &'a Node,
     /// Known once worked out, as templates may read them.
-    pub stack: Option<Text>,
-    pub workspace: Option<Text>,
+    pub stack: Option<ValueText>,
+    pub workspace: Option<ValueText>,
     /// Whether the settings behind an address are wanted, which most commands need not pay for.
     pub is_probing: bool,
-    pub lineage: Lineage<'a>,
-    home: &'a RelPath,
+    pub lineage: InheritedBases<'a>,
+    stack_path: &'a RelPath,
     lists: ListStrategy,
     asked: &'a RefCell<AskedVariables>,
 }
@@ -148,7 +148,7 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn new(
         inputs: Inputs<'a>,
-        home: &'a RelPath,
+        stack_path: &'a RelPath,
         root: &'a Node,
         kind: &'a Arc<str>,
         name: &'a Arc<str>,
@@ -178,7 +178,7 @@ impl<'a> Scope<'a> {
             stack: None,
             workspace: None,
             is_probing: false,
-            home,
+            stack_path,
             lineage: ancestry.of(name, own)?,
             lists: inputs.atmos.lists,
             asked,
@@ -198,7 +198,7 @@ impl<'a> Scope<'a> {
     {
         Scope::new(
             self.inputs,
-            self.home,
+            self.stack_path,
             self.root,
             self.kind,
             self.name,
@@ -211,8 +211,8 @@ impl<'a> Scope<'a> {
         **self.kind == *TERRAFORM
     }
 
-    pub fn tracked(&self, name: &str) -> Option<tracker::Entry> {
-        tracker::Entry::find(self.inputs, self.root, name.trim())
+    pub fn tracked(&self, name: &str) -> Option<tracker::TrackerEntry> {
+        tracker::TrackerEntry::find(self.inputs, self.root, name.trim())
     }
 
     pub fn has_workdir(&self) -> bool {
@@ -221,7 +221,7 @@ impl<'a> Scope<'a> {
     }
 
     /// A stack whose name cannot be worked out goes by its file.
-    pub fn id(&self, stack: &Text) -> InstanceId {
+    pub fn id(&self, stack: &ValueText) -> InstanceId {
         InstanceId {
             stack: stack.known().unwrap_or(self.manifest_id()).into(),
             kind: InstanceKind::new(self.kind.clone()),
@@ -235,8 +235,8 @@ impl<'a> Scope<'a> {
                 .atmos
                 .stacks_dir
                 .as_ref()
-                .and_then(|dir| self.home.below(dir))
-                .unwrap_or(self.home.as_str()),
+                .and_then(|dir| self.stack_path.below(dir))
+                .unwrap_or(self.stack_path.as_str()),
         )
     }
 
@@ -310,17 +310,17 @@ impl<'a> Scope<'a> {
     }
 
     /// A value after late templates and tags.
-    pub fn text(&self, node: &Node) -> Text {
+    pub fn text(&self, node: &Node) -> ValueText {
         let Some(written) = node.as_str() else {
-            return Text::opaque(inline(node));
+            return ValueText::opaque(inline(node));
         };
         if node.tag() == Some("!literal") {
-            return Text::exact(written);
+            return ValueText::exact(written);
         }
         if written.contains(template::NO_VALUE) {
-            return Text::opaque(written.to_owned());
+            return ValueText::opaque(written.to_owned());
         }
-        let rendered = self.render_late(Text::exact(written));
+        let rendered = self.render_late(ValueText::exact(written));
         let from_environment = |arguments: &str| {
             let (name, default) = arguments
                 .trim()
@@ -333,18 +333,18 @@ impl<'a> Scope<'a> {
                 .variables
                 .get(name)
                 .or(default)
-                .map(Text::exact)
+                .map(ValueText::exact)
         };
         match (node.tag(), rendered.known()) {
             (None, _) => rendered,
-            (Some("!template"), Some(text)) => Text::exact(text.trim_matches('"')),
+            (Some("!template"), Some(text)) => ValueText::exact(text.trim_matches('"')),
             (Some("!version"), Some(name)) if self.tracked(name).is_some() => self
                 .tracked(name)
                 .map_or(rendered.clone(), |entry| self.text(&entry.locked)),
             (Some("!env"), Some(arguments)) if from_environment(arguments).is_some() => {
                 from_environment(arguments).unwrap_or(rendered)
             }
-            (Some(tag), _) => Text::opaque(
+            (Some(tag), _) => ValueText::opaque(
                 format!("{tag} {}", rendered.text)
                     .trim_start_matches("!unevaluated ")
                     .to_owned(),
@@ -352,7 +352,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn render_late(&self, mut value: Text) -> Text {
+    pub fn render_late(&self, mut value: ValueText) -> ValueText {
         let settings = &self.inputs.atmos.templates;
         for _ in 0..settings.evaluations {
             let source = match &settings.delimiters {
@@ -368,14 +368,14 @@ impl<'a> Scope<'a> {
                 && Template::parse(&source).is_ok_and(|template| template.uses_sprig());
             value = match self.render(&source, MissingKey::Ignore) {
                 Ok(rendered) if !lacks_functions => rendered,
-                _ => Text::opaque(value.text),
+                _ => ValueText::opaque(value.text),
             };
         }
         value
     }
 
     /// Renders against this instance, merging only the parts that the template reads.
-    pub fn render(&self, source: &str, missing: MissingKey) -> Result<Text, TemplateError> {
+    pub fn render(&self, source: &str, missing: MissingKey) -> Result<ValueText, TemplateError> {
         let template = Template::parse(source)?;
         let mut data = Node::empty_map();
         let mut unknowns = Vec::new();
@@ -400,7 +400,7 @@ impl<'a> Scope<'a> {
             }
         }
         if !unknowns.is_empty() {
-            return Ok(Text::opaque(format!(
+            return Ok(ValueText::opaque(format!(
                 "{source} with {}",
                 unknowns.join(", ")
             )));
@@ -408,9 +408,9 @@ impl<'a> Scope<'a> {
         let text = template.render(&data, missing)?;
         // Atmos may know a value that vend does not.
         Ok(if text.contains(template::NO_VALUE) {
-            Text::opaque(source.to_owned())
+            ValueText::opaque(source.to_owned())
         } else {
-            Text::exact(text)
+            ValueText::exact(text)
         })
     }
 
@@ -420,9 +420,9 @@ impl<'a> Scope<'a> {
             ["component"] => Some(self.declared()),
             ["atmos_component"] => Some((&**self.name).into()),
             ["component_type"] => Some((&**self.kind).into()),
-            ["stack" | "atmos_stack"] => self.stack.as_ref().map(Text::node),
+            ["stack" | "atmos_stack"] => self.stack.as_ref().map(ValueText::node),
             ["atmos_stack_file" | "atmos_manifest"] => Some(self.manifest_id().into()),
-            ["workspace"] => self.workspace.as_ref().map(Text::node),
+            ["workspace"] => self.workspace.as_ref().map(ValueText::node),
             ["backend_type"] => self.backend_type().cloned(),
             ["backend", rest @ ..] => {
                 self.get(&[&["backend", self.backend_type()?.as_str()?], rest].concat())

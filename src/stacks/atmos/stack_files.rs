@@ -11,8 +11,8 @@ use crate::model::files::Gap;
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, family};
 use crate::stacks::instance::Pin;
 use crate::stacks::stages::Membership;
-use crate::stacks::unit::{Found, UnitReader};
-use crate::stacks::{Code, Inputs, Reach, Unit};
+use crate::stacks::unit::{FoundUnits, UnitReader};
+use crate::stacks::{Code, DoubtScope, Inputs, Unit};
 use crate::syntax::glob::{self, Glob, any_match};
 
 /// The top-level manifests or, with no configuration, every file that might be one.
@@ -81,7 +81,7 @@ impl<'a> StackFiles<'a> {
             instance.component = Some(ComponentId::new(dir.parent().seen_from(&base).as_str()));
             instance.version = Some(track.version.clone());
             instance.pins = vec![Pin {
-                home: unit.home.clone(),
+                stack_path: unit.stack_path.clone(),
                 site: Some(track.site.clone()),
                 form: Arc::new(track.clone()),
             }];
@@ -110,7 +110,7 @@ impl<'a> StackFiles<'a> {
         } else {
             return None;
         };
-        Some(Unit::unseen(dir, Reach::Unlikely, problem.at(config)))
+        Some(Unit::unseen(dir, DoubtScope::Unlikely, problem.at(config)))
     }
 }
 
@@ -125,8 +125,8 @@ fn is_cache(dir: &RelPath) -> bool {
 }
 
 impl UnitReader for StackFiles<'_> {
-    fn find(&self) -> Result<Found> {
-        let mut found = Found::default();
+    fn find(&self) -> Result<FoundUnits> {
+        let mut found = FoundUnits::default();
         let Some(dir) = &self.inputs.atmos.stacks_dir else {
             return Ok(found);
         };
@@ -139,15 +139,15 @@ impl UnitReader for StackFiles<'_> {
         {
             survey.files.extend(glob::expand(files, outside)?);
         }
-        found.homes.extend(
+        found.stack_paths.extend(
             survey
                 .files
                 .iter()
                 .filter(|path| self.is_stack_file(path))
                 .cloned(),
         );
-        found.homes.sort();
-        found.homes.dedup();
+        found.stack_paths.sort();
+        found.stack_paths.dedup();
 
         // The stacks folder may itself be, or lie in, a submodule or a link.
         for place in dir
@@ -165,48 +165,50 @@ impl UnitReader for StackFiles<'_> {
         }
         for (path, gap) in survey.gaps {
             if gap == Gap::Submodule || self.is_stack_file(&path) || !path.name().contains('.') {
-                found.unseen.push(Unit::at_gap(&path, gap, Reach::Anything));
+                found
+                    .unseen
+                    .push(Unit::at_gap(&path, gap, DoubtScope::Anything));
             }
         }
-        if found.homes.is_empty() && found.unseen.is_empty() {
+        if found.stack_paths.is_empty() && found.unseen.is_empty() {
             found.unseen.extend(self.nothing_found(dir, &survey.files));
         }
         Ok(found)
     }
 
-    fn home_of(&self, file: &RelPath) -> Option<RelPath> {
+    fn stack_path_of(&self, file: &RelPath) -> Option<RelPath> {
         self.is_stack_file(file).then(|| file.clone())
     }
 
-    fn read(&self, home: &RelPath) -> Option<Unit> {
-        if !self.is_stack_file(home) || !self.inputs.files.is_file(home) {
+    fn read(&self, stack_path: &RelPath) -> Option<Unit> {
+        if !self.is_stack_file(stack_path) || !self.inputs.files.is_file(stack_path) {
             return None;
         }
         let mut unit = Unit {
-            home: home.clone(),
+            stack_path: stack_path.clone(),
             tentative: self.inputs.atmos.is_guess(),
             ..Unit::default()
         };
         let mut reader = InstanceReader {
-            home,
+            stack_path,
             membership: &self.membership,
             problems: &mut unit.problems,
         };
         let mut footprint = Footprint::default();
         for outcome in self
             .resolver
-            .visit(home, &mut footprint, |scope| reader.read(scope))
+            .visit(stack_path, &mut footprint, |scope| reader.read(scope))
         {
             match outcome {
                 Ok(instance) => unit.instances.push(instance),
                 Err(error) => {
-                    unit.doubt = Some(Reach::Anything);
-                    unit.problems.extend(error.or_at(Some(home.into())));
+                    unit.doubt = Some(DoubtScope::Anything);
+                    unit.problems.extend(error.or_at(Some(stack_path.into())));
                 }
             }
         }
         if unit.doubt.is_none() {
-            unit.heeds = footprint.heeds();
+            unit.dependencies = footprint.dependencies();
         }
         unit.reads = footprint.reads;
         unit.watches = footprint.watches;

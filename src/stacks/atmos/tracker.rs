@@ -17,7 +17,7 @@ pub fn lock_file(config: &Config) -> RelPath {
 
 /// One name in one track.
 #[derive(Clone)]
-pub struct Entry {
+pub struct TrackerEntry {
     /// Its version in the lock file.
     pub locked: Node,
     /// Whether the lock also holds a digest, which only Atmos can renew.
@@ -28,7 +28,7 @@ pub struct Entry {
     desired_in: Option<RelPath>,
 }
 
-impl Entry {
+impl TrackerEntry {
     /// `stack` is the merged manifest, which may name a track.
     pub fn find(inputs: Inputs<'_>, stack: &Node, name: &str) -> Option<Self> {
         let settings = &inputs.atmos.tracker;

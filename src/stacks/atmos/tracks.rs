@@ -13,14 +13,14 @@ use crate::stacks::{Inputs, Repin};
 /// The tracks of a project, by their folders.
 #[derive(Default)]
 pub struct Tracks {
-    pub by_folder: BTreeMap<RelPath, Track>,
+    pub by_folder: BTreeMap<RelPath, ReleaseTrackPin>,
     /// The manifests that they were read from.
     pub reads: BTreeSet<RelPath>,
 }
 
 /// A track's pin, which is the `version` in its manifest.
 #[derive(Clone)]
-pub struct Track {
+pub struct ReleaseTrackPin {
     pub version: Version,
     pub site: Site,
 }
@@ -40,7 +40,8 @@ impl Tracks {
             .reads
             .extend([&RelPath::root(), &config.base].map(|dir| dir.join("vendor.yaml")));
         tracks.reads.extend(config.vendor_path.clone());
-        let mut siblings: BTreeMap<(RelPath, String), BTreeMap<RelPath, Track>> = BTreeMap::new();
+        let mut siblings: BTreeMap<(RelPath, String), BTreeMap<RelPath, ReleaseTrackPin>> =
+            BTreeMap::new();
         for package in Manifests::vendor_only(inputs.files, &layout)
             .map(|manifests| manifests.packages)
             .unwrap_or_default()
@@ -67,20 +68,20 @@ impl Tracks {
     }
 }
 
-fn candidate(package: &Package) -> Option<(RelPath, Track)> {
+fn candidate(package: &Package) -> Option<(RelPath, ReleaseTrackPin)> {
     let dir = package.sample_target().ok()?;
     let is_one = package.range().is_none()
         && family::by_name(&dir).is_none()
         && !package.target_follows_version()
         && package.source_follows_version();
-    let track = Track {
+    let track = ReleaseTrackPin {
         version: Version::new(package.written_version()),
         site: package.version.as_ref()?.site()?,
     };
     is_one.then_some((dir, track))
 }
 
-impl PinForm for Track {
+impl PinForm for ReleaseTrackPin {
     fn edit(&self, _: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
         if let Some(span) = &self.site.span {
             editor.edits.replace(

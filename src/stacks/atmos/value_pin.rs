@@ -23,7 +23,7 @@ pub struct ValuePin {
     keys: Option<Vec<String>>,
     /// Whether it is the whole folder, and not just the version in it.
     is_folder: bool,
-    tracked: Option<tracker::Entry>,
+    tracked: Option<tracker::TrackerEntry>,
     /// The pin that has the template, and where that is.
     outer: Arc<AtmosPin>,
     outer_site: Option<Site>,
@@ -133,7 +133,7 @@ impl PinForm for ValuePin {
             (_, Some(keys)) => {
                 let mut path = vec!["components", id.kind.as_str(), &id.name];
                 path.extend(keys.iter().map(String::as_str));
-                editor.edits.set(&pin.home, &path, value);
+                editor.edits.set(&pin.stack_path, &path, value);
             }
             _ => self.outer.edit(
                 &Pin {
@@ -151,7 +151,7 @@ impl PinForm for ValuePin {
         let is_written_elsewhere = self
             .outer_site
             .as_ref()
-            .is_some_and(|site| site.file != pin.home);
+            .is_some_and(|site| site.file != pin.stack_path);
         self.tracked.is_none() && (self.keys.is_some() || is_written_elsewhere)
     }
 

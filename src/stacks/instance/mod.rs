@@ -27,7 +27,7 @@ pub struct Instance {
     /// One for each stack file that defines the instance; nearly always one.
     pub pins: Vec<Pin>,
     /// The stack file or folder of the unit that has it.
-    pub(super) home: RelPath,
+    pub(super) stack_path: RelPath,
     /// The names that its root's `moved` blocks say it had.
     pub former_names: Vec<String>,
     /// False where the stack turns it off, so that it runs nothing.
@@ -81,7 +81,7 @@ impl Instance {
     pub(super) fn new(
         tool: &'static dyn Tool,
         id: InstanceId,
-        home: &RelPath,
+        stack_path: &RelPath,
         code: Code,
         pins: Vec<Pin>,
     ) -> Self {
@@ -93,7 +93,7 @@ impl Instance {
             component: None,
             version: None,
             pins,
-            home: home.clone(),
+            stack_path: stack_path.clone(),
             former_names: Vec::new(),
             enabled: true,
             runs_from_copy: false,
@@ -121,7 +121,7 @@ impl Instance {
         let pin = self.pins.first()?;
         match &pin.site {
             Some(site) if !pin.form.can_override(pin) => Some(&site.file),
-            _ => Some(&pin.home),
+            _ => Some(&pin.stack_path),
         }
     }
 
@@ -132,7 +132,7 @@ impl Instance {
             Some(site) => {
                 site.span.is_some()
                     || self.is_provider()
-                    || (site.file != pin.home && pin.form.can_override(pin))
+                    || (site.file != pin.stack_path && pin.form.can_override(pin))
             }
             None => true,
         })
@@ -142,8 +142,8 @@ impl Instance {
         self.component.as_ref() == Some(component)
     }
 
-    pub fn home(&self) -> &RelPath {
-        &self.home
+    pub fn stack_path(&self) -> &RelPath {
+        &self.stack_path
     }
 
     /// Whether its version could be told if it had one, which is not so for a range or an
@@ -210,7 +210,7 @@ impl Instance {
         let pin = self.pins.first()?;
         Some(match &pin.site {
             Some(site) => site.location(),
-            None => Location::from(&pin.home),
+            None => Location::from(&pin.stack_path),
         })
     }
 

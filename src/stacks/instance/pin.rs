@@ -14,7 +14,7 @@ use crate::syntax::hcl::Block;
 #[derive(Clone)]
 pub struct Pin {
     /// The stack's own file, where an override would go.
-    pub home: RelPath,
+    pub stack_path: RelPath,
     /// The text that sets the pin today, if any does.
     pub site: Option<Site>,
     pub(in crate::stacks) form: Arc<dyn PinForm>,

@@ -80,12 +80,12 @@ pub struct Span {
 }
 
 /// An attribute, and what it evaluates to.
-pub struct Written<'a> {
+pub struct EvaluatedAttribute<'a> {
     pub expr: &'a Expr,
     pub text: Text,
 }
 
-impl<'a> Written<'a> {
+impl<'a> EvaluatedAttribute<'a> {
     pub fn new(expr: &'a Expr, scope: &dyn Scope) -> Self {
         Self {
             expr,
@@ -124,7 +124,7 @@ pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
             block
                 .attribute(name)
                 .filter(|expr| expr.source() != "null")
-                .map(|expr| Written::new(expr, &scope))
+                .map(|expr| EvaluatedAttribute::new(expr, &scope))
         };
         let Some(source) = written("source") else {
             continue;
@@ -178,7 +178,7 @@ pub fn is_branch(name: &str) -> bool {
 
 impl Call {
     /// A call whose selector is yet to be read.
-    pub(super) fn new(name: &str, source: &Written<'_>) -> Self {
+    pub(super) fn new(name: &str, source: &EvaluatedAttribute<'_>) -> Self {
         let mut address = identity(&source.text.to_string());
         if short_name(&address).contains(['$', '(', '}']) {
             address = format!("{address}/{name}");
@@ -198,7 +198,7 @@ impl Call {
     }
 
     /// The pin is the folder's name or, where that is made of several pieces, the version in it.
-    pub(super) fn by_folder(&mut self, source: &Written<'_>, dir: RelPath) {
+    pub(super) fn by_folder(&mut self, source: &EvaluatedAttribute<'_>, dir: RelPath) {
         let whole = source.text.to_string();
         let at = whole.rfind(dir.name()).unwrap_or(0);
         let version = family::by_name(&dir).and_then(|(_, version)| {
@@ -214,10 +214,10 @@ impl Call {
     pub(super) fn by_address(
         &mut self,
         files: &dyn Files,
-        source: &Written<'_>,
-        version: Option<&Written<'_>>,
+        source: &EvaluatedAttribute<'_>,
+        version: Option<&EvaluatedAttribute<'_>>,
     ) -> Result<()> {
-        self.version_attribute = version.map(Written::span);
+        self.version_attribute = version.map(EvaluatedAttribute::span);
         let text = source.text.to_string();
         let (package, subdir) = text.split_once("//").unwrap_or((&text, ""));
         let has_protocol = text.contains("::") || text.contains("://");
@@ -233,7 +233,7 @@ impl Call {
         Ok(())
     }
 
-    fn by_attribute(&mut self, version: Option<&Written<'_>>) {
+    fn by_attribute(&mut self, version: Option<&EvaluatedAttribute<'_>>) {
         let Some(version) = version else {
             self.selector = CallVersion::Missing("add `version = \"X.Y.Z\"`");
             return;
@@ -255,7 +255,7 @@ impl Call {
         };
     }
 
-    fn by_query(&mut self, files: &dyn Files, source: &Written<'_>) -> Result<()> {
+    fn by_query(&mut self, files: &dyn Files, source: &EvaluatedAttribute<'_>) -> Result<()> {
         let text = source.text.to_string();
         let is_known = source.text.is_known();
         let parsed = if is_known {

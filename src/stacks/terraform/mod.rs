@@ -28,7 +28,7 @@ pub(super) use self::provider_pin::ProviderLocks;
 use self::roots::Roots;
 pub(super) use self::stack_file::TerragruntStacks;
 pub use self::var_files::is_given_file;
-use super::confirm::Description;
+use super::confirm::ToolDescription;
 use super::instance::Instance;
 use super::needs::Needs;
 use super::plan::{PlanRequest, PlanSetup, Programs};
@@ -84,11 +84,11 @@ impl Tool for Terraform {
         inputs: Inputs<'_>,
         instance: &Instance,
         programs: &dyn Programs,
-    ) -> Result<Option<Description>> {
+    ) -> Result<Option<ToolDescription>> {
         if !is_unit_source(instance) {
             return Ok(None);
         }
-        terragrunt::describe(inputs, instance.home(), programs).map(Some)
+        terragrunt::describe(inputs, instance.stack_path(), programs).map(Some)
     }
 
     /// Terragrunt names its working folder after the source's path, so a new path starts with no
@@ -102,7 +102,7 @@ impl Tool for Terraform {
         if !is_unit_source(old) || old.dir() == new.dir() {
             return None;
         }
-        let file = terragrunt::cached_state(files, old.home())?;
+        let file = terragrunt::cached_state(files, old.stack_path())?;
         let message = format!(
             "the move would leave the local state of {} behind in Terragrunt's cache",
             old.id

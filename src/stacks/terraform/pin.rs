@@ -68,8 +68,8 @@ impl PinForm for HclPin {
         let is_in_include = pin
             .site
             .as_ref()
-            .is_some_and(|site| self.is_included && site.file != pin.home);
-        self.default_of.is_some() || (is_in_include && !pin.home.name().ends_with(".json"))
+            .is_some_and(|site| self.is_included && site.file != pin.stack_path);
+        self.default_of.is_some() || (is_in_include && !pin.stack_path.name().ends_with(".json"))
     }
 
     fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
@@ -79,7 +79,7 @@ impl PinForm for HclPin {
             return variable.set(editor.files, &self.value(repin)?, &mut editor.edits);
         }
         if self.can_override(pin) && (site.span.is_none() || editor.is_shared(site)) {
-            return self.add_override(repin, &pin.home, editor);
+            return self.add_override(repin, &pin.stack_path, editor);
         }
         // Verifying the move names any who share the pin, and reports one that could not be
         // written.
@@ -208,12 +208,12 @@ impl HclPin {
     fn add_override(
         &self,
         repin: &Repin<'_>,
-        home: &RelPath,
+        stack_path: &RelPath,
         editor: &mut PinEditor<'_>,
     ) -> Result<()> {
         let source = match (&repin.dir, &self.module.source) {
             (Some(dir), _) => {
-                let relative = |dir: &RelPath| match dir.seen_from(&home.parent()) {
+                let relative = |dir: &RelPath| match dir.seen_from(&stack_path.parent()) {
                     way if way.is_outside() => way.to_string(),
                     way => format!("./{}", way.as_str()),
                 };
@@ -234,12 +234,12 @@ impl HclPin {
                 return Diagnostic::error(message)
                     .or_at(repin.instance.location())
                     .hint(format!(
-                        "give {home} a `terraform` block with its own `source`"
+                        "give {stack_path} a `terraform` block with its own `source`"
                     ))
                     .fail();
             }
         };
-        let text = editor.files.text(home)?.unwrap_or_default();
+        let text = editor.files.text(stack_path)?.unwrap_or_default();
         let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
         let comment = if self.module.revision.is_some() {
             format!(" # {}", repin.version)
@@ -250,7 +250,7 @@ impl HclPin {
             "{end}  source = {}{comment}",
             serde_json::Value::from(source)
         );
-        let file = hcl::parse(home, &text)?;
+        let file = hcl::parse(stack_path, &text)?;
         let block = file.blocks("terraform").next();
         let opening = block
             .and_then(|block| Some(block.span.start + text[block.span.clone()].find('{')? + 1));
@@ -265,7 +265,7 @@ impl HclPin {
                 format!("{end}  {own}")
             };
             editor.edits.replace(
-                home,
+                stack_path,
                 at..block.span.end - 1,
                 format!("{line}{rest}{end}"),
                 Syntax::Verbatim,
@@ -282,7 +282,7 @@ impl HclPin {
         };
         editor
             .edits
-            .replace(home, at..at, addition, Syntax::Verbatim);
+            .replace(stack_path, at..at, addition, Syntax::Verbatim);
         Ok(())
     }
 }

@@ -12,8 +12,8 @@ use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Pin, PinForm};
 use crate::stacks::plan::{PlanRequest, PlanSetup};
 use crate::stacks::stages::Membership;
-use crate::stacks::unit::{Found, UnitReader};
-use crate::stacks::{Code, Inputs, Instance, Reach, Repin, Tool, Unit};
+use crate::stacks::unit::{FoundUnits, UnitReader};
+use crate::stacks::{Code, DoubtScope, Inputs, Instance, Repin, Tool, Unit};
 
 /// Terraform, as the program that installs providers.
 pub struct ProviderLocks;
@@ -48,7 +48,7 @@ impl Tool for ProviderLocks {
 
     fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup> {
         let inputs = request.inputs;
-        let root = request.new.home().parent();
+        let root = request.new.stack_path().parent();
         let folder = Folder::read(inputs.files, inputs.env, &root, inputs.program)?;
         plan::as_chosen(
             inputs,
@@ -68,7 +68,7 @@ impl Instance {
         if !self.is_provider() {
             return Ok(None);
         }
-        let mut all = providers::locked(files, &self.home().parent())?
+        let mut all = providers::locked(files, &self.stack_path().parent())?
             .into_iter()
             .flatten();
         Ok(all.find(|locked| *locked.address == *self.id.name))
@@ -84,32 +84,35 @@ struct LockFiles<'a> {
 }
 
 impl UnitReader for LockFiles<'_> {
-    fn find(&self) -> Result<Found> {
+    fn find(&self) -> Result<FoundUnits> {
         if self.listed.is_empty() {
-            return Ok(Found::default());
+            return Ok(FoundUnits::default());
         }
         let files = self
             .inputs
             .files
             .walk(&RelPath::root(), &|dir| self.roots.is_searched(dir))?;
-        Ok(Found {
-            homes: files.iter().filter_map(|file| self.home_of(file)).collect(),
+        Ok(FoundUnits {
+            stack_paths: files
+                .iter()
+                .filter_map(|file| self.stack_path_of(file))
+                .collect(),
             unseen: Vec::new(),
         })
     }
 
-    fn home_of(&self, file: &RelPath) -> Option<RelPath> {
+    fn stack_path_of(&self, file: &RelPath) -> Option<RelPath> {
         (!self.listed.is_empty()
             && file.name() == LOCK_FILE
             && self.roots.is_searched(&file.parent()))
         .then(|| file.clone())
     }
 
-    fn read(&self, home: &RelPath) -> Option<Unit> {
-        let root = self.home_of(home)?.parent();
+    fn read(&self, stack_path: &RelPath) -> Option<Unit> {
+        let root = self.stack_path_of(stack_path)?.parent();
         let mut unit = Unit {
-            home: home.clone(),
-            reads: [home.clone()].into(),
+            stack_path: stack_path.clone(),
+            reads: [stack_path.clone()].into(),
             ..Unit::default()
         };
         match providers::locked(self.inputs.files, &root) {
@@ -120,7 +123,7 @@ impl UnitReader for LockFiles<'_> {
                     .map(|locked| self.instance(&root, locked)),
             ),
             Err(error) => {
-                unit.doubt = Some(Reach::WhatItNames);
+                unit.doubt = Some(DoubtScope::WhatItNames);
                 unit.problems = error.diagnostics;
             }
         }
@@ -143,7 +146,7 @@ impl LockFiles<'_> {
             span: None,
         };
         let pins = vec![Pin {
-            home: file.clone(),
+            stack_path: file.clone(),
             site: Some(site),
             form: Arc::new(LockEntry),
         }];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::given::Given;
 use super::pin::{HclPin, StageVariable};
-use super::runs::{Run, Runs};
+use super::runs::{RootRun, Runs};
 use super::unread::{self, is_unread};
 use super::var_files::is_given_file;
 use super::{
@@ -18,10 +18,10 @@ use crate::model::instance::InstanceKind;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version, family};
 use crate::stacks::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
-use crate::stacks::minor_edit::Heeds;
+use crate::stacks::minor_edit::Dependencies;
 use crate::stacks::stages::{Membership, StageClues};
-use crate::stacks::unit::{Found, UnitReader};
-use crate::stacks::{Inputs, Reach, Unit};
+use crate::stacks::unit::{FoundUnits, UnitReader};
+use crate::stacks::{DoubtScope, Inputs, Unit};
 use crate::syntax::hcl::Expr;
 use crate::syntax::hcl::evaluate::{NoNames, evaluate};
 
@@ -34,13 +34,13 @@ pub struct Roots<'a> {
 }
 
 impl UnitReader for Roots<'_> {
-    fn find(&self) -> Result<Found> {
+    fn find(&self) -> Result<FoundUnits> {
         let survey = self.inputs.files.survey(&RelPath::root(), &|dir| {
             is_own(dir, &self.skipped) && dir.name() != "modules"
         })?;
-        let mut homes: Vec<RelPath> = survey.files.iter().filter_map(home_by_name).collect();
-        homes.sort();
-        homes.dedup();
+        let mut stack_paths: Vec<RelPath> = survey.files.iter().filter_map(home_by_name).collect();
+        stack_paths.sort();
+        stack_paths.dedup();
         let stacks_dir = self.inputs.atmos.stacks_dir.as_ref();
         let mut unseen = Vec::new();
         for (path, gap) in &survey.gaps {
@@ -55,17 +55,20 @@ impl UnitReader for Roots<'_> {
                     path,
                     *gap,
                     if is_in_stage {
-                        Reach::Anything
+                        DoubtScope::Anything
                     } else {
-                        Reach::Unlikely
+                        DoubtScope::Unlikely
                     },
                 ));
             }
         }
-        Ok(Found { homes, unseen })
+        Ok(FoundUnits {
+            stack_paths,
+            unseen,
+        })
     }
 
-    fn home_of(&self, file: &RelPath) -> Option<RelPath> {
+    fn stack_path_of(&self, file: &RelPath) -> Option<RelPath> {
         let dir = file.parent();
         if !self.is_searched(&dir) {
             return None;
@@ -86,22 +89,22 @@ impl UnitReader for Roots<'_> {
         home_by_name(file).or(is_source_file(file).then_some(dir))
     }
 
-    fn read(&self, home: &RelPath) -> Option<Unit> {
+    fn read(&self, stack_path: &RelPath) -> Option<Unit> {
         let files = self.inputs.files;
-        if is_unread(home) && files.is_file(home) {
-            return Some(unread::unit(files, home));
+        if is_unread(stack_path) && files.is_file(stack_path) {
+            return Some(unread::unit(files, stack_path));
         }
-        let mut sources = files.walk(home, &|_| false).unwrap_or_default();
+        let mut sources = files.walk(stack_path, &|_| false).unwrap_or_default();
         sources.retain(is_source_file);
-        if !self.is_searched(home)
+        if !self.is_searched(stack_path)
             || !sources
                 .iter()
-                .any(|file| home_by_name(file).as_ref() == Some(home))
+                .any(|file| home_by_name(file).as_ref() == Some(stack_path))
         {
             return None;
         }
         let mut unit = Unit {
-            home: home.clone(),
+            stack_path: stack_path.clone(),
             reads: sources.into_iter().collect(),
             tentative: true,
             is_root: true,
@@ -115,7 +118,7 @@ impl UnitReader for Roots<'_> {
                 .iter()
                 .filter_map(|problem| problem.location.as_ref());
             unit.reads.extend(at_fault.map(|place| place.file.clone()));
-            unit.doubt = Some(Reach::WhatItNames);
+            unit.doubt = Some(DoubtScope::WhatItNames);
             unit.problems = error.diagnostics;
             unit.watches.extend(unit.reads.clone());
         }
@@ -149,7 +152,7 @@ impl<'a> Roots<'a> {
         ))
     }
 
-    pub fn runs(&self, folder: &Folder, stage: Option<Stage>) -> Result<Vec<Run>> {
+    pub fn runs(&self, folder: &Folder, stage: Option<Stage>) -> Result<Vec<RootRun>> {
         Runs::new(self.inputs, &self.membership, folder).all(stage)
     }
 
@@ -161,7 +164,7 @@ impl<'a> Roots<'a> {
             program,
             ..
         } = self.inputs;
-        let dir = instance.home();
+        let dir = instance.stack_path();
         let folder = Folder::read(files, env, dir, program)?;
         let runs = self.runs(&folder, self.stage(dir).unwrap_or_default())?;
         let own = runs
@@ -183,7 +186,7 @@ impl<'a> Roots<'a> {
             program,
             ..
         } = self.inputs;
-        let dir = unit.home.clone();
+        let dir = unit.stack_path.clone();
         let mut folder = Folder::read(files, env, &dir, program)?;
         let stage = self.stage(&dir).unwrap_or_else(|problem| {
             if !folder.calls.is_empty() {
@@ -194,7 +197,7 @@ impl<'a> Roots<'a> {
         add_includes(unit, &mut folder, stage.is_some());
         // Only a root has a backend, whoever calls it.
         unit.tentative = folder.module.backend().is_none() || folder.unit.is_some();
-        unit.problems.extend(unsettled_twins(files, &folder));
+        unit.problems.extend(unsettled_patched(files, &folder));
         add_generated_calls(files, unit, &folder, stage.as_ref());
         let mut finder = Runs::new(self.inputs, &self.membership, &folder);
         let runs = finder.all(stage)?;
@@ -210,7 +213,7 @@ impl<'a> Roots<'a> {
             self.add_run(unit, &folder, &run)?;
         }
         if outline::is_all_that_counts(&folder) {
-            unit.heeds = Heeds::Outline {
+            unit.dependencies = Dependencies::Outline {
                 whole_files: backend_files,
                 variables: BTreeSet::new(),
             };
@@ -218,7 +221,7 @@ impl<'a> Roots<'a> {
         Ok(())
     }
 
-    fn add_run(&self, unit: &mut Unit, folder: &Folder, run: &Run) -> Result<()> {
+    fn add_run(&self, unit: &mut Unit, folder: &Folder, run: &RootRun) -> Result<()> {
         let Inputs {
             files,
             env,
@@ -251,7 +254,7 @@ impl<'a> Roots<'a> {
             let obstacle = call
                 .obstacle()
                 .or_else(|| Some(mixed_obstacle(dir, call, mixed.get(call.address.as_str())?)));
-            let (kind, home) = match &folder.unit {
+            let (kind, stack_path) = match &folder.unit {
                 Some(unit) if !is_terraform_file(&call.file) => {
                     (terragrunt::KIND, unit.file.clone())
                 }
@@ -268,7 +271,7 @@ impl<'a> Roots<'a> {
                 name: call.name.as_str().into(),
             };
             let pins = vec![Pin {
-                home,
+                stack_path,
                 site: Some(call.site.clone()),
                 form,
             }];
@@ -302,12 +305,12 @@ fn add_includes(unit: &mut Unit, folder: &mut Folder, is_in_stage: bool) {
         && !folder
             .calls
             .iter()
-            .any(|call| call.file.parent() == unit.home)
+            .any(|call| call.file.parent() == unit.stack_path)
     {
         unit.doubt = Some(if is_in_stage {
-            Reach::Anything
+            DoubtScope::Anything
         } else {
-            Reach::WhatItNames
+            DoubtScope::WhatItNames
         });
     }
     unit.problems.extend(includes.missing);
@@ -319,7 +322,7 @@ fn add_generated_calls(files: &dyn Files, unit: &mut Unit, folder: &Folder, stag
         return;
     };
     let generated = Module {
-        dir: unit.home.clone(),
+        dir: unit.stack_path.clone(),
         files: terragrunt.generated.clone(),
         given: None,
     };
@@ -347,7 +350,7 @@ fn is_source_file(path: &RelPath) -> bool {
             && !path.name().starts_with('.'))
 }
 
-/// The home of the unit that a file makes by being there.
+/// The stack path of the unit that a file makes by being there.
 fn home_by_name(file: &RelPath) -> Option<RelPath> {
     if is_unread(file) {
         return Some(file.clone());
@@ -357,7 +360,7 @@ fn home_by_name(file: &RelPath) -> Option<RelPath> {
 }
 
 /// The variable whose default is all of a call's pin, if the run has a var file to set it in.
-fn overridable_default(folder: &Folder, run: &Run, call: &Call) -> Option<StageVariable> {
+fn overridable_default(folder: &Folder, run: &RootRun, call: &Call) -> Option<StageVariable> {
     let module = &folder.module;
     let file = module.dir.join(run.given.var_files.last()?);
     let is_the_pin = |default: &Expr| {
@@ -431,8 +434,8 @@ fn mixed_obstacle(root: &RelPath, call: &Call, versions: &[&Version]) -> Obstacl
 
 /// Says so where a call stands in a `.tofu` file, and nothing tells whether that or its `.tf` twin
 /// is read.
-fn unsettled_twins(files: &dyn Files, folder: &Folder) -> Option<Diagnostic> {
-    let twin = |call: &Call| {
+fn unsettled_patched(files: &dyn Files, folder: &Folder) -> Option<Diagnostic> {
+    let counterpart = |call: &Call| {
         call.file
             .parent()
             .join(&call.file.name().replacen(".tofu", ".tf", 1))
@@ -440,7 +443,7 @@ fn unsettled_twins(files: &dyn Files, folder: &Folder) -> Option<Diagnostic> {
     let call = folder
         .calls
         .iter()
-        .find(|call| twin(call) != call.file && files.is_file(&twin(call)))?;
+        .find(|call| counterpart(call) != call.file && files.is_file(&counterpart(call)))?;
     if folder.program.is_some()
         || providers::program_that_locked(files, &folder.module.dir).is_some()
     {
@@ -449,7 +452,7 @@ fn unsettled_twins(files: &dyn Files, folder: &Folder) -> Option<Diagnostic> {
     Some(
         Diagnostic::warning(format!(
             "vend goes by this file, as OpenTofu does, and not by {}",
-            twin(call)
+            counterpart(call)
         ))
         .at(&call.file)
         .hint("set `terraform` in vend.yaml to the program that you run")

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::given::Given;
-use super::var_files::{Group, VarFile, VarFiles};
+use super::var_files::{VarFile, VarFileGroup, VarFiles};
 use super::{Call, Folder, call};
 use crate::interface::RootValues;
 use crate::model::{PipelineName, RelPath, Result, Site, Stage};
@@ -15,7 +15,7 @@ const WORKSPACE: &str = "terraform.workspace";
 const DEFAULT_WORKSPACE: &str = "default";
 
 /// One way in which a root is run.
-pub struct Run {
+pub struct RootRun {
     /// The root's folder, and after a colon what tells this run from its others.
     pub stack: String,
     pub stage: Option<Stage>,
@@ -47,7 +47,7 @@ impl<'a> Runs<'a> {
     }
 
     /// `stage` is the one that the root's own path gives.
-    pub fn all(&mut self, stage: Option<Stage>) -> Result<Vec<Run>> {
+    pub fn all(&mut self, stage: Option<Stage>) -> Result<Vec<RootRun>> {
         let given = Given::to(self.inputs.roots, self.dir(), stage.as_ref())?;
         let mut runs = match &stage {
             _ if self.folder.unit.is_some() => Vec::new(),
@@ -69,9 +69,9 @@ impl<'a> Runs<'a> {
         Ok(runs)
     }
 
-    fn run(&self, name: &str, stage: Option<Stage>, given: Given) -> Run {
+    fn run(&self, name: &str, stage: Option<Stage>, given: Given) -> RootRun {
         let dir = self.dir();
-        Run {
+        RootRun {
             stack: if name.is_empty() {
                 dir.to_string()
             } else {
@@ -84,7 +84,7 @@ impl<'a> Runs<'a> {
     }
 
     /// Each stage whose var files are there.
-    fn by_settings(&self) -> Result<Vec<Run>> {
+    fn by_settings(&self) -> Result<Vec<RootRun>> {
         let mut runs = Vec::new();
         for stage in &self.membership.names().0 {
             let given = Given::to(self.inputs.roots, self.dir(), Some(stage))?;
@@ -105,7 +105,7 @@ impl<'a> Runs<'a> {
         Ok(found)
     }
 
-    fn given_with(&self, given: &Given, found: &VarFiles, group: &Group) -> Given {
+    fn given_with(&self, given: &Given, found: &VarFiles, group: &VarFileGroup) -> Given {
         let mut given = given.clone();
         given.var_files.extend(
             found
@@ -122,7 +122,7 @@ impl<'a> Runs<'a> {
     }
 
     /// A stage's own root may still take its versions from a var file.
-    fn within(&mut self, stage: &Stage, given: &Given) -> Result<Vec<Run>> {
+    fn within(&mut self, stage: &Stage, given: &Given) -> Result<Vec<RootRun>> {
         if !self.folder.has_expressions || !given.var_files.is_empty() {
             return Ok(Vec::new());
         }
@@ -140,7 +140,7 @@ impl<'a> Runs<'a> {
             .collect())
     }
 
-    fn by_var_files(&mut self, given: &Given) -> Result<Vec<Run>> {
+    fn by_var_files(&mut self, given: &Given) -> Result<Vec<RootRun>> {
         let found = self.var_files()?;
         let mut runs = Vec::new();
         for group in found.by_stage() {
@@ -155,7 +155,7 @@ impl<'a> Runs<'a> {
             if let (Some(only), None) = (backends.next(), backends.next()) {
                 given.backend_config.push(self.way_to(only));
             }
-            runs.push(Run {
+            runs.push(RootRun {
                 pipeline: first.pipeline.clone(),
                 ..self.run(&group.name, first.stage.clone(), given)
             });
@@ -165,7 +165,7 @@ impl<'a> Runs<'a> {
 
     /// Where the workspace picks a version, each run is taken to be in the workspace of its name. A
     /// workspace that has a version and no run yet gets one.
-    fn add_workspaces(&self, runs: &mut Vec<Run>, given: &Given) -> Result<()> {
+    fn add_workspaces(&self, runs: &mut Vec<RootRun>, given: &Given) -> Result<()> {
         if !self.folder.has_expressions || given.workspace.is_some() {
             return Ok(());
         }
@@ -202,7 +202,7 @@ impl<'a> Runs<'a> {
         Ok(())
     }
 
-    fn in_workspace(&self, workspace: &str, given: &Given) -> Result<Run> {
+    fn in_workspace(&self, workspace: &str, given: &Given) -> Result<RootRun> {
         let run = self.run(
             workspace,
             None,
@@ -215,7 +215,7 @@ impl<'a> Runs<'a> {
             environment: Some(workspace),
             ..StageClues::of_path(&run.stack, self.dir(), self.dir())
         };
-        Ok(Run {
+        Ok(RootRun {
             stage: self.membership.stage(&clues)?,
             ..run
         })

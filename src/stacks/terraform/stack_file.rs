@@ -5,15 +5,15 @@ use std::sync::Arc;
 use super::pin::{Companion, HclPin};
 use super::roots::{Roots, code_of};
 use super::terragrunt::WRAPPER;
-use super::terragrunt::stack::{Expansion, Member, STACK_FILE};
+use super::terragrunt::stack::{STACK_FILE, StackExpansion, StackMember};
 use crate::model::instance::InstanceKind;
 use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, InstanceId, RelPath, Result, Site};
 use crate::stacks::instance::{Pin, PinForm};
 use crate::stacks::plan::{PlanRequest, PlanSetup, Question};
 use crate::stacks::stages::Membership;
-use crate::stacks::unit::{Found, UnitReader};
-use crate::stacks::{Inputs, Instance, Reach, Tool, Unit};
+use crate::stacks::unit::{FoundUnits, UnitReader};
+use crate::stacks::{DoubtScope, Inputs, Instance, Tool, Unit};
 
 /// Terragrunt, where it generates the units that it runs.
 pub struct TerragruntStacks;
@@ -24,7 +24,7 @@ impl Tool for TerragruntStacks {
     }
 
     fn reader<'a>(&self, inputs: Inputs<'a>) -> Result<Box<dyn UnitReader + 'a>> {
-        Ok(Box::new(StackFiles {
+        Ok(Box::new(TerragruntStackFiles {
             inputs,
             roots: Roots::new(inputs)?,
             membership: Membership::new(inputs)?,
@@ -46,7 +46,7 @@ impl Tool for TerragruntStacks {
             programs,
             ..
         } = *request;
-        let members = Expansion::of(inputs.files, inputs.env, new.home())?.members;
+        let members = StackExpansion::of(inputs.files, inputs.env, new.stack_path())?.members;
         let Some(unit) = members
             .into_iter()
             .find(|member| member.is_unit && *member.call.name == *new.id.name)
@@ -54,13 +54,13 @@ impl Tool for TerragruntStacks {
             return Diagnostic::error(
                 "a stack from a remote source is several plans, which vend cannot tell apart",
             )
-            .at(new.home())
+            .at(new.stack_path())
             .hint("give its stage a gate that runs `terragrunt stack run plan`")
             .fail();
         };
         programs.run(&Question {
             program: WRAPPER.program,
-            dir: &new.home().parent(),
+            dir: &new.stack_path().parent(),
             arguments: &["stack", "generate", "--non-interactive"],
             variables: Vec::new(),
         })?;
@@ -79,44 +79,48 @@ impl Tool for TerragruntStacks {
 }
 
 /// The stack files, apart from those that are only another's template.
-struct StackFiles<'a> {
+struct TerragruntStackFiles<'a> {
     inputs: Inputs<'a>,
     roots: Roots<'a>,
     membership: Membership<'a>,
 }
 
-impl UnitReader for StackFiles<'_> {
-    fn find(&self) -> Result<Found> {
+impl UnitReader for TerragruntStackFiles<'_> {
+    fn find(&self) -> Result<FoundUnits> {
         let files = self
             .inputs
             .files
             .walk(&RelPath::root(), &|dir| self.roots.is_searched(dir))?;
-        Ok(Found {
-            homes: files.iter().filter_map(|file| self.home_of(file)).collect(),
+        Ok(FoundUnits {
+            stack_paths: files
+                .iter()
+                .filter_map(|file| self.stack_path_of(file))
+                .collect(),
             unseen: Vec::new(),
         })
     }
 
-    fn home_of(&self, file: &RelPath) -> Option<RelPath> {
+    fn stack_path_of(&self, file: &RelPath) -> Option<RelPath> {
         (file.name() == STACK_FILE && self.roots.is_searched(&file.parent())).then(|| file.clone())
     }
 
-    fn read(&self, home: &RelPath) -> Option<Unit> {
+    fn read(&self, stack_path: &RelPath) -> Option<Unit> {
         let Inputs { files, env, .. } = self.inputs;
-        self.home_of(home).filter(|file| files.is_file(file))?;
+        self.stack_path_of(stack_path)
+            .filter(|file| files.is_file(file))?;
         let mut unit = Unit {
-            home: home.clone(),
-            reads: [home.clone()].into(),
+            stack_path: stack_path.clone(),
+            reads: [stack_path.clone()].into(),
             tentative: true,
             ..Unit::default()
         };
-        match Expansion::of(files, env, home) {
-            Ok(Expansion {
+        match StackExpansion::of(files, env, stack_path) {
+            Ok(StackExpansion {
                 members, footprint, ..
             }) => {
                 unit.reads.extend(footprint.reads);
                 unit.watches = footprint.probes;
-                unit.doubt = (!footprint.missing.is_empty()).then_some(Reach::WhatItNames);
+                unit.doubt = (!footprint.missing.is_empty()).then_some(DoubtScope::WhatItNames);
                 unit.problems = footprint.missing;
                 for member in &members {
                     self.add(&mut unit, member);
@@ -129,7 +133,7 @@ impl UnitReader for StackFiles<'_> {
                         .iter()
                         .filter_map(|problem| Some(problem.location.clone()?.file)),
                 );
-                unit.doubt = Some(Reach::WhatItNames);
+                unit.doubt = Some(DoubtScope::WhatItNames);
                 unit.problems = error.diagnostics;
             }
         }
@@ -137,14 +141,14 @@ impl UnitReader for StackFiles<'_> {
     }
 }
 
-impl StackFiles<'_> {
-    fn add(&self, unit: &mut Unit, Member { call, dir, is_unit }: &Member) {
-        let stack = unit.home.parent();
+impl TerragruntStackFiles<'_> {
+    fn add(&self, unit: &mut Unit, StackMember { call, dir, is_unit }: &StackMember) {
+        let stack = unit.stack_path.parent();
         let Some(code) = code_of(&stack, call) else {
             return;
         };
         let stage = self.roots.stage(&stack).unwrap_or_else(|problem| {
-            unit.problems.push(problem.at(&unit.home));
+            unit.problems.push(problem.at(&unit.stack_path));
             None
         });
         let id = InstanceId {
@@ -157,7 +161,7 @@ impl StackFiles<'_> {
             ..call.pin.clone()
         });
         let pin = |site: &Site, form: Arc<dyn PinForm>| Pin {
-            home: unit.home.clone(),
+            stack_path: unit.stack_path.clone(),
             site: Some(site.clone()),
             form,
         };
@@ -173,7 +177,7 @@ impl StackFiles<'_> {
             address: format!("${{state of {dir}}}"),
             certainty: Certainty::Opaque,
         };
-        let instance = Instance::new(&TerragruntStacks, id, &unit.home, code, pins);
+        let instance = Instance::new(&TerragruntStacks, id, &unit.stack_path, code, pins);
         unit.reads.extend(instance.dir().cloned());
         unit.instances.push(Instance {
             stage,

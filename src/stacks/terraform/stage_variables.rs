@@ -62,7 +62,7 @@ pub fn introduce(inputs: Inputs<'_>, site: &Site, sharers: &[&Instance]) -> Resu
                 "give each stage one, or look the version up by `terraform.workspace`",
             );
         };
-        var_files.insert(instance.home().join(&file));
+        var_files.insert(instance.stack_path().join(&file));
     }
     for file in var_files {
         StageVariable {

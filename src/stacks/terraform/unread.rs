@@ -1,7 +1,7 @@
 //! Files that can hold pins, and that vend names without reading them.
 
 use crate::model::{Diagnostic, Files, RelPath};
-use crate::stacks::{Reach, Unit};
+use crate::stacks::{DoubtScope, Unit};
 
 /// Where Terragrunt kept a unit before 0.19. Most files of this name are plain var files.
 const OLD_TERRAGRUNT_UNIT: &str = "terraform.tfvars";
@@ -28,7 +28,7 @@ pub fn unit(files: &dyn Files, file: &RelPath) -> Unit {
     let reads = [file.clone()].into();
     if matches!(files.text(file), Ok(Some(text)) if !may_hold_pins(file, &text)) {
         return Unit {
-            home: file.clone(),
+            stack_path: file.clone(),
             reads,
             ..Unit::default()
         };
@@ -40,7 +40,7 @@ pub fn unit(files: &dyn Files, file: &RelPath) -> Unit {
     .hint("to go on without them, list the file under `ignore` in vend.yaml");
     Unit {
         reads,
-        ..Unit::unseen(file, Reach::WhatItNames, problem)
+        ..Unit::unseen(file, DoubtScope::WhatItNames, problem)
     }
 }
 

@@ -31,7 +31,7 @@ pub struct VarFile {
 }
 
 /// The var files of one run.
-pub struct Group {
+pub struct VarFileGroup {
     pub name: String,
     pub files: Vec<VarFile>,
 }
@@ -83,7 +83,7 @@ impl VarFiles {
 
     /// The runs of a root that serves several stages. A file of no stage is a run too where it lies
     /// beside a stage's or sets the same, since an edit to the root reaches it.
-    pub fn by_stage(&self) -> Vec<Group> {
+    pub fn by_stage(&self) -> Vec<VarFileGroup> {
         let is_like_a_stages = |file: &VarFile| {
             let mut staged = self.own.iter().filter(|other| other.stage.is_some());
             staged.any(|other| {
@@ -101,15 +101,15 @@ impl VarFiles {
         }
         by_name
             .into_iter()
-            .flat_map(|(name, files)| Group { name, files }.split())
+            .flat_map(|(name, files)| VarFileGroup { name, files }.split())
             .collect()
     }
 
     /// The runs of a root that is in one stage.
-    pub fn within(&self, stage: &Stage) -> Vec<Group> {
+    pub fn within(&self, stage: &Stage) -> Vec<VarFileGroup> {
         let mut files = self.own.clone();
         files.retain(|file| file.stage.as_ref().is_none_or(|own| own == stage));
-        Group {
+        VarFileGroup {
             name: String::new(),
             files,
         }
@@ -117,7 +117,7 @@ impl VarFiles {
     }
 }
 
-impl Group {
+impl VarFileGroup {
     /// Files that set the same variable are rivals, such as two regions'. They part by folder, or
     /// else by file.
     fn split(self) -> Vec<Self> {

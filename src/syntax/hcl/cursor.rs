@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use unicode_ident::{is_xid_continue, is_xid_start};
 
-use super::{Document, Expr, Form};
+use super::{Expr, Form, SourceFile};
 use crate::model::{Diagnostic, Error, Location, Result};
 
 const MAX_NESTING: usize = 100;
@@ -18,7 +18,7 @@ pub enum LineEnd {
 
 /// Reads a file from its start to its end.
 pub struct Cursor<'a> {
-    pub file: &'a Arc<Document>,
+    pub file: &'a Arc<SourceFile>,
     pub at: usize,
     line_end: LineEnd,
 
@@ -26,7 +26,7 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(file: &'a Arc<Document>) -> Self {
+    pub fn new(file: &'a Arc<SourceFile>) -> Self {
         Self {
             file,
             at: 0,

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::value::{Origin, Piece, Text, Value};
+use super::value::{Piece, PieceOrigin, Text, Value};
 use crate::model::{RelPath, Site};
 use crate::syntax::yaml::{self, Node};
 
@@ -15,7 +15,7 @@ pub fn file(path: &RelPath, text: String) -> Value {
     };
     Value::Text(Text(vec![Piece {
         text,
-        origin: Origin::Literal(site),
+        origin: PieceOrigin::Literal(site),
     }]))
 }
 

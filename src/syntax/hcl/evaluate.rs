@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use super::value::{Failure, Outcome, Text, Value};
+use super::value::{Evaluated, Failure, Text, Value};
 use super::{Block, Expr, Form, functions};
 
 /// A value that is larger counts as unknown, which keeps locals from doubling without end.
@@ -18,10 +18,10 @@ thread_local! { static DEPTH: Cell<usize> = const { Cell::new(0) }; }
 /// The names and functions that one kind of file has.
 pub trait Scope {
     /// The value of a reference such as `local.name`. None if this scope has no such `root`.
-    fn variable(&self, root: &str, name: &str) -> Option<Outcome>;
+    fn variable(&self, root: &str, name: &str) -> Option<Evaluated>;
 
     /// None if the function is not this scope's own, or cannot be worked out.
-    fn call(&self, _function: &str, _arguments: &[Value]) -> Option<Outcome> {
+    fn call(&self, _function: &str, _arguments: &[Value]) -> Option<Evaluated> {
         None
     }
 }
@@ -30,7 +30,7 @@ pub trait Scope {
 pub struct NoNames;
 
 impl Scope for NoNames {
-    fn variable(&self, _: &str, _: &str) -> Option<Outcome> {
+    fn variable(&self, _: &str, _: &str) -> Option<Evaluated> {
         None
     }
 }
@@ -80,7 +80,7 @@ pub fn evaluate_block(block: &Block, scope: &dyn Scope) -> Value {
     )
 }
 
-fn attempt(expr: &Expr, scope: &dyn Scope) -> Outcome {
+fn attempt(expr: &Expr, scope: &dyn Scope) -> Evaluated {
     if DEPTH.get() == MAX_DEPTH {
         return Ok(as_written(expr));
     }
@@ -95,7 +95,7 @@ fn attempt(expr: &Expr, scope: &dyn Scope) -> Outcome {
     })
 }
 
-fn by_form(expr: &Expr, scope: &dyn Scope) -> Outcome {
+fn by_form(expr: &Expr, scope: &dyn Scope) -> Evaluated {
     Ok(match &expr.form {
         Form::Text(text) => Value::Text(Text::written(text, expr)),
         Form::Word(word) => match word.as_str() {
@@ -144,7 +144,7 @@ fn all(exprs: &[Expr], scope: &dyn Scope) -> Result<Vec<Value>, Failure> {
     exprs.iter().map(|expr| attempt(expr, scope)).collect()
 }
 
-fn path(start: &Expr, steps: &[Expr], scope: &dyn Scope) -> Outcome {
+fn path(start: &Expr, steps: &[Expr], scope: &dyn Scope) -> Evaluated {
     let variable = match (
         &start.form,
         steps
@@ -168,7 +168,7 @@ fn path(start: &Expr, steps: &[Expr], scope: &dyn Scope) -> Outcome {
     Ok(value)
 }
 
-fn call(function: &str, arguments: &[Expr], scope: &dyn Scope) -> Outcome {
+fn call(function: &str, arguments: &[Expr], scope: &dyn Scope) -> Evaluated {
     if function == "try" {
         return arguments
             .iter()
@@ -190,7 +190,7 @@ fn call(function: &str, arguments: &[Expr], scope: &dyn Scope) -> Outcome {
     outcome.unwrap_or_else(|| Ok(Value::derived(function, &values)))
 }
 
-fn choice(parts: &[Expr], scope: &dyn Scope) -> Outcome {
+fn choice(parts: &[Expr], scope: &dyn Scope) -> Evaluated {
     let mut rest = parts;
     while let [condition, result, others @ ..] = rest {
         match attempt(condition, scope)?.known_text().as_deref() {
@@ -256,7 +256,7 @@ impl Locals {
         name: &str,
         scope: &dyn Scope,
         definition: impl FnOnce() -> Option<&'e Expr>,
-    ) -> Outcome {
+    ) -> Evaluated {
         if let Some(known) = self.0.borrow().get(name) {
             return Ok(known.clone());
         }

@@ -5,14 +5,14 @@ use indexmap::IndexMap;
 use regex::Regex;
 
 use super::data;
-use super::value::{Failure, Outcome, Text, Value};
+use super::value::{Evaluated, Failure, Text, Value};
 use crate::syntax::go_path::{base_name, dir_name};
 
 /// Keeps one call from building text without end.
 const MAX_PRODUCT: usize = 1 << 26;
 
 /// None where the result cannot be told.
-pub fn call(function: &str, arguments: &[Value]) -> Option<Outcome> {
+pub fn call(function: &str, arguments: &[Value]) -> Option<Evaluated> {
     if let Some(outcome) = on_collections(function, arguments) {
         return Some(outcome);
     }
@@ -36,7 +36,7 @@ pub fn call(function: &str, arguments: &[Value]) -> Option<Outcome> {
 }
 
 /// These pass values on as they are, so that each still knows where it is written.
-fn on_collections(function: &str, arguments: &[Value]) -> Option<Outcome> {
+fn on_collections(function: &str, arguments: &[Value]) -> Option<Evaluated> {
     Some(Ok(match (function, arguments) {
         ("lookup", [map @ (Value::Map(_) | Value::Unknown(_)), key, default @ ..]) => {
             return Some(
@@ -136,7 +136,7 @@ fn format(pattern: &Text, values: &[Value]) -> Option<Text> {
     Some(Text(pieces))
 }
 
-fn on_texts(function: &str, texts: &[&str]) -> Option<Outcome> {
+fn on_texts(function: &str, texts: &[&str]) -> Option<Evaluated> {
     Some(Ok(match (function, texts) {
         ("lower", [text]) if text.is_ascii() => Value::text(text.to_lowercase()),
         ("upper", [text]) if text.is_ascii() => Value::text(text.to_uppercase()),
@@ -163,7 +163,7 @@ fn on_texts(function: &str, texts: &[&str]) -> Option<Outcome> {
     }))
 }
 
-fn regex(pattern: &Regex, text: &str) -> Option<Outcome> {
+fn regex(pattern: &Regex, text: &str) -> Option<Evaluated> {
     let Some(found) = pattern.captures(text) else {
         return Some(Err(Failure));
     };

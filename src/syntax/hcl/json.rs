@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::cursor::Cursor;
 use super::template::{End, joined};
-use super::{Block, Document, Expr, Form};
+use super::{Block, Expr, Form, SourceFile};
 use crate::model::{RelPath, Result};
 use crate::syntax::yaml::{self, Node};
 
@@ -35,7 +35,7 @@ const BLOCKS: [(&str, usize); 21] = [
     ("validation", 0),
 ];
 
-pub fn parse(file: &Arc<Document>) -> Result<Block> {
+pub fn parse(file: &Arc<SourceFile>) -> Result<Block> {
     Ok(body(
         &Node::parse(&file.path, &file.text)?,
         file,
@@ -43,7 +43,7 @@ pub fn parse(file: &Arc<Document>) -> Result<Block> {
     ))
 }
 
-fn body(node: &Node, file: &Arc<Document>, mut block: Block) -> Block {
+fn body(node: &Node, file: &Arc<SourceFile>, mut block: Block) -> Block {
     let has_blocks = matches!(
         block.kind.as_str(),
         "" | "terraform" | "cloud" | "backend" | "variable"
@@ -69,7 +69,13 @@ fn body(node: &Node, file: &Arc<Document>, mut block: Block) -> Block {
     block
 }
 
-fn blocks(node: &Node, file: &Arc<Document>, labels: usize, head: &Block, found: &mut Vec<Block>) {
+fn blocks(
+    node: &Node,
+    file: &Arc<SourceFile>,
+    labels: usize,
+    head: &Block,
+    found: &mut Vec<Block>,
+) {
     for item in node.items() {
         blocks(item, file, labels, head, found);
     }
@@ -102,7 +108,7 @@ fn blocks(node: &Node, file: &Arc<Document>, labels: usize, head: &Block, found:
     }
 }
 
-fn expr(node: &Node, file: &Arc<Document>) -> Expr {
+fn expr(node: &Node, file: &Arc<SourceFile>) -> Expr {
     let (line, span) = node
         .site()
         .map_or((1, 0..0), |site| (site.line, site.span.unwrap_or_default()));
@@ -129,13 +135,13 @@ fn expr(node: &Node, file: &Arc<Document>) -> Expr {
 }
 
 /// Where JSON's own escapes lie between, its pieces have no bytes in the file.
-fn template(text: &str, span: &Range<usize>, file: &Arc<Document>) -> Form {
+fn template(text: &str, span: &Range<usize>, file: &Arc<SourceFile>) -> Form {
     if file.text.get(span.clone()) == Some(&format!("\"{text}\"")) {
         let mut cursor = Cursor::new(file);
         cursor.at = span.start + 1;
         return cursor.parts(End::Quote).map_or(Form::Other, joined);
     }
-    Cursor::new(&Document::new(&RelPath::root(), text))
+    Cursor::new(&SourceFile::new(&RelPath::root(), text))
         .parts(End::File)
         .map_or(Form::Other, joined)
 }

@@ -35,18 +35,18 @@ pub struct Expr {
     pub form: Form,
     pub span: Range<usize>,
     pub line: u32,
-    pub file: Arc<Document>,
+    pub file: Arc<SourceFile>,
 }
 
 /// A file that expressions are written in.
 #[derive(Debug)]
-pub struct Document {
+pub struct SourceFile {
     pub path: RelPath,
     pub text: String,
     line_ends: Vec<usize>,
 }
 
-impl Document {
+impl SourceFile {
     fn new(path: &RelPath, text: &str) -> Arc<Self> {
         Arc::new(Self {
             path: path.clone(),
@@ -226,7 +226,7 @@ impl Expr {
 }
 
 pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
-    let file = Document::new(path, text);
+    let file = SourceFile::new(path, text);
     if path.name().ends_with(".json") {
         json::parse(&file)
     } else {

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::cursor::{Cursor, LineEnd};
-use super::{Block, Document};
+use super::{Block, SourceFile};
 use crate::model::Result;
 
-pub fn parse(file: &Arc<Document>) -> Result<Block> {
+pub fn parse(file: &Arc<SourceFile>) -> Result<Block> {
     let mut cursor = Cursor::new(file);
     let mut whole = Block {
         line: 1,

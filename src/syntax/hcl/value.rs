@@ -30,12 +30,12 @@ pub struct Text(pub Vec<Piece>);
 #[derive(Clone, Debug)]
 pub struct Piece {
     pub text: String,
-    pub origin: Origin,
+    pub origin: PieceOrigin,
 }
 
 /// Where a piece of a string comes from.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
+pub enum PieceOrigin {
     /// These bytes of a file, just as they are.
     Literal(Site),
     Computed,
@@ -47,7 +47,7 @@ impl Text {
     pub fn computed(text: impl Into<String>) -> Self {
         Self(vec![Piece {
             text: text.into(),
-            origin: Origin::Computed,
+            origin: PieceOrigin::Computed,
         }])
     }
 
@@ -74,7 +74,7 @@ impl Text {
         }
         Self(vec![Piece {
             text: text.to_owned(),
-            origin: Origin::Literal(Site {
+            origin: PieceOrigin::Literal(Site {
                 span: Some(inner),
                 ..site
             }),
@@ -82,7 +82,9 @@ impl Text {
     }
 
     pub fn is_known(&self) -> bool {
-        self.0.iter().all(|piece| piece.origin != Origin::Unknown)
+        self.0
+            .iter()
+            .all(|piece| piece.origin != PieceOrigin::Unknown)
     }
 
     pub fn len(&self) -> usize {
@@ -101,7 +103,7 @@ impl Text {
                 continue;
             };
             let mut origin = origin.clone();
-            if let Origin::Literal(Site {
+            if let PieceOrigin::Literal(Site {
                 span: Some(span), ..
             }) = &mut origin
             {
@@ -120,7 +122,7 @@ impl Text {
         match self.0.as_slice() {
             [
                 Piece {
-                    origin: Origin::Literal(site),
+                    origin: PieceOrigin::Literal(site),
                     ..
                 },
             ] => Some(site),
@@ -177,7 +179,7 @@ impl Value {
             }
             _ => Text(vec![Piece {
                 text: format!("${{{self}}}"),
-                origin: Origin::Unknown,
+                origin: PieceOrigin::Unknown,
             }]),
         }
     }
@@ -275,4 +277,4 @@ fn joined(values: &[Value]) -> String {
 pub struct Failure;
 
 /// What an expression gives.
-pub type Outcome = Result<Value, Failure>;
+pub type Evaluated = Result<Value, Failure>;

@@ -31,9 +31,11 @@ impl Document {
         let written = lines_like(wanted, template);
         if rendered.len() == written.len()
             && span.end <= line_start + wanted.len()
-            && let Some(index) = rendered.iter().position(|twin| twin.start == line_start)
+            && let Some(index) = rendered
+                .iter()
+                .position(|patched| patched.start == line_start)
         {
-            let Line { start, number } = written[index];
+            let LineSpan { start, number } = written[index];
             return (
                 number,
                 Some(start + span.start - line_start..start + span.end - line_start),
@@ -44,17 +46,17 @@ impl Document {
 }
 
 /// Where a line of a text is.
-struct Line {
+struct LineSpan {
     start: usize,
     number: u32,
 }
 
-fn lines_like(wanted: &str, text: &str) -> Vec<Line> {
+fn lines_like(wanted: &str, text: &str) -> Vec<LineSpan> {
     let mut found = Vec::new();
     let mut start = 0;
     for (line, number) in text.split_inclusive('\n').zip(1..) {
         if line.trim_end_matches(['\r', '\n']) == wanted {
-            found.push(Line { start, number });
+            found.push(LineSpan { start, number });
         }
         start += line.len();
     }

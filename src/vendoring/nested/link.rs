@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::packages::{Package, Packages};
+use super::packages::{ModulePackage, Packages};
 use super::scan::{self, Outgoing};
 use super::store::Fresh;
 use super::{inherited_calls, siblings, unreachable_from_copy};
@@ -31,9 +31,9 @@ pub struct Linked {
 
 /// Whose calls are being followed.
 #[derive(Clone, Copy)]
-enum Caller<'a> {
+enum CallingFolder<'a> {
     Version(&'a RelPath),
-    Package(&'a Package),
+    Package(&'a ModulePackage),
 }
 
 /// What becomes of one call.
@@ -90,7 +90,7 @@ impl<'a> Linker<'a> {
             let mut problems = Vec::new();
             for (dir, calls) in std::mem::take(&mut open) {
                 self.trail.clear();
-                match self.link_each(Caller::Version(dir), &calls) {
+                match self.link_each(CallingFolder::Version(dir), &calls) {
                     Ok(None) => open.push((dir, calls)),
                     Ok(Some(calls)) if calls.is_empty() => {}
                     Ok(Some(calls)) => _ = self.linked.calls.insert(dir.clone(), calls),
@@ -147,7 +147,7 @@ impl<'a> Linker<'a> {
     /// None while a package is lacking.
     fn link_each(
         &mut self,
-        caller: Caller<'_>,
+        caller: CallingFolder<'_>,
         calls: &[Outgoing],
     ) -> Result<Option<Vec<LockedCall>>> {
         let mut locked = Vec::new();
@@ -178,15 +178,15 @@ impl<'a> Linker<'a> {
         Ok((!is_waiting).then_some(locked))
     }
 
-    fn link(&mut self, caller: Caller<'_>, outgoing: &Outgoing) -> Result<Link> {
+    fn link(&mut self, caller: CallingFolder<'_>, outgoing: &Outgoing) -> Result<Link> {
         let call = &outgoing.call;
         if let Some(warning) = self.obstacle(caller, outgoing) {
             self.warnings.insert(placed(warning, caller, call));
             return Ok(Link::Left);
         }
         let known = match caller {
-            Caller::Version(dir) => inherited_calls(self.draft, dir),
-            Caller::Package(package) => package.calls.clone(),
+            CallingFolder::Version(dir) => inherited_calls(self.draft, dir),
+            CallingFolder::Package(package) => package.calls.clone(),
         };
         let is_same = |known: &&LockedCall| {
             known.file == outgoing.file
@@ -214,11 +214,11 @@ impl<'a> Linker<'a> {
     }
 
     /// Why a call can never be pointed at a copy, if it cannot.
-    fn obstacle(&self, caller: Caller<'_>, outgoing: &Outgoing) -> Option<Diagnostic> {
+    fn obstacle(&self, caller: CallingFolder<'_>, outgoing: &Outgoing) -> Option<Diagnostic> {
         let call = &outgoing.call;
         let is_own = |file: &RelPath| self.draft.lock.owner(file).is_none();
         let (why, hint) = match &call.callee {
-            _ if matches!(caller, Caller::Version(_)) && call.files.iter().any(is_own) => (
+            _ if matches!(caller, CallingFolder::Version(_)) && call.files.iter().any(is_own) => (
                 "a file of your own calls it",
                 "add that file to the manifest as a mixin or a local source, so that it is part of the next version",
             ),
@@ -242,14 +242,14 @@ impl<'a> Linker<'a> {
         )
     }
 
-    fn link_to_folder(&mut self, caller: Caller<'_>, outgoing: &Outgoing) -> Result<Link> {
+    fn link_to_folder(&mut self, caller: CallingFolder<'_>, outgoing: &Outgoing) -> Result<Link> {
         let call = &outgoing.call;
         let top = match caller {
-            Caller::Version(dir)
-            | Caller::Package(Package {
+            CallingFolder::Version(dir)
+            | CallingFolder::Package(ModulePackage {
                 copy_of: Some(dir), ..
             }) => dir,
-            Caller::Package(_) => {
+            CallingFolder::Package(_) => {
                 return Diagnostic::error(format!(
                     "module `{}` leads out of its package, which Terraform refuses too",
                     call.name
@@ -264,14 +264,14 @@ impl<'a> Linker<'a> {
                 "the module path `{}` leads to no module",
                 call.source
             ))
-            .hint("vendor what it calls, with the twin if that has patches, and run `vend pull`")
+            .hint("vendor what it calls, with the patched version if that has patches, and run `vend pull`")
             .caused_by(Cause::NotVendored)
             .fail();
         };
         let package_dir = match siblings::vendored_around(self.draft, &callee) {
             Some(vendored) => vendored,
             // Code that is written here is no part of upstream's version.
-            None if matches!(caller, Caller::Version(_))
+            None if matches!(caller, CallingFolder::Version(_))
                 && matches!(&call.callee, Callee::Folder(written) if *written == callee) =>
             {
                 return Ok(Link::Left);
@@ -285,7 +285,7 @@ impl<'a> Linker<'a> {
     /// Links one module of a package, and names the folder for it.
     fn store(
         &mut self,
-        package: &Rc<Package>,
+        package: &Rc<ModulePackage>,
         subdir: &RelPath,
         call: &ModuleCall,
     ) -> Result<Link> {
@@ -318,7 +318,7 @@ impl<'a> Linker<'a> {
         )
         .map_err(|error| error.map(|problem| out_of(package, problem)))?;
         self.trail.push(id.clone());
-        let calls = self.link_each(Caller::Package(package), &calls)?;
+        let calls = self.link_each(CallingFolder::Package(package), &calls)?;
         self.trail.pop();
         let Some(calls) = calls else {
             self.waiting.insert(id);
@@ -341,7 +341,7 @@ impl<'a> Linker<'a> {
 }
 
 /// The folder of a package that a source's subfolder means. An archive's may be a glob.
-fn module_in(package: &Package, subdir: &RelPath) -> Result<RelPath> {
+fn module_in(package: &ModulePackage, subdir: &RelPath) -> Result<RelPath> {
     if package.files.0.keys().any(is_redirection) {
         return Diagnostic::error(format!(
             "{} holds override files that vend wrote for another project",
@@ -368,10 +368,10 @@ fn module_in(package: &Package, subdir: &RelPath) -> Result<RelPath> {
 }
 
 /// Ties a problem to a call. Only one in the project has a place that the user can open.
-fn placed(problem: Diagnostic, caller: Caller<'_>, call: &ModuleCall) -> Diagnostic {
+fn placed(problem: Diagnostic, caller: CallingFolder<'_>, call: &ModuleCall) -> Diagnostic {
     match caller {
-        Caller::Version(_) => problem.or_at(Some(call.location.clone())),
-        Caller::Package(package) => problem.detail(format!(
+        CallingFolder::Version(_) => problem.or_at(Some(call.location.clone())),
+        CallingFolder::Package(package) => problem.detail(format!(
             "by way of module `{}` at {} in {}",
             call.name, call.location, package.id
         )),
@@ -379,7 +379,7 @@ fn placed(problem: Diagnostic, caller: Caller<'_>, call: &ModuleCall) -> Diagnos
 }
 
 /// Turns a place in a package, which is no file of the project, into a detail.
-fn out_of(package: &Package, mut problem: Diagnostic) -> Diagnostic {
+fn out_of(package: &ModulePackage, mut problem: Diagnostic) -> Diagnostic {
     let place = problem.location.take();
     problem.details(place.map(|place| format!("at {place} in {}", package.id)))
 }

@@ -74,7 +74,7 @@ fn lacks_tree(draft: &Draft<'_>, dir: &RelPath) -> bool {
     is_asked_for && locked.version.is_some() && locked.calls.is_empty()
 }
 
-/// A twin runs the same nested modules as the twins before it and its plain version, pruned or not,
+/// A patched version runs the same nested modules as the patched versions before it and its plain version, pruned or not,
 /// unless a patch changes the call.
 fn inherited_calls(draft: &Draft<'_>, dir: &RelPath) -> Vec<LockedCall> {
     let lock = &draft.lock;
@@ -88,7 +88,12 @@ fn inherited_calls(draft: &Draft<'_>, dir: &RelPath) -> Vec<LockedCall> {
     let provenance = lock.provenance(&locked.component);
     let plain = provenance.plain(&version);
     let mut calls = Vec::new();
-    for other in provenance.twins_of(plain).into_iter().rev().chain([plain]) {
+    for other in provenance
+        .patched_versions_of(plain)
+        .into_iter()
+        .rev()
+        .chain([plain])
+    {
         let dir = family.folder(other);
         calls.extend(
             lock.targets

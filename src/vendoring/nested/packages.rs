@@ -18,7 +18,7 @@ use crate::policy::own_files;
 use crate::vendoring::{Draft, recover};
 
 /// A repository, an archive or a folder of the project, with all of its files.
-pub struct Package {
+pub struct ModulePackage {
     /// Its address or folder, which tells it from others.
     pub id: String,
     /// For the folder that it is stored in.
@@ -33,7 +33,7 @@ pub struct Package {
 /// What has been got so far, and what is asked for.
 #[derive(Default)]
 pub struct Packages {
-    by_id: BTreeMap<String, Result<Rc<Package>>>,
+    by_id: BTreeMap<String, Result<Rc<ModulePackage>>>,
     /// By a registry's address.
     releases: BTreeMap<String, Result<Vec<Version>>>,
     lacking: BTreeMap<String, Source>,
@@ -86,7 +86,7 @@ impl Packages {
     }
 
     /// None until the next round.
-    pub fn remote(&mut self, source: &Source) -> Result<Option<Rc<Package>>> {
+    pub fn remote(&mut self, source: &Source) -> Result<Option<Rc<ModulePackage>>> {
         let source = source.package();
         let known = self.by_id.get(&source.to_string()).cloned();
         if known.is_none() {
@@ -96,7 +96,7 @@ impl Packages {
     }
 
     /// A folder of the project as Terraform would run it, with the user's own files.
-    pub fn local(&mut self, draft: &Draft<'_>, dir: &RelPath) -> Result<Rc<Package>> {
+    pub fn local(&mut self, draft: &Draft<'_>, dir: &RelPath) -> Result<Rc<ModulePackage>> {
         let package = self
             .by_id
             .entry(dir.to_string())
@@ -116,7 +116,7 @@ impl Packages {
         let requests: Vec<Request<'_>> =
             asked.values().map(|source| request(source, lock)).collect();
         for ((id, source), fetched) in asked.iter().zip(fetcher.fetch_all(&requests)) {
-            let package = fetched.map(|fetched| Package {
+            let package = fetched.map(|fetched| ModulePackage {
                 id: id.clone(),
                 name: name_of(source),
                 files: without_git_rules(MemoryFiles(fetched.files)),
@@ -173,7 +173,7 @@ fn without_git_rules(mut files: MemoryFiles) -> MemoryFiles {
     files
 }
 
-fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<Package> {
+fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<ModulePackage> {
     let files = draft.files();
     let mut contents = recover::target(draft, dir)?;
     let locked = draft.lock.targets.get(dir);
@@ -224,7 +224,7 @@ fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<Package> {
         }
         None => dir.name().to_owned(),
     };
-    Ok(Package {
+    Ok(ModulePackage {
         id: dir.to_string(),
         name,
         files: without_git_rules(contents),

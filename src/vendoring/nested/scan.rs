@@ -20,7 +20,7 @@ pub struct Outgoing {
 
 /// The calls that leave the package at `top`, from some of its folders and all that those call.
 pub fn outgoing(files: &dyn Files, top: &RelPath, starts: &[RelPath]) -> Result<Vec<Outgoing>> {
-    let mut scan = Scan {
+    let mut scan = PackageScan {
         files,
         top,
         seen: BTreeSet::new(),
@@ -59,7 +59,7 @@ pub fn modules_in(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
 }
 
 /// One pass over a package's folders.
-struct Scan<'a> {
+struct PackageScan<'a> {
     files: &'a dyn Files,
     top: &'a RelPath,
     seen: BTreeSet<RelPath>,
@@ -68,7 +68,7 @@ struct Scan<'a> {
     found: Vec<Outgoing>,
 }
 
-impl Scan<'_> {
+impl PackageScan<'_> {
     fn folder(&mut self, dir: &RelPath) -> Result<()> {
         if !self.seen.insert(dir.clone()) {
             return Ok(());

@@ -42,8 +42,8 @@ pub fn vendored_around(draft: &Draft<'_>, module: &RelPath) -> Option<RelPath> {
         .find(|dir| draft.lock.targets.contains_key(dir))
 }
 
-/// A folder without versions has no patches, so the twin of the version that it holds stands in for
-/// it. None if that twin is not vendored.
+/// A folder without versions has no patches, so the patched version of the version that it holds stands in for
+/// it. None if that patched version is not vendored.
 fn with_patches(draft: &Draft<'_>, module: RelPath) -> Option<RelPath> {
     let Some(shared) = vendored_around(draft, &module) else {
         return Some(module);
@@ -54,12 +54,12 @@ fn with_patches(draft: &Draft<'_>, module: RelPath) -> Option<RelPath> {
         (None, Some(plain)) if !patches::needed(provenance, plain).is_empty() => plain,
         _ => return Some(module),
     };
-    let twin = patches::as_needed(provenance, plain);
+    let patched = patches::as_needed(provenance, plain);
     let (dir, _) = draft
         .lock
         .versions_of(&locked.component)
         .into_iter()
-        .find(|(_, version)| *version == twin && twin != plain)?;
+        .find(|(_, version)| *version == patched && patched != plain)?;
     Some(dir.join(module.seen_from(&shared).as_str()))
 }
 
@@ -71,7 +71,7 @@ fn in_current_version(draft: &Draft<'_>, place: &RelPath) -> Option<RelPath> {
     Some(current_folder(draft, component)?.join(rest))
 }
 
-/// That of the manifest's version, or else of the newest. A twin stands in for its plain version.
+/// That of the manifest's version, or else of the newest. A patched version stands in for its plain version.
 fn current_folder(draft: &Draft<'_>, component: &ComponentId) -> Option<RelPath> {
     let provenance = draft.lock.provenance(component);
     let folders = draft.lock.versions_of(component);

@@ -88,10 +88,10 @@ pub(super) fn install(
     let written: Vec<RelPath> = [drift.changed, drift.missing].concat();
     let mut touched = BTreeSet::new();
     for (dir, calls) in callers.into_iter().filter(|(_, calls)| !calls.is_empty()) {
-        let homes = lock.modules_below(calls);
+        let stack_paths = lock.modules_below(calls);
         if written.iter().any(|file| {
             file.ancestors()
-                .any(|home| home == *dir || homes.contains(&home))
+                .any(|stack_path| stack_path == *dir || stack_paths.contains(&stack_path))
         }) {
             touched.insert(dir.clone());
         }

@@ -101,7 +101,7 @@ fn left_out(
             list(files)
         ))
         .hint(
-            "every stage on this version runs them; move any that is part of the fix into the twin",
+            "every stage on this version runs them; move any that is part of the fix into the patched version",
         )
     }))
 }

@@ -1,4 +1,4 @@
-//! Local changes to vendored code. A patched version is a twin of the plain one, such as `1.2.0+p1`,
+//! Local changes to vendored code. A patched version is a patched version of the plain one, such as `1.2.0+p1`,
 //! and the two never change.
 
 pub mod edits;
@@ -14,7 +14,7 @@ use super::{Action, Draft, PulledFolder};
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::LockedTarget;
 use crate::model::files::MemoryFiles;
-use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, Provenance, Twin};
+use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, PatchedVersion, Provenance};
 use crate::model::text::list;
 use crate::model::{
     ComponentId, Content, Diagnostic, Error, Files, RelPath, Result, Severity, Suggestion, Version,
@@ -49,7 +49,7 @@ impl VersionFolder {
             .or_default()
     }
 
-    /// A twin is one folder with one entry in the lock.
+    /// A patched version is one folder with one entry in the lock.
     pub fn require_one_target(&self, draft: &Draft<'_>) -> Result<()> {
         let Self {
             component,
@@ -73,8 +73,8 @@ impl VersionFolder {
     }
 }
 
-/// A twin that has just been made.
-pub struct NewTwin {
+/// A patched version that has just been made.
+pub struct NewPatchedVersion {
     pub component: ComponentId,
     pub version: Version,
     pub target: RelPath,
@@ -83,14 +83,14 @@ pub struct NewTwin {
     pub patch: RelPath,
 }
 
-impl From<NewTwin> for PulledFolder {
-    fn from(twin: NewTwin) -> Self {
+impl From<NewPatchedVersion> for PulledFolder {
+    fn from(patched: NewPatchedVersion) -> Self {
         Self {
-            component: twin.component,
-            version: Some(twin.version),
-            target: twin.target,
+            component: patched.component,
+            version: Some(patched.version),
+            target: patched.target,
             action: Action::Vendored,
-            files: twin.files,
+            files: patched.files,
         }
     }
 }
@@ -102,14 +102,14 @@ pub fn make(
     before: MemoryFiles,
     after: MemoryFiles,
     reason: &str,
-) -> Result<NewTwin> {
+) -> Result<NewPatchedVersion> {
     let VersionFolder {
         component, version, ..
     } = folder;
     let provenance = draft.lock.provenance(component);
     let plain = provenance.plain(version).clone();
     let id = provenance.next_patch();
-    let made_as = provenance.next_twin(&plain);
+    let made_as = provenance.next_patched_version(&plain);
     let mut series = Series::merged(draft, component, &plain)?;
     let edit = Edit { before, after };
     let problem = match edit.onto(series.top()) {
@@ -126,11 +126,14 @@ pub fn make(
         )),
     };
     if let Some(problem) = problem {
-        let twin = provenance.twins_of(&plain).pop().unwrap_or(&plain);
+        let patched = provenance
+            .patched_versions_of(&plain)
+            .pop()
+            .unwrap_or(&plain);
         return Diagnostic::error(problem)
             .at(&folder.dir)
             .hint(format!(
-                "make any further edit in {twin}; `{}` restores this folder",
+                "make any further edit in {patched}; `{}` restores this folder",
                 Suggestion::PullByForce(component, version.into())
             ))
             .fail();
@@ -162,15 +165,15 @@ pub fn make(
                 .and_modify(|patch| patch.end = end);
         } else {
             let drop = patches::drop_command(provenance, component, conflict.patch);
-            draft.notice(Diagnostic::warning(format!("{name} does not fit {plain}, and this edit is elsewhere, so the new twin lacks it"))
-            .hint(format!("make it again in the twin; if this edit stands in for it, run `{drop}`")));
+            draft.notice(Diagnostic::warning(format!("{name} does not fit {plain}, and this edit is elsewhere, so the new patched version lacks it"))
+            .hint(format!("make it again in the patched version; if this edit stands in for it, run `{drop}`")));
         }
     }
     note_absorbed(draft, folder, &plain, &series);
-    add_twin(draft, folder, &series)
+    add_patched_version(draft, folder, &series)
 }
 
-/// Gives each of these folders that needs one a twin. `fresh` are those that have just been
+/// Gives each of these folders that needs one a patched version. `fresh` are those that have just been
 /// vendored: a conflict in one of them stops the command, and in any other is a warning.
 pub fn follow(
     draft: &mut Draft<'_>,
@@ -182,7 +185,7 @@ pub fn follow(
         .filter_map(|dir| VersionFolder::at(draft, dir))
         .collect();
     folders.retain(|folder| draft.lock.components.contains_key(&folder.component));
-    // Each twin is made from the one before it.
+    // Each patched version is made from the one before it.
     folders.sort_by_cached_key(|folder| {
         let provenance = draft.lock.provenance(&folder.component);
         let versions = draft.lock.versions_of(&folder.component);
@@ -191,10 +194,10 @@ pub fn follow(
             .filter(|(_, other)| provenance.is_older(other, &folder.version))
             .count()
     });
-    let mut twins = Vec::new();
+    let mut patched_versions = Vec::new();
     for folder in folders {
         let is_fresh = fresh.contains(&folder.dir);
-        if !patches::lacks_twin(
+        if !patches::lacks_patched_version(
             draft.lock.provenance(&folder.component),
             &folder.version,
             is_fresh,
@@ -214,15 +217,15 @@ pub fn follow(
             continue;
         }
         note_absorbed(draft, &folder, &folder.version, &series);
-        if patches::lacks_twin(
+        if patches::lacks_patched_version(
             draft.lock.provenance(&folder.component),
             &folder.version,
             is_fresh,
         ) {
-            twins.push(add_twin(draft, &folder, &series)?.into());
+            patched_versions.push(add_patched_version(draft, &folder, &series)?.into());
         }
     }
-    Ok(twins)
+    Ok(patched_versions)
 }
 
 fn note_absorbed(draft: &mut Draft<'_>, folder: &VersionFolder, plain: &Version, series: &Series) {
@@ -268,7 +271,7 @@ fn conflicts(
         } else {
             problem = problem
                 .with_severity(Severity::Warning)
-                .detail("so that version has no patched twin");
+                .detail("so that version has no patched version");
         }
         found.push(
             problem
@@ -285,12 +288,16 @@ fn conflicts(
     found
 }
 
-/// Writes a twin's folder and patch files beside `source`, which is its plain version or another twin.
-fn add_twin(draft: &mut Draft<'_>, source: &VersionFolder, series: &Series) -> Result<NewTwin> {
+/// Writes a patched version's folder and patch files beside `source`, which is its plain version or another patched version.
+fn add_patched_version(
+    draft: &mut Draft<'_>,
+    source: &VersionFolder,
+    series: &Series,
+) -> Result<NewPatchedVersion> {
     let component = &source.component;
     let provenance = draft.lock.provenance(component);
     let plain = provenance.plain(&source.version).clone();
-    let version = provenance.next_twin(&plain);
+    let version = provenance.next_patched_version(&plain);
     let locked = draft.lock.targets[&source.dir].clone();
     let Some((family, _)) = locked.member(&source.dir) else {
         return Diagnostic::error(format!(
@@ -328,9 +335,9 @@ fn add_twin(draft: &mut Draft<'_>, source: &VersionFolder, series: &Series) -> R
         .last()
         .map(|last| last.file.clone())
         .unwrap_or_default();
-    source.provenance(draft).twins.insert(
+    source.provenance(draft).patched_versions.insert(
         version.clone(),
-        Twin {
+        PatchedVersion {
             plain,
             patches: files,
         },
@@ -339,7 +346,7 @@ fn add_twin(draft: &mut Draft<'_>, source: &VersionFolder, series: &Series) -> R
     let mut contents: MemoryFiles = series.top().placed(&dir).collect();
     let on_disk = draft.files();
     let mut own = own_files::list(draft.snapshot.project, &on_disk, &draft.lock, &source.dir)?;
-    // A manifest in the twin would declare a version that upstream does not have.
+    // A manifest in the patched version would declare a version that upstream does not have.
     own.retain(|file| !COMPONENT_MANIFESTS.contains(&file.seen_from(&source.dir).as_str()));
     own.extend(carry::backend_file(draft.snapshot, &source.dir));
     for file in own {
@@ -353,14 +360,14 @@ fn add_twin(draft: &mut Draft<'_>, source: &VersionFolder, series: &Series) -> R
     for (file, content) in contents.0 {
         draft.put(&file, Some(content))?;
     }
-    let twin = LockedTarget {
+    let patched = LockedTarget {
         version: Some(version.clone()),
         calls: Vec::new(),
         files: series.top().digests(),
         ..locked
     };
-    draft.lock.targets.insert(dir.clone(), twin);
-    Ok(NewTwin {
+    draft.lock.targets.insert(dir.clone(), patched);
+    Ok(NewPatchedVersion {
         component: component.clone(),
         version,
         target: dir,
@@ -369,11 +376,11 @@ fn add_twin(draft: &mut Draft<'_>, source: &VersionFolder, series: &Series) -> R
     })
 }
 
-/// Twins that a patch fits in the same way share its file.
+/// Patched versions that a patch fits in the same way share its file.
 fn write_patch(
     draft: &mut Draft<'_>,
     component: &ComponentId,
-    twin: &Version,
+    patched: &Version,
     patch: PatchId,
     edit: Edit,
 ) -> Result<PatchFile> {
@@ -384,11 +391,14 @@ fn write_patch(
         &edit.after,
     )?);
     let digest = content.digest();
-    let mut known = provenance.twins.values().flat_map(|twin| &twin.patches);
+    let mut known = provenance
+        .patched_versions
+        .values()
+        .flat_map(|patched| &patched.patches);
     if let Some(same) = known.find(|known| known.patch == patch && known.digest == digest) {
         return Ok(same.clone());
     }
-    let name = format!("{patch}-{}.patch", twin.as_str().replace('/', "-"));
+    let name = format!("{patch}-{}.patch", patched.as_str().replace('/', "-"));
     let file = RelPath::new(PATCHES_DIR)
         .join(
             RelPath::new(component.as_str())

@@ -63,7 +63,7 @@ impl Series {
     }
 }
 
-/// A patch as the newest twin up to `version` has it, which is the least likely to conflict.
+/// A patch as the newest patched version up to `version` has it, which is the least likely to conflict.
 fn nearest_edit(
     draft: &Draft<'_>,
     component: &ComponentId,
@@ -71,9 +71,9 @@ fn nearest_edit(
     version: &Version,
 ) -> Result<Edit> {
     let provenance = draft.lock.provenance(component);
-    let twin = &provenance.twins[nearest_twin(provenance, patch, version)];
-    let mut before = plain_files(draft, component, &twin.plain)?;
-    for step in &twin.patches {
+    let patched = &provenance.patched_versions[nearest_patched(provenance, patch, version)];
+    let mut before = plain_files(draft, component, &patched.plain)?;
+    for step in &patched.patches {
         let after = apply(&draft.files(), step, &before)?;
         if step.patch == patch {
             return Ok(Edit { before, after });
@@ -86,12 +86,16 @@ fn nearest_edit(
     })
 }
 
-fn nearest_twin<'p>(provenance: &'p Provenance, patch: PatchId, version: &Version) -> &'p Version {
+fn nearest_patched<'p>(
+    provenance: &'p Provenance,
+    patch: PatchId,
+    version: &Version,
+) -> &'p Version {
     let mut nearest = &provenance.patches[&patch].made_as;
-    for (name, twin) in &provenance.twins {
+    for (name, patched) in &provenance.patched_versions {
         if provenance.patches_in(name).contains(&patch)
             && provenance.is_older(nearest, name)
-            && !provenance.is_older(version, &twin.plain)
+            && !provenance.is_older(version, &patched.plain)
         {
             nearest = name;
         }
@@ -108,8 +112,8 @@ fn lacking_again(
     version: &Version,
     files: &MemoryFiles,
 ) -> Result<Option<MemoryFiles>> {
-    let twin = &provenance.twins[nearest_twin(provenance, patch, version)];
-    let Some(step) = twin.patches.iter().find(|step| step.patch == patch) else {
+    let patched = &provenance.patched_versions[nearest_patched(provenance, patch, version)];
+    let Some(step) = patched.patches.iter().find(|step| step.patch == patch) else {
         return Ok(None);
     };
     let text = read(&draft.files(), step)?;
@@ -183,10 +187,10 @@ pub fn locked_files(
     let provenance = draft.lock.provenance(component);
     let mut files = plain_files(draft, component, provenance.plain(version))?;
     for step in provenance
-        .twins
+        .patched_versions
         .get(version)
         .into_iter()
-        .flat_map(|twin| &twin.patches)
+        .flat_map(|patched| &patched.patches)
     {
         files = apply(&draft.files(), step, &files)?;
     }

@@ -9,18 +9,18 @@ const INCLUDED_FILE: &str = ".gitlab/vend.yml";
 const DEFAULT_STAGE: &str = "test";
 
 /// The file and the stage of vend's jobs.
-pub struct Place {
+pub struct JobsPlace {
     pub file: RelPath,
     pub stage: String,
     /// What the team has to do about its own pipeline.
     pub notices: Vec<Diagnostic>,
 }
 
-pub fn place(top: &dyn Files) -> Result<Place> {
+pub fn place(top: &dyn Files) -> Result<JobsPlace> {
     let own_file = RelPath::new(PIPELINE_FILE);
     let own = top.text(&own_file)?;
     let Some(own) = own.filter(|text| !text.starts_with("# Written by `vend init")) else {
-        return Ok(Place {
+        return Ok(JobsPlace {
             file: own_file,
             stage: DEFAULT_STAGE.to_owned(),
             notices: Vec::new(),
@@ -41,7 +41,7 @@ pub fn place(top: &dyn Files) -> Result<Place> {
         );
         DEFAULT_STAGE.to_owned()
     });
-    Ok(Place {
+    Ok(JobsPlace {
         file: RelPath::new(INCLUDED_FILE),
         stage,
         notices,

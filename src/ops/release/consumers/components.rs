@@ -28,7 +28,7 @@ pub fn plan(
         .iter()
         .filter(|instance| instance.is_applied_alone() && instance.enabled)
     {
-        if !instance.home().is_within(start)
+        if !instance.stack_path().is_within(start)
             && !instance.dir().is_some_and(|dir| dir.is_within(start))
         {
             continue;

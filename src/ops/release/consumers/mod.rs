@@ -149,13 +149,13 @@ impl Candidate<'_> {
         let mut roots = BTreeSet::new();
         for Caller {
             module,
-            home,
+            stack_path,
             location,
             instance,
             ..
         } in snapshot.callers()?
         {
-            let root = env.prefix().join(home.as_str());
+            let root = env.prefix().join(stack_path.as_str());
             let is_local = instance
                 .and_then(Instance::dir)
                 .is_some_and(|dir| self.is_in(&env, dir));
@@ -165,7 +165,7 @@ impl Candidate<'_> {
                     .atmos
                     .component_dirs()
                     .iter()
-                    .any(|dir| home.is_within(dir));
+                    .any(|dir| stack_path.is_within(dir));
             if !(self.is_at(&module) || is_local) || !root.is_within(&start) || is_component {
                 continue;
             }

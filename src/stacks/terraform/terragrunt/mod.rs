@@ -7,14 +7,14 @@ pub mod stack;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use self::config::{Config, Reading};
+use self::config::{UnitConfig, UnitReading};
 pub use self::render::describe;
-use super::call::{Call, Written, is_relative};
+use super::call::{Call, EvaluatedAttribute, is_relative};
 use crate::interface::{BackendConfig, Module, is_override, is_terraform_file};
 use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, Digest, Files, ProjectEnv, RelPath, Result};
 use crate::stacks::plan::Wrapper;
-use crate::syntax::hcl::value::{Origin, Piece, Value};
+use crate::syntax::hcl::value::{Piece, PieceOrigin, Value};
 use crate::syntax::hcl::{self, Block, Form};
 
 pub const UNIT_FILE: &str = "terragrunt.hcl";
@@ -50,12 +50,12 @@ pub struct TerragruntUnit {
     pub generated: Vec<(RelPath, Arc<Block>)>,
     /// Its `terraform_binary`.
     pub program: Option<String>,
-    pub footprint: Footprint,
+    pub footprint: UnitFootprint,
 }
 
 /// The files that a unit was read from.
 #[derive(Default)]
-pub struct Footprint {
+pub struct UnitFootprint {
     pub reads: BTreeSet<RelPath>,
     /// Each path that was looked for.
     pub probes: BTreeSet<RelPath>,
@@ -75,8 +75,8 @@ pub fn read(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Option
     let Some(file) = unit_file(files, dir) else {
         return Ok(None);
     };
-    let reading = Reading::new(files, env, dir);
-    let Some(config) = Config::load(&reading, &file)? else {
+    let reading = UnitReading::new(files, env, dir);
+    let Some(config) = UnitConfig::load(&reading, &file)? else {
         return Ok(None);
     };
 
@@ -93,7 +93,7 @@ pub fn read(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Option
     };
     unit.set_backend(dir, config.strongest("remote_state"));
     unit.generate(&config);
-    unit.footprint = Footprint {
+    unit.footprint = UnitFootprint {
         reads: reading.reads.take(),
         probes: reading.probes.take(),
         missing: [config.missing, reading.failures.take()].concat(),
@@ -101,20 +101,20 @@ pub fn read(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Option
     Ok(Some(unit))
 }
 
-fn call(config: &Config<'_>) -> Result<Option<Call>> {
+fn call(config: &UnitConfig<'_>) -> Result<Option<Call>> {
     let Some((scope, expr)) = config
         .merged()
         .find_map(|scope| Some((scope, scope.source()?)))
     else {
         return Ok(None);
     };
-    let Reading {
+    let UnitReading {
         files,
         env,
         unit: dir,
         ..
     } = config.reading;
-    let source = Written::new(expr, &scope);
+    let source = EvaluatedAttribute::new(expr, &scope);
     let mut call = Call::new(if dir.is_root() { "unit" } else { dir.name() }, &source);
     let path = source.text.to_string();
     if source.text.is_known() && (is_relative(&path) || path.starts_with('/')) {
@@ -131,7 +131,7 @@ fn call(config: &Config<'_>) -> Result<Option<Call>> {
     Ok(Some(call))
 }
 
-fn backend_arguments(config: &Config<'_>) -> Option<String> {
+fn backend_arguments(config: &UnitConfig<'_>) -> Option<String> {
     let mut found = Vec::new();
     for scope in config.merged() {
         for extra in scope
@@ -218,7 +218,7 @@ impl TerragruntUnit {
         }
     }
 
-    fn generate(&mut self, config: &Config<'_>) {
+    fn generate(&mut self, config: &UnitConfig<'_>) {
         let mut labels = BTreeSet::new();
         for blocks in config
             .merged()
@@ -244,7 +244,7 @@ impl TerragruntUnit {
         }
         let contents = contents.to_text();
         let spell = |piece: &Piece| match piece.origin {
-            Origin::Unknown => format!("${{unknown_{}}}", Digest::of(&piece.text).short()),
+            PieceOrigin::Unknown => format!("${{unknown_{}}}", Digest::of(&piece.text).short()),
             _ => piece.text.clone(),
         };
         let text: String = contents.0.iter().map(spell).collect();
@@ -263,7 +263,7 @@ impl TerragruntUnit {
 }
 
 /// The names of its inputs, unless some are computed.
-fn inputs(config: &Config<'_>) -> Option<BTreeSet<String>> {
+fn inputs(config: &UnitConfig<'_>) -> Option<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for inputs in config
         .merged()
@@ -278,7 +278,7 @@ fn inputs(config: &Config<'_>) -> Option<BTreeSet<String>> {
 }
 
 /// Whether the unit is kept from being applied.
-fn is_skipped(config: &Config<'_>) -> bool {
+fn is_skipped(config: &UnitConfig<'_>) -> bool {
     let is_apply = |action: &Value| {
         matches!(
             action.known_text().as_deref(),
@@ -299,9 +299,9 @@ pub fn dependencies(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Resul
     let Some(file) = unit_file(files, dir) else {
         return Ok(Vec::new());
     };
-    let reading = Reading::new(files, env, dir);
+    let reading = UnitReading::new(files, env, dir);
     let mut paths = Vec::new();
-    if let Some(config) = Config::load(&reading, &file)? {
+    if let Some(config) = UnitConfig::load(&reading, &file)? {
         for scope in config.merged() {
             let body = &scope.layer.body;
             paths.extend(

@@ -6,13 +6,17 @@ use crate::model::encoding::printable;
 use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, RelPath, Result};
 use crate::stacks::Inputs;
-use crate::stacks::confirm::{DescribedCode, Description};
+use crate::stacks::confirm::{DescribedCode, ToolDescription};
 use crate::stacks::plan::{Programs, Question};
 use crate::stacks::terraform::call::is_relative;
 use crate::syntax::hcl::data;
 use crate::syntax::hcl::value::Value;
 
-pub fn describe(inputs: Inputs<'_>, dir: &RelPath, programs: &dyn Programs) -> Result<Description> {
+pub fn describe(
+    inputs: Inputs<'_>,
+    dir: &RelPath,
+    programs: &dyn Programs,
+) -> Result<ToolDescription> {
     let printed = programs.run(&Question {
         program: "terragrunt",
         dir,
@@ -62,8 +66,8 @@ pub fn describe(inputs: Inputs<'_>, dir: &RelPath, programs: &dyn Programs) -> R
         certainty: Certainty::Known,
     };
     let backend = unit.backend_with(&as_run);
-    Ok(Description {
-        witness: "Terragrunt",
+    Ok(ToolDescription {
+        tool: "Terragrunt",
         workspace: None,
         code,
         state: state(inputs.env, dir, backend, None).or(Some(nowhere)),

@@ -1,11 +1,13 @@
 //! The units and stacks that a `terragrunt.stack.hcl` generates, and the text that picks the
 //! version of each.
 
-use super::config::{Config, FileScope, Reading};
-use super::{Footprint, unit_file};
+use super::config::{FileScope, UnitConfig, UnitReading};
+use super::{UnitFootprint, unit_file};
 use crate::model::number::is_commit_like;
 use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Site, Version};
-use crate::stacks::terraform::call::{Call, CallVersion, Written, is_branch, is_relative};
+use crate::stacks::terraform::call::{
+    Call, CallVersion, EvaluatedAttribute, is_branch, is_relative,
+};
 use crate::syntax::hcl::Block;
 use crate::syntax::hcl::value::Value;
 
@@ -15,7 +17,7 @@ const MAX_DEPTH: usize = 10;
 const VERSION_KEYS: [&str; 3] = ["version", "ref", "module_version"];
 
 /// A unit, or a stack from a remote source.
-pub struct Member {
+pub struct StackMember {
     pub call: Call,
     /// Where it is generated.
     pub dir: RelPath,
@@ -23,15 +25,15 @@ pub struct Member {
 }
 
 /// Follows a stack file through its local templates.
-pub struct Expansion<'a> {
+pub struct StackExpansion<'a> {
     files: &'a dyn Files,
     env: &'a ProjectEnv,
-    pub members: Vec<Member>,
-    pub footprint: Footprint,
+    pub members: Vec<StackMember>,
+    pub footprint: UnitFootprint,
 }
 
 /// A stack file as it is used in one place.
-struct Use {
+struct StackUse {
     file: RelPath,
     dir: RelPath,
     prefix: String,
@@ -39,15 +41,15 @@ struct Use {
     depth: usize,
 }
 
-impl<'a> Expansion<'a> {
+impl<'a> StackExpansion<'a> {
     pub fn of(files: &'a dyn Files, env: &'a ProjectEnv, file: &RelPath) -> Result<Self> {
         let mut expansion = Self {
             files,
             env,
             members: Vec::new(),
-            footprint: Footprint::default(),
+            footprint: UnitFootprint::default(),
         };
-        expansion.add_stack(Use {
+        expansion.add_stack(StackUse {
             file: file.clone(),
             dir: file.parent(),
             prefix: String::new(),
@@ -57,7 +59,7 @@ impl<'a> Expansion<'a> {
         Ok(expansion)
     }
 
-    fn add_stack(&mut self, used: Use) -> Result<()> {
+    fn add_stack(&mut self, used: StackUse) -> Result<()> {
         if used.depth > MAX_DEPTH {
             return Diagnostic::error(format!("stacks nest more than {MAX_DEPTH} deep"))
                 .at(&used.file)
@@ -65,9 +67,9 @@ impl<'a> Expansion<'a> {
                 .fail();
         }
         let own_dir = used.file.parent();
-        let mut reading = Reading::new(self.files, self.env, &own_dir);
+        let mut reading = UnitReading::new(self.files, self.env, &own_dir);
         reading.values.clone_from(&used.values);
-        let Some(config) = Config::load(&reading, &used.file)? else {
+        let Some(config) = UnitConfig::load(&reading, &used.file)? else {
             return Ok(());
         };
         for scope in config.merged() {
@@ -85,7 +87,7 @@ impl<'a> Expansion<'a> {
         Ok(())
     }
 
-    fn note(&mut self, config: &Config<'_>) {
+    fn note(&mut self, config: &UnitConfig<'_>) {
         self.footprint.reads.extend(config.reading.reads.take());
         self.footprint.probes.extend(config.reading.probes.take());
         self.footprint
@@ -93,11 +95,11 @@ impl<'a> Expansion<'a> {
             .extend(config.reading.failures.take());
     }
 
-    fn add_block(&mut self, used: &Use, scope: FileScope<'_>, block: &Block) -> Result<()> {
+    fn add_block(&mut self, used: &StackUse, scope: FileScope<'_>, block: &Block) -> Result<()> {
         let Some(expr) = block.attribute("source") else {
             return Ok(());
         };
-        let source = Written::new(expr, &scope);
+        let source = EvaluatedAttribute::new(expr, &scope);
         let values = scope.attribute(block, "values").unwrap_or(Value::Null);
         let text_of = |name| {
             scope
@@ -132,7 +134,7 @@ impl<'a> Expansion<'a> {
                 );
             }
             if block.kind == "stack" {
-                return self.add_stack(Use {
+                return self.add_stack(StackUse {
                     file: template.join(STACK_FILE),
                     dir,
                     prefix: format!("{name}/"),
@@ -147,7 +149,7 @@ impl<'a> Expansion<'a> {
             take_values(&mut call, &values);
             Some(call)
         };
-        self.members.extend(call.map(|call| Member {
+        self.members.extend(call.map(|call| StackMember {
             call: Call {
                 name,
                 enabled: text_of("enabled").as_deref() != Some("false"),
@@ -164,9 +166,9 @@ impl<'a> Expansion<'a> {
         let Some(file) = unit_file(self.files, template) else {
             return Ok(None);
         };
-        let mut reading = Reading::new(self.files, self.env, template);
+        let mut reading = UnitReading::new(self.files, self.env, template);
         reading.values = Some(values);
-        let Some(config) = Config::load(&reading, &file)? else {
+        let Some(config) = UnitConfig::load(&reading, &file)? else {
             return Ok(None);
         };
         let mut call = super::call(&config)?;

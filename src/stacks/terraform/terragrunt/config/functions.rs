@@ -1,18 +1,18 @@
 //! The names and functions that Terragrunt adds to HCL. What it takes from the environment, a
 //! command or a cloud is unknown.
 
-use super::{Config, FileScope, Layer};
+use super::{FileScope, Layer, UnitConfig};
 use crate::model::RelPath;
 use crate::stacks::terraform::terragrunt::{UNIT_FILE, unit_file};
 use crate::syntax::hcl::data;
 use crate::syntax::hcl::evaluate::{NoNames, Scope, evaluate_block};
-use crate::syntax::hcl::value::{Failure, Outcome, Value};
+use crate::syntax::hcl::value::{Evaluated, Failure, Value};
 
 /// What `read_terragrunt_config` and an exposed include give of a file.
 const SECTIONS: [&str; 5] = ["locals", "inputs", "terraform", "remote_state", "generate"];
 
 impl Scope for FileScope<'_> {
-    fn variable(&self, root: &str, name: &str) -> Option<Outcome> {
+    fn variable(&self, root: &str, name: &str) -> Option<Evaluated> {
         match root {
             "local" => Some(self.local(name)),
             "include" if self.is_own() => self.exposed(name).map(Ok),
@@ -29,7 +29,7 @@ impl Scope for FileScope<'_> {
         }
     }
 
-    fn call(&self, function: &str, arguments: &[Value]) -> Option<Outcome> {
+    fn call(&self, function: &str, arguments: &[Value]) -> Option<Evaluated> {
         let reading = self.config.reading;
         let dir = self.config.dir();
         let first = match arguments.first() {
@@ -135,11 +135,11 @@ impl FileScope<'_> {
         }
     }
 
-    fn read_config(&self, path: &str, default: Option<&Value>) -> Option<Outcome> {
+    fn read_config(&self, path: &str, default: Option<&Value>) -> Option<Evaluated> {
         let reading = self.config.reading;
         let path = reading.env.path(&self.config.dir(), path);
         let file = unit_file(reading.files, &path).unwrap_or(path);
-        Some(match reading.noting(Config::load(reading, &file))? {
+        Some(match reading.noting(UnitConfig::load(reading, &file))? {
             Some(config) if config.missing.is_empty() => {
                 Ok(sections(&config.merged().collect::<Vec<_>>()))
             }

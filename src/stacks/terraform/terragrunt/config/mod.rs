@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use crate::model::{Cause, Diagnostic, Files, Location, ProjectEnv, RelPath, Result};
 use crate::syntax::hcl::evaluate::{Locals, evaluate, evaluate_block};
-use crate::syntax::hcl::value::{Outcome, Value};
+use crate::syntax::hcl::value::{Evaluated, Value};
 use crate::syntax::hcl::{self, Block, Expr};
 
 /// How many files one unit may read.
 const MAX_READS: usize = 500;
 
 /// What all the files that are read for one unit share.
-pub struct Reading<'a> {
+pub struct UnitReading<'a> {
     pub files: &'a dyn Files,
     pub env: &'a ProjectEnv,
     pub unit: &'a RelPath,
@@ -29,7 +29,7 @@ pub struct Reading<'a> {
     count: Cell<usize>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> UnitReading<'a> {
     pub fn new(files: &'a dyn Files, env: &'a ProjectEnv, unit: &'a RelPath) -> Self {
         Self {
             files,
@@ -110,8 +110,8 @@ impl Layer {
 }
 
 /// A file with its includes.
-pub struct Config<'a> {
-    pub reading: &'a Reading<'a>,
+pub struct UnitConfig<'a> {
+    pub reading: &'a UnitReading<'a>,
     pub own: Layer,
     pub includes: Vec<Layer>,
     /// The includes that are not among those, each with why.
@@ -121,13 +121,13 @@ pub struct Config<'a> {
 /// Where an expression of one file is evaluated.
 #[derive(Clone, Copy)]
 pub struct FileScope<'a> {
-    pub config: &'a Config<'a>,
+    pub config: &'a UnitConfig<'a>,
     pub layer: &'a Layer,
 }
 
-impl<'a> Config<'a> {
+impl<'a> UnitConfig<'a> {
     /// None if there is no such file.
-    pub fn load(reading: &'a Reading<'a>, file: &RelPath) -> Result<Option<Self>> {
+    pub fn load(reading: &'a UnitReading<'a>, file: &RelPath) -> Result<Option<Self>> {
         let Some(body) = reading.parse(file)? else {
             return Ok(None);
         };
@@ -246,7 +246,7 @@ impl<'a> FileScope<'a> {
         }
     }
 
-    pub fn local(&self, name: &str) -> Outcome {
+    pub fn local(&self, name: &str) -> Evaluated {
         self.layer.locals.get(name, self, || {
             self.layer
                 .body

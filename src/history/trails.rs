@@ -4,67 +4,68 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexSet;
 
-use super::git_history::{Pinned, Sighting, Track, TrackChange};
+use super::git_history::{InstanceTrail, Pinned, Sighting, TrailChange};
+use crate::history::git_history::Position;
 use crate::model::address::normalised;
 use crate::model::{InstanceId, RelPath, Stage, Version, family};
 use crate::stacks::Instance;
-use crate::stacks::identity::{self, Bar, Likeness};
+use crate::stacks::identity::{self, Likeness, MatchStrictness};
 
 /// Tracks, with the indices that let a change cost only what it touches.
 #[derive(Default)]
-pub struct Tracker {
+pub struct TrailBuilder {
     pub pins: IndexSet<Pinned>,
-    pub tracks: Vec<Track>,
-    /// The track that last had each id.
+    pub trails: Vec<InstanceTrail>,
+    /// The trail that last had each id.
     by_id: HashMap<InstanceId, usize>,
-    /// The tracks that are there now.
-    by_home: HashMap<RelPath, BTreeSet<usize>>,
+    /// The trails that are there now.
+    by_stack_path: HashMap<RelPath, BTreeSet<usize>>,
     /// How many of those each stage has.
     sizes: HashMap<Stage, usize>,
 }
 
-impl Tracker {
-    pub fn new(pins: IndexSet<Pinned>, tracks: Vec<Track>) -> Self {
-        let mut tracker = Self {
+impl TrailBuilder {
+    pub fn new(pins: IndexSet<Pinned>, trails: Vec<InstanceTrail>) -> Self {
+        let mut builder = Self {
             pins,
-            tracks,
+            trails,
             ..Self::default()
         };
         let mut lasts = Vec::new();
-        for (index, track) in tracker.tracks.iter().enumerate() {
-            let last = track
+        for (index, trail) in builder.trails.iter().enumerate() {
+            let last = trail
                 .changes
                 .iter()
                 .rev()
                 .find_map(|change| Some((change.position, &change.sighting.as_ref()?.id)));
             lasts.extend(
-                last.map(|(position, id)| (track.now().is_some(), position, id.clone(), index)),
+                last.map(|(position, id)| (trail.now().is_some(), position, id.clone(), index)),
             );
         }
         lasts.sort_by_key(|(is_there, position, ..)| (*is_there, *position));
         for (.., id, index) in lasts {
-            tracker.by_id.insert(id, index);
-            tracker.enter(index);
+            builder.by_id.insert(id, index);
+            builder.enter(index);
         }
-        tracker
+        builder
     }
 
-    /// The homes that have instances now.
-    pub fn homes(&self) -> impl Iterator<Item = &RelPath> {
-        self.by_home.keys()
+    /// The stack paths that have instances now.
+    pub fn stack_paths(&self) -> impl Iterator<Item = &RelPath> {
+        self.by_stack_path.keys()
     }
 
     /// Takes in the `instances` that some stacks have at a commit. Any other that the `settled`
-    /// homes had is gone. Says whether anything differs.
+    /// stack paths had is gone. Says whether anything differs.
     pub fn observe<'i>(
         &mut self,
-        position: usize,
+        position: Position,
         instances: impl IntoIterator<Item = &'i Instance>,
         settled: &BTreeSet<RelPath>,
     ) -> bool {
         let mut gone: BTreeSet<usize> = settled
             .iter()
-            .filter_map(|home| self.by_home.get(home))
+            .filter_map(|stack_path| self.by_stack_path.get(stack_path))
             .flatten()
             .copied()
             .collect();
@@ -76,7 +77,7 @@ impl Tracker {
             .filter(|instance| instance.stage.is_some())
         {
             match self.by_id.get(&instance.id) {
-                Some(index) if self.tracks[*index].now().is_some() => {
+                Some(index) if self.trails[*index].now().is_some() => {
                     gone.remove(index);
                     known.push((*index, instance));
                 }
@@ -95,8 +96,8 @@ impl Tracker {
             let index = renamed
                 .or_else(|| self.by_id.get(&instance.id).copied())
                 .unwrap_or_else(|| {
-                    self.tracks.push(Track::default());
-                    self.tracks.len() - 1
+                    self.trails.push(InstanceTrail::default());
+                    self.trails.len() - 1
                 });
             known.push((index, instance));
         }
@@ -104,7 +105,7 @@ impl Tracker {
         let mut differs = false;
         for index in gone.into_iter().flatten() {
             self.leave(index);
-            self.tracks[index].changes.push(TrackChange {
+            self.trails[index].changes.push(TrailChange {
                 position,
                 sighting: None,
             });
@@ -124,14 +125,14 @@ impl Tracker {
             .iter()
             .flatten()
             .filter_map(|index| {
-                let track = &self.tracks[*index];
-                let now = track.now()?;
+                let trail = &self.trails[*index];
+                let now = trail.now()?;
                 let (component, version) = likeness(&self.pins[now.pin]);
                 Some(Likeness {
                     id: &now.id,
                     stage: Some(&now.stage),
-                    home: &track.home,
-                    state: track.state.as_deref(),
+                    stack_path: &trail.stack_path,
+                    state: trail.state.as_deref(),
                     former_names: &[],
                     component,
                     version,
@@ -145,7 +146,7 @@ impl Tracker {
                 Likeness {
                     id: &instance.id,
                     stage: instance.stage.as_ref(),
-                    home: instance.home(),
+                    stack_path: instance.stack_path(),
                     state: instance.remote_state(),
                     former_names: &instance.former_names,
                     component,
@@ -153,12 +154,12 @@ impl Tracker {
                 }
             })
             .collect();
-        identity::pair(&old, &new, Bar::Same, &|stage| {
+        identity::pair(&old, &new, MatchStrictness::Same, &|stage| {
             self.sizes.get(stage).is_none_or(|size| *size == 0)
         })
     }
 
-    fn see(&mut self, index: usize, position: usize, instance: &Instance) -> bool {
+    fn see(&mut self, index: usize, position: Position, instance: &Instance) -> bool {
         let Some(stage) = instance.stage.clone() else {
             return false;
         };
@@ -169,26 +170,26 @@ impl Tracker {
             is_enabled: instance.enabled,
             is_tracked: instance.is_tracked(),
         };
-        let track = &mut self.tracks[index];
-        if track.state.as_deref() != instance.remote_state() {
-            track.state = instance.remote_state().map(str::to_owned);
+        let trail = &mut self.trails[index];
+        if trail.state.as_deref() != instance.remote_state() {
+            trail.state = instance.remote_state().map(str::to_owned);
         }
-        track.pipeline.clone_from(&instance.pipeline);
-        let differs = track.now() != Some(&sighting);
-        if !differs && track.home == *instance.home() {
+        trail.pipeline.clone_from(&instance.pipeline);
+        let differs = trail.now() != Some(&sighting);
+        if !differs && trail.stack_path == *instance.stack_path() {
             return false;
         }
-        if let Some(old) = track.now()
+        if let Some(old) = trail.now()
             && old.id != sighting.id
         {
             self.by_id.remove(&old.id);
         }
         self.leave(index);
         self.by_id.insert(sighting.id.clone(), index);
-        let track = &mut self.tracks[index];
-        track.home = instance.home().clone();
+        let trail = &mut self.trails[index];
+        trail.stack_path = instance.stack_path().clone();
         if differs {
-            track.changes.push(TrackChange {
+            trail.changes.push(TrailChange {
                 position,
                 sighting: Some(sighting),
             });
@@ -198,20 +199,20 @@ impl Tracker {
     }
 
     fn enter(&mut self, index: usize) {
-        let track = &self.tracks[index];
-        let Some(now) = track.now() else { return };
-        self.by_home
-            .entry(track.home.clone())
+        let trail = &self.trails[index];
+        let Some(now) = trail.now() else { return };
+        self.by_stack_path
+            .entry(trail.stack_path.clone())
             .or_default()
             .insert(index);
         *self.sizes.entry(now.stage.clone()).or_default() += 1;
     }
 
     fn leave(&mut self, index: usize) {
-        let track = &self.tracks[index];
-        let Some(now) = track.now() else { return };
-        self.by_home
-            .entry(track.home.clone())
+        let trail = &self.trails[index];
+        let Some(now) = trail.now() else { return };
+        self.by_stack_path
+            .entry(trail.stack_path.clone())
             .or_default()
             .remove(&index);
         self.sizes
