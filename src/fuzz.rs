@@ -6,14 +6,13 @@
 use crate::history::{Records, handwritten};
 use crate::interface::{Module, Surface, change};
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
-use crate::model::constraint::Range;
-use crate::model::encoding::decode;
+use crate::model::constraint::{Constrained, Range, Requirement};
 use crate::model::files::{ConflictSides, MemoryFiles};
-use crate::model::number::Number;
-use crate::model::requirement::{Constrained, Requirement};
+use crate::model::pipeline::StageNames;
 use crate::model::secret::without_secrets;
 use crate::model::source::Origin;
-use crate::model::stage::StageNames;
+use crate::model::text::decode;
+use crate::model::version::Number;
 use crate::model::{Content, Files, RelPath, Source, Version};
 use crate::stacks::terraform;
 use crate::syntax::glob::Glob;

@@ -1,6 +1,7 @@
 //! Results go to stdout; progress and problems go to stderr.
 
 use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -10,7 +11,6 @@ use indicatif::MultiProgress;
 use serde::Serialize;
 use terminal_size::{Width, terminal_size_of};
 
-use super::exit::Exit;
 use super::progress::ProgressDisplay;
 use super::render::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW, diff};
 use crate::model::{Cause, ChangeSet, Diagnostic, Observer, RelPath, Result, Severity};
@@ -311,6 +311,63 @@ impl Observer for Console {
     fn trace(&self, line: &str) {
         if self.is_verbose() {
             self.aside(line);
+        }
+    }
+}
+
+/// How a command ended. Where diagnostics disagree, the later variant wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Done,
+    Waiting,
+    Failed,
+    Usage,
+}
+
+impl Exit {
+    pub fn of<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> Self {
+        let errors = diagnostics
+            .into_iter()
+            .filter(|diagnostic| diagnostic.is_error());
+        let exits = errors.map(|error| match error.cause {
+            Cause::Waiting | Cause::Unapplied => Self::Waiting,
+            Cause::Usage => Self::Usage,
+            _ => Self::Failed,
+        });
+        exits.max().unwrap_or(Self::Done)
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Done => 0,
+            Exit::Failed => 1,
+            Exit::Usage => 2,
+            Exit::Waiting => 3,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn the_worst_error_decides() {
+        let failure = Diagnostic::error("");
+        let warning = Diagnostic::warning("");
+        let waiting = Diagnostic::error("").caused_by(Cause::Waiting);
+        let usage = Diagnostic::error("").caused_by(Cause::Usage);
+        for (diagnostics, expected) in [
+            (vec![], Exit::Done),
+            (vec![&warning], Exit::Done),
+            (vec![&waiting, &warning], Exit::Waiting),
+            (vec![&failure, &waiting], Exit::Failed),
+            (vec![&usage, &failure], Exit::Usage),
+        ] {
+            assert_eq!(Exit::of(diagnostics), expected);
         }
     }
 }

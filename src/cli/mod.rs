@@ -2,10 +2,7 @@
 
 mod commands;
 mod console;
-mod context;
-mod exit;
 mod flags;
-mod help;
 mod progress;
 mod render;
 
@@ -16,10 +13,11 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
 use self::commands::Command;
-use self::console::{Console, Format, Verbosity};
-use self::context::Context;
-use self::exit::Exit;
-use crate::model::Environment;
+use self::console::{Console, Exit, Format, Verbosity};
+use crate::fetch::Network;
+use crate::model::{Environment, Result};
+use crate::project::Project;
+use crate::workspace::{self, Intent};
 
 /// Vendor Terraform modules, and promote their versions from dev to prod in order.
 #[derive(Parser)]
@@ -81,7 +79,7 @@ impl Global {
 
 /// Runs one command line, whose first word is the program's name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let matches = help::with_groups(Cli::command()).try_get_matches_from(arguments);
+    let matches = with_groups(Cli::command()).try_get_matches_from(arguments);
     let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) => {
@@ -107,6 +105,62 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     let result = cli.command.run(&context);
     context.console.finish(result).into()
+}
+
+/// Where vend was started, and where its output goes.
+pub struct Context {
+    pub console: Console,
+    pub dir: PathBuf,
+    pub environment: Environment,
+}
+
+impl Context {
+    /// Opens the project around the starting folder for as long as `work` takes.
+    pub fn in_project<T>(
+        &self,
+        intent: Intent,
+        network: Network,
+        work: impl FnOnce(&mut Project<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let env = workspace::locate(&self.dir, self.environment.clone())?;
+        work(&mut Project::open(&env, &self.console, intent, network)?)
+    }
+}
+
+const GROUPS: [(&str, &[&str]); 6] = [
+    (
+        "Main commands",
+        &["pull", "promote", "rollback", "status", "history"],
+    ),
+    ("Getting started", &["init", "adopt"]),
+    ("In CI", &["check", "applied", "rollout", "report"]),
+    (
+        "Choosing a version",
+        &["outdated", "diff", "plan", "reject"],
+    ),
+    (
+        "Upkeep",
+        &["update", "patch", "verify", "prune", "cache", "completions"],
+    ),
+    ("For module authors", &["release", "consumers", "moved"]),
+];
+
+pub fn with_groups(vend: clap::Command) -> clap::Command {
+    let heading = *vend.get_styles().get_header();
+    let literal = *vend.get_styles().get_literal();
+    let names = vend.get_subcommands().map(clap::Command::get_name);
+    let width = names.map(str::len).max().unwrap_or(0);
+    let mut template = "{about-with-newline}\n{usage-heading} {usage}\n".to_owned();
+    for (title, names) in GROUPS {
+        template += &format!("\n{heading}{title}:{heading:#}\n");
+        for command in names.iter().filter_map(|name| vend.find_subcommand(name)) {
+            let name = command.get_name();
+            let about = command.get_about().unwrap_or_default();
+            template += &format!("  {literal}{name:width$}{literal:#}  {about}\n");
+        }
+    }
+    template += &format!("\n{heading}Options:{heading:#}\n{{options}}{{after-help}}");
+    vend.help_template(template)
 }
 
 #[cfg(test)]
@@ -165,5 +219,22 @@ mod tests {
         for line in all.map(|suggestion| suggestion.to_string()) {
             assert!(Cli::try_parse_from(line.split(' ')).is_ok(), "{line}");
         }
+    }
+
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_is_in_one_group() {
+        let vend = Cli::command();
+        let mut all: Vec<&str> = vend
+            .get_subcommands()
+            .map(clap::Command::get_name)
+            .collect();
+        let mut grouped = GROUPS.map(|(_, names)| names).concat();
+        all.sort_unstable();
+        grouped.sort_unstable();
+        assert_eq!(grouped, all);
     }
 }

@@ -7,7 +7,7 @@ use std::io::{self, Cursor, Read};
 use ruzstd::decoding::errors::FrameDecoderError;
 
 use super::select::{Item, MAX_BYTES, MAX_DEPTH, MAX_FILES, Tree, too_large};
-use crate::model::encoding::printable;
+use crate::model::text::printable;
 use crate::model::{Content, Diagnostic, RelPath, Result};
 
 /// What a tar entry may have before its content: long names and attributes, which are read whole.

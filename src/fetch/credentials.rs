@@ -9,8 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use url::Url;
 
-use crate::model::encoding::printable;
 use crate::model::secret::{Login, Secret};
+use crate::model::text::printable;
 use crate::model::{Environment, RelPath};
 use crate::syntax::hcl;
 use crate::sys::fs;

@@ -4,9 +4,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::redirect::{absolute, fetch_location};
+use super::request::{absolute, fetch_location};
 use super::{Catalogue, Fetched, Fetcher, Request, SourceKind, credentials};
-use crate::model::retry::Retry;
+use crate::model::settings::Retry;
 use crate::model::source::{Origin, PUBLIC_REGISTRY, RegistryModule};
 use crate::model::{Diagnostic, Result, Source, Version};
 use crate::sys::http::{self, Response};

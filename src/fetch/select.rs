@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use super::{Request, Shape};
 use crate::manifest::filter::{Matcher, Take};
 use crate::manifest::lock::Revision;
-use crate::model::encoding::printable;
-use crate::model::text::{did_you_mean, list};
+use crate::model::text::{did_you_mean, list, printable};
 use crate::model::{Cause, Content, Diagnostic, RelPath, Result};
 use crate::syntax::glob::{Glob, is_pattern};
 

@@ -4,12 +4,10 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Dialect, dialect};
-use crate::model::Cause;
-use crate::model::encoding::printable;
-use crate::model::retry::Retry;
 use crate::model::secret::{Login, Secret, without_logins};
-use crate::model::settings::{ForgeKind, RolloutSettings, SETTINGS_FILE};
-use crate::model::{Diagnostic, Environment, Error, RelPath, Result};
+use crate::model::settings::{ForgeKind, Retry, RolloutSettings, SETTINGS_FILE};
+use crate::model::text::printable;
+use crate::model::{Cause, Diagnostic, Environment, Error, RelPath, Result};
 use crate::sys::http::{self, Client, Method, Request, Response};
 
 const MAX_PAGES: usize = 2000;

@@ -4,18 +4,17 @@ mod api;
 mod gitea;
 mod github;
 mod gitlab;
-mod status;
 
 use std::collections::BTreeMap;
 
-pub use api::Api;
+use jiff::Timestamp;
 use serde_json::Value;
-use status::named;
-pub use status::{CommitStatus, Status};
 
 use crate::model::settings::ForgeKind;
 use crate::model::{Diagnostic, Result};
 use crate::sys::http::Method;
+
+pub use api::Api;
 
 /// What has become of a pull request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,7 +155,7 @@ impl Forge<'_> {
 
     /// By name. Of several runs with one name, the newest counts.
     pub fn statuses(&self, commit: &str) -> Result<BTreeMap<String, Status>> {
-        Ok(status::newest(self.dialect().statuses(&self.0, commit)?))
+        Ok(newest(self.dialect().statuses(&self.0, commit)?))
     }
 
     pub fn merged_head(&self, commit: &str) -> Result<Option<String>> {
@@ -180,4 +179,75 @@ fn read_all<T>(
                 .hint("try again; if it stays so, check `rollout.forge` and `rollout.api`")
                 .into()
         })
+}
+
+/// What a job is called that exists and never ran.
+const NEVER_RAN: [&str; 4] = ["skipped", "manual", "created", "scheduled"];
+
+/// Later variants are worse. Whatever is unknown is pending, never a success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CommitStatus {
+    Success,
+    Pending,
+    Failure,
+}
+
+impl CommitStatus {
+    fn of(word: Option<&str>) -> Self {
+        match word {
+            Some("success") => Self::Success,
+            Some(
+                "failure" | "failed" | "error" | "canceled" | "cancelled" | "timed_out"
+                | "startup_failure",
+            ) => Self::Failure,
+            _ => Self::Pending,
+        }
+    }
+}
+
+/// One run under one name.
+#[derive(Clone)]
+pub struct Status {
+    pub name: String,
+    pub state: CommitStatus,
+    /// When it ended.
+    pub time: Option<Timestamp>,
+    pub url: Option<String>,
+    /// False for a job that was skipped, or waits to be started. Its state is pending.
+    pub has_run: bool,
+    began: Option<Timestamp>,
+    id: Option<u64>,
+}
+
+/// Reads entries by the keys of their name and their verdict.
+fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<Status>> {
+    read_all(entries, "status", |entry| {
+        let word = entry[verdict].as_str();
+        let first_of = |keys: &[&str]| {
+            keys.iter()
+                .find_map(|key| entry[key].as_str().filter(|text| !text.is_empty()))
+        };
+        let time = |keys: &[&str]| first_of(keys)?.parse().ok();
+        Some(Status {
+            name: entry[name].as_str()?.to_owned(),
+            state: CommitStatus::of(word),
+            has_run: word.is_none_or(|word| !NEVER_RAN.contains(&word)),
+            time: time(&["completed_at", "finished_at", "updated_at", "created_at"]),
+            url: first_of(&["target_url", "html_url"]).map(str::to_owned),
+            began: time(&["started_at", "created_at"]),
+            id: entry["id"].as_u64(),
+        })
+    })
+}
+
+/// The newest run of each name. A job that never ran counts only where none did, and where nothing
+/// tells two apart, the worse counts.
+fn newest(mut runs: Vec<Status>) -> BTreeMap<String, Status> {
+    runs.sort_by_key(|run| {
+        let is_queued = run.began.is_none() && run.state == CommitStatus::Pending;
+        (run.has_run, is_queued, run.began, run.id, run.state)
+    });
+    runs.into_iter()
+        .map(|run| (run.name.clone(), run))
+        .collect()
 }

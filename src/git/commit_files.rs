@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use git2::Oid;
 
-use crate::git::objects::{Object, Objects};
-use crate::git::repo::Repo;
-use crate::model::encoding::printable;
+use super::objects::{Object, Objects};
+use super::repo::Repo;
 use crate::model::files::{Changed, DirEntry, FileKind, Gap, ParseSlot, PathChange};
+use crate::model::text::printable;
 use crate::model::{Content, Files, RelPath, Result};
 
 const MAX_LINK_HOPS: usize = 16;

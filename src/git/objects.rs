@@ -12,8 +12,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use git2::{ErrorCode, ObjectType, Odb, Oid};
 use jiff::Timestamp;
 
-use crate::model::encoding::printable;
 use crate::model::memo::Memo;
+use crate::model::text::printable;
 use crate::model::{Cause, Content, Diagnostic, Error, RelPath, Result};
 
 /// The trees that are kept have at most this many entries in all, which is some 50 MB.

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::objects::Object;
 use super::repo::Repo;
-use crate::git::{Pushed, Remote};
+use super::{Pushed, Remote};
 use crate::history::receipt::{self, BRANCH, ReceiptFile, Receipts};
 use crate::model::{Content, Diagnostic, RelPath, Result, Severity};
 

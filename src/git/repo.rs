@@ -8,10 +8,9 @@ use git2::Oid;
 use indexmap::IndexMap;
 
 use super::objects::{CommitObject, Objects, ReadGuard, missing};
-use crate::model::encoding::printable;
 use crate::model::files::{IgnoreRule, ParseSlot};
 use crate::model::memo::Memo;
-use crate::model::text::list;
+use crate::model::text::{list, printable};
 use crate::model::{Cause, Content, Diagnostic, Files, ProjectEnv, RelPath, Result};
 use crate::sys::disk::Disk;
 use crate::sys::git::Git;

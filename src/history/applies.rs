@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::git_history::Position;
 use super::receipt::{Receipt, Receipts};
 use super::timeline::{Apply, Presence, Step, Timeline};
-use crate::history::git_history::Position;
 use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
 
 /// A commit's time has whole seconds.

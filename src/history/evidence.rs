@@ -16,11 +16,10 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::git_history::GitHistory;
+use super::git_history::{GitHistory, Position};
 use super::record::EventKind;
 use super::store::Stored;
 use super::timeline::{FormerNames, Names, Presence, Sequence, Side, Step, StepOrigin, Timeline};
-use crate::history::git_history::Position;
 use crate::model::Stage;
 
 /// Commit times have whole seconds, and clocks differ.
@@ -315,7 +314,7 @@ mod tests {
     use super::*;
     use crate::history::git_history::Commit;
     use crate::history::record::{Move, MoveKind, Record};
-    use crate::model::instance::InstanceKind;
+    use crate::model::component::InstanceKind;
     use crate::model::{ComponentId, InstanceId, Location, RelPath, Version};
 
     fn promotion(from: &str, to: &str) -> Arc<Stored> {

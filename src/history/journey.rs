@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::git_history::Position;
 use super::record::Exception;
 use super::{ApplyState, Ledger, Record, Timeline};
-use crate::history::git_history::Position;
 use crate::model::{Stage, Version};
 
 /// When a step was taken. Steps with one time keep their order.

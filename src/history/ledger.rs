@@ -7,12 +7,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::evidence::{Evidence, PlacedRecord};
-use super::git_history::GitHistory;
+use super::git_history::{GitHistory, Position};
 use super::lineage::{Lineage, Stretch};
 use super::store::{Records, Stored};
 use super::timeline::{Names, Presence, Timeline};
 use super::trails::TrailBuilder;
-use crate::history::git_history::Position;
 use crate::model::provenance::Provenance;
 use crate::model::{ComponentId, InstanceId, Pipeline, PipelineName, RelPath, Stage, Version};
 use crate::stacks::Stacks;

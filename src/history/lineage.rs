@@ -8,9 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 
-use super::git_history::{InstanceTrail, Pinned, Sighting};
+use super::git_history::{InstanceTrail, Pinned, Position, Sighting};
 use super::timeline::Presence;
-use crate::history::git_history::Position;
 use crate::model::{ComponentId, InstanceId, Pipeline, Stage, Version};
 use crate::stacks::Stacks;
 use crate::stacks::identity::{Departure, successor};

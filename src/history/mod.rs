@@ -1,7 +1,6 @@
 //! How pins got where they are: the written record, reconciled with git's history and today's pins.
 
 pub mod applies;
-pub mod conflict;
 mod evidence;
 pub mod git_history;
 pub mod handwritten;

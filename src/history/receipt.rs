@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::model::instance::InstanceKind;
+use crate::model::component::InstanceKind;
 use crate::model::text::shell_word;
 use crate::model::{ComponentId, Diagnostic, InstanceId, Location, RelPath, Version};
 

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::git_history::Commit;
+use super::git_history::{Commit, Position};
 use super::receipt::Receipt;
 use super::record::{EventKind, Record};
 use super::store::Stored;
-use crate::history::git_history::Position;
 use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
 
 /// Whether an instance exists, and at which version.

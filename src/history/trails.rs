@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexSet;
 
-use super::git_history::{InstanceTrail, Pinned, Sighting, TrailChange};
-use crate::history::git_history::Position;
+use super::git_history::{InstanceTrail, Pinned, Position, Sighting, TrailChange};
 use crate::model::address::normalised;
 use crate::model::{InstanceId, RelPath, Stage, Version, family};
 use crate::stacks::Instance;

@@ -1,8 +1,7 @@
 //! A backend as HCL configures it, and the state that it leads to.
 
 use crate::model::RelPath;
-use crate::model::backend::{self, BackendSettings};
-use crate::model::state::{Certainty, State};
+use crate::model::backend::{self, BackendSettings, Certainty, State};
 use crate::syntax::hcl::value::Value;
 
 /// A `backend` or `cloud` block, or what a tool makes one from.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::model::Version;
-use crate::model::number::Number;
+use crate::model::version::Number;
 
 const MIGRATION_WORDS: [&str; 3] = ["migrat", "upgrad", "breaking"];
 

@@ -9,7 +9,6 @@ mod module;
 pub mod moved;
 pub mod plan;
 mod surface;
-mod types;
 
 pub use backend::BackendConfig;
 pub use calls::{Callee, ModuleCall};

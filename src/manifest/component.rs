@@ -1,8 +1,8 @@
 //! `component.yaml`, which vendors a source and its mixins into its own folder.
 
 use super::filter::{Algorithm, Filter};
-use super::package::{Package, Role};
-use super::{Layout, Manifests, fields};
+use super::package::{self, Package, Role};
+use super::{Layout, Manifests};
 use crate::model::files::FileKind;
 use crate::model::{Error, Files, RelPath, Result};
 use crate::syntax::yaml::Node;
@@ -69,13 +69,13 @@ fn read(
             .hint("correct it, or give the file another name")
             .fail();
     }
-    let spec = fields::required(&root, "spec", "{source: {uri: …}}")?;
-    let source = fields::required(spec, "source", "{uri: …}")?;
+    let spec = package::required(&root, "spec", "{source: {uri: …}}")?;
+    let source = package::required(spec, "source", "{uri: …}")?;
     let dir = file.parent();
     let main = Package {
         name: layout.locate(&dir).map(|(_, name)| name.to_owned()),
         role: Role::Component,
-        source: fields::required(
+        source: package::required(
             source,
             "uri",
             "github.com/acme/modules.git//vpc?ref={{.Version}}",
@@ -83,14 +83,14 @@ fn read(
         .clone(),
         version: source.at(&["version"]).cloned(),
         anchor: dir,
-        filter: fields::filter(source, Algorithm::Component)?,
+        filter: package::filter(source, Algorithm::Component)?,
         tags: Vec::new(),
-        constraints: fields::constraints(source)?,
-        retry: fields::retry(source)?,
+        constraints: package::constraints(source)?,
+        retry: package::retry(source)?,
         on_request,
     };
     let mixins = spec.list("mixins")?.iter().map(|mixin| {
-        let written = fields::required(mixin, "filename", "context.tf")?;
+        let written = package::required(mixin, "filename", "context.tf")?;
         let filename = RelPath::new(written.text("`filename`")?);
         if filename.is_outside() || filename.is_root() {
             return written
@@ -100,7 +100,7 @@ fn read(
                 .hint("name a file inside it")
                 .fail();
         }
-        let source = fields::required(mixin, "uri", "https://example.com/context.tf")?.clone();
+        let source = package::required(mixin, "uri", "https://example.com/context.tf")?.clone();
         let version = mixin.at(&["version"]).cloned();
         Package {
             role: Role::Mixin { filename },

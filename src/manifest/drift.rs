@@ -2,15 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::lock::nested::redirections;
-use super::lock::{Lock, LockedTarget};
+use super::lock::{Lock, LockedTarget, redirections};
 use crate::interface::is_terraform_file;
-use crate::model::encoding::decode;
 use crate::model::files::IgnoreRules;
 use crate::model::generated::{is_generated, is_redirection};
-use crate::model::text::list;
-use crate::model::{ComponentId, Diagnostic};
-use crate::model::{Digest, Files, RelPath, Result};
+use crate::model::text::{decode, list};
+use crate::model::{ComponentId, Diagnostic, Digest, Files, RelPath, Result};
 
 /// The locked files of a folder that are not as the lock has them.
 #[derive(Debug, Default)]

@@ -2,7 +2,6 @@
 
 mod component;
 pub mod drift;
-mod fields;
 pub mod filter;
 pub mod lock;
 pub mod package;

@@ -7,7 +7,7 @@ use super::filter::Filter;
 use super::package::{Package, Role};
 use crate::model::family::{self, Family};
 use crate::model::files::FileKind;
-use crate::model::retry::Retry;
+use crate::model::settings::Retry;
 use crate::model::source::{LocalPath, Origin};
 use crate::model::{ComponentId, Files, Location, RelPath, Result, Source, Version};
 

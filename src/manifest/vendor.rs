@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::filter::Algorithm;
-use super::package::{Package, Role};
-use super::{Layout, Manifests, fields};
+use super::package::{self, Package, Role};
+use super::{Layout, Manifests};
 use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result};
 use crate::syntax::glob;
 use crate::syntax::yaml::Node;
@@ -114,7 +114,7 @@ impl ManifestReader<'_> {
                 .fail();
         };
         self.warnings.extend(
-            fields::unknown_keys(spec, &["sources", "imports"])
+            package::unknown_keys(spec, &["sources", "imports"])
                 .into_iter()
                 .filter(|warning| warning.cause == Cause::MisspeltKey),
         );
@@ -186,13 +186,13 @@ impl ManifestReader<'_> {
                 .fail();
         }
         self.warnings
-            .extend(fields::unknown_keys(source, &SOURCE_KEYS));
-        let address = fields::required(
+            .extend(package::unknown_keys(source, &SOURCE_KEYS));
+        let address = package::required(
             source,
             "source",
             "github.com/acme/modules.git//vpc?ref={{.Version}}",
         )?;
-        fields::required(
+        package::required(
             source,
             "targets",
             "[\"components/terraform/vpc/{{.Version}}\"]",
@@ -209,9 +209,9 @@ impl ManifestReader<'_> {
             .enumerate()
             .map(|(index, target)| {
                 self.warnings
-                    .extend(fields::unknown_keys(target, &["path", "version"]));
+                    .extend(package::unknown_keys(target, &["path", "version"]));
                 let path = if target.as_map().is_some() {
-                    fields::required(target, "path", "components/terraform/vpc")?
+                    package::required(target, "path", "components/terraform/vpc")?
                 } else {
                     target
                 };
@@ -229,10 +229,10 @@ impl ManifestReader<'_> {
                     source: address.clone(),
                     version: version.cloned(),
                     anchor: self.anchor.clone(),
-                    filter: fields::filter(source, Algorithm::Vendor)?,
+                    filter: package::filter(source, Algorithm::Vendor)?,
                     tags: source.texts("tags")?,
-                    constraints: fields::constraints(source)?,
-                    retry: fields::retry(source)?,
+                    constraints: package::constraints(source)?,
+                    retry: package::retry(source)?,
                     on_request: false,
                 }
                 .checked()

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::model::RelPath;
-use crate::model::secret::{percent_decode, without_logins};
+use super::RelPath;
+use super::secret::{percent_decode, without_logins};
 
 /// The query keys that can hold a version.
 const VERSION_KEYS: [&str; 5] = ["ref", "rev", "version", "tag", "digest"];

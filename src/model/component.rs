@@ -1,4 +1,4 @@
-//! Which component something belongs to.
+//! How components and their instances are named.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Version;
 use super::text::shell_word;
+use super::{Result, Version};
 
 /// A component of the project, as the history and the lock know it. What a user types is only a
 /// name, until `Snapshot::find_component` has looked it up.
@@ -47,5 +47,75 @@ impl Borrow<str> for ComponentId {
 impl fmt::Display for ComponentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+/// Names an instance, in output and in the history.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct InstanceId {
+    pub stack: Arc<str>,
+    #[serde(rename = "type")]
+    pub kind: InstanceKind,
+    #[serde(rename = "instance")]
+    pub name: Arc<str>,
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in {}", self.name, self.stack)
+    }
+}
+
+/// What sort of thing an instance is. The list is open, since Atmos lets users add to `terraform`,
+/// `helmfile` and `packer`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct InstanceKind(Arc<str>);
+
+impl InstanceKind {
+    pub fn new(name: impl Into<Arc<str>>) -> Self {
+        Self(name.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// `COMPONENT` or `COMPONENT@VERSION`, with neither looked up yet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    pub name: String,
+    pub version: Option<String>,
+}
+
+impl Spec {
+    pub fn parse(text: &str) -> Self {
+        let (name, written) = match text.rsplit_once('@') {
+            // The `@` of `git@host:path` starts no version.
+            Some((name, version)) if !version.contains(':') || version.starts_with("sha256:") => {
+                (name, Some(version))
+            }
+            _ => (text, None),
+        };
+        Self {
+            name: name.trim_end_matches('/').to_owned(),
+            version: written.map(str::to_owned),
+        }
+    }
+
+    pub fn parse_all<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<Self> {
+        texts.into_iter().map(|text| Self::parse(text)).collect()
+    }
+
+    pub fn new(component: &super::ComponentId, version: Option<&Version>) -> Self {
+        Self {
+            name: component.to_string(),
+            version: version.map(Version::to_string),
+        }
+    }
+
+    pub fn checked_version(&self) -> Result<Option<Version>> {
+        self.version.as_deref().map(Version::checked).transpose()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::number::{Number, is_commit_like};
+use super::version::{Number, is_commit_like};
 use super::{Files, RelPath, Version};
 
 /// The folders of one component: a path with a hole for the version.

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use super::encoding::{BYTE_ORDER_MARK, decode, without_byte_order_mark};
+use super::text::{BYTE_ORDER_MARK, decode, without_byte_order_mark};
 use super::{Diagnostic, Digest, RelPath, Result};
 
 /// The largest configuration file that is parsed.

@@ -4,8 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use super::constraint::{Range, semantic};
-use super::requirement::{Constrained, Requirement};
+use super::constraint::{Constrained, Range, Requirement, semantic};
 use super::secret::without_secrets;
 use super::source::Origin;
 use super::{RelPath, Source};

@@ -38,7 +38,7 @@ pub struct Login {
 
 /// Text with its `%` escapes undone.
 pub fn percent_decode(text: &str) -> String {
-    super::encoding::printable(&percent_decode_str(text).collect::<Vec<u8>>())
+    super::text::printable(&percent_decode_str(text).collect::<Vec<u8>>())
 }
 
 /// Splits credentials off an address. An SSH user name is no secret and stays.

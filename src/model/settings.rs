@@ -1,12 +1,16 @@
 //! The sections of `vend.yaml`. `project::Settings` puts them together.
 
-use jiff::SignedDuration;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
 
-use super::period::Period;
-use super::stage::{DEFAULT_STAGES, StageNames};
-use super::text_or_map::{TextOrMap, texts_or_maps};
+use jiff::SignedDuration;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+
+use super::pipeline::{DEFAULT_STAGES, StageNames};
 use super::{RelPath, Stage};
 
 pub const SETTINGS_FILE: &str = "vend.yaml";
@@ -258,4 +262,131 @@ pub struct RemoteProject {
     /// The project's folder, if it is not the top.
     #[serde(default)]
     pub path: RelPath,
+}
+
+/// A length of time such as `90s`, `1h30m` or `2d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "TextOrZero")]
+pub struct Period(pub SignedDuration);
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let span = if text == "0" {
+            Ok(jiff::Span::new())
+        } else {
+            text.parse::<jiff::Span>()
+        };
+        let duration =
+            span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+        let duration = duration.ok().filter(|duration| !duration.is_negative());
+        duration.map(Self).ok_or_else(|| {
+            format!("`{text}` is not a length of time such as `90s`, `1h30m` or `2d`")
+        })
+    }
+}
+
+/// YAML reads a bare `0` as a number.
+#[derive(JsonSchema)]
+#[schemars(inline, extend("type" = ["string", "integer"], "pattern" = "^[+0-9Pp]"))]
+#[schemars(extend("minimum" = 0, "maximum" = 0))]
+struct TextOrZero;
+
+/// How delays grow.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backoff {
+    Constant,
+    Linear,
+    Exponential { multiplier: f64 },
+}
+
+/// How often to try, and how long to wait in between.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Retry {
+    pub max_attempts: u32,
+    pub initial_delay: Duration,
+    pub max_delay: Duration,
+    pub max_elapsed: Duration,
+    pub backoff: Backoff,
+    /// The share of a delay, from 0 to 1, by which it may vary.
+    pub jitter: f64,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self {
+            max_attempts: 3,
+            initial_delay: Duration::from_millis(250),
+            max_delay: Duration::from_secs(60),
+            max_elapsed: Duration::from_secs(600),
+            backoff: Backoff::Exponential { multiplier: 2.0 },
+            jitter: 0.0,
+        }
+    }
+}
+
+impl Retry {
+    /// The wait after failed attempt number `attempt`, or none when it is time to give up. `chance`
+    /// is from -1 to 1.
+    pub fn delay(&self, attempt: u32, elapsed: Duration, chance: f64) -> Option<Duration> {
+        let factor = match self.backoff {
+            Backoff::Constant => 1.0,
+            Backoff::Linear => f64::from(attempt),
+            Backoff::Exponential { multiplier } => multiplier.powf(f64::from(attempt - 1)),
+        };
+        let seconds = self.initial_delay.as_secs_f64() * factor * (1.0 + self.jitter * chance);
+        let delay = Duration::try_from_secs_f64(seconds)
+            .unwrap_or(self.max_delay)
+            .min(self.max_delay);
+        (attempt < self.max_attempts && elapsed.saturating_add(delay) < self.max_elapsed)
+            .then_some(delay)
+    }
+}
+
+/// A value written as a map, or as just the text of its main key.
+pub struct TextOrMap<T>(T);
+
+impl<'de, T: Deserialize<'de> + for<'a> From<&'a str>> Deserialize<'de> for TextOrMap<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + for<'a> From<&'a str>> Visitor<'de> for Either<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("text or a map")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+                Ok(text.into())
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+                T::deserialize(de::value::MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for TextOrMap<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("TextOr{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<T>()]})
+    }
+}
+
+pub fn texts_or_maps<'de, D: Deserializer<'de>, T: Deserialize<'de> + for<'a> From<&'a str>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    Ok(Vec::<TextOrMap<T>>::deserialize(deserializer)?
+        .into_iter()
+        .map(|item| item.0)
+        .collect())
 }

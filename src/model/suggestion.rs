@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::model::text::shell_word;
-use crate::model::{ComponentId, PipelineName, RelPath, Stage, Version};
+use super::text::shell_word;
+use super::{ComponentId, PipelineName, RelPath, Stage, Version};
 
 /// A command for the user to run. It prints as one line that is ready for a shell.
 ///

@@ -1,11 +1,12 @@
 //! Versions are text; some of them also have a number to be ordered by.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
+use semver::Prerelease;
 use serde::{Deserialize, Serialize};
 
-use super::number::{Number, counts_patches};
 use super::{Diagnostic, Result};
 
 /// A version exactly as written. `Ord` is by text, for maps; see [`Number`] for age.
@@ -88,6 +89,214 @@ pub fn sort_by_number<'a>(versions: impl IntoIterator<Item = &'a Version>) -> Op
             .map(|(_, version)| version.clone())
             .collect(),
     )
+}
+
+/// Words for what comes before a release.
+const EARLIER: [&str; 14] = [
+    "a", "alpha", "b", "beta", "canary", "dev", "m", "next", "nightly", "pre", "preview", "rc",
+    "snapshot", "test",
+];
+
+/// Words for what follows one.
+const LATER: [&str; 7] = ["build", "fix", "hotfix", "patch", "post", "rev", "update"];
+
+/// A first number from here on is a year or a date.
+const FIRST_YEAR: u64 = 2000;
+
+/// Whether text could be an abbreviated or full commit id.
+pub fn is_commit_like(text: &str) -> bool {
+    (7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The number in `v1.2.3`, `1.10`, `2024.01.05`, `2.0.0-rc.1` or `net-7`.
+#[derive(Clone, Debug, Default)]
+pub struct Number {
+    /// What stands before the digits, less a `v`. Only numbers of one series compare.
+    pub series: String,
+    pub parts: Vec<u64>,
+    /// The suffix as Semantic Versioning has it, which is how ranges take it.
+    pub pre: Prerelease,
+    /// What follows the digits, up to any `+`.
+    pub suffix: String,
+    /// What follows the `+`.
+    pub build: String,
+}
+
+/// Where a suffix puts a version, beside the one that has none.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Timing {
+    Before,
+    Same,
+    After,
+}
+
+impl Number {
+    pub fn parse(text: &str) -> Option<Self> {
+        if is_commit_like(text) && !text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        let starts = std::iter::once(0).chain(
+            text.match_indices(['-', '/', '_', '@'])
+                .map(|(at, _)| at + 1),
+        );
+        let mut readings = starts.filter_map(|start| Self::bare(&text[start..], &text[..start]));
+        let first = readings.next()?;
+        // In `route-53-v1.2.0` the lone number is part of the name.
+        if first.parts.len() == 1
+            && !first.series.is_empty()
+            && let Some(fuller) = readings.find(|other| other.parts.len() > 1)
+        {
+            return Some(fuller);
+        }
+        Some(first)
+    }
+
+    fn bare(text: &str, series: &str) -> Option<Self> {
+        let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
+        let (text, build) = text.split_once('+').unwrap_or((text, ""));
+        // A date or a time, such as 2024-01-05, is several numbers and no prerelease of 2024.
+        let moment = text.strip_suffix('Z').unwrap_or(text);
+        let (parts, suffix) = match numbers(moment, &['-', '_', 'T', ':']) {
+            Some(parts) => (parts, ""),
+            None => Self::dotted(text)?,
+        };
+        let pre = Prerelease::new(suffix).or(Prerelease::new("0")).ok()?;
+        Some(Self {
+            series: series.to_owned(),
+            parts,
+            pre,
+            suffix: suffix.to_owned(),
+            build: build.to_owned(),
+        })
+    }
+
+    fn dotted(text: &str) -> Option<(Vec<u64>, &str)> {
+        let (digits, rest) = text.split_at(
+            text.find(|c: char| !c.is_ascii_digit() && c != '.')
+                .unwrap_or(text.len()),
+        );
+        let parts = numbers(digits, &['.'])?;
+        let suffix = match rest.strip_prefix(['-', '_', '/']) {
+            Some(suffix) if parts.len() > 1 || rest.starts_with('-') => suffix,
+            None if rest.is_empty()
+                || (parts.len() > 1 && timing_of(words(rest).next()?).is_some()) =>
+            {
+                rest
+            }
+            _ => return None,
+        };
+        Some((parts, suffix))
+    }
+
+    pub fn part(&self, index: usize) -> u64 {
+        self.parts.get(index).copied().unwrap_or(0)
+    }
+
+    /// By the rules of Semantic Versioning, which ranges go by.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        self.by_parts(other).then_with(|| self.pre.cmp(&other.pre))
+    }
+
+    /// From older to newer, as authors mean their tags: `rc9` before `rc10`, and a hotfix or a
+    /// build after its release.
+    pub fn order(&self, other: &Self) -> Ordering {
+        self.by_parts(other)
+            .then_with(|| self.timing().cmp(&other.timing()))
+            .then_with(|| runs(&self.suffix).cmp(&runs(&other.suffix)))
+            .then_with(|| runs(&self.build).cmp(&runs(&other.build)))
+    }
+
+    fn by_parts(&self, other: &Self) -> Ordering {
+        let width = self.parts.len().max(other.parts.len());
+        (0..width)
+            .map(|index| self.part(index))
+            .cmp((0..width).map(|index| other.part(index)))
+    }
+
+    /// The name behind the number, as in `v1.2.0-net`. Like the series, it tells whose tag this is.
+    pub fn variant(&self) -> Vec<&str> {
+        let build = words(&self.build).take_while(|word| is_name(word) && !counts_patches(word));
+        words(&self.suffix)
+            .take_while(|word| is_name(word))
+            .chain(build)
+            .collect()
+    }
+
+    pub fn is_prerelease(&self) -> bool {
+        self.timing() == Timing::Before
+    }
+
+    fn timing(&self) -> Timing {
+        match words(&self.suffix).find(|word| !is_name(word)) {
+            None => Timing::Same,
+            Some(word) => timing_of(word).unwrap_or(if self.part(0) >= FIRST_YEAR {
+                Timing::After
+            } else {
+                Timing::Before
+            }),
+        }
+    }
+}
+
+fn numbers(text: &str, separators: &[char]) -> Option<Vec<u64>> {
+    text.split(separators)
+        .map(|part| part.parse().ok())
+        .collect()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['-', '.', '_', '/'])
+        .filter(|word| !word.is_empty())
+}
+
+fn timing_of(word: &str) -> Option<Timing> {
+    let stem = word
+        .trim_end_matches(|c: char| c.is_ascii_digit())
+        .to_lowercase();
+    if EARLIER.contains(&stem.as_str()) {
+        return Some(Timing::Before);
+    }
+    LATER.contains(&stem.as_str()).then_some(Timing::After)
+}
+
+/// Neither a count, nor a commit, nor a word such as `rc`.
+fn is_name(word: &str) -> bool {
+    word.starts_with(char::is_alphabetic)
+        && timing_of(word).is_none()
+        && !is_commit_like(word.trim_start_matches('g'))
+}
+
+/// The `p1` of `1.2.0+p1`.
+pub(super) fn counts_patches(word: &str) -> bool {
+    word.strip_prefix('p')
+        .is_some_and(|count| count.parse::<u32>().is_ok())
+}
+
+/// A stretch of digits or of other characters.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Segment<'a> {
+    Digits { length: usize, digits: &'a [u8] },
+    Other(&'a [u8]),
+}
+
+/// Text cut up so that the numbers in it compare by value.
+fn runs(text: &str) -> Vec<Segment<'_>> {
+    let mut runs = Vec::new();
+    for run in words(text).flat_map(|word| {
+        word.as_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+    }) {
+        let digits = &run[run.iter().take_while(|byte| **byte == b'0').count()..];
+        runs.push(if run[0].is_ascii_digit() {
+            Segment::Digits {
+                length: digits.len(),
+                digits,
+            }
+        } else {
+            Segment::Other(run)
+        });
+    }
+    runs
 }
 
 #[cfg(test)]

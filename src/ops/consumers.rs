@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::model::address::{is_named, short_name};
-use crate::model::requirement::{Constrained, Requirement};
+use crate::model::constraint::{Constrained, Requirement};
 use crate::model::text::{list, unknown};
 use crate::model::{
     Diagnostic, Environment, Files, Observer, ProjectEnv, RelPath, Result, Version, family,

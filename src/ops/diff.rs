@@ -12,9 +12,8 @@ use crate::project::{Project, Snapshot};
 use crate::stacks::{CallerInputs, Instance};
 use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
-use crate::vendoring::compare::{self, NamedCode};
+use crate::vendoring::compare::{self, NamedCode, VersionCode};
 use crate::vendoring::upstream;
-use crate::vendoring::version_files::VersionCode;
 
 /// How two versions differ.
 pub struct Outcome {

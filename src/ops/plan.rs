@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::history::receipt::{ReceiptSource, RunResult};
-use crate::model::state::State;
+use crate::model::backend::State;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Error, InstanceId, Result, Stage, Suggestion,
     Version,
@@ -14,10 +14,9 @@ use crate::model::{
 use crate::policy::Direction;
 use crate::policy::plans::PlanLimits;
 use crate::project::{Project, Selector, Snapshot};
+use crate::promotion::batch;
 use crate::promotion::plan::{self, Planned, Repinned};
-use crate::promotion::provider_locks::lock_providers;
-use crate::promotion::remote_revisions::{Asking, lock_remote_revisions};
-use crate::promotion::tracks;
+use crate::promotion::remote_revisions::{Asking, lock_providers, lock_remote_revisions};
 use crate::promotion::verify::Verifier;
 use crate::receipts::{self, Recorded};
 use crate::stacks::needs::Applied;
@@ -230,7 +229,7 @@ fn edit(
         Asking::OnlyForEdits,
     )?;
     lock_providers(snapshot.project, repins)?;
-    changes.extend(tracks::vendor(snapshot, repins, Direction::Promote)?);
+    changes.extend(batch::vendor(snapshot, repins, Direction::Promote)?);
     changes.extend(stacks::repin(snapshot.files, &snapshot.stacks, repins)?);
     Ok(changes)
 }

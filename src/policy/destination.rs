@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Direction;
+use super::retention::last_taking;
+use super::{Direction, own_files};
 use crate::history::Ledger;
 use crate::history::record::{Fingerprint, Move};
 use crate::interface::Module;
@@ -13,8 +14,6 @@ use crate::model::files::IgnoreRules;
 use crate::model::provenance::Provenance;
 use crate::model::text::list;
 use crate::model::{Diagnostic, Error, Files, RelPath, Result, Suggestion, Version};
-use crate::policy::own_files;
-use crate::policy::retention::last_taking;
 use crate::stacks::Repin;
 
 /// Holds folders against the lock, and against what earlier moves recorded of them.

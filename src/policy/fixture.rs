@@ -17,11 +17,11 @@ use crate::history::{
     Stored, Timeline,
 };
 use crate::manifest::lock::{Conflicts, Lock};
+use crate::model::component::InstanceKind;
 use crate::model::files::{IgnoreRule, IgnoreRules, MemoryFiles};
-use crate::model::instance::InstanceKind;
+use crate::model::pipeline::StageNames;
 use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, PatchedVersion, Provenance};
 use crate::model::settings::{LockstepMode, NestedModules, StageSettings};
-use crate::model::stage::StageNames;
 use crate::model::{ComponentId, InstanceId, Location, Pipeline, RelPath, Result, Stage, Version};
 
 pub use crate::stacks::fixture::MemoryProject;

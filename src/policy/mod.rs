@@ -7,8 +7,7 @@ pub mod destination;
 #[cfg(test)]
 mod fixture;
 mod instance_history;
-mod lockstep;
-mod next;
+pub mod lockstep;
 mod order;
 pub mod own_files;
 pub mod patches;
@@ -18,16 +17,14 @@ pub mod releases;
 pub mod retention;
 mod rollback;
 pub mod rules;
-pub mod soak;
 pub mod standing;
-mod standstill;
 pub mod trains;
 
 pub use self::instance_history::InstanceHistory;
 pub use self::lockstep::admission;
 pub use self::lockstep::{Blocked, Candidates, Lockstep};
 pub use self::order::Order;
-pub use self::standstill::Standstill;
+pub use self::promote::Standstill;
 use serde::Serialize;
 
 use crate::history::record::Exception;

@@ -1,10 +1,18 @@
-//! Which instances a promotion moves, and to what.
+//! Which instances a promotion moves and to what, why it may have nothing to do, and which
+//! promotion comes next.
 
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::admission::Grounds;
 use super::{Blocked, Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest};
+use crate::history::git_history::Position;
 use crate::history::record::Exception;
+use crate::history::timeline::{Sequence, StepOrigin};
+use crate::history::{Ledger, Presence, Step};
 use crate::model::text::list;
-use crate::model::{Diagnostic, Result, Stage, Suggestion, Version, VersionArg};
-use crate::policy::admission::Grounds;
+use crate::model::{Diagnostic, InstanceId, Result, Stage, Suggestion, Version, VersionArg};
 
 impl<'a> Lockstep<'a> {
     pub fn promote(&self, request: MoveRequest<'_>) -> Result<Decision> {
@@ -192,9 +200,176 @@ impl<'a> Lockstep<'a> {
     }
 }
 
+/// A command that goes on from a move.
+pub struct NextPromotion {
+    pub stage: Stage,
+    pub command: String,
+}
+
+impl Lockstep<'_> {
+    /// The oldest version that the selected instances of a stage owe. For a first stage, or for all
+    /// stages at once, it is the newest there is.
+    pub fn next_version(
+        &self,
+        stage: Option<&Stage>,
+        selects: &dyn Fn(&InstanceId) -> bool,
+    ) -> Option<&Version> {
+        match stage {
+            Some(stage) if self.previous(stage).is_some() => {
+                let selected = self
+                    .present(stage)
+                    .filter(|instance| selects(instance.id()));
+                let owed = selected.flat_map(|instance| self.owed(instance));
+                self.order.sorted(owed).first().copied()
+            }
+            _ => self.newest(),
+        }
+    }
+
+    /// The promotion that follows this one and its stage, if the rules will let it go or wait.
+    pub fn next_promotion(&self, stage: &Stage, decision: &Decision) -> Option<NextPromotion> {
+        let to = &decision.moves.first()?.to;
+        let ledger = self.ledger_after(stage, decision);
+        let after = Lockstep::new(&ledger, self.pipeline, self.candidates.clone(), self.now);
+        // After a canary the rest of its stage comes first. A hotfix is no step that others may
+        // follow.
+        let rest_owes = decision.exception.is_none()
+            && after
+                .present(stage)
+                .any(|instance| after.is_below(instance, to));
+        let mut options = Vec::new();
+        if rest_owes || !decision.remaining.is_empty() {
+            // Unless it is named, a first stage takes the newest version, which the canary may not
+            // have.
+            options.push((stage, self.previous(stage).is_none().then_some(to)));
+        }
+        if let Some(next) = after.next(stage)
+            && after
+                .present(next)
+                .any(|instance| after.is_below(instance, to))
+        {
+            options.push((next, None));
+        }
+        let (stage, version) = options.into_iter().find(|(stage, version)| {
+            match after.promote(MoveRequest {
+                stage,
+                version: *version,
+                selects: &|_| true,
+                hotfix: false,
+            }) {
+                Ok(decision) => !decision.moves.is_empty(),
+                Err(error) => error.is_waiting(),
+            }
+        })?;
+        Some(NextPromotion {
+            stage: stage.clone(),
+            command: self.promote_command(version, stage),
+        })
+    }
+
+    fn ledger_after(&self, stage: &Stage, decision: &Decision) -> Ledger {
+        let moves: BTreeMap<&InstanceId, &Version> = decision
+            .moves
+            .iter()
+            .map(|planned| (&planned.id, &planned.to))
+            .collect();
+        let mut ledger = self.ledger.clone();
+        for timeline in ledger
+            .timelines
+            .iter_mut()
+            .filter(|timeline| timeline.stage == *stage && *timeline.now() != Presence::Absent)
+        {
+            let Some(&to) = moves.get(&timeline.id) else {
+                continue;
+            };
+            let to = if timeline.now().is_enabled() {
+                Presence::At(to.clone())
+            } else {
+                Presence::Disabled(Some(to.clone()))
+            };
+            timeline.steps.push(Step {
+                to,
+                sequence: Sequence {
+                    position: Position::WorkingTree,
+                    origin: StepOrigin::Unrecorded,
+                },
+                stored: None,
+                commit: None,
+                is_by_record: false,
+                awaits_landing: true,
+            });
+        }
+        ledger
+    }
+}
+
+/// Where pipelines give different reasons, the later one in this list is told.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "reason", rename_all = "kebab-case")]
+pub enum Standstill {
+    UpToDate,
+    /// A first stage has the newest version of the repository. Upstream was not asked.
+    NewestAtHand,
+    /// The request names only some of the stage's instances, so the others may not be.
+    SelectionUpToDate,
+    AlreadyOn {
+        version: Version,
+    },
+    /// An earlier stage has yet to pass a newer version.
+    Waiting {
+        stage: Stage,
+        version: Version,
+    },
+}
+
+impl Lockstep<'_> {
+    /// The reason for a request that moves no instance.
+    pub(super) fn standstill(&self, request: MoveRequest<'_>) -> Standstill {
+        if let Some(version) = request.version {
+            return Standstill::AlreadyOn {
+                version: version.clone(),
+            };
+        }
+        let (selected, others): (Vec<_>, Vec<_>) = self
+            .present(request.stage)
+            .partition(|instance| (request.selects)(instance.id()));
+        let pins = selected.into_iter().filter_map(InstanceHistory::pin);
+        if let Some(oldest) = self.order.sorted(pins).first()
+            && let Some((stage, version)) = self.awaited(request.stage, oldest)
+        {
+            return Standstill::Waiting {
+                stage: stage.clone(),
+                version: version.clone(),
+            };
+        }
+        if !others.is_empty() {
+            Standstill::SelectionUpToDate
+        } else if self.previous(request.stage).is_none() {
+            Standstill::NewestAtHand
+        } else {
+            Standstill::UpToDate
+        }
+    }
+
+    /// The version above `pin` that has come nearest to `stage`, and the stage that it is stuck at.
+    fn awaited(&self, stage: &Stage, pin: &Version) -> Option<(&Stage, &Version)> {
+        let is_coming =
+            |version: &&Version| self.order.is_newer(version, pin) && !self.is_rejected(version);
+        let mut stuck_at = self.previous(stage)?;
+        let mut earlier = Some(stuck_at);
+        while let Some(stage) = earlier {
+            if let Some(version) = self.kept(stage).into_iter().find(is_coming) {
+                return Some((stuck_at, version));
+            }
+            stuck_at = stage;
+            earlier = self.previous(stage);
+        }
+        Some((stuck_at, self.newest().filter(is_coming)?))
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use crate::policy::fixture::Story;
 
     /// Each case is a story, a request and either the moves or the start of the refusal.
     #[test]
@@ -267,6 +442,66 @@ mod tests {
                 request,
                 expected,
             );
+        }
+    }
+
+    use super::*;
+    use crate::policy::fixture::{Story, words};
+
+    #[test]
+    fn the_next_version_is_the_oldest_owed_or_else_the_newest() {
+        let story = Story::new("dev/a: 1 2 3; staging/a: 1; prod/a: 1; vendored: 1 2 3 4");
+        for (stage, expected) in [
+            (Some("dev"), "4"),
+            (Some("staging"), "2"),
+            (Some("prod"), ""),
+            (None, "4"),
+        ] {
+            let stage = stage.map(Stage::new);
+            assert_eq!(
+                words(story.lockstep().next_version(stage.as_ref(), &|_| true)),
+                expected,
+                "{stage:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn prod_is_up_to_date_only_when_nothing_is_on_its_way() {
+        let waiting = |stage: &str, version: &str| Standstill::Waiting {
+            stage: Stage::new(stage),
+            version: Version::new(version),
+        };
+        for (story, expected) in [
+            (
+                "dev/a: 1 2; staging/a: 1 2; prod/a: 1 2",
+                Standstill::UpToDate,
+            ),
+            (
+                "dev/a: 1 2 3; staging/a: 1; prod/a: 1",
+                waiting("staging", "2"),
+            ),
+            (
+                "dev/a: 1; staging/a: 1; prod/a: 1; vendored: 1 2",
+                waiting("dev", "2"),
+            ),
+            (
+                "dev/a: 1 2; staging/a: 1; prod/a: 1; rejected: 2",
+                Standstill::UpToDate,
+            ),
+            (
+                "dev/a: 1 2; staging/a: 1 2 1; prod/a: 1",
+                waiting("staging", "2"),
+            ),
+        ] {
+            let request = MoveRequest {
+                stage: &Stage::new("prod"),
+                version: None,
+                selects: &|_| true,
+                hotfix: false,
+            };
+            let decision = Story::new(story).lockstep().promote(request).unwrap();
+            assert_eq!(decision.standstill, Some(expected), "{story}");
         }
     }
 }

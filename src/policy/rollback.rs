@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::admission::Grounds;
 use super::{Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest};
 use crate::history::ApplyState;
 use crate::history::record::Exception;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, InstanceId, Result, Stage, Suggestion, Version, VersionArg};
-use crate::policy::admission::Grounds;
 
 /// Where a rollback takes an instance.
 pub struct RollbackTarget<'v> {

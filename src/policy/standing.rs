@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::MoveRequest;
+use super::admission::stacks;
 use super::lockstep::{Blocked, Lockstep, Verdict};
 use crate::history::ApplyState;
 use crate::model::text::list;
 use crate::model::{ComponentId, PipelineName, Stage, Suggestion, Version, VersionArg};
-use crate::policy::admission::stacks;
 
 /// Where one component stands.
 #[derive(Serialize)]

@@ -4,32 +4,30 @@
 //! gives the `Lockstep` that decides. Each step fails where something that it needs could not be
 //! read.
 
-mod base;
 mod callers;
-mod certainty;
 mod checking;
 mod component;
 mod git_history;
-mod history_cache;
 mod receipts;
-mod recording;
 mod scan;
 mod selector;
 mod settings;
 mod snapshot;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
 use crate::fetch::{self, Fetcher, Imports, Network, Want};
 use crate::git::{CommitFiles, Repo};
+use crate::history::markdown::{self, Detail};
 use crate::history::receipt::Receipt;
+use crate::history::{Event, Record, Records, store};
 use crate::manifest::Layout;
 use crate::manifest::target::Renderer;
 use crate::model::files::{IgnoreRule, IgnoreRules};
-use crate::model::stage::StageNames;
+use crate::model::pipeline::StageNames;
 use crate::model::text::unknown;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Files, Observer, Pipeline, ProjectEnv, RelPath,
@@ -239,5 +237,72 @@ impl IgnoreRules for Project<'_> {
     fn ignored_by(&self, paths: &[RelPath]) -> Result<BTreeMap<RelPath, IgnoreRule>> {
         self.repo()
             .map_or(Ok(BTreeMap::new()), |repo| repo.ignored(paths))
+    }
+}
+
+impl Project<'_> {
+    pub fn records(&self, files: &dyn Files) -> Result<Records> {
+        Records::load(files, &self.stage_names())
+    }
+
+    /// A record of something that this command does.
+    pub fn record(&self, component: &ComponentId, event: Event, reason: Option<&str>) -> Record {
+        let author = self.author.get_or_init(|| crate::git::author(self.env));
+        let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
+        Record {
+            component: component.clone(),
+            time: self.now,
+            author: author.clone(),
+            reason: reason.map(str::to_owned),
+            event,
+        }
+    }
+
+    /// The changes that append records, and leave the pages as they are.
+    pub fn append_records(&self, files: &dyn Files, records: &[Record]) -> Result<ChangeSet> {
+        store::append(files, &self.stage_names(), records)
+    }
+
+    /// The changes that append records, and write their components' pages again.
+    pub fn write_history(
+        &self,
+        files: &dyn Files,
+        records: &[Record],
+        force: bool,
+    ) -> Result<ChangeSet> {
+        let mut changes = self.append_records(files, records)?;
+        let components: BTreeSet<&ComponentId> =
+            records.iter().map(|record| &record.component).collect();
+        changes.extend(self.write_pages(&changes.over(files), components, force)?);
+        Ok(changes)
+    }
+
+    /// Without `force`, a page that holds something a person wrote is refused.
+    pub fn write_pages<'c>(
+        &self,
+        files: &dyn Files,
+        components: impl IntoIterator<Item = &'c ComponentId>,
+        force: bool,
+    ) -> Result<ChangeSet> {
+        let records = self.records(files)?;
+        let mut changes = ChangeSet::default();
+        for component in components {
+            let path = markdown::path(&self.settings.history.markdown, component);
+            let mut page = markdown::render(
+                &self.pipeline,
+                component,
+                records.of(component),
+                Detail::Whole,
+            );
+            let old = files.generated_text(&path);
+            if !force {
+                markdown::require_generated(&path, &old.clone()?, &page)?;
+            }
+            if old.is_ok_and(|old| old.contains("\r\n")) {
+                page = page.replace('\n', "\r\n");
+            }
+            changes.write(files, &path, &page)?;
+        }
+        Ok(changes)
     }
 }

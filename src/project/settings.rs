@@ -9,10 +9,9 @@ use serde::de::{self, Deserializer};
 use crate::interface::Program;
 use crate::model::settings::{
     DeclaredPin, HistorySettings, LockstepMode, NestedModules, ReleaseSettings, RolloutSettings,
-    RootSettings, SETTINGS_FILE, Signers, StageSettings,
+    RootSettings, SETTINGS_FILE, Signers, StageSettings, TextOrMap, texts_or_maps,
 };
 use crate::model::text::list;
-use crate::model::text_or_map::{TextOrMap, texts_or_maps};
 use crate::model::{ComponentId, Diagnostic, Files, PipelineName, RelPath, Result, Stage};
 use crate::policy::rules::CheckSettings;
 use crate::stacks::terraform::providers;

@@ -2,12 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::Mover;
+use super::{MoveOptions, Mover};
 use crate::model::{Cause, Error, Result, Stage, Suggestion, VersionArg};
 use crate::policy::Direction;
 use crate::policy::standing::{Advice, AdvisedMove, AdvisedPromotion, Standing};
 use crate::project::{Component, Selector, Snapshot};
-use crate::promotion::MoveOptions;
 
 /// A rehearsal resolves all stacks again. Past this many instances in all, the edits are left out
 /// of it.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::gate::{InScratch, Scratch, side_by_side};
+use crate::model::backend::State;
 use crate::model::observer::Tally;
-use crate::model::state::State;
 use crate::model::{Cause, ChangeSet, Diagnostic, Error, InstanceId, Result};
 use crate::project::Project;
 use crate::stacks::confirm::{self, ToolDescription};

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::{MovedPin, PreparedMove};
-use crate::gate::{Scratch, command};
+use crate::gate::{self, Scratch};
 use crate::model::text::count;
 use crate::model::{ChangeSet, Diagnostic, Result, Stage, Version};
 use crate::project::Project;
@@ -38,7 +38,7 @@ pub fn pass(
     for promotion in promotions {
         let variables = variables(project, promotion);
         for gate in gates {
-            command::run(gate, &scratch, &variables, project.observer).map_err(|error| {
+            gate::run(gate, &scratch, &variables, project.observer).map_err(|error| {
                 if promotions.len() == 1 {
                     return error;
                 }

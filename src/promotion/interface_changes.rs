@@ -12,8 +12,7 @@ use crate::policy::Direction;
 use crate::policy::destination::understated;
 use crate::project::Snapshot;
 use crate::stacks::{CallerInputs, Instance, Repin};
-use crate::vendoring::compare::{self, NamedCode};
-use crate::vendoring::version_files::{self, VersionCode};
+use crate::vendoring::compare::{self, NamedCode, VersionCode};
 
 /// One comparison for each pair of versions that instances move between.
 pub fn interface_changes(
@@ -117,7 +116,7 @@ fn code(
         Some(_) => VersionCode::of(snapshot, instance.component.as_ref()?, version),
         None => {
             let fetched =
-                version_files::of_remote(snapshot.project.fetcher(), instance, version).ok()??;
+                compare::of_remote(snapshot.project.fetcher(), instance, version).ok()??;
             VersionCode::in_folder(&fetched, &RelPath::root())
         }
     };

@@ -9,26 +9,28 @@ pub mod confirm;
 pub mod gates;
 mod interface_changes;
 pub mod plan;
-mod prepare;
-pub mod provider_locks;
 pub mod remote_revisions;
-mod select;
-pub mod tracks;
 pub mod verify;
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use self::batch::Batch;
 use self::plan::Planned;
+use crate::history::Completeness;
 use crate::history::record::{Exception, Rollout, Train};
 use crate::interface::Comparison;
+use crate::model::text::{did_you_mean, list};
 use crate::model::{
-    ChangeSet, ComponentId, Diagnostic, Error, InstanceId, Location, Result, Stage, Version,
+    Cause, ChangeSet, ComponentId, Diagnostic, Error, InstanceId, Location, Result, Severity,
+    Stage, Suggestion, Version, VersionArg,
 };
-use crate::policy::{Direction, Standstill};
-use crate::project::{Component, Snapshot};
-use crate::stacks::Instance;
+use crate::policy::rules::{Rule, lacks_history};
+use crate::policy::{Decision, Direction, Lockstep, MoveRequest, Standstill};
+use crate::project::{Component, Selector, Snapshot};
+use crate::stacks::{Instance, Obstacle};
 
 /// How a move is made and recorded.
 #[derive(Clone, Debug, Default)]
@@ -138,4 +140,232 @@ impl<'a> Mover<'a> {
             changes: batch.changes,
         })
     }
+}
+
+impl<'a> Mover<'a> {
+    /// Asks the rules, once it is clear that the selected pins can move at all.
+    pub fn decide(&self, spec: &MoveSpec<'_>) -> Result<Decision> {
+        let &MoveSpec {
+            component,
+            version,
+            instances: ref selected,
+        } = spec;
+        if self.direction == Direction::Promote && !self.options.hotfix {
+            self.snapshot.require_readable_history()?;
+        }
+        Error::unless_empty(
+            selected
+                .iter()
+                .filter_map(|instance| instance.obstacle())
+                .map(cannot_move),
+        )?;
+        let available = component.candidates().available;
+        if let Some(version) = version {
+            let is_known = available.contains(version) || component.ledger().has_run(version);
+            if !is_known
+                && selected
+                    .iter()
+                    .any(|instance| instance.dir().is_some() && !instance.is_on_track())
+            {
+                return not_vendored(component, version).fail();
+            }
+        } else if available.is_empty()
+            && selected.iter().all(|instance| instance.version.is_none())
+            && let Some(first) = selected.first()
+        {
+            return no_versions(component.id(), first).fail();
+        }
+
+        let ids: BTreeSet<&InstanceId> = selected.iter().map(|instance| &instance.id).collect();
+        let request = MoveRequest {
+            stage: self.stage,
+            version,
+            selects: &|id| ids.contains(id),
+            hotfix: self.options.hotfix,
+        };
+        let mut outcomes = Vec::new();
+        for part in component.by_pipeline() {
+            if part.instances().any(|instance| ids.contains(&instance.id)) {
+                let lockstep = part.lockstep(version);
+                outcomes.push(match self.direction {
+                    Direction::Promote => lockstep.promote(request),
+                    Direction::Rollback => self.roll_back(&lockstep, request),
+                });
+            }
+        }
+        // Where the rules choose, one pipeline does not wait for another.
+        let may_leave_some = version.is_none() && self.direction == Direction::Promote;
+        combine(outcomes, may_leave_some)
+    }
+
+    /// Where history is missing, a stage may have run more than is known, and the answer says so.
+    fn roll_back(&self, lockstep: &Lockstep<'_>, request: MoveRequest<'_>) -> Result<Decision> {
+        let mut outcome = lockstep.rollback(request);
+
+        if self.snapshot.git_history().completeness == Completeness::Whole {
+            return outcome;
+        }
+        let doubt = lacks_history(&format!("what {} ran before", self.stage));
+        match &mut outcome {
+            Ok(decision) if decision.exception == Some(Exception::FirstRollback) => {
+                decision.notices.push(
+                    doubt
+                        .with_severity(Severity::Warning)
+                        .detail("so this is only the next lower version at hand"),
+                );
+            }
+            Ok(_) => {}
+            Err(error) => error.diagnostics.push(doubt),
+        }
+        outcome
+    }
+
+    /// The component's instances in this stage that a selector names. A name that matches none of them
+    /// is an error.
+    pub fn select(
+        &self,
+        component: &'a Component<'a>,
+        version: Option<&'a Version>,
+        selector: &Selector,
+    ) -> Result<MoveSpec<'a>> {
+        let mut instances: Vec<&Instance> = component
+            .instances()
+            .filter(|instance| instance.is_in(self.stage))
+            .collect();
+        if instances.is_empty() {
+            return self.not_in_stage(component).fail();
+        }
+        let among = |error: Error| {
+            error.map(|problem| {
+                problem.detail(format!(
+                    "among those of {} that have {}",
+                    self.stage,
+                    component.id()
+                ))
+            })
+        };
+        selector
+            .require_known(instances.iter().copied())
+            .map_err(among)?;
+        instances.retain(|instance| selector.matches(&instance.id));
+        if instances.is_empty() {
+            return Err(among(
+                Diagnostic::error("no instance has both that stack and that name")
+                    .hint(format!(
+                        "`{}` lists them",
+                        Suggestion::StatusOfStacks(component.id())
+                    ))
+                    .into(),
+            ));
+        }
+        Ok(MoveSpec {
+            component,
+            version,
+            instances,
+        })
+    }
+
+    fn not_in_stage(&self, whole: &Component<'_>) -> Diagnostic {
+        let component = whole.id();
+        let stage = self.stage;
+        let mut problem = Diagnostic::error(format!("{stage} has no instance of {component}"));
+        let stages = whole.lockstep(None).stages();
+        if !stages.is_empty() {
+            problem = problem.detail(format!("it is in: {}", list(stages)));
+        }
+        if let Some(unplaced) = whole.instances().find(|instance| instance.stage.is_none()) {
+            problem = problem.hint(format!(
+                "stack {} has no stage; list it under one in vend.yaml",
+                unplaced.id.stack
+            ));
+        }
+        problem.hint(format!(
+            "add {component} to a stack of {stage} first, or name another stage"
+        ))
+    }
+}
+
+fn no_versions(component: &ComponentId, instance: &Instance) -> Diagnostic {
+    let hint = if instance.dir().is_some() {
+        format!(
+            "run `{}` to turn its folder into the first version",
+            Suggestion::Adopt(component, VersionArg::Omitted)
+        )
+    } else {
+        format!("name one: `{}@VERSION`", component.argument())
+    };
+    Diagnostic::error(format!("{component} has no versions yet"))
+        .or_at(instance.location())
+        .hint(hint)
+}
+
+fn not_vendored(component: &Component<'_>, version: &Version) -> Diagnostic {
+    let lockstep = component.lockstep(Some(version));
+    let component = component.id();
+    let available = &lockstep.candidates.available;
+    let others = lockstep
+        .order
+        .sorted(available.iter().filter(|other| *other != version));
+    let mut problem = Diagnostic::error(format!("{component} {version} is not vendored"))
+        .hint(format!(
+            "run `{}`",
+            Suggestion::Pull(component, version.into())
+        ))
+        .caused_by(Cause::NotVendored);
+    if !others.is_empty() {
+        problem = problem.detail(format!("vendored: {}", list(&others)));
+    }
+    if !available.contains(version) {
+        problem = problem.hints(did_you_mean(
+            version.as_str(),
+            others.into_iter().rev().map(Version::as_str),
+        ));
+    }
+    problem
+}
+
+fn cannot_move(obstacle: &Obstacle) -> Diagnostic {
+    let rule = Rule::from(obstacle.kind);
+    obstacle
+        .diagnostic
+        .clone()
+        .detail(format!("so it cannot be moved ({})", rule.name()))
+}
+
+/// One decision from those of several pipelines.
+fn combine(outcomes: Vec<Result<Decision>>, may_leave_some: bool) -> Result<Decision> {
+    let mut all = Decision::default();
+    let mut refusals = Vec::new();
+    for outcome in outcomes {
+        match outcome {
+            Ok(decision) => {
+                all.moves.extend(decision.moves);
+                all.exception = all.exception.or(decision.exception);
+                all.retakes_held |= decision.retakes_held;
+                all.standstill = all.standstill.max(decision.standstill);
+                all.notices.extend(decision.notices);
+                let known = all.remaining.clone();
+                all.remaining.extend(
+                    decision
+                        .remaining
+                        .into_iter()
+                        .filter(|version| !known.contains(version)),
+                );
+            }
+            Err(error) => refusals.extend(error),
+        }
+    }
+    if !all.moves.is_empty() {
+        all.standstill = None;
+    }
+    if all.moves.is_empty() || !may_leave_some {
+        Error::unless_empty(refusals)?;
+    } else {
+        all.notices.extend(refusals.into_iter().map(|problem| {
+            problem
+                .with_severity(Severity::Warning)
+                .caused_by(Cause::Other)
+        }));
+    }
+    Ok(all)
 }

@@ -18,7 +18,7 @@ use crate::stacks::needs::Applied;
 use crate::stacks::plan::{PlanRequest, PlanSetup};
 use crate::stacks::{Instance, Stacks};
 use crate::syntax::glob::{Glob, any_match};
-use crate::vendoring::version_files;
+use crate::vendoring::compare;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const EMPTY_BACKEND: &str =
@@ -169,7 +169,7 @@ fn one(
         timeout: terraform.timeout,
     };
     let fetched = match (new.download(), &new.version) {
-        (Some(_), Some(version)) => version_files::of_remote(project.fetcher(), new, version)?,
+        (Some(_), Some(version)) => compare::of_remote(project.fetcher(), new, version)?,
         _ => None,
     };
     let setup = PlanRequest {

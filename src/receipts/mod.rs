@@ -1,24 +1,28 @@
-//! Makes receipts, and appends them to their branch.
+//! Makes receipts, appends them to their branch, and pushes that branch.
+//!
+//! Fetches and pushes the branch of receipts. It is never forced: whoever loses a race puts its
+//! lines on top of the winner's.
 
-mod code;
-mod remote;
 pub mod statuses;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::git::Remote;
+use crate::fetch;
+use crate::forge::{Api, Forge};
 use crate::git::receipt_branch::{Lines, ReceiptBranch};
+use crate::git::{Pushed, Remote};
 use crate::history::receipt::{self, BRANCH, Receipt, ReceiptSource, Run, RunResult};
-use crate::model::{Cause, Diagnostic, Environment, Result};
+use crate::model::{Cause, Diagnostic, Environment, RelPath, Result, Severity};
+use crate::policy::own_files;
 use crate::project::{Project, Snapshot};
-use crate::stacks::Instance;
+use crate::stacks::{Code, Instance};
+use crate::sys::http::Client;
 use crate::workspace::Intent;
-
-pub use self::code::CodeOnDisk;
-pub use self::remote::{forge_of, remote_with_token};
 
 /// How often the local branch is tried, while others move it or hold its lock.
 const LOCAL_ATTEMPTS: u32 = 100;
@@ -172,7 +176,7 @@ pub fn record(
         }
         other => other?,
     };
-    recorded.pushed = remote::push(project, remote, branch)?;
+    recorded.pushed = push(project, remote, branch)?;
     Ok(recorded)
 }
 
@@ -222,11 +226,157 @@ fn append(
                 pushed: false,
             });
         }
-        remote::pause(attempt.min(2));
+        pause(attempt.min(2));
     }
     Diagnostic::error(format!("the local branch {BRANCH} stays locked"))
         .hint(format!(
             "if no git or vend is running, delete refs/heads/{BRANCH}.lock in the git folder"
         ))
         .fail()
+}
+
+/// Reads each folder once, however many instances run it.
+pub struct CodeOnDisk<'a> {
+    snapshot: &'a Snapshot<'a>,
+    digests: HashMap<&'a RelPath, Option<String>>,
+    differs: HashMap<&'a RelPath, bool>,
+}
+
+impl<'a> CodeOnDisk<'a> {
+    pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        Self {
+            snapshot,
+            digests: HashMap::new(),
+            differs: HashMap::new(),
+        }
+    }
+
+    pub fn differs_from_lock(&mut self, dir: &'a RelPath) -> Result<bool> {
+        if let Some(known) = self.differs.get(dir) {
+            return Ok(*known);
+        }
+        let differs = match self.snapshot.lock.targets.get(dir) {
+            Some(locked) => !locked.drift(self.snapshot.files, dir)?.changed.is_empty(),
+            None => false,
+        };
+        self.differs.insert(dir, differs);
+        Ok(differs)
+    }
+
+    /// That of the instance's folder, or the revision of its remote module.
+    pub fn digest(&mut self, instance: &'a Instance) -> Result<Option<String>> {
+        let Snapshot {
+            project,
+            files,
+            lock,
+            ..
+        } = self.snapshot;
+        if let Code::Remote { address, .. } = &instance.code {
+            let version = instance.version.as_ref();
+            let locked = version.and_then(|version| lock.remote(address, version));
+            let pinned = instance
+                .remote_module()
+                .and_then(|module| module.revision.as_ref());
+            return Ok(locked.or(pinned).cloned());
+        }
+        let Some(dir) = instance.dir() else {
+            return Ok(None);
+        };
+        if let Some(known) = self.digests.get(dir) {
+            return Ok(known.clone());
+        }
+        let fingerprint = own_files::fingerprint(*project, *files, lock, dir)?;
+        let digest = fingerprint.whole.map(|digest| digest.to_string());
+        self.digests.insert(dir, digest.clone());
+        Ok(digest)
+    }
+}
+
+/// How long a job goes on while others keep getting there first.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// How many pushes in a row may fail though nobody else's landed.
+const MAX_FAILURES: u32 = 5;
+const PAUSE_STEP: Duration = Duration::from_millis(150);
+const MAX_PAUSE_STEPS: u32 = 20;
+
+/// The forge of a repository, as a project's settings have it.
+pub fn forge_of<'a>(project: &Project<'a>, url: &str) -> Result<Forge<'a>> {
+    let client = Client::new(fetch::timeout(project.env), project.observer);
+    Ok(Forge(Api::new(
+        url,
+        &project.settings.rollout,
+        &project.env.variables,
+        client,
+    )?))
+}
+
+/// Waits for a random time that grows with the attempts, so that rivals spread out.
+fn pause(attempt: u32) {
+    let share = (RandomState::new().hash_one(attempt) % 1000) as f64 / 1000.0;
+    std::thread::sleep((PAUSE_STEP * attempt.min(MAX_PAUSE_STEPS)).mul_f64(share));
+}
+
+/// The project's remote. It logs in with the token of `forge`, or else with the token that the
+/// settings name if that is set, or else as git is set up to.
+pub fn remote_with_token<'a>(
+    project: &'a Project<'_>,
+    forge: Option<&Forge<'_>>,
+) -> Result<Remote<'a>> {
+    let mut remote = project.require_repo("pushing receipts")?.remote()?;
+    let named = project
+        .settings
+        .rollout
+        .token_env
+        .as_ref()
+        .and_then(|_| forge_of(project, &remote.url).ok());
+    remote.login = forge
+        .or(named.as_ref())
+        .and_then(|forge| forge.0.git_login());
+    Ok(remote)
+}
+
+/// Says whether there was anything to push.
+fn push(project: &Project<'_>, remote: &Remote<'_>, branch: ReceiptBranch<'_>) -> Result<bool> {
+    let start = Instant::now();
+    let mut failures = 0;
+    let mut attempt = 0;
+    loop {
+        attempt += 1;
+        let before = branch.tips()?.fetched;
+        let error = match push_once(project, remote, branch) {
+            Ok(pushed) => return Ok(pushed),
+            Err(error) => error,
+        };
+        pause(attempt);
+        let has_lost_a_race =
+            remote.fetch(&[BRANCH], &[]).is_ok() && branch.tips()?.fetched != before;
+        failures = if has_lost_a_race { 0 } else { failures + 1 };
+        if failures >= MAX_FAILURES || start.elapsed() > PATIENCE {
+            return Err(error.map(|problem| {
+                problem.prefixed(&format!("cannot push the branch {BRANCH}: ")).hint("the receipts are on the local branch, and `vend applied --push` sends them")
+            }));
+        }
+    }
+}
+
+fn push_once(
+    project: &Project<'_>,
+    remote: &Remote<'_>,
+    branch: ReceiptBranch<'_>,
+) -> Result<bool> {
+    if !branch.append(branch.tips()?, &Lines::new())? {
+        return Diagnostic::error("another process keeps moving the local branch").fail();
+    }
+    let tips = branch.tips()?;
+    let Some(local) = tips.local else {
+        return Ok(false);
+    };
+    if let Some(fetched) = tips.fetched {
+        project.observer.notice_all(
+            project
+                .lost_receipts(branch, fetched)?
+                .map(|loss| loss.with_severity(Severity::Warning)),
+        );
+    }
+    Ok(branch.push(remote, local)? != Pushed::Nothing)
 }

@@ -3,8 +3,8 @@
 use super::plan::Programs;
 use super::{Code, Inputs, Instance, Stacks, TOOLS};
 use crate::model::address::{identity, normalised, version_in};
+use crate::model::backend::State;
 use crate::model::secret::without_secrets;
-use crate::model::state::State;
 use crate::model::{Diagnostic, RelPath, Result};
 
 /// An instance as its tool has it.

@@ -3,16 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::declarations::version_pattern;
+use super::declarations::{Pattern, version_pattern};
 use super::edits::{PinEditor, Syntax};
 use super::instance::{Pin, PinForm, RemoteModule};
-use super::layout::Pattern;
 use super::plan::{PlanRequest, PlanSetup};
 use super::stages::{Membership, StageClues};
 use super::unit::{FoundUnits, UnitReader};
 use super::{Code, DoubtScope, Inputs, Instance, Obstacle, ObstacleKind, Repin, Tool, Unit};
 use crate::model::address::identity;
-use crate::model::instance::InstanceKind;
+use crate::model::component::InstanceKind;
 use crate::model::settings::{DeclaredPin, SETTINGS_FILE};
 use crate::model::{ComponentId, Diagnostic, InstanceId, RelPath, Result, Site, Version};
 use crate::syntax::hcl::evaluate::{NoNames, evaluate};

@@ -1,14 +1,19 @@
 //! The units of a project that changes commit by commit. Only those that a change could affect are
 //! resolved again.
+//!
+//! Edits that leave most units as they are. Most commits change a resource, an input or a comment,
+//! and history need not resolve anything for those.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
-use super::minor_edit::{Dependencies, MinorEdit};
-use super::{Inputs, TOOLS, Unit, atmos, terraform};
-use crate::model::files::{Changed, PathChange};
 use crate::model::{Files, RelPath, Result};
+use crate::model::files::{Changed, PathChange};
+use super::{atmos, Inputs, TOOLS, Unit, terraform};
+
+
+
 
 /// The stack paths of the units that have some interest in a path.
 type Interested = HashMap<RelPath, BTreeSet<RelPath>>;
@@ -109,7 +114,7 @@ impl Units {
         }
         match path.name().rsplit_once('.')? {
             (_, "tf" | "tofu") => {
-                terraform::outline::is_kept(path, before, after).then(MinorEdit::default)
+                terraform::folder::keeps_outline(path, before, after).then(MinorEdit::default)
             }
             (_, "yaml" | "yml") => {
                 let variables = atmos::outline::changed_variables(path, before, after)?;
@@ -268,5 +273,36 @@ impl Units {
             }
         }
         Some(unit)
+    }
+}
+
+/// An edit that changed nothing that stacks are resolved from, unless it is these variables of
+/// Atmos instances.
+#[derive(Default)]
+pub struct MinorEdit {
+    pub variables: BTreeSet<String>,
+}
+
+/// What a unit depends on in the files that it reads.
+#[derive(Clone, Default)]
+pub enum Dependencies {
+    #[default]
+    Everything,
+    /// What no minor edit changes, and besides that these.
+    Outline {
+        whole_files: BTreeSet<RelPath>,
+        variables: BTreeSet<String>,
+    },
+}
+
+impl Dependencies {
+    pub fn passes_over(&self, path: &RelPath, edit: &MinorEdit) -> bool {
+        match self {
+            Self::Everything => false,
+            Self::Outline {
+                whole_files,
+                variables,
+            } => !whole_files.contains(path) && variables.is_disjoint(&edit.variables),
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Which stage a stack belongs to.
 
 use super::Inputs;
-use super::layout::Pattern;
+use super::declarations::Pattern;
+use crate::model::pipeline::StageNames;
 use crate::model::settings::StageSettings;
-use crate::model::stage::StageNames;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Files, PipelineName, RelPath, Result, Stage};
 use crate::syntax::glob::{Glob, any_match};

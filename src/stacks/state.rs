@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::atmos::anchor::{self, Addresses};
-use super::local_state::state_files;
 use super::{Backend, Inputs, Instance, Stacks};
 use crate::interface::{GENERATED_BACKEND, Module, is_override};
-use crate::model::state::{Certainty, State};
+use crate::model::backend::{Certainty, State};
 use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Suggestion, VersionArg};
 
 const HAVE_IT_WRITTEN: &str =
@@ -371,4 +370,12 @@ pub fn risks<'s>(inputs: Inputs<'_>, stacks: &'s Stacks) -> Result<Vec<(&'s Inst
         }
     }
     Ok(risks)
+}
+
+/// The state files in a folder.
+pub fn state_files(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let workspaces = dir.join("terraform.tfstate.d");
+    let mut found = files.walk(dir, &|below| below.is_within(&workspaces))?;
+    found.retain(|path| path.name().ends_with(".tfstate"));
+    Ok(found)
 }

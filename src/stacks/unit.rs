@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::doubt::DoubtScope;
+use super::incremental::Dependencies;
 use super::instance::{Code, Instance};
 use crate::model::files::Gap;
 use crate::model::{Cause, Diagnostic, Files, RelPath, Result, family};
-use crate::stacks::minor_edit::Dependencies;
 
 /// What one stack file or root yields. Units resolve independently, so unchanged ones can be kept.
 #[derive(Clone, Default)]

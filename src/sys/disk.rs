@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::fs::{AtPath, read};
 use crate::model::files::{DirEntry, FileKind, Gap};
 use crate::model::memo::Memo;
 use crate::model::{Content, Diagnostic, Digest, Files, RelPath, Result};
-use crate::sys::fs::{AtPath, read};
 
 /// A folder, and what has been read from it.
 pub struct Disk {

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::model::encoding::printable;
+use crate::model::text::printable;
 
 /// A path that holds nothing.
 pub const NOWHERE: &str = "/dev/null";

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::interrupt::{self, GRACE, Patience};
 use super::platform::{self, Ending};
-use crate::model::encoding::printable;
+use crate::model::text::printable;
 use crate::model::{Diagnostic, Result};
 
 /// How often to check whether a child has ended while something that it started keeps its pipes

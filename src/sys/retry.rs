@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use crate::model::retry::Retry;
+use crate::model::settings::Retry;
 use crate::model::{Diagnostic, Error, Observer, Result};
 
 /// Why an attempt failed.

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 
 use super::build::Built;
 use super::{Action, Locking, Options};
-use crate::manifest::lock::nested::LockedCall;
-use crate::manifest::lock::{Lock, LockedSource, LockedTarget};
+use crate::manifest::lock::{Lock, LockedCall, LockedSource, LockedTarget};
 use crate::manifest::target::{Part, Target};
 use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Suggestion};
 use crate::policy::retention;

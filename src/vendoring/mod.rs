@@ -7,31 +7,29 @@
 pub mod build;
 pub mod carry;
 pub mod compare;
-mod draft;
 mod install;
 mod jobs;
 pub mod nested;
 pub mod outlines;
-mod overlaps;
 pub mod patches;
 pub mod ranges;
 pub mod recover;
-mod restarts;
 pub mod shared;
 mod sync;
 pub mod upstream;
-pub mod version_files;
 mod versions;
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::manifest::lock::Lock;
 use crate::manifest::target::Target;
-use crate::model::{ChangeSet, ComponentId, RelPath, Result, Severity, Spec, Version};
+use crate::model::change::Overlay;
+use crate::model::{
+    ChangeSet, ComponentId, Content, Diagnostic, RelPath, Result, Severity, Spec, Version,
+};
 use crate::project::{Selector, Snapshot};
-
-pub use self::draft::Draft;
 
 /// Narrows a pull. Every part that is given must match.
 #[derive(Clone, Debug, Default)]
@@ -196,4 +194,41 @@ pub fn restore(
         plain_only: true,
     };
     Ok(sync::run(snapshot, &jobs, options)?.changes)
+}
+
+/// What the steps so far have made of a snapshot.
+pub struct Draft<'a> {
+    pub snapshot: &'a Snapshot<'a>,
+    pub lock: Lock,
+    pub changes: ChangeSet,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        Self {
+            snapshot,
+            lock: snapshot.lock.clone(),
+            changes: ChangeSet::default(),
+        }
+    }
+
+    pub fn files(&self) -> Overlay<'_> {
+        self.changes.over(self.snapshot.files)
+    }
+
+    pub fn put(&mut self, path: &RelPath, content: Option<Content>) -> Result<()> {
+        self.changes.put(self.snapshot.files, path, content)
+    }
+
+    pub fn notice(&self, diagnostic: Diagnostic) {
+        self.snapshot.project.observer.notice(diagnostic);
+    }
+
+    /// The changes, with the lock among them if it differs.
+    pub fn finish(mut self) -> Result<ChangeSet> {
+        if self.lock != self.snapshot.lock {
+            self.lock.write(self.snapshot.files, &mut self.changes)?;
+        }
+        Ok(self.changes)
+    }
 }

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use super::build::{self, Built, BuiltFile};
 use super::install::{self, Installer};
 use super::{
-    Action, Draft, Job, Locking, Options, Pulled, PulledFolder, carry, nested, overlaps, patches,
-    restarts,
+    Action, Draft, Job, Locking, Options, Pulled, PulledFolder, carry, jobs, nested, patches,
+    versions,
 };
 use crate::manifest::lock::{LOCK_FILE, Lock, LockedTarget};
 use crate::manifest::target::Target;
@@ -30,7 +30,7 @@ pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Re
     fresh.retain(|dir| {
         !snapshot.lock.targets.contains_key(dir) && !snapshot.lock.pruned.contains_key(dir)
     });
-    restarts::note(&mut draft, &fresh);
+    versions::note(&mut draft, &fresh);
     for Job { target, .. } in jobs {
         if matches!(
             actions.get(&target.path),
@@ -114,7 +114,7 @@ fn install_stale(
         }
     }
     let mut built = build::all(snapshot, options.locking, &targets, &outputs)?;
-    overlaps::settle(&mut built, &mut draft.lock, jobs);
+    jobs::settle(&mut built, &mut draft.lock, jobs);
     Error::collect(built.iter_mut().map(|built| apply_patches(snapshot, built)))?;
     let installed: Vec<_> = built
         .par_iter()

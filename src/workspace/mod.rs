@@ -1,22 +1,25 @@
 //! A project on disk: finding it, reading it once, and changing it all at once or not at all.
 
-mod journal;
-mod root;
-mod staging;
 mod transaction;
 mod work_tree;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use journal::Journal;
+use transaction::Journal;
 
 use crate::git::Repo;
-use crate::model::{ChangeSet, Content, Diagnostic, Observer, ProjectEnv, RelPath, Result};
+use crate::manifest::lock::LOCK_FILE;
+use crate::model::settings::SETTINGS_FILE;
+use crate::model::{
+    ChangeSet, Content, Diagnostic, Environment, Observer, ProjectEnv, RelPath, Result,
+};
+use crate::stacks::atmos::{Config, discover};
+use crate::sys::disk::Disk;
+use crate::sys::fs::{self, AtPath};
+use crate::sys::interrupt;
 use crate::sys::lock::{Access, DirLock};
-use crate::sys::{fs, interrupt};
 
-pub use root::locate;
 pub use work_tree::WorkTree;
 
 /// What a command means to do to the project.
@@ -52,7 +55,7 @@ impl Workspace {
         )?;
         let repo = Repo::of(env).map(Arc::new);
         match (Journal::find(root)?, intent) {
-            (None, Intent::Write) => journal::clear(root)?,
+            (None, Intent::Write) => transaction::clear(root)?,
             (None, _) => {}
             (Some(journal), Intent::Write) => {
                 let committed = repo.as_deref().map(Repo::committed_paths).transpose()?;
@@ -66,7 +69,7 @@ impl Workspace {
                     "an earlier command was interrupted, so what follows may show half of its \
                      changes",
                 )
-                .at(&RelPath::new(journal::JOURNAL_FILE))
+                .at(&RelPath::new(transaction::JOURNAL_FILE))
                 .hint("run it again; any command that writes first undoes them"),
             ),
         }
@@ -127,5 +130,44 @@ pub fn write_output(path: &Path, bytes: &[u8], observer: &dyn Observer) -> Resul
         observer,
     )?;
     let _uninterrupted = interrupt::defer();
-    staging::replace(dir, &RelPath::new(name), &Content::plain(bytes), true)
+    transaction::replace(dir, &RelPath::new(name), &Content::plain(bytes), true)
+}
+
+pub fn locate(dir: &Path, environment: Environment) -> Result<ProjectEnv> {
+    let dir = dir.canonicalize().at("enter", dir)?;
+    std::fs::read_dir(&dir).at("enter", &dir)?;
+    let top = crate::sys::git::top(&dir);
+    let at = |root: &Path| ProjectEnv {
+        root: root.to_path_buf(),
+        git_top: top.as_ref().map(|top| RelPath::between(root, top)),
+        variables: environment.clone(),
+    };
+    let nearest = |test: &dyn Fn(&Path) -> bool| {
+        dir.ancestors()
+            .take_while(|dir| top.as_ref().is_none_or(|top| dir.starts_with(top)))
+            .find(|dir| test(dir))
+    };
+    let holding =
+        |names: &[&str]| nearest(&|dir| names.iter().any(|name| dir.join(name).is_file()));
+
+    // An atmos.yaml that points above its own folder, as one in `config/` does, marks no root.
+    let governs = |dir: &Path| {
+        let disk = Disk::new(dir);
+        let root = RelPath::root();
+        discover::config_in(&disk, &root).is_some_and(|file| {
+            Config::load(&disk, &at(dir), &[file]).map_or(true, |config| !config.base.is_outside())
+        })
+    };
+    let marked = [holding(&[SETTINGS_FILE, LOCK_FILE]), nearest(&governs)]
+        .into_iter()
+        .flatten()
+        .max_by_key(|dir| dir.components().count());
+    let root = marked
+        .or_else(|| holding(&["vendor.yaml", "vendor.yml"]))
+        .or_else(|| {
+            nearest(&|dir| {
+                dir.join("stacks").is_dir() && (top.is_some() || dir.join("components").is_dir())
+            })
+        });
+    Ok(at(root.or(top.as_deref()).unwrap_or(&dir)))
 }

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use git2::Oid;
 
 use crate::git::Repo;
-use crate::model::encoding::printable;
 use crate::model::files::{DirEntry, FileKind, Gap, paths_below};
-use crate::model::text::shell_word;
+use crate::model::text::{printable, shell_word};
 use crate::model::{Cause, ChangeSet, Content, Diagnostic, Digest, Files, RelPath, Result};
 use crate::sys::disk::Disk;
 

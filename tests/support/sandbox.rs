@@ -149,7 +149,18 @@ impl Dir {
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let top = self.sandbox.path();
-        let mut command = Command::new(program.as_ref());
+        // With a whole path the standard library can spawn the program without forking the large test
+        // process, which took a quarter of the tests' time.
+        let path = self
+            .variables
+            .iter()
+            .rfind(|(name, _)| name == "PATH")
+            .map_or(programs().as_os_str(), |(_, path)| path.as_ref());
+        let mut places = std::env::split_paths(path).map(|dir| dir.join(&program));
+        let found = places
+            .find(|place| place.is_file())
+            .filter(|_| program.as_ref().components().count() == 1);
+        let mut command = Command::new(found.as_deref().unwrap_or(program.as_ref()));
         command
             .current_dir(&self.path)
             .env_clear()
@@ -161,6 +172,7 @@ impl Dir {
         command
             .env("VEND_CACHE_DIR", top.join("cache"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_TEST_FSYNC", "0")
             .envs(self.variables.clone());
         command
     }

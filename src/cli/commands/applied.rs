@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::render::receipts;
 use crate::fetch::Network;
 use crate::history::receipt::RunResult;

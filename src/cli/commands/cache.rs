@@ -4,7 +4,7 @@ use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::render::PLAIN;
 use crate::fetch::cache::Cache;
 use crate::model::Result;

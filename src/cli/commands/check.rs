@@ -3,9 +3,9 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::cli::Context;
 use crate::cli::console::Format;
-use crate::cli::context::Context;
-use crate::cli::render::{PLAIN, findings, forge_findings};
+use crate::cli::render::{PLAIN, findings};
 use crate::fetch::Network;
 use crate::model::text::count;
 use crate::model::{Observer, RelPath, Result};
@@ -137,8 +137,8 @@ fn write_for_forge(context: &Context, request: &check::Request<'_>) {
     });
     console.count(found.iter().map(|finding| &finding.diagnostic));
     if console.format == Format::Sarif {
-        console.raw(format!("{:#}\n", forge_findings::sarif(&found, &prefix)));
+        console.raw(format!("{:#}\n", findings::sarif(&found, &prefix)));
     } else {
-        console.raw(forge_findings::annotations(&found, &prefix));
+        console.raw(findings::annotations(&found, &prefix));
     }
 }

@@ -8,8 +8,7 @@ use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 
-use crate::cli::Cli;
-use crate::cli::context::Context;
+use crate::cli::{Cli, Context};
 use crate::model::{Diagnostic, Result};
 use crate::project::Settings;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::render::{BOLD, DIM, PLAIN, Page, Table, YELLOW, plain, styled};
 use crate::model::text::count;
 use crate::model::{Result, Spec};

@@ -3,9 +3,8 @@
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::context::Context;
 use crate::cli::flags::network;
-use crate::cli::render;
+use crate::cli::{Context, render};
 use crate::fetch::{Fetcher, Network};
 use crate::model::{Cause, Diagnostic, Result, Spec};
 use crate::ops::diff::{self, Outcome};

@@ -4,11 +4,10 @@ use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
+use crate::cli::Context;
 use crate::cli::console::Format;
-use crate::cli::context::Context;
 use crate::cli::flags::Writing;
-use crate::cli::render::export::Sheet;
-use crate::cli::render::history::{CAVEAT, applied, stacks, versions, what, who};
+use crate::cli::render::history::{CAVEAT, Sheet, applied, stacks, versions, what, who};
 use crate::cli::render::{DIM, PLAIN, Page, Table, YELLOW, or_dash, or_empty, plain, styled};
 use crate::fetch::Network;
 use crate::history::handwritten;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::Writing;
 use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, Table, coverage, plain, styled};
 use crate::fetch::Network;

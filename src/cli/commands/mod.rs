@@ -27,8 +27,8 @@ mod verify;
 
 use clap::Subcommand;
 
+use super::Context;
 use super::console::Format;
-use super::context::Context;
 use crate::model::Result;
 
 /// The commands. `help` has their groups.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::Writing;
 use crate::model::{Diagnostic, Result};
 use crate::ops::moved;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::render::{Cell, PLAIN, Page, Table, YELLOW, or_dash, plain, styled};
 use crate::fetch::Network;
 use crate::model::text::{count, list};

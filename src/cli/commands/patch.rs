@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::{self, network};
 use crate::cli::render::{self, BOLD, GREEN, PLAIN, Page};
 use crate::model::text::list;

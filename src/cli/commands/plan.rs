@@ -2,11 +2,10 @@
 
 use clap::Args;
 
-use crate::cli::context::Context;
-use crate::cli::flags;
 use crate::cli::render::{PLAIN, plans, receipts};
+use crate::cli::{Context, flags};
 use crate::fetch::Network;
-use crate::model::period::Period;
+use crate::model::settings::Period;
 use crate::model::{Result, Spec};
 use crate::ops::plan::{self, Recording, Request, Shard};
 use crate::policy::plans::PlanLimits;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::MoveFlags;
 use crate::cli::render::{PLAIN, Page, YELLOW, moves};
 use crate::model::text::list;

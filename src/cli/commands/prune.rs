@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::Writing;
 use crate::cli::render::{DIM, GREEN, PLAIN, Page, Table, plain, styled};
 use crate::fetch::Network;

@@ -2,10 +2,10 @@
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::{Writing, network};
 use crate::cli::render::{self, PLAIN};
-use crate::manifest::lock::nested::MODULES_DIR;
+use crate::manifest::lock::MODULES_DIR;
 use crate::model::text::count;
 use crate::model::{Result, Spec};
 use crate::ops::pull;

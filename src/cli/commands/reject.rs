@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::{self, Writing};
 use crate::cli::render::PLAIN;
 use crate::fetch::Network;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, interface};
 use crate::fetch::Network;
 use crate::model::{Cause, Diagnostic, RelPath, Result, Version};

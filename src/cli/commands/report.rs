@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::Writing;
 use crate::cli::render::{PLAIN, html};
 use crate::fetch::Network;

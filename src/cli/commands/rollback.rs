@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::MoveFlags;
 use crate::cli::render::{PLAIN, Page, moves};
 use crate::fetch::Network;

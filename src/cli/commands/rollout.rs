@@ -3,8 +3,8 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::cli::Context;
 use crate::cli::console::Console;
-use crate::cli::context::Context;
 use crate::cli::render::trains::{state, write_progress};
 use crate::cli::render::{self, BOLD, PLAIN, Page, Table, or_dash, plain};
 use crate::fetch::Network;

@@ -3,8 +3,8 @@
 use clap::Args;
 use serde::Serialize;
 
+use crate::cli::Context;
 use crate::cli::console::Format;
-use crate::cli::context::Context;
 use crate::cli::render::{DIM, PLAIN, Page, Table, coverage, matrix, or_dash, plain, styled};
 use crate::fetch::Network;
 use crate::model::text::count;

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::flags::Writing;
 use crate::cli::render::{GREEN, PLAIN, Page, Table, or_dash, plain, pulled, styled};
 use crate::fetch::Network;

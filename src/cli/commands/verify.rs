@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::context::Context;
+use crate::cli::Context;
 use crate::cli::render::{PLAIN, Page, RED, Table, plain, styled};
 use crate::fetch::Network;
 use crate::model::Result;

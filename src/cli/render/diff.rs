@@ -3,7 +3,7 @@
 use similar::TextDiff;
 
 use super::page::{BOLD, CYAN, GREEN, PLAIN, Page, RED};
-use crate::model::{ChangeSet, Content, RelPath, encoding};
+use crate::model::{ChangeSet, Content, RelPath, text};
 
 const NO_FILE: &str = "/dev/null";
 
@@ -35,7 +35,7 @@ fn text_of<'a>(path: &RelPath, content: Option<&'a Content>) -> Option<&'a str> 
     let Some(content) = content else {
         return Some("");
     };
-    encoding::decode(path, &content.bytes)
+    text::decode(path, &content.bytes)
         .ok()
         .filter(|text| !text.contains('\0'))
 }

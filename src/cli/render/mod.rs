@@ -3,9 +3,7 @@
 mod chart;
 pub mod coverage;
 pub mod diff;
-pub mod export;
 pub mod findings;
-pub mod forge_findings;
 pub mod history;
 pub mod html;
 pub mod interface;

@@ -1,28 +1,29 @@
 //! Git sources: one shallow fetch of trees for all of a remote's refs, then one of just the wanted
 //! blobs.
 
-mod complaint;
 mod refs;
 mod remote;
-mod signature;
-mod store;
 mod tree;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use git2::Oid;
 use rayon::prelude::*;
 use refs::Resolved;
 use remote::Blobs;
+use sha1::{Digest, Sha1};
 use tree::{CommitTree, Lacking, Submodule};
 
 use self::remote::CachedRemote;
 use super::select::{SelectedFiles, select};
 use super::{Catalogue, Endpoint, Fetched, Fetcher, Request, Shape, SourceKind};
 use crate::manifest::lock::Revision;
-use crate::model::retry::Retry;
+use crate::model::settings::{Retry, SETTINGS_FILE, Signers};
 use crate::model::source::{GitRemote, Origin};
-use crate::model::{Diagnostic, Result, Source, Version};
+use crate::model::{Diagnostic, RelPath, Result, Source, Version};
+use crate::syntax::glob::Glob;
+use crate::sys::fs;
 
 pub use remote::is_local;
 
@@ -149,7 +150,7 @@ fn read_all(remote: &CachedRemote<'_>, requests: &[&Request<'_>]) -> Result<Vec<
             if request.want.locked().is_some() {
                 Ok(resolved)
             } else {
-                signature::verify(remote, request.source, resolved.commit).map(|()| resolved)
+                verify(remote, request.source, resolved.commit).map(|()| resolved)
             }
         })
     };
@@ -251,6 +252,126 @@ fn supply<'a>(
         let remote = main.for_submodule(address)?;
         refs::resolve(&remote, &[&Request::whole(&source, super::Want::Latest)])?.swap_remove(0)?;
         submodules.push((submodule, remote));
+    }
+    Ok(())
+}
+
+/// Written by hand, since `git init` would cost a process and follow the user's choice of ref and
+/// hash formats, which git2 may not read.
+const CONFIG: &str = "[core]\n\trepositoryformatversion = 1\n\tbare = true\n[remote \
+                      \"origin\"]\n\tpromisor = true\n\tpartialclonefilter = blob:none\n";
+
+/// Makes `dir` a bare repository. `HEAD` comes last, and marks it as ready.
+pub fn prepare(dir: &Path) -> Result<()> {
+    if !dir.join("HEAD").exists() {
+        fs::create_dirs(&dir.join("objects/pack"))?;
+        fs::create_dirs(&dir.join("refs"))?;
+        fs::publish(&dir.join("config"), CONFIG.as_bytes())?;
+        fs::publish(&dir.join("HEAD"), b"ref: refs/heads/none\n")?;
+    }
+    Ok(())
+}
+
+/// Libgit2 trusts an index, and can crash on a damaged one. Indexes are small enough to check
+/// before every use.
+pub fn has_damaged_index(dir: &Path) -> bool {
+    any_fails_its_sum(dir, &["idx"])
+}
+
+/// Packs can be large, so they are checked only when something has failed.
+pub fn has_damaged_pack(dir: &Path) -> bool {
+    any_fails_its_sum(dir, &["idx", "pack", "rev"])
+}
+
+/// Git 2.31 tries to fetch what a ref lacks, and each try starts another, without end.
+pub fn has_dangling_ref(dir: &Path) -> bool {
+    let Ok(repository) = git2::Repository::open_bare(dir) else {
+        return false;
+    };
+    let refs = repository.references().into_iter().flatten();
+    has_damaged_index(dir)
+        || refs
+            .flatten()
+            .any(|reference| reference.peel(git2::ObjectType::Any).is_err())
+}
+
+fn any_fails_its_sum(dir: &Path, kinds: &[&str]) -> bool {
+    let files = std::fs::read_dir(dir.join("objects/pack"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let chosen = files.filter(|file| {
+        kinds
+            .iter()
+            .any(|kind| file.extension() == Some(kind.as_ref()))
+    });
+    chosen
+        .filter_map(|file| std::fs::read(file).ok())
+        .any(|bytes| {
+            bytes
+                .split_last_chunk::<20>()
+                .is_none_or(|(content, sum)| Sha1::digest(content)[..] != sum[..])
+        })
+}
+
+pub fn verify(remote: &CachedRemote<'_>, source: &Source, commit: Oid) -> Result<()> {
+    let Origin::Git { reference, .. } = &source.origin else {
+        return Ok(());
+    };
+    let address = remote.url().rsplit("://").next().unwrap_or_default();
+    let address = address.rsplit('@').next().unwrap_or(address).replacen(
+        ':',
+        "/",
+        usize::from(!remote.url().contains("://")),
+    );
+    for Signers {
+        source: pattern,
+        allowed_signers,
+    } in &remote.fetcher.signers
+    {
+        let glob = Glob::new(
+            pattern
+                .rsplit("://")
+                .next()
+                .unwrap_or(pattern)
+                .trim_end_matches(".git"),
+        )?;
+        if !glob.matches(address.trim_end_matches('/').trim_end_matches(".git")) {
+            continue;
+        }
+        let name = reference
+            .as_deref()
+            .unwrap_or("HEAD")
+            .trim_start_matches("refs/tags/");
+        let full = format!("refs/tags/{name}");
+        let repository = remote.open()?;
+        // Git compares neither the signed name nor the signed commit with what was asked for.
+        let tag = repository
+            .find_reference(&full)
+            .ok()
+            .and_then(|found| found.peel_to_tag().ok())
+            .filter(|tag| tag.name_bytes() == name.as_bytes() && tag.target_id() == commit);
+        let mut git = remote
+            .git(remote.dir())
+            .config("gpg.minTrustLevel", "fully");
+        if let Some(file) = allowed_signers {
+            git = git
+                .config(
+                    "gpg.ssh.allowedSignersFile",
+                    &file.under(&remote.fetcher.env.root).to_string_lossy(),
+                )
+                .config("gpg.openpgp.program", "false")
+                .config("gpg.x509.program", "false");
+        }
+        if tag.is_none() || !git.local(&["verify-tag", &full], b"")?.succeeded() {
+            return Diagnostic::error(format!(
+                "{source} is not a tag with a valid signature by an allowed signer"
+            ))
+            .at(&RelPath::new(SETTINGS_FILE))
+            .hint("ask the source's owner for a signed tag, or check `signatures`")
+            .fail();
+        }
     }
     Ok(())
 }

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::remote::CachedRemote;
 use crate::fetch::{Request, Want};
 use crate::manifest::lock::Revision;
-use crate::model::number::is_commit_like;
 use crate::model::source::Origin;
 use crate::model::text::did_you_mean;
+use crate::model::version::is_commit_like;
 use crate::model::{Cause, Diagnostic, Error, Result, Version};
 
 const DEFAULT_BRANCH: &str = "refs/vend/default-branch";

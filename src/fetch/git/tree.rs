@@ -10,7 +10,7 @@ use sha1::{Digest, Sha1};
 
 use super::remote::CachedRemote;
 use crate::fetch::select::{Item, MAX_BYTES, Tree, too_large};
-use crate::model::encoding::printable;
+use crate::model::text::printable;
 use crate::model::{Content, Diagnostic, RelPath, Result};
 
 const MODE_DIR: i32 = 0o040_000;

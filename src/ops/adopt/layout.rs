@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::references::{self, Reference};
+use super::mentions::{self, Reference};
 use crate::manifest::package::Role;
 use crate::model::family::Family;
 use crate::model::text::list;
@@ -31,7 +31,7 @@ impl<'a> Ties<'a> {
     pub fn find(snapshot: &'a Snapshot<'a>, files: &dyn Files) -> Result<Self> {
         Ok(Self {
             snapshot,
-            references: references::find(files, snapshot.project.atmos.component_dirs())?,
+            references: mentions::find(files, snapshot.project.atmos.component_dirs())?,
             included: stacks::included_files(snapshot.inputs(), &snapshot.stacks),
         })
     }

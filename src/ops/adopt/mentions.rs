@@ -2,13 +2,16 @@
 //! none.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::Converted;
 use crate::history::store::HISTORY_DIR;
 use crate::interface::is_terraform_file;
 use crate::manifest::lock::LOCK_FILE;
 use crate::model::generated::is_generated;
-use crate::model::{Diagnostic, Location, RelPath, Result};
+use crate::model::{Diagnostic, Files, Location, RelPath, Result};
 use crate::policy::rules::baseline::BASELINE_FILE;
 use crate::project::Snapshot;
 
@@ -119,4 +122,41 @@ fn warning(converted: &Converted, places: &[Location]) -> Diagnostic {
         ));
     }
     warning
+}
+
+/// Finds paths in comments too, which at worst picks the more careful layout.
+static CLIMBING_PATH: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#""(?:\$\{path\.(?:module|root|cwd)\}/|\./)?(\.\./[^"$]*)"#).ok());
+
+/// A path in a Terraform file that climbs out of its folder.
+pub struct Reference {
+    pub file: RelPath,
+    pub written: String,
+    pub to: RelPath,
+}
+
+/// Every path that starts with `../` in the Terraform files below `dirs`.
+pub fn find(files: &dyn Files, dirs: impl IntoIterator<Item = RelPath>) -> Result<Vec<Reference>> {
+    let mut references = Vec::new();
+    for dir in dirs {
+        for file in files
+            .walk(&dir, &|below| !is_generated(below.name()))?
+            .into_iter()
+            .filter(is_terraform_file)
+        {
+            let Ok(Some(text)) = files.text(&file) else {
+                continue;
+            };
+            let paths = CLIMBING_PATH
+                .iter()
+                .flat_map(|pattern| pattern.captures_iter(&text))
+                .map(|found| found[1].to_owned());
+            references.extend(paths.map(|written| Reference {
+                to: file.parent().join(&written),
+                file: file.clone(),
+                written,
+            }));
+        }
+    }
+    Ok(references)
 }

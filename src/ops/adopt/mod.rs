@@ -4,8 +4,6 @@ mod folder;
 mod layout;
 mod manifest;
 mod mentions;
-mod patch;
-mod references;
 mod variables;
 mod vendored;
 
@@ -174,7 +172,7 @@ fn convert<'a>(
         changes,
     };
     for converted in &mut adopted {
-        patch::keep_edits(&mut draft, converted);
+        vendored::keep_edits(&mut draft, converted);
     }
     let mut dirs: Vec<RelPath> = draft.lock.targets.keys().cloned().collect();
     dirs.retain(|dir| !snapshot.lock.targets.contains_key(dir));

@@ -1,17 +1,23 @@
 //! `history`: who pinned what, where, when and why.
+//!
+//! A component's history as people read it: each step once, with the instances that took it
+//! together.
 
-mod entries;
 pub mod sync;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use self::entries::{EntryKind, HistoryEntry, KnownFrom};
-use crate::history::timeline::StepOrigin;
-use crate::history::{EventKind, Ledger, Presence, Step, Timeline};
-use crate::model::{ComponentId, InstanceId, Result, Stage, Version};
+use crate::history::receipt::Receipt;
+use crate::history::record::{Exception, Rollout, Train};
+use crate::history::timeline::{Sequence, StepOrigin};
+use crate::history::{ApplyState, EventKind, Ledger, Presence, Record, Step, Timeline};
+use crate::model::{
+    ComponentId, Digest, InstanceId, Pipeline, PipelineName, Result, Stage, Version,
+};
+use crate::policy::Order;
 use crate::project::{Project, Snapshot};
 
 /// Narrows the history.
@@ -86,7 +92,7 @@ pub(super) fn newest_first<'l>(
             .map(|former| &former.names.stage)
             .chain(stage)
             .collect();
-        for entry in entries::of(ledger, pipeline) {
+        for entry in of(ledger, pipeline) {
             if stage.is_some() && !entry.stage.as_ref().is_some_and(|own| names.contains(&own)) {
                 continue;
             }
@@ -182,4 +188,274 @@ fn step_at(timeline: &Timeline, time: Timestamp, now: Timestamp) -> Option<&Step
                 }
             })?;
     Some(step)
+}
+
+/// Where a step is known from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum KnownFrom {
+    Record,
+    Git,
+    /// Only today's pins, or a later record's starting point, show it.
+    Pins,
+}
+
+/// What a row tells of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum EntryKind {
+    /// The pin became a range or an expression.
+    #[strum(to_string = "no longer tracked")]
+    Untrack,
+    Disable,
+    Enable,
+    /// Something that a record can tell of.
+    #[serde(untagged)]
+    #[strum(transparent)]
+    Event(EventKind),
+}
+
+/// How the instances of one step stand with their applies.
+#[derive(Clone, Copy, Default)]
+pub struct ApplyCount {
+    pub succeeded: usize,
+    pub failed: usize,
+    pub missing: usize,
+    last: Option<Timestamp>,
+}
+
+/// One row of `vend history`. Things have the names that they had then.
+#[derive(Clone, Serialize)]
+pub struct HistoryEntry {
+    pub component: ComponentId,
+    pub stage: Option<Stage>,
+    pub kind: EntryKind,
+    pub from: Option<Version>,
+    pub to: Option<Version>,
+    pub instances: Vec<InstanceId>,
+    pub time: Option<Timestamp>,
+    pub author: Option<String>,
+    pub reason: Option<String>,
+    pub changed: Option<String>,
+    pub exception: Option<Exception>,
+    pub destroys: Vec<String>,
+    pub commit: Option<String>,
+    pub digest: Option<Digest>,
+    pub vendored: Option<Digest>,
+    pub rollout: Option<Rollout>,
+    pub train: Option<Train>,
+    pub source: KnownFrom,
+    /// False for a record of a move that no commit shows.
+    pub confirmed: bool,
+    /// When the last of its instances applied it, once all have.
+    pub applied: Option<Timestamp>,
+    /// Those that tell of this step, oldest first for each instance.
+    pub receipts: Vec<Receipt>,
+    /// How many of its instances have applied it, and how many failed to.
+    #[serde(skip)]
+    pub applies: ApplyCount,
+    /// Those that its instances are in today.
+    #[serde(skip)]
+    pub pipelines: BTreeSet<PipelineName>,
+    /// What the component is called today.
+    #[serde(skip)]
+    pub owner: ComponentId,
+    #[serde(skip)]
+    has_landed: bool,
+    /// The id of its record, if it has one.
+    #[serde(skip)]
+    record_id: Option<String>,
+    /// None for a rejection.
+    #[serde(skip)]
+    sequence: Option<Sequence>,
+}
+
+/// The rejections, then each stage's steps from oldest to newest, and then the unconfirmed records.
+pub fn of(ledger: &Ledger, pipeline: &Pipeline) -> Vec<HistoryEntry> {
+    let order = Order::new(ledger, pipeline, &[]);
+    let mut steps = BTreeMap::new();
+    let mut unconfirmed = BTreeMap::new();
+    for timeline in &ledger.timelines {
+        for (index, (from, step)) in timeline.moves().enumerate() {
+            if from.version().is_none() && step.to.version().is_none() {
+                continue;
+            }
+            let names = timeline.names_at(step.sequence.position);
+            let stage = names.map_or(&timeline.stage, |names| &names.stage);
+            let key = (
+                stage,
+                step.sequence,
+                from.version(),
+                step.to.version(),
+                step.to.is_enabled(),
+            );
+            let entry = steps
+                .entry(key)
+                .or_insert_with(|| HistoryEntry::of_step(ledger, stage, from, step, &order));
+            if let Some(names) = names
+                && step.stored.is_none()
+            {
+                entry.component = names.component.clone();
+            }
+            entry
+                .instances
+                .push(names.map_or(&timeline.id, |names| &names.id).clone());
+            entry.pipelines.extend(timeline.pipeline.clone());
+            entry.add_receipts(timeline, index);
+        }
+        for stored in &timeline.unconfirmed {
+            let entry = unconfirmed
+                .entry(&stored.id)
+                .or_insert_with(|| HistoryEntry {
+                    stage: stored.record.stage().cloned(),
+                    confirmed: false,
+                    ..HistoryEntry::of_record(&stored.record, &stored.id)
+                });
+            entry.instances.push(timeline.id.clone());
+        }
+    }
+    let rejections = ledger
+        .rejections
+        .iter()
+        .map(|stored| HistoryEntry::of_record(&stored.record, &stored.id));
+    rejections
+        .chain(steps.into_values())
+        .chain(unconfirmed.into_values())
+        .map(|entry| HistoryEntry {
+            owner: ledger.component.clone(),
+            ..entry
+        })
+        .collect()
+}
+
+impl HistoryEntry {
+    /// An entry of which nothing is known but its kind.
+    fn bare(component: &ComponentId, kind: EntryKind) -> Self {
+        Self {
+            component: component.clone(),
+            stage: None,
+            kind,
+            from: None,
+            to: None,
+            instances: Vec::new(),
+            time: None,
+            author: None,
+            reason: None,
+            changed: None,
+            exception: None,
+            destroys: Vec::new(),
+            commit: None,
+            digest: None,
+            vendored: None,
+            rollout: None,
+            train: None,
+            source: KnownFrom::Pins,
+            confirmed: true,
+            applied: None,
+            receipts: Vec::new(),
+            applies: ApplyCount::default(),
+            pipelines: BTreeSet::new(),
+            owner: component.clone(),
+            has_landed: true,
+            record_id: None,
+            sequence: None,
+        }
+    }
+
+    fn add_receipts(&mut self, timeline: &Timeline, step: usize) {
+        let Some(version) = timeline.steps[step].to.running() else {
+            return;
+        };
+        let receipts: Vec<&Receipt> = timeline.receipts_for(version, step..=step).collect();
+        let count = &mut self.applies;
+        match (
+            ApplyState::of(receipts.iter().copied()),
+            receipts.iter().find(|receipt| receipt.is_success()),
+        ) {
+            (ApplyState::Failed(_), _) => count.failed += 1,
+            (_, Some(first)) => {
+                count.succeeded += 1;
+                count.last = count.last.max(Some(first.run.time));
+            }
+            (_, None) => count.missing += 1,
+        }
+        self.applied = if count.failed + count.missing == 0 {
+            count.last
+        } else {
+            None
+        };
+        self.receipts.extend(receipts.into_iter().cloned());
+    }
+
+    fn of_record(record: &Record, id: &str) -> Self {
+        let mut entry = Self {
+            from: record.from().cloned(),
+            to: record.to().cloned(),
+            time: Some(record.time),
+            author: Some(record.author.clone()),
+            reason: record.reason.clone(),
+            commit: record.commit().cloned(),
+            source: KnownFrom::Record,
+            record_id: Some(id.to_owned()),
+            ..Self::bare(&record.component, EntryKind::Event(record.kind()))
+        };
+        if let Some(moved) = record.as_move() {
+            entry.changed.clone_from(&moved.changed);
+            entry.exception = moved.exception;
+            entry.destroys.clone_from(&moved.destroys);
+            entry.digest = moved.fingerprint.whole;
+            entry.vendored = moved.fingerprint.vendored;
+            entry.rollout.clone_from(&moved.rollout);
+            entry.train.clone_from(&moved.train);
+        }
+        entry
+    }
+
+    fn of_step(
+        ledger: &Ledger,
+        stage: &Stage,
+        from: &Presence,
+        step: &Step,
+        order: &Order,
+    ) -> Self {
+        let bare = Self::bare(&ledger.component, kind_of(from, &step.to, order));
+        let mut entry = match (&step.stored, &step.commit) {
+            (Some(stored), _) => Self::of_record(&stored.record, &stored.id),
+            (None, Some(commit)) => Self {
+                time: Some(commit.time),
+                author: Some(commit.author.clone()),
+                reason: Some(commit.subject.clone()),
+                source: KnownFrom::Git,
+                ..bare
+            },
+            (None, None) => bare,
+        };
+        // What was kept by hand happened before the commit that it is placed at.
+        if entry.commit.is_none() && entry.kind != EntryKind::Event(EventKind::Import) {
+            entry.commit = step.commit.as_ref().map(|commit| commit.id.clone());
+        }
+        Self {
+            stage: Some(stage.clone()),
+            from: from.version().cloned(),
+            to: step.to.version().cloned(),
+            sequence: Some(step.sequence),
+            has_landed: !step.awaits_landing,
+            ..entry
+        }
+    }
+}
+
+/// What a step that has no record was.
+fn kind_of(from: &Presence, to: &Presence, order: &Order) -> EntryKind {
+    EntryKind::Event(match (from, to, from.version(), to.version()) {
+        (_, Presence::Untracked, ..) => return EntryKind::Untrack,
+        (Presence::At(_), Presence::Disabled(_), ..) => return EntryKind::Disable,
+        (Presence::Disabled(_), Presence::At(_), ..) => return EntryKind::Enable,
+        (.., Some(from), Some(to)) if order.is_newer(from, to) => EventKind::Rollback,
+        (.., Some(_), Some(_)) => EventKind::Promote,
+        (.., Some(_), None) => EventKind::Remove,
+        (Presence::Absent, ..) => EventKind::Add,
+        _ => EventKind::Adopt,
+    })
 }

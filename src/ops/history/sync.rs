@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::entries::{self, EntryKind, HistoryEntry, KnownFrom};
+use super::{EntryKind, HistoryEntry, KnownFrom};
 use crate::history::record::{Move, MoveKind, Recovery, Removal};
 use crate::history::timeline::StepOrigin;
 use crate::history::{
-    Completeness, Event, EventKind, Ledger, Record, Records, Timeline, conflict, handwritten,
+    Completeness, Event, EventKind, Ledger, Record, Records, Timeline, handwritten, store,
 };
 use crate::model::files::has_conflict_markers;
 use crate::model::{
@@ -43,7 +43,7 @@ pub fn run(project: &Project<'_>, component: Option<&str>, force: bool) -> Resul
         if let Some(text) = files.text(&path)?
             && has_conflict_markers(&text)
         {
-            changes.write(files, &path, &conflict::join(&path, &text)?)?;
+            changes.write(files, &path, &store::join(&path, &text)?)?;
             resolved.push(path);
         }
     }
@@ -80,7 +80,7 @@ pub fn run(project: &Project<'_>, component: Option<&str>, force: bool) -> Resul
 
 /// Records for the steps that only git knows, oldest first.
 fn recover(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Record> {
-    let entries = entries::of(ledger, pipeline);
+    let entries = super::of(ledger, pipeline);
     // Of each stage's records that come later, the one that stands first in the file.
     let mut next_record: BTreeMap<&Stage, (StepOrigin, &String)> = BTreeMap::new();
     let mut recovered = Vec::new();

@@ -1,7 +1,6 @@
 //! `init`: writes `vend.yaml` from what the stacks show, and says what is not yet safe to promote.
 
 pub mod ci;
-mod offer;
 mod proposal;
 mod stages;
 
@@ -10,7 +9,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use self::ci::Ci;
-pub use self::offer::Offer;
 use self::proposal::Proposal;
 use crate::model::settings::{SETTINGS_FILE, StageSettings};
 use crate::model::text::list;
@@ -19,6 +17,8 @@ use crate::policy::rules::Coverage;
 use crate::project::{Project, Snapshot};
 use crate::stacks::state::{self, Risk};
 use crate::stacks::{Inputs, Instance, Stacks, is_run_by_atmos};
+
+pub use self::proposal::Offer;
 
 /// A component that is not yet safe to promote.
 #[derive(Serialize)]

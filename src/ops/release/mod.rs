@@ -5,7 +5,6 @@ mod changelog;
 mod consumers;
 mod module_tests;
 
-mod tagging;
 mod tags;
 
 use std::path::PathBuf;
@@ -24,9 +23,9 @@ use crate::model::{Diagnostic, RelPath, Result, Version};
 use crate::policy::releases;
 use crate::project::Project;
 use crate::sys::process::last_lines;
-use crate::vendoring::{compare, version_files};
+use crate::vendoring::compare;
 
-pub use self::tagging::tag;
+pub use self::tags::tag;
 
 /// A version of a module that someone means to release.
 pub struct Request {
@@ -228,7 +227,7 @@ fn why_no_bump(
 }
 
 fn module_files(project: &Project<'_>, dir: &RelPath) -> Result<MemoryFiles> {
-    let code = version_files::of_folder(project.files(), dir)?;
+    let code = compare::of_folder(project.files(), dir)?;
     if code
         .0
         .keys()

@@ -10,16 +10,15 @@ use crate::model::text::list;
 use crate::model::{
     Cause, ComponentId, Diagnostic, RelPath, Result, Spec, Stage, Suggestion, Version,
 };
+use crate::policy::trains::Route;
 use crate::policy::trains::schedule::Excluded;
-use crate::policy::trains::{Route, safety};
-use crate::policy::{Lockstep, patches};
+use crate::policy::{Lockstep, patches, releases};
 use crate::project::Snapshot;
-use crate::stacks::terraform::provider_edit;
+use crate::stacks::terraform::provider_pin;
 use crate::stacks::{CallerInputs, Instance};
-use crate::vendoring::compare::{self, NamedCode};
+use crate::vendoring::compare::{self, NamedCode, VersionCode};
 use crate::vendoring::outlines::{self, Releases};
 use crate::vendoring::upstream::{Release, ReleaseOrigin, Upstreams};
-use crate::vendoring::version_files::VersionCode;
 use crate::vendoring::{self, Options, Selection};
 
 /// What is made of one release.
@@ -95,7 +94,7 @@ pub fn require_within_constraints(
     version: &Version,
 ) -> Result<()> {
     match instance.locked_provider(snapshot.files)? {
-        Some(locked) => provider_edit::move_constraints(
+        Some(locked) => provider_pin::move_constraints(
             snapshot.files,
             &locked.location.file.parent(),
             &locked,
@@ -234,7 +233,7 @@ impl ReleasePicker<'_, '_> {
                 }
                 continue;
             }
-            if let Some(unread) = safety::unread_module(&comparison.changes) {
+            if let Some(unread) = releases::unread_module(&comparison.changes) {
                 return Diagnostic::error(format!(
                     "cannot read the nested {} of {} {version}",
                     unread.name,
@@ -245,7 +244,7 @@ impl ReleasePicker<'_, '_> {
             }
             let inputs = self.callers.inputs_set_by(&instances)?;
             comparison.add_effects(&inputs);
-            dangers.extend(safety::dangers(
+            dangers.extend(releases::dangers(
                 &comparison,
                 inputs.len() == instances.len(),
             ));

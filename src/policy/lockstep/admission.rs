@@ -6,13 +6,13 @@
 
 use std::rc::Rc;
 
+use super::require_no_failure;
 use crate::history::git_history::Position;
 use crate::history::receipt::{Receipt, fetch_command};
 use crate::history::{ApplyState, Presence};
 use crate::model::settings::LockstepMode;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Error, InstanceId, Stage, Suggestion, Version};
-use crate::policy::lockstep::receipts::require_no_failure;
 use crate::policy::patches::{describe, drop_command, has_dropped_patch, lost};
 use crate::policy::{Blocked, InstanceHistory, Lockstep};
 

@@ -12,7 +12,6 @@
 //! ```
 
 pub mod admission;
-mod receipts;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -21,17 +20,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::admission::Violation;
 use super::instance_history::InstanceHistory;
 use super::order::Order;
 use super::patches::{has_dropped_patch, lost};
-use super::soak;
 use crate::history::receipt::Receipt;
-use crate::history::{EventKind, Ledger, Record, Step};
+use crate::history::{ApplyState, EventKind, Ledger, Record, Step};
 use crate::model::settings::LockstepMode;
 use crate::model::{
     ComponentId, InstanceId, MoveArgs, Pipeline, Stage, Suggestion, Version, VersionArg,
 };
-use crate::policy::admission::Violation;
 
 /// The versions that a stage could be given.
 #[derive(Clone, Debug, Default)]
@@ -419,7 +417,7 @@ impl<'a> Lockstep<'a> {
                 behind.push(instance.id().clone());
             }
         }
-        receipts::require_no_failure(&takers, version)?;
+        require_no_failure(&takers, version)?;
         if !ahead.is_empty() {
             return Err(Blocked::Skipped(ahead));
         }
@@ -431,7 +429,7 @@ impl<'a> Lockstep<'a> {
             .map(|instance| instance.took(version)?.soaks_since())
             .collect();
         if self.pipeline.requires_applied(stage) {
-            since.extend(receipts::require_receipts(&takers, version)?.map(Some));
+            since.extend(require_receipts(&takers, version)?.map(Some));
         }
         self.soaked(stage, since)
     }
@@ -445,7 +443,7 @@ impl<'a> Lockstep<'a> {
         let Some(since) = times.and_then(|times| times.into_iter().max()) else {
             return Err(Blocked::Soaking(None));
         };
-        let until = soak::ends(self.pipeline, stage, since);
+        let until = ends(self.pipeline, stage, since);
         if until <= self.now {
             Ok(())
         } else {
@@ -540,5 +538,141 @@ impl<'a> Lockstep<'a> {
     }
 }
 
+/// An instance that is gone or disabled can never fix a failure, so its own does not count.
+pub fn require_no_failure(
+    takers: &[&InstanceHistory<'_>],
+    version: &Version,
+) -> Result<(), Blocked> {
+    let mut failures = Vec::new();
+    for instance in takers.iter().filter(|instance| instance.is_enabled()) {
+        if let ApplyState::Failed(receipt) = instance.state_of(version) {
+            failures.push(Receipt {
+                id: instance.id().clone(),
+                ..receipt.clone()
+            });
+        }
+    }
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(Blocked::Failed(failures))
+    }
+}
+
+/// When the last of the instances that took a version applied it. None if all left it before they
+/// had receipts.
+pub fn require_receipts(
+    takers: &[&InstanceHistory<'_>],
+    version: &Version,
+) -> Result<Option<Timestamp>, Blocked> {
+    let mut last = None;
+    let mut has_run = false;
+    let mut awaited = Vec::new();
+    let mut skipped = Vec::new();
+    for instance in takers {
+        match evidence(instance, version) {
+            ApplyEvidence::Ran(time) => {
+                has_run = true;
+                last = last.max(time);
+            }
+            ApplyEvidence::NotNeeded => {}
+            ApplyEvidence::Awaited => awaited.push(instance.id().clone()),
+            ApplyEvidence::Skipped => skipped.push(instance.id().clone()),
+        }
+    }
+    if !skipped.is_empty() {
+        Err(Blocked::Skipped(skipped))
+    } else if !awaited.is_empty() {
+        Err(Blocked::Unapplied(awaited))
+    } else if has_run {
+        Ok(last)
+    } else {
+        Err(Blocked::NeverRan)
+    }
+}
+
+/// What one instance that took a version shows of it.
+enum ApplyEvidence {
+    /// At this time, or else before it had receipts.
+    Ran(Option<Timestamp>),
+    NotNeeded,
+    Awaited,
+    /// It went on without applying it.
+    Skipped,
+}
+
+fn evidence(instance: &InstanceHistory<'_>, version: &Version) -> ApplyEvidence {
+    if let ApplyState::Applied(receipt) = instance.state_of(version) {
+        return ApplyEvidence::Ran(Some(receipt.run.time));
+    }
+    let has_left_it = instance.pin() != Some(version);
+    let has_receipts = instance
+        .timeline
+        .applies
+        .iter()
+        .any(|apply| apply.step.is_some());
+    if (has_left_it && instance.left_before_receipts(version))
+        || (!instance.is_enabled() && !has_receipts)
+    {
+        ApplyEvidence::Ran(None)
+    } else if !instance.is_enabled() {
+        ApplyEvidence::NotNeeded
+    } else if has_left_it && has_receipts {
+        ApplyEvidence::Skipped
+    } else {
+        // With no receipt at all, they may only not have been fetched.
+        ApplyEvidence::Awaited
+    }
+}
+
+/// When the soak ends for a version that reached `stage` at `since`. Without a soak that is at
+/// once.
+pub fn ends(pipeline: &Pipeline, stage: &Stage, since: Timestamp) -> Timestamp {
+    let soak = pipeline.soak(stage).unwrap_or_default();
+    since.checked_add(soak).unwrap_or(Timestamp::MAX)
+}
+
 #[cfg(test)]
-mod tests;
+mod tests {
+    use super::*;
+    use crate::policy::fixture::{Story, words};
+
+    #[test]
+    fn what_prod_owes() {
+        for (story, expected) in [
+            ("staging/a: 1 2 3; prod/a: 1", "2 3"),
+            ("staging/a: 1 2 3 4 3; staging/b: 1 2; prod/a: 1", "2"),
+            ("staging/a: 1 2 3; prod/a: 1; rejected: 2", "3"),
+            ("staging/a: 1 2 3; staging/b: 1 3; prod/a: 1", "3"),
+            // One that began later, or is gone, is not waited for.
+            ("staging/a: 1 2 3; staging/b: 3; prod/a: 1", "2 3"),
+            ("staging/a: 1 2; staging/b: 1 -; prod/a: 1", "2"),
+            // A stage without the component is left out.
+            ("dev/a: 1 2; prod/a: 1", "2"),
+            ("staging/a: 1 2 3; prod/a: ?; prod/b: 2", "2"),
+            ("staging/a: 1 2; prod/a: 1; soak: 1d", "2"),
+            ("staging/a: 1 2; prod/a: 1; soak: 30d", ""),
+        ] {
+            let story_told = Story::new(story);
+            let lockstep = story_told.lockstep();
+            let prod = lockstep.present(&Stage::new("prod")).next().unwrap();
+            assert_eq!(words(lockstep.owed(prod)), expected, "{story}");
+        }
+    }
+
+    #[test]
+    fn a_version_is_held_until_it_is_taken_again() {
+        for (story, expected) in [
+            ("dev/a: 1 2", false),
+            ("dev/a: 1 2 1", true),
+            ("dev/a: 1 2 1 2", false),
+            ("dev/a: 1 2 1 3", true),
+            ("dev/a: 1 2 1; dev/b: 1 1 1 2", false),
+        ] {
+            let is_held = Story::new(story)
+                .lockstep()
+                .is_held(&Stage::new("dev"), &Version::new("2"));
+            assert_eq!(is_held, expected, "{story}");
+        }
+    }
+}

@@ -14,7 +14,6 @@ mod moves;
 mod nested;
 mod providers;
 mod settings;
-mod stacks;
 mod stages;
 mod states;
 mod table;

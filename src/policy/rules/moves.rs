@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Facts, Finding, Rule, lacks_history};
-use crate::history::store::Stored;
-use crate::history::{Completeness, EventKind, Ledger, Records, Timeline};
+use crate::history::{Completeness, EventKind, Ledger, Records, Stored, Timeline};
 use crate::model::{Diagnostic, InstanceId, Pipeline, Result, Severity, Suggestion, Version};
 use crate::policy::admission::{Grounds, Violation};
 use crate::policy::{Blocked, InstanceHistory, Lockstep, Order};

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::{Facts, Finding, Rule};
 use crate::interface::Module;
-use crate::manifest::lock::nested::MODULES_DIR;
+use crate::manifest::lock::MODULES_DIR;
 use crate::model::settings::NestedModules;
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, Suggestion, VersionArg};
 use crate::stacks::terraform::nested::own_folders;

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::{Facts, Finding, Rule};
 use crate::interface::{Module, Program};
+use crate::model::constraint::{Constrained, Requirement};
 use crate::model::files::IgnoreRule;
-use crate::model::requirement::{Constrained, Requirement};
 use crate::model::text::{count, list};
 use crate::model::{Diagnostic, Error, Files, RelPath, Result};
 use crate::stacks::Inputs;

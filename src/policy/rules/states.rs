@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::accounting::Matched;
 use super::{Facts, Finding, Rule};
 use crate::interface::GENERATED_BACKEND;
-use crate::model::state::{Certainty, State};
+use crate::model::backend::{Certainty, State};
 use crate::model::{Cause, ChangeSet, Diagnostic, RelPath, Result, Suggestion, VersionArg};
 use crate::stacks::state::{self, Moment, Risk, Transition};
 

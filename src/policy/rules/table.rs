@@ -5,8 +5,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Facts, Finding};
 use crate::model::Result;
+use super::{Facts, Finding};
+
+
 
 /// How a rule's findings count.
 #[derive(
@@ -80,9 +82,9 @@ macro_rules! rules {
 
 // `by` names the function that finds the rule. One that finds several is named at the first.
 rules! {
-    Unreadable "unreadable" Error Safety by stacks::problems
+    Unreadable "unreadable" Error Safety by coverage::problems
         "A stack, manifest, lock or history cannot be read",
-    NotSeen "not-seen" Warning Safety by stacks::not_committed
+    NotSeen "not-seen" Warning Safety by coverage::not_committed
         "Something that may hold pins was not read, or is not in git",
     MissingFolder "missing-folder" Error Safety by folders::missing
         "A pin names a folder that is not there",

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::accounting::Matched;
 use super::{Base, Facts, Finding, Rule};
 use crate::history::Ledger;
 use crate::interface::{Comparison, Surface};
@@ -12,7 +13,6 @@ use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Version};
 use crate::policy::Direction;
 use crate::policy::destination::{self, Inspector};
 use crate::policy::retention::last_taking;
-use crate::policy::rules::accounting::Matched;
 use crate::stacks::{Code, Instance, Repin};
 
 const NEW_VERSION: &str =

@@ -19,7 +19,7 @@ use indexmap::IndexMap;
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use super::{Priority, Route, train_of};
+use super::{Priority, Route, rollout_of, train_of};
 use crate::history::applies::LandedMove;
 use crate::history::receipt::Receipt;
 use crate::history::record::{Rollout, TrainId};
@@ -30,7 +30,6 @@ use crate::model::{
     Suggestion, Version,
 };
 use crate::policy::admission::{self, Grounds, Refusal};
-use crate::policy::trains::rollout_of;
 use crate::policy::{InstanceHistory, Lockstep};
 use crate::stacks::needs::{Applied, Needs};
 use crate::syntax::glob::{Glob, any_match};

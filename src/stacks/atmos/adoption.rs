@@ -2,11 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::anchor::{self, Address, Addressing, Need};
-use super::placement;
-use crate::model::{ChangeSet, Error, Files, InstanceId, RelPath, Result};
+use crate::model::{ChangeSet, Diagnostic, Error, Files, InstanceId, RelPath, Result};
 use crate::stacks::{Code, Edits, Inputs, Instance, Repin, Stacks, repin};
+use crate::syntax::template;
 use crate::syntax::yaml::Node;
+use super::{Resolver, naming, stack_paths};
+use super::anchor::{self, Address, Addressing, Need};
+use super::outline::Footprint;
+use super::scope::Scope;
+
+
 
 /// A value in a shared file may be overridden, and one at stack path is inherited by heirs, so anchoring
 /// takes a few rounds.
@@ -78,7 +83,7 @@ fn pin(
         Some(Need::new(of, &["metadata", "component"], folder))
     });
     let mut edits = Edits::default();
-    placement::shared(inputs.files, everyone, needs.collect(), &mut edits);
+    naming::shared(inputs.files, everyone, needs.collect(), &mut edits);
     changes.extend(edits.apply(&changes.over(inputs.files))?);
     Ok(changes)
 }
@@ -188,9 +193,9 @@ impl Anchoring<'_> {
             let mut edits = Edits::default();
             if std::mem::replace(&mut placement, AnchorPlacement::AtHome) == AnchorPlacement::Shared
             {
-                placement::shared(&edited, &current, needs, &mut edits);
+                naming::shared(&edited, &current, needs, &mut edits);
             } else {
-                placement::at_home(&needs, &mut edits);
+                naming::at_home(&needs, &mut edits);
             }
             if edits.is_empty() {
                 break;
@@ -214,4 +219,87 @@ impl Anchoring<'_> {
         }
         edits.apply(files)
     }
+}
+
+/// The backend and the workspace are not among them, since adopting writes those out.
+const SECTIONS: [&str; 12] = [
+    "vars",
+    "settings",
+    "env",
+    "providers",
+    "generate",
+    "hooks",
+    "locals",
+    "auth",
+    "dependencies",
+    "provision",
+    "required_providers",
+    "remote_state_backend",
+];
+
+const FIELDS: [&str; 3] = [".component", ".base_component", ".component_info"];
+
+/// A warning for each, in any section of these instances.
+pub fn templates_on_the_folder(
+    inputs: Inputs<'_>,
+    instances: &[&Instance],
+) -> BTreeSet<Diagnostic> {
+    let wanted: BTreeSet<&InstanceId> = instances.iter().map(|instance| &instance.id).collect();
+    let resolver = Resolver::new(inputs);
+    let mut warnings = BTreeSet::new();
+    for stack_path in stack_paths(instances.iter().copied()) {
+        resolver.visit(stack_path, &mut Footprint::default(), |scope| {
+            if wanted.contains(&scope.id(&naming::stack_name(&scope)?)) {
+                warnings.extend(in_sections(&scope));
+            }
+            Ok(())
+        });
+    }
+    warnings
+}
+
+fn in_sections(scope: &Scope<'_>) -> Vec<Diagnostic> {
+    let mut warnings = Vec::new();
+    for section in SECTIONS {
+        let Some(values) = scope.get(&[section]) else {
+            continue;
+        };
+        let mut pending: Vec<&Node> = vec![&values];
+        while let Some(node) = pending.pop() {
+            pending.extend(node.children());
+            if node
+                .as_str()
+                .is_some_and(|text| uses_the_folder(scope, text))
+            {
+                let message = format!(
+                    "this value in `{section}` is made from the folder's name, so it changes with \
+                     every version"
+                );
+                warnings.push(
+                    Diagnostic::warning(message)
+                        .or_at(node.location())
+                        .hint("write today's value, or use `.atmos_component`"),
+                );
+            }
+        }
+    }
+    warnings
+}
+
+/// Goes by the words, so that it also holds for a template that vend cannot evaluate.
+fn uses_the_folder(scope: &Scope<'_>, text: &str) -> bool {
+    let text = match &scope.inputs.atmos.templates.delimiters {
+        Some((left, right)) => template::with_default_delimiters(text, left, right),
+        None => text.to_owned(),
+    };
+    let mut words = text.split(|c: char| !c.is_alphanumeric() && !"._".contains(c));
+    template::has_actions(&text)
+        && words.any(|word| {
+            let field = word.strip_prefix(".metadata").unwrap_or(word);
+            FIELDS.iter().any(|own| {
+                field
+                    .strip_prefix(own)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            })
+        })
 }

@@ -8,11 +8,11 @@ use rayon::prelude::*;
 
 use super::backend::{self, Setting};
 use super::config::{Config, Naming};
-use super::footprint::Footprint;
+use super::outline::Footprint;
 use super::scope::{Scope, ValueText};
 use super::{Resolver, generate, naming, stack_paths};
+use crate::model::backend::{Certainty, State};
 use crate::model::observer::Tally;
-use crate::model::state::{Certainty, State};
 use crate::model::{Diagnostic, InstanceId, RelPath, Result};
 use crate::stacks::{Inputs, Instance};
 use crate::syntax::template;

@@ -2,8 +2,7 @@
 
 use super::Config;
 use super::scope::{Scope, ValueText};
-use crate::model::backend::{self, BackendSettings};
-use crate::model::state::{Certainty, State};
+use crate::model::backend::{self, BackendSettings, Certainty, State};
 use crate::model::{Digest, RelPath, Result};
 
 /// Reads backend settings, noting the worst certainty among those that it is asked for.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::footprint::Footprint;
+use super::outline::Footprint;
 use super::scope::Scope;
 use super::{Resolver, backend, naming};
 use crate::model::{Diagnostic, Result};

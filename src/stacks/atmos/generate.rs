@@ -4,7 +4,7 @@ use super::backend::workdir;
 use super::evaluate::to_json;
 use super::scope::{Scope, ValueText};
 use crate::interface::{Module, is_override, is_terraform_file};
-use crate::model::state::State;
+use crate::model::backend::State;
 use crate::model::{Digest, RelPath};
 use crate::syntax::yaml::Node;
 use crate::syntax::yaml::edit::inline;

@@ -2,8 +2,8 @@
 
 use crate::model::{RelPath, Result};
 use crate::stacks::Inputs;
+use crate::syntax::hcl;
 use crate::syntax::hcl::evaluate::{NoNames, evaluate_block};
-use crate::syntax::hcl::{self};
 use crate::syntax::yaml::{Extent, ListStrategy, MAX_NESTING, Node, Value, merge};
 
 const MAX_DEPTH: usize = 16;
@@ -115,7 +115,7 @@ impl Includes<'_, '_> {
 
 /// The part of an HCL file's values that a query names, if all of that is known.
 fn of_hcl(values: &hcl::value::Value, query: &str) -> Option<Node> {
-    hcl::data::to_node(&steps(query)?.try_fold(values.clone(), |value, step| value.get(step))?)
+    hcl::functions::to_node(&steps(query)?.try_fold(values.clone(), |value, step| value.get(step))?)
 }
 
 fn split(argument: &str) -> (&str, &str) {

@@ -4,14 +4,10 @@ pub(super) mod adoption;
 pub(super) mod anchor;
 mod backend;
 mod config;
-mod describe;
 pub mod discover;
 mod early;
 mod evaluate;
-pub(super) mod follows_folder;
-mod footprint;
 mod generate;
-mod import_paths;
 mod imports;
 mod include;
 mod inherit;
@@ -20,29 +16,28 @@ mod naming;
 mod needs;
 pub(super) mod outline;
 mod pin;
-mod placement;
 mod plan;
 mod scope;
 mod stack_files;
-mod tracker;
 mod tracks;
 mod value_pin;
 
 use std::collections::BTreeSet;
 
-pub use self::config::Config;
-use self::footprint::Footprint;
 use self::imports::Loader;
+use self::outline::Footprint;
 use self::scope::{Scope, TERRAFORM};
 use self::stack_files::StackFiles;
 use super::confirm::ToolDescription;
-use super::local_state::state_files;
 use super::needs::Needs;
 use super::plan::{PlanRequest, PlanSetup, Programs};
+use super::state::state_files;
 use super::unit::UnitReader;
 use super::{Inputs, InputsSet, Instance, Stacks, Tool};
 use crate::model::{Diagnostic, Files, RelPath, Result};
 use crate::syntax::yaml::Node;
+
+pub use self::config::Config;
 
 /// Atmos, which runs each instance in its component's folder.
 pub(super) struct Atmos;
@@ -89,11 +84,11 @@ impl Tool for Atmos {
         instance: &Instance,
         programs: &dyn Programs,
     ) -> Result<Option<ToolDescription>> {
-        describe::instance(inputs, instance, programs).map(Some)
+        plan::instance(inputs, instance, programs).map(Some)
     }
 
     fn validate(&self, inputs: Inputs<'_>, programs: &dyn Programs) -> Result<()> {
-        describe::ask(inputs, programs, &["validate", "stacks"])?;
+        plan::ask(inputs, programs, &["validate", "stacks"])?;
         Ok(())
     }
 

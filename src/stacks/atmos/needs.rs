@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::footprint::Footprint;
+use super::outline::Footprint;
 use super::scope::Scope;
 use super::{Resolver, naming};
 use crate::model::{RelPath, Result};

@@ -1,9 +1,11 @@
 //! Tells an edit of instances' variables, which seldom bear on a pin, from any other edit.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::early::ManifestText;
 use crate::model::{Files, RelPath};
+use crate::stacks::incremental::Dependencies;
 use crate::syntax::template;
 use crate::syntax::yaml::{Map, Node, Value};
 
@@ -112,4 +114,46 @@ fn is_alike(old: &Node, new: &Node) -> bool {
             .children()
             .zip(new.children())
             .all(|(old, new)| is_alike(old, new))
+}
+
+/// The files that a stack read, the places where it looked for more, and the variables that it
+/// asked for.
+#[derive(Default)]
+pub struct Footprint {
+    pub reads: BTreeSet<RelPath>,
+    /// Those of them that `!include` read.
+    pub included: BTreeSet<RelPath>,
+    pub watches: BTreeSet<RelPath>,
+    pub variables: RefCell<AskedVariables>,
+}
+
+/// The names that were looked up in instances' `vars`.
+#[derive(Default)]
+pub struct AskedVariables {
+    names: BTreeSet<String>,
+    is_all: bool,
+}
+
+impl AskedVariables {
+    /// With no name, all were asked for at once.
+    pub fn add(&mut self, name: Option<&str>) {
+        match name {
+            Some(name) if self.names.contains(name) => {}
+            Some(name) => _ = self.names.insert(name.to_owned()),
+            None => self.is_all = true,
+        }
+    }
+}
+
+impl Footprint {
+    pub fn dependencies(&self) -> Dependencies {
+        let variables = self.variables.borrow();
+        if variables.is_all {
+            return Dependencies::Everything;
+        }
+        Dependencies::Outline {
+            whole_files: self.included.clone(),
+            variables: variables.names.clone(),
+        }
+    }
 }

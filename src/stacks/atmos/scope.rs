@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::config::list_strategy;
-use super::footprint::AskedVariables;
 use super::inherit::{Ancestry, InheritedBases};
-use super::tracker;
-use crate::model::instance::InstanceKind;
-use crate::model::state::Certainty;
+use super::outline::AskedVariables;
+use super::tracks;
+use crate::model::backend::Certainty;
+use crate::model::component::InstanceKind;
 use crate::model::{Diagnostic, InstanceId, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::syntax::template::{self, MissingKey, Template, TemplateError};
@@ -211,8 +211,8 @@ impl<'a> Scope<'a> {
         **self.kind == *TERRAFORM
     }
 
-    pub fn tracked(&self, name: &str) -> Option<tracker::TrackerEntry> {
-        tracker::TrackerEntry::find(self.inputs, self.root, name.trim())
+    pub fn tracked(&self, name: &str) -> Option<tracks::TrackerEntry> {
+        tracks::TrackerEntry::find(self.inputs, self.root, name.trim())
     }
 
     pub fn has_workdir(&self) -> bool {

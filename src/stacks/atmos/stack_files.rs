@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::footprint::Footprint;
-use super::import_paths::EXTENSIONS;
+use super::Resolver;
+use super::imports::EXTENSIONS;
 use super::instance::InstanceReader;
-use super::tracks::Tracks;
-use super::{Resolver, tracker};
+use super::outline::Footprint;
+use super::tracks::{self, Tracks};
 use crate::model::files::Gap;
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, family};
 use crate::stacks::instance::Pin;
@@ -213,7 +213,7 @@ impl UnitReader for StackFiles<'_> {
         unit.reads = footprint.reads;
         unit.watches = footprint.watches;
         self.add_tracks(&mut unit);
-        let lock = tracker::lock_file(self.inputs.atmos);
+        let lock = tracks::lock_file(self.inputs.atmos);
         if self.inputs.files.is_file(&lock) {
             unit.reads.insert(lock);
         } else {

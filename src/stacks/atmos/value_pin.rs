@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pin::AtmosPin;
 use super::scope::Scope;
-use super::tracker;
+use super::tracks;
 use crate::model::{Diagnostic, Result, Site};
 use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Pin, PinForm, RemoteModule};
@@ -23,7 +23,7 @@ pub struct ValuePin {
     keys: Option<Vec<String>>,
     /// Whether it is the whole folder, and not just the version in it.
     is_folder: bool,
-    tracked: Option<tracker::TrackerEntry>,
+    tracked: Option<tracks::TrackerEntry>,
     /// The pin that has the template, and where that is.
     outer: Arc<AtmosPin>,
     outer_site: Option<Site>,

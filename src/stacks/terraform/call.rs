@@ -6,11 +6,12 @@ use std::ops::Range;
 use super::pin::HclPin;
 use crate::interface::Module;
 use crate::model::address::{identity, query_value, short_name};
-use crate::model::number::is_commit_like;
-use crate::model::requirement::{Constrained, Requirement};
-use crate::model::secret::without_secrets;
-use crate::model::secret::{Secret, has_credentials, percent_decode, without_logins};
+use crate::model::constraint::{Constrained, Requirement};
+use crate::model::secret::{
+    Secret, has_credentials, percent_decode, without_logins, without_secrets,
+};
 use crate::model::source::{Origin, RegistryModule, registry_module};
+use crate::model::version::is_commit_like;
 use crate::model::{Diagnostic, Files, RelPath, Result, Site, Source, Version, family};
 use crate::stacks::instance::RemoteModule;
 use crate::stacks::{Obstacle, ObstacleKind};

@@ -2,32 +2,24 @@
 //! yield.
 
 mod call;
-mod folder;
-mod given;
-mod needs;
+pub mod folder;
 pub mod nested;
-pub(super) mod outline;
 mod pin;
 mod plan;
-pub mod provider_edit;
-mod provider_pin;
+pub mod provider_pin;
 pub mod providers;
 mod roots;
 mod runs;
 mod stack_file;
-pub mod stage_variables;
 mod terragrunt;
 mod unread;
-mod var_files;
+pub mod var_files;
 
 pub use self::call::in_module as calls_in;
 pub use self::call::{Call, CallVersion, is_branch};
 pub use self::folder::Folder;
-use self::given::Given;
-pub(super) use self::provider_pin::ProviderLocks;
 use self::roots::Roots;
-pub(super) use self::stack_file::TerragruntStacks;
-pub use self::var_files::is_given_file;
+use self::runs::Given;
 use super::confirm::ToolDescription;
 use super::instance::Instance;
 use super::needs::Needs;
@@ -36,6 +28,10 @@ use super::unit::UnitReader;
 use super::{Inputs, Stacks, Tool};
 use crate::interface::is_terraform_file;
 use crate::model::{Diagnostic, Files, RelPath, Result, Stage};
+
+pub(super) use self::provider_pin::ProviderLocks;
+pub(super) use self::stack_file::TerragruntStacks;
+pub use self::var_files::is_given_file;
 
 /// Folders whose code is nobody's stack and nobody's to lint.
 const FOREIGN: [&str; 5] = [
@@ -67,7 +63,7 @@ impl Tool for Terraform {
     }
 
     fn needs(&self, inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
-        needs::of_roots(inputs, &stacks.roots)
+        plan::of_roots(inputs, &stacks.roots)
     }
 
     fn can_plan(&self, _: &Instance) -> bool {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::address::{escaped, with_version};
-use crate::model::number::is_commit_like;
+use crate::model::version::is_commit_like;
 use crate::model::{Diagnostic, Files, RelPath, Result, Site};
 use crate::stacks::Edits;
 use crate::stacks::edits::{PinEditor, Syntax};

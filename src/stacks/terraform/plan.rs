@@ -1,10 +1,18 @@
-//! Plans of a root or a Terragrunt unit, which run in its own folder.
+//! What a plan of a root needs, and what the root must be applied after.
 
-use super::given::Given;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::roots::Roots;
+use super::runs::Given;
 use super::{Folder, terragrunt};
-use crate::model::{Diagnostic, Files, Result};
+use crate::interface::{BackendConfig, Module};
+use crate::model::backend::State;
+use crate::model::{Diagnostic, Error, Files, RelPath, Result};
 use crate::stacks::Inputs;
+use crate::stacks::needs::{Applied, Needs};
 use crate::stacks::plan::PlanSetup;
+use crate::syntax::hcl::Block;
+use crate::syntax::hcl::evaluate::evaluate_block;
 
 /// Fails where a scratch copy would miss the root's state, and plan against none.
 pub fn setup(files: &dyn Files, folder: &Folder, given: Given) -> Result<PlanSetup> {
@@ -70,4 +78,71 @@ pub fn as_chosen(inputs: Inputs<'_>, folder: &Folder, given: Given) -> Result<Pl
         setup.program = Some(chosen.to_owned());
     }
     Ok(setup)
+}
+
+pub fn of_roots(inputs: Inputs<'_>, roots: &BTreeSet<RelPath>) -> Result<Needs> {
+    let Inputs {
+        files,
+        env,
+        program,
+        ..
+    } = inputs;
+    let reader = Roots::new(inputs)?;
+    let folders = Error::collect(
+        roots
+            .iter()
+            .map(|root| Folder::read(files, env, root, program)),
+    )?;
+    let mut runs = BTreeMap::new();
+    let mut owners = BTreeMap::new();
+    for (root, folder) in roots.iter().zip(&folders) {
+        let own = reader.runs(folder, reader.stage(root).unwrap_or_default())?;
+        for run in &own {
+            owners.extend(
+                folder
+                    .state(files, env, &run.given)?
+                    .map(|state| (state.to_string(), Applied::stack(&run.stack))),
+            );
+        }
+        runs.insert(root, own);
+    }
+    let mut needs = Needs::new();
+    for (root, folder) in roots.iter().zip(&folders) {
+        let mut earlier: BTreeSet<Applied> = terragrunt::dependencies(files, env, root)?
+            .iter()
+            .map(Applied::root)
+            .collect();
+        let read = folder
+            .module
+            .blocks("data")
+            .filter_map(|(_, data)| state_read(&folder.module, data));
+        earlier.extend(
+            read.filter_map(|state| owners.get(&state.to_string()))
+                .cloned(),
+        );
+        for run in &runs[root] {
+            earlier.remove(&Applied::stack(&run.stack));
+        }
+        needs.extend(
+            runs[root]
+                .iter()
+                .map(|run| (Applied::stack(&run.stack), earlier.clone())),
+        );
+    }
+    Ok(needs)
+}
+
+/// The state that a `data` block reads, if it reads one.
+fn state_read(module: &Module, data: &Block) -> Option<State> {
+    if data.label() != "terraform_remote_state" {
+        return None;
+    }
+    let data = evaluate_block(data, &module.scope());
+    let workspace = data
+        .get("workspace")
+        .map_or("default".to_owned(), |name| name.to_text().to_string());
+    Some(
+        BackendConfig::new(data.get("backend")?, data.get("config")?)
+            .state(&module.dir, &workspace),
+    )
 }

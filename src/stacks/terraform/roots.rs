@@ -3,22 +3,21 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::given::Given;
 use super::pin::{HclPin, StageVariable};
-use super::runs::{RootRun, Runs};
+use super::runs::{Given, RootRun, Runs};
 use super::unread::{self, is_unread};
 use super::var_files::is_given_file;
 use super::{
-    Call, CallVersion, Folder, Terraform, call, is_own, may_be_root, outline, providers, terragrunt,
+    Call, CallVersion, Folder, Terraform, call, folder, is_own, may_be_root, providers, terragrunt,
 };
 use crate::interface::{Module, is_terraform_file};
 use crate::model::address::short_name;
+use crate::model::component::InstanceKind;
 use crate::model::files::Gap;
-use crate::model::instance::InstanceKind;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version, family};
+use crate::stacks::incremental::Dependencies;
 use crate::stacks::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
-use crate::stacks::minor_edit::Dependencies;
 use crate::stacks::stages::{Membership, StageClues};
 use crate::stacks::unit::{FoundUnits, UnitReader};
 use crate::stacks::{DoubtScope, Inputs, Unit};
@@ -212,7 +211,7 @@ impl<'a> Roots<'a> {
                 .extend(run.given.var_files.iter().map(|file| dir.join(file)));
             self.add_run(unit, &folder, &run)?;
         }
-        if outline::is_all_that_counts(&folder) {
+        if folder::is_all_that_counts(&folder) {
             unit.dependencies = Dependencies::Outline {
                 whole_files: backend_files,
                 variables: BTreeSet::new(),

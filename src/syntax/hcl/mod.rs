@@ -1,21 +1,19 @@
 //! HCL, read for values and their bytes. It is never reprinted.
 
 mod cursor;
-pub mod data;
 pub mod evaluate;
 mod expression;
-mod functions;
+pub mod functions;
 mod json;
-mod structure;
 mod template;
-#[cfg(test)]
-mod tests;
 pub mod value;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use self::cursor::{Cursor, LineEnd};
+use self::evaluate::{NoNames, evaluate};
 use crate::model::{Files, RelPath, Result, Site};
 
 /// A block, or a whole file.
@@ -230,7 +228,7 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
     if path.name().ends_with(".json") {
         json::parse(&file)
     } else {
-        structure::parse(&file)
+        parse_native(&file)
     }
 }
 
@@ -249,4 +247,143 @@ pub fn expression(text: &str) -> Option<Expr> {
         .attributes
         .pop()
         .map(|(_, value)| value)
+}
+
+fn parse_native(file: &Arc<SourceFile>) -> Result<Block> {
+    let mut cursor = Cursor::new(file);
+    let mut whole = Block {
+        line: 1,
+        span: 0..file.text.len(),
+        ..Block::default()
+    };
+    cursor.body(&mut whole)?;
+    if cursor.rest().is_empty() {
+        Ok(whole)
+    } else {
+        Err(cursor.expected("a name"))
+    }
+}
+
+impl Cursor<'_> {
+    /// Reads up to a closing brace or the end of the file.
+    fn body(&mut self, block: &mut Block) -> Result<()> {
+        let mut names = HashSet::new();
+        loop {
+            let start = self.skip_lines();
+            if self.rest().is_empty() || self.rest().starts_with('}') {
+                return Ok(());
+            }
+            let name = self.require_name()?;
+            if !self.take("=") {
+                block.blocks.push(self.block(name, start)?);
+            } else if names.insert(name) {
+                block.attributes.push((name.to_owned(), self.expression()?));
+            } else {
+                return Err(self.invalid(&format!("`{name}` is set twice")));
+            }
+            if !self.take("\n") && self.skip_space() < self.file.text.len() {
+                return Err(self.expected("the end of the line"));
+            }
+        }
+    }
+
+    fn block(&mut self, kind: &str, start: usize) -> Result<Block> {
+        let mut block = Block {
+            kind: kind.to_owned(),
+            line: self.line(start),
+            ..Block::default()
+        };
+        while !self.take("{") {
+            block.labels.push(self.label()?);
+        }
+        if self.take("\n") {
+            self.inside(LineEnd::Ends, |cursor| cursor.body(&mut block))?;
+        } else if let Some(name) = self.take_name() {
+            self.require("=")?;
+            block.attributes.push((name.to_owned(), self.expression()?));
+        }
+        self.require("}")?;
+        block.span = start..self.at;
+        Ok(block)
+    }
+
+    fn label(&mut self) -> Result<String> {
+        if let Some(name) = self.take_name() {
+            return Ok(name.to_owned());
+        }
+        let start = self.skip_space();
+        if !self.take("\"") {
+            return Err(self.expected("`=`, a label or `{`"));
+        }
+        let label = self.quoted(start)?;
+        label
+            .text()
+            .map(str::to_owned)
+            .ok_or_else(|| self.invalid("a label cannot be a template"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_hashicorps_parser_accepts_is_read() {
+        let valid: Vec<String> =
+            serde_json::from_str(include_str!("../../../tests/data/valid-hcl.json")).unwrap();
+        for text in valid {
+            assert!(parse(&RelPath::new("a.tf"), &text).is_ok(), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_it_refuses_is_refused() {
+        for text in [
+            "a = \"x\nb = \"y\"\n",
+            "a = 1\na = 2\n",
+            "a = 1 b = 2\n",
+            "b { a = 1\n c = 2 }\n",
+            "b {\n",
+            "a = <<EOF\nx\n",
+            "a = \"\\x\"\n",
+            "a = 1 +\n2\n",
+            "a = [1 2]\n",
+            "}",
+        ] {
+            assert!(parse(&RelPath::new("a.tf"), text).is_err(), "{text}");
+        }
+    }
+
+    /// The table holds what `terraform console` printed for each expression.
+    #[test]
+    fn expressions_give_what_terraform_gives() {
+        let table: Vec<(String, String)> =
+            serde_json::from_str(include_str!("../../../tests/data/hcl-values.json")).unwrap();
+        for (text, expected) in table {
+            assert_eq!(
+                evaluate(&expression(&text).unwrap(), &NoNames).known_text(),
+                Some(expected),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn what_is_unknown_stays_unknown() {
+        for text in [
+            "try(var.a, \"x\")",
+            "var.a ? \"x\" : \"y\"",
+            "coalesce(var.a, \"x\")",
+            "\"%{ if true }a%{ endif }\"",
+            "lower(\"A${var.a}\")",
+            "merge({a = 1}, var.a).a",
+            "1 + 2",
+        ] {
+            assert_eq!(
+                evaluate(&expression(text).unwrap(), &NoNames).known_text(),
+                None,
+                "{text}"
+            );
+        }
+    }
 }

@@ -4,7 +4,7 @@
 use gtmpl_ng::funcs::BUILTINS;
 use gtmpl_ng::{Func, FuncError, NumberKind, Template, Value};
 
-use crate::syntax::template::sprig::IMPLEMENTED;
+use super::sprig::IMPLEMENTED;
 
 /// What an argument must be.
 #[derive(Clone, Copy)]

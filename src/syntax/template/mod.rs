@@ -1,10 +1,10 @@
 //! Go templates with Sprig's functions.
+//!
+//! The engine limits nested blocks, but overflows its stack on deep brackets and long chains of
+//! `else if`.
 
 mod functions;
-mod nesting;
 mod sprig;
-#[cfg(test)]
-mod tests;
 
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
@@ -12,10 +12,14 @@ use std::time::Duration;
 
 use gtmpl_ng::{Context, Limits};
 use regex::{Captures, Regex};
+use serde::Deserialize;
 
-use crate::model::Diagnostic;
+use crate::model::{Diagnostic, RelPath};
 use crate::model::memo::Memo;
-use crate::syntax::yaml::{Node, Value};
+use super::yaml::{Node, Value};
+
+
+
 
 pub use self::sprig::VARIABLES;
 
@@ -107,10 +111,10 @@ impl Template {
         if let Some(parsed) = PARSED.get(text) {
             return parsed;
         }
-        if nesting::is_too_deep(text) {
+        if is_too_deep(text) {
             return Err(TemplateError::new(&format!(
                 "brackets or `else if` nest more than {} deep",
-                nesting::MAX_NESTING
+                MAX_NESTING
             )));
         }
         let mut engine = gtmpl_ng::Template::with_limits(
@@ -258,4 +262,112 @@ fn typed(text: &str) -> Option<gtmpl_ng::Value> {
         .ok()
         .filter(|number| number.is_finite())?;
     Some(gtmpl_ng::Value::Number(gtmpl_ng::Number::float(number)))
+}
+
+pub const MAX_NESTING: usize = 100;
+
+/// What matters within an action. Strings and comments are matched so that they are passed over.
+static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|/\*.*?\*/|\}\}|[()]|[.$\w]+"#)
+        .ok()
+});
+
+pub fn is_too_deep(text: &str) -> bool {
+    if text.matches('(').count() + text.matches("else").count() <= MAX_NESTING {
+        return false;
+    }
+    let Some(token) = &*TOKEN else { return true };
+    // The depth to return to at each open block's `end`.
+    let mut blocks = Vec::new();
+    let mut depth = 0;
+    let mut rest = text;
+    while let Some((_, action)) = rest.split_once("{{") {
+        let mut brackets = 0_usize;
+        let mut previous = "";
+        rest = "";
+        for found in token.find_iter(action) {
+            match (previous, found.as_str()) {
+                (_, "}}") => {
+                    rest = &action[found.end()..];
+                    break;
+                }
+                (_, "(") => brackets += 1,
+                (_, ")") => brackets = brackets.saturating_sub(1),
+                ("else", "if" | "with") => depth += 1,
+                (_, "if" | "with" | "range" | "define" | "block") => blocks.push(depth),
+                (_, "end") => depth = blocks.pop().unwrap_or(0),
+                _ => {}
+            }
+            if depth + brackets > MAX_NESTING {
+                return true;
+            }
+            previous = found.as_str();
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use super::is_too_deep;
+
+    #[test]
+    fn only_real_nesting_counts() {
+        assert!(!is_too_deep(
+            &r#"( {{ if (f "(") }}{{ else if .end }}{{ end }}"#.repeat(500)
+        ));
+        assert!(is_too_deep(&format!("{{{{ {}", r#"(f ")}}" "#.repeat(500))));
+        assert!(is_too_deep(
+            &"{{ else if 1 }}{{ if 1 }}{{ end }}".repeat(500)
+        ));
+    }
+
+    /// The data, as YAML, and the templates that were rendered with it.
+    #[derive(Deserialize)]
+    struct Table {
+        data: String,
+        rows: Vec<Row>,
+    }
+
+    /// A template, and its text where a missing key is ignored and where that fails. None for an error.
+    #[derive(Deserialize)]
+    struct Row(String, Option<String>, Option<String>);
+
+    fn render(text: &str, data: &Node, missing: MissingKey) -> Option<String> {
+        let rendered = Template::parse(text).ok()?.render(data, missing).ok()?;
+        (!rendered.contains(NO_VALUE)).then_some(rendered)
+    }
+
+    #[test]
+    fn a_template_gives_what_go_gives_or_is_unknown() {
+        let table: Table =
+            serde_json::from_str(include_str!("../../../tests/data/templates.json")).unwrap();
+        let data = Node::parse(&RelPath::root(), &table.data).unwrap();
+        let mut wrong = Vec::new();
+        let mut known = Vec::new();
+        for Row(text, lenient, strict) in &table.rows {
+            for (missing, expected) in [(MissingKey::Ignore, lenient), (MissingKey::Fail, strict)] {
+                match render(text, &data, missing) {
+                    None => {}
+                    rendered if rendered != *expected => wrong.push(format!(
+                        "{text} {missing:?}: {rendered:?}, not {expected:?}"
+                    )),
+                    Some(_) if missing == MissingKey::Fail => known.push(text),
+                    Some(_) => {}
+                }
+            }
+        }
+        // The environment's functions give what the machine has.
+        for (name, _) in functions::all().filter(|(name, _)| !name.ends_with("env")) {
+            let calls = known
+                .iter()
+                .filter(|text| text.split([' ', '(']).any(|word| word == name));
+            if calls.count() < 3 {
+                wrong.push(format!("`{name}` is held to too few inputs"));
+            }
+        }
+        assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    }
 }

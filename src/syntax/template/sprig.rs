@@ -12,7 +12,7 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
 use crate::model::constraint::{Range, semantic};
-use crate::model::encoding::decode;
+use crate::model::text::decode;
 use crate::model::{Environment, RelPath};
 use crate::syntax::go_path::{base_name, clean_path, dir_name, extension};
 

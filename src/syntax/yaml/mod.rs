@@ -2,15 +2,11 @@
 
 mod cst;
 pub mod edit;
-mod extent;
 mod lower;
-mod merge;
 mod node;
-pub mod remove;
-mod spelling;
 mod splice;
 pub mod typed;
 
-pub use extent::{Extent, MAX_NESTING};
-pub use merge::{Layers, ListStrategy, merge};
+pub use lower::{Extent, MAX_NESTING};
 pub use node::{Document, Map, Node, Value};
+pub use node::{Layers, ListStrategy, merge};

@@ -5,13 +5,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::packages::{ModulePackage, Packages};
-use super::scan::{self, Outgoing};
+use super::packages::{self, ModulePackage, Packages};
 use super::store::Fresh;
-use super::{inherited_calls, siblings, unreachable_from_copy};
+use super::{Outgoing, inherited_calls, unreachable_from_copy};
 use crate::fetch;
 use crate::interface::{Callee, ModuleCall};
-use crate::manifest::lock::nested::{LockedCall, LockedModule};
+use crate::manifest::lock::{LockedCall, LockedModule};
 use crate::model::generated::is_redirection;
 use crate::model::{Cause, Diagnostic, Error, RelPath, Result, Severity};
 use crate::syntax::glob::Glob;
@@ -126,7 +125,7 @@ impl<'a> Linker<'a> {
 
     fn calls_of_version(&mut self, dir: &RelPath) -> Result<Vec<Outgoing>> {
         let files = self.draft.files();
-        let mut starts = scan::modules_in(&files, dir)?;
+        let mut starts = super::modules_in(&files, dir)?;
         let pinned = self.draft.snapshot.stacks.pinned_folders();
         starts.extend(
             pinned
@@ -134,7 +133,7 @@ impl<'a> Linker<'a> {
                 .filter(|pinned| pinned.is_within(dir))
                 .cloned(),
         );
-        let calls = scan::outgoing(&files, dir, &starts)?;
+        let calls = super::outgoing(&files, dir, &starts)?;
         if !calls.is_empty()
             && let Some(warning) = unreachable_from_copy(self.draft, dir)
         {
@@ -259,7 +258,7 @@ impl<'a> Linker<'a> {
             }
         };
         let dir = top.join(outgoing.file.parent().as_str());
-        let Some(callee) = siblings::find(self.draft, top, &dir, &call.source) else {
+        let Some(callee) = packages::find(self.draft, top, &dir, &call.source) else {
             return Diagnostic::error(format!(
                 "the module path `{}` leads to no module",
                 call.source
@@ -268,7 +267,7 @@ impl<'a> Linker<'a> {
             .caused_by(Cause::NotVendored)
             .fail();
         };
-        let package_dir = match siblings::vendored_around(self.draft, &callee) {
+        let package_dir = match packages::vendored_around(self.draft, &callee) {
             Some(vendored) => vendored,
             // Code that is written here is no part of upstream's version.
             None if matches!(caller, CallingFolder::Version(_))
@@ -301,7 +300,7 @@ impl<'a> Linker<'a> {
         if self.trail.contains(&id) {
             return Err(Diagnostic {
                 location: None,
-                ..scan::cycle(call, &self.trail)
+                ..super::cycle(call, &self.trail)
             }
             .into());
         }
@@ -311,7 +310,7 @@ impl<'a> Linker<'a> {
         if self.waiting.contains(&id) {
             return Ok(Link::Waiting);
         }
-        let calls = scan::outgoing(
+        let calls = super::outgoing(
             &package.files,
             &RelPath::root(),
             std::slice::from_ref(&subdir),
@@ -350,14 +349,14 @@ fn module_in(package: &ModulePackage, subdir: &RelPath) -> Result<RelPath> {
         .hint("call the module's own source instead")
         .fail();
     }
-    if scan::is_module(&package.files, subdir) {
+    if super::is_module(&package.files, subdir) {
         return Ok(subdir.clone());
     }
     let glob = Glob::new(subdir.as_str())?;
     let dirs = package.files.0.keys().flat_map(RelPath::ancestors);
     let matching: BTreeSet<RelPath> = dirs.filter(|dir| glob.matches(dir.as_str())).collect();
     match Vec::from_iter(matching).as_slice() {
-        [only] if scan::is_module(&package.files, only) => Ok(only.clone()),
+        [only] if super::is_module(&package.files, only) => Ok(only.clone()),
         _ => Diagnostic::error(format!(
             "there is no module at `{subdir}` in {}",
             package.id

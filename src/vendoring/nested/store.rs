@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::manifest::drift::{Drift, placed};
-use crate::manifest::lock::nested::redirections;
+use crate::manifest::lock::redirections;
 use crate::model::files::MemoryFiles;
 use crate::model::generated::is_redirection;
 use crate::model::{Content, Diagnostic, Files, RelPath, Result};

@@ -3,14 +3,13 @@
 
 pub mod edits;
 mod file;
-mod merge;
 pub mod series;
 
 use std::collections::BTreeSet;
 
-use self::merge::Edit;
+use self::file::Edit;
 use self::series::{Conflict, Series};
-use super::{Action, Draft, PulledFolder};
+use super::{Action, Draft, PulledFolder, carry};
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::LockedTarget;
 use crate::model::files::MemoryFiles;
@@ -20,7 +19,6 @@ use crate::model::{
     ComponentId, Content, Diagnostic, Error, Files, RelPath, Result, Severity, Suggestion, Version,
 };
 use crate::policy::{own_files, patches};
-use crate::vendoring::carry;
 
 const PATCHES_DIR: &str = ".vend/patches";
 

@@ -1,7 +1,6 @@
 //! A version's patches, one on top of the other.
 
-use super::file;
-use super::merge::{Edit, stays_valid};
+use super::file::{self, Edit, stays_valid};
 use crate::model::files::MemoryFiles;
 use crate::model::provenance::{PatchFile, PatchId, Provenance};
 use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Version};

@@ -1,15 +1,14 @@
 //! `init --ci`: the check, divergence and train jobs for a forge.
 
-mod gitlab;
-mod jobs;
-mod template;
+use std::collections::BTreeMap;
 
-use self::jobs::{Jobs, Planner};
 use crate::forge;
 use crate::model::settings::{ForgeKind, SETTINGS_FILE};
-use crate::model::text::list;
+use crate::model::text::{list, shell_word};
 use crate::model::{ChangeSet, Diagnostic, Files, ProjectEnv, RelPath, Result};
 use crate::project::Project;
+use crate::syntax::yaml::Node;
+use crate::syntax::yaml::edit::spell;
 use crate::workspace::{Intent, Workspace};
 
 /// The forges that vend writes jobs for.
@@ -54,7 +53,7 @@ pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
     };
     let mut notices = vec![what_to_set_up(project, &jobs)];
     let files = if ci == Ci::Gitlab {
-        let place = gitlab::place(top)?;
+        let place = place(top)?;
         notices.extend(place.notices);
         vec![(place.file, jobs.for_gitlab(&place.stage))]
     } else {
@@ -160,4 +159,292 @@ fn what_to_set_up(project: &Project<'_>, jobs: &Jobs<'_>) -> Diagnostic {
         ));
     }
     note
+}
+
+/// What goes into the blanks.
+#[derive(Default)]
+pub struct Blanks {
+    /// Templates, each for a blank that has a line to itself.
+    parts: BTreeMap<&'static str, &'static str>,
+    /// Text that is put in as it is.
+    words: BTreeMap<&'static str, String>,
+}
+
+impl Blanks {
+    pub fn part(&mut self, name: &'static str, template: &'static str) {
+        self.parts.insert(name, template);
+    }
+
+    pub fn word(&mut self, name: &'static str, text: impl Into<String>) {
+        self.words.insert(name, text.into());
+    }
+
+    pub fn fill(&self, template: &str) -> String {
+        let mut text = String::new();
+        for line in template.lines() {
+            if let Some(part) = self.part_for(line) {
+                let indent = &line[..line.len() - line.trim_start().len()];
+                for inner in self.fill(part).lines() {
+                    text.extend([indent, inner, "\n"]);
+                }
+            } else {
+                text += &self.with_words(line);
+                text.push('\n');
+            }
+        }
+        text
+    }
+
+    fn with_words(&self, line: &str) -> String {
+        let mut text = String::new();
+        let mut rest = line;
+        while let Some((before, after)) = rest.split_once('@') {
+            let blank = after
+                .split_once('@')
+                .and_then(|(name, later)| Some((self.words.get(name)?.as_str(), later)));
+            let (word, later) = blank.unwrap_or(("@", after));
+            text.extend([before, word]);
+            rest = later;
+        }
+        text + rest
+    }
+
+    fn part_for(&self, line: &str) -> Option<&'static str> {
+        let name = line.trim().strip_prefix('@')?.strip_suffix('@')?;
+        self.parts.get(name).copied()
+    }
+}
+
+const PIPELINE_FILE: &str = ".gitlab-ci.yml";
+const INCLUDED_FILE: &str = ".gitlab/vend.yml";
+/// Every pipeline has it, unless it lists its own stages.
+const DEFAULT_STAGE: &str = "test";
+
+/// The file and the stage of vend's jobs.
+pub struct JobsPlace {
+    pub file: RelPath,
+    pub stage: String,
+    /// What the team has to do about its own pipeline.
+    pub notices: Vec<Diagnostic>,
+}
+
+pub fn place(top: &dyn Files) -> Result<JobsPlace> {
+    let own_file = RelPath::new(PIPELINE_FILE);
+    let own = top.text(&own_file)?;
+    let Some(own) = own.filter(|text| !text.starts_with("# Written by `vend init")) else {
+        return Ok(JobsPlace {
+            file: own_file,
+            stage: DEFAULT_STAGE.to_owned(),
+            notices: Vec::new(),
+        });
+    };
+    let mut notices = vec![
+        Diagnostic::note(format!("{PIPELINE_FILE} stays as it is"))
+            .hint(format!("add `include: [{{local: {INCLUDED_FILE}}}]` to it")),
+        Diagnostic::warning("a schedule starts every job that has no `rules`, yours too")
+            .at(&own_file)
+            .hint("before you add one, keep your own jobs from running where `$CI_PIPELINE_SOURCE == \"schedule\"`"),
+    ];
+    let stage = stage_in(&own_file, &own).unwrap_or_else(|| {
+        notices.push(
+            Diagnostic::warning(format!("cannot tell whether the pipeline has the stage `{DEFAULT_STAGE}`"))
+                .at(&own_file)
+                .hint(format!("if not, change `stage` in {INCLUDED_FILE}: GitLab refuses the whole pipeline otherwise")),
+        );
+        DEFAULT_STAGE.to_owned()
+    });
+    Ok(JobsPlace {
+        file: RelPath::new(INCLUDED_FILE),
+        stage,
+        notices,
+    })
+}
+
+/// A stage that the pipeline has. None where another file may list them.
+fn stage_in(file: &RelPath, text: &str) -> Option<String> {
+    let pipeline = Node::parse(file, text).ok()?;
+    let Some(stages) = pipeline.get("stages") else {
+        return pipeline
+            .get("include")
+            .is_none()
+            .then(|| DEFAULT_STAGE.to_owned());
+    };
+    // A pipeline with jobs only in `.pre` and `.post` does not run.
+    let names = stages
+        .items()
+        .iter()
+        .filter_map(Node::as_str)
+        .filter(|name| !name.starts_with('.'));
+    names
+        .min_by_key(|name| *name != DEFAULT_STAGE)
+        .map(str::to_owned)
+}
+
+/// Forges keep secrets from having the names of their own tokens.
+const DEFAULT_SECRET: &str = "VEND_TOKEN";
+
+/// The program that the train job installs.
+#[derive(Clone, Copy)]
+pub enum Planner {
+    Terraform,
+    OpenTofu,
+}
+
+/// What the jobs need to know of a project.
+pub struct Jobs<'a> {
+    pub ci: Ci,
+    /// From the top of the repository.
+    pub project_dir: &'a RelPath,
+    /// The variable that vend reads its token from.
+    pub token: &'a str,
+    pub planner: Option<Planner>,
+}
+
+impl Jobs<'_> {
+    /// The name under which the forge keeps the token.
+    pub fn secret(&self) -> &str {
+        let is_reserved = ["GITHUB_", "GITEA_", "FORGEJO_"]
+            .iter()
+            .any(|start| self.token.starts_with(start));
+        if is_reserved && self.ci != Ci::Gitlab {
+            DEFAULT_SECRET
+        } else {
+            self.token
+        }
+    }
+
+    pub fn for_gitlab(&self, stage: &str) -> String {
+        let mut blanks = self.blanks(include_str!("templates/gitlab-terraform.yml"));
+        blanks.word("STAGE", spell(stage));
+        // GitLab caches only what is in the checkout.
+        blanks.word("CACHE", "$CI_PROJECT_DIR/.vend-ci");
+        blanks.part("BY_HAND", include_str!("templates/gitlab-by-hand.yml"));
+        blanks.fill(include_str!("templates/gitlab.yml"))
+    }
+
+    /// Two files, since only GitHub tells a job which of several schedules started it.
+    pub fn for_actions(&self) -> Vec<(RelPath, String)> {
+        let mut blanks = self.blanks(include_str!("templates/actions-terraform.yml"));
+        blanks.word("FORGE", self.ci.name());
+        blanks.word("SECRET", self.secret());
+        blanks.word("CACHE", "$RUNNER_TEMP/vend");
+        blanks.part("SET_UP", include_str!("templates/actions-set-up.yml"));
+        if self.ci == Ci::Github {
+            blanks.part("RUNNER", include_str!("templates/github-runner.yml"));
+            blanks.part("CHECK", include_str!("templates/github-check.yml"));
+            blanks.part("MERGE_QUEUE", "merge_group:");
+            blanks.word("FORMAT", " --format github");
+        } else {
+            blanks.part("RUNNER", include_str!("templates/gitea-runner.yml"));
+            blanks.part("CHECK", include_str!("templates/gitea-check.yml"));
+            blanks.part("MERGE_QUEUE", "");
+            blanks.word("FORMAT", "");
+            blanks.word(
+                "RUNNER_LABEL",
+                if self.ci == Ci::Gitea {
+                    "ubuntu-latest"
+                } else {
+                    "docker"
+                },
+            );
+        }
+        let dir = RelPath::new(&format!(".{}/workflows", self.ci.name()));
+        vec![
+            (
+                dir.join("vend.yml"),
+                blanks.fill(include_str!("templates/actions.yml")),
+            ),
+            (
+                dir.join("vend-train.yml"),
+                blanks.fill(include_str!("templates/actions-train.yml")),
+            ),
+        ]
+    }
+
+    /// Those that all forges share.
+    fn blanks(&self, terraform_step: &'static str) -> Blanks {
+        let mut blanks = Blanks::default();
+        if self.project_dir.is_root() {
+            blanks.word("VEND", "vend");
+        } else {
+            blanks.word(
+                "VEND",
+                format!("vend -C {}", shell_word(self.project_dir.as_str())),
+            );
+        }
+        blanks.word("VERSION", env!("CARGO_PKG_VERSION"));
+        blanks.word("TOKEN", self.token);
+        blanks.part("INSTALL_VEND", include_str!("templates/install-vend.sh"));
+        blanks.part(
+            "INSTALL_TERRAFORM",
+            include_str!("templates/install-terraform.sh"),
+        );
+        blanks.part("CHECK_MERGED", include_str!("templates/check-merged.sh"));
+        blanks.part("TRAIN", include_str!("templates/train.sh"));
+        blanks.part(
+            "TERRAFORM_STEP",
+            self.planner.map_or("", |_| terraform_step),
+        );
+        match self.planner {
+            Some(Planner::Terraform) => {
+                blanks.word("TERRAFORM", "terraform");
+                blanks.word("TERRAFORM_VERSION", "1.11.4");
+                blanks.word(
+                    "TERRAFORM_RELEASES",
+                    "https://releases.hashicorp.com/terraform",
+                );
+                blanks.word("TERRAFORM_TAG", "$version");
+            }
+            Some(Planner::OpenTofu) => {
+                blanks.word("TERRAFORM", "tofu");
+                blanks.word("TERRAFORM_VERSION", "1.11.5");
+                blanks.word(
+                    "TERRAFORM_RELEASES",
+                    "https://github.com/opentofu/opentofu/releases/download",
+                );
+                blanks.word("TERRAFORM_TAG", "v$version");
+            }
+            None => {}
+        }
+        blanks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn parts_are_indented_and_words_stay_as_they_are() {
+        let mut blanks = Blanks::default();
+        blanks.part("STEPS", "- @NAME@\n- b\n");
+        blanks.part("NOTHING", "");
+        blanks.word("NAME", "@STEPS@ $1");
+        assert_eq!(
+            blanks.fill("a:\n  @STEPS@\n  @NOTHING@\n"),
+            "a:\n  - @STEPS@ $1\n  - b\n"
+        );
+    }
+
+    #[test]
+    fn the_stage_is_one_that_the_pipeline_has() {
+        for (text, stage) in [
+            ("job: {script: x}", Some("test")),
+            ("stages: [build, test]", Some("test")),
+            ("stages: [.pre, plan, apply]", Some("plan")),
+            (
+                "stages: [plan]\njob: {script: !reference [.a, script]}",
+                Some("plan"),
+            ),
+            ("include: other.yml", None),
+            ("stages: [", None),
+        ] {
+            assert_eq!(
+                stage_in(&RelPath::new(PIPELINE_FILE), text).as_deref(),
+                stage,
+                "{text}"
+            );
+        }
+    }
 }

@@ -3,7 +3,7 @@
 
 use super::config::{FileScope, UnitConfig, UnitReading};
 use super::{UnitFootprint, unit_file};
-use crate::model::number::is_commit_like;
+use crate::model::version::is_commit_like;
 use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Site, Version};
 use crate::stacks::terraform::call::{
     Call, CallVersion, EvaluatedAttribute, is_branch, is_relative,
