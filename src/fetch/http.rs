@@ -4,7 +4,7 @@ use sha2::Digest as _;
 
 use super::archive::{ArchiveFormat, Compression, Unpacked};
 use super::select::select;
-use super::{Endpoint, Fetched, Fetcher, Request, Shape, SourceKind, Want, credentials, request};
+use super::{Endpoint, Fetched, Fetcher, Request, Shape, SourceKind, Want, credentials, redirect};
 use crate::manifest::lock::Revision;
 use crate::model::secret::percent_decode;
 use crate::model::source::{Download, Origin};
@@ -51,8 +51,8 @@ fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> R
                     get(fetcher, &asked(&url, download, request), download, request)
                 })?;
             let is_page = is_page(&response) && may_point(download, request);
-            if let Some(location) = request::pointer(&response, is_page) {
-                return request::fetch_location(fetcher, &location, request);
+            if let Some(location) = redirect::pointer(&response, is_page) {
+                return redirect::fetch_location(fetcher, &location, request);
             }
             if is_page {
                 return Diagnostic::error(format!(

@@ -10,6 +10,7 @@ mod http;
 mod imports;
 mod local;
 mod oci;
+mod redirect;
 mod registry;
 mod request;
 mod select;
@@ -22,15 +23,14 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use self::cache::Cache;
+pub use self::imports::Imports;
+pub use self::request::{Fetched, Request, Shape, Want};
 use crate::model::observer::{Deaf, Tally};
 use crate::model::secret::{Login, Secret};
 use crate::model::settings::{Retry, Signers};
 use crate::model::{Diagnostic, Observer, ProjectEnv, Result, Source, Version};
 use crate::sys::git::UserConfig;
 use crate::sys::http::Client;
-
-pub use self::imports::Imports;
-pub use self::request::{Fetched, Request, Shape, Want};
 
 /// Remotes that are asked at once. They mostly wait, so this is not the number of cores.
 const PARALLEL_REMOTES: usize = 20;

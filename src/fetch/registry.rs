@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::request::{absolute, fetch_location};
+use super::redirect::{absolute, fetch_location};
 use super::{Catalogue, Fetched, Fetcher, Request, SourceKind, credentials};
 use crate::model::settings::Retry;
 use crate::model::source::{Origin, PUBLIC_REGISTRY, RegistryModule};

@@ -7,14 +7,13 @@ mod gitlab;
 
 use std::collections::BTreeMap;
 
+pub use api::Api;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::model::settings::ForgeKind;
 use crate::model::{Diagnostic, Result};
 use crate::sys::http::Method;
-
-pub use api::Api;
 
 /// What has become of a pull request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

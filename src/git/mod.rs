@@ -17,6 +17,5 @@ mod repo;
 
 pub use self::commit_files::CommitFiles;
 pub use self::mainline::Mainline;
-
 pub use self::remote::{Pushed, Remote};
 pub use self::repo::{Repo, author};

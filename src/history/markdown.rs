@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::record::{EventKind, Exception, Record};
 use super::starts;
 use super::store::{Stored, component_path};
-use crate::model::pipeline::DEFAULT_STAGES;
+use crate::model::settings::DEFAULT_STAGES;
 use crate::model::text::inert;
 use crate::model::{ComponentId, Diagnostic, Location, Pipeline, RelPath, Result, Stage};
 

@@ -8,8 +8,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::record::{EventKind, Record, Unreadable};
 use crate::model::files::{ConflictSides, has_conflict_markers};
-use crate::model::pipeline::StageNames;
 use crate::model::secret::percent_decode;
+use crate::model::settings::StageNames;
 use crate::model::text::without_byte_order_mark;
 use crate::model::{
     ChangeSet, ComponentId, Diagnostic, Digest, Error, Files, InstanceId, Location, RelPath,

@@ -1,12 +1,11 @@
 //! The `module` blocks of a folder, for following them and for comparing them.
 
 use super::Module;
-use crate::model::Version;
 use crate::model::address::version_in;
 use crate::model::generated::is_redirection;
 use crate::model::secret::without_secrets;
 use crate::model::source::registry_module;
-use crate::model::{Location, RelPath, Source};
+use crate::model::{Location, RelPath, Source, Version};
 use crate::syntax::hcl::Expr;
 use crate::syntax::hcl::evaluate::evaluate;
 

@@ -26,19 +26,17 @@ mod suggestion;
 pub mod text;
 pub mod version;
 
-pub use self::suggestion::{MoveArgs, Suggestion, VersionArg};
 pub use change::ChangeSet;
-pub use component::ComponentId;
-pub use component::InstanceId;
-pub use component::Spec;
+pub use component::{ComponentId, InstanceId, Spec};
 pub use diagnostic::{Cause, Diagnostic, Error, Location, Result, Severity};
 pub use digest::Digest;
 pub use environment::{Environment, ProjectEnv};
 pub use files::{Content, Files};
 pub use observer::Observer;
 pub use path::RelPath;
-pub use pipeline::Stage;
-pub use pipeline::{Pipeline, PipelineName};
+pub use pipeline::{Pipeline, PipelineName, Stage};
 pub use site::Site;
 pub use source::Source;
 pub use version::Version;
+
+pub use self::suggestion::{MoveArgs, Suggestion, VersionArg};

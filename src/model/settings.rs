@@ -10,7 +10,6 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
-use super::pipeline::{DEFAULT_STAGES, StageNames};
 use super::{RelPath, Stage};
 
 pub const SETTINGS_FILE: &str = "vend.yaml";
@@ -389,4 +388,44 @@ pub fn texts_or_maps<'de, D: Deserializer<'de>, T: Deserialize<'de> + for<'a> Fr
         .into_iter()
         .map(|item| item.0)
         .collect())
+}
+
+/// The default stages, each with its other spellings.
+pub const DEFAULT_STAGES: [&[&str]; 3] = [
+    &["dev", "development"],
+    &["staging", "stage", "stg"],
+    &["prod", "production", "prd"],
+];
+
+/// The stages that a project knows, to recognise their other spellings by.
+#[derive(Clone, Debug, Default)]
+pub struct StageNames(pub Vec<Stage>);
+
+impl StageNames {
+    /// The known stage that `name` spells.
+    pub fn recognise(&self, name: &str) -> Option<&Stage> {
+        let spelled = |spellings: &[&str], name: &str| {
+            spellings
+                .iter()
+                .any(|spelling| spelling.eq_ignore_ascii_case(name))
+        };
+        self.0
+            .iter()
+            .find(|stage| stage.as_str().eq_ignore_ascii_case(name))
+            .or_else(|| {
+                let spellings = DEFAULT_STAGES
+                    .into_iter()
+                    .find(|spellings| spelled(spellings, name))?;
+                self.0
+                    .iter()
+                    .find(|stage| spelled(spellings, stage.as_str()))
+            })
+    }
+
+    /// The stage that `name` stands for, known or not.
+    pub fn stage(&self, name: &str) -> Stage {
+        self.recognise(name)
+            .cloned()
+            .unwrap_or_else(|| Stage::new(name))
+    }
 }

@@ -19,11 +19,9 @@ use crate::history::{
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::component::InstanceKind;
 use crate::model::files::{IgnoreRule, IgnoreRules, MemoryFiles};
-use crate::model::pipeline::StageNames;
 use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, PatchedVersion, Provenance};
-use crate::model::settings::{LockstepMode, NestedModules, StageSettings};
+use crate::model::settings::{LockstepMode, NestedModules, StageNames, StageSettings};
 use crate::model::{ComponentId, InstanceId, Location, Pipeline, RelPath, Result, Stage, Version};
-
 pub use crate::stacks::fixture::MemoryProject;
 
 /// Everything in a story happens at the epoch, and is looked at a week later.

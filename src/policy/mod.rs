@@ -20,13 +20,12 @@ pub mod rules;
 pub mod standing;
 pub mod trains;
 
-pub use self::instance_history::InstanceHistory;
-pub use self::lockstep::admission;
-pub use self::lockstep::{Blocked, Candidates, Lockstep};
-pub use self::order::Order;
-pub use self::promote::Standstill;
 use serde::Serialize;
 
+pub use self::instance_history::InstanceHistory;
+pub use self::lockstep::{Blocked, Candidates, Lockstep, admission};
+pub use self::order::Order;
+pub use self::promote::Standstill;
 use crate::history::record::Exception;
 use crate::model::{Diagnostic, InstanceId, Stage, Version};
 

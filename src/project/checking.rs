@@ -363,7 +363,7 @@ impl PastProject {
             .unwrap_or(project.config_files.clone());
         let config = Config::load(files, project.env, &config_files)?;
         let mut families = today.stacks.families.clone();
-        families.extend(snapshot::families(files, &Manifests::default(), &lock));
+        families.extend(snapshot::families(files, &Manifests::default(), &lock)?);
         let inputs = Inputs {
             ignore: &settings.ignore,
             roots: &settings.roots,

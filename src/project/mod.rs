@@ -19,6 +19,11 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
+pub use self::callers::{Caller, CallerPin};
+pub use self::component::Component;
+pub use self::selector::{ComponentFilter, Selector};
+pub use self::settings::Settings;
+pub use self::snapshot::{DeclaredPackage, Snapshot};
 use crate::fetch::{self, Fetcher, Imports, Network, Want};
 use crate::git::{CommitFiles, Repo};
 use crate::history::markdown::{self, Detail};
@@ -27,7 +32,7 @@ use crate::history::{Event, Record, Records, store};
 use crate::manifest::Layout;
 use crate::manifest::target::Renderer;
 use crate::model::files::{IgnoreRule, IgnoreRules};
-use crate::model::pipeline::StageNames;
+use crate::model::settings::StageNames;
 use crate::model::text::unknown;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Files, Observer, Pipeline, ProjectEnv, RelPath,
@@ -38,12 +43,6 @@ use crate::stacks::atmos::{Config, discover};
 use crate::stacks::terraform::providers;
 use crate::sys::clock;
 use crate::workspace::{Intent, Workspace};
-
-pub use self::callers::{Caller, CallerPin};
-pub use self::component::Component;
-pub use self::selector::{ComponentFilter, Selector};
-pub use self::settings::Settings;
-pub use self::snapshot::{DeclaredPackage, Snapshot};
 
 /// A project that is locked for one command, with its settings read.
 pub struct Project<'a> {

@@ -97,12 +97,15 @@ impl Project<'_> {
 }
 
 /// What the manifests, the lock and the names of the history's folders say about versions.
-pub(super) fn families(files: &dyn Files, manifests: &Manifests, lock: &Lock) -> Families {
+pub(super) fn families(files: &dyn Files, manifests: &Manifests, lock: &Lock) -> Result<Families> {
     let mut families = manifests.families(lock);
-    for entry in files.list(&RelPath::new(HISTORY_DIR)).unwrap_or_default() {
-        families.declare_recorded(entry.name);
+    let history = RelPath::new(HISTORY_DIR);
+    if files.is_dir(&history) {
+        for entry in files.list(&history)? {
+            families.declare_recorded(entry.name);
+        }
     }
-    families
+    Ok(families)
 }
 
 fn or_empty<T: Default>(result: Result<T>, damage: &mut Vec<Diagnostic>) -> T {
@@ -129,7 +132,7 @@ impl<'a> Snapshot<'a> {
         lock: Lock,
         manifests: Manifests,
     ) -> Result<Self> {
-        let families = families(files, &manifests, &lock);
+        let families = families(files, &manifests, &lock)?;
         let stacks = Stacks::resolve(project.inputs(files), &families)?;
         let renderer = project.renderer(files);
         let mut component_families: BTreeMap<ComponentId, BTreeSet<Family>> = BTreeMap::new();

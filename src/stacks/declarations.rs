@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::model::memo::Memo;
-use crate::model::pipeline::{DEFAULT_STAGES, StageNames};
-use crate::model::settings::DeclaredPin;
+use crate::model::settings::{DEFAULT_STAGES, DeclaredPin, StageNames};
 use crate::model::{Diagnostic, PipelineName, RelPath, Result};
 
 /// The settings `layout`, `pipeline`, `pins` and `providers`. Past commits are read with today's.

@@ -5,14 +5,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::model::{Cause, ChangeSet, Diagnostic, Error, Files, RelPath, Result, Site, Version};
-use crate::model::generated::is_marked_as_generated;
-use crate::syntax::yaml::{self, Node};
+use crate::model::{Cause, ChangeSet, Diagnostic, Error, Files, RelPath, Result, Site};
 use crate::syntax::yaml::edit::Assignment;
-use super::{Repin, Stacks};
-
-
-
+use crate::syntax::yaml::{self, Node};
 
 /// How a value is spelled where it replaces another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,86 +180,4 @@ impl<'a> PinEditor<'a> {
             .or_insert_with(parse)
             .clone()
     }
-}
-
-/// The changes that move pins: in place where a line serves only what moves, else by an override in
-/// the stack's own file.
-pub fn repin(files: &dyn Files, stacks: &Stacks, repins: &[Repin<'_>]) -> Result<ChangeSet> {
-    let mut editor = PinEditor::new(files, shared_sites(files, stacks, repins));
-    for repin in repins {
-        for pin in &repin.instance.pins {
-            pin.form.edit(pin, repin, &mut editor)?;
-        }
-    }
-    Error::unless_empty(editor.refusals)?;
-    editor.edits.apply(files)
-}
-
-/// The sites of the repins that must stay as they are: others have them too, or might, or the file
-/// is not this project's to edit.
-fn shared_sites<'a>(files: &dyn Files, stacks: &Stacks, repins: &[Repin<'a>]) -> HashSet<&'a Site> {
-    let destinations: HashMap<_, _> = repins
-        .iter()
-        .map(|repin| (&repin.instance.id, &repin.version))
-        .collect();
-    let mut real_paths: HashMap<RelPath, RelPath> = HashMap::new();
-    let mut place_of = |site: &Site| {
-        let file = real_paths
-            .entry(site.file.clone())
-            .or_insert_with(|| files.real_path(&site.file));
-        Site {
-            file: file.clone(),
-            ..site.clone()
-        }
-    };
-    let mut wanted: HashMap<Site, Vec<Option<&Version>>> = HashMap::new();
-    let moving = stacks
-        .instances
-        .iter()
-        .map(|instance| (instance, destinations.get(&instance.id).copied()));
-    for (instance, destination) in
-        moving.chain(stacks.ignored.iter().map(|instance| (instance, None)))
-    {
-        for site in instance.pins.iter().filter_map(|pin| pin.site.as_ref()) {
-            let known = wanted.entry(place_of(site)).or_default();
-            if !known.contains(&destination) {
-                known.push(destination);
-            }
-        }
-    }
-
-    let mut off_limits = HashMap::new();
-    let mut shared = HashSet::new();
-    for pin in repins.iter().flat_map(|repin| &repin.instance.pins) {
-        let Some(site) = &pin.site else { continue };
-        let place = place_of(site);
-        let is_kept = site.file != pin.stack_path
-            && *off_limits
-                .entry(&site.file)
-                .or_insert_with(|| is_off_limits(files, stacks, &site.file));
-        if is_kept
-            || wanted
-                .get(&place)
-                .is_some_and(|destinations| destinations.len() > 1)
-        {
-            shared.insert(site);
-        }
-    }
-    shared
-}
-
-/// Whether a file that stacks import is better overridden than edited.
-fn is_off_limits(files: &dyn Files, stacks: &Stacks, file: &RelPath) -> bool {
-    let real = files.real_path(file);
-    let is_in_submodule = real
-        .ancestors()
-        .any(|dir| files.kind(&dir.join(".git")).is_some());
-    let is_generated = matches!(files.text(file), Ok(Some(text)) if is_marked_as_generated(&text));
-    real != *file
-        || is_in_submodule
-        || is_generated
-        || stacks
-            .doubts
-            .iter()
-            .any(|doubt| doubt.may_read(files, &real))
 }

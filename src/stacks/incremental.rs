@@ -8,12 +8,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
-use crate::model::{Files, RelPath, Result};
+use super::{Inputs, TOOLS, Unit, atmos, terraform};
 use crate::model::files::{Changed, PathChange};
-use super::{atmos, Inputs, TOOLS, Unit, terraform};
-
-
-
+use crate::model::{Files, RelPath, Result};
+use crate::stacks::unit::{Dependencies, MinorEdit};
 
 /// The stack paths of the units that have some interest in a path.
 type Interested = HashMap<RelPath, BTreeSet<RelPath>>;
@@ -273,36 +271,5 @@ impl Units {
             }
         }
         Some(unit)
-    }
-}
-
-/// An edit that changed nothing that stacks are resolved from, unless it is these variables of
-/// Atmos instances.
-#[derive(Default)]
-pub struct MinorEdit {
-    pub variables: BTreeSet<String>,
-}
-
-/// What a unit depends on in the files that it reads.
-#[derive(Clone, Default)]
-pub enum Dependencies {
-    #[default]
-    Everything,
-    /// What no minor edit changes, and besides that these.
-    Outline {
-        whole_files: BTreeSet<RelPath>,
-        variables: BTreeSet<String>,
-    },
-}
-
-impl Dependencies {
-    pub fn passes_over(&self, path: &RelPath, edit: &MinorEdit) -> bool {
-        match self {
-            Self::Everything => false,
-            Self::Outline {
-                whole_files,
-                variables,
-            } => !whole_files.contains(path) && variables.is_disjoint(&edit.variables),
-        }
     }
 }

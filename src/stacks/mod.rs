@@ -19,6 +19,7 @@ mod instance;
 pub mod names;
 pub mod needs;
 pub mod plan;
+mod repin;
 mod resolve;
 mod sharing;
 mod stages;
@@ -30,26 +31,25 @@ mod unit;
 
 use rayon::prelude::*;
 
+pub use self::atmos::adoption::{included_files, pin_and_anchor, templates_on_the_folder};
+pub use self::atmos::anchor::{Risk, risks};
+pub use self::callers::{CallerInputs, InputsSet};
 use self::confirm::ToolDescription;
+pub use self::declarations::Declarations;
+pub use self::doubt::{Doubt, DoubtScope};
+pub use self::edits::{Edits, Syntax};
+pub use self::incremental::Units;
+pub use self::instance::{Backend, Code, Instance, Obstacle, ObstacleKind, Repin};
 use self::needs::Needs;
 use self::plan::{PlanRequest, PlanSetup, Programs};
+pub use self::repin::repin;
+pub use self::resolve::Stacks;
+pub use self::unit::Unit;
 use self::unit::UnitReader;
 use crate::interface::Program;
 use crate::model::observer::Tally;
 use crate::model::settings::{RootSettings, StageSettings};
 use crate::model::{Content, Diagnostic, Files, Observer, ProjectEnv, RelPath, Result, Source};
-
-pub use self::atmos::adoption::templates_on_the_folder;
-pub use self::atmos::adoption::{included_files, pin_and_anchor};
-pub use self::callers::{CallerInputs, InputsSet};
-pub use self::declarations::Declarations;
-pub use self::doubt::{Doubt, DoubtScope};
-pub use self::edits::repin;
-pub use self::edits::{Edits, Syntax};
-pub use self::incremental::Units;
-pub use self::instance::{Backend, Code, Instance, Obstacle, ObstacleKind, Repin};
-pub use self::resolve::Stacks;
-pub use self::unit::Unit;
 
 const TOOLS: &[&dyn Tool] = &[
     &atmos::Atmos,

@@ -2,7 +2,7 @@
 
 use super::{Inputs, Instance};
 use crate::model::files::MemoryFiles;
-use crate::model::{Content, RelPath, Result};
+use crate::model::{Content, Files, RelPath, Result};
 
 /// An instance to plan, as it is and as it will be.
 pub struct PlanRequest<'a> {
@@ -61,4 +61,12 @@ pub struct Question<'a> {
     pub dir: &'a RelPath,
     pub arguments: &'a [&'a str],
     pub variables: Vec<(&'a str, String)>,
+}
+
+/// The state files in a folder.
+pub fn state_files(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let workspaces = dir.join("terraform.tfstate.d");
+    let mut found = files.walk(dir, &|below| below.is_within(&workspaces))?;
+    found.retain(|path| path.name().ends_with(".tfstate"));
+    Ok(found)
 }

@@ -2,8 +2,7 @@
 
 use super::Inputs;
 use super::declarations::Pattern;
-use crate::model::pipeline::StageNames;
-use crate::model::settings::StageSettings;
+use crate::model::settings::{StageNames, StageSettings};
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Files, PipelineName, RelPath, Result, Stage};
 use crate::syntax::glob::{Glob, any_match};

@@ -1,12 +1,12 @@
 //! Whether an instance finds the same Terraform state after its code has moved.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use super::atmos::anchor::{self, Addresses};
 use super::{Backend, Inputs, Instance, Stacks};
 use crate::interface::{GENERATED_BACKEND, Module, is_override};
 use crate::model::backend::{Certainty, State};
-use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Suggestion, VersionArg};
+use crate::model::{Cause, Diagnostic, Files, RelPath, Result, Suggestion, VersionArg};
+use crate::stacks::plan::state_files;
 
 const HAVE_IT_WRITTEN: &str =
     "set `components.terraform.auto_generate_backend_file: true` in atmos.yaml";
@@ -46,7 +46,7 @@ impl<'a> Moment<'a> {
     }
 
     /// The state that it would use if its stack `configured` this one.
-    fn in_effect(
+    pub fn in_effect(
         &mut self,
         instance: &Instance,
         configured: &State,
@@ -284,98 +284,4 @@ impl Transition<'_> {
                 ),
         ))
     }
-}
-
-/// Why an instance is not safe to promote.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Risk {
-    Unversioned,
-    AddressFollowsFolder { now: String, after: String },
-    LocalState { file: RelPath },
-}
-
-impl Risk {
-    pub fn summary(&self) -> &'static str {
-        match self {
-            Self::Unversioned => "has no version folders",
-            Self::AddressFollowsFolder { .. } => "its state address follows the folder",
-            Self::LocalState { .. } => "its state is a file in the folder",
-        }
-    }
-}
-
-/// What the next move of each instance would run into.
-pub fn risks<'s>(inputs: Inputs<'_>, stacks: &'s Stacks) -> Result<Vec<(&'s Instance, Risk)>> {
-    let addressing = anchor::addressing(inputs, &stacks.instances);
-    let by_id: HashMap<&InstanceId, &Addresses> = addressing
-        .iter()
-        .filter_map(|of| Some((&of.id, of.addresses.as_ref()?)))
-        .collect();
-    let mut moment = Moment::new(inputs.files, stacks);
-    let mut local_states = BTreeMap::new();
-    let mut risks = Vec::new();
-    for instance in &stacks.instances {
-        // A track keeps its folder from version to version.
-        let Some(dir) = instance.dir() else { continue };
-        if instance.is_on_track() {
-            continue;
-        };
-        if instance.version.is_none() {
-            risks.push((instance, Risk::Unversioned));
-        }
-        let Some(addresses) = by_id.get(&instance.id) else {
-            continue;
-        };
-        let mut state_at = |address: &anchor::Address| {
-            moment.in_effect(instance, &address.state, Some(address.workspace()))
-        };
-        let in_effect = [state_at(&addresses.now)?, state_at(&addresses.repinned)?];
-        let configured = [
-            addresses.now.state.clone(),
-            addresses.repinned.state.clone(),
-        ];
-        let is_local = |state: &State| matches!(state, State::InFolder { .. });
-        let follows = |[now, after]: &[State; 2]| {
-            !is_local(now)
-                && (now != after
-                    || matches!(
-                        now,
-                        State::Elsewhere {
-                            certainty: Certainty::FollowsFolder,
-                            ..
-                        }
-                    ))
-        };
-        if is_local(&in_effect[0]) {
-            if !local_states.contains_key(dir) {
-                local_states.insert(dir, state_files(inputs.files, dir)?);
-            }
-            if let Some(file) = local_states[dir].first() {
-                risks.push((instance, Risk::LocalState { file: file.clone() }));
-            }
-        }
-        let is_written = instance.backend == Backend::Written;
-        if let Some([now, after]) = [Some(in_effect), (!is_written).then_some(configured)]
-            .into_iter()
-            .flatten()
-            .find(follows)
-        {
-            risks.push((
-                instance,
-                Risk::AddressFollowsFolder {
-                    now: now.to_string(),
-                    after: anchor::with_placeholder(&after.to_string()),
-                },
-            ));
-        }
-    }
-    Ok(risks)
-}
-
-/// The state files in a folder.
-pub fn state_files(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
-    let workspaces = dir.join("terraform.tfstate.d");
-    let mut found = files.walk(dir, &|below| below.is_within(&workspaces))?;
-    found.retain(|path| path.name().ends_with(".tfstate"));
-    Ok(found)
 }

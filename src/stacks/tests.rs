@@ -1,11 +1,8 @@
 //! Reading and moving pins of every form, in memory.
 
+use super::{Repin, repin};
 use crate::model::{Files, RelPath, Version};
 use crate::stacks::fixture::MemoryProject;
-use super::{Repin, repin};
-
-
-
 
 const STACK: &str = "stacks/dev/a.yaml";
 const ROOT: &str = "envs/dev/main.tf";

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::doubt::DoubtScope;
-use super::incremental::Dependencies;
 use super::instance::{Code, Instance};
 use crate::model::files::Gap;
 use crate::model::{Cause, Diagnostic, Files, RelPath, Result, family};
@@ -146,4 +145,35 @@ fn read_by<'a>(units: impl Iterator<Item = &'a Unit>) -> BTreeSet<&'a RelPath> {
     units
         .flat_map(|unit| unit.reads.iter().filter(|read| **read != unit.stack_path))
         .collect()
+}
+
+/// An edit that changed nothing that stacks are resolved from, unless it is these variables of
+/// Atmos instances.
+#[derive(Default)]
+pub struct MinorEdit {
+    pub variables: BTreeSet<String>,
+}
+
+/// What a unit depends on in the files that it reads.
+#[derive(Clone, Default)]
+pub enum Dependencies {
+    #[default]
+    Everything,
+    /// What no minor edit changes, and besides that these.
+    Outline {
+        whole_files: BTreeSet<RelPath>,
+        variables: BTreeSet<String>,
+    },
+}
+
+impl Dependencies {
+    pub fn passes_over(&self, path: &RelPath, edit: &MinorEdit) -> bool {
+        match self {
+            Self::Everything => false,
+            Self::Outline {
+                whole_files,
+                variables,
+            } => !whole_files.contains(path) && variables.is_disjoint(&edit.variables),
+        }
+    }
 }

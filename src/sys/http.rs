@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::fmt::rfc2822::DateTimeParser;
+pub use ureq::http::Method;
 use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
@@ -13,8 +14,6 @@ use super::retry::{self, AttemptFailure};
 use crate::model::secret::{Login, Secret};
 use crate::model::settings::Retry;
 use crate::model::{Cause, Diagnostic, Error, Observer, Result};
-
-pub use ureq::http::Method;
 
 const MAX_REDIRECTS: usize = 10;
 pub const MAX_BODY_BYTES: usize = 512 << 20;

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use transaction::Journal;
+pub use work_tree::WorkTree;
 
 use crate::git::Repo;
 use crate::manifest::lock::LOCK_FILE;
@@ -19,8 +20,6 @@ use crate::sys::disk::Disk;
 use crate::sys::fs::{self, AtPath};
 use crate::sys::interrupt;
 use crate::sys::lock::{Access, DirLock};
-
-pub use work_tree::WorkTree;
 
 /// What a command means to do to the project.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -141,3 +141,20 @@ fn an_old_journal_undoes_nothing_that_has_been_committed_since() {
     );
     assert_eq!(project.read("never-committed.tf"), "old\n");
 }
+
+#[test]
+fn a_release_is_made_from_the_branch_that_the_settings_name() {
+    let project = Dir::project();
+    project.write("main.tf", "").release("v1.0.0");
+    project.git("switch -qc trunk");
+    project.write("main.tf", "# Fixed\n").commit("Fix");
+    project
+        .vend("release check 1.0.1")
+        .says("FAIL  default branch");
+    project
+        .write("vend.yaml", "history: {branch: trunk}\n")
+        .commit("Name the branch");
+    project
+        .vend("release check 1.0.1")
+        .says("ok    default branch");
+}

@@ -40,6 +40,7 @@ mod reach;
 mod reading_history;
 mod rollout;
 mod roots;
+mod same_answer;
 mod snapshots;
 mod spellings;
 mod stays_text;

@@ -4,8 +4,7 @@
 use serde_json::json;
 
 use crate::fixtures::{A, B, manifest};
-use crate::support::rollout::Pull;
-use crate::support::rollout::{Host, set_up};
+use crate::support::rollout::{Host, Pull, set_up};
 use crate::support::stand_in::StandIn;
 use crate::support::{Dir, Run};
 

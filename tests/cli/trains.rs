@@ -352,7 +352,7 @@ fn a_stack_that_a_wave_would_break_leads_its_description() {
     team.apply(true);
     team.run();
     let body = team.pull_for("net/staging").unwrap().body;
-    assert!(body.starts_with("## Mend before you merge"), "{body}");
+    assert!(body.starts_with("## Fix before you merge"), "{body}");
 }
 
 #[test]

@@ -12,6 +12,7 @@ use git2::Oid;
 use rayon::prelude::*;
 use refs::Resolved;
 use remote::Blobs;
+pub use remote::is_local;
 use sha1::{Digest, Sha1};
 use tree::{CommitTree, Lacking, Submodule};
 
@@ -24,8 +25,6 @@ use crate::model::source::{GitRemote, Origin};
 use crate::model::{Diagnostic, RelPath, Result, Source, Version};
 use crate::syntax::glob::Glob;
 use crate::sys::fs;
-
-pub use remote::is_local;
 
 /// Each round fetches what the last one found missing: a link's target, then its file, a submodule,
 /// and so on.

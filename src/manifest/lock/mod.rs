@@ -13,6 +13,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::file::Conflicts;
 use super::filter::{Algorithm, Filter};
 use super::target::{Part, Target};
 use crate::model::address::normalised;
@@ -22,8 +23,6 @@ use crate::model::provenance::Provenance;
 use crate::model::settings::Retry;
 use crate::model::source::Origin;
 use crate::model::{ComponentId, Content, Digest, Files, RelPath, Result, Source, Version};
-
-pub use self::file::Conflicts;
 
 pub const LOCK_FILE: &str = "vend.lock";
 

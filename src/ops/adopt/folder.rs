@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
 use super::layout::Ties;
 use super::manifest::{self, Retarget};
 use super::vendored::Vendored;
@@ -18,39 +16,13 @@ use crate::model::{
     ChangeSet, ComponentId, Content, Diagnostic, Digest, Files, RelPath, Result, Source,
     Suggestion, Version, VersionArg,
 };
+use crate::ops::adopt::Converted;
 use crate::policy::own_files;
 use crate::project::Snapshot;
 use crate::vendoring::carry;
 
 /// That of code written here, unless another is named.
 const FIRST_VERSION: &str = "1.0.0";
-
-/// A folder that has become a version.
-#[derive(Serialize)]
-pub struct Converted {
-    pub component: ComponentId,
-    pub version: Version,
-    pub from: RelPath,
-    pub folder: RelPath,
-    /// Why the version folders stand where they do.
-    pub layout: String,
-    /// Why the old folder stays, if it does.
-    pub kept: Option<String>,
-    /// The vendored files that have local edits.
-    pub edited: Vec<RelPath>,
-    /// The patch file that those became.
-    pub patch: Option<RelPath>,
-    /// What its source gave, if that is known to the lock or was fetched.
-    #[serde(skip)]
-    pub published: Option<BTreeMap<RelPath, Digest>>,
-}
-
-impl Converted {
-    /// Where a path of the old folder is in the new one.
-    fn destination(&self, path: &RelPath) -> RelPath {
-        self.folder.join(path.seen_from(&self.from).as_str())
-    }
-}
 
 /// Files by their path from the project's root.
 type Contents = BTreeMap<RelPath, Content>;

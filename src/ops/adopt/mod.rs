@@ -1,5 +1,6 @@
 //! `adopt`: makes components safe to promote, as one change that moves no state.
 
+mod converted;
 mod folder;
 mod layout;
 mod manifest;
@@ -11,7 +12,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+pub use self::converted::Converted;
 use self::folder::Converter;
+pub use self::variables::NewVariable;
 use crate::history::Record;
 use crate::history::record::{Move, MoveKind};
 use crate::manifest::lock::Conflicts;
@@ -27,9 +30,6 @@ use crate::promotion::confirm;
 use crate::promotion::verify::{Verifier, require_editable};
 use crate::stacks::{self, Instance, Repin};
 use crate::vendoring::{Draft, Options, nested};
-
-pub use self::folder::Converted;
-pub use self::variables::NewVariable;
 
 /// What `adopt` did.
 #[derive(Serialize)]

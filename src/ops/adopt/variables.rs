@@ -9,7 +9,7 @@ use crate::manifest::lock::Conflicts;
 use crate::model::{ChangeSet, ComponentId, InstanceId, RelPath, Result, Severity};
 use crate::project::Snapshot;
 use crate::promotion::verify::{Verifier, require_editable};
-use crate::stacks::terraform::var_files;
+use crate::stacks::terraform::stage_variables;
 use crate::stacks::{Instance, ObstacleKind, Stacks};
 
 /// A variable that now holds a component's version in a root.
@@ -95,7 +95,7 @@ fn in_one_root(
     if !is_one_root {
         return obstacle.diagnostic.clone().fail();
     }
-    let introduced = var_files::introduce(now.inputs(), site, sharers)?;
+    let introduced = stage_variables::introduce(now.inputs(), site, sharers)?;
     require_editable(now, &introduced.changes, force)?;
     let edited = introduced.changes.over(now.files);
     let after = Stacks::resolve(now.project.inputs(&edited), &now.stacks.families)?;

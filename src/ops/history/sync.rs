@@ -24,7 +24,7 @@ pub struct Synced {
     pub recovered: usize,
     pub imported: usize,
     /// The files that had a merge conflict.
-    #[serde(rename = "fixed")]
+    #[serde(rename = "mended")]
     pub resolved: Vec<RelPath>,
     #[serde(skip)]
     pub changes: ChangeSet,

@@ -9,16 +9,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use self::ci::Ci;
+pub use self::proposal::Offer;
 use self::proposal::Proposal;
 use crate::model::settings::{SETTINGS_FILE, StageSettings};
 use crate::model::text::list;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Severity, Stage};
 use crate::policy::rules::Coverage;
 use crate::project::{Project, Snapshot};
-use crate::stacks::state::{self, Risk};
-use crate::stacks::{Inputs, Instance, Stacks, is_run_by_atmos};
-
-pub use self::proposal::Offer;
+use crate::stacks::{Inputs, Instance, Risk, Stacks, is_run_by_atmos};
 
 /// A component that is not yet safe to promote.
 #[derive(Serialize)]
@@ -128,7 +126,7 @@ fn unsafe_components(
     stacks: &Stacks,
 ) -> Result<Vec<UnsafeComponent>> {
     let mut risks: BTreeMap<ComponentId, Vec<(&Instance, Risk)>> = BTreeMap::new();
-    for (instance, risk) in state::risks(inputs, stacks)? {
+    for (instance, risk) in crate::stacks::risks(inputs, stacks)? {
         let component = instance.component.clone().unwrap_or_default();
         risks.entry(component).or_default().push((instance, risk));
     }

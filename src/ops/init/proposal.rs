@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::stages::{self, ORDERED, UNORDERED};
-use crate::model::pipeline::StageNames;
-use crate::model::settings::StageSettings;
+use crate::model::settings::{StageNames, StageSettings};
 use crate::model::{RelPath, Result, Stage};
 use crate::project::{Project, Snapshot};
 use crate::stacks::terraform::is_given_file;

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::pipeline::StageNames;
+use crate::model::settings::StageNames;
 use crate::model::{RelPath, Stage};
 
 /// Stage names whose place in an order is plain from the name.

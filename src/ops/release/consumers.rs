@@ -71,7 +71,7 @@ pub fn plan(project: &Project<'_>, request: &Request, code: &MemoryFiles) -> Res
         let found = candidate.plan_below(given)?;
         if found.is_empty() {
             return Diagnostic::error(format!("nothing in {} calls this module", given.display()))
-.details(candidate.addresses.iter().map(|address| format!("looked for {}", address.trim_end_matches('/'))))
+.details(candidate.addresses.split_last().map_or(&[][..], |(_clone, others)| others).iter().map(|address| format!("looked for {}", address.trim_end_matches('/'))))
 .hint("name a root or a checkout that calls it; if callers use another address, give that with `--source`")
             .fail();
         }

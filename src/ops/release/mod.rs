@@ -14,6 +14,7 @@ use serde::Serialize;
 use self::changelog::Changelog;
 use self::consumers::Consumer;
 use self::tags::Tags;
+pub use self::tags::tag;
 use crate::fetch::Network;
 use crate::git::Repo;
 use crate::interface::change::Bump;
@@ -24,8 +25,6 @@ use crate::policy::releases;
 use crate::project::Project;
 use crate::sys::process::last_lines;
 use crate::vendoring::compare;
-
-pub use self::tags::tag;
 
 /// A version of a module that someone means to release.
 pub struct Request {

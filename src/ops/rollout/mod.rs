@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use self::checkout::Checkout;
+pub use self::pull_request::Progress;
 use self::schedule::{NewReleases, RolloutSchedule, TrainSchedule};
 use crate::fetch::Network;
 use crate::model::observer::OnlyCounts;
@@ -26,8 +27,6 @@ use crate::policy::trains::schedule::{Schedule, Wave};
 use crate::project::Project;
 use crate::stacks::terraform::providers;
 use crate::workspace::Intent;
-
-pub use self::pull_request::Progress;
 
 /// One component or provider that is to be rolled out.
 #[derive(Clone)]

@@ -7,11 +7,12 @@ use super::{Facts, Finding, Rule};
 use crate::interface::GENERATED_BACKEND;
 use crate::model::backend::{Certainty, State};
 use crate::model::{Cause, ChangeSet, Diagnostic, RelPath, Result, Suggestion, VersionArg};
-use crate::stacks::state::{self, Moment, Risk, Transition};
+use crate::stacks::Risk;
+use crate::stacks::state::{self, Moment, Transition};
 
 pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for (instance, risk) in state::risks(facts.inputs, facts.stacks)? {
+    for (instance, risk) in crate::stacks::risks(facts.inputs, facts.stacks)? {
         let (id, Some(component), Some(_)) = (&instance.id, &instance.component, &instance.version)
         else {
             continue;

@@ -5,10 +5,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::model::Result;
 use super::{Facts, Finding};
-
-
+use crate::model::Result;
 
 /// How a rule's findings count.
 #[derive(

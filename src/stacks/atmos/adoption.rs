@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use crate::model::{ChangeSet, Diagnostic, Error, Files, InstanceId, RelPath, Result};
-use crate::stacks::{Code, Edits, Inputs, Instance, Repin, Stacks, repin};
-use crate::syntax::template;
-use crate::syntax::yaml::Node;
-use super::{Resolver, naming, stack_paths};
 use super::anchor::{self, Address, Addressing, Need};
 use super::outline::Footprint;
 use super::scope::Scope;
-
-
+use super::{Resolver, placement, stack_paths};
+use crate::model::{ChangeSet, Diagnostic, Error, Files, InstanceId, RelPath, Result};
+use crate::stacks::atmos::naming;
+use crate::stacks::{Code, Edits, Inputs, Instance, Repin, Stacks, repin};
+use crate::syntax::template;
+use crate::syntax::yaml::Node;
 
 /// A value in a shared file may be overridden, and one at stack path is inherited by heirs, so anchoring
 /// takes a few rounds.
@@ -83,7 +82,7 @@ fn pin(
         Some(Need::new(of, &["metadata", "component"], folder))
     });
     let mut edits = Edits::default();
-    naming::shared(inputs.files, everyone, needs.collect(), &mut edits);
+    placement::shared(inputs.files, everyone, needs.collect(), &mut edits);
     changes.extend(edits.apply(&changes.over(inputs.files))?);
     Ok(changes)
 }
@@ -193,9 +192,9 @@ impl Anchoring<'_> {
             let mut edits = Edits::default();
             if std::mem::replace(&mut placement, AnchorPlacement::AtHome) == AnchorPlacement::Shared
             {
-                naming::shared(&edited, &current, needs, &mut edits);
+                placement::shared(&edited, &current, needs, &mut edits);
             } else {
-                naming::at_home(&needs, &mut edits);
+                placement::in_own_stack(&needs, &mut edits);
             }
             if edits.is_empty() {
                 break;

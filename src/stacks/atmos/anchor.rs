@@ -1,7 +1,7 @@
 //! Anchors state addresses: finds the parts that follow the folder, and the values that would hold
 //! them still.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -14,7 +14,9 @@ use super::{Resolver, generate, naming, stack_paths};
 use crate::model::backend::{Certainty, State};
 use crate::model::observer::Tally;
 use crate::model::{Diagnostic, InstanceId, RelPath, Result};
-use crate::stacks::{Inputs, Instance};
+use crate::stacks::plan::state_files;
+use crate::stacks::state::Moment;
+use crate::stacks::{Backend, Inputs, Instance, Stacks};
 use crate::syntax::template;
 use crate::syntax::yaml::Node;
 
@@ -155,7 +157,7 @@ impl KeyValue {
 /// A value that an instance must get.
 pub struct Need<'a> {
     pub of: &'a Addressing,
-    pub at_home: KeyValue,
+    pub in_own_stack: KeyValue,
     /// The same for many stacks at once, where a shared file can say it.
     pub shared: Option<KeyValue>,
 }
@@ -166,7 +168,7 @@ impl<'a> Need<'a> {
         Self {
             of,
             shared: Some(setting.clone()),
-            at_home: setting,
+            in_own_stack: setting,
         }
     }
 }
@@ -232,7 +234,7 @@ impl Addressing {
             };
             needs.push(Need {
                 of: self,
-                at_home: KeyValue::new(&["metadata", self.workspace_key], workspace),
+                in_own_stack: KeyValue::new(&["metadata", self.workspace_key], workspace),
                 shared,
             });
         }
@@ -282,4 +284,90 @@ fn workspace_named_after_stack(naming: &Naming) -> Option<KeyValue> {
         }
         Naming::Template(_) | Naming::ManifestId => None,
     }
+}
+
+/// Why an instance is not safe to promote.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Risk {
+    Unversioned,
+    AddressFollowsFolder { now: String, after: String },
+    LocalState { file: RelPath },
+}
+
+impl Risk {
+    pub fn summary(&self) -> &'static str {
+        match self {
+            Self::Unversioned => "has no version folders",
+            Self::AddressFollowsFolder { .. } => "its state address follows the folder",
+            Self::LocalState { .. } => "its state is a file in the folder",
+        }
+    }
+}
+
+/// What the next move of each instance would run into.
+pub fn risks<'s>(inputs: Inputs<'_>, stacks: &'s Stacks) -> Result<Vec<(&'s Instance, Risk)>> {
+    let addressing = addressing(inputs, &stacks.instances);
+    let by_id: HashMap<&InstanceId, &Addresses> = addressing
+        .iter()
+        .filter_map(|of| Some((&of.id, of.addresses.as_ref()?)))
+        .collect();
+    let mut moment = Moment::new(inputs.files, stacks);
+    let mut local_states = BTreeMap::new();
+    let mut risks = Vec::new();
+    for instance in &stacks.instances {
+        // A track keeps its folder from version to version.
+        let Some(dir) = instance.dir() else { continue };
+        if instance.is_on_track() {
+            continue;
+        };
+        if instance.version.is_none() {
+            risks.push((instance, Risk::Unversioned));
+        }
+        let Some(addresses) = by_id.get(&instance.id) else {
+            continue;
+        };
+        let mut state_at = |address: &Address| {
+            moment.in_effect(instance, &address.state, Some(address.workspace()))
+        };
+        let in_effect = [state_at(&addresses.now)?, state_at(&addresses.repinned)?];
+        let configured = [
+            addresses.now.state.clone(),
+            addresses.repinned.state.clone(),
+        ];
+        let is_local = |state: &State| matches!(state, State::InFolder { .. });
+        let follows = |[now, after]: &[State; 2]| {
+            !is_local(now)
+                && (now != after
+                    || matches!(
+                        now,
+                        State::Elsewhere {
+                            certainty: Certainty::FollowsFolder,
+                            ..
+                        }
+                    ))
+        };
+        if is_local(&in_effect[0]) {
+            if !local_states.contains_key(dir) {
+                local_states.insert(dir, state_files(inputs.files, dir)?);
+            }
+            if let Some(file) = local_states[dir].first() {
+                risks.push((instance, Risk::LocalState { file: file.clone() }));
+            }
+        }
+        let is_written = instance.backend == Backend::Written;
+        if let Some([now, after]) = [Some(in_effect), (!is_written).then_some(configured)]
+            .into_iter()
+            .flatten()
+            .find(follows)
+        {
+            risks.push((
+                instance,
+                Risk::AddressFollowsFolder {
+                    now: now.to_string(),
+                    after: with_placeholder(&after.to_string()),
+                },
+            ));
+        }
+    }
+    Ok(risks)
 }

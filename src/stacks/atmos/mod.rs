@@ -16,6 +16,7 @@ mod naming;
 mod needs;
 pub(super) mod outline;
 mod pin;
+mod placement;
 mod plan;
 mod scope;
 mod stack_files;
@@ -24,20 +25,18 @@ mod value_pin;
 
 use std::collections::BTreeSet;
 
+pub use self::config::Config;
 use self::imports::Loader;
 use self::outline::Footprint;
 use self::scope::{Scope, TERRAFORM};
 use self::stack_files::StackFiles;
 use super::confirm::ToolDescription;
 use super::needs::Needs;
-use super::plan::{PlanRequest, PlanSetup, Programs};
-use super::state::state_files;
+use super::plan::{PlanRequest, PlanSetup, Programs, state_files};
 use super::unit::UnitReader;
 use super::{Inputs, InputsSet, Instance, Stacks, Tool};
 use crate::model::{Diagnostic, Files, RelPath, Result};
 use crate::syntax::yaml::Node;
-
-pub use self::config::Config;
 
 /// Atmos, which runs each instance in its component's folder.
 pub(super) struct Atmos;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::early::ManifestText;
 use crate::model::{Files, RelPath};
-use crate::stacks::incremental::Dependencies;
+use crate::stacks::unit::Dependencies;
 use crate::syntax::template;
 use crate::syntax::yaml::{Map, Node, Value};
 

@@ -10,8 +10,7 @@ use crate::model::address::query_value;
 use crate::model::backend::{Certainty, State};
 use crate::model::{Content, Diagnostic, RelPath, Result};
 use crate::stacks::confirm::{DescribedCode, ToolDescription};
-use crate::stacks::plan::{PlanRequest, PlanSetup, Programs, Question};
-use crate::stacks::state::state_files;
+use crate::stacks::plan::{PlanRequest, PlanSetup, Programs, Question, state_files};
 use crate::stacks::{Backend, Inputs, Instance};
 use crate::syntax::hcl::functions;
 

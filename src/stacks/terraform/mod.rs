@@ -11,15 +11,18 @@ pub mod providers;
 mod roots;
 mod runs;
 mod stack_file;
+pub mod stage_variables;
 mod terragrunt;
 mod unread;
-pub mod var_files;
+mod var_files;
 
-pub use self::call::in_module as calls_in;
-pub use self::call::{Call, CallVersion, is_branch};
+pub use self::call::{Call, CallVersion, in_module as calls_in, is_branch};
 pub use self::folder::Folder;
+use self::folder::Given;
+pub(super) use self::provider_pin::ProviderLocks;
 use self::roots::Roots;
-use self::runs::Given;
+pub(super) use self::stack_file::TerragruntStacks;
+pub use self::var_files::is_given_file;
 use super::confirm::ToolDescription;
 use super::instance::Instance;
 use super::needs::Needs;
@@ -28,10 +31,6 @@ use super::unit::UnitReader;
 use super::{Inputs, Stacks, Tool};
 use crate::interface::is_terraform_file;
 use crate::model::{Diagnostic, Files, RelPath, Result, Stage};
-
-pub(super) use self::provider_pin::ProviderLocks;
-pub(super) use self::stack_file::TerragruntStacks;
-pub use self::var_files::is_given_file;
 
 /// Folders whose code is nobody's stack and nobody's to lint.
 const FOREIGN: [&str; 5] = [

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::roots::Roots;
-use super::runs::Given;
 use super::{Folder, terragrunt};
 use crate::interface::{BackendConfig, Module};
 use crate::model::backend::State;
@@ -11,6 +10,7 @@ use crate::model::{Diagnostic, Error, Files, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::stacks::needs::{Applied, Needs};
 use crate::stacks::plan::PlanSetup;
+use crate::stacks::terraform::folder::Given;
 use crate::syntax::hcl::Block;
 use crate::syntax::hcl::evaluate::evaluate_block;
 

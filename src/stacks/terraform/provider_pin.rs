@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use super::providers::{self, LOCK_FILE, Locked, Provider};
 use super::roots::Roots;
-use super::runs::Given;
 use super::{Folder, plan};
 use crate::interface::Module;
 use crate::model::component::InstanceKind;
 use crate::model::constraint::{Constrained, Requirement};
 use crate::model::{
-    ChangeSet, ComponentId, Diagnostic, Files, InstanceId, RelPath, Result, Site, Version,
+    ChangeSet, ComponentId, Diagnostic, Error, Files, InstanceId, RelPath, Result, Site, Stage,
+    Version,
 };
 use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Pin, PinForm};
 use crate::stacks::plan::{PlanRequest, PlanSetup};
 use crate::stacks::stages::Membership;
+use crate::stacks::terraform::folder::Given;
 use crate::stacks::unit::{FoundUnits, UnitReader};
 use crate::stacks::{Code, DoubtScope, Inputs, Instance, Repin, Tool, Unit};
 use crate::syntax::hcl;
@@ -120,12 +121,13 @@ impl UnitReader for LockFiles<'_> {
             reads: [stack_path.clone()].into(),
             ..Unit::default()
         };
-        match providers::locked(self.inputs.files, &root) {
-            Ok(locked) => unit.instances.extend(
+        let stage = self.roots.stage(&root).map_err(Error::from);
+        match providers::locked(self.inputs.files, &root).and_then(|locked| Ok((locked, stage?))) {
+            Ok((locked, stage)) => unit.instances.extend(
                 locked?
                     .iter()
                     .filter(|locked| self.listed.contains(&locked.address))
-                    .map(|locked| self.instance(&root, locked)),
+                    .map(|locked| self.instance(&root, stage.clone(), locked)),
             ),
             Err(error) => {
                 unit.doubt = Some(DoubtScope::WhatItNames);
@@ -137,7 +139,7 @@ impl UnitReader for LockFiles<'_> {
 }
 
 impl LockFiles<'_> {
-    fn instance(&self, root: &RelPath, locked: &Locked) -> Instance {
+    fn instance(&self, root: &RelPath, stage: Option<Stage>, locked: &Locked) -> Instance {
         let file = &locked.location.file;
         let address = &locked.address;
         let id = InstanceId {
@@ -160,7 +162,7 @@ impl LockFiles<'_> {
             folder: Some(address.clone()),
         };
         Instance {
-            stage: self.roots.stage(root).unwrap_or_default(),
+            stage,
             pipeline: self.membership.pipeline(root, None),
             component: Some(ComponentId::new(address)),
             version: Some(locked.version.clone()),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::pin::{HclPin, StageVariable};
-use super::runs::{Given, RootRun, Runs};
+use super::runs::{RootRun, Runs};
 use super::unread::{self, is_unread};
 use super::var_files::is_given_file;
 use super::{
@@ -16,10 +16,10 @@ use crate::model::component::InstanceKind;
 use crate::model::files::Gap;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version, family};
-use crate::stacks::incremental::Dependencies;
 use crate::stacks::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
 use crate::stacks::stages::{Membership, StageClues};
-use crate::stacks::unit::{FoundUnits, UnitReader};
+use crate::stacks::terraform::folder::Given;
+use crate::stacks::unit::{Dependencies, FoundUnits, UnitReader};
 use crate::stacks::{DoubtScope, Inputs, Unit};
 use crate::syntax::hcl::Expr;
 use crate::syntax::hcl::evaluate::{NoNames, evaluate};
@@ -325,16 +325,26 @@ fn add_generated_calls(files: &dyn Files, unit: &mut Unit, folder: &Folder, stag
         files: terragrunt.generated.clone(),
         given: None,
     };
-    for call in call::in_module(files, &generated).unwrap_or_default() {
-        if matches!(call.selector, CallVersion::Local(_)) {
-            continue;
-        }
-        let problem = Diagnostic::warning(format!(
-            "module `{}` is pinned in a `generate` block, where vend does not follow pins",
-            call.name
-        ))
-        .at(&terragrunt.file)
-        .hint("move the call into a `.tf` file beside the unit");
+    let messages = match call::in_module(files, &generated) {
+        Ok(calls) => calls
+            .iter()
+            .filter(|call| !matches!(call.selector, CallVersion::Local(_)))
+            .map(|call| {
+                format!(
+                    "module `{}` is pinned in a `generate` block, where vend does not follow pins",
+                    call.name
+                )
+            })
+            .collect(),
+        Err(error) => vec![format!(
+            "a `generate` block cannot be read, so a pin in it is not seen: {}",
+            error.message()
+        )],
+    };
+    for message in messages {
+        let problem = Diagnostic::warning(message)
+            .at(&terragrunt.file)
+            .hint("move any module call into a `.tf` file beside the unit");
         if stage.is_some() {
             unit.problems
                 .push(problem.clone().caused_by(Cause::NotSeen));

@@ -14,14 +14,10 @@ use gtmpl_ng::{Context, Limits};
 use regex::{Captures, Regex};
 use serde::Deserialize;
 
-use crate::model::{Diagnostic, RelPath};
-use crate::model::memo::Memo;
-use super::yaml::{Node, Value};
-
-
-
-
 pub use self::sprig::VARIABLES;
+use super::yaml::{Node, Value};
+use crate::model::memo::Memo;
+use crate::model::{Diagnostic, RelPath};
 
 /// What Go prints for a value that is missing.
 pub const NO_VALUE: &str = "<no value>";
@@ -309,9 +305,7 @@ pub fn is_too_deep(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
-    use super::is_too_deep;
+    use super::{is_too_deep, *};
 
     #[test]
     fn only_real_nesting_counts() {

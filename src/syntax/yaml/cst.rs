@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, StructureStyle, Tag};
 
-use super::MAX_NESTING;
+use super::node::MAX_NESTING;
 use crate::model::files::has_conflict_markers;
 use crate::model::{Diagnostic, Error, Location, RelPath, Result};
 

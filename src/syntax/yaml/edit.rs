@@ -7,9 +7,8 @@ use indexmap::IndexSet;
 use super::Node;
 use super::cst::{self, Cst, CstKind};
 use super::splice::{Editor, Splice, respell};
-use crate::model::{Diagnostic, Location, RelPath, Result};
-
 pub use super::splice::{inline, spell};
+use crate::model::{Diagnostic, Location, RelPath, Result};
 
 /// Replaces the scalar at `span`, keeping its quotes.
 pub fn replace_scalar(text: &mut String, span: Range<usize>, value: &str) {

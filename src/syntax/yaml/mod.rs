@@ -7,6 +7,4 @@ mod node;
 mod splice;
 pub mod typed;
 
-pub use lower::{Extent, MAX_NESTING};
-pub use node::{Document, Map, Node, Value};
-pub use node::{Layers, ListStrategy, merge};
+pub use node::{Document, Extent, Layers, ListStrategy, MAX_NESTING, Map, Node, Value, merge};

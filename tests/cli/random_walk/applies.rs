@@ -42,6 +42,9 @@ pub fn walk(seed: u64) {
     }
     for _ in 0..STEPS {
         walk.step();
+        if walk.walk.dice.one_in(5) {
+            walk.walk.promote_agrees_with_check();
+        }
     }
     walk.status_tells_what_runs();
     walk.a_fresh_version_reaches_every_stack();
@@ -50,15 +53,15 @@ pub fn walk(seed: u64) {
 impl ApplyWalk {
     fn step(&mut self) {
         let present = self.walk.main.present();
-        let stack = self.walk.pick(&present);
+        let stack = self.walk.dice.pick(&present);
         let stage = self.walk.main.stacks[stack].stage;
         let version = self.walk.version_near(self.walk.main.pin(stack));
         let component = self.walk.tool.component();
         let mut place = stage_name(&self.walk.main, stage).to_owned();
-        if self.walk.one_in(3) {
+        if self.walk.dice.one_in(3) {
             place += &format!(" --stack {}", self.name(stack));
         }
-        match self.walk.below(24) {
+        match self.walk.dice.below(24) {
             0..=8 => self.apply(stack, true),
             9 | 10 => self.apply(stack, false),
             11..=15 => self.promote(&format!(

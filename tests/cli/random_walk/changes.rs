@@ -8,21 +8,23 @@ use super::{STAGES, Walk};
 impl Walk {
     /// The newest version is left for the end of the walk.
     pub fn version_near(&mut self, pin: Version) -> Version {
-        (pin + self.pick(&[0, 1, 1, 3, 3, 3, 3, 4, 5]))
+        (pin + self.dice.pick(&[0, 1, 1, 3, 3, 3, 3, 4, 5]))
             .saturating_sub(2)
             .clamp(1, NEWEST - 1)
     }
 
     pub fn make_change(&mut self) -> Change {
-        if self.one_in(2) {
+        self.is_recorded = self.dice.one_in(2);
+        if self.is_recorded {
             return self.run_command();
         }
-        if self.one_in(4)
+        if self.dice.one_in(4)
             && let Some(landed) = self.revertible.take()
         {
             println!("revert: {:?}", landed.undo);
             self.top
                 .git(&format!("read-tree -u --reset {}", landed.commit_before));
+            self.is_recorded = landed.is_recorded;
             self.reverted = Some(landed.change);
             return landed.undo;
         }
@@ -34,16 +36,16 @@ impl Walk {
 
     fn choose_edit(&mut self) -> Change {
         let present = self.main.present();
-        let stack = self.pick(&present);
-        let other = self.pick(&present);
+        let stack = self.dice.pick(&present);
+        let other = self.dice.pick(&present);
         let version = self.version_near(self.main.pin(stack));
         let stage_of = |stack: usize| self.main.stacks[stack].stage;
         let is_in_two_stages = stage_of(stack) != stage_of(other);
 
-        match self.below(22) {
+        match self.dice.below(22) {
             0..=2 if is_in_two_stages => Change::Pins(vec![(stack, version), (other, version)]),
             3..=5 => Change::Add {
-                stage: self.below(STAGES),
+                stage: self.dice.below(STAGES),
                 version,
             },
             6 | 7 if present.len() > 2 => Change::Remove(stack),
@@ -78,11 +80,11 @@ impl Walk {
     }
 
     fn run_command(&mut self) -> Change {
-        let stack = self.pick(&self.main.present());
+        let stack = self.dice.pick(&self.main.present());
         let stage = self.main.stacks[stack].stage;
         let version = self.version_near(self.main.pin(stack));
-        let is_canary = self.one_in(3);
-        let choice = self.below(14);
+        let is_canary = self.dice.one_in(3);
+        let choice = self.dice.below(14);
         let main = &self.main;
         let mut selected = main.in_stage(stage);
         let mut place = stage_name(main, stage).to_owned();
@@ -130,7 +132,7 @@ impl Walk {
                 main.promote(&selected, version),
             ),
         };
-        Change::Pins(self.expect(&line, pins))
+        Change::Named(self.expect(&line, pins))
     }
 
     pub fn promote_one(&mut self, stack: usize) -> Change {
@@ -156,7 +158,7 @@ impl Walk {
     /// Runs a move, now and then with prod outside a sparse checkout. It must move just these pins,
     /// or none where one cannot be written.
     fn expect(&mut self, line: &str, mut pins: Pins) -> Pins {
-        let is_sparse = self.one_in(6);
+        let is_sparse = self.dice.one_in(6);
         let mut stacks = pins.iter().map(|(stack, _)| &self.main.stacks[*stack]);
         if stacks.any(|stack| stack.is_linked || (is_sparse && stack.stage == STAGES - 1)) {
             pins.clear();

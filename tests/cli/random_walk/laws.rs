@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::layout::{NEWEST, project_folder, stage_name, tag};
-use super::oracle::{Age, Change};
+use super::oracle::{Age, Change, Oracle, Version};
 use super::{STAGES, Walk};
 use crate::support::Dir;
 
@@ -24,12 +24,50 @@ fn status(project: &Dir) -> Value {
     project.vend("status --format json").ok().json()
 }
 
+/// Plays the waves of a preview on the oracle, up to the first that has stopped. `names` are those
+/// of the oracle's stacks. A wave that is ready needs no more soak, and a later one is taken to have had it.
+pub fn waves_hold(project: &Dir, line: &str, oracle: &Oracle, names: &[String]) {
+    println!("vend {line}");
+    let run = project.reads(&format!("{line} --format json"));
+    assert!(matches!(run.code, Some(0 | 1 | 3)), "{}", run.stderr);
+    let preview = run.json();
+    let mut oracle = oracle.clone();
+    for wave in preview["waves"].as_array().into_iter().flatten() {
+        match wave["state"].as_str().unwrap() {
+            "done" => continue,
+            "stopped" => break,
+            "ready" => {}
+            _ => oracle.has_soak = false,
+        }
+        let version = (1..=NEWEST)
+            .find(|version| wave["version"] == tag(*version))
+            .unwrap();
+        let is_in_wave = |stack: &usize| {
+            wave["stacks"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|name| *name == names[*stack])
+        };
+        let stacks: Vec<usize> = oracle.present().into_iter().filter(is_in_wave).collect();
+        let change = Change::Pins(oracle.hotfix(&stacks, version));
+        // A later wave that meets a held version stops when its turn comes.
+        let judged = if wave["state"] == "pending" {
+            Change::Named(change.pins())
+        } else {
+            change.clone()
+        };
+        assert!(oracle.allows(&judged), "{change:?} in {preview:#}");
+        oracle = oracle.after(&change, Age::Old);
+    }
+}
+
 impl Walk {
     fn cold(&self, project: &Dir) -> Dir {
         project.with(
             "VEND_CACHE_DIR",
             self.top
-                .beside(&format!("cache{}", self.random))
+                .beside(&format!("cache{}", self.dice.0))
                 .path
                 .display(),
         )
@@ -39,7 +77,7 @@ impl Walk {
     pub fn verdict_holds_elsewhere(&mut self, change: &Change, errors: &str, has_main_moved: bool) {
         let branch = self.main.after(change, Age::Old);
         let project = self.project(&branch);
-        match self.below(7) {
+        match self.dice.below(7) {
             0 => assert_eq!(
                 self.cold(&project).errors("--base main"),
                 errors,
@@ -62,7 +100,7 @@ impl Walk {
             // A shallow clone trusts the branch's records, which were true of the main that it
             // left.
             3 if !has_main_moved => {
-                let name = format!("shallow{}", self.random);
+                let name = format!("shallow{}", self.dice.0);
                 self.top.git(&format!(
                     "clone -q --depth 2 file://{} ../{name}",
                     self.top.path.display()
@@ -118,6 +156,64 @@ impl Walk {
         }
     }
 
+    /// `promote` allows a move exactly when `check --base` passes the same edit by hand, and `check`
+    /// repeats each of its warnings. The manual lists the exceptions, of which the walk meets two:
+    /// `promote` does not write through a symlink, and only `promote` may name a held version.
+    pub fn promote_agrees_with_check(&mut self) {
+        let stack = self.dice.pick(&self.main.present());
+        let version = (self.main.pin(stack) + self.dice.pick(&[1, 1, 2])).min(NEWEST);
+        let main = &self.main;
+        if main.stacks[stack].is_linked || version == main.pin(stack) {
+            return;
+        }
+        let project = self.project(main);
+        let line = format!(
+            "promote {}@{} --to {} --stack {} --offline --dry-run",
+            self.tool.component(),
+            tag(version),
+            stage_name(main, main.stacks[stack].stage),
+            self.tool.stack_name(main, &main.stacks[stack])
+        );
+        let promote = project.vend(&line);
+        self.edit(main, &Change::Pins(vec![(stack, version)]));
+        let check = project.vend("check --base HEAD");
+        self.top.git("reset -q --hard");
+        let story = format!(
+            "vend {line}\n{}{}{}",
+            promote.stderr, check.stdout, check.stderr
+        );
+        assert_eq!(
+            check.code == Some(0),
+            promote.code == Some(0) && !main.is_held(stack, version),
+            "{story}"
+        );
+        if check.code == Some(0) {
+            for warning in promote
+                .stderr
+                .lines()
+                .filter_map(|line| line.strip_prefix("warning: "))
+            {
+                assert!(
+                    check.stdout.contains(warning) || warning.ends_with("this command is offline"),
+                    "{story}"
+                );
+            }
+        }
+    }
+
+    /// A rollout's preview lists only waves that the oracle allows.
+    pub fn rollout_holds(&mut self) {
+        let version = self.dice.below(NEWEST as usize) as Version + 1;
+        let line = format!("rollout {}@{}", self.tool.component(), tag(version));
+        let names: Vec<String> = self
+            .main
+            .stacks
+            .iter()
+            .map(|stack| self.tool.stack_name(&self.main, stack))
+            .collect();
+        waves_hold(&self.project(&self.main), &line, &self.main, &names);
+    }
+
     /// Whatever happened, following the advice gets a new version everywhere, by allowed moves.
     pub fn advice_leads_to_the_end(&mut self) {
         for stack in self.main.present() {
@@ -143,7 +239,10 @@ impl Walk {
             println!("vend {line}");
             project.vend(&format!("{line} --offline")).ok();
             let change = Change::Pins(self.tool.pins(&project, &self.main));
-            assert!(self.main.allows(&change), "{change:?}");
+            assert!(
+                self.main.allows(&Change::Named(change.pins())),
+                "{change:?}"
+            );
             self.top.commit("Advised");
             self.main = self.main.after(&change, Age::Old);
             next = advice(&status(&project))

@@ -5,6 +5,8 @@ mod changes;
 mod laws;
 mod layout;
 mod oracle;
+mod providers;
+mod rollouts;
 
 use self::layout::{HOST, NEWEST, Tool, project_folder, tag};
 use self::oracle::{Age, Change, Oracle, STAGES};
@@ -23,13 +25,40 @@ struct Walk {
     revertible: Option<Landed>,
     /// What the pull request under way reverts.
     reverted: Option<Change>,
-    random: u64,
+    /// Whether the pull request under way adds a record to the history, or takes one out.
+    is_recorded: bool,
+    dice: Dice,
+}
+
+/// A seeded source of random choices.
+struct Dice(u64);
+
+impl Dice {
+    fn new(seed: u64) -> Self {
+        Self(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1)
+    }
+
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 ^= self.0 << 13;
+        self.0 ^= self.0 >> 7;
+        self.0 ^= self.0 << 17;
+        (self.0 >> 20) as usize % bound
+    }
+
+    fn one_in(&mut self, times: usize) -> bool {
+        self.below(times) == 0
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
 }
 
 struct Landed {
     commit_before: String,
     change: Change,
     undo: Change,
+    is_recorded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,37 +83,19 @@ impl Walk {
                 top.beside("hosted").path.display()
             ));
         }
-        let mut main = Oracle::default();
-        for stage in [0, 1, 1, 2] {
-            main = main.after(&Change::Add { stage, version: 1 }, Age::Old);
-        }
         let mut walk = Self {
             tool,
             top,
-            main,
+            main: Oracle::starting(&[0, 1, 1, 2], 1),
             revertible: None,
             reverted: None,
-            random: seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1,
+            is_recorded: false,
+            dice: Dice::new(seed),
         };
         tool.write(&walk.project(&walk.main), None, &walk.main);
         walk.top.commit("Start");
         walk.commit_on_main(&Change::Pins((0..4).map(|stack| (stack, 2)).collect()));
         walk
-    }
-
-    fn below(&mut self, bound: usize) -> usize {
-        self.random ^= self.random << 13;
-        self.random ^= self.random >> 7;
-        self.random ^= self.random << 17;
-        (self.random >> 20) as usize % bound
-    }
-
-    fn one_in(&mut self, times: usize) -> bool {
-        self.below(times) == 0
-    }
-
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
     }
 
     fn project(&self, oracle: &Oracle) -> Dir {
@@ -103,7 +114,7 @@ impl Walk {
         self.top.git("switch -qC topic");
         let mut change = self.make_change();
         self.top.commit("Change");
-        let has_main_moved = self.one_in(4);
+        let has_main_moved = self.dice.one_in(4);
         if has_main_moved {
             self.take_main_in(&mut change);
         }
@@ -116,20 +127,25 @@ impl Walk {
 
         let reverted = self.reverted.take();
         self.revertible = None;
-        if let Change::Pins(pins) | Change::Hotfix(pins) = &change
-            && !has_main_moved
-            && !pins.is_empty()
-        {
+        let pins = change.pins();
+        if !has_main_moved && !pins.is_empty() {
             let old_pins = pins
                 .iter()
                 .map(|(stack, _)| (*stack, self.main.pin(*stack)));
             self.revertible = Some(Landed {
                 commit_before: self.top.git("rev-parse main"),
                 change: change.clone(),
-                undo: reverted.unwrap_or(Change::Pins(old_pins.collect())),
+                undo: match reverted {
+                    Some(hotfix @ Change::Hotfix(_)) => hotfix,
+                    _ if self.is_recorded => Change::Named(old_pins.collect()),
+                    _ => Change::Pins(old_pins.collect()),
+                },
+                is_recorded: self.is_recorded,
             });
         }
-        let landing = self.pick(&[Landing::FastForward, Landing::Merge, Landing::Squash]);
+        let landing = self
+            .dice
+            .pick(&[Landing::FastForward, Landing::Merge, Landing::Squash]);
         let age = self.land(landing);
         self.main = self.main.after(&change, age);
     }
@@ -137,7 +153,7 @@ impl Walk {
     /// Two commits that move one stack. The first counts only if it lands as a commit of its own.
     fn pull_request_of_two(&mut self) {
         self.top.git("switch -qC topic");
-        let stack = self.pick(&self.main.present());
+        let stack = self.dice.pick(&self.main.present());
         let first = self.promote_one(stack);
         self.top.commit("First");
         let between = self.main.after(&first, Age::Old);
@@ -151,7 +167,9 @@ impl Walk {
             "{second:?} passes"
         );
 
-        let landing = self.pick(&[Landing::FastForward, Landing::Merge, Landing::Squash]);
+        let landing = self
+            .dice
+            .pick(&[Landing::FastForward, Landing::Merge, Landing::Squash]);
         let age = self.land(landing);
         if landing == Landing::FastForward {
             self.main = between;
@@ -163,10 +181,14 @@ impl Walk {
     /// Main moves on, and wins any conflict.
     fn take_main_in(&mut self, change: &mut Change) {
         self.top.git("switch -q main");
-        let stack = self.pick(&self.main.present());
+        let stack = self.dice.pick(&self.main.present());
         // Such a revert would take the record of a move away, and leave the move.
-        let spoils_revert = matches!(&self.reverted, Some(Change::Pins(pins) | Change::Hotfix(pins)) if pins.iter().any(|(moved, _)| *moved == stack));
-        if let Change::Pins(pins) | Change::Hotfix(pins) = change
+        let spoils_revert = self
+            .reverted
+            .iter()
+            .flat_map(Change::pins)
+            .any(|(moved, _)| moved == stack);
+        if let Some(pins) = change.pins_mut()
             && !spoils_revert
         {
             let version = self.version_near(self.main.pin(stack));
@@ -176,11 +198,11 @@ impl Walk {
             self.commit_on_main(&Change::Pins(vec![(stack, version)]));
         } else {
             self.top
-                .write("notes.txt", self.random.to_string())
+                .write("notes.txt", self.dice.0.to_string())
                 .commit("Note");
         }
         self.top.git("switch -q topic");
-        let line = self.pick(&[
+        let line = self.dice.pick(&[
             "merge -q --no-edit -X theirs main",
             "rebase -q -X ours main",
         ]);
@@ -189,7 +211,7 @@ impl Walk {
     }
 
     fn land(&mut self, landing: Landing) -> Age {
-        let age = if landing != Landing::FastForward && self.one_in(2) {
+        let age = if landing != Landing::FastForward && self.dice.one_in(2) {
             Age::Fresh
         } else {
             Age::Old
@@ -216,13 +238,19 @@ fn walk(seed: u64) {
     let mut walk = Walk::start(seed);
     println!("seed {seed}, {:?}", walk.tool);
     for _ in 0..PULL_REQUESTS {
-        if walk.one_in(10) {
+        if walk.dice.one_in(10) {
             walk.pull_request_of_two();
         } else {
             walk.pull_request();
         }
-        if walk.one_in(3) {
+        if walk.dice.one_in(3) {
             walk.status_holds();
+        }
+        if walk.dice.one_in(3) {
+            walk.promote_agrees_with_check();
+        }
+        if walk.dice.one_in(4) {
+            walk.rollout_holds();
         }
     }
     walk.advice_leads_to_the_end();
@@ -237,6 +265,16 @@ fn lockstep_holds_on_random_walks() {
 #[test]
 fn only_what_was_applied_goes_on() {
     for_each_seed(applies::walk);
+}
+
+#[test]
+fn rollouts_and_trains_move_only_what_the_rules_allow() {
+    for_each_seed(rollouts::walk);
+}
+
+#[test]
+fn a_provider_keeps_lockstep_whether_or_not_it_is_listed() {
+    for_each_seed(providers::walk);
 }
 
 fn for_each_seed(walk: fn(u64)) {

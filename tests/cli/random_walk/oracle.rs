@@ -44,9 +44,14 @@ impl Stack {
 pub enum Change {
     Nothing,
     Pins(Pins),
+    /// A move that may take a held version: `promote` named the version, or the change reverts a
+    /// recorded rollback.
+    Named(Pins),
     /// A move that is recorded as an exception.
     Hotfix(Pins),
     Reject(Version),
+    /// Declares that a version carries the team's patch.
+    Patch(Version),
     Add {
         stage: usize,
         version: Version,
@@ -65,12 +70,26 @@ pub enum Change {
     RequireApplied,
 }
 
+impl Change {
+    pub fn pins_mut(&mut self) -> Option<&mut Pins> {
+        match self {
+            Self::Pins(pins) | Self::Named(pins) | Self::Hotfix(pins) => Some(pins),
+            _ => None,
+        }
+    }
+
+    pub fn pins(&self) -> Pins {
+        self.clone().pins_mut().cloned().unwrap_or_default()
+    }
+}
+
 /// The default branch, with all that its past has left.
 #[derive(Clone, Debug, Default)]
 pub struct Oracle {
     pub stacks: Vec<Stack>,
     rejected: BTreeSet<Version>,
     held: BTreeSet<(usize, Version)>,
+    patched: BTreeSet<Version>,
     pub may_skip: bool,
     pub has_soak: bool,
     pub requires_applied: bool,
@@ -81,6 +100,21 @@ pub struct Oracle {
 }
 
 impl Oracle {
+    /// One stack for each entry of `stages`, all on `version`.
+    pub fn starting(stages: &[usize], version: Version) -> Self {
+        stages.iter().fold(Self::default(), |oracle, &stage| {
+            oracle.after(&Change::Add { stage, version }, Age::Old)
+        })
+    }
+
+    pub fn is_held(&self, stack: usize, version: Version) -> bool {
+        self.held.contains(&(self.stacks[stack].stage, version))
+    }
+
+    fn loses_patch(&self, stack: usize, version: Version) -> bool {
+        self.patched.contains(&self.pin(stack)) && !self.patched.contains(&version)
+    }
+
     pub fn present(&self) -> Vec<usize> {
         (0..self.stacks.len())
             .filter(|stack| !self.stacks[*stack].is_removed)
@@ -103,12 +137,13 @@ impl Oracle {
         let fresh = next.names_used;
         match *change {
             Change::Nothing => {}
-            Change::Pins(ref pins) | Change::Hotfix(ref pins) => {
+            Change::Pins(ref pins) | Change::Named(ref pins) | Change::Hotfix(ref pins) => {
                 for (stack, version) in pins {
                     next.move_to(*stack, *version, age);
                 }
             }
             Change::Reject(version) => _ = next.rejected.insert(version),
+            Change::Patch(version) => _ = next.patched.insert(version),
             Change::Add { stage, version } => next.add(stage, version, age),
             Change::Remove(stack) => next.stacks[stack].is_removed = true,
             Change::Rename(stack) => next.stacks[stack].name = fresh,
@@ -200,6 +235,7 @@ impl Oracle {
         kept.into_iter()
             .map(|(version, _)| version)
             .filter(|version| *version > self.pin(stack) && self.is_offered(stage, *version))
+            .filter(|version| !self.loses_patch(stack, *version))
             .collect()
     }
 
@@ -207,11 +243,18 @@ impl Oracle {
     pub fn allows(&self, change: &Change) -> bool {
         let next = self.after(change, Age::Fresh);
         match *change {
-            Change::Pins(ref pins) => pins
+            Change::Pins(ref pins) => {
+                let takes_held = |(stack, version): &(usize, Version)| {
+                    *version > self.pin(*stack) && self.is_held(*stack, *version)
+                };
+                !pins.iter().any(takes_held) && self.allows(&Change::Named(pins.clone()))
+            }
+            Change::Named(ref pins) => pins
                 .iter()
                 .all(|(stack, version)| self.allows_move(&next, *stack, *version)),
             Change::Add { stage, version } => {
-                self.keeps(stage, version) || self.is_offered(stage, version)
+                self.keeps(stage, version)
+                    || (self.is_offered(stage, version) && !self.held.contains(&(stage, version)))
             }
             Change::Readdress(_) | Change::RenameAndReaddress(_) => false,
             _ => true,
@@ -228,7 +271,9 @@ impl Oracle {
             self.previous(stage)
                 .is_some_and(|previous| next.keeps(previous, *owed))
         };
-        is_offered && (self.may_skip || !self.owed(stack).range(..version).any(is_still_kept))
+        is_offered
+            && !self.loses_patch(stack, version)
+            && (self.may_skip || !self.owed(stack).range(..version).any(is_still_kept))
     }
 
     /// What `promote` does without a version, where the first stage can choose from `available`.
@@ -295,7 +340,7 @@ impl Oracle {
     }
 
     fn if_allowed(&self, pins: Pins) -> Pins {
-        if self.allows(&Change::Pins(pins.clone())) {
+        if self.allows(&Change::Named(pins.clone())) {
             pins
         } else {
             Pins::new()

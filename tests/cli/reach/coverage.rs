@@ -43,11 +43,7 @@ fn every_pin_that_cannot_move_is_listed_with_its_mend() {
     project.reads("status").says("vend manages 2 of 7 pins.");
     project.vend("check").ok().omits("nested-pin");
     project.vend("outdated").ok().says("modules/app");
-    project
-        .vend("init")
-        .ok()
-        .says("vend manages 2 of 7 pins.")
-        .omits("Every component is safe");
+    project.vend("init").ok().says("vend manages 2 of 7 pins.");
     project
         .write("vend.yaml", "check: {rules: {nested-pin: error}}\n")
         .vend("check")

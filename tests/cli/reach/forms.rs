@@ -150,6 +150,21 @@ fn a_stack_file_with_the_version_twice() {
 }
 
 #[test]
+fn consumers_finds_every_caller_that_status_lists() {
+    let project = project(&[(
+        STACK,
+        "unit \"vpc\" {\n  source = \"SOURCE?ref=v1.0.0\"\n  path = \"vpc\"\n}\n",
+    )]);
+    assert_eq!(project.instances().len(), STAGES.len());
+    let found = project.vend("consumers vpc . --format json").ok().json();
+    assert_eq!(
+        found["groups"][0]["callers"].as_array().unwrap().len(),
+        STAGES.len(),
+        "{found:#}"
+    );
+}
+
+#[test]
 fn a_stack_of_local_templates() {
     let inner = "unit \"vpc\" {\n  source = \"../../units/vpc\"\n  path = \"vpc\"\n  values = { \
                  ref = values.net }\n}\n";
@@ -337,4 +352,16 @@ fn release_tracks() {
         STAGES.map(|stage| project.read(&format!("components/terraform/vpc/{stage}/main.tf")));
     assert_eq!(code, ["# v1.1.0\n", "# v1.1.0\n", "# v1.0.0\n"]);
     project.vend("verify").ok();
+
+    project
+        .commit("Promote")
+        .vend("rollback vpc --stage staging")
+        .ok();
+    project.commit("Roll back").replace(
+        "vendor.yaml",
+        &source("staging", OLD),
+        &source("staging", NEW),
+    );
+    project.vend("pull").ok();
+    assert_eq!(project.errors("--base HEAD"), "held-version");
 }

@@ -78,7 +78,7 @@ fn a_patch_survives_three_upgrades_meets_a_conflict_and_is_absorbed() {
         .refuses("pull vpc@2.0.0", "conflicts with vpc 2.0.0 in main.tf")
         .says("--no-patch");
     project.vend("pull vpc@2.0.0 --no-patch").ok();
-    project.reads("pull").ok().says("has no patched twin");
+    project.reads("pull").ok().says("has no patched version");
     project.refuses("promote vpc --to dev", "lacks the patch");
     project
         .write(&file("2.0.0", "main.tf"), code("2.0.0", FIX.1))
@@ -336,7 +336,7 @@ fn an_edit_elsewhere_does_not_stand_in_for_a_patch() {
         .replace(&file("2.0.0", "main.tf"), "size", "width")
         .vend("patch vpc --reason Other")
         .ok()
-        .says("the new twin lacks it");
+        .says("the new patched version lacks it");
     project.refuses("promote vpc --to dev", "lacks the patch \"Close it\"");
     project
         .replace(&file("2.0.0+p1", "main.tf"), "ajar", "shut")
