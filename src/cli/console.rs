@@ -19,7 +19,6 @@ const SCHEMA: u32 = 1;
 /// Text repeats one message for this many places; JSON has them all.
 const SAME_MESSAGE_SHOWN: usize = 5;
 
-/// The form of a result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
@@ -43,7 +42,6 @@ pub enum Verbosity {
     Verbose,
 }
 
-/// What has been reported so far.
 #[derive(Default)]
 struct Reported {
     notices: IndexSet<Diagnostic>,

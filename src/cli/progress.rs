@@ -11,7 +11,6 @@ use crate::model::text::inert;
 const PATIENCE: Duration = Duration::from_secs(1);
 const BETWEEN_LINES: Duration = Duration::from_secs(5);
 
-/// What is under way.
 #[derive(Default)]
 pub struct ProgressDisplay {
     /// Present when stderr is a terminal.
@@ -23,7 +22,6 @@ pub struct ProgressDisplay {
     due: HashMap<String, Instant>,
 }
 
-/// Work that a terminal shows.
 struct Spinner {
     work: String,
     bar: ProgressBar,

@@ -15,7 +15,6 @@ const MAX_HEADER_BYTES: u64 = 1 << 20;
 /// Twice what `xz -9` needs. The zstd decoder has the same limit built in.
 const MAX_WINDOW_MIB: u32 = 128;
 
-/// How a stream of bytes is packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
     None,
@@ -25,7 +24,6 @@ pub enum Compression {
     Zstd,
 }
 
-/// What a downloaded file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ArchiveFormat {
     Zip,

@@ -87,7 +87,6 @@ fn fetched(fetcher: &Fetcher<'_>, selection: SelectedFiles) -> Fetched {
     selection.into_fetched(fetcher, Revision::Digest(Digest::of_tree(&digests)))
 }
 
-/// A folder on this machine, as a source.
 struct LocalTree {
     root: PathBuf,
     /// Links are followed within these folders.

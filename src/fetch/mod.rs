@@ -125,7 +125,6 @@ pub fn tag_in(source: &Source) -> Option<&str> {
     kind_of(source).ok()?.tag(source)
 }
 
-/// Whether a command may use the network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Network {
     Online,

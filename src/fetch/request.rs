@@ -44,7 +44,6 @@ pub enum Shape<'a> {
     Outline,
 }
 
-/// One thing to fetch.
 #[derive(Clone)]
 pub struct Request<'a> {
     pub source: &'a Source,

@@ -15,7 +15,6 @@ use crate::model::settings::ForgeKind;
 use crate::model::{Diagnostic, Result};
 use crate::sys::http::Method;
 
-/// What has become of a pull request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PullState {
     Open,

@@ -21,7 +21,6 @@ const MARKERS: [&str; 6] = [
     "stacks",
 ];
 
-/// The project's files in one commit.
 #[derive(Clone)]
 pub struct CommitFiles<'a> {
     repo: &'a Repo,

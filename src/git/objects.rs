@@ -32,7 +32,6 @@ pub(super) struct Objects {
     failures: Mutex<(usize, Option<Error>)>,
 }
 
-/// A commit as git stores it.
 pub struct CommitObject {
     pub tree: Oid,
     /// Empty for the first commit, and where a shallow clone ends.
@@ -252,7 +251,6 @@ impl CommitObject {
 
 const ID_BYTES: usize = 20;
 
-/// An entry of a git tree.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Object {
     /// A folder, or a submodule that is here.

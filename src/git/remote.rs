@@ -14,7 +14,6 @@ use crate::sys::git::Git;
 /// A forge's token as a login for git, with the scheme, host and port that may be given it.
 pub type RemoteLogin = (String, Login);
 
-/// The remote of a repository.
 pub struct Remote<'a> {
     repo: &'a Repo,
     pub name: String,

@@ -252,7 +252,7 @@ impl Steps<'_> {
         Step {
             to,
             sequence: Sequence {
-                position: position,
+                position,
                 origin,
             },
             stored: placed.map(|placed| placed.stored.clone()),
@@ -314,8 +314,7 @@ mod tests {
     use super::*;
     use crate::history::git_history::Commit;
     use crate::history::record::{Move, MoveKind, Record};
-    use crate::model::component::InstanceKind;
-    use crate::model::{ComponentId, InstanceId, Location, RelPath, Version};
+    use crate::model::{ComponentId, InstanceId, InstanceKind, Location, RelPath, Version};
 
     fn promotion(from: &str, to: &str) -> Arc<Stored> {
         let moved = Move {

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use crate::model::{ComponentId, Diagnostic, InstanceId, PipelineName, RelPath, Stage, Version};
 use crate::stacks::{Code, Instance};
 
-/// Who made a commit, when and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
     pub id: String,

@@ -8,7 +8,7 @@ use super::record::{EventKind, Exception, Record};
 use super::starts;
 use super::store::{Stored, component_path};
 use crate::model::settings::DEFAULT_STAGES;
-use crate::model::text::inert;
+use crate::model::text::{after, inert};
 use crate::model::{ComponentId, Diagnostic, Location, Pipeline, RelPath, Result, Stage};
 
 const MARKER: &str = "<!-- Written by vend from .vend/history. Edits here are not kept. -->";
@@ -104,10 +104,7 @@ fn section(title: &str, mut lines: Vec<String>) -> String {
 fn line(record: &Record, detail: Detail) -> Option<String> {
     let from = record.from().map(|from| escape(from.as_str()));
     let to = record.to().map(|to| escape(to.as_str()));
-    let since = from
-        .as_ref()
-        .map(|from| format!(" from {from}"))
-        .unwrap_or_default();
+    let since = after(" from ", from.as_ref());
     let what = match (record.kind(), record.exception()) {
         (EventKind::Promote, Some(Exception::Hotfix)) => "hotfix".to_owned(),
         (EventKind::Promote, _) => format!("promoted{since}"),

@@ -8,9 +8,8 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::model::component::InstanceKind;
 use crate::model::text::shell_word;
-use crate::model::{ComponentId, Diagnostic, InstanceId, Location, RelPath, Version};
+use crate::model::{ComponentId, Diagnostic, InstanceId, InstanceKind, Location, RelPath, Version};
 
 pub const BRANCH: &str = "vend-applied";
 /// The git command that gets the receipts. It works in a clone of one branch too.
@@ -27,7 +26,6 @@ const NOT_IN_A_NAME: &AsciiSet = &CONTROLS
     .add(b'.')
     .add(b'~');
 
-/// How an apply ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RunResult {
@@ -35,7 +33,6 @@ pub enum RunResult {
     Failure,
 }
 
-/// What says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ReceiptSource {
@@ -219,7 +216,6 @@ fn parse(line: &[u8]) -> Result<Vec<Receipt>, Diagnostic> {
 /// The receipts of one stack, by the name of their instance and oldest first.
 type OfStack = HashMap<Arc<str>, Vec<Arc<Receipt>>>;
 
-/// What one file holds.
 #[derive(Default)]
 pub struct ReceiptFile {
     pub receipts: Vec<Receipt>,
@@ -245,7 +241,6 @@ impl ReceiptFile {
     }
 }
 
-/// All of a project's receipts.
 #[derive(Default)]
 pub struct Receipts {
     by_stack: HashMap<Arc<str>, OfStack>,

@@ -18,7 +18,6 @@ pub struct Record {
     pub event: Event,
 }
 
-/// Something that happened to a component.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Moved(Box<Move>),
@@ -375,7 +374,6 @@ struct RecordLine {
     before: Option<String>,
 }
 
-/// Why a line is no record.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Unreadable {
     NewerFormat { found: u64, known: u32 },

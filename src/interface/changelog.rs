@@ -33,7 +33,6 @@ impl Note {
     }
 }
 
-/// An entry while it is read.
 struct OpenEntry<'a> {
     title: &'a str,
     level: usize,

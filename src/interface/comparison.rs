@@ -13,7 +13,6 @@ use crate::model::text::count;
 /// In characters. It stays in the history for good.
 const LONGEST_HEADLINE: usize = 120;
 
-/// How one version's interface differs from another's.
 #[derive(Clone, Serialize)]
 pub struct Comparison {
     pub from: String,

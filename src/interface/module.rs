@@ -12,10 +12,8 @@ use crate::syntax::hcl::{self, Block, Expr};
 /// The file that Atmos writes a stack's backend to.
 pub const GENERATED_BACKEND: &str = "backend.tf.json";
 
-/// A file's path, and its blocks.
 pub type ParsedFile = (RelPath, Arc<Block>);
 
-/// The two programs, which read a folder differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {
     Terraform,
@@ -83,7 +81,6 @@ fn parse_all(
         .collect())
 }
 
-/// A folder's Terraform files, parsed.
 #[derive(Clone, Default)]
 pub struct Module {
     pub dir: RelPath,

@@ -55,7 +55,6 @@ impl Filter {
     }
 }
 
-/// A filter with its globs compiled.
 pub struct Matcher {
     algorithm: Algorithm,
     include: Vec<IncludePattern>,

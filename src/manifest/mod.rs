@@ -32,7 +32,6 @@ impl Layout<'_> {
     }
 }
 
-/// All that a project's manifests declare.
 #[derive(Default)]
 pub struct Manifests {
     /// In the order in which they compose.

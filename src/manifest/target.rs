@@ -58,7 +58,6 @@ impl Part {
     }
 }
 
-/// A folder, and the sources that fill it.
 #[derive(Clone)]
 pub struct Target {
     pub path: RelPath,
@@ -86,7 +85,6 @@ impl Target {
     }
 }
 
-/// Makes targets from packages.
 pub struct Renderer<'a> {
     pub files: &'a dyn Files,
     pub layout: Layout<'a>,

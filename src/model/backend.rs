@@ -5,7 +5,6 @@ use std::fmt;
 use super::secret::without_logins;
 use super::{Digest, RelPath};
 
-/// The settings of a Terraform backend.
 pub trait BackendSettings {
     fn setting(&mut self, path: &[&str]) -> Option<String>;
 

@@ -21,6 +21,10 @@ pub struct Content {
 }
 
 impl Content {
+    /// The bytes as they compare whichever line ends a checkout has.
+    pub fn without_returns(&self) -> Vec<u8> {
+        Vec::from_iter(self.bytes.iter().copied().filter(|byte| *byte != b'\r'))
+    }
     pub fn plain(bytes: impl AsRef<[u8]>) -> Self {
         Self {
             bytes: bytes.as_ref().into(),
@@ -58,7 +62,6 @@ pub enum FileKind {
     Dir,
 }
 
-/// One name in a folder.
 #[derive(Clone, Debug)]
 pub struct DirEntry {
     pub name: String,
@@ -89,7 +92,6 @@ pub struct Changed {
     pub how: PathChange,
 }
 
-/// How a path differs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathChange {
     Edited,
@@ -295,7 +297,6 @@ pub trait IgnoreRules: Sync {
     }
 }
 
-/// Files that exist only in memory.
 #[derive(Clone, Default)]
 pub struct MemoryFiles(pub BTreeMap<RelPath, Content>);
 

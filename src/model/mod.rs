@@ -3,7 +3,6 @@
 pub mod address;
 pub mod backend;
 pub mod change;
-pub mod component;
 pub mod constraint;
 pub mod diagnostic;
 pub mod digest;
@@ -12,6 +11,7 @@ pub mod family;
 pub mod files;
 pub mod generated;
 pub mod memo;
+pub mod names;
 pub mod observer;
 pub mod path;
 pub mod pipeline;
@@ -27,16 +27,15 @@ pub mod text;
 pub mod version;
 
 pub use change::ChangeSet;
-pub use component::{ComponentId, InstanceId, Spec};
 pub use diagnostic::{Cause, Diagnostic, Error, Location, Result, Severity};
 pub use digest::Digest;
 pub use environment::{Environment, ProjectEnv};
 pub use files::{Content, Files};
+pub use names::{ComponentId, InstanceId, InstanceKind, PipelineName, Spec, Stage};
 pub use observer::Observer;
 pub use path::RelPath;
-pub use pipeline::{Pipeline, PipelineName, Stage};
+pub use pipeline::Pipeline;
 pub use site::Site;
 pub use source::Source;
+pub use suggestion::{MoveArgs, Suggestion, VersionArg};
 pub use version::Version;
-
-pub use self::suggestion::{MoveArgs, Suggestion, VersionArg};

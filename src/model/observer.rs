@@ -74,7 +74,6 @@ impl dyn Observer + '_ {
     }
 }
 
-/// Hears nothing.
 pub struct Deaf;
 
 impl Observer for Deaf {

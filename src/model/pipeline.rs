@@ -1,42 +1,11 @@
 //! The stages that versions travel through.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::sync::Arc;
 
 use jiff::SignedDuration;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
+use super::Stage;
 use super::settings::{LockstepMode, StageSettings};
-
-/// Names one team's or tenant's chain of stages. Lockstep holds within each.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct PipelineName(Arc<str>);
-
-impl PipelineName {
-    /// That of the stacks which name none, where others do.
-    pub const DEFAULT: &str = "default";
-
-    pub fn new(name: &str) -> Self {
-        Self(name.into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn is_default(&self) -> bool {
-        self.as_str() == Self::DEFAULT
-    }
-}
-
-impl fmt::Display for PipelineName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
 
 /// Stages from first to last, with the terms on which a version goes from one to the next.
 #[derive(Clone, Debug)]
@@ -113,30 +82,5 @@ impl Pipeline {
         let mut stages: Vec<Stage> = distinct.into_iter().cloned().collect();
         stages.sort_by_key(|stage| self.sort_key(stage));
         stages
-    }
-}
-
-/// A stage's name.
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(transparent)]
-#[schemars(inline)]
-#[schemars(description = "")]
-pub struct Stage(Arc<str>);
-
-impl Stage {
-    pub fn new(name: &str) -> Self {
-        Self(name.into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }

@@ -29,7 +29,6 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// A user name and a password or token.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Login {
     pub user: Secret,

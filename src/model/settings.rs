@@ -293,7 +293,6 @@ impl TryFrom<String> for Period {
 #[schemars(extend("minimum" = 0, "maximum" = 0))]
 struct TextOrZero;
 
-/// How delays grow.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backoff {
     Constant,

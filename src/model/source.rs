@@ -64,7 +64,6 @@ pub struct OtherAddress {
     pub login: Option<Login>,
 }
 
-/// A git repository, with what opens it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct GitRemote {
     /// What git is given: a URL, `user@host:path` or a path.

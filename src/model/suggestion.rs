@@ -57,7 +57,6 @@ impl<'a> From<Option<&'a Version>> for VersionArg<'a> {
     }
 }
 
-/// The arguments of `promote` and `rollback`.
 #[derive(Clone)]
 pub struct MoveArgs<'a> {
     pub component: &'a ComponentId,

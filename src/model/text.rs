@@ -9,6 +9,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// `value` with `lead` in front of it, or nothing without a value: ` of net`.
+pub fn after(lead: &str, value: Option<impl Display>) -> String {
+    value.map_or_else(String::new, |value| format!("{lead}{value}"))
+}
+
 /// `a, b, c`, cut short when there are many.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     const SHOWN: usize = 12;

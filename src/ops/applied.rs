@@ -13,7 +13,6 @@ use crate::project::{Project, Selector, Snapshot};
 use crate::receipts::{self, CodeOnDisk, Recorded, statuses};
 use crate::stacks::Instance;
 
-/// What to record.
 pub struct Request {
     pub selector: Selector,
     pub result: RunResult,

@@ -28,7 +28,6 @@ use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
 use crate::workspace;
 
-/// A folder to search.
 pub struct SearchDir {
     pub path: PathBuf,
     /// As the user wrote it.
@@ -64,7 +63,6 @@ pub struct PinGroup {
     pub callers: Vec<ListedCaller>,
 }
 
-/// All that `consumers` shows.
 #[derive(Serialize)]
 pub struct Outcome {
     pub module: String,
@@ -72,7 +70,6 @@ pub struct Outcome {
     pub groups: Vec<PinGroup>,
 }
 
-/// One use of a module.
 struct ModuleUse {
     module: String,
     caller: ListedCaller,

@@ -12,10 +12,9 @@ use crate::project::{Project, Snapshot};
 use crate::stacks::{CallerInputs, Instance};
 use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
-use crate::vendoring::compare::{self, NamedCode, VersionCode};
+use crate::vendoring::compare::{self, VersionCode};
 use crate::vendoring::upstream;
 
-/// How two versions differ.
 pub struct Outcome {
     pub interface: Comparison,
     /// What turns the one's files into the other's.
@@ -47,14 +46,8 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
         &snapshot,
         &project.fetcher().quietly(Network::Impatient),
         &component,
-        NamedCode {
-            name: from.as_str(),
-            code: &mut old,
-        },
-        NamedCode {
-            name: to.as_str(),
-            code: &mut new,
-        },
+        old.named(from.as_str()),
+        new.named(to.as_str()),
     );
     let mut outcome = Outcome {
         interface,
@@ -128,14 +121,8 @@ pub fn folders(fetcher: &Fetcher<'_>, from: &Path, to: &Path) -> Result<Outcome>
     let mut new = read(to)?;
     let interface = compare::code(
         fetcher,
-        NamedCode {
-            name: &from.to_string_lossy(),
-            code: &mut old,
-        },
-        NamedCode {
-            name: &to.to_string_lossy(),
-            code: &mut new,
-        },
+        old.named(&from.to_string_lossy()),
+        new.named(&to.to_string_lossy()),
     );
     Ok(Outcome {
         interface,

@@ -18,7 +18,6 @@ use crate::vendoring::outlines::{self, Releases};
 use crate::vendoring::shared::{self, SharedFolderCallers};
 use crate::vendoring::upstream::{self, Upstream, Upstreams, remote_source};
 
-/// All that `outdated` shows.
 #[derive(Serialize)]
 pub struct Outcome {
     pub components: Vec<ComponentLag>,

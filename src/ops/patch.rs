@@ -12,7 +12,6 @@ use crate::project::{Project, Snapshot};
 use crate::vendoring::patches::{self, VersionFolder, edits, series};
 use crate::vendoring::{Draft, Options, PulledFolder, nested};
 
-/// What `patch` did.
 #[derive(Serialize)]
 pub struct Outcome {
     pub component: ComponentId,

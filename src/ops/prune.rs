@@ -27,7 +27,6 @@ pub struct PrunedFolder {
     pub left: Vec<RelPath>,
 }
 
-/// What `prune` did.
 #[derive(Default, Serialize)]
 pub struct Outcome {
     pub pruned: Vec<PrunedFolder>,

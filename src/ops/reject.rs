@@ -18,7 +18,6 @@ pub struct Request {
     pub force: bool,
 }
 
-/// What `reject` did.
 #[derive(Serialize)]
 pub struct Outcome {
     pub component: ComponentId,

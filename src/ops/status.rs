@@ -14,7 +14,6 @@ use crate::promotion::advice;
 use crate::stacks::Instance;
 use crate::stacks::state::Moment;
 
-/// All that `status` shows.
 pub struct StatusReport {
     /// The columns: the ordered stages, then the others.
     pub stages: Vec<Stage>,

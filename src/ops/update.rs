@@ -32,7 +32,6 @@ pub struct Updated {
     index: usize,
 }
 
-/// What `update` did.
 #[derive(Default, Serialize)]
 pub struct Outcome {
     pub updates: Vec<Updated>,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::rules::{self, Base, CheckSettings, Facts};
-use super::{Candidates, Decision, Lockstep, MoveRequest};
+use super::{Candidates, Direction, Lockstep, MoveRequest};
 use crate::history::git_history::{Commit, Position};
 use crate::history::receipt::{Receipt, ReceiptSource, Run, RunResult};
 use crate::history::record::VersionRange;
@@ -17,11 +17,12 @@ use crate::history::{
     Stored, Timeline,
 };
 use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::component::InstanceKind;
 use crate::model::files::{IgnoreRule, IgnoreRules, MemoryFiles};
 use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, PatchedVersion, Provenance};
 use crate::model::settings::{LockstepMode, NestedModules, StageNames, StageSettings};
-use crate::model::{ComponentId, InstanceId, Location, Pipeline, RelPath, Result, Stage, Version};
+use crate::model::{
+    ComponentId, InstanceId, InstanceKind, Location, Pipeline, RelPath, Result, Stage, Version,
+};
 pub use crate::stacks::fixture::MemoryProject;
 
 /// Everything in a story happens at the epoch, and is looked at a week later.
@@ -114,42 +115,6 @@ impl Story {
             ..Candidates::default()
         };
         Lockstep::new(&self.ledger, &self.pipeline, candidates, NOW)
-    }
-
-    /// Decides a request such as `prod`, `prod 2` or `prod - hotfix`. `expected` is its moves, or
-    /// the start of its refusal.
-    #[track_caller]
-    pub fn expect(
-        &self,
-        decide: fn(&Lockstep<'_>, MoveRequest<'_>) -> Result<Decision>,
-        request: &str,
-        expected: &str,
-    ) {
-        let parts: Vec<&str> = request.split(' ').collect();
-        let version = parts
-            .get(1)
-            .filter(|part| **part != "-")
-            .map(|part| Version::new(part));
-        let context = format!("`{request}` after `{}`", self.text);
-        let request = MoveRequest {
-            stage: &Stage::new(parts[0]),
-            version: version.as_ref(),
-            selects: &|_| true,
-            hotfix: parts.contains(&"hotfix"),
-        };
-        match decide(&self.lockstep(), request) {
-            Ok(decision) => {
-                let moves = decision
-                    .moves
-                    .iter()
-                    .map(|moved| format!("{} {}", moved.id.stack, moved.to));
-                assert_eq!(words(moves), expected, "{context}");
-            }
-            Err(error) => assert!(
-                !expected.is_empty() && error.message().starts_with(expected),
-                "{context}: {error:?}"
-            ),
-        }
     }
 }
 
@@ -349,4 +314,39 @@ pub fn findings(
         base: base.as_ref(),
     };
     rules::check(&facts).unwrap()
+}
+
+/// Each row is a story, a request such as `prod 2 hotfix`, and the moves or the start of the refusal.
+pub fn expect(direction: Direction, rows: &[(&str, &str, &str)]) {
+    for (story, request, expected) in rows {
+        let context = format!("`{request}` after `{story}`");
+        let parts: Vec<&str> = request.split(' ').collect();
+        let version = parts
+            .get(1)
+            .filter(|part| **part != "-")
+            .copied()
+            .map(Version::new);
+        let request = MoveRequest {
+            stage: &Stage::new(parts[0]),
+            version: version.as_ref(),
+            selects: &|_| true,
+            hotfix: parts.contains(&"hotfix"),
+        };
+        let story = Story::new(story);
+        let decision = match direction {
+            Direction::Promote => story.lockstep().promote(request),
+            Direction::Rollback => story.lockstep().rollback(request),
+        };
+        match decision {
+            Ok(decision) => {
+                let moves = decision.moves.iter();
+                let moves = moves.map(|moved| format!("{} {}", moved.id.stack, moved.to));
+                assert_eq!(words(moves), *expected, "{context}");
+            }
+            Err(error) => assert!(
+                !expected.is_empty() && error.message().starts_with(expected),
+                "{context}: {error:?}"
+            ),
+        }
+    }
 }

@@ -61,7 +61,6 @@ pub struct Decision {
     pub notices: Vec<Diagnostic>,
 }
 
-/// Which way pins move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {

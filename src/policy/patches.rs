@@ -121,56 +121,26 @@ pub fn drop_command(provenance: &Provenance, component: &ComponentId, patch: Pat
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::fixture::{Story, words};
+    use crate::policy::Direction;
+    use crate::policy::fixture::{Story, expect, words};
 
     #[test]
+    #[rustfmt::skip]
     fn a_patched_instance_takes_only_versions_that_keep_its_patch() {
-        for (story, request, expected) in [
-            (
-                "staging/a: 1 1+p1 2+p1; prod/a: 1 1+p1",
-                "prod",
-                "prod/a 2+p1",
-            ),
+        let rows = [
+            ("staging/a: 1 1+p1 2+p1; prod/a: 1 1+p1", "prod", "prod/a 2+p1"),
             ("staging/a: 1 2 2+p1; prod/a: 1 1+p1", "prod", "prod/a 2+p1"),
             ("staging/a: 1 2 2+p1; prod/a: 1", "prod", "prod/a 2"),
-            (
-                "staging/a: 1 2; prod/a: 1 1+p1",
-                "prod",
-                "vpc 2 lacks the patch",
-            ),
-            (
-                "staging/a: 1 2; prod/a: 1 1+p1",
-                "prod 2 hotfix",
-                "vpc 2 lacks the patch",
-            ),
-            (
-                "staging/a: 1 2; prod/a: 1 1+p1",
-                "prod 2+p1",
-                "staging has not run",
-            ),
-            (
-                "staging/a: 1 2; prod/a: 1 1+p1; dropped: yes",
-                "prod",
-                "prod/a 2",
-            ),
-            (
-                "staging/a: 1 2 3; prod/a: 1 1+p1; absorbed: 3",
-                "prod",
-                "prod/a 3",
-            ),
+            ("staging/a: 1 2; prod/a: 1 1+p1", "prod", "vpc 2 lacks the patch"),
+            ("staging/a: 1 2; prod/a: 1 1+p1", "prod 2 hotfix", "vpc 2 lacks the patch"),
+            ("staging/a: 1 2; prod/a: 1 1+p1", "prod 2+p1", "staging has not run"),
+            ("staging/a: 1 2; prod/a: 1 1+p1; dropped: yes", "prod", "prod/a 2"),
+            ("staging/a: 1 2 3; prod/a: 1 1+p1; absorbed: 3", "prod", "prod/a 3"),
             ("dev/a: 1 1+p1; vendored: 2 2+p1", "dev", "dev/a 2+p1"),
-            (
-                "dev/a: 1 1+p1; vendored: 2 2+p1; dropped: yes",
-                "dev",
-                "dev/a 2",
-            ),
-        ] {
-            let story = Story::new(&format!("patched: 1 2; {story}"));
-            story.expect(
-                |lockstep, request| lockstep.promote(request),
-                request,
-                expected,
-            );
+            ("dev/a: 1 1+p1; vendored: 2 2+p1; dropped: yes", "dev", "dev/a 2"),
+                ];
+        for (story, request, expected) in rows {
+            expect(Direction::Promote, &[(&format!("patched: 1 2; {story}"), request, expected)]);
         }
     }
 

@@ -3,7 +3,6 @@
 use crate::interface::plan::Summary;
 use crate::model::{Cause, Diagnostic, InstanceId};
 
-/// What a plan may do.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PlanLimits {
     pub allow_destroy: bool,

@@ -371,82 +371,36 @@ impl Lockstep<'_> {
 #[cfg(test)]
 mod tests {
 
-    /// Each case is a story, a request and either the moves or the start of the refusal.
+    use super::*;
+    use crate::policy::Direction;
+    use crate::policy::fixture::{Story, expect, words};
     #[test]
+    #[rustfmt::skip]
     fn promotions() {
-        for (story, request, expected) in [
+        expect(Direction::Promote, &[
             ("dev/a: 1; vendored: 1 2 3", "dev", "dev/a 3"),
             ("dev/a: 1; vendored: 1 2 3; rejected: 3", "dev", "dev/a 2"),
-            (
-                "dev/a: 1; vendored: 1 2 3; rejected: 3",
-                "dev 3",
-                "vpc 3 is rejected",
-            ),
+            ("dev/a: 1; vendored: 1 2 3; rejected: 3", "dev 3", "vpc 3 is rejected"),
             ("dev/a: 2; vendored: 1 2", "dev", ""),
             ("dev/a: 2; vendored: 1 2", "dev 1", "1 is older than 2"),
-            (
-                "dev/a: main; vendored: main next",
-                "dev",
-                "the versions of vpc have no numbers",
-            ),
+            ("dev/a: main; vendored: main next", "dev", "the versions of vpc have no numbers"),
             ("dev/a: 1 2 1; vendored: 1 2", "dev", "vpc 2 is held"),
             ("dev/a: 1 2 1; vendored: 1 2", "dev 2", "dev/a 2"),
             ("dev/a: 1 2 3; prod/a: 1; prod/b: 2", "prod", "prod/a 2"),
             ("dev/a: 1 2 3; prod/a: 1", "prod 3", "vpc 2 comes first"),
-            (
-                "dev/a: 1 2 3; prod/a: 1; lockstep: previous-stage",
-                "prod 3",
-                "prod/a 3",
-            ),
+            ("dev/a: 1 2 3; prod/a: 1; lockstep: previous-stage", "prod 3", "prod/a 3"),
             ("dev/a: 1 2 3; prod/a: 1; rejected: 2", "prod 3", "prod/a 3"),
-            (
-                "dev/a: 1; prod/a: 1; vendored: 2",
-                "prod 2",
-                "dev has not run vpc 2",
-            ),
-            (
-                "dev/a: 1; prod/a: 1; vendored: 2",
-                "prod 2 hotfix",
-                "prod/a 2",
-            ),
-            (
-                "dev/a: 1; prod/a: 1",
-                "prod - hotfix",
-                "a hotfix needs a version",
-            ),
-            (
-                "dev/a: 1 2 1; prod/a: 1",
-                "prod 2",
-                "dev rolled back from vpc 2",
-            ),
-            (
-                "dev/a: 1 2; dev/b: 1; prod/a: 1",
-                "prod",
-                "dev is part way through vpc 2",
-            ),
-            (
-                "dev/a: 1 2 3; dev/b: 1 3; prod/a: 1",
-                "prod 2",
-                "dev has not passed vpc 2: dev/b went past it",
-            ),
-            (
-                "dev/a: 1 2; prod/a: 1; soak: 30d",
-                "prod",
-                "vpc 2 soaks in dev until",
-            ),
+            ("dev/a: 1; prod/a: 1; vendored: 2", "prod 2", "dev has not run vpc 2"),
+            ("dev/a: 1; prod/a: 1; vendored: 2", "prod 2 hotfix", "prod/a 2"),
+            ("dev/a: 1; prod/a: 1", "prod - hotfix", "a hotfix needs a version"),
+            ("dev/a: 1 2 1; prod/a: 1", "prod 2", "dev rolled back from vpc 2"),
+            ("dev/a: 1 2; dev/b: 1; prod/a: 1", "prod", "dev is part way through vpc 2"),
+            ("dev/a: 1 2 3; dev/b: 1 3; prod/a: 1", "prod 2", "dev has not passed vpc 2: dev/b went past it"),
+            ("dev/a: 1 2; prod/a: 1; soak: 30d", "prod", "vpc 2 soaks in dev until"),
             ("dev/a: 1 3; prod/a: 1 2; prod/b: ?", "prod 2", "prod/b 2"),
             ("dev/a: 1 2 3; prod/a: 1 2 ?", "prod", "prod/a 2"),
-        ] {
-            Story::new(story).expect(
-                |lockstep, request| lockstep.promote(request),
-                request,
-                expected,
-            );
-        }
+        ]);
     }
-
-    use super::*;
-    use crate::policy::fixture::{Story, words};
 
     #[test]
     fn the_next_version_is_the_oldest_owed_or_else_the_newest() {

@@ -164,6 +164,7 @@ mod tests {
     use crate::policy::fixture::words;
 
     #[test]
+    #[rustfmt::skip]
     fn which_tags_are_releases() {
         for (tags, current, expected) in [
             ("v1 v1.0.0 v1.1.0 main", "v1.0.0", "v1.0.0 v1.1.0"),
@@ -171,21 +172,9 @@ mod tests {
             ("1.0.0 2.0.0-rc.1", "2.0.0-rc.1", "1.0.0 2.0.0-rc.1"),
             ("1.0.0 v1.0.0", "1.0.0", "v1.0.0"),
             ("net-1 net-2 db-3", "net-1", "net-1 net-2"),
-            (
-                "1.0.0-net 1.1.0-net 1.5.0-db 1.2.0-net-rc1 2.0.0",
-                "1.0.0-net",
-                "1.0.0-net 1.1.0-net",
-            ),
-            (
-                "1.0.0 1.0.0-hotfix1 1.5.0-db 1.6.0+db",
-                "1.0.0",
-                "1.0.0 1.0.0-hotfix1",
-            ),
-            (
-                "1.0.0 1.1.0",
-                "refs/tags/1.0.0",
-                "refs/tags/1.0.0 refs/tags/1.1.0",
-            ),
+            ("1.0.0-net 1.1.0-net 1.5.0-db 1.2.0-net-rc1 2.0.0", "1.0.0-net", "1.0.0-net 1.1.0-net"),
+            ("1.0.0 1.0.0-hotfix1 1.5.0-db 1.6.0+db", "1.0.0", "1.0.0 1.0.0-hotfix1"),
+            ("1.0.0 1.1.0", "refs/tags/1.0.0", "refs/tags/1.0.0 refs/tags/1.1.0"),
             ("1.0.0+10 1.0.0+9", "1.0.0+9", "1.0.0+9 1.0.0+10"),
         ] {
             let all: Vec<Version> = tags.split(' ').map(Version::new).collect();

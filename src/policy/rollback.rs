@@ -290,41 +290,27 @@ fn never_applied(instance: &InstanceHistory<'_>, to: &Version) -> Option<Diagnos
 
 #[cfg(test)]
 mod tests {
-    use crate::policy::fixture::Story;
+    use crate::policy::Direction;
+    use crate::policy::fixture::expect;
 
-    /// Each case is a story, a request and either the moves or the start of the refusal.
     #[test]
+    #[rustfmt::skip]
     fn rollbacks() {
-        for (story, request, expected) in [
-            ("dev/a: 1 3", "dev", "dev/a 1"),
-            ("dev/a: 1 2 3 2", "dev", "dev/a 1"),
-            ("dev/a: 1 2 3; dev/b: 1 2", "dev", "dev/a 2"),
-            ("dev/a: 1 2; dev/b: 2", "dev", "dev/a 1 dev/b 1"),
-            ("dev/a: 3; vendored: 1 2 3", "dev", "dev/a 2"),
-            (
-                "dev/a: 2 3 2; vendored: 1",
-                "dev",
-                "dev has run no version of vpc older than 2",
-            ),
-            ("dev/a: ?", "dev", "vpc has no version in dev"),
-            ("dev/a: 1; vendored: 2", "dev 2", "2 is newer than 1"),
-            ("dev/a: 1 2 3; prod/a: 1 3", "prod 2", "prod/a 2"),
-            (
-                "dev/a: 1 3; prod/a: 1 3; vendored: 2",
-                "prod 2",
-                "prod has not run vpc 2",
-            ),
-            (
-                "dev/a: 1 3; prod/a: 1 3; vendored: 2",
-                "prod 2 hotfix",
-                "prod/a 2",
-            ),
-        ] {
-            Story::new(story).expect(
-                |lockstep, request| lockstep.rollback(request),
-                request,
-                expected,
-            );
-        }
+        expect(
+            Direction::Rollback,
+            &[
+                ("dev/a: 1 3", "dev", "dev/a 1"),
+                ("dev/a: 1 2 3 2", "dev", "dev/a 1"),
+                ("dev/a: 1 2 3; dev/b: 1 2", "dev", "dev/a 2"),
+                ("dev/a: 1 2; dev/b: 2", "dev", "dev/a 1 dev/b 1"),
+                ("dev/a: 3; vendored: 1 2 3", "dev", "dev/a 2"),
+                ("dev/a: 2 3 2; vendored: 1", "dev", "dev has run no version of vpc older than 2"),
+                ("dev/a: ?", "dev", "vpc has no version in dev"),
+                ("dev/a: 1; vendored: 2", "dev 2", "2 is newer than 1"),
+                ("dev/a: 1 2 3; prod/a: 1 3", "prod 2", "prod/a 2"),
+                ("dev/a: 1 3; prod/a: 1 3; vendored: 2", "prod 2", "prod has not run vpc 2"),
+                ("dev/a: 1 3; prod/a: 1 3; vendored: 2", "prod 2 hotfix", "prod/a 2"),
+            ],
+        );
     }
 }

@@ -29,7 +29,6 @@ pub struct Caller<'s> {
     pub instance: Option<&'s Instance>,
 }
 
-/// How a caller picks its version.
 pub enum CallerPin {
     Call(CallVersion),
     /// A range in a vendor manifest, which has a dialect of its own.

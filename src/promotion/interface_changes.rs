@@ -12,7 +12,7 @@ use crate::policy::Direction;
 use crate::policy::destination::understated;
 use crate::project::Snapshot;
 use crate::stacks::{CallerInputs, Instance, Repin};
-use crate::vendoring::compare::{self, NamedCode, VersionCode};
+use crate::vendoring::compare::{self, VersionCode};
 
 /// One comparison for each pair of versions that instances move between.
 pub fn interface_changes(
@@ -69,14 +69,8 @@ pub fn interface_changes(
             snapshot,
             &fetcher,
             component,
-            NamedCode {
-                name: from.as_str(),
-                code: &mut old,
-            },
-            NamedCode {
-                name: to.as_str(),
-                code: &mut new,
-            },
+            old.named(from.as_str()),
+            new.named(to.as_str()),
         );
         if !comparison.changes.is_empty() {
             comparison.add_effects(&callers.inputs_set_by(&instances)?);

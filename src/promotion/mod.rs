@@ -32,7 +32,6 @@ use crate::policy::{Decision, Direction, Lockstep, MoveRequest, Standstill};
 use crate::project::{Component, Selector, Snapshot};
 use crate::stacks::{Instance, Obstacle};
 
-/// How a move is made and recorded.
 #[derive(Clone, Debug, Default)]
 pub struct MoveOptions {
     /// The time for the records, if not the present. A pull request that is made again keeps its own.
@@ -49,7 +48,6 @@ pub struct MoveOptions {
     pub force: bool,
 }
 
-/// One instance's move.
 #[derive(Clone, Serialize)]
 pub struct MovedPin {
     #[serde(flatten)]

@@ -17,7 +17,7 @@ use crate::model::files::MemoryFiles;
 use crate::model::{Diagnostic, RelPath, Result, Source, Version};
 use crate::project::{Project, Snapshot};
 use crate::stacks::terraform::provider_pin;
-use crate::stacks::terraform::providers::{self, LOCK_FILE, Locked};
+use crate::stacks::terraform::providers::{self, LOCK_FILE};
 use crate::stacks::{Code, Instance, Repin};
 use crate::syntax::hcl;
 use crate::vendoring::upstream::remote_source;
@@ -192,56 +192,31 @@ fn ask(snapshot: &Snapshot<'_>, instance: &Instance, source: &Source) -> Result<
     }
 }
 
-/// Asks Terraform once for each provider and version.
-pub struct Locker<'a> {
-    project: &'a Project<'a>,
-    known: BTreeMap<(String, Version), hcl::Block>,
-}
-
-impl<'a> Locker<'a> {
-    pub fn new(project: &'a Project<'a>) -> Self {
-        Self {
-            project,
-            known: BTreeMap::new(),
-        }
-    }
-
-    /// The entry that is to take the place of `locked`.
-    pub fn entry(&mut self, locked: &Locked, version: &Version) -> Result<hcl::Block> {
-        let project = self.project;
+/// Gives each repin of a provider its new entry. Terraform is asked once for each provider and version.
+pub fn lock_providers(project: &Project<'_>, repins: &mut [Repin<'_>]) -> Result<()> {
+    let mut known: BTreeMap<(String, Version), hcl::Block> = BTreeMap::new();
+    for repin in repins {
+        let Some(locked) = repin.instance.locked_provider(project.files())? else {
+            continue;
+        };
         if locked.platforms > project.settings.platforms.len().max(1) {
             let message = format!(
                 "this lock file has hashes for {} platforms, and some would be lost",
                 locked.platforms
             );
             return Diagnostic::error(message)
-                .at(locked.location.clone())
+                .at(locked.location)
                 .hint("list them all under `platforms` in vend.yaml")
                 .fail();
         }
         let path = &locked.location.file;
         let text = project.files().text(path)?.unwrap_or_default();
-        let key = (
-            provider_pin::lock_entry(path, &text, &locked.address)?
-                .label()
-                .to_owned(),
-            version.clone(),
-        );
-        if !self.known.contains_key(&key) {
-            self.known
-                .insert(key.clone(), lock_alone(project, &key.0, version)?);
+        let old = provider_pin::lock_entry(path, &text, &locked.address)?;
+        let key = (old.label().to_owned(), repin.version.clone());
+        if !known.contains_key(&key) {
+            known.insert(key.clone(), lock_alone(project, &key.0, &key.1)?);
         }
-        Ok(self.known[&key].clone())
-    }
-}
-
-/// Gives each repin of a provider its new entry.
-pub fn lock_providers(project: &Project<'_>, repins: &mut [Repin<'_>]) -> Result<()> {
-    let mut locker = Locker::new(project);
-    for repin in repins {
-        if let Some(locked) = repin.instance.locked_provider(project.files())? {
-            repin.lock_entry = Some(locker.entry(&locked, &repin.version)?);
-        }
+        repin.lock_entry = Some(known[&key].clone());
     }
     Ok(())
 }

@@ -27,7 +27,6 @@ use crate::workspace::Intent;
 /// How often the local branch is tried, while others move it or hold its lock.
 const LOCAL_ATTEMPTS: u32 = 100;
 
-/// What became of some receipts.
 #[derive(Default, Serialize)]
 pub struct Recorded {
     pub receipts: Vec<Receipt>,

@@ -11,9 +11,10 @@ use super::stages::{Membership, StageClues};
 use super::unit::{FoundUnits, UnitReader};
 use super::{Code, DoubtScope, Inputs, Instance, Obstacle, ObstacleKind, Repin, Tool, Unit};
 use crate::model::address::identity;
-use crate::model::component::InstanceKind;
 use crate::model::settings::{DeclaredPin, SETTINGS_FILE};
-use crate::model::{ComponentId, Diagnostic, InstanceId, RelPath, Result, Site, Version};
+use crate::model::{
+    ComponentId, Diagnostic, InstanceId, InstanceKind, RelPath, Result, Site, Version,
+};
 use crate::syntax::hcl::evaluate::{NoNames, evaluate};
 use crate::syntax::hcl::{self, Block, Expr};
 use crate::syntax::yaml::Node;
@@ -55,7 +56,6 @@ impl Tool for DeclaredPins {
     }
 }
 
-/// The files that hold declared pins.
 struct PinFiles<'a> {
     inputs: Inputs<'a>,
     membership: Membership<'a>,

@@ -23,7 +23,6 @@ pub enum Syntax {
 #[derive(Default)]
 pub struct Edits(BTreeMap<RelPath, FileEdits>);
 
-/// The edits to one file.
 #[derive(Default)]
 struct FileEdits {
     replacements: Vec<Replacement>,
@@ -32,7 +31,6 @@ struct FileEdits {
     removed: BTreeMap<u32, String>,
 }
 
-/// New text for some bytes.
 #[derive(PartialEq)]
 struct Replacement {
     span: Range<usize>,

@@ -16,7 +16,6 @@ use crate::stacks::unit::{Dependencies, MinorEdit};
 /// The stack paths of the units that have some interest in a path.
 type Interested = HashMap<RelPath, BTreeSet<RelPath>>;
 
-/// Every unit as of the last change.
 #[derive(Default)]
 pub struct Units {
     by_stack_path: BTreeMap<RelPath, Unit>,

@@ -384,7 +384,6 @@ impl RemoteModule {
     }
 }
 
-/// Why a pin cannot be moved.
 #[derive(Clone, Debug)]
 pub struct Obstacle {
     pub kind: ObstacleKind,

@@ -120,7 +120,9 @@ trait Tool: Sync {
     }
 
     /// Whether Terraform runs the instance, so that it has a plan.
-    fn can_plan(&self, instance: &Instance) -> bool;
+    fn can_plan(&self, _instance: &Instance) -> bool {
+        true
+    }
 
     /// What a scratch copy needs before Terraform can plan an instance in it.
     fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup>;

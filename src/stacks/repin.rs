@@ -2,8 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rayon::prelude::*;
-
 use super::{Repin, Stacks};
 use crate::model::generated::is_marked_as_generated;
 use crate::model::{ChangeSet, Error, Files, RelPath, Result, Site, Version};

@@ -10,7 +10,6 @@ use crate::syntax::glob::{Glob, any_match};
 /// A spelling of staging that is also the usual name for a folder of all stages.
 const STAGE: &str = "stage";
 
-/// What a stack shows of its stage.
 pub struct StageClues<'a> {
     pub stack: &'a str,
     pub stack_path: &'a RelPath,

@@ -11,7 +11,6 @@ use crate::stacks::plan::state_files;
 const HAVE_IT_WRITTEN: &str =
     "set `components.terraform.auto_generate_backend_file: true` in atmos.yaml";
 
-/// A project's files and stacks at one moment.
 pub struct Moment<'a> {
     pub files: &'a dyn Files,
     pub stacks: &'a Stacks,

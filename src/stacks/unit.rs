@@ -42,7 +42,6 @@ pub(super) trait UnitReader: Sync {
     fn read(&self, stack_path: &RelPath) -> Option<Unit>;
 }
 
-/// Where a tool's units are.
 #[derive(Default)]
 pub(super) struct FoundUnits {
     pub stack_paths: Vec<RelPath>,

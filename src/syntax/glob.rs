@@ -10,7 +10,6 @@ use crate::model::{Diagnostic, Files, RelPath, Result};
 /// Manifests repeat a few patterns many times, and compiling one costs more than all its matching.
 static COMPILED: LazyLock<Memo<String, Glob>> = LazyLock::new(Memo::default);
 
-/// A compiled pattern.
 #[derive(Clone, Debug)]
 pub struct Glob(Arc<[GlobMatcher]>);
 

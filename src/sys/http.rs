@@ -18,7 +18,6 @@ use crate::model::{Cause, Diagnostic, Error, Observer, Result};
 const MAX_REDIRECTS: usize = 10;
 pub const MAX_BODY_BYTES: usize = 512 << 20;
 
-/// One request.
 #[derive(Clone)]
 pub struct Request {
     pub method: Method,
@@ -66,7 +65,6 @@ impl Request {
     }
 }
 
-/// A whole reply.
 pub struct Response {
     /// Where the reply came from, after redirects.
     pub url: Url,

@@ -40,7 +40,6 @@ pub fn lead_group(command: &mut Command) {
     command.process_group(0);
 }
 
-/// How a process is told to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Asked,

@@ -23,7 +23,6 @@ pub enum Timeout {
     Silence(Duration),
 }
 
-/// How a child ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExitStatus {
     Code(i32),
@@ -31,7 +30,6 @@ pub enum ExitStatus {
     TimedOut,
 }
 
-/// All that a child printed.
 pub struct Output {
     pub exit: ExitStatus,
     pub stdout: Vec<u8>,

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use crate::model::settings::Retry;
 use crate::model::{Diagnostic, Error, Observer, Result};
 
-/// Why an attempt failed.
 pub enum AttemptFailure {
     /// May pass, at the earliest after the wait that the server asked for.
     Transient {

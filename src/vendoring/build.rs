@@ -17,7 +17,6 @@ pub struct Built<'a> {
     sources: Vec<LockedSource>,
 }
 
-/// A file of a target.
 pub struct BuiltFile {
     pub content: Content,
     /// That of the part that gave it.

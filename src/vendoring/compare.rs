@@ -172,6 +172,9 @@ pub struct VersionCode {
 }
 
 impl VersionCode {
+    pub fn named<'a>(&'a mut self, name: &'a str) -> NamedCode<'a> {
+        NamedCode { name, code: self }
+    }
     pub fn in_folder(files: &dyn Files, dir: &RelPath) -> Result<Self> {
         let mut own = of_folder(files, dir)?;
         own.0.retain(|name, _| !is_redirection(name));

@@ -177,7 +177,6 @@ struct Chosen<'a> {
     instances: Vec<&'a Instance>,
 }
 
-/// The targets that the manifests declare.
 struct DeclaredTargets {
     selected: Vec<Target>,
     /// The folders of these and of the others.

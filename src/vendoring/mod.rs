@@ -57,7 +57,6 @@ pub enum Locking {
     PreferCache,
 }
 
-/// What a pull may change.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub locking: Locking,
@@ -67,7 +66,6 @@ pub struct Options {
     pub plain_only: bool,
 }
 
-/// What a pull does to one folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
@@ -79,7 +77,6 @@ pub enum Action {
     Unchanged,
 }
 
-/// One folder of a pull.
 #[derive(Serialize)]
 pub struct PulledFolder {
     pub component: ComponentId,

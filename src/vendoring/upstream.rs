@@ -70,7 +70,6 @@ pub struct Release {
     pub origin: ReleaseOrigin,
 }
 
-/// Where a release is.
 pub enum ReleaseOrigin {
     Published(Box<Source>, Filter),
     /// A version that someone has vendored, of code that lists no releases.

@@ -150,7 +150,6 @@ fn stage_folder(
 const JOURNAL_DIR: &str = ".vend/journal";
 pub const JOURNAL_FILE: &str = ".vend/journal/changes.json";
 
-/// The entries of the journal file.
 #[derive(Serialize, Deserialize)]
 pub struct Journal(Vec<JournalEntry>);
 

@@ -149,12 +149,12 @@ fn a_release_is_made_from_the_branch_that_the_settings_name() {
     project.git("switch -qc trunk");
     project.write("main.tf", "# Fixed\n").commit("Fix");
     project
-        .vend("release check 1.0.1")
+        .vend("release check .@1.0.1")
         .says("FAIL  default branch");
     project
         .write("vend.yaml", "history: {branch: trunk}\n")
         .commit("Name the branch");
     project
-        .vend("release check 1.0.1")
+        .vend("release check .@1.0.1")
         .says("ok    default branch");
 }

@@ -169,12 +169,15 @@ fn one_move_has_one_pull_request_whichever_job_comes_first() {
 #[test]
 fn the_branches_of_pull_requests_keep_their_released_names() {
     for (job, branch) in [
-        ("rollout vpc@1.1.0 --open", "OLDNAME"),
+        (
+            "rollout vpc@1.1.0 --open",
+            "vend/rollout-vpc-1.1.0-dev-f8d94f35776ce70a",
+        ),
         ("rollout --all --open", "vend/train-net-dev-1"),
     ] {
         let forge = StandIn::start("github");
         let team = team(&forge);
-        team.project.run("/tmp/w/old/bin/vend", job).ok();
+        team.project.vend(job).ok();
         team.project.vend(job).exits(3);
         let branches: Vec<String> = team.open().into_iter().map(|pull| pull.branch).collect();
         assert_eq!(branches, [branch]);

@@ -17,7 +17,6 @@ pub struct CacheArgs {
     command: CacheCommand,
 }
 
-/// What to do with the cache.
 #[derive(Subcommand)]
 enum CacheCommand {
     /// Print the cache's folder; VEND_CACHE_DIR chooses another

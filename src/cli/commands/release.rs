@@ -21,7 +21,6 @@ pub struct ReleaseArgs {
     command: ReleaseCommand,
 }
 
-/// How far to take a release.
 #[derive(Subcommand)]
 enum ReleaseCommand {
     /// Run every check, and report them all
@@ -40,7 +39,6 @@ enum ReleaseCommand {
     },
 }
 
-/// The release that is meant.
 #[derive(Args)]
 struct ModuleArgs {
     /// The module's folder, and the version to release

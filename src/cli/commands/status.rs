@@ -31,7 +31,6 @@ pub struct StatusArgs {
     stacks: bool,
 }
 
-/// The result in JSON.
 #[derive(Serialize)]
 struct StatusDocument<'a> {
     instances: Vec<InstanceRow<'a>>,
@@ -40,7 +39,6 @@ struct StatusDocument<'a> {
     coverage: &'a Coverage,
 }
 
-/// An instance in JSON.
 #[derive(Serialize)]
 struct InstanceRow<'a> {
     stack: &'a str,

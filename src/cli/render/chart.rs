@@ -46,7 +46,6 @@ pub struct Bar {
     pub title: String,
 }
 
-/// A date on the axis.
 pub struct Tick {
     pub left: f64,
     pub label: String,

@@ -26,7 +26,6 @@ const TIER_INDENT: usize = 4;
 const NARROWEST_FOLD: usize = 18;
 const DASH: &str = "-";
 
-/// One field of a table.
 #[derive(Clone)]
 pub struct Cell {
     style: Style,
@@ -91,7 +90,6 @@ impl Cell {
     }
 }
 
-/// Rows whose cells line up.
 #[derive(Default)]
 pub struct Table {
     indent: usize,

@@ -2,7 +2,7 @@
 
 use super::page::{BOLD, DIM, PLAIN, Page, RED, YELLOW};
 use super::table::{Cell, Table, or_dash, plain, styled};
-use crate::model::text::list;
+use crate::model::text::{after, list};
 use crate::ops::rollout::{Progress, Trains};
 use crate::policy::trains::schedule::{Excluded, Wave, WaveState};
 
@@ -49,11 +49,7 @@ pub fn write(Trains { schedule, steps }: &Trains, page: &mut Page) {
         page.newline();
     }
     for step in steps {
-        let pipeline = step
-            .pipeline
-            .as_ref()
-            .map(|name| format!(" of {name}"))
-            .unwrap_or_default();
+        let pipeline = after(" of ", step.pipeline.as_ref());
         page.put(PLAIN, format!("{}{pipeline}: ", step.stage));
         write_progress(&step.progress, page);
     }
@@ -66,14 +62,8 @@ fn write_train(waves: &[Wave], page: &mut Page) {
         train,
         ..
     } = &waves[0];
-    let pipeline = pipeline
-        .as_ref()
-        .map(|name| format!(" of {name}"))
-        .unwrap_or_default();
-    let repository = repository
-        .as_ref()
-        .map(|name| format!(" in {name}"))
-        .unwrap_or_default();
+    let pipeline = after(" of ", pipeline.as_ref());
+    let repository = after(" in ", repository.as_ref());
     page.line(BOLD, format!("Train {train}{pipeline}{repository}"));
     let mut members = Table::indented();
     let mut seen = std::collections::BTreeSet::new();
@@ -107,11 +97,7 @@ fn write_train(waves: &[Wave], page: &mut Page) {
 
 fn write_excluded(all: &[Excluded], page: &mut Page) {
     for excluded in all {
-        let pipeline = excluded
-            .pipeline
-            .as_ref()
-            .map(|name| format!(" in {name}"))
-            .unwrap_or_default();
+        let pipeline = after(" in ", excluded.pipeline.as_ref());
         page.put(YELLOW, format!("  {}{pipeline}", excluded.label()))
             .line(PLAIN, format!(": {}", excluded.why));
         if let Some(command) = &excluded.command {

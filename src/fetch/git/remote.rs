@@ -58,7 +58,6 @@ pub fn is_local(url: &str) -> bool {
     url.starts_with("file://") || url.starts_with(['/', '.']) || !url.contains(':')
 }
 
-/// A remote, as one command talks to it.
 pub struct CachedRemote<'a> {
     pub fetcher: &'a Fetcher<'a>,
     address: GitRemote,
@@ -72,7 +71,6 @@ pub struct CachedRemote<'a> {
     bad_index: OnceLock<bool>,
 }
 
-/// A git command that ran and failed.
 pub struct GitFailure {
     pub error: Error,
     /// Whether the remote answered, but lacks or withholds what was asked for.

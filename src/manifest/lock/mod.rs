@@ -42,7 +42,6 @@ impl fmt::Display for Revision {
     }
 }
 
-/// The whole file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lock {
@@ -75,7 +74,6 @@ pub struct PrunedTarget {
     pub calls: Vec<LockedCall>,
 }
 
-/// One vendored folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LockedTarget {

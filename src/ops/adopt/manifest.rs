@@ -130,7 +130,6 @@ impl Retarget<'_> {
     }
 }
 
-/// One manifest file being edited.
 struct ManifestText {
     file: RelPath,
     text: String,

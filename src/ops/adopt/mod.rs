@@ -31,7 +31,6 @@ use crate::promotion::verify::{Verifier, require_editable};
 use crate::stacks::{self, Instance, Repin};
 use crate::vendoring::{Draft, Options, nested};
 
-/// What `adopt` did.
 #[derive(Serialize)]
 pub struct Outcome {
     pub adopted: Vec<Converted>,
@@ -46,7 +45,6 @@ pub struct Outcome {
     pub changes: ChangeSet,
 }
 
-/// What to adopt.
 pub struct Request<'a> {
     /// With none, every component that a stack uses.
     pub specs: &'a [Spec],

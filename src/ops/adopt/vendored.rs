@@ -8,7 +8,7 @@ use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::LockedTarget;
 use crate::manifest::target::Target;
 use crate::model::files::MemoryFiles;
-use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result};
+use crate::model::{ChangeSet, ComponentId, Content, Diagnostic, RelPath, Result};
 use crate::project::{DeclaredPackage, Snapshot};
 use crate::vendoring::patches::{self, VersionFolder};
 use crate::vendoring::{self, Draft, Locking, build, recover};
@@ -170,16 +170,5 @@ fn make_patched_version(draft: &mut Draft<'_>, converted: &mut Converted) -> Res
 }
 
 fn without_returns(files: &MemoryFiles) -> Vec<Vec<u8>> {
-    files
-        .0
-        .values()
-        .map(|content| {
-            content
-                .bytes
-                .iter()
-                .copied()
-                .filter(|byte| *byte != b'\r')
-                .collect()
-        })
-        .collect()
+    files.0.values().map(Content::without_returns).collect()
 }

@@ -20,13 +20,11 @@ use crate::model::{
 use crate::policy::Order;
 use crate::project::{Project, Snapshot};
 
-/// Narrows the history.
 pub struct Request {
     pub component: Option<String>,
     pub stage: Option<String>,
 }
 
-/// What a request selects.
 struct Selected<'s> {
     ledgers: Vec<&'s Ledger>,
     stage: Option<Stage>,
@@ -57,7 +55,6 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
     Ok(Selected { ledgers, stage })
 }
 
-/// Rows of the history.
 pub struct Rows<T> {
     pub rows: Vec<T>,
     /// Without any, the history can tell only what was pinned.
@@ -200,7 +197,6 @@ pub enum KnownFrom {
     Pins,
 }
 
-/// What a row tells of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

@@ -18,7 +18,6 @@ use crate::model::{
 };
 use crate::project::{Project, Snapshot};
 
-/// What `history --sync` wrote.
 #[derive(Serialize)]
 pub struct Synced {
     pub recovered: usize,

@@ -27,7 +27,6 @@ pub struct UnsafeComponent {
     pub adoptable: bool,
 }
 
-/// What `init` found and wrote.
 #[derive(Serialize)]
 pub struct Outcome {
     pub atmos: Option<RelPath>,

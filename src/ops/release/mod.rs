@@ -40,7 +40,6 @@ pub struct Request {
     pub push: bool,
 }
 
-/// How one check of a release went.
 #[derive(Serialize)]
 pub struct Checked {
     pub name: &'static str,

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use crate::history::markdown::escape;
 use crate::interface::change::DifferenceKind;
 use crate::interface::changelog::Note;
-use crate::model::text::{count, inert, list};
+use crate::model::text::{after, count, inert, list};
 use crate::model::{PipelineName, Stage, Version};
 use crate::policy::trains::schedule::{Excluded, Trial};
 use crate::promotion::PreparedMove;
@@ -32,7 +32,6 @@ const BEFORE_A_NUMBER: [&str; 8] = [
     "merge_requests/",
 ];
 
-/// All that a reviewer is told.
 pub struct Description<'a> {
     pub moves: &'a [PreparedMove],
     pub trials: &'a [Trial],
@@ -58,9 +57,7 @@ pub fn title(
     pipeline: Option<&PipelineName>,
     is_canary: bool,
 ) -> String {
-    let pipeline = pipeline
-        .map(|name| format!(" of {name}"))
-        .unwrap_or_default();
+    let pipeline = after(" of ", pipeline);
     let canary = if is_canary { " (canary)" } else { "" };
     quiet(&inert(&format!(
         "Promote {what} to {stage}{pipeline}{canary}"

@@ -612,7 +612,6 @@ impl<'a> QueueStep<'a> {
     }
 }
 
-/// What came of making a wave's change.
 enum Attempt {
     Made(Vec<PreparedMove>),
     /// Only for a new train, since later its members go together or not at all.

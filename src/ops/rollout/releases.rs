@@ -296,10 +296,7 @@ impl ReleasePicker<'_, '_> {
         };
         Ok(compare::code(
             &snapshot.project.fetcher().quietly(Network::Online),
-            NamedCode {
-                name: replaced.as_str(),
-                code: &mut old,
-            },
+            old.named(replaced.as_str()),
             NamedCode {
                 name: version.as_str(),
                 code: new,

@@ -9,7 +9,7 @@ use super::describe::branch_word;
 use super::releases::{self, ReleasePicker};
 use crate::history::record::{Rollout, TrainId};
 use crate::model::settings::SETTINGS_FILE;
-use crate::model::text::list;
+use crate::model::text::{after, list};
 use crate::model::{
     ComponentId, Diagnostic, Error, InstanceId, PipelineName, Result, Spec, Stage, Suggestion,
     Version, VersionArg,
@@ -53,7 +53,6 @@ impl RolloutSchedule {
     }
 }
 
-/// The trains of a project.
 #[derive(Default)]
 pub struct TrainSchedule {
     pub schedule: Schedule,
@@ -194,10 +193,7 @@ pub fn rollouts(project: &Project<'_>, target: &RolloutRequest) -> Result<Vec<Ro
         }
     }
     if all.is_empty() {
-        let on = rollout
-            .from
-            .map(|from| format!(" on {from}"))
-            .unwrap_or_default();
+        let on = after(" on ", rollout.from);
         return Diagnostic::error(format!("no ordered stage has an instance of {id}{on}"))
             .hint(format!("`{}` lists them", Suggestion::StatusOfStacks(id)))
             .fail();

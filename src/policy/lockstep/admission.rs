@@ -11,7 +11,7 @@ use crate::history::git_history::Position;
 use crate::history::receipt::{Receipt, fetch_command};
 use crate::history::{ApplyState, Presence};
 use crate::model::settings::LockstepMode;
-use crate::model::text::list;
+use crate::model::text::{after, list};
 use crate::model::{Cause, Diagnostic, Error, InstanceId, Stage, Suggestion, Version};
 use crate::policy::patches::{describe, drop_command, has_dropped_patch, lost};
 use crate::policy::{Blocked, InstanceHistory, Lockstep};
@@ -598,11 +598,7 @@ pub fn failure(receipts: &[Receipt], remote: Option<&str>) -> Diagnostic {
     let detail = |Receipt {
                       id, version, run, ..
                   }: &Receipt| {
-        let place = run
-            .url
-            .as_ref()
-            .map(|url| format!(", {url}"))
-            .unwrap_or_default();
+        let place = after(", ", run.url.as_ref());
         format!(
             "{id}: {version} on {:.7} at {}{place}",
             run.commit,
@@ -631,124 +627,54 @@ fn has_lower_number(version: &Version, than: &Version) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::policy::fixture::Story;
+    //! In a story, `+` after a version is an apply that succeeded, and `!` one that failed.
+
+    use crate::policy::Direction;
+    use crate::policy::fixture::expect;
 
     #[test]
+    #[rustfmt::skip]
     fn a_stage_passes_what_it_applied() {
-        expect(&[
-            (
-                "dev/a: 1+ 2; prod/a: 1; applied: dev",
-                "prod",
-                "dev has not applied vpc 2 in dev/a",
-            ),
+        expect(Direction::Promote, &[
+            ("dev/a: 1+ 2; prod/a: 1; applied: dev", "prod", "dev has not applied vpc 2 in dev/a"),
             ("dev/a: 1+ 2+; prod/a: 1; applied: dev", "prod", "prod/a 2"),
-            (
-                "dev/a: 1+ 2+; dev/b: 1+ 2; prod/a: 1; applied: dev",
-                "prod",
-                "dev has not applied vpc 2 in dev/b",
-            ),
-            (
-                "dev/a: 1+ 2+ 1 2; prod/a: 1; applied: dev",
-                "prod",
-                "dev has not applied vpc 2",
-            ),
-            (
-                "dev/a: 1+ 2+ 3 2; prod/a: 1; applied: dev",
-                "prod",
-                "prod/a 2",
-            ),
-            (
-                "dev/a: 1+ 2; prod/a: 1; applied: dev",
-                "prod 2 hotfix",
-                "prod/a 2",
-            ),
+            ("dev/a: 1+ 2+; dev/b: 1+ 2; prod/a: 1; applied: dev", "prod", "dev has not applied vpc 2 in dev/b"),
+            ("dev/a: 1+ 2+ 1 2; prod/a: 1; applied: dev", "prod", "dev has not applied vpc 2"),
+            ("dev/a: 1+ 2+ 3 2; prod/a: 1; applied: dev", "prod", "prod/a 2"),
+            ("dev/a: 1+ 2; prod/a: 1; applied: dev", "prod 2 hotfix", "prod/a 2"),
             // What was left before the first receipt counts, once there is one.
             ("dev/a: 1 2 3+; prod/a: 1; applied: dev", "prod", "prod/a 2"),
-            (
-                "dev/a: 1 2 3; prod/a: 1; applied: dev",
-                "prod",
-                "dev has not applied vpc 2",
-            ),
-            (
-                "dev/a: 1+ 2 3+; prod/a: 1; applied: dev",
-                "prod",
-                "prod/a 3",
-            ),
-            (
-                "dev/a: 1+ 2+; dev/b: 1+ 2! -; dev/c: 3; prod/a: 1; applied: dev",
-                "prod",
-                "prod/a 2",
-            ),
-            (
-                "dev/a: 1+ 2+; prod/a: 1; applied: dev; soak: 30d",
-                "prod",
-                "vpc 2 soaks",
-            ),
+            ("dev/a: 1 2 3; prod/a: 1; applied: dev", "prod", "dev has not applied vpc 2"),
+            ("dev/a: 1+ 2 3+; prod/a: 1; applied: dev", "prod", "prod/a 3"),
+            ("dev/a: 1+ 2+; dev/b: 1+ 2! -; dev/c: 3; prod/a: 1; applied: dev", "prod", "prod/a 2"),
+            ("dev/a: 1+ 2+; prod/a: 1; applied: dev; soak: 30d", "prod", "vpc 2 soaks"),
         ]);
     }
 
     #[test]
+    #[rustfmt::skip]
     fn an_instance_applies_its_own_pin_first() {
-        expect(&[
-            (
-                "dev/a: 1 2 3; prod/a: 1+ 2; applied: prod",
-                "prod",
-                "prod takes no other version until vpc 2",
-            ),
-            (
-                "dev/a: 1 2 3; prod/a: 1+ 2!; applied: prod",
-                "prod",
-                "prod/a 3",
-            ),
-            (
-                "dev/a: 1 2 3; prod/a: 1+ 2; applied: prod; rejected: 2",
-                "prod",
-                "prod/a 3",
-            ),
+        expect(Direction::Promote, &[
+            ("dev/a: 1 2 3; prod/a: 1+ 2; applied: prod", "prod", "prod takes no other version until vpc 2"),
+            ("dev/a: 1 2 3; prod/a: 1+ 2!; applied: prod", "prod", "prod/a 3"),
+            ("dev/a: 1 2 3; prod/a: 1+ 2; applied: prod; rejected: 2", "prod", "prod/a 3"),
         ]);
     }
 
     #[test]
+    #[rustfmt::skip]
     fn a_failure_needs_no_setting() {
-        expect(&[
-            (
-                "dev/a: 1 2!; prod/a: 1",
-                "prod",
-                "the apply of dev/a failed",
-            ),
-            ("dev/a: 1 2!+; prod/a: 1", "prod", "prod/a 2"),
-            (
-                "dev/a: 1 2+!; prod/a: 1",
-                "prod",
-                "the apply of dev/a failed",
-            ),
-            (
-                "dev/a: 1 2! 3+; prod/a: 1",
-                "prod 3",
-                "the apply of dev/a failed",
-            ),
-            ("dev/a: 1 2! 3+; prod/a: 1; rejected: 2", "prod", "prod/a 3"),
-            (
-                "dev/a: 1 2! 3+; prod/a: 1; lockstep: previous-stage",
-                "prod",
-                "prod/a 3",
-            ),
-            (
-                "dev/a: 1 2!; dev/b: 1; vendored: 2",
-                "dev",
-                "the apply of dev/a failed",
-            ),
-        ]);
-    }
-
-    /// After a version, `+` is an apply that succeeded and `!` one that failed.
-    fn expect(cases: &[(&str, &str, &str)]) {
-        for (story, request, expected) in cases {
-            Story::new(story).expect(
-                |lockstep, request| lockstep.promote(request),
-                request,
-                expected,
-            );
-        }
+        expect(
+            Direction::Promote,
+            &[
+                ("dev/a: 1 2!; prod/a: 1", "prod", "the apply of dev/a failed"),
+                ("dev/a: 1 2!+; prod/a: 1", "prod", "prod/a 2"),
+                ("dev/a: 1 2+!; prod/a: 1", "prod", "the apply of dev/a failed"),
+                ("dev/a: 1 2! 3+; prod/a: 1", "prod 3", "the apply of dev/a failed"),
+                ("dev/a: 1 2! 3+; prod/a: 1; rejected: 2", "prod", "prod/a 3"),
+                ("dev/a: 1 2! 3+; prod/a: 1; lockstep: previous-stage", "prod", "prod/a 3"),
+                ("dev/a: 1 2!; dev/b: 1; vendored: 2", "dev", "the apply of dev/a failed"),
+            ],
+        );
     }
 }

@@ -408,10 +408,7 @@ impl<'a> Lockstep<'a> {
             {
                 continue;
             }
-            if instance
-                .pin()
-                .is_some_and(|pin| self.order.is_newer(pin, version))
-            {
+            if self.went_past(instance, version) {
                 ahead.push(instance.id().clone());
             } else {
                 behind.push(instance.id().clone());
@@ -432,6 +429,16 @@ impl<'a> Lockstep<'a> {
             since.extend(require_receipts(&takers, version)?.map(Some));
         }
         self.soaked(stage, since)
+    }
+
+    /// Whether an instance went from below a version to above it, so that its stage cannot pass it.
+    pub fn went_past(&self, instance: &InstanceHistory<'_>, version: &Version) -> bool {
+        instance.is_enabled()
+            && instance
+                .pin()
+                .is_some_and(|pin| self.order.is_newer(pin, version))
+            && instance.took(version).is_none()
+            && !instance.began_above(self.order.rank(version))
     }
 
     /// A soak counts from the last of some times, of which none may be still to come.

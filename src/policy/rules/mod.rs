@@ -87,7 +87,6 @@ pub enum Relevance {
     OfTheTree,
 }
 
-/// A broken rule.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Finding {
     #[serde(skip)]

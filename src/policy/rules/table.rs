@@ -31,7 +31,6 @@ pub enum Level {
     Off,
 }
 
-/// What a rule is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Topic {

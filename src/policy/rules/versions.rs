@@ -338,14 +338,7 @@ fn differences(
         );
     }
     let content = |files: &dyn Files, file: RelPath| -> Result<Option<Vec<u8>>> {
-        Ok(files.read(&file)?.map(|content| {
-            content
-                .bytes
-                .iter()
-                .copied()
-                .filter(|byte| *byte != b'\r')
-                .collect()
-        }))
+        Ok(files.read(&file)?.map(|content| content.without_returns()))
     };
     let mut differing = Vec::new();
     for name in names {

@@ -201,11 +201,15 @@ impl<'a> Lockstep<'a> {
                 Goal::Trains(_) => self.due_by_train(stage, offered, &mut route.halts),
                 Goal::Version(target) => self.due_on_the_way_to(target, &offered),
             };
+            let is_skipped = |version| {
+                self.present(stage)
+                    .any(|instance| self.went_past(instance, version))
+            };
             offered = self.taken(stage, place);
             offered.retain(|taken| self.may_yet_pass(stage, &taken.version, &due));
             offered.extend(
                 due.iter()
-                    .filter(|due| !self.keeps(stage, &due.version))
+                    .filter(|due| !self.keeps(stage, &due.version) && !is_skipped(&due.version))
                     .cloned(),
             );
             route.due.insert(stage.clone(), due);

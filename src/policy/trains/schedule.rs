@@ -37,7 +37,6 @@ use crate::syntax::glob::{Glob, any_match};
 /// How many later commits to a stack are asked whether they applied it.
 const LATER_COMMITS: usize = 3;
 
-/// How far a wave has come.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -282,7 +281,6 @@ type Versions<'a> = BTreeMap<usize, &'a Version>;
 /// The trains that are due in one stage, in the order in which the stage takes them.
 type DueTrains<'a> = IndexMap<&'a TrainId, (Priority, Versions<'a>)>;
 
-/// One instance in a wave.
 struct WaveInstance<'a> {
     member: usize,
     id: &'a InstanceId,
@@ -960,35 +958,21 @@ mod tests {
     }
 
     #[test]
+    #[rustfmt::skip]
     fn a_rollout_takes_owed_versions_first_and_one_wave_at_a_time() {
         for (story, target, expected) in [
             ("dev/a: 1; prod/a: 1", "3", "dev/a@3:ready prod/a@3:pending"),
-            (
-                "dev/a: 1 2; prod/a: 1",
-                "3",
-                "prod/a@2:ready dev/a@3:pending prod/a@3:pending",
-            ),
-            (
-                "dev/a: 1 2; dev/b: 1; prod/a: 1",
-                "3",
-                "dev/b@2:ready prod/a@2:pending dev/a,dev/b@3:pending prod/a@3:pending",
-            ),
-            (
-                "dev/a: 1 2; prod/a: 1; rejected: 2",
-                "3",
-                "dev/a@3:ready prod/a@3:pending",
-            ),
-            (
-                "dev/a: 1 2; prod/a: 1; lockstep: previous-stage",
-                "3",
-                "dev/a@3:ready prod/a@3:pending",
-            ),
+            ("dev/a: 1 2; prod/a: 1", "3", "prod/a@2:ready dev/a@3:pending prod/a@3:pending"),
+            ("dev/a: 1 2; dev/b: 1; prod/a: 1", "3", "dev/b@2:ready prod/a@2:pending dev/a,dev/b@3:pending prod/a@3:pending"),
+            ("dev/a: 1 2; prod/a: 1; rejected: 2", "3", "dev/a@3:ready prod/a@3:pending"),
+            ("dev/a: 1 2; prod/a: 1; lockstep: previous-stage", "3", "dev/a@3:ready prod/a@3:pending"),
             ("dev/a: 1; sandbox/a: 1", "3", "dev/a@3:ready"),
             (
-                "dev/a: 1; dev/canary: 1",
+                "dev/a: 1 2 3; staging/a: 1; staging/b: 1 3; prod/a: 1",
                 "3",
-                "dev/canary@3:ready dev/a@3:pending",
+                "staging/a@2:ready dev/a@3:done staging/a@3:pending prod/a@3:pending",
             ),
+            ("dev/a: 1; dev/canary: 1", "3", "dev/canary@3:ready dev/a@3:pending"),
             ("dev/a: 1; dev/b: 2", "1>3", "dev/a@3:ready"),
             ("dev/a: 1 3; prod/a: 1 3", "3", "dev/a@3:done prod/a@3:done"),
         ] {
@@ -1001,27 +985,16 @@ mod tests {
     }
 
     #[test]
+    #[rustfmt::skip]
     fn the_next_wave_is_put_to_the_rule_book() {
         for (story, expected) in [
-            (
-                "dev/a: 1 3; prod/a: 1; soak: 30d",
-                "dev/a@3:done prod/a@3:waiting",
-            ),
-            (
-                "dev/a: 1 3; prod/a: 1; applied: dev",
-                "dev/a@3:done prod/a@3:waiting",
-            ),
+            ("dev/a: 1 3; prod/a: 1; soak: 30d", "dev/a@3:done prod/a@3:waiting"),
+            ("dev/a: 1 3; prod/a: 1; applied: dev", "dev/a@3:done prod/a@3:waiting"),
             ("dev/a: 1 3!; prod/a: 1", "dev/a@3:failed prod/a@3:stopped"),
             ("dev/a: 1 3; prod/a: 1 3 1", "dev/a@3:done prod/a@3:stopped"),
-            (
-                "dev/a: 1 3; prod/a: 1; rejected: 3",
-                "dev/a@3:done prod/a@3:stopped",
-            ),
+            ("dev/a: 1 3; prod/a: 1; rejected: 3", "dev/a@3:done prod/a@3:stopped"),
             ("dev/a: 1 4; prod/a: 1", "dev/a@3:done prod/a@3:stopped"),
-            (
-                "dev/stuck: 1; prod/a: 1",
-                "dev/stuck@3:stopped prod/a@3:pending",
-            ),
+            ("dev/stuck: 1; prod/a: 1", "dev/stuck@3:stopped prod/a@3:pending"),
         ] {
             assert_eq!(
                 schedule(&format!("{story}; vendored: 3"), Some("3")),
@@ -1032,17 +1005,12 @@ mod tests {
     }
 
     #[test]
+    #[rustfmt::skip]
     fn each_stage_has_its_own_next_train() {
         for (story, expected) in [
             ("dev/a: 1; prod/a: 1", ""),
-            (
-                "dev/a: 1 2; prod/a: 1; vendored: 9",
-                "dev/a@2:done prod/a@2:ready dev/a@9:ready prod/a@9:pending",
-            ),
-            (
-                "dev/a: 1 2 3; prod/a: 1",
-                "dev/a@2:done prod/a@2:ready dev/a@3:done prod/a@3:pending",
-            ),
+            ("dev/a: 1 2; prod/a: 1; vendored: 9", "dev/a@2:done prod/a@2:ready dev/a@9:ready prod/a@9:pending"),
+            ("dev/a: 1 2 3; prod/a: 1", "dev/a@2:done prod/a@2:ready dev/a@3:done prod/a@3:pending"),
             ("dev/a: 1 2; prod/a: 1 2 1", ""),
             ("dev/a: 1 2!; prod/a: 1", "dev/a@2:failed prod/a@2:stopped"),
         ] {

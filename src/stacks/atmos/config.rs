@@ -56,7 +56,6 @@ pub struct Templates {
     pub missing: MissingKey,
 }
 
-/// `components.terraform`.
 #[derive(Clone)]
 pub struct TerraformSettings {
     pub writes_backend: bool,
@@ -83,7 +82,6 @@ impl TerraformSettings {
     }
 }
 
-/// Atmos's configuration, as far as vend needs it.
 #[derive(Clone)]
 pub struct Config {
     /// The strongest configuration file. With none, the layout and stack names are a guess.

@@ -387,7 +387,6 @@ pub struct Manifest {
     pub remote: Option<RemoteManifest>,
 }
 
-/// A manifest that was fetched.
 pub struct RemoteManifest {
     pub text: String,
     /// Set where its own imports are remote too.

@@ -9,8 +9,7 @@ use super::inherit::{Ancestry, InheritedBases};
 use super::outline::AskedVariables;
 use super::tracks;
 use crate::model::backend::Certainty;
-use crate::model::component::InstanceKind;
-use crate::model::{Diagnostic, InstanceId, RelPath, Result};
+use crate::model::{Diagnostic, InstanceId, InstanceKind, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::syntax::template::{self, MissingKey, Template, TemplateError};
 use crate::syntax::yaml::edit::inline;
@@ -224,7 +223,7 @@ impl<'a> Scope<'a> {
     pub fn id(&self, stack: &ValueText) -> InstanceId {
         InstanceId {
             stack: stack.known().unwrap_or(self.manifest_id()).into(),
-            kind: InstanceKind::new(self.kind.clone()),
+            kind: InstanceKind::new(self.kind),
             name: self.name.clone(),
         }
     }

@@ -14,7 +14,6 @@ use crate::stacks::instance::{Pin, PinForm};
 use crate::stacks::{Edits, Inputs, Repin};
 use crate::syntax::yaml::Node;
 
-/// The tracks of a project, by their folders.
 #[derive(Default)]
 pub struct Tracks {
     pub by_folder: BTreeMap<RelPath, ReleaseTrackPin>,

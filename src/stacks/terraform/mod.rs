@@ -65,10 +65,6 @@ impl Tool for Terraform {
         plan::of_roots(inputs, &stacks.roots)
     }
 
-    fn can_plan(&self, _: &Instance) -> bool {
-        true
-    }
-
     fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup> {
         let (folder, given) = Roots::new(request.inputs)?.run_of(request.new)?;
         plan::as_chosen(request.inputs, &folder, given)

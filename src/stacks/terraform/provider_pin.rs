@@ -6,11 +6,10 @@ use super::providers::{self, LOCK_FILE, Locked, Provider};
 use super::roots::Roots;
 use super::{Folder, plan};
 use crate::interface::Module;
-use crate::model::component::InstanceKind;
 use crate::model::constraint::{Constrained, Requirement};
 use crate::model::{
-    ChangeSet, ComponentId, Diagnostic, Error, Files, InstanceId, RelPath, Result, Site, Stage,
-    Version,
+    ChangeSet, ComponentId, Diagnostic, Error, Files, InstanceId, InstanceKind, RelPath, Result,
+    Site, Stage, Version,
 };
 use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Pin, PinForm};
@@ -48,10 +47,6 @@ impl Tool for ProviderLocks {
         false
     }
 
-    fn can_plan(&self, _: &Instance) -> bool {
-        true
-    }
-
     fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup> {
         let inputs = request.inputs;
         let root = request.new.stack_path().parent();
@@ -81,7 +76,6 @@ impl Instance {
     }
 }
 
-/// The lock files of roots and units.
 struct LockFiles<'a> {
     inputs: Inputs<'a>,
     roots: Roots<'a>,

@@ -11,7 +11,6 @@ use crate::syntax::hcl::{self, Expr};
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";
 const PUBLIC_HOSTS: [&str; 2] = ["registry.terraform.io/", "registry.opentofu.org/"];
 
-/// A provider that a root uses.
 pub struct Provider {
     /// `namespace/type`, after its host unless that is the public registry.
     pub address: String,

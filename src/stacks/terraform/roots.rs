@@ -12,10 +12,11 @@ use super::{
 };
 use crate::interface::{Module, is_terraform_file};
 use crate::model::address::short_name;
-use crate::model::component::InstanceKind;
 use crate::model::files::Gap;
 use crate::model::text::list;
-use crate::model::{Cause, Diagnostic, Files, InstanceId, RelPath, Result, Stage, Version, family};
+use crate::model::{
+    Cause, Diagnostic, Files, InstanceId, InstanceKind, RelPath, Result, Stage, Version, family,
+};
 use crate::stacks::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
 use crate::stacks::stages::{Membership, StageClues};
 use crate::stacks::terraform::folder::Given;

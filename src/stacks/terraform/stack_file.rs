@@ -7,8 +7,7 @@ use super::roots::{Roots, code_of};
 use super::terragrunt::WRAPPER;
 use super::terragrunt::stack::{STACK_FILE, StackExpansion, StackMember};
 use crate::model::backend::{Certainty, State};
-use crate::model::component::InstanceKind;
-use crate::model::{Diagnostic, InstanceId, RelPath, Result, Site};
+use crate::model::{Diagnostic, InstanceId, InstanceKind, RelPath, Result, Site};
 use crate::stacks::instance::{Pin, PinForm};
 use crate::stacks::plan::{PlanRequest, PlanSetup, Question};
 use crate::stacks::stages::Membership;
@@ -32,10 +31,6 @@ impl Tool for TerragruntStacks {
     }
 
     fn applies_instances_alone(&self) -> bool {
-        true
-    }
-
-    fn can_plan(&self, _: &Instance) -> bool {
         true
     }
 

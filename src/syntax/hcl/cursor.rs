@@ -9,7 +9,6 @@ use crate::model::{Diagnostic, Error, Location, Result};
 
 const MAX_NESTING: usize = 100;
 
-/// What the end of a line means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LineEnd {
     Ends,

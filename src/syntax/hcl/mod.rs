@@ -13,7 +13,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use self::cursor::{Cursor, LineEnd};
-use self::evaluate::{NoNames, evaluate};
 use crate::model::{Files, RelPath, Result, Site};
 
 /// A block, or a whole file.
@@ -36,7 +35,6 @@ pub struct Expr {
     pub file: Arc<SourceFile>,
 }
 
-/// A file that expressions are written in.
 #[derive(Debug)]
 pub struct SourceFile {
     pub path: RelPath,
@@ -325,6 +323,7 @@ impl Cursor<'_> {
 
 #[cfg(test)]
 mod tests {
+    use super::evaluate::{NoNames, evaluate};
     use super::*;
 
     #[test]

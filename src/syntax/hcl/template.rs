@@ -4,7 +4,6 @@ use super::cursor::{Cursor, LineEnd};
 use super::{Expr, Form};
 use crate::model::Result;
 
-/// What ends a template.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum End<'a> {
     Quote,

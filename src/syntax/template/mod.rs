@@ -12,12 +12,11 @@ use std::time::Duration;
 
 use gtmpl_ng::{Context, Limits};
 use regex::{Captures, Regex};
-use serde::Deserialize;
 
 pub use self::sprig::VARIABLES;
 use super::yaml::{Node, Value};
+use crate::model::Diagnostic;
 use crate::model::memo::Memo;
-use crate::model::{Diagnostic, RelPath};
 
 /// What Go prints for a value that is missing.
 pub const NO_VALUE: &str = "<no value>";
@@ -38,7 +37,6 @@ pub enum MissingKey {
     Ignore,
 }
 
-/// Why a template cannot be parsed or rendered.
 #[derive(Clone, Debug)]
 pub struct TemplateError {
     pub reason: String,
@@ -95,7 +93,6 @@ pub fn with_default_delimiters(text: &str, left: &str, right: &str) -> String {
     out
 }
 
-/// A parsed template.
 pub struct Template {
     engine: gtmpl_ng::Template,
     fields: Vec<Vec<String>>,
@@ -319,14 +316,14 @@ mod tests {
     }
 
     /// The data, as YAML, and the templates that were rendered with it.
-    #[derive(Deserialize)]
+    #[derive(serde::Deserialize)]
     struct Table {
         data: String,
         rows: Vec<Row>,
     }
 
     /// A template, and its text where a missing key is ignored and where that fails. None for an error.
-    #[derive(Deserialize)]
+    #[derive(serde::Deserialize)]
     struct Row(String, Option<String>, Option<String>);
 
     fn render(text: &str, data: &Node, missing: MissingKey) -> Option<String> {
@@ -338,7 +335,7 @@ mod tests {
     fn a_template_gives_what_go_gives_or_is_unknown() {
         let table: Table =
             serde_json::from_str(include_str!("../../../tests/data/templates.json")).unwrap();
-        let data = Node::parse(&RelPath::root(), &table.data).unwrap();
+        let data = Node::parse(&crate::model::RelPath::root(), &table.data).unwrap();
         let mut wrong = Vec::new();
         let mut known = Vec::new();
         for Row(text, lenient, strict) in &table.rows {
@@ -354,7 +351,11 @@ mod tests {
             }
         }
         // The environment's functions give what the machine has.
-        for (name, _) in functions::all().filter(|(name, _)| !name.ends_with("env")) {
+        for (name, _) in functions::FUNCTIONS
+            .iter()
+            .copied()
+            .filter(|(name, _)| !name.ends_with("env"))
+        {
             let calls = known
                 .iter()
                 .filter(|text| text.split([' ', '(']).any(|word| word == name));

@@ -20,7 +20,6 @@ pub struct Cst<'a> {
     pub tag: Option<String>,
 }
 
-/// The kinds of written value.
 pub enum CstKind<'a> {
     Scalar {
         text: Cow<'a, str>,

@@ -382,7 +382,6 @@ impl Node {
     }
 }
 
-/// What merging does with two lists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ListStrategy {
     #[default]

@@ -22,7 +22,6 @@ use crate::policy::{own_files, patches};
 
 const PATCHES_DIR: &str = ".vend/patches";
 
-/// A locked version folder.
 pub struct VersionFolder {
     pub component: ComponentId,
     pub version: Version,
@@ -71,7 +70,6 @@ impl VersionFolder {
     }
 }
 
-/// A patched version that has just been made.
 pub struct NewPatchedVersion {
     pub component: ComponentId,
     pub version: Version,

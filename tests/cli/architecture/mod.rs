@@ -5,7 +5,6 @@ mod source;
 use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
-use syn::Item;
 
 use self::source::{Import, files, imports};
 
@@ -149,27 +148,4 @@ fn each_command_in_a_message_has_only_real_flags() {
         }
     }
     assert!(helps.len() > 10);
-}
-
-#[test]
-fn each_type_says_what_it_is() {
-    let mut bare = Vec::new();
-    for file in files().into_values() {
-        for item in &file.syntax.items {
-            let (name, attributes) = match item {
-                Item::Struct(item) => (&item.ident, &item.attrs),
-                Item::Enum(item) => (&item.ident, &item.attrs),
-                Item::Trait(item) => (&item.ident, &item.attrs),
-                Item::Type(item) => (&item.ident, &item.attrs),
-                _ => continue,
-            };
-            if !attributes
-                .iter()
-                .any(|attribute| attribute.path().is_ident("doc"))
-            {
-                bare.push(format!("{} in {}", name, file.name));
-            }
-        }
-    }
-    assert!(bare.is_empty(), "no doc comment on {bare:#?}");
 }

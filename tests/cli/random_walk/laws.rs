@@ -51,13 +51,15 @@ pub fn waves_hold(project: &Dir, line: &str, oracle: &Oracle, names: &[String]) 
         };
         let stacks: Vec<usize> = oracle.present().into_iter().filter(is_in_wave).collect();
         let change = Change::Pins(oracle.hotfix(&stacks, version));
-        // A later wave that meets a held version stops when its turn comes.
-        let judged = if wave["state"] == "pending" {
-            Change::Named(change.pins())
-        } else {
-            change.clone()
-        };
-        assert!(oracle.allows(&judged), "{change:?} in {preview:#}");
+        // The rules stop a later wave only when its turn comes: at a held version, or at a named version
+        // that the previous stage has skipped.
+        let may_stop = wave["state"] == "pending"
+            && (wave["version"] == preview["version"]
+                || oracle.allows(&Change::Named(change.pins())));
+        if may_stop && !oracle.allows(&change) {
+            break;
+        }
+        assert!(oracle.allows(&change), "{change:?} in {preview:#}");
         oracle = oracle.after(&change, Age::Old);
     }
 }

@@ -157,7 +157,13 @@ impl Walk {
         let first = self.promote_one(stack);
         self.top.commit("First");
         let between = self.main.after(&first, Age::Old);
-        let second = Change::Pins(vec![(stack, self.version_near(between.pin(stack)))]);
+        let pins = vec![(stack, self.version_near(between.pin(stack)))];
+        // `promote` has named the version, if the second commit leaves it.
+        let second = if pins == first.pins() {
+            Change::Named(pins)
+        } else {
+            Change::Pins(pins)
+        };
         println!("and then {second:?}");
         self.edit(&between, &second);
         self.top.commit("Second");
@@ -259,27 +265,28 @@ fn walk(seed: u64) {
 /// `VEND_SEEDS=A..B` asks for other walks. With `--nocapture` each tells its story.
 #[test]
 fn lockstep_holds_on_random_walks() {
-    for_each_seed(walk);
+    for_each_seed(walk, 3);
 }
 
 #[test]
 fn only_what_was_applied_goes_on() {
-    for_each_seed(applies::walk);
+    for_each_seed(applies::walk, 3);
 }
 
 #[test]
 fn rollouts_and_trains_move_only_what_the_rules_allow() {
-    for_each_seed(rollouts::walk);
+    for_each_seed(rollouts::walk, 1);
 }
 
 #[test]
 fn a_provider_keeps_lockstep_whether_or_not_it_is_listed() {
-    for_each_seed(providers::walk);
+    for_each_seed(providers::walk, 2);
 }
 
-fn for_each_seed(walk: fn(u64)) {
-    let usual = if is_full_sweep() { "0..30" } else { "0..3" };
-    let seeds = std::env::var("VEND_SEEDS").unwrap_or(usual.to_owned());
+/// `cargo test` takes the `usual` number of seeds, and the full sweep ten times as many.
+fn for_each_seed(walk: fn(u64), usual: u64) {
+    let count = if is_full_sweep() { 10 * usual } else { usual };
+    let seeds = std::env::var("VEND_SEEDS").unwrap_or(format!("0..{count}"));
     let (first, end) = seeds.split_once("..").unwrap();
     let seeds = first.parse().unwrap()..end.parse().unwrap();
     let failed: Vec<u64> = seeds

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Dice;
 use super::oracle::{Age, Change, Oracle, Version};
 use crate::support::Dir;
-use crate::support::rollout::{Pull, tip};
+use crate::support::rollout::Pull;
 use crate::support::stand_in::StandIn;
 use crate::support::trains::{STAGES, Team};
 
@@ -232,19 +232,16 @@ impl RolloutWalk<'_> {
         true
     }
 
-    /// The scheduled job runs out of steps, and leaves no pull request open.
+    /// The scheduled job runs out of steps, and leaves no pull request of a train open. A rollout's
+    /// pull request stays open where people have overtaken that rollout.
     fn the_job_comes_to_rest(&mut self) {
         for _ in 0..MAX_ROUNDS {
             self.job("rollout --resume --open");
             self.job("rollout --all --open");
             if !self.merge_one() {
-                let open: Vec<String> = self
-                    .team
-                    .open()
-                    .into_iter()
-                    .map(|pull| pull.branch)
-                    .collect();
-                assert_eq!(open, [""; 0], "at {}", tip(&self.team.project));
+                for pull in self.team.open() {
+                    assert!(!pull.branch.starts_with("vend/train-"), "{}", pull.branch);
+                }
                 return;
             }
         }

@@ -11,6 +11,9 @@ use crate::syntax::yaml::Node;
 use crate::syntax::yaml::edit::spell;
 use crate::workspace::{Intent, Workspace};
 
+const TERRAFORM_RELEASES: &str = "https://releases.hashicorp.com/terraform";
+const OPENTOFU_RELEASES: &str = "https://github.com/opentofu/opentofu/releases/download";
+
 /// The forges that vend writes jobs for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Ci {
@@ -385,26 +388,15 @@ impl Jobs<'_> {
             "TERRAFORM_STEP",
             self.planner.map_or("", |_| terraform_step),
         );
-        match self.planner {
-            Some(Planner::Terraform) => {
-                blanks.word("TERRAFORM", "terraform");
-                blanks.word("TERRAFORM_VERSION", "1.11.4");
-                blanks.word(
-                    "TERRAFORM_RELEASES",
-                    "https://releases.hashicorp.com/terraform",
-                );
-                blanks.word("TERRAFORM_TAG", "$version");
-            }
-            Some(Planner::OpenTofu) => {
-                blanks.word("TERRAFORM", "tofu");
-                blanks.word("TERRAFORM_VERSION", "1.11.5");
-                blanks.word(
-                    "TERRAFORM_RELEASES",
-                    "https://github.com/opentofu/opentofu/releases/download",
-                );
-                blanks.word("TERRAFORM_TAG", "v$version");
-            }
-            None => {}
+        if let Some(planner) = self.planner {
+            let (program, version, releases, tag) = match planner {
+                Planner::Terraform => ("terraform", "1.11.4", TERRAFORM_RELEASES, "$version"),
+                Planner::OpenTofu => ("tofu", "1.11.5", OPENTOFU_RELEASES, "v$version"),
+            };
+            blanks.word("TERRAFORM", program);
+            blanks.word("TERRAFORM_VERSION", version);
+            blanks.word("TERRAFORM_RELEASES", releases);
+            blanks.word("TERRAFORM_TAG", tag);
         }
         blanks
     }

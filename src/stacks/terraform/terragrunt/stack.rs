@@ -24,7 +24,6 @@ pub struct StackMember {
     pub is_unit: bool,
 }
 
-/// Follows a stack file through its local templates.
 pub struct StackExpansion<'a> {
     files: &'a dyn Files,
     env: &'a ProjectEnv,

@@ -1,4 +1,4 @@
-//! How components and their instances are named.
+//! The names of components, instances, stages and pipelines.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -9,21 +9,67 @@ use serde::{Deserialize, Serialize};
 use super::text::shell_word;
 use super::{Result, Version};
 
-/// A component of the project, as the history and the lock know it. What a user types is only a
-/// name, until `Snapshot::find_component` has looked it up.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct ComponentId(Arc<str>);
+/// Defines a kind of name: text that is cheap to clone, and has a type of its own.
+macro_rules! name {
+    ($(#[$attribute:meta])* $name:ident) => {
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        $(#[$attribute])*
+        #[serde(transparent)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn new(name: &str) -> Self {
+                Self(name.into())
+            }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+name! {
+    /// A component of the project, as the history and the lock know it. What a user types is only
+    /// text, until `Snapshot::find_component` has looked it up.
+    #[derive(Default)]
+    ComponentId
+}
+
+name! {
+    /// What sort of thing an instance is. The list is open, since Atmos lets users add to
+    /// `terraform`, `helmfile` and `packer`.
+    InstanceKind
+}
+
+name! {
+    /// An environment, such as dev or prod.
+    #[derive(schemars::JsonSchema)]
+    #[schemars(inline, description = "")]
+    Stage
+}
+
+name! {
+    /// One team's or tenant's chain of stages. Lockstep holds within each pipeline.
+    PipelineName
+}
+
+impl PipelineName {
+    /// The pipeline of the stacks that name none, where other stacks do name one.
+    pub const DEFAULT: &str = "default";
+
+    pub fn is_default(&self) -> bool {
+        self.as_str() == Self::DEFAULT
+    }
+}
 
 impl ComponentId {
-    pub fn new(name: &str) -> Self {
-        Self(name.into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
     /// `vpc`, ready for a shell.
     pub fn argument(&self) -> String {
         shell_word(&self.0)
@@ -44,12 +90,6 @@ impl Borrow<str> for ComponentId {
     }
 }
 
-impl fmt::Display for ComponentId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
 /// Names an instance, in output and in the history.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct InstanceId {
@@ -63,22 +103,6 @@ pub struct InstanceId {
 impl fmt::Display for InstanceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} in {}", self.name, self.stack)
-    }
-}
-
-/// What sort of thing an instance is. The list is open, since Atmos lets users add to `terraform`,
-/// `helmfile` and `packer`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct InstanceKind(Arc<str>);
-
-impl InstanceKind {
-    pub fn new(name: impl Into<Arc<str>>) -> Self {
-        Self(name.into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
     }
 }
 
