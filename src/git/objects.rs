@@ -196,7 +196,7 @@ impl Objects {
         path: &RelPath,
         old: Option<Object>,
         new: Option<Object>,
-        found: &mut dyn FnMut(&RelPath, Option<Object>, Option<Object>),
+        found: &mut impl FnMut(&RelPath, Option<Object>, Option<Object>),
     ) -> Result<()> {
         found(path, old, new);
         let entries = |object| match object {

@@ -251,10 +251,7 @@ impl Steps<'_> {
         };
         Step {
             to,
-            sequence: Sequence {
-                position,
-                origin,
-            },
+            sequence: Sequence { position, origin },
             stored: placed.map(|placed| placed.stored.clone()),
             is_by_record: false,
             awaits_landing: commit

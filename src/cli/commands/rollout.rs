@@ -11,7 +11,7 @@ use crate::fetch::Network;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Result, Spec, Version};
 use crate::ops::rollout::{self, Progress, RolloutRequest, RolloutStep};
-use crate::policy::trains::schedule::Wave;
+use crate::policy::trains::waves::Wave;
 use crate::workspace::Intent;
 
 /// Roll a version out by pull request, one wave at a time

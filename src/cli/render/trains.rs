@@ -4,7 +4,7 @@ use super::page::{BOLD, DIM, PLAIN, Page, RED, YELLOW};
 use super::table::{Cell, Table, or_dash, plain, styled};
 use crate::model::text::{after, list};
 use crate::ops::rollout::{Progress, Trains};
-use crate::policy::trains::schedule::{Excluded, Wave, WaveState};
+use crate::policy::trains::waves::{Excluded, Wave, WaveState};
 
 pub fn state(state: WaveState) -> Cell {
     let style = match state {

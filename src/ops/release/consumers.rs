@@ -70,10 +70,14 @@ pub fn plan(project: &Project<'_>, request: &Request, code: &MemoryFiles) -> Res
     for given in &request.consumers {
         let found = candidate.plan_below(given)?;
         if found.is_empty() {
+            // The last address is this clone's own path, which says nothing to its user.
+            let addresses = candidate.addresses.iter().rev().skip(1).rev();
+            let hint = "name a root or a checkout that calls it; if callers use another address, \
+                        give that with `--source`";
             return Diagnostic::error(format!("nothing in {} calls this module", given.display()))
-.details(candidate.addresses.split_last().map_or(&[][..], |(_clone, others)| others).iter().map(|address| format!("looked for {}", address.trim_end_matches('/'))))
-.hint("name a root or a checkout that calls it; if callers use another address, give that with `--source`")
-            .fail();
+                .details(addresses.map(|own| format!("looked for {}", own.trim_end_matches('/'))))
+                .hint(hint)
+                .fail();
         }
         consumers.extend(found);
     }
@@ -176,10 +180,16 @@ impl Candidate<'_> {
             if disk.is_dir(&root) {
                 roots.extend((root == start || terraform::may_be_root(&root)).then_some(root));
             } else if let Some(instance) = instance {
-                return Diagnostic::error(format!("{} calls the module, and cannot be planned with unreleased code", instance.id))
-            .at(location)
-            .hint("name the roots and units that have a folder of their own, and plan this one once the release is tagged")
-            .fail();
+                return Diagnostic::error(format!(
+                    "{} calls the module, and cannot be planned with unreleased code",
+                    instance.id
+                ))
+                .at(location)
+                .hint(
+                    "name the roots and units that have a folder of their own, and plan this one \
+                     once the release is tagged",
+                )
+                .fail();
             }
         }
         if consumers.is_empty() {

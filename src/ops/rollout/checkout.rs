@@ -19,7 +19,7 @@ use crate::model::secret::without_logins;
 use crate::model::settings::RemoteProject;
 use crate::model::text::list;
 use crate::model::{Diagnostic, Files, Observer, RelPath, Result};
-use crate::policy::trains::schedule::{AwaitedApply, Queue, Schedule};
+use crate::policy::trains::waves::{AwaitedApply, Queue, Schedule};
 use crate::project::Project;
 use crate::receipts::{self, statuses};
 use crate::sys::fs::ScratchDir;

@@ -9,7 +9,7 @@ use crate::interface::change::DifferenceKind;
 use crate::interface::changelog::Note;
 use crate::model::text::{after, count, inert, list};
 use crate::model::{PipelineName, Stage, Version};
-use crate::policy::trains::schedule::{Excluded, Trial};
+use crate::policy::trains::waves::{Excluded, Trial};
 use crate::promotion::PreparedMove;
 
 /// GitHub takes 65,536 characters, and a database behind Gitea may take as many bytes.

@@ -23,7 +23,7 @@ use crate::model::observer::OnlyCounts;
 use crate::model::{
     ComponentId, Diagnostic, Error, Observer, PipelineName, Result, Spec, Stage, Version,
 };
-use crate::policy::trains::schedule::{Schedule, Wave};
+use crate::policy::trains::waves::{Schedule, Wave};
 use crate::project::Project;
 use crate::stacks::terraform::providers;
 use crate::workspace::Intent;

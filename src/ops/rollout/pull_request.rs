@@ -17,7 +17,7 @@ use crate::model::{
 };
 use crate::ops::pull;
 use crate::policy::Direction;
-use crate::policy::trains::schedule::{Excluded, Queue, Schedule, Wave, WaveMove, WaveState};
+use crate::policy::trains::waves::{Excluded, Queue, Schedule, Wave, WaveMove, WaveState};
 use crate::project::Project;
 use crate::promotion::{MoveOptions, MoveSpec, Mover, PreparedMove};
 use crate::vendoring::{Options, Selection};
@@ -261,8 +261,14 @@ impl<'a> QueueStep<'a> {
         {
             if self.outdated_pull().is_some() {
                 checkout.control.observer.notice(
-                    Diagnostic::warning(format!("{} has other moves than those that are due now", pull.url))
-                        .hint("merge it only if `vend check --base` passes on it; else close it, and delete its branch"),
+                    Diagnostic::warning(format!(
+                        "{} has other moves than those that are due now",
+                        pull.url
+                    ))
+                    .hint(
+                        "merge it only if `vend check --base` passes on it; else close it, and \
+                         delete its branch",
+                    ),
                 );
             }
             let remark = if branch.state == BranchState::Taken {
@@ -361,7 +367,10 @@ impl<'a> QueueStep<'a> {
             ))
             .hint("to go on, reopen it");
         if self.rollout.is_none() {
-            return problem.hint("or give a member up with `vend reject`, or list it under `rollout.exclude`: the rest then get a new one");
+            return problem.hint(
+                "or give a member up with `vend reject`, or list it under `rollout.exclude`: the \
+                 rest then get a new one",
+            );
         }
         if self.checkout.control.provider_of_this_run.is_some() {
             return problem;

@@ -11,7 +11,7 @@ use crate::model::{
     Cause, ComponentId, Diagnostic, RelPath, Result, Spec, Stage, Suggestion, Version,
 };
 use crate::policy::trains::Route;
-use crate::policy::trains::schedule::Excluded;
+use crate::policy::trains::waves::Excluded;
 use crate::policy::{Lockstep, patches, releases};
 use crate::project::Snapshot;
 use crate::stacks::terraform::provider_pin;

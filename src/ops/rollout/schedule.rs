@@ -14,9 +14,8 @@ use crate::model::{
     ComponentId, Diagnostic, Error, InstanceId, PipelineName, Result, Spec, Stage, Suggestion,
     Version, VersionArg,
 };
-use crate::policy::trains::schedule::{
-    Excluded, Member, Placement, Queue, Schedule, Scheduler, WaveState,
-};
+use crate::policy::trains::schedule::{Member, Placement, Scheduler};
+use crate::policy::trains::waves::{Excluded, Queue, Schedule, WaveState};
 use crate::policy::trains::{Due, Goal, train_of};
 use crate::project::{Component, ComponentFilter, Project, Snapshot};
 use crate::stacks::needs::{Applied, Needs};

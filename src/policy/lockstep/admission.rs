@@ -380,9 +380,12 @@ impl<'a> Lockstep<'a> {
                 let first = &skipped[0];
                 let previous = self.previous(stage).unwrap_or(stage);
                 let named = self.is_held(stage, first).then_some(first);
-                Diagnostic::error(format!("{component} {first} comes first: {stage} takes each version that {previous} has passed, in order"))
+                let rule =
+                    format!("{stage} takes each version that {previous} has passed, in order");
+                let reject = Suggestion::Reject(component, first);
+                Diagnostic::error(format!("{component} {first} comes first: {rule}"))
                     .hint(format!("run `{}`", self.promote_command(named, stage)))
-                    .hint(format!("if it must not go further: `{}`", Suggestion::Reject(component, first)))
+                    .hint(format!("if it must not go further: `{reject}`"))
             }
             Violation::PinNotApplied => {
                 let pins = self

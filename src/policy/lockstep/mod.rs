@@ -90,9 +90,12 @@ pub struct Lockstep<'a> {
     pub now: Timestamp,
     instances: BTreeMap<&'a Stage, Vec<InstanceHistory<'a>>>,
     /// By stage and instance name, since thousands of instances ask the same.
-    verdicts: RefCell<HashMap<(Stage, Arc<str>), Verdicts<'a>>>,
-    stage_violations: RefCell<HashMap<(Stage, Version), Rc<[Violation]>>>,
+    verdicts: Answers<Arc<str>, Verdicts<'a>>,
+    stage_violations: Answers<Version, Rc<[Violation]>>,
 }
+
+/// Answers that have been worked out, by a stage and one more key.
+type Answers<Key, Answer> = RefCell<HashMap<(Stage, Key), Answer>>;
 
 impl<'a> Lockstep<'a> {
     /// Commands get theirs from `project`, which knows whether the ledger is complete.

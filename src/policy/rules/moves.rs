@@ -396,14 +396,23 @@ impl<'a> Change<'a> {
             (None, None, _) => return None,
             (Some(blocked), None, Some(removed)) => {
                 let mut finding = self.finding(&self.base, mover, to, &blocked.into());
-                finding.diagnostic.hints = vec![format!("put the pin back, and take {removed} out in a change of its own")];
+                finding.diagnostic.hints = vec![format!(
+                    "put the pin back, and take {removed} out in a change of its own"
+                )];
                 finding
             }
-            (Some(Blocked::NeverRan | Blocked::Lagging(_) | Blocked::RolledBack), ..) if is_passed_or_waiting => Finding::new(
-                Rule::SeveralStages,
-                Diagnostic::error(format!("{id} takes {to} in the same change as {previous}"))
-                    .hint(format!("merge and apply {previous} first, then promote {stage} in a change of its own")),
-            ),
+            (Some(Blocked::NeverRan | Blocked::Lagging(_) | Blocked::RolledBack), ..)
+                if is_passed_or_waiting =>
+            {
+                Finding::new(
+                    Rule::SeveralStages,
+                    Diagnostic::error(format!("{id} takes {to} in the same change as {previous}"))
+                        .hint(format!(
+                            "merge and apply {previous} first, then promote {stage} in a change \
+                             of its own"
+                        )),
+                )
+            }
             (_, Some(blocked), _) => self.finding(&self.now, mover, to, &blocked.into()),
             (Some(blocked), None, None) => self.finding(&self.base, mover, to, &blocked.into()),
         })

@@ -58,100 +58,72 @@ pub fn destinations(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     };
     let mut moves: BTreeMap<_, Vec<Matched<'_>>> = BTreeMap::new();
-    for &matched in &accounting.matched {
-        let Matched { old, new } = matched;
+    for &matched @ Matched { old, new } in &accounting.matched {
         if let (Some(component), Some(from), Some(to)) =
             (&new.component, &old.version, &new.version)
             && from != to
             && accounting.is_same_component(matched)
         {
-            moves
-                .entry((component, from, to, old.dir(), new.dir()))
-                .or_default()
-                .push(matched);
+            let key = (component, from, to, old.dir(), new.dir());
+            moves.entry(key).or_default().push(matched);
         }
     }
+    let (old_files, files) = (accounting.base.files, facts.inputs.files);
     let mut findings = Vec::new();
     let mut reported = None;
     for ((component, from, to, old_dir, new_dir), matched) in moves {
-        let Some(ledger) = facts.ledgers.get(component) else {
+        // A folder that is missing or differs from the lock has rules of its own.
+        let is_intact = new_dir.map_or(Ok(true), |dir| facts.lock.is_intact(files, dir))?;
+        let Some(ledger) = facts.ledgers.get(component).filter(|_| is_intact) else {
             continue;
+        };
+        let mut report = |rule, problems: Vec<Diagnostic>| {
+            for problem in problems {
+                let finding = Finding::new(rule, problem).on(matched[0].new);
+                findings.push(finding.of_the_change());
+            }
         };
         let is_down = facts.lockstep(ledger).order.is_newer(from, to);
-        let repins: Vec<Repin<'_>> = matched
-            .iter()
-            .map(|Matched { old, .. }| Repin::new(old, to, new_dir.cloned()))
-            .collect();
-        let finding = |rule, problem| {
-            Finding::new(rule, problem)
-                .on(matched[0].new)
-                .of_the_change()
-        };
-        let files = facts.inputs.files;
         let mut warnings = Vec::new();
-        let direction = if is_down {
-            Direction::Rollback
-        } else {
-            Direction::Promote
-        };
-        // A folder that is missing or differs from the lock has rules of its own.
-        if let Some(dir) = new_dir
-            && !facts.lock.is_intact(files, dir)?
-        {
-            continue;
-        }
         let mut inspector = Inspector {
             ledger,
             git: facts.git,
             files,
             lock: facts.lock,
-            direction,
+            direction: if is_down {
+                Direction::Rollback
+            } else {
+                Direction::Promote
+            },
             warnings: &mut warnings,
         };
-        if let Err(error) = inspector.inspect(&repins) {
+        let repin = |&Matched { old, .. }| Repin::new(old, to, new_dir.cloned());
+        if let Err(error) = inspector.inspect(&Vec::from_iter(matched.iter().map(repin))) {
             if reported.is_none() {
                 reported = Some(changed(facts)?);
             }
             if !reported.iter().flatten().any(|known| {
                 known.component.as_ref() == Some(component) && known.diagnostic.is_error()
             }) {
-                findings.extend(
-                    error
-                        .into_iter()
-                        .map(|problem| finding(Rule::VersionChanged, problem)),
-                );
+                report(Rule::VersionChanged, error.diagnostics);
             }
         }
         if let Some((old_dir, new_dir)) = old_dir.zip(new_dir) {
-            let old_files = accounting.base.files;
             match destination::module_paths(old_files, old_dir, files, new_dir) {
                 Ok(broken_before) => warnings.extend(broken_before),
-                Err(error) => findings.extend(
-                    error
-                        .into_iter()
-                        .map(|problem| finding(Rule::MissingFolder, problem)),
-                ),
+                Err(error) => report(Rule::MissingFolder, error.diagnostics),
             }
             // The comparison only informs, so code that cannot be read stops nothing.
             if !is_down
-                && let (Ok(old), Ok(new)) = (
-                    Surface::read(old_files, old_dir),
-                    Surface::read(files, new_dir),
-                )
                 && old_files.is_dir(old_dir)
+                && let Ok(old) = Surface::read(old_files, old_dir)
+                && let Ok(new) = Surface::read(files, new_dir)
             {
-                warnings.extend(destination::understated(
-                    from,
-                    to,
-                    Comparison::new(from.as_str(), &old, to.as_str(), &new).bump,
-                ));
+                let bump = Comparison::new(from.as_str(), &old, to.as_str(), &new).bump;
+                warnings.extend(destination::understated(from, to, bump));
             }
         }
-        findings.extend(
-            warnings
-                .into_iter()
-                .map(|warning| finding(Rule::RiskyMove, warning)),
-        );
+        report(Rule::RiskyMove, warnings);
     }
     Ok(findings)
 }

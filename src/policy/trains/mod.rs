@@ -6,13 +6,14 @@
 //! components out as waves.
 
 pub mod schedule;
+pub mod waves;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use self::schedule::Excluded;
+use self::waves::Excluded;
 use super::instance_history::InstanceHistory;
 use super::lockstep::{Blocked, Lockstep};
 use crate::history::Step;
@@ -292,12 +293,8 @@ impl<'a> Lockstep<'a> {
         for next in offered {
             let version = &next.version;
             let mut halt = |why: String, command: Option<Suggestion<'_>>| {
-                halts.push(Excluded::new(
-                    self.ledger,
-                    Some(version),
-                    why,
-                    command.map(|command| command.to_string()),
-                ))
+                let command = command.map(|command| command.to_string());
+                halts.push(Excluded::new(self.ledger, Some(version), why, command));
             };
             if let Some(earlier) = &in_the_way {
                 halt(format!("in {stage} it waits behind {earlier}"), None);

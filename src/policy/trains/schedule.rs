@@ -13,21 +13,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
-use jiff::SignedDuration;
-use serde::Serialize;
 
+use super::waves::{AwaitedApply, Queue, Schedule, Trial, Wave, WaveMove, WaveState};
 use super::{Priority, Route, rollout_of, train_of};
 use crate::history::applies::LandedMove;
 use crate::history::receipt::Receipt;
 use crate::history::record::{Rollout, TrainId};
-use crate::history::{ApplyState, Ledger, Step, Timeline};
-use crate::model::text::{count, list};
+use crate::history::{ApplyState, Step, Timeline};
 use crate::model::{
-    ComponentId, Diagnostic, InstanceId, Pipeline, PipelineName, RelPath, Result, Stage,
-    Suggestion, Version,
+    Diagnostic, InstanceId, Pipeline, PipelineName, RelPath, Result, Stage, Suggestion, Version,
 };
 use crate::policy::admission::{self, Grounds, Refusal};
 use crate::policy::{InstanceHistory, Lockstep};
@@ -36,217 +32,6 @@ use crate::syntax::glob::{Glob, any_match};
 
 /// How many later commits to a stack are asked whether they applied it.
 const LATER_COMMITS: usize = 3;
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum WaveState {
-    Done,
-    Ready,
-    /// For a soak time or a receipt.
-    Waiting,
-    /// Lockstep refuses it, or one of its pins cannot move.
-    Stopped,
-    /// It has moved, and an apply of it failed.
-    Failed,
-    /// An earlier wave comes first.
-    Pending,
-}
-
-/// The instances of one stage that one pull request moves.
-#[derive(Clone, Serialize)]
-pub struct Wave {
-    pub repository: Option<String>,
-    pub pipeline: Option<PipelineName>,
-    pub train: TrainId,
-    pub stage: Stage,
-    pub canary: bool,
-    /// Set where the wave moves one component.
-    pub version: Option<Version>,
-    pub components: Vec<WaveMove>,
-    /// The train's members that have been rejected or are held.
-    pub dropped: Vec<Excluded>,
-    pub stacks: BTreeSet<Arc<str>>,
-    pub instances: Vec<InstanceId>,
-    /// The files that hold its pins.
-    pub files: BTreeSet<RelPath>,
-    pub state: WaveState,
-    /// Whether no stage has taken any of its train yet, so that a member may still be left out.
-    #[serde(skip)]
-    pub is_new: bool,
-    /// The train's members that no stage has taken yet.
-    #[serde(skip)]
-    pub untaken: BTreeMap<ComponentId, Version>,
-    #[serde(skip)]
-    pub trials: Vec<Trial>,
-    /// Why some of its pins cannot be edited.
-    #[serde(skip)]
-    stuck: Vec<Diagnostic>,
-}
-
-/// One component's part in a wave.
-#[derive(Clone, Serialize)]
-pub struct WaveMove {
-    pub component: ComponentId,
-    /// The oldest version that it leaves.
-    pub from: Option<Version>,
-    pub to: Version,
-    #[serde(skip)]
-    pub instances: Vec<InstanceId>,
-}
-
-impl Wave {
-    /// `vpc 1.2.0`, or for several `20 components`.
-    pub fn what(&self) -> String {
-        match self.components.as_slice() {
-            [only] => format!("{} {}", only.component, only.to),
-            several => count(several.len(), "component"),
-        }
-    }
-
-    pub fn summary(&self) -> String {
-        format!("{} to {}: {}", self.what(), self.stage, list(&self.stacks))
-    }
-}
-
-/// A release that a train does not take.
-#[derive(Clone, Serialize)]
-pub struct Excluded {
-    pub component: ComponentId,
-    pub version: Option<Version>,
-    pub pipeline: Option<PipelineName>,
-    pub why: String,
-    /// What takes it further.
-    pub command: Option<String>,
-}
-
-impl Excluded {
-    pub fn new(
-        ledger: &Ledger,
-        version: Option<&Version>,
-        why: String,
-        command: Option<String>,
-    ) -> Self {
-        Self {
-            component: ledger.component.clone(),
-            version: version.cloned(),
-            pipeline: ledger.pipeline.clone(),
-            why,
-            command,
-        }
-    }
-
-    pub fn label(&self) -> String {
-        self.version.as_ref().map_or_else(
-            || self.component.to_string(),
-            |version| format!("{} {version}", self.component),
-        )
-    }
-}
-
-/// A stack that has taken a version.
-#[derive(Clone)]
-pub struct Trial {
-    pub component: ComponentId,
-    pub version: Version,
-    pub stage: Stage,
-    pub stack: Arc<str>,
-    /// None without a receipt.
-    pub applied_for: Option<SignedDuration>,
-}
-
-/// The waves that share one pull request at a time: those of a stage, or all of one rollout.
-pub struct Queue {
-    pub pipeline: Option<PipelineName>,
-    pub stage: Stage,
-    /// How many pull requests of trains the stage has merged.
-    pub merged: usize,
-    /// The places of the waves that could go now. There are several only where all are new, since a
-    /// new train may turn out to be empty.
-    pub next: Vec<usize>,
-    /// Whether any wave is still to come.
-    pub has_waves: bool,
-    /// The moves that must be applied before the next wave.
-    pub awaited: Vec<AwaitedApply>,
-    /// Why someone must act before the next wave can go.
-    pub stops: Vec<Diagnostic>,
-    /// The soaks and receipts that the rules make the next wave wait for.
-    pub waits: Vec<Diagnostic>,
-}
-
-/// A move that must be applied, with what the receipts say of it.
-#[derive(Clone)]
-pub struct AwaitedApply {
-    pub landed: LandedMove,
-    pub is_applied: bool,
-    failure: Option<Receipt>,
-}
-
-impl AwaitedApply {
-    /// A move counts as applied too once a later move is, since it can no longer be applied itself.
-    fn of(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Self> {
-        let landed = LandedMove::of(component, timeline, step)?;
-        let index = timeline
-            .steps
-            .iter()
-            .rposition(|own| own.sequence == step.sequence)?;
-        let (is_applied, failure) =
-            match ApplyState::of(timeline.receipts_for(&landed.version, index..)) {
-                ApplyState::Applied(_) => (true, None),
-                ApplyState::Failed(receipt) => (false, Some(receipt.clone())),
-                ApplyState::Missing => (
-                    timeline
-                        .applies
-                        .iter()
-                        .any(|apply| apply.step > Some(index) && apply.receipt.is_success()),
-                    None,
-                ),
-            };
-        Some(Self {
-            landed,
-            is_applied,
-            failure,
-        })
-    }
-}
-
-/// The waves of one or more pipelines, and what each queue is to do next.
-#[derive(Default, Serialize)]
-pub struct Schedule {
-    pub waves: Vec<Wave>,
-    #[serde(rename = "off")]
-    pub excluded: Vec<Excluded>,
-    #[serde(skip)]
-    pub queues: Vec<Queue>,
-    /// The recent moves in the stages that require receipts.
-    #[serde(skip)]
-    needing_receipts: Vec<LandedMove>,
-}
-
-impl Schedule {
-    /// The moves whose applies decide what comes next, and that a forge may have statuses for.
-    pub fn moves_to_ask_about(&self) -> impl Iterator<Item = &LandedMove> {
-        self.queues
-            .iter()
-            .flat_map(|queue| &queue.awaited)
-            .map(|awaited| &awaited.landed)
-            .chain(&self.needing_receipts)
-    }
-
-    /// Takes members out of the new trains, where they turned out not to be safe.
-    pub fn exclude(&mut self, excluded: Vec<Excluded>) {
-        for wave in self.waves.iter_mut().filter(|wave| wave.is_new) {
-            wave.components.retain(|member| {
-                excluded
-                    .iter()
-                    .all(|out| out.component != member.component || out.pipeline != wave.pipeline)
-            });
-        }
-        self.waves.retain(|wave| !wave.components.is_empty());
-        self.excluded.extend(excluded);
-    }
-}
-
 /// A component of one pipeline, with what is due for it in each stage.
 pub struct Member<'a> {
     pub lockstep: Lockstep<'a>,
@@ -593,10 +378,15 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         let mut stops = Vec::new();
         let mut waits = Vec::new();
         if let Some(failed) = awaited.iter().find(|awaited| awaited.failure.is_some()) {
+            let remote = self.members[0].lockstep.ledger.remote.as_deref();
+            let record = Suggestion::AppliedStage(&failed.landed.stage);
+            let record = format!("if a later apply has succeeded, record that: `{record}`");
+            let undo =
+                "or go back with `vend rollback`, and give the version up with `vend reject`";
             stops.push(
-                admission::failure(&failures, self.members[0].lockstep.ledger.remote.as_deref())
-                    .hint(format!("if a later apply has succeeded, record that: `{}`", Suggestion::AppliedStage(&failed.landed.stage)))
-                    .hint("or go back with `vend rollback`, and give the version up with `vend reject`"),
+                admission::failure(&failures, remote)
+                    .hint(record)
+                    .hint(undo),
             );
         }
         if let Some(wave) = next
@@ -611,11 +401,10 @@ impl<'a, 'history> Scheduler<'a, 'history> {
                     .filter_map(|moving| self.admit(stage, moving).err())
                 {
                     if refusal.violation.is_temporary() {
-                        &mut waits
+                        waits.push(refusal.diagnostic);
                     } else {
-                        &mut stops
+                        stops.push(refusal.diagnostic);
                     }
-                    .push(refusal.diagnostic);
                 }
             }
             wave.state = if !stops.is_empty() {

@@ -106,8 +106,7 @@ impl Template {
         }
         if is_too_deep(text) {
             return Err(TemplateError::new(&format!(
-                "brackets or `else if` nest more than {} deep",
-                MAX_NESTING
+                "brackets or `else if` nest more than {MAX_NESTING} deep"
             )));
         }
         let mut engine = gtmpl_ng::Template::with_limits(
