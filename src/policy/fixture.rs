@@ -48,7 +48,6 @@ pub fn words(items: impl IntoIterator<Item = impl Display>) -> String {
 /// require receipts. After a version, `+` is an apply that succeeded and `!` one that failed.
 pub struct Story {
     pub ledger: Ledger,
-    text: String,
     pipeline: Pipeline,
     available: Vec<Version>,
 }
@@ -103,7 +102,6 @@ impl Story {
         }
         Self {
             ledger,
-            text: text.to_owned(),
             pipeline: Pipeline::new(&stages, mode),
             available,
         }

@@ -99,3 +99,37 @@ fn the_oldest_git_works_and_an_older_one_is_named() {
         .ok();
     assert_eq!(project.read("out/main.tf"), "vpc");
 }
+
+#[test]
+fn a_repository_in_the_reftable_format_has_its_history_and_receipts() {
+    let new_git = std::env::var("VEND_TEST_GIT_REFTABLE").unwrap();
+    let project = Dir::project().with(
+        "PATH",
+        format!(
+            "{new_git}:{}",
+            crate::support::sandbox::programs().display()
+        ),
+    );
+    project
+        .remove(".git")
+        .git("init -q -b main --ref-format=reftable");
+    let pin = |stage: &str, version: &str| {
+        project.write(
+            &format!("{stage}/main.tf"),
+            format!(
+                "module \"vpc\" {{\n  source = \"acme/vpc/aws\"\n  version = \"{version}\"\n}}\n"
+            ),
+        )
+    };
+    pin("dev", "1.0.0");
+    pin("prod", "1.0.0").commit("Start");
+    pin("dev", "1.1.0").commit("Bump");
+    project.vend("applied --stage dev --failed").ok();
+    project
+        .vend("promote vpc --to prod --offline")
+        .exits(1)
+        .says("the apply of dev failed");
+    project.vend("applied --stage dev").ok();
+    project.vend("promote vpc --to prod --offline").ok();
+    project.vend("check --base HEAD").ok();
+}

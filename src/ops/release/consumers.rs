@@ -199,13 +199,9 @@ impl Candidate<'_> {
         let observer = self.project.observer;
         let terraform = plan::terraform(self.project, plan::DEFAULT_TIMEOUT);
         for root in roots {
-            let folder = Folder::read(
-                &disk,
-                &ProjectEnv::at(&top),
-                &root,
-                self.project.settings.program(),
-            )?;
-            let changes = self.redirect(&disk, &ProjectEnv::at(&top), &root, &folder.calls)?;
+            let env = ProjectEnv::at(&top);
+            let folder = Folder::read(&disk, &env, &root, self.project.settings.program())?;
+            let changes = self.redirect(&disk, &env, &root, &folder.calls)?;
             if changes.is_empty() {
                 continue;
             }
@@ -215,13 +211,8 @@ impl Candidate<'_> {
                 scratch.write(&file, &content.bytes)?;
             }
             let setup = terraform::plan_setup(&disk, &folder)?;
-            let shown = root
-                .seen_from(&start)
-                .under(given)
-                .display()
-                .to_string()
-                .trim_end_matches('/')
-                .to_owned();
+            let shown = root.seen_from(&start).under(given).display().to_string();
+            let shown = shown.trim_end_matches('/').to_owned();
             let plan = observer
                 .during(&format!("Planning {shown}"), || {
                     terraform.plan(&scratch, &setup)
