@@ -103,8 +103,7 @@ impl Repo {
 
 /// The folder that a path marks as a project's, if it does.
 fn marked_folder(path: &RelPath) -> Option<RelPath> {
-    path.ancestors()
-        .chain([path.clone()])
+    path.with_ancestors()
         .find(|place| MARKERS.contains(&place.name()))
         .map(|marker| marker.parent())
 }
@@ -145,8 +144,8 @@ impl CommitFiles<'_> {
             .any(|name| self.kind(&RelPath::new(name)).is_some())
     }
 
-    /// Moves to the marked folder of which most files are `gone` from the repository, and are in
-    /// the `later` project.
+    /// Finds where the project was before its folder moved: the folder with a project's marker, most of
+    /// whose files are `gone` and have turned up in the `later` project.
     fn in_former_folder(self, gone: &[Changed], later: &dyn Files) -> Self {
         let folders: BTreeSet<RelPath> = gone
             .iter()

@@ -282,7 +282,7 @@ pub(super) struct EntryChange<'a> {
 }
 
 impl Listing {
-    /// Reads git's own format: for each entry a mode, a space, a name, a zero and an id. Difference
+    /// Reads git's own format: for each entry a mode, a space, a name, a zero and an id. Unlike
     /// libgit2, and like git, it takes a tree that has a name twice.
     pub fn parse(mut bytes: &[u8], submodule: &mut dyn FnMut(Oid) -> Object) -> Option<Self> {
         let mut names = String::with_capacity(bytes.len());

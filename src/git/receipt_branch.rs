@@ -2,6 +2,7 @@
 //! tree, the index and the current branch are never touched.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Mutex;
 
 use git2::Oid;
 use rayon::prelude::*;
@@ -13,6 +14,7 @@ use crate::history::receipt::{self, BRANCH, ReceiptFile, Receipts};
 use crate::model::{Content, Diagnostic, RelPath, Result, Severity};
 
 pub const LOCAL: &str = "refs/heads/vend-applied";
+const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
 /// How many of the newest commits are searched for one that takes receipts away.
 const COMMITS_SEARCHED: usize = 200;
@@ -77,12 +79,23 @@ impl ReceiptBranch<'_> {
         Ok(found)
     }
 
-    /// A missing file is empty.
+    /// A missing file is empty. A blobless clone has git fetch the receipts, since no command can go
+    /// on without them.
     fn content(self, object: Option<Object>) -> Result<Content> {
-        match object {
-            Some(Object::Blob(id)) => self.0.blob(id),
-            _ => Ok(Content::plain("")),
-        }
+        static FETCHING: Mutex<()> = Mutex::new(());
+        let Some(Object::Blob(id)) = object else {
+            return Ok(Content::plain(""));
+        };
+        self.0.blob(id).or_else(|error| {
+            let _only_one = FETCHING.lock();
+            if self.0.blob(id).is_err() {
+                // Git fetches all the blobs of a diff at once.
+                let tip = self.tips()?.fetched.ok_or(error)?.to_string();
+                self.0
+                    .run(&["diff", "--shortstat", EMPTY_TREE, &tip, "--"])?;
+            }
+            self.0.blob(id)
+        })
     }
 
     /// The receipts in some folders, from both copies. `wanted` picks files by name.

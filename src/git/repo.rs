@@ -153,7 +153,7 @@ impl Repo {
             && output
                 .errors()
                 .lines()
-                .all(|line| line.starts_with("warning:") || line.contains("trace"));
+                .all(|line| line.starts_with("warning:") || line.contains(" trace: "));
         if is_no {
             return Ok(Answer::No(output.text()));
         }
@@ -436,16 +436,18 @@ impl Repo {
         }))
     }
 
-    /// The remote's name, if anything has been fetched. The usual clone needs no settings for this.
+    /// The project's remote, if anything has been fetched. A clone that has fetched only from
+    /// `origin` is spared the reading of git's settings.
     pub fn tracked_remote(&self) -> Result<Option<String>> {
         let refs = self.refs()?;
-        let has_below = |prefix| refs.tips.keys().any(|name| name.starts_with(prefix));
-        if has_below("refs/remotes/origin/") {
-            Ok(Some("origin".to_owned()))
-        } else if has_below("refs/remotes/") {
-            self.remote_name()
-        } else {
-            Ok(None)
+        let names = refs.tips.keys();
+        let fetched: BTreeSet<&str> = names
+            .filter_map(|name| name.strip_prefix("refs/remotes/")?.split('/').next())
+            .collect();
+        match Vec::from_iter(fetched)[..] {
+            [] => Ok(None),
+            ["origin"] => Ok(Some("origin".to_owned())),
+            _ => self.remote_name(),
         }
     }
 
@@ -599,11 +601,8 @@ impl Repo {
         let top = self.top();
         let is_other_repository =
             |place: RelPath| !place.is_root() && place.under(&top).join(".git").exists();
-        let is_foreign = from_top.is_outside()
-            || from_top
-                .ancestors()
-                .chain([from_top.clone()])
-                .any(is_other_repository);
+        let is_foreign =
+            from_top.is_outside() || from_top.with_ancestors().any(is_other_repository);
         (!is_foreign).then_some(real)
     }
 

@@ -12,6 +12,7 @@ use super::lineage::{Lineage, Stretch};
 use super::store::{Records, Stored};
 use super::timeline::{Names, Presence, Timeline};
 use super::trails::TrailBuilder;
+use crate::history::Step;
 use crate::model::provenance::Provenance;
 use crate::model::{ComponentId, InstanceId, Pipeline, PipelineName, RelPath, Stage, Version};
 use crate::stacks::Stacks;
@@ -216,12 +217,14 @@ impl Ledger {
         ranges.flat_map(|range| [&range.from, &range.to])
     }
 
+    /// The steps of every instance.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.timelines.iter().flat_map(|timeline| &timeline.steps)
+    }
+
     /// The records of the moves that count, once for each instance.
     pub fn move_records(&self) -> impl Iterator<Item = &Arc<Stored>> {
-        self.timelines
-            .iter()
-            .flat_map(|timeline| &timeline.steps)
-            .filter_map(|step| step.stored.as_ref())
+        self.steps().filter_map(|step| step.stored.as_ref())
     }
 }
 

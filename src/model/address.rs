@@ -190,25 +190,14 @@ mod tests {
     }
 
     #[test]
+    #[rustfmt::skip]
     fn a_host_takes_some_spellings_for_the_same() {
         for (one, other, is_same) in [
-            (
-                "GitHub.com/Acme/Modules//vpc",
-                "github.com:22/acme/modules//vpc",
-                true,
-            ),
-            (
-                "github.com/acme/modules//VPC",
-                "github.com/acme/modules//vpc",
-                false,
-            ),
+            ("GitHub.com/Acme/Modules//vpc", "github.com:22/acme/modules//vpc", true),
+            ("github.com/acme/modules//VPC", "github.com/acme/modules//vpc", false),
             ("host.io/Acme/modules", "host.io/acme/modules", false),
             ("host.io:2222/a", "host.io/a", false),
-            (
-                "ssh.dev.azure.com/v3/o/p/r",
-                "dev.azure.com/o/p/_git/r",
-                true,
-            ),
+            ("ssh.dev.azure.com/v3/o/p/r", "dev.azure.com/o/p/_git/r", true),
         ] {
             assert_eq!(normalised(one) == normalised(other), is_same, "{one}");
         }

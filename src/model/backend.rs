@@ -275,46 +275,19 @@ mod tests {
     }
 
     #[test]
+    #[rustfmt::skip]
     fn an_address_has_what_tells_states_apart_and_no_credential() {
         for (kind, mut settings, expected) in [
             ("s3", "key: k; secret_key: hush", "s3://<bucket>/env:/w/k"),
-            (
-                "s3",
-                "bucket: b; key: k; endpoints.s3: https://me:hush@h",
-                "s3://b/env:/w/k at https://h",
-            ),
-            (
-                "pg",
-                "conn_str: postgres://me:hush@h:1/d?password=hush; schema_name: s",
-                "pg://h:1/d/s/w",
-            ),
-            (
-                "pg",
-                "conn_str: password=hush dbname=d host=h",
-                "pg://h/d/w",
-            ),
+            ("s3", "bucket: b; key: k; endpoints.s3: https://me:hush@h", "s3://b/env:/w/k at https://h"),
+            ("pg", "conn_str: postgres://me:hush@h:1/d?password=hush; schema_name: s", "pg://h:1/d/s/w"),
+            ("pg", "conn_str: password=hush dbname=d host=h", "pg://h/d/w"),
             ("pg", "", "pg://<conn_str>/w"),
-            (
-                "http",
-                "address: https://h/s?id=1&access_token=hush",
-                "https://h/s?id=1",
-            ),
-            (
-                "consul",
-                "address: h; datacenter: d; path: p; access_token: hush",
-                "consul://h/d/p/w",
-            ),
-            (
-                "kubernetes",
-                "config_context: c; secret_suffix: s",
-                "kubernetes://c/s/w",
-            ),
+            ("http", "address: https://h/s?id=1&access_token=hush", "https://h/s?id=1"),
+            ("consul", "address: h; datacenter: d; path: p; access_token: hush", "consul://h/d/p/w"),
+            ("kubernetes", "config_context: c; secret_suffix: s", "kubernetes://c/s/w"),
             ("oss", "region: r; bucket: b", "oss://r/b/w"),
-            (
-                "remote",
-                "organization: o; workspaces.prefix: p-",
-                "remote://app.terraform.io/o/p-w",
-            ),
+            ("remote", "organization: o; workspaces.prefix: p-", "remote://app.terraform.io/o/p-w"),
         ] {
             assert_eq!(address(kind, "w", &mut settings), expected);
         }

@@ -1,10 +1,7 @@
-//! Version ranges as Atmos reads them, in the dialect of Masterminds/semver.
+//! Version constraints in two dialects: Atmos's, which is that of Masterminds/semver, and Terraform's.
 //!
 //! The semver crate reads Cargo's dialect, in which `1.2.3` also admits 1.9.0 and `!=`, `~>` and
 //! `||` are errors.
-//!
-//! Version constraints in Terraform's dialect, which differs from Atmos's and, a little, between
-//! modules and providers.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 

@@ -151,8 +151,7 @@ impl Families {
     /// Whether a folder lies in one that is vendored into.
     pub fn is_vendored(&self, folder: &RelPath) -> bool {
         folder
-            .ancestors()
-            .chain([folder.clone()])
+            .with_ancestors()
             .any(|dir| self.exact.contains_key(&dir))
     }
 
@@ -160,8 +159,7 @@ impl Families {
     pub fn is_component(&self, folder: &RelPath) -> bool {
         self.is_vendored(folder)
             || folder
-                .ancestors()
-                .chain([folder.clone()])
+                .with_ancestors()
                 .any(|dir| self.sources.contains(&dir))
     }
 

@@ -94,6 +94,11 @@ impl RelPath {
             .map(|(end, _)| Self(self.0[..end].into()))
     }
 
+    /// The folders that hold this path, outermost first, and then the path itself.
+    pub fn with_ancestors(&self) -> impl DoubleEndedIterator<Item = Self> {
+        self.ancestors().chain([self.clone()])
+    }
+
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
     }

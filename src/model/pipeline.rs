@@ -66,6 +66,11 @@ impl Pipeline {
         &self.stages[..self.position(stage).unwrap_or(0)]
     }
 
+    /// The ordered stages before `stage`, and then `stage` itself.
+    pub fn up_to<'s>(&'s self, stage: &'s Stage) -> impl DoubleEndedIterator<Item = &'s Stage> {
+        self.before(stage).iter().chain([stage])
+    }
+
     pub fn after(&self, stage: &Stage) -> &[Stage] {
         self.position(stage)
             .map_or(&[], |position| &self.stages[position + 1..])

@@ -109,7 +109,7 @@ pub enum NestedModules {
 pub struct HistorySettings {
     /// The folder for the generated Markdown pages; `docs/version-history` by default.
     pub markdown: RelPath,
-    /// The branch whose pins are the facts; by default origin's own, or else main or master.
+    /// The branch whose pins are the facts; by default the remote's own, or else main or master.
     pub branch: Option<String>,
 }
 

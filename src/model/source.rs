@@ -401,30 +401,15 @@ mod tests {
     }
 
     #[test]
+    #[rustfmt::skip]
     fn untidy_git_addresses_mean_one_thing() {
         for (text, url, subdir) in [
-            (
-                "github.com/a/b.git//m/vpc?ref=v1",
-                "https://github.com/a/b.git",
-                "m/vpc",
-            ),
-            (
-                "github.com/a/b.git//?ref=v1",
-                "https://github.com/a/b.git",
-                "",
-            ),
+            ("github.com/a/b.git//m/vpc?ref=v1", "https://github.com/a/b.git", "m/vpc"),
+            ("github.com/a/b.git//?ref=v1", "https://github.com/a/b.git", ""),
             ("github.com/a/b///?ref=v1", "https://github.com/a/b", ""),
-            (
-                "github.com/a/b.git///m?ref=v1&depth=1",
-                "https://github.com/a/b.git",
-                "m",
-            ),
+            ("github.com/a/b.git///m?ref=v1&depth=1", "https://github.com/a/b.git", "m"),
             ("git@host:a/b.git//m?ref=v1", "git@host:a/b.git", "m"),
-            (
-                "ssh://git@host:22/a/b.git?ref=v1",
-                "ssh://git@host:22/a/b.git",
-                "",
-            ),
+            ("ssh://git@host:22/a/b.git?ref=v1", "ssh://git@host:22/a/b.git", ""),
             ("git::file:///srv/b//m?ref=v1", "file:///srv/b", "m"),
             ("git::/srv/b//m?ref=v1", "/srv/b", "m"),
         ] {

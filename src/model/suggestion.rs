@@ -95,19 +95,13 @@ impl<'a> MoveArgs<'a> {
     }
 
     fn words(&self, stage_flag: &str) -> String {
-        [
-            target(self.component, self.version),
-            flags(stage_flag, [self.stage.as_str()]),
-            flags("pipeline", self.pipeline.map(PipelineName::as_str)),
-            flags("stack", self.stacks.iter().copied()),
-            flags("instance", self.instances.iter().copied()),
-            if self.is_hotfix {
-                " --hotfix --reason TEXT".to_owned()
-            } else {
-                String::new()
-            },
-        ]
-        .concat()
+        let hotfix = self.is_hotfix.then_some(" --hotfix --reason TEXT");
+        target(self.component, self.version)
+            + &flags(stage_flag, [self.stage.as_str()])
+            + &flags("pipeline", self.pipeline.map(PipelineName::as_str))
+            + &flags("stack", self.stacks.iter().copied())
+            + &flags("instance", self.instances.iter().copied())
+            + hotfix.unwrap_or_default()
     }
 }
 
@@ -129,61 +123,37 @@ fn flags<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> String {
 
 impl fmt::Display for Suggestion<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("vend ")?;
-        match *self {
-            Self::Adopt(component, version) => write!(f, "adopt {}", target(component, version)),
-            Self::Applied(component, ref stacks) => write!(
-                f,
-                "applied {}{} --push",
-                component.argument(),
-                flags("stack", stacks.iter().copied())
+        let (command, subject, options) = match *self {
+            Self::Adopt(name, version) => ("adopt", target(name, version), ""),
+            Self::Applied(name, ref stacks) => (
+                "applied",
+                name.argument() + &flags("stack", stacks.iter().copied()),
+                " --push",
             ),
-            Self::AppliedStage(stage) => {
-                write!(f, "applied{} --push", flags("stage", [stage.as_str()]))
+            Self::AppliedStage(stage) => ("applied --stage", shell_word(stage.as_str()), " --push"),
+            Self::DiffFiles(name, from, to) => {
+                let words = [name.as_str(), from.as_str(), to.as_str()].map(shell_word);
+                ("diff", words.join(" "), " --files")
             }
-            Self::DiffFiles(component, from, to) => write!(
-                f,
-                "diff {} {} {} --files",
-                component.argument(),
-                shell_word(from.as_str()),
-                shell_word(to.as_str())
-            ),
-            Self::DropPatch(component, version) => {
-                write!(f, "patch {} --drop", target(component, version))
+            Self::DropPatch(name, version) => ("patch", target(name, version), " --drop"),
+            Self::InitWithAtmos(file) => ("init --atmos", shell_word(file.as_str()), ""),
+            Self::Outdated(name) => ("outdated", name.argument(), ""),
+            Self::Patch(name, version) => ("patch", target(name, version), " --reason TEXT"),
+            Self::Promote(ref arguments) => ("promote", arguments.words("to"), ""),
+            Self::PromoteWithPlan(ref arguments) => ("promote", arguments.words("to"), " --plan"),
+            Self::Pull(name, version) => ("pull", target(name, version), ""),
+            Self::PullByForce(name, version) => ("pull", target(name, version), " --force"),
+            Self::PullWithoutPatches(name, plain) => ("pull", target(name, plain), " --no-patch"),
+            Self::Reject(name, version) => ("reject", target(name, version), " --reason TEXT"),
+            Self::Rollback(ref arguments) => ("rollback", arguments.words("stage"), ""),
+            Self::Rollout(name, version, pipeline) => {
+                let pipeline = flags("pipeline", pipeline.map(PipelineName::as_str));
+                ("rollout", target(name, version) + &pipeline, " --open")
             }
-            Self::InitWithAtmos(file) => write!(f, "init{}", flags("atmos", [file.as_str()])),
-            Self::Outdated(component) => write!(f, "outdated {}", component.argument()),
-            Self::Patch(component, version) => {
-                write!(f, "patch {} --reason TEXT", target(component, version))
-            }
-            Self::Promote(ref arguments) => write!(f, "promote {}", arguments.words("to")),
-            Self::PromoteWithPlan(ref arguments) => {
-                write!(f, "promote {} --plan", arguments.words("to"))
-            }
-            Self::Pull(component, version) => write!(f, "pull {}", target(component, version)),
-            Self::PullByForce(component, version) => {
-                write!(f, "pull {} --force", target(component, version))
-            }
-            Self::PullWithoutPatches(component, version) => {
-                write!(f, "pull {} --no-patch", target(component, version))
-            }
-            Self::Reject(component, version) => {
-                write!(f, "reject {} --reason TEXT", target(component, version))
-            }
-            Self::Rollback(ref arguments) => write!(f, "rollback {}", arguments.words("stage")),
-            Self::Rollout(component, version, pipeline) => write!(
-                f,
-                "rollout {}{} --open",
-                target(component, version),
-                flags("pipeline", pipeline.map(PipelineName::as_str))
-            ),
-            Self::Status(component) => write!(f, "status {}", component.argument()),
-            Self::StatusOfStacks(component) => {
-                write!(f, "status {} --stacks", component.argument())
-            }
-            Self::Unreject(component, version) => {
-                write!(f, "reject {} --undo", target(component, version))
-            }
-        }
+            Self::Status(name) => ("status", name.argument(), ""),
+            Self::StatusOfStacks(name) => ("status", name.argument(), " --stacks"),
+            Self::Unreject(name, version) => ("reject", target(name, version), " --undo"),
+        };
+        write!(f, "vend {command} {subject}{options}")
     }
 }

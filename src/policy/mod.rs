@@ -22,6 +22,7 @@ pub mod trains;
 
 use serde::Serialize;
 
+use self::admission::Grounds;
 pub use self::instance_history::InstanceHistory;
 pub use self::lockstep::{Blocked, Candidates, Lockstep, admission};
 pub use self::order::Order;
@@ -37,6 +38,16 @@ pub struct MoveRequest<'a> {
     pub version: Option<&'a Version>,
     pub selects: &'a dyn Fn(&InstanceId) -> bool,
     pub hotfix: bool,
+}
+
+impl MoveRequest<'_> {
+    fn grounds(&self) -> Grounds {
+        match self.version {
+            _ if self.hotfix => Grounds::Hotfix,
+            Some(_) => Grounds::Named,
+            None => Grounds::Routine,
+        }
+    }
 }
 
 /// One instance's part in a decision.

@@ -36,15 +36,10 @@ impl<'a> Lockstep<'a> {
         };
 
         let movers = self.movers(request, &selected, version)?;
-        let grounds = match request.version {
-            _ if request.hotfix => Grounds::Hotfix,
-            Some(_) => Grounds::Named,
-            None => Grounds::Routine,
-        };
-        self.admit_all(&movers, version, grounds)
+        self.admit_all(&movers, version, request.grounds())
             .map_err(|refusal| *refusal)?;
         decision.exception = request.hotfix.then_some(Exception::Hotfix);
-        decision.retakes_held = grounds == Grounds::Named && self.is_held(stage, version);
+        decision.retakes_held = request.grounds() == Grounds::Named && self.is_held(stage, version);
         if movers.is_empty() {
             decision.standstill = Some(self.standstill(request));
         } else {
@@ -421,32 +416,18 @@ mod tests {
     }
 
     #[test]
+    #[rustfmt::skip]
     fn prod_is_up_to_date_only_when_nothing_is_on_its_way() {
         let waiting = |stage: &str, version: &str| Standstill::Waiting {
             stage: Stage::new(stage),
             version: Version::new(version),
         };
         for (story, expected) in [
-            (
-                "dev/a: 1 2; staging/a: 1 2; prod/a: 1 2",
-                Standstill::UpToDate,
-            ),
-            (
-                "dev/a: 1 2 3; staging/a: 1; prod/a: 1",
-                waiting("staging", "2"),
-            ),
-            (
-                "dev/a: 1; staging/a: 1; prod/a: 1; vendored: 1 2",
-                waiting("dev", "2"),
-            ),
-            (
-                "dev/a: 1 2; staging/a: 1; prod/a: 1; rejected: 2",
-                Standstill::UpToDate,
-            ),
-            (
-                "dev/a: 1 2; staging/a: 1 2 1; prod/a: 1",
-                waiting("staging", "2"),
-            ),
+            ("dev/a: 1 2; staging/a: 1 2; prod/a: 1 2", Standstill::UpToDate),
+            ("dev/a: 1 2 3; staging/a: 1; prod/a: 1", waiting("staging", "2")),
+            ("dev/a: 1; staging/a: 1; prod/a: 1; vendored: 1 2", waiting("dev", "2")),
+            ("dev/a: 1 2; staging/a: 1; prod/a: 1; rejected: 2", Standstill::UpToDate),
+            ("dev/a: 1 2; staging/a: 1 2 1; prod/a: 1", waiting("staging", "2")),
         ] {
             let request = MoveRequest {
                 stage: &Stage::new("prod"),

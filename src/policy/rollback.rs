@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::admission::Grounds;
 use super::{Decision, InstanceHistory, InstanceMove, Lockstep, MoveRequest};
 use crate::history::ApplyState;
 use crate::history::record::Exception;
@@ -113,7 +112,7 @@ impl<'a> Lockstep<'a> {
         if !self.order.is_newer(pin, version) {
             return Ok(None);
         }
-        let is_allowed = request.hotfix || self.admit(instance, version, Grounds::Named).is_empty();
+        let is_allowed = self.admit(instance, version, request.grounds()).is_empty();
         if !is_allowed && self.first_rollback(stage, pin) != Some(version) {
             return self.never_ran(stage, pin, version).fail();
         }

@@ -1,8 +1,5 @@
 //! Reads the pins' history from git. What the last few heads showed is cached, so only newer
-//! commits are read.
-//!
-//! Keeps what git's history showed at the last few heads, so that only newer commits are read.
-//! A long read also keeps how far it has come.
+//! commits are read. A long read also saves how far it has come.
 
 use std::collections::HashSet;
 use std::path::PathBuf;

@@ -60,8 +60,8 @@ fn require_matches<'n>(
 }
 
 impl Snapshot<'_> {
-    /// The component that a name means: its own, else its name in a manifest, an instance's name or
-    /// its source, else the end of its own.
+    /// Looks up what a user typed. A component's full name matches first. Next come its name in a
+    /// manifest, the name of an instance, and its source. Last comes the end of its name, as `vpc` is of `acme/modules/vpc`.
     pub fn find_component(&self, name: &str) -> Result<ComponentId> {
         if let Some(exact) = self
             .component_ids()
@@ -171,7 +171,7 @@ fn answers_to(instance: &Instance, name: &str) -> bool {
         }
 }
 
-/// Some components, or with none all.
+/// The components that a command is limited to. An empty list admits every component.
 #[derive(Default)]
 pub struct ComponentFilter(pub Vec<ComponentId>);
 

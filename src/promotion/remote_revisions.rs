@@ -1,9 +1,6 @@
-//! Locks what a move takes from elsewhere: a remote version's commit or digest, and a provider's
-//! hashes. A remote version is locked when a stage first takes it, and checked before the next
-//! stage does.
-//!
-//! Terraform locks a provider in an empty folder, and only its version and hashes are copied: no
-//! other can move.
+//! Locks what a move takes from elsewhere. A remote version's commit or digest is locked when a stage
+//! first takes it, and checked before the next stage does. A provider is locked by Terraform in an
+//! empty folder, and only that entry is copied, so no other provider can move.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,7 +1,5 @@
-//! Makes receipts, appends them to their branch, and pushes that branch.
-//!
-//! Fetches and pushes the branch of receipts. It is never forced: whoever loses a race puts its
-//! lines on top of the winner's.
+//! Makes receipts, appends them to their branch, and pushes that branch. A push is never forced: the
+//! loser of a race puts its lines on top of the winner's.
 
 pub mod statuses;
 

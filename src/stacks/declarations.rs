@@ -181,26 +181,15 @@ mod tests {
     use crate::model::Stage;
 
     #[test]
+    #[rustfmt::skip]
     fn what_a_path_names() {
         let stages = StageNames(["dev", "pre-prod", "prod"].map(Stage::new).into());
         for (pattern, path, expected) in [
-            (
-                "n/{pipeline}-{stage}",
-                "n/pay-api-production/resources",
-                Some("pay-api production"),
-            ),
-            (
-                "n/{pipeline}-{stage}",
-                "n/pay-pre-prod",
-                Some("pay pre-prod"),
-            ),
+            ("n/{pipeline}-{stage}", "n/pay-api-production/resources", Some("pay-api production")),
+            ("n/{pipeline}-{stage}", "n/pay-pre-prod", Some("pay pre-prod")),
             ("n/{pipeline}-{stage}", "n/load-test", None),
             ("n/{pipeline}-{stage}", "n/pay-devices", None),
-            (
-                "**/{pipeline}/{stage}.tfvars",
-                "a/b/pay/demo.tfvars",
-                Some("pay demo"),
-            ),
+            ("**/{pipeline}/{stage}.tfvars", "a/b/pay/demo.tfvars", Some("pay demo")),
             ("*/{stage}_{pipeline}", "a/dev_pay/b", Some("pay dev")),
         ] {
             let named = Pattern::new(pattern, &stages).unwrap().read(path);

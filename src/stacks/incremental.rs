@@ -1,8 +1,5 @@
-//! The units of a project that changes commit by commit. Only those that a change could affect are
-//! resolved again.
-//!
-//! Edits that leave most units as they are. Most commits change a resource, an input or a comment,
-//! and history need not resolve anything for those.
+//! The units of a project that changes commit by commit. Only the units that a change could affect are
+//! resolved again. Most commits change a resource, an input or a comment, and affect no unit.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

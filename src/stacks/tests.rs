@@ -37,40 +37,17 @@ fn moved(checkout: &MemoryProject, file: &str) -> String {
 }
 
 #[test]
+#[rustfmt::skip]
 fn each_form_of_pin_is_read_and_moved_in_its_own_syntax() {
     for (file, text) in [
-        (
-            STACK,
-            "components: {terraform: {vpc: {metadata: {component: vpc/PIN}}}}",
-        ),
-        (
-            STACK,
-            "components: {terraform: {vpc: {metadata: {component: 'vpc-PIN'}}}}",
-        ),
-        (
-            STACK,
-            "components: {terraform: {vpc: {source: {uri: github.com/a/b, version: PIN}}}}",
-        ),
-        (
-            STACK,
-            "components: {terraform: {vpc: {source: 'github.com/a/b?ref=PIN'}}}",
-        ),
-        (
-            ROOT,
-            "module \"a\" {\n  source = \"git::https://h/m.git//vpc?ref=PIN\"\n}\n",
-        ),
-        (
-            ROOT,
-            "module \"a\" {\n  source = \"acme/vpc/aws\"\n  version = \"= PIN\"\n}\n",
-        ),
-        (
-            ROOT,
-            "module \"a\" {\n  source = \"../../modules/vpc/PIN\"\n}\n",
-        ),
-        (
-            UNIT,
-            "terraform {\n  source = \"tfr:///acme/vpc/aws?version=PIN\"\n}\n",
-        ),
+        (STACK, "components: {terraform: {vpc: {metadata: {component: vpc/PIN}}}}"),
+        (STACK, "components: {terraform: {vpc: {metadata: {component: 'vpc-PIN'}}}}"),
+        (STACK, "components: {terraform: {vpc: {source: {uri: github.com/a/b, version: PIN}}}}"),
+        (STACK, "components: {terraform: {vpc: {source: 'github.com/a/b?ref=PIN'}}}"),
+        (ROOT, "module \"a\" {\n  source = \"git::https://h/m.git//vpc?ref=PIN\"\n}\n"),
+        (ROOT, "module \"a\" {\n  source = \"acme/vpc/aws\"\n  version = \"= PIN\"\n}\n"),
+        (ROOT, "module \"a\" {\n  source = \"../../modules/vpc/PIN\"\n}\n"),
+        (UNIT, "terraform {\n  source = \"tfr:///acme/vpc/aws?version=PIN\"\n}\n"),
     ] {
         let checkout = MemoryProject::empty().with(file, &text.replace("PIN", "1.0.0"));
         let instance = &checkout.stacks().instances[0];

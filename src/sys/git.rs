@@ -1,5 +1,4 @@
-//! The installed git, which does all talking to remotes so that the user's SSH, proxy and
-//! credential set-up apply.
+//! Runs the installed git, so that the user's SSH, proxy and credential set-up apply.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

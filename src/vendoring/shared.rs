@@ -26,8 +26,7 @@ pub fn callers(snapshot: &Snapshot<'_>) -> Result<SharedFolderCallers> {
         while let Some(dir) = pending.pop() {
             for (_, callee) in Module::read_leniently(snapshot.files, &dir)?.local_calls() {
                 let vendored = callee
-                    .ancestors()
-                    .chain([callee.clone()])
+                    .with_ancestors()
                     .find_map(|outer| targets.get_key_value(&outer));
                 if let Some((outer, locked)) = vendored
                     && locked.version.is_none()

@@ -1,8 +1,5 @@
 //! The one writer. Files change by rename, new folders appear whole, and nothing is written through
-//! a symlink.
-//!
-//! What a transaction is about to change, written down first so that it can be undone after any
-//! failure.
+//! a symlink. A journal of the old content is written first, so that any failure can be undone.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
@@ -24,7 +21,7 @@ pub fn check(root: &Path, changes: &ChangeSet) -> Result<()> {
         .map(RelPath::parent)
         .collect::<BTreeSet<_>>()
         .into_iter()
-        .flat_map(|dir| dir.ancestors().chain([dir.clone()]).collect::<Vec<_>>())
+        .flat_map(|dir| dir.with_ancestors().collect::<Vec<_>>())
         .collect();
     check_places(root, dirs.iter().filter(|dir| !dir.is_root()).cloned())?;
     let existing: BTreeSet<&RelPath> = dirs.iter().filter(|dir| dir.under(root).exists()).collect();
@@ -262,7 +259,7 @@ impl Journal {
         let places: BTreeSet<RelPath> = self
             .0
             .iter()
-            .flat_map(|entry| entry.path.ancestors().chain([entry.path.clone()]))
+            .flat_map(|entry| entry.path.with_ancestors())
             .collect();
         for place in &places {
             remove(&sibling(place).under(root))?;
@@ -297,16 +294,16 @@ pub fn clear(root: &Path) -> Result<()> {
 }
 
 /// Where a path's new content waits. The name is fixed so that recovery can find it.
-pub fn sibling(path: &RelPath) -> RelPath {
+fn sibling(path: &RelPath) -> RelPath {
     path.parent()
         .join(&format!(".vend-new-{}", Digest::of(path.name()).short()))
 }
 
 pub fn check_path(root: &Path, path: &RelPath) -> Result<()> {
-    check_places(root, path.ancestors().chain([path.clone()]))
+    check_places(root, path.with_ancestors())
 }
 
-pub fn check_places(root: &Path, places: impl IntoIterator<Item = RelPath>) -> Result<()> {
+fn check_places(root: &Path, places: impl IntoIterator<Item = RelPath>) -> Result<()> {
     for place in places {
         if place.is_outside() || place.name().eq_ignore_ascii_case(".git") {
             return Diagnostic::error(format!(
@@ -327,7 +324,7 @@ pub fn check_places(root: &Path, places: impl IntoIterator<Item = RelPath>) -> R
 
 /// The new file keeps the mode of the one that it will replace. Errors name that one, which is the
 /// one that users know.
-pub fn stage_file(root: &Path, path: &RelPath, content: &Content, durable: bool) -> Result<()> {
+fn stage_file(root: &Path, path: &RelPath, content: &Content, durable: bool) -> Result<()> {
     let staged = sibling(path).under(root);
     let destination = path.under(root);
     remove(&staged)?;
@@ -346,7 +343,7 @@ pub fn stage_file(root: &Path, path: &RelPath, content: &Content, durable: bool)
     }
 }
 
-pub fn put_in_place(root: &Path, path: &RelPath) -> Result<()> {
+fn put_in_place(root: &Path, path: &RelPath) -> Result<()> {
     fs::rename(sibling(path).under(root), path.under(root)).at("write", &path.under(root))
 }
 

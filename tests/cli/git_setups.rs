@@ -90,6 +90,24 @@ fn a_blobless_clone_invents_no_history() {
 }
 
 #[test]
+fn a_blobless_clone_fetches_the_receipts() {
+    let blobless = clone(&failed_in_dev(), "blobless", "--filter=blob:none");
+    blobless
+        .vend("promote vpc --to staging")
+        .exits(1)
+        .says("the apply of dev/a failed");
+    blobless.vend("applied --stage dev --push").ok();
+    blobless.vend("promote vpc --to staging").ok();
+}
+
+#[test]
+fn a_ref_that_an_earlier_origin_left_hides_no_receipt() {
+    let clone = clone(&failed_in_dev(), "clone", "--origin up");
+    clone.git("update-ref refs/remotes/origin/old HEAD");
+    clone.refuses("promote vpc --to staging", "the apply of dev/a failed");
+}
+
+#[test]
 fn receipts_are_signed_where_git_is_set_to_sign() {
     let project = Dir::three_stages();
     project.commit("Start").sign_commits();

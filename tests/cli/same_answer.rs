@@ -100,6 +100,51 @@ fn the_pin_of_a_disabled_instance_is_free_until_it_is_enabled() {
 }
 
 #[test]
+fn disabling_an_instance_lets_it_skip_no_version() {
+    let project = Dir::three_stages();
+    for version in [B, C] {
+        project
+            .commit("Promote")
+            .take(&["dev", "staging"], &[version]);
+    }
+    project
+        .replace(
+            "stacks/prod/a.yaml",
+            "metadata:\n",
+            "metadata:\n        enabled: false\n",
+        )
+        .commit("Disable");
+    assert_eq!(
+        project.pin("prod/a", C).errors("--base HEAD"),
+        "skipped-version"
+    );
+    assert_eq!(project.pin("prod/a", B).errors("--base HEAD"), "");
+}
+
+#[test]
+fn a_new_instance_takes_a_rejected_version_only_where_all_of_its_stage_runs_it() {
+    let project = Dir::staged(&[("dev/a", A), ("prod/a", A), ("prod/b", A)]);
+    project
+        .commit("Start")
+        .take(&["dev"], &[B])
+        .vend("promote vpc --to prod --stack prod/a")
+        .ok();
+    project.vend("reject vpc@1.10.0 --reason Bad").ok();
+    project.commit("Reject");
+    assert_eq!(
+        project.pin("prod/new", B).errors("--base HEAD"),
+        "rejected-version"
+    );
+    assert_eq!(
+        project
+            .pin("prod/new", A)
+            .pin("dev/new", B)
+            .errors("--base HEAD"),
+        ""
+    );
+}
+
+#[test]
 fn a_provider_that_is_not_listed_keeps_lockstep() {
     let project = Dir::project();
     for (stage, version) in [("dev", "3.0.0"), ("staging", "1.0.0")] {
@@ -162,6 +207,29 @@ fn one_move_has_one_pull_request_whichever_job_comes_first() {
             team.apply(true);
         }
         assert_eq!(team.versions("net/prod"), "1.1.0");
+    }
+}
+
+#[test]
+fn resume_updates_a_first_pull_request_and_closes_one_with_nothing_left_to_move() {
+    for line in [
+        "reject vpc@1.1.0 --reason Bad",
+        "promote vpc@1.1.0 --to dev",
+    ] {
+        let forge = StandIn::start("github");
+        let team = team(&forge);
+        team.project.vend("rollout vpc@1.1.0 --open").ok();
+        team.by_hand(&["pull vpc@1.1.0"]);
+        team.project
+            .vend("rollout --resume --open")
+            .ok()
+            .says("up to date");
+        team.by_hand(&[line]);
+        team.project
+            .vend("rollout --resume --open")
+            .ok()
+            .says("nothing left to move");
+        assert!(team.open().is_empty());
     }
 }
 

@@ -27,7 +27,8 @@ const PROGRAMS: &str = "as awk basename bash cat cc chmod cp cut date dirname ec
                         mkdir mkfifo mktemp mv nohup printf pwd rm sed seq sh sleep sort tail tar tee test touch tr true uname wc";
 
 /// The PATH of every test: a folder of links to [`PROGRAMS`] alone. An `atmos` or a `terraform` that
-/// the developer has installed therefore changes no result.
+/// the developer has installed therefore changes no result. The service tests start servers, which
+/// need the system's own programs.
 pub fn programs() -> &'static Path {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         let path = std::env::var_os("PATH").unwrap();
@@ -45,7 +46,11 @@ pub fn programs() -> &'static Path {
         }
         folder
     });
-    &FOLDER
+    if env!("CARGO_CRATE_NAME") == "services" {
+        Path::new("/usr/local/bin:/usr/bin:/bin:/usr/sbin")
+    } else {
+        &FOLDER
+    }
 }
 
 impl Dir {

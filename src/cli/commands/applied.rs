@@ -38,7 +38,7 @@ pub struct AppliedArgs {
     /// Go by the statuses that your pipeline posts
     #[arg(long, conflicts_with = "failed")]
     from_forge: bool,
-    /// Push the branch to origin
+    /// Push the branch to the remote
     #[arg(long)]
     push: bool,
     /// Show the receipts, and record nothing

@@ -40,7 +40,7 @@ pub struct PlanArgs {
     /// Record a receipt for each plan that changes nothing
     #[arg(long, requires = "expect_no_changes")]
     record: bool,
-    /// Push those receipts to origin
+    /// Push those receipts to the remote
     #[arg(long, requires = "record")]
     push: bool,
     /// Let replacements and deletes pass

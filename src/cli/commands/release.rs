@@ -7,6 +7,7 @@ use clap::{Args, Subcommand};
 use crate::cli::Context;
 use crate::cli::render::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, interface};
 use crate::fetch::Network;
+use crate::model::text::shell_word;
 use crate::model::{Cause, Diagnostic, RelPath, Result, Version};
 use crate::ops::release::{self, Assessment, Request};
 use crate::project::Project;
@@ -61,7 +62,7 @@ struct ModuleArgs {
 /// The flags that only `tag` has.
 #[derive(Args, Clone, Copy)]
 struct Tagging {
-    /// Push the tag to origin
+    /// Push the tag to the remote
     #[arg(long)]
     push: bool,
     /// Print the notes, and make no tag
@@ -120,7 +121,10 @@ impl ModuleArgs {
             if !tagging.dry_run {
                 release::tag(&project, &assessment, tagging.push)?;
             }
-            console.answer(&assessment, |page| write_tagged(&assessment, tagging, page));
+            let remote = project.require_repo("a release")?.remote_if_any()?;
+            let remote = remote.map_or("origin".to_owned(), |remote| shell_word(&remote.name));
+            let write = |page: &mut Page| write_tagged(&assessment, tagging, &remote, page);
+            console.answer(&assessment, write);
         } else {
             console.count(assessment.checks.iter().flat_map(|check| &check.problems));
             console.answer(&assessment, |page| write_checks(&assessment, page));
@@ -129,7 +133,7 @@ impl ModuleArgs {
     }
 }
 
-fn write_tagged(assessment: &Assessment, tagging: Tagging, page: &mut Page) {
+fn write_tagged(assessment: &Assessment, tagging: Tagging, remote: &str, page: &mut Page) {
     page.paragraph(&assessment.notes());
     page.newline();
     if tagging.dry_run {
@@ -137,10 +141,10 @@ fn write_tagged(assessment: &Assessment, tagging: Tagging, page: &mut Page) {
     } else if tagging.push {
         page.line(DIM, "Signed, verified and pushed.");
     } else {
-        let tag = &assessment.tag;
+        let push = format!("git push {remote} {}", assessment.tag);
         page.line(
             DIM,
-            format!("Signed and verified. Publish it with `git push origin {tag}`."),
+            format!("Signed and verified. Publish it with `{push}`."),
         );
     }
 }

@@ -30,7 +30,7 @@ pub fn write(recorded: &Recorded, dry_run: bool, page: &mut Page) {
     }
     table.write(page);
     if recorded.pushed {
-        page.line(PLAIN, "Pushed to origin.");
+        page.line(PLAIN, "Pushed to the remote.");
     } else if !recorded.receipts.is_empty() && !dry_run {
         page.line(PLAIN, "Others see this after `vend applied --push`.");
     }

@@ -1,7 +1,5 @@
-//! One remote and its bare repository in the cache.
-//!
-//! What a failed git command says, sorted by what can be done about it. Git has no exit codes for
-//! this.
+//! One remote, its bare repository in the cache, and what git's failures there mean. Git has no exit
+//! codes for those, so they are told apart by their messages.
 
 use std::collections::BTreeMap;
 use std::io::Write;

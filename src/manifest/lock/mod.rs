@@ -1,9 +1,8 @@
-//! `vend.lock`: for each vendored folder, where its files came from and what they hold.
+//! `vend.lock`: for each vendored folder, where its files came from, what they hold, and which nested
+//! modules they call.
 //!
-//! The modules that versions call, and the override files that point each call at its copy.
-//!
-//! A module's folder is named after its files and its own calls, so a call that names the folder
-//! fixes the whole tree below it.
+//! A nested module's folder is named after its files and its own calls, so a call that names the
+//! folder fixes the whole tree below it.
 
 mod file;
 

@@ -63,7 +63,7 @@ impl<'a> Ties<'a> {
         }
         let link = contents
             .iter()
-            .flat_map(|file| file.ancestors().chain([file.clone()]))
+            .flat_map(|file| file.with_ancestors())
             .find(|path| is_link(files, path))?;
         Some(format!("{link} is a symlink"))
     }

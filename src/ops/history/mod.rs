@@ -1,7 +1,5 @@
-//! `history`: who pinned what, where, when and why.
-//!
-//! A component's history as people read it: each step once, with the instances that took it
-//! together.
+//! `history`: who pinned what, where, when and why. Each step is shown once, with all the instances
+//! that took it together.
 
 pub mod sync;
 

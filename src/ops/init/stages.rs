@@ -100,7 +100,7 @@ pub fn find(paths: &BTreeSet<RelPath>) -> StageEvidence {
     let known = known();
     let names: BTreeSet<RelPath> = paths
         .iter()
-        .flat_map(|path| path.ancestors().chain([path.clone()]))
+        .flat_map(|path| path.with_ancestors())
         .filter(|path| !path.is_root())
         .collect();
     let mentions = mentions(&names, &known);
@@ -183,7 +183,7 @@ fn mentions<'a>(names: &'a BTreeSet<RelPath>, known: &StageNames) -> Vec<Mention
         .iter()
         .filter(|mention| mention.position == WordPosition::Whole);
     let holders: BTreeSet<RelPath> = whole
-        .flat_map(|mention| mention.folder.ancestors().chain([mention.folder.clone()]))
+        .flat_map(|mention| mention.folder.with_ancestors())
         .collect();
     mentions.retain(|mention| {
         !mention.stage.as_str().starts_with("non")
@@ -315,39 +315,16 @@ mod tests {
     use crate::model::text::list;
 
     #[test]
+    #[rustfmt::skip]
     fn what_paths_show() {
         for (paths, stages, layout) in [
-            (
-                "n/pay-dev n/pay-prod n/search-dev n/search-qa",
-                "dev, prod, qa",
-                "n/{pipeline}-{stage}",
-            ),
-            (
-                "n/pay-dev n/pay-prod n/search-prod n/load-test",
-                "dev, prod",
-                "n/*-{stage}",
-            ),
-            (
-                "a/x/dev_app a/x/prd_app a/y/dev_db a/y/demo_db",
-                "demo, dev, prod",
-                "a/*/{stage}_*",
-            ),
-            (
-                "load-test/prod integration-hub/prod dev-portal/prod prod-catalog/prod",
-                "prod",
-                "",
-            ),
-            (
-                "non-prod/eu/qa/a non-prod/eu/stage/a prod/eu/prod/a",
-                "prod, qa, staging",
-                "",
-            ),
+            ("n/pay-dev n/pay-prod n/search-dev n/search-qa", "dev, prod, qa", "n/{pipeline}-{stage}"),
+            ("n/pay-dev n/pay-prod n/search-prod n/load-test", "dev, prod", "n/*-{stage}"),
+            ("a/x/dev_app a/x/prd_app a/y/dev_db a/y/demo_db", "demo, dev, prod", "a/*/{stage}_*"),
+            ("load-test/prod integration-hub/prod dev-portal/prod prod-catalog/prod", "prod", ""),
+            ("non-prod/eu/qa/a non-prod/eu/stage/a prod/eu/prod/a", "prod, qa, staging", ""),
             ("non-prod/vpc prod/vpc tools/test", "non-prod, prod", ""),
-            (
-                "envs/dev/a envs/qa/a envs/eu2/a envs/_common/a",
-                "dev, eu2, qa",
-                "",
-            ),
+            ("envs/dev/a envs/qa/a envs/eu2/a envs/_common/a", "dev, eu2, qa", ""),
         ] {
             let found = find(&paths.split(' ').map(RelPath::new).collect());
             assert_eq!(

@@ -154,7 +154,7 @@ impl Tags {
 
     pub fn why_not_compared(&self) -> Option<&'static str> {
         match self.remote {
-            None => Some("there is no origin to compare them with"),
+            None => Some("there is no remote to compare them with"),
             Some(_) if self.previous.is_none() => Some("there are none"),
             Some(_) => None,
         }

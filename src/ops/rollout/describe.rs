@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 
 use crate::history::markdown::escape;
-use crate::interface::change::DifferenceKind;
+use crate::interface::change::{Difference, DifferenceKind};
 use crate::interface::changelog::Note;
 use crate::model::text::{after, count, inert, list};
-use crate::model::{PipelineName, Stage, Version};
+use crate::model::{ComponentId, PipelineName, Stage, Version};
 use crate::policy::trains::waves::{Excluded, Trial};
 use crate::promotion::PreparedMove;
 
@@ -146,52 +146,37 @@ impl Description<'_> {
         section
     }
 
-    /// The inputs that a stack would be refused for.
-    fn breakages(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for moved in self.moves {
-            for change in moved
+    /// Each change to an interface, with its component.
+    fn differences(&self) -> impl Iterator<Item = (&ComponentId, &Difference)> {
+        self.moves.iter().flat_map(|moved| {
+            let changes = moved
                 .interface
                 .iter()
-                .flat_map(|comparison| &comparison.changes)
-            {
-                if matches!(
-                    change.kind,
-                    DifferenceKind::InputRemoved | DifferenceKind::InputRequired
-                ) && !change.effects.is_empty()
-                {
-                    lines.push(item(&format!(
-                        "{}, input {}: {}",
-                        moved.component,
-                        change.name,
-                        list(&change.effects)
-                    )));
-                }
+                .flat_map(|compared| &compared.changes);
+            changes.map(|change| (&moved.component, change))
+        })
+    }
+
+    /// The inputs that a stack would be refused for.
+    fn breakages(&self) -> Vec<String> {
+        let kinds = [DifferenceKind::InputRemoved, DifferenceKind::InputRequired];
+        let mut lines = Vec::new();
+        for (component, change) in self.differences() {
+            if kinds.contains(&change.kind) && !change.effects.is_empty() {
+                let (name, effects) = (&change.name, list(&change.effects));
+                lines.push(item(&format!("{component}, input {name}: {effects}")));
             }
         }
         lines
     }
 
     fn changes(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for moved in self.moves {
-            for change in moved
-                .interface
-                .iter()
-                .flat_map(|comparison| &comparison.changes)
-            {
-                let effects = if change.effects.is_empty() {
-                    String::new()
-                } else {
-                    format!("; {}", list(&change.effects))
-                };
-                lines.push(item(&format!(
-                    "{}, {}: {}{effects}",
-                    moved.component, change.bump, change.message
-                )));
-            }
-        }
-        lines
+        let line = |(component, change): (_, &Difference)| {
+            let effects = (!change.effects.is_empty()).then(|| list(&change.effects));
+            let (bump, message, effects) = (change.bump, &change.message, after("; ", effects));
+            item(&format!("{component}, {bump}: {message}{effects}"))
+        };
+        self.differences().map(line).collect()
     }
 
     fn plans(&self) -> Vec<String> {

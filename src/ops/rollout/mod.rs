@@ -29,7 +29,7 @@ use crate::stacks::terraform::providers;
 use crate::workspace::Intent;
 
 /// One component or provider that is to be rolled out.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct RolloutRequest {
     pub spec: Spec,
     /// Only the pins on this version move.
@@ -215,7 +215,8 @@ fn advance(checkouts: &[Checkout<'_>], target: &RolloutRequest) -> Result<Vec<Ro
     Ok(steps)
 }
 
-/// Advances the latest rollout of each component, unless it was given up.
+/// Advances the latest rollout of each component, unless it was given up, and each rollout that has
+/// an open pull request.
 pub fn resume(control: &Project<'_>) -> Result<Vec<RolloutStep>> {
     let checkouts = Checkout::all(control)?;
     let mut recorded = Vec::new();
@@ -233,8 +234,18 @@ pub fn resume(control: &Project<'_>) -> Result<Vec<RolloutStep>> {
             (!is_given_up).then_some(&latest.target),
         );
     }
+    let mut targets = Vec::from_iter(targets.into_values().flatten().cloned());
+    for checkout in &checkouts {
+        match pull_request::tidy_rollouts(checkout) {
+            Ok(mut proposed) => {
+                proposed.retain(|target| !targets.contains(target));
+                targets.extend(proposed);
+            }
+            Err(error) => control.observer.notice_all(error),
+        }
+    }
     let mut steps = Vec::new();
-    for target in targets.into_values().flatten() {
+    for target in &targets {
         // One rollout's trouble must not hold up the others.
         match advance(&checkouts, target) {
             Ok(taken) => steps.extend(taken.into_iter().filter(RolloutStep::is_under_way)),

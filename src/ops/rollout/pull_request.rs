@@ -16,6 +16,8 @@ use crate::model::{
     Cause, Diagnostic, Digest, Error, MoveArgs, PipelineName, Result, Spec, Stage, Suggestion,
 };
 use crate::ops::pull;
+use crate::ops::rollout::RolloutRequest;
+use crate::ops::rollout::schedule::still_due;
 use crate::policy::Direction;
 use crate::policy::trains::waves::{Excluded, Queue, Schedule, Wave, WaveMove, WaveState};
 use crate::project::Project;
@@ -105,7 +107,7 @@ pub fn for_rollout<'a>(
     let name = rollout_prefix(&wave.components[0], &wave.stage) + &identity.short();
     let pull = checkout.forge.find(&name)?;
     let branch = checkout.branch(&name, &checkout.fetch_branches()?)?;
-    let turn = QueueStep {
+    let step = QueueStep {
         checkout,
         schedule: &planned.schedule,
         queue,
@@ -113,7 +115,7 @@ pub fn for_rollout<'a>(
         branch,
         pull,
     };
-    Ok(turn.take(&mut Vec::new())?.unwrap_or(Progress::Complete))
+    Ok(step.take(&mut Vec::new())?.unwrap_or(Progress::Complete))
 }
 
 fn rollout_prefix(WaveMove { component, to, .. }: &WaveMove, stage: &Stage) -> String {
@@ -125,7 +127,7 @@ fn rollout_prefix(WaveMove { component, to, .. }: &WaveMove, stage: &Stage) -> S
 }
 
 /// Takes the next step of a stage's trains. None where the stage has nothing to do or to wait for.
-/// `excluded` gets the releases that turn out not to be safe.
+/// `excluded` gets the releases that step out not to be safe.
 pub fn for_stage<'a>(
     checkout: &'a Checkout<'a>,
     planned: &'a TrainSchedule,
@@ -167,7 +169,7 @@ pub fn for_stage<'a>(
         return hindrance(checkout, queue);
     }
     let branch = checkout.branch(&name, &checkout.fetch_branches()?)?;
-    let turn = QueueStep {
+    let step = QueueStep {
         checkout,
         schedule,
         queue,
@@ -175,13 +177,13 @@ pub fn for_stage<'a>(
         branch,
         pull,
     };
-    if let Some(pull) = turn.outdated_pull().filter(|_| planned.is_unsure_of(queue)) {
+    if let Some(pull) = step.outdated_pull().filter(|_| planned.is_unsure_of(queue)) {
         return Ok(Some(Progress::merge_of(
             pull,
             ", which stays as it is until every release can be checked",
         )));
     }
-    turn.take(excluded)
+    step.take(excluded)
 }
 
 /// What a queue waits for before its next wave. Fails if the queue is stopped.
@@ -198,6 +200,51 @@ fn hindrance(checkout: &Checkout<'_>, queue: &Queue) -> Result<Option<Progress>>
         .missing_statuses(queue)
         .or(of_rules)
         .map(|why| Progress::Waiting { why }))
+}
+
+/// Closes the pull requests of rollouts that have nothing left to move, and gives the rollouts of the
+/// others. The history alone does not know a rollout until its first wave has merged.
+pub fn tidy_rollouts(checkout: &Checkout<'_>) -> Result<Vec<RolloutRequest>> {
+    let branches = checkout.fetch_branches()?;
+    let mut due = Vec::new();
+    for name in branches
+        .keys()
+        .filter(|name| name.starts_with(&format!("{BRANCH_PREFIX}rollout-")))
+    {
+        let branch = checkout.branch(name, &branches)?;
+        let pull = checkout.forge.find(name)?;
+        let Some(pull) =
+            pull.filter(|pull| pull.state == PullState::Open && !branch.records.is_empty())
+        else {
+            continue;
+        };
+        if let Some(target) = checkout.in_silence(|project| still_due(project, &branch.records))? {
+            due.push(target);
+        } else if let Progress::Closed { pull_request } = withdraw(checkout, &branch, &pull)? {
+            let note = format!("closed {pull_request}, which had nothing left to move");
+            checkout.control.observer.notice(Diagnostic::note(note));
+        }
+    }
+    Ok(due)
+}
+
+fn withdraw(checkout: &Checkout<'_>, branch: &Branch, pull: &PullRequest) -> Result<Progress> {
+    let pull_request = pull.url.clone();
+    if branch.state == BranchState::Taken {
+        let why = format!(
+            "someone to close {pull_request}, which has their commits and nothing that is due"
+        );
+        return Ok(Progress::Waiting { why });
+    }
+    let draft = PullRequestDraft {
+        branch: branch.name.clone(),
+        base: checkout.base_branch()?,
+        title: "Withdrawn: nothing is left to promote".to_owned(),
+        body: "What this would have moved has been moved, rejected or rolled back since."
+            .to_owned(),
+    };
+    checkout.forge.edit(pull, &draft, PullState::Closed)?;
+    Ok(Progress::Closed { pull_request })
 }
 
 /// The last line of a description, by which a later run knows which wave the pull request was for.
@@ -251,7 +298,7 @@ impl<'a> QueueStep<'a> {
         } = self;
         if let Some(pull) = self.open_pull().filter(|_| queue.next.is_empty()) {
             checkout.control.observer.notice_all(queue.stops.clone());
-            return self.withdraw(pull).map(Some);
+            return withdraw(checkout, branch, pull).map(Some);
         }
         if let Some(waiting) = hindrance(checkout, queue)? {
             return Ok(Some(waiting));
@@ -311,7 +358,9 @@ impl<'a> QueueStep<'a> {
                     .map(Some);
             }
         }
-        self.open_pull().map(|pull| self.withdraw(pull)).transpose()
+        self.open_pull()
+            .map(|pull| withdraw(checkout, branch, pull))
+            .transpose()
     }
 
     /// The wave's moves that another open pull request of vend's has too, whether that belongs to a
@@ -390,29 +439,6 @@ impl<'a> QueueStep<'a> {
                 "to give up: `{}`",
                 Suggestion::Reject(component, to)
             ))
-    }
-
-    /// Closes a pull request that has nothing left to move.
-    fn withdraw(&self, pull: &PullRequest) -> Result<Progress> {
-        if self.branch.state == BranchState::Taken {
-            return Ok(Progress::Waiting {
-                why: format!(
-                    "someone to close {}, which has their commits and nothing that is due",
-                    pull.url
-                ),
-            });
-        }
-        let draft = PullRequestDraft {
-            branch: self.branch.name.clone(),
-            base: self.checkout.base_branch()?,
-            title: "Withdrawn: nothing is left to promote".to_owned(),
-            body: "What this would have moved has been moved, rejected or rolled back since."
-                .to_owned(),
-        };
-        self.checkout.forge.edit(pull, &draft, PullState::Closed)?;
-        Ok(Progress::Closed {
-            pull_request: pull.url.clone(),
-        })
     }
 
     /// Makes the wave's change in the clone. A member of a new train that cannot move is taken out

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::RolloutRequest;
 use super::describe::branch_word;
 use super::releases::{self, ReleasePicker};
+use crate::history::Record;
 use crate::history::record::{Rollout, TrainId};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::text::{after, list};
@@ -14,6 +15,7 @@ use crate::model::{
     ComponentId, Diagnostic, Error, InstanceId, PipelineName, Result, Spec, Stage, Suggestion,
     Version, VersionArg,
 };
+use crate::policy::InstanceHistory;
 use crate::policy::trains::schedule::{Member, Placement, Scheduler};
 use crate::policy::trains::waves::{Excluded, Queue, Schedule, WaveState};
 use crate::policy::trains::{Due, Goal, train_of};
@@ -228,23 +230,49 @@ pub fn latest_rollouts(project: &Project<'_>) -> Result<Vec<LatestRollout>> {
         .flat_map(Component::by_pipeline)
     {
         let lockstep = part.lockstep(None);
-        if let Some((Rollout { to, from }, time)) = lockstep.latest_rollout()
+        if let Some((rollout @ Rollout { to, .. }, time)) = lockstep.latest_rollout()
             && part.instances().next().is_some()
         {
-            let pipeline = part.ledger().pipeline.as_ref().map(ToString::to_string);
-            let target = RolloutRequest {
-                spec: Spec::new(part.id(), Some(to)),
-                from: from.clone(),
-                pipeline,
-            };
             all.push(LatestRollout {
-                target,
+                target: recorded(&part, rollout),
                 time,
                 is_given_up: part.lockstep(Some(to)).is_rejected(to),
             });
         }
     }
     Ok(all)
+}
+
+/// The rollout that a pull request with these records belongs to. None if each of its moves has been
+/// made, overtaken or rejected since.
+pub fn still_due(project: &Project<'_>, records: &[Record]) -> Result<Option<RolloutRequest>> {
+    let snapshot = project.snapshot()?;
+    for record in records {
+        let (Some(moved), Some(to)) = (record.as_move(), record.to()) else {
+            continue;
+        };
+        for part in snapshot.component(record.component.as_str())?.by_pipeline() {
+            let lockstep = part.lockstep(Some(to));
+            let is_due = |instance: &InstanceHistory<'_>| {
+                record.instances().contains(instance.id()) && lockstep.is_below(instance, to)
+            };
+            if let Some(rollout) = &moved.rollout
+                && !lockstep.is_rejected(to)
+                && lockstep.present(&moved.stage).any(is_due)
+            {
+                return Ok(Some(recorded(&part, rollout)));
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn recorded(part: &Component<'_>, rollout: &Rollout) -> RolloutRequest {
+    RolloutRequest {
+        spec: Spec::new(part.id(), Some(&rollout.to)),
+        from: rollout.from.clone(),
+        pipeline: part.ledger().pipeline.as_ref().map(ToString::to_string),
+    }
 }
 
 pub fn trains(
@@ -322,16 +350,8 @@ fn can_join(
     component: &Component<'_>,
     excluded: &mut Vec<Excluded>,
 ) -> bool {
-    let pipeline = &snapshot.project.pipeline;
-    let ordered: Vec<&Instance> = component
-        .instances()
-        .filter(|instance| {
-            instance
-                .stage
-                .as_ref()
-                .is_some_and(|stage| pipeline.contains(stage))
-        })
-        .collect();
+    let mut ordered = Vec::from_iter(component.instances());
+    ordered.retain(|instance| is_ordered(snapshot, instance));
     let stuck = ordered
         .iter()
         .find_map(|instance| match instance.obstacle() {
@@ -358,8 +378,7 @@ fn promised(components: &[Component<'_>]) -> Vec<Vec<Due>> {
     let mut promised: BTreeMap<&ComponentId, Vec<Due>> = BTreeMap::new();
     for step in components
         .iter()
-        .flat_map(|component| &component.ledger().timelines)
-        .flat_map(|timeline| &timeline.steps)
+        .flat_map(|component| component.ledger().steps())
     {
         for (component, version) in train_of(step).into_iter().flat_map(|train| &train.to_come) {
             let own = promised.entry(component).or_default();
@@ -443,12 +462,7 @@ fn new_trains(
             .push((index, version));
     }
     // The train that moved longest ago goes first, so that none waits for ever.
-    let steps = || {
-        parts
-            .iter()
-            .flat_map(|part| &part.ledger().timelines)
-            .flat_map(|timeline| &timeline.steps)
-    };
+    let steps = || parts.iter().flat_map(|part| part.ledger().steps());
     let mut trains = Vec::from_iter(by_name);
     trains.sort_by_cached_key(|(name, _)| {
         steps()

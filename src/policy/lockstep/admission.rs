@@ -90,8 +90,8 @@ impl<'a> Lockstep<'a> {
     /// The rules that forbid `instance` to go from its pin to `version`, the most important first.
     ///
     /// A move down needs only a version that the stage keeps or the previous stage has passed, since
-    /// a rollback must not wait. A disabled instance runs nothing, so its pin is free until the
-    /// instance is turned on.
+    /// a rollback must not wait. A disabled instance runs nothing, so it may have any version
+    /// that is not rejected until it is enabled.
     pub fn admit(
         &self,
         instance: &InstanceHistory<'_>,
@@ -109,7 +109,12 @@ impl<'a> Lockstep<'a> {
         {
             violations.push(Violation::LosesPatch { from: from.clone() });
         }
-        if grounds == Grounds::Hotfix || instance.is_disabled() {
+        if grounds == Grounds::Hotfix {
+            return violations;
+        }
+        if instance.is_disabled() {
+            violations
+                .extend((!is_down && self.is_rejected(version)).then_some(Violation::Rejected));
             return violations;
         }
         let is_up = !is_down && instance.pin().is_some();
@@ -312,14 +317,13 @@ impl<'a> Lockstep<'a> {
     pub fn gaps_before(&self, stage: &Stage) -> Vec<Diagnostic> {
         let component = self.component();
         let mut notices = Vec::new();
-        if self.previous(stage).is_none() && !self.pipeline.before(stage).is_empty() {
+        let before = self.pipeline.before(stage);
+        if !before.is_empty() && !before.iter().any(|earlier| self.is_in(earlier)) {
             notices.push(Diagnostic::note(format!(
                 "no stage before {stage} has {component}, so {stage} takes its versions untried"
             )));
         }
-        for earlier in self
-            .pipeline
-            .before(stage)
+        for earlier in before
             .iter()
             .rev()
             .take_while(|earlier| !self.runs_in(earlier))

@@ -213,6 +213,7 @@ pub fn lacks_history(question: &str) -> Diagnostic {
         "this clone is shallow or partial, and lacks the history to check {question}"
     ))
     .hint("deepen it with `git fetch --unshallow`; in CI, set `fetch-depth: 0` or `GIT_DEPTH: 0`")
+    .hint("in a clone made with `--filter`, run `git fetch --refetch --no-filter`")
 }
 
 /// Runs every rule, and gives each finding the severity that the settings ask for.

@@ -1,6 +1,7 @@
 //! Puts each move that a change makes to the rule book, however the move was made.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::{Facts, Finding, Rule, lacks_history};
 use crate::history::{Completeness, EventKind, Ledger, Records, Stored, Timeline};
@@ -155,12 +156,8 @@ impl<'a> Change<'a> {
                 }
                 // A recorded move was checked where it was made. For any other move, missing history
                 // may hide a version that is owed or held.
-                if is_partial
-                    && (!breaches.is_empty()
-                        || (recorded.is_none()
-                            && history.is_enabled()
-                            && self.now.previous(&stage).is_some()))
-                {
+                let is_unproven = recorded.is_none() && history.is_enabled();
+                if is_partial && (is_unproven || !breaches.is_empty()) {
                     findings.push(
                         Finding::new(Rule::ShallowClone, lacks_history("this move"))
                             .on(instance)
@@ -255,8 +252,15 @@ impl<'a> Change<'a> {
             ..instance.timeline.clone()
         };
         let newcomer = InstanceHistory::new(&nothing, &self.base.order);
+        let was_disabled = earlier.filter(|earlier| earlier.is_disabled() && instance.is_enabled());
         let earlier = earlier.filter(|earlier| earlier.is_enabled() == instance.is_enabled());
-        if earlier.is_none() && (instance.is_disabled() || self.base.keeps(stage, to)) {
+        // It may always join the version that all of its stage runs.
+        let is_in_step = self.base.keeps(stage, to)
+            && self
+                .base
+                .present(stage)
+                .all(|peer| peer.is_disabled() || peer.pin() == Some(to));
+        if earlier.is_none() && (instance.is_disabled() || is_in_step) {
             return Vec::new();
         }
         let mover = earlier.unwrap_or(&newcomer);
@@ -264,6 +268,9 @@ impl<'a> Change<'a> {
             .pin()
             .is_some_and(|from| self.base.order.is_newer(to, from));
         let mut violations = self.base.admit(mover, to, grounds);
+        if let Some(disabled) = was_disabled.filter(|_| !self.base.keeps(stage, to)) {
+            violations.extend(self.skipped_while_disabled(disabled, to, grounds));
+        }
         let mut with_previous_stage = None;
         if grounds != Grounds::Hotfix
             && instance.is_enabled()
@@ -301,6 +308,32 @@ impl<'a> Change<'a> {
             )];
         }
         findings
+    }
+
+    /// An instance that is enabled again goes on from the version that it last ran. Otherwise a team
+    /// could disable it to skip a version or to lose a patch.
+    fn skipped_while_disabled(
+        &self,
+        instance: &InstanceHistory<'_>,
+        to: &Version,
+        grounds: Grounds,
+    ) -> Vec<Violation> {
+        let mut timeline = instance.timeline.clone();
+        while timeline
+            .steps
+            .pop_if(|step| step.to.running().is_none())
+            .is_some()
+        {}
+        timeline.applies = Arc::default();
+        let as_it_ran = InstanceHistory::new(&timeline, &self.base.order);
+        let mut violations = self.base.admit(&as_it_ran, to, grounds);
+        violations.retain(|violation| {
+            matches!(
+                violation,
+                Violation::Skips(_) | Violation::LosesPatch { .. }
+            )
+        });
+        violations
     }
 
     fn finding(
@@ -427,7 +460,7 @@ impl<'a> Change<'a> {
             .steps
             .last()
             .is_some_and(|step| step.kind() == Some(EventKind::Adopt));
-        let mut so_far = self.base.pipeline.before(stage).iter().chain([stage]);
+        let mut so_far = self.base.pipeline.up_to(stage);
         is_adopted || so_far.all(|stage| self.base.pins(stage).is_empty())
     }
 }
@@ -443,97 +476,35 @@ mod tests {
     use crate::policy::fixture::Story;
 
     #[test]
+    #[rustfmt::skip]
     fn moves_up() {
         expect(&[
-            (
-                "dev/a: 1 2; prod/a: 1 2 1",
-                "dev/a: 1 2; prod/a: 1 2 1 2",
-                Some(HeldVersion),
-            ),
-            (
-                "dev/a: 1 2; prod/a: 1 2 1",
-                "dev/a: 1 2; prod/a: 1 2 1; prod/b: - - - 2",
-                Some(HeldVersion),
-            ),
+            ("dev/a: 1 2; prod/a: 1 2 1", "dev/a: 1 2; prod/a: 1 2 1 2", Some(HeldVersion)),
+            ("dev/a: 1 2; prod/a: 1 2 1", "dev/a: 1 2; prod/a: 1 2 1; prod/b: - - - 2", Some(HeldVersion)),
             ("dev/a: 1 2; prod/a: 1", "dev/a: 1 2; prod/a: 1 2", None),
-            (
-                "dev/a: 1; prod/a: 1",
-                "dev/a: 1; prod/a: 1 2",
-                Some(SkippedStage),
-            ),
-            (
-                "dev/a: 1; prod/a: 1",
-                "dev/a: 1 2; prod/a: 1 2",
-                Some(SeveralStages),
-            ),
-            (
-                "dev/a: 1 2 3; prod/a: 1",
-                "dev/a: 1 2 3; prod/a: 1 3",
-                Some(SkippedVersion),
-            ),
-            (
-                "dev/a: 1 2 3; prod/a: 1",
-                "dev/a: 1 2 3; prod/a: 1 2 3",
-                Some(SkippedVersion),
-            ),
-            (
-                "dev/a: 1 2 1; prod/a: 1",
-                "dev/a: 1 2 1; prod/a: 1 2",
-                Some(AbandonedVersion),
-            ),
-            (
-                "dev/a: 1 2; prod/a: 1",
-                "dev/a: 1 2; prod/a: 1 2; rejected: 2",
-                Some(RejectedVersion),
-            ),
-            (
-                "dev/a: 1 2; prod/a: 1; soak: 30d",
-                "dev/a: 1 2; prod/a: 1 2; soak: 30d",
-                Some(Soak),
-            ),
+            ("dev/a: 1; prod/a: 1", "dev/a: 1; prod/a: 1 2", Some(SkippedStage)),
+            ("dev/a: 1; prod/a: 1", "dev/a: 1 2; prod/a: 1 2", Some(SeveralStages)),
+            ("dev/a: 1 2 3; prod/a: 1", "dev/a: 1 2 3; prod/a: 1 3", Some(SkippedVersion)),
+            ("dev/a: 1 2 3; prod/a: 1", "dev/a: 1 2 3; prod/a: 1 2 3", Some(SkippedVersion)),
+            ("dev/a: 1 2 1; prod/a: 1", "dev/a: 1 2 1; prod/a: 1 2", Some(AbandonedVersion)),
+            ("dev/a: 1 2; prod/a: 1", "dev/a: 1 2; prod/a: 1 2; rejected: 2", Some(RejectedVersion)),
+            ("dev/a: 1 2; prod/a: 1; soak: 30d", "dev/a: 1 2; prod/a: 1 2; soak: 30d", Some(Soak)),
         ]);
     }
 
     #[test]
+    #[rustfmt::skip]
     fn moves_down_and_first_versions() {
         expect(&[
             ("dev/a: 3; prod/a: 1 3", "dev/a: 3; prod/a: 1 3 1", None),
-            (
-                "dev/a: 3; prod/a: 1 3",
-                "dev/a: 3; prod/a: 1 3 2",
-                Some(SkippedStage),
-            ),
-            (
-                "dev/a: 2; prod/a: 1",
-                "dev/a: 2; prod/a: 1; prod/b: 1",
-                None,
-            ),
-            (
-                "dev/a: 2; prod/a: 1",
-                "dev/a: 2; prod/a: 1; prod/b: 3",
-                Some(SkippedStage),
-            ),
-            (
-                "dev/a: 1; prod/a: 1",
-                "dev/a: 1 2; prod/a: 1; prod/b: - 2",
-                Some(SeveralStages),
-            ),
-            (
-                "dev/a: 3; prod/a: 3",
-                "dev/a: 3 2; prod/a: 3 2",
-                Some(SeveralStages),
-            ),
+            ("dev/a: 3; prod/a: 1 3", "dev/a: 3; prod/a: 1 3 2", Some(SkippedStage)),
+            ("dev/a: 2; prod/a: 1", "dev/a: 2; prod/a: 1; prod/b: 1", None),
+            ("dev/a: 2; prod/a: 1", "dev/a: 2; prod/a: 1; prod/b: 3", Some(SkippedStage)),
+            ("dev/a: 1; prod/a: 1", "dev/a: 1 2; prod/a: 1; prod/b: - 2", Some(SeveralStages)),
+            ("dev/a: 3; prod/a: 3", "dev/a: 3 2; prod/a: 3 2", Some(SeveralStages)),
             ("dev/a: ?; prod/a: ?", "dev/a: ? 1; prod/a: ? 1", None),
-            (
-                "dev/a: 1 2; staging/a: 1; prod/a: 1",
-                "dev/a: 1 2; staging/a: 1 -; prod/a: 1 2",
-                Some(SkippedStage),
-            ),
-            (
-                "dev/a: 1; soak: 30d",
-                "dev/a: 1; prod/a: 1; soak: 30d",
-                None,
-            ),
+            ("dev/a: 1 2; staging/a: 1; prod/a: 1", "dev/a: 1 2; staging/a: 1 -; prod/a: 1 2", Some(SkippedStage)),
+            ("dev/a: 1; soak: 30d", "dev/a: 1; prod/a: 1; soak: 30d", None),
         ]);
     }
 

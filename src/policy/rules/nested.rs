@@ -45,8 +45,7 @@ fn below(
     let is_fixed = |dir: &RelPath| {
         dir.is_within(&RelPath::new(MODULES_DIR))
             || dir
-                .ancestors()
-                .chain([dir.clone()])
+                .with_ancestors()
                 .any(|outer| facts.lock.is_version_folder(&outer))
     };
     let mut findings = Vec::new();

@@ -233,21 +233,14 @@ fn each_project_breaks_just_the_rules_that_it_should() {
 }
 
 #[test]
+#[rustfmt::skip]
 fn divergence_is_measured_against_the_settings_and_needs_the_whole_history() {
     let checkout = MemoryProject::pinned("dev/a: 2; prod/a: 1");
     for (settings, completeness, expected) in [
         ("{}", Completeness::Partial, None),
         ("max_versions_behind: 1", Completeness::Whole, None),
-        (
-            "max_versions_behind: 1",
-            Completeness::Partial,
-            Some(Rule::ShallowClone),
-        ),
-        (
-            "max_versions_behind: 0",
-            Completeness::Partial,
-            Some(Rule::Divergence),
-        ),
+        ("max_versions_behind: 1", Completeness::Partial, Some(Rule::ShallowClone)),
+        ("max_versions_behind: 0", Completeness::Partial, Some(Rule::Divergence)),
     ] {
         let found = findings(&checkout, None, settings, completeness);
         assert_eq!(
@@ -259,24 +252,16 @@ fn divergence_is_measured_against_the_settings_and_needs_the_whole_history() {
 }
 
 #[test]
+#[rustfmt::skip]
 fn the_settings_decide_how_severe_a_finding_is() {
     let checkout = MemoryProject::pinned("dev/a: 1; prod/a: 2");
     for (settings, expected) in [
         ("{}", Some(Severity::Warning)),
         ("rules: {stage-ahead: error}", Some(Severity::Error)),
         ("rules: {stage-ahead: off}", None),
-        (
-            "exceptions: [{rule: stage-ahead, stack: 'prod/*', reason: r}]",
-            Some(Severity::Note),
-        ),
-        (
-            "exceptions: [{rule: stage-ahead, stack: 'dev/*', reason: r}]",
-            Some(Severity::Warning),
-        ),
-        (
-            "exceptions: [{rule: hotfix, reason: r}]",
-            Some(Severity::Warning),
-        ),
+        ("exceptions: [{rule: stage-ahead, stack: 'prod/*', reason: r}]", Some(Severity::Note)),
+        ("exceptions: [{rule: stage-ahead, stack: 'dev/*', reason: r}]", Some(Severity::Warning)),
+        ("exceptions: [{rule: hotfix, reason: r}]", Some(Severity::Warning)),
     ] {
         let found = findings(&checkout, None, settings, Completeness::Whole);
         assert_eq!(

@@ -28,7 +28,7 @@ pub struct Due {
     pub version: Version,
     /// The id of its set.
     pub train: TrainId,
-    pub turn: Priority,
+    pub priority: Priority,
 }
 
 /// Orders the sets that are due in a stage.
@@ -69,16 +69,16 @@ impl Due {
         Self {
             version,
             train,
-            turn: Priority::New(place),
+            priority: Priority::New(place),
         }
     }
 
-    /// In the set of a step that the stage at place `reached` made.
+    /// A version that travels in the same train as `step`, which the stage at place `reached` made.
     pub fn with(version: &Version, step: &Step, reached: usize) -> Self {
         Self {
             version: version.clone(),
             train: set_of(step),
-            turn: Priority::UnderWay {
+            priority: Priority::UnderWay {
                 reached: Reverse(reached),
                 position: step.sequence.position,
                 time: step.record().map(|record| record.time),
@@ -104,8 +104,8 @@ fn set_of(step: &Step) -> TrainId {
     }
 }
 
-/// Of the instances that `selects` takes, those whose pins came with the latest set that a stage is
-/// still on.
+/// The selected instances that the stage's latest train, or latest commit, promoted. A promotion that
+/// has been rolled back does not count.
 pub fn last_set(
     components: &[Lockstep<'_>],
     stage: &Stage,
@@ -155,11 +155,7 @@ impl<'a> Lockstep<'a> {
 
     /// The rollout that last moved any instance, with the time of that move.
     pub fn latest_rollout(&self) -> Option<(&'a Rollout, Timestamp)> {
-        let steps = self
-            .ledger
-            .timelines
-            .iter()
-            .flat_map(|timeline| &timeline.steps);
+        let steps = self.ledger.steps();
         let last = steps
             .filter(|step| rollout_of(step).is_some())
             .max_by_key(|step| step.sequence)?;
@@ -268,7 +264,7 @@ impl<'a> Lockstep<'a> {
             .map(|version| Due {
                 version: version.clone(),
                 train: TrainId::of_version(version),
-                turn: Priority::Alone(self.order.rank(version)),
+                priority: Priority::Alone(self.order.rank(version)),
             })
             .collect()
     }
@@ -336,11 +332,7 @@ impl<'a> Lockstep<'a> {
 
     /// Why the version that a train began with goes no further than the stages before `stage`.
     fn dropped_from(&self, train: &TrainId, stage: &Stage) -> Option<Excluded> {
-        let mut steps = self
-            .ledger
-            .timelines
-            .iter()
-            .flat_map(|timeline| &timeline.steps);
+        let mut steps = self.ledger.steps();
         let version = steps
             .find(|step| train_of(step).is_some_and(|own| own.id == *train))?
             .to
@@ -353,9 +345,7 @@ impl<'a> Lockstep<'a> {
             None => {
                 let held = self
                     .pipeline
-                    .before(stage)
-                    .iter()
-                    .chain([stage])
+                    .up_to(stage)
                     .find(|stage| self.is_held(stage, version))?;
                 format!("it is held, since {held} rolled back from it")
             }
@@ -370,36 +360,19 @@ mod tests {
     use crate::policy::fixture::{Story, words};
 
     #[test]
+    #[rustfmt::skip]
     fn each_stage_takes_what_the_one_before_has_or_will_have() {
         for (story, expected) in [
-            (
-                "dev/a: 1 2 3; staging/a: 1 1 2; prod/a: 1",
-                ["", "3", "2 3"],
-            ),
-            (
-                "dev/a: 1 2; dev/b: 1; staging/a: 1; prod/a: 1",
-                ["2", "2", "2"],
-            ),
-            (
-                "dev/a: - 2; dev/b: 1; staging/a: 1; prod/a: 1",
-                ["", "", ""],
-            ),
-            (
-                "dev/a: 1 2 3; staging/a: 1; prod/a: 1; rejected: 2",
-                ["", "3", "3"],
-            ),
+            ("dev/a: 1 2 3; staging/a: 1 1 2; prod/a: 1", ["", "3", "2 3"]),
+            ("dev/a: 1 2; dev/b: 1; staging/a: 1; prod/a: 1", ["2", "2", "2"]),
+            ("dev/a: - 2; dev/b: 1; staging/a: 1; prod/a: 1", ["", "", ""]),
+            ("dev/a: 1 2 3; staging/a: 1; prod/a: 1; rejected: 2", ["", "3", "3"]),
             ("dev/a: 1 2 1; staging/a: 1; prod/a: 1", ["", "", ""]),
             // Lockstep puts 3 behind the held 2.
             ("dev/a: 1 2 3; staging/a: 1 2 1; prod/a: 1", ["", "", ""]),
-            (
-                "dev/a: 1 2 3; staging/a: 1 2 1; prod/a: 1; rejected: 2",
-                ["", "3", "3"],
-            ),
+            ("dev/a: 1 2 3; staging/a: 1 2 1; prod/a: 1; rejected: 2", ["", "3", "3"]),
             ("dev/a: 1 2 3; staging/a: 1 3; prod/a: 1", ["", "", "3"]),
-            (
-                "dev/a: 1 2; staging/a: 1; prod/a: 1; soak: 30d",
-                ["", "2", "2"],
-            ),
+            ("dev/a: 1 2; staging/a: 1; prod/a: 1; soak: 30d", ["", "2", "2"]),
         ] {
             let told = Story::new(story);
             let route = told.lockstep().route(Goal::Trains(&[]));

@@ -81,9 +81,9 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         let stages = self.pipeline.stages();
         let due: Vec<DueTrains<'a>> = stages.iter().map(|stage| self.due_in(stage)).collect();
         let mut trains: IndexMap<&TrainId, (bool, Versions<'a>)> = IndexMap::new();
-        for (train, (turn, versions)) in due.iter().rev().flatten() {
+        for (train, (priority, versions)) in due.iter().rev().flatten() {
             let (is_new, all) = trains.entry(train).or_insert((true, Versions::new()));
-            *is_new &= matches!(turn, Priority::New(_));
+            *is_new &= matches!(priority, Priority::New(_));
             all.extend(versions);
         }
         let target = self
@@ -158,10 +158,10 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         let mut trains = DueTrains::new();
         for (index, member) in self.members.iter().enumerate() {
             for due in member.route.due.get(stage).into_iter().flatten() {
-                let (turn, versions) = trains
+                let (priority, versions) = trains
                     .entry(&due.train)
-                    .or_insert((due.turn, Versions::new()));
-                *turn = due.turn.min(*turn);
+                    .or_insert((due.priority, Versions::new()));
+                *priority = due.priority.min(*priority);
                 versions.entry(index).or_insert(&due.version);
             }
         }
@@ -259,6 +259,7 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         for own in instances.chunk_by(|a, b| a.member == b.member) {
             let lockstep = &self.members[own[0].member].lockstep;
             components.push(WaveMove {
+                member: own[0].member,
                 component: lockstep.component().clone(),
                 from: own
                     .iter()
@@ -344,7 +345,7 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         };
         let are_all_new = due[place]
             .values()
-            .all(|(turn, _)| matches!(turn, Priority::New(_)));
+            .all(|(priority, _)| matches!(priority, Priority::New(_)));
         let candidates = due[place]
             .iter()
             .take(if are_all_new { due[place].len() } else { 1 });
@@ -448,18 +449,13 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         }
     }
 
-    fn lockstep_of(&self, moving: &WaveMove) -> Option<&'a Lockstep<'history>> {
-        self.members
-            .iter()
-            .map(|member| &member.lockstep)
-            .find(|lockstep| *lockstep.component() == moving.component)
+    fn lockstep_of(&self, moving: &WaveMove) -> &'a Lockstep<'history> {
+        &self.members[moving.member].lockstep
     }
 
     /// A wave is routine, so it never takes a held version: a job must not undo a rollback.
     fn admit(&self, stage: &Stage, moving: &WaveMove) -> Result<(), Box<Refusal>> {
-        let Some(lockstep) = self.lockstep_of(moving) else {
-            return Ok(());
-        };
+        let lockstep = self.lockstep_of(moving);
         let ids: BTreeSet<&InstanceId> = moving.instances.iter().collect();
         let movers: Vec<_> = lockstep
             .present(stage)
@@ -512,14 +508,9 @@ impl<'a, 'history> Scheduler<'a, 'history> {
             }
         }
         for moving in wave.into_iter().flat_map(|wave| &wave.components) {
-            if let Some(lockstep) = self.lockstep_of(moving) {
-                steps.extend(
-                    lockstep
-                        .steps_to_await(stage, &moving.to)
-                        .into_iter()
-                        .map(|(timeline, step)| (lockstep, timeline, step)),
-                );
-            }
+            let lockstep = self.lockstep_of(moving);
+            let own = lockstep.steps_to_await(stage, &moving.to).into_iter();
+            steps.extend(own.map(|(timeline, step)| (lockstep, timeline, step)));
         }
         let mut seen = BTreeSet::new();
         steps.retain(|(_, timeline, step)| seen.insert((&timeline.id, step.sequence)));
@@ -556,9 +547,7 @@ impl<'a> Lockstep<'a> {
     /// The instances of `stage` and of all stages before it.
     fn up_to<'s>(&'s self, stage: &'s Stage) -> impl Iterator<Item = &'s InstanceHistory<'a>> {
         self.pipeline
-            .before(stage)
-            .iter()
-            .chain([stage])
+            .up_to(stage)
             .flat_map(|stage| self.present(stage))
     }
 

@@ -63,6 +63,9 @@ pub struct Wave {
 /// One component's part in a wave.
 #[derive(Clone, Serialize)]
 pub struct WaveMove {
+    /// Its place among the scheduler's members.
+    #[serde(skip)]
+    pub(super) member: usize,
     pub component: ComponentId,
     /// The oldest version that it leaves.
     pub from: Option<Version>,

@@ -150,11 +150,7 @@ impl UnitReader for StackFiles<'_> {
         found.stack_paths.dedup();
 
         // The stacks folder may itself be, or lie in, a submodule or a link.
-        for place in dir
-            .ancestors()
-            .chain([dir.clone()])
-            .filter(|place| !place.is_outside())
-        {
+        for place in dir.with_ancestors().filter(|place| !place.is_outside()) {
             let entry = files
                 .list(&place.parent())?
                 .into_iter()

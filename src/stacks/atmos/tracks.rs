@@ -1,7 +1,5 @@
-//! Atmos's release tracks and its version tracker, whose pins are kept outside the stacks.
-//!
-//! Atmos's version tracker: `!version NAME` and `.version.NAME` give what its lock file has for the
-//! stack's track.
+//! Atmos's release tracks and its version tracker, whose pins are kept outside the stacks. In a stack,
+//! `!version NAME` and `.version.NAME` give what the tracker's lock file has for the stack's track.
 
 use std::collections::{BTreeMap, BTreeSet};
 

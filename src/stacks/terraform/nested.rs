@@ -42,7 +42,7 @@ pub fn find(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Nested> {
             .classify(&dir)
             .is_some_and(|(family, _)| in_use.contains(&family))
     };
-    let is_in_version = |dir: &RelPath| dir.ancestors().chain([dir.clone()]).any(is_version);
+    let is_in_version = |dir: &RelPath| dir.with_ancestors().any(is_version);
     let mut modules = own_folders(inputs, stacks)?;
     modules.retain(|dir| !stacks.roots.contains(dir) && !is_in_version(dir));
     let folders: Vec<Result<Folder>> = modules

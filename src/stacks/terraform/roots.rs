@@ -137,11 +137,7 @@ impl<'a> Roots<'a> {
 
     pub fn is_searched(&self, dir: &RelPath) -> bool {
         dir.is_root()
-            || (may_be_root(dir)
-                && dir
-                    .ancestors()
-                    .chain([dir.clone()])
-                    .all(|dir| is_own(&dir, &self.skipped)))
+            || (may_be_root(dir) && dir.with_ancestors().all(|dir| is_own(&dir, &self.skipped)))
     }
 
     pub fn stage(&self, dir: &RelPath) -> Result<Option<Stage>, Diagnostic> {
@@ -154,6 +150,21 @@ impl<'a> Roots<'a> {
 
     pub fn runs(&self, folder: &Folder, stage: Option<Stage>) -> Result<Vec<RootRun>> {
         Runs::new(self.inputs, &self.membership, folder).all(stage)
+    }
+
+    /// The units that `stack_path_of` finds among the files of the folders that are searched.
+    pub fn units_of(
+        &self,
+        stack_path_of: impl Fn(&RelPath) -> Option<RelPath>,
+    ) -> Result<FoundUnits> {
+        let files = self
+            .inputs
+            .files
+            .walk(&RelPath::root(), &|dir| self.is_searched(dir))?;
+        Ok(FoundUnits {
+            stack_paths: files.iter().filter_map(stack_path_of).collect(),
+            unseen: Vec::new(),
+        })
     }
 
     /// A root's folder, read as the instance's run has it.

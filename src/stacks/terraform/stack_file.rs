@@ -82,17 +82,7 @@ struct TerragruntStackFiles<'a> {
 
 impl UnitReader for TerragruntStackFiles<'_> {
     fn find(&self) -> Result<FoundUnits> {
-        let files = self
-            .inputs
-            .files
-            .walk(&RelPath::root(), &|dir| self.roots.is_searched(dir))?;
-        Ok(FoundUnits {
-            stack_paths: files
-                .iter()
-                .filter_map(|file| self.stack_path_of(file))
-                .collect(),
-            unseen: Vec::new(),
-        })
+        self.roots.units_of(|file| self.stack_path_of(file))
     }
 
     fn stack_path_of(&self, file: &RelPath) -> Option<RelPath> {

@@ -1,8 +1,5 @@
 //! Which of a root's var files are handed to one run together. Nothing says so, so it goes by their
 //! paths and by the variables that they set.
-//!
-//! Turns a literal that serves every stage of a root into a variable with a value in each stage's
-//! var file.
 
 use std::collections::{BTreeMap, BTreeSet};
 

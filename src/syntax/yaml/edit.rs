@@ -176,54 +176,28 @@ mod tests {
     }
 
     #[test]
+    #[rustfmt::skip]
     fn every_layout_keeps_its_other_bytes() {
         for (before, after) in [
-            (
-                "a:\n  b:\n    c: v/1 # why\n",
-                "a:\n  b:\n    c: v/2 # why\n",
-            ),
-            (
-                "é: ü\na: {b: {c: 'v/1', d: 1.10}}",
-                "é: ü\na: {b: {c: 'v/2', d: 1.10}}",
-            ),
-            (
-                "\u{feff}a:\r\n  b:\r\n    c: \"v/1\"\r\n",
-                "\u{feff}a:\r\n  b:\r\n    c: \"v/2\"\r\n",
-            ),
-            (
-                "a:\n  b:\n    c: >-\n      v/1\nz: 1\n",
-                "a:\n  b:\n    c: >-\n      v/2\nz: 1\n",
-            ),
+            ("a:\n  b:\n    c: v/1 # why\n", "a:\n  b:\n    c: v/2 # why\n"),
+            ("é: ü\na: {b: {c: 'v/1', d: 1.10}}", "é: ü\na: {b: {c: 'v/2', d: 1.10}}"),
+            ("\u{feff}a:\r\n  b:\r\n    c: \"v/1\"\r\n", "\u{feff}a:\r\n  b:\r\n    c: \"v/2\"\r\n"),
+            ("a:\n  b:\n    c: >-\n      v/1\nz: 1\n", "a:\n  b:\n    c: >-\n      v/2\nz: 1\n"),
             (
                 "a:\n    b: # note\n        # about d\n        d: 1\n",
                 "a:\n    b: # note\n        c: v/2\n        # about d\n        d: 1\n",
             ),
-            (
-                "x:\r\n    y: 1",
-                "x:\r\n    y: 1\r\na:\r\n    b:\r\n        c: v/2",
-            ),
-            (
-                "x: 1\n---\ny: 2\n",
-                "x: 1\na:\n  b:\n    c: v/2\n---\ny: 2\n",
-            ),
+            ("x:\r\n    y: 1", "x:\r\n    y: 1\r\na:\r\n    b:\r\n        c: v/2"),
+            ("x: 1\n---\ny: 2\n", "x: 1\na:\n  b:\n    c: v/2\n---\ny: 2\n"),
             ("a:\n  b:\nz: 1\n", "a:\n  b:\n    c: v/2\nz: 1\n"),
             ("a:\n  b:\n    c: # none\n", "a:\n  b:\n    c: v/2 # none\n"),
             ("x: |\n  text", "a:\n  b:\n    c: v/2\nx: |\n  text"),
             ("a: {}\n", "a: {b: {c: v/2}}\n"),
             ("a: null\n", "a: {b: {c: v/2}}\n"),
             ("a: { d: 1 }\n", "a: { b: {c: v/2}, d: 1 }\n"),
-            (
-                "# only a comment\n",
-                "# only a comment\na:\n  b:\n    c: v/2\n",
-            ),
-            (
-                "x: &p v/1\na:\n  b:\n    c: *p\n",
-                "x: &p v/1\na:\n  b:\n    c: v/2\n",
-            ),
-            (
-                "x: &m {c: v/1, d: 1}\na:\n  b: *m\n",
-                "x: &m {c: v/1, d: 1}\na:\n  b: {<<: *m, c: v/2}\n",
-            ),
+            ("# only a comment\n", "# only a comment\na:\n  b:\n    c: v/2\n"),
+            ("x: &p v/1\na:\n  b:\n    c: *p\n", "x: &p v/1\na:\n  b:\n    c: v/2\n"),
+            ("x: &m {c: v/1, d: 1}\na:\n  b: *m\n", "x: &m {c: v/1, d: 1}\na:\n  b: {<<: *m, c: v/2}\n"),
             (
                 "x: &m {b: {c: v/1, d: true}}\na:\n  <<: *m\n",
                 "x: &m {b: {c: v/1, d: true}}\na:\n  b:\n    c: v/2\n    d: true\n  <<: *m\n",

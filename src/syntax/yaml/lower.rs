@@ -1,7 +1,4 @@
 //! From a document as written to its values: resolves aliases and `<<`.
-//!
-//! How large a value is once aliases, includes and imports are written out. They share memory, so a
-//! small file can stand for more than could ever be walked.
 
 use std::collections::HashMap;
 use std::sync::Arc;

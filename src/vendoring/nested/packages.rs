@@ -197,8 +197,7 @@ fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<ModulePackage> {
         .filter(|(inner, _)| inner.is_within(dir) && *inner != dir)
     {
         if !inner
-            .ancestors()
-            .chain([inner.clone()])
+            .with_ancestors()
             .any(|outer| outer != *dir && draft.lock.is_version_folder(&outer))
         {
             others.extend(locked.files.keys().map(|name| inner.join(name.as_str())));
@@ -270,8 +269,7 @@ pub fn find(draft: &Draft<'_>, top: &RelPath, dir: &RelPath, source: &str) -> Op
 /// The vendored folder that holds a module.
 pub fn vendored_around(draft: &Draft<'_>, module: &RelPath) -> Option<RelPath> {
     module
-        .ancestors()
-        .chain([module.clone()])
+        .with_ancestors()
         .find(|dir| draft.lock.targets.contains_key(dir))
 }
 

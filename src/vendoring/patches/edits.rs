@@ -1,6 +1,7 @@
 //! What the user has changed in a version's folder.
 
 use super::VersionFolder;
+use crate::git::Repo;
 use crate::interface::is_terraform_file;
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::model::files::MemoryFiles;
@@ -34,7 +35,7 @@ pub fn edited_files(
 /// folder is not committed, that cannot be told, and all are.
 fn added_files(draft: &Draft<'_>, folder: &VersionFolder) -> Result<Vec<RelPath>> {
     let project = draft.snapshot.project;
-    let head = project.head_files()?;
+    let head = project.repo().map_or(Ok(None), Repo::head_files)?;
     let Some(head) = head.filter(|head| head.is_dir(&folder.dir)) else {
         return Ok(Vec::new());
     };

@@ -247,9 +247,11 @@ impl Walk {
             );
             self.top.commit("Advised");
             self.main = self.main.after(&change, Age::Old);
-            next = advice(&status(&project))
+            let shown = status(&project);
+            next = advice(&shown)
                 .into_iter()
-                .find(|line| line.starts_with("promote"));
+                .find(|line| line.starts_with("promote"))
+                .or_else(|| self.name_a_held_version(&shown));
         }
         assert!(
             self.main
@@ -259,5 +261,21 @@ impl Walk {
             "{:?}",
             self.main
         );
+    }
+
+    /// While a hotfix is about, `status` leaves a held version to a person's choice.
+    fn name_a_held_version(&self, status: &Value) -> Option<String> {
+        let components = status["components"].as_array().unwrap().iter();
+        let stages: Vec<&Value> = components
+            .flat_map(|component| component["stages"].as_array().unwrap())
+            .collect();
+        stages.iter().find(|stage| stage["hotfix"] == true)?;
+        let stage = stages.iter().find(|stage| stage["held"][0].is_string())?;
+        Some(format!(
+            "promote {}@{} --to {}",
+            self.tool.component(),
+            stage["held"][0].as_str()?,
+            stage["stage"].as_str()?
+        ))
     }
 }

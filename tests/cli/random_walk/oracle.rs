@@ -253,8 +253,17 @@ impl Oracle {
                 .iter()
                 .all(|(stack, version)| self.allows_move(&next, *stack, *version)),
             Change::Add { stage, version } => {
-                self.keeps(stage, version)
-                    || (self.is_offered(stage, version) && !self.held.contains(&(stage, version)))
+                let is_barred =
+                    self.rejected.contains(&version) || self.held.contains(&(stage, version));
+                let is_in_step = self
+                    .in_stage(stage)
+                    .iter()
+                    .all(|stack| self.pin(*stack) == version);
+                if self.keeps(stage, version) {
+                    is_in_step || !is_barred
+                } else {
+                    self.is_offered(stage, version) && !is_barred
+                }
             }
             Change::Readdress(_) | Change::RenameAndReaddress(_) => false,
             _ => true,

@@ -232,8 +232,8 @@ impl RolloutWalk<'_> {
         true
     }
 
-    /// The scheduled job runs out of steps, and leaves no pull request of a train open. A rollout's
-    /// pull request stays open where people have overtaken that rollout.
+    /// The scheduled job runs out of steps, and leaves no pull request of a train open. A rollout that
+    /// has stopped keeps its pull request.
     fn the_job_comes_to_rest(&mut self) {
         for _ in 0..MAX_ROUNDS {
             self.job("rollout --resume --open");

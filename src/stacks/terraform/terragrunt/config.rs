@@ -1,7 +1,5 @@
-//! A Terragrunt configuration: one file, those that it includes, and how they merge.
-//!
-//! The names and functions that Terragrunt adds to HCL. What it takes from the environment, a
-//! command or a cloud is unknown.
+//! A Terragrunt configuration: one file, the files that it includes, and the functions that Terragrunt
+//! adds to HCL. A value that comes from the environment, a command or a cloud is unknown.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
