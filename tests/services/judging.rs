@@ -456,7 +456,7 @@ fn ctrl_c_lets_a_test_destroy_what_it_created() {
         .write("vpc/a.tftest.hcl", "run \"a\" {}\n")
         .commit("Start");
     let mut command = project.command(env!("CARGO_BIN_EXE_vend"));
-    let command = command.args(["release", "check", "vpc", "1.0.0", "--allow-apply"]);
+    let command = command.args(["release", "check", "vpc@1.0.0", "--allow-apply"]);
     let child = command
         .stderr(std::process::Stdio::piped())
         .spawn()
