@@ -24,10 +24,10 @@ jobs:
       - name: Build for macOS
         if: runner.os == 'macOS'
         run: |
-          cargo build --locked --profile dist
+          cargo build --locked --release
           name="vend-macos-$(uname -m)"
           mkdir dist
-          cp target/dist/vend "dist/$name"
+          cp target/release/vend "dist/$name"
           cd dist
           shasum -a 256 "$name" >"$name.sha256"
       - name: Hold the tag to the version
