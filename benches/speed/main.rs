@@ -29,6 +29,7 @@ fn main() {
         ("sources", pull::sources),
         ("large", pull::large_source),
         ("nested", nested::trees),
+        ("copies", nested::default_against_remote),
         ("stacks", stacks::atmos),
         ("roots", stacks::roots),
         ("all", all::against_one),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::support::Dir;
 use crate::support::registry::Registry;
-use crate::{compare, median};
+use crate::{against_earlier, compare, median};
 
 const COMPONENTS: usize = 40;
 const MODULES: usize = 30;
@@ -60,7 +60,7 @@ pub fn trees() {
             .remove("components")
             .remove("vend.lock")
             .remove("../cache");
-        project.write(".vend/keep", "").remove(".vend");
+
         registry.server.take_log();
     };
     project.write("vend.yaml", "nested_modules: vendor\n");
@@ -82,5 +82,79 @@ pub fn trees() {
         time,
         "terraform get",
         baseline,
+    );
+}
+
+/// A cold `pull` under the default against one under `nested_modules: remote`. Every component calls one
+/// shared folder and some exact versions, and every fourth also calls a range.
+pub fn default_against_remote() {
+    let project = Dir::project();
+    let registry = Registry::start(&project, Duration::from_millis(50));
+    let filler = "variable \"v\" {\n  description = \"An input of the module\"\n}\n".repeat(100);
+    for name in ["label", "subnets"] {
+        registry.publish(name, "1.0.0", &[("main.tf", &filler)]);
+    }
+    registry.publish(
+        "map",
+        "1.0.0",
+        &[
+            ("main.tf", &filler),
+            ("roles/main.tf", &registry.call("label", "1.0.0")),
+        ],
+    );
+    let mut manifest = format!(
+        "spec:\n  sources:\n    - {{{}}}\n",
+        registry
+            .source("map", "1.0.0")
+            .replace("map/{{.Version}}", "map")
+    );
+    for component in 0..COMPONENTS {
+        let subnets = registry.call(
+            "subnets",
+            if component % 4 == 0 {
+                "~> 1.0"
+            } else {
+                "1.0.0"
+            },
+        );
+        let providers = "module \"roles\" {\n  source = \"../map/roles\"\n}\n";
+        let files = [
+            ("main.tf", &subnets[..]),
+            ("context.tf", &(registry.call("label", "1.0.0") + &filler)),
+            ("variables.tf", &filler),
+            ("providers.tf", providers),
+        ];
+        registry.publish(&format!("c{component}"), "1.0.0", &files);
+        manifest += &format!(
+            "    - {{{}}}\n",
+            registry.source(&format!("c{component}"), "1.0.0")
+        );
+    }
+    project
+        .write("vendor.yaml", manifest)
+        .write(".gitignore", ".terraform/\n*.tfstate\n")
+        .write(".gitattributes", "* text=auto\n")
+        .vend("pull -q")
+        .ok();
+    let clear = || {
+        _ = project
+            .remove("components")
+            .remove("vend.lock")
+            .remove("../cache")
+    };
+    let default = median(7, clear, || _ = project.vend("pull -q").ok());
+    project.write("vend.yaml", "nested_modules: remote\n");
+    let remote = median(7, clear, || _ = project.vend("pull -q").ok());
+    compare(
+        "cold, by default",
+        default,
+        "`nested_modules: remote`",
+        remote,
+    );
+    against_earlier(
+        &project,
+        "cold, with `nested_modules: remote`",
+        "pull -q",
+        clear,
     );
 }

@@ -13,7 +13,7 @@ use terminal_size::{Width, terminal_size_of};
 
 use super::progress::ProgressDisplay;
 use super::render::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW, diff};
-use crate::model::{Cause, ChangeSet, Diagnostic, Observer, RelPath, Result, Severity};
+use crate::model::{Cause, ChangeSet, Diagnostic, Observer, RelPath, Result, Severity, secret};
 
 const SCHEMA: u32 = 1;
 /// Text repeats one message for this many places; JSON has them all.
@@ -197,7 +197,7 @@ impl Console {
         dry_run: bool,
         text: impl FnOnce(&mut Page),
     ) {
-        let unified = dry_run.then(|| diff::unified(changes));
+        let unified = dry_run.then(|| secret::masked(&diff::unified(changes)));
         let written = WriteResult {
             result,
             dry_run,

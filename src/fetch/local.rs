@@ -1,12 +1,13 @@
 //! Files and folders on this machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::select::{Item, MAX_BYTES, SelectedFiles, Tree, select, too_large};
 use super::{Fetched, Fetcher, Request, Shape, SourceKind};
 use crate::manifest::lock::Revision;
+use crate::model::generated::is_left_by_a_run;
 use crate::model::source::{LocalPath, Origin};
 use crate::model::{Content, Diagnostic, Digest, RelPath, Result, Source};
 use crate::sys::fs::AtPath;
@@ -57,17 +58,24 @@ fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Result<
     .into_iter()
     .flatten()
     .collect();
-    Ok(fetched(
-        fetcher,
-        select(
-            &LocalTree {
-                root,
-                bounds,
-                outputs,
-            },
-            request,
-        )?,
-    ))
+    let mut tree = LocalTree {
+        root,
+        bounds,
+        outputs,
+    };
+    // A source that still gives what was locked needs no child process.
+    if let Some(locked) = request.want.locked()
+        && let Ok(selection) = select(&tree, request)
+        && revision_of(&selection) == *locked
+    {
+        return Ok(fetched(fetcher, selection));
+    }
+    if tree.root.is_dir() {
+        let ignored = crate::sys::git::ignored_below(&tree.root, &fetcher.env.variables)?;
+        tree.outputs
+            .extend(ignored.iter().map(|path| path.under(&tree.root)));
+    }
+    Ok(fetched(fetcher, select(&tree, request)?))
 }
 
 fn read(path: &Path) -> Result<Option<Content>> {
@@ -77,21 +85,27 @@ fn read(path: &Path) -> Result<Option<Content>> {
     crate::sys::fs::read(path)
 }
 
-/// A local source's revision is the digest of what it gave.
 fn fetched(fetcher: &Fetcher<'_>, selection: SelectedFiles) -> Fetched {
+    let revision = revision_of(&selection);
+    selection.into_fetched(fetcher, revision)
+}
+
+/// A local source's revision is the digest of what it gave.
+fn revision_of(selection: &SelectedFiles) -> Revision {
     let digests: BTreeMap<_, _> = selection
         .files
         .iter()
         .map(|(path, content)| (path.clone(), content.digest()))
         .collect();
-    selection.into_fetched(fetcher, Revision::Digest(Digest::of_tree(&digests)))
+    Revision::Digest(Digest::of_tree(&digests))
 }
 
 struct LocalTree {
     root: PathBuf,
     /// Links are followed within these folders.
     bounds: Vec<PathBuf>,
-    outputs: Vec<PathBuf>,
+    /// What is left out, besides state and caches: the folders that are vendored from it, and what git ignores.
+    outputs: HashSet<PathBuf>,
 }
 
 impl LocalTree {
@@ -133,6 +147,7 @@ impl Tree for LocalTree {
             let entry = entry.at("list", &dir)?;
             let kind = entry.file_type().at("read", &entry.path())?;
             if !self.outputs.contains(&entry.path())
+                && !is_left_by_a_run(&entry.file_name().to_string_lossy())
                 && let Some(item) = self.classify(&entry.path(), kind)
             {
                 items.push((entry.file_name().to_string_lossy().into_owned(), item));

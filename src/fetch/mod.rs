@@ -287,6 +287,34 @@ impl<'a> Fetcher<'a> {
             .collect()
     }
 
+    /// The commit or digest that each source has now. Each remote is tried once, and the cache never
+    /// answers in its place.
+    pub fn current_revisions(&self, sources: &[&Source]) -> Vec<Result<String>> {
+        if let Err(offline) = self.require_asking() {
+            return vec![Err(offline); sources.len()];
+        }
+        let request = |source| Request {
+            shape: Shape::Presence,
+            retry: Retry::once(),
+            ..Request::whole(source, Want::Latest)
+        };
+        let answers = self.fetch_all(&Vec::from_iter(sources.iter().copied().map(request)));
+        answers
+            .into_iter()
+            .map(|fetched| Ok(fetched?.revision.to_string()))
+            .collect()
+    }
+
+    /// Fails if no remote may be asked.
+    pub fn require_asking(&self) -> Result<()> {
+        if self.is_online() {
+            return Ok(());
+        }
+        Diagnostic::error("this command is offline")
+            .hint("run it without `--offline`")
+            .fail()
+    }
+
     /// `address` is `namespace/type`, after its host unless that is the public registry.
     pub fn provider_versions(&self, address: &str) -> Result<Vec<Version>> {
         self.observer

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Request, Shape};
+use super::{Request, Shape, Want};
 use crate::manifest::filter::{Matcher, Take};
 use crate::manifest::lock::Revision;
+use crate::model::files::paths_below;
 use crate::model::text::{did_you_mean, list, printable};
 use crate::model::{Cause, Content, Diagnostic, RelPath, Result};
 use crate::syntax::glob::{Glob, is_pattern};
@@ -62,6 +63,7 @@ pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<SelectedFiles> {
         entries: 0,
         bytes: 0,
         trail: Vec::new(),
+        seen: Vec::new(),
     };
     let source = request.source;
     match request.shape {
@@ -93,6 +95,10 @@ pub fn select(tree: &dyn Tree, request: &Request<'_>) -> Result<SelectedFiles> {
     }
     if request.shape == Shape::Outline {
         walk.selection.warnings.clear();
+    }
+    // What is locked has been through this before.
+    if request.shape == Shape::Folder && request.want == Want::Latest {
+        walk.warn_of_idle_exclusions();
     }
     if walk.selection.files.is_empty() {
         let hint = if request.filter.is_empty() {
@@ -126,9 +132,41 @@ struct Walk<'a> {
     bytes: usize,
     /// The folders being walked, to notice a link back into one.
     trail: Vec<RelPath>,
+    /// Every file and folder that the filter was asked about, if it has exclusions.
+    seen: Vec<RelPath>,
 }
 
 impl Walk<'_> {
+    fn warn_of_idle_exclusions(&mut self) {
+        let source = self.request.source;
+        let arrived = |dir: &RelPath| {
+            paths_below(&self.selection.files, dir)
+                .next()
+                .map(|(rest, _)| dir.join(rest))
+        };
+        let mut unmatched = Vec::new();
+        for (index, written) in self.request.filter.exclude.iter().enumerate() {
+            let mut matched = self
+                .seen
+                .iter()
+                .filter(|path| self.matcher.excludes(index, path.as_str()))
+                .peekable();
+            if matched.peek().is_none() {
+                unmatched.push(format!("`{written}`"));
+            } else if let Some(file) = matched.find_map(arrived) {
+                self.selection.warnings.push(
+                    Diagnostic::warning(format!("the exclusion `{written}` does not keep {file} of {source} out, since an include reaches into the folder"))
+                        .hint(format!("write `{}/**` to exclude the files too", written.trim_end_matches('/'))),
+                );
+            }
+        }
+        if !unmatched.is_empty() {
+            self.selection.warnings.push(
+                Diagnostic::warning(format!("these exclusions match nothing in {source}: {}", list(unmatched)))
+                    .hint("correct or remove them; a pattern starts at the part after `//`, and `**/` matches at any depth"),
+            );
+        }
+    }
     /// Where `path` leads from the real folder `dir`, unless it leaves the source or leads nowhere.
     fn follow(
         &self,
@@ -278,6 +316,9 @@ impl Walk<'_> {
                 return too_large(&self.request.source.to_string()).fail();
             }
             let shown = shown.join(&name);
+            if !self.request.filter.exclude.is_empty() {
+                self.seen.push(shown.clone());
+            }
             let found = if item == Item::Link {
                 self.follow(dir, &name, &mut 0)?
             } else {

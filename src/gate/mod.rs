@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use rayon::prelude::*;
 
-use self::terraform::is_installed;
 use crate::model::settings::{Gate, SETTINGS_FILE};
 use crate::model::{
     Cause, Content, Diagnostic, Environment, Files, Observer, ProjectEnv, RelPath, Result,
@@ -16,7 +15,7 @@ use crate::model::{
 use crate::stacks::Stacks;
 use crate::stacks::plan::{Programs, Question};
 use crate::sys::fs::{self, ScratchDir};
-use crate::sys::process::{self, ExitStatus, Timeout, last_lines};
+use crate::sys::process::{self, ExitStatus, Timeout, is_installed, last_lines};
 use crate::sys::{interrupt, platform};
 
 /// Names and versions reach the command only through its environment, so nothing in them can become

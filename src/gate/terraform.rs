@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Scratch;
 use crate::interface::plan::{Plan, Summary};
-use crate::model::{Diagnostic, Environment, Observer, RelPath, Result};
+use crate::model::{Diagnostic, Observer, RelPath, Result};
 use crate::stacks::plan::{PlanSetup, Wrapper};
 use crate::stacks::terraform::providers::LOCK_FILE;
 use crate::sys::fs::{self, ScratchDir};
@@ -29,11 +29,6 @@ pub struct WorkingDir<'a> {
     data: ScratchDir,
     wrapper: Option<&'static Wrapper>,
     variables: Vec<(String, String)>,
-}
-
-pub fn is_installed(environment: &Environment, program: &str) -> bool {
-    std::env::split_paths(environment.get("PATH").unwrap_or_default())
-        .any(|dir| dir.join(program).is_file())
 }
 
 fn with<'a>(arguments: &[&'a str], more: &'a [String]) -> Vec<&'a str> {

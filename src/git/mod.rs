@@ -14,8 +14,10 @@ mod objects;
 pub mod receipt_branch;
 mod remote;
 mod repo;
+mod rules;
 
 pub use self::commit_files::CommitFiles;
 pub use self::mainline::Mainline;
 pub use self::remote::{Pushed, Remote};
 pub use self::repo::{Repo, author};
+pub use self::rules::RulePreview;

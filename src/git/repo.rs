@@ -135,6 +135,11 @@ impl Repo {
             .under(&self.env.root)
     }
 
+    /// The project's root, seen from the top of the work tree.
+    pub fn prefix(&self) -> &RelPath {
+        &self.prefix
+    }
+
     /// Runs git in the project's root, and gives what it prints without the last newline.
     pub fn run(&self, arguments: &[&str]) -> Result<String> {
         self.run_with_input(arguments, b"")
@@ -148,7 +153,11 @@ impl Repo {
 
     /// For the commands that answer "no" by exiting with 1 and no complaint.
     fn ask(&self, arguments: &[&str], input: &[u8]) -> Result<Answer> {
-        let output = self.git().local(arguments, input)?;
+        Self::answer(self.git(), arguments, input)
+    }
+
+    fn answer(git: Git, arguments: &[&str], input: &[u8]) -> Result<Answer> {
+        let output = git.local(arguments, input)?;
         let is_no = output.exit == ExitStatus::Code(1)
             && output
                 .errors()
@@ -158,6 +167,14 @@ impl Repo {
             return Ok(Answer::No(output.text()));
         }
         output.or_fail(failed(arguments)).map(Answer::Yes)
+    }
+
+    /// What a command prints that exits with 1 when nothing matches.
+    pub(super) fn matches(git: Git, arguments: &[&str], input: &[u8]) -> Result<String> {
+        // Git otherwise flushes its output after each path that it reads.
+        let (Answer::Yes(text) | Answer::No(text)) =
+            Self::answer(git.env("GIT_FLUSH", "0"), arguments, input)?;
+        Ok(text)
     }
 
     fn layout(&self) -> Result<&GitLayout> {
@@ -336,6 +353,38 @@ impl Repo {
             .lines()
             .map(object_id)
             .collect()
+    }
+
+    /// The commits up to HEAD that changed a file or folder, newest first.
+    pub fn changes_to(&self, path: &RelPath) -> Result<Vec<String>> {
+        let listed = self.run(&[
+            "--literal-pathspecs",
+            "rev-list",
+            "--topo-order",
+            "HEAD",
+            "--",
+            &path.to_string(),
+        ])?;
+        Ok(listed.lines().map(str::to_owned).collect())
+    }
+
+    /// The executable files that a commit has below a folder, each named from that folder.
+    pub fn executables(&self, commit: &str, dir: &RelPath) -> Result<BTreeSet<RelPath>> {
+        let listed = self.run(&[
+            "--literal-pathspecs",
+            "ls-tree",
+            "-r",
+            "-z",
+            commit,
+            "--",
+            &dir.to_string(),
+        ])?;
+        let entries = listed
+            .split_terminator('\0')
+            .filter_map(|entry| entry.strip_prefix("100755 ")?.split_once('\t'));
+        Ok(entries
+            .map(|(_, path)| RelPath::new(path).seen_from(dir))
+            .collect())
     }
 
     fn refs(&self) -> Result<Arc<Refs>> {
@@ -571,7 +620,8 @@ impl Repo {
             return Ok(ignored);
         }
         let input: String = asked.keys().map(|path| format!("./{path}\0")).collect();
-        let (Answer::Yes(text) | Answer::No(text)) = self.ask(
+        let text = Self::matches(
+            self.git(),
             &["check-ignore", "--verbose", "-z", "--stdin"],
             input.as_bytes(),
         )?;

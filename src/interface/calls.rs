@@ -2,9 +2,10 @@
 
 use super::Module;
 use crate::model::address::version_in;
-use crate::model::generated::is_redirection;
+use crate::model::constraint::{Constrained, Requirement};
 use crate::model::secret::without_secrets;
-use crate::model::source::registry_module;
+use crate::model::source::{Origin, registry_module};
+use crate::model::version::is_commit_like;
 use crate::model::{Location, RelPath, Source, Version};
 use crate::syntax::hcl::Expr;
 use crate::syntax::hcl::evaluate::evaluate;
@@ -19,8 +20,6 @@ pub struct ModuleCall {
     pub callee: Callee,
     /// Where its `source` stands.
     pub location: Location,
-    /// The files that set its `source` and its `version`.
-    pub files: Vec<RelPath>,
 }
 
 /// What a call runs.
@@ -39,6 +38,39 @@ pub enum Callee {
 }
 
 impl ModuleCall {
+    /// The folder that it calls, if it is a local call.
+    pub fn folder(&self) -> Option<&RelPath> {
+        match &self.callee {
+            Callee::Folder(dir) => Some(dir),
+            _ => None,
+        }
+    }
+
+    /// Whether it calls a remote module by a name that is meant to stand for the same code for good:
+    /// an exact version, a commit, a digest, a full release number such as `v1.2.3`, or an archive's
+    /// address. A tag such as `v1` does not count, since authors move such tags.
+    pub fn is_exact(&self) -> bool {
+        let is_fixed = |name: &str| {
+            let version = Version::new(name);
+            version.is_release()
+                || version.is_digest()
+                || (is_commit_like(name) && version.number().is_none())
+                || name.len() == 40
+        };
+        match &self.callee {
+            Callee::Registered { .. } => self
+                .version
+                .as_deref()
+                .and_then(|text| Requirement::parse(text, Constrained::Module))
+                .is_some_and(|requirement| requirement.is_exact()),
+            Callee::Remote(source) => match &source.origin {
+                Origin::Git { reference, .. } => reference.as_deref().is_some_and(is_fixed),
+                Origin::Oci(image) => is_fixed(&image.reference),
+                _ => true,
+            },
+            Callee::Folder(_) | Callee::Unknown => false,
+        }
+    }
     /// The version or the ref that it names.
     pub fn pin(&self) -> Option<Version> {
         let written = self.version.clone().or_else(|| version_in(&self.source))?;
@@ -55,13 +87,6 @@ impl ModuleCall {
 }
 
 impl Module {
-    /// Without the override files that vend writes.
-    pub fn as_published(&self) -> Self {
-        let mut published = self.clone();
-        published.files.retain(|(file, _)| !is_redirection(file));
-        published
-    }
-
     pub fn calls(&self) -> Vec<ModuleCall> {
         let scope = self.scope();
         let mut calls = Vec::new();
@@ -87,23 +112,9 @@ impl Module {
                     Callee::Unknown
                 },
                 location: Location::line(&source.file.path, source.line),
-                files: std::iter::once(source)
-                    .chain(version)
-                    .map(|expr| expr.file.path.clone())
-                    .collect(),
             });
         }
         calls
-    }
-
-    /// The calls of other folders, each with that folder.
-    pub fn local_calls(&self) -> impl Iterator<Item = (ModuleCall, RelPath)> + use<> {
-        self.calls()
-            .into_iter()
-            .filter_map(|call| match call.callee.clone() {
-                Callee::Folder(dir) => Some((call, dir)),
-                _ => None,
-            })
     }
 }
 

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::surface::{Instances, NestedModule, Surface};
+use crate::model::Version;
 use crate::model::address::identity;
 use crate::model::constraint::{Constrained, Requirement};
-use crate::model::{RelPath, Version};
 
 /// Which part of a version number a change calls for.
 #[derive(
@@ -287,19 +287,19 @@ fn module_differences(old: &Surface, new: &Surface) -> Vec<Difference> {
 fn module_changed(address: &str, was: &NestedModule, is: &NestedModule) -> Difference {
     let message = match (&was.copy, &is.copy) {
         (Some(old), Some(new)) if was.call.label() == is.call.label() => {
-            let name = |copy: &RelPath| {
-                copy.segments()
-                    .skip_while(|name| *name != ".vend")
-                    .nth(2)
-                    .unwrap_or(copy.name())
-                    .to_owned()
-            };
-            format!(
-                "{address} calls {} as before, and goes from {} to {}",
-                is.call.label(),
-                name(old),
-                name(new)
-            )
+            if old.revision == new.revision {
+                format!(
+                    "{address} calls {} as before, and a module below it has changed",
+                    is.call.label()
+                )
+            } else {
+                format!(
+                    "{address} calls {} as before, and goes from {} to {}",
+                    is.call.label(),
+                    old.revision,
+                    new.revision
+                )
+            }
         }
         _ => format!(
             "{address} goes from {} to {}",

@@ -9,9 +9,11 @@ mod module;
 pub mod moved;
 pub mod plan;
 mod surface;
+mod tree;
 
 pub use backend::BackendConfig;
 pub use calls::{Callee, ModuleCall};
 pub use comparison::Comparison;
 pub use module::{GENERATED_BACKEND, Module, Program, RootValues, is_override, is_terraform_file};
-pub use surface::Surface;
+pub use surface::{Published, Surface};
+pub use tree::{LoadedModule, NOT_RUN, is_module, load_tree, modules_in};

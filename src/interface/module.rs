@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::BackendConfig;
-use crate::model::{Error, Files, RelPath, Result};
+use crate::model::{Diagnostic, Error, Files, RelPath, Result};
 use crate::syntax::hcl::evaluate::{Locals, NoNames, Scope, evaluate, evaluate_block};
 use crate::syntax::hcl::value::{Evaluated, Value};
 use crate::syntax::hcl::{self, Block, Expr};
@@ -58,10 +58,11 @@ fn parse_all(
     files: &dyn Files,
     dir: &RelPath,
     program: Program,
+    wanted: &dyn Fn(&RelPath) -> bool,
 ) -> Result<Vec<Result<ParsedFile>>> {
     let paths = files.walk(dir, &|_| false)?;
     let has_tofu_files = paths.iter().any(|path| path.name().contains(".tofu"));
-    let has_patched_version = |path: &RelPath| {
+    let has_tofu_twin = |path: &RelPath| {
         path.name()
             .rsplit_once(".tf")
             .is_some_and(|(stem, rest)| paths.contains(&dir.join(&format!("{stem}.tofu{rest}"))))
@@ -72,8 +73,9 @@ fn parse_all(
         .collect();
     read.retain(|path| match program {
         Program::Terraform => !path.name().trim_end_matches(".json").ends_with(".tofu"),
-        Program::OpenTofu => !(has_tofu_files && has_patched_version(path)),
+        Program::OpenTofu => !(has_tofu_files && has_tofu_twin(path)),
     });
+    read.retain(|path| wanted(path));
     read.sort_by_key(|path| is_override(path));
     Ok(read
         .into_iter()
@@ -106,21 +108,35 @@ impl Module {
     pub fn read_as(files: &dyn Files, dir: &RelPath, program: Program) -> Result<Self> {
         Ok(Self {
             dir: dir.clone(),
-            files: Error::collect(parse_all(files, dir, program)?)?,
+            files: Error::collect(parse_all(files, dir, program, &|_| true)?)?,
             given: None,
         })
     }
 
     /// As much of a component's folder as parses, for checks that Terraform itself will repeat.
     pub fn read_leniently(files: &dyn Files, dir: &RelPath) -> Result<Self> {
-        Ok(Self {
+        Ok(Self::read_some(files, dir, Program::OpenTofu, &|_| true)?.0)
+    }
+
+    /// The `wanted` files of a folder that parse, and the problems with the wanted files that do not.
+    pub(super) fn read_some(
+        files: &dyn Files,
+        dir: &RelPath,
+        program: Program,
+        wanted: &dyn Fn(&RelPath) -> bool,
+    ) -> Result<(Self, Vec<Diagnostic>)> {
+        let mut module = Self {
             dir: dir.clone(),
-            files: parse_all(files, dir, Program::OpenTofu)?
-                .into_iter()
-                .flatten()
-                .collect(),
-            given: None,
-        })
+            ..Self::default()
+        };
+        let mut problems = Vec::new();
+        for parsed in parse_all(files, dir, program, wanted)? {
+            match parsed {
+                Ok(file) => module.files.push(file),
+                Err(error) => problems.extend(error),
+            }
+        }
+        Ok((module, problems))
     }
 
     /// The blocks of a kind, with what override files change merged in, attribute by attribute.

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Callee, Module, ModuleCall};
+use super::module::is_terraform_file;
+use super::tree::load_tree;
+use super::{Module, ModuleCall};
 use crate::model::generated::is_generated;
-use crate::model::{Files, RelPath, Result};
+use crate::model::{Digest, Files, RelPath, Result};
 use crate::syntax::hcl::{Block, Expr, Form};
 
 const MAX_NESTING: usize = 6;
@@ -59,10 +61,68 @@ impl Instances {
 /// A call of a module that has a version of its own.
 pub struct NestedModule {
     pub call: ModuleCall,
-    /// The folder of its vendored copy.
-    pub copy: Option<RelPath>,
+    /// Set if the version has a copy of the module.
+    pub copy: Option<CopiedModule>,
     /// None until it has been read.
     pub surface: Option<Surface>,
+}
+
+/// What a version's copy of a remote module holds.
+pub struct CopiedModule {
+    /// The release or commit that the call stood for when it was copied.
+    pub revision: String,
+    /// Covers the module and the modules that it calls.
+    digest: Digest,
+}
+
+/// A version as its authors wrote it, before its calls were pointed at copies.
+pub struct Published<'a> {
+    pub files: &'a dyn Files,
+    /// The release or commit of each copy, by the copy's folder.
+    pub revisions: BTreeMap<RelPath, String>,
+}
+
+impl Published<'_> {
+    fn copy_at(&self, as_run: &dyn Files, dir: &RelPath) -> Option<CopiedModule> {
+        let revision = dir
+            .with_ancestors()
+            .find_map(|outer| self.revisions.get(&outer))?
+            .clone();
+        let mut digests = String::new();
+        for module in load_tree(as_run, [dir.clone()], &|_, _, _| true).ok()? {
+            for file in self
+                .files
+                .walk(&module.dir, &|_| false)
+                .ok()?
+                .iter()
+                .filter(|file| is_terraform_file(file))
+            {
+                digests += &self.files.digest(file).ok()??.hex();
+            }
+        }
+        Some(CopiedModule {
+            revision,
+            digest: Digest::of(digests),
+        })
+    }
+}
+
+/// Where a surface is read from.
+#[derive(Clone, Copy)]
+struct Reading<'a> {
+    files: &'a dyn Files,
+    published: Option<&'a Published<'a>>,
+    depth: usize,
+}
+
+impl Reading<'_> {
+    /// None at the limit on nesting.
+    fn deeper(self) -> Option<Self> {
+        (self.depth < MAX_NESTING).then_some(Self {
+            depth: self.depth + 1,
+            ..self
+        })
+    }
 }
 
 impl NestedModule {
@@ -71,7 +131,7 @@ impl NestedModule {
             .copy
             .as_ref()
             .zip(other.copy.as_ref())
-            .is_some_and(|(own, theirs)| own != theirs);
+            .is_some_and(|(own, theirs)| own.digest != theirs.digest);
         has_other_copy || self.call.label() != other.call.label()
     }
 }
@@ -115,11 +175,34 @@ fn address(block: &Block, name: &str) -> Option<String> {
 
 impl Surface {
     pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
-        Self::read_nested(files, dir, 0)
+        Self::read_nested(
+            Reading {
+                files,
+                published: None,
+                depth: 0,
+            },
+            dir,
+        )
     }
 
-    fn read_nested(files: &dyn Files, dir: &RelPath, depth: usize) -> Result<Self> {
-        let module = Module::read(files, dir)?;
+    /// For a version that has copies of the modules that it calls.
+    pub fn read_with_copies(
+        files: &dyn Files,
+        published: &Published<'_>,
+        dir: &RelPath,
+    ) -> Result<Self> {
+        Self::read_nested(
+            Reading {
+                files,
+                published: Some(published),
+                depth: 0,
+            },
+            dir,
+        )
+    }
+
+    fn read_nested(reading: Reading<'_>, dir: &RelPath) -> Result<Self> {
+        let module = Module::read(reading.files, dir)?;
         let mut surface = Self::default();
         for block in &module.merged("variable") {
             let conditions = block
@@ -181,11 +264,11 @@ impl Surface {
                 .aliases
                 .extend(aliases.map(|alias| alias.text().unwrap_or(alias.source()).to_owned()));
         }
-        surface.add_resources(files, &module, "", depth);
+        surface.add_resources(reading, &module, "");
         Ok(surface)
     }
 
-    fn add_resources(&mut self, files: &dyn Files, module: &Module, prefix: &str, depth: usize) {
+    fn add_resources(&mut self, reading: Reading<'_>, module: &Module, prefix: &str) {
         let full = |address: String| format!("{prefix}{address}");
         self.moved
             .extend(module.blocks("moved").filter_map(|(_, block)| {
@@ -225,40 +308,44 @@ impl Surface {
                 Instances::of(block),
             );
         }
-        self.add_calls(files, module, prefix, depth);
+        self.add_calls(reading, module, prefix);
     }
 
-    fn add_calls(&mut self, files: &dyn Files, module: &Module, prefix: &str, depth: usize) {
-        let as_run: BTreeMap<String, RelPath> = module
-            .local_calls()
-            .map(|(call, dir)| (call.name, dir))
-            .collect();
-        for call in module.as_published().calls() {
+    /// A local module counts as part of its caller, whether or not the version has a copy of it.
+    fn add_calls(&mut self, reading: Reading<'_>, module: &Module, prefix: &str) {
+        let Reading {
+            files, published, ..
+        } = reading;
+        let as_run = module.calls();
+        let as_written = published
+            .and_then(|published| Module::read_leniently(published.files, &module.dir).ok());
+        for call in as_written.map_or_else(|| as_run.clone(), |module| module.calls()) {
             let address = format!("{prefix}module.{}", call.name);
-            let runs = as_run.get(&call.name);
-            if matches!(&call.callee, Callee::Folder(dir) if Some(dir) == runs) {
-                if let Some(dir) = runs
-                    && depth < MAX_NESTING
-                    && let Ok(inner) = Module::read_leniently(files, dir)
-                {
-                    self.add_resources(files, &inner, &format!("{address}."), depth + 1);
-                }
-                continue;
+            let runs = as_run
+                .iter()
+                .find(|run| run.name == call.name)
+                .and_then(ModuleCall::folder);
+            let inner = runs.zip(reading.deeper());
+            if call.folder().is_none() {
+                let surface = inner
+                    .filter(|(dir, _)| files.is_dir(dir))
+                    .and_then(|(dir, deeper)| Self::read_nested(deeper, dir).ok());
+                let copy = published
+                    .zip(runs)
+                    .and_then(|(published, dir)| published.copy_at(files, dir));
+                self.modules.insert(
+                    address,
+                    NestedModule {
+                        call,
+                        copy,
+                        surface,
+                    },
+                );
+            } else if let Some((dir, deeper)) = inner
+                && let Ok(inner) = Module::read_leniently(files, dir)
+            {
+                self.add_resources(deeper, &inner, &format!("{address}."));
             }
-            let surface = match runs {
-                Some(copy) if depth < MAX_NESTING && files.is_dir(copy) => {
-                    Self::read_nested(files, copy, depth + 1).ok()
-                }
-                _ => None,
-            };
-            self.modules.insert(
-                address,
-                NestedModule {
-                    call,
-                    copy: runs.cloned(),
-                    surface,
-                },
-            );
         }
     }
 

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::git_rules::{is_git_rules, without_added};
 use super::lock::{Lock, LockedTarget, redirections};
+use super::patch_text;
 use crate::interface::is_terraform_file;
-use crate::model::files::IgnoreRules;
 use crate::model::generated::{is_generated, is_redirection};
-use crate::model::text::{decode, list};
-use crate::model::{ComponentId, Diagnostic, Digest, Files, RelPath, Result};
+use crate::model::text::decode;
+use crate::model::{Content, Digest, Files, RelPath, Result};
+use crate::syntax::hcl;
 
 /// The locked files of a folder that are not as the lock has them.
 #[derive(Debug, Default)]
@@ -21,9 +23,7 @@ impl Drift {
     /// The cause, where git or an editor converted a file that nobody meant to change.
     pub fn hint(&self) -> Option<String> {
         self.line_ends.then(|| {
-            "some files differ only in their line ends; mark vendored folders `-text` in \
-             .gitattributes so that git keeps them"
-                .to_owned()
+            "some files differ only in their line ends; `vend pull --force` restores them, and `-text` in .gitattributes makes git keep them as they are".to_owned()
         })
     }
 
@@ -62,28 +62,91 @@ impl Drift {
 
 impl LockedTarget {
     /// How the folder at `path` differs from what its sources gave. Files that the user added are
-    /// no difference.
+    /// no difference, and its copies are not looked at.
     pub fn drift(&self, files: &dyn Files, path: &RelPath) -> Result<Drift> {
-        Drift::of(files, placed(path, &self.files))
+        let mut drift = Drift::of(files, self.on_disk(path, &self.files, &RelPath::root()))?;
+        drift
+            .changed
+            .retain(|file| !self.holds(files, path, &file.seen_from(path)));
+        Ok(drift)
     }
+
+    /// The digests that some published files have on disk, by their whole path. They lie in `place`,
+    /// which is named from the folder at `path`.
+    fn on_disk(
+        &self,
+        path: &RelPath,
+        published: &BTreeMap<RelPath, Digest>,
+        place: &RelPath,
+    ) -> impl Iterator<Item = (RelPath, Digest)> {
+        placed(place, published).map(move |(name, digest)| {
+            (
+                path.join(name.as_str()),
+                self.nested.rewritten.get(&name).copied().unwrap_or(digest),
+            )
+        })
+    }
+
+    /// Whether one of its files is as it was locked. Besides vend's own edits, that allows for the hashes
+    /// that `terraform init` adds to a provider lock file.
+    pub fn holds(&self, files: &dyn Files, path: &RelPath, name: &RelPath) -> bool {
+        let expected = self.nested.rewritten.get(name).or(self.files.get(name));
+        let (Some(expected), Ok(Some(content))) = (expected, files.read(&path.join(name.as_str())))
+        else {
+            return false;
+        };
+        content.digest() == *expected
+            || (is_git_rules(name)
+                && without_added(&content).is_some_and(|own| own.digest() == *expected))
+            || self
+                .provider_locks
+                .get(name)
+                .is_some_and(|locked| Some(*locked) == digest_of_providers(name, &content))
+    }
+
+    /// Whether the team has chosen not to commit this folder, given which of its files git ignores.
+    pub fn is_ignored_whole(&self, path: &RelPath, is_ignored: &dyn Fn(&RelPath) -> bool) -> bool {
+        let has_code = self.files.keys().any(is_terraform_file);
+        self.files
+            .keys()
+            .filter(|name| !has_code || is_terraform_file(name))
+            .all(|name| is_ignored(&path.join(name.as_str())))
+    }
+}
+
+/// A digest of the providers and versions that a provider lock file selects. None if it does not parse.
+pub fn digest_of_providers(name: &RelPath, content: &Content) -> Option<Digest> {
+    let lock = hcl::parse(name, content.text(name).ok()?).ok()?;
+    let selected: BTreeSet<String> = lock
+        .blocks("provider")
+        .map(|block| {
+            format!(
+                "{} {}\n",
+                block.label(),
+                block.text("version").unwrap_or_default()
+            )
+        })
+        .collect();
+    Some(Digest::of(String::from_iter(selected)))
 }
 
 impl Lock {
     /// Whether a folder has code, and is as the lock has it if it is locked.
     pub fn is_intact(&self, files: &dyn Files, dir: &RelPath) -> Result<bool> {
         match self.targets.get(dir) {
-            Some(locked) => Ok(self.drift(files, dir, locked, BTreeMap::new())?.is_clean()),
+            Some(locked) => Ok(self.drift(files, dir, locked)?.is_clean()),
             None => Ok(self.has_code(files, dir)),
         }
     }
-    /// All that runs from a vendored folder: its files, its override files and the modules below it.
+    /// Every file that vend writes for a vendored folder, by its whole path, with its digest on disk.
     pub fn tree(&self, dir: &RelPath, locked: &LockedTarget) -> BTreeMap<RelPath, Digest> {
-        let mut tree: BTreeMap<RelPath, Digest> = placed(dir, &locked.files).collect();
+        let mut tree: BTreeMap<RelPath, Digest> = locked
+            .on_disk(dir, &locked.files, &RelPath::root())
+            .collect();
         let mut overrides = redirections(dir, &locked.calls);
-        for dir in self.modules_below(&locked.calls) {
-            let module = &self.modules[dir];
-            tree.extend(placed(dir, &module.files));
-            overrides.extend(redirections(dir, &module.calls));
+        for (place, module) in self.copies_of(dir, locked) {
+            tree.extend(locked.on_disk(dir, &module.files, &place.seen_from(dir)));
+            overrides.extend(redirections(&place, &module.calls));
         }
         tree.extend(
             overrides
@@ -94,7 +157,7 @@ impl Lock {
     }
 
     /// The files that would change what runs from a vendored folder, and are neither locked nor the
-    /// user's own: an override file that the lock does not know, and code added to a stored module.
+    /// user's own: an override file that the lock does not know, and code added to a copy.
     pub fn strays(
         &self,
         files: &dyn Files,
@@ -105,8 +168,7 @@ impl Lock {
             |below: &RelPath| !is_generated(below.name()) && !self.targets.contains_key(below);
         let mut strays = files.walk(dir, &enter)?;
         strays.retain(|file| is_redirection(file) && !locked.owns(&file.seen_from(dir)));
-        for dir in self.modules_below(&locked.calls) {
-            let module = &self.modules[dir];
+        for (dir, module) in &self.copies_of(dir, locked) {
             let is_locked = |name: RelPath| {
                 module.files.contains_key(&name)
                     || module.calls.iter().any(|call| call.file == name)
@@ -119,51 +181,35 @@ impl Lock {
         Ok(strays)
     }
 
-    /// How all that runs from a vendored folder differs from the lock, and with it any `other` files.
-    pub fn drift(
-        &self,
-        files: &dyn Files,
-        dir: &RelPath,
-        locked: &LockedTarget,
-        other: BTreeMap<RelPath, Digest>,
-    ) -> Result<Drift> {
-        let mut drift = Drift::of(files, self.tree(dir, locked).into_iter().chain(other))?;
+    /// How all that runs from a vendored folder differs from the lock.
+    pub fn drift(&self, files: &dyn Files, dir: &RelPath, locked: &LockedTarget) -> Result<Drift> {
+        let mut drift = Drift::of(files, self.tree(dir, locked))?;
+        drift
+            .changed
+            .retain(|file| !locked.holds(files, dir, &file.seen_from(dir)));
         drift.changed.extend(self.strays(files, dir, locked)?);
         Ok(drift)
     }
 
-    /// Says so for each version that git takes in, while it ignores some of what its calls need. Without
-    /// an override file, a clone would fetch the modules again and say nothing.
-    pub fn ignored_parts(&self, git: &dyn IgnoreRules) -> Result<Vec<(&ComponentId, Diagnostic)>> {
-        let callers: Vec<_> = self
-            .targets
-            .iter()
-            .filter(|(_, locked)| !locked.calls.is_empty())
-            .map(|(dir, locked)| (dir, locked, self.tree(dir, locked)))
-            .collect();
-        let all: BTreeSet<RelPath> = callers
-            .iter()
-            .flat_map(|(.., tree)| tree.keys().cloned())
-            .collect();
-        let ignored: BTreeSet<RelPath> = git.ignored(&Vec::from_iter(all))?.into_iter().collect();
-        let mut problems = Vec::new();
-        for (dir, locked, tree) in callers {
-            let (own, nested): (Vec<RelPath>, Vec<RelPath>) = tree
-                .into_keys()
-                .partition(|file| locked.files.contains_key(&file.seen_from(dir)));
-            let lost: Vec<&RelPath> = nested
-                .iter()
-                .filter(|file| ignored.contains(*file))
-                .collect();
-            if !lost.is_empty() && !own.iter().all(|file| ignored.contains(file)) {
-                let problem = Diagnostic::error("git ignores files that point this version at its nested modules, or are part of those")
-                .at(dir)
-                .detail(list(lost))
-                .hint("add them with `git add --force`, or end .gitignore with `!*_vend_modules_override.tf` and `!/.vend/modules/**`");
-                problems.push((&locked.component, problem));
+    /// The same, and how the patch files that the folder is made from differ.
+    pub fn drift_with_patches(
+        &self,
+        files: &dyn Files,
+        dir: &RelPath,
+        locked: &LockedTarget,
+    ) -> Result<Drift> {
+        let mut drift = self.drift(files, dir, locked)?;
+        for (file, digest) in self.patch_files(locked) {
+            match files.read(&file)? {
+                None => drift.missing.push(file),
+                Some(content)
+                    if content
+                        .text(&file)
+                        .is_ok_and(|text| patch_text::from_file(text, digest).is_some()) => {}
+                Some(_) => drift.changed.push(file),
             }
         }
-        Ok(problems)
+        Ok(drift)
     }
 
     /// The patch files that a vendored folder is made from.

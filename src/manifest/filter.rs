@@ -86,6 +86,13 @@ impl Matcher {
         }
     }
 
+    /// Whether the exclusion at `index` matches a file or folder.
+    pub fn excludes(&self, index: usize, path: &str) -> bool {
+        self.exclude
+            .get(index)
+            .is_some_and(|glob| glob.matches(path) || glob.matches(&format!("{path}/")))
+    }
+
     pub fn takes_file(&self, path: &str, within: Take) -> bool {
         !any_match(&self.exclude, path)
             && (within == Take::All

@@ -3,8 +3,11 @@
 mod component;
 pub mod drift;
 pub mod filter;
+pub mod git_rules;
 pub mod lock;
 pub mod package;
+pub mod patch_text;
+mod published;
 pub mod target;
 mod vendor;
 

@@ -297,6 +297,24 @@ pub trait IgnoreRules: Sync {
     }
 }
 
+/// A commit to read the project's files from.
+#[derive(Clone, Copy)]
+pub enum PastCommit<'a> {
+    Head,
+    At(&'a str),
+    /// The first parent of this commit.
+    Before(&'a str),
+}
+
+/// Reads the project as earlier commits have it.
+pub trait Past: Sync {
+    /// None if there is no such commit.
+    fn files_at(&self, commit: PastCommit<'_>) -> Result<Option<Box<dyn Files + '_>>>;
+
+    /// The commits that changed a file or folder, newest first.
+    fn changes_to(&self, path: &RelPath) -> Result<Vec<String>>;
+}
+
 #[derive(Clone, Default)]
 pub struct MemoryFiles(pub BTreeMap<RelPath, Content>);
 

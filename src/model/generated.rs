@@ -2,10 +2,8 @@
 
 use super::RelPath;
 
-const NAMES: [&str; 7] = [
-    ".terraform",
-    ".terragrunt-cache",
-    ".atmos",
+const CACHES: [&str; 3] = [".terraform", ".terragrunt-cache", ".atmos"];
+const NAMES: [&str; 4] = [
     "backend.tf.json",
     "providers_override.tf.json",
     "terraform_override.tf.json",
@@ -21,19 +19,26 @@ const ENDINGS: [&str; 4] = [
 
 /// Whether a file or folder of this name is state, or is written by Terraform or Atmos on each run.
 pub fn is_generated(name: &str) -> bool {
-    NAMES.contains(&name)
+    NAMES.contains(&name) || is_left_by_a_run(name)
+}
+
+/// Whether a name is that of state, a plan, a run's variables or a tool's cache. Unlike a generated
+/// backend file, these are never part of anyone's code, and they often hold secrets.
+pub fn is_left_by_a_run(name: &str) -> bool {
+    CACHES.contains(&name)
         || name.contains(".tfstate")
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
-/// The override file that points a folder's calls at their vendored copies. Terraform reads it
-/// before the user's own, which so have the last word.
-pub const REDIRECTION: &str = "_vend_modules_override.tf";
-/// The same, for calls that one of upstream's own override files changes.
-pub const LATE_REDIRECTION: &str = "zz_vend_modules_override.tf";
+/// The folder in a version that holds its copies of the modules that it calls. The name does not start
+/// with a dot, because Terragrunt leaves such folders out of its cache.
+pub const COPIES_DIR: &str = "_vend_modules";
 
+pub const PROVIDER_LOCK: &str = ".terraform.lock.hcl";
+
+/// Whether this is an override file with which a lock of format 2 points calls at their copies.
 pub fn is_redirection(file: &RelPath) -> bool {
-    [REDIRECTION, LATE_REDIRECTION].contains(&file.name())
+    ["_vend_modules_override.tf", "zz_vend_modules_override.tf"].contains(&file.name())
 }
 
 /// How many lines at the head of a file may mark it as generated.

@@ -1,8 +1,10 @@
 //! Credentials, and how they are kept out of what is shown.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
+use regex::Regex;
 
 /// Query keys that steer the fetch and hold no secret. Any other may be a signature or token.
 pub(super) const PLAIN_KEYS: [&str; 8] = [
@@ -109,4 +111,22 @@ pub fn without_secrets(line: &str) -> String {
         _ => pair.to_owned(),
     });
     format!("{before}?{}", masked.collect::<Vec<_>>().join("&"))
+}
+
+/// Text with `***` for each password or token in an address, and otherwise as it is.
+pub fn masked(text: &str) -> String {
+    static CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let login =
+            r#"(https?://)[^\s"'/@]+(@)|(://)[^\s"'/@:]+:(?:\d*[^\s"'@\d/][^\s"'@]*|\d+)(@)"#;
+        let key = r#"([?&][\w-]*(?i:key|token|secret|password|sig|signature|credential)(?:_id)?=)[^\s"'&]+"#;
+        Regex::new(&format!("{login}|{key}")).ok()
+    });
+    CREDENTIAL.as_ref().map_or_else(
+        || without_secrets(text),
+        |pattern| {
+            pattern
+                .replace_all(text, "${1}${3}${5}***${2}${4}")
+                .into_owned()
+        },
+    )
 }

@@ -95,11 +95,13 @@ pub enum LockstepMode {
 #[serde(rename_all = "kebab-case")]
 #[schemars(description = "")]
 pub enum NestedModules {
+    /// A version gets a copy of each local folder, range and branch that it calls.
     #[default]
-    /// Terraform fetches them whenever it is initialised.
-    Remote,
-    /// They are locked and stored in the project, as part of the version.
+    Fixed,
+    /// A version also gets a copy of each exact remote version that it calls.
     Vendor,
+    /// No call is changed, so upstream's files stay as Atmos would write them.
+    Remote,
 }
 
 /// The `history` section.
@@ -310,6 +312,15 @@ pub struct Retry {
     pub backoff: Backoff,
     /// The share of a delay, from 0 to 1, by which it may vary.
     pub jitter: f64,
+}
+
+impl Retry {
+    pub fn once() -> Self {
+        Self {
+            max_attempts: 1,
+            ..Self::default()
+        }
+    }
 }
 
 impl Default for Retry {

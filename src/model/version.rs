@@ -48,6 +48,11 @@ impl Version {
         self.0.starts_with("sha256:")
     }
 
+    /// Whether it is a full release number, such as `v1.2.3` and unlike `v1`.
+    pub fn is_release(&self) -> bool {
+        self.number().is_some_and(|number| number.parts.len() > 2)
+    }
+
     /// `1.2.0` for `1.2.0+p1`, which is what to pull for a patched version that is yet to be made.
     pub fn before_patches(&self) -> Self {
         match self.0.rsplit_once(['+', '.']) {

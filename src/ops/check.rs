@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
+use crate::fetch::Network;
 use crate::model::text::count;
 use crate::model::{ChangeSet, Content, Diagnostic, Error, RelPath, Result};
-use crate::policy::rules;
 use crate::policy::rules::baseline::{BASELINE_FILE, Baseline};
-use crate::policy::rules::{Finding, Rule};
+use crate::policy::rules::{self, Finding, Rule};
 use crate::project::Project;
 use crate::promotion::confirm::ToolCheck;
 
@@ -16,6 +16,8 @@ pub struct Request<'a> {
     pub base: Option<&'a str>,
     /// Whether Atmos and Terragrunt are asked too.
     pub confirm: bool,
+    /// Whether sources may be asked about the tags that the change takes.
+    pub network: Network,
 }
 
 pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>> {
@@ -28,7 +30,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>>
         Err(error) => return Ok(unreadable(error)),
     };
     let mut findings = match request.base {
-        Some(revision) => snapshot.check_since(revision)?,
+        Some(revision) => snapshot.check_since(revision, request.network)?,
         None => snapshot.check()?,
     };
     if request.confirm {

@@ -314,16 +314,16 @@ fn locked_tags(
     let mut add = |source: Source, revision: Revision| {
         tags.insert(format!("{source} {revision}"), (source, revision))
     };
-    for locked in lock
+    for (dir, locked) in lock
         .targets
-        .values()
-        .filter(|locked| only.takes(&locked.component))
+        .iter()
+        .filter(|(_, locked)| only.takes(&locked.component))
     {
         let declared = snapshot.declared_parts(locked);
         let nested = lock
-            .modules_below(&locked.calls)
-            .into_iter()
-            .flat_map(|dir| &lock.modules[dir].sources);
+            .copies_of(dir, locked)
+            .into_values()
+            .flat_map(|module| &module.sources);
         for source in locked.sources.iter().chain(nested) {
             if let (Ok(part), Some(revision)) = (source.part(0, &declared), source.revision()) {
                 add(part.source, revision);
@@ -339,12 +339,7 @@ fn locked_tags(
                 lock.remote(address, version),
             )
         {
-            add(
-                source,
-                revision
-                    .parse()
-                    .map_or(Revision::Commit(revision.clone()), Revision::Digest),
-            );
+            add(source, revision.as_str().into());
         }
     }
     tags

@@ -9,8 +9,9 @@ use crate::model::{
     VersionArg,
 };
 use crate::project::{Project, Snapshot};
-use crate::vendoring::patches::{self, VersionFolder, edits, series};
-use crate::vendoring::{Draft, Options, PulledFolder, nested};
+use crate::vendoring::patches::edits::Edits;
+use crate::vendoring::patches::{self, VersionFolder, series};
+use crate::vendoring::{Draft, Options, PulledFolder};
 
 #[derive(Serialize)]
 pub struct Outcome {
@@ -36,21 +37,13 @@ pub fn make(project: &Project<'_>, spec: &Spec, reason: &str) -> Result<Outcome>
     let folder = edited_folder(&draft, &component, spec.checked_version()?.as_ref())?;
     folder.require_one_target(&draft)?;
     let locked = series::locked_files(&draft, &component, &folder.version)?;
-    let edited = edits::edited_files(&draft, &folder, &locked)?;
-    let mut names: Vec<RelPath> = ChangeSet::between(&locked.0, &edited.0)
-        .iter()
-        .map(|(name, _)| name.clone())
-        .collect();
-    names.retain(|name| {
-        locked.0.get(name).map(|file| &file.bytes) != edited.0.get(name).map(|file| &file.bytes)
-    });
-    if names.is_empty() || edited.0.is_empty() {
+    let edits = Edits::find(&draft, &folder, locked)?;
+    let names = edits.names();
+    if names.is_empty() || edits.edited.0.is_empty() {
         return no_edits(&snapshot, &folder).fail();
     }
-    for name in names.iter().chain(locked.0.keys()) {
-        draft.put(&folder.dir.join(name.as_str()), locked.0.get(name).cloned())?;
-    }
-    let patched = patches::make(&mut draft, &folder, locked, edited, reason)?;
+    edits.undo(&mut draft, &folder)?;
+    let patched = patches::make(&mut draft, &folder, edits.locked, edits.edited, reason)?;
     let version = Some(patched.version.clone());
     let patch = Some(patched.patch.clone());
     let targets = with_newer_patched(&mut draft, &component, vec![patched.into()])?;
@@ -117,7 +110,7 @@ fn with_newer_patched(
         .iter()
         .map(|patched| patched.target.clone())
         .collect();
-    nested::vendor(draft, &dirs, Options::default())?;
+    draft.complete(&dirs, dirs.iter().cloned().collect(), Options::default())?;
     Ok(patched_versions)
 }
 
@@ -195,7 +188,7 @@ fn no_edits(snapshot: &Snapshot<'_>, folder: &VersionFolder) -> Diagnostic {
     }
     Diagnostic::error(format!("{component} {version} has no edits to make a patch of"))
         .at(dir)
-        .hint("edit its files first; a new file counts only in a folder that is committed, and while it is not")
+        .hint("edit its files first; a change to one of your own files counts only in a folder that is committed, and until that change is merged")
 }
 
 /// With no version, all. With one, the patch that was made as it, or else all that it or its patched versions have.

@@ -6,15 +6,19 @@ use serde::Serialize;
 
 use crate::git::Repo;
 use crate::history::receipt;
-use crate::interface::Module;
+use crate::interface::LoadedModule;
 use crate::manifest::COMPONENT_MANIFESTS;
+use crate::manifest::drift::placed;
 use crate::manifest::lock::{Lock, LockedTarget, PrunedTarget};
 use crate::manifest::package::Role;
-use crate::model::{ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Version};
+use crate::model::text::list;
+use crate::model::{
+    ChangeSet, ComponentId, Diagnostic, Digest, Error, Files, RelPath, Result, Version,
+};
 use crate::policy::own_files;
 use crate::project::{DeclaredPackage, Project, Snapshot};
 use crate::vendoring::nested::store;
-use crate::vendoring::{Draft, ranges};
+use crate::vendoring::{Draft, Locking, build, committing, ranges};
 
 /// A folder whose vendored files were removed.
 #[derive(Serialize)]
@@ -91,10 +95,15 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
             project.observer.notice(warning);
             continue;
         }
+        if !force && let Some(warning) = only_copy(&snapshot, dir, locked)? {
+            project.observer.notice(warning);
+            continue;
+        }
         outcome
             .pruned
             .push(remove_files(&snapshot, dir, locked, &mut draft.changes)?);
         draft.lock.targets.remove(dir);
+        committing::remove_added_rules(&mut draft, dir)?;
         if locked.version.is_some() {
             draft.lock.pruned.insert(
                 dir.clone(),
@@ -102,14 +111,76 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
                     sources: locked.sources.clone(),
                     digest: locked.files_digest(),
                     calls: locked.calls.clone(),
+                    nested: locked.nested.clone(),
                 },
             );
         }
     }
     outcome.modules = store::remove_unused(&mut draft, force)?;
+    draft.lock.forget_unused_modules();
+    committing::keep_ignore_files(&mut draft)?;
     outcome.changes = draft.finish()?;
     project.commit(&outcome.changes)?;
     Ok(outcome)
+}
+
+/// Says so if a folder holds files that came from a local folder, and that neither the last commit nor that
+/// local folder has any more.
+fn only_copy(
+    snapshot: &Snapshot<'_>,
+    dir: &RelPath,
+    locked: &LockedTarget,
+) -> Result<Option<Diagnostic>> {
+    let (project, lock) = (snapshot.project, &snapshot.lock);
+    let head = project.head_files()?;
+    let has = |files: &dyn Files, file: &RelPath, digest: &Digest| {
+        lock.read_published(files, file)
+            .is_ok_and(|content| content.is_some_and(|content| content.digest() == *digest))
+    };
+    let is_committed = |file: &RelPath, digest: &Digest| {
+        head.as_ref().is_some_and(|head| {
+            has(head, file, digest) || locked.holds(head, dir, &file.seen_from(dir))
+        })
+    };
+    let mut lost: Vec<RelPath> = Vec::new();
+    for (place, module) in lock.copies_of(dir, locked) {
+        let Some(original) = &module.copy_of else {
+            continue;
+        };
+        for (name, digest) in &module.files {
+            let (copy, original) = (place.join(name.as_str()), original.join(name.as_str()));
+            let is_safe = is_committed(&copy, digest)
+                || has(snapshot.files, &original, digest)
+                || is_committed(&original, digest)
+                || (!module.sources.is_empty() && lock.owner(&original).is_some());
+            lost.extend((!is_safe).then_some(copy));
+        }
+    }
+    let target = locked.target(dir, &snapshot.declared_parts(locked))?;
+    let mut uncommitted: Vec<(RelPath, Digest)> = placed(dir, &locked.files).collect();
+    uncommitted.retain(|(file, digest)| {
+        target.parts.iter().any(|part| part.source.is_local()) && !is_committed(file, digest)
+    });
+    if !uncommitted.is_empty() {
+        let built = build::all(snapshot, Locking::Extend, &[&target], &[])
+            .map(|built| built[0].locked().files)
+            .unwrap_or_default();
+        lost.extend(
+            uncommitted
+                .into_iter()
+                .filter(|(file, digest)| built.get(&file.seen_from(dir)) != Some(digest))
+                .map(|(file, _)| file),
+        );
+    }
+    lost.retain(|file| snapshot.files.is_file(file));
+    Ok((!lost.is_empty()).then(|| {
+        Diagnostic::warning(format!(
+            "nothing needs {dir}, but no commit and no source could restore it, so it stays"
+        ))
+        .at(dir)
+        .detail(format!("only here: {}", list(lost)))
+        .hint("commit it first, or remove it for good with `vend prune --force`")
+    }))
 }
 
 /// Whether a locked folder is needed, lies in a version that is, or holds a needed folder that has
@@ -193,9 +264,9 @@ fn needed_folders(snapshot: &Snapshot<'_>) -> Result<BTreeSet<RelPath>> {
             needed.extend(snapshot.lock.owner(&target).cloned());
             needed.insert(target);
         }
-        for (_, callee) in Module::read_leniently(snapshot.files, &dir)?.local_calls() {
+        for (_, callee) in LoadedModule::read(snapshot.files, &dir)?.local_calls() {
             if needed.insert(callee.clone()) {
-                pending.push(callee);
+                pending.push(callee.clone());
             }
         }
     }

@@ -14,7 +14,7 @@ use crate::model::{
 use crate::policy::releases;
 use crate::project::{ComponentFilter, DeclaredPackage, Project, Snapshot};
 use crate::promotion::verify::require_editable;
-use crate::stacks::{Edits, Syntax};
+use crate::stacks::{self, Edits, Syntax};
 use crate::vendoring::shared::{self, SharedFolderCallers};
 use crate::vendoring::upstream::{Upstream, Upstreams};
 use crate::vendoring::{self, Locking, Options, PulledFolder, Selection};
@@ -252,7 +252,7 @@ fn is_only_copied(
     shared: &SharedFolderCallers,
 ) -> bool {
     let package = upstream.declared.package;
-    snapshot.project.settings.nested_modules == NestedModules::Vendor
+    snapshot.project.settings.nested_modules != NestedModules::Remote
         && package.family().is_none()
         && package.sample_target().is_ok_and(|dir| {
             // Its local edits must live on in a patch.
@@ -266,6 +266,9 @@ fn is_only_copied(
             });
             !has_own_edits
                 && !shared.contains_key(&dir)
+                && stacks::included_files(snapshot.inputs(), &snapshot.stacks)
+                    .iter()
+                    .all(|file| !file.is_within(&dir))
                 && snapshot
                     .stacks
                     .pinned_folders()

@@ -40,9 +40,8 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
     selected.retain(|(_, locked)| only.takes(&locked.component));
     let tally = Tally::new(project.observer, "Verifying folders", selected.len());
     let verified = selected.into_par_iter().map(|(dir, locked)| {
-        let patches = lock.patch_files(locked);
-        let files = lock.tree(dir, locked).len() + patches.len();
-        let drift = lock.drift(project.files(), dir, locked, patches)?;
+        let files = lock.tree(dir, locked).len() + lock.patch_files(locked).len();
+        let drift = lock.drift_with_patches(project.files(), dir, locked)?;
         tally.add(1);
         Ok(Verified {
             component: locked.component.clone(),

@@ -2,24 +2,31 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::code::{CodeChanges, WholeCode};
+use super::own_files::{self, OwnFileFate};
 use super::retention::last_taking;
-use super::{Direction, own_files};
-use crate::history::Ledger;
+use super::{Direction, copying};
 use crate::history::record::{Fingerprint, Move};
-use crate::interface::Module;
+use crate::history::{Ledger, Timeline};
 use crate::interface::change::Bump;
-use crate::manifest::COMPONENT_MANIFESTS;
-use crate::manifest::lock::{Lock, LockedTarget};
-use crate::model::files::IgnoreRules;
+use crate::interface::{LoadedModule, is_module, load_tree};
+use crate::manifest::lock::{Conflicts, Lock, LockedTarget};
+use crate::model::files::{IgnoreRules, Past, PastCommit};
 use crate::model::provenance::Provenance;
 use crate::model::text::list;
-use crate::model::{Diagnostic, Error, Files, RelPath, Result, Suggestion, Version};
-use crate::stacks::Repin;
+use crate::model::{
+    Diagnostic, Error, Files, Pipeline, RelPath, Result, Severity, Stage, Suggestion, Version,
+};
+use crate::stacks::{Instance, Repin};
 
 /// Holds folders against the lock, and against what earlier moves recorded of them.
 pub struct Inspector<'a> {
     pub ledger: &'a Ledger,
+    pub pipeline: &'a Pipeline,
     pub git: &'a dyn IgnoreRules,
+    pub past: &'a dyn Past,
+    /// The project before the change that makes the move. With None, that is the last commit.
+    pub base: Option<(&'a dyn Files, &'a Lock)>,
     pub files: &'a dyn Files,
     pub lock: &'a Lock,
     pub direction: Direction,
@@ -52,7 +59,27 @@ impl Inspector<'_> {
             .filter_map(Repin::folders)
             .collect::<BTreeSet<_>>()
         {
-            self.warn_of_own_files_left(from, to)?;
+            self.require_own_files_kept(from, to)?;
+        }
+        if self.direction == Direction::Promote {
+            let by_folder: BTreeMap<_, _> = repins
+                .iter()
+                .filter(|repin| !repin.instance.is_on_track())
+                .filter_map(|repin| {
+                    Some((
+                        (
+                            repin.dir.as_ref()?,
+                            &repin.instance.stage,
+                            &repin.instance.pipeline,
+                        ),
+                        repin,
+                    ))
+                })
+                .collect();
+            for ((dir, ..), repin) in by_folder {
+                self.require_as_previous_stage_ran(dir, repin)?;
+                self.warn_of_path_arguments(dir, repin.instance)?;
+            }
         }
         for dir in repins.iter().filter_map(|repin| repin.instance.dir()) {
             self.warn_of_edits_left(dir);
@@ -87,7 +114,7 @@ impl Inspector<'_> {
         let Some(locked) = self.lock.targets.get(dir) else {
             return Ok(());
         };
-        let drift = self.lock.drift(self.files, dir, locked, BTreeMap::new())?;
+        let drift = self.lock.drift(self.files, dir, locked)?;
         if drift.is_clean() {
             return Ok(());
         }
@@ -111,7 +138,7 @@ impl Inspector<'_> {
         &mut self,
         dir: &RelPath,
         version: &Version,
-        mut now: Fingerprint,
+        now: Fingerprint,
     ) -> Result<()> {
         let component = &self.ledger.component;
         let Some((
@@ -125,19 +152,25 @@ impl Inspector<'_> {
         else {
             return Ok(());
         };
-        let is_from_before_nested = self.lock.targets.get(dir).is_some_and(|locked| {
-            !locked.calls.is_empty() && then.vendored == Some(locked.files_digest())
-        });
-        if is_from_before_nested {
-            now = own_files::fingerprint_without_calls(self.git, self.files, self.lock, dir)?;
-        }
+        let locked = self.lock.targets.get(dir);
+        let has_other_files = match then.whole {
+            // A record that covers the stored modules of format 2 cannot be compared once they have moved.
+            _ if locked
+                .zip(then.vendored)
+                .is_some_and(|(locked, then)| locked.nested.earlier.contains(&then)) =>
+            {
+                false
+            }
+            Some(stored) if then.whole != now.whole => {
+                !own_files::has_stored_digest(self.git, self.files, self.lock, dir, stored)?
+            }
+            _ => false,
+        };
         // Without a lock entry there is no telling the user's own files from the version's.
         let differs = match then.vendored.zip(now.vendored) {
-            Some((then, now)) => then != now,
+            Some((then, _)) => locked.is_some_and(|locked| !locked.has_had(then)),
             None => {
-                now.vendored.is_none()
-                    && then.whole != now.whole
-                    && self.direction == Direction::Promote
+                now.vendored.is_none() && has_other_files && self.direction == Direction::Promote
             }
         };
         if differs {
@@ -151,7 +184,7 @@ impl Inspector<'_> {
             )
             .fail();
         }
-        if then.whole != now.whole {
+        if has_other_files {
             let message =
                 format!("your own files in {component} {version} changed after {stage} took it");
             self.warnings.push(
@@ -182,33 +215,122 @@ impl Inspector<'_> {
         }
     }
 
-    fn warn_of_own_files_left(&mut self, from: &RelPath, to: &RelPath) -> Result<()> {
+    /// A promotion must not drop one of the user's own files, or bring back an older copy. A rollback goes to
+    /// what ran before, so it only warns.
+    fn require_own_files_kept(&mut self, from: &RelPath, to: &RelPath) -> Result<()> {
         if !self.lock.targets.contains_key(from) {
             return Ok(());
         }
-        let mut own = own_files::list(self.git, self.files, self.lock, from)?;
-        let patched_versions = &self
-            .lock
-            .provenance(&self.ledger.component)
-            .patched_versions;
-        if self
-            .lock
-            .targets
-            .get(to)
-            .and_then(|locked| locked.version.as_ref())
-            .is_some_and(|version| patched_versions.contains_key(version))
-        {
-            own.retain(|file| !COMPONENT_MANIFESTS.contains(&file.name()));
+        let mut problems = Vec::new();
+        for name in own_files::in_version(self.git, self.files, self.lock, from)? {
+            let (old, new) = (from.join(name.as_str()), to.join(name.as_str()));
+            let problem = match own_files::fate(self.past, self.files, self.lock, &old, &new)? {
+                OwnFileFate::Kept => continue,
+                OwnFileFate::Dropped => Diagnostic::error(format!("{to} lacks your own {name} of {from}"))
+                    .hint(format!("copy {old} to {new}; if that version does not need the file, create it there with no content")),
+                OwnFileFate::Older => Diagnostic::error(format!("{to} has an older copy of your own {name} than {from}"))
+                    .hint(format!("make the same change in {new}; if that version does not need the change, say so in a comment there")),
+            };
+            problems.push(problem.at(&old));
         }
-        let absent: Vec<RelPath> = own
-            .iter()
-            .map(|file| file.seen_from(from))
-            .filter(|name| !self.files.is_file(&to.join(name.as_str())))
-            .collect();
-        if !absent.is_empty() {
-            self.warnings.push(
-                Diagnostic::warning(format!("{to} lacks your own {} of {from}", list(absent)))
-                    .hint("copy what is still needed before you apply"),
+        if self.direction == Direction::Rollback {
+            let as_warning = |problem: Diagnostic| Diagnostic {
+                hints: vec!["check that the stage can do without it before you apply".to_owned()],
+                ..problem.with_severity(Severity::Warning)
+            };
+            self.warnings.extend(problems.drain(..).map(as_warning));
+        }
+        Error::unless_empty(problems)
+    }
+
+    /// Holds the version's code against the code that it had when the previous stage last ran it.
+    ///
+    /// The first stage may still try changes to a version, so the second stage is held to this only if it
+    /// is also the last.
+    fn require_as_previous_stage_ran(
+        &self,
+        dir: &RelPath,
+        Repin {
+            instance, version, ..
+        }: &Repin<'_>,
+    ) -> Result<()> {
+        let Some(stage) = &instance.stage else {
+            return Ok(());
+        };
+        let timelines = |stage: &Stage| {
+            let stage = stage.clone();
+            self.ledger.timelines.iter().filter(move |timeline| {
+                timeline.stage == stage && timeline.pipeline == instance.pipeline
+            })
+        };
+        let Some(previous) = self.pipeline.before(stage).iter().rfind(|earlier| {
+            timelines(earlier).any(|timeline| timeline.versions().any(|ran| ran == version))
+        }) else {
+            return Ok(());
+        };
+        if self.pipeline.before(previous).is_empty()
+            && self
+                .pipeline
+                .after(stage)
+                .iter()
+                .any(|later| timelines(later).next().is_some())
+        {
+            return Ok(());
+        }
+        let is_still_run =
+            timelines(previous).any(|timeline| timeline.now().running() == Some(version));
+        let departures = timelines(previous)
+            .flat_map(Timeline::moves)
+            .filter(|(from, _)| from.running() == Some(version));
+        let departure = departures
+            .map(|(_, step)| step)
+            .max_by_key(|step| step.sequence)
+            .and_then(|step| step.commit.as_ref());
+        let committed;
+        let (then, old_lock) = match (departure.filter(|_| !is_still_run), self.base) {
+            (None, Some((files, lock))) => (files, Some(lock)),
+            (commit, _) => {
+                committed = self.past.files_at(
+                    commit.map_or(PastCommit::Head, |commit| PastCommit::Before(&commit.id)),
+                )?;
+                let Some(files) = &committed else {
+                    return Ok(());
+                };
+                (&**files, None)
+            }
+        };
+        let was_there = then.is_dir(dir)
+            || old_lock.map_or_else(
+                || Lock::load(then, Conflicts::KeepBoth).map(|lock| lock.targets.contains_key(dir)),
+                |lock| Ok(lock.targets.contains_key(dir)),
+            )?;
+        if !was_there {
+            return Ok(());
+        }
+        let CodeChanges { own, called } =
+            WholeCode::read(self.files, self.lock, dir)?.changes_since(self.git, then, old_lock)?;
+        let Some(first) = own.first().or(called.first()) else {
+            return Ok(());
+        };
+        let component = &self.ledger.component;
+        Diagnostic::error(format!("{component} {version} no longer has the code that {previous} ran"))
+            .at(first)
+            .detail(format!("differs: {}", list(own.iter().chain(&called))))
+            .hint(format!("put those files back, or take a version that {previous} runs with them; `{}` makes a new version from changes to your own files", Suggestion::Patch(component, version.into())))
+            .fail()
+    }
+
+    /// A module's `path.module` holds its version, and so changes with every move.
+    fn warn_of_path_arguments(&mut self, dir: &RelPath, instance: &Instance) -> Result<()> {
+        if instance.module_address().is_some() {
+            let modules = load_tree(self.files, [dir.clone()], &|_, _, callee| {
+                callee.is_within(dir)
+            })?;
+            let found = copying::path_arguments(self.files, &modules, &|_| true)?;
+            self.warnings.extend(
+                found
+                    .into_iter()
+                    .map(|problem| problem.with_severity(Severity::Warning)),
             );
         }
         Ok(())
@@ -260,11 +382,11 @@ pub fn module_paths(
 ) -> Result<Vec<Diagnostic>> {
     let mut warnings = Vec::new();
     let mut refusals = Vec::new();
-    for (call, callee) in Module::read_leniently(new_files, to)?.local_calls() {
-        if is_module(new_files, &callee) {
+    for (call, callee) in LoadedModule::read(new_files, to)?.local_calls() {
+        if is_module(new_files, callee) {
             continue;
         }
-        let place = call.location;
+        let place = call.location.clone();
         let path = &call.source;
         if is_module(old_files, &from.join(path)) {
             let hint = "keep version folders at the old folder's depth, such as \
@@ -288,13 +410,6 @@ pub fn module_paths(
     Ok(warnings)
 }
 
-fn is_module(files: &dyn Files, dir: &RelPath) -> bool {
-    let is_code = |file: &RelPath| file.name().contains(".tf") || file.name().contains(".tofu");
-    files
-        .walk(dir, &|_| false)
-        .is_ok_and(|found| found.iter().any(is_code))
-}
-
 /// Says so where a version's number claims a smaller change than its interface has.
 pub fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnostic> {
     let claimed = Bump::claimed(from, to).filter(|claimed| *claimed < actual)?;
@@ -303,5 +418,39 @@ pub fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnos
             "{to} is numbered as a {claimed} release, but its changes are {actual}"
         ))
         .hint("read the changes; `--plan` shows what they do"),
+    )
+}
+
+/// The refusal of a remote version whose tag no longer stands for the `locked` commit or digest.
+pub fn moved_tag(address: &str, version: &Version, locked: &str, now: &str) -> Diagnostic {
+    Diagnostic::error(format!(
+        "TAG MOVED: {address} {version} is no longer what the earlier stages took"
+    ))
+    .details([format!("locked: {locked}"), format!("now:    {now}")])
+    .hint("ask the source's owner to move it back; new content needs a new version")
+}
+
+/// For a move to a remote version that the lock has no commit for. Says so if an earlier stage has run
+/// that version, since the tag may have moved in between.
+pub fn nothing_to_compare(
+    ledger: &Ledger,
+    pipeline: &Pipeline,
+    instance: &Instance,
+    version: &Version,
+) -> Option<Diagnostic> {
+    let stage = instance.stage.as_ref()?;
+    let has_run = |stage: &Stage| {
+        ledger.timelines.iter().any(|timeline| {
+            timeline.stage == *stage && timeline.versions().any(|ran| ran == version)
+        })
+    };
+    let earlier = pipeline
+        .before(stage)
+        .iter()
+        .rfind(|earlier| has_run(earlier))
+        .filter(|_| !has_run(stage))?;
+    Some(
+        Diagnostic::warning(format!("no commit was locked when {earlier} took {} {version}, so nothing shows that {stage} gets the same code", ledger.component))
+            .hint("run `vend pull` whenever you change a pin by hand; it locks the commit"),
     )
 }

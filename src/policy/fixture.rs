@@ -17,12 +17,14 @@ use crate::history::{
     Stored, Timeline,
 };
 use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::files::{IgnoreRule, IgnoreRules, MemoryFiles};
+use crate::model::files::{IgnoreRule, IgnoreRules, Past, PastCommit};
 use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, PatchedVersion, Provenance};
 use crate::model::settings::{LockstepMode, NestedModules, StageNames, StageSettings};
 use crate::model::{
-    ComponentId, InstanceId, InstanceKind, Location, Pipeline, RelPath, Result, Stage, Version,
+    ComponentId, Digest, Files, InstanceId, InstanceKind, Location, Pipeline, RelPath, Result,
+    Source, Stage, Version,
 };
+
 pub use crate::stacks::fixture::MemoryProject;
 
 /// Everything in a story happens at the epoch, and is looked at a week later.
@@ -245,9 +247,27 @@ impl IgnoreRules for MemoryProject {
     }
 }
 
-impl rules::PastFolders for MemoryProject {
-    fn at(&self, _: &str, _: &RelPath) -> Result<MemoryFiles> {
-        Ok(MemoryFiles::default())
+impl Past for MemoryProject {
+    fn files_at(&self, _: PastCommit<'_>) -> Result<Option<Box<dyn Files + '_>>> {
+        Ok(None)
+    }
+
+    fn changes_to(&self, _: &RelPath) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+}
+
+/// Every tag stands for a commit that is named after its source.
+impl rules::RemoteSources for MemoryProject {
+    fn revisions(&self, sources: &[&Source]) -> Vec<Result<String>> {
+        sources
+            .iter()
+            .map(|source| Ok(source.to_string()))
+            .collect()
+    }
+
+    fn files_digest(&self, source: &Source, _: Option<&String>) -> Result<Digest> {
+        Ok(Digest::of(source.to_string()))
     }
 }
 
@@ -299,6 +319,7 @@ pub fn findings(
         stacks: &now.stacks,
         lock: &now.lock,
         past: checkout,
+        sources: checkout,
         manifest_warnings: &[],
         records: &now.records,
         ledgers: &now.ledgers,

@@ -3,6 +3,8 @@
 //! Nothing here touches a disk, a network or a clock. The rules about versions are methods of
 //! [`Lockstep`], in a file for each question.
 
+pub mod code;
+pub mod copying;
 pub mod destination;
 #[cfg(test)]
 mod fixture;

@@ -1,11 +1,33 @@
-//! Tells the user's own files in a component's folder from vendored ones, and from what tools leave
-//! behind.
+//! The user's own files in a component's folder, such as a `providers.tf` beside upstream's code. They are
+//! part of the version, but the lock does not list them.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::history::record::Fingerprint;
+use crate::interface::{NOT_RUN, is_terraform_file};
+use crate::manifest::COMPONENT_MANIFESTS;
+use crate::manifest::git_rules::is_git_rules;
 use crate::manifest::lock::{Lock, LockedTarget};
-use crate::model::files::IgnoreRules;
-use crate::model::generated::{is_generated, is_redirection};
-use crate::model::{Digest, Files, RelPath, Result};
+use crate::model::files::{IgnoreRules, Past, PastCommit};
+use crate::model::generated::{COPIES_DIR, PROVIDER_LOCK, is_generated, is_redirection};
+use crate::model::{Content, Digest, Files, RelPath, Result};
+
+/// The files below `dir`, apart from what tools leave there, copies, and other versions.
+pub(super) fn walk(files: &dyn Files, lock: &Lock, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let mut found = files.walk(dir, &|below| {
+        !is_generated(below.name()) && below.name() != COPIES_DIR && !lock.is_version_folder(below)
+    })?;
+    found.retain(|path| !is_generated(path.name()) && !is_redirection(path));
+    Ok(found)
+}
+
+fn unlocked(files: &dyn Files, lock: &Lock, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let mut found = walk(files, lock, dir)?;
+    let is_vends =
+        |path: &RelPath| is_git_rules(path) && matches!(lock.read_published(files, path), Ok(None));
+    found.retain(|path| lock.owner(path).is_none() && !is_vends(path));
+    Ok(found)
+}
 
 /// The files in `dir` that the user added: not vendored, not generated and not ignored by git.
 pub fn list(
@@ -14,15 +36,177 @@ pub fn list(
     lock: &Lock,
     dir: &RelPath,
 ) -> Result<Vec<RelPath>> {
-    let mut found = files.walk(dir, &|below| {
-        !is_generated(below.name()) && !lock.is_version_folder(below)
-    })?;
-    found.retain(|path| {
-        !is_generated(path.name()) && !is_redirection(path) && lock.owner(path).is_none()
-    });
+    let mut found = unlocked(files, lock, dir)?;
     let ignored = git.ignored(&found)?;
     found.retain(|path| !ignored.contains(path));
     Ok(found)
+}
+
+/// Whether a file only steers git, vend or `terraform init`, so that no copy of a module needs it.
+pub fn is_setup(name: &RelPath) -> bool {
+    is_git_rules(name) || name.name() == PROVIDER_LOCK || COMPONENT_MANIFESTS.contains(&name.name())
+}
+
+/// Those of the files `names` in the module `dir` that a run may depend on.
+///
+/// Documents, hidden files, examples, tests and any file that `is_aside` picks count only if the module's
+/// code names them in a path. So an edit to `README.md` changes no version, unless the code reads that file.
+pub(super) fn able_to_affect_a_run(
+    files: &dyn Files,
+    dir: &RelPath,
+    mut names: BTreeSet<RelPath>,
+    is_aside: &dyn Fn(&RelPath) -> bool,
+) -> Result<BTreeSet<RelPath>> {
+    let first = |name: &RelPath| name.segments().next().unwrap_or_default().to_owned();
+    let is_document = |name: &RelPath| name.name().to_lowercase().ends_with(".md");
+    let needs_naming = |name: &RelPath| {
+        is_document(name)
+            || name.name().starts_with("LICENSE")
+            || name.name().contains(".tftest.")
+            || first(name).starts_with('.')
+            || NOT_RUN.contains(&first(name).as_str())
+            || is_aside(name)
+    };
+    names.retain(|name| !is_setup(name));
+    if !names.iter().any(needs_naming) {
+        return Ok(names);
+    }
+    let mut paths = String::new();
+    for file in files
+        .walk(dir, &|_| false)?
+        .iter()
+        .filter(|file| is_terraform_file(file))
+    {
+        let text = files.text(file).ok().flatten().unwrap_or_default();
+        paths.extend(text.lines().filter(|line| {
+            !line.trim_start().starts_with('#')
+                && ["path.", "file(", "fileset("]
+                    .iter()
+                    .any(|word| line.contains(word))
+        }));
+    }
+    let is_named = |name: &RelPath| {
+        ['/', '"']
+            .iter()
+            .any(|sign| paths.contains(&format!("{sign}{}", first(name))))
+            || (is_document(name) && paths.contains(".md\""))
+    };
+    names.retain(|name| !needs_naming(name) || is_named(name));
+    Ok(names)
+}
+
+/// The names of the user's own files that are part of the version.
+pub fn in_version(
+    git: &dyn IgnoreRules,
+    files: &dyn Files,
+    lock: &Lock,
+    dir: &RelPath,
+) -> Result<BTreeSet<RelPath>> {
+    let names = list(git, files, lock, dir)?
+        .iter()
+        .map(|file| file.seen_from(dir))
+        .collect();
+    able_to_affect_a_run(files, dir, names, &|_| false)
+}
+
+/// The user's own files that were added, changed or removed between `then` and `now`, whether or not git
+/// ignores them. Converted line ends are no change.
+pub fn changed(
+    then: &dyn Files,
+    now: &dyn Files,
+    lock: &Lock,
+    dir: &RelPath,
+) -> Result<Vec<RelPath>> {
+    let mut names = BTreeSet::new();
+    for file in [unlocked(then, lock, dir)?, unlocked(now, lock, dir)?].concat() {
+        if comparable(then, lock, &file)? != comparable(now, lock, &file)? {
+            names.insert(file.seen_from(dir));
+        }
+    }
+    Ok(able_to_affect_a_run(now, dir, names, &|_| false)?
+        .iter()
+        .map(|name| dir.join(name.as_str()))
+        .collect())
+}
+
+fn comparable(files: &dyn Files, lock: &Lock, file: &RelPath) -> Result<Option<Vec<u8>>> {
+    Ok(lock
+        .read_published(files, file)?
+        .as_ref()
+        .map(Content::without_returns))
+}
+
+/// What a move from one version to another does to one of the user's own files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OwnFileFate {
+    /// The new version has the same file, or someone has made the new version's file differ on purpose.
+    Kept,
+    /// The new version never had the file.
+    Dropped,
+    /// The old version's file has changed since the new version got its copy.
+    Older,
+}
+
+/// `from` is one of the user's own files, and `to` is its place in another version.
+pub fn fate(
+    past: &dyn Past,
+    files: &dyn Files,
+    lock: &Lock,
+    from: &RelPath,
+    to: &RelPath,
+) -> Result<OwnFileFate> {
+    let (left, taken) = (comparable(files, lock, from)?, comparable(files, lock, to)?);
+    if left == taken
+        || lock.owner(to).is_some()
+        || (taken.is_none()
+            && left
+                .as_ref()
+                .is_none_or(|bytes| bytes.trim_ascii().is_empty()))
+    {
+        return Ok(OwnFileFate::Kept);
+    }
+    let at = |commit: PastCommit<'_>, file: &RelPath| {
+        past.files_at(commit)?
+            .map_or(Ok(None), |then| comparable(&*then, lock, file))
+    };
+    // The old version's file as it was just before, and just after, the last change to the new version's file.
+    let (before, after) = if at(PastCommit::Head, to)? != taken {
+        (at(PastCommit::Head, from)?, left.clone())
+    } else if let Some(commit) = past.changes_to(to)?.first() {
+        (
+            at(PastCommit::Before(commit), from)?,
+            at(PastCommit::At(commit), from)?,
+        )
+    } else {
+        return Ok(OwnFileFate::Dropped);
+    };
+    let is_older = (after.is_some() && after != left) || (taken.is_some() && before == taken);
+    Ok(if is_older {
+        OwnFileFate::Older
+    } else {
+        OwnFileFate::Kept
+    })
+}
+
+/// The digests of a folder's published files, and of the user's own files that are part of the version.
+pub(super) fn digests(
+    git: &dyn IgnoreRules,
+    files: &dyn Files,
+    lock: &Lock,
+    dir: &RelPath,
+) -> Result<BTreeMap<RelPath, Digest>> {
+    let mut all = lock
+        .targets
+        .get(dir)
+        .map(|locked| locked.files.clone())
+        .unwrap_or_default();
+    for name in in_version(git, files, lock, dir)? {
+        all.extend(
+            lock.read_published(files, &dir.join(name.as_str()))?
+                .map(|content| (name, content.digest())),
+        );
+    }
+    Ok(all)
 }
 
 /// The digests that history keeps of a version's folder.
@@ -32,44 +216,39 @@ pub fn fingerprint(
     lock: &Lock,
     dir: &RelPath,
 ) -> Result<Fingerprint> {
-    fingerprint_as(
-        lock.targets.get(dir),
-        &list(git, files, lock, dir)?,
-        files,
-        dir,
-    )
+    Ok(Fingerprint {
+        whole: Some(Digest::of_tree(&digests(git, files, lock, dir)?)),
+        vendored: lock
+            .targets
+            .get(dir)
+            .filter(|locked| locked.version.is_some())
+            .map(LockedTarget::digest),
+    })
 }
 
-/// The same, as it was before the version's nested modules were vendored.
-pub fn fingerprint_without_calls(
+/// Whether a stored `whole` digest is of the folder as it is now. Records that were written beside a lock of
+/// format 1 or 2 count every one of the user's own files.
+pub fn has_stored_digest(
     git: &dyn IgnoreRules,
     files: &dyn Files,
     lock: &Lock,
     dir: &RelPath,
-) -> Result<Fingerprint> {
-    let locked = lock.targets.get(dir).map(|locked| LockedTarget {
-        calls: Vec::new(),
-        ..locked.clone()
-    });
-    fingerprint_as(locked.as_ref(), &list(git, files, lock, dir)?, files, dir)
-}
-
-fn fingerprint_as(
-    locked: Option<&LockedTarget>,
-    own: &[RelPath],
-    files: &dyn Files,
-    dir: &RelPath,
-) -> Result<Fingerprint> {
-    let mut digests = locked.map(LockedTarget::parts).unwrap_or_default();
-    for path in own {
-        if let Some(digest) = files.digest(path)? {
-            digests.insert(path.seen_from(dir), digest);
-        }
+    stored: Digest,
+) -> Result<bool> {
+    let mut own = BTreeMap::new();
+    for file in list(git, files, lock, dir)? {
+        own.extend(
+            lock.read_published(files, &file)?
+                .map(|content| (file.seen_from(dir), content.digest())),
+        );
     }
-    Ok(Fingerprint {
-        whole: Some(Digest::of_tree(&digests)),
-        vendored: locked
-            .filter(|locked| locked.version.is_some())
-            .map(LockedTarget::digest),
-    })
+    let vendored = lock
+        .targets
+        .get(dir)
+        .map(|locked| [locked.files.clone(), locked.parts()])
+        .unwrap_or_default();
+    Ok(vendored.into_iter().any(|mut all| {
+        all.extend(own.clone());
+        Digest::of_tree(&all) == stored
+    }))
 }

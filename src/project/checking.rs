@@ -8,15 +8,17 @@ use git2::Oid;
 use super::git_history::{self, HistoryReader};
 use super::snapshot::{self, Snapshot};
 use super::{Project, Settings, receipts};
+use crate::fetch::{Fetcher, Network, Request, Want};
 use crate::git::{CommitFiles, Mainline, Repo};
 use crate::history::{GitHistory, Ledger, Records, Sources};
 use crate::manifest::Manifests;
-use crate::manifest::lock::{Conflicts, Lock};
+use crate::manifest::lock::{Conflicts, Lock, Revision};
 use crate::model::files::MemoryFiles;
+use crate::model::settings::Retry;
 use crate::model::text::count;
-use crate::model::{Cause, Diagnostic, Error, Files, Pipeline, RelPath, Result};
+use crate::model::{Cause, Diagnostic, Digest, Error, Files, Pipeline, Result, Source};
 use crate::policy::rules::baseline::Baseline;
-use crate::policy::rules::{self, Base, Facts, Finding, PastFolders, Rule, lacks_history};
+use crate::policy::rules::{self, Base, Facts, Finding, RemoteSources, Rule, lacks_history};
 use crate::stacks::atmos::{Config, discover};
 use crate::stacks::{Inputs, Stacks};
 use crate::syntax::glob::Glob;
@@ -27,11 +29,12 @@ const MAX_UNREADABLE_COMMITS: usize = 200;
 impl Snapshot<'_> {
     /// What the rules find in the tree as it is.
     pub fn check(&self) -> Result<Vec<Finding>> {
-        self.check_against(None)
+        self.check_against(None, self.project.fetcher())
     }
 
-    /// The same, and what they find in the change since `revision`.
-    pub fn check_since(&self, revision: &str) -> Result<Vec<Finding>> {
+    /// The same, and what they find in the change since `revision`. `network` says whether sources may be
+    /// asked about the tags that the change takes.
+    pub fn check_since(&self, revision: &str, network: Network) -> Result<Vec<Finding>> {
         let repo = self.project.require_repo("`--base`")?;
         // Before the first commit everything is new, and nothing has moved.
         if revision == "HEAD" && repo.head()?.is_none() {
@@ -42,6 +45,7 @@ impl Snapshot<'_> {
         let lent = git_history::lent_files(self.project, &self.stacks, &head)?;
         let comparer = Comparer {
             today: self,
+            sources: &Fetcher::new(self.project.env, self.project.observer, network),
             reader: HistoryReader {
                 project: self.project,
                 repo,
@@ -74,12 +78,17 @@ impl Snapshot<'_> {
         findings
     }
 
-    fn check_against(&self, base: Option<&Base<'_>>) -> Result<Vec<Finding>> {
+    fn check_against(
+        &self,
+        base: Option<&Base<'_>>,
+        sources: &Fetcher<'_>,
+    ) -> Result<Vec<Finding>> {
         let project = self.project;
         let mut findings = rules::check(&Facts {
             inputs: self.inputs(),
             git: project,
-            past: &Committed(project.repo()),
+            past: project,
+            sources,
             stacks: &self.stacks,
             lock: &self.lock,
             manifest_warnings: &self.manifests.warnings,
@@ -111,27 +120,30 @@ fn no_longer_found(number: usize) -> Diagnostic {
     .hint("once the check passes, `vend check --write-baseline` takes those out")
 }
 
-/// Folders as commits have them.
-struct Committed<'a>(Option<&'a Repo>);
+impl RemoteSources for Fetcher<'_> {
+    fn revisions(&self, sources: &[&Source]) -> Vec<Result<String>> {
+        self.current_revisions(sources)
+    }
 
-impl PastFolders for Committed<'_> {
-    fn at(&self, commit: &str, dir: &RelPath) -> Result<MemoryFiles> {
-        let mut found = MemoryFiles::default();
-        if let (Some(repo), Ok(commit)) = (self.0, commit.parse()) {
-            let files = repo.files_before_today(commit)?;
-            for file in files.walk(dir, &|_| true)? {
-                found
-                    .0
-                    .extend(files.read(&file)?.map(|content| (file, content)));
-            }
-        }
-        Ok(found)
+    fn files_digest(&self, source: &Source, locked: Option<&String>) -> Result<Digest> {
+        self.require_asking()?;
+        let want = locked.map_or(Want::Latest, |locked| {
+            Want::Locked(Revision::from(locked.as_str()))
+        });
+        let request = Request {
+            retry: Retry::once(),
+            ..Request::whole(source, want)
+        };
+        Ok(Digest::of_tree(
+            &MemoryFiles(self.fetch(&request)?.files).digests(),
+        ))
     }
 }
 
 /// Checks today against past commits.
 struct Comparer<'a> {
     today: &'a Snapshot<'a>,
+    sources: &'a Fetcher<'a>,
     reader: HistoryReader<'a>,
 }
 
@@ -146,13 +158,10 @@ impl Comparer<'_> {
     fn against(&self, commit: Oid, past: PastProject) -> Result<Vec<Finding>> {
         let committed = self.reader.repo.files_before_today(commit)?;
         let files = self.reader.lent.over(&committed);
-        self.today.check_against(Some(&past.into_base(
-            &files,
-            &self.reader,
-            commit,
-            committed.clone(),
-            self.today,
-        )?))
+        self.today.check_against(
+            Some(&past.into_base(&files, &self.reader, commit, committed.clone(), self.today)?),
+            self.sources,
+        )
     }
 
     /// What the base cannot show, and the change fixes, is checked against the last commit that

@@ -19,11 +19,6 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
-pub use self::callers::{Caller, CallerPin};
-pub use self::component::Component;
-pub use self::selector::{ComponentFilter, Selector};
-pub use self::settings::Settings;
-pub use self::snapshot::{DeclaredPackage, Snapshot};
 use crate::fetch::{self, Fetcher, Imports, Network, Want};
 use crate::git::{CommitFiles, Repo};
 use crate::history::markdown::{self, Detail};
@@ -31,7 +26,7 @@ use crate::history::receipt::Receipt;
 use crate::history::{Event, Record, Records, store};
 use crate::manifest::Layout;
 use crate::manifest::target::Renderer;
-use crate::model::files::{IgnoreRule, IgnoreRules};
+use crate::model::files::{IgnoreRule, IgnoreRules, Past, PastCommit};
 use crate::model::settings::StageNames;
 use crate::model::text::unknown;
 use crate::model::{
@@ -43,6 +38,12 @@ use crate::stacks::atmos::{Config, discover};
 use crate::stacks::terraform::providers;
 use crate::sys::clock;
 use crate::workspace::{Intent, Workspace};
+
+pub use self::callers::{Caller, CallerPin};
+pub use self::component::Component;
+pub use self::selector::{ComponentFilter, Selector};
+pub use self::settings::Settings;
+pub use self::snapshot::{DeclaredPackage, Snapshot};
 
 /// A project that is locked for one command, with its settings read.
 pub struct Project<'a> {
@@ -236,6 +237,31 @@ impl IgnoreRules for Project<'_> {
     fn ignored_by(&self, paths: &[RelPath]) -> Result<BTreeMap<RelPath, IgnoreRule>> {
         self.repo()
             .map_or(Ok(BTreeMap::new()), |repo| repo.ignored(paths))
+    }
+}
+
+impl Past for Project<'_> {
+    fn files_at(&self, commit: PastCommit<'_>) -> Result<Option<Box<dyn Files + '_>>> {
+        let Some(repo) = self.repo() else {
+            return Ok(None);
+        };
+        let commit = match commit {
+            PastCommit::Head => repo.head()?,
+            PastCommit::At(commit) => commit.parse().ok(),
+            PastCommit::Before(commit) => commit
+                .parse()
+                .map_or(Ok(None), |commit| repo.parent(commit))?,
+        };
+        commit
+            .map(|commit| Ok(Box::new(repo.files_before_today(commit)?) as Box<dyn Files>))
+            .transpose()
+    }
+
+    fn changes_to(&self, path: &RelPath) -> Result<Vec<String>> {
+        match self.repo() {
+            Some(repo) if repo.head()?.is_some() => repo.changes_to(path),
+            _ => Ok(Vec::new()),
+        }
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Settings {
     pub stages: Vec<StageSettings>,
     /// Whether a stage must take every version that the one before it passed, as by default.
     pub lockstep: LockstepMode,
-    /// Whether the modules that a version calls are vendored with it; `remote` by default.
+    /// Which of the modules that a version calls are copied into it; `fixed` by default.
     pub nested_modules: NestedModules,
     /// Paths that name a stack's stage or pipeline, such as `namespaces/{pipeline}-{stage}`.
     pub layout: Vec<String>,

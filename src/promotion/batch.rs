@@ -117,8 +117,13 @@ fn carry_out(
     let instances = || repins.iter().map(|repin| repin.instance);
     let callers = CallerInputs::new(project.inputs(&edited), instances().collect());
     for part in parts.iter_mut() {
-        part.moved.interface =
-            interface_changes(&part.mover, &edited, &part.repins, &callers, notices)?;
+        part.moved.interface = interface_changes(
+            &part.mover,
+            (&edited, &lock),
+            &part.repins,
+            &callers,
+            notices,
+        )?;
     }
     let repinned = Repinned::all(instances(), &after);
     let plans = plan_gate(lead, &changes, &repinned, &after, notices)?;
@@ -295,7 +300,10 @@ impl<'a> ComponentMove<'a> {
     ) -> Result<()> {
         let mut inspector = Inspector {
             ledger: self.component.ledger(),
+            pipeline: &self.mover.snapshot.project.pipeline,
             git: self.mover.snapshot.project,
+            past: self.mover.snapshot.project,
+            base: None,
             files,
             lock,
             direction: self.mover.direction,

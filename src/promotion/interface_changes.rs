@@ -7,6 +7,7 @@ use super::Mover;
 use crate::fetch::Network;
 use crate::interface::change::reverse_moves;
 use crate::interface::{Comparison, Surface, moved};
+use crate::manifest::lock::Lock;
 use crate::model::{Diagnostic, Files, RelPath, Result, Version};
 use crate::policy::Direction;
 use crate::policy::destination::understated;
@@ -17,7 +18,7 @@ use crate::vendoring::compare::{self, VersionCode};
 /// One comparison for each pair of versions that instances move between.
 pub fn interface_changes(
     mover: &Mover<'_>,
-    files: &dyn Files,
+    (files, lock): (&dyn Files, &Lock),
     repins: &[Repin<'_>],
     callers: &CallerInputs<'_>,
     notices: &mut Vec<Diagnostic>,
@@ -47,8 +48,14 @@ pub fn interface_changes(
     let mut comparisons = Vec::new();
     for ((from, to), group) in groups {
         let Repin { instance, dir, .. } = group[0];
-        let old = code(snapshot, snapshot.files, instance, from, instance.dir());
-        let new = code(snapshot, files, instance, to, dir.as_ref());
+        let old = code(
+            snapshot,
+            (snapshot.files, &snapshot.lock),
+            instance,
+            from,
+            instance.dir(),
+        );
+        let new = code(snapshot, (files, lock), instance, to, dir.as_ref());
         let (Some(mut old), Some(mut new), Some(component)) = (old, new, &instance.component)
         else {
             let message = format!(
@@ -100,13 +107,13 @@ pub fn interface_changes(
 /// A version's code, from its folder or else from its source.
 fn code(
     snapshot: &Snapshot<'_>,
-    files: &dyn Files,
+    (files, lock): (&dyn Files, &Lock),
     instance: &Instance,
     version: &Version,
     dir: Option<&RelPath>,
 ) -> Option<VersionCode> {
     let code = match dir {
-        Some(dir) if files.is_dir(dir) => VersionCode::in_folder(files, dir),
+        Some(dir) if files.is_dir(dir) => VersionCode::in_project(files, lock, dir),
         Some(_) => VersionCode::of(snapshot, instance.component.as_ref()?, version),
         None => {
             let fetched =

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::gate::terraform::{TerraformCli, is_installed};
+use crate::gate::terraform::TerraformCli;
 use crate::gate::{InScratch, Scratch, side_by_side};
 use crate::interface::plan::Summary;
 use crate::model::observer::Tally;
@@ -18,6 +18,7 @@ use crate::stacks::needs::Applied;
 use crate::stacks::plan::{PlanRequest, PlanSetup};
 use crate::stacks::{Instance, Stacks};
 use crate::syntax::glob::{Glob, any_match};
+use crate::sys::process::is_installed;
 use crate::vendoring::compare;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);

@@ -12,6 +12,7 @@ use crate::manifest::lock::Lock;
 use crate::model::address::long_name;
 use crate::model::files::MemoryFiles;
 use crate::model::{Diagnostic, RelPath, Result, Source, Version};
+use crate::policy::destination::{moved_tag, nothing_to_compare};
 use crate::project::{Project, Snapshot};
 use crate::stacks::terraform::provider_pin;
 use crate::stacks::terraform::providers::{self, LOCK_FILE};
@@ -77,13 +78,20 @@ pub fn lock_remote_revisions(
         if let Some(known) = &repin.revision
             && !current.starts_with(known)
         {
-            return Diagnostic::error(format!(
-                "TAG MOVED: {address} {version} is no longer what the earlier stages took"
-            ))
-            .or_at(instance.location())
-            .details([format!("locked: {known}"), format!("now:    {current}")])
-            .hint("ask the source's owner to move it back; new content needs a new version")
-            .fail();
+            return moved_tag(address, &version, known, &current)
+                .or_at(instance.location())
+                .fail();
+        }
+        if repin.revision.is_none()
+            && let Some(component) = &instance.component
+            && let Some(ledger) = snapshot.ledgers()?.get(component)
+        {
+            snapshot.project.observer.notice_all(nothing_to_compare(
+                ledger,
+                &snapshot.project.pipeline,
+                instance,
+                &version,
+            ));
         }
         asked.insert((address, version.clone()), current.clone());
         lock.remotes

@@ -1,6 +1,7 @@
 //! Makes receipts, appends them to their branch, and pushes that branch. A push is never forced: the
 //! loser of a race puts its lines on top of the winner's.
 
+mod fetched;
 pub mod statuses;
 
 use std::collections::{BTreeSet, HashMap};
@@ -16,7 +17,7 @@ use crate::git::receipt_branch::{Lines, ReceiptBranch};
 use crate::git::{Pushed, Remote};
 use crate::history::receipt::{self, BRANCH, Receipt, ReceiptSource, Run, RunResult};
 use crate::model::{Cause, Diagnostic, Environment, RelPath, Result, Severity};
-use crate::policy::own_files;
+use crate::policy::code::WholeCode;
 use crate::project::{Project, Snapshot};
 use crate::stacks::{Code, Instance};
 use crate::sys::http::Client;
@@ -94,11 +95,34 @@ pub fn for_head(
             id: instance.id.clone(),
             component: component.clone(),
             version: version.clone(),
-            digest: code.digest(instance)?,
+            digest: code
+                .digest(instance)?
+                .or_else(|| fetched_commit(snapshot, instance)),
             run: run.clone(),
         });
     }
     Ok(receipts)
+}
+
+/// The commit that Terraform fetched for a tag, with a warning if the lock has another.
+fn fetched_commit(snapshot: &Snapshot<'_>, instance: &Instance) -> Option<String> {
+    let (Code::Remote { address, .. }, Some(version)) = (&instance.code, &instance.version) else {
+        return None;
+    };
+    let env = snapshot.project.env;
+    let commit = fetched::commit(snapshot.files, &env.variables, &env.root, instance)?;
+    if snapshot
+        .lock
+        .remote(address, version)
+        .is_some_and(|locked| *locked != commit)
+    {
+        snapshot.project.observer.notice(
+            Diagnostic::warning(format!("{} ran commit {commit}, which is not the commit that is locked for {version}", instance.id))
+                .or_at(instance.location())
+                .hint("the tag has moved; ask the source's owner to move it back, then run `terraform init -upgrade` and apply again"),
+        );
+    }
+    Some(commit)
 }
 
 /// Who started the pipeline, or else who git would credit.
@@ -253,14 +277,19 @@ impl<'a> CodeOnDisk<'a> {
             return Ok(*known);
         }
         let differs = match self.snapshot.lock.targets.get(dir) {
-            Some(locked) => !locked.drift(self.snapshot.files, dir)?.changed.is_empty(),
+            Some(locked) => !self
+                .snapshot
+                .lock
+                .drift(self.snapshot.files, dir, locked)?
+                .changed
+                .is_empty(),
             None => false,
         };
         self.differs.insert(dir, differs);
         Ok(differs)
     }
 
-    /// That of the instance's folder, or the revision of its remote module.
+    /// That of the code that runs from the instance's folder, or the commit or digest that its pin names.
     pub fn digest(&mut self, instance: &'a Instance) -> Result<Option<String>> {
         let Snapshot {
             project,
@@ -268,22 +297,19 @@ impl<'a> CodeOnDisk<'a> {
             lock,
             ..
         } = self.snapshot;
-        if let Code::Remote { address, .. } = &instance.code {
-            let version = instance.version.as_ref();
-            let locked = version.and_then(|version| lock.remote(address, version));
-            let pinned = instance
-                .remote_module()
-                .and_then(|module| module.revision.as_ref());
-            return Ok(locked.or(pinned).cloned());
-        }
         let Some(dir) = instance.dir() else {
-            return Ok(None);
+            return Ok(instance
+                .remote_module()
+                .and_then(|module| module.revision.clone()));
         };
         if let Some(known) = self.digests.get(dir) {
             return Ok(known.clone());
         }
-        let fingerprint = own_files::fingerprint(*project, *files, lock, dir)?;
-        let digest = fingerprint.whole.map(|digest| digest.to_string());
+        let digest = Some(
+            WholeCode::read(*files, lock, dir)?
+                .digest(*project)?
+                .to_string(),
+        );
         self.digests.insert(dir, digest.clone());
         Ok(digest)
     }

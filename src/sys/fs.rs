@@ -131,7 +131,7 @@ pub fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
         .at("write", path)
 }
 
-/// A temporary folder that goes when this is dropped, or on Ctrl-C.
+/// A temporary folder that only this user can enter. It goes when this is dropped, or on Ctrl-C.
 pub struct ScratchDir(tempfile::TempDir);
 
 impl ScratchDir {
@@ -139,6 +139,7 @@ impl ScratchDir {
         let mut owned = interrupt::owned();
         let dir = tempfile::Builder::new()
             .prefix("vend-")
+            .permissions(platform::private_folder())
             .tempdir()
             .at("create a folder in", &std::env::temp_dir())?;
         owned.folders.push(dir.path().to_owned());

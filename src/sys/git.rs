@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::process::{self, Output, Timeout};
 use crate::model::secret::{Login, without_logins};
-use crate::model::{Diagnostic, Environment, Result};
+use crate::model::{Diagnostic, Environment, RelPath, Result};
 
 /// Set by git for its hooks; they would point a child at the wrong repository.
 const INHERITED: [&str; 9] = [
@@ -216,4 +216,39 @@ pub fn top(dir: &Path) -> Option<PathBuf> {
 /// time of reading history. Zlib's checksum still finds damage, and files to vendor are hashed apart.
 pub fn read_as_git_does() {
     git2::opts::strict_hash_verification(false);
+}
+
+/// The files and folders below `dir` that the repository around `dir` ignores, each named from `dir`. There
+/// are none outside a repository, or if the repository ignores `dir` itself.
+pub fn ignored_below(dir: &Path, variables: &Environment) -> Result<Vec<RelPath>> {
+    if top(dir).is_none()
+        || Git::new(dir, variables)
+            .local(&["check-ignore", "--quiet", "."], b"")?
+            .succeeded()
+    {
+        return Ok(Vec::new());
+    }
+    let problem = Diagnostic::error(format!(
+        "cannot tell which files git ignores in {}",
+        dir.display()
+    ))
+    .hint("run `git status` there to see why");
+    let listed = Git::new(dir, variables)
+        .local(
+            &[
+                "ls-files",
+                "-z",
+                "--others",
+                "--ignored",
+                "--exclude-standard",
+                "--directory",
+            ],
+            b"",
+        )?
+        .or_fail(problem)?;
+    Ok(listed
+        .split_terminator('\0')
+        .map(RelPath::new)
+        .filter(|path| !path.is_root())
+        .collect())
 }

@@ -20,6 +20,11 @@ pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.permissions().mode() & 0o100 != 0
 }
 
+/// The mode of a folder that other users cannot enter.
+pub fn private_folder() -> std::fs::Permissions {
+    PermissionsExt::from_mode(0o700)
+}
+
 /// Creates a file that must not exist yet, so never through a link. The umask decides the rest of
 /// its mode.
 pub fn create_new(path: &Path, executable: bool) -> io::Result<File> {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::interrupt::{self, GRACE, Patience};
 use super::platform::{self, Ending};
 use crate::model::text::printable;
-use crate::model::{Diagnostic, Result};
+use crate::model::{Diagnostic, Environment, Result};
 
 /// How often to check whether a child has ended while something that it started keeps its pipes
 /// open.
@@ -196,4 +196,9 @@ fn wait(child: &mut Child, limit: Duration) -> Option<ExitStatus> {
             _ => return None,
         }
     }
+}
+
+pub fn is_installed(environment: &Environment, program: &str) -> bool {
+    std::env::split_paths(environment.get("PATH").unwrap_or_default())
+        .any(|dir| dir.join(program).is_file())
 }

@@ -33,18 +33,17 @@ impl Built<'_> {
 
     /// What the lock would say of it.
     pub fn locked(&self) -> LockedTarget {
-        LockedTarget {
-            component: self.target.component.clone(),
-            version: self.target.version().cloned(),
-            sources: self.sources.clone(),
-            edited: Vec::new(),
-            calls: Vec::new(),
-            files: self
-                .files
-                .iter()
-                .map(|(name, file)| (name.clone(), file.content.digest()))
-                .collect(),
-        }
+        let files = self
+            .files
+            .iter()
+            .map(|(name, file)| (name.clone(), file.content.digest()))
+            .collect();
+        LockedTarget::new(
+            &self.target.component,
+            self.target.version().cloned(),
+            self.sources.clone(),
+            files,
+        )
     }
 }
 

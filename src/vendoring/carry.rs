@@ -6,12 +6,13 @@ use crate::interface::GENERATED_BACKEND;
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::Lock;
 use crate::manifest::target::Target;
-use crate::model::generated::is_generated;
+use crate::model::generated::{PROVIDER_LOCK, is_generated};
 use crate::model::provenance::Provenance;
 use crate::model::text::list;
 use crate::model::{ChangeSet, Content, Diagnostic, Files, RelPath, Result, Suggestion, Version};
 use crate::policy::own_files;
 use crate::project::Snapshot;
+use crate::stacks::terraform::providers;
 use crate::syntax::yaml::edit;
 
 /// `lock` is the one that has the new folder.
@@ -78,11 +79,32 @@ fn copy(
     for file in own_files::list(snapshot.project, snapshot.files, &snapshot.lock, from)? {
         let name = file.seen_from(from);
         let destination = target.path.join(name.as_str());
-        let Some(mut content) = snapshot.files.read(&file)? else {
+        let Some(mut content) = snapshot.lock.read_published(snapshot.files, &file)? else {
             continue;
         };
         if lock.owner(&destination).is_some() {
             shadowed.push(name);
+            continue;
+        }
+        if name.name() == PROVIDER_LOCK
+            && providers::is_stale_for(
+                snapshot.files,
+                &file.parent(),
+                &changes.over(snapshot.files),
+                &destination.parent(),
+            )?
+        {
+            let message = format!(
+                "{file} locks a provider that {} does not allow, so that file does not follow",
+                target.label()
+            );
+            snapshot
+                .project
+                .observer
+                .notice(Diagnostic::warning(message).hint(format!(
+                    "run `terraform providers lock` in {}",
+                    destination.parent()
+                )));
             continue;
         }
         if is_patched && COMPONENT_MANIFESTS.contains(&name.as_str()) {

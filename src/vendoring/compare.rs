@@ -7,11 +7,14 @@ use super::{Locking, nested};
 use crate::fetch::{Fetcher, Request, Shape, Want};
 use crate::interface::{Comparison, Surface, changelog};
 use crate::manifest::COMPONENT_MANIFESTS;
+use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::files::MemoryFiles;
 use crate::model::generated::{is_generated, is_redirection};
 use crate::model::settings::NestedModules;
 use crate::model::source::Origin;
-use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Source, Suggestion, Version};
+use crate::model::{
+    ChangeSet, ComponentId, Diagnostic, Files, RelPath, Result, Source, Suggestion, Version,
+};
 use crate::project::Snapshot;
 use crate::stacks::Instance;
 
@@ -166,7 +169,7 @@ pub fn of_remote(
 
 /// A version's files, and what they offer their callers.
 pub struct VersionCode {
-    /// Without the override files that vend writes.
+    /// As their authors wrote them, with the copies of local modules and without those of remote modules.
     pub files: MemoryFiles,
     pub surface: Surface,
 }
@@ -175,20 +178,39 @@ impl VersionCode {
     pub fn named<'a>(&'a mut self, name: &'a str) -> NamedCode<'a> {
         NamedCode { name, code: self }
     }
+    /// For a folder that no lock speaks of.
     pub fn in_folder(files: &dyn Files, dir: &RelPath) -> Result<Self> {
-        let mut own = of_folder(files, dir)?;
-        own.0.retain(|name, _| !is_redirection(name));
+        Self::in_project(files, &Lock::default(), dir)
+    }
+
+    pub fn in_project(files: &dyn Files, lock: &Lock, dir: &RelPath) -> Result<Self> {
+        let mut published = MemoryFiles::default();
+        for (name, content) in of_folder(files, dir)?.0 {
+            let file = dir.join(name.as_str());
+            if !is_redirection(&name) && !lock.is_in_remote_copy(&file) {
+                published.0.extend(
+                    lock.published(&file, content)
+                        .map(|content| (name, content)),
+                );
+            }
+        }
         Ok(Self {
-            files: own,
-            surface: Surface::read(files, dir)?,
+            files: published,
+            surface: lock.surface(files, dir)?,
         })
+    }
+
+    /// For a folder that some changes vendor.
+    pub fn after(snapshot: &Snapshot<'_>, changes: &ChangeSet, dir: &RelPath) -> Result<Self> {
+        let files = changes.over(snapshot.files);
+        Self::in_project(&files, &Lock::load(&files, Conflicts::Refuse)?, dir)
     }
 
     /// From its folder, else from its source, without vendoring it.
     pub fn of(snapshot: &Snapshot<'_>, component: &ComponentId, version: &Version) -> Result<Self> {
         for (dir, held) in snapshot.version_folders(component) {
             if held == *version && snapshot.has_code(&dir) {
-                return Self::in_folder(snapshot.files, &dir);
+                return Self::in_project(snapshot.files, &snapshot.lock, &dir);
             }
         }
         for instance in snapshot.stacks.of(component) {
@@ -198,7 +220,7 @@ impl VersionCode {
         }
         // Its nested modules are those that a pull would give it now.
         let locking = match snapshot.project.settings.nested_modules {
-            NestedModules::Vendor => Locking::Extend,
+            NestedModules::Fixed | NestedModules::Vendor => Locking::Extend,
             NestedModules::Remote => Locking::PreferCache,
         };
         let changes = super::restore(snapshot, component, &[version].into(), locking)?;
@@ -207,7 +229,7 @@ impl VersionCode {
             .families_of(component)
             .map(|family| family.folder(version));
         match dirs.find(|dir| restored.is_dir(dir)) {
-            Some(dir) => Self::in_folder(&restored, &dir),
+            Some(dir) => Self::after(snapshot, &changes, &dir),
             None => Diagnostic::error(format!("the files of {component} {version} cannot be had"))
                 .hint(format!(
                     "run `{}`",

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::build::Built;
 use super::{Action, Locking, Options};
-use crate::manifest::lock::{Lock, LockedCall, LockedSource, LockedTarget};
+use crate::manifest::lock::{Lock, LockedSource, LockedTarget};
 use crate::manifest::target::{Part, Target};
 use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Suggestion};
 use crate::policy::retention;
@@ -88,7 +88,7 @@ impl Installer<'_> {
             }
         }
 
-        new.calls = locked_calls(lock, &target.path, &new);
+        inherit(lock, &target.path, &mut new);
         let changes = self.changes(built, old, &new)?;
         let action = match old {
             None if changes.is_empty() => Action::TakenOver,
@@ -165,9 +165,14 @@ impl Installer<'_> {
             };
             let wanted = new.files.get(name).copied();
             let locked = old.and_then(|old| old.files.get(name)).copied();
-            if on_disk == wanted {
+            if on_disk == wanted || (on_disk.is_some() && new.holds(files, &target.path, name)) {
                 continue;
             }
+            // A rule file that holds only vend's lines gives way to one from the source.
+            let is_as_locked = on_disk == locked
+                || old.is_some_and(|old| old.holds(files, &target.path, name))
+                || (on_disk.is_some()
+                    && self.snapshot.lock.read_published(files, &path)?.is_none());
             if new.edited.contains(name) {
                 return lost_local_edit(target, &path).fail();
             }
@@ -182,8 +187,8 @@ impl Installer<'_> {
                     changes.create(path, content);
                 }
                 // Excluding an edited file is how it becomes the user's own.
-                None if on_disk != locked && filters_changed => {}
-                content if on_disk == locked || self.options.force => {
+                None if !is_as_locked && filters_changed => {}
+                content if is_as_locked || self.options.force => {
                     changes.put(files, &path, content)?;
                 }
                 _ if locked.is_some() => edits.push(path),
@@ -286,10 +291,18 @@ fn would_change(target: &Target, names: &[&RelPath]) -> Diagnostic {
 }
 
 /// A version that comes back with the same files has the same nested modules.
-fn locked_calls(lock: &Lock, dir: &RelPath, new: &LockedTarget) -> Vec<LockedCall> {
-    match (lock.targets.get(dir), lock.pruned.get(dir)) {
-        (Some(old), _) if old.files == new.files => old.calls.clone(),
-        (None, Some(pruned)) if pruned.digest == new.files_digest() => pruned.calls.clone(),
-        _ => Vec::new(),
+fn inherit(lock: &Lock, dir: &RelPath, new: &mut LockedTarget) {
+    let old = lock.targets.get(dir);
+    (new.calls, new.nested) = match (old, lock.pruned.get(dir)) {
+        (Some(old), _) if old.files == new.files => (old.calls.clone(), old.nested.clone()),
+        (None, Some(pruned)) if pruned.digest == new.files_digest() => {
+            (pruned.calls.clone(), pruned.nested.clone())
+        }
+        _ => Default::default(),
+    };
+    if let Some(old) = old {
+        new.provider_locks.clone_from(&old.provider_locks);
+        new.provider_locks
+            .retain(|name, _| old.files.get(name) == new.files.get(name));
     }
 }

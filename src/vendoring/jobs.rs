@@ -14,13 +14,16 @@ use crate::project::{DeclaredPackage, Selector, Snapshot};
 use crate::stacks::Instance;
 
 /// The jobs for what the manifests declare, for the versions that are named, for what is locked,
-/// and for pins that are neither.
+/// and for pins that are neither. A selection that `has_remote_pins` to lock may have no job.
 pub(super) fn select(
     snapshot: &Snapshot<'_>,
     selection: &Selection,
     options: Options,
+    has_remote_pins: bool,
 ) -> Result<Vec<Job>> {
-    require_something_to_pull(snapshot)?;
+    if !has_remote_pins {
+        require_something_to_pull(snapshot)?;
+    }
     let chosen = Chosen::new(snapshot, selection)?;
     let declared = chosen.declared(options.locking)?;
     let is_declared = |dir: &RelPath| declared.all.contains(dir);
@@ -74,7 +77,7 @@ pub(super) fn select(
     }
     jobs.extend(versions::without_hand_made(snapshot, pinned_only));
 
-    if jobs.is_empty() && selection.is_narrowed() {
+    if jobs.is_empty() && selection.is_narrowed() && !has_remote_pins {
         return Diagnostic::error("no source in the manifests matches the selection")
             .hint("selectors must all match; `vend pull` alone takes everything")
             .fail();

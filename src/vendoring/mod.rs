@@ -2,10 +2,11 @@
 //!
 //! `jobs` picks the targets, `sync` finds those that are stale, `build` fetches them, and `install`
 //! holds each file against the lock and the disk. `patches` then adds patched versions, and `nested` the modules that versions
-//! call. The result is a change set: nothing here writes.
+//! call. `committing` sees to it that git keeps every file. The result is a change set: nothing here writes.
 
 pub mod build;
 pub mod carry;
+pub mod committing;
 pub mod compare;
 mod install;
 mod jobs;
@@ -14,6 +15,7 @@ pub mod outlines;
 pub mod patches;
 pub mod ranges;
 pub mod recover;
+pub mod remote_pins;
 pub mod shared;
 mod sync;
 pub mod upstream;
@@ -23,11 +25,14 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use self::remote_pins::LockedPin;
+use crate::manifest::drift::digest_of_providers;
 use crate::manifest::lock::Lock;
 use crate::manifest::target::Target;
 use crate::model::change::Overlay;
+use crate::model::generated::PROVIDER_LOCK;
 use crate::model::{
-    ChangeSet, ComponentId, Content, Diagnostic, RelPath, Result, Severity, Spec, Version,
+    ChangeSet, ComponentId, Content, Diagnostic, Files, RelPath, Result, Severity, Spec, Version,
 };
 use crate::project::{Selector, Snapshot};
 
@@ -64,6 +69,8 @@ pub struct Options {
     pub force: bool,
     /// Whether versions go without the patched versions that their patches ask for.
     pub plain_only: bool,
+    /// Whether git's rules are looked at for folders that are up to date too. That takes a child process.
+    pub checks_git_rules: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -90,8 +97,10 @@ pub struct PulledFolder {
 #[derive(Serialize)]
 pub struct Pulled {
     pub targets: Vec<PulledFolder>,
-    /// The folders of the nested modules that are new.
+    /// The folders of the new copies of nested modules.
     pub modules: Vec<RelPath>,
+    /// The remote versions that were pinned by hand, and are locked now.
+    pub pins: Vec<LockedPin>,
     #[serde(skip)]
     pub changes: ChangeSet,
 }
@@ -114,11 +123,28 @@ pub fn pull(snapshot: &Snapshot<'_>, selection: &Selection, options: Options) ->
                 .notice(warning.detail("versions that only this stack pins may not be restored"));
         }
     }
-    sync::run(
-        snapshot,
-        &jobs::select(snapshot, selection, options)?,
-        options,
-    )
+    let remote = remote_pins::select(snapshot, selection)?;
+    let jobs = jobs::select(snapshot, selection, options, !remote.is_empty())?;
+    let mut draft = Draft::new(snapshot);
+    let pins = if options.locking == Locking::Frozen {
+        Vec::new()
+    } else {
+        remote_pins::lock(&mut draft, &remote)
+    };
+    let checks_git_rules = options.force
+        || !selection.specs.is_empty()
+        || (snapshot.lock.is_in_older_format() && options.locking != Locking::Frozen);
+    Ok(Pulled {
+        pins,
+        ..sync::run(
+            draft,
+            &jobs,
+            Options {
+                checks_git_rules,
+                ..options
+            },
+        )?
+    })
 }
 
 /// The targets that the manifests declare for some components.
@@ -137,6 +163,7 @@ pub fn declared_targets(
             ..Selection::default()
         },
         Options::default(),
+        false,
     )?;
     Ok(jobs
         .into_iter()
@@ -171,7 +198,7 @@ pub fn pull_folders(
             declared: true,
         })
         .collect();
-    Ok(sync::run(snapshot, &jobs, options)?.changes)
+    Ok(sync::run(Draft::new(snapshot), &jobs, options)?.changes)
 }
 
 /// The changes that bring versions back, or vendor them, with no new patched versions.
@@ -187,10 +214,10 @@ pub fn restore(
     }
     let options = Options {
         locking,
-        force: false,
         plain_only: true,
+        ..Options::default()
     };
-    Ok(sync::run(snapshot, &jobs, options)?.changes)
+    Ok(sync::run(Draft::new(snapshot), &jobs, options)?.changes)
 }
 
 /// What the steps so far have made of a snapshot.
@@ -219,6 +246,52 @@ impl<'a> Draft<'a> {
 
     pub fn notice(&self, diagnostic: Diagnostic) {
         self.snapshot.project.observer.notice(diagnostic);
+    }
+
+    /// The last steps for vendored folders whose own files are in place: their calls are fixed, and git is told
+    /// to keep them. `written` are those that have just got files. Gives the folders whose copies changed.
+    pub fn complete(
+        &mut self,
+        dirs: &[RelPath],
+        mut written: BTreeSet<RelPath>,
+        options: Options,
+    ) -> Result<BTreeSet<RelPath>> {
+        let completed = nested::vendor(self, dirs, options)?;
+        for dir in dirs {
+            self.note_provider_locks(dir)?;
+        }
+        written.extend(
+            completed
+                .iter()
+                .chain(dirs.iter().filter(|_| options.checks_git_rules))
+                .cloned(),
+        );
+        committing::keep_ignore_files(self)?;
+        committing::keep_locked_files(self, &written)?;
+        Ok(completed)
+    }
+
+    /// Locks what each provider lock file selects, while the file is still as it was published.
+    fn note_provider_locks(&mut self, dir: &RelPath) -> Result<()> {
+        let files = self.changes.over(self.snapshot.files);
+        let Some(locked) = self.lock.targets.get_mut(dir) else {
+            return Ok(());
+        };
+        for (name, digest) in locked
+            .files
+            .iter()
+            .filter(|(name, _)| name.name() == PROVIDER_LOCK)
+        {
+            if let Some(content) = files
+                .read(&dir.join(name.as_str()))?
+                .filter(|content| content.digest() == *digest)
+            {
+                locked.provider_locks.extend(
+                    digest_of_providers(name, &content).map(|selected| (name.clone(), selected)),
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The changes, with the lock among them if it differs.

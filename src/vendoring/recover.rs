@@ -1,74 +1,112 @@
-//! Gets the files that the lock names, from wherever they still are.
+//! Gets the files that the lock names, as their authors wrote them, from wherever they still are.
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
+
 use super::Draft;
 use crate::fetch::{Request, Shape, Want};
-use crate::manifest::lock::LockedSource;
+use crate::git::Repo;
+use crate::manifest::lock::{LockedModule, LockedSource};
 use crate::manifest::target::Part;
-use crate::model::files::MemoryFiles;
+use crate::model::files::{MemoryFiles, Past, PastCommit};
 use crate::model::{Diagnostic, Digest, Error, Files, RelPath, Result};
 
-/// A locked folder to get.
-pub struct Wanted<'a> {
-    pub dir: &'a RelPath,
-    /// Another folder that may have the same files.
-    pub original: Option<&'a RelPath>,
-    pub files: &'a BTreeMap<RelPath, Digest>,
-    pub sources: &'a [LockedSource],
+/// A locked folder to get, with the files that have been found so far.
+struct Wanted<'a> {
+    /// The folders that have had its files, the likeliest first.
+    places: Vec<RelPath>,
+    files: &'a BTreeMap<RelPath, Digest>,
+    sources: &'a [LockedSource],
     /// The manifests' parts, which lend their credentials.
-    pub declared: &'a [Part],
+    declared: Vec<Part>,
+    found: MemoryFiles,
 }
 
 impl Wanted<'_> {
-    /// Takes from a folder what is still lacking, and is as it was locked.
-    fn take(&self, found: &mut MemoryFiles, files: &dyn Files, dir: &RelPath) {
+    /// Takes from a folder what is still lacking, and is as it was locked. Gives the names of those files.
+    fn take(&mut self, draft: &Draft<'_>, files: &dyn Files, dir: &RelPath) -> Vec<RelPath> {
+        let mut taken = Vec::new();
         for (name, digest) in self.files {
-            if !found.0.contains_key(name)
-                && let Ok(Some(content)) = files.read(&dir.join(name.as_str()))
-                && content.digest() == *digest
+            let file = dir.join(name.as_str());
+            if !self.found.0.contains_key(name)
+                && let Ok(Some(content)) = files.read(&file)
+                && let Some(content) = std::iter::once(content.clone())
+                    .chain(
+                        [&draft.lock, &draft.snapshot.lock]
+                            .into_iter()
+                            .filter_map(|lock| lock.published(&file, content.clone())),
+                    )
+                    .find(|content| content.digest() == *digest)
             {
-                found.0.insert(name.clone(), content);
+                self.found.0.insert(name.clone(), content);
+                taken.push(name.clone());
             }
         }
+        taken
     }
 
-    fn is_met_by(&self, found: &MemoryFiles) -> bool {
-        found.0.len() == self.files.len()
+    /// A commit that this clone cannot read has nothing to give.
+    fn take_from_commit(&mut self, draft: &Draft<'_>, commit: &str, dir: &RelPath) -> Result<()> {
+        let project = draft.snapshot.project;
+        let (false, Some(repo), Ok(Some(files))) = (
+            self.is_met(),
+            project.repo(),
+            project.files_at(PastCommit::At(commit)),
+        ) else {
+            return Ok(());
+        };
+        let taken = self.take(draft, &*files, dir);
+        if !taken.is_empty() {
+            let executables = repo.executables(commit, dir)?;
+            for name in taken {
+                self.found
+                    .0
+                    .entry(name.clone())
+                    .and_modify(|content| content.executable = executables.contains(&name));
+            }
+        }
+        Ok(())
     }
 
-    fn lost(&self, found: &MemoryFiles) -> Diagnostic {
+    fn is_met(&self) -> bool {
+        self.found.0.len() == self.files.len()
+    }
+
+    fn lost(&self) -> Diagnostic {
         let lacking = self
             .files
             .keys()
-            .filter(|name| !found.0.contains_key(*name));
-        Diagnostic::error("some locked files are neither here nor in their source")
-            .at(self.dir)
+            .filter(|name| !self.found.0.contains_key(*name));
+        Diagnostic::error("some locked files are neither here, nor in a commit, nor in their source")
+            .or_at(self.places.first().map(Into::into))
             .details(lacking.map(|name| format!("lacking: {name}")))
-            .hint("restore the folder from git")
+            .hint("if this clone is shallow, run `git fetch --unshallow`; otherwise restore the folder from a clone that has it")
     }
 }
 
-/// Looks on disk, then in the last commit, and only then in the sources.
-pub fn all(draft: &Draft<'_>, wanted: &[Wanted<'_>]) -> Result<Vec<MemoryFiles>> {
-    if wanted.is_empty() {
-        return Ok(Vec::new());
-    }
+/// Looks on disk, then in the last commit, then in the sources, and last in the commits before.
+fn all(draft: &Draft<'_>, mut all: Vec<Wanted<'_>>) -> Result<Vec<MemoryFiles>> {
     let project = draft.snapshot.project;
-    let head = project.head_files()?;
-    let mut found = vec![MemoryFiles::default(); wanted.len()];
     let mut parts = Vec::new();
-    for (index, (wanted, found)) in wanted.iter().zip(&mut found).enumerate() {
-        for dir in std::iter::once(wanted.dir).chain(wanted.original) {
-            wanted.take(found, &draft.files(), dir);
-            if let Some(head) = &head {
-                wanted.take(found, head, dir);
+    for (index, wanted) in all.iter_mut().enumerate() {
+        for dir in wanted.places.clone() {
+            wanted.take(draft, &draft.files(), &dir);
+        }
+        if !wanted.is_met()
+            && let Some(Ok(Some(head))) = project.repo().map(Repo::head)
+        {
+            for dir in wanted.places.clone() {
+                wanted.take_from_commit(draft, &head.to_string(), &dir)?;
             }
         }
-        if !wanted.is_met_by(found) {
+        if !wanted.is_met() {
             for (rank, source) in wanted.sources.iter().enumerate() {
-                let want = source.revision().map_or(Want::Cached, Want::Locked);
-                parts.push((index, source.part(rank, wanted.declared)?, want));
+                parts.push((
+                    index,
+                    source.part(rank, &wanted.declared)?,
+                    source.revision().map_or(Want::Cached, Want::Locked),
+                ));
             }
         }
     }
@@ -76,20 +114,34 @@ pub fn all(draft: &Draft<'_>, wanted: &[Wanted<'_>]) -> Result<Vec<MemoryFiles>>
         .iter()
         .map(|(_, part, want)| request(part, want))
         .collect();
-    let fetched = Error::collect(project.fetcher().fetch_all(&requests))?;
-    for ((index, ..), fetched) in parts.iter().zip(fetched) {
-        wanted[*index].take(
-            &mut found[*index],
-            &MemoryFiles(fetched.files),
-            &RelPath::root(),
-        );
+    let mut failures = Vec::new();
+    for ((index, ..), fetched) in parts.iter().zip(project.fetcher().fetch_all(&requests)) {
+        match fetched {
+            Ok(fetched) => {
+                _ = all[*index].take(draft, &MemoryFiles(fetched.files), &RelPath::root())
+            }
+            Err(error) => failures.push((*index, error)),
+        }
     }
-    let lost = wanted
-        .iter()
-        .zip(&found)
-        .filter(|(wanted, found)| !wanted.is_met_by(found));
-    Error::unless_empty(lost.map(|(wanted, found)| wanted.lost(found)))?;
-    Ok(found)
+    for wanted in all.iter_mut().filter(|wanted| !wanted.is_met()) {
+        for dir in wanted.places.clone().iter().filter(|dir| !dir.is_outside()) {
+            for commit in project.changes_to(dir)? {
+                wanted.take_from_commit(draft, &commit, dir)?;
+            }
+        }
+    }
+    Error::unless_empty(
+        failures
+            .into_iter()
+            .filter(|(index, _)| !all[*index].is_met())
+            .flat_map(|(_, error)| error),
+    )?;
+    Error::unless_empty(
+        all.iter()
+            .filter(|wanted| !wanted.is_met())
+            .map(Wanted::lost),
+    )?;
+    Ok(all.into_iter().map(|wanted| wanted.found).collect())
 }
 
 fn request<'r>(part: &'r Part, want: &Want) -> Request<'r> {
@@ -108,11 +160,45 @@ pub fn target(draft: &Draft<'_>, dir: &RelPath) -> Result<MemoryFiles> {
         return Ok(MemoryFiles::default());
     };
     let wanted = Wanted {
-        dir,
-        original: None,
+        places: vec![dir.clone()],
         files: &locked.files,
         sources: &locked.sources,
-        declared: &draft.snapshot.declared_parts(locked),
+        declared: draft.snapshot.declared_parts(locked),
+        found: MemoryFiles::default(),
     };
-    Ok(all(draft, &[wanted])?.swap_remove(0))
+    Ok(all(draft, vec![wanted])?.swap_remove(0))
+}
+
+/// The files of some of the lock's modules. Any version's copy will do, and so will the copied folder.
+pub fn modules(draft: &Draft<'_>, modules: &[&LockedModule]) -> Result<Vec<MemoryFiles>> {
+    if modules.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut places: BTreeMap<Digest, IndexSet<RelPath>> = BTreeMap::new();
+    for lock in [&draft.snapshot.lock, &draft.lock] {
+        for (place, module) in lock
+            .targets
+            .iter()
+            .flat_map(|(dir, locked)| lock.copies_of(dir, locked))
+        {
+            places
+                .entry(Digest::of_tree(&module.files))
+                .or_default()
+                .insert(place);
+        }
+    }
+    let wanted = modules.iter().map(|module| Wanted {
+        places: places
+            .get(&Digest::of_tree(&module.files))
+            .into_iter()
+            .flatten()
+            .chain(&module.copy_of)
+            .cloned()
+            .collect(),
+        files: &module.files,
+        sources: &module.sources,
+        declared: Vec::new(),
+        found: MemoryFiles::default(),
+    });
+    all(draft, wanted.collect())
 }

@@ -1,9 +1,10 @@
-//! Vendored folders without a version that other components call, in every stage at once.
+//! Vendored folders without a version that other components call or read files from, in every stage at once.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::interface::Module;
+use crate::interface::load_tree;
 use crate::model::{ComponentId, RelPath, Result};
+use crate::policy::copying;
 use crate::project::Snapshot;
 
 /// The components that call into each such folder.
@@ -21,14 +22,12 @@ pub fn callers(snapshot: &Snapshot<'_>) -> Result<SharedFolderCallers> {
         .into_iter()
         .chain(snapshot.lock.component_folders())
     {
-        let mut pending = vec![start.clone()];
-        let mut seen = BTreeSet::from([snapshot.files.real_path(start)]);
-        while let Some(dir) = pending.pop() {
-            for (_, callee) in Module::read_leniently(snapshot.files, &dir)?.local_calls() {
-                let vendored = callee
+        for module in load_tree(snapshot.files, [start.clone()], &|_, _, _| true)? {
+            let read = copying::paths_outside(snapshot.files, &module.dir, start)?;
+            for path in read.keys().chain([&module.dir]) {
+                if let Some((outer, locked)) = path
                     .with_ancestors()
-                    .find_map(|outer| targets.get_key_value(&outer));
-                if let Some((outer, locked)) = vendored
+                    .find_map(|outer| targets.get_key_value(&outer))
                     && locked.version.is_none()
                     && !start.is_within(outer)
                 {
@@ -36,9 +35,6 @@ pub fn callers(snapshot: &Snapshot<'_>) -> Result<SharedFolderCallers> {
                         .entry(outer.clone())
                         .or_default()
                         .insert(component.clone());
-                }
-                if seen.insert(snapshot.files.real_path(&callee)) {
-                    pending.push(callee);
                 }
             }
         }

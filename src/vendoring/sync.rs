@@ -7,8 +7,7 @@ use rayon::prelude::*;
 use super::build::{self, Built, BuiltFile};
 use super::install::{self, Installer};
 use super::{
-    Action, Draft, Job, Locking, Options, Pulled, PulledFolder, carry, jobs, nested, patches,
-    versions,
+    Action, Draft, Job, Locking, Options, Pulled, PulledFolder, carry, jobs, patches, versions,
 };
 use crate::manifest::lock::{LOCK_FILE, Lock, LockedTarget};
 use crate::manifest::target::Target;
@@ -16,8 +15,8 @@ use crate::model::files::has_conflict_markers;
 use crate::model::{Diagnostic, Error, RelPath, Result, Suggestion, VersionArg};
 use crate::project::Snapshot;
 
-pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Result<Pulled> {
-    let mut draft = Draft::new(snapshot);
+pub(super) fn run(mut draft: Draft<'_>, jobs: &[Job], options: Options) -> Result<Pulled> {
+    let snapshot = draft.snapshot;
     draft
         .lock
         .targets
@@ -49,7 +48,15 @@ pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Re
             .iter()
             .map(|patched| patched.target.clone()),
     );
-    let completed = nested::vendor(&mut draft, &dirs, options)?;
+    let written = actions
+        .iter()
+        .filter(|(_, action)| **action != Action::Unchanged)
+        .map(|(dir, _)| dir);
+    let written = written
+        .chain(patched_versions.iter().map(|patched| &patched.target))
+        .cloned()
+        .collect();
+    let completed = draft.complete(&dirs, written, options)?;
 
     let Draft {
         lock, mut changes, ..
@@ -61,17 +68,15 @@ pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Re
     }
     let folders = jobs.iter().map(|Job { target, .. }| {
         let locked = lock.targets.get(&target.path);
-        let had_calls = snapshot
-            .lock
-            .targets
-            .get(&target.path)
-            .is_some_and(|old| !old.calls.is_empty());
+        let is_as_locked = snapshot.lock.targets.get(&target.path) == locked;
         let action = match actions
             .get(&target.path)
             .copied()
             .unwrap_or(Action::Unchanged)
         {
-            Action::Unchanged if completed.contains(&target.path) && had_calls => Action::Restored,
+            Action::Unchanged if completed.contains(&target.path) && is_as_locked => {
+                Action::Restored
+            }
             Action::Unchanged if completed.contains(&target.path) => Action::Updated,
             action => action,
         };
@@ -83,10 +88,11 @@ pub(super) fn run(snapshot: &Snapshot<'_>, jobs: &[Job], options: Options) -> Re
             files: locked.map_or(0, |locked| locked.files.len()),
         }
     });
-    let modules = &lock.modules_in_use() - &snapshot.lock.modules_in_use();
+    let modules = &lock.copy_folders() - &snapshot.lock.copy_folders();
     Ok(Pulled {
         targets: folders.chain(patched_versions).collect(),
-        modules: modules.into_iter().cloned().collect(),
+        modules: modules.into_iter().collect(),
+        pins: Vec::new(),
         changes,
     })
 }

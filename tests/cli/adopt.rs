@@ -161,6 +161,11 @@ fn relative_paths_keep_resolving_in_both_directions() {
     adopt_and_promote(&project)
         .says("`../roles` in providers.tf still resolves")
         .says("components/terraform/roles refers into it");
+    // A version that reads a file from the old folder keeps `update` from moving that folder.
+    project.write(
+        "components/terraform/vpc-1.9.0/read.tf",
+        "locals {\n  a = file(\"${path.module}/../vpc/README.md\")\n}\n",
+    );
     project.vend("update").ok();
     assert_eq!(
         [
@@ -305,8 +310,9 @@ fn what_adoption_cannot_keep_is_pointed_out() {
         .write("components/terraform/vpc/a.auto.tfvars", "")
         .vend("pull")
         .ok();
+    project.refuses("adopt vpc", "a.auto.tfvars");
     project
-        .vend("adopt vpc")
+        .vend("adopt vpc --force")
         .ok()
         .says("stacks/catalog/vpc.yaml:4")
         .says("a.auto.tfvars")

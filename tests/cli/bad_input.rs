@@ -128,8 +128,8 @@ fn damaged_or_newer_files_are_never_rewritten() {
         ("vend.lock", "main.tf:", "../../x:", "the lock is damaged"),
         (
             "vend.lock",
-            "format: 2",
-            "format: 3\nmore: 1",
+            "format: 3",
+            "format: 4\nmore: 1",
             "upgrade vend",
         ),
         (

@@ -42,7 +42,7 @@ fn the_lock_keeps_every_line_when_it_is_written_again() {
     let after = project.read("vend.lock");
     assert!(
         after != before
-            && after.starts_with(&head.replace("format: 1", "format: 2"))
+            && after.starts_with(&head.replace("format: 1", "format: 3"))
             && after.ends_with(rest),
         "{after}"
     );
@@ -118,11 +118,18 @@ fn the_settings_keep_their_meaning() {
 
 /// A project with nested modules, patches that have ended in each way, and a new upstream.
 fn stored_in_format_2() -> Dir {
+    stored_project(2)
+}
+
+fn stored_project(format: u32) -> Dir {
     let project = Dir::project();
     project
         .run(
             "cp",
-            &format!("-R \"{}/tests/formats/2/.\" .", env!("CARGO_MANIFEST_DIR")),
+            &format!(
+                "-R \"{}/tests/formats/{format}/.\" .",
+                env!("CARGO_MANIFEST_DIR")
+            ),
         )
         .ok();
     project.run("mv", "dot-vend .vend").ok();
@@ -156,7 +163,59 @@ fn format_2_keeps_its_files_its_lines_and_its_meaning() {
     let (head, rest) = before.split_once("targets:\n").unwrap();
     let after = project.read("vend.lock");
     assert!(
-        after.starts_with(&head.replace("format: 1", "format: 2")) && after.ends_with(rest),
+        after.starts_with(&head.replace("format: 2", "format: 3")) && after.ends_with(rest),
         "{after}"
+    );
+}
+
+#[test]
+fn the_stored_modules_of_format_2_are_restored_as_they_are_and_move_in_one_change() {
+    let project = stored_in_format_2();
+    project.commit("Stored").vend("applied --stage prod").ok();
+    let stored = project.tree("");
+    project
+        .remove(".vend/modules")
+        .remove("components/terraform/vpc/2.0.0/_vend_modules_override.tf");
+    project.vend("pull --frozen --offline").ok();
+    assert!(project.tree("") == stored);
+
+    project.vend("pull --offline").ok().omits("warning");
+    assert_eq!(project.list(".vend/modules"), "");
+    assert_eq!(
+        project.list("components/terraform/vpc/2.0.0+p1"),
+        "_vend_modules/label/main.tf _vend_modules/map/roles/main.tf a.txt b.txt main.tf"
+    );
+    project
+        .commit("Move")
+        .vend("check --base HEAD^")
+        .ok()
+        .omits("version-changed")
+        .omits("floating-call");
+    project.reads("pull --offline").ok();
+    project.vend("promote vpc --to prod").ok().omits("warning");
+}
+
+/// The lock holds the digests of rewritten files, so every release must rewrite them to the same bytes.
+#[test]
+fn format_3_keeps_its_files_and_its_lines() {
+    let project = stored_project(3);
+    project.commit("Stored").vend("verify").ok();
+    let stored = project.tree("");
+    project.remove("modules/web-1.0.0/_vend_modules").write(
+        "modules/web-1.0.0/main.tf",
+        project.read("modules/web/main.tf"),
+    );
+    project.vend("pull --frozen --offline --force").ok();
+    assert!(project.tree("") == stored);
+    project.write("src/a.tf", "").write(
+        "vendor.yaml",
+        manifest(&["component: new, source: ./src, targets: [a]"]),
+    );
+    let before = project.read("vend.lock");
+    project.vend("pull new").ok();
+    assert!(
+        project
+            .read("vend.lock")
+            .ends_with(before.split_once("targets:\n").unwrap().1)
     );
 }

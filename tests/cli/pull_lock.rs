@@ -201,12 +201,14 @@ fn own_files_follow_and_a_gap_is_pointed_out() {
         "README.md main.tf providers.tf"
     );
     project
-        .write("components/terraform/vpc/1.9.0/late.tf", "")
-        .vend("promote vpc --to dev")
-        .ok()
-        .says("lacks your own late.tf");
+        .write("components/terraform/vpc/1.9.0/late.tf", "# late\n")
+        .refuses("promote vpc --to dev", "lacks your own late.tf");
     project
         .write("components/terraform/vpc/1.10.0/late.tf", "")
+        .vend("promote vpc --to dev")
+        .ok();
+    project
+        .write("components/terraform/vpc/1.10.0/late.tf", "# late\n")
         .vend("promote vpc --to staging")
         .ok()
         .says("changed after dev took it");

@@ -22,3 +22,4 @@ mod rollout;
 mod roots;
 mod sources;
 mod trains;
+mod whole_version;

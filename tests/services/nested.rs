@@ -57,7 +57,9 @@ fn deployed(program: &str) -> (Dir, Dir, Registry) {
         "vendor.yaml",
         format!("spec:\n  sources:\n    - {{{vpc}}}\n    - {{{map}}}\n"),
     );
-    project.write(".gitignore", ".terraform/\n*.tfstate*\n");
+    project
+        .write(".gitignore", ".terraform/\n*.tfstate*\n")
+        .write("vend.yaml", "nested_modules: remote\n");
     project.write("dev/main.tf", "module \"vpc\" {\n  source = \"../components/terraform/vpc-1.0.0\"\n}\noutput \"o\" {\n  value = module.vpc.o\n}\n");
     project.vend("pull").ok();
     let root = project.beside("project/dev");
@@ -101,7 +103,7 @@ fn a_deployed_tree_plans_no_changes_once_it_is_vendored_and_needs_no_source() {
         assert_eq!(registry.server.take_log().len(), 0);
         root.run(
             tool(program),
-            "fmt -check ../components/terraform/vpc-1.0.0/_vend_modules_override.tf",
+            "fmt -check -recursive ../components/terraform/vpc-1.0.0",
         )
         .ok();
     }
@@ -135,4 +137,58 @@ fn a_twin_runs_its_patch_on_the_same_tree() {
     root.run(tool("terraform"), "apply -auto-approve")
         .ok()
         .says("fixed subnets routes label roles");
+}
+
+#[test]
+fn terragrunt_takes_the_copies_into_its_cache() {
+    let project = Dir::project()
+        .with("CHECKPOINT_DISABLE", 1)
+        .with("TG_TF_PATH", tool("terraform").display());
+    project.write("modules/disk/main.tf", module("disk", "", ""));
+    project.write(
+        "modules/web/main.tf",
+        module(
+            "web",
+            "module \"disk\" {\n  source = \"../disk\"\n}\n",
+            " ${module.disk.o}",
+        ),
+    );
+    project.write(
+        "dev/web/terragrunt.hcl",
+        "terraform {\n  source = \"../../modules//web\"\n}\n",
+    );
+    project.vend("adopt web").ok();
+    project.write("modules/disk/main.tf", module("edited", "", ""));
+    project.replace("dev/web/terragrunt.hcl", "modules//web", "modules/web");
+    project
+        .beside("project/dev/web")
+        .run(tool("terragrunt"), "apply -auto-approve")
+        .ok()
+        .says("web disk");
+}
+
+#[test]
+fn a_receipt_names_the_commit_that_terraform_fetched() {
+    let project = Dir::project().with("CHECKPOINT_DISABLE", 1);
+    let registry = Registry::start(&project, Duration::ZERO);
+    registry.publish("label", "1.0.0", &[("main.tf", "# one\n")]);
+    project
+        .write(".gitignore", ".terraform/\n")
+        .write("dev/main.tf", registry.git_call("label", "?ref=1.0.0"))
+        .vend("pull")
+        .ok();
+    let moved = registry
+        .publish("label", "1.0.0", &[("main.tf", "# two\n")])
+        .git("rev-parse HEAD");
+    project
+        .commit("Lock")
+        .beside("project/dev")
+        .run(tool("terraform"), "init")
+        .ok();
+    let receipts = project
+        .vend("applied --stack dev --format json")
+        .ok()
+        .says("not the commit that is locked")
+        .json();
+    assert_eq!(receipts["receipts"][0]["digest"], moved);
 }

@@ -63,7 +63,7 @@ impl Registry {
     /// A `module` block that calls a repository through the registry.
     pub fn call(&self, name: &str, version: &str) -> String {
         format!(
-            "module \"{name}\" {{\n  source = \"registry.test/acme/{name}/null\"\n  version = \"{version}\"\n}}\n"
+            "module \"{name}\" {{\n  source  = \"registry.test/acme/{name}/null\"\n  version = \"{version}\"\n}}\n"
         )
     }
 

@@ -5,8 +5,8 @@ use clap::Args;
 use crate::cli::Context;
 use crate::cli::flags::{Writing, network};
 use crate::cli::render::{GREEN, PLAIN, Page};
-use crate::model::text::count;
-use crate::model::{Result, Spec};
+use crate::model::text::{count, list};
+use crate::model::{RelPath, Result, Spec};
 use crate::ops::adopt::{self, NewVariable, Outcome, Request};
 
 /// Make a component safe to promote, without moving any state
@@ -74,6 +74,15 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
             PLAIN,
             format!("  {}: {}", converted.folder, converted.layout),
         );
+        if !converted.copies.is_empty() {
+            page.line(
+                PLAIN,
+                format!(
+                    "  It has its own copies of the modules that it calls: {}",
+                    list(converted.copies.iter().map(RelPath::name))
+                ),
+            );
+        }
         if let Some(patch) = &converted.patch {
             page.line(
                 PLAIN,

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::cli::Context;
 use crate::cli::console::Format;
+use crate::cli::flags::network;
 use crate::cli::render::{PLAIN, findings};
 use crate::fetch::Network;
 use crate::model::text::count;
@@ -28,6 +29,9 @@ pub struct CheckArgs {
     /// Also ask the installed Atmos or Terragrunt for each instance's code and state address
     #[arg(long)]
     confirm: bool,
+    /// Do not ask sources whether the tags that the change takes have moved
+    #[arg(long)]
+    offline: bool,
     /// Record today's findings about modules and providers, so that only new ones fail
     #[arg(long, conflicts_with_all = ["base", "confirm"])]
     write_baseline: bool,
@@ -45,6 +49,7 @@ impl CheckArgs {
         let request = check::Request {
             base: self.base.as_deref(),
             confirm: self.confirm,
+            network: network(self.offline),
         };
         if matches!(console.format, Format::Sarif | Format::Github) {
             write_for_forge(context, &request);

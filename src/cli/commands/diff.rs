@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::cli::flags::network;
 use crate::cli::{Context, render};
 use crate::fetch::{Fetcher, Network};
-use crate::model::{Cause, Diagnostic, Result, Spec};
+use crate::model::{Cause, Diagnostic, Result, Spec, secret};
 use crate::ops::diff::{self, Outcome};
 use crate::workspace::{self, Intent};
 
@@ -39,7 +39,9 @@ pub struct DiffArgs {
 impl DiffArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let Outcome { interface, files } = self.compare(context)?;
-        let files = self.files.then(|| render::diff::unified(&files));
+        let files = self
+            .files
+            .then(|| secret::masked(&render::diff::unified(&files)));
         let document = json!({
             "from": interface.from,
             "to": interface.to,

@@ -156,6 +156,10 @@ fn next_step(outcome: &Outcome, dry_run: bool) -> (String, &'static str) {
             ADOPTING,
         ),
         [_, ..] => ("vend adopt --all".to_owned(), ADOPTING),
+        [] if outcome.has_unlocked_tags => (
+            "vend pull".to_owned(),
+            "locks the commit of each pinned tag, so that a moved tag shows",
+        ),
         [] if managed < total => ("vend status".to_owned(), "says why some pins cannot move"),
         [] if total == 0 => (
             "vend check".to_owned(),

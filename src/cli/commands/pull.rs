@@ -4,8 +4,8 @@ use clap::Args;
 
 use crate::cli::Context;
 use crate::cli::flags::{Writing, network};
-use crate::cli::render::{self, PLAIN};
-use crate::manifest::lock::MODULES_DIR;
+use crate::cli::render::{self, GREEN, PLAIN};
+use crate::model::generated::COPIES_DIR;
 use crate::model::text::count;
 use crate::model::{Result, Spec};
 use crate::ops::pull;
@@ -65,6 +65,7 @@ impl PullArgs {
             locking: self.locking(),
             force: self.writing.force,
             plain_only: self.no_patch,
+            ..Options::default()
         };
         let selection = Selection {
             specs,
@@ -86,12 +87,25 @@ impl PullArgs {
         context
             .console
             .answer_written(&pulled, &pulled.changes, self.writing.dry_run, |page| {
-                render::pulled::write(&pulled.targets, page);
+                for pin in &pulled.pins {
+                    page.put(GREEN, "Locked").line(
+                        PLAIN,
+                        format!(
+                            " {} {} at {:.12}",
+                            pin.component,
+                            pin.version,
+                            pin.revision.trim_start_matches("sha256:")
+                        ),
+                    );
+                }
+                if pulled.pins.is_empty() || !pulled.targets.is_empty() {
+                    render::pulled::write(&pulled.targets, page);
+                }
                 if !pulled.modules.is_empty() {
                     page.line(
                         PLAIN,
                         format!(
-                            "Stored {} in {MODULES_DIR}.",
+                            "Copied {} into the versions' {COPIES_DIR} folders.",
                             count(pulled.modules.len(), "nested module")
                         ),
                     );

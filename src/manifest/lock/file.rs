@@ -2,7 +2,7 @@
 
 use std::collections::btree_map::Entry as Slot;
 
-use super::{LOCK_FILE, Lock, LockedCall, LockedSource};
+use super::{LOCK_FILE, Lock, LockedCall, LockedSource, Nested, copy_around};
 use crate::model::files::{ConflictSides, has_conflict_markers};
 use crate::model::generated::is_redirection;
 use crate::model::provenance::Provenance;
@@ -11,7 +11,7 @@ use crate::model::version::is_commit_like;
 use crate::model::{ChangeSet, Diagnostic, Digest, Files, RelPath, Result};
 use crate::syntax::yaml::typed;
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const HEADER: &str = "# Written by vend. Commit it, and do not edit it.\n";
 
 /// Whether reading may repair the marks of a merge conflict.
@@ -76,7 +76,7 @@ impl Lock {
                 && !locked.sources.is_empty()
                 && locked.files.keys().all(is_file_name)
                 && locked.sources.iter().all(is_sound_source)
-                && self.can_follow(&locked.calls);
+                && self.can_follow(&locked.calls, &locked.nested);
             if !is_sound {
                 return Some(format!(
                     "the entry for `{dir}` has a bad path, source or commit"
@@ -86,16 +86,16 @@ impl Lock {
         for (dir, pruned) in &self.pruned {
             if pruned.sources.is_empty()
                 || !pruned.sources.iter().all(is_sound_source)
-                || !self.can_follow(&pruned.calls)
+                || !self.can_follow(&pruned.calls, &pruned.nested)
             {
                 return Some(format!("the entry for `{dir}` has a bad source or call"));
             }
         }
         for (dir, module) in &self.modules {
-            let is_sound = module.belongs_in(dir)
+            let is_sound = module.has_key(dir)
                 && module.files.keys().all(is_file_name)
                 && module.sources.iter().all(is_sound_source)
-                && self.can_follow(&module.calls);
+                && self.can_follow(&module.calls, &Nested::default());
             if !is_sound {
                 return Some(format!(
                     "the entry for `{dir}` is not the module that is named so"
@@ -109,24 +109,44 @@ impl Lock {
         Some(format!("the patches of `{component}` do not fit together"))
     }
 
-    fn can_follow(&self, calls: &[LockedCall]) -> bool {
-        calls.iter().all(|call| {
-            self.modules.contains_key(&call.module)
-                && is_file_name(&call.file)
-                && is_redirection(&call.file)
-                && !is_reserved(&call.subdir)
-        })
+    fn can_follow(&self, calls: &[LockedCall], nested: &Nested) -> bool {
+        let is_sound_copy = |(place, key)| {
+            copy_around(place).as_ref() == Some(place)
+                && is_file_name(place)
+                && self.modules.contains_key(key)
+        };
+        nested.copies.iter().all(is_sound_copy)
+            && nested
+                .links
+                .iter()
+                .all(|link| is_file_name(&link.file) && is_file_name(&link.to))
+            && nested.rewritten.keys().all(is_file_name)
+            && calls.iter().all(|call| {
+                self.modules.contains_key(&call.module)
+                    && is_file_name(&call.file)
+                    && is_redirection(&call.file)
+                    && !is_reserved(&call.subdir)
+            })
     }
 
-    /// Adds the lock to a set of changes. A lock in format 1 stays as it is until its content changes.
+    /// Adds the lock to a set of changes. A lock in an older format stays as it is until its content changes.
     pub fn write(&self, files: &dyn Files, changes: &mut ChangeSet) -> Result<()> {
         let path = RelPath::new(LOCK_FILE);
         let text = self.print()?;
         let stored = files.generated_text(&path)?;
-        if stored.replacen("\nformat: 1", &format!("\nformat: {FORMAT}"), 1) == text {
+        if stored.replacen(
+            &format!("\nformat: {}", self.format),
+            &format!("\nformat: {FORMAT}"),
+            1,
+        ) == text
+        {
             return changes.write(files, &path, &stored);
         }
         changes.write(files, &path, &text)
+    }
+
+    pub fn is_in_older_format(&self) -> bool {
+        (1..FORMAT).contains(&self.format)
     }
 
     pub fn print(&self) -> Result<String> {
@@ -184,7 +204,7 @@ impl Lock {
                 Slot::Vacant(slot) => drop(slot.insert(entry)),
                 // One side may have vendored the nested modules that the other had not.
                 Slot::Occupied(mut ours) if entry.has_had(ours.get().digest()) => {
-                    ours.get_mut().calls = entry.calls;
+                    ours.insert(entry);
                 }
                 Slot::Occupied(ours) if ours.get().has_had(entry.digest()) => {}
                 Slot::Occupied(ours) => {

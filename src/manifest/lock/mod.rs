@@ -1,45 +1,34 @@
 //! `vend.lock`: for each vendored folder, where its files came from, what they hold, and which nested
 //! modules they call.
 //!
-//! A nested module's folder is named after its files and its own calls, so a call that names the
-//! folder fixes the whole tree below it.
+//! The lock holds the digest of each file as its source published it. Where vend has pointed a call at a
+//! copy, `Nested` says how, so that both forms of the file can be made from each other.
 
 mod file;
+mod link;
+mod nested;
+mod overrides;
+mod source;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::file::Conflicts;
-use super::filter::{Algorithm, Filter};
 use super::target::{Part, Target};
 use crate::model::address::normalised;
 use crate::model::family::Family;
-use crate::model::generated::is_generated;
+use crate::model::generated::{COPIES_DIR, is_generated};
 use crate::model::provenance::Provenance;
-use crate::model::settings::Retry;
-use crate::model::source::Origin;
-use crate::model::{ComponentId, Content, Digest, Files, RelPath, Result, Source, Version};
+use crate::model::{ComponentId, Digest, Files, RelPath, Result, Version};
+
+pub use self::file::Conflicts;
+pub use self::link::Link;
+pub use self::nested::{LockedModule, Nested, copy_around};
+pub use self::overrides::{LockedCall, MODULES_DIR, redirections};
+pub use self::source::{LockedSource, Revision};
 
 pub const LOCK_FILE: &str = "vend.lock";
-
-/// What a remote source was when it was fetched.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Revision {
-    Commit(String),
-    Digest(Digest),
-}
-
-impl fmt::Display for Revision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Commit(commit) => f.write_str(commit),
-            Self::Digest(digest) => digest.fmt(f),
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,7 +44,7 @@ pub struct Lock {
     /// address.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub remotes: BTreeMap<String, BTreeMap<Version, String>>,
-    /// The modules that versions call, by the folder that they are stored in.
+    /// The modules that versions have copies of, by a key that is made from their files.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub modules: BTreeMap<RelPath, LockedModule>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -69,8 +58,11 @@ pub struct PrunedTarget {
     pub sources: Vec<LockedSource>,
     /// Of its files, without its calls.
     pub digest: Digest,
+    /// Only format 2 has these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<LockedCall>,
+    #[serde(default, skip_serializing_if = "Nested::is_empty")]
+    pub nested: Nested,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,144 +76,76 @@ pub struct LockedTarget {
     /// Files that had local edits when the folder was adopted, and are locked with them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edited: Vec<RelPath>,
-    /// Its calls that lead to stored modules.
+    /// The calls that override files point at stored modules. Only format 2 has these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<LockedCall>,
+    #[serde(default, skip_serializing_if = "Nested::is_empty")]
+    pub nested: Nested,
+    /// For each provider lock file among its files, a digest that leaves the hashes out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub provider_locks: BTreeMap<RelPath, Digest>,
+    /// As its sources published them.
     pub files: BTreeMap<RelPath, Digest>,
 }
 
-/// One source of a folder: what was asked of it, and the revision that it gave.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct LockedSource {
-    pub source: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<Version>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub range: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    commit: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    digest: Option<Digest>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    filter: Option<Algorithm>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    include: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    exclude: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    filename: Option<RelPath>,
-}
-
-impl LockedSource {
-    pub fn new(part: &Part, revision: Revision) -> Self {
-        let (commit, digest) = match revision {
-            Revision::Commit(commit) => (Some(commit), None),
-            Revision::Digest(digest) => (None, Some(digest)),
-        };
-        Self {
-            source: part.source.to_string(),
-            version: part.version.clone(),
-            range: part.range.clone(),
-            commit,
-            digest,
-            filter: Some(part.filter.algorithm)
-                .filter(|algorithm| *algorithm != Algorithm::default()),
-            include: part.filter.include.clone(),
-            exclude: part.filter.exclude.clone(),
-            filename: part.filename.clone(),
-        }
-    }
-
-    pub fn revision(&self) -> Option<Revision> {
-        self.commit
-            .clone()
-            .map(Revision::Commit)
-            .or(self.digest.map(Revision::Digest))
-    }
-
-    pub fn filter(&self) -> Filter {
-        Filter {
-            algorithm: self.filter.unwrap_or_default(),
-            include: self.include.clone(),
-            exclude: self.exclude.clone(),
-        }
-    }
-
-    /// Whether `source` names the same content, however it is spelled.
-    pub fn names(&self, source: &Source) -> bool {
-        let git = |source: &Source| match &source.origin {
-            Origin::Git { remote, reference } => Some((
-                remote.url.trim_end_matches(".git").to_owned(),
-                reference.clone(),
-            )),
-            _ => None,
-        };
-        self.source == source.to_string()
-            || git(source).is_some_and(|wanted| {
-                Source::parse(&self.source).ok().and_then(|own| git(&own)) == Some(wanted)
-            })
-    }
-
-    /// The part that asks for it again. The lock holds no credentials, so `declared` parts lend theirs.
-    pub fn part(&self, rank: usize, declared: &[Part]) -> Result<Part> {
-        let location = Some((&RelPath::new(LOCK_FILE)).into());
-        let same = declared
-            .iter()
-            .find(|part| part.source.to_string() == self.source);
-        let source = match same {
-            Some(same) => same.source.clone(),
-            None => Source::parse(&self.source).map_err(|error| error.or_at(location.clone()))?,
-        };
-        Ok(Part {
-            source,
-            filter: self.filter(),
-            filename: self.filename.clone(),
-            version: self.version.clone(),
-            range: self.range.clone(),
-            retry: same.map_or_else(Retry::default, |same| same.retry),
-            rank: same.map_or(rank, |same| same.rank),
-            location,
-        })
-    }
-
-    /// Whether `part` asks for the same files.
-    pub fn is_for(&self, part: &Part) -> bool {
-        self.source == part.source.to_string()
-            && self.filename == part.filename
-            && self.filter() == part.filter
-    }
-}
-
 impl LockedTarget {
+    /// The entry of a folder none of whose calls are fixed yet.
+    pub fn new(
+        component: &ComponentId,
+        version: Option<Version>,
+        sources: Vec<LockedSource>,
+        files: BTreeMap<RelPath, Digest>,
+    ) -> Self {
+        Self {
+            component: component.clone(),
+            version,
+            sources,
+            edited: Vec::new(),
+            calls: Vec::new(),
+            nested: Nested::default(),
+            provider_locks: BTreeMap::new(),
+            files,
+        }
+    }
+
+    pub fn has_copies(&self) -> bool {
+        !self.nested.copies.is_empty() || !self.calls.is_empty()
+    }
     pub fn member(&self, path: &RelPath) -> Option<(Family, Version)> {
         let version = self.version.clone()?;
         Some((Family::around(path, &version)?, version))
     }
 
-    /// The digests of its files, and of the modules that its calls lead to.
+    /// The digests of its files, and of the stored modules that a lock of format 2 gives it.
     pub fn parts(&self) -> BTreeMap<RelPath, Digest> {
         let mut all = self.files.clone();
-        all.extend(digests(&self.calls));
+        all.extend(overrides::digests(&self.calls));
         all
     }
 
+    /// Covers its files, its copies and the calls that lead to the copies.
     pub fn digest(&self) -> Digest {
-        Digest::of_tree(&self.parts())
+        let mut all = self.parts();
+        all.extend(self.nested.digests());
+        Digest::of_tree(&all)
     }
 
     /// Whether vend wrote a file of its folder.
     pub fn owns(&self, name: &RelPath) -> bool {
-        self.files.contains_key(name) || self.calls.iter().any(|call| call.file == *name)
+        self.files.contains_key(name)
+            || (self.version.is_some() && copy_around(name).is_some())
+            || self.calls.iter().any(|call| call.file == *name)
     }
 
     pub fn files_digest(&self) -> Digest {
         Digest::of_tree(&self.files)
     }
 
-    /// Whether a digest is this version's, now or before its nested modules were vendored.
+    /// Whether a digest is this version's, now or while fewer of its calls were fixed.
     pub fn has_had(&self, digest: Digest) -> bool {
-        digest == self.digest() || digest == self.files_digest()
+        digest == self.digest()
+            || digest == self.files_digest()
+            || self.nested.earlier.contains(&digest)
     }
 
     pub fn is_for(&self, target: &Target) -> bool {
@@ -307,108 +231,51 @@ impl Lock {
     }
 }
 
-pub const MODULES_DIR: &str = ".vend/modules";
-
-const HEADER: &str =
-    "# Written by vend: each call runs the copy that vend.lock names. Do not edit.\n";
-
-/// A `module` block, and the copy that it is pointed at.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct LockedCall {
-    /// The override file, from the caller's folder.
-    pub file: RelPath,
-    pub name: String,
-    /// As the block has it, without credentials.
-    pub source: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
-    pub module: RelPath,
-    #[serde(default, skip_serializing_if = "RelPath::is_root")]
-    pub subdir: RelPath,
-}
-
-/// A whole repository, archive or vendored folder, as a call found it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct LockedModule {
-    pub sources: Vec<LockedSource>,
-    /// Set where it was taken from a folder of the project.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub copy_of: Option<RelPath>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub calls: Vec<LockedCall>,
-    pub files: BTreeMap<RelPath, Digest>,
-}
-
-impl LockedModule {
-    fn digest(&self) -> Digest {
-        let mut all = self.files.clone();
-        all.extend(digests(&self.calls));
-        Digest::of_tree(&all)
-    }
-
-    /// `name` is for people, and need not be unique.
-    pub fn folder(&self, name: &str) -> RelPath {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        let name: String = name
-            .replace(|c| !is_plain(c), "-")
-            .chars()
-            .take(60)
-            .collect();
-        RelPath::new(&format!("{MODULES_DIR}/{name}-{}", self.digest().short()))
-    }
-
-    fn belongs_in(&self, dir: &RelPath) -> bool {
-        dir.parent().as_str() == MODULES_DIR && dir.name().ends_with(&self.digest().short())
-    }
-}
-
-/// What calls add to their caller's digest. It does not depend on where the caller stands.
-pub fn digests(calls: &[LockedCall]) -> impl Iterator<Item = (RelPath, Digest)> {
-    calls.iter().map(|call| {
-        let callee = call.module.join(call.subdir.as_str());
-        (call.file.join(&call.name), Digest::of(callee.as_str()))
-    })
-}
-
-/// The override files of the caller in `dir`, by their whole path.
-pub fn redirections(dir: &RelPath, calls: &[LockedCall]) -> BTreeMap<RelPath, Content> {
-    let mut texts: BTreeMap<RelPath, String> = BTreeMap::new();
-    for call in calls {
-        let file = dir.join(call.file.as_str());
-        let source = call
-            .module
-            .join(call.subdir.as_str())
-            .seen_from(&file.parent());
-        let source = quoted(&if source.is_outside() {
-            source.to_string()
-        } else {
-            format!("./{source}")
-        });
-        let body = match call.version {
-            Some(_) => format!("  source  = {source}\n  version = null\n"),
-            None => format!("  source = {source}\n"),
-        };
-        let text = texts.entry(file).or_insert_with(|| HEADER.to_owned());
-        *text += &format!("\nmodule {} {{\n{body}}}\n", quoted(&call.name));
-    }
-    texts
-        .into_iter()
-        .map(|(file, text)| (file, Content::plain(text)))
-        .collect()
-}
-
-/// Text as a string of HCL, in which nothing is a template.
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text)
-        .to_string()
-        .replace("${", "$${")
-        .replace("%{", "%%{")
-}
-
 impl Lock {
-    /// The folders of the modules that calls lead to, at any depth.
+    /// The copies that the version in `dir` runs, each by its folder from the project's root.
+    pub fn copies_of<'l>(
+        &'l self,
+        dir: &RelPath,
+        locked: &'l LockedTarget,
+    ) -> BTreeMap<RelPath, &'l LockedModule> {
+        let own = locked
+            .nested
+            .copies
+            .iter()
+            .map(|(place, key)| (dir.join(place.as_str()), key));
+        let stored = self
+            .modules_below(&locked.calls)
+            .into_iter()
+            .map(|key| (key.clone(), key));
+        own.chain(stored)
+            .filter_map(|(place, key)| Some((place, self.modules.get(key)?)))
+            .collect()
+    }
+
+    /// The copy that holds a path, with the copy's folder.
+    pub fn copy_at(&self, path: &RelPath) -> Option<(RelPath, &LockedModule)> {
+        path.with_ancestors().find_map(|place| {
+            let key = match place.parent() {
+                parent if parent.name() == COPIES_DIR => self
+                    .targets
+                    .get(&parent.parent())?
+                    .nested
+                    .copies
+                    .get(&place.seen_from(&parent.parent()))?,
+                parent if parent.as_str() == MODULES_DIR => &place,
+                _ => return None,
+            };
+            let module = self.modules.get(key)?;
+            Some((place, module))
+        })
+    }
+
+    pub fn is_in_remote_copy(&self, path: &RelPath) -> bool {
+        self.copy_at(path)
+            .is_some_and(|(_, module)| module.copy_of.is_none())
+    }
+
+    /// The folders of the stored modules that the calls of format 2 lead to, at any depth.
     pub fn modules_below<'l>(
         &'l self,
         calls: impl IntoIterator<Item = &'l LockedCall>,
@@ -425,8 +292,33 @@ impl Lock {
         found
     }
 
-    /// Those that a vendored version calls. The others are remembered for pruned versions.
-    pub fn modules_in_use(&self) -> BTreeSet<&RelPath> {
-        self.modules_below(self.targets.values().flat_map(|locked| &locked.calls))
+    /// The folders of all the copies that vendored versions run.
+    pub fn copy_folders(&self) -> BTreeSet<RelPath> {
+        self.targets
+            .iter()
+            .flat_map(|(dir, locked)| self.copies_of(dir, locked).into_keys())
+            .collect()
+    }
+
+    /// Forgets the modules that neither a vendored nor a pruned version has a copy of.
+    pub fn forget_unused_modules(&mut self) {
+        let vendored = self
+            .targets
+            .values()
+            .map(|locked| (&locked.calls, &locked.nested));
+        let versions = vendored.chain(
+            self.pruned
+                .values()
+                .map(|pruned| (&pruned.calls, &pruned.nested)),
+        );
+        let used: BTreeSet<RelPath> = versions
+            .flat_map(|(calls, nested)| {
+                self.modules_below(calls)
+                    .into_iter()
+                    .chain(nested.copies.values())
+            })
+            .cloned()
+            .collect();
+        self.modules.retain(|key, _| used.contains(key));
     }
 }

@@ -21,6 +21,8 @@ pub struct Converted {
     pub edited: Vec<RelPath>,
     /// The patch file that those became.
     pub patch: Option<RelPath>,
+    /// The folders of its copies of the modules that it calls.
+    pub copies: Vec<RelPath>,
     /// What its source gave, if that is known to the lock or was fetched.
     #[serde(skip)]
     pub published: Option<BTreeMap<RelPath, Digest>>,

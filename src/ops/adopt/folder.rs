@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::hazards;
 use super::layout::Ties;
 use super::manifest::{self, Retarget};
 use super::vendored::Vendored;
-use crate::interface::is_terraform_file;
 use crate::manifest::Manifests;
 use crate::manifest::lock::{Conflicts, Lock, LockedSource, LockedTarget, Revision};
 use crate::manifest::target::Part;
-use crate::model::generated::is_generated;
 use crate::model::source::Origin;
-use crate::model::text::list;
 use crate::model::{
     ChangeSet, ComponentId, Content, Diagnostic, Digest, Files, RelPath, Result, Source,
     Suggestion, Version, VersionArg,
@@ -36,6 +34,8 @@ pub struct Converter<'a> {
     changes: ChangeSet,
     /// The old place of each folder that a manifest now vendors elsewhere, by its new one.
     retargeted: BTreeMap<RelPath, RelPath>,
+    /// Why the converted folders would not behave as the old folders do.
+    pub hazards: Vec<Diagnostic>,
 }
 
 impl<'a> Converter<'a> {
@@ -47,6 +47,7 @@ impl<'a> Converter<'a> {
             lock: snapshot.lock.clone(),
             changes: ChangeSet::default(),
             retargeted: BTreeMap::new(),
+            hazards: Vec::new(),
         };
         if !folders.is_empty() {
             converter.vendored = Vendored::fetch(snapshot, folders)?;
@@ -87,7 +88,6 @@ impl<'a> Converter<'a> {
             .iter()
             .filter_map(|path| Some((path.clone(), files.read(path).ok()??)))
             .collect();
-
         let in_house = !locked.contains_key(dir);
         let version = first_version(component, named, locked.get(dir))?;
         let kept = if in_house {
@@ -108,6 +108,7 @@ impl<'a> Converter<'a> {
             kept,
             edited: Vec::new(),
             patch: None,
+            copies: Vec::new(),
             published: locked
                 .get(dir)
                 .filter(|locked| locked.edited.is_empty())
@@ -115,7 +116,12 @@ impl<'a> Converter<'a> {
         };
         self.move_files(&converted, &contents)?;
         self.move_backend(&converted)?;
-        self.warn_of_ignored_code(&converted, &contents)?;
+        self.hazards.extend(hazards::ignored_files(
+            snapshot,
+            &converted,
+            &contents,
+            locked.get(dir),
+        )?);
 
         let keep_old = converted.kept.is_some() && !in_house;
         if in_house {
@@ -211,29 +217,6 @@ impl<'a> Converter<'a> {
         Ok(())
     }
 
-    fn warn_of_ignored_code(&self, converted: &Converted, contents: &Contents) -> Result<()> {
-        let is_loaded = |file: &RelPath| {
-            !is_generated(file.name())
-                && (is_terraform_file(file) || file.name().contains(".tfvars"))
-        };
-        let mut left = self.snapshot.files.walk(&converted.from, &|_| false)?;
-        left.retain(|file| is_loaded(file) && !contents.contains_key(file));
-        if !left.is_empty() {
-            let message = format!(
-                "git ignores {}, which Terraform reads, so they stay behind",
-                list(left)
-            );
-            self.snapshot
-                .project
-                .observer
-                .notice(Diagnostic::warning(message).hint(format!(
-                    "copy them to {} if a plan needs them",
-                    converted.folder
-                )));
-        }
-        Ok(())
-    }
-
     /// Locks the new folders with their files as they are, local edits included.
     fn lock_folders(
         &mut self,
@@ -243,9 +226,11 @@ impl<'a> Converter<'a> {
         keep_old: bool,
     ) {
         for (old, mut locked) in folders {
+            let as_locked = locked.clone();
             for (name, digest) in &mut locked.files {
                 if let Some(actual) = contents.get(&old.join(name.as_str())).map(Content::digest)
                     && actual != *digest
+                    && !as_locked.holds(self.snapshot.files, &old, name)
                 {
                     *digest = actual;
                     locked.edited.push(name.clone());
@@ -376,15 +361,6 @@ fn frozen(dir: &RelPath, component: &ComponentId, contents: &Contents) -> Locked
         .map(|(file, content)| (file.seen_from(dir), content.digest()))
         .collect();
     let part = Part::whole(Source::local(&format!("./{dir}")));
-    LockedTarget {
-        component: component.clone(),
-        version: None,
-        sources: vec![LockedSource::new(
-            &part,
-            Revision::Digest(Digest::of_tree(&files)),
-        )],
-        edited: Vec::new(),
-        calls: Vec::new(),
-        files,
-    }
+    let source = LockedSource::new(&part, Revision::Digest(Digest::of_tree(&files)));
+    LockedTarget::new(component, None, vec![source], files)
 }

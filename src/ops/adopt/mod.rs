@@ -2,6 +2,7 @@
 
 mod converted;
 mod folder;
+mod hazards;
 mod layout;
 mod manifest;
 mod mentions;
@@ -12,9 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-pub use self::converted::Converted;
 use self::folder::Converter;
-pub use self::variables::NewVariable;
 use crate::history::Record;
 use crate::history::record::{Move, MoveKind};
 use crate::manifest::lock::Conflicts;
@@ -29,7 +28,10 @@ use crate::project::{Project, Snapshot};
 use crate::promotion::confirm;
 use crate::promotion::verify::{Verifier, require_editable};
 use crate::stacks::{self, Instance, Repin};
-use crate::vendoring::{Draft, Options, nested};
+use crate::vendoring::{Draft, Options, committing};
+
+pub use self::converted::Converted;
+pub use self::variables::NewVariable;
 
 #[derive(Serialize)]
 pub struct Outcome {
@@ -68,7 +70,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
                 .is_some_and(|component| wanted.contains_key(component))
     };
     let instances: Vec<&Instance> = snapshot.stacks.instances.iter().filter(is_wanted).collect();
-    let (adopted, mut changes) = convert(&snapshot, &instances, &wanted, specs.is_empty())?;
+    let (adopted, mut changes) = convert(&snapshot, &instances, &wanted, request)?;
 
     let repins: Vec<Repin<'_>> = instances
         .iter()
@@ -138,7 +140,7 @@ fn convert<'a>(
     snapshot: &'a Snapshot<'a>,
     instances: &[&Instance],
     wanted: &BTreeMap<ComponentId, Option<Version>>,
-    is_for_all: bool,
+    request: &Request<'_>,
 ) -> Result<(Vec<Converted>, ChangeSet)> {
     let unversioned = instances
         .iter()
@@ -153,7 +155,9 @@ fn convert<'a>(
             Ok(converted) => adopted.push(converted),
             // One component that has no code need not stop the adoption of all.
             Err(error)
-                if is_for_all && !snapshot.has_code(dir) && !snapshot.is_declared(component) =>
+                if request.specs.is_empty()
+                    && !snapshot.has_code(dir)
+                    && !snapshot.is_declared(component) =>
             {
                 snapshot
                     .project
@@ -163,6 +167,7 @@ fn convert<'a>(
             Err(error) => return Err(error),
         }
     }
+    let mut hazards = std::mem::take(&mut converter.hazards);
     let (changes, lock) = converter.finish()?;
     let mut draft = Draft {
         snapshot,
@@ -170,11 +175,23 @@ fn convert<'a>(
         changes,
     };
     for converted in &mut adopted {
+        if converted.kept.is_none() {
+            committing::remove_added_rules(&mut draft, &converted.from)?;
+        }
         vendored::keep_edits(&mut draft, converted);
     }
     let mut dirs: Vec<RelPath> = draft.lock.targets.keys().cloned().collect();
     dirs.retain(|dir| !snapshot.lock.targets.contains_key(dir));
-    nested::vendor(&mut draft, &dirs, Options::default())?;
+    draft.complete(&dirs, dirs.iter().cloned().collect(), Options::default())?;
+    for converted in &mut adopted {
+        if let Some(locked) = draft.lock.targets.get(&converted.folder) {
+            converted
+                .copies
+                .extend(draft.lock.copies_of(&converted.folder, locked).into_keys());
+        }
+        hazards.extend(hazards::path_arguments(&draft, converted, instances)?);
+    }
+    hazards::settle(snapshot, hazards, request.force)?;
     Ok((adopted, draft.finish()?))
 }
 

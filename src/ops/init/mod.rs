@@ -9,7 +9,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use self::ci::Ci;
-pub use self::proposal::Offer;
 use self::proposal::Proposal;
 use crate::model::settings::{SETTINGS_FILE, StageSettings};
 use crate::model::text::list;
@@ -17,6 +16,9 @@ use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Severity
 use crate::policy::rules::Coverage;
 use crate::project::{Project, Snapshot};
 use crate::stacks::{Inputs, Instance, Risk, Stacks, is_run_by_atmos};
+use crate::vendoring::remote_pins;
+
+pub use self::proposal::Offer;
 
 /// A component that is not yet safe to promote.
 #[derive(Serialize)]
@@ -43,6 +45,9 @@ pub struct Outcome {
     pub has_atmos_stacks: bool,
     #[serde(skip)]
     pub has_stacks: bool,
+    /// Whether a remote module is pinned to a tag whose commit the lock lacks.
+    #[serde(skip)]
+    pub has_unlocked_tags: bool,
     #[serde(skip)]
     pub changes: ChangeSet,
 }
@@ -92,6 +97,7 @@ pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome
         offer,
         has_atmos_stacks: stacks.instances.iter().any(is_run_by_atmos),
         has_stacks: !stacks.instances.is_empty() || !stacks.roots.is_empty(),
+        has_unlocked_tags: !remote_pins::unlocked(&snapshot, &stacks.instances).is_empty(),
         layout: inputs.declared.layout.to_vec(),
         coverage: Coverage::of(inputs, &stacks, None)?,
         changes,

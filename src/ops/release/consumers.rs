@@ -14,7 +14,6 @@ use crate::interface::{Module, is_terraform_file};
 use crate::manifest::target::Target;
 use crate::model::address::{identity, normalised};
 use crate::model::files::MemoryFiles;
-use crate::model::generated::is_redirection;
 use crate::model::{
     ChangeSet, ComponentId, Content, Diagnostic, Files, Observer, ProjectEnv, RelPath, Result,
     Source,
@@ -381,27 +380,23 @@ fn with_candidate(
         }
         None => None,
     };
-    let mut changes = match target {
+    // The version's copies are those of the code that is there now.
+    let mut changes = snapshot.lock.unlink(files, dir)?;
+    let published = changes.over(files);
+    let edits = match target {
         Some(target) if candidate.is_at(&identity(&target.parts[0].source.to_string())) => {
-            revendored(candidate, snapshot, target)?
+            revendored(candidate, snapshot, &published, target)?
         }
         _ => {
-            let calls = calls_in(files, &Module::read(files, dir)?.as_published())?;
-            let edits = candidate.redirect(files, snapshot.project.env, dir, &calls)?;
+            let calls = calls_in(&published, &Module::read(&published, dir)?)?;
+            let edits = candidate.redirect(&published, snapshot.project.env, dir, &calls)?;
             if edits.is_empty() {
                 return Ok(None);
             }
             edits
         }
     };
-    // They would lead to the nested modules of the version that is there now.
-    for file in files
-        .walk(dir, &|below| !below.name().starts_with('.'))?
-        .iter()
-        .filter(|file| is_redirection(file))
-    {
-        changes.put(files, file, None)?;
-    }
+    changes.extend(edits);
     Ok(Some(changes))
 }
 
@@ -409,6 +404,7 @@ fn with_candidate(
 fn revendored(
     candidate: &Candidate<'_>,
     snapshot: &Snapshot<'_>,
+    files: &dyn Files,
     old: Target,
 ) -> Result<ChangeSet> {
     let mut new = old.clone();
@@ -416,10 +412,10 @@ fn revendored(
     let mut changes = ChangeSet::default();
     let built = build::all(snapshot, Locking::PreferCache, &[&old, &new], &[])?;
     for (file, _) in built[0].contents().placed(&old.path) {
-        changes.put(snapshot.files, &file, None)?;
+        changes.put(files, &file, None)?;
     }
     for (file, content) in built[1].contents().placed(&old.path) {
-        changes.put(snapshot.files, &file, Some(content))?;
+        changes.put(files, &file, Some(content))?;
     }
     Ok(changes)
 }

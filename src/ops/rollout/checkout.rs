@@ -13,7 +13,6 @@ use crate::history::applies::LandedMove;
 use crate::history::store::HISTORY_DIR;
 use crate::history::{Record, receipt};
 use crate::model::files::Changed;
-use crate::model::generated::is_redirection;
 use crate::model::observer::OnlyCounts;
 use crate::model::secret::without_logins;
 use crate::model::settings::RemoteProject;
@@ -270,32 +269,9 @@ impl<'a> Checkout<'a> {
         Ok(branch)
     }
 
-    /// Stages all that changed, and gives the tree. A version that git takes in needs its override
-    /// files, ignored or not.
+    /// Stages all that changed, and gives the tree.
     fn write_tree(&self) -> Result<String> {
         self.repo.run(&["add", "--all"])?;
-        let ignored = self.repo.run(&[
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-        ])?;
-        for file in ignored.split('\0').map(RelPath::new).filter(is_redirection) {
-            if !self
-                .repo
-                .run(&[
-                    "--literal-pathspecs",
-                    "ls-files",
-                    "--",
-                    &file.parent().to_string(),
-                ])?
-                .is_empty()
-            {
-                self.repo
-                    .run(&["--literal-pathspecs", "add", "--force", "--", file.as_str()])?;
-            }
-        }
         self.repo.run(&["write-tree"])
     }
 

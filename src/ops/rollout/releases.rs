@@ -291,7 +291,7 @@ impl ReleasePicker<'_, '_> {
             .iter()
             .find(|instance| instance.is_on_track() && instance.version.as_ref() == Some(replaced));
         let mut old = match on_track.and_then(|instance| instance.dir()) {
-            Some(track) => VersionCode::in_folder(snapshot.files, track)?,
+            Some(track) => VersionCode::in_project(snapshot.files, &snapshot.lock, track)?,
             None => VersionCode::of(snapshot, self.lockstep.component(), replaced)?,
         };
         Ok(compare::code(
@@ -340,7 +340,7 @@ impl ReleasePicker<'_, '_> {
             .find_map(|folder| folder.version.as_ref());
         let version = patches::as_needed(provenance, newest.unwrap_or(plain));
         let dir = snapshot.folder_for(instance, version).unwrap_or_default();
-        let code = VersionCode::in_folder(&pulled.changes.over(snapshot.files), &dir)?;
+        let code = VersionCode::after(snapshot, &pulled.changes, &dir)?;
         Ok((version.clone(), code))
     }
 }

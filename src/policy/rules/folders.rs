@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Facts, Finding, Rule};
+use crate::model::files::PastCommit;
+use crate::model::text::list;
 use crate::model::{Diagnostic, RelPath, Result, Suggestion};
 
 pub fn missing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -41,12 +43,9 @@ pub fn missing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (dir, locked) in &facts.lock.targets {
-        let drift = facts.lock.drift(
-            facts.inputs.files,
-            dir,
-            locked,
-            facts.lock.patch_files(locked),
-        )?;
+        let drift = facts
+            .lock
+            .drift_with_patches(facts.inputs.files, dir, locked)?;
         // A folder that is gone altogether matters only if it is pinned.
         let missing = drift
             .missing
@@ -67,6 +66,40 @@ pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 "restore it with `{pull}`; a change belongs in a new version, which `vend patch` makes"
             ));
         findings.push(Finding::new(Rule::LockDrift, problem).of(&locked.component));
+    }
+    Ok(findings)
+}
+
+/// A file that is on disk and in no commit passes every other rule here, and fails in every clone.
+pub fn ignored(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let head = facts.past.files_at(PastCommit::Head)?;
+    let mut uncommitted = Vec::new();
+    for (dir, locked) in &facts.lock.targets {
+        let mut files: Vec<RelPath> = facts
+            .lock
+            .tree(dir, locked)
+            .into_keys()
+            .chain(facts.lock.patch_files(locked).into_keys())
+            .collect();
+        files.retain(|file| head.as_ref().is_none_or(|head| !head.is_file(file)));
+        uncommitted.push((dir, locked, files));
+    }
+    let all: Vec<RelPath> = uncommitted
+        .iter()
+        .flat_map(|(.., files)| files.clone())
+        .collect();
+    let ignored = facts.git.ignored_by(&all)?;
+    let mut findings = Vec::new();
+    for (dir, locked, mut files) in uncommitted {
+        files.retain(|file| ignored.contains_key(file) && facts.inputs.files.is_file(file));
+        if !files.is_empty() && !locked.is_ignored_whole(dir, &|file| ignored.contains_key(file)) {
+            let pull = Suggestion::Pull(&locked.component, locked.version.as_ref().into());
+            let problem = Diagnostic::error(format!("git ignores locked files of {dir}, so no clone will have them"))
+                .at(dir)
+                .detail(format!("ignored by {}: {}", ignored[&files[0]].place, list(&files)))
+                .hint(format!("run `{pull}`, which tells git to keep published files; add any other file with `git add --force`"));
+            findings.push(Finding::new(Rule::IgnoredModules, problem).of(&locked.component));
+        }
     }
     Ok(findings)
 }

@@ -13,6 +13,7 @@ mod modules;
 mod moves;
 mod nested;
 mod providers;
+mod remote_tags;
 mod settings;
 mod stages;
 mod states;
@@ -28,26 +29,31 @@ use schemars::JsonSchema;
 use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 
-pub use self::accounting::Base;
-pub use self::coverage::Coverage;
-pub use self::groups::FindingGroup;
-pub use self::table::{Level, Rule, Topic};
 use super::{Candidates, Lockstep};
 use crate::history::{Completeness, Ledger, Ledgers, Records};
 use crate::manifest::lock::Lock;
-use crate::model::files::{IgnoreRules, MemoryFiles};
+use crate::model::files::{IgnoreRules, Past};
 use crate::model::settings::{NestedModules, SETTINGS_FILE};
 use crate::model::{
-    Cause, ComponentId, Diagnostic, Error, Files, Pipeline, RelPath, Result, Severity,
+    Cause, ComponentId, Diagnostic, Digest, Error, Files, Pipeline, RelPath, Result, Severity,
+    Source,
 };
 use crate::stacks::terraform::Call;
 use crate::stacks::{Inputs, Instance, ObstacleKind, Stacks};
 use crate::syntax::glob::Glob;
 
-/// Reads folders as earlier commits have them.
-pub trait PastFolders: Sync {
-    /// The files below `dir`, by their whole path.
-    fn at(&self, commit: &str, dir: &RelPath) -> Result<MemoryFiles>;
+pub use self::accounting::Base;
+pub use self::coverage::Coverage;
+pub use self::groups::FindingGroup;
+pub use self::table::{Level, Rule, Topic};
+
+/// Asks the sources of remote modules. A source that cannot be asked gives an error, never an answer from a cache.
+pub trait RemoteSources: Sync {
+    /// The commit or digest that each source has now.
+    fn revisions(&self, sources: &[&Source]) -> Vec<Result<String>>;
+
+    /// A digest of the module's files, at the `locked` commit or digest if one is given.
+    fn files_digest(&self, source: &Source, locked: Option<&String>) -> Result<Digest>;
 }
 
 /// All that a rule may look at.
@@ -56,7 +62,8 @@ pub struct Facts<'a> {
     pub git: &'a dyn IgnoreRules,
     pub stacks: &'a Stacks,
     pub lock: &'a Lock,
-    pub past: &'a dyn PastFolders,
+    pub past: &'a dyn Past,
+    pub sources: &'a dyn RemoteSources,
     pub manifest_warnings: &'a [Diagnostic],
     pub records: &'a Records,
     pub ledgers: &'a Ledgers,

@@ -1,12 +1,11 @@
 //! Rules about the modules that components call.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
 use super::{Facts, Finding, Rule};
-use crate::interface::Module;
-use crate::manifest::lock::MODULES_DIR;
+use crate::interface::{Module, ModuleCall, is_module, load_tree};
 use crate::model::settings::NestedModules;
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, Suggestion, VersionArg};
 use crate::stacks::terraform::nested::own_folders;
@@ -40,38 +39,55 @@ fn below(
     own: &BTreeSet<RelPath>,
 ) -> Result<Vec<Finding>> {
     let files = facts.inputs.files;
-    let is_meant_to_be_whole =
-        facts.nested_modules == NestedModules::Vendor && facts.lock.is_version_folder(start);
-    let is_fixed = |dir: &RelPath| {
-        dir.is_within(&RelPath::new(MODULES_DIR))
-            || dir
-                .with_ancestors()
-                .any(|outer| facts.lock.is_version_folder(&outer))
+    let mode = if facts.lock.is_version_folder(start) {
+        facts.nested_modules
+    } else {
+        NestedModules::Remote
     };
+    let is_meant_to_be_whole = mode != NestedModules::Remote;
+    let is_in_version = |dir: &RelPath| dir.is_within(start) || facts.lock.copy_at(dir).is_some();
     let mut findings = Vec::new();
-    let mut pending = vec![start.clone()];
-    let mut seen = BTreeSet::from([files.real_path(start)]);
-    while let Some(dir) = pending.pop() {
-        if is_meant_to_be_whole && let Err(error) = Module::read(files, &dir) {
-            let unread = error.map(|problem| problem.prefixed("cannot tell what this calls: "));
+    for module in load_tree(files, [start.clone()], &|_, _, callee| {
+        !is_meant_to_be_whole || is_in_version(callee)
+    })? {
+        if is_meant_to_be_whole {
+            let unread = module
+                .unreadable
+                .iter()
+                .map(|problem| problem.clone().prefixed("cannot tell what this calls: "));
             findings.extend(
-                unread
-                    .into_iter()
-                    .map(|problem| Finding::new(Rule::FloatingCall, problem).of(component)),
+                unread.map(|problem| Finding::new(Rule::FloatingCall, problem).of(component)),
             );
         }
-        for call in calls_in(files, &Module::read_leniently(files, &dir)?)? {
+        let is_settled = |call: &ModuleCall| match call.folder() {
+            Some(callee) => {
+                !is_meant_to_be_whole || (is_in_version(callee) && is_module(files, callee))
+            }
+            None => call.is_exact() && mode != NestedModules::Vendor,
+        };
+        let open: BTreeMap<&str, &ModuleCall> = module
+            .calls
+            .iter()
+            .filter(|call| !is_settled(call))
+            .map(|call| (call.name.as_str(), call))
+            .collect();
+        if open.is_empty() {
+            continue;
+        }
+        for call in calls_in(files, &Module::read_leniently(files, &module.dir)?)? {
+            let Some(open) = open.get(call.name.as_str()) else {
+                continue;
+            };
             let why = match &call.selector {
-                CallVersion::Local(callee) if is_meant_to_be_whole && !is_fixed(callee) => {
+                CallVersion::Local(callee) if is_module(files, callee) => {
                     Some(format!("runs {callee}, which is no part of its version"))
                 }
-                CallVersion::Local(callee) => {
-                    if seen.insert(files.real_path(callee)) {
-                        pending.push(callee.clone());
-                    }
+                CallVersion::Local(_) => {
+                    Some(format!("calls `{}`, which leads to no module", open.source))
+                }
+                CallVersion::Branch(_) | CallVersion::Missing(_) if own.contains(&module.dir) => {
                     None
                 }
-                CallVersion::Branch(_) | CallVersion::Missing(_) if own.contains(&dir) => None,
                 _ => how_it_floats(&call).or_else(|| {
                     is_meant_to_be_whole
                         .then(|| "is fetched whenever Terraform is initialised".to_owned())
@@ -80,7 +96,7 @@ fn below(
             if let Some(why) = why {
                 let problem = Diagnostic::warning(format!("module `{}` {why}", call.name))
                     .at(call.site.location())
-                    .hint(remedy(facts, &call, start, component));
+                    .hint(remedy(facts, start, component));
                 findings.push(
                     Finding::new(Rule::FloatingCall, problem)
                         .on_call(&call)
@@ -108,19 +124,22 @@ fn how_it_floats(call: &Call) -> Option<String> {
     }
 }
 
-fn remedy(facts: &Facts<'_>, call: &Call, dir: &RelPath, component: &ComponentId) -> String {
-    if matches!(&call.selector, CallVersion::Local(callee) if !facts.stacks.families.is_vendored(callee))
-    {
-        return "vendor that folder as versions, and have the next version of its caller call one of them".to_owned();
-    }
-    let pull = Suggestion::Pull(component, VersionArg::Omitted);
+fn remedy(facts: &Facts<'_>, dir: &RelPath, component: &ComponentId) -> String {
     match (facts.lock.is_version_folder(dir), facts.nested_modules) {
-        (true, NestedModules::Vendor) => format!("`{pull}` vendors it with its version, or says why it cannot"),
-        (true, NestedModules::Remote) => "set `nested_modules: vendor` in vend.yaml, and run `vend pull`".to_owned(),
-        (false, _) => "pin the call; or vendor the component as versions, with `nested_modules: vendor` in vend.yaml".to_owned(),
+        (true, NestedModules::Remote) => {
+            "take `nested_modules: remote` out of vend.yaml, and run `vend pull`".to_owned()
+        }
+        (true, _) => format!(
+            "`{}` copies it into the version, or says why it cannot",
+            Suggestion::Pull(component, VersionArg::Omitted)
+        ),
+        (false, _) => {
+            "pin the call to an exact version, or vendor the component as versions".to_owned()
+        }
     }
 }
 
+/// Terragrunt and Atmos's workdirs copy only the folder that an instance names.
 pub fn out_of_reach(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for instance in facts
@@ -129,23 +148,34 @@ pub fn out_of_reach(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         .iter()
         .filter(|instance| instance.runs_from_copy)
     {
-        if let Some(locked) = instance.dir().and_then(|dir| facts.lock.targets.get(dir))
-            && !locked.calls.is_empty()
-        {
-            let problem = Diagnostic::error(format!(
-                "{} runs from a copy of its folder, which does not reach {MODULES_DIR}",
-                instance.id
+        let Some((dir, (version, locked))) = instance.dir().and_then(|dir| {
+            Some((
+                dir,
+                dir.with_ancestors()
+                    .find_map(|outer| facts.lock.targets.get_key_value(&outer))?,
             ))
-            .hint("call it from a `module` block, or run it without a workdir");
-            findings.push(Finding::new(Rule::UnreachableModules, problem).on(instance));
-        }
+        }) else {
+            continue;
+        };
+        let hint = if dir == version && !locked.calls.is_empty() {
+            "run `vend pull`, which moves the copies into the version's folder"
+        } else if dir != version
+            && locked
+                .nested
+                .links
+                .iter()
+                .any(|link| version.join(link.file.as_str()).is_within(dir))
+        {
+            "vendor that subfolder as a component of its own, or call it from a `module` block"
+        } else {
+            continue;
+        };
+        let problem = Diagnostic::error(format!(
+            "{} runs from a copy of {dir}, which does not reach the modules that it calls",
+            instance.id
+        ))
+        .hint(hint);
+        findings.push(Finding::new(Rule::UnreachableModules, problem).on(instance));
     }
     Ok(findings)
-}
-
-pub fn ignored(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let problems = facts.lock.ignored_parts(facts.git)?.into_iter();
-    Ok(problems
-        .map(|(component, problem)| Finding::new(Rule::IgnoredModules, problem).of(component))
-        .collect())
 }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::{Facts, Finding, Rule};
 use crate::interface::{Module, Program};
+use crate::manifest::lock::Lock;
 use crate::model::constraint::{Constrained, Requirement};
 use crate::model::files::IgnoreRule;
 use crate::model::text::{count, list};
@@ -22,6 +23,7 @@ pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let findings = roots.par_iter().flat_map_iter(|dir| {
         let root = Root {
             dir,
+            lock: facts.lock,
             platforms: facts.platforms,
             lock_ignored_by: ignored.get(&dir.join(LOCK_FILE)),
         };
@@ -40,6 +42,7 @@ pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 /// A root, with what its lock file is held to.
 struct Root<'a> {
     dir: &'a RelPath,
+    lock: &'a Lock,
     platforms: &'a [String],
     lock_ignored_by: Option<&'a IgnoreRule>,
 }
@@ -67,7 +70,9 @@ impl Root<'_> {
 
         let mut required = providers::required(&module);
         findings.extend(required.iter().filter_map(loose_constraint));
-        required.extend(providers::required_by_children(files, &module)?);
+        required.extend(providers::required_by_children(files, &module, &|dir| {
+            self.lock.is_in_remote_copy(dir)
+        })?);
         let locked = providers::locked(files, dir)?;
         let Some(first) = required.first() else {
             return Ok(findings);
@@ -133,8 +138,7 @@ impl Root<'_> {
             .find(|locked| locked.address == *address);
         let problem = if let Some(locked) = own {
             let written = provider.constraint.as_deref()?;
-            if Requirement::parse(written, Constrained::Provider)?.admits(&locked.version.number()?)
-            {
+            if !provider.rules_out(&locked.version) {
                 return None;
             }
             Diagnostic::error(format!(

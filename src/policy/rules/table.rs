@@ -90,7 +90,7 @@ rules! {
     StaleTrack "stale-track" Error Safety by folders::stale_tracks
         "A release track is not vendored at the version that its manifest names",
     VersionChanged "version-changed" Error Safety by versions::changed
-        "A version no longer has the files or the commit that it had",
+        "A version no longer has the files, the called modules or the commit that it had",
     UnstableState "unstable-state" Error Safety by states::unstable
         "The next move would change a state address, or leave local state behind",
     SharedState "shared-state" Error Safety by states::shared
@@ -126,9 +126,8 @@ rules! {
     FloatingCall "floating-call" Warning Practice by nested::floating
         "A component calls a module whose code can change while its own version does not",
     UnreachableModules "unreachable-modules" Error Safety by nested::out_of_reach
-        "An instance runs from a copy of its folder, which does not reach its vendored nested modules",
-    IgnoredModules "ignored-modules" Error Safety by nested::ignored
-        "Git takes a version in, and ignores some of its nested modules or override files",
+        "An instance runs from a copy of its folder, which does not reach the version's copies of its modules",
+    IgnoredModules "ignored-modules" Error Safety by folders::ignored "Git takes a vendored folder in, and ignores some of its locked files",
     ComputedPin "computed-pin" Warning Practice
         "A module takes its version from the environment or from several parts, which cannot be promoted",
     MixedVersions "mixed-versions" Warning Practice

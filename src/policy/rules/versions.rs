@@ -2,23 +2,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
+
 use super::accounting::Matched;
-use super::{Base, Facts, Finding, Rule};
+use super::{Base, Facts, Finding, Rule, remote_tags};
 use crate::history::Ledger;
-use crate::interface::{Comparison, Surface};
-use crate::manifest::lock::{LOCK_FILE, LockedTarget};
-use crate::model::generated::is_generated;
+use crate::interface::Comparison;
+use crate::manifest::lock::{LOCK_FILE, LockedTarget, Nested};
+use crate::model::files::PastCommit;
+use crate::model::generated::{PROVIDER_LOCK, is_generated};
+use crate::model::settings::NestedModules;
 use crate::model::text::list;
-use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Version};
+use crate::model::{
+    ComponentId, Diagnostic, Error, Files, RelPath, Result, Stage, Suggestion, Version, VersionArg,
+};
 use crate::policy::Direction;
+use crate::policy::code::{CodeChanges, WholeCode};
 use crate::policy::destination::{self, Inspector};
 use crate::policy::retention::last_taking;
-use crate::stacks::{Code, Instance, Repin};
+use crate::stacks::{Instance, Repin};
 
 const NEW_VERSION: &str =
     "restore the folder and its lock entry from git, and publish the change as a new version";
 
 pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    Ok([in_folders(facts)?, remote_tags::changed(facts)].concat())
+}
+
+fn in_folders(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (dir, locked) in &facts.lock.targets {
         let since_base = facts
@@ -47,8 +58,8 @@ pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 problem.map(|problem| Finding::new(Rule::VersionChanged, problem).of(component)),
             );
         }
-        findings.extend(other_revisions(facts, component));
     }
+    findings.extend(changed_code(facts)?);
     Ok(findings)
 }
 
@@ -87,7 +98,10 @@ pub fn destinations(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         let mut warnings = Vec::new();
         let mut inspector = Inspector {
             ledger,
+            pipeline: facts.pipeline,
             git: facts.git,
+            past: facts.past,
+            base: Some((old_files, &accounting.base.lock)),
             files,
             lock: facts.lock,
             direction: if is_down {
@@ -100,7 +114,7 @@ pub fn destinations(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         let repin = |&Matched { old, .. }| Repin::new(old, to, new_dir.cloned());
         if let Err(error) = inspector.inspect(&Vec::from_iter(matched.iter().map(repin))) {
             if reported.is_none() {
-                reported = Some(changed(facts)?);
+                reported = Some(in_folders(facts)?);
             }
             if !reported.iter().flatten().any(|known| {
                 known.component.as_ref() == Some(component) && known.diagnostic.is_error()
@@ -116,8 +130,8 @@ pub fn destinations(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             // The comparison only informs, so code that cannot be read stops nothing.
             if !is_down
                 && old_files.is_dir(old_dir)
-                && let Ok(old) = Surface::read(old_files, old_dir)
-                && let Ok(new) = Surface::read(files, new_dir)
+                && let Ok(old) = accounting.base.lock.surface(old_files, old_dir)
+                && let Ok(new) = facts.lock.surface(files, new_dir)
             {
                 let bump = Comparison::new(from.as_str(), &old, to.as_str(), &new).bump;
                 warnings.extend(destination::understated(from, to, bump));
@@ -125,6 +139,8 @@ pub fn destinations(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         }
         report(Rule::RiskyMove, warnings);
     }
+    findings.extend(remote_tags::taken(facts, &accounting));
+    findings.extend(remote_tags::switched(facts, &accounting));
     Ok(findings)
 }
 
@@ -154,16 +170,32 @@ fn changed_since_pinned(facts: &Facts<'_>, locked: &LockedTarget) -> Option<Diag
 
 fn changed_since_base(base: &Base<'_>, dir: &RelPath, locked: &LockedTarget) -> Option<Diagnostic> {
     let version = locked.version.as_ref()?;
-    let (files, calls) = match base.lock.targets.get(dir) {
-        Some(old) => (old.files_digest(), &old.calls),
+    let (files, calls, nested) = match base.lock.targets.get(dir) {
+        Some(old) => (old.files_digest(), &old.calls, &old.nested),
         None => base
             .lock
             .pruned
             .get(dir)
-            .map(|pruned| (pruned.digest, &pruned.calls))?,
+            .map(|pruned| (pruned.digest, &pruned.calls, &pruned.nested))?,
     };
-    // Vendoring its nested modules fixes what a version runs, and changes nothing.
-    if files == locked.files_digest() && (calls.is_empty() || *calls == locked.calls) {
+    // Fixing more calls changes nothing, which `changed_code` confirms for local calls.
+    let keeps_copies = nested
+        .copies
+        .iter()
+        .all(|(place, key)| locked.nested.copies.get(place) == Some(key))
+        && nested
+            .links
+            .iter()
+            .all(|link| locked.nested.links.contains(link) || !locked.owns(&link.file));
+    let as_stored = LockedTarget {
+        calls: calls.clone(),
+        nested: Nested::default(),
+        ..locked.clone()
+    };
+    if files == locked.files_digest()
+        && keeps_copies
+        && (calls.is_empty() || locked.has_had(as_stored.digest()))
+    {
         return None;
     }
     let message = format!("{dir} is locked with other files than before");
@@ -210,15 +242,161 @@ fn lost_lock_entry(
     )
 }
 
-/// Holds a folder that the change edits or newly pins against the commit in which a stage first
-/// took its version.
+/// Holds each version that a stage past the first has taken against the base. The user's own files are fixed
+/// from then on. A folder that the version calls is fixed for as long as such a stage runs the version.
+fn changed_code(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let Some(base) = facts.base else {
+        return Ok(Vec::new());
+    };
+    let is_later = |stage: &Stage| !base.pipeline.before(stage).is_empty();
+    let mut versions: BTreeMap<&RelPath, TakenVersion<'_>> = BTreeMap::new();
+    for (dir, locked) in base
+        .lock
+        .targets
+        .iter()
+        .filter(|(dir, _)| facts.lock.targets.contains_key(dir))
+    {
+        let timelines = base
+            .ledgers
+            .get(&locked.component)
+            .into_iter()
+            .flat_map(|ledger| &ledger.timelines);
+        if let Some(version) = &locked.version
+            && let Some(taker) =
+                timelines
+                    .filter(|timeline| is_later(&timeline.stage))
+                    .find(|timeline| {
+                        timeline
+                            .steps
+                            .iter()
+                            .any(|step| step.to.running() == Some(version))
+                    })
+        {
+            versions.insert(
+                dir,
+                TakenVersion {
+                    component: &locked.component,
+                    version,
+                    stage: &taker.stage,
+                    is_running: false,
+                },
+            );
+        }
+    }
+    for old in base
+        .stacks
+        .instances
+        .iter()
+        .filter(|old| old.enabled && !old.is_on_track())
+    {
+        if let (Some(dir), Some(component), Some(version), Some(stage)) =
+            (old.dir(), &old.component, &old.version, &old.stage)
+            && is_later(stage)
+            && facts
+                .stacks
+                .get(&old.id)
+                .is_none_or(|new| new.dir() == Some(dir))
+        {
+            versions.insert(
+                dir,
+                TakenVersion {
+                    component,
+                    version,
+                    stage,
+                    is_running: true,
+                },
+            );
+        }
+    }
+    let found: Vec<_> = versions
+        .par_iter()
+        .map(|(dir, taken)| taken.findings(facts, base, dir))
+        .collect();
+    Ok(Error::collect(found)?.concat())
+}
+
+/// A version, with a stage past the first that has taken it.
+struct TakenVersion<'a> {
+    component: &'a ComponentId,
+    version: &'a Version,
+    stage: &'a Stage,
+    /// Whether the stage runs it both before and after the change.
+    is_running: bool,
+}
+
+impl TakenVersion<'_> {
+    fn findings(&self, facts: &Facts<'_>, base: &Base<'_>, dir: &RelPath) -> Result<Vec<Finding>> {
+        let Self {
+            component,
+            version,
+            stage,
+            is_running,
+        } = *self;
+        let files = facts.inputs.files;
+        if !facts.lock.has_code(files, dir) {
+            return Ok(Vec::new());
+        }
+        let CodeChanges { own, called } = WholeCode::read(files, facts.lock, dir)?.changes_since(
+            facts.git,
+            base.files,
+            Some(&base.lock),
+        )?;
+        let mut problems = Vec::new();
+        // `edited_since_taken` covers the files of a folder that is not locked.
+        if let Some(first) = own.first().filter(|_| facts.lock.targets.contains_key(dir)) {
+            problems.push(
+                Diagnostic::error(format!(
+                    "your own files in {component} {version} changed after {stage} took it"
+                ))
+                .at(first)
+                .detail(format!("differs: {}", list(&own)))
+                .hint(format!(
+                    "run `{}`, which moves the change into a new version",
+                    Suggestion::Patch(component, version.into())
+                )),
+            );
+        }
+        if let Some(first) = called.first().filter(|_| is_running) {
+            let remedy = match facts.nested_modules {
+                _ if !facts.lock.targets.contains_key(dir) => {
+                    "copy the called folder into the version and call it there".to_owned()
+                }
+                NestedModules::Remote => {
+                    "take `nested_modules: remote` out of vend.yaml and run `vend pull`".to_owned()
+                }
+                _ => format!("run `{}`", Suggestion::Pull(component, VersionArg::Omitted)),
+            };
+            problems.push(
+                Diagnostic::error(format!("{stage} runs {component} {version}, and this changes a module which that version calls"))
+                    .at(first)
+                    .detail(format!("differs: {}", list(&called)))
+                    .hint(format!("put those files back, and {remedy}, so that the version has a copy of its own; then make the change again")),
+            );
+        }
+        Ok(problems
+            .into_iter()
+            .map(|problem| {
+                Finding::new(Rule::VersionChanged, problem)
+                    .of(component)
+                    .of_the_change()
+            })
+            .collect())
+    }
+}
+
+/// Holds a folder that is not locked, and that the change edits or newly pins, against the commit in which
+/// a stage took its version.
 fn edited_since_taken(
     facts: &Facts<'_>,
     ledger: &Ledger,
     instance: &Instance,
     dir: &RelPath,
 ) -> Result<Option<Diagnostic>> {
-    let (Some(base), Some(version)) = (facts.base, &instance.version) else {
+    let (Some(base), Some(version), false) = (
+        facts.base,
+        &instance.version,
+        facts.lock.targets.contains_key(dir),
+    ) else {
         return Ok(None);
     };
     let today = facts.inputs.files;
@@ -253,39 +431,25 @@ fn edited_since_taken(
             .max_by_key(|(step, _)| step.sequence);
         if let Some((step, peer)) = taking
             && let (Some(commit), Some(family)) = (&step.commit, peer.family())
+            && let Some(then) = facts.past.files_at(PastCommit::At(&commit.id))?
         {
-            let theirs = family.folder(version);
-            let then = facts.past.at(&commit.id, &theirs)?;
-            differences = self::differences(&then, &theirs, today, dir)?;
+            differences = self::differences(&*then, &family.folder(version), today, dir)?;
         }
     }
-
-    // The lock speaks for the vendored files, and the user's own may be fixed.
-    let locked = facts.lock.targets.get(dir);
-    differences.retain(|name| locked.is_none_or(|locked| !locked.owns(name)));
     let ignored = facts.git.ignored(
         &differences
             .iter()
             .map(|name| dir.join(name.as_str()))
             .collect::<Vec<_>>(),
     )?;
-    differences.retain(|name| !ignored.contains(&dir.join(name.as_str())));
-    if differences.is_empty() {
-        return Ok(None);
-    }
-    let problem = match locked {
-        Some(_) => Diagnostic::warning(format!(
-            "your own files in {dir} changed after a stage took it"
-        ))
-        .hint("every stage on this version gets that at once"),
-        None => Diagnostic::error(format!("{dir} no longer has the files that a stage took"))
-            .hint("put them back, and publish the change as a new version"),
-    };
-    Ok(Some(
-        problem
+    differences
+        .retain(|name| !ignored.contains(&dir.join(name.as_str())) && name.name() != PROVIDER_LOCK);
+    Ok((!differences.is_empty()).then(|| {
+        Diagnostic::error(format!("{dir} no longer has the files that a stage took"))
             .at(dir)
-            .detail(format!("differs: {}", list(differences))),
-    ))
+            .detail(format!("differs: {}", list(differences)))
+            .hint("put them back, and publish the change as a new version")
+    }))
 }
 
 /// The names of the files that differ between two folders, line ends aside. None do if the old one
@@ -320,119 +484,4 @@ fn differences(
         }
     }
     Ok(differing)
-}
-
-/// The comment beside a commit is a claim. It is held to the lock, or else to what the base or an
-/// earlier stage pins under that version.
-fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
-    let mut by_stage: Vec<&Instance> = facts.stacks.of(component).collect();
-    by_stage.sort_by_key(|instance| {
-        (
-            instance.stage.is_none(),
-            instance
-                .stage
-                .as_ref()
-                .map(|stage| facts.pipeline.sort_key(stage)),
-        )
-    });
-    let revision_of = |instance: &Instance| instance.remote_module()?.revision.clone();
-    let mut findings = Vec::new();
-    for instance in &by_stage {
-        let (Code::Remote { address, .. }, Some(version)) = (&instance.code, &instance.version)
-        else {
-            continue;
-        };
-        let locked = facts.lock.remote(address, version).cloned();
-        let was_locked = facts
-            .base
-            .and_then(|base| base.lock.remote(address, version))
-            .cloned();
-        let Some(own) = revision_of(instance).or(locked.clone()) else {
-            continue;
-        };
-        let at_base = facts
-            .base
-            .into_iter()
-            .flat_map(|base| base.stacks.of(component));
-        let mut peers = at_base
-            .chain(by_stage.iter().copied())
-            .filter(|peer| peer.version == instance.version);
-        let Some(known) = was_locked
-            .or(locked)
-            .or_else(|| peers.find_map(revision_of))
-        else {
-            continue;
-        };
-        if known == own && is_unproven(facts, instance, &own) {
-            let problem = Diagnostic::error(format!(
-                "{} says {version}, and nothing shows that {own} is that version",
-                instance.id
-            ))
-            .hint(
-                "put the pin back, and move it with `vend promote`, which asks the source and \
-                 locks the answer",
-            );
-            findings.push(Finding::new(Rule::VersionChanged, problem).on(instance));
-        }
-        if !known.starts_with(&own) && !own.starts_with(&known) {
-            let problem = Diagnostic::error(format!(
-                "{} says {version}, and pins another commit than that version has",
-                instance.id
-            ))
-            .details([format!("{version}: {known}"), format!("pinned: {own}")])
-            .hint("put the pin and the lock back, and move it with `vend promote`");
-            findings.push(Finding::new(Rule::VersionChanged, problem).on(instance));
-        }
-    }
-    findings
-}
-
-/// Whether the change pins a commit for a version that ran before, and neither the lock nor a pin
-/// of that time has that commit.
-fn is_unproven(facts: &Facts<'_>, instance: &Instance, revision: &str) -> bool {
-    let (Some(base), Some(component), Some(version), Code::Remote { address, .. }) = (
-        facts.base,
-        &instance.component,
-        &instance.version,
-        &instance.code,
-    ) else {
-        return false;
-    };
-    let has_it = |old: &Instance| {
-        old.remote_module()
-            .is_some_and(|module| module.revision.as_deref() == Some(revision))
-    };
-    if facts.lock.remote(address, version).is_some()
-        || version.as_str() == revision
-        || base.stacks.of(component).any(has_it)
-    {
-        return false;
-    }
-    let mut has_run = false;
-    for timeline in base
-        .ledgers
-        .get(component)
-        .into_iter()
-        .flat_map(|ledger| &ledger.timelines)
-    {
-        for step in timeline
-            .steps
-            .iter()
-            .filter(|step| step.to.version() == Some(version))
-        {
-            has_run = true;
-            let file = base
-                .stacks
-                .get(&timeline.id)
-                .and_then(Instance::location)
-                .map(|place| place.file);
-            if let (Some(commit), Some(file)) = (&step.commit, file)
-                && let Ok(then) = facts.past.at(&commit.id, &file.parent())
-                && matches!(then.text(&file), Ok(Some(text)) if text.contains(revision))
-            {
-                return false;
-            }
-        }
-    }
-    has_run
 }

@@ -224,7 +224,7 @@ pub fn move_constraints(
     let required = providers::required(&module);
     let own = required.iter().find(|own| own.address == locked.address);
     let mut changes = ChangeSet::default();
-    let children = providers::required_by_children(files, &module)?;
+    let children = providers::required_by_children(files, &module, &|_| false)?;
     // The lock's own `constraints` line is only a note, which may be stale.
     let mut binding: Vec<&Provider> = children
         .iter()

@@ -1,14 +1,13 @@
 //! The providers that a root uses, and what its lock file holds.
 
-use std::collections::BTreeSet;
-
 use indexmap::IndexMap;
 
-use crate::interface::{Module, Program};
+use crate::interface::{Module, ModuleCall, Program, load_tree};
+use crate::model::constraint::{Constrained, Requirement};
 use crate::model::{Files, Location, RelPath, Result, Version};
 use crate::syntax::hcl::{self, Expr};
 
-pub const LOCK_FILE: &str = ".terraform.lock.hcl";
+pub const LOCK_FILE: &str = crate::model::generated::PROVIDER_LOCK;
 const PUBLIC_HOSTS: [&str; 2] = ["registry.terraform.io/", "registry.opentofu.org/"];
 
 pub struct Provider {
@@ -18,6 +17,19 @@ pub struct Provider {
     /// Whether its source names a host, so that every program takes it from there.
     pub has_host: bool,
     pub location: Location,
+}
+
+impl Provider {
+    /// Whether it has a valid constraint, and the version is outside that constraint.
+    pub fn rules_out(&self, version: &Version) -> bool {
+        let requirement = self
+            .constraint
+            .as_deref()
+            .and_then(|text| Requirement::parse(text, Constrained::Provider));
+        requirement
+            .zip(version.number())
+            .is_some_and(|(requirement, number)| !requirement.admits(&number))
+    }
 }
 
 /// A provider's entry in a lock file.
@@ -135,6 +147,24 @@ pub fn locked(files: &dyn Files, dir: &RelPath) -> Result<Option<Vec<Locked>>> {
     Ok(Some(providers.collect()))
 }
 
+/// Whether the lock file in `dir` has a provider at a version that the module in `new_dir` rules out.
+/// A lock file that does not parse is Terraform's to report.
+pub fn is_stale_for(
+    files: &dyn Files,
+    dir: &RelPath,
+    new_files: &dyn Files,
+    new_dir: &RelPath,
+) -> Result<bool> {
+    let locked = locked(files, dir).ok().flatten().unwrap_or_default();
+    let module = Module::read_leniently(new_files, new_dir)?;
+    let children = required_by_children(new_files, &module, &|_| false)?;
+    Ok(required(&module).iter().chain(&children).any(|provider| {
+        locked
+            .iter()
+            .any(|locked| locked.address == provider.address && provider.rules_out(&locked.version))
+    }))
+}
+
 pub fn program_that_locked(files: &dyn Files, dir: &RelPath) -> Option<Program> {
     locked(files, dir)
         .ok()??
@@ -142,24 +172,18 @@ pub fn program_that_locked(files: &dyn Files, dir: &RelPath) -> Option<Program> 
         .find_map(|locked| locked.locked_by)
 }
 
-/// Those of the local modules that a module calls, at any depth.
-pub fn required_by_children(files: &dyn Files, module: &Module) -> Result<Vec<Provider>> {
-    let children = |module: &Module| {
-        module
-            .as_published()
-            .local_calls()
-            .map(|(_, dir)| dir)
-            .collect::<Vec<_>>()
-    };
-    let mut pending = children(module);
-    let mut seen = BTreeSet::from([module.dir.clone()]);
+/// The providers of the local modules that a module calls, at any depth. `is_remote` tells the copies of
+/// remote modules, which are left out like the remote modules themselves.
+pub fn required_by_children(
+    files: &dyn Files,
+    module: &Module,
+    is_remote: &dyn Fn(&RelPath) -> bool,
+) -> Result<Vec<Provider>> {
+    let calls = module.calls();
+    let children = calls.iter().filter_map(ModuleCall::folder).cloned();
     let mut found = Vec::new();
-    while let Some(dir) = pending.pop() {
-        if seen.insert(files.real_path(&dir)) {
-            let child = Module::read_leniently(files, &dir)?;
-            pending.extend(children(&child));
-            found.extend(required(&child));
-        }
+    for child in load_tree(files, children, &|_, _, callee| !is_remote(callee))? {
+        found.extend(required(&Module::read_leniently(files, &child.dir)?));
     }
     Ok(found)
 }

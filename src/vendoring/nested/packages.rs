@@ -1,38 +1,100 @@
 //! The packages that calls lead to. Each is got once, and all that one round lacks side by side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::is_module;
+use super::scan::{Scan, links_for, not_literal};
 use crate::fetch::{Fetcher, Request, Want, tag_in};
-use crate::interface::{Callee, ModuleCall};
-use crate::manifest::lock::{Lock, LockedCall, LockedSource};
+use crate::interface::{Callee, LoadedModule, ModuleCall, is_module};
+use crate::manifest::drift::placed;
+use crate::manifest::lock::{Lock, LockedModule, LockedSource};
 use crate::manifest::target::Part;
-use crate::model::address::{identity, short_name};
+use crate::model::address::{identity, short_name, version_in};
 use crate::model::constraint::{Constrained, Requirement};
-use crate::model::files::MemoryFiles;
+use crate::model::files::{IgnoreRules, MemoryFiles};
+use crate::model::generated::{COPIES_DIR, is_redirection};
 use crate::model::source::Origin;
 use crate::model::text::list;
-use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Source, Suggestion, Version};
-use crate::policy::{own_files, patches};
+use crate::model::{
+    ComponentId, Content, Diagnostic, Error, RelPath, Result, Source, Suggestion, Version,
+};
+use crate::policy::{copying, own_files, patches};
+use crate::syntax::glob::Glob;
 use crate::vendoring::{Draft, recover};
 
-/// A repository, an archive or a folder of the project, with all of its files.
+/// A repository, an archive or a folder of the project, with the files that a copy of it gets.
 pub struct ModulePackage {
-    /// Its address or folder, which tells it from others.
-    pub id: String,
-    /// For the folder that it is stored in.
+    /// For the folder of its copy, such as `label`.
     pub name: String,
+    /// Its key in `Lock::modules`.
+    pub key: RelPath,
+    pub module: LockedModule,
     pub files: MemoryFiles,
-    pub sources: Vec<LockedSource>,
-    pub copy_of: Option<RelPath>,
-    /// The calls that are locked for it already.
-    pub calls: Vec<LockedCall>,
+}
+
+impl ModulePackage {
+    fn new(
+        name: &str,
+        mut files: MemoryFiles,
+        sources: Vec<LockedSource>,
+        copy_of: Option<RelPath>,
+    ) -> Rc<Self> {
+        // Upstream's rules for git would keep files of the copy out of this repository.
+        files.0.retain(|name, _| !own_files::is_setup(name));
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        let name: String = name
+            .replace(|c| !is_plain(c), "-")
+            .chars()
+            .take(60)
+            .collect();
+        let module = LockedModule {
+            sources,
+            copy_of,
+            calls: Vec::new(),
+            files: files.digests(),
+        };
+        Rc::new(Self {
+            key: module.key(&name),
+            name,
+            module,
+            files,
+        })
+    }
+}
+
+/// The name in a module's key, without the digest, and without the version that format 2 put before it.
+fn name_in(key: &RelPath, module: &LockedModule) -> String {
+    let name = key
+        .name()
+        .rsplit_once('-')
+        .map_or(key.name(), |(name, _)| name);
+    let lead = module.sources.first().filter(|_| !key.parent().is_root());
+    let version = lead.and_then(|lead| {
+        lead.version
+            .as_ref()
+            .map(ToString::to_string)
+            .or_else(|| version_in(&lead.source))
+    });
+    version
+        .and_then(|version| name.strip_suffix(&format!("-{version}")))
+        .unwrap_or(name)
+        .replace('.', "-")
+}
+
+/// The key that a module which format 2 stored in `folder` has once it is copied into a version.
+pub fn stored_key(folder: &RelPath, stored: &LockedModule) -> RelPath {
+    let mut module = LockedModule {
+        calls: Vec::new(),
+        ..stored.clone()
+    };
+    module.files.retain(|name, _| !own_files::is_setup(name));
+    module.key(&name_in(folder, stored))
 }
 
 /// What has been got so far, and what is asked for.
 #[derive(Default)]
 pub struct Packages {
+    /// By address, by key in the lock, or by folder.
     by_id: BTreeMap<String, Result<Rc<ModulePackage>>>,
     /// By a registry's address.
     releases: BTreeMap<String, Result<Vec<Version>>>,
@@ -95,13 +157,77 @@ impl Packages {
         known.transpose()
     }
 
-    /// A folder of the project as Terraform would run it, with the user's own files.
-    pub fn local(&mut self, draft: &Draft<'_>, dir: &RelPath) -> Result<Rc<ModulePackage>> {
-        let package = self
-            .by_id
-            .entry(dir.to_string())
-            .or_insert_with(|| read_folder(draft, dir).map(Rc::new));
-        package.clone()
+    /// A package that the lock has already.
+    pub fn locked(&mut self, draft: &Draft<'_>, key: &RelPath) -> Result<Rc<ModulePackage>> {
+        let get = || {
+            let module = &draft.lock.modules[key];
+            let files = recover::modules(draft, &[module])?.swap_remove(0);
+            Ok(ModulePackage::new(
+                &name_in(key, module),
+                files,
+                module.sources.clone(),
+                module.copy_of.clone(),
+            ))
+        };
+        self.by_id
+            .entry(format!("locked {key}"))
+            .or_insert_with(get)
+            .clone()
+    }
+
+    /// The package that a local call of the version in `version` leads to, and the module's folder in it.
+    /// `dir` is the calling module, and `top` is the version or the copied folder that holds `dir`.
+    pub fn called_from(
+        &mut self,
+        draft: &Draft<'_>,
+        version: &RelPath,
+        top: &RelPath,
+        dir: &RelPath,
+        source: &str,
+    ) -> Result<(Rc<ModulePackage>, RelPath)> {
+        let before = &draft.snapshot.lock;
+        let is_known = before.is_version_folder(version);
+        let Some(callee) = find(
+            draft,
+            top,
+            dir,
+            source,
+            is_known || before.is_version_folder(top),
+        ) else {
+            return Diagnostic::error(format!("the path `{source}` leads to no module"))
+                .hint("vendor what it calls, with the patched version if that has patches, and run `vend pull`")
+                .fail();
+        };
+        let folder = vendored_around(draft, &callee).unwrap_or_else(|| callee.clone());
+        // A version that is here already goes on with what it has been running, even if this pull updates that.
+        let is_updated = before
+            .targets
+            .get(&folder)
+            .zip(draft.lock.targets.get(&folder))
+            .is_some_and(|(old, new)| old.files != new.files);
+        let package = if is_known && is_updated {
+            self.local(&Draft::new(draft.snapshot), &folder, &callee, "earlier")?
+        } else {
+            self.local(draft, &folder, &callee, "local")?
+        };
+        require_restorable(draft, version, &package)?;
+        Ok((package, callee.seen_from(&folder)))
+    }
+
+    fn local(
+        &mut self,
+        draft: &Draft<'_>,
+        folder: &RelPath,
+        module: &RelPath,
+        state: &str,
+    ) -> Result<Rc<ModulePackage>> {
+        let get = || {
+            require_safe_to_copy(draft, folder, module).and_then(|()| read_folder(draft, folder))
+        };
+        self.by_id
+            .entry(format!("{state} {module}"))
+            .or_insert_with(get)
+            .clone()
     }
 
     /// Gets all that was asked for in vain.
@@ -116,30 +242,28 @@ impl Packages {
         let requests: Vec<Request<'_>> =
             asked.values().map(|source| request(source, lock)).collect();
         for ((id, source), fetched) in asked.iter().zip(fetcher.fetch_all(&requests)) {
-            let package = fetched.map(|fetched| ModulePackage {
-                id: id.clone(),
-                name: name_of(source),
-                files: without_git_rules(MemoryFiles(fetched.files)),
-                sources: vec![LockedSource::new(
-                    &Part::whole(source.clone()),
-                    fetched.revision,
-                )],
-                copy_of: None,
-                calls: Vec::new(),
+            let package = fetched.map(|fetched| {
+                let locked = LockedSource::new(&Part::whole(source.clone()), fetched.revision);
+                ModulePackage::new(
+                    &name_of(source),
+                    MemoryFiles(fetched.files),
+                    vec![locked],
+                    None,
+                )
             });
-            self.by_id.insert(id.clone(), package.map(Rc::new));
+            self.by_id.insert(id.clone(), package);
         }
     }
 }
 
 /// A release that is locked for one version is the same for the next, even if its tag has moved.
 fn request<'r>(source: &'r Source, lock: &Lock) -> Request<'r> {
-    let is_release = tag_in(source).is_some_and(|tag| {
-        Version::new(tag)
-            .number()
-            .is_some_and(|number| number.parts.len() > 2)
-    });
-    let mut sources = lock.modules.values().flat_map(|module| &module.sources);
+    let is_release = tag_in(source).is_some_and(|tag| Version::new(tag).is_release());
+    let mut sources = lock
+        .modules
+        .values()
+        .filter(|module| module.copy_of.is_none())
+        .flat_map(|module| &module.sources);
     let want = match sources
         .find(|locked| locked.names(source))
         .and_then(LockedSource::revision)
@@ -155,25 +279,144 @@ fn request<'r>(source: &'r Source, lock: &Lock) -> Request<'r> {
 
 fn name_of(source: &Source) -> String {
     let address = identity(&source.to_string());
-    let name = match &source.origin {
+    match &source.origin {
         Origin::Registry(_) => short_name(&format!("registry:{address}")).to_owned(),
         _ => short_name(&address).to_owned(),
-    };
-    match tag_in(source) {
-        Some(tag) => format!("{name}-{tag:.20}"),
-        None => name,
     }
 }
 
-/// They were written for another repository, and would keep files of the copy out of this one.
-fn without_git_rules(mut files: MemoryFiles) -> MemoryFiles {
-    files
-        .0
-        .retain(|name, _| !matches!(name.name(), ".gitignore" | ".gitattributes"));
-    files
+/// The folder of a package that a source's subfolder means. An archive's may be a glob.
+pub fn module_in(package: &ModulePackage, subdir: &RelPath) -> Result<RelPath> {
+    if package.files.0.keys().any(is_redirection) {
+        return Diagnostic::error("it holds override files that vend wrote for another project")
+            .hint("call the module's own source instead")
+            .fail();
+    }
+    if is_module(&package.files, subdir) {
+        return Ok(subdir.clone());
+    }
+    let glob = Glob::new(subdir.as_str())?;
+    let dirs = package.files.0.keys().flat_map(RelPath::ancestors);
+    let matching: BTreeSet<RelPath> = dirs.filter(|dir| glob.matches(dir.as_str())).collect();
+    match Vec::from_iter(matching).as_slice() {
+        [only] if is_module(&package.files, only) => Ok(only.clone()),
+        _ => Diagnostic::error(format!("its source has no module at `{subdir}`"))
+            .hint("take a version whose call can be met, or tell the module's owner")
+            .fail(),
+    }
 }
 
-fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<ModulePackage> {
+/// A relative path that is left as it is would lead elsewhere from a copy. So a folder is copied only if the
+/// same can be done for every folder that it calls in turn.
+fn require_safe_to_copy(draft: &Draft<'_>, folder: &RelPath, module: &RelPath) -> Result<()> {
+    let files = draft.files();
+    let mut pending = vec![(folder.clone(), module.clone())];
+    let mut seen = BTreeSet::from([module.clone()]);
+    while let Some((folder, module)) = pending.pop() {
+        if folder.is_root() {
+            return Diagnostic::error("it calls the whole project")
+                .hint("move that module into a folder of its own")
+                .fail();
+        }
+        let locked = draft.lock.targets.get(&folder);
+        let scan = Scan::of(
+            &files,
+            &folder,
+            vec![module],
+            &locked
+                .map(|locked| locked.nested.clone())
+                .unwrap_or_default(),
+        )?;
+        let is_vendored = |file: &RelPath| draft.lock.owner(file).is_some();
+        for LoadedModule {
+            dir, unreadable, ..
+        } in &scan.modules
+        {
+            Error::unless_empty(
+                unreadable
+                    .iter()
+                    .cloned()
+                    .chain(copying::read_outside(&files, dir, &folder)?),
+            )?;
+            Error::unless_empty(copying::ignored_reads(
+                draft.snapshot.project,
+                &files,
+                dir,
+                &folder,
+                &is_vendored,
+            )?)?;
+        }
+        for open in &scan.open {
+            if let Some(callee) = open
+                .call
+                .folder()
+                .filter(|callee| is_module(&files, callee))
+            {
+                if open.is_ambiguous
+                    || links_for(
+                        &files,
+                        &folder,
+                        &open.dir,
+                        &open.call.name,
+                        &RelPath::new(COPIES_DIR),
+                    )
+                    .is_none()
+                {
+                    return not_literal()
+                        .prefixed(&format!(
+                            "it calls module `{}` in turn, and ",
+                            open.call.name
+                        ))
+                        .at(open.call.location.clone())
+                        .fail();
+                }
+                if seen.insert(callee.clone()) {
+                    pending.push((
+                        vendored_around(draft, callee).unwrap_or_else(|| callee.clone()),
+                        callee.clone(),
+                    ));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Where git ignores the version's folder, a clone rebuilds the copy from a commit of the original. So the
+/// files that no source has must be in a commit.
+fn require_restorable(draft: &Draft<'_>, version: &RelPath, package: &ModulePackage) -> Result<()> {
+    let project = draft.snapshot.project;
+    let (Some(original), Some(head)) = (&package.module.copy_of, project.head_files()?) else {
+        return Ok(());
+    };
+    let is_committed = |(file, content): &(RelPath, Content)| {
+        draft.lock.owner(file).is_some()
+            || draft
+                .lock
+                .read_published(&head, file)
+                .is_ok_and(|old| old.is_some_and(|old| old.bytes == content.bytes))
+    };
+    let Some((file, _)) = package
+        .files
+        .placed(original)
+        .find(|file| !is_committed(file))
+    else {
+        return Ok(());
+    };
+    let locked = &draft.lock.targets[version];
+    let ignored = project.ignored(&Vec::from_iter(
+        placed(version, &locked.files).map(|(file, _)| file),
+    ))?;
+    if !locked.is_ignored_whole(version, &|file| ignored.contains(file)) {
+        return Ok(());
+    }
+    Diagnostic::error(format!("git ignores {version}, and no commit has {file} as it is now, so no clone could rebuild the copy"))
+        .hint("commit that file, and run `vend pull` again")
+        .fail()
+}
+
+/// A folder of the project as Terraform would run it, with the user's own files and without vend's edits.
+fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<Rc<ModulePackage>> {
     let files = draft.files();
     let mut contents = recover::target(draft, dir)?;
     let locked = draft.lock.targets.get(dir);
@@ -205,43 +448,36 @@ fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<ModulePackage> {
     }
     for file in &others {
         contents.0.extend(
-            files
-                .read(file)?
+            draft
+                .lock
+                .read_published(&files, file)?
                 .map(|content| (file.seen_from(dir), content)),
         );
     }
-    let name = match locked {
-        Some(locked) => {
-            let version = locked
-                .version
-                .as_ref()
-                .or(locked.sources[0].version.as_ref());
-            version.map_or_else(
-                || locked.component.to_string(),
-                |version| format!("{}-{version}", locked.component),
-            )
-        }
-        None => dir.name().to_owned(),
-    };
-    Ok(ModulePackage {
-        id: dir.to_string(),
+    let name = locked.map_or(dir.name(), |locked| locked.component.as_str());
+
+    let sources = locked
+        .map(|locked| locked.sources.clone())
+        .unwrap_or_default();
+    Ok(ModulePackage::new(
         name,
-        files: without_git_rules(contents),
-        sources: locked
-            .map(|locked| locked.sources.clone())
-            .unwrap_or_default(),
-        copy_of: Some(dir.clone()),
-        calls: locked
-            .map(|locked| locked.calls.clone())
-            .unwrap_or_default(),
-    })
+        contents,
+        sources,
+        Some(dir.clone()),
+    ))
 }
 
 /// The module that `source` leads to from `dir`, which lies in the vendored folder `top`.
 ///
 /// Upstream wrote the path for folders without versions. Where it leads nowhere as it stands, it is
 /// read so, and a component that has only version folders gives its current one.
-pub fn find(draft: &Draft<'_>, top: &RelPath, dir: &RelPath, source: &str) -> Option<RelPath> {
+fn find(
+    draft: &Draft<'_>,
+    top: &RelPath,
+    dir: &RelPath,
+    source: &str,
+    is_running: bool,
+) -> Option<RelPath> {
     let mut places = vec![dir.join(source)];
     if let Some((family, _)) = draft
         .lock
@@ -260,14 +496,14 @@ pub fn find(draft: &Draft<'_>, top: &RelPath, dir: &RelPath, source: &str) -> Op
         .chain(in_versions)
         .find(|place| is_module(&draft.files(), place))?;
     // A version that is here already goes on with what it has been running.
-    if draft.snapshot.lock.targets.contains_key(top) && draft.lock.is_version_folder(top) {
+    if is_running {
         return Some(found);
     }
     with_patches(draft, found)
 }
 
 /// The vendored folder that holds a module.
-pub fn vendored_around(draft: &Draft<'_>, module: &RelPath) -> Option<RelPath> {
+fn vendored_around(draft: &Draft<'_>, module: &RelPath) -> Option<RelPath> {
     module
         .with_ancestors()
         .find(|dir| draft.lock.targets.contains_key(dir))

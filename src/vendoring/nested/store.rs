@@ -1,20 +1,18 @@
-//! Makes the stored modules and the override files match the lock.
+//! Makes a version's copies and rewritten calls on disk match the lock.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::manifest::drift::{Drift, placed};
-use crate::manifest::lock::redirections;
-use crate::model::files::MemoryFiles;
-use crate::model::generated::is_redirection;
-use crate::model::{Content, Diagnostic, Files, RelPath, Result};
-use crate::vendoring::Draft;
-use crate::vendoring::recover::{self, Wanted};
+use rayon::prelude::*;
 
-/// The files of modules that have just been fetched, by the folder for each.
-pub type Fresh = BTreeMap<RelPath, MemoryFiles>;
+use super::scan::{links_for, not_literal};
+use crate::manifest::drift::Drift;
+use crate::manifest::lock::{LockedModule, redirections};
+use crate::model::generated::is_redirection;
+use crate::model::{Content, Diagnostic, Error, Files, RelPath, Result, Severity};
+use crate::vendoring::{Draft, recover};
 
 /// Removes the override files that the lock does not know, which vend wrote. Code that was added to
-/// a stored module goes only with `force`. Gives the folders whose trees had either.
+/// a copy goes only with `force`. Gives the folders whose trees had either.
 pub(super) fn remove_strays(
     draft: &mut Draft<'_>,
     dirs: &[RelPath],
@@ -41,100 +39,205 @@ pub(super) fn remove_strays(
     Ok(touched)
 }
 
-/// Writes what the trees of some folders lack, and gives the folders whose trees lacked anything.
+/// Writes the copies and the edits that some folders lack, and gives the folders that lacked any.
 pub(super) fn install(
     draft: &mut Draft<'_>,
     dirs: &[RelPath],
-    fresh: &Fresh,
     force: bool,
 ) -> Result<BTreeSet<RelPath>> {
-    let lock = &draft.lock;
-    let callers: Vec<_> = dirs
+    let (lock, files) = (&draft.lock, draft.files());
+    let versions: Vec<_> = dirs
         .iter()
-        .filter_map(|dir| Some((dir, &lock.targets.get(dir)?.calls)))
+        .filter_map(|dir| lock.targets.get_key_value(dir))
+        .filter(|(_, locked)| locked.has_copies())
+        .collect();
+    let drifts: Vec<_> = versions
+        .par_iter()
+        .map(|(dir, locked)| {
+            let mut tree = lock.tree(dir, locked);
+            tree.retain(|file, _| {
+                !locked.files.contains_key(&file.seen_from(dir))
+                    || locked.nested.rewritten.contains_key(&file.seen_from(dir))
+            });
+            Drift::of(&files, tree)
+        })
         .collect();
     let mut wanted: BTreeMap<RelPath, Content> = BTreeMap::new();
     let mut damaged = Vec::new();
-    for (dir, calls) in &callers {
-        wanted.extend(redirections(dir, calls));
-    }
-    for dir in lock.modules_below(callers.iter().flat_map(|(_, calls)| *calls)) {
-        let module = &lock.modules[dir];
-        wanted.extend(redirections(dir, &module.calls));
-        if let Some(files) = fresh.get(dir) {
-            wanted.extend(files.placed(dir));
-        } else if !Drift::of(&draft.files(), placed(dir, &module.files))?.is_clean() {
-            damaged.push(Wanted {
-                dir,
-                original: module.copy_of.as_ref(),
-                files: &module.files,
-                sources: &module.sources,
-                declared: &[],
-            });
-        }
-    }
-    for (module, files) in damaged.iter().zip(recover::all(draft, &damaged)?) {
-        wanted.extend(files.placed(module.dir));
-    }
-    let drift = Drift::of(
-        &draft.files(),
-        wanted
-            .iter()
-            .map(|(file, content)| (file.clone(), content.digest())),
-    )?;
-    if !drift.changed.is_empty() && !force {
-        return edited(&drift).fail();
-    }
-    let written: Vec<RelPath> = [drift.changed, drift.missing].concat();
+    let mut edits = Drift::default();
     let mut touched = BTreeSet::new();
-    for (dir, calls) in callers.into_iter().filter(|(_, calls)| !calls.is_empty()) {
-        let stack_paths = lock.modules_below(calls);
-        if written.iter().any(|file| {
-            file.ancestors()
-                .any(|stack_path| stack_path == *dir || stack_paths.contains(&stack_path))
-        }) {
-            touched.insert(dir.clone());
+    for ((dir, locked), drift) in versions
+        .into_iter()
+        .zip(Error::collect(drifts)?)
+        .filter(|(_, drift)| !drift.is_clean())
+    {
+        touched.insert(dir.clone());
+        let stale: BTreeSet<&RelPath> = drift.changed.iter().chain(&drift.missing).collect();
+        wanted.extend(redirections(dir, &locked.calls));
+        for (place, module) in lock
+            .copies_of(dir, locked)
+            .into_iter()
+            .filter(|(place, _)| stale.iter().any(|file| file.is_within(place)))
+        {
+            wanted.extend(redirections(&place, &module.calls));
+            damaged.push((dir, locked, place, module));
+        }
+        for file in &drift.changed {
+            let name = file.seen_from(dir);
+            // A file that has just been restored from its source is as it was published.
+            match files
+                .read(file)?
+                .filter(|content| locked.files.get(&name) == Some(&content.digest()))
+            {
+                Some(published) => {
+                    _ = wanted.insert(file.clone(), locked.nested.linked(&name, published))
+                }
+                None => edits.changed.push(file.clone()),
+            }
         }
     }
-    for file in written {
-        draft.put(&file, wanted.remove(&file))?;
+    if !edits.is_clean() && !force {
+        return edited(&edits).fail();
+    }
+    let modules: Vec<&LockedModule> = damaged.iter().map(|(.., module)| *module).collect();
+    for ((dir, locked, place, _), published) in
+        damaged.iter().zip(recover::modules(draft, &modules)?)
+    {
+        wanted.extend(published.placed(place).map(|(file, content)| {
+            (
+                file.clone(),
+                locked.nested.linked(&file.seen_from(dir), content),
+            )
+        }));
+    }
+    for (file, content) in wanted {
+        if draft.files().digest(&file)? != Some(content.digest()) {
+            draft.put(&file, Some(content))?;
+        }
     }
     Ok(touched)
 }
 
+/// Takes the override files of format 2 out of a version, so that its calls can be linked anew. Does
+/// nothing, and gives false, if one of its calls could not be rewritten.
+pub(super) fn leave_format_2(draft: &mut Draft<'_>, dir: &RelPath) -> Result<bool> {
+    let locked = &draft.lock.targets[dir];
+    let copies = draft.lock.copies_of(dir, locked);
+    for (top, calls) in copies
+        .iter()
+        .map(|(place, module)| (place, &module.calls))
+        .chain([(dir, &locked.calls)])
+    {
+        for call in calls {
+            if links_for(
+                &draft.files(),
+                top,
+                &top.join(call.file.parent().as_str()),
+                &call.name,
+                &call.module,
+            )
+            .is_none()
+            {
+                let why = not_literal().prefixed(&format!(
+                    "{dir} keeps its override files, since module `{}` cannot be rewritten: ",
+                    call.name
+                ));
+                draft.notice(why.at(dir).with_severity(Severity::Warning));
+                return Ok(false);
+            }
+        }
+    }
+    for file in redirections(dir, &locked.calls).into_keys() {
+        draft.put(&file, None)?;
+    }
+    draft
+        .lock
+        .targets
+        .entry(dir.clone())
+        .and_modify(|locked| locked.calls.clear());
+    Ok(true)
+}
+
+/// A new copy may find files in its place that the lock does not know, such as after `git restore`.
+pub(super) fn require_nothing_overwritten<'p>(
+    draft: &Draft<'_>,
+    dir: &RelPath,
+    places: impl Iterator<Item = &'p RelPath>,
+) -> Result<()> {
+    let mut edits = Drift::default();
+    for place in places
+        .map(|place| dir.join(place.as_str()))
+        .filter(|place| draft.snapshot.files.is_dir(place))
+    {
+        let known = draft
+            .snapshot
+            .lock
+            .targets
+            .get(dir)
+            .map(|old| draft.snapshot.lock.tree(dir, old))
+            .unwrap_or_default();
+        let replaced = draft.changes.iter().filter(|(file, change)| {
+            file.is_within(&place) && change.before.is_some() && !known.contains_key(file)
+        });
+        edits.changed.extend(replaced.map(|(file, _)| file.clone()));
+    }
+    if edits.is_clean() {
+        Ok(())
+    } else {
+        edited(&edits).fail()
+    }
+}
+
 fn edited(drift: &Drift) -> Diagnostic {
-    Diagnostic::error("vendored files of nested modules have been edited")
+    Diagnostic::error("a version's copies of the modules that it calls have been edited")
         .at(&drift.changed[0])
         .details(drift.changed.iter().map(|file| format!("changed: {file}")))
         .hints(drift.hint())
-        .hint("`vend pull --force` restores them; to run other code, change the call with `vend patch`")
+        .hint("`vend pull --force` restores them; to run other code, make a new version, or change the call with `vend patch`")
 }
 
-/// Removes the override files and the modules that the lock had in use, and no longer has. A file
-/// that was edited stays, unless `force` is given. Gives the modules' folders.
+/// Removes the copies and override files that the lock had in use, and no longer has. A file that was
+/// edited stays, unless `force` is given. Gives the folders of those copies.
 pub fn remove_unused(draft: &mut Draft<'_>, force: bool) -> Result<Vec<RelPath>> {
     let before = &draft.snapshot.lock;
-    let in_use = draft.lock.modules_in_use();
-    let unused: Vec<RelPath> = before
-        .modules_in_use()
-        .difference(&in_use)
-        .map(|dir| (*dir).clone())
-        .collect();
-    let mut overrides = BTreeMap::new();
     let mut stale = BTreeMap::new();
-    for (dir, locked) in &before.targets {
-        overrides.extend(redirections(dir, &locked.calls));
+    for (dir, old) in before.targets.iter().filter(|(_, old)| old.has_copies()) {
+        let new = draft.lock.targets.get(dir);
+        if new.is_some_and(|new| new.calls == old.calls && new.nested == old.nested) {
+            continue;
+        }
+        stale.extend(
+            before
+                .tree(dir, old)
+                .into_iter()
+                .filter(|(file, _)| !old.files.contains_key(&file.seen_from(dir))),
+        );
+        // A version that is made anew leaves calls behind in the user's own files.
+        if new.is_some_and(|new| new.nested.links.is_empty()) {
+            for file in old
+                .nested
+                .links
+                .iter()
+                .filter(|link| !old.owns(&link.file))
+                .map(|link| dir.join(link.file.as_str()))
+            {
+                draft.put(&file, before.read_published(&draft.files(), &file)?)?;
+            }
+        }
     }
-    overrides.retain(|file, _| draft.lock.owner(file).is_none());
-    for dir in &unused {
-        stale.extend(placed(dir, &before.modules[dir].files));
-        overrides.extend(redirections(dir, &before.modules[dir].calls));
+    if stale.is_empty() {
+        return Ok(Vec::new());
     }
-    stale.extend(
-        overrides
-            .into_iter()
-            .map(|(file, content)| (file, content.digest())),
-    );
+    for (dir, locked) in draft
+        .lock
+        .targets
+        .iter()
+        .filter(|(_, locked)| locked.has_copies())
+    {
+        for file in draft.lock.tree(dir, locked).keys() {
+            stale.remove(file);
+        }
+    }
     for (file, digest) in stale {
         let on_disk = draft.files().digest(&file)?;
         if force || on_disk.is_none_or(|on_disk| on_disk == digest) {
@@ -147,13 +250,7 @@ pub fn remove_unused(draft: &mut Draft<'_>, force: bool) -> Result<Vec<RelPath>>
             );
         }
     }
-    let lock = &draft.lock;
-    let calls = lock
-        .targets
-        .values()
-        .flat_map(|locked| &locked.calls)
-        .chain(lock.pruned.values().flat_map(|pruned| &pruned.calls));
-    let remembered: BTreeSet<RelPath> = lock.modules_below(calls).into_iter().cloned().collect();
-    draft.lock.modules.retain(|dir, _| remembered.contains(dir));
-    Ok(unused)
+    Ok(Vec::from_iter(
+        &before.copy_folders() - &draft.lock.copy_folders(),
+    ))
 }

@@ -1,67 +1,187 @@
 //! What the user has changed in a version's folder.
 
+use std::collections::BTreeMap;
+
 use super::VersionFolder;
-use crate::git::Repo;
 use crate::interface::is_terraform_file;
-use crate::manifest::COMPONENT_MANIFESTS;
-use crate::model::files::MemoryFiles;
-use crate::model::generated::{is_generated, is_redirection};
+use crate::model::files::{IgnoreRules, MemoryFiles};
+use crate::model::generated::is_generated;
 use crate::model::text::list;
-use crate::model::{Content, Diagnostic, Files, RelPath, Result};
+use crate::model::{ChangeSet, Content, Diagnostic, Error, Files, RelPath, Result};
 use crate::policy::own_files;
 use crate::vendoring::Draft;
 
-/// The folder's vendored files as they are now, and the files that the edit added.
-pub fn edited_files(
-    draft: &Draft<'_>,
-    folder: &VersionFolder,
-    locked: &MemoryFiles,
-) -> Result<MemoryFiles> {
-    let mut edited = MemoryFiles::default();
-    for name in locked.0.keys().cloned().chain(added_files(draft, folder)?) {
-        let content = draft.files().read(&folder.dir.join(name.as_str()))?;
-        let content = content.map(|content| with_line_ends_of(locked.0.get(&name), &name, content));
-        edited.0.extend(content.map(|content| (name, content)));
-    }
-    draft
-        .snapshot
-        .project
-        .observer
-        .notice_all(left_out(draft, folder, &edited)?);
-    Ok(edited)
+/// The edits to a version, as its authors would see them: without vend's own edits to its calls.
+pub struct Edits {
+    /// The vendored files as they were locked.
+    pub locked: MemoryFiles,
+    /// The vendored files as they are now, and the user's own files that the edit adds or changes.
+    pub edited: MemoryFiles,
+    /// What each of those own files was before the edit. None if the edit adds it.
+    own_before: BTreeMap<RelPath, Option<Content>>,
 }
 
-/// A file that was committed, or that another version has too, is one of the user's own. Where the
-/// folder is not committed, that cannot be told, and all are.
-fn added_files(draft: &Draft<'_>, folder: &VersionFolder) -> Result<Vec<RelPath>> {
-    let project = draft.snapshot.project;
-    let head = project.repo().map_or(Ok(None), Repo::head_files)?;
-    let Some(head) = head.filter(|head| head.is_dir(&folder.dir)) else {
-        return Ok(Vec::new());
-    };
-    let files = draft.files();
-    let versions = draft.lock.versions_of(&folder.component);
-    let is_own_elsewhere = |name: &RelPath| {
-        versions
-            .iter()
-            .filter(|(dir, _)| **dir != folder.dir)
-            .any(|(dir, _)| {
-                let file = dir.join(name.as_str());
-                files.is_file(&file) && draft.lock.owner(&file).is_none()
-            })
-    };
-    let own = own_files::list(project, &files, &draft.lock, &folder.dir)?;
-    let new = own
-        .iter()
-        .filter(|file| !head.is_file(file))
-        .map(|file| file.seen_from(&folder.dir));
-    Ok(new
-        .filter(|name| {
-            !is_own_elsewhere(name)
-                && !COMPONENT_MANIFESTS.contains(&name.as_str())
-                && !name.name().starts_with('.')
+impl Edits {
+    pub fn find(
+        draft: &Draft<'_>,
+        folder: &VersionFolder,
+        mut locked: MemoryFiles,
+    ) -> Result<Self> {
+        let (files, dir) = (draft.files(), &folder.dir);
+        let entry = &draft.lock.targets[dir];
+        let mut in_copies = draft.lock.drift(&files, dir, entry)?.changed;
+        in_copies.retain(|file| draft.lock.copy_at(file).is_some());
+        if let Some(file) = in_copies.first() {
+            return Diagnostic::error("a patch cannot change the version's copy of a module that it calls")
+                .at(file)
+                .hint("restore the file; to run other code, put that code into a new subfolder of the version, and point the call there")
+                .fail();
+        }
+        take_committed_modes(draft, dir, &mut locked)?;
+        let mut edited = MemoryFiles::default();
+        for (name, original) in &locked.0 {
+            let content = draft
+                .lock
+                .read_published(&files, &dir.join(name.as_str()))?
+                .map(|now| match entry.holds(&files, dir, name) {
+                    true => Content {
+                        executable: now.executable,
+                        ..original.clone()
+                    },
+                    false => with_line_ends_of(Some(original), name, now),
+                });
+            edited
+                .0
+                .extend(content.map(|content| (name.clone(), content)));
+        }
+        let own_before = own_edits(draft, folder, edited.0 != locked.0)?;
+        for name in own_before.keys() {
+            // A patch cannot delete a file that upstream does not have, so it leaves that file empty.
+            let content = draft
+                .lock
+                .read_published(&files, &dir.join(name.as_str()))?
+                .unwrap_or_else(|| Content::plain(""));
+            edited.0.insert(name.clone(), content);
+        }
+        draft
+            .snapshot
+            .project
+            .observer
+            .notice_all(left_out(draft, folder, &edited)?);
+        Ok(Self {
+            locked,
+            edited,
+            own_before,
         })
-        .collect())
+    }
+
+    /// The files that the edit changes.
+    pub fn names(&self) -> Vec<RelPath> {
+        ChangeSet::between(&self.locked.0, &self.edited.0)
+            .iter()
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    /// Gives the version's folder the files that it had before the edit.
+    pub fn undo(&self, draft: &mut Draft<'_>, folder: &VersionFolder) -> Result<()> {
+        let entry = draft.lock.targets[&folder.dir].clone();
+        for (name, original) in &self.locked.0 {
+            if self.edited.0.get(name) != Some(original)
+                || !entry.holds(&draft.files(), &folder.dir, name)
+            {
+                draft.put(
+                    &folder.dir.join(name.as_str()),
+                    Some(entry.nested.linked(name, original.clone())),
+                )?;
+            }
+        }
+        for (name, before) in &self.own_before {
+            draft.put(&folder.dir.join(name.as_str()), before.clone())?;
+        }
+        Ok(())
+    }
+}
+
+/// The lock holds no modes, so the last commit says which vendored files were executable.
+fn take_committed_modes(draft: &Draft<'_>, dir: &RelPath, locked: &mut MemoryFiles) -> Result<()> {
+    let project = draft.snapshot.project;
+    if let (Some(repo), Some(head)) = (project.repo(), project.head_files()?) {
+        let executables = repo.executables("HEAD", dir)?;
+        for (name, content) in locked
+            .0
+            .iter_mut()
+            .filter(|(name, _)| head.is_file(&dir.join(name.as_str())))
+        {
+            content.executable = executables.contains(name);
+        }
+    }
+    Ok(())
+}
+
+/// The user's own files that the edit adds, changes or deletes, each with its content before.
+///
+/// The edit is what is not committed. If there is no such edit, it may be one that `check` has just refused,
+/// so it is what the branch has changed, or else what the last commit has.
+fn own_edits(
+    draft: &Draft<'_>,
+    folder: &VersionFolder,
+    has_vendored_edits: bool,
+) -> Result<BTreeMap<RelPath, Option<Content>>> {
+    let (project, files, dir) = (draft.snapshot.project, draft.files(), &folder.dir);
+    let mut edits = BTreeMap::new();
+    let Some((repo, head)) = project
+        .repo()
+        .map(|repo| Ok::<_, Error>(repo.head()?.map(|head| (repo, head))))
+        .transpose()?
+        .flatten()
+    else {
+        return Ok(edits);
+    };
+    let default = repo
+        .default_branch(project.settings.history.branch.as_deref())?
+        .and_then(|branch| branch.remote_tip.or(branch.local_tip));
+    let fork = default
+        .map(|tip| repo.merge_base(tip, head))
+        .transpose()?
+        .flatten();
+    for commit in [Some(head), fork, repo.parent(head)?].into_iter().flatten() {
+        let then = repo.files_before_today(commit)?;
+        if then.is_dir(dir) {
+            let mut changed = own_files::changed(&then, &files, &draft.lock, dir)?;
+            let ignored = project.ignored(&changed)?;
+            changed.retain(|file| !ignored.contains(file));
+            // A new file that another version has too is one that follows from version to version.
+            if has_vendored_edits {
+                changed.retain(|file| {
+                    then.is_file(file) || !is_own_elsewhere(draft, folder, &file.seen_from(dir))
+                });
+            }
+            let executables = repo.executables(&commit.to_string(), dir)?;
+            for name in changed.iter().map(|file| file.seen_from(dir)) {
+                let before = then.read(&dir.join(name.as_str()))?.map(|content| Content {
+                    executable: executables.contains(&name),
+                    ..content
+                });
+                edits.insert(name, before);
+            }
+        }
+        if has_vendored_edits || !edits.is_empty() {
+            break;
+        }
+    }
+    Ok(edits)
+}
+
+fn is_own_elsewhere(draft: &Draft<'_>, folder: &VersionFolder, name: &RelPath) -> bool {
+    let others = draft
+        .lock
+        .versions_of(&folder.component)
+        .into_iter()
+        .filter(|(dir, _)| **dir != folder.dir);
+    others
+        .map(|(dir, _)| dir.join(name.as_str()))
+        .any(|file| draft.files().is_file(&file) && draft.lock.owner(&file).is_none())
 }
 
 /// Git or an editor may have converted them, which is no edit.
@@ -92,7 +212,7 @@ fn left_out(
     files.retain(|file| {
         is_terraform_file(file)
             && !is_generated(file.name())
-            && !is_redirection(file)
+            && draft.lock.owner(file).is_none()
             && !edited.0.contains_key(&file.seen_from(&folder.dir))
             && !head.as_ref().is_some_and(|head| head.is_file(file))
     });

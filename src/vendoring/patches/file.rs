@@ -39,7 +39,9 @@ pub fn print(reason: &str, before: &MemoryFiles, after: &MemoryFiles) -> Result<
                 options.set_modified_filename(NO_FILE);
                 format!("deleted file mode {}\n", mode(deleted))
             }
-            _ if old == new => continue,
+            (Some(before), Some(after)) if before.executable != after.executable => {
+                format!("old mode {}\nnew mode {}\n", mode(before), mode(after))
+            }
             _ => String::new(),
         };
         patch += &format!("diff --git a/{name} b/{name}\n{header}");
@@ -47,7 +49,7 @@ pub fn print(reason: &str, before: &MemoryFiles, after: &MemoryFiles) -> Result<
             patch += &options.create_patch(old, new).to_string();
         }
     }
-    if apply(&patch, before).is_none_or(|applied| applied.digests() != after.digests()) {
+    if apply(&patch, before).is_none_or(|applied| applied.0 != after.0) {
         return Diagnostic::error("the edits cannot be written as a patch file")
             .hint("give added files plain names, or keep them as files of your own")
             .fail();
@@ -74,9 +76,11 @@ pub fn apply(patch: &str, before: &MemoryFiles) -> Option<MemoryFiles> {
         let text =
             diffy::apply(text_of(&name, old.as_ref()).ok()?, entry.patch().as_text()?).ok()?;
         if !operation.is_delete() {
-            let executable = old.map_or(entry.new_mode() == Some(&FileMode::Executable), |old| {
-                old.executable
-            });
+            let executable = entry
+                .new_mode()
+                .map_or(old.is_some_and(|old| old.executable), |mode| {
+                    *mode == FileMode::Executable
+                });
             files.0.insert(
                 name,
                 Content {
@@ -140,18 +144,31 @@ impl Edit {
         for name in names {
             let [before, after, theirs] =
                 [&self.before, &self.after, other].map(|files| files.0.get(name));
+            let new_mode = before
+                .zip(after)
+                .filter(|(before, after)| before.executable != after.executable)
+                .map(|(_, after)| after.executable);
+            let with_mode = |content: Content| Content {
+                executable: new_mode
+                    .or(theirs.map(|theirs| theirs.executable))
+                    .unwrap_or(content.executable),
+                ..content
+            };
             if is_same(before, after) || is_same(after, theirs) {
+                merged
+                    .0
+                    .extend(theirs.map(|theirs| (name.clone(), with_mode(theirs.clone()))));
                 continue;
             }
             merged.0.remove(name);
             if is_same(before, theirs) {
                 merged
                     .0
-                    .extend(after.map(|after| (name.clone(), after.clone())));
+                    .extend(after.map(|after| (name.clone(), with_mode(after.clone()))));
             } else if let (Some(before), Some(after), Some(theirs)) = (before, after, theirs)
                 && let Some(content) = lines(name, before, after, theirs)
             {
-                merged.0.insert(name.clone(), content);
+                merged.0.insert(name.clone(), with_mode(content));
             } else {
                 conflicts.push(name.clone());
             }
@@ -250,10 +267,7 @@ fn lines(name: &RelPath, before: &Content, after: &Content, theirs: &Content) ->
     let [base, ours, other] =
         [before, after, theirs].map(|content| decode(name, &content.bytes).ok());
     let merge = TextMerge::from_lines(base?, ours?, other?);
-    (!merge.is_conflicted()).then(|| Content {
-        executable: theirs.executable,
-        ..Content::plain(merge.to_string())
-    })
+    (!merge.is_conflicted()).then(|| Content::plain(merge.to_string()))
 }
 
 fn parses(files: &dyn Files, name: &RelPath) -> bool {

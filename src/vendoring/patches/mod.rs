@@ -10,13 +10,13 @@ use std::collections::BTreeSet;
 use self::file::Edit;
 use self::series::{Conflict, Series};
 use super::{Action, Draft, PulledFolder, carry};
-use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::LockedTarget;
+use crate::manifest::{COMPONENT_MANIFESTS, patch_text};
 use crate::model::files::MemoryFiles;
 use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, PatchedVersion, Provenance};
 use crate::model::text::list;
 use crate::model::{
-    ComponentId, Content, Diagnostic, Error, Files, RelPath, Result, Severity, Suggestion, Version,
+    ComponentId, Content, Diagnostic, Error, RelPath, Result, Severity, Suggestion, Version,
 };
 use crate::policy::{own_files, patches};
 
@@ -109,7 +109,7 @@ pub fn make(
     let mut series = Series::merged(draft, component, &plain)?;
     let edit = Edit { before, after };
     let problem = match edit.onto(series.top()) {
-        Ok(files) if files.digests() != series.top().digests() => {
+        Ok(files) if files.0 != series.top().0 => {
             series.steps.push((id, files));
             None
         }
@@ -218,10 +218,59 @@ pub fn follow(
             &folder.version,
             is_fresh,
         ) {
+            warn_of_own_files_replaced(draft, &folder, &series)?;
             patched_versions.push(add_patched_version(draft, &folder, &series)?.into());
         }
     }
     Ok(patched_versions)
+}
+
+/// A patch holds one of the user's own files whole, so it cannot merge with a later version's own copy.
+fn warn_of_own_files_replaced(
+    draft: &Draft<'_>,
+    folder: &VersionFolder,
+    series: &Series,
+) -> Result<()> {
+    let VersionFolder {
+        component,
+        version,
+        dir,
+    } = folder;
+    let provenance = draft.lock.provenance(component);
+    let Some((family, _)) = draft.lock.targets[dir].member(dir) else {
+        return Ok(());
+    };
+    let files = draft.files();
+    for name in series
+        .top()
+        .0
+        .keys()
+        .filter(|name| !series.plain.0.contains_key(*name))
+    {
+        let own = draft
+            .lock
+            .read_published(&files, &dir.join(name.as_str()))?;
+        let mut originals = series.steps.iter().map(|(patch, _)| {
+            family
+                .folder(provenance.plain(&provenance.patches[patch].made_as))
+                .join(name.as_str())
+        });
+        if own.is_some()
+            && !originals.any(|original| {
+                draft
+                    .lock
+                    .read_published(&files, &original)
+                    .is_ok_and(|original| original == own)
+            })
+        {
+            draft.notice(
+                Diagnostic::warning(format!("a patch replaces your own {name} of {component} {version}, which differs from the file that was patched"))
+                    .at(&dir.join(name.as_str()))
+                    .hint("compare it with the patched version's file, and patch that version again if something is missing"),
+            );
+        }
+    }
+    Ok(())
 }
 
 fn note_absorbed(draft: &mut Draft<'_>, folder: &VersionFolder, plain: &Version, series: &Series) {
@@ -346,7 +395,7 @@ fn add_patched_version(
     own.retain(|file| !COMPONENT_MANIFESTS.contains(&file.seen_from(&source.dir).as_str()));
     own.extend(carry::backend_file(draft.snapshot, &source.dir));
     for file in own {
-        if let Some(content) = on_disk.read(&file)? {
+        if let Some(content) = draft.lock.read_published(&on_disk, &file)? {
             contents
                 .0
                 .entry(dir.join(file.seen_from(&source.dir).as_str()))
@@ -357,10 +406,13 @@ fn add_patched_version(
         draft.put(&file, Some(content))?;
     }
     let patched = LockedTarget {
-        version: Some(version.clone()),
-        calls: Vec::new(),
-        files: series.top().digests(),
-        ..locked
+        edited: locked.edited,
+        ..LockedTarget::new(
+            component,
+            Some(version.clone()),
+            locked.sources,
+            series.top().digests(),
+        )
     };
     draft.lock.targets.insert(dir.clone(), patched);
     Ok(NewPatchedVersion {
@@ -381,11 +433,11 @@ fn write_patch(
     edit: Edit,
 ) -> Result<PatchFile> {
     let provenance = draft.lock.provenance(component);
-    let content = Content::plain(file::print(
+    let content = Content::plain(patch_text::to_file(&file::print(
         &provenance.patches[&patch].reason,
         &edit.before,
         &edit.after,
-    )?);
+    )?));
     let digest = content.digest();
     let mut known = provenance
         .patched_versions

@@ -1,6 +1,7 @@
 //! A version's patches, one on top of the other.
 
 use super::file::{self, Edit, stays_valid};
+use crate::manifest::patch_text;
 use crate::model::files::MemoryFiles;
 use crate::model::provenance::{PatchFile, PatchId, Provenance};
 use crate::model::{ComponentId, Diagnostic, Files, RelPath, Result, Version};
@@ -47,7 +48,7 @@ impl Series {
             }
             let edit = nearest_edit(draft, component, patch, version)?;
             match edit.onto(series.top()) {
-                Ok(files) if files.digests() == series.top().digests() => {
+                Ok(files) if files.0 == series.top().0 => {
                     series.absorbed.push(patch);
                 }
                 Ok(files) => series.steps.push((patch, files)),
@@ -131,15 +132,11 @@ pub fn apply(files: &dyn Files, step: &PatchFile, before: &MemoryFiles) -> Resul
 
 /// A patch file must be as the lock has it.
 fn read(files: &dyn Files, step: &PatchFile) -> Result<String> {
-    match files.read(&step.file)? {
-        None => unusable(step, "is missing").fail(),
-        Some(content) if content.digest() != step.digest => {
-            unusable(step, "is not as it was locked")
-                .hint("where git converts line ends, mark `.vend/**` as `-text` in .gitattributes")
-                .fail()
-        }
-        Some(content) => Ok(content.text(&step.file)?.to_owned()),
-    }
+    let Some(content) = files.read(&step.file)? else {
+        return unusable(step, "is missing").fail();
+    };
+    patch_text::from_file(content.text(&step.file)?, step.digest)
+        .ok_or_else(|| unusable(step, "is not as it was locked").into())
 }
 
 fn unusable(step: &PatchFile, why: &str) -> Diagnostic {

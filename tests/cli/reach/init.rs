@@ -65,13 +65,7 @@ fn accounts_that_would_take_any_version_are_pointed_out() {
 fn run_again_it_offers_what_is_new_until_that_is_taken() {
     let project = project(&[("envs/STAGE/main.tf", CALL)]);
     let first = project.vend("init").ok().omits("Atmos").stdout;
-    assert!(
-        first
-            .lines()
-            .last()
-            .unwrap()
-            .starts_with("Next: vend status")
-    );
+    assert!(first.lines().last().unwrap().starts_with("Next: vend pull"));
     project.reads("init").ok().says("Kept").omits("In no stage");
 
     let root = project.read("envs/dev/main.tf");
@@ -98,7 +92,7 @@ fn run_again_it_offers_what_is_new_until_that_is_taken() {
         .reads("init")
         .ok()
         .omits("In no stage")
-        .says("Next: vend status");
+        .says("Next: vend pull");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `nested_modules: vendor`, and the calls that float without it.
+//! The remote modules that a version calls, under each value of `nested_modules`.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::support::registry::Registry;
 use crate::support::{Dir, Reply, Server};
 
 const ON: &str = "nested_modules: vendor\n";
-const OVERRIDE: &str = "_vend_modules_override.tf";
+const OFF: &str = "nested_modules: remote\n";
 
 /// `vpc` calls a range of `subnets`, whose submodule calls a branch of `label`.
 fn three_levels() -> (Dir, Registry) {
@@ -37,9 +37,9 @@ fn three_levels() -> (Dir, Registry) {
     (project, registry)
 }
 
-/// The folder that a call of an override file leads to.
+/// The folder that the first call in a folder's `main.tf` leads to.
 fn callee(project: &Dir, dir: &str) -> String {
-    let text = project.read(&format!("{dir}/{OVERRIDE}"));
+    let text = project.read(&format!("{dir}/main.tf"));
     let path = project.path.join(dir).join(text.split('"').nth(3).unwrap());
     path.canonicalize()
         .unwrap()
@@ -60,18 +60,14 @@ fn label_of(project: &Dir, version: &str) -> String {
 #[test]
 fn a_version_keeps_its_tree_and_the_next_gets_todays() {
     let (project, registry) = three_levels();
-    project
-        .write("vend.yaml", ON)
-        .vend("pull")
-        .ok()
-        .says("Stored 2 nested modules");
+    project.vend("pull").ok().says("Copied 2 nested modules");
     assert_eq!(
         project.read(&file(A, "main.tf")),
-        format!("# {A}\n{}", registry.call("subnets", "~> 1.0"))
+        format!(
+            "# {A}\nmodule \"subnets\" {{\n  source = \"./_vend_modules/subnets\"\n  # vend: version = \"~> 1.0\"\n}}\n"
+        )
     );
-    assert!(project.read(&file(A, OVERRIDE)).contains("version = null"));
-    assert!(project.read("vend.lock").contains("format: 2"));
-    project.vend(&format!("pull vpc@{B}")).ok().omits("Stored");
+    project.vend(&format!("pull vpc@{B}")).ok();
 
     registry.publish("label", "1.1.0", &[("main.tf", "# label 2\n")]);
     registry.publish("subnets", "1.1.0", &[("new.tf", "variable \"zones\" {}\n")]);
@@ -82,7 +78,7 @@ fn a_version_keeps_its_tree_and_the_next_gets_todays() {
         .ok()
         .json();
     assert_eq!(pulled["modules"].as_array().unwrap().len(), 2);
-    assert!(callee(&project, &file(C, "")).contains("subnets-1.1.0"));
+
     assert_eq!(
         [A, B, C].map(|version| label_of(&project, version)),
         ["# label 1\n", "# label 1\n", "# label 2\n"]
@@ -90,7 +86,7 @@ fn a_version_keeps_its_tree_and_the_next_gets_todays() {
     project
         .reads(&format!("diff vpc {B} {C} --offline"))
         .ok()
-        .says("module.subnets calls")
+        .says("as before, and goes from 1.0.0 to 1.1.0")
         .says("major  input `zones` is new")
         .says("module.inner.module.label");
 
@@ -100,50 +96,96 @@ fn a_version_keeps_its_tree_and_the_next_gets_todays() {
     assert!(clone.tree("") == project.tree(""));
     clone
         .remove("components")
-        .remove(".vend/modules")
         .vend("pull --frozen --offline")
         .ok();
     assert!(clone.tree("") == project.tree(""));
 }
 
 #[test]
-fn turning_it_on_is_one_change_that_passes() {
-    let (project, _registry) = three_levels();
-    project.vend("pull").ok();
+fn remote_leaves_the_files_alone_and_leaving_it_is_one_change_that_passes() {
+    let (project, registry) = three_levels();
+    project.write("vend.yaml", OFF).vend("pull").ok();
     project.vend(&format!("pull vpc@{B}")).ok();
+    assert_eq!(
+        project.tree(&file(A, "")),
+        [(
+            "main.tf".to_owned(),
+            format!("# {A}\n{}", registry.call("subnets", "~> 1.0")).into_bytes()
+        )]
+        .into()
+    );
     project
         .roll(B, &["dev"])
         .vend("check")
         .ok()
         .says("module `subnets` takes any version `~> 1.0`");
-    assert!(!project.read("vend.lock").contains("\nmodules:"));
-
     project
         .write("vend.yaml", ON)
         .refuses("pull --frozen", "does not have the nested modules");
-    project.vend("pull").ok();
     project
-        .commit("Vendor nested modules")
-        .vend("check --base HEAD^")
+        .remove("vend.yaml")
+        .reads("pull --frozen")
         .ok()
-        .says("0 warnings");
+        .says("is not copied");
+    project.vend("pull").ok();
+    project.check_change().ok().says("0 warnings");
     project
         .vend("promote vpc --to staging")
         .ok()
         .omits("warning");
     project.commit("Promote");
-
     // Going back to remote calls would change what staging took.
-    project.git("checkout HEAD~2 -- vend.lock");
-    project
-        .remove(&file(B, OVERRIDE))
-        .vend("check")
-        .exits(1)
-        .says("version-changed");
+    project.git("checkout HEAD~2 -- vend.lock components");
+    project.vend("check").exits(1).says("version-changed");
     project.refuses(
         "promote vpc --to prod",
         "no longer has the files that staging took",
     );
+}
+
+#[test]
+fn an_exact_version_is_copied_only_when_that_is_asked_for() {
+    let (project, registry) = three_levels();
+    let exact = registry.call("subnets", "1.0.0") + &registry.git_call("label", "?ref=1.0.0");
+    registry.publish("vpc", A, &[("main.tf", &exact)]);
+    project.vend("pull").ok().omits("warning");
+    assert_eq!(project.read(&file(A, "main.tf")), exact);
+    project
+        .commit("Start")
+        .vend("check")
+        .ok()
+        .says("0 warnings");
+    project
+        .write("vend.yaml", ON)
+        .vend("pull")
+        .ok()
+        .says("Copied 3 nested modules");
+    project.check_change().ok().says("0 warnings");
+}
+
+#[test]
+fn a_call_that_cannot_be_reached_is_completed_by_a_later_pull() {
+    let (project, registry) = three_levels();
+    registry.publish(
+        "subnets",
+        "1.0.1",
+        &[("inner/main.tf", &registry.git_call("late", "?ref=main"))],
+    );
+    project
+        .vend("pull")
+        .ok()
+        .says("module `late` is not copied");
+    project.vend(&format!("pull vpc@{B}")).ok();
+    project
+        .roll(B, &["dev", "staging"])
+        .vend("check")
+        .ok()
+        .says("`late` follows the branch `main`");
+    registry.publish("late", "1.0.0", &[("main.tf", "# late\n")]);
+    project.vend("pull").ok().omits("warning");
+    assert_eq!(label_of(&project, B), "# late\n");
+    project.check_change().ok().says("0 warnings");
+    project.vend("promote vpc --to prod").ok().omits("warning");
 }
 
 #[test]
@@ -156,8 +198,8 @@ fn every_command_covers_the_tree() {
     let label = format!("{}/main.tf", callee(&project, &format!("{subnets}/inner")));
     for edited in [
         label.clone(),
-        format!("{subnets}/inner/{OVERRIDE}"),
-        file(B, OVERRIDE),
+        format!("{subnets}/inner/main.tf"),
+        file(B, "main.tf"),
     ] {
         project
             .write(&edited, "# edited\n")
@@ -183,7 +225,7 @@ fn every_command_covers_the_tree() {
         .ok()
         .says("2 nested modules");
     assert_eq!(project.list(&file(A, "")), "");
-    assert!(!project.list(".vend/modules").is_empty() && label_of(&project, B) == "# label 2\n");
+    assert_eq!(label_of(&project, B), "# label 2\n");
     project
         .commit("Prune")
         .drop_cache()
@@ -193,7 +235,7 @@ fn every_command_covers_the_tree() {
 
     let digest = project
         .read("vend.lock")
-        .split(".vend/modules/label")
+        .split("\n  label-")
         .last()
         .unwrap()
         .split("main.tf: sha256:")
@@ -219,8 +261,8 @@ fn a_moved_tag_gives_the_next_version_what_was_locked() {
     registry.publish("label", "1.0.0", &[("main.tf", "# moved\n")]);
     project.drop_cache().vend(&format!("pull vpc@{B}")).ok();
     assert_eq!(
-        callee(&project, &file(A, "")),
-        callee(&project, &file(B, ""))
+        project.tree(&file(A, "_vend_modules")),
+        project.tree(&file(B, "_vend_modules"))
     );
     let moved = project.vend("outdated --format json").ok().json();
     assert!(
@@ -260,12 +302,12 @@ fn archives_subfolders_and_overrides_are_followed() {
         .write("vend.yaml", ON)
         .vend("pull")
         .ok()
-        .says("Stored 2 nested");
+        .says("Copied 2 nested");
     assert!(callee(&project, &file(A, "")).ends_with("top/a"));
     assert!(
         project
-            .read(&file(A, "zz_vend_modules_override.tf"))
-            .contains("label-1.0.0")
+            .read(&file(A, "x_override.tf"))
+            .contains("# vend: version")
     );
     project.vend("check").ok().omits("floating-call");
 }
@@ -279,30 +321,24 @@ fn what_cannot_be_followed_is_said() {
         ),
         (
             "module \"m\" {\n  source = \"git::https://x.test/m?ref=${var.v}\"\n}\n",
-            "cannot be worked out",
+            "is computed",
         ),
         (
             "module \"m\" {\n  source = \"../absent\"\n}\n",
             "leads to no module",
         ),
-        ("module \"m\" {\n", "are not vendored"),
+        ("module \"m\" {\n", "cannot tell what this calls"),
+        (
+            "module \"m\" {\n  source = \"git::http://bot:hush@127.0.0.1:9/m?ref=main\"\n}\n",
+            "is not copied",
+        ),
     ] {
         let (project, registry) = three_levels();
         registry.publish("vpc", A, &[("main.tf", call)]);
         project.write("vend.yaml", ON).vend("pull").ok().says(why);
         project.vend("check").says("floating-call");
+        assert!(!project.read("vend.lock").contains("hush"));
     }
-    let (project, registry) = three_levels();
-    project.write(&file(A, "own.tf"), registry.call("label", "1.0.0"));
-    project
-        .write("vend.yaml", ON)
-        .vend("pull")
-        .ok()
-        .says("a file of your own");
-    project
-        .vend("check")
-        .ok()
-        .says("module `label` is fetched whenever");
 }
 
 #[test]
@@ -315,21 +351,19 @@ fn cycles_and_runaway_trees_are_refused() {
         &[("main.tf", &registry.call("subnets", "1.0.0"))],
     );
     project.refuses("pull", "closes a cycle");
-    registry.publish(
-        "label",
-        "1.2.0",
-        &[("main.tf", &registry.call("subnets", "> 7"))],
-    );
-    project.refuses(
-        "pull",
-        "no version of registry.test/acme/subnets/null satisfies",
-    );
-    registry.publish(
-        "label",
-        "1.3.0",
-        &[("main.tf", "module \"up\" {\n  source = \"../up\"\n}\n")],
-    );
-    project.refuses("pull", "leads out of its package");
+    for (call, why) in [
+        (
+            registry.call("subnets", "> 7"),
+            "no version of registry.test/acme/subnets/null satisfies",
+        ),
+        (
+            "module \"up\" {\n  source = \"../up\"\n}\n".to_owned(),
+            "leads out of its package",
+        ),
+    ] {
+        registry.publish("label", "1.2.0", &[("main.tf", &call)]);
+        project.reads("pull --dry-run").ok().says(why);
+    }
 
     let endless = Server::start(|request| {
         let next = format!(
@@ -388,37 +422,23 @@ fn shared_code_reaches_a_stage_with_its_next_version() {
         let runs = [A, B].map(|version| {
             project.read(&format!("{}/main.tf", callee(&project, &file(version, ""))))
         });
-        assert_eq!(runs, [roles("1"), roles("2")]);
+        assert!(runs[0].starts_with("# roles 1") && runs[1].starts_with("# roles 2"));
         project
             .vend(&format!("promote vpc@{B} --to dev"))
             .ok()
-            .says("module.r calls ../map/roles")
             .omits("warning");
-
-        let before = project.tree(".vend/modules");
-        project.remove(".vend/modules").vend("pull --frozen").ok();
-        assert!(project.tree(".vend/modules") == before);
+        project
+            .reads(&format!("diff vpc {A} {B} --files"))
+            .ok()
+            .says("+# roles 2")
+            .omits("source = \"../../");
+        let before = project.tree("components");
+        project
+            .remove("components/terraform/vpc")
+            .vend("pull --frozen")
+            .ok();
+        assert!(project.tree("components") == before);
     }
-}
-
-#[test]
-fn a_folder_that_is_run_from_a_copy_is_left_alone() {
-    let (project, _registry) = three_levels();
-    let in_workdir = |project: &Dir| {
-        _ = project.replace(
-            "stacks/dev/a.yaml",
-            "      metadata:",
-            "      provision: {workdir: {enabled: true}}\n      metadata:",
-        );
-    };
-    project.write("vend.yaml", ON).vend("pull").ok();
-    in_workdir(&project);
-    project.vend("check").exits(1).says("unreachable-modules");
-    project
-        .vend(&format!("pull vpc@{B}"))
-        .ok()
-        .says("runs from a copy");
-    assert_eq!(project.list(&file(B, "")), "main.tf");
 }
 
 #[test]
@@ -444,7 +464,7 @@ fn calls_that_float_in_code_written_here_are_named() {
 #[test]
 fn no_stray_file_changes_what_runs() {
     let (project, _registry) = three_levels();
-    project.vend("pull").ok();
+    project.write("vend.yaml", OFF).vend("pull").ok();
     project
         .commit("Start")
         .write("vend.yaml", ON)
@@ -460,14 +480,12 @@ fn no_stray_file_changes_what_runs() {
     project.vend("pull --force").ok();
     project.vend("verify").ok();
 
-    project.remove("vend.yaml").git("restore .");
-    project.vend("check").exits(1).says(OVERRIDE);
+    // The copies stay behind, since git does not track them yet.
+    project.git("restore .");
     project.vend(&format!("pull vpc@{B}")).ok();
-    project.vend("pull").ok();
-    assert_eq!(
-        [A, B].map(|version| project.list(&file(version, ""))),
-        ["main.tf"; 2]
-    );
+    assert_eq!(project.list(&file(B, "")), "main.tf");
+    project.remove("vend.yaml").vend("pull").ok();
+    project.vend("verify").ok();
 }
 
 #[test]
@@ -509,40 +527,16 @@ fn a_twin_keeps_the_tree_of_a_pruned_version_and_diff_sees_todays() {
 }
 
 #[test]
-fn what_git_would_leave_out_is_named() {
-    let (project, registry) = three_levels();
-    registry.publish("subnets", "1.0.1", &[(".gitignore", "*_override.tf\n")]);
-    project
-        .write("vend.yaml", ON)
-        .write(".gitignore", "*_override.tf\n")
-        .vend("pull")
-        .ok()
-        .says("git ignores");
-    project.vend("check").exits(1).says("ignored-modules");
-    project
-        .write(".gitignore", "*_override.tf\n!*_vend_modules_override.tf\n")
-        .vend("check")
-        .ok();
-    project
-        .write(".gitignore", "components/\n.vend/modules/\n")
-        .vend("check")
-        .ok();
-}
-
-#[test]
 fn a_pull_on_one_branch_merges_with_the_setting_on_another() {
     let (project, _registry) = three_levels();
-    project.vend("pull").ok();
+    project.write("vend.yaml", OFF).vend("pull").ok();
     project.commit("Start").git("checkout -q -b other");
     project.vend(&format!("pull vpc@{C}")).ok();
     project.commit("Pull").git("checkout -q main");
     project.write("vend.yaml", ON).vend("pull").ok();
     project.commit("Turn on").run("git", "merge other").exits(1);
     project.vend("pull").ok();
-    assert_eq!(
-        callee(&project, &file(A, "")),
-        callee(&project, &file(C, ""))
-    );
+    assert_eq!(label_of(&project, A), label_of(&project, C));
     project.vend("verify").ok();
 }
 

@@ -1,0 +1,339 @@
+//! A remote version is the same commit in every stage, although its tag can be moved.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::accounting::{Accounting, Matched};
+use super::{Facts, Finding, Rule};
+use crate::manifest::lock::LOCK_FILE;
+use crate::model::address::{long_name, normalised};
+use crate::model::files::PastCommit;
+use crate::model::{Cause, ComponentId, Diagnostic, Error, RelPath, Source, Version};
+use crate::policy::destination::{moved_tag, nothing_to_compare};
+use crate::stacks::{Code, Instance};
+
+/// What the pins and the lock show without asking any source.
+pub(super) fn changed(facts: &Facts<'_>) -> Vec<Finding> {
+    let of_pins = facts
+        .ledgers
+        .keys()
+        .flat_map(|component| other_revisions(facts, component));
+    of_pins.chain(lost_entries(facts)).collect()
+}
+
+/// An instance's pin of a remote module by a tag or a registry's version.
+struct TagPin<'a> {
+    address: &'a String,
+    version: &'a Version,
+    /// None if the address cannot be evaluated.
+    source: Option<Source>,
+}
+
+impl<'a> TagPin<'a> {
+    fn of(instance: &'a Instance) -> Option<Self> {
+        let (Code::Remote { address, .. }, Some(version), Some(module)) =
+            (&instance.code, &instance.version, instance.remote_module())
+        else {
+            return None;
+        };
+        module.revision.is_none().then(|| Self {
+            address,
+            version,
+            source: module.source_at(version),
+        })
+    }
+
+    fn unchecked(&self, why: Option<&Error>) -> Diagnostic {
+        Diagnostic::warning(format!(
+            "{} {} was not checked against its source",
+            long_name(self.address),
+            self.version
+        ))
+        .detail(why.map_or("its address cannot be evaluated", Error::message))
+        .hint("check again where the source can be reached, and without `--offline`")
+    }
+}
+
+/// Without its entry, nothing shows that a tag has moved.
+fn lost_entries(facts: &Facts<'_>) -> Vec<Finding> {
+    let Some(base) = facts
+        .base
+        .filter(|base| base.lock.remotes != facts.lock.remotes)
+    else {
+        return Vec::new();
+    };
+    let mut users: BTreeMap<String, Vec<&Instance>> = BTreeMap::new();
+    for instance in &facts.stacks.instances {
+        if let Code::Remote { address, .. } = &instance.code {
+            users.entry(normalised(address)).or_default().push(instance);
+        }
+    }
+    let mut findings = Vec::new();
+    for (address, versions) in &base.lock.remotes {
+        let users = users
+            .get(&normalised(address))
+            .map_or(&[][..], Vec::as_slice);
+        let Some(component) = users.iter().find_map(|user| user.component.as_ref()) else {
+            continue;
+        };
+        for (version, old) in versions {
+            let is_pinned = users
+                .iter()
+                .any(|user| user.version.as_ref() == Some(version));
+            // Reverting the first move to a version takes its entry out too.
+            let is_needed = is_pinned
+                || facts.ledgers.get(component).is_some_and(|ledger| {
+                    ledger.by_pipeline().iter().any(|part| {
+                        let lockstep = facts.lockstep(part);
+                        lockstep
+                            .stages()
+                            .iter()
+                            .any(|stage| lockstep.keeps(stage, version))
+                    })
+                });
+            let what = match facts.lock.remote(address, version) {
+                None if is_needed => "has lost its entry in the lock",
+                // `other_revisions` reports a version that is pinned.
+                Some(new) if new != old && !is_pinned => "is locked at another commit than before",
+                _ => continue,
+            };
+            let problem = Diagnostic::error(format!("{} {version} {what}", long_name(address)))
+                .at(&RelPath::new(LOCK_FILE))
+                .detail(format!("it was: {old}"))
+                .hint("restore the entry from git");
+            findings.push(
+                Finding::new(Rule::VersionChanged, problem)
+                    .of(component)
+                    .of_the_change(),
+            );
+        }
+    }
+    findings
+}
+
+/// Asks the source about each locked tag that the change moves an instance to.
+pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
+    let moved = accounting
+        .matched
+        .iter()
+        .filter(|Matched { old, new }| old.version != new.version)
+        .map(|matched| matched.new);
+    let mut seen = BTreeSet::new();
+    let mut findings = Vec::new();
+    let mut asked = Vec::new();
+    for instance in moved
+        .chain(accounting.added.iter().copied())
+        .filter(|instance| instance.enabled)
+    {
+        let Some(pin) = TagPin::of(instance).filter(|pin| seen.insert((pin.address, pin.version)))
+        else {
+            continue;
+        };
+        let mut warn = |warning| findings.push(Finding::new(Rule::RiskyMove, warning).on(instance));
+        let was_locked = accounting.base.lock.remote(pin.address, pin.version);
+        if was_locked.is_none()
+            && accounting.base.stacks.get(&instance.id).is_some()
+            && let Some(ledger) = instance
+                .component
+                .as_ref()
+                .and_then(|component| accounting.base.ledgers.get(component))
+            && let Some(warning) = nothing_to_compare(ledger, facts.pipeline, instance, pin.version)
+        {
+            warn(warning);
+        }
+        match (
+            was_locked.or(facts.lock.remote(pin.address, pin.version)),
+            &pin.source,
+        ) {
+            (Some(locked), Some(source)) => asked.push((instance, locked, source.clone(), pin)),
+            (Some(_), None) => warn(pin.unchecked(None)),
+            (None, _) => {}
+        }
+    }
+    let answers = facts.sources.revisions(
+        &asked
+            .iter()
+            .map(|(_, _, source, _)| source)
+            .collect::<Vec<_>>(),
+    );
+    for ((instance, locked, _, pin), answer) in asked.iter().zip(answers) {
+        let finding = match answer {
+            Ok(now) if now.starts_with(*locked) => continue,
+            Ok(now) => Finding::new(
+                Rule::VersionChanged,
+                moved_tag(pin.address, pin.version, locked, &now),
+            ),
+            Err(error) if error.has_cause(Cause::NotFound) => Finding::new(
+                Rule::VersionChanged,
+                moved_tag(pin.address, pin.version, locked, error.message()),
+            ),
+            Err(error) => Finding::new(Rule::RiskyMove, pin.unchecked(Some(&error))),
+        };
+        findings.push(finding.on(instance).of_the_change());
+    }
+    findings
+}
+
+/// A stage past the first may take its version from another source only if the files are the same there.
+pub(super) fn switched(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
+    let mut seen = BTreeSet::new();
+    let mut findings = Vec::new();
+    for &Matched { old, new } in accounting
+        .matched
+        .iter()
+        .filter(|Matched { old, new }| old.version == new.version && old.code != new.code)
+    {
+        let (Some(was), Some(is), Some(stage)) = (TagPin::of(old), TagPin::of(new), &new.stage)
+        else {
+            continue;
+        };
+        if normalised(was.address) == normalised(is.address)
+            || facts.pipeline.before(stage).is_empty()
+            || !seen.insert((was.address, is.address, is.version))
+        {
+            continue;
+        }
+        let old_commit = accounting.base.lock.remote(was.address, was.version);
+        if old_commit.is_some() && old_commit == facts.lock.remote(is.address, is.version) {
+            continue;
+        }
+        let digests = was
+            .source
+            .as_ref()
+            .zip(is.source.as_ref())
+            .map(|(old, new)| {
+                Ok::<_, Error>((
+                    facts.sources.files_digest(old, old_commit)?,
+                    facts.sources.files_digest(new, None)?,
+                ))
+            });
+        let switch = format!(
+            "{} takes {} from {} instead of {}",
+            new.id,
+            is.version,
+            long_name(is.address),
+            long_name(was.address)
+        );
+        let finding = match digests.transpose() {
+            Ok(Some((before, after))) if before == after => continue,
+            Ok(Some(_)) => Finding::new(Rule::VersionChanged, Diagnostic::error(format!("{switch}, and the files there differ")).hint("publish the other code under a new version, and take that version through the stages")),
+            unknown => Finding::new(Rule::RiskyMove, Diagnostic { message: format!("{switch}, and the two were not compared"), ..is.unchecked(unknown.err().as_ref()) }),
+        };
+        findings.push(finding.on(new).of_the_change());
+    }
+    findings
+}
+
+/// The comment beside a commit is a claim. It is held to the lock, or else to what the base or an
+/// earlier stage pins under that version.
+fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
+    let mut by_stage: Vec<&Instance> = facts.stacks.of(component).collect();
+    by_stage.sort_by_key(|instance| {
+        (
+            instance.stage.is_none(),
+            instance
+                .stage
+                .as_ref()
+                .map(|stage| facts.pipeline.sort_key(stage)),
+        )
+    });
+    let revision_of = |instance: &Instance| instance.remote_module()?.revision.clone();
+    let mut findings = Vec::new();
+    for instance in &by_stage {
+        let (Code::Remote { address, .. }, Some(version)) = (&instance.code, &instance.version)
+        else {
+            continue;
+        };
+        let locked = facts.lock.remote(address, version).cloned();
+        let was_locked = facts
+            .base
+            .and_then(|base| base.lock.remote(address, version))
+            .cloned();
+        let Some(own) = revision_of(instance).or(locked.clone()) else {
+            continue;
+        };
+        let at_base = facts
+            .base
+            .into_iter()
+            .flat_map(|base| base.stacks.of(component));
+        let mut peers = at_base
+            .chain(by_stage.iter().copied())
+            .filter(|peer| peer.version == instance.version);
+        let Some(known) = was_locked
+            .or(locked)
+            .or_else(|| peers.find_map(revision_of))
+        else {
+            continue;
+        };
+        if known == own && is_unproven(facts, instance, &own) {
+            let problem = Diagnostic::error(format!(
+                "{} says {version}, and nothing shows that {own} is that version",
+                instance.id
+            ))
+            .hint(
+                "put the pin back, and move it with `vend promote`, which asks the source and \
+                 locks the answer",
+            );
+            findings.push(Finding::new(Rule::VersionChanged, problem).on(instance));
+        }
+        if !known.starts_with(&own) && !own.starts_with(&known) {
+            let problem = Diagnostic::error(format!(
+                "{} says {version}, and pins another commit than that version has",
+                instance.id
+            ))
+            .details([format!("{version}: {known}"), format!("pinned: {own}")])
+            .hint("put the pin and the lock back, and move it with `vend promote`");
+            findings.push(Finding::new(Rule::VersionChanged, problem).on(instance));
+        }
+    }
+    findings
+}
+
+/// Whether the change pins a commit for a version that ran before, and neither the lock nor a pin
+/// of that time has that commit.
+fn is_unproven(facts: &Facts<'_>, instance: &Instance, revision: &str) -> bool {
+    let (Some(base), Some(component), Some(version), Code::Remote { address, .. }) = (
+        facts.base,
+        &instance.component,
+        &instance.version,
+        &instance.code,
+    ) else {
+        return false;
+    };
+    let has_it = |old: &Instance| {
+        old.remote_module()
+            .is_some_and(|module| module.revision.as_deref() == Some(revision))
+    };
+    if facts.lock.remote(address, version).is_some()
+        || version.as_str() == revision
+        || base.stacks.of(component).any(has_it)
+    {
+        return false;
+    }
+    let mut has_run = false;
+    for timeline in base
+        .ledgers
+        .get(component)
+        .into_iter()
+        .flat_map(|ledger| &ledger.timelines)
+    {
+        for step in timeline
+            .steps
+            .iter()
+            .filter(|step| step.to.version() == Some(version))
+        {
+            has_run = true;
+            let file = base
+                .stacks
+                .get(&timeline.id)
+                .and_then(Instance::location)
+                .map(|place| place.file);
+            if let (Some(commit), Some(file)) = (&step.commit, file)
+                && let Ok(Some(then)) = facts.past.files_at(PastCommit::At(&commit.id))
+                && matches!(then.text(&file), Ok(Some(text)) if text.contains(revision))
+            {
+                return false;
+            }
+        }
+    }
+    has_run
+}

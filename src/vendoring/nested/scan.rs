@@ -1,0 +1,150 @@
+//! Finds the calls that leave a version, and works out the edits that would point one at a copy.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::interface::{LoadedModule, ModuleCall, is_module, is_terraform_file, load_tree};
+use crate::manifest::lock::{Link, Nested, copy_around};
+use crate::model::generated::is_redirection;
+use crate::model::secret::has_credentials;
+use crate::model::{Diagnostic, Files, RelPath, Result};
+use crate::syntax::hcl;
+
+/// A call that does not lead to a module of the caller's own package, or to a copy.
+pub struct OpenCall {
+    /// The folder of the module that makes the call.
+    pub dir: RelPath,
+    pub call: ModuleCall,
+    /// Whether Terraform and OpenTofu read it differently, so that no one edit would suit both.
+    pub is_ambiguous: bool,
+}
+
+/// What runs from some folders of a version or a package, without leaving it.
+pub struct Scan {
+    pub modules: Vec<LoadedModule>,
+    pub open: Vec<OpenCall>,
+}
+
+impl Scan {
+    /// `top` is the folder of the version or package, and `nested` says which of its calls are fixed.
+    pub fn of(
+        files: &dyn Files,
+        top: &RelPath,
+        starts: Vec<RelPath>,
+        nested: &Nested,
+    ) -> Result<Self> {
+        let linked: BTreeSet<(RelPath, &str, &RelPath)> = nested
+            .links
+            .iter()
+            .map(|link| (link.file.parent(), link.name.as_str(), &link.to))
+            .collect();
+        // From the copy of `disk`, the path `../net` may happen to reach another copy. That call is still open.
+        let stays_inside = |dir: &RelPath, call: &ModuleCall, callee: &RelPath| {
+            let (from, to) = (dir.seen_from(top), callee.seen_from(top));
+            let package = copy_around(&from);
+            callee.is_within(top)
+                && is_module(files, callee)
+                && (package.is_none()
+                    || package == copy_around(&to)
+                    || linked.contains(&(from, &call.name, &to)))
+        };
+        let modules = load_tree(files, starts, &stays_inside)?;
+        let mut open = Vec::new();
+        for module in &modules {
+            let leaving = module.calls.iter().filter(|call| {
+                call.folder()
+                    .is_none_or(|callee| !stays_inside(&module.dir, call, callee))
+            });
+            open.extend(leaving.map(|call| OpenCall {
+                dir: module.dir.clone(),
+                call: call.clone(),
+                is_ambiguous: module.ambiguous.contains(&call.name),
+            }));
+        }
+        Ok(Self { modules, open })
+    }
+
+    /// Says so if modules call each other in a circle.
+    pub fn cycle(&self) -> Option<Diagnostic> {
+        let mut left: BTreeMap<&RelPath, &LoadedModule> = self
+            .modules
+            .iter()
+            .map(|module| (&module.dir, module))
+            .collect();
+        // A module that calls none of the remaining modules is in no circle.
+        loop {
+            let before = left.len();
+            for module in self.modules.iter().rev() {
+                if module
+                    .local_calls()
+                    .all(|(_, callee)| !left.contains_key(callee))
+                {
+                    left.remove(&module.dir);
+                }
+            }
+            if left.len() == before {
+                break;
+            }
+        }
+        let last = self
+            .modules
+            .iter()
+            .rev()
+            .filter(|module| left.contains_key(&module.dir));
+        let (call, _) = last
+            .flat_map(LoadedModule::local_calls)
+            .find(|(_, callee)| left.contains_key(callee))?;
+        Some(
+            Diagnostic::error(format!(
+                "module `{}` closes a cycle of calls, which Terraform could not run",
+                call.name
+            ))
+            .details(left.keys().map(|dir| format!("through {dir}")))
+            .hint("take a version without it, or tell the module's owner"),
+        )
+    }
+}
+
+/// The links that point the call `name` of the module in `dir` at the folder `to`, which is named from
+/// `top`. None unless each edit can be made and then undone exactly, with nothing secret in the lock.
+pub fn links_for(
+    files: &dyn Files,
+    top: &RelPath,
+    dir: &RelPath,
+    name: &str,
+    to: &RelPath,
+) -> Option<Vec<Link>> {
+    let mut links = Vec::new();
+    for file in files
+        .walk(dir, &|_| false)
+        .ok()?
+        .iter()
+        .filter(|file| is_terraform_file(file) && !is_redirection(file))
+    {
+        let text = files.text(file).ok()??;
+        if !text.contains(name) {
+            continue;
+        }
+        let parsed = hcl::parse(file, &text).ok()?;
+        let sets_it = |block: &&hcl::Block| {
+            block.label() == name
+                && (block.attribute("source").is_some() || block.attribute("version").is_some())
+        };
+        let block = match Vec::from_iter(parsed.blocks("module").filter(sets_it))[..] {
+            [] => continue,
+            [block] => block,
+            _ => return None,
+        };
+        let link = Link::new(&file.seen_from(top), block, to)?;
+        let edited = link.apply(&text)?;
+        let is_sound = hcl::parse(file, &edited).is_ok()
+            && link.undo(&edited)? == text
+            && !link.source.as_deref().is_some_and(has_credentials);
+        links.push(is_sound.then_some(link)?);
+    }
+    Some(links)
+}
+
+/// Why `links_for` gave no links.
+pub fn not_literal() -> Diagnostic {
+    Diagnostic::error("its source or version is computed, or holds credentials").hint("have both written as plain text on lines of their own, and let git or Terraform's settings supply any credentials")
+}

@@ -1,0 +1,3 @@
+module "web" {
+  source = "../../modules/web-1.0.0"
+}
