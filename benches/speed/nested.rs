@@ -137,10 +137,10 @@ pub fn default_against_remote() {
         .vend("pull -q")
         .ok();
     let clear = || {
-        _ = project
+        project
             .remove("components")
             .remove("vend.lock")
-            .remove("../cache")
+            .remove("../cache");
     };
     let default = median(7, clear, || _ = project.vend("pull -q").ok());
     project.write("vend.yaml", "nested_modules: remote\n");

@@ -194,6 +194,7 @@ mod tests {
             Suggestion::AppliedStage(stage),
             Suggestion::DiffFiles(component, version, version),
             Suggestion::DropPatch(component, version),
+            Suggestion::PlanAllStages(component),
             Suggestion::InitWithAtmos(file),
             Suggestion::Outdated(component),
             Suggestion::Patch(component, version.into()),

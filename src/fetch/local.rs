@@ -62,13 +62,23 @@ fn fetch(fetcher: &Fetcher<'_>, written: &str, request: &Request<'_>) -> Result<
         root,
         bounds,
         outputs,
+        takes_state: false,
     };
-    // A source that still gives what was locked needs no child process.
-    if let Some(locked) = request.want.locked()
-        && let Ok(selection) = select(&tree, request)
-        && revision_of(&selection) == *locked
+    // A source that still gives what was locked needs no child process. A lock of format 1 or 2 may list state.
+    for takes_state in [false, true]
+        .into_iter()
+        .filter(|_| request.want.locked().is_some())
     {
-        return Ok(fetched(fetcher, selection));
+        if let Ok(selection) = select(
+            &LocalTree {
+                takes_state,
+                ..tree.clone()
+            },
+            request,
+        ) && Some(&revision_of(&selection)) == request.want.locked()
+        {
+            return Ok(fetched(fetcher, selection));
+        }
     }
     if tree.root.is_dir() {
         let ignored = crate::sys::git::ignored_below(&tree.root, &fetcher.env.variables)?;
@@ -100,15 +110,26 @@ fn revision_of(selection: &SelectedFiles) -> Revision {
     Revision::Digest(Digest::of_tree(&digests))
 }
 
+#[derive(Clone)]
 struct LocalTree {
     root: PathBuf,
     /// Links are followed within these folders.
     bounds: Vec<PathBuf>,
     /// What is left out, besides state and caches: the folders that are vendored from it, and what git ignores.
     outputs: HashSet<PathBuf>,
+    takes_state: bool,
 }
 
 impl LocalTree {
+    fn leaves_out(&self, path: &Path) -> bool {
+        let is_state = |path: &Path| {
+            !self.takes_state
+                && path
+                    .file_name()
+                    .is_some_and(|name| is_left_by_a_run(&name.to_string_lossy()))
+        };
+        self.outputs.contains(path) || is_state(path)
+    }
     /// A link that may be followed counts as what it leads to.
     fn classify(&self, path: &Path, kind: fs::FileType) -> Option<Item> {
         if !kind.is_symlink() {
@@ -146,8 +167,18 @@ impl Tree for LocalTree {
         for entry in fs::read_dir(&dir).at("list", &dir)? {
             let entry = entry.at("list", &dir)?;
             let kind = entry.file_type().at("read", &entry.path())?;
-            if !self.outputs.contains(&entry.path())
-                && !is_left_by_a_run(&entry.file_name().to_string_lossy())
+            // A link would bring the content of what it leads to.
+            let real = kind
+                .is_symlink()
+                .then(|| entry.path().canonicalize().ok())
+                .flatten();
+            let leads_to_what_is_left_out = real.is_some_and(|real| {
+                real.ancestors()
+                    .take_while(|place| !self.root.starts_with(place))
+                    .any(|place| self.leaves_out(place))
+            });
+            if !self.leaves_out(&entry.path())
+                && !leads_to_what_is_left_out
                 && let Some(item) = self.classify(&entry.path(), kind)
             {
                 items.push((entry.file_name().to_string_lossy().into_owned(), item));

@@ -20,4 +20,4 @@ pub use self::commit_files::CommitFiles;
 pub use self::mainline::Mainline;
 pub use self::remote::{Pushed, Remote};
 pub use self::repo::{Repo, author};
-pub use self::rules::RulePreview;
+pub use self::rules::{Conversions, RulePreview};

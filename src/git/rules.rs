@@ -21,6 +21,8 @@ pub struct Conversions {
     pub to_lf: bool,
     /// LF is checked out as CRLF.
     pub to_crlf: bool,
+    /// Line ends stay as they are in a file that holds a zero byte.
+    pub spares_binary: bool,
     /// `$Id$` is expanded.
     pub ident: bool,
     pub encoding: bool,
@@ -103,6 +105,7 @@ impl<'r> RulePreview<'r> {
             let found = Conversions {
                 to_lf: is_text,
                 to_crlf: is_text && eol == "crlf",
+                spares_binary: text == "auto" || (text == "unspecified" && eol == "unspecified"),
                 ident: ident == "set",
                 encoding: encoding != "unspecified",
             };

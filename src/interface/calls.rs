@@ -54,8 +54,7 @@ impl ModuleCall {
             let version = Version::new(name);
             version.is_release()
                 || version.is_digest()
-                || (is_commit_like(name) && version.number().is_none())
-                || name.len() == 40
+                || (is_commit_like(name) && (version.number().is_none() || name.len() == 40))
         };
         match &self.callee {
             Callee::Registered { .. } => self

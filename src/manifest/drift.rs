@@ -104,6 +104,17 @@ impl LockedTarget {
                 .is_some_and(|locked| Some(*locked) == digest_of_providers(name, &content))
     }
 
+    /// The user's own files in which a call that was pointed at a copy has its old source again.
+    pub fn unlinked_files(&self, files: &dyn Files, path: &RelPath) -> BTreeSet<RelPath> {
+        let own = self
+            .nested
+            .links
+            .iter()
+            .filter(|link| !self.owns(&link.file))
+            .map(|link| (link, path.join(link.file.as_str())));
+        own.filter(|(link, file)| matches!(files.text(file), Ok(Some(text)) if link.apply(&text).is_some())).map(|(_, file)| file).collect()
+    }
+
     /// Whether the team has chosen not to commit this folder, given which of its files git ignores.
     pub fn is_ignored_whole(&self, path: &RelPath, is_ignored: &dyn Fn(&RelPath) -> bool) -> bool {
         let has_code = self.files.keys().any(is_terraform_file);
@@ -188,6 +199,7 @@ impl Lock {
             .changed
             .retain(|file| !locked.holds(files, dir, &file.seen_from(dir)));
         drift.changed.extend(self.strays(files, dir, locked)?);
+        drift.changed.extend(locked.unlinked_files(files, dir));
         Ok(drift)
     }
 

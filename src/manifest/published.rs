@@ -2,6 +2,8 @@
 //!
 //! Patches, diffs and digests all work on this view, so none of them depends on where a copy is kept.
 
+use std::collections::BTreeSet;
+
 use super::git_rules::{is_git_rules, without_added};
 use super::lock::{Lock, redirections};
 use crate::interface::{Published, Surface};
@@ -41,8 +43,13 @@ impl Lock {
         let Some(locked) = self.targets.get(dir) else {
             return Ok(changes);
         };
-        for link in &locked.nested.links {
-            let file = dir.join(link.file.as_str());
+        for file in BTreeSet::from_iter(
+            locked
+                .nested
+                .links
+                .iter()
+                .map(|link| dir.join(link.file.as_str())),
+        ) {
             changes.put(files, &file, self.read_published(files, &file)?)?;
         }
         let stored = self

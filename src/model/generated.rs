@@ -17,6 +17,16 @@ const ENDINGS: [&str; 4] = [
     ".tfplan",
 ];
 
+const CODE_ENDINGS: [&str; 7] = [
+    ".tf",
+    ".tf.json",
+    ".tofu",
+    ".tofu.json",
+    ".tftpl",
+    ".tpl",
+    ".sh",
+];
+
 /// Whether a file or folder of this name is state, or is written by Terraform or Atmos on each run.
 pub fn is_generated(name: &str) -> bool {
     NAMES.contains(&name) || is_left_by_a_run(name)
@@ -25,9 +35,10 @@ pub fn is_generated(name: &str) -> bool {
 /// Whether a name is that of state, a plan, a run's variables or a tool's cache. Unlike a generated
 /// backend file, these are never part of anyone's code, and they often hold secrets.
 pub fn is_left_by_a_run(name: &str) -> bool {
-    CACHES.contains(&name)
-        || name.contains(".tfstate")
-        || ENDINGS.iter().any(|ending| name.ends_with(ending))
+    // State gets all kinds of endings, as in `terraform.tfstate.1700000000.backup`, but `remote.tfstate.tf` is code.
+    let is_state =
+        name.contains(".tfstate") && !CODE_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    CACHES.contains(&name) || is_state || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 /// The folder in a version that holds its copies of the modules that it calls. The name does not start

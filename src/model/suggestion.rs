@@ -21,6 +21,7 @@ pub enum Suggestion<'a> {
     InitWithAtmos(&'a RelPath),
     Outdated(&'a ComponentId),
     Patch(&'a ComponentId, VersionArg<'a>),
+    PlanAllStages(&'a ComponentId),
     Promote(MoveArgs<'a>),
     /// Promotes, and shows the plan first.
     PromoteWithPlan(MoveArgs<'a>),
@@ -139,6 +140,9 @@ impl fmt::Display for Suggestion<'_> {
             Self::InitWithAtmos(file) => ("init --atmos", shell_word(file.as_str()), ""),
             Self::Outdated(name) => ("outdated", name.argument(), ""),
             Self::Patch(name, version) => ("patch", target(name, version), " --reason TEXT"),
+            Self::PlanAllStages(name) => {
+                ("plan", name.argument(), " --all-stages --expect-no-changes")
+            }
             Self::Promote(ref arguments) => ("promote", arguments.words("to"), ""),
             Self::PromoteWithPlan(ref arguments) => ("promote", arguments.words("to"), " --plan"),
             Self::Pull(name, version) => ("pull", target(name, version), ""),

@@ -56,26 +56,7 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
             .map(|component| snapshot.require_all_pins(component)),
     )?;
     snapshot.require_readable_history()?;
-    if snapshot.receipts().is_empty()
-        && let Some(stage) = project
-            .settings
-            .stages
-            .iter()
-            .find(|stage| stage.require_applied)
-    {
-        let remote = project
-            .repo()
-            .map(Repo::tracked_remote)
-            .transpose()?
-            .flatten();
-        let fetch = receipt::fetch_command(remote.as_deref());
-        return Diagnostic::error(format!(
-            "there are no receipts here, so what {} still runs cannot be told",
-            stage.name
-        ))
-        .hint(format!("run `{fetch}`, or record them with `vend applied`"))
-        .fail();
-    }
+    require_receipts(&snapshot)?;
     let needed = needed_folders(&snapshot)?;
     let mut draft = Draft::new(&snapshot);
     let mut outcome = Outcome::default();
@@ -122,6 +103,31 @@ pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outco
     outcome.changes = draft.finish()?;
     project.commit(&outcome.changes)?;
     Ok(outcome)
+}
+
+/// Without the receipts, a stage with `require_applied` could still run a version that looks unused.
+fn require_receipts(snapshot: &Snapshot<'_>) -> Result<()> {
+    let project = snapshot.project;
+    let waits = project
+        .settings
+        .stages
+        .iter()
+        .find(|stage| stage.require_applied);
+    let Some(stage) = waits.filter(|_| snapshot.receipts().is_empty()) else {
+        return Ok(());
+    };
+    let remote = project
+        .repo()
+        .map(Repo::tracked_remote)
+        .transpose()?
+        .flatten();
+    let fetch = receipt::fetch_command(remote.as_deref());
+    Diagnostic::error(format!(
+        "there are no receipts here, so what {} still runs cannot be told",
+        stage.name
+    ))
+    .hint(format!("run `{fetch}`, or record them with `vend applied`"))
+    .fail()
 }
 
 /// Says so if a folder holds files that came from a local folder, and that neither the last commit nor that

@@ -8,11 +8,11 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::own_files;
+use super::{copying, own_files};
 use crate::interface::{LoadedModule, is_terraform_file, load_tree, modules_in};
 use crate::manifest::drift::placed;
-use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::files::IgnoreRules;
+use crate::manifest::lock::{Conflicts, Lock, LockedModule};
+use crate::model::files::{FileKind, IgnoreRules};
 use crate::model::{Digest, Files, RelPath, Result};
 
 /// The code that runs from a folder.
@@ -27,14 +27,25 @@ pub struct WholeCode<'a> {
     pub modules: Vec<LoadedModule>,
 }
 
-/// The files that differ between two moments, by their whole path.
-#[derive(Default)]
-pub struct CodeChanges {
-    /// The user's own files in the folder.
-    pub own: Vec<RelPath>,
-    /// Files of the modules outside the folder that it calls.
-    pub called: Vec<RelPath>,
+/// How a file that has changed is part of a folder's code.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CodePart {
+    /// It is one of the user's own files in the folder.
+    Own,
+    /// It was added to one of the version's copies.
+    AddedToCopy,
+    /// It is in a new copy, and is not what the call ran before.
+    NewCopy,
+    /// It is in a module outside the folder that the code calls.
+    Called,
+    /// It is outside the folder, and the code reads it by name.
+    Read,
+    /// It is in a folder outside, from which the code reads files whose names are computed.
+    MaybeRead,
 }
+
+/// The files that differ between two moments, by their whole path. No list is empty.
+pub type CodeChanges = BTreeMap<CodePart, Vec<RelPath>>;
 
 impl<'a> WholeCode<'a> {
     pub fn read(files: &'a dyn Files, lock: &'a Lock, dir: &'a RelPath) -> Result<Self> {
@@ -49,7 +60,7 @@ impl<'a> WholeCode<'a> {
         })
     }
 
-    /// The modules that are not among the folder's own or published files. A copy is one of them.
+    /// The called modules that lie outside the folder, and the version's copies of such modules.
     fn called(&self) -> impl Iterator<Item = &RelPath> {
         let dirs = self.modules.iter().map(|module| &module.dir);
         dirs.filter(|dir| !dir.is_within(self.dir) || self.lock.copy_at(dir).is_some())
@@ -97,17 +108,15 @@ impl<'a> WholeCode<'a> {
     }
 
     /// What has changed since the project had the files `then`. The lock of that time is read from
-    /// those files unless it is given. Vendored files are left out, since the lock speaks for them.
+    /// those files unless it is given. Vendored files are left out, because the lock has their digests.
     pub fn changes_since(
         &self,
         git: &dyn IgnoreRules,
         then: &dyn Files,
         known_lock: Option<&Lock>,
     ) -> Result<CodeChanges> {
-        let mut changes = CodeChanges {
-            own: own_files::changed(then, self.files, self.lock, self.dir)?,
-            called: Vec::new(),
-        };
+        let mut changes = self.changed_reads(then)?;
+        changes.insert(CodePart::AddedToCopy, self.added_to_copies(then)?);
         let loaded = OnceCell::new();
         for dir in self.called() {
             let copy = self.lock.copy_at(dir);
@@ -121,30 +130,107 @@ impl<'a> WholeCode<'a> {
                     .as_ref()
                     .map_err(Clone::clone)?,
             };
-            let mut origin = dir.clone();
-            if let Some((place, module)) = copy {
-                let old_copies = old_lock
-                    .targets
-                    .get(self.dir)
-                    .map(|locked| old_lock.copies_of(self.dir, locked))
-                    .unwrap_or_default();
-                match &module.copy_of {
-                    // The copy is new, so it must hold what the call ran before.
-                    Some(original)
-                        if old_copies.values().all(|old| old.copy_of != module.copy_of) =>
-                    {
-                        origin = original.join(dir.seen_from(&place).as_str())
-                    }
-                    _ => continue,
+            let old_copies = old_lock
+                .targets
+                .get(self.dir)
+                .map(|locked| old_lock.copies_of(self.dir, locked))
+                .unwrap_or_default();
+            let (part, origin) = match copy {
+                None => (CodePart::Called, dir.clone()),
+                // The copy is new, so it must hold what the call ran before.
+                Some((
+                    place,
+                    LockedModule {
+                        copy_of: Some(original),
+                        ..
+                    },
+                )) if old_copies
+                    .values()
+                    .all(|old| old.copy_of.as_ref() != Some(original)) =>
+                {
+                    (
+                        CodePart::NewCopy,
+                        original.join(dir.seen_from(&place).as_str()),
+                    )
+                }
+                Some(_) => continue,
+            };
+            changes.entry(part).or_default().extend(self.differences(
+                (then, old_lock),
+                &origin,
+                dir,
+            )?);
+        }
+        for files in changes.values_mut() {
+            *files = own_files::without_ignored(git, then, std::mem::take(files))?;
+        }
+        changes.insert(
+            CodePart::Own,
+            own_files::changed(git, (then, self.dir), self.files, self.lock, self.dir)?,
+        );
+        changes.retain(|_, files| !files.is_empty());
+        Ok(changes)
+    }
+
+    fn has_changed(&self, then: &dyn Files, file: &RelPath) -> Result<bool> {
+        Ok(own_files::comparable(then, self.lock, file)?
+            != own_files::comparable(self.files, self.lock, file)?)
+    }
+
+    /// A module may read a whole folder of its own, so a file that is only added can change what it does.
+    fn added_to_copies(&self, then: &dyn Files) -> Result<Vec<RelPath>> {
+        let mut found = Vec::new();
+        for (place, module) in self
+            .lock
+            .targets
+            .get(self.dir)
+            .iter()
+            .flat_map(|locked| self.lock.copies_of(self.dir, locked))
+        {
+            for file in own_files::walk(self.files, self.lock, &place)? {
+                if !module.files.contains_key(&file.seen_from(&place))
+                    && !own_files::is_setup(&file)
+                    && self.has_changed(then, &file)?
+                {
+                    found.push(file);
                 }
             }
-            changes
-                .called
-                .extend(self.differences((then, old_lock), &origin, dir)?);
         }
-        let ignored = git.ignored(&[changes.own.as_slice(), &changes.called].concat())?;
-        for files in [&mut changes.own, &mut changes.called] {
-            files.retain(|file| !ignored.contains(file));
+        Ok(found)
+    }
+
+    /// The files that the code reads through a path such as `${path.module}/../policy.json`.
+    fn changed_reads(&self, then: &dyn Files) -> Result<CodeChanges> {
+        let mut changes = CodeChanges::new();
+        for module in &self.modules {
+            let package = if module.dir.is_within(self.dir) {
+                self.dir
+            } else {
+                &module.dir
+            };
+            // A path that holds the folder itself, such as `${path.module}/..`, tells nothing.
+            for path in copying::paths_outside(self.files, &module.dir, package)?
+                .into_keys()
+                .filter(|path| !self.dir.is_within(path))
+            {
+                let (part, files) = match then.kind(&path) {
+                    Some(FileKind::File) => (CodePart::Read, vec![path]),
+                    Some(FileKind::Dir) => (
+                        CodePart::MaybeRead,
+                        [
+                            own_files::walk(then, self.lock, &path)?,
+                            own_files::walk(self.files, self.lock, &path)?,
+                        ]
+                        .concat(),
+                    ),
+                    None => continue,
+                };
+                for file in BTreeSet::from_iter(files) {
+                    if self.has_changed(then, &file)? {
+                        changes.entry(part).or_default().push(file);
+                    }
+                }
+            }
         }
         Ok(changes)
     }
@@ -179,7 +265,7 @@ impl<'a> WholeCode<'a> {
                 .zip(after)
                 .is_none_or(|(before, after)| before.without_returns() != after.without_returns())
             {
-                found.push(origin.join(name.as_str()));
+                found.push(dir.join(name.as_str()));
             }
         }
         Ok(found)

@@ -208,9 +208,10 @@ pub fn path_arguments(
     changes: &dyn Fn(&RelPath) -> bool,
 ) -> Result<Vec<Diagnostic>> {
     let mut passed: BTreeMap<RelPath, BTreeSet<String>> = BTreeMap::new();
-    let mut problems = Vec::new();
-    for loaded in modules {
-        let mut holders = passed.remove(&loaded.dir).unwrap_or_default();
+    let mut problems = BTreeSet::new();
+    let mut pending: Vec<&LoadedModule> = modules.iter().collect();
+    while let Some(loaded) = pending.pop() {
+        let mut holders = passed.get(&loaded.dir).cloned().unwrap_or_default();
         if changes(&loaded.dir) && mentions(files, &loaded.dir, &["path.module"])? {
             holders.insert("path.module".to_owned());
         }
@@ -235,12 +236,20 @@ pub fn path_arguments(
                 .local_calls()
                 .find(|(call, _)| call.name == block.label())
             {
-                passed.entry(callee.clone()).or_default().extend(
+                let variables = passed.entry(callee.clone()).or_default();
+                let known = variables.len();
+                variables.extend(
                     block
                         .attributes
                         .iter()
                         .filter(holds)
                         .map(|(name, _)| format!("var.{name}")),
+                );
+                // The called module is looked at again, since it may have been looked at before this caller.
+                pending.extend(
+                    modules
+                        .iter()
+                        .find(|module| module.dir == *callee && variables.len() > known),
                 );
             }
         }
@@ -258,15 +267,14 @@ pub fn path_arguments(
                 .filter(holds)
                 .filter(is_watched)
             {
-                problems.push(
-                    Diagnostic::error(format!("`{name}` of {} holds the module's path, so a plan may replace the resource when that path changes", block.labels.join(".")))
+                problems.insert(Diagnostic::error(format!("`{name}` of {} holds the module's path, so a plan may replace the resource when that path changes", block.labels.join(".")))
                         .at(place_of(value))
                         .hint("use the file's content instead, as with `filesha256(...)`, or list the argument under `ignore_changes`"),
                 );
             }
         }
     }
-    Ok(problems)
+    Ok(Vec::from_iter(problems))
 }
 
 /// The names whose values may end up in an expression's value.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::code::{CodeChanges, WholeCode};
+use super::code::WholeCode;
 use super::own_files::{self, OwnFileFate};
 use super::retention::last_taking;
 use super::{Direction, copying};
@@ -17,6 +17,7 @@ use crate::model::text::list;
 use crate::model::{
     Diagnostic, Error, Files, Pipeline, RelPath, Result, Severity, Stage, Suggestion, Version,
 };
+use crate::policy::code::CodePart;
 use crate::stacks::{Instance, Repin};
 
 /// Holds folders against the lock, and against what earlier moves recorded of them.
@@ -185,8 +186,9 @@ impl Inspector<'_> {
             .fail();
         }
         if has_other_files {
-            let message =
-                format!("your own files in {component} {version} changed after {stage} took it");
+            let message = format!(
+                "{component} {version} has other files of your own than when {stage} took it"
+            );
             self.warnings.push(
                 Diagnostic::warning(message)
                     .at(dir)
@@ -227,7 +229,10 @@ impl Inspector<'_> {
             let problem = match own_files::fate(self.past, self.files, self.lock, &old, &new)? {
                 OwnFileFate::Kept => continue,
                 OwnFileFate::Dropped => Diagnostic::error(format!("{to} lacks your own {name} of {from}"))
-                    .hint(format!("copy {old} to {new}; if that version does not need the file, create it there with no content")),
+                    .hint(format!("copy {old} to {new}; if that version does not need the file, create it there with no content"))
+                    .hints(self.lock.targets[from].nested.links_in(&name).filter_map(|link| {
+                        Some(format!("in that copy, give module `{}` its own source `{}` again, and run `vend pull`", link.name, link.source.as_ref()?))
+                    })),
                 OwnFileFate::Older => Diagnostic::error(format!("{to} has an older copy of your own {name} than {from}"))
                     .hint(format!("make the same change in {new}; if that version does not need the change, say so in a comment there")),
             };
@@ -307,15 +312,16 @@ impl Inspector<'_> {
         if !was_there {
             return Ok(());
         }
-        let CodeChanges { own, called } =
+        let mut changes =
             WholeCode::read(self.files, self.lock, dir)?.changes_since(self.git, then, old_lock)?;
-        let Some(first) = own.first().or(called.first()) else {
+        changes.remove(&CodePart::MaybeRead);
+        let Some(first) = changes.values().flatten().next() else {
             return Ok(());
         };
         let component = &self.ledger.component;
         Diagnostic::error(format!("{component} {version} no longer has the code that {previous} ran"))
             .at(first)
-            .detail(format!("differs: {}", list(own.iter().chain(&called))))
+            .detail(format!("differs: {}", list(changes.values().flatten())))
             .hint(format!("put those files back, or take a version that {previous} runs with them; `{}` makes a new version from changes to your own files", Suggestion::Patch(component, version.into())))
             .fail()
     }
@@ -346,8 +352,7 @@ impl Inspector<'_> {
             );
             self.warnings
                 .push(Diagnostic::warning(message).at(from).hint(
-                    "if they are still needed, put them in an `_override.tf` file in the new \
-                     folder",
+                    "if they are still needed, make them again in the new version's folder, and run `vend patch`",
                 ));
         }
     }
@@ -424,10 +429,10 @@ pub fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnos
 /// The refusal of a remote version whose tag no longer stands for the `locked` commit or digest.
 pub fn moved_tag(address: &str, version: &Version, locked: &str, now: &str) -> Diagnostic {
     Diagnostic::error(format!(
-        "TAG MOVED: {address} {version} is no longer what the earlier stages took"
-    ))
+        "TAG MOVED: {address} {version} is no longer the commit that was locked"))
     .details([format!("locked: {locked}"), format!("now:    {now}")])
     .hint("ask the source's owner to move it back; new content needs a new version")
+        .hint("if the earlier stages really ran what the tag has now, delete its entry from vend.lock and run `vend pull`; that change needs an exception for `version-changed`")
 }
 
 /// For a move to a remote version that the lock has no commit for. Says so if an earlier stage has run

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::history::record::Fingerprint;
-use crate::interface::{NOT_RUN, is_terraform_file};
+use crate::interface::{NOT_RUN, is_override, is_terraform_file, load_tree, modules_in};
 use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::git_rules::is_git_rules;
 use crate::manifest::lock::{Lock, LockedTarget};
@@ -12,12 +12,13 @@ use crate::model::files::{IgnoreRules, Past, PastCommit};
 use crate::model::generated::{COPIES_DIR, PROVIDER_LOCK, is_generated, is_redirection};
 use crate::model::{Content, Digest, Files, RelPath, Result};
 
-/// The files below `dir`, apart from what tools leave there, copies, and other versions.
+/// The files below `dir`, apart from what tools leave there, copies, and other versions. Override files
+/// with the names that Atmos generates are among them, since a called module may have its own.
 pub(super) fn walk(files: &dyn Files, lock: &Lock, dir: &RelPath) -> Result<Vec<RelPath>> {
     let mut found = files.walk(dir, &|below| {
         !is_generated(below.name()) && below.name() != COPIES_DIR && !lock.is_version_folder(below)
     })?;
-    found.retain(|path| !is_generated(path.name()) && !is_redirection(path));
+    found.retain(|path| (!is_generated(path.name()) || is_override(path)) && !is_redirection(path));
     Ok(found)
 }
 
@@ -36,6 +37,18 @@ pub fn list(
     lock: &Lock,
     dir: &RelPath,
 ) -> Result<Vec<RelPath>> {
+    let mut found = list_of_called(git, files, lock, dir)?;
+    found.retain(|path| !is_generated(path.name()));
+    Ok(found)
+}
+
+/// The same for a folder that is called as a module, into which Atmos generates nothing.
+pub fn list_of_called(
+    git: &dyn IgnoreRules,
+    files: &dyn Files,
+    lock: &Lock,
+    dir: &RelPath,
+) -> Result<Vec<RelPath>> {
     let mut found = unlocked(files, lock, dir)?;
     let ignored = git.ignored(&found)?;
     found.retain(|path| !ignored.contains(path));
@@ -47,52 +60,72 @@ pub fn is_setup(name: &RelPath) -> bool {
     is_git_rules(name) || name.name() == PROVIDER_LOCK || COMPONENT_MANIFESTS.contains(&name.name())
 }
 
-/// Those of the files `names` in the module `dir` that a run may depend on.
+/// Those of the files `names` in the folder `dir` that a run may depend on.
 ///
-/// Documents, hidden files, examples, tests and any file that `is_aside` picks count only if the module's
-/// code names them in a path. So an edit to `README.md` changes no version, unless the code reads that file.
+/// Documents, hidden files, examples, tests and any file that `is_aside` picks count only if the code calls
+/// their folder or names them in a path. So an edit to `README.md` changes no version, unless the code reads
+/// that file.
 pub(super) fn able_to_affect_a_run(
     files: &dyn Files,
     dir: &RelPath,
     mut names: BTreeSet<RelPath>,
     is_aside: &dyn Fn(&RelPath) -> bool,
 ) -> Result<BTreeSet<RelPath>> {
-    let first = |name: &RelPath| name.segments().next().unwrap_or_default().to_owned();
-    let is_document = |name: &RelPath| name.name().to_lowercase().ends_with(".md");
-    let needs_naming = |name: &RelPath| {
-        is_document(name)
-            || name.name().starts_with("LICENSE")
-            || name.name().contains(".tftest.")
-            || first(name).starts_with('.')
-            || NOT_RUN.contains(&first(name).as_str())
-            || is_aside(name)
-    };
     names.retain(|name| !is_setup(name));
-    if !names.iter().any(needs_naming) {
+    let mut doubtful: BTreeSet<RelPath> = names
+        .iter()
+        .filter(|name| is_rarely_run(name) || is_aside(name))
+        .cloned()
+        .collect();
+    if doubtful.is_empty() {
         return Ok(names);
     }
-    let mut paths = String::new();
-    for file in files
-        .walk(dir, &|_| false)?
-        .iter()
-        .filter(|file| is_terraform_file(file))
-    {
-        let text = files.text(file).ok().flatten().unwrap_or_default();
-        paths.extend(text.lines().filter(|line| {
-            !line.trim_start().starts_with('#')
-                && ["path.", "file(", "fileset("]
-                    .iter()
-                    .any(|word| line.contains(word))
-        }));
-    }
-    let is_named = |name: &RelPath| {
-        ['/', '"']
+    for module in load_tree(files, modules_in(files, dir)?, &|_, _, callee| {
+        callee.is_within(dir)
+    })? {
+        let mut paths = String::new();
+        for file in files
+            .walk(&module.dir, &|_| false)?
             .iter()
-            .any(|sign| paths.contains(&format!("{sign}{}", first(name))))
-            || (is_document(name) && paths.contains(".md\""))
-    };
-    names.retain(|name| !needs_naming(name) || is_named(name));
-    Ok(names)
+            .filter(|file| is_terraform_file(file))
+        {
+            let text = files.text(file).ok().flatten().unwrap_or_default();
+            paths.extend(text.lines().filter(|line| {
+                !line.trim_start().starts_with('#')
+                    && ["path.", "file(", "fileset("]
+                        .iter()
+                        .any(|word| line.contains(word))
+            }));
+        }
+        doubtful.retain(|name| {
+            let name = dir.join(name.as_str()).seen_from(&module.dir);
+            let first = name
+                .segments()
+                .find(|segment| *segment != "..")
+                .unwrap_or_default();
+            let is_named = ['/', '"']
+                .iter()
+                .any(|sign| paths.contains(&format!("{sign}{first}")))
+                || (is_document(&name) && paths.contains(".md\""));
+            !is_named && (module.dir == *dir || name.is_outside() || is_rarely_run(&name))
+        });
+    }
+    Ok(&names - &doubtful)
+}
+
+fn is_document(name: &RelPath) -> bool {
+    name.name().to_lowercase().ends_with(".md")
+}
+
+/// `name` is seen from the folder of a module. Terraform loads `.a.auto.tfvars` although it is hidden.
+fn is_rarely_run(name: &RelPath) -> bool {
+    let first = name.segments().next().unwrap_or_default();
+    let is_hidden = first.starts_with('.') && !first.contains(".auto.tfvars");
+    is_document(name)
+        || is_hidden
+        || NOT_RUN.contains(&first)
+        || name.name().starts_with("LICENSE")
+        || name.name().contains(".tftest.")
 }
 
 /// The names of the user's own files that are part of the version.
@@ -109,27 +142,58 @@ pub fn in_version(
     able_to_affect_a_run(files, dir, names, &|_| false)
 }
 
-/// The user's own files that were added, changed or removed between `then` and `now`, whether or not git
-/// ignores them. Converted line ends are no change.
+/// The user's own files in `dir` that were added, changed or removed since the project had the files `then`,
+/// where the folder was `old_dir`. Converted line ends are no change.
 pub fn changed(
-    then: &dyn Files,
+    git: &dyn IgnoreRules,
+    (then, old_dir): (&dyn Files, &RelPath),
     now: &dyn Files,
     lock: &Lock,
     dir: &RelPath,
 ) -> Result<Vec<RelPath>> {
+    let old = unlocked(then, lock, old_dir)?
+        .into_iter()
+        .map(|file| file.seen_from(old_dir));
     let mut names = BTreeSet::new();
-    for file in [unlocked(then, lock, dir)?, unlocked(now, lock, dir)?].concat() {
-        if comparable(then, lock, &file)? != comparable(now, lock, &file)? {
-            names.insert(file.seen_from(dir));
+    for name in BTreeSet::from_iter(
+        old.chain(
+            unlocked(now, lock, dir)?
+                .iter()
+                .map(|file| file.seen_from(dir)),
+        ),
+    ) {
+        if !is_generated(name.name())
+            && comparable(then, lock, &old_dir.join(name.as_str()))?
+                != comparable(now, lock, &dir.join(name.as_str()))?
+        {
+            names.insert(name);
         }
     }
-    Ok(able_to_affect_a_run(now, dir, names, &|_| false)?
+    let files = able_to_affect_a_run(now, dir, names, &|_| false)?
         .iter()
         .map(|name| dir.join(name.as_str()))
-        .collect())
+        .collect();
+    without_ignored(git, then, files)
 }
 
-fn comparable(files: &dyn Files, lock: &Lock, file: &RelPath) -> Result<Option<Vec<u8>>> {
+/// Leaves out the changed files that git ignores. A file that was committed `then` counts whatever the rules say.
+pub(super) fn without_ignored(
+    git: &dyn IgnoreRules,
+    then: &dyn Files,
+    mut changed: Vec<RelPath>,
+) -> Result<Vec<RelPath>> {
+    let ignored = git.ignored(&Vec::from_iter(
+        changed.iter().filter(|file| !then.is_file(file)).cloned(),
+    ))?;
+    changed.retain(|file| !ignored.contains(file));
+    Ok(changed)
+}
+
+pub(super) fn comparable(
+    files: &dyn Files,
+    lock: &Lock,
+    file: &RelPath,
+) -> Result<Option<Vec<u8>>> {
     Ok(lock
         .read_published(files, file)?
         .as_ref()

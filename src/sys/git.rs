@@ -218,34 +218,31 @@ pub fn read_as_git_does() {
     git2::opts::strict_hash_verification(false);
 }
 
-/// The files and folders below `dir` that the repository around `dir` ignores, each named from `dir`. There
-/// are none outside a repository, or if the repository ignores `dir` itself.
+/// The files and folders below `dir` that git ignores, each named from `dir`. If the repository ignores `dir`
+/// itself, only the `.gitignore` files inside `dir` count. Outside a repository nothing is ignored.
 pub fn ignored_below(dir: &Path, variables: &Environment) -> Result<Vec<RelPath>> {
-    if top(dir).is_none()
-        || Git::new(dir, variables)
-            .local(&["check-ignore", "--quiet", "."], b"")?
-            .succeeded()
-    {
+    if top(dir).is_none() {
         return Ok(Vec::new());
+    }
+    let mut git = Git::new(dir, variables);
+    let mut arguments = vec!["ls-files", "-z", "--others", "--ignored", "--directory"];
+    if Git::new(dir, variables)
+        .local(&["check-ignore", "--quiet", "."], b"")?
+        .succeeded()
+    {
+        git = git
+            .env("GIT_WORK_TREE", dir)
+            .env("GIT_INDEX_FILE", dir.join(".no-index"));
+        arguments.push("--exclude-per-directory=.gitignore");
+    } else {
+        arguments.push("--exclude-standard");
     }
     let problem = Diagnostic::error(format!(
         "cannot tell which files git ignores in {}",
         dir.display()
     ))
     .hint("run `git status` there to see why");
-    let listed = Git::new(dir, variables)
-        .local(
-            &[
-                "ls-files",
-                "-z",
-                "--others",
-                "--ignored",
-                "--exclude-standard",
-                "--directory",
-            ],
-            b"",
-        )?
-        .or_fail(problem)?;
+    let listed = git.local(&arguments, b"")?.or_fail(problem)?;
     Ok(listed
         .split_terminator('\0')
         .map(RelPath::new)

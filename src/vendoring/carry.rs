@@ -70,10 +70,7 @@ fn copy(
             changes.create(destination, backend);
         }
     }
-    // A frozen copy of a working folder is whole as it is.
-    if !snapshot.is_declared(&target.component) {
-        return Ok(());
-    }
+
     let mut copied = Vec::new();
     let mut shadowed = Vec::new();
     for file in own_files::list(snapshot.project, snapshot.files, &snapshot.lock, from)? {
@@ -127,6 +124,18 @@ fn copy(
         }
     }
 
+    report(snapshot, target, from, copied, shadowed);
+    Ok(())
+}
+
+/// Names the user's own files that followed into a new version, and the ones that upstream's files replaced.
+fn report(
+    snapshot: &Snapshot<'_>,
+    target: &Target,
+    from: &RelPath,
+    copied: Vec<RelPath>,
+    shadowed: Vec<RelPath>,
+) {
     let observer = snapshot.project.observer;
     let label = target.label();
     if !copied.is_empty() {
@@ -135,7 +144,8 @@ fn copy(
             list(copied)
         )));
     }
-    if !shadowed.is_empty() {
+    // For code that is written here, the user has moved such a file into the working folder.
+    if !shadowed.is_empty() && snapshot.is_declared(&target.component) {
         let message = format!(
             "{label} has its own {}, so yours did not follow from {from}",
             list(shadowed)
@@ -145,7 +155,6 @@ fn copy(
             "to use yours, add the name to `excluded_paths` and run `{pull}`"
         )));
     }
-    Ok(())
 }
 
 /// The vendored folder that a new one succeeds: the next older by number, else the one that the

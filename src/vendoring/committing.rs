@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Draft;
-use crate::git::{Repo, RulePreview};
+use crate::git::{Conversions, Repo, RulePreview};
 use crate::manifest::git_rules::{self, ATTRIBUTES_FILE, IGNORE_FILE, is_git_rules};
 use crate::manifest::lock::LockedTarget;
 use crate::model::files::{FileKind, IgnoreRules, MemoryFiles};
@@ -16,9 +16,11 @@ use crate::model::{Files, RelPath, Result, Source};
 use crate::sys::process::is_installed;
 
 /// One folder whose files git must keep.
-struct Kept {
+struct Kept<'a> {
     dir: RelPath,
     files: BTreeSet<RelPath>,
+    /// None for a folder of patch files.
+    locked: Option<&'a LockedTarget>,
     /// Names that git ignores in the component's other folders, and that must be ignored here too.
     ignored_elsewhere: BTreeMap<RelPath, FileKind>,
 }
@@ -35,10 +37,11 @@ pub(super) fn keep_locked_files(draft: &mut Draft<'_>, dirs: &BTreeSet<RelPath>)
     };
     let mut folders = Vec::new();
     let mut patches: BTreeMap<RelPath, BTreeSet<RelPath>> = BTreeMap::new();
-    for (dir, locked) in dirs
+    let targets: Vec<_> = dirs
         .iter()
-        .filter_map(|dir| draft.lock.targets.get_key_value(dir))
-    {
+        .filter_map(|dir| Some((dir, draft.lock.targets.get(dir)?.clone())))
+        .collect();
+    for (dir, locked) in targets.iter().map(|(dir, locked)| (*dir, locked)) {
         let files = draft
             .lock
             .tree(dir, locked)
@@ -48,6 +51,7 @@ pub(super) fn keep_locked_files(draft: &mut Draft<'_>, dirs: &BTreeSet<RelPath>)
         folders.push(Kept {
             dir: dir.clone(),
             files,
+            locked: Some(locked),
             ignored_elsewhere: ignored_elsewhere(draft, dir, locked)?,
         });
         for file in draft.lock.patch_files(locked).into_keys() {
@@ -57,9 +61,10 @@ pub(super) fn keep_locked_files(draft: &mut Draft<'_>, dirs: &BTreeSet<RelPath>)
     let patches = patches.into_iter().map(|(dir, files)| Kept {
         dir,
         files,
+        locked: None,
         ignored_elsewhere: BTreeMap::new(),
     });
-    let vendored = folders.len();
+
     folders.extend(patches);
     let all: BTreeSet<RelPath> = folders
         .iter()
@@ -72,12 +77,8 @@ pub(super) fn keep_locked_files(draft: &mut Draft<'_>, dirs: &BTreeSet<RelPath>)
         || converted(draft, &preview, &rules, &all),
     );
     let (ignored, converted) = (ignored?, converted?);
-    for (index, folder) in folders.iter_mut().enumerate() {
-        let locked = draft
-            .lock
-            .targets
-            .get(&folder.dir)
-            .filter(|_| index < vendored);
+    for folder in &mut folders {
+        let locked = folder.locked;
         if locked.is_some_and(|locked| {
             locked.is_ignored_whole(&folder.dir, &|file| ignored.contains(file))
         }) {
@@ -91,7 +92,7 @@ pub(super) fn keep_locked_files(draft: &mut Draft<'_>, dirs: &BTreeSet<RelPath>)
         let as_they_are = folder
             .files
             .intersection(&converted)
-            .filter(|_| index < vendored);
+            .filter(|_| locked.is_some());
         let attributes = folder.add_lines(
             draft,
             ATTRIBUTES_FILE,
@@ -108,7 +109,7 @@ pub(super) fn keep_locked_files(draft: &mut Draft<'_>, dirs: &BTreeSet<RelPath>)
     Ok(())
 }
 
-impl Kept {
+impl Kept<'_> {
     /// A folder that is ignored is taken in again, and all that it holds is ignored in its place. So the files
     /// that are not locked stay ignored.
     fn stop_ignoring(&self, draft: &mut Draft<'_>, preview: &RulePreview<'_>) -> Result<()> {
@@ -241,11 +242,12 @@ fn converted(
         return Ok(candidates);
     }
     let mut found = preview.conversions(&candidates)?;
+    let changes_line_ends = |file: &RelPath, how: &Conversions| {
+        ((how.to_lf && holds(file, b"\r\n")) || (how.to_crlf && holds(file, b"\n")))
+            && !(how.spares_binary && holds(file, b"\0"))
+    };
     found.retain(|file, how| {
-        (how.to_lf && holds(file, b"\r\n"))
-            || (how.to_crlf && holds(file, b"\n"))
-            || (how.ident && holds(file, b"$Id"))
-            || how.encoding
+        changes_line_ends(file, how) || (how.ident && holds(file, b"$Id")) || how.encoding
     });
     Ok(found.into_keys().collect())
 }

@@ -118,7 +118,7 @@ fn all(draft: &Draft<'_>, mut all: Vec<Wanted<'_>>) -> Result<Vec<MemoryFiles>> 
     for ((index, ..), fetched) in parts.iter().zip(project.fetcher().fetch_all(&requests)) {
         match fetched {
             Ok(fetched) => {
-                _ = all[*index].take(draft, &MemoryFiles(fetched.files), &RelPath::root())
+                _ = all[*index].take(draft, &MemoryFiles(fetched.files), &RelPath::root());
             }
             Err(error) => failures.push((*index, error)),
         }

@@ -211,5 +211,5 @@ fn own_files_follow_and_a_gap_is_pointed_out() {
         .write("components/terraform/vpc/1.10.0/late.tf", "# late\n")
         .vend("promote vpc --to staging")
         .ok()
-        .says("changed after dev took it");
+        .says("than when dev took it");
 }

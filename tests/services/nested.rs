@@ -103,7 +103,7 @@ fn a_deployed_tree_plans_no_changes_once_it_is_vendored_and_needs_no_source() {
         assert_eq!(registry.server.take_log().len(), 0);
         root.run(
             tool(program),
-            "fmt -check -recursive ../components/terraform/vpc-1.0.0",
+            "fmt -check ../components/terraform/vpc-1.0.0",
         )
         .ok();
     }

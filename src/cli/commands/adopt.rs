@@ -7,7 +7,7 @@ use crate::cli::flags::{Writing, network};
 use crate::cli::render::{GREEN, PLAIN, Page};
 use crate::model::text::{count, list};
 use crate::model::{RelPath, Result, Spec};
-use crate::ops::adopt::{self, NewVariable, Outcome, Request};
+use crate::ops::adopt::{self, Converted, NewVariable, Outcome, Request};
 
 /// Make a component safe to promote, without moving any state
 #[derive(Args)]
@@ -62,36 +62,7 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
         return;
     }
     for converted in &outcome.adopted {
-        page.put(
-            GREEN.bold(),
-            if dry_run { "Would adopt" } else { "Adopted" },
-        );
-        page.line(
-            PLAIN,
-            format!(" {} as {}", converted.component, converted.version),
-        );
-        page.line(
-            PLAIN,
-            format!("  {}: {}", converted.folder, converted.layout),
-        );
-        if !converted.copies.is_empty() {
-            page.line(
-                PLAIN,
-                format!(
-                    "  It has its own copies of the modules that it calls: {}",
-                    list(converted.copies.iter().map(RelPath::name))
-                ),
-            );
-        }
-        if let Some(patch) = &converted.patch {
-            page.line(
-                PLAIN,
-                format!("  Its local edits are now {patch}, which follows into newer versions"),
-            );
-        }
-        if let Some(why) = &converted.kept {
-            page.line(PLAIN, format!("  {} stays: {why}", converted.from));
-        }
+        write_converted(converted, dry_run, page);
     }
     for NewVariable {
         component,
@@ -139,4 +110,35 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
         PLAIN,
         "Review and commit this, and see that a plan shows no changes. Then `vend pull COMPONENT@VERSION` adds a version to promote.",
     );
+}
+
+fn write_converted(converted: &Converted, dry_run: bool, page: &mut Page) {
+    page.put(
+        GREEN.bold(),
+        if dry_run { "Would adopt" } else { "Adopted" },
+    );
+    page.line(
+        PLAIN,
+        format!(" {} as {}", converted.component, converted.version),
+    );
+    page.line(
+        PLAIN,
+        format!("  {}: {}", converted.folder, converted.layout),
+    );
+    if !converted.copies.is_empty() {
+        let copies = list(converted.copies.iter().map(RelPath::name));
+        page.line(
+            PLAIN,
+            format!("  It has its own copies of the modules that it calls: {copies}"),
+        );
+    }
+    if let Some(patch) = &converted.patch {
+        page.line(
+            PLAIN,
+            format!("  Its local edits are now {patch}, which follows into newer versions"),
+        );
+    }
+    if let Some(why) = &converted.kept {
+        page.line(PLAIN, format!("  {} stays: {why}", converted.from));
+    }
 }

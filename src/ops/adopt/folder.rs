@@ -116,12 +116,8 @@ impl<'a> Converter<'a> {
         };
         self.move_files(&converted, &contents)?;
         self.move_backend(&converted)?;
-        self.hazards.extend(hazards::ignored_files(
-            snapshot,
-            &converted,
-            &contents,
-            locked.get(dir),
-        )?);
+        let ignored = hazards::ignored_files(snapshot, &converted, &contents, locked.get(dir))?;
+        self.hazards.extend(ignored);
 
         let keep_old = converted.kept.is_some() && !in_house;
         if in_house {

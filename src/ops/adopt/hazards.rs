@@ -35,6 +35,9 @@ pub fn ignored_files(
             from,
             &|file| contents.contains_key(file),
         )?);
+        project.observer.notice_all(copying::paths_outside(files, &module.dir, from)?.into_iter().map(|(path, place)| {
+            Diagnostic::warning(format!("the code reads {path}, which is outside its folder, so every stage gets a change there at once")).at(place).hint(format!("move what it reads into {from}"))
+        }));
     }
     let mut var_files = files.walk(from, &|_| false)?;
     var_files.retain(|file| {

@@ -16,7 +16,7 @@ use serde::Serialize;
 use self::folder::Converter;
 use crate::history::Record;
 use crate::history::record::{Move, MoveKind};
-use crate::manifest::lock::Conflicts;
+use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::files::IgnoreRules;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Severity, Spec, Stage,
@@ -116,7 +116,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
     let moved: Vec<&Instance> = repins.iter().map(|repin| repin.instance).collect();
     let observer = project.observer;
     observer.notice_all(stacks::templates_on_the_folder(snapshot.inputs(), &moved));
-    observer.notice_all(newly_ignored(project, &adopted, &changes)?);
+    observer.notice_all(newly_ignored(project, &after.lock, &adopted, &changes)?);
     observer.notice_all(mentions::of_old_folders(&after, &adopted)?);
     observer.notice_all(stacks::state::unwritten_backend(
         after.inputs(),
@@ -231,9 +231,10 @@ fn components_to_adopt(
     Ok(wanted)
 }
 
-/// A file that was added despite `.gitignore` would be lost to the next commit.
+/// One of the user's own files that was added despite `.gitignore` would be lost to the next commit.
 fn newly_ignored(
     project: &Project<'_>,
+    lock: &Lock,
     adopted: &[Converted],
     changes: &ChangeSet,
 ) -> Result<Option<Diagnostic>> {
@@ -243,7 +244,10 @@ fn newly_ignored(
             .find_map(|converted| Some(converted.from.join(file.below(&converted.folder)?)))
     };
     let mut moved: Vec<RelPath> = changes.iter().map(|(file, _)| file.clone()).collect();
-    moved.retain(|file| old_place(file).is_some_and(|old| project.files().is_file(&old)));
+    moved.retain(|file| {
+        lock.owner(file).is_none()
+            && old_place(file).is_some_and(|old| project.files().is_file(&old))
+    });
     let mut lost = project.ignored(&moved)?;
     let ignored_before = project.ignored(&Vec::from_iter(lost.iter().filter_map(old_place)))?;
     lost.retain(|file| old_place(file).is_some_and(|old| !ignored_before.contains(&old)));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Facts, Finding, Rule};
 use crate::model::files::PastCommit;
+use crate::model::generated::is_left_by_a_run;
 use crate::model::text::list;
 use crate::model::{Diagnostic, RelPath, Result, Suggestion};
 
@@ -91,13 +92,18 @@ pub fn ignored(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let ignored = facts.git.ignored_by(&all)?;
     let mut findings = Vec::new();
     for (dir, locked, mut files) in uncommitted {
-        files.retain(|file| ignored.contains_key(file) && facts.inputs.files.is_file(file));
+        // A lock of format 1 or 2 may list state that came from a local source, which must stay ignored.
+        files.retain(|file| {
+            ignored.contains_key(file)
+                && facts.inputs.files.is_file(file)
+                && !file.segments().any(is_left_by_a_run)
+        });
         if !files.is_empty() && !locked.is_ignored_whole(dir, &|file| ignored.contains_key(file)) {
             let pull = Suggestion::Pull(&locked.component, locked.version.as_ref().into());
             let problem = Diagnostic::error(format!("git ignores locked files of {dir}, so no clone will have them"))
                 .at(dir)
                 .detail(format!("ignored by {}: {}", ignored[&files[0]].place, list(&files)))
-                .hint(format!("run `{pull}`, which tells git to keep published files; add any other file with `git add --force`"));
+                .hint(format!("run `{pull}`, which tells git to keep them. It leaves out a file that may hold a secret from someone's disk; commit such a file only after you have read it"));
             findings.push(Finding::new(Rule::IgnoredModules, problem).of(&locked.component));
         }
     }

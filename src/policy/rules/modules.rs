@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::{Facts, Finding, Rule};
 use crate::model::address::short_name;
+use crate::model::settings::NestedModules;
 use crate::model::text::list;
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, Stage, Suggestion, VersionArg};
 use crate::stacks::terraform::nested::own_folders;
@@ -23,24 +24,40 @@ pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     findings.retain(|finding| {
         finding.rule != Rule::SharedPin || shared.insert(finding.diagnostic.location.clone())
     });
-    findings.par_extend(
-        own_folders(facts.inputs, facts.stacks)?
-            .par_iter()
-            .flat_map_iter(|dir| {
-                let is_root = facts.stacks.roots.contains(dir);
-                let calls = Folder::read(
-                    facts.inputs.files,
-                    facts.inputs.env,
-                    dir,
-                    facts.inputs.program,
-                )
-                .map(|folder| folder.calls)
-                .unwrap_or_default();
-                calls
-                    .into_iter()
-                    .filter_map(move |call| Some(floating(&call, is_root)?.in_folder(dir)))
-            }),
-    );
+    let mut folders = own_folders(facts.inputs, facts.stacks)?;
+    // No stack runs a working folder, and each version that is frozen from it fixes its calls.
+    if facts.nested_modules != NestedModules::Remote {
+        let frozen = facts
+            .lock
+            .targets
+            .values()
+            .filter(|locked| locked.version.is_some())
+            .flat_map(|locked| &locked.sources);
+        let working: BTreeSet<RelPath> = frozen
+            .filter(|lead| lead.source.starts_with("./"))
+            .map(|lead| RelPath::new(&lead.source))
+            .collect();
+        let pinned = facts.stacks.pinned_folders();
+        folders.retain(|dir| {
+            !dir.with_ancestors().any(|outer| {
+                working.contains(&outer) && !pinned.iter().any(|used| used.is_within(&outer))
+            })
+        });
+    }
+    findings.par_extend(folders.par_iter().flat_map_iter(|dir| {
+        let is_root = facts.stacks.roots.contains(dir);
+        let calls = Folder::read(
+            facts.inputs.files,
+            facts.inputs.env,
+            dir,
+            facts.inputs.program,
+        )
+        .map(|folder| folder.calls)
+        .unwrap_or_default();
+        calls
+            .into_iter()
+            .filter_map(move |call| Some(floating(&call, is_root)?.in_folder(dir)))
+    }));
     Ok(findings)
 }
 

@@ -1,6 +1,6 @@
 //! A version is the same files or the same commit in every stage, for good.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
@@ -10,16 +10,15 @@ use crate::history::Ledger;
 use crate::interface::Comparison;
 use crate::manifest::lock::{LOCK_FILE, LockedTarget, Nested};
 use crate::model::files::PastCommit;
-use crate::model::generated::{PROVIDER_LOCK, is_generated};
 use crate::model::settings::NestedModules;
 use crate::model::text::list;
 use crate::model::{
     ComponentId, Diagnostic, Error, Files, RelPath, Result, Stage, Suggestion, Version, VersionArg,
 };
-use crate::policy::Direction;
-use crate::policy::code::{CodeChanges, WholeCode};
+use crate::policy::code::{CodePart, WholeCode};
 use crate::policy::destination::{self, Inspector};
 use crate::policy::retention::last_taking;
+use crate::policy::{Direction, own_files};
 use crate::stacks::{Instance, Repin};
 
 const NEW_VERSION: &str =
@@ -183,10 +182,15 @@ fn changed_since_base(base: &Base<'_>, dir: &RelPath, locked: &LockedTarget) -> 
         .copies
         .iter()
         .all(|(place, key)| locked.nested.copies.get(place) == Some(key))
-        && nested
-            .links
-            .iter()
-            .all(|link| locked.nested.links.contains(link) || !locked.owns(&link.file));
+        && nested.links.iter().all(|link| {
+            // `changed_code` judges a call in one of the user's own files that now leads elsewhere.
+            locked.nested.links_in(&link.file).any(|now| {
+                now == link
+                    || (now.name == link.name
+                        && now.source != link.source
+                        && !locked.owns(&link.file))
+            })
+        });
     let as_stored = LockedTarget {
         calls: calls.clone(),
         nested: Nested::default(),
@@ -326,61 +330,66 @@ struct TakenVersion<'a> {
 
 impl TakenVersion<'_> {
     fn findings(&self, facts: &Facts<'_>, base: &Base<'_>, dir: &RelPath) -> Result<Vec<Finding>> {
+        let files = facts.inputs.files;
+        if !facts.lock.has_code(files, dir) {
+            return Ok(Vec::new());
+        }
+        let mut findings = Vec::new();
+        for (part, changed) in WholeCode::read(files, facts.lock, dir)?.changes_since(
+            facts.git,
+            base.files,
+            Some(&base.lock),
+        )? {
+            if let Some(problem) = self.problem(facts, dir, part, &changed[0]) {
+                let problem = problem
+                    .at(&changed[0])
+                    .detail(format!("differs: {}", list(&changed)));
+                findings.push(
+                    Finding::new(Rule::VersionChanged, problem)
+                        .of(self.component)
+                        .of_the_change(),
+                );
+            }
+        }
+        Ok(findings)
+    }
+
+    /// None if this part of the code may change.
+    fn problem(
+        &self,
+        facts: &Facts<'_>,
+        dir: &RelPath,
+        part: CodePart,
+        file: &RelPath,
+    ) -> Option<Diagnostic> {
         let Self {
             component,
             version,
             stage,
             is_running,
         } = *self;
-        let files = facts.inputs.files;
-        if !facts.lock.has_code(files, dir) {
-            return Ok(Vec::new());
-        }
-        let CodeChanges { own, called } = WholeCode::read(files, facts.lock, dir)?.changes_since(
-            facts.git,
-            base.files,
-            Some(&base.lock),
-        )?;
-        let mut problems = Vec::new();
-        // `edited_since_taken` covers the files of a folder that is not locked.
-        if let Some(first) = own.first().filter(|_| facts.lock.targets.contains_key(dir)) {
-            problems.push(
-                Diagnostic::error(format!(
-                    "your own files in {component} {version} changed after {stage} took it"
-                ))
-                .at(first)
-                .detail(format!("differs: {}", list(&own)))
-                .hint(format!(
-                    "run `{}`, which moves the change into a new version",
-                    Suggestion::Patch(component, version.into())
-                )),
-            );
-        }
-        if let Some(first) = called.first().filter(|_| is_running) {
-            let remedy = match facts.nested_modules {
-                _ if !facts.lock.targets.contains_key(dir) => {
-                    "copy the called folder into the version and call it there".to_owned()
-                }
-                NestedModules::Remote => {
-                    "take `nested_modules: remote` out of vend.yaml and run `vend pull`".to_owned()
-                }
-                _ => format!("run `{}`", Suggestion::Pull(component, VersionArg::Omitted)),
-            };
-            problems.push(
-                Diagnostic::error(format!("{stage} runs {component} {version}, and this changes a module which that version calls"))
-                    .at(first)
-                    .detail(format!("differs: {}", list(&called)))
-                    .hint(format!("put those files back, and {remedy}, so that the version has a copy of its own; then make the change again")),
-            );
-        }
-        Ok(problems
-            .into_iter()
-            .map(|problem| {
-                Finding::new(Rule::VersionChanged, problem)
-                    .of(component)
-                    .of_the_change()
-            })
-            .collect())
+        let is_locked = facts.lock.targets.contains_key(dir);
+        let runs = format!("{stage} runs {component} {version}");
+        let pull = Suggestion::Pull(component, VersionArg::Omitted);
+        Some(match part {
+            // `edited_since_taken` covers the files of a folder that is not locked.
+            CodePart::Own if is_locked => Diagnostic::error(format!("your own files in {component} {version} changed after {stage} took it")).hint(match facts.inputs.files.link(file) {
+                Some(target) => format!("this is a link to {target}: put that file back, replace the link with a copy in each version, and then make the change again"),
+                None => format!("run `{}`, which moves the change into a new version", Suggestion::Patch(component, version.into())),
+            }),
+            CodePart::AddedToCopy => Diagnostic::error(format!("files were added to a copy in {component} {version} after {stage} took it")).hint("delete them, and add them to the original module for the next version"),
+            CodePart::NewCopy if is_running => Diagnostic::error(format!("{runs}, and its new copy of a module is not what that call ran before"))
+                .hint(format!("restore {dir}, {LOCK_FILE} and the called folder as the base has them, and run `{pull}`; then change the called folder again")),
+            CodePart::Called if is_running => Diagnostic::error(format!("{runs}, and this changes a module which that version calls")).hint(match facts.nested_modules {
+                _ if !is_locked => "put those files back, copy the called folder into the version, and call it there".to_owned(),
+                NestedModules::Remote => "put those files back, take `nested_modules: remote` out of vend.yaml, and run `vend pull`; the version then has a copy of its own".to_owned(),
+                _ => format!("put those files back, and run `{pull}`, which gives the version a copy of its own or says why it cannot"),
+            }),
+            CodePart::Read if is_running => Diagnostic::error(format!("{runs}, and this changes a file which that version reads"))
+                .hint("put the file back, and give the next version the file in its own folder; if all stages may get this change at once, add an exception for `version-changed` with that `file`"),
+            CodePart::MaybeRead if is_running => Diagnostic::warning(format!("{runs}, and this changes a folder which that version reads files from")).hint(format!("if {stage} reads one of these files, it gets the change at once")),
+            _ => return None,
+        })
     }
 }
 
@@ -405,8 +414,15 @@ fn edited_since_taken(
         .instances
         .iter()
         .any(|old| old.dir() == Some(dir));
+    let since = |then: &dyn Files, old_dir: &RelPath| {
+        if then.is_dir(old_dir) && today.is_dir(dir) {
+            own_files::changed(facts.git, (then, old_dir), today, facts.lock, dir)
+        } else {
+            Ok(Vec::new())
+        }
+    };
     let mut differences = if was_pinned {
-        differences(base.files, dir, today, dir)?
+        since(base.files, dir)?
     } else {
         Vec::new()
     };
@@ -433,55 +449,17 @@ fn edited_since_taken(
             && let (Some(commit), Some(family)) = (&step.commit, peer.family())
             && let Some(then) = facts.past.files_at(PastCommit::At(&commit.id))?
         {
-            differences = self::differences(&*then, &family.folder(version), today, dir)?;
+            differences = since(&*then, &family.folder(version))?;
         }
     }
-    let ignored = facts.git.ignored(
-        &differences
-            .iter()
-            .map(|name| dir.join(name.as_str()))
-            .collect::<Vec<_>>(),
-    )?;
-    differences
-        .retain(|name| !ignored.contains(&dir.join(name.as_str())) && name.name() != PROVIDER_LOCK);
+
     Ok((!differences.is_empty()).then(|| {
         Diagnostic::error(format!("{dir} no longer has the files that a stage took"))
             .at(dir)
-            .detail(format!("differs: {}", list(differences)))
+            .detail(format!(
+                "differs: {}",
+                list(differences.iter().map(|file| file.seen_from(dir)))
+            ))
             .hint("put them back, and publish the change as a new version")
     }))
-}
-
-/// The names of the files that differ between two folders, line ends aside. None do if the old one
-/// was not committed, or the new one is not there.
-fn differences(
-    old: &dyn Files,
-    old_dir: &RelPath,
-    new: &dyn Files,
-    new_dir: &RelPath,
-) -> Result<Vec<RelPath>> {
-    if !old.is_dir(old_dir) || !new.is_dir(new_dir) {
-        return Ok(Vec::new());
-    }
-    let mut names = BTreeSet::new();
-    for (files, dir) in [(old, old_dir), (new, new_dir)] {
-        let found = files.walk(dir, &|below| !is_generated(below.name()))?;
-        names.extend(
-            found
-                .iter()
-                .filter(|file| !is_generated(file.name()))
-                .map(|file| file.seen_from(dir)),
-        );
-    }
-    let content = |files: &dyn Files, file: RelPath| -> Result<Option<Vec<u8>>> {
-        Ok(files.read(&file)?.map(|content| content.without_returns()))
-    };
-    let mut differing = Vec::new();
-    for name in names {
-        if content(old, old_dir.join(name.as_str()))? != content(new, new_dir.join(name.as_str()))?
-        {
-            differing.push(name);
-        }
-    }
-    Ok(differing)
 }

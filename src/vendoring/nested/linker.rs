@@ -18,7 +18,8 @@ use crate::interface::{Callee, modules_in};
 use crate::manifest::lock::{Nested, copy_around};
 use crate::model::generated::COPIES_DIR;
 use crate::model::settings::NestedModules;
-use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result, Severity};
+use crate::model::text::list;
+use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result, Severity, Suggestion};
 use crate::policy::copying;
 use crate::vendoring::{Draft, Locking, Options};
 
@@ -121,6 +122,7 @@ impl Linker {
             }
             let observer = draft.snapshot.project.observer;
             observer.notice_all(version.path_arguments(draft, was_locked)?);
+            observer.notice_all(version.newly_fixed(draft));
             observer.notice_all(version.warnings);
         }
         Ok(changed)
@@ -174,7 +176,7 @@ impl Linker {
                     Ok(Decision::Leave) => {}
                     Ok(Decision::Wait) => version.is_done = false,
                     Ok(Decision::Copy(package, subdir)) => {
-                        version.link(draft, call, &package, &subdir)?
+                        version.link(draft, call, &package, &subdir)?;
                     }
                     Err(_)
                         if self.options.locking == Locking::Frozen
@@ -347,6 +349,40 @@ impl OpenVersion {
         }
         self.is_done = false;
         Ok(())
+    }
+
+    /// A range or a branch may have moved on since a stage last applied the version.
+    fn newly_fixed(&self, draft: &Draft<'_>) -> Option<Diagnostic> {
+        let (old, new) = (
+            draft.snapshot.lock.targets.get(&self.dir)?,
+            &draft.lock.targets[&self.dir],
+        );
+        let before = draft.snapshot.lock.copies_of(&self.dir, old);
+        let modules = self
+            .depths
+            .keys()
+            .map(|place| (place, &draft.lock.modules[&new.nested.copies[place]]));
+        let remote = modules.filter(|(_, module)| {
+            module.copy_of.is_none() && before.values().all(|known| known.sources != module.sources)
+        });
+        let fixed: Vec<String> = remote
+            .filter_map(|(place, module)| {
+                Some(format!("{} at {}", place.name(), module.revision()?))
+            })
+            .collect();
+        (!fixed.is_empty() && draft.snapshot.stacks.pinned_folders().contains(&self.dir)).then(
+            || {
+                Diagnostic::note(format!(
+                    "{} now runs {}, which may be newer than what its stacks last applied",
+                    self.dir,
+                    list(fixed)
+                ))
+                .hint(format!(
+                    "see whether a plan differs: `{}`",
+                    Suggestion::PlanAllStages(&new.component)
+                ))
+            },
+        )
     }
 
     /// Mentions the resources that hold a path which this pull changes, or which a move to this new version will.

@@ -1,10 +1,11 @@
 //! Makes the modules that a version calls a part of that version.
 //!
 //! A called module is copied into the version's `_vend_modules` folder, and the call's `source` is rewritten
-//! to lead there. `scan` finds the calls that leave the version, `packages` gets what they lead to, and
+//! to lead there. `scan` finds the calls that leave the version, `packages` and `folders` get what they lead to, and
 //! `linker` makes the copies and the edits. `precedents` lets a call keep the module that the lock has for it.
 //! `store` makes the disk match a lock that has all this already.
 
+mod folders;
 mod linker;
 mod packages;
 mod precedents;

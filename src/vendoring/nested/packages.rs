@@ -1,24 +1,22 @@
-//! The packages that calls lead to. Each is got once, and all that one round lacks side by side.
+//! Gets the packages that calls lead to. Each package is fetched or read once. The remote packages that a
+//! round of the linker asks for are fetched side by side after that round.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::scan::{Scan, links_for, not_literal};
+use super::folders;
 use crate::fetch::{Fetcher, Request, Want, tag_in};
-use crate::interface::{Callee, LoadedModule, ModuleCall, is_module};
-use crate::manifest::drift::placed;
+use crate::interface::{Callee, ModuleCall, is_module};
 use crate::manifest::lock::{Lock, LockedModule, LockedSource};
 use crate::manifest::target::Part;
 use crate::model::address::{identity, short_name, version_in};
 use crate::model::constraint::{Constrained, Requirement};
-use crate::model::files::{IgnoreRules, MemoryFiles};
-use crate::model::generated::{COPIES_DIR, is_redirection};
+use crate::model::files::MemoryFiles;
+use crate::model::generated::is_redirection;
 use crate::model::source::Origin;
 use crate::model::text::list;
-use crate::model::{
-    ComponentId, Content, Diagnostic, Error, RelPath, Result, Source, Suggestion, Version,
-};
-use crate::policy::{copying, own_files, patches};
+use crate::model::{Diagnostic, RelPath, Result, Source, Version};
+use crate::policy::own_files;
 use crate::syntax::glob::Glob;
 use crate::vendoring::{Draft, recover};
 
@@ -94,12 +92,23 @@ pub fn stored_key(folder: &RelPath, stored: &LockedModule) -> RelPath {
 /// What has been got so far, and what is asked for.
 #[derive(Default)]
 pub struct Packages {
-    /// By address, by key in the lock, or by folder.
-    by_id: BTreeMap<String, Result<Rc<ModulePackage>>>,
+    by_id: BTreeMap<PackageId, Result<Rc<ModulePackage>>>,
     /// By a registry's address.
     releases: BTreeMap<String, Result<Vec<Version>>>,
     lacking: BTreeMap<String, Source>,
     lacking_releases: BTreeMap<String, Source>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum PackageId {
+    /// By its address.
+    Remote(String),
+    /// By its key in the lock.
+    Locked(RelPath),
+    /// By the called module, as the pull leaves it.
+    Folder(RelPath),
+    /// By the called module, as it was before the pull.
+    FolderBefore(RelPath),
 }
 
 impl Packages {
@@ -150,7 +159,10 @@ impl Packages {
     /// None until the next round.
     pub fn remote(&mut self, source: &Source) -> Result<Option<Rc<ModulePackage>>> {
         let source = source.package();
-        let known = self.by_id.get(&source.to_string()).cloned();
+        let known = self
+            .by_id
+            .get(&PackageId::Remote(source.to_string()))
+            .cloned();
         if known.is_none() {
             self.lacking.insert(source.to_string(), source);
         }
@@ -170,7 +182,7 @@ impl Packages {
             ))
         };
         self.by_id
-            .entry(format!("locked {key}"))
+            .entry(PackageId::Locked(key.clone()))
             .or_insert_with(get)
             .clone()
     }
@@ -187,7 +199,7 @@ impl Packages {
     ) -> Result<(Rc<ModulePackage>, RelPath)> {
         let before = &draft.snapshot.lock;
         let is_known = before.is_version_folder(version);
-        let Some(callee) = find(
+        let Some(callee) = folders::find(
             draft,
             top,
             dir,
@@ -198,7 +210,7 @@ impl Packages {
                 .hint("vendor what it calls, with the patched version if that has patches, and run `vend pull`")
                 .fail();
         };
-        let folder = vendored_around(draft, &callee).unwrap_or_else(|| callee.clone());
+        let folder = folders::vendored_around(draft, &callee).unwrap_or_else(|| callee.clone());
         // A version that is here already goes on with what it has been running, even if this pull updates that.
         let is_updated = before
             .targets
@@ -206,11 +218,16 @@ impl Packages {
             .zip(draft.lock.targets.get(&folder))
             .is_some_and(|(old, new)| old.files != new.files);
         let package = if is_known && is_updated {
-            self.local(&Draft::new(draft.snapshot), &folder, &callee, "earlier")?
+            self.local(
+                &Draft::new(draft.snapshot),
+                &folder,
+                &callee,
+                PackageId::FolderBefore,
+            )?
         } else {
-            self.local(draft, &folder, &callee, "local")?
+            self.local(draft, &folder, &callee, PackageId::Folder)?
         };
-        require_restorable(draft, version, &package)?;
+        folders::require_restorable(draft, version, &folder, &package.files)?;
         Ok((package, callee.seen_from(&folder)))
     }
 
@@ -219,18 +236,29 @@ impl Packages {
         draft: &Draft<'_>,
         folder: &RelPath,
         module: &RelPath,
-        state: &str,
+        id: fn(RelPath) -> PackageId,
     ) -> Result<Rc<ModulePackage>> {
         let get = || {
-            require_safe_to_copy(draft, folder, module).and_then(|()| read_folder(draft, folder))
+            folders::require_safe_to_copy(draft, folder, module)?;
+            let locked = draft.lock.targets.get(folder);
+            let name = locked.map_or(folder.name(), |locked| locked.component.as_str());
+            let sources = locked
+                .map(|locked| locked.sources.clone())
+                .unwrap_or_default();
+            Ok(ModulePackage::new(
+                name,
+                folders::read_folder(draft, folder)?,
+                sources,
+                Some(folder.clone()),
+            ))
         };
         self.by_id
-            .entry(format!("{state} {module}"))
+            .entry(id(module.clone()))
             .or_insert_with(get)
             .clone()
     }
 
-    /// Gets all that was asked for in vain.
+    /// Fetches every package and list of releases that was asked for and is not at hand yet.
     pub fn supply(&mut self, fetcher: &Fetcher<'_>, lock: &Lock) {
         let asked = std::mem::take(&mut self.lacking_releases);
         let lists = fetcher.versions(&asked.values().collect::<Vec<_>>());
@@ -251,7 +279,7 @@ impl Packages {
                     None,
                 )
             });
-            self.by_id.insert(id.clone(), package);
+            self.by_id.insert(PackageId::Remote(id.clone()), package);
         }
     }
 }
@@ -304,258 +332,4 @@ pub fn module_in(package: &ModulePackage, subdir: &RelPath) -> Result<RelPath> {
             .hint("take a version whose call can be met, or tell the module's owner")
             .fail(),
     }
-}
-
-/// A relative path that is left as it is would lead elsewhere from a copy. So a folder is copied only if the
-/// same can be done for every folder that it calls in turn.
-fn require_safe_to_copy(draft: &Draft<'_>, folder: &RelPath, module: &RelPath) -> Result<()> {
-    let files = draft.files();
-    let mut pending = vec![(folder.clone(), module.clone())];
-    let mut seen = BTreeSet::from([module.clone()]);
-    while let Some((folder, module)) = pending.pop() {
-        if folder.is_root() {
-            return Diagnostic::error("it calls the whole project")
-                .hint("move that module into a folder of its own")
-                .fail();
-        }
-        let locked = draft.lock.targets.get(&folder);
-        let scan = Scan::of(
-            &files,
-            &folder,
-            vec![module],
-            &locked
-                .map(|locked| locked.nested.clone())
-                .unwrap_or_default(),
-        )?;
-        let is_vendored = |file: &RelPath| draft.lock.owner(file).is_some();
-        for LoadedModule {
-            dir, unreadable, ..
-        } in &scan.modules
-        {
-            Error::unless_empty(
-                unreadable
-                    .iter()
-                    .cloned()
-                    .chain(copying::read_outside(&files, dir, &folder)?),
-            )?;
-            Error::unless_empty(copying::ignored_reads(
-                draft.snapshot.project,
-                &files,
-                dir,
-                &folder,
-                &is_vendored,
-            )?)?;
-        }
-        for open in &scan.open {
-            if let Some(callee) = open
-                .call
-                .folder()
-                .filter(|callee| is_module(&files, callee))
-            {
-                if open.is_ambiguous
-                    || links_for(
-                        &files,
-                        &folder,
-                        &open.dir,
-                        &open.call.name,
-                        &RelPath::new(COPIES_DIR),
-                    )
-                    .is_none()
-                {
-                    return not_literal()
-                        .prefixed(&format!(
-                            "it calls module `{}` in turn, and ",
-                            open.call.name
-                        ))
-                        .at(open.call.location.clone())
-                        .fail();
-                }
-                if seen.insert(callee.clone()) {
-                    pending.push((
-                        vendored_around(draft, callee).unwrap_or_else(|| callee.clone()),
-                        callee.clone(),
-                    ));
-                }
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Where git ignores the version's folder, a clone rebuilds the copy from a commit of the original. So the
-/// files that no source has must be in a commit.
-fn require_restorable(draft: &Draft<'_>, version: &RelPath, package: &ModulePackage) -> Result<()> {
-    let project = draft.snapshot.project;
-    let (Some(original), Some(head)) = (&package.module.copy_of, project.head_files()?) else {
-        return Ok(());
-    };
-    let is_committed = |(file, content): &(RelPath, Content)| {
-        draft.lock.owner(file).is_some()
-            || draft
-                .lock
-                .read_published(&head, file)
-                .is_ok_and(|old| old.is_some_and(|old| old.bytes == content.bytes))
-    };
-    let Some((file, _)) = package
-        .files
-        .placed(original)
-        .find(|file| !is_committed(file))
-    else {
-        return Ok(());
-    };
-    let locked = &draft.lock.targets[version];
-    let ignored = project.ignored(&Vec::from_iter(
-        placed(version, &locked.files).map(|(file, _)| file),
-    ))?;
-    if !locked.is_ignored_whole(version, &|file| ignored.contains(file)) {
-        return Ok(());
-    }
-    Diagnostic::error(format!("git ignores {version}, and no commit has {file} as it is now, so no clone could rebuild the copy"))
-        .hint("commit that file, and run `vend pull` again")
-        .fail()
-}
-
-/// A folder of the project as Terraform would run it, with the user's own files and without vend's edits.
-fn read_folder(draft: &Draft<'_>, dir: &RelPath) -> Result<Rc<ModulePackage>> {
-    let files = draft.files();
-    let mut contents = recover::target(draft, dir)?;
-    let locked = draft.lock.targets.get(dir);
-    if let Some(locked) = locked {
-        let drift = locked.drift(&files, dir)?;
-        if !drift.changed.is_empty() {
-            return Diagnostic::error(format!("{dir} has been edited, so it is not copied"))
-                .details(drift.lines())
-                .hint(format!(
-                    "restore it with `{}`",
-                    Suggestion::PullByForce(&locked.component, locked.version.as_ref().into())
-                ))
-                .fail();
-        }
-    }
-    let mut others = own_files::list(draft.snapshot.project, &files, &draft.lock, dir)?;
-    for (inner, locked) in draft
-        .lock
-        .targets
-        .iter()
-        .filter(|(inner, _)| inner.is_within(dir) && *inner != dir)
-    {
-        if !inner
-            .with_ancestors()
-            .any(|outer| outer != *dir && draft.lock.is_version_folder(&outer))
-        {
-            others.extend(locked.files.keys().map(|name| inner.join(name.as_str())));
-        }
-    }
-    for file in &others {
-        contents.0.extend(
-            draft
-                .lock
-                .read_published(&files, file)?
-                .map(|content| (file.seen_from(dir), content)),
-        );
-    }
-    let name = locked.map_or(dir.name(), |locked| locked.component.as_str());
-
-    let sources = locked
-        .map(|locked| locked.sources.clone())
-        .unwrap_or_default();
-    Ok(ModulePackage::new(
-        name,
-        contents,
-        sources,
-        Some(dir.clone()),
-    ))
-}
-
-/// The module that `source` leads to from `dir`, which lies in the vendored folder `top`.
-///
-/// Upstream wrote the path for folders without versions. Where it leads nowhere as it stands, it is
-/// read so, and a component that has only version folders gives its current one.
-fn find(
-    draft: &Draft<'_>,
-    top: &RelPath,
-    dir: &RelPath,
-    source: &str,
-    is_running: bool,
-) -> Option<RelPath> {
-    let mut places = vec![dir.join(source)];
-    if let Some((family, _)) = draft
-        .lock
-        .targets
-        .get(top)
-        .and_then(|locked| locked.member(top))
-    {
-        places.push(family.stem().join(dir.seen_from(top).as_str()).join(source));
-    }
-    let in_versions: Vec<RelPath> = places
-        .iter()
-        .filter_map(|place| in_current_version(draft, place))
-        .collect();
-    let found = places
-        .into_iter()
-        .chain(in_versions)
-        .find(|place| is_module(&draft.files(), place))?;
-    // A version that is here already goes on with what it has been running.
-    if is_running {
-        return Some(found);
-    }
-    with_patches(draft, found)
-}
-
-/// The vendored folder that holds a module.
-fn vendored_around(draft: &Draft<'_>, module: &RelPath) -> Option<RelPath> {
-    module
-        .with_ancestors()
-        .find(|dir| draft.lock.targets.contains_key(dir))
-}
-
-/// A folder without versions has no patches, so the patched version of the version that it holds stands in for
-/// it. None if that patched version is not vendored.
-fn with_patches(draft: &Draft<'_>, module: RelPath) -> Option<RelPath> {
-    let Some(shared) = vendored_around(draft, &module) else {
-        return Some(module);
-    };
-    let locked = &draft.lock.targets[&shared];
-    let provenance = draft.lock.provenance(&locked.component);
-    let plain = match (&locked.version, &locked.sources[0].version) {
-        (None, Some(plain)) if !patches::needed(provenance, plain).is_empty() => plain,
-        _ => return Some(module),
-    };
-    let patched = patches::as_needed(provenance, plain);
-    let (dir, _) = draft
-        .lock
-        .versions_of(&locked.component)
-        .into_iter()
-        .find(|(_, version)| *version == patched && patched != plain)?;
-    Some(dir.join(module.seen_from(&shared).as_str()))
-}
-
-fn in_current_version(draft: &Draft<'_>, place: &RelPath) -> Option<RelPath> {
-    let (component, rest) = draft.lock.targets.iter().find_map(|(dir, locked)| {
-        let (family, _) = locked.member(dir)?;
-        Some((&locked.component, place.below(&family.stem())?))
-    })?;
-    Some(current_folder(draft, component)?.join(rest))
-}
-
-/// That of the manifest's version, or else of the newest. A patched version stands in for its plain version.
-fn current_folder(draft: &Draft<'_>, component: &ComponentId) -> Option<RelPath> {
-    let provenance = draft.lock.provenance(component);
-    let folders = draft.lock.versions_of(component);
-    let declared = draft
-        .snapshot
-        .packages_of(component)
-        .rev()
-        .find_map(|declared| {
-            let target = declared.package.sample_target().ok()?;
-            Some(folders.iter().find(|(dir, _)| **dir == target)?.1.clone())
-        });
-    let version = match declared {
-        Some(version) => version,
-        None => provenance
-            .sort(folders.iter().map(|(_, version)| *version))?
-            .pop()?,
-    };
-    let version = patches::as_needed(provenance, provenance.plain(&version));
-    Some(folders.iter().find(|(_, own)| *own == version)?.0.clone())
 }

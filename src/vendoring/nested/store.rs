@@ -59,7 +59,9 @@ pub(super) fn install(
                 !locked.files.contains_key(&file.seen_from(dir))
                     || locked.nested.rewritten.contains_key(&file.seen_from(dir))
             });
-            Drift::of(&files, tree)
+            let mut drift = Drift::of(&files, tree)?;
+            drift.changed.extend(locked.unlinked_files(&files, dir));
+            Ok(drift)
         })
         .collect();
     let mut wanted: BTreeMap<RelPath, Content> = BTreeMap::new();
@@ -84,13 +86,13 @@ pub(super) fn install(
         }
         for file in &drift.changed {
             let name = file.seen_from(dir);
-            // A file that has just been restored from its source is as it was published.
-            match files
-                .read(file)?
-                .filter(|content| locked.files.get(&name) == Some(&content.digest()))
-            {
+            // A file that has just been restored from its source is as it was published, and so is a file
+            // of the user's own that has been copied over the rewritten one.
+            match files.read(file)?.filter(|content| {
+                !locked.owns(&name) || locked.files.get(&name) == Some(&content.digest())
+            }) {
                 Some(published) => {
-                    _ = wanted.insert(file.clone(), locked.nested.linked(&name, published))
+                    _ = wanted.insert(file.clone(), locked.nested.linked(&name, published));
                 }
                 None => edits.changed.push(file.clone()),
             }

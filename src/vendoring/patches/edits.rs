@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::VersionFolder;
 use crate::interface::is_terraform_file;
-use crate::model::files::{IgnoreRules, MemoryFiles};
+use crate::model::files::MemoryFiles;
 use crate::model::generated::is_generated;
 use crate::model::text::list;
 use crate::model::{ChangeSet, Content, Diagnostic, Error, Files, RelPath, Result};
@@ -43,12 +43,15 @@ impl Edits {
             let content = draft
                 .lock
                 .read_published(&files, &dir.join(name.as_str()))?
-                .map(|now| match entry.holds(&files, dir, name) {
-                    true => Content {
-                        executable: now.executable,
-                        ..original.clone()
-                    },
-                    false => with_line_ends_of(Some(original), name, now),
+                .map(|now| {
+                    if entry.holds(&files, dir, name) {
+                        Content {
+                            executable: now.executable,
+                            ..original.clone()
+                        }
+                    } else {
+                        with_line_ends_of(Some(original), name, now)
+                    }
                 });
             edited
                 .0
@@ -148,9 +151,7 @@ fn own_edits(
     for commit in [Some(head), fork, repo.parent(head)?].into_iter().flatten() {
         let then = repo.files_before_today(commit)?;
         if then.is_dir(dir) {
-            let mut changed = own_files::changed(&then, &files, &draft.lock, dir)?;
-            let ignored = project.ignored(&changed)?;
-            changed.retain(|file| !ignored.contains(file));
+            let mut changed = own_files::changed(project, (&then, dir), &files, &draft.lock, dir)?;
             // A new file that another version has too is one that follows from version to version.
             if has_vendored_edits {
                 changed.retain(|file| {

@@ -364,16 +364,11 @@ fn add_patched_version(
     let mut files = Vec::new();
     let mut before = &series.plain;
     for (patch, after) in &series.steps {
-        files.push(write_patch(
-            draft,
-            component,
-            &version,
-            *patch,
-            Edit {
-                before: before.clone(),
-                after: after.clone(),
-            },
-        )?);
+        let edit = Edit {
+            before: before.clone(),
+            after: after.clone(),
+        };
+        files.push(write_patch(draft, component, &version, *patch, edit)?);
         before = after;
     }
     let patch = files

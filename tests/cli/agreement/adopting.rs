@@ -123,17 +123,15 @@ fn other_yaml_may_stand_beside_the_manifests() {
 }
 
 #[test]
-fn a_file_that_the_next_commit_would_lose_is_named() {
+fn a_copied_file_is_committed_even_if_a_newer_rule_ignores_its_name() {
     let project = in_house("");
     project
         .write("components/terraform/vpc/a_override.tf", "")
         .commit("Start")
         .write(".gitignore", "*_override.tf\n");
-    project
-        .vend("adopt vpc")
-        .ok()
-        .says("vpc-1.0.0/a_override.tf")
-        .says("git add --force");
+    project.vend("adopt vpc").ok();
+    project.commit("Adopt");
+    assert!(project.git("ls-files").contains("vpc-1.0.0/a_override.tf"));
 }
 
 #[test]

@@ -34,7 +34,7 @@ const UNSEEN: [(&str, &str); 5] = [
         "string",
     ),
     (
-        "destroys details edited effects files held layout mended modules remaining replace \
+        "copies destroys details edited effects files held layout mended modules remaining replace \
          stacks stages unmentioned",
         "string[]",
     ),

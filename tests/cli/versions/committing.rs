@@ -141,7 +141,13 @@ fn a_patch_survives_hooks_and_ignore_rules_and_keeps_the_executable_bit() {
 #[test]
 fn a_local_source_brings_no_state_and_nothing_that_git_ignores() {
     let project = Dir::three_stages();
-    for source in [project.beside("project/src"), project.repository("other")] {
+    project.write(".gitignore", "/checkout\n");
+    for source in [
+        project.beside("project/src"),
+        project.beside("project/checkout"),
+        project.repository("other"),
+    ] {
+        source.link("current.txt", "a.tfvars");
         source
             .write("main.tf", "")
             .write(".gitignore", "*.tfvars\nbuild/\n");

@@ -106,7 +106,11 @@ fn pinned_versions_get_their_copies_in_one_change_unless_that_changes_the_code()
         .write(TAGS, "# two\n")
         .vend("pull")
         .ok();
-    project.check_change().exits(1).says(TAGS);
+    project
+        .check_change()
+        .exits(1)
+        .says("web-1.0.0/_vend_modules/tags/main.tf")
+        .says("restore modules/web-1.0.0");
     project.git("reset -q --hard HEAD^");
     project
         .write("vend.yaml", "")
@@ -317,4 +321,89 @@ fn prune_keeps_a_version_that_nothing_could_restore() {
         .says("web-1.2.0/_vend_modules/tags/main.tf");
     project.commit("Freeze").vend("prune").ok().omits("warning");
     assert_eq!(project.list("modules/web-1.2.0"), "");
+}
+
+#[test]
+fn a_copy_has_every_file_that_terraform_loads_and_gains_none() {
+    let project = web();
+    for name in ["remote.tfstate.tf", "terraform_override.tf.json"] {
+        project.write(
+            &format!("modules/tags/{name}"),
+            if name.ends_with("json") { "{}" } else { "" },
+        );
+    }
+    project
+        .write("modules/tags/terraform.tfstate", "{}")
+        .vend("adopt web")
+        .ok();
+    assert_eq!(
+        project.list("modules/web-1.0.0/_vend_modules/tags"),
+        "main.tf remote.tfstate.tf terraform_override.tf.json"
+    );
+    project
+        .write(".gitignore", "*.zip\n")
+        .commit("Adopt")
+        .write("modules/web-1.0.0/_vend_modules/tags/built.zip", "")
+        .check_change()
+        .ok();
+    project
+        .write("modules/web-1.0.0/_vend_modules/tags/policies/b.json", "{}")
+        .check_change()
+        .exits(1)
+        .says("were added to a copy");
+}
+
+#[test]
+fn a_file_that_a_version_reads_from_outside_is_guarded() {
+    let project = web();
+    let reads = "locals {\n  a = file(\"${path.module}/../a.txt\")\n  b = file(\"${path.module}/../data/${var.stage}.txt\")\n}\n";
+    project
+        .write("modules/web/read.tf", reads)
+        .write("modules/a.txt", "1")
+        .write("modules/data/dev.txt", "1");
+    project
+        .vend("adopt web")
+        .ok()
+        .says("the code reads modules/a.txt");
+    project
+        .commit("Adopt")
+        .write("modules/data/dev.txt", "2")
+        .check_change()
+        .ok()
+        .says("reads files from");
+    project
+        .write("modules/a.txt", "2")
+        .check_change()
+        .exits(1)
+        .says("a file which that version reads");
+}
+
+#[test]
+fn a_path_that_a_later_caller_passes_in_is_found() {
+    let project = web();
+    project.write("modules/web/main.tf", call("a", "./a") + &call("b", "./b"));
+    project.write(
+        "modules/web/a/main.tf",
+        "resource \"terraform_data\" \"a\" {\n  input = var.script\n}\n",
+    );
+    project.write(
+        "modules/web/b/main.tf",
+        call("a", "../a").replace("}\n", "  script = path.module\n}\n"),
+    );
+    project.refuses("adopt web", "modules/web/a/main.tf:2");
+}
+
+#[test]
+fn your_own_file_follows_into_the_next_frozen_version() {
+    let project = adopted("");
+    project
+        .write("modules/web-1.0.0/extra.tf", call("tags", "../tags"))
+        .vend("pull")
+        .ok();
+    project.vend("pull web@1.1.0").ok();
+    assert_eq!(
+        project.read("modules/web-1.1.0/extra.tf"),
+        call("tags", "./_vend_modules/tags")
+    );
+    project.commit("Freeze").vend("promote web --to dev").ok();
 }

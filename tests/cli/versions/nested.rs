@@ -127,7 +127,11 @@ fn remote_leaves_the_files_alone_and_leaving_it_is_one_change_that_passes() {
         .reads("pull --frozen")
         .ok()
         .says("is not copied");
-    project.vend("pull").ok();
+    project
+        .vend("pull")
+        .ok()
+        .says("now runs label at")
+        .says("vend plan vpc --all-stages");
     project.check_change().ok().says("0 warnings");
     project
         .vend("promote vpc --to staging")
@@ -141,6 +145,24 @@ fn remote_leaves_the_files_alone_and_leaving_it_is_one_change_that_passes() {
         "promote vpc --to prod",
         "no longer has the files that staging took",
     );
+}
+
+#[test]
+fn a_branch_is_copied_whatever_its_name() {
+    let (project, registry) = three_levels();
+    let branch = "feature/add-the-new-subnets-for-eu-west1";
+    registry
+        .publish("label", "1.0.0", &[])
+        .git(&format!("branch {branch}"));
+    registry.publish(
+        "vpc",
+        A,
+        &[(
+            "main.tf",
+            &registry.git_call("label", &format!("?ref={branch}")),
+        )],
+    );
+    project.vend("pull").ok().says("Copied 1");
 }
 
 #[test]

@@ -148,6 +148,52 @@ fn a_call_in_your_own_file_is_fixed_for_each_version() {
         ["# one\n", "# two\n"]
     );
     project.roll(B, &STAGES);
+    // Someone copies the team's usual file over the rewritten one.
+    project
+        .write(&file(B, "providers.tf"), call("roles", "../../roles"))
+        .check_change()
+        .exits(1)
+        .says("providers.tf");
+    project.vend("pull").ok().says("Restored");
+    project.commit("Restore").vend("check --base HEAD~2").ok();
+}
+
+#[test]
+fn a_file_counts_wherever_terraform_loads_it_from() {
+    let (project, _upstream) = Dir::vendored();
+    project.write(
+        &file(A, "own.tf"),
+        call("a", "./test/a") + &call("b", "./.local") + &call("c", "./sub"),
+    );
+    project.write(
+        &file(A, "sub/main.tf"),
+        "locals {\n  a = file(\"${path.module}/motd.md\")\n}\n",
+    );
+    let loaded = [
+        "test/a/main.tf",
+        ".local/main.tf",
+        "sub/motd.md",
+        ".a.auto.tfvars",
+        "own_override.tf",
+    ];
+    for name in loaded {
+        project.write(&file(A, name), "# one\n");
+    }
+    project
+        .commit("Start")
+        .write(".gitignore", "*_override.tf\n")
+        .write(&file(A, "test/b/main.tf"), "")
+        .check_change()
+        .ok();
+    for name in loaded {
+        project
+            .remove(&file(A, name))
+            .check_change()
+            .exits(1)
+            .says("version-changed")
+            .says(name);
+        project.git("reset -q --hard HEAD^");
+    }
 }
 
 #[test]
