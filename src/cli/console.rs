@@ -58,6 +58,8 @@ pub struct Console {
     progress: Mutex<ProgressDisplay>,
     state: Mutex<Reported>,
     answered: AtomicBool,
+    /// Whether `--quiet` has kept back a result, and with it any errors that the result lists.
+    has_hidden_result: AtomicBool,
 }
 
 /// Any result in JSON.
@@ -92,6 +94,7 @@ impl Console {
             terminal,
             state: Mutex::default(),
             answered: false.into(),
+            has_hidden_result: false.into(),
         }
     }
 
@@ -209,6 +212,7 @@ impl Console {
                 diff::write(unified, page);
             }
             if self.is_quiet() {
+                self.has_hidden_result.store(true, Ordering::Relaxed);
                 return;
             }
             text(page);
@@ -255,6 +259,15 @@ impl Console {
             }
         }
         let state = self.state();
+        if self.has_hidden_result.load(Ordering::Relaxed) {
+            for error in state
+                .in_result
+                .iter()
+                .filter(|diagnostic| diagnostic.is_error())
+            {
+                self.show(error);
+            }
+        }
         Exit::of(state.notices.iter().chain(&state.in_result))
     }
 }

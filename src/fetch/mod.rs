@@ -15,6 +15,7 @@ mod registry;
 mod request;
 mod select;
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -23,14 +24,15 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use self::cache::Cache;
-pub use self::imports::Imports;
-pub use self::request::{Fetched, Request, Shape, Want};
 use crate::model::observer::{Deaf, Tally};
 use crate::model::secret::{Login, Secret};
 use crate::model::settings::{Retry, Signers};
 use crate::model::{Diagnostic, Observer, ProjectEnv, Result, Source, Version};
 use crate::sys::git::UserConfig;
 use crate::sys::http::Client;
+
+pub use self::imports::Imports;
+pub use self::request::{Fetched, Request, Shape, Want};
 
 /// Remotes that are asked at once. They mostly wait, so this is not the number of cores.
 const PARALLEL_REMOTES: usize = 20;
@@ -82,6 +84,11 @@ trait Catalogue: Sync {
     fn name(&self) -> String;
 
     fn versions(&self, fetcher: &Fetcher<'_>) -> Result<Vec<Version>>;
+
+    /// The commit of each tag. Only git has them.
+    fn commits(&self, _fetcher: &Fetcher<'_>) -> Result<BTreeMap<Version, String>> {
+        Ok(BTreeMap::new())
+    }
 }
 
 /// A place to fetch from, with the credentials that open it.
@@ -258,6 +265,22 @@ impl<'a> Fetcher<'a> {
     /// The published versions of each source, asking each remote once. None where a source has no
     /// list.
     pub fn versions(&self, sources: &[&Source]) -> Vec<Result<Option<Vec<Version>>>> {
+        self.listed(sources, &|catalogue| catalogue.versions(self))
+    }
+
+    /// Like `versions`, with the commit of each tag of a git source.
+    pub fn tagged_commits(
+        &self,
+        sources: &[&Source],
+    ) -> Vec<Result<Option<BTreeMap<Version, String>>>> {
+        self.listed(sources, &|catalogue| catalogue.commits(self))
+    }
+
+    fn listed<T: Clone + Send>(
+        &self,
+        sources: &[&Source],
+        list: &(dyn Fn(&dyn Catalogue) -> Result<T> + Sync),
+    ) -> Vec<Result<Option<T>>> {
         let catalogues: Vec<Option<&dyn Catalogue>> = sources
             .iter()
             .map(|source| kind_of(source).ok()?.catalogue())
@@ -272,7 +295,7 @@ impl<'a> Fetcher<'a> {
             self.require_network(name)?;
             self.observer
                 .during(&format!("Listing the versions of {name}"), || {
-                    catalogue.versions(self)
+                    list(*catalogue)
                 })
         });
         let by_name: IndexMap<&String, _> =

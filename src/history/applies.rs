@@ -12,6 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::git_history::Position;
 use super::receipt::{Receipt, Receipts};
 use super::timeline::{Apply, Presence, Step, Timeline};
+use crate::history::Ledger;
 use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
 
 /// A commit's time has whole seconds.
@@ -24,7 +25,7 @@ pub type Places = HashMap<String, Position>;
 /// The receipts that an instance has had under any of its names, oldest first.
 pub fn of(
     timeline: &Timeline,
-    component: &ComponentId,
+    ledger: &Ledger,
     receipts: &Receipts,
     places: &Places,
 ) -> Arc<[Apply]> {
@@ -36,14 +37,17 @@ pub fn of(
         .collect();
     ids.sort();
     ids.dedup();
-    let mut own: Vec<&Arc<Receipt>> = ids.into_iter().flat_map(|id| receipts.of(id)).collect();
+    let own = ids.into_iter().flat_map(|id| receipts.of(id));
+    let mut own: Vec<Arc<Receipt>> = own
+        .map(|receipt| ledger.spelling.receipt(receipt))
+        .collect();
     own.sort_by_key(|receipt| receipt.run.time);
 
     let mut applies = Vec::new();
-    for (index, &receipt) in own.iter().enumerate() {
+    for (index, receipt) in own.iter().enumerate() {
         let apply = match places.get(&receipt.run.commit) {
             Some(place) => by_place(timeline, receipt, *place),
-            None => by_time(timeline, component, receipt, &own[index + 1..]),
+            None => by_time(timeline, &ledger.component, receipt, &own[index + 1..]),
         };
         applies.extend(apply);
     }
@@ -72,7 +76,7 @@ fn by_time(
     timeline: &Timeline,
     component: &ComponentId,
     receipt: &Arc<Receipt>,
-    later: &[&Arc<Receipt>],
+    later: &[Arc<Receipt>],
 ) -> Option<Apply> {
     let mut components = timeline
         .former_names

@@ -13,6 +13,7 @@ use super::store::{Records, Stored};
 use super::timeline::{Names, Presence, Timeline};
 use super::trails::TrailBuilder;
 use crate::history::Step;
+use crate::history::spelling::Spelling;
 use crate::model::provenance::Provenance;
 use crate::model::{ComponentId, InstanceId, Pipeline, PipelineName, RelPath, Stage, Version};
 use crate::stacks::Stacks;
@@ -31,6 +32,7 @@ pub struct Ledger {
     pub provenance: Arc<Provenance>,
     /// The git remote that has the receipts, if this clone trails one.
     pub remote: Option<String>,
+    pub spelling: Arc<Spelling>,
 }
 
 /// A ledger for every component that is pinned, was pinned, or has a record.
@@ -87,6 +89,7 @@ impl Ledger {
 
         let mut sorter = Sorter {
             lineage: &lineage,
+            pipeline,
             git,
             is_ignored: &is_ignored,
             evidence: HashMap::new(),
@@ -138,6 +141,11 @@ impl Ledger {
                     .cloned()
                     .unwrap_or_default(),
             );
+            ledger.spelling = lineage
+                .spellings
+                .get(&ledger.component)
+                .cloned()
+                .unwrap_or_default();
             ledger.sort_timelines();
         }
         ledgers
@@ -169,6 +177,7 @@ impl Ledger {
             rejections: self.rejections.clone(),
             provenance: self.provenance.clone(),
             remote: self.remote.clone(),
+            spelling: self.spelling.clone(),
         })
     }
 
@@ -195,6 +204,7 @@ impl Ledger {
             rejections: self.rejections.clone(),
             provenance: self.provenance.clone(),
             remote: self.remote.clone(),
+            spelling: self.spelling.clone(),
         };
         parts.into_iter().map(part).map(Cow::Owned).collect()
     }
@@ -254,6 +264,7 @@ struct TimelineKey {
 /// Sorts what git shows, and the records, into timelines.
 struct Sorter<'a> {
     lineage: &'a Lineage<'a>,
+    pipeline: &'a Pipeline,
     git: &'a GitHistory,
     is_ignored: &'a [bool],
     evidence: HashMap<TimelineKey, Evidence>,
@@ -327,6 +338,7 @@ impl<'a> Sorter<'a> {
                     if matches!(key.owner, Owner::Trail(trail) if self.is_ignored[trail]) {
                         continue;
                     }
+                    let stored = self.respelled(&key.component, stored);
                     let evidence = self.evidence.entry(key).or_default();
                     evidence.name_if_unknown(|| Names {
                         id: id.clone(),
@@ -336,7 +348,7 @@ impl<'a> Sorter<'a> {
                     evidence.records.push(PlacedRecord {
                         place,
                         arrival,
-                        stored: stored.clone(),
+                        stored,
                     });
                 }
             }
@@ -356,10 +368,11 @@ impl<'a> Sorter<'a> {
                     owners.insert(name);
                 }
                 for owner in owners {
+                    let stored = self.respelled(owner, stored);
                     self.rejections
                         .entry(owner.clone())
                         .or_default()
-                        .push(stored.clone());
+                        .push(stored);
                 }
             }
         }
@@ -382,6 +395,11 @@ impl<'a> Sorter<'a> {
             .unwrap_or(Position::WorkingTree)
     }
 
+    fn respelled(&self, component: &ComponentId, stored: &Arc<Stored>) -> Arc<Stored> {
+        let spelling = self.lineage.spellings.get(component);
+        spelling.map_or_else(|| stored.clone(), |spelling| spelling.record(stored))
+    }
+
     /// The timeline of the instance that a record names, going by the names that things had when it
     /// arrived.
     fn key_of_record(
@@ -395,8 +413,10 @@ impl<'a> Sorter<'a> {
         let arrival = self.arrival(stored);
         let stage = self.lineage.stage(stage);
         let meant = self.lineage.meant_by(name, arrival);
+        // A stack that was outside the order takes its past along into the stage that lists it now.
+        let was_unordered = !self.pipeline.contains(stage);
         let fits = |stretch: &Stretch<'_>| {
-            self.lineage.stage(stretch.stage) == stage
+            (was_unordered || self.lineage.stage(stretch.stage) == stage)
                 && (meant.is_empty() || self.lineage.answers_to(stretch, name))
         };
         let candidates = bearers

@@ -5,11 +5,14 @@
 //! module that only shares a name with another is not that one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::git_history::{InstanceTrail, Pinned, Position, Sighting};
 use super::timeline::Presence;
+use crate::history::spelling::Spelling;
+use crate::model::address::is_in_registry;
 use crate::model::{ComponentId, InstanceId, Pipeline, Stage, Version};
 use crate::stacks::Stacks;
 use crate::stacks::identity::{Departure, successor};
@@ -48,6 +51,8 @@ pub struct Lineage<'a> {
     pub stretches: Vec<Vec<Stretch<'a>>>,
     codes: Vec<PastCode>,
     renamed_stages: HashMap<&'a Stage, &'a Stage>,
+    /// For each component that is a remote module.
+    pub spellings: HashMap<ComponentId, Arc<Spelling>>,
 }
 
 impl<'a> Lineage<'a> {
@@ -89,8 +94,10 @@ impl<'a> Lineage<'a> {
             stretches,
             codes,
             renamed_stages: HashMap::new(),
+            spellings: HashMap::new(),
         };
         lineage.name_components(stacks);
+        lineage.respell_versions(stacks);
         lineage.find_renamed_stages(pipeline);
         lineage
     }
@@ -113,8 +120,15 @@ impl<'a> Lineage<'a> {
         }
     }
 
+    /// A module that is moving to a new address also answers to the name of its other address.
     pub fn answers_to(&self, stretch: &Stretch<'_>, name: &ComponentId) -> bool {
-        self.codes[stretch.code].identity.answers_to(name)
+        let own = &self.codes[stretch.code];
+        own.identity.answers_to(name)
+            || self.codes.iter().any(|code| {
+                code.component == own.component
+                    && code.identity.answers_to(name)
+                    && code.identity.is_same_module(&own.identity)
+            })
     }
 
     pub fn stage<'s>(&'s self, then: &'s Stage) -> &'s Stage {
@@ -199,6 +213,35 @@ impl<'a> Lineage<'a> {
         }
     }
 
+    fn respell_versions(&mut self, stacks: &Stacks) {
+        let mut addresses: HashMap<&ComponentId, Vec<&String>> = HashMap::new();
+        for code in &self.codes {
+            if let ComponentKey::Module(address) = &code.identity.key {
+                addresses.entry(&code.component).or_default().push(address);
+            }
+        }
+        for (component, addresses) in addresses {
+            let in_registry = addresses
+                .iter()
+                .filter(|address| is_in_registry(address))
+                .count();
+            let mut pins = stacks
+                .of(component)
+                .filter_map(|instance| instance.version.as_ref());
+            let spelling = Spelling {
+                tags: stacks.families.tags.of_modules(&addresses),
+                has_v: (0 < in_registry && in_registry < addresses.len())
+                    .then(|| pins.any(Version::has_v)),
+            };
+            self.spellings.insert(component.clone(), Arc::new(spelling));
+        }
+        for stretch in self.stretches.iter_mut().flatten() {
+            if let Some(spelling) = self.spellings.get(&self.codes[stretch.code].component) {
+                spelling.respell(&mut stretch.presence);
+            }
+        }
+    }
+
     /// The code that took this code's place when its last instances left it.
     fn carried_over_to(&self, code: usize) -> Option<usize> {
         let end = self.codes[code].last;
@@ -211,6 +254,14 @@ impl<'a> Lineage<'a> {
                 keeps_version: old.presence.version() == new.presence.version(),
             })
             .collect();
+        // The last stage of a module that moved stage by stage joins the others at the new address.
+        let own = &self.codes[code].identity;
+        if let Some(moved) = departures
+            .iter()
+            .find(|departure| self.codes[departure.to].identity.is_same_module(own))
+        {
+            return Some(moved.to);
+        }
         let all = || self.stretches.iter().flatten();
         successor(
             &departures,

@@ -10,6 +10,7 @@ mod lineage;
 pub mod markdown;
 pub mod receipt;
 pub mod record;
+mod spelling;
 pub mod starts;
 pub mod store;
 pub mod timeline;

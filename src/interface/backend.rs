@@ -58,7 +58,10 @@ impl SettingsReader<'_> {
         if !value.is_known() {
             self.certainty = Certainty::Opaque;
         }
-        value.to_text().to_string()
+        match value {
+            Value::List(_) | Value::Map(_) if value.is_known() => value.to_string(),
+            _ => value.to_text().to_string(),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::BackendConfig;
 use crate::model::{Diagnostic, Error, Files, RelPath, Result};
 use crate::syntax::hcl::evaluate::{Locals, NoNames, Scope, evaluate, evaluate_block};
 use crate::syntax::hcl::value::{Evaluated, Value};
-use crate::syntax::hcl::{self, Block, Expr};
+use crate::syntax::hcl::{self, Block, Expr, types};
 
 /// The file that Atmos writes a stack's backend to.
 pub const GENERATED_BACKEND: &str = "backend.tf.json";
@@ -165,11 +165,12 @@ impl Module {
         merged
     }
 
-    pub fn default_of(&self, variable: &str) -> Option<&Expr> {
+    /// One setting of a `variable` block, as the last override file has it.
+    fn of_variable(&self, variable: &str, setting: &str) -> Option<&Expr> {
         let blocks = self.files.iter().flat_map(|(_, file)| &file.blocks);
         blocks
             .filter(|block| block.kind == "variable" && block.label() == variable)
-            .filter_map(|block| block.attribute("default"))
+            .filter_map(|block| block.attribute(setting))
             .next_back()
     }
 
@@ -235,6 +236,26 @@ pub struct ModuleScope<'a> {
     locals: Locals,
 }
 
+impl ModuleScope<'_> {
+    /// A root's variable as its expressions see it, which is after conversion to its declared type.
+    fn input(&self, name: &str) -> Option<Value> {
+        let var_files = &self.module.given.as_ref()?.var_files;
+        let declared = |setting| self.module.of_variable(name, setting);
+        let is_nullable = declared("nullable").is_none_or(|flag| flag.source() != "false");
+        let given = var_files.iter().rev().find_map(|file| file.attribute(name));
+        let value = match given.map(|given| evaluate(given, &NoNames)) {
+            Some(value) if is_nullable || !matches!(value, Value::Null) => value,
+            _ => evaluate(declared("default")?, &NoNames),
+        };
+        Some(match declared("type") {
+            Some(declared) => {
+                types::convert(value, declared, |default| evaluate(default, &NoNames))
+            }
+            None => value,
+        })
+    }
+}
+
 impl Scope for ModuleScope<'_> {
     fn variable(&self, root: &str, name: &str) -> Option<Evaluated> {
         match (root, name) {
@@ -244,20 +265,7 @@ impl Scope for ModuleScope<'_> {
                     .filter_map(|(_, locals)| locals.attribute(name))
                     .last()
             })),
-            ("var", _) => {
-                let given = self
-                    .module
-                    .given
-                    .as_ref()?
-                    .var_files
-                    .iter()
-                    .rev()
-                    .find_map(|file| file.attribute(name));
-                Some(Ok(evaluate(
-                    given.or(self.module.default_of(name))?,
-                    &NoNames,
-                )))
-            }
+            ("var", _) => self.input(name).map(Ok),
             ("terraform", "workspace") => Some(Ok(Value::text(
                 self.module.given.as_ref()?.workspace.clone()?,
             ))),

@@ -145,6 +145,28 @@ pub fn short_name(address: &str) -> &str {
     parts.next().unwrap_or(address)
 }
 
+/// A module's name without the words that depend on where it is published. It is `vpc` for the
+/// registry's `acme/vpc/aws`, for the repository `terraform-aws-vpc` and for the folder `modules//vpc`.
+pub fn module_name(address: &str) -> String {
+    const PROVIDERS: [&str; 6] = ["aws", "google", "gcp", "azurerm", "azure", "kubernetes"];
+    let name = short_name(address).to_lowercase();
+    let mut words: Vec<&str> = name.split(['-', '_']).collect();
+    if words.len() > 2 && matches!(words[0], "terraform" | "tf") && PROVIDERS.contains(&words[1]) {
+        words.remove(1);
+    }
+    words.retain(|word| !matches!(*word, "terraform" | "tf" | "module"));
+    if words.is_empty() {
+        name
+    } else {
+        words.join("-")
+    }
+}
+
+/// Whether the address is that of a module in a registry.
+pub fn is_in_registry(address: &str) -> bool {
+    address.starts_with("registry:")
+}
+
 /// The address as one path, which names a module whose short name others have too.
 pub fn long_name(address: &str) -> String {
     address.trim_start_matches("registry:").replace("//", "/")

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::secret::without_logins;
 use super::{Digest, RelPath};
+use crate::model::text::after;
 
 pub trait BackendSettings {
     fn setting(&mut self, path: &[&str]) -> Option<String>;
@@ -125,23 +126,12 @@ pub fn address(kind: &str, workspace: &str, backend: &mut dyn BackendSettings) -
                 needed(backend, "key")
             )
         }
-        "cloud" | "remote" => {
-            let by_prefix = format!(
-                "{}{workspace}",
-                backend
-                    .setting(&["workspaces", "prefix"])
-                    .unwrap_or_default()
-            );
-            let name = backend
-                .setting(&["workspaces", "name"])
-                .unwrap_or(by_prefix)
-                .replace("{terraform_workspace}", workspace);
-            format!(
-                "{kind}://{}/{}/{name}",
-                or(backend, "hostname", "app.terraform.io"),
-                needed(backend, "organization")
-            )
-        }
+        "cloud" | "remote" => format!(
+            "{kind}://{}/{}/{}",
+            or(backend, "hostname", "app.terraform.io"),
+            needed(backend, "organization"),
+            hosted_workspace(backend, workspace)
+        ),
         "http" => without_secret_query(&place(kind, backend)),
         _ => format!("{kind}://{}/{workspace}", place(kind, backend)),
     }
@@ -152,6 +142,21 @@ fn on_server(object: String, server: Option<String>) -> String {
         Some(server) => format!("{object} at {}", without_logins(&server)),
         None => object,
     }
+}
+
+/// HCP Terraform has no workspace `default`. A block with tags or a prefix leaves the choice to the run.
+fn hosted_workspace(backend: &mut dyn BackendSettings, workspace: &str) -> String {
+    if let Some(name) = backend.setting(&["workspaces", "name"]) {
+        return name.replace("{terraform_workspace}", workspace);
+    }
+    let prefix = backend
+        .setting(&["workspaces", "prefix"])
+        .unwrap_or_default();
+    if workspace != "default" {
+        return format!("{prefix}{workspace}");
+    }
+    let tags = after(" with the tags ", backend.setting(&["workspaces", "tags"]));
+    format!("{prefix}{}{tags}", backend.missing("workspace"))
 }
 
 fn place(kind: &str, backend: &mut dyn BackendSettings) -> String {
@@ -165,6 +170,15 @@ fn place(kind: &str, backend: &mut dyn BackendSettings) -> String {
         && backend.setting(&[key]).is_none()
     {
         parts.push(backend.missing(key));
+    }
+    // Without one of these, the environment picks the server.
+    let server: &[&str] = match kind {
+        "consul" => &["address"],
+        "kubernetes" => &["host", "config_context"],
+        _ => &[],
+    };
+    if !server.is_empty() && server.iter().all(|key| backend.setting(&[key]).is_none()) {
+        parts.insert(0, backend.missing("server"));
     }
     parts.retain(|part| !part.is_empty());
     without_logins(&parts.join("/"))
@@ -239,6 +253,23 @@ pub enum State {
 }
 
 impl State {
+    /// Its address, if that is known and is no file in the folder that Terraform runs in.
+    pub fn remote(&self) -> Option<&str> {
+        match self {
+            Self::Elsewhere {
+                address,
+                certainty: Certainty::Known,
+            } => Some(address),
+            _ => None,
+        }
+    }
+    /// The same address, where the run may be given more than vend knows of.
+    pub fn partly_known(&self) -> Self {
+        Self::Elsewhere {
+            address: self.to_string(),
+            certainty: Certainty::Opaque,
+        }
+    }
     pub fn known(&self) -> Option<String> {
         match self {
             Self::Elsewhere { certainty, .. } if *certainty != Certainty::Known => None,

@@ -1,9 +1,10 @@
 //! Families of version folders: which component and version a folder stands for.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::version::{Number, is_commit_like};
 use super::{Files, RelPath, Version};
+use crate::model::address::normalised;
 
 /// The folders of one component: a path with a hole for the version.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -89,7 +90,7 @@ impl Family {
     }
 }
 
-/// What the manifests and the lock say about folders.
+/// What the manifests and the lock say about which version a folder or a commit is.
 #[derive(Clone, Debug, Default)]
 pub struct Families {
     exact: HashMap<RelPath, Option<(Family, Version)>>,
@@ -98,6 +99,66 @@ pub struct Families {
     sources: HashSet<RelPath>,
     /// The components that the history has records of.
     recorded: HashSet<String>,
+    /// Which tag each locked commit of a remote module is.
+    pub tags: CommitTags,
+}
+
+/// The tags that the lock has for commits, by the normalised address of their module. A pin of a bare
+/// commit counts as its tag.
+#[derive(Clone, Debug, Default)]
+pub struct CommitTags(HashMap<String, Vec<(String, Version)>>);
+
+impl CommitTags {
+    /// `locked` has the commit or digest of each version of the module.
+    pub fn declare(&mut self, address: &str, locked: &BTreeMap<Version, String>) {
+        let known = self.0.entry(normalised(address)).or_default();
+        known.extend(
+            locked
+                .iter()
+                .map(|(version, commit)| (commit.clone(), version.clone())),
+        );
+    }
+
+    /// The tag that a commit stands for.
+    ///
+    /// Of several tags on one commit it is the oldest, so that a later release does not rename the commit.
+    /// A commit that was promoted as a version of its own keeps that name, which its records have.
+    pub fn tag_in_any_module(&self, commit: &Version) -> Option<&Version> {
+        oldest_tag(self.0.values().flatten(), commit)
+    }
+
+    /// The same among the tags of one module.
+    pub fn tag_of(&self, address: &str, commit: &Version) -> Option<&Version> {
+        oldest_tag(self.0.get(&normalised(address))?.iter(), commit)
+    }
+
+    /// The part that is about the modules with these normalised addresses.
+    pub fn of_modules(&self, addresses: &[&String]) -> Self {
+        Self(
+            addresses
+                .iter()
+                .filter_map(|address| Some(((*address).clone(), self.0.get(*address)?.clone())))
+                .collect(),
+        )
+    }
+}
+
+fn oldest_tag<'t>(
+    locked: impl Iterator<Item = &'t (String, Version)>,
+    commit: &Version,
+) -> Option<&'t Version> {
+    if !commit.is_revision() {
+        return None;
+    }
+    let on_it = locked.filter(|(locked, _)| locked.starts_with(commit.as_str()));
+    let tags: Vec<&Version> = on_it.map(|(_, tag)| tag).collect();
+    if tags.contains(&commit) {
+        return None;
+    }
+    let numbered = tags
+        .into_iter()
+        .filter_map(|tag| Some((tag.number()?, tag)));
+    Some(numbered.min_by(|a, b| a.0.order(&b.0))?.1)
 }
 
 impl Families {
@@ -113,6 +174,9 @@ impl Families {
 
     /// Adds what another moment knew of folders that this one does not.
     pub fn extend(&mut self, other: Self) {
+        for (address, tags) in other.tags.0 {
+            self.tags.0.entry(address).or_default().extend(tags);
+        }
         for (folder, member) in other.exact {
             self.declare(&folder, member);
         }

@@ -150,7 +150,7 @@ impl From<&str> for Gate {
 }
 
 /// One entry of `roots`: what a pipeline gives Terraform in some roots. `{stage}` stands for the
-/// root's stage.
+/// root's stage, and `{name}` for what follows the colon in a stack's name, such as `prod-eu` in `app:prod-eu`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
@@ -406,6 +406,14 @@ pub const DEFAULT_STAGES: [&[&str]; 3] = [
     &["staging", "stage", "stg"],
     &["prod", "production", "prd"],
 ];
+
+/// A stage's own name, and then its other spellings.
+pub fn spellings_of(stage: &Stage) -> impl Iterator<Item = &str> {
+    let others = DEFAULT_STAGES
+        .into_iter()
+        .filter(|spellings| spellings.contains(&stage.as_str()));
+    std::iter::once(stage.as_str()).chain(others.flatten().copied())
+}
 
 /// The stages that a project knows, to recognise their other spellings by.
 #[derive(Clone, Debug, Default)]

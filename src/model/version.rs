@@ -9,10 +9,50 @@ use serde::{Deserialize, Serialize};
 
 use super::{Diagnostic, Result};
 
-/// A version exactly as written. `Ord` is by text, for maps; see [`Number`] for age.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// The ways in which git lets a tag be named in full.
+const TAG_PREFIXES: [&str; 2] = ["refs/tags/", "tags/"];
+
+/// A version exactly as written.
+///
+/// `v1`, `tags/v1` and `refs/tags/v1` are equal, since they name one tag. `Ord` is by text, for maps;
+/// see [`Number`] for age.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Version(Arc<str>);
+
+impl PartialEq for Version {
+    fn eq(&self, other: &Self) -> bool {
+        self.tag() == other.tag()
+    }
+}
+
+impl Eq for Version {}
+
+impl Ord for Version {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.tag().cmp(other.tag())
+    }
+}
+
+impl PartialOrd for Version {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl std::hash::Hash for Version {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.tag().hash(state);
+    }
+}
+
+/// A git ref without `refs/tags/` or `tags/`.
+pub fn without_tag_prefix(name: &str) -> &str {
+    TAG_PREFIXES
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .unwrap_or(name)
+}
 
 impl Version {
     pub fn new(text: &str) -> Self {
@@ -64,7 +104,63 @@ impl Version {
     }
 
     pub fn number(&self) -> Option<Number> {
-        Number::parse(&self.0)
+        Number::parse(self.tag())
+    }
+
+    fn tag(&self) -> &str {
+        without_tag_prefix(&self.0)
+    }
+
+    /// Whether it is a commit or a digest, and so no tag.
+    pub fn is_revision(&self) -> bool {
+        self.is_digest()
+            || (is_commit_like(&self.0) && (self.0.len() == 40 || self.number().is_none()))
+    }
+
+    /// This version for a pin that holds `old` now. A pin that spells out `refs/tags/` keeps doing so.
+    pub fn in_place_of(&self, old: &Self) -> Self {
+        let prefix = &old.0[..old.0.len() - old.tag().len()];
+        match (prefix, self.number()) {
+            _ if self.is_revision() => self.clone(),
+            // Without its prefix, a tag that has no number would look like a branch.
+            ("", None) => self.clone(),
+            _ => Self::new(&format!("{prefix}{}", self.tag())),
+        }
+    }
+
+    /// Whether it is a number with a `v` in front, such as `v1.2.0`.
+    pub fn has_v(&self) -> bool {
+        self.tag()
+            .strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    }
+
+    /// `v1.2.0` or `1.2.0`, for either of them. Any other version stays as it is.
+    pub fn with_v(&self, wanted: bool) -> Self {
+        match (wanted, self.has_v()) {
+            (false, true) => Self::new(&self.tag()[1..]),
+            (true, false)
+                if self.number().is_some_and(|number| number.series.is_empty())
+                    && !self.is_revision() =>
+            {
+                Self::new(&format!("v{}", self.tag()))
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// Whether someone who types this version may mean `other`: `1.1.0` for `v1.1.0` or `vpc/v1.1.0`.
+    pub fn may_mean(&self, other: &Self) -> bool {
+        let (Some(typed), Some(known)) = (self.number(), other.number()) else {
+            return false;
+        };
+        let digits = |version: &'_ Self, number: &Number| {
+            version.tag()[number.series.len()..]
+                .trim_start_matches(['v', 'V'])
+                .to_owned()
+        };
+        (typed.series.is_empty() || typed.series == known.series)
+            && digits(self, &typed) == digits(other, &known)
     }
 }
 

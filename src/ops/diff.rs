@@ -13,6 +13,7 @@ use crate::stacks::{CallerInputs, Instance};
 use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
 use crate::vendoring::compare::{self, VersionCode};
+use crate::vendoring::typed_version::{self, Purpose};
 use crate::vendoring::upstream;
 
 pub struct Outcome {
@@ -74,7 +75,12 @@ fn version_named(snapshot: &Snapshot<'_>, component: &ComponentId, text: &str) -
             )
             .clone())
         } else {
-            Version::checked(text)
+            typed_version::find(
+                snapshot,
+                component,
+                Version::checked(text)?,
+                Purpose::Inspect,
+            )
         };
     };
     let instances = snapshot

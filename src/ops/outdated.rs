@@ -12,8 +12,8 @@ use crate::model::address::short_name;
 use crate::model::{ComponentId, Diagnostic, RelPath, Result, Source, Stage, Version};
 use crate::policy::releases;
 use crate::project::{ComponentFilter, Project, Snapshot};
-use crate::stacks::Code;
 use crate::stacks::terraform::{self, nested, providers};
+use crate::stacks::{Code, Instance};
 use crate::vendoring::outlines::{self, Releases};
 use crate::vendoring::shared::{self, SharedFolderCallers};
 use crate::vendoring::upstream::{self, Upstream, Upstreams, remote_source};
@@ -403,12 +403,28 @@ pub fn lags(
     only: &ComponentFilter,
 ) -> Result<Vec<RootLag>> {
     let mut lags = Vec::new();
+    let is_selected = |instance: &&Instance| {
+        instance
+            .component
+            .as_ref()
+            .is_some_and(|component| only.takes(component))
+    };
+    let tags = upstream::tags_of_commits(
+        snapshot,
+        snapshot.stacks.instances.iter().filter(is_selected),
+    );
     for instance in snapshot
         .stacks
         .instances
         .iter()
         .filter(|instance| instance.remote_module().is_some())
     {
+        let version = match (&instance.code, &instance.version) {
+            (Code::Remote { address, .. }, Some(pin)) => {
+                Some(tags.get(&(address, pin)).map_or(pin, |(tag, _)| tag))
+            }
+            (_, pin) => pin.as_ref(),
+        };
         let Some(component) = instance
             .component
             .as_ref()
@@ -416,10 +432,7 @@ pub fn lags(
         else {
             continue;
         };
-        let Some(releases) = upstreams
-            .releases(component, instance.version.as_ref())
-            .transpose()
-        else {
+        let Some(releases) = upstreams.releases(component, version).transpose() else {
             continue;
         };
         let name = component.to_string();
@@ -429,7 +442,7 @@ pub fn lags(
                 instance.id.stack.to_string(),
                 Dependency::Module,
                 name,
-                instance.version.clone(),
+                version.cloned(),
             )
         };
         lags.push(lag.against(snapshot, releases, |version| {

@@ -11,6 +11,7 @@ use crate::model::{
 use crate::project::{Project, Snapshot};
 use crate::vendoring::patches::edits::Edits;
 use crate::vendoring::patches::{self, VersionFolder, series};
+use crate::vendoring::typed_version::{self, Purpose};
 use crate::vendoring::{Draft, Options, PulledFolder};
 
 #[derive(Serialize)]
@@ -34,7 +35,8 @@ pub fn make(project: &Project<'_>, spec: &Spec, reason: &str) -> Result<Outcome>
     let snapshot = project.snapshot()?;
     let component = snapshot.find_component(&spec.name)?;
     let mut draft = Draft::new(&snapshot);
-    let folder = edited_folder(&draft, &component, spec.checked_version()?.as_ref())?;
+    let version = typed_version::in_spec(&snapshot, &component, spec, Purpose::Use)?;
+    let folder = edited_folder(&draft, &component, version.as_ref())?;
     folder.require_one_target(&draft)?;
     let locked = series::locked_files(&draft, &component, &folder.version)?;
     let edits = Edits::find(&draft, &folder, locked)?;
@@ -64,7 +66,8 @@ pub fn make(project: &Project<'_>, spec: &Spec, reason: &str) -> Result<Outcome>
 pub fn drop(project: &Project<'_>, spec: &Spec) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
     let component = snapshot.find_component(&spec.name)?;
-    let named = patches_named(&snapshot, &component, spec.checked_version()?.as_ref())?;
+    let version = typed_version::in_spec(&snapshot, &component, spec, Purpose::Use)?;
+    let named = patches_named(&snapshot, &component, version.as_ref())?;
     let mut draft = Draft::new(&snapshot);
     let mut dropped = Vec::new();
     for (id, patch) in &mut draft

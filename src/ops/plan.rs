@@ -22,6 +22,7 @@ use crate::receipts::{self, Recorded};
 use crate::stacks::needs::Applied;
 use crate::stacks::{self, Instance, Repin, Stacks};
 use crate::vendoring;
+use crate::vendoring::typed_version::{self, Purpose};
 
 /// What to plan, and what the plans may do.
 pub struct Request {
@@ -69,7 +70,11 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
         .map(|name| snapshot.find_stage(name))
         .transpose()?;
     let selected = select(&snapshot, &component, request)?;
-    let version = &request.version;
+    let version = request
+        .version
+        .clone()
+        .map(|typed| typed_version::find(&snapshot, &component, typed, Purpose::Inspect))
+        .transpose()?;
     if version.is_some() && request.recording != Recording::None {
         return Diagnostic::error("`--record` is for the versions that are pinned")
             .hint("leave the version out")

@@ -9,6 +9,7 @@ use crate::policy::{Decision, Direction, Lockstep, Standstill};
 use crate::project::{Project, Selector, Snapshot};
 use crate::promotion::{MadeMove, MoveOptions, MoveSpec, Mover, PreparedMove};
 use crate::stacks::{DoubtScope, Instance};
+use crate::vendoring::typed_version::{self, Purpose};
 
 /// A promotion of one component.
 pub struct Request {
@@ -25,7 +26,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<MadeMove> {
     let component = snapshot
         .component(&request.spec.name)?
         .within(request.selector.pipeline.as_deref())?;
-    let version = request.spec.checked_version()?;
+    let version = typed_version::in_spec(&snapshot, component.id(), &request.spec, Purpose::Use)?;
     let lockstep = component.lockstep(version.as_ref());
     let stage = destination(&snapshot, &lockstep, request)?;
     let mover = Mover {
@@ -114,6 +115,7 @@ pub fn all(
     let snapshot = project.snapshot()?;
     let stage = snapshot.find_stage(stage)?;
     selector.require_known(snapshot.stacks.instances.iter())?;
+    snapshot.stacks.require_some()?;
     require_no_boundless_doubt(&snapshot)?;
     snapshot.require_readable_history()?;
     let mut components = Vec::new();

@@ -42,6 +42,7 @@ pub struct Outcome {
 
 pub fn run(project: &Project<'_>, names: &[String], force: bool) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
+    snapshot.stacks.require_some()?;
     let only = snapshot.find_components(names)?;
     let components: BTreeSet<&ComponentId> = snapshot
         .lock

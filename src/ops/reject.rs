@@ -8,6 +8,7 @@ use crate::model::text::{list, unknown};
 use crate::model::{Cause, ChangeSet, ComponentId, Diagnostic, Result, Spec, Suggestion, Version};
 use crate::policy::Lockstep;
 use crate::project::Project;
+use crate::vendoring::typed_version::{self, Purpose};
 
 /// A rejection, or with `undo` the lifting of one.
 pub struct Request {
@@ -29,10 +30,26 @@ pub struct Outcome {
 }
 
 pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
-    let range = range_in(&request.spec)?;
+    let typed = range_in(&request.spec)?;
     let snapshot = project.snapshot()?;
     let id = snapshot.find_component(&request.spec.name)?;
     let component = snapshot.component_as_seen(&id)?;
+    let find = |typed: Version| {
+        // What was rejected as typed can be taken back as typed.
+        if request.undo
+            && component
+                .ledger()
+                .rejection_bounds()
+                .any(|bound| *bound == typed)
+        {
+            return Ok(typed);
+        }
+        typed_version::find(&snapshot, &id, typed, Purpose::Use)
+    };
+    let range = VersionRange {
+        from: find(typed.from)?,
+        to: find(typed.to)?,
+    };
     let mut candidates = component.candidates();
     // A remote version is at hand without being vendored, so it can be barred before any stage
     // takes it.

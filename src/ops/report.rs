@@ -28,6 +28,7 @@ pub struct Overview {
 
 pub fn run(project: &Project<'_>) -> Result<Overview> {
     let snapshot = project.snapshot()?;
+    snapshot.stacks.require_some()?;
     let components = snapshot.components_as_seen()?;
     let mut journeys = Vec::new();
     for part in components.iter().flat_map(Component::by_pipeline) {

@@ -7,6 +7,7 @@ use crate::policy::{Direction, Lockstep, trains};
 use crate::project::{Project, Selector};
 use crate::promotion::{MadeMove, MoveOptions, MoveSpec, Mover, PreparedMove};
 use crate::stacks::Instance;
+use crate::vendoring::typed_version::{self, Purpose};
 
 pub fn run(
     project: &Project<'_>,
@@ -19,7 +20,7 @@ pub fn run(
     let component = snapshot
         .component_to_roll_back(&spec.name)?
         .within(selector.pipeline.as_deref())?;
-    let version = spec.checked_version()?;
+    let version = typed_version::in_spec(&snapshot, component.id(), spec, Purpose::Use)?;
     let mover = Mover {
         snapshot: &snapshot,
         stage: &snapshot.find_stage(stage)?,

@@ -16,6 +16,7 @@ use crate::project::{ComponentFilter, DeclaredPackage, Project, Snapshot};
 use crate::promotion::verify::require_editable;
 use crate::stacks::{self, Edits, Syntax};
 use crate::vendoring::shared::{self, SharedFolderCallers};
+use crate::vendoring::typed_version::{self, Purpose};
 use crate::vendoring::upstream::{Upstream, Upstreams};
 use crate::vendoring::{self, Locking, Options, PulledFolder, Selection};
 
@@ -44,10 +45,9 @@ pub fn run(project: &Project<'_>, specs: &[Spec], options: Options) -> Result<Ou
     let snapshot = project.snapshot()?;
     let mut named: BTreeMap<ComponentId, Option<Version>> = BTreeMap::new();
     for spec in specs {
-        named.insert(
-            snapshot.find_component(&spec.name)?,
-            spec.checked_version()?,
-        );
+        let component = snapshot.find_component(&spec.name)?;
+        let version = typed_version::in_spec(&snapshot, &component, spec, Purpose::Vendor)?;
+        named.insert(component, version);
     }
     let upstreams = Error::collect(
         Upstreams::of_manifests(&snapshot, &ComponentFilter(named.keys().cloned().collect()))?

@@ -258,7 +258,7 @@ impl Past for MemoryProject {
 }
 
 /// Every tag stands for a commit that is named after its source.
-impl rules::RemoteSources for MemoryProject {
+impl super::sources::RemoteSources for MemoryProject {
     fn revisions(&self, sources: &[&Source]) -> Vec<Result<String>> {
         sources
             .iter()

@@ -19,6 +19,7 @@ pub mod releases;
 pub mod retention;
 mod rollback;
 pub mod rules;
+pub mod sources;
 pub mod standing;
 pub mod trains;
 

@@ -1,15 +1,15 @@
 //! A component's one order of versions.
 //!
-//! Where every version that an ordered stage ever pinned has a number, the numbers decide: `1.9`,
-//! `1.10`, `v2`. Where one has none, as with a branch or a commit, they all go by when each was
-//! first pinned. So if dev ran `2.0.0`, then `main`, then `1.0.0`, that is their order, and `1.0.0`
-//! is the newest. Where a new upstream began its numbers again, its versions follow all earlier ones.
+//! Versions with numbers go by their numbers: `1.9`, `1.10`, `v2`. A version without a number, such as a
+//! commit, comes after all the versions that had been pinned before it. So if dev ran `1.0.0`, a commit and
+//! `1.1.0`, and prod then took the hotfix `1.0.1`, the order is `1.0.0`, the commit, `1.0.1`, `1.1.0`.
+//! Where a new upstream began its numbers again, its versions follow all earlier ones.
 //!
 //! Versions that no ordered stage has pinned take their place by number if they can, and
 //! otherwise come last. They never change the order of the others.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexSet;
 use jiff::Timestamp;
@@ -18,6 +18,7 @@ use crate::history::git_history::Position;
 use crate::history::record::VersionRange;
 use crate::history::timeline::StepOrigin;
 use crate::history::{Ledger, Timeline};
+use crate::model::provenance::Provenance;
 use crate::model::{Pipeline, Version};
 
 /// Every known version of a component, from oldest to newest.
@@ -48,11 +49,15 @@ impl Order {
             .iter()
             .flat_map(|timeline| timeline.versions())
             .collect();
+        let one_of_each_series: BTreeMap<String, &Version> = pinned
+            .iter()
+            .filter_map(|version| Some((version.number()?.series, *version)))
+            .collect();
         let is_comparable = |other: &&Version| {
-            ledger
-                .provenance
-                .sort(pinned.first().copied().into_iter().chain([*other]))
-                .is_some()
+            let mut beside = one_of_each_series
+                .values()
+                .map(|pinned| ledger.provenance.sort([*pinned, *other]));
+            beside.any(|sorted| sorted.is_some()) || (pinned.is_empty() && other.number().is_some())
         };
         let pinned_outside = by_first_pin(&outside, pipeline);
         let strays: Vec<Version> = pinned_outside
@@ -67,7 +72,13 @@ impl Order {
             .sort(pinned.iter().copied().chain(others().filter(is_comparable)));
         let all_numbered = numbered.is_some()
             && others().all(|other| strays.contains(other) || is_comparable(&other));
-        let known = numbered.unwrap_or_else(|| by_first_pin(&ordered, pipeline));
+        let known = numbered.unwrap_or_else(|| {
+            by_number_and_first_pin(
+                &by_first_pin(&ordered, pipeline),
+                others().filter(is_comparable),
+                &ledger.provenance,
+            )
+        });
         Self {
             oldest_first: known.into_iter().chain(others().cloned()).collect(),
             all_numbered,
@@ -106,7 +117,7 @@ impl Order {
 
     /// The given versions once each, oldest first.
     pub fn sorted<'v>(&self, versions: impl IntoIterator<Item = &'v Version>) -> Vec<&'v Version> {
-        let by_rank: std::collections::BTreeMap<usize, &Version> = versions
+        let by_rank: BTreeMap<usize, &Version> = versions
             .into_iter()
             .map(|version| (self.rank(version), version))
             .collect();
@@ -121,6 +132,43 @@ impl Order {
             .into_iter()
             .max_by_key(|version| self.rank(version))
     }
+}
+
+/// Sorts each series by its numbers, and interleaves the series and the versions without a number by when
+/// they were first pinned. A version that is pinned late stands just before the next higher number.
+fn by_number_and_first_pin<'v>(
+    pinned: &'v [Version],
+    unpinned: impl Iterator<Item = &'v Version>,
+    provenance: &Provenance,
+) -> Vec<Version> {
+    let first_pins: HashMap<&Version, usize> = pinned.iter().zip(0..).collect();
+    let mut by_series: BTreeMap<Option<String>, Vec<&Version>> = BTreeMap::new();
+    for version in pinned.iter().chain(unpinned) {
+        by_series
+            .entry(version.number().map(|number| number.series))
+            .or_default()
+            .push(version);
+    }
+    let mut placed: Vec<(usize, Version)> = Vec::new();
+    for versions in by_series.into_values() {
+        let Some(sorted) = provenance.sort(versions.iter().copied()) else {
+            placed.extend(
+                versions
+                    .into_iter()
+                    .filter_map(|version| Some((*first_pins.get(version)?, version.clone()))),
+            );
+            continue;
+        };
+        let start = placed.len();
+        let mut place = usize::MAX;
+        for version in sorted.into_iter().rev() {
+            place = place.min(first_pins.get(&version).copied().unwrap_or(usize::MAX));
+            placed.push((place, version));
+        }
+        placed[start..].reverse();
+    }
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().map(|(_, version)| version).collect()
 }
 
 /// When a version was pinned. The fields break ties in this order.
@@ -180,7 +228,13 @@ mod tests {
     fn versions_go_by_number_or_else_by_first_pin() {
         for (story, expected) in [
             ("dev/a: 1.10 1.9 v2", "1.9 1.10 v2"),
-            ("dev/a: 2.0.0 main 1.0.0", "2.0.0 main 1.0.0"),
+            ("dev/a: 2.0.0 main 1.0.0", "1.0.0 2.0.0 main"),
+            (
+                "dev/a: 1.0 main 1.1 1.2 1.0.1",
+                "1.0 main 1.0.1 1.1 1.2",
+            ),
+            ("dev/a: main 2 1; vendored: 3", "main 1 2 3"),
+            ("dev/a: vpc-2 vpc-3 1 2 vpc-1", "vpc-1 vpc-2 vpc-3 1 2"),
             ("dev/a: new; prod/a: old", "old new"),
             ("dev/a: 3 1; vendored: main 2", "1 2 3 main"),
             ("dev/a: b a; vendored: 1", "b a 1"),

@@ -353,7 +353,7 @@ impl Lockstep<'_> {
         let mut stuck_at = self.previous(stage)?;
         let mut earlier = Some(stuck_at);
         while let Some(stage) = earlier {
-            if let Some(version) = self.kept(stage).into_iter().find(is_coming) {
+            if let Some(version) = self.current(stage).into_iter().find(is_coming) {
                 return Some((stuck_at, version));
             }
             stuck_at = stage;

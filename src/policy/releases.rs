@@ -1,6 +1,8 @@
 //! Which tags are releases, which number a new release may have, and whether a release is safe for
 //! a train.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::interface::Comparison;
 use crate::interface::change::{Bump, Difference, DifferenceKind};
 use crate::model::constraint::Constraints;
@@ -8,20 +10,9 @@ use crate::model::text::list;
 use crate::model::version::Number;
 use crate::model::{Diagnostic, Result, Version};
 
-const WHOLE_REF: &str = "refs/tags/";
-
 /// The releases among `tags` that compare with `current`, oldest first. Prereleases count only for
 /// one who is on one.
 pub fn among(tags: &[Version], current: Option<&Version>) -> Vec<Version> {
-    if current.is_some_and(|current| current.as_str().starts_with(WHOLE_REF))
-        && tags.iter().any(|tag| !tag.as_str().starts_with(WHOLE_REF))
-    {
-        let whole: Vec<Version> = tags
-            .iter()
-            .map(|tag| Version::new(&format!("{WHOLE_REF}{tag}")))
-            .collect();
-        return among(&whole, current);
-    }
     let number = current.and_then(Version::number);
     let own = number.unwrap_or_default();
     let mut releases = Constraints::default().admitted(tags, &own.series);
@@ -48,6 +39,42 @@ fn is_floating(tag: &Version, tags: &[Version]) -> bool {
     let start = format!("{}.", tag.as_str().trim_start_matches('v'));
     tags.iter()
         .any(|other| other.as_str().trim_start_matches('v').starts_with(&start))
+}
+
+/// The release of a module that a commit is, going by the commit of each tag in its repository.
+///
+/// Where the repository has several series of tags, only the module's own counts: `net-v1.1.0` for the
+/// module `net`, and not `db-v3.0.0`. Of several releases on one commit, it is the oldest.
+pub fn of_commit<'t>(
+    tags: &'t BTreeMap<Version, String>,
+    module: &str,
+    commit: &Version,
+) -> Option<&'t Version> {
+    let numbered: Vec<(Number, &Version, &String)> = tags
+        .iter()
+        .filter_map(|(tag, commit)| Some((tag.number()?, tag, commit)))
+        .collect();
+    let all: BTreeSet<&str> = numbered
+        .iter()
+        .map(|(number, ..)| number.series.as_str())
+        .collect();
+    let names_module = |series: &&&str| {
+        series
+            .trim_end_matches(['-', '/', '_', '@'])
+            .rsplit('/')
+            .next()
+            == Some(module)
+    };
+    let own = all
+        .iter()
+        .find(names_module)
+        .or(all.get(""))
+        .or(all.first().filter(|_| all.len() == 1))?;
+    let names: Vec<Version> = tags.keys().cloned().collect();
+    let on_it = numbered.iter().filter(|(number, tag, at)| {
+        number.series == *own && at.starts_with(commit.as_str()) && !is_floating(tag, &names)
+    });
+    Some(on_it.min_by(|a, b| a.0.order(&b.0))?.1)
 }
 
 /// The releases that have a higher number than `version`, if it has one.
@@ -174,7 +201,7 @@ mod tests {
             ("net-1 net-2 db-3", "net-1", "net-1 net-2"),
             ("1.0.0-net 1.1.0-net 1.5.0-db 1.2.0-net-rc1 2.0.0", "1.0.0-net", "1.0.0-net 1.1.0-net"),
             ("1.0.0 1.0.0-hotfix1 1.5.0-db 1.6.0+db", "1.0.0", "1.0.0 1.0.0-hotfix1"),
-            ("1.0.0 1.1.0", "refs/tags/1.0.0", "refs/tags/1.0.0 refs/tags/1.1.0"),
+            ("1.0.0 1.1.0", "refs/tags/1.0.0", "1.0.0 1.1.0"),
             ("1.0.0+10 1.0.0+9", "1.0.0+9", "1.0.0+9 1.0.0+10"),
         ] {
             let all: Vec<Version> = tags.split(' ').map(Version::new).collect();

@@ -99,7 +99,7 @@ impl<'a> Lockstep<'a> {
             .before(stage)
             .iter()
             .find(|earlier| self.runs_in(earlier))?;
-        let mut versions = self.kept(first);
+        let mut versions = self.current(first);
         versions.retain(|version| self.order.is_newer(version, pin) && !self.is_rejected(version));
         Some(Lead { first, versions })
     }

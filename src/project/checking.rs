@@ -18,7 +18,8 @@ use crate::model::settings::Retry;
 use crate::model::text::count;
 use crate::model::{Cause, Diagnostic, Digest, Error, Files, Pipeline, Result, Source};
 use crate::policy::rules::baseline::Baseline;
-use crate::policy::rules::{self, Base, Facts, Finding, RemoteSources, Rule, lacks_history};
+use crate::policy::rules::{self, Base, Facts, Finding, Rule, lacks_history};
+use crate::policy::sources::RemoteSources;
 use crate::stacks::atmos::{Config, discover};
 use crate::stacks::{Inputs, Stacks};
 use crate::syntax::glob::Glob;
@@ -84,6 +85,7 @@ impl Snapshot<'_> {
         sources: &Fetcher<'_>,
     ) -> Result<Vec<Finding>> {
         let project = self.project;
+        let for_change = base.map(|base| project.settings.check.for_change_since(&base.settings));
         let mut findings = rules::check(&Facts {
             inputs: self.inputs(),
             git: project,
@@ -96,7 +98,7 @@ impl Snapshot<'_> {
             ledgers: self.ledgers()?,
             completeness: self.git_history().completeness,
             pipeline: &project.pipeline,
-            settings: &project.settings.check,
+            settings: for_change.as_ref().unwrap_or(&project.settings.check),
             platforms: &project.settings.platforms,
             nested_modules: project.settings.nested_modules,
             pages_dir: &project.settings.history.markdown,
@@ -373,11 +375,12 @@ impl PastProject {
         let config = Config::load(files, project.env, &config_files)?;
         let mut families = today.stacks.families.clone();
         families.extend(snapshot::families(files, &Manifests::default(), &lock)?);
+        let pins = project.settings.pins_with_former(&settings);
         let inputs = Inputs {
             ignore: &settings.ignore,
-            roots: &settings.roots,
+            roots_at_base: Some(&settings.roots),
             layout_at_base: Some(&settings.layout),
-            ..project.past_inputs(files, &config, &settings.stages)
+            ..project.past_inputs(files, &config, &settings.stages, &pins)
         };
         let stacks = Stacks::resolve(inputs, &families)?;
         Ok(Self {

@@ -257,7 +257,7 @@ fn forget_replaced(landing: &Landing<'_>) {
 }
 
 /// Goes up whenever the same commits would be read differently.
-const READER: u32 = 10;
+const READER: u32 = 11;
 /// An interrupted read loses about this much of its work.
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
 /// A large history waits longer, so that at most one part in this many goes into keeping it.

@@ -187,6 +187,7 @@ impl<'a> Project<'a> {
             stages: &self.settings.stages,
             todays_stages: None,
             layout_at_base: None,
+            roots_at_base: None,
             ignore: &self.settings.ignore,
             atmos: &self.atmos,
             program: self.settings.program(),

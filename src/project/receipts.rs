@@ -94,7 +94,7 @@ pub fn attach(
         }
         _ => Places::new(),
     };
-    for (component, ledger) in ledgers {
+    for ledger in ledgers.values_mut() {
         ledger.remote.clone_from(&remote);
         if receipts.is_empty() {
             continue;
@@ -102,7 +102,7 @@ pub fn attach(
         let all: Vec<_> = ledger
             .timelines
             .par_iter()
-            .map(|timeline| applies::of(timeline, component, receipts, &places))
+            .map(|timeline| applies::of(timeline, ledger, receipts, &places))
             .collect();
         for (timeline, applies) in ledger.timelines.iter_mut().zip(all) {
             timeline.applies = applies;

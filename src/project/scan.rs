@@ -14,10 +14,10 @@ use crate::history::store::{HISTORY_DIR, line_id};
 use crate::history::trails::TrailBuilder;
 use crate::model::files::{Changed, PathChange};
 use crate::model::observer::Deaf;
-use crate::model::settings::{SETTINGS_FILE, StageSettings};
+use crate::model::settings::{DeclaredPin, SETTINGS_FILE, StageSettings};
 use crate::model::{Cause, ChangeSet, Diagnostic, Files, RelPath, Result};
 use crate::stacks::atmos::Config;
-use crate::stacks::{Inputs, Unit, Units};
+use crate::stacks::{Declarations, Inputs, Unit, Units};
 
 /// A commit, and what it changed.
 pub struct Landing<'a> {
@@ -43,8 +43,14 @@ pub struct Scan<'a> {
 /// One commit's units, and what they were read with.
 struct CommitUnits {
     config: Config,
-    stages: Vec<StageSettings>,
+    settings: CommitSettings,
     units: Units,
+}
+
+/// What a commit's own `vend.yaml` decides about its stacks.
+struct CommitSettings {
+    stages: Vec<StageSettings>,
+    pins: Vec<DeclaredPin>,
 }
 
 impl<'a> Scan<'a> {
@@ -194,7 +200,7 @@ impl<'a> Scan<'a> {
         let changes = &landing.changes;
         if let Some(CommitUnits {
             config,
-            stages,
+            settings,
             units,
         }) = &mut self.reading
             && let Some(earlier) = landing.earlier
@@ -204,12 +210,12 @@ impl<'a> Scan<'a> {
                     config.may_depend_on(&changed.path)
                         || project.config_files.contains(&changed.path)
                 });
-            let has_other_stages = changes
+            let has_other_settings = changes
                 .iter()
                 .any(|changed| changed.path.as_str() == SETTINGS_FILE)
-                && membership(&stages_in(project, files)) != membership(stages);
-            if !is_upset && !has_other_stages {
-                let inputs = project.scanned_inputs(files, config, stages);
+                && CommitSettings::of(project, files).differ_from(settings);
+            if !is_upset && !has_other_settings {
+                let inputs = project.scanned_inputs(files, config, settings);
                 return units.update(inputs, &self.lent.over(earlier), changes);
             }
         }
@@ -231,11 +237,11 @@ impl<'a> Scan<'a> {
 impl CommitUnits {
     fn of(project: &Project<'_>, files: &dyn Files) -> Result<Self> {
         let config = Config::load(files, project.env, &project.config_files)?;
-        let stages = stages_in(project, files);
-        let units = Units::read(project.scanned_inputs(files, &config, &stages))?;
+        let settings = CommitSettings::of(project, files);
+        let units = Units::read(project.scanned_inputs(files, &config, &settings))?;
         Ok(Self {
             config,
-            stages,
+            settings,
             units,
         })
     }
@@ -247,11 +253,11 @@ impl Project<'_> {
         &'f self,
         files: &'f dyn Files,
         atmos: &'f Config,
-        stages: &'f [StageSettings],
+        settings: &'f CommitSettings,
     ) -> Inputs<'f> {
         Inputs {
             observer: &Deaf,
-            ..self.past_inputs(files, atmos, stages)
+            ..self.past_inputs(files, atmos, &settings.stages, &settings.pins)
         }
     }
 
@@ -261,21 +267,33 @@ impl Project<'_> {
         files: &'f dyn Files,
         atmos: &'f Config,
         stages: &'f [StageSettings],
+        pins: &'f [DeclaredPin],
     ) -> Inputs<'f> {
         Inputs {
             atmos,
             stages,
+            declared: Declarations {
+                pins,
+                ..self.settings.declarations()
+            },
             todays_stages: Some(&self.settings.stages),
             ..self.inputs(files)
         }
     }
 }
 
-/// A commit's own stages, or today's where its settings cannot be read.
-fn stages_in(project: &Project<'_>, files: &dyn Files) -> Vec<StageSettings> {
-    match Settings::load(files) {
-        Ok(settings) => settings.stages,
-        Err(_) => project.settings.stages.clone(),
+impl CommitSettings {
+    /// Today's settings stand in where the commit's cannot be read.
+    fn of(project: &Project<'_>, files: &dyn Files) -> Self {
+        let own = Settings::load(files).unwrap_or_else(|_| project.settings.clone());
+        Self {
+            pins: project.settings.pins_with_former(&own),
+            stages: own.stages,
+        }
+    }
+
+    fn differ_from(&self, other: &Self) -> bool {
+        self.pins != other.pins || membership(&self.stages) != membership(&other.stages)
     }
 }
 

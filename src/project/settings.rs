@@ -132,6 +132,24 @@ impl Settings {
         }
     }
 
+    /// The declared pins to read a past commit with: today's, and the files that the same components had
+    /// in the `former` settings. A pin whose file is renamed then keeps its history.
+    pub(super) fn pins_with_former(&self, former: &Self) -> Vec<DeclaredPin> {
+        let was_renamed = |old: &&DeclaredPin| {
+            let mut today = self
+                .pins
+                .iter()
+                .filter(|pin| pin.component == old.component)
+                .peekable();
+            today.peek().is_some() && today.all(|pin| pin.file != old.file)
+        };
+        self.pins
+            .iter()
+            .chain(former.pins.iter().filter(was_renamed))
+            .cloned()
+            .collect()
+    }
+
     pub fn program(&self) -> Option<Program> {
         Program::named(self.terraform.as_deref()?)
     }

@@ -99,6 +99,9 @@ impl Project<'_> {
 /// What the manifests, the lock and the names of the history's folders say about versions.
 pub(super) fn families(files: &dyn Files, manifests: &Manifests, lock: &Lock) -> Result<Families> {
     let mut families = manifests.families(lock);
+    for (address, locked) in &lock.remotes {
+        families.tags.declare(address, locked);
+    }
     let history = RelPath::new(HISTORY_DIR);
     if files.is_dir(&history) {
         for entry in files.list(&history)? {

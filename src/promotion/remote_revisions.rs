@@ -13,6 +13,7 @@ use crate::model::address::long_name;
 use crate::model::files::MemoryFiles;
 use crate::model::{Diagnostic, RelPath, Result, Source, Version};
 use crate::policy::destination::{moved_tag, nothing_to_compare};
+use crate::policy::sources::differs_in_previous_stage;
 use crate::project::{Project, Snapshot};
 use crate::stacks::terraform::provider_pin;
 use crate::stacks::terraform::providers::{self, LOCK_FILE};
@@ -39,6 +40,7 @@ pub fn lock_remote_revisions(
 ) -> Result<()> {
     let mut asked: BTreeMap<(&String, Version), String> = BTreeMap::new();
     let mut warned = BTreeSet::new();
+    let mut compared = BTreeSet::new();
     let mut elsewhere = BTreeMap::new();
     for repin in repins {
         let instance = repin.instance;
@@ -67,6 +69,11 @@ pub fn lock_remote_revisions(
                     .notice_all(warning_for_rollback(snapshot, repin, address));
             }
             continue;
+        }
+        if asking == Asking::Always
+            && compared.insert((address, &instance.pipeline, version.clone()))
+        {
+            require_code_of_previous_stage(snapshot, instance, &version)?;
         }
         let Some(source) = source_to_ask(snapshot, instance, address, &version) else {
             continue;
@@ -103,6 +110,32 @@ pub fn lock_remote_revisions(
     Ok(())
 }
 
+fn require_code_of_previous_stage(
+    snapshot: &Snapshot<'_>,
+    instance: &Instance,
+    version: &Version,
+) -> Result<()> {
+    let Snapshot {
+        project,
+        stacks,
+        lock,
+        ..
+    } = snapshot;
+    match differs_in_previous_stage(
+        stacks,
+        lock,
+        &project.pipeline,
+        project.fetcher(),
+        (instance, version),
+    ) {
+        Some(problem) if problem.is_error() => problem.fail(),
+        doubt => {
+            project.observer.notice_all(doubt);
+            Ok(())
+        }
+    }
+}
+
 /// Says so if the version's tag has moved, or that this could not be checked.
 fn warning_for_rollback(
     snapshot: &Snapshot<'_>,
@@ -136,7 +169,7 @@ fn warning_for_rollback(
     let hint = if instance.remote_module()?.revision.is_some() {
         "the pin names the commit that ran, so it is not affected".to_owned()
     } else {
-        format!("to run what ran before, pin the commit: `?ref={known}`")
+        format!("to run what ran before, put its commit in place of the tag: `?ref={known}`")
     };
     Some(
         Diagnostic::warning(format!(

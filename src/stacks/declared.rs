@@ -68,6 +68,13 @@ fn names(pattern: &Pattern, file: &RelPath) -> bool {
         .is_some_and(|named| named.is_whole)
 }
 
+impl Instance {
+    /// Whether its pin is an entry of `pins` in the settings.
+    pub fn is_declared_pin(&self) -> bool {
+        self.is_run_by(&DeclaredPins)
+    }
+}
+
 impl UnitReader for PinFiles<'_> {
     fn find(&self) -> Result<FoundUnits> {
         let mut found = FoundUnits::default();
@@ -127,6 +134,16 @@ impl UnitReader for PinFiles<'_> {
             .iter()
             .filter(|(_, pattern)| names(pattern, stack_path))
         {
+            // A past commit is also read with its own entries, which give way to today's.
+            let is_past = self.inputs.todays_stages.is_some();
+            if is_past
+                && unit
+                    .instances
+                    .iter()
+                    .any(|known| *known.id.name == pin.component)
+            {
+                continue;
+            }
             match self.instance(pin, pattern, stack_path) {
                 Ok(instance) => unit.instances.extend(instance),
                 Err(error) => {
@@ -365,9 +382,12 @@ impl PinForm for TextPin {
             ..
         }) = &pin.site
         {
-            editor
-                .edits
-                .replace(file, span.clone(), repin.version.to_string(), self.syntax);
+            editor.edits.replace(
+                file,
+                span.clone(),
+                repin.instance.spell(&repin.version).to_string(),
+                self.syntax,
+            );
         }
         Ok(())
     }

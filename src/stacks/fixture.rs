@@ -73,6 +73,7 @@ impl MemoryProject {
             stages: &self.stages,
             todays_stages: None,
             layout_at_base: None,
+            roots_at_base: None,
             ignore: &[],
             atmos: &self.atmos,
             program: None,

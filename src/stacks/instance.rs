@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Tool;
 use super::edits::PinEditor;
 use crate::model::address::{version_in, with_version};
-use crate::model::backend::{Certainty, State};
+use crate::model::backend::State;
 use crate::model::family::Family;
 use crate::model::secret::Secret;
 use crate::model::source::Origin;
@@ -26,6 +26,8 @@ pub struct Instance {
     /// The component and version that `code` stands for.
     pub component: Option<ComponentId>,
     pub version: Option<Version>,
+    /// Whether its pin is `1.2.0` in a registry, while `version` is the tag `v1.2.0` that other stages pin in git.
+    pub(super) omits_v: bool,
     /// One for each stack file that defines the instance; nearly always one.
     pub pins: Vec<Pin>,
     /// The stack file or folder of the unit that has it.
@@ -94,6 +96,7 @@ impl Instance {
             code,
             component: None,
             version: None,
+            omits_v: false,
             pins,
             stack_path: stack_path.clone(),
             former_names: Vec::new(),
@@ -110,6 +113,29 @@ impl Instance {
 
     pub fn is_on_track(&self) -> bool {
         matches!(self.code, Code::Track { .. })
+    }
+
+    /// A version of its component, as its own pin would hold it.
+    pub fn spell(&self, version: &Version) -> Version {
+        match &self.version {
+            _ if self.omits_v => version.with_v(false),
+            Some(old) => version.in_place_of(old),
+            None => version.clone(),
+        }
+    }
+
+    /// The version of its component that a release of its own source is.
+    pub fn version_of_release(&self, release: &Version) -> Version {
+        if self.omits_v {
+            release.with_v(true)
+        } else {
+            release.clone()
+        }
+    }
+
+    /// The remote module that it calls, at a version of its component. None if that cannot be evaluated.
+    pub fn source_at(&self, version: &Version) -> Option<Source> {
+        self.remote_module()?.source_at(&self.spell(version))
     }
 
     /// Where its pin is written, if it is.
@@ -169,13 +195,7 @@ impl Instance {
 
     /// Its state's address, if that is known and is no file in its folder.
     pub fn remote_state(&self) -> Option<&str> {
-        match &self.state {
-            Some(State::Elsewhere {
-                address,
-                certainty: Certainty::Known,
-            }) => Some(address),
-            _ => None,
-        }
+        self.state.as_ref()?.remote()
     }
 
     /// The name that its state knows it by, if it is a module of a root.

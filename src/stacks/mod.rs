@@ -16,6 +16,7 @@ pub mod fixture;
 pub mod identity;
 mod incremental;
 mod instance;
+mod moved_modules;
 pub mod names;
 pub mod needs;
 pub mod plan;
@@ -44,8 +45,8 @@ use self::needs::Needs;
 use self::plan::{PlanRequest, PlanSetup, Programs};
 pub use self::repin::repin;
 pub use self::resolve::Stacks;
-pub use self::unit::Unit;
 use self::unit::UnitReader;
+pub use self::unit::{FloatingCall, RootStack, Unit};
 use crate::interface::Program;
 use crate::model::observer::Tally;
 use crate::model::settings::{RootSettings, StageSettings};
@@ -85,6 +86,8 @@ pub struct Inputs<'a> {
     /// The program that the settings name.
     pub program: Option<Program>,
     pub roots: &'a [RootSettings],
+    /// The `roots` of the base of a change.
+    pub roots_at_base: Option<&'a [RootSettings]>,
     pub declared: Declarations<'a>,
     pub remote: &'a dyn RemoteFiles,
     /// Is told only how far the reading has come.

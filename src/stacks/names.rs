@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Code, Instance};
-use crate::model::address::{long_name, normalised, short_name};
+use crate::model::address::{long_name, module_name, normalised, short_name};
 use crate::model::family::{Families, Family};
+use crate::model::settings::StageSettings;
 use crate::model::{ComponentId, RelPath, Version};
+use crate::stacks::moved_modules;
 
 /// What makes code one component, whatever it is called.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,6 +38,8 @@ pub struct Identity {
     pub key: ComponentKey,
     pub short: ComponentId,
     pub long: ComponentId,
+    /// The [`module_name`] of a remote module.
+    module: Option<String>,
 }
 
 impl Identity {
@@ -44,6 +48,7 @@ impl Identity {
             key: ComponentKey::Named(component.clone()),
             short: component.clone(),
             long: component.clone(),
+            module: None,
         }
     }
 
@@ -52,6 +57,7 @@ impl Identity {
             key: ComponentKey::Module(normalised(address)),
             short: ComponentId::new(short_name(address)),
             long: ComponentId::new(&long_name(address)),
+            module: Some(module_name(address)),
         }
     }
 
@@ -72,6 +78,7 @@ impl Identity {
             key: ComponentKey::Folder(stem.clone()),
             short,
             long,
+            module: None,
         }
     }
 
@@ -92,6 +99,11 @@ impl Identity {
 
     pub fn answers_to(&self, name: &ComponentId) -> bool {
         self.short == *name || self.long == *name
+    }
+
+    /// Whether both are addresses of remote modules that may be one module which has moved.
+    pub fn is_same_module(&self, other: &Self) -> bool {
+        self.module.is_some() && self.module == other.module
     }
 }
 
@@ -139,7 +151,8 @@ fn of_module(address: &str, ambiguous: &BTreeSet<String>) -> ComponentId {
 }
 
 /// Gives each instance its component and version.
-pub(super) fn assign(instances: &mut [Instance], families: &Families) {
+pub(super) fn assign(instances: &mut [Instance], families: &Families, stages: &[StageSettings]) {
+    let moving = moved_modules::naming_addresses(instances, stages);
     let mut folders: HashMap<(RelPath, RelPath), NamedFolder> = HashMap::new();
     // Of the ways in which one module is spelled, one names it.
     let mut spellings: BTreeMap<String, String> = BTreeMap::new();
@@ -161,6 +174,9 @@ pub(super) fn assign(instances: &mut [Instance], families: &Families) {
             }
             Code::Track { .. } | Code::Remote { .. } | Code::Unknown { .. } => {}
         }
+    }
+    for (own, naming) in &moving {
+        spellings.insert(own.clone(), spellings[naming].clone());
     }
     for address in spellings.values() {
         owners
@@ -184,7 +200,7 @@ pub(super) fn assign(instances: &mut [Instance], families: &Families) {
         }
     }
 
-    for instance in instances {
+    for instance in &mut *instances {
         match &mut instance.code {
             Code::Folder { base, dir, family } => {
                 let named = &folders[&(base.clone(), dir.clone())];
@@ -194,8 +210,18 @@ pub(super) fn assign(instances: &mut [Instance], families: &Families) {
             }
             Code::Remote { address, .. } if instance.component.is_none() => {
                 instance.component = Some(of_module(&spellings[&normalised(address)], &ambiguous));
+                if let Some(tag) = instance
+                    .version
+                    .as_ref()
+                    .and_then(|commit| families.tags.tag_of(address, commit))
+                {
+                    instance.version = Some(tag.clone());
+                }
             }
             Code::Track { .. } | Code::Remote { .. } | Code::Unknown { .. } => {}
         }
+    }
+    if !moving.is_empty() {
+        moved_modules::spell_as_tags(instances);
     }
 }

@@ -1,13 +1,15 @@
 //! All of a project's instances, from its units.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::unit::are_stacks;
 use super::{Doubt, DoubtScope, Inputs, Instance, Unit, names, sharing};
 use crate::model::family::Families;
-use crate::model::{Cause, ComponentId, Diagnostic, InstanceId, RelPath, Result, Stage};
+use crate::model::{Cause, ComponentId, Diagnostic, Error, InstanceId, RelPath, Result, Stage};
+use crate::stacks::{FloatingCall, RootStack};
 use crate::syntax::glob::{Glob, any_match};
 
 /// Every instance of a project at one moment, with what could not be read.
@@ -31,6 +33,10 @@ pub struct Stacks {
     pub generated_calls: Vec<Diagnostic>,
     /// The folders of the Terraform roots and Terragrunt units.
     pub roots: BTreeSet<RelPath>,
+    /// The stacks that those folders make.
+    pub root_stacks: Vec<RootStack>,
+    /// The units of Terragrunt stack files whose source has no ref or follows a branch, each with its stack.
+    pub floating_units: Vec<(RelPath, FloatingCall)>,
 
     /// Indices into `instances`.
     by_component: HashMap<ComponentId, Vec<usize>>,
@@ -75,8 +81,9 @@ impl Stacks {
                     .extend(unit.instances.iter().filter_map(nested_pin));
             }
         }
-        names::assign(&mut stacks.instances, &stacks.families);
-        names::assign(&mut stacks.ignored, &stacks.families);
+        let stages = inputs.todays_stages.unwrap_or(inputs.stages);
+        names::assign(&mut stacks.instances, &stacks.families, stages);
+        names::assign(&mut stacks.ignored, &stacks.families, stages);
         stacks.join_patched_versions();
         sharing::mark(&mut stacks.instances);
         stacks.problems.sort();
@@ -109,6 +116,12 @@ impl Stacks {
             self.ignored.extend(unit.instances);
             return;
         }
+        self.floating_units.extend(
+            unit.floating_units
+                .into_iter()
+                .map(|call| (unit.stack_path.parent(), call)),
+        );
+        self.root_stacks.extend(unit.root_stacks);
         if unit.is_root {
             self.roots.insert(unit.stack_path);
         }
@@ -154,6 +167,27 @@ impl Stacks {
             .filter(|problem| problem.is_error())
             .cloned()
             .collect()
+    }
+
+    /// Fails if there are stacks, and not one of them could be read.
+    pub fn require_some(&self) -> Result<()> {
+        if self.instances.is_empty() && self.root_stacks.is_empty() {
+            return Error::unless_empty(self.unreadable());
+        }
+        Ok(())
+    }
+
+    /// The name and the stage of every stack, once for each of its instances or more.
+    pub fn placements(&self) -> impl Iterator<Item = (&Arc<str>, Option<&Stage>)> {
+        let of_roots = self
+            .root_stacks
+            .iter()
+            .map(|stack| (&stack.name, stack.stage.as_ref()));
+        of_roots.chain(
+            self.instances
+                .iter()
+                .map(|instance| (&instance.id.stack, instance.stage.as_ref())),
+        )
     }
 
     /// Whether a stack path lies in a place that gave an error.

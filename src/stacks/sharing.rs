@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::declared::DeclaredPins;
 use super::{Instance, Obstacle, ObstacleKind};
 use crate::model::text::list;
 use crate::model::{Diagnostic, Site, Suggestion, VersionArg};
@@ -47,7 +46,7 @@ pub fn mark(instances: &mut [Instance]) {
         marks.extend(
             group
                 .into_iter()
-                .filter(|index| !instances[*index].is_run_by(&DeclaredPins))
+                .filter(|index| !instances[*index].is_declared_pin())
                 .map(|index| (index, obstacle.clone())),
         );
     }
@@ -89,10 +88,7 @@ fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
             .hint(hint),
         );
     }
-    let hint = match sharers
-        .iter()
-        .find(|instance| instance.is_run_by(&DeclaredPins))
-    {
+    let hint = match sharers.iter().find(|instance| instance.is_declared_pin()) {
         Some(declared) => format!("promote {}, which takes them along", declared.id.name),
         None => "give each a version of its own, or declare this one under `pins` in vend.yaml to \
                  move them together"
@@ -110,7 +106,7 @@ fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
 impl Instance {
     /// Whether the settings declare its pin, and that literal is the other's pin too.
     pub fn takes_along(&self, other: &Self) -> bool {
-        self.is_run_by(&DeclaredPins)
+        self.is_declared_pin()
             && self.stage == other.stage
             && self.site().is_some()
             && self.site() == other.site()

@@ -178,7 +178,7 @@ impl Transition<'_> {
             (State::InFolder { file: was }, State::InFolder { file: is }) if was != is => {
                 self.local_state_left(old, &was)
             }
-            (was, is) if was != is => {
+            (was, is) if was.to_string() != is.to_string() => {
                 let component = old.component.clone().unwrap_or_default();
                 let adopt = Suggestion::Adopt(&component, VersionArg::Omitted);
                 let hint = format!(

@@ -1,11 +1,13 @@
 //! Stack files and roots, each resolved by itself.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::doubt::DoubtScope;
 use super::instance::{Code, Instance};
+use crate::model::backend::State;
 use crate::model::files::Gap;
-use crate::model::{Cause, Diagnostic, Files, RelPath, Result, family};
+use crate::model::{Cause, ComponentId, Diagnostic, Files, RelPath, Result, Stage, family};
 
 /// What one stack file or root yields. Units resolve independently, so unchanged ones can be kept.
 #[derive(Clone, Default)]
@@ -18,6 +20,9 @@ pub struct Unit {
     pub(super) watches: BTreeSet<RelPath>,
     pub(super) dependencies: Dependencies,
     pub instances: Vec<Instance>,
+    pub root_stacks: Vec<RootStack>,
+    /// The units of a Terragrunt stack file whose source has no ref, or follows a branch.
+    pub floating_units: Vec<FloatingCall>,
     pub problems: Vec<Diagnostic>,
     /// Calls of local folders that are not there, and so may hide pins.
     pub missing_code: Vec<Diagnostic>,
@@ -29,6 +34,33 @@ pub struct Unit {
     pub(super) tentative: bool,
     /// Whether `stack_path` is the folder of a Terraform root or Terragrunt unit, rather than a file.
     pub(super) is_root: bool,
+}
+
+/// A call of a remote module that has no version, or that follows a branch.
+#[derive(Clone)]
+pub struct FloatingCall {
+    pub name: String,
+    pub component: ComponentId,
+    /// Its address and its branch, without credentials.
+    pub written: String,
+    pub follows_branch: bool,
+    pub diagnostic: Diagnostic,
+}
+
+/// One way in which a Terraform root or a Terragrunt unit is applied, whether or not it calls a module.
+#[derive(Clone)]
+pub struct RootStack {
+    pub name: Arc<str>,
+    pub dir: RelPath,
+    /// What `stacks` of a stage must match to take it: its folder, its var file or its name.
+    pub listed_as: String,
+    pub stage: Option<Stage>,
+    pub state: Option<State>,
+    /// Whether the settings name its workspace.
+    pub has_workspace: bool,
+    /// Whether another stack of its root has the same backend settings, and neither has a workspace.
+    /// The pipeline must then tell their states apart in a way that vend does not see.
+    pub is_undeclared: bool,
 }
 
 /// Finds and resolves one tool's units in one tree of files.

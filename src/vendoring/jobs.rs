@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 
 use super::build::Built;
+use super::typed_version::{self, Purpose};
 use super::{Job, Locking, Options, Selection, ranges, versions};
 use crate::manifest::lock::{Lock, LockedTarget};
 use crate::manifest::target::{Target, compose};
@@ -36,10 +37,12 @@ pub(super) fn select(
         })
         .collect();
     for spec in &selection.specs {
-        if let Some(version) = spec.checked_version()? {
+        if let Some(typed) = spec.checked_version()? {
+            let component = snapshot.find_component(&spec.name)?;
+            let version = typed_version::find(snapshot, &component, typed, Purpose::Vendor)?;
             jobs.extend(named_version(
                 snapshot,
-                &snapshot.find_component(&spec.name)?,
+                &component,
                 &version,
                 options.force,
             )?);

@@ -18,6 +18,7 @@ pub mod recover;
 pub mod remote_pins;
 pub mod shared;
 mod sync;
+pub mod typed_version;
 pub mod upstream;
 mod versions;
 

@@ -11,6 +11,7 @@ use crate::model::text::list;
 use crate::model::{ComponentId, Diagnostic, Result, Source, Version};
 use crate::project::Snapshot;
 use crate::stacks::{Code, Instance};
+use crate::vendoring::upstream::tags_of_commits;
 
 /// A remote version that a pull has locked.
 #[derive(Serialize)]
@@ -100,8 +101,40 @@ pub(super) fn lock(draft: &mut Draft<'_>, instances: &[&Instance]) -> Vec<Locked
                 .push(format!("{} {version}", long_name(address))),
         }
     }
+    locked.extend(lock_tags_of_commits(draft, instances));
     for (why, pins) in failures {
         draft.notice(Diagnostic::warning(format!("no commit was locked for {}", list(pins))).detail(why).hint("run `vend pull` again where the source can be reached; until then a moved tag does not show"));
+    }
+    locked
+}
+
+/// Locks the tag of each bare commit that has one. From then on the commit counts as that version.
+fn lock_tags_of_commits(draft: &mut Draft<'_>, instances: &[&Instance]) -> Vec<LockedPin> {
+    let mut locked = Vec::new();
+    for ((address, pinned), (version, revision)) in
+        tags_of_commits(draft.snapshot, instances.iter().copied())
+    {
+        let is_it = |instance: &&&Instance| matches!(&instance.code, Code::Remote { address: own, .. } if own == address);
+        if let Some(component) = instances
+            .iter()
+            .find(is_it)
+            .and_then(|instance| instance.component.clone())
+            && [pinned, &version]
+                .iter()
+                .all(|version| draft.lock.remote(address, version).is_none())
+        {
+            draft
+                .lock
+                .remotes
+                .entry(address.clone())
+                .or_default()
+                .insert(version.clone(), revision.clone());
+            locked.push(LockedPin {
+                component,
+                version,
+                revision,
+            });
+        }
     }
     locked
 }

@@ -1,14 +1,16 @@
 //! What has been published of the things that a project vendors or calls.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ranges;
 use crate::fetch;
 use crate::manifest::filter::Filter;
+use crate::model::address::short_name;
 use crate::model::{ComponentId, Error, Result, Source, Version};
 use crate::policy::releases;
 use crate::project::{ComponentFilter, DeclaredPackage, Snapshot};
-use crate::stacks::Instance;
+use crate::stacks::{Code, Instance};
 
 /// What upstream has for one package of the manifests.
 #[derive(Clone)]
@@ -17,6 +19,8 @@ pub struct Upstream<'s> {
     pub current: Option<Version>,
     /// The releases of the current version's series, oldest first.
     pub releases: Vec<Version>,
+    /// Every version that the source has, whether or not it is a release.
+    all: Vec<Version>,
     /// The newest that the manifest's range and constraints allow.
     pub allowed: Option<Version>,
 }
@@ -32,10 +36,8 @@ impl<'s> Upstream<'s> {
         let current = current
             .filter(|text| !text.is_empty())
             .map(|text| Version::new(&text));
-        let releases = releases::among(
-            &ranges::versions_of_tags(snapshot, package, tags),
-            current.as_ref(),
-        );
+        let all = ranges::versions_of_tags(snapshot, package, tags);
+        let releases = releases::among(&all, current.as_ref());
         let constraints = package.limits();
         let allowed = releases
             .iter()
@@ -45,6 +47,7 @@ impl<'s> Upstream<'s> {
             declared,
             current,
             releases,
+            all,
             allowed,
         }
     }
@@ -94,7 +97,18 @@ impl<'s> Upstreams<'s> {
     /// Asks the sources of the manifests and of the remote modules, each remote once.
     pub fn ask(snapshot: &'s Snapshot<'s>, only: &ComponentFilter) -> Result<Self> {
         let mut upstreams = Self::of_manifests(snapshot, only)?;
-        for (instance, tags) in of_modules(snapshot, only) {
+        // A module that is moving has its newest releases at the address of its first stage, which comes last here.
+        let mut lists = of_modules(snapshot, only);
+        lists.sort_by_key(|(instance, _)| {
+            Reverse(
+                instance
+                    .stage
+                    .as_ref()
+                    .and_then(|stage| snapshot.project.pipeline.position(stage))
+                    .unwrap_or(usize::MAX),
+            )
+        });
+        for (instance, tags) in lists {
             upstreams.modules.extend(
                 instance
                     .component
@@ -132,6 +146,15 @@ impl<'s> Upstreams<'s> {
             .stacks
             .of(component)
             .any(Instance::is_provider)
+    }
+
+    /// Every version that the component's source lists. None if it lists none, or could not be asked.
+    pub fn tags(&self, component: &ComponentId) -> Option<BTreeSet<Version>> {
+        let all = match self.package(component).ok()? {
+            Some(upstream) => &upstream.all,
+            None => self.modules.get(component)?.1.as_ref().ok()?,
+        };
+        Some(all.iter().cloned().collect())
     }
 
     /// The published releases that compare with `pin`, oldest first. None if the component's source
@@ -261,7 +284,7 @@ fn of_packages<'s>(
 /// The source of the remote module that an instance calls, at a version, if vend can evaluate and
 /// fetch it.
 pub fn remote_source(instance: &Instance, version: &Version) -> Option<Source> {
-    let source = instance.remote_module()?.source_at(version)?;
+    let source = instance.source_at(version)?;
     fetch::require_supported(&source).is_ok().then_some(source)
 }
 
@@ -287,8 +310,45 @@ fn of_modules<'s>(
     instances
         .into_iter()
         .zip(lists)
-        .filter_map(|(instance, tags)| Some((instance, tags.transpose()?)))
+        .filter_map(|(instance, tags)| {
+            let versions = |tags: Vec<Version>| {
+                tags.iter()
+                    .map(|tag| instance.version_of_release(tag))
+                    .collect()
+            };
+            Some((instance, tags.transpose()?.map(versions)))
+        })
         .collect()
+}
+
+/// The tag and the full commit for each bare commit that instances pin, by address and commit. A commit that
+/// is no release, or whose source cannot be asked, is left out.
+pub fn tags_of_commits<'i>(
+    snapshot: &Snapshot<'_>,
+    instances: impl IntoIterator<Item = &'i Instance>,
+) -> BTreeMap<(&'i String, &'i Version), (Version, String)> {
+    let mut bare = BTreeMap::new();
+    for instance in instances {
+        if let (Code::Remote { address, .. }, Some(commit)) = (&instance.code, &instance.version)
+            && commit.is_revision()
+            && !bare.contains_key(&(address, commit))
+        {
+            bare.extend(remote_source(instance, commit).map(|source| ((address, commit), source)));
+        }
+    }
+    let listed = snapshot
+        .project
+        .fetcher()
+        .tagged_commits(&bare.values().collect::<Vec<_>>());
+    let named = bare
+        .into_keys()
+        .zip(listed)
+        .filter_map(|((address, commit), tags)| {
+            let tags = tags.ok()??;
+            let tag = releases::of_commit(&tags, short_name(address), commit)?;
+            Some(((address, commit), (tag.clone(), tags[tag].clone())))
+        });
+    named.collect()
 }
 
 /// A component's newest published release. None if its source lists no release.

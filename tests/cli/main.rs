@@ -47,4 +47,5 @@ mod stays_text;
 mod tables;
 mod trains;
 mod upkeep;
+mod verdicts;
 mod versions;

@@ -205,7 +205,7 @@ fn roots_are_told_from_modules_and_names_from_each_other() {
     project
         .write(
             "envs/staging/main.tf",
-            call("source = \"git@github.com:b/vpc.git?ref=1\""),
+            "module \"net\" {\n  source = \"git@github.com:b/vpc.git?ref=1\"\n}\n",
         )
         .write("broken/main.tf", "\nmodule {");
     project
@@ -324,12 +324,13 @@ fn a_provider_upgrade_lands_alone() {
             .errors("--base HEAD"),
         ""
     );
-    assert_eq!(
-        project
-            .write("dev/more.tf", "resource \"terraform_data\" \"a\" {}")
-            .errors("--base HEAD"),
-        "mixed-provider-upgrade"
-    );
+    project
+        .write("dev/more.tf", "resource \"terraform_data\" \"a\" {}")
+        .vend("check --base HEAD")
+        .ok()
+        .says("warning[mixed-provider-upgrade]");
+    project.write("vend.yaml", "providers: [tf.test/acme/dummy]\n");
+    assert_eq!(project.errors("--base HEAD"), "mixed-provider-upgrade");
 }
 
 #[test]

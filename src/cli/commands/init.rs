@@ -84,7 +84,12 @@ fn write_found(outcome: &Outcome, dry_run: bool, page: &mut Page) {
         None => {}
     }
     let stages: Vec<&str> = outcome.stages.iter().map(Stage::as_str).collect();
-    table.row([plain("Stages"), plain(stages.join(" -> "))]);
+    let order = if stages.is_empty() {
+        "none found".to_owned()
+    } else {
+        stages.join(" -> ")
+    };
+    table.row([plain("Stages"), plain(order)]);
     if !outcome.layout.is_empty() {
         table.row([plain("Layout"), plain(list(&outcome.layout))]);
     }
@@ -143,6 +148,12 @@ fn next_step(outcome: &Outcome, dry_run: bool) -> (String, &'static str) {
     if !outcome.has_stacks {
         let step = "vend -C DIR init".to_owned();
         return (step, "no stack or Terraform root was found here");
+    }
+    if outcome.stages.is_empty() {
+        return (
+            format!("give the stacks their stages in {SETTINGS_FILE}"),
+            "no stack is in an ordered stage yet",
+        );
     }
     let adoptable: Vec<_> = outcome
         .not_safe

@@ -5,14 +5,13 @@ mod refs;
 mod remote;
 mod tree;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use git2::Oid;
 use rayon::prelude::*;
 use refs::Resolved;
 use remote::Blobs;
-pub use remote::is_local;
 use sha1::{Digest, Sha1};
 use tree::{CommitTree, Lacking, Submodule};
 
@@ -25,6 +24,8 @@ use crate::model::source::{GitRemote, Origin};
 use crate::model::{Diagnostic, RelPath, Result, Source, Version};
 use crate::syntax::glob::Glob;
 use crate::sys::fs;
+
+pub use remote::is_local;
 
 /// Each round fetches what the last one found missing: a link's target, then its file, a submodule,
 /// and so on.
@@ -75,12 +76,18 @@ impl Catalogue for GitRemote {
     }
 
     fn versions(&self, fetcher: &Fetcher<'_>) -> Result<Vec<Version>> {
+        Ok(self.commits(fetcher)?.into_keys().collect())
+    }
+
+    fn commits(&self, fetcher: &Fetcher<'_>) -> Result<BTreeMap<Version, String>> {
         let advertised =
             CachedRemote::new(fetcher, self, Retry::default(), Blobs::OnDemand)?.advertised()?;
         let tags = advertised
-            .keys()
-            .filter_map(|name| name.strip_prefix("refs/tags/"));
-        Ok(tags.map(Version::new).collect())
+            .iter()
+            .filter_map(|(name, commit)| Some((name.strip_prefix("refs/tags/")?, commit)));
+        Ok(tags
+            .map(|(tag, commit)| (Version::new(tag), commit.to_string()))
+            .collect())
     }
 }
 

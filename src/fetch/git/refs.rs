@@ -10,7 +10,7 @@ use crate::fetch::{Request, Want};
 use crate::manifest::lock::Revision;
 use crate::model::source::Origin;
 use crate::model::text::did_you_mean;
-use crate::model::version::is_commit_like;
+use crate::model::version::{is_commit_like, without_tag_prefix};
 use crate::model::{Cause, Diagnostic, Error, Result, Version};
 
 const DEFAULT_BRANCH: &str = "refs/vend/default-branch";
@@ -38,6 +38,9 @@ fn candidates(name: &str) -> Vec<String> {
     match name {
         "HEAD" => vec![DEFAULT_BRANCH.to_owned()],
         _ if name.starts_with("refs/") => vec![name.to_owned()],
+        _ if name.starts_with("tags/") => {
+            vec![format!("refs/{name}"), format!("refs/heads/{name}")]
+        }
         _ => vec![format!("refs/tags/{name}"), format!("refs/heads/{name}")],
     }
 }
@@ -79,7 +82,10 @@ fn tip(repository: &Repository, full: &str) -> Option<Oid> {
 pub fn published(repository: &Repository, request: &Request<'_>, commit: Oid) -> Option<Timestamp> {
     let committed = repository.find_commit(commit).ok()?.time().seconds();
     let tag = repository
-        .find_reference(&format!("refs/tags/{}", name_of(request)))
+        .find_reference(&format!(
+            "refs/tags/{}",
+            without_tag_prefix(name_of(request))
+        ))
         .and_then(|tag| tag.peel_to_tag());
     let tagged = tag
         .ok()

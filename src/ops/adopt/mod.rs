@@ -60,7 +60,11 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
     // A damaged record is refused before anything is fetched.
     snapshot.records()?;
-    let wanted = components_to_adopt(&snapshot, specs)?;
+    snapshot.stacks.require_some()?;
+    let mut wanted = components_to_adopt(&snapshot, specs)?;
+    if specs.is_empty() {
+        vendored::keep_reachable(&snapshot, &mut wanted)?;
+    }
     let is_wanted = |instance: &&Instance| {
         instance.dir().is_some()
             && !instance.is_on_track()

@@ -8,7 +8,10 @@ use crate::manifest::COMPONENT_MANIFESTS;
 use crate::manifest::lock::LockedTarget;
 use crate::manifest::target::Target;
 use crate::model::files::MemoryFiles;
-use crate::model::{ChangeSet, ComponentId, Content, Diagnostic, RelPath, Result};
+use crate::model::{
+    ChangeSet, ComponentId, Content, Diagnostic, RelPath, Result, Severity, Suggestion, Version,
+    VersionArg,
+};
 use crate::project::{DeclaredPackage, Snapshot};
 use crate::vendoring::patches::{self, VersionFolder};
 use crate::vendoring::{self, Draft, Locking, build, recover};
@@ -88,6 +91,44 @@ impl Vendored {
         }
         Ok(())
     }
+}
+
+/// Takes out of `wanted`, with a warning, each component whose source cannot supply it. It fails if that
+/// leaves nothing to adopt.
+pub fn keep_reachable(
+    snapshot: &Snapshot<'_>,
+    wanted: &mut BTreeMap<ComponentId, Option<Version>>,
+) -> Result<()> {
+    let needs_fetch = |component: &&ComponentId| {
+        snapshot.is_declared(component)
+            && snapshot
+                .stacks
+                .of(component)
+                .any(|instance| instance.version.is_none())
+    };
+    let declared: Vec<ComponentId> = wanted.keys().filter(needs_fetch).cloned().collect();
+    let fetch = |components: &[&ComponentId]| Vendored::default().add(snapshot, components);
+    let Err(all_errors) = fetch(&Vec::from_iter(&declared)) else {
+        return Ok(());
+    };
+    let failed: Vec<_> = declared
+        .iter()
+        .filter_map(|component| Some((component, fetch(&[component]).err()?)))
+        .collect();
+    if failed.len() == wanted.len() {
+        return Err(all_errors);
+    }
+    for (component, error) in failed {
+        wanted.remove(component);
+        let adopt = Suggestion::Adopt(component, VersionArg::Omitted);
+        snapshot.project.observer.notice_all(error.map(|problem| {
+            problem
+                .with_severity(Severity::Warning)
+                .prefixed(&format!("{component} is not adopted: "))
+                .hint(format!("then run `{adopt}`"))
+        }));
+    }
+    Ok(())
 }
 
 const REASON: &str = "Local edits from before the adoption";

@@ -1,8 +1,10 @@
 //! `init`: writes `vend.yaml` from what the stacks show, and says what is not yet safe to promote.
 
 pub mod ci;
+mod placement;
 mod proposal;
 mod stages;
+mod var_files;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +17,7 @@ use crate::model::text::list;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Severity, Stage};
 use crate::policy::rules::Coverage;
 use crate::project::{Project, Snapshot};
+use crate::stacks::terraform::stage_variables;
 use crate::stacks::{Inputs, Instance, Risk, Stacks, is_run_by_atmos};
 use crate::vendoring::remote_pins;
 
@@ -32,8 +35,11 @@ pub struct UnsafeComponent {
 #[derive(Serialize)]
 pub struct Outcome {
     pub atmos: Option<RelPath>,
+    /// The ordered stages that hold a stack.
     pub stages: Vec<Stage>,
     pub unordered: Vec<Stage>,
+    /// The stacks that are in no stage.
+    pub unplaced: Vec<String>,
     #[serde(rename = "unsafe")]
     pub not_safe: Vec<UnsafeComponent>,
     pub layout: Vec<String>,
@@ -54,6 +60,7 @@ pub struct Outcome {
 
 pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
+    snapshot.stacks.require_some()?;
     let file = RelPath::new(SETTINGS_FILE);
     let mut changes = ChangeSet::default();
     let mut proposal = None;
@@ -82,17 +89,26 @@ pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome
     project
         .observer
         .notice_all(free_accounts(&stacks, inputs.stages));
-    let (ordered, unordered): (Vec<_>, Vec<_>) =
-        inputs.stages.iter().partition(|stage| stage.ordered);
-    let stages: Vec<Stage> = ordered.iter().map(|stage| stage.name.clone()).collect();
-    let others = stacks
-        .stages()
-        .chain(unordered.iter().map(|stage| &stage.name));
-    let unordered: BTreeSet<&Stage> = others.filter(|stage| !stages.contains(stage)).collect();
+    if offer.lines.is_empty() {
+        project
+            .observer
+            .notice_all(placement::warn_of_unplaced(&stacks));
+    }
+    project
+        .observer
+        .notice_all(placement::warn_of_doubtful(&stacks, inputs.stages));
+    let mut unordered: BTreeSet<&Stage> =
+        stacks.placements().filter_map(|(_, stage)| stage).collect();
+    let ordered = inputs
+        .stages
+        .iter()
+        .filter(|stage| stage.ordered && unordered.remove(&stage.name));
+    let stages: Vec<Stage> = ordered.map(|stage| stage.name.clone()).collect();
     let outcome = Outcome {
         atmos: project.atmos.file.clone(),
         unordered: unordered.into_iter().cloned().collect(),
         stages,
+        unplaced: placement::unplaced(&stacks),
         not_safe: unsafe_components(&snapshot, inputs, &stacks)?,
         offer,
         has_atmos_stacks: stacks.instances.iter().any(is_run_by_atmos),
@@ -147,6 +163,13 @@ fn unsafe_components(
             reasons.insert("its code is not in the project, or not all of its stacks can be read");
             adoptable = false;
         }
+        if !risks
+            .iter()
+            .any(|(instance, _)| can_have_its_own_version(inputs, instance))
+        {
+            reasons.insert("no stage could have a version of its own");
+            adoptable = false;
+        }
         found.push(UnsafeComponent {
             component,
             reasons,
@@ -154,4 +177,13 @@ fn unsafe_components(
         });
     }
     Ok(found)
+}
+
+/// A stack in no stage is never promoted. A root that serves several stages needs a variable in the
+/// module's source, which older releases of Terraform do not allow.
+fn can_have_its_own_version(inputs: Inputs<'_>, instance: &Instance) -> bool {
+    let root = instance.stack_path();
+    let shares_its_root =
+        instance.module_address().is_some() && *instance.id.stack != *root.to_string();
+    instance.stage.is_some() && (!shares_its_root || stage_variables::are_possible(inputs, root))
 }

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::stages::{self, ORDERED, UNORDERED};
-use crate::model::settings::{StageNames, StageSettings};
+use super::{placement, var_files};
+use crate::model::settings::{RootSettings, StageNames, StageSettings};
 use crate::model::{RelPath, Result, Stage};
+use crate::ops::init::stages::StageEvidence;
 use crate::project::{Project, Snapshot};
-use crate::stacks::terraform::is_given_file;
 use crate::stacks::{Declarations, Inputs, Instance, Stacks};
 use crate::syntax::yaml::edit::spell;
 
@@ -16,6 +17,7 @@ use crate::syntax::yaml::edit::spell;
 pub struct Proposal {
     pub stages: Vec<StageSettings>,
     pub layout: Vec<String>,
+    pub roots: Vec<RootSettings>,
 }
 
 impl Proposal {
@@ -40,15 +42,16 @@ impl Proposal {
                 .map(|instance| without_ending(instance.stack_path()))
                 .collect(),
         );
-        let of_var_files = stages::find(&var_files(snapshot)?);
-        let mut layout = [of_roots.layout, of_files.layout].concat();
+        let of_var_files = var_files::find(snapshot, &of_roots)?;
+        let mut layout = [of_roots.layout.clone(), of_files.layout].concat();
         if !any_names_one && in_files.iter().any(|instance| instance.stage.is_some()) {
             layout.extend(of_files.whole_names);
         }
         layout.dedup();
-        names.extend(of_roots.stages);
+        names.extend(of_roots.stages.clone());
         names.extend(
             of_var_files
+                .stages
                 .stages
                 .into_iter()
                 .filter(|stage| known.0.contains(stage)),
@@ -76,11 +79,42 @@ impl Proposal {
                 ..name.as_str().into()
             })
             .collect();
-        if stages.iter().all(|stage| !stage.ordered) {
-            stages.extend(StageSettings::defaults());
-        }
         stages.sort_by_key(|stage| place(&stage.name).unwrap_or(ORDERED.len()));
-        Ok(Self { stages, layout })
+        Self {
+            stages,
+            layout,
+            roots: of_var_files.roots,
+        }
+        .corrected(snapshot, &of_roots)
+    }
+
+    /// Tries the settings out. It lists the roots that they misplace, and drops the stages that hold no stack.
+    fn corrected(mut self, snapshot: &Snapshot<'_>, of_roots: &StageEvidence) -> Result<Self> {
+        let resolve = |proposal: &Self| {
+            Stacks::resolve(
+                proposal.inputs(snapshot.inputs()),
+                &snapshot.stacks.families,
+            )
+        };
+        let mut stacks = resolve(&self)?;
+        let mut corrections = placement::corrections(&stacks, of_roots);
+        if !corrections.is_empty() {
+            for stage in &mut self.stages {
+                stage
+                    .stacks
+                    .extend(corrections.remove(&stage.name).into_iter().flatten());
+            }
+            stacks = resolve(&self)?;
+        }
+        let in_use: BTreeSet<&Stage> = stacks.placements().filter_map(|(_, stage)| stage).collect();
+        // The stacks of a root that cannot be read are not known, and its stage must stay.
+        if stacks.open_doubts().next().is_none() {
+            self.stages.retain(|stage| in_use.contains(&stage.name));
+        }
+        if self.stages.iter().all(|stage| !stage.ordered) {
+            self.stages.splice(..0, StageSettings::defaults());
+        }
+        Ok(self)
     }
 
     /// What resolving the stacks depends on, once these are the only settings.
@@ -88,7 +122,7 @@ impl Proposal {
         Inputs {
             stages: &self.stages,
             ignore: &[],
-            roots: &[],
+            roots: &self.roots,
             declared: Declarations {
                 layout: &self.layout,
                 ..Declarations::default()
@@ -124,6 +158,23 @@ impl Proposal {
                     .iter()
                     .map(|pattern| format!("  - {}", quoted(pattern))),
             );
+        }
+        if !self.roots.is_empty() {
+            lines.push("\n# The var files of roots that serve several stages.\nroots:".to_owned());
+            lines.extend(self.roots.iter().map(|root| {
+                let all = |texts: &[String]| {
+                    texts
+                        .iter()
+                        .map(|text| quoted(text))
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                };
+                format!(
+                    "  - stacks: [{}]\n    var_files: [{}]",
+                    all(&root.stacks),
+                    all(&root.var_files)
+                )
+            }));
         }
         lines.push(
             "\n# Each stage takes every version in order. `previous-stage` lets it \
@@ -175,29 +226,6 @@ fn without_ending(file: &RelPath) -> RelPath {
         .join(file.name().split('.').next().unwrap_or_default())
 }
 
-/// The roots' var files, without their endings.
-fn var_files(snapshot: &Snapshot<'_>) -> Result<BTreeSet<RelPath>> {
-    let found = snapshot
-        .files
-        .walk(&RelPath::root(), &|dir| !dir.name().starts_with('.'))?;
-    let is_of_a_root = |file: &&RelPath| {
-        is_given_file(file)
-            && file
-                .ancestors()
-                .chain([RelPath::root()])
-                .any(|dir| snapshot.stacks.roots.contains(&dir))
-    };
-    let stem = |file: &RelPath| {
-        RelPath::new(
-            file.as_str()
-                .trim_end_matches(".json")
-                .trim_end_matches(".tfvars")
-                .trim_end_matches(".tfbackend"),
-        )
-    };
-    Ok(found.iter().filter(is_of_a_root).map(stem).collect())
-}
-
 /// What would give a stage to stacks that have none of `vend.yaml`'s.
 #[derive(Default, Serialize)]
 pub struct Offer {
@@ -220,6 +248,7 @@ impl Offer {
         let Proposal {
             stages: mut new_stages,
             layout: mut new_layout,
+            ..
         } = Proposal::of(snapshot)?;
         new_stages.retain(|stage| listed.recognise(stage.name.as_str()).is_none());
         new_layout.retain(|pattern| !settings.layout.contains(pattern));

@@ -1,6 +1,7 @@
 //! Works stages and `layout` patterns out of paths. A word counts as a stage only beside a sibling
 //! that has another in its place, so `load-test` and `integration-hub` name none.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::settings::StageNames;
@@ -71,6 +72,8 @@ struct Mention<'a> {
     rest: String,
     word: &'a str,
     stage: Stage,
+    /// The whole path that ends in the name.
+    path: &'a RelPath,
 }
 
 /// What some paths show.
@@ -83,6 +86,41 @@ pub struct StageEvidence {
     pub whole_names: Vec<String>,
     /// Each stage's own globs, as they spell it.
     pub globs: BTreeMap<Stage, BTreeSet<String>>,
+    /// The names that stand for a stage, each with that stage and the word that spells it.
+    names: BTreeMap<RelPath, (Stage, String)>,
+}
+
+impl StageEvidence {
+    /// The innermost name of a path that stands for a stage, with that stage.
+    pub fn most_specific(&self, path: &RelPath) -> Option<(&RelPath, &Stage)> {
+        let named = path
+            .with_ancestors()
+            .filter_map(|name| self.names.get_key_value(&name));
+        let (name, (stage, _)) = named.max_by_key(|(name, _)| name.segments().count())?;
+        Some((name, stage))
+    }
+
+    /// The path with `{stage}` in the place of its stage.
+    pub fn pattern_of(&self, path: &RelPath) -> Option<String> {
+        let (name, _) = self.most_specific(path)?;
+        let (before, after) = name.as_str().rsplit_once(&self.names[name].1)?;
+        Some(format!(
+            "{before}{{stage}}{after}{}",
+            &path.as_str()[name.as_str().len()..]
+        ))
+    }
+}
+
+/// Every stage that a word of the path could mean, from the outermost to the innermost.
+pub fn named_in(path: &RelPath) -> Vec<Stage> {
+    let names: BTreeSet<RelPath> = path
+        .with_ancestors()
+        .filter(|name| !name.is_root())
+        .collect();
+    mentions(&names, &known())
+        .into_iter()
+        .map(|mention| mention.stage)
+        .collect()
 }
 
 pub fn known() -> StageNames {
@@ -113,7 +151,9 @@ pub fn find(paths: &BTreeSet<RelPath>) -> StageEvidence {
     }
 
     let mut found = StageEvidence::default();
-    let mut shapes: BTreeMap<(usize, String), Vec<&RelPath>> = BTreeMap::new();
+    // The first pattern that matches decides, so the patterns for inner names come first.
+    let mut shapes: BTreeMap<(Reverse<usize>, String), Vec<&RelPath>> = BTreeMap::new();
+    let mut folders_with_stages = BTreeSet::new();
     for ((folder, position), group) in siblings {
         let chains = chains(&group);
         let proven = proven_stages(&group, position);
@@ -124,6 +164,11 @@ pub fn find(paths: &BTreeSet<RelPath>) -> StageEvidence {
             .iter()
             .filter(|mention| proven.contains(&mention.stage))
         {
+            folders_with_stages.insert(folder);
+            found.names.insert(
+                mention.path.clone(),
+                (mention.stage.clone(), mention.word.to_owned()),
+            );
             found
                 .globs
                 .entry(mention.stage.clone())
@@ -147,9 +192,22 @@ pub fn find(paths: &BTreeSet<RelPath>) -> StageEvidence {
                             .count()));
         let name = position.spell(if are_teams { "{pipeline}" } else { "*" }, "{stage}");
         shapes
-            .entry((folder.segments().count(), name))
+            .entry((Reverse(folder.segments().count()), name))
             .or_default()
             .push(folder);
+    }
+    // Beside names that are stages beyond doubt, so is `mac-staging`, whatever its shape.
+    for mention in mentions
+        .iter()
+        .filter(|mention| folders_with_stages.contains(&mention.folder))
+    {
+        if PLAIN.contains(&mention.stage.as_str()) {
+            found.stages.insert(mention.stage.clone());
+            found
+                .names
+                .entry(mention.path.clone())
+                .or_insert((mention.stage.clone(), mention.word.to_owned()));
+        }
     }
     for ((_, name), folders) in shapes {
         let patterns = if name == "{stage}" {
@@ -248,7 +306,8 @@ fn other_folders(
         .collect()
 }
 
-/// The longest stage at each place of a path's last name, so that `non-prod` is not `prod`.
+/// The longest stage at each place of a path's last name, so that `non-prod` is not `prod`. A number
+/// may follow, as in `dev01`.
 fn mentions_in<'a>(path: &'a RelPath, known: &StageNames) -> Vec<Mention<'a>> {
     let name = path.name();
     let gaps: Vec<usize> = name
@@ -266,7 +325,14 @@ fn mentions_in<'a>(path: &'a RelPath, known: &StageNames) -> Vec<Mention<'a>> {
             .rev()
             .filter(|end| *end > start && start >= taken);
         let Some((end, stage)) = ends
-            .filter_map(|end| Some((end, known.recognise(&name[start..end])?)))
+            .filter_map(|end| {
+                Some((
+                    end,
+                    known.recognise(
+                        name[start..end].trim_end_matches(|c: char| c.is_ascii_digit()),
+                    )?,
+                ))
+            })
             .next()
         else {
             continue;
@@ -287,6 +353,7 @@ fn mentions_in<'a>(path: &'a RelPath, known: &StageNames) -> Vec<Mention<'a>> {
             rest: format!("{} {}", &name[..start], &name[end..]),
             word: &name[start..end],
             stage: stage.clone(),
+            path,
         });
     }
     mentions

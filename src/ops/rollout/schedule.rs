@@ -24,6 +24,7 @@ use crate::stacks::needs::{Applied, Needs};
 use crate::stacks::terraform::providers;
 use crate::stacks::{self, CallerInputs, Instance};
 use crate::syntax::glob::{Glob, any_match};
+use crate::vendoring::typed_version::{self, Purpose};
 use crate::vendoring::upstream::{self, Upstreams};
 
 /// The name of the train for all components that the settings put in no other.
@@ -148,7 +149,7 @@ pub fn rollouts(project: &Project<'_>, target: &RolloutRequest) -> Result<Vec<Ro
         .within(target.pipeline.as_deref())?;
     snapshot.require_readable_history()?;
     let id = component.id();
-    let to = match target.spec.checked_version()? {
+    let to = match typed_version::in_spec(&snapshot, id, &target.spec, Purpose::Inspect)? {
         Some(named) => named,
         None => newest_published(&snapshot, id)?,
     };

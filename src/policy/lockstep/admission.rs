@@ -12,7 +12,7 @@ use crate::history::receipt::{Receipt, fetch_command};
 use crate::history::{ApplyState, Presence};
 use crate::model::settings::LockstepMode;
 use crate::model::text::{after, list};
-use crate::model::{Cause, Diagnostic, Error, InstanceId, Stage, Suggestion, Version};
+use crate::model::{Cause, Diagnostic, Error, InstanceId, Severity, Stage, Suggestion, Version};
 use crate::policy::patches::{describe, drop_command, has_dropped_patch, lost};
 use crate::policy::{Blocked, InstanceHistory, Lockstep};
 
@@ -275,19 +275,7 @@ impl<'a> Lockstep<'a> {
                 .hint("find out why before you apply this"),
             );
         }
-        if let Some(pin) = pins
-            .iter()
-            .find(|pin| has_lower_number(version, pin) && !provenance.is_older(pin, version))
-        {
-            let why = format!(
-                "not all versions of {component} have numbers, so they go by when each was first pinned"
-            );
-            warnings.push(
-                Diagnostic::warning(format!("{version} has a lower number than {pin}"))
-                    .detail(why)
-                    .hint("check that this is the version you mean"),
-            );
-        }
+
         let on_hotfix = movers.iter().filter(|instance| instance.hotfix().is_some());
         for fix in self
             .order
@@ -319,9 +307,18 @@ impl<'a> Lockstep<'a> {
         let mut notices = Vec::new();
         let before = self.pipeline.before(stage);
         if !before.is_empty() && !before.iter().any(|earlier| self.is_in(earlier)) {
-            notices.push(Diagnostic::note(format!(
-                "no stage before {stage} has {component}, so {stage} takes its versions untried"
-            )));
+            // It is news only if an earlier stage used to try them.
+            let was_tried = before.iter().any(|earlier| !self.kept(earlier).is_empty());
+            notices.push(Diagnostic::new(
+                if was_tried {
+                    Severity::Warning
+                } else {
+                    Severity::Note
+                },
+                format!(
+                    "no stage before {stage} has {component}, so {stage} takes its versions untried"
+                ),
+            ));
         }
         for earlier in before
             .iter()
@@ -623,13 +620,6 @@ pub fn failure(receipts: &[Receipt], remote: Option<&str>) -> Diagnostic {
 
 pub fn stacks(ids: &[InstanceId]) -> String {
     list(ids.iter().map(|id| &id.stack))
-}
-
-fn has_lower_number(version: &Version, than: &Version) -> bool {
-    version
-        .number()
-        .zip(than.number())
-        .is_some_and(|(own, other)| own.series == other.series && own.order(&other).is_lt())
 }
 
 #[cfg(test)]

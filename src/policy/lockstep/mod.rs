@@ -243,6 +243,19 @@ impl<'a> Lockstep<'a> {
             .sorted(self.all(stage).iter().flat_map(InstanceHistory::kept))
     }
 
+    /// The versions that a stage keeps, up to its newest pin. A newer one is kept only by an instance that
+    /// has been removed, so no later stage is behind it.
+    pub(super) fn current(&self, stage: &Stage) -> Vec<&'a Version> {
+        let mut versions = self.kept(stage);
+        versions.retain(self.is_up_to_newest_pin(stage));
+        versions
+    }
+
+    fn is_up_to_newest_pin(&self, stage: &Stage) -> impl Fn(&&Version) -> bool {
+        let newest = self.pins(stage).pop();
+        move |version| newest.is_none_or(|newest| !self.order.is_newer(version, newest))
+    }
+
     /// Whether an instance of the stage rolled back from `version`, and none has moved up to it
     /// since.
     pub fn is_held(&self, stage: &Stage, version: &Version) -> bool {
@@ -354,6 +367,7 @@ impl<'a> Lockstep<'a> {
                     .order
                     .sorted(peers.iter().flat_map(|instance| instance.kept()));
                 kept.into_iter()
+                    .filter(self.is_up_to_newest_pin(stage))
                     .map(|version| Verdict {
                         version,
                         passed: self.ask(stage, &peers, version),
@@ -517,7 +531,12 @@ impl<'a> Lockstep<'a> {
         let is_usable = |version: &&Version| {
             !self.is_rejected(version) && !has_dropped_patch(provenance, version)
         };
-        if self.order.all_numbered {
+        // A commit that was once tried does not hide which of the numbered versions at hand is the newest.
+        if self.order.all_numbered
+            || provenance
+                .sort(&self.candidates.available)
+                .is_some_and(|sorted| !sorted.is_empty())
+        {
             self.order.newest(
                 self.candidates
                     .available

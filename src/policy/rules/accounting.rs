@@ -197,8 +197,29 @@ impl<'a> Accounting<'a> {
                 to.is_some_and(|to| staying.contains(to))
             })
             .flatten();
+            let new = self.at_new_address(old).or(new);
             self.components.extend(new.map(|new| (old, new)));
         }
+    }
+
+    /// The component that a remote module has become, where its last instances moved to its new address.
+    fn at_new_address(&self, component: &ComponentId) -> Option<&'a ComponentId> {
+        let mut own = self
+            .matched
+            .iter()
+            .filter(|matched| matched.old.is_of(component));
+        own.find_map(|Matched { old, new }| {
+            new.component.as_ref().filter(|_| {
+                Identity::of(old)
+                    .zip(Identity::of(new))
+                    .is_some_and(|(was, is)| was.is_same_module(&is))
+            })
+        })
+    }
+
+    /// What one of the base's components is called today, if it is still there.
+    pub fn component(&self, old: &ComponentId) -> Option<&'a ComponentId> {
+        self.components.get(old).copied()
     }
 
     /// What one of the base's stages is called today.
@@ -225,8 +246,9 @@ impl<'a> Accounting<'a> {
             .collect()
     }
 
-    /// The base's ledgers, under today's names for components, stages and instances.
-    pub fn ledgers(&self) -> Ledgers {
+    /// The base's ledgers, under today's names for components, stages and instances, and in the spelling
+    /// that versions have in `today`'s ledgers.
+    pub fn ledgers(&self, today: &Ledgers) -> Ledgers {
         let ids: HashMap<&InstanceId, &Instance> = self
             .matched
             .iter()
@@ -247,6 +269,9 @@ impl<'a> Accounting<'a> {
                 .or_insert_with(|| Ledger::empty(component));
             for mut timeline in ledger.timelines.iter().cloned() {
                 timeline.stage = self.stage(&timeline.stage).clone();
+                if let Some(today) = today.get(component) {
+                    today.spelling.timeline(&mut timeline);
+                }
                 if let Some(new) = ids.get(&timeline.id) {
                     timeline.id = new.id.clone();
                     timeline.pipeline.clone_from(&new.pipeline);

@@ -8,7 +8,7 @@ use super::{Facts, Finding, Level, Rule};
 use crate::interface::is_terraform_file;
 use crate::model::address::short_name;
 use crate::model::generated::is_marked_as_generated;
-use crate::model::{Cause, ComponentId, Diagnostic, Files, RelPath, Result, Severity};
+use crate::model::{Cause, ComponentId, Diagnostic, Files, Location, RelPath, Result, Severity};
 use crate::stacks::terraform::{Call, nested};
 use crate::stacks::{Code, Inputs, Instance, Stacks};
 
@@ -27,7 +27,7 @@ pub struct Coverage {
     pub total: usize,
     /// False where something that may hold more pins could not be read.
     pub complete: bool,
-    /// One for each pin that is not managed.
+    /// One for each instance or call whose pin is not managed.
     #[serde(skip)]
     pub immovable: Vec<Finding>,
 }
@@ -39,7 +39,8 @@ impl Coverage {
             files: inputs.files,
             known: HashMap::new(),
         };
-        let mut managed = 0;
+        // One literal is one pin, however many stacks read it. It is managed if all of them can move.
+        let mut written: HashMap<(Option<Location>, Option<usize>, &str), bool> = HashMap::new();
         let mut immovable = Vec::new();
         for instance in stacks
             .instances
@@ -50,10 +51,17 @@ impl Coverage {
                 .or_else(|| not_literal(instance))
                 .or_else(|| stageless(instance))
                 .or_else(|| generated.finding(instance));
-            match finding {
-                Some(finding) => immovable.push(finding),
-                None => managed += 1,
-            }
+            let site = instance.site();
+            let offset = site.and_then(|site| Some(site.span.as_ref()?.start));
+            let name = if site.is_some() {
+                ""
+            } else {
+                &instance.id.name
+            };
+            *written
+                .entry((instance.location(), offset, name))
+                .or_insert(true) &= finding.is_none();
+            immovable.extend(finding);
         }
         let nested = nested::find(inputs, stacks)?;
         let mut others: Vec<Finding> = nested
@@ -76,10 +84,11 @@ impl Coverage {
         others.retain(|finding| only.is_none() || finding.component.as_ref() == only);
         others.sort();
         others.dedup();
+        let total = written.len() + others.len();
         immovable.extend(others);
         Ok(Self {
-            managed,
-            total: managed + immovable.len(),
+            managed: written.values().filter(|is_managed| **is_managed).count(),
+            total,
             complete: stacks.open_doubts().next().is_none() && nested.unreadable.is_empty(),
             immovable,
         })

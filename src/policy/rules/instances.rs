@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 use super::accounting::{Accounting, Matched};
 use super::{Facts, Finding, Rule};
 use crate::history::EventKind;
-use crate::model::address::{identity, normalised};
-use crate::model::{ComponentId, Diagnostic, Result, Stage};
-use crate::stacks::{Code, Instance, Stacks};
+use crate::model::{ComponentId, Diagnostic, RelPath, Result, Stage};
+use crate::policy::rules::Base;
+use crate::policy::sources;
+use crate::stacks::{Instance, Stacks};
 
 const PUT_BACK: &str = "put it back, or add an exception for `left-lockstep` to vend.yaml";
 
@@ -18,6 +19,17 @@ pub fn removed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     };
     let mut findings = Vec::new();
     for old in accounting.removed.iter().filter(|old| old.enabled) {
+        if let Some(renamed) = renamed_pin_file(facts, accounting.base, old) {
+            let problem = Diagnostic::error(format!(
+                "the pin of {} is gone, and no entry of `pins` matches the new {renamed}",
+                old.id
+            ))
+            .at(&renamed)
+            .hint("if the file was renamed, make `file` in vend.yaml match its new name")
+            .hint("if the pin is meant to go, add an exception for `left-lockstep` to vend.yaml");
+            findings.push(Finding::new(Rule::LeftLockstep, problem).on(old));
+            continue;
+        }
         let left = match (&old.state, old.module_address()) {
             (Some(state), Some(module)) => {
                 format!("`{module}` stays in {state} until that root is applied, which destroys it")
@@ -33,6 +45,28 @@ pub fn removed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         findings.push(Finding::new(Rule::RemovedInstance, problem).on(old));
     }
     Ok(findings)
+}
+
+/// A new file of the same kind in or below the folder from which a declared pin's file has gone. A script
+/// would go on reading the version from there, unseen.
+fn renamed_pin_file(facts: &Facts<'_>, base: &Base<'_>, old: &Instance) -> Option<RelPath> {
+    let (files, gone) = (facts.inputs.files, old.stack_path());
+    if !old.is_declared_pin() || files.is_file(gone) {
+        return None;
+    }
+    let ending = |file: &RelPath| {
+        file.name()
+            .rsplit_once('.')
+            .map(|(_, ending)| ending.to_owned())
+    };
+    let near = files
+        .walk(&gone.parent(), &|dir| !dir.name().starts_with('.'))
+        .ok()?;
+    near.into_iter().find(|file| {
+        ending(file) == ending(gone)
+            && !base.files.is_file(file)
+            && !facts.stacks.reads.contains(file)
+    })
 }
 
 pub fn departures(facts: &Facts<'_>) -> Result<Vec<Finding>> {
@@ -114,8 +148,15 @@ fn departure(
     if !accounting.is_same_component(matched) {
         return Some(format!("leaves {version} for another component"));
     }
-    has_other_source(facts, accounting, matched)
-        .then(|| format!("leaves {version} for another source"))
+    // A module may move to a new source as a version does, from the first stage on.
+    if sources::have_one_source(old, new) {
+        return None;
+    }
+    let earlier = sources::earlier_at_another_source(facts.stacks, facts.pipeline, new)?;
+    Some(format!(
+        "leaves {version} for another source, which {} does not have",
+        earlier.stage.as_ref()?
+    ))
 }
 
 /// Whether an instance's new pipeline lacks a stage that came before it, or its old one now lacks
@@ -152,31 +193,6 @@ fn has_lost_a_stage(
                 .after(stage)
                 .iter()
                 .any(|later| left_behind.contains(later)))
-}
-
-/// For a component that keeps its name whatever it is fetched from. Its instances may all take
-/// another source at once.
-fn has_other_source(
-    facts: &Facts<'_>,
-    accounting: &Accounting<'_>,
-    Matched { old, new }: Matched<'_>,
-) -> bool {
-    let source = |instance: &Instance| match &instance.code {
-        Code::Remote { address, .. } => Some(normalised(&identity(address))),
-        _ => None,
-    };
-    if old.code == new.code || source(old) == source(new) {
-        return false;
-    }
-    let is_carried = accounting.matched.iter().any(|matched| {
-        matched.old.component == old.component && matched.old.version == matched.new.version
-    });
-    !is_carried
-        || new
-            .component
-            .iter()
-            .flat_map(|component| facts.stacks.of(component))
-            .any(|other| source(other) == source(old))
 }
 
 /// An instance that arrives on a folder which is no version.

@@ -20,6 +20,7 @@ mod states;
 mod table;
 #[cfg(test)]
 mod tests;
+mod unguarded;
 mod versions;
 
 use std::collections::BTreeMap;
@@ -29,14 +30,14 @@ use schemars::JsonSchema;
 use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 
+use super::sources::RemoteSources;
 use super::{Candidates, Lockstep};
 use crate::history::{Completeness, Ledger, Ledgers, Records};
 use crate::manifest::lock::Lock;
 use crate::model::files::{IgnoreRules, Past};
 use crate::model::settings::{NestedModules, SETTINGS_FILE};
 use crate::model::{
-    Cause, ComponentId, Diagnostic, Digest, Error, Files, Pipeline, RelPath, Result, Severity,
-    Source,
+    Cause, ComponentId, Diagnostic, Error, Files, Pipeline, RelPath, Result, Severity,
 };
 use crate::stacks::terraform::Call;
 use crate::stacks::{Inputs, Instance, ObstacleKind, Stacks};
@@ -46,15 +47,6 @@ pub use self::accounting::Base;
 pub use self::coverage::Coverage;
 pub use self::groups::FindingGroup;
 pub use self::table::{Level, Rule, Topic};
-
-/// Asks the sources of remote modules. A source that cannot be asked gives an error, never an answer from a cache.
-pub trait RemoteSources: Sync {
-    /// The commit or digest that each source has now.
-    fn revisions(&self, sources: &[&Source]) -> Vec<Result<String>>;
-
-    /// A digest of the module's files, at the `locked` commit or digest if one is given.
-    fn files_digest(&self, source: &Source, locked: Option<&String>) -> Result<Digest>;
-}
 
 /// All that a rule may look at.
 pub struct Facts<'a> {
@@ -184,8 +176,12 @@ impl Finding {
     }
 
     fn in_folder(self, dir: &RelPath) -> Self {
+        self.in_stack(&dir.to_string())
+    }
+
+    fn in_stack(self, stack: &str) -> Self {
         Self {
-            stack: Some(dir.to_string()),
+            stack: Some(stack.to_owned()),
             ..self
         }
     }
@@ -236,6 +232,15 @@ pub fn check(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         settings(finding).weigh(finding)?;
     }
     if let Some(base) = facts.base {
+        for finding in findings
+            .iter_mut()
+            .filter(|finding| finding.diagnostic.is_error())
+        {
+            finding
+                .diagnostic
+                .hints
+                .extend(base.settings.spent_exception(finding.rule));
+        }
         mark_edited_files(&mut findings, base.files, facts.inputs.files);
     }
     findings.sort();
@@ -291,6 +296,26 @@ pub struct CheckSettings {
 }
 
 impl CheckSettings {
+    /// The settings for one change. An exception that was written for an earlier change, and names no stack
+    /// or component, would otherwise excuse every later mistake of its kind.
+    pub fn for_change_since(&self, base: &Self) -> Self {
+        let mut settings = self.clone();
+        settings.exceptions.retain(|exception| {
+            !exception.is_for_one_change() || !base.exceptions.contains(exception)
+        });
+        settings
+    }
+
+    fn spent_exception(&self, rule: Rule) -> Option<String> {
+        let spent = self
+            .exceptions
+            .iter()
+            .find(|exception| exception.rule == rule && exception.is_for_one_change())?;
+        Some(format!(
+            "the exception \"{}\" names no stack or component, so it held only for the change that added it",
+            spent.reason
+        ))
+    }
     fn level(&self, rule: Rule) -> Level {
         self.rules
             .get(&rule)
@@ -356,6 +381,9 @@ struct CheckException {
 }
 
 impl CheckException {
+    fn is_for_one_change(&self) -> bool {
+        self.rule.topic() == Topic::Change && self.stack.is_none() && self.component.is_none()
+    }
     fn covers(&self, finding: &Finding) -> Result<bool> {
         let component = finding.component.as_ref().map(ComponentId::as_str);
         let file = finding

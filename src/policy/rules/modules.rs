@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 
 use super::{Facts, Finding, Rule};
-use crate::model::address::short_name;
 use crate::model::settings::NestedModules;
 use crate::model::text::list;
-use crate::model::{ComponentId, Diagnostic, RelPath, Result, Stage, Suggestion, VersionArg};
+use crate::model::{Diagnostic, RelPath, Result, Stage, Suggestion, VersionArg};
+use crate::stacks::FloatingCall;
+use crate::stacks::terraform::Folder;
 use crate::stacks::terraform::nested::own_folders;
-use crate::stacks::terraform::{Call, CallVersion, Folder};
 
 pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings: Vec<Finding> = facts
@@ -24,6 +24,9 @@ pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     findings.retain(|finding| {
         finding.rule != Rule::SharedPin || shared.insert(finding.diagnostic.location.clone())
     });
+    let floating_units = facts.stacks.floating_units.iter();
+    findings.extend(floating_units.map(|(stack, call)| floating(call.clone()).in_folder(stack)));
+
     let mut folders = own_folders(facts.inputs, facts.stacks)?;
     // No stack runs a working folder, and each version that is frozen from it fixes its calls.
     if facts.nested_modules != NestedModules::Remote {
@@ -54,35 +57,25 @@ pub fn loose_pins(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         )
         .map(|folder| folder.calls)
         .unwrap_or_default();
+        // A root's call without a version is an instance, and is found as that.
+        let calls = calls.into_iter().filter_map(|call| call.floating());
         calls
-            .into_iter()
-            .filter_map(move |call| Some(floating(&call, is_root)?.in_folder(dir)))
+            .filter(move |call| call.follows_branch || !is_root)
+            .map(|call| floating(call).in_folder(dir))
     }));
     Ok(findings)
 }
 
-/// A root's call without a version is an instance, and is found as that.
-fn floating(call: &Call, is_root: bool) -> Option<Finding> {
-    let finding = match &call.selector {
-        CallVersion::Branch(branch) => {
-            let problem = Diagnostic::error(format!(
-                "module `{}` follows the branch `{branch}`",
-                call.name
-            ))
-            .at(call.site.location())
-            .hint("pin a tag or a commit; if this is a tag, write it as `refs/tags/NAME`");
-            Finding::new(Rule::BranchPin, problem)
-        }
-        CallVersion::Missing(_) if !is_root => {
-            Finding::new(Rule::UnpinnedModule, call.obstacle()?.diagnostic)
-        }
-        _ => return None,
+fn floating(call: FloatingCall) -> Finding {
+    let rule = if call.follows_branch {
+        Rule::BranchPin
+    } else {
+        Rule::UnpinnedModule
     };
-    Some(
-        finding
-            .on_call(call)
-            .of(&ComponentId::new(short_name(&call.address))),
-    )
+    Finding::new(rule, call.diagnostic)
+        .named(&call.name)
+        .with_value(call.written)
+        .of(&call.component)
 }
 
 pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {

@@ -7,7 +7,7 @@ use super::{Facts, Finding, Rule, lacks_history};
 use crate::history::{Completeness, EventKind, Ledger, Records, Stored, Timeline};
 use crate::model::{Diagnostic, InstanceId, Pipeline, Result, Severity, Suggestion, Version};
 use crate::policy::admission::{Grounds, Violation};
-use crate::policy::{Blocked, InstanceHistory, Lockstep, Order};
+use crate::policy::{Blocked, InstanceHistory, Lockstep, Order, sources};
 use crate::stacks::Instance;
 
 pub fn lockstep<'f>(facts: &Facts<'f>) -> Result<Vec<Finding>> {
@@ -28,7 +28,7 @@ pub fn lockstep<'f>(facts: &Facts<'f>) -> Result<Vec<Finding>> {
         today: ids(facts.records),
         ever: &base.past_records,
     };
-    let mut ledgers = accounting.ledgers();
+    let mut ledgers = accounting.ledgers(facts.ledgers);
     let mut findings = Vec::new();
     for (component, ledger) in facts.ledgers {
         let earlier = Ledger {
@@ -115,6 +115,17 @@ fn new_record<'a>(history: &InstanceHistory<'a>, records: &RecordIds<'_>) -> Opt
     (!records.at_base.contains(&stored.id) && stored.record.commit().is_none()).then_some(stored)
 }
 
+/// Locking a tag can show that a stage once tried its commit and went back. The promotion that locks the
+/// tag could not know that, so the version was not held for it.
+fn is_newly_locked(facts: &Facts<'_>, instance: &Instance, version: &Version) -> bool {
+    sources::address(instance)
+        .zip(facts.base)
+        .is_some_and(|(address, base)| {
+            base.lock.remote(address, version).is_none()
+                && facts.lock.remote(address, version).is_some()
+        })
+}
+
 impl<'a> Change<'a> {
     fn findings(
         &self,
@@ -143,7 +154,14 @@ impl<'a> Change<'a> {
                     continue;
                 }
                 let recorded = new_record(history, records);
-                let grounds = self.grounds(history, to, recorded, records);
+                let grounds = match self.grounds(history, to, recorded, records) {
+                    Grounds::Routine
+                        if recorded.is_some() && is_newly_locked(facts, instance, to) =>
+                    {
+                        Grounds::Named
+                    }
+                    grounds => grounds,
+                };
                 // One error is enough. A rule that the settings soften must not hide the next rule, though.
                 let mut breaches = Vec::new();
                 for breach in self.breaches(earlier, history, grounds) {

@@ -10,7 +10,7 @@ use crate::manifest::lock::Lock;
 use crate::model::constraint::{Constrained, Requirement};
 use crate::model::files::IgnoreRule;
 use crate::model::text::{count, list};
-use crate::model::{Diagnostic, Error, Files, RelPath, Result};
+use crate::model::{Diagnostic, Error, Files, RelPath, Result, Severity};
 use crate::stacks::Inputs;
 use crate::stacks::terraform::Folder;
 use crate::stacks::terraform::nested::own_folders;
@@ -254,10 +254,20 @@ pub fn mixed_upgrades(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 
     let mut findings = Vec::new();
     for (root, locked) in upgraded {
-        let problem = Diagnostic::error(format!(
-            "{} moves to {} along with other edits",
-            locked.address, locked.version
-        ))
+        // Only a team that promotes the provider has asked for its upgrades to land alone.
+        let mut listed = facts.inputs.declared.providers.iter();
+        let severity = if listed.any(|provider| providers::address(provider) == locked.address) {
+            Severity::Error
+        } else {
+            Severity::Warning
+        };
+        let problem = Diagnostic::new(
+            severity,
+            format!(
+                "{} moves to {} along with other edits",
+                locked.address, locked.version
+            ),
+        )
         .at(locked.location)
         .detail(format!("also edited: {}", list(&edited)))
         .hint("put the provider upgrade in a change of its own");

@@ -9,6 +9,7 @@ use crate::model::address::{long_name, normalised};
 use crate::model::files::PastCommit;
 use crate::model::{Cause, ComponentId, Diagnostic, Error, RelPath, Source, Version};
 use crate::policy::destination::{moved_tag, nothing_to_compare};
+use crate::policy::sources;
 use crate::stacks::{Code, Instance};
 
 /// What the pins and the lock show without asking any source.
@@ -38,7 +39,7 @@ impl<'a> TagPin<'a> {
         module.revision.is_none().then(|| Self {
             address,
             version,
-            source: module.source_at(version),
+            source: instance.source_at(version),
         })
     }
 
@@ -115,7 +116,7 @@ pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Findi
     let moved = accounting
         .matched
         .iter()
-        .filter(|Matched { old, new }| old.version != new.version)
+        .filter(|Matched { old, new }| !is_same_release(old, new))
         .map(|matched| matched.new);
     let mut seen = BTreeSet::new();
     let mut findings = Vec::new();
@@ -128,6 +129,22 @@ pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Findi
         else {
             continue;
         };
+        if !is_rollback(facts, accounting, instance, pin.version)
+            && let Some(problem) = sources::differs_in_previous_stage(
+                facts.stacks,
+                facts.lock,
+                facts.pipeline,
+                facts.sources,
+                (instance, pin.version),
+            )
+        {
+            let rule = if problem.is_error() {
+                Rule::VersionChanged
+            } else {
+                Rule::RiskyMove
+            };
+            findings.push(Finding::new(rule, problem).on(instance).of_the_change());
+        }
         let mut warn = |warning| findings.push(Finding::new(Rule::RiskyMove, warning).on(instance));
         let was_locked = accounting.base.lock.remote(pin.address, pin.version);
         if was_locked.is_none()
@@ -173,6 +190,33 @@ pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Findi
     findings
 }
 
+/// Whether both have one version. After a move to a registry, the tag `v1.2.0` is `1.2.0`.
+fn is_same_release(old: &Instance, new: &Instance) -> bool {
+    let release = |instance: &Instance| {
+        instance
+            .version
+            .as_ref()
+            .map(|version| version.with_v(false))
+    };
+    old.version == new.version || (old.code != new.code && release(old) == release(new))
+}
+
+/// Whether the instance goes back to an older version from the source that it had.
+fn is_rollback(
+    facts: &Facts<'_>,
+    accounting: &Accounting<'_>,
+    instance: &Instance,
+    version: &Version,
+) -> bool {
+    let old = accounting
+        .base
+        .stacks
+        .get(&instance.id)
+        .filter(|old| old.code == instance.code);
+    old.and_then(|old| old.component.as_ref().zip(old.version.as_ref()))
+        .is_some_and(|(component, was)| facts.lock.provenance(component).is_older(version, was))
+}
+
 /// A stage past the first may take its version from another source only if the files are the same there.
 pub(super) fn switched(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
     let mut seen = BTreeSet::new();
@@ -180,7 +224,7 @@ pub(super) fn switched(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Fi
     for &Matched { old, new } in accounting
         .matched
         .iter()
-        .filter(|Matched { old, new }| old.version == new.version && old.code != new.code)
+        .filter(|Matched { old, new }| is_same_release(old, new) && old.code != new.code)
     {
         let (Some(was), Some(is), Some(stage)) = (TagPin::of(old), TagPin::of(new), &new.stage)
         else {
@@ -265,15 +309,10 @@ fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
             continue;
         };
         if known == own && is_unproven(facts, instance, &own) {
-            let problem = Diagnostic::error(format!(
-                "{} says {version}, and nothing shows that {own} is that version",
-                instance.id
-            ))
-            .hint(
-                "put the pin back, and move it with `vend promote`, which asks the source and \
-                 locks the answer",
+            findings.extend(
+                against_source(facts, instance, version, &own)
+                    .map(|problem| Finding::new(Rule::VersionChanged, problem).on(instance)),
             );
-            findings.push(Finding::new(Rule::VersionChanged, problem).on(instance));
         }
         if !known.starts_with(&own) && !own.starts_with(&known) {
             let problem = Diagnostic::error(format!(
@@ -286,6 +325,29 @@ fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// Asks the source whether a commit that is pinned under a tag's name is that tag's commit.
+fn against_source(
+    facts: &Facts<'_>,
+    instance: &Instance,
+    version: &Version,
+    pinned: &str,
+) -> Option<Diagnostic> {
+    let answer = instance
+        .source_at(version)
+        .and_then(|source| facts.sources.revisions(&[&source]).pop());
+    let problem = Diagnostic::error(format!(
+        "{} says {version}, and nothing shows that {pinned} is that version",
+        instance.id
+    ));
+    Some(match answer {
+        Some(Ok(commit)) if commit.starts_with(pinned) => return None,
+        Some(Ok(commit)) => problem.detail(format!("the source has {version} at {commit}")).hint("put the pin back, or pin that commit"),
+        unanswered => problem
+            .details(unanswered.and_then(Result::err).map(|error| error.message().to_owned()))
+            .hint("check again where the source can be reached, or run `vend pull` there before this change, which locks the tag"),
+    })
 }
 
 /// Whether the change pins a commit for a version that ran before, and neither the lock nor a pin

@@ -10,8 +10,27 @@ const SECONDS_PER_DAY: i64 = 86_400;
 
 pub fn standing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
+    let has_limits = facts
+        .settings
+        .max_versions_behind
+        .or(facts.settings.max_days_behind)
+        .is_some();
+    let at_base = has_limits
+        .then(|| facts.accounting())
+        .flatten()
+        .map(|accounting| accounting.ledgers(facts.ledgers));
     for ledger in facts.ledgers.values().flat_map(Ledger::by_pipeline) {
         let lockstep = facts.lockstep(&ledger);
+        let earlier = at_base
+            .as_ref()
+            .and_then(|ledgers| ledgers.get(&ledger.component))
+            .map(|earlier| Ledger {
+                rejections: ledger.rejections.clone(),
+                ..earlier.within(ledger.pipeline.as_ref()).into_owned()
+            });
+        let before = earlier.as_ref().map(|earlier| {
+            Lockstep::with_order(earlier, facts.pipeline, lockstep.order.clone(), facts.now)
+        });
         for stage in lockstep.stages() {
             let newest_before = lockstep.newest_before(&stage);
             for history in lockstep.present(&stage) {
@@ -20,7 +39,9 @@ pub fn standing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                     continue;
                 };
                 let found = [
-                    divergence(facts, &lockstep, history, pin),
+                    has_limits
+                        .then(|| divergence(facts, &lockstep, before.as_ref(), history, pin))
+                        .flatten(),
                     rejected(&lockstep, history, pin),
                     ahead(&lockstep, history, pin, newest_before),
                     hotfix(&lockstep, history, pin),
@@ -89,18 +110,40 @@ fn ahead(
     Some(Finding::new(Rule::StageAhead, problem))
 }
 
+/// Whether a change leaves an instance more versions behind than it was. A rollback is exempt, since
+/// nothing may hold one up.
+fn has_fallen_behind(before: &Lockstep<'_>, instance: &InstanceHistory<'_>, behind: usize) -> bool {
+    let was = before
+        .present(instance.stage())
+        .find(|earlier| earlier.id() == instance.id())
+        .and_then(InstanceHistory::pin);
+    was.zip(instance.pin()).is_some_and(|(was, pin)| {
+        !before.order.is_newer(was, pin)
+            && before
+                .lead_over(instance.stage(), was)
+                .map_or(0, |lead| lead.versions.len())
+                < behind
+    })
+}
+
+/// `before` is the same component at the base of a change. Time passes without any change, so the limit on
+/// days is for the scheduled check alone.
 fn divergence(
     facts: &Facts<'_>,
     lockstep: &Lockstep<'_>,
+    before: Option<&Lockstep<'_>>,
     instance: &InstanceHistory<'_>,
     pin: &Version,
 ) -> Option<Finding> {
     let limits = facts.settings;
-    if limits.max_versions_behind.is_none() && limits.max_days_behind.is_none() {
-        return None;
-    }
+
     let lead = lockstep.lead_over(instance.stage(), pin)?;
     let oldest = lead.versions.first()?;
+    if facts.base.is_some()
+        && !before.is_some_and(|before| has_fallen_behind(before, instance, lead.versions.len()))
+    {
+        return None;
+    }
     let since = lockstep
         .present(lead.first)
         .filter_map(|first| first.took(oldest)?.since())
@@ -110,7 +153,11 @@ fn divergence(
         usize::try_from((facts.now.as_second() - since.as_second()) / SECONDS_PER_DAY).unwrap_or(0);
     for (behind, limit, unit) in [
         (lead.versions.len(), limits.max_versions_behind, "version"),
-        (days, limits.max_days_behind, "day"),
+        (
+            days,
+            limits.max_days_behind.filter(|_| facts.base.is_none()),
+            "day",
+        ),
     ] {
         if let Some(limit) = limit
             && behind > limit

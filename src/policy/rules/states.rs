@@ -1,14 +1,15 @@
 //! Rules about state addresses.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::accounting::Matched;
 use super::{Facts, Finding, Rule};
-use crate::interface::GENERATED_BACKEND;
-use crate::model::backend::{Certainty, State};
-use crate::model::{Cause, ChangeSet, Diagnostic, RelPath, Result, Suggestion, VersionArg};
-use crate::stacks::Risk;
+use crate::interface::{GENERATED_BACKEND, is_terraform_file};
+use crate::model::backend::State;
+use crate::model::text::list;
+use crate::model::{Cause, ChangeSet, Diagnostic, Files, RelPath, Result, Suggestion, VersionArg};
 use crate::stacks::state::{self, Moment, Transition};
+use crate::stacks::{Instance, Risk, RootStack, Stacks};
 
 pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
@@ -19,6 +20,14 @@ pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         };
         let problem = match risk {
             Risk::Unversioned => continue,
+            Risk::LiteralWorkspace { site } => {
+                let adopt = Suggestion::Adopt(component, VersionArg::Omitted);
+                let problem = Diagnostic::warning(format!("{id} has its workspace as literal text, so a copy of its stack file would share its state"))
+        .at(site.location())
+        .hint(format!("run `{adopt}`, which writes one rule for all stacks and moves no state"));
+                findings.push(Finding::new(Rule::LiteralWorkspace, problem).on(instance));
+                continue;
+            }
             Risk::AddressFollowsFolder { now, after } => Diagnostic::error(format!(
                 "the next move would change the state address of {id}"
             ))
@@ -46,39 +55,151 @@ pub fn unwritten(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     })))
 }
 
-/// An heir inherits a workspace that was written out for its base, and with it the base's state.
+/// What is applied against one state: a stack of a root, or an instance that is applied by itself.
+#[derive(Clone, Copy)]
+enum StateOwner<'a> {
+    Root(&'a RootStack),
+    Instance(&'a Instance),
+}
+
+impl<'a> StateOwner<'a> {
+    /// Each owner whose address is known in full, with that address.
+    fn all(stacks: &'a Stacks) -> impl Iterator<Item = (&'a str, Self)> {
+        let roots = stacks
+            .root_stacks
+            .iter()
+            .filter_map(|stack| Some((stack.state.as_ref()?.remote()?, Self::Root(stack))));
+        let alone = stacks
+            .instances
+            .iter()
+            .filter(|instance| instance.is_applied_alone());
+        roots.chain(
+            alone.filter_map(|instance| Some((instance.remote_state()?, Self::Instance(instance)))),
+        )
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Root(stack) => stack.name.to_string(),
+            Self::Instance(instance) => instance.id.to_string(),
+        }
+    }
+
+    /// Whether its code reads the workspace, while the settings name none. Its pipeline may then select one.
+    fn may_have_a_workspace(self, files: &dyn Files) -> bool {
+        let Self::Root(stack) = self else {
+            return false;
+        };
+        let reads_it = |file: &RelPath| {
+            is_terraform_file(file)
+                && matches!(files.text(file), Ok(Some(text)) if text.contains("terraform.workspace"))
+        };
+        !stack.has_workspace
+            && files
+                .walk(&stack.dir, &|_| false)
+                .is_ok_and(|found| found.iter().any(reads_it))
+    }
+}
+
+/// A copied root keeps its backend's key. An Atmos instance inherits a workspace that was written out for its base.
 pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let mut owners = HashMap::new();
+    let mut by_address: BTreeMap<&str, Vec<StateOwner<'_>>> = BTreeMap::new();
+    for (address, owner) in StateOwner::all(facts.stacks) {
+        by_address.entry(address).or_default().push(owner);
+    }
+    by_address.retain(|_, owners| owners.len() > 1);
+    let at_base = facts
+        .base
+        .filter(|_| !by_address.is_empty())
+        .into_iter()
+        .flat_map(|base| StateOwner::all(&base.stacks));
+    let at_base: HashSet<(&str, String)> = at_base
+        .map(|(address, owner)| (address, owner.name()))
+        .collect();
     let mut findings = Vec::new();
-    for instance in facts
-        .stacks
-        .instances
-        .iter()
-        .filter(|instance| instance.is_applied_alone())
-    {
-        let Some(State::Elsewhere {
-            address,
-            certainty: Certainty::Known,
-        }) = &instance.state
-        else {
-            continue;
+    for (address, mut owners) in by_address {
+        // The finding is about the newcomer, and not about the stack that had the state first.
+        let is_new = |owner: &StateOwner<'_>| {
+            facts.base.is_some() && !at_base.contains(&(address, owner.name()))
         };
-        let Some(other) = owners.insert(address, &instance.id) else {
+        owners.sort_by_key(is_new);
+        for owner in &owners[1..] {
+            let finding = sharing(facts.inputs.files, address, *owner, owners[0]);
+            findings.push(if is_new(owner) {
+                finding.of_the_change()
+            } else {
+                finding
+            });
+        }
+    }
+    Ok(findings)
+}
+
+fn sharing(
+    files: &dyn Files,
+    address: &str,
+    owner: StateOwner<'_>,
+    first: StateOwner<'_>,
+) -> Finding {
+    let (name, other) = (owner.name(), first.name());
+    let problem = if owner.may_have_a_workspace(files) && first.may_have_a_workspace(files) {
+        Diagnostic::warning(format!(
+            "{name} has the same state as {other}, unless the pipeline selects another workspace"
+        ))
+    } else {
+        Diagnostic::error(format!(
+            "{name} has the same state as {other}, so applying one would undo the other"
+        ))
+    }
+    .detail(address);
+    match owner {
+        StateOwner::Instance(instance) => {
+            let hint = "give the newer one a workspace of its own, with the `metadata.terraform_workspace…` key that it inherits";
+            Finding::new(Rule::SharedState, problem.hint(hint)).on(instance)
+        }
+        StateOwner::Root(stack) => {
+            let problem = problem
+                .hint(format!("give {name} a state key of its own"))
+                .hint("if your pipeline already passes one, declare its `backend_config` or `workspace` under `roots` in vend.yaml");
+            Finding::new(Rule::SharedState, problem.at(&stack.dir)).in_stack(&stack.name)
+        }
+    }
+}
+
+/// One finding for each root, since one entry of `roots` covers all its stacks.
+pub fn undeclared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for stacks in facts.stacks.root_stacks.chunk_by(|a, b| a.dir == b.dir) {
+        let names: Vec<&str> = stacks
+            .iter()
+            .filter(|stack| stack.is_undeclared)
+            .map(|stack| &*stack.name)
+            .collect();
+        if names.is_empty() {
             continue;
-        };
-        let message = format!(
-            "{} has the same state as {other}, so applying one would undo the other",
-            instance.id
-        );
-        let hint = "give the newer one a workspace of its own, with the \
-                    `metadata.terraform_workspace…` key that it inherits";
-        findings.push(
-            Finding::new(
-                Rule::SharedState,
-                Diagnostic::error(message).detail(address).hint(hint),
+        }
+        let dir = &stacks[0].dir;
+        let entry = |setting: &str| {
+            format!(
+                "`roots: [{{stacks: [{}], {setting}}}]`",
+                serde_json::Value::from(dir.to_string())
             )
-            .on(instance),
-        );
+        };
+        let problem = Diagnostic::warning(format!(
+            "vend cannot tell the states of {} apart",
+            list(names)
+        ))
+        .at(dir)
+        .detail("so a change to the state address of one of them is not seen")
+        .hint(format!(
+            "if each has its own workspace, add this to vend.yaml: {}",
+            entry("workspace: \"{name}\"")
+        ))
+        .hint(format!(
+            "if each has its own backend settings: {}",
+            entry("backend_config: [\"key={name}.tfstate\"]")
+        ));
+        findings.push(Finding::new(Rule::UndeclaredState, problem).in_folder(dir));
     }
     Ok(findings)
 }

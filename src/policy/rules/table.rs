@@ -94,7 +94,8 @@ rules! {
     UnstableState "unstable-state" Error Safety by states::unstable
         "The next move would change a state address, or leave local state behind",
     SharedState "shared-state" Error Safety by states::shared
-        "Two Atmos instances have one state address",
+        "Two stacks, or two Atmos instances, have one state address",
+    UndeclaredState "undeclared-state" Warning Safety by states::undeclared "A root is applied for several stages, and `vend.yaml` does not say how their states differ",
     SharedDownload "shared-download" Error Safety by modules::shared_downloads
         "Atmos fetches two versions of a `source` into one folder",
     UnwrittenBackend "unwritten-backend" Warning Safety by states::unwritten
@@ -106,7 +107,7 @@ rules! {
     UnconfirmedRecord "unconfirmed-record" Warning Safety by history::unconfirmed
         "A record tells of a move that no commit shows, or belongs to no component",
     Divergence "divergence" Error Safety by stages::standing
-        "A stage is further behind the first than the settings allow",
+        "A stage is further behind the first than the settings allow. With `--base`, only a change that makes this worse fails",
     ShallowClone "shallow-clone" Error Safety
         "Git's history is needed, and the clone lacks it",
     RejectedPin "rejected-pin" Warning Safety
@@ -115,6 +116,7 @@ rules! {
         "A stage is on a newer version than the one before it",
     Hotfix "hotfix" Warning Safety
         "A stage is on a hotfix",
+    LiteralWorkspace "literal-workspace" Warning Practice "An Atmos stack file has its workspace as literal text, so a copy of that file would share its state",
     IgnoredSetting "ignored-setting" Warning Practice
         "A stack sets something that has no effect",
     UnpinnedModule "unpinned-module" Error Practice by modules::loose_pins
@@ -159,7 +161,7 @@ rules! {
     ProviderLockPlatforms "provider-lock-platforms" Error Practice
         "A locked provider has fewer `h1:` hashes than there are `platforms`",
     MixedProviderUpgrade "mixed-provider-upgrade" Error Change by providers::mixed_upgrades
-        "The change moves a locked provider along with other Terraform edits",
+        "The change moves a locked provider along with other Terraform edits. It is a warning unless `providers` lists that provider",
     SkippedStage "skipped-stage" Error Change by moves::lockstep
         "The change takes a version that the previous stage has not passed",
     SkippedVersion "skipped-version" Error Change
@@ -182,6 +184,7 @@ rules! {
         "The change takes a version that lacks a patch which the instance had",
     LeftLockstep "left-lockstep" Error Change by instances::departures
         "The change takes an instance off its versions or its source, or out of its stage",
+    UnguardedStack "unguarded-stack" Warning Change by unguarded::stacks "The change leaves a stack with no earlier stage to try its versions",
     StateChanged "state-changed" Error Change by states::changed
         "The change gives an instance another state address",
     RemovedInstance "removed-instance" Warning Change by instances::removed

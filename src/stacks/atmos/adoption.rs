@@ -16,6 +16,9 @@ use crate::syntax::yaml::Node;
 /// takes a few rounds.
 const MAX_ROUNDS: usize = 10;
 
+/// In so many rounds a workspace is written as a rule. A stack that the rule does not fit then gets literal text.
+const ROUNDS_WITH_RULES: usize = 3;
+
 /// Every file that a stack imports or includes.
 pub fn included_files(inputs: Inputs<'_>, stacks: &Stacks) -> BTreeSet<RelPath> {
     let addressing = anchor::addressing(inputs, &stacks.instances);
@@ -44,6 +47,12 @@ pub fn pin_and_anchor(
         stacks,
         gone,
     )?);
+    let mut with_rules = pins.clone();
+    with_rules.extend(without_literal_workspaces(
+        &pins.over(inputs.files),
+        inputs,
+        adopted,
+    )?);
     let anchoring = Anchoring {
         inputs,
         stacks,
@@ -52,12 +61,34 @@ pub fn pin_and_anchor(
     };
     // A rule in a shared file can break a stack that renders the file early; literal values at stack path
     // cannot.
-    if let Ok(Some(changes)) = anchoring.run(pins.clone(), AnchorPlacement::Shared) {
+    if let Ok(Some(changes)) = anchoring.run(with_rules, AnchorPlacement::Shared) {
         return Ok(changes);
     }
     Ok(anchoring
         .run(pins.clone(), AnchorPlacement::AtHome)?
         .unwrap_or(pins))
+}
+
+/// Takes out the workspace that each stack of an adopted component has as literal text. Anchoring then
+/// writes one rule in their place.
+fn without_literal_workspaces(
+    files: &dyn Files,
+    inputs: Inputs<'_>,
+    adopted: &[&Instance],
+) -> Result<ChangeSet> {
+    let versioned: Vec<&Instance> = adopted
+        .iter()
+        .copied()
+        .filter(|instance| instance.version.is_some())
+        .collect();
+    let ids: HashSet<&InstanceId> = versioned.iter().map(|instance| &instance.id).collect();
+    let mut edits = Edits::default();
+    for of in anchor::addressing(Inputs { files, ..inputs }, versioned.iter().copied()) {
+        if let Some(site) = of.literal_workspace.filter(|_| ids.contains(&of.id)) {
+            edits.remove(&site, anchor::WORKSPACE_NAME);
+        }
+    }
+    edits.apply(files)
 }
 
 /// Moves the pins that are written somewhere, and writes the others in as few places as will do.
@@ -156,7 +187,11 @@ impl Anchoring<'_> {
             .iter()
             .filter_map(|of| Some(((&of.stack_path, &of.id), &of.addresses.as_ref()?.now)))
             .collect();
-        let mut placement = first_round;
+        let mut rules_left = if first_round == AnchorPlacement::Shared {
+            ROUNDS_WITH_RULES
+        } else {
+            0
+        };
         for _ in 0..MAX_ROUNDS {
             let edited = changes.over(self.inputs.files);
             let current = anchor::addressing(
@@ -187,15 +222,19 @@ impl Anchoring<'_> {
                     needs.push(of.needs(wanted, self.inputs.atmos));
                 }
             }
-            let needs: Vec<Need<'_>> = Error::collect(needs)?.into_iter().flatten().collect();
-
+            let mut needs: Vec<Need<'_>> = Error::collect(needs)?.into_iter().flatten().collect();
+            for need in needs.iter_mut().filter(|_| rules_left > 0) {
+                if let Some(rule) = &need.shared {
+                    need.in_own_stack = rule.clone();
+                }
+            }
             let mut edits = Edits::default();
-            if std::mem::replace(&mut placement, AnchorPlacement::AtHome) == AnchorPlacement::Shared
-            {
+            if rules_left == ROUNDS_WITH_RULES {
                 placement::shared(&edited, &current, needs, &mut edits);
             } else {
                 placement::in_own_stack(&needs, &mut edits);
             }
+            rules_left = rules_left.saturating_sub(1);
             if edits.is_empty() {
                 break;
             }

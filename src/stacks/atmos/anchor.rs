@@ -13,7 +13,7 @@ use super::scope::{Scope, ValueText};
 use super::{Resolver, generate, naming, stack_paths};
 use crate::model::backend::{Certainty, State};
 use crate::model::observer::Tally;
-use crate::model::{Diagnostic, InstanceId, RelPath, Result};
+use crate::model::{Diagnostic, InstanceId, RelPath, Result, Site};
 use crate::stacks::plan::state_files;
 use crate::stacks::state::Moment;
 use crate::stacks::{Backend, Inputs, Instance, Stacks};
@@ -22,7 +22,7 @@ use crate::syntax::yaml::Node;
 
 pub const WORKSPACE_TEMPLATE: &str = "terraform_workspace_template";
 const WORKSPACE_PATTERN: &str = "terraform_workspace_pattern";
-const WORKSPACE_NAME: &str = "terraform_workspace";
+pub const WORKSPACE_NAME: &str = "terraform_workspace";
 /// What an instance is pinned to, to see which parts of its address change.
 const OTHER_FOLDER: &str = "another/folder";
 
@@ -101,6 +101,8 @@ pub struct Addressing {
     workspace_key: &'static str,
     /// Its `terraform_workspace_template`, which wins over both, and which Atmos's schema lacks.
     workspace_template: Option<Node>,
+    /// A literal workspace in its stack's own file, where a rule would give the same workspace.
+    pub literal_workspace: Option<Site>,
 }
 
 /// The addressing of all that the stack files of these instances define. One that cannot be
@@ -199,6 +201,7 @@ impl Addressing {
                 WORKSPACE_NAME
             },
             workspace_template: scope.get(&["metadata", WORKSPACE_TEMPLATE]),
+            literal_workspace: literal_workspace(&scope, &stack, stack_path),
         };
         if scope.is_terraform() {
             addressing.addresses = Some(Addresses {
@@ -227,11 +230,7 @@ impl Addressing {
             && !config.is_guess()
         {
             let workspace = self.literal("workspace", &wanted.workspace)?;
-            let shared = if *self.id.stack == *workspace {
-                workspace_named_after_stack(&config.naming)
-            } else {
-                None
-            };
+            let shared = workspace_rule(config, &self.id.stack, &workspace, self.workspace_key);
             needs.push(Need {
                 of: self,
                 in_own_stack: KeyValue::new(&["metadata", self.workspace_key], workspace),
@@ -270,28 +269,70 @@ impl Addressing {
     }
 }
 
-/// The rule that gives each stack's workspace the stack's own name, where Atmos accepts one.
-fn workspace_named_after_stack(naming: &Naming) -> Option<KeyValue> {
-    match naming {
+/// A rule that makes `workspace` from the stack's variables, as Atmos does by default. A copy of the stack's
+/// file with another region then gets another state.
+///
+/// For the stack `prod-ue1` the rule is `{stage}-{environment}` under `name_pattern`, and the text of
+/// `name_template` otherwise. `key` is the one that decides the workspace today.
+fn workspace_rule(config: &Config, stack: &str, workspace: &str, key: &str) -> Option<KeyValue> {
+    let suffix = workspace
+        .strip_prefix(stack)
+        .filter(|suffix| suffix.is_empty() || suffix.starts_with('-'))?;
+    match &config.naming {
         Naming::Pattern(pattern) => {
             let tokens: Vec<String> = naming::tokens(pattern)
                 .map(|token| format!("{{{token}}}"))
                 .collect();
             Some(KeyValue::new(
                 &["metadata", WORKSPACE_PATTERN],
-                tokens.join("-"),
+                tokens.join("-") + suffix,
             ))
+        }
+        // Atmos renders a template in a stack only if templates are on, and with their delimiters.
+        Naming::Template(name)
+            if config.templates.enabled && config.templates.delimiters.is_none() =>
+        {
+            let name = name.as_str().filter(|name| !name.contains(['\n', '/']))?;
+            Some(KeyValue::new(&["metadata", key], format!("{name}{suffix}")))
         }
         Naming::Template(_) | Naming::ManifestId => None,
     }
+}
+
+fn literal_workspace(scope: &Scope<'_>, stack: &ValueText, stack_path: &RelPath) -> Option<Site> {
+    let written = scope.own.at(&["metadata", WORKSPACE_NAME])?;
+    let site = written
+        .site()
+        .filter(|site| site.file == *stack_path && !site.file.name().ends_with(".tmpl"))?;
+    let rule = workspace_rule(
+        scope.inputs.atmos,
+        stack.known()?,
+        written.as_str()?,
+        WORKSPACE_NAME,
+    )?;
+    let own = scope
+        .own
+        .with(&["metadata", &rule.keys[1]], rule.value.as_str().into());
+    let by_rule = naming::workspace(&scope.with_own(&own).ok()?, stack).ok()?;
+    let today = naming::workspace(scope, stack).ok()?;
+    (by_rule == today && by_rule.known() == written.as_str()).then_some(site)
 }
 
 /// Why an instance is not safe to promote.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Risk {
     Unversioned,
-    AddressFollowsFolder { now: String, after: String },
-    LocalState { file: RelPath },
+    AddressFollowsFolder {
+        now: String,
+        after: String,
+    },
+    LocalState {
+        file: RelPath,
+    },
+    /// A copy of its stack's file would keep its workspace, and so its state.
+    LiteralWorkspace {
+        site: Site,
+    },
 }
 
 impl Risk {
@@ -300,6 +341,7 @@ impl Risk {
             Self::Unversioned => "has no version folders",
             Self::AddressFollowsFolder { .. } => "its state address follows the folder",
             Self::LocalState { .. } => "its state is a file in the folder",
+            Self::LiteralWorkspace { .. } => "a copy of its stack file would share its state",
         }
     }
 }
@@ -307,10 +349,8 @@ impl Risk {
 /// What the next move of each instance would run into.
 pub fn risks<'s>(inputs: Inputs<'_>, stacks: &'s Stacks) -> Result<Vec<(&'s Instance, Risk)>> {
     let addressing = addressing(inputs, &stacks.instances);
-    let by_id: HashMap<&InstanceId, &Addresses> = addressing
-        .iter()
-        .filter_map(|of| Some((&of.id, of.addresses.as_ref()?)))
-        .collect();
+    let by_id: HashMap<&InstanceId, &Addressing> =
+        addressing.iter().map(|of| (&of.id, of)).collect();
     let mut moment = Moment::new(inputs.files, stacks);
     let mut local_states = BTreeMap::new();
     let mut risks = Vec::new();
@@ -323,9 +363,17 @@ pub fn risks<'s>(inputs: Inputs<'_>, stacks: &'s Stacks) -> Result<Vec<(&'s Inst
         if instance.version.is_none() {
             risks.push((instance, Risk::Unversioned));
         }
-        let Some(addresses) = by_id.get(&instance.id) else {
+        let Some(Addressing {
+            addresses: Some(addresses),
+            literal_workspace,
+            ..
+        }) = by_id.get(&instance.id)
+        else {
             continue;
         };
+        if let (Some(site), Some(_)) = (literal_workspace, &instance.version) {
+            risks.push((instance, Risk::LiteralWorkspace { site: site.clone() }));
+        }
         let mut state_at = |address: &Address| {
             moment.in_effect(instance, &address.state, Some(address.workspace()))
         };

@@ -93,6 +93,8 @@ pub struct Config {
     pub vendor_path: Option<RelPath>,
     /// `version`: the settings of the version tracker.
     pub(super) tracker: Node,
+    /// `env`: the variables that every run gets, unless its stack sets them.
+    pub(super) env: Option<Node>,
     pub(super) included: Vec<String>,
     pub(super) excluded: Vec<String>,
     pub(super) naming: Naming,
@@ -175,6 +177,7 @@ impl Config {
                 .at(&["version"])
                 .cloned()
                 .unwrap_or_else(Node::empty_map),
+            env: merged.at(&["env"]).cloned(),
             included,
             excluded: stacks.texts("excluded_paths")?,
             naming: match (

@@ -273,9 +273,15 @@ impl<'a> Scope<'a> {
             .chain(bases)
             .chain([self.own])
             .chain(overrides);
-        Layers::new(holders.filter_map(|holder| holder.get(section)), self.lists)
-            .get(rest)
-            .filter(|node| !node.is_null() && node.tag() != Some("!unset"))
+        let beneath = config.env.as_ref().filter(|_| *section == "env");
+        Layers::new(
+            beneath
+                .into_iter()
+                .chain(holders.filter_map(|holder| holder.get(section))),
+            self.lists,
+        )
+        .get(rest)
+        .filter(|node| !node.is_null() && node.tag() != Some("!unset"))
     }
 
     /// The name that the default state key is made from. An inherited pin does not count.

@@ -11,10 +11,12 @@ use crate::model::secret::{
     Secret, has_credentials, percent_decode, without_logins, without_secrets,
 };
 use crate::model::source::{Origin, RegistryModule, registry_module};
-use crate::model::version::is_commit_like;
-use crate::model::{Diagnostic, Files, RelPath, Result, Site, Source, Version, family};
+use crate::model::version::{is_commit_like, without_tag_prefix};
+use crate::model::{
+    ComponentId, Diagnostic, Files, RelPath, Result, Site, Source, Version, family,
+};
 use crate::stacks::instance::RemoteModule;
-use crate::stacks::{Obstacle, ObstacleKind};
+use crate::stacks::{FloatingCall, Obstacle, ObstacleKind};
 use crate::syntax::hcl::Expr;
 use crate::syntax::hcl::evaluate::{Scope, evaluate};
 use crate::syntax::hcl::value::Text;
@@ -108,6 +110,23 @@ impl<'a> EvaluatedAttribute<'a> {
         self.text.part(part).site().cloned()
     }
 
+    /// Like `site`, where fixed text may stand before the literal, as the `v` does in `v${local.version}`.
+    /// The literal must hold the whole number, so `${local.major}.${local.minor}` has no site.
+    fn site_after_prefix(&self, part: Range<usize>) -> Option<(String, Site)> {
+        let mut pieces = self.text.part(part);
+        let last = Text(vec![pieces.0.pop()?]);
+        let prefix = pieces.to_string();
+        let holds_the_number = || {
+            let whole = Version::new(&format!("{prefix}{last}")).number();
+            let own = Version::new(&last.to_string()).number();
+            whole.zip(own).is_some_and(|(whole, own)| {
+                own.series.is_empty() && whole.parts == own.parts && whole.suffix == own.suffix
+            })
+        };
+        let site = last.site()?.clone();
+        (prefix.is_empty() || (pieces.is_known() && holds_the_number())).then_some((prefix, site))
+    }
+
     fn span(&self) -> Span {
         Span {
             file: self.expr.file.path.clone(),
@@ -142,8 +161,13 @@ pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
                 .attribute(name)
                 .is_some_and(|times| nothing.contains(&times.canonical().as_str()))
         };
-        call.enabled =
-            !is_none("count", &["0"]) && !is_none("for_each", &["{}", "[]", "toset([])"]);
+        // OpenTofu has `lifecycle { enabled = false }`.
+        let mut switches = block
+            .blocks("lifecycle")
+            .filter_map(|lifecycle| lifecycle.attribute("enabled"));
+        call.enabled = !switches.any(|enabled| enabled.source() == "false")
+            && !is_none("count", &["0"])
+            && !is_none("for_each", &["{}", "[]", "toset([])"]);
         call.inputs = Some(
             block
                 .attributes
@@ -173,7 +197,7 @@ pub fn is_branch(name: &str) -> bool {
         || name.ends_with(".x");
     is_named_so
         || (!name.contains(|c: char| c.is_ascii_digit())
-            && !name.starts_with("refs/tags/")
+            && without_tag_prefix(name) == name
             && !is_commit_like(name))
 }
 
@@ -232,6 +256,16 @@ impl Call {
         )));
         self.by_attribute(version);
         Ok(())
+    }
+
+    /// Takes the version of a `tfr://` source from the `version` attribute beside it.
+    pub(super) fn by_version_beside(
+        &mut self,
+        source: &EvaluatedAttribute<'_>,
+        version: &EvaluatedAttribute<'_>,
+    ) {
+        self.pin.module.source = Some(Secret::new(format!("{}?version=0", source.text)));
+        self.by_attribute(Some(version));
     }
 
     fn by_attribute(&mut self, version: Option<&EvaluatedAttribute<'_>>) {
@@ -297,7 +331,7 @@ impl Call {
             };
             return Ok(());
         };
-        let Some(site) = source.site(span.clone()) else {
+        let Some((prefix, site)) = source.site_after_prefix(span.clone()) else {
             let written = source.expr.source().trim_matches('"');
             self.selector = CallVersion::Computed {
                 written: without_logins(
@@ -315,17 +349,14 @@ impl Call {
         };
         let value = percent_decode(&text[span]);
         self.site = site;
+        self.pin.prefix = prefix;
         self.pin.is_in_query = true;
         self.selector = match key {
             "version" if !is_exact(&value) => CallVersion::Range(value.clone()),
             "ref" | "tag" if is_branch(&value) => CallVersion::Branch(value.clone()),
             _ => CallVersion::Exact(Version::new(&value)),
         };
-        if key == "digest"
-            || (key == "ref"
-                && is_commit_like(&value)
-                && (value.len() == 40 || Version::new(&value).number().is_none()))
-        {
+        if key == "digest" || (key == "ref" && Version::new(&value).is_revision()) {
             self.pin.module.revision = Some(value);
             let document = &source.expr.file;
             if document.path == self.site.file {
@@ -396,6 +427,27 @@ impl Call {
             CallVersion::Local(_) | CallVersion::Missing(_) | CallVersion::Address => "",
         };
         without_secrets(format!("{} {pin}", self.address).trim_end())
+    }
+
+    /// None if the call names one version.
+    pub fn floating(&self) -> Option<FloatingCall> {
+        let diagnostic = match &self.selector {
+            CallVersion::Branch(branch) => Diagnostic::error(format!(
+                "module `{}` follows the branch `{branch}`",
+                self.name
+            ))
+            .at(self.site.location())
+            .hint("pin a tag or a commit; if this is a tag, write it as `refs/tags/NAME`"),
+            CallVersion::Missing(_) => self.obstacle()?.diagnostic,
+            _ => return None,
+        };
+        Some(FloatingCall {
+            name: self.name.clone(),
+            component: ComponentId::new(short_name(&self.address)),
+            written: self.address_and_pin(),
+            follows_branch: matches!(self.selector, CallVersion::Branch(_)),
+            diagnostic,
+        })
     }
 
     /// Why this pin cannot be moved, with the edit that fixes it.

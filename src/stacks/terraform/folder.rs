@@ -7,8 +7,9 @@ use super::providers;
 use super::terragrunt::{self, TerragruntUnit};
 use crate::interface::{BackendConfig, Module, Program, RootValues};
 use crate::model::backend::State;
-use crate::model::settings::RootSettings;
+use crate::model::settings::{RootSettings, spellings_of};
 use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Stage, Version};
+use crate::stacks::Inputs;
 use crate::syntax::glob::{Glob, any_match};
 use crate::syntax::hcl::evaluate::{NoNames, evaluate_block};
 use crate::syntax::hcl::value::Value;
@@ -223,10 +224,19 @@ fn is_alike(old: &Block, new: &Block) -> bool {
     }
     match old.kind.as_str() {
         // A comment behind a commit names its version.
-        "module" => DECIDING.iter().all(|name| {
-            old.attribute(name).map(Expr::source_to_line_end)
-                == new.attribute(name).map(Expr::source_to_line_end)
-        }),
+        "module" => {
+            let written = |call: &'_ Block, name| {
+                call.attribute(name)
+                    .map(|expr| expr.source_to_line_end().to_owned())
+            };
+            DECIDING
+                .iter()
+                .all(|name| written(old, name) == written(new, name))
+                && old
+                    .blocks("lifecycle")
+                    .map(Block::canonical)
+                    .eq(new.blocks("lifecycle").map(Block::canonical))
+        }
         // Only their names count, in telling which var files go together.
         "variable" => true,
         _ => old.canonical() == new.canonical(),
@@ -242,27 +252,72 @@ pub struct Given {
 }
 
 impl Given {
-    pub fn to(settings: &[RootSettings], root: &RelPath, stage: Option<&Stage>) -> Result<Self> {
+    /// The base of a change also gets what the change only declares. `vend.yaml` describes the pipeline,
+    /// so a new entry says what the pipeline has always passed, and moves no state.
+    pub fn to(inputs: Inputs<'_>, root: &RelPath, stage: Option<&Stage>) -> Result<Self> {
+        let today = Self::declared(inputs.files, inputs.roots, root, stage)?;
+        let Some(roots) = inputs.roots_at_base else {
+            return Ok(today);
+        };
+        let then = Self::declared(inputs.files, roots, root, stage)?;
+        let fuller = |then: Vec<String>, today: Vec<String>| {
+            if then.iter().all(|entry| today.contains(entry)) {
+                today
+            } else {
+                then
+            }
+        };
+        Ok(Self {
+            backend_config: fuller(then.backend_config, today.backend_config),
+            var_files: fuller(then.var_files, today.var_files),
+            workspace: then.workspace.or(today.workspace),
+        })
+    }
+
+    fn declared(
+        files: &dyn Files,
+        settings: &[RootSettings],
+        root: &RelPath,
+        stage: Option<&Stage>,
+    ) -> Result<Self> {
         let fill = |text: &String| {
             stage.map_or_else(
                 || text.clone(),
                 |stage| text.replace("{stage}", stage.as_str()),
             )
         };
+        // The file of `prod` may be called `production.tfvars`.
+        let fill_file = |text: &String| {
+            let spellings = stage
+                .into_iter()
+                .flat_map(spellings_of)
+                .filter(|_| text.contains("{stage}"));
+            let mut paths = spellings.map(|spelling| text.replace("{stage}", spelling));
+            paths
+                .find(|path| files.is_file(&root.join(path)))
+                .unwrap_or_else(|| fill(text))
+        };
         let mut given = Self::default();
         for entry in settings {
-            if any_match(
-                &Glob::all(entry.stacks.iter().map(|glob| glob.replace("{stage}", "*")))?,
-                &root.to_string(),
-            ) {
+            let globs = Glob::all(entry.stacks.iter().map(|glob| glob.replace("{stage}", "*")))?;
+            if any_match(&globs, &root.to_string()) {
                 given
                     .backend_config
-                    .extend(entry.backend_config.iter().map(fill));
-                given.var_files.extend(entry.var_files.iter().map(fill));
+                    .extend(entry.backend_config.iter().map(fill_file));
+                given
+                    .var_files
+                    .extend(entry.var_files.iter().map(fill_file));
                 given.workspace = entry.workspace.as_ref().map(fill).or(given.workspace);
             }
         }
         Ok(given)
+    }
+
+    /// Puts the name of one of the root's stacks in the place of `{name}`.
+    pub(super) fn fill_name(&mut self, name: &str) {
+        for text in self.backend_config.iter_mut().chain(&mut self.workspace) {
+            *text = text.replace("{name}", name);
+        }
     }
 
     /// Whether some of it goes by a stage that it was not given.

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::address::{escaped, with_version};
-use crate::model::version::is_commit_like;
 use crate::model::{Diagnostic, Files, RelPath, Result, Site};
 use crate::stacks::Edits;
 use crate::stacks::edits::{PinEditor, Syntax};
@@ -19,6 +18,8 @@ pub struct HclPin {
     pub comment: Option<Range<usize>>,
     pub obstacle: Option<Obstacle>,
     pub is_in_query: bool,
+    /// The start of the version that stands before the site, such as the `v` of `v${local.version}`.
+    pub prefix: String,
     /// Whether a unit has its `source` from an included file, so that one of its own would win.
     pub is_included: bool,
     /// Whether its source, once evaluated, has a credential that is not written out in it.
@@ -76,7 +77,11 @@ impl PinForm for HclPin {
         let Some(site) = &pin.site else { return Ok(()) };
         // A default also serves the runs that vend does not know of.
         if let Some(variable) = &self.default_of {
-            return variable.set(editor.files, &self.value(repin)?, &mut editor.edits);
+            return variable.set(
+                editor.files,
+                &self.at_site(repin, &self.value(repin)?)?,
+                &mut editor.edits,
+            );
         }
         if self.can_override(pin) && (site.span.is_none() || editor.is_shared(site)) {
             return self.add_override(repin, &pin.stack_path, editor);
@@ -136,7 +141,7 @@ impl PinForm for Companion {
 impl HclPin {
     /// The text that the pin is to hold: a commit or digest where it holds one now.
     fn value(&self, repin: &Repin<'_>) -> Result<String> {
-        let version = &repin.version;
+        let version = &repin.instance.spell(&repin.version);
         let refuse = |reason: &str, hint: &str| {
             Diagnostic::error(format!(
                 "cannot pin {} to {version}: {reason}",
@@ -146,15 +151,14 @@ impl HclPin {
             .hint(hint)
             .fail()
         };
-        let names_revision =
-            version.is_digest() || (is_commit_like(version.as_str()) && version.number().is_none());
+
         match (&self.module.revision, &repin.revision) {
             (None, _) if version.is_digest() => refuse(
                 "it is pinned by tag",
                 "name a tag, or change the source to `?digest=`",
             ),
             (None, _) => Ok(version.to_string()),
-            (Some(_), _) if names_revision => Ok(version.to_string()),
+            (Some(_), _) if version.is_revision() => Ok(version.to_string()),
             (Some(_), Some(revision)) if self.comment.is_some() => Ok(revision.clone()),
             (Some(_), Some(_)) => refuse("JSON has no comment to hold the tag", "name the commit"),
             (Some(_), None) => refuse(
@@ -162,6 +166,21 @@ impl HclPin {
                 "run this without `--offline`",
             ),
         }
+    }
+
+    /// The part of `value` that goes to the site, which is all that follows the prefix.
+    fn at_site(&self, repin: &Repin<'_>, value: &str) -> Result<String> {
+        let Some(rest) = value.strip_prefix(&self.prefix) else {
+            let message = format!(
+                "cannot pin {} to {value}: its source puts `{}` before the version",
+                repin.instance.id, self.prefix
+            );
+            return Diagnostic::error(message)
+                .or_at(repin.instance.location())
+                .hint("move that text from the source into this value")
+                .fail();
+        };
+        Ok(rest.to_owned())
     }
 
     fn edit_in_place(
@@ -186,7 +205,8 @@ impl HclPin {
             return Ok(());
         }
         let value = self.value(repin)?;
-        let needs_comment = value != repin.version.as_str();
+        let needs_comment = value != repin.instance.spell(&repin.version).as_str();
+        let value = self.at_site(repin, &value)?;
         replace(
             span.clone(),
             if self.is_in_query {

@@ -54,7 +54,7 @@ impl Tool for ProviderLocks {
         plan::as_chosen(
             inputs,
             &folder,
-            Given::to(inputs.roots, &root, request.new.stage.as_ref())?,
+            Given::to(inputs, &root, request.new.stage.as_ref())?,
         )
     }
 }

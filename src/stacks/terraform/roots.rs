@@ -12,6 +12,7 @@ use super::{
 };
 use crate::interface::{Module, is_terraform_file};
 use crate::model::address::short_name;
+use crate::model::backend::State;
 use crate::model::files::Gap;
 use crate::model::text::list;
 use crate::model::{
@@ -21,7 +22,7 @@ use crate::stacks::instance::{Code, Instance, Obstacle, ObstacleKind, Pin};
 use crate::stacks::stages::{Membership, StageClues};
 use crate::stacks::terraform::folder::Given;
 use crate::stacks::unit::{Dependencies, FoundUnits, UnitReader};
-use crate::stacks::{DoubtScope, Inputs, Unit};
+use crate::stacks::{DoubtScope, Inputs, RootStack, Unit};
 use crate::syntax::hcl::Expr;
 use crate::syntax::hcl::evaluate::{NoNames, evaluate};
 
@@ -214,14 +215,40 @@ impl<'a> Roots<'a> {
         let runs = finder.all(stage)?;
         unit.reads.extend(finder.reads);
         let mut backend_files = BTreeSet::new();
-        for run in runs {
+        let mut states = Vec::new();
+        for run in &runs {
             unit.reads.extend(folder.run_with(files, &run.given)?);
-            let of_run: Vec<RelPath> = run.given.backend_files(&dir).collect();
-            unit.reads.extend(of_run.iter().cloned());
-            backend_files.extend(of_run);
+            unit.reads.extend(run.given.backend_files(&dir));
+            states.push(folder.state(files, env, &run.given)?);
+        }
+        for (run, state) in runs.iter().zip(&states) {
+            if runs.len() > 1 {
+                folder.run_with(files, &run.given)?;
+            }
+            backend_files.extend(run.given.backend_files(&dir));
             unit.watches
                 .extend(run.given.var_files.iter().map(|file| dir.join(file)));
-            self.add_run(unit, &folder, &run)?;
+            let is_undeclared = runs
+                .iter()
+                .zip(&states)
+                .any(|(other, theirs)| theirs == state && run.is_told_apart_unseen(other));
+            let stack = RootStack {
+                name: run.stack.as_str().into(),
+                dir: dir.clone(),
+                listed_as: run.listed_as.clone(),
+                stage: run.stage.clone(),
+                state: if is_undeclared {
+                    state.as_ref().map(State::partly_known)
+                } else {
+                    state.clone()
+                },
+                has_workspace: run.given.workspace.is_some(),
+                is_undeclared,
+            };
+            self.add_run(unit, &folder, run, stack.state.as_ref());
+            if folder.unit.as_ref().is_none_or(|unit| !unit.is_skipped) {
+                unit.root_stacks.push(stack);
+            }
         }
         if folder::is_all_that_counts(&folder) {
             unit.dependencies = Dependencies::Outline {
@@ -232,15 +259,11 @@ impl<'a> Roots<'a> {
         Ok(())
     }
 
-    fn add_run(&self, unit: &mut Unit, folder: &Folder, run: &RootRun) -> Result<()> {
+    fn add_run(&self, unit: &mut Unit, folder: &Folder, run: &RootRun, state: Option<&State>) {
         let Inputs {
-            files,
-            env,
-            declared,
-            ..
+            files, declared, ..
         } = self.inputs;
         let dir = &folder.module.dir;
-        let state = folder.state(files, env, &run.given)?;
         let mixed = folder.mixed_versions();
         for call in &folder.calls {
             if let CallVersion::Local(called) = &call.selector {
@@ -294,12 +317,11 @@ impl<'a> Roots<'a> {
                 enabled: call.enabled,
                 runs_from_copy: id.kind.as_str() == terragrunt::KIND,
                 workspace: run.given.workspace.clone(),
-                state: state.clone(),
+                state: state.cloned(),
                 inputs: call.inputs.clone(),
                 ..Instance::new(&Terraform, id, dir, code, pins)
             });
         }
-        Ok(())
     }
 }
 

@@ -18,9 +18,21 @@ const DEFAULT_WORKSPACE: &str = "default";
 pub struct RootRun {
     /// The root's folder, and after a colon what tells this run from its others.
     pub stack: String,
+    /// What `stacks` of a stage must match to take it.
+    pub listed_as: String,
     pub stage: Option<Stage>,
     pub pipeline: Option<PipelineName>,
     pub given: Given,
+}
+
+impl RootRun {
+    /// Whether nothing that vend knows of gives the two runs different states.
+    pub fn is_told_apart_unseen(&self, other: &Self) -> bool {
+        self.stack != other.stack
+            && self.given.workspace.is_none()
+            && other.given.workspace.is_none()
+            && self.given.backend_config == other.given.backend_config
+    }
 }
 
 /// Works out the runs of one root.
@@ -48,7 +60,7 @@ impl<'a> Runs<'a> {
 
     /// `stage` is the one that the root's own path gives.
     pub fn all(&mut self, stage: Option<Stage>) -> Result<Vec<RootRun>> {
-        let given = Given::to(self.inputs.roots, self.dir(), stage.as_ref())?;
+        let given = Given::to(self.inputs, self.dir(), stage.as_ref())?;
         let mut runs = match &stage {
             _ if self.folder.unit.is_some() => Vec::new(),
             Some(stage) => self.within(stage, &given)?,
@@ -66,17 +78,32 @@ impl<'a> Runs<'a> {
         if runs.is_empty() {
             runs.push(self.run("", stage, given));
         }
+        for RootRun { stack, given, .. } in &mut runs {
+            given.fill_name(
+                stack
+                    .split_once(':')
+                    .map_or(self.dir().name(), |(_, name)| name),
+            );
+            // The base of a change is read with the backend files that the change declares, if it has them.
+            if self.inputs.roots_at_base.is_some() {
+                given.backend_config.retain(|entry| {
+                    entry.contains('=') || self.inputs.files.is_file(&self.dir().join(entry))
+                });
+            }
+        }
         Ok(runs)
     }
 
     fn run(&self, name: &str, stage: Option<Stage>, given: Given) -> RootRun {
         let dir = self.dir();
+        let stack = if name.is_empty() {
+            dir.to_string()
+        } else {
+            format!("{dir}:{name}")
+        };
         RootRun {
-            stack: if name.is_empty() {
-                dir.to_string()
-            } else {
-                format!("{dir}:{name}")
-            },
+            listed_as: stack.clone(),
+            stack,
             stage,
             pipeline: self.membership.pipeline(dir, None),
             given,
@@ -87,7 +114,7 @@ impl<'a> Runs<'a> {
     fn by_settings(&self) -> Result<Vec<RootRun>> {
         let mut runs = Vec::new();
         for stage in &self.membership.names().0 {
-            let given = Given::to(self.inputs.roots, self.dir(), Some(stage))?;
+            let given = Given::to(self.inputs, self.dir(), Some(stage))?;
             if given
                 .var_files
                 .iter()
@@ -157,6 +184,7 @@ impl<'a> Runs<'a> {
             }
             runs.push(RootRun {
                 pipeline: first.pipeline.clone(),
+                listed_as: first.path.to_string(),
                 ..self.run(&group.name, first.stage.clone(), given)
             });
         }

@@ -11,6 +11,7 @@ use crate::model::{Diagnostic, InstanceId, InstanceKind, RelPath, Result, Site};
 use crate::stacks::instance::{Pin, PinForm};
 use crate::stacks::plan::{PlanRequest, PlanSetup, Question};
 use crate::stacks::stages::Membership;
+use crate::stacks::terraform::Call;
 use crate::stacks::unit::{FoundUnits, UnitReader};
 use crate::stacks::{DoubtScope, Inputs, Instance, Tool, Unit};
 
@@ -101,8 +102,12 @@ impl UnitReader for TerragruntStackFiles<'_> {
         };
         match StackExpansion::of(files, env, stack_path) {
             Ok(StackExpansion {
-                members, footprint, ..
+                members,
+                footprint,
+                floating,
+                ..
             }) => {
+                unit.floating_units = floating.iter().filter_map(Call::floating).collect();
                 unit.reads.extend(footprint.reads);
                 unit.watches = footprint.probes;
                 unit.doubt = (!footprint.missing.is_empty()).then_some(DoubtScope::WhatItNames);

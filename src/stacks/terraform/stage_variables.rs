@@ -98,6 +98,13 @@ pub fn introduce(inputs: Inputs<'_>, site: &Site, sharers: &[&Instance]) -> Resu
     })
 }
 
+/// Whether the root's `required_version` lets each of its stages have a version of its own.
+pub fn are_possible(inputs: Inputs<'_>, root: &RelPath) -> bool {
+    Folder::read(inputs.files, inputs.env, root, inputs.program).is_ok_and(|folder| {
+        check_required_version(&folder, program_of(inputs.files, &folder)).is_ok()
+    })
+}
+
 fn program_of(files: &dyn Files, folder: &Folder) -> Program {
     let has_tofu_files = folder
         .module

@@ -28,6 +28,9 @@ pub struct VarFile {
     /// The root's variables that it sets. One that cannot be read, such as an encrypted one, sets
     /// none.
     sets: BTreeSet<String>,
+    /// Whether it sets only variables that the root does not declare. That says little of a root with no
+    /// variables, unless the root is the top folder and so holds every var file of the project.
+    is_for_another_root: bool,
 }
 
 /// The var files of one run.
@@ -66,7 +69,7 @@ impl VarFiles {
                 found.backends.push(file);
             } else if file.stage.is_none() && COMMON.contains(&file.label.as_str()) {
                 found.common.push(file);
-            } else if file.stem != "terraform" {
+            } else if file.stem != "terraform" && !file.is_for_another_root {
                 found.own.push(file);
             }
         }
@@ -192,7 +195,7 @@ impl VarFile {
             path: "",
             ..StageClues::of_path(path.as_str(), &path, root)
         };
-        let attributes = match hcl::read(files, &path) {
+        let attributes: Vec<String> = match hcl::read(files, &path) {
             Ok(Some(body)) => body
                 .attributes
                 .iter()
@@ -205,6 +208,11 @@ impl VarFile {
             label: label.to_owned(),
             stage: membership.stage(&clues)?,
             pipeline: membership.pipeline(&path, None),
+            is_for_another_root: !attributes.is_empty()
+                && (root.is_root() || !declared.is_empty())
+                && attributes
+                    .iter()
+                    .all(|name| !declared.contains(name.as_str())),
             sets: attributes
                 .into_iter()
                 .filter(|name| declared.contains(name.as_str()))

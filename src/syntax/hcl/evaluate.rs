@@ -3,8 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use super::value::{Evaluated, Failure, Text, Value};
+use super::value::{Evaluated, Failure, Text, Value, is_normal};
 use super::{Block, Expr, Form, functions};
+use crate::syntax::hcl::types;
 
 /// A value that is larger counts as unknown, which keeps locals from doubling without end.
 const MAX_SIZE: usize = 1 << 20;
@@ -88,7 +89,8 @@ fn attempt(expr: &Expr, scope: &dyn Scope) -> Evaluated {
     let outcome = by_form(expr, scope);
     DEPTH.set(DEPTH.get() - 1);
     let value = outcome?;
-    Ok(if value.size(MAX_SIZE) > MAX_SIZE {
+    let is_rewritten = matches!(&value, Value::Text(text) if text.0.iter().any(|piece| !piece.text.is_ascii()) && !is_normal(&text.to_string()));
+    Ok(if is_rewritten || value.size(MAX_SIZE) > MAX_SIZE {
         as_written(expr)
     } else {
         value
@@ -107,17 +109,21 @@ fn by_form(expr: &Expr, scope: &dyn Scope) -> Evaluated {
                 .map_or_else(|_| as_written(expr), Value::Number),
         },
         Form::List(items) => Value::list(all(items, scope)?),
-        Form::Object(entries) => Value::map(
-            entries
+        Form::Object(entries) if entries.iter().all(|(key, _)| is_normal(key)) => {
+            let each = entries
                 .iter()
-                .map(|(key, value)| (key.clone(), evaluate(value, scope))),
-        ),
+                .map(|(key, value)| Ok((key.clone(), attempt(value, scope)?)));
+            Value::map(each.collect::<Result<Vec<_>, Failure>>()?)
+        }
         Form::ComputedObject(entries) => {
-            let each = entries.iter().map(|(key, value)| {
-                Some((evaluate(key, scope).known_text()?, evaluate(value, scope)))
-            });
-            each.collect::<Option<Vec<_>>>()
-                .map_or_else(|| unevaluated(expr, scope), Value::map)
+            let mut known = Vec::new();
+            for (key, value) in entries {
+                let Some(key) = attempt(key, scope)?.known_text() else {
+                    return Ok(unevaluated(expr, scope));
+                };
+                known.push((key, attempt(value, scope)?));
+            }
+            Value::map(known)
         }
         Form::Call(function, arguments) => return call(function, arguments, scope),
         Form::Template(parts) => match parts.as_slice() {
@@ -134,9 +140,20 @@ fn by_form(expr: &Expr, scope: &dyn Scope) -> Evaluated {
             Value::Bool(flag) => Value::Bool(!flag),
             other => Value::derived("not", &[other]),
         },
-        Form::Operation(operands, operators) => operation(&all(operands, scope)?, operators, 0),
+        Form::Operation(operands, operators) => match all(operands, scope) {
+            Ok(values) => operation(&values, operators, 0),
+            // Newer releases skip the right side of `false && …`, and older ones fail on it.
+            Err(Failure)
+                if operators
+                    .iter()
+                    .any(|operator| matches!(*operator, "&&" | "||")) =>
+            {
+                unevaluated(expr, scope)
+            }
+            Err(Failure) => return Err(Failure),
+        },
         Form::Choice(parts) => return choice(parts, scope),
-        Form::Other => unevaluated(expr, scope),
+        Form::Object(_) | Form::Other => unevaluated(expr, scope),
     })
 }
 
@@ -190,19 +207,39 @@ fn call(function: &str, arguments: &[Expr], scope: &dyn Scope) -> Evaluated {
     outcome.unwrap_or_else(|| Ok(Value::derived(function, &values)))
 }
 
+/// Each part is evaluated once. A result that is not chosen may fail, and it still decides the type.
 fn choice(parts: &[Expr], scope: &dyn Scope) -> Evaluated {
-    let mut rest = parts;
-    while let [condition, result, others @ ..] = rest {
-        match attempt(condition, scope)?.known_text().as_deref() {
-            Some("true") => return attempt(result, scope),
-            Some("false") => rest = others,
+    let outcomes: Vec<Option<Value>> = parts.iter().map(|part| attempt(part, scope).ok()).collect();
+    let mut chosen = 0;
+    while chosen + 1 < parts.len() {
+        match outcomes[chosen]
+            .as_ref()
+            .ok_or(Failure)?
+            .known_text()
+            .as_deref()
+        {
+            Some("true") => chosen += 1,
+            Some("false") => {
+                chosen += 2;
+                continue;
+            }
             _ => {
-                let values: Vec<Value> = rest.iter().map(|part| evaluate(part, scope)).collect();
+                let open = outcomes.iter().zip(parts).skip(chosen);
+                let values: Vec<Value> = open
+                    .map(|(value, part)| value.clone().unwrap_or_else(|| as_written(part)))
+                    .collect();
                 return Ok(Value::derived("if", &values));
             }
         }
+        break;
     }
-    attempt(rest.first().ok_or(Failure)?, scope)
+    let result = outcomes.get(chosen).cloned().flatten().ok_or(Failure)?;
+    let is_other_result =
+        |index: &usize| *index != chosen && (index % 2 == 1 || index + 1 == parts.len());
+    let others = (0..parts.len())
+        .filter(is_other_result)
+        .filter_map(|index| outcomes[index].as_ref());
+    Ok(others.fold(result, |result, other| types::beside(&result, other)))
 }
 
 /// Splits the chain at the operators of one level of precedence, and joins the parts from the left.

@@ -5,9 +5,10 @@ use indexmap::IndexMap;
 use regex::Regex;
 use serde_json::Value as Json;
 
-use super::value::{Evaluated, Failure, Piece, PieceOrigin, Text, Value};
-use crate::model::{RelPath, Site};
+use super::value::{Evaluated, Failure, Piece, PieceOrigin, Text, Value, is_normal};
+use crate::model::{Digest, RelPath, Site};
 use crate::syntax::go_path::{base_name, dir_name};
+use crate::syntax::hcl::types;
 use crate::syntax::yaml::{self, Node};
 
 /// Keeps one call from building text without end.
@@ -82,11 +83,18 @@ fn on_collections(function: &str, arguments: &[Value]) -> Option<Evaluated> {
             let first = values.iter().find(|value| {
                 !matches!(value, Value::Null) && value.known_text().as_deref() != Some("")
             })?;
-            first.is_known().then(|| first.clone())?
+            let first = first.is_known().then(|| first.clone())?;
+            values
+                .iter()
+                .fold(first, |first, other| types::beside(&first, other))
         }
+        // Terragrunt's `read_tfvars_file` is given as the map that its JSON holds.
+        ("jsondecode", [map @ Value::Map(_)]) => map.clone(),
         ("yamldecode" | "jsondecode", [Value::Text(text)]) if text.is_known() => decode(text)?,
         ("tostring", [value]) if value.known_text().is_some() => Value::Text(value.to_text()),
-        ("tolist" | "tomap", [value @ (Value::List(_) | Value::Map(_))]) => value.clone(),
+        ("tolist", [value @ Value::List(_)]) | ("tomap", [value @ Value::Map(_)]) => {
+            types::of_one_type(value)
+        }
         ("trimspace" | "chomp", [Value::Text(text)]) if text.is_known() => {
             let whole = text.to_string();
             let kept = if function == "chomp" {
@@ -133,7 +141,7 @@ fn format(pattern: &Text, values: &[Value]) -> Option<Text> {
         start = at + 2;
     }
     pieces.extend(pattern.part(start..whole.len()).0);
-    Some(Text(pieces))
+    values.next().is_none().then_some(Text(pieces))
 }
 
 fn on_texts(function: &str, texts: &[&str]) -> Option<Evaluated> {
@@ -142,7 +150,9 @@ fn on_texts(function: &str, texts: &[&str]) -> Option<Evaluated> {
         ("upper", [text]) if text.is_ascii() => Value::text(text.to_uppercase()),
         ("trimprefix", [text, prefix]) => Value::text(text.strip_prefix(prefix).unwrap_or(text)),
         ("trimsuffix", [text, suffix]) => Value::text(text.strip_suffix(suffix).unwrap_or(text)),
-        ("trim", [text, set]) => Value::text(text.trim_matches(|c| set.contains(c))),
+        ("trim", [text, set]) if text.is_ascii() => {
+            Value::text(text.trim_matches(|c| set.contains(c)))
+        }
         ("startswith", [text, prefix]) => Value::Bool(text.starts_with(prefix)),
         ("endswith", [text, suffix]) => Value::Bool(text.ends_with(suffix)),
         ("strcontains", [text, part]) => Value::Bool(text.contains(part)),
@@ -153,14 +163,40 @@ fn on_texts(function: &str, texts: &[&str]) -> Option<Evaluated> {
             .strip_prefix('/')
             .and_then(|rest| rest.strip_suffix('/'))
         {
-            Some(pattern) => Value::text(Regex::new(pattern).ok()?.replace_all(text, *new)),
+            Some(pattern) => Value::text(as_in_go(pattern, text)?.replace_all(text, *new)),
             None => Value::text(text.replace(old, new)),
         },
-        ("regex", [pattern, text]) => return regex(&Regex::new(pattern).ok()?, text),
+        ("regex", [pattern, text]) => return regex(&as_in_go(pattern, text)?, text),
         ("basename", [path]) => Value::text(base_name(path)),
         ("dirname", [path]) => Value::text(dir_name(path)),
         _ => return None,
     }))
+}
+
+/// Compiles a pattern, unless Go could read it differently on this text.
+///
+/// Go's `\w`, `\d` and `\b` are ASCII. Go also has no `\<`, no `x` flag, and no nested classes or
+/// operators such as `&&` inside a class.
+fn as_in_go(pattern: &str, text: &str) -> Option<Regex> {
+    let has_class_syntax = pattern
+        .replace("[:", "")
+        .replace(":]", "")
+        .split('[')
+        .skip(1)
+        .any(|class| {
+            class.split_once(']').is_none_or(|(inside, _)| {
+                ["&&", "--", "~~"]
+                    .iter()
+                    .any(|operator| inside.contains(operator))
+            })
+        });
+    let is_only_rusts = [r"\<", r"\>", r"\b{", r"\u", r"\U", "(?x", "(?R", "(?-u"]
+        .iter()
+        .any(|mark| pattern.contains(mark));
+    if has_class_syntax || is_only_rusts || !text.is_ascii() {
+        return None;
+    }
+    Regex::new(pattern).ok()
 }
 
 fn regex(pattern: &Regex, text: &str) -> Option<Evaluated> {
@@ -223,6 +259,17 @@ pub fn of_node(node: &Node, written: &str) -> Value {
         _ if node.tag().is_some() => Value::unknown(yaml::edit::inline(node)),
         yaml::Value::Null => Value::Null,
         yaml::Value::List(items) => Value::list(items.iter().map(|item| of_node(item, written))),
+        // A key such as `on` or `1.10` is converted too, so no key of that map can be relied on.
+        yaml::Value::Map(map)
+            if map.keys().any(|key| {
+                !is_normal(key) || (is_respelled(key) && is_plain_key(key, written))
+            }) =>
+        {
+            Value::unknown(format_args!(
+                "yamldecode(…{})",
+                Digest::of(yaml::edit::inline(node)).short()
+            ))
+        }
         yaml::Value::Map(map) => Value::map(
             map.iter()
                 .map(|(key, value)| (key.to_string(), of_node(value, written))),
@@ -230,25 +277,53 @@ pub fn of_node(node: &Node, written: &str) -> Value {
         yaml::Value::Scalar { text, plain: true } if matches!(&**text, "true" | "false") => {
             Value::Bool(&**text == "true")
         }
-        // A number is printed in its own way, such as 1.1 for 1.10, and so is a word such as `yes`.
-        yaml::Value::Scalar { text, plain: true }
-            if text.replace('_', "").parse::<f64>().is_ok()
-                || text.starts_with("0x")
-                || text.starts_with("0o")
-                || text.parse::<jiff::civil::Date>().is_ok()
-                || ["y", "n", "yes", "no", "on", "off", "true", "false"]
-                    .contains(&text.to_lowercase().as_str()) =>
-        {
-            match text.parse::<i64>() {
-                Ok(number) if number.to_string() == **text => Value::Number(number),
-                _ => Value::unknown(text),
-            }
+        yaml::Value::Scalar { text, plain: true } if is_respelled(text) => Value::unknown(text),
+        yaml::Value::Scalar { text, plain: true } if let Ok(number) = text.parse() => {
+            Value::Number(number)
         }
         yaml::Value::Scalar { text, .. } => Value::Text(match node.site() {
             Some(site) => Text::at(text, site, written),
             None => Text::computed(&**text),
         }),
     }
+}
+
+/// Whether `yamldecode` spells an unquoted scalar in its own way: `1.1` for `1.10`, `true` for `yes`,
+/// and a timestamp for `2024-1-5`.
+fn is_respelled(text: &str) -> bool {
+    const WORDS: [&str; 13] = [
+        "y", "n", "yes", "no", "on", "off", "true", "false", "null", "~", ".inf", "-.inf", ".nan",
+    ];
+    if matches!(text, "true" | "false")
+        || text
+            .parse::<i64>()
+            .is_ok_and(|number| number.to_string() == text)
+    {
+        return false;
+    }
+    let day: Vec<&str> = text
+        .split(['T', 't', ' '])
+        .next()
+        .unwrap_or(text)
+        .split('-')
+        .collect();
+    let is_date =
+        day.len() == 3 && day[0].len() == 4 && day.iter().all(|part| part.parse::<u16>().is_ok());
+    is_date
+        || text.replace('_', "").parse::<f64>().is_ok()
+        || ["0x", "0o", "0b"]
+            .iter()
+            .any(|base| text.trim_start_matches(['-', '+']).starts_with(base))
+        || WORDS.contains(&text.to_lowercase().as_str())
+}
+
+fn is_plain_key(key: &str, written: &str) -> bool {
+    written.match_indices(key).any(|(at, _)| {
+        written[at + key.len()..]
+            .trim_start_matches(' ')
+            .starts_with(':')
+            && !written[..at].ends_with(|c: char| !c.is_whitespace() && !"{,".contains(c))
+    })
 }
 
 /// A value that a program has printed.

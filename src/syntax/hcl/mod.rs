@@ -6,6 +6,7 @@ mod expression;
 pub mod functions;
 mod json;
 mod template;
+pub mod types;
 pub mod value;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -365,6 +366,21 @@ mod tests {
                 "{text}"
             );
         }
+    }
+
+    /// The same kind of table, for expressions where Go, YAML 1.1 or a conversion decides the value.
+    #[test]
+    fn an_awkward_expression_is_right_or_unknown() {
+        let table: Vec<(String, String)> =
+            serde_json::from_str(include_str!("../../../tests/data/hcl-pitfalls.json")).unwrap();
+        let mut known = 0;
+        for (text, expected) in table {
+            if let Some(value) = evaluate(&expression(&text).unwrap(), &NoNames).known_text() {
+                assert_eq!(value, expected, "{text}");
+                known += 1;
+            }
+        }
+        assert!(known > 10, "only {known} are known");
     }
 
     #[test]

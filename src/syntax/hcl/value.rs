@@ -272,6 +272,11 @@ fn joined(values: &[Value]) -> String {
         .join(", ")
 }
 
+/// Whether Terraform leaves a string as it is. It composes `e` and a combining accent into `é`.
+pub(super) fn is_normal(text: &str) -> bool {
+    text.is_ascii() || icu_normalizer::ComposingNormalizerBorrowed::new_nfc().is_normalized(text)
+}
+
 /// Why an expression has no value: it fails, as a missing key does. `try` goes on after this, and
 /// never after an unknown value.
 pub struct Failure;

@@ -37,7 +37,7 @@ fn a_rename_passes_only_with_its_state_and_its_version() {
 #[test]
 fn every_way_out_of_lockstep_is_one() {
     for source in [
-        format!("{}?ref={C}", MODULE.replace("acme", "other")),
+        format!("{}?ref={C}", MODULE.replace("vpc", "network")),
         format!("{MODULE}?ref=${{local.vpc}}"),
         "../modules/vpc".to_owned(),
         "https://files.example.invalid/vpc.zip".to_owned(),

@@ -32,7 +32,7 @@ fn a_key_from_a_template_is_written_as_atmos_has_it_or_not_at_all() {
 }
 
 #[test]
-fn each_stack_gets_its_workspace_in_place_of_a_template() {
+fn one_rule_takes_the_place_of_a_workspace_template() {
     let earlier = pinned("");
     earlier.replace(
         CATALOG,
@@ -41,11 +41,16 @@ fn each_stack_gets_its_workspace_in_place_of_a_template() {
     );
     for project in [in_house(""), earlier] {
         project.vend("adopt vpc").ok();
-        assert!(!project.read(CATALOG).contains("terraform_workspace"));
         assert!(
-            project
+            !project
+                .read(CATALOG)
+                .contains("terraform_workspace_template")
+        );
+        assert!(project.read(CATALOG).contains("terraform_workspace: "));
+        assert!(
+            !project
                 .read("stacks/prod/a.yaml")
-                .contains("terraform_workspace: prod\n")
+                .contains("terraform_workspace")
         );
         assert_eq!(project.in_dev("state"), "s3://b/vpc/dev/s.tfstate");
         project.reads("adopt vpc").ok().says("Nothing to do");

@@ -14,6 +14,8 @@ use crate::syntax::hcl::{self, Block, Expr, functions};
 /// How many files one unit may read.
 const MAX_READS: usize = 500;
 
+const AUTOINCLUDE_FILE: &str = "terragrunt.autoinclude.hcl";
+
 /// What all the files that are read for one unit share.
 pub struct UnitReading<'a> {
     pub files: &'a dyn Files,
@@ -26,6 +28,8 @@ pub struct UnitReading<'a> {
     pub failures: RefCell<Vec<Diagnostic>>,
     /// What a stack file hands to the unit, where that is one of its templates.
     pub values: Option<Value>,
+    /// Each folder that a stack generates, with the template that it is a copy of. The innermost comes last.
+    pub copies: Vec<(RelPath, RelPath)>,
     count: Cell<usize>,
 }
 
@@ -39,19 +43,32 @@ impl<'a> UnitReading<'a> {
             probes: RefCell::default(),
             failures: RefCell::default(),
             values: None,
+            copies: Vec::new(),
             count: Cell::new(0),
         }
     }
 
+    /// Where a path is in the project. A path inside a generated folder leads into its template.
+    pub fn in_project(&self, path: &RelPath) -> RelPath {
+        let copied = self
+            .copies
+            .iter()
+            .rev()
+            .find_map(|(copy, template)| Some(template.join(path.below(copy)?)));
+        copied.unwrap_or_else(|| path.clone())
+    }
+
     pub fn exists(&self, path: &RelPath) -> bool {
-        self.probes.borrow_mut().insert(path.clone());
-        self.files.kind(path).is_some()
+        let path = self.in_project(path);
+        let exists = self.files.kind(&path).is_some();
+        self.probes.borrow_mut().insert(path);
+        exists
     }
 
     /// None if there is no such file.
     pub fn text(&self, path: &RelPath) -> Result<Option<String>> {
         if self.note_read(path)? {
-            self.files.text(path)
+            self.files.text(&self.in_project(path))
         } else {
             Ok(None)
         }
@@ -68,7 +85,7 @@ impl<'a> UnitReading<'a> {
         if !self.exists(path) {
             return Ok(false);
         }
-        self.reads.borrow_mut().insert(path.clone());
+        self.reads.borrow_mut().insert(self.in_project(path));
         Ok(true)
     }
 
@@ -81,7 +98,7 @@ impl<'a> UnitReading<'a> {
 
     pub fn parse(&self, path: &RelPath) -> Result<Option<Arc<Block>>> {
         if self.note_read(path)? {
-            hcl::read(self.files, path)
+            hcl::read(self.files, &self.in_project(path))
         } else {
             Ok(None)
         }
@@ -114,6 +131,8 @@ pub struct UnitConfig<'a> {
     pub reading: &'a UnitReading<'a>,
     pub own: Layer,
     pub includes: Vec<Layer>,
+    /// The file that Terragrunt merges over a unit's own.
+    pub autoinclude: Option<Layer>,
     /// The includes that are not among those, each with why.
     pub missing: Vec<Diagnostic>,
 }
@@ -135,6 +154,7 @@ impl<'a> UnitConfig<'a> {
             reading,
             own: Layer::new(file.clone(), body),
             includes: Vec::new(),
+            autoinclude: None,
             missing: Vec::new(),
         };
         let mut includes = Vec::new();
@@ -144,7 +164,7 @@ impl<'a> UnitConfig<'a> {
             layer: &config.own,
         };
         for include in config.own.body.blocks("include") {
-            let place = Location::line(file, include.line);
+            let place = Location::line(&reading.in_project(file), include.line);
             let written = include.attribute("path");
             let Some(path) = written.and_then(|path| evaluate(path, &scope).known_text()) else {
                 let message = format!(
@@ -181,7 +201,14 @@ impl<'a> UnitConfig<'a> {
         }
         // Those that were worked out so far knew nothing of the includes.
         config.own.locals = Locals::default();
+        let beside = file.parent().join(AUTOINCLUDE_FILE);
+        let autoinclude = if file.name() == UNIT_FILE {
+            reading.parse(&beside)?
+        } else {
+            None
+        };
         Ok(Some(Self {
+            autoinclude: autoinclude.map(|body| Layer::new(beside, body)),
             includes,
             missing,
             ..config
@@ -200,8 +227,9 @@ impl<'a> UnitConfig<'a> {
     /// The files that count, from the strongest to the weakest.
     pub fn merged(&self) -> impl Iterator<Item = FileScope<'_>> {
         let included = self.includes.iter().rev().filter(|layer| layer.is_merged);
-        [&self.own]
-            .into_iter()
+        self.autoinclude
+            .iter()
+            .chain([&self.own])
             .chain(included)
             .map(|layer| FileScope {
                 config: self,
@@ -264,6 +292,7 @@ impl Scope for FileScope<'_> {
         match root {
             "local" => Some(self.local(name)),
             "include" if self.is_own() => self.exposed(name).map(Ok),
+            "feature" => self.feature(name).map(Ok),
             "values" => {
                 let reading = self.config.reading;
                 if let Some(values) = &reading.values {
@@ -310,11 +339,19 @@ impl Scope for FileScope<'_> {
                 return Some(
                     reading
                         .noting(reading.text(&file))?
-                        .map(|text| functions::file(&file, text))
+                        .map(|text| functions::file(&reading.in_project(&file), text))
                         .ok_or(Failure),
                 );
             }
 
+            ("mark_as_read", Some(_)) => return arguments.first().cloned().map(Ok),
+            ("read_tfvars_file", Some(path)) => {
+                let body = reading.noting(reading.parse(&reading.env.path(&dir, path)))?;
+                return Some(
+                    body.map(|body| evaluate_block(&body, &NoNames))
+                        .ok_or(Failure),
+                );
+            }
             ("read_terragrunt_config", Some(path)) => {
                 return self.read_config(path, arguments.get(1));
             }
@@ -327,6 +364,19 @@ impl Scope for FileScope<'_> {
 impl FileScope<'_> {
     fn is_own(&self) -> bool {
         std::ptr::eq(self.layer, &self.config.own)
+    }
+
+    /// A feature flag at its default, which the unit's own file may override.
+    fn feature(&self, name: &str) -> Option<Value> {
+        let value = self.config.merged().find_map(|scope| {
+            let flag = scope
+                .layer
+                .body
+                .blocks("feature")
+                .find(|flag| flag.label() == name)?;
+            scope.attribute(flag, "default")
+        })?;
+        Some(Value::map([("value".to_owned(), value)]))
     }
 
     fn top(&self) -> RelPath {

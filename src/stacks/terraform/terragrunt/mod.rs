@@ -9,12 +9,14 @@ use std::sync::Arc;
 use self::config::{UnitConfig, UnitReading};
 use super::call::{Call, EvaluatedAttribute, is_relative};
 use crate::interface::{BackendConfig, Module, is_override, is_terraform_file};
+use crate::model::address::is_in_registry;
 use crate::model::backend::{Certainty, State};
 use crate::model::text::printable;
 use crate::model::{Diagnostic, Digest, Files, ProjectEnv, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::stacks::confirm::{DescribedCode, ToolDescription};
 use crate::stacks::plan::{Programs, Question, Wrapper};
+use crate::stacks::terraform::CallVersion;
 use crate::syntax::hcl::value::{Piece, PieceOrigin, Value};
 use crate::syntax::hcl::{self, Block, Form, functions};
 
@@ -37,6 +39,8 @@ pub static WRAPPER: Wrapper = Wrapper {
 pub struct TerragruntUnit {
     pub file: RelPath,
     pub call: Option<Call>,
+    /// Whether it is kept from being applied.
+    pub is_skipped: bool,
     /// Its `remote_state`.
     pub backend: Option<BackendConfig>,
     /// The file that `remote_state` writes its backend to. Without one, it hands the settings to
@@ -84,6 +88,7 @@ pub fn read(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Option
     let mut unit = TerragruntUnit {
         file,
         call: call(&config)?,
+        is_skipped: is_skipped(&config),
 
         unknown_backend: backend_arguments(&config),
 
@@ -109,27 +114,55 @@ fn call(config: &UnitConfig<'_>) -> Result<Option<Call>> {
     else {
         return Ok(None);
     };
+    let mut call = call_of(config.reading, &EvaluatedAttribute::new(expr, &scope))?;
+    call.pin.is_included = config
+        .includes
+        .iter()
+        .any(|include| include.file == scope.layer.file);
+    if matches!(call.selector, CallVersion::Missing(_))
+        && is_in_registry(&call.address)
+        && let Some(version) = config.merged().find_map(|scope| {
+            let expr = scope
+                .layer
+                .body
+                .blocks("terraform")
+                .find_map(|block| block.attribute("version"))?;
+            Some(EvaluatedAttribute::new(expr, &scope))
+        })
+    {
+        call.by_version_beside(&EvaluatedAttribute::new(expr, &scope), &version);
+        call.pin.is_included = false;
+    }
+    call.inputs = inputs(config);
+    call.enabled = !is_skipped(config);
+    Ok(Some(call))
+}
+
+/// The call that a unit's `source` makes.
+fn call_of(reading: &UnitReading<'_>, source: &EvaluatedAttribute<'_>) -> Result<Call> {
     let UnitReading {
         files,
         env,
         unit: dir,
         ..
-    } = config.reading;
-    let source = EvaluatedAttribute::new(expr, &scope);
-    let mut call = Call::new(if dir.is_root() { "unit" } else { dir.name() }, &source);
+    } = reading;
+    let mut call = Call::new(if dir.is_root() { "unit" } else { dir.name() }, source);
     let path = source.text.to_string();
-    if source.text.is_known() && (is_relative(&path) || path.starts_with('/')) {
-        call.by_folder(&source, env.path(dir, &path));
-        call.pin.package = path
-            .split_once("//")
-            .map(|(package, _)| env.path(dir, package));
+    if source.text.is_known() && is_folder(&path) {
+        let place = |path| reading.in_project(&env.path(dir, path));
+        call.by_folder(source, place(&path));
+        call.pin.package = path.split_once("//").map(|(package, _)| place(package));
     } else {
-        call.by_address(*files, &source, None)?;
+        call.by_address(*files, source, None)?;
     }
-    call.pin.is_included = scope.layer.file != config.own.file;
-    call.inputs = inputs(config);
-    call.enabled = !is_skipped(config);
-    Ok(Some(call))
+    Ok(call)
+}
+
+/// Terragrunt takes any source without a protocol or a host for a folder. Unlike Terraform, it does not
+/// look `modules/net/vpc` up in a registry.
+fn is_folder(source: &str) -> bool {
+    let first = source.split('/').next().unwrap_or(source);
+    is_relative(source) || !(first.contains(['.', ':', '@']) || source.contains('?'))
 }
 
 fn backend_arguments(config: &UnitConfig<'_>) -> Option<String> {
@@ -403,7 +436,7 @@ pub fn describe(
         .get("terraform")
         .and_then(|terraform| terraform.get("source")?.known_text())
         .unwrap_or_default();
-    let code = if is_relative(&source) || source.starts_with('/') {
+    let code = if !source.is_empty() && is_folder(&source) {
         DescribedCode::Folder(inputs.env.path(dir, &source))
     } else {
         DescribedCode::Source(source)

@@ -5,9 +5,7 @@ use super::config::{FileScope, UnitConfig, UnitReading};
 use super::{UnitFootprint, unit_file};
 use crate::model::version::is_commit_like;
 use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Site, Version};
-use crate::stacks::terraform::call::{
-    Call, CallVersion, EvaluatedAttribute, is_branch, is_relative,
-};
+use crate::stacks::terraform::call::{Call, CallVersion, EvaluatedAttribute, is_branch};
 use crate::syntax::hcl::Block;
 use crate::syntax::hcl::value::Value;
 
@@ -29,15 +27,21 @@ pub struct StackExpansion<'a> {
     env: &'a ProjectEnv,
     pub members: Vec<StackMember>,
     pub footprint: UnitFootprint,
+    /// The sources that have no ref or follow a branch. A source with no version at all is not among
+    /// them, since its member's pin says so.
+    pub floating: Vec<Call>,
 }
 
-/// A stack file as it is used in one place.
-struct StackUse {
-    file: RelPath,
+/// A stack file or a unit in the place where it is generated. Terragrunt copies a template there, and
+/// evaluates the copy.
+#[derive(Clone)]
+struct Placed {
     dir: RelPath,
+    /// What the names of its units start with.
     prefix: String,
     values: Option<Value>,
-    depth: usize,
+    /// This folder and the generated ones around it, each with its template.
+    copies: Vec<(RelPath, RelPath)>,
 }
 
 impl<'a> StackExpansion<'a> {
@@ -47,28 +51,37 @@ impl<'a> StackExpansion<'a> {
             env,
             members: Vec::new(),
             footprint: UnitFootprint::default(),
+            floating: Vec::new(),
         };
-        expansion.add_stack(StackUse {
-            file: file.clone(),
+        expansion.add_stack(&Placed {
             dir: file.parent(),
             prefix: String::new(),
             values: None,
-            depth: 0,
+            copies: Vec::new(),
         })?;
         Ok(expansion)
     }
 
-    fn add_stack(&mut self, used: StackUse) -> Result<()> {
-        if used.depth > MAX_DEPTH {
+    fn reading<'p>(&self, placed: &'p Placed) -> UnitReading<'p>
+    where
+        'a: 'p,
+    {
+        let mut reading = UnitReading::new(self.files, self.env, &placed.dir);
+        reading.values.clone_from(&placed.values);
+        reading.copies.clone_from(&placed.copies);
+        reading
+    }
+
+    fn add_stack(&mut self, stack: &Placed) -> Result<()> {
+        let reading = self.reading(stack);
+        let file = stack.dir.join(STACK_FILE);
+        if stack.copies.len() > MAX_DEPTH {
             return Diagnostic::error(format!("stacks nest more than {MAX_DEPTH} deep"))
-                .at(&used.file)
+                .at(&reading.in_project(&file))
                 .hint("check whether one includes itself")
                 .fail();
         }
-        let own_dir = used.file.parent();
-        let mut reading = UnitReading::new(self.files, self.env, &own_dir);
-        reading.values.clone_from(&used.values);
-        let Some(config) = UnitConfig::load(&reading, &used.file)? else {
+        let Some(config) = UnitConfig::load(&reading, &file)? else {
             return Ok(());
         };
         for scope in config.merged() {
@@ -79,7 +92,7 @@ impl<'a> StackExpansion<'a> {
                 .iter()
                 .filter(|block| matches!(block.kind.as_str(), "unit" | "stack"))
             {
-                self.add_block(&used, scope, block)?;
+                self.add_block(stack, scope, block)?;
             }
         }
         self.note(&config);
@@ -94,7 +107,7 @@ impl<'a> StackExpansion<'a> {
             .extend(config.reading.failures.take());
     }
 
-    fn add_block(&mut self, used: &StackUse, scope: FileScope<'_>, block: &Block) -> Result<()> {
+    fn add_block(&mut self, stack: &Placed, scope: FileScope<'_>, block: &Block) -> Result<()> {
         let Some(expr) = block.attribute("source") else {
             return Ok(());
         };
@@ -111,16 +124,20 @@ impl<'a> StackExpansion<'a> {
             ".terragrunt-stack"
         };
         let path = scope.attribute(block, "path").unwrap_or(Value::Null);
-        let dir = used.dir.join(folder).join(&path.to_text().to_string());
-        let name = format!("{}{}", used.prefix, block.label());
-
+        let name = format!("{}{}", stack.prefix, block.label());
+        let mut member = Placed {
+            dir: stack.dir.join(folder).join(&path.to_text().to_string()),
+            prefix: format!("{name}/"),
+            values: Some(values.clone()),
+            copies: stack.copies.clone(),
+        };
         let text = source.text.to_string();
-        let call = if source.text.is_known()
-            && (is_relative(&text)
-                || text.starts_with('/')
-                || self.files.is_dir(&used.file.parent().join(&text)))
-        {
-            let template = self.env.path(&used.file.parent(), &text);
+        let mut call = if source.text.is_known() && super::is_folder(&text) {
+            // A catalog that Terragrunt fetches with `update_source_with_cas` has paths from its own folder.
+            let reading = scope.config.reading;
+            let template = Some(reading.in_project(&self.env.path(&stack.dir, &text)))
+                .filter(|template| self.files.is_dir(template))
+                .unwrap_or_else(|| self.env.path(&reading.in_project(&stack.dir), &text));
             self.footprint.reads.insert(template.clone());
             if !self.files.is_dir(&template) {
                 let problem = Diagnostic::error(format!(
@@ -132,42 +149,61 @@ impl<'a> StackExpansion<'a> {
                         .hint("correct the path"),
                 );
             }
+            member.copies.push((member.dir.clone(), template.clone()));
             if block.kind == "stack" {
-                return self.add_stack(StackUse {
-                    file: template.join(STACK_FILE),
-                    dir,
-                    prefix: format!("{name}/"),
-                    values: Some(values),
-                    depth: used.depth + 1,
-                });
+                return self.add_stack(&member);
             }
-            self.template_call(&template, values)?
+            self.template_call(&template, &member)?
         } else {
             let mut call = Call::new(&name, &source);
             call.by_address(self.files, &source, None)?;
+            let of_source = call.clone();
             take_values(&mut call, &values);
+            if matches!(of_source.selector, CallVersion::Missing(_))
+                && call.selector != of_source.selector
+            {
+                self.floating.push(of_source);
+            }
             Some(call)
         };
-        self.members.extend(call.map(|call| StackMember {
-            call: Call {
+        // An `autoinclude` block wins over the unit's own source.
+        let overrides = block
+            .blocks("autoinclude")
+            .flat_map(|include| include.blocks("terraform"));
+        if let Some(expr) = overrides
+            .filter_map(|terraform| terraform.attribute("source"))
+            .last()
+        {
+            call = Some(super::call_of(
+                &self.reading(&member),
+                &EvaluatedAttribute::new(expr, &scope),
+            )?);
+        }
+        if let Some(call) = call {
+            let call = Call {
                 name,
                 enabled: text_of("enabled").as_deref() != Some("false"),
                 ..call
-            },
-            dir,
-            is_unit: block.kind == "unit",
-        }));
+            };
+            if matches!(call.selector, CallVersion::Branch(_)) {
+                self.floating.push(call.clone());
+            }
+            self.members.push(StackMember {
+                call,
+                dir: member.dir,
+                is_unit: block.kind == "unit",
+            });
+        }
         Ok(())
     }
 
     /// The source of a local template, as it is with these values.
-    fn template_call(&mut self, template: &RelPath, values: Value) -> Result<Option<Call>> {
+    fn template_call(&mut self, template: &RelPath, unit: &Placed) -> Result<Option<Call>> {
         let Some(file) = unit_file(self.files, template) else {
             return Ok(None);
         };
-        let mut reading = UnitReading::new(self.files, self.env, template);
-        reading.values = Some(values);
-        let Some(config) = UnitConfig::load(&reading, &file)? else {
+        let reading = self.reading(unit);
+        let Some(config) = UnitConfig::load(&reading, &unit.dir.join(file.name()))? else {
             return Ok(None);
         };
         let mut call = super::call(&config)?;

@@ -1,0 +1,133 @@
+//! Holds the stages that the settings give against the names of the stacks: which stacks must be listed by
+//! hand, which are in no stage, and where `init` is unsure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::stages::{self, StageEvidence};
+use crate::model::settings::{SETTINGS_FILE, StageSettings};
+use crate::model::text::{count, list};
+use crate::model::{Diagnostic, RelPath, Stage};
+use crate::stacks::Stacks;
+
+/// A stack, with the text by which `stacks` in the settings would name it.
+struct Placed<'a> {
+    name: &'a str,
+    listed_as: &'a str,
+    stage: Option<&'a Stage>,
+}
+
+fn all(stacks: &Stacks) -> Vec<Placed<'_>> {
+    let mut by_name = BTreeMap::new();
+    for instance in &stacks.instances {
+        let name = &*instance.id.stack;
+        by_name.insert(
+            name,
+            Placed {
+                name,
+                listed_as: name,
+                stage: instance.stage.as_ref(),
+            },
+        );
+    }
+    for stack in &stacks.root_stacks {
+        let name = &*stack.name;
+        by_name.insert(
+            name,
+            Placed {
+                name,
+                listed_as: &stack.listed_as,
+                stage: stack.stage.as_ref(),
+            },
+        );
+    }
+    by_name.into_values().collect()
+}
+
+/// The globs that put each root in the stage of its most specific name, where no pattern does.
+///
+/// `dev2` beside `prod` is in dev. So is `dev` inside `data-production`.
+pub fn corrections(stacks: &Stacks, evidence: &StageEvidence) -> BTreeMap<Stage, BTreeSet<String>> {
+    let meant: Vec<_> = stacks
+        .root_stacks
+        .iter()
+        .filter_map(|stack| Some((stack, evidence.most_specific(&stack.dir)?)))
+        .collect();
+    let mut globs: BTreeMap<Stage, BTreeSet<String>> = BTreeMap::new();
+    for (stack, (folder, stage)) in meant
+        .iter()
+        .filter(|(stack, (_, stage))| stack.stage.as_ref() != Some(stage))
+    {
+        let is_all_one_stage = meant
+            .iter()
+            .all(|(other, (_, theirs))| !other.dir.is_within(folder) || theirs == stage);
+        let glob = if stack.dir != **folder && is_all_one_stage {
+            format!("{folder}/**")
+        } else {
+            stack.dir.to_string()
+        };
+        globs.entry((*stage).clone()).or_default().insert(glob);
+    }
+    globs
+}
+
+/// The stacks that are in no stage.
+pub fn unplaced(stacks: &Stacks) -> Vec<String> {
+    let stageless = all(stacks)
+        .into_iter()
+        .filter(|stack| stack.stage.is_none());
+    stageless.map(|stack| stack.name.to_owned()).collect()
+}
+
+/// Names the stacks that are in no stage, with the lines that would place them.
+pub fn warn_of_unplaced(stacks: &Stacks) -> Option<Diagnostic> {
+    let in_use: BTreeSet<&Stage> = stacks.placements().filter_map(|(_, stage)| stage).collect();
+let mut by_guess: BTreeMap<Option<Stage>, Vec<String>> = BTreeMap::new();
+    for stack in all(stacks)
+        .into_iter()
+        .filter(|stack| stack.stage.is_none())
+    {
+        let guess = stages::named_in(&RelPath::new(stack.listed_as)).into_iter().rfind(|stage| in_use.contains(stage));
+        by_guess
+            .entry(guess)
+            .or_default()
+            .push(serde_json::Value::from(stack.listed_as).to_string());
+    }
+    let names = unplaced(stacks);
+    let line = |(stage, stacks): (&Option<Stage>, &Vec<String>)| {
+        format!(
+            "- {{name: {}, stacks: [{}]}}",
+            stage.as_ref().map_or("STAGE", Stage::as_str),
+            stacks.join(", ")
+        )
+    };
+    (!names.is_empty()).then(|| {
+        Diagnostic::warning(format!("vend found no stage for {}: {}", count(names.len(), "stack"), list(&names)))
+            .detail(format!("lockstep does not cover a stack until `stages` in {SETTINGS_FILE} places it, with lines such as:"))
+            .details(by_guess.iter().rev().map(line))
+            .hint("a stack that belongs to no stage, such as one for the state bucket, can stay as it is")
+    })
+}
+
+/// Names the stacks whose path has the names of two stages, since either may be the true one.
+pub fn warn_of_doubtful(stacks: &Stacks, settings: &[StageSettings]) -> Option<Diagnostic> {
+    let is_known = |stage: &Stage| settings.iter().any(|known| known.name == *stage);
+    let mut doubtful = Vec::new();
+    for stack in &stacks.root_stacks {
+        let named = stages::named_in(&RelPath::new(&stack.listed_as));
+        if let Some(stage) = stack.stage.as_ref().filter(|stage| named.contains(stage))
+            && named.iter().any(|other| other != stage && is_known(other))
+        {
+            doubtful.push(format!("{} is in {stage}", stack.name));
+        }
+    }
+    (!doubtful.is_empty()).then(|| {
+        Diagnostic::warning(format!(
+            "the names of {} could mean more than one stage",
+            count(doubtful.len(), "stack")
+        ))
+        .details(doubtful)
+        .hint(format!(
+            "if one of these is wrong, list it under `stacks` of its stage in {SETTINGS_FILE}"
+        ))
+    })
+}
