@@ -20,7 +20,8 @@ use super::git_history::{GitHistory, Position};
 use super::record::EventKind;
 use super::store::Stored;
 use super::timeline::{FormerNames, Names, Presence, Sequence, Side, Step, StepOrigin, Timeline};
-use crate::model::Stage;
+use crate::history::timeline::ModuleSource;
+use crate::model::{Stage, Version};
 
 /// Commit times have whole seconds, and clocks differ.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(120);
@@ -69,6 +70,7 @@ pub(super) struct Evidence {
     /// Each with the position from which it holds.
     names: Vec<(Position, Names)>,
     pub records: Vec<PlacedRecord>,
+    pub sources: Vec<(Version, ModuleSource)>,
 }
 
 impl Evidence {
@@ -225,6 +227,7 @@ impl Evidence {
             unconfirmed,
             former_names,
             applies: Arc::default(),
+            sources: self.sources,
         })
     }
 }

@@ -37,6 +37,8 @@ pub enum Pinned {
     Module {
         address: String,
         version: Option<Version>,
+        /// Where it is fetched from, without credentials, so that its files can be compared after the module has moved.
+        source: Option<Arc<str>>,
     },
     Unknown,
 }
@@ -63,6 +65,10 @@ impl Pinned {
             Code::Remote { address, .. } => Self::Module {
                 address: address.clone(),
                 version,
+                source: instance
+                    .remote_module()
+                    .and_then(|module| module.public_source())
+                    .map(Arc::from),
             },
             Code::Unknown { .. } => Self::Unknown,
         }

@@ -306,6 +306,13 @@ impl<'a> Sorter<'a> {
                     },
                 );
                 evidence.see(stretch.start, stretch.presence.clone());
+                evidence.sources.extend(
+                    stretch
+                        .presence
+                        .running()
+                        .cloned()
+                        .zip(stretch.source.clone()),
+                );
                 if !goes_on && let Some(end) = stretch.end {
                     evidence.see(end, Presence::Absent);
                 }

@@ -12,6 +12,7 @@ use indexmap::IndexMap;
 use super::git_history::{InstanceTrail, Pinned, Position, Sighting};
 use super::timeline::Presence;
 use crate::history::spelling::Spelling;
+use crate::history::timeline::ModuleSource;
 use crate::model::address::is_in_registry;
 use crate::model::{ComponentId, InstanceId, Pipeline, Stage, Version};
 use crate::stacks::Stacks;
@@ -28,6 +29,8 @@ pub struct Stretch<'a> {
     /// Stands for its [`Identity`].
     pub code: usize,
     pub presence: Presence,
+    /// The address and the source of a remote module.
+    pub source: Option<ModuleSource>,
 }
 
 impl Stretch<'_> {
@@ -64,6 +67,7 @@ impl<'a> Lineage<'a> {
     ) -> Self {
         let mut identities: IndexMap<ComponentKey, Identity> = IndexMap::new();
         let mut classified = Vec::new();
+        let mut sources = Vec::new();
         for pin in pins {
             classified.push(classify(pin, stacks).map(|(identity, version)| {
                 let entry = identities.entry(identity.key.clone());
@@ -71,10 +75,11 @@ impl<'a> Lineage<'a> {
                 entry.or_insert(identity);
                 (code, version)
             }));
+            sources.push(ModuleSource::of(pin));
         }
         let stretches: Vec<Vec<Stretch<'a>>> = trails
             .iter()
-            .map(|trail| stretches_of(trail, &classified))
+            .map(|trail| stretches_of(trail, &classified, &sources))
             .collect();
         let mut codes: Vec<PastCode> = identities
             .into_values()
@@ -298,7 +303,9 @@ impl<'a> Lineage<'a> {
 fn classify(pin: &Pinned, stacks: &Stacks) -> Option<(Identity, Option<Version>)> {
     Some(match pin {
         Pinned::Remote { component, version } => (Identity::named(component), version.clone()),
-        Pinned::Module { address, version } => (Identity::of_module(address), version.clone()),
+        Pinned::Module {
+            address, version, ..
+        } => (Identity::of_module(address), version.clone()),
         Pinned::Folder { base, dir } => {
             let named = names::of_folder(base, dir, &stacks.families, &BTreeSet::new());
             (
@@ -313,6 +320,7 @@ fn classify(pin: &Pinned, stacks: &Stacks) -> Option<(Identity, Option<Version>)
 fn stretches_of<'a>(
     trail: &'a InstanceTrail,
     classified: &[Option<(usize, Option<Version>)>],
+    sources: &[Option<ModuleSource>],
 ) -> Vec<Stretch<'a>> {
     let mut stretches: Vec<Stretch<'a>> = Vec::new();
     for change in &trail.changes {
@@ -356,6 +364,7 @@ fn stretches_of<'a>(
             stage,
             code,
             presence,
+            source: sources[*pin].clone(),
         });
     }
     stretches

@@ -9,7 +9,9 @@ use super::git_history::{Commit, Position};
 use super::receipt::Receipt;
 use super::record::{EventKind, Record};
 use super::store::Stored;
-use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
+use crate::history::git_history::Pinned;
+use crate::model::address::with_version;
+use crate::model::{ComponentId, InstanceId, PipelineName, Source, Stage, Version};
 
 /// Whether an instance exists, and at which version.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -130,6 +132,35 @@ pub struct Timeline {
     pub former_names: Vec<FormerNames>,
     /// Oldest first.
     pub applies: Arc<[Apply]>,
+    /// Each version of a remote module that it has run, with the source that it had then.
+    pub sources: Vec<(Version, ModuleSource)>,
+}
+
+/// Where a remote module was fetched from.
+#[derive(Clone, Debug)]
+pub struct ModuleSource {
+    pub address: Arc<str>,
+    /// None if the source could not be evaluated.
+    written: Option<Arc<str>>,
+}
+
+impl ModuleSource {
+    pub(super) fn of(pin: &Pinned) -> Option<Self> {
+        let Pinned::Module {
+            address, source, ..
+        } = pin
+        else {
+            return None;
+        };
+        Some(Self {
+            address: address.as_str().into(),
+            written: source.clone(),
+        })
+    }
+
+    pub fn at(&self, version: &Version) -> Option<Source> {
+        Source::parse(&with_version(self.written.as_ref()?, version.as_str())).ok()
+    }
 }
 
 /// A receipt, with the index of the step that it tells of.

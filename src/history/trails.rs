@@ -228,7 +228,9 @@ fn likeness(pin: &Pinned) -> (String, Option<Version>) {
             None => (dir.name().to_owned(), None),
         },
         Pinned::Remote { component, version } => (component.to_string(), version.clone()),
-        Pinned::Module { address, version } => (normalised(address), version.clone()),
+        Pinned::Module {
+            address, version, ..
+        } => (normalised(address), version.clone()),
         Pinned::Unknown => (String::new(), None),
     }
 }

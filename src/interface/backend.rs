@@ -2,6 +2,7 @@
 
 use crate::model::RelPath;
 use crate::model::backend::{self, BackendSettings, Certainty, State};
+use crate::syntax::go_path::clean_path;
 use crate::syntax::hcl::value::Value;
 
 /// A `backend` or `cloud` block, or what a tool makes one from.
@@ -34,6 +35,11 @@ impl BackendConfig {
         let kind = reader.text(&self.kind);
         let address = backend::address(&kind, workspace, &mut reader);
         let certainty = reader.certainty;
+        let address = if kind == "local" && address.starts_with('/') {
+            clean_path(&address)
+        } else {
+            address
+        };
         if kind != "local" || address.starts_with('/') || certainty != Certainty::Known {
             return State::Elsewhere { address, certainty };
         }

@@ -147,7 +147,8 @@ fn oldest_tag<'t>(
     locked: impl Iterator<Item = &'t (String, Version)>,
     commit: &Version,
 ) -> Option<&'t Version> {
-    if !commit.is_revision() {
+    // A short commit may happen to have only digits.
+    if !commit.is_digest() && !is_commit_like(commit.as_str()) {
         return None;
     }
     let on_it = locked.filter(|(locked, _)| locked.starts_with(commit.as_str()));

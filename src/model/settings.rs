@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
 use super::{RelPath, Stage};
+use crate::model::{Diagnostic, Result};
 
 pub const SETTINGS_FILE: &str = "vend.yaml";
 
@@ -165,6 +166,30 @@ pub struct RootSettings {
     pub var_files: Vec<String>,
     /// The workspace to select.
     pub workspace: Option<String>,
+}
+
+impl RootSettings {
+    /// A misspelt placeholder would be taken as text, and give all stacks one state.
+    pub fn validate(&self) -> Result<()> {
+        let with_name = self
+            .backend_config
+            .iter()
+            .chain(&self.workspace)
+            .map(|text| (text, text.replace("{name}", "")));
+        let mut all = with_name.chain(self.var_files.iter().map(|text| (text, text.clone())));
+        let is_placeholder = |rest: &str| {
+            rest.split_once('}')
+                .is_some_and(|(word, _)| word != "stage" && word.chars().all(char::is_alphabetic))
+        };
+        match all.find(|(_, rest)| rest.split('{').skip(1).any(is_placeholder)) {
+            Some((text, _)) => {
+                Diagnostic::error(format!("`{text}` under `roots` has an unknown placeholder"))
+                    .hint("use `{stage}`; `workspace` and `backend_config` may also have `{name}`")
+                    .fail()
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 /// One entry of `pins`: a version in a file that no tool's reader knows.

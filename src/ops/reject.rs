@@ -46,9 +46,17 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
         }
         typed_version::find(&snapshot, &id, typed, Purpose::Use)
     };
+    // The end of a range may lie beyond the newest release.
+    let to = find(typed.to.clone()).or_else(|error| {
+        if typed.from == typed.to {
+            Err(error)
+        } else {
+            Ok(typed.to)
+        }
+    })?;
     let range = VersionRange {
         from: find(typed.from)?,
-        to: find(typed.to)?,
+        to,
     };
     let mut candidates = component.candidates();
     // A remote version is at hand without being vendored, so it can be barred before any stage

@@ -88,6 +88,7 @@ impl Story {
                     }
                 }
                 stack => ledger.timelines.push(Timeline {
+                    sources: Vec::new(),
                     pipeline: None,
                     id: id(stack),
                     stage: Stage::new(stack.split('/').next().unwrap()),
@@ -259,6 +260,9 @@ impl Past for MemoryProject {
 
 /// Every tag stands for a commit that is named after its source.
 impl super::sources::RemoteSources for MemoryProject {
+    fn tag_of(&self, _: &Source, _: &str, _: &Version) -> Option<Version> {
+        None
+    }
     fn revisions(&self, sources: &[&Source]) -> Vec<Result<String>> {
         sources
             .iter()

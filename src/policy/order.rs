@@ -1,7 +1,7 @@
 //! A component's one order of versions.
 //!
 //! Versions with numbers go by their numbers: `1.9`, `1.10`, `v2`. A version without a number, such as a
-//! commit, comes after all the versions that had been pinned before it. So if dev ran `1.0.0`, a commit and
+//! commit, comes directly after the version that was left for it. So if dev ran `1.0.0`, a commit and
 //! `1.1.0`, and prod then took the hotfix `1.0.1`, the order is `1.0.0`, the commit, `1.0.1`, `1.1.0`.
 //! Where a new upstream began its numbers again, its versions follow all earlier ones.
 //!
@@ -75,6 +75,7 @@ impl Order {
         let known = numbered.unwrap_or_else(|| {
             by_number_and_first_pin(
                 &by_first_pin(&ordered, pipeline),
+                &first_left(&ordered),
                 others().filter(is_comparable),
                 &ledger.provenance,
             )
@@ -138,6 +139,7 @@ impl Order {
 /// they were first pinned. A version that is pinned late stands just before the next higher number.
 fn by_number_and_first_pin<'v>(
     pinned: &'v [Version],
+    left: &HashMap<&Version, &Version>,
     unpinned: impl Iterator<Item = &'v Version>,
     provenance: &Provenance,
 ) -> Vec<Version> {
@@ -167,8 +169,42 @@ fn by_number_and_first_pin<'v>(
         }
         placed[start..].reverse();
     }
-    placed.sort_by_key(|(place, _)| *place);
+    let numbered: Vec<(usize, Version)> = placed
+        .iter()
+        .filter(|(_, version)| version.number().is_some())
+        .cloned()
+        .collect();
+    for (place, version) in placed
+        .iter_mut()
+        .filter(|(_, version)| version.number().is_none())
+    {
+        // A commit that was tried from 1.0.0 also comes before a 2.0.0 that had been rolled back.
+        let earlier = std::iter::successors(Some(&*version), |version| left.get(version).copied());
+        if let Some(start) = earlier
+            .take(pinned.len())
+            .find(|version| version.number().is_some())
+        {
+            let next = numbered
+                .iter()
+                .find(|(_, other)| provenance.is_older(start, other));
+            *place = next.map_or(*place, |(next, _)| *next.min(place));
+        }
+    }
+    placed.sort_by_cached_key(|(place, version)| (*place, version.number().is_some()));
     placed.into_iter().map(|(_, version)| version).collect()
+}
+
+/// For each version, the version that its first instance left for it.
+fn first_left<'t>(timelines: &[&'t Timeline]) -> HashMap<&'t Version, &'t Version> {
+    let mut moves: Vec<_> = timelines
+        .iter()
+        .flat_map(|timeline| timeline.moves())
+        .collect();
+    moves.sort_by_key(|(_, step)| Reverse(step.sequence));
+    moves
+        .into_iter()
+        .filter_map(|(from, step)| step.to.version().zip(from.version()))
+        .collect()
 }
 
 /// When a version was pinned. The fields break ties in this order.
@@ -229,11 +265,12 @@ mod tests {
         for (story, expected) in [
             ("dev/a: 1.10 1.9 v2", "1.9 1.10 v2"),
             ("dev/a: 2.0.0 main 1.0.0", "1.0.0 2.0.0 main"),
-            (
-                "dev/a: 1.0 main 1.1 1.2 1.0.1",
-                "1.0 main 1.0.1 1.1 1.2",
-            ),
+            ("dev/a: 1.0 main 1.1 1.2 1.0.1", "1.0 main 1.0.1 1.1 1.2"),
             ("dev/a: main 2 1; vendored: 3", "main 1 2 3"),
+            (
+                "dev/a: 1.0 2.0 1.0 main next; vendored: 1.1",
+                "1.0 main next 1.1 2.0",
+            ),
             ("dev/a: vpc-2 vpc-3 1 2 vpc-1", "vpc-1 vpc-2 vpc-3 1 2"),
             ("dev/a: new; prod/a: old", "old new"),
             ("dev/a: 3 1; vendored: main 2", "1 2 3 main"),

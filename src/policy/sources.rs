@@ -3,9 +3,10 @@
 //! While a module moves to a new address, or dev tries a fork, `v1.2.0` in one stage may be other code
 //! than `v1.2.0` in the next. `promote` and `check --base` both compare the two.
 
+use crate::history::Ledger;
 use crate::manifest::lock::Lock;
-use crate::model::address::{identity, long_name, normalised};
-use crate::model::{Cause, Diagnostic, Digest, Pipeline, Result, Source, Version};
+use crate::model::address::{identity, is_in_registry, long_name, normalised};
+use crate::model::{Diagnostic, Digest, Error, Pipeline, Result, Source, Stage, Version};
 use crate::stacks::{Code, Instance, Stacks};
 
 /// Asks the sources of remote modules. A source that cannot be asked gives an error, never an answer from a cache.
@@ -15,6 +16,9 @@ pub trait RemoteSources: Sync {
 
     /// A digest of the module's files, at the `locked` commit or digest if one is given.
     fn files_digest(&self, source: &Source, locked: Option<&String>) -> Result<Digest>;
+
+    /// The release of `module` that a commit is. None if it is no release, or the source cannot be asked.
+    fn tag_of(&self, source: &Source, module: &str, commit: &Version) -> Option<Version>;
 }
 
 pub(super) fn address(instance: &Instance) -> Option<&String> {
@@ -45,46 +49,122 @@ pub(super) fn earlier_at_another_source<'s>(
     first.filter(|_| in_stage.all(|peer| !have_one_source(peer, instance)))
 }
 
-/// Says so if the previous stage has another source than `instance`, and `version` may differ there.
-pub fn differs_in_previous_stage(
-    stacks: &Stacks,
-    lock: &Lock,
-    pipeline: &Pipeline,
-    sources: &dyn RemoteSources,
-    (instance, version): (&Instance, &Version),
-) -> Option<Diagnostic> {
-    let own_address = address(instance)?;
-    let earlier = earlier_at_another_source(stacks, pipeline, instance)?;
-    let (other_address, stage) = (address(earlier)?, earlier.stage.as_ref()?);
-    let own_commit = lock.remote(own_address, version);
-    let other_commit = lock.remote(other_address, version);
-    if own_commit.is_some() && own_commit == other_commit {
-        return None;
-    }
-    let what = format!(
-        "{} takes {version} from {}, and {stage} has it from {}",
-        instance.id,
-        long_name(own_address),
-        long_name(other_address)
-    );
-    let (own, other) = instance
-        .source_at(version)
-        .zip(earlier.source_at(version))?;
-    let problem = match (
-        sources.files_digest(&other, other_commit),
-        sources.files_digest(&own, own_commit),
-    ) {
-        (Ok(theirs), Ok(ours)) if theirs == ours => return None,
-        (Ok(_), Ok(_)) => Diagnostic::error(format!("{what}, where its files differ")),
-        // The previous stage ran this version before it moved to its new source.
-        (Err(error), _) if error.has_cause(Cause::NotFound) => return None,
-        (Err(error), _) | (_, Err(error)) => {
-            Diagnostic::warning(format!("{what}; the two were not compared"))
-                .detail(error.message())
+/// Compares the code that an instance takes with the code that has run under the same version.
+pub struct SourceCheck<'a> {
+    pub stacks: &'a Stacks,
+    pub lock: &'a Lock,
+    pub pipeline: &'a Pipeline,
+    pub sources: &'a dyn RemoteSources,
+}
+
+impl SourceCheck<'_> {
+    /// A problem if the instance's stage and the previous stage have had `version` only from another address.
+    /// It is an error where the files differ, and a warning where they cannot be compared.
+    ///
+    /// `ledger` is the component's history before the move.
+    pub fn of(
+        &self,
+        ledger: &Ledger,
+        instance: &Instance,
+        version: &Version,
+    ) -> Option<Diagnostic> {
+        let own_address = address(instance)?;
+        let (stage, other_address, other) = self.other_source(ledger, instance, version)?;
+        let pinned = instance
+            .remote_module()?
+            .revision
+            .as_ref()
+            .filter(|_| instance.version.as_ref() == Some(version));
+        let own_commit = pinned.or_else(|| self.lock.remote(own_address, version));
+        let other_commit = [true, false]
+            .into_iter()
+            .find_map(|has_v| self.lock.remote(&other_address, &version.with_v(has_v)));
+        if own_commit.is_some() && own_commit == other_commit {
+            return None;
         }
-    };
-    Some(problem.or_at(instance.location()).hint(format!(
-        "give {} the source that {stage} has first",
-        instance.id.stack
-    )))
+        let (own_name, other_name) = (long_name(own_address), long_name(&other_address));
+        let what = format!(
+            "{} takes {version} from {own_name}, and {stage} had it from {other_name}",
+            instance.id
+        );
+        let digests = other.zip(instance.source_at(version)).map(|(other, own)| {
+            Ok::<_, Error>([
+                self.sources.files_digest(&other, other_commit)?,
+                self.sources.files_digest(&own, own_commit)?,
+            ])
+        });
+        let problem = match digests.transpose() {
+            Ok(Some([theirs, ours])) if theirs == ours => return None,
+            Ok(Some(_)) => Diagnostic::error(format!("{what}, where its files differ")),
+            unknown => Diagnostic::warning(format!("{what}; the two were not compared"))
+                .details(unknown.err().map(|error| error.message().to_owned())),
+        };
+        Some(problem.or_at(instance.location()).hint(format!(
+            "take {version} from {other_name}, or take a version that has run from {own_name}"
+        )))
+    }
+
+    /// The stage that had the version from another address, that address, and its source at the version.
+    fn other_source(
+        &self,
+        ledger: &Ledger,
+        instance: &Instance,
+        version: &Version,
+    ) -> Option<(Stage, String, Option<Source>)> {
+        let (stage, own) = (instance.stage.as_ref()?, normalised(address(instance)?));
+        let timelines = ledger
+            .timelines
+            .iter()
+            .filter(|timeline| timeline.pipeline == instance.pipeline);
+        let runs_it = |earlier: &&Stage| {
+            timelines
+                .clone()
+                .any(|timeline| timeline.stage == **earlier && timeline.now().is_enabled())
+        };
+        let previous = self.pipeline.before(stage).iter().rfind(runs_it)?;
+        // The history has no address for an Atmos `source` or a declared pin, so today's address stands in.
+        if matches!(
+            instance.code,
+            Code::Remote {
+                folder: Some(_),
+                ..
+            }
+        ) {
+            let earlier = earlier_at_another_source(self.stacks, self.pipeline, instance)?;
+            return Some((
+                previous.clone(),
+                address(earlier)?.clone(),
+                earlier.source_at(version),
+            ));
+        }
+        let release = version.with_v(false);
+        let mut other = None;
+        for timeline in timelines.filter(|timeline| [stage, previous].contains(&&timeline.stage)) {
+            for (ran, source) in timeline
+                .sources
+                .iter()
+                .filter(|(ran, _)| ran.with_v(false) == release)
+            {
+                if normalised(&source.address) == own {
+                    return None;
+                }
+                other.get_or_insert((&timeline.stage, ran, source));
+            }
+        }
+        let (stage, ran, source) = other?;
+        // After a move to a registry the history says `1.2.0`, where the tag in git may be `v1.2.0`.
+        let tag = [ran.clone(), ran.with_v(true)]
+            .into_iter()
+            .find(|tag| self.lock.remote(&source.address, tag).is_some());
+        let spelled = if is_in_registry(&source.address) {
+            release
+        } else {
+            tag.unwrap_or_else(|| ran.clone())
+        };
+        Some((
+            stage.clone(),
+            source.address.to_string(),
+            source.at(&spelled),
+        ))
+    }
 }

@@ -16,7 +16,8 @@ use crate::manifest::lock::{Conflicts, Lock, Revision};
 use crate::model::files::MemoryFiles;
 use crate::model::settings::Retry;
 use crate::model::text::count;
-use crate::model::{Cause, Diagnostic, Digest, Error, Files, Pipeline, Result, Source};
+use crate::model::{Cause, Diagnostic, Digest, Error, Files, Pipeline, Result, Source, Version};
+use crate::policy::releases;
 use crate::policy::rules::baseline::Baseline;
 use crate::policy::rules::{self, Base, Facts, Finding, Rule, lacks_history};
 use crate::policy::sources::RemoteSources;
@@ -123,6 +124,15 @@ fn no_longer_found(number: usize) -> Diagnostic {
 }
 
 impl RemoteSources for Fetcher<'_> {
+    fn tag_of(&self, source: &Source, module: &str, commit: &Version) -> Option<Version> {
+        self.require_asking().ok()?;
+        let tags = self
+            .quietly(Network::Impatient)
+            .tagged_commits(&[source])
+            .pop()?
+            .ok()??;
+        releases::of_commit(&tags, module, commit).cloned()
+    }
     fn revisions(&self, sources: &[&Source]) -> Vec<Result<String>> {
         self.current_revisions(sources)
     }

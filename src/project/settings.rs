@@ -52,7 +52,7 @@ pub struct Settings {
     /// The program that plans and tests where a stack names none. By default `terraform`, or `tofu`
     /// if only that is installed.
     pub terraform: Option<String>,
-    /// What your pipeline gives Terraform roots. `{stage}` stands for the root's stage.
+    /// What your pipeline gives Terraform roots. `{stage}` stands for a stack's stage, and `{name}` for its name after the colon.
     pub roots: Vec<RootSettings>,
     /// Globs of the stacks that have no state yet, so that a plan may start from none.
     pub not_deployed: Vec<String>,
@@ -119,6 +119,7 @@ impl Settings {
         settings
             .declarations()
             .validate()
+            .and_then(|()| settings.roots.iter().try_for_each(RootSettings::validate))
             .map_err(|error| error.or_at(Some((&path).into())))?;
         Ok(settings)
     }

@@ -11,9 +11,9 @@ use crate::gate::terraform::WorkingDir;
 use crate::manifest::lock::Lock;
 use crate::model::address::long_name;
 use crate::model::files::MemoryFiles;
-use crate::model::{Diagnostic, RelPath, Result, Source, Version};
+use crate::model::{Diagnostic, RelPath, Result, Severity, Source, Version};
 use crate::policy::destination::{moved_tag, nothing_to_compare};
-use crate::policy::sources::differs_in_previous_stage;
+use crate::policy::sources::SourceCheck;
 use crate::project::{Project, Snapshot};
 use crate::stacks::terraform::provider_pin;
 use crate::stacks::terraform::providers::{self, LOCK_FILE};
@@ -57,6 +57,11 @@ pub fn lock_remote_revisions(
                 .or_insert_with(|| pinned_elsewhere(snapshot, instance, &version))
                 .clone()
         });
+        if asking != Asking::OnlyForEdits
+            && compared.insert((address, &instance.pipeline, version.clone()))
+        {
+            require_code_that_ran(snapshot, instance, &version, asking)?;
+        }
         if asking == Asking::OnlyForEdits && (module.revision.is_none() || repin.revision.is_some())
         {
             continue;
@@ -70,11 +75,7 @@ pub fn lock_remote_revisions(
             }
             continue;
         }
-        if asking == Asking::Always
-            && compared.insert((address, &instance.pipeline, version.clone()))
-        {
-            require_code_of_previous_stage(snapshot, instance, &version)?;
-        }
+
         let Some(source) = source_to_ask(snapshot, instance, address, &version) else {
             continue;
         };
@@ -110,10 +111,12 @@ pub fn lock_remote_revisions(
     Ok(())
 }
 
-fn require_code_of_previous_stage(
+/// A rollback only warns.
+fn require_code_that_ran(
     snapshot: &Snapshot<'_>,
     instance: &Instance,
     version: &Version,
+    asking: Asking,
 ) -> Result<()> {
     let Snapshot {
         project,
@@ -121,16 +124,23 @@ fn require_code_of_previous_stage(
         lock,
         ..
     } = snapshot;
-    match differs_in_previous_stage(
+    let check = SourceCheck {
         stacks,
         lock,
-        &project.pipeline,
-        project.fetcher(),
-        (instance, version),
-    ) {
-        Some(problem) if problem.is_error() => problem.fail(),
+        pipeline: &project.pipeline,
+        sources: project.fetcher(),
+    };
+    let ledgers = snapshot.ledgers()?;
+    let ledger = instance
+        .component
+        .as_ref()
+        .and_then(|component| ledgers.get(component));
+    match ledger.and_then(|ledger| check.of(ledger, instance, version)) {
+        Some(problem) if problem.is_error() && asking == Asking::Always => problem.fail(),
         doubt => {
-            project.observer.notice_all(doubt);
+            project
+                .observer
+                .notice_all(doubt.map(|problem| problem.with_severity(Severity::Warning)));
             Ok(())
         }
     }

@@ -8,7 +8,7 @@ use super::edits::PinEditor;
 use crate::model::address::{version_in, with_version};
 use crate::model::backend::State;
 use crate::model::family::Family;
-use crate::model::secret::Secret;
+use crate::model::secret::{Secret, without_secrets};
 use crate::model::source::Origin;
 use crate::model::{
     ComponentId, Diagnostic, Files, InstanceId, Location, PipelineName, RelPath, Result, Site,
@@ -392,6 +392,12 @@ impl RemoteModule {
             source: whole.map(Secret::new),
             ..Self::default()
         }
+    }
+
+    /// Its source without credentials, with a placeholder for the version.
+    pub fn public_source(&self) -> Option<String> {
+        let source = self.source.as_ref()?.expose().replace("digest=", "tag=");
+        Some(without_secrets(&with_version(&source, "0")))
     }
 
     /// The source at another version, unless it cannot be evaluated.

@@ -1,7 +1,7 @@
 //! Languages that users write: YAML and HCL with byte spans, Go templates and globs.
 
 pub mod glob;
-mod go_path;
+pub mod go_path;
 pub mod hcl;
 
 pub mod template;

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 
 use super::upstream::{self, Upstreams};
 use crate::fetch::Network;
+use crate::model::address::short_name;
 use crate::model::text::{did_you_mean, list};
 use crate::model::version::Number;
 use crate::model::{Cause, ComponentId, Diagnostic, Result, Spec, Version};
+use crate::policy::sources::RemoteSources;
 use crate::project::{ComponentFilter, Snapshot};
 use crate::stacks::Code;
 
@@ -48,13 +50,16 @@ pub fn find(
     purpose: Purpose,
 ) -> Result<Version> {
     // While a module moves to a registry, its versions go by the names of its tags.
-let typed = snapshot.stacks.of(component).fold(typed, |typed, instance| instance.version_of_release(&typed));
-let here = versions_here(snapshot, component, purpose)?;
-    if let Some(known) = here
-        .get(&typed)
-        .or_else(|| locked_tag(snapshot, component, &typed))
-    {
+    let typed = snapshot
+        .stacks
+        .of(component)
+        .fold(typed, |typed, instance| instance.version_of_release(&typed));
+    let here = versions_here(snapshot, component, purpose)?;
+    if let Some(known) = here.get(&typed) {
         return Ok(known.clone());
+    }
+    if let Some(tag) = tag_of_commit(snapshot, component, &typed) {
+        return Ok(taken_to_mean(snapshot, component, &typed, &tag));
     }
     if purpose != Purpose::Vendor
         && let Some(meant) = meant(snapshot, component, &typed, &here)?
@@ -69,12 +74,13 @@ let here = versions_here(snapshot, component, purpose)?;
     if typed.is_revision() || typed.number().is_none() || (!is_remote && is_left_to_fetch) {
         return Ok(typed);
     }
-    let is_missing = is_remote
-        && match is_at_source(snapshot, component, &typed) {
-            Some(Ok(())) => return Ok(typed),
-            Some(Err(error)) if !error.has_cause(Cause::NotFound) => return Ok(typed),
-            answer => answer.is_some(),
-        };
+    let answer = is_remote
+        .then(|| is_at_source(snapshot, component, &typed))
+        .flatten();
+    let is_missing = matches!(&answer, Some(Err(error)) if error.has_cause(Cause::NotFound));
+    if answer.is_some() && !is_missing {
+        return Ok(typed);
+    }
     let upstreams = Upstreams::ask(snapshot, &ComponentFilter(vec![component.clone()]))?;
     let Some(mut published) = upstreams.tags(component) else {
         return Ok(typed);
@@ -123,19 +129,48 @@ fn versions_here(
     Ok(here)
 }
 
-fn locked_tag<'s>(
-    snapshot: &'s Snapshot<'_>,
+/// The tag that is on a commit of a remote module, by the lock or else by the source.
+fn tag_of_commit(
+    snapshot: &Snapshot<'_>,
     component: &ComponentId,
     commit: &Version,
-) -> Option<&'s Version> {
+) -> Option<Version> {
     let mut instances = snapshot
         .stacks
         .of(component)
         .filter(|_| commit.is_revision());
-    instances.find_map(|instance| match &instance.code {
-        Code::Remote { address, .. } => snapshot.stacks.families.tags.tag_of(address, commit),
+    let (instance, address) = instances.find_map(|instance| match &instance.code {
+        Code::Remote {
+            address,
+            folder: None,
+        } => Some((instance, address)),
         _ => None,
+    })?;
+    let locked = snapshot
+        .stacks
+        .families
+        .tags
+        .tag_of(address, commit)
+        .cloned();
+    locked.or_else(|| {
+        snapshot.project.fetcher().tag_of(
+            &upstream::remote_source(instance, commit)?,
+            short_name(address),
+            commit,
+        )
     })
+}
+
+fn taken_to_mean(
+    snapshot: &Snapshot<'_>,
+    component: &ComponentId,
+    typed: &Version,
+    meant: &Version,
+) -> Version {
+    snapshot.project.observer.notice(Diagnostic::note(format!(
+        "taking {typed} to mean {component} {meant}"
+    )));
+    meant.clone()
 }
 
 /// The one version among `known` that `typed` may mean. Several are an error.
@@ -148,11 +183,7 @@ fn meant(
     let fitting: Vec<&Version> = known.iter().filter(|known| typed.may_mean(known)).collect();
     match fitting.as_slice() {
         [] => Ok(None),
-        [only] => {
-            let note = Diagnostic::note(format!("taking {typed} to mean {component} {only}"));
-            snapshot.project.observer.notice(note);
-            Ok(Some((*only).clone()))
-        }
+        [only] => Ok(Some(taken_to_mean(snapshot, component, typed, only))),
         several => Diagnostic::error(format!(
             "{typed} could mean several versions of {component}"
         ))

@@ -205,7 +205,7 @@ fn roots_are_told_from_modules_and_names_from_each_other() {
     project
         .write(
             "envs/staging/main.tf",
-            "module \"net\" {\n  source = \"git@github.com:b/vpc.git?ref=1\"\n}\n",
+            "module \"lan\" {\n  source = \"git@github.com:b/vpc.git?ref=1\"\n}\n",
         )
         .write("broken/main.tf", "\nmodule {");
     project

@@ -81,12 +81,14 @@ pub fn unplaced(stacks: &Stacks) -> Vec<String> {
 /// Names the stacks that are in no stage, with the lines that would place them.
 pub fn warn_of_unplaced(stacks: &Stacks) -> Option<Diagnostic> {
     let in_use: BTreeSet<&Stage> = stacks.placements().filter_map(|(_, stage)| stage).collect();
-let mut by_guess: BTreeMap<Option<Stage>, Vec<String>> = BTreeMap::new();
+    let mut by_guess: BTreeMap<Option<Stage>, Vec<String>> = BTreeMap::new();
     for stack in all(stacks)
         .into_iter()
         .filter(|stack| stack.stage.is_none())
     {
-        let guess = stages::named_in(&RelPath::new(stack.listed_as)).into_iter().rfind(|stage| in_use.contains(stage));
+        let guess = stages::named_in(&RelPath::new(stack.listed_as))
+            .into_iter()
+            .rfind(|stage| in_use.contains(stage));
         by_guess
             .entry(guess)
             .or_default()
@@ -101,8 +103,8 @@ let mut by_guess: BTreeMap<Option<Stage>, Vec<String>> = BTreeMap::new();
         )
     };
     (!names.is_empty()).then(|| {
-        Diagnostic::warning(format!("vend found no stage for {}: {}", count(names.len(), "stack"), list(&names)))
-            .detail(format!("lockstep does not cover a stack until `stages` in {SETTINGS_FILE} places it, with lines such as:"))
+        let message = format!("vend found no stage for {}: {}", count(names.len(), "stack"), list(&names));
+Diagnostic::warning(message).detail(format!("to bring a stack into lockstep, list it under `stages` in {SETTINGS_FILE}:"))
             .details(by_guess.iter().rev().map(line))
             .hint("a stack that belongs to no stage, such as one for the state bucket, can stay as it is")
     })

@@ -36,7 +36,11 @@ pub fn find(snapshot: &Snapshot<'_>, of_roots: &StageEvidence) -> Result<VarFile
 
     // Each set of files that differ only in their stage, by its path with `{stage}` in that place.
     let mut sets: BTreeMap<RelPath, Vec<&RelPath>> = BTreeMap::new();
-    for file in files.iter().filter(|file| file.parent().is_root() || !snapshot.stacks.roots.contains(&file.parent())) { if let Some(pattern) = evidence.pattern_of(&stem(file)) {
+    for file in files
+        .iter()
+        .filter(|file| file.parent().is_root() || !snapshot.stacks.roots.contains(&file.parent()))
+    {
+        if let Some(pattern) = evidence.pattern_of(&stem(file)) {
             let ending = &file.as_str()[stem(file).as_str().len()..];
             sets.entry(RelPath::new(&format!("{pattern}{ending}")))
                 .or_default()
@@ -46,12 +50,9 @@ pub fn find(snapshot: &Snapshot<'_>, of_roots: &StageEvidence) -> Result<VarFile
     sets.retain(|_, files| files.len() > 1);
 
     let mut roots = Vec::new();
-    for stack in snapshot
-        .stacks
-        .root_stacks
-        .iter()
-        .filter(|stack| of_roots.most_specific(&stack.dir).is_none() && stack.listed_as == stack.dir.to_string())
-    {
+    for stack in snapshot.stacks.root_stacks.iter().filter(|stack| {
+        of_roots.most_specific(&stack.dir).is_none() && stack.listed_as == stack.dir.to_string()
+    }) {
         let dir = &stack.dir;
         let mut beside = sets
             .iter()

@@ -307,7 +307,7 @@ impl<'a> Lockstep<'a> {
         let mut notices = Vec::new();
         let before = self.pipeline.before(stage);
         if !before.is_empty() && !before.iter().any(|earlier| self.is_in(earlier)) {
-            // It is news only if an earlier stage used to try them.
+            // A component that an earlier stage once ran has lost its guard, which deserves a warning.
             let was_tried = before.iter().any(|earlier| !self.kept(earlier).is_empty());
             notices.push(Diagnostic::new(
                 if was_tried {

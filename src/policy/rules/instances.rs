@@ -47,25 +47,26 @@ pub fn removed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// A new file of the same kind in or below the folder from which a declared pin's file has gone. A script
+/// A new file with the same pin, in or below the folder from which a declared pin's file has gone. A script
 /// would go on reading the version from there, unseen.
 fn renamed_pin_file(facts: &Facts<'_>, base: &Base<'_>, old: &Instance) -> Option<RelPath> {
     let (files, gone) = (facts.inputs.files, old.stack_path());
     if !old.is_declared_pin() || files.is_file(gone) {
         return None;
     }
-    let ending = |file: &RelPath| {
-        file.name()
-            .rsplit_once('.')
-            .map(|(_, ending)| ending.to_owned())
-    };
+    // The new file must have the text that stood before the version, such as `APP_VERSION=`.
+    let text = base.files.text(gone).ok()??;
+    let lead = text
+        .get(..old.site()?.span.as_ref()?.start)?
+        .rsplit('\n')
+        .next()?
+        .trim();
+    let has_the_pin = |file: &RelPath| matches!(files.text(file), Ok(Some(new)) if new == text || (!lead.is_empty() && new.contains(lead)));
     let near = files
         .walk(&gone.parent(), &|dir| !dir.name().starts_with('.'))
         .ok()?;
     near.into_iter().find(|file| {
-        ending(file) == ending(gone)
-            && !base.files.is_file(file)
-            && !facts.stacks.reads.contains(file)
+        !base.files.is_file(file) && !facts.stacks.reads.contains(file) && has_the_pin(file)
     })
 }
 

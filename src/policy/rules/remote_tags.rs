@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::accounting::{Accounting, Matched};
 use super::{Facts, Finding, Rule};
 use crate::manifest::lock::LOCK_FILE;
-use crate::model::address::{long_name, normalised};
+use crate::model::address::{long_name, normalised, short_name};
 use crate::model::files::PastCommit;
 use crate::model::{Cause, ComponentId, Diagnostic, Error, RelPath, Source, Version};
 use crate::policy::destination::{moved_tag, nothing_to_compare};
-use crate::policy::sources;
+use crate::policy::sources::{self, SourceCheck};
+use crate::policy::{Candidates, Lockstep};
 use crate::stacks::{Code, Instance};
 
 /// What the pins and the lock show without asking any source.
@@ -119,7 +120,7 @@ pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Findi
         .filter(|Matched { old, new }| !is_same_release(old, new))
         .map(|matched| matched.new);
     let mut seen = BTreeSet::new();
-    let mut findings = Vec::new();
+    let mut findings = other_code(facts, accounting);
     let mut asked = Vec::new();
     for instance in moved
         .chain(accounting.added.iter().copied())
@@ -129,22 +130,7 @@ pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Findi
         else {
             continue;
         };
-        if !is_rollback(facts, accounting, instance, pin.version)
-            && let Some(problem) = sources::differs_in_previous_stage(
-                facts.stacks,
-                facts.lock,
-                facts.pipeline,
-                facts.sources,
-                (instance, pin.version),
-            )
-        {
-            let rule = if problem.is_error() {
-                Rule::VersionChanged
-            } else {
-                Rule::RiskyMove
-            };
-            findings.push(Finding::new(rule, problem).on(instance).of_the_change());
-        }
+
         let mut warn = |warning| findings.push(Finding::new(Rule::RiskyMove, warning).on(instance));
         let was_locked = accounting.base.lock.remote(pin.address, pin.version);
         if was_locked.is_none()
@@ -201,20 +187,86 @@ fn is_same_release(old: &Instance, new: &Instance) -> bool {
     old.version == new.version || (old.code != new.code && release(old) == release(new))
 }
 
-/// Whether the instance goes back to an older version from the source that it had.
-fn is_rollback(
+/// Finds the moves whose version is other code than it seems: from another address, or a tag's commit that
+/// the lock does not know as that tag.
+fn other_code(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
+    let moved = accounting
+        .matched
+        .iter()
+        .filter(|Matched { old, new }| !is_same_release(old, new));
+    let moved = moved.map(|matched| (Some(matched.old), matched.new));
+    let check = SourceCheck {
+        stacks: facts.stacks,
+        lock: facts.lock,
+        pipeline: facts.pipeline,
+        sources: facts.sources,
+    };
+    let mut seen = BTreeSet::new();
+    let mut findings = Vec::new();
+    for (old, new) in moved
+        .chain(accounting.added.iter().map(|new| (None, *new)))
+        .filter(|(_, new)| new.enabled)
+    {
+        let (Some(address), Some(component), Some(version)) =
+            (sources::address(new), &new.component, &new.version)
+        else {
+            continue;
+        };
+        if !seen.insert((address, version, &new.pipeline, &new.stage)) {
+            continue;
+        }
+        let name_at_base = old
+            .and_then(|old| old.component.as_ref())
+            .unwrap_or(component);
+        if let Some(problem) = accounting
+            .base
+            .ledgers
+            .get(name_at_base)
+            .and_then(|ledger| check.of(ledger, new, version))
+        {
+            let was = old.and_then(|old| old.version.as_ref());
+            let is_rollback =
+                was.is_some_and(|was| facts.lock.provenance(component).is_older(version, was));
+            let rule = if problem.is_error() && !is_rollback {
+                Rule::VersionChanged
+            } else {
+                Rule::RiskyMove
+            };
+            findings.push(Finding::new(rule, problem).on(new).of_the_change());
+        }
+        findings.extend(unlocked_commit(facts, new, address, version));
+    }
+    findings
+}
+
+fn unlocked_commit(
     facts: &Facts<'_>,
-    accounting: &Accounting<'_>,
     instance: &Instance,
-    version: &Version,
-) -> bool {
-    let old = accounting
-        .base
-        .stacks
-        .get(&instance.id)
-        .filter(|old| old.code == instance.code);
-    old.and_then(|old| old.component.as_ref().zip(old.version.as_ref()))
-        .is_some_and(|(component, was)| facts.lock.provenance(component).is_older(version, was))
+    address: &str,
+    commit: &Version,
+) -> Option<Finding> {
+    let source = commit.is_revision().then(|| instance.source_at(commit))??;
+    let tag = facts.sources.tag_of(&source, short_name(address), commit)?;
+    let ledger = facts.ledgers.get(instance.component.as_ref()?)?;
+    let candidates = Candidates {
+        named: Some(tag.clone()),
+        ..Candidates::default()
+    };
+    let (rule, consequence) =
+        if Lockstep::new(ledger, facts.pipeline, candidates, facts.now).is_rejected(&tag) {
+            (Rule::RejectedVersion, "which is rejected")
+        } else {
+            (
+                Rule::RiskyMove,
+                "and lockstep takes the two for different versions",
+            )
+        };
+    let problem = Diagnostic::error(format!(
+        "{} takes the commit of {tag}, {consequence}",
+        instance.id
+    ))
+    .hint("run `vend pull`, which locks the tag of that commit");
+    Some(Finding::new(rule, problem).on(instance))
 }
 
 /// A stage past the first may take its version from another source only if the files are the same there.

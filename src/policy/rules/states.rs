@@ -22,9 +22,13 @@ pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             Risk::Unversioned => continue,
             Risk::LiteralWorkspace { site } => {
                 let adopt = Suggestion::Adopt(component, VersionArg::Omitted);
-                let problem = Diagnostic::warning(format!("{id} has its workspace as literal text, so a copy of its stack file would share its state"))
-        .at(site.location())
-        .hint(format!("run `{adopt}`, which writes one rule for all stacks and moves no state"));
+                let message = format!(
+                    "{id} has its workspace as literal text, so a copy of its stack file would share its state"
+                );
+                let hint = format!(
+                    "run `{adopt}`, which writes one rule for all stacks and moves no state"
+                );
+                let problem = Diagnostic::warning(message).at(site.location()).hint(hint);
                 findings.push(Finding::new(Rule::LiteralWorkspace, problem).on(instance));
                 continue;
             }
@@ -90,9 +94,14 @@ impl<'a> StateOwner<'a> {
         let Self::Root(stack) = self else {
             return false;
         };
+        let is_reading = |line: &str| {
+            line.split('#')
+                .next()
+                .is_some_and(|code| code.contains("terraform.workspace"))
+        };
         let reads_it = |file: &RelPath| {
             is_terraform_file(file)
-                && matches!(files.text(file), Ok(Some(text)) if text.contains("terraform.workspace"))
+                && matches!(files.text(file), Ok(Some(text)) if text.lines().any(is_reading))
         };
         !stack.has_workspace
             && files
@@ -124,7 +133,12 @@ pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         };
         owners.sort_by_key(is_new);
         for owner in &owners[1..] {
-            let finding = sharing(facts.inputs.files, address, *owner, owners[0]);
+            // Two stacks that have had one key all along can only have worked with different workspaces.
+            let may_differ = !is_new(owner)
+                && [owner, &owners[0]]
+                    .iter()
+                    .all(|owner| owner.may_have_a_workspace(facts.inputs.files));
+            let finding = sharing(address, *owner, owners[0], may_differ);
             findings.push(if is_new(owner) {
                 finding.of_the_change()
             } else {
@@ -136,13 +150,13 @@ pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 }
 
 fn sharing(
-    files: &dyn Files,
     address: &str,
     owner: StateOwner<'_>,
     first: StateOwner<'_>,
+    may_differ: bool,
 ) -> Finding {
     let (name, other) = (owner.name(), first.name());
-    let problem = if owner.may_have_a_workspace(files) && first.may_have_a_workspace(files) {
+    let problem = if may_differ {
         Diagnostic::warning(format!(
             "{name} has the same state as {other}, unless the pipeline selects another workspace"
         ))

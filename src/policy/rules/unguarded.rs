@@ -10,6 +10,7 @@ use super::{Facts, Finding, Rule};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::{Diagnostic, Result};
 use crate::stacks::Instance;
+use crate::stacks::names::Identity;
 
 pub fn stacks(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let Some(accounting) = facts.accounting() else {
@@ -32,7 +33,8 @@ pub fn stacks(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         let problem = is_new_stack
             .then(|| in_no_stage(facts, new))
             .flatten()
-            .or_else(|| first_in_pipeline(facts, new));
+            .or_else(|| first_in_pipeline(facts, new))
+            .or_else(|| lookalike(facts, new));
         findings.extend(problem.map(|problem| Finding::new(Rule::UnguardedStack, problem).on(new)));
     }
     let mut seen = BTreeSet::new();
@@ -108,6 +110,37 @@ fn first_in_pipeline(facts: &Facts<'_>, new: &Instance) -> Option<Diagnostic> {
     ))
 }
 
+/// A module that no earlier stage has, and that has the name of a module which an earlier stage does have.
+fn lookalike(facts: &Facts<'_>, new: &Instance) -> Option<Diagnostic> {
+    let own = Identity::of(new)?;
+    if peers(facts, new)
+        .iter()
+        .any(|peer| comes_before(facts, peer, new))
+    {
+        return None;
+    }
+    let alike = facts.stacks.components().filter(|component| {
+        let mut instances = facts.stacks.of(component);
+        instances
+            .clone()
+            .next()
+            .and_then(Identity::of)
+            .is_some_and(|other| other.is_same_module(&own))
+            && instances
+                .any(|other| other.pipeline == new.pipeline && comes_before(facts, other, new))
+    });
+    let message = format!(
+        "{} calls {}, which no earlier stage runs; they run {}",
+        new.id,
+        own.long,
+        alike.min()?
+    );
+    Some(
+        Diagnostic::warning(message)
+            .hint("use the source of the earlier stages, or add this one to the first stage first"),
+    )
+}
+
 /// The instance that is left first in line after an earlier one has switched to another component.
 fn left_alone<'f>(
     facts: &Facts<'f>,
@@ -131,8 +164,6 @@ fn left_alone<'f>(
     );
     Some((
         later,
-        Diagnostic::warning(message).hint(format!(
-            "move the later stages to {other} too, or bring {stage} back"
-        )),
+        Diagnostic::warning(message).hint(format!("bring {stage} back, or move the later stages to {other} too, each with an exception for `left-lockstep`")),
     ))
 }

@@ -260,16 +260,22 @@ impl Given {
             return Ok(today);
         };
         let then = Self::declared(inputs.files, roots, root, stage)?;
-        let fuller = |then: Vec<String>, today: Vec<String>| {
-            if then.iter().all(|entry| today.contains(entry)) {
-                today
-            } else {
-                then
-            }
-        };
+        let only_adds_var_files = then
+            .var_files
+            .iter()
+            .all(|file| today.var_files.contains(file));
         Ok(Self {
-            backend_config: fuller(then.backend_config, today.backend_config),
-            var_files: fuller(then.var_files, today.var_files),
+            // A later entry overrides an earlier one, so an addition to declared settings may well move the state.
+            backend_config: if then.backend_config.is_empty() {
+                today.backend_config
+            } else {
+                then.backend_config
+            },
+            var_files: if only_adds_var_files {
+                today.var_files
+            } else {
+                then.var_files
+            },
             workspace: then.workspace.or(today.workspace),
         })
     }

@@ -47,21 +47,24 @@ pub fn setup(files: &dyn Files, folder: &Folder, given: Given) -> Result<PlanSet
         .hint("give it a remote backend, or a local one with an absolute path")
         .fail();
     }
+    let var_files: Vec<String> = given
+        .var_files
+        .iter()
+        .map(|file| format!("-var-file={file}"))
+        .collect();
+    let backend_config = given
+        .backend_config
+        .iter()
+        .map(|entry| format!("-backend-config={entry}"));
+    // A variable in a module's source needs its value during `init`.
+    let needed_early = var_files.iter().filter(|_| folder.has_expressions).cloned();
     Ok(PlanSetup {
         dir: root.clone(),
         workspace,
         wrapper: folder.unit.is_some().then_some(&terragrunt::WRAPPER),
         program: folder.unit.as_ref().and_then(|unit| unit.program.clone()),
-        init_arguments: given
-            .backend_config
-            .iter()
-            .map(|entry| format!("-backend-config={entry}"))
-            .collect(),
-        plan_arguments: given
-            .var_files
-            .iter()
-            .map(|file| format!("-var-file={file}"))
-            .collect(),
+        init_arguments: backend_config.chain(needed_early).collect(),
+        plan_arguments: var_files,
         ..PlanSetup::default()
     })
 }

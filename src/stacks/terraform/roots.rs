@@ -231,7 +231,7 @@ impl<'a> Roots<'a> {
             let is_undeclared = runs
                 .iter()
                 .zip(&states)
-                .any(|(other, theirs)| theirs == state && run.is_told_apart_unseen(other));
+                .any(|(other, theirs)| theirs == state && run.has_same_settings_as(other));
             let stack = RootStack {
                 name: run.stack.as_str().into(),
                 dir: dir.clone(),

@@ -27,7 +27,7 @@ pub struct RootRun {
 
 impl RootRun {
     /// Whether nothing that vend knows of gives the two runs different states.
-    pub fn is_told_apart_unseen(&self, other: &Self) -> bool {
+    pub fn has_same_settings_as(&self, other: &Self) -> bool {
         self.stack != other.stack
             && self.given.workspace.is_none()
             && other.given.workspace.is_none()
@@ -64,9 +64,12 @@ impl<'a> Runs<'a> {
         let mut runs = match &stage {
             _ if self.folder.unit.is_some() => Vec::new(),
             Some(stage) => self.within(stage, &given)?,
-            None if given.lacks_stage() => self.by_settings()?,
-            None => self.by_var_files(&given)?,
+            None if given.lacks_stage() && !given.var_files.is_empty() => self.by_settings()?,
+            None => self.by_var_files()?,
         };
+        if runs.is_empty() && given.lacks_stage() && stage.is_none() && self.folder.unit.is_none() {
+            runs = self.by_settings()?;
+        }
         let given = if given.lacks_stage() {
             Given::default()
         } else {
@@ -167,14 +170,20 @@ impl<'a> Runs<'a> {
             .collect())
     }
 
-    fn by_var_files(&mut self, given: &Given) -> Result<Vec<RootRun>> {
+    fn by_var_files(&mut self) -> Result<Vec<RootRun>> {
         let found = self.var_files()?;
         let mut runs = Vec::new();
         for group in found.by_stage() {
             let Some(first) = group.files.first() else {
                 continue;
             };
-            let mut given = self.given_with(given, &found, &group);
+            let declared = Given::to(self.inputs, self.dir(), first.stage.as_ref())?;
+            let declared = if declared.lacks_stage() {
+                Given::default()
+            } else {
+                declared
+            };
+            let mut given = self.given_with(&declared, &found, &group);
             let mut backends = found
                 .backends
                 .iter()

@@ -128,7 +128,10 @@ fn the_var_files_in_other_roots_are_not_borrowed() {
     let project = Dir::project();
     for name in ["dms-dev", "dms-prod", "state"] {
         project
-            .write(&format!("aws/{name}/main.tf"), root(name, "../../modules/a") + "variable \"tags\" {}\n")
+            .write(
+                &format!("aws/{name}/main.tf"),
+                root(name, "../../modules/a") + "variable \"tags\" {}\n",
+            )
             .write(&format!("aws/{name}/terraform.tfvars"), "tags = {}\n");
     }
     project.write("modules/a/main.tf", "").vend("init").ok();

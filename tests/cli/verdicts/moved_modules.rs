@@ -78,6 +78,52 @@ fn a_version_that_dev_ran_from_a_fork_is_not_the_originals() {
 }
 
 #[test]
+fn a_version_is_compared_at_the_address_where_it_ran() {
+    let (project, upstream) = roots();
+    let fork = second_source(&project, 1);
+    for stage in &STAGES[..2] {
+        project.edit_root(stage, MODULE, &fork).judged().ok();
+        project.through("v1.1.0", &[stage]);
+    }
+    for stage in &STAGES[..2] {
+        project
+            .edit_root(
+                stage,
+                &format!("{fork}?ref=v1.1.0"),
+                &format!("{MODULE}?ref=v1.2.0"),
+            )
+            .judged()
+            .ok();
+    }
+    project.refuses("promote vpc --to prod", "where its files differ");
+    let by_commit = format!("{}\" # v1.1.0", upstream.git("rev-parse v1.1.0"));
+    assert_eq!(
+        project
+            .edit_root("prod", "v1.0.0\"", &by_commit)
+            .errors("--base HEAD"),
+        "version-changed"
+    );
+    project.git("checkout .");
+
+    project
+        .vend("rollback vpc --stage staging")
+        .ok()
+        .says("where its files differ");
+    project.judged().ok().says("warning[risky-move]");
+}
+
+#[test]
+fn a_new_prod_root_on_a_fork_is_noticed() {
+    let (project, _) = roots();
+    let source = format!("{}?ref=v1.2.0", second_source(&project, 1));
+    project
+        .write("envs/prod/eu/main.tf", super::root("eu", &source))
+        .judged()
+        .ok()
+        .says("which no earlier stage runs");
+}
+
+#[test]
 fn a_fork_under_another_name_leaves_a_warning_on_each_later_move() {
     let (project, _) = roots();
     project

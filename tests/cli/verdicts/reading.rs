@@ -63,8 +63,15 @@ fn opentofu_can_turn_a_call_off_in_its_lifecycle() {
     let code = format!(
         "module \"vpc\" {{\n  source = \"{MODULE}?ref=v1\"\n  lifecycle {{\n    enabled = false\n  }}\n}}\n"
     );
-    let project = in_prod(&[("dev/main.tf", &code), ("prod/main.tf", &code.replace("false", "true"))]);
-project.commit("Start").vend("promote vpc@v2 --to prod --offline").ok().says("its instances of vpc are disabled");
+    let project = in_prod(&[
+        ("dev/main.tf", &code),
+        ("prod/main.tf", &code.replace("false", "true")),
+    ]);
+    project
+        .commit("Start")
+        .vend("promote vpc@v2 --to prod --offline")
+        .ok()
+        .says("its instances of vpc are disabled");
 }
 
 #[test]

@@ -27,6 +27,25 @@ fn a_copied_root_must_not_keep_the_state_key() {
 }
 
 #[test]
+fn a_copy_is_caught_however_its_path_is_spelled_and_whatever_its_code_reads() {
+    let code = |path: &str| {
+        format!(
+            "terraform {{\n  backend \"local\" {{\n    path = \"{path}\"\n  }}\n}}\nlocals {{\n  name = terraform.workspace\n}}\n"
+        )
+    };
+    let project = Dir::project();
+    project
+        .write("prod/main.tf", code("/states/prod"))
+        .commit("Start");
+    assert_eq!(
+        project
+            .write("dev/main.tf", code("/states/.//prod"))
+            .errors("--base HEAD"),
+        "shared-state"
+    );
+}
+
+#[test]
 fn roots_without_modules_and_terragrunt_units_can_share_a_state_too() {
     let plain = "terraform {\n  backend \"gcs\" {\n    bucket = \"st\"\n  }\n}\n";
     let unit = "remote_state {\n  backend = \"gcs\"\n  config = { bucket = \"st\" }\n}\n";
@@ -110,7 +129,12 @@ fn the_stacks_of_one_root_get_one_warning_until_their_states_are_declared() {
         Some("s3://st/env:/prod-eu/app.tfstate")
     );
     project
-        .replace("vend.yaml", "{name}", "main")
+        .replace("vend.yaml", "{name}", "{nmae}")
+        .refuses("status", "unknown placeholder");
+    project.replace("vend.yaml", "{nmae}", "{stage}");
+    assert_eq!(project.on("prod"), "v1.0.0");
+    project
+        .replace("vend.yaml", "{stage}", "main")
         .judged()
         .exits(1)
         .says("shared-state")
@@ -132,6 +156,23 @@ fn declaring_backend_files_moves_no_state_and_editing_them_does() {
     project.vend("check --base HEAD").ok();
     project.write("envs/prod/backend.hcl", "bucket = \"other\"\n");
     assert_eq!(project.errors("--base HEAD"), "state-changed");
+}
+
+#[test]
+fn overriding_a_declared_key_moves_the_state() {
+    let (project, _) = roots();
+    project
+        .write(
+            "vend.yaml",
+            "roots: [{stacks: [envs/prod], backend_config: [key=a]}]\n",
+        )
+        .commit("Declare");
+    assert_eq!(
+        project
+            .replace("vend.yaml", "key=a", "key=a, key=b")
+            .errors("--base HEAD"),
+        "state-changed"
+    );
 }
 
 #[test]

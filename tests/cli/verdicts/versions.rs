@@ -161,6 +161,25 @@ fn a_tag_may_become_its_own_commit_and_no_other() {
 }
 
 #[test]
+fn a_rejected_version_is_rejected_by_its_commit_too() {
+    let (project, upstream) = roots();
+    let commit = upstream.git("rev-parse v1.2.0");
+    project
+        .vend("reject vpc@v1.2.0..v1.9.9 --reason Broken")
+        .ok();
+    project.commit("Reject").refuses(
+        &format!("promote vpc@{commit} --to dev"),
+        "v1.2.0 is rejected",
+    );
+    assert_eq!(
+        project
+            .edit_root("dev", "v1.0.0", &commit)
+            .errors("--base HEAD"),
+        "rejected-version"
+    );
+}
+
+#[test]
 fn the_edit_that_rollback_advises_for_a_moved_tag_passes() {
     let (project, upstream) = roots();
     let ran = upstream.git("rev-parse v1.0.0");
