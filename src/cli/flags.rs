@@ -99,3 +99,34 @@ pub fn reason(text: &str) -> Result<String, &'static str> {
     }
     Ok(text.to_owned())
 }
+
+/// What a job applies.
+#[derive(Args)]
+pub struct ApplyFlags {
+    /// Only this component
+    component: Option<String>,
+    /// Only this stack; may be repeated, or a glob
+    #[arg(short, long)]
+    stack: Vec<String>,
+    /// Only this stage
+    #[arg(long)]
+    stage: Option<String>,
+    /// Only this pipeline
+    #[arg(long, value_name = "NAME")]
+    pipeline: Option<String>,
+    /// Only this instance; may be repeated, or a glob
+    #[arg(long)]
+    instance: Vec<String>,
+}
+
+impl ApplyFlags {
+    pub fn selector(self) -> Selector {
+        Selector {
+            component: self.component,
+            stage: self.stage,
+            pipeline: self.pipeline,
+            stacks: self.stack,
+            instances: self.instance,
+        }
+    }
+}

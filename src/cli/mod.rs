@@ -133,7 +133,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
         &["pull", "promote", "rollback", "status", "history"],
     ),
     ("Getting started", &["init", "adopt"]),
-    ("In CI", &["check", "applied", "rollout", "report"]),
+    ("In CI", &["check", "ready", "applied", "rollout", "report"]),
     (
         "Choosing a version",
         &["outdated", "diff", "plan", "reject"],
@@ -192,6 +192,7 @@ mod tests {
             Suggestion::Adopt(component, VersionArg::Placeholder),
             Suggestion::Applied(component, ["a", "b"].into()),
             Suggestion::AppliedStage(stage),
+            Suggestion::Ready("envs/prod"),
             Suggestion::DiffFiles(component, version, version),
             Suggestion::DropPatch(component, version),
             Suggestion::PlanAllStages(component),

@@ -146,6 +146,18 @@ impl Remote<'_> {
         self.talk(&arguments).map(drop)
     }
 
+    /// Fetches one commit and its history, and moves no ref.
+    pub fn fetch_commit(&self, commit: Oid) -> Result<()> {
+        let options = [
+            "--progress",
+            "--no-tags",
+            "--no-recurse-submodules",
+            "--no-write-fetch-head",
+        ];
+        self.talk(&[&["fetch"], &options[..], &[&self.name, &commit.to_string()]].concat())
+            .map(drop)
+    }
+
     /// Where a branch stood when it was last fetched.
     pub fn tip(&self, branch: &str) -> Result<Option<Oid>> {
         self.repo.tip(&self.tracking(branch))

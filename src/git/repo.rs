@@ -340,6 +340,65 @@ impl Repo {
         Ok(self.merge_base(commit, tip)? == Some(commit))
     }
 
+    /// Like `contains`, in a clone whose history may end before it reaches `commit`.
+    pub fn is_ancestor(&self, commit: Oid, tip: Oid) -> Result<bool> {
+        let answer = self.ask(
+            &[
+                "merge-base",
+                "--is-ancestor",
+                &commit.to_string(),
+                &tip.to_string(),
+            ],
+            b"",
+        )?;
+        Ok(matches!(answer, Answer::Yes(_)))
+    }
+
+    /// The commits on the line from `from` to `to` that changed one of `paths`, newest first.
+    pub fn changes_between<'p>(
+        &self,
+        from: &str,
+        to: &str,
+        paths: impl IntoIterator<Item = &'p RelPath>,
+    ) -> Result<Vec<String>> {
+        let mut input = format!("{}..{}\n--\n", object_id(from)?, object_id(to)?);
+        input.extend(paths.into_iter().map(|path| format!("{path}\n")));
+        let listed = self.run_with_input(
+            &[
+                "--literal-pathspecs",
+                "rev-list",
+                "--first-parent",
+                "--stdin",
+            ],
+            input.as_bytes(),
+        )?;
+        Ok(listed.lines().map(str::to_owned).collect())
+    }
+
+    /// The files that differ from HEAD, and the new files that git does not ignore.
+    pub fn uncommitted_paths(&self) -> Result<Vec<RelPath>> {
+        let listed = self.run(&[
+            "--no-optional-locks",
+            "status",
+            "--porcelain=v2",
+            "-z",
+            "--untracked-files=all",
+            "--no-renames",
+        ])?;
+        let paths =
+            listed
+                .split_terminator('\0')
+                .filter_map(|entry| match entry.split_once(' ')? {
+                    ("?", path) => Some(path),
+                    ("1", rest) => rest.splitn(8, ' ').last(),
+                    ("u", rest) => rest.splitn(10, ' ').last(),
+                    _ => None,
+                });
+        Ok(paths
+            .map(|path| RelPath::new(path).seen_from(&self.prefix))
+            .collect())
+    }
+
     /// The commits that `tip` has and `other` lacks, parents first.
     pub fn between(&self, tip: Oid, other: Oid) -> Result<Vec<Oid>> {
         if tip == other || self.commit(other)?.parents.contains(&tip) {

@@ -23,12 +23,11 @@ const COMMIT_PRECISION: SignedDuration = SignedDuration::from_secs(1);
 pub type Places = HashMap<String, Position>;
 
 /// The receipts that an instance has had under any of its names, oldest first.
-pub fn of(
+pub fn under_any_name(
     timeline: &Timeline,
     ledger: &Ledger,
     receipts: &Receipts,
-    places: &Places,
-) -> Arc<[Apply]> {
+) -> Vec<Arc<Receipt>> {
     let mut ids: Vec<_> = timeline
         .former_names
         .iter()
@@ -42,6 +41,17 @@ pub fn of(
         .map(|receipt| ledger.spelling.receipt(receipt))
         .collect();
     own.sort_by_key(|receipt| receipt.run.time);
+    own
+}
+
+/// Those receipts, each with the step that it tells of.
+pub fn of(
+    timeline: &Timeline,
+    ledger: &Ledger,
+    receipts: &Receipts,
+    places: &Places,
+) -> Arc<[Apply]> {
+    let own = under_any_name(timeline, ledger, receipts);
 
     let mut applies = Vec::new();
     for (index, receipt) in own.iter().enumerate() {

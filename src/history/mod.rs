@@ -1,6 +1,7 @@
 //! How pins got where they are: the written record, reconciled with git's history and today's pins.
 
 pub mod applies;
+pub mod as_applied;
 mod evidence;
 pub mod git_history;
 pub mod handwritten;

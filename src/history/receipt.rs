@@ -52,6 +52,12 @@ pub struct Run {
     pub source: ReceiptSource,
     pub author: String,
     pub url: Option<String>,
+    /// The reason that `vend ready --hotfix` was given before the apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hotfix: Option<String>,
+    /// When its commit was made, for a clone that lacks the commit.
+    #[serde(skip)]
+    pub committed: Option<Timestamp>,
 }
 
 /// One instance's part in a run.
@@ -91,6 +97,10 @@ struct ReceiptLine {
     commit: String,
     author: String,
     url: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hotfix: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    committed: Option<Timestamp>,
     stack: Arc<str>,
     instances: Vec<LineInstance>,
 }
@@ -132,6 +142,8 @@ pub fn lines(receipts: &[Receipt]) -> Vec<(String, String)> {
             source,
             author,
             url,
+            hotfix,
+            committed,
         } = Run::clone(&of_run[0].run);
         let stack = of_run[0].id.stack.clone();
         let file = file_name(&stack);
@@ -150,6 +162,8 @@ pub fn lines(receipts: &[Receipt]) -> Vec<(String, String)> {
             commit,
             author,
             url,
+            hotfix,
+            committed,
             stack,
             instances: instances.collect(),
         };
@@ -180,6 +194,8 @@ fn parse(line: &[u8]) -> Result<Vec<Receipt>, Diagnostic> {
         commit,
         author,
         url,
+        hotfix,
+        committed,
         stack,
         instances,
     } = serde_json::from_slice(line).map_err(|error| match serde_json::from_slice(line) {
@@ -198,6 +214,8 @@ fn parse(line: &[u8]) -> Result<Vec<Receipt>, Diagnostic> {
         source,
         author,
         url,
+        hotfix,
+        committed,
     });
     let receipt = |part: LineInstance| Receipt {
         id: InstanceId {

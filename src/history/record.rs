@@ -133,6 +133,8 @@ pub enum Exception {
     Hotfix,
     /// A stage that had never moved went to a version that it never ran.
     FirstRollback,
+    /// A receipt shows that a stack applied unpinned code before the previous stage did.
+    OutOfOrder,
 }
 
 /// The rollout that a promotion is a wave of.

@@ -21,6 +21,25 @@ pub enum Bump {
 }
 
 impl Bump {
+    /// The number that follows `version` with a change of this size. None unless `version` is like `1.2.3`.
+    pub fn after(self, version: &Version) -> Option<Version> {
+        let number = version
+            .number()
+            .filter(|number| number.parts.len() == 3 && number.suffix.is_empty())?;
+        let [major, minor, patch] = [0, 1, 2].map(|place| number.part(place));
+        let next = match (self, major) {
+            (Self::Major, 1..) => format!("{}.0.0", major.checked_add(1)?),
+            (Self::Major, 0) | (Self::Minor, 1..) => format!("{major}.{}.0", minor.checked_add(1)?),
+            (Self::Minor, 0) | (Self::Patch, _) => {
+                format!("{major}.{minor}.{}", patch.checked_add(1)?)
+            }
+        };
+        Some(Version::new(&format!(
+            "{}{}",
+            number.series,
+            Version::new(&next).with_v(version.has_v())
+        )))
+    }
     /// The most that the step between two numbers owns up to. Before 1.0.0 each place counts for
     /// one more.
     pub fn claimed(from: &Version, to: &Version) -> Option<Self> {

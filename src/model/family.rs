@@ -186,6 +186,11 @@ impl Families {
         }
     }
 
+    /// Whether the history has a folder of this name.
+    pub fn has_history_in(&self, name: &str) -> bool {
+        self.recorded.contains(name)
+    }
+
     pub fn declare_recorded(&mut self, component: String) {
         self.recorded.insert(component);
     }
@@ -238,6 +243,12 @@ impl Families {
     pub fn classify(&self, folder: &RelPath) -> Option<(Family, Version)> {
         if let Some(declared) = self.exact.get(folder) {
             return declared.clone();
+        }
+        // Beside the working folder `web`, whose versions the lock lists, a hand-written `web-v2` is another module.
+        if by_name(folder).is_some_and(|(family, version)| {
+            !version.as_str().contains('.') && self.sources.contains(&family.stem())
+        }) {
+            return None;
         }
         let of_known = self
             .known

@@ -44,6 +44,14 @@ impl Pipeline {
         &self.stages
     }
 
+    /// The same stages, where a version counts in each only once a receipt says that it was applied.
+    pub fn requiring_every_apply(&self) -> Self {
+        Self {
+            requiring_applies: self.stages.iter().cloned().collect(),
+            ..self.clone()
+        }
+    }
+
     /// How long a version stays in a stage before the next may take it, if it must wait at all.
     pub fn soak(&self, stage: &Stage) -> Option<SignedDuration> {
         self.soaks.get(stage).copied()

@@ -158,6 +158,9 @@ impl From<&str> for Gate {
 pub struct RootSettings {
     /// Globs of the roots' folders.
     pub stacks: Vec<String>,
+    /// The stages that each of these roots serves, where a workspace or an environment variable picks the stage.
+    #[serde(default)]
+    pub stages: Vec<Stage>,
     /// Each as for `-backend-config`: a file, from the root's folder, or `key=value`.
     #[serde(default)]
     pub backend_config: Vec<String>,

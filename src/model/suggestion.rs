@@ -28,6 +28,7 @@ pub enum Suggestion<'a> {
     Pull(&'a ComponentId, VersionArg<'a>),
     PullByForce(&'a ComponentId, VersionArg<'a>),
     PullWithoutPatches(&'a ComponentId, &'a Version),
+    Ready(&'a str),
     Reject(&'a ComponentId, &'a Version),
     Rollback(MoveArgs<'a>),
     Rollout(&'a ComponentId, VersionArg<'a>, Option<&'a PipelineName>),
@@ -148,6 +149,7 @@ impl fmt::Display for Suggestion<'_> {
             Self::Pull(name, version) => ("pull", target(name, version), ""),
             Self::PullByForce(name, version) => ("pull", target(name, version), " --force"),
             Self::PullWithoutPatches(name, plain) => ("pull", target(name, plain), " --no-patch"),
+            Self::Ready(stack) => ("ready --stack", shell_word(stack), ""),
             Self::Reject(name, version) => ("reject", target(name, version), " --reason TEXT"),
             Self::Rollback(ref arguments) => ("rollback", arguments.words("stage"), ""),
             Self::Rollout(name, version, pipeline) => {

@@ -7,7 +7,7 @@ use crate::git::Remote;
 use crate::history::Completeness;
 use crate::history::applies::LandedMove;
 use crate::history::receipt::{Receipt, ReceiptSource, RunResult};
-use crate::model::{Cause, Diagnostic, InstanceId, RelPath, Result, Severity};
+use crate::model::{Cause, Diagnostic, InstanceId, Result, Severity};
 use crate::policy::rules::lacks_history;
 use crate::project::{Project, Selector, Snapshot};
 use crate::receipts::{self, CodeOnDisk, Recorded, statuses};
@@ -46,9 +46,9 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Recorded> {
             .into_iter()
             .map(|problem| problem.with_severity(Severity::Warning)),
     );
-    let selected = select(&snapshot, &request.selector)?;
+    let selected = snapshot.select_for_apply(&request.selector)?;
     let made = match &forge {
-        Some(forge) => from_forge(&snapshot, forge, &selected)?,
+        Some(forge) => from_forge(&snapshot, forge, &selected.instances)?,
         None => receipts::for_head(&snapshot, &selected, request.result, ReceiptSource::Apply)?,
     };
     receipts::record(project, &made, origin.as_ref())
@@ -67,32 +67,6 @@ fn only_push(
         .hint("name a component, or add `--stack`, `--stage` or `--instance`")
         .caused_by(Cause::Usage)
         .fail()
-}
-
-fn select<'s>(snapshot: &'s Snapshot<'_>, selector: &Selector) -> Result<Vec<&'s Instance>> {
-    // A pipeline runs the same line in a root that pins nothing.
-    let stacks = &snapshot.stacks;
-    let is_empty_root = |root: RelPath| {
-        stacks.roots.contains(&root)
-            && stacks
-                .instances
-                .iter()
-                .all(|instance| *instance.stack_path() != root)
-    };
-    let mut narrowed = selector.clone();
-    narrowed
-        .stacks
-        .retain(|stack| !is_empty_root(RelPath::new(stack)));
-    let selected = snapshot.select(&narrowed)?;
-    if narrowed.stacks.is_empty() && !selector.stacks.is_empty() {
-        return Ok(Vec::new());
-    }
-    if selected.is_empty() {
-        return Diagnostic::error("no instance fits all of that")
-            .hint("`vend status --stacks` lists them")
-            .fail();
-    }
-    Ok(selected)
 }
 
 fn from_forge(

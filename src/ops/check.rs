@@ -9,6 +9,7 @@ use crate::policy::rules::baseline::{BASELINE_FILE, Baseline};
 use crate::policy::rules::{self, Finding, Rule};
 use crate::project::Project;
 use crate::promotion::confirm::ToolCheck;
+use crate::vendoring::working_folder;
 
 /// What to check beyond the tree as it is.
 pub struct Request<'a> {
@@ -33,6 +34,11 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>>
         Some(revision) => snapshot.check_since(revision, request.network)?,
         None => snapshot.check()?,
     };
+    let unfrozen = working_folder::unfrozen(&snapshot, snapshot.component_ids())?;
+    let mut own: Vec<Finding> = unfrozen
+        .iter()
+        .map(|found| Finding::new(Rule::UnfrozenChanges, found.diagnostic()).of(&found.component))
+        .collect();
     if request.confirm {
         let testimony = ToolCheck::new(project, &ChangeSet::default(), &snapshot.stacks)?.ask()?;
         project.observer.notice(Diagnostic::note(format!(
@@ -40,11 +46,14 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>>
             testimony.count(),
             count(snapshot.stacks.instances.len(), "instance")
         )));
-        findings.extend(rules::of_disagreements(
-            &project.settings.check,
-            testimony.disagreements,
-        )?);
+        own.extend(
+            testimony
+                .disagreements
+                .into_iter()
+                .map(|(instance, problem)| Finding::new(Rule::ToolDisagrees, problem).on(instance)),
+        );
     }
+    findings.extend(rules::weighed(&project.settings.check, own)?);
     Ok(snapshot.with_baseline(findings))
 }
 

@@ -15,6 +15,7 @@ use crate::sys::fs::AtPath;
 use crate::vendoring::compare::{self, VersionCode};
 use crate::vendoring::typed_version::{self, Purpose};
 use crate::vendoring::upstream;
+use crate::vendoring::working_folder::WorkingFolder;
 
 pub struct Outcome {
     pub interface: Comparison,
@@ -25,11 +26,15 @@ pub struct Outcome {
 /// The word for upstream's newest release.
 const LATEST: &str = "latest";
 
-/// `from` and `to` are each a version, a stage or `latest`.
+/// The word for the working folder of an in-house component.
+const WORKING: &str = "working";
+
+/// `from` and `to` are each a version, a stage or `latest`. `to` may also be `working`.
 pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
     let component = snapshot.find_component(name)?;
     let from = version_named(&snapshot, &component, from)?;
+    let working = WorkingFolder::of(&snapshot, &component).filter(|_| to == WORKING);
     let to = version_named(&snapshot, &component, to)?;
     let provenance = snapshot.lock.provenance(&component);
     for patch in patches::lost(provenance, &from, &to) {
@@ -42,7 +47,10 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
         );
     }
     let mut old = VersionCode::of(&snapshot, &component, &from)?;
-    let mut new = VersionCode::of(&snapshot, &component, &to)?;
+    let mut new = match &working {
+        Some(folder) => folder.beside(&snapshot, &mut old)?,
+        None => VersionCode::of(&snapshot, &component, &to)?,
+    };
     let interface = compare::versions(
         &snapshot,
         &project.fetcher().quietly(Network::Impatient),

@@ -17,6 +17,7 @@ pub mod plan;
 pub mod promote;
 pub mod prune;
 pub mod pull;
+pub mod ready;
 pub mod reject;
 pub mod release;
 pub mod report;

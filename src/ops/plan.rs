@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::policy::Direction;
 use crate::policy::plans::PlanLimits;
-use crate::project::{Project, Selector, Snapshot};
+use crate::project::{ApplySelection, Project, Selector, Snapshot};
 use crate::promotion::batch;
 use crate::promotion::plan::{self, Planned, Repinned};
 use crate::promotion::remote_revisions::{Asking, lock_providers, lock_remote_revisions};
@@ -175,6 +175,11 @@ fn record(
         .collect();
     let mut proven = selected.to_vec();
     proven.retain(|instance| runs.contains(&Applied::of(instance)));
+    let proven = ApplySelection {
+        instances: proven,
+        folders: Vec::new(),
+        stacks: BTreeSet::new(),
+    };
     let made = receipts::for_head(snapshot, &proven, RunResult::Success, ReceiptSource::Plan)?;
     let origin = (recording == Recording::Pushed)
         .then(|| receipts::remote_with_token(project, None))

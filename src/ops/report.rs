@@ -36,13 +36,41 @@ pub fn run(project: &Project<'_>) -> Result<Overview> {
         let is_newer = |a: &Version, b: &Version| order.is_newer(a, b);
         journeys.push(journey::of(part.ledger(), &is_newer, project.now));
     }
+    let mut standings = advice::standings(&snapshot, &components);
+    let unpinned = snapshot.applied_unpinned()?;
+    for (_, history) in &unpinned {
+        let lockstep = history.lockstep(None);
+        // The row of a folder's applies takes the place of the row that only says "unversioned".
+        let is_bare = |row: &Standing| {
+            row.component == history.ledger.component
+                && row.pipeline == history.ledger.pipeline
+                && row.stages.iter().all(|stage| stage.versions.is_empty())
+        };
+        if let Some(place) = standings.iter().position(is_bare) {
+            standings.remove(place);
+            journeys.remove(place);
+        }
+        journeys.push(journey::of(
+            &history.ledger,
+            &|a, b| lockstep.order.is_newer(a, b),
+            project.now,
+        ));
+        standings.push(Standing {
+            next: Vec::new(),
+            ..lockstep.standing(&[])
+        });
+    }
+    let ledgers = snapshot
+        .ledgers()?
+        .values()
+        .chain(unpinned.iter().map(|(_, history)| &history.ledger));
     Ok(Overview {
         name: project.env.name(),
         time: project.now,
         stages: project.pipeline.arrange(snapshot.stacks.stages()),
-        components: advice::standings(&snapshot, &components),
+        components: standings,
         journeys,
-        history: history::newest_first(project, snapshot.ledgers()?.values(), None),
+        history: history::newest_first(project, ledgers, None),
         findings: snapshot.with_baseline(snapshot.check()?),
         has_receipts: !snapshot.receipts().is_empty(),
     })

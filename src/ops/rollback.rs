@@ -6,6 +6,7 @@ use crate::model::{Cause, ChangeSet, Diagnostic, Error, Result, Severity, Spec, 
 use crate::policy::{Direction, Lockstep, trains};
 use crate::project::{Project, Selector};
 use crate::promotion::{MadeMove, MoveOptions, MoveSpec, Mover, PreparedMove};
+use crate::receipts::unpinned;
 use crate::stacks::Instance;
 use crate::vendoring::typed_version::{self, Purpose};
 
@@ -17,13 +18,25 @@ pub fn run(
     options: &MoveOptions,
 ) -> Result<MadeMove> {
     let snapshot = project.snapshot()?;
+    let stage_name = snapshot.find_stage(stage)?;
+    let is_pinned = |component| {
+        snapshot
+            .stacks
+            .of(&component)
+            .any(|instance| instance.is_in(&stage_name) && instance.version.is_some())
+    };
+    if !snapshot.find_component(&spec.name).is_ok_and(is_pinned)
+        && let Some(advice) = unpinned::way_back(&snapshot, &spec.name, &stage_name)?
+    {
+        return advice.fail();
+    }
     let component = snapshot
         .component_to_roll_back(&spec.name)?
         .within(selector.pipeline.as_deref())?;
     let version = typed_version::in_spec(&snapshot, component.id(), spec, Purpose::Use)?;
     let mover = Mover {
         snapshot: &snapshot,
-        stage: &snapshot.find_stage(stage)?,
+        stage: &stage_name,
         direction: Direction::Rollback,
         options,
     };

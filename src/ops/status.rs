@@ -5,14 +5,17 @@ use std::collections::{BTreeSet, HashMap};
 use crate::history::{Completeness, Presence};
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::{
-    Cause, ComponentId, Diagnostic, Error, InstanceId, RelPath, Result, Stage, Version,
+    Cause, ComponentId, Diagnostic, Error, InstanceId, MoveArgs, RelPath, Result, Stage,
+    Suggestion, Version,
 };
 use crate::policy::rules::Coverage;
-use crate::policy::standing::Standing;
-use crate::project::{Component, Project};
+use crate::policy::standing::{Advice, StageStanding, Standing};
+use crate::project::{Component, Project, Snapshot};
 use crate::promotion::advice;
+use crate::receipts::unpinned::{self, CodeStanding};
 use crate::stacks::Instance;
 use crate::stacks::state::Moment;
+use crate::vendoring::working_folder::{self, WorkingFolder};
 
 pub struct StatusReport {
     /// The columns: the ordered stages, then the others.
@@ -29,6 +32,8 @@ pub struct StatusReport {
     pub has_seen_all: bool,
     /// The components without version folders that `adopt` could give some.
     pub adoptable: BTreeSet<ComponentId>,
+    /// The code without pins whose applies are recorded.
+    pub unpinned: Vec<CodeStanding>,
 }
 
 /// Which state addresses the instances have. Those in effect take reading each component's code.
@@ -50,7 +55,9 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         .into_iter()
         .map(|id| snapshot.component_as_seen(id))
         .collect::<Result<Vec<Component<'_>>>>()?;
-    let components = advice::standings(&snapshot, &shown);
+    let mut components = advice::standings(&snapshot, &shown);
+    let unpinned = unpinned::standings(&snapshot, only.as_ref())?;
+    advise_on_working_folders(&snapshot, &mut components)?;
 
     let is_troubling = |problem: &Diagnostic| problem.is_error() || problem.cause == Cause::NotSeen;
     let has_seen_all = snapshot.damage.is_empty()
@@ -61,7 +68,11 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         .iter()
         .map(|component| component.id().clone())
         .collect();
-    adoptable.retain(|component| snapshot.can_be_given_versions(component));
+    adoptable.retain(|component| {
+        snapshot.can_be_given_versions(component)
+            && WorkingFolder::of(&snapshot, component).is_none()
+            && unpinned.iter().all(|code| code.component != *component)
+    });
 
     let mut in_effect = Vec::new();
     if states == States::InEffect {
@@ -95,6 +106,7 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         has_seen_all,
         has_roots: !snapshot.stacks.roots.is_empty(),
         adoptable,
+        unpinned,
         applied,
         coverage,
         has_settings: project.files().is_file(&RelPath::new(SETTINGS_FILE)),
@@ -105,6 +117,50 @@ pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<
         ]
         .concat(),
     })
+}
+
+/// Advises freezing what no version holds, and then the way back onto a version for a stage that is trying
+/// the working folder.
+fn advise_on_working_folders(snapshot: &Snapshot<'_>, standings: &mut [Standing]) -> Result<()> {
+    let shown: BTreeSet<ComponentId> = standings
+        .iter()
+        .map(|standing| standing.component.clone())
+        .collect();
+    let mut unfrozen = working_folder::unfrozen(snapshot, &shown)?;
+    for standing in standings
+        .iter_mut()
+        .filter(|standing| WorkingFolder::of(snapshot, &standing.component).is_some())
+    {
+        let component = &standing.component;
+        let mut advice = Vec::new();
+        for found in unfrozen.extract_if(.., |found| found.component == *component) {
+            advice.push(Advice {
+                command: found.command(),
+                why: found.summary(),
+                moves: None,
+            });
+        }
+        for StageStanding { stage, .. } in standing
+            .stages
+            .iter()
+            .filter(|stage| stage.unversioned > 0 && stage.owed.is_empty())
+        {
+            let command = Suggestion::Promote(MoveArgs::new(
+                component,
+                None,
+                stage,
+                standing.pipeline.as_ref(),
+            ))
+            .to_string();
+            advice.push(Advice {
+                command,
+                why: format!("puts {stage} back on a version; it runs the working folder"),
+                moves: None,
+            });
+        }
+        standing.next.splice(..0, advice);
+    }
+    Ok(())
 }
 
 fn applied_versions(components: &[Component<'_>]) -> HashMap<InstanceId, Version> {

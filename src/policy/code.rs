@@ -13,6 +13,7 @@ use crate::interface::{LoadedModule, is_terraform_file, load_tree, modules_in};
 use crate::manifest::drift::placed;
 use crate::manifest::lock::{Conflicts, Lock, LockedModule};
 use crate::model::files::{FileKind, IgnoreRules};
+use crate::model::generated::is_generated;
 use crate::model::{Digest, Files, RelPath, Result};
 
 /// The code that runs from a folder.
@@ -107,6 +108,102 @@ impl<'a> WholeCode<'a> {
         Ok(Digest::of_tree(&parts))
     }
 
+    /// Every file that can affect a run, by its whole path: those of each module, and those outside that the
+    /// modules read.
+    pub fn files(&self) -> Result<BTreeMap<RelPath, Digest>> {
+        let mut all = self.module_files()?;
+        for path in self.paths_outside()? {
+            let read = match self.files.kind(&path) {
+                Some(FileKind::Dir) => own_files::walk(self.files, self.lock, &path)?,
+                _ => vec![path],
+            };
+            for file in read {
+                all.extend(self.files.digest(&file)?.map(|digest| (file, digest)));
+            }
+        }
+        Ok(all)
+    }
+
+    fn module_files(&self) -> Result<BTreeMap<RelPath, Digest>> {
+        let mut all = BTreeMap::new();
+        for dir in self
+            .modules
+            .iter()
+            .map(|module| &module.dir)
+            .chain([self.dir])
+            .collect::<BTreeSet<_>>()
+        {
+            let files = published_below(self.files, self.lock, dir)?;
+            for name in of_module(
+                self.files,
+                dir,
+                files.keys().cloned().collect(),
+                files.keys(),
+            )? {
+                all.insert(dir.join(name.as_str()), files[&name]);
+            }
+        }
+        Ok(all)
+    }
+
+    /// The files of a working folder, and of the modules that it calls, in which a version that was frozen from it
+    /// differs. The user's own files in the version's folder are no difference.
+    pub fn not_frozen_in(&self, git: &dyn IgnoreRules, version: &Self) -> Result<Vec<RelPath>> {
+        let mut frozen = BTreeMap::new();
+        for file in version.module_files()?.into_keys() {
+            let origin = match self.lock.copy_at(&file) {
+                Some((place, module)) => module
+                    .copy_of
+                    .as_ref()
+                    .map(|original| original.join(file.seen_from(&place).as_str())),
+                None => Some(
+                    file.below(version.dir)
+                        .map_or(file.clone(), |name| self.dir.join(name)),
+                ),
+            };
+            frozen.extend(origin.map(|origin| (origin, file)));
+        }
+        let mut changed = Vec::new();
+        let working = self.module_files()?;
+        for file in working.keys().filter(|file| !is_generated(file.name())) {
+            let then = frozen
+                .get(file)
+                .map(|copy| own_files::comparable(self.files, self.lock, copy))
+                .transpose()?;
+            if then.flatten() != own_files::comparable(self.files, self.lock, file)? {
+                changed.push(file.clone());
+            }
+        }
+        let ignored = git.ignored(&changed)?;
+        changed.retain(|file| !ignored.contains(file));
+        let is_deleted = |(origin, copy): &(RelPath, RelPath)| {
+            !self.files.is_file(origin) && self.lock.owner(copy).is_some()
+        };
+        changed.extend(
+            frozen
+                .into_iter()
+                .filter(is_deleted)
+                .map(|(origin, _)| origin),
+        );
+        Ok(changed)
+    }
+
+    /// The paths outside its folders that the code reads, such as `${path.module}/../policy.json`.
+    fn paths_outside(&self) -> Result<BTreeSet<RelPath>> {
+        let mut paths = BTreeSet::new();
+        for module in &self.modules {
+            let package = if module.dir.is_within(self.dir) {
+                self.dir
+            } else {
+                &module.dir
+            };
+            paths.extend(copying::paths_outside(self.files, &module.dir, package)?.into_keys());
+        }
+        // A path that holds the folder itself, such as `${path.module}/..`, tells nothing.
+        paths.retain(|path| !self.dir.is_within(path));
+        Ok(paths)
+    }
+
     /// What has changed since the project had the files `then`. The lock of that time is read from
     /// those files unless it is given. Vendored files are left out, because the lock has their digests.
     pub fn changes_since(
@@ -199,36 +296,24 @@ impl<'a> WholeCode<'a> {
         Ok(found)
     }
 
-    /// The files that the code reads through a path such as `${path.module}/../policy.json`.
     fn changed_reads(&self, then: &dyn Files) -> Result<CodeChanges> {
         let mut changes = CodeChanges::new();
-        for module in &self.modules {
-            let package = if module.dir.is_within(self.dir) {
-                self.dir
-            } else {
-                &module.dir
+        for path in self.paths_outside()? {
+            let (part, files) = match then.kind(&path) {
+                Some(FileKind::File) => (CodePart::Read, vec![path]),
+                Some(FileKind::Dir) => (
+                    CodePart::MaybeRead,
+                    [
+                        own_files::walk(then, self.lock, &path)?,
+                        own_files::walk(self.files, self.lock, &path)?,
+                    ]
+                    .concat(),
+                ),
+                None => continue,
             };
-            // A path that holds the folder itself, such as `${path.module}/..`, tells nothing.
-            for path in copying::paths_outside(self.files, &module.dir, package)?
-                .into_keys()
-                .filter(|path| !self.dir.is_within(path))
-            {
-                let (part, files) = match then.kind(&path) {
-                    Some(FileKind::File) => (CodePart::Read, vec![path]),
-                    Some(FileKind::Dir) => (
-                        CodePart::MaybeRead,
-                        [
-                            own_files::walk(then, self.lock, &path)?,
-                            own_files::walk(self.files, self.lock, &path)?,
-                        ]
-                        .concat(),
-                    ),
-                    None => continue,
-                };
-                for file in BTreeSet::from_iter(files) {
-                    if self.has_changed(then, &file)? {
-                        changes.entry(part).or_default().push(file);
-                    }
+            for file in BTreeSet::from_iter(files) {
+                if self.has_changed(then, &file)? {
+                    changes.entry(part).or_default().push(file);
                 }
             }
         }

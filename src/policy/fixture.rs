@@ -156,6 +156,8 @@ fn applies(stack: &str, pins: &str) -> Arc<[Apply]> {
                 RunResult::Failure
             };
             let run = Run {
+                hotfix: None,
+                committed: None,
                 time: Timestamp::UNIX_EPOCH,
                 commit: step.to_string(),
                 result,

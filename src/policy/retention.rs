@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Blocked, Lockstep};
 use crate::history::git_history::Position;
 use crate::history::record::Move;
-use crate::history::{Ledger, Stored};
+use crate::history::{Ledger, Stored, Timeline};
 use crate::model::{RelPath, Result, Version};
 use crate::stacks::Stacks;
 
@@ -99,6 +99,35 @@ pub fn may_replace<'l>(
         .zip(version)
         .is_some_and(|(ledger, version)| ledger.has_run(version));
     Ok(!has_run)
+}
+
+/// An in-house version may be frozen again while only a branch that has not landed pins it, and no stack has
+/// applied it. The history does not follow a stack that is in no stage, so such a pin counts as landed.
+pub fn may_freeze_again(
+    stacks: &Stacks,
+    dir: &RelPath,
+    version: &Version,
+    ledger: Option<&Ledger>,
+) -> bool {
+    let mut unfollowed = stacks
+        .instances
+        .iter()
+        .filter(|instance| instance.stage.is_none())
+        .chain(&stacks.ignored);
+    let has_had_it = |timeline: &Timeline| {
+        let mut steps = timeline
+            .steps
+            .iter()
+            .filter(|step| step.to.version() == Some(version));
+        steps.any(|step| step.commit.as_ref().is_some_and(|commit| commit.has_landed))
+            || timeline
+                .applies
+                .iter()
+                .any(|apply| apply.receipt.version == *version)
+    };
+    stacks.unreadable().is_empty()
+        && unfollowed.all(|instance| instance.dir() != Some(dir))
+        && !ledger.is_some_and(|ledger| ledger.timelines.iter().any(has_had_it))
 }
 
 #[cfg(test)]

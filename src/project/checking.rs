@@ -16,13 +16,16 @@ use crate::manifest::lock::{Conflicts, Lock, Revision};
 use crate::model::files::MemoryFiles;
 use crate::model::settings::Retry;
 use crate::model::text::count;
-use crate::model::{Cause, Diagnostic, Digest, Error, Files, Pipeline, Result, Source, Version};
+use crate::model::{
+    Cause, Diagnostic, Digest, Error, Files, InstanceId, InstanceKind, Pipeline, Result, Source,
+    Version,
+};
 use crate::policy::releases;
 use crate::policy::rules::baseline::Baseline;
 use crate::policy::rules::{self, Base, Facts, Finding, Rule, lacks_history};
 use crate::policy::sources::RemoteSources;
 use crate::stacks::atmos::{Config, discover};
-use crate::stacks::{Inputs, Stacks};
+use crate::stacks::{Inputs, Stacks, unpinned};
 use crate::syntax::glob::Glob;
 
 /// How far back a commit that can be read is looked for.
@@ -80,6 +83,21 @@ impl Snapshot<'_> {
         findings
     }
 
+    fn records_applies_of(&self, finding: &Finding) -> bool {
+        finding
+            .stack
+            .as_deref()
+            .zip(finding.name.as_deref())
+            .is_some_and(|(stack, name)| {
+                let id = InstanceId {
+                    stack: stack.into(),
+                    kind: InstanceKind::new(unpinned::KIND),
+                    name: name.into(),
+                };
+                self.receipts().of(&id).next().is_some()
+            })
+    }
+
     fn check_against(
         &self,
         base: Option<&Base<'_>>,
@@ -106,6 +124,10 @@ impl Snapshot<'_> {
             now: project.now,
             base,
         })?;
+        // A stack that records applies of the shared code has chosen `vend ready` over version folders.
+        findings.retain(|finding| {
+            finding.rule != Rule::SharedModule || !self.records_applies_of(finding)
+        });
         // No setting excuses this, since what was not read may tell of a failure or a rollback.
         findings.extend(
             self.unreadable_history()

@@ -4,6 +4,7 @@
 //! gives the `Lockstep` that decides. Each step fails where something that it needs could not be
 //! read.
 
+mod applied;
 mod callers;
 mod checking;
 mod component;
@@ -39,6 +40,7 @@ use crate::stacks::terraform::providers;
 use crate::sys::clock;
 use crate::workspace::{Intent, Workspace};
 
+pub use self::applied::{AppliedHistory, ApplySelection, CommittedCode, UnpinnedFolder};
 pub use self::callers::{Caller, CallerPin};
 pub use self::component::Component;
 pub use self::selector::{ComponentFilter, Selector};

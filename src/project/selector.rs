@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::snapshot::Snapshot;
 use crate::model::text::{list, unknown};
 use crate::model::{
-    ComponentId, Diagnostic, Error, InstanceId, PipelineName, RelPath, Result, address,
+    ComponentId, Diagnostic, Error, InstanceId, PipelineName, RelPath, Result, Stage, address,
 };
 use crate::stacks::{Code, Instance};
 use crate::syntax::glob;
@@ -33,12 +33,50 @@ impl Selector {
         &self,
         instances: impl Iterator<Item = &'i Instance> + Clone,
     ) -> Result<()> {
-        let stacks = instances.clone().map(|instance| &*instance.id.stack);
-        require_matches("stack", &self.stacks, stacks)?;
-        require_matches(
-            "instance",
-            &self.instances,
+        self.require_among(
+            instances.clone().map(|instance| &*instance.id.stack),
             instances.map(|instance| &*instance.id.name),
+        )
+    }
+
+    pub(super) fn require_among<'n>(
+        &self,
+        stacks: impl Iterator<Item = &'n str> + Clone,
+        instances: impl Iterator<Item = &'n str> + Clone,
+    ) -> Result<()> {
+        require_matches("stack", &self.stacks, stacks)?;
+        require_matches("instance", &self.instances, instances)
+    }
+}
+
+/// A selector whose names have been looked up.
+pub(super) struct Filter<'s> {
+    selector: &'s Selector,
+    component: Option<ComponentId>,
+    stage: Option<Stage>,
+    pipeline: Option<PipelineName>,
+}
+
+impl Filter<'_> {
+    pub fn takes(
+        &self,
+        id: &InstanceId,
+        component: Option<&ComponentId>,
+        stage: Option<&Stage>,
+        pipeline: Option<&PipelineName>,
+    ) -> bool {
+        (self.component.is_none() || component == self.component.as_ref())
+            && (self.stage.is_none() || stage == self.stage.as_ref())
+            && (self.pipeline.is_none() || pipeline == self.pipeline.as_ref())
+            && self.selector.matches(id)
+    }
+
+    pub fn takes_instance(&self, instance: &Instance) -> bool {
+        self.takes(
+            &instance.id,
+            instance.component.as_ref(),
+            instance.stage.as_ref(),
+            instance.pipeline.as_ref(),
         )
     }
 }
@@ -133,28 +171,41 @@ impl Snapshot<'_> {
     /// The instances that fit every part of a selector. A name that the project lacks is an error.
     pub fn select(&self, selector: &Selector) -> Result<Vec<&Instance>> {
         selector.require_known(self.stacks.instances.iter())?;
-        let component = selector
-            .component
-            .as_deref()
-            .map(|name| self.find_component(name))
-            .transpose()?;
-        let stage = selector
-            .stage
-            .as_deref()
-            .map(|name| self.find_stage(name))
-            .transpose()?;
-        let pipeline = selector
-            .pipeline
-            .as_deref()
-            .map(|name| self.find_pipeline(name))
-            .transpose()?;
-        let fits = |instance: &&Instance| {
-            (component.is_none() || instance.component == component)
-                && (stage.is_none() || instance.stage == stage)
-                && (pipeline.is_none() || instance.pipeline == pipeline)
-                && selector.matches(&instance.id)
+        let filter = self.filter(selector, None)?;
+        Ok(self
+            .stacks
+            .instances
+            .iter()
+            .filter(|instance| filter.takes_instance(instance))
+            .collect())
+    }
+
+    /// `component` is the selector's component, if the caller has found that already.
+    pub(super) fn filter<'s>(
+        &self,
+        selector: &'s Selector,
+        component: Option<ComponentId>,
+    ) -> Result<Filter<'s>> {
+        let by_name = || {
+            selector
+                .component
+                .as_deref()
+                .map(|name| self.find_component(name))
         };
-        Ok(self.stacks.instances.iter().filter(fits).collect())
+        Ok(Filter {
+            selector,
+            component: component.map(Ok).or_else(by_name).transpose()?,
+            stage: selector
+                .stage
+                .as_deref()
+                .map(|name| self.find_stage(name))
+                .transpose()?,
+            pipeline: selector
+                .pipeline
+                .as_deref()
+                .map(|name| self.find_pipeline(name))
+                .transpose()?,
+        })
     }
 
     /// The components that a command is narrowed to. With no names that is all.

@@ -9,9 +9,9 @@ use serde::de::{self, Deserializer};
 use crate::interface::Program;
 use crate::model::settings::{
     DeclaredPin, HistorySettings, LockstepMode, NestedModules, ReleaseSettings, RolloutSettings,
-    RootSettings, SETTINGS_FILE, Signers, StageSettings, TextOrMap, texts_or_maps,
+    RootSettings, SETTINGS_FILE, Signers, StageNames, StageSettings, TextOrMap, texts_or_maps,
 };
-use crate::model::text::list;
+use crate::model::text::{list, unknown};
 use crate::model::{ComponentId, Diagnostic, Files, PipelineName, RelPath, Result, Stage};
 use crate::policy::rules::CheckSettings;
 use crate::stacks::terraform::providers;
@@ -121,6 +121,22 @@ impl Settings {
             .validate()
             .and_then(|()| settings.roots.iter().try_for_each(RootSettings::validate))
             .map_err(|error| error.or_at(Some((&path).into())))?;
+        let names = StageNames::of(&settings.stages);
+        if let Some(stranger) = settings
+            .roots
+            .iter()
+            .flat_map(|root| &root.stages)
+            .find(|stage| names.recognise(stage.as_str()).is_none())
+        {
+            return unknown(
+                "stage",
+                stranger.as_str(),
+                names.0.iter().map(Stage::as_str),
+            )
+            .at(&path)
+            .hint("a stage under `roots` must be one of `stages`")
+            .fail();
+        }
         Ok(settings)
     }
 

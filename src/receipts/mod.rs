@@ -3,23 +3,28 @@
 
 mod fetched;
 pub mod statuses;
+pub mod unpinned;
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use git2::Oid;
 use serde::Serialize;
 
 use crate::fetch;
 use crate::forge::{Api, Forge};
 use crate::git::receipt_branch::{Lines, ReceiptBranch};
 use crate::git::{Pushed, Remote};
+use crate::history::as_applied::name_of_code;
 use crate::history::receipt::{self, BRANCH, Receipt, ReceiptSource, Run, RunResult};
-use crate::model::{Cause, Diagnostic, Environment, RelPath, Result, Severity};
+use crate::interface::is_module;
+use crate::model::{Cause, Diagnostic, Environment, InstanceId, RelPath, Result, Severity};
 use crate::policy::code::WholeCode;
-use crate::project::{Project, Snapshot};
-use crate::stacks::{Code, Instance};
+use crate::project::{ApplySelection, CommittedCode, Project, Snapshot};
+use crate::stacks::unpinned::UnpinnedCode;
+use crate::stacks::{Code, Instance, Stacks};
 use crate::sys::http::Client;
 use crate::workspace::Intent;
 
@@ -35,11 +40,35 @@ pub struct Recorded {
     pub pushed: bool,
 }
 
-/// A receipt for each instance that runs a version. One whose pin is not committed is reported, and
+/// The run that a receipt for the last commit tells of.
+fn run_of_head(
+    project: &Project<'_>,
+    head: Oid,
+    result: RunResult,
+    source: ReceiptSource,
+) -> Result<Run> {
+    Ok(Run {
+        time: project.now,
+        commit: head.to_string(),
+        result,
+        source,
+        author: actor(project),
+        url: run_url(&project.env.variables),
+        hotfix: None,
+        committed: Some(
+            project
+                .require_repo("recording a receipt")?
+                .commit(head)?
+                .time,
+        ),
+    })
+}
+
+/// A receipt for each selected pin and each use of unpinned code. Code that is not committed is reported, and
 /// gets none.
 pub fn for_head(
     snapshot: &Snapshot<'_>,
-    instances: &[&Instance],
+    selection: &ApplySelection<'_>,
     result: RunResult,
     source: ReceiptSource,
 ) -> Result<Vec<Receipt>> {
@@ -49,59 +78,119 @@ pub fn for_head(
             .hint("commit the pins first")
             .fail();
     };
-    let variables = &project.env.variables;
-    let run = Arc::new(Run {
-        time: project.now,
-        commit: head.to_string(),
-        result,
-        source,
-        author: actor(project),
-        url: run_url(variables),
-    });
+    let run = Arc::new(run_of_head(project, head, result, source)?);
+    let no_receipt = |id: &InstanceId, problem: Diagnostic| {
+        project
+            .observer
+            .notice(problem.detail(format!("so {id} gets no receipt")))
+    };
     let mut code = CodeOnDisk::new(snapshot);
     let mut receipts = Vec::new();
-    for instance in instances.iter().filter(|instance| instance.enabled) {
+    for instance in selection
+        .instances
+        .iter()
+        .filter(|instance| instance.enabled)
+    {
         let (Some(component), Some(version)) = (&instance.component, &instance.version) else {
             continue;
         };
-        if committed.get(&instance.id).is_none_or(|known| {
-            known.version != instance.version || known.code != instance.code || !known.enabled
-        }) {
-            project.observer.notice(
-                Diagnostic::error(format!(
-                    "the pin of {} is not committed, so it gets no receipt",
-                    instance.id
-                ))
-                .or_at(instance.location())
-                .hint("commit it, and run this again"),
-            );
+        let edited = if result == RunResult::Success {
+            code.unlike_lock(instance)?
+        } else {
+            None
+        };
+        if let Some(problem) = uncommitted_pin(instance, &committed).or(edited) {
+            no_receipt(&instance.id, problem);
             continue;
         }
-        if result == RunResult::Success
-            && let Some(dir) = instance.dir()
-            && code.differs_from_lock(dir)?
-        {
-            project.observer.notice(
-                Diagnostic::error(format!(
-                    "{component} {version} differs from the lock, so {} gets no receipt for it",
-                    instance.id
-                ))
-                .at(dir)
-                .hint("`vend verify` shows how"),
-            );
-            continue;
-        }
+        let digest = code
+            .digest(instance)?
+            .or_else(|| fetched_commit(snapshot, instance));
         receipts.push(Receipt {
             id: instance.id.clone(),
             component: component.clone(),
             version: version.clone(),
-            digest: code
-                .digest(instance)?
-                .or_else(|| fetched_commit(snapshot, instance)),
+            digest,
             run: run.clone(),
         });
     }
+    let uncommitted = if selection.folders.is_empty() {
+        Vec::new()
+    } else {
+        project
+            .require_repo("recording a receipt")?
+            .uncommitted_paths()?
+    };
+    for (folder, selected) in &selection.folders {
+        let files = folder.committed(snapshot).and_then(|files| {
+            code.require_committed(&files, &folder.first().dir, &uncommitted)
+                .map(|()| files)
+        });
+        for UnpinnedCode { id, component, .. } in selected {
+            match &files {
+                Ok(files) => receipts.push(Receipt {
+                    id: id.clone(),
+                    component: component.clone(),
+                    version: name_of_code(&run.commit),
+                    digest: Some(files.digest()),
+                    run: run.clone(),
+                }),
+                Err(error) => error
+                    .clone()
+                    .into_iter()
+                    .for_each(|problem| no_receipt(id, problem)),
+            }
+        }
+    }
+    receipts.sort_by(|a, b| a.id.stack.cmp(&b.id.stack));
+    for of_stack in receipts.chunk_by_mut(|a, b| a.id.stack == b.id.stack) {
+        if let Some(reason) =
+            project
+                .fetcher()
+                .cache()
+                .note(&hotfix_key(project, head, &of_stack[0].id.stack))
+        {
+            let run = Arc::new(Run {
+                hotfix: Some(reason),
+                ..Run::clone(&run)
+            });
+            for receipt in of_stack {
+                receipt.run = run.clone();
+            }
+        }
+    }
     Ok(receipts)
+}
+
+fn hotfix_key(project: &Project<'_>, commit: Oid, stack: &str) -> String {
+    format!("hotfix of {stack} at {commit} in {}", project.known_as)
+}
+
+/// Keeps the reason for a hotfix in the cache, for the receipts that this checkout records for the commit.
+pub fn announce_hotfix(
+    project: &Project<'_>,
+    commit: Oid,
+    stacks: &BTreeSet<String>,
+    reason: &str,
+) -> Result<()> {
+    stacks.iter().try_for_each(|stack| {
+        project
+            .fetcher()
+            .cache()
+            .keep_note(&hotfix_key(project, commit, stack), reason.trim())
+    })
+}
+
+/// A problem if the last commit, whose stacks are `committed`, gives the instance other code.
+pub fn uncommitted_pin(instance: &Instance, committed: &Stacks) -> Option<Diagnostic> {
+    let is_same = |known: &Instance| {
+        known.version == instance.version && known.code == instance.code && known.enabled
+    };
+    (!committed.get(&instance.id).is_some_and(is_same)).then(|| {
+        Diagnostic::error(format!("the pin of {} is not committed", instance.id))
+            .or_at(instance.location())
+            .hint("commit it, and run this again")
+    })
 }
 
 /// The commit that Terraform fetched for a tag, with a warning if the lock has another.
@@ -270,6 +359,42 @@ impl<'a> CodeOnDisk<'a> {
             digests: HashMap::new(),
             differs: HashMap::new(),
         }
+    }
+
+    /// A problem if the folder of the instance's version has been edited.
+    pub fn unlike_lock(&mut self, instance: &'a Instance) -> Result<Option<Diagnostic>> {
+        let (Some(component), Some(version), Some(dir)) =
+            (&instance.component, &instance.version, instance.dir())
+        else {
+            return Ok(None);
+        };
+        let problem = Diagnostic::error(format!("{component} {version} differs from the lock"))
+            .at(dir)
+            .hint("`vend verify` shows how");
+        Ok(self.differs_from_lock(dir)?.then_some(problem))
+    }
+
+    /// Fails if unpinned code on disk is not the code of the last commit. Git does not see an edit in a vendored
+    /// folder that it ignores, so such a folder is held to the lock.
+    pub fn require_committed(
+        &mut self,
+        code: &CommittedCode,
+        dir: &'a RelPath,
+        uncommitted: &[RelPath],
+    ) -> Result<()> {
+        code.require_clean(dir, uncommitted)?;
+        let is_in_git = self
+            .snapshot
+            .project
+            .head_files()?
+            .is_some_and(|head| is_module(&head, dir));
+        if !is_in_git && self.differs_from_lock(dir)? {
+            return Diagnostic::error(format!("{dir} differs from the lock"))
+                .at(dir)
+                .hint("`vend verify` shows how")
+                .fail();
+        }
+        Ok(())
     }
 
     pub fn differs_from_lock(&mut self, dir: &'a RelPath) -> Result<bool> {

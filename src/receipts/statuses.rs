@@ -129,6 +129,8 @@ pub fn read(
             CommitStatus::Pending => continue,
         };
         let run = Run {
+            hotfix: None,
+            committed: None,
             // An apply before the merge counts from the merge.
             time: status.time.unwrap_or(landed.time).max(landed.time),
             commit: landed.commit.clone(),

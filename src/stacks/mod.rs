@@ -29,6 +29,7 @@ pub mod terraform;
 #[cfg(test)]
 mod tests;
 mod unit;
+pub mod unpinned;
 
 use rayon::prelude::*;
 

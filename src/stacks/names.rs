@@ -1,6 +1,7 @@
 //! Which component an instance's code is. A module goes by its short name, or by its whole path
 //! where another has that name too.
 
+use super::atmos::Atmos;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -66,7 +67,14 @@ impl Identity {
         if let Some(name) = stem.below(base)
             && !name.is_empty()
         {
-            return Self::named(&ComponentId::new(name));
+            // A root's `./modules/web` is `web`, as `../modules/web` is.
+            let in_modules = name
+                .strip_prefix("modules/")
+                .filter(|rest| !rest.contains('/'));
+            return Self {
+                short: ComponentId::new(in_modules.unwrap_or(name)),
+                ..Self::named(&ComponentId::new(name))
+            };
         }
         let long = ComponentId::new(&stem.to_string());
         let short = if stem.is_root() {
@@ -129,7 +137,10 @@ pub fn of_folder(
         .as_ref()
         .map_or_else(|| dir.clone(), |(family, _)| family.stem());
     let identity = Identity::of_folder(base, &stem);
-    let component = if ambiguous.contains(identity.short.as_str()) {
+    // A component keeps the name under which its history is stored.
+    let is_recorded_by_path =
+        matches!(identity.key, ComponentKey::Named(_)) && families.has_history_in("modules");
+    let component = if is_recorded_by_path || ambiguous.contains(identity.short.as_str()) {
         identity.long
     } else {
         identity.short
@@ -162,7 +173,16 @@ pub(super) fn assign(instances: &mut [Instance], families: &Families, stages: &[
             Code::Folder { base, dir, .. } => {
                 folders
                     .entry((base.clone(), dir.clone()))
-                    .or_insert_with(|| of_folder(base, dir, families, &BTreeSet::new()));
+                    .or_insert_with(|| {
+                        let mut named = of_folder(base, dir, families, &BTreeSet::new());
+                        if instance.is_run_by(&Atmos)
+                            && let Some(path) =
+                                named.stem.below(base).filter(|path| !path.is_empty())
+                        {
+                            named.component = ComponentId::new(path);
+                        }
+                        named
+                    });
             }
             Code::Remote { address, .. } if instance.component.is_none() => {
                 let first = spellings

@@ -7,7 +7,9 @@ use super::doubt::DoubtScope;
 use super::instance::{Code, Instance};
 use crate::model::backend::State;
 use crate::model::files::Gap;
-use crate::model::{Cause, ComponentId, Diagnostic, Files, RelPath, Result, Stage, family};
+use crate::model::{
+    Cause, ComponentId, Diagnostic, Files, PipelineName, RelPath, Result, Stage, family,
+};
 
 /// What one stack file or root yields. Units resolve independently, so unchanged ones can be kept.
 #[derive(Clone, Default)]
@@ -55,6 +57,11 @@ pub struct RootStack {
     /// What `stacks` of a stage must match to take it: its folder, its var file or its name.
     pub listed_as: String,
     pub stage: Option<Stage>,
+    pub pipeline: Option<PipelineName>,
+    /// The var files that it is given.
+    pub var_files: Vec<RelPath>,
+    /// The subfolders of its root that it calls as modules.
+    pub own_modules: Vec<RelPath>,
     pub state: Option<State>,
     /// Whether the settings name its workspace.
     pub has_workspace: bool,

@@ -10,6 +10,7 @@ use crate::manifest::target::{Part, Target};
 use crate::model::{ChangeSet, Diagnostic, Error, Files, RelPath, Result, Suggestion};
 use crate::policy::retention;
 use crate::project::Snapshot;
+use crate::vendoring::working_folder::WorkingFolder;
 
 /// Decides what becomes of the files in targets' folders.
 pub struct Installer<'a> {
@@ -37,6 +38,19 @@ impl Installer<'_> {
         });
         if is_patched || (!self.options.force && !follows_a_branch) {
             return Ok(false);
+        }
+        if let Some(version) = target
+            .version()
+            .filter(|_| WorkingFolder::of(self.snapshot, &target.component).is_some())
+        {
+            self.snapshot.require_all_pins(&target.component)?;
+            let ledger = self.snapshot.ledgers()?.get(&target.component);
+            return Ok(retention::may_freeze_again(
+                &self.snapshot.stacks,
+                &target.path,
+                version,
+                ledger,
+            ));
         }
         retention::may_replace(
             &self.snapshot.stacks,

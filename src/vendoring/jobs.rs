@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use super::build::Built;
 use super::typed_version::{self, Purpose};
+use super::working_folder::{self, WorkingFolder};
 use super::{Job, Locking, Options, Selection, ranges, versions};
 use crate::manifest::lock::{Lock, LockedTarget};
 use crate::manifest::target::{Target, compose};
@@ -123,7 +124,21 @@ fn named_version(
     {
         return Ok(anew);
     }
-    versions::jobs_for(snapshot, component, version)
+    let mut jobs = versions::jobs_for(snapshot, component, version)?;
+    if let Some(folder) = WorkingFolder::of(snapshot, component) {
+        for job in &mut jobs {
+            let path = &job.target.path;
+            if !snapshot.lock.targets.contains_key(path)
+                && !snapshot.lock.pruned.contains_key(path)
+                && !snapshot.has_code(path)
+            {
+                working_folder::require_newest(snapshot, component, version)?;
+            }
+            // Only the newest version is compared with the working folder, and may be frozen again.
+            job.declared |= folder.newest == *version && snapshot.has_code(path);
+        }
+    }
+    Ok(jobs)
 }
 
 /// The jobs for a folder that a stack pins, and that is neither declared nor locked.

@@ -21,6 +21,7 @@ mod sync;
 pub mod typed_version;
 pub mod upstream;
 mod versions;
+pub mod working_folder;
 
 use std::collections::BTreeSet;
 

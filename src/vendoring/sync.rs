@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::build::{self, Built, BuiltFile};
 use super::install::{self, Installer};
+use super::working_folder::{self, WorkingFolder};
 use super::{
     Action, Draft, Job, Locking, Options, Pulled, PulledFolder, carry, jobs, patches, versions,
 };
@@ -59,8 +60,11 @@ pub(super) fn run(mut draft: Draft<'_>, jobs: &[Job], options: Options) -> Resul
     let completed = draft.complete(&dirs, written, options)?;
 
     let Draft {
-        lock, mut changes, ..
+        mut lock,
+        mut changes,
+        ..
     } = draft;
+    remember_refrozen(snapshot, &actions, &mut lock)?;
     if options.locking != Locking::Frozen
         && (lock != snapshot.lock || is_lock_in_conflict(snapshot)?)
     {
@@ -95,6 +99,35 @@ pub(super) fn run(mut draft: Draft<'_>, jobs: &[Job], options: Options) -> Resul
         pins: Vec::new(),
         changes,
     })
+}
+
+/// A version that is frozen again may have been promoted on this branch already. The record of that promotion
+/// has the version's earlier digest.
+fn remember_refrozen(
+    snapshot: &Snapshot<'_>,
+    actions: &BTreeMap<RelPath, Action>,
+    lock: &mut Lock,
+) -> Result<()> {
+    for dir in actions.keys() {
+        if let (Some(old), Some(new)) = (snapshot.lock.targets.get(dir), lock.targets.get_mut(dir))
+            && old.digest() != new.digest()
+            && WorkingFolder::of(snapshot, &old.component).is_some()
+        {
+            let records = snapshot
+                .records()?
+                .of(&old.component)
+                .iter()
+                .filter_map(|stored| stored.record.as_move());
+            let recorded = records
+                .filter(|moved| Some(&moved.to) == old.version.as_ref())
+                .filter_map(|moved| moved.fingerprint.vendored);
+            let earlier: BTreeSet<_> = recorded
+                .filter(|digest| old.has_had(*digest) && !new.has_had(*digest))
+                .collect();
+            new.nested.earlier.extend(earlier);
+        }
+    }
+    Ok(())
 }
 
 /// Fetches and installs the targets that need it, and says what became of each.
@@ -252,7 +285,12 @@ fn takes_local_change(
             .fetch(&request)
             .ok()
             .map(|fetched| fetched.revision);
-        if revision == source.revision() {
+        // A module that the working folder calls may have changed, while the folder itself has not.
+        let has_other_copies = || {
+            working_folder::unfrozen(snapshot, [&target.component])
+                .is_ok_and(|found| !found.is_empty())
+        };
+        if revision == source.revision() && !has_other_copies() {
             continue;
         }
         if target.member.is_none() || installer.may_replace(target)? {
@@ -267,10 +305,12 @@ fn takes_local_change(
             "to vendor its files as they are now, run `{}`",
             Suggestion::Pull(&target.component, VersionArg::Placeholder)
         );
+        let again = Suggestion::PullByForce(&target.component, target.version().into());
+        let again = (!options.force).then(|| format!("while no stack on the default branch has had this version, `{again}` vendors it again"));
         snapshot
             .project
             .observer
-            .notice(Diagnostic::note(message).hint(hint));
+            .notice(Diagnostic::note(message).hint(hint).hints(again));
         break;
     }
     Ok(false)

@@ -29,6 +29,7 @@ mod lockstep;
 mod main_job;
 mod manual;
 mod messages;
+mod own_code;
 mod pins;
 mod properties;
 mod pull_cases;

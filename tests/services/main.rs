@@ -15,6 +15,7 @@ mod guide;
 mod jobs;
 mod judging;
 mod nested;
+mod own_code;
 mod packaging;
 mod plans;
 mod programs;

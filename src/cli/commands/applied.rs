@@ -3,35 +3,23 @@
 use clap::Args;
 
 use crate::cli::Context;
+use crate::cli::flags::ApplyFlags;
 use crate::cli::render::receipts;
 use crate::fetch::Network;
 use crate::history::receipt::RunResult;
 use crate::model::Result;
 use crate::ops::applied::{self, Request};
-use crate::project::Selector;
 use crate::workspace::Intent;
 
-/// Record that pins were applied, on the branch vend-applied
+/// Record what was applied, on the branch vend-applied
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend applied --stack prod-ue1 --push
   vend applied --stack prod-ue1 --failed --push
   vend applied --from-forge --push")]
 pub struct AppliedArgs {
-    /// Only this component
-    component: Option<String>,
-    /// Only this stack; may be repeated, or a glob
-    #[arg(short, long)]
-    stack: Vec<String>,
-    /// Only this stage
-    #[arg(long)]
-    stage: Option<String>,
-    /// Only this pipeline
-    #[arg(long, value_name = "NAME")]
-    pipeline: Option<String>,
-    /// Only this instance; may be repeated, or a glob
-    #[arg(long)]
-    instance: Vec<String>,
+    #[command(flatten)]
+    selection: ApplyFlags,
     /// The apply failed
     #[arg(long)]
     failed: bool,
@@ -49,13 +37,7 @@ pub struct AppliedArgs {
 impl AppliedArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let request = Request {
-            selector: Selector {
-                component: self.component,
-                stage: self.stage,
-                pipeline: self.pipeline,
-                stacks: self.stack,
-                instances: self.instance,
-            },
+            selector: self.selection.selector(),
             result: if self.failed {
                 RunResult::Failure
             } else {

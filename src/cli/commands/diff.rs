@@ -22,7 +22,7 @@ use crate::workspace::{self, Intent};
   vend diff vpc prod staging --files"
 )]
 pub struct DiffArgs {
-    /// A component and two versions, stages or `latest`; or two folders
+    /// A component and two versions, stages, `latest` or `working`; or two folders
     #[arg(num_args = 1..=3, required = true)]
     what: Vec<String>,
     /// Compare what this stage is on with @VERSION, or with the latest

@@ -54,6 +54,7 @@ impl InitArgs {
                 write_found(&outcome, dry_run, page);
                 write_offer(&outcome.offer, page);
                 write_unsafe(&outcome, page);
+                write_choice(&outcome, page);
                 if outcome.coverage.total > 0 {
                     coverage::write_count(&outcome.coverage, page);
                 }
@@ -128,6 +129,21 @@ fn write_unsafe(outcome: &Outcome, page: &mut Page) {
     }
 }
 
+fn write_choice(outcome: &Outcome, page: &mut Page) {
+    if outcome.shares_own_code.is_none() {
+        return;
+    }
+    page.heading("Stages share your own code");
+    page.line(PLAIN, "`vend ready` makes each stage wait until the previous stage has applied that code, and changes no file.");
+    if outcome
+        .not_safe
+        .iter()
+        .any(|found| found.adoptable && found.is_own_code)
+    {
+        page.line(PLAIN, "`vend adopt` copies the code into version folders. Only those give a rollback by pin, and have every stage replay every version.");
+    }
+}
+
 fn write_next(outcome: &Outcome, dry_run: bool, page: &mut Page) {
     let (step, why) = next_step(outcome, dry_run);
     page.put(PLAIN, "Next: ")
@@ -160,6 +176,14 @@ fn next_step(outcome: &Outcome, dry_run: bool) -> (String, &'static str) {
         .iter()
         .filter(|found| found.adoptable)
         .collect();
+    if let Some(stack) = &outcome.shares_own_code
+        && adoptable.iter().all(|found| found.is_own_code)
+    {
+        return (
+            Suggestion::Ready(stack).to_string(),
+            "before each stack's apply; docs/own-code.md has the job",
+        );
+    }
     let Coverage { managed, total, .. } = outcome.coverage;
     match adoptable.as_slice() {
         [only] => (

@@ -16,6 +16,7 @@ mod plan;
 mod promote;
 mod prune;
 mod pull;
+mod ready;
 mod reject;
 mod release;
 mod report;
@@ -39,6 +40,7 @@ pub enum Command {
     Promote(promote::PromoteArgs),
     Rollback(rollback::RollbackArgs),
     Reject(reject::RejectArgs),
+    Ready(ready::ReadyArgs),
     Applied(applied::AppliedArgs),
     History(history::HistoryArgs),
     Check(check::CheckArgs),
@@ -78,6 +80,7 @@ impl Command {
             Self::Promote(command) => command.run(context),
             Self::Rollback(command) => command.run(context),
             Self::Reject(command) => command.run(context),
+            Self::Ready(command) => command.run(context),
             Self::Applied(command) => command.run(context),
             Self::History(command) => command.run(context),
             Self::Check(command) => command.run(context),

@@ -5,7 +5,9 @@ use serde::Serialize;
 
 use crate::cli::Context;
 use crate::cli::console::Format;
-use crate::cli::render::{DIM, PLAIN, Page, Table, coverage, matrix, or_dash, plain, styled};
+use crate::cli::render::{
+    DIM, PLAIN, Page, Table, coverage, matrix, or_dash, plain, styled, unpinned,
+};
 use crate::fetch::Network;
 use crate::model::text::count;
 use crate::model::{
@@ -14,6 +16,7 @@ use crate::model::{
 use crate::ops::status::{self, States, StatusReport};
 use crate::policy::rules::{Coverage, Finding};
 use crate::policy::standing::Standing;
+use crate::receipts::unpinned::CodeStanding;
 use crate::stacks::Instance;
 use crate::workspace::Intent;
 
@@ -35,6 +38,7 @@ pub struct StatusArgs {
 struct StatusDocument<'a> {
     instances: Vec<InstanceRow<'a>>,
     components: &'a [Standing],
+    unpinned: &'a [CodeStanding],
     immovable: &'a [Finding],
     coverage: &'a Coverage,
 }
@@ -106,6 +110,7 @@ impl StatusArgs {
         let mut document = StatusDocument {
             instances: Vec::new(),
             components: &status.components,
+            unpinned: &status.unpinned,
             immovable: &status.coverage.immovable,
             coverage: &status.coverage,
         };
@@ -121,6 +126,7 @@ impl StatusArgs {
             if status.components.is_empty()
                 && status.instances.is_empty()
                 && document.immovable.is_empty()
+                && status.unpinned.is_empty()
             {
                 page.line(PLAIN, why_nothing_shows(&status));
                 return;
@@ -130,6 +136,7 @@ impl StatusArgs {
             } else if !status.components.is_empty() {
                 matrix::write(&status, page);
             }
+            unpinned::write(&status.unpinned, page);
             coverage::write_immovable(document.immovable, page);
             write_advice(&status, page);
             coverage::write_count(&status.coverage, page);
@@ -142,7 +149,7 @@ fn why_nothing_shows(status: &StatusReport) -> &'static str {
     if !status.has_seen_all {
         "No component was found in what could be seen."
     } else if status.has_roots {
-        "No root here calls a module, so there is no version to show."
+        "No root here calls a module, so there is no version to show. `vend ready` can order the applies of a root that serves several stages."
     } else {
         "No stacks or manifests were found here. Run vend inside your repository, or pass `-C DIR`."
     }
@@ -175,7 +182,12 @@ fn write_instances(status: &StatusReport, page: &mut Page) {
 fn write_advice(status: &StatusReport, page: &mut Page) {
     let waiting = waiting(status);
     let next = next_commands(status);
-    if waiting.is_empty() && next.is_empty() {
+    let is_applied = status
+        .unpinned
+        .iter()
+        .flat_map(|code| &code.stages)
+        .all(|stage| stage.changes == Some(0));
+    if waiting.is_empty() && next.is_empty() && is_applied {
         page.newline();
         page.line(
             PLAIN,
@@ -231,7 +243,7 @@ fn next_commands(status: &StatusReport) -> Table {
         advise(
             &adopt,
             &format!(
-                "{} without version folders",
+                "{} without version folders; or order the applies with `vend ready`",
                 count(unversioned.len(), "component")
             ),
         );

@@ -16,6 +16,7 @@ pub mod receipts;
 pub mod standing;
 mod table;
 pub mod trains;
+pub mod unpinned;
 
 pub use self::page::{BOLD, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 pub use self::table::{Cell, Table, or_dash, plain, styled};

@@ -38,7 +38,13 @@ pub fn introduce(
     let project = snapshot.project;
     let mut introduced = Vec::new();
     let mut tried: BTreeSet<InstanceId> = BTreeSet::new();
-    if !snapshot.stacks.instances.iter().any(needs_one) {
+    // A root's call of a local module gets its shared pin only with the changes.
+    let may_need_one = |instance: &Instance| {
+        needs_one(instance)
+            || (instance.module_address().is_some()
+                && *instance.id.stack != *instance.stack_path().to_string())
+    };
+    if !snapshot.stacks.instances.iter().any(may_need_one) {
         return Ok(introduced);
     }
     loop {

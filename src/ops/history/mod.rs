@@ -3,6 +3,7 @@
 
 pub mod sync;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -24,7 +25,7 @@ pub struct Request {
 }
 
 struct Selected<'s> {
-    ledgers: Vec<&'s Ledger>,
+    ledgers: Vec<Cow<'s, Ledger>>,
     stage: Option<Stage>,
 }
 
@@ -35,8 +36,14 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
     project
         .observer
         .notice_all(snapshot.receipts().unreadable.clone());
+    let unpinned: Vec<Ledger> = snapshot
+        .applied_unpinned()?
+        .into_iter()
+        .map(|(_, history)| history.ledger)
+        .collect();
     let stages = all
         .values()
+        .chain(&unpinned)
         .flat_map(|ledger| &ledger.timelines)
         .map(|timeline| &timeline.stage);
     let stage = request
@@ -44,12 +51,22 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
         .as_deref()
         .map(|name| project.find_stage(name, stages))
         .transpose()?;
-    let ledgers = match request.component.as_deref() {
-        None => all.values().collect(),
+    let mut ledgers: Vec<Cow<'_, Ledger>> = all
+        .values()
+        .map(Cow::Borrowed)
+        .chain(unpinned.into_iter().map(Cow::Owned))
+        .collect();
+    if let Some(name) = request.component.as_deref() {
         // A component that is gone is known only to its ledger.
-        Some(name) if all.contains_key(name) => vec![&all[name]],
-        Some(name) => Vec::from_iter(all.get(&snapshot.find_component(name)?)),
-    };
+        let known = ledgers
+            .iter()
+            .map(|ledger| &ledger.component)
+            .find(|component| component.as_str() == name);
+        let component = known
+            .cloned()
+            .map_or_else(|| snapshot.find_component(name), Ok)?;
+        ledgers.retain(|ledger| ledger.component == component);
+    }
     Ok(Selected { ledgers, stage })
 }
 
@@ -63,7 +80,11 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Rows<HistoryEntry
     let snapshot = project.snapshot()?;
     let selected = select(&snapshot, request)?;
     Ok(Rows {
-        rows: newest_first(project, selected.ledgers, selected.stage.as_ref()),
+        rows: newest_first(
+            project,
+            selected.ledgers.iter().map(AsRef::as_ref),
+            selected.stage.as_ref(),
+        ),
         has_receipts: !snapshot.receipts().is_empty(),
     })
 }
@@ -136,7 +157,7 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<R
     let snapshot = project.snapshot()?;
     let selected = select(&snapshot, request)?;
     let mut pins = Vec::new();
-    for ledger in selected.ledgers {
+    for ledger in &selected.ledgers {
         for timeline in &ledger.timelines {
             if selected
                 .stage

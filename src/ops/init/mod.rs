@@ -16,8 +16,9 @@ use crate::model::settings::{SETTINGS_FILE, StageSettings};
 use crate::model::text::list;
 use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Severity, Stage};
 use crate::policy::rules::Coverage;
-use crate::project::{Project, Snapshot};
+use crate::project::{Project, Snapshot, UnpinnedFolder};
 use crate::stacks::terraform::stage_variables;
+use crate::stacks::unpinned::{self, UnpinnedCode};
 use crate::stacks::{Inputs, Instance, Risk, Stacks, is_run_by_atmos};
 use crate::vendoring::remote_pins;
 
@@ -30,6 +31,9 @@ pub struct UnsafeComponent {
     pub reasons: BTreeSet<&'static str>,
     /// Whether `adopt` can put it right.
     pub adoptable: bool,
+    /// Whether it is the team's own code and has no versions, so that `ready` can order its applies as it is.
+    #[serde(skip)]
+    pub is_own_code: bool,
 }
 
 #[derive(Serialize)]
@@ -51,6 +55,9 @@ pub struct Outcome {
     pub has_atmos_stacks: bool,
     #[serde(skip)]
     pub has_stacks: bool,
+    /// A stack of the last stage that shares the team's own unpinned code with another stage.
+    #[serde(skip)]
+    pub shares_own_code: Option<String>,
     /// Whether a remote module is pinned to a tag whose commit the lock lacks.
     #[serde(skip)]
     pub has_unlocked_tags: bool,
@@ -92,7 +99,7 @@ pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome
     if offer.lines.is_empty() {
         project
             .observer
-            .notice_all(placement::warn_of_unplaced(&stacks));
+            .notice_all(placement::warn_of_unplaced(inputs, &stacks));
     }
     project
         .observer
@@ -112,6 +119,7 @@ pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome
         not_safe: unsafe_components(&snapshot, inputs, &stacks)?,
         offer,
         has_atmos_stacks: stacks.instances.iter().any(is_run_by_atmos),
+        shares_own_code: shares_own_code(&snapshot, inputs, &stacks)?,
         has_stacks: !stacks.instances.is_empty() || !stacks.roots.is_empty(),
         has_unlocked_tags: !remote_pins::unlocked(&snapshot, &stacks.instances).is_empty(),
         layout: inputs.declared.layout.to_vec(),
@@ -139,6 +147,37 @@ fn free_accounts(stacks: &Stacks, stages: &[StageSettings]) -> Option<Diagnostic
              [{stack}]}}`, and the others as `{{name: {account}, ordered: false}}`"
         )),
     )
+}
+
+fn shares_own_code(
+    snapshot: &Snapshot<'_>,
+    inputs: Inputs<'_>,
+    stacks: &Stacks,
+) -> Result<Option<String>> {
+    let place = |code: &UnpinnedCode| {
+        inputs
+            .stages
+            .iter()
+            .position(|stage| stage.ordered && stage.name == code.stage)
+    };
+    let folders = UnpinnedFolder::all(unpinned::all(inputs, stacks)?);
+    let is_shared = |folder: &&UnpinnedFolder| {
+        folder
+            .users()
+            .iter()
+            .filter_map(place)
+            .collect::<BTreeSet<_>>()
+            .len()
+            > 1
+    };
+    let own = folders
+        .iter()
+        .filter(is_shared)
+        .filter(|folder| !snapshot.is_declared(&folder.first().component));
+    Ok(own
+        .flat_map(UnpinnedFolder::users)
+        .max_by_key(|code| place(code))
+        .map(|code| code.id.stack.to_string()))
 }
 
 fn unsafe_components(
@@ -170,7 +209,9 @@ fn unsafe_components(
             reasons.insert("no stage could have a version of its own");
             adoptable = false;
         }
+        let is_unversioned = risks.iter().all(|(instance, _)| instance.version.is_none());
         found.push(UnsafeComponent {
+            is_own_code: is_unversioned && !snapshot.is_declared(&component),
             component,
             reasons,
             adoptable,

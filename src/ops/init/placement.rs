@@ -4,10 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::stages::{self, StageEvidence};
+use crate::interface::is_terraform_file;
 use crate::model::settings::{SETTINGS_FILE, StageSettings};
 use crate::model::text::{count, list};
 use crate::model::{Diagnostic, RelPath, Stage};
-use crate::stacks::Stacks;
+use crate::stacks::{Inputs, Stacks};
 
 /// A stack, with the text by which `stacks` in the settings would name it.
 struct Placed<'a> {
@@ -79,7 +80,7 @@ pub fn unplaced(stacks: &Stacks) -> Vec<String> {
 }
 
 /// Names the stacks that are in no stage, with the lines that would place them.
-pub fn warn_of_unplaced(stacks: &Stacks) -> Option<Diagnostic> {
+pub fn warn_of_unplaced(inputs: Inputs<'_>, stacks: &Stacks) -> Option<Diagnostic> {
     let in_use: BTreeSet<&Stage> = stacks.placements().filter_map(|(_, stage)| stage).collect();
     let mut by_guess: BTreeMap<Option<Stage>, Vec<String>> = BTreeMap::new();
     for stack in all(stacks)
@@ -106,7 +107,58 @@ pub fn warn_of_unplaced(stacks: &Stacks) -> Option<Diagnostic> {
         let message = format!("vend found no stage for {}: {}", count(names.len(), "stack"), list(&names));
 Diagnostic::warning(message).detail(format!("to bring a stack into lockstep, list it under `stages` in {SETTINGS_FILE}:"))
             .details(by_guess.iter().rev().map(line))
-            .hint("a stack that belongs to no stage, such as one for the state bucket, can stay as it is")
+            .hints(root_for_all_stages(inputs, stacks))
+.hint("a stack that belongs to no stage, such as one for the state bucket, can stay as it is")
+    })
+}
+
+/// The entry for the roots in no stage that seem to take their stage from a workspace or from the environment.
+fn root_for_all_stages(inputs: Inputs<'_>, stacks: &Stacks) -> Option<String> {
+    const WORKSPACE: &str = "terraform.workspace";
+    const SIGNS: [&str; 5] = [
+        WORKSPACE,
+        "get_env(",
+        "variable \"env\"",
+        "variable \"environment\"",
+        "variable \"stage\"",
+    ];
+    let mut roots = Vec::new();
+    let mut has_workspaces = true;
+    for stack in stacks
+        .root_stacks
+        .iter()
+        .filter(|stack| stack.stage.is_none() && *stack.name == *stack.dir.to_string())
+    {
+        let own = inputs
+            .files
+            .walk(&stack.dir, &|_| false)
+            .unwrap_or_default();
+        let code = own
+            .iter()
+            .filter(|file| is_terraform_file(file) || file.name().ends_with(".hcl"));
+        let text: String = code
+            .filter_map(|file| inputs.files.text(file).ok()?)
+            .collect();
+        // A Terragrunt unit usually reads the environment in a file that it includes.
+        if SIGNS.iter().any(|sign| text.contains(sign)) || text.contains("find_in_parent_folders") {
+            has_workspaces &= text.contains(WORKSPACE);
+            roots.push(serde_json::Value::from(&*stack.name).to_string());
+        }
+    }
+    let stages: Vec<&str> = inputs
+        .stages
+        .iter()
+        .filter(|stage| stage.ordered)
+        .map(|stage| stage.name.as_str())
+        .collect();
+    let workspace = if has_workspaces {
+        ", workspace: \"{stage}\""
+    } else {
+        ""
+    };
+    (!roots.is_empty()).then(|| {
+        let entry = format!("{{stacks: [{}], stages: [{}]{workspace}}}", roots.join(", "), stages.join(", "));
+        format!("if a workspace or an environment variable picks a root's stage, list its stages instead: `roots: [{entry}]`")
     })
 }
 

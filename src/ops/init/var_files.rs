@@ -74,6 +74,7 @@ pub fn find(snapshot: &Snapshot<'_>, of_roots: &StageEvidence) -> Result<VarFile
         if !var_files.is_empty() {
             roots.push(RootSettings {
                 stacks: vec![dir.to_string()],
+                stages: Vec::new(),
                 var_files,
                 backend_config: Vec::new(),
                 workspace: None,

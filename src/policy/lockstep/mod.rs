@@ -12,6 +12,7 @@
 //! ```
 
 pub mod admission;
+pub mod applying;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};

@@ -168,7 +168,7 @@ impl Finding {
         })
     }
 
-    fn of(self, component: &ComponentId) -> Self {
+    pub fn of(self, component: &ComponentId) -> Self {
         Self {
             component: Some(component.clone()),
             ..self
@@ -187,7 +187,7 @@ impl Finding {
     }
 
     /// Ties the finding to an instance, and to its pin unless it has a place already.
-    fn on(self, instance: &Instance) -> Self {
+    pub fn on(self, instance: &Instance) -> Self {
         Self {
             diagnostic: self.diagnostic.or_at(instance.location()),
             component: instance.component.clone(),
@@ -263,18 +263,11 @@ fn mark_edited_files(findings: &mut [Finding], base: &dyn Files, now: &dyn Files
     }
 }
 
-/// What a tool's own program disagrees on, each with the severity that the settings ask for.
-pub fn of_disagreements(
-    settings: &CheckSettings,
-    found: Vec<(&Instance, Diagnostic)>,
-) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
-    if settings.level(Rule::ToolDisagrees) != Level::Off {
-        for (instance, problem) in found {
-            let mut finding = Finding::new(Rule::ToolDisagrees, problem).on(instance);
-            settings.weigh(&mut finding)?;
-            findings.push(finding);
-        }
+/// Gives findings that a command has made by itself the severity that the settings ask for.
+pub fn weighed(settings: &CheckSettings, mut findings: Vec<Finding>) -> Result<Vec<Finding>> {
+    findings.retain(|finding| settings.level(finding.rule) != Level::Off);
+    for finding in &mut findings {
+        settings.weigh(finding)?;
     }
     Ok(findings)
 }

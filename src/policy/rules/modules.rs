@@ -100,7 +100,7 @@ pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 list(&stages[dir])
             ))
             .hint(format!(
-                "run `{}`",
+                "order the applies with `vend ready`, or run `{}`",
                 Suggestion::Adopt(&component, VersionArg::Omitted)
             ));
             findings.push(Finding::new(Rule::SharedModule, problem).on(instance));

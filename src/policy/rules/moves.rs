@@ -459,10 +459,9 @@ impl<'a> Change<'a> {
                     Rule::SeveralStages,
                     Diagnostic::error(format!("{id} takes {to} in the same change as {previous}"))
                         .hint(format!(
-                            "merge and apply {previous} first, then promote {stage} in a change \
-                             of its own"
-                        )),
-                )
+                            "merge and apply {previous} first, then promote {stage} in a change of its own"))
+.hint("or run `vend ready` before each apply, which keeps the order, and set `several-stages: off` under `check.rules`"),
+)
             }
             (_, Some(blocked), _) => self.finding(&self.now, mover, to, &blocked.into()),
             (Some(blocked), None, None) => self.finding(&self.base, mover, to, &blocked.into()),

@@ -144,8 +144,8 @@ rules! {
         "A root calls a folder that is not there, which may hide pins",
     GeneratedPin "generated-pin" Off Practice
         "A pin is in a file that is marked as generated",
-    SharedModule "shared-module" Warning Practice by modules::shared
-        "Several stages call one unversioned local module",
+    SharedModule "shared-module" Warning Practice by modules::shared "Several stages call one unversioned local module, and no receipt shows that `vend ready` orders their applies",
+    UnfrozenChanges "unfrozen-changes" Warning Safety "The working folder of an in-house component has changes that no version holds",
     UnconstrainedProvider "unconstrained-provider" Error Practice by providers::in_roots
         "A root uses a provider with no valid constraint",
     UnboundedProvider "unbounded-provider" Error Practice

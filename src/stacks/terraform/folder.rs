@@ -91,6 +91,18 @@ impl Folder {
         }
     }
 
+    /// The subfolders that it calls as modules.
+    pub(super) fn own_modules(&self) -> Vec<RelPath> {
+        let called = self.calls.iter().filter_map(|call| match &call.selector {
+            CallVersion::Local(dir) => Some(dir),
+            _ => None,
+        });
+        called
+            .filter(|dir| dir.is_within(&self.module.dir))
+            .cloned()
+            .collect()
+    }
+
     /// All that Terraform finds where it runs: the folder's own files, a unit's local source, and
     /// what is generated.
     pub fn as_run(&self, files: &dyn Files) -> Result<Module> {
@@ -249,6 +261,8 @@ pub struct Given {
     pub backend_config: Vec<String>,
     pub var_files: Vec<String>,
     pub workspace: Option<String>,
+    /// The stages that the root serves, if the settings list them.
+    pub stages: Vec<Stage>,
 }
 
 impl Given {
@@ -277,6 +291,11 @@ impl Given {
                 then.var_files
             },
             workspace: then.workspace.or(today.workspace),
+            stages: if then.stages.is_empty() {
+                today.stages
+            } else {
+                then.stages
+            },
         })
     }
 
@@ -313,6 +332,7 @@ impl Given {
                 given
                     .var_files
                     .extend(entry.var_files.iter().map(fill_file));
+                given.stages.extend_from_slice(&entry.stages);
                 given.workspace = entry.workspace.as_ref().map(fill).or(given.workspace);
             }
         }

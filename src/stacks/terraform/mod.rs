@@ -3,6 +3,7 @@
 
 mod call;
 pub mod folder;
+mod installed_version;
 pub mod nested;
 mod pin;
 mod plan;

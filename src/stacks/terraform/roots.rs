@@ -228,15 +228,27 @@ impl<'a> Roots<'a> {
             backend_files.extend(run.given.backend_files(&dir));
             unit.watches
                 .extend(run.given.var_files.iter().map(|file| dir.join(file)));
-            let is_undeclared = runs
-                .iter()
-                .zip(&states)
-                .any(|(other, theirs)| theirs == state && run.has_same_settings_as(other));
+            // The environment may complete the address of a root whose stages the settings list.
+            let is_left_open = !run.given.stages.is_empty()
+                && state.as_ref().is_none_or(|state| state.known().is_none());
+            let is_undeclared = !is_left_open
+                && runs
+                    .iter()
+                    .zip(&states)
+                    .any(|(other, theirs)| theirs == state && run.has_same_settings_as(other));
             let stack = RootStack {
                 name: run.stack.as_str().into(),
                 dir: dir.clone(),
                 listed_as: run.listed_as.clone(),
                 stage: run.stage.clone(),
+                pipeline: run.pipeline.clone(),
+                var_files: run
+                    .given
+                    .var_files
+                    .iter()
+                    .map(|file| dir.join(file))
+                    .collect(),
+                own_modules: folder.own_modules(),
                 state: if is_undeclared {
                     state.as_ref().map(State::partly_known)
                 } else {
@@ -245,7 +257,16 @@ impl<'a> Roots<'a> {
                 has_workspace: run.given.workspace.is_some(),
                 is_undeclared,
             };
-            self.add_run(unit, &folder, run, stack.state.as_ref());
+            let serves_other_stages = runs
+                .iter()
+                .any(|other| other.stage.is_some() && other.stage != run.stage);
+            self.add_run(
+                unit,
+                &folder,
+                run,
+                stack.state.as_ref(),
+                serves_other_stages,
+            );
             if folder.unit.as_ref().is_none_or(|unit| !unit.is_skipped) {
                 unit.root_stacks.push(stack);
             }
@@ -259,7 +280,14 @@ impl<'a> Roots<'a> {
         Ok(())
     }
 
-    fn add_run(&self, unit: &mut Unit, folder: &Folder, run: &RootRun, state: Option<&State>) {
+    fn add_run(
+        &self,
+        unit: &mut Unit,
+        folder: &Folder,
+        run: &RootRun,
+        state: Option<&State>,
+        serves_other_stages: bool,
+    ) {
         let Inputs {
             files, declared, ..
         } = self.inputs;
@@ -282,7 +310,7 @@ impl<'a> Roots<'a> {
             if call.selector == CallVersion::Address && run.stage.is_some() {
                 unit.problems.push(pinned_by_address(call));
             }
-            let Some(code) = code_of(dir, call) else {
+            let Some(code) = code_of(dir, call, serves_other_stages) else {
                 continue;
             };
             let obstacle = call
@@ -442,15 +470,17 @@ fn pinned_by_address(call: &Call) -> Diagnostic {
     .caused_by(Cause::NotSeen)
 }
 
-/// None for a root's own subfolder, which belongs to it and is no component.
-pub fn code_of(root: &RelPath, call: &Call) -> Option<Code> {
+/// None for a root's own subfolder, which belongs to that root and is no component, unless the root `is_shared`
+/// by several stages.
+pub fn code_of(root: &RelPath, call: &Call, is_shared: bool) -> Option<Code> {
     let CallVersion::Local(called) = &call.selector else {
         return Some(Code::Remote {
             address: call.address.clone(),
             folder: None,
         });
     };
-    if called.is_within(root) && family::by_name(called).is_none() {
+    if called.is_within(root) && family::by_name(called).is_none() && (!is_shared || called == root)
+    {
         return None;
     }
     Some(Code::Folder {

@@ -62,13 +62,16 @@ impl<'a> Runs<'a> {
     pub fn all(&mut self, stage: Option<Stage>) -> Result<Vec<RootRun>> {
         let given = Given::to(self.inputs, self.dir(), stage.as_ref())?;
         let mut runs = match &stage {
+            _ if !given.stages.is_empty() => self.by_settings(&given.stages)?,
             _ if self.folder.unit.is_some() => Vec::new(),
             Some(stage) => self.within(stage, &given)?,
-            None if given.lacks_stage() && !given.var_files.is_empty() => self.by_settings()?,
+            None if given.lacks_stage() && !given.var_files.is_empty() => {
+                self.by_settings(&self.membership.names().0)?
+            }
             None => self.by_var_files()?,
         };
         if runs.is_empty() && given.lacks_stage() && stage.is_none() && self.folder.unit.is_none() {
-            runs = self.by_settings()?;
+            runs = self.by_settings(&self.membership.names().0)?;
         }
         let given = if given.lacks_stage() {
             Given::default()
@@ -113,10 +116,11 @@ impl<'a> Runs<'a> {
         }
     }
 
-    /// Each stage whose var files are there.
-    fn by_settings(&self) -> Result<Vec<RootRun>> {
+    /// Each of the stages whose var files are there.
+    fn by_settings(&self, stages: &[Stage]) -> Result<Vec<RootRun>> {
         let mut runs = Vec::new();
-        for stage in &self.membership.names().0 {
+        for stage in stages {
+            let stage = &self.membership.names().stage(stage.as_str());
             let given = Given::to(self.inputs, self.dir(), Some(stage))?;
             if given
                 .var_files

@@ -134,7 +134,7 @@ impl UnitReader for TerragruntStackFiles<'_> {
 impl TerragruntStackFiles<'_> {
     fn add(&self, unit: &mut Unit, StackMember { call, dir, is_unit }: &StackMember) {
         let stack = unit.stack_path.parent();
-        let Some(code) = code_of(&stack, call) else {
+        let Some(code) = code_of(&stack, call, false) else {
             return;
         };
         let stage = self.roots.stage(&stack).unwrap_or_else(|problem| {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::Folder;
 use super::pin::StageVariable;
 use super::providers::program_that_locked;
 use super::roots::Roots;
+use super::{Folder, installed_version};
 use crate::interface::Program;
 use crate::model::constraint::{Constrained, Requirement};
 use crate::model::version::Number;
@@ -48,7 +48,7 @@ pub fn introduce(inputs: Inputs<'_>, site: &Site, sharers: &[&Instance]) -> Resu
     let roots = Roots::new(inputs)?;
     let (folder, _) = roots.run_of(first)?;
     let program = program_of(inputs.files, &folder);
-    let warning = check_required_version(&folder, program)?;
+    let warning = check_required_version(inputs, &folder, program)?;
     let name = free_name(&folder, &first.id.name);
 
     let text = inputs.files.text(&site.file)?.unwrap_or_default();
@@ -101,7 +101,7 @@ pub fn introduce(inputs: Inputs<'_>, site: &Site, sharers: &[&Instance]) -> Resu
 /// Whether the root's `required_version` lets each of its stages have a version of its own.
 pub fn are_possible(inputs: Inputs<'_>, root: &RelPath) -> bool {
     Folder::read(inputs.files, inputs.env, root, inputs.program).is_ok_and(|folder| {
-        check_required_version(&folder, program_of(inputs.files, &folder)).is_ok()
+        check_required_version(inputs, &folder, program_of(inputs.files, &folder)).is_ok()
     })
 }
 
@@ -123,7 +123,11 @@ fn program_of(files: &dyn Files, folder: &Folder) -> Program {
 }
 
 /// Fails if the root shuts out every version of its program that takes a variable in a source.
-fn check_required_version(folder: &Folder, program: Program) -> Result<Option<Diagnostic>> {
+fn check_required_version(
+    inputs: Inputs<'_>,
+    folder: &Folder,
+    program: Program,
+) -> Result<Option<Diagnostic>> {
     let (name, since) = match program {
         Program::Terraform => ("Terraform", 15),
         Program::OpenTofu => ("OpenTofu", 8),
@@ -147,6 +151,20 @@ fn check_required_version(folder: &Folder, program: Program) -> Result<Option<Di
     let place = required.map_or(Location::from(&folder.module.dir), |(file, written)| {
         Location::line(file, written.line)
     });
+    let top = inputs.env.git_top.clone().unwrap_or_default();
+    if let Some((file, installed)) =
+        installed_version::named_for(inputs.files, &top, &folder.module.dir, program)
+        && (installed.part(0), installed.part(1)) < (1, since)
+    {
+        return Diagnostic::error(format!(
+            "{message}, and this project uses {}.{}",
+            installed.part(0),
+            installed.part(1)
+        ))
+        .at(&file)
+        .hint("raise it, or order the applies with `vend ready`, which needs no variable")
+        .fail();
+    }
     if !(since..=LAST_MINOR).any(admits) {
         return Diagnostic::error(format!("{message}, which `required_version` shuts out"))
             .at(place)

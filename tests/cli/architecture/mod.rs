@@ -94,7 +94,7 @@ fn only_report_and_rollout_use_other_commands() {
 fn only_the_project_makes_a_lockstep() {
     let mut makers = files_with(r"Lockstep::new");
     makers.retain(|file| !file.starts_with("policy/"));
-    assert_eq!(makers, ["project/component.rs"]);
+    assert_eq!(makers, ["project/applied.rs", "project/component.rs"]);
 }
 
 #[test]

@@ -35,7 +35,7 @@ const UNSEEN: [(&str, &str); 5] = [
     ),
     (
         "copies destroys details edited effects files held layout mended modules remaining replace \
-         stacks stages unmentioned",
+         stacks stages unmentioned unplaced",
         "string[]",
     ),
     ("changed_files confirmed line", "number"),

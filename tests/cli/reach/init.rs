@@ -105,7 +105,10 @@ fn code_that_is_not_here_is_not_advised_for_adoption() {
         .says("its code is not in the project")
         .omits("vend adopt");
     project.write("components/terraform/vpc/main.tf", "");
-    project.vend("init").ok().says("Next: vend adopt vpc");
+    project
+        .vend("init")
+        .ok()
+        .says("`vend adopt` copies the code");
     project.vend("adopt vpc").ok();
     project.vend("init").ok().omits("adopt");
 }

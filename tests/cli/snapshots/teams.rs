@@ -45,3 +45,33 @@ fn a_train() {
         story.vend("rollout --all --open");
     });
 }
+
+#[test]
+fn code_without_pins() {
+    const MODULE: &str = "modules/web/main.tf";
+    let start = || {
+        let project = Dir::project();
+        for stage in ["dev", "prod"] {
+            project.write(
+                &format!("envs/{stage}/main.tf"),
+                "module \"web\" {\n  source = \"../../modules/web\"\n}\n",
+            );
+        }
+        project.write(MODULE, "# one\n").commit("Start");
+        project
+    };
+    play("own-code", start, |story| {
+        story.land("init");
+        story.vend("ready --stack envs/prod");
+        story.vend("applied --stack envs/dev --stack envs/prod");
+        story.project.write(MODULE, "# two\n").commit("Edit");
+        story.vend("ready --stack envs/prod");
+        story.vend("ready --stack envs/dev");
+        story.vend("applied --stack envs/dev");
+        story.vend("status");
+        story.vend("rollback web --stage dev");
+        story.vend("ready --stack envs/prod --hotfix --reason Outage");
+        story.vend("applied --stack envs/prod");
+        story.vend("history");
+    });
+}

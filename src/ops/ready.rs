@@ -1,0 +1,300 @@
+//! `ready`: the last guard before an apply. It changes no file of the project.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use git2::Oid;
+use serde::Serialize;
+
+use crate::git::Remote;
+use crate::history::receipt::{BRANCH, Receipt};
+use crate::history::record::{Exception, MoveKind};
+use crate::history::{Record, Timeline};
+use crate::model::{Diagnostic, Error, InstanceId, Result, Version};
+use crate::policy::destination::moved_tag;
+use crate::policy::lockstep::admission::Violation;
+use crate::policy::lockstep::applying::CodeKind;
+use crate::project::{AppliedHistory, ApplySelection, Project, Selector, Snapshot};
+use crate::receipts::{self, CodeOnDisk};
+use crate::stacks::{Code, Instance};
+use crate::vendoring::upstream::remote_source;
+
+pub struct Request {
+    pub selector: Selector,
+    /// The reason for passing every rule.
+    pub hotfix: Option<String>,
+}
+
+/// The stacks that may apply this commit.
+#[derive(Serialize)]
+pub struct Outcome {
+    pub stacks: BTreeSet<String>,
+    pub commit: String,
+    pub hotfix: Option<String>,
+}
+
+pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
+    let repo = project.require_repo("`ready`")?;
+    let Some(head) = repo.head()? else {
+        return Diagnostic::error("nothing is committed here")
+            .hint("commit the code first")
+            .fail();
+    };
+    let snapshot = project.snapshot()?;
+    let selection = snapshot.select_for_apply(&request.selector)?;
+    let outcome = Outcome {
+        stacks: selection.stacks.clone(),
+        commit: head.to_string(),
+        hotfix: request.hotfix.clone(),
+    };
+    if let Some(reason) = &request.hotfix {
+        receipts::announce_hotfix(project, head, &outcome.stacks, reason)?;
+        return Ok(outcome);
+    }
+    let remote = repo
+        .remote_if_any()?
+        .map(|_| receipts::remote_with_token(project, None))
+        .transpose()?;
+    if let Some(remote) = &remote {
+        remote
+            .fetch(&[BRANCH], &[])
+            .map_err(|error| error.map(|problem| problem.prefixed("cannot read the receipts: ")))?;
+    }
+    snapshot.require_readable_history()?;
+    project
+        .observer
+        .notice_all(stageless(&snapshot, &outcome.stacks));
+    require_no_later_apply(&snapshot, &selection, head, remote.as_ref())?;
+    let verdicts = [
+        unpinned(&snapshot, &selection, head),
+        pinned(&snapshot, &selection.instances),
+    ];
+    Error::collect(verdicts)?;
+    Ok(outcome)
+}
+
+fn stageless(snapshot: &Snapshot<'_>, stacks: &BTreeSet<String>) -> Option<Diagnostic> {
+    let (stack, _) = snapshot
+        .stacks
+        .placements()
+        .find(|(stack, stage)| stage.is_none() && stacks.contains(&***stack))?;
+    Some(
+        Diagnostic::warning(format!(
+            "{stack} is in no stage, so it waits for no other stack"
+        ))
+        .hint("give it a stage in vend.yaml; `vend init` shows how"),
+    )
+}
+
+/// A job that was overtaken by a later one would roll its stack back.
+fn require_no_later_apply(
+    snapshot: &Snapshot<'_>,
+    selection: &ApplySelection<'_>,
+    head: Oid,
+    remote: Option<&Remote<'_>>,
+) -> Result<()> {
+    let mut latest: BTreeMap<&String, &Receipt> = BTreeMap::new();
+    for id in selection.ids() {
+        let last = snapshot
+            .receipts()
+            .of(id)
+            .rfind(|receipt| receipt.is_success());
+        latest.extend(last.map(|receipt| (&receipt.run.commit, receipt.as_ref())));
+    }
+    let repo = snapshot.project.require_repo("`ready`")?;
+    let head_time = repo.commit(head)?.time;
+    for (commit, receipt) in latest {
+        let Some(applied) = commit
+            .parse::<Oid>()
+            .ok()
+            .filter(|applied| *applied != head)
+        else {
+            continue;
+        };
+        let stack = &receipt.id.stack;
+        if repo.commit_if_present(applied)?.is_none() {
+            // A shallow clone need not fetch a commit that was made before its own.
+            if receipt.run.committed.unwrap_or(receipt.run.time) < head_time {
+                continue;
+            }
+            if remote.is_none_or(|remote| remote.fetch_commit(applied).is_err()) {
+                return Diagnostic::error(format!("{stack} last applied commit {commit:.7}, which may be newer than this one and cannot be fetched"))
+                    .hint("apply a newer commit, or pass `--hotfix --reason TEXT`")
+                    .fail();
+            }
+        }
+        if repo.is_ancestor(head, applied)? {
+            return Diagnostic::error(format!(
+                "{stack} has applied commit {commit:.7}, so commit {:.7} would roll it back",
+                head.to_string()
+            ))
+            .hint("drop this job; to go back on purpose, merge a revert")
+            .fail();
+        }
+    }
+    Ok(())
+}
+
+fn unpinned(snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>, head: Oid) -> Result<()> {
+    if selection.folders.is_empty() {
+        return Ok(());
+    }
+    let uncommitted = snapshot
+        .project
+        .require_repo("`ready`")?
+        .uncommitted_paths()?;
+    let mut on_disk = CodeOnDisk::new(snapshot);
+    let verdicts = selection.folders.iter().map(|(folder, selected)| {
+        let first = folder.first();
+        snapshot.require_every_instance(&first.component)?;
+        let code = folder.committed(snapshot)?;
+        on_disk.require_committed(&code, &first.dir, &uncommitted)?;
+        let history = folder.history(snapshot);
+        let version = history.version_of(&code);
+        let what = format!("{} as of commit {:.7}", first.dir, head.to_string());
+        let problems = selected
+            .iter()
+            .filter_map(|user| refusal(&history, &user.id, (&version, &what), CodeKind::Unpinned));
+        Error::unless_empty(problems.map(|(_, problem)| problem))
+    });
+    Error::collect(verdicts).map(drop)
+}
+
+fn refusal(
+    history: &AppliedHistory,
+    id: &InstanceId,
+    code: (&Version, &str),
+    kind: CodeKind,
+) -> Option<(Violation, Diagnostic)> {
+    let lockstep = history.lockstep(Some(code.0));
+    let stage = &history
+        .ledger
+        .timelines
+        .iter()
+        .find(|timeline| timeline.id == *id)?
+        .stage;
+    let instance = lockstep
+        .present(stage)
+        .find(|instance| instance.id() == id)?;
+    let violation = lockstep.admit_apply(instance, code.0, kind).err()?;
+    let problem = lockstep.explain_apply(instance, code, &violation);
+    Some((violation, problem))
+}
+
+fn pinned<'s>(snapshot: &'s Snapshot<'s>, selected: &[&'s Instance]) -> Result<()> {
+    let mut instances = selected.to_vec();
+    instances.retain(|instance| instance.enabled && instance.version.is_some());
+    let committed = if instances.is_empty() {
+        None
+    } else {
+        snapshot.committed()?
+    };
+    let Some((_, committed)) = committed else {
+        return Ok(());
+    };
+    let mut on_disk = CodeOnDisk::new(snapshot);
+    let mut problems = Vec::new();
+    let mut to_ask = Vec::new();
+    for instance in instances {
+        let (Some(component), Some(version)) = (&instance.component, &instance.version) else {
+            continue;
+        };
+        snapshot.require_every_instance(component)?;
+        problems.extend(receipts::uncommitted_pin(instance, &committed));
+        problems.extend(on_disk.unlike_lock(instance)?);
+        let ledgers = snapshot.ledgers()?;
+        let timeline = ledgers.get(component).and_then(|ledger| {
+            ledger
+                .timelines
+                .iter()
+                .find(|timeline| timeline.id == instance.id && timeline.now().is_enabled())
+        });
+        let is_urgent = timeline.is_some_and(is_rollback_or_hotfix);
+        to_ask.push((instance, is_urgent));
+        if is_urgent {
+            continue;
+        }
+        let history = snapshot.applied_versions(component, instance.pipeline.as_ref())?;
+        match refusal(
+            &history,
+            &instance.id,
+            (version, &format!("{component} {version}")),
+            CodeKind::Pinned,
+        ) {
+            Some((Violation::Skips(jumped), mut problem)) => {
+                problem.hints.insert(0, apply_first(timeline, &jumped[0]));
+                problems.push(problem);
+            }
+            other => problems.extend(other.map(|(_, problem)| problem)),
+        }
+    }
+    problems.extend(moved_tags(snapshot, &to_ask));
+    Error::unless_empty(problems)
+}
+
+/// Whether the history says that today's pin came by `vend rollback`, or as a hotfix.
+fn is_rollback_or_hotfix(timeline: &Timeline) -> bool {
+    let moved = timeline
+        .steps
+        .last()
+        .and_then(|step| step.record())
+        .and_then(Record::as_move);
+    moved.is_some_and(|moved| {
+        moved.kind == MoveKind::Rollback || moved.exception == Some(Exception::Hotfix)
+    })
+}
+
+fn apply_first(timeline: Option<&Timeline>, version: &Version) -> String {
+    let step = timeline.and_then(|timeline| {
+        timeline
+            .steps
+            .iter()
+            .rfind(|step| step.to.running() == Some(version))
+    });
+    match step
+        .and_then(|step| step.commit.as_ref())
+        .filter(|_| step.is_some_and(|step| !step.is_by_record))
+    {
+        Some(commit) => format!("first apply commit {:.7}, which pins {version}", commit.id),
+        None => format!("first apply the commit that pins {version}; a full clone can name it"),
+    }
+}
+
+/// A tag that has moved refuses the apply. It only warns of a rollback or hotfix, and where it cannot be asked.
+fn moved_tags(snapshot: &Snapshot<'_>, instances: &[(&Instance, bool)]) -> Vec<Diagnostic> {
+    let mut tags = BTreeMap::new();
+    for (instance, is_urgent) in instances {
+        if let (Code::Remote { address, .. }, Some(version), Some(module)) =
+            (&instance.code, &instance.version, instance.remote_module())
+            && module.revision.is_none()
+            && let Some((locked, source)) = snapshot
+                .lock
+                .remote(address, version)
+                .zip(remote_source(instance, version))
+        {
+            tags.insert((address, version, *is_urgent), (locked, source));
+        }
+    }
+    let answers = snapshot
+        .project
+        .fetcher()
+        .current_revisions(&Vec::from_iter(tags.values().map(|(_, source)| source)));
+    let mut problems = Vec::new();
+    for (((address, version, is_urgent), (locked, _)), answer) in tags.iter().zip(answers) {
+        let warning = match answer {
+            Ok(now) if now.starts_with(*locked) => continue,
+            Ok(now) if !is_urgent => {
+                problems.push(moved_tag(address, version, locked, &now));
+                continue;
+            }
+            Ok(now) => moved_tag(address, version, locked, &now)
+                .with_severity(crate::model::Severity::Warning),
+            Err(error) => Diagnostic::warning(format!(
+                "{address} {version} was not checked against its source"
+            ))
+            .detail(error.message())
+            .hint("give this job read access to that source"),
+        };
+        snapshot.project.observer.notice(warning);
+    }
+    problems
+}

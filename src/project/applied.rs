@@ -1,0 +1,339 @@
+//! What the stacks have applied, as a history that the rules of lockstep can be asked about.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+
+use super::Snapshot;
+use crate::history::as_applied::{self, Applier};
+use crate::history::{Ledger, applies};
+use crate::interface::is_terraform_file;
+use crate::manifest::lock::LOCK_FILE;
+use crate::model::generated::is_generated;
+use crate::model::settings::{SETTINGS_FILE, StageNames};
+use crate::model::{
+    ComponentId, Diagnostic, Digest, Files, InstanceId, Pipeline, PipelineName, RelPath, Result,
+    Version,
+};
+use crate::policy::code::WholeCode;
+use crate::policy::{Candidates, Lockstep};
+use crate::project::Selector;
+use crate::stacks::Instance;
+use crate::stacks::unpinned::{self, UnpinnedCode};
+use crate::syntax::glob;
+
+/// The applies of one component, or of one unpinned folder, in one pipeline.
+pub struct AppliedHistory {
+    pub ledger: Ledger,
+    /// The version that stands for each digest of unpinned code.
+    names: HashMap<String, Version>,
+    pipeline: Pipeline,
+    now: Timestamp,
+}
+
+impl AppliedHistory {
+    /// `named` is a version that is about to be applied.
+    pub fn lockstep(&self, named: Option<&Version>) -> Lockstep<'_> {
+        let candidates = Candidates {
+            named: named.cloned(),
+            ..Candidates::default()
+        };
+        Lockstep::new(&self.ledger, &self.pipeline, candidates, self.now)
+    }
+
+    /// The version that stands for some unpinned code. Code that no stack has applied gets a name of its own.
+    pub fn version_of(&self, code: &CommittedCode) -> Version {
+        self.names
+            .get(&code.digest())
+            .cloned()
+            .unwrap_or_else(|| Version::new("unapplied"))
+    }
+}
+
+/// One folder of unpinned code, with the stacks of one pipeline that run it.
+pub struct UnpinnedFolder {
+    /// Never empty.
+    users: Vec<UnpinnedCode>,
+}
+
+/// The files of a commit that can affect a run of some unpinned code, each with its digest.
+pub struct CommittedCode(pub BTreeMap<RelPath, Digest>);
+
+impl CommittedCode {
+    pub fn digest(&self) -> String {
+        Digest::of_tree(&self.0).to_string()
+    }
+
+    /// Fails if the working tree would run other code. `uncommitted` has the paths that differ from the commit.
+    pub fn require_clean(&self, dir: &RelPath, uncommitted: &[RelPath]) -> Result<()> {
+        let is_new_code = |path: &RelPath| {
+            is_terraform_file(path)
+                && !is_generated(path.name())
+                && self
+                    .0
+                    .keys()
+                    .any(|known| is_terraform_file(known) && known.parent() == path.parent())
+        };
+        let edited: Vec<&RelPath> = uncommitted
+            .iter()
+            .filter(|path| self.0.contains_key(path) || is_new_code(path))
+            .collect();
+        if edited.is_empty() {
+            return Ok(());
+        }
+        Diagnostic::error(format!("{dir} has edits that are not committed"))
+            .details(edited.iter().map(|path| format!("changed: {path}")))
+            .hint("commit them or discard them; if your pipeline generates such a file, have git ignore it")
+            .fail()
+    }
+}
+
+impl UnpinnedFolder {
+    /// Groups the uses by their folder and their pipeline.
+    pub fn all(uses: Vec<UnpinnedCode>) -> Vec<Self> {
+        let mut groups: BTreeMap<_, Vec<UnpinnedCode>> = BTreeMap::new();
+        for code in uses {
+            groups
+                .entry((
+                    code.dir.clone(),
+                    code.common_var_files.is_some(),
+                    code.pipeline.clone(),
+                ))
+                .or_default()
+                .push(code);
+        }
+        groups.into_values().map(|users| Self { users }).collect()
+    }
+
+    pub fn users(&self) -> &[UnpinnedCode] {
+        &self.users
+    }
+
+    /// Any of its uses, for what they all have in common.
+    pub fn first(&self) -> &UnpinnedCode {
+        &self.users[0]
+    }
+
+    /// Its code in the last commit, through local calls to any depth, and without any stage's own values.
+    pub fn committed(&self, snapshot: &Snapshot<'_>) -> Result<CommittedCode> {
+        let (project, code) = (snapshot.project, self.first());
+        let mut files = BTreeMap::new();
+        if let Some(head) = project.head_files()? {
+            files = WholeCode::read(&head, &snapshot.lock, &code.dir)?.files()?;
+            for file in code.common_var_files.iter().flatten() {
+                files.extend(head.digest(file)?.map(|digest| (file.clone(), digest)));
+            }
+        }
+        let stages = StageNames::of(&project.settings.stages);
+        files.retain(|file, _| {
+            !code.is_own_value(file, &stages)
+                && ![SETTINGS_FILE, LOCK_FILE].contains(&file.as_str())
+        });
+        if files.is_empty() {
+            return Diagnostic::error(format!("no code of {} is committed", code.dir))
+                .at(&code.dir)
+                .hint("commit the folder, or vendor it with `vend pull`")
+                .fail();
+        }
+        Ok(CommittedCode(files))
+    }
+
+    pub fn history(&self, snapshot: &Snapshot<'_>) -> AppliedHistory {
+        let applier = |code: &UnpinnedCode| Applier {
+            id: code.id.clone(),
+            stage: code.stage.clone(),
+            pipeline: code.pipeline.clone(),
+            receipts: snapshot.receipts().of(&code.id).cloned().collect(),
+            earlier_steps: Vec::new(),
+        };
+        let mut appliers: Vec<Applier> = self.users.iter().map(applier).collect();
+        let names = as_applied::name_by_first_apply(&mut appliers);
+        let empty = Ledger {
+            pipeline: self.first().pipeline.clone(),
+            ..Ledger::empty(&self.first().component)
+        };
+        AppliedHistory {
+            names,
+            ..snapshot.applied_history(empty, appliers)
+        }
+    }
+}
+
+/// What one job applies.
+pub struct ApplySelection<'s> {
+    pub stacks: BTreeSet<String>,
+    pub instances: Vec<&'s Instance>,
+    /// Each unpinned folder, with those of its uses that are selected.
+    pub folders: Vec<(UnpinnedFolder, Vec<UnpinnedCode>)>,
+}
+
+impl ApplySelection<'_> {
+    /// The names under which receipts for the selection are kept.
+    pub fn ids(&self) -> impl Iterator<Item = &InstanceId> {
+        let unpinned = self
+            .folders
+            .iter()
+            .flat_map(|(_, selected)| selected)
+            .map(|code| &code.id);
+        self.instances
+            .iter()
+            .map(|instance| &instance.id)
+            .chain(unpinned)
+    }
+}
+
+impl Snapshot<'_> {
+    fn unpinned_folders(&self) -> Result<Vec<UnpinnedFolder>> {
+        Ok(UnpinnedFolder::all(unpinned::all(
+            self.inputs(),
+            &self.stacks,
+        )?))
+    }
+
+    /// What a job that has this selector applies. A name that the project lacks is an error.
+    pub fn select_for_apply(&self, selector: &Selector) -> Result<ApplySelection<'_>> {
+        let folders = self.unpinned_folders()?;
+        let uses = || folders.iter().flat_map(UnpinnedFolder::users);
+        // A Terragrunt unit that is skipped has no stack, and its pipeline may run all the same.
+        let with_stacks: BTreeSet<&RelPath> = self
+            .stacks
+            .root_stacks
+            .iter()
+            .map(|stack| &stack.dir)
+            .collect();
+        let skipped = self
+            .stacks
+            .roots
+            .iter()
+            .filter(|root| !with_stacks.contains(root))
+            .map(RelPath::as_str);
+        let stacks: BTreeSet<&str> = self
+            .stacks
+            .placements()
+            .map(|(name, _)| &**name)
+            .chain(skipped)
+            .collect();
+        let ids = self
+            .stacks
+            .instances
+            .iter()
+            .map(|instance| &instance.id)
+            .chain(uses().map(|code| &code.id));
+        let names: Vec<&str> = ids.map(|id| &*id.name).collect();
+        selector.require_among(stacks.iter().copied(), names.iter().copied())?;
+
+        let of_folder = uses()
+            .map(|code| &code.component)
+            .find(|component| Some(component.as_str()) == selector.component.as_deref());
+        let filter = self.filter(selector, of_folder.cloned())?;
+        let instances: Vec<&Instance> = self
+            .stacks
+            .instances
+            .iter()
+            .filter(|instance| filter.takes_instance(instance))
+            .collect();
+        let mut selection = ApplySelection {
+            instances,
+            folders: Vec::new(),
+            stacks: BTreeSet::new(),
+        };
+        let mut with_code: BTreeSet<String> = self
+            .stacks
+            .instances
+            .iter()
+            .map(|instance| instance.id.stack.to_string())
+            .collect();
+        for folder in folders {
+            with_code.extend(folder.users.iter().map(|code| code.id.stack.to_string()));
+            let mut selected = folder.users.clone();
+            selected.retain(|code| {
+                filter.takes(
+                    &code.id,
+                    Some(&code.component),
+                    Some(&code.stage),
+                    code.pipeline.as_ref(),
+                )
+            });
+            if !selected.is_empty() {
+                selection.folders.push((folder, selected));
+            }
+        }
+        // A pipeline runs the same lines in a root that shares no code.
+        let bare = stacks.into_iter().filter(|stack| {
+            !selector.stacks.is_empty()
+                && glob::selects(&selector.stacks, stack)
+                && !with_code.contains(*stack)
+        });
+        selection.stacks = selection
+            .ids()
+            .map(|id| &*id.stack)
+            .chain(bare)
+            .map(str::to_owned)
+            .collect();
+        if selection.stacks.is_empty() {
+            return Diagnostic::error("no instance fits all of that")
+                .hint("`vend status --stacks` lists them")
+                .fail();
+        }
+        Ok(selection)
+    }
+
+    /// The unpinned folders that some stack has recorded an apply of, each with its history.
+    pub fn applied_unpinned(&self) -> Result<Vec<(UnpinnedFolder, AppliedHistory)>> {
+        if self.receipts().is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut folders = self.unpinned_folders()?;
+        folders.retain(|folder| {
+            folder
+                .users
+                .iter()
+                .any(|code| self.receipts().of(&code.id).next().is_some())
+        });
+        let with_history = |folder: UnpinnedFolder| {
+            let history = folder.history(self);
+            (folder, history)
+        };
+        Ok(folders.into_iter().map(with_history).collect())
+    }
+
+    /// The applies of a component's pinned versions in one pipeline.
+    pub fn applied_versions(
+        &self,
+        component: &ComponentId,
+        pipeline: Option<&PipelineName>,
+    ) -> Result<AppliedHistory> {
+        let whole = self.component_as_seen(component)?;
+        let pinned = whole.ledger().within(pipeline);
+        let mut appliers = Vec::new();
+        for timeline in pinned
+            .timelines
+            .iter()
+            .filter(|timeline| timeline.now().is_enabled())
+        {
+            let first_applied = timeline
+                .applies
+                .iter()
+                .find_map(|apply| apply.step)
+                .unwrap_or(0);
+            appliers.push(Applier {
+                id: timeline.id.clone(),
+                stage: timeline.stage.clone(),
+                pipeline: timeline.pipeline.clone(),
+                receipts: applies::under_any_name(timeline, &pinned, self.receipts()),
+                earlier_steps: timeline.steps[..first_applied].to_vec(),
+            });
+        }
+        Ok(self.applied_history(pinned.into_owned(), appliers))
+    }
+
+    fn applied_history(&self, ledger: Ledger, appliers: Vec<Applier>) -> AppliedHistory {
+        let pipeline = self.project.pipeline.requiring_every_apply();
+        AppliedHistory {
+            ledger: as_applied::ledger(ledger, appliers, &pipeline),
+            names: HashMap::new(),
+            pipeline,
+            now: self.project.now,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! `ready` as the last guard before the apply of a pin.
+
+use super::{MODULE, STAGES, call, shared_module};
+use crate::support::Dir;
+
+/// Three roots that have applied the first tag of a remote module.
+fn remote_roots() -> (Dir, Dir) {
+    let project = Dir::project();
+    let upstream = project.modules(&["v1.0.0", "v1.1.0", "v1.2.0"]);
+    for stage in STAGES {
+        project.write(
+            &format!("{stage}/main.tf"),
+            call("git::https://github.com/acme/modules//vpc?ref=v1.0.0"),
+        );
+    }
+    project.vend("pull").ok();
+    project.commit("Start").applied_in(&STAGES);
+    (project, upstream)
+}
+
+fn promote(project: &Dir, arguments: &str) -> String {
+    project.vend(&format!("promote {arguments}")).ok();
+    project.commit("Promote").git("rev-parse --short=7 HEAD")
+}
+
+#[test]
+fn pins_that_move_in_one_commit_are_applied_in_order() {
+    let (project, _) = remote_roots();
+    for stage in STAGES {
+        project.replace(&format!("{stage}/main.tf"), "v1.0.0", "v1.1.0");
+    }
+    project.refuses("ready --stage dev", "is not committed");
+    project
+        .commit("All")
+        .vend("check --base HEAD^")
+        .exits(1)
+        .says("vend ready");
+    assert_eq!(project.readiness(), [0, 3, 3]);
+    assert_eq!(project.applied_in(&["dev"]).readiness(), [0, 0, 3]);
+}
+
+#[test]
+fn an_apply_may_not_jump_over_a_version_unless_that_is_rejected() {
+    let (project, _) = remote_roots();
+    for version in ["v1.1.0", "v1.2.0"] {
+        promote(&project, &format!("vpc@{version} --to dev"));
+        project.applied_in(&["dev"]);
+    }
+    let first = promote(&project, "vpc --to staging");
+    promote(&project, "vpc --to staging");
+    project
+        .vend("ready --stage staging")
+        .exits(3)
+        .says(&format!("first apply commit {first}, which pins v1.1.0"));
+    project.vend("reject vpc@v1.1.0 --reason Broken").ok();
+    project.commit("Reject").vend("ready --stage staging").ok();
+}
+
+#[test]
+fn a_moved_tag_refuses_and_never_holds_up_a_rollback_or_a_hotfix() {
+    let (project, upstream) = remote_roots();
+    promote(&project, "vpc@v1.2.0 --to prod --hotfix --reason Outage");
+    project.vend("ready --stage prod").ok();
+    upstream.git("tag -f v1.0.0 v1.1.0");
+    project.refuses("ready --stage dev", "TAG MOVED");
+    project
+        .applied_in(&["prod"])
+        .vend("rollback vpc --stage prod")
+        .ok();
+    project
+        .commit("Back")
+        .vend("ready --stage prod")
+        .ok()
+        .says("warning: TAG MOVED");
+}
+
+#[test]
+fn a_version_folder_that_differs_from_the_lock_refuses() {
+    let project = shared_module();
+    project.vend("adopt web").ok();
+    project
+        .commit("Adopt")
+        .applied_in(&STAGES)
+        .merge_edit(MODULE, "# not frozen\n");
+    assert_eq!(project.readiness(), [0, 0, 0]);
+    project.merge_edit("modules/web-1.0.0/main.tf", "# edited\n");
+    project.refuses("ready --stage prod", "differs from the lock");
+}
