@@ -24,6 +24,8 @@ pub struct Applier {
     pub receipts: Vec<Arc<Receipt>>,
     /// The versions that it was pinned to and had left before its first receipt. They count as having run.
     pub earlier_steps: Vec<Step>,
+    /// Whether its stack has been applied without it since its last receipt, as after a revert that removed the call.
+    pub is_dropped: bool,
 }
 
 /// The name of unpinned code, which is that of a commit that has the code.
@@ -50,10 +52,11 @@ pub fn name_by_first_apply(appliers: &mut [Applier]) -> HashMap<String, Version>
     names
 }
 
-/// `empty` has the component's name and its rejections.
-pub fn ledger(empty: Ledger, appliers: Vec<Applier>, pipeline: &Pipeline) -> Ledger {
+/// Builds a timeline from each applier's receipts. The result keeps the name and the rejections of `base`.
+pub fn ledger(base: Ledger, appliers: Vec<Applier>, pipeline: &Pipeline) -> Ledger {
     let mut applies = Vec::new();
     let mut timelines = Vec::new();
+    let dropped: Vec<bool> = appliers.iter().map(|applier| applier.is_dropped).collect();
     for (index, applier) in appliers.into_iter().enumerate() {
         applies.extend(applier.receipts.into_iter().map(|receipt| (index, receipt)));
         timelines.push(Timeline {
@@ -91,9 +94,18 @@ pub fn ledger(empty: Ledger, appliers: Vec<Applier>, pipeline: &Pipeline) -> Led
             let is_out_of_order = !attached[index].is_empty()
                 && !has_run(&timeline.stage)
                 && !previous.is_none_or(has_run);
+            let is_return = timeline
+                .versions()
+                .any(|earlier| *earlier == receipt.version)
+                || pipeline.after(&timeline.stage).iter().any(has_run);
+            let kind = match timeline.now().version() {
+                None => MoveKind::Add,
+                Some(_) if is_return => MoveKind::Rollback,
+                Some(_) => MoveKind::Promote,
+            };
             timeline
                 .steps
-                .push(step(timeline, &receipt, place, is_out_of_order));
+                .push(step(timeline, &receipt, place, kind, is_out_of_order));
         }
         if receipt.is_success() {
             succeeded.insert((timeline.stage.clone(), receipt.version.clone()));
@@ -103,10 +115,20 @@ pub fn ledger(empty: Ledger, appliers: Vec<Applier>, pipeline: &Pipeline) -> Led
             step: Some(timeline.steps.len() - 1),
         });
     }
-    for (timeline, applies) in timelines.iter_mut().zip(attached) {
+    for ((timeline, applies), is_dropped) in timelines.iter_mut().zip(attached).zip(dropped) {
+        if is_dropped {
+            let sequence = Sequence {
+                position: Position::WorkingTree,
+                origin: StepOrigin::Unrecorded,
+            };
+            timeline.steps.push(Step {
+                sequence,
+                ..start()
+            });
+        }
         timeline.applies = applies.into();
     }
-    Ledger { timelines, ..empty }
+    Ledger { timelines, ..base }
 }
 
 fn start() -> Step {
@@ -124,20 +146,15 @@ fn start() -> Step {
 }
 
 /// The step that an apply makes, with a record that says who ran it. That record is never stored.
-fn step(timeline: &Timeline, receipt: &Receipt, place: usize, is_out_of_order: bool) -> Step {
+fn step(
+    timeline: &Timeline,
+    receipt: &Receipt,
+    place: usize,
+    kind: MoveKind,
+    is_out_of_order: bool,
+) -> Step {
     let run = &receipt.run;
     let from = timeline.now().version().cloned();
-    let kind = match &from {
-        None => MoveKind::Add,
-        Some(_)
-            if timeline
-                .versions()
-                .any(|earlier| *earlier == receipt.version) =>
-        {
-            MoveKind::Rollback
-        }
-        Some(_) => MoveKind::Promote,
-    };
     let moved = Move {
         instances: vec![timeline.id.clone()],
         from,

@@ -97,17 +97,13 @@ impl Ledger {
         };
         sorter.add_trails();
         sorter.add_records(records);
-        let Sorter {
-            evidence,
-            rejections,
-            ..
-        } = sorter;
 
         let mut ledgers: Ledgers = stacks
             .components()
             .map(|component| (component.clone(), Self::empty(component)))
             .collect();
-        let timelines: Vec<_> = evidence
+        let timelines: Vec<_> = sorter
+            .evidence
             .into_par_iter()
             .map(|(key, evidence)| {
                 let pipeline = pipeline_of(&key.owner, &builder, stacks);
@@ -122,17 +118,12 @@ impl Ledger {
             })
             .collect();
         for (component, timeline) in timelines {
-            ledgers
-                .entry(component.clone())
-                .or_insert_with(|| Self::empty(&component))
+            Self::entry(&mut ledgers, component)
                 .timelines
                 .extend(timeline);
         }
-        for (component, rejections) in rejections {
-            ledgers
-                .entry(component.clone())
-                .or_insert_with(|| Self::empty(&component))
-                .rejections = rejections;
+        for (component, rejections) in sorter.rejections {
+            Self::entry(&mut ledgers, component).rejections = rejections;
         }
         for ledger in ledgers.values_mut() {
             ledger.provenance = Arc::new(
@@ -149,6 +140,10 @@ impl Ledger {
             ledger.sort_timelines();
         }
         ledgers
+    }
+
+    fn entry(ledgers: &mut Ledgers, component: ComponentId) -> &mut Self {
+        ledgers.entry(component).or_insert_with_key(Self::empty)
     }
 
     fn sort_timelines(&mut self) {

@@ -335,6 +335,17 @@ impl Receipts {
             .filter(|receipt| receipt.id.kind == id.kind)
     }
 
+    /// The last successful run of a stack, whichever instances it was for.
+    pub fn last_success_in(&self, stack: &str) -> Option<&Receipt> {
+        self.by_stack
+            .get(stack)?
+            .values()
+            .flatten()
+            .map(AsRef::as_ref)
+            .filter(|receipt| receipt.is_success())
+            .max_by_key(|receipt| receipt.run.time)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Receipt> {
         self.by_stack
             .values()

@@ -47,6 +47,16 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Recorded> {
             .map(|problem| problem.with_severity(Severity::Warning)),
     );
     let selected = snapshot.select_for_apply(&request.selector)?;
+    if let Some((folder, _)) = selected.folders.first().filter(|_| forge.is_some()) {
+        let message = format!(
+            "`--from-forge` records no receipt for code without a pin, such as {}",
+            folder.first().dir
+        );
+        project.observer.notice(
+            Diagnostic::note(message)
+                .hint("if you use `vend ready`, run `vend applied` in the job that applies"),
+        );
+    }
     let made = match &forge {
         Some(forge) => from_forge(&snapshot, forge, &selected.instances)?,
         None => receipts::for_head(&snapshot, &selected, request.result, ReceiptSource::Apply)?,

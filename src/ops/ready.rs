@@ -9,12 +9,14 @@ use crate::git::Remote;
 use crate::history::receipt::{BRANCH, Receipt};
 use crate::history::record::{Exception, MoveKind};
 use crate::history::{Record, Timeline};
-use crate::model::{Diagnostic, Error, InstanceId, Result, Version};
+use crate::model::{Diagnostic, Error, InstanceId, RelPath, Result, Suggestion, Version};
 use crate::policy::destination::moved_tag;
 use crate::policy::lockstep::admission::Violation;
 use crate::policy::lockstep::applying::CodeKind;
-use crate::project::{AppliedHistory, ApplySelection, Project, Selector, Snapshot};
-use crate::receipts::{self, CodeOnDisk};
+use crate::project::{AppliedHistory, ApplySelection, Project, Selector, Snapshot, UnpinnedFolder};
+use crate::receipts;
+use crate::receipts::CodeOnDisk;
+use crate::stacks::unpinned::UnpinnedCode;
 use crate::stacks::{Code, Instance};
 use crate::vendoring::upstream::remote_source;
 
@@ -46,8 +48,8 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
         commit: head.to_string(),
         hotfix: request.hotfix.clone(),
     };
-    if let Some(reason) = &request.hotfix {
-        receipts::announce_hotfix(project, head, &outcome.stacks, reason)?;
+    if request.hotfix.is_some() {
+        receipts::announce_hotfix(project, head, &outcome.stacks, request.hotfix.as_deref())?;
         return Ok(outcome);
     }
     let remote = repo
@@ -59,30 +61,42 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
             .fetch(&[BRANCH], &[])
             .map_err(|error| error.map(|problem| problem.prefixed("cannot read the receipts: ")))?;
     }
-    snapshot.require_readable_history()?;
-    project
-        .observer
-        .notice_all(stageless(&snapshot, &outcome.stacks));
+    Error::unless_empty(snapshot.receipts().unreadable.iter().cloned())?;
+    require_stages(&snapshot, &selection)?;
     require_no_later_apply(&snapshot, &selection, head, remote.as_ref())?;
     let verdicts = [
         unpinned(&snapshot, &selection, head),
         pinned(&snapshot, &selection.instances),
     ];
     Error::collect(verdicts)?;
+    receipts::announce_hotfix(project, head, &outcome.stacks, None)?;
     Ok(outcome)
 }
 
-fn stageless(snapshot: &Snapshot<'_>, stacks: &BTreeSet<String>) -> Option<Diagnostic> {
-    let (stack, _) = snapshot
-        .stacks
-        .placements()
-        .find(|(stack, stage)| stage.is_none() && stacks.contains(&***stack))?;
-    Some(
-        Diagnostic::warning(format!(
-            "{stack} is in no stage, so it waits for no other stack"
+/// A stack in no stage may as well be production, so it must not run code that the stages share.
+fn require_stages(snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>) -> Result<()> {
+    let is_shared = |instance: &Instance| {
+        instance.component.as_ref().is_some_and(|component| {
+            snapshot
+                .stacks
+                .of(component)
+                .any(|other| other.stage.is_some())
+        })
+    };
+    let stageless = selection
+        .instances
+        .iter()
+        .filter(|instance| instance.stage.is_none() && is_shared(instance));
+    let stacks: BTreeSet<&str> = stageless.map(|instance| &*instance.id.stack).collect();
+    Error::unless_empty(stacks.into_iter().map(|stack| {
+        Diagnostic::error(format!(
+            "{stack} is in no stage, so vend cannot tell what it must wait for"
         ))
-        .hint("give it a stage in vend.yaml; `vend init` shows how"),
-    )
+        .hint(format!(
+            "list it under its stage in vend.yaml, as in `{{name: prod, stacks: [{stack}]}}`"
+        ))
+        .hint("a stack that waits for nothing goes into a stage with `ordered: false`")
+    }))
 }
 
 /// A job that was overtaken by a later one would roll its stack back.
@@ -93,13 +107,28 @@ fn require_no_later_apply(
     remote: Option<&Remote<'_>>,
 ) -> Result<()> {
     let mut latest: BTreeMap<&String, &Receipt> = BTreeMap::new();
-    for id in selection.ids() {
-        let last = snapshot
-            .receipts()
-            .of(id)
-            .rfind(|receipt| receipt.is_success());
-        latest.extend(last.map(|receipt| (&receipt.run.commit, receipt.as_ref())));
-    }
+    let alone: BTreeSet<&str> = selection
+        .instances
+        .iter()
+        .filter(|instance| instance.is_applied_alone())
+        .map(|instance| &*instance.id.stack)
+        .collect();
+    let receipts = snapshot.receipts();
+    let of_instances = selection
+        .ids()
+        .filter_map(|id| receipts.of(id).rfind(|receipt| receipt.is_success()))
+        .map(AsRef::as_ref);
+    // A later commit may have renamed or removed every call that this commit has.
+    let of_stacks = selection
+        .stacks
+        .iter()
+        .filter(|stack| !alone.contains(stack.as_str()))
+        .filter_map(|stack| receipts.last_success_in(stack));
+    latest.extend(
+        of_instances
+            .chain(of_stacks)
+            .map(|receipt| (&receipt.run.commit, receipt)),
+    );
     let repo = snapshot.project.require_repo("`ready`")?;
     let head_time = repo.commit(head)?.time;
     for (commit, receipt) in latest {
@@ -142,6 +171,9 @@ fn unpinned(snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>, head: Oid) 
         .project
         .require_repo("`ready`")?
         .uncommitted_paths()?;
+    if !uncommitted.is_empty() {
+        require_committed_calls(snapshot, selection)?;
+    }
     let mut on_disk = CodeOnDisk::new(snapshot);
     let verdicts = selection.folders.iter().map(|(folder, selected)| {
         let first = folder.first();
@@ -151,12 +183,106 @@ fn unpinned(snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>, head: Oid) 
         let history = folder.history(snapshot);
         let version = history.version_of(&code);
         let what = format!("{} as of commit {:.7}", first.dir, head.to_string());
+        for user in selected {
+            require_an_order(snapshot, folder, user)?;
+            snapshot
+                .project
+                .observer
+                .notice_all(undoes_hotfix(&history, user, &version));
+        }
         let problems = selected
             .iter()
             .filter_map(|user| refusal(&history, &user.id, (&version, &what), CodeKind::Unpinned));
         Error::unless_empty(problems.map(|(_, problem)| problem))
     });
     Error::collect(verdicts).map(drop)
+}
+
+/// The stacks to wait for are read from the working tree, so an edit there must not take one of them away.
+fn require_committed_calls(snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>) -> Result<()> {
+    let Some((_, committed)) = snapshot.committed()? else {
+        return Ok(());
+    };
+    let dirs: BTreeSet<&RelPath> = selection
+        .folders
+        .iter()
+        .map(|(folder, _)| &folder.first().dir)
+        .collect();
+    let callers = committed.instances.iter().filter(|instance| {
+        instance.enabled && instance.dir().is_some_and(|dir| dirs.contains(dir))
+    });
+    Error::unless_empty(
+        callers.filter_map(|instance| receipts::uncommitted_pin(instance, &snapshot.stacks)),
+    )
+}
+
+/// Refuses a working folder past the first stage, and says so where the previous stage does not run a folder.
+fn require_an_order(
+    snapshot: &Snapshot<'_>,
+    folder: &UnpinnedFolder,
+    user: &UnpinnedCode,
+) -> Result<()> {
+    let UnpinnedCode {
+        id,
+        dir,
+        component,
+        stage,
+        pipeline,
+        ..
+    } = user;
+    let earlier = snapshot.project.pipeline.before(stage);
+    let is_earlier = |other: &&Instance| {
+        other.pipeline == *pipeline
+            && other
+                .stage
+                .as_ref()
+                .is_some_and(|stage| earlier.contains(stage))
+    };
+    if let Some(pinned) = snapshot
+        .stacks
+        .of(component)
+        .filter(is_earlier)
+        .find(|other| other.version.is_some())
+    {
+        return Diagnostic::error(format!("{} runs the working folder {dir}, while {} runs a version of {component}", id.stack, pinned.id.stack))
+            .hint(format!("only the first stage may run the working folder; `{}` shows the way back onto a version", Suggestion::Status(component)))
+            .fail();
+    }
+    if let Some(previous) = earlier
+        .last()
+        .filter(|previous| folder.users().iter().all(|other| other.stage != **previous))
+    {
+        snapshot.project.observer.notice(Diagnostic::note(format!(
+            "{previous} does not run {dir}, so {stage} does not wait for {previous} to apply it"
+        )));
+    }
+    Ok(())
+}
+
+/// A hotfix that was applied from a branch is lost with the next apply of the default branch.
+fn undoes_hotfix(
+    history: &AppliedHistory,
+    user: &UnpinnedCode,
+    version: &Version,
+) -> Option<Diagnostic> {
+    let timeline = history
+        .ledger
+        .timelines
+        .iter()
+        .find(|timeline| timeline.id == user.id)?;
+    let last = timeline.last_applied().filter(|last| {
+        last.version != *version && timeline.versions().any(|earlier| earlier == version)
+    })?;
+    let message = format!(
+        "this apply undoes the hotfix \"{}\" of {} in {}",
+        last.run.hotfix.as_ref()?,
+        user.dir,
+        user.id.stack
+    );
+    Some(Diagnostic::warning(message).hint(format!(
+        "if the fix is still needed, merge commit {:.7} first",
+        last.run.commit
+    )))
 }
 
 fn refusal(
@@ -191,6 +317,7 @@ fn pinned<'s>(snapshot: &'s Snapshot<'s>, selected: &[&'s Instance]) -> Result<(
     let Some((_, committed)) = committed else {
         return Ok(());
     };
+    snapshot.require_readable_history()?;
     let mut on_disk = CodeOnDisk::new(snapshot);
     let mut problems = Vec::new();
     let mut to_ask = Vec::new();
@@ -255,11 +382,14 @@ fn apply_first(timeline: Option<&Timeline>, version: &Version) -> String {
         .filter(|_| step.is_some_and(|step| !step.is_by_record))
     {
         Some(commit) => format!("first apply commit {:.7}, which pins {version}", commit.id),
-        None => format!("first apply the commit that pins {version}; a full clone can name it"),
+        None => format!(
+            "first apply a commit that pins {version} in this stack; if there is none, pin {version} in a change of its own"
+        ),
     }
 }
 
-/// A tag that has moved refuses the apply. It only warns of a rollback or hotfix, and where it cannot be asked.
+/// A tag that has moved refuses the apply. For a rollback or a hotfix it is only a warning, as is a source that
+/// cannot be reached.
 fn moved_tags(snapshot: &Snapshot<'_>, instances: &[(&Instance, bool)]) -> Vec<Diagnostic> {
     let mut tags = BTreeMap::new();
     for (instance, is_urgent) in instances {

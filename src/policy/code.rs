@@ -146,8 +146,8 @@ impl<'a> WholeCode<'a> {
         Ok(all)
     }
 
-    /// The files of a working folder, and of the modules that it calls, in which a version that was frozen from it
-    /// differs. The user's own files in the version's folder are no difference.
+    /// The files of a working folder, and of the modules that it calls, that differ from a version that was frozen
+    /// from it. The user's own files in the version's folder are no difference.
     pub fn not_frozen_in(&self, git: &dyn IgnoreRules, version: &Self) -> Result<Vec<RelPath>> {
         let mut frozen = BTreeMap::new();
         for file in version.module_files()?.into_keys() {

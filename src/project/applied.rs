@@ -1,5 +1,6 @@
 //! What the stacks have applied, as a history that the rules of lockstep can be asked about.
 
+use super::selector::Filter;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
@@ -65,7 +66,16 @@ impl CommittedCode {
     }
 
     /// Fails if the working tree would run other code. `uncommitted` has the paths that differ from the commit.
-    pub fn require_clean(&self, dir: &RelPath, uncommitted: &[RelPath]) -> Result<()> {
+    pub fn require_clean(
+        &self,
+        files: &dyn Files,
+        dir: &RelPath,
+        uncommitted: &[RelPath],
+    ) -> Result<()> {
+        if uncommitted.is_empty() {
+            return Ok(());
+        }
+        let linked: BTreeSet<RelPath> = self.0.keys().map(|file| files.real_path(file)).collect();
         let is_new_code = |path: &RelPath| {
             is_terraform_file(path)
                 && !is_generated(path.name())
@@ -76,7 +86,7 @@ impl CommittedCode {
         };
         let edited: Vec<&RelPath> = uncommitted
             .iter()
-            .filter(|path| self.0.contains_key(path) || is_new_code(path))
+            .filter(|path| self.0.contains_key(path) || linked.contains(path) || is_new_code(path))
             .collect();
         if edited.is_empty() {
             return Ok(());
@@ -96,7 +106,7 @@ impl UnpinnedFolder {
             groups
                 .entry((
                     code.dir.clone(),
-                    code.common_var_files.is_some(),
+                    code.var_files.is_some(),
                     code.pipeline.clone(),
                 ))
                 .or_default()
@@ -118,21 +128,34 @@ impl UnpinnedFolder {
     pub fn committed(&self, snapshot: &Snapshot<'_>) -> Result<CommittedCode> {
         let (project, code) = (snapshot.project, self.first());
         let mut files = BTreeMap::new();
+        let mut text = String::new();
         if let Some(head) = project.head_files()? {
             files = WholeCode::read(&head, &snapshot.lock, &code.dir)?.files()?;
-            for file in code.common_var_files.iter().flatten() {
+            for file in files.keys().filter(|file| {
+                code.var_files.is_some() && is_terraform_file(file) && file.parent() == code.dir
+            }) {
+                text.extend(head.text(file)?);
+            }
+            for file in code
+                .var_files
+                .iter()
+                .flat_map(|var_files| &var_files.common)
+            {
                 files.extend(head.digest(file)?.map(|digest| (file.clone(), digest)));
             }
         }
         let stages = StageNames::of(&project.settings.stages);
         files.retain(|file, _| {
-            !code.is_own_value(file, &stages)
+            // Every stage reads a file that the root names literally, whatever the file is called.
+            let is_named = || text.contains(&format!("{}\")", file.seen_from(&code.dir)));
+            (!code.is_own_value(file, &stages) || is_named())
                 && ![SETTINGS_FILE, LOCK_FILE].contains(&file.as_str())
         });
         if files.is_empty() {
             return Diagnostic::error(format!("no code of {} is committed", code.dir))
                 .at(&code.dir)
                 .hint("commit the folder, or vendor it with `vend pull`")
+.hint("if a script fetches that folder, vend cannot order it; name the stack's other code with `--instance`")
                 .fail();
         }
         Ok(CommittedCode(files))
@@ -145,6 +168,7 @@ impl UnpinnedFolder {
             pipeline: code.pipeline.clone(),
             receipts: snapshot.receipts().of(&code.id).cloned().collect(),
             earlier_steps: Vec::new(),
+            is_dropped: !code.is_applied_alone && snapshot.was_applied_without(&code.id),
         };
         let mut appliers: Vec<Applier> = self.users.iter().map(applier).collect();
         let names = as_applied::name_by_first_apply(&mut appliers);
@@ -183,6 +207,53 @@ impl ApplySelection<'_> {
 }
 
 impl Snapshot<'_> {
+    /// Whether the last run of an instance's stack was on another commit than the instance's own last run.
+    fn was_applied_without(&self, id: &InstanceId) -> bool {
+        let last = self
+            .receipts()
+            .of(id)
+            .next_back()
+            .zip(self.receipts().last_success_in(&id.stack));
+        last.is_some_and(|(own, of_stack)| {
+            of_stack.run.time > own.run.time && of_stack.run.commit != own.run.commit
+        })
+    }
+
+    /// The stacks that a selector takes as a whole, though they may have no instance. A pipeline runs the same
+    /// lines in a root that shares no code, and in a Terragrunt unit that is skipped.
+    fn whole_stacks(&self, selector: &Selector, filter: &Filter<'_>) -> BTreeSet<String> {
+        let roots = self.stacks.root_stacks.iter().filter(|stack| {
+            selector.instances.is_empty()
+                && filter.takes(
+                    &unpinned::id(&stack.name, ""),
+                    None,
+                    stack.stage.as_ref(),
+                    stack.pipeline.as_ref(),
+                )
+        });
+        let skipped = self
+            .skipped_units()
+            .filter(|unit| !selector.stacks.is_empty() && glob::selects(&selector.stacks, unit));
+        roots
+            .map(|stack| &*stack.name)
+            .chain(skipped)
+            .map(str::to_owned)
+            .collect()
+    }
+
+    fn skipped_units(&self) -> impl Iterator<Item = &str> {
+        let with_stacks: BTreeSet<&RelPath> = self
+            .stacks
+            .root_stacks
+            .iter()
+            .map(|stack| &stack.dir)
+            .collect();
+        self.stacks
+            .roots
+            .iter()
+            .filter(move |root| !with_stacks.contains(root))
+            .map(RelPath::as_str)
+    }
     fn unpinned_folders(&self) -> Result<Vec<UnpinnedFolder>> {
         Ok(UnpinnedFolder::all(unpinned::all(
             self.inputs(),
@@ -194,24 +265,11 @@ impl Snapshot<'_> {
     pub fn select_for_apply(&self, selector: &Selector) -> Result<ApplySelection<'_>> {
         let folders = self.unpinned_folders()?;
         let uses = || folders.iter().flat_map(UnpinnedFolder::users);
-        // A Terragrunt unit that is skipped has no stack, and its pipeline may run all the same.
-        let with_stacks: BTreeSet<&RelPath> = self
-            .stacks
-            .root_stacks
-            .iter()
-            .map(|stack| &stack.dir)
-            .collect();
-        let skipped = self
-            .stacks
-            .roots
-            .iter()
-            .filter(|root| !with_stacks.contains(root))
-            .map(RelPath::as_str);
         let stacks: BTreeSet<&str> = self
             .stacks
             .placements()
             .map(|(name, _)| &**name)
-            .chain(skipped)
+            .chain(self.skipped_units())
             .collect();
         let ids = self
             .stacks
@@ -235,16 +293,9 @@ impl Snapshot<'_> {
         let mut selection = ApplySelection {
             instances,
             folders: Vec::new(),
-            stacks: BTreeSet::new(),
+            stacks: self.whole_stacks(selector, &filter),
         };
-        let mut with_code: BTreeSet<String> = self
-            .stacks
-            .instances
-            .iter()
-            .map(|instance| instance.id.stack.to_string())
-            .collect();
         for folder in folders {
-            with_code.extend(folder.users.iter().map(|code| code.id.stack.to_string()));
             let mut selected = folder.users.clone();
             selected.retain(|code| {
                 filter.takes(
@@ -258,18 +309,8 @@ impl Snapshot<'_> {
                 selection.folders.push((folder, selected));
             }
         }
-        // A pipeline runs the same lines in a root that shares no code.
-        let bare = stacks.into_iter().filter(|stack| {
-            !selector.stacks.is_empty()
-                && glob::selects(&selector.stacks, stack)
-                && !with_code.contains(*stack)
-        });
-        selection.stacks = selection
-            .ids()
-            .map(|id| &*id.stack)
-            .chain(bare)
-            .map(str::to_owned)
-            .collect();
+        let with_code: Vec<String> = selection.ids().map(|id| id.stack.to_string()).collect();
+        selection.stacks.extend(with_code);
         if selection.stacks.is_empty() {
             return Diagnostic::error("no instance fits all of that")
                 .hint("`vend status --stacks` lists them")
@@ -322,6 +363,7 @@ impl Snapshot<'_> {
                 pipeline: timeline.pipeline.clone(),
                 receipts: applies::under_any_name(timeline, &pinned, self.receipts()),
                 earlier_steps: timeline.steps[..first_applied].to_vec(),
+                is_dropped: false,
             });
         }
         Ok(self.applied_history(pinned.into_owned(), appliers))

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use git2::Oid;
 
-use super::git_history::{self, HistoryReader};
-use super::snapshot::{self, Snapshot};
-use super::{Project, Settings, receipts};
+use super::git_history::HistoryReader;
+use super::snapshot::Snapshot;
+use super::{Project, Settings, git_history, receipts, snapshot};
 use crate::fetch::{Fetcher, Network, Request, Want};
 use crate::git::{CommitFiles, Mainline, Repo};
 use crate::history::{GitHistory, Ledger, Records, Sources};
@@ -16,14 +16,11 @@ use crate::manifest::lock::{Conflicts, Lock, Revision};
 use crate::model::files::MemoryFiles;
 use crate::model::settings::Retry;
 use crate::model::text::count;
-use crate::model::{
-    Cause, Diagnostic, Digest, Error, Files, InstanceId, InstanceKind, Pipeline, Result, Source,
-    Version,
-};
-use crate::policy::releases;
+use crate::model::{Cause, Diagnostic, Digest, Error, Files, Pipeline, Result, Source, Version};
 use crate::policy::rules::baseline::Baseline;
-use crate::policy::rules::{self, Base, Facts, Finding, Rule, lacks_history};
+use crate::policy::rules::{Base, Facts, Finding, Rule, lacks_history};
 use crate::policy::sources::RemoteSources;
+use crate::policy::{releases, rules};
 use crate::stacks::atmos::{Config, discover};
 use crate::stacks::{Inputs, Stacks, unpinned};
 use crate::syntax::glob::Glob;
@@ -89,12 +86,10 @@ impl Snapshot<'_> {
             .as_deref()
             .zip(finding.name.as_deref())
             .is_some_and(|(stack, name)| {
-                let id = InstanceId {
-                    stack: stack.into(),
-                    kind: InstanceKind::new(unpinned::KIND),
-                    name: name.into(),
-                };
-                self.receipts().of(&id).next().is_some()
+                self.receipts()
+                    .of(&unpinned::id(stack, name))
+                    .next()
+                    .is_some()
             })
     }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::de::{self, Deserializer};
+use serde::de::Deserializer;
+use serde::{Deserialize, de};
 
 use crate::interface::Program;
 use crate::model::settings::{
@@ -12,7 +12,7 @@ use crate::model::settings::{
     RootSettings, SETTINGS_FILE, Signers, StageNames, StageSettings, TextOrMap, texts_or_maps,
 };
 use crate::model::text::{list, unknown};
-use crate::model::{ComponentId, Diagnostic, Files, PipelineName, RelPath, Result, Stage};
+use crate::model::{ComponentId, Diagnostic, Error, Files, PipelineName, RelPath, Result, Stage};
 use crate::policy::rules::CheckSettings;
 use crate::stacks::terraform::providers;
 use crate::stacks::{Declarations, Stacks};
@@ -119,7 +119,7 @@ impl Settings {
         settings
             .declarations()
             .validate()
-            .and_then(|()| settings.roots.iter().try_for_each(RootSettings::validate))
+            .and_then(|()| Error::collect(settings.roots.iter().map(RootSettings::validate)))
             .map_err(|error| error.or_at(Some((&path).into())))?;
         let names = StageNames::of(&settings.stages);
         if let Some(stranger) = settings

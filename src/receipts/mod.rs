@@ -82,7 +82,7 @@ pub fn for_head(
     let no_receipt = |id: &InstanceId, problem: Diagnostic| {
         project
             .observer
-            .notice(problem.detail(format!("so {id} gets no receipt")))
+            .notice(problem.detail(format!("so {id} gets no receipt")));
     };
     let mut code = CodeOnDisk::new(snapshot);
     let mut receipts = Vec::new();
@@ -135,31 +135,37 @@ pub fn for_head(
                     digest: Some(files.digest()),
                     run: run.clone(),
                 }),
-                Err(error) => error
-                    .clone()
-                    .into_iter()
-                    .for_each(|problem| no_receipt(id, problem)),
+                Err(error) => {
+                    for problem in error.clone() {
+                        no_receipt(id, problem);
+                    }
+                }
             }
         }
     }
+    mark_hotfixes(project, head, &mut receipts);
+    Ok(receipts)
+}
+
+/// Adds the reason that `vend ready --hotfix` was given to the receipts of its stacks.
+fn mark_hotfixes(project: &Project<'_>, head: Oid, receipts: &mut [Receipt]) {
     receipts.sort_by(|a, b| a.id.stack.cmp(&b.id.stack));
     for of_stack in receipts.chunk_by_mut(|a, b| a.id.stack == b.id.stack) {
-        if let Some(reason) =
+        let note =
             project
                 .fetcher()
                 .cache()
-                .note(&hotfix_key(project, head, &of_stack[0].id.stack))
-        {
+                .note(&hotfix_key(project, head, &of_stack[0].id.stack));
+        if let Some(reason) = note.filter(|reason| !reason.is_empty()) {
             let run = Arc::new(Run {
                 hotfix: Some(reason),
-                ..Run::clone(&run)
+                ..Run::clone(&of_stack[0].run)
             });
             for receipt in of_stack {
                 receipt.run = run.clone();
             }
         }
     }
-    Ok(receipts)
 }
 
 fn hotfix_key(project: &Project<'_>, commit: Oid, stack: &str) -> String {
@@ -167,18 +173,23 @@ fn hotfix_key(project: &Project<'_>, commit: Oid, stack: &str) -> String {
 }
 
 /// Keeps the reason for a hotfix in the cache, for the receipts that this checkout records for the commit.
+/// With no reason, it withdraws a hotfix that was announced and then not needed.
 pub fn announce_hotfix(
     project: &Project<'_>,
     commit: Oid,
     stacks: &BTreeSet<String>,
-    reason: &str,
+    reason: Option<&str>,
 ) -> Result<()> {
-    stacks.iter().try_for_each(|stack| {
-        project
-            .fetcher()
-            .cache()
-            .keep_note(&hotfix_key(project, commit, stack), reason.trim())
-    })
+    let cache = project.fetcher().cache();
+    for key in stacks
+        .iter()
+        .map(|stack| hotfix_key(project, commit, stack))
+    {
+        if reason.is_some() || cache.note(&key).is_some() {
+            cache.keep_note(&key, reason.unwrap_or_default().trim())?;
+        }
+    }
+    Ok(())
 }
 
 /// A problem if the last commit, whose stacks are `committed`, gives the instance other code.
@@ -382,7 +393,7 @@ impl<'a> CodeOnDisk<'a> {
         dir: &'a RelPath,
         uncommitted: &[RelPath],
     ) -> Result<()> {
-        code.require_clean(dir, uncommitted)?;
+        code.require_clean(self.snapshot.files, dir, uncommitted)?;
         let is_in_git = self
             .snapshot
             .project

@@ -88,8 +88,20 @@ fn stages(
                 .map(|receipt| (&receipt.version, &receipt.run.commit)),
             _ => Some((&newest, &head)),
         };
-        let is_news = |(version, _): &(&Version, _)| {
-            changes != Some(0) && running.is_none_or(|running| running.version != **version)
+        // `ready` refuses a commit that is older than the one that the stage runs.
+        let is_late = |commit: &str| {
+            let commits = commit
+                .parse()
+                .ok()
+                .zip(running.and_then(|running| running.run.commit.parse().ok()));
+            commits.is_some_and(|(allowed, running)| {
+                repo.is_ancestor(allowed, running).unwrap_or(false)
+            })
+        };
+        let is_news = |(version, commit): &(&Version, &String)| {
+            changes != Some(0)
+                && !is_late(commit)
+                && running.is_none_or(|running| running.version != **version)
         };
         stages.push(StageApplies {
             applied: running.map(|receipt| receipt.run.commit.clone()),
@@ -156,8 +168,13 @@ pub fn way_back(snapshot: &Snapshot<'_>, name: &str, stage: &Stage) -> Result<Op
         let (from, to) = (&before.run.commit, &last.run.commit);
         let code = folder.committed(snapshot)?;
         let repo = snapshot.project.require_repo("reading receipts")?;
+        // Only the code that the stage ran passes at once, so later changes must be reverted too.
+        let head = repo
+            .head()?
+            .map(|head| head.to_string())
+            .unwrap_or_default();
         let commits = repo
-            .changes_between(from, to, code.0.keys().chain([dir]))
+            .changes_between(from, &head, code.0.keys().chain([dir]))
             .unwrap_or_default();
         let hint = match list(commits.iter().map(|commit| format!("{commit:.7}"))) {
             none if none.is_empty() => {
@@ -170,7 +187,9 @@ pub fn way_back(snapshot: &Snapshot<'_>, name: &str, stage: &Stage) -> Result<Op
         let detail = format!(
             "{stage} went from commit {from:.7} to {to:.7}, and `vend ready` lets it apply the earlier code at once"
         );
-        return Ok(Some(problem.detail(detail).hint(hint)));
+        return Ok(Some(problem.detail(detail).hint(hint).hint(
+            "this goes by the receipts that your clone has, so run `git fetch` first",
+        )));
     }
     Ok(None)
 }

@@ -1,7 +1,6 @@
 //! Which component an instance's code is. A module goes by its short name, or by its whole path
 //! where another has that name too.
 
-use super::atmos::Atmos;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -137,7 +136,7 @@ pub fn of_folder(
         .as_ref()
         .map_or_else(|| dir.clone(), |(family, _)| family.stem());
     let identity = Identity::of_folder(base, &stem);
-    // A component keeps the name under which its history is stored.
+    // A history that is stored under `modules/web` must go on under that name, and not under `web`.
     let is_recorded_by_path =
         matches!(identity.key, ComponentKey::Named(_)) && families.has_history_in("modules");
     let component = if is_recorded_by_path || ambiguous.contains(identity.short.as_str()) {
@@ -175,7 +174,7 @@ pub(super) fn assign(instances: &mut [Instance], families: &Families, stages: &[
                     .entry((base.clone(), dir.clone()))
                     .or_insert_with(|| {
                         let mut named = of_folder(base, dir, families, &BTreeSet::new());
-                        if instance.is_run_by(&Atmos)
+                        if super::is_run_by_atmos(instance)
                             && let Some(path) =
                                 named.stem.below(base).filter(|path| !path.is_empty())
                         {

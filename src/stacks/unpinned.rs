@@ -1,7 +1,7 @@
 //! The code that stacks run without a pin. An edit to such code reaches every stage in one commit, so only the
 //! order of the applies can keep it in lockstep.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Inputs, RootStack, Stacks};
 use crate::interface::load_tree;
@@ -15,6 +15,15 @@ pub const KIND: &str = "code";
 /// The instance name of a root that serves several stages.
 const ROOT: &str = "root";
 
+/// The id under which the receipts for a stack's unpinned code are kept.
+pub fn id(stack: &str, name: &str) -> InstanceId {
+    InstanceId {
+        stack: stack.into(),
+        kind: InstanceKind::new(KIND),
+        name: name.into(),
+    }
+}
+
 /// One stack's use of a folder that has no version.
 ///
 /// The folder is a shared local module, an Atmos component that was never adopted, the local source of a
@@ -26,30 +35,42 @@ pub struct UnpinnedCode {
     pub stage: Stage,
     pub pipeline: Option<PipelineName>,
     pub dir: RelPath,
-    /// Set for a root: the var files that all its stacks get.
-    pub common_var_files: Option<BTreeSet<RelPath>>,
+    /// Whether it has a run of its own, as an Atmos component has. Otherwise its stack is applied as a whole.
+    pub is_applied_alone: bool,
+    /// Set for a root.
+    pub var_files: Option<VarFiles>,
+}
+
+/// The var files of a root that serves several stages.
+#[derive(Clone, Debug)]
+pub struct VarFiles {
+    /// All the root's stacks get these.
+    pub common: BTreeSet<RelPath>,
+    /// Only some of its stacks get these.
+    own: BTreeSet<RelPath>,
 }
 
 impl UnpinnedCode {
     /// Whether a file holds one stage's own values, such as `env/prod.tfvars` or `config/prod.yaml` in a root.
     /// A change to such a file waits for no other stage.
     pub fn is_own_value(&self, file: &RelPath, stages: &StageNames) -> bool {
-        let Some(common) = &self.common_var_files else {
+        let Some(VarFiles { common, own }) = &self.var_files else {
             return false;
         };
-        let below = file.seen_from(&self.dir);
         let is_data = [".yaml", ".yml", ".json", ".hcl"]
             .iter()
             .any(|ending| file.name().ends_with(ending))
             && !file.name().contains(".tf.");
-        let names_a_stage = below.segments().any(|name| {
-            stages
-                .recognise(name.split('.').next().unwrap_or(name))
-                .is_some()
-        });
-        let is_loaded_by_itself = below.as_str().trim_end_matches(".json") == "terraform.tfvars";
-        !common.contains(file)
-            && ((is_given_file(file) && !is_loaded_by_itself) || (is_data && names_a_stage))
+        let names_a_stage = file
+            .seen_from(&self.dir)
+            .as_str()
+            .split(['/', '.', '-', '_'])
+            .any(|word| stages.recognise(word).is_some());
+        own.contains(file)
+            || (!common.contains(file)
+                && (is_given_file(file) || is_data)
+                && names_a_stage
+                && !file.name().contains(".auto."))
     }
 }
 
@@ -65,15 +86,13 @@ pub fn all(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Vec<UnpinnedCode>> {
             (instance.dir(), &instance.component, &instance.stage)
         {
             found.push(UnpinnedCode {
-                id: InstanceId {
-                    kind: InstanceKind::new(KIND),
-                    ..instance.id.clone()
-                },
+                id: id(&instance.id.stack, &instance.id.name),
+                is_applied_alone: instance.is_applied_alone(),
                 component: component.clone(),
                 stage: stage.clone(),
                 pipeline: instance.pipeline.clone(),
                 dir: dir.clone(),
-                common_var_files: None,
+                var_files: None,
             });
         }
     }
@@ -85,17 +104,17 @@ pub fn all(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Vec<UnpinnedCode>> {
         if stages.len() > 1 {
             let is_common =
                 |file: &&RelPath| of_root.iter().all(|stack| stack.var_files.contains(file));
-            let common: BTreeSet<RelPath> = of_root[0]
-                .var_files
+            let (common, own) = of_root
                 .iter()
-                .filter(is_common)
+                .flat_map(|stack| &stack.var_files)
                 .cloned()
-                .collect();
+                .partition(|file| is_common(&file));
+            let var_files = VarFiles { common, own };
             let uses = of_root
                 .iter()
                 .filter_map(|stack| used_by(stack, ROOT, &stack.dir));
             found.extend(uses.map(|code| UnpinnedCode {
-                common_var_files: Some(common.clone()),
+                var_files: Some(var_files.clone()),
                 ..code
             }));
         } else if !stages.is_empty() {
@@ -108,21 +127,62 @@ pub fn all(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Vec<UnpinnedCode>> {
             }
         }
     }
+    found.extend(reached_indirectly(inputs, &found)?);
     Ok(found)
+}
+
+/// The uses of a folder that one stage calls directly, in the stages that reach it only through another module.
+/// If dev calls `web`, `web` calls `net` and prod calls `net`, then prod must wait for dev.
+fn reached_indirectly(inputs: Inputs<'_>, direct: &[UnpinnedCode]) -> Result<Vec<UnpinnedCode>> {
+    let modules = || {
+        direct
+            .iter()
+            .filter(|code| code.var_files.is_none() && !code.is_applied_alone)
+    };
+    let components: BTreeMap<&RelPath, &ComponentId> =
+        modules().map(|code| (&code.dir, &code.component)).collect();
+    let called_in: BTreeSet<_> = modules()
+        .map(|code| (&code.dir, &code.stage, &code.pipeline))
+        .collect();
+    let mut trees = BTreeMap::new();
+    for dir in components.keys() {
+        trees.insert(
+            *dir,
+            load_tree(inputs.files, [(*dir).clone()], &|_, _, _| true)?,
+        );
+    }
+    let mut found = BTreeMap::new();
+    for code in modules() {
+        for (dir, component) in trees[&code.dir]
+            .iter()
+            .filter_map(|module| components.get_key_value(&module.dir))
+        {
+            if !called_in.contains(&(*dir, &code.stage, &code.pipeline)) {
+                let id = id(&code.id.stack, dir.as_str());
+                found.insert(
+                    id.clone(),
+                    UnpinnedCode {
+                        id,
+                        component: (*component).clone(),
+                        dir: (*dir).clone(),
+                        ..code.clone()
+                    },
+                );
+            }
+        }
+    }
+    Ok(found.into_values().collect())
 }
 
 fn used_by(stack: &RootStack, name: &str, dir: &RelPath) -> Option<UnpinnedCode> {
     Some(UnpinnedCode {
-        id: InstanceId {
-            stack: stack.name.clone(),
-            kind: InstanceKind::new(KIND),
-            name: name.into(),
-        },
+        id: id(&stack.name, name),
+        is_applied_alone: false,
         component: ComponentId::new(&dir.to_string()),
         stage: stack.stage.clone()?,
         pipeline: stack.pipeline.clone(),
         dir: dir.clone(),
-        common_var_files: None,
+        var_files: None,
     })
 }
 

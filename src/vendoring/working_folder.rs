@@ -76,7 +76,7 @@ impl WorkingFolder {
     }
 }
 
-/// This also finds two branches that each froze a version, where the higher one lacks the other's fix.
+/// The working folders that have changes which their newest version lacks. This also finds two branches that each froze a version, where the higher one lacks the other's fix.
 pub fn unfrozen<'c>(
     snapshot: &Snapshot<'_>,
     components: impl IntoIterator<Item = &'c ComponentId>,
@@ -160,7 +160,7 @@ pub(super) fn require_newest(
             .map_or(crate::model::VersionArg::Placeholder, Into::into),
     );
     Diagnostic::error(format!(
-        "{component} {version} would be older than {}, and hold all its changes too",
+        "cannot freeze {component} {version}: the working folder already has the changes of {}",
         folder.newest
     ))
     .at(&folder.dir)

@@ -3,6 +3,7 @@
 use clap::Args;
 
 use crate::cli::Context;
+use crate::cli::flags;
 use crate::cli::flags::ApplyFlags;
 use crate::cli::render::PLAIN;
 use crate::fetch::Network;
@@ -25,7 +26,7 @@ pub struct ReadyArgs {
     #[arg(long, requires = "reason")]
     hotfix: bool,
     /// Why this is a hotfix
-    #[arg(long, value_name = "TEXT", requires = "hotfix")]
+    #[arg(long, value_name = "TEXT", requires = "hotfix", value_parser = flags::reason, allow_hyphen_values = true)]
     reason: Option<String>,
 }
 
@@ -35,24 +36,11 @@ impl ReadyArgs {
             selector: self.selection.selector(),
             hotfix: self.reason,
         };
-        let usage = |message: &str, hint: &str| {
-            Diagnostic::error(message)
-                .hint(hint)
-                .caused_by(Cause::Usage)
-                .fail()
-        };
         if request.selector == Selector::default() {
-            return usage(
-                "nothing says what is about to be applied",
-                "name a component, or add `--stack`, `--stage` or `--instance`",
-            );
-        }
-        if request
-            .hotfix
-            .as_ref()
-            .is_some_and(|reason| reason.trim().is_empty())
-        {
-            return usage("the reason is empty", "say why this cannot wait");
+            return Diagnostic::error("nothing says what is about to be applied")
+                .hint("name a component, or add `--stack`, `--stage` or `--instance`")
+                .caused_by(Cause::Usage)
+                .fail();
         }
         let outcome = context.in_project(Intent::Read, Network::Online, |project| {
             ready::run(project, &request)

@@ -38,7 +38,7 @@ pub fn introduce(
     let project = snapshot.project;
     let mut introduced = Vec::new();
     let mut tried: BTreeSet<InstanceId> = BTreeSet::new();
-    // A root's call of a local module gets its shared pin only with the changes.
+    // A local call has no pin until `adopt` writes one, so it may need a variable afterwards.
     let may_need_one = |instance: &Instance| {
         needs_one(instance)
             || (instance.module_address().is_some()

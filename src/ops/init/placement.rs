@@ -104,11 +104,18 @@ pub fn warn_of_unplaced(inputs: Inputs<'_>, stacks: &Stacks) -> Option<Diagnosti
         )
     };
     (!names.is_empty()).then(|| {
-        let message = format!("vend found no stage for {}: {}", count(names.len(), "stack"), list(&names));
-Diagnostic::warning(message).detail(format!("to bring a stack into lockstep, list it under `stages` in {SETTINGS_FILE}:"))
+        let message = format!(
+            "vend found no stage for {}: {}",
+            count(names.len(), "stack"),
+            list(&names)
+        );
+        let how =
+            format!("to bring a stack into lockstep, list it under `stages` in {SETTINGS_FILE}:");
+        Diagnostic::warning(message)
+            .detail(how)
             .details(by_guess.iter().rev().map(line))
             .hints(root_for_all_stages(inputs, stacks))
-.hint("a stack that belongs to no stage, such as one for the state bucket, can stay as it is")
+            .hint("a stack in no stage, such as one for the state bucket, can stay as it is")
     })
 }
 

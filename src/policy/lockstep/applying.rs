@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use super::admission::{Violation, failure, stacks};
 use super::{Blocked, Lockstep};
+use crate::history::EventKind;
 use crate::history::receipt::Receipt;
 use crate::model::settings::LockstepMode;
 use crate::model::text::list;
@@ -49,6 +50,9 @@ impl<'a> Lockstep<'a> {
         {
             return Ok(());
         }
+        if kind == CodeKind::Unpinned && self.was_given_up(instance, version) {
+            return Err(Blocked::RolledBack.into());
+        }
         self.offered(instance, version)?;
         let (Some(running), Some(previous), LockstepMode::EveryVersion) =
             (running, self.previous(instance.stage()), self.pipeline.mode)
@@ -69,7 +73,27 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    /// The newest apply in the previous stage whose code `instance` may apply. None for a first stage too.
+    /// Whether a stack of the previous stage has applied the code, and has then returned to earlier code or
+    /// removed the call. Unpinned code has no numbers to tell that by.
+    fn was_given_up(&self, instance: &InstanceHistory<'a>, version: &Version) -> bool {
+        let earlier = self
+            .previous(instance.stage())
+            .into_iter()
+            .flat_map(|previous| self.present(previous));
+        earlier.map(|earlier| &earlier.timeline.steps).any(|steps| {
+            let last = steps
+                .iter()
+                .rposition(|step| step.to.version() == Some(version));
+            last.is_some_and(|last| {
+                steps[last + 1..].iter().any(|step| {
+                    step.to.version().is_none() || step.kind() == Some(EventKind::Rollback)
+                })
+            })
+        })
+    }
+
+    /// The newest apply in the previous stage whose code `instance` may apply. None if there is no such apply, or no
+    /// previous stage.
     pub fn newest_allowed(&self, instance: &InstanceHistory<'a>) -> Option<&'a Receipt> {
         let applies = self
             .present(self.previous(instance.stage())?)
@@ -78,7 +102,10 @@ impl<'a> Lockstep<'a> {
             .map(|apply| apply.receipt.as_ref())
             .filter(|receipt| receipt.is_success());
         receipts
-            .filter(|receipt| self.offered(instance, &receipt.version).is_ok())
+            .filter(|receipt| {
+                self.offered(instance, &receipt.version).is_ok()
+                    && !self.was_given_up(instance, &receipt.version)
+            })
             .max_by_key(|receipt| receipt.run.time)
     }
 
@@ -112,11 +139,11 @@ impl<'a> Lockstep<'a> {
             }
             Violation::NotPassed(Blocked::RolledBack) => {
                 return wait(format!(
-                    "{previous} has applied {what}, and has gone back from it since"
+                    "{previous} has applied the code of {what}, and has gone back from that code since"
                 ))
                 .details(self.last_applies(previous, &everyone))
                 .hint(format!(
-                    "apply the newest commit in {stack} instead, or this one in {previous} again"
+                    "if this is the newest commit, wait until {previous} has applied it; otherwise apply the newest commit in {stack}"
                 ));
             }
             Violation::Skips(jumped) => {
@@ -141,7 +168,7 @@ impl<'a> Lockstep<'a> {
         };
         let unrecorded = [previous, instance.stage()].into_iter().filter(has_no_receipts).map(|stage| {
             let record = Suggestion::AppliedStage(stage);
-            format!("{stage} has no receipts yet; check out the commit that it runs today, and record that with `{record}`")
+            format!("{stage} has no receipts yet for {}; if it runs that module already, check out the commit that it runs, and record that with `{record}`", self.component())
         });
         wait(format!("{stack} waits for {} to apply {what}", stacks(awaited)))
             .details(self.last_applies(previous, awaited))

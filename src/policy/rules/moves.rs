@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::{Facts, Finding, Rule, lacks_history};
 use crate::history::{Completeness, EventKind, Ledger, Records, Stored, Timeline};
-use crate::model::{Diagnostic, InstanceId, Pipeline, Result, Severity, Suggestion, Version};
+use crate::model::{
+    Diagnostic, InstanceId, Pipeline, Result, Severity, Stage, Suggestion, Version,
+};
 use crate::policy::admission::{Grounds, Violation};
 use crate::policy::{Blocked, InstanceHistory, Lockstep, Order, sources};
 use crate::stacks::Instance;
@@ -124,6 +126,14 @@ fn is_newly_locked(facts: &Facts<'_>, instance: &Instance, version: &Version) ->
             base.lock.remote(address, version).is_none()
                 && facts.lock.remote(address, version).is_some()
         })
+}
+
+fn several_stages(mover: &InstanceHistory<'_>, to: &Version, previous: &Stage) -> Finding {
+    let (id, stage) = (mover.id(), mover.stage());
+    let problem = Diagnostic::error(format!("{id} takes {to} in the same change as {previous}"))
+        .hint(format!("merge and apply {previous} first, then promote {stage} in a change of its own"))
+        .hint("or run `vend ready` before each apply, which keeps the order, and set `several-stages: off` under `check.rules`");
+    Finding::new(Rule::SeveralStages, problem)
 }
 
 impl<'a> Change<'a> {
@@ -455,13 +465,7 @@ impl<'a> Change<'a> {
             (Some(Blocked::NeverRan | Blocked::Lagging(_) | Blocked::RolledBack), ..)
                 if is_passed_or_waiting =>
             {
-                Finding::new(
-                    Rule::SeveralStages,
-                    Diagnostic::error(format!("{id} takes {to} in the same change as {previous}"))
-                        .hint(format!(
-                            "merge and apply {previous} first, then promote {stage} in a change of its own"))
-.hint("or run `vend ready` before each apply, which keeps the order, and set `several-stages: off` under `check.rules`"),
-)
+                several_stages(mover, to, previous)
             }
             (_, Some(blocked), _) => self.finding(&self.now, mover, to, &blocked.into()),
             (Some(blocked), None, None) => self.finding(&self.base, mover, to, &blocked.into()),

@@ -236,27 +236,7 @@ impl<'a> Roots<'a> {
                     .iter()
                     .zip(&states)
                     .any(|(other, theirs)| theirs == state && run.has_same_settings_as(other));
-            let stack = RootStack {
-                name: run.stack.as_str().into(),
-                dir: dir.clone(),
-                listed_as: run.listed_as.clone(),
-                stage: run.stage.clone(),
-                pipeline: run.pipeline.clone(),
-                var_files: run
-                    .given
-                    .var_files
-                    .iter()
-                    .map(|file| dir.join(file))
-                    .collect(),
-                own_modules: folder.own_modules(),
-                state: if is_undeclared {
-                    state.as_ref().map(State::partly_known)
-                } else {
-                    state.clone()
-                },
-                has_workspace: run.given.workspace.is_some(),
-                is_undeclared,
-            };
+            let stack = root_stack(&folder, run, state.as_ref(), is_undeclared);
             let serves_other_stages = runs
                 .iter()
                 .any(|other| other.stage.is_some() && other.stage != run.stage);
@@ -350,6 +330,36 @@ impl<'a> Roots<'a> {
                 ..Instance::new(&Terraform, id, dir, code, pins)
             });
         }
+    }
+}
+
+fn root_stack(
+    folder: &Folder,
+    run: &RootRun,
+    state: Option<&State>,
+    is_undeclared: bool,
+) -> RootStack {
+    let dir = &folder.module.dir;
+    RootStack {
+        name: run.stack.as_str().into(),
+        dir: dir.clone(),
+        listed_as: run.listed_as.clone(),
+        stage: run.stage.clone(),
+        pipeline: run.pipeline.clone(),
+        var_files: run
+            .given
+            .var_files
+            .iter()
+            .map(|file| dir.join(file))
+            .collect(),
+        own_modules: folder.own_modules(),
+        state: if is_undeclared {
+            state.map(State::partly_known)
+        } else {
+            state.cloned()
+        },
+        has_workspace: run.given.workspace.is_some(),
+        is_undeclared,
     }
 }
 

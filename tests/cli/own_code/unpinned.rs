@@ -176,7 +176,7 @@ fn code_that_the_previous_stage_went_back_from_does_not_pass() {
     project
         .vend("ready --stage staging")
         .exits(3)
-        .says("has gone back from it");
+        .says("has gone back from that code");
 }
 
 #[test]
@@ -273,7 +273,8 @@ fn history_shows_a_hotfix_and_an_apply_out_of_order() {
         [0, 1, 2].map(summary),
         ["dev - -", "staging out-of-order -", "prod hotfix Outage"]
     );
-    project.vend("report").ok().says("commit:");
+    project.vend("report").ok();
+    assert!(project.read("vend-report.html").contains("commit:"));
 }
 
 #[test]
@@ -319,4 +320,101 @@ fn status_counts_the_changes_and_rollback_names_the_commits() {
         "rollback web --stage dev",
         &format!("merge the result: {second}, {first}"),
     );
+}
+
+#[test]
+fn a_reverted_call_is_gone_back_from_and_a_renamed_call_still_stops_a_late_job() {
+    let project = shared_module();
+    let start = project.applied_in(&STAGES).git("rev-parse HEAD");
+    for stage in STAGES {
+        project.replace(&format!("envs/{stage}/main.tf"), "\"web\"", "\"site\"");
+    }
+    let renamed = project.merge_edit(MODULE, "# bad\n");
+    project
+        .applied_in(&["dev", "staging"])
+        .git("revert --no-edit HEAD");
+    project
+        .applied_in(&["dev", "staging"])
+        .git(&format!("switch -q --detach {renamed}"));
+    project
+        .vend("ready --stage prod")
+        .exits(3)
+        .says("has gone back");
+    project
+        .applied_in(&["prod"])
+        .git(&format!("switch -q --detach {start}"));
+    project.refuses("ready --stage prod", "would roll it back");
+}
+
+#[test]
+fn a_revert_to_what_a_later_stage_runs_is_going_back() {
+    let project = shared_module();
+    let newer = project.merge_edit(MODULE, "# two\n");
+    project
+        .applied_in(&["dev"])
+        .git("switch -q --detach HEAD~1");
+    project.applied_in(&["staging"]).git("switch -q main");
+    project.merge_edit(MODULE, "# one\n");
+    project
+        .applied_in(&["dev"])
+        .git(&format!("switch -q --detach {newer}"));
+    project
+        .vend("ready --stage staging")
+        .exits(3)
+        .says("has gone back");
+}
+
+#[test]
+fn a_module_that_the_previous_stage_reaches_through_another_is_waited_for() {
+    let project = shared_module();
+    project
+        .write(MODULE, call("../net"))
+        .write("modules/net/main.tf", "")
+        .write("envs/prod/main.tf", call("../../modules/net"));
+    project
+        .commit("Nest")
+        .applied_in(&STAGES)
+        .merge_edit("modules/net/main.tf", "# two\n");
+    assert_eq!(project.readiness(), [0, 3, 3]);
+    assert_eq!(
+        project.applied_in(&["dev", "staging"]).readiness(),
+        [0, 0, 0]
+    );
+}
+
+#[test]
+fn no_stack_leaves_the_order_unnoticed() {
+    let project = shared_module();
+    project
+        .write("envs/blue/main.tf", call("../../modules/web"))
+        .commit("Add");
+    project.refuses("ready --stack envs/blue", "is in no stage");
+    project.write("envs/dev/main.tf", "");
+    project.refuses("ready --stage staging", "is not committed");
+    project
+        .commit("Drop")
+        .vend("ready --stage staging")
+        .ok()
+        .says("dev does not run modules/web");
+    project.vend("ready --stage dev").ok();
+    project.refuses("ready --stage prod --stack envs/dev", "no instance fits");
+    project.vend("adopt web").ok();
+    project.merge_edit("envs/prod/main.tf", &call("../../modules/web"));
+    project.refuses("ready --stage prod", "runs the working folder");
+}
+
+#[test]
+fn an_apply_that_undoes_an_unmerged_hotfix_is_warned_of() {
+    let project = shared_module();
+    project.applied_in(&STAGES).git("switch -q -c fix");
+    project.merge_edit(MODULE, "# fix\n");
+    project
+        .vend("ready --stage prod --hotfix --reason Outage")
+        .ok();
+    project.applied_in(&["prod"]).git("switch -q main");
+    project.merge_edit("README.md", "Words");
+    project
+        .vend("ready --stage prod")
+        .ok()
+        .says("undoes the hotfix \"Outage\"");
 }

@@ -38,6 +38,20 @@ impl Team {
             .any(|commit| self.commits[*commit].1 == text)
     }
 
+    /// Whether a stack has returned to code that it had run, since it last applied `text`.
+    fn went_back(&self, stack: usize, text: usize) -> bool {
+        let mut texts: Vec<usize> = self.applied[stack]
+            .iter()
+            .map(|commit| self.commits[*commit].1)
+            .collect();
+        texts.dedup();
+        let last = texts
+            .iter()
+            .rposition(|applied| *applied == text)
+            .unwrap_or(texts.len());
+        (last + 1..texts.len()).any(|later| texts[..later].contains(&texts[later]))
+    }
+
     /// Runs a job if `ready` lets it, and says whether it did.
     fn job(&mut self, stack: usize, commit: usize, fails: bool) -> bool {
         let ((name, stage), text) = (STACKS[stack], self.commits[commit].1);
@@ -61,6 +75,12 @@ impl Team {
             self.has_run(stack, text) || previous.all(|other| self.has_run(other, text)),
             "{name} may apply untried code"
         );
+        assert!(
+            self.has_run(stack, text)
+                || (0..STACKS.len())
+                    .all(|other| STACKS[other].1 + 1 != stage || !self.went_back(other, text)),
+            "{name} may apply reverted code"
+        );
         self.project
             .vend(&format!(
                 "applied --stack {name} {}",
@@ -73,11 +93,10 @@ impl Team {
 
     /// Whatever has happened, the newest commit can go through every stage.
     fn catch_up(&mut self) {
-        for stack in 0..STACKS.len() {
+        for (stack, (name, _)) in STACKS.iter().enumerate() {
             assert!(
                 self.job(stack, self.commits.len() - 1, false),
-                "{} is at a dead end",
-                STACKS[stack].0
+                "{name} is at a dead end"
             );
         }
     }
@@ -107,7 +126,7 @@ fn no_stack_is_ready_for_untried_code_and_no_state_is_a_dead_end() {
                         choice,
                         (team.commits.len() - 1).saturating_sub(age / 2),
                         kind == 2,
-                    )
+                    );
                 }
             }
         }

@@ -133,22 +133,8 @@ impl<'a> StackExpansion<'a> {
         };
         let text = source.text.to_string();
         let mut call = if source.text.is_known() && super::is_folder(&text) {
-            // A catalog that Terragrunt fetches with `update_source_with_cas` has paths from its own folder.
-            let reading = scope.config.reading;
-            let template = Some(reading.in_project(&self.env.path(&stack.dir, &text)))
-                .filter(|template| self.files.is_dir(template))
-                .unwrap_or_else(|| self.env.path(&reading.in_project(&stack.dir), &text));
-            self.footprint.reads.insert(template.clone());
-            if !self.files.is_dir(&template) {
-                let problem = Diagnostic::error(format!(
-                    "the source of `{name}`, {template}, does not exist"
-                ));
-                self.footprint.missing.push(
-                    problem
-                        .at(Call::new(&name, &source).site.location())
-                        .hint("correct the path"),
-                );
-            }
+            let template = self.find_template(scope.config.reading, stack, &text);
+            self.note_template(&template, &Call::new(&name, &source));
             member.copies.push((member.dir.clone(), template.clone()));
             if block.kind == "stack" {
                 return self.add_stack(&member);
@@ -195,6 +181,26 @@ impl<'a> StackExpansion<'a> {
             });
         }
         Ok(())
+    }
+
+    /// A catalog that Terragrunt fetches with `update_source_with_cas` has paths from its own folder.
+    fn find_template(&self, reading: &UnitReading<'_>, stack: &Placed, source: &str) -> RelPath {
+        Some(reading.in_project(&self.env.path(&stack.dir, source)))
+            .filter(|template| self.files.is_dir(template))
+            .unwrap_or_else(|| self.env.path(&reading.in_project(&stack.dir), source))
+    }
+
+    fn note_template(&mut self, template: &RelPath, call: &Call) {
+        self.footprint.reads.insert(template.clone());
+        if !self.files.is_dir(template) {
+            let problem = Diagnostic::error(format!(
+                "the source of `{}`, {template}, does not exist",
+                call.name
+            ));
+            self.footprint
+                .missing
+                .push(problem.at(call.site.location()).hint("correct the path"));
+        }
     }
 
     /// The source of a local template, as it is with these values.
