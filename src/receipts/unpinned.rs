@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use crate::model::text::count;
 use crate::history::receipt::Receipt;
 use crate::model::text::list;
 use crate::model::{ComponentId, Diagnostic, PipelineName, RelPath, Result, Stage, Version};
@@ -168,15 +169,11 @@ pub fn way_back(snapshot: &Snapshot<'_>, name: &str, stage: &Stage) -> Result<Op
         let (from, to) = (&before.run.commit, &last.run.commit);
         let code = folder.committed(snapshot)?;
         let repo = snapshot.project.require_repo("reading receipts")?;
-        // Only the code that the stage ran passes at once, so later changes must be reverted too.
-        let head = repo
-            .head()?
-            .map(|head| head.to_string())
-            .unwrap_or_default();
-        let commits = repo
-            .changes_between(from, &head, code.0.keys().chain([dir]))
-            .unwrap_or_default();
-        let hint = match list(commits.iter().map(|commit| format!("{commit:.7}"))) {
+        let head = repo.head()?.map(|head| head.to_string()).unwrap_or_default();
+let changes = |from, to| repo.changes_between(from, to, code.0.keys().chain([dir])).unwrap_or_default();
+let (commits, later) = (changes(from, to), changes(to, &head));
+let unless_later = (!later.is_empty()).then(|| format!("{} changed {dir} after that, so the revert waits for the earlier stages; in an emergency give `vend ready` its `--hotfix`", count(later.len(), "commit")));
+let hint = match list(commits.iter().map(|commit| format!("{commit:.7}"))) {
             none if none.is_empty() => {
                 format!("revert what changed {dir} between those commits, and merge the revert")
             }
@@ -185,10 +182,9 @@ pub fn way_back(snapshot: &Snapshot<'_>, name: &str, stage: &Stage) -> Result<Op
             }
         };
         let detail = format!(
-            "{stage} went from commit {from:.7} to {to:.7}, and `vend ready` lets it apply the earlier code at once"
+            "{stage} went from commit {from:.7} to {to:.7}"
         );
-        return Ok(Some(problem.detail(detail).hint(hint).hint(
-            "this goes by the receipts that your clone has, so run `git fetch` first",
+        return Ok(Some(problem.detail(detail).hint(hint).hints(unless_later).hint("this goes by the receipts that your clone has, so run `git fetch` first",
         )));
     }
     Ok(None)
