@@ -26,7 +26,7 @@ pub enum Format {
     Json,
     /// For `history`
     Csv,
-    /// For `history`
+    /// For `history`, `check` and `diff`
     Markdown,
     /// For `check`
     Sarif,
@@ -200,7 +200,7 @@ impl Console {
         dry_run: bool,
         text: impl FnOnce(&mut Page),
     ) {
-        let unified = dry_run.then(|| secret::masked(&diff::unified(changes)));
+        let unified = dry_run.then(|| secret::masked(&changes.unified()));
         let written = WriteResult {
             result,
             dry_run,

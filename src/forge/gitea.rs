@@ -1,11 +1,15 @@
 //! Gitea and Forgejo, whose pull requests have GitHub's shape.
 
+use super::Labelling;
 use serde_json::Value;
+use serde_json::json;
 
 use super::github::GitHub;
 use super::{Api, Dialect, PullRequest, PullRequestDraft, PullState, Status, named};
 use crate::model::Result;
 use crate::sys::http::Method;
+
+const DRAFT_MARK: &str = "WIP: ";
 
 /// The API at `/api/v1`.
 pub struct Gitea;
@@ -37,11 +41,23 @@ impl Dialect for Gitea {
     }
 
     fn draft(&self, draft: &PullRequestDraft) -> Value {
-        GitHub.draft(draft)
+        json!({"head": draft.branch, "base": draft.base, "title": draft.marked_title(DRAFT_MARK), "body": draft.body})
     }
 
     fn edit(&self, draft: &PullRequestDraft, state: PullState) -> (Method, Value) {
-        GitHub.edit(draft, state)
+        let (method, mut body) = GitHub.edit(draft, state);
+        body["title"] = draft.marked_title(DRAFT_MARK).into();
+        (method, body)
+    }
+
+    fn labelling(
+        &self,
+        api: &Api<'_>,
+        number: u64,
+        labels: &[String],
+        how: Labelling,
+    ) -> Result<Vec<(Method, String, Value)>> {
+        GitHub.labelling(api, number, labels, how)
     }
 
     fn pull_request(&self, reply: &Value) -> Option<PullRequest> {

@@ -1,5 +1,6 @@
 //! GitHub and GitHub Enterprise.
 
+use super::Labelling;
 use serde_json::{Value, json};
 
 use super::{Api, Dialect, PullRequest, PullRequestDraft, PullState, Status, named};
@@ -55,7 +56,7 @@ impl Dialect for GitHub {
     }
 
     fn draft(&self, draft: &PullRequestDraft) -> Value {
-        json!({"head": draft.branch, "base": draft.base, "title": draft.title, "body": draft.body})
+        json!({"head": draft.branch, "base": draft.base, "title": draft.title, "body": draft.body, "draft": draft.needs_edits})
     }
 
     fn edit(&self, draft: &PullRequestDraft, state: PullState) -> (Method, Value) {
@@ -64,6 +65,34 @@ impl Dialect for GitHub {
             body["state"] = "closed".into();
         }
         (Method::PATCH, body)
+    }
+
+    fn labelling(
+        &self,
+        api: &Api<'_>,
+        number: u64,
+        labels: &[String],
+        how: Labelling,
+    ) -> Result<Vec<(Method, String, Value)>> {
+        let path = format!("issues/{number}/labels");
+        if how == Labelling::Add {
+            return Ok(vec![(Method::POST, path, json!({"labels": labels}))]);
+        }
+        let present = api.get(&path)?;
+        let names = || {
+            present
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|label| label["name"].as_str())
+        };
+        let is_ours = |name: &&str| labels.iter().any(|label| label.eq_ignore_ascii_case(name));
+        let others: Vec<&str> = names().filter(|name| !is_ours(name)).collect();
+        Ok(Vec::from_iter(
+            names()
+                .any(|name| is_ours(&name))
+                .then(|| (Method::PUT, path, json!({"labels": others}))),
+        ))
     }
 
     fn pull_request(&self, reply: &Value) -> Option<PullRequest> {

@@ -1,5 +1,6 @@
 //! GitLab.
 
+use super::Labelling;
 use serde_json::{Value, json};
 
 use super::{Api, Dialect, PullRequest, PullRequestDraft, PullState, Status, named};
@@ -50,17 +51,36 @@ impl Dialect for GitLab {
         json!({
             "source_branch": draft.branch,
             "target_branch": draft.base,
-            "title": draft.title,
+            "title": draft.marked_title("Draft: "),
             "description": draft.body,
         })
     }
 
     fn edit(&self, draft: &PullRequestDraft, state: PullState) -> (Method, Value) {
-        let mut body = json!({"title": draft.title, "description": draft.body});
+        let mut body = json!({"title": draft.marked_title("Draft: "), "description": draft.body});
         if state == PullState::Closed {
             body["state_event"] = "close".into();
         }
         (Method::PUT, body)
+    }
+
+    fn labelling(
+        &self,
+        _: &Api<'_>,
+        number: u64,
+        labels: &[String],
+        how: Labelling,
+    ) -> Result<Vec<(Method, String, Value)>> {
+        let key = if how == Labelling::Add {
+            "add_labels"
+        } else {
+            "remove_labels"
+        };
+        Ok(vec![(
+            Method::PUT,
+            format!("merge_requests/{number}"),
+            json!({key: labels.join(",")}),
+        )])
     }
 
     fn pull_request(&self, reply: &Value) -> Option<PullRequest> {

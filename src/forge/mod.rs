@@ -36,6 +36,21 @@ pub struct PullRequestDraft {
     pub base: String,
     pub title: String,
     pub body: String,
+    /// Whether it opens as a draft, which cannot be merged until a person marks it ready.
+    pub needs_edits: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Labelling {
+    Add,
+    Remove,
+}
+
+impl PullRequestDraft {
+    /// Gitea and GitLab tell a draft by the start of its title.
+    fn marked_title(&self, mark: &str) -> String {
+        format!("{}{}", if self.needs_edits { mark } else { "" }, self.title)
+    }
 }
 
 /// All that differs between forges.
@@ -68,6 +83,15 @@ trait Dialect: Sync {
     fn draft(&self, draft: &PullRequestDraft) -> Value;
     /// How to give a pull request another title and description, and perhaps to close it.
     fn edit(&self, draft: &PullRequestDraft, state: PullState) -> (Method, Value);
+
+    /// The requests that add or remove labels.
+    fn labelling(
+        &self,
+        api: &Api<'_>,
+        number: u64,
+        labels: &[String],
+        how: Labelling,
+    ) -> Result<Vec<(Method, String, Value)>>;
 
     fn pull_request(&self, reply: &Value) -> Option<PullRequest>;
     fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>>;
@@ -147,6 +171,22 @@ impl Forge<'_> {
         )?;
         if response.status >= 400 {
             return Err(self.0.rejection(&response));
+        }
+        Ok(())
+    }
+
+    pub fn label(&self, pull: &PullRequest, labels: &[String], how: Labelling) -> Result<()> {
+        if labels.is_empty() {
+            return Ok(());
+        }
+        for (method, path, body) in self
+            .dialect()
+            .labelling(&self.0, pull.number, labels, how)?
+        {
+            let response = self.0.write(method, &path, &body)?;
+            if response.status >= 400 {
+                return Err(self.0.rejection(&response));
+            }
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use git2::Oid;
 
@@ -123,6 +124,23 @@ impl Remote<'_> {
         Ok(refs
             .filter_map(|(id, name)| Some((name.strip_prefix(prefix)?.to_owned(), id.to_owned())))
             .collect())
+    }
+
+    /// Where a branch stands on the remote now. It waits only briefly, for callers that can do without the answer.
+    pub fn ask_tip(&self, branch: &str) -> Result<Option<Oid>> {
+        let problem = Diagnostic::error("the remote did not answer").hint("check the network");
+        let text = self.repo.git().ask(
+            &[
+                "ls-remote",
+                "--refs",
+                &self.name,
+                &format!("refs/heads/{branch}"),
+            ],
+            "",
+            Duration::from_secs(3),
+            problem,
+        )?;
+        Ok(text.split('\t').next().and_then(|id| id.parse().ok()))
     }
 
     /// Fetches every branch whose name has one of these prefixes. It is no error if there is none.

@@ -39,6 +39,8 @@ pub struct Move {
     pub exception: Option<Exception>,
     /// Whether a person named this version although the stage had rolled back from it.
     pub retakes_held: bool,
+    /// Whether it was made for a draft pull request, before which no plan or gate could run.
+    pub is_draft: bool,
     /// What its plan was allowed to replace or delete, for the reason given.
     pub destroys: Vec<String>,
     pub rollout: Option<Rollout>,
@@ -62,6 +64,7 @@ impl Move {
             fingerprint: Fingerprint::default(),
             exception: None,
             retakes_held: false,
+            is_draft: false,
             destroys: Vec::new(),
             rollout: None,
             train: None,
@@ -360,6 +363,8 @@ struct RecordLine {
     exception: Option<Exception>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     retakes_held: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    draft: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     destroys: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -418,6 +423,7 @@ impl Record {
             reason: self.reason.clone(),
             exception: self.exception(),
             retakes_held: moved.is_some_and(|moved| moved.retakes_held),
+            draft: moved.is_some_and(|moved| moved.is_draft),
             destroys: moved
                 .map(|moved| moved.destroys.clone())
                 .unwrap_or_default(),
@@ -454,6 +460,7 @@ impl RecordLine {
                 },
                 exception: self.exception,
                 retakes_held: self.retakes_held,
+                is_draft: self.draft,
                 destroys: self.destroys,
                 rollout: self.rollout,
                 train: self.train,

@@ -77,6 +77,7 @@ pub enum DifferenceKind {
     ModuleChanged,
     ModuleAdded,
     InputOptional,
+    InputDeprecated,
     TypeLoosened,
     OutputAdded,
     ResourceMoved,
@@ -102,6 +103,7 @@ fn differs(kind: DifferenceKind, name: &str, message: String) -> Difference {
     let bump = match kind {
         DifferenceKind::ResourceMoved | DifferenceKind::ModuleAdded => Bump::Patch,
         DifferenceKind::InputOptional
+        | DifferenceKind::InputDeprecated
         | DifferenceKind::TypeLoosened
         | DifferenceKind::ProviderAliasRemoved
         | DifferenceKind::OutputAdded => Bump::Minor,
@@ -168,6 +170,9 @@ fn inputs(old: &Surface, new: &Surface) -> Vec<Difference> {
             note(DifferenceKind::TypeTightened, "has a tighter type");
         } else if input.kind != was.kind || was.nullable != input.nullable {
             note(DifferenceKind::TypeLoosened, "has a looser type");
+        }
+        if input.is_deprecated && !was.is_deprecated {
+            note(DifferenceKind::InputDeprecated, "is now deprecated");
         }
         if !input.conditions.is_subset(&was.conditions) {
             note(
@@ -271,17 +276,6 @@ fn providers(old: &Surface, new: &Surface) -> Vec<Difference> {
         );
     }
     found
-}
-
-/// The `moved` blocks that undo those which `new` has and `old` lacks.
-pub fn reverse_moves(old: &Surface, new: &Surface) -> Vec<(String, String)> {
-    let is_undone =
-        |(from, to): &&(String, String)| old.moved.contains(&(to.clone(), from.clone()));
-    new.moved
-        .difference(&old.moved)
-        .filter(|block| !is_undone(block))
-        .map(|(from, to)| (to.clone(), from.clone()))
-        .collect()
 }
 
 fn module_differences(old: &Surface, new: &Surface) -> Vec<Difference> {
@@ -480,12 +474,12 @@ fn is_touched(old: &Surface, new: &Surface, address: &str) -> bool {
         .any(|from| is_in(&unkeyed(from), address))
 }
 
-fn is_in(address: &str, outer: &str) -> bool {
+pub(super) fn is_in(address: &str, outer: &str) -> bool {
     address == outer || address.starts_with(&format!("{outer}."))
 }
 
 /// An address without its instance keys.
-fn unkeyed(address: &str) -> String {
+pub(super) fn unkeyed(address: &str) -> String {
     address
         .split('[')
         .enumerate()

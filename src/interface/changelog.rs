@@ -66,6 +66,9 @@ pub fn between(old: Option<&str>, new: &str, from: &Version, to: &Version) -> Ve
             }
             (number, _) => {
                 (entry.level > 1 || number.is_some())
+                    && !span
+                        .as_ref()
+                        .is_some_and(|(from, _)| is_about_earlier(entry.title, from))
                     && known.as_ref().is_some_and(|known| !known.contains(&note))
             }
         };
@@ -74,6 +77,17 @@ pub fn between(old: Option<&str>, new: &str, from: &Version, to: &Version) -> Ve
         }
     }
     notes
+}
+
+/// Whether a heading such as "Changes included in `v0.3.0`" names only releases before `from`. Upstream may reword
+/// such notes, which does not make them new.
+fn is_about_earlier(title: &str, from: &Number) -> bool {
+    let words = title.split([' ', '[', ']', '(', ')', ':', '`', '*', ',']);
+    let named: Vec<Number> = words
+        .filter_map(Number::parse)
+        .filter(|number| number.parts.len() == 3)
+        .collect();
+    !named.is_empty() && named.iter().all(|number| number.order(from).is_lt())
 }
 
 fn entries(text: &str) -> Vec<OpenEntry<'_>> {

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::change::{self, Bump, Difference, DifferenceKind};
+use super::change;
+use super::change::{Bump, Difference, DifferenceKind};
 use super::changelog::Note;
 use super::surface::Surface;
-use crate::model::InstanceId;
 use crate::model::text::count;
+use crate::model::{ChangeSet, InstanceId};
 
 /// In characters. It stays in the history for good.
 const LONGEST_HEADLINE: usize = 120;
@@ -22,6 +23,15 @@ pub struct Comparison {
     pub changes: Vec<Difference>,
     /// How many files differ, where they were compared.
     pub changed_files: Option<usize>,
+    /// What turns the files of the one version into those of the other.
+    #[serde(skip)]
+    pub files: ChangeSet,
+    /// The resources and module calls that are new, without those that were only moved.
+    pub added_resources: Vec<String>,
+    /// The resources whose arguments differ. Only a plan can tell what that does.
+    pub changed_resources: Vec<String>,
+    /// Upstream's own comparison of the two versions.
+    pub link: Option<String>,
     /// What the changelog says of the versions between, newest first.
     pub notes: Vec<Note>,
 }
@@ -30,7 +40,22 @@ impl Comparison {
     pub fn new(from: &str, old: &Surface, to: &str, new: &Surface) -> Self {
         let changes = change::compare(old, new);
         let bump = changes.first().map_or(Bump::Patch, |worst| worst.bump);
+        let is_new = |address: &&String| {
+            !old.resources.contains_key(*address)
+                && new
+                    .moved
+                    .iter()
+                    .all(|(_, to)| change::unkeyed(to) != **address)
+        };
+        let changed = new
+            .bodies
+            .iter()
+            .filter(|(address, body)| old.bodies.get(*address).is_some_and(|was| was != *body));
         Self {
+            files: ChangeSet::default(),
+            added_resources: new.resources.keys().filter(is_new).cloned().collect(),
+            changed_resources: changed.map(|(address, _)| address.clone()).collect(),
+            link: None,
             from: from.to_owned(),
             to: to.to_owned(),
             bump,
@@ -38,6 +63,17 @@ impl Comparison {
             changed_files: None,
             notes: Vec::new(),
         }
+    }
+
+    /// Whether a verdict below `major` needs the remark that no plan was made: the interface cannot show what a
+    /// changed argument or local does to a resource.
+    pub fn needs_a_plan(&self) -> bool {
+        self.bump < Bump::Major
+            && (!self.changed_resources.is_empty()
+                || self
+                    .files
+                    .iter()
+                    .any(|(file, _)| super::is_terraform_file(file)))
     }
 
     /// One line on what changes: the changelog's newest, or else the worst change to the interface.
@@ -68,9 +104,9 @@ impl Comparison {
                 DifferenceKind::InputRemoved => (true, "still sets the removed input"),
                 DifferenceKind::InputRequired => (false, "lacks this required input"),
                 DifferenceKind::DefaultChanged => (false, "relies on this default"),
-                DifferenceKind::TypeTightened | DifferenceKind::ValidationAdded => {
-                    (true, "sets this input")
-                }
+                DifferenceKind::TypeTightened
+                | DifferenceKind::ValidationAdded
+                | DifferenceKind::InputDeprecated => (true, "sets this input"),
                 _ => continue,
             };
             let touched = callers

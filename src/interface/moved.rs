@@ -3,14 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::MovedAddress;
 use super::plan::{Plan, Resource};
-
-/// A resource's old address and its new one.
-#[derive(Serialize)]
-pub struct MovedAddress {
-    pub from: String,
-    pub to: String,
-}
 
 /// A delete that could be any of several creates.
 #[derive(Serialize)]
@@ -116,8 +110,4 @@ pub fn pair(plan: &Plan) -> Pairing {
     }
     pairing.moved.sort_by(|a, b| a.from.cmp(&b.from));
     pairing
-}
-
-pub fn block(from: &str, to: &str) -> String {
-    format!("moved {{\n  from = {from}\n  to   = {to}\n}}\n")
 }

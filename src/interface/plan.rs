@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::interface::MovedAddress;
+
 /// The parts of a plan that vend reads.
 #[derive(Deserialize)]
 pub struct Plan {
@@ -55,6 +57,8 @@ pub struct Summary {
     pub forget: usize,
     /// Moved or forgotten, with nothing done to the resource itself.
     pub moved: usize,
+    /// The resources that get a new address.
+    pub moves: Vec<MovedAddress>,
     pub unchanged: usize,
     /// The outputs that change.
     pub outputs: usize,
@@ -90,6 +94,12 @@ impl Plan {
                     .any(|planned| planned == action)
             };
             let is_import = !resource.change.importing.is_null();
+            summary
+                .moves
+                .extend(resource.previous_address.clone().map(|from| MovedAddress {
+                    from,
+                    to: resource.address.clone(),
+                }));
             summary.import += usize::from(is_import);
             summary.forget += usize::from(does("forget"));
             summary.saw_state |= !is_import && resource.change.actions != ["create"];

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::module::is_terraform_file;
 use super::tree::load_tree;
 use super::{Module, ModuleCall};
-use crate::model::generated::is_generated;
+use crate::model::generated::{is_generated, is_rollback_file};
 use crate::model::{Digest, Files, RelPath, Result};
 use crate::syntax::hcl::{Block, Expr, Form};
 
@@ -17,6 +17,7 @@ pub struct Input {
     pub default: Option<String>,
     pub nullable: bool,
     pub conditions: BTreeSet<String>,
+    pub is_deprecated: bool,
 }
 
 /// An `output` block.
@@ -140,7 +141,11 @@ impl NestedModule {
 #[derive(Default)]
 pub struct Surface {
     pub inputs: BTreeMap<String, Input>,
+    /// The inputs that the folder's own var files set, which count where the folder runs as a root.
+    pub preset: BTreeSet<String>,
     pub outputs: BTreeMap<String, OutputValue>,
+    /// A digest of what each `resource` block says, by its address.
+    pub bodies: BTreeMap<String, Digest>,
     /// Resources and module calls by address.
     pub resources: BTreeMap<String, Instances>,
     pub modules: BTreeMap<String, NestedModule>,
@@ -219,6 +224,7 @@ impl Surface {
                     default,
                     nullable: is_true(block, "nullable") != Some(false),
                     conditions,
+                    is_deprecated: block.attribute("deprecated").is_some(),
                 },
             );
         }
@@ -264,16 +270,31 @@ impl Surface {
                 .aliases
                 .extend(aliases.map(|alias| alias.text().unwrap_or(alias.source()).to_owned()));
         }
+        for file in reading.files.walk(dir, &|_| false)?.iter().filter(|file| {
+            file.name().contains(".auto.tfvars") || file.name().starts_with("terraform.tfvars")
+        }) {
+            let values = crate::syntax::hcl::read(reading.files, file).ok().flatten();
+            surface.preset.extend(
+                values
+                    .iter()
+                    .flat_map(|body| &body.attributes)
+                    .map(|(name, _)| name.clone()),
+            );
+        }
         surface.add_resources(reading, &module, "");
         Ok(surface)
     }
 
     fn add_resources(&mut self, reading: Reading<'_>, module: &Module, prefix: &str) {
         let full = |address: String| format!("{prefix}{address}");
-        self.moved
-            .extend(module.blocks("moved").filter_map(|(_, block)| {
-                Some((full(address(block, "from")?), full(address(block, "to")?)))
-            }));
+        self.moved.extend(
+            module
+                .blocks("moved")
+                .filter(|(file, _)| !is_rollback_file(file.name()))
+                .filter_map(|(_, block)| {
+                    Some((full(address(block, "from")?), full(address(block, "to")?)))
+                }),
+        );
         for (_, block) in module.blocks("removed") {
             let is_kept = block
                 .blocks("lifecycle")
@@ -285,12 +306,12 @@ impl Surface {
             };
             addresses.extend(address(block, "from").map(full));
         }
-        self.resources.extend(
-            module
-                .merged("resource")
-                .iter()
-                .map(|block| (full(block.labels.join(".")), Instances::of(block))),
-        );
+        for block in &module.merged("resource") {
+            let address = full(block.labels.join("."));
+            self.bodies
+                .insert(address.clone(), Digest::of(block.canonical()));
+            self.resources.insert(address, Instances::of(block));
+        }
         for (_, provider) in module
             .blocks("provider")
             .filter(|(file, _)| !is_generated(file.name()))

@@ -1,5 +1,6 @@
 //! Edits to many files, held in memory until they are written as one.
 
+use similar::TextDiff;
 use std::collections::BTreeMap;
 
 use super::files::{DirEntry, FileKind, ParseSlot, paths_below};
@@ -121,6 +122,49 @@ impl ChangeSet {
             changes: self,
         }
     }
+}
+
+const NO_FILE: &str = "/dev/null";
+
+impl ChangeSet {
+    pub fn unified(&self) -> String {
+        self.iter()
+            .map(|(path, change)| change.unified(path, 3))
+            .collect()
+    }
+}
+
+impl FileChange {
+    /// A unified diff, with `context` lines around each change.
+    pub fn unified(&self, path: &RelPath, context: usize) -> String {
+        let old = self
+            .before
+            .as_ref()
+            .map_or(NO_FILE.to_owned(), |_| format!("a/{path}"));
+        let new = self
+            .after
+            .as_ref()
+            .map_or(NO_FILE.to_owned(), |_| format!("b/{path}"));
+        match text_of(path, self.before.as_ref()).zip(text_of(path, self.after.as_ref())) {
+            Some((before, after)) => format!(
+                "--- {old}\n+++ {new}\n{}",
+                TextDiff::from_lines(before, after)
+                    .unified_diff()
+                    .context_radius(context)
+            ),
+            None => format!("Binary files {old} and {new} differ\n"),
+        }
+    }
+}
+
+/// None for a binary file. A file that is not there has no lines.
+fn text_of<'a>(path: &RelPath, content: Option<&'a Content>) -> Option<&'a str> {
+    let Some(content) = content else {
+        return Some("");
+    };
+    super::text::decode(path, &content.bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
 }
 
 /// Files as they would be after a change set.

@@ -29,7 +29,16 @@ const CODE_ENDINGS: [&str; 7] = [
 
 /// Whether a file or folder of this name is state, or is written by Terraform or Atmos on each run.
 pub fn is_generated(name: &str) -> bool {
-    NAMES.contains(&name) || is_left_by_a_run(name)
+    NAMES.contains(&name) || is_rollback_file(name) || is_left_by_a_run(name)
+}
+
+/// The file in which a rollback writes its reverse `moved` blocks. A root has one for each of its module calls.
+pub fn rollback_file(call: Option<&str>) -> String {
+    format!("vend_rollback{}.tf", super::text::after("_", call))
+}
+
+pub fn is_rollback_file(name: &str) -> bool {
+    name.starts_with("vend_rollback") && name.ends_with(".tf")
 }
 
 /// Whether a name is that of state, a plan, a run's variables or a tool's cache. Unlike a generated

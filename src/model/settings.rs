@@ -257,6 +257,17 @@ pub struct RolloutSettings {
     pub exclude: Vec<String>,
     /// Components that travel apart from the rest.
     pub trains: Vec<TrainSettings>,
+    /// Labels for pull requests.
+    pub labels: Labels,
+}
+
+/// The `rollout.labels` section.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(description = "")]
+pub struct Labels {
+    /// The labels of a pull request in which every stack was planned, and no plan changes anything.
+    pub empty_plans: Vec<String>,
 }
 
 /// One entry of `rollout.trains`.

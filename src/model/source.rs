@@ -388,6 +388,37 @@ fn module(place: &str, query: &Query<'_>) -> Result<Origin, Unusable> {
         .ok_or_else(unusable)
 }
 
+impl Source {
+    /// The page on which a public forge compares this source's ref with that of `other`.
+    pub fn link_to_comparison(&self, other: &Self) -> Option<String> {
+        let (
+            Origin::Git {
+                remote,
+                reference: Some(from),
+            },
+            Origin::Git {
+                reference: Some(to),
+                ..
+            },
+        ) = (&self.origin, &other.origin)
+        else {
+            return None;
+        };
+        let repository = super::address::identity(&remote.url);
+        let page = match repository.split('/').next()? {
+            "github.com" | "codeberg.org" | "gitea.com" => "compare",
+            "gitlab.com" => "-/compare",
+            _ => return None,
+        };
+        let link = format!("https://{repository}/{page}/{from}...{to}");
+        (from != to
+            && link
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ":/.-_+".contains(c)))
+        .then_some(link)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,14 +1,19 @@
 //! `check`: the CI gate.
 
+use std::cell::OnceCell;
+
 use serde::Serialize;
 
-use crate::fetch::Network;
+use crate::fetch::{Fetcher, Network};
 use crate::model::text::count;
 use crate::model::{ChangeSet, Content, Diagnostic, Error, RelPath, Result};
+use crate::policy::rules;
 use crate::policy::rules::baseline::{BASELINE_FILE, Baseline};
-use crate::policy::rules::{self, Finding, Rule};
+use crate::policy::rules::{Base, Finding, Rule};
 use crate::project::Project;
 use crate::promotion::confirm::ToolCheck;
+use crate::promotion::review;
+use crate::promotion::review::{DueApply, Review};
 use crate::vendoring::working_folder;
 
 /// What to check beyond the tree as it is.
@@ -19,19 +24,46 @@ pub struct Request<'a> {
     pub confirm: bool,
     /// Whether sources may be asked about the tags that the change takes.
     pub network: Network,
+    /// Whether the change's moves are to be described, which takes the code of their versions.
+    pub describes: bool,
 }
 
-pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>> {
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    pub findings: Vec<Finding>,
+    pub needs_apply: Vec<DueApply>,
+    #[serde(skip)]
+    pub review: Review,
+}
+
+pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
     let read = project.snapshot().and_then(|snapshot| {
         snapshot.records()?;
         Ok(snapshot)
     });
     let snapshot = match read {
         Ok(snapshot) => snapshot,
-        Err(error) => return Ok(unreadable(error)),
+        Err(error) => {
+            return Ok(Outcome {
+                findings: unreadable(error),
+                ..Outcome::default()
+            });
+        }
+    };
+    let change = OnceCell::new();
+    let look = |base: &Base<'_>, fetcher: &Fetcher<'_>| {
+        let review = || {
+            if request.describes {
+                Review::since(&snapshot, base, fetcher)
+            } else {
+                Ok(Review::default())
+            }
+        };
+        change
+            .get_or_init(|| review().map(|review| (review::due_applies(&snapshot, base), review)));
     };
     let mut findings = match request.base {
-        Some(revision) => snapshot.check_since(revision, request.network)?,
+        Some(revision) => snapshot.check_since(revision, request.network, &look)?,
         None => snapshot.check()?,
     };
     let unfrozen = working_folder::unfrozen(&snapshot, snapshot.component_ids())?;
@@ -54,7 +86,12 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Vec<Finding>>
         );
     }
     findings.extend(rules::weighed(&project.settings.check, own)?);
-    Ok(snapshot.with_baseline(findings))
+    let (needs_apply, review) = change.into_inner().transpose()?.unwrap_or_default();
+    Ok(Outcome {
+        findings: snapshot.with_baseline(findings),
+        needs_apply,
+        review,
+    })
 }
 
 /// A new baseline, and what `check` finds with it.

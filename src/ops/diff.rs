@@ -6,22 +6,17 @@ use std::path::Path;
 use crate::fetch::{Fetcher, Network};
 use crate::interface::Comparison;
 use crate::model::text::list;
-use crate::model::{ChangeSet, ComponentId, Diagnostic, RelPath, Result, Version};
+use crate::model::{ComponentId, Diagnostic, RelPath, Result, Version};
 use crate::policy::patches;
 use crate::project::{Project, Snapshot};
-use crate::stacks::{CallerInputs, Instance};
+use crate::stacks::caller::inputs_set;
+use crate::stacks::{Instance, callers};
 use crate::sys::disk::Disk;
 use crate::sys::fs::AtPath;
-use crate::vendoring::compare::{self, VersionCode};
-use crate::vendoring::typed_version::{self, Purpose};
-use crate::vendoring::upstream;
+use crate::vendoring::compare::VersionCode;
+use crate::vendoring::typed_version::Purpose;
 use crate::vendoring::working_folder::WorkingFolder;
-
-pub struct Outcome {
-    pub interface: Comparison,
-    /// What turns the one's files into the other's.
-    pub files: ChangeSet,
-}
+use crate::vendoring::{compare, typed_version, upstream};
 
 /// The word for upstream's newest release.
 const LATEST: &str = "latest";
@@ -30,7 +25,7 @@ const LATEST: &str = "latest";
 const WORKING: &str = "working";
 
 /// `from` and `to` are each a version, a stage or `latest`. `to` may also be `working`.
-pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Result<Outcome> {
+pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Result<Comparison> {
     let snapshot = project.snapshot()?;
     let component = snapshot.find_component(name)?;
     let from = version_named(&snapshot, &component, from)?;
@@ -51,22 +46,20 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
         Some(folder) => folder.beside(&snapshot, &mut old)?,
         None => VersionCode::of(&snapshot, &component, &to)?,
     };
-    let interface = compare::versions(
+    let mut comparison = compare::versions(
         &snapshot,
         &project.fetcher().quietly(Network::Impatient),
         &component,
         old.named(from.as_str()),
         new.named(to.as_str()),
     );
-    let mut outcome = Outcome {
-        interface,
-        files: ChangeSet::between(&old.files.0, &new.files.0),
-    };
+
     let instances: Vec<&Instance> = snapshot.stacks.of(&component).collect();
-    outcome.interface.add_effects(
-        &CallerInputs::new(snapshot.inputs(), instances.clone()).inputs_set_by(&instances)?,
-    );
-    Ok(outcome)
+    comparison.add_effects(&inputs_set(
+        &callers(snapshot.inputs(), &instances),
+        &instances,
+    ));
+    Ok(comparison)
 }
 
 /// The name of a stage stands for the one version that it is on.
@@ -126,20 +119,16 @@ fn latest(snapshot: &Snapshot<'_>, component: &ComponentId) -> Result<Version> {
     })
 }
 
-pub fn folders(fetcher: &Fetcher<'_>, from: &Path, to: &Path) -> Result<Outcome> {
+pub fn folders(fetcher: &Fetcher<'_>, from: &Path, to: &Path) -> Result<Comparison> {
     let read = |dir: &Path| {
         std::fs::read_dir(dir).at("read", dir)?;
         VersionCode::in_folder(&Disk::new(dir), &RelPath::root())
     };
     let mut old = read(from)?;
     let mut new = read(to)?;
-    let interface = compare::code(
+    Ok(compare::code(
         fetcher,
         old.named(&from.to_string_lossy()),
         new.named(&to.to_string_lossy()),
-    );
-    Ok(Outcome {
-        interface,
-        files: ChangeSet::between(&old.files.0, &new.files.0),
-    })
+    ))
 }

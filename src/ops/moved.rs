@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use crate::interface::moved::{self, Pairing};
+use crate::interface::MovedAddress;
+use crate::interface::moved;
+use crate::interface::moved::Pairing;
 use crate::model::text::list;
 use crate::model::{Diagnostic, Observer, Result};
 use crate::sys::fs::AtPath;
@@ -34,10 +36,6 @@ pub fn run(dir: &Path, plan: &Path, observer: &dyn Observer) -> Result<Pairing> 
 
 /// The Terraform code for the pairs.
 pub fn blocks(pairing: &Pairing) -> String {
-    let blocks: Vec<String> = pairing
-        .moved
-        .iter()
-        .map(|pair| moved::block(&pair.from, &pair.to))
-        .collect();
+    let blocks: Vec<String> = pairing.moved.iter().map(MovedAddress::to_block).collect();
     blocks.join("\n")
 }

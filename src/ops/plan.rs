@@ -240,6 +240,6 @@ fn edit(
     )?;
     lock_providers(snapshot.project, repins)?;
     changes.extend(batch::vendor(snapshot, repins, Direction::Promote)?);
-    changes.extend(stacks::repin(snapshot.files, &snapshot.stacks, repins)?);
+    changes.extend(stacks::repin(snapshot.inputs(), &snapshot.stacks, repins)?);
     Ok(changes)
 }

@@ -19,6 +19,7 @@ pub fn run(
 ) -> Result<MadeMove> {
     let snapshot = project.snapshot()?;
     let stage_name = snapshot.find_stage(stage)?;
+    project.observer.notice_all(behind_remote(project));
     let is_pinned = |component| {
         snapshot
             .stacks
@@ -60,6 +61,7 @@ pub fn all(
 ) -> Result<AllRolledBack> {
     let snapshot = project.snapshot()?;
     let stage = snapshot.find_stage(stage)?;
+    project.observer.notice_all(behind_remote(project));
     selector.require_known(snapshot.stacks.instances.iter())?;
     // What cannot be read may hold a part of the set.
     let (passing, lasting): (Vec<_>, Vec<_>) = snapshot
@@ -121,5 +123,24 @@ pub fn all(
         stage,
         rollbacks: batch.moves,
         changes: batch.changes,
+    })
+}
+
+/// A rollback in a stale checkout may undo the wrong move. Whatever cannot be found out stops no rollback.
+fn behind_remote(project: &Project<'_>) -> Option<Diagnostic> {
+    let repo = project.repo()?;
+    let default = repo
+        .default_branch(project.settings.history.branch.as_deref())
+        .ok()??;
+    let asked = project
+        .fetcher()
+        .is_online()
+        .then(|| repo.remote_if_any().ok()??.ask_tip(&default.name).ok()?)
+        .flatten();
+    let (tip, head) = (asked.or(default.remote_tip)?, repo.head().ok()??);
+    let has_tip = repo.commit_if_present(tip).ok()?.is_some() && repo.contains(head, tip).ok()?;
+    (!has_tip).then(|| {
+        Diagnostic::warning(format!("this checkout is behind the remote's {}, so the stage may run another version than the one seen here", default.name))
+            .hint("run `git pull` first, or add `--open` to roll back on the remote's branch")
     })
 }

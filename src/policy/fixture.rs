@@ -272,8 +272,11 @@ impl super::sources::RemoteSources for MemoryProject {
             .collect()
     }
 
-    fn files_digest(&self, source: &Source, _: Option<&String>) -> Result<Digest> {
-        Ok(Digest::of(source.to_string()))
+    fn files(&self, source: &Source, _: Option<&String>) -> Result<MemoryFiles> {
+        Ok(MemoryFiles::from_iter([(
+            RelPath::new("README.md"),
+            Content::plain(source.to_string()),
+        )]))
     }
 }
 
@@ -320,6 +323,7 @@ pub fn findings(
     let base = base.map(read);
     let settings: CheckSettings = serde_yaml::from_str(settings).unwrap();
     let facts = Facts {
+        supplied_inputs: &[],
         inputs: checkout.inputs(),
         git: checkout,
         stacks: &now.stacks,

@@ -3,6 +3,7 @@
 //! Nothing here touches a disk, a network or a clock. The rules about versions are methods of
 //! [`Lockstep`], in a file for each question.
 
+pub mod callers;
 pub mod code;
 pub mod copying;
 pub mod destination;

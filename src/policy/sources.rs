@@ -6,6 +6,7 @@
 use crate::history::Ledger;
 use crate::manifest::lock::Lock;
 use crate::model::address::{identity, is_in_registry, long_name, normalised};
+use crate::model::files::MemoryFiles;
 use crate::model::{Diagnostic, Digest, Error, Pipeline, Result, Source, Stage, Version};
 use crate::stacks::{Code, Instance, Stacks};
 
@@ -14,8 +15,12 @@ pub trait RemoteSources: Sync {
     /// The commit or digest that each source has now.
     fn revisions(&self, sources: &[&Source]) -> Vec<Result<String>>;
 
-    /// A digest of the module's files, at the `locked` commit or digest if one is given.
-    fn files_digest(&self, source: &Source, locked: Option<&String>) -> Result<Digest>;
+    /// The module's files, at the `locked` commit or digest if one is given.
+    fn files(&self, source: &Source, locked: Option<&String>) -> Result<MemoryFiles>;
+
+    fn files_digest(&self, source: &Source, locked: Option<&String>) -> Result<Digest> {
+        Ok(Digest::of_tree(&self.files(source, locked)?.digests()))
+    }
 
     /// The release of `module` that a commit is. None if it is no release, or the source cannot be asked.
     fn tag_of(&self, source: &Source, module: &str, commit: &Version) -> Option<Version>;

@@ -67,7 +67,6 @@ pub enum AdvisedMove {
 pub struct AdvisedPromotion {
     pub stage: Stage,
     pub takes: Version,
-    pub is_named: bool,
 }
 
 impl Standing {
@@ -285,27 +284,26 @@ impl<'a> Lockstep<'a> {
     fn advice_to_promote(&self, standing: &StageStanding) -> Option<Advice> {
         let component = self.component();
         let version = standing.owed.first()?;
-        let is_named = standing.held.contains(version);
-        let moves = Some(AdvisedMove::Promotion(AdvisedPromotion {
+        if standing.held.contains(version) {
+            let again = self.promote_command(Some(version), &standing.stage);
+            let why = format!(
+                "{} rolled back from it; to try it again, run `{again}`",
+                standing.stage
+            );
+            return Some(Advice {
+                command: Suggestion::Reject(component, version).to_string(),
+                why,
+                moves: None,
+            });
+        }
+        let promotion = AdvisedPromotion {
             stage: standing.stage.clone(),
             takes: version.clone(),
-            is_named,
-        }));
-        Some(if is_named {
-            Advice {
-                moves,
-                command: self.promote_command(Some(version), &standing.stage),
-                why: format!(
-                    "held since a rollback; or `{}`",
-                    Suggestion::Reject(component, version)
-                ),
-            }
-        } else {
-            Advice {
-                command: self.promote_command(None, &standing.stage),
-                why: format!("takes {version}"),
-                moves,
-            }
+        };
+        Some(Advice {
+            command: self.promote_command(None, &standing.stage),
+            why: format!("takes {version}"),
+            moves: Some(AdvisedMove::Promotion(promotion)),
         })
     }
 

@@ -16,7 +16,7 @@ use crate::manifest::lock::{Conflicts, Lock, Revision};
 use crate::model::files::MemoryFiles;
 use crate::model::settings::Retry;
 use crate::model::text::count;
-use crate::model::{Cause, Diagnostic, Digest, Error, Files, Pipeline, Result, Source, Version};
+use crate::model::{Cause, Diagnostic, Error, Files, Pipeline, Result, Source, Version};
 use crate::policy::rules::baseline::Baseline;
 use crate::policy::rules::{Base, Facts, Finding, Rule, lacks_history};
 use crate::policy::sources::RemoteSources;
@@ -35,8 +35,13 @@ impl Snapshot<'_> {
     }
 
     /// The same, and what they find in the change since `revision`. `network` says whether sources may be
-    /// asked about the tags that the change takes.
-    pub fn check_since(&self, revision: &str, network: Network) -> Result<Vec<Finding>> {
+    /// asked about the tags that the change takes. `look` is shown the base, which is costly to read.
+    pub fn check_since(
+        &self,
+        revision: &str,
+        network: Network,
+        look: &dyn Fn(&Base<'_>, &Fetcher<'_>),
+    ) -> Result<Vec<Finding>> {
         let repo = self.project.require_repo("`--base`")?;
         // Before the first commit everything is new, and nothing has moved.
         if revision == "HEAD" && repo.head()?.is_none() {
@@ -47,6 +52,7 @@ impl Snapshot<'_> {
         let lent = git_history::lent_files(self.project, &self.stacks, &head)?;
         let comparer = Comparer {
             today: self,
+            look,
             sources: &Fetcher::new(self.project.env, self.project.observer, network),
             reader: HistoryReader {
                 project: self.project,
@@ -114,6 +120,7 @@ impl Snapshot<'_> {
             pipeline: &project.pipeline,
             settings: for_change.as_ref().unwrap_or(&project.settings.check),
             platforms: &project.settings.platforms,
+            supplied_inputs: &project.settings.supplied_inputs,
             nested_modules: project.settings.nested_modules,
             pages_dir: &project.settings.history.markdown,
             now: project.now,
@@ -154,8 +161,11 @@ impl RemoteSources for Fetcher<'_> {
         self.current_revisions(sources)
     }
 
-    fn files_digest(&self, source: &Source, locked: Option<&String>) -> Result<Digest> {
-        self.require_asking()?;
+    fn files(&self, source: &Source, locked: Option<&String>) -> Result<MemoryFiles> {
+        // Without a network, only the cache's copy of a locked commit is known to be the version.
+        if locked.is_none() {
+            self.require_asking()?;
+        }
         let want = locked.map_or(Want::Latest, |locked| {
             Want::Locked(Revision::from(locked.as_str()))
         });
@@ -163,15 +173,14 @@ impl RemoteSources for Fetcher<'_> {
             retry: Retry::once(),
             ..Request::whole(source, want)
         };
-        Ok(Digest::of_tree(
-            &MemoryFiles(self.fetch(&request)?.files).digests(),
-        ))
+        Ok(MemoryFiles(self.fetch(&request)?.files))
     }
 }
 
 /// Checks today against past commits.
 struct Comparer<'a> {
     today: &'a Snapshot<'a>,
+    look: &'a dyn Fn(&Base<'_>, &Fetcher<'_>),
     sources: &'a Fetcher<'a>,
     reader: HistoryReader<'a>,
 }
@@ -187,10 +196,10 @@ impl Comparer<'_> {
     fn against(&self, commit: Oid, past: PastProject) -> Result<Vec<Finding>> {
         let committed = self.reader.repo.files_before_today(commit)?;
         let files = self.reader.lent.over(&committed);
-        self.today.check_against(
-            Some(&past.into_base(&files, &self.reader, commit, committed.clone(), self.today)?),
-            self.sources,
-        )
+        let base = past.into_base(&files, &self.reader, commit, committed.clone(), self.today)?;
+        let findings = self.today.check_against(Some(&base), self.sources)?;
+        (self.look)(&base, self.sources);
+        Ok(findings)
     }
 
     /// What the base cannot show, and the change fixes, is checked against the last commit that

@@ -54,6 +54,8 @@ pub struct Settings {
     pub terraform: Option<String>,
     /// What your pipeline gives Terraform roots. `{stage}` stands for a stack's stage, and `{name}` for its name after the colon.
     pub roots: Vec<RootSettings>,
+    /// Globs of the inputs that your pipeline supplies to Atmos components and Terragrunt units, as with `TF_VAR_`.
+    pub supplied_inputs: Vec<String>,
     /// Globs of the stacks that have no state yet, so that a plan may start from none.
     pub not_deployed: Vec<String>,
     /// Git sources whose tags must be signed.
@@ -81,6 +83,7 @@ impl Default for Settings {
             check: CheckSettings::default(),
             terraform: None,
             roots: Vec::new(),
+            supplied_inputs: Vec::new(),
             not_deployed: Vec::new(),
             signatures: Vec::new(),
             release: ReleaseSettings::default(),

@@ -58,13 +58,9 @@ fn rehearse(
 ) -> Result<()> {
     snapshot.require_every_instance(component.id())?;
     Error::unless_empty(snapshot.damage.iter().cloned())?;
-    let (stage, direction, version) = match advised {
-        AdvisedMove::Promotion(AdvisedPromotion {
-            stage,
-            takes,
-            is_named,
-        }) => (stage, Direction::Promote, is_named.then_some(takes)),
-        AdvisedMove::Rollback { stage } => (stage, Direction::Rollback, None),
+    let (stage, direction) = match advised {
+        AdvisedMove::Promotion(promotion) => (&promotion.stage, Direction::Promote),
+        AdvisedMove::Rollback { stage } => (stage, Direction::Rollback),
     };
     let mover = Mover {
         snapshot,
@@ -72,7 +68,7 @@ fn rehearse(
         direction,
         options: &MoveOptions::default(),
     };
-    let decision = mover.decide(&mover.select(component, version, &Selector::default())?)?;
+    let decision = mover.decide(&mover.select(component, None, &Selector::default())?)?;
     if with_edits {
         mover.rehearse(component, decision)?;
     }
@@ -85,7 +81,7 @@ fn instead(
     promotion: &AdvisedPromotion,
     error: &Error,
 ) {
-    let AdvisedPromotion { stage, takes, .. } = promotion;
+    let AdvisedPromotion { stage, takes } = promotion;
     let component = &standing.component;
     let can_be_pulled = snapshot.is_declared(component)
         || snapshot

@@ -4,23 +4,27 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::interface_changes::interface_changes;
-use super::plan::{self, Planned, Repinned};
+use super::interface_changes::VersionReader;
+use super::plan::{Planned, Repinned};
 use super::remote_revisions::{Asking, lock_providers, lock_remote_revisions};
-use super::{MovedPin, Mover, PreparedMove, gates, not_vendored, verify};
+use super::{MovedPin, Mover, PreparedMove, callers, gates, not_vendored, plan, verify};
+use crate::fetch::Network;
 use crate::history::record::{Fingerprint, Move, MoveKind, Start};
 use crate::history::{Record, starts};
 use crate::manifest::lock::{Conflicts, Lock};
+use crate::model::generated::is_rollback_file;
 use crate::model::{
     ChangeSet, Diagnostic, Error, Files, InstanceId, RelPath, Result, Stage, Version,
 };
-use crate::policy::destination::Inspector;
+use crate::policy::destination::{Inspector, understated};
 use crate::policy::plans::PlanLimits;
 use crate::policy::{Decision, Direction, InstanceMove};
 use crate::project::{Component, Project, Snapshot};
+use crate::stacks;
 use crate::stacks::needs::Applied;
-use crate::stacks::{self, CallerInputs, Instance, Repin, Stacks};
-use crate::vendoring::{self, Locking};
+use crate::stacks::{Instance, Repin, Stacks};
+use crate::vendoring;
+use crate::vendoring::Locking;
 
 /// Moves that are worked out and verified together.
 #[derive(Default)]
@@ -68,15 +72,18 @@ impl<'a> Mover<'a> {
                 .remote_module()
                 .and_then(|module| module.revision.clone());
         }
-        verify::edit(
+        let after = verify::edit(
             snapshot,
             &part.repins,
             self.options.force,
             &mut changes,
             &lock,
             &mut Vec::new(),
-        )
-        .map(drop)
+        )?;
+        if self.direction == Direction::Promote {
+            part.edit_callers(&after, &lock, &mut changes, &mut Vec::new())?;
+        }
+        Error::unless_empty(part.moved.missing)
     }
 }
 
@@ -92,6 +99,7 @@ impl Batch {
     pub fn commit(&self, project: &Project<'_>) -> Result<()> {
         if let Some(first) = self.moves.first()
             && first.kind == Direction::Promote
+            && self.moves.iter().all(|moved| moved.missing.is_empty())
         {
             gates::pass(project, &first.stage, &self.moves, &self.changes)?;
         }
@@ -111,29 +119,33 @@ fn carry_out(
     let mut changes = bring_folders(lead, parts)?;
     let lock = lock_destinations(snapshot, parts, &mut changes, notices)?;
     let repins = all_repins(parts);
-    let after = verify::edit(snapshot, &repins, force, &mut changes, &lock, notices)?;
-
-    let edited = changes.over(snapshot.files);
-    let instances = || repins.iter().map(|repin| repin.instance);
-    let callers = CallerInputs::new(project.inputs(&edited), instances().collect());
+    let mut after = verify::edit(snapshot, &repins, force, &mut changes, &lock, notices)?;
     for part in parts.iter_mut() {
-        part.moved.interface = interface_changes(
-            &part.mover,
-            (&edited, &lock),
-            &part.repins,
-            &callers,
-            notices,
-        )?;
+        part.edit_callers(&after, &lock, &mut changes, notices)?;
     }
-    let repinned = Repinned::all(instances(), &after);
-    let plans = plan_gate(lead, &changes, &repinned, &after, notices)?;
-
+    let missing: Vec<Diagnostic> = parts
+        .iter()
+        .flat_map(|part| part.moved.missing.clone())
+        .collect();
+    // A pull request is the only place where a person can add what is missing.
+    if !lead.options.is_proposed() {
+        Error::unless_empty(missing.clone())?;
+    }
+    if parts.iter().any(|part| !part.moved.edits.is_empty()) {
+        after = verify::prove(snapshot, &repins, &changes, &lock)?;
+    }
+    let repinned = Repinned::all(repins.iter().map(|repin| repin.instance), &after);
+    let plans = if missing.is_empty() {
+        plan_gate(lead, &changes, &repinned, &after, notices)?
+    } else {
+        Vec::new()
+    };
     let mut records = Vec::new();
     for part in parts {
         part.take_outcome(&after, &plans);
         // A provider that vend.yaml does not list has no history to add to.
         if project.provider_of_this_run.as_ref() != Some(part.component.id()) {
-            records.extend(part.records()?);
+            records.extend(part.records(!missing.is_empty())?);
         }
         notices.extend(part.warnings_about_edited_files());
     }
@@ -267,10 +279,6 @@ impl<'a> ComponentMove<'a> {
             Direction::Rollback => None,
         };
         let moved = PreparedMove {
-            kind: mover.direction,
-            component: component.id().clone(),
-            stage: mover.stage.clone(),
-            moves: Vec::new(),
             exception: if repins.is_empty() {
                 None
             } else {
@@ -278,9 +286,8 @@ impl<'a> ComponentMove<'a> {
             },
             remaining: decision.remaining,
             standstill: decision.standstill,
-            interface: Vec::new(),
-            plans: Vec::new(),
             next,
+            ..PreparedMove::new(mover.direction, component.id(), mover.stage)
         };
         Self {
             mover,
@@ -398,8 +405,78 @@ impl<'a> ComponentMove<'a> {
         }
     }
 
-    /// One record for each pair of versions.
-    pub fn records(&self) -> Result<Vec<Record>> {
+    /// Edits the inputs and `moved` blocks that go with the pins, and compares the versions. `changes` has the pins'
+    /// edits, which lead to the stacks `after`.
+    fn edit_callers(
+        &mut self,
+        after: &Stacks,
+        lock: &Lock,
+        changes: &mut ChangeSet,
+        notices: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
+        let Mover {
+            snapshot,
+            direction,
+            options,
+            ..
+        } = self.mover;
+        let fetcher = snapshot.project.fetcher();
+        // A move by hand uses no network for what only informs.
+        let network = if options.is_proposed() {
+            Network::Impatient
+        } else {
+            Network::Offline
+        };
+        let edited = changes.over(snapshot.files);
+        let reader = VersionReader {
+            snapshot,
+            fetcher,
+            before: (snapshot.files, &snapshot.lock),
+            after: (&edited, lock),
+        };
+        let mut pairs = reader.pairs(&self.repins, network);
+        let made = callers::make(&self.mover, self.component, &pairs, after, changes)?;
+        let own: BTreeSet<&RelPath> = made
+            .edits
+            .iter()
+            .map(|edit| &edit.file)
+            .filter(|file| !is_rollback_file(file.name()))
+            .collect();
+        let mut edits = ChangeSet::default();
+        for (file, change) in changes.iter().filter(|(file, _)| own.contains(file)) {
+            edits.put(snapshot.files, file, change.after.clone())?;
+        }
+        verify::require_editable(snapshot, &edits, options.force)?;
+        for pair in &mut pairs {
+            if direction == Direction::Rollback
+                && made
+                    .edits
+                    .iter()
+                    .any(|edit| is_rollback_file(edit.file.name()))
+            {
+                pair.note_reverse_blocks();
+            }
+            let Some(mut comparison) =
+                pair.compare(snapshot, &fetcher.quietly(network), &made.callers)
+            else {
+                notices.push(pair.unread(direction));
+                continue;
+            };
+            notices.extend(understated(pair.from, pair.to, comparison.bump));
+            if direction == Direction::Rollback {
+                comparison.notes.clear();
+            }
+            self.moved.interface.push(comparison);
+        }
+        let (missing, remarks): (Vec<_>, Vec<_>) =
+            made.problems.into_iter().partition(Diagnostic::is_error);
+        notices.extend(remarks.clone());
+        (self.moved.edits, self.moved.missing, self.moved.remarks) = (made.edits, missing, remarks);
+        Ok(())
+    }
+
+    /// One record for each pair of versions. `is_draft` says that the stage's plans and gates could not run.
+    pub fn records(&self, is_draft: bool) -> Result<Vec<Record>> {
         let Self { mover, moved, .. } = self;
         let mut starts = self.unrecorded_starts()?;
         let mut by_versions: BTreeMap<_, Vec<InstanceId>> = BTreeMap::new();
@@ -432,6 +509,7 @@ impl<'a> ComponentMove<'a> {
                 exception: moved.exception,
                 destroys,
                 retakes_held: self.retakes_held,
+                is_draft,
                 rollout: mover.options.rollout.clone(),
                 train: mover.options.train.clone(),
                 changed: self.what_changes(from.as_ref(), to),
@@ -509,7 +587,7 @@ pub fn vendor(
     if dirs.is_empty() {
         return Ok(ChangeSet::default());
     }
-    let edits = stacks::repin(snapshot.files, &snapshot.stacks, repins)?;
+    let edits = stacks::repin(snapshot.inputs(), &snapshot.stacks, repins)?;
     let edited = edits.over(snapshot.files);
     let locking = match direction {
         Direction::Promote => Locking::Extend,

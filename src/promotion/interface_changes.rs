@@ -1,162 +1,143 @@
-//! What a move means for the module's interface. This only informs, so code that cannot be read
-//! stops nothing.
+//! Reads the two versions that instances move between, and compares them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::Mover;
-use crate::fetch::Network;
-use crate::interface::change::reverse_moves;
-use crate::interface::{Comparison, Surface, moved};
+use crate::fetch::{Fetcher, Network};
+use crate::interface::{Comparison, Surface};
 use crate::manifest::lock::Lock;
-use crate::model::{Diagnostic, Files, RelPath, Result, Version};
+use crate::model::{Diagnostic, Files, RelPath, Version};
 use crate::policy::Direction;
-use crate::policy::destination::understated;
 use crate::project::Snapshot;
-use crate::stacks::{CallerInputs, Instance, Repin};
+use crate::stacks::{Callers, Instance, Repin, caller};
 use crate::vendoring::compare::{self, VersionCode};
 
-/// One comparison for each pair of versions that instances move between.
-pub fn interface_changes(
-    mover: &Mover<'_>,
-    (files, lock): (&dyn Files, &Lock),
-    repins: &[Repin<'_>],
-    callers: &CallerInputs<'_>,
-    notices: &mut Vec<Diagnostic>,
-) -> Result<Vec<Comparison>> {
-    let Mover {
-        snapshot,
-        direction,
-        ..
-    } = *mover;
-    let project = snapshot.project;
-    let mut groups: BTreeMap<(&Version, &Version), Vec<&Repin<'_>>> = BTreeMap::new();
-    for repin in repins {
-        if let Some(from) = &repin.instance.version {
-            groups
-                .entry((from, &repin.version))
-                .or_default()
-                .push(repin);
-        }
-    }
+/// A project's files with its lock, before a move or after it.
+pub type Tree<'a> = (&'a dyn Files, &'a Lock);
 
-    // A move by hand uses no network for what only informs.
-    let fetcher = project.fetcher().quietly(if mover.options.is_proposed() {
-        Network::Impatient
-    } else {
-        Network::Offline
-    });
-    let mut comparisons = Vec::new();
-    for ((from, to), group) in groups {
-        let Repin { instance, dir, .. } = group[0];
-        let old = code(
-            snapshot,
-            (snapshot.files, &snapshot.lock),
-            instance,
-            from,
-            instance.dir(),
-        );
-        let new = code(snapshot, (files, lock), instance, to, dir.as_ref());
-        let (Some(mut old), Some(mut new), Some(component)) = (old, new, &instance.component)
-        else {
-            let message = format!(
-                "the interfaces of {from} and {to} were not compared: one of them cannot be read \
-                 here"
-            );
-            notices.push(match direction {
-                Direction::Promote => Diagnostic::note(message),
-                Direction::Rollback => Diagnostic::warning(message).hint(
-                    "if the newer one has `moved` blocks, going back destroys what they moved: \
-                     read the plan",
-                ),
-            });
-            continue;
-        };
-        let instances: Vec<&Instance> = group.iter().map(|repin| repin.instance).collect();
-        let mut comparison = compare::versions(
-            snapshot,
-            &fetcher,
-            component,
-            old.named(from.as_str()),
-            new.named(to.as_str()),
-        );
-        if !comparison.changes.is_empty() {
-            comparison.add_effects(&callers.inputs_set_by(&instances)?);
-        }
-        notices.extend(understated(from, to, comparison.bump));
-        if direction == Direction::Rollback {
-            comparison.notes.clear();
-            let modules: BTreeSet<Option<String>> = instances
-                .iter()
-                .map(|instance| instance.module_address())
-                .collect();
-            for module in modules {
-                notices.extend(crossed_moves(
-                    from,
-                    &old.surface,
-                    to,
-                    &new.surface,
-                    module.as_deref(),
-                ));
+/// The instances that move from one version to another, with the code of both versions.
+pub struct VersionPair<'a> {
+    pub from: &'a Version,
+    pub to: &'a Version,
+    pub instances: Vec<&'a Instance>,
+    /// None if either version cannot be read here.
+    codes: Option<(VersionCode, VersionCode)>,
+}
+
+/// What two versions are read and compared with.
+#[derive(Clone, Copy)]
+pub struct VersionReader<'a> {
+    pub snapshot: &'a Snapshot<'a>,
+    /// Fetches the versions of remote modules.
+    pub fetcher: &'a Fetcher<'a>,
+    pub before: Tree<'a>,
+    pub after: Tree<'a>,
+}
+
+impl VersionReader<'_> {
+    pub fn pairs<'r>(&self, repins: &'r [Repin<'r>], for_details: Network) -> Vec<VersionPair<'r>> {
+        let mut groups: BTreeMap<(&Version, &Version), Vec<&Repin<'_>>> = BTreeMap::new();
+        for repin in repins {
+            if let Some(from) = &repin.instance.version {
+                groups
+                    .entry((from, &repin.version))
+                    .or_default()
+                    .push(repin);
             }
         }
-        comparisons.push(comparison);
+        let pair = |((from, to), group): ((&'r Version, &'r Version), Vec<&'r Repin<'r>>)| {
+            let Repin { instance, dir, .. } = group[0];
+            let mut codes = self
+                .code(self.before, instance, from, instance.dir())
+                .zip(self.code(self.after, instance, to, dir.as_ref()));
+            if let Some((old, new)) = &mut codes {
+                compare::read_changed_modules(
+                    &self.fetcher.quietly(for_details),
+                    &mut old.surface,
+                    &mut new.surface,
+                );
+            }
+            VersionPair {
+                from,
+                to,
+                instances: group.iter().map(|repin| repin.instance).collect(),
+                codes,
+            }
+        };
+        groups.into_iter().map(pair).collect()
     }
-    Ok(comparisons)
+
+    /// A version's code, from its folder or else from its source.
+    fn code(
+        &self,
+        (files, lock): Tree<'_>,
+        instance: &Instance,
+        version: &Version,
+        dir: Option<&RelPath>,
+    ) -> Option<VersionCode> {
+        let code = match dir {
+            Some(dir) if files.is_dir(dir) => VersionCode::in_project(files, lock, dir),
+            Some(_) => VersionCode::of(self.snapshot, instance.component.as_ref()?, version),
+            None => VersionCode::in_folder(
+                &compare::of_remote(self.fetcher, instance, version).ok()??,
+                &RelPath::root(),
+            ),
+        };
+        code.ok().filter(|code| !code.files.0.is_empty())
+    }
 }
 
-/// A version's code, from its folder or else from its source.
-fn code(
-    snapshot: &Snapshot<'_>,
-    (files, lock): (&dyn Files, &Lock),
-    instance: &Instance,
-    version: &Version,
-    dir: Option<&RelPath>,
-) -> Option<VersionCode> {
-    let code = match dir {
-        Some(dir) if files.is_dir(dir) => VersionCode::in_project(files, lock, dir),
-        Some(_) => VersionCode::of(snapshot, instance.component.as_ref()?, version),
-        None => {
-            let fetched =
-                compare::of_remote(snapshot.project.fetcher(), instance, version).ok()??;
-            VersionCode::in_folder(&fetched, &RelPath::root())
+impl VersionPair<'_> {
+    /// The interface of the version that the instances leave, and that of the version which they take.
+    pub fn surfaces(&self) -> Option<(&Surface, &Surface)> {
+        self.codes
+            .as_ref()
+            .map(|(old, new)| (&old.surface, &new.surface))
+    }
+
+    /// Counts the `moved` blocks of the version that is left as undone, so that the comparison does not call their
+    /// resources lost.
+    pub fn note_reverse_blocks(&mut self) {
+        if let Some((newer, older)) = &mut self.codes {
+            let reversed = Vec::from_iter(
+                newer
+                    .surface
+                    .moved
+                    .difference(&older.surface.moved)
+                    .map(|(from, to)| (to.clone(), from.clone())),
+            );
+            older.surface.moved.extend(reversed);
         }
-    };
-    code.ok().filter(|code| !code.files.0.is_empty())
-}
-
-/// `module` is what a root calls it, where it is not the root itself.
-fn crossed_moves(
-    from: &Version,
-    newer: &Surface,
-    to: &Version,
-    older: &Surface,
-    module: Option<&str>,
-) -> Option<Diagnostic> {
-    let prefix = module
-        .map(|module| format!("{module}."))
-        .unwrap_or_default();
-    let blocks: String = reverse_moves(older, newer)
-        .iter()
-        .map(|(from, to)| moved::block(&format!("{prefix}{from}"), &format!("{prefix}{to}")))
-        .collect();
-    if blocks.is_empty() {
-        return None;
     }
-    let message = format!(
-        "going back from {from} crosses a `moved` block: once that was applied, {to} would \
-         destroy and recreate the resource"
-    );
-    let place = match module {
-        Some(module) => format!(
-            "to each root that has `{module}`, with the key if that has `count` or `for_each`"
-        ),
-        None => format!("to {to} in a file of your own"),
-    };
-    Some(
-        Diagnostic::warning(message)
-            .details(blocks.lines())
-            .hint(format!(
-                "before you apply, add these blocks {place}, or run `terraform state mv`"
-            )),
-    )
+
+    /// `fetcher` gets what only informs, such as a changelog. `callers` are as the move leaves them.
+    pub fn compare(
+        &mut self,
+        snapshot: &Snapshot<'_>,
+        fetcher: &Fetcher<'_>,
+        callers: &Callers,
+    ) -> Option<Comparison> {
+        let (old, new) = self.codes.as_mut()?;
+        let component = self.instances[0].component.as_ref()?;
+        let mut comparison = compare::versions(
+            snapshot,
+            fetcher,
+            component,
+            old.named(self.from.as_str()),
+            new.named(self.to.as_str()),
+        );
+        comparison.add_effects(&caller::inputs_set(callers, &self.instances));
+        Some(comparison)
+    }
+
+    /// Says that the versions could not be read.
+    pub fn unread(&self, direction: Direction) -> Diagnostic {
+        let message = format!(
+            "the interfaces of {} and {} were not compared: one of them cannot be read here",
+            self.from, self.to
+        );
+        match direction {
+            Direction::Promote => Diagnostic::note(message),
+            Direction::Rollback => Diagnostic::warning(message).hint("if the newer one has `moved` blocks, going back destroys what they moved: read the plan"),
+        }
+    }
 }

@@ -5,11 +5,16 @@
 
 pub mod advice;
 pub mod batch;
+mod callers;
 pub mod confirm;
+pub mod describe;
 pub mod gates;
 mod interface_changes;
+
 pub mod plan;
 pub mod remote_revisions;
+pub mod review;
+
 pub mod verify;
 
 use std::collections::BTreeSet;
@@ -71,9 +76,38 @@ pub struct PreparedMove {
     /// Why nothing moves, if nothing does.
     pub standstill: Option<Standstill>,
     pub interface: Vec<Comparison>,
+    /// The inputs and `moved` blocks that change with the pins.
+    pub edits: Vec<callers::CallerEdit>,
+    /// The edits that only a person can make. A move that has any is refused, unless it becomes a draft pull request.
+    #[serde(skip)]
+    pub missing: Vec<Diagnostic>,
+    /// What else a reviewer should know about the callers.
+    #[serde(skip)]
+    pub remarks: Vec<Diagnostic>,
     pub plans: Vec<Planned>,
     /// The command that goes on from here.
     pub next: Option<String>,
+}
+
+impl PreparedMove {
+    /// One that moves nothing yet.
+    fn new(kind: Direction, component: &ComponentId, stage: &Stage) -> Self {
+        Self {
+            kind,
+            component: component.clone(),
+            stage: stage.clone(),
+            moves: Vec::new(),
+            exception: None,
+            remaining: Vec::new(),
+            standstill: None,
+            interface: Vec::new(),
+            edits: Vec::new(),
+            missing: Vec::new(),
+            remarks: Vec::new(),
+            plans: Vec::new(),
+            next: None,
+        }
+    }
 }
 
 /// One component's move, with the change that made it.

@@ -22,9 +22,8 @@ pub(super) fn edit(
     lock: &Lock,
     notices: &mut Vec<Diagnostic>,
 ) -> Result<Stacks> {
-    let mut families = snapshot.manifests.families(lock);
-    families.extend(snapshot.stacks.families.clone());
-    let edits = match stacks::repin(snapshot.files, &snapshot.stacks, repins) {
+    let families = families(snapshot, lock);
+    let edits = match stacks::repin(snapshot.inputs(), &snapshot.stacks, repins) {
         Err(error) if error.has_cause(Cause::EditsCollide) => {
             edit_in_turns(snapshot, repins, &families)?
         }
@@ -32,14 +31,31 @@ pub(super) fn edit(
     };
     require_editable(snapshot, &edits, force)?;
     changes.extend(edits);
+    let after = prove(snapshot, repins, changes, lock)?;
     let edited = changes.over(snapshot.files);
-    let after = Stacks::resolve(snapshot.project.inputs(&edited), &families)?;
-    let mut verifier = Verifier::new(snapshot, &edited, &after);
-    verifier.only_these_moved(repins)?;
     let folders: BTreeSet<_> = repins.iter().filter_map(Repin::folders).collect();
     for (from, to) in folders {
         notices.extend(module_paths(snapshot.files, from, &edited, to)?);
     }
+    Ok(after)
+}
+
+fn families(snapshot: &Snapshot<'_>, lock: &Lock) -> Families {
+    let mut families = snapshot.manifests.families(lock);
+    families.extend(snapshot.stacks.families.clone());
+    families
+}
+
+/// Resolves the stacks as `changes` leave them, and fails unless exactly the `repins` have moved.
+pub(super) fn prove(
+    snapshot: &Snapshot<'_>,
+    repins: &[Repin<'_>],
+    changes: &ChangeSet,
+    lock: &Lock,
+) -> Result<Stacks> {
+    let edited = changes.over(snapshot.files);
+    let after = Stacks::resolve(snapshot.project.inputs(&edited), &families(snapshot, lock))?;
+    Verifier::new(snapshot, &edited, &after).only_these_moved(repins)?;
     Ok(after)
 }
 
@@ -63,7 +79,11 @@ fn edit_in_turns(
                 })
             })
             .collect();
-        edits.extend(stacks::repin(&files, &so_far, &own)?);
+        edits.extend(stacks::repin(
+            snapshot.project.inputs(&files),
+            &so_far,
+            &own,
+        )?);
     }
     Ok(edits)
 }

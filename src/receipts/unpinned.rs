@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::model::text::count;
 use crate::history::receipt::Receipt;
+use crate::model::text::count;
 use crate::model::text::list;
 use crate::model::{ComponentId, Diagnostic, PipelineName, RelPath, Result, Stage, Version};
 use crate::policy::Lockstep;
@@ -169,11 +169,17 @@ pub fn way_back(snapshot: &Snapshot<'_>, name: &str, stage: &Stage) -> Result<Op
         let (from, to) = (&before.run.commit, &last.run.commit);
         let code = folder.committed(snapshot)?;
         let repo = snapshot.project.require_repo("reading receipts")?;
-        let head = repo.head()?.map(|head| head.to_string()).unwrap_or_default();
-let changes = |from, to| repo.changes_between(from, to, code.0.keys().chain([dir])).unwrap_or_default();
-let (commits, later) = (changes(from, to), changes(to, &head));
-let unless_later = (!later.is_empty()).then(|| format!("{} changed {dir} after that, so the revert waits for the earlier stages; in an emergency give `vend ready` its `--hotfix`", count(later.len(), "commit")));
-let hint = match list(commits.iter().map(|commit| format!("{commit:.7}"))) {
+        let head = repo
+            .head()?
+            .map(|head| head.to_string())
+            .unwrap_or_default();
+        let changes = |from, to| {
+            repo.changes_between(from, to, code.0.keys().chain([dir]))
+                .unwrap_or_default()
+        };
+        let (commits, later) = (changes(from, to), changes(to, &head));
+        let unless_later = (!later.is_empty()).then(|| format!("{} changed {dir} after that, so the revert waits for the earlier stages; in an emergency give `vend ready` its `--hotfix`", count(later.len(), "commit")));
+        let hint = match list(commits.iter().map(|commit| format!("{commit:.7}"))) {
             none if none.is_empty() => {
                 format!("revert what changed {dir} between those commits, and merge the revert")
             }
@@ -181,11 +187,14 @@ let hint = match list(commits.iter().map(|commit| format!("{commit:.7}"))) {
                 format!("revert these commits, newest first, and merge the result: {commits}")
             }
         };
-        let detail = format!(
-            "{stage} went from commit {from:.7} to {to:.7}"
-        );
-        return Ok(Some(problem.detail(detail).hint(hint).hints(unless_later).hint("this goes by the receipts that your clone has, so run `git fetch` first",
-        )));
+        let detail = format!("{stage} went from commit {from:.7} to {to:.7}");
+        return Ok(Some(
+            problem
+                .detail(detail)
+                .hint(hint)
+                .hints(unless_later)
+                .hint("this goes by the receipts that your clone has, so run `git fetch` first"),
+        ));
     }
     Ok(None)
 }

@@ -1,22 +1,31 @@
-//! The inputs that instances set, which tell whom a change of a module's interface touches.
+//! Reads the callers of instances, whichever tool runs them.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
+use super::caller::Callers;
 use super::{Inputs, Instance, TOOLS};
-use crate::model::{InstanceId, Result};
 
-/// The names of the inputs that each instance sets, where those can be told.
-pub type InputsSet = BTreeMap<InstanceId, BTreeSet<String>>;
-
-/// Some instances, whose stacks are read again at most once, however often they are asked about.
-pub struct CallerInputs<'a> {
-    inputs: Inputs<'a>,
-    instances: Vec<&'a Instance>,
-    known: OnceLock<Result<InputsSet>>,
+/// A caller that cannot be read is left out, as is one whose tool passes no inputs that vend can see.
+pub fn callers(inputs: Inputs<'_>, instances: &[&Instance]) -> Callers {
+    let mut all = Callers::new();
+    for tool in TOOLS {
+        let mut own = instances.to_vec();
+        own.retain(|instance| instance.is_run_by(*tool));
+        if !own.is_empty() {
+            all.extend(tool.callers(inputs, &own));
+        }
+    }
+    all
 }
 
-impl<'a> CallerInputs<'a> {
+/// Some instances, whose stacks are read again at most once, however often they are asked about.
+pub struct LazyCallers<'a> {
+    inputs: Inputs<'a>,
+    instances: Vec<&'a Instance>,
+    known: OnceLock<Callers>,
+}
+
+impl<'a> LazyCallers<'a> {
     pub fn new(inputs: Inputs<'a>, instances: Vec<&'a Instance>) -> Self {
         Self {
             inputs,
@@ -25,25 +34,11 @@ impl<'a> CallerInputs<'a> {
         }
     }
 
-    pub fn inputs_set_by(&self, some: &[&Instance]) -> Result<InputsSet> {
-        let all = self
-            .known
-            .get_or_init(|| self.read())
-            .as_ref()
-            .map_err(Clone::clone)?;
-        let own = some
-            .iter()
-            .filter_map(|instance| all.get_key_value(&instance.id));
-        Ok(own.map(|(id, names)| (id.clone(), names.clone())).collect())
-    }
-
-    fn read(&self) -> Result<InputsSet> {
-        let mut set = InputsSet::new();
-        for tool in TOOLS {
-            let mut own = self.instances.clone();
-            own.retain(|instance| instance.is_run_by(*tool));
-            set.extend(tool.inputs_set(self.inputs, &own)?);
-        }
-        Ok(set)
+    pub fn get(&self) -> &Callers {
+        // Reading uses the thread pool, whose other work may ask too, so the cell is not held meanwhile.
+        self.known.get().unwrap_or_else(|| {
+            let read = callers(self.inputs, &self.instances);
+            self.known.get_or_init(|| read)
+        })
     }
 }

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::model::{Cause, ChangeSet, Diagnostic, Error, Files, RelPath, Result, Site};
+use crate::model::{Cause, ChangeSet, Diagnostic, Error, Files, RelPath, Result, Site, Stage};
+use crate::syntax::yaml;
+use crate::syntax::yaml::Node;
 use crate::syntax::yaml::edit::Assignment;
-use crate::syntax::yaml::{self, Node};
 
 /// How a value is spelled where it replaces another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,10 +145,26 @@ impl FileEdits {
     }
 }
 
+/// A pin that an Atmos instance inherits today, and that its stage is to have in a file of its own.
+pub struct NewPin {
+    pub stack_path: RelPath,
+    pub stage: Option<Stage>,
+    /// From the top of the file: `components`, the instance's type, its name, and then the pin's own keys.
+    pub keys: Vec<String>,
+    pub value: String,
+}
+
+impl NewPin {
+    pub fn path(&self) -> Vec<&str> {
+        self.keys.iter().map(String::as_str).collect()
+    }
+}
+
 /// What a pin form works with while the pins of one move are edited.
 pub struct PinEditor<'a> {
     pub files: &'a dyn Files,
     pub edits: Edits,
+    pub new_pins: Vec<NewPin>,
     /// Pins that cannot be moved. They are reported together.
     pub refusals: Vec<Diagnostic>,
     shared: HashSet<&'a Site>,
@@ -159,13 +176,15 @@ impl<'a> PinEditor<'a> {
         Self {
             files,
             edits: Edits::default(),
+            new_pins: Vec::new(),
             refusals: Vec::new(),
             shared,
             documents: HashMap::new(),
         }
     }
 
-    /// Whether the text at a site also pins an instance that is not going to the same version.
+    /// Whether the text at a site also pins an instance that is not going to the same version, or could be inherited by
+    /// another stage.
     pub fn is_shared(&self, site: &Site) -> bool {
         self.shared.contains(site)
     }

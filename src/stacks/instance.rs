@@ -1,10 +1,9 @@
 //! One use of a component in one stack, the same whichever tool runs it.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Tool;
 use super::edits::PinEditor;
+use super::{NewPin, Tool};
 use crate::model::address::{version_in, with_version};
 use crate::model::backend::State;
 use crate::model::family::Family;
@@ -42,8 +41,7 @@ pub struct Instance {
     /// Where its stack puts its state. `backend` says whether its folder has the last word.
     pub state: Option<State>,
     pub backend: Backend,
-    /// The names of the inputs that it sets, where finding it has told them already.
-    pub(super) inputs: Option<BTreeSet<String>>,
+
     /// Set where its pin also serves others, and no override can stand in.
     pub(super) sharing: Option<Arc<Obstacle>>,
     pub(super) tool: &'static dyn Tool,
@@ -105,7 +103,7 @@ impl Instance {
             workspace: None,
             state: None,
             backend: Backend::OfStack,
-            inputs: None,
+
             sharing: None,
             tool,
         }
@@ -300,6 +298,29 @@ pub struct Pin {
     /// The text that sets the pin today, if any does.
     pub site: Option<Site>,
     pub(in crate::stacks) form: Arc<dyn PinForm>,
+}
+
+impl Pin {
+    /// A pin in place of this one, at `keys` below an Atmos instance.
+    pub(super) fn replaced(
+        &self,
+        instance: &Instance,
+        keys: &[impl AsRef<str>],
+        value: String,
+    ) -> NewPin {
+        let own = ["components", instance.id.kind.as_str(), &instance.id.name];
+        let keys = own
+            .into_iter()
+            .chain(keys.iter().map(AsRef::as_ref))
+            .map(str::to_owned)
+            .collect();
+        NewPin {
+            stack_path: self.stack_path.clone(),
+            stage: instance.stage.clone(),
+            keys,
+            value,
+        }
+    }
 }
 
 /// One way of writing a pin, which knows its own syntax.

@@ -5,6 +5,8 @@
 //! that implements both, and a line in [`TOOLS`].
 
 pub mod atmos;
+pub mod caller;
+pub mod caller_edits;
 mod callers;
 pub mod confirm;
 mod declarations;
@@ -35,11 +37,12 @@ use rayon::prelude::*;
 
 pub use self::atmos::adoption::{included_files, pin_and_anchor, templates_on_the_folder};
 pub use self::atmos::anchor::{Risk, risks};
-pub use self::callers::{CallerInputs, InputsSet};
+pub use self::caller::Callers;
+pub use self::callers::{LazyCallers, callers};
 use self::confirm::ToolDescription;
 pub use self::declarations::Declarations;
 pub use self::doubt::{Doubt, DoubtScope};
-pub use self::edits::{Edits, Syntax};
+pub use self::edits::{Edits, NewPin, Syntax};
 pub use self::incremental::Units;
 pub use self::instance::{Backend, Code, Instance, Obstacle, ObstacleKind, Repin};
 use self::needs::Needs;
@@ -111,11 +114,19 @@ trait Tool: Sync {
         Ok(Needs::new())
     }
 
-    fn inputs_set(&self, _inputs: Inputs<'_>, instances: &[&Instance]) -> Result<InputsSet> {
-        let known = instances
-            .iter()
-            .filter_map(|instance| Some((instance.id.clone(), instance.inputs.clone()?)));
-        Ok(known.collect())
+    /// What the stacks of the tool's own instances say around their pins.
+    fn callers(&self, _inputs: Inputs<'_>, _instances: &[&Instance]) -> Callers {
+        Callers::new()
+    }
+
+    /// Chooses the files for the pins that the tool's pin forms left without a place.
+    fn write_new_pins(
+        &self,
+        _inputs: Inputs<'_>,
+        _stacks: &Stacks,
+        _pins: &[NewPin],
+        _edits: &mut Edits,
+    ) {
     }
 
     /// What the addresses of an instance's resources start with, if they start with anything.

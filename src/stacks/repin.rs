@@ -1,5 +1,6 @@
 //! Moves pins to other versions, and refuses where an edit would move another instance too.
 
+use super::{Inputs, TOOLS};
 use std::collections::{HashMap, HashSet};
 
 use super::{Repin, Stacks};
@@ -7,9 +8,10 @@ use crate::model::generated::is_marked_as_generated;
 use crate::model::{ChangeSet, Error, Files, RelPath, Result, Site, Version};
 use crate::stacks::edits::PinEditor;
 
-/// The changes that move pins: in place where a line serves only what moves, else by an override in
-/// the stack's own file.
-pub fn repin(files: &dyn Files, stacks: &Stacks, repins: &[Repin<'_>]) -> Result<ChangeSet> {
+/// The changes that move pins: in place where a line is the stage's own and serves only what moves, else by an
+/// override in one of the stage's files.
+pub fn repin(inputs: Inputs<'_>, stacks: &Stacks, repins: &[Repin<'_>]) -> Result<ChangeSet> {
+    let files = inputs.files;
     let mut editor = PinEditor::new(files, shared_sites(files, stacks, repins));
     for repin in repins {
         for pin in &repin.instance.pins {
@@ -17,6 +19,9 @@ pub fn repin(files: &dyn Files, stacks: &Stacks, repins: &[Repin<'_>]) -> Result
         }
     }
     Error::unless_empty(editor.refusals)?;
+    for tool in TOOLS {
+        tool.write_new_pins(inputs, stacks, &editor.new_pins, &mut editor.edits);
+    }
     editor.edits.apply(files)
 }
 
@@ -55,14 +60,22 @@ fn shared_sites<'a>(files: &dyn Files, stacks: &Stacks, repins: &[Repin<'a>]) ->
 
     let mut off_limits = HashMap::new();
     let mut shared = HashSet::new();
-    for pin in repins.iter().flat_map(|repin| &repin.instance.pins) {
+    for (instance, pin) in repins
+        .iter()
+        .flat_map(|repin| repin.instance.pins.iter().map(|pin| (repin.instance, pin)))
+    {
         let Some(site) = &pin.site else { continue };
         let place = place_of(site);
         let is_kept = site.file != pin.stack_path
             && *off_limits
                 .entry(&site.file)
                 .or_insert_with(|| is_off_limits(files, stacks, &site.file));
+        // `adopt` gives every stage its first version at once, so that may stand in a shared file.
+        let is_inherited = instance.version.is_some()
+            && pin.form.can_override(pin)
+            && !stacks.is_stages_own(instance, pin);
         if is_kept
+            || is_inherited
             || wanted
                 .get(&place)
                 .is_some_and(|destinations| destinations.len() > 1)

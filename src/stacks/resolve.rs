@@ -8,7 +8,11 @@ use rayon::prelude::*;
 use super::unit::are_stacks;
 use super::{Doubt, DoubtScope, Inputs, Instance, Unit, names, sharing};
 use crate::model::family::Families;
-use crate::model::{Cause, ComponentId, Diagnostic, Error, InstanceId, RelPath, Result, Stage};
+use crate::model::settings::spellings_of;
+use crate::model::{
+    Cause, ComponentId, Diagnostic, Error, InstanceId, RelPath, Result, Site, Stage,
+};
+use crate::stacks::instance::Pin;
 use crate::stacks::{FloatingCall, RootStack};
 use crate::syntax::glob::{Glob, any_match};
 
@@ -25,6 +29,9 @@ pub struct Stacks {
     pub ignored: Vec<Instance>,
     /// The files that the stacks were resolved from.
     pub reads: BTreeSet<RelPath>,
+    /// For each file that a stack reads besides its own, the stage of all the stacks that read it. None if they are
+    /// in several stages, or in none.
+    pub(super) imported_by_one_stage: HashMap<RelPath, Option<Stage>>,
     /// The families that were given, and those that the pins showed.
     pub families: Families,
     /// Calls of local folders that are not there, and so may hide pins.
@@ -112,6 +119,22 @@ impl Stacks {
                 is_ignored,
             });
         }
+        if let Some(first) = unit.instances.first() {
+            let stage = first.stage.as_ref().filter(|stage| {
+                !is_ignored && unit.instances.iter().all(|other| other.is_in(stage))
+            });
+            for file in unit
+                .reads
+                .iter()
+                .filter(|file| file.parent() != unit.stack_path && **file != unit.stack_path)
+            {
+                let only = self
+                    .imported_by_one_stage
+                    .entry(file.clone())
+                    .or_insert_with(|| stage.cloned());
+                only.take_if(|only| Some(&*only) != stage);
+            }
+        }
         if is_ignored {
             self.ignored.extend(unit.instances);
             return;
@@ -153,6 +176,27 @@ impl Stacks {
             first.pins.append(&mut patched.pins);
             true
         });
+    }
+
+    /// Whether a pin stands in a file of its instance's stage, so that the stage's path filters and code owners see
+    /// an edit of it. Besides the stack's own file, that is a file which only this stage reads, and which lies above
+    /// the stack or is named after the stage.
+    pub fn is_stages_own(&self, instance: &Instance, pin: &Pin) -> bool {
+        let Some(Site { file, .. }) = &pin.site else {
+            return false;
+        };
+        let (Some(stage), true) = (&instance.stage, *file != pin.stack_path) else {
+            return true;
+        };
+        let names_stage = || {
+            file.as_str()
+                .split(['/', '.', '-', '_'])
+                .any(|word| spellings_of(stage).any(|own| own == word))
+        };
+        self.imported_by_one_stage.get(file).is_none_or(|only| {
+            only.as_ref() == Some(stage)
+                && (pin.stack_path.is_within(&file.parent()) || names_stage())
+        })
     }
 
     /// The doubts about stacks that the settings do not leave out.

@@ -27,7 +27,7 @@ fn moved(checkout: &MemoryProject, file: &str) -> String {
             lock_entry: None,
         })
         .collect();
-    match repin(&checkout.files, &stacks, &repins) {
+    match repin(checkout.inputs(), &stacks, &repins) {
         Ok(changes) => changes
             .over(&checkout.files)
             .generated_text(&RelPath::new(file))

@@ -8,11 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Draft;
 use crate::git::{Conversions, Repo, RulePreview};
-use crate::manifest::git_rules::{self, ATTRIBUTES_FILE, IGNORE_FILE, is_git_rules};
+use crate::manifest::git_rules;
+use crate::manifest::git_rules::{ATTRIBUTES_FILE, IGNORE_FILE, is_git_rules};
 use crate::manifest::lock::LockedTarget;
 use crate::model::files::{FileKind, IgnoreRules, MemoryFiles};
 use crate::model::generated::{is_generated, is_left_by_a_run};
-use crate::model::{Files, RelPath, Result, Source};
+use crate::model::{Files, RelPath, Result, Source, Version};
+use crate::project::Snapshot;
 use crate::sys::process::is_installed;
 
 /// One folder whose files git must keep.
@@ -349,6 +351,62 @@ fn ignored_elsewhere(
         .iter()
         .filter_map(|there| entries.remove(there))
         .collect())
+}
+
+/// Has forges fold version folders away in a pull request, where they would bury the real change.
+///
+/// The project's `.gitattributes` gets one line for each component, when a version is added. The lines are added for
+/// all components at once, so two branches that each add a version add the same lines.
+pub(super) fn mark_as_generated(draft: &mut Draft<'_>) -> Result<()> {
+    let Snapshot {
+        project,
+        files,
+        lock,
+        ..
+    } = draft.snapshot;
+    if project.repo().is_none()
+        || draft
+            .lock
+            .targets
+            .iter()
+            .all(|(dir, locked)| lock.targets.contains_key(dir) || locked.member(dir).is_none())
+    {
+        return Ok(());
+    }
+    let file = RelPath::new(ATTRIBUTES_FILE);
+    let text = draft.files().text(&file)?.unwrap_or_default();
+    let mut patterns = BTreeSet::new();
+    for (family, version) in draft
+        .lock
+        .targets
+        .iter()
+        .filter(|(dir, _)| !dir.is_outside())
+        .filter_map(|(dir, locked)| locked.member(dir))
+    {
+        // `web-*` would also hide the module `web-app`.
+        let lead = version
+            .as_str()
+            .split(|c: char| c.is_ascii_digit())
+            .next()
+            .unwrap_or_default();
+        let is_numbered = version.as_str()[lead.len()..].contains('.');
+        let sample = if is_numbered {
+            Version::new(&format!("{lead}NUMBER"))
+        } else {
+            version.clone()
+        };
+        patterns.insert(
+            git_rules::pattern(&family.folder(&sample)).replace("NUMBER", "[0-9]*.*") + "/**",
+        );
+    }
+    for pattern in patterns.iter().filter(|pattern| !text.contains(*pattern)) {
+        draft.changes.append_line(
+            *files,
+            &file,
+            &format!("{pattern} linguist-generated=true gitlab-generated"),
+        )?;
+    }
+    Ok(())
 }
 
 /// Takes the rule files that hold only vend's lines out of a folder that is no longer vendored.

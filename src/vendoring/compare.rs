@@ -30,16 +30,15 @@ pub struct NamedCode<'a> {
 /// What cannot be fetched is left out, or judged by its number.
 pub fn code(fetcher: &Fetcher<'_>, old: NamedCode<'_>, new: NamedCode<'_>) -> Comparison {
     read_changed_modules(fetcher, &mut old.code.surface, &mut new.code.surface);
-    let [before, after] = [&old.code.files.0, &new.code.files.0];
-    let names = before
-        .keys()
-        .chain(after.keys().filter(|name| !before.contains_key(*name)));
     // A folder's own manifest names its version, and so always differs.
-    let changed = names.filter(|name| {
-        before.get(*name) != after.get(*name) && !COMPONENT_MANIFESTS.contains(&name.as_str())
+    let [before, after] = [&old.code.files.0, &new.code.files.0].map(|files| {
+        let mut files = files.clone();
+        files.retain(|name, _| !COMPONENT_MANIFESTS.contains(&name.as_str()));
+        files
     });
     let mut comparison = Comparison::new(old.name, &old.code.surface, new.name, &new.code.surface);
-    comparison.changed_files = Some(changed.count());
+    comparison.files = ChangeSet::between(&before, &after);
+    comparison.changed_files = Some(comparison.files.iter().count());
     if let Some(text) = changelog_in(&new.code.files) {
         let earlier = changelog_in(&old.code.files).unwrap_or_default();
         comparison.notes = changelog::between(
@@ -64,11 +63,15 @@ pub fn versions(
     let [from, to] = [old.name, new.name].map(|name| provenance.plain(&Version::new(name)).clone());
     let has_changelog = changelog_in(&new.code.files).is_some();
     let mut comparison = code(fetcher, old, new);
+    let [old_source, new_source] =
+        [&from, &to].map(|version| source_of(snapshot, component, version));
+    comparison.link = old_source
+        .zip(new_source.as_ref())
+        .and_then(|(old, new)| old.link_to_comparison(new));
     if provenance.is_older(&to, &from) {
         comparison.notes.clear();
     } else if !has_changelog
-        && let Some(text) = source_of(snapshot, component, &to)
-            .and_then(|source| changelog_of_repository(fetcher, source))
+        && let Some(text) = new_source.and_then(|source| changelog_of_repository(fetcher, source))
     {
         comparison.notes = changelog::between(None, &text, &from, &to);
     }

@@ -270,6 +270,9 @@ impl<'a> Draft<'a> {
         );
         committing::keep_ignore_files(self)?;
         committing::keep_locked_files(self, &written)?;
+        if options.locking != Locking::Frozen {
+            committing::mark_as_generated(self)?;
+        }
         Ok(completed)
     }
 

@@ -55,7 +55,7 @@ fn adopt_and_promote(project: &Dir) -> crate::support::Run {
 }
 
 #[test]
-fn a_shared_catalog_gets_everything_once() {
+fn a_shared_catalog_gets_the_address_and_each_stage_its_own_pin() {
     let workspace = "terraform_workspace_pattern: \"{stage}\"";
     let (project, _upstream) = untouched("name_pattern: '{stage}', ", CATALOG);
     project
@@ -66,7 +66,7 @@ fn a_shared_catalog_gets_everything_once() {
     adopt_and_promote(&project);
     assert_eq!(
         project.git("diff --name-only HEAD^ HEAD -- stacks"),
-        "stacks/catalog/vpc.yaml"
+        "stacks/catalog/vpc.yaml\nstacks/dev/a.yaml\nstacks/prod/a.yaml\nstacks/staging/a.yaml"
     );
     let catalog = project.git("show HEAD:stacks/catalog/vpc.yaml");
     assert!(

@@ -202,7 +202,7 @@ fn vendored_files_that_git_converted_are_named() {
     project
         .write(".gitattributes", "components/** -text\n")
         .remove("components")
-        .git("-c core.autocrlf=true restore .");
+        .git("-c core.autocrlf=true restore components");
     project.vend("verify").ok();
 }
 

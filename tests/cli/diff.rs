@@ -112,10 +112,8 @@ fn changes_are_held_against_the_stacks() {
     run.says("staging/a lacks this required input")
         .omits("dev/a relies")
         .says("+default = 2");
-    project
-        .vend(&format!("promote vpc@{B} --to dev"))
-        .ok()
-        .says("numbered as a minor release, but its changes are major")
+    project.refuses(&format!("promote vpc@{B} --to dev"), "needs the input `fresh`");
+    project.write("vend.yaml", "supplied_inputs: [fre*]\n").vend(&format!("promote vpc@{B} --to dev")).ok().says("numbered as a minor release, but its changes are major")
         .says("dev/a lacks this required input");
 }
 
@@ -129,7 +127,7 @@ fn a_version_need_not_be_vendored_to_be_compared() {
 }
 
 #[test]
-fn a_rollback_across_a_moved_block_shows_the_reverse() {
+fn a_rollback_across_a_moved_block_writes_the_reverse() {
     let project = Dir::three_stages();
     project
         .write(&format!("components/terraform/vpc/{A}/main.tf"), OLD)
@@ -138,9 +136,7 @@ fn a_rollback_across_a_moved_block_shows_the_reverse() {
         .take(&["dev"], &[B])
         .vend("rollback vpc --stage dev")
         .ok()
-        .says("destroy and recreate")
-        .says("from = t.new")
-        .says("to   = t.old");
+        .says("from t.new to t.old");
 }
 
 #[test]

@@ -12,9 +12,9 @@ fn a_rollout_runs_to_its_end_on_each() {
         play(&Dir::project(), &forge);
         let description = forge.with_state("live", |forge_state| forge_state.pulls[1].body.clone());
         for part in [
-            "| vpc | 1.0.0 | 1.1.0 | major | dev/rest |",
+            "| vpc | 1.0.0 | 1.1.0 | minor (no plan was made) | dev/rest |",
             "vpc 1.1.0 in dev, for 0 minutes: dev/canary",
-            "major: input",
+            "minor: input",
             "to prod: prod/a",
         ] {
             assert!(description.contains(part), "{description}");

@@ -50,3 +50,4 @@ mod trains;
 mod upkeep;
 mod verdicts;
 mod versions;
+mod whole_change;

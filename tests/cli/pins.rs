@@ -41,7 +41,7 @@ fn only_the_pin_changes() {
 }
 
 #[test]
-fn a_shared_line_is_overridden_until_it_serves_only_those_that_move() {
+fn a_shared_line_is_overridden_even_for_the_last_stage() {
     let project = with_catalog(&vpc("metadata: {name: vpc, component: vpc/1.9.0}"), "");
     project.take(&["dev"], &[B]);
     assert_eq!(
@@ -53,10 +53,7 @@ fn a_shared_line_is_overridden_until_it_serves_only_those_that_move() {
     );
     assert_eq!(project.on("prod"), A);
     assert_eq!(
-        project.take(&["prod"], &[B]).read("stacks/prod/a.yaml"),
-        "import: [catalog/vpc]\n"
-    );
-    assert_eq!(project.on("prod"), B);
+        project.take(&["prod"], &[B]).read("stacks/prod/a.yaml"), project.read("stacks/dev/a.yaml")); assert_eq!(project.on("prod"), B);
 }
 
 #[test]

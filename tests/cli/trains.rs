@@ -344,7 +344,7 @@ fn a_release_behind_a_held_one_is_named() {
 }
 
 #[test]
-fn a_stack_that_a_wave_would_break_leads_its_description() {
+fn a_var_that_a_wave_would_ignore_is_in_its_description() {
     let forge = StandIn::start("github");
     let team = team(&forge);
     team.release_breaking("vpc", "2.0.0");
@@ -352,7 +352,7 @@ fn a_stack_that_a_wave_would_break_leads_its_description() {
     team.apply(true);
     team.run();
     let body = team.pull_for("net/staging").unwrap().body;
-    assert!(body.starts_with("## Fix before you merge"), "{body}");
+    assert!(body.contains("## Check before you apply\n\n- vpc in net/staging sets the input"), "{body}");
 }
 
 #[test]

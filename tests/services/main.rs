@@ -23,4 +23,5 @@ mod rollout;
 mod roots;
 mod sources;
 mod trains;
+mod whole_change;
 mod whole_version;

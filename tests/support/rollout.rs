@@ -53,7 +53,7 @@ pub fn set_up<'a>(project: &Dir, host: &'a dyn Host, name: &str) -> Box<dyn Host
             .repository("upstream")
             .write("main.tf", "")
             .release("1.0.0")
-            .write("main.tf", "variable \"x\" {}\n")
+            .write("main.tf", "variable \"x\" { default = 1 }\n")
             .release("1.1.0");
     }
     let source = format!("git::{}?ref={{{{.Version}}}}", upstream.path.display());

@@ -1,7 +1,6 @@
 //! `vend check`.
 
 use clap::Args;
-use serde_json::json;
 
 use crate::cli::Context;
 use crate::cli::console::Format;
@@ -10,18 +9,22 @@ use crate::cli::render::{PLAIN, findings};
 use crate::fetch::Network;
 use crate::model::text::count;
 use crate::model::{Observer, RelPath, Result};
-use crate::ops::check::{self, Baselined};
-use crate::policy::rules::baseline::{self, BASELINE_FILE};
-use crate::policy::rules::{Finding, Relevance};
+use crate::ops::check;
+use crate::ops::check::Baselined;
+use crate::policy::rules::baseline::BASELINE_FILE;
+use crate::policy::rules::{Finding, Relevance, baseline};
 use crate::project::Project;
-use crate::workspace::{self, Intent};
+use crate::promotion::describe;
+use crate::workspace;
+use crate::workspace::Intent;
 
 /// Check pins, the lock and the history: the CI gate
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend check
   vend check --write-baseline      From now on only new findings fail
-  vend check --base origin/main --format github")]
+  vend check --base origin/main --format github
+  vend check --base origin/main --format markdown    A review of the change's moves")]
 pub struct CheckArgs {
     /// Also check the change since this commit
     #[arg(long, value_name = "REF")]
@@ -50,16 +53,26 @@ impl CheckArgs {
             base: self.base.as_deref(),
             confirm: self.confirm,
             network: network(self.offline),
+            describes: console.format == Format::Markdown,
         };
         if matches!(console.format, Format::Sarif | Format::Github) {
             write_for_forge(context, &request);
             return Ok(());
         }
         context.in_project(Intent::Read, Network::Offline, |project| {
-            let found = check::run(project, &request)?;
+            let outcome = check::run(project, &request)?;
+            let found = &outcome.findings;
             console.count(found.iter().map(|finding| &finding.diagnostic));
-            console.answer(&json!({"findings": found}), |page| {
-                findings::write(&found, project.files(), console.is_verbose(), page);
+            if request.describes {
+                console.raw(describe::change(
+                    &outcome.review,
+                    &outcome.needs_apply,
+                    found,
+                ));
+                return Ok(());
+            }
+            console.answer(&outcome, |page| {
+                findings::write(found, project.files(), console.is_verbose(), page);
                 let has_baseline = project.files().is_file(&RelPath::new(BASELINE_FILE));
                 if !has_baseline && found.iter().any(is_old_error) {
                     page.line(
@@ -129,10 +142,11 @@ fn write_for_forge(context: &Context, request: &check::Request<'_>) {
     let mut prefix = RelPath::root();
     let checked = workspace::locate(&context.dir, context.environment.clone()).and_then(|env| {
         prefix = env.prefix();
-        check::run(
+        Ok(check::run(
             &Project::open(&env, console, Intent::Read, Network::Offline)?,
             request,
-        )
+        )?
+        .findings)
     });
     let found = checked.unwrap_or_else(|error| {
         for problem in &error.diagnostics {

@@ -3,12 +3,16 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::cli::console::Format;
 use crate::cli::flags::network;
 use crate::cli::{Context, render};
 use crate::fetch::{Fetcher, Network};
+use crate::interface::Comparison;
 use crate::model::{Cause, Diagnostic, Result, Spec, secret};
-use crate::ops::diff::{self, Outcome};
-use crate::workspace::{self, Intent};
+use crate::ops::diff;
+use crate::promotion::describe;
+use crate::workspace;
+use crate::workspace::Intent;
 
 /// Compare two versions' inputs, outputs and resources
 #[derive(Args)]
@@ -38,22 +42,32 @@ pub struct DiffArgs {
 
 impl DiffArgs {
     pub fn run(self, context: &Context) -> Result<()> {
-        let Outcome { interface, files } = self.compare(context)?;
+        let interface = self.compare(context)?;
+        if context.console.format == Format::Markdown {
+            let name = self.what[0]
+                .rsplit_once('@')
+                .map_or(self.what[0].as_str(), |(component, _)| component);
+            context.console.raw(describe::comparison(name, &interface));
+            return Ok(());
+        }
         let files = self
             .files
-            .then(|| secret::masked(&render::diff::unified(&files)));
+            .then(|| secret::masked(&interface.files.unified()));
         let document = json!({
             "from": interface.from,
             "to": interface.to,
             "bump": interface.bump,
             "changes": interface.changes,
             "changed_files": interface.changed_files,
+            "added_resources": interface.added_resources,
+            "changed_resources": interface.changed_resources,
+            "link": interface.link,
             "notes": interface.notes,
             "diff": files,
         });
         context.console.answer(&document, |page| {
             render::interface::write(&interface, page);
-            render::interface::write_notes(&interface.notes, usize::MAX, page);
+            render::interface::write_notes(&interface.notes, page);
             if let Some(files) = &files {
                 page.newline();
                 render::diff::write(files, page);
@@ -62,7 +76,7 @@ impl DiffArgs {
         Ok(())
     }
 
-    fn compare(&self, context: &Context) -> Result<Outcome> {
+    fn compare(&self, context: &Context) -> Result<Comparison> {
         let versions = |component: &str, from: &str, to: &str| {
             context.in_project(Intent::Read, network(self.offline), |project| {
                 diff::versions(project, component, from, to)
@@ -98,7 +112,7 @@ impl DiffArgs {
     }
 }
 
-fn misuse(message: &str) -> Result<Outcome> {
+fn misuse(message: &str) -> Result<Comparison> {
     Diagnostic::error(message)
         .hint("name a component and two versions, a component and `--stage`, or two folders")
         .caused_by(Cause::Usage)

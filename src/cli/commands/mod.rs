@@ -67,7 +67,8 @@ impl Command {
     fn formats(&self) -> &'static [Format] {
         match self {
             Self::History(_) => &[Format::Csv, Format::Markdown],
-            Self::Check(_) => &[Format::Sarif, Format::Github],
+            Self::Check(_) => &[Format::Sarif, Format::Github, Format::Markdown],
+            Self::Diff(_) => &[Format::Markdown],
             _ => &[],
         }
     }

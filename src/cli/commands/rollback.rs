@@ -4,11 +4,14 @@ use clap::Args;
 
 use crate::cli::Context;
 use crate::cli::flags::MoveFlags;
+use crate::cli::render::BOLD;
 use crate::cli::render::{PLAIN, Page, moves};
 use crate::fetch::Network;
 use crate::model::{Result, Spec};
-use crate::ops::rollback;
+use crate::ops::{rollback, rollout};
+use crate::project::Project;
 use crate::promotion::{MadeMove, MoveOptions, PreparedMove};
+use crate::workspace::Intent;
 
 /// Return a stage to its previous version
 #[derive(Args)]
@@ -29,6 +32,9 @@ pub struct RollbackArgs {
     /// Plan first, and show what going back would do
     #[arg(long)]
     plan: bool,
+    /// Make the change on the remote's default branch, and open its pull request
+    #[arg(long, conflicts_with_all = ["dry_run", "offline"])]
+    open: bool,
     #[command(flatten)]
     flags: MoveFlags,
 }
@@ -45,6 +51,9 @@ impl RollbackArgs {
             Network::Online => Network::Impatient,
             other => other,
         };
+        if self.open {
+            return self.open(context, &options);
+        }
         let dry_run = flags.writing.dry_run;
         let Some(spec) = &self.spec else {
             let all = context.in_project(flags.writing.intent(), network, |project| {
@@ -67,6 +76,31 @@ impl RollbackArgs {
             .answer_written(&moved, &changes, dry_run, |page| {
                 moves::write_with_advice(&moved, dry_run, page);
             });
+        Ok(())
+    }
+}
+
+impl RollbackArgs {
+    fn open(&self, context: &Context, options: &MoveOptions) -> Result<()> {
+        let (stage, selector) = (&self.stage, self.flags.selector());
+        let roll_back = |project: &Project<'_>| match &self.spec {
+            Some(spec) => Ok(vec![
+                rollback::run(project, &Spec::parse(spec), stage, &selector, options)?.moved,
+            ]),
+            None => Ok(rollback::all(project, stage, &selector, options)?.rollbacks),
+        };
+        let proposed = context.in_project(Intent::Read, Network::Online, |project| {
+            rollout::rollback::open(project, options.reason.as_deref(), roll_back)
+        })?;
+        context.console.answer(&proposed, |page| {
+            for moved in &proposed.rollbacks {
+                moves::write(moved, true, page);
+            }
+            match &proposed.pull_request {
+                Some(url) => page.line(BOLD, format!("Merge and apply {url}")),
+                None => page.line(PLAIN, "Nothing to do: no pin moves on the default branch."),
+            }
+        });
         Ok(())
     }
 }

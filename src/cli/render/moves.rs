@@ -8,9 +8,6 @@ use crate::model::text::{count, list};
 use crate::policy::{Direction, Standstill};
 use crate::promotion::PreparedMove;
 
-/// How much of a changelog is shown, besides its Migration sections.
-const NOTE_LINES: usize = 40;
-
 /// The whole answer for one component, down to what to do next.
 pub fn write_with_advice(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
     if moved.moves.is_empty() {
@@ -84,11 +81,18 @@ pub fn write(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
         ]);
     }
     table.write(page);
-
+    let mut edits = Table::indented();
+    for edit in &moved.edits {
+        edits.row([
+            plain(&edit.id.stack),
+            plain(&edit.what),
+            plain(&edit.file).dimmed(),
+        ]);
+    }
+    edits.write(page);
     for comparison in &moved.interface {
         if moved.kind == Direction::Promote || !comparison.changes.is_empty() {
-            interface::write(comparison, page);
-            interface::write_notes(&comparison.notes, NOTE_LINES, page);
+            interface::write_briefly(&moved.component, comparison, !moved.plans.is_empty(), page);
         }
     }
     if !moved.plans.is_empty() {

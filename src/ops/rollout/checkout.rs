@@ -49,13 +49,7 @@ impl<'a> Checkout<'a> {
     pub fn all(control: &'a Project<'a>) -> Result<Vec<Self>> {
         let listed = &control.settings.rollout.projects;
         if listed.is_empty() {
-            let url = control.require_repo("a rollout")?.remote()?.url;
-            return Ok(vec![Self::of(
-                control,
-                &url,
-                control.env.prefix(),
-                control.settings.history.branch.as_deref(),
-            )?]);
+            return Ok(vec![Self::own(control)?]);
         }
         let clone = |project: &RemoteProject| {
             let checkout = Self::of(control, &project.repository, project.path.clone(), None)?;
@@ -70,6 +64,22 @@ impl<'a> Checkout<'a> {
             }
         };
         listed.iter().map(clone).collect()
+    }
+
+    /// The repository that the command was run in.
+    pub fn own(control: &'a Project<'a>) -> Result<Self> {
+        let url = control.require_repo("a pull request")?.remote()?.url;
+        Self::of(
+            control,
+            &url,
+            control.env.prefix(),
+            control.settings.history.branch.as_deref(),
+        )
+    }
+
+    /// The newest commit of the default branch.
+    pub fn head(&self) -> Result<Option<Oid>> {
+        self.repo.head()
     }
 
     fn of(

@@ -3,12 +3,13 @@
 //! A run keeps no state. It clones the default branch (`checkout`), finds what is due there
 //! (`schedule`, with `releases` for new trains), and lets the scheduler in `policy` lay that out as
 //! waves. `pull_request` then opens, updates or closes the pull request of each queue, and
-//! `describe` writes its text. One named component and whole release trains take the same path.
+//! `promotion::describe` writes its text. One named component and whole release trains take the same path.
 
 mod checkout;
-mod describe;
+
 mod pull_request;
 mod releases;
+pub mod rollback;
 mod schedule;
 
 use std::collections::BTreeMap;

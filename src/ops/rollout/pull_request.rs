@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::checkout::{BRANCH_PREFIX, Branch, BranchState, Checkout, Publisher};
-use super::describe::{self, Description, branch_word};
 use super::schedule::{RolloutSchedule, TrainSchedule};
+use crate::forge::Labelling;
 use crate::forge::{PullRequest, PullRequestDraft, PullState};
 use crate::history::Record;
 use crate::history::record::{Rollout, Train};
@@ -21,6 +21,7 @@ use crate::ops::rollout::schedule::still_due;
 use crate::policy::Direction;
 use crate::policy::trains::waves::{Excluded, Queue, Schedule, Wave, WaveMove, WaveState};
 use crate::project::Project;
+use crate::promotion::describe::{self, Description, branch_word};
 use crate::promotion::{MoveOptions, MoveSpec, Mover, PreparedMove};
 use crate::vendoring::{Options, Selection};
 
@@ -239,6 +240,7 @@ fn withdraw(checkout: &Checkout<'_>, branch: &Branch, pull: &PullRequest) -> Res
     let draft = PullRequestDraft {
         branch: branch.name.clone(),
         base: checkout.base_branch()?,
+        needs_edits: false,
         title: "Withdrawn: nothing is left to promote".to_owned(),
         body: "What this would have moved has been moved, rejected or rolled back since."
             .to_owned(),
@@ -318,6 +320,9 @@ impl<'a> QueueStep<'a> {
                     ),
                 );
             }
+            if branch.state == BranchState::Taken {
+                self.label(pull, false)?;
+            }
             let remark = if branch.state == BranchState::Taken {
                 ", which vend leaves alone in case someone has committed to it"
             } else {
@@ -353,8 +358,9 @@ impl<'a> QueueStep<'a> {
             }
             checkout.forge.require_write_access()?;
             if let Some(moves) = self.make_change(&mut wave, excluded)? {
+                let draft = self.draft(whole, &wave, &moves, excluded)?;
                 return self
-                    .propose(&wave, &self.draft(whole, &wave, &moves, excluded)?)
+                    .propose(&wave, &draft, describe::has_only_empty_plans(&moves))
                     .map(Some);
             }
         }
@@ -602,11 +608,13 @@ impl<'a> QueueStep<'a> {
                 .filter(is_later)
                 .map(Wave::summary)
                 .collect(),
+            findings: &[],
         };
         Ok(PullRequestDraft {
             branch: self.branch.name.clone(),
             base: self.checkout.base_branch()?,
-            title: describe::title(
+            needs_edits: moves.iter().any(|moved| !moved.missing.is_empty()),
+            title: describe::promotion_title(
                 &wave.what(),
                 &wave.stage,
                 wave.pipeline.as_ref(),
@@ -616,12 +624,38 @@ impl<'a> QueueStep<'a> {
         })
     }
 
+    /// Gives a pull request the labels for empty plans, or takes them away.
+    fn label(&self, pull: &PullRequest, has_empty_plans: bool) -> Result<()> {
+        let labels = &self.checkout.control.settings.rollout.labels.empty_plans;
+        self.checkout.forge.label(
+            pull,
+            labels,
+            if has_empty_plans {
+                Labelling::Add
+            } else {
+                Labelling::Remove
+            },
+        )
+    }
+
     /// Pushes the clone's change, and opens or updates its pull request.
-    fn propose(&self, wave: &Wave, draft: &PullRequestDraft) -> Result<Progress> {
+    fn propose(
+        &self,
+        wave: &Wave,
+        draft: &PullRequestDraft,
+        has_empty_plans: bool,
+    ) -> Result<Progress> {
         let forge = &self.checkout.forge;
+        // A rule that merges by label must never see the new commit with the old commit's label.
+        if let Some(pull) = self.open_pull().filter(|_| !has_empty_plans) {
+            self.label(pull, false)?;
+        }
         let publisher = self.checkout.publish(&self.branch, &draft.title)?;
         if let Some(pull) = self.open_pull() {
             forge.edit(pull, draft, PullState::Open)?;
+            if has_empty_plans {
+                self.label(pull, true)?;
+            }
             return Ok(Progress::Updated {
                 pull_request: pull.url.clone(),
             });
@@ -641,8 +675,21 @@ impl<'a> QueueStep<'a> {
         if let Some((_, rival)) = self.rivals(wave)?.pop() {
             return Ok(Progress::merge_of(&rival, ", which has the same move"));
         }
+        let pull = forge.open(draft)?;
+        if has_empty_plans {
+            self.label(&pull, true)?;
+        }
+        if draft.needs_edits {
+            let warning = Diagnostic::warning(format!(
+                "{} is a draft, since the move needs edits that only a person can make",
+                pull.url
+            ));
+            self.checkout.control.observer.notice(
+                warning.hint("its description says what is missing; commit that to its branch"),
+            );
+        }
         Ok(Progress::Opened {
-            pull_request: forge.open(draft)?.url,
+            pull_request: pull.url,
         })
     }
 }

@@ -14,8 +14,9 @@ use crate::policy::trains::Route;
 use crate::policy::trains::waves::Excluded;
 use crate::policy::{Lockstep, patches, releases};
 use crate::project::Snapshot;
+use crate::stacks::caller::inputs_set;
 use crate::stacks::terraform::provider_pin;
-use crate::stacks::{CallerInputs, Instance};
+use crate::stacks::{Instance, LazyCallers};
 use crate::vendoring::compare::{self, NamedCode, VersionCode};
 use crate::vendoring::outlines::{self, Releases};
 use crate::vendoring::upstream::{Release, ReleaseOrigin, Upstreams};
@@ -36,7 +37,7 @@ pub struct ReleasePicker<'a, 'rules> {
     pub snapshot: &'a Snapshot<'a>,
     pub lockstep: &'a Lockstep<'rules>,
     pub route: &'a Route,
-    pub callers: &'a CallerInputs<'a>,
+    pub callers: &'a LazyCallers<'a>,
     /// The component's first stage.
     pub stage: &'a Stage,
     /// The newest version of that stage.
@@ -242,7 +243,7 @@ impl ReleasePicker<'_, '_> {
                 .hint("give this job access to its source, or roll the release out by itself")
                 .fail();
             }
-            let inputs = self.callers.inputs_set_by(&instances)?;
+            let inputs = inputs_set(self.callers.get(), &instances);
             comparison.add_effects(&inputs);
             dangers.extend(releases::dangers(
                 &comparison,

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::RolloutRequest;
-use super::describe::branch_word;
 use super::releases::{self, ReleasePicker};
 use crate::history::Record;
 use crate::history::record::{Rollout, TrainId};
@@ -20,9 +19,10 @@ use crate::policy::trains::schedule::{Member, Placement, Scheduler};
 use crate::policy::trains::waves::{Excluded, Queue, Schedule, WaveState};
 use crate::policy::trains::{Due, Goal, train_of};
 use crate::project::{Component, ComponentFilter, Project, Snapshot};
+use crate::promotion::describe::branch_word;
 use crate::stacks::needs::{Applied, Needs};
 use crate::stacks::terraform::providers;
-use crate::stacks::{self, CallerInputs, Instance};
+use crate::stacks::{self, Instance, LazyCallers};
 use crate::syntax::glob::{Glob, any_match};
 use crate::vendoring::typed_version::{self, Purpose};
 use crate::vendoring::upstream::{self, Upstreams};
@@ -402,7 +402,7 @@ fn next_releases(
     members: &[Member<'_>],
     planned: &mut TrainSchedule,
 ) -> Vec<(usize, Version)> {
-    let callers = CallerInputs::new(
+    let callers = LazyCallers::new(
         snapshot.inputs(),
         parts.iter().flat_map(Component::instances).collect(),
     );

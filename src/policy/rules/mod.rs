@@ -4,6 +4,7 @@
 
 mod accounting;
 pub mod baseline;
+mod callers;
 mod coverage;
 mod folders;
 mod groups;
@@ -64,6 +65,7 @@ pub struct Facts<'a> {
     pub pipeline: &'a Pipeline,
     pub settings: &'a CheckSettings,
     pub platforms: &'a [String],
+    pub supplied_inputs: &'a [String],
     pub nested_modules: NestedModules,
     pub pages_dir: &'a RelPath,
     pub now: Timestamp,

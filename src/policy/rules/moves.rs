@@ -128,6 +128,24 @@ fn is_newly_locked(facts: &Facts<'_>, instance: &Instance, version: &Version) ->
         })
 }
 
+/// `vend promote` runs a stage's plans and gates before it writes its record, so that record shows that they passed.
+fn unplanned(facts: &Facts<'_>, instance: &Instance, recorded: Option<&Stored>) -> Option<Finding> {
+    let stage = facts
+        .inputs
+        .stages
+        .iter()
+        .find(|stage| instance.is_in(&stage.name) && (stage.plan || !stage.gates.is_empty()))?;
+    let what = if stage.plan { "plan" } else { "gates" };
+    let problem = Diagnostic::warning(format!(
+        "{} moves up, and no record shows the {what} that {} asks for",
+        instance.id, stage.name
+    ));
+    let has_passed = recorded
+        .and_then(|stored| stored.record.as_move())
+        .is_some_and(|moved| !moved.is_draft);
+    (!has_passed).then(|| Finding::new(Rule::UnplannedMove, problem.hint("keep your edits of the inputs, put the pin back, and make the move with `vend promote`")).on(instance))
+}
+
 fn several_stages(mover: &InstanceHistory<'_>, to: &Version, previous: &Stage) -> Finding {
     let (id, stage) = (mover.id(), mover.stage());
     let problem = Diagnostic::error(format!("{id} takes {to} in the same change as {previous}"))
@@ -191,6 +209,12 @@ impl<'a> Change<'a> {
                             .on(instance)
                             .of_the_change(),
                     );
+                }
+                if earlier
+                    .and_then(|earlier| earlier.pin())
+                    .is_some_and(|from| self.now.order.is_newer(to, from))
+                {
+                    findings.extend(unplanned(facts, instance, recorded));
                 }
                 if breaches.is_empty() {
                     allowed

@@ -91,6 +91,8 @@ rules! {
         "A release track is not vendored at the version that its manifest names",
     VersionChanged "version-changed" Error Safety by versions::changed
         "A version no longer has the files, the called modules or the commit that it had",
+    RollbackFile "rollback-file" Error Safety by callers::rollback_files
+        "The file in which a rollback keeps its `moved` blocks has other code",
     UnstableState "unstable-state" Error Safety by states::unstable
         "The next move would change a state address, or leave local state behind",
     SharedState "shared-state" Error Safety by states::shared
@@ -174,6 +176,16 @@ rules! {
         "The change takes a version that this stage rolled back from, and `vend promote` did not name it",
     RiskyMove "risky-move" Warning Change by versions::destinations
         "The change makes a move that `vend promote` or `vend rollback` would warn of",
+    InvalidInputs "invalid-inputs" Error Change by callers::of_moves
+        "The change takes a version that requires an input which the stack lacks, or that drops a module argument which the stack sets",
+    DoubtfulInputs "doubtful-inputs" Warning Change
+        "The change takes a version that ignores an Atmos var or a Terragrunt input of the stack, or goes back to a version that its inputs do not fit",
+    MovedBlocks "moved-blocks" Warning Change
+        "The change goes back across a `moved` block without the reverse block, or goes up and keeps that block",
+    StaleDefault "stale-default" Warning Change
+        "The change adds an instance that inherits a version which its stage has left",
+    UnplannedMove "unplanned-move" Warning Change
+        "The change moves a stage up that has `plan: true` or gates, and no record shows that they ran",
     SeveralStages "several-stages" Error Change
         "The change moves a stage and the one before it to a new version at once",
     Soak "soak" Error Change

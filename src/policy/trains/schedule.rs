@@ -552,7 +552,7 @@ impl<'a> Lockstep<'a> {
     }
 
     /// Where `version` has been so far, up to `stage`.
-    fn trials(&self, stage: &Stage, version: &Version) -> Vec<Trial> {
+    pub fn trials(&self, stage: &Stage, version: &Version) -> Vec<Trial> {
         let mut trials = Vec::new();
         for instance in self
             .up_to(stage)

@@ -1,5 +1,6 @@
 //! Gives instances their first pins, and keeps their state addresses from following the folder.
 
+use super::{Atmos, stage_file};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::anchor::{self, Address, Addressing, Need};
@@ -107,7 +108,7 @@ fn pin(
             first_pins.insert(&repin.instance.id, dir.seen_from(base).to_string());
         }
     }
-    let mut changes = repin(inputs.files, stacks, &written)?;
+    let mut changes = repin(inputs, stacks, &written)?;
     let needs = everyone.iter().filter_map(|of| {
         let folder = first_pins.get(&of.id)?.clone();
         Some(Need::new(of, &["metadata", "component"], folder))
@@ -115,7 +116,42 @@ fn pin(
     let mut edits = Edits::default();
     placement::shared(inputs.files, everyone, needs.collect(), &mut edits);
     changes.extend(edits.apply(&changes.over(inputs.files))?);
+    changes.extend(pin_each_stage(
+        Inputs {
+            files: &changes.over(inputs.files),
+            ..inputs
+        },
+        stacks,
+        repins,
+    )?);
     Ok(changes)
+}
+
+/// Gives each stage a line of its own for each pin. Every later move then edits one such line, so two people who
+/// promote different components do not add lines at one place, which git could not merge.
+fn pin_each_stage(inputs: Inputs<'_>, stacks: &Stacks, repins: &[Repin<'_>]) -> Result<ChangeSet> {
+    let mut pins = Vec::new();
+    for Repin { instance, dir, .. } in repins
+        .iter()
+        .filter(|repin| repin.instance.is_run_by(&Atmos) && repin.instance.stage.is_some())
+    {
+        if let (Code::Folder { base, .. }, Some(dir)) = (&instance.code, dir) {
+            let inherited = instance.pins.iter().filter(|pin| {
+                pin.site.as_ref().is_none_or(|site| site.span.is_some())
+                    && !stacks.is_stages_own(instance, pin)
+            });
+            pins.extend(inherited.map(|pin| {
+                pin.replaced(
+                    instance,
+                    &["metadata", "component"],
+                    dir.seen_from(base).to_string(),
+                )
+            }));
+        }
+    }
+    let mut edits = Edits::default();
+    stage_file::write(inputs, stacks, &pins, &mut edits);
+    edits.apply(inputs.files)
 }
 
 /// Abstract bases are no instances, but one that names a folder which goes would hand that to its

@@ -92,8 +92,7 @@ pub struct Addressing {
     pub stack_path: RelPath,
     /// Only Terraform has them.
     pub addresses: Option<Addresses>,
-    /// Its merged variables.
-    pub variables: Node,
+
     pub reads: Arc<BTreeSet<RelPath>>,
     /// The instances that it inherits from.
     pub bases: Vec<String>,
@@ -187,7 +186,7 @@ impl Addressing {
             id: scope.id(&stack),
             stack_path: stack_path.clone(),
             addresses: None,
-            variables: scope.get(&["vars"]).unwrap_or_else(Node::empty_map),
+
             reads: Arc::default(),
             bases: scope
                 .lineage

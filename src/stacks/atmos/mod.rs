@@ -3,6 +3,7 @@
 pub(super) mod adoption;
 pub(super) mod anchor;
 mod backend;
+mod caller;
 mod config;
 pub mod discover;
 mod early;
@@ -20,6 +21,7 @@ mod placement;
 mod plan;
 mod scope;
 mod stack_files;
+mod stage_file;
 mod tracks;
 mod value_pin;
 
@@ -34,7 +36,7 @@ use super::confirm::ToolDescription;
 use super::needs::Needs;
 use super::plan::{PlanRequest, PlanSetup, Programs, state_files};
 use super::unit::UnitReader;
-use super::{Inputs, InputsSet, Instance, Stacks, Tool};
+use super::{Callers, Edits, Inputs, Instance, NewPin, Stacks, Tool};
 use crate::model::{Diagnostic, Files, RelPath, Result};
 use crate::syntax::yaml::Node;
 
@@ -58,15 +60,18 @@ impl Tool for Atmos {
         Ok(Resolver::new(inputs).needs(&stack_paths(&stacks.instances)))
     }
 
-    fn inputs_set(&self, inputs: Inputs<'_>, instances: &[&Instance]) -> Result<InputsSet> {
-        let mut set = InputsSet::new();
-        for of in anchor::addressing(inputs, instances.iter().copied()) {
-            if of.variables.tag().is_none() {
-                let names = of.variables.entries().map(|(name, _)| name.to_string());
-                set.entry(of.id).or_insert_with(|| names.collect());
-            }
-        }
-        Ok(set)
+    fn callers(&self, inputs: Inputs<'_>, instances: &[&Instance]) -> Callers {
+        caller::all(inputs, instances)
+    }
+
+    fn write_new_pins(
+        &self,
+        inputs: Inputs<'_>,
+        stacks: &Stacks,
+        pins: &[NewPin],
+        edits: &mut Edits,
+    ) {
+        stage_file::write(inputs, stacks, pins, edits);
     }
 
     fn can_plan(&self, instance: &Instance) -> bool {

@@ -232,7 +232,9 @@ impl PinForm for AtmosPin {
                     .refusals
                     .push(self.computed(repin.instance, site, key, &value));
             }
-            _ => editor.edits.set(&pin.stack_path, &path, value),
+            _ => editor
+                .new_pins
+                .push(pin.replaced(repin.instance, keys, value)),
         }
         Ok(())
     }

@@ -120,7 +120,7 @@ impl PinForm for ValuePin {
         } else {
             repin.version.to_string()
         };
-        let id = &repin.instance.id;
+
         match (&self.site.span, &self.keys) {
             (Some(span), _) if !editor.is_shared(&self.site) || self.tracked.is_some() => {
                 if let Some(entry) = &self.tracked {
@@ -131,9 +131,9 @@ impl PinForm for ValuePin {
                     .replace(&self.site.file, span.clone(), value, Syntax::YamlScalar);
             }
             (_, Some(keys)) => {
-                let mut path = vec!["components", id.kind.as_str(), &id.name];
-                path.extend(keys.iter().map(String::as_str));
-                editor.edits.set(&pin.stack_path, &path, value);
+                editor
+                    .new_pins
+                    .push(pin.replaced(repin.instance, keys, value));
             }
             _ => self.outer.edit(
                 &Pin {

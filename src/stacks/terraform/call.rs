@@ -1,6 +1,5 @@
 //! One call of a module: its source, and the text that picks its version.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::pin::HclPin;
@@ -67,8 +66,7 @@ pub struct Call {
     /// False for a call that is made no times, or a unit that is skipped.
     pub enabled: bool,
     pub(super) pin: HclPin,
-    /// The names of the inputs that it sets, where they can be told.
-    pub(super) inputs: Option<BTreeSet<String>>,
+
     /// The bytes of the value of its `source`.
     pub source: Span,
     /// The bytes of the value of its `version`.
@@ -168,13 +166,7 @@ pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
         call.enabled = !switches.any(|enabled| enabled.source() == "false")
             && !is_none("count", &["0"])
             && !is_none("for_each", &["{}", "[]", "toset([])"]);
-        call.inputs = Some(
-            block
-                .attributes
-                .iter()
-                .map(|(name, _)| name.clone())
-                .collect(),
-        );
+
         calls.push(call);
     }
     Ok(calls)
@@ -216,7 +208,7 @@ impl Call {
             site: source.place(),
             enabled: true,
             pin: HclPin::default(),
-            inputs: None,
+
             source: source.span(),
             version_attribute: None,
         }

@@ -70,6 +70,13 @@ impl Folder {
         if self.unit.is_some() || !self.has_expressions {
             return Ok(Vec::new());
         }
+        let read = self.give(files, given)?;
+        self.calls = call::in_module(files, &self.module)?;
+        Ok(read)
+    }
+
+    /// Gives the root's variables the values of one run, and returns the var files that this took.
+    pub(super) fn give(&mut self, files: &dyn Files, given: &Given) -> Result<Vec<RelPath>> {
         let mut values = RootValues {
             workspace: given.workspace.clone(),
             ..RootValues::default()
@@ -79,7 +86,6 @@ impl Folder {
             values.var_files.extend(hcl::read(files, file)?);
         }
         self.module.given = Some(values);
-        self.calls = call::in_module(files, &self.module)?;
         Ok(read)
     }
 

@@ -2,6 +2,7 @@
 //! yield.
 
 mod call;
+mod caller;
 pub mod folder;
 mod installed_version;
 pub mod nested;
@@ -24,6 +25,7 @@ pub(super) use self::provider_pin::ProviderLocks;
 use self::roots::Roots;
 pub(super) use self::stack_file::TerragruntStacks;
 pub use self::var_files::is_given_file;
+use super::Callers;
 use super::confirm::ToolDescription;
 use super::instance::Instance;
 use super::needs::Needs;
@@ -56,6 +58,10 @@ impl Tool for Terraform {
 
     fn module_address(&self, instance: &Instance) -> Option<String> {
         (!is_unit_source(instance)).then(|| format!("module.{}", instance.id.name))
+    }
+
+    fn callers(&self, inputs: Inputs<'_>, instances: &[&Instance]) -> Callers {
+        caller::all(inputs, instances)
     }
 
     fn applies_instances_alone(&self) -> bool {

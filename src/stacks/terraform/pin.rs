@@ -4,11 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::address::{escaped, with_version};
+use crate::model::secret::Secret;
 use crate::model::{Diagnostic, Files, RelPath, Result, Site};
 use crate::stacks::Edits;
 use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Obstacle, Pin, PinForm, RemoteModule, Repin};
 use crate::syntax::hcl;
+use crate::syntax::hcl::Block;
+use crate::syntax::hcl::edit::{Entries, line_end};
 
 /// A version inside a quoted HCL string.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +33,59 @@ pub struct HclPin {
     pub companions: Vec<Site>,
     /// The folder before `//` in a unit's local source, all of which Terragrunt copies.
     pub package: Option<RelPath>,
+    pub shared_base: Option<SharedBase>,
+}
+
+/// The start of a source, which a unit's included file keeps in a local. An override goes on using that local, so
+/// the module's address stays in one place.
+#[derive(Clone, Debug)]
+pub struct SharedBase {
+    /// The label of the `include` block.
+    pub include: String,
+    pub local: String,
+    pub address: Secret,
+}
+
+impl SharedBase {
+    /// `source` as a template that starts with the local. Adds `expose = true` to the include if it lacks that.
+    fn template(
+        &self,
+        source: &str,
+        unit: &Block,
+        (file, text): (&RelPath, &str),
+        edits: &mut Edits,
+    ) -> Option<String> {
+        let rest = serde_json::Value::from(source.strip_prefix(self.address.expose())?).to_string();
+        let include = unit
+            .blocks("include")
+            .find(|include| include.label() == self.include && !self.include.is_empty())?;
+        match include.attribute("expose") {
+            Some(flag) if flag.source() == "true" => {}
+            None if text[include.span.clone()].contains('\n') => {
+                let edited = Entries {
+                    text,
+                    span: include.span.clone(),
+                    entries: &include.attributes,
+                }
+                .set("expose", "true", None)?;
+                let block =
+                    &edited[include.span.start..edited.len() - (text.len() - include.span.end)];
+                edits.replace(
+                    file,
+                    include.span.clone(),
+                    block.to_owned(),
+                    Syntax::Verbatim,
+                );
+            }
+            _ => return None,
+        }
+        Some(format!(
+            "\"${{include.{}.locals.{}}}{}",
+            self.include,
+            self.local,
+            &rest[1..]
+        ))
+    }
 }
 
 /// A variable, and the var file that gives it its value in one stage.
@@ -43,7 +99,7 @@ impl StageVariable {
     pub fn set(&self, files: &dyn Files, value: &str, edits: &mut Edits) -> Result<()> {
         let text = files.text(&self.file)?.unwrap_or_default();
         let value = serde_json::Value::from(value);
-        let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let end = line_end(&text);
         let name = &self.name;
         let (at, addition) = match text.find('{') {
             Some(brace) if self.file.name().ends_with(".json") => {
@@ -260,17 +316,20 @@ impl HclPin {
             }
         };
         let text = editor.files.text(stack_path)?.unwrap_or_default();
-        let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let end = line_end(&text);
         let comment = if self.module.revision.is_some() {
             format!(" # {}", repin.version)
         } else {
             String::new()
         };
+        let file = hcl::parse(stack_path, &text)?;
+        let base = self.shared_base.as_ref().filter(|_| repin.dir.is_none());
+        let template = base
+            .and_then(|base| base.template(&source, &file, (stack_path, &text), &mut editor.edits));
         let line = format!(
             "{end}  source = {}{comment}",
-            serde_json::Value::from(source)
+            template.unwrap_or_else(|| serde_json::Value::from(source).to_string())
         );
-        let file = hcl::parse(stack_path, &text)?;
         let block = file.blocks("terraform").next();
         let opening = block
             .and_then(|block| Some(block.span.start + text[block.span.clone()].find('{')? + 1));

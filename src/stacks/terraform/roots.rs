@@ -326,7 +326,7 @@ impl<'a> Roots<'a> {
                 runs_from_copy: id.kind.as_str() == terragrunt::KIND,
                 workspace: run.given.workspace.clone(),
                 state: state.cloned(),
-                inputs: call.inputs.clone(),
+
                 ..Instance::new(&Terraform, id, dir, code, pins)
             });
         }

@@ -1,6 +1,7 @@
 //! HCL, read for values and their bytes. It is never reprinted.
 
 mod cursor;
+pub mod edit;
 pub mod evaluate;
 mod expression;
 pub mod functions;

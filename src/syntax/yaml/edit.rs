@@ -141,7 +141,13 @@ fn cut(
     let (name, value) = &entries[index];
     let mut edited = text.to_owned();
     if !*flow {
-        edited.replace_range(whole_lines(text, name.span.start..value.span.end), "");
+        edited.replace_range(
+            whole_lines(
+                text,
+                name.span.start..end_of(text, value).max(name.span.end),
+            ),
+            "",
+        );
         // A key with nothing below it would be null.
         if entries.len() == 1 {
             let after_key = holder?.span.end;
@@ -155,6 +161,37 @@ fn cut(
             .map_or(name.span.start, |before| entries[before].1.span.end);
         edited.replace_range(start..value.span.end, "");
     }
+    Some(edited)
+}
+
+/// Where a value ends. A block collection ends with its last item.
+fn end_of(text: &str, value: &Cst<'_>) -> usize {
+    let last = match &value.shape {
+        CstKind::Map {
+            entries,
+            flow: false,
+        } => entries.last().map(|(_, last)| last),
+        CstKind::List(items) if !text[value.span.start..].starts_with('[') => items.last(),
+        _ => None,
+    };
+    last.map_or(value.span.end, |last| end_of(text, last))
+}
+
+/// The text with another name for the key at `path`. None unless that key is written there in so many words.
+pub fn rename_key(file: &RelPath, text: &str, path: &[&str], new: &str) -> Option<String> {
+    let root = cst::parse(file, text).ok()??;
+    let (mut key, mut value) = (&root, &root);
+    for name in path {
+        let CstKind::Map { entries, .. } = &value.shape else {
+            return None;
+        };
+        (key, value) = entries
+            .iter()
+            .find(|(key, _)| key.text() == Some(name))
+            .map(|(key, value)| (key, value))?;
+    }
+    let mut edited = text.to_owned();
+    replace_scalar(&mut edited, key.span.clone(), new);
     Some(edited)
 }
 

@@ -58,8 +58,8 @@ fn moved_blocks_are_fetched_and_given_the_callers_addresses() {
         .drop_cache()
         .vend("rollback vpc --stage dev")
         .ok()
-        .says("from = module.vpc.t.b")
-        .says("= module.vpc.t.a");
+        .says("from module.vpc.t.b to module.vpc.t.a")
+        .omits("is renamed or removed");
 }
 
 #[test]

@@ -193,11 +193,11 @@ fn planned_stacks() -> Dir {
     }
     project.write(
         "components/terraform/vpc/1.9.0/main.tf",
-        "variable \"size\" {}\n",
+        "variable \"size\" { default = 1 }\n",
     );
     project.write(
         "components/terraform/vpc/1.10.0/main.tf",
-        "variable \"zones\" {}\n",
+        "variable \"zones\" { default = 1 }\n",
     );
     project
 }

@@ -11,10 +11,10 @@ fn roots() -> Dir {
     let project = with_scripted_terraform(&Dir::project());
     let upstream = project.repository("modules.git");
     upstream
-        .write("vpc/main.tf", "variable \"size\" {}\n")
+        .write("vpc/main.tf", "variable \"size\" { default = 1 }\n")
         .release("v1.0.0");
     upstream
-        .write("vpc/main.tf", "variable \"zones\" {}\n")
+        .write("vpc/main.tf", "variable \"zones\" { default = 1 }\n")
         .release("v1.1.0");
     project.git(&format!(
         "config --global url.{}.insteadOf https://host.invalid/modules.git",

@@ -6,20 +6,24 @@ pub mod stack;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use self::config::{UnitConfig, UnitReading};
 use super::call::{Call, EvaluatedAttribute, is_relative};
+use super::pin::SharedBase;
 use crate::interface::{BackendConfig, Module, is_override, is_terraform_file};
 use crate::model::address::is_in_registry;
 use crate::model::backend::{Certainty, State};
+use crate::model::secret::Secret;
 use crate::model::text::printable;
 use crate::model::{Diagnostic, Digest, Files, ProjectEnv, RelPath, Result};
 use crate::stacks::Inputs;
 use crate::stacks::confirm::{DescribedCode, ToolDescription};
 use crate::stacks::plan::{Programs, Question, Wrapper};
 use crate::stacks::terraform::CallVersion;
+use crate::syntax::hcl;
+use crate::syntax::hcl::evaluate::evaluate;
 use crate::syntax::hcl::value::{Piece, PieceOrigin, Value};
-use crate::syntax::hcl::{self, Block, Form, functions};
+use crate::syntax::hcl::{Block, Expr, Form, functions};
 
+pub(super) use self::config::{FileScope, UnitConfig, UnitReading};
 pub const UNIT_FILE: &str = "terragrunt.hcl";
 /// In the order in which Terragrunt looks for them.
 pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl.json", UNIT_FILE];
@@ -133,7 +137,7 @@ fn call(config: &UnitConfig<'_>) -> Result<Option<Call>> {
         call.by_version_beside(&EvaluatedAttribute::new(expr, &scope), &version);
         call.pin.is_included = false;
     }
-    call.inputs = inputs(config);
+    call.pin.shared_base = shared_base(&scope, expr).filter(|_| call.pin.is_included);
     call.enabled = !is_skipped(config);
     Ok(Some(call))
 }
@@ -296,19 +300,25 @@ impl TerragruntUnit {
     }
 }
 
-/// The names of its inputs, unless some are computed.
-fn inputs(config: &UnitConfig<'_>) -> Option<BTreeSet<String>> {
-    let mut names = BTreeSet::new();
-    for inputs in config
-        .merged()
-        .filter_map(|scope| scope.layer.body.attribute("inputs"))
-    {
-        let Form::Object(entries) = &inputs.form else {
-            return None;
-        };
-        names.extend(entries.iter().map(|(name, _)| name.clone()));
-    }
-    Some(names)
+/// The local that an included `source` starts with, as in `"${local.base}?ref=v1"`.
+fn shared_base(scope: &FileScope<'_>, source: &Expr) -> Option<SharedBase> {
+    let Form::Template(pieces) = &source.form else {
+        return None;
+    };
+    let first = pieces.iter().find(|piece| piece.text() != Some(""))?;
+    let name = first
+        .source()
+        .trim()
+        .strip_prefix("local.")
+        .filter(|name| {
+            name.chars()
+                .all(|c| c.is_alphanumeric() || "_-".contains(c))
+        })?;
+    Some(SharedBase {
+        include: scope.layer.label.clone(),
+        local: name.to_owned(),
+        address: Secret::new(evaluate(first, scope).known_text()?),
+    })
 }
 
 /// Whether the unit is kept from being applied.

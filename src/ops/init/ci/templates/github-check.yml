@@ -8,4 +8,5 @@
       merge_group) base="$QUEUE_BASE" ;;
       *) base="origin/$DEFAULT_BRANCH" ;;
     esac
+    @VEND@ check --base "$base" --format markdown >>"${GITHUB_STEP_SUMMARY:-/dev/stderr}" || true # The next line gives the verdict.
     @VEND@ check --base "$base" --format github

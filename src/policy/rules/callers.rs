@@ -1,0 +1,269 @@
+//! What a change's moves ask of their callers: inputs that Terraform accepts, and `moved` blocks for the way back.
+
+use std::collections::BTreeMap;
+
+use super::accounting::{Accounting, Matched};
+use super::{Facts, Finding, Rule};
+use crate::interface::MovedAddress;
+use crate::interface::{Surface, is_module};
+use crate::manifest::lock::Lock;
+use crate::model::generated::is_rollback_file;
+use crate::model::{Diagnostic, Files, RelPath, Result};
+use crate::policy::callers::validity::InputCheck;
+use crate::policy::callers::way_back;
+use crate::policy::callers::way_back::Descent;
+use crate::policy::{Order, sources};
+use crate::stacks;
+use crate::stacks::caller::Caller;
+use crate::stacks::{Inputs, Instance};
+use crate::syntax::hcl;
+
+pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let Some(accounting) = facts.accounting() else {
+        return Ok(Vec::new());
+    };
+    let base = accounting.base;
+    let mut moves: BTreeMap<_, Vec<Matched<'_>>> = BTreeMap::new();
+    for &matched @ Matched { old, new } in accounting
+        .matched
+        .iter()
+        .filter(|matched| matched.new.enabled)
+    {
+        if let (Some(component), Some(from), Some(to)) =
+            (&new.component, &old.version, &new.version)
+            && from != to
+            && accounting.is_same_component(matched)
+        {
+            moves
+                .entry((component, from, to, old.dir(), new.dir()))
+                .or_default()
+                .push(matched);
+        }
+    }
+    let (old, new): (Vec<_>, Vec<_>) = moves
+        .values()
+        .flatten()
+        .map(|matched| (matched.old, matched.new))
+        .unzip();
+    let before = stacks::callers(
+        Inputs {
+            files: base.files,
+            ..facts.inputs
+        },
+        &old,
+    );
+    let after = stacks::callers(facts.inputs, &new);
+    let mut findings = stale_defaults(facts, &accounting);
+    for ((component, from, to, ..), matched) in moves {
+        let Some(ledger) = facts
+            .ledgers
+            .get(component)
+            .filter(|_| matched.iter().any(|each| after.contains_key(&each.new.id)))
+        else {
+            continue;
+        };
+        let surfaces = surface(facts, base.files, &base.lock, matched[0].old).zip(surface(
+            facts,
+            facts.inputs.files,
+            facts.lock,
+            matched[0].new,
+        ));
+        let Some((old_surface, new_surface)) = &surfaces else {
+            continue;
+        };
+        let order = Order::new(ledger, facts.pipeline, std::slice::from_ref(from));
+        for Matched { old, new } in matched {
+            let check = InputCheck {
+                instance: new,
+                version: to,
+                old: old_surface,
+                new: new_surface,
+                supplied: facts.supplied_inputs,
+            };
+            if let Some(callers) = before.get(&old.id).zip(after.get(&new.id)) {
+                findings.extend(of_move(
+                    facts,
+                    &check,
+                    callers,
+                    order.is_newer(from, to).then_some(&order),
+                )?);
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// `going_down` is set for a move to an older version. Nothing may hold that up, so its findings are warnings.
+fn of_move(
+    facts: &Facts<'_>,
+    check: &InputCheck<'_>,
+    (before, after): (&Caller, &Caller),
+    going_down: Option<&Order>,
+) -> Result<Vec<Finding>> {
+    let (instance, files) = (check.instance, facts.inputs.files);
+    let mut findings = Vec::new();
+    for (_, problem) in check.problems(before, after)? {
+        let rule = if problem.is_error() && going_down.is_none() {
+            Rule::InvalidInputs
+        } else {
+            Rule::DoubtfulInputs
+        };
+        findings.push(Finding::new(rule, problem).on(instance));
+    }
+    let problems = match going_down {
+        Some(order) => {
+            let undone = before
+                .moves
+                .keys()
+                .filter(|block| !after.moves.contains_key(block))
+                .collect();
+            let descent = Descent {
+                instance,
+                caller: Some(after),
+                stacks: facts.stacks,
+                order,
+                undone,
+            };
+            lacking_blocks(files, &descent, (check.new, check.old))?
+        }
+        None => Vec::from_iter(
+            blocks_left(files, instance, after).filter(|_| check.old.moved != check.new.moved),
+        ),
+    };
+    findings.extend(
+        problems
+            .into_iter()
+            .map(|problem| Finding::new(Rule::MovedBlocks, problem).on(instance)),
+    );
+    Ok(findings)
+}
+
+/// None if the version cannot be read here. Other rules report a missing folder and a source that cannot be asked.
+fn surface(
+    facts: &Facts<'_>,
+    files: &dyn Files,
+    lock: &Lock,
+    instance: &Instance,
+) -> Option<Surface> {
+    if let Some(dir) = instance.dir() {
+        return lock
+            .surface(files, dir)
+            .ok()
+            .filter(|_| is_module(files, dir));
+    }
+    let version = instance.version.as_ref()?;
+    let locked = sources::address(instance).and_then(|address| lock.remote(address, version));
+    Surface::read(
+        &facts
+            .sources
+            .files(&instance.source_at(version)?, locked)
+            .ok()?,
+        &RelPath::root(),
+    )
+    .ok()
+}
+
+fn lacking_blocks(
+    files: &dyn Files,
+    descent: &Descent<'_>,
+    surfaces: (&Surface, &Surface),
+) -> Result<Vec<Diagnostic>> {
+    let mut way = descent.way_back(Some(surfaces));
+    let mut problems = Vec::from_iter(way.by_hand);
+    let Some(file) = way.file else {
+        return Ok(problems);
+    };
+    let written = way_back::blocks_in(files, &file)?;
+    way.blocks
+        .retain(|block| written.iter().all(|present| present.from != block.from));
+    if !way.blocks.is_empty() {
+        let message = format!(
+            "{} goes back across a `moved` block, so its next apply would destroy and recreate resources",
+            descent.instance.id
+        );
+        let blocks: String = way.blocks.iter().map(MovedAddress::to_block).collect();
+        problems.push(Diagnostic::warning(message).details(blocks.lines()).hint(format!("if the newer version was applied, write these blocks into {file}, as `vend rollback` does")));
+    }
+    Ok(problems)
+}
+
+fn blocks_left(files: &dyn Files, instance: &Instance, caller: &Caller) -> Option<Diagnostic> {
+    let file = way_back::file_of(instance, Some(caller))
+        .filter(|file| files.is_file(file) && file.parent() == *instance.stack_path())?;
+    let message = format!(
+        "{} moves up, and still has the `moved` blocks of its last rollback",
+        instance.id
+    );
+    Some(
+        Diagnostic::warning(message)
+            .at(&file)
+            .hint("delete this file, or Terraform finds that the blocks lead in a circle"),
+    )
+}
+
+/// A shared default is not moved by promotions, so it falls behind every stage.
+fn stale_defaults(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
+    let stale = |new: &&Instance| {
+        let (component, version, stage) = (
+            new.component.as_ref()?,
+            new.version.as_ref()?,
+            new.stage.as_ref()?,
+        );
+        new.pins
+            .first()
+            .filter(|pin| new.enabled && !facts.stacks.is_stages_own(new, pin))?;
+        let order = facts.lockstep(facts.ledgers.get(component)?).order;
+        let others = facts.stacks.of(component).filter(|other| {
+            other.is_in(stage) && other.pipeline == new.pipeline && other.site() != new.site()
+        });
+        let oldest = order
+            .sorted(others.filter_map(|other| other.version.as_ref()))
+            .into_iter()
+            .next()
+            .filter(|oldest| order.is_newer(oldest, version))?;
+        let problem = Diagnostic::warning(format!(
+            "{} would start on the shared default {version}, while {stage} runs {component} {oldest}",
+            new.id
+        ));
+        Some(
+            Finding::new(
+                Rule::StaleDefault,
+                problem.hint(format!("pin {oldest} in {}", new.pins[0].stack_path)),
+            )
+            .on(new),
+        )
+    };
+    accounting.added.iter().filter_map(stale).collect()
+}
+
+/// A rollback's file is no part of a version, so it must hold nothing but `moved` blocks.
+pub fn rollback_files(facts: &Facts<'_>) -> Result<Vec<Finding>> {
+    let files = facts.inputs.files;
+    let mut findings = Vec::new();
+    for (dir, component) in facts.stacks.component_folders() {
+        for entry in files
+            .list(dir)?
+            .iter()
+            .filter(|entry| is_rollback_file(&entry.name))
+        {
+            let file = dir.join(&entry.name);
+            if hcl::read(files, &file)?
+                .is_some_and(|body| body.blocks.iter().any(|block| block.kind != "moved"))
+            {
+                let problem = Diagnostic::error(
+                    "the file of a rollback has other blocks than `moved`, which no earlier stage has run",
+                );
+                findings.push(
+                    Finding::new(
+                        Rule::RollbackFile,
+                        problem.at(&file).hint(
+                            "take those blocks out; `vend patch` makes a new version from a change",
+                        ),
+                    )
+                    .of(component),
+                );
+            }
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,176 @@
+//! Reads from git how callers changed in the commits in which they took a version.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
+
+use crate::history::git_history::Position;
+use crate::history::{Step, Timeline};
+use crate::model::files::{Past, PastCommit};
+use crate::model::{Files, InstanceId, Result, Version};
+use crate::policy::callers::inputs::{Taking, climb};
+use crate::policy::{Direction, Order};
+use crate::project::{Component, Snapshot};
+use crate::promotion::Mover;
+use crate::promotion::interface_changes::VersionPair;
+use crate::stacks;
+use crate::stacks::Instance;
+use crate::stacks::caller::Callers;
+
+/// How many stacks of each stage a promotion learns from. One stack may not set an input that the others set.
+const STACKS_PER_STAGE: usize = 3;
+
+/// The takings that bear on each instance of a move.
+pub(super) struct Takings(HashMap<InstanceId, Rc<Vec<Taking>>>);
+
+impl Takings {
+    pub fn of(&self, instance: &Instance) -> &[Taking] {
+        self.0.get(&instance.id).map_or(&[], |takings| takings)
+    }
+
+    pub fn read(
+        mover: &Mover<'_>,
+        component: &Component<'_>,
+        pairs: &[VersionPair<'_>],
+    ) -> Result<Self> {
+        let mut all = HashMap::new();
+        let timelines = || {
+            component
+                .ledger()
+                .timelines
+                .iter()
+                .filter(|timeline| timeline.now().is_enabled())
+        };
+        for VersionPair {
+            from,
+            to,
+            instances,
+            ..
+        } in pairs
+        {
+            let order = component.lockstep(Some(to)).order;
+            if mover.direction == Direction::Rollback {
+                let moving: HashSet<&InstanceId> =
+                    instances.iter().map(|instance| &instance.id).collect();
+                let own = timelines().filter(|timeline| moving.contains(&timeline.id));
+                let mut by_id: HashMap<InstanceId, Vec<Taking>> = HashMap::new();
+                for taking in read(
+                    mover.snapshot,
+                    own.map(|timeline| (timeline, climb(timeline, &order, to, from))),
+                )? {
+                    by_id.entry(taking.id.clone()).or_default().push(taking);
+                }
+                all.extend(
+                    by_id
+                        .into_iter()
+                        .map(|(id, takings)| (id, Rc::new(takings))),
+                );
+                continue;
+            }
+            let mut alike: BTreeMap<_, Vec<&Instance>> = BTreeMap::new();
+            for instance in instances {
+                alike
+                    .entry((&instance.pipeline, &instance.id.kind, &instance.id.name))
+                    .or_default()
+                    .push(instance);
+            }
+            for group in alike.into_values() {
+                let examples = examples(mover, timelines(), group[0], (&order, from, to));
+                let takings = Rc::new(read(mover.snapshot, examples)?);
+                all.extend(
+                    group
+                        .iter()
+                        .map(|instance| (instance.id.clone(), takings.clone())),
+                );
+            }
+        }
+        Ok(Self(all))
+    }
+}
+
+/// The stacks that have gone this way before: those of the previous stage, then of the stages before that, and last
+/// those of this stage. In each stage the instances of the same name come first.
+fn examples<'t>(
+    mover: &Mover<'_>,
+    timelines: impl Iterator<Item = &'t Timeline> + Clone,
+    instance: &Instance,
+    (order, from, to): (&Order, &Version, &Version),
+) -> Vec<(&'t Timeline, Vec<&'t Step>)> {
+    let mut found = Vec::new();
+    for stage in mover
+        .snapshot
+        .project
+        .pipeline
+        .before(mover.stage)
+        .iter()
+        .rev()
+        .chain([mover.stage])
+    {
+        let mut own =
+            Vec::from_iter(timelines.clone().filter(|timeline| {
+                timeline.stage == *stage && timeline.pipeline == instance.pipeline
+            }));
+        own.sort_by_key(|timeline| {
+            (
+                timeline.id != instance.id,
+                timeline.id.name != instance.id.name,
+            )
+        });
+        let climbs = own
+            .into_iter()
+            .map(|timeline| (timeline, climb(timeline, order, from, to)));
+        found.extend(
+            climbs
+                .filter(|(_, steps)| !steps.is_empty())
+                .take(STACKS_PER_STAGE),
+        );
+    }
+    found
+}
+
+/// A taking for each of the steps, in their order. A step whose commit this clone lacks has none.
+fn read<'t>(
+    snapshot: &Snapshot<'_>,
+    climbs: impl IntoIterator<Item = (&'t Timeline, Vec<&'t Step>)>,
+) -> Result<Vec<Taking>> {
+    let project = snapshot.project;
+    let mut steps = Vec::new();
+    let mut by_commit: BTreeMap<Option<&str>, Vec<&Instance>> = BTreeMap::new();
+    for (timeline, climbed) in climbs {
+        let Some(instance) = snapshot.stacks.get(&timeline.id) else {
+            continue;
+        };
+        for step in climbed
+            .into_iter()
+            .filter(|step| step.commit.is_some() || step.sequence.position == Position::WorkingTree)
+        {
+            let commit = step.commit.as_ref().map(|commit| commit.id.as_str());
+            steps.push((commit, &instance.id));
+            by_commit.entry(commit).or_default().push(instance);
+        }
+    }
+    steps.dedup();
+    let mut callers = HashMap::new();
+    for (commit, instances) in &by_commit {
+        let in_files = |files: &dyn Files| stacks::callers(project.inputs(files), instances);
+        let at = |commit| -> Result<Callers> {
+            Ok(project
+                .files_at(commit)?
+                .map(|files| in_files(&*files))
+                .unwrap_or_default())
+        };
+        let both = match commit {
+            Some(commit) => (at(PastCommit::Before(commit))?, at(PastCommit::At(commit))?),
+            None => (at(PastCommit::Head)?, in_files(snapshot.files)),
+        };
+        callers.insert(commit, both);
+    }
+    let taking = |(commit, id): &(Option<&str>, &InstanceId)| {
+        let (before, after) = &callers[commit];
+        Some(Taking {
+            id: (*id).clone(),
+            before: before.get(id)?.clone(),
+            after: after.get(id)?.clone(),
+        })
+    };
+    Ok(steps.iter().filter_map(taking).collect())
+}

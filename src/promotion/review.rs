@@ -1,0 +1,198 @@
+//! Finds the moves that a change makes, however they were made, as a reviewer and a pipeline need to see them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::callers::CallerEdit;
+use super::interface_changes::VersionReader;
+use super::{MovedPin, PreparedMove};
+use crate::fetch::{Fetcher, Network};
+use crate::model::{ComponentId, PipelineName, RelPath, Result, Stage};
+use crate::policy::Direction;
+use crate::policy::callers::inputs::Taking;
+use crate::policy::callers::way_back;
+use crate::policy::rules::Base;
+use crate::policy::trains::waves::Trial;
+use crate::project::Snapshot;
+use crate::stacks::needs::Applied;
+use crate::stacks::{self, Instance, Repin};
+
+/// One run that a change calls for. A pipeline can make a job of each.
+#[derive(Serialize)]
+pub struct DueApply {
+    pub stack: Arc<str>,
+    /// Set where each instance is applied by itself, as Atmos does.
+    pub instance: Option<Arc<str>>,
+    /// The folder of a Terraform root or a Terragrunt unit.
+    pub folder: Option<RelPath>,
+    pub stage: Option<Stage>,
+    pub pipeline: Option<PipelineName>,
+    pub components: BTreeSet<ComponentId>,
+}
+
+#[derive(Default)]
+pub struct Review {
+    pub moves: Vec<PreparedMove>,
+    pub trials: Vec<Trial>,
+}
+
+/// The runs of the instances that are new since `base`, or are on another version, in the order of the stages.
+pub fn due_applies(snapshot: &Snapshot<'_>, base: &Base<'_>) -> Vec<DueApply> {
+    let is_due = |now: &&Instance| {
+        now.enabled
+            && base.stacks.get(&now.id).is_none_or(|old| {
+                !old.enabled || old.version != now.version || old.dir() != now.dir()
+            })
+    };
+    let mut runs = BTreeMap::new();
+    for instance in snapshot.stacks.instances.iter().filter(is_due) {
+        let run = Applied::of(instance);
+        let place = instance
+            .stage
+            .as_ref()
+            .map(|stage| snapshot.project.pipeline.before(stage).len());
+        let folder =
+            Some(instance.stack_path().clone()).filter(|path| snapshot.stacks.roots.contains(path));
+        let new = DueApply {
+            stack: run.stack.clone(),
+            instance: run.instance.clone(),
+            folder,
+            stage: instance.stage.clone(),
+            pipeline: instance.pipeline.clone(),
+            components: BTreeSet::new(),
+        };
+        runs.entry((place, run))
+            .or_insert(new)
+            .components
+            .extend(instance.component.clone());
+    }
+    runs.into_values().collect()
+}
+
+impl Review {
+    /// One move for each component and stage in which a pin differs from that at `base`.
+    pub fn since(snapshot: &Snapshot<'_>, base: &Base<'_>, fetcher: &Fetcher<'_>) -> Result<Self> {
+        let mut groups: BTreeMap<(&ComponentId, &Stage), Vec<Repin<'_>>> = BTreeMap::new();
+        for now in &snapshot.stacks.instances {
+            if let (Some(component), Some(stage), Some(version)) =
+                (&now.component, &now.stage, &now.version)
+                && let Some(old) = base
+                    .stacks
+                    .get(&now.id)
+                    .filter(|old| old.version != now.version)
+            {
+                groups
+                    .entry((component, stage))
+                    .or_default()
+                    .push(Repin::new(old, version, now.dir().cloned()));
+            }
+        }
+        let reader = VersionReader {
+            snapshot,
+            fetcher,
+            before: (base.files, &base.lock),
+            after: (snapshot.files, &snapshot.lock),
+        };
+        let mut review = Self::default();
+        for ((component, stage), repins) in groups {
+            let whole = snapshot.component_as_seen(component)?;
+            let Repin {
+                instance, version, ..
+            } = &repins[0];
+            let part = whole
+                .by_pipeline()
+                .into_iter()
+                .find(|part| part.ledger().pipeline == instance.pipeline);
+            let lockstep = part.as_ref().unwrap_or(&whole).lockstep(None);
+            let is_down = instance
+                .version
+                .as_ref()
+                .is_some_and(|from| lockstep.order.is_newer(from, version));
+            let direction = if is_down {
+                Direction::Rollback
+            } else {
+                Direction::Promote
+            };
+            let mut moved = PreparedMove::new(direction, component, stage);
+            fill(&mut moved, reader, &repins)?;
+            let is_mover = |trial: &Trial| {
+                trial.stage == *stage
+                    && trial.applied_for.is_none()
+                    && moved.moves.iter().any(|pin| pin.id.stack == trial.stack)
+            };
+            review.trials.extend(
+                lockstep
+                    .trials(stage, version)
+                    .into_iter()
+                    .filter(|trial| !is_mover(trial)),
+            );
+            review.moves.push(moved);
+        }
+        Ok(review)
+    }
+}
+
+/// The instances of `repins` are those at the base.
+fn fill(moved: &mut PreparedMove, reader: VersionReader<'_>, repins: &[Repin<'_>]) -> Result<()> {
+    let VersionReader {
+        snapshot,
+        fetcher,
+        before: (old_files, _),
+        ..
+    } = reader;
+    let old: Vec<&Instance> = repins.iter().map(|repin| repin.instance).collect();
+    let new: Vec<&Instance> = old
+        .iter()
+        .filter_map(|instance| snapshot.stacks.get(&instance.id))
+        .collect();
+    let before = stacks::callers(snapshot.project.inputs(old_files), &old);
+    let after = stacks::callers(snapshot.inputs(), &new);
+    let has_reverse_blocks = |now: &&Instance| {
+        way_back::file_of(now, after.get(&now.id)).is_some_and(|file| snapshot.files.is_file(&file))
+    };
+    for mut pair in reader.pairs(repins, Network::Impatient) {
+        if moved.kind == Direction::Rollback && new.iter().all(has_reverse_blocks) {
+            pair.note_reverse_blocks();
+        }
+        moved.interface.extend(pair.compare(
+            snapshot,
+            &fetcher.quietly(Network::Impatient),
+            &after,
+        ));
+    }
+    for (repin, now) in repins.iter().zip(new) {
+        let id = &now.id;
+        moved.moves.push(MovedPin {
+            id: id.clone(),
+            from: repin.instance.version.clone(),
+            to: repin.version.clone(),
+            pin: now.location(),
+        });
+        let Some((before, after)) = before.get(id).zip(after.get(id)) else {
+            continue;
+        };
+        let mut edits = Taking {
+            id: id.clone(),
+            before: before.clone(),
+            after: after.clone(),
+        }
+        .summary();
+        if let Some(file) = way_back::file_of(now, Some(after)) {
+            let added = &way_back::blocks_in(snapshot.files, &file)?
+                - &way_back::blocks_in(old_files, &file)?;
+            edits.extend(
+                added
+                    .iter()
+                    .map(|block| format!("a `moved` block leads from {block}")),
+            );
+        }
+        moved.edits.extend(edits.into_iter().map(|what| CallerEdit {
+            id: id.clone(),
+            file: after.file.clone(),
+            what,
+        }));
+    }
+    Ok(())
+}
