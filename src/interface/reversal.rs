@@ -154,7 +154,8 @@ fn follow<'m>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Content, MemoryFiles, RelPath};
+    use crate::model::files::MemoryFiles;
+    use crate::model::{Content, RelPath};
 
     /// `a` declares a resource, and `a>b` is a `moved` block.
     fn module(words: &str) -> Surface {

@@ -17,11 +17,11 @@ use crate::history::{
     Stored, Timeline,
 };
 use crate::manifest::lock::{Conflicts, Lock};
-use crate::model::files::{IgnoreRule, IgnoreRules, Past, PastCommit};
+use crate::model::files::{IgnoreRule, IgnoreRules, MemoryFiles, Past, PastCommit};
 use crate::model::provenance::{Patch, PatchEnd, PatchFile, PatchId, PatchedVersion, Provenance};
 use crate::model::settings::{LockstepMode, NestedModules, StageNames, StageSettings};
 use crate::model::{
-    ComponentId, Digest, Files, InstanceId, InstanceKind, Location, Pipeline, RelPath, Result,
+    ComponentId, Content, Files, InstanceId, InstanceKind, Location, Pipeline, RelPath, Result,
     Source, Stage, Version,
 };
 

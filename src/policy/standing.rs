@@ -378,7 +378,10 @@ mod tests {
     fn what_is_advised() {
         for (story, expected) in [
             ("dev/a: 1; vendored: 1 2", "vend promote vpc --to dev"),
-            ("dev/a: 1 2 1; vendored: 1 2", "vend promote vpc@2 --to dev"),
+            (
+                "dev/a: 1 2 1; vendored: 1 2",
+                "vend reject vpc@2 --reason TEXT",
+            ),
             ("dev/a: 1 2; rejected: 2", "vend rollback vpc --stage dev"),
             ("dev/a: 1; rejected: 1", "vend outdated vpc"),
         ] {

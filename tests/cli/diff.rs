@@ -112,8 +112,15 @@ fn changes_are_held_against_the_stacks() {
     run.says("staging/a lacks this required input")
         .omits("dev/a relies")
         .says("+default = 2");
-    project.refuses(&format!("promote vpc@{B} --to dev"), "needs the input `fresh`");
-    project.write("vend.yaml", "supplied_inputs: [fre*]\n").vend(&format!("promote vpc@{B} --to dev")).ok().says("numbered as a minor release, but its changes are major")
+    project.refuses(
+        &format!("promote vpc@{B} --to dev"),
+        "needs the input `fresh`",
+    );
+    project
+        .write("vend.yaml", "supplied_inputs: [fre*]\n")
+        .vend(&format!("promote vpc@{B} --to dev"))
+        .ok()
+        .says("numbered as a minor release, but its changes are major")
         .says("dev/a lacks this required input");
 }
 

@@ -53,7 +53,10 @@ fn a_shared_line_is_overridden_even_for_the_last_stage() {
     );
     assert_eq!(project.on("prod"), A);
     assert_eq!(
-        project.take(&["prod"], &[B]).read("stacks/prod/a.yaml"), project.read("stacks/dev/a.yaml")); assert_eq!(project.on("prod"), B);
+        project.take(&["prod"], &[B]).read("stacks/prod/a.yaml"),
+        project.read("stacks/dev/a.yaml")
+    );
+    assert_eq!(project.on("prod"), B);
 }
 
 #[test]

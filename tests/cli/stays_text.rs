@@ -171,7 +171,9 @@ fn names_of_components_stages_and_stacks() {
         assert!(project.tree("").keys().all(|path| {
             [
                 "src/",
-                "out/1/", "vend", ".gitattributes",
+                "out/1/",
+                "vend",
+                ".gitattributes",
                 ".vend/history/",
                 "docs/version-history/",
             ]

@@ -352,7 +352,10 @@ fn a_var_that_a_wave_would_ignore_is_in_its_description() {
     team.apply(true);
     team.run();
     let body = team.pull_for("net/staging").unwrap().body;
-    assert!(body.contains("## Check before you apply\n\n- vpc in net/staging sets the input"), "{body}");
+    assert!(
+        body.contains("## Check before you apply\n\n- vpc in net/staging sets the input"),
+        "{body}"
+    );
 }
 
 #[test]

@@ -46,7 +46,8 @@ pub fn of_old_folders(after: &Snapshot<'_>, adopted: &[Converted]) -> Result<Vec
             let quoted = format!("\"{}\"", converted.component);
             let names_it = |line: &str| {
                 // vend's own line in `.gitattributes` names the folder of versions, and is right as it is.
-(has_path(line, converted) && !line.contains("gitlab-generated")) || (is_policy && line.contains("component") && line.contains(&quoted))
+                (has_path(line, converted) && !line.contains("gitlab-generated"))
+                    || (is_policy && line.contains("component") && line.contains(&quoted))
             };
             found.extend(
                 text.lines()

@@ -9,6 +9,7 @@ use crate::interface::{Module, Program};
 use crate::manifest::lock::Lock;
 use crate::model::constraint::{Constrained, Requirement};
 use crate::model::files::IgnoreRule;
+use crate::model::generated::is_rollback_file;
 use crate::model::text::{count, list};
 use crate::model::{Diagnostic, Error, Files, RelPath, Result, Severity};
 use crate::stacks::Inputs;
@@ -55,7 +56,9 @@ impl Root<'_> {
         let module = folder.as_run(files)?;
         let mut findings = Vec::new();
         // What a unit's source asks for is the source's own affair.
-        let Some((first_file, _)) = folder.module.files.first() else {
+        let mut own_files = folder.module.files.iter();
+        let Some((first_file, _)) = own_files.find(|(file, _)| !is_rollback_file(file.name()))
+        else {
             return Ok(findings);
         };
         if module

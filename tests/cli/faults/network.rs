@@ -275,7 +275,11 @@ fn each_file_of_the_cache_damaged_in_turn() {
             }
             // Without the lock nothing but the cache's own checks stands between damage and the
             // project.
-            project.remove("components").remove("vend.lock").remove(".gitattributes"); if project.vend("pull --offline").omits("panicked").code != Some(0) {
+            project
+                .remove("components")
+                .remove("vend.lock")
+                .remove(".gitattributes");
+            if project.vend("pull --offline").omits("panicked").code != Some(0) {
                 assert_eq!(project.list(""), "vendor.yaml", "{file}, damage {kind}");
                 let run = project.vend("pull");
                 assert_eq!(run.code, Some(0), "{file}, damage {kind}:\n{}", run.stderr);

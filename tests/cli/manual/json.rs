@@ -29,19 +29,19 @@ const STAND_INS: [(&str, &str); 7] = [
 /// The types of the keys that no snapshot has a value for.
 const UNSEEN: [(&str, &str); 5] = [
     (
-        "applied applied_at changed component exception excepted file next partial_state patch \
+        "applied applied_at changed component exception excepted file folder link next partial_state patch \
          pipeline repository url vendored",
         "string",
     ),
     (
-        "copies destroys details edited effects files held layout mended modules remaining replace \
+        "added_resources changed_resources moves copies destroys details edited effects files held layout mended modules remaining replace \
          stacks stages unmentioned unplaced",
         "string[]",
     ),
     ("changed_files confirmed line", "number"),
     ("recorded rollout standstill train", "object"),
     (
-        "changes dropped moved_tags nested notes plans receipts shared steps variables",
+        "changes dropped edits moved_tags nested notes plans receipts shared steps variables",
         "object[]",
     ),
 ];

@@ -263,13 +263,13 @@ impl Walk {
         );
     }
 
-    /// While a hotfix is about, `status` leaves a held version to a person's choice.
+    /// `status` leaves a held version to a person's choice.
     fn name_a_held_version(&self, status: &Value) -> Option<String> {
         let components = status["components"].as_array().unwrap().iter();
         let stages: Vec<&Value> = components
             .flat_map(|component| component["stages"].as_array().unwrap())
             .collect();
-        stages.iter().find(|stage| stage["hotfix"] == true)?;
+
         let stage = stages.iter().find(|stage| stage["held"][0].is_string())?;
         Some(format!(
             "promote {}@{} --to {}",

@@ -14,7 +14,7 @@ fn roots() -> Dir {
         .write("vpc/main.tf", "variable \"size\" { default = 1 }\n")
         .release("v1.0.0");
     upstream
-        .write("vpc/main.tf", "variable \"zones\" { default = 1 }\n")
+        .write("vpc/main.tf", "variable \"size\" { default = 2 }\n")
         .release("v1.1.0");
     project.git(&format!(
         "config --global url.{}.insteadOf https://host.invalid/modules.git",

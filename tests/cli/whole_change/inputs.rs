@@ -7,7 +7,10 @@ fn a_rename_and_a_removal_travel_and_come_back() {
     for layout in LAYOUTS {
         let team = Team::new(layout, &["a old? keep?", "b keep?"], "a=1N old=2N keep=3N");
         team.take("dev", "2.0.0", "b=10 keep=99");
-        team.land("promote vpc --to staging").says("input `a` is renamed to `b`").says("input `old` is removed").says("when it took 2.0.0: keep");
+        team.land("promote vpc --to staging")
+            .says("input `a` is renamed to `b`")
+            .says("input `old` is removed")
+            .says("when it took 2.0.0: keep");
         team.has("staging", "2.0.0", "b=11 keep=31");
         for _ in 0..2 {
             team.land("promote vpc@2.0.0 --to prod");
@@ -24,12 +27,22 @@ fn a_rename_and_a_removal_travel_and_come_back() {
 
 #[test]
 fn a_rename_with_another_value_needs_a_person_even_with_a_default() {
-    for (layout, new) in LAYOUTS.into_iter().flat_map(|layout| [(layout, "mb"), (layout, "mb?")]) {
+    for (layout, new) in LAYOUTS
+        .into_iter()
+        .flat_map(|layout| [(layout, "mb"), (layout, "mb?")])
+    {
         let team = Team::new(layout, &["gb", new], "gb=2N");
         team.take("dev", "2.0.0", "mb=20480");
-        team.project.refuses("promote vpc --to staging", "needs the input `mb`").says("set mb = 20480").says(&team.file("staging"));
-        team.project.vend("status").ok().omits("vend promote vpc --to staging");
-        team.write("staging", "1.0.0", "gb=21 mb=5").land("promote vpc --to staging");
+        team.project
+            .refuses("promote vpc --to staging", "needs the input `mb`")
+            .says("set mb = 20480")
+            .says(&team.file("staging"));
+        team.project
+            .vend("status")
+            .ok()
+            .omits("vend promote vpc --to staging");
+        team.write("staging", "1.0.0", "gb=21 mb=5")
+            .land("promote vpc --to staging");
         team.has("staging", "2.0.0", "mb=5");
     }
 }
@@ -38,27 +51,37 @@ fn a_rename_with_another_value_needs_a_person_even_with_a_default() {
 fn a_value_that_changed_in_a_variable_is_no_rename() {
     let team = Team::new(Layout::Roots, &["gb", "mb"], "gb=var.size");
     for stage in STAGES {
-        team.project.write(&format!("{stage}/size.tf"), "variable \"size\" {}\n").write(&format!("{stage}/terraform.tfvars"), "size = 20\n");
+        team.project
+            .write(&format!("{stage}/size.tf"), "variable \"size\" {}\n")
+            .write(&format!("{stage}/terraform.tfvars"), "size = 20\n");
     }
-    team.project.commit("Sizes").write("dev/terraform.tfvars", "size = 20480\n");
+    team.project
+        .commit("Sizes")
+        .write("dev/terraform.tfvars", "size = 20480\n");
     team.take("dev", "2.0.0", "mb=var.size");
-    team.project.refuses("promote vpc --to staging", "needs the input `mb`");
+    team.project
+        .refuses("promote vpc --to staging", "needs the input `mb`");
 }
 
 #[test]
 fn equal_values_are_renamed_only_where_the_choice_cannot_matter() {
     let team = Team::new(Layout::Roots, &["a b", "c"], "a=0 b=N");
     team.take("dev", "2.0.0", "c=0");
-    team.project.refuses("promote vpc --to staging", "needs the input `c`");
-    team.take("staging", "1.0.0", "a=7 b=7").land("promote vpc --to staging");
+    team.project
+        .refuses("promote vpc --to staging", "needs the input `c`");
+    team.take("staging", "1.0.0", "a=7 b=7")
+        .land("promote vpc --to staging");
     team.has("staging", "2.0.0", "c=7");
 }
 
 #[test]
 fn renames_follow_each_other_when_a_stage_skips_a_version() {
     let team = Team::new(Layout::Roots, &["a", "b", "c"], "a=1N");
-    team.project.write("vend.yaml", "lockstep: previous-stage\n");
-    team.take("dev", "2.0.0", "b=10").take("dev", "3.0.0", "c=10").land("promote vpc --to staging");
+    team.project
+        .write("vend.yaml", "lockstep: previous-stage\n");
+    team.take("dev", "2.0.0", "b=10")
+        .take("dev", "3.0.0", "c=10")
+        .land("promote vpc@3.0.0 --to staging");
     team.has("staging", "3.0.0", "c=11");
 }
 
@@ -66,30 +89,75 @@ fn renames_follow_each_other_when_a_stage_skips_a_version() {
 fn check_refuses_what_promote_refuses_and_only_what_got_worse() {
     for layout in LAYOUTS {
         let team = Team::new(layout, &["a? unseen", "unseen fresh"], "a=1");
-        team.project.refuses("promote vpc@2.0.0 --to dev", "`fresh`").omits("`unseen`");
-        team.write("dev", "2.0.0", "a=1").project.refuses("check --base HEAD", "error[invalid-inputs]: vpc 2.0.0 needs the input `fresh`").omits("`unseen`");
-        let run = team.project.write("vend.yaml", "supplied_inputs: [fresh]\n").vend("check --base HEAD").says("sets the input `a`");
-        assert_eq!(run.code, Some(i32::from(layout == Layout::Roots)), "{layout:?}");
+        team.project
+            .refuses("promote vpc@2.0.0 --to dev", "`fresh`")
+            .omits("`unseen`");
+        team.write("dev", "2.0.0", "a=1")
+            .project
+            .refuses(
+                "check --base HEAD",
+                "error[invalid-inputs]: vpc 2.0.0 needs the input `fresh`",
+            )
+            .omits("`unseen`");
+        let run = team
+            .project
+            .write("vend.yaml", "supplied_inputs: [fresh]\n")
+            .vend("check --base HEAD")
+            .says("sets the input `a`");
+        assert_eq!(
+            run.code,
+            Some(i32::from(layout == Layout::Roots)),
+            "{layout:?}"
+        );
     }
 }
 
 #[test]
 fn an_inherited_value_is_renamed_in_the_stages_own_file() {
     let atmos = Team::new(Layout::Atmos, &["a", "b"], "");
-    atmos.project.write("stacks/catalog/vpc.yaml", "components: {terraform: {vpc: {vars: {a: {x: 1, y: [two]}}}}}\n");
+    atmos.project.write(
+        "stacks/catalog/vpc.yaml",
+        "components: {terraform: {vpc: {vars: {a: {x: 1, y: [two]}}}}}\n",
+    );
     let units = Team::new(Layout::Terragrunt, &["a", "b"], "");
-    units.project.write("root.hcl", "locals {\n  a = \"$${x}\"\n}\ninputs = { a = local.a }\n");
+    units.project.write(
+        "root.hcl",
+        "locals {\n  a = \"$${x}\"\n}\ninputs = { a = local.a }\n",
+    );
     for (team, head, value, expected) in [
-        (atmos, "import: [catalog/vpc]\n", "b={x:_1,y:_[two]}", "        b:\n          x: 1\n"),
-        (units, "include {\n  path = \"../root.hcl\"\n}\n", "b=\"$${x}\"", "  b = \"$${x}\"\n"),
+        (
+            atmos,
+            "import: [catalog/vpc]\n",
+            "k=1 b={x:_1,y:_[two]}",
+            "        b:\n          x: 1\n",
+        ),
+        (
+            units,
+            "include {\n  path = \"../root.hcl\"\n}\n",
+            "k=1 b=\"$${x}\"",
+            "  b = \"$${x}\"\n",
+        ),
     ] {
-        let write = |stage, version, inputs| team.project.write(&team.file(stage), head.to_owned() + &team.text(version, inputs).replace(":_", ": "));
-        for stage in STAGES { write(stage, "1.0.0", ""); }
+        let write = |stage, version, inputs| {
+            team.project.write(
+                &team.file(stage),
+                head.to_owned() + &team.text(version, inputs).replace(":_", ": "),
+            )
+        };
+        for stage in STAGES {
+            write(stage, "1.0.0", "k=1");
+        }
         team.project.commit("Inherit");
         write("dev", "2.0.0", value).commit("By hand");
-        team.land("promote vpc --to staging").says("gets the inherited value of `a`");
-        assert!(team.project.read(&team.file("staging")).contains(expected), "{}", team.project.read(&team.file("staging")));
-        team.land("rollback vpc --stage staging").says("input `b` is removed");
+        team.land("promote vpc --to staging")
+            .says("gets the inherited value of `a`");
+        assert!(
+            team.project.read(&team.file("staging")).contains(expected),
+            "{}",
+            team.project.read(&team.file("staging"))
+        );
+        team.land("rollback vpc --stage staging")
+            .says("input `b` is removed");
     }
 }
 
@@ -97,16 +165,35 @@ fn an_inherited_value_is_renamed_in_the_stages_own_file() {
 fn an_edit_that_would_reach_an_heir_is_refused() {
     let team = Team::new(Layout::Atmos, &["a", "b"], "a=1N");
     let heir = "    heir:\n      metadata: {name: heir, component: vpc/1.0.0, inherits: [vpc]}\n";
-    team.project.write(&team.file("staging"), team.text("1.0.0", "a=11") + heir);
+    team.project
+        .write(&team.file("staging"), team.text("1.0.0", "a=11") + heir);
     team.take("dev", "2.0.0", "b=10");
-    team.project.replace(&team.file("staging"), "heir:", "other:").commit("Rename");
-    team.project.write("components/terraform/db/main.tf", module("a")).replace(&team.file("staging"), "component: vpc/1.0.0, inherits", "component: db, inherits");
-    team.project.commit("Another component").refuses("promote vpc --to staging", "would also change the inputs of other");
+    team.project
+        .replace(&team.file("staging"), "heir:", "other:")
+        .commit("Rename");
+    team.project
+        .write("components/terraform/db/main.tf", module("a"))
+        .replace(
+            &team.file("staging"),
+            "component: vpc/1.0.0, inherits",
+            "component: db, inherits",
+        );
+    team.project.commit("Another component").refuses(
+        "promote vpc --to staging",
+        "would also change the inputs of other",
+    );
 }
 
 #[test]
 fn a_deprecated_input_is_reported() {
     let team = Team::new(Layout::Roots, &["a?", ""], "a=1");
-    team.project.write("components/terraform/vpc/2.0.0/main.tf", "variable \"a\" {\n  default = 0\n  deprecated = \"Use b\"\n}\n");
-    team.project.reads("diff vpc 1.0.0 2.0.0").ok().says("input `a` is now deprecated").says("dev sets this input");
+    team.project.write(
+        "components/terraform/vpc/2.0.0/main.tf",
+        "variable \"a\" {\n  default = 0\n  deprecated = \"Use b\"\n}\n",
+    );
+    team.project
+        .reads("diff vpc 1.0.0 2.0.0")
+        .ok()
+        .says("input `a` is now deprecated")
+        .says("dev sets this input");
 }
