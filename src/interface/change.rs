@@ -479,7 +479,7 @@ pub(super) fn is_in(address: &str, outer: &str) -> bool {
 }
 
 /// An address without its instance keys.
-pub(super) fn unkeyed(address: &str) -> String {
+pub fn unkeyed(address: &str) -> String {
     address
         .split('[')
         .enumerate()

@@ -128,7 +128,7 @@ fn concerns(block: &MovedAddress, added: &[MovedAddress], older: &Surface) -> bo
 }
 
 /// The last address of a chain of blocks, or its first address if the chain is followed `backwards`.
-fn follow<'m>(
+pub fn follow<'m>(
     address: &str,
     blocks: impl IntoIterator<Item = &'m MovedAddress> + Copy,
     backwards: bool,

@@ -18,6 +18,7 @@ pub struct Input {
     pub nullable: bool,
     pub conditions: BTreeSet<String>,
     pub is_deprecated: bool,
+    pub is_sensitive: bool,
 }
 
 /// An `output` block.
@@ -225,6 +226,7 @@ impl Surface {
                     nullable: is_true(block, "nullable") != Some(false),
                     conditions,
                     is_deprecated: block.attribute("deprecated").is_some(),
+                    is_sensitive: is_true(block, "sensitive") == Some(true),
                 },
             );
         }

@@ -4,6 +4,7 @@
 //! [`Caller`], so the rules about inputs are written once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::Instance;
 use crate::interface::MovedAddress;
@@ -23,6 +24,8 @@ pub struct Caller {
     pub form: CallerForm,
     /// The `moved` blocks of its root that concern this call, each with the name of its file.
     pub moves: BTreeMap<MovedAddress, String>,
+    /// What the arguments of a `module` block can refer to, such as `var.region` and `aws_vpc.main`.
+    pub objects: Arc<BTreeSet<String>>,
 }
 
 #[derive(Clone, PartialEq)]

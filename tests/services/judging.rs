@@ -100,7 +100,7 @@ fn a_patch_that_forces_a_replacement_is_stopped_twice() {
 }
 
 #[test]
-fn a_rollback_across_a_moved_block_warns_and_is_right_to() {
+fn a_rollback_across_a_moved_block_destroys_nothing_only_with_its_reverse_blocks() {
     with_each_program(|project, terraform| {
         let (upstream, root) = deployed(project, terraform);
         upstream
@@ -117,9 +117,9 @@ fn a_rollback_across_a_moved_block_warns_and_is_right_to() {
         project
             .vend("rollback vpc --stage dev --plan")
             .ok()
-            .says("from = module.vpc.terraform_data.main")
-            .says("deletes module.vpc.terraform_data.main");
+            .omits("deletes");
         project
+            .remove("dev/vend_rollback_vpc.tf")
             .vend("plan vpc --stage dev --expect-no-changes")
             .exits(1)
             .says("deletes module.vpc.terraform_data.main");

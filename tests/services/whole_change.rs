@@ -129,7 +129,11 @@ fn a_breaking_release_goes_through_three_stages_back_and_forward_again() {
         };
         let by_pull_request = |line: &str, stage: &str| {
             project.vend(line).ok();
-            let pull = repository.pulls().pop().unwrap();
+            let pull = repository
+                .pulls()
+                .into_iter()
+                .max_by_key(|pull| pull.number)
+                .unwrap();
             repository.squash(pull.number);
             apply(&project, program, stage);
             project

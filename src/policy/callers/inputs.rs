@@ -61,20 +61,29 @@ impl Taking {
             .collect()
     }
 
-    /// Each input that was renamed with its value, from its old name to its new one.
-    fn renames(&self) -> Vec<(&String, &String)> {
-        let gone = Vec::from_iter(
-            self.before
-                .inputs
-                .keys()
-                .filter(|name| !self.after.inputs.contains_key(*name)),
+    /// Each input that was renamed with its value, from its old name to its new one. `versions` are the interfaces
+    /// of the older version and of the newer one, where both could be read.
+    fn renames(&self, versions: Option<(&Surface, &Surface)>) -> Vec<(&String, &String)> {
+        let set_before = || self.before.inputs.keys();
+        let removed = Vec::from_iter(set_before().filter(|name| self.has_removed(name)));
+        // An inherited input stays set, even in the stack that stopped using it.
+        let unused = Vec::from_iter(
+            set_before()
+                .filter(|name| versions.is_some_and(|(_, new)| !new.inputs.contains_key(*name))),
         );
-        let only = |(rivals, targets): (Vec<_>, Vec<_>)| {
-            (rivals.len() == 1 && targets.len() == 1).then(|| (rivals[0], targets[0]))
-        };
-        gone.iter()
-            .filter_map(|name| only(self.namesakes(name, &gone)))
-            .collect()
+        let mut renames: Vec<(&String, &String)> = Vec::new();
+        for gone in [removed, unused] {
+            for name in &gone {
+                let (old_names, new_names) = self.with_value_of(name, &gone);
+                if let ([from], [to]) = (&old_names[..], &new_names[..])
+                    && versions.is_none_or(|(old, _)| can_replace(old, from, to))
+                    && renames.iter().all(|(_, taken)| taken != to)
+                {
+                    renames.push((from, to));
+                }
+            }
+        }
+        renames
     }
 
     /// The other inputs that were set, changed or removed.
@@ -89,7 +98,7 @@ impl Taking {
 
     /// A line for each edit. Values are left out, since they may be secrets.
     pub fn summary(&self) -> Vec<String> {
-        let renames = self.renames();
+        let renames = self.renames(None);
         let mut lines: Vec<String> = renames
             .iter()
             .map(|(old, new)| format!("input `{old}` is renamed to `{new}`"))
@@ -136,7 +145,7 @@ impl Taking {
     }
 
     /// The inputs among `gone`, and the added inputs, that have the value which `name` had.
-    fn namesakes<'t>(
+    fn with_value_of<'t>(
         &'t self,
         name: &str,
         gone: &[&'t String],
@@ -153,6 +162,16 @@ impl Taking {
                 .collect(),
         )
     }
+}
+
+/// Whether the input `to` can be the new name of `from`. If the `old` version declares both, then equal values may be
+/// a coincidence, unless that version has deprecated `from`.
+fn can_replace(old: &Surface, from: &str, to: &str) -> bool {
+    !old.inputs.contains_key(to)
+        || old
+            .inputs
+            .get(from)
+            .is_some_and(|input| input.is_deprecated)
 }
 
 /// The edits for one caller, and what is left to a person.
@@ -190,15 +209,18 @@ impl InputPlan {
                 .collect();
             for name in values.keys() {
                 // Where several inputs had one value, it must not matter here which of them was renamed.
-                let (rivals, targets) = taking.namesakes(name, &gone);
-                let is_clear = targets.len() <= rivals.len()
-                    && rivals
+                let (old_names, new_names) = taking.with_value_of(name, &gone);
+                let is_clear = new_names.len() <= old_names.len()
+                    && new_names
                         .iter()
-                        .all(|rival| values.get(rival) == values.get(name));
-                match rivals
+                        .all(|target| can_replace(old, name, target))
+                    && old_names
+                        .iter()
+                        .all(|other| values.get(other) == values.get(name));
+                match old_names
                     .iter()
-                    .zip(&targets)
-                    .find(|(rival, _)| is_clear && *rival == name)
+                    .zip(&new_names)
+                    .find(|(other, _)| is_clear && *other == name)
                 {
                     Some((_, target)) => plan.rename(name, target),
                     None if new.inputs.contains_key(*name) => {}
@@ -206,15 +228,18 @@ impl InputPlan {
                         let is_rename = |added: &String| {
                             gone.iter().any(|other| {
                                 other != name
-                                    && taking.namesakes(other, &gone) == (vec![*other], vec![added])
+                                    && taking.with_value_of(other, &gone)
+                                        == (vec![*other], vec![added])
                             })
                         };
-                        let heirs = taking.added().filter(|added| {
-                            !(old.inputs.contains_key(*added)
-                                || is_rename(added)
-                                || (is_clear && targets.contains(added)))
+                        let replacements = taking.added().filter(|added| {
+                            if new_names.contains(added) {
+                                !is_clear
+                            } else {
+                                !old.inputs.contains_key(*added) && !is_rename(added)
+                            }
                         });
-                        plan.unsettled.extend(heirs.cloned());
+                        plan.unsettled.extend(replacements.cloned());
                         if taking.has_removed(name) {
                             plan.remove(name);
                         }
@@ -228,20 +253,37 @@ impl InputPlan {
     }
 
     /// The edits that undo a caller's own `takings`.
-    pub fn undoing(own: &Caller, takings: &[Taking]) -> Self {
+    pub fn undoing(
+        own: &Caller,
+        takings: &[Taking],
+        versions: Option<(&Surface, &Surface)>,
+    ) -> Self {
         let mut plan = Self::of(own);
         for taking in takings.iter().rev() {
-            let renames = taking.renames();
+            let renames = taking.renames(versions);
             // A rename is undone with today's value, which keeps any later change of that value.
             for (old, new) in &renames {
-                plan.rename(new, old);
+                let value = |name: &String| plan.inputs.get(name).map(|argument| &argument.value);
+                if value(old) == value(new) {
+                    plan.remove(new);
+                } else {
+                    plan.rename(new, old);
+                }
             }
+            let removed_objects = Vec::from_iter(taking.before.objects.difference(&own.objects));
             for name in taking.changed_besides(&renames) {
-                plan.restore(
-                    name,
-                    taking.before.inputs.get(name),
-                    taking.after.inputs.get(name),
-                );
+                let before = taking.before.inputs.get(name);
+                let expression = before
+                    .map(|argument| argument.expression.replace(' ', ""))
+                    .unwrap_or_default();
+                if removed_objects
+                    .iter()
+                    .any(|address| expression.contains(*address))
+                {
+                    plan.unsettled.insert(name.clone());
+                } else {
+                    plan.restore(name, before, taking.after.inputs.get(name));
+                }
             }
         }
         plan
@@ -295,7 +337,7 @@ impl InputPlan {
             return;
         }
         match before {
-            // The expression is the same, so what changed is a variable, which other calls may read too.
+            // With the same expression, what changed is a variable. That stays, since other calls may read it too.
             Some(before)
                 if is(after) && now.is_none_or(|now| now.expression != before.expression) =>
             {

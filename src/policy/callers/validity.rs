@@ -1,6 +1,9 @@
 //! Whether Terraform would accept a caller's inputs on the version that it moves to.
 
+use crate::interface::MovedAddress;
 use crate::interface::Surface;
+use crate::interface::change::unkeyed;
+use crate::model::text::list;
 use crate::model::{Diagnostic, Result, Severity, Version};
 use crate::stacks::Instance;
 use crate::stacks::caller::Caller;
@@ -71,7 +74,99 @@ impl InputCheck<'_> {
                 ));
             }
         }
+        problems.extend(
+            now.moves
+                .iter()
+                .filter_map(|(block, file)| self.moved_away(block, file)),
+        );
         Ok(problems)
+    }
+
+    /// Terraform rejects a `moved` block that leads away from a resource which the code declares. A block that someone
+    /// wrote for a rollback does so on the next move up.
+    fn moved_away(&self, block: &MovedAddress, file: &str) -> Option<(String, Diagnostic)> {
+        let from = unkeyed(&block.from);
+        let prefix = self
+            .instance
+            .module_address()
+            .map(|call| format!("{call}."))
+            .unwrap_or_default();
+        let inner = from
+            .strip_prefix(&prefix)
+            .filter(|_| from != unkeyed(&block.to))?;
+        (self.new.resources.contains_key(inner)
+            && !self.old.resources.contains_key(inner)
+            && !block.from.ends_with(']'))
+        .then(|| {
+            let problem = Diagnostic::error(format!(
+                "a `moved` block of {} leads away from {}, which {} declares",
+                self.instance.id,
+                block.from,
+                self.what()
+            ));
+            (
+                block.from.clone(),
+                problem
+                    .at(&self.instance.stack_path().join(file))
+                    .hint("remove that block, in the same change as the pin"),
+            )
+        })
+    }
+
+    /// The problem that a stack drops an input on its way up without setting the input that may have replaced it.
+    /// `earlier` is a stack of an earlier stage that has the new version, with its caller.
+    pub fn lost_value(
+        &self,
+        (before, now): (&Caller, &Caller),
+        (earlier, theirs): (&Instance, &Caller),
+    ) -> Option<Diagnostic> {
+        let is_dropped = |name: &&String| {
+            self.old.inputs.contains_key(*name) && !self.new.inputs.contains_key(*name)
+        };
+        let is_new = |name: &&String| {
+            !self.old.inputs.contains_key(*name) && self.new.inputs.contains_key(*name)
+        };
+        let dropped = list(before.inputs.keys().filter(is_dropped));
+        let unset = list(
+            theirs
+                .inputs
+                .keys()
+                .filter(is_new)
+                .filter(|name| !now.inputs.contains_key(*name)),
+        );
+        (!dropped.is_empty() && !unset.is_empty()).then(|| {
+        Diagnostic::warning(format!("{} loses its value for {dropped} with {}, and does not set the new {unset} as {} does", self.instance.id, self.what(), earlier.id.stack))
+            .at(&now.file)
+            .hint("if the new input replaces the old one, set it, or this stack gets its default")
+    })
+    }
+
+    /// The problem that a change renames an input for a stack that stays on the old version, as in a shared file.
+    pub fn renamed_too_early(&self, before: &Caller, now: &Caller) -> Option<Diagnostic> {
+        let is_lost = |name: &&String| {
+            self.old.inputs.contains_key(*name)
+                && !self.new.inputs.contains_key(*name)
+                && !now.inputs.contains_key(*name)
+        };
+        let lost = before.inputs.keys().find(is_lost)?;
+        let is_early = |name: &String| {
+            !before.inputs.contains_key(name)
+                && !self.old.inputs.contains_key(name)
+                && self.new.inputs.contains_key(name)
+        };
+        let (early, argument) = now.inputs.iter().find(|(name, _)| is_early(name))?;
+        let message = format!(
+            "{} stays on its version, which reads the input `{lost}`, and this change gives it `{early}` of {} instead",
+            self.instance.id,
+            self.what()
+        );
+        Some(
+            Diagnostic::error(message)
+                .or_at(argument.location.clone())
+                .hint(format!(
+                    "keep `{lost}` until every stack that reads this file has moved"
+                )),
+        )
     }
 
     /// The problem that a caller does not set an input which it must set.

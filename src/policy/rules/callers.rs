@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::Base;
 use super::accounting::{Accounting, Matched};
 use super::{Facts, Finding, Rule};
 use crate::interface::MovedAddress;
+use crate::interface::reversal::follow;
 use crate::interface::{Surface, is_module};
 use crate::manifest::lock::Lock;
+use crate::model::generated::is_generated;
 use crate::model::generated::is_rollback_file;
 use crate::model::{Diagnostic, Files, RelPath, Result};
 use crate::policy::callers::validity::InputCheck;
@@ -15,6 +18,7 @@ use crate::policy::callers::way_back::Descent;
 use crate::policy::{Order, sources};
 use crate::stacks;
 use crate::stacks::caller::Caller;
+use crate::stacks::caller::Callers;
 use crate::stacks::{Inputs, Instance};
 use crate::syntax::hcl;
 
@@ -40,19 +44,7 @@ pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 .push(matched);
         }
     }
-    let (old, new): (Vec<_>, Vec<_>) = moves
-        .values()
-        .flatten()
-        .map(|matched| (matched.old, matched.new))
-        .unzip();
-    let before = stacks::callers(
-        Inputs {
-            files: base.files,
-            ..facts.inputs
-        },
-        &old,
-    );
-    let after = stacks::callers(facts.inputs, &new);
+    let (before, after) = callers(facts, base, moves.values().flatten());
     let mut findings = stale_defaults(facts, &accounting);
     for ((component, from, to, ..), matched) in moves {
         let Some(ledger) = facts
@@ -72,6 +64,22 @@ pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             continue;
         };
         let order = Order::new(ledger, facts.pipeline, std::slice::from_ref(from));
+        let going_down = order.is_newer(from, to).then_some(&order);
+        if going_down.is_none()
+            && old_surface
+                .inputs
+                .keys()
+                .any(|name| !new_surface.inputs.contains_key(name))
+        {
+            let check = InputCheck {
+                instance: matched[0].new,
+                version: to,
+                old: old_surface,
+                new: new_surface,
+                supplied: facts.supplied_inputs,
+            };
+            findings.extend(of_dropped_inputs(facts, &accounting, &check, &matched));
+        }
         for Matched { old, new } in matched {
             let check = InputCheck {
                 instance: new,
@@ -81,16 +89,79 @@ pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 supplied: facts.supplied_inputs,
             };
             if let Some(callers) = before.get(&old.id).zip(after.get(&new.id)) {
-                findings.extend(of_move(
-                    facts,
-                    &check,
-                    callers,
-                    order.is_newer(from, to).then_some(&order),
-                )?);
+                findings.extend(of_move(facts, &check, callers, going_down)?);
             }
         }
     }
     Ok(findings)
+}
+
+/// The callers of some instances at the base, and their callers now.
+fn callers<'m>(
+    facts: &Facts<'_>,
+    base: &Base<'_>,
+    matched: impl Iterator<Item = &'m Matched<'m>>,
+) -> (Callers, Callers) {
+    let (old, new): (Vec<_>, Vec<_>) = matched.map(|each| (each.old, each.new)).unzip();
+    (
+        stacks::callers(
+            Inputs {
+                files: base.files,
+                ..facts.inputs
+            },
+            &old,
+        ),
+        stacks::callers(facts.inputs, &new),
+    )
+}
+
+/// Where the new version drops an input, the stacks that `moved` must not lose its value, and nor must those that stay.
+fn of_dropped_inputs(
+    facts: &Facts<'_>,
+    accounting: &Accounting<'_>,
+    check: &InputCheck<'_>,
+    moved: &[Matched<'_>],
+) -> Vec<Finding> {
+    let is_alike =
+        |each: &&Matched<'_>| each.new.enabled && each.new.component == check.instance.component;
+    let all = Vec::from_iter(accounting.matched.iter().filter(is_alike));
+    let (before, after) = callers(facts, accounting.base, all.iter().copied());
+    let callers = |each: &Matched<'_>| before.get(&each.old.id).zip(after.get(&each.new.id));
+    let ahead = Vec::from_iter(
+        all.iter()
+            .filter(|each| each.old.version.as_ref() == Some(check.version))
+            .map(|each| each.new),
+    );
+
+    let mut findings = Vec::new();
+    for each in moved {
+        let check = InputCheck {
+            instance: each.new,
+            ..*check
+        };
+        let earlier = ahead
+            .iter()
+            .min_by_key(|other| other.id.name != each.new.id.name)
+            .and_then(|other| Some((*other, after.get(&other.id)?)));
+        let problem = callers(each)
+            .zip(earlier)
+            .and_then(|(own, earlier)| check.lost_value(own, earlier));
+        findings.extend(
+            problem.map(|problem| Finding::new(Rule::DoubtfulInputs, problem).on(each.new)),
+        );
+    }
+    for each in all.iter().filter(|each| {
+        each.old.version == moved[0].old.version && each.new.version == each.old.version
+    }) {
+        let check = InputCheck {
+            instance: each.new,
+            ..*check
+        };
+        let problem = callers(each).and_then(|(before, now)| check.renamed_too_early(before, now));
+        findings
+            .extend(problem.map(|problem| Finding::new(Rule::InvalidInputs, problem).on(each.new)));
+    }
+    findings
 }
 
 /// `going_down` is set for a move to an older version. Nothing may hold that up, so its findings are warnings.
@@ -174,8 +245,10 @@ fn lacking_blocks(
         return Ok(problems);
     };
     let written = way_back::blocks_in(files, &file)?;
-    way.blocks
-        .retain(|block| written.iter().all(|present| present.from != block.from));
+    let wanted = way.blocks.clone();
+    way.blocks.retain(|block| {
+        follow(&block.from, &written, false) != follow(&block.from, &wanted, false)
+    });
     if !way.blocks.is_empty() {
         let message = format!(
             "{} goes back across a `moved` block, so its next apply would destroy and recreate resources",
@@ -241,12 +314,11 @@ pub fn rollback_files(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let files = facts.inputs.files;
     let mut findings = Vec::new();
     for (dir, component) in facts.stacks.component_folders() {
-        for entry in files
-            .list(dir)?
-            .iter()
-            .filter(|entry| is_rollback_file(&entry.name))
+        for file in files
+            .walk(dir, &|below| !is_generated(below.name()))?
+            .into_iter()
+            .filter(|file| is_rollback_file(file.name()))
         {
-            let file = dir.join(&entry.name);
             if hcl::read(files, &file)?
                 .is_some_and(|body| body.blocks.iter().any(|block| block.kind != "moved"))
             {

@@ -25,6 +25,17 @@ use crate::stacks;
 use crate::stacks::caller::Caller;
 use crate::stacks::caller_edits::InputEdit;
 use crate::stacks::{Callers, Instance, Stacks};
+use crate::syntax::glob::{Glob, any_match};
+
+/// The value of an input with one of these words in its name is never shown, since a message may end up in a pull request.
+const SECRET_WORDS: [&str; 6] = [
+    "password",
+    "secret",
+    "token",
+    "credential",
+    "private_key",
+    "api_key",
+];
 
 /// One edit that a move makes besides its pin.
 #[derive(Clone, Serialize)]
@@ -231,7 +242,11 @@ impl Moving<'_> {
                 let (old, new) = self.pair.surfaces()?;
                 InputPlan::following(self.caller?, self.takings, old, new)
             }
-            Direction::Rollback => InputPlan::undoing(self.caller?, self.takings),
+            Direction::Rollback => InputPlan::undoing(
+                self.caller?,
+                self.takings,
+                self.pair.surfaces().map(|(newer, older)| (older, newer)),
+            ),
         })
     }
 
@@ -257,11 +272,11 @@ impl Moving<'_> {
                 supplied: &mover.snapshot.project.settings.supplied_inputs,
             };
             if mover.direction == Direction::Promote {
-                problems.extend(
-                    unsettled
-                        .iter()
-                        .map(|name| (name.clone(), check.lacking(now, name))),
-                );
+                let supplied = Glob::all(check.supplied)?;
+                let lacking = unsettled
+                    .iter()
+                    .filter(|name| now.is_module() || !any_match(&supplied, name));
+                problems.extend(lacking.map(|name| (name.clone(), check.lacking(now, name))));
             }
             problems.extend(check.problems(before, now)?);
         }
@@ -270,7 +285,7 @@ impl Moving<'_> {
             all.extend((!unsettled.is_empty()).then(|| {
                 Diagnostic::warning(format!("these inputs of {id} changed with {}, and were not put back: {}", self.pair.from, list(&unsettled)))
                     .at(&now.file)
-                    .detail("each has been changed again since, or takes its value from a variable or a shared file")
+                    .detail("each has been changed again since, takes its value from a variable or a shared file, or refers to something that is gone")
                     .hint(format!("check that {} can run with today's values before you apply", self.pair.to))
             }));
         } else {
@@ -282,8 +297,20 @@ impl Moving<'_> {
                 .iter()
                 .find_map(|taking| Some((&taking.id.stack, taking.after.inputs.get(&name)?)));
             let example = example.filter(|_| !now.inputs.contains_key(&name));
+            let input = self
+                .pair
+                .surfaces()
+                .and_then(|(_, new)| new.inputs.get(&name));
+            let is_secret = input.is_some_and(|input| input.is_sensitive)
+                || SECRET_WORDS
+                    .iter()
+                    .any(|word| name.to_lowercase().contains(word));
             all.push(problem.details(example.map(|(stack, argument)| {
-                masked(&format!("{stack} set {name} = {}", argument.expression))
+                if is_secret {
+                    format!("{stack} set {name} to a value that may be a secret")
+                } else {
+                    masked(&format!("{stack} set {name} = {}", argument.expression))
+                }
             })));
         }
         Ok(all)

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{CallerChanges, CallerEdit, Moving};
 use crate::history::Timeline;
 use crate::interface::MovedAddress;
+use crate::interface::reversal::follow;
 use crate::model::text::list;
 use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result};
 use crate::policy::callers::way_back;
@@ -13,6 +14,7 @@ use crate::policy::{Direction, Order};
 use crate::project::Component;
 use crate::promotion::Mover;
 use crate::stacks::Stacks;
+use crate::stacks::caller::CallerForm;
 use crate::stacks::caller_edits::{appended, without_moved_block};
 
 const HEADER: &str = "# `vend rollback` wrote these blocks, so that the older version keeps the resources which a\n\
@@ -223,8 +225,38 @@ impl BlockWriter<'_> {
         let Some(file) = way.file else {
             return Ok(());
         };
-        for block in &way.blocks {
+        // An earlier rollback's blocks must now lead into the new ones, since no two blocks may lead to one address.
+        let mut blocks = way.blocks.clone();
+        for earlier in
+            way_back::blocks_in(&self.changes.over(self.files), &file)?.difference(&way.blocks)
+        {
+            let to = follow(&earlier.to, &way.blocks, true);
+            if to != earlier.to
+                && let Some(text) = without_moved_block(&file, &self.text(&file)?, earlier)
+            {
+                self.changes.write(self.files, &file, &text)?;
+                blocks.insert(MovedAddress {
+                    from: earlier.from.clone(),
+                    to,
+                });
+            }
+        }
+        for block in &blocks {
             self.add(each, &file, HEADER, block)?;
+        }
+        if !blocks.is_empty()
+            && each
+                .caller
+                .is_some_and(|caller| matches!(caller.form, CallerForm::TerragruntUnit))
+        {
+            let message = format!(
+                "Terragrunt's cache for {} may still have files of {}, whose `moved` blocks would fail the apply",
+                instance.id.stack, each.pair.from
+            );
+            self.outcome.problems.push(
+                Diagnostic::warning(message)
+                    .hint("apply from a fresh checkout, or pass `--source-update` to Terragrunt"),
+            );
         }
         Ok(())
     }

@@ -134,7 +134,7 @@ fn read<'t>(
 ) -> Result<Vec<Taking>> {
     let project = snapshot.project;
     let mut steps = Vec::new();
-    let mut by_commit: BTreeMap<Option<&str>, Vec<&Instance>> = BTreeMap::new();
+    let mut by_commit: BTreeMap<Option<&str>, Vec<Instance>> = BTreeMap::new();
     for (timeline, climbed) in climbs {
         let Some(instance) = snapshot.stacks.get(&timeline.id) else {
             continue;
@@ -144,14 +144,20 @@ fn read<'t>(
             .filter(|step| step.commit.is_some() || step.sequence.position == Position::WorkingTree)
         {
             let commit = step.commit.as_ref().map(|commit| commit.id.as_str());
-            steps.push((commit, &instance.id));
-            by_commit.entry(commit).or_default().push(instance);
+            // The call may have had another name in that commit.
+            let mut then = instance.clone();
+            if let Some(names) = timeline.names_at(step.sequence.position) {
+                then.id.name = names.id.name.clone();
+            }
+            steps.push((commit, &instance.id, then.id.clone()));
+            by_commit.entry(commit).or_default().push(then);
         }
     }
     steps.dedup();
     let mut callers = HashMap::new();
     for (commit, instances) in &by_commit {
-        let in_files = |files: &dyn Files| stacks::callers(project.inputs(files), instances);
+        let in_files =
+            |files: &dyn Files| stacks::callers(project.inputs(files), &Vec::from_iter(instances));
         let at = |commit| -> Result<Callers> {
             Ok(project
                 .files_at(commit)?
@@ -164,12 +170,12 @@ fn read<'t>(
         };
         callers.insert(commit, both);
     }
-    let taking = |(commit, id): &(Option<&str>, &InstanceId)| {
+    let taking = |(commit, id, then): &(Option<&str>, &InstanceId, InstanceId)| {
         let (before, after) = &callers[commit];
         Some(Taking {
             id: (*id).clone(),
-            before: before.get(id)?.clone(),
-            after: after.get(id)?.clone(),
+            before: before.get(then)?.clone(),
+            after: after.get(then)?.clone(),
         })
     };
     Ok(steps.iter().filter_map(taking).collect())

@@ -1,6 +1,7 @@
 //! Reads an Atmos instance's merged `vars` as a caller.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -68,5 +69,6 @@ fn read(scope: &Scope<'_>, file: &RelPath, written: Option<&Node>) -> Caller {
         file: file.clone(),
         form: CallerForm::Atmos(keys.map(str::to_owned)),
         moves: BTreeMap::new(),
+        objects: Arc::default(),
     }
 }

@@ -1,6 +1,7 @@
 //! Reads a `module` block's arguments, or a Terragrunt unit's `inputs`, as a caller.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -51,9 +52,10 @@ fn of_stack(inputs: Inputs<'_>, roots: &Roots<'_>, instances: &[&Instance]) -> O
     let (mut folder, given) = roots.run_of(instances[0]).ok()?;
     // A var file may be encrypted. The values that it gives are then compared by their expressions.
     _ = folder.give(inputs.files, &given);
+    let objects = Arc::new(objects(&folder.module));
     let read = |instance: &&Instance| {
         let caller = match instance.module_address() {
-            Some(address) => of_module(&folder.module, &instance.id.name, &address),
+            Some(address) => of_module(&folder.module, &instance.id.name, &address, &objects),
             None => of_unit(inputs, &folder),
         };
         Some((instance.id.clone(), caller?))
@@ -61,7 +63,32 @@ fn of_stack(inputs: Inputs<'_>, roots: &Roots<'_>, instances: &[&Instance]) -> O
     Some(instances.iter().filter_map(read).collect())
 }
 
-fn of_module(root: &Module, name: &str, address: &str) -> Option<Caller> {
+fn objects(root: &Module) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    for (kind, prefix) in [
+        ("variable", "var."),
+        ("module", "module."),
+        ("data", "data."),
+        ("resource", ""),
+    ] {
+        found.extend(
+            root.blocks(kind)
+                .map(|(_, block)| format!("{prefix}{}", block.labels.join("."))),
+        );
+    }
+    let locals = root
+        .blocks("locals")
+        .flat_map(|(_, block)| &block.attributes);
+    found.extend(locals.map(|(name, _)| format!("local.{name}")));
+    found
+}
+
+fn of_module(
+    root: &Module,
+    name: &str,
+    address: &str,
+    objects: &Arc<BTreeSet<String>>,
+) -> Option<Caller> {
     let (file, _) = root
         .blocks("module")
         .find(|(_, block)| block.label() == name)?;
@@ -81,6 +108,7 @@ fn of_module(root: &Module, name: &str, address: &str) -> Option<Caller> {
             keys: keys(&block, &scope),
         },
         moves: moves(root, &|block| block.reaches_into(address)),
+        objects: objects.clone(),
     })
 }
 
@@ -203,6 +231,7 @@ fn of_unit(inputs: Inputs<'_>, folder: &Folder) -> Option<Caller> {
         file,
         form: CallerForm::TerragruntUnit,
         moves: moves(&folder.module, &|_| true),
+        objects: Arc::default(),
     };
     for scope in Vec::from_iter(config.merged()).iter().rev() {
         add_inputs(&mut caller, scope);

@@ -1,6 +1,6 @@
 //! What a rollback undoes, and the `moved` blocks that it writes.
 
-use super::{LAYOUTS, Layout, STAGES, Team};
+use super::{LAYOUTS, Layout, STAGES, Team, module};
 
 const MOVING: [&str; 2] = ["t.a x?", "t.b t.a>t.b x?"];
 
@@ -73,6 +73,11 @@ fn the_file_in_a_shared_folder_stays_while_a_stage_needs_it_and_holds_no_other_c
         .write(&file, "resource \"t\" \"sly\" {}\n")
         .refuses("check", "rollback-file");
     team.project.git("restore .");
+    let below = file.replace("vend_rollback", "sub/vend_rollback");
+    team.project
+        .write(&below, "resource \"t\" \"sly\" {}\n")
+        .refuses("check", "rollback-file");
+    team.project.remove(&below);
     team.land("promote vpc@2.0.0 --to staging");
     assert_eq!(rollback_files(&team), "");
 }
@@ -155,4 +160,100 @@ fn a_checkout_that_is_behind_its_remote_is_warned() {
     copy.vend("rollback vpc --stage dev")
         .ok()
         .says("is behind the remote's main");
+}
+
+#[test]
+fn a_second_rollback_leads_the_earlier_blocks_into_its_own() {
+    let team = Team::new(
+        Layout::Roots,
+        &["t.a", "t.b t.a>t.b", "t.c t.a>t.b t.b>t.c"],
+        "",
+    );
+    team.take("dev", "2.0.0", "")
+        .take("dev", "3.0.0", "")
+        .land("rollback vpc --stage dev");
+    team.land("rollback vpc --stage dev");
+    let text = team
+        .project
+        .read("dev/vend_rollback_vpc.tf")
+        .replace("module.vpc.t.", "");
+    let lines = Vec::from_iter(
+        text.lines()
+            .filter_map(|line| Some(line.split_once(" = ")?.1)),
+    );
+    assert_eq!(lines, ["b", "a", "c", "b"]);
+}
+
+#[test]
+fn a_reverse_block_by_hand_must_aim_right_and_go_before_the_next_promotion() {
+    let team = Team::new(Layout::Roots, &MOVING, "");
+    let block =
+        |to: &str| format!("moved {{\n  from = module.vpc.t.b\n  to = module.vpc.t.{to}\n}}\n");
+    team.take("dev", "2.0.0", "").write("dev", "1.0.0", "");
+    team.project
+        .write("dev/vend_rollback_vpc.tf", block("typo"))
+        .vend("check --base HEAD")
+        .says("warning[moved-blocks]");
+    team.project
+        .remove("dev/vend_rollback_vpc.tf")
+        .write("dev/back.tf", block("a"))
+        .commit("Back");
+    team.project.refuses(
+        "promote vpc@2.0.0 --to dev",
+        "leads away from module.vpc.t.b",
+    );
+}
+
+#[test]
+fn a_rename_of_an_inherited_input_is_undone_with_todays_value() {
+    let team = Team::new(Layout::Terragrunt, &["a?", "b?"], "");
+    let write = |version, inputs| {
+        let head = "include {\n  path = \"../root.hcl\"\n}\n".to_owned();
+        team.project
+            .write("root.hcl", "inputs = { a = 0 }\n")
+            .write(&team.file("dev"), head + &team.text(version, inputs))
+            .commit("By hand");
+    };
+    for first in ["a=1", ""] {
+        write("1.0.0", first);
+        write("2.0.0", if first.is_empty() { "b=0" } else { "b=1" });
+        write("2.0.0", "b=7");
+        team.land("rollback vpc --stage dev");
+        assert!(
+            team.project
+                .read(&team.file("dev"))
+                .ends_with("{\n  a = 7\n}\n")
+        );
+    }
+}
+
+#[test]
+fn an_input_is_not_restored_if_it_refers_to_what_is_gone() {
+    let team = Team::new(Layout::Roots, &["a?", ""], "a=t.helper.id");
+    team.project
+        .write("dev/helper.tf", module("t.helper"))
+        .commit("Help")
+        .remove("dev/helper.tf");
+    team.take("dev", "2.0.0", "")
+        .land("rollback vpc --stage dev")
+        .says("were not put back: a");
+    team.has("dev", "1.0.0", "");
+}
+
+#[test]
+fn inputs_are_restored_after_the_call_was_renamed() {
+    let team = Team::new(Layout::Roots, &["a", "b"], "a=1");
+    team.take("dev", "2.0.0", "b=1").project.replace(
+        "dev/main.tf",
+        "module \"vpc\"",
+        "module \"core\"",
+    );
+    team.project
+        .write(
+            "dev/moved.tf",
+            "moved {\n  from = module.vpc\n  to = module.core\n}\n",
+        )
+        .commit("Rename");
+    team.land("rollback vpc --stage dev")
+        .says("input `b` is renamed to `a`");
 }

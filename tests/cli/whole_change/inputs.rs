@@ -197,3 +197,41 @@ fn a_deprecated_input_is_reported() {
         .says("input `a` is now deprecated")
         .says("dev sets this input");
 }
+
+#[test]
+fn an_input_that_both_versions_have_is_no_new_name() {
+    let team = Team::new(Layout::Roots, &["legacy? public?", "public?"], "legacy=N");
+    team.take("dev", "2.0.0", "public=0")
+        .project
+        .refuses("promote vpc --to staging", "`public`");
+    team.take("dev", "2.0.0", "public=9")
+        .land("rollback vpc --stage dev");
+    team.has("dev", "1.0.0", "legacy=0 public=9");
+}
+
+#[test]
+fn a_secret_is_not_shown_and_the_pipeline_may_supply_it() {
+    let team = Team::new(Layout::Terragrunt, &["old", "token"], "old=N");
+    team.take("dev", "2.0.0", "token=31337")
+        .project
+        .refuses("promote vpc --to staging", "`token`")
+        .omits("31337");
+    team.project
+        .write("vend.yaml", "supplied_inputs: [token]\n");
+    team.land("promote vpc --to staging");
+}
+
+#[test]
+fn check_notices_a_value_that_is_lost_by_hand_or_in_a_shared_file() {
+    let team = Team::new(Layout::Terragrunt, &["a?", "b?"], "a=1");
+    team.take("dev", "2.0.0", "b=1")
+        .write("staging", "2.0.0", "");
+    team.project
+        .vend("check --base HEAD")
+        .ok()
+        .says("loses its value for a");
+    team.write("staging", "2.0.0", "b=1")
+        .write("prod", "1.0.0", "b=1");
+    team.project
+        .refuses("check --base HEAD", "in prod stays on its version");
+}
