@@ -1,5 +1,6 @@
 //! Flags that several commands have.
 
+use super::Context;
 use clap::Args;
 
 use crate::fetch::Network;
@@ -31,7 +32,7 @@ impl Writing {
 /// The flags of `promote` and `rollback`.
 #[derive(Args)]
 pub struct MoveFlags {
-    /// Only this stack; may be repeated, or a glob
+    /// Only this stack, by its name or folder; may be repeated, or a glob
     #[arg(short, long)]
     stack: Vec<String>,
     /// Only this pipeline
@@ -54,9 +55,9 @@ pub struct MoveFlags {
 }
 
 impl MoveFlags {
-    pub fn selector(&self) -> Selector {
+    pub fn selector(&self, context: &Context) -> Selector {
         Selector {
-            stacks: self.stack.clone(),
+            stacks: context.stack_names(&self.stack),
             instances: self.instance.clone(),
             pipeline: self.pipeline.clone(),
             ..Selector::default()
@@ -105,7 +106,7 @@ pub fn reason(text: &str) -> Result<String, &'static str> {
 pub struct ApplyFlags {
     /// Only this component
     component: Option<String>,
-    /// Only this stack; may be repeated, or a glob
+    /// Only this stack, by its name or folder; may be repeated, or a glob
     #[arg(short, long)]
     stack: Vec<String>,
     /// Only this stage
@@ -120,12 +121,12 @@ pub struct ApplyFlags {
 }
 
 impl ApplyFlags {
-    pub fn selector(self) -> Selector {
+    pub fn selector(self, context: &Context) -> Selector {
         Selector {
             component: self.component,
             stage: self.stage,
             pipeline: self.pipeline,
-            stacks: self.stack,
+            stacks: context.stack_names(&self.stack),
             instances: self.instance,
         }
     }

@@ -15,6 +15,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use self::commands::Command;
 use self::console::{Console, Exit, Format, Verbosity};
 use crate::fetch::Network;
+use crate::model::text::after;
 use crate::model::{Environment, Result};
 use crate::project::Project;
 use crate::workspace::{self, Intent};
@@ -115,6 +116,23 @@ pub struct Context {
 }
 
 impl Context {
+    /// The values of `--stack`, in which the path to a root or a unit has become its name. Such a path starts from
+    /// the starting folder, as for `terraform -chdir`.
+    pub fn stack_names(&self, typed: &[String]) -> Vec<String> {
+        let name_of = |typed: &String| {
+            let (path, run) = typed
+                .split_once(':')
+                .map_or((typed.as_str(), None), |(path, run)| (path, Some(run)));
+            let name =
+                workspace::root_at(&self.dir, path, &self.environment).map(|root| root.to_string());
+            name.unwrap_or_else(|| {
+                path.trim_start_matches("./")
+                    .trim_end_matches('/')
+                    .to_owned()
+            }) + &after(":", run)
+        };
+        typed.iter().map(name_of).collect()
+    }
     /// Opens the project around the starting folder for as long as `work` takes.
     pub fn in_project<T>(
         &self,

@@ -1,5 +1,6 @@
 //! Which credentials go to which host. Each goes to its own host alone.
 
+use super::cli_settings::CliSettings;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
@@ -9,10 +10,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use url::Url;
 
+use crate::model::Environment;
 use crate::model::secret::{Login, Secret};
 use crate::model::text::printable;
-use crate::model::{Environment, RelPath};
-use crate::syntax::hcl;
 use crate::sys::fs;
 use crate::sys::http::{basic, bearer};
 use crate::sys::process::{self, Timeout};
@@ -107,11 +107,12 @@ fn read_json(path: PathBuf) -> Option<Value> {
     serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }
 
-/// Docker's login for a registry, else a GitHub token for GitHub's.
-pub fn for_registry(environment: &Environment, registry: &str) -> Option<Login> {
-    let from_docker = docker(environment, registry);
-    if from_docker.is_some() || registry != "ghcr.io" {
-        return from_docker;
+/// OpenTofu's login for a repository, else Docker's or Podman's for its registry, else a GitHub token for GitHub's.
+pub fn for_registry(environment: &Environment, registry: &str, repository: &str) -> Option<Login> {
+    let stored = from_tofu_settings(environment, registry, repository)
+        .or_else(|| docker(environment, registry));
+    if stored.is_some() || registry != "ghcr.io" {
+        return stored;
     }
     let user = environment
         .first_of(&["ATMOS_GITHUB_USERNAME", "GITHUB_ACTOR", "GITHUB_USERNAME"])
@@ -119,24 +120,60 @@ pub fn for_registry(environment: &Environment, registry: &str) -> Option<Login> 
     Some(login(user, environment.first_of(&GITHUB_TOKENS[1..])?))
 }
 
+/// The `oci_credentials` block whose label has the most of the repository's path.
+fn from_tofu_settings(
+    environment: &Environment,
+    registry: &str,
+    repository: &str,
+) -> Option<Login> {
+    let settings = CliSettings::read(environment);
+    let address = format!("{registry}/{repository}/");
+    let fitting = settings
+        .blocks("oci_credentials")
+        .filter(|(label, _)| address.starts_with(&format!("{label}/")));
+    let (_, block) = fitting.min_by_key(|(label, _)| std::cmp::Reverse(label.len()))?;
+    if let Some(helper) = block["docker_credentials_helper"].as_str() {
+        return from_docker_helper(helper, registry);
+    }
+    match block["refresh_token"].as_str() {
+        Some(token) => Some(login(TOKEN_USER, token)),
+        None => Some(login(
+            block["username"].as_str()?,
+            block["password"].as_str()?,
+        )),
+    }
+}
+
 fn docker(environment: &Environment, registry: &str) -> Option<Login> {
-    let dir = environment
-        .get("DOCKER_CONFIG")
-        .map(PathBuf::from)
-        .or_else(|| in_home(environment, ".docker"))?;
-    let config = read_json(dir.join("config.json"))?;
+    let below =
+        |variable: &str, path: &str| Some(PathBuf::from(environment.get(variable)?).join(path));
+    let files = [
+        below("DOCKER_CONFIG", "config.json")
+            .or_else(|| in_home(environment, ".docker/config.json")),
+        below("XDG_RUNTIME_DIR", "containers/auth.json"),
+        below("XDG_CONFIG_HOME", "containers/auth.json")
+            .or_else(|| in_home(environment, ".config/containers/auth.json")),
+    ];
     let server = if DOCKER_HUB.contains(&registry) {
         "https://index.docker.io/v1/"
     } else {
         registry
     };
-    from_docker_helper(&config, server).or_else(|| from_docker_file(&config, server))
+    files
+        .into_iter()
+        .flatten()
+        .filter_map(read_json)
+        .find_map(|config| {
+            let helper = config["credHelpers"][server]
+                .as_str()
+                .or(config["credsStore"].as_str());
+            helper
+                .and_then(|helper| from_docker_helper(helper, server))
+                .or_else(|| from_docker_file(&config, server))
+        })
 }
 
-fn from_docker_helper(config: &Value, server: &str) -> Option<Login> {
-    let helper = config["credHelpers"][server]
-        .as_str()
-        .or(config["credsStore"].as_str())?;
+fn from_docker_helper(helper: &str, server: &str) -> Option<Login> {
     let mut command = Command::new(format!("docker-credential-{helper}"));
     let output = process::run(command.arg("get"), server.as_bytes(), HELPER_TIMEOUT).ok()?;
     let reply: Value = serde_json::from_slice(&output.stdout).ok()?;
@@ -170,58 +207,14 @@ fn from_docker_file(config: &Value, server: &str) -> Option<Login> {
     Some(login(user, password))
 }
 
-/// The blocks of a kind in the CLI configuration of Terraform, and then in OpenTofu's.
-fn terraform_settings(environment: &Environment, kind: &str) -> Vec<hcl::Block> {
-    let paths = match environment.get("TF_CLI_CONFIG_FILE") {
-        Some(path) => vec![Some(PathBuf::from(path))],
-        None => vec![
-            in_home(environment, ".terraformrc"),
-            in_home(environment, ".tofurc"),
-            in_tofu_folder(environment, "tofurc"),
-        ],
-    };
-    let configs = paths
-        .into_iter()
-        .filter_map(|path| hcl::parse(&RelPath::root(), &fs::read_text(&path?).ok()??).ok());
-    configs
-        .flat_map(|config| config.blocks)
-        .filter(|block| block.kind == kind)
-        .collect()
-}
-
-fn in_tofu_folder(environment: &Environment, name: &str) -> Option<PathBuf> {
-    Some(
-        PathBuf::from(environment.get("XDG_CONFIG_HOME")?)
-            .join("opentofu")
-            .join(name),
-    )
-}
-
-/// The block of a kind for `host` in the CLI configuration.
-pub fn terraform_setting(environment: &Environment, kind: &str, host: &str) -> Option<hcl::Block> {
-    terraform_settings(environment, kind)
-        .into_iter()
-        .find(|block| block.label().eq_ignore_ascii_case(host))
-}
-
-fn from_login_file(environment: &Environment, host: &str) -> Option<Secret> {
-    let paths = [
-        in_home(environment, ".terraform.d/credentials.tfrc.json"),
-        in_tofu_folder(environment, "credentials.tfrc.json"),
-    ];
-    paths.into_iter().find_map(|path| {
-        read_json(path?)?["credentials"][host]["token"]
-            .as_str()
-            .map(bearer)
-    })
-}
-
 /// Asks the `credentials_helper`, which is a program among the plugins.
-fn from_terraform_helper(environment: &Environment, host: &str) -> Option<Secret> {
-    let helper = terraform_settings(environment, "credentials_helper")
-        .into_iter()
-        .next()?;
-    let name = format!("terraform-credentials-{}", helper.label());
+fn from_terraform_helper(
+    environment: &Environment,
+    settings: &CliSettings,
+    host: &str,
+) -> Option<Secret> {
+    let (label, helper) = settings.blocks("credentials_helper").next()?;
+    let name = format!("terraform-credentials-{label}");
     let dir = in_home(environment, ".terraform.d/plugins")?;
     let for_platform = std::fs::read_dir(&dir)
         .ok()?
@@ -235,11 +228,11 @@ fn from_terraform_helper(environment: &Environment, host: &str) -> Option<Secret
     let program = candidates
         .find(|entry| entry.file_name().to_str().is_some_and(is_helper))?
         .path();
-    let arguments = helper
-        .attribute("args")
-        .map_or(&[][..], hcl::Expr::items)
-        .iter()
-        .filter_map(hcl::Expr::text);
+    let arguments = helper["args"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     let output = process::run(
         Command::new(program).args(arguments).args(["get", host]),
         b"",
@@ -252,7 +245,11 @@ fn from_terraform_helper(environment: &Environment, host: &str) -> Option<Secret
 }
 
 /// The token that Terraform would send to a module registry.
-pub fn for_modules(environment: &Environment, host: &str) -> Option<Secret> {
+pub fn for_modules(
+    environment: &Environment,
+    settings: &CliSettings,
+    host: &str,
+) -> Option<Secret> {
     let names_host = |name: &str| {
         name.strip_prefix("TF_TOKEN_").is_some_and(|rest| {
             rest.replace("__", "-")
@@ -266,12 +263,11 @@ pub fn for_modules(environment: &Environment, host: &str) -> Option<Secret> {
         .map(|(_, token)| bearer(token));
     from_variable
         .or_else(|| {
-            terraform_setting(environment, "credentials", host)?
-                .text("token")
+            settings.for_host("credentials", host)?["token"]
+                .as_str()
                 .map(bearer)
         })
-        .or_else(|| from_login_file(environment, host))
-        .or_else(|| from_terraform_helper(environment, host))
+        .or_else(|| from_terraform_helper(environment, settings, host))
 }
 
 #[cfg(test)]

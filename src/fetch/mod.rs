@@ -4,6 +4,7 @@
 
 mod archive;
 pub mod cache;
+mod cli_settings;
 mod credentials;
 mod git;
 mod http;
@@ -27,6 +28,7 @@ use self::cache::Cache;
 use crate::model::observer::{Deaf, Tally};
 use crate::model::secret::{Login, Secret};
 use crate::model::settings::{Retry, Signers};
+use crate::model::source::PUBLIC_REGISTRY;
 use crate::model::{Diagnostic, Observer, ProjectEnv, Result, Source, Version};
 use crate::sys::git::UserConfig;
 use crate::sys::http::Client;
@@ -168,6 +170,8 @@ pub struct Fetcher<'a> {
     git_config: OnceLock<UserConfig>,
     /// The git sources whose tags must be signed.
     pub signers: Vec<Signers>,
+    /// The registry for an address without a host.
+    pub default_registry: &'static str,
 }
 
 impl<'a> Fetcher<'a> {
@@ -188,20 +192,21 @@ impl<'a> Fetcher<'a> {
             http: Client::new(timeout, observer),
             git_config: OnceLock::new(),
             signers: Vec::new(),
+            default_registry: PUBLIC_REGISTRY,
         }
     }
 
     /// For what only informs: it says nothing, and waits no longer than `network` allows.
     pub fn quietly(&self, network: Network) -> Self {
-        Self::new(
-            self.env,
-            &Deaf,
-            if self.is_online() {
-                network
-            } else {
-                Network::Offline
-            },
-        )
+        let network = if self.is_online() {
+            network
+        } else {
+            Network::Offline
+        };
+        Self {
+            default_registry: self.default_registry,
+            ..Self::new(self.env, &Deaf, network)
+        }
     }
 
     pub fn cache(&self) -> &Cache<'a> {

@@ -41,6 +41,8 @@ impl ImageManifest {
 #[derive(Deserialize)]
 struct Descriptor {
     digest: Digest,
+    #[serde(default, rename = "mediaType")]
+    media_type: String,
     #[serde(default)]
     annotations: BTreeMap<String, String>,
     #[serde(default)]
@@ -215,6 +217,11 @@ impl Registry<'_> {
         {
             manifest = self.manifest(&entry.digest.clone())?;
         }
+        // An OpenTofu module package is its one zip layer. Any other layer is about that package.
+        let is_package = |layer: &Descriptor| layer.media_type == "archive/zip";
+        if manifest.layers.iter().any(is_package) {
+            manifest.layers.retain(is_package);
+        }
         let mut unpacked = Unpacked::default();
         for layer in &manifest.layers {
             let bytes = self.content("blobs", &layer.digest)?;
@@ -262,7 +269,11 @@ impl Registry<'_> {
             .unwrap_or_default()
             .to_owned();
         let login = self.image.login.clone().or_else(|| {
-            credentials::for_registry(&self.fetcher.env.variables, &self.image.registry)
+            credentials::for_registry(
+                &self.fetcher.env.variables,
+                &self.image.registry,
+                &self.image.repository,
+            )
         });
         // Stale credentials must not bar a public image, so try without them too.
         for login in login.iter().map(Some).chain([None]) {

@@ -4,10 +4,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::cli_settings::CliSettings;
 use super::redirect::{absolute, fetch_location};
 use super::{Catalogue, Fetched, Fetcher, Request, SourceKind, credentials};
 use crate::model::settings::Retry;
-use crate::model::source::{Origin, PUBLIC_REGISTRY, RegistryModule};
+use crate::model::source::{Origin, RegistryModule};
 use crate::model::{Diagnostic, Result, Source, Version};
 use crate::sys::http::{self, Response};
 
@@ -44,7 +45,13 @@ impl Catalogue for RegistryModule {
 
     fn versions(&self, fetcher: &Fetcher<'_>) -> Result<Vec<Version>> {
         let path = format!("{}/versions", self.path);
-        let response = get(fetcher, &self.host, MODULES, &path, &Retry::default())?;
+        let response = get(
+            fetcher,
+            self.host_for(fetcher),
+            MODULES,
+            &path,
+            &Retry::default(),
+        )?;
         listed(&response, "/modules/0/versions")
     }
 }
@@ -55,7 +62,8 @@ fn fetch(fetcher: &Fetcher<'_>, module: &RegistryModule, request: &Request<'_>) 
             .hint("add `?version={{.Version}}`")
             .fail();
     };
-    let name = format!("tfr://{}/{}?version={version}", module.host, module.path);
+    let host = module.host_for(fetcher);
+    let name = format!("tfr://{host}/{}?version={version}", module.path);
     let noted = match request.settled() {
         Some(_) => fetcher.cache.note(&name),
         None => fetcher.remembered(&name, &request.want),
@@ -66,17 +74,21 @@ fn fetch(fetcher: &Fetcher<'_>, module: &RegistryModule, request: &Request<'_>) 
         return Ok(fetched);
     }
     fetcher.require_network(&name)?;
-    let response = get(
-        fetcher,
-        &module.host,
-        MODULES,
-        &format!(
-            "{}/{}/download",
-            module.path,
-            version.trim_start_matches('v')
-        ),
-        &request.retry,
-    )?;
+    let download = |version: &str| {
+        get(
+            fetcher,
+            host,
+            MODULES,
+            &format!("{}/{version}/download", module.path),
+            &request.retry,
+        )
+    };
+    let response = download(version.trim_start_matches('v')).or_else(|error| {
+        match listed_as(fetcher, module, version) {
+            Some(listed) => download(listed.as_str()),
+            None => Err(error),
+        }
+    })?;
     let in_body = response
         .json::<Value>()
         .ok()
@@ -98,11 +110,35 @@ fn fetch(fetcher: &Fetcher<'_>, module: &RegistryModule, request: &Request<'_>) 
     fetch_location(fetcher, &location, request)
 }
 
+impl RegistryModule {
+    /// Terraform and OpenTofu each have a registry of their own for an address without a host.
+    fn host_for(&self, fetcher: &Fetcher<'_>) -> &str {
+        if self.has_host {
+            &self.host
+        } else {
+            fetcher.default_registry
+        }
+    }
+}
+
+/// The registry's other spelling of a version. Terraform takes `3.4` for 3.4.0, and `3.5.0` for 3.5.0+b1.
+fn listed_as(fetcher: &Fetcher<'_>, module: &RegistryModule, written: &str) -> Option<Version> {
+    let wanted = Version::new(written).number()?;
+    let is_same = |listed: &Version| {
+        listed.as_str() != written.trim_start_matches('v')
+            && listed.number().is_some_and(|number| {
+                (0..3).all(|place| number.part(place) == wanted.part(place))
+                    && number.pre == wanted.pre
+            })
+    };
+    module.versions(fetcher).ok()?.into_iter().find(is_same)
+}
+
 pub fn provider_versions(fetcher: &Fetcher<'_>, address: &str) -> Result<Vec<Version>> {
     let (host, name) = address
         .split_once('/')
         .filter(|(_, rest)| rest.contains('/'))
-        .unwrap_or((PUBLIC_REGISTRY, address));
+        .unwrap_or((fetcher.default_registry, address));
     listed(
         &get(
             fetcher,
@@ -135,13 +171,19 @@ fn get(
     retry: &Retry,
 ) -> Result<Response> {
     let environment = &fetcher.env.variables;
-    let token = credentials::for_modules(environment, host);
-    let configured = credentials::terraform_setting(environment, "host", host);
-    let base = match configured
-        .as_ref()
-        .and_then(|block| block.attribute("services")?.get(service)?.text())
-    {
-        Some(base) => base.to_owned(),
+    let settings = CliSettings::read(environment);
+    for path in &settings.unreadable {
+        let warning = Diagnostic::warning(format!(
+            "{} cannot be read, so its registry tokens are not used",
+            path.display()
+        ));
+        fetcher
+            .observer
+            .notice(warning.hint("`terraform version` shows what is wrong with it"));
+    }
+    let token = credentials::for_modules(environment, &settings, host);
+    let base = match settings.service(host, service) {
+        Some(base) => base,
         None => {
             let response = fetcher
                 .http

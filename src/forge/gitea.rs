@@ -32,8 +32,12 @@ impl Dialect for Gitea {
     }
 
     fn merged_head(&self, api: &Api<'_>, commit: &str) -> Result<Option<String>> {
-        let pull = api.get(&format!("commits/{commit}/pull"))?;
-        Ok(pull["head"]["sha"].as_str().map(str::to_owned))
+        let Some(number) = api.get(&format!("commits/{commit}/pull"))?["number"].as_u64() else {
+            return Ok(None);
+        };
+        // The pull request's own `head` follows its branch even after the merge. This ref stays where it was.
+        let refs = api.get(&format!("git/refs/pull/{number}/head"))?;
+        Ok(refs[0]["object"]["sha"].as_str().map(str::to_owned))
     }
 
     fn pulls(&self) -> &'static str {
@@ -75,10 +79,28 @@ impl Dialect for Gitea {
 
     /// The combined state covers only one page, so each context is read by itself.
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>> {
-        named(
-            &api.list(&format!("commits/{commit}/status"), &[], "/statuses")?,
-            "context",
-            "status",
-        )
+        let mut statuses = api.list(&format!("commits/{commit}/status"), &[], "/statuses")?;
+        for status in &mut statuses {
+            if never_ran(api, commit, status)? {
+                status["status"] = "skipped".into();
+            }
+        }
+        named(&statuses, "context", "status")
     }
+}
+
+/// Only its description tells a job that was skipped from a success, and one that was cancelled from a failure. A
+/// cancelled job counts as having run if its previous status says so.
+fn never_ran(api: &Api<'_>, commit: &str, status: &Value) -> Result<bool> {
+    if status["description"] != "Has been cancelled" {
+        return Ok(status["description"] == "Has been skipped");
+    }
+    let all = api.list(&format!("commits/{commit}/statuses"), &[], "")?;
+    let earlier = all.iter().filter(|other| {
+        other["context"] == status["context"] && other["id"].as_u64() < status["id"].as_u64()
+    });
+    let previous = earlier.max_by_key(|other| other["id"].as_u64());
+    Ok(previous.is_none_or(|previous| {
+        previous["description"] != "Has started running" && previous["description"] != "In progress"
+    }))
 }

@@ -121,12 +121,31 @@ impl Dialect for GitHub {
 
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>> {
         let statuses = api.list(&format!("commits/{commit}/status"), &[], "/statuses")?;
-        let runs = check_runs(api, commit)?;
+        let mut runs = check_runs(api, commit)?;
+        for run in runs
+            .iter_mut()
+            .filter(|run| run["conclusion"] == "cancelled")
+        {
+            if never_started(api, run)? {
+                run["conclusion"] = "skipped".into();
+            }
+        }
         Ok([
             named(&statuses, "context", "state")?,
             named(&runs, "name", "conclusion")?,
         ]
         .concat())
+    }
+}
+
+/// A job of Actions has a starting time from the moment that it is queued, so only its steps tell.
+fn never_started(api: &Api<'_>, run: &Value) -> Result<bool> {
+    if run["app"]["slug"] != "github-actions" {
+        return Ok(run["started_at"].is_null() || run["steps"] == json!([]));
+    }
+    match api.get(&format!("actions/jobs/{}", run["id"])) {
+        Err(error) if error.has_cause(Cause::Forbidden) => Ok(false),
+        job => Ok(job?["steps"] == json!([])),
     }
 }
 

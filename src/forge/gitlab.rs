@@ -114,11 +114,22 @@ impl Dialect for GitLab {
     }
 
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>> {
-        named(
-            &api.list(&format!("repository/commits/{commit}/statuses"), &[], "")?,
-            "name",
-            "status",
-        )
+        let mut jobs = api.list(&format!("repository/commits/{commit}/statuses"), &[], "")?;
+        // A commit's statuses leave out the jobs of child pipelines.
+        for child in api.list(
+            "pipelines",
+            &[("sha", commit), ("source", "parent_pipeline")],
+            "",
+        )? {
+            jobs.extend(api.list(&format!("pipelines/{}/jobs", child["id"]), &[], "")?);
+        }
+        for job in jobs
+            .iter_mut()
+            .filter(|job| job["status"] == "canceled" && job["started_at"].is_null())
+        {
+            job["status"] = "skipped".into();
+        }
+        named(&jobs, "name", "status")
     }
 }
 

@@ -220,7 +220,7 @@ fn read_all<T>(
 }
 
 /// What a job is called that exists and never ran.
-const NEVER_RAN: [&str; 4] = ["skipped", "manual", "created", "scheduled"];
+const NEVER_RAN: [&str; 5] = ["skipped", "manual", "created", "scheduled", "stale"];
 
 /// Later variants are worse. Whatever is unknown is pending, never a success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -251,8 +251,10 @@ pub struct Status {
     /// When it ended.
     pub time: Option<Timestamp>,
     pub url: Option<String>,
-    /// False for a job that was skipped, or waits to be started. Its state is pending.
+    /// False for a job that was skipped, was cancelled before it started, or waits for a person. Its state is pending.
     pub has_run: bool,
+    /// Whether it is Atlantis's status of a plan without changes.
+    pub is_empty_plan: bool,
     began: Option<Timestamp>,
     id: Option<u64>,
 }
@@ -270,8 +272,10 @@ fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<Status>> {
             name: entry[name].as_str()?.to_owned(),
             state: CommitStatus::of(word),
             has_run: word.is_none_or(|word| !NEVER_RAN.contains(&word)),
+            is_empty_plan: word == Some("success")
+                && first_of(&["description"]).is_some_and(|text| text.starts_with("No changes.")),
             time: time(&["completed_at", "finished_at", "updated_at", "created_at"]),
-            url: first_of(&["target_url", "html_url"]).map(str::to_owned),
+            url: first_of(&["target_url", "html_url", "web_url"]).map(str::to_owned),
             began: time(&["started_at", "created_at"]),
             id: entry["id"].as_u64(),
         })

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Scratch;
 use crate::interface::plan::{Plan, Summary};
+use crate::model::Cause;
 use crate::model::{Diagnostic, Observer, RelPath, Result};
 use crate::stacks::plan::{PlanSetup, Wrapper};
 use crate::stacks::terraform::providers::LOCK_FILE;
@@ -52,6 +53,12 @@ fn without_excerpts(errors: &str) -> String {
         .join("\n")
 }
 
+/// What the `remote` backend says for a remote run, and what `cloud` says for a workspace that is connected to a repository.
+const SAVES_NO_PLAN: [&str; 2] = [
+    "Saving a generated plan is currently not supported",
+    "Saved plans not allowed",
+];
+
 /// Terraform has no exit code for this, so its words must do.
 fn lacks_workspace(errors: &str) -> bool {
     errors
@@ -70,11 +77,11 @@ impl TerraformCli {
         let mut run = WorkingDir::new(&cli, scratch, &setup.dir)?;
         run.wrapper = setup.wrapper;
         run.variables.clone_from(&setup.variables);
-        if let Some(workspace) = &setup.workspace {
-            run.variables
-                .push(("TF_WORKSPACE".to_owned(), workspace.clone()));
+        if run.init(setup)? {
+            run.plan(setup).map(Some)
+        } else {
+            Ok(None)
         }
-        run.plan(setup)
     }
 
     /// The program that the stack names wins, unless this one says where that program is.
@@ -145,24 +152,54 @@ impl<'a> WorkingDir<'a> {
         let (how, hint) = match output.exit {
             ExitStatus::Code(0) => return Ok(output),
             ExitStatus::TimedOut => ("timed out", "raise `--timeout`"),
+            _ if SAVES_NO_PLAN
+                .iter()
+                .any(|words| output.errors().contains(words)) =>
+            {
+                (
+                    "cannot save a plan in this HCP Terraform workspace",
+                    "leave `plan: true` off for this stage, and read the plan that HCP Terraform makes for the pull request",
+                )
+            }
             _ => ("failed", "fix what it reports, and run this again"),
         };
         Diagnostic::error(format!("`{} {subcommand}` {how}", self.cli.program))
             .at(self.dir)
             .details(last_lines(&without_excerpts(&output.errors()), 15))
             .hint(hint)
+            .caused_by(Cause::RunFailed)
             .fail()
     }
 
-    fn plan(&self, setup: &PlanSetup) -> Result<Option<Summary>> {
+    /// False if the workspace does not exist. Under `TF_WORKSPACE`, `init` creates the first workspace of a backend, so
+    /// the workspace is selected in the data folder instead. `init` then fails, or selects another one.
+    fn init(&mut self, setup: &PlanSetup) -> Result<bool> {
+        let selection = self.data.path().join("data/environment");
+        let probed = setup.workspace.as_ref().filter(|_| self.wrapper.is_none());
+        if let Some(workspace) = &setup.workspace {
+            fs::publish(&selection, workspace.as_bytes())?;
+            self.variables.push((
+                "TF_WORKSPACE".to_owned(),
+                probed.map_or(workspace.clone(), |_| String::new()),
+            ));
+        }
         let init = self.run(&with(
             &["init", "-no-color", "-input=false"],
             &setup.init_arguments,
         ))?;
         if !init.succeeded() && lacks_workspace(&init.errors()) {
-            return Ok(None);
+            return Ok(false);
         }
         self.require_success("init", init)?;
+        let Some(workspace) = probed else {
+            return Ok(true);
+        };
+        self.variables
+            .push(("TF_WORKSPACE".to_owned(), workspace.clone()));
+        Ok(fs::read_text(&selection)?.is_some_and(|selected| selected.trim() == workspace))
+    }
+
+    fn plan(&self, setup: &PlanSetup) -> Result<Summary> {
         let file = self.data.path().join("plan").to_string_lossy().into_owned();
         self.succeed(&with(
             &[
@@ -180,7 +217,7 @@ impl<'a> WorkingDir<'a> {
                 .at(self.dir)
                 .hint("check the version of Terraform")
         })?;
-        Ok(Some(plan.summary()))
+        Ok(plan.summary())
     }
 
     /// The lock file for the folder's providers; with no `platforms`, for this one.

@@ -1,7 +1,8 @@
 //! Which step of a timeline each receipt tells of.
 //!
 //! A receipt tells of the step that its commit had, so an apply from before a rollback says nothing
-//! of a second try. Where this clone lacks that commit, the time decides.
+//! of a second try. Where this clone lacks that commit, the time decides. A failure also counts for the step that
+//! takes its version next, so that amending or rebasing the commit that failed does not clear the failure.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -55,10 +56,29 @@ pub fn of(
 
     let mut applies = Vec::new();
     for (index, receipt) in own.iter().enumerate() {
-        let apply = match places.get(&receipt.run.commit) {
-            Some(place) => by_place(timeline, receipt, *place),
-            None => by_time(timeline, &ledger.component, receipt, &own[index + 1..]),
+        let later = &own[index + 1..];
+        let (mut apply, next_step) = match places.get(&receipt.run.commit) {
+            Some(place) => (
+                by_place(timeline, receipt, *place),
+                timeline
+                    .steps
+                    .partition_point(|step| step.sequence.position <= *place),
+            ),
+            None => (
+                by_time(timeline, &ledger.component, receipt, later),
+                steps_that_may_have_held(&timeline.steps, receipt.run.time).end,
+            ),
         };
+        let is_last_word = || later.iter().all(|other| other.version != receipt.version);
+        if !receipt.is_success()
+            && apply.as_ref().is_none_or(|apply| apply.step.is_none())
+            && receipt.id == timeline.id
+            && is_last_word()
+        {
+            let step = (next_step..timeline.steps.len())
+                .find(|step| timeline.steps[*step].to.running() == Some(&receipt.version));
+            apply = step.map(|step| Apply::new(receipt, Some(step))).or(apply);
+        }
         applies.extend(apply);
     }
     applies.into()
@@ -75,10 +95,7 @@ fn by_place(timeline: &Timeline, receipt: &Arc<Receipt>, place: Position) -> Opt
         .rposition(|step| step.sequence.position <= place)?;
     let pinned = &timeline.steps[index].to;
     let step = (pinned.running() == Some(&receipt.version)).then_some(index);
-    (*id == receipt.id && *pinned != Presence::Absent).then(|| Apply {
-        receipt: receipt.clone(),
-        step,
-    })
+    (*id == receipt.id && *pinned != Presence::Absent).then(|| Apply::new(receipt, step))
 }
 
 /// `later` are the instance's receipts after this one.
@@ -112,10 +129,7 @@ fn by_time(
                 .all(|step| step.to.running() != Some(&other.version))
         })
     };
-    was_there.then(|| Apply {
-        receipt: receipt.clone(),
-        step: step.filter(|index| !is_undone(*index)),
-    })
+    was_there.then(|| Apply::new(receipt, step.filter(|index| !is_undone(*index))))
 }
 
 /// Several may, since the times of commits are coarse, and a shallow clone's first commit stands
@@ -158,17 +172,27 @@ pub struct LandedMove {
     pub pipeline: Option<PipelineName>,
     pub version: Version,
     pub commit: String,
-    pub time: Timestamp,
-    /// Later commits that changed its stack and left its pin, newest first.
-    pub later: Vec<String>,
-    /// Whether an apply of any part of its stack is one of all of it.
-    pub is_applied_with_stack: bool,
+    /// The commit that moved the pin on, if one has.
+    pub until: Option<String>,
+    /// The commits for which it has receipts already.
+    pub recorded: Vec<String>,
+    /// Later commits that moved another pin of its root, so that no path filter can have left the root out.
+    pub with_its_root: Vec<String>,
 }
 
 impl LandedMove {
     /// None for a step that runs nothing, or is not on the default branch.
-    pub fn of(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Self> {
+    pub fn of(component: &ComponentId, timeline: &Timeline, index: usize) -> Option<Self> {
+        let step = &timeline.steps[index];
         let commit = step.commit.as_ref().filter(|commit| commit.has_landed)?;
+        let next = timeline
+            .steps
+            .get(index + 1)
+            .and_then(|next| next.commit.as_ref());
+        let receipts = timeline
+            .applies
+            .iter()
+            .filter(|apply| apply.step == Some(index));
         let then = timeline.names_at(step.sequence.position);
         Some(Self {
             id: then.map_or(&timeline.id, |names| &names.id).clone(),
@@ -177,9 +201,11 @@ impl LandedMove {
             pipeline: timeline.pipeline.clone(),
             version: step.to.running()?.clone(),
             commit: commit.id.clone(),
-            time: commit.time,
-            later: Vec::new(),
-            is_applied_with_stack: false,
+            until: next.map(|next| next.id.clone()),
+            recorded: receipts
+                .map(|apply| apply.receipt.run.commit.clone())
+                .collect(),
+            with_its_root: Vec::new(),
         })
     }
 
@@ -189,9 +215,8 @@ impl LandedMove {
         let first = last_told
             .unwrap_or(0)
             .max(timeline.steps.len().saturating_sub(MOVES_ASKED));
-        timeline.steps[first..]
-            .iter()
-            .filter_map(|step| Self::of(component, timeline, step))
+        (first..timeline.steps.len())
+            .filter_map(|index| Self::of(component, timeline, index))
             .collect()
     }
 }

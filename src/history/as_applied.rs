@@ -110,10 +110,7 @@ pub fn ledger(base: Ledger, appliers: Vec<Applier>, pipeline: &Pipeline) -> Ledg
         if receipt.is_success() {
             succeeded.insert((timeline.stage.clone(), receipt.version.clone()));
         }
-        attached[index].push(Apply {
-            receipt,
-            step: Some(timeline.steps.len() - 1),
-        });
+        attached[index].push(Apply::new(&receipt, Some(timeline.steps.len() - 1)));
     }
     for ((timeline, applies), is_dropped) in timelines.iter_mut().zip(attached).zip(dropped) {
         if is_dropped {
@@ -178,6 +175,8 @@ fn step(
         author: run.author.clone(),
         subject: String::new(),
         has_landed: true,
+        pull_request: None,
+        reverted_records: Vec::new(),
     };
     Step {
         to: Presence::At(receipt.version.clone()),

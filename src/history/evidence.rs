@@ -369,6 +369,8 @@ mod tests {
             }
             if position != Position::WorkingTree {
                 git.commits.push(Arc::new(Commit {
+                    pull_request: None,
+                    reverted_records: Vec::new(),
                     id: index.to_string(),
                     time: Timestamp::UNIX_EPOCH,
                     author: String::new(),

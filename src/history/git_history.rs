@@ -19,6 +19,29 @@ pub struct Commit {
     pub subject: String,
     /// False for a branch's own commit, which the default branch does not have yet.
     pub has_landed: bool,
+    /// The number of the pull request that its message names.
+    pub pull_request: Option<u64>,
+    /// The lines that it added to the record and that a later commit took out, as a revert does.
+    pub reverted_records: Vec<String>,
+}
+
+/// The number of the pull request that a commit merged, by the messages that GitHub, Gitea and GitLab write.
+pub fn pull_request_in(message: &str) -> Option<u64> {
+    let subject = message.lines().next()?;
+    let on_gitlab = || {
+        message
+            .lines()
+            .find_map(|line| Some(line.strip_prefix("See merge request ")?.rsplit_once('!')?.1))
+    };
+    let squashed = || {
+        Some(subject.rsplit_once(" (#")?.1)
+            .filter(|rest| rest.ends_with(')') || subject.starts_with("Merge pull request"))
+    };
+    let number = subject
+        .strip_prefix("Merge pull request #")
+        .or_else(on_gitlab)
+        .or_else(squashed)?;
+    number.split([' ', ')']).next()?.parse().ok()
 }
 
 /// What an instance ran. Folders stay unclassified, since what counts as a version can change with
@@ -189,4 +212,29 @@ pub enum Position {
 
 impl Position {
     pub const FIRST: Self = Self::Commit(0);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::pull_request_in;
+
+    #[test]
+    fn a_merge_or_a_squash_names_its_pull_request() {
+        for (message, number) in [
+            ("Merge pull request #12 from acme/topic", Some(12)),
+            ("Promote vpc (#13)\n\nSee #4", Some(13)),
+            (
+                "Merge pull request 'Fix (#2)' (#14) from topic into main",
+                Some(14),
+            ),
+            (
+                "Merge branch 'topic' into 'main'\n\nSee merge request acme/live!15",
+                Some(15),
+            ),
+            ("Revert \"Promote vpc (#13)\"", None),
+            ("Fix #7", None),
+        ] {
+            assert_eq!(pull_request_in(message), number, "{message}");
+        }
+    }
 }

@@ -227,6 +227,17 @@ impl Ledger {
         self.timelines.iter().flat_map(|timeline| &timeline.steps)
     }
 
+    /// Takes the records whose move some commit shows out of a set of record ids.
+    pub fn forget_confirmed(&self, ids: &mut BTreeSet<String>) {
+        for stored in self
+            .steps()
+            .filter(|step| !step.is_by_record)
+            .filter_map(|step| step.stored.as_ref())
+        {
+            ids.remove(&stored.id);
+        }
+    }
+
     /// The records of the moves that count, once for each instance.
     pub fn move_records(&self) -> impl Iterator<Item = &Arc<Stored>> {
         self.steps().filter_map(|step| step.stored.as_ref())

@@ -1,5 +1,10 @@
-//! The history for people: a page for each component, made from its record alone.
+//! The history for people: a page for each component, made from its record.
+//!
+//! A page leaves out the moves that never landed, and lists their ids in a comment. A shallow clone cannot tell which
+//! moves those are, so it goes by that comment.
 
+use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -7,11 +12,13 @@ use jiff::Timestamp;
 use super::record::{EventKind, Exception, Record};
 use super::starts;
 use super::store::{Stored, component_path};
+use crate::model::Version;
 use crate::model::settings::DEFAULT_STAGES;
 use crate::model::text::{after, inert};
 use crate::model::{ComponentId, Diagnostic, Location, Pipeline, RelPath, Result, Stage};
 
 const MARKER: &str = "<!-- Written by vend from .vend/history. Edits here are not kept. -->";
+const LEFT_OUT: &str = "<!-- No commit shows the moves of these records:";
 /// The headings of the default stages.
 const TITLES: [&str; 3] = ["Development", "Staging", "Production"];
 
@@ -47,16 +54,53 @@ pub enum Detail {
     MovesOnly,
 }
 
+/// The ids of the records that a page leaves out.
+pub fn left_out(page: &str) -> BTreeSet<String> {
+    let lists = page
+        .lines()
+        .filter_map(|line| line.strip_prefix(LEFT_OUT)?.trim_end().strip_suffix("-->"));
+    lists
+        .flat_map(str::split_whitespace)
+        .map(str::to_owned)
+        .collect()
+}
+
+/// The records that are not `left_out`, each with the version that its instances really left.
+fn landed<'r>(
+    records: &'r [Arc<Stored>],
+    left_out: &BTreeSet<String>,
+) -> Vec<(&'r Record, Option<&'r Version>)> {
+    let mut starts = HashMap::new();
+    let mut kept = Vec::new();
+    for Stored { record, id, .. } in records.iter().map(AsRef::as_ref) {
+        let from = starts
+            .remove(&(record.stage(), record.instances(), record.from()))
+            .unwrap_or(record.from());
+        if left_out.contains(id) {
+            starts.insert((record.stage(), record.instances(), record.to()), from);
+        } else {
+            kept.push((record, from));
+        }
+    }
+    kept
+}
+
 pub fn render(
     pipeline: &Pipeline,
     component: &ComponentId,
     records: &[Arc<Stored>],
+    left_out: &BTreeSet<String>,
     detail: Detail,
 ) -> String {
     let newest_first = || records.iter().rev().map(|stored| &stored.record);
+    let landed = landed(records, left_out);
     let lines_of = |stage: Option<&Stage>| -> Vec<String> {
-        let own = newest_first().filter(|record| record.stage() == stage);
-        own.filter_map(|record| line(record, detail)).collect()
+        let own = landed
+            .iter()
+            .rev()
+            .filter(|(record, _)| record.stage() == stage);
+        own.filter_map(|(record, from)| line(record, *from, detail))
+            .collect()
     };
     let started = newest_first()
         .flat_map(Record::starts)
@@ -68,6 +112,15 @@ pub fn render(
          when its stack is applied.\n",
         escape(component.as_str())
     );
+    let ids = Vec::from_iter(
+        records
+            .iter()
+            .map(|stored| stored.id.as_str())
+            .filter(|id| left_out.contains(*id)),
+    );
+    if !ids.is_empty() {
+        page += &format!("\n{LEFT_OUT} {} -->\n", ids.join(" "));
+    }
     // Stages without a move keep their heading, so that branches that move different stages merge.
     for stage in pipeline.stages().iter().rev().chain(&outside) {
         let mut lines = lines_of(Some(stage));
@@ -101,8 +154,8 @@ fn section(title: &str, mut lines: Vec<String>) -> String {
     }
 }
 
-fn line(record: &Record, detail: Detail) -> Option<String> {
-    let from = record.from().map(|from| escape(from.as_str()));
+fn line(record: &Record, from: Option<&Version>, detail: Detail) -> Option<String> {
+    let from = from.map(|from| escape(from.as_str()));
     let to = record.to().map(|to| escape(to.as_str()));
     let since = after(" from ", from.as_ref());
     let what = match (record.kind(), record.exception()) {
@@ -177,7 +230,7 @@ fn looks_generated(line: &str) -> bool {
         .nth(1)
         .is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok());
     (line.starts_with("- ") && is_dated)
-        || ["## ", "<<<<<<<", "=======", "|||||||", ">>>>>>>"]
+        || ["## ", LEFT_OUT, "<<<<<<<", "=======", "|||||||", ">>>>>>>"]
             .iter()
             .any(|start| line.starts_with(start))
 }

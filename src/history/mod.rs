@@ -21,4 +21,4 @@ pub use self::git_history::{Completeness, GitHistory};
 pub use self::ledger::{Ledger, Ledgers, Sources};
 pub use self::record::{Event, EventKind, Record};
 pub use self::store::{Records, Stored};
-pub use self::timeline::{ApplyState, Presence, Step, Timeline};
+pub use self::timeline::{Apply, ApplyState, Presence, Step, Timeline};

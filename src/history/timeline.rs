@@ -169,6 +169,18 @@ pub struct Apply {
     pub receipt: Arc<Receipt>,
     /// None where it tells of a version that was not pinned.
     pub step: Option<usize>,
+    /// Whether it is a success with other code than its version has now. The next stage must not go by it.
+    pub is_of_other_code: bool,
+}
+
+impl Apply {
+    pub fn new(receipt: &Arc<Receipt>, step: Option<usize>) -> Self {
+        Self {
+            receipt: receipt.clone(),
+            step,
+            is_of_other_code: false,
+        }
+    }
 }
 
 /// What some receipts come to.
@@ -213,6 +225,7 @@ impl Timeline {
     ) -> impl Iterator<Item = &Receipt> {
         let own = self.applies.iter().filter(move |apply| {
             apply.receipt.version == *version
+                && !apply.is_of_other_code
                 && apply.step.is_some_and(|step| steps.contains(&step))
         });
         own.map(|apply| apply.receipt.as_ref())

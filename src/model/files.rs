@@ -280,7 +280,7 @@ impl ConflictSides {
 }
 
 /// A line that tells git to leave paths out.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct IgnoreRule {
     pub pattern: String,
     /// Its file and line. The file may be outside the project.

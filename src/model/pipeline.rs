@@ -12,8 +12,30 @@ use super::settings::{LockstepMode, StageSettings};
 pub struct Pipeline {
     stages: Vec<Stage>,
     soaks: BTreeMap<Stage, SignedDuration>,
-    requiring_applies: BTreeSet<Stage>,
+    receipt_rules: BTreeMap<Stage, ReceiptRule>,
     pub mode: LockstepMode,
+}
+
+/// How far a stage's receipts decide what has run there. Later variants are stricter. A failed apply stops its version
+/// under each of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ReceiptRule {
+    /// A pin counts as applied.
+    Ignored,
+    /// The receipts of each instance that has any decide what the next stage may take.
+    OnceRecorded,
+    /// Every instance needs receipts, also for its own next move.
+    Required,
+}
+
+impl ReceiptRule {
+    pub fn of(stage: &StageSettings) -> Self {
+        match stage.require_applied {
+            Some(false) => Self::Ignored,
+            None => Self::OnceRecorded,
+            Some(true) => Self::Required,
+        }
+    }
 }
 
 impl Pipeline {
@@ -22,10 +44,9 @@ impl Pipeline {
         let mut pipeline = Self {
             stages: Vec::new(),
             soaks: BTreeMap::new(),
-            requiring_applies: settings
+            receipt_rules: settings
                 .iter()
-                .filter(|stage| stage.require_applied)
-                .map(|stage| stage.name.clone())
+                .map(|stage| (stage.name.clone(), ReceiptRule::of(stage)))
                 .collect(),
             mode,
         };
@@ -47,7 +68,11 @@ impl Pipeline {
     /// The same stages, where a version counts in each only once a receipt says that it was applied.
     pub fn requiring_every_apply(&self) -> Self {
         Self {
-            requiring_applies: self.stages.iter().cloned().collect(),
+            receipt_rules: self
+                .stages
+                .iter()
+                .map(|stage| (stage.clone(), ReceiptRule::Required))
+                .collect(),
             ..self.clone()
         }
     }
@@ -58,7 +83,14 @@ impl Pipeline {
     }
 
     pub fn requires_applied(&self, stage: &Stage) -> bool {
-        self.requiring_applies.contains(stage)
+        self.receipt_rule(stage) == ReceiptRule::Required
+    }
+
+    pub fn receipt_rule(&self, stage: &Stage) -> ReceiptRule {
+        self.receipt_rules
+            .get(stage)
+            .copied()
+            .unwrap_or(ReceiptRule::OnceRecorded)
     }
 
     pub fn position(&self, stage: &Stage) -> Option<usize> {

@@ -38,9 +38,10 @@ pub struct StageSettings {
     /// Whether every promotion into this stage is planned first.
     #[serde(default)]
     pub plan: bool,
-    /// Whether a version counts here only once a receipt says that it was applied.
+    /// Whether a version counts here only once a receipt says that it was applied. By default that holds for each
+    /// instance that has a receipt.
     #[serde(default)]
-    pub require_applied: bool,
+    pub require_applied: Option<bool>,
 }
 
 impl StageSettings {
@@ -73,7 +74,7 @@ impl From<&str> for StageSettings {
             soak: None,
             gates: Vec::new(),
             plan: false,
-            require_applied: false,
+            require_applied: None,
         }
     }
 }
@@ -106,21 +107,37 @@ pub enum NestedModules {
 }
 
 /// The `history` section.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct HistorySettings {
-    /// The folder for the generated Markdown pages; `docs/version-history` by default.
-    pub markdown: RelPath,
+    /// The folder for the generated Markdown pages, or `false` for no pages; `docs/version-history` by default.
+    pub markdown: HistoryPages,
     /// The branch whose pins are the facts; by default the remote's own, or else main or master.
     pub branch: Option<String>,
 }
 
-impl Default for HistorySettings {
+/// Where the history's pages go.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a folder, or `false`")]
+#[schemars(description = "", inline)]
+pub enum HistoryPages {
+    Switched(bool),
+    Folder(RelPath),
+}
+
+impl Default for HistoryPages {
     fn default() -> Self {
-        Self {
-            markdown: RelPath::new("docs/version-history"),
-            branch: None,
+        Self::Switched(true)
+    }
+}
+
+impl HistoryPages {
+    /// None if the pages are turned off.
+    pub fn dir(&self) -> Option<RelPath> {
+        match self {
+            Self::Switched(is_on) => is_on.then(|| RelPath::new("docs/version-history")),
+            Self::Folder(dir) => Some(dir.clone()),
         }
     }
 }

@@ -100,6 +100,8 @@ pub struct Image {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RegistryModule {
     pub host: String,
+    /// False where the address names no host, so that the program which runs it picks one.
+    pub has_host: bool,
     /// `namespace/name/system`.
     pub path: String,
     pub version: Option<String>,
@@ -372,6 +374,7 @@ pub fn registry_module(place: &str, version: Option<String>) -> Option<RegistryM
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "-_/".contains(c));
     plain.then(|| RegistryModule {
+        has_host: path != place,
         host: host.to_owned(),
         path: path.to_owned(),
         version,

@@ -113,7 +113,7 @@ fn require_receipts(snapshot: &Snapshot<'_>) -> Result<()> {
         .settings
         .stages
         .iter()
-        .find(|stage| stage.require_applied);
+        .find(|stage| project.pipeline.requires_applied(&stage.name));
     let Some(stage) = waits.filter(|_| snapshot.receipts().is_empty()) else {
         return Ok(());
     };

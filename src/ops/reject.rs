@@ -88,7 +88,12 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
             Event::Rejected(range)
         };
         let record = project.record(&id, event, request.reason.as_deref());
-        changes = project.write_history(snapshot.files, &[record], request.force)?;
+        changes = project.write_history(
+            snapshot.files,
+            &[record],
+            snapshot.ledgers()?,
+            request.force,
+        )?;
     }
     project.commit(&changes)?;
     if !request.undo {

@@ -8,6 +8,7 @@ use crate::model::{Result, Stage, Version};
 use crate::policy::Order;
 use crate::policy::rules::Finding;
 use crate::policy::standing::Standing;
+use crate::project::Selector;
 use crate::project::{Component, Project};
 use crate::promotion::advice;
 
@@ -70,7 +71,7 @@ pub fn run(project: &Project<'_>) -> Result<Overview> {
         stages: project.pipeline.arrange(snapshot.stacks.stages()),
         components: standings,
         journeys,
-        history: history::newest_first(project, ledgers, None),
+        history: history::newest_first(project, ledgers, None, &Selector::default()),
         findings: snapshot.with_baseline(snapshot.check()?),
         has_receipts: !snapshot.receipts().is_empty(),
     })

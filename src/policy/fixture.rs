@@ -79,7 +79,7 @@ impl Story {
                 "lockstep" => mode = serde_json::from_value(value.into()).unwrap(),
                 "applied" => {
                     for stage in &mut stages {
-                        stage.require_applied = value.contains(stage.name.as_str());
+                        stage.require_applied = value.contains(stage.name.as_str()).then_some(true);
                     }
                 }
                 "soak" => {
@@ -136,6 +136,8 @@ fn step(commit: usize, pin: &str) -> Step {
         is_by_record: false,
         awaits_landing: false,
         commit: Some(Arc::new(Commit {
+            pull_request: None,
+            reverted_records: Vec::new(),
             id: commit.to_string(),
             time,
             author: String::new(),
@@ -173,6 +175,7 @@ fn applies(stack: &str, pins: &str) -> Arc<[Apply]> {
                 run: Arc::new(run),
             };
             applies.push(Apply {
+                is_of_other_code: false,
                 receipt: Arc::new(receipt),
                 step: Some(step),
             });
@@ -338,7 +341,7 @@ pub fn findings(
         settings: &settings,
         platforms: &["linux_amd64".to_owned()],
         nested_modules: NestedModules::Remote,
-        pages_dir: &RelPath::new("pages"),
+        pages_dir: Some(RelPath::new("pages")),
         now: NOW,
         base: base.as_ref(),
     };

@@ -8,6 +8,7 @@ use super::MoveRequest;
 use super::admission::stacks;
 use super::lockstep::{Blocked, Lockstep, Verdict};
 use crate::history::ApplyState;
+use crate::model::text::after;
 use crate::model::text::list;
 use crate::model::{ComponentId, PipelineName, Stage, Suggestion, Version, VersionArg};
 
@@ -243,8 +244,9 @@ impl<'a> Lockstep<'a> {
                 until.strftime("%Y-%m-%d %H:%M UTC")
             )),
             Err(Blocked::Unapplied(ids)) => Some(format!(
-                "{version} waits for a receipt from {}",
-                stacks(ids)
+                "{version} waits for a receipt from {}{}",
+                stacks(ids),
+                after("; ", self.way_to_ignore_receipts(self.previous(stage)?))
             )),
             Err(Blocked::Failed(receipts)) => Some(format!(
                 "{version} failed to apply in {}; {}`{}`",

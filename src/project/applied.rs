@@ -357,11 +357,19 @@ impl Snapshot<'_> {
                 .iter()
                 .find_map(|apply| apply.step)
                 .unwrap_or(0);
+            let mut receipts = applies::under_any_name(timeline, &pinned, self.receipts());
+            let of_other_code = Vec::from_iter(
+                timeline
+                    .applies
+                    .iter()
+                    .filter(|apply| apply.is_of_other_code),
+            );
+            receipts.retain(|receipt| of_other_code.iter().all(|apply| apply.receipt != *receipt));
             appliers.push(Applier {
                 id: timeline.id.clone(),
                 stage: timeline.stage.clone(),
                 pipeline: timeline.pipeline.clone(),
-                receipts: applies::under_any_name(timeline, &pinned, self.receipts()),
+                receipts,
                 earlier_steps: timeline.steps[..first_applied].to_vec(),
                 is_dropped: false,
             });

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use git2::Oid;
 
+use super::applied_code::CodeAt;
 use super::git_history::HistoryReader;
 use super::snapshot::Snapshot;
 use super::{Project, Settings, git_history, receipts, snapshot};
@@ -122,7 +123,7 @@ impl Snapshot<'_> {
             platforms: &project.settings.platforms,
             supplied_inputs: &project.settings.supplied_inputs,
             nested_modules: project.settings.nested_modules,
-            pages_dir: &project.settings.history.markdown,
+            pages_dir: project.settings.history.markdown.dir(),
             now: project.now,
             base,
         })?;
@@ -471,7 +472,17 @@ impl PastProject {
             pipeline: &pipeline,
             ignore: &Glob::all(&settings.ignore)?,
         });
-        receipts::attach(reader.project, &mut ledgers, today.receipts(), &git)?;
+        receipts::attach(
+            reader.project,
+            &mut ledgers,
+            today.receipts(),
+            &git,
+            CodeAt {
+                files,
+                lock: &lock,
+                stacks: &stacks,
+            },
+        )?;
         Ok(Base {
             files,
             stacks,

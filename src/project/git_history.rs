@@ -13,6 +13,7 @@ use super::scan::{Landing, Scan, membership};
 use crate::fetch::cache::Histories;
 use crate::git::{CommitFiles, Mainline, Repo};
 use crate::history::git_history::Commit;
+use crate::history::git_history::pull_request_in;
 use crate::history::{Completeness, GitHistory};
 use crate::model::files::IgnoreRules;
 use crate::model::observer::Tally;
@@ -217,6 +218,8 @@ impl<'a> HistoryReader<'a> {
                         time: stored.time,
                         author: stored.author,
                         has_landed: line.has_landed(commit),
+                        pull_request: pull_request_in(&stored.message),
+                        reverted_records: Vec::new(),
                     });
                 }
                 reads.require_complete()?;
@@ -257,7 +260,7 @@ fn forget_replaced(landing: &Landing<'_>) {
 }
 
 /// Goes up whenever the same commits would be read differently.
-const READER: u32 = 11;
+const READER: u32 = 12;
 /// An interrupted read loses about this much of its work.
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
 /// A large history waits longer, so that at most one part in this many goes into keeping it.

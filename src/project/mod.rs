@@ -5,6 +5,7 @@
 //! read.
 
 mod applied;
+mod applied_code;
 mod callers;
 mod checking;
 mod component;
@@ -22,9 +23,11 @@ use jiff::Timestamp;
 
 use crate::fetch::{self, Fetcher, Imports, Network, Want};
 use crate::git::{CommitFiles, Repo};
+use crate::history::Ledgers;
 use crate::history::markdown::{self, Detail};
 use crate::history::receipt::Receipt;
 use crate::history::{Event, Record, Records, store};
+use crate::interface::Program;
 use crate::manifest::Layout;
 use crate::manifest::target::Renderer;
 use crate::model::files::{IgnoreRule, IgnoreRules, Past, PastCommit};
@@ -111,6 +114,12 @@ impl<'a> Project<'a> {
         ));
         let mut fetcher = Fetcher::new(env, observer, network);
         fetcher.signers.clone_from(&settings.signatures);
+        if let Some(program) = settings
+            .program()
+            .or_else(|| Program::named(atmos.terraform.command.as_deref()?))
+        {
+            fetcher.default_registry = program.registry();
+        }
         Ok(Self {
             env,
             observer,
@@ -296,12 +305,13 @@ impl Project<'_> {
         &self,
         files: &dyn Files,
         records: &[Record],
+        ledgers: &Ledgers,
         force: bool,
     ) -> Result<ChangeSet> {
         let mut changes = self.append_records(files, records)?;
         let components: BTreeSet<&ComponentId> =
             records.iter().map(|record| &record.component).collect();
-        changes.extend(self.write_pages(&changes.over(files), components, force)?);
+        changes.extend(self.write_pages(&changes.over(files), components, ledgers, force)?);
         Ok(changes)
     }
 
@@ -310,19 +320,35 @@ impl Project<'_> {
         &self,
         files: &dyn Files,
         components: impl IntoIterator<Item = &'c ComponentId>,
+        ledgers: &Ledgers,
         force: bool,
     ) -> Result<ChangeSet> {
-        let records = self.records(files)?;
         let mut changes = ChangeSet::default();
+        let Some(dir) = self.settings.history.markdown.dir() else {
+            return Ok(changes);
+        };
+        let records = self.records(files)?;
         for component in components {
-            let path = markdown::path(&self.settings.history.markdown, component);
+            let path = markdown::path(&dir, component);
+            let old = files.generated_text(&path);
+            let mut left_out = markdown::left_out(old.as_deref().unwrap_or_default());
+            if let Some(ledger) = ledgers.get(component) {
+                left_out.extend(
+                    ledger
+                        .timelines
+                        .iter()
+                        .flat_map(|timeline| &timeline.unconfirmed)
+                        .map(|stored| stored.id.clone()),
+                );
+                ledger.forget_confirmed(&mut left_out);
+            }
             let mut page = markdown::render(
                 &self.pipeline,
                 component,
                 records.of(component),
+                &left_out,
                 Detail::Whole,
             );
-            let old = files.generated_text(&path);
             if !force {
                 markdown::require_generated(&path, &old.clone()?, &page)?;
             }

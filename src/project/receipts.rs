@@ -6,6 +6,7 @@ use git2::Oid;
 use rayon::prelude::*;
 
 use super::Project;
+use super::applied_code::CodeAt;
 use crate::git::receipt_branch::{ReceiptBranch, Tips};
 use crate::git::{Mainline, Repo};
 use crate::history::applies::{self, Places};
@@ -82,6 +83,7 @@ pub fn attach(
     ledgers: &mut Ledgers,
     receipts: &Receipts,
     git: &GitHistory,
+    code: CodeAt<'_>,
 ) -> Result<()> {
     // The remote's name only goes into hints, and reading the receipts has reported any failure.
     let remote = project.repo().and_then(|repo| repo.tracked_remote().ok()?);
@@ -107,6 +109,7 @@ pub fn attach(
         for (timeline, applies) in ledger.timelines.iter_mut().zip(all) {
             timeline.applies = applies;
         }
+        project.mark_other_code(ledger, code)?;
     }
     Ok(())
 }

@@ -15,6 +15,7 @@ use crate::history::trails::TrailBuilder;
 use crate::model::files::{Changed, PathChange};
 use crate::model::observer::Deaf;
 use crate::model::settings::{DeclaredPin, SETTINGS_FILE, StageSettings};
+use crate::model::text::printable;
 use crate::model::{Cause, ChangeSet, Diagnostic, Files, RelPath, Result};
 use crate::stacks::atmos::Config;
 use crate::stacks::{Declarations, Inputs, Unit, Units};
@@ -137,7 +138,14 @@ impl<'a> Scan<'a> {
         } = *landing;
         let position = Position::Commit(self.history.commits.len());
         self.history.folders.insert(files.prefix().clone());
-        let arrived = added_records(changes, earlier, files)?;
+        let (arrived, removed) = changed_records(changes, earlier, files)?;
+        for (id, line) in removed {
+            if let Some(Position::Commit(arrival)) = self.history.arrivals.get(&id)
+                && let Some(commit) = self.history.commits.get_mut(*arrival)
+            {
+                Arc::make_mut(commit).reverted_records.push(line);
+            }
+        }
         let mut matters = !arrived.is_empty();
         self.history
             .arrivals
@@ -306,15 +314,16 @@ pub(super) fn membership(stages: &[StageSettings]) -> String {
     format!("{deciding:?}")
 }
 
-/// The ids of the records that a commit adds. One that only goes to another file is not new.
-fn added_records(
+/// The ids of the records that a commit adds, and the lines that it removes by their ids. A record that only goes to
+/// another file is neither.
+fn changed_records(
     changes: &[Changed],
     earlier: Option<&CommitFiles<'_>>,
     files: &CommitFiles<'_>,
-) -> Result<Vec<String>> {
+) -> Result<(Vec<String>, BTreeMap<String, String>)> {
     let records = RelPath::new(HISTORY_DIR);
     let mut added = Vec::new();
-    let mut known = HashSet::new();
+    let mut removed = BTreeMap::new();
     for Changed { path, .. } in changes
         .iter()
         .filter(|changed| changed.path.is_within(&records))
@@ -331,12 +340,15 @@ fn added_records(
         if let Some(appended) = new.strip_prefix(&*old) {
             added.extend(line_ids(appended));
         } else {
-            known.extend(line_ids(&old));
+            removed.extend(
+                old.split_inclusive(|byte| *byte == b'\n')
+                    .map(|line| (line_id(line), printable(line))),
+            );
             added.extend(line_ids(&new));
         }
     }
-    added.retain(|id| !known.contains(id));
-    Ok(added)
+    added.retain(|id| removed.remove(id).is_none());
+    Ok((added, removed))
 }
 
 fn line_ids(bytes: &[u8]) -> impl Iterator<Item = String> {

@@ -39,7 +39,7 @@ impl Selector {
         )
     }
 
-    pub(super) fn require_among<'n>(
+    pub fn require_among<'n>(
         &self,
         stacks: impl Iterator<Item = &'n str> + Clone,
         instances: impl Iterator<Item = &'n str> + Clone,

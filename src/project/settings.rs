@@ -110,7 +110,7 @@ impl Settings {
         let settings: Self = typed::parse(&path, &text).map_err(|error| {
             error.map(|problem| problem.hint("docs/settings.md lists every setting"))
         })?;
-        let markdown = &settings.history.markdown;
+        let markdown = settings.history.markdown.dir().unwrap_or_default();
         if markdown.is_outside() || markdown.segments().any(|name| name == ".git") {
             return Diagnostic::error(format!(
                 "`history.markdown` is `{markdown}`, which is not inside the project"

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
+use super::applied_code::CodeAt;
 use super::{Project, git_history, receipts};
 use crate::history::receipt::Receipts;
 use crate::history::store::HISTORY_DIR;
@@ -241,6 +242,11 @@ impl<'a> Snapshot<'a> {
             &mut ledgers,
             self.receipts(),
             self.git_history(),
+            CodeAt {
+                files: self.files,
+                lock: &self.lock,
+                stacks: &self.stacks,
+            },
         )?;
         Ok(ledgers)
     }

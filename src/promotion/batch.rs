@@ -149,7 +149,7 @@ fn carry_out(
         }
         notices.extend(part.warnings_about_edited_files());
     }
-    changes.extend(project.write_history(snapshot.files, &records, force)?);
+    changes.extend(project.write_history(snapshot.files, &records, snapshot.ledgers()?, force)?);
     Ok(changes)
 }
 

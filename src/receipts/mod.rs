@@ -2,6 +2,7 @@
 //! loser of a race puts its lines on top of the winner's.
 
 mod fetched;
+pub mod status_names;
 pub mod statuses;
 pub mod unpinned;
 
@@ -21,7 +22,6 @@ use crate::history::as_applied::name_of_code;
 use crate::history::receipt::{self, BRANCH, Receipt, ReceiptSource, Run, RunResult};
 use crate::interface::is_module;
 use crate::model::{Cause, Diagnostic, Environment, InstanceId, RelPath, Result, Severity};
-use crate::policy::code::WholeCode;
 use crate::project::{ApplySelection, CommittedCode, Project, Snapshot};
 use crate::stacks::unpinned::UnpinnedCode;
 use crate::stacks::{Code, Instance, Stacks};
@@ -441,11 +441,7 @@ impl<'a> CodeOnDisk<'a> {
         if let Some(known) = self.digests.get(dir) {
             return Ok(known.clone());
         }
-        let digest = Some(
-            WholeCode::read(*files, lock, dir)?
-                .digest(*project)?
-                .to_string(),
-        );
+        let digest = Some(project.code_digest(*files, lock, dir)?.to_string());
         self.digests.insert(dir, digest.clone());
         Ok(digest)
     }

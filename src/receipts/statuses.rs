@@ -1,62 +1,31 @@
-//! Receipts from the statuses that a pipeline posts on its forge.
+//! Makes receipts from the statuses that a pipeline posts on its forge.
+//!
+//! A push starts one run, on its last commit, and the next push may cancel that run. So an apply on any commit of the
+//! default branch that has a pin is evidence about the pin. How far depends on the name of its status:
+//!
+//! - A name with the stack in it, such as `apply (prod-ue1)`, always counts, and the newest one decides.
+//! - Any other name, such as `apply`, counts only for the first run that finishes. Path filters may have left the
+//!   stack out of the later runs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::public_url;
+use super::status_names::{StatusName, StatusNames};
 use crate::forge::{CommitStatus, Forge, Status};
+use crate::git::Mainline;
 use crate::history::applies::LandedMove;
 use crate::history::receipt::{Receipt, ReceiptSource, Run, RunResult};
+use crate::model::Result;
 use crate::model::settings::RolloutSettings;
-use crate::model::{PipelineName, Result};
+use crate::project::Project;
 
-const OWN_STATUS: &str = "apply/{stack}";
-/// What pipelines usually call an apply, the most telling first.
-const USUAL_STATUSES: [&str; 4] = [
-    "atmos/apply/{stack}/{instance}",
-    "apply ({stack})",
-    "apply ({stage})",
-    "apply",
-];
-
-impl LandedMove {
-    /// The statuses that may tell of its apply, the most telling first.
-    pub fn status_names(&self, settings: &RolloutSettings) -> Vec<String> {
-        self.filled(&patterns(settings))
-    }
-
-    /// Those that tell of it on a later commit to its stack.
-    fn later_status_names(&self, settings: &RolloutSettings) -> Vec<String> {
-        let mut patterns = patterns(settings);
-        patterns.retain(|pattern| self.is_applied_with_stack || pattern.contains("{stack}"));
-        self.filled(&patterns)
-    }
-
-    fn filled(&self, patterns: &[&str]) -> Vec<String> {
-        patterns
-            .iter()
-            .map(|pattern| {
-                pattern
-                    .replace("{stage}", self.stage.as_str())
-                    .replace(
-                        "{pipeline}",
-                        self.pipeline.as_ref().map_or("", PipelineName::as_str),
-                    )
-                    .replace("{component}", self.component.as_str())
-                    .replace("{instance}", &self.id.name)
-                    .replace("{stack}", &self.id.stack)
-            })
-            .collect()
-    }
-}
-
-fn patterns(settings: &RolloutSettings) -> Vec<&str> {
-    match settings.status.as_deref() {
-        None => std::iter::once(OWN_STATUS).chain(USUAL_STATUSES).collect(),
-        Some(chosen) if chosen.contains("{stack}") => vec![chosen, OWN_STATUS],
-        Some(chosen) => vec![OWN_STATUS, chosen],
-    }
-}
+/// How many commits are asked about for one pin, both from the commit that set it and from the newest that has it.
+const COMMITS_ASKED: usize = 50;
+/// Once a pin has been applied, only this many of the newest commits are asked whether a later apply failed.
+const COMMITS_ASKED_AFTER_A_SUCCESS: usize = 10;
 
 /// Gitea and Forgejo call a job's status `WORKFLOW / JOB (EVENT)`.
 fn workflow_of<'s>(status: &'s Status, job: &str) -> Option<&'s str> {
@@ -70,7 +39,13 @@ fn workflow_of<'s>(status: &'s Status, job: &str) -> Option<&'s str> {
 /// The status of that name. Of the workflows that have such a job, each counts by its newest run,
 /// and the worst decides.
 fn named<'s>(statuses: &'s BTreeMap<String, Status>, name: &str) -> Option<&'s Status> {
-    if let Some(exact) = statuses.get(name) {
+    // Nobody applies a plan without changes in Atlantis, and such a plan shows that the stack runs the code.
+    let empty_plan = || {
+        statuses
+            .get(&name.replacen("/apply: ", "/plan: ", 1))
+            .filter(|plan| plan.is_empty_plan)
+    };
+    if let Some(exact) = statuses.get(name).or_else(empty_plan) {
         return Some(exact);
     }
     let mut oldest_first: Vec<&Status> = statuses.values().collect();
@@ -86,118 +61,202 @@ fn named<'s>(statuses: &'s BTreeMap<String, Status>, name: &str) -> Option<&'s S
         .max_by_key(|status| (status.has_run, status.state))
 }
 
-/// What a forge's statuses say of some moves.
-#[derive(Default)]
-pub struct StatusReceipts {
-    /// One for each move whose apply has ended. They have no digest.
-    pub receipts: Vec<Receipt>,
-    /// The names of all statuses, by commit.
-    pub seen: BTreeMap<String, Vec<String>>,
+/// A commit of the default branch, with the time at which it landed.
+struct LandedCommit {
+    id: String,
+    time: Timestamp,
 }
 
-pub fn read(
-    forge: &Forge<'_>,
-    settings: &RolloutSettings,
-    moves: &[LandedMove],
-) -> Result<StatusReceipts> {
-    let mut asker = Asker {
-        forge,
-        statuses: HashMap::new(),
-        heads: HashMap::new(),
-    };
-    let mut receipts = Vec::new();
-    for landed in moves {
-        let mut found = asker.find(&landed.commit, &landed.status_names(settings))?;
-        // A later commit may have fixed what failed.
-        for commit in &landed.later {
-            if found
+/// What a forge has said so far. It is asked each question once.
+#[derive(Default)]
+pub struct StatusReader {
+    /// One for each apply that has ended. They have no digest.
+    pub receipts: Vec<Receipt>,
+    statuses: HashMap<String, BTreeMap<String, Status>>,
+    merged_heads: HashMap<String, Option<String>>,
+    asked: HashSet<(crate::model::InstanceId, String)>,
+}
+
+impl StatusReader {
+    /// Asks about the moves that it has not asked about yet, and says whether that gave any receipt.
+    pub fn read<'m>(
+        &mut self,
+        project: &Project<'_>,
+        forge: &Forge<'_>,
+        settings: &RolloutSettings,
+        moves: impl IntoIterator<Item = &'m LandedMove>,
+    ) -> Result<bool> {
+        let new = Vec::from_iter(moves.into_iter().filter(|landed| {
+            self.asked
+                .insert((landed.id.clone(), landed.commit.clone()))
+        }));
+        let line = commits_since(
+            project,
+            new.iter().map(|landed| landed.commit.as_str()).collect(),
+        )?;
+        let places: HashMap<&String, usize> =
+            line.iter().map(|commit| &commit.id).zip(0..).collect();
+        let names = StatusNames::new(project, settings)?;
+        let known = self.receipts.len();
+        for landed in new {
+            let Some(first) = places.get(&landed.commit) else {
+                continue;
+            };
+            let end = landed
+                .until
                 .as_ref()
-                .is_none_or(|status| status.state != CommitStatus::Success)
-                && let Some(later) = asker.on(commit, &landed.later_status_names(settings))?
-                && later.has_run
-            {
-                found = Some(later);
+                .and_then(|until| places.get(until))
+                .copied()
+                .unwrap_or(line.len());
+            let commits = line.get(*first..end).unwrap_or_default();
+            for (commit, status) in self.runs(forge, landed, commits, names.of(landed))? {
+                self.receipts.extend(receipt(landed, commit, &status));
+            }
+        }
+        Ok(self.receipts.len() > known)
+    }
+
+    /// The names of the statuses that a commit has, if the forge was asked about it.
+    pub fn names_on(&self, commit: &str) -> impl Iterator<Item = &String> {
+        self.statuses
+            .get(commit)
+            .into_iter()
+            .flat_map(BTreeMap::keys)
+    }
+
+    /// The first run on the `commits` that have a pin, and the newest later run that is known to include its stack.
+    fn runs<'c>(
+        &mut self,
+        forge: &Forge<'_>,
+        landed: &LandedMove,
+        commits: &'c [LandedCommit],
+        mut names: Vec<StatusName>,
+    ) -> Result<Vec<(&'c LandedCommit, Status)>> {
+        let mut runs = Vec::new();
+        let mut later = commits.iter();
+        for commit in later.by_ref().take(COMMITS_ASKED) {
+            if let Some((status, name)) = self.find(forge, &commit.id, &mut names)? {
+                let is_first = commit.id == landed.commit
+                    || landed.recorded.is_empty()
+                    || landed.recorded.contains(&commit.id);
+                runs.extend((name.has_stack || is_first).then_some((commit, status)));
                 break;
             }
         }
-        let Some(status) = found else {
-            continue;
-        };
-        let result = match status.state {
-            CommitStatus::Success => RunResult::Success,
-            CommitStatus::Failure => RunResult::Failure,
-            CommitStatus::Pending => continue,
-        };
-        let run = Run {
-            hotfix: None,
-            committed: None,
-            // An apply before the merge counts from the merge.
-            time: status.time.unwrap_or(landed.time).max(landed.time),
-            commit: landed.commit.clone(),
-            result,
-            source: ReceiptSource::Forge,
-            author: format!("the status {}", status.name),
-            url: status.url.as_deref().and_then(public_url),
-        };
-        receipts.push(Receipt {
-            id: landed.id.clone(),
-            component: landed.component.clone(),
-            version: landed.version.clone(),
-            digest: None,
-            run: Arc::new(run),
-        });
-    }
-    let seen = asker
-        .statuses
-        .into_iter()
-        .map(|(commit, statuses)| (commit, statuses.into_keys().collect()));
-    Ok(StatusReceipts {
-        receipts,
-        seen: seen.collect(),
-    })
-}
-
-/// Asks the forge each question once.
-struct Asker<'a> {
-    forge: &'a Forge<'a>,
-    statuses: HashMap<String, BTreeMap<String, Status>>,
-    heads: HashMap<String, Option<String>>,
-}
-
-impl Asker<'_> {
-    /// On the commit, or else on the head of the pull request that it merged. Where a job was
-    /// skipped, no status with a less telling name stands in for it.
-    fn find(&mut self, commit: &str, names: &[String]) -> Result<Option<Status>> {
-        let statuses = self.statuses(commit)?;
-        let mut telling = Vec::new();
-        for name in names {
-            telling.push(name.clone());
-            match named(statuses, name) {
-                Some(own) if own.has_run => return Ok(Some(own.clone())),
-                Some(_) => break,
-                None => {}
+        let has_succeeded = runs
+            .iter()
+            .any(|(_, status)| status.state == CommitStatus::Success);
+        for commit in later.rev().take(if has_succeeded {
+            COMMITS_ASKED_AFTER_A_SUCCESS
+        } else {
+            COMMITS_ASKED
+        }) {
+            let mut names = names.clone();
+            names.retain(|name| {
+                name.has_stack || (!has_succeeded && landed.with_its_root.contains(&commit.id))
+            });
+            if let Some((status, _)) = self
+                .find(forge, &commit.id, &mut names)?
+                .filter(|(status, _)| status.state != CommitStatus::Pending)
+            {
+                runs.push((commit, status));
+                break;
             }
         }
-        if !self.heads.contains_key(commit) {
-            self.heads
-                .insert(commit.to_owned(), self.forge.merged_head(commit)?);
+        Ok(runs)
+    }
+
+    /// A run on the commit, or else on the last commit of the pull request that it merged. Where a job never ran, the
+    /// less telling names are taken out of `names`, since no other job stands in for that one.
+    fn find(
+        &mut self,
+        forge: &Forge<'_>,
+        commit: &str,
+        names: &mut Vec<StatusName>,
+    ) -> Result<Option<(Status, StatusName)>> {
+        if let Some(own) = self.on(forge, commit, names)? {
+            return Ok(Some(own));
         }
-        match self.heads[commit].clone() {
-            Some(head) => self.on(&head, &telling),
+        if !self.merged_heads.contains_key(commit) {
+            self.merged_heads
+                .insert(commit.to_owned(), forge.merged_head(commit)?);
+        }
+        match self.merged_heads[commit].clone() {
+            Some(head) => self.on(forge, &head, &mut names.clone()),
             None => Ok(None),
         }
     }
 
-    fn on(&mut self, commit: &str, names: &[String]) -> Result<Option<Status>> {
-        let statuses = self.statuses(commit)?;
-        Ok(names.iter().find_map(|name| named(statuses, name)).cloned())
-    }
-
-    fn statuses(&mut self, commit: &str) -> Result<&BTreeMap<String, Status>> {
+    fn on(
+        &mut self,
+        forge: &Forge<'_>,
+        commit: &str,
+        names: &mut Vec<StatusName>,
+    ) -> Result<Option<(Status, StatusName)>> {
         if !self.statuses.contains_key(commit) {
             self.statuses
-                .insert(commit.to_owned(), self.forge.statuses(commit)?);
+                .insert(commit.to_owned(), forge.statuses(commit)?);
         }
-        Ok(&self.statuses[commit])
+        let found = names
+            .iter()
+            .enumerate()
+            .find_map(|(place, name)| Some((place, named(&self.statuses[commit], &name.text)?)));
+        Ok(match found {
+            Some((place, status)) if status.has_run => Some((status.clone(), names[place].clone())),
+            Some((place, _)) => {
+                names.truncate(place + 1);
+                None
+            }
+            None => None,
+        })
     }
+}
+
+/// The commits of the default branch, from the oldest of `wanted` to the newest that this checkout has.
+fn commits_since(project: &Project<'_>, mut wanted: HashSet<&str>) -> Result<Vec<LandedCommit>> {
+    let repo = project.require_repo("reading statuses")?;
+    let mut commits = Vec::new();
+    let Some(head) = repo.head()? else {
+        return Ok(commits);
+    };
+    let line = Mainline::to(repo, head, project.settings.history.branch.as_deref())?;
+    let mut next = Some(line.landed);
+    while let Some(id) = next.filter(|_| !wanted.is_empty()) {
+        let commit = LandedCommit {
+            id: id.to_string(),
+            time: repo.commit(id)?.time,
+        };
+        wanted.remove(commit.id.as_str());
+        commits.push(commit);
+        next = line.before(id)?;
+    }
+    commits.reverse();
+    Ok(commits)
+}
+
+/// None while the run has not ended.
+fn receipt(landed: &LandedMove, commit: &LandedCommit, status: &Status) -> Option<Receipt> {
+    let result = match status.state {
+        CommitStatus::Success => RunResult::Success,
+        CommitStatus::Failure => RunResult::Failure,
+        CommitStatus::Pending => return None,
+    };
+    let run = Run {
+        hotfix: None,
+        committed: Some(commit.time),
+        // An apply before the merge counts from the merge.
+        time: status.time.unwrap_or(commit.time).max(commit.time),
+        commit: commit.id.clone(),
+        result,
+        source: ReceiptSource::Forge,
+        author: format!("the status {}", status.name),
+        url: status.url.as_deref().and_then(public_url),
+    };
+    Some(Receipt {
+        id: landed.id.clone(),
+        component: landed.component.clone(),
+        version: landed.version.clone(),
+        digest: None,
+        run: Arc::new(run),
+    })
 }

@@ -23,6 +23,8 @@ pub enum Purpose {
     Use,
     /// It reads the version, from the project or else from its source.
     Inspect,
+    /// It schedules the version and fetches it only later, so a source that lists its versions must have it.
+    RollOut,
     /// It vendors the version. Where the source lists no versions, the command creates it as typed.
     Vendor,
 }
@@ -69,8 +71,8 @@ pub fn find(
     let is_remote = snapshot.is_remote(component);
     let lead = |version: &Version| Some((version.number()?.series, version.has_v()));
     // The fetch itself will say if a version that is spelled like the others is missing.
-    let is_left_to_fetch =
-        purpose == Purpose::Use || here.iter().any(|known| lead(known) == lead(&typed));
+    let is_left_to_fetch = purpose == Purpose::Use
+        || (purpose != Purpose::RollOut && here.iter().any(|known| lead(known) == lead(&typed)));
     if typed.is_revision() || typed.number().is_none() || (!is_remote && is_left_to_fetch) {
         return Ok(typed);
     }
@@ -98,7 +100,10 @@ pub fn find(
     if let Some(meant) = meant(snapshot, component, &typed, &published)? {
         return Ok(meant);
     }
-    if is_missing {
+    let is_unlisted = purpose == Purpose::RollOut
+        && !published.is_empty()
+        && !published.contains(&typed.before_patches());
+    if is_missing || is_unlisted {
         return unknown(component, &typed, &published).fail();
     }
     Ok(typed)

@@ -10,6 +10,7 @@ use transaction::Journal;
 pub use work_tree::WorkTree;
 
 use crate::git::Repo;
+use crate::interface::is_terraform_file;
 use crate::manifest::lock::LOCK_FILE;
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::{
@@ -169,4 +170,24 @@ pub fn locate(dir: &Path, environment: Environment) -> Result<ProjectEnv> {
             })
         });
     Ok(at(root.or(top.as_deref()).unwrap_or(&dir)))
+}
+
+/// The folder that `path` leads to from `start`, seen from the root of the project around `start`. None unless that
+/// folder is in the project and has Terraform or Terragrunt files, since the name of a stack may look like a path.
+pub fn root_at(start: &Path, path: &str, environment: &Environment) -> Option<RelPath> {
+    let dir = start.join(path).canonicalize().ok()?;
+    let mut names = std::fs::read_dir(&dir)
+        .ok()?
+        .flatten()
+        .map(|entry| RelPath::new(&entry.file_name().to_string_lossy()));
+    names.find(|name| is_terraform_file(name) || name.name().starts_with("terragrunt.hcl"))?;
+    let root = locate(start, environment.clone()).ok()?.root;
+    // A root may be a link to another folder, and keeps its own name then.
+    let as_typed = RelPath::between(&root, &start.canonicalize().ok()?).join(path);
+    let found = if Path::new(path).is_absolute() {
+        RelPath::between(&root, &dir)
+    } else {
+        as_typed
+    };
+    (!found.is_outside()).then_some(found)
 }

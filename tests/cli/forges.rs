@@ -60,7 +60,7 @@ fn neither_a_new_stack_nor_a_newer_pin_gets_a_wave_past_its_guards() {
     project.commit("Add a stack").git("push -q origin main");
     project
         .vend(STEP)
-        .exits(1)
+        .exits(3)
         .says("--stack dev/canary --stack dev/new/canary");
 
     project
@@ -100,13 +100,10 @@ fn after_runs(forge: &StandIn, runs: &[(&str, Outcome)]) -> Dir {
     repository.squash(1);
     let commit = tip(&project);
     forge.with_state("live", |forge_state| {
-        forge_state
-            .runs
-            .extend(runs.iter().map(|(name, outcome)| JobRun {
-                commit: commit.clone(),
-                name: (*name).to_owned(),
-                outcome: *outcome,
-            }));
+        forge_state.runs.extend(
+            runs.iter()
+                .map(|(name, outcome)| JobRun::new(&commit, name, *outcome)),
+        );
     });
     project
 }
@@ -133,6 +130,8 @@ fn the_usual_names_of_an_apply_are_known_and_others_are_listed() {
         "apply (dev)",
         "deploy / apply (push)",
         "atmos/apply/dev/canary/vpc",
+        "atmos/deploy/dev/canary/vpc",
+        "atlantis/apply: dev/canary/default",
     ] {
         let forge = StandIn::start("gitlab");
         after_runs(&forge, &[(name, Outcome::Failed)])
@@ -206,4 +205,114 @@ fn a_stack_whose_own_job_never_ran_is_not_applied() {
             .exits(3)
             .omits("Opened");
     }
+}
+
+#[test]
+fn a_run_that_was_cancelled_is_a_failure_only_if_it_had_started() {
+    for (outcome, code) in [(Outcome::Cancelled, 1), (Outcome::CancelledInQueue, 3)] {
+        for forge in ["github", "gitlab"].map(StandIn::start) {
+            after_runs(&forge, &[("apply", outcome)])
+                .vend(STEP)
+                .exits(code);
+        }
+    }
+}
+
+#[test]
+fn a_later_commit_is_evidence_as_far_as_its_status_names_the_stack() {
+    use Outcome::{CancelledInQueue, Failed, NeverRan, Passed, Running};
+    let (any, own) = ("apply", "apply (dev/canary)");
+    for (runs, code) in [
+        ([("lint", Passed), (any, Passed), (any, Failed)], 0),
+        ([(any, CancelledInQueue), (any, NeverRan), (any, Passed)], 0),
+        ([(any, Failed), (any, Passed), (any, Passed)], 1),
+        ([(any, Running), (any, Passed), (any, Passed)], 3),
+        ([(own, NeverRan), (any, Passed), (any, Passed)], 3),
+        ([(any, Failed), (own, Passed), (own, Running)], 0),
+        ([(own, Passed), (own, Failed), (any, Passed)], 1),
+    ] {
+        let forge = StandIn::start("github");
+        let project = after_runs(&forge, &runs[..1]);
+        project.git("merge -q origin/main");
+        for (name, outcome) in &runs[1..] {
+            project.commit("Unrelated").git("push -q origin main");
+            let commit = tip(&project);
+            forge.with_state("live", |state| {
+                state.runs.push(JobRun::new(&commit, name, *outcome));
+            });
+        }
+        project.vend(STEP).exits(code);
+    }
+}
+
+#[test]
+fn a_later_run_without_the_stacks_name_never_clears_a_recorded_failure() {
+    let forge = StandIn::start("github");
+    let project = after_runs(&forge, &[]);
+    project.git("merge -q origin/main");
+    project
+        .vend("applied --stack dev/canary --failed --push")
+        .ok();
+    project
+        .with("GIT_COMMITTER_DATE", "2099-01-01T00:00:00Z")
+        .commit("Unrelated")
+        .git("push -q origin main");
+    let commit = tip(&project);
+    forge.with_state("live", |state| {
+        state
+            .runs
+            .push(JobRun::new(&commit, "apply", Outcome::Passed));
+    });
+    project
+        .vend(STEP)
+        .exits(1)
+        .says("`vend applied vpc --stack dev/canary --push`");
+}
+
+#[test]
+fn an_apply_in_a_child_pipeline_is_seen() {
+    let forge = StandIn::start("gitlab");
+    let project = after_runs(&forge, &[("apply", Outcome::Failed)]);
+    forge.with_state("live", |state| state.runs[0].is_in_child_pipeline = true);
+    project.vend(STEP).exits(1).says("failed");
+}
+
+#[test]
+fn a_branch_in_the_merge_queue_is_waited_for() {
+    let forge = StandIn::start("github");
+    let project = Dir::project().with("TOKEN", forge.token());
+    set_up(&project, &forge, "live");
+    project.vend(STEP).ok();
+    project.commit("Unrelated").git("push -q origin main");
+    let hook = "#!/bin/sh\necho 'GH006: A pull request for this branch has been added to a merge queue.' >&2\nexit 1\n";
+    project
+        .beside("live.git")
+        .write("hooks/pre-receive", hook)
+        .run("chmod", "+x hooks/pre-receive")
+        .ok();
+    project.vend(STEP).exits(3).says("is in the merge queue");
+}
+
+#[test]
+fn an_unrelated_commit_leaves_a_pull_requests_diff_as_it_is() {
+    let forge = StandIn::start("github");
+    let project = Dir::project().with("TOKEN", forge.token());
+    let repository = set_up(&project, &forge, "live");
+    project
+        .vend("rollout vpc@1.9.0")
+        .exits(1)
+        .says("has no version 1.9.0");
+    project.vend(STEP).ok();
+    let diff = || {
+        project
+            .beside("live.git")
+            .git(&format!("diff main...{}", repository.pulls()[0].branch))
+    };
+    let before = diff();
+    project
+        .write("README.md", "")
+        .commit("Unrelated")
+        .git("push -q origin main");
+    project.vend(STEP).ok().says("up to date");
+    assert_eq!(diff(), before);
 }

@@ -39,6 +39,7 @@ mod pull_remote;
 mod random_walk;
 mod reach;
 mod reading_history;
+mod registries;
 mod rollout;
 mod roots;
 mod same_answer;

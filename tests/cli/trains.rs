@@ -98,12 +98,12 @@ fn an_open_pull_request_follows_its_base_until_someone_commits_to_it() {
 }
 
 #[test]
-fn a_closed_pull_request_stops_its_train_until_a_member_is_given_up() {
+fn a_closed_pull_request_pauses_its_train_until_a_member_is_given_up() {
     let forge = StandIn::start("github");
     let team = team(&forge);
     team.run().ok();
     team.repository.set_open(1, false);
-    team.run().exits(1).says("closed unmerged");
+    team.run().exits(3).says("closed unmerged");
     set(&team, "exclude: [db]");
     team.land("net/dev");
     assert_eq!(team.versions("net/dev"), "1.0.0 1.1.0");
@@ -391,7 +391,9 @@ fn a_root_s_later_apply_counts_for_the_members_that_stay() {
     team.repository.squash(1);
     project.git("pull -q origin main");
     team.apply(false);
-    team.run().exits(1).says("vend applied --stage dev --push");
+    team.run()
+        .exits(1)
+        .says("vend applied vpc --stack roots/net/dev --push");
     team.by_hand(&[
         "rollback vpc --stage dev --reason fails",
         "reject vpc@1.1.0 --reason fails",

@@ -530,3 +530,48 @@ fn a_release_is_planned_in_an_atmos_repository_that_vendors_it() {
             .omits("ok    consumers");
     });
 }
+
+#[test]
+fn a_declared_break_and_a_maintenance_release_pass() {
+    with_each_program(|project, terraform| {
+        let (upstream, _) = deployed(project, terraform);
+        upstream.write("vpc/main.tf", module("vpc", 1) + "variable \"size\" {}\n");
+        upstream.write(
+            "vpc/a.tftest.hcl",
+            "run \"a\" {\n  command = plan\n  variables {\n    size = 1\n  }\n}\n",
+        );
+        upstream
+            .write("CHANGELOG.md", "## 2.0.0\n\n### Migration\n\nSet `size`.\n")
+            .commit("Ask for a size");
+        upstream
+            .vend("release check vpc@1.1.0 --consumer ../project")
+            .exits(1)
+            .omits("skip  consumers");
+        upstream
+            .vend("release check vpc@2.0.0 --consumer ../project")
+            .ok()
+            .says("skip  consumers")
+            .says("\"size\" is required");
+
+        upstream
+            .release("v2.0.0")
+            .write("CHANGELOG.md", "## 1.0.1\n\nA fix.\n")
+            .commit("Fix");
+        upstream
+            .vend("release check vpc@1.0.1")
+            .exits(1)
+            .says("understates");
+        upstream.git("switch -qc maintenance v1.0.0");
+        upstream
+            .write("vpc/a.tftest.hcl", "run \"a\" {\n  command = plan\n}\n")
+            .write("CHANGELOG.md", "## 1.0.1\n\nA fix.\n")
+            .commit("Fix");
+        upstream
+            .vend("release check vpc@1.0.1 --consumer ../project")
+            .ok();
+        upstream
+            .vend("release check vpc@1.0.2")
+            .exits(1)
+            .says("does not follow v1.0.0");
+    });
+}

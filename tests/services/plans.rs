@@ -1,6 +1,7 @@
 //! Plans are the team's own plans.
 
 use crate::programs::tool;
+use crate::programs::{Daemon, free_port};
 use crate::support::Dir;
 
 const RESOURCE: &str = "resource \"terraform_data\" \"a\" {}\n";
@@ -165,4 +166,53 @@ fn an_atmos_source_is_planned_with_the_stacks_command_and_requirements() {
         .vend(plan)
         .exits(1)
         .says("`tofu init` failed");
+}
+
+#[test]
+fn a_plan_creates_no_workspace_in_an_empty_bucket() {
+    let project = project().with("AWS_EC2_METADATA_DISABLED", "true");
+    let store = project.beside("store");
+    project.beside("store/states");
+    let port = free_port();
+    let mut rclone = store.command(tool("rclone"));
+    let _server = Daemon::start(
+        rclone.args([
+            "serve",
+            "s3",
+            ".",
+            "--addr",
+            &format!("127.0.0.1:{port}"),
+            "--auth-key",
+            "key,secret",
+        ]),
+        port,
+    );
+    let mut settings = format!(
+        "bucket = \"states\"\nkey = \"app\"\nregion = \"us-east-1\"\naccess_key = \"key\"\nsecret_key = \"secret\"\nendpoints = {{ s3 = \"http://127.0.0.1:{port}\" }}\n"
+    );
+    for switch in [
+        "use_path_style",
+        "skip_credentials_validation",
+        "skip_requesting_account_id",
+        "skip_metadata_api_check",
+        "skip_s3_checksum",
+    ] {
+        settings += &format!("{switch} = true\n");
+    }
+    project.write(
+        "dev/main.tf",
+        format!("terraform {{\nbackend \"s3\" {{\n{settings}}}\n}}\n{CALL}"),
+    );
+    project.write("vend.yaml", "roots: [{stacks: [dev], workspace: live}]\n");
+    project
+        .vend("plan app --stage dev --allow-empty-state")
+        .ok();
+    assert_eq!(store.list(""), "");
+    terraform(
+        &project,
+        &["init", "workspace new live", "apply -auto-approve"],
+    );
+    project
+        .vend("plan app --stage dev --expect-no-changes")
+        .ok();
 }

@@ -353,3 +353,84 @@ fn one_provider(project: &Dir, host: &dyn Host) {
         assert_eq!(root.read(".terraform.lock.hcl"), written);
     }
 }
+
+/// A rollout whose first pull request is open, with a way to post any status.
+fn with_a_first_wave(story: impl Fn(&Dir, &Repository<'_>, &dyn Fn(&str, &str, &str, &str))) {
+    let sandbox = Dir::project();
+    let gitea = Gitea::start(&sandbox);
+    gitea.sign_in(&sandbox);
+    let project = gitea.trusted(&sandbox).with("TOKEN", gitea.token());
+    set_up(&project, &gitea, "live");
+    project.vend("rollout vpc@1.1.0 --open").ok();
+    let repository = Repository {
+        gitea: &gitea,
+        dir: project.clone(),
+        name: "live".to_owned(),
+    };
+    story(
+        &project,
+        &repository,
+        &|commit, name, state, description| {
+            let status =
+                serde_json::json!({"context": name, "state": state, "description": description});
+            repository.send("POST", &format!("statuses/{commit}"), &status.to_string());
+        },
+    );
+}
+
+#[test]
+fn giteas_descriptions_tell_which_jobs_never_ran() {
+    with_a_first_wave(|project, repository, post| {
+        repository.squash(1);
+        let commit = tip(project);
+        for (state, description, code) in [
+            ("success", "Has been skipped", 3),
+            ("pending", "Waiting to run", 3),
+            ("failure", "Has been cancelled", 3),
+            ("pending", "Has started running", 3),
+            ("failure", "Has been cancelled", 1),
+            ("success", "Successful in 3s", 0),
+        ] {
+            post(&commit, "deploy / apply (push)", state, description);
+            project.vend("rollout vpc@1.1.0 --open").exits(code);
+        }
+    });
+}
+
+#[test]
+fn the_merged_head_counts_and_not_what_its_branch_got_later() {
+    with_a_first_wave(|project, repository, post| {
+        let branch = repository.pulls().remove(0).branch;
+        tip(project);
+        let head = project.git(&format!("rev-parse origin/{branch}"));
+        post(
+            &head,
+            "atlantis/plan: canary",
+            "success",
+            "Plan: 1 to add, 0 to change, 0 to destroy.",
+        );
+        repository.send("POST", "pulls/1/merge", r#"{"Do": "merge"}"#);
+        let later = project.git(&format!("commit-tree -p {head} -m Later {head}^{{tree}}"));
+        project.git(&format!("push -q origin {later}:refs/heads/{branch}"));
+        post(&later, "atlantis/apply: canary", "success", "");
+        project.git("pull -q origin main");
+        project.write(
+            "atlantis.yaml",
+            "projects: [{name: canary, dir: ./dev/canary}, {name: rest, dir: dev/rest}]\n",
+        );
+        project
+            .vend("applied --from-forge")
+            .ok()
+            .says("Nothing to record");
+        post(
+            &head,
+            "atlantis/plan: canary",
+            "success",
+            "No changes. Your infrastructure matches the configuration.",
+        );
+        project
+            .vend("applied --from-forge")
+            .ok()
+            .says("dev/canary  vpc  1.1.0  applied");
+    });
+}

@@ -140,7 +140,7 @@ pub fn play(project: &Dir, host: &dyn Host) {
     repository.set_open(2, false);
     project
         .vend(line)
-        .exits(1)
+        .exits(3)
         .says("closed unmerged")
         .says("reopen it");
     repository.set_open(2, true);

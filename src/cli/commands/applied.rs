@@ -37,7 +37,7 @@ pub struct AppliedArgs {
 impl AppliedArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let request = Request {
-            selector: self.selection.selector(),
+            selector: self.selection.selector(context),
             result: if self.failed {
                 RunResult::Failure
             } else {

@@ -7,19 +7,33 @@ use serde_json::json;
 use crate::cli::Context;
 use crate::cli::console::Format;
 use crate::cli::flags::Writing;
+use crate::cli::render::history::applied_after_failures;
 use crate::cli::render::history::{CAVEAT, Sheet, applied, stacks, versions, what, who};
 use crate::cli::render::{DIM, PLAIN, Page, Table, YELLOW, or_dash, or_empty, plain, styled};
 use crate::fetch::Network;
 use crate::history::handwritten;
+use crate::history::receipt::Receipt;
 use crate::model::Result;
 use crate::model::text::{count, list};
 use crate::ops::history::{self, HistoryEntry, PastPin, Request, Rows};
+use crate::project::Selector;
 use crate::workspace::Intent;
 
 const EXACT_TIME: &str = "%Y-%m-%dT%H:%M:%SZ";
 const MINUTE: &str = "%Y-%m-%d %H:%M";
 /// Beside the version.
 const APPLIED_COLUMN: usize = 5;
+/// Makes one field of a step's row.
+type Field = fn(&HistoryEntry) -> String;
+const AUDIT_COLUMNS: [(&str, Field); 5] = [
+    ("landed", |entry| exactly(entry.landed)),
+    ("pull_request", |entry| or_empty(entry.pull_request)),
+    ("applies", applies),
+    ("previous_stage_applied", |entry| {
+        exactly(entry.previous_stage_applied)
+    }),
+    ("destroys", |entry| entry.destroys.join("; ")),
+];
 /// More stacks than this are counted, not named.
 const STACKS_NAMED: usize = 2;
 
@@ -29,22 +43,37 @@ const STACKS_NAMED: usize = 2;
   vend history vpc --stage prod
   vend history --at 2026-03-31
   vend history --sync
-  vend history --format csv > audit.csv")]
+  vend history --since 2026-01-01 --until 2026-03-31 --format csv > audit.csv")]
 pub struct HistoryArgs {
     /// Only this component
     component: Option<String>,
     /// Only this stage
     #[arg(long)]
     stage: Option<String>,
+    /// Only this stack, by its name or folder; may be repeated, or a glob
+    #[arg(short, long)]
+    stack: Vec<String>,
+    /// Only the steps that landed on this day (UTC) or later, or from an RFC 3339 time on
+    #[arg(long, value_name = "DATE", value_parser = start, conflicts_with = "at")]
+    since: Option<Timestamp>,
+    /// Only the steps that landed on this day (UTC) or earlier, or up to an RFC 3339 time
+    #[arg(long, value_name = "DATE", value_parser = moment, conflicts_with = "at")]
+    until: Option<Timestamp>,
     /// Show what was pinned at the end of this day (UTC), or at an RFC 3339 time
     #[arg(long, value_name = "DATE", value_parser = moment)]
     at: Option<Timestamp>,
     /// Write down the steps that only git or docs/version-history.md knows, and resolve merge
     /// conflicts
-    #[arg(long, conflicts_with_all = ["at", "stage"])]
+    #[arg(long, conflicts_with_all = ["at", "stage", "stack", "since", "until"])]
     sync: bool,
     #[command(flatten)]
     writing: Writing,
+}
+
+fn start(text: &str) -> Result<Timestamp, &'static str> {
+    handwritten::day(text.trim())
+        .and_then(handwritten::start_of)
+        .map_or_else(|| moment(text), Ok)
 }
 
 fn moment(text: &str) -> Result<Timestamp, &'static str> {
@@ -69,9 +98,16 @@ impl HistoryArgs {
         if self.sync {
             return sync(context, self.component.as_deref(), self.writing);
         }
-        let request = Request {
+        let selector = Selector {
             component: self.component,
             stage: self.stage,
+            stacks: context.stack_names(&self.stack),
+            ..Selector::default()
+        };
+        let request = Request {
+            selector,
+            since: self.since,
+            until: self.until,
         };
         match self.at {
             Some(time) => show_pins(context, &request, time),
@@ -86,12 +122,17 @@ fn sync(context: &Context, component: Option<&str>, writing: Writing) -> Result<
     })?;
     let summary = if synced.changes.is_empty() {
         "Nothing to do: the record has every step.".to_owned()
+    } else if synced.resolved.is_empty() {
+        format!(
+            "Recovered {} from git, and imported {}.",
+            count(synced.recovered, "step"),
+            synced.imported
+        )
     } else {
         format!(
-            "Recovered {} from git, imported {}, and fixed {}.",
-            count(synced.recovered, "step"),
-            synced.imported,
-            count(synced.resolved.len(), "conflict")
+            "Fixed {}: {}",
+            count(synced.resolved.len(), "conflict"),
+            list(&synced.resolved)
         )
     };
     context
@@ -125,11 +166,7 @@ fn show_pins(context: &Context, request: &Request, time: Timestamp) -> Result<()
             "applied",
             pins.iter().map(|pin| or_empty(pin.applied.as_ref())),
         );
-        sheet.add_column(
-            "applied_at",
-            pins.iter()
-                .map(|pin| or_empty(pin.applied_at.map(|time| time.strftime(EXACT_TIME)))),
-        );
+        sheet.add_column("applied_at", pins.iter().map(|pin| exactly(pin.applied_at)));
     }
     let caveat = (!has_receipts).then_some(CAVEAT);
     let document = json!({"at": time, "pins": pins, "note": caveat});
@@ -166,6 +203,9 @@ fn show_steps(context: &Context, request: &Request) -> Result<()> {
             "applied",
             entries.iter().map(|entry| applied(entry, EXACT_TIME)),
         );
+    }
+    for (title, field) in AUDIT_COLUMNS {
+        sheet.add_column(title, entries.iter().map(field));
     }
     let caveat = (!has_receipts).then_some(CAVEAT);
     let document = json!({"history": entries, "note": caveat});
@@ -207,9 +247,30 @@ fn pin_fields(pin: &PastPin) -> Vec<String> {
     ]
 }
 
+fn exactly(time: Option<Timestamp>) -> String {
+    or_empty(time.map(|time| time.strftime(EXACT_TIME)))
+}
+
+/// Each run, as in `prod-ue1 failure 2026-03-31T14:00:00Z`.
+fn applies(entry: &HistoryEntry) -> String {
+    let run = |receipt: &Receipt| {
+        format!(
+            "{} {} {}",
+            receipt.id.stack,
+            if receipt.is_success() {
+                "success"
+            } else {
+                "failure"
+            },
+            exactly(Some(receipt.run.time))
+        )
+    };
+    Vec::from_iter(entry.receipts.iter().map(run)).join("; ")
+}
+
 fn step_fields(entry: &HistoryEntry) -> Vec<String> {
     vec![
-        or_empty(entry.time.map(|time| time.strftime(EXACT_TIME))),
+        exactly(entry.time),
         entry.component.to_string(),
         or_empty(entry.stage.as_ref()),
         if entry.confirmed {
@@ -242,7 +303,7 @@ fn write_pins(pins: &Sheet, caveat: Option<&str>, page: &mut Page) {
 
 fn write_steps(entries: &[HistoryEntry], caveat: Option<&str>, page: &mut Page) {
     if entries.is_empty() {
-        page.line(PLAIN, "No version has been pinned yet.");
+        page.line(PLAIN, "The history has no such step.");
         return;
     }
     let mut header = vec![
@@ -282,7 +343,7 @@ fn write_steps(entries: &[HistoryEntry], caveat: Option<&str>, page: &mut Page) 
             plain(why(entry)),
         ];
         if caveat.is_none() {
-            row.insert(APPLIED_COLUMN, plain(applied(entry, MINUTE)));
+            row.insert(APPLIED_COLUMN, plain(applied_after_failures(entry, MINUTE)));
         }
         table.row(row);
     }

@@ -82,7 +82,7 @@ impl PlanArgs {
             selector: Selector {
                 component: Some(spec.name),
                 stage: self.stage,
-                stacks: self.stack,
+                stacks: context.stack_names(&self.stack),
                 pipeline: self.pipeline,
                 instances: Vec::new(),
             },

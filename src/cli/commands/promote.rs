@@ -69,7 +69,7 @@ impl PromoteArgs {
             spec: Spec::parse(spec),
             to: self.to,
             from: self.from,
-            selector: flags.selector(),
+            selector: flags.selector(context),
             options,
         };
         let MadeMove { moved, changes } =
@@ -93,7 +93,7 @@ fn promote_all(
     options: &MoveOptions,
 ) -> Result<()> {
     let all = context.in_project(flags.writing.intent(), flags.network(), |project| {
-        promote::all(project, stage, &flags.selector(), options)
+        promote::all(project, stage, &flags.selector(context), options)
     })?;
     // A job is told to come back only when waiting is all that it did.
     if all.promotions.is_empty() {
@@ -107,7 +107,7 @@ fn promote_all(
     context
         .console
         .answer_written(&all, &all.changes, dry_run, |page| {
-            write_all(&all, &flags.selector(), dry_run, page);
+            write_all(&all, &flags.selector(context), dry_run, page);
         });
     Ok(())
 }

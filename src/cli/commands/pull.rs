@@ -71,7 +71,7 @@ impl PullArgs {
             specs,
             tags: self.tags,
             selector: Selector {
-                stacks: self.stack,
+                stacks: context.stack_names(&self.stack),
                 pipeline: self.pipeline,
                 ..Selector::default()
             },

@@ -33,7 +33,7 @@ pub struct ReadyArgs {
 impl ReadyArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         let request = Request {
-            selector: self.selection.selector(),
+            selector: self.selection.selector(context),
             hotfix: self.reason,
         };
         if request.selector == Selector::default() {

@@ -57,7 +57,7 @@ impl RollbackArgs {
         let dry_run = flags.writing.dry_run;
         let Some(spec) = &self.spec else {
             let all = context.in_project(flags.writing.intent(), network, |project| {
-                rollback::all(project, &self.stage, &flags.selector(), &options)
+                rollback::all(project, &self.stage, &flags.selector(context), &options)
             })?;
             context
                 .console
@@ -69,7 +69,13 @@ impl RollbackArgs {
         let spec = Spec::parse(spec);
         let MadeMove { moved, changes } =
             context.in_project(flags.writing.intent(), network, |project| {
-                rollback::run(project, &spec, &self.stage, &flags.selector(), &options)
+                rollback::run(
+                    project,
+                    &spec,
+                    &self.stage,
+                    &flags.selector(context),
+                    &options,
+                )
             })?;
         context
             .console
@@ -82,7 +88,7 @@ impl RollbackArgs {
 
 impl RollbackArgs {
     fn open(&self, context: &Context, options: &MoveOptions) -> Result<()> {
-        let (stage, selector) = (&self.stage, self.flags.selector());
+        let (stage, selector) = (&self.stage, self.flags.selector(context));
         let roll_back = |project: &Project<'_>| match &self.spec {
             Some(spec) => Ok(vec![
                 rollback::run(project, &Spec::parse(spec), stage, &selector, options)?.moved,

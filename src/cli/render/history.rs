@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use super::or_empty;
 use crate::history::EventKind;
 use crate::history::markdown::escape;
+use crate::model::text::count;
 use crate::model::text::inert;
 use crate::model::{Diagnostic, Result};
 use crate::ops::history::{EntryKind, HistoryEntry, KnownFrom};
@@ -59,6 +60,23 @@ pub fn applied(entry: &HistoryEntry, time: &str) -> String {
         }
         None if count.missing > 0 => "no receipt".to_owned(),
         None => String::new(),
+    }
+}
+
+/// The same for people, who also need to see the failures that a later success followed.
+pub fn applied_after_failures(entry: &HistoryEntry, time: &str) -> String {
+    match entry
+        .receipts
+        .iter()
+        .filter(|receipt| !receipt.is_success())
+        .count()
+    {
+        failures @ 1.. if entry.applies.failed == 0 => format!(
+            "{} (after {})",
+            applied(entry, time),
+            count(failures, "failure")
+        ),
+        _ => applied(entry, time),
     }
 }
 

@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use self::folder::Converter;
+use crate::history::Ledgers;
 use crate::history::Record;
 use crate::history::record::{Move, MoveKind};
 use crate::manifest::lock::{Conflicts, Lock};
@@ -127,7 +128,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
         &after.stacks,
     )?);
     let records = records(&after, &repins)?;
-    changes.extend(project.write_history(snapshot.files, &records, force)?);
+    changes.extend(project.write_history(snapshot.files, &records, &Ledgers::new(), force)?);
     project.commit(&changes)?;
     Ok(Outcome {
         adopted,

@@ -1,27 +1,28 @@
 //! `history`: who pinned what, where, when and why. Each step is shown once, with all the instances
 //! that took it together.
 
+mod entries;
 pub mod sync;
 
+pub use self::entries::{EntryKind, HistoryEntry, KnownFrom};
+
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::history::receipt::Receipt;
-use crate::history::record::{Exception, Rollout, Train};
-use crate::history::timeline::{Sequence, StepOrigin};
-use crate::history::{ApplyState, EventKind, Ledger, Presence, Record, Step, Timeline};
-use crate::model::{
-    ComponentId, Digest, InstanceId, Pipeline, PipelineName, Result, Stage, Version,
-};
-use crate::policy::Order;
+use crate::history::timeline::StepOrigin;
+use crate::history::{EventKind, Ledger, Presence, Step, Timeline};
+use crate::model::{ComponentId, InstanceId, Result, Stage, Version};
+use crate::project::Selector;
 use crate::project::{Project, Snapshot};
 
 pub struct Request {
-    pub component: Option<String>,
-    pub stage: Option<String>,
+    pub selector: Selector,
+    /// Only the steps that landed at this time or later.
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
 }
 
 struct Selected<'s> {
@@ -47,6 +48,7 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
         .flat_map(|ledger| &ledger.timelines)
         .map(|timeline| &timeline.stage);
     let stage = request
+        .selector
         .stage
         .as_deref()
         .map(|name| project.find_stage(name, stages))
@@ -56,7 +58,15 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
         .map(Cow::Borrowed)
         .chain(unpinned.into_iter().map(Cow::Owned))
         .collect();
-    if let Some(name) = request.component.as_deref() {
+    let names = ledgers
+        .iter()
+        .flat_map(|ledger| &ledger.timelines)
+        .flat_map(ids);
+    request.selector.require_among(
+        Vec::from_iter(names.map(|id| &*id.stack)).into_iter(),
+        std::iter::empty(),
+    )?;
+    if let Some(name) = request.selector.component.as_deref() {
         // A component that is gone is known only to its ledger.
         let known = ledgers
             .iter()
@@ -76,15 +86,37 @@ pub struct Rows<T> {
     pub has_receipts: bool,
 }
 
+/// Every name that an instance has had.
+fn ids(timeline: &Timeline) -> impl Iterator<Item = &InstanceId> {
+    timeline
+        .former_names
+        .iter()
+        .map(|former| &former.names.id)
+        .chain([&timeline.id])
+}
+
 pub fn run(project: &Project<'_>, request: &Request) -> Result<Rows<HistoryEntry>> {
     let snapshot = project.snapshot()?;
     let selected = select(&snapshot, request)?;
+    let mut rows = newest_first(
+        project,
+        selected.ledgers.iter().map(AsRef::as_ref),
+        selected.stage.as_ref(),
+        &request.selector,
+    );
+    rows.retain(|entry| {
+        // A starting pin that nothing dates is older than any period, and a pin that is not committed is newer.
+        let undated = if entry.kind == EntryKind::Event(EventKind::Add) {
+            Timestamp::MIN
+        } else {
+            project.now
+        };
+        let time = entry.landed.or(entry.time).unwrap_or(undated);
+        request.since.is_none_or(|since| since <= time)
+            && request.until.is_none_or(|until| time <= until)
+    });
     Ok(Rows {
-        rows: newest_first(
-            project,
-            selected.ledgers.iter().map(AsRef::as_ref),
-            selected.stage.as_ref(),
-        ),
+        rows,
         has_receipts: !snapshot.receipts().is_empty(),
     })
 }
@@ -93,6 +125,7 @@ pub(super) fn newest_first<'l>(
     project: &Project<'_>,
     ledgers: impl IntoIterator<Item = &'l Ledger>,
     stage: Option<&Stage>,
+    selector: &Selector,
 ) -> Vec<HistoryEntry> {
     let pipeline = &project.pipeline;
     let mut dated: Vec<(Option<Timestamp>, HistoryEntry)> = Vec::new();
@@ -108,7 +141,12 @@ pub(super) fn newest_first<'l>(
             .map(|former| &former.names.stage)
             .chain(stage)
             .collect();
-        for entry in of(ledger, pipeline) {
+        for entry in entries::of(ledger, pipeline, &|timeline| {
+            ids(timeline).any(|id| selector.matches(id))
+        }) {
+            if !selector.stacks.is_empty() && entry.instances.is_empty() {
+                continue;
+            }
             if stage.is_some() && !entry.stage.as_ref().is_some_and(|own| names.contains(&own)) {
                 continue;
             }
@@ -163,6 +201,7 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<R
                 .stage
                 .as_ref()
                 .is_none_or(|stage| *stage == timeline.stage)
+                && ids(timeline).any(|id| request.selector.matches(id))
                 && let Some(step) = step_at(timeline, time, project.now)
                 && step.to != Presence::Absent
             {
@@ -204,273 +243,4 @@ fn step_at(timeline: &Timeline, time: Timestamp, now: Timestamp) -> Option<&Step
                 }
             })?;
     Some(step)
-}
-
-/// Where a step is known from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum KnownFrom {
-    Record,
-    Git,
-    /// Only today's pins, or a later record's starting point, show it.
-    Pins,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum EntryKind {
-    /// The pin became a range or an expression.
-    #[strum(to_string = "no longer tracked")]
-    Untrack,
-    Disable,
-    Enable,
-    /// Something that a record can tell of.
-    #[serde(untagged)]
-    #[strum(transparent)]
-    Event(EventKind),
-}
-
-/// How the instances of one step stand with their applies.
-#[derive(Clone, Copy, Default)]
-pub struct ApplyCount {
-    pub succeeded: usize,
-    pub failed: usize,
-    pub missing: usize,
-    last: Option<Timestamp>,
-}
-
-/// One row of `vend history`. Things have the names that they had then.
-#[derive(Clone, Serialize)]
-pub struct HistoryEntry {
-    pub component: ComponentId,
-    pub stage: Option<Stage>,
-    pub kind: EntryKind,
-    pub from: Option<Version>,
-    pub to: Option<Version>,
-    pub instances: Vec<InstanceId>,
-    pub time: Option<Timestamp>,
-    pub author: Option<String>,
-    pub reason: Option<String>,
-    pub changed: Option<String>,
-    pub exception: Option<Exception>,
-    pub destroys: Vec<String>,
-    pub commit: Option<String>,
-    pub digest: Option<Digest>,
-    pub vendored: Option<Digest>,
-    pub rollout: Option<Rollout>,
-    pub train: Option<Train>,
-    pub source: KnownFrom,
-    /// False for a record of a move that no commit shows.
-    pub confirmed: bool,
-    /// When the last of its instances applied it, once all have.
-    pub applied: Option<Timestamp>,
-    /// Those that tell of this step, oldest first for each instance.
-    pub receipts: Vec<Receipt>,
-    /// How many of its instances have applied it, and how many failed to.
-    #[serde(skip)]
-    pub applies: ApplyCount,
-    /// Those that its instances are in today.
-    #[serde(skip)]
-    pub pipelines: BTreeSet<PipelineName>,
-    /// What the component is called today.
-    #[serde(skip)]
-    pub owner: ComponentId,
-    #[serde(skip)]
-    has_landed: bool,
-    /// The id of its record, if it has one.
-    #[serde(skip)]
-    record_id: Option<String>,
-    /// None for a rejection.
-    #[serde(skip)]
-    sequence: Option<Sequence>,
-}
-
-/// The rejections, then each stage's steps from oldest to newest, and then the unconfirmed records.
-pub fn of(ledger: &Ledger, pipeline: &Pipeline) -> Vec<HistoryEntry> {
-    let order = Order::new(ledger, pipeline, &[]);
-    let mut steps = BTreeMap::new();
-    let mut unconfirmed = BTreeMap::new();
-    for timeline in &ledger.timelines {
-        for (index, (from, step)) in timeline.moves().enumerate() {
-            if from.version().is_none() && step.to.version().is_none() {
-                continue;
-            }
-            let names = timeline.names_at(step.sequence.position);
-            let stage = names.map_or(&timeline.stage, |names| &names.stage);
-            let key = (
-                stage,
-                step.sequence,
-                from.version(),
-                step.to.version(),
-                step.to.is_enabled(),
-            );
-            let entry = steps
-                .entry(key)
-                .or_insert_with(|| HistoryEntry::of_step(ledger, stage, from, step, &order));
-            if let Some(names) = names
-                && step.stored.is_none()
-            {
-                entry.component = names.component.clone();
-            }
-            entry
-                .instances
-                .push(names.map_or(&timeline.id, |names| &names.id).clone());
-            entry.pipelines.extend(timeline.pipeline.clone());
-            entry.add_receipts(timeline, index);
-        }
-        for stored in &timeline.unconfirmed {
-            let entry = unconfirmed
-                .entry(&stored.id)
-                .or_insert_with(|| HistoryEntry {
-                    stage: stored.record.stage().cloned(),
-                    confirmed: false,
-                    ..HistoryEntry::of_record(&stored.record, &stored.id)
-                });
-            entry.instances.push(timeline.id.clone());
-        }
-    }
-    let rejections = ledger
-        .rejections
-        .iter()
-        .map(|stored| HistoryEntry::of_record(&stored.record, &stored.id));
-    rejections
-        .chain(steps.into_values())
-        .chain(unconfirmed.into_values())
-        .map(|entry| HistoryEntry {
-            owner: ledger.component.clone(),
-            ..entry
-        })
-        .collect()
-}
-
-impl HistoryEntry {
-    /// An entry of which nothing is known but its kind.
-    fn bare(component: &ComponentId, kind: EntryKind) -> Self {
-        Self {
-            component: component.clone(),
-            stage: None,
-            kind,
-            from: None,
-            to: None,
-            instances: Vec::new(),
-            time: None,
-            author: None,
-            reason: None,
-            changed: None,
-            exception: None,
-            destroys: Vec::new(),
-            commit: None,
-            digest: None,
-            vendored: None,
-            rollout: None,
-            train: None,
-            source: KnownFrom::Pins,
-            confirmed: true,
-            applied: None,
-            receipts: Vec::new(),
-            applies: ApplyCount::default(),
-            pipelines: BTreeSet::new(),
-            owner: component.clone(),
-            has_landed: true,
-            record_id: None,
-            sequence: None,
-        }
-    }
-
-    fn add_receipts(&mut self, timeline: &Timeline, step: usize) {
-        let Some(version) = timeline.steps[step].to.running() else {
-            return;
-        };
-        let receipts: Vec<&Receipt> = timeline.receipts_for(version, step..=step).collect();
-        let count = &mut self.applies;
-        match (
-            ApplyState::of(receipts.iter().copied()),
-            receipts.iter().find(|receipt| receipt.is_success()),
-        ) {
-            (ApplyState::Failed(_), _) => count.failed += 1,
-            (_, Some(first)) => {
-                count.succeeded += 1;
-                count.last = count.last.max(Some(first.run.time));
-            }
-            (_, None) => count.missing += 1,
-        }
-        self.applied = if count.failed + count.missing == 0 {
-            count.last
-        } else {
-            None
-        };
-        self.receipts.extend(receipts.into_iter().cloned());
-    }
-
-    fn of_record(record: &Record, id: &str) -> Self {
-        let mut entry = Self {
-            from: record.from().cloned(),
-            to: record.to().cloned(),
-            time: Some(record.time),
-            author: Some(record.author.clone()),
-            reason: record.reason.clone(),
-            commit: record.commit().cloned(),
-            source: KnownFrom::Record,
-            record_id: Some(id.to_owned()),
-            ..Self::bare(&record.component, EntryKind::Event(record.kind()))
-        };
-        if let Some(moved) = record.as_move() {
-            entry.changed.clone_from(&moved.changed);
-            entry.exception = moved.exception;
-            entry.destroys.clone_from(&moved.destroys);
-            entry.digest = moved.fingerprint.whole;
-            entry.vendored = moved.fingerprint.vendored;
-            entry.rollout.clone_from(&moved.rollout);
-            entry.train.clone_from(&moved.train);
-        }
-        entry
-    }
-
-    fn of_step(
-        ledger: &Ledger,
-        stage: &Stage,
-        from: &Presence,
-        step: &Step,
-        order: &Order,
-    ) -> Self {
-        let bare = Self::bare(&ledger.component, kind_of(from, &step.to, order));
-        let mut entry = match (&step.stored, &step.commit) {
-            (Some(stored), _) => Self::of_record(&stored.record, &stored.id),
-            (None, Some(commit)) => Self {
-                time: Some(commit.time),
-                author: Some(commit.author.clone()),
-                reason: Some(commit.subject.clone()),
-                source: KnownFrom::Git,
-                ..bare
-            },
-            (None, None) => bare,
-        };
-        // What was kept by hand happened before the commit that it is placed at.
-        if entry.commit.is_none() && entry.kind != EntryKind::Event(EventKind::Import) {
-            entry.commit = step.commit.as_ref().map(|commit| commit.id.clone());
-        }
-        Self {
-            stage: Some(stage.clone()),
-            from: from.version().cloned(),
-            to: step.to.version().cloned(),
-            sequence: Some(step.sequence),
-            has_landed: !step.awaits_landing,
-            ..entry
-        }
-    }
-}
-
-/// What a step that has no record was.
-fn kind_of(from: &Presence, to: &Presence, order: &Order) -> EntryKind {
-    EntryKind::Event(match (from, to, from.version(), to.version()) {
-        (_, Presence::Untracked, ..) => return EntryKind::Untrack,
-        (Presence::At(_), Presence::Disabled(_), ..) => return EntryKind::Disable,
-        (Presence::Disabled(_), Presence::At(_), ..) => return EntryKind::Enable,
-        (.., Some(from), Some(to)) if order.is_newer(from, to) => EventKind::Rollback,
-        (.., Some(_), Some(_)) => EventKind::Promote,
-        (.., Some(_), None) => EventKind::Remove,
-        (Presence::Absent, ..) => EventKind::Add,
-        _ => EventKind::Adopt,
-    })
 }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::entries;
 use super::{EntryKind, HistoryEntry, KnownFrom};
+use crate::history::Ledgers;
+use crate::history::markdown;
 use crate::history::record::{Move, MoveKind, Recovery, Removal};
 use crate::history::timeline::StepOrigin;
 use crate::history::{
@@ -36,17 +39,17 @@ pub fn run(project: &Project<'_>, component: Option<&str>, force: bool) -> Resul
     snapshot.require_every_stack()?;
     let only = snapshot.find_components(&Vec::from_iter(component.map(str::to_owned)))?;
 
-    let mut changes = ChangeSet::default();
-    let mut resolved = Vec::new();
-    for path in Records::files(files)? {
-        if let Some(text) = files.text(&path)?
-            && has_conflict_markers(&text)
-        {
-            changes.write(files, &path, &store::join(&path, &text)?)?;
-            resolved.push(path);
-        }
+    let (mut changes, resolved) = resolve_conflicts(&snapshot, force)?;
+    // Anything else would end up in the merge commit, where nobody expects it.
+    if !resolved.is_empty() {
+        project.commit(&changes)?;
+        return Ok(Synced {
+            recovered: 0,
+            imported: 0,
+            resolved,
+            changes,
+        });
     }
-
     let mut imported = import(&snapshot, &project.records(&changes.over(files))?)?;
     imported.retain(|record| only.takes(&record.component));
     changes.extend(project.append_records(&changes.over(files), &imported)?);
@@ -67,7 +70,12 @@ pub fn run(project: &Project<'_>, component: Option<&str>, force: bool) -> Resul
     let components = records
         .components()
         .filter(|component| only.takes(component));
-    changes.extend(project.write_pages(&changes.over(files), components, force)?);
+    changes.extend(project.write_pages(
+        &changes.over(files),
+        components,
+        &snapshot.ledgers_with(&records)?,
+        force,
+    )?);
     project.commit(&changes)?;
     Ok(Synced {
         recovered: recovered.len(),
@@ -77,9 +85,46 @@ pub fn run(project: &Project<'_>, component: Option<&str>, force: bool) -> Resul
     })
 }
 
+/// The changes that resolve the merge conflicts in the records and the pages, with the files that had one.
+fn resolve_conflicts(snapshot: &Snapshot<'_>, force: bool) -> Result<(ChangeSet, Vec<RelPath>)> {
+    let (project, files) = (snapshot.project, snapshot.files);
+    let mut changes = ChangeSet::default();
+    let mut resolved = Vec::new();
+    for path in Records::files(files)? {
+        if let Some(text) = files.text(&path)?
+            && has_conflict_markers(&text)
+        {
+            changes.write(files, &path, &store::join(&path, &text)?)?;
+            resolved.push(path);
+        }
+    }
+    let Some(dir) = project.settings.history.markdown.dir() else {
+        return Ok((changes, resolved));
+    };
+    let records = project.records(&changes.over(files))?;
+    let is_in_conflict = |component: &&ComponentId| {
+        files
+            .generated_text(&markdown::path(&dir, component))
+            .is_ok_and(|page| has_conflict_markers(&page))
+    };
+    let components = Vec::from_iter(records.components().filter(is_in_conflict));
+    resolved.extend(
+        components
+            .iter()
+            .map(|component| markdown::path(&dir, component)),
+    );
+    changes.extend(project.write_pages(
+        &changes.over(files),
+        components,
+        &Ledgers::new(),
+        force,
+    )?);
+    Ok((changes, resolved))
+}
+
 /// Records for the steps that only git knows, oldest first.
 fn recover(ledger: &Ledger, pipeline: &Pipeline) -> Vec<Record> {
-    let entries = super::of(ledger, pipeline);
+    let entries = entries::of(ledger, pipeline, &|_| true);
     // Of each stage's records that come later, the one that stands first in the file.
     let mut next_record: BTreeMap<&Stage, (StepOrigin, &String)> = BTreeMap::new();
     let mut recovered = Vec::new();
@@ -118,6 +163,7 @@ fn record_of(entry: &HistoryEntry, before: Option<String>) -> Option<Record> {
             instances,
             from,
             recovery,
+            exception: entry.exception,
             ..Move::new(kind, stage, entry.to.clone()?)
         }),
         None => Event::Removed(Removal {

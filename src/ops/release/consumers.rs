@@ -12,6 +12,8 @@ use crate::gate::Scratch;
 use crate::interface::plan::Summary;
 use crate::interface::{Module, is_terraform_file};
 use crate::manifest::target::Target;
+use crate::model::Cause;
+use crate::model::Severity;
 use crate::model::address::{identity, normalised};
 use crate::model::files::MemoryFiles;
 use crate::model::{
@@ -55,7 +57,38 @@ impl Consumer {
     }
 }
 
-pub fn plan(project: &Project<'_>, request: &Request, code: &MemoryFiles) -> Result<Vec<Consumer>> {
+/// The consumers' plans, and why those say nothing of the release, if they do not. Callers cannot adapt to a breaking
+/// release before it exists, so for a declared break a plan that fails is only a warning.
+pub fn assess(
+    project: &Project<'_>,
+    request: &Request,
+    code: &MemoryFiles,
+    is_declared_break: bool,
+) -> (Result<Vec<Consumer>>, Option<&'static str>) {
+    match plan(project, request, code) {
+        Err(error)
+            if is_declared_break
+                && error
+                    .diagnostics
+                    .iter()
+                    .all(|problem| problem.cause == Cause::RunFailed) =>
+        {
+            project
+                .observer
+                .notice_all(error.map(|problem| problem.with_severity(Severity::Warning)));
+            (
+                Ok(Vec::new()),
+                Some("a caller cannot be planned until it adapts to this breaking release"),
+            )
+        }
+        planned => {
+            let unproven = why_unproven(planned.as_deref().unwrap_or_default());
+            (planned, unproven)
+        }
+    }
+}
+
+fn plan(project: &Project<'_>, request: &Request, code: &MemoryFiles) -> Result<Vec<Consumer>> {
     if request.consumers.is_empty() {
         return Ok(Vec::new());
     }
@@ -124,7 +157,7 @@ fn addresses(project: &Project<'_>, request: &Request) -> Result<Vec<String>> {
 }
 
 /// Why the plans say nothing of the release, if they do not.
-pub fn why_unproven(consumers: &[Consumer]) -> Option<&'static str> {
+fn why_unproven(consumers: &[Consumer]) -> Option<&'static str> {
     if consumers.is_empty() {
         return Some("none was named with `--consumer`");
     }

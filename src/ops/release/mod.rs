@@ -147,7 +147,15 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
         range = format!("{commit}..HEAD");
     }
     let log = repo.run(&["log", "--format=%h %s", &range, "--", &dir.to_string()])?;
-    let planned = consumers::plan(project, request, &code);
+    let claimed = tags
+        .previous
+        .as_ref()
+        .and_then(|previous| Bump::claimed(&previous.version, version));
+    let is_declared_break = claimed == Some(Bump::Major)
+        && interface
+            .as_ref()
+            .is_some_and(|interface| interface.bump == Bump::Major);
+    let (planned, unproven) = consumers::assess(project, request, &code, is_declared_break);
     let consumers = planned.clone().unwrap_or_default();
     let mut breaks: Vec<String> = consumers.iter().flat_map(Consumer::destruction).collect();
     breaks.extend(tags.reverted_major(repo, &range, dir)?);
@@ -157,7 +165,13 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
     let unmentioned = unmentioned(project, &changelog, &range, dir)?;
     let checks = vec![
         Checked::new("clean tree", require_clean(repo)),
-        Checked::new("default branch", require_default_branch(project, repo)),
+        Checked::new(
+            "default branch",
+            match tags.maintained() {
+                Some(previous) => require_maintenance_branch(repo, previous),
+                None => require_default_branch(project, repo),
+            },
+        ),
         Checked::new("version", tags.require_next(version)),
         Checked::new(
             "bump",
@@ -169,7 +183,7 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
             "tests",
             module_tests::pass(project, request, interface.as_ref()),
         ),
-        Checked::new("consumers", planned.map(drop)).unless(consumers::why_unproven(&consumers)),
+        Checked::new("consumers", planned.map(drop)).unless(unproven),
         Checked::new("earlier tags", tags.require_intact()).unless(tags.why_not_compared()),
     ];
     Ok(Assessment {
@@ -274,6 +288,35 @@ fn require_clean(repo: &Repo) -> Result<()> {
         .details(last_lines(&status, 10))
         .hint("commit or stash these")
         .fail()
+}
+
+/// A release of an older line must build on the `previous` tag, and be on a branch that others can see.
+fn require_maintenance_branch(repo: &Repo, previous: &str) -> Result<()> {
+    let commits = repo
+        .find_commit(&format!("refs/tags/{previous}"))?
+        .zip(repo.head()?);
+    if !commits.map_or(Ok(false), |(tagged, head)| repo.contains(head, tagged))? {
+        return Diagnostic::error(format!("this commit does not build on {previous}"))
+            .hint(format!(
+                "make the release on a branch that starts from {previous}"
+            ))
+            .fail();
+    }
+    if repo.remote_if_any()?.is_some()
+        && repo
+            .run(&[
+                "for-each-ref",
+                "--count=1",
+                "--contains=HEAD",
+                "refs/remotes",
+            ])?
+            .is_empty()
+    {
+        return Diagnostic::error("this commit is on no branch of the remote")
+            .hint("push the maintenance branch first")
+            .fail();
+    }
+    Ok(())
 }
 
 /// The commit must be on the remote's copy of the default branch, or on the local branch where the

@@ -18,7 +18,7 @@ type TagObjects = BTreeMap<String, String>;
 /// The tag that a release would get, and those before it.
 pub struct Tags {
     pub new: String,
-    /// The newest release.
+    /// The release that the new one follows. That is the newest, unless the new one maintains an older line.
     pub previous: Option<Published>,
     /// An earlier run signed the new tag and did not get to push it. It counts as not there yet.
     pub awaits_push: bool,
@@ -67,7 +67,12 @@ impl Tags {
             local.remove(&new);
             releases.retain(|release| release.tag != new);
         }
-        let previous = releases.iter().rfind(|release| release.tag != new).cloned();
+        let is_older = |release: &&Published| {
+            let numbers = release.version.number().zip(request.version.number());
+            numbers.is_some_and(|(own, new)| own.parts < new.parts)
+        };
+        let others = || releases.iter().filter(|release| release.tag != new);
+        let previous = others().rfind(is_older).or(others().next_back()).cloned();
         Ok(Self {
             new,
             previous,
@@ -124,6 +129,18 @@ impl Tags {
             .fail()
     }
 
+    /// The tag of the previous release, if a newer release exists too. The new one is then made on a maintenance branch.
+    pub fn maintained(&self) -> Option<&String> {
+        let newest = self
+            .releases
+            .iter()
+            .rfind(|release| release.tag != self.new)?;
+        self.previous
+            .as_ref()
+            .map(|previous| &previous.tag)
+            .filter(|tag| **tag != newest.tag)
+    }
+
     /// Says so if the change undoes the last release, and that release was major.
     pub fn reverted_major(
         &self,
@@ -131,7 +148,7 @@ impl Tags {
         range: &str,
         dir: &RelPath,
     ) -> Result<Option<String>> {
-        let [.., before, last] = self.releases.as_slice() else {
+        let ([.., before, last], None) = (self.releases.as_slice(), self.maintained()) else {
             return Ok(None);
         };
         // A tag that this clone lacks fails another check.

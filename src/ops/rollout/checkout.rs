@@ -9,9 +9,9 @@ use git2::Oid;
 use crate::fetch::Network;
 use crate::forge::Forge;
 use crate::git::{Pushed, Remote, Repo};
-use crate::history::applies::LandedMove;
 use crate::history::store::HISTORY_DIR;
 use crate::history::{Record, receipt};
+use crate::model::Cause;
 use crate::model::files::Changed;
 use crate::model::observer::OnlyCounts;
 use crate::model::secret::without_logins;
@@ -20,7 +20,9 @@ use crate::model::text::list;
 use crate::model::{Diagnostic, Files, Observer, RelPath, Result};
 use crate::policy::trains::waves::{AwaitedApply, Queue, Schedule};
 use crate::project::Project;
-use crate::receipts::{self, statuses};
+use crate::receipts::status_names;
+use crate::receipts::statuses::StatusReader;
+use crate::receipts::{self};
 use crate::sys::fs::ScratchDir;
 use crate::workspace::{self, Intent};
 
@@ -40,7 +42,7 @@ pub struct Checkout<'a> {
     pub forge: Forge<'a>,
     pub name: String,
     /// What the forge's statuses have shown so far.
-    statuses: RefCell<statuses::StatusReceipts>,
+    statuses: RefCell<StatusReader>,
     is_edited: Cell<bool>,
 }
 
@@ -169,14 +171,23 @@ impl<'a> Checkout<'a> {
         Ok(())
     }
 
-    /// Asks the forge about the applies that a schedule depends on. From now on its statuses count
-    /// as receipts in this clone.
-    pub fn read_statuses(&self, schedule: &Schedule) -> Result<()> {
-        let moves: Vec<LandedMove> = schedule.moves_to_ask_about().cloned().collect();
-        let reading = statuses::read(&self.forge, &self.control.settings.rollout, &moves)?;
-        let mut known = self.statuses.borrow_mut();
-        known.receipts.extend(reading.receipts);
-        known.seen.extend(reading.seen);
+    /// Asks the forge about the applies that some schedules depend on. From now on its statuses count as receipts in
+    /// this clone. They may change the schedules, so those are made again until nothing more is learnt.
+    pub fn read_statuses(
+        &self,
+        schedules: impl Fn(&Project<'_>) -> Result<Vec<Schedule>>,
+    ) -> Result<()> {
+        let learns = |project: &Project<'_>| {
+            let schedules = schedules(project)?;
+            let moves = schedules.iter().flat_map(Schedule::moves_to_ask_about);
+            self.statuses.borrow_mut().read(
+                project,
+                &self.forge,
+                &self.control.settings.rollout,
+                moves,
+            )
+        };
+        while self.in_silence(learns)? {}
         Ok(())
     }
 
@@ -191,15 +202,12 @@ impl<'a> Checkout<'a> {
         {
             wanted.insert(format!(
                 "`{}` on {:.7}",
-                landed.status_names(&self.control.settings.rollout)[0],
+                status_names::configured(&self.control.settings.rollout, landed)[0].text,
                 landed.commit
             ));
             seen.extend(
                 known
-                    .seen
-                    .get(&landed.commit)
-                    .into_iter()
-                    .flatten()
+                    .names_on(&landed.commit)
                     .map(|name| format!("`{name}`")),
             );
         }
@@ -325,6 +333,17 @@ impl<'a> Checkout<'a> {
                 Ok(Publisher::ThisRun)
             }
             Ok(_) => Ok(Publisher::AnotherRun),
+            Err(refusal)
+                if refusal
+                    .diagnostics
+                    .iter()
+                    .flat_map(|problem| &problem.details)
+                    .any(|line| line.contains("merge queue")) =>
+            {
+                Diagnostic::error(format!("the branch {} is in the merge queue", branch.name))
+                    .caused_by(Cause::Waiting)
+                    .fail()
+            }
             Err(refusal) => match self
                 .fetch_branches()
                 .and_then(|branches| self.branch(&branch.name, &branches))

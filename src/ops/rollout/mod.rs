@@ -20,6 +20,7 @@ use self::checkout::Checkout;
 pub use self::pull_request::Progress;
 use self::schedule::{NewReleases, RolloutSchedule, TrainSchedule};
 use crate::fetch::Network;
+use crate::model::Severity;
 use crate::model::observer::OnlyCounts;
 use crate::model::{
     ComponentId, Diagnostic, Error, Observer, PipelineName, Result, Spec, Stage, Version,
@@ -135,7 +136,7 @@ fn report_obstacles(schedule: &Schedule, observer: &dyn Observer) {
             queue
                 .waits
                 .iter()
-                .map(|wait| Diagnostic::note(&wait.message)),
+                .map(|wait| wait.clone().with_severity(Severity::Note)),
         );
     }
 }
@@ -169,9 +170,12 @@ pub fn open(control: &Project<'_>, target: &RolloutRequest) -> Result<Vec<Rollou
 fn advance(checkouts: &[Checkout<'_>], target: &RolloutRequest) -> Result<Vec<RolloutStep>> {
     let projects = Error::collect(checkouts.iter().map(|checkout| {
         checkout.reset()?;
-        for planned in checkout.in_silence(|project| schedule::rollouts(project, target))? {
-            checkout.read_statuses(&planned.schedule)?;
-        }
+        checkout.read_statuses(|project| {
+            Ok(schedule::rollouts(project, target)?
+                .into_iter()
+                .map(|planned| planned.schedule)
+                .collect())
+        })?;
         Ok((
             checkout,
             checkout.in_project(|project| schedule::rollouts(project, target))?,
@@ -311,9 +315,11 @@ fn advance_trains(
     pipeline: Option<&str>,
     trains: &mut Trains,
 ) -> Result<()> {
-    let under_way =
-        checkout.in_silence(|project| schedule::trains(project, pipeline, NewReleases::Skip))?;
-    checkout.read_statuses(&under_way.schedule)?;
+    checkout.read_statuses(|project| {
+        Ok(vec![
+            schedule::trains(project, pipeline, NewReleases::Skip)?.schedule,
+        ])
+    })?;
     let mut planned = trains_of(checkout, pipeline)?;
     checkout
         .control

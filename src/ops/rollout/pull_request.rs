@@ -336,7 +336,7 @@ impl<'a> QueueStep<'a> {
                 .as_ref()
                 .filter(|pull| pull.state != PullState::Open && self.is_for(pull, whole))
             {
-                return self.not_taken(pull, whole).fail();
+                return self.not_taken(pull, whole).map(Some);
             }
             let mut wave = whole.clone();
             for (moving, rival) in self.rivals(whole)? {
@@ -403,24 +403,39 @@ impl<'a> QueueStep<'a> {
         Ok(rivals.into_values().collect())
     }
 
-    fn not_taken(&self, pull: &PullRequest, wave: &Wave) -> Diagnostic {
+    /// Closing a pull request is how a person pauses a stage, so that is no error.
+    fn not_taken(&self, pull: &PullRequest, wave: &Wave) -> Result<Progress> {
         if pull.state == PullState::Merged {
             return Diagnostic::error(format!(
                 "{} is merged, but the pins read here have not moved",
                 pull.url
             ))
-            .hint("if that was just now, run this again");
+            .hint("if that was just now, run this again")
+            .fail();
         }
-        let problem = Diagnostic::error(format!("{} was closed unmerged", pull.url))
-            .detail(format!(
-                "it has {}",
-                list(
-                    wave.components
-                        .iter()
-                        .map(|member| member.component.argument_at(&member.to))
-                )
-            ))
-            .hint("to go on, reopen it");
+        self.checkout
+            .control
+            .observer
+            .notice(self.pause(pull, wave));
+        Ok(Progress::Waiting {
+            why: format!("someone to reopen {}", pull.url),
+        })
+    }
+
+    fn pause(&self, pull: &PullRequest, wave: &Wave) -> Diagnostic {
+        let problem = Diagnostic::warning(format!(
+            "{} is paused, since {} was closed unmerged",
+            wave.stage, pull.url
+        ))
+        .detail(format!(
+            "it has {}",
+            list(
+                wave.components
+                    .iter()
+                    .map(|member| member.component.argument_at(&member.to))
+            )
+        ))
+        .hint("to go on, reopen it");
         if self.rollout.is_none() {
             return problem.hint(
                 "or give a member up with `vend reject`, or list it under `rollout.exclude`: the \

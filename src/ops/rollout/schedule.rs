@@ -149,7 +149,7 @@ pub fn rollouts(project: &Project<'_>, target: &RolloutRequest) -> Result<Vec<Ro
         .within(target.pipeline.as_deref())?;
     snapshot.require_readable_history()?;
     let id = component.id();
-    let to = match typed_version::in_spec(&snapshot, id, &target.spec, Purpose::Inspect)? {
+    let to = match typed_version::in_spec(&snapshot, id, &target.spec, Purpose::RollOut)? {
         Some(named) => named,
         None => newest_published(&snapshot, id)?,
     };

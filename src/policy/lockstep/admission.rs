@@ -10,6 +10,7 @@ use super::require_no_failure;
 use crate::history::git_history::Position;
 use crate::history::receipt::{Receipt, fetch_command};
 use crate::history::{ApplyState, Presence};
+use crate::model::pipeline::ReceiptRule;
 use crate::model::settings::LockstepMode;
 use crate::model::text::{after, list};
 use crate::model::{Cause, Diagnostic, Error, InstanceId, Severity, Stage, Suggestion, Version};
@@ -568,10 +569,15 @@ impl<'a> Lockstep<'a> {
         stage: &Stage,
         ids: &[InstanceId],
     ) -> Diagnostic {
-        let mut own = self
-            .present(stage)
-            .filter(|instance| ids.contains(instance.id()));
-        let is_uncommitted = own.any(|instance| {
+        let own = || {
+            self.present(stage)
+                .filter(|instance| ids.contains(instance.id()))
+        };
+        let other_code = own().filter_map(|instance| {
+    let apply = instance.timeline.applies.last().filter(|apply| apply.is_of_other_code)?;
+    Some(format!("{} applied {} at commit {:.7}, but the code of that version was not what it is now", instance.id(), apply.receipt.version, apply.receipt.run.commit))
+});
+        let is_uncommitted = own().any(|instance| {
             instance
                 .timeline
                 .steps
@@ -584,6 +590,7 @@ impl<'a> Lockstep<'a> {
             "apply it"
         };
         Diagnostic::error(message)
+            .details(other_code)
             .hint(format!(
                 "{first}, and record that: `{}`",
                 Suggestion::Applied(self.component(), ids.iter().map(|id| &*id.stack).collect())
@@ -592,7 +599,15 @@ impl<'a> Lockstep<'a> {
                 "if a pipeline has done so, get its receipts: `{}`",
                 fetch_command(self.ledger.remote.as_deref())
             ))
+            .hints(self.way_to_ignore_receipts(stage))
             .caused_by(Cause::Unapplied)
+    }
+
+    /// Nobody asked for the default rule, so each wait that it causes says how to turn it off.
+    pub fn way_to_ignore_receipts(&self, stage: &Stage) -> Option<String> {
+        (self.pipeline.receipt_rule(stage) == ReceiptRule::OnceRecorded).then(|| {
+            format!("to go by its pins alone, give {stage} `require_applied: false` in vend.yaml")
+        })
     }
 }
 

@@ -27,6 +27,7 @@ use super::order::Order;
 use super::patches::{has_dropped_patch, lost};
 use crate::history::receipt::Receipt;
 use crate::history::{ApplyState, EventKind, Ledger, Record, Step};
+use crate::model::pipeline::ReceiptRule;
 use crate::model::settings::LockstepMode;
 use crate::model::{
     ComponentId, InstanceId, MoveArgs, Pipeline, Stage, Suggestion, Version, VersionArg,
@@ -443,8 +444,9 @@ impl<'a> Lockstep<'a> {
             .iter()
             .map(|instance| instance.took(version)?.soaks_since())
             .collect();
-        if self.pipeline.requires_applied(stage) {
-            since.extend(require_receipts(&takers, version)?.map(Some));
+        let rule = self.pipeline.receipt_rule(stage);
+        if rule != ReceiptRule::Ignored {
+            since.extend(require_receipts(&takers, version, rule)?.map(Some));
         }
         self.soaked(stage, since)
     }
@@ -591,16 +593,17 @@ pub fn require_no_failure(
 
 /// When the last of the instances that took a version applied it. None if all left it before they
 /// had receipts.
-pub fn require_receipts(
+fn require_receipts(
     takers: &[&InstanceHistory<'_>],
     version: &Version,
+    rule: ReceiptRule,
 ) -> Result<Option<Timestamp>, Blocked> {
     let mut last = None;
     let mut has_run = false;
     let mut awaited = Vec::new();
     let mut skipped = Vec::new();
     for instance in takers {
-        match evidence(instance, version) {
+        match evidence(instance, version, rule) {
             ApplyEvidence::Ran(time) => {
                 has_run = true;
                 last = last.max(time);
@@ -631,7 +634,7 @@ enum ApplyEvidence {
     Skipped,
 }
 
-fn evidence(instance: &InstanceHistory<'_>, version: &Version) -> ApplyEvidence {
+fn evidence(instance: &InstanceHistory<'_>, version: &Version, rule: ReceiptRule) -> ApplyEvidence {
     if let ApplyState::Applied(receipt) = instance.state_of(version) {
         return ApplyEvidence::Ran(Some(receipt.run.time));
     }
@@ -642,7 +645,7 @@ fn evidence(instance: &InstanceHistory<'_>, version: &Version) -> ApplyEvidence 
         .iter()
         .any(|apply| apply.step.is_some());
     if (has_left_it && instance.left_before_receipts(version))
-        || (!instance.is_enabled() && !has_receipts)
+        || (!has_receipts && (!instance.is_enabled() || rule == ReceiptRule::OnceRecorded))
     {
         ApplyEvidence::Ran(None)
     } else if !instance.is_enabled() {

@@ -11,13 +11,16 @@ use crate::stacks::{Instance, Stacks};
 
 pub fn stale_pages(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
+    let Some(dir) = &facts.pages_dir else {
+        return Ok(findings);
+    };
     for component in facts
         .ledgers
         .keys()
         .chain(facts.records.components())
         .collect::<BTreeSet<_>>()
     {
-        let file = markdown::path(facts.pages_dir, component);
+        let file = markdown::path(dir, component);
         let records = facts.records.of(component);
         let page = match facts.inputs.files.generated_text(&file) {
             Ok(page) => page,
@@ -34,8 +37,12 @@ pub fn stale_pages(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             continue;
         }
         let found = markdown::entries(&page);
+        let mut left_out = markdown::left_out(&page);
+        if let Some(ledger) = facts.ledgers.get(component) {
+            ledger.forget_confirmed(&mut left_out);
+        }
         let first_difference = |detail| {
-            let current = markdown::render(facts.pipeline, component, records, detail);
+            let current = markdown::render(facts.pipeline, component, records, &left_out, detail);
             let wanted = markdown::entries(&current);
             let pairs = found.iter().zip(&wanted);
             let agreeing = pairs

@@ -67,7 +67,8 @@ pub struct Facts<'a> {
     pub platforms: &'a [String],
     pub supplied_inputs: &'a [String],
     pub nested_modules: NestedModules,
-    pub pages_dir: &'a RelPath,
+    /// None if the history has no pages.
+    pub pages_dir: Option<RelPath>,
     pub now: Timestamp,
     /// The project before the change that is being checked, if one is.
     pub base: Option<&'a Base<'a>>,

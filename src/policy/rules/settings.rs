@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::accounting::Accounting;
 use super::baseline::{BASELINE_FILE, Baseline};
 use super::{Base, CheckSettings, Facts, Finding, Rule};
+use crate::model::pipeline::ReceiptRule;
 use crate::model::settings::{LockstepMode, SETTINGS_FILE, StageSettings};
 use crate::model::text::{count, list};
 use crate::model::{Diagnostic, RelPath, Result};
@@ -102,7 +103,7 @@ fn of_stage(old: &StageSettings, new: &StageSettings) -> Vec<String> {
             soak(new)
         ));
     }
-    if old.require_applied && !new.require_applied {
+    if ReceiptRule::of(new) < ReceiptRule::of(old) {
         loosened.push(format!("no longer requires receipts in {name}"));
     }
     if old.plan && !new.plan {

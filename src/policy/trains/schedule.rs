@@ -22,6 +22,7 @@ use crate::history::applies::LandedMove;
 use crate::history::receipt::Receipt;
 use crate::history::record::{Rollout, TrainId};
 use crate::history::{ApplyState, Step, Timeline};
+use crate::model::ComponentId;
 use crate::model::{
     Diagnostic, InstanceId, Pipeline, PipelineName, RelPath, Result, Stage, Suggestion, Version,
 };
@@ -30,8 +31,6 @@ use crate::policy::{InstanceHistory, Lockstep};
 use crate::stacks::needs::{Applied, Needs};
 use crate::syntax::glob::{Glob, any_match};
 
-/// How many later commits to a stack are asked whether they applied it.
-const LATER_COMMITS: usize = 3;
 /// A component of one pipeline, with what is due for it in each stage.
 pub struct Member<'a> {
     pub lockstep: Lockstep<'a>,
@@ -136,22 +135,45 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         for index in queues.iter_mut().flat_map(|queue| &mut queue.next) {
             *index += first;
         }
+        schedule
+            .needing_receipts
+            .extend(self.needing_receipts(&queues));
         schedule.queues.extend(queues);
-        for Member { lockstep, route } in self.members {
-            let requiring = stages
-                .iter()
-                .filter(|stage| self.pipeline.requires_applied(stage));
-            for instance in requiring.flat_map(|stage| lockstep.present(stage)) {
-                schedule
-                    .needing_receipts
-                    .extend(LandedMove::since_last_receipt(
-                        lockstep.component(),
-                        instance.timeline,
-                    ));
-            }
+        for Member { route, .. } in self.members {
             schedule.excluded.extend(route.halts.iter().cloned());
         }
         Ok(())
+    }
+
+    /// The moves whose applies bear on the rules, besides those that the `queues` wait for.
+    fn needing_receipts(&self, queues: &[Queue]) -> Vec<LandedMove> {
+        // Whether a version that has been left was skipped shows only beside the applies before and after it.
+        let awaited = queues
+            .iter()
+            .flat_map(|queue| &queue.awaited)
+            .map(|awaited| &awaited.landed);
+        let left: BTreeSet<&InstanceId> = awaited
+            .filter(|landed| landed.until.is_some())
+            .map(|landed| &landed.id)
+            .collect();
+        let mut moves = Vec::new();
+        for (lockstep, timeline) in self
+            .timelines()
+            .filter(|(_, timeline)| timeline.now().is_enabled())
+        {
+            let is_behind =
+                !timeline.applies.is_empty() && timeline.state_of_pin() == ApplyState::Missing;
+            if self.pipeline.requires_applied(&timeline.stage)
+                || is_behind
+                || left.contains(&timeline.id)
+            {
+                moves.extend(LandedMove::since_last_receipt(
+                    lockstep.component(),
+                    timeline,
+                ));
+            }
+        }
+        moves
     }
 
     fn due_in(&self, stage: &Stage) -> DueTrains<'a> {
@@ -378,15 +400,26 @@ impl<'a, 'history> Scheduler<'a, 'history> {
             .collect();
         let mut stops = Vec::new();
         let mut waits = Vec::new();
-        if let Some(failed) = awaited.iter().find(|awaited| awaited.failure.is_some()) {
+        if !failures.is_empty() {
             let remote = self.members[0].lockstep.ledger.remote.as_deref();
-            let record = Suggestion::AppliedStage(&failed.landed.stage);
-            let record = format!("if a later apply has succeeded, record that: `{record}`");
+            let mut stacks: BTreeMap<&ComponentId, BTreeSet<&str>> = BTreeMap::new();
+            for failure in &failures {
+                stacks
+                    .entry(&failure.component)
+                    .or_default()
+                    .insert(&failure.id.stack);
+            }
+            let record = stacks.into_iter().map(|(component, stacks)| {
+                format!(
+                    "if a later apply has succeeded, record that: `{}`",
+                    Suggestion::Applied(component, stacks)
+                )
+            });
             let undo =
                 "or go back with `vend rollback`, and give the version up with `vend reject`";
             stops.push(
                 admission::failure(&failures, remote)
-                    .hint(record)
+                    .hints(record)
                     .hint(undo),
             );
         }
@@ -519,10 +552,8 @@ impl<'a, 'history> Scheduler<'a, 'history> {
             let Some(mut awaited) = AwaitedApply::of(lockstep.component(), timeline, step) else {
                 continue;
             };
-            if timeline
-                .steps
-                .last()
-                .is_some_and(|last| last.sequence == step.sequence)
+            if (self.placement)(&timeline.id)
+                .is_some_and(|placement| placement.is_applied_with_stack)
             {
                 let later = commits
                     .get(&*timeline.id.stack)
@@ -530,12 +561,7 @@ impl<'a, 'history> Scheduler<'a, 'history> {
                     .flatten()
                     .rev()
                     .take_while(|(position, _)| **position > step.sequence.position);
-                awaited.landed.is_applied_with_stack = (self.placement)(&timeline.id)
-                    .is_some_and(|placement| placement.is_applied_with_stack);
-                awaited.landed.later = later
-                    .take(LATER_COMMITS)
-                    .map(|(_, commit)| (*commit).clone())
-                    .collect();
+                awaited.landed.with_its_root = later.map(|(_, commit)| (*commit).clone()).collect();
             }
             all.push(awaited);
         }

@@ -164,11 +164,11 @@ pub struct AwaitedApply {
 impl AwaitedApply {
     /// A move counts as applied too once a later move is, since it can no longer be applied itself.
     pub(super) fn of(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Self> {
-        let landed = LandedMove::of(component, timeline, step)?;
         let index = timeline
             .steps
             .iter()
             .rposition(|own| own.sequence == step.sequence)?;
+        let landed = LandedMove::of(component, timeline, index)?;
         let (is_applied, failure) =
             match ApplyState::of(timeline.receipts_for(&landed.version, index..)) {
                 ApplyState::Applied(_) => (true, None),
@@ -197,7 +197,7 @@ pub struct Schedule {
     pub excluded: Vec<Excluded>,
     #[serde(skip)]
     pub queues: Vec<Queue>,
-    /// The recent moves in the stages that require receipts.
+    /// The recent moves of the instances whose receipts decide what the next stage may take.
     #[serde(skip)]
     pub(super) needing_receipts: Vec<LandedMove>,
 }

@@ -242,9 +242,14 @@ impl Call {
             return self.by_query(files, source);
         };
         self.address = registry_address(&module, subdir);
+        let host = if module.has_host {
+            module.host.as_str()
+        } else {
+            ""
+        };
         self.pin.module.source = Some(Secret::new(format!(
-            "tfr://{}/{}//{subdir}?version=0",
-            module.host, module.path
+            "tfr://{host}/{}//{subdir}?version=0",
+            module.path
         )));
         self.by_attribute(version);
         Ok(())

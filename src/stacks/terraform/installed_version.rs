@@ -1,4 +1,4 @@
-//! The version of Terraform or OpenTofu that a project has its version manager install.
+//! The version of Terraform, OpenTofu or Terragrunt that a project has its version manager install.
 
 use regex::Regex;
 
@@ -6,18 +6,43 @@ use crate::interface::Program;
 use crate::model::version::Number;
 use crate::model::{Files, RelPath};
 
+/// The names by which version managers know a program.
+#[derive(Clone, Copy)]
+pub struct Managed {
+    /// The files that hold nothing but its version.
+    own_files: [&'static str; 2],
+    /// Its name in a list of tools.
+    pub tool: &'static str,
+}
+
+impl Managed {
+    pub const TERRAGRUNT: Self = Self {
+        own_files: [".terragrunt-version", ".tgswitchrc"],
+        tool: "terragrunt",
+    };
+
+    pub const fn of(program: Program) -> Self {
+        match program {
+            Program::Terraform => Self {
+                own_files: [".terraform-version", ".tfswitchrc"],
+                tool: "terraform",
+            },
+            Program::OpenTofu => Self {
+                own_files: [".opentofu-version", ".tofu-version"],
+                tool: "opentofu",
+            },
+        }
+    }
+}
+
 /// The version that the nearest file in or above `root` names, with that file. A file that names no exact
 /// version, such as `latest`, says nothing.
-pub(super) fn named_for(
+pub fn named_for(
     files: &dyn Files,
     top: &RelPath,
     root: &RelPath,
-    program: Program,
+    Managed { own_files, tool }: Managed,
 ) -> Option<(RelPath, Number)> {
-    let (own_files, tool) = match program {
-        Program::Terraform => ([".terraform-version", ".tfswitchrc"], "terraform"),
-        Program::OpenTofu => ([".opentofu-version", ".tofu-version"], "opentofu"),
-    };
     let alone = Regex::new(r"^\s*v?(\d+\.\d+[\w.-]*)\s*$").ok()?;
     let in_list = Regex::new(&format!(r#"(?m)^\s*{tool}[\s="']+v?(\d+\.\d+[\w.-]*)"#)).ok()?;
     let kinds = own_files

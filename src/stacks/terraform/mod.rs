@@ -4,7 +4,7 @@
 mod call;
 mod caller;
 pub mod folder;
-mod installed_version;
+pub mod installed_version;
 pub mod nested;
 mod pin;
 mod plan;

@@ -152,9 +152,12 @@ fn check_required_version(
         Location::line(file, written.line)
     });
     let top = inputs.env.git_top.clone().unwrap_or_default();
-    if let Some((file, installed)) =
-        installed_version::named_for(inputs.files, &top, &folder.module.dir, program)
-        && (installed.part(0), installed.part(1)) < (1, since)
+    if let Some((file, installed)) = installed_version::named_for(
+        inputs.files,
+        &top,
+        &folder.module.dir,
+        installed_version::Managed::of(program),
+    ) && (installed.part(0), installed.part(1)) < (1, since)
     {
         return Diagnostic::error(format!(
             "{message}, and this project uses {}.{}",

@@ -1,6 +1,8 @@
 //! Receipts, and lockstep on what was applied.
 
+mod audit;
 mod branch;
+mod by_default;
 mod forge;
 mod rule;
 

@@ -150,7 +150,10 @@ fn history_gives_applied_beside_pinned() {
 #[test]
 fn prune_keeps_what_is_still_applied() {
     let (project, _upstream) = Dir::vendored();
-    project.commit("Start").apply("vpc");
+    project
+        .write("vend.yaml", super::REQUIRED.replace("true", "false"))
+        .commit("Start")
+        .apply("vpc");
     for version in [B, C] {
         project.vend(&format!("update vpc@{version}")).ok();
         for stage in ["dev", "staging", "prod"] {

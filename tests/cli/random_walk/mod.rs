@@ -2,6 +2,7 @@
 
 mod applies;
 mod changes;
+mod ci;
 mod laws;
 mod layout;
 mod oracle;
@@ -281,6 +282,11 @@ fn rollouts_and_trains_move_only_what_the_rules_allow() {
 #[test]
 fn a_provider_keeps_lockstep_whether_or_not_it_is_listed() {
     for_each_seed(providers::walk, 2);
+}
+
+#[test]
+fn the_history_equals_what_a_messy_pipeline_applied() {
+    for_each_seed(ci::walk, 2);
 }
 
 /// `cargo test` takes the `usual` number of seeds, and the full sweep ten times as many.

@@ -217,7 +217,9 @@ fn a_bare_commit_is_its_modules_own_tag() {
     project.judged().ok().says("0 warnings");
     assert_eq!(project.on("prod"), "vpc-v1.1.0");
     assert_eq!(project.instances()[0]["applied"], "vpc-v1.1.0");
-    project.through("1.1.1", &STAGES[..2]);
+    project.through("1.1.1", &STAGES[..1]);
+    project.vend("applied --stage dev").ok();
+    project.through("1.1.1", &STAGES[1..2]);
     assert!(
         project
             .read("envs/staging/main.tf")

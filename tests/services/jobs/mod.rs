@@ -1,6 +1,7 @@
 //! The jobs that `init --ci` writes, and the pre-commit hook, as they really run.
 
 mod runner;
+mod snippets;
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ use crate::support::{Dir, Reply, Server};
 
 const VEND: &str = env!("CARGO_BIN_EXE_vend");
 
-/// Serves a release of vend and one of Terraform. Each is a script that starts the real one.
+/// Serves releases of vend, Terraform and Terragrunt. Each is a script that starts the real one.
 fn downloads(project: &Dir) -> (Server, BTreeMap<&'static str, String>) {
     let files = project.repository("downloads");
     let starter = |program: &str| format!("#!/bin/sh\nexec '{program}' \"$@\"\n");
@@ -27,25 +28,33 @@ fn downloads(project: &Dir) -> (Server, BTreeMap<&'static str, String>) {
     } else {
         "amd64"
     };
-    let archive = format!("terraform_1.11.4_linux_{architecture}.zip");
+    let sums = |file: &str| files.run("sha256sum", file).ok().stdout;
+    files.commit("Release");
+    for version in ["1.9.8", "1.15.5"] {
+        let archive = format!("terraform_{version}_linux_{architecture}.zip");
+        files.git(&format!("archive -o {archive} HEAD terraform"));
+        files.write(&format!("terraform_{version}_SHA256SUMS"), sums(&archive));
+    }
+    let terragrunt = format!("terragrunt_linux_{architecture}");
     files
-        .commit("Release")
-        .git(&format!("archive -o {archive} HEAD terraform"));
-    files.write(
-        "terraform_1.11.4_SHA256SUMS",
-        files.run("sha256sum", &archive).ok().stdout,
-    );
-    let checksum = files.run("sha256sum", "vend").ok().stdout[..64].to_owned();
+        .write(&terragrunt, starter(tool("terragrunt").to_str().unwrap()))
+        .write("SHA256SUMS", sums(&terragrunt));
+    let released = format!("vend-linux-{}", std::env::consts::ARCH);
+    files
+        .write(&released, starter(VEND))
+        .write(&format!("{released}.sha256"), sums(&released));
+    let checksum = sums("vend")[..64].to_owned();
     let served = files.tree("");
     let server = Server::start(move |request| {
         served
-            .get(request.path[1..].trim_start_matches("1.11.4/"))
+            .get(request.path.rsplit('/').next().unwrap())
             .map_or(Reply::new(404, ""), |file| Reply::new(200, file))
     });
     let variables = BTreeMap::from([
         ("VEND_URL", format!("{}/vend", server.url)),
         ("VEND_SHA256", checksum),
         ("TERRAFORM_MIRROR", server.url.clone()),
+        ("TERRAGRUNT_MIRROR", server.url.clone()),
     ]);
     (server, variables)
 }
@@ -283,4 +292,91 @@ fn pre_commit_runs_the_hook_from_the_first_commit_on() {
     commit().ok().says("Passed");
     project.replace("stacks/prod.yaml", "vpc/1", "vpc/2");
     commit().exits(1).says("skipped-stage");
+}
+
+#[test]
+fn the_jobs_install_what_roots_and_units_ask_for() {
+    for (ci, is_unit) in ["github", "gitlab", "gitea", "forgejo"]
+        .into_iter()
+        .flat_map(|ci| [(ci, false), (ci, true)])
+    {
+        let forge = StandIn::start(if ci == "gitlab" { ci } else { "github" });
+        let project = Dir::project();
+        let upstream = project.repository("vpc");
+        upstream
+            .write("main.tf", "")
+            .release("v1.0.0")
+            .write("main.tf", "resource \"terraform_data\" \"a\" {}\n")
+            .release("v1.1.0");
+        let source = format!(
+            "  source = \"git::file://{}?ref=v1.0.0\"\n",
+            upstream.path.display()
+        );
+        let file = |stage: &str| {
+            format!(
+                "{stage}/vpc/{}",
+                if is_unit { "terragrunt.hcl" } else { "main.tf" }
+            )
+        };
+        for stage in ["dev", "prod"] {
+            let root = format!(
+                "terraform {{\n  required_version = \"~> 1.9\"\n}}\nmodule \"vpc\" {{\n{source}}}\n"
+            );
+            project.write(
+                &file(stage),
+                if is_unit {
+                    format!("terraform {{\n{source}}}\n")
+                } else {
+                    root
+                },
+            );
+        }
+        if is_unit {
+            project
+                .write(".tool-versions", "terraform-docs 0.19.0\nterraform 1.9.8\n")
+                .write(".terragrunt-version", "v0.99.1\n");
+        }
+        project.write("vend.yaml", format!("stages: [{{name: dev, plan: true}}, prod]\nnot_deployed: ['**']\nrollout: {{token_env: TOKEN, {}}}\n", forge.settings()));
+        project.vend(&format!("init --ci {ci}")).ok();
+        let repository = forge.repository(&project, "live");
+        let (server, mut variables) = downloads(&project);
+        variables.insert("TOKEN", forge.token().to_owned());
+        let runner = Runner {
+            ci,
+            project: project.clone(),
+            variables,
+            fork: None,
+        };
+
+        runner.run("divergence", Event::Schedule).unwrap().ok();
+        runner
+            .run("train", Event::Schedule)
+            .unwrap()
+            .ok()
+            .says("Opened");
+        assert!(repository.pulls()[0].body.contains("## Plans"), "{ci}");
+        let folders: std::collections::BTreeSet<String> = server
+            .take_log()
+            .iter()
+            .map(|(request, _)| request.path.split('/').nth(1).unwrap().to_owned())
+            .collect();
+        assert_eq!(
+            Vec::from_iter(folders).join(" "),
+            if is_unit {
+                "1.9.8 v0.99.1 vend"
+            } else {
+                "1.15.5 vend"
+            }
+        );
+        project.git("switch -qc topic");
+        project
+            .replace(&file("prod"), "v1.0.0", "v1.1.0")
+            .commit("Skip dev")
+            .git("push -q origin topic");
+        runner
+            .run("check", Event::PullRequest)
+            .unwrap()
+            .exits(1)
+            .says("skipped-stage");
+    }
 }

@@ -57,8 +57,12 @@ impl Call<'_> {
             }
             ("GET", ["actions", "runs", id, "jobs"]) => {
                 let id: usize = id.parse().unwrap();
-                json!({"jobs": self.page([check_run((id, &forge.runs[id]))])})
+                json!({"jobs": self.page([job((id, &forge.runs[id]))])})
             }
+            ("GET", ["actions", "jobs", id]) => job((
+                id.parse().unwrap(),
+                &forge.runs[id.parse::<usize>().unwrap()],
+            )),
             _ => return (404, json!({})),
         };
         (200, reply)
@@ -73,9 +77,21 @@ impl Call<'_> {
                 self.merged_into(forge, commit)
             }
             // Each run is in a pipeline of its own, and all pipelines are listed.
-            ("GET", ["repository", "commits", commit, "statuses"]) => {
-                self.page(runs_on(forge, commit).map(gitlab_status))
+            ("GET", ["repository", "commits", commit, "statuses"]) => self.page(
+                runs_on(forge, commit)
+                    .filter(|(_, run)| !run.is_in_child_pipeline)
+                    .map(gitlab_status),
+            ),
+            ("GET", ["pipelines"]) => {
+                assert_eq!(self.query["source"], "parent_pipeline");
+                let children =
+                    runs_on(forge, &self.query["sha"]).filter(|(_, run)| run.is_in_child_pipeline);
+                self.page(children.map(|(id, _)| json!({"id": id})))
             }
+            ("GET", ["pipelines", id, "jobs"]) => self.page([gitlab_status((
+                id.parse().unwrap(),
+                &forge.runs[id.parse::<usize>().unwrap()],
+            ))]),
             _ => return (404, json!({})),
         };
         (200, reply)
@@ -182,22 +198,25 @@ fn runs_on<'a>(
     all.filter(move |(_, run)| run.commit == commit)
 }
 
-/// On GitHub a name without `/` is a job of Actions, and any other is a status.
+/// On GitHub a name that starts with a word and a `/` is a status, and any other is a job of Actions.
+fn is_status(name: &str) -> bool {
+    name.split(" (").next().unwrap().contains('/')
+}
 fn actions_jobs<'a>(
     forge: &'a ForgeState,
     commit: &'a str,
 ) -> impl Iterator<Item = (usize, &'a JobRun)> {
-    runs_on(forge, commit).filter(|(_, run)| !run.name.contains('/'))
+    runs_on(forge, commit).filter(|(_, run)| !is_status(&run.name))
 }
 
 /// Only the latest of each name.
 fn github_statuses(forge: &ForgeState, commit: &str) -> Vec<Value> {
     let mut latest = BTreeMap::new();
-    for (id, run) in runs_on(forge, commit).filter(|(_, run)| run.name.contains('/')) {
+    for (id, run) in runs_on(forge, commit).filter(|(_, run)| is_status(&run.name)) {
         let state = match run.outcome {
             Outcome::Passed => "success",
             Outcome::Failed | Outcome::Cancelled => "failure",
-            Outcome::Running | Outcome::NeverRan => "pending",
+            Outcome::Running | Outcome::NeverRan | Outcome::CancelledInQueue => "pending",
         };
         let status = json!({"id": id, "context": run.name, "state": state});
         latest.entry(&run.name).or_insert(status);
@@ -205,25 +224,36 @@ fn github_statuses(forge: &ForgeState, commit: &str) -> Vec<Value> {
     latest.into_values().collect()
 }
 
-fn check_run((id, run): (usize, &JobRun)) -> Value {
+fn check_run(run: (usize, &JobRun)) -> Value {
+    let mut reply = job(run);
+    reply.as_object_mut().unwrap().remove("steps");
+    reply["app"] = json!({"slug": "github-actions"});
+    reply
+}
+
+fn job((id, run): (usize, &JobRun)) -> Value {
     let conclusion = match run.outcome {
         Outcome::Passed => Some("success"),
         Outcome::Failed => Some("failure"),
-        Outcome::Cancelled => Some("cancelled"),
+        Outcome::Cancelled | Outcome::CancelledInQueue => Some("cancelled"),
         Outcome::NeverRan => Some("skipped"),
         Outcome::Running => None,
     };
     let status = conclusion.map_or("queued", |_| "completed");
-    json!({"id": id, "name": run.name, "status": status, "conclusion": conclusion})
+    let steps = Vec::from_iter(
+        (run.outcome != Outcome::CancelledInQueue).then(|| json!({"name": "apply"})),
+    );
+    json!({"id": id, "name": run.name, "status": status, "conclusion": conclusion, "started_at": TIME, "completed_at": run.ended, "steps": steps})
 }
 
 fn gitlab_status((id, run): (usize, &JobRun)) -> Value {
     let status = match run.outcome {
         Outcome::Passed => "success",
         Outcome::Failed => "failed",
-        Outcome::Cancelled => "canceled",
+        Outcome::Cancelled | Outcome::CancelledInQueue => "canceled",
         Outcome::NeverRan => "manual",
         Outcome::Running => "running",
     };
-    json!({"id": id, "name": run.name, "status": status, "pipeline_id": id})
+    let started = (run.outcome != Outcome::CancelledInQueue).then_some(TIME);
+    json!({"id": id, "name": run.name, "status": status, "pipeline_id": id, "started_at": started, "finished_at": run.ended})
 }

@@ -33,13 +33,29 @@ pub struct JobRun {
     pub commit: String,
     pub name: String,
     pub outcome: Outcome,
+    pub ended: Option<String>,
+    /// On GitLab only.
+    pub is_in_child_pipeline: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+impl JobRun {
+    pub fn new(commit: &str, name: &str, outcome: Outcome) -> Self {
+        Self {
+            commit: commit.to_owned(),
+            name: name.to_owned(),
+            outcome,
+            ended: None,
+            is_in_child_pipeline: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Passed,
     Failed,
     Cancelled,
+    CancelledInQueue,
     Running,
     NeverRan,
 }
@@ -217,15 +233,15 @@ impl HostedRepository for Repository<'_> {
 
     fn status(&self, commit: &str, name: &str, passed: bool) {
         self.host.with_state(&self.name, |forge_state| {
-            forge_state.runs.push(JobRun {
-                commit: commit.to_owned(),
-                name: name.to_owned(),
-                outcome: if passed {
+            forge_state.runs.push(JobRun::new(
+                commit,
+                name,
+                if passed {
                     Outcome::Passed
                 } else {
                     Outcome::Failed
                 },
-            });
+            ));
         });
     }
 }

@@ -11,8 +11,7 @@ use crate::syntax::yaml::Node;
 use crate::syntax::yaml::edit::spell;
 use crate::workspace::{Intent, Workspace};
 
-const TERRAFORM_RELEASES: &str = "https://releases.hashicorp.com/terraform";
-const OPENTOFU_RELEASES: &str = "https://github.com/opentofu/opentofu/releases/download";
+mod programs;
 
 /// The forges that vend writes jobs for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -52,13 +51,13 @@ pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
         ci,
         project_dir: &project_dir(project)?,
         token: token_variable(project, ci)?,
-        planner: planner(project),
+        installs: programs::needed(project)?,
     };
     let mut notices = vec![what_to_set_up(project, &jobs)];
     let files = if ci == Ci::Gitlab {
         let place = place(top)?;
         notices.extend(place.notices);
-        vec![(place.file, jobs.for_gitlab(&place.stage))]
+        vec![(place.file, jobs.for_gitlab(&place.stage, place.pipelines))]
     } else {
         jobs.for_actions()
     };
@@ -112,25 +111,6 @@ fn project_dir(project: &Project<'_>) -> Result<RelPath> {
     Ok(dir)
 }
 
-/// None unless a train would plan a stage or lock a provider.
-fn planner(project: &Project<'_>) -> Option<Planner> {
-    let settings = &project.settings;
-    if settings.providers.is_empty() && !settings.stages.iter().any(|stage| stage.plan) {
-        return None;
-    }
-    let program = settings
-        .terraform
-        .as_deref()
-        .or(project.atmos.terraform.command.as_deref());
-    Some(
-        if program.is_some_and(|program| program.ends_with("tofu")) {
-            Planner::OpenTofu
-        } else {
-            Planner::Terraform
-        },
-    )
-}
-
 /// The top of the repository, where the project lies below it.
 fn open_top(project: &Project<'_>) -> Result<Option<Workspace>> {
     let Some(top) = project.env.git_top.as_ref().filter(|top| !top.is_root()) else {
@@ -168,18 +148,18 @@ fn what_to_set_up(project: &Project<'_>, jobs: &Jobs<'_>) -> Diagnostic {
 #[derive(Default)]
 pub struct Blanks {
     /// Templates, each for a blank that has a line to itself.
-    parts: BTreeMap<&'static str, &'static str>,
+    parts: BTreeMap<String, &'static str>,
     /// Text that is put in as it is.
-    words: BTreeMap<&'static str, String>,
+    words: BTreeMap<String, String>,
 }
 
 impl Blanks {
-    pub fn part(&mut self, name: &'static str, template: &'static str) {
-        self.parts.insert(name, template);
+    pub fn part(&mut self, name: &str, template: &'static str) {
+        self.parts.insert(name.to_owned(), template);
     }
 
-    pub fn word(&mut self, name: &'static str, text: impl Into<String>) {
-        self.words.insert(name, text.into());
+    pub fn word(&mut self, name: &str, text: impl Into<String>) {
+        self.words.insert(name.to_owned(), text.into());
     }
 
     pub fn fill(&self, template: &str) -> String {
@@ -223,10 +203,19 @@ const INCLUDED_FILE: &str = ".gitlab/vend.yml";
 /// Every pipeline has it, unless it lists its own stages.
 const DEFAULT_STAGE: &str = "test";
 
+/// The kind of pipeline that must pass before a merge request is merged. Where a request has both kinds, GitLab heeds
+/// only the merge request pipeline. So vend's job must not add one to a project whose own jobs run on branches.
+#[derive(Clone, Copy)]
+pub enum GuardingPipelines {
+    MergeRequest,
+    Branch,
+}
+
 /// The file and the stage of vend's jobs.
 pub struct JobsPlace {
     pub file: RelPath,
     pub stage: String,
+    pub pipelines: GuardingPipelines,
     /// What the team has to do about its own pipeline.
     pub notices: Vec<Diagnostic>,
 }
@@ -238,6 +227,7 @@ pub fn place(top: &dyn Files) -> Result<JobsPlace> {
         return Ok(JobsPlace {
             file: own_file,
             stage: DEFAULT_STAGE.to_owned(),
+            pipelines: GuardingPipelines::MergeRequest,
             notices: Vec::new(),
         });
     };
@@ -256,9 +246,38 @@ pub fn place(top: &dyn Files) -> Result<JobsPlace> {
         );
         DEFAULT_STAGE.to_owned()
     });
+    let code = Vec::from_iter(
+        own.lines()
+            .filter(|line| !line.trim_start().starts_with('#')),
+    )
+    .join("\n");
+    let pipelines = if code
+        .to_lowercase()
+        .replace("mergerequest", "merge_request")
+        .contains("merge_request")
+    {
+        GuardingPipelines::MergeRequest
+    } else {
+        GuardingPipelines::Branch
+    };
+    if code.lines().any(|line| {
+        line.starts_with("workflow:")
+            || (line.starts_with("include:") && !line.contains(INCLUDED_FILE))
+    }) {
+        let kind = match pipelines {
+            GuardingPipelines::MergeRequest => "merge request",
+            GuardingPipelines::Branch => "branch",
+        };
+        notices.push(
+        Diagnostic::warning(format!("vend-check runs in {kind} pipelines, and vend cannot tell whether those guard your merges"))
+            .at(&own_file)
+            .hint(format!("check that `workflow:rules` admits such pipelines and schedules; if your own jobs run in the other kind, change `rules` in {INCLUDED_FILE}")),
+    );
+    }
     Ok(JobsPlace {
         file: RelPath::new(INCLUDED_FILE),
         stage,
+        pipelines,
         notices,
     })
 }
@@ -286,13 +305,6 @@ fn stage_in(file: &RelPath, text: &str) -> Option<String> {
 /// Forges keep secrets from having the names of their own tokens.
 const DEFAULT_SECRET: &str = "VEND_TOKEN";
 
-/// The program that the train job installs.
-#[derive(Clone, Copy)]
-pub enum Planner {
-    Terraform,
-    OpenTofu,
-}
-
 /// What the jobs need to know of a project.
 pub struct Jobs<'a> {
     pub ci: Ci,
@@ -300,7 +312,7 @@ pub struct Jobs<'a> {
     pub project_dir: &'a RelPath,
     /// The variable that vend reads its token from.
     pub token: &'a str,
-    pub planner: Option<Planner>,
+    pub installs: programs::Installs,
 }
 
 impl Jobs<'_> {
@@ -316,8 +328,15 @@ impl Jobs<'_> {
         }
     }
 
-    pub fn for_gitlab(&self, stage: &str) -> String {
-        let mut blanks = self.blanks(include_str!("templates/gitlab-terraform.yml"));
+    pub fn for_gitlab(&self, stage: &str, pipelines: GuardingPipelines) -> String {
+        let mut blanks = self.blanks(
+            include_str!("templates/gitlab-terraform.yml"),
+            include_str!("templates/gitlab-terragrunt.yml"),
+        );
+        blanks.word("CHECK_RULE", match pipelines {
+    GuardingPipelines::MergeRequest => r#"$CI_PIPELINE_SOURCE == "merge_request_event""#,
+    GuardingPipelines::Branch => r#"$CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH != $CI_DEFAULT_BRANCH"#,
+});
         blanks.word("STAGE", spell(stage));
         // GitLab caches only what is in the checkout.
         blanks.word("CACHE", "$CI_PROJECT_DIR/.vend-ci");
@@ -327,7 +346,10 @@ impl Jobs<'_> {
 
     /// Two files, since only GitHub tells a job which of several schedules started it.
     pub fn for_actions(&self) -> Vec<(RelPath, String)> {
-        let mut blanks = self.blanks(include_str!("templates/actions-terraform.yml"));
+        let mut blanks = self.blanks(
+            include_str!("templates/actions-terraform.yml"),
+            include_str!("templates/actions-terragrunt.yml"),
+        );
         blanks.word("FORGE", self.ci.name());
         blanks.word("SECRET", self.secret());
         blanks.word("CACHE", "$RUNNER_TEMP/vend");
@@ -365,7 +387,7 @@ impl Jobs<'_> {
     }
 
     /// Those that all forges share.
-    fn blanks(&self, terraform_step: &'static str) -> Blanks {
+    fn blanks(&self, terraform_step: &'static str, terragrunt_step: &'static str) -> Blanks {
         let mut blanks = Blanks::default();
         if self.project_dir.is_root() {
             blanks.word("VEND", "vend");
@@ -385,18 +407,23 @@ impl Jobs<'_> {
         blanks.part("CHECK_MERGED", include_str!("templates/check-merged.sh"));
         blanks.part("TRAIN", include_str!("templates/train.sh"));
         blanks.part(
-            "TERRAFORM_STEP",
-            self.planner.map_or("", |_| terraform_step),
+            "INSTALL_TERRAGRUNT",
+            include_str!("templates/install-terragrunt.sh"),
         );
-        if let Some(planner) = self.planner {
-            let (program, version, releases, tag) = match planner {
-                Planner::Terraform => ("terraform", "1.11.4", TERRAFORM_RELEASES, "$version"),
-                Planner::OpenTofu => ("tofu", "1.11.5", OPENTOFU_RELEASES, "v$version"),
-            };
-            blanks.word("TERRAFORM", program);
-            blanks.word("TERRAFORM_VERSION", version);
-            blanks.word("TERRAFORM_RELEASES", releases);
-            blanks.word("TERRAFORM_TAG", tag);
+        for (name, step, install) in [
+            ("TERRAFORM", terraform_step, &self.installs.terraform),
+            ("TERRAGRUNT", terragrunt_step, &self.installs.terragrunt),
+        ] {
+            blanks.part(
+                &format!("{name}_STEP"),
+                install.as_ref().map_or("", |_| step),
+            );
+            if let Some(programs::Install { download, version }) = install {
+                blanks.word(name, download.program);
+                blanks.word(&format!("{name}_VERSION"), version);
+                blanks.word(&format!("{name}_RELEASES"), download.releases);
+                blanks.word(&format!("{name}_TAG"), download.tag);
+            }
         }
         blanks
     }

@@ -22,6 +22,7 @@ jobs:
           persist-credentials: false
       @SET_UP@
       @TERRAFORM_STEP@
+      @TERRAGRUNT_STEP@
       - name: Take the steps that are due
         env:
           @TOKEN@: ${{ secrets.@SECRET@ }}

@@ -30,7 +30,7 @@ vend-check:
   extends: .vend
   interruptible: true
   rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: @CHECK_RULE@
     @BY_HAND@
   script:
     - |
@@ -58,6 +58,7 @@ vend-train:
     @BY_HAND@
   script:
     @TERRAFORM_STEP@
+    @TERRAGRUNT_STEP@
     - |
       if [ -z "${@TOKEN@:-}" ]; then
         echo "No train runs until the CI/CD variable @TOKEN@ is set"

@@ -1,0 +1,3 @@
+- |
+  @INSTALL_TERRAGRUNT@
+  export PATH="$tools/bin:$PATH"
