@@ -401,27 +401,7 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         let mut stops = Vec::new();
         let mut waits = Vec::new();
         if !failures.is_empty() {
-            let remote = self.members[0].lockstep.ledger.remote.as_deref();
-            let mut stacks: BTreeMap<&ComponentId, BTreeSet<&str>> = BTreeMap::new();
-            for failure in &failures {
-                stacks
-                    .entry(&failure.component)
-                    .or_default()
-                    .insert(&failure.id.stack);
-            }
-            let record = stacks.into_iter().map(|(component, stacks)| {
-                format!(
-                    "if a later apply has succeeded, record that: `{}`",
-                    Suggestion::Applied(component, stacks)
-                )
-            });
-            let undo =
-                "or go back with `vend rollback`, and give the version up with `vend reject`";
-            stops.push(
-                admission::failure(&failures, remote)
-                    .hints(record)
-                    .hint(undo),
-            );
+            stops.push(self.failed_applies(&failures));
         }
         if let Some(wave) = next
             .first()
@@ -480,6 +460,26 @@ impl<'a, 'history> Scheduler<'a, 'history> {
             stops,
             waits,
         }
+    }
+
+    /// Its hints name only the applies that failed, so that nobody records one that never ran.
+    fn failed_applies(&self, failures: &[Receipt]) -> Diagnostic {
+        let mut stacks: BTreeMap<&ComponentId, BTreeSet<&str>> = BTreeMap::new();
+        for failure in failures {
+            stacks
+                .entry(&failure.component)
+                .or_default()
+                .insert(&failure.id.stack);
+        }
+        let record = stacks.into_iter().map(|(component, stacks)| {
+            format!(
+                "if a later apply has succeeded, record that: `{}`",
+                Suggestion::Applied(component, stacks)
+            )
+        });
+        admission::failure(failures, self.members[0].lockstep.ledger.remote.as_deref())
+            .hints(record)
+            .hint("or go back with `vend rollback`, and give the version up with `vend reject`")
     }
 
     fn lockstep_of(&self, moving: &WaveMove) -> &'a Lockstep<'history> {

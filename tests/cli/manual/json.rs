@@ -38,7 +38,7 @@ const UNSEEN: [(&str, &str); 5] = [
          stacks stages unmentioned unplaced",
         "string[]",
     ),
-    ("changed_files confirmed line", "number"),
+    ("changed_files confirmed line pull_request", "number"),
     ("recorded rollout standstill train", "object"),
     (
         "changes dropped edits moved_tags nested notes plans receipts shared steps variables",

@@ -9,7 +9,11 @@ const PROVIDER_LOCK: &str = "provider \"registry.terraform.io/hashicorp/aws\" {\
 /// Roots for dev and prod, and a unit for staging, that call one module from git.
 fn roots() -> Dir {
     let project = with_scripted_terraform(&Dir::project());
-    let upstream = project.repository("modules.git");
+    let date = "2024-01-15T12:00:00Z";
+    let upstream = project
+        .repository("modules.git")
+        .with("GIT_AUTHOR_DATE", date)
+        .with("GIT_COMMITTER_DATE", date);
     upstream
         .write("vpc/main.tf", "variable \"size\" { default = 1 }\n")
         .release("v1.0.0");

@@ -57,10 +57,10 @@ fn code_without_pins() {
                 "module \"web\" {\n  source = \"../../modules/web\"\n}\n",
             );
         }
-        project.write(MODULE, "# one\n").commit("Start");
         project
     };
     play("own-code", start, |story| {
+        story.project.write(MODULE, "# one\n").commit("Start");
         story.land("init");
         story.vend("ready --stack envs/prod");
         story.vend("applied --stack envs/dev --stack envs/prod");
