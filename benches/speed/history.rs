@@ -22,7 +22,9 @@ fn code(file: usize, version: usize, edit: usize) -> String {
     for resource in 0..30 {
         let size = if resource == edit % 30 { edit } else { 1 };
         text += &format!(
-            "resource \"aws_instance\" \"r{file}_{resource}\" {{\n  ami  = data.aws_ami.base.id\n  size = {size}\n  name = \"${{var.name}}-{resource}\"\n  tags = merge(local.tags, {{ Name = \"r{resource}\", Backup = true }})\n}}\n"
+            "resource \"aws_instance\" \"r{file}_{resource}\" {{\n  ami  = \
+                 data.aws_ami.base.id\n  size = {size}\n  name = \"${{var.name}}-{resource}\"\n  \
+                 tags = merge(local.tags, {{ Name = \"r{resource}\", Backup = true }})\n}}\n"
         );
     }
     text

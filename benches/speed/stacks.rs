@@ -48,11 +48,13 @@ pub fn stack(index: usize, instances: usize) -> (String, String) {
     let tenant = index / 3;
     let stage = STAGES[index % 3];
     let mut text = format!(
-        "import: [defaults]\nvars: {{tenant: t{tenant}, stage: {stage}}}\ncomponents:\n  terraform:\n"
+        "import: [defaults]\nvars: {{tenant: t{tenant}, stage: {stage}}}\ncomponents:\n  \
+         terraform:\n"
     );
     for own in (0..instances).step_by(2) {
         text += &format!(
-            "    c{own}:\n      metadata:\n        component: c{own}/1.0.0\n      vars:\n        size: {own}\n"
+            "    c{own}:\n      metadata:\n        component: c{own}/1.0.0\n      vars:\n        \
+             size: {own}\n"
         );
     }
     (format!("stacks/orgs/t{tenant}/{stage}.yaml"), text)

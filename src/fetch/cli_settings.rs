@@ -68,8 +68,7 @@ impl CliSettings {
 
 /// The strongest first. The files in a settings folder override the main file, unless a variable names that file.
 fn paths(environment: &Environment) -> Vec<PathBuf> {
-    let below =
-        |variable: &str, path: &str| Some(PathBuf::from(environment.get(variable)?).join(path));
+    let below = |variable, path| environment.path_below(variable, path);
     let mut in_folders = Vec::new();
     for dir in [
         below("HOME", ".terraform.d"),
@@ -184,9 +183,11 @@ mod tests {
     #[test]
     fn every_spelling_that_terraform_takes_gives_the_token() {
         for text in [
-            "credentials \"h\" {\n  token = \"t\" # ours\n}\ncredentials \"other\" {}\ndisable_checkpoint = true\n",
+            "credentials \"h\" {\n  token = \"t\" # ours\n}\ncredentials \"other\" \
+             {}\ndisable_checkpoint = true\n",
             "/* a\nnote */ \"credentials\" \"h\" { \"token\" = \"t\", }, // another",
-            "credentials = { \"h\" = { token = \"t\" } }\nprovider_installation { direct { exclude = [\"a/*\",] } }",
+            "credentials = { \"h\" = { token = \"t\" } }\nprovider_installation { direct { \
+             exclude = [\"a/*\",] } }",
             "{\"credentials\": {\"h\": {\"token\": \"t\"}}}",
         ] {
             assert_eq!(

@@ -100,7 +100,7 @@ fn netrc(environment: &Environment, url: &Url) -> Option<Login> {
 }
 
 fn in_home(environment: &Environment, path: &str) -> Option<PathBuf> {
-    Some(PathBuf::from(environment.get("HOME")?).join(path))
+    environment.path_below("HOME", path)
 }
 
 fn read_json(path: PathBuf) -> Option<Value> {
@@ -145,8 +145,7 @@ fn from_tofu_settings(
 }
 
 fn docker(environment: &Environment, registry: &str) -> Option<Login> {
-    let below =
-        |variable: &str, path: &str| Some(PathBuf::from(environment.get(variable)?).join(path));
+    let below = |variable, path| environment.path_below(variable, path);
     let files = [
         below("DOCKER_CONFIG", "config.json")
             .or_else(|| in_home(environment, ".docker/config.json")),

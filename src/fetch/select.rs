@@ -155,15 +155,27 @@ impl Walk<'_> {
                 unmatched.push(format!("`{written}`"));
             } else if let Some(file) = matched.find_map(arrived) {
                 self.selection.warnings.push(
-                    Diagnostic::warning(format!("the exclusion `{written}` does not keep {file} of {source} out, since an include reaches into the folder"))
-                        .hint(format!("write `{}/**` to exclude the files too", written.trim_end_matches('/'))),
+                    Diagnostic::warning(format!(
+                        "the exclusion `{written}` does not keep {file} of {source} out, since an \
+                         include reaches into the folder"
+                    ))
+                    .hint(format!(
+                        "write `{}/**` to exclude the files too",
+                        written.trim_end_matches('/')
+                    )),
                 );
             }
         }
         if !unmatched.is_empty() {
             self.selection.warnings.push(
-                Diagnostic::warning(format!("these exclusions match nothing in {source}: {}", list(unmatched)))
-                    .hint("correct or remove them; a pattern starts at the part after `//`, and `**/` matches at any depth"),
+                Diagnostic::warning(format!(
+                    "these exclusions match nothing in {source}: {}",
+                    list(unmatched)
+                ))
+                .hint(
+                    "correct or remove them; a pattern starts at the part after `//`, and `**/` \
+                     matches at any depth",
+                ),
             );
         }
     }

@@ -53,6 +53,15 @@ fn without_excerpts(errors: &str) -> String {
         .join("\n")
 }
 
+/// What Terraform says where a caller does not fit a module's interface.
+const MISFITS: [&str; 5] = [
+    "Missing required argument",
+    "Unsupported argument",
+    "Unsupported attribute",
+    "No value for required variable",
+    "Invalid value for",
+];
+
 /// What the `remote` backend says for a remote run, and what `cloud` says for a workspace that is connected to a repository.
 const SAVES_NO_PLAN: [&str; 2] = [
     "Saving a generated plan is currently not supported",
@@ -158,16 +167,22 @@ impl<'a> WorkingDir<'a> {
             {
                 (
                     "cannot save a plan in this HCP Terraform workspace",
-                    "leave `plan: true` off for this stage, and read the plan that HCP Terraform makes for the pull request",
+                    "leave `plan: true` off for this stage, and read the plan that HCP Terraform \
+                     makes for the pull request",
                 )
             }
             _ => ("failed", "fix what it reports, and run this again"),
         };
+        let is_about_inputs = MISFITS.iter().any(|words| output.errors().contains(words));
         Diagnostic::error(format!("`{} {subcommand}` {how}", self.cli.program))
             .at(self.dir)
             .details(last_lines(&without_excerpts(&output.errors()), 15))
             .hint(hint)
-            .caused_by(Cause::RunFailed)
+            .caused_by(if is_about_inputs {
+                Cause::CallerMustAdapt
+            } else {
+                Cause::Other
+            })
             .fail()
     }
 

@@ -323,7 +323,8 @@ impl ReceiptBranch<'_> {
                 ),
             )
             .hint(format!(
-                "to put them back: `vend applied --push && git branch --force {BRANCH} {earlier} && vend applied --push`"
+                "to put them back: `vend applied --push && git branch --force {BRANCH} {earlier} \
+                 && vend applied --push`"
             ))
             .hint("have the forge protect the branch from forced pushes"),
         ))

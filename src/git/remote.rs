@@ -33,8 +33,15 @@ pub enum Pushed {
 }
 
 fn talk(env: &ProjectEnv, git: Git, arguments: &[&str], url: &str) -> Result<String> {
-    let problem = Diagnostic::error(format!("`git {}` failed for {}", arguments[0], without_logins(url)))
-        .hint("check the network and the address, and that the token or your git set-up may read and push there");
+    let problem = Diagnostic::error(format!(
+        "`git {}` failed for {}",
+        arguments[0],
+        without_logins(url)
+    ))
+    .hint(
+        "check the network and the address, and that the token or your git set-up may read and \
+         push there",
+    );
     git.config("maintenance.auto", "false")
         .ask(arguments, "", fetch::timeout(env), problem)
 }

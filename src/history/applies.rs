@@ -14,6 +14,7 @@ use super::git_history::Position;
 use super::receipt::{Receipt, Receipts};
 use super::timeline::{Apply, Presence, Step, Timeline};
 use crate::history::Ledger;
+use crate::history::receipt::ReceiptSource;
 use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
 
 /// A commit's time has whole seconds.
@@ -176,6 +177,8 @@ pub struct LandedMove {
     pub until: Option<String>,
     /// The commits for which it has receipts already.
     pub recorded: Vec<String>,
+    /// Whether the instance's latest receipt, statuses aside, is from a CI job that ran `vend applied`.
+    pub records_own_failures: bool,
     /// Later commits that moved another pin of its root, so that no path filter can have left the root out.
     pub with_its_root: Vec<String>,
 }
@@ -205,15 +208,22 @@ impl LandedMove {
             recorded: receipts
                 .map(|apply| apply.receipt.run.commit.clone())
                 .collect(),
+            records_own_failures: timeline
+                .applies
+                .iter()
+                .map(|apply| &apply.receipt.run)
+                .rfind(|run| run.source != ReceiptSource::Forge)
+                .is_some_and(|run| run.source == ReceiptSource::Apply && run.url.is_some()),
             with_its_root: Vec::new(),
         })
     }
 
-    /// From the step of its last receipt on, whose status may have changed.
+    /// From the step before that of its last receipt on, since a run may have been retried.
     pub fn since_last_receipt(component: &ComponentId, timeline: &Timeline) -> Vec<Self> {
         let last_told = timeline.applies.iter().filter_map(|apply| apply.step).max();
         let first = last_told
             .unwrap_or(0)
+            .saturating_sub(1)
             .max(timeline.steps.len().saturating_sub(MOVES_ASKED));
         (first..timeline.steps.len())
             .filter_map(|index| Self::of(component, timeline, index))

@@ -225,7 +225,6 @@ impl Timeline {
     ) -> impl Iterator<Item = &Receipt> {
         let own = self.applies.iter().filter(move |apply| {
             apply.receipt.version == *version
-                && !apply.is_of_other_code
                 && apply.step.is_some_and(|step| steps.contains(&step))
         });
         own.map(|apply| apply.receipt.as_ref())

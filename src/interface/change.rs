@@ -261,7 +261,8 @@ fn providers(old: &Surface, new: &Surface) -> Vec<Difference> {
             ProviderBlockAdded,
             &new.providers,
             &old.providers,
-            "has a new `provider` block, which replaces the caller's and rules out `count`, `for_each` and `depends_on`",
+            "has a new `provider` block, which replaces the caller's and rules out `count`, \
+             `for_each` and `depends_on`",
         ),
         (
             ProviderBlockRemoved,

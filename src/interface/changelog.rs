@@ -210,7 +210,8 @@ mod tests {
 
     #[test]
     fn entries_are_picked_by_number_or_else_by_being_new() {
-        let numbered = "# Changelog\nAbout\n## 3.0.0\nc\n## [v2.0.0](x) - 2026-01-05\nb\n### [1.1.0]\n### Fixes\na\n## 1.0.0\nfirst\n";
+        let numbered = "# Changelog\nAbout\n## 3.0.0\nc\n## [v2.0.0](x) - 2026-01-05\nb\n### \
+                        [1.1.0]\n### Fixes\na\n## 1.0.0\nfirst\n";
         assert_eq!(
             titles(None, numbered, "v1.0.0", "v2.0.0"),
             ["[v2.0.0](x) - 2026-01-05", "[1.1.0]"]
@@ -224,7 +225,8 @@ mod tests {
 
     #[test]
     fn a_migration_section_is_set_apart_with_its_code() {
-        let text = "## 2.0.0\n### Terraform 0.13 dropped\nx\n### Migration from 1.0.0\n```sh\n# 1.0.0\n```\n#### Then\ny\n### Fixed\nz\n";
+        let text = "## 2.0.0\n### Terraform 0.13 dropped\nx\n### Migration from 1.0.0\n```sh\n# \
+                    1.0.0\n```\n#### Then\ny\n### Fixed\nz\n";
         let notes = between(None, text, &Version::new("1.0.0"), &Version::new("2.0.0"));
         assert_eq!(
             notes[0].migration.as_deref(),

@@ -23,7 +23,9 @@ impl Drift {
     /// The cause, where git or an editor converted a file that nobody meant to change.
     pub fn hint(&self) -> Option<String> {
         self.line_ends.then(|| {
-            "some files differ only in their line ends; `vend pull --force` restores them, and `-text` in .gitattributes makes git keep them as they are".to_owned()
+            "some files differ only in their line ends; `vend pull --force` restores them, and \
+             `-text` in .gitattributes makes git keep them as they are"
+                .to_owned()
         })
     }
 

@@ -80,8 +80,8 @@ pub enum Cause {
     NotVendored,
     /// A state address is made from the folder's name, which `vend adopt` puts right.
     AddressFollowsFolder,
-    /// Terraform ran, and reported an error.
-    RunFailed,
+    /// Terraform finds that a caller does not fit a module's inputs or outputs.
+    CallerMustAdapt,
     /// A plan would replace or delete resources.
     Destructive,
     /// A rollback moves more instances than the last promotion did.

@@ -87,6 +87,11 @@ impl Environment {
         self.0.insert(name.to_owned(), value.to_owned());
     }
 
+    /// A path below the folder that a variable names.
+    pub fn path_below(&self, name: &str, path: &str) -> Option<PathBuf> {
+        Some(Path::new(self.get(name)?).join(path))
+    }
+
     pub fn first_of(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.get(name))
     }

@@ -1,6 +1,5 @@
 //! `applied`: records that pins were applied, on a pipeline's word or by its statuses.
 
-use std::collections::BTreeMap;
 use std::collections::HashSet;
 
 use crate::forge::Forge;
@@ -8,14 +7,10 @@ use crate::git::Remote;
 use crate::history::Completeness;
 use crate::history::applies::LandedMove;
 use crate::history::receipt::{Receipt, ReceiptSource, RunResult};
-use crate::manifest::lock::Conflicts;
-use crate::manifest::lock::Lock;
-use crate::model::RelPath;
-use crate::model::files::Past;
-use crate::model::files::PastCommit;
 use crate::model::{Cause, Diagnostic, InstanceId, Result, Severity};
 use crate::policy::rules::lacks_history;
 use crate::project::{Project, Selector, Snapshot};
+use crate::receipts::statuses;
 use crate::receipts::statuses::StatusReader;
 use crate::receipts::{self, Recorded};
 use crate::stacks::Instance;
@@ -108,43 +103,6 @@ fn from_forge(
     let project = snapshot.project;
     let mut reader = StatusReader::default();
     reader.read(project, forge, &project.settings.rollout, &moves)?;
-    add_digests(snapshot, &mut reader.receipts)?;
+    statuses::add_digests(snapshot, &mut reader.receipts)?;
     Ok(reader.receipts)
-}
-
-/// Gives each receipt for a version folder the digest that the folder had in the commit that was applied.
-fn add_digests(snapshot: &Snapshot<'_>, receipts: &mut [Receipt]) -> Result<()> {
-    let mut by_commit: BTreeMap<String, Vec<(&RelPath, &mut Receipt)>> = BTreeMap::new();
-    for receipt in receipts {
-        let instance = snapshot
-            .stacks
-            .get(&receipt.id)
-            .filter(|instance| instance.version.as_ref() == Some(&receipt.version));
-        if let Some(dir) = instance.and_then(Instance::dir) {
-            by_commit
-                .entry(receipt.run.commit.clone())
-                .or_default()
-                .push((dir, receipt));
-        }
-    }
-    for (commit, mut own) in by_commit {
-        let Some(files) = snapshot.project.files_at(PastCommit::At(&commit))? else {
-            continue;
-        };
-        let lock = Lock::load(&*files, Conflicts::KeepBoth)?;
-        own.sort_by_key(|(dir, _)| *dir);
-        // A folder that git ignores is in no commit, so its receipts count by their version.
-        for of_folder in own
-            .chunk_by_mut(|a, b| a.0 == b.0)
-            .filter(|of_folder| files.is_dir(of_folder[0].0))
-        {
-            let digest = snapshot
-                .project
-                .code_digest(&*files, &lock, of_folder[0].0)?;
-            for (_, receipt) in of_folder {
-                receipt.digest = Some(digest.to_string());
-            }
-        }
-    }
-    Ok(())
 }

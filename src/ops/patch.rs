@@ -189,9 +189,14 @@ fn no_edits(snapshot: &Snapshot<'_>, folder: &VersionFolder) -> Diagnostic {
                 Suggestion::Pull(component, version.into())
             ));
     }
-    Diagnostic::error(format!("{component} {version} has no edits to make a patch of"))
-        .at(dir)
-        .hint("edit its files first; a change to one of your own files counts only in a folder that is committed, and until that change is merged")
+    Diagnostic::error(format!(
+        "{component} {version} has no edits to make a patch of"
+    ))
+    .at(dir)
+    .hint(
+        "edit its files first; a change to one of your own files counts only in a folder that is \
+         committed, and until that change is merged",
+    )
 }
 
 /// With no version, all. With one, the patch that was made as it, or else all that it or its patched versions have.

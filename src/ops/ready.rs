@@ -146,9 +146,12 @@ fn require_no_later_apply(
                 continue;
             }
             if remote.is_none_or(|remote| remote.fetch_commit(applied).is_err()) {
-                return Diagnostic::error(format!("{stack} last applied commit {commit:.7}, which may be newer than this one and cannot be fetched"))
-                    .hint("apply a newer commit, or pass `--hotfix --reason TEXT`")
-                    .fail();
+                return Diagnostic::error(format!(
+                    "{stack} last applied commit {commit:.7}, which may be newer than this one \
+                     and cannot be fetched"
+                ))
+                .hint("apply a newer commit, or pass `--hotfix --reason TEXT`")
+                .fail();
             }
         }
         if repo.is_ancestor(head, applied)? {
@@ -244,9 +247,16 @@ fn require_an_order(
         .filter(is_earlier)
         .find(|other| other.version.is_some())
     {
-        return Diagnostic::error(format!("{} runs the working folder {dir}, while {} runs a version of {component}", id.stack, pinned.id.stack))
-            .hint(format!("only the first stage may run the working folder; `{}` shows the way back onto a version", Suggestion::Status(component)))
-            .fail();
+        return Diagnostic::error(format!(
+            "{} runs the working folder {dir}, while {} runs a version of {component}",
+            id.stack, pinned.id.stack
+        ))
+        .hint(format!(
+            "only the first stage may run the working folder; `{}` shows the way back onto a \
+             version",
+            Suggestion::Status(component)
+        ))
+        .fail();
     }
     if let Some(previous) = earlier
         .last()
@@ -383,7 +393,8 @@ fn apply_first(timeline: Option<&Timeline>, version: &Version) -> String {
     {
         Some(commit) => format!("first apply commit {:.7}, which pins {version}", commit.id),
         None => format!(
-            "first apply a commit that pins {version} in this stack; if there is none, pin {version} in a change of its own"
+            "first apply a commit that pins {version} in this stack; if there is none, pin \
+             {version} in a change of its own"
         ),
     }
 }

@@ -140,7 +140,11 @@ fn behind_remote(project: &Project<'_>) -> Option<Diagnostic> {
     let (tip, head) = (asked.or(default.remote_tip)?, repo.head().ok()??);
     let has_tip = repo.commit_if_present(tip).ok()?.is_some() && repo.contains(head, tip).ok()?;
     (!has_tip).then(|| {
-        Diagnostic::warning(format!("this checkout is behind the remote's {}, so the stage may run another version than the one seen here", default.name))
-            .hint("run `git pull` first, or add `--open` to roll back on the remote's branch")
+        Diagnostic::warning(format!(
+            "this checkout is behind the remote's {}, so the stage may run another version than \
+             the one seen here",
+            default.name
+        ))
+        .hint("run `git pull` first, or add `--open` to roll back on the remote's branch")
     })
 }

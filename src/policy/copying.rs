@@ -187,10 +187,15 @@ pub fn ignored_reads(
         if !below.is_empty() {
             below.retain(|file| *file != path && files.is_file(file));
             problems.push(
-                Diagnostic::error(format!("Terraform reads {path}, and a copy would lack what git ignores there"))
-                    .at(place)
-                    .details((!below.is_empty()).then(|| format!("ignored: {}", list(below))))
-                    .hint("commit those files, or keep them outside the folder and pass their path in as a variable"),
+                Diagnostic::error(format!(
+                    "Terraform reads {path}, and a copy would lack what git ignores there"
+                ))
+                .at(place)
+                .details((!below.is_empty()).then(|| format!("ignored: {}", list(below))))
+                .hint(
+                    "commit those files, or keep them outside the folder and pass their path in \
+                     as a variable",
+                ),
             );
         }
     }
@@ -267,9 +272,17 @@ pub fn path_arguments(
                 .filter(holds)
                 .filter(is_watched)
             {
-                problems.insert(Diagnostic::error(format!("`{name}` of {} holds the module's path, so a plan may replace the resource when that path changes", block.labels.join(".")))
-                        .at(place_of(value))
-                        .hint("use the file's content instead, as with `filesha256(...)`, or list the argument under `ignore_changes`"),
+                problems.insert(
+                    Diagnostic::error(format!(
+                        "`{name}` of {} holds the module's path, so a plan may replace the \
+                         resource when that path changes",
+                        block.labels.join(".")
+                    ))
+                    .at(place_of(value))
+                    .hint(
+                        "use the file's content instead, as with `filesha256(...)`, or list the \
+                         argument under `ignore_changes`",
+                    ),
                 );
             }
         }

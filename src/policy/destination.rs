@@ -130,7 +130,8 @@ impl Inspector<'_> {
             .details(drift.lines())
             .hints(drift.hint())
             .hint(format!(
-                "restore it with `{pull}`; a change belongs in a new version, which `vend patch` makes"
+                "restore it with `{pull}`; a change belongs in a new version, which `vend patch` \
+                 makes"
             ))
             .fail()
     }
@@ -226,16 +227,34 @@ impl Inspector<'_> {
         let mut problems = Vec::new();
         for name in own_files::in_version(self.git, self.files, self.lock, from)? {
             let (old, new) = (from.join(name.as_str()), to.join(name.as_str()));
-            let problem = match own_files::fate(self.past, self.files, self.lock, &old, &new)? {
-                OwnFileFate::Kept => continue,
-                OwnFileFate::Dropped => Diagnostic::error(format!("{to} lacks your own {name} of {from}"))
-                    .hint(format!("copy {old} to {new}; if that version does not need the file, create it there with no content"))
-                    .hints(self.lock.targets[from].nested.links_in(&name).filter_map(|link| {
-                        Some(format!("in that copy, give module `{}` its own source `{}` again, and run `vend pull`", link.name, link.source.as_ref()?))
-                    })),
-                OwnFileFate::Older => Diagnostic::error(format!("{to} has an older copy of your own {name} than {from}"))
-                    .hint(format!("make the same change in {new}; if that version does not need the change, say so in a comment there")),
-            };
+            let problem =
+                match own_files::fate(self.past, self.files, self.lock, &old, &new)? {
+                    OwnFileFate::Kept => continue,
+                    OwnFileFate::Dropped => {
+                        Diagnostic::error(format!("{to} lacks your own {name} of {from}"))
+                            .hint(format!(
+                                "copy {old} to {new}; if that version does not need the file, \
+                                 create it there with no content"
+                            ))
+                            .hints(self.lock.targets[from].nested.links_in(&name).filter_map(
+                                |link| {
+                                    Some(format!(
+                                        "in that copy, give module `{}` its own source `{}` \
+                                         again, and run `vend pull`",
+                                        link.name,
+                                        link.source.as_ref()?
+                                    ))
+                                },
+                            ))
+                    }
+                    OwnFileFate::Older => Diagnostic::error(format!(
+                        "{to} has an older copy of your own {name} than {from}"
+                    ))
+                    .hint(format!(
+                        "make the same change in {new}; if that version does not need the change, \
+                         say so in a comment there"
+                    )),
+                };
             problems.push(problem.at(&old));
         }
         if self.direction == Direction::Rollback {
@@ -319,11 +338,17 @@ impl Inspector<'_> {
             return Ok(());
         };
         let component = &self.ledger.component;
-        Diagnostic::error(format!("{component} {version} no longer has the code that {previous} ran"))
-            .at(first)
-            .detail(format!("differs: {}", list(changes.values().flatten())))
-            .hint(format!("put those files back, or take a version that {previous} runs with them; `{}` makes a new version from changes to your own files", Suggestion::Patch(component, version.into())))
-            .fail()
+        Diagnostic::error(format!(
+            "{component} {version} no longer has the code that {previous} ran"
+        ))
+        .at(first)
+        .detail(format!("differs: {}", list(changes.values().flatten())))
+        .hint(format!(
+            "put those files back, or take a version that {previous} runs with them; `{}` makes a \
+             new version from changes to your own files",
+            Suggestion::Patch(component, version.into())
+        ))
+        .fail()
     }
 
     /// A module's `path.module` holds its version, and so changes with every move.
@@ -352,7 +377,8 @@ impl Inspector<'_> {
             );
             self.warnings
                 .push(Diagnostic::warning(message).at(from).hint(
-                    "if they are still needed, make them again in the new version's folder, and run `vend patch`",
+                    "if they are still needed, make them again in the new version's folder, and \
+                     run `vend patch`",
                 ));
         }
     }
@@ -394,8 +420,8 @@ pub fn module_paths(
         let place = call.location.clone();
         let path = &call.source;
         if is_module(old_files, &from.join(path)) {
-            let hint = "keep version folders at the old folder's depth, such as \
-                            `NAME-VERSION`; `vend adopt` picks that layout when it is needed";
+            let hint = "keep version folders at the old folder's depth, such as `NAME-VERSION`; \
+                        `vend adopt` picks that layout when it is needed";
             refusals.push(
                 Diagnostic::error(format!(
                     "the module path `{path}` resolves from {from}, but would not from {to}"
@@ -429,10 +455,14 @@ pub fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnos
 /// The refusal of a remote version whose tag no longer stands for the `locked` commit or digest.
 pub fn moved_tag(address: &str, version: &Version, locked: &str, now: &str) -> Diagnostic {
     Diagnostic::error(format!(
-        "TAG MOVED: {address} {version} is no longer the commit that was locked"))
+        "TAG MOVED: {address} {version} is no longer the commit that was locked"
+    ))
     .details([format!("locked: {locked}"), format!("now:    {now}")])
     .hint("ask the source's owner to move it back; new content needs a new version")
-        .hint("if the earlier stages really ran what the tag has now, delete its entry from vend.lock and run `vend pull`; that change needs an exception for `version-changed`")
+    .hint(
+        "if the earlier stages really ran what the tag has now, delete its entry from vend.lock \
+         and run `vend pull`; that change needs an exception for `version-changed`",
+    )
 }
 
 /// For a move to a remote version that the lock has no commit for. Says so if an earlier stage has run
@@ -455,7 +485,11 @@ pub fn nothing_to_compare(
         .rfind(|earlier| has_run(earlier))
         .filter(|_| !has_run(stage))?;
     Some(
-        Diagnostic::warning(format!("no commit was locked when {earlier} took {} {version}, so nothing shows that {stage} gets the same code", ledger.component))
-            .hint("run `vend pull` whenever you change a pin by hand; it locks the commit"),
+        Diagnostic::warning(format!(
+            "no commit was locked when {earlier} took {} {version}, so nothing shows that {stage} \
+             gets the same code",
+            ledger.component
+        ))
+        .hint("run `vend pull` whenever you change a pin by hand; it locks the commit"),
     )
 }

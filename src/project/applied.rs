@@ -93,7 +93,10 @@ impl CommittedCode {
         }
         Diagnostic::error(format!("{dir} has edits that are not committed"))
             .details(edited.iter().map(|path| format!("changed: {path}")))
-            .hint("commit them or discard them; if your pipeline generates such a file, have git ignore it")
+            .hint(
+                "commit them or discard them; if your pipeline generates such a file, have git \
+                 ignore it",
+            )
             .fail()
     }
 }
@@ -155,7 +158,10 @@ impl UnpinnedFolder {
             return Diagnostic::error(format!("no code of {} is committed", code.dir))
                 .at(&code.dir)
                 .hint("commit the folder, or vendor it with `vend pull`")
-.hint("if a script fetches that folder, vend cannot order it; name the stack's other code with `--instance`")
+                .hint(
+                    "if a script fetches that folder, vend cannot order it; name the stack's \
+                     other code with `--instance`",
+                )
                 .fail();
         }
         Ok(CommittedCode(files))

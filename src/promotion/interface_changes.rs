@@ -137,7 +137,10 @@ impl VersionPair<'_> {
         );
         match direction {
             Direction::Promote => Diagnostic::note(message),
-            Direction::Rollback => Diagnostic::warning(message).hint("if the newer one has `moved` blocks, going back destroys what they moved: read the plan"),
+            Direction::Rollback => Diagnostic::warning(message).hint(
+                "if the newer one has `moved` blocks, going back destroys what they moved: read \
+                 the plan",
+            ),
         }
     }
 }

@@ -217,9 +217,15 @@ fn fetched_commit(snapshot: &Snapshot<'_>, instance: &Instance) -> Option<String
         .is_some_and(|locked| *locked != commit)
     {
         snapshot.project.observer.notice(
-            Diagnostic::warning(format!("{} ran commit {commit}, which is not the commit that is locked for {version}", instance.id))
-                .or_at(instance.location())
-                .hint("the tag has moved; ask the source's owner to move it back, then run `terraform init -upgrade` and apply again"),
+            Diagnostic::warning(format!(
+                "{} ran commit {commit}, which is not the commit that is locked for {version}",
+                instance.id
+            ))
+            .or_at(instance.location())
+            .hint(
+                "the tag has moved; ask the source's owner to move it back, then run `terraform \
+                 init -upgrade` and apply again",
+            ),
         );
     }
     Some(commit)
@@ -508,7 +514,12 @@ fn push(project: &Project<'_>, remote: &Remote<'_>, branch: ReceiptBranch<'_>) -
         failures = if has_lost_a_race { 0 } else { failures + 1 };
         if failures >= MAX_FAILURES || start.elapsed() > PATIENCE {
             return Err(error.map(|problem| {
-                problem.prefixed(&format!("cannot push the branch {BRANCH}: ")).hint("the receipts are on the local branch, and `vend applied --push` sends them")
+                problem
+                    .prefixed(&format!("cannot push the branch {BRANCH}: "))
+                    .hint(
+                        "the receipts are on the local branch, and `vend applied --push` sends \
+                         them",
+                    )
             }));
         }
     }

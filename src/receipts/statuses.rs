@@ -10,7 +10,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::public_url;
 use super::status_names::{StatusName, StatusNames};
@@ -18,14 +18,24 @@ use crate::forge::{CommitStatus, Forge, Status};
 use crate::git::Mainline;
 use crate::history::applies::LandedMove;
 use crate::history::receipt::{Receipt, ReceiptSource, Run, RunResult};
+use crate::manifest::lock::Conflicts;
+use crate::manifest::lock::Lock;
+use crate::model::RelPath;
 use crate::model::Result;
+use crate::model::files::Past;
+use crate::model::files::PastCommit;
 use crate::model::settings::RolloutSettings;
 use crate::project::Project;
+use crate::project::Snapshot;
+use crate::stacks::Instance;
 
 /// How many commits are asked about for one pin, both from the commit that set it and from the newest that has it.
 const COMMITS_ASKED: usize = 50;
 /// Once a pin has been applied, only this many of the newest commits are asked whether a later apply failed.
 const COMMITS_ASKED_AFTER_A_SUCCESS: usize = 10;
+
+/// A run that is still pending after this long is taken to be stuck.
+const LONGEST_RUN: SignedDuration = SignedDuration::from_hours(24);
 
 /// Gitea and Forgejo call a job's status `WORKFLOW / JOB (EVENT)`.
 fn workflow_of<'s>(status: &'s Status, job: &str) -> Option<&'s str> {
@@ -67,10 +77,18 @@ struct LandedCommit {
     time: Timestamp,
 }
 
+/// A move whose applies are looked for, and where to look.
+#[derive(Clone, Copy)]
+struct Question<'a> {
+    project: &'a Project<'a>,
+    forge: &'a Forge<'a>,
+    landed: &'a LandedMove,
+}
+
 /// What a forge has said so far. It is asked each question once.
 #[derive(Default)]
 pub struct StatusReader {
-    /// One for each apply that has ended. They have no digest.
+    /// One for each apply that has ended. [`add_digests`] completes them.
     pub receipts: Vec<Receipt>,
     statuses: HashMap<String, BTreeMap<String, Status>>,
     merged_heads: HashMap<String, Option<String>>,
@@ -78,14 +96,14 @@ pub struct StatusReader {
 }
 
 impl StatusReader {
-    /// Asks about the moves that it has not asked about yet, and says whether that gave any receipt.
+    /// Asks about the moves that it has not asked about yet.
     pub fn read<'m>(
         &mut self,
         project: &Project<'_>,
         forge: &Forge<'_>,
         settings: &RolloutSettings,
         moves: impl IntoIterator<Item = &'m LandedMove>,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let new = Vec::from_iter(moves.into_iter().filter(|landed| {
             self.asked
                 .insert((landed.id.clone(), landed.commit.clone()))
@@ -97,7 +115,6 @@ impl StatusReader {
         let places: HashMap<&String, usize> =
             line.iter().map(|commit| &commit.id).zip(0..).collect();
         let names = StatusNames::new(project, settings)?;
-        let known = self.receipts.len();
         for landed in new {
             let Some(first) = places.get(&landed.commit) else {
                 continue;
@@ -109,11 +126,19 @@ impl StatusReader {
                 .copied()
                 .unwrap_or(line.len());
             let commits = line.get(*first..end).unwrap_or_default();
-            for (commit, status) in self.runs(forge, landed, commits, names.of(landed))? {
-                self.receipts.extend(receipt(landed, commit, &status));
+            let question = Question {
+                project,
+                forge,
+                landed,
+            };
+            for (commit, status) in self.runs(question, commits, names.of(landed))? {
+                // Such a job also fails where `vend ready` stops it before any apply.
+                if status.state == CommitStatus::Success || !landed.records_own_failures {
+                    self.receipts.extend(receipt(landed, commit, &status));
+                }
             }
         }
-        Ok(self.receipts.len() > known)
+        Ok(())
     }
 
     /// The names of the statuses that a commit has, if the forge was asked about it.
@@ -127,21 +152,29 @@ impl StatusReader {
     /// The first run on the `commits` that have a pin, and the newest later run that is known to include its stack.
     fn runs<'c>(
         &mut self,
-        forge: &Forge<'_>,
-        landed: &LandedMove,
+        question: Question<'_>,
         commits: &'c [LandedCommit],
         mut names: Vec<StatusName>,
     ) -> Result<Vec<(&'c LandedCommit, Status)>> {
+        let landed = question.landed;
         let mut runs = Vec::new();
         let mut later = commits.iter();
+        let mut is_under_way = false;
         for commit in later.by_ref().take(COMMITS_ASKED) {
-            if let Some((status, name)) = self.find(forge, &commit.id, &mut names)? {
-                let is_first = commit.id == landed.commit
-                    || landed.recorded.is_empty()
-                    || landed.recorded.contains(&commit.id);
-                runs.extend((name.has_stack || is_first).then_some((commit, status)));
-                break;
+            let Some((status, name)) = self.find(question, &commit.id, &mut names)? else {
+                continue;
+            };
+            if status.state == CommitStatus::Pending {
+                is_under_way |= question.project.now.duration_since(commit.time) < LONGEST_RUN;
+                continue;
             }
+            // While an earlier run goes on, a later one may have passed only because it left the stack out.
+            let is_first = commit.id == landed.commit
+                || landed.recorded.contains(&commit.id)
+                || (landed.recorded.is_empty()
+                    && !(is_under_way && status.state == CommitStatus::Success));
+            runs.extend((name.has_stack || is_first).then_some((commit, status)));
+            break;
         }
         let has_succeeded = runs
             .iter()
@@ -156,7 +189,7 @@ impl StatusReader {
                 name.has_stack || (!has_succeeded && landed.with_its_root.contains(&commit.id))
             });
             if let Some((status, _)) = self
-                .find(forge, &commit.id, &mut names)?
+                .find(question, &commit.id, &mut names)?
                 .filter(|(status, _)| status.state != CommitStatus::Pending)
             {
                 runs.push((commit, status));
@@ -170,7 +203,11 @@ impl StatusReader {
     /// less telling names are taken out of `names`, since no other job stands in for that one.
     fn find(
         &mut self,
-        forge: &Forge<'_>,
+        Question {
+            project,
+            forge,
+            landed,
+        }: Question<'_>,
         commit: &str,
         names: &mut Vec<StatusName>,
     ) -> Result<Option<(Status, StatusName)>> {
@@ -181,10 +218,14 @@ impl StatusReader {
             self.merged_heads
                 .insert(commit.to_owned(), forge.merged_head(commit)?);
         }
-        match self.merged_heads[commit].clone() {
-            Some(head) => self.on(forge, &head, &mut names.clone()),
-            None => Ok(None),
-        }
+        let Some(head) = self.merged_heads[commit].clone() else {
+            return Ok(None);
+        };
+        let found = self.on(forge, &head, &mut names.clone())?;
+        // A later pull request may come from a branch that was cut before the pin moved.
+        let has_pin = found.is_some()
+            && (commit == landed.commit || descends(project, &head, &landed.commit)?);
+        Ok(found.filter(|_| has_pin))
     }
 
     fn on(
@@ -209,6 +250,17 @@ impl StatusReader {
             }
             None => None,
         })
+    }
+}
+
+/// False also where this clone lacks `commit`.
+fn descends(project: &Project<'_>, commit: &str, ancestor: &str) -> Result<bool> {
+    let repo = project.require_repo("reading statuses")?;
+    match commit.parse().ok().zip(ancestor.parse().ok()) {
+        Some((commit, ancestor)) if repo.commit_if_present(commit)?.is_some() => {
+            repo.contains(commit, ancestor)
+        }
+        _ => Ok(false),
     }
 }
 
@@ -259,4 +311,41 @@ fn receipt(landed: &LandedMove, commit: &LandedCommit, status: &Status) -> Optio
         digest: None,
         run: Arc::new(run),
     })
+}
+
+/// Gives each receipt for a version folder the digest that the folder had in the commit that was applied.
+pub fn add_digests(snapshot: &Snapshot<'_>, receipts: &mut [Receipt]) -> Result<()> {
+    let mut by_commit: BTreeMap<String, Vec<(&RelPath, &mut Receipt)>> = BTreeMap::new();
+    for receipt in receipts {
+        let instance = snapshot
+            .stacks
+            .get(&receipt.id)
+            .filter(|instance| instance.version.as_ref() == Some(&receipt.version));
+        if let Some(dir) = instance.and_then(Instance::dir) {
+            by_commit
+                .entry(receipt.run.commit.clone())
+                .or_default()
+                .push((dir, receipt));
+        }
+    }
+    for (commit, mut own) in by_commit {
+        let Some(files) = snapshot.project.files_at(PastCommit::At(&commit))? else {
+            continue;
+        };
+        let lock = Lock::load(&*files, Conflicts::KeepBoth)?;
+        own.sort_by_key(|(dir, _)| *dir);
+        // A folder that git ignores is in no commit, so its receipts count by their version.
+        for of_folder in own
+            .chunk_by_mut(|a, b| a.0 == b.0)
+            .filter(|of_folder| files.is_dir(of_folder[0].0))
+        {
+            let digest = snapshot
+                .project
+                .code_digest(&*files, &lock, of_folder[0].0)?;
+            for (_, receipt) in of_folder {
+                receipt.digest = Some(digest.to_string());
+            }
+        }
+    }
+    Ok(())
 }

@@ -178,7 +178,13 @@ pub fn way_back(snapshot: &Snapshot<'_>, name: &str, stage: &Stage) -> Result<Op
                 .unwrap_or_default()
         };
         let (commits, later) = (changes(from, to), changes(to, &head));
-        let unless_later = (!later.is_empty()).then(|| format!("{} changed {dir} after that, so the revert waits for the earlier stages; in an emergency give `vend ready` its `--hotfix`", count(later.len(), "commit")));
+        let unless_later = (!later.is_empty()).then(|| {
+            format!(
+                "{} changed {dir} after that, so the revert waits for the earlier stages; in an \
+                 emergency give `vend ready` its `--hotfix`",
+                count(later.len(), "commit")
+            )
+        });
         let hint = match list(commits.iter().map(|commit| format!("{commit:.7}"))) {
             none if none.is_empty() => {
                 format!("revert what changed {dir} between those commits, and merge the revert")

@@ -181,10 +181,8 @@ impl Transition<'_> {
             (was, is) if was.to_string() != is.to_string() => {
                 let component = old.component.clone().unwrap_or_default();
                 let adopt = Suggestion::Adopt(&component, VersionArg::Omitted);
-                let hint = format!(
-                    "run `{adopt}`, which writes today's address out so that it \
-                     stays"
-                );
+                let hint =
+                    format!("run `{adopt}`, which writes today's address out so that it stays");
                 Ok(Some(
                     self.differs(old, &was, &is)
                         .hint(hint)

@@ -78,10 +78,15 @@ impl Wanted<'_> {
             .files
             .keys()
             .filter(|name| !self.found.0.contains_key(*name));
-        Diagnostic::error("some locked files are neither here, nor in a commit, nor in their source")
-            .or_at(self.places.first().map(Into::into))
-            .details(lacking.map(|name| format!("lacking: {name}")))
-            .hint("if this clone is shallow, run `git fetch --unshallow`; otherwise restore the folder from a clone that has it")
+        Diagnostic::error(
+            "some locked files are neither here, nor in a commit, nor in their source",
+        )
+        .or_at(self.places.first().map(Into::into))
+        .details(lacking.map(|name| format!("lacking: {name}")))
+        .hint(
+            "if this clone is shallow, run `git fetch --unshallow`; otherwise restore the folder \
+             from a clone that has it",
+        )
     }
 }
 

@@ -103,7 +103,14 @@ pub(super) fn lock(draft: &mut Draft<'_>, instances: &[&Instance]) -> Vec<Locked
     }
     locked.extend(lock_tags_of_commits(draft, instances));
     for (why, pins) in failures {
-        draft.notice(Diagnostic::warning(format!("no commit was locked for {}", list(pins))).detail(why).hint("run `vend pull` again where the source can be reached; until then a moved tag does not show"));
+        draft.notice(
+            Diagnostic::warning(format!("no commit was locked for {}", list(pins)))
+                .detail(why)
+                .hint(
+                    "run `vend pull` again where the source can be reached; until then a moved \
+                     tag does not show",
+                ),
+        );
     }
     locked
 }

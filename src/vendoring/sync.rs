@@ -306,7 +306,12 @@ fn takes_local_change(
             Suggestion::Pull(&target.component, VersionArg::Placeholder)
         );
         let again = Suggestion::PullByForce(&target.component, target.version().into());
-        let again = (!options.force).then(|| format!("while no stack on the default branch has had this version, `{again}` vendors it again"));
+        let again = (!options.force).then(|| {
+            format!(
+                "while no stack on the default branch has had this version, `{again}` vendors it \
+                 again"
+            )
+        });
         snapshot
             .project
             .observer

@@ -351,8 +351,11 @@ pub fn note(draft: &mut Draft<'_>, fresh: &[RelPath]) {
         };
         if place == restarts.len() {
             draft.notice(
-                Diagnostic::note(format!("{component} has a new upstream with lower numbers, so {version} counts as newer than every earlier version"))
-                    .detail(format!("upstream: {upstream}")),
+                Diagnostic::note(format!(
+                    "{component} has a new upstream with lower numbers, so {version} counts as \
+                     newer than every earlier version"
+                ))
+                .detail(format!("upstream: {upstream}")),
             );
         }
         let restarts = &mut draft.lock.components.entry(component).or_default().restarts;

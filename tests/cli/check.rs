@@ -354,9 +354,9 @@ fn every_rule_is_in_the_manual() {
     crate::manual::is_current(
         "docs/rules.md",
         &format!(
-            "# Rules\n\nWhat [`vend check`](ci.md) looks for, generated from the code. Rules about the \
-             `change` need `--base`. A [baseline](ci.md#starting-with-a-baseline) holds only \
-             findings about `practice`.\n\n| Rule | Default | About | Finds \
+            "# Rules\n\nWhat [`vend check`](ci.md) looks for, generated from the code. Rules \
+             about the `change` need `--base`. A [baseline](ci.md#starting-with-a-baseline) holds \
+             only findings about `practice`.\n\n| Rule | Default | About | Finds \
              |\n|---|---|---|---|\n{rows}"
         ),
     );

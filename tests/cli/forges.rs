@@ -228,6 +228,7 @@ fn a_later_commit_is_evidence_as_far_as_its_status_names_the_stack() {
         ([(any, Failed), (any, Passed), (any, Passed)], 1),
         ([(any, Running), (any, Passed), (any, Passed)], 3),
         ([(own, NeverRan), (any, Passed), (any, Passed)], 3),
+        ([(any, Running), (any, Failed), (any, Passed)], 1),
         ([(any, Failed), (own, Passed), (own, Running)], 0),
         ([(own, Passed), (own, Failed), (any, Passed)], 1),
     ] {
@@ -284,7 +285,8 @@ fn a_branch_in_the_merge_queue_is_waited_for() {
     set_up(&project, &forge, "live");
     project.vend(STEP).ok();
     project.commit("Unrelated").git("push -q origin main");
-    let hook = "#!/bin/sh\necho 'GH006: A pull request for this branch has been added to a merge queue.' >&2\nexit 1\n";
+    let hook = "#!/bin/sh\necho 'GH006: A pull request for this branch has been added to a merge \
+                queue.' >&2\nexit 1\n";
     project
         .beside("live.git")
         .write("hooks/pre-receive", hook)
@@ -315,4 +317,32 @@ fn an_unrelated_commit_leaves_a_pull_requests_diff_as_it_is() {
         .git("push -q origin main");
     project.vend(STEP).ok().says("up to date");
     assert_eq!(diff(), before);
+}
+
+#[test]
+fn a_red_job_is_no_failed_apply_where_the_job_records_its_own_results() {
+    let forge = StandIn::start("github");
+    let project = after_runs(&forge, &[("apply", Outcome::Failed)]);
+    project
+        .with("CI_JOB_URL", "https://ci.invalid/1")
+        .vend("applied vpc --push")
+        .ok();
+    project.vend(STEP).exits(3);
+}
+
+#[test]
+fn a_pull_request_from_before_the_pin_is_no_evidence() {
+    let forge = StandIn::start("github");
+    let project = after_runs(&forge, &[]);
+    let stale = project.commit("From before").git("rev-parse HEAD");
+    project.git("merge -q --no-edit origin/main");
+    project.git("push -q origin main");
+    let merge = tip(&project);
+    forge.with_state("live", |state| {
+        state.heads.insert(merge, stale.clone());
+        state
+            .runs
+            .push(JobRun::new(&stale, "apply/dev/canary", Outcome::Passed));
+    });
+    project.vend(STEP).exits(3);
 }

@@ -56,8 +56,8 @@ fn a_version_travels_from_upstream_to_prod_and_back() {
     let page = project.read("docs/version-history/vpc.md");
     assert!(
         page.contains(&format!(
-            "## Production\n\n- {A} - {day} - Rolled back from {B}\n- {B} - {day} - Add \
-             IPv6\n- {A} - {day} - Starting version\n\n## Staging\n"
+            "## Production\n\n- {A} - {day} - Rolled back from {B}\n- {B} - {day} - Add IPv6\n- \
+             {A} - {day} - Starting version\n\n## Staging\n"
         )),
         "{page}"
     );

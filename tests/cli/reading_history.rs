@@ -89,11 +89,15 @@ fn a_variable_that_bears_on_a_pin_is_not_passed_over() {
         let project = Dir::project();
         project.write(
             "atmos.yaml",
-            "base_path: .\nstacks: {base_path: stacks, included_paths: [dev], name_pattern: '{stage}'}\ntemplates: {settings: {enabled: true}}\n",
+            "base_path: .\nstacks: {base_path: stacks, included_paths: [dev], name_pattern: \
+             '{stage}'}\ntemplates: {settings: {enabled: true}}\n",
         );
         project.write(
             "stacks/dev.yaml",
-            format!("import: [catalog/vpc]\nvars: {{stage: dev}}\ncomponents:\n  terraform:\n    vpc:\n      metadata:\n        component: {pin}\n"),
+            format!(
+                "import: [catalog/vpc]\nvars: {{stage: dev}}\ncomponents:\n  terraform:\n    \
+                 vpc:\n      metadata:\n        component: {pin}\n"
+            ),
         );
         let pins = ["1.0.0", "1.1.0", "1.2.0"];
         let catalog = |pin| {
@@ -258,7 +262,8 @@ fn a_resumed_read_invents_no_step_for_an_instance_that_two_files_have() {
     let project = Dir::project();
     let stack = |version| {
         format!(
-            "name: dev\nvars: {{stage: dev}}\ncomponents: {{terraform: {{vpc: {{metadata: {{component: vpc/{version}}}}}}}}}\n"
+            "name: dev\nvars: {{stage: dev}}\ncomponents: {{terraform: {{vpc: {{metadata: \
+             {{component: vpc/{version}}}}}}}}}\n"
         )
     };
     project.write("stacks/b.yaml", stack("1.0.0")).commit("One");

@@ -33,7 +33,13 @@ fn registry() -> Server {
 
 fn vendoring(source: &str, version: &str) -> Dir {
     let project = Dir::project();
-    project.write("vendor.yaml", manifest(&[&format!("component: net, version: '{version}', source: '{source}', targets: ['net/{{{{.Version}}}}']")]));
+    project.write(
+        "vendor.yaml",
+        manifest(&[&format!(
+            "component: net, version: '{version}', source: '{source}', targets: \
+             ['net/{{{{.Version}}}}']"
+        )]),
+    );
     project
 }
 
@@ -118,7 +124,8 @@ fn an_oci_login_is_found_in_each_file_and_only_the_zip_layer_is_taken() {
     });
     let block = |label: &str, password: &str| {
         format!(
-            "oci_credentials \"HOST{label}\" {{\n  username = \"me\"\n  password = \"{password}\"\n}}\n"
+            "oci_credentials \"HOST{label}\" {{\n  username = \"me\"\n  password = \
+             \"{password}\"\n}}\n"
         )
     };
     for (file, text) in [

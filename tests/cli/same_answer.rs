@@ -78,7 +78,8 @@ fn the_pin_of_a_disabled_instance_is_free_until_it_is_enabled() {
     let project = Dir::three_stages();
     let stack = |version: &str, enabled: bool| {
         format!(
-            "components: {{terraform: {{vpc: {{metadata: {{component: vpc/{version}, enabled: {enabled}}}}}}}}}\n"
+            "components: {{terraform: {{vpc: {{metadata: {{component: vpc/{version}, enabled: \
+             {enabled}}}}}}}}}\n"
         )
     };
     project

@@ -207,7 +207,8 @@ fn the_description_tells_what_ran_where_and_keeps_upstream_s_text_as_text() {
     let forge = StandIn::start("github");
     let team = team(&forge);
     let notes = format!(
-        "# Changelog\n\n## 1.2.0\n\nThanks @octocat, 感谢@octocat, GH-1 closes #1 <img src=x> ```\n{}\n### Migration\n\nRename it.\n",
+        "# Changelog\n\n## 1.2.0\n\nThanks @octocat, 感谢@octocat, GH-1 closes #1 <img src=x> \
+         ```\n{}\n### Migration\n\nRename it.\n",
         "A long line of notes.\n".repeat(5000)
     );
     team.upstream("vpc").write("CHANGELOG.md", notes);
@@ -377,7 +378,8 @@ fn a_root_s_later_apply_counts_for_the_members_that_stay() {
     project.replace("vend.yaml", "stacks/{pipeline}", "roots/{pipeline}");
     let call = |name: &str| {
         format!(
-            "module \"{name}\" {{\n  source = \"../../../components/terraform/{name}/1.0.0\"\n  name = 1\n}}\n"
+            "module \"{name}\" {{\n  source = \"../../../components/terraform/{name}/1.0.0\"\n  \
+             name = 1\n}}\n"
         )
     };
     for stage in ["dev", "staging"] {

@@ -500,7 +500,11 @@ fn a_release_is_planned_in_an_atmos_repository_that_vendors_it() {
         );
         project.write(
             "stacks/dev.yaml",
-            format!("terraform: {{backend_type: local, backend: {{local: {{workspace_dir: {}}}}}}}\ncomponents: {{terraform: {{vpc: {{}}}}}}", states.display()),
+            format!(
+                "terraform: {{backend_type: local, backend: {{local: {{workspace_dir: \
+                 {}}}}}}}\ncomponents: {{terraform: {{vpc: {{}}}}}}",
+                states.display()
+            ),
         );
         project.vend("pull").ok();
 

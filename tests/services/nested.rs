@@ -60,7 +60,11 @@ fn deployed(program: &str) -> (Dir, Dir, Registry) {
     project
         .write(".gitignore", ".terraform/\n*.tfstate*\n")
         .write("vend.yaml", "nested_modules: remote\n");
-    project.write("dev/main.tf", "module \"vpc\" {\n  source = \"../components/terraform/vpc-1.0.0\"\n}\noutput \"o\" {\n  value = module.vpc.o\n}\n");
+    project.write(
+        "dev/main.tf",
+        "module \"vpc\" {\n  source = \"../components/terraform/vpc-1.0.0\"\n}\noutput \"o\" {\n  \
+         value = module.vpc.o\n}\n",
+    );
     project.vend("pull").ok();
     let root = project.beside("project/dev");
     root.run(tool(program), "init").ok();

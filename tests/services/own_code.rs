@@ -38,19 +38,22 @@ impl Team {
             Layout::RootForEachStage => (
                 format!("envs/{stage}/main.tf"),
                 format!(
-                    "{backend}module \"web\" {{\n  source = \"../../modules/web\"\n  size = {size}\n}}\n"
+                    "{backend}module \"web\" {{\n  source = \"../../modules/web\"\n  size = \
+                     {size}\n}}\n"
                 ),
             ),
             Layout::Atmos => (
                 format!("stacks/{stage}.yaml"),
                 format!(
-                    "vars: {{stage: {stage}}}\ncomponents: {{terraform: {{web: {{vars: {{size: {size}}}}}}}}}\n"
+                    "vars: {{stage: {stage}}}\ncomponents: {{terraform: {{web: {{vars: {{size: \
+                     {size}}}}}}}}}\n"
                 ),
             ),
             Layout::Terragrunt => (
                 format!("live/{stage}/terragrunt.hcl"),
                 format!(
-                    "terraform {{\n  source = \"../../modules/web\"\n}}\ninputs = {{ size = {size} }}\n"
+                    "terraform {{\n  source = \"../../modules/web\"\n}}\ninputs = {{ size = \
+                     {size} }}\n"
                 ),
             ),
             Layout::OneRoot => (
@@ -64,8 +67,9 @@ impl Team {
     /// Merges new shared code. The text `broken` fails to apply.
     fn merge(&self, text: &str) -> String {
         let code = format!(
-            "variable \"size\" {{\n  default = 0\n}}\nresource \"terraform_data\" \"web\" {{\n  input = \"{text}\"\n  \
-             lifecycle {{\n    postcondition {{\n      condition = self.output != \"broken\"\n      error_message = \"It broke.\"\n    }}\n  }}\n}}\n"
+            "variable \"size\" {{\n  default = 0\n}}\nresource \"terraform_data\" \"web\" {{\n  \
+             input = \"{text}\"\n  lifecycle {{\n    postcondition {{\n      condition = \
+             self.output != \"broken\"\n      error_message = \"It broke.\"\n    }}\n  }}\n}}\n"
         );
         self.project
             .write(&format!("{}/main.tf", self.shared_folder()), code);

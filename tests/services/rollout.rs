@@ -325,7 +325,7 @@ fn one_provider(project: &Dir, host: &dyn Host) {
     for number in 1..=4 {
         step().ok().says(&format!("pulls/{number}"));
         live.set_open(number, false);
-        step().exits(1).says("closed unmerged");
+        step().exits(3).says("closed unmerged");
         live.set_open(number, true);
         live.squash(number);
         step().exits(3).says("the status");

@@ -10,7 +10,8 @@ const STAGES: [&str; 3] = ["dev", "staging", "prod"];
 fn release(upstream: &Dir) {
     let resource = |name: &str, input: &str| {
         format!(
-            "resource \"terraform_data\" \"{name}\" {{\n  triggers_replace = var.{input}\n}}\nvariable \"{input}\" {{\n  default = \"none\"\n}}\n"
+            "resource \"terraform_data\" \"{name}\" {{\n  triggers_replace = \
+             var.{input}\n}}\nvariable \"{input}\" {{\n  default = \"none\"\n}}\n"
         )
     };
     let moved = |from: &str, to: &str| {
@@ -88,7 +89,13 @@ fn a_breaking_release_goes_through_three_stages_back_and_forward_again() {
             write_stack(&project, program, stage);
         }
         let plans = program == "terraform";
-        project.write("vend.yaml", format!("stages: [dev, {{name: staging, plan: {plans}}}, prod]\nrollout: {{forge: gitea, labels: {{empty_plans: [harmless]}}}}\n"));
+        project.write(
+            "vend.yaml",
+            format!(
+                "stages: [dev, {{name: staging, plan: {plans}}}, prod]\nrollout: {{forge: gitea, \
+                 labels: {{empty_plans: [harmless]}}}}\n"
+            ),
+        );
         project
             .write(".gitignore", ".terraform*\n.terragrunt-cache\n")
             .vend("pull")

@@ -43,7 +43,8 @@ impl Registry {
             }
         });
         let services = format!(
-            "host \"registry.test\" {{\n  services = {{ \"modules.v1\" = \"{}/v1/modules/\" }}\n}}\n",
+            "host \"registry.test\" {{\n  services = {{ \"modules.v1\" = \"{}/v1/modules/\" \
+             }}\n}}\n",
             server.url
         );
         sandbox.beside("home").write(".terraformrc", services);
@@ -63,7 +64,8 @@ impl Registry {
     /// A `module` block that calls a repository through the registry.
     pub fn call(&self, name: &str, version: &str) -> String {
         format!(
-            "module \"{name}\" {{\n  source  = \"registry.test/acme/{name}/null\"\n  version = \"{version}\"\n}}\n"
+            "module \"{name}\" {{\n  source  = \"registry.test/acme/{name}/null\"\n  version = \
+             \"{version}\"\n}}\n"
         )
     }
 
@@ -78,7 +80,8 @@ impl Registry {
     /// The entry of a manifest that vendors a repository into version folders.
     pub fn source(&self, name: &str, version: &str) -> String {
         format!(
-            "component: {name}, source: 'git::{}/{name}?ref={{{{.Version}}}}', version: {version}, targets: ['components/terraform/{name}/{{{{.Version}}}}']",
+            "component: {name}, source: 'git::{}/{name}?ref={{{{.Version}}}}', version: \
+             {version}, targets: ['components/terraform/{name}/{{{{.Version}}}}']",
             self.server.url
         )
     }

@@ -23,8 +23,10 @@ pub struct Dir {
 const DEAD_PROXY: &str = "http://127.0.0.1:9";
 
 /// Git, a C compiler, and what their scripts and the tests' own scripts call.
-const PROGRAMS: &str = "as awk basename bash cat cc chmod cp cut date dirname echo env expr false git git-receive-pack git-upload-pack grep gzip head kill ld ln ls \
-                        mkdir mkfifo mktemp mv nohup printf pwd rm sed seq sh sleep sort tail tar tee test touch tr true uname wc";
+const PROGRAMS: &str = "as awk basename bash cat cc chmod cp cut date dirname echo env expr false \
+                        git git-receive-pack git-upload-pack grep gzip head kill ld ln ls mkdir \
+                        mkfifo mktemp mv nohup printf pwd rm sed seq sh sleep sort tail tar tee \
+                        test touch tr true uname wc";
 
 /// The PATH of every test: a folder of links to [`PROGRAMS`] alone. An `atmos` or a `terraform` that
 /// the developer has installed therefore changes no result. The service tests start servers, which
@@ -222,8 +224,9 @@ impl Dir {
     /// Sets this repository to sign its commits, with a program that stands in for gpg.
     pub fn sign_commits(&self) -> &Self {
         let tools = self.beside("tools");
-        let script = "#!/bin/sh\ncat >/dev/null\nprintf '\\n[GNUPG:] SIG_CREATED \\n' >&2\n\
-                  printf '%s\\n' '-----BEGIN PGP SIGNATURE-----' signed '-----END PGP SIGNATURE-----'\n";
+        let script = "#!/bin/sh\ncat >/dev/null\nprintf '\\n[GNUPG:] SIG_CREATED \\n' >&2\nprintf \
+                      '%s\\n' '-----BEGIN PGP SIGNATURE-----' signed '-----END PGP \
+                      SIGNATURE-----'\n";
         tools.write("gpg", script).run("chmod", "+x gpg").ok();
         self.git(&format!("config gpg.program {}/gpg", tools.path.display()));
         self.git("config commit.gpgSign true");

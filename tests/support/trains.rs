@@ -38,7 +38,8 @@ impl<'a> Team<'a> {
             let mut stack = "components:\n  terraform:\n".to_owned();
             for name in *own {
                 stack += &format!(
-                    "    {name}:\n      metadata:\n        component: {name}/1.0.0\n      vars:\n        name: x\n"
+                    "    {name}:\n      metadata:\n        component: {name}/1.0.0\n      \
+                         vars:\n        name: x\n"
                 );
             }
             for stage in STAGES {

@@ -108,7 +108,8 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
     };
     page.line(
         PLAIN,
-        "Review and commit this, and see that a plan shows no changes. Then `vend pull COMPONENT@VERSION` adds a version to promote.",
+        "Review and commit this, and see that a plan shows no changes. Then `vend pull \
+         COMPONENT@VERSION` adds a version to promote.",
     );
 }
 

@@ -13,6 +13,8 @@ use crate::cli::render::{DIM, PLAIN, Page, Table, YELLOW, or_dash, or_empty, pla
 use crate::fetch::Network;
 use crate::history::handwritten;
 use crate::history::receipt::Receipt;
+use crate::model::Cause;
+use crate::model::Diagnostic;
 use crate::model::Result;
 use crate::model::text::{count, list};
 use crate::ops::history::{self, HistoryEntry, PastPin, Request, Rows};
@@ -97,6 +99,16 @@ impl HistoryArgs {
     pub fn run(self, context: &Context) -> Result<()> {
         if self.sync {
             return sync(context, self.component.as_deref(), self.writing);
+        }
+        if self
+            .since
+            .zip(self.until)
+            .is_some_and(|(since, until)| since > until)
+        {
+            return Diagnostic::error("`--since` is later than `--until`")
+                .hint("swap the two")
+                .caused_by(Cause::Usage)
+                .fail();
         }
         let selector = Selector {
             component: self.component,

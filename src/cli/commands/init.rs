@@ -134,13 +134,21 @@ fn write_choice(outcome: &Outcome, page: &mut Page) {
         return;
     }
     page.heading("Stages share your own code");
-    page.line(PLAIN, "`vend ready` makes each stage wait until the previous stage has applied that code, and changes no file.");
+    page.line(
+        PLAIN,
+        "`vend ready` makes each stage wait until the previous stage has applied that code, and \
+         changes no file.",
+    );
     if outcome
         .not_safe
         .iter()
         .any(|found| found.adoptable && found.is_own_code)
     {
-        page.line(PLAIN, "`vend adopt` copies the code into version folders. Only those give a rollback by pin, and have every stage replay every version.");
+        page.line(
+            PLAIN,
+            "`vend adopt` copies the code into version folders. Only those give a rollback by \
+             pin, and have every stage replay every version.",
+        );
     }
 }
 

@@ -149,7 +149,8 @@ fn why_nothing_shows(status: &StatusReport) -> &'static str {
     if !status.has_seen_all {
         "No component was found in what could be seen."
     } else if status.has_roots {
-        "No root here calls a module, so there is no version to show. `vend ready` can order the applies of a root that serves several stages."
+        "No root here calls a module, so there is no version to show. `vend ready` can order the \
+         applies of a root that serves several stages."
     } else {
         "No stacks or manifests were found here. Run vend inside your repository, or pass `-C DIR`."
     }

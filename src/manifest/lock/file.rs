@@ -253,8 +253,13 @@ impl Lock {
                     "the two sides of the merge give {component} different patches or upstreams"
                 ))
                 .at(path)
-                .detail(format!("the other side's patched versions: {patched_versions}"))
-.hint("abort the merge, and merge the other side without its patch; then make that patch again here")
+                .detail(format!(
+                    "the other side's patched versions: {patched_versions}"
+                ))
+                .hint(
+                    "abort the merge, and merge the other side without its patch; then make that \
+                     patch again here",
+                )
                 .fail();
             }
         }

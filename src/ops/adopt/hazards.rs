@@ -35,9 +35,18 @@ pub fn ignored_files(
             from,
             &|file| contents.contains_key(file),
         )?);
-        project.observer.notice_all(copying::paths_outside(files, &module.dir, from)?.into_iter().map(|(path, place)| {
-            Diagnostic::warning(format!("the code reads {path}, which is outside its folder, so every stage gets a change there at once")).at(place).hint(format!("move what it reads into {from}"))
-        }));
+        project.observer.notice_all(
+            copying::paths_outside(files, &module.dir, from)?
+                .into_iter()
+                .map(|(path, place)| {
+                    Diagnostic::warning(format!(
+                        "the code reads {path}, which is outside its folder, so every stage gets \
+                         a change there at once"
+                    ))
+                    .at(place)
+                    .hint(format!("move what it reads into {from}"))
+                }),
+        );
     }
     let mut var_files = files.walk(from, &|_| false)?;
     var_files.retain(|file| {
@@ -73,9 +82,22 @@ pub fn ignored_files(
             contents.keys().filter(|_| !edited.is_empty()).cloned(),
         ))?;
         if !locked.is_ignored_whole(from, &|file| ignored.contains(file)) {
-            hazards.extend(edited.iter().filter(|file| ignored.contains(file)).map(|file| {
-                Diagnostic::error("git ignores this edited file, and the edit would be committed as a patch").at(file).hint("restore the file, or add it to `excluded_paths` so that it is your own")
-            }));
+            hazards.extend(
+                edited
+                    .iter()
+                    .filter(|file| ignored.contains(file))
+                    .map(|file| {
+                        Diagnostic::error(
+                            "git ignores this edited file, and the edit would be committed as a \
+                             patch",
+                        )
+                        .at(file)
+                        .hint(
+                            "restore the file, or add it to `excluded_paths` so that it is your \
+                             own",
+                        )
+                    }),
+            );
         }
     }
     Ok(hazards)

@@ -153,10 +153,15 @@ pub fn keep_edits(draft: &mut Draft<'_>, converted: &mut Converted) {
                 ..
             } = converted;
             draft.notice(
-                Diagnostic::warning(format!("{component} has local edits to vendored files; {version} keeps them, but later versions will not have them"))
-                    .details(edited.iter().map(|file| format!("edited: {file}")))
-                    .detail(format!("no patch was made: {}", why.message()))
-                    .hint("move each edit into an `_override.tf` file, which follows into every version"),
+                Diagnostic::warning(format!(
+                    "{component} has local edits to vendored files; {version} keeps them, but \
+                     later versions will not have them"
+                ))
+                .details(edited.iter().map(|file| format!("edited: {file}")))
+                .detail(format!("no patch was made: {}", why.message()))
+                .hint(
+                    "move each edit into an `_override.tf` file, which follows into every version",
+                ),
             );
         }
     }

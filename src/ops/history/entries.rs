@@ -186,7 +186,12 @@ pub(super) fn of(
                 .to
                 .running()
                 .and_then(|version| stage_applies.before(timeline, version, pipeline));
-            entry.previous_stage_applied = entry.previous_stage_applied.max(before);
+            let others = if entry.instances.len() == 1 {
+                before
+            } else {
+                entry.previous_stage_applied
+            };
+            entry.previous_stage_applied = others.zip(before).map(|(others, own)| others.max(own));
         }
         for stored in &timeline.unconfirmed {
             let entry = unconfirmed
@@ -254,11 +259,7 @@ impl HistoryEntry {
         let Some(version) = timeline.steps[step].to.running() else {
             return;
         };
-        let own = timeline
-            .applies
-            .iter()
-            .filter(|apply| apply.step == Some(step) && apply.receipt.version == *version);
-        let receipts: Vec<&Receipt> = own.map(|apply| apply.receipt.as_ref()).collect();
+        let receipts: Vec<&Receipt> = timeline.receipts_for(version, step..=step).collect();
         let count = &mut self.applies;
         match (
             ApplyState::of(receipts.iter().copied()),

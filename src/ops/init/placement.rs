@@ -164,8 +164,15 @@ fn root_for_all_stages(inputs: Inputs<'_>, stacks: &Stacks) -> Option<String> {
         ""
     };
     (!roots.is_empty()).then(|| {
-        let entry = format!("{{stacks: [{}], stages: [{}]{workspace}}}", roots.join(", "), stages.join(", "));
-        format!("if a workspace or an environment variable picks a root's stage, list its stages instead: `roots: [{entry}]`")
+        let entry = format!(
+            "{{stacks: [{}], stages: [{}]{workspace}}}",
+            roots.join(", "),
+            stages.join(", ")
+        );
+        format!(
+            "if a workspace or an environment variable picks a root's stage, list its stages \
+             instead: `roots: [{entry}]`"
+        )
     })
 }
 

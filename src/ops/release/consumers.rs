@@ -58,7 +58,7 @@ impl Consumer {
 }
 
 /// The consumers' plans, and why those say nothing of the release, if they do not. Callers cannot adapt to a breaking
-/// release before it exists, so for a declared break a plan that fails is only a warning.
+/// release before it exists, so for a declared break a caller that no longer fits is only a warning.
 pub fn assess(
     project: &Project<'_>,
     request: &Request,
@@ -71,7 +71,7 @@ pub fn assess(
                 && error
                     .diagnostics
                     .iter()
-                    .all(|problem| problem.cause == Cause::RunFailed) =>
+                    .all(|problem| problem.cause == Cause::CallerMustAdapt) =>
         {
             project
                 .observer

@@ -165,13 +165,13 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
     let unmentioned = unmentioned(project, &changelog, &range, dir)?;
     let checks = vec![
         Checked::new("clean tree", require_clean(repo)),
-        Checked::new(
-            "default branch",
-            match tags.maintained() {
-                Some(previous) => require_maintenance_branch(repo, previous),
-                None => require_default_branch(project, repo),
-            },
-        ),
+        match tags.maintained() {
+            Some(previous) => Checked::new(
+                "maintenance branch",
+                require_maintenance_branch(repo, previous),
+            ),
+            None => Checked::new("default branch", require_default_branch(project, repo)),
+        },
         Checked::new("version", tags.require_next(version)),
         Checked::new(
             "bump",

@@ -21,6 +21,7 @@ use crate::model::{Diagnostic, Files, Observer, RelPath, Result};
 use crate::policy::trains::waves::{AwaitedApply, Queue, Schedule};
 use crate::project::Project;
 use crate::receipts::status_names;
+use crate::receipts::statuses;
 use crate::receipts::statuses::StatusReader;
 use crate::receipts::{self};
 use crate::sys::fs::ScratchDir;
@@ -180,12 +181,14 @@ impl<'a> Checkout<'a> {
         let learns = |project: &Project<'_>| {
             let schedules = schedules(project)?;
             let moves = schedules.iter().flat_map(Schedule::moves_to_ask_about);
-            self.statuses.borrow_mut().read(
-                project,
-                &self.forge,
-                &self.control.settings.rollout,
-                moves,
-            )
+            let mut reader = self.statuses.borrow_mut();
+            let known = reader.receipts.len();
+            reader.read(project, &self.forge, &self.control.settings.rollout, moves)?;
+            let new = &mut reader.receipts[known..];
+            if !new.is_empty() {
+                statuses::add_digests(&project.snapshot()?, new)?;
+            }
+            Ok(!new.is_empty())
         };
         while self.in_silence(learns)? {}
         Ok(())

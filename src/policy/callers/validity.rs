@@ -63,7 +63,8 @@ impl InputCheck<'_> {
                 } else {
                     (
                         Severity::Warning,
-                        "Terraform ignores that value, so check whether another input has taken its place",
+                        "Terraform ignores that value, so check whether another input has taken \
+                         its place",
                     )
                 };
                 problems.push((
@@ -135,10 +136,16 @@ impl InputCheck<'_> {
                 .filter(|name| !now.inputs.contains_key(*name)),
         );
         (!dropped.is_empty() && !unset.is_empty()).then(|| {
-        Diagnostic::warning(format!("{} loses its value for {dropped} with {}, and does not set the new {unset} as {} does", self.instance.id, self.what(), earlier.id.stack))
+            Diagnostic::warning(format!(
+                "{} loses its value for {dropped} with {}, and does not set the new {unset} as {} \
+                 does",
+                self.instance.id,
+                self.what(),
+                earlier.id.stack
+            ))
             .at(&now.file)
             .hint("if the new input replaces the old one, set it, or this stack gets its default")
-    })
+        })
     }
 
     /// The problem that a change renames an input for a stack that stays on the old version, as in a shared file.
@@ -156,7 +163,8 @@ impl InputCheck<'_> {
         };
         let (early, argument) = now.inputs.iter().find(|(name, _)| is_early(name))?;
         let message = format!(
-            "{} stays on its version, which reads the input `{lost}`, and this change gives it `{early}` of {} instead",
+            "{} stays on its version, which reads the input `{lost}`, and this change gives it \
+             `{early}` of {} instead",
             self.instance.id,
             self.what()
         );

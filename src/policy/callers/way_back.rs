@@ -79,20 +79,41 @@ impl Descent<'_> {
         );
         let file = file_of(instance, *caller);
         let why = match self.newer_stack_of_its_root() {
-            Some(other) => format!("{} loads the same root on a newer version, so a `moved` block there would break that stack", other.id.stack),
-            None if file.is_none() => "its code is fetched for each run, so no file can hold a `moved` block".to_owned(),
-            None => "a `moved` block needs every key of a call with `count` or `for_each`, and vend cannot work those out".to_owned(),
+            Some(other) => format!(
+                "{} loads the same root on a newer version, so a `moved` block there would break \
+                 that stack",
+                other.id.stack
+            ),
+            None if file.is_none() => {
+                "its code is fetched for each run, so no file can hold a `moved` block".to_owned()
+            }
+            None => "a `moved` block needs every key of a call with `count` or `for_each`, and \
+                     vend cannot work those out"
+                .to_owned(),
         };
         if file.is_none() || self.newer_stack_of_its_root().is_some() {
             reversal.leave_to_commands();
         }
         let commands = reversal.commands();
         let by_hand = (!commands.is_empty()).then(|| {
-            Diagnostic::warning(format!("going back crosses a `moved` block, so the next apply of {} would destroy and recreate resources", instance.id))
-                .or_at(instance.location())
-                .detail(why)
-                .details(commands.iter().map(|each| format!("terraform state mv {} {}", shell_word(&each.from), shell_word(&each.to))))
-                .hint("if the newer version was applied, run these commands first; `terraform state list` shows any keys that they lack")
+            Diagnostic::warning(format!(
+                "going back crosses a `moved` block, so the next apply of {} would destroy and \
+                 recreate resources",
+                instance.id
+            ))
+            .or_at(instance.location())
+            .detail(why)
+            .details(commands.iter().map(|each| {
+                format!(
+                    "terraform state mv {} {}",
+                    shell_word(&each.from),
+                    shell_word(&each.to)
+                )
+            }))
+            .hint(
+                "if the newer version was applied, run these commands first; `terraform state \
+                 list` shows any keys that they lack",
+            )
         });
         WayBack {
             file,

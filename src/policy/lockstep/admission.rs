@@ -4,10 +4,12 @@
 //! `status` and the waves of a rollout ask it before a move, and `check --base` asks it about a move
 //! that has been made. A new rule therefore needs one new [`Violation`], and holds for all of them.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::require_no_failure;
 use crate::history::git_history::Position;
+use crate::history::receipt::ReceiptSource;
 use crate::history::receipt::{Receipt, fetch_command};
 use crate::history::{ApplyState, Presence};
 use crate::model::pipeline::ReceiptRule;
@@ -317,7 +319,8 @@ impl<'a> Lockstep<'a> {
                     Severity::Note
                 },
                 format!(
-                    "no stage before {stage} has {component}, so {stage} takes its versions untried"
+                    "no stage before {stage} has {component}, so {stage} takes its versions \
+                     untried"
                 ),
             ));
         }
@@ -487,11 +490,7 @@ impl<'a> Lockstep<'a> {
                 stacks(ids)
             ))
             .hint(catch_up()),
-            Blocked::Skipped(ids) => Diagnostic::error(format!(
-                "{previous} has not passed {component} {version}: {} went past it",
-                stacks(ids)
-            ))
-            .hint(take_next()),
+            Blocked::Skipped(ids) => self.skipped_in(previous, version, ids).hint(take_next()),
             Blocked::Unapplied(ids) => self.waiting_for_receipts(
                 format!(
                     "{previous} has not applied {component} {version} in {}",
@@ -520,6 +519,23 @@ impl<'a> Lockstep<'a> {
         problem.hint(format!("in an emergency: `{hotfix}`"))
     }
 
+    fn skipped_in(&self, stage: &Stage, version: &Version, ids: &[InstanceId]) -> Diagnostic {
+        let was_pinned = self
+            .present(stage)
+            .any(|instance| ids.contains(instance.id()) && instance.took(version).is_some());
+        let how = if was_pinned {
+            "pinned it, and has no receipt for it"
+        } else {
+            "went past it"
+        };
+        let component = self.component();
+        Diagnostic::error(format!(
+            "{stage} has not passed {component} {version}: {} {how}",
+            stacks(ids)
+        ))
+        .hints(self.way_to_ignore_receipts(stage).filter(|_| was_pinned))
+    }
+
     /// The next promotion on the way to getting `version` into `stage`.
     fn way_forward(&self, stage: &Stage, version: &Version) -> String {
         let Some(behind) = self
@@ -546,6 +562,16 @@ impl<'a> Lockstep<'a> {
         let mut problem = failure(receipts, self.ledger.remote.as_deref());
         let give_up = Suggestion::Reject(self.component(), version);
         if self.can_apply_again(version, receipts) {
+            let by_status = receipts
+                .iter()
+                .filter(|receipt| receipt.run.source == ReceiptSource::Forge);
+            let stacks: BTreeSet<&str> = by_status.map(|receipt| &*receipt.id.stack).collect();
+            if !stacks.is_empty() {
+                let record = Suggestion::Applied(self.component(), stacks);
+                problem = problem.hint(format!(
+                    "if the apply of a later commit has succeeded, record that: `{record}`"
+                ));
+            }
             return problem.hint(format!("or give the version up: `{give_up}`"));
         }
         problem.hints = vec![format!(
@@ -574,9 +600,17 @@ impl<'a> Lockstep<'a> {
                 .filter(|instance| ids.contains(instance.id()))
         };
         let other_code = own().filter_map(|instance| {
-    let apply = instance.timeline.applies.last().filter(|apply| apply.is_of_other_code)?;
-    Some(format!("{} applied {} at commit {:.7}, but the code of that version was not what it is now", instance.id(), apply.receipt.version, apply.receipt.run.commit))
-});
+            let apply = instance
+                .timeline
+                .applies
+                .last()
+                .filter(|apply| apply.is_of_other_code)?;
+            let Receipt {
+                id, version, run, ..
+            } = &*apply.receipt;
+            let what = format!("{id} applied {version} at commit {:.7}", run.commit);
+            Some(what + ", but its code was not what it is now")
+        });
         let is_uncommitted = own().any(|instance| {
             instance
                 .timeline

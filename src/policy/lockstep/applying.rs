@@ -139,11 +139,13 @@ impl<'a> Lockstep<'a> {
             }
             Violation::NotPassed(Blocked::RolledBack) => {
                 return wait(format!(
-                    "{previous} has applied the code of {what}, and has gone back from that code since"
+                    "{previous} has applied the code of {what}, and has gone back from that code \
+                     since"
                 ))
                 .details(self.last_applies(previous, &everyone))
                 .hint(format!(
-                    "if this is the newest commit, wait until {previous} has applied it; otherwise apply the newest commit in {stack}"
+                    "if this is the newest commit, wait until {previous} has applied it; \
+                     otherwise apply the newest commit in {stack}"
                 ));
             }
             Violation::Skips(jumped) => {
@@ -166,14 +168,27 @@ impl<'a> Lockstep<'a> {
             self.present(stage)
                 .all(|own| own.timeline.applies.is_empty())
         };
-        let unrecorded = [previous, instance.stage()].into_iter().filter(has_no_receipts).map(|stage| {
-            let record = Suggestion::AppliedStage(stage);
-            format!("{stage} has no receipts yet for {}; if it runs that module already, check out the commit that it runs, and record that with `{record}`", self.component())
-        });
-        wait(format!("{stack} waits for {} to apply {what}", stacks(awaited)))
-            .details(self.last_applies(previous, awaited))
-            .hints(unrecorded)
-            .hint(format!("run this again after that apply; if {previous} has moved on to a newer commit, apply that commit instead"))
+        let unrecorded = [previous, instance.stage()]
+            .into_iter()
+            .filter(has_no_receipts)
+            .map(|stage| {
+                let record = Suggestion::AppliedStage(stage);
+                format!(
+                    "{stage} has no receipts yet for {}; if it runs that module already, check \
+                     out the commit that it runs, and record that with `{record}`",
+                    self.component()
+                )
+            });
+        wait(format!(
+            "{stack} waits for {} to apply {what}",
+            stacks(awaited)
+        ))
+        .details(self.last_applies(previous, awaited))
+        .hints(unrecorded)
+        .hint(format!(
+            "run this again after that apply; if {previous} has moved on to a newer commit, apply \
+             that commit instead"
+        ))
     }
 
     fn last_applies(&self, stage: &Stage, ids: &[InstanceId]) -> BTreeSet<String> {

@@ -25,6 +25,7 @@ use super::admission::Violation;
 use super::instance_history::InstanceHistory;
 use super::order::Order;
 use super::patches::{has_dropped_patch, lost};
+use crate::history::Apply;
 use crate::history::receipt::Receipt;
 use crate::history::{ApplyState, EventKind, Ledger, Record, Step};
 use crate::model::pipeline::ReceiptRule;
@@ -635,10 +636,26 @@ enum ApplyEvidence {
 }
 
 fn evidence(instance: &InstanceHistory<'_>, version: &Version, rule: ReceiptRule) -> ApplyEvidence {
-    if let ApplyState::Applied(receipt) = instance.state_of(version) {
+    let has_left_it = instance.pin() != Some(version);
+    // A late job may have applied an older commit over today's pin.
+    let is_overwritten = !has_left_it
+        && instance.is_enabled()
+        && instance.timeline.state_of_pin() == ApplyState::Missing;
+    let is_success = |apply: &&Apply| {
+        apply.step.is_some() && apply.receipt.is_success() && apply.receipt.version == *version
+    };
+    let of_other_code = instance
+        .timeline
+        .applies
+        .iter()
+        .rfind(is_success)
+        .is_some_and(|last| last.is_of_other_code);
+    if let ApplyState::Applied(receipt) = instance.state_of(version)
+        && !is_overwritten
+        && !of_other_code
+    {
         return ApplyEvidence::Ran(Some(receipt.run.time));
     }
-    let has_left_it = instance.pin() != Some(version);
     let has_receipts = instance
         .timeline
         .applies

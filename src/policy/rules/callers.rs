@@ -251,11 +251,19 @@ fn lacking_blocks(
     });
     if !way.blocks.is_empty() {
         let message = format!(
-            "{} goes back across a `moved` block, so its next apply would destroy and recreate resources",
+            "{} goes back across a `moved` block, so its next apply would destroy and recreate \
+             resources",
             descent.instance.id
         );
         let blocks: String = way.blocks.iter().map(MovedAddress::to_block).collect();
-        problems.push(Diagnostic::warning(message).details(blocks.lines()).hint(format!("if the newer version was applied, write these blocks into {file}, as `vend rollback` does")));
+        problems.push(
+            Diagnostic::warning(message)
+                .details(blocks.lines())
+                .hint(format!(
+                    "if the newer version was applied, write these blocks into {file}, as `vend \
+                     rollback` does"
+                )),
+        );
     }
     Ok(problems)
 }
@@ -295,7 +303,8 @@ fn stale_defaults(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding
             .next()
             .filter(|oldest| order.is_newer(oldest, version))?;
         let problem = Diagnostic::warning(format!(
-            "{} would start on the shared default {version}, while {stage} runs {component} {oldest}",
+            "{} would start on the shared default {version}, while {stage} runs {component} \
+             {oldest}",
             new.id
         ));
         Some(
@@ -323,7 +332,8 @@ pub fn rollback_files(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 .is_some_and(|body| body.blocks.iter().any(|block| block.kind != "moved"))
             {
                 let problem = Diagnostic::error(
-                    "the file of a rollback has other blocks than `moved`, which no earlier stage has run",
+                    "the file of a rollback has other blocks than `moved`, which no earlier stage \
+                     has run",
                 );
                 findings.push(
                     Finding::new(

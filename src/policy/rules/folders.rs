@@ -64,7 +64,8 @@ pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             .details(drift.lines())
             .hints(drift.hint())
             .hint(format!(
-                "restore it with `{pull}`; a change belongs in a new version, which `vend patch` makes"
+                "restore it with `{pull}`; a change belongs in a new version, which `vend patch` \
+                 makes"
             ));
         findings.push(Finding::new(Rule::LockDrift, problem).of(&locked.component));
     }
@@ -100,10 +101,19 @@ pub fn ignored(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         });
         if !files.is_empty() && !locked.is_ignored_whole(dir, &|file| ignored.contains_key(file)) {
             let pull = Suggestion::Pull(&locked.component, locked.version.as_ref().into());
-            let problem = Diagnostic::error(format!("git ignores locked files of {dir}, so no clone will have them"))
-                .at(dir)
-                .detail(format!("ignored by {}: {}", ignored[&files[0]].place, list(&files)))
-                .hint(format!("run `{pull}`, which tells git to keep them. It leaves out a file that may hold a secret from someone's disk; commit such a file only after you have read it"));
+            let problem = Diagnostic::error(format!(
+                "git ignores locked files of {dir}, so no clone will have them"
+            ))
+            .at(dir)
+            .detail(format!(
+                "ignored by {}: {}",
+                ignored[&files[0]].place,
+                list(&files)
+            ))
+            .hint(format!(
+                "run `{pull}`, which tells git to keep them. It leaves out a file that may hold a \
+                 secret from someone's disk; commit such a file only after you have read it"
+            ));
             findings.push(Finding::new(Rule::IgnoredModules, problem).of(&locked.component));
         }
     }

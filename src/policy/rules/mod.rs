@@ -308,7 +308,8 @@ impl CheckSettings {
             .iter()
             .find(|exception| exception.rule == rule && exception.is_for_one_change())?;
         Some(format!(
-            "the exception \"{}\" names no stack or component, so it held only for the change that added it",
+            "the exception \"{}\" names no stack or component, so it held only for the change \
+             that added it",
             spent.reason
         ))
     }

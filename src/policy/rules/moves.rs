@@ -143,14 +143,28 @@ fn unplanned(facts: &Facts<'_>, instance: &Instance, recorded: Option<&Stored>) 
     let has_passed = recorded
         .and_then(|stored| stored.record.as_move())
         .is_some_and(|moved| !moved.is_draft);
-    (!has_passed).then(|| Finding::new(Rule::UnplannedMove, problem.hint("keep your edits of the inputs, put the pin back, and make the move with `vend promote`")).on(instance))
+    (!has_passed).then(|| {
+        Finding::new(
+            Rule::UnplannedMove,
+            problem.hint(
+                "keep your edits of the inputs, put the pin back, and make the move with `vend \
+                 promote`",
+            ),
+        )
+        .on(instance)
+    })
 }
 
 fn several_stages(mover: &InstanceHistory<'_>, to: &Version, previous: &Stage) -> Finding {
     let (id, stage) = (mover.id(), mover.stage());
     let problem = Diagnostic::error(format!("{id} takes {to} in the same change as {previous}"))
-        .hint(format!("merge and apply {previous} first, then promote {stage} in a change of its own"))
-        .hint("or run `vend ready` before each apply, which keeps the order, and set `several-stages: off` under `check.rules`");
+        .hint(format!(
+            "merge and apply {previous} first, then promote {stage} in a change of its own"
+        ))
+        .hint(
+            "or run `vend ready` before each apply, which keeps the order, and set \
+             `several-stages: off` under `check.rules`",
+        );
     Finding::new(Rule::SeveralStages, problem)
 }
 

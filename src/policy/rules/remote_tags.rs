@@ -311,8 +311,20 @@ pub(super) fn switched(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Fi
         );
         let finding = match digests.transpose() {
             Ok(Some((before, after))) if before == after => continue,
-            Ok(Some(_)) => Finding::new(Rule::VersionChanged, Diagnostic::error(format!("{switch}, and the files there differ")).hint("publish the other code under a new version, and take that version through the stages")),
-            unknown => Finding::new(Rule::RiskyMove, Diagnostic { message: format!("{switch}, and the two were not compared"), ..is.unchecked(unknown.err().as_ref()) }),
+            Ok(Some(_)) => Finding::new(
+                Rule::VersionChanged,
+                Diagnostic::error(format!("{switch}, and the files there differ")).hint(
+                    "publish the other code under a new version, and take that version through \
+                     the stages",
+                ),
+            ),
+            unknown => Finding::new(
+                Rule::RiskyMove,
+                Diagnostic {
+                    message: format!("{switch}, and the two were not compared"),
+                    ..is.unchecked(unknown.err().as_ref())
+                },
+            ),
         };
         findings.push(finding.on(new).of_the_change());
     }
@@ -395,10 +407,19 @@ fn against_source(
     ));
     Some(match answer {
         Some(Ok(commit)) if commit.starts_with(pinned) => return None,
-        Some(Ok(commit)) => problem.detail(format!("the source has {version} at {commit}")).hint("put the pin back, or pin that commit"),
+        Some(Ok(commit)) => problem
+            .detail(format!("the source has {version} at {commit}"))
+            .hint("put the pin back, or pin that commit"),
         unanswered => problem
-            .details(unanswered.and_then(Result::err).map(|error| error.message().to_owned()))
-            .hint("check again where the source can be reached, or run `vend pull` there before this change, which locks the tag"),
+            .details(
+                unanswered
+                    .and_then(Result::err)
+                    .map(|error| error.message().to_owned()),
+            )
+            .hint(
+                "check again where the source can be reached, or run `vend pull` there before \
+                 this change, which locks the tag",
+            ),
     })
 }
 

@@ -23,7 +23,8 @@ pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             Risk::LiteralWorkspace { site } => {
                 let adopt = Suggestion::Adopt(component, VersionArg::Omitted);
                 let message = format!(
-                    "{id} has its workspace as literal text, so a copy of its stack file would share its state"
+                    "{id} has its workspace as literal text, so a copy of its stack file would \
+                     share its state"
                 );
                 let hint = format!(
                     "run `{adopt}`, which writes one rule for all stacks and moves no state"
@@ -168,13 +169,17 @@ fn sharing(
     .detail(address);
     match owner {
         StateOwner::Instance(instance) => {
-            let hint = "give the newer one a workspace of its own, with the `metadata.terraform_workspace…` key that it inherits";
+            let hint = "give the newer one a workspace of its own, with the \
+                        `metadata.terraform_workspace…` key that it inherits";
             Finding::new(Rule::SharedState, problem.hint(hint)).on(instance)
         }
         StateOwner::Root(stack) => {
             let problem = problem
                 .hint(format!("give {name} a state key of its own"))
-                .hint("if your pipeline already passes one, declare its `backend_config` or `workspace` under `roots` in vend.yaml");
+                .hint(
+                    "if your pipeline already passes one, declare its `backend_config` or \
+                     `workspace` under `roots` in vend.yaml",
+                );
             Finding::new(Rule::SharedState, problem.at(&stack.dir)).in_stack(&stack.name)
         }
     }

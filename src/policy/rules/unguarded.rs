@@ -86,7 +86,8 @@ fn in_no_stage(facts: &Facts<'_>, new: &Instance) -> Option<Diagnostic> {
         "the new stack {stack} is in no stage of {SETTINGS_FILE}, so it can take any version"
     );
     Some(Diagnostic::warning(message).hint(format!(
-        "list it under its stage, as in `{{name: prod, stacks: [{stack}]}}`, or under a stage with `ordered: false`"
+        "list it under its stage, as in `{{name: prod, stacks: [{stack}]}}`, or under a stage \
+         with `ordered: false`"
     )))
 }
 
@@ -102,7 +103,8 @@ fn first_in_pipeline(facts: &Facts<'_>, new: &Instance) -> Option<Diagnostic> {
         return None;
     }
     let message = format!(
-        "no stage before {stage} has {component} in the pipeline {pipeline}, so {} can take any version",
+        "no stage before {stage} has {component} in the pipeline {pipeline}, so {} can take any \
+         version",
         new.id.stack
     );
     Some(Diagnostic::warning(message).hint(
@@ -159,11 +161,15 @@ fn left_alone<'f>(
         .iter()
         .find(|peer| comes_before(facts, new, peer) && is_first(peer))?;
     let message = format!(
-        "{stage} now runs {other} instead of {component}, so {} can take any version of {component}",
+        "{stage} now runs {other} instead of {component}, so {} can take any version of \
+         {component}",
         later.id.stack
     );
     Some((
         later,
-        Diagnostic::warning(message).hint(format!("bring {stage} back, or move the later stages to {other} too, each with an exception for `left-lockstep`")),
+        Diagnostic::warning(message).hint(format!(
+            "bring {stage} back, or move the later stages to {other} too, each with an exception \
+             for `left-lockstep`"
+        )),
     ))
 }

@@ -373,21 +373,60 @@ impl TakenVersion<'_> {
         let pull = Suggestion::Pull(component, VersionArg::Omitted);
         Some(match part {
             // `edited_since_taken` covers the files of a folder that is not locked.
-            CodePart::Own if is_locked => Diagnostic::error(format!("your own files in {component} {version} changed after {stage} took it")).hint(match facts.inputs.files.link(file) {
-                Some(target) => format!("this is a link to {target}: put that file back, replace the link with a copy in each version, and then make the change again"),
-                None => format!("run `{}`, which moves the change into a new version", Suggestion::Patch(component, version.into())),
+            CodePart::Own if is_locked => Diagnostic::error(format!(
+                "your own files in {component} {version} changed after {stage} took it"
+            ))
+            .hint(match facts.inputs.files.link(file) {
+                Some(target) => format!(
+                    "this is a link to {target}: put that file back, replace the link with a copy \
+                     in each version, and then make the change again"
+                ),
+                None => format!(
+                    "run `{}`, which moves the change into a new version",
+                    Suggestion::Patch(component, version.into())
+                ),
             }),
-            CodePart::AddedToCopy => Diagnostic::error(format!("files were added to a copy in {component} {version} after {stage} took it")).hint("delete them, and add them to the original module for the next version"),
-            CodePart::NewCopy if is_running => Diagnostic::error(format!("{runs}, and its new copy of a module is not what that call ran before"))
-                .hint(format!("restore {dir}, {LOCK_FILE} and the called folder as the base has them, and run `{pull}`; then change the called folder again")),
-            CodePart::Called if is_running => Diagnostic::error(format!("{runs}, and this changes a module which that version calls")).hint(match facts.nested_modules {
-                _ if !is_locked => "put those files back, copy the called folder into the version, and call it there".to_owned(),
-                NestedModules::Remote => "put those files back, take `nested_modules: remote` out of vend.yaml, and run `vend pull`; the version then has a copy of its own".to_owned(),
-                _ => format!("put those files back, and run `{pull}`, which gives the version a copy of its own or says why it cannot"),
+            CodePart::AddedToCopy => Diagnostic::error(format!(
+                "files were added to a copy in {component} {version} after {stage} took it"
+            ))
+            .hint("delete them, and add them to the original module for the next version"),
+            CodePart::NewCopy if is_running => Diagnostic::error(format!(
+                "{runs}, and its new copy of a module is not what that call ran before"
+            ))
+            .hint(format!(
+                "restore {dir}, {LOCK_FILE} and the called folder as the base has them, and run \
+                 `{pull}`; then change the called folder again"
+            )),
+            CodePart::Called if is_running => Diagnostic::error(format!(
+                "{runs}, and this changes a module which that version calls"
+            ))
+            .hint(match facts.nested_modules {
+                _ if !is_locked => "put those files back, copy the called folder into the \
+                                    version, and call it there"
+                    .to_owned(),
+                NestedModules::Remote => "put those files back, take `nested_modules: remote` out \
+                                          of vend.yaml, and run `vend pull`; the version then has \
+                                          a copy of its own"
+                    .to_owned(),
+                _ => format!(
+                    "put those files back, and run `{pull}`, which gives the version a copy of \
+                     its own or says why it cannot"
+                ),
             }),
-            CodePart::Read if is_running => Diagnostic::error(format!("{runs}, and this changes a file which that version reads"))
-                .hint("put the file back, and give the next version the file in its own folder; if all stages may get this change at once, add an exception for `version-changed` with that `file`"),
-            CodePart::MaybeRead if is_running => Diagnostic::warning(format!("{runs}, and this changes a folder which that version reads files from")).hint(format!("if {stage} reads one of these files, it gets the change at once")),
+            CodePart::Read if is_running => Diagnostic::error(format!(
+                "{runs}, and this changes a file which that version reads"
+            ))
+            .hint(
+                "put the file back, and give the next version the file in its own folder; if all \
+                 stages may get this change at once, add an exception for `version-changed` with \
+                 that `file`",
+            ),
+            CodePart::MaybeRead if is_running => Diagnostic::warning(format!(
+                "{runs}, and this changes a folder which that version reads files from"
+            ))
+            .hint(format!(
+                "if {stage} reads one of these files, it gets the change at once"
+            )),
             _ => return None,
         })
     }

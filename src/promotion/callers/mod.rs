@@ -283,10 +283,20 @@ impl Moving<'_> {
         let mut all = Vec::new();
         if mover.direction == Direction::Rollback {
             all.extend((!unsettled.is_empty()).then(|| {
-                Diagnostic::warning(format!("these inputs of {id} changed with {}, and were not put back: {}", self.pair.from, list(&unsettled)))
-                    .at(&now.file)
-                    .detail("each has been changed again since, takes its value from a variable or a shared file, or refers to something that is gone")
-                    .hint(format!("check that {} can run with today's values before you apply", self.pair.to))
+                Diagnostic::warning(format!(
+                    "these inputs of {id} changed with {}, and were not put back: {}",
+                    self.pair.from,
+                    list(&unsettled)
+                ))
+                .at(&now.file)
+                .detail(
+                    "each has been changed again since, takes its value from a variable or a \
+                     shared file, or refers to something that is gone",
+                )
+                .hint(format!(
+                    "check that {} can run with today's values before you apply",
+                    self.pair.to
+                ))
             }));
         } else {
             all.extend(self.other_changes(before, now, &problems));

@@ -17,8 +17,9 @@ use crate::stacks::Stacks;
 use crate::stacks::caller::CallerForm;
 use crate::stacks::caller_edits::{appended, without_moved_block};
 
-const HEADER: &str = "# `vend rollback` wrote these blocks, so that the older version keeps the resources which a\n\
-                      # newer version had moved. The next promotion removes them.\n";
+const HEADER: &str = "# `vend rollback` wrote these blocks, so that the older version keeps the \
+                      resources which a\n# newer version had moved. The next promotion removes \
+                      them.\n";
 
 struct BlockWriter<'a> {
     files: &'a dyn Files,
@@ -250,7 +251,8 @@ impl BlockWriter<'_> {
                 .is_some_and(|caller| matches!(caller.form, CallerForm::TerragruntUnit))
         {
             let message = format!(
-                "Terragrunt's cache for {} may still have files of {}, whose `moved` blocks would fail the apply",
+                "Terragrunt's cache for {} may still have files of {}, whose `moved` blocks would \
+                 fail the apply",
                 instance.id.stack, each.pair.from
             );
             self.outcome.problems.push(

@@ -211,9 +211,12 @@ pub fn require_restorable(
     if !locked.is_ignored_whole(version, &|file| ignored.contains(file)) {
         return Ok(());
     }
-    Diagnostic::error(format!("git ignores {version}, and no commit has {file} as it is now, so no clone could rebuild the copy"))
-        .hint("commit that file, and run `vend pull` again")
-        .fail()
+    Diagnostic::error(format!(
+        "git ignores {version}, and no commit has {file} as it is now, so no clone could rebuild \
+         the copy"
+    ))
+    .hint("commit that file, and run `vend pull` again")
+    .fail()
 }
 
 /// A folder of the project as Terraform would run it, with the user's own files and without vend's edits.

@@ -238,16 +238,17 @@ impl Linker {
             ));
         }
         if call.folder().is_some() {
-            let top =
-                match caller.map(|key| &draft.lock.modules[key].copy_of) {
-                    None => &version.dir,
-                    Some(Some(original)) => original,
-                    Some(None) => return Diagnostic::error(
+            let top = match caller.map(|key| &draft.lock.modules[key].copy_of) {
+                None => &version.dir,
+                Some(Some(original)) => original,
+                Some(None) => {
+                    return Diagnostic::error(
                         "it leads out of its package or to no module, which Terraform refuses too",
                     )
                     .hint("take a version without it, or tell the module's owner")
-                    .fail(),
-                };
+                    .fail();
+                }
+            };
             let (package, subdir) = self.packages.called_from(
                 draft,
                 &version.dir,
@@ -452,7 +453,8 @@ fn obstacle(draft: &Draft<'_>, version: &RelPath, open: &OpenCall) -> Option<Dia
             "leave the other program's file out with `excluded_paths`",
         ),
         _ if in_subfolder.is_some() => (
-            "a stack runs a subfolder of the version from a copy, which would not reach the version's other folders",
+            "a stack runs a subfolder of the version from a copy, which would not reach the \
+             version's other folders",
             "vendor that subfolder as a component of its own",
         ),
         Callee::Unknown => return Some(not_literal()),

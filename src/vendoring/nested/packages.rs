@@ -207,7 +207,10 @@ impl Packages {
             is_known || before.is_version_folder(top),
         ) else {
             return Diagnostic::error(format!("the path `{source}` leads to no module"))
-                .hint("vendor what it calls, with the patched version if that has patches, and run `vend pull`")
+                .hint(
+                    "vendor what it calls, with the patched version if that has patches, and run \
+                     `vend pull`",
+                )
                 .fail();
         };
         let folder = folders::vendored_around(draft, &callee).unwrap_or_else(|| callee.clone());

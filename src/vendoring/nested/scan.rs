@@ -146,5 +146,8 @@ pub fn links_for(
 
 /// Why `links_for` gave no links.
 pub fn not_literal() -> Diagnostic {
-    Diagnostic::error("its source or version is computed, or holds credentials").hint("have both written as plain text on lines of their own, and let git or Terraform's settings supply any credentials")
+    Diagnostic::error("its source or version is computed, or holds credentials").hint(
+        "have both written as plain text on lines of their own, and let git or Terraform's \
+         settings supply any credentials",
+    )
 }

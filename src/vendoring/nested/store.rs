@@ -195,7 +195,10 @@ fn edited(drift: &Drift) -> Diagnostic {
         .at(&drift.changed[0])
         .details(drift.changed.iter().map(|file| format!("changed: {file}")))
         .hints(drift.hint())
-        .hint("`vend pull --force` restores them; to run other code, make a new version, or change the call with `vend patch`")
+        .hint(
+            "`vend pull --force` restores them; to run other code, make a new version, or change \
+             the call with `vend patch`",
+        )
 }
 
 /// Removes the copies and override files that the lock had in use, and no longer has. A file that was

@@ -32,10 +32,15 @@ impl Edits {
         let mut in_copies = draft.lock.drift(&files, dir, entry)?.changed;
         in_copies.retain(|file| draft.lock.copy_at(file).is_some());
         if let Some(file) = in_copies.first() {
-            return Diagnostic::error("a patch cannot change the version's copy of a module that it calls")
-                .at(file)
-                .hint("restore the file; to run other code, put that code into a new subfolder of the version, and point the call there")
-                .fail();
+            return Diagnostic::error(
+                "a patch cannot change the version's copy of a module that it calls",
+            )
+            .at(file)
+            .hint(
+                "restore the file; to run other code, put that code into a new subfolder of the \
+                 version, and point the call there",
+            )
+            .fail();
         }
         take_committed_modes(draft, dir, &mut locked)?;
         let mut edited = MemoryFiles::default();
@@ -223,7 +228,8 @@ fn left_out(
             list(files)
         ))
         .hint(
-            "every stage on this version runs them; move any that is part of the fix into the patched version",
+            "every stage on this version runs them; move any that is part of the fix into the \
+             patched version",
         )
     }))
 }

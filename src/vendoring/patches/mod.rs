@@ -161,8 +161,16 @@ pub fn make(
                 .and_modify(|patch| patch.end = end);
         } else {
             let drop = patches::drop_command(provenance, component, conflict.patch);
-            draft.notice(Diagnostic::warning(format!("{name} does not fit {plain}, and this edit is elsewhere, so the new patched version lacks it"))
-            .hint(format!("make it again in the patched version; if this edit stands in for it, run `{drop}`")));
+            draft.notice(
+                Diagnostic::warning(format!(
+                    "{name} does not fit {plain}, and this edit is elsewhere, so the new patched \
+                     version lacks it"
+                ))
+                .hint(format!(
+                    "make it again in the patched version; if this edit stands in for it, run \
+                     `{drop}`"
+                )),
+            );
         }
     }
     note_absorbed(draft, folder, &plain, &series);
@@ -264,9 +272,15 @@ fn warn_of_own_files_replaced(
             })
         {
             draft.notice(
-                Diagnostic::warning(format!("a patch replaces your own {name} of {component} {version}, which differs from the file that was patched"))
-                    .at(&dir.join(name.as_str()))
-                    .hint("compare it with the patched version's file, and patch that version again if something is missing"),
+                Diagnostic::warning(format!(
+                    "a patch replaces your own {name} of {component} {version}, which differs \
+                     from the file that was patched"
+                ))
+                .at(&dir.join(name.as_str()))
+                .hint(
+                    "compare it with the patched version's file, and patch that version again if \
+                     something is missing",
+                ),
             );
         }
     }

@@ -55,6 +55,7 @@ fn a_receipt_for_other_code_does_not_count_and_a_leftover_is_no_code() {
     let file = |name: &str| format!("components/terraform/vpc/{B}/{name}");
     project
         .move_to("dev", B)
+        .apply("--stage dev --failed")
         .write(&file("plan.out"), "")
         .apply("--stage dev")
         .remove(&file("plan.out"));
@@ -128,4 +129,15 @@ fn a_stack_may_be_named_by_a_path_as_for_chdir() {
                 .omits("envs/prod");
         }
     }
+}
+
+#[test]
+fn a_late_job_that_applies_an_older_commit_makes_the_next_stage_wait_again() {
+    let project = recorded();
+    project
+        .move_to("dev", B)
+        .apply("--stage dev")
+        .git("switch -q --detach HEAD^");
+    project.apply("--stage dev").git("switch -q main");
+    project.reads("promote vpc --to staging").exits(3);
 }

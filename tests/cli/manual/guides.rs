@@ -39,8 +39,8 @@ fn atmos() -> Dir {
     project.write(
         "vendor.yaml",
         "spec:\n  sources:\n    - component: vpc\n      source: \
-         github.com/acme/modules.git//vpc?ref={{.Version}}\n      version: 1.0.0\n      \
-         targets: [components/terraform/vpc]\n",
+         github.com/acme/modules.git//vpc?ref={{.Version}}\n      version: 1.0.0\n      targets: \
+         [components/terraform/vpc]\n",
     );
     let named = "stacks: {name_pattern: '{stage}-{environment}', ";
     project.write("atmos.yaml", ATMOS.replace("stacks: {", named));

@@ -29,13 +29,13 @@ const STAND_INS: [(&str, &str); 7] = [
 /// The types of the keys that no snapshot has a value for.
 const UNSEEN: [(&str, &str); 5] = [
     (
-        "applied applied_at changed component exception excepted file folder link next partial_state patch \
-         pipeline repository url vendored",
+        "applied applied_at changed component exception excepted file folder link next \
+         partial_state patch pipeline repository url vendored",
         "string",
     ),
     (
-        "added_resources changed_resources moves copies destroys details edited effects files held layout mended modules remaining replace \
-         stacks stages unmentioned unplaced",
+        "added_resources changed_resources moves copies destroys details edited effects files \
+         held layout mended modules remaining replace stacks stages unmentioned unplaced",
         "string[]",
     ),
     ("changed_files confirmed line pull_request", "number"),
@@ -160,11 +160,10 @@ fn printed(value: &Value, indent: usize) -> String {
 
 #[test]
 fn every_document_has_its_types_and_a_sample_in_the_manual() {
-    let mut page =
-        "# JSON documents\n\nGenerated from real runs, with each list cut to one item. Every \
-                    document also has the keys of a refusal, and any value may be `null`. \
+    let mut page = "# JSON documents\n\nGenerated from real runs, with each list cut to one item. \
+                    Every document also has the keys of a refusal, and any value may be `null`. \
                     [JSON and exit codes](json.md) says what they mean.\n"
-            .to_owned();
+        .to_owned();
     let mut all = documents();
     let refusals = all.remove_entry(REFUSAL);
     let mut unknown = Vec::new();

@@ -39,7 +39,10 @@ pub fn walk(seed: u64) {
     for root in ROOTS {
         project.write(
             &format!("{root}/main.tf"),
-            format!("terraform {{\n  backend \"local\" {{}}\n  required_providers {{\n    dummy = {{ source = \"{PROVIDER}\", version = \">= 1, < 9\" }}\n  }}\n}}\n"),
+            format!(
+                "terraform {{\n  backend \"local\" {{}}\n  required_providers {{\n    dummy = {{ \
+                 source = \"{PROVIDER}\", version = \">= 1, < 9\" }}\n  }}\n}}\n"
+            ),
         );
         lock(&project, root, 1);
     }

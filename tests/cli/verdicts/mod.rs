@@ -15,8 +15,9 @@ const MODULE: &str = "git::https://github.com/acme/modules//vpc";
 
 fn root(key: &str, source: &str) -> String {
     format!(
-        "terraform {{\n  required_version = \"~> 1.6\"\n  backend \"s3\" {{\n    bucket = \"st\"\n    key = \"{key}.tfstate\"\n  }}\n}}\n\
-         module \"vpc\" {{\n  source = \"{source}\"\n}}\n"
+        "terraform {{\n  required_version = \"~> 1.6\"\n  backend \"s3\" {{\n    bucket = \
+         \"st\"\n    key = \"{key}.tfstate\"\n  }}\n}}\nmodule \"vpc\" {{\n  source = \
+         \"{source}\"\n}}\n"
     )
 }
 

@@ -48,7 +48,8 @@ fn a_variables_type_applies_before_its_value_is_used() {
         ),
     ] {
         let code = format!(
-            "variable \"pick\" {{\n  {declared}\n}}\nmodule \"vpc\" {{\n  source = \"{MODULE}?ref=${{{expression}}}\"\n}}\n"
+            "variable \"pick\" {{\n  {declared}\n}}\nmodule \"vpc\" {{\n  source = \
+             \"{MODULE}?ref=${{{expression}}}\"\n}}\n"
         );
         let project = in_prod(&[
             ("prod/main.tf", &code),
@@ -61,7 +62,8 @@ fn a_variables_type_applies_before_its_value_is_used() {
 #[test]
 fn opentofu_can_turn_a_call_off_in_its_lifecycle() {
     let code = format!(
-        "module \"vpc\" {{\n  source = \"{MODULE}?ref=v1\"\n  lifecycle {{\n    enabled = false\n  }}\n}}\n"
+        "module \"vpc\" {{\n  source = \"{MODULE}?ref=v1\"\n  lifecycle {{\n    enabled = \
+             false\n  }}\n}}\n"
     );
     let project = in_prod(&[
         ("dev/main.tf", &code),
@@ -77,7 +79,8 @@ fn opentofu_can_turn_a_call_off_in_its_lifecycle() {
 #[test]
 fn a_template_is_evaluated_where_it_is_generated() {
     let template = format!(
-        "locals {{\n  pins = read_terragrunt_config(find_in_parent_folders(\"pins.hcl\")).locals\n}}\n{}",
+        "locals {{\n  pins = \
+         read_terragrunt_config(find_in_parent_folders(\"pins.hcl\")).locals\n}}\n{}",
         source("${local.pins.vpc}")
     );
     let project = in_prod(&[
@@ -173,7 +176,8 @@ fn a_stack_unit_breaks_the_same_rules_as_a_module_block() {
         ("?ref=v1.0.0", "v1.0.0", ""),
     ] {
         let unit = format!(
-            "unit \"vpc\" {{\n  source = \"{MODULE}{query}\"\n  path = \"vpc\"\n  values = {{ version = \"{version}\" }}\n}}\n"
+            "unit \"vpc\" {{\n  source = \"{MODULE}{query}\"\n  path = \"vpc\"\n  values = {{ \
+             version = \"{version}\" }}\n}}\n"
         );
         assert_eq!(in_prod(&[(STACK, &unit)]).errors(""), errors, "{unit}");
     }

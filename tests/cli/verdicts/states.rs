@@ -30,7 +30,8 @@ fn a_copied_root_must_not_keep_the_state_key() {
 fn a_copy_is_caught_however_its_path_is_spelled_and_whatever_its_code_reads() {
     let code = |path: &str| {
         format!(
-            "terraform {{\n  backend \"local\" {{\n    path = \"{path}\"\n  }}\n}}\nlocals {{\n  name = terraform.workspace\n}}\n"
+            "terraform {{\n  backend \"local\" {{\n    path = \"{path}\"\n  }}\n}}\nlocals {{\n  \
+             name = terraform.workspace\n}}\n"
         )
     };
     let project = Dir::project();
@@ -84,7 +85,8 @@ fn a_cloud_block_with_tags_has_no_known_address_and_its_tags_are_part_of_it() {
         let backend =
             format!("backend \"s3\" {{\n    bucket = \"st\"\n    key = \"{stage}.tfstate\"\n");
         let cloud = format!(
-            "cloud {{\n    organization = \"acme\"\n    workspaces {{\n      tags = [\"net-{stage}\"]\n    }}\n"
+            "cloud {{\n    organization = \"acme\"\n    workspaces {{\n      tags = \
+             [\"net-{stage}\"]\n    }}\n"
         );
         project.edit_root(stage, &backend, &cloud);
     }

@@ -69,8 +69,8 @@ fn only_the_modules_own_series_of_tags_is_matched() {
 fn a_pull_finds_the_tag_too() {
     let project = Dir::project();
     project.modules(&super::TAGS);
-    let source = "{component: vpc, source: 'git::https://github.com/acme/modules//vpc?ref={{.Version}}', version: v1.0.0, \
-                  targets: ['components/terraform/vpc/{{.Version}}']}";
+    let source = "{component: vpc, source: 'git::https://github.com/acme/modules//vpc?ref={{.Version}}', \
+         version: v1.0.0, targets: ['components/terraform/vpc/{{.Version}}']}";
     project
         .write("vendor.yaml", format!("spec: {{sources: [{source}]}}\n"))
         .vend("pull")

@@ -24,7 +24,8 @@ fn providers_counts_and_removals_are_classed() {
     let moved = "moved {\n  from = t.a[0]\n  to = t.a\n}\n";
     let aliases = |list: &str| {
         format!(
-            "terraform {{\n  required_providers {{\n    aws = {{ configuration_aliases = [{list}] }}\n  }}\n}}\n"
+            "terraform {{\n  required_providers {{\n    aws = {{ configuration_aliases = [{list}] \
+             }}\n  }}\n}}\n"
         )
     };
     let project = Dir::project();
@@ -91,7 +92,8 @@ fn a_nested_module_is_judged_by_its_interface_or_else_by_its_number() {
 #[test]
 fn the_changelog_is_shown_with_its_migrations_first() {
     let log = format!(
-        "# Changes\n## {C}\nNewest \u{1b}[31m\n## {B}\nMiddle\n### Migration\nRename it\n## {A}\nOldest\n"
+        "# Changes\n## {C}\nNewest \u{1b}[31m\n## {B}\nMiddle\n### Migration\nRename it\n## \
+         {A}\nOldest\n"
     );
     for place in ["vpc/CHANGELOG.md", "CHANGELOG.md"] {
         let (project, upstream) = Dir::vendored();
@@ -226,7 +228,8 @@ fn consumers_sees_what_atmos_repositories_vendor_and_fetch() {
     let all = Dir::project();
     let source = |version: &str, target: &str| {
         manifest(&[&format!(
-            "source: 'github.com/acme/modules.git//vpc?ref={{{{.Version}}}}', version: '{version}', targets: ['components/terraform/{target}']"
+            "source: 'github.com/acme/modules.git//vpc?ref={{{{.Version}}}}', version: \
+             '{version}', targets: ['components/terraform/{target}']"
         )])
     };
     let pinned = all.beside("project/pinned");
@@ -238,7 +241,8 @@ fn consumers_sees_what_atmos_repositories_vendor_and_fetch() {
     all.write("ranged/vendor.yaml", source("^2.0", "vpc"));
     all.write("fetched/atmos.yaml", ATMOS).write(
         "fetched/stacks/dev/a.yaml",
-        "components:\n  terraform:\n    vpc:\n      source: {uri: 'github.com/acme/modules//vpc', version: main}\n",
+        "components:\n  terraform:\n    vpc:\n      source: {uri: 'github.com/acme/modules//vpc', \
+         version: main}\n",
     );
     let found = all.vend("consumers vpc@2.1.0 . --format json").ok().json();
     let groups: Vec<String> = found["groups"]

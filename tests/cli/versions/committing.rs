@@ -248,7 +248,8 @@ fn an_exclusion_with_no_effect_is_named() {
         .write("src/net/main.tf", "")
         .write("src/net/samples/a.tf", "")
         .write("src/net/README.md", "");
-    let entry = "component: a, source: ./src, targets: [out], included_paths: ['net/**'], excluded_paths: ['net/samples', '**/*.md', providers.tf]";
+    let entry = "component: a, source: ./src, targets: [out], included_paths: ['net/**'], \
+                 excluded_paths: ['net/samples', '**/*.md', providers.tf]";
     project
         .write("vendor.yaml", manifest(&[entry]))
         .vend("pull")

@@ -243,8 +243,10 @@ fn a_patch_sees_through_the_rewritten_call() {
 
 #[test]
 fn adopt_refuses_what_a_copy_would_change_unless_it_is_forced() {
-    let holds_path = "resource \"terraform_data\" \"boot\" {\n  triggers_replace = \"${path.module}/boot.sh\"\n}\n";
-    let reads_build = "resource \"terraform_data\" \"page\" {\n  for_each = fileset(\"${path.module}/dist\", \"*\")\n}\n";
+    let holds_path = "resource \"terraform_data\" \"boot\" {\n  triggers_replace = \
+                      \"${path.module}/boot.sh\"\n}\n";
+    let reads_build = "resource \"terraform_data\" \"page\" {\n  for_each = \
+                       fileset(\"${path.module}/dist\", \"*\")\n}\n";
     for (file, text, says) in [
         ("modules/web/boot.tf", holds_path, "modules/web/boot.tf:2"),
         ("modules/disk/boot.tf", holds_path, "modules/disk/boot.tf:2"),
@@ -356,7 +358,8 @@ fn a_copy_has_every_file_that_terraform_loads_and_gains_none() {
 #[test]
 fn a_file_that_a_version_reads_from_outside_is_guarded() {
     let project = web();
-    let reads = "locals {\n  a = file(\"${path.module}/../a.txt\")\n  b = file(\"${path.module}/../data/${var.stage}.txt\")\n}\n";
+    let reads = "locals {\n  a = file(\"${path.module}/../a.txt\")\n  b = \
+                 file(\"${path.module}/../data/${var.stage}.txt\")\n}\n";
     project
         .write("modules/web/read.tf", reads)
         .write("modules/a.txt", "1")

@@ -64,7 +64,8 @@ fn a_version_keeps_its_tree_and_the_next_gets_todays() {
     assert_eq!(
         project.read(&file(A, "main.tf")),
         format!(
-            "# {A}\nmodule \"subnets\" {{\n  source = \"./_vend_modules/subnets\"\n  # vend: version = \"~> 1.0\"\n}}\n"
+            "# {A}\nmodule \"subnets\" {{\n  source = \"./_vend_modules/subnets\"\n  # vend: \
+             version = \"~> 1.0\"\n}}\n"
         )
     );
     project.vend(&format!("pull vpc@{B}")).ok();
@@ -466,8 +467,9 @@ fn shared_code_reaches_a_stage_with_its_next_version() {
 #[test]
 fn calls_that_float_in_code_written_here_are_named() {
     let project = Dir::three_stages();
-    let calls = "module \"a\" {\n  source = \"git::https://x.test/a?ref=main\"\n}\nmodule \"b\" {\n  source = \"acme/b/aws\"\n}\n\
-                 module \"c\" {\n  source = \"acme/c/aws\"\n  version = \"1.0.0\"\n}\n";
+    let calls = "module \"a\" {\n  source = \"git::https://x.test/a?ref=main\"\n}\nmodule \"b\" \
+                 {\n  source = \"acme/b/aws\"\n}\nmodule \"c\" {\n  source = \"acme/c/aws\"\n  \
+                 version = \"1.0.0\"\n}\n";
     project
         .write(
             &file(A, "main.tf"),

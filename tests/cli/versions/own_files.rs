@@ -21,7 +21,8 @@ fn with_rules() -> (Dir, Dir) {
 
 fn provider_lock(version: &str, hashes: &str) -> String {
     format!(
-        "provider \"registry.terraform.io/acme/thing\" {{\n  version = \"{version}\"\n  hashes = [{hashes}]\n}}\n"
+        "provider \"registry.terraform.io/acme/thing\" {{\n  version = \"{version}\"\n  hashes = \
+         [{hashes}]\n}}\n"
     )
 }
 
@@ -231,7 +232,8 @@ fn a_provider_lock_follows_only_into_a_version_that_it_fits() {
     let (project, upstream) = Dir::vendored();
     for (version, range) in [(B, ">= 1.0"), (C, ">= 2.0")] {
         let needs = format!(
-            "terraform {{\n  required_providers {{\n    thing = {{ source = \"acme/thing\", version = \"{range}\" }}\n  }}\n}}\n"
+            "terraform {{\n  required_providers {{\n    thing = {{ source = \"acme/thing\", \
+             version = \"{range}\" }}\n  }}\n}}\n"
         );
         upstream.write("vpc/main.tf", needs).release(version);
     }

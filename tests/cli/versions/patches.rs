@@ -8,7 +8,8 @@ const FIX: (&str, &str) = ("input = \"open\"", "input = \"closed\"");
 
 fn code(size: &str, access: &str) -> String {
     format!(
-        "locals {{\n  size = \"{size}\"\n}}\n\nresource \"terraform_data\" \"a\" {{\n  {access}\n}}\n"
+        "locals {{\n  size = \"{size}\"\n}}\n\nresource \"terraform_data\" \"a\" {{\n  \
+         {access}\n}}\n"
     )
 }
 
@@ -20,7 +21,8 @@ fn publish(upstream: &Dir, version: &str, access: &str) {
 
 fn source(upstream: &Dir, target: &str) -> String {
     manifest(&[&format!(
-        "component: vpc, source: 'git::{}?ref={{{{.Version}}}}', version: 1.0.0, targets: ['components/terraform/{target}']",
+        "component: vpc, source: 'git::{}?ref={{{{.Version}}}}', version: 1.0.0, targets: \
+         ['components/terraform/{target}']",
         upstream.path.display()
     )])
 }
@@ -396,7 +398,13 @@ fn a_manifest_in_the_folder_outlives_patches_and_prunes() {
         publish(&upstream, version, FIX.0);
     }
     let source = format!("git::{}?ref={{{{.Version}}}}", upstream.path.display());
-    project.pin("dev/a", "1.0.0").write(&file("1.0.0", "component.yaml"), format!("kind: ComponentVendorConfig\nspec:\n  source:\n    uri: '{source}'\n    version: 1.0.0\n"));
+    project.pin("dev/a", "1.0.0").write(
+        &file("1.0.0", "component.yaml"),
+        format!(
+            "kind: ComponentVendorConfig\nspec:\n  source:\n    uri: '{source}'\n    version: \
+             1.0.0\n"
+        ),
+    );
     project.vend("pull").ok();
     project
         .commit("Start")

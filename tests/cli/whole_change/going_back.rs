@@ -116,7 +116,8 @@ fn a_root_that_another_stage_loads_on_the_newer_version_gets_commands() {
             .remove(stage)
             .write(&format!("app/env/{stage}.tfvars"), "vpc = \"1.0.0\"\n");
     }
-    let root = "variable \"vpc\" {}\nmodule \"vpc\" {\n  source = \"../components/terraform/vpc/${var.vpc}\"\n}\n";
+    let root = "variable \"vpc\" {}\nmodule \"vpc\" {\n  source = \
+                \"../components/terraform/vpc/${var.vpc}\"\n}\n";
     team.project.write("app/main.tf", root).commit("One root");
     team.land("promote vpc@2.0.0 --to dev");
     team.land("promote vpc --to staging");

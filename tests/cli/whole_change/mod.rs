@@ -88,7 +88,8 @@ impl Team {
                 lines("  ", " = ")
             ),
             Layout::Atmos => format!(
-                "components:\n  terraform:\n    vpc:\n      metadata: {{name: vpc, component: vpc/{version}}}\n      vars:\n{}",
+                "components:\n  terraform:\n    vpc:\n      metadata: {{name: vpc, component: \
+                 vpc/{version}}}\n      vars:\n{}",
                 lines("        ", ": ")
             ),
         }

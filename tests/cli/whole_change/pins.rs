@@ -80,7 +80,8 @@ fn a_new_region_inherits_its_stages_version_or_is_reported() {
 fn a_terragrunt_override_keeps_the_shared_base_address() {
     let project = Dir::project();
     project.modules(&["v1.0.0", "v1.1.0"]);
-    let common = "locals {\n  base = \"git::https://github.com/acme/modules//vpc\"\n}\nterraform {\n  source = \"${local.base}?ref=v1.0.0\"\n}\n";
+    let common = "locals {\n  base = \"git::https://github.com/acme/modules//vpc\"\n}\nterraform \
+                  {\n  source = \"${local.base}?ref=v1.0.0\"\n}\n";
     project.write("live/_envcommon/vpc.hcl", common);
     for stage in STAGES {
         project.write(
@@ -97,7 +98,8 @@ fn a_terragrunt_override_keeps_the_shared_base_address() {
     assert_eq!(changed_stacks(&project), "live/prod/vpc/terragrunt.hcl");
     assert_eq!(
         project.read("live/prod/vpc/terragrunt.hcl"),
-        "include \"common\" {\n  path   = \"../../_envcommon/vpc.hcl\"\n  expose = true\n}\n\nterraform {\n  source = \"${include.common.locals.base}?ref=v1.1.0\"\n}\n"
+        "include \"common\" {\n  path   = \"../../_envcommon/vpc.hcl\"\n  expose = \
+         true\n}\n\nterraform {\n  source = \"${include.common.locals.base}?ref=v1.1.0\"\n}\n"
     );
 }
 

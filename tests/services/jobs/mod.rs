@@ -242,6 +242,11 @@ fn the_jobs_pass_their_linters() {
         .ok()
         .says("a schedule starts every job");
     assert!(project.read(".gitlab/vend.yml").contains("stage: plan\n"));
+    assert!(
+        !project
+            .read(".gitlab/vend.yml")
+            .contains("merge_request_event")
+    );
     project
         .run(
             tool("check-jsonschema"),
@@ -320,7 +325,8 @@ fn the_jobs_install_what_roots_and_units_ask_for() {
         };
         for stage in ["dev", "prod"] {
             let root = format!(
-                "terraform {{\n  required_version = \"~> 1.9\"\n}}\nmodule \"vpc\" {{\n{source}}}\n"
+                "terraform {{\n  required_version = \"~> 1.9\"\n}}\nmodule \"vpc\" \
+                 {{\n{source}}}\n"
             );
             project.write(
                 &file(stage),
@@ -336,7 +342,14 @@ fn the_jobs_install_what_roots_and_units_ask_for() {
                 .write(".tool-versions", "terraform-docs 0.19.0\nterraform 1.9.8\n")
                 .write(".terragrunt-version", "v0.99.1\n");
         }
-        project.write("vend.yaml", format!("stages: [{{name: dev, plan: true}}, prod]\nnot_deployed: ['**']\nrollout: {{token_env: TOKEN, {}}}\n", forge.settings()));
+        project.write(
+            "vend.yaml",
+            format!(
+                "stages: [{{name: dev, plan: true}}, prod]\nnot_deployed: ['**']\nrollout: \
+                 {{token_env: TOKEN, {}}}\n",
+                forge.settings()
+            ),
+        );
         project.vend(&format!("init --ci {ci}")).ok();
         let repository = forge.repository(&project, "live");
         let (server, mut variables) = downloads(&project);

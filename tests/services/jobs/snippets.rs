@@ -108,7 +108,8 @@ fn follow(program: &str, (language, text): (&str, &str)) {
         .git(&format!("remote add origin {}", origin.path.display()));
     let merge = |command: &str| {
         let code = format!(
-            "resource \"terraform_data\" \"a\" {{\n  triggers_replace = \"{command}\"\n  provisioner \"local-exec\" {{\n    command = \"{command}\"\n  }}\n}}\n"
+            "resource \"terraform_data\" \"a\" {{\n  triggers_replace = \"{command}\"\n  \
+             provisioner \"local-exec\" {{\n    command = \"{command}\"\n  }}\n}}\n"
         );
         project
             .write("modules/web/main.tf", code)

@@ -20,7 +20,7 @@ pub struct ForgeState {
     /// Oldest first.
     pub runs: Vec<JobRun>,
     /// The head of the pull request that each commit merged.
-    heads: BTreeMap<String, String>,
+    pub heads: BTreeMap<String, String>,
     pub is_down: bool,
     /// As GitHub does from a fine-grained token.
     pub hides_check_runs: bool,

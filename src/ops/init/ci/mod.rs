@@ -130,8 +130,14 @@ fn open_top(project: &Project<'_>) -> Result<Option<Workspace>> {
 
 fn what_to_set_up(project: &Project<'_>, jobs: &Jobs<'_>) -> Diagnostic {
     let mut note = Diagnostic::note("the jobs need these set on the forge")
-        .hint("VEND_URL and VEND_SHA256, the address and checksum of a vend binary; or VEND_GIT_URL to build one")
-        .hint(format!("the secret {}, a token that may push and open pull requests, for trains to run", jobs.secret()));
+        .hint(
+            "VEND_URL and VEND_SHA256, the address and checksum of a vend binary; or VEND_GIT_URL \
+             to build one",
+        )
+        .hint(format!(
+            "the secret {}, a token that may push and open pull requests, for trains to run",
+            jobs.secret()
+        ));
     if jobs.ci == Ci::Gitlab {
         note = note.hint("a pipeline schedule, for the divergence and train jobs");
     }
@@ -211,6 +217,19 @@ pub enum GuardingPipelines {
     Branch,
 }
 
+impl GuardingPipelines {
+    /// The condition under which a job joins such a pipeline.
+    fn rule(self) -> &'static str {
+        match self {
+            Self::MergeRequest => "$CI_PIPELINE_SOURCE == \"merge_request_event\"",
+            Self::Branch => {
+                "$CI_PIPELINE_SOURCE == \"push\" && $CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH != \
+                 $CI_DEFAULT_BRANCH"
+            }
+        }
+    }
+}
+
 /// The file and the stage of vend's jobs.
 pub struct JobsPlace {
     pub file: RelPath,
@@ -236,13 +255,21 @@ pub fn place(top: &dyn Files) -> Result<JobsPlace> {
             .hint(format!("add `include: [{{local: {INCLUDED_FILE}}}]` to it")),
         Diagnostic::warning("a schedule starts every job that has no `rules`, yours too")
             .at(&own_file)
-            .hint("before you add one, keep your own jobs from running where `$CI_PIPELINE_SOURCE == \"schedule\"`"),
+            .hint(
+                "before you add one, keep your own jobs from running where `$CI_PIPELINE_SOURCE \
+                 == \"schedule\"`",
+            ),
     ];
     let stage = stage_in(&own_file, &own).unwrap_or_else(|| {
         notices.push(
-            Diagnostic::warning(format!("cannot tell whether the pipeline has the stage `{DEFAULT_STAGE}`"))
-                .at(&own_file)
-                .hint(format!("if not, change `stage` in {INCLUDED_FILE}: GitLab refuses the whole pipeline otherwise")),
+            Diagnostic::warning(format!(
+                "cannot tell whether the pipeline has the stage `{DEFAULT_STAGE}`"
+            ))
+            .at(&own_file)
+            .hint(format!(
+                "if not, change `stage` in {INCLUDED_FILE}: GitLab refuses the whole pipeline \
+                 otherwise"
+            )),
         );
         DEFAULT_STAGE.to_owned()
     });
@@ -269,10 +296,16 @@ pub fn place(top: &dyn Files) -> Result<JobsPlace> {
             GuardingPipelines::Branch => "branch",
         };
         notices.push(
-        Diagnostic::warning(format!("vend-check runs in {kind} pipelines, and vend cannot tell whether those guard your merges"))
+            Diagnostic::warning(format!(
+                "vend-check runs in {kind} pipelines, and vend cannot tell whether those guard \
+                 your merges"
+            ))
             .at(&own_file)
-            .hint(format!("check that `workflow:rules` admits such pipelines and schedules; if your own jobs run in the other kind, change `rules` in {INCLUDED_FILE}")),
-    );
+            .hint(format!(
+                "check that `workflow:rules` admits such pipelines and schedules; if your own \
+                 jobs run in the other kind, change `rules` in {INCLUDED_FILE}"
+            )),
+        );
     }
     Ok(JobsPlace {
         file: RelPath::new(INCLUDED_FILE),
@@ -333,10 +366,7 @@ impl Jobs<'_> {
             include_str!("templates/gitlab-terraform.yml"),
             include_str!("templates/gitlab-terragrunt.yml"),
         );
-        blanks.word("CHECK_RULE", match pipelines {
-    GuardingPipelines::MergeRequest => r#"$CI_PIPELINE_SOURCE == "merge_request_event""#,
-    GuardingPipelines::Branch => r#"$CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH != $CI_DEFAULT_BRANCH"#,
-});
+        blanks.word("CHECK_RULE", pipelines.rule());
         blanks.word("STAGE", spell(stage));
         // GitLab caches only what is in the checkout.
         blanks.word("CACHE", "$CI_PROJECT_DIR/.vend-ci");

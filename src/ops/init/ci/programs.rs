@@ -32,7 +32,8 @@ const TERRAFORM: Download = Download {
     tag: "$version",
     managed: Managed::of(Program::Terraform),
     variable: "TERRAFORM_VERSION",
-    known: "1.0.11 1.1.9 1.2.9 1.3.10 1.4.7 1.5.7 1.6.6 1.7.5 1.8.5 1.9.8 1.10.5 1.11.4 1.12.2 1.13.5 1.14.9 1.15.5",
+    known: "1.0.11 1.1.9 1.2.9 1.3.10 1.4.7 1.5.7 1.6.6 1.7.5 1.8.5 1.9.8 1.10.5 1.11.4 1.12.2 \
+            1.13.5 1.14.9 1.15.5",
 };
 
 const OPENTOFU: Download = Download {
@@ -153,8 +154,12 @@ impl Download {
                 .filter_map(|dir| named_for(snapshot.files, &top, dir, self.managed)),
         );
         let disagreement = |asked: String| {
-            Diagnostic::warning(format!("the train job installs one version of {}, and vend knows none that fits all of: {asked}", self.program))
-                .hint(format!("set the variable {} on the forge", self.variable))
+            Diagnostic::warning(format!(
+                "the train job installs one version of {}, and vend knows none that fits all of: \
+                 {asked}",
+                self.program
+            ))
+            .hint(format!("set the variable {} on the forge", self.variable))
         };
         let newest = named
             .iter()
