@@ -370,7 +370,13 @@ impl Snapshot<'_> {
                     .iter()
                     .filter(|apply| apply.is_of_other_code),
             );
-            receipts.retain(|receipt| of_other_code.iter().all(|apply| apply.receipt != *receipt));
+            // The failures that such a success followed go with it.
+            receipts.retain(|receipt| {
+                of_other_code.iter().all(|apply| {
+                    apply.receipt.version != receipt.version
+                        || apply.receipt.run.time < receipt.run.time
+                })
+            });
             appliers.push(Applier {
                 id: timeline.id.clone(),
                 stage: timeline.stage.clone(),
