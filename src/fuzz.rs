@@ -3,6 +3,7 @@
 //!
 //! An input is a subject's name on the first line, and its text after it.
 
+use crate::history::receipt::{self, ReceiptFile};
 use crate::history::{Records, handwritten};
 use crate::interface::{Module, Surface, change};
 use crate::manifest::lock::{Conflicts, LOCK_FILE, Lock};
@@ -16,8 +17,10 @@ use crate::model::version::Number;
 use crate::model::{Content, Files, RelPath, Source, Version};
 use crate::stacks::terraform;
 use crate::syntax::glob::Glob;
+use crate::syntax::hcl::evaluate::evaluate_block;
 use crate::syntax::template::{self, MissingKey};
 use crate::syntax::yaml::{Node, edit};
+use crate::vendoring::patches::file as patch_file;
 
 /// Like [`check`], for any bytes. The parsers are only ever given text, so the rest is passed over.
 pub fn check_bytes(input: &[u8]) {
@@ -36,6 +39,9 @@ pub fn check(input: &str) {
         "hcl" => with_file("main.tf", text, module),
         "json" => with_file("main.tf.json", text, module),
         "lock" => with_file(LOCK_FILE, text, lock),
+        "locals" => with_file("main.tf", text, locals),
+        "receipts" => receipts(text),
+        "patch" => patch(text),
         "history" => with_file(".vend/history/a/b.jsonl", text, |files| {
             drop(Records::load(files, &StageNames::default()));
         }),
@@ -138,6 +144,47 @@ fn module(files: &dyn Files) {
     }
     if let Ok(surface) = Surface::read(files, &root) {
         drop(change::compare(&surface, &surface));
+    }
+}
+
+/// Every local can be evaluated within the module's budget, and gives the same value each time.
+fn locals(files: &dyn Files) {
+    let Ok(module) = Module::read(files, &RelPath::root()) else {
+        return;
+    };
+    let values = || {
+        let scope = module.scope();
+        Vec::from_iter(
+            module
+                .blocks("locals")
+                .map(|(_, locals)| evaluate_block(locals, &scope).to_string()),
+        )
+    };
+    assert_eq!(values(), values());
+}
+
+/// Receipts that can be read are written as lines that give the same receipts.
+fn receipts(text: &str) {
+    let read = |text: &str| ReceiptFile::parse(&RelPath::root(), text.as_bytes()).receipts;
+    let receipts = read(text);
+    let lines: Vec<String> = receipt::lines(&receipts)
+        .into_iter()
+        .map(|(_, line)| line)
+        .collect();
+    assert_eq!(read(&lines.join("\n")), receipts);
+}
+
+/// A patch that applies writes nothing outside the version's folder.
+fn patch(text: &str) {
+    let before = one_file("main.tf", "a\nb\nc\n");
+    for after in [
+        patch_file::apply(text, &before),
+        patch_file::apply_again(text, &before),
+    ]
+    .iter()
+    .flatten()
+    {
+        assert!(after.0.keys().all(|file| !file.is_outside()));
     }
 }
 

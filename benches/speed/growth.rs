@@ -50,7 +50,7 @@ fn median_cost(project: &Dir, line: &str, prepare: fn(&Dir)) -> Cost {
     costs[1]
 }
 
-fn show(what: &str, small: &Dir, large: &Dir, lines: &[&str], prepare: fn(&Dir)) {
+pub fn show(what: &str, small: &Dir, large: &Dir, lines: &[&str], prepare: fn(&Dir)) {
     println!("  ten times the {what}");
     for line in lines {
         let [small, large] = [small, large].map(|project| median_cost(project, line, prepare));

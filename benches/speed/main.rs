@@ -5,9 +5,11 @@
 mod support;
 
 mod all;
+mod axes;
 mod commits;
 mod growth;
 mod history;
+mod jobs;
 mod nested;
 mod pull;
 mod receipts;
@@ -38,7 +40,12 @@ fn main() {
         ("catalog", history::catalog_edits),
         ("real", history::real_repositories),
         ("receipts", receipts::status_with_receipts),
+        ("receipt", receipts::one_more),
+        ("jobs", jobs::generated),
+        ("real-jobs", jobs::real),
+        ("peers", jobs::peers),
         ("growth", growth::every_command),
+        ("axes", axes::every_axis),
     ];
     for (name, run) in benchmarks
         .iter()
@@ -124,11 +131,15 @@ fn against_earlier(project: &Dir, what: &str, line: &str, mut prepare: impl FnMu
     compare(what, ours[4], "the earlier build", theirs[4]);
 }
 
-/// Runs the Atmos binary that `VEND_BENCH_ATMOS` names, if it names one.
+/// Times the program that an environment variable names. None if the variable is not set.
+fn peer(variable: &str, project: &Dir, line: &str) -> Option<Duration> {
+    let program = std::env::var_os(variable)?;
+    Some(median(1, || {}, || _ = project.run(&program, line).ok()))
+}
+
 fn atmos(project: &Dir, line: &str) -> Option<Duration> {
-    let program = std::env::var_os("VEND_BENCH_ATMOS")?;
     let project = project
         .with("ATMOS_TELEMETRY_ENABLED", false)
         .with("ATMOS_VERSION_CHECK_ENABLED", false);
-    Some(median(1, || {}, || _ = project.run(&program, line).ok()))
+    peer("VEND_BENCH_ATMOS", &project, line)
 }

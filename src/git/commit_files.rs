@@ -1,5 +1,6 @@
 //! The project as it was in a commit, wherever in the repository it stood then.
 
+use sha1::{Digest, Sha1};
 use std::collections::BTreeSet;
 
 use git2::Oid;
@@ -31,6 +32,18 @@ pub struct CommitFiles<'a> {
 }
 
 impl Repo {
+    /// The slot that a commit has for a file with this path and content.
+    pub fn parse_slot(&self, path: &RelPath, content: &Content) -> ParseSlot {
+        let header = format!("blob {}\0", content.bytes.len());
+        let id = Sha1::new()
+            .chain_update(header)
+            .chain_update(&content.bytes)
+            .finalize();
+        Oid::from_bytes(&id)
+            .map(|id| self.parsed.get_or_default((path.clone(), id)))
+            .unwrap_or_default()
+    }
+
     /// The files of the last commit. None before the first commit.
     pub fn head_files(&self) -> Result<Option<CommitFiles<'_>>> {
         self.head()?.map(|head| self.files(head)).transpose()

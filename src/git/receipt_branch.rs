@@ -1,6 +1,7 @@
 //! The branch that holds receipts. It is read and written as objects and refs alone, so the working
 //! tree, the index and the current branch are never touched.
 
+use std::collections::BTreeSet;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
 
@@ -124,6 +125,23 @@ impl ReceiptBranch<'_> {
             .try_reduce(Receipts::default, |one, other| Ok(one.joined(other)))
     }
 
+    /// The folder of every project that has receipts in either copy of the branch.
+    pub fn projects(self) -> Result<BTreeSet<RelPath>> {
+        let Tips { local, fetched } = self.tips()?;
+        let root = RelPath::root();
+        let mut projects = BTreeSet::new();
+        for tip in fetched.into_iter().chain(local) {
+            self.0
+                .objects()?
+                .compare(&root, None, self.find(tip, &root)?, &mut |path, _, _| {
+                    if receipt::folder(&path.parent()) == *path {
+                        projects.insert(path.parent());
+                    }
+                })?;
+        }
+        Ok(projects)
+    }
+
     /// A line that both copies of the file have counts once.
     fn read_file(self, path: &RelPath, copies: &[Object]) -> Result<ReceiptFile> {
         let fetched = self.content(copies.first().copied())?;
@@ -153,10 +171,13 @@ impl ReceiptBranch<'_> {
         )?;
         let mut lines = Lines::new();
         for (path, theirs, own) in changed {
-            let theirs = self.content(theirs)?;
+            let (theirs, own) = (self.content(theirs)?, self.content(own)?);
+            if own.bytes.ends_with(b"\n") && theirs.bytes.starts_with(&own.bytes) {
+                continue;
+            }
             let theirs: HashSet<&[u8]> = lines_of(&theirs.bytes).collect();
             // A damaged line is meant to be taken out.
-            let missing: Vec<Vec<u8>> = lines_of(&self.content(own)?.bytes)
+            let missing: Vec<Vec<u8>> = lines_of(&own.bytes)
                 .filter(|line| !theirs.contains(line) && receipt::is_line(line))
                 .map(<[u8]>::to_vec)
                 .collect();
@@ -281,10 +302,18 @@ impl ReceiptBranch<'_> {
         Ok(None)
     }
 
-    /// Says so if a recent commit took away receipts that have not come back.
-    pub fn removal(self, tip: Oid) -> Result<Option<Diagnostic>> {
+    /// Reports a recent commit that took away receipts which have not come back. The search ends at a commit
+    /// for which `was_searched` is true, so one new receipt costs one comparison.
+    pub fn removal(
+        self,
+        tip: Oid,
+        was_searched: impl Fn(Oid) -> bool,
+    ) -> Result<Option<Diagnostic>> {
         let mut commit = tip;
         for _ in 0..COMMITS_SEARCHED {
+            if was_searched(commit) {
+                break;
+            }
             let Some(before) = self.0.parent(commit)? else {
                 break;
             };

@@ -85,6 +85,14 @@ pub fn of(
     applies.into()
 }
 
+/// An instance's receipts where git's history has not been read, so that no receipt has a step.
+pub fn without_steps(timeline: &Timeline, ledger: &Ledger, receipts: &Receipts) -> Arc<[Apply]> {
+    under_any_name(timeline, ledger, receipts)
+        .iter()
+        .map(|receipt| Apply::new(receipt, None))
+        .collect()
+}
+
 /// None if another instance had the name then.
 fn by_place(timeline: &Timeline, receipt: &Arc<Receipt>, place: Position) -> Option<Apply> {
     let id = timeline
@@ -111,7 +119,7 @@ fn by_time(
         .iter()
         .map(|former| &former.names.component)
         .chain([component]);
-    if components.all(|name| *name != receipt.component) {
+    if components.all(|name| !receipt.may_be_of(name)) {
         return None;
     }
     let steps = &timeline.steps;

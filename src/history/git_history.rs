@@ -170,6 +170,9 @@ pub struct GitHistory {
     /// Whether the working tree is that of another branch than the default one.
     #[serde(skip)]
     pub is_on_a_branch: bool,
+    /// Whether the history is empty because the command chose not to read it.
+    #[serde(skip)]
+    pub is_left_unread: bool,
 }
 
 impl GitHistory {

@@ -156,52 +156,36 @@ impl Ledger {
         });
     }
 
-    /// One pipeline's part. Rejections hold in all.
-    pub fn within(&self, pipeline: Option<&PipelineName>) -> Cow<'_, Self> {
-        let Some(pipeline) = pipeline else {
-            return Cow::Borrowed(self);
-        };
-        let timelines = self
-            .timelines
-            .iter()
-            .filter(|timeline| timeline.pipeline.as_ref() == Some(pipeline));
-        Cow::Owned(Self {
-            component: self.component.clone(),
-            pipeline: Some(pipeline.clone()),
-            timelines: timelines.cloned().collect(),
-            rejections: self.rejections.clone(),
-            provenance: self.provenance.clone(),
-            remote: self.remote.clone(),
-            spelling: self.spelling.clone(),
-        })
-    }
-
-    /// A part for each pipeline that has the component today, or the whole where there are none.
-    pub fn by_pipeline(&self) -> Vec<Cow<'_, Self>> {
-        let mut parts: BTreeMap<&PipelineName, Vec<Timeline>> = BTreeMap::new();
+    /// Groups the timelines by pipeline once, for a caller that needs the parts of many pipelines.
+    pub fn parts(&self) -> PipelineParts<'_> {
+        let mut timelines: BTreeMap<&PipelineName, Vec<&Timeline>> = BTreeMap::new();
         for timeline in &self.timelines {
             if let Some(pipeline) = &timeline.pipeline {
-                parts.entry(pipeline).or_default().push(timeline.clone());
+                timelines.entry(pipeline).or_default().push(timeline);
             }
         }
-        parts.retain(|_, timelines| {
+        PipelineParts {
+            whole: self,
+            timelines,
+        }
+    }
+
+    /// A part for each pipeline that has the component today, or the whole ledger if there are no pipelines.
+    pub fn by_pipeline(&self) -> Vec<Cow<'_, Self>> {
+        let parts = self.parts();
+        let in_use = parts.timelines.iter().filter(|(_, timelines)| {
             timelines
                 .iter()
                 .any(|timeline| *timeline.now() != Presence::Absent)
         });
-        if parts.is_empty() {
-            return vec![Cow::Borrowed(self)];
+        let all: Vec<_> = in_use
+            .map(|(pipeline, _)| parts.of(Some(pipeline)))
+            .collect();
+        if all.is_empty() {
+            vec![Cow::Borrowed(self)]
+        } else {
+            all
         }
-        let part = |(pipeline, timelines): (&PipelineName, _)| Self {
-            component: self.component.clone(),
-            pipeline: Some(pipeline.clone()),
-            timelines,
-            rejections: self.rejections.clone(),
-            provenance: self.provenance.clone(),
-            remote: self.remote.clone(),
-            spelling: self.spelling.clone(),
-        };
-        parts.into_iter().map(part).map(Cow::Owned).collect()
     }
 
     /// Every version that was ever pinned.
@@ -241,6 +225,39 @@ impl Ledger {
     /// The records of the moves that count, once for each instance.
     pub fn move_records(&self) -> impl Iterator<Item = &Arc<Stored>> {
         self.steps().filter_map(|step| step.stored.as_ref())
+    }
+}
+
+/// A ledger whose timelines are grouped by pipeline.
+pub struct PipelineParts<'a> {
+    whole: &'a Ledger,
+    timelines: BTreeMap<&'a PipelineName, Vec<&'a Timeline>>,
+}
+
+impl<'a> PipelineParts<'a> {
+    /// One pipeline's timelines with all the rejections, since a rejection holds in every pipeline. With no
+    /// pipeline, the result is the whole ledger.
+    pub fn of(&self, pipeline: Option<&PipelineName>) -> Cow<'a, Ledger> {
+        let whole = self.whole;
+        let Some(pipeline) = pipeline else {
+            return Cow::Borrowed(whole);
+        };
+        Cow::Owned(Ledger {
+            component: whole.component.clone(),
+            pipeline: Some(pipeline.clone()),
+            timelines: self
+                .timelines
+                .get(pipeline)
+                .into_iter()
+                .flatten()
+                .copied()
+                .cloned()
+                .collect(),
+            rejections: whole.rejections.clone(),
+            provenance: whole.provenance.clone(),
+            remote: whole.remote.clone(),
+            spelling: whole.spelling.clone(),
+        })
     }
 }
 

@@ -5,9 +5,12 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use percent_encoding::percent_decode_str;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
+use crate::model::address::module_name;
+use crate::model::text::printable;
 use crate::model::text::shell_word;
 use crate::model::{ComponentId, Diagnostic, InstanceId, InstanceKind, Location, RelPath, Version};
 
@@ -78,6 +81,21 @@ impl Receipt {
         self.run.result == RunResult::Success
     }
 
+    /// Whether the receipt's name for its component may mean `component`.
+    ///
+    /// `vend applied` reads only the root that it records. It writes `vpc` although the project as a whole may
+    /// call that module `acme/vpc/aws`, to tell it from another team's `vpc`.
+    pub fn may_be_of(&self, component: &ComponentId) -> bool {
+        let own = self.component.as_str();
+        own == component.as_str()
+            || (!own.contains('/')
+                && component
+                    .as_str()
+                    .rsplit('/')
+                    .take(2)
+                    .any(|word| module_name(word) == module_name(own)))
+    }
+
     /// Whether it tells nothing that the other does not, apart from who ran it and when.
     pub fn repeats(&self, other: &Self) -> bool {
         self.version == other.version
@@ -129,6 +147,13 @@ pub fn folder(project: &RelPath) -> RelPath {
 
 pub fn file_name(stack: &str) -> String {
     format!("{}.jsonl", utf8_percent_encode(stack, NOT_IN_A_NAME))
+}
+
+/// The stack whose receipts a file holds. This undoes [`file_name`].
+pub fn stack_of(file: &str) -> String {
+    printable(&Vec::from_iter(percent_decode_str(
+        file.strip_suffix(".jsonl").unwrap_or(file),
+    )))
 }
 
 /// The lines for some receipts, each with the name of its file.

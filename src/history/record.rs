@@ -53,6 +53,10 @@ pub struct Move {
 }
 
 impl Move {
+    /// Whether the move is a rollback or a hotfix, whose apply waits for no other stage.
+    pub fn is_urgent(&self) -> bool {
+        self.kind == MoveKind::Rollback || self.exception == Some(Exception::Hotfix)
+    }
     /// A move with no instances yet, and nothing special to say of it.
     pub fn new(kind: MoveKind, stage: Stage, to: Version) -> Self {
         Self {

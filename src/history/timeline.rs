@@ -232,6 +232,20 @@ impl Timeline {
 
     /// Whether today's pin has been applied since it was last set.
     pub fn state_of_pin(&self) -> ApplyState<'_> {
+        if self.is_pin_overwritten() {
+            ApplyState::Missing
+        } else {
+            self.state_since_pinned()
+        }
+    }
+
+    /// Whether today's pin was applied, and a late job then applied an older commit over it.
+    pub fn is_pin_overwritten(&self) -> bool {
+        matches!(self.state_since_pinned(), ApplyState::Applied(_))
+            && self.last_applied().map(|last| &last.version) != self.now().running()
+    }
+
+    fn state_since_pinned(&self) -> ApplyState<'_> {
         let Some(version) = self.now().running() else {
             return ApplyState::Missing;
         };
@@ -240,17 +254,7 @@ impl Timeline {
             .iter()
             .rposition(|step| step.to.running() != Some(version))
             .map_or(0, |other| other + 1);
-        match ApplyState::of(self.receipts_for(version, first..)) {
-            // Another version has been applied over it.
-            ApplyState::Applied(_)
-                if self
-                    .last_applied()
-                    .is_some_and(|last| last.version != *version) =>
-            {
-                ApplyState::Missing
-            }
-            state => state,
-        }
+        ApplyState::of(self.receipts_for(version, first..))
     }
 
     /// The last apply that succeeded up to some time.

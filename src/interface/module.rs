@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::BackendConfig;
 use crate::model::{Diagnostic, Error, Files, RelPath, Result};
+use crate::syntax::hcl::budget::Budget;
 use crate::syntax::hcl::evaluate::{Locals, NoNames, Scope, evaluate, evaluate_block};
 use crate::syntax::hcl::value::{Evaluated, Value};
 use crate::syntax::hcl::{self, Block, Expr, types};
@@ -185,6 +186,7 @@ impl Module {
         ModuleScope {
             module: self,
             locals: Locals::default(),
+            budget: Budget::default(),
         }
     }
 
@@ -234,6 +236,7 @@ impl Module {
 pub struct ModuleScope<'a> {
     module: &'a Module,
     locals: Locals,
+    pub budget: Budget,
 }
 
 impl ModuleScope<'_> {
@@ -257,6 +260,9 @@ impl ModuleScope<'_> {
 }
 
 impl Scope for ModuleScope<'_> {
+    fn budget(&self) -> Option<&Budget> {
+        Some(&self.budget)
+    }
     fn variable(&self, root: &str, name: &str) -> Option<Evaluated> {
         match (root, name) {
             ("local", _) => Some(self.locals.get(name, self, || {

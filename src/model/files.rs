@@ -8,7 +8,7 @@ use super::text::{BYTE_ORDER_MARK, decode, without_byte_order_mark};
 use super::{Diagnostic, Digest, RelPath, Result};
 
 /// The largest configuration file that is parsed.
-const MAX_TEXT_BYTES: u64 = 16 << 20;
+pub const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// Linked folders are entered this many times along one path, which ends loops.
 const MAX_LINKED_DIRS: u8 = 2;
 const MAX_LINK_HOPS: usize = 16;

@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::hash::Hash;
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
@@ -50,6 +51,15 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
 
     fn write(&self) -> RwLockWriteGuard<'_, HashMap<K, V>> {
         self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Like [`Self::get_or_make`], for a value that can always be made.
+    pub fn get_or_compute(&self, key: &K, make: impl FnOnce() -> V) -> V
+    where
+        K: Clone,
+    {
+        let Ok(value) = self.get_or_make(key, || Ok::<V, Infallible>(make()));
+        value
     }
 
     /// The value under `key`, which `make` gives if there is none yet. A failure is not kept.

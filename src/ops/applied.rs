@@ -40,7 +40,10 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Recorded> {
     if forge.is_none() && request.selector == Selector::default() {
         return only_push(project, request, origin.as_ref());
     }
-    let snapshot = project.snapshot()?;
+    let snapshot = match forge {
+        Some(_) => project.snapshot()?,
+        None => project.snapshot_to_record(&request.selector)?,
+    };
     project.observer.notice_all(
         snapshot
             .stacks

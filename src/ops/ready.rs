@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::git::Remote;
 use crate::history::receipt::{BRANCH, Receipt};
-use crate::history::record::{Exception, MoveKind};
+use crate::history::record::Move;
 use crate::history::{Record, Timeline};
 use crate::model::{Diagnostic, Error, InstanceId, RelPath, Result, Suggestion, Version};
 use crate::policy::destination::moved_tag;
@@ -41,10 +41,9 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
             .hint("commit the code first")
             .fail();
     };
-    let snapshot = project.snapshot()?;
-    let selection = snapshot.select_for_apply(&request.selector)?;
+    let snapshot = project.snapshot_of_pipeline(&request.selector)?;
     let outcome = Outcome {
-        stacks: selection.stacks.clone(),
+        stacks: snapshot.select_for_apply(&request.selector)?.stacks,
         commit: head.to_string(),
         hotfix: request.hotfix.clone(),
     };
@@ -61,6 +60,8 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
             .fetch(&[BRANCH], &[])
             .map_err(|error| error.map(|problem| problem.prefixed("cannot read the receipts: ")))?;
     }
+    let snapshot = snapshot.with_past_for(&request.selector)?;
+    let selection = snapshot.select_for_apply(&request.selector)?;
     Error::unless_empty(snapshot.receipts().unreadable.iter().cloned())?;
     require_stages(&snapshot, &selection)?;
     require_no_later_apply(&snapshot, &selection, head, remote.as_ref())?;
@@ -375,9 +376,7 @@ fn is_rollback_or_hotfix(timeline: &Timeline) -> bool {
         .last()
         .and_then(|step| step.record())
         .and_then(Record::as_move);
-    moved.is_some_and(|moved| {
-        moved.kind == MoveKind::Rollback || moved.exception == Some(Exception::Hotfix)
-    })
+    moved.is_some_and(Move::is_urgent)
 }
 
 fn apply_first(timeline: Option<&Timeline>, version: &Version) -> String {

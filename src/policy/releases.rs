@@ -16,10 +16,11 @@ pub fn among(tags: &[Version], current: Option<&Version>) -> Vec<Version> {
     let number = current.and_then(Version::number);
     let own = number.unwrap_or_default();
     let mut releases = Constraints::default().admitted(tags, &own.series);
+    let is_floating = floating_among(tags);
     let is_own = |other: Number| {
         other.variant() == own.variant() && (own.is_prerelease() || !other.is_prerelease())
     };
-    releases.retain(|release| release.number().is_some_and(is_own) && !is_floating(release, tags));
+    releases.retain(|release| release.number().is_some_and(is_own) && !is_floating(release));
     // Of several spellings of one number, the last is kept.
     releases.reverse();
     releases.dedup_by(|a, b| {
@@ -31,14 +32,18 @@ pub fn among(tags: &[Version], current: Option<&Version>) -> Vec<Version> {
     releases
 }
 
-/// Tags such as `v1` follow releases, and are none themselves.
-fn is_floating(tag: &Version, tags: &[Version]) -> bool {
-    if tag.number().is_some_and(|number| number.parts.len() > 2) {
-        return false;
+/// Tells whether a tag follows other tags, as `v1` follows `v1.2.0`. Such a tag is not a release.
+fn floating_among<'t>(tags: impl IntoIterator<Item = &'t Version>) -> impl Fn(&Version) -> bool {
+    let bare = |tag: &Version| tag.as_str().trim_start_matches('v').to_owned();
+    let names: BTreeSet<String> = tags.into_iter().map(bare).collect();
+    move |tag| {
+        let start = bare(tag) + ".";
+        tag.number().is_none_or(|number| number.parts.len() <= 2)
+            && names
+                .range(start.clone()..)
+                .next()
+                .is_some_and(|next| next.starts_with(&start))
     }
-    let start = format!("{}.", tag.as_str().trim_start_matches('v'));
-    tags.iter()
-        .any(|other| other.as_str().trim_start_matches('v').starts_with(&start))
 }
 
 /// The release of a module that a commit is, going by the commit of each tag in its repository.
@@ -70,9 +75,9 @@ pub fn of_commit<'t>(
         .find(names_module)
         .or(all.get(""))
         .or(all.first().filter(|_| all.len() == 1))?;
-    let names: Vec<Version> = tags.keys().cloned().collect();
+    let is_floating = floating_among(tags.keys());
     let on_it = numbered.iter().filter(|(number, tag, at)| {
-        number.series == *own && at.starts_with(commit.as_str()) && !is_floating(tag, &names)
+        number.series == *own && at.starts_with(commit.as_str()) && !is_floating(tag)
     });
     Some(on_it.min_by(|a, b| a.0.order(&b.0))?.1)
 }

@@ -351,7 +351,7 @@ impl Snapshot<'_> {
         pipeline: Option<&PipelineName>,
     ) -> Result<AppliedHistory> {
         let whole = self.component_as_seen(component)?;
-        let pinned = whole.ledger().within(pipeline);
+        let pinned = whole.ledger().parts().of(pipeline);
         let mut appliers = Vec::new();
         for timeline in pinned
             .timelines

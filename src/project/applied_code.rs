@@ -105,11 +105,23 @@ impl Project<'_> {
                     .map(|apply| apply.receipt.version.clone()),
             )
         };
-        let recorded: BTreeSet<Version> = ledger.timelines.iter().flat_map(applied).collect();
+        // A shallow clone cannot place a receipt for a version that the stage has left, and `ready` goes by that receipt.
+        let applies = ledger
+            .timelines
+            .iter()
+            .flat_map(|timeline| timeline.applies.iter());
+        let recorded: BTreeSet<Version> = applies
+            .filter(|apply| apply.receipt.is_success())
+            .map(|apply| apply.receipt.version.clone())
+            .collect();
         if recorded.is_empty() {
             return recorded;
         }
-        let order = Order::new(ledger, &self.pipeline, &[]);
+        let order = Order::new(
+            ledger,
+            &self.pipeline,
+            &Vec::from_iter(recorded.iter().cloned()),
+        );
         let mut wanted = BTreeSet::new();
         for timeline in ledger
             .timelines

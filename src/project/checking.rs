@@ -414,6 +414,7 @@ impl PastProject {
         families.extend(snapshot::families(files, &Manifests::default(), &lock)?);
         let pins = project.settings.pins_with_former(&settings);
         let inputs = Inputs {
+            scope: today.scope.as_ref(),
             ignore: &settings.ignore,
             roots_at_base: Some(&settings.roots),
             layout_at_base: Some(&settings.layout),

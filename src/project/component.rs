@@ -79,11 +79,9 @@ impl<'s> Component<'s> {
     }
 
     pub fn instances(&self) -> impl Iterator<Item = &'s Instance> + Clone + use<'s> {
-        let pipeline = self.ledger.pipeline.clone();
         self.snapshot
             .stacks
-            .of(self.id())
-            .filter(move |instance| pipeline.is_none() || instance.pipeline == pipeline)
+            .of_pipeline(self.id(), self.ledger.pipeline.as_ref())
     }
 
     /// Its part in each pipeline, or all of it where there are none.
@@ -104,7 +102,7 @@ impl<'s> Component<'s> {
             return Ok(self);
         };
         let pipeline = self.snapshot.find_pipeline(name)?;
-        let ledger = Cow::Owned(self.ledger.within(Some(&pipeline)).into_owned());
+        let ledger = Cow::Owned(self.ledger.parts().of(Some(&pipeline)).into_owned());
         Ok(Self { ledger, ..self })
     }
 
@@ -124,6 +122,12 @@ impl<'s> Component<'s> {
 
     /// The versions that are vendored or pinned remotely, and the one that the manifests ask for.
     pub fn candidates(&self) -> Candidates {
+        self.snapshot
+            .candidates
+            .get_or_compute(self.id(), || self.find_candidates())
+    }
+
+    fn find_candidates(&self) -> Candidates {
         let mut available: BTreeSet<Version> = self
             .snapshot
             .version_folders(self.id())

@@ -6,6 +6,7 @@
 
 mod applied;
 mod applied_code;
+mod apply_job;
 mod callers;
 mod checking;
 mod component;
@@ -197,6 +198,7 @@ impl<'a> Project<'a> {
             env: self.env,
             stages: &self.settings.stages,
             todays_stages: None,
+            scope: None,
             layout_at_base: None,
             roots_at_base: None,
             ignore: &self.settings.ignore,

@@ -20,8 +20,9 @@ const LONGEST_BRANCH_SECONDS: i64 = 90 * 86_400;
 const LONGEST_BRANCH_COMMITS: usize = 1000;
 
 /// What cannot be read is in [`Receipts::unreadable`], since a rollback must work all the same.
-pub fn read(project: &Project<'_>, git: &GitHistory) -> Receipts {
-    let mut receipts = read_branch(project, git).unwrap_or_else(|error| {
+/// `wanted` picks stacks by name.
+pub fn read(project: &Project<'_>, git: &GitHistory, wanted: &dyn Fn(&str) -> bool) -> Receipts {
+    let mut receipts = read_branch(project, git, wanted).unwrap_or_else(|error| {
         let mut receipts = Receipts::default();
         receipts.unreadable = error.diagnostics;
         receipts
@@ -35,7 +36,11 @@ pub fn read(project: &Project<'_>, git: &GitHistory) -> Receipts {
     receipts
 }
 
-fn read_branch(project: &Project<'_>, git: &GitHistory) -> Result<Receipts> {
+fn read_branch(
+    project: &Project<'_>,
+    git: &GitHistory,
+    wanted: &dyn Fn(&str) -> bool,
+) -> Result<Receipts> {
     let Some(branch) = project.repo().map(ReceiptBranch) else {
         return Ok(Receipts::default());
     };
@@ -46,7 +51,7 @@ fn read_branch(project: &Project<'_>, git: &GitHistory) -> Result<Receipts> {
     let mut homes = git.folders.clone();
     homes.insert(project.env.prefix());
     let folders: Vec<RelPath> = homes.iter().map(receipt::folder).collect();
-    let mut receipts = branch.read(&folders, &|_| true)?;
+    let mut receipts = branch.read(&folders, &|file| wanted(&receipt::stack_of(file)))?;
     if let Some(tip) = fetched
         && let Some(loss) = project.lost_receipts(branch, tip)?
     {
@@ -63,12 +68,13 @@ impl Project<'_> {
     /// Says so if the branch was rewritten. It is an error where a failure was lost.
     pub fn lost_receipts(&self, branch: ReceiptBranch<'_>, tip: Oid) -> Result<Option<Diagnostic>> {
         let cache = self.fetcher().cache();
-        let key = format!("receipts only grew up to {tip}");
+        let key = |commit| format!("receipts only grew up to {commit}");
+        let was_searched = |commit| cache.note(&key(commit)).is_some();
         let mut warning = branch.forced_update(tip)?;
-        if warning.is_none() && cache.note(&key).is_none() {
-            warning = branch.removal(tip)?;
+        if warning.is_none() && !was_searched(tip) {
+            warning = branch.removal(tip, was_searched)?;
             if warning.is_none()
-                && let Err(error) = cache.keep_note(&key, "yes")
+                && let Err(error) = cache.keep_note(&key(tip), "yes")
             {
                 self.observer.trace(error.message());
             }
@@ -101,11 +107,14 @@ pub fn attach(
         if receipts.is_empty() {
             continue;
         }
-        let all: Vec<_> = ledger
-            .timelines
-            .par_iter()
-            .map(|timeline| applies::of(timeline, ledger, receipts, &places))
-            .collect();
+        let of = |timeline| {
+            if git.is_left_unread {
+                applies::without_steps(timeline, ledger, receipts)
+            } else {
+                applies::of(timeline, ledger, receipts, &places)
+            }
+        };
+        let all: Vec<_> = ledger.timelines.par_iter().map(of).collect();
         for (timeline, applies) in ledger.timelines.iter_mut().zip(all) {
             timeline.applies = applies;
         }

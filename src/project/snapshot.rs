@@ -13,10 +13,13 @@ use crate::manifest::lock::{Conflicts, Lock, LockedTarget};
 use crate::manifest::package::Package;
 use crate::manifest::target::{Part, Renderer};
 use crate::model::family::{Families, Family};
+use crate::model::memo::Memo;
 use crate::model::{
     ComponentId, Diagnostic, Files, MoveArgs, RelPath, Result, Stage, Suggestion, Version,
     VersionArg,
 };
+use crate::policy::Candidates;
+use crate::stacks::Scope;
 use crate::stacks::{Inputs, Instance, Repin, Stacks};
 use crate::syntax::glob::Glob;
 
@@ -33,9 +36,13 @@ pub struct Snapshot<'a> {
     /// Why the lock, the manifests or the record are empty here, in a snapshot that was taken
     /// despite that.
     pub damage: Vec<Diagnostic>,
+    /// Set if `stacks` has only a part of the project's stacks. See `project::apply_job`.
+    pub(super) scope: Option<Scope>,
     /// The component that each package vendors.
     package_components: Vec<ComponentId>,
     component_families: BTreeMap<ComponentId, BTreeSet<Family>>,
+    /// Every pipeline has the same candidates, so they are found once for each component.
+    pub(super) candidates: Memo<ComponentId, Candidates>,
     records: OnceLock<Records>,
     git_history: OnceLock<GitHistory>,
     receipts: OnceLock<Receipts>,
@@ -74,9 +81,18 @@ impl Project<'_> {
         files: &'f dyn Files,
         conflicts: Conflicts,
     ) -> Result<Snapshot<'f>> {
+        self.snapshot_within(files, conflicts, None)
+    }
+
+    pub(super) fn snapshot_within<'f>(
+        &'f self,
+        files: &'f dyn Files,
+        conflicts: Conflicts,
+        scope: Option<Scope>,
+    ) -> Result<Snapshot<'f>> {
         let lock = Lock::load(files, conflicts)?;
         let manifests = Manifests::load(files, &self.layout(), &lock)?;
-        Snapshot::new(self, files, lock, manifests)
+        Snapshot::new(self, files, lock, manifests, scope)
     }
 
     /// For showing what can be shown: a broken lock, manifest or record counts as empty, and as
@@ -90,7 +106,7 @@ impl Project<'_> {
         let snapshot = Snapshot {
             damage,
             records: records.into(),
-            ..Snapshot::new(self, files, lock, manifests)?
+            ..Snapshot::new(self, files, lock, manifests, None)?
         };
         self.warn_of_misspellings(&snapshot.stacks);
         Ok(snapshot)
@@ -135,9 +151,16 @@ impl<'a> Snapshot<'a> {
         files: &'a dyn Files,
         lock: Lock,
         manifests: Manifests,
+        scope: Option<Scope>,
     ) -> Result<Self> {
         let families = families(files, &manifests, &lock)?;
-        let stacks = Stacks::resolve(project.inputs(files), &families)?;
+        let stacks = Stacks::resolve(
+            Inputs {
+                scope: scope.as_ref(),
+                ..project.inputs(files)
+            },
+            &families,
+        )?;
         let renderer = project.renderer(files);
         let mut component_families: BTreeMap<ComponentId, BTreeSet<Family>> = BTreeMap::new();
         let mut note = |component: &ComponentId, family: Option<&Family>| {
@@ -187,8 +210,10 @@ impl<'a> Snapshot<'a> {
             manifests,
             stacks,
             renderer,
+            scope,
             damage: Vec::new(),
             package_components,
+            candidates: Memo::default(),
             component_families,
             records: OnceLock::new(),
             git_history: OnceLock::new(),
@@ -219,8 +244,34 @@ impl<'a> Snapshot<'a> {
         if let Some(known) = self.receipts.get() {
             return known;
         }
-        let receipts = receipts::read(self.project, self.git_history());
+        let receipts = receipts::read(self.project, self.git_history(), &|stack| {
+            self.may_have_had(stack)
+        });
         self.receipts.get_or_init(|| receipts)
+    }
+
+    /// This snapshot with an empty past, so that its ledgers have only today's pins and the receipts.
+    pub(super) fn without_history(self) -> Self {
+        let git = GitHistory {
+            is_left_unread: true,
+            ..GitHistory::default()
+        };
+        Self {
+            records: Records::default().into(),
+            git_history: git.into(),
+            ..self.with_history()
+        }
+    }
+
+    /// This snapshot, ready to read its past when that is first asked for.
+    pub(super) fn with_history(self) -> Self {
+        Self {
+            records: OnceLock::new(),
+            git_history: OnceLock::new(),
+            receipts: OnceLock::new(),
+            ledgers: OnceLock::new(),
+            ..self
+        }
     }
 
     pub fn ledgers(&self) -> Result<&Ledgers> {

@@ -72,6 +72,7 @@ impl MemoryProject {
             env: &self.env,
             stages: &self.stages,
             todays_stages: None,
+            scope: None,
             layout_at_base: None,
             roots_at_base: None,
             ignore: &[],

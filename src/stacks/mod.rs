@@ -24,6 +24,7 @@ pub mod needs;
 pub mod plan;
 mod repin;
 mod resolve;
+mod scope;
 mod sharing;
 mod stages;
 pub mod state;
@@ -34,6 +35,7 @@ mod unit;
 pub mod unpinned;
 
 use rayon::prelude::*;
+use std::collections::BTreeSet;
 
 pub use self::atmos::adoption::{included_files, pin_and_anchor, templates_on_the_folder};
 pub use self::atmos::anchor::{Risk, risks};
@@ -49,6 +51,7 @@ use self::needs::Needs;
 use self::plan::{PlanRequest, PlanSetup, Programs};
 pub use self::repin::repin;
 pub use self::resolve::Stacks;
+pub use self::scope::Scope;
 use self::unit::UnitReader;
 pub use self::unit::{FloatingCall, RootStack, Unit};
 use crate::interface::Program;
@@ -86,6 +89,8 @@ pub struct Inputs<'a> {
     pub layout_at_base: Option<&'a [String]>,
     /// Globs of the stack files and roots to leave out.
     pub ignore: &'a [String],
+    /// The only stacks to read. None reads all of them.
+    pub scope: Option<&'a Scope>,
     pub atmos: &'a atmos::Config,
     /// The program that the settings name.
     pub program: Option<Program>,
@@ -177,9 +182,26 @@ trait Tool: Sync {
 /// Every unit of every tool, whether or not the settings ignore it.
 fn units(inputs: Inputs<'_>) -> Result<Vec<Unit>> {
     let mut units = Vec::new();
+    let in_scope = inputs
+        .scope
+        .map(|scope| scope.files(inputs))
+        .transpose()?
+        .flatten();
     for tool in TOOLS {
         let reader = tool.reader(inputs)?;
-        let found = reader.find()?;
+        let found = match &in_scope {
+            Some(files) => {
+                let stack_paths: BTreeSet<RelPath> = files
+                    .iter()
+                    .filter_map(|file| reader.stack_path_of(file))
+                    .collect();
+                unit::FoundUnits {
+                    stack_paths: Vec::from_iter(stack_paths),
+                    unseen: Vec::new(),
+                }
+            }
+            None => reader.find()?,
+        };
         let tally = Tally::new(inputs.observer, "Reading stacks", found.stack_paths.len());
         units.par_extend(
             found

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::unit::are_stacks;
 use super::{Doubt, DoubtScope, Inputs, Instance, Unit, names, sharing};
+use crate::model::PipelineName;
 use crate::model::family::Families;
 use crate::model::settings::spellings_of;
 use crate::model::{
@@ -47,6 +48,7 @@ pub struct Stacks {
 
     /// Indices into `instances`.
     by_component: HashMap<ComponentId, Vec<usize>>,
+    by_pipeline: HashMap<(ComponentId, PipelineName), Vec<usize>>,
 }
 
 impl Stacks {
@@ -102,6 +104,13 @@ impl Stacks {
                     .entry(component.clone())
                     .or_default()
                     .push(index);
+                if let Some(pipeline) = &instance.pipeline {
+                    stacks
+                        .by_pipeline
+                        .entry((component.clone(), pipeline.clone()))
+                        .or_default()
+                        .push(index);
+                }
             }
         }
         Ok(stacks)
@@ -258,11 +267,23 @@ impl Stacks {
         &'a self,
         component: &ComponentId,
     ) -> impl Iterator<Item = &'a Instance> + Clone + use<'a> {
-        let indices = self
-            .by_component
-            .get(component)
-            .map_or(&[][..], Vec::as_slice);
-        indices.iter().map(|index| &self.instances[*index])
+        self.of_pipeline(component, None)
+    }
+
+    /// A component's instances in one pipeline, or all of its instances if no pipeline is given.
+    pub fn of_pipeline<'a>(
+        &'a self,
+        component: &ComponentId,
+        pipeline: Option<&PipelineName>,
+    ) -> impl Iterator<Item = &'a Instance> + Clone + use<'a> {
+        let indices = match pipeline {
+            Some(pipeline) => self.by_pipeline.get(&(component.clone(), pipeline.clone())),
+            None => self.by_component.get(component),
+        };
+        indices
+            .into_iter()
+            .flatten()
+            .map(|index| &self.instances[*index])
     }
 
     /// Those that some instance is of, in no order.

@@ -78,17 +78,19 @@ impl<'a> Membership<'a> {
     /// None where the settings speak of no pipelines. `declared` is the one that the stack itself
     /// names.
     pub fn pipeline(&self, path: &RelPath, declared: Option<PipelineName>) -> Option<PipelineName> {
-        let layout = &self.today.as_ref().unwrap_or(&self.own).layout;
-        let by_path = || {
-            layout
-                .iter()
-                .find_map(|pattern| pattern.read(path.as_str())?.pipeline)
-        };
         self.has_pipelines.then(|| {
             declared
-                .or_else(by_path)
+                .or_else(|| self.pipeline_by_layout(path))
                 .unwrap_or_else(|| PipelineName::new(PipelineName::DEFAULT))
         })
+    }
+
+    /// The pipeline that `layout` names for a path and for everything below that path.
+    pub fn pipeline_by_layout(&self, path: &RelPath) -> Option<PipelineName> {
+        let layout = &self.today.as_ref().unwrap_or(&self.own).layout;
+        layout
+            .iter()
+            .find_map(|pattern| pattern.read(path.as_str())?.pipeline)
     }
 
     /// Whether the settings list the stack, so that nothing else counts.

@@ -141,6 +141,7 @@ fn reached_indirectly(inputs: Inputs<'_>, direct: &[UnpinnedCode]) -> Result<Vec
     };
     let components: BTreeMap<&RelPath, &ComponentId> =
         modules().map(|code| (&code.dir, &code.component)).collect();
+    let in_pipelines: BTreeSet<_> = modules().map(|code| (&code.dir, &code.pipeline)).collect();
     let called_in: BTreeSet<_> = modules()
         .map(|code| (&code.dir, &code.stage, &code.pipeline))
         .collect();
@@ -157,7 +158,9 @@ fn reached_indirectly(inputs: Inputs<'_>, direct: &[UnpinnedCode]) -> Result<Vec
             .iter()
             .filter_map(|module| components.get_key_value(&module.dir))
         {
-            if !called_in.contains(&(*dir, &code.stage, &code.pipeline)) {
+            if in_pipelines.contains(&(*dir, &code.pipeline))
+                && !called_in.contains(&(*dir, &code.stage, &code.pipeline))
+            {
                 let id = id(&code.id.stack, dir.as_str());
                 found.insert(
                     id.clone(),

@@ -71,6 +71,15 @@ pub fn hint_about_slashes<'a>(
         .then(|| "`*` stops at a `/`, and `**/` goes through folders".to_owned())
 }
 
+/// The text that everything which matches a pattern starts with. For `teams/a/**` that is `teams/a`.
+pub fn fixed_start(pattern: &str) -> &str {
+    pattern
+        .split(['*', '?', '[', '{', '\\'])
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches('/')
+}
+
 pub fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }

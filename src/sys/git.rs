@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::process::{self, Output, Timeout};
 use crate::model::secret::{Login, without_logins};
 use crate::model::{Diagnostic, Environment, RelPath, Result};
+use crate::sys::process::ExitStatus;
 
 /// Set by git for its hooks; they would point a child at the wrong repository.
 const INHERITED: [&str; 9] = [
@@ -100,6 +101,9 @@ impl Git {
 
     pub fn run(mut self, arguments: &[&str], input: &[u8], timeout: Timeout) -> Result<Output> {
         let output = process::run(self.command.args(arguments), input, timeout)?;
+        if !output.succeeded() {
+            require_space(&output)?;
+        }
         if !output.succeeded() && self.settings > 0 {
             require_recent()?;
         }
@@ -120,7 +124,32 @@ impl Git {
 
     /// Runs a command that needs no network.
     pub fn local(self, arguments: &[&str], input: &[u8]) -> Result<Output> {
-        self.run(arguments, input, Timeout::Total(LOCAL_TIMEOUT))
+        let output = self.run(arguments, input, Timeout::Total(LOCAL_TIMEOUT))?;
+        if output.exit == ExitStatus::TimedOut {
+            let message = format!(
+                "`git {}` timed out after {} seconds",
+                arguments.first().unwrap_or(&""),
+                LOCAL_TIMEOUT.as_secs()
+            );
+            return Diagnostic::error(message).hint("run that command by hand to see what it waits for, such as a hook or a signing key").fail();
+        }
+        Ok(output)
+    }
+}
+
+/// Git reports a full disk as a failed fetch or write, which would send the user to look at the network.
+fn require_space(output: &Output) -> Result<()> {
+    let errors = without_logins(&output.errors());
+    let is_about_space = |line: &&str| {
+        !line.starts_with("remote:")
+            && ["No space left on device", "Disk quota exceeded"]
+                .iter()
+                .any(|words| line.contains(words))
+    };
+    match errors.lines().find(is_about_space) {
+        Some(line) => Diagnostic::error("git cannot write, because the disk is full").detail(line)
+            .hint("free some disk space, or point VEND_CACHE_DIR at another disk, and run the command again").fail(),
+        None => Ok(()),
     }
 }
 

@@ -349,6 +349,9 @@ impl<'a> Client<'a> {
         };
         let (head, body) = match sent {
             Ok(Ok(response)) => response.into_parts(),
+            Ok(Err(ureq::Error::Timeout(_))) => {
+                return Err(AttemptFailure::transient(timed_out(url, self.timeout)));
+            }
             Ok(Err(error)) if may_pass(&error) => {
                 return Err(AttemptFailure::transient(unreachable(url, &reason(&error))));
             }
@@ -391,7 +394,7 @@ impl<'a> Client<'a> {
                     continue;
                 }
                 Ok(Err(error)) => format!("the reply broke off: {error}"),
-                Err(_) => "the reply stalled".to_owned(),
+                Err(_) => return Err(AttemptFailure::transient(timed_out(url, self.timeout))),
             };
             return Err(AttemptFailure::transient(unreachable(url, &reason)));
         }
@@ -403,6 +406,13 @@ impl<'a> Client<'a> {
         .hint("vendor a smaller file")
         .into())
     }
+}
+
+fn timed_out(url: &Url, timeout: Duration) -> Diagnostic {
+    Diagnostic::error(format!(
+        "cannot reach {}: timed out after {timeout:?} without an answer", shown(url)
+    ))
+    .hint("check the network and any proxy, or raise VEND_TIMEOUT")
 }
 
 fn unreachable(url: &Url, reason: &str) -> Diagnostic {

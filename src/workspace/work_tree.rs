@@ -7,7 +7,10 @@ use std::sync::Arc;
 use git2::Oid;
 
 use crate::git::Repo;
+use crate::model::files::MAX_TEXT_BYTES;
+use crate::model::files::ParseSlot;
 use crate::model::files::{DirEntry, FileKind, Gap, paths_below};
+use crate::model::memo::Memo;
 use crate::model::text::{printable, shell_word};
 use crate::model::{Cause, ChangeSet, Content, Diagnostic, Digest, Files, RelPath, Result};
 use crate::sys::disk::Disk;
@@ -23,6 +26,8 @@ pub struct WorkTree {
     pub left_out: Vec<RelPath>,
     /// Where the hidden files are read from.
     repo: Option<Arc<Repo>>,
+    /// What each file has been parsed into.
+    parsed: Memo<RelPath, ParseSlot>,
 }
 
 /// A file in git's index.
@@ -39,6 +44,7 @@ impl WorkTree {
             submodules: BTreeSet::new(),
             left_out: Vec::new(),
             repo: repo.cloned(),
+            parsed: Memo::default(),
         };
         if let Some(repo) = repo
             && (repo.may_be_sparse()? || repo.top().join(".gitmodules").exists())
@@ -152,6 +158,24 @@ impl Files for WorkTree {
             None if !self.hidden.is_empty() => Ok(self.read(path)?.map(|content| content.digest())),
             on_disk => Ok(on_disk),
         }
+    }
+
+    /// A file that is the same in a commit shares its slot with that commit. So `check --base` parses only
+    /// the changed files a second time.
+    fn parse_slot(&self, path: &RelPath) -> Option<ParseSlot> {
+        let new_slot = || {
+            self.size(path)
+                .filter(|bytes| *bytes <= MAX_TEXT_BYTES)
+                .ok_or(())?;
+            let content = self.read(path).ok().flatten().ok_or(())?;
+            Ok::<_, ()>(
+                self.repo
+                    .as_ref()
+                    .map(|repo| repo.parse_slot(path, &content))
+                    .unwrap_or_default(),
+            )
+        };
+        self.parsed.get_or_make(path, new_slot).ok()
     }
 
     fn size(&self, path: &RelPath) -> Option<u64> {

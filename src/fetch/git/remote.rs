@@ -437,6 +437,8 @@ impl<'a> CachedRemote<'a> {
                 self.fetcher.timeout.as_secs()
             ));
             AttemptFailure::transient(silent)
+        } else if output.errors().contains("mismatched algorithms") {
+            unsupported_hash(self.url())
         } else if said.is_denial() {
             problem(
                 "set up git's credentials or SSH key for this host, or its token variable; vend \
@@ -468,6 +470,11 @@ impl<'a> CachedRemote<'a> {
         file.write_all(&key).at("write", file.path())?;
         Ok(Some((file, dir)))
     }
+}
+
+fn unsupported_hash(url: impl std::fmt::Display) -> AttemptFailure {
+    Diagnostic::error(format!("cannot fetch from {url}: the repository uses SHA-256, and vend reads only SHA-1 repositories"))
+        .hint("vendor from an archive of the release, or from a SHA-1 mirror").into()
 }
 
 fn origin(url: &str) -> Option<String> {

@@ -637,10 +637,7 @@ enum ApplyEvidence {
 
 fn evidence(instance: &InstanceHistory<'_>, version: &Version, rule: ReceiptRule) -> ApplyEvidence {
     let has_left_it = instance.pin() != Some(version);
-    // A late job may have applied an older commit over today's pin.
-    let is_overwritten = !has_left_it
-        && instance.is_enabled()
-        && instance.timeline.state_of_pin() == ApplyState::Missing;
+    let is_overwritten = !has_left_it && instance.timeline.is_pin_overwritten();
     let is_success = |apply: &&Apply| {
         apply.step.is_some() && apply.receipt.is_success() && apply.receipt.version == *version
     };

@@ -6,6 +6,7 @@ mod accounting;
 pub mod baseline;
 mod callers;
 mod coverage;
+mod exceptions;
 mod folders;
 mod groups;
 mod history;
@@ -25,10 +26,10 @@ mod unguarded;
 mod versions;
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 
 use super::sources::RemoteSources;
@@ -36,16 +37,16 @@ use super::{Candidates, Lockstep};
 use crate::history::{Completeness, Ledger, Ledgers, Records};
 use crate::manifest::lock::Lock;
 use crate::model::files::{IgnoreRules, Past};
-use crate::model::settings::{NestedModules, SETTINGS_FILE};
+use crate::model::settings::NestedModules;
 use crate::model::{
     Cause, ComponentId, Diagnostic, Error, Files, Pipeline, RelPath, Result, Severity,
 };
 use crate::stacks::terraform::Call;
 use crate::stacks::{Inputs, Instance, ObstacleKind, Stacks};
-use crate::syntax::glob::Glob;
 
 pub use self::accounting::Base;
 pub use self::coverage::Coverage;
+use self::exceptions::{CheckException, ExceptionIndex};
 pub use self::groups::FindingGroup;
 pub use self::table::{Level, Rule, Topic};
 
@@ -285,6 +286,8 @@ pub struct CheckSettings {
     rules: BTreeMap<Rule, Level>,
     /// Each lets a rule's findings pass where every glob that it gives matches.
     exceptions: Vec<CheckException>,
+    #[serde(skip)]
+    index: OnceLock<Result<ExceptionIndex>>,
     /// How many versions a stage may trail the first; no limit by default.
     max_versions_behind: Option<usize>,
     /// How many days a stage may trail the first; no limit by default.
@@ -295,7 +298,10 @@ impl CheckSettings {
     /// The settings for one change. An exception that was written for an earlier change, and names no stack
     /// or component, would otherwise excuse every later mistake of its kind.
     pub fn for_change_since(&self, base: &Self) -> Self {
-        let mut settings = self.clone();
+        let mut settings = Self {
+            index: OnceLock::new(),
+            ..self.clone()
+        };
         settings.exceptions.retain(|exception| {
             !exception.is_for_one_change() || !base.exceptions.contains(exception)
         });
@@ -333,12 +339,13 @@ impl CheckSettings {
 
     /// The reason of the first exception that covers a finding.
     fn excuse(&self, finding: &Finding) -> Result<Option<String>> {
-        let covered = Error::collect(
-            self.exceptions
-                .iter()
-                .map(|exception| exception.covers(finding)),
-        )?;
-        let first = covered.iter().position(|covers| *covers);
+        let index = self
+            .index
+            .get_or_init(|| ExceptionIndex::new(&self.exceptions));
+        let first = index
+            .as_ref()
+            .map_err(Error::clone)?
+            .first_covering(finding);
         Ok(first.map(|index| self.exceptions[index].reason.clone()))
     }
 
@@ -357,55 +364,5 @@ impl CheckSettings {
         } else {
             by_level.max(finding.diagnostic.severity)
         }
-    }
-}
-
-/// Lets a rule's findings pass where every glob that is given matches.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct CheckException {
-    /// The rule's name.
-    rule: Rule,
-    /// A glob of components.
-    component: Option<String>,
-    /// A glob of stacks.
-    stack: Option<String>,
-    /// A glob of files.
-    file: Option<String>,
-    /// Why, for the report.
-    #[serde(deserialize_with = "reason")]
-    reason: String,
-}
-
-impl CheckException {
-    fn is_for_one_change(&self) -> bool {
-        self.rule.topic() == Topic::Change && self.stack.is_none() && self.component.is_none()
-    }
-    fn covers(&self, finding: &Finding) -> Result<bool> {
-        let component = finding.component.as_ref().map(ComponentId::as_str);
-        let file = finding
-            .diagnostic
-            .location
-            .as_ref()
-            .map(|place| place.file.as_str());
-        let mut covers = self.rule == finding.rule;
-        for (pattern, value) in [
-            (&self.component, component),
-            (&self.stack, finding.stack.as_deref()),
-            (&self.file, file),
-        ] {
-            let Some(pattern) = pattern else { continue };
-            let glob = Glob::new(pattern)
-                .map_err(|error| error.or_at(Some((&RelPath::new(SETTINGS_FILE)).into())))?;
-            covers &= value.is_some_and(|value| glob.matches(value));
-        }
-        Ok(covers)
-    }
-}
-
-fn reason<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    match Option::<String>::deserialize(deserializer)? {
-        Some(text) if !text.trim().is_empty() => Ok(text),
-        _ => Err(de::Error::custom("an exception needs a `reason`")),
     }
 }

@@ -47,8 +47,9 @@ pub fn lockstep<'f>(facts: &Facts<'f>) -> Result<Vec<Finding>> {
             .collect();
         let order = Order::new(ledger, facts.pipeline, &others);
         let is_partial = [facts.completeness, base.completeness].contains(&Completeness::Partial);
+        let earlier = earlier.parts();
         for now in ledger.by_pipeline() {
-            let earlier = earlier.within(now.pipeline.as_ref());
+            let earlier = earlier.of(now.pipeline.as_ref());
             let change = Change {
                 base: Lockstep::with_order(&earlier, &pipeline, order.clone(), facts.now),
                 now: Lockstep::with_order(&now, facts.pipeline, order.clone(), facts.now),

@@ -1,6 +1,7 @@
 //! A change to `vend.yaml` or the baseline can weaken the very checks that it is put to.
 
 use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::accounting::Accounting;
 use super::baseline::{BASELINE_FILE, Baseline};
@@ -132,10 +133,11 @@ fn of_rules(old: &CheckSettings, new: &CheckSettings) -> Vec<String> {
             new.level(*rule)
         ));
     }
+    let known: HashSet<_> = old.exceptions.iter().collect();
     for exception in new
         .exceptions
         .iter()
-        .filter(|exception| !old.exceptions.contains(exception))
+        .filter(|exception| !known.contains(exception))
     {
         loosened.push(format!(
             "adds an exception for `{}`: {}",

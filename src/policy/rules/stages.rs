@@ -5,6 +5,7 @@ use crate::history::{Completeness, Ledger};
 use crate::model::text::count;
 use crate::model::{Diagnostic, Result, Suggestion, Version};
 use crate::policy::{InstanceHistory, Lockstep};
+use std::collections::BTreeMap;
 
 const SECONDS_PER_DAY: i64 = 86_400;
 
@@ -19,15 +20,17 @@ pub fn standing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         .then(|| facts.accounting())
         .flatten()
         .map(|accounting| accounting.ledgers(facts.ledgers));
+    let at_base: BTreeMap<_, _> = at_base
+        .iter()
+        .flatten()
+        .map(|(component, ledger)| (component, ledger.parts()))
+        .collect();
     for ledger in facts.ledgers.values().flat_map(Ledger::by_pipeline) {
         let lockstep = facts.lockstep(&ledger);
-        let earlier = at_base
-            .as_ref()
-            .and_then(|ledgers| ledgers.get(&ledger.component))
-            .map(|earlier| Ledger {
-                rejections: ledger.rejections.clone(),
-                ..earlier.within(ledger.pipeline.as_ref()).into_owned()
-            });
+        let earlier = at_base.get(&ledger.component).map(|earlier| Ledger {
+            rejections: ledger.rejections.clone(),
+            ..earlier.of(ledger.pipeline.as_ref()).into_owned()
+        });
         let before = earlier.as_ref().map(|earlier| {
             Lockstep::with_order(earlier, facts.pipeline, lockstep.order.clone(), facts.now)
         });

@@ -169,6 +169,7 @@ pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
 
         calls.push(call);
     }
+    scope.budget.require_left(&module.dir)?;
     Ok(calls)
 }
 

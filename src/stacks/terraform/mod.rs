@@ -128,7 +128,7 @@ pub fn folders(files: &dyn Files, skipped: &[RelPath]) -> Result<Vec<RelPath>> {
 }
 
 /// Whether a folder may hold the project's own code.
-fn is_own(dir: &RelPath, skipped: &[RelPath]) -> bool {
+pub(super) fn is_own(dir: &RelPath, skipped: &[RelPath]) -> bool {
     !dir.name().starts_with('.') && !FOREIGN.contains(&dir.name()) && !skipped.contains(dir)
 }
 

@@ -1,20 +1,19 @@
 //! Works expressions out as far as that can be done without running anything.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 
+use super::budget::{self, Budget};
+use super::value::total_size;
 use super::value::{Evaluated, Failure, Text, Value, is_normal};
 use super::{Block, Expr, Form, functions};
 use crate::syntax::hcl::types;
 
-/// A value that is larger counts as unknown, which keeps locals from doubling without end.
-const MAX_SIZE: usize = 1 << 20;
-/// How many expressions may wait for each other.
-const MAX_DEPTH: usize = 150;
 /// From the weakest to the strongest. Any other operator gives an unknown value.
 const PRECEDENCE: [&[&str]; 3] = [&["||"], &["&&"], &["==", "!="]];
 
-thread_local! { static DEPTH: Cell<usize> = const { Cell::new(0) }; }
+/// These functions pick one item of a collection, and never read the rest.
+const LOOKUPS: [&str; 3] = ["lookup", "element", "length"];
 
 /// The names and functions that one kind of file has.
 pub trait Scope {
@@ -23,6 +22,16 @@ pub trait Scope {
 
     /// None if the function is not this scope's own, or cannot be worked out.
     fn call(&self, _function: &str, _arguments: &[Value]) -> Option<Evaluated> {
+        None
+    }
+
+    /// The result of `yamldecode(file(path))`. None if this scope reads no files, or cannot decode this one.
+    fn decode_file(&self, _path: &str) -> Option<Evaluated> {
+        None
+    }
+
+    /// The budget that all of this scope's expressions share.
+    fn budget(&self) -> Option<&Budget> {
         None
     }
 }
@@ -62,7 +71,17 @@ fn unevaluated(expr: &Expr, scope: &dyn Scope) -> Value {
             parts.push(steps.fold(value, |value, step| value.get(step).unwrap_or(value)));
         }
     }
-    Value::derived("expression", &parts)
+    derived("expression", &parts)
+}
+
+/// Pays for reading some values in full, and says whether the budget allows that.
+fn afford(values: &[Value]) -> bool {
+    budget::spend(total_size(values))
+}
+
+/// Like [`Value::derived`], which reads all of the values that it is given.
+fn derived(what: &str, from: &[Value]) -> Value {
+    Value::derived(what, if afford(from) { from } else { &[] })
 }
 
 /// A block as a map: its attributes, and its blocks under their kinds.
@@ -82,18 +101,20 @@ pub fn evaluate_block(block: &Block, scope: &dyn Scope) -> Value {
 }
 
 fn attempt(expr: &Expr, scope: &dyn Scope) -> Evaluated {
-    if DEPTH.get() == MAX_DEPTH {
-        return Ok(as_written(expr));
-    }
-    DEPTH.set(DEPTH.get() + 1);
-    let outcome = by_form(expr, scope);
-    DEPTH.set(DEPTH.get() - 1);
-    let value = outcome?;
+    budget::step(scope.budget(), || paid_for(expr, by_form(expr, scope)?))
+        .unwrap_or_else(|| Ok(as_written(expr)))
+}
+
+/// Charges the budget for the value of `expr`. A collection is shared instead of copied, so it costs
+/// its size only when it is the final result.
+fn paid_for(expr: &Expr, value: Value) -> Evaluated {
+    let is_shared = matches!(value, Value::List(_) | Value::Map(_)) && !budget::is_outermost();
     let is_rewritten = matches!(&value, Value::Text(text) if text.0.iter().any(|piece| !piece.text.is_ascii()) && !is_normal(&text.to_string()));
-    Ok(if is_rewritten || value.size(MAX_SIZE) > MAX_SIZE {
-        as_written(expr)
-    } else {
+    let is_paid = is_shared || budget::spend(value.size());
+    Ok(if is_paid && !is_rewritten {
         value
+    } else {
+        as_written(expr)
     })
 }
 
@@ -128,20 +149,21 @@ fn by_form(expr: &Expr, scope: &dyn Scope) -> Evaluated {
         Form::Call(function, arguments) => return call(function, arguments, scope),
         Form::Template(parts) => match parts.as_slice() {
             [only] => return attempt(only, scope),
-            _ => Value::Text(Text(
-                all(parts, scope)?
-                    .iter()
-                    .flat_map(|part| part.to_text().0)
-                    .collect(),
-            )),
+            _ => match all(parts, scope)? {
+                values if afford(&values) => Value::Text(Text(
+                    values.iter().flat_map(|part| part.to_text().0).collect(),
+                )),
+                _ => as_written(expr),
+            },
         },
         Form::Path(value, steps) => return path(value, steps, scope),
         Form::Not(inner) => match attempt(inner, scope)? {
             Value::Bool(flag) => Value::Bool(!flag),
-            other => Value::derived("not", &[other]),
+            other => derived("not", &[other]),
         },
         Form::Operation(operands, operators) => match all(operands, scope) {
-            Ok(values) => operation(&values, operators, 0),
+            Ok(values) if afford(&values) => operation(&values, operators, 0),
+            Ok(_) => as_written(expr),
             // Newer releases skip the right side of `false && …`, and older ones fail on it.
             Err(Failure)
                 if operators
@@ -162,13 +184,10 @@ fn all(exprs: &[Expr], scope: &dyn Scope) -> Result<Vec<Value>, Failure> {
 }
 
 fn path(start: &Expr, steps: &[Expr], scope: &dyn Scope) -> Evaluated {
-    let variable = match (
-        &start.form,
-        steps
-            .first()
-            .and_then(|first| evaluate(first, scope).known_text()),
-    ) {
-        (Form::Word(root), Some(name)) => scope.variable(root, &name),
+    let variable = match (&start.form, steps.first()) {
+        (Form::Word(root), Some(first)) => evaluate(first, scope)
+            .known_text()
+            .and_then(|name| scope.variable(root, &name)),
         _ => None,
     };
     let (mut value, rest) = match variable {
@@ -179,7 +198,7 @@ fn path(start: &Expr, steps: &[Expr], scope: &dyn Scope) -> Evaluated {
         let key = attempt(step, scope)?;
         value = match key.known_text() {
             Some(key) => value.get(&key).ok_or(Failure)?,
-            None => Value::derived("lookup", &[value, key]),
+            None => derived("lookup", &[value, key]),
         };
     }
     Ok(value)
@@ -196,15 +215,49 @@ fn call(function: &str, arguments: &[Expr], scope: &dyn Scope) -> Evaluated {
         && let [only] = arguments
     {
         return Ok(match attempt(only, scope) {
-            Ok(value) if !value.is_known() => Value::derived("can", &[value]),
+            Ok(value) if !(budget::spend(value.size()) && value.is_known()) => {
+                derived("can", &[value])
+            }
             outcome => Value::Bool(outcome.is_ok()),
         });
     }
+    if let Some(decoded) = decoded_file(function, arguments, scope) {
+        return decoded;
+    }
     let values = all(arguments, scope)?;
-    let outcome = scope
-        .call(function, &values)
-        .or_else(|| functions::call(function, &values));
-    outcome.unwrap_or_else(|| Ok(Value::derived(function, &values)))
+    let outcome = (LOOKUPS.contains(&function) || afford(&values)).then(|| {
+        scope
+            .call(function, &values)
+            .or_else(|| functions::call(function, &values))
+    });
+    // A list of many short pieces is much larger than the text that it was split from.
+    let is_paid = |outcome: &Evaluated| {
+        function != "split" || outcome.iter().all(|list| budget::spend(list.size()))
+    };
+    outcome
+        .flatten()
+        .filter(is_paid)
+        .unwrap_or_else(|| Ok(derived(function, &values)))
+}
+
+/// Evaluates `yamldecode(file(…))` as one call, so that the scope can keep the decoded file.
+fn decoded_file(function: &str, arguments: &[Expr], scope: &dyn Scope) -> Option<Evaluated> {
+    let (
+        "yamldecode" | "jsondecode",
+        [
+            Expr {
+                form: Form::Call(inner, paths),
+                ..
+            },
+        ],
+    ) = (function, arguments)
+    else {
+        return None;
+    };
+    let ("file", [path]) = (inner.as_str(), paths.as_slice()) else {
+        return None;
+    };
+    scope.decode_file(&evaluate(path, scope).known_text()?)
 }
 
 /// Each part is evaluated once. A result that is not chosen may fail, and it still decides the type.
@@ -228,7 +281,7 @@ fn choice(parts: &[Expr], scope: &dyn Scope) -> Evaluated {
                 let values: Vec<Value> = open
                     .map(|(value, part)| value.clone().unwrap_or_else(|| as_written(part)))
                     .collect();
-                return Ok(Value::derived("if", &values));
+                return Ok(derived("if", &values));
             }
         }
         break;
@@ -239,7 +292,13 @@ fn choice(parts: &[Expr], scope: &dyn Scope) -> Evaluated {
     let others = (0..parts.len())
         .filter(is_other_result)
         .filter_map(|index| outcomes[index].as_ref());
-    Ok(others.fold(result, |result, other| types::beside(&result, other)))
+    Ok(others.fold(result, |result, other| {
+        if budget::spend(result.size()) {
+            types::beside(&result, other)
+        } else {
+            derived("if", &[])
+        }
+    }))
 }
 
 /// Splits the chain at the operators of one level of precedence, and joins the parts from the left.
@@ -280,6 +339,49 @@ fn combine(left: &Value, operator: &str, right: &Value) -> Value {
         || Value::derived(operator, &[left.clone(), right.clone()]),
         Value::Bool,
     )
+}
+
+/// A map of the file's locals that are the same for every unit which reads the file, because they
+/// depend only on literals and on each other. The map is worked out once and kept with the parsed file.
+pub fn constant_locals(body: &Block) -> Option<&Value> {
+    let written = || body.blocks("locals").flat_map(|locals| &locals.attributes);
+    let (_, first) = written().next()?;
+    Some(first.file.constant_locals.get_or_init(|| {
+        let scope = OnlyLocals {
+            definitions: Vec::from_iter(written())
+                .into_iter()
+                .rev()
+                .map(|(name, expr)| (name.as_str(), expr))
+                .collect(),
+            locals: Locals::default(),
+            budget: Budget::default(),
+        };
+        let constant = |(name, _): &(String, Expr)| {
+            let value = budget::apart(|| scope.variable("local", name))?.ok()?;
+            value.is_known().then(|| (name.clone(), value))
+        };
+        Value::map(written().filter_map(constant))
+    }))
+}
+
+/// A scope in which everything but one file's locals is unknown.
+struct OnlyLocals<'a> {
+    definitions: HashMap<&'a str, &'a Expr>,
+    locals: Locals,
+    budget: Budget,
+}
+
+impl Scope for OnlyLocals<'_> {
+    fn variable(&self, root: &str, name: &str) -> Option<Evaluated> {
+        (root == "local").then(|| {
+            self.locals
+                .get(name, self, || self.definitions.get(name).copied())
+        })
+    }
+
+    fn budget(&self) -> Option<&Budget> {
+        Some(&self.budget)
+    }
 }
 
 /// The `locals` of some files. Each is worked out when it is first asked for.

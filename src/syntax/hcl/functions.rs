@@ -6,8 +6,10 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 use super::value::{Evaluated, Failure, Piece, PieceOrigin, Text, Value, is_normal};
+use crate::model::Files;
 use crate::model::{Digest, RelPath, Site};
-use crate::syntax::go_path::{base_name, dir_name};
+use crate::syntax::go_path::base_name;
+use crate::syntax::go_path::dir_name;
 use crate::syntax::hcl::types;
 use crate::syntax::yaml::{self, Node};
 
@@ -52,7 +54,7 @@ fn on_collections(function: &str, arguments: &[Value]) -> Option<Evaluated> {
             let mut merged = IndexMap::new();
             for map in maps {
                 match map {
-                    Value::Map(entries) => merged.extend((**entries).clone()),
+                    Value::Map(entries) => merged.extend(IndexMap::clone(entries)),
                     Value::Null => {}
                     _ => return None,
                 }
@@ -105,21 +107,20 @@ fn on_collections(function: &str, arguments: &[Value]) -> Option<Evaluated> {
             let start = whole.find(kept)?;
             Value::Text(text.part(start..start + kept.len()))
         }
-        ("join", [separator, Value::List(items)]) if separator.size(64) <= 64 => {
-            let mut pieces = Vec::new();
-            for (index, item) in items.iter().enumerate() {
-                if index > 0 {
-                    pieces.extend(separator.to_text().0);
-                }
-                pieces.extend(item.to_text().0);
-            }
-            Value::Text(Text(pieces))
-        }
+        ("join", [separator, Value::List(items)]) => Value::Text(join(separator, items)?),
         ("format", [Value::Text(pattern), values @ ..]) if pattern.is_known() => {
             Value::Text(format(pattern, values)?)
         }
         _ => return None,
     }))
+}
+
+fn join(separator: &Value, items: &[Value]) -> Option<Text> {
+    if separator.size().saturating_mul(items.len()) > MAX_PRODUCT {
+        return None;
+    }
+    let texts: Vec<Vec<Piece>> = items.iter().map(|item| item.to_text().0).collect();
+    Some(Text(texts.join(separator.to_text().0.as_slice())))
 }
 
 /// Only `%s`, `%v` and `%d`.
@@ -238,6 +239,16 @@ pub fn file(path: &RelPath, text: String) -> Value {
         text,
         origin: PieceOrigin::Literal(site),
     }]))
+}
+
+/// What `yamldecode(file(path))` gives, or None if that cannot be told. The file is decoded only once,
+/// however many units look their versions up in it.
+pub fn decode_file(files: &dyn Files, path: &RelPath) -> crate::model::Result<Option<Value>> {
+    files.parse_once(path, || {
+        Ok(files
+            .text(path)?
+            .and_then(|text| decode(&file(path, text).to_text())))
+    })
 }
 
 /// What `yamldecode` and `jsondecode` give.

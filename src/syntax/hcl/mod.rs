@@ -1,5 +1,6 @@
 //! HCL, read for values and their bytes. It is never reprinted.
 
+pub mod budget;
 mod cursor;
 pub mod edit;
 pub mod evaluate;
@@ -13,6 +14,7 @@ pub mod value;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::OnceLock;
 
 use self::cursor::{Cursor, LineEnd};
 use crate::model::{Files, RelPath, Result, Site};
@@ -42,6 +44,8 @@ pub struct SourceFile {
     pub path: RelPath,
     pub text: String,
     line_ends: Vec<usize>,
+    /// See [`evaluate::constant_locals`].
+    constant_locals: OnceLock<value::Value>,
 }
 
 impl SourceFile {
@@ -49,6 +53,7 @@ impl SourceFile {
         Arc::new(Self {
             path: path.clone(),
             text: text.to_owned(),
+            constant_locals: OnceLock::new(),
             line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
         })
     }

@@ -1,12 +1,14 @@
 //! What an expression evaluates to. What cannot be worked out stays, as the expression that it is.
 
 use std::fmt;
+use std::ops::Deref;
 use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::Expr;
+use super::budget::STEP_BYTES;
 use crate::model::{Digest, Site};
 
 /// A value, of which any part may be unknown.
@@ -16,10 +18,26 @@ pub enum Value {
     Bool(bool),
     Number(i64),
     Text(Text),
-    List(Arc<Vec<Value>>),
-    Map(Arc<IndexMap<String, Value>>),
+    List(Arc<Collection<Vec<Value>>>),
+    Map(Arc<Collection<IndexMap<String, Value>>>),
     /// The expression, with whatever is known of its parts filled in.
     Unknown(Arc<str>),
+}
+
+/// The items of a list or a map. Their [`Value::size`] is added up once, because many units may look one
+/// item up in the same large collection.
+#[derive(Debug)]
+pub struct Collection<T> {
+    items: T,
+    size: usize,
+}
+
+impl<T> Deref for Collection<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.items
+    }
 }
 
 /// A string, piece by piece.
@@ -162,11 +180,15 @@ impl Value {
     }
 
     pub fn map(entries: impl IntoIterator<Item = (String, Self)>) -> Self {
-        Self::Map(Arc::new(entries.into_iter().collect()))
+        let items: IndexMap<String, Self> = entries.into_iter().collect();
+        let size = total_size(items.values()).saturating_add(items.keys().map(String::len).sum());
+        Self::Map(Arc::new(Collection { items, size }))
     }
 
     pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
-        Self::List(Arc::new(items.into_iter().collect()))
+        let items: Vec<Self> = items.into_iter().collect();
+        let size = total_size(&items);
+        Self::List(Arc::new(Collection { items, size }))
     }
 
     /// What it puts into a template.
@@ -224,24 +246,23 @@ impl Value {
         }
     }
 
-    /// How many values and bytes it holds, counted no further than `limit`.
-    pub fn size(&self, limit: usize) -> usize {
-        let mut pending = vec![self];
-        let mut size = 0;
-        while size <= limit
-            && let Some(value) = pending.pop()
-        {
-            size += 1;
-            match value {
-                Self::Text(text) => size += text.len() + text.0.len(),
-                Self::Unknown(expression) => size += expression.len(),
-                Self::List(items) => pending.extend(items.iter()),
-                Self::Map(entries) => pending.extend(entries.values()),
-                _ => {}
-            }
-        }
-        size
+    /// Roughly how many bytes the value takes when it is written out in full.
+    pub fn size(&self) -> usize {
+        STEP_BYTES.saturating_add(match self {
+            Self::Text(text) => text.len() + text.0.len() * size_of::<Piece>(),
+            Self::Unknown(expression) => expression.len(),
+            Self::List(items) => items.size,
+            Self::Map(entries) => entries.size,
+            Self::Null | Self::Bool(_) | Self::Number(_) => 0,
+        })
     }
+}
+
+pub(super) fn total_size<'v>(values: impl IntoIterator<Item = &'v Value>) -> usize {
+    values
+        .into_iter()
+        .map(Value::size)
+        .fold(0, usize::saturating_add)
 }
 
 impl fmt::Display for Value {
@@ -279,6 +300,7 @@ pub(super) fn is_normal(text: &str) -> bool {
 
 /// Why an expression has no value: it fails, as a missing key does. `try` goes on after this, and
 /// never after an unknown value.
+#[derive(Clone)]
 pub struct Failure;
 
 /// What an expression gives.

@@ -121,7 +121,7 @@ pub const FUNCTIONS: &[(&str, Func)] = functions! {
     "mod" (left: whole, right: whole) => known(left.checked_rem(right))?;
     "max" (first: whole; others: whole) => others.into_iter().fold(first, i64::max);
     "min" (first: whole; others: whole) => others.into_iter().fold(first, i64::min);
-    "until" (end: count) => Vec::from_iter(0..end as i64);
+    "until" (end: count) => sprig::until(end)?;
 
     // Comparing and choosing
     "eq" (left: any, right: any; others: any) =>
@@ -235,9 +235,12 @@ fn whole(value: &Value) -> Option<i64> {
     digits(value).filter(|_| kind(value) == "int")
 }
 
-/// A whole number from 0 to a thousand.
+/// A whole number from 0 to a million, which is as many bytes as one function may return.
 fn count(value: &Value) -> Option<usize> {
-    whole(value).filter(|count| *count <= 1000)?.try_into().ok()
+    whole(value)
+        .filter(|count| *count <= 1_000_000)?
+        .try_into()
+        .ok()
 }
 
 /// Text, a whole number or a flag, which all print alike here and in Go.

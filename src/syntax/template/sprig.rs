@@ -11,6 +11,7 @@ use crate::model::constraint::semantic;
 
 /// The most that one function may return.
 const MAX_RESULT_BYTES: usize = 1_000_000;
+const MAX_TURNS: usize = 10_000;
 
 /// What `env` and `getenv` read. The engine's functions can take no data of their own, so the
 /// command line sets this once.
@@ -125,6 +126,15 @@ pub fn joined_words(text: &str, joint: char) -> Result<String, FuncError> {
         }
     }
     Ok(joined)
+}
+
+/// The list is only ever looped over, so it has the limit of one loop.
+pub fn until(end: usize) -> Result<Vec<i64>, FuncError> {
+    require(
+        end <= MAX_TURNS,
+        &format!("the list is longer than the limit of {MAX_TURNS} turns of a loop"),
+    )?;
+    Ok(Vec::from_iter(0..end as i64))
 }
 
 pub fn indent(width: usize, text: &str) -> Result<String, FuncError> {

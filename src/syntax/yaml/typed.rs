@@ -9,6 +9,15 @@ use crate::model::text::did_you_mean;
 use crate::model::{Diagnostic, Location, RelPath, Result};
 
 pub fn parse<T: DeserializeOwned>(path: &RelPath, text: &str) -> Result<T> {
+    // serde_yaml's time grows with the square of the depth of brackets. vend's own parser has a limit on that depth.
+    if text
+        .bytes()
+        .filter(|byte| b"[{".contains(byte))
+        .nth(super::node::MAX_NESTING)
+        .is_some()
+    {
+        super::cst::parse(path, text)?;
+    }
     serde_yaml::from_str(text).map_err(|error| {
         let full = error.to_string();
         let message = full.split(" at line ").next().unwrap_or(&full);

@@ -2,7 +2,7 @@
 //! and the two never change.
 
 pub mod edits;
-mod file;
+pub mod file;
 pub mod series;
 
 use std::collections::BTreeSet;

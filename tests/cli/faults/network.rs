@@ -188,7 +188,7 @@ fn a_list_of_versions_that_is_foreign_or_endless_does_not_pass_for_the_whole() {
 fn a_fault_that_lasts_is_named() {
     let causes = [
         "broke off",
-        "stalled",
+        "timed out after 1s",
         "cannot unpack",
         "status 429",
         "cannot unpack",

@@ -1,12 +1,15 @@
 //! A Terragrunt configuration: one file, the files that it includes, and the functions that Terragrunt
 //! adds to HCL. A value that comes from the environment, a command or a cloud is unknown.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{UNIT_FILE, unit_file};
 use crate::model::{Cause, Diagnostic, Files, Location, ProjectEnv, RelPath, Result};
+use crate::syntax::hcl::budget::Budget;
+use crate::syntax::hcl::evaluate::constant_locals;
 use crate::syntax::hcl::evaluate::{Locals, NoNames, Scope, evaluate, evaluate_block};
 use crate::syntax::hcl::value::{Evaluated, Failure, Value};
 use crate::syntax::hcl::{self, Block, Expr, functions};
@@ -30,7 +33,20 @@ pub struct UnitReading<'a> {
     pub values: Option<Value>,
     /// Each folder that a stack generates, with the template that it is a copy of. The innermost comes last.
     pub copies: Vec<(RelPath, RelPath)>,
-    count: Cell<usize>,
+    pub budget: Budget,
+    /// What `read_terragrunt_config` gave for each file, so that a file which many others read is evaluated once.
+    configs: RefCell<HashMap<RelPath, ConfigState>>,
+}
+
+/// How far a file that `read_terragrunt_config` names has been evaluated.
+#[derive(Clone)]
+enum ConfigState {
+    /// To meet the file again in this state means that files read each other in a circle.
+    Evaluating,
+    Missing,
+    /// Some of its includes could not be read.
+    Incomplete,
+    Evaluated(Value),
 }
 
 impl<'a> UnitReading<'a> {
@@ -44,7 +60,8 @@ impl<'a> UnitReading<'a> {
             failures: RefCell::default(),
             values: None,
             copies: Vec::new(),
-            count: Cell::new(0),
+            budget: Budget::default(),
+            configs: RefCell::default(),
         }
     }
 
@@ -76,17 +93,52 @@ impl<'a> UnitReading<'a> {
 
     /// Says whether the file is there.
     fn note_read(&self, path: &RelPath) -> Result<bool> {
-        if self.count.replace(self.count.get() + 1) >= MAX_READS {
-            return Diagnostic::error(format!("a unit reads more than {MAX_READS} files"))
-                .at(self.unit)
-                .hint("check whether its files read each other in a circle")
-                .fail();
-        }
         if !self.exists(path) {
             return Ok(false);
         }
-        self.reads.borrow_mut().insert(self.in_project(path));
+        let mut reads = self.reads.borrow_mut();
+        reads.insert(self.in_project(path));
+        if reads.len() > MAX_READS {
+            return Diagnostic::error(format!(
+                "the unit reads more than the limit of {MAX_READS} files"
+            ))
+            .at(self.unit)
+            .hint("put the values that the unit needs into fewer files")
+            .fail();
+        }
         Ok(true)
+    }
+
+    /// Evaluates a file for `read_terragrunt_config`, unless this unit has done so already.
+    fn config(&self, file: &RelPath) -> Result<ConfigState> {
+        let known = self.configs.borrow().get(file).cloned();
+        match known {
+            Some(ConfigState::Evaluating) => {
+                return Diagnostic::error(
+                    "this file reads itself through `read_terragrunt_config`",
+                )
+                .at(&self.in_project(file))
+                .hint("move the values that the files share into a file that reads none of them")
+                .fail();
+            }
+            Some(known) => return Ok(known),
+            None => self
+                .configs
+                .borrow_mut()
+                .insert(file.clone(), ConfigState::Evaluating),
+        };
+        let state = UnitConfig::load(self, file).map(|config| match config {
+            Some(config) if config.missing.is_empty() => {
+                ConfigState::Evaluated(sections(&config.merged().collect::<Vec<_>>()))
+            }
+            Some(_) => ConfigState::Incomplete,
+            None => ConfigState::Missing,
+        });
+        self.configs.borrow_mut().insert(
+            file.clone(),
+            state.clone().unwrap_or(ConfigState::Incomplete),
+        );
+        state
     }
 
     /// Keeps an error to be reported, where an expression can only go on with an unknown value.
@@ -255,6 +307,15 @@ impl<'a> FileScope<'a> {
         let body = &self.layer.body;
         match name {
             "locals" => {
+                let count: usize = body
+                    .blocks(name)
+                    .map(|locals| locals.attributes.len())
+                    .sum();
+                if let Some(all @ Value::Map(constants)) = self.constant_locals()
+                    && constants.len() == count
+                {
+                    return Some(all.clone());
+                }
                 let names = body
                     .blocks(name)
                     .flat_map(|locals| &locals.attributes)
@@ -274,7 +335,19 @@ impl<'a> FileScope<'a> {
         }
     }
 
+    /// None for a file in the unit's own folder, which no other unit is likely to read.
+    fn constant_locals(&self) -> Option<&'a Value> {
+        let is_shared = self.layer.file.parent() != *self.config.reading.unit;
+        is_shared.then(|| constant_locals(&self.layer.body))?
+    }
+
     pub fn local(&self, name: &str) -> Evaluated {
+        if let Some(value) = self
+            .constant_locals()
+            .and_then(|constants| constants.get(name))
+        {
+            return Ok(value);
+        }
         self.layer.locals.get(name, self, || {
             self.layer
                 .body
@@ -288,6 +361,19 @@ impl<'a> FileScope<'a> {
 const SECTIONS: [&str; 5] = ["locals", "inputs", "terraform", "remote_state", "generate"];
 
 impl Scope for FileScope<'_> {
+    fn budget(&self) -> Option<&Budget> {
+        Some(&self.config.reading.budget)
+    }
+
+    fn decode_file(&self, path: &str) -> Option<Evaluated> {
+        let reading = self.config.reading;
+        let file = reading.env.path(&self.layer.file.parent(), path);
+        // A plain `file` call reports whatever goes wrong here.
+        reading.note_read(&file).ok()?.then_some(())?;
+        functions::decode_file(reading.files, &reading.in_project(&file))
+            .ok()?
+            .map(Ok)
+    }
     fn variable(&self, root: &str, name: &str) -> Option<Evaluated> {
         match root {
             "local" => Some(self.local(name)),
@@ -437,13 +523,11 @@ impl FileScope<'_> {
         let reading = self.config.reading;
         let path = reading.env.path(&self.config.dir(), path);
         let file = unit_file(reading.files, &path).unwrap_or(path);
-        Some(match reading.noting(UnitConfig::load(reading, &file))? {
-            Some(config) if config.missing.is_empty() => {
-                Ok(sections(&config.merged().collect::<Vec<_>>()))
-            }
-            Some(_) => return None,
-            None => default.cloned().ok_or(Failure),
-        })
+        match reading.noting(reading.config(&file))? {
+            ConfigState::Evaluated(sections) => Some(Ok(sections)),
+            ConfigState::Missing => Some(default.cloned().ok_or(Failure)),
+            ConfigState::Incomplete | ConfigState::Evaluating => None,
+        }
     }
 }
 

@@ -5,12 +5,14 @@ pub mod stack;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use super::call::{Call, EvaluatedAttribute, is_relative};
 use super::pin::SharedBase;
 use crate::interface::{BackendConfig, Module, is_override, is_terraform_file};
 use crate::model::address::is_in_registry;
 use crate::model::backend::{Certainty, State};
+use crate::model::memo::Memo;
 use crate::model::secret::Secret;
 use crate::model::text::printable;
 use crate::model::{Diagnostic, Digest, Files, ProjectEnv, RelPath, Result};
@@ -103,6 +105,7 @@ pub fn read(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Option
     };
     unit.set_backend(dir, config.strongest("remote_state"));
     unit.generate(&config);
+    reading.budget.require_left(dir)?;
     unit.footprint = UnitFootprint {
         reads: reading.reads.take(),
         probes: reading.probes.take(),
@@ -292,12 +295,25 @@ impl TerragruntUnit {
         let may_be_backend = text.contains("backend \"")
             || path.name().contains("backend")
             || (self.backend.is_none() && !is_for_providers);
-        match hcl::parse(&path, &text) {
-            Ok(body) => self.generated.push((path, body.into())),
-            Err(_) if may_be_backend => self.unknown_backend = Some(fingerprint("generate", &text)),
-            Err(_) => {}
+        match parse_generated(&path, &text) {
+            Some(body) => self.generated.push((path, body)),
+            None if may_be_backend => self.unknown_backend = Some(fingerprint("generate", &text)),
+            None => {}
         }
     }
+}
+
+/// Parses the text of a generated file. An edit of a shared include has every unit read again, and
+/// most of what the units generate is then the same as before, so each path's last result is kept.
+fn parse_generated(path: &RelPath, text: &str) -> Option<Arc<Block>> {
+    type Parsed = (Arc<str>, Option<Arc<Block>>);
+    static LAST: LazyLock<Memo<RelPath, Parsed>> = LazyLock::new(Memo::default);
+    if let Some((_, body)) = LAST.get(path).filter(|(last, _)| **last == *text) {
+        return body;
+    }
+    let body = hcl::parse(path, text).ok().map(Arc::new);
+    LAST.insert(path.clone(), (text.into(), body.clone()));
+    body
 }
 
 /// The local that an included `source` starts with, as in `"${local.base}?ref=v1"`.

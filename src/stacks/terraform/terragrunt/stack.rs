@@ -11,6 +11,8 @@ use crate::syntax::hcl::value::Value;
 
 pub const STACK_FILE: &str = "terragrunt.stack.hcl";
 const MAX_DEPTH: usize = 10;
+/// How many units and inner stacks one stack file may generate. Each level of stacks multiplies them.
+const MAX_BLOCKS: usize = 10_000;
 /// The keys of `values` that are the unit's own version where its source names none.
 const VERSION_KEYS: [&str; 3] = ["version", "ref", "module_version"];
 
@@ -30,6 +32,9 @@ pub struct StackExpansion<'a> {
     /// The sources that have no ref or follow a branch. A source with no version at all is not among
     /// them, since its member's pin says so.
     pub floating: Vec<Call>,
+    /// The stack file that is being expanded, and how many `unit` and `stack` blocks that has reached so far.
+    file: &'a RelPath,
+    blocks: usize,
 }
 
 /// A stack file or a unit in the place where it is generated. Terragrunt copies a template there, and
@@ -45,13 +50,15 @@ struct Placed {
 }
 
 impl<'a> StackExpansion<'a> {
-    pub fn of(files: &'a dyn Files, env: &'a ProjectEnv, file: &RelPath) -> Result<Self> {
+    pub fn of(files: &'a dyn Files, env: &'a ProjectEnv, file: &'a RelPath) -> Result<Self> {
         let mut expansion = Self {
             files,
             env,
             members: Vec::new(),
             footprint: UnitFootprint::default(),
             floating: Vec::new(),
+            file,
+            blocks: 0,
         };
         expansion.add_stack(&Placed {
             dir: file.parent(),
@@ -92,19 +99,33 @@ impl<'a> StackExpansion<'a> {
                 .iter()
                 .filter(|block| matches!(block.kind.as_str(), "unit" | "stack"))
             {
+                self.count_block()?;
                 self.add_block(stack, scope, block)?;
             }
         }
-        self.note(&config);
-        Ok(())
+        self.note(&config)
     }
 
-    fn note(&mut self, config: &UnitConfig<'_>) {
+    fn count_block(&mut self) -> Result<()> {
+        self.blocks += 1;
+        if self.blocks <= MAX_BLOCKS {
+            return Ok(());
+        }
+        Diagnostic::error(format!(
+            "the stack file generates more than the limit of {MAX_BLOCKS} units and stacks"
+        ))
+        .at(self.file)
+        .hint("split it into several stack files")
+        .fail()
+    }
+
+    fn note(&mut self, config: &UnitConfig<'_>) -> Result<()> {
         self.footprint.reads.extend(config.reading.reads.take());
         self.footprint.probes.extend(config.reading.probes.take());
         self.footprint
             .missing
             .extend(config.reading.failures.take());
+        config.reading.budget.require_left(self.file)
     }
 
     fn add_block(&mut self, stack: &Placed, scope: FileScope<'_>, block: &Block) -> Result<()> {
@@ -216,7 +237,7 @@ impl<'a> StackExpansion<'a> {
         if let Some(call) = &mut call {
             call.pin.is_included = false;
         }
-        self.note(&config);
+        self.note(&config)?;
         Ok(call)
     }
 }
