@@ -13,7 +13,8 @@ pub fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
 
 fn root(key: &str, source: &str) -> String {
     format!(
-        "terraform {{\n  backend \"s3\" {{\n    bucket = \"b\"\n    key = \"{key}\"\n  }}\n}}\nmodule \"vpc\" {{\n  source = \"{source}\"\n}}\n"
+        "terraform {{\n  backend \"s3\" {{\n    bucket = \"b\"\n    key = \"{key}\"\n  \
+         }}\n}}\nmodule \"vpc\" {{\n  source = \"{source}\"\n}}\n"
     )
 }
 
@@ -47,7 +48,8 @@ fn units(count: usize, file: &str, text: &str, all: &str) -> Dir {
         project.write(&format!("{stage}/{file}"), text);
         for unit in 0..count {
             let text = format!(
-                "locals {{\n  all = {all}\n}}\nterraform {{\n  source = \"{REMOTE}?ref=${{local.all.u{unit}.version}}\"\n}}\n"
+                "locals {{\n  all = {all}\n}}\nterraform {{\n  source = \
+                 \"{REMOTE}?ref=${{local.all.u{unit}.version}}\"\n}}\n"
             );
             project.write(&format!("{stage}/u{unit}/terragrunt.hcl"), text);
         }
@@ -83,7 +85,7 @@ fn units_sharing_hcl(count: usize) -> Dir {
 fn exceptions(count: usize) -> Dir {
     let project = Dir::project();
     let listed = lines(count, |team| {
-        format!("    - {{rule: unpinned-module, stack: 't{team}/*', reason: Known}}")
+        format!("    - {{rule: branch-pin, stack: 't{team}/*', reason: Known}}")
     });
     project.write("vend.yaml", format!("check:\n  exceptions:\n{listed}"));
     for team in 0..count {
@@ -192,7 +194,8 @@ fn changed_lines(count: usize) -> Dir {
     for minor in [0, 1] {
         let block = |index| {
             format!(
-                "variable \"v{index}\" {{\n  default = {minor}\n}}\nresource \"null_resource\" \"r{index}\" {{\n  count = {}\n}}",
+                "variable \"v{index}\" {{\n  default = {minor}\n}}\nresource \"null_resource\" \
+                 \"r{index}\" {{\n  count = {}\n}}",
                 index + minor
             )
         };
@@ -275,7 +278,7 @@ const AXES: [Axis; 9] = [
             CHECK,
             "ready --stack dev",
             "applied --stack dev --dry-run",
-            "release modules/vpc 1.0.0 --dry-run",
+            "adopt vpc@1.0.0 --dry-run",
         ],
     ),
     (

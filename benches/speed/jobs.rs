@@ -97,7 +97,8 @@ pub fn real() {
 /// tflint runs only its two rules about pins. `terragrunt find` reads each unit's configuration for its dependencies.
 pub fn peers() {
     let roots = pipelines(100);
-    let rules = "--recursive --only terraform_module_pinned_source --only terraform_module_version --call-module-type none";
+    let rules = "--recursive --only terraform_module_pinned_source --only \
+                 terraform_module_version --call-module-type none";
     if let Some(theirs) = peer("VEND_BENCH_TFLINT", &roots, rules) {
         compare(
             "`check`, 300 roots",

@@ -113,24 +113,6 @@ fn cost(project: &Dir, line: &str) -> Cost {
     }
 }
 
-/// Runs this build and the one that `VEND_BENCH_EARLIER` names in turns, if it names one.
-fn against_earlier(project: &Dir, what: &str, line: &str, mut prepare: impl FnMut()) {
-    let Some(earlier) = std::env::var_os("VEND_BENCH_EARLIER") else {
-        return;
-    };
-    let mut ours = Vec::new();
-    let mut theirs = Vec::new();
-    for _ in 0..9 {
-        ours.push(median(1, &mut prepare, || _ = project.vend(line).ok()));
-        theirs.push(median(1, &mut prepare, || {
-            _ = project.run(&earlier, line).ok();
-        }));
-    }
-    ours.sort();
-    theirs.sort();
-    compare(what, ours[4], "the earlier build", theirs[4]);
-}
-
 /// Times the program that an environment variable names. None if the variable is not set.
 fn peer(variable: &str, project: &Dir, line: &str) -> Option<Duration> {
     let program = std::env::var_os(variable)?;

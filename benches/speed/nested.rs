@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::support::Dir;
 use crate::support::registry::Registry;
-use crate::{against_earlier, compare, median};
+use crate::{compare, median};
 
 const COMPONENTS: usize = 40;
 const MODULES: usize = 30;
@@ -150,11 +150,5 @@ pub fn default_against_remote() {
         default,
         "`nested_modules: remote`",
         remote,
-    );
-    against_earlier(
-        &project,
-        "cold, with `nested_modules: remote`",
-        "pull -q",
-        clear,
     );
 }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::commits::Commits;
 use crate::support::{Dir, Reply, Server};
-use crate::{against_earlier, atmos, compare, cost, median};
+use crate::{atmos, compare, cost, median};
 
 const SOURCES: usize = 40;
 const TAGS: usize = 12;
@@ -181,7 +181,6 @@ pub fn monorepo() {
     );
     let time = race(&project, &server, &sources);
 
-    against_earlier(&project, "cold", "pull -q", || unpull(&project));
     cold(&project, 1);
     server.take_log();
 

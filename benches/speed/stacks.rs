@@ -1,7 +1,7 @@
 //! `status` on many stacks.
 
 use crate::support::Dir;
-use crate::{against_earlier, compare, cost, median};
+use crate::{compare, cost, median};
 
 pub const STAGES: [&str; 3] = ["dev", "staging", "prod"];
 
@@ -107,7 +107,7 @@ pub fn atmos() {
         cost(&large, "status --format json").megabytes
     );
     large.commit("Start");
-    against_earlier(&large, "committed, with a warm cache", "status", || {});
+
     if let Some(theirs) = crate::atmos(
         &small,
         "describe stacks --format json --file described.json",

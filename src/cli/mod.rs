@@ -141,7 +141,10 @@ impl Context {
         work: impl FnOnce(&mut Project<'_>) -> Result<T>,
     ) -> Result<T> {
         let env = workspace::locate(&self.dir, self.environment.clone())?;
-        work(&mut Project::open(&env, &self.console, intent, network)?)
+        let mut project = Project::open(&env, &self.console, intent, network)?;
+        // The repository holds every parsed file. The process ends soon, and freeing them one by one is slow.
+        std::mem::forget(project.workspace.repo.clone());
+        work(&mut project)
     }
 }
 

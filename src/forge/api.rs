@@ -286,7 +286,8 @@ impl<'a> Api<'a> {
         pointer: &str,
     ) -> Result<Vec<Value>> {
         let mut entries: Vec<Value> = Vec::new();
-        for page in 1..=MAX_PAGES {
+        // A list ends with an empty page, which does not count towards the limit.
+        for page in 1..=MAX_PAGES + 1 {
             let mut url = self.url(path)?;
             url.query_pairs_mut()
                 .extend_pairs(query)

@@ -310,13 +310,13 @@ impl Files for CommitFiles<'_> {
                 Object::Tree(_) => (FileKind::Dir, None),
                 Object::Blob(_) => (FileKind::File, None),
                 Object::Missing => (FileKind::Dir, Some(Gap::Submodule)),
-                Object::Link(_) => match self.kind(&dir.join(name)) {
+                Object::Link(_) => match self.kind(&dir.join(&name)) {
                     Some(kind) => (kind, None),
                     None => (FileKind::File, Some(Gap::BrokenLink)),
                 },
             };
             entries.push(DirEntry {
-                name: name.to_owned(),
+                name,
                 kind,
                 linked: matches!(object, Object::Link(_)),
                 gap,

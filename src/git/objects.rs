@@ -208,7 +208,7 @@ impl Objects {
             (old, new) => (old.unwrap_or_default(), new.unwrap_or_default()),
         };
         for EntryChange { name, old, new } in old.differences(&new) {
-            self.compare(&path.join(name), old, new, found)?;
+            self.compare(&path.join(&printable(name)), old, new, found)?;
         }
         Ok(())
     }
@@ -264,7 +264,7 @@ pub(super) enum Object {
 /// A tree's entries, sorted by name. History reads many trees, so each takes only two allocations.
 #[derive(Default)]
 pub(super) struct Listing {
-    names: String,
+    names: Vec<u8>,
     entries: Vec<TreeEntry>,
 }
 
@@ -276,7 +276,7 @@ struct TreeEntry {
 
 /// A name under which two trees have different things.
 pub(super) struct EntryChange<'a> {
-    pub name: &'a str,
+    pub name: &'a [u8],
     pub old: Option<Object>,
     pub new: Option<Object>,
 }
@@ -285,11 +285,11 @@ impl Listing {
     /// Reads git's own format: for each entry a mode, a space, a name, a zero and an id. Unlike
     /// libgit2, and like git, it takes a tree that has a name twice.
     pub fn parse(mut bytes: &[u8], submodule: &mut dyn FnMut(Oid) -> Object) -> Option<Self> {
-        let mut names = String::with_capacity(bytes.len());
+        let mut names = Vec::with_capacity(bytes.len());
         let mut entries = Vec::new();
         while !bytes.is_empty() {
             let space = bytes.iter().position(|byte| *byte == b' ')?;
-            let zero = bytes.iter().position(|byte| *byte == 0)?;
+            let zero = memchr::memchr(0, bytes)?;
             let (id, rest) = bytes[zero + 1..].split_at_checked(ID_BYTES)?;
             let id = Oid::from_bytes(id).ok()?;
             let object = match &bytes[..space] {
@@ -299,7 +299,7 @@ impl Listing {
                 _ => Object::Blob(id),
             };
             let start = names.len();
-            names.push_str(&printable(bytes.get(space + 1..zero)?));
+            names.extend_from_slice(bytes.get(space + 1..zero)?);
             entries.push(TreeEntry {
                 name: start..names.len(),
                 object,
@@ -311,7 +311,7 @@ impl Listing {
         Some(Self { names, entries })
     }
 
-    fn name(&self, entry: &TreeEntry) -> &str {
+    fn name(&self, entry: &TreeEntry) -> &[u8] {
         &self.names[entry.name.clone()]
     }
 
@@ -322,22 +322,31 @@ impl Listing {
     pub fn get(&self, name: &str) -> Option<Object> {
         let found = self
             .entries
-            .binary_search_by_key(&name, |entry| self.name(entry));
+            .binary_search_by_key(&name.as_bytes(), |entry| self.name(entry));
         Some(self.entries[found.ok()?].object)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Object)> {
+    pub fn iter(&self) -> impl Iterator<Item = (String, Object)> {
+        self.raw().map(|(name, object)| (printable(name), object))
+    }
+
+    fn raw(&self) -> impl Iterator<Item = (&[u8], Object)> {
         self.entries
             .iter()
             .map(|entry| (self.name(entry), entry.object))
     }
 
     pub fn differences<'a>(&'a self, newer: &'a Self) -> Vec<EntryChange<'a>> {
-        let mut olds = self.iter().peekable();
-        let mut news = newer.iter().peekable();
+        let mut olds = self.raw().peekable();
+        let mut news = newer.raw().peekable();
         let mut found = Vec::new();
         loop {
             let name = match (olds.peek(), news.peek()) {
+                (Some(old), Some(new)) if old == new => {
+                    olds.next();
+                    news.next();
+                    continue;
+                }
                 (Some((old, _)), Some((new, _))) if old > new => *new,
                 (Some((name, _)), _) | (None, Some((name, _))) => *name,
                 (None, None) => return found,

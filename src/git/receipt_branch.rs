@@ -109,8 +109,8 @@ impl ReceiptBranch<'_> {
                     continue;
                 };
                 for (name, object) in self.0.objects()?.listing(tree)?.iter() {
-                    if name.ends_with(".jsonl") && wanted(name) {
-                        files.entry(folder.join(name)).or_default().push(object);
+                    if name.ends_with(".jsonl") && wanted(&name) {
+                        files.entry(folder.join(&name)).or_default().push(object);
                     }
                 }
             }

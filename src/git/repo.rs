@@ -679,15 +679,22 @@ impl Repo {
             return Ok(ignored);
         }
         let input: String = asked.keys().map(|path| format!("./{path}\0")).collect();
+        // With the index, git compares every path with every tracked file, which takes seconds in a large repository.
         let text = Self::matches(
             self.git(),
-            &["check-ignore", "--verbose", "-z", "--stdin"],
+            &["check-ignore", "--no-index", "--verbose", "-z", "--stdin"],
             input.as_bytes(),
         )?;
         let fields: Vec<&str> = text.split_terminator('\0').collect();
+        let listed = if fields.is_empty() {
+            String::new()
+        } else {
+            self.run(&["ls-files", "-z", "--", ":/"])?
+        };
+        let tracked: HashSet<&str> = listed.split_terminator('\0').collect();
         for [file, line, pattern, path] in fields.as_chunks().0 {
             // Git also names the lines that take a path in again.
-            if pattern.starts_with('!') {
+            if pattern.starts_with('!') || tracked.contains(RelPath::new(path).as_str()) {
                 continue;
             }
             for path in asked.get(&RelPath::new(path)).into_iter().flatten() {

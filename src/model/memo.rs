@@ -1,10 +1,12 @@
 //! Results that threads work out once and share.
 
 use std::borrow::Borrow;
-use std::collections::HashMap;
+
 use std::convert::Infallible;
 use std::hash::Hash;
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
+
+use foldhash::HashMap;
 
 /// A map behind a lock. Two threads may both work a value out, which only costs time.
 pub struct Memo<K, V>(RwLock<HashMap<K, V>>);

@@ -472,7 +472,7 @@ pub fn spellings_of(stage: &Stage) -> impl Iterator<Item = &str> {
 }
 
 /// The stages that a project knows, to recognise their other spellings by.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StageNames(pub Vec<Stage>);
 
 impl StageNames {

@@ -198,7 +198,8 @@ fn holds_needed_code(lock: &Lock, needed: &BTreeSet<RelPath>, dir: &RelPath) -> 
             .ancestors()
             .any(|outer| lock.is_version_folder(&outer) && needed.contains(&outer))
         || needed
-            .iter()
+            .range(dir..)
+            .take_while(|inner| inner.as_str().starts_with(dir.as_str()))
             .any(|inner| inner.is_within(dir) && !lock.targets.contains_key(inner))
 }
 

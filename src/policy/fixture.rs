@@ -325,6 +325,7 @@ pub fn findings(
     let now = read(checkout);
     let base = base.map(read);
     let settings: CheckSettings = serde_yaml::from_str(settings).unwrap();
+    let pipeline = Pipeline::new(checkout.inputs().stages, LockstepMode::EveryVersion);
     let facts = Facts {
         supplied_inputs: &[],
         inputs: checkout.inputs(),
@@ -337,13 +338,16 @@ pub fn findings(
         records: &now.records,
         ledgers: &now.ledgers,
         completeness,
-        pipeline: &Pipeline::new(checkout.inputs().stages, LockstepMode::EveryVersion),
+        pipeline: &pipeline,
         settings: &settings,
         platforms: &["linux_amd64".to_owned()],
         nested_modules: NestedModules::Remote,
         pages_dir: Some(RelPath::new("pages")),
         now: NOW,
         base: base.as_ref(),
+        accounting: base
+            .as_ref()
+            .map(|base| rules::Accounting::new(base, &now.stacks, &pipeline)),
     };
     rules::check(&facts).unwrap()
 }

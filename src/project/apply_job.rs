@@ -74,8 +74,7 @@ impl Project<'_> {
 
     /// The folders that `--stack` names. None unless those folders are all that the selector can mean.
     fn named_roots(&self, selector: &Selector) -> Option<Vec<RelPath>> {
-        // An Atmos stack or a declared pin can have any name, and can be in any pipeline.
-        let has_only_roots = self.atmos.stacks_dir.is_none() && self.settings.pins.is_empty();
+        let has_only_roots = Scope::is_possible(self.inputs(self.files()));
         let is_by_stack = selector.component.is_none() && !selector.stacks.is_empty();
         let root = |name: &String| {
             let dir = root_of(name);

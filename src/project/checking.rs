@@ -126,6 +126,8 @@ impl Snapshot<'_> {
             pages_dir: project.settings.history.markdown.dir(),
             now: project.now,
             base,
+            accounting: base
+                .map(|base| rules::Accounting::new(base, &self.stacks, &project.pipeline)),
         })?;
         // A stack that records applies of the shared code has chosen `vend ready` over version folders.
         findings.retain(|finding| {

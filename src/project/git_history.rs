@@ -18,7 +18,7 @@ use crate::history::{Completeness, GitHistory};
 use crate::model::files::IgnoreRules;
 use crate::model::observer::Tally;
 use crate::model::{
-    Cause, ChangeSet, Content, Diagnostic, Files, Observer, RelPath, Result, Severity,
+    Cause, ChangeSet, Content, Diagnostic, Error, Files, Observer, RelPath, Result, Severity,
 };
 use crate::stacks::Stacks;
 use crate::stacks::atmos::Config;
@@ -204,23 +204,12 @@ impl<'a> HistoryReader<'a> {
             scan.resume_at(files);
         }
         let head = way.last().map(|(commit, _)| *commit);
-        for places in unseen.chunks(COMMITS_AT_ONCE) {
-            let landings = places.par_iter().map(|place| landing_at(way, *place));
-            let landings: Vec<Landing<'_>> = landings.collect::<Result<_>>()?;
-            scan.look_ahead(&landings);
-            for landing in &landings {
+        let mut take_in = |landings: &[Landing<'_>]| {
+            scan.look_ahead(landings);
+            for landing in landings {
                 let commit = landing.commit;
                 if scan.step(landing)? {
-                    let stored = self.repo.commit(commit)?;
-                    scan.add_commit(Commit {
-                        id: commit.to_string(),
-                        subject: stored.subject(),
-                        time: stored.time,
-                        author: stored.author,
-                        has_landed: line.has_landed(commit),
-                        pull_request: pull_request_in(&stored.message),
-                        reverted_records: Vec::new(),
-                    });
+                    scan.add_commit(self.describe(line, commit)?);
                 }
                 reads.require_complete()?;
                 if let Some(cache) = &mut cache
@@ -235,8 +224,36 @@ impl<'a> HistoryReader<'a> {
                 tally.add(1);
             }
             landings.par_iter().map(forget_replaced).collect::<()>();
+            Ok::<(), Error>(())
+        };
+        // Commits are taken in one by one, so the other threads compare the next commits' trees meanwhile.
+        let mut landings = Vec::new();
+        for places in unseen.chunks(COMMITS_AT_ONCE) {
+            let compare = || {
+                places
+                    .par_iter()
+                    .map(|place| landing_at(way, *place))
+                    .collect::<Result<_>>()
+            };
+            let (taken, next) = rayon::join(|| take_in(&landings), compare);
+            taken?;
+            landings = next?;
         }
+        take_in(&landings)?;
         Ok(scan.finish())
+    }
+
+    fn describe(&self, line: &Mainline<'_>, commit: Oid) -> Result<Commit> {
+        let stored = self.repo.commit(commit)?;
+        Ok(Commit {
+            id: commit.to_string(),
+            subject: stored.subject(),
+            time: stored.time,
+            author: stored.author,
+            has_landed: line.has_landed(commit),
+            pull_request: pull_request_in(&stored.message),
+            reverted_records: Vec::new(),
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use super::interface_changes::VersionReader;
 use super::plan::{Planned, Repinned};
 use super::remote_revisions::{Asking, lock_providers, lock_remote_revisions};
 use super::{MovedPin, Mover, PreparedMove, callers, gates, not_vendored, plan, verify};
-use crate::fetch::Network;
+use crate::fetch::{Fetcher, Network};
 use crate::history::record::{Fingerprint, Move, MoveKind, Start};
 use crate::history::{Record, starts};
 use crate::manifest::lock::{Conflicts, Lock};
@@ -81,7 +81,9 @@ impl<'a> Mover<'a> {
             &mut Vec::new(),
         )?;
         if self.direction == Direction::Promote {
-            part.edit_callers(&after, &lock, &mut changes, &mut Vec::new())?;
+            // `status` must not wait for downloads, so remote versions are compared only if they are cached.
+            let cached = snapshot.project.fetcher().quietly(Network::Offline);
+            part.edit_callers(&cached, &after, &lock, &mut changes, &mut Vec::new())?;
         }
         Error::unless_empty(part.moved.missing)
     }
@@ -121,7 +123,8 @@ fn carry_out(
     let repins = all_repins(parts);
     let mut after = verify::edit(snapshot, &repins, force, &mut changes, &lock, notices)?;
     for part in parts.iter_mut() {
-        part.edit_callers(&after, &lock, &mut changes, notices)?;
+        let fetcher = part.mover.snapshot.project.fetcher();
+        part.edit_callers(fetcher, &after, &lock, &mut changes, notices)?;
     }
     let missing: Vec<Diagnostic> = parts
         .iter()
@@ -409,6 +412,7 @@ impl<'a> ComponentMove<'a> {
     /// edits, which lead to the stacks `after`.
     fn edit_callers(
         &mut self,
+        fetcher: &Fetcher<'_>,
         after: &Stacks,
         lock: &Lock,
         changes: &mut ChangeSet,
@@ -420,7 +424,6 @@ impl<'a> ComponentMove<'a> {
             options,
             ..
         } = self.mover;
-        let fetcher = snapshot.project.fetcher();
         // A move by hand uses no network for what only informs.
         let network = if options.is_proposed() {
             Network::Impatient

@@ -1,6 +1,6 @@
 //! What the settings say of where stacks and pins are.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
@@ -90,11 +90,12 @@ pub(super) fn version_pattern(text: &str) -> Result<Regex> {
     }
 }
 
-/// Each commit of a history asks for the same few.
-static COMPILED: LazyLock<Memo<String, Regex>> = LazyLock::new(Memo::default);
+/// The patterns by their text and the known stages. Every commit of a history uses the same few patterns.
+static COMPILED: LazyLock<Memo<(String, StageNames), Pattern>> = LazyLock::new(Memo::default);
 
 /// A compiled pattern. It also covers all that lies below a path that it matches.
-pub struct Pattern(Regex);
+#[derive(Clone)]
+pub struct Pattern(Arc<Regex>);
 
 /// What a path names.
 pub struct Named<'p> {
@@ -106,6 +107,12 @@ pub struct Named<'p> {
 
 impl Pattern {
     pub fn new(text: &str, stages: &StageNames) -> Result<Self> {
+        COMPILED.get_or_make(&(text.to_owned(), stages.clone()), || {
+            Self::compile(text, stages)
+        })
+    }
+
+    fn compile(text: &str, stages: &StageNames) -> Result<Self> {
         let segments: Vec<String> = RelPath::new(text.trim_end_matches("/**"))
             .segments()
             .map(|segment| expression(segment, stages))
@@ -122,14 +129,12 @@ impl Pattern {
             .replace("{stage}", "")
             .replace("{pipeline}", "")
             .contains(['{', '}']);
-        COMPILED
-            .get_or_make(&source, || match Regex::new(&source) {
-                Ok(regex) if !has_unknown => Ok(regex),
-                _ => Diagnostic::error(format!("`{text}` is no pattern of paths"))
-                    .hint("use `{stage}` and `{pipeline}` once each, and `*` or `**` for the rest")
-                    .fail(),
-            })
-            .map(Self)
+        match Regex::new(&source) {
+            Ok(regex) if !has_unknown => Ok(Self(Arc::new(regex))),
+            _ => Diagnostic::error(format!("`{text}` is no pattern of paths"))
+                .hint("use `{stage}` and `{pipeline}` once each, and `*` or `**` for the rest")
+                .fail(),
+        }
     }
 
     pub fn read<'p>(&self, path: &'p str) -> Option<Named<'p>> {

@@ -1,5 +1,7 @@
 //! The part of a project that a command reads, where the command is about one root.
 
+use super::Tool;
+use super::atmos::Atmos;
 use super::stages::Membership;
 use super::{Inputs, terraform};
 use crate::model::{PipelineName, RelPath, Result};
@@ -14,6 +16,14 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// Whether the project has nothing but roots. An Atmos stack or a declared pin can have any name and can
+    /// be in any pipeline, so a project that has either is always read in full.
+    pub fn is_possible(inputs: Inputs<'_>) -> bool {
+        let atmos_stacks = Atmos.reader(inputs).and_then(|reader| reader.find());
+        inputs.declared.pins.is_empty()
+            && atmos_stacks
+                .is_ok_and(|found| found.stack_paths.is_empty() && found.unseen.is_empty())
+    }
     /// The scope of the pipeline that some roots are in. None if the project has no pipelines, or if the
     /// roots are in several.
     pub fn pipeline_of(inputs: Inputs<'_>, roots: &[RelPath]) -> Result<Option<Self>> {

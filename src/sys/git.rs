@@ -131,7 +131,12 @@ impl Git {
                 arguments.first().unwrap_or(&""),
                 LOCAL_TIMEOUT.as_secs()
             );
-            return Diagnostic::error(message).hint("run that command by hand to see what it waits for, such as a hook or a signing key").fail();
+            return Diagnostic::error(message)
+                .hint(
+                    "run that command by hand to see what it waits for, such as a hook or a \
+                     signing key",
+                )
+                .fail();
         }
         Ok(output)
     }
@@ -147,8 +152,13 @@ fn require_space(output: &Output) -> Result<()> {
                 .any(|words| line.contains(words))
     };
     match errors.lines().find(is_about_space) {
-        Some(line) => Diagnostic::error("git cannot write, because the disk is full").detail(line)
-            .hint("free some disk space, or point VEND_CACHE_DIR at another disk, and run the command again").fail(),
+        Some(line) => Diagnostic::error("git cannot write, because the disk is full")
+            .detail(line)
+            .hint(
+                "free some disk space, or point VEND_CACHE_DIR at another disk, and run the \
+                 command again",
+            )
+            .fail(),
         None => Ok(()),
     }
 }

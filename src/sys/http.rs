@@ -410,7 +410,8 @@ impl<'a> Client<'a> {
 
 fn timed_out(url: &Url, timeout: Duration) -> Diagnostic {
     Diagnostic::error(format!(
-        "cannot reach {}: timed out after {timeout:?} without an answer", shown(url)
+        "cannot reach {}: timed out after {timeout:?} without an answer",
+        shown(url)
     ))
     .hint("check the network and any proxy, or raise VEND_TIMEOUT")
 }

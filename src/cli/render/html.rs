@@ -66,6 +66,7 @@ struct FindingView<'a> {
 }
 
 /// One step of the history in a list.
+#[derive(Clone)]
 struct StepView {
     is_notable: bool,
     day: Option<String>,
@@ -126,9 +127,12 @@ pub fn page(overview: &Overview) -> Result<String> {
 }
 
 fn components(overview: &Overview) -> Vec<ComponentView> {
-    let mut history: BTreeMap<&ComponentId, Vec<&HistoryEntry>> = BTreeMap::new();
+    let mut history: BTreeMap<&ComponentId, Vec<(&HistoryEntry, StepView)>> = BTreeMap::new();
     for entry in &overview.history {
-        history.entry(&entry.owner).or_default().push(entry);
+        history
+            .entry(&entry.owner)
+            .or_default()
+            .push((entry, StepView::new(entry)));
     }
     let mut components: Vec<_> = overview.components.iter().zip(&overview.journeys).collect();
     if components.len() > standing::MOST_IN_ONE_LIST {
@@ -154,12 +158,11 @@ impl ComponentView {
         overview: &Overview,
         component: &Standing,
         journey: &Journey,
-        entries: &[&HistoryEntry],
+        entries: &[(&HistoryEntry, StepView)],
     ) -> Self {
         let steps = entries
             .iter()
-            .copied()
-            .filter(|entry| match &component.pipeline {
+            .filter(|(entry, _)| match &component.pipeline {
                 Some(own) => entry.pipelines.is_empty() || entry.pipelines.contains(own),
                 None => true,
             });
@@ -172,7 +175,7 @@ impl ComponentView {
                 .map(|stage| StageView::new(component, stage))
                 .collect(),
             chart: Chart::new(journey, &overview.stages, overview.time),
-            steps: steps.map(StepView::new).collect(),
+            steps: steps.map(|(_, step)| step.clone()).collect(),
         }
     }
 }

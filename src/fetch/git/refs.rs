@@ -15,6 +15,9 @@ use crate::model::{Cause, Diagnostic, Error, Result, Version};
 
 const DEFAULT_BRANCH: &str = "refs/vend/default-branch";
 
+/// Git compares each named ref with every ref of the remote. Past this many names, one pattern for all tags is faster.
+const MAX_NAMED_TAGS: usize = 200;
+
 /// The commit that a request stands for.
 #[derive(Clone, Debug)]
 pub struct Resolved {
@@ -237,9 +240,12 @@ fn fetch_named<'n>(remote: &CachedRemote<'_>, names: &BTreeSet<&'n str>) -> Resu
         .iter()
         .map(|name| (*name, candidates(name).swap_remove(0)))
         .collect();
-    if names.iter().all(|name| {
-        is_plain(name) || (Version::new(name).number().is_some() && !is_commit_like(name))
-    }) {
+    let is_many = names.len() > MAX_NAMED_TAGS;
+    if !is_many
+        && names.iter().all(|name| {
+            is_plain(name) || (Version::new(name).number().is_some() && !is_commit_like(name))
+        })
+    {
         match remote.fetch_tips(guesses.values().map(|full| refspec(full))) {
             Ok(()) => {
                 return Ok(NamedRefs {
@@ -261,8 +267,18 @@ fn fetch_named<'n>(remote: &CachedRemote<'_>, names: &BTreeSet<&'n str>) -> Resu
         ))
     };
     let refs: BTreeMap<&str, String> = names.iter().copied().filter_map(listed).collect();
+    let refspecs: BTreeSet<String> = refs
+        .values()
+        .map(|full| {
+            refspec(if is_many && full.starts_with("refs/tags/") {
+                "refs/tags/*"
+            } else {
+                full
+            })
+        })
+        .collect();
     remote
-        .fetch_tips(refs.values().map(|full| refspec(full)))
+        .fetch_tips(refspecs)
         .map_err(|refusal| refusal.error)?;
     Ok(NamedRefs { refs, advertised })
 }

@@ -473,8 +473,12 @@ impl<'a> CachedRemote<'a> {
 }
 
 fn unsupported_hash(url: impl std::fmt::Display) -> AttemptFailure {
-    Diagnostic::error(format!("cannot fetch from {url}: the repository uses SHA-256, and vend reads only SHA-1 repositories"))
-        .hint("vendor from an archive of the release, or from a SHA-1 mirror").into()
+    Diagnostic::error(format!(
+        "cannot fetch from {url}: the repository uses SHA-256, and vend reads only SHA-1 \
+         repositories"
+    ))
+    .hint("vendor from an archive of the release, or from a SHA-1 mirror")
+    .into()
 }
 
 fn origin(url: &str) -> Option<String> {

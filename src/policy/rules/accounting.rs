@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{CheckSettings, Facts};
+use super::CheckSettings;
 use crate::history::{Completeness, Ledger, Ledgers, Records};
 use crate::manifest::lock::Lock;
 use crate::model::settings::StageSettings;
@@ -47,36 +47,27 @@ pub struct Accounting<'a> {
     components: HashMap<&'a ComponentId, &'a ComponentId>,
 }
 
-impl<'a> Facts<'a> {
-    /// None if no change is being checked.
-    pub(super) fn accounting(&self) -> Option<Accounting<'a>> {
-        let base = self.base?;
+impl<'a> Accounting<'a> {
+    /// Matches the instances of `base` with those of today's `stacks`.
+    pub fn new(base: &'a Base<'a>, stacks: &'a Stacks, pipeline: &Pipeline) -> Self {
         let mut matched = Vec::new();
         let mut gone = Vec::new();
         for old in &base.stacks.instances {
-            match self.stacks.get(&old.id) {
+            match stacks.get(&old.id) {
                 Some(new) => matched.push(Matched { old, new }),
                 None => gone.push(old),
             }
         }
         // What cannot be read today, or is ignored now, is reported as that.
-        let ignored: HashSet<&InstanceId> = self
-            .stacks
-            .ignored
-            .iter()
-            .map(|instance| &instance.id)
-            .collect();
-        gone.retain(|old| {
-            !ignored.contains(&old.id) && !self.stacks.unreadable_at(old.stack_path())
-        });
-        let came: Vec<&Instance> = self
-            .stacks
+        let ignored: HashSet<&InstanceId> =
+            stacks.ignored.iter().map(|instance| &instance.id).collect();
+        gone.retain(|old| !ignored.contains(&old.id) && !stacks.unreadable_at(old.stack_path()));
+        let came: Vec<&Instance> = stacks
             .instances
             .iter()
             .filter(|new| base.stacks.get(&new.id).is_none())
             .collect();
-        let is_new =
-            |stage: &Stage| self.pipeline.contains(stage) && !base.pipeline.contains(stage);
+        let is_new = |stage: &Stage| pipeline.contains(stage) && !base.pipeline.contains(stage);
         let pairs = identity::pair(
             &likenesses(&gone),
             &likenesses(&came),
@@ -98,9 +89,9 @@ impl<'a> Facts<'a> {
             renamed_stages: HashMap::new(),
             components: HashMap::new(),
         };
-        accounting.follow_stages(self);
-        accounting.follow_components(self.stacks);
-        Some(accounting)
+        accounting.follow_stages(stacks, pipeline);
+        accounting.follow_components(stacks);
+        accounting
     }
 }
 
@@ -136,14 +127,10 @@ fn likenesses<'a>(instances: &[&'a Instance]) -> Vec<Likeness<'a>> {
 
 impl<'a> Accounting<'a> {
     /// A stage can be renamed only if it leaves the settings, and its new name is in their order.
-    fn follow_stages(&mut self, facts: &Facts<'a>) {
+    fn follow_stages(&mut self, stacks: &Stacks, pipeline: &Pipeline) {
         let mut left: BTreeMap<&Stage, Vec<Departure<Option<&Stage>>>> = BTreeMap::new();
         for Matched { old, new } in &self.matched {
-            if let Some(stage) = old
-                .stage
-                .as_ref()
-                .filter(|stage| !facts.pipeline.contains(stage))
-            {
+            if let Some(stage) = old.stage.as_ref().filter(|stage| !pipeline.contains(stage)) {
                 left.entry(stage).or_default().push(Departure {
                     to: new.stage.as_ref(),
                     keeps_version: true,
@@ -151,13 +138,13 @@ impl<'a> Accounting<'a> {
             }
         }
         for (old, departures) in left {
-            let has_stayers = facts.stacks.stages().any(|stage| stage == old);
+            let has_stayers = stacks.stages().any(|stage| stage == old);
             let new = successor(&departures, has_stayers, |to| {
                 self.base.stacks.stages().any(|stage| Some(stage) == to)
             })
             .flatten();
             self.renamed_stages.extend(
-                new.filter(|new| facts.pipeline.contains(new))
+                new.filter(|new| pipeline.contains(new))
                     .map(|new| (old, new)),
             );
         }

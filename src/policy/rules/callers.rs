@@ -23,7 +23,7 @@ use crate::stacks::{Inputs, Instance};
 use crate::syntax::hcl;
 
 pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(accounting) = facts.accounting() else {
+    let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
     let base = accounting.base;
@@ -45,7 +45,7 @@ pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         }
     }
     let (before, after) = callers(facts, base, moves.values().flatten());
-    let mut findings = stale_defaults(facts, &accounting);
+    let mut findings = stale_defaults(facts, accounting);
     for ((component, from, to, ..), matched) in moves {
         let Some(ledger) = facts
             .ledgers
@@ -78,7 +78,7 @@ pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 new: new_surface,
                 supplied: facts.supplied_inputs,
             };
-            findings.extend(of_dropped_inputs(facts, &accounting, &check, &matched));
+            findings.extend(of_dropped_inputs(facts, accounting, &check, &matched));
         }
         for Matched { old, new } in matched {
             let check = InputCheck {

@@ -141,7 +141,7 @@ pub fn unconfirmed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 
 /// Records may only be added, or removed together with the moves that they describe.
 pub fn rewritten(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(accounting) = facts.accounting() else {
+    let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
     let base = accounting.base;

@@ -14,7 +14,7 @@ use crate::stacks::{Instance, Stacks};
 const PUT_BACK: &str = "put it back, or add an exception for `left-lockstep` to vend.yaml";
 
 pub fn removed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(accounting) = facts.accounting() else {
+    let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
     let mut findings = Vec::new();
@@ -71,18 +71,18 @@ fn renamed_pin_file(facts: &Facts<'_>, base: &Base<'_>, old: &Instance) -> Optio
 }
 
 pub fn departures(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(accounting) = facts.accounting() else {
+    let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
     let mut findings = Vec::new();
     let mut arrivals = accounting.added.clone();
     for matched in &accounting.matched {
         let Matched { old, new } = *matched;
-        if let Some(how) = departure(facts, &accounting, *matched)
+        if let Some(how) = departure(facts, accounting, *matched)
             && !old
                 .component
                 .as_ref()
-                .is_some_and(|component| reverts_adoption(facts, &accounting, component))
+                .is_some_and(|component| reverts_adoption(facts, accounting, component))
         {
             findings.push(
                 Finding::new(
@@ -91,7 +91,7 @@ pub fn departures(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 )
                 .on(new),
             );
-        } else if new.version.is_none() && !stays_as_it_was(&accounting, *matched) {
+        } else if new.version.is_none() && !stays_as_it_was(accounting, *matched) {
             arrivals.push(new);
         }
     }

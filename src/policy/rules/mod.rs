@@ -25,6 +25,7 @@ mod tests;
 mod unguarded;
 mod versions;
 
+use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
@@ -44,7 +45,7 @@ use crate::model::{
 use crate::stacks::terraform::Call;
 use crate::stacks::{Inputs, Instance, ObstacleKind, Stacks};
 
-pub use self::accounting::Base;
+pub use self::accounting::{Accounting, Base};
 pub use self::coverage::Coverage;
 use self::exceptions::{CheckException, ExceptionIndex};
 pub use self::groups::FindingGroup;
@@ -73,6 +74,8 @@ pub struct Facts<'a> {
     pub now: Timestamp,
     /// The project before the change that is being checked, if one is.
     pub base: Option<&'a Base<'a>>,
+    /// What the change has made of each instance of the base.
+    pub accounting: Option<Accounting<'a>>,
 }
 
 impl<'a> Facts<'a> {
@@ -225,7 +228,8 @@ pub fn lacks_history(question: &str) -> Diagnostic {
 
 /// Runs every rule, and gives each finding the severity that the settings ask for.
 pub fn check(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let mut findings = Error::collect(table::CHECKS.iter().map(|check| check(facts)))?.concat();
+    let by_rule: Vec<_> = table::CHECKS.par_iter().map(|check| check(facts)).collect();
+    let mut findings = Error::collect(by_rule)?.concat();
     // A change does not get to silence the finding about its own settings.
     let settings = |finding: &Finding| match facts.base {
         Some(base) if finding.rule == Rule::LoosenedSettings => &base.settings,

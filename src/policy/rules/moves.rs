@@ -1,5 +1,6 @@
 //! Puts each move that a change makes to the rule book, however the move was made.
 
+use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::policy::{Blocked, InstanceHistory, Lockstep, Order, sources};
 use crate::stacks::Instance;
 
 pub fn lockstep<'f>(facts: &Facts<'f>) -> Result<Vec<Finding>> {
-    let Some(accounting) = facts.accounting() else {
+    let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
     let base = accounting.base;
@@ -31,14 +32,24 @@ pub fn lockstep<'f>(facts: &Facts<'f>) -> Result<Vec<Finding>> {
         ever: &base.past_records,
     };
     let mut ledgers = accounting.ledgers(facts.ledgers);
-    let mut findings = Vec::new();
-    for (component, ledger) in facts.ledgers {
+    let both: Vec<(Ledger, &Ledger)> = facts
+        .ledgers
+        .iter()
+        .map(|(component, ledger)| {
+            (
+                ledgers
+                    .remove(component)
+                    .unwrap_or_else(|| Ledger::empty(component)),
+                ledger,
+            )
+        })
+        .collect();
+    let by_component = both.into_par_iter().flat_map_iter(|(earlier, ledger)| {
+        let mut findings = Vec::new();
         let earlier = Ledger {
             rejections: ledger.rejections.clone(),
             provenance: ledger.provenance.clone(),
-            ..ledgers
-                .remove(component)
-                .unwrap_or_else(|| Ledger::empty(component))
+            ..earlier
         };
         let others: Vec<Version> = earlier
             .versions()
@@ -56,8 +67,9 @@ pub fn lockstep<'f>(facts: &Facts<'f>) -> Result<Vec<Finding>> {
             };
             findings.extend(change.findings(facts, &records, is_partial));
         }
-    }
-    Ok(findings)
+        findings
+    });
+    Ok(by_component.collect())
 }
 
 /// The order in which the rules that one move breaks are reported.

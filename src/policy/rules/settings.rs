@@ -12,13 +12,13 @@ use crate::model::text::{count, list};
 use crate::model::{Diagnostic, RelPath, Result};
 
 pub fn loosened(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(accounting) = facts.accounting() else {
+    let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
     let loosened = [
-        of_stages(facts, &accounting),
+        of_stages(facts, accounting),
         of_rules(&accounting.base.settings, facts.settings),
-        of_ignore(facts, &accounting),
+        of_ignore(facts, accounting),
         accounting.base.undeclared.clone(),
     ]
     .concat();

@@ -17,7 +17,7 @@ pub fn standing(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         .or(facts.settings.max_days_behind)
         .is_some();
     let at_base = has_limits
-        .then(|| facts.accounting())
+        .then_some(facts.accounting.as_ref())
         .flatten()
         .map(|accounting| accounting.ledgers(facts.ledgers));
     let at_base: BTreeMap<_, _> = at_base

@@ -224,7 +224,7 @@ pub fn undeclared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 }
 
 pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(accounting) = facts.accounting() else {
+    let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
     let base = accounting.base;
@@ -248,7 +248,7 @@ pub fn changed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         name: "this change",
     };
     let mut findings = Vec::new();
-    for Matched { old, new } in accounting.matched {
+    for &Matched { old, new } in &accounting.matched {
         // A folder that is not committed cannot show the backend that it declares.
         let is_committed = old.dir().is_none_or(|dir| {
             base.files.is_dir(dir) && new.dir().is_none_or(|dir| facts.inputs.files.is_dir(dir))

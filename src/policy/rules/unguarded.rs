@@ -13,7 +13,7 @@ use crate::stacks::Instance;
 use crate::stacks::names::Identity;
 
 pub fn stacks(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(accounting) = facts.accounting() else {
+    let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
     let known_stacks: HashSet<&str> = accounting
@@ -43,7 +43,7 @@ pub fn stacks(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         .iter()
         .filter(|matched| !accounting.is_same_component(**matched))
     {
-        if let Some((later, problem)) = left_alone(facts, &accounting, *matched)
+        if let Some((later, problem)) = left_alone(facts, accounting, *matched)
             && seen.insert(&later.id)
         {
             findings.push(Finding::new(Rule::UnguardedStack, problem).on(later));

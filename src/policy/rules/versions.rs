@@ -64,7 +64,7 @@ fn in_folders(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 
 /// What `promote` and `rollback` say about the folders that a move goes to and leaves behind.
 pub fn destinations(facts: &Facts<'_>) -> Result<Vec<Finding>> {
-    let Some(accounting) = facts.accounting() else {
+    let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
     let mut moves: BTreeMap<_, Vec<Matched<'_>>> = BTreeMap::new();
@@ -138,8 +138,8 @@ pub fn destinations(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         }
         report(Rule::RiskyMove, warnings);
     }
-    findings.extend(remote_tags::taken(facts, &accounting));
-    findings.extend(remote_tags::switched(facts, &accounting));
+    findings.extend(remote_tags::taken(facts, accounting));
+    findings.extend(remote_tags::switched(facts, accounting));
     Ok(findings)
 }
 

@@ -7,6 +7,7 @@ use crate::syntax::hcl::evaluate::{NoNames, evaluate_block};
 use crate::syntax::yaml::{Extent, ListStrategy, MAX_NESTING, Node, Value, merge};
 
 const MAX_DEPTH: usize = 16;
+const MAX_REPEATS: usize = 1000;
 
 /// Replaces the includes of local files. The others keep their tag, and so count as unknown.
 pub fn resolve(
@@ -62,7 +63,13 @@ impl Includes<'_, '_> {
                 .hint("correct the path: `./` is beside this file, others start at the project")
                 .fail();
         };
-        if depth > MAX_DEPTH || self.reads.iter().filter(|read| **read == path).count() > 1000 {
+        if self.reads.iter().filter(|read| **read == path).count() >= MAX_REPEATS {
+            return node
+                .error(format!("{path} is included more than {MAX_REPEATS} times"))
+                .hint("include the file once, and repeat its value with a YAML anchor")
+                .fail();
+        }
+        if depth >= MAX_DEPTH {
             return node
                 .error(format!("includes nest more than {MAX_DEPTH} deep"))
                 .hint("check whether a file includes itself")

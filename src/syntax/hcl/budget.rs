@@ -40,10 +40,15 @@ impl Budget {
             return Ok(());
         }
         let limit = BUDGET_BYTES >> 20;
-        Diagnostic::error(format!("evaluating the expressions here takes more than the limit of {limit} MiB"))
-            .at(place)
-            .hint("look for locals that repeat each other's values, and write the sources and versions more directly")
-            .fail()
+        Diagnostic::error(format!(
+            "evaluating the expressions here takes more than the limit of {limit} MiB"
+        ))
+        .at(place)
+        .hint(
+            "look for locals that repeat each other's values, and write the sources and versions \
+             more directly",
+        )
+        .fail()
     }
 }
 

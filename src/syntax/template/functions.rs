@@ -235,12 +235,8 @@ fn whole(value: &Value) -> Option<i64> {
     digits(value).filter(|_| kind(value) == "int")
 }
 
-/// A whole number from 0 to a million, which is as many bytes as one function may return.
 fn count(value: &Value) -> Option<usize> {
-    whole(value)
-        .filter(|count| *count <= 1_000_000)?
-        .try_into()
-        .ok()
+    u32::try_from(whole(value)?).ok()?.try_into().ok()
 }
 
 /// Text, a whole number or a flag, which all print alike here and in Go.

@@ -138,8 +138,8 @@ pub fn until(end: usize) -> Result<Vec<i64>, FuncError> {
 }
 
 pub fn indent(width: usize, text: &str) -> Result<String, FuncError> {
-    let padding = " ".repeat(width);
-    limit(text.lines().count() * width, || {
+    limit(text.split('\n').count() * width, || {
+        let padding = " ".repeat(width);
         format!("{padding}{}", text.replace('\n', &format!("\n{padding}")))
     })
 }

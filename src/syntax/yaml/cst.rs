@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, StructureStyle, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StructureStyle, Tag};
 
 use super::node::MAX_NESTING;
 use crate::model::files::has_conflict_markers;
@@ -111,9 +111,17 @@ impl<'a> Events<'a, '_> {
             .into()
     }
 
+    fn too_deep(&self, line: usize) -> Error {
+        self.invalid(line, &format!("values nest more than {MAX_NESTING} deep"))
+    }
+
     fn take(&mut self) -> Result<Spanned<'a>> {
         match (self.next)() {
             Some(Ok(event)) => Ok(event),
+            // The parser looks ahead through brackets, so it may meet its own, higher limit first.
+            Some(Err(error)) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
+                Err(self.too_deep(error.marker().line()))
+            }
             Some(Err(error)) => Err(self.invalid(error.marker().line(), &error.info().to_string())),
             None => Err(self.invalid(self.text.lines().count(), "the file ends too early")),
         }
@@ -122,7 +130,7 @@ impl<'a> Events<'a, '_> {
     fn value(&mut self, (event, span): Spanned<'a>, depth: usize) -> Result<Cst<'a>> {
         let line = span.start.line();
         if depth > MAX_NESTING {
-            return Err(self.invalid(line, &format!("values nest more than {MAX_NESTING} deep")));
+            return Err(self.too_deep(line));
         }
         let mut bytes = span.byte_range().unwrap_or_default();
         let name = |tag: Option<Cow<'_, Tag>>| tag.map(|tag| tag.original());

@@ -4,6 +4,7 @@ mod audit;
 mod branch;
 mod by_default;
 mod forge;
+mod one_pipeline;
 mod rule;
 
 use crate::support::Dir;

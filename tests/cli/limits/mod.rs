@@ -1,19 +1,24 @@
-//! Past each limit in docs/promises.md the refusal comes within a cap on processor time and memory.
+//! Input far past a limit in docs/promises.md is refused within a cap on processor time and memory.
+
+mod boundaries;
 
 use crate::fixtures::{ATMOS, gzip, manifest};
 use crate::support::{Dir, Reply, Run, Server};
 
-/// The caps are far above what a refusal needs, and far below what the input would need if it were
-/// let through.
 #[track_caller]
 fn capped(project: &Dir, line: &str) -> Run {
+    within_caps(project, line).exits(1).says("hint: ")
+}
+
+/// Runs `vend` with caps that are far above what a refusal needs, and far below what a runaway input would take.
+fn within_caps(project: &Dir, line: &str) -> Run {
     let script = format!("ulimit -t 60; ulimit -d 2000000; exec \"$0\" {line}");
     let output = project
         .command("sh")
         .args(["-c", &script, env!("CARGO_BIN_EXE_vend")])
         .output()
         .unwrap();
-    Run::new(line, &output).exits(1).says("hint: ")
+    Run::new(line, &output)
 }
 
 #[track_caller]
