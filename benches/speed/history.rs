@@ -196,13 +196,6 @@ pub fn real_repositories() {
             clone.display(),
             project.git("rev-list --count --first-parent HEAD")
         );
-        against_git_log(
-            &project,
-            &[
-                "status",
-                "promote --all --to prod --dry-run",
-                "check --base HEAD~1",
-            ],
-        );
+        against_git_log(&project, &["status"]);
     }
 }

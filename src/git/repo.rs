@@ -691,7 +691,11 @@ impl Repo {
         } else {
             self.run(&["ls-files", "-z", "--", ":/"])?
         };
-        let tracked: HashSet<&str> = listed.split_terminator('\0').collect();
+        let folders = |file| str::match_indices(file, '/').map(move |(end, _)| &file[..end]);
+        let tracked: HashSet<&str> = listed
+            .split_terminator('\0')
+            .flat_map(|file| folders(file).chain([file]))
+            .collect();
         for [file, line, pattern, path] in fields.as_chunks().0 {
             // Git also names the lines that take a path in again.
             if pattern.starts_with('!') || tracked.contains(RelPath::new(path).as_str()) {

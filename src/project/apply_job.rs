@@ -7,14 +7,17 @@
 //! - `ready` needs the roots of the same pipeline, and their receipts. It needs git's history only where
 //!   the receipts leave something open, which [`Snapshot::depends_on_history`] decides.
 //!
-//! Each shortcut is taken only where it gives the answer of a full read.
+//! Each shortcut is taken only where it gives the answer of a full read. The one difference is that a root
+//! which cannot be read stops a full read, and stops a shortcut only if the root is in the same pipeline.
 
 use super::{ApplySelection, Project, Selector, Snapshot};
 use crate::git::receipt_branch::ReceiptBranch;
 use crate::history::receipt::Receipt;
 use crate::history::{Record, Records};
+use crate::interface::is_terraform_file;
 use crate::manifest::lock::Conflicts;
 use crate::model::backend::State;
+use crate::model::files::DirEntry;
 use crate::model::settings::SETTINGS_FILE;
 use crate::model::{RelPath, Result, Version};
 use crate::policy::admission::Violation;
@@ -136,9 +139,12 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Whether a stack's receipts can matter here. That holds for the stacks in scope, and for a stack whose
-    /// folder is gone, since that may be a former name of a stack in scope.
+    /// code is gone, since that may be a former name of a stack in scope.
     pub(super) fn may_have_had(&self, stack: &str) -> bool {
         let root = root_of(stack);
+        let is_code = |entry: &DirEntry| {
+            is_terraform_file(&RelPath::new(&entry.name)) || entry.name.starts_with("terragrunt.")
+        };
         let has_instances = self
             .stacks
             .instances
@@ -147,7 +153,12 @@ impl<'a> Snapshot<'a> {
         self.scope.is_none()
             || has_instances
             || self.stacks.roots.contains(&root)
-            || !self.files.is_dir(&root)
+            || !self
+                .files
+                .list(&root)
+                .unwrap_or_default()
+                .iter()
+                .any(is_code)
     }
 
     /// Whether git's history or the records could change the verdict on a selection.

@@ -56,7 +56,7 @@ impl Scope {
         let membership = Membership::new(inputs)?;
         let is_another = |dir: &RelPath| {
             membership
-                .pipeline_by_layout(dir)
+                .pipeline_of_all_below(dir)
                 .is_some_and(|own| own != *pipeline)
         };
         let mut survey = inputs.files.survey(&RelPath::root(), &|dir| {

@@ -85,8 +85,14 @@ impl<'a> Membership<'a> {
         })
     }
 
-    /// The pipeline that `layout` names for a path and for everything below that path.
-    pub fn pipeline_by_layout(&self, path: &RelPath) -> Option<PipelineName> {
+    /// The pipeline that everything below a folder is certain to be in. Only the first pattern of `layout` can
+    /// tell, since a later pattern gives way to an earlier pattern that matches a subfolder.
+    pub fn pipeline_of_all_below(&self, dir: &RelPath) -> Option<PipelineName> {
+        let layout = &self.today.as_ref().unwrap_or(&self.own).layout;
+        layout.first()?.read(dir.as_str())?.pipeline
+    }
+
+    fn pipeline_by_layout(&self, path: &RelPath) -> Option<PipelineName> {
         let layout = &self.today.as_ref().unwrap_or(&self.own).layout;
         layout
             .iter()

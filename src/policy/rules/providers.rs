@@ -30,6 +30,7 @@ pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         };
         let findings = match root.check(facts.inputs) {
             Ok(findings) => findings,
+            Err(_) if facts.stacks.unreadable_at(dir) => Vec::new(),
             Err(error) => error
                 .into_iter()
                 .map(|problem| Finding::new(Rule::Unreadable, problem))

@@ -41,7 +41,7 @@ impl Budget {
         }
         let limit = BUDGET_BYTES >> 20;
         Diagnostic::error(format!(
-            "evaluating the expressions here takes more than the limit of {limit} MiB"
+            "evaluating the expressions here takes more than the limit of {limit} MiB, or goes more than {MAX_DEPTH} expressions deep"
         ))
         .at(place)
         .hint(
@@ -60,7 +60,12 @@ pub(super) fn step<T>(budget: Option<&Budget>, work: impl FnOnce() -> T) -> Opti
         LEFT.set(budget.map_or(BUDGET_BYTES, |budget| budget.0.get()));
     }
     DEPTH.set(depth + 1);
-    let outcome = (depth < MAX_DEPTH && spend(STEP_BYTES)).then(work);
+    let cost = if depth < MAX_DEPTH {
+        STEP_BYTES
+    } else {
+        BUDGET_BYTES
+    };
+    let outcome = spend(cost).then(work);
     DEPTH.set(depth);
     if let Some(budget) = budget.filter(|_| depth == 0) {
         budget.0.set(LEFT.get());

@@ -143,3 +143,49 @@ fn the_verdict_is_that_of_a_full_read() {
         "{shortcuts} shortcuts, {refusals} refusals"
     );
 }
+
+#[test]
+fn a_root_that_moved_into_a_subfolder_keeps_its_receipts() {
+    let project = two_teams();
+    project
+        .apply("--stack teams/a-dev")
+        .apply("--stack teams/a-staging");
+    for version in [1, 2] {
+        pin(&project, "teams/a-dev", "vpc", version);
+        project.commit("Promote").apply("--stack teams/a-dev");
+    }
+    let text = project.read("teams/a-staging/main.tf");
+    project
+        .remove("teams/a-staging/main.tf")
+        .write("teams/a-staging/eu/main.tf", &text)
+        .commit("Move");
+    project
+        .replace("teams/a-staging/eu/main.tf", "v1.0.0", "v1.2.0")
+        .commit("Skip");
+    project
+        .vend("ready --stack teams/a-staging/eu")
+        .exits(3)
+        .says("v1.1.0");
+}
+
+#[test]
+fn a_pipeline_may_have_a_root_below_the_folder_of_another_pipeline() {
+    let project = Dir::project();
+    project.write("vend.yaml", "layout: ['teams/*/apps/{pipeline}/{stage}', 'teams/{pipeline}/{stage}']\nstages: [dev, prod]\n");
+    let roots = ["teams/x/apps/pay/dev", "teams/pay/prod"];
+    for root in roots {
+        pin(&project, root, "vpc", 0);
+    }
+    project
+        .commit("Start")
+        .apply("--stage dev")
+        .apply("--stage prod");
+    for root in roots {
+        pin(&project, root, "vpc", 1);
+    }
+    project
+        .commit("Promote")
+        .vend("ready --stack teams/pay/prod")
+        .exits(3)
+        .says(roots[0]);
+}

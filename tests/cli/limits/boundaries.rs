@@ -213,6 +213,16 @@ fn locals_that_double_each_other() {
 }
 
 #[test]
+fn a_chain_of_locals() {
+    between(140, 151, "150 expressions deep", |levels| {
+        let locals = lines(levels, |n| format!("  a{n} = local.a{}", n - 1));
+        let unit = format!("locals {{\n  a0 = \"v1.0.0\"\n{locals}}}\n")
+            + &PINNED.replace("v1.0.0", &format!("${{local.a{levels}}}"));
+        within_caps(Dir::project().write("dev/terragrunt.hcl", unit), "check")
+    });
+}
+
+#[test]
 fn files_that_a_terragrunt_unit_reads() {
     between(499, 501, "limit of 500 files", |files| {
         let project = Dir::project();
