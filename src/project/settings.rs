@@ -108,7 +108,7 @@ impl Settings {
             return Ok(Self::default());
         }
         let settings: Self = typed::parse(&path, &text).map_err(|error| {
-            error.map(|problem| problem.hint("docs/settings.md lists every setting"))
+            error.map(|problem| problem.hint("docs/reference/settings.md lists every setting"))
         })?;
         let markdown = settings.history.markdown.dir().unwrap_or_default();
         if markdown.is_outside() || markdown.segments().any(|name| name == ".git") {

@@ -352,7 +352,7 @@ fn every_rule_is_in_the_manual() {
         .map(row)
         .collect();
     crate::manual::is_current(
-        "docs/rules.md",
+        "docs/reference/rules.md",
         &format!(
             "# Rules\n\nWhat [`vend check`](ci.md) looks for, generated from the code. Rules \
              about the `change` need `--base`. A [baseline](ci.md#starting-with-a-baseline) holds \

@@ -76,7 +76,7 @@ fn help_leads_with_the_main_commands_and_shows_the_flags_of_atmos() {
         .filter_map(|line| line.split_whitespace().next())
         .collect();
     assert_eq!(names, ["pull", "promote", "rollback", "status", "history"]);
-    let reference = include_str!("../../docs/commands.md");
+    let reference = include_str!("../../docs/reference/commands.md");
     for flag in ["--component", "--everything"] {
         assert!(reference.contains(flag), "{flag}");
     }

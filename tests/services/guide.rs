@@ -1,4 +1,4 @@
-//! `docs/start-atmos.md`, with real Terraform and an S3 server.
+//! `docs/guides/atmos.md`, with real Terraform and an S3 server.
 
 use serde_json::{Value, json};
 
@@ -120,7 +120,7 @@ fn adopting_changes_no_plan_and_promoting_changes_only_devs() {
         "vpc/dev/terraform.tfstate vpc/prod/terraform.tfstate vpc/staging/terraform.tfstate"
     );
 
-    let sections: Vec<&str> = include_str!("../../docs/start-atmos.md")
+    let sections: Vec<&str> = include_str!("../../docs/guides/atmos.md")
         .split("\n## ")
         .collect();
     follow(&project, sections[1]);

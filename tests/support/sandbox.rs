@@ -303,16 +303,16 @@ impl Run {
             .unwrap_or_else(|error| panic!("{error}:\n{}{}", self.stdout, self.stderr));
         assert_eq!(document["schema"], 1);
         let manual = concat!(
-            include_str!("../../docs/json.md"),
-            include_str!("../../docs/json-documents.md"),
-            include_str!("../../docs/history.md")
+            include_str!("../../docs/reference/json.md"),
+            include_str!("../../docs/reference/json-documents.md"),
+            include_str!("../../docs/reference/files.md")
         );
         let mut keys = BTreeSet::new();
         keys_of(&document, &mut keys);
         keys.retain(|key| !manual.contains(&format!("`{key}`")));
         assert!(
             keys.is_empty(),
-            "docs/json.md lacks {keys:?} of `{}`",
+            "docs/reference/json.md lacks {keys:?} of `{}`",
             self.line
         );
         document

@@ -189,7 +189,7 @@ fn next_step(outcome: &Outcome, dry_run: bool) -> (String, &'static str) {
     {
         return (
             Suggestion::Ready(stack).to_string(),
-            "before each stack's apply; docs/own-code.md has the job",
+            "before each stack's apply; docs/guides/own-code.md has the job",
         );
     }
     let Coverage { managed, total, .. } = outcome.coverage;

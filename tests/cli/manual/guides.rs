@@ -9,7 +9,7 @@ use crate::support::stand_in::StandIn;
 use crate::support::trains::Team;
 
 const STAGES: [&str; 3] = ["dev", "staging", "prod"];
-const HOW_TO: &str = include_str!("../../../docs/how-to.md");
+const HOW_TO: &str = include_str!("../../../docs/guides/how-to.md");
 
 /// A repository with `vpc` at each tag, which stands in for an address.
 fn publish(project: &Dir, name: &str, address: &str, tags: &[&str]) {
@@ -97,7 +97,7 @@ fn pins(project: &Dir) -> [String; 3] {
 #[test]
 fn the_readme() {
     let readme = include_str!("../../../README.md");
-    let (for_atmos, for_terraform) = readme.split_once("**With plain Terraform**").unwrap();
+    let (for_atmos, for_terraform) = readme.split_once("### Remote pins").unwrap();
     let project = atmos();
     follow(&project, for_atmos);
     assert_eq!(pins(&project), ["1.1.0", "1.0.0", "1.0.0"]);
@@ -108,7 +108,7 @@ fn the_readme() {
 
 #[test]
 fn getting_started_with_atmos() {
-    let guide = include_str!("../../../docs/start-atmos.md");
+    let guide = include_str!("../../../docs/guides/atmos.md");
     let (adopting, from_scratch) = guide.split_once("## A new component").unwrap();
     follow(&atmos(), adopting);
     follow(&with_modules(), from_scratch);
@@ -117,7 +117,7 @@ fn getting_started_with_atmos() {
 #[test]
 fn getting_started_with_terraform() {
     let project = example("plain");
-    follow(&project, include_str!("../../../docs/start-terraform.md"));
+    follow(&project, include_str!("../../../docs/guides/terraform.md"));
     assert_eq!(
         pins(&project),
         ["1.1.0 v1.1.0", "1.0.0 v1.1.0", "1.0.0 v1.0.0"]
@@ -127,7 +127,7 @@ fn getting_started_with_terraform() {
 #[test]
 fn getting_started_with_terragrunt() {
     let project = example("terragrunt");
-    follow(&project, include_str!("../../../docs/start-terragrunt.md"));
+    follow(&project, include_str!("../../../docs/guides/terragrunt.md"));
     assert_eq!(pins(&project), ["v1.1.0", "v1.0.0", "v1.0.0"]);
 }
 
@@ -135,7 +135,7 @@ fn getting_started_with_terragrunt() {
 fn the_timeline_of_lockstep() {
     let project = adopted();
     project.vend("pull vpc@1.1.0 vpc@1.2.0 vpc@1.3.0").ok();
-    let week = section(include_str!("../../../docs/lockstep.md"), "A week");
+    let week = section(include_str!("../../../docs/concepts/lockstep.md"), "A week");
     let rows: Vec<&str> = week
         .lines()
         .filter(|row| row.contains("| `vend "))
@@ -157,7 +157,7 @@ fn the_timeline_of_lockstep() {
 #[test]
 fn day_to_day() {
     let project = adopted();
-    for section in include_str!("../../../docs/day-to-day.md")
+    for section in include_str!("../../../docs/guides/day-to-day.md")
         .split("\n## ")
         .skip(1)
     {
@@ -177,7 +177,7 @@ fn how_to_record_applies() {
     let origin = project.beside("origin");
     origin.git("init -q --bare");
     project.git(&format!("remote add origin {}", origin.path.display()));
-    follow(&project, section(HOW_TO, "Record applies"));
+    follow(&project, include_str!("../../../docs/guides/record-applies.md"));
     assert!(
         origin
             .git("show vend-applied:receipts/dev-ue1.jsonl")

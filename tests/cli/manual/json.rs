@@ -199,5 +199,5 @@ fn every_document_has_its_types_and_a_sample_in_the_manual() {
         unknown.is_empty(),
         "add their types to UNSEEN: {unknown:#?}"
     );
-    is_current("docs/json-documents.md", &page);
+    is_current("docs/reference/json-documents.md", &page);
 }

@@ -50,7 +50,7 @@ fn describe(project: &Dir, command: &str, page: &mut String) {
 fn the_command_reference_is_current_and_each_help_has_an_example() {
     let mut page = "# Commands\n\nGenerated from `vend --help`.\n".to_owned();
     describe(&Dir::project(), "", &mut page);
-    is_current("docs/commands.md", &page);
+    is_current("docs/reference/commands.md", &page);
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn the_schema_is_current() {
 #[test]
 fn the_man_page_and_completions_know_every_command() {
     let project = Dir::project();
-    let commands = include_str!("../../../docs/commands.md")
+    let commands = include_str!("../../../docs/reference/commands.md")
         .lines()
         .filter_map(|line| line.strip_prefix("## `vend "));
     let commands: Vec<&str> = commands.map(|line| line.trim_end_matches('`')).collect();
@@ -86,12 +86,8 @@ fn the_man_page_and_completions_know_every_command() {
 fn every_link_leads_to_a_page_and_a_heading() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
-    let pages = root
-        .join("docs")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .chain([root.join("README.md")]);
+    let folders = ["", "docs", "docs/guides", "docs/concepts", "docs/reference"];
+let pages = folders.iter().flat_map(|folder| root.join(folder).read_dir().unwrap()).map(|entry| entry.unwrap().path());
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
             let target = if found[1].is_empty() {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::is_current;
 use crate::support::Dir;
 
-const PAGE: &str = include_str!("../../../docs/settings.md");
+const PAGE: &str = include_str!("../../../docs/reference/settings.md");
 
 /// What a node stands for, with its references followed and its short forms left out.
 fn resolved<'a>(schema: &'a Value, node: &'a Value) -> &'a Value {
@@ -82,7 +82,7 @@ fn every_setting_is_in_the_manual() {
         "{written}## Keys\n\nGenerated from the code.\n\n| Key | Type | Meaning |\n|---|---|---|\n"
     );
     write_rows(&schema, &schema, "", &mut page);
-    is_current("docs/settings.md", &page);
+    is_current("docs/reference/settings.md", &page);
 }
 
 #[test]

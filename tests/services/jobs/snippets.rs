@@ -6,7 +6,7 @@ use super::{VEND, downloads};
 use crate::programs::tool;
 use crate::support::{Dir, Run};
 
-const RECEIPTS: &str = include_str!("../../../docs/applied.md");
+const RECEIPTS: &str = include_str!("../../../docs/guides/record-applies.md");
 
 /// The code blocks of a page that have a whole apply job.
 fn snippets(page: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -165,7 +165,7 @@ fn follow(program: &str, (language, text): (&str, &str)) {
 fn each_snippet_orders_applies_and_fails_when_the_apply_fails_or_its_receipt_is_lost() {
     let pages = [
         RECEIPTS,
-        include_str!("../../../docs/own-code.md"),
+        include_str!("../../../docs/guides/own-code.md"),
         include_str!("../../../README.md"),
     ];
     let all: std::collections::BTreeSet<_> = pages.into_iter().flat_map(snippets).collect();
