@@ -71,7 +71,7 @@ pub fn generated() {
         }
     }
     project.replace("teams/t0-staging/main.tf", "v1.0.0", "v1.1.0");
-against_git_status(
+    against_git_status(
         project.commit("Grow"),
         "teams/t0-dev",
         "teams/t0-staging",

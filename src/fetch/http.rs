@@ -56,7 +56,7 @@ fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> R
             }
             if is_page {
                 return Diagnostic::error(format!(
-                    "{} gives a web page that points to no module",
+                    "{} answers with a web page instead of a module",
                     download.url
                 ))
                 .hint("check the address, and whether it needs a login")
@@ -152,7 +152,7 @@ fn unpack(
                 Some(format) => (format, name),
                 None => {
                     return Diagnostic::error(format!(
-                        "a server points to {}, which is no remote repository or archive",
+                        "a server points to {}, which is not a remote repository or archive",
                         download.url
                     ))
                     .hint("tell the server's owner")
@@ -168,7 +168,7 @@ fn unpack(
             "cannot unpack {}: the archive is cut short",
             download.url
         ))
-        .hint("try again, and tell its owner if it stays so")
+        .hint("try again; if the error remains, tell the archive's owner")
         .fail();
     }
     let decoded = percent_decode(stem);
@@ -253,7 +253,7 @@ fn verify(
         64 => hex::encode(sha2::Sha256::digest(bytes)),
         128 => hex::encode(sha2::Sha512::digest(bytes)),
         _ => {
-            return Diagnostic::error(format!("`{expected}` is no checksum"))
+            return Diagnostic::error(format!("`{expected}` is not a checksum"))
                 .hint("give an md5, sha1, sha256 or sha512 sum in hex")
                 .fail();
         }

@@ -166,7 +166,7 @@ fn verify(bytes: &[u8], digest: &Digest, name: &str) -> Result<()> {
         return Ok(());
     }
     Diagnostic::error(format!("{name} does not match its digest"))
-        .hint("try again; if it stays so, tell the registry's owner")
+        .hint("try again; if the error remains, tell the registry's owner")
         .fail()
 }
 
@@ -193,8 +193,8 @@ impl Registry<'_> {
             verify(&response.body, &stated, name)?;
         }
         if response.json::<ImageManifest>()?.is_empty() {
-            return Diagnostic::error(format!("{name} is no image, or has no layers"))
-                .hint("try again; if it stays so, check the image's address")
+            return Diagnostic::error(format!("{name} is not an image, or has no layers"))
+                .hint("try again; if the error remains, check the image's address")
                 .fail();
         }
         let digest = fetcher.cache.keep_blob(&response.body)?;

@@ -64,7 +64,7 @@ pub fn fetch_location(
     };
     if !allowed || request.source.pointers == MAX_POINTERS {
         return Diagnostic::error(format!(
-            "{} points to {source}, which is no remote repository or archive",
+            "{} points to {source}, which is not a remote repository or archive",
             request.source
         ))
         .hint("tell the server's owner")

@@ -156,8 +156,8 @@ impl Walk<'_> {
             } else if let Some(file) = matched.find_map(arrived) {
                 self.selection.warnings.push(
                     Diagnostic::warning(format!(
-                        "the exclusion `{written}` does not keep {file} of {source} out, since an \
-                         include reaches into the folder"
+                        "the exclusion `{written}` does not exclude {file} of {source}, because \
+                         an included path also matches that file"
                     ))
                     .hint(format!(
                         "write `{}/**` to exclude the files too",

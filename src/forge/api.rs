@@ -271,9 +271,9 @@ impl<'a> Api<'a> {
             .chars()
             .take(400)
             .collect();
-        Diagnostic::error("the forge did not take the pull request")
+        Diagnostic::error("the forge did not accept the pull request")
             .detail(said)
-            .hint("fix what it reports, and run this again; the branch is kept")
+            .hint("fix what the forge reports, and run this again; the branch is kept")
             .into()
     }
 
@@ -316,7 +316,7 @@ fn is_private(url: &Url) -> bool {
 
 /// A later run will get through, so this waits rather than fails.
 fn rate_limited() -> Error {
-    Diagnostic::error("the forge has had too many requests, and asks for a pause")
+    Diagnostic::error("the forge is limiting the rate of requests")
         .hint("nothing is wrong with the token; run this again in a few minutes")
         .caused_by(Cause::Waiting)
         .into()

@@ -214,7 +214,7 @@ fn read_all<T>(
         .collect::<Option<_>>()
         .ok_or_else(|| {
             Diagnostic::error(format!("the forge lists a {what} that cannot be read"))
-                .hint("try again; if it stays so, check `rollout.forge` and `rollout.api`")
+                .hint("try again; if the error remains, check `rollout.forge` and `rollout.api`")
                 .into()
         })
 }

@@ -49,7 +49,7 @@ pub fn run(
             &format!("{}\n{}", output.text(), output.errors()),
             20,
         ))
-        .hint("fix what it found, and run this again")
+        .hint("fix what the gate found, and run this again")
         .fail()
 }
 
@@ -201,7 +201,7 @@ impl Scratch {
     pub fn write(&self, file: &RelPath, bytes: &[u8]) -> Result<()> {
         if self.prefix.join(file.as_str()).is_outside() {
             return Diagnostic::error(
-                "this is outside the repository, so a scratch copy has no place for it",
+                "this path is outside the repository, so vend cannot make a temporary copy of it",
             )
             .at(file)
             .hint("keep the components inside the repository")

@@ -85,7 +85,7 @@ fn failed(arguments: &[&str]) -> Diagnostic {
         .find(|word| !word.starts_with('-'))
         .unwrap_or(&"");
     Diagnostic::error(format!("`git {command}` failed"))
-        .hint("put right what git reports, and run this again")
+        .hint("fix what git reports, and run this again")
 }
 
 /// Who git would credit for a commit made in the project, or else the login name.

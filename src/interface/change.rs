@@ -233,7 +233,7 @@ fn requirements(old: &Surface, new: &Surface) -> Vec<Difference> {
         Some(differs(
             DifferenceKind::RequirementRaised,
             name,
-            format!("{name} must be `{is}`, which shuts out version {major}"),
+            format!("{name} must be `{is}`, which excludes version {major}"),
         ))
     });
     raised.collect()
@@ -255,7 +255,7 @@ fn providers(old: &Surface, new: &Surface) -> Vec<Difference> {
             ProviderAliasRemoved,
             &old.aliases,
             &new.aliases,
-            "need no longer be passed",
+            "no longer has to be passed",
         ),
         (
             ProviderBlockAdded,
@@ -332,14 +332,14 @@ fn module_changed(address: &str, was: &NestedModule, is: &NestedModule) -> Diffe
     }
     let unread = |how: &str| Difference {
         is_unread: true,
-        ..changed(format!("{message}; it was not read, so {how}"))
+        ..changed(format!("{message}; that module was not read, so {how}"))
     };
     let is_same_module = identity(&was.call.source) == identity(&is.call.source);
     let pins = was.call.pin().zip(is.call.pin());
     match pins.and_then(|(from, to)| Bump::claimed(&from, &to)) {
         Some(bump) if is_same_module => Difference {
             bump,
-            ..unread("its numbers decide")
+            ..unread("its version numbers decide")
         },
         _ => unread("it may break anything"),
     }
@@ -366,7 +366,7 @@ fn resource_differences(old: &Surface, new: &Surface) -> Vec<Difference> {
         .collect();
     let lost = lost.into_iter().map(|(address, what)| {
         let how = if new.resources.contains_key(address) && is_touched(old, new, address) {
-            "whatever its `moved` blocks say"
+            "despite its `moved` blocks"
         } else if new.destroyed.iter().any(|outer| is_in(address, outer)) {
             "and Terraform destroys it, since its `removed` block lacks `destroy = false`"
         } else {

@@ -24,7 +24,7 @@ impl Drift {
     pub fn hint(&self) -> Option<String> {
         self.line_ends.then(|| {
             "some files differ only in their line ends; `vend pull --force` restores them, and \
-             `-text` in .gitattributes makes git keep them as they are"
+             `-text` in .gitattributes stops git from converting them"
                 .to_owned()
         })
     }

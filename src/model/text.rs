@@ -14,21 +14,22 @@ pub fn after(lead: &str, value: Option<impl Display>) -> String {
     value.map_or_else(String::new, |value| format!("{lead}{value}"))
 }
 
-/// `a, b, c`, cut short when there are many.
+/// Joins the distinct items as `a, b, c`. A long list becomes a few examples and a count, as in
+/// `a, b, c, d, e and 9 more`.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    const SHOWN: usize = 12;
+    const MAX_WHOLE: usize = 8;
+    const EXAMPLES: usize = 5;
     let items: indexmap::IndexSet<String> =
         items.into_iter().map(|item| item.to_string()).collect();
-    let shown = items
-        .iter()
-        .take(SHOWN)
-        .map(String::as_str)
-        .collect::<Vec<_>>()
-        .join(", ");
-    match items.len().saturating_sub(SHOWN) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
+    let items = Vec::from_iter(items);
+    if items.len() <= MAX_WHOLE {
+        return items.join(", ");
     }
+    format!(
+        "{} and {} more",
+        items[..EXAMPLES].join(", "),
+        items.len() - EXAMPLES
+    )
 }
 
 /// The choice that `wanted` is most likely a slip for.

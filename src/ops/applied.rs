@@ -78,7 +78,7 @@ fn only_push(
     if request.result == RunResult::Success && origin.is_some() {
         return receipts::record(project, &[], origin);
     }
-    Diagnostic::error("nothing says what was applied")
+    Diagnostic::error("`vend applied` needs to know what was applied")
         .hint("name a component, or add `--stack`, `--stage` or `--instance`")
         .caused_by(Cause::Usage)
         .fail()

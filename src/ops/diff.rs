@@ -35,10 +35,10 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
     for patch in patches::lost(provenance, &from, &to) {
         project.observer.notice(
             Diagnostic::note(format!(
-                "{to} lacks {}, so this shows it as undone",
+                "{to} lacks {}, so this diff shows that change as removed",
                 patches::describe(provenance, patch)
             ))
-            .hint("a promotion takes a patched version that has it"),
+            .hint("a promotion would take a patched version, which has the change"),
         );
     }
     let mut old = VersionCode::of(&snapshot, &component, &from)?;
@@ -96,7 +96,9 @@ fn version_named(snapshot: &Snapshot<'_>, component: &ComponentId, text: &str) -
     match Vec::from_iter(pins).as_slice() {
         [only] => Ok((*only).clone()),
         [] => problem.fail(),
-        several => problem.detail(format!("it has: {}", list(several))).fail(),
+        several => problem
+            .detail(format!("the stage runs: {}", list(several)))
+            .fail(),
     }
 }
 

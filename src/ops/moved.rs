@@ -21,9 +21,12 @@ pub fn run(dir: &Path, plan: &Path, observer: &dyn Observer) -> Result<Pairing> 
     let pairing = moved::pair(&parsed);
     for open in &pairing.ambiguous {
         observer.notice(
-            Diagnostic::error(format!("it is ambiguous where {} goes", open.from))
-                .detail(format!("it could be: {}", list(&open.candidates)))
-                .hint("write its `moved` block by hand, if it moves at all"),
+            Diagnostic::error(format!(
+                "vend cannot tell which new resource {} became",
+                open.from
+            ))
+            .detail(format!("it could be: {}", list(&open.candidates)))
+            .hint("write its `moved` block by hand, if it moves at all"),
         );
     }
     for address in &pairing.deleted {

@@ -229,6 +229,6 @@ fn patches_named(
                 .values()
                 .map(|patch| format!("{}: {}", patch.made_as, patch.reason)),
         )
-        .hint("name the version that a patch was made as")
+        .hint("name the patched version that first had the patch, such as `1.2.0+p1`")
         .fail()
 }

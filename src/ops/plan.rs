@@ -148,7 +148,7 @@ fn next_moves<'s>(
     if repins.is_empty() {
         snapshot.project.observer.notice(
             Diagnostic::note("no newer version is due, so today's pins are planned").hint(format!(
-                "to plan another, name it: `{}@VERSION`",
+                "to plan another version, name it: `{}@VERSION`",
                 component.argument()
             )),
         );

@@ -176,9 +176,11 @@ pub fn all(
     }
     let is_narrowed = !selector.stacks.is_empty() || !selector.instances.is_empty();
     if is_narrowed && !is_any_selected {
-        return Diagnostic::error(format!("no instance of {stage} has that stack and name"))
-            .hint("`vend status --stacks` lists them")
-            .fail();
+        return Diagnostic::error(format!(
+            "no instance in {stage} matches both `--stack` and `--instance`"
+        ))
+        .hint("`vend status --stacks` lists them")
+        .fail();
     }
     let batch = mover.prepare(decisions)?;
     batch.commit(project)?;

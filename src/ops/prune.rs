@@ -124,7 +124,7 @@ fn require_receipts(snapshot: &Snapshot<'_>) -> Result<()> {
         .flatten();
     let fetch = receipt::fetch_command(remote.as_deref());
     Diagnostic::error(format!(
-        "there are no receipts here, so what {} still runs cannot be told",
+        "this clone has no receipts, so vend cannot tell which versions {} still runs",
         stage.name
     ))
     .hint(format!("run `{fetch}`, or record them with `vend applied`"))

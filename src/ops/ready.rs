@@ -148,7 +148,7 @@ fn require_no_later_apply(
             }
             if remote.is_none_or(|remote| remote.fetch_commit(applied).is_err()) {
                 return Diagnostic::error(format!(
-                    "{stack} last applied commit {commit:.7}, which may be newer than this one \
+                    "{stack} last applied commit {commit:.7}, which may be newer than this commit \
                      and cannot be fetched"
                 ))
                 .hint("apply a newer commit, or pass `--hotfix --reason TEXT`")
@@ -160,7 +160,7 @@ fn require_no_later_apply(
                 "{stack} has applied commit {commit:.7}, so commit {:.7} would roll it back",
                 head.to_string()
             ))
-            .hint("drop this job; to go back on purpose, merge a revert")
+            .hint("do not run this job; to go back on purpose, merge a revert")
             .fail();
         }
     }
@@ -253,8 +253,8 @@ fn require_an_order(
             id.stack, pinned.id.stack
         ))
         .hint(format!(
-            "only the first stage may run the working folder; `{}` shows the way back onto a \
-             version",
+            "only the first stage may run the working folder; `{}` shows how to put this stage \
+             back on a version",
             Suggestion::Status(component)
         ))
         .fail();

@@ -115,7 +115,7 @@ fn range_in(spec: &Spec) -> Result<VersionRange> {
     let Some(written) = &spec.version else {
         return Diagnostic::error("no version is given")
             .hint(format!(
-                "write `{}@VERSION`, or `@FROM..TO` for a run of them",
+                "write `{}@VERSION`, or `@FROM..TO` for a range of versions",
                 spec.name
             ))
             .caused_by(Cause::Usage)
@@ -139,13 +139,13 @@ fn require_known(lockstep: &Lockstep<'_>, VersionRange { from, to }: &VersionRan
             order.versions().rev().map(Version::as_str),
         )
         .hint(format!(
-            "to reject one that is not vendored yet, first run `{pull}`"
+            "to reject a version that is not vendored yet, first run `{pull}`"
         ))
         .fail();
     }
     if order.is_newer(from, to) {
         return Diagnostic::error(format!("{from} is newer than {to}"))
-            .hint(format!("write the run as `{component}@{to}..{from}`"))
+            .hint(format!("write the range as `{component}@{to}..{from}`"))
             .fail();
     }
     Ok(())

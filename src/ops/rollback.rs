@@ -75,7 +75,7 @@ pub fn all(
         .notice_all(passing.into_iter().map(|problem| {
             problem
                 .with_severity(Severity::Warning)
-                .detail("what it hides is not rolled back")
+                .detail("any instances in that stack are not rolled back")
         }));
 
     let mut components = Vec::new();
@@ -89,7 +89,9 @@ pub fn all(
     let set = trains::last_set(&locksteps, &stage, &|id| selector.matches(id));
     if set.is_empty() {
         return Diagnostic::error(format!("{stage} has no promotion to undo"))
-            .hint("`vend history` shows what it has run; a shallow clone may lack that")
+            .hint(
+                "`vend history` shows what the stage has run; a shallow clone may lack those steps",
+            )
             .fail();
     }
     let mover = Mover {

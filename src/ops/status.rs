@@ -154,7 +154,7 @@ fn advise_on_working_folders(snapshot: &Snapshot<'_>, standings: &mut [Standing]
             .to_string();
             advice.push(Advice {
                 command,
-                why: format!("puts {stage} back on a version; it runs the working folder"),
+                why: format!("{stage} runs the working folder; this puts it back on a version"),
                 moves: None,
             });
         }

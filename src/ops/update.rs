@@ -102,8 +102,8 @@ pub fn run(project: &Project<'_>, specs: &[Spec], options: Options) -> Result<Ou
 }
 
 fn no_list_of_versions(snapshot: &Snapshot<'_>, component: &ComponentId) -> Diagnostic {
-    let by_hand = "only git, OCI and registry sources that use `{{.Version}}` have one; edit \
-                   `version` by hand";
+    let by_hand = "only git, OCI and registry sources that use `{{.Version}}` have a list of \
+                   versions; edit `version` by hand";
     Diagnostic::error(format!(
         "{component} has no source with a list of versions to update from"
     ))
@@ -162,7 +162,7 @@ impl ManifestEdits {
                 .project
                 .observer
                 .notice(Diagnostic::warning(message).hint(format!(
-                    "`{}` lets it go stage by stage",
+                    "`{}` gives it version folders, so that you can promote it stage by stage",
                     Suggestion::Adopt(component, VersionArg::Omitted)
                 )));
         }
@@ -181,9 +181,11 @@ fn blame_the_anchor(problem: Diagnostic) -> Diagnostic {
     if problem.cause != Cause::EditsCollide {
         return problem;
     }
-    Diagnostic::error("sources share a version through an anchor, and would get different ones")
-        .or_at(problem.location)
-        .hint("give each source its own `version`")
+    Diagnostic::error(
+        "several sources share a version through a YAML anchor, and would need different versions",
+    )
+    .or_at(problem.location)
+    .hint("give each source its own `version`")
 }
 
 fn require_only_these_moved(

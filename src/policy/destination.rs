@@ -105,9 +105,11 @@ impl Inspector<'_> {
     fn stale_download(&self, dir: &RelPath) -> Option<Diagnostic> {
         let is_stale = self.files.is_dir(dir) && dir.segments().all(|name| name != ".workdir");
         is_stale.then(|| {
-            Diagnostic::warning("Atmos goes on running what it has fetched here")
-                .at(dir)
-                .hint("delete the folder before you apply")
+            Diagnostic::warning(
+                "Atmos would go on running the code that it has already fetched into this folder",
+            )
+            .at(dir)
+            .hint("delete the folder before you apply")
         })
     }
 
@@ -130,8 +132,8 @@ impl Inspector<'_> {
             .details(drift.lines())
             .hints(drift.hint())
             .hint(format!(
-                "restore it with `{pull}`; a change belongs in a new version, which `vend patch` \
-                 makes"
+                "restore it with `{pull}`; to keep the change, make a new version with `vend \
+                 patch`"
             ))
             .fail()
     }
@@ -188,7 +190,7 @@ impl Inspector<'_> {
         }
         if has_other_files {
             let message = format!(
-                "{component} {version} has other files of your own than when {stage} took it"
+                "your own files in {component} {version} have changed since {stage} took it"
             );
             self.warnings.push(
                 Diagnostic::warning(message)
@@ -397,9 +399,10 @@ fn another_modules_tag(
     let (old, new) = from.number().zip(version.number())?;
     (old.series != new.series || old.variant() != new.variant()).then(|| {
         Diagnostic::warning(format!(
-            "{version} is named unlike {from}, so it may be another module's tag"
+            "the tag {version} is named differently from {from}, so it may belong to another \
+             module"
         ))
-        .hint("`vend outdated` shows this module's newest")
+        .hint("`vend outdated` shows this module's newest version")
     })
 }
 
@@ -455,10 +458,12 @@ pub fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnos
 /// The refusal of a remote version whose tag no longer stands for the `locked` commit or digest.
 pub fn moved_tag(address: &str, version: &Version, locked: &str, now: &str) -> Diagnostic {
     Diagnostic::error(format!(
-        "TAG MOVED: {address} {version} is no longer the commit that was locked"
+        "the tag has moved: {address} {version} is no longer the commit that was locked"
     ))
     .details([format!("locked: {locked}"), format!("now:    {now}")])
-    .hint("ask the source's owner to move it back; new content needs a new version")
+    .hint(
+        "ask the source's owner to move the tag back, and to publish new content as a new version",
+    )
     .hint(
         "if the earlier stages really ran what the tag has now, delete its entry from vend.lock \
          and run `vend pull`; that change needs an exception for `version-changed`",

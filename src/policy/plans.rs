@@ -20,12 +20,12 @@ impl PlanLimits {
                 ))
                 .detail(plan.to_string())
                 .hint(
-                    "if it is deployed, check its backend and workspace; a root takes them from \
-                     `roots` in vend.yaml",
+                    "if the stack is deployed, check its backend and workspace; a root takes them \
+                     from `roots` in vend.yaml",
                 )
                 .hint(
-                    "if it is not, add `--allow-empty-state`, or list it under `not_deployed` in \
-                     vend.yaml",
+                    "if the stack is not deployed yet, add `--allow-empty-state`, or list the \
+                     stack under `not_deployed` in vend.yaml",
                 ),
             );
         }
@@ -44,7 +44,7 @@ impl PlanLimits {
             );
         }
         if plan.destroys() {
-            let hint = "if that is meant, add `--allow-destroy --reason TEXT`; after a rename, \
+            let hint = "if you intend that, add `--allow-destroy --reason TEXT`; after a rename, \
                         `vend moved` writes the blocks";
             return Some(
                 Diagnostic::error(format!("{id} would replace or delete resources"))

@@ -135,9 +135,10 @@ impl<'a> Lockstep<'a> {
         let newest = self.newest();
         if newest.is_none() && !self.order.all_numbered {
             return Diagnostic::error(format!(
-                "the versions of {component} have no numbers to tell the newest by"
+                "the versions of {component} have no numbers, so vend cannot tell which is the \
+                 newest"
             ))
-            .detail(format!("at hand: {}", list(&self.candidates.available)))
+            .detail(format!("available: {}", list(&self.candidates.available)))
             .hint(format!(
                 "name one: `{}`",
                 self.promote_command(VersionArg::Placeholder, stage)

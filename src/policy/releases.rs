@@ -134,7 +134,7 @@ pub fn require_successor(version: &Version, previous: Option<&Published>) -> Res
         .map(|[major, minor, patch]| format!("{major}.{minor}.{patch}"))
         .join(", ");
     Diagnostic::error(format!("{version} does not follow {}", previous.tag))
-        .hint(format!("the next is one of {choices}"))
+        .hint(format!("the next version must be one of {choices}"))
         .fail()
 }
 

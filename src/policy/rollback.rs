@@ -164,7 +164,7 @@ impl<'a> Lockstep<'a> {
             "{stage} has run no version of {component} older than {pin}"
         ))
         .hint(format!(
-            "to go to one anyway, vendor it and run `{command}`"
+            "to go to an older version anyway, vendor it and run `{command}`"
         ))
     }
 
@@ -249,7 +249,7 @@ impl<'a> Lockstep<'a> {
                         "{later} is ahead of {stage}, on {component} {}",
                         list(ahead)
                     ))
-                    .hint(format!("if it has the same fault: `{rollback}`")),
+                    .hint(format!("if that stage has the same fault: `{rollback}`")),
                 );
             }
         }
@@ -282,8 +282,9 @@ fn never_applied(instance: &InstanceHistory<'_>, to: &Version) -> Option<Diagnos
         _ => return None,
     };
     Some(
-        Diagnostic::warning(format!("{} {what} {to}", instance.id()))
-            .hint("`vend history` shows what was applied; name that version to go there"),
+        Diagnostic::warning(format!("{} {what} {to}", instance.id())).hint(
+            "`vend history` shows what was applied; to go back to an applied version, name it",
+        ),
     )
 }
 

@@ -101,8 +101,10 @@ impl SourceCheck<'_> {
         let problem = match digests.transpose() {
             Ok(Some([theirs, ours])) if theirs == ours => return None,
             Ok(Some(_)) => Diagnostic::error(format!("{what}, where its files differ")),
-            unknown => Diagnostic::warning(format!("{what}; the two were not compared"))
-                .details(unknown.err().map(|error| error.message().to_owned())),
+            unknown => Diagnostic::warning(format!(
+                "{what}; the files at the two addresses were not compared"
+            ))
+            .details(unknown.err().map(|error| error.message().to_owned())),
         };
         Some(problem.or_at(instance.location()).hint(format!(
             "take {version} from {other_name}, or take a version that has run from {own_name}"

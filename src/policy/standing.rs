@@ -128,7 +128,8 @@ impl<'a> Lockstep<'a> {
                 Some(held) if standing.hotfix => Some(self.advice_to_reject(held)),
                 Some(held) if has_hotfix => {
                     standing.waiting = Some(format!(
-                        "{held} is held since a rollback, until you name it again or reject it"
+                        "{held} is held because this stage rolled back from it; promote it by \
+                         name, or reject it"
                     ));
                     None
                 }
@@ -236,7 +237,7 @@ impl<'a> Lockstep<'a> {
     fn wait_for(&self, stage: &Stage, Verdict { version, passed }: &Verdict<'_>) -> Option<String> {
         match passed {
             Err(Blocked::Lagging(_)) => Some(format!(
-                "{version} is part way through {}",
+                "{version} has reached only some stacks of {}",
                 self.previous(stage)?
             )),
             Err(Blocked::Soaking(Some(until))) => Some(format!(
@@ -312,7 +313,7 @@ impl<'a> Lockstep<'a> {
     fn advice_to_reject(&self, version: &Version) -> Advice {
         Advice {
             command: Suggestion::Reject(self.component(), version).to_string(),
-            why: "it was rolled back, and a hotfix has taken its place".to_owned(),
+            why: "a stage rolled back from it, and a hotfix has taken its place".to_owned(),
             moves: None,
         }
     }

@@ -318,7 +318,7 @@ impl Snapshot<'_> {
         let with_code: Vec<String> = selection.ids().map(|id| id.stack.to_string()).collect();
         selection.stacks.extend(with_code);
         if selection.stacks.is_empty() {
-            return Diagnostic::error("no instance fits all of that")
+            return Diagnostic::error("no instance matches all of those selectors")
                 .hint("`vend status --stacks` lists them")
                 .fail();
         }

@@ -144,7 +144,7 @@ impl Snapshot<'_> {
 
 fn no_longer_found(number: usize) -> Diagnostic {
     Diagnostic::note(format!(
-        "the baseline still holds {} that the tree no longer has",
+        "the baseline still has {} that you have fixed",
         count(number, "finding")
     ))
     .hint("once the check passes, `vend check --write-baseline` takes those out")
@@ -327,7 +327,8 @@ impl Comparer<'_> {
 
 fn stands_in(ancestor: Oid, what: &str, causes: &[Diagnostic]) -> Finding {
     let message = format!(
-        "{what} cannot be read, so the change is checked against {:.7}, the last commit that can",
+        "{what} cannot be read, so the change is checked against {:.7}, the last commit that can \
+         be read",
         ancestor.to_string()
     );
     let problem = Diagnostic::warning(message)
@@ -335,7 +336,7 @@ fn stands_in(ancestor: Oid, what: &str, causes: &[Diagnostic]) -> Finding {
         .details(causes.iter().map(|cause| cause.message.clone()));
     Finding::new(
         Rule::NotSeen,
-        problem.hint("nothing is left to do: this change makes it readable again"),
+        problem.hint("you need do nothing: this change makes the project readable again"),
     )
 }
 
@@ -355,7 +356,7 @@ pub(super) fn find(project: &Project<'_>, repo: &Repo, revision: &str) -> Result
             return lacks_history(&format!("the change since {revision}")).fail();
         }
         return Diagnostic::error(format!(
-            "`{revision}` is no commit that shares history with HEAD"
+            "`{revision}` is not a commit that shares history with HEAD"
         ))
         .hint("name a branch, tag or commit, and fetch it if it is remote")
         .fail();

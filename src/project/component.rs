@@ -41,7 +41,7 @@ impl Snapshot<'_> {
             self.project
                 .observer
                 .notice(problem.with_severity(Severity::Warning).detail(format!(
-                    "any instance of {id} that it hides is not rolled back"
+                    "if that stack has an instance of {id}, the instance is not rolled back"
                 )));
         }
         self.component_as_seen(&id)
@@ -295,11 +295,9 @@ impl Snapshot<'_> {
                 doubt.reach == DoubtScope::Unlikely && (has_lost_one || is_unpinned)
             };
             if may_pin {
-                problems.extend(
-                    as_errors(doubt).map(|problem| {
-                        problem.detail(format!("it may pin a version of {component}"))
-                    }),
-                );
+                problems.extend(as_errors(doubt).map(|problem| {
+                    problem.detail(format!("that stack may pin a version of {component}"))
+                }));
             }
         }
         let mut all = self.stacks.instances.iter().chain(&self.stacks.ignored);

@@ -32,11 +32,12 @@ const COMMITS_AT_ONCE: usize = 128;
 pub fn of_head(project: &Project<'_>, today: &Stacks) -> GitHistory {
     read_head(project, today).unwrap_or_else(|error| {
         for problem in error.clone() {
-            project.observer.notice(
-                problem
-                    .with_severity(Severity::Warning)
-                    .detail("going by the record alone"),
-            );
+            project
+                .observer
+                .notice(problem.with_severity(Severity::Warning).detail(
+                    "vend uses only the records in .vend/history, so it does not see earlier \
+                     edits by hand",
+                ));
         }
         let mut failures = error.diagnostics;
         failures.retain(|problem| problem.cause != Cause::Unreachable);
@@ -81,14 +82,15 @@ fn read_head(project: &Project<'_>, today: &Stacks) -> Result<GitHistory> {
         };
         project.observer.notice(
             Diagnostic::warning(message)
-                .detail("so soaks count from each commit, whether or not it has landed")
+                .detail("so a soak counts from its commit, even if that commit has not been merged")
                 .hint("fetch the default branch, and name it as `history.branch` in vend.yaml"),
         );
     }
     if repo.is_shallow()? {
         project.observer.notice(
             Diagnostic::note(
-                "this clone is shallow, so older history is known only from the record",
+                "this clone is shallow, so older history is known only from the records in \
+                 .vend/history",
             )
             .hint("`git fetch --unshallow` gets the rest"),
         );

@@ -234,7 +234,7 @@ impl Settings {
             };
             if *ordered && !in_use.contains(name) && defaults.stage(name).is_none() && !has_root() {
                 let message = format!(
-                    "no stack is in stage `{name}`, while these are outside the order: {}",
+                    "no stack is in stage `{name}`, while these stages are not in vend.yaml: {}",
                     list(&unlisted)
                 );
                 warnings.push(

@@ -89,9 +89,9 @@ impl ToolAnswers<'_> {
 
     fn require_agreement(&self, when: &str) -> Result<()> {
         Error::unless_empty(self.disagreements.iter().map(|(_, problem)| {
-            problem
-                .clone()
-                .detail(format!("that is {when} the change, so nothing was written"))
+            problem.clone().detail(format!(
+                "that was {when} the change, so nothing was written"
+            ))
         }))
     }
 }

@@ -186,7 +186,7 @@ impl Description<'_> {
     pub fn to_markdown(&self) -> String {
         let mut sections = self.sections();
         sections.push(Section::new(
-            "What stayed off",
+            "What was left out",
             self.excluded.iter().map(exclusion).collect(),
         ));
         sections.push(Section::new(
@@ -526,7 +526,7 @@ impl Section {
 fn exclusion(excluded: &Excluded) -> String {
     let line = item(&format!("{}: {}", excluded.label(), excluded.why));
     match &excluded.command {
-        Some(command) => format!("{line}. To go on: `{}`", inert(command).replace('`', "'")),
+        Some(command) => format!("{line}. Next: `{}`", inert(command).replace('`', "'")),
         None => line,
     }
 }

@@ -138,8 +138,8 @@ impl VersionPair<'_> {
         match direction {
             Direction::Promote => Diagnostic::note(message),
             Direction::Rollback => Diagnostic::warning(message).hint(
-                "if the newer one has `moved` blocks, going back destroys what they moved: read \
-                 the plan",
+                "if the newer version has `moved` blocks, going back destroys the resources that \
+                 they moved, so read the plan before you apply",
             ),
         }
     }

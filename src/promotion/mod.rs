@@ -243,7 +243,7 @@ impl<'a> Mover<'a> {
                 decision.notices.push(
                     doubt
                         .with_severity(Severity::Warning)
-                        .detail("so this is only the next lower version at hand"),
+                        .detail("so vend chose the next lower version that is available"),
                 );
             }
             Ok(_) => {}
@@ -282,7 +282,7 @@ impl<'a> Mover<'a> {
         instances.retain(|instance| selector.matches(&instance.id));
         if instances.is_empty() {
             return Err(among(
-                Diagnostic::error("no instance has both that stack and that name")
+                Diagnostic::error("no instance matches both `--stack` and `--instance`")
                     .hint(format!(
                         "`{}` lists them",
                         Suggestion::StatusOfStacks(component.id())
@@ -303,11 +303,11 @@ impl<'a> Mover<'a> {
         let mut problem = Diagnostic::error(format!("{stage} has no instance of {component}"));
         let stages = whole.lockstep(None).stages();
         if !stages.is_empty() {
-            problem = problem.detail(format!("it is in: {}", list(stages)));
+            problem = problem.detail(format!("the component is in: {}", list(stages)));
         }
         if let Some(unplaced) = whole.instances().find(|instance| instance.stage.is_none()) {
             problem = problem.hint(format!(
-                "stack {} has no stage; list it under one in vend.yaml",
+                "stack {} has no stage; list it under a stage in vend.yaml",
                 unplaced.id.stack
             ));
         }

@@ -140,7 +140,7 @@ impl<'a> Verifier<'a> {
         let mut problems = Vec::new();
         for (instance, problem) in after.shared_downloads() {
             if intended.contains_key(&instance.id) {
-                problems.push(problem.detail("that is what this move would leave"));
+                problems.push(problem.detail("the move would cause this"));
             }
         }
         for (old, new) in pairs {
@@ -156,10 +156,10 @@ impl<'a> Verifier<'a> {
             });
         }
         for (old, new) in ignored {
-            problems.extend(
-                self.was_disturbed(old, new)?
-                    .map(|problem| problem.detail("vend.yaml ignores it, but it still runs")),
-            );
+            problems.extend(self.was_disturbed(old, new)?.map(|problem| {
+                problem
+                    .detail("vend.yaml lists that stack under `ignore`, but the stack still runs")
+            }));
         }
         Error::unless_empty(problems)
     }
@@ -178,7 +178,7 @@ impl<'a> Verifier<'a> {
                 obstacle
                     .diagnostic
                     .clone()
-                    .detail("that is what this move would leave"),
+                    .detail("the move would cause this"),
             ));
         }
         self.0.address_change(repin.instance, new)
@@ -191,11 +191,11 @@ impl<'a> Verifier<'a> {
         if !stayed {
             return Ok(Some(
                 Diagnostic::error(format!(
-                    "the move would take {} along, which shares the pin",
+                    "the move would also move {}, which shares the pin",
                     old.id
                 ))
                 .or_at(old.location())
-                .hint("move it too, or give it a pin of its own first"),
+                .hint("select that instance too, or first give it a pin of its own"),
             ));
         }
         if old.state == new.state {
@@ -252,7 +252,7 @@ pub fn require_editable(snapshot: &Snapshot<'_>, edits: &ChangeSet, force: bool)
                 ))
                 .at(file)
                 .details(doubt.problems.iter().map(|problem| problem.message.clone()))
-                .hint("put that right first, since the edit could move it"),
+                .hint("fix that stack first, since the edit could move it"),
             );
         }
     }

@@ -387,7 +387,7 @@ impl<'a> CodeOnDisk<'a> {
         };
         let problem = Diagnostic::error(format!("{component} {version} differs from the lock"))
             .at(dir)
-            .hint("`vend verify` shows how");
+            .hint("`vend verify` lists the differences");
         Ok(self.differs_from_lock(dir)?.then_some(problem))
     }
 
@@ -408,7 +408,7 @@ impl<'a> CodeOnDisk<'a> {
         if !is_in_git && self.differs_from_lock(dir)? {
             return Diagnostic::error(format!("{dir} differs from the lock"))
                 .at(dir)
-                .hint("`vend verify` shows how")
+                .hint("`vend verify` lists the differences")
                 .fail();
         }
         Ok(())

@@ -152,14 +152,15 @@ pub fn way_back(snapshot: &Snapshot<'_>, name: &str, stage: &Stage) -> Result<Op
         };
         let dir = &folder.first().dir;
         let problem = Diagnostic::error(format!(
-            "{dir} has no pin in {stage}, so a revert is the way back"
+            "{dir} has no pin in {stage}, so you roll it back with a git revert"
         ));
         let Some(before) = receipts
             .iter()
             .rfind(|receipt| receipt.is_success() && receipt.version != last.version)
         else {
             let detail = format!(
-                "{stage} has no receipt for other code than that of commit {:.7}",
+                "{stage} has only ever applied the code of commit {:.7}, as far as its receipts \
+                 show",
                 last.run.commit
             );
             return Ok(Some(problem.detail(detail).hint(
@@ -181,7 +182,7 @@ pub fn way_back(snapshot: &Snapshot<'_>, name: &str, stage: &Stage) -> Result<Op
         let unless_later = (!later.is_empty()).then(|| {
             format!(
                 "{} changed {dir} after that, so the revert waits for the earlier stages; in an \
-                 emergency give `vend ready` its `--hotfix`",
+                 emergency pass `--hotfix` to `vend ready`",
                 count(later.len(), "commit")
             )
         });

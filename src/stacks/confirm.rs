@@ -75,8 +75,8 @@ impl ToolDescription {
                     .or_at(instance.location())
                     .details([format!("vend: {own}"), format!("{}: {theirs}", self.tool)])
                     .hint(
-                        "go by the tool; write the value as literal text, so that both read the \
-                         same",
+                        "trust the tool, and write the value as literal text so that both read \
+                         the same",
                     ),
                 );
             }

@@ -60,7 +60,7 @@ impl Declarations<'_> {
             && !key.starts_with("settings.")
         {
             return Diagnostic::error(format!(
-                "`pipeline` is `{key}`, which is no value of a stack"
+                "`pipeline` is `{key}`, which is not a value of a stack"
             ))
             .hint("name one under `vars` or `settings`, such as `vars.tenant`")
             .fail();
@@ -84,9 +84,11 @@ impl Declarations<'_> {
 pub(super) fn version_pattern(text: &str) -> Result<Regex> {
     match Regex::new(&format!("(?mR){text}")) {
         Ok(pattern) if pattern.captures_len() == 2 => Ok(pattern),
-        _ => Diagnostic::error(format!("`{text}` is no regular expression with one group"))
-            .hint(r"put the version in brackets, as in `TAG=(\S+)`")
-            .fail(),
+        _ => Diagnostic::error(format!(
+            "`{text}` is not a regular expression with one group"
+        ))
+        .hint(r"put the version in brackets, as in `TAG=(\S+)`")
+        .fail(),
     }
 }
 
@@ -131,7 +133,7 @@ impl Pattern {
             .contains(['{', '}']);
         match Regex::new(&source) {
             Ok(regex) if !has_unknown => Ok(Self(Arc::new(regex))),
-            _ => Diagnostic::error(format!("`{text}` is no pattern of paths"))
+            _ => Diagnostic::error(format!("`{text}` is not a valid pattern of paths"))
                 .hint("use `{stage}` and `{pipeline}` once each, and `*` or `**` for the rest")
                 .fail(),
         }

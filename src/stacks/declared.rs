@@ -248,7 +248,7 @@ fn obstacle(pin: &DeclaredPin, file: &RelPath, written: &[WrittenVersion]) -> Op
         ),
         [first, ..] if first.site.span.is_none() || Version::checked(&first.version).is_err() => (
             ObstacleKind::Computed,
-            Diagnostic::error(format!("the pin of {component} is no literal version"))
+            Diagnostic::error(format!("the pin of {component} is not a literal version"))
                 .at(first.site.location())
                 .hint(
                     "write it there as literal text, and have `match` in vend.yaml take only the \

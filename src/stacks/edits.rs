@@ -133,7 +133,7 @@ impl FileEdits {
                     keys.join(".")
                 );
                 return Diagnostic::error(
-                    "cannot add a pin to a file that is YAML only once rendered",
+                    "cannot add a pin to this file, because it is a template and not plain YAML",
                 )
                 .at(file)
                 .hint(hint)

@@ -326,7 +326,7 @@ impl Stacks {
                 );
                 let problem = Diagnostic::error(message)
                     .or_at(instance.location())
-                    .detail("whichever runs first decides the code for both")
+                    .detail("whichever stack runs first decides the code for both")
                     .hint(
                         "give each its own workdir, with `provision: {workdir: {enabled: true}}`",
                     );

@@ -89,7 +89,10 @@ fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
         );
     }
     let hint = match sharers.iter().find(|instance| instance.is_declared_pin()) {
-        Some(declared) => format!("promote {}, which takes them along", declared.id.name),
+        Some(declared) => format!(
+            "promote {}, which moves these instances too",
+            declared.id.name
+        ),
         None => "give each a version of its own, or declare this one under `pins` in vend.yaml to \
                  move them together"
             .to_owned(),

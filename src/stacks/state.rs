@@ -86,15 +86,17 @@ pub fn unwritten_backend(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Option<D
             && used != *configured
         {
             return Ok(Some(
-                Diagnostic::warning("Atmos is not set to write the backends that the stacks name")
-                    .or_at(inputs.atmos.file.as_ref().map(Into::into))
-                    .detail(format!(
-                        "{} names {configured}, and uses {used}",
-                        instance.id
-                    ))
-                    .hint(format!(
-                        "unless your pipeline writes {GENERATED_BACKEND}, {HAVE_IT_WRITTEN}"
-                    )),
+                Diagnostic::warning(
+                    "Atmos is not configured to write the backends that the stacks declare",
+                )
+                .or_at(inputs.atmos.file.as_ref().map(Into::into))
+                .detail(format!(
+                    "{} declares {configured}, but uses {used}",
+                    instance.id
+                ))
+                .hint(format!(
+                    "unless your pipeline writes {GENERATED_BACKEND}, {HAVE_IT_WRITTEN}"
+                )),
             ));
         }
     }
@@ -154,7 +156,8 @@ impl Transition<'_> {
             && old.workspace == new.workspace
             && old.dir() != new.dir()
         {
-            let hint = "the two folders declare different backends; give the new one the old one's";
+            let hint = "the two folders declare different backends; give the new folder the old \
+                        folder's backend";
             let is_unwritten =
                 matches!(&old.backend, Backend::OfFolder { local } if local != old_state);
             return Ok(Some(
@@ -182,7 +185,7 @@ impl Transition<'_> {
                 let component = old.component.clone().unwrap_or_default();
                 let adopt = Suggestion::Adopt(&component, VersionArg::Omitted);
                 let hint =
-                    format!("run `{adopt}`, which writes today's address out so that it stays");
+                    format!("run `{adopt}`, which writes today's address out as literal text");
                 Ok(Some(
                     self.differs(old, &was, &is)
                         .hint(hint)
@@ -237,7 +240,7 @@ impl Transition<'_> {
         Ok(
             (old.can_be_planned() && (is_unknown || has_other_workspace)).then(|| {
                 Diagnostic::warning(format!(
-                    "{} renames {}, and vend cannot tell whether its state goes along",
+                    "{} renames {}, and vend cannot tell whether it keeps its state",
                     self.name, old.id
                 ))
             }),

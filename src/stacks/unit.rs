@@ -110,7 +110,7 @@ impl Unit {
                 "run `git submodule update --init --recursive`",
             ),
             Gap::BrokenLink => (
-                "this symlink leads nowhere, so what it stands for was not seen",
+                "this symlink leads nowhere, so any stacks behind it were not seen",
                 "correct the link, or remove it",
             ),
         };

@@ -122,7 +122,7 @@ impl Response {
             "{} did not answer as its protocol says: {why}",
             shown(&self.url)
         ))
-        .hint("try again; if it stays so, check the address")
+        .hint("try again; if the error remains, check the address")
         .into()
     }
 
@@ -284,7 +284,7 @@ impl<'a> Client<'a> {
             request.url = next;
         }
         Err(
-            Diagnostic::error(format!("{} redirects without end", shown(&request.url)))
+            Diagnostic::error(format!("{} redirects too many times", shown(&request.url)))
                 .hint("check the address")
                 .into(),
         )

@@ -151,7 +151,7 @@ pub fn all<'t>(
 fn moved_tag(target: &Target, part: &Part, fetched: &Fetched) -> Option<Diagnostic> {
     let now = fetched.moved_to.as_ref()?;
     let message = format!(
-        "TAG MOVED: {} is no longer what was locked for {}",
+        "the tag has moved: {} is no longer what was locked for {}",
         part.source,
         target.label()
     );

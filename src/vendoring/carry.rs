@@ -92,7 +92,7 @@ fn copy(
             )?
         {
             let message = format!(
-                "{file} locks a provider that {} does not allow, so that file does not follow",
+                "{file} locks a provider that {} does not allow, so that file is not copied",
                 target.label()
             );
             snapshot
@@ -140,14 +140,14 @@ fn report(
     let label = target.label();
     if !copied.is_empty() {
         observer.notice(Diagnostic::note(format!(
-            "your own files follow from {from} into {label}: {}",
+            "your own files were copied from {from} into {label}: {}",
             list(copied)
         )));
     }
     // For code that is written here, the user has moved such a file into the working folder.
     if !shadowed.is_empty() && snapshot.is_declared(&target.component) {
         let message = format!(
-            "{label} has its own {}, so yours did not follow from {from}",
+            "{label} has its own {}, so yours was not copied from {from}",
             list(shadowed)
         );
         let pull = Suggestion::PullByForce(&target.component, target.version().into());

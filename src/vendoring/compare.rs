@@ -233,7 +233,7 @@ impl VersionCode {
             .map(|family| family.folder(version));
         match dirs.find(|dir| restored.is_dir(dir)) {
             Some(dir) => Self::after(snapshot, &changes, &dir),
-            None => Diagnostic::error(format!("the files of {component} {version} cannot be had"))
+            None => Diagnostic::error(format!("cannot get the files of {component} {version}"))
                 .hint(format!(
                     "run `{}`",
                     Suggestion::Pull(component, version.into())

@@ -235,12 +235,12 @@ fn refuse_own_files_in(
         return Ok(());
     }
     Diagnostic::error(format!(
-        "the source of {} has a file where a folder holds files of yours",
+        "the source of {} has a file in the place of a folder that holds your own files",
         target.label()
     ))
     .at(dir)
     .details(own)
-    .hint("move them elsewhere")
+    .hint("move your files elsewhere")
     .fail()
 }
 
@@ -281,7 +281,9 @@ fn in_the_way(target: &Target, files: &[RelPath]) -> Diagnostic {
     ))
     .at(&target.path)
     .details(files.iter().map(|file| format!("differs: {file}")))
-    .hint("add those that are yours to `excluded_paths`; `vend pull --force` overwrites the rest")
+    .hint(
+        "add the files that are yours to `excluded_paths`; `vend pull --force` overwrites the rest",
+    )
 }
 
 fn would_change(target: &Target, names: &[&RelPath]) -> Diagnostic {

@@ -79,7 +79,7 @@ impl Wanted<'_> {
             .keys()
             .filter(|name| !self.found.0.contains_key(*name));
         Diagnostic::error(
-            "some locked files are neither here, nor in a commit, nor in their source",
+            "some locked files are missing, and neither a commit nor their source has them",
         )
         .or_at(self.places.first().map(Into::into))
         .details(lacking.map(|name| format!("lacking: {name}")))

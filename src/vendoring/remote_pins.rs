@@ -107,8 +107,8 @@ pub(super) fn lock(draft: &mut Draft<'_>, instances: &[&Instance]) -> Vec<Locked
             Diagnostic::warning(format!("no commit was locked for {}", list(pins)))
                 .detail(why)
                 .hint(
-                    "run `vend pull` again where the source can be reached; until then a moved \
-                     tag does not show",
+                    "run `vend pull` again where the source can be reached; until then vend \
+                     cannot notice a moved tag",
                 ),
         );
     }

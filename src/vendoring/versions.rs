@@ -100,7 +100,7 @@ fn require_own_source(snapshot: &Snapshot<'_>, target: &Target, version: &Versio
         return Ok(());
     }
     Diagnostic::error(format!(
-        "{component} {version} has run, and neither the lock nor a source of its own has its files"
+        "{component} {version} has run, and neither the lock nor a source can supply its files"
     ))
     .detail(format!(
         "{} holds today's code, which is not that version",
@@ -201,7 +201,7 @@ pub(super) fn from_manifests(
     let Some(first) = snapshot.packages_of(component).next() else {
         let hint = snapshot.remote_hint(component).unwrap_or_else(|| {
             format!(
-                "add one to vendor.yaml; for code written here, run `{}`",
+                "add a source to vendor.yaml; for code written here, run `{}`",
                 Suggestion::Adopt(component, VersionArg::Omitted)
             )
         });
@@ -273,8 +273,8 @@ fn ignores_version(package: &Package, component: &ComponentId, version: &Version
         ("target", "")
     };
     let message = format!(
-        "the {part} of {component} does not depend on `.Version`, so {version} would overwrite \
-         what a stage runs or be the same files"
+        "the {part} of {component} does not depend on `.Version`, so {version} would either \
+         overwrite what a stage runs, or have the same files"
     );
     Diagnostic::error(message)
         .or_at(package.location())
@@ -305,7 +305,7 @@ pub(super) fn without_hand_made(snapshot: &Snapshot<'_>, mut jobs: Vec<Job>) -> 
             && (error.has_cause(Cause::NotFound) || !fetcher.is_online())
         {
             let warning = Diagnostic::warning(format!(
-                "{} is pinned, and cannot be had from its source, so it stays unlocked",
+                "{} is pinned, but its source does not have it, so it stays unlocked",
                 target.label()
             ))
             .at(&target.path)

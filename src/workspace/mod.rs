@@ -70,7 +70,10 @@ impl Workspace {
                      changes",
                 )
                 .at(&RelPath::new(transaction::JOURNAL_FILE))
-                .hint("run it again; any command that writes first undoes them"),
+                .hint(
+                    "run that command again; any command that writes will first undo the \
+                     unfinished changes",
+                ),
             ),
         }
         Ok(Self {
@@ -118,7 +121,7 @@ pub fn write_output(path: &Path, bytes: &[u8], observer: &dyn Observer) -> Resul
         .parent()
         .zip(path.file_name().and_then(|name| name.to_str()));
     let (Some((dir, name)), false) = (place, is_folder) else {
-        return Diagnostic::error(format!("{} is no name for a file", path.display()))
+        return Diagnostic::error(format!("{} is not a file name", path.display()))
             .hint("choose another `--output`")
             .fail();
     };

@@ -334,7 +334,7 @@ fn every_rule_is_in_the_manual() {
         serde_json::from_str(&Dir::project().vend("check --format sarif").ok().stdout).unwrap();
     let row = |rule: &serde_json::Value| {
         format!(
-            "| `{}` | {} | {} | {} |\n",
+            "| `{}` | {} | {} | {} | {} |\n",
             rule["id"].as_str().unwrap(),
             if rule["defaultConfiguration"]["enabled"] == true {
                 rule["defaultConfiguration"]["level"].as_str().unwrap()
@@ -342,7 +342,8 @@ fn every_rule_is_in_the_manual() {
                 "off"
             },
             rule["properties"]["tags"][0].as_str().unwrap(),
-            rule["shortDescription"]["text"].as_str().unwrap()
+            rule["shortDescription"]["text"].as_str().unwrap(),
+            rule["help"]["text"].as_str().unwrap()
         )
     };
     let rows: String = sarif["runs"][0]["tool"]["driver"]["rules"]
@@ -354,10 +355,13 @@ fn every_rule_is_in_the_manual() {
     crate::manual::is_current(
         "docs/reference/rules.md",
         &format!(
-            "# Rules\n\nWhat [`vend check`](ci.md) looks for, generated from the code. Rules \
-             about the `change` need `--base`. A [baseline](ci.md#starting-with-a-baseline) holds \
-             only findings about `practice`.\n\n| Rule | Default | About | Finds \
-             |\n|---|---|---|---|\n{rows}"
+            "# Rules\n\nThese are the rules of [`vend check`](../guides/ci.md). The page is \
+             generated from the code.\n\n- A `safety` rule is about what a stage runs, where its \
+             state is, or whether `vend` can tell.\n- A `practice` rule is about how modules and \
+             providers are pinned. Only these findings can go into a \
+             [baseline](../guides/ci.md#starting-with-a-baseline).\n- A `change` rule is about \
+             the change since the base, and runs only with `--base`.\n\n| Rule | Default | About \
+             | Finds | Example |\n|---|---|---|---|---|\n{rows}"
         ),
     );
 }

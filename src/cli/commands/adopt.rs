@@ -84,14 +84,14 @@ fn write(outcome: &Outcome, dry_run: bool, page: &mut Page) {
     page.line(
         PLAIN,
         format!(
-            "As vend reads the stacks, the state addresses of {instances} are the same as before, \
-             and no longer follow the folder."
+            "By vend's reading of the stacks, the state addresses of {instances} are the same as \
+             before, and no longer depend on the folder."
         ),
     );
     match outcome.confirmed {
         Some(0) => page.line(
             PLAIN,
-            "No instance is run by Atmos or Terragrunt, so there was nobody to ask.",
+            "Nothing was confirmed, because no instance is run by Atmos or Terragrunt.",
         ),
         Some(confirmed) => page.line(
             PLAIN,
@@ -136,7 +136,7 @@ fn write_converted(converted: &Converted, dry_run: bool, page: &mut Page) {
     if let Some(patch) = &converted.patch {
         page.line(
             PLAIN,
-            format!("  Its local edits are now {patch}, which follows into newer versions"),
+            format!("  Its local edits are now {patch}, which vend also applies to newer versions"),
         );
     }
     if let Some(why) = &converted.kept {

@@ -114,8 +114,8 @@ fn write_baseline(context: &Context, dry_run: bool) -> Result<()> {
             if outcome.findings.iter().any(Finding::is_open) {
                 page.line(
                     PLAIN,
-                    "A baseline never holds a finding about what runs, a state address or what \
-                     cannot be read.",
+                    "A baseline cannot excuse a finding about what a stage runs, about a state \
+                     address, or about a file that cannot be read.",
                 );
             }
             if !dry_run {
@@ -130,7 +130,7 @@ fn what_was_written(outcome: &Baselined) -> String {
     let findings = count(outcome.recorded, "finding");
     match (outcome.recorded, outcome.changes.is_empty()) {
         (0, true) => "There is nothing for a baseline to hold.".to_owned(),
-        (0, false) => format!("Removed {BASELINE_FILE}, which has nothing left to hold."),
+        (0, false) => format!("Removed {BASELINE_FILE}, because all of its findings are fixed."),
         (_, true) => format!("{BASELINE_FILE} is up to date."),
         (_, false) => format!("Recorded {findings} in {BASELINE_FILE}. Commit it."),
     }

@@ -64,10 +64,18 @@ fn write_group(group: &PinGroup, page: &mut Page) {
     );
     match group.adopts {
         None => page.newline(),
-        Some(Adopts::Nobody) => page.line(DIM, ": nobody here gets it unasked"),
-        Some(Adopts::OnUpgrade) => page.line(YELLOW, ": gets it on the next `init -upgrade`"),
-        Some(Adopts::Everyone) => page.line(YELLOW, ": everyone here gets it"),
-        Some(Adopts::Unknown) => page.line(YELLOW, ": cannot be told"),
+        Some(Adopts::Nobody) => page.line(
+            DIM,
+            ": these get the release only when someone edits the pin",
+        ),
+        Some(Adopts::OnUpgrade) => page.line(
+            YELLOW,
+            ": these get the release on the next `init -upgrade`",
+        ),
+        Some(Adopts::Everyone) => page.line(YELLOW, ": these get the release at once"),
+        Some(Adopts::Unknown) => {
+            page.line(YELLOW, ": vend cannot tell whether these get the release")
+        }
     }
     let mut table = Table::indented();
     for caller in &group.callers {

@@ -95,7 +95,7 @@ impl DiffArgs {
                     return match second.rsplit_once('@') {
                         None => versions(component, from, second),
                         Some((same, to)) if same == component => versions(component, from, to),
-                        Some(_) => misuse("those are versions of two components"),
+                        Some(_) => misuse("those versions belong to two different components"),
                     };
                 }
                 let env = workspace::locate(&context.dir, context.environment.clone())?;

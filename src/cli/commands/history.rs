@@ -106,7 +106,7 @@ impl HistoryArgs {
             .is_some_and(|(since, until)| since > until)
         {
             return Diagnostic::error("`--since` is later than `--until`")
-                .hint("swap the two")
+                .hint("swap the two dates")
                 .caused_by(Cause::Usage)
                 .fail();
         }
@@ -133,7 +133,7 @@ fn sync(context: &Context, component: Option<&str>, writing: Writing) -> Result<
         history::sync::run(project, component, writing.force)
     })?;
     let summary = if synced.changes.is_empty() {
-        "Nothing to do: the record has every step.".to_owned()
+        "Nothing to do: the history's records have every step.".to_owned()
     } else if synced.resolved.is_empty() {
         format!(
             "Recovered {} from git, and imported {}.",
@@ -302,7 +302,7 @@ fn step_fields(entry: &HistoryEntry) -> Vec<String> {
 
 fn write_pins(pins: &Sheet, caveat: Option<&str>, page: &mut Page) {
     if pins.rows.is_empty() {
-        page.line(PLAIN, "Nothing is known to have been pinned then.");
+        page.line(PLAIN, "The history shows no pin at that time.");
         return;
     }
     let mut table = Table::with_header(pins.header.iter().map(|title| title.to_uppercase()));
@@ -315,7 +315,7 @@ fn write_pins(pins: &Sheet, caveat: Option<&str>, page: &mut Page) {
 
 fn write_steps(entries: &[HistoryEntry], caveat: Option<&str>, page: &mut Page) {
     if entries.is_empty() {
-        page.line(PLAIN, "The history has no such step.");
+        page.line(PLAIN, "No step of the history matches that selection.");
         return;
     }
     let mut header = vec![

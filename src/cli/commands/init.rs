@@ -163,7 +163,10 @@ fn write_next(outcome: &Outcome, dry_run: bool, page: &mut Page) {
 fn next_step(outcome: &Outcome, dry_run: bool) -> (String, &'static str) {
     const ADOPTING: &str = "makes version folders, and moves no state";
     if dry_run && !outcome.changes.is_empty() {
-        return ("the same without --dry-run".to_owned(), "writes this");
+        return (
+            "the same without --dry-run".to_owned(),
+            "writes these files",
+        );
     }
     if !outcome.offer.lines.is_empty() {
         let step = format!("add those entries to {SETTINGS_FILE}");

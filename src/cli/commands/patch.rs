@@ -61,7 +61,7 @@ fn write(outcome: &Outcome, page: &mut Page) {
     for reason in &outcome.dropped {
         page.put(GREEN.bold(), "Dropped").line(
             PLAIN,
-            format!(" the patch \"{reason}\" of {component}: new versions go without it."),
+            format!(" the patch \"{reason}\" of {component}: new versions will not have it."),
         );
     }
     if let (Some(version), Some(patch)) = (&outcome.version, &outcome.patch) {
@@ -73,7 +73,7 @@ fn write(outcome: &Outcome, page: &mut Page) {
             ),
         );
     } else if outcome.dropped.is_empty() {
-        page.line(PLAIN, "Nothing to do: it was dropped already.");
+        page.line(PLAIN, "Nothing to do: the patch was dropped already.");
     }
     if !outcome.targets.is_empty() {
         render::pulled::write(&outcome.targets, page);

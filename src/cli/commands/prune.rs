@@ -34,7 +34,7 @@ impl PruneArgs {
                     page.line(
                         PLAIN,
                         format!(
-                            "With them went {}.",
+                            "Also removed {}.",
                             count(outcome.modules.len(), "nested module")
                         ),
                     );
@@ -57,7 +57,7 @@ fn write(folders: &[PrunedFolder], page: &mut Page) {
                 .left
                 .iter()
                 .map(|file| file.seen_from(&pruned.target));
-            files += &format!("; your own stay: {}", list(left));
+            files += &format!("; your own files stay: {}", list(left));
         }
         table.row([
             styled(GREEN, "Pruned"),

@@ -37,7 +37,7 @@ impl ReadyArgs {
             hotfix: self.reason,
         };
         if request.selector == Selector::default() {
-            return Diagnostic::error("nothing says what is about to be applied")
+            return Diagnostic::error("`vend ready` needs to know what is about to be applied")
                 .hint("name a component, or add `--stack`, `--stage` or `--instance`")
                 .caused_by(Cause::Usage)
                 .fail();

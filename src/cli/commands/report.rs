@@ -39,9 +39,11 @@ impl ReportArgs {
         let path = context.dir.join(&self.output);
         let shown = self.output.display().to_string();
         if !force && is_users_own(&path)? {
-            return Diagnostic::error(format!("{shown} exists, and is no report of vend's"))
-                .hint("choose another `--output`; `--force` overwrites it")
-                .fail();
+            return Diagnostic::error(format!(
+                "{shown} exists, and is not a report that vend wrote"
+            ))
+            .hint("choose another `--output`; `--force` overwrites it")
+            .fail();
         }
         if !dry_run {
             workspace::write_output(&path, html.as_bytes(), &context.console)?;

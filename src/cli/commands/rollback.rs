@@ -113,7 +113,10 @@ impl RollbackArgs {
 
 fn write_all(rollbacks: &[PreparedMove], dry_run: bool, page: &mut Page) {
     let Some((last, others)) = rollbacks.split_last() else {
-        page.line(PLAIN, "Nothing to do: the last set has no such instance.");
+        page.line(
+            PLAIN,
+            "Nothing to do: the stage's last promotion did not move any of the selected instances.",
+        );
         return;
     };
     for moved in others {

@@ -147,7 +147,7 @@ impl StatusArgs {
 
 fn why_nothing_shows(status: &StatusReport) -> &'static str {
     if !status.has_seen_all {
-        "No component was found in what could be seen."
+        "No component was found in the files that could be read."
     } else if status.has_roots {
         "No root here calls a module, so there is no version to show. `vend ready` can order the \
          applies of a root that serves several stages."
@@ -195,7 +195,7 @@ fn write_advice(status: &StatusReport, page: &mut Page) {
             if status.has_seen_all {
                 "Nothing is owed."
             } else {
-                "Nothing is owed in what could be seen."
+                "Nothing is owed in the stacks that could be read."
             },
         );
     }
@@ -258,7 +258,7 @@ fn next_commands(status: &StatusReport) -> Table {
         let stack = &stageless.id.stack;
         advise(
             "vend init",
-            &format!("{stack} has no stage; this works stages out into vend.yaml"),
+            &format!("{stack} has no stage; this command finds the stages and writes vend.yaml"),
         );
     }
     table

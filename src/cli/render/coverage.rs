@@ -39,7 +39,7 @@ pub fn write_count(coverage: &Coverage, page: &mut Page) {
     let doubt = if coverage.complete {
         ""
     } else {
-        ", in what could be seen"
+        ", in the files that could be read"
     };
     page.newline();
     match coverage.total {

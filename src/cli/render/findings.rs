@@ -213,6 +213,7 @@ fn sarif_rule(rule: Rule) -> Value {
     json!({
         "id": rule.name(),
         "shortDescription": {"text": rule.summary()},
+        "help": {"text": rule.example()},
         "defaultConfiguration": {"level": level, "enabled": rule.default_level() != Level::Off},
         "properties": {"tags": [rule.topic()]},
     })

@@ -184,7 +184,11 @@ impl StageView {
     fn new(component: &Standing, stage: &Stage) -> Option<Self> {
         let stage = component.in_stage(stage)?;
         let pins = standing::pins(stage);
-        let notes = standing::notes(component, stage);
+        let notes = Vec::from_iter(
+            standing::notes(component, stage)
+                .into_iter()
+                .map(|note| note.label),
+        );
         let mut notes = list(notes.iter().chain(&stage.waiting));
         let class = match standing::urgency(component, stage) {
             Urgency::Broken => "bad",

@@ -17,7 +17,7 @@ pub fn write(comparison: &Comparison, page: &mut Page) {
     write_changes(&comparison.changes, "  ", page);
     for (what, addresses) in [
         ("new", &comparison.added_resources),
-        ("other arguments", &comparison.changed_resources),
+        ("changed arguments", &comparison.changed_resources),
     ] {
         if !addresses.is_empty() {
             page.line(DIM, format!("  {what}: {}", list(addresses)));

@@ -45,7 +45,10 @@ pub fn write(status: &StatusReport, page: &mut Page) {
         }
     }
     if !matrix.unordered.is_empty() {
-        page.line(DIM, "* outside the order of stages, so pinned freely");
+        page.line(
+            DIM,
+            "* outside the order of stages, so it may take any version",
+        );
     }
 }
 
@@ -80,6 +83,32 @@ impl Matrix<'_> {
             table.row(row);
         }
         table.write(page);
+        write_other_states(components, page);
+    }
+}
+
+/// A cell has room for one state. This lists the other states of each stage that is in several.
+fn write_other_states(components: &[&Standing], page: &mut Page) {
+    for component in components {
+        for stage in &component.stages {
+            let others = Vec::from_iter(
+                standing::notes(component, stage)
+                    .into_iter()
+                    .skip(1)
+                    .map(|note| note.explanation),
+            );
+            if !others.is_empty() {
+                page.line(
+                    DIM,
+                    format!(
+                        "{} in {} also {}.",
+                        component.title(),
+                        stage.stage,
+                        others.join(", and ")
+                    ),
+                );
+            }
+        }
     }
 }
 
@@ -88,8 +117,7 @@ fn stage_cell(component: &Standing, stage: &Stage) -> Cell {
         return Cell::dash();
     };
     let pins = standing::pins(stage);
-    let notes = standing::notes(component, stage);
-    if notes.is_empty() {
+    let Some(note) = standing::notes(component, stage).into_iter().next() else {
         return styled(
             if stage.versions.is_empty() {
                 DIM
@@ -98,13 +126,13 @@ fn stage_cell(component: &Standing, stage: &Stage) -> Cell {
             },
             pins,
         );
-    }
+    };
     let colour = if standing::urgency(component, stage) == Urgency::Broken {
         RED
     } else {
         YELLOW
     };
-    styled(colour, format!("{pins} ({})", notes.join(", ")))
+    styled(colour, format!("{pins} ({})", note.label))
 }
 
 fn stageless_cell(component: &ComponentId, stageless: &[&Instance]) -> Cell {

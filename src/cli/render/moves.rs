@@ -8,6 +8,10 @@ use crate::model::text::{count, list};
 use crate::policy::{Direction, Standstill};
 use crate::promotion::PreparedMove;
 
+/// A move of more instances than this shows only a few examples, so that its warnings stay on the screen.
+const MAX_ROWS: usize = 20;
+const EXAMPLE_ROWS: usize = 5;
+
 /// The whole answer for one component, down to what to do next.
 pub fn write_with_advice(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
     if moved.moves.is_empty() {
@@ -71,7 +75,12 @@ pub fn write(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
     page.newline();
 
     let mut table = Table::indented();
-    for pin in &moved.moves {
+    let shown = if moved.moves.len() > MAX_ROWS {
+        EXAMPLE_ROWS
+    } else {
+        MAX_ROWS
+    };
+    for pin in moved.moves.iter().take(shown) {
         let from = pin.from.as_ref().map_or("unversioned", Version::as_str);
         table.row([
             plain(&pin.id.stack),
@@ -81,6 +90,15 @@ pub fn write(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
         ]);
     }
     table.write(page);
+    if moved.moves.len() > shown {
+        page.line(
+            PLAIN,
+            format!(
+                "  and {}; `--format json` lists them all",
+                count(moved.moves.len() - shown, "more instance")
+            ),
+        );
+    }
     let mut edits = Table::indented();
     for edit in &moved.edits {
         edits.row([

@@ -1,7 +1,7 @@
 //! The words for where a stage stands, in the terminal and on the HTML page.
 
 use crate::model::Version;
-use crate::model::text::list;
+use crate::model::text::{count, list};
 use crate::policy::standing::{StageStanding, Standing};
 
 /// So many components can be taken in at a glance, and are best found by name.
@@ -45,39 +45,65 @@ pub fn pins(stage: &StageStanding) -> String {
     list(pins)
 }
 
-/// What there is to say about a stage's pins. A stage that is up to date has no notes.
-pub fn notes(component: &Standing, stage: &StageStanding) -> Vec<String> {
+/// One state that a stage is in.
+pub struct Note {
+    /// A word or two, for the stage's cell in a table.
+    pub label: String,
+    /// The same as a phrase, for a line below the table.
+    pub explanation: String,
+}
+
+/// The states that a stage is in, with the most pressing first. A stage that is up to date has none.
+pub fn notes(component: &Standing, stage: &StageStanding) -> Vec<Note> {
     let mut notes = Vec::new();
+    let mut note = |label: &str, explanation: &str| {
+        notes.push(Note {
+            label: label.to_owned(),
+            explanation: explanation.to_owned(),
+        })
+    };
+    if stage.failed > 0 {
+        note("apply failed", "an apply failed");
+    }
+    if is_on_rejected(component, stage) {
+        note("rejected", "runs a rejected version");
+    }
+    if stage.hotfix {
+        note("hotfix", "runs a hotfix");
+    }
+    if stage.unapplied > 0 {
+        note("not applied", "has not applied its pin yet");
+    }
+    if stage.ahead {
+        note("ahead", "runs a newer version than the previous stage");
+    }
     if let Some(next) = stage.owed.first() {
         let is_first = component
             .stages
             .first()
             .is_some_and(|first| first.stage == stage.stage);
-        notes.push(if stage.held.first() == Some(next) {
-            format!("{next} held")
+        if stage.held.first() == Some(next) {
+            note(
+                &format!("{next} held"),
+                &format!("rolled back from {next}, which is now held"),
+            );
         } else if is_first {
-            format!("{next} ready")
+            note(&format!("{next} ready"), &format!("can take {next}"));
         } else {
-            format!("owes {}", stage.owed.len())
-        });
+            note(
+                &format!("owes {}", stage.owed.len()),
+                &format!("owes {}", list(&stage.owed)),
+            );
+        }
     }
     if stage.behind > stage.owed.len() {
-        notes.push(format!("{} behind", stage.behind));
-    }
-    if stage.failed > 0 {
-        notes.push("apply failed".to_owned());
-    }
-    if stage.unapplied > 0 {
-        notes.push("not applied".to_owned());
-    }
-    if stage.ahead {
-        notes.push("ahead".to_owned());
-    }
-    if stage.hotfix {
-        notes.push("hotfix".to_owned());
-    }
-    if is_on_rejected(component, stage) {
-        notes.push("rejected".to_owned());
+        note(
+            &format!("{} behind", stage.behind),
+            &format!(
+                "is {} behind the first stage",
+                count(stage.behind, "version")
+            ),
+        );
     }
     notes
 }

@@ -44,7 +44,7 @@ pub fn write(Trains { schedule, steps }: &Trains, page: &mut Page) {
         page.newline();
     }
     if !schedule.excluded.is_empty() {
-        page.line(BOLD, "Stays off");
+        page.line(BOLD, "Left out");
         write_excluded(&schedule.excluded, page);
         page.newline();
     }

@@ -326,7 +326,9 @@ fn no_such_commit(remote: &CachedRemote<'_>, resolved: &Resolved) -> Diagnostic 
         resolved.commit
     ))
     .details(resolved.moved_to.map(|now| {
-        format!("the tag has moved to {now}, which is never installed under the old version")
+        format!(
+            "the tag has moved to {now}, and vend never installs other code under the same version"
+        )
     }))
     .hint(
         "check the commit; if it was locked, restore the folder from git or ask the source's \

@@ -98,7 +98,7 @@ impl Lock {
                 && self.can_follow(&module.calls, &Nested::default());
             if !is_sound {
                 return Some(format!(
-                    "the entry for `{dir}` is not the module that is named so"
+                    "the entry for `{dir}` does not match the digest in its name"
                 ));
             }
         }
@@ -106,7 +106,9 @@ impl Lock {
             .components
             .iter()
             .find(|(_, provenance)| !fits_together(provenance))?;
-        Some(format!("the patches of `{component}` do not fit together"))
+        Some(format!(
+            "the patches and patched versions of `{component}` contradict each other"
+        ))
     }
 
     fn can_follow(&self, calls: &[LockedCall], nested: &Nested) -> bool {
@@ -239,7 +241,7 @@ impl Lock {
                     "the two sides of the merge lock {address} {version} differently"
                 ))
                 .at(path)
-                .hint("its tag has moved; keep the side that the stages took")
+                .hint("the tag has moved; keep the side with the commit that the stages ran")
                 .fail();
             }
         }

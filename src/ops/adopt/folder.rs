@@ -92,7 +92,7 @@ impl<'a> Converter<'a> {
         let version = first_version(component, named, locked.get(dir))?;
         let kept = if in_house {
             Some(format!(
-                "it is the working folder, which `{}` freezes",
+                "that folder is the working folder, which `{}` copies into a version",
                 Suggestion::Pull(component, VersionArg::Placeholder)
             ))
         } else {

@@ -40,11 +40,11 @@ pub fn ignored_files(
                 .into_iter()
                 .map(|(path, place)| {
                     Diagnostic::warning(format!(
-                        "the code reads {path}, which is outside its folder, so every stage gets \
-                         a change there at once"
+                        "the code reads {path}, which is outside its folder, so a change to that \
+                         file would reach every stage at once"
                     ))
                     .at(place)
-                    .hint(format!("move what it reads into {from}"))
+                    .hint(format!("move the files that the code reads into {from}"))
                 }),
         );
     }
@@ -72,8 +72,11 @@ pub fn ignored_files(
     }));
     if !others.is_empty() {
         project.observer.notice(
-            Diagnostic::warning(format!("git ignores {}, so they stay behind", list(others)))
-                .hint(format!("copy them to {folder} if a plan needs them")),
+            Diagnostic::warning(format!(
+                "git ignores {}, so the version does not get those files",
+                list(others)
+            ))
+            .hint(format!("copy them to {folder} if a plan needs them")),
         );
     }
     if let Some(locked) = locked {
@@ -147,6 +150,6 @@ pub fn settle(snapshot: &Snapshot<'_>, mut hazards: Vec<Diagnostic>, force: bool
         );
     }
     Error::unless_empty(hazards.into_iter().map(|hazard| {
-        hazard.hint("`--force` adopts it all the same; read the first plan with care")
+        hazard.hint("`--force` adopts the component anyway; then read the first plan with care")
     }))
 }

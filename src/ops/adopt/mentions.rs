@@ -115,11 +115,11 @@ fn warning(converted: &Converted, places: &[Location]) -> Diagnostic {
         "these files name {from}, but stacks now run from {folder}"
     ))
     .details(places.iter().map(Location::to_string))
-    .hint("edit each, so that it also applies to the version folders");
+    .hint("edit each file, so that it also covers the version folders");
     if places.iter().any(|place| place.file.name() == ATMOS_LOCK) {
         return warning.hint(format!(
-            "`atmos vendor verify` fails until {ATMOS_LOCK} is removed or written anew; `vend \
-             verify` does that job"
+            "`atmos vendor verify` fails until {ATMOS_LOCK} is removed or written again; you can \
+             use `vend verify` instead"
         ));
     }
     warning

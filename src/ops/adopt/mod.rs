@@ -282,9 +282,9 @@ fn verify(before: &Snapshot<'_>, after: &Snapshot<'_>, repins: &[Repin<'_>]) -> 
 /// The usual remedy for an address that follows its folder is this very command.
 fn without_advice_to_adopt(mut problem: Diagnostic) -> Diagnostic {
     if problem.cause == Cause::AddressFollowsFolder {
-        let advice = "vend cannot keep this address by itself: write the part that follows the \
-                      folder as literal text; a workspace also needs an atmos.yaml, so that stack \
-                      names are known";
+        let advice = "vend cannot keep this state address by itself: replace the part that \
+                      depends on the folder with literal text; for a workspace, vend also needs \
+                      an atmos.yaml to know the stack's name";
         problem.hints = vec![advice.to_owned()];
     }
     problem

@@ -49,8 +49,8 @@ impl Vendored {
         vendored.add(snapshot, &own)?;
         // Other components may call into these, and that shows only in their code.
         if let Err(error) = vendored.add(snapshot, &unpulled) {
-            let message = "some vendored code is missing, so paths from it into the adopted \
-                           folders were not looked for";
+            let message = "some vendored code is missing, so vend could not check whether it \
+                           refers to the adopted folders";
             snapshot.project.observer.notice(
                 Diagnostic::warning(message)
                     .detail(error.message())
@@ -160,7 +160,8 @@ pub fn keep_edits(draft: &mut Draft<'_>, converted: &mut Converted) {
                 .details(edited.iter().map(|file| format!("edited: {file}")))
                 .detail(format!("no patch was made: {}", why.message()))
                 .hint(
-                    "move each edit into an `_override.tf` file, which follows into every version",
+                    "move each edit into an `_override.tf` file, which vend copies into every new \
+                     version",
                 ),
             );
         }
@@ -181,7 +182,7 @@ fn make_patched_version(draft: &mut Draft<'_>, converted: &mut Converted) -> Res
         draft.lock.targets.get_mut(&dir),
         converted.published.clone(),
     ) else {
-        return Diagnostic::error("they were locked as they are").fail();
+        return Diagnostic::error("the files were locked with those edits").fail();
     };
     locked.files = published;
     locked.edited.clear();

@@ -138,13 +138,13 @@ fn free_accounts(stacks: &Stacks, stages: &[StageSettings]) -> Option<Diagnostic
     let stack = &instances.find(|instance| instance.is_in(account))?.id.stack;
     Some(
         Diagnostic::warning(format!(
-            "these are outside the order, and would take any version: {}",
+            "these stacks are in no ordered stage, so they could take any version: {}",
             list(accounts)
         ))
         .at(&RelPath::new(SETTINGS_FILE))
         .hint(format!(
-            "list those that are production under its stage, as in `{{name: prod, stacks: \
-             [{stack}]}}`, and the others as `{{name: {account}, ordered: false}}`"
+            "list the production stacks under prod, as in `{{name: prod, stacks: [{stack}]}}`, \
+             and the others as `{{name: {account}, ordered: false}}`"
         )),
     )
 }
@@ -206,7 +206,7 @@ fn unsafe_components(
             .iter()
             .any(|(instance, _)| can_have_its_own_version(inputs, instance))
         {
-            reasons.insert("no stage could have a version of its own");
+            reasons.insert("the stages share one pin, so none can have a version of its own");
             adoptable = false;
         }
         let is_unversioned = risks.iter().all(|(instance, _)| instance.version.is_none());

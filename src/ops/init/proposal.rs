@@ -209,8 +209,8 @@ pub fn stage_text(stage: &StageSettings) -> String {
     }
     if !stage.ordered {
         lines.push(
-            "    ordered: false # Its name gives no place. Move it into the order, and take this \
-             line out."
+            "    ordered: false # vend cannot tell this stage's place. Move it into the order, \
+             and remove this line."
                 .to_owned(),
         );
     }

@@ -73,7 +73,7 @@ impl Changelog {
             ))
             .at(&self.path)
             .details(left_out)
-            .hint("add those that callers should know of")
+            .hint("add the commits that callers should know about")
         })
     }
 

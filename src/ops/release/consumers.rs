@@ -159,7 +159,7 @@ fn addresses(project: &Project<'_>, request: &Request) -> Result<Vec<String>> {
 /// Why the plans say nothing of the release, if they do not.
 fn why_unproven(consumers: &[Consumer]) -> Option<&'static str> {
     if consumers.is_empty() {
-        return Some("none was named with `--consumer`");
+        return Some("no consumer was named with `--consumer`");
     }
     consumers
         .iter()

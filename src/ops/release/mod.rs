@@ -232,7 +232,7 @@ fn why_no_bump(
         None => Some("there is no earlier release to compare with"),
         Some(_) if interface.is_none() => Some("the previous release is not in this clone"),
         Some(previous) if Bump::claimed(&previous.version, version).is_none() => {
-            Some("the number is no step up from the previous release")
+            Some("the number is not higher than the previous release's")
         }
         Some(_) => None,
     }
@@ -286,7 +286,7 @@ fn require_clean(repo: &Repo) -> Result<()> {
     }
     Diagnostic::error("the working tree is not clean")
         .details(last_lines(&status, 10))
-        .hint("commit or stash these")
+        .hint("commit or stash these changes")
         .fail()
 }
 

@@ -89,20 +89,22 @@ impl Tags {
         let mut warnings = Vec::new();
         if self.awaits_push {
             warnings.push(
-                Diagnostic::warning(format!(
-                    "an earlier run signed {new}, and did not get to push it"
-                ))
-                .hint(format!(
-                    "it is taken as it is; `git show {new}` has its notes"
-                )),
+                Diagnostic::warning(format!("an earlier run signed {new}, but did not push it"))
+                    .hint(format!(
+                        "vend uses that tag; `git show {new}` has its notes"
+                    )),
             );
         }
         if self.previous.is_none() {
             warnings.push(
                 Diagnostic::warning(format!(
-                    "{new} is the first release under its prefix, so it is compared with nothing"
+                    "{new} is the first release under its prefix, so there is nothing to compare \
+                     it with"
                 ))
-                .hint("if there are earlier ones, use their prefix, or `--tag-prefix ''` for none"),
+                .hint(
+                    "if there are earlier releases, pass their prefix as `--tag-prefix`, or \
+                     `--tag-prefix ''` for none",
+                ),
             );
         }
         warnings
@@ -119,8 +121,8 @@ impl Tags {
             return releases::require_successor(version, self.previous.as_ref());
         }
         let hint = if !is_on_origin && matches!(self.remote, Some(Ok(_))) {
-            "the remote does not have it: push it if it is this release, and otherwise release the \
-             next version"
+            "the remote does not have the tag: push it if it is this release, and otherwise \
+             release the next version"
         } else {
             "a tag is never moved: release the next version"
         };

@@ -215,9 +215,9 @@ impl<'a> Checkout<'a> {
             );
         }
         let seen = if seen.is_empty() {
-            "no status is there".to_owned()
+            "the commit has no status".to_owned()
         } else {
-            format!("there are {}", list(seen))
+            format!("the commit has {}", list(seen))
         };
         // `vend applied` knows only the providers that vend.yaml lists.
         let or_else = if self.control.provider_of_this_run.is_some() {

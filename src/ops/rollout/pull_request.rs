@@ -233,7 +233,7 @@ fn withdraw(checkout: &Checkout<'_>, branch: &Branch, pull: &PullRequest) -> Res
     let pull_request = pull.url.clone();
     if branch.state == BranchState::Taken {
         let why = format!(
-            "someone to close {pull_request}, which has their commits and nothing that is due"
+            "someone to close {pull_request}, which has commits of theirs, and no move that is due"
         );
         return Ok(Progress::Waiting { why });
     }
@@ -242,7 +242,8 @@ fn withdraw(checkout: &Checkout<'_>, branch: &Branch, pull: &PullRequest) -> Res
         base: checkout.base_branch()?,
         needs_edits: false,
         title: "Withdrawn: nothing is left to promote".to_owned(),
-        body: "What this would have moved has been moved, rejected or rolled back since."
+        body: "The versions in this pull request have since been promoted, rejected or rolled \
+               back."
             .to_owned(),
     };
     checkout.forge.edit(pull, &draft, PullState::Closed)?;
@@ -315,8 +316,8 @@ impl<'a> QueueStep<'a> {
                         pull.url
                     ))
                     .hint(
-                        "merge it only if `vend check --base` passes on it; else close it, and \
-                         delete its branch",
+                        "merge it only if `vend check --base` passes on it; otherwise close it, \
+                         and delete its branch",
                     ),
                 );
             }
@@ -407,10 +408,10 @@ impl<'a> QueueStep<'a> {
     fn not_taken(&self, pull: &PullRequest, wave: &Wave) -> Result<Progress> {
         if pull.state == PullState::Merged {
             return Diagnostic::error(format!(
-                "{} is merged, but the pins read here have not moved",
+                "{} is merged, but the default branch does not show its pins yet",
                 pull.url
             ))
-            .hint("if that was just now, run this again")
+            .hint("if it was merged just now, run this again")
             .fail();
         }
         self.checkout
@@ -428,18 +429,18 @@ impl<'a> QueueStep<'a> {
             wave.stage, pull.url
         ))
         .detail(format!(
-            "it has {}",
+            "that pull request has {}",
             list(
                 wave.components
                     .iter()
                     .map(|member| member.component.argument_at(&member.to))
             )
         ))
-        .hint("to go on, reopen it");
+        .hint("to go on, reopen the pull request");
         if self.rollout.is_none() {
             return problem.hint(
-                "or give a member up with `vend reject`, or list it under `rollout.exclude`: the \
-                 rest then get a new one",
+                "or take one component out with `vend reject` or `rollout.exclude`; the other \
+                 components then get a new pull request",
             );
         }
         if self.checkout.control.provider_of_this_run.is_some() {
@@ -457,7 +458,7 @@ impl<'a> QueueStep<'a> {
                 Suggestion::Promote(by_hand)
             ))
             .hint(format!(
-                "to give up: `{}`",
+                "to skip the version: `{}`",
                 Suggestion::Reject(component, to)
             ))
     }
@@ -548,7 +549,8 @@ impl<'a> QueueStep<'a> {
         if refusals.is_empty() {
             return Err(error.map(|problem| {
                 problem.hint(
-                    "each member passes alone: give some a train of their own in `rollout.trains`",
+                    "each component passes by itself, but not together: give some of them a train \
+                     of their own in `rollout.trains`",
                 )
             }));
         }

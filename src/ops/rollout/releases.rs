@@ -183,7 +183,7 @@ impl ReleasePicker<'_, '_> {
             return Ok(if self.lockstep.pins(self.stage).iter().all(is_minor) {
                 Suitability::Joins(version.clone())
             } else {
-                Suitability::Unsafe("its number says that it may be breaking".to_owned())
+                Suitability::Unsafe("its version number announces a breaking change".to_owned())
             });
         }
         self.by_interface(candidate)
@@ -209,9 +209,10 @@ impl ReleasePicker<'_, '_> {
             ReleaseOrigin::Here => return Ok(None),
         };
         Ok(match published {
-            None => {
-                Some("its source does not tell its age, and `rollout.min_age` is set".to_owned())
-            }
+            None => Some(
+                "`rollout.min_age` is set, and its source does not say how old the release is"
+                    .to_owned(),
+            ),
             Some(time) => (project.now.duration_since(time) < min_age.0).then(|| {
                 format!(
                     "it is from {}, and younger than `rollout.min_age`",

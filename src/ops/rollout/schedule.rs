@@ -165,11 +165,11 @@ pub fn rollouts(project: &Project<'_>, target: &RolloutRequest) -> Result<Vec<Ro
     if !unordered.is_empty() {
         project.observer.notice(
             Diagnostic::note(format!(
-                "left out, as they are in no ordered stage: {}",
+                "these stacks are left out, because they are in no ordered stage: {}",
                 list(unordered)
             ))
             .hint(format!(
-                "give them one in {SETTINGS_FILE}, or move them with `vend promote`"
+                "give them a stage in {SETTINGS_FILE}, or move them with `vend promote`"
             )),
         );
     }

@@ -163,8 +163,8 @@ impl InputCheck<'_> {
         };
         let (early, argument) = now.inputs.iter().find(|(name, _)| is_early(name))?;
         let message = format!(
-            "{} stays on its version, which reads the input `{lost}`, and this change gives it \
-             `{early}` of {} instead",
+            "{} stays on its version, which reads the input `{lost}`, and this change gives the \
+             stack `{early}` of {} instead",
             self.instance.id,
             self.what()
         );

@@ -80,13 +80,13 @@ impl Descent<'_> {
         let file = file_of(instance, *caller);
         let why = match self.newer_stack_of_its_root() {
             Some(other) => format!(
-                "{} loads the same root on a newer version, so a `moved` block there would break \
+                "{} runs the same root on a newer version, so a `moved` block there would break \
                  that stack",
                 other.id.stack
             ),
-            None if file.is_none() => {
-                "its code is fetched for each run, so no file can hold a `moved` block".to_owned()
-            }
+            None if file.is_none() => "Atmos fetches this component for each run, so there is no \
+                                       file that could hold a `moved` block"
+                .to_owned(),
             None => "a `moved` block needs every key of a call with `count` or `for_each`, and \
                      vend cannot work those out"
                 .to_owned(),

@@ -319,8 +319,8 @@ impl<'a> Lockstep<'a> {
                     Severity::Note
                 },
                 format!(
-                    "no stage before {stage} has {component}, so {stage} takes its versions \
-                     untried"
+                    "no stage before {stage} has {component}, so no other stage tries its \
+                     versions before {stage}"
                 ),
             ));
         }
@@ -335,7 +335,7 @@ impl<'a> Lockstep<'a> {
                     "{earlier} is left out, since its instances of {component} are disabled"
                 ))
                 .hint(format!(
-                    "enable one if {earlier} is to try each version first"
+                    "enable one of them, if {earlier} should try each version first"
                 )),
             );
         }
@@ -346,10 +346,11 @@ impl<'a> Lockstep<'a> {
         {
             notices.push(
                 Diagnostic::warning(format!(
-                    "cannot tell what {} runs, so {previous} passes no new version",
+                    "cannot tell what {} runs, so no new version counts as having passed \
+                     {previous}",
                     untracked.id()
                 ))
-                .hint("write its version as literal text"),
+                .hint("write that instance's version as literal text"),
             );
         }
         notices
@@ -376,7 +377,7 @@ impl<'a> Lockstep<'a> {
                 self.promote_command(version, stage)
             ))
             .hint(format!(
-                "to give it up: `{}`",
+                "to skip it in every stage: `{}`",
                 Suggestion::Reject(component, version)
             )),
             Violation::BehindFailure { failed, receipts } => self.failure(failed, receipts),
@@ -390,7 +391,7 @@ impl<'a> Lockstep<'a> {
                 let reject = Suggestion::Reject(component, first);
                 Diagnostic::error(format!("{component} {first} comes first: {rule}"))
                     .hint(format!("run `{}`", self.promote_command(named, stage)))
-                    .hint(format!("if it must not go further: `{reject}`"))
+                    .hint(format!("to skip that version: `{reject}`"))
             }
             Violation::PinNotApplied => {
                 let pins = self
@@ -423,9 +424,11 @@ impl<'a> Lockstep<'a> {
                     && !has_dropped_patch(provenance, patched)
             });
         let way_on = match patched {
-            Some(patched) => format!("take {patched} through the stages instead, which has it"),
+            Some(patched) => format!(
+                "take {patched} through the stages instead, since that version has the patch"
+            ),
             None => format!(
-                "`{}` makes a patched version that has it, or says how to",
+                "`{}` makes a version that has the patch, or says why it cannot",
                 Suggestion::Pull(component, plain.into())
             ),
         };
@@ -435,7 +438,7 @@ impl<'a> Lockstep<'a> {
         ))
         .hint(way_on)
         .hint(format!(
-            "if it is no longer needed: `{}`",
+            "if the patch is no longer needed: `{}`",
             drop_command(provenance, component, patch)
         ))
     }
@@ -474,7 +477,7 @@ impl<'a> Lockstep<'a> {
             ))
             .hint(format!("pin {previous} to one literal version first")),
             Blocked::NeverRan if is_past_it() => Diagnostic::error(format!(
-                "{previous} has not run {component} {version}, and is past it"
+                "{previous} skipped {component} {version}, and is on a newer version"
             ))
             .hint(take_next()),
             Blocked::NeverRan => {
@@ -505,14 +508,17 @@ impl<'a> Lockstep<'a> {
                 Diagnostic::error(format!(
                     "{component} {version} soaks in {previous} until {until}"
                 ))
-                .hint("run this again then")
+                .hint("run this again after that time")
                 .caused_by(Cause::Waiting)
             }
             Blocked::Soaking(None) => Diagnostic::error(format!(
-                "{component} {version} must soak in {previous}, which begins when that pin is on \
-                 the default branch"
+                "{component} {version} must soak in {previous}, and the soak begins only when \
+                 that pin is on the default branch"
             ))
-            .hint("commit and merge it; `history.branch` in vend.yaml names another default branch")
+            .hint(
+                "commit and merge that pin; if vend has the wrong default branch, set \
+                 `history.branch` in vend.yaml",
+            )
             .caused_by(Cause::Waiting),
         };
         let hotfix = Suggestion::Promote(self.move_args(version, stage).hotfix());
@@ -524,9 +530,9 @@ impl<'a> Lockstep<'a> {
             .present(stage)
             .any(|instance| ids.contains(instance.id()) && instance.took(version).is_some());
         let how = if was_pinned {
-            "pinned it, and has no receipt for it"
+            "was pinned to it, but has no receipt for it"
         } else {
-            "went past it"
+            "skipped it"
         };
         let component = self.component();
         Diagnostic::error(format!(
@@ -572,10 +578,10 @@ impl<'a> Lockstep<'a> {
                     "if the apply of a later commit has succeeded, record that: `{record}`"
                 ));
             }
-            return problem.hint(format!("or give the version up: `{give_up}`"));
+            return problem.hint(format!("or skip the version: `{give_up}`"));
         }
         problem.hints = vec![format!(
-            "{version} has been left since, so give it up: `{give_up}`"
+            "the stage has since moved off {version}, so reject that version: `{give_up}`"
         )];
         problem
     }
@@ -609,7 +615,7 @@ impl<'a> Lockstep<'a> {
                 id, version, run, ..
             } = &*apply.receipt;
             let what = format!("{id} applied {version} at commit {:.7}", run.commit);
-            Some(what + ", but its code was not what it is now")
+            Some(what + ", but that version's code has changed since")
         });
         let is_uncommitted = own().any(|instance| {
             instance
@@ -630,7 +636,7 @@ impl<'a> Lockstep<'a> {
                 Suggestion::Applied(self.component(), ids.iter().map(|id| &*id.stack).collect())
             ))
             .hint(format!(
-                "if a pipeline has done so, get its receipts: `{}`",
+                "if a pipeline has applied it already, fetch the receipts: `{}`",
                 fetch_command(self.ledger.remote.as_deref())
             ))
             .hints(self.way_to_ignore_receipts(stage))
@@ -640,7 +646,7 @@ impl<'a> Lockstep<'a> {
     /// Nobody asked for the default rule, so each wait that it causes says how to turn it off.
     pub fn way_to_ignore_receipts(&self, stage: &Stage) -> Option<String> {
         (self.pipeline.receipt_rule(stage) == ReceiptRule::OnceRecorded).then(|| {
-            format!("to go by its pins alone, give {stage} `require_applied: false` in vend.yaml")
+            format!("to ignore receipts, give {stage} `require_applied: false` in vend.yaml")
         })
     }
 }
@@ -661,7 +667,7 @@ pub fn failure(receipts: &[Receipt], remote: Option<&str>) -> Diagnostic {
     Diagnostic::error(format!("the apply of {} failed", stacks(&ids)))
         .details(receipts.iter().map(detail))
         .hint(format!(
-            "apply it again; once the success is recorded, `{}` gets it",
+            "apply it again; once the success is recorded, fetch the receipt with `{}`",
             fetch_command(remote)
         ))
         .caused_by(Cause::ApplyFailed)

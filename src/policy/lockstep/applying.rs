@@ -135,12 +135,12 @@ impl<'a> Lockstep<'a> {
             Violation::NotPassed(Blocked::Soaking(Some(until))) => {
                 let until = until.strftime("%Y-%m-%d %H:%M:%S UTC");
                 return wait(format!("{what} soaks in {previous} until {until}"))
-                    .hint("run this again then");
+                    .hint("run this again after that time");
             }
             Violation::NotPassed(Blocked::RolledBack) => {
                 return wait(format!(
-                    "{previous} has applied the code of {what}, and has gone back from that code \
-                     since"
+                    "{previous} has applied the code of {what}, and has since returned to older \
+                     code"
                 ))
                 .details(self.last_applies(previous, &everyone))
                 .hint(format!(
@@ -154,7 +154,7 @@ impl<'a> Lockstep<'a> {
                     list(jumped)
                 ))
                 .hint(format!(
-                    "if it must not go further: `{}`",
+                    "to skip that version: `{}`",
                     Suggestion::Reject(self.component(), &jumped[0])
                 ));
             }

@@ -55,7 +55,7 @@ impl BaselineLine {
 
     fn parse(text: &str) -> Result<Self, String> {
         let value: serde_json::Value = serde_json::from_str(text)
-            .map_err(|error| format!("is no JSON from column {} on", error.column()))?;
+            .map_err(|error| format!("is not valid JSON, from column {} on", error.column()))?;
         if value["format"].as_u64() > Some(FORMAT.into()) {
             return Err("was written by a newer vend".to_owned());
         }
@@ -83,13 +83,14 @@ impl Baseline {
 
     /// Without the file it is empty.
     pub fn load(files: &dyn Files) -> Result<Self> {
-        const REMEDY: &str = "restore it from git, or write it anew: `vend check --write-baseline`";
+        const REMEDY: &str =
+            "restore it from git, or write it again: `vend check --write-baseline`";
         let path = RelPath::new(BASELINE_FILE);
         let text = files.generated_text(&path)?;
         if has_conflict_markers(&text) {
             return Diagnostic::error("the baseline has a merge conflict")
                 .at(&path)
-                .hint("write it anew: `vend check --write-baseline`")
+                .hint("write it again: `vend check --write-baseline`")
                 .fail();
         }
         let mut baseline = Self::default();

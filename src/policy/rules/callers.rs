@@ -278,7 +278,7 @@ fn blocks_left(files: &dyn Files, instance: &Instance, caller: &Caller) -> Optio
     Some(
         Diagnostic::warning(message)
             .at(&file)
-            .hint("delete this file, or Terraform finds that the blocks lead in a circle"),
+            .hint("delete this file, or Terraform will refuse the blocks as a cycle"),
     )
 }
 
@@ -332,8 +332,8 @@ pub fn rollback_files(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                 .is_some_and(|body| body.blocks.iter().any(|block| block.kind != "moved"))
             {
                 let problem = Diagnostic::error(
-                    "the file of a rollback has other blocks than `moved`, which no earlier stage \
-                     has run",
+                    "the file that `vend rollback` wrote now has other blocks than `moved`, and \
+                     no earlier stage has run them",
                 );
                 findings.push(
                     Finding::new(

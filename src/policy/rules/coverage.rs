@@ -122,7 +122,7 @@ fn not_literal(instance: &Instance) -> Option<Finding> {
         _ => return None,
     };
     let problem = Diagnostic::warning(format!(
-        "the version of {} is no literal of its own",
+        "the version of {} is not written as plain text in one place",
         instance.id
     ))
     .hint(hint);

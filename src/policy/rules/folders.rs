@@ -64,8 +64,8 @@ pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             .details(drift.lines())
             .hints(drift.hint())
             .hint(format!(
-                "restore it with `{pull}`; a change belongs in a new version, which `vend patch` \
-                 makes"
+                "restore it with `{pull}`; to keep the change, make a new version with `vend \
+                 patch`"
             ));
         findings.push(Finding::new(Rule::LockDrift, problem).of(&locked.component));
     }

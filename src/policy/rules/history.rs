@@ -55,7 +55,7 @@ pub fn stale_pages(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         {
             let line = found.get(index).map(|entry| entry.line);
             let problem = Diagnostic::error(format!(
-                "the history page of {component} disagrees with its record"
+                "the history page of {component} disagrees with the records in .vend/history"
             ))
             .at(Location { file, line })
             .hint("run `vend history --sync`, which writes it again");
@@ -90,10 +90,10 @@ pub fn unconfirmed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             && !is_vendored()
         {
             let problem = Diagnostic::error(format!(
-                "the rejections of {component} belong to no component"
+                "the history has rejections of {component}, but no component has that name"
             ))
             .at(stored.location.clone())
-            .hint("if it has another name now, reject the versions under that name");
+            .hint("if the component has been renamed, reject the versions under its new name");
             findings.push(Finding::new(Rule::UnconfirmedRecord, problem).of(component));
         }
         if ledger
@@ -123,10 +123,10 @@ pub fn unconfirmed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
                         timeline.id
                     ))
                     .at(stored.location.clone())
-                    .detail("so it does not count as having run")
+                    .detail("so that version does not count as having run")
                     .hint(
-                        "if it was squashed or merged away, nothing needs doing; to have it \
-                         count, promote it again",
+                        "if the move was squashed or lost in a merge, you need do nothing; to \
+                         have the version count, promote it again",
                     );
                     findings.push(Finding {
                         stack: Some(timeline.id.stack.to_string()),
@@ -233,6 +233,9 @@ fn lost_line(component: &ComponentId, stored: &Stored) -> Finding {
     ))
     .at(&stored.location.file)
     .detail(format!("it was line {line}: {} {to}", stored.record.kind()))
-    .hint("put it back: history is only added to, by `vend rollback` or `vend reject --undo`");
+    .hint(
+        "restore the line: the history is only ever added to, so undo a step with `vend rollback` \
+         or `vend reject --undo`",
+    );
     Finding::new(Rule::HistoryRewritten, problem).of(component)
 }

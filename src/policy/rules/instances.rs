@@ -11,7 +11,7 @@ use crate::policy::rules::Base;
 use crate::policy::sources;
 use crate::stacks::{Instance, Stacks};
 
-const PUT_BACK: &str = "put it back, or add an exception for `left-lockstep` to vend.yaml";
+const PUT_BACK: &str = "undo that edit, or add an exception for `left-lockstep` to vend.yaml";
 
 pub fn removed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let Some(accounting) = &facts.accounting else {
@@ -230,7 +230,7 @@ fn without_version(facts: &Facts<'_>, new: &Instance) -> Option<Finding> {
         return None;
     }
     let problem = Diagnostic::error(format!(
-        "{} runs from {dir}, which is no version of {component}",
+        "{} runs from {dir}, which is not a version of {component}",
         new.id
     ))
     .hint(

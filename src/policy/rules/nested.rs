@@ -80,7 +80,7 @@ fn below(
             };
             let why = match &call.selector {
                 CallVersion::Local(callee) if is_module(files, callee) => {
-                    Some(format!("runs {callee}, which is no part of its version"))
+                    Some(format!("runs {callee}, which is not part of its version"))
                 }
                 CallVersion::Local(_) => {
                     Some(format!("calls `{}`, which leads to no module", open.source))
@@ -113,12 +113,12 @@ fn how_it_floats(call: &Call) -> Option<String> {
     match &call.selector {
         CallVersion::Branch(branch) => Some(format!("follows the branch `{branch}` of {address}")),
         CallVersion::Range(range) => Some(format!("takes any version `{range}` of {address}")),
-        CallVersion::Missing(_) => Some(format!("takes whatever is newest of {address}")),
+        CallVersion::Missing(_) => Some(format!("takes the newest version of {address}")),
         CallVersion::Computed {
             written,
             value: None,
         } => Some(format!(
-            "takes its version from `{written}`, which cannot be told here"
+            "takes its version from `{written}`, which vend cannot evaluate"
         )),
         _ => None,
     }
@@ -134,7 +134,7 @@ fn remedy(facts: &Facts<'_>, dir: &RelPath, component: &ComponentId) -> String {
             Suggestion::Pull(component, VersionArg::Omitted)
         ),
         (false, _) => {
-            "pin the call to an exact version, or vendor the component as versions".to_owned()
+            "pin the call to an exact version, or give the component version folders".to_owned()
         }
     }
 }
@@ -171,7 +171,7 @@ pub fn out_of_reach(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             continue;
         };
         let problem = Diagnostic::error(format!(
-            "{} runs from a copy of {dir}, which does not reach the modules that it calls",
+            "{} runs from a copy of {dir}, and that copy lacks the modules that the code calls",
             instance.id
         ))
         .hint(hint);

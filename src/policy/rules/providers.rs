@@ -216,7 +216,7 @@ fn loose_constraint(provider: &Provider) -> Option<Finding> {
         None => (
             Rule::UnconstrainedProvider,
             Diagnostic::error(format!(
-                "`{written}` is no constraint that Terraform accepts for {address}"
+                "`{written}` is not a constraint that Terraform accepts for {address}"
             ))
             .hint("write one such as `~> 5.0`, without a `v`"),
         ),

@@ -258,7 +258,7 @@ fn unlocked_commit(
         } else {
             (
                 Rule::RiskyMove,
-                "and lockstep takes the two for different versions",
+                "and lockstep treats the commit and the tag as different versions",
             )
         };
     let problem = Diagnostic::error(format!(
@@ -380,7 +380,7 @@ fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
         }
         if !known.starts_with(&own) && !own.starts_with(&known) {
             let problem = Diagnostic::error(format!(
-                "{} says {version}, and pins another commit than that version has",
+                "{} is labelled {version}, but pins another commit than that version has",
                 instance.id
             ))
             .details([format!("{version}: {known}"), format!("pinned: {own}")])
@@ -402,7 +402,7 @@ fn against_source(
         .source_at(version)
         .and_then(|source| facts.sources.revisions(&[&source]).pop());
     let problem = Diagnostic::error(format!(
-        "{} says {version}, and nothing shows that {pinned} is that version",
+        "{} is labelled {version}, but nothing shows that {pinned} is that version",
         instance.id
     ));
     Some(match answer {

@@ -33,7 +33,7 @@ pub fn loosened(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 fn finding(what: &str, file: &str) -> Finding {
     let problem = Diagnostic::error(format!("this change {what}"))
         .at(&RelPath::new(file))
-        .hint("have that reviewed, best in a change of its own");
+        .hint("have that reviewed, ideally in a change of its own");
     Finding::new(Rule::LoosenedSettings, problem)
 }
 
@@ -115,7 +115,7 @@ fn of_stage(old: &StageSettings, new: &StageSettings) -> Vec<String> {
         .iter()
         .filter(|gate| new.gates.iter().all(|kept| kept.run != gate.run))
     {
-        loosened.push(format!("takes the gate `{}` from {name}", gate.run));
+        loosened.push(format!("removes the gate `{}` from {name}", gate.run));
     }
     loosened
 }

@@ -102,8 +102,10 @@ fn ahead(
     let previous = lockstep.previous(instance.stage())?;
     let rollback = lockstep.rollback_command(None, instance.stage());
     let hint = match instance.hotfix() {
-        Some(_) => format!("catch {previous} up; a rollback would lose the hotfix"),
-        None => format!("catch {previous} up, or run `{rollback}`"),
+        Some(_) => format!(
+            "promote {previous} to a version that has the fix; a rollback would lose the hotfix"
+        ),
+        None => format!("promote {previous}, or run `{rollback}`"),
     };
     let problem = Diagnostic::error(format!(
         "{} is on {pin}, ahead of {previous} on {before}",
@@ -172,7 +174,8 @@ fn divergence(
                 lead.first
             );
             let hint = format!(
-                "`{}` shows the next promotion; or reject what must not go on",
+                "`{}` shows the next promotion; you can also reject the versions that must not go \
+                 on",
                 Suggestion::Status(lockstep.component())
             );
             return Some(Finding::new(

@@ -169,7 +169,7 @@ fn sharing(
     .detail(address);
     match owner {
         StateOwner::Instance(instance) => {
-            let hint = "give the newer one a workspace of its own, with the \
+            let hint = "give the newer instance a workspace of its own, with the \
                         `metadata.terraform_workspace…` key that it inherits";
             Finding::new(Rule::SharedState, problem.hint(hint)).on(instance)
         }
@@ -209,7 +209,7 @@ pub fn undeclared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             list(names)
         ))
         .at(dir)
-        .detail("so a change to the state address of one of them is not seen")
+        .detail("so vend would not notice a change to the state address of one of them")
         .hint(format!(
             "if each has its own workspace, add this to vend.yaml: {}",
             entry("workspace: \"{name}\"")

@@ -108,7 +108,8 @@ fn first_in_pipeline(facts: &Facts<'_>, new: &Instance) -> Option<Diagnostic> {
         new.id.stack
     );
     Some(Diagnostic::warning(message).hint(
-        "add it to an earlier stage of that pipeline, or check the stack's name against `layout`",
+        "add the component to an earlier stage of that pipeline, or check the stack's name \
+         against `layout`",
     ))
 }
 
@@ -137,10 +138,10 @@ fn lookalike(facts: &Facts<'_>, new: &Instance) -> Option<Diagnostic> {
         own.long,
         alike.min()?
     );
-    Some(
-        Diagnostic::warning(message)
-            .hint("use the source of the earlier stages, or add this one to the first stage first"),
-    )
+    Some(Diagnostic::warning(message).hint(
+        "use the source of the earlier stages, or use this source in the first stage before this \
+         stage",
+    ))
 }
 
 /// The instance that is left first in line after an earlier one has switched to another component.

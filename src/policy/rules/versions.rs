@@ -378,7 +378,7 @@ impl TakenVersion<'_> {
             ))
             .hint(match facts.inputs.files.link(file) {
                 Some(target) => format!(
-                    "this is a link to {target}: put that file back, replace the link with a copy \
+                    "this is a link to {target}: restore that file, replace the link with a copy \
                      in each version, and then make the change again"
                 ),
                 None => format!(
@@ -391,11 +391,12 @@ impl TakenVersion<'_> {
             ))
             .hint("delete them, and add them to the original module for the next version"),
             CodePart::NewCopy if is_running => Diagnostic::error(format!(
-                "{runs}, and its new copy of a module is not what that call ran before"
+                "{runs}, and its new copy of a module differs from the module that it called \
+                 before"
             ))
             .hint(format!(
-                "restore {dir}, {LOCK_FILE} and the called folder as the base has them, and run \
-                 `{pull}`; then change the called folder again"
+                "restore {dir}, {LOCK_FILE} and the called folder from the base, and run \
+                 `{pull}`; after that, change the called folder again"
             )),
             CodePart::Called if is_running => Diagnostic::error(format!(
                 "{runs}, and this changes a module which that version calls"
@@ -425,7 +426,7 @@ impl TakenVersion<'_> {
                 "{runs}, and this changes a folder which that version reads files from"
             ))
             .hint(format!(
-                "if {stage} reads one of these files, it gets the change at once"
+                "if {stage} reads one of these files, that stage gets the change at once"
             )),
             _ => return None,
         })

@@ -293,7 +293,7 @@ impl<'a> Lockstep<'a> {
                 halts.push(Excluded::new(self.ledger, Some(version), why, command));
             };
             if let Some(earlier) = &in_the_way {
-                halt(format!("in {stage} it waits behind {earlier}"), None);
+                halt(format!("{stage} must take {earlier} first"), None);
             } else if self.is_held(stage, version) {
                 halt(
                     format!("{stage} rolled back from it"),

@@ -479,7 +479,7 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         });
         admission::failure(failures, self.members[0].lockstep.ledger.remote.as_deref())
             .hints(record)
-            .hint("or go back with `vend rollback`, and give the version up with `vend reject`")
+            .hint("or go back with `vend rollback`, and skip the version with `vend reject`")
     }
 
     fn lockstep_of(&self, moving: &WaveMove) -> &'a Lockstep<'history> {

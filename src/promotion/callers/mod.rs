@@ -290,8 +290,8 @@ impl Moving<'_> {
                 ))
                 .at(&now.file)
                 .detail(
-                    "each has been changed again since, takes its value from a variable or a \
-                     shared file, or refers to something that is gone",
+                    "each of those inputs has been changed again since, takes its value from a \
+                     variable or a shared file, or refers to a resource that is gone",
                 )
                 .hint(format!(
                     "check that {} can run with today's values before you apply",

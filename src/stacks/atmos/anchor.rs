@@ -258,7 +258,8 @@ impl Addressing {
             return Ok(text.to_owned());
         }
         let message = format!(
-            "the {part} of {} follows the folder, and today's value cannot be worked out from `{}`",
+            "the {part} of {} depends on the folder, and today's value cannot be worked out from \
+             `{}`",
             self.id, value.text
         );
         Diagnostic::error(message)
@@ -338,7 +339,7 @@ impl Risk {
     pub fn summary(&self) -> &'static str {
         match self {
             Self::Unversioned => "has no version folders",
-            Self::AddressFollowsFolder { .. } => "its state address follows the folder",
+            Self::AddressFollowsFolder { .. } => "its state address depends on the folder",
             Self::LocalState { .. } => "its state is a file in the folder",
             Self::LiteralWorkspace { .. } => "a copy of its stack file would share its state",
         }

@@ -114,7 +114,7 @@ impl Includes<'_, '_> {
         self.included.excess().map_or(Ok(()), |limit| {
             include
                 .error(format!("includes expand to more than {limit}"))
-                .hint("include less")
+                .hint("include fewer or smaller files")
                 .fail()
         })
     }

@@ -45,11 +45,11 @@ impl InstanceReader<'_> {
         {
             let message = "Atmos never reads `settings.workspace_key_prefix`, so it does not \
                            protect the state";
-            self.problems.push(
-                Diagnostic::warning(message).or_at(ignored.location()).hint(
-                    "`metadata.name` or the backend's own prefix does; `vend adopt` writes it",
-                ),
-            );
+            self.problems
+                .push(Diagnostic::warning(message).or_at(ignored.location()).hint(
+                    "`metadata.name` or the backend's own prefix does protect it; `vend adopt` \
+                     writes that prefix",
+                ));
         }
 
         let mut instance = self.pinned(&scope, scope.id(&stack));

@@ -470,7 +470,8 @@ impl Call {
                 format!(
                     "unit `{name}` has {in_source} in its source, and {in_values} in its `values`"
                 ),
-                "give both one version, or rename the value if it is another thing's",
+                "give both the same version, or rename the value if it is the version of \
+                 something else",
             ),
             CallVersion::Missing(edit) => (
                 ObstacleKind::NoVersion,

@@ -23,10 +23,12 @@ pub fn setup(files: &dyn Files, folder: &Folder, given: Given) -> Result<PlanSet
         .map(|file| root.join(file))
         .find(|file| !files.is_file(file))
     {
-        return Diagnostic::error("this var file is missing, so the plan would not be the team's")
-            .at(&missing)
-            .hint("create it, or correct `roots` in vend.yaml")
-            .fail();
+        return Diagnostic::error(
+            "this var file is missing, so the plan would differ from your pipeline's",
+        )
+        .at(&missing)
+        .hint("create it, or correct `roots` in vend.yaml")
+        .fail();
     }
     let selected = files
         .text(&root.join(".terraform/environment"))?
@@ -41,7 +43,7 @@ pub fn setup(files: &dyn Files, folder: &Folder, given: Given) -> Result<PlanSet
     let cached = terragrunt::cached_state(files, root).map(|file| file.to_string());
     if let Some(state) = outside.or(cached) {
         return Diagnostic::error(format!(
-            "a plan in a scratch copy cannot reach the local state in {state}"
+            "a plan in a temporary copy cannot reach the local state in {state}"
         ))
         .at(root)
         .hint("give it a remote backend, or a local one with an absolute path")

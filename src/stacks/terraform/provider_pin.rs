@@ -270,7 +270,7 @@ pub fn move_constraints(
         .filter_map(|provider| Some((provider.constraint.as_ref()?, &provider.location)));
     if let Some((term, place)) = constraints.find(|(term, _)| !admits(term, version)) {
         return Diagnostic::error(format!(
-            "{root} holds {} to `{term}`, which shuts out {version}",
+            "{root} constrains {} to `{term}`, which excludes {version}",
             locked.address
         ))
         .at(place.clone())

@@ -186,7 +186,10 @@ impl<'a> Roots<'a> {
             Some(run) => Ok((folder, run.given)),
             None => Diagnostic::error(format!("cannot tell how {} is run", instance.id.stack))
                 .at(dir)
-                .hint("say what it is given under `roots` in vend.yaml")
+                .hint(
+                    "declare its var files, workspace and backend settings under `roots` in \
+                     vend.yaml",
+                )
                 .fail(),
         }
     }
@@ -465,8 +468,8 @@ fn missing_code(call: &Call, dir: &RelPath) -> Diagnostic {
     ))
     .at(call.site.location())
     .hint(
-        "if a script fetches it, declare that version under `pins` in vend.yaml, named as a \
-         folder of this path",
+        "if a script fetches it, declare that version under `pins` in vend.yaml, and name the \
+         component after one of the folders in this path",
     )
 }
 
@@ -534,7 +537,7 @@ fn unsettled_patched(files: &dyn Files, folder: &Folder) -> Option<Diagnostic> {
     }
     Some(
         Diagnostic::warning(format!(
-            "vend goes by this file, as OpenTofu does, and not by {}",
+            "vend reads this file, as OpenTofu does, and not {}",
             counterpart(call)
         ))
         .at(&call.file)

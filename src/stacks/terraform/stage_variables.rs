@@ -35,7 +35,7 @@ pub fn introduce(inputs: Inputs<'_>, site: &Site, sharers: &[&Instance]) -> Resu
     };
     let (Some(span), Some(first)) = (&site.span, sharers.first()) else {
         return refuse(
-            "the version is no literal".to_owned(),
+            "the version is not literal text".to_owned(),
             "write it as literal text",
         );
     };
@@ -169,7 +169,7 @@ fn check_required_version(
         .fail();
     }
     if !(since..=LAST_MINOR).any(admits) {
-        return Diagnostic::error(format!("{message}, which `required_version` shuts out"))
+        return Diagnostic::error(format!("{message}, which `required_version` excludes"))
             .at(place)
             .hint("raise it, or name the program that you run as `terraform` in vend.yaml")
             .fail();
@@ -177,7 +177,7 @@ fn check_required_version(
     Ok((0..since).any(admits).then(|| {
         Diagnostic::warning(message)
             .at(place)
-            .hint(format!("have `required_version` say so: `>= 1.{since}`"))
+            .hint(format!("set `required_version` to `>= 1.{since}`"))
     }))
 }
 

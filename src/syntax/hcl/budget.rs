@@ -41,7 +41,8 @@ impl Budget {
         }
         let limit = BUDGET_BYTES >> 20;
         Diagnostic::error(format!(
-            "evaluating the expressions here takes more than the limit of {limit} MiB, or goes more than {MAX_DEPTH} expressions deep"
+            "evaluating the expressions here takes more than the limit of {limit} MiB, or goes \
+             more than {MAX_DEPTH} expressions deep"
         ))
         .at(place)
         .hint(

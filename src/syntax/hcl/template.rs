@@ -165,7 +165,9 @@ impl Cursor<'_> {
                 "if" => _ = self.expression()?,
                 "for" => self.loop_head()?,
                 "else" | "endif" | "endfor" => {}
-                other => return Err(self.invalid(&format!("`{other}` is no directive"))),
+                other => {
+                    return Err(self.invalid(&format!("`{other}` is not a template directive")));
+                }
             }
         } else {
             parts.push(self.expression()?);

@@ -366,7 +366,7 @@ impl Node {
     pub fn text(&self, what: &str) -> Result<&str> {
         self.as_str().ok_or_else(|| {
             self.error(format!("{what} must be text"))
-                .hint("put the value in quotes, above all if it starts with `{{`")
+                .hint("put the value in quotes, especially if it starts with `{{`")
                 .into()
         })
     }

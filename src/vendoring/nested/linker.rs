@@ -243,9 +243,10 @@ impl Linker {
                 Some(Some(original)) => original,
                 Some(None) => {
                     return Diagnostic::error(
-                        "it leads out of its package or to no module, which Terraform refuses too",
+                        "the path leads out of the module's package, or to no module, and \
+                         Terraform would refuse it too",
                     )
-                    .hint("take a version without it, or tell the module's owner")
+                    .hint("take a version without that call, or tell the module's owner")
                     .fail();
                 }
             };

@@ -132,8 +132,8 @@ impl Packages {
         };
         let constraint = call.version.as_deref().unwrap_or(">= 0");
         let Some(requirement) = Requirement::parse(constraint, Constrained::Module) else {
-            return Diagnostic::error(format!("`{constraint}` is no version constraint"))
-                .hint("take a version without it, or tell the module's owner")
+            return Diagnostic::error(format!("`{constraint}` is not a version constraint"))
+                .hint("take a version without that call, or tell the module's owner")
                 .fail();
         };
         if let Some(version) = requirement.only_version() {
@@ -150,7 +150,7 @@ impl Packages {
                 "no version of {} satisfies `{constraint}`",
                 call.source
             ))
-            .detail(format!("it has: {}", list(releases.iter().rev())))
+            .detail(format!("the stage runs: {}", list(releases.iter().rev())))
             .hint("take a version whose call can be met, or tell the module's owner")
             .fail(),
         }

@@ -99,7 +99,7 @@ impl Scan {
                 call.name
             ))
             .details(left.keys().map(|dir| format!("through {dir}")))
-            .hint("take a version without it, or tell the module's owner"),
+            .hint("take a version without that call, or tell the module's owner"),
         )
     }
 }

@@ -251,7 +251,7 @@ pub fn remove_unused(draft: &mut Draft<'_>, force: bool) -> Result<Vec<RelPath>>
             draft.notice(
                 Diagnostic::warning("nothing needs this file, but it has been edited, so it stays")
                     .at(&file)
-                    .hint("delete it once you have what you need of it"),
+                    .hint("copy out what you need, and delete the file"),
             );
         }
     }

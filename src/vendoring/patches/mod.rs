@@ -148,7 +148,8 @@ pub fn make(
         let name = patches::describe(provenance, conflict.patch);
         if edit.remakes(&conflict.edit) {
             draft.notice(Diagnostic::note(format!(
-                "{name} does not fit {plain}, so this patch takes its place from there on"
+                "{name} does not apply to {plain}, so the new patch replaces it from that version \
+                 on"
             )));
             let end = Some(PatchEnd::Remade {
                 version: plain.clone(),
@@ -163,12 +164,12 @@ pub fn make(
             let drop = patches::drop_command(provenance, component, conflict.patch);
             draft.notice(
                 Diagnostic::warning(format!(
-                    "{name} does not fit {plain}, and this edit is elsewhere, so the new patched \
-                     version lacks it"
+                    "{name} does not apply to {plain}, and the new edit changes other lines, so \
+                     the new patched version lacks the old patch"
                 ))
                 .hint(format!(
-                    "make it again in the patched version; if this edit stands in for it, run \
-                     `{drop}`"
+                    "make the old change again in the patched version; if the new edit replaces \
+                     it, run `{drop}`"
                 )),
             );
         }
@@ -294,7 +295,7 @@ fn note_absorbed(draft: &mut Draft<'_>, folder: &VersionFolder, plain: &Version,
         if !patches::was_absorbed_before(provenance, *id, plain) {
             let name = patches::describe(provenance, *id);
             draft.notice(Diagnostic::note(format!(
-                "upstream has taken {name}: {component} {plain} needs it no more"
+                "upstream has taken {name}, so {component} {plain} no longer needs it"
             )));
         }
         if let Some(patch) = folder.provenance(draft).patches.get_mut(id) {
@@ -339,7 +340,7 @@ fn conflicts(
                     Suggestion::Patch(component, version.into())
                 ))
                 .hint(format!(
-                    "if it is no longer needed: `{}`",
+                    "if the patch is no longer needed: `{}`",
                     patches::drop_command(provenance, component, *patch)
                 )),
         );
@@ -360,7 +361,8 @@ fn add_patched_version(
     let locked = draft.lock.targets[&source.dir].clone();
     let Some((family, _)) = locked.member(&source.dir) else {
         return Diagnostic::error(format!(
-            "the name of this folder does not hold its version, so {version} has no place"
+            "the name of this folder does not contain its version, so there is no folder for \
+             {version}"
         ))
         .at(&source.dir)
         .hint("put `{{.Version}}` in the manifest's target")
@@ -369,7 +371,7 @@ fn add_patched_version(
     let dir = family.folder(&version);
     if draft.lock.has_code(&draft.files(), &dir) {
         return Diagnostic::error(format!(
-            "{component} {version} cannot be made, since its folder is taken"
+            "{component} {version} cannot be made, because its folder exists already"
         ))
         .at(&dir)
         .hint("move that folder elsewhere")

@@ -124,7 +124,7 @@ pub fn apply(files: &dyn Files, step: &PatchFile, before: &MemoryFiles) -> Resul
     file::apply(&read(files, step)?, before).ok_or_else(|| {
         unusable(
             step,
-            "does not fit the files that its version's source gives",
+            "does not apply to the files that its version's source gives",
         )
         .into()
     })
@@ -168,7 +168,7 @@ fn plain_files(
         }
     }
     Diagnostic::error(format!(
-        "a patch was made on {component} {version}, whose files cannot be had"
+        "a patch was made on {component} {version}, and vend cannot get that version's files"
     ))
     .hint("restore its folder and its lock entry from git")
     .fail()

@@ -171,7 +171,11 @@ fn a_root_that_moved_into_a_subfolder_keeps_its_receipts() {
 #[test]
 fn a_pipeline_may_have_a_root_below_the_folder_of_another_pipeline() {
     let project = Dir::project();
-    project.write("vend.yaml", "layout: ['teams/*/apps/{pipeline}/{stage}', 'teams/{pipeline}/{stage}']\nstages: [dev, prod]\n");
+    project.write(
+        "vend.yaml",
+        "layout: ['teams/*/apps/{pipeline}/{stage}', 'teams/{pipeline}/{stage}']\nstages: [dev, \
+         prod]\n",
+    );
     let roots = ["teams/x/apps/pay/dev", "teams/pay/prod"];
     for root in roots {
         pin(&project, root, "vpc", 0);

@@ -396,7 +396,8 @@ fn a_full_disk_under_git_is_named() {
     upstream.write("main.tf", "").release("1.0.0");
     let (bin, programs) = (project.beside("bin"), programs().display());
     let script = format!(
-        "#!/bin/sh\ncase \" $* \" in *' fetch '*) echo 'fatal: write error: No space left on device' >&2; exit 128;; esac\nexec {programs}/git \"$@\"\n"
+        "#!/bin/sh\ncase \" $* \" in *' fetch '*) echo 'fatal: write error: No space left on \
+         device' >&2; exit 128;; esac\nexec {programs}/git \"$@\"\n"
     );
     bin.write("git", script).run("chmod", "+x git").ok();
     let source = format!(

@@ -177,7 +177,10 @@ fn how_to_record_applies() {
     let origin = project.beside("origin");
     origin.git("init -q --bare");
     project.git(&format!("remote add origin {}", origin.path.display()));
-    follow(&project, include_str!("../../../docs/guides/record-applies.md"));
+    follow(
+        &project,
+        include_str!("../../../docs/guides/record-applies.md"),
+    );
     assert!(
         origin
             .git("show vend-applied:receipts/dev-ue1.jsonl")

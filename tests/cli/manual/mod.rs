@@ -87,7 +87,10 @@ fn every_link_leads_to_a_page_and_a_heading() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
     let folders = ["", "docs", "docs/guides", "docs/concepts", "docs/reference"];
-let pages = folders.iter().flat_map(|folder| root.join(folder).read_dir().unwrap()).map(|entry| entry.unwrap().path());
+    let pages = folders
+        .iter()
+        .flat_map(|folder| root.join(folder).read_dir().unwrap())
+        .map(|entry| entry.unwrap().path());
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
             let target = if found[1].is_empty() {
