@@ -22,14 +22,16 @@ use crate::syntax::template::{self, MissingKey};
 use crate::syntax::yaml::{Node, edit};
 use crate::vendoring::patches::file as patch_file;
 
-/// Like [`check`], for any bytes. The parsers are only ever given text, so the rest is passed over.
+/// Like [`check`], for raw bytes. Input that is not UTF-8 is skipped, since the parsers only ever
+/// get text.
 pub fn check_bytes(input: &[u8]) {
     if let Ok(text) = decode(&RelPath::root(), input) {
         check(text);
     }
 }
 
-/// Panics when something that must hold does not.
+/// Runs one fuzz input through the parser that its first line names, and panics if an invariant
+/// breaks.
 pub fn check(input: &str) {
     let (subject, text) = input.split_once('\n').unwrap_or_default();
     match subject {
@@ -104,7 +106,7 @@ fn version(text: &str) {
     }
 }
 
-/// An edit sets its value, and doing it again changes nothing.
+/// Checks that a YAML edit sets its value, and that repeating the edit changes nothing.
 fn yaml(text: &str) {
     let file = RelPath::root();
     for path in [&["a"][..], &["a", "b"], &["a", "0", "b"]] {
@@ -120,7 +122,8 @@ fn yaml(text: &str) {
     }
 }
 
-/// A pin's span lies within one string, so replacing it cannot reach other code.
+/// Checks that each pin's span lies within one string, so that replacing the pin cannot change
+/// other code.
 fn module(files: &dyn Files) {
     let root = RelPath::root();
     let Ok(module) = Module::read(files, &root) else {

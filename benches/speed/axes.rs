@@ -278,7 +278,6 @@ const AXES: [Axis; 9] = [
             CHECK,
             "ready --stack dev",
             "applied --stack dev --dry-run",
-            "adopt vpc@1.0.0 --dry-run",
         ],
     ),
     (

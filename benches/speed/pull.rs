@@ -186,8 +186,8 @@ pub fn monorepo() {
 
     let copy = median(
         15,
-        || clear(&project, &["copy"]),
-        || _ = project.run("cp", "-r out copy").ok(),
+        || clear(&project, &["../copy"]),
+        || _ = project.run("cp", "-r out ../copy").ok(),
     );
     compare(
         "warm cache, empty targets",

@@ -1,4 +1,4 @@
-//! Results go to stdout; progress and problems go to stderr.
+//! Prints results to stdout, and progress and problems to stderr. It also works out the exit code.
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -16,7 +16,7 @@ use super::render::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW, diff};
 use crate::model::{Cause, ChangeSet, Diagnostic, Observer, RelPath, Result, Severity, secret};
 
 const SCHEMA: u32 = 1;
-/// Text repeats one message for this many places; JSON has them all.
+/// Text output lists at most this many places for one repeated message. JSON lists all places.
 const SAME_MESSAGE_SHOWN: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -34,7 +34,6 @@ pub enum Format {
     Github,
 }
 
-/// How much goes to stderr.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verbosity {
     Quiet,
@@ -45,11 +44,13 @@ pub enum Verbosity {
 #[derive(Default)]
 struct Reported {
     notices: IndexSet<Diagnostic>,
-    /// Those that a result shows by itself.
+    /// The diagnostics that the result prints itself, such as the findings of `check`. They count
+    /// towards the exit code, and are not printed again.
     in_result: Vec<Diagnostic>,
 }
 
-/// The terminal, or the pipes in its place.
+/// Prints everything that a command has to say, and remembers the diagnostics to decide the exit
+/// code.
 pub struct Console {
     pub format: Format,
     verbosity: Verbosity,
@@ -62,7 +63,6 @@ pub struct Console {
     has_hidden_result: AtomicBool,
 }
 
-/// Any result in JSON.
 #[derive(Serialize)]
 struct Envelope<'a, T> {
     schema: u32,
@@ -72,7 +72,8 @@ struct Envelope<'a, T> {
     warnings: Vec<&'a Diagnostic>,
 }
 
-/// The result of a command that writes, in JSON.
+/// The JSON of a command that writes: its own result, with the changed files and the dry run's
+/// diff.
 #[derive(Serialize)]
 struct WriteResult<'a, T> {
     #[serde(flatten)]
@@ -110,7 +111,7 @@ impl Console {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Changes what is shown as under way, and writes the line for a log that this gives.
+    /// Updates the progress display, and prints the log line that the update returns, if any.
     fn show_progress(&self, change: impl FnOnce(&mut ProgressDisplay) -> Option<String>) {
         let line = change(&mut self.progress.lock().unwrap_or_else(PoisonError::into_inner));
         if let Some(line) = line
@@ -137,7 +138,8 @@ impl Console {
             .extend(diagnostics.into_iter().cloned());
     }
 
-    /// A reader that has closed the pipe wants no more, which is no failure.
+    /// Reports an error in writing the output. A closed pipe is not an error, since the reader only
+    /// wants no more.
     fn written(&self, outcome: std::io::Result<()>) {
         if let Err(error) = outcome
             && error.kind() != std::io::ErrorKind::BrokenPipe
@@ -149,7 +151,7 @@ impl Console {
         }
     }
 
-    /// A result that is ready as it is.
+    /// Prints bytes to stdout unchanged, for output such as CSV or a man page.
     pub fn raw(&self, bytes: impl AsRef<[u8]>) {
         self.answered.store(true, Ordering::Relaxed);
         let mut stdout = std::io::stdout().lock();
@@ -172,7 +174,8 @@ impl Console {
         }
     }
 
-    /// The result of a command that reads. `result` must serialise as a map.
+    /// Prints the result of a command that only reads, as JSON or through `text`. `result` must
+    /// serialise as a map.
     pub fn answer<T: Serialize>(&self, result: &T, text: impl FnOnce(&mut Page)) {
         if self.format != Format::Json {
             let mut page = Page::with_width(output_width());
@@ -192,7 +195,7 @@ impl Console {
         self.raw(json);
     }
 
-    /// The result of a command that writes: a summary, after the diff in a dry run.
+    /// Prints the result of a command that writes. A dry run prints the diff first.
     pub fn answer_written<T: Serialize>(
         &self,
         result: &T,
@@ -272,7 +275,8 @@ impl Console {
     }
 }
 
-/// `COLUMNS`, else the terminal's. A pipe has none, so that each row stays one line for a script.
+/// The width that tables must fit: `COLUMNS`, or else the terminal's width. A pipe has no width, so
+/// each row stays on one line for scripts.
 fn output_width() -> Option<usize> {
     if let Ok(columns) = std::env::var("COLUMNS")
         && let Ok(width @ 1..) = columns.parse()
@@ -326,7 +330,8 @@ impl Observer for Console {
     }
 }
 
-/// How a command ended. Where diagnostics disagree, the later variant wins.
+/// The exit code of a command. If its diagnostics call for different codes, the variant that is
+/// listed last wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Done,

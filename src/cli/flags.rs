@@ -8,7 +8,6 @@ use crate::project::Selector;
 use crate::promotion::MoveOptions;
 use crate::workspace::Intent;
 
-/// The flags of every command that writes.
 #[derive(Args, Clone, Copy)]
 pub struct Writing {
     /// Print the diff, and change nothing
@@ -44,7 +43,7 @@ pub struct MoveFlags {
     /// Why, for the history
     #[arg(long, value_name = "TEXT", value_parser = reason, allow_hyphen_values = true)]
     reason: Option<String>,
-    /// Pass the lockstep rules; recorded as an exception for good
+    /// Skip the lockstep rules; the history keeps the move as an exception
     #[arg(long, requires = "reason")]
     hotfix: bool,
     /// Use no network
@@ -86,7 +85,8 @@ pub fn network(offline: bool) -> Network {
     }
 }
 
-/// A reason may start with a dash, but a flag in its place means that it was forgotten.
+/// Parses the value of `--reason`. A reason may start with a dash, but a value that looks like a
+/// flag means that the user forgot the reason.
 pub fn reason(text: &str) -> Result<String, &'static str> {
     let is_long_flag = text
         .strip_prefix("--")
@@ -101,7 +101,7 @@ pub fn reason(text: &str) -> Result<String, &'static str> {
     Ok(text.to_owned())
 }
 
-/// What a job applies.
+/// The flags with which `ready` and `applied` select what a job applies.
 #[derive(Args)]
 pub struct ApplyFlags {
     /// Only this component

@@ -1,4 +1,12 @@
-//! The command line: arguments in, text or JSON out. The only code that prints.
+//! The command line. This module turns arguments into a request for `ops`, and turns the result
+//! into text, JSON and an exit code.
+//!
+//! `commands` has a file for each command, with its flags and its text. `render` has the output
+//! that several commands share. The `Console` does all printing, and works out the exit code from
+//! the diagnostics that it was given.
+//!
+//! No other module prints, and this module decides nothing about versions. All text passes through
+//! `render::page::Page`, which escapes control characters from users' files.
 
 mod commands;
 mod console;
@@ -39,7 +47,6 @@ Examples:
 
 Exit codes: 0 done or nothing to do, 1 refused or failed, 2 bad usage, 3 waiting";
 
-/// The flags that every command has.
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 struct Global {
@@ -116,8 +123,8 @@ pub struct Context {
 }
 
 impl Context {
-    /// The values of `--stack`, in which the path to a root or a unit has become its name. Such a path starts from
-    /// the starting folder, as for `terraform -chdir`.
+    /// Turns the values of `--stack` into stack names. A value may be the path to a root or a unit,
+    /// which is relative to the starting folder as for `terraform -chdir`.
     pub fn stack_names(&self, typed: &[String]) -> Vec<String> {
         let name_of = |typed: &String| {
             let (path, run) = typed

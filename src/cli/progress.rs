@@ -7,7 +7,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::model::text::inert;
 
-/// Counted work that is done sooner than this is not shown.
+/// A progress count appears only after the work has taken this long.
 const PATIENCE: Duration = Duration::from_secs(1);
 const BETWEEN_LINES: Duration = Duration::from_secs(5);
 
@@ -16,9 +16,9 @@ pub struct ProgressDisplay {
     /// Present when stderr is a terminal.
     terminal: Option<MultiProgress>,
     spinners: Vec<Spinner>,
-    /// The work that a log has been told of.
+    /// The work that has been announced in the log already, so that it is announced only once.
     announced: HashSet<String>,
-    /// When the count of each work is next worth showing.
+    /// For each piece of work, the time at which its count is next shown.
     due: HashMap<String, Instant>,
 }
 
@@ -35,7 +35,8 @@ impl ProgressDisplay {
         }
     }
 
-    /// Gives the line for a log, if there is one.
+    /// Starts showing some work. Without a terminal, returns the line to log the first time that
+    /// this work begins.
     pub fn begin(&mut self, work: &str) -> Option<String> {
         let Some(terminal) = &self.terminal else {
             return self
@@ -57,7 +58,7 @@ impl ProgressDisplay {
         None
     }
 
-    /// Gives the line for a log, if one is due.
+    /// Updates the count of some work. Without a terminal, returns a line to log if one is due.
     pub fn advance(
         &mut self,
         work: &str,

@@ -10,9 +10,11 @@ use super::select::{Item, MAX_BYTES, MAX_DEPTH, MAX_FILES, Tree, too_large};
 use crate::model::text::printable;
 use crate::model::{Content, Diagnostic, RelPath, Result};
 
-/// What a tar entry may have before its content: long names and attributes, which are read whole.
+/// The most bytes that may come before a tar entry's content. Long names and attributes are read
+/// into memory whole.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
-/// Twice what `xz -9` needs. The zstd decoder has the same limit built in.
+/// The largest compression window that is accepted, which is twice what `xz -9` needs. The zstd
+/// decoder has the same limit built in.
 const MAX_WINDOW_MIB: u32 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,11 +30,11 @@ pub enum Compression {
 pub enum ArchiveFormat {
     Zip,
     Tar(Compression),
-    /// One file.
     Single(Compression),
 }
 
-/// Longer suffixes come first.
+/// The file suffix of each format. Longer suffixes come first, so that `tar.gz` matches before
+/// `gz`.
 const SUFFIXES: [(&str, ArchiveFormat); 14] = [
     ("tar.gz", ArchiveFormat::Tar(Compression::Gzip)),
     ("tar.bz2", ArchiveFormat::Tar(Compression::Bzip2)),
@@ -58,7 +60,7 @@ impl ArchiveFormat {
         })
     }
 
-    /// The archive format that bytes begin like.
+    /// Recognises an archive's format by its first bytes.
     pub fn sniff(bytes: &[u8]) -> Option<Self> {
         match bytes {
             [b'P', b'K', 3, 4, ..] => Some(Self::Zip),
@@ -89,7 +91,8 @@ fn decompress<'a>(bytes: &'a [u8], compression: Compression) -> io::Result<Box<d
     })
 }
 
-/// Fails once its allowance is used up, where `Read::take` would pass for a clean end.
+/// A reader that fails once it has read its allowance of bytes. `Read::take` would report a clean
+/// end instead, which would hide a truncated archive.
 struct Rationed<'a, R> {
     reader: R,
     left: &'a Cell<u64>,
@@ -118,8 +121,8 @@ pub struct Unpacked {
 }
 
 impl Unpacked {
-    /// Adds an archive's files over those already here. `name` is for a single file, `what` for
-    /// messages.
+    /// Unpacks an archive over the files that are here already. `name` is the file name to use if
+    /// the archive is a single compressed file, and `what` names the archive in messages.
     pub fn unpack(
         &mut self,
         bytes: &[u8],

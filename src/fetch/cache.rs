@@ -18,7 +18,8 @@ use crate::sys::lock::{Access, DirLock};
 /// The cache's folder may be one that holds other things, so everything lives in this subfolder.
 const STORE: &str = "store-v1";
 
-/// The cache, locked against cleaning from its first use.
+/// The user's cache. From its first use it holds a lock, so that `vend cache clean` waits for this
+/// command.
 pub struct Cache<'a> {
     dir: Option<PathBuf>,
     observer: &'a dyn Observer,
@@ -109,7 +110,7 @@ impl<'a> Cache<'a> {
     }
 }
 
-/// The file starts with its own digest, so a damaged one reads as absent.
+/// Reads a cache file whose first line is the digest of the rest. A damaged file reads as absent.
 fn read_checked(file: &Path) -> Option<String> {
     let mut text = fs::read_text(file).ok()??;
     let digest: String = text.drain(..=text.find('\n')?).collect();
@@ -138,11 +139,12 @@ fn size_of(path: &Path) -> u64 {
         .sum()
 }
 
-/// How many are kept for one project and its settings, so that switching branches stays quick.
+/// How many histories are kept for one project and its settings, so that switching branches stays
+/// quick.
 const MAX_OF_ONE_PROJECT: usize = 8;
 const MAX_BYTES_IN_ALL: u64 = 256 << 20;
 
-/// One project's histories, each under a name.
+/// The cached readings of one project's git history, each stored under the name of its head commit.
 pub struct Histories {
     dir: PathBuf,
 }
@@ -173,7 +175,8 @@ impl Histories {
         (first_line == checksum_line(&text)).then_some(text)
     }
 
-    /// Adds one, in place of the one that it `replaces`. Past the bounds, the oldest go.
+    /// Stores a history, and deletes the history that it `replaces`. If the cache is past its
+    /// bounds, the oldest histories go too.
     pub fn keep(&self, name: &str, text: &str, replaces: Option<&str>) -> Result<()> {
         fs::publish(
             &self.dir.join(name),
@@ -195,12 +198,14 @@ impl Histories {
     }
 }
 
-/// A damaged file reads as absent. Most commands read one of many megabytes, so this is no digest.
+/// The checksum that marks a cached history as undamaged. It is a CRC and not a SHA-256, because
+/// most commands read a history of many megabytes.
 fn checksum_line(text: &str) -> String {
     format!("{:08x}\n", crc32fast::hash(text.as_bytes()))
 }
 
-/// The newest stays, however large it is.
+/// Deletes the oldest histories until all fit in `max_bytes`. The newest history stays, however
+/// large it is.
 fn trim(all: &Path, max_bytes: u64) -> Result<()> {
     let files = newest_first(entries(all).flat_map(|project| entries(&project)));
     let mut bytes = 0;

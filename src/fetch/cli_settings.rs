@@ -13,10 +13,10 @@ use serde_json::{Map, Value};
 use crate::model::Environment;
 use crate::sys::fs;
 
-/// Real files nest three deep.
+/// The deepest nesting that is accepted. Real settings files nest three deep.
 const MAX_DEPTH: usize = 16;
 
-/// The settings of every file, the strongest first.
+/// The settings from all CLI configuration files. A file that overrides another comes first.
 pub struct CliSettings {
     files: Vec<Value>,
     /// The files that exist and could not be read.
@@ -42,7 +42,7 @@ impl CliSettings {
         settings
     }
 
-    /// Each block of a kind with its label, the strongest first.
+    /// Each block of one kind with its label, in order of precedence.
     pub fn blocks<'s>(&'s self, kind: &'s str) -> impl Iterator<Item = (&'s String, &'s Value)> {
         self.files
             .iter()
@@ -66,7 +66,8 @@ impl CliSettings {
     }
 }
 
-/// The strongest first. The files in a settings folder override the main file, unless a variable names that file.
+/// The paths of the configuration files, in order of precedence. The files in the settings folder
+/// override the main file, unless an environment variable names the main file.
 fn paths(environment: &Environment) -> Vec<PathBuf> {
     let below = |variable, path| environment.path_below(variable, path);
     let mut in_folders = Vec::new();

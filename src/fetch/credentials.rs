@@ -1,4 +1,5 @@
-//! Which credentials go to which host. Each goes to its own host alone.
+//! Finds the credentials for git hosts, OCI registries, module registries and plain HTTP. A
+//! credential is only ever sent to its own host.
 
 use super::cli_settings::CliSettings;
 use std::collections::BTreeMap;
@@ -120,7 +121,8 @@ pub fn for_registry(environment: &Environment, registry: &str, repository: &str)
     Some(login(user, environment.first_of(&GITHUB_TOKENS[1..])?))
 }
 
-/// The `oci_credentials` block whose label has the most of the repository's path.
+/// The login from the `oci_credentials` block whose label matches the longest part of the
+/// repository's path.
 fn from_tofu_settings(
     environment: &Environment,
     registry: &str,

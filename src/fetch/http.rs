@@ -97,8 +97,8 @@ fn fetch(fetcher: &Fetcher<'_>, download: &Download, request: &Request<'_>) -> R
     })
 }
 
-/// Whether the address stands for a module rather than for a file, so that its server may point
-/// elsewhere.
+/// Whether the address may name a module rather than a file. The server may then redirect to the
+/// module's real source.
 fn may_point(download: &Download, request: &Request<'_>) -> bool {
     let path = download.url.splitn(4, '/').nth(3).unwrap_or_default();
     let has_extension = path.rsplit('/').next().is_some_and(|name| {
@@ -113,7 +113,8 @@ fn may_point(download: &Download, request: &Request<'_>) -> bool {
         && (request.source.pointers > 0 || !has_extension)
 }
 
-/// Servers tell a request for a module by this key.
+/// The URL to request. For an address that may name a module, this adds `terraform-get=1`, as
+/// Terraform does.
 fn asked(url: &str, download: &Download, request: &Request<'_>) -> String {
     let sign = if url.contains('?') { '&' } else { '?' };
     if may_point(download, request) {

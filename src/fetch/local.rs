@@ -100,7 +100,7 @@ fn fetched(fetcher: &Fetcher<'_>, selection: SelectedFiles) -> Fetched {
     selection.into_fetched(fetcher, revision)
 }
 
-/// A local source's revision is the digest of what it gave.
+/// The revision of a local source, which is the digest of its selected files.
 fn revision_of(selection: &SelectedFiles) -> Revision {
     let digests: BTreeMap<_, _> = selection
         .files
@@ -113,9 +113,10 @@ fn revision_of(selection: &SelectedFiles) -> Revision {
 #[derive(Clone)]
 struct LocalTree {
     root: PathBuf,
-    /// Links are followed within these folders.
+    /// Symlinks are followed only if they stay within these folders.
     bounds: Vec<PathBuf>,
-    /// What is left out, besides state and caches: the folders that are vendored from it, and what git ignores.
+    /// The paths to leave out, besides state and caches: the targets that are vendored from this
+    /// source, and files that git ignores.
     outputs: HashSet<PathBuf>,
     takes_state: bool,
 }
@@ -130,7 +131,8 @@ impl LocalTree {
         };
         self.outputs.contains(path) || is_state(path)
     }
-    /// A link that may be followed counts as what it leads to.
+    /// Says whether a path is a file, a folder or a link. A symlink that may be followed counts as
+    /// whatever it leads to.
     fn classify(&self, path: &Path, kind: fs::FileType) -> Option<Item> {
         if !kind.is_symlink() {
             return kind
@@ -187,7 +189,7 @@ impl Tree for LocalTree {
         Ok(items)
     }
 
-    /// A link that may not be followed reads as leading nowhere.
+    /// Reads a file. A symlink that may not be followed reads as a link to nowhere.
     fn read(&self, path: &RelPath) -> Result<Content> {
         if self.item(path)? == Some(Item::Link) {
             return Ok(Content::plain(""));

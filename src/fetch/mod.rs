@@ -1,6 +1,12 @@
-//! Gets sources' files into memory, through the cache. Nothing here writes to the project.
+//! Fetches the files of git, HTTP, OCI, registry and local sources into memory.
 //!
-//! Each kind of source is a file that implements [`SourceKind`], and a line in [`KINDS`].
+//! A [`Fetcher`] takes a [`Request`], which names a source and says which revision and which files
+//! are wanted, and returns the files as [`Fetched`]. Each kind of source is a file that implements
+//! [`SourceKind`], and a line in [`KINDS`].
+//!
+//! Every source's files pass through `select`, which applies the filters and the limits, and
+//! refuses unsafe names. Nothing here writes to the project, and credentials never reach the cache
+//! or a message.
 
 mod archive;
 pub mod cache;
@@ -36,7 +42,8 @@ use crate::sys::http::Client;
 pub use self::imports::Imports;
 pub use self::request::{Fetched, Request, Shape, Want};
 
-/// Remotes that are asked at once. They mostly wait, so this is not the number of cores.
+/// How many remotes are asked at the same time. Fetches mostly wait for the network, so this is
+/// larger than the number of cores.
 const PARALLEL_REMOTES: usize = 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const IMPATIENT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -56,12 +63,14 @@ const KINDS: &[Recognise] = &[
 trait SourceKind: Sync {
     fn fetch(&self, fetcher: &Fetcher<'_>, request: &Request<'_>) -> Result<Fetched>;
 
-    /// Requests with the same endpoint reach `fetch_all` together.
+    /// The place that a source is fetched from. Requests with the same endpoint are passed to
+    /// `fetch_all` together.
     fn endpoint(&self, source: &Source) -> Endpoint {
         Endpoint::at(source.to_string())
     }
 
-    /// One result for each request. A kind that can share work between them does so here.
+    /// Fetches several requests from one endpoint, with one result for each. A kind of source
+    /// overrides this if it can share work between the requests.
     fn fetch_all(&self, fetcher: &Fetcher<'_>, requests: &[&Request<'_>]) -> Vec<Result<Fetched>> {
         requests
             .iter()
@@ -82,7 +91,7 @@ trait SourceKind: Sync {
 
 /// A place that lists the published versions of a source.
 trait Catalogue: Sync {
-    /// Names it in messages. Catalogues of one name are asked once.
+    /// The catalogue's name in messages. Catalogues with the same name are asked only once.
     fn name(&self) -> String;
 
     fn versions(&self, fetcher: &Fetcher<'_>) -> Result<Vec<Version>>;
@@ -137,7 +146,8 @@ pub fn tag_in(source: &Source) -> Option<&str> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Network {
     Online,
-    /// Online, but nothing is tried twice, and the first remote that stays silent ends it.
+    /// Online, but without retries. After the first remote that stays silent, no other remote is
+    /// asked.
     Impatient,
     Offline,
 }
@@ -157,7 +167,7 @@ fn chosen_timeout(env: &ProjectEnv) -> Option<Duration> {
     (seconds > 0).then(|| Duration::from_secs(seconds.into()))
 }
 
-/// Fetches sources of any kind for one command.
+/// Fetches sources of any kind, through the cache. One fetcher serves one command.
 pub struct Fetcher<'a> {
     cache: Cache<'a>,
     env: &'a ProjectEnv,
@@ -166,7 +176,8 @@ pub struct Fetcher<'a> {
     has_given_up: AtomicBool,
     timeout: Duration,
     http: Client<'a>,
-    /// The git configuration that counts in the project, and would not in the cache.
+    /// The user's git settings that apply in the project's folder, such as those from `includeIf`.
+    /// Git would not see them in the cache's folder.
     git_config: OnceLock<UserConfig>,
     /// The git sources whose tags must be signed.
     pub signers: Vec<Signers>,
@@ -196,7 +207,8 @@ impl<'a> Fetcher<'a> {
         }
     }
 
-    /// For what only informs: it says nothing, and waits no longer than `network` allows.
+    /// A fetcher for optional information, such as a changelog. It prints nothing, and uses the
+    /// network only as far as `network` allows.
     pub fn quietly(&self, network: Network) -> Self {
         let network = if self.is_online() {
             network
@@ -343,7 +355,8 @@ impl<'a> Fetcher<'a> {
             .fail()
     }
 
-    /// `address` is `namespace/type`, after its host unless that is the public registry.
+    /// Lists a provider's published versions. `address` is `namespace/type`, with a host in front
+    /// unless the provider is in the public registry.
     pub fn provider_versions(&self, address: &str) -> Result<Vec<Version>> {
         self.observer
             .during(&format!("Listing the versions of {address}"), || {
@@ -367,12 +380,14 @@ impl<'a> Fetcher<'a> {
         .fail()
     }
 
-    /// Whether the cache's memory of a name may stand in for asking the remote.
+    /// Whether the revision that the cache last saw for a name may be used without asking the
+    /// remote.
     fn trusts_cache(&self, want: &Want) -> bool {
         *want == Want::Cached || !self.is_online()
     }
 
-    /// What a name last stood for, if that may stand in for asking the remote.
+    /// The revision that the cache last saw for a name, if that may be used without asking the
+    /// remote.
     fn remembered(&self, name: &str, want: &Want) -> Option<String> {
         if self.trusts_cache(want) {
             self.cache.note(name)

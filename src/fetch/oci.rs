@@ -26,7 +26,7 @@ const MAX_PAGES: usize = 1000;
 struct ImageManifest {
     #[serde(default)]
     layers: Vec<Descriptor>,
-    /// Set in an index.
+    /// The images of an index. Empty for a single image.
     #[serde(default)]
     manifests: Vec<Descriptor>,
 }
@@ -202,8 +202,7 @@ impl Registry<'_> {
         Ok(digest)
     }
 
-    /// The files of all of an image's layers. Of an index, that is the image for the usual
-    /// platform.
+    /// Unpacks all layers of an image. For an index of images, this takes the linux/amd64 image.
     fn unpack(&mut self, digest: &Digest, name: &str) -> Result<Unpacked> {
         let mut manifest = self.manifest(digest)?;
         let is_usual = |entry: &&Descriptor| {

@@ -19,7 +19,8 @@ static META_TAG: LazyLock<Option<Regex>> =
 static CONTENT: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"(?i)content\s*=\s*(?:"([^"]*)"|'([^']*)')"#).ok());
 
-/// Where a reply points, in its header or in a page's `<meta name="terraform-get">`.
+/// The source that a reply redirects to, from its `X-Terraform-Get` header or a page's `<meta
+/// name="terraform-get">`.
 pub fn pointer(response: &Response, is_page: bool) -> Option<String> {
     if let Some(location) = response.header("x-terraform-get") {
         return Some(absolute(&response.url, location));
@@ -38,7 +39,7 @@ pub fn pointer(response: &Response, is_page: bool) -> Option<String> {
     ))
 }
 
-/// A location from a reply, where it is relative to the address that was asked.
+/// Resolves a relative location in a reply against the address that was asked.
 pub fn absolute(base: &Url, location: &str) -> String {
     let is_relative = ["/", "./", "../"]
         .iter()

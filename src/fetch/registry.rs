@@ -121,7 +121,8 @@ impl RegistryModule {
     }
 }
 
-/// The registry's other spelling of a version. Terraform takes `3.4` for 3.4.0, and `3.5.0` for 3.5.0+b1.
+/// The spelling under which the registry lists a version. Terraform accepts `3.4` for 3.4.0, and
+/// `3.5.0` for 3.5.0+b1.
 fn listed_as(fetcher: &Fetcher<'_>, module: &RegistryModule, written: &str) -> Option<Version> {
     let wanted = Version::new(written).number()?;
     let is_same = |listed: &Version| {

@@ -15,7 +15,7 @@ pub enum Want {
     /// What the cache last saw, else what the remote has now.
     Cached,
     Locked(Revision),
-    /// What a branch has now, but what was locked for a release.
+    /// A branch is fetched at its newest commit, while a release stays at this locked revision.
     Refreshed(Revision),
 }
 
@@ -32,15 +32,15 @@ impl Want {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape<'a> {
     Folder,
-    /// One file, to land under this name.
+    /// A single file, which is saved under this name.
     File(&'a RelPath),
-    /// YAML files by their whole path in the source, where the subfolder may be a glob or lack its
-    /// extension.
+    /// The YAML files of a remote stack import, each under its whole path in the source. The
+    /// import's path may be a glob, or lack its extension.
     Manifests,
-    /// No files: only that the subfolder is there, and the revision.
+    /// No files. The fetch only checks that the subfolder exists, and returns the revision.
     Presence,
-    /// A folder whose files hold only something that stands for their content. Git gives that
-    /// without fetching them.
+    /// The folder's file names, each with an id of its content instead of the content. This tells
+    /// whether two releases differ, and git can give it without fetching any file.
     Outline,
 }
 
@@ -50,11 +50,12 @@ pub struct Request<'a> {
     pub filter: &'a Filter,
     pub shape: Shape<'a>,
     pub want: Want,
-    /// Whether the address names a release. Git knows better, and ignores this.
+    /// Whether the address names a release, which must not change, rather than something like a
+    /// branch. Git sources ignore this, since git can tell a tag from a branch.
     pub is_release: bool,
     pub retry: Retry,
-    /// Folders of the project that a local source must not take in, since they are vendored from
-    /// it.
+    /// The targets that are vendored from this source. A local source must leave them out, or it
+    /// would copy its own output.
     pub outputs: &'a [RelPath],
 }
 
@@ -93,6 +94,6 @@ pub struct Fetched {
     pub revision: Revision,
     /// What the remote has now, if that was seen to differ from a locked release.
     pub moved_to: Option<Revision>,
-    /// When it was committed or tagged, whichever is later. Only git tells.
+    /// When the revision was committed or tagged, whichever is later. Only git sources have this.
     pub published: Option<jiff::Timestamp>,
 }

@@ -1,4 +1,5 @@
-//! The one gate that every source's files pass: subfolder, filters, links, names and limits.
+//! Selects the files to take from a source. Every kind of source goes through this module, which
+//! applies the subfolder, the filters and the limits, follows links, and refuses unsafe names.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +25,7 @@ pub enum Item {
     Link,
 }
 
-/// A source's files. Paths given to it hold no links.
+/// Read access to a source's files. The paths that callers pass contain no symlinks.
 pub trait Tree {
     fn item(&self, path: &RelPath) -> Result<Option<Item>>;
 
@@ -33,13 +34,13 @@ pub trait Tree {
     /// A file's content, or the path that a link holds.
     fn read(&self, path: &RelPath) -> Result<Content>;
 
-    /// What is the same for two files only if their content is.
+    /// An id of a file's content, which is equal for two files only if their content is equal.
     fn outline(&self, path: &RelPath) -> Result<Content> {
         self.read(path)
     }
 }
 
-/// The files that passed, by their path in the target.
+/// The selected files, by their path in the target, with any warnings about the selection.
 #[derive(Default)]
 pub struct SelectedFiles {
     pub files: BTreeMap<RelPath, Content>,
@@ -214,7 +215,7 @@ impl Walk<'_> {
         Ok(Some(here))
     }
 
-    /// What a path with globs in it matches, each by where it really is.
+    /// The paths that match a glob, each with its symlinks resolved.
     fn matches(&self, pattern: &RelPath) -> Result<Vec<(RelPath, Item)>> {
         let mut found = vec![(RelPath::root(), Item::Dir)];
         for segment in pattern.segments() {
@@ -308,7 +309,8 @@ impl Walk<'_> {
         self.missing().fail()
     }
 
-    /// Takes the files of the real folder `dir`, which the target knows as `shown`.
+    /// Selects the files of one folder. `dir` is the folder's path with symlinks resolved, and
+    /// `shown` is its path in the target.
     fn folder(&mut self, dir: &RelPath, shown: &RelPath, within: Take) -> Result<()> {
         self.trail.push(dir.clone());
         for (name, item) in self.tree.list(dir)? {

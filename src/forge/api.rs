@@ -12,7 +12,8 @@ use crate::sys::http::{self, Client, Method, Request, Response};
 
 const MAX_PAGES: usize = 2000;
 
-/// What a 404 says. Forges give it for a repository that a token may not see.
+/// How to read a 404. Forges answer 404 both for a thing that does not exist and for a repository
+/// that the token may not see.
 #[derive(Clone, Copy, PartialEq)]
 enum Absence {
     MeansNoAccess,
@@ -22,7 +23,7 @@ enum Absence {
 /// Sends requests about one repository.
 pub struct Api<'a> {
     pub(super) dialect: &'static dyn Dialect,
-    /// Such as `acme/live`.
+    /// The repository's path on the forge, such as `acme/live`.
     pub(super) repository: String,
     address: Url,
     remote: Url,
@@ -58,7 +59,7 @@ fn dialect_of(remote: &Url, settings: &RolloutSettings) -> Result<&'static dyn D
     ))
 }
 
-/// The host of a forge's pages, for one that only takes SSH.
+/// The forge's web host for a host that only serves SSH, such as `github.com` for `ssh.github.com`.
 fn web_host(host: &str) -> &str {
     match host {
         "ssh.github.com" => "github.com",
@@ -67,7 +68,8 @@ fn web_host(host: &str) -> &str {
     }
 }
 
-/// The start of a repository's path that belongs to the forge, which may live below one.
+/// The part of a remote's path that comes before the repository's name, for a forge that is served
+/// from a subpath such as `/git`.
 fn path_prefix<'p>(dialect: &dyn Dialect, settings: &RolloutSettings, path: &'p str) -> &'p str {
     if !dialect.has_subgroups() {
         return path.rsplitn(3, '/').nth(2).unwrap_or("");
@@ -153,7 +155,8 @@ impl<'a> Api<'a> {
         })
     }
 
-    /// The token as git's login, with the origin that may have it: the forge's own.
+    /// The token as a git login, together with the forge's origin. Git may send the login to that
+    /// origin only.
     pub fn git_login(&self) -> Option<(String, Login)> {
         let api = self.address.host_str()?;
         let git = self.remote.host_str()?;
@@ -236,7 +239,7 @@ impl<'a> Api<'a> {
         http::parse_url(&format!("{}{path}", self.address))
     }
 
-    /// Null where there is no such thing.
+    /// Reads one resource from the API. Returns JSON null if the resource does not exist.
     pub(super) fn get(&self, path: &str) -> Result<Value> {
         let response = self.send(Request::get(self.url(path)?), Absence::IsAnAnswer)?;
         if response.status == 404 {
@@ -246,7 +249,8 @@ impl<'a> Api<'a> {
         }
     }
 
-    /// A reply that finds the request invalid is returned too.
+    /// Sends a request that changes something. If the forge finds the request invalid, its reply is
+    /// returned rather than an error.
     pub(super) fn write(&self, method: Method, path: &str, body: &Value) -> Result<Response> {
         let request = Request {
             method,
@@ -277,8 +281,8 @@ impl<'a> Api<'a> {
             .into()
     }
 
-    /// Every entry of the list at the JSON `pointer`. Paging headers can be absent, so only an
-    /// empty page ends it.
+    /// Reads all pages of a list, which each reply has at the JSON `pointer`. Paging headers can be
+    /// absent, so only an empty page ends the list.
     pub(super) fn list(
         &self,
         path: &str,
@@ -314,7 +318,8 @@ fn is_private(url: &Url) -> bool {
     url.scheme() == "https" || http::is_loopback(url)
 }
 
-/// A later run will get through, so this waits rather than fails.
+/// The error for a rate limit. It makes the command exit with "waiting" rather than "failed", since
+/// a later run will get through.
 fn rate_limited() -> Error {
     Diagnostic::error("the forge is limiting the rate of requests")
         .hint("nothing is wrong with the token; run this again in a few minutes")

@@ -11,7 +11,6 @@ use crate::sys::http::Method;
 
 const DRAFT_MARK: &str = "WIP: ";
 
-/// The API at `/api/v1`.
 pub struct Gitea;
 
 impl Dialect for Gitea {
@@ -68,7 +67,8 @@ impl Dialect for Gitea {
         GitHub.pull_request(reply)
     }
 
-    /// The server ignores a filter by head, and only the label outlives a deleted branch.
+    /// The pull requests from a branch. Gitea ignores a filter by branch, so this lists all pull
+    /// requests and compares their labels, which outlive a deleted branch.
     fn of_branch(&self, api: &Api<'_>, branch: &str) -> Result<Vec<Value>> {
         let mut all = api.list("pulls", &[("state", "all")], "")?;
         all.retain(|pull| {
@@ -77,7 +77,8 @@ impl Dialect for Gitea {
         Ok(all)
     }
 
-    /// The combined state covers only one page, so each context is read by itself.
+    /// The statuses of a commit. They are read one by one, because Gitea's combined state covers
+    /// only the first page.
     fn statuses(&self, api: &Api<'_>, commit: &str) -> Result<Vec<Status>> {
         let mut statuses = api.list(&format!("commits/{commit}/status"), &[], "/statuses")?;
         for status in &mut statuses {
@@ -89,8 +90,9 @@ impl Dialect for Gitea {
     }
 }
 
-/// Only its description tells a job that was skipped from a success, and one that was cancelled from a failure. A
-/// cancelled job counts as having run if its previous status says so.
+/// Whether a status belongs to a job that never ran. Gitea reports a skipped job as a success and a
+/// cancelled job as a failure, so only the description tells. A cancelled job did run if its
+/// previous status says that it started.
 fn never_ran(api: &Api<'_>, commit: &str, status: &Value) -> Result<bool> {
     if status["description"] != "Has been cancelled" {
         return Ok(status["description"] == "Has been skipped");

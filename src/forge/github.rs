@@ -8,10 +8,10 @@ use crate::model::{Cause, Diagnostic, Result};
 use crate::sys::http::Method;
 
 const SUITES_LISTED: usize = 1000;
-/// Schedules are left out, since they are what buries the others.
+/// The events whose workflow runs may be applies. Scheduled runs are left out, since there are so
+/// many that they would hide the others.
 const APPLYING_EVENTS: [&str; 4] = ["push", "pull_request", "workflow_dispatch", "workflow_run"];
 
-/// The REST API, version 2022-11-28.
 pub struct GitHub;
 
 impl Dialect for GitHub {
@@ -138,7 +138,8 @@ impl Dialect for GitHub {
     }
 }
 
-/// A job of Actions has a starting time from the moment that it is queued, so only its steps tell.
+/// Whether a GitHub Actions job never started. A job has a starting time from the moment that it is
+/// queued, so this looks at the job's steps.
 fn never_started(api: &Api<'_>, run: &Value) -> Result<bool> {
     if run["app"]["slug"] != "github-actions" {
         return Ok(run["started_at"].is_null() || run["steps"] == json!([]));
@@ -149,8 +150,8 @@ fn never_started(api: &Api<'_>, run: &Value) -> Result<bool> {
     }
 }
 
-/// A fine-grained token may not read check runs, and GitHub lists those of a commit's newest suites
-/// only. In both cases the jobs of Actions stand in.
+/// The check runs of a commit. A fine-grained token may not read check runs, and GitHub lists only
+/// those of a commit's newest suites. In both cases this reads the jobs of Actions instead.
 fn check_runs(api: &Api<'_>, commit: &str) -> Result<Vec<Value>> {
     let mut runs = match api.list(
         &format!("commits/{commit}/check-runs"),

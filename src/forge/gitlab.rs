@@ -1,5 +1,3 @@
-//! GitLab.
-
 use super::Labelling;
 use serde_json::{Value, json};
 
@@ -7,7 +5,6 @@ use super::{Api, Dialect, PullRequest, PullRequestDraft, PullState, Status, name
 use crate::model::Result;
 use crate::sys::http::Method;
 
-/// The API at `/api/v4`.
 pub struct GitLab;
 
 impl Dialect for GitLab {
@@ -133,8 +130,8 @@ impl Dialect for GitLab {
     }
 }
 
-/// Whether a commit is the last that a merge made. After a fast-forward an earlier one has other
-/// pins than the head.
+/// Whether `commit` is the last commit that a merge request added. After a fast-forward merge, an
+/// earlier commit of the request may have other pins than the head that was applied.
 fn ends_in(request: &Value, commit: &str) -> bool {
     request.get("merge_commit_sha").is_none()
         || ["merge_commit_sha", "squash_commit_sha", "sha"]

@@ -1,4 +1,11 @@
-//! Finds, opens and edits pull requests, and reads commit statuses. Nothing here can merge.
+//! Talks to GitHub, GitLab, Gitea and Forgejo. It finds, opens and edits pull requests, and reads
+//! the statuses of commits.
+//!
+//! A [`Forge`] is one repository on one of those services. Everything that differs between the
+//! services is behind the `Dialect` trait, which has a file for each.
+//!
+//! Nothing here can merge. A reply that cannot be read is an error and never an empty list, because
+//! a missing entry could be a failed apply.
 
 mod api;
 mod gitea;
@@ -47,7 +54,8 @@ pub enum Labelling {
 }
 
 impl PullRequestDraft {
-    /// Gitea and GitLab tell a draft by the start of its title.
+    /// The title with `mark` in front if the pull request is a draft. Gitea and GitLab recognise a
+    /// draft by the start of its title.
     fn marked_title(&self, mark: &str) -> String {
         format!("{}{}", if self.needs_edits { mark } else { "" }, self.title)
     }
@@ -55,7 +63,8 @@ impl PullRequestDraft {
 
 /// All that differs between forges.
 trait Dialect: Sync {
-    /// Whether a host needs no `rollout.forge`.
+    /// Whether a host is this forge's public service, such as github.com, so that `rollout.forge`
+    /// need not be set.
     fn is_public_host(&self, host: &str) -> bool;
 
     /// Whether a repository's path may have more parts than an owner and a name.
@@ -81,7 +90,8 @@ trait Dialect: Sync {
     /// Where pull requests are created, below the repository's address.
     fn pulls(&self) -> &'static str;
     fn draft(&self, draft: &PullRequestDraft) -> Value;
-    /// How to give a pull request another title and description, and perhaps to close it.
+    /// The method and body of the request that changes a pull request's title and description, and
+    /// closes it if `state` says so.
     fn edit(&self, draft: &PullRequestDraft, state: PullState) -> (Method, Value);
 
     /// The requests that add or remove labels.
@@ -108,7 +118,7 @@ fn dialect(kind: ForgeKind) -> &'static dyn Dialect {
     }
 }
 
-/// Where the token is, unless the settings name another variable.
+/// The environment variable that holds the token, unless the settings name another.
 pub fn token_variable(kind: ForgeKind) -> &'static str {
     dialect(kind).token_variable()
 }
@@ -121,8 +131,8 @@ impl Forge<'_> {
         self.0.dialect
     }
 
-    /// No forge tells a token's rights reliably, but each checks them before it finds an empty
-    /// request invalid.
+    /// Fails unless the token may open pull requests. No forge lists a token's rights reliably, so
+    /// this sends an empty request, which forges check for access before they reject it as invalid.
     pub fn require_write_access(&self) -> Result<()> {
         self.0
             .write(Method::POST, self.dialect().pulls(), &serde_json::json!({}))
@@ -138,7 +148,8 @@ impl Forge<'_> {
         Ok(all.into_iter().max_by_key(|pull| pull.number))
     }
 
-    /// Another run, or a retried request, may have opened it first.
+    /// Opens a pull request. If another run or a retried request has opened it first, returns that
+    /// pull request.
     pub fn open(&self, draft: &PullRequestDraft) -> Result<PullRequest> {
         let response = self.0.write(
             Method::POST,
@@ -191,7 +202,7 @@ impl Forge<'_> {
         Ok(())
     }
 
-    /// By name. Of several runs with one name, the newest counts.
+    /// The statuses of a commit, by name. If several runs have the same name, the newest counts.
     pub fn statuses(&self, commit: &str) -> Result<BTreeMap<String, Status>> {
         Ok(newest(self.dialect().statuses(&self.0, commit)?))
     }
@@ -201,8 +212,8 @@ impl Forge<'_> {
     }
 }
 
-/// An entry that was left out could be the closed pull request or the failed apply that must stop a
-/// rollout.
+/// Parses every entry of a forge's list, and fails if any entry cannot be parsed. An entry that was
+/// skipped could be the closed pull request or the failed apply that must stop a rollout.
 fn read_all<T>(
     entries: &[Value],
     what: &str,
@@ -219,10 +230,11 @@ fn read_all<T>(
         })
 }
 
-/// What a job is called that exists and never ran.
+/// The states that forges give a job which exists but never ran.
 const NEVER_RAN: [&str; 5] = ["skipped", "manual", "created", "scheduled", "stale"];
 
-/// Later variants are worse. Whatever is unknown is pending, never a success.
+/// The result of a CI job, from best to worst. A state that vend does not know counts as pending,
+/// and never as a success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CommitStatus {
     Success,
@@ -243,12 +255,12 @@ impl CommitStatus {
     }
 }
 
-/// One run under one name.
+/// One run of one CI job on a commit.
 #[derive(Clone)]
 pub struct Status {
     pub name: String,
     pub state: CommitStatus,
-    /// When it ended.
+    /// When the run ended.
     pub time: Option<Timestamp>,
     pub url: Option<String>,
     /// False for a job that was skipped, was cancelled before it started, or waits for a person. Its state is pending.
@@ -259,7 +271,8 @@ pub struct Status {
     id: Option<u64>,
 }
 
-/// Reads entries by the keys of their name and their verdict.
+/// Parses a forge's list of statuses. `name` and `verdict` are the JSON keys of a status's name and
+/// of its result.
 fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<Status>> {
     read_all(entries, "status", |entry| {
         let word = entry[verdict].as_str();
@@ -282,8 +295,8 @@ fn named(entries: &[Value], name: &str, verdict: &str) -> Result<Vec<Status>> {
     })
 }
 
-/// The newest run of each name. A job that never ran counts only where none did, and where nothing
-/// tells two apart, the worse counts.
+/// Keeps the newest run of each job name. A job that never ran counts only if no job of that name
+/// did run. If two runs are equally new, the worse result counts.
 fn newest(mut runs: Vec<Status>) -> BTreeMap<String, Status> {
     runs.sort_by_key(|run| {
         let is_queued = run.began.is_none() && run.state == CommitStatus::Pending;

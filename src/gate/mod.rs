@@ -1,4 +1,11 @@
-//! Runs what must pass before a stage takes a version, in a scratch copy that has the move applied.
+//! Runs other programs for vend: a stage's gates, Terraform plans and tests, and Atmos or
+//! Terragrunt when they confirm a reading.
+//!
+//! Each program runs in a [`Scratch`], which is a temporary copy of the project with the move
+//! applied. So a program can never change the user's files, and nothing is written to the project
+//! until the program has passed.
+//!
+//! Nothing here applies, or writes a state.
 
 pub mod terraform;
 
@@ -18,8 +25,8 @@ use crate::sys::fs::{self, ScratchDir};
 use crate::sys::process::{self, ExitStatus, Timeout, is_installed, last_lines};
 use crate::sys::{interrupt, platform};
 
-/// Names and versions reach the command only through its environment, so nothing in them can become
-/// shell code.
+/// Runs one gate, and fails if its command fails. Names and versions reach the command only through
+/// environment variables, so they can never become shell code.
 pub fn run(
     gate: &Gate,
     scratch: &Scratch,
@@ -53,7 +60,8 @@ pub fn run(
         .fail()
 }
 
-/// They mostly wait for a cloud, but each holds providers in memory.
+/// How many plans or other programs run at once. They mostly wait for a cloud, but each holds
+/// providers in memory.
 const PARALLEL_RUNS: usize = 4;
 
 /// Runs a tool's own program in a scratch copy.
@@ -118,10 +126,12 @@ pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync
 
 const LEFT_OUT: [&str; 3] = [".terraform", ".terragrunt-cache", "node_modules"];
 
-/// A copy that other programs may write in. It goes when this is dropped.
+/// A temporary copy of the project, which other programs may write in. The copy is deleted when
+/// this value is dropped.
 pub struct Scratch {
     _dir: ScratchDir,
-    /// It has the name of the repository's folder, which stacks may read.
+    /// The copy's top folder. It has the same name as the repository's folder, since stacks may
+    /// read that name.
     top: PathBuf,
     /// Where the project is below the top.
     prefix: RelPath,
@@ -134,8 +144,9 @@ impl Scratch {
         Self::below("project", RelPath::root(), files)
     }
 
-    /// A copy at the project's place in a repository, whose top the tools look for. The rest of the
-    /// repository comes along if the stacks read any of it.
+    /// A copy of the project inside an empty git repository, at the same place as in the real one,
+    /// because Atmos and Terragrunt look for the repository's top. The rest of the repository is
+    /// copied too if the stacks read any of it.
     pub fn for_stacks(files: &dyn Files, env: &ProjectEnv, stacks: &Stacks) -> Result<Self> {
         let top = RelPath::new(&env.absolute(&env.git_top.clone().unwrap_or_default()));
         let scratch = Self::below(top.name(), env.prefix(), files)?;

@@ -40,7 +40,8 @@ fn with<'a>(arguments: &[&'a str], more: &'a [String]) -> Vec<&'a str> {
         .collect()
 }
 
-/// Terraform quotes the faulty line, which in a variables file may hold a secret.
+/// Removes the quoted source lines from Terraform's errors. A quoted line of a var file may hold a
+/// secret.
 fn without_excerpts(errors: &str) -> String {
     let is_excerpt = |line: &&str| {
         line.split_once(": ")
@@ -53,7 +54,7 @@ fn without_excerpts(errors: &str) -> String {
         .join("\n")
 }
 
-/// What Terraform says where a caller does not fit a module's interface.
+/// The Terraform errors which mean that a caller does not fit a module's inputs or outputs.
 const MISFITS: [&str; 5] = [
     "Missing required argument",
     "Unsupported argument",
@@ -62,13 +63,15 @@ const MISFITS: [&str; 5] = [
     "Invalid value for",
 ];
 
-/// What the `remote` backend says for a remote run, and what `cloud` says for a workspace that is connected to a repository.
+/// The errors with which Terraform refuses to save a plan, for the `remote` backend and for a
+/// `cloud` workspace that is connected to a repository.
 const SAVES_NO_PLAN: [&str; 2] = [
     "Saving a generated plan is currently not supported",
     "Saved plans not allowed",
 ];
 
-/// Terraform has no exit code for this, so its words must do.
+/// Whether Terraform failed because the selected workspace does not exist. There is no exit code
+/// for that, so this reads the error text.
 fn lacks_workspace(errors: &str) -> bool {
     errors
         .lines()
@@ -76,8 +79,8 @@ fn lacks_workspace(errors: &str) -> bool {
 }
 
 impl TerraformCli {
-    /// Plans in a scratch copy. None if the workspace does not exist, since selecting it would
-    /// create it.
+    /// Plans in a temporary copy. Returns None if the workspace does not exist, since selecting the
+    /// workspace would create it.
     pub fn plan(&self, scratch: &Scratch, setup: &PlanSetup) -> Result<Option<Summary>> {
         for (file, content) in &setup.files {
             scratch.write(file, &content.bytes)?;
@@ -93,7 +96,8 @@ impl TerraformCli {
         }
     }
 
-    /// The program that the stack names wins, unless this one says where that program is.
+    /// The CLI to use for a stack that names its own program. The stack's program wins, unless this
+    /// CLI is a full path to that same program.
     fn named_by(&self, setup: &PlanSetup) -> Self {
         let is_chosen = self.is_chosen || setup.program.is_some();
         let program = setup
@@ -186,8 +190,10 @@ impl<'a> WorkingDir<'a> {
             .fail()
     }
 
-    /// False if the workspace does not exist. Under `TF_WORKSPACE`, `init` creates the first workspace of a backend, so
-    /// the workspace is selected in the data folder instead. `init` then fails, or selects another one.
+    /// Runs `terraform init`, and returns false if the workspace does not exist.
+    ///
+    /// With `TF_WORKSPACE` set, `init` would create a backend's first workspace. So the workspace
+    /// is selected in the data folder instead, which makes `init` fail or select another workspace.
     fn init(&mut self, setup: &PlanSetup) -> Result<bool> {
         let selection = self.data.path().join("data/environment");
         let probed = setup.workspace.as_ref().filter(|_| self.wrapper.is_none());
@@ -235,7 +241,8 @@ impl<'a> WorkingDir<'a> {
         Ok(plan.summary())
     }
 
-    /// The lock file for the folder's providers; with no `platforms`, for this one.
+    /// Runs `terraform providers lock`, and returns the lock file's text. With no `platforms`, it
+    /// locks for this machine's platform.
     pub fn lock(&self, platforms: &[String]) -> Result<String> {
         let flags: Vec<String> = platforms
             .iter()
@@ -246,7 +253,8 @@ impl<'a> WorkingDir<'a> {
         Ok(fs::read_text(&file)?.unwrap_or_default())
     }
 
-    /// How many tests passed. Any failure is an error.
+    /// Runs `terraform test`, and returns the number of tests that passed. Any failed test is an
+    /// error.
     pub fn test(&self, observer: &dyn Observer) -> Result<u64> {
         self.succeed(&["init", "-no-color", "-input=false", "-backend=false"])?;
         let output = process::run_patiently(

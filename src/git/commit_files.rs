@@ -1,4 +1,5 @@
-//! The project as it was in a commit, wherever in the repository it stood then.
+//! Reads the project's files from a commit, even if the project's folder had another path in that
+//! commit.
 
 use sha1::{Digest, Sha1};
 use std::collections::BTreeSet;
@@ -12,7 +13,8 @@ use crate::model::text::printable;
 use crate::model::{Content, Files, RelPath, Result};
 
 const MAX_LINK_HOPS: usize = 16;
-/// What a project's folder is known by, when it is moved.
+/// The files and folders that mark a folder as a project. They identify the project when its folder
+/// has been moved.
 const MARKERS: [&str; 6] = [
     "vend.yaml",
     "vend.lock",
@@ -32,7 +34,8 @@ pub struct CommitFiles<'a> {
 }
 
 impl Repo {
-    /// The slot that a commit has for a file with this path and content.
+    /// The parse cache's slot for a file with this path and content. A working-tree file gets the
+    /// same slot as an identical committed file, so it is parsed only once.
     pub fn parse_slot(&self, path: &RelPath, content: &Content) -> ParseSlot {
         let header = format!("blob {}\0", content.bytes.len());
         let id = Sha1::new()
@@ -59,8 +62,8 @@ impl Repo {
         })
     }
 
-    /// The same for a commit that the working tree comes from, where the folder may have been moved
-    /// since.
+    /// The files of a commit that the working tree descends from. If the project's folder has been
+    /// moved since that commit, they come from its old place.
     pub fn files_before_today(&self, commit: Oid) -> Result<CommitFiles<'_>> {
         let files = self.files(commit)?;
         if files.is_marked()
@@ -114,7 +117,8 @@ impl Repo {
     }
 }
 
-/// The folder that a path marks as a project's, if it does.
+/// The project folder that a path marks. For example, `infra/vend.yaml` marks `infra`. None if the
+/// path has no marker.
 fn marked_folder(path: &RelPath) -> Option<RelPath> {
     path.with_ancestors()
         .find(|place| MARKERS.contains(&place.name()))
@@ -122,8 +126,8 @@ fn marked_folder(path: &RelPath) -> Option<RelPath> {
 }
 
 impl CommitFiles<'_> {
-    /// The files of an earlier commit. Where the project's folder was moved in between, they are
-    /// those of its old place.
+    /// The files of an earlier commit. If the project's folder was moved in between, they come from
+    /// its old place.
     pub fn earlier(&self, commit: Oid) -> Result<Self> {
         let earlier = Self {
             prefix: self.prefix.clone(),
@@ -217,7 +221,8 @@ impl CommitFiles<'_> {
         Ok(changed)
     }
 
-    /// Frees what a file was parsed into, once later commits have another.
+    /// Drops a file's parsed form from the cache. The history reader calls this once a later commit
+    /// has replaced the file.
     pub fn forget(&self, path: &RelPath) {
         if let Ok(Some(Object::Blob(id))) = self.find(path) {
             self.repo.parsed.remove(&(path.clone(), id));

@@ -17,7 +17,8 @@ use git2::Oid;
 use super::repo::{DefaultBranch, Repo};
 use crate::model::Result;
 
-/// The way back from one commit to the first.
+/// The chain of commits from one commit back to the first, along which history is read. The
+/// module's comment has an example.
 pub struct Mainline<'a> {
     repo: &'a Repo,
     pub default_branch: Option<DefaultBranch>,
@@ -30,7 +31,8 @@ pub struct Mainline<'a> {
 }
 
 impl<'a> Mainline<'a> {
-    /// Where no default branch is known, every commit counts as landed.
+    /// The chain of commits that leads to `head`. If no default branch is known, every commit
+    /// counts as being on it.
     pub fn to(repo: &'a Repo, head: Oid, chosen_branch: Option<&str>) -> Result<Self> {
         let mut line = Self {
             repo,
@@ -67,7 +69,7 @@ impl<'a> Mainline<'a> {
         Ok(line)
     }
 
-    /// The newest commit on the line of `tip` that `head` has.
+    /// The newest commit that is both on the first-parent chain of `tip` and an ancestor of `head`.
     fn newest_shared(&self, tip: Oid, head: Oid) -> Result<Option<Oid>> {
         let beyond: HashSet<Oid> = self.repo.between(tip, head)?.into_iter().collect();
         let mut commit = Some(tip);
@@ -96,7 +98,8 @@ impl<'a> Mainline<'a> {
             .is_some_and(|(current, default)| current != default))
     }
 
-    /// None where history ends, or a shallow clone does.
+    /// The commit before `commit` in this chain. None at the first commit, and at the end of a
+    /// shallow clone.
     pub fn before(&self, commit: Oid) -> Result<Option<Oid>> {
         if let Some(before) = self.unlanded.get(&commit) {
             return Ok(Some(*before));

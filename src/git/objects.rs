@@ -16,7 +16,7 @@ use crate::model::memo::Memo;
 use crate::model::text::printable;
 use crate::model::{Cause, Content, Diagnostic, Error, RelPath, Result};
 
-/// The trees that are kept have at most this many entries in all, which is some 50 MB.
+/// The cache of parsed trees is emptied once it holds this many entries, which is about 50 MB.
 const MAX_KEPT_ENTRIES: usize = 500_000;
 
 /// The objects of a repository and of its submodules.
@@ -37,7 +37,7 @@ pub struct CommitObject {
     /// Empty for the first commit, and where a shallow clone ends.
     pub parents: Vec<Oid>,
     pub author: String,
-    /// When the commit was made, which a rebase sets anew.
+    /// The committer's time, which a rebase resets.
     pub time: Timestamp,
     pub message: String,
 }
@@ -253,11 +253,11 @@ const ID_BYTES: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Object {
-    /// A folder, or a submodule that is here.
+    /// A folder, or a submodule that has been cloned.
     Tree(Oid),
     Blob(Oid),
     Link(Oid),
-    /// A submodule whose commit is not here.
+    /// A submodule whose commit this machine does not have.
     Missing,
 }
 
@@ -274,7 +274,7 @@ struct TreeEntry {
     object: Object,
 }
 
-/// A name under which two trees have different things.
+/// A name that has different objects in two trees, or that only one of the trees has.
 pub(super) struct EntryChange<'a> {
     pub name: &'a [u8],
     pub old: Option<Object>,

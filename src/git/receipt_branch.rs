@@ -17,13 +17,13 @@ use crate::model::{Content, Diagnostic, RelPath, Result, Severity};
 pub const LOCAL: &str = "refs/heads/vend-applied";
 const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
-/// How many of the newest commits are searched for one that takes receipts away.
+/// How many of the branch's newest commits are searched for a commit that removed receipts.
 const COMMITS_SEARCHED: usize = 200;
 
 /// Lines by the path of their file.
 pub type Lines = BTreeMap<RelPath, Vec<Vec<u8>>>;
 
-/// Where the two copies of the branch stand.
+/// The newest commit of the local branch, and that of the remote's branch as last fetched.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Tips {
     pub local: Option<Oid>,
@@ -60,7 +60,7 @@ impl ReceiptBranch<'_> {
         })
     }
 
-    /// Whether the local branch has nothing that was not fetched.
+    /// Whether the remote's branch, as last fetched, has every commit of the local branch.
     pub fn is_all_pushed(self, tips: Tips) -> Result<bool> {
         match tips.fetched.zip(tips.local) {
             Some((fetched, local)) => self.0.contains(fetched, local),
@@ -80,8 +80,8 @@ impl ReceiptBranch<'_> {
         Ok(found)
     }
 
-    /// A missing file is empty. A blobless clone has git fetch the receipts, since no command can go
-    /// on without them.
+    /// The content of a receipt file, which is empty if the file is missing. In a blobless clone
+    /// this makes git fetch the receipts, since no command can go on without them.
     fn content(self, object: Option<Object>) -> Result<Content> {
         static FETCHING: Mutex<()> = Mutex::new(());
         let Some(Object::Blob(id)) = object else {
@@ -99,7 +99,8 @@ impl ReceiptBranch<'_> {
         })
     }
 
-    /// The receipts in some folders, from both copies. `wanted` picks files by name.
+    /// Reads the receipts in some folders, from both the local and the fetched branch. `wanted`
+    /// picks the files by name.
     pub fn read(self, folders: &[RelPath], wanted: &dyn Fn(&str) -> bool) -> Result<Receipts> {
         let Tips { local, fetched } = self.tips()?;
         let mut files: BTreeMap<RelPath, Vec<Object>> = BTreeMap::new();
@@ -142,7 +143,8 @@ impl ReceiptBranch<'_> {
         Ok(projects)
     }
 
-    /// A line that both copies of the file have counts once.
+    /// Parses a file of receipts from its copies on the local and the fetched branch. A line that
+    /// both copies have counts once.
     fn read_file(self, path: &RelPath, copies: &[Object]) -> Result<ReceiptFile> {
         let fetched = self.content(copies.first().copied())?;
         let mut file = ReceiptFile::parse(path, &fetched.bytes);
@@ -159,7 +161,7 @@ impl ReceiptBranch<'_> {
         Ok(file)
     }
 
-    /// The lines that `one` has and `other` lacks.
+    /// The receipt lines that the commit `one` has and the commit `other` lacks.
     fn only_in(self, one: Oid, other: Oid) -> Result<Lines> {
         let root = RelPath::root();
         let mut changed = Vec::new();
@@ -275,7 +277,8 @@ impl ReceiptBranch<'_> {
         Ok(pushed)
     }
 
-    /// Says so if the remote's branch no longer has receipts that it had when this clone fetched it.
+    /// Returns a warning if the remote's branch has lost receipts that it had at this clone's
+    /// previous fetch, as after a forced push.
     pub fn forced_update(self, tip: Oid) -> Result<Option<Diagnostic>> {
         let Some(name) = self.fetched_ref()? else {
             return Ok(None);

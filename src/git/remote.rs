@@ -19,7 +19,7 @@ pub struct Remote<'a> {
     repo: &'a Repo,
     pub name: String,
     pub url: String,
-    /// Without this, git's own set-up logs in.
+    /// The forge's token as a login. If this is None, git uses the user's own credentials.
     pub login: Option<RemoteLogin>,
 }
 
@@ -28,7 +28,7 @@ pub struct Remote<'a> {
 pub enum Pushed {
     Created,
     Moved,
-    /// The ref was there already.
+    /// The remote's ref already pointed at that commit.
     Nothing,
 }
 
@@ -133,7 +133,8 @@ impl Remote<'_> {
             .collect())
     }
 
-    /// Where a branch stands on the remote now. It waits only briefly, for callers that can do without the answer.
+    /// Asks the remote for a branch's newest commit. It waits only briefly, because its callers can
+    /// do without the answer.
     pub fn ask_tip(&self, branch: &str) -> Result<Option<Oid>> {
         let problem = Diagnostic::error("the remote did not answer").hint("check the network");
         let text = self.repo.git().ask(
@@ -183,7 +184,7 @@ impl Remote<'_> {
             .map(drop)
     }
 
-    /// Where a branch stood when it was last fetched.
+    /// A branch's newest commit as of the last fetch.
     pub fn tip(&self, branch: &str) -> Result<Option<Oid>> {
         self.repo.tip(&self.tracking(branch))
     }

@@ -25,9 +25,10 @@ pub struct Repo {
     pub(super) env: ProjectEnv,
     /// The project's root, seen from the top of the work tree.
     pub(super) prefix: RelPath,
-    /// What each blob was parsed into, under the path that it had.
+    /// The parsed form of each file, by its path and blob id. Commits that share a file therefore
+    /// parse it only once.
     pub(super) parsed: Memo<(RelPath, Oid), ParseSlot>,
-    /// For paths that lead out of the repository.
+    /// Reads the paths that lead out of the repository, which no commit has.
     pub(super) disk: Disk,
     layout: OnceLock<Result<GitLayout>>,
     settings: OnceLock<Result<IndexMap<String, String>>>,
@@ -37,7 +38,7 @@ pub struct Repo {
 /// Where git keeps the repository, and what is checked out.
 struct GitLayout {
     git_dir: PathBuf,
-    /// None before the first commit.
+    /// The commit that is checked out. None before the first commit.
     head: Option<String>,
     /// The object folders of the submodules that have been cloned.
     submodules: Vec<PathBuf>,
@@ -105,7 +106,7 @@ pub fn author(env: &ProjectEnv) -> String {
 }
 
 impl Repo {
-    /// None outside a git repository.
+    /// The repository that holds a project. None if the project is not in a git repository.
     pub fn of(env: &ProjectEnv) -> Option<Self> {
         env.git_top.is_some().then(|| Self::at(env.clone()))
     }
@@ -151,7 +152,7 @@ impl Repo {
             .or_fail(failed(arguments))
     }
 
-    /// For the commands that answer "no" by exiting with 1 and no complaint.
+    /// Runs a git command that answers yes or no, where "no" is exit code 1 with nothing on stderr.
     fn ask(&self, arguments: &[&str], input: &[u8]) -> Result<Answer> {
         Self::answer(self.git(), arguments, input)
     }
@@ -169,7 +170,8 @@ impl Repo {
         output.or_fail(failed(arguments)).map(Answer::Yes)
     }
 
-    /// What a command prints that exits with 1 when nothing matches.
+    /// Runs a git command that lists matches, and returns its output. Exit code 1 means that
+    /// nothing matched.
     pub(super) fn matches(git: Git, arguments: &[&str], input: &[u8]) -> Result<String> {
         // Git otherwise flushes its output after each path that it reads.
         let (Answer::Yes(text) | Answer::No(text)) =
@@ -261,8 +263,8 @@ impl Repo {
         Ok(!self.objects()?.shallow.is_empty())
     }
 
-    /// False only where the checkout is known to be whole. The usual checkout needs no git process
-    /// to tell.
+    /// Whether the checkout may be sparse. This is false only if the checkout is known to be
+    /// complete, and it usually needs no git process to tell.
     pub fn may_be_sparse(&self) -> Result<bool> {
         let usual = self.top().join(".git");
         let git_dir = if usual.is_dir() {
@@ -482,12 +484,12 @@ impl Repo {
         Ok(known.insert(Arc::new(refs)).clone())
     }
 
-    /// Makes the next question about a branch ask git again.
+    /// Clears the cached list of branches, so that the next question about a branch asks git again.
     pub(super) fn forget_refs(&self) {
         *self.refs.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
-    /// Where a local or remote-tracking branch stands. `name` starts with `refs/`.
+    /// The newest commit of a local or remote-tracking branch. `name` starts with `refs/`.
     pub(super) fn tip(&self, name: &str) -> Result<Option<Oid>> {
         self.refs()?
             .tips
@@ -506,7 +508,7 @@ impl Repo {
             .collect()
     }
 
-    /// None where HEAD is detached.
+    /// The name of the branch that is checked out. None if HEAD is detached.
     pub fn current_branch(&self) -> Result<Option<String>> {
         Ok(self
             .refs()?
@@ -660,7 +662,8 @@ impl Repo {
         output.or_fail(failed(&arguments)).map(|_| true)
     }
 
-    /// Those of `paths` that git's ignore rules cover, tracked files aside.
+    /// The paths among `paths` that git ignores, each with the rule that ignores it. A tracked file
+    /// never counts as ignored.
     pub fn ignored(&self, paths: &[RelPath]) -> Result<BTreeMap<RelPath, IgnoreRule>> {
         // Git refuses the whole question if one path leads through a link, into a submodule or out
         // of the repository.

@@ -14,14 +14,15 @@ pub struct RulePreview<'r> {
     dir: ScratchDir,
 }
 
-/// What git would convert in a file, on the way into a commit or out of one.
+/// The conversions that git's attributes would apply to a file when it is committed or checked out.
 #[derive(Clone, Copy, Default)]
 pub struct Conversions {
     /// CRLF is committed as LF.
     pub to_lf: bool,
     /// LF is checked out as CRLF.
     pub to_crlf: bool,
-    /// Line ends stay as they are in a file that holds a zero byte.
+    /// Git leaves the line ends alone if the file looks binary, which means that it has a zero
+    /// byte.
     pub spares_binary: bool,
     /// `$Id$` is expanded.
     pub ident: bool,
@@ -29,7 +30,8 @@ pub struct Conversions {
 }
 
 impl<'r> RulePreview<'r> {
-    /// `rules` are named from the project's root.
+    /// Sets up a preview with the given `.gitignore` and `.gitattributes` files, whose paths are
+    /// relative to the project's root.
     pub fn new(repo: &'r Repo, rules: &MemoryFiles) -> Result<Self> {
         let preview = Self {
             repo,
@@ -48,7 +50,7 @@ impl<'r> RulePreview<'r> {
         Ok(preview)
     }
 
-    /// The fields that git prints for some paths.
+    /// Runs a git command on some paths in the preview, and returns the fields of its output.
     fn ask(&self, arguments: &[&str], paths: &BTreeSet<RelPath>) -> Result<Vec<String>> {
         let input: String = paths
             .iter()

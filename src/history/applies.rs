@@ -1,8 +1,11 @@
-//! Which step of a timeline each receipt tells of.
+//! Ties each receipt to the step of a timeline that it confirms.
 //!
-//! A receipt tells of the step that its commit had, so an apply from before a rollback says nothing
-//! of a second try. Where this clone lacks that commit, the time decides. A failure also counts for the step that
-//! takes its version next, so that amending or rebasing the commit that failed does not clear the failure.
+//! A receipt belongs to the step that was current in the receipt's commit. So an apply from before
+//! a rollback does not count for a second try of the same version. If this clone lacks the
+//! receipt's commit, the receipt's time decides.
+//!
+//! A failed apply also counts for the next step that takes the same version. Amending or rebasing
+//! the commit that failed therefore does not clear the failure.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -17,11 +20,13 @@ use crate::history::Ledger;
 use crate::history::receipt::ReceiptSource;
 use crate::model::{ComponentId, InstanceId, PipelineName, Stage, Version};
 
-/// A commit's time has whole seconds.
+/// Git stores a commit's time in whole seconds, so comparisons with a receipt's time allow this
+/// much slack.
 const COMMIT_PRECISION: SignedDuration = SignedDuration::from_secs(1);
 
-/// For each applied commit that is here, the last commit of the line that it has and that moved a
-/// pin.
+/// Maps each commit that a receipt names to its place in the history. That place is the last
+/// pin-changing commit which the receipt's commit contains. Commits that this clone lacks have no
+/// entry.
 pub type Places = HashMap<String, Position>;
 
 /// The receipts that an instance has had under any of its names, oldest first.
@@ -46,7 +51,7 @@ pub fn under_any_name(
     own
 }
 
-/// Those receipts, each with the step that it tells of.
+/// An instance's receipts, each tied to the step of the timeline that it confirms.
 pub fn of(
     timeline: &Timeline,
     ledger: &Ledger,
@@ -93,7 +98,8 @@ pub fn without_steps(timeline: &Timeline, ledger: &Ledger, receipts: &Receipts) 
         .collect()
 }
 
-/// None if another instance had the name then.
+/// Ties a receipt to the step that was current at the receipt's commit. None if the receipt's
+/// instance name belonged to another instance at that commit.
 fn by_place(timeline: &Timeline, receipt: &Arc<Receipt>, place: Position) -> Option<Apply> {
     let id = timeline
         .names_at(place)
@@ -107,7 +113,8 @@ fn by_place(timeline: &Timeline, receipt: &Arc<Receipt>, place: Position) -> Opt
     (*id == receipt.id && *pinned != Presence::Absent).then(|| Apply::new(receipt, step))
 }
 
-/// `later` are the instance's receipts after this one.
+/// Ties a receipt to a step by its time, for a receipt whose commit this clone lacks. `later` are
+/// the instance's receipts after this one.
 fn by_time(
     timeline: &Timeline,
     component: &ComponentId,
@@ -141,8 +148,8 @@ fn by_time(
     was_there.then(|| Apply::new(receipt, step.filter(|index| !is_undone(*index))))
 }
 
-/// Several may, since the times of commits are coarse, and a shallow clone's first commit stands
-/// for all before it.
+/// The steps that may have been current at `time`. There can be several, because commit times are
+/// coarse and because a shallow clone's first commit stands for all earlier commits.
 fn steps_that_may_have_held(steps: &[Step], time: Timestamp) -> Range<usize> {
     let committed =
         &steps[..steps.partition_point(|step| step.sequence.position != Position::WorkingTree)];
@@ -160,7 +167,7 @@ fn steps_that_may_have_held(steps: &[Step], time: Timestamp) -> Range<usize> {
     first..end + undated
 }
 
-/// Of the steps up to the first commit, only a record tells when one was made.
+/// When a step was made. For the steps up to the clone's first commit, only a record can tell.
 fn made_at(step: &Step) -> Option<Timestamp> {
     if step.is_by_record || step.sequence.position == Position::Commit(0) {
         step.record().map(|record| record.time)
@@ -172,7 +179,8 @@ fn made_at(step: &Step) -> Option<Timestamp> {
 /// How many of an instance's latest moves the forge is asked about.
 const MOVES_ASKED: usize = 10;
 
-/// A move whose commit may have the status of an apply.
+/// A change of a pin that is on the default branch. The forge is asked whether its commit has the
+/// status of an apply.
 #[derive(Clone)]
 pub struct LandedMove {
     pub id: InstanceId,
@@ -181,13 +189,14 @@ pub struct LandedMove {
     pub pipeline: Option<PipelineName>,
     pub version: Version,
     pub commit: String,
-    /// The commit that moved the pin on, if one has.
+    /// The commit that changed the pin again, if any has.
     pub until: Option<String>,
-    /// The commits for which it has receipts already.
+    /// The commits for which this move already has receipts.
     pub recorded: Vec<String>,
     /// Whether the instance's latest receipt, statuses aside, is from a CI job that ran `vend applied`.
     pub records_own_failures: bool,
-    /// Later commits that moved another pin of its root, so that no path filter can have left the root out.
+    /// The later commits that moved another pin of the same root. An apply on such a commit must
+    /// have included the root, whatever the pipeline's path filters are.
     pub with_its_root: Vec<String>,
 }
 
@@ -226,7 +235,8 @@ impl LandedMove {
         })
     }
 
-    /// From the step before that of its last receipt on, since a run may have been retried.
+    /// The moves of an instance that the forge should be asked about. They start one step before
+    /// the step of its last receipt, since a run may have been retried.
     pub fn since_last_receipt(component: &ComponentId, timeline: &Timeline) -> Vec<Self> {
         let last_told = timeline.applies.iter().filter_map(|apply| apply.step).max();
         let first = last_told

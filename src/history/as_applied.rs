@@ -13,7 +13,8 @@ use super::timeline::{Apply, Sequence, StepOrigin};
 use super::{Ledger, Presence, Record, Step, Stored, Timeline};
 use crate::model::{InstanceId, Pipeline, PipelineName, RelPath, Stage, Version};
 
-/// Applies come after every step that git shows.
+/// The position of the first step that is made from an apply. It is so large that applies sort
+/// after every step that git shows.
 const FIRST_APPLY: usize = usize::MAX / 2;
 
 /// An instance that exists today, with its receipts.
@@ -22,13 +23,15 @@ pub struct Applier {
     pub stage: Stage,
     pub pipeline: Option<PipelineName>,
     pub receipts: Vec<Arc<Receipt>>,
-    /// The versions that it was pinned to and had left before its first receipt. They count as having run.
+    /// The steps to versions that the instance had already left before its first receipt. Those
+    /// versions count as having run.
     pub earlier_steps: Vec<Step>,
-    /// Whether its stack has been applied without it since its last receipt, as after a revert that removed the call.
+    /// Whether the instance's stack has been applied without this instance since its last receipt,
+    /// as after a revert that removed the call.
     pub is_dropped: bool,
 }
 
-/// The name of unpinned code, which is that of a commit that has the code.
+/// The version name for unpinned code, such as `commit:3f9a1c2`, from a commit that has that code.
 pub fn name_of_code(commit: &str) -> Version {
     Version::new(&format!("commit:{commit:.7}"))
 }

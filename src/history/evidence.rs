@@ -1,16 +1,17 @@
-//! Makes one instance's timeline from what git shows of it, and from its records.
+//! Builds one instance's timeline from git's history and from the instance's records.
 //!
-//! The pins in the commits are the facts, and each change of the pin is a step. A record adds who
-//! and why to the step that it tells of. It is a step by itself only where git cannot speak: up to
-//! the first commit that is here, in a commit that cannot be read, when it is imported, and while
-//! it is not committed. Any other record is unconfirmed.
+//! The pins in the commits are the facts, and each change of the pin is a step. A record adds the
+//! author and the reason to the step that it describes. A record becomes a step by itself only if
+//! git cannot confirm or deny it:
 //!
-//! ```text
-//! commit   pin   records that it brings    steps
-//! c1       2     1 -> 2                    1, 2  (the first commit)
-//! c2       4     2 -> 3, 3 -> 4            4     (squashed, so 3 never ran)
-//! c3       5                               5     (a hand edit)
-//! ```
+//! - It is older than the first commit that this clone has.
+//! - It arrived in a commit that cannot be read.
+//! - It was imported from a hand-written history.
+//! - It is not committed yet.
+//!
+//! Any other record without a matching change is unconfirmed, and does not count. For example, if
+//! one squashed commit brings the records `2 -> 3` and `3 -> 4`, the timeline has a step to 4, and
+//! version 3 never ran.
 
 use std::sync::Arc;
 
@@ -23,51 +24,51 @@ use super::timeline::{FormerNames, Names, Presence, Sequence, Side, Step, StepOr
 use crate::history::timeline::ModuleSource;
 use crate::model::{Stage, Version};
 
-/// Commit times have whole seconds, and clocks differ.
+/// How far a record's time and its commit's time may disagree, since clocks differ.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(120);
 
-/// One change of the pin.
+/// One change of the pin that git shows.
 struct Seen {
     position: Position,
     to: Presence,
 }
 
-/// One of the instance's records.
+/// One of the instance's records, with its place in the history.
 pub(super) struct PlacedRecord {
-    /// Its place among its component's records.
+    /// The record's index among all records of its component.
     pub place: usize,
-    /// The position of the commit that brought it.
+    /// The position of the commit that added the record.
     pub arrival: Position,
     pub stored: Arc<Stored>,
 }
 
-/// What becomes of a record.
+/// How a record is used in the timeline.
 #[derive(Clone, Copy, PartialEq)]
 enum Fate {
     Unconfirmed,
-    /// It tells of the change at this index.
+    /// The record describes the change of the pin at this index.
     Confirmed(usize),
-    /// It is a step by itself, at this position.
+    /// Git cannot confirm or deny the record, so the record is a step by itself at this position.
     Trusted(Position),
 }
 
-/// The ways in which a record can belong to a change, from the surest to the weakest.
+/// The ways in which a record can be matched with a change of the pin, from the surest to the
+/// weakest.
 #[derive(Clone, Copy)]
 enum Tie {
-    /// It was recovered from that very commit.
+    /// The record names the change's commit, as records from `history --sync` do.
     Named,
     SameCommit,
-    /// It was committed after the pin, or recovered from a commit that has been rewritten.
+    /// The record was committed after the pin, or names a commit that has since been rewritten.
     Late,
-    /// It was committed before the pin.
+    /// The record was committed before the pin.
     Early,
 }
 
-/// What is known of one instance.
 #[derive(Default)]
 pub(super) struct Evidence {
     seen: Vec<Seen>,
-    /// Each with the position from which it holds.
+    /// The names that the instance has had, each with the position from which it applies.
     names: Vec<(Position, Names)>,
     pub records: Vec<PlacedRecord>,
     pub sources: Vec<(Version, ModuleSource)>,
@@ -92,7 +93,7 @@ impl Evidence {
         }
     }
 
-    /// What the change at `index` left.
+    /// The instance's state just before the change at `index`.
     fn before(&self, index: usize) -> &Presence {
         index
             .checked_sub(1)
@@ -174,7 +175,7 @@ impl Evidence {
         fates
     }
 
-    /// None if nothing is known.
+    /// Combines the changes and the records into a timeline. None if there are neither.
     pub fn into_timeline(mut self, stage: Stage, git: &GitHistory) -> Option<Timeline> {
         let fates = self.fates(git);
         let mut steps = Steps {
@@ -232,7 +233,6 @@ impl Evidence {
     }
 }
 
-/// A timeline's steps so far.
 struct Steps<'a> {
     git: &'a GitHistory,
     steps: Vec<Step>,
@@ -264,15 +264,16 @@ impl Steps<'_> {
         }
     }
 
-    /// Adds a record that counts by itself. `pinned` is what the commit at `position` shows.
+    /// Adds a step for a record that git cannot confirm or deny. `pinned` is the pin that the
+    /// commit at `position` shows.
     fn trust(&mut self, position: Position, placed: &PlacedRecord, pinned: &Presence) {
         let record = &placed.stored.record;
         let at = |version| match pinned {
             Presence::Disabled(_) => Presence::Disabled(Some(version)),
             _ => Presence::At(version),
         };
-        // Before git speaks, a record's `from` is the only trace of the starting pin, or of a hand
-        // edit.
+        // Before the first commit, a record's `from` is the only trace of the starting pin, or of
+        // an edit by hand.
         let has_git_spoken = self
             .steps
             .first()
@@ -299,7 +300,8 @@ impl Steps<'_> {
         });
     }
 
-    /// Ends on what the commit at `position` shows.
+    /// Adds a step to the pin that the commit at `position` shows, unless the timeline is on that
+    /// pin already and there is no record to attach.
     fn settle(&mut self, position: Position, pinned: &Presence, placed: Option<&PlacedRecord>) {
         if self.now() != pinned || placed.is_some() {
             self.steps.push(self.step(position, pinned.clone(), placed));
@@ -335,7 +337,8 @@ mod tests {
         })
     }
 
-    /// Each commit is its pin and the records that it brings. The last is the working tree.
+    /// Builds a timeline for a test. Each text in `commits` has a commit's pin and the records that
+    /// the commit adds. The last text is the working tree.
     fn steps(commits: &[&str]) -> String {
         let mut git = GitHistory::default();
         let mut evidence = Evidence::default();
@@ -397,7 +400,8 @@ mod tests {
         shown.join(" ")
     }
 
-    /// A `?` marks a step that has no record, and brackets a record that is no step.
+    /// In the expected text, `?` marks a step without a record, and brackets mark a record that
+    /// made no step.
     #[test]
     fn commits_and_records_become_one_timeline() {
         for (commits, expected) in [

@@ -13,7 +13,7 @@ use crate::stacks::{Code, Instance};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
     pub id: String,
-    /// When it was committed, which on the default branch's own line is when it landed.
+    /// The committer's time. For a commit on the default branch, this is when the change landed.
     pub time: Timestamp,
     pub author: String,
     pub subject: String,
@@ -21,7 +21,8 @@ pub struct Commit {
     pub has_landed: bool,
     /// The number of the pull request that its message names.
     pub pull_request: Option<u64>,
-    /// The lines that it added to the record and that a later commit took out, as a revert does.
+    /// The history records that this commit added and that a later commit removed, as a revert
+    /// does.
     pub reverted_records: Vec<String>,
 }
 
@@ -44,15 +45,16 @@ pub fn pull_request_in(message: &str) -> Option<u64> {
     number.split([' ', ')']).next()?.parse().ok()
 }
 
-/// What an instance ran. Folders stay unclassified, since what counts as a version can change with
-/// the lock.
+/// The code that an instance was pinned to in some commit. A folder is stored as a path and not as
+/// a version, because what counts as a version can change with the lock.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pinned {
     Folder {
         base: RelPath,
         dir: RelPath,
     },
-    /// Fetched when it runs, under a name that its tool gives it.
+    /// Code that Atmos fetches when it runs, or a release track. The tool gives the component's
+    /// name.
     Remote {
         component: ComponentId,
         version: Option<Version>,
@@ -106,32 +108,32 @@ pub struct Sighting {
     /// An index into [`GitHistory::pins`].
     pub pin: usize,
     pub is_enabled: bool,
-    /// False for a range or an expression.
+    /// False if the pin is a range or an expression, which names no single version.
     pub is_tracked: bool,
 }
 
-/// What one commit made of an instance.
+/// The state of an instance after a commit that changed it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TrailChange {
     pub position: Position,
-    /// None if it was removed.
+    /// None if the commit removed the instance.
     pub sighting: Option<Sighting>,
 }
 
-/// One instance through time, whatever it was called and whichever stage it was in.
+/// One instance through all commits, followed across renames and changes of stage.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct InstanceTrail {
-    /// The stack file or root that last had it.
+    /// The stack file or root that last had the instance.
     pub stack_path: RelPath,
-    /// The address of its state then, where that was known.
+    /// The instance's last known state address.
     pub state: Option<String>,
-    /// The pipeline that it was last in. All its past goes with it.
+    /// The pipeline that the instance was last in. Its whole past counts for that pipeline.
     pub pipeline: Option<PipelineName>,
     pub changes: Vec<TrailChange>,
 }
 
 impl InstanceTrail {
-    /// None if it has been removed.
+    /// The instance as of the last commit. None if the instance has been removed.
     pub fn now(&self) -> Option<&Sighting> {
         self.changes.last()?.sighting.as_ref()
     }
@@ -145,18 +147,22 @@ pub struct BlindSpot {
     pub why: Vec<Diagnostic>,
 }
 
-/// Every change of a pin up to some commit.
+/// Every change of a pin up to some commit, as read from git.
+///
+/// This is the expensive part of the history, so it is cached and later extended with new commits.
+/// It has only what the commits show. `Ledger::all` combines it with the records and today's
+/// stacks.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GitHistory {
-    /// Oldest first, and only those that changed a pin or the record.
+    /// The commits that changed a pin or added a record, oldest first.
     pub commits: Vec<Arc<Commit>>,
     pub pins: IndexSet<Pinned>,
     pub trails: Vec<InstanceTrail>,
-    /// The commit that last brought each record in, by the record's id.
+    /// For each record's id, the commit that last added the record.
     pub arrivals: HashMap<String, Position>,
-    /// Where in the repository the project has stood.
+    /// Every folder of the repository that the project has been in.
     pub folders: BTreeSet<RelPath>,
-    /// A history with any of these is never cached.
+    /// The stacks that could not be read in some commit. A history that has any is never cached.
     #[serde(skip)]
     pub blind_spots: Vec<BlindSpot>,
     #[serde(skip)]
@@ -176,15 +182,16 @@ pub struct GitHistory {
 }
 
 impl GitHistory {
-    /// None for the working tree.
+    /// The commit at a position. None for the working tree.
     pub fn commit_at(&self, position: Position) -> Option<&Arc<Commit>> {
         match position {
             Position::Commit(index) => self.commits.get(index),
             Position::WorkingTree => None,
         }
     }
-    /// Whether git cannot say what happened up to the commit at `position`, so that the records
-    /// which it brings count by themselves.
+    /// Whether git cannot show what changed at `position`. That holds for the clone's first commit,
+    /// the working tree, and a commit that cannot be read. Records that arrive there are trusted as
+    /// they are.
     pub fn is_silent_at(&self, position: Position) -> bool {
         position == Position::FIRST
             || self.commit_at(position).is_none()
@@ -204,7 +211,7 @@ pub enum Completeness {
     Partial,
 }
 
-/// Where a step stands in git's history.
+/// A step's place in git's history: one of the commits, or the working tree after all commits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Position {

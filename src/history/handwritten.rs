@@ -17,7 +17,8 @@ const DATE_FORMATS: [&str; 7] = [
     "%d %b %Y",
 ];
 
-/// A version that a stage took, with the names as the page spells them.
+/// One line of a hand-written history: a version that a stage took. The names are as the page
+/// spells them.
 pub struct PageLine {
     pub component: String,
     pub stage: String,
@@ -99,7 +100,7 @@ fn item(component: &str, stage: &str, text: &str, location: &Location) -> Option
     })
 }
 
-/// A day in a spelling that cannot be misread; `01/02/2024` is none.
+/// Parses a date, if it is written in a way that cannot be misread. `01/02/2024` gives None.
 pub fn day(text: &str) -> Option<Date> {
     DATE_FORMATS
         .iter()

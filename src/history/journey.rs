@@ -1,7 +1,9 @@
-//! A component's way through the stages: from when to when each stage was on each version.
+//! Works out from when to when each stage was on each version of a component, for the report's
+//! chart.
 //!
-//! The instances of a stage that are on one version at once make one stay. So a canary shows as two
-//! stays that overlap, and a version that is taken again after a rollback as two apart.
+//! Such a period is called a stay. All instances of a stage that are on one version at the same
+//! time make one stay. So a canary shows as two overlapping stays, and a version that is taken
+//! again after a rollback shows as two separate stays.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +14,10 @@ use super::record::Exception;
 use super::{ApplyState, Ledger, Record, Timeline};
 use crate::model::{Stage, Version};
 
-/// When a step was taken. Steps with one time keep their order.
+/// When a step was taken. Steps that have the same time sort in the order in which they happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StepTime {
-    /// None for a starting pin that nothing dates.
+    /// None for a starting pin whose date is unknown.
     pub time: Option<Timestamp>,
     position: Position,
     within_commit: usize,
@@ -30,7 +32,8 @@ pub enum Arrival {
     Hotfix,
 }
 
-/// What the receipts say of a stay. Where its instances differ, the later in this list holds.
+/// What the receipts say about a stay. If its instances differ, the variant that is listed last
+/// wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ApplyOutcome {
     Applied(Timestamp),
@@ -38,12 +41,12 @@ pub enum ApplyOutcome {
     Failed,
 }
 
-/// One stage on one version.
+/// A period during which a stage was pinned to one version.
 #[derive(Clone, Debug)]
 pub struct Stay {
     pub version: Version,
     pub from: StepTime,
-    /// None while it lasts.
+    /// None if the stage is still on the version.
     pub until: Option<StepTime>,
     pub arrival: Arrival,
     pub outcome: ApplyOutcome,

@@ -19,18 +19,23 @@ use crate::model::{ComponentId, InstanceId, Pipeline, PipelineName, RelPath, Sta
 use crate::stacks::Stacks;
 use crate::syntax::glob::{Glob, any_match};
 
-/// The timelines of a component's instances, and its rejections.
+/// One component's whole past: a timeline for each of its instances, and its rejections.
+///
+/// A ledger is all that the rules of lockstep know about the past. It is built from git's history,
+/// the records and today's stacks, and the receipts are attached afterwards. Each timeline ends
+/// with the instance as it is in the working tree.
 #[derive(Clone, Default)]
 pub struct Ledger {
     pub component: ComponentId,
-    /// Set where this is only one pipeline's part.
+    /// Set if this ledger has only the timelines of one pipeline.
     pub pipeline: Option<PipelineName>,
-    /// Removed instances too.
+    /// One timeline for each instance, including instances that have been removed.
     pub timelines: Vec<Timeline>,
     /// Rejections and their undoing, oldest first.
     pub rejections: Vec<Arc<Stored>>,
     pub provenance: Arc<Provenance>,
-    /// The git remote that has the receipts, if this clone trails one.
+    /// The git remote that has the receipts, if this clone tracks one. Hints use it to say what to
+    /// fetch.
     pub remote: Option<String>,
     pub spelling: Arc<Spelling>,
 }
@@ -41,13 +46,14 @@ pub type Ledgers = BTreeMap<ComponentId, Ledger>;
 /// What ledgers are made from.
 #[derive(Clone, Copy)]
 pub struct Sources<'a> {
-    /// Those of the moment that the ledgers are for, which come after all that git shows.
+    /// The stacks as of the moment that the ledgers are for. That moment comes after every commit
+    /// in `git`.
     pub stacks: &'a Stacks,
     pub records: &'a Records,
     pub provenance: &'a BTreeMap<ComponentId, Provenance>,
     pub git: &'a GitHistory,
     pub pipeline: &'a Pipeline,
-    /// The stack paths that the settings leave out, with all their past.
+    /// The globs under `ignore`. A stack that matches is left out, with its whole past.
     pub ignore: &'a [Glob],
 }
 
@@ -222,7 +228,8 @@ impl Ledger {
         }
     }
 
-    /// The records of the moves that count, once for each instance.
+    /// The record of each step that has one. A record that moved several instances appears once for
+    /// each.
     pub fn move_records(&self) -> impl Iterator<Item = &Arc<Stored>> {
         self.steps().filter_map(|step| step.stored.as_ref())
     }
@@ -268,15 +275,16 @@ fn pipeline_of(owner: &Owner, builder: &TrailBuilder, stacks: &Stacks) -> Option
     }
 }
 
-/// Whose past a timeline is.
+/// Identifies the instance that a timeline belongs to.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Owner {
     Trail(usize),
-    /// An instance that git never showed.
+    /// An instance that only records mention, and that no commit shows.
     Recorded(InstanceId),
 }
 
-/// An instance has a timeline for each component and stage that it has been in.
+/// Identifies a timeline. An instance has a separate timeline for each component and each stage
+/// that it has been in.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct TimelineKey {
     owner: Owner,
@@ -294,7 +302,8 @@ struct Sorter<'a> {
     rejections: BTreeMap<ComponentId, Vec<Arc<Stored>>>,
 }
 
-/// The stretches that have had an id, each with its trail.
+/// For each instance id, the periods in which some instance had that id, each with the index of
+/// that instance's trail.
 type Bearers<'a> = HashMap<&'a InstanceId, Vec<(usize, &'a Stretch<'a>)>>;
 
 impl<'a> Sorter<'a> {
@@ -430,8 +439,8 @@ impl<'a> Sorter<'a> {
         spelling.map_or_else(|| stored.clone(), |spelling| spelling.record(stored))
     }
 
-    /// The timeline of the instance that a record names, going by the names that things had when it
-    /// arrived.
+    /// Finds the timeline that a record belongs to. The record's names are read as they were meant
+    /// in the commit that added the record.
     fn key_of_record(
         &self,
         bearers: &Bearers<'a>,

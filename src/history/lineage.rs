@@ -1,8 +1,8 @@
-//! Which of today's components and stages the past ones are.
+//! Maps the components and stages of past commits to today's, so that history survives a rename.
 //!
-//! A component goes on under another folder or source when its instances carry it over in one
-//! change. A stage goes on under another name when its stacks all move to one that had none. A
-//! module that only shares a name with another is not that one.
+//! A component continues under another folder or source if one change moves its instances there. A
+//! stage continues under another name if all of its stacks move to a stage that had none. Two
+//! modules that only share a name stay separate.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -22,11 +22,11 @@ use crate::stacks::names::{self, ComponentKey, Identity};
 /// A stretch of commits in which nothing changed about an instance.
 pub struct Stretch<'a> {
     pub start: Position,
-    /// Where the next change is. None if it lasts to this day.
+    /// The position of the instance's next change. None if the stretch lasts until today.
     pub end: Option<Position>,
     pub id: &'a InstanceId,
     pub stage: &'a Stage,
-    /// Stands for its [`Identity`].
+    /// The index of the [`Identity`] of the code that the instance ran.
     pub code: usize,
     pub presence: Presence,
     /// The address and the source of a remote module.
@@ -43,18 +43,18 @@ impl Stretch<'_> {
 struct PastCode {
     identity: Identity,
     component: ComponentId,
-    /// The first and the last position at which an instance ran it.
+    /// The first and the last position at which some instance ran this code.
     first: Position,
     last: Position,
 }
 
-/// Every trail's past, in today's terms.
+/// The past of every instance, with its components and stages translated into today's names.
 pub struct Lineage<'a> {
-    /// In the order of the trails.
+    /// The stretches of each instance, in the same order as the trails of the git history.
     pub stretches: Vec<Vec<Stretch<'a>>>,
     codes: Vec<PastCode>,
     renamed_stages: HashMap<&'a Stage, &'a Stage>,
-    /// For each component that is a remote module.
+    /// How each remote module's versions are spelled today.
     pub spellings: HashMap<ComponentId, Arc<Spelling>>,
 }
 
@@ -125,7 +125,8 @@ impl<'a> Lineage<'a> {
         }
     }
 
-    /// A module that is moving to a new address also answers to the name of its other address.
+    /// Whether `name` can mean a stretch's component. A module that is moving to a new address also
+    /// answers to the name of its other address.
     pub fn answers_to(&self, stretch: &Stretch<'_>, name: &ComponentId) -> bool {
         let own = &self.codes[stretch.code];
         own.identity.answers_to(name)
@@ -144,8 +145,8 @@ impl<'a> Lineage<'a> {
         stage
     }
 
-    /// The components that a name meant at a commit. Where that cannot be told, all that it could
-    /// have meant.
+    /// Today's components that `name` meant at a commit. If that is ambiguous, the result has every
+    /// component that the name could have meant.
     pub fn meant_by(&self, name: &ComponentId, position: Position) -> BTreeSet<&ComponentId> {
         let named = || {
             self.codes
@@ -170,7 +171,7 @@ impl<'a> Lineage<'a> {
         BTreeSet::new()
     }
 
-    /// Each pair of stretches of which the second follows the first at once.
+    /// Every change of an instance, as the pair of stretches before and after the change.
     fn changes(&self) -> impl Iterator<Item = (&Stretch<'a>, &Stretch<'a>)> {
         self.stretches
             .iter()
@@ -247,7 +248,8 @@ impl<'a> Lineage<'a> {
         }
     }
 
-    /// The code that took this code's place when its last instances left it.
+    /// The code that replaced `code` when its last instances left it. This is how a renamed
+    /// component is recognised.
     fn carried_over_to(&self, code: usize) -> Option<usize> {
         let end = self.codes[code].last;
         let leavers = self

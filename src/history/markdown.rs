@@ -1,7 +1,7 @@
-//! The history for people: a page for each component, made from its record.
+//! Writes the Markdown page of a component's history, from its records.
 //!
-//! A page leaves out the moves that never landed, and lists their ids in a comment. A shallow clone cannot tell which
-//! moves those are, so it goes by that comment.
+//! A page leaves out the moves that never reached the default branch, and lists their ids in an
+//! HTML comment. A shallow clone cannot work out which moves those are, so it trusts that comment.
 
 use std::collections::BTreeSet;
 use std::collections::HashMap;
@@ -26,7 +26,7 @@ pub fn path(pages_dir: &RelPath, component: &ComponentId) -> RelPath {
     pages_dir.join(&format!("{}.md", component_path(component)))
 }
 
-/// Text that Markdown shows as it is.
+/// Escapes text, so that Markdown shows it literally.
 pub fn escape(text: &str) -> String {
     let plain: Vec<char> = inert(text).chars().collect();
     let mut escaped = String::new();
@@ -46,11 +46,12 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
-/// How much a page tells.
+/// How much detail a page has.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     Whole,
-    /// Without starting versions and summaries. `check` still accepts a stored page of this form.
+    /// Only the moves, without starting versions and summaries. `check` accepts a stored page of
+    /// this form too.
     MovesOnly,
 }
 
@@ -65,7 +66,8 @@ pub fn left_out(page: &str) -> BTreeSet<String> {
         .collect()
 }
 
-/// The records that are not `left_out`, each with the version that its instances really left.
+/// The records that are not `left_out`. Each comes with the version that its instances really left,
+/// which differs from the record's `from` if the move before it was left out.
 fn landed<'r>(
     records: &'r [Arc<Stored>],
     left_out: &BTreeSet<String>,
@@ -235,7 +237,7 @@ fn looks_generated(line: &str) -> bool {
             .any(|start| line.starts_with(start))
 }
 
-/// An entry of a page. Nothing else on one states a fact.
+/// One list item of a page. The items are the only part of a page that states facts.
 pub struct PageEntry<'a> {
     pub line: u32,
     heading: &'a str,

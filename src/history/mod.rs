@@ -1,4 +1,12 @@
-//! How pins got where they are: the written record, reconciled with git's history and today's pins.
+//! Works out how the pins got where they are.
+//!
+//! There are three sources. Git shows every pin that was committed ([`GitHistory`]). The records in
+//! `.vend/history` say who made a move and why ([`Record`]). Receipts say what was applied. This
+//! module combines them into a [`Timeline`] for each instance, and a [`Ledger`] for each component,
+//! which is what the rules of lockstep read.
+//!
+//! Git decides what happened: a record that no commit confirms does not count. Renames never break
+//! a timeline. Nothing here runs git or touches the disk.
 
 pub mod applies;
 pub mod as_applied;

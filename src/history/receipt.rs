@@ -1,4 +1,4 @@
-//! Receipts: what a pipeline says that it applied, and the files that hold them.
+//! Receipts, in which a pipeline says what it applied, and the format of the files that hold them.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -40,9 +40,9 @@ pub enum RunResult {
 #[serde(rename_all = "lowercase")]
 pub enum ReceiptSource {
     Apply,
-    /// A plan against real state that changes nothing.
+    /// The receipt comes from a plan that saw a real state and had no changes.
     Plan,
-    /// A commit's status.
+    /// The receipt comes from a commit's status on the forge.
     Forge,
 }
 
@@ -58,19 +58,20 @@ pub struct Run {
     /// The reason that `vend ready --hotfix` was given before the apply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hotfix: Option<String>,
-    /// When its commit was made, for a clone that lacks the commit.
+    /// When the run's commit was made. A shallow clone that lacks the commit uses this to order it.
     #[serde(skip)]
     pub committed: Option<Timestamp>,
 }
 
-/// One instance's part in a run.
+/// Says that one run applied one instance at one version, or failed to.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Receipt {
     #[serde(flatten)]
     pub id: InstanceId,
     pub component: ComponentId,
     pub version: Version,
-    /// Of a version folder's files, or the commit or digest that the lock has for a remote version.
+    /// Identifies the code that was applied: the digest of a version folder's files, or the commit
+    /// or digest of a remote version.
     pub digest: Option<String>,
     #[serde(flatten)]
     pub run: Arc<Run>,
@@ -96,7 +97,7 @@ impl Receipt {
                     .any(|word| module_name(word) == module_name(own)))
     }
 
-    /// Whether it tells nothing that the other does not, apart from who ran it and when.
+    /// Whether this receipt says the same as `other`, apart from who ran the apply and when.
     pub fn repeats(&self, other: &Self) -> bool {
         self.version == other.version
             && (self.digest == other.digest || self.run.source == ReceiptSource::Forge)
@@ -123,7 +124,6 @@ struct ReceiptLine {
     instances: Vec<LineInstance>,
 }
 
-/// An instance in a line.
 #[derive(Serialize, Deserialize)]
 struct LineInstance {
     #[serde(rename = "type")]
@@ -134,7 +134,8 @@ struct LineInstance {
     digest: Option<String>,
 }
 
-/// All that can be relied on in a line of any format.
+/// The only field that a line of any format is sure to have. It is read to tell a newer format from
+/// a damaged line.
 #[derive(Deserialize)]
 struct Header {
     format: u32,
@@ -156,7 +157,7 @@ pub fn stack_of(file: &str) -> String {
     )))
 }
 
-/// The lines for some receipts, each with the name of its file.
+/// Formats receipts as lines, each with the name of the file that it belongs in.
 pub fn lines(receipts: &[Receipt]) -> Vec<(String, String)> {
     let mut lines = Vec::new();
     for of_run in receipts.chunk_by(|a, b| a.id.stack == b.id.stack && a.run == b.run) {
@@ -287,7 +288,7 @@ impl ReceiptFile {
 #[derive(Default)]
 pub struct Receipts {
     by_stack: HashMap<Arc<str>, OfStack>,
-    /// Why some may be missing.
+    /// The errors for lines that could not be read. If there are any, some receipts may be missing.
     pub unreadable: Vec<Diagnostic>,
 }
 
@@ -345,7 +346,7 @@ impl Receipts {
         self.by_stack.is_empty()
     }
 
-    /// Oldest first.
+    /// An instance's receipts, oldest first.
     pub fn of<'a>(
         &'a self,
         id: &'a InstanceId,

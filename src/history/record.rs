@@ -26,28 +26,28 @@ pub enum Event {
     Unrejected(VersionRange),
 }
 
-/// Instances of one stage went to one version.
+/// A record of instances of one stage moving to one version.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Move {
     pub kind: MoveKind,
     pub stage: Stage,
     pub instances: Vec<InstanceId>,
-    /// None for instances that had no version.
+    /// The version that the instances left. None if they had no version.
     pub from: Option<Version>,
     pub to: Version,
     pub fingerprint: Fingerprint,
     pub exception: Option<Exception>,
     /// Whether a person named this version although the stage had rolled back from it.
     pub retakes_held: bool,
-    /// Whether it was made for a draft pull request, before which no plan or gate could run.
+    /// Whether a rollout made the move for a draft pull request, so that no plan or gate ran.
     pub is_draft: bool,
-    /// What its plan was allowed to replace or delete, for the reason given.
+    /// The resources that the plan replaced or deleted, which `--allow-destroy` let pass.
     pub destroys: Vec<String>,
     pub rollout: Option<Rollout>,
     pub train: Option<Train>,
     /// One line on what the version changes, where that is known.
     pub changed: Option<String>,
-    /// On a component's first move, where each stage stood.
+    /// The version that each stage was on. Only a component's first move has this.
     pub starts: Vec<Start>,
     pub recovery: Recovery,
 }
@@ -57,7 +57,6 @@ impl Move {
     pub fn is_urgent(&self) -> bool {
         self.kind == MoveKind::Rollback || self.exception == Some(Exception::Hotfix)
     }
-    /// A move with no instances yet, and nothing special to say of it.
     pub fn new(kind: MoveKind, stage: Stage, to: Version) -> Self {
         Self {
             kind,
@@ -98,7 +97,7 @@ pub enum MoveKind {
     Import,
 }
 
-/// Instances left a stage, or their versions.
+/// A record of instances that were removed from a stage, or that stopped being pinned to a version.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Removal {
     pub stage: Stage,
@@ -117,18 +116,19 @@ pub struct VersionRange {
 /// The digests of a version's folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fingerprint {
-    /// Of all that it holds: its vendored files and the user's own.
+    /// The digest of all files in the folder: the vendored files and the user's own.
     pub whole: Option<Digest>,
-    /// Of the vendored files alone.
+    /// The digest of the vendored files alone.
     pub vendored: Option<Digest>,
 }
 
-/// Where a step belongs that was written down late. It is empty for any other.
+/// Where a step belongs in the history, for a record that `history --sync` wrote after the fact.
+/// Other records leave it empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Recovery {
     /// The commit that made the step.
     pub commit: Option<String>,
-    /// The id of the record that it came before.
+    /// The id of the record that follows this step.
     pub before: Option<String>,
 }
 
@@ -155,7 +155,7 @@ pub struct Rollout {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Train {
     pub id: TrainId,
-    /// The members that no stage has taken yet, since they wait for a later wave.
+    /// The train's members that no stage has taken yet, because they wait for a later wave.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub to_come: BTreeMap<ComponentId, Version>,
 }
@@ -176,12 +176,13 @@ impl TrainId {
         Self(format!("{commit:.7}"))
     }
 
-    /// The moves of one command that are not committed yet, or with no `time` the edits by hand.
+    /// The id for the uncommitted moves of one command, by the command's `time`. With no time, it
+    /// is the id for uncommitted edits by hand.
     pub fn of_command(time: Option<Timestamp>) -> Self {
         Self(time.map_or("uncommitted".to_owned(), |time| time.to_string()))
     }
 
-    /// One version of a rollout, which travels alone.
+    /// The id for a rollout of a single version.
     pub fn of_version(version: &Version) -> Self {
         Self(version.to_string())
     }
@@ -206,12 +207,13 @@ impl std::fmt::Display for TrainId {
     }
 }
 
-/// A version that a stage was on when its record began. Only the Markdown pages go by it.
+/// The version that a stage was on when the component's records began. Only the Markdown pages use
+/// it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Start {
     pub stage: Stage,
     pub version: Version,
-    /// None where git could not tell.
+    /// When the stage took that version. None if git could not tell.
     pub since: Option<Timestamp>,
 }
 
@@ -266,7 +268,7 @@ impl Record {
         }
     }
 
-    /// The versions that it rejects, or lifts a rejection of.
+    /// The range of versions that this record rejects, or whose rejection it lifts.
     pub fn range(&self) -> Option<&VersionRange> {
         match &self.event {
             Event::Rejected(range) | Event::Unrejected(range) => Some(range),
@@ -274,7 +276,7 @@ impl Record {
         }
     }
 
-    /// Rejections belong to no stage.
+    /// The record's stage. None for a rejection, which holds in all stages.
     pub fn stage(&self) -> Option<&Stage> {
         match &self.event {
             Event::Moved(moved) => Some(&moved.stage),
@@ -283,7 +285,7 @@ impl Record {
         }
     }
 
-    /// Every stage that it names.
+    /// Every stage name in the record, for respelling.
     pub(super) fn stages_mut(&mut self) -> Vec<&mut Stage> {
         match &mut self.event {
             Event::Moved(moved) => {
@@ -307,7 +309,7 @@ impl Record {
         }
     }
 
-    /// The version that was left, or the first of a range.
+    /// The version that a move left, or the first version of a rejected range.
     pub fn from(&self) -> Option<&Version> {
         match &self.event {
             Event::Moved(moved) => moved.from.as_ref(),
@@ -316,7 +318,7 @@ impl Record {
         }
     }
 
-    /// The version that was taken, or the last of a range.
+    /// The version that a move took, or the last version of a rejected range.
     pub fn to(&self) -> Option<&Version> {
         match &self.event {
             Event::Moved(moved) => Some(&moved.to),
@@ -337,7 +339,7 @@ impl Record {
         }
     }
 
-    /// The commit that it was recovered from, if it was written down late.
+    /// The commit that made the step, for a record that `history --sync` wrote after the fact.
     pub fn commit(&self) -> Option<&String> {
         self.recovery()?.commit.as_ref()
     }
@@ -345,7 +347,7 @@ impl Record {
 
 const FORMAT: u32 = 1;
 
-/// Every kind of event has the same keys in the file.
+/// A record as it is stored in a file. Every kind of event has the same keys.
 #[derive(Serialize, Deserialize)]
 struct RecordLine {
     format: u32,

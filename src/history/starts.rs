@@ -1,5 +1,7 @@
-//! Where each stage starts. A page is made from the record alone, and a stage that has not moved
-//! has no record, so the first move of a component also writes down what the stages are on.
+//! Records the version that each stage starts on.
+//!
+//! A Markdown page is made from the records alone, and a stage that has never moved has no record.
+//! So a component's first move also writes down which version every stage is on.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +12,8 @@ use super::record::Start;
 use super::{Completeness, Ledger, Step, Stored, Timeline};
 use crate::model::{Stage, Version};
 
-/// Empty after the first move. Added to a page later, starts would make branches conflict that move
+/// The starting versions to write into a new move's record. This is empty unless the move is the
+/// component's first, because adding starting versions later would make branches conflict that move
 /// different stages.
 pub fn unrecorded(ledger: &Ledger, records: &[Arc<Stored>], history: Completeness) -> Vec<Start> {
     if records.iter().any(|stored| stored.record.stage().is_some()) {
@@ -38,7 +41,8 @@ pub fn unrecorded(ledger: &Ledger, records: &[Arc<Stored>], history: Completenes
     found.into_iter().map(start).collect()
 }
 
-/// An edit that is not committed may yet be thrown away, so it counts only where there is no other.
+/// A timeline's last committed step. An uncommitted step counts only if there is no other, since it
+/// may yet be thrown away.
 fn last_committed(timeline: &Timeline) -> Option<&Step> {
     let committed = timeline.steps.iter().rfind(|step| step.commit.is_some());
     committed.or(timeline.steps.last())
@@ -63,7 +67,8 @@ pub(super) fn of<'a>(stage: &Stage, records: &'a [Arc<Stored>]) -> Vec<(&'a Vers
     starts
 }
 
-/// Whether a record tells of a pin that had none before it, as after `adopt` or `history --sync`.
+/// Whether a record shows the stage getting its very first pin, as after `adopt` or `history
+/// --sync`.
 fn has_first_pin(stage: &Stage, records: &[Arc<Stored>]) -> bool {
     let mut records = records.iter().map(|stored| &stored.record);
     records.any(|record| record.stage() == Some(stage) && record.from().is_none())

@@ -1,5 +1,5 @@
-//! `.vend/history`: a line for each record, in a file for each component and stage so that branches
-//! merge.
+//! Reads and writes `.vend/history`. Each record is one line. Each component and stage has its own
+//! file, so that branches which move different things merge without conflicts.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -17,20 +17,21 @@ use crate::model::{
 };
 
 pub const HISTORY_DIR: &str = ".vend/history";
-/// Rejections belong to no stage. A stage's file name never starts with `_`.
+/// The file for a component's rejections. It cannot clash with a stage's file, whose name never
+/// starts with `_`.
 const REJECTIONS_FILE: &str = "_rejected.jsonl";
 
 /// A record with its place in the files.
 #[derive(Debug)]
 pub struct Stored {
     pub record: Record,
-    /// Names it by its line.
+    /// A short digest of the record's line, which identifies the record.
     pub id: String,
     pub location: Location,
 }
 
-/// Every record, by component. One file's records stand together, in the order in which they
-/// happened.
+/// Every record, by component. The records of one file are next to each other, in the order in
+/// which they happened.
 #[derive(Default)]
 pub struct Records(BTreeMap<ComponentId, Vec<Arc<Stored>>>);
 
@@ -41,8 +42,8 @@ impl Records {
         Ok(found)
     }
 
-    /// Each stage gets the spelling that it has today, so respelling one in the settings keeps its
-    /// history.
+    /// Reads all records. Stage names are respelled as today's settings spell them, so that
+    /// changing `prod` to `production` keeps the history.
     pub fn load(files: &dyn Files, stages: &StageNames) -> Result<Self> {
         let parsed = Self::files(files)?
             .into_iter()
@@ -71,7 +72,7 @@ impl Records {
     }
 }
 
-/// Names a record by its line, whatever its line end.
+/// The id of a record: a short digest of its line, without the line end.
 pub fn line_id(line: &[u8]) -> String {
     Digest::of(without_byte_order_mark(line).trim_ascii()).short()
 }
@@ -118,7 +119,8 @@ fn parse_line(line: &str, location: Location) -> Result<Stored> {
     problem.at(location).fail()
 }
 
-/// Files are only appended to, so steps written down late say where they belong.
+/// Sorts one file's records into the order in which they happened. Files are only appended to, so a
+/// record that was written after the fact names the record that follows it.
 fn in_order(written: Vec<Stored>) -> Vec<Stored> {
     let is_import = |stored: &Stored| stored.record.kind() == EventKind::Import;
     let mut ordered: Vec<Stored> = Vec::with_capacity(written.len());
@@ -146,7 +148,8 @@ pub fn append(files: &dyn Files, stages: &StageNames, records: &[Record]) -> Res
     Ok(changes)
 }
 
-/// A stage keeps the file of an earlier spelling, since only one file's lines have an order.
+/// The file that a record is appended to. If the stage already has a file under another spelling,
+/// that file is used, since only lines within one file have an order.
 fn file_for(files: &dyn Files, stages: &StageNames, record: &Record) -> Result<RelPath> {
     let dir = RelPath::new(HISTORY_DIR).join(&component_path(&record.component));
     let Some(stage) = record.stage() else {
@@ -168,7 +171,7 @@ fn file_for(files: &dyn Files, stages: &StageNames, record: &Record) -> Result<R
     })
 }
 
-/// A name as one harmless path segment.
+/// Escapes a name so that it is a single, harmless path segment.
 fn path_segment(name: &str) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     let encoded = utf8_percent_encode(name, ESCAPED).to_string();
@@ -193,14 +196,15 @@ impl<'a> MergeSide<'a> {
         Ok(Self(parse(path, text)?.into_iter().zip(lines).collect()))
     }
 
-    /// What this side has and `other` lacks.
+    /// The records that this side of the merge has and `other` lacks.
     fn beyond(&self, other: &Self) -> impl Iterator<Item = &(Stored, &'a str)> {
         self.0
             .iter()
             .filter(|(own, _)| other.0.iter().all(|(theirs, _)| theirs.id != own.id))
     }
 
-    /// Where this side's own moves leave each instance. Steps recovered from git are not its own.
+    /// The version that this side's new moves leave each instance on. Steps that `history --sync`
+    /// recovered from git do not count.
     fn destinations(&self, other: &Self) -> HashMap<InstanceId, Option<Version>> {
         let mut destinations = HashMap::new();
         for (Stored { record, .. }, _) in self.beyond(other) {
@@ -214,7 +218,8 @@ impl<'a> MergeSide<'a> {
     }
 }
 
-/// Keeps every line of both sides, ours first.
+/// Resolves a merge conflict in a history file by keeping every line of both sides, ours first.
+/// Fails if the sides move one instance to different versions.
 pub fn join(path: &RelPath, text: &str) -> Result<String> {
     let sides = ConflictSides::of(text);
     let ours = MergeSide::parse(path, &sides.ours)?;

@@ -18,15 +18,15 @@ use crate::model::{ComponentId, InstanceId, PipelineName, Source, Stage, Version
 pub enum Presence {
     Absent,
     Unversioned,
-    /// Its pin is a range or an expression.
+    /// The pin is a range or an expression, so the instance has no single version.
     Untracked,
     At(Version),
-    /// It has a pin, and runs nothing.
+    /// The instance is disabled. It may have a pin, and it runs nothing.
     Disabled(Option<Version>),
 }
 
 impl Presence {
-    /// The version that it is pinned to.
+    /// The version that the instance is pinned to, even if the instance is disabled.
     pub fn version(&self) -> Option<&Version> {
         match self {
             Self::At(version) | Self::Disabled(Some(version)) => Some(version),
@@ -34,7 +34,7 @@ impl Presence {
         }
     }
 
-    /// The version that it runs.
+    /// The version that the instance runs. None if it is disabled.
     pub fn running(&self) -> Option<&Version> {
         match self {
             Self::At(version) => Some(version),
@@ -47,17 +47,18 @@ impl Presence {
     }
 }
 
-/// When a step happened among those of its stage: by commit, and within one by its record.
+/// Orders the steps of a stage: first by commit, and within one commit by the order of the records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sequence {
     pub position: Position,
     pub origin: StepOrigin,
 }
 
-/// What shows that a step happened. Within one commit, what is recorded comes first.
+/// Whether a step comes from a record, or only from a changed pin. Within one commit, recorded
+/// steps sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StepOrigin {
-    /// The record at this place among its component's.
+    /// The step comes from the record at this index among its component's records.
     Recorded {
         place: usize,
         side: Side,
@@ -65,7 +66,8 @@ pub enum StepOrigin {
     Unrecorded,
 }
 
-/// A record names the version that it leaves, and the one that it takes.
+/// Which end of a record a step comes from: the version that the record leaves, or the version that
+/// it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
     From,
@@ -79,14 +81,16 @@ pub struct Step {
     pub sequence: Sequence,
     pub stored: Option<Arc<Stored>>,
     pub commit: Option<Arc<Commit>>,
-    /// Whether only its record tells of it, so that the record's time is all there is.
+    /// Whether the step is known only from its record, so that the record's time is the only time
+    /// there is.
     pub is_by_record: bool,
-    /// Whether it was made on a branch that has not landed.
+    /// Whether the step was made on a branch that has not been merged into the default branch.
     pub awaits_landing: bool,
 }
 
 impl Step {
-    /// When the pin took effect: when it landed, if it has, else when it was recorded.
+    /// When the pin took effect. That is the time of its commit, or the time of its record if no
+    /// commit shows it.
     pub fn since(&self) -> Option<Timestamp> {
         match (self.record(), &self.commit) {
             // These were written down late, with the time of what they tell.
@@ -101,7 +105,7 @@ impl Step {
         }
     }
 
-    /// When its soak began. A branch's own steps start when they land.
+    /// When the step's soak began. None for a step on a branch that has not been merged.
     pub fn soaks_since(&self) -> Option<Timestamp> {
         if self.awaits_landing {
             None
@@ -119,20 +123,24 @@ impl Step {
     }
 }
 
-/// One instance's steps, oldest first.
+/// Everything that one instance has been pinned to, oldest first, with its applies.
+///
+/// For example, the steps 1.0.0, 1.1.0, 1.2.0, 1.1.0 say that the instance rolled back from 1.2.0.
+/// The last step is the instance as it is in the working tree, and may be its removal.
 #[derive(Clone, Debug)]
 pub struct Timeline {
     pub id: InstanceId,
     pub stage: Stage,
     pub pipeline: Option<PipelineName>,
     pub steps: Vec<Step>,
-    /// The records of moves that no commit shows. They count for nothing.
+    /// The records of moves that no commit shows. The rules ignore them.
     pub unconfirmed: Vec<Arc<Stored>>,
-    /// Oldest first.
+    /// The names that the instance had before its renames, oldest first.
     pub former_names: Vec<FormerNames>,
-    /// Oldest first.
+    /// The instance's receipts, oldest first.
     pub applies: Arc<[Apply]>,
-    /// Each version of a remote module that it has run, with the source that it had then.
+    /// For a remote module, each version that the instance has run, with the source that it came
+    /// from then.
     pub sources: Vec<(Version, ModuleSource)>,
 }
 
@@ -163,13 +171,14 @@ impl ModuleSource {
     }
 }
 
-/// A receipt, with the index of the step that it tells of.
+/// A receipt, with the index of the step that it confirms.
 #[derive(Clone, Debug)]
 pub struct Apply {
     pub receipt: Arc<Receipt>,
-    /// None where it tells of a version that was not pinned.
+    /// None if the receipt is for a version that the instance was not pinned to at the time.
     pub step: Option<usize>,
-    /// Whether it is a success with other code than its version has now. The next stage must not go by it.
+    /// Whether the apply succeeded with other code than its version has now. The next stage must
+    /// not rely on such a receipt.
     pub is_of_other_code: bool,
 }
 
@@ -183,18 +192,18 @@ impl Apply {
     }
 }
 
-/// What some receipts come to.
+/// The overall result of a series of receipts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ApplyState<'a> {
     Missing,
-    /// With the first success that no failure follows.
+    /// The version is applied. This holds the first success after the last failure.
     Applied(&'a Receipt),
-    /// With the last failure, which no success follows.
+    /// The last apply failed. This holds that failure.
     Failed(&'a Receipt),
 }
 
 impl<'a> ApplyState<'a> {
-    /// `receipts` are oldest first.
+    /// Sums up receipts, which must be in order from oldest to newest.
     pub fn of(receipts: impl IntoIterator<Item = &'a Receipt>) -> Self {
         let mut state = Self::Missing;
         for receipt in receipts {
@@ -217,7 +226,7 @@ impl Timeline {
         self.steps.iter().filter_map(|step| step.to.version())
     }
 
-    /// The receipts that tell of some of its steps, for one version.
+    /// The receipts for `version` that belong to the given steps.
     pub fn receipts_for(
         &self,
         version: &Version,
@@ -273,7 +282,8 @@ impl Timeline {
             .rfind(|receipt| receipt.is_success())
     }
 
-    /// The names at a commit, unless they are today's.
+    /// What the instance, its stage and its component were called at a commit. None if they had
+    /// today's names.
     pub fn names_at(&self, position: Position) -> Option<&Names> {
         Some(
             &self
@@ -284,7 +294,8 @@ impl Timeline {
         )
     }
 
-    /// The names at a time, unless they are today's.
+    /// What the instance, its stage and its component were called at a time. None if they had
+    /// today's names.
     pub fn names_on(&self, time: Timestamp) -> Option<&Names> {
         Some(
             &self
@@ -295,7 +306,7 @@ impl Timeline {
         )
     }
 
-    /// Each step with what it left.
+    /// Each step, together with the instance's state before that step.
     pub fn moves(&self) -> impl Iterator<Item = (&Presence, &Step)> {
         std::iter::once(&Presence::Absent)
             .chain(self.steps.iter().map(|step| &step.to))
@@ -315,8 +326,8 @@ pub struct Names {
 #[derive(Clone, Debug)]
 pub struct FormerNames {
     pub names: Names,
-    /// Where they changed.
+    /// The position of the commit that changed these names.
     pub until: Position,
-    /// None if that is not committed.
+    /// When the names changed. None if the rename is not committed yet.
     pub until_time: Option<Timestamp>,
 }

@@ -10,16 +10,17 @@ use crate::model::{InstanceId, RelPath, Stage, Version, family};
 use crate::stacks::Instance;
 use crate::stacks::identity::{self, Likeness, MatchStrictness};
 
-/// Tracks, with the indices that let a change cost only what it touches.
+/// Builds the instances' trails commit by commit. Its indices make each commit cost only as much as
+/// the stacks that it touches.
 #[derive(Default)]
 pub struct TrailBuilder {
     pub pins: IndexSet<Pinned>,
     pub trails: Vec<InstanceTrail>,
-    /// The trail that last had each id.
+    /// For each instance id, the index of the trail that last had that id.
     by_id: HashMap<InstanceId, usize>,
-    /// The trails that are there now.
+    /// For each stack path, the trails of the instances that it has now.
     by_stack_path: HashMap<RelPath, BTreeSet<usize>>,
-    /// How many of those each stage has.
+    /// How many instances each stage has now.
     sizes: HashMap<Stage, usize>,
 }
 
@@ -54,8 +55,9 @@ impl TrailBuilder {
         self.by_stack_path.keys()
     }
 
-    /// Takes in the `instances` that some stacks have at a commit. Any other that the `settled`
-    /// stack paths had is gone. Says whether anything differs.
+    /// Updates the trails with the `instances` that a commit has in some stacks, and returns
+    /// whether anything changed. `settled` lists the stacks that were read in full, so any other
+    /// instance that those stacks had counts as removed.
     pub fn observe<'i>(
         &mut self,
         position: Position,
@@ -220,7 +222,8 @@ impl TrailBuilder {
     }
 }
 
-/// A pin's component and version, as far as they show without the lock.
+/// A pin's component name and version, as far as they can be told without the lock. Rename
+/// detection compares these.
 fn likeness(pin: &Pinned) -> (String, Option<Version>) {
     match pin {
         Pinned::Folder { dir, .. } => match family::by_name(dir) {

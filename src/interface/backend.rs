@@ -9,7 +9,7 @@ use crate::syntax::hcl::value::Value;
 #[derive(Clone)]
 pub struct BackendConfig {
     pub kind: Value,
-    /// Maps of settings, from the weakest to the strongest.
+    /// Maps of backend settings, in which a later map overrides an earlier one.
     pub settings: Vec<Value>,
 }
 
@@ -21,12 +21,13 @@ impl BackendConfig {
         }
     }
 
-    /// What Terraform uses where nothing is declared.
+    /// The local backend, which Terraform uses if no backend is declared.
     pub fn local() -> Self {
         Self::new(Value::text("local"), Value::Null)
     }
 
-    /// `dir` is where Terraform runs.
+    /// The state that this backend leads to in a workspace. `dir` is the folder that Terraform runs
+    /// in.
     pub fn state(&self, dir: &RelPath, workspace: &str) -> State {
         let mut reader = SettingsReader {
             settings: &self.settings,
@@ -53,7 +54,8 @@ impl BackendConfig {
     }
 }
 
-/// Looks settings up, noting whether all that were asked for are known.
+/// Looks backend settings up, and remembers whether every setting that it was asked for has a known
+/// value.
 struct SettingsReader<'a> {
     settings: &'a [Value],
     certainty: Certainty,

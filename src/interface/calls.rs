@@ -14,18 +14,18 @@ use crate::syntax::hcl::evaluate::evaluate;
 #[derive(Clone)]
 pub struct ModuleCall {
     pub name: String,
-    /// Without credentials.
+    /// The call's `source`, without credentials.
     pub source: String,
     pub version: Option<String>,
     pub callee: Callee,
-    /// Where its `source` stands.
+    /// The file and line of the call's `source`.
     pub location: Location,
 }
 
 /// What a call runs.
 #[derive(Clone, PartialEq)]
 pub enum Callee {
-    /// A folder, by its whole path.
+    /// A local folder, by its path from the project's root.
     Folder(RelPath),
     /// One of a registry's modules, whose `version` picks the release.
     Registered {
@@ -33,7 +33,7 @@ pub enum Callee {
         subdir: RelPath,
     },
     Remote(Box<Source>),
-    /// Its source cannot be evaluated, or is no address.
+    /// The source cannot be evaluated, or is not a valid address.
     Unknown,
 }
 
@@ -70,7 +70,7 @@ impl ModuleCall {
             Callee::Folder(_) | Callee::Unknown => false,
         }
     }
-    /// The version or the ref that it names.
+    /// The version or the git ref that the call names.
     pub fn pin(&self) -> Option<Version> {
         let written = self.version.clone().or_else(|| version_in(&self.source))?;
         Version::checked(written.trim_start_matches(['=', ' '])).ok()

@@ -1,4 +1,5 @@
-//! The differences between two versions' interfaces, and the least bump that is honest about them.
+//! Finds the differences between two versions' interfaces, and the smallest version bump that each
+//! difference calls for.
 
 use serde::Serialize;
 
@@ -40,8 +41,8 @@ impl Bump {
             Version::new(&next).with_v(version.has_v())
         )))
     }
-    /// The most that the step between two numbers owns up to. Before 1.0.0 each place counts for
-    /// one more.
+    /// The bump that the step from one version number to another claims to be. Before 1.0.0 each
+    /// place counts as the next larger bump, so 0.1.0 to 0.2.0 claims a major change.
     pub fn claimed(from: &Version, to: &Version) -> Option<Self> {
         let (from, to) = from
             .number()
@@ -90,7 +91,7 @@ pub struct Difference {
     pub kind: DifferenceKind,
     pub name: String,
     pub message: String,
-    /// What it means for the stacks that call the module.
+    /// A line for each stack that this change affects, such as "still sets the removed input".
     pub effects: Vec<String>,
     /// For a nested module, the changes to its own interface.
     pub nested: Vec<Difference>,
@@ -120,7 +121,7 @@ fn differs(kind: DifferenceKind, name: &str, message: String) -> Difference {
     }
 }
 
-/// The worst first.
+/// All differences between two interfaces, with the most serious first.
 pub fn compare(old: &Surface, new: &Surface) -> Vec<Difference> {
     let mut found = [
         inputs(old, new),
@@ -297,7 +298,9 @@ fn module_differences(old: &Surface, new: &Surface) -> Vec<Difference> {
     found
 }
 
-/// By the two modules' own interfaces, else by their numbers, else as the worst that it could be.
+/// The difference for a nested module that has changed. The bump comes from comparing the module's
+/// two interfaces. If those cannot be read it comes from the version numbers, and without numbers
+/// it is major.
 fn module_changed(address: &str, was: &NestedModule, is: &NestedModule) -> Difference {
     let message = match (&was.copy, &is.copy) {
         (Some(old), Some(new)) if was.call.label() == is.call.label() => {
@@ -389,7 +392,8 @@ fn resource_differences(old: &Surface, new: &Surface) -> Vec<Difference> {
         .collect()
 }
 
-/// The old addresses whose resources would be destroyed, each with what happens to it.
+/// The resource addresses of the old version that the new version would destroy, each with the
+/// reason.
 fn lost<'s>(old: &'s Surface, new: &Surface) -> Vec<(&'s String, &'static str)> {
     let holds = |surface: &Surface, outer: &str| {
         surface
@@ -467,7 +471,8 @@ fn rekeyed(
     }
 }
 
-/// Whether a new `moved` or `removed` block speaks of an address.
+/// Whether a new `moved` or `removed` block refers to an address, or to something inside that
+/// address.
 fn is_touched(old: &Surface, new: &Surface, address: &str) -> bool {
     let moved = new.moved.difference(&old.moved).map(|(from, _)| from);
     moved

@@ -7,18 +7,18 @@ use crate::model::version::Number;
 
 const MIGRATION_WORDS: [&str; 3] = ["migrat", "upgrad", "breaking"];
 
-/// One entry. It is upstream's text, and is never obeyed.
+/// One entry of a changelog. The text is upstream's, so vend only ever quotes it.
 #[derive(Clone, PartialEq, Serialize)]
 pub struct Note {
     pub title: String,
-    /// The sections that say what callers must do.
+    /// The entry's Migration sections, which say what callers must do.
     pub migration: Option<String>,
-    /// The rest.
+    /// The entry's text without the Migration sections.
     pub text: String,
 }
 
 impl Note {
-    /// Its first line that is no heading, without the sign of a list.
+    /// The entry's first line that is not a heading, without any list marker.
     pub fn first_line(&self) -> Option<&str> {
         let migration = self.migration.iter().flat_map(|text| text.lines());
         let lines = self.text.lines().chain(migration).map(str::trim);
@@ -46,8 +46,9 @@ struct ChangelogLine<'a> {
     level: Option<usize>,
 }
 
-/// The entries after `from`, up to `to`. One that numbers cannot place counts if the `old`
-/// changelog is known, and lacks it.
+/// The changelog entries for the releases after `from`, up to and including `to`. An entry whose
+/// version cannot be placed by number is included if the `old` changelog is known and lacks that
+/// entry.
 pub fn between(old: Option<&str>, new: &str, from: &Version, to: &Version) -> Vec<Note> {
     let known: Option<Vec<Note>> =
         old.map(|old| entries(old).iter().map(OpenEntry::note).collect());
@@ -139,7 +140,8 @@ fn number_in(title: &str) -> Option<Number> {
         .find_map(Number::parse)
 }
 
-/// Whether a heading is a release's wherever it stands, which `Terraform 0.13 dropped` is not.
+/// Whether a heading starts like a release's heading, as `v1.2.0` and `Release 1.2.0` do.
+/// `Terraform 0.13 dropped` does not.
 fn leads_with_number(title: &str) -> bool {
     let title = title
         .trim_start_matches([' ', '[', '`', '*'])

@@ -11,19 +11,19 @@ use super::surface::Surface;
 use crate::model::text::count;
 use crate::model::{ChangeSet, InstanceId};
 
-/// In characters. It stays in the history for good.
+/// The longest summary of a version, in characters. The summary is stored in the history for good.
 const LONGEST_HEADLINE: usize = 120;
 
 #[derive(Clone, Serialize)]
 pub struct Comparison {
     pub from: String,
     pub to: String,
-    /// That of the worst change.
+    /// The bump that the most serious change calls for.
     pub bump: Bump,
     pub changes: Vec<Difference>,
-    /// How many files differ, where they were compared.
+    /// How many files differ. None if the files were not compared.
     pub changed_files: Option<usize>,
-    /// What turns the files of the one version into those of the other.
+    /// The edits that turn the old version's files into the new version's.
     #[serde(skip)]
     pub files: ChangeSet,
     /// The resources and module calls that are new, without those that were only moved.
@@ -76,7 +76,8 @@ impl Comparison {
                     .any(|(file, _)| super::is_terraform_file(file)))
     }
 
-    /// One line on what changes: the changelog's newest, or else the worst change to the interface.
+    /// A one-line summary of the change: the first line of the newest changelog entry, or else the
+    /// most serious change to the interface.
     pub fn headline(&self) -> Option<String> {
         let noted = self.notes.first().and_then(Note::first_line);
         let line = match (noted, self.changes.as_slice()) {
@@ -97,7 +98,8 @@ impl Comparison {
         })
     }
 
-    /// Says which callers each change of an input touches, going by the inputs that each sets.
+    /// Adds to each change of an input the callers that it affects. `callers` has the names of the
+    /// inputs that each caller sets.
     pub fn add_effects(&mut self, callers: &BTreeMap<InstanceId, BTreeSet<String>>) {
         for difference in &mut self.changes {
             let (when_set, effect) = match difference.kind {

@@ -1,4 +1,12 @@
-//! What a Terraform module says about itself, and the class of a change to that.
+//! Reads what a Terraform module says about itself, and compares two versions of a module.
+//!
+//! A [`Module`] is the parsed files of one folder. A [`Surface`] is the part of a module that
+//! callers and their states depend on: inputs, outputs, resource addresses and provider
+//! requirements. A [`Comparison`] of two surfaces says whether an upgrade is major, minor or a
+//! patch. The module also reads the JSON of a plan.
+//!
+//! Nothing here runs Terraform. Expressions in resources are compared as text, so only a plan can
+//! tell what a changed argument does.
 
 mod backend;
 mod calls;

@@ -22,7 +22,7 @@ pub enum Program {
 }
 
 impl Program {
-    /// The one that a command runs, if its name tells.
+    /// Recognises Terraform or OpenTofu from a command's name, such as `/usr/bin/tofu`.
     pub fn named(command: &str) -> Option<Self> {
         let name = command.rsplit('/').next().unwrap_or(command);
         if name.contains("tofu") {
@@ -88,20 +88,21 @@ fn parse_all(
 pub struct Module {
     pub dir: RelPath,
     pub files: Vec<ParsedFile>,
-    /// Set for a root. A child module's variables are its caller's affair.
+    /// The values of a root's variables. None for a child module, whose variables are set by its
+    /// caller.
     pub given: Option<RootValues>,
 }
 
-/// What a run of a root is given.
+/// The var files and the workspace of one run of a root.
 #[derive(Clone, Default)]
 pub struct RootValues {
-    /// From the weakest to the strongest.
+    /// The var files, in which a later file overrides an earlier one.
     pub var_files: Vec<Arc<Block>>,
     pub workspace: Option<String>,
 }
 
 impl Module {
-    /// With every file that either program would read.
+    /// Reads a folder as OpenTofu does, which includes `.tofu` files.
     pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
         Self::read_as(files, dir, Program::OpenTofu)
     }
@@ -114,7 +115,8 @@ impl Module {
         })
     }
 
-    /// As much of a component's folder as parses, for checks that Terraform itself will repeat.
+    /// Reads the files of a folder that parse, and skips the others. This suits checks that
+    /// Terraform itself will repeat.
     pub fn read_leniently(files: &dyn Files, dir: &RelPath) -> Result<Self> {
         Ok(Self::read_some(files, dir, Program::OpenTofu, &|_| true)?.0)
     }
@@ -190,7 +192,8 @@ impl Module {
         }
     }
 
-    /// What the `wanted` top-level blocks say, whichever files they stand in.
+    /// The `wanted` top-level blocks in a normalised form, so that two folders can be compared
+    /// however their blocks are spread over files.
     pub fn outline(&self, wanted: &dyn Fn(&Block) -> bool) -> std::collections::BTreeSet<String> {
         self.files
             .iter()

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::MovedAddress;
 use super::plan::{Plan, Resource};
 
-/// A delete that could be any of several creates.
+/// A deleted resource that could have become any of several created resources.
 #[derive(Serialize)]
 pub struct Open {
     pub from: String,
@@ -17,14 +17,15 @@ pub struct Open {
 #[derive(Default, Serialize)]
 pub struct Pairing {
     pub moved: Vec<MovedAddress>,
-    /// The deletes that could be any of several creates, or one with other attributes.
+    /// The deleted resources that match several created resources, or that match one whose
+    /// attributes differ.
     pub ambiguous: Vec<Open>,
-    /// The deletes with no create of their type left.
+    /// The deleted resources for which no created resource of the same type is left.
     pub deleted: Vec<String>,
 }
 
-/// Whether what is known of a new value is as it was. Providers fill in what the configuration
-/// leaves empty.
+/// Whether a planned value agrees with the old value, as far as the planned value is known. An
+/// empty planned value agrees with anything, since providers fill such values in.
 fn agrees(before: &Value, after: &Value, unknown: &Value) -> bool {
     match (before, after) {
         _ if *unknown == Value::Bool(true) || after.is_null() => true,

@@ -8,7 +8,7 @@ use crate::interface::MovedAddress;
 /// The parts of a plan that vend reads.
 #[derive(Deserialize)]
 pub struct Plan {
-    /// Only a plan has this, so a state file is not taken for an empty plan.
+    /// Only a plan has this key. Requiring it keeps a state file from being read as an empty plan.
     #[serde(rename = "planned_values")]
     _planned: serde::de::IgnoredAny,
     #[serde(default)]
@@ -17,7 +17,6 @@ pub struct Plan {
     output_changes: std::collections::BTreeMap<String, ResourceChange>,
 }
 
-/// One entry of `resource_changes`.
 #[derive(Deserialize)]
 pub struct Resource {
     pub address: String,
@@ -31,7 +30,6 @@ pub struct Resource {
     pub change: ResourceChange,
 }
 
-/// What is done to a resource or an output.
 #[derive(Deserialize)]
 pub struct ResourceChange {
     pub actions: Vec<String>,
@@ -45,7 +43,8 @@ pub struct ResourceChange {
     importing: Value,
 }
 
-/// Counts and addresses only: a plan's values may be secrets.
+/// What a plan does, as counts and resource addresses. It has no values, since those may be
+/// secrets.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
     pub create: usize,
@@ -53,16 +52,16 @@ pub struct Summary {
     pub replace: Vec<String>,
     pub delete: Vec<String>,
     pub import: usize,
-    /// Taken out of the state, and left standing.
+    /// How many resources are removed from the state without being destroyed.
     pub forget: usize,
-    /// Moved or forgotten, with nothing done to the resource itself.
+    /// How many resources are only moved or forgotten, with no change to the real object.
     pub moved: usize,
     /// The resources that get a new address.
     pub moves: Vec<MovedAddress>,
     pub unchanged: usize,
-    /// The outputs that change.
+    /// How many outputs change.
     pub outputs: usize,
-    /// Whether any resource or output was there before.
+    /// Whether the state had any resource or output before the plan.
     pub saw_state: bool,
 }
 

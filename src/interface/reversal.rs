@@ -17,12 +17,14 @@ pub struct Reversal {
     links: BTreeSet<MovedAddress>,
     /// The `moved` blocks that stay in force on the older version.
     staying: BTreeSet<MovedAddress>,
-    /// The links that lie inside a call whose keys are unknown.
+    /// The moves that lie inside a module call whose instance keys are unknown. No `moved` block
+    /// can express those.
     keyless: BTreeSet<MovedAddress>,
 }
 
 impl Reversal {
-    /// Adds what one copy of a call needs. `prefix` is its address with a dot, or empty for a root.
+    /// Adds the reverse moves for one instance of a module call. `prefix` is that instance's
+    /// address with a trailing dot, or empty for a root.
     pub fn add_module(
         &mut self,
         prefix: &str,
@@ -83,7 +85,8 @@ impl Reversal {
         self.staying.extend(staying.cloned());
     }
 
-    /// Gives up on blocks, as where no file can hold them.
+    /// Turns every move into a `terraform state mv` command, for the case that no file can hold
+    /// `moved` blocks.
     pub fn leave_to_commands(&mut self) {
         self.keyless.clone_from(&self.links);
     }

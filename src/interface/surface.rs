@@ -1,4 +1,4 @@
-//! All of a module that its callers and their state depend on.
+//! The interface of a module: everything that its callers and their states depend on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +23,7 @@ pub struct Input {
 
 /// An `output` block.
 pub struct OutputValue {
-    /// The kind of value, where the expression alone tells it.
+    /// The kind of the output's value, such as a list, if the expression alone tells it.
     pub shape: Option<String>,
     pub sensitive: bool,
 }
@@ -32,7 +32,7 @@ pub struct OutputValue {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Instances {
     One,
-    /// `count = 1`.
+    /// The block has `count = 1`.
     CountOfOne,
     /// A `count` that is 0 or 1, as a switch.
     Switched,
@@ -65,7 +65,7 @@ pub struct NestedModule {
     pub call: ModuleCall,
     /// Set if the version has a copy of the module.
     pub copy: Option<CopiedModule>,
-    /// None until it has been read.
+    /// The nested module's own interface. None until it has been read.
     pub surface: Option<Surface>,
 }
 
@@ -73,7 +73,7 @@ pub struct NestedModule {
 pub struct CopiedModule {
     /// The release or commit that the call stood for when it was copied.
     pub revision: String,
-    /// Covers the module and the modules that it calls.
+    /// A digest of the module and of the modules that it calls.
     digest: Digest,
 }
 
@@ -109,7 +109,6 @@ impl Published<'_> {
     }
 }
 
-/// Where a surface is read from.
 #[derive(Clone, Copy)]
 struct Reading<'a> {
     files: &'a dyn Files,
@@ -118,7 +117,7 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// None at the limit on nesting.
+    /// The same reading, one module deeper. None once the limit on nesting is reached.
     fn deeper(self) -> Option<Self> {
         (self.depth < MAX_NESTING).then_some(Self {
             depth: self.depth + 1,
@@ -138,7 +137,9 @@ impl NestedModule {
     }
 }
 
-/// A module's interface.
+/// A module's interface: its inputs, outputs, resource addresses, `moved` and `removed` blocks, and
+/// provider requirements. The local modules that it calls are folded in, under their `module.NAME`
+/// prefixes.
 #[derive(Default)]
 pub struct Surface {
     pub inputs: BTreeMap<String, Input>,
@@ -150,14 +151,14 @@ pub struct Surface {
     /// Resources and module calls by address.
     pub resources: BTreeMap<String, Instances>,
     pub modules: BTreeMap<String, NestedModule>,
-    /// Its `provider` blocks, such as `aws` and `aws.east`.
+    /// The module's `provider` blocks, such as `aws` and `aws.east`.
     pub providers: BTreeSet<String>,
     /// The provider configurations that callers must pass.
     pub aliases: BTreeSet<String>,
     pub moved: BTreeSet<(String, String)>,
-    /// What `removed` blocks take out of the state and leave standing.
+    /// The addresses that `removed` blocks take out of the state without destroying them.
     pub removed: BTreeSet<String>,
-    /// What the other `removed` blocks name, which Terraform destroys.
+    /// The addresses in `removed` blocks that lack `destroy = false`, which Terraform destroys.
     pub destroyed: BTreeSet<String>,
     /// The constraint on Terraform itself and on each provider.
     pub requirements: BTreeMap<String, String>,
@@ -191,7 +192,7 @@ impl Surface {
         )
     }
 
-    /// For a version that has copies of the modules that it calls.
+    /// Reads the interface of a version that has copies of the modules that it calls.
     pub fn read_with_copies(
         files: &dyn Files,
         published: &Published<'_>,
@@ -334,7 +335,8 @@ impl Surface {
         self.add_calls(reading, module, prefix);
     }
 
-    /// A local module counts as part of its caller, whether or not the version has a copy of it.
+    /// Adds the calls of a module. A local module's resources count as part of its caller, whether
+    /// or not the version has a copy of that module.
     fn add_calls(&mut self, reading: Reading<'_>, module: &Module, prefix: &str) {
         let Reading {
             files, published, ..
@@ -430,11 +432,10 @@ pub enum Type {
     Object(BTreeMap<String, Attribute>),
 }
 
-/// One attribute of an object type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Attribute {
     kind: Type,
-    /// Set for an optional attribute.
+    /// The default of an optional attribute. None for a required attribute.
     default: Option<String>,
 }
 

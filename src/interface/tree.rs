@@ -56,7 +56,7 @@ impl LoadedModule {
         })
     }
 
-    /// The calls of other folders, each with that folder.
+    /// The calls of local modules, each with the folder that it calls.
     pub fn local_calls(&self) -> impl Iterator<Item = (&ModuleCall, &RelPath)> {
         self.calls
             .iter()
@@ -117,7 +117,8 @@ pub fn is_module(files: &dyn Files, dir: &RelPath) -> bool {
         .is_ok_and(|found| found.iter().any(is_terraform_file))
 }
 
-/// The folder itself if it is a module, and otherwise the modules that it collects.
+/// The modules in a folder. That is the folder itself if it has Terraform files, and otherwise the
+/// modules below it, apart from examples and tests.
 pub fn modules_in(files: &dyn Files, dir: &RelPath) -> Result<Vec<RelPath>> {
     if is_module(files, dir) {
         return Ok(vec![dir.clone()]);

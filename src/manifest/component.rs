@@ -9,8 +9,8 @@ use crate::syntax::yaml::Node;
 
 pub const COMPONENT_MANIFESTS: [&str; 2] = ["component.yaml", "component.yml"];
 
-/// Beside a vendor manifest Atmos does not pull these, so they are then pulled only by name, and a
-/// broken one is no error.
+/// Reads every `component.yaml`. If the project also has a vendor manifest, Atmos does not pull
+/// these files. So they are then pulled only by name, and a broken one is not an error.
 pub fn read_all(
     files: &dyn Files,
     layout: &Layout<'_>,

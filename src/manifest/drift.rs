@@ -11,7 +11,7 @@ use crate::model::text::decode;
 use crate::model::{Content, Digest, Files, RelPath, Result};
 use crate::syntax::hcl;
 
-/// The locked files of a folder that are not as the lock has them.
+/// The locked files of a folder that have been changed or deleted.
 #[derive(Debug, Default)]
 pub struct Drift {
     pub changed: Vec<RelPath>,
@@ -20,7 +20,8 @@ pub struct Drift {
 }
 
 impl Drift {
-    /// The cause, where git or an editor converted a file that nobody meant to change.
+    /// A hint for the case that files differ only in their line ends, which means that git or an
+    /// editor converted them.
     pub fn hint(&self) -> Option<String> {
         self.line_ends.then(|| {
             "some files differ only in their line ends; `vend pull --force` restores them, and \
@@ -63,8 +64,8 @@ impl Drift {
 }
 
 impl LockedTarget {
-    /// How the folder at `path` differs from what its sources gave. Files that the user added are
-    /// no difference, and its copies are not looked at.
+    /// How the folder at `path` differs from what its sources gave. Files that the user added do
+    /// not count, and the copies of nested modules are not checked here.
     pub fn drift(&self, files: &dyn Files, path: &RelPath) -> Result<Drift> {
         let mut drift = Drift::of(files, self.on_disk(path, &self.files, &RelPath::root()))?;
         drift
@@ -73,8 +74,9 @@ impl LockedTarget {
         Ok(drift)
     }
 
-    /// The digests that some published files have on disk, by their whole path. They lie in `place`,
-    /// which is named from the folder at `path`.
+    /// The digests that some locked files should have on disk, after vend's edits, by their path
+    /// from the project's root. The files lie in `place`, which is relative to the folder at
+    /// `path`.
     fn on_disk(
         &self,
         path: &RelPath,
@@ -89,8 +91,8 @@ impl LockedTarget {
         })
     }
 
-    /// Whether one of its files is as it was locked. Besides vend's own edits, that allows for the hashes
-    /// that `terraform init` adds to a provider lock file.
+    /// Whether a file still is as it was locked. vend's own edits do not count as a change, and nor
+    /// do the hashes that `terraform init` adds to a provider lock file.
     pub fn holds(&self, files: &dyn Files, path: &RelPath, name: &RelPath) -> bool {
         let expected = self.nested.rewritten.get(name).or(self.files.get(name));
         let (Some(expected), Ok(Some(content))) = (expected, files.read(&path.join(name.as_str())))
@@ -169,8 +171,9 @@ impl Lock {
         tree
     }
 
-    /// The files that would change what runs from a vendored folder, and are neither locked nor the
-    /// user's own: an override file that the lock does not know, and code added to a copy.
+    /// The files that were added to a vendored folder, and that would change what runs although
+    /// they do not count as the user's own files. Those are unknown override files for nested
+    /// modules, and code that was added to a copy.
     pub fn strays(
         &self,
         files: &dyn Files,
@@ -194,7 +197,7 @@ impl Lock {
         Ok(strays)
     }
 
-    /// How all that runs from a vendored folder differs from the lock.
+    /// How a vendored folder differs from the lock, including its copies of nested modules.
     pub fn drift(&self, files: &dyn Files, dir: &RelPath, locked: &LockedTarget) -> Result<Drift> {
         let mut drift = Drift::of(files, self.tree(dir, locked))?;
         drift
@@ -205,7 +208,7 @@ impl Lock {
         Ok(drift)
     }
 
-    /// The same, and how the patch files that the folder is made from differ.
+    /// Like `drift`, and also checks the patch files that the folder is made from.
     pub fn drift_with_patches(
         &self,
         files: &dyn Files,
@@ -241,7 +244,7 @@ impl Lock {
     }
 }
 
-/// A folder's files by their whole path.
+/// Puts `dir` in front of each file's name, to give its path from the project's root.
 pub fn placed(
     dir: &RelPath,
     files: &BTreeMap<RelPath, Digest>,

@@ -9,10 +9,12 @@ use crate::syntax::glob::{Glob, any_match};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Algorithm {
-    /// An include may name a folder, and reaches into excluded folders.
+    /// As in `vendor.yaml`: an included path may name a folder, and can select files inside an
+    /// excluded folder.
     #[default]
     Vendor,
-    /// An include names files, and an excluded folder is never entered.
+    /// As in `component.yaml`: an included path names files, and an excluded folder is never
+    /// entered.
     Component,
 }
 
@@ -64,16 +66,16 @@ pub struct Matcher {
 /// One pattern of `included_paths`.
 struct IncludePattern {
     glob: Glob,
-    /// Whether a folder that it matches is taken whole.
+    /// Whether the pattern selects everything in a folder that it matches.
     takes_folders: bool,
 }
 
-/// What a walk does with the entries of a folder.
+/// Which entries of a folder are selected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Take {
-    /// All that are not excluded.
+    /// Every entry that is not excluded.
     All,
-    /// Those that an include names.
+    /// Only the entries that `included_paths` matches.
     Included,
 }
 
@@ -111,7 +113,7 @@ impl Matcher {
         within.is_some_and(|within| self.takes_file(file.as_str(), within))
     }
 
-    /// How to walk the folder at `path`, unless it is skipped.
+    /// Which entries to select inside the folder at `path`. None if the whole folder is skipped.
     pub fn enter(&self, path: &str, within: Take) -> Option<Take> {
         let excluded = any_match(&self.exclude, path)
             || (self.algorithm == Algorithm::Vendor

@@ -16,7 +16,8 @@ pub const ATTRIBUTES_FILE: &str = ".gitattributes";
 const START: &str = "# Added by vend, so that git keeps the locked files as they are.";
 const END: &str = "# End of vend's lines.";
 
-/// Git may have converted the line ends.
+/// Matches the block of lines that vend added, with either kind of line end, since git may have
+/// converted them.
 static BLOCK: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(&format!(r"(?s-u)(?:\A|\r?\n){START}\r?\n(.*?){END}\r?\n")).ok());
 
@@ -43,7 +44,8 @@ pub fn without_added(content: &Content) -> Option<Content> {
     })
 }
 
-/// The file with more lines after those that vend has added before. They come last, so they win.
+/// The file with `lines` added to vend's block. The block is at the end of the file, so its rules
+/// override the others.
 pub fn with_added(old: Option<&Content>, lines: &[String]) -> Content {
     let earlier = old
         .zip(BLOCK.as_ref())

@@ -1,4 +1,12 @@
-//! Vendor manifests and `vend.lock`: what is to be vendored, and what was.
+//! Reads the vendor manifests, which say what should be vendored, and `vend.lock`, which says what
+//! was.
+//!
+//! A [`package::Package`] is one entry of a manifest, whose source and target are still templates.
+//! Rendered for a version, it becomes a [`target::Target`]: one folder, and the sources that fill
+//! it. The [`lock::Lock`] has each folder's revision and the digest of each file.
+//!
+//! The lock never holds a credential, and its digests are those of the files as they were
+//! published, before any edit by vend. Nothing here fetches or writes.
 
 mod component;
 pub mod drift;
@@ -37,7 +45,8 @@ impl Layout<'_> {
 
 #[derive(Default)]
 pub struct Manifests {
-    /// In the order in which they compose.
+    /// The manifests' packages, in manifest order. Where two write the same file, the later one
+    /// wins.
     pub packages: Vec<Package>,
     /// The root vendor manifest, if there is one.
     pub root: Option<RelPath>,
@@ -79,7 +88,8 @@ impl Manifests {
         Ok(manifests)
     }
 
-    /// What the manifests and the lock together say about folders.
+    /// Which folders are version folders, and of which component, going by the manifests and the
+    /// lock.
     pub fn families(&self, lock: &Lock) -> Families {
         let mut families = Families::default();
         for (path, entry) in &lock.targets {

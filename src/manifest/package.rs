@@ -11,7 +11,8 @@ use crate::model::{Cause, Diagnostic, Location, RelPath, Result, Severity, Versi
 use crate::syntax::template::{self, MissingKey};
 use crate::syntax::yaml::{Map, Node};
 
-/// Stand-ins for a version, to see what a template does with one.
+/// Two made-up versions. Rendering a template with both shows whether, and where, the template uses
+/// the version.
 const PROBES: [&str; 2] = ["90.91.92", "90.91.93"];
 
 /// Where a package is declared.
@@ -20,9 +21,9 @@ pub enum Role {
     /// A target in a vendor manifest.
     Vendor {
         target: Node,
-        /// The place of its source among the file's.
+        /// The index of the package's source among the sources of its file.
         source_index: usize,
-        /// Its own place among its source's targets.
+        /// The index of this target among the targets of its source.
         target_index: usize,
     },
     Component,
@@ -44,7 +45,7 @@ pub struct Package {
     pub tags: Vec<String>,
     pub constraints: Constraints,
     pub retry: Retry,
-    /// Pulled only when it is asked for.
+    /// Whether the package is pulled only when a command names it.
     pub on_request: bool,
 }
 
@@ -85,7 +86,7 @@ impl Package {
         Range::unless_literal(self.written_version())
     }
 
-    /// Its constraints, with the range that its version may be.
+    /// The package's constraints, including the range if its `version` is a range.
     pub fn limits(&self) -> Constraints {
         Constraints {
             range: self.range().or(self.constraints.range.clone()),
@@ -97,7 +98,8 @@ impl Package {
         matches!(self.role, Role::Mixin { .. })
     }
 
-    /// The written version, or a stand-in for a range.
+    /// A version to render the templates with: the manifest's version, or a made-up one if the
+    /// manifest has a range.
     pub fn sample_version(&self) -> &str {
         if self.range().is_some() {
             PROBES[0]
@@ -242,7 +244,8 @@ impl Package {
         )
     }
 
-    /// The `.Version` that gives the folder for `version`, where the target drops a leading `v`.
+    /// The value of `.Version` that gives the folder for `version`. This adds the leading `v` back
+    /// if the target's template strips it.
     pub fn version_for(&self, version: &Version) -> String {
         let own = self
             .sample_target()
@@ -259,7 +262,8 @@ impl Package {
     }
 }
 
-/// Atmos ignores unknown keys, so they only warn; a misspelt filter would otherwise go unnoticed.
+/// Warns of unknown keys in a manifest. They are not errors, because Atmos ignores them, but a
+/// misspelt filter should not go unnoticed.
 pub fn unknown_keys(node: &Node, known: &[&str]) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     for (key, value) in node.entries() {

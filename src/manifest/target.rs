@@ -1,4 +1,4 @@
-//! Packages rendered at their versions, and gathered by the folder that they fill.
+//! Renders packages at their versions, and groups the results by the folder that they fill.
 
 use indexmap::IndexMap;
 
@@ -11,24 +11,24 @@ use crate::model::settings::Retry;
 use crate::model::source::{LocalPath, Origin};
 use crate::model::{ComponentId, Files, Location, RelPath, Result, Source, Version};
 
-/// One source's share of a target.
+/// One source of a target, with the files to take from it.
 #[derive(Clone)]
 pub struct Part {
     pub source: Source,
     pub filter: Filter,
-    /// Where a source that is one file lands in the target.
+    /// The file name in the target, for a source that is a single file.
     pub filename: Option<RelPath>,
-    /// The `.Version` that it was rendered with, and the range that chose it.
+    /// The `.Version` that the source was rendered with.
     pub version: Option<Version>,
     pub range: Option<String>,
     pub retry: Retry,
-    /// Where two parts hold one file, the higher rank wins.
+    /// The part's place in the manifests. If two parts have the same file, the higher rank wins.
     pub rank: usize,
     pub location: Option<Location>,
 }
 
 impl Part {
-    /// All of a source, which no manifest names.
+    /// A part that takes every file of a source, for a source that is in no manifest.
     pub fn whole(source: Source) -> Self {
         Self {
             source,
@@ -62,7 +62,7 @@ impl Part {
 pub struct Target {
     pub path: RelPath,
     pub component: ComponentId,
-    /// Set for a version folder.
+    /// The folder's family and version. None unless the target is a version folder.
     pub member: Option<(Family, Version)>,
     pub parts: Vec<Part>,
 }
@@ -76,7 +76,7 @@ impl Target {
         self.parts.first()?.location.clone()
     }
 
-    /// `vpc 1.2.3`.
+    /// The target's name in messages, such as `vpc 1.2.3`.
     pub fn label(&self) -> String {
         self.version().map_or_else(
             || self.component.to_string(),
@@ -138,7 +138,7 @@ impl Renderer<'_> {
         ComponentId::new(located.or(package.name.as_deref()).unwrap_or(stem.name()))
     }
 
-    /// A package by itself as a target. `rank` is its place in the manifests.
+    /// Renders one package as a target of its own. `rank` is the package's place in the manifests.
     pub fn render(&self, package: &Package, rank: usize, version: &str) -> Result<Target> {
         let source = self.source(package, version)?;
         let mut path = package.target(version)?;
@@ -195,8 +195,8 @@ impl Renderer<'_> {
         })
     }
 
-    /// The targets that make another version of `packages[main]`: its own folder, with whatever
-    /// else composes it or lies in it.
+    /// The targets for another version of `packages[main]`. They are the package's own folder with
+    /// all sources that fill it, and any targets inside that folder.
     pub fn at_version(
         &self,
         packages: &[Package],
@@ -242,7 +242,7 @@ impl Renderer<'_> {
     }
 }
 
-/// Joins the targets that name one folder.
+/// Merges the targets that name the same folder into one target with several parts.
 pub fn compose(targets: impl IntoIterator<Item = Target>) -> Vec<Target> {
     let mut by_path: IndexMap<RelPath, Target> = IndexMap::new();
     for target in targets {

@@ -93,7 +93,7 @@ type ListedSource = (usize, Node);
 struct ManifestReader<'a> {
     files: &'a dyn Files,
     layout: &'a Layout<'a>,
-    /// What targets and local sources are relative to, also in imported files.
+    /// The folder that targets and local sources are relative to, even in imported manifests.
     anchor: RelPath,
     seen: HashSet<RelPath>,
     trail: Vec<RelPath>,
@@ -101,7 +101,8 @@ struct ManifestReader<'a> {
 }
 
 impl ManifestReader<'_> {
-    /// The sources that a file imports, in Atmos's order, and its own.
+    /// Reads a manifest, and returns the sources that it imports, in Atmos's order, and its own
+    /// sources.
     fn read(&mut self, file: &RelPath) -> Result<(Vec<ListedSource>, Vec<ListedSource>)> {
         let root = Node::parse(file, &self.files.text(file)?.unwrap_or_default())?;
         let Some(spec) = root

@@ -27,8 +27,8 @@ pub fn version_in(address: &str) -> Option<String> {
     Some(percent_decode(&address[span]))
 }
 
-/// A version as a query holds it, where a `+` would be a space. Slashes are escaped if they were in
-/// the `old` value.
+/// Escapes a version for an address's query, where a `+` would mean a space. Slashes are escaped
+/// only if they were escaped in the `old` value.
 pub fn escaped(version: &str, old: &str) -> String {
     let version = version.replace('+', "%2B");
     if old.to_uppercase().contains("%2F") {
@@ -38,8 +38,8 @@ pub fn escaped(version: &str, old: &str) -> String {
     }
 }
 
-/// The shorthands that go-getter takes, in the usual form: the subfolder after `//`, and before the
-/// query.
+/// Rewrites the shorthands that go-getter accepts into the usual form, with the subfolder after
+/// `//` and before the query.
 pub fn longhand(source: &str) -> String {
     let (place, query) = source.split_once('?').unwrap_or((source, ""));
     let mut place = place.to_owned();
@@ -84,7 +84,8 @@ pub fn with_version(address: &str, version: &str) -> String {
         })
 }
 
-/// A source without its pin, spelled the same for SSH and HTTPS.
+/// A source's address without its version and credentials. The result is the same for SSH and
+/// HTTPS.
 pub fn identity(source: &str) -> String {
     let source = longhand(source);
     let place = without_logins(source.split('?').next().unwrap_or(&source));
@@ -108,7 +109,8 @@ pub fn identity(source: &str) -> String {
     }
 }
 
-/// An identity as its host takes it, so that all spellings of one module are the same text.
+/// Normalises a module's address further, as by lower-casing the host and dropping a default port,
+/// so that all spellings of one module are equal.
 pub fn normalised(address: &str) -> String {
     let (package, subdir) = address.split_once("//").unwrap_or((address, ""));
     let (host, path) = package.split_once('/').unwrap_or((package, ""));
@@ -135,7 +137,8 @@ pub fn normalised(address: &str) -> String {
     format!("{host}/{path}//{subdir}")
 }
 
-/// `vpc` for `host/org/modules//vpc`, and for the registry's `acme/vpc/aws`.
+/// A module's short name, such as `vpc` for `host/org/modules//vpc` and for the registry's
+/// `acme/vpc/aws`.
 pub fn short_name(address: &str) -> &str {
     let mut parts = address.rsplit('/').filter(|part| !part.is_empty());
     let ends_in_system = address.starts_with("registry:") && !address.contains("//");
@@ -167,7 +170,8 @@ pub fn is_in_registry(address: &str) -> bool {
     address.starts_with("registry:")
 }
 
-/// The address as one path, which names a module whose short name others have too.
+/// A module's whole address as one path. This is the component's name if another module has the
+/// same short name.
 pub fn long_name(address: &str) -> String {
     address.trim_start_matches("registry:").replace("//", "/")
 }

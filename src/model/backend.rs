@@ -9,13 +9,14 @@ use crate::model::text::after;
 pub trait BackendSettings {
     fn setting(&mut self, path: &[&str]) -> Option<String>;
 
-    /// What stands for a setting that the backend needs, and has not been given.
+    /// The text to put in an address for a setting that the backend needs and that was not given.
     fn missing(&mut self, _key: &str) -> String {
         String::new()
     }
 }
 
-/// The keys that locate a state, in the backends that have no layout of their own below.
+/// The settings that decide where a state is. They are used for the backends that have no special
+/// case in `address`.
 const LOCATING_KEYS: [&str; 21] = [
     "address",
     "url",
@@ -40,7 +41,7 @@ const LOCATING_KEYS: [&str; 21] = [
     "secret_suffix",
 ];
 
-/// The one of those that each backend cannot do without.
+/// For each of those backends, the locating setting that it cannot work without.
 const NEEDED_KEYS: [(&str, &str); 7] = [
     ("http", "address"),
     ("consul", "path"),
@@ -62,7 +63,7 @@ const SECRET_WORDS: [&str; 7] = [
     "apikey",
 ];
 
-/// The query keys that hold none.
+/// Query keys that are known not to hold a credential.
 const PLAIN_KEYS: [&str; 6] = ["id", "name", "state", "workspace", "env", "project"];
 
 fn or(backend: &mut dyn BackendSettings, key: &str, default: &str) -> String {
@@ -144,7 +145,8 @@ fn on_server(object: String, server: Option<String>) -> String {
     }
 }
 
-/// HCP Terraform has no workspace `default`. A block with tags or a prefix leaves the choice to the run.
+/// The workspace's part of the address for HCP Terraform. There is no workspace `default` there,
+/// and a block with tags or a prefix leaves the workspace to the run.
 fn hosted_workspace(backend: &mut dyn BackendSettings, workspace: &str) -> String {
     if let Some(name) = backend.setting(&["workspaces", "name"]) {
         return name.replace("{terraform_workspace}", workspace);
@@ -229,14 +231,15 @@ fn without_secret_query(url: &str) -> String {
     }
 }
 
-/// How much of a value could be worked out. Later variants are worse.
+/// How much of a value could be worked out, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Certainty {
     Known,
     /// Part of the text is an expression that vend cannot evaluate, or is left for `init` to be
     /// given.
     Opaque,
-    /// That expression refers to the component's folder or version.
+    /// Part of the text is an expression that vend cannot evaluate, and that refers to the
+    /// component's folder or version.
     FollowsFolder,
 }
 
@@ -245,7 +248,8 @@ pub enum Certainty {
 pub enum State {
     /// A file inside the component's folder, which a change of folder leaves behind.
     InFolder { file: RelPath },
-    /// Anywhere else. Unevaluated parts stand in `address` as written.
+    /// A state outside the component's folder. Any part that could not be evaluated appears in
+    /// `address` as it was written.
     Elsewhere {
         address: String,
         certainty: Certainty,
@@ -253,7 +257,8 @@ pub enum State {
 }
 
 impl State {
-    /// Its address, if that is known and is no file in the folder that Terraform runs in.
+    /// The state's address. None unless the address is fully known and the state is outside the
+    /// folder that Terraform runs in.
     pub fn remote(&self) -> Option<&str> {
         match self {
             Self::Elsewhere {
@@ -263,7 +268,8 @@ impl State {
             _ => None,
         }
     }
-    /// The same address, where the run may be given more than vend knows of.
+    /// The same address, marked as only partly known. This is for a run whose pipeline may pass
+    /// settings that vend does not see.
     pub fn partly_known(&self) -> Self {
         Self::Elsewhere {
             address: self.to_string(),

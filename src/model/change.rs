@@ -13,7 +13,10 @@ pub struct FileChange {
     pub after: Option<Content>,
 }
 
-/// Edits by path. An edit that changes nothing is not kept.
+/// Edits to many files, by path, which are held in memory until they are written as one change.
+///
+/// [`ChangeSet::over`] shows the project as it would be with the edits, which is how a move is
+/// checked before anything is written. An edit that leaves a file as it was is dropped.
 #[derive(Clone, Debug, Default)]
 pub struct ChangeSet(BTreeMap<RelPath, FileChange>);
 
@@ -38,7 +41,8 @@ impl ChangeSet {
         )
     }
 
-    /// Makes `path` hold `after`, or nothing. `base` is the view that the whole set applies to.
+    /// Sets the content of `path` to `after`, or deletes the file if `after` is None. `base` is the
+    /// tree that the whole set applies to.
     pub fn put(&mut self, base: &dyn Files, path: &RelPath, after: Option<Content>) -> Result<()> {
         let before = match self.0.remove(path) {
             Some(earlier) => earlier.before,
@@ -157,7 +161,7 @@ impl FileChange {
     }
 }
 
-/// None for a binary file. A file that is not there has no lines.
+/// A file's text for a diff. A missing file is empty, and a binary file gives None.
 fn text_of<'a>(path: &RelPath, content: Option<&'a Content>) -> Option<&'a str> {
     let Some(content) = content else {
         return Some("");

@@ -21,7 +21,7 @@ enum Operator {
     Caret,
 }
 
-/// Longer spellings come first.
+/// The operators' spellings. Longer ones come first, so that `>=` matches before `>`.
 const OPERATORS: [(&str, Operator); 11] = [
     ("!=", Operator::Not),
     (">=", Operator::AtLeast),
@@ -40,7 +40,7 @@ const OPERATORS: [(&str, Operator); 11] = [
 #[derive(Clone, Debug)]
 struct Term {
     operator: Operator,
-    /// Holds only the parts before any wildcard.
+    /// The version to compare with. For `1.2.x`, it has only the parts before the wildcard.
     bound: Number,
 }
 
@@ -111,7 +111,7 @@ impl Range {
         })
     }
 
-    /// The range that a manifest's `version` means, unless it is one literal version.
+    /// Parses a manifest's `version` as a range. None if it is one literal version.
     pub fn unless_literal(text: &str) -> Option<Self> {
         if semantic(text).is_some() {
             return None;
@@ -161,7 +161,7 @@ fn parse_terms(text: &str) -> Option<Vec<Term>> {
 #[derive(Clone, Debug, Default)]
 pub struct Constraints {
     pub range: Option<Range>,
-    /// Exact tags, or a prefix and `*`.
+    /// The versions to leave out. Each is an exact tag, or a prefix followed by `*`.
     pub excluded: Vec<String>,
     pub no_prereleases: bool,
 }
@@ -185,8 +185,8 @@ impl Constraints {
             })
     }
 
-    /// The admitted tags of one series, oldest first. Of equal numbers the longer tag counts as
-    /// newer.
+    /// The tags of one series that the constraints allow, oldest first. Of two tags with equal
+    /// numbers, such as `1.2` and `1.2.0`, the longer counts as newer.
     pub fn admitted(&self, tags: &[Version], series: &str) -> Vec<Version> {
         let numbered = tags
             .iter()
@@ -240,7 +240,8 @@ impl Requirement {
         matches!(self.terms.as_slice(), [("" | "=", _)])
     }
 
-    /// The one version that it names in full, which saves asking for a list.
+    /// The single version that the constraint allows, if it names one in full. There is then no
+    /// need to ask the registry for a list.
     pub fn only_version(&self) -> Option<String> {
         let [("" | "=", number)] = self.terms.as_slice() else {
             return None;
@@ -263,7 +264,8 @@ impl Requirement {
         Some(newest)
     }
 
-    /// How many leading parts `~>` holds still. For a module, `~> 3` holds none.
+    /// How many leading parts of the version `~>` keeps fixed. For example, `~> 3.4` fixes one
+    /// part. For a module, `~> 3` fixes none.
     fn held(&self, bound: &Number) -> usize {
         (bound.parts.len() - 1).max(usize::from(self.constrained == Constrained::Provider))
     }
@@ -275,7 +277,7 @@ impl Requirement {
         })
     }
 
-    /// A major version of which this admits something, and `other` nothing.
+    /// A major version that this constraint allows, and that `other` excludes entirely.
     pub fn major_lost_in(&self, other: &Self) -> Option<u64> {
         let bounds = self
             .terms

@@ -43,7 +43,7 @@ impl fmt::Display for Location {
     }
 }
 
-/// How much a diagnostic matters. Earlier variants are worse.
+/// How much a diagnostic matters, with the most serious first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -55,18 +55,18 @@ pub enum Severity {
 /// What a diagnostic is about, for code that must act on it. Code never reads a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
-    /// Nothing treats it specially.
+    /// No code treats this diagnostic specially.
     Other,
     /// The command line asks for something that makes no sense.
     Usage,
     /// Nothing is wrong: time or someone else's work will clear the way.
     Waiting,
-    /// Waiting, for an apply or its receipt.
+    /// The command waits for an apply, or for that apply's receipt.
     Unapplied,
-    /// A receipt tells of a failure that no success follows.
+    /// A receipt shows a failed apply, with no later success.
     ApplyFailed,
-    /// This machine lacks something that is there elsewhere: the network, a submodule or git's
-    /// objects. It says nothing about a commit.
+    /// This machine lacks something that exists elsewhere, such as the network, a submodule or
+    /// git's objects. The commit itself may be fine, so the result must not be cached.
     Unreachable,
     /// A server has had too many requests.
     RateLimited,
@@ -76,9 +76,9 @@ pub enum Cause {
     NotFound,
     /// Something that may hold pins was not read.
     NotSeen,
-    /// A version's folder is missing, which `vend pull` puts right.
+    /// A version's folder is missing, which `vend pull` fixes.
     NotVendored,
-    /// A state address is made from the folder's name, which `vend adopt` puts right.
+    /// A state address is made from the folder's name, which `vend adopt` fixes.
     AddressFollowsFolder,
     /// Terraform finds that a caller does not fit a module's inputs or outputs.
     CallerMustAdapt,
@@ -88,13 +88,16 @@ pub enum Cause {
     WiderThanLastPromotion,
     /// Two edits want the same bytes of a file.
     EditsCollide,
-    /// A version is written so that the tool passes over it.
+    /// A version is written in a form that the tool ignores, such as an unquoted number in Atmos.
     IgnoredVersion,
-    /// A key is a likely slip for a known one.
+    /// A key is probably a misspelling of a known key.
     MisspeltKey,
 }
 
-/// A problem or remark, with its place and what to do about it.
+/// One error, warning or note for the user.
+///
+/// The message says what happened, the location says where, and the hints say what to do next. Code
+/// that must react to a diagnostic reads its [`Cause`], and never its message.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -134,7 +137,7 @@ impl Diagnostic {
         self
     }
 
-    /// Places a diagnostic that has no place yet.
+    /// Sets the location, unless the diagnostic has one already.
     pub fn or_at(mut self, location: Option<Location>) -> Self {
         self.location = self.location.or(location);
         self
@@ -174,7 +177,7 @@ impl Diagnostic {
         self
     }
 
-    /// Whether both tell of one problem, wherever each was found.
+    /// Whether two diagnostics have the same message, even if their locations differ.
     pub fn says_the_same_as(&self, other: &Self) -> bool {
         self.message == other.message
     }
@@ -244,7 +247,6 @@ impl Error {
         Self::unless_empty(problems).map(|()| values)
     }
 
-    /// Changes each diagnostic.
     pub fn map(mut self, change: impl FnMut(Diagnostic) -> Diagnostic) -> Self {
         self.diagnostics = self.diagnostics.into_iter().map(change).collect();
         self
@@ -254,7 +256,7 @@ impl Error {
         self.map(|diagnostic| diagnostic.or_at(location.clone()))
     }
 
-    /// The first message, to quote in another.
+    /// The first diagnostic's message, for quoting inside another message.
     pub fn message(&self) -> &str {
         self.diagnostics.first().map_or("", |first| &first.message)
     }

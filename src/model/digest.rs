@@ -8,7 +8,6 @@ use sha2::{Digest as _, Sha256};
 
 use super::RelPath;
 
-/// A SHA-256 sum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Digest([u8; 32]);
@@ -33,7 +32,7 @@ impl Digest {
         hex::encode(self.0)
     }
 
-    /// Enough digits to name something among thousands.
+    /// The first 16 hex digits, which are enough to tell thousands of things apart.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..8])
     }

@@ -1,11 +1,11 @@
-//! Where a project stands and the process's variables, as values.
+//! The project's place on disk and the process's environment variables, held as plain values.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::RelPath;
 
-/// What lies around a project's files.
+/// A project's surroundings: its folder, its git repository and the environment variables.
 #[derive(Clone)]
 pub struct ProjectEnv {
     /// The project's root, absolute.
@@ -16,7 +16,7 @@ pub struct ProjectEnv {
 }
 
 impl ProjectEnv {
-    /// A folder by itself, with no variables.
+    /// The environment of a bare folder, with no repository and no variables.
     pub fn at(root: &Path) -> Self {
         Self {
             root: root.to_owned(),
@@ -25,7 +25,7 @@ impl ProjectEnv {
         }
     }
 
-    /// That of the project's folder.
+    /// The name of the project's folder.
     pub fn name(&self) -> String {
         self.root
             .file_name()
@@ -75,7 +75,7 @@ impl ProjectEnv {
 pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {
-    /// A variable that is set to something.
+    /// The value of a variable. None if it is unset or empty.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0
             .get(name)

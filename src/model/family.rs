@@ -6,7 +6,8 @@ use super::version::{Number, is_commit_like};
 use super::{Files, RelPath, Version};
 use crate::model::address::normalised;
 
-/// The folders of one component: a path with a hole for the version.
+/// The pattern of one component's version folders: a path with a gap for the version. For example,
+/// `components/vpc/1.2.3` and `components/vpc/1.3.0` are both in the family `components/vpc/*`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Family {
     pub prefix: String,
@@ -14,7 +15,7 @@ pub struct Family {
 }
 
 impl Family {
-    /// The family that `folder` belongs to if it holds `version`.
+    /// The family of a folder whose path contains `version`. None if the path does not contain it.
     pub fn around(folder: &RelPath, version: &Version) -> Option<Self> {
         let text = folder.as_str();
         let in_number = |c: char| c.is_ascii_digit() || c == '.';
@@ -33,7 +34,7 @@ impl Family {
             })
     }
 
-    /// `vpc/1.2.3`.
+    /// The family whose versions are inside the folder, as in `vpc/1.2.3`.
     pub fn nested(folder: &RelPath) -> Self {
         Self {
             prefix: format!("{folder}/"),
@@ -41,7 +42,7 @@ impl Family {
         }
     }
 
-    /// `vpc-1.2.3`.
+    /// The family whose versions are beside the folder, as in `vpc-1.2.3`.
     pub fn siblings(folder: &RelPath) -> Self {
         Self {
             prefix: format!("{folder}-"),
@@ -109,7 +110,7 @@ pub struct Families {
 pub struct CommitTags(HashMap<String, Vec<(String, Version)>>);
 
 impl CommitTags {
-    /// `locked` has the commit or digest of each version of the module.
+    /// Adds the tags of one module. `locked` has the commit or digest of each of its versions.
     pub fn declare(&mut self, address: &str, locked: &BTreeMap<Version, String>) {
         let known = self.0.entry(normalised(address)).or_default();
         known.extend(
@@ -127,7 +128,7 @@ impl CommitTags {
         oldest_tag(self.0.values().flatten(), commit)
     }
 
-    /// The same among the tags of one module.
+    /// Like `tag_in_any_module`, but only among the tags of one module.
     pub fn tag_of(&self, address: &str, commit: &Version) -> Option<&Version> {
         oldest_tag(self.0.get(&normalised(address))?.iter(), commit)
     }
@@ -163,7 +164,8 @@ fn oldest_tag<'t>(
 }
 
 impl Families {
-    /// Notes that `folder` is vendored: as a version of a family, or as whatever its name says.
+    /// Notes that `folder` is vendored. `member` is its family and version. Without one, the
+    /// folder's name decides whether it is a version.
     pub fn declare(&mut self, folder: &RelPath, member: Option<(Family, Version)>) {
         if let Some((family, _)) = &member {
             self.declare_family(family);
@@ -173,7 +175,8 @@ impl Families {
             .or_insert_with(|| member.or_else(|| by_name(folder)));
     }
 
-    /// Adds what another moment knew of folders that this one does not.
+    /// Adds what `other` knows about folders and tags. Where both know a folder, this value's
+    /// answer stays.
     pub fn extend(&mut self, other: Self) {
         for (address, tags) in other.tags.0 {
             self.tags.0.entry(address).or_default().extend(tags);
@@ -218,14 +221,14 @@ impl Families {
         self.sources.insert(folder);
     }
 
-    /// Whether a folder lies in one that is vendored into.
+    /// Whether a folder is a vendored folder, or lies inside one.
     pub fn is_vendored(&self, folder: &RelPath) -> bool {
         folder
             .with_ancestors()
             .any(|dir| self.exact.contains_key(&dir))
     }
 
-    /// Whether a folder is a component's code, and so no stack.
+    /// Whether a folder holds a component's code, which means that it cannot be a stack.
     pub fn is_component(&self, folder: &RelPath) -> bool {
         self.is_vendored(folder)
             || folder

@@ -9,7 +9,7 @@ use super::{Diagnostic, Digest, RelPath, Result};
 
 /// The largest configuration file that is parsed.
 pub const MAX_TEXT_BYTES: u64 = 16 << 20;
-/// Linked folders are entered this many times along one path, which ends loops.
+/// How many symlinked folders a walk follows along one path. The limit ends symlink loops.
 const MAX_LINKED_DIRS: u8 = 2;
 const MAX_LINK_HOPS: usize = 16;
 
@@ -21,7 +21,8 @@ pub struct Content {
 }
 
 impl Content {
-    /// The bytes as they compare whichever line ends a checkout has.
+    /// The bytes without carriage returns, so that files compare equal whichever line ends a
+    /// checkout has.
     pub fn without_returns(&self) -> Vec<u8> {
         Vec::from_iter(self.bytes.iter().copied().filter(|byte| *byte != b'\r'))
     }
@@ -68,18 +69,19 @@ pub struct DirEntry {
     /// What the entry is, or what it links to.
     pub kind: FileKind,
     pub linked: bool,
-    /// Set where the name is there, and what it stands for is not.
+    /// Set if the entry cannot be read, because it is a broken link or a submodule that is not
+    /// cloned.
     pub gap: Option<Gap>,
 }
 
-/// Why what a name stands for cannot be read.
+/// Why an entry of a folder cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gap {
     BrokenLink,
     Submodule,
 }
 
-/// All that is below a folder.
+/// All files below a folder, and the entries there that cannot be read.
 #[derive(Default)]
 pub struct Survey {
     pub files: Vec<RelPath>,
@@ -96,14 +98,19 @@ pub struct Changed {
 pub enum PathChange {
     Edited,
     CameOrWent,
-    /// It is or was a link or a gap, so any other path may lead elsewhere now.
+    /// The path is or was a symlink or a missing submodule. Any other path may therefore lead
+    /// somewhere else now.
     Relinked,
 }
 
 /// Keeps what one file was parsed into.
 pub type ParseSlot = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
 
-/// A tree of files to read: a folder, a commit, an overlay or a map.
+/// A tree of files to read.
+///
+/// The working tree, a past commit, a change set laid over either, and a map in memory all
+/// implement this trait. So the same code reads today's stacks, those of the base, and those that
+/// an edit would give. All paths are relative to the project's root.
 pub trait Files: Sync {
     fn kind(&self, path: &RelPath) -> Option<FileKind>;
 
@@ -117,17 +124,19 @@ pub trait Files: Sync {
         Ok(self.read(path)?.map(|content| content.digest()))
     }
 
-    /// Set where the same file is met again and again, as it is from commit to commit.
+    /// The place to cache a file's parsed form. Only trees that meet the same file again and again,
+    /// as from commit to commit, have one.
     fn parse_slot(&self, _path: &RelPath) -> Option<ParseSlot> {
         None
     }
 
-    /// Where the symlink at `path` points, if it is one. The folders above it are no links.
+    /// Where the symlink at `path` points. None if `path` is not a symlink. The caller must have
+    /// resolved any symlinks in the folders above `path`.
     fn link(&self, _path: &RelPath) -> Option<RelPath> {
         None
     }
 
-    /// The one name of a file that links may give several.
+    /// A path with all symlinks resolved, so that each file has exactly one such path.
     fn real_path(&self, path: &RelPath) -> RelPath {
         let mut real = RelPath::root();
         let mut rest: Vec<String> = path.segments().rev().map(str::to_owned).collect();
@@ -218,7 +227,8 @@ pub trait Files: Sync {
 }
 
 impl dyn Files + '_ {
-    /// What `parse` makes of a file. It may depend on nothing but the file's path and content.
+    /// Parses a file, or returns the cached result. `parse` must depend only on the file's path and
+    /// content.
     pub fn parse_once<T>(&self, path: &RelPath, parse: impl Fn() -> T) -> T
     where
         T: Any + Clone + Send + Sync,
@@ -252,7 +262,7 @@ pub fn has_conflict_markers(text: &str) -> bool {
     text.starts_with("<<<<<<<") || text.contains("\n<<<<<<<")
 }
 
-/// What each side of a merge wanted a text with conflict markers to be.
+/// The two versions of a text that has conflict markers, one for each side of the merge.
 #[derive(Default)]
 pub struct ConflictSides {
     pub ours: String,
@@ -283,13 +293,14 @@ impl ConflictSides {
 #[derive(Clone, Debug, Default)]
 pub struct IgnoreRule {
     pub pattern: String,
-    /// Its file and line. The file may be outside the project.
+    /// The file and line of the rule. The file may be outside the project.
     pub place: String,
 }
 
 /// Says which paths git is told to leave out.
 pub trait IgnoreRules: Sync {
-    /// Those of `paths` that are ignored, tracked files aside, each with the line that does it.
+    /// The paths among `paths` that git ignores, each with its rule. A tracked file never counts as
+    /// ignored.
     fn ignored_by(&self, paths: &[RelPath]) -> Result<BTreeMap<RelPath, IgnoreRule>>;
 
     fn ignored(&self, paths: &[RelPath]) -> Result<Vec<RelPath>> {
@@ -326,7 +337,7 @@ impl MemoryFiles {
             .collect()
     }
 
-    /// The files by the paths that they have in a folder.
+    /// The files, with `dir` put in front of each path.
     pub fn placed(&self, dir: &RelPath) -> impl Iterator<Item = (RelPath, Content)> {
         self.0
             .iter()

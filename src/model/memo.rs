@@ -1,4 +1,4 @@
-//! Results that threads work out once and share.
+//! A cache that threads share.
 
 use std::borrow::Borrow;
 
@@ -8,7 +8,8 @@ use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
 use foldhash::HashMap;
 
-/// A map behind a lock. Two threads may both work a value out, which only costs time.
+/// A map that threads share, for results that are costly to compute. Two threads may both compute
+/// the same value, which only costs time.
 pub struct Memo<K, V>(RwLock<HashMap<K, V>>);
 
 impl<K, V> Default for Memo<K, V> {

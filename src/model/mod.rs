@@ -1,4 +1,10 @@
-//! The types that every other module speaks in.
+//! The types that all other modules share.
+//!
+//! They include the names of things ([`ComponentId`], [`Stage`], [`InstanceId`]), [`Version`],
+//! paths ([`RelPath`]), read access to a tree of files ([`Files`]), edits in memory
+//! ([`ChangeSet`]), and problems ([`Diagnostic`]).
+//!
+//! Nothing here touches the disk, the network or the clock, and no type prints a credential.
 
 pub mod address;
 pub mod backend;

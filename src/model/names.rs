@@ -70,12 +70,12 @@ impl PipelineName {
 }
 
 impl ComponentId {
-    /// `vpc`, ready for a shell.
+    /// The component's name, quoted for a shell if needed.
     pub fn argument(&self) -> String {
         shell_word(&self.0)
     }
 
-    /// `vpc@1.2.3`, or `vpc` without a version, ready for a shell.
+    /// The component as `vpc@1.2.3`, or as `vpc` without a version, quoted for a shell if needed.
     pub fn argument_at<'v>(&self, version: impl Into<Option<&'v Version>>) -> String {
         match version.into() {
             Some(version) => shell_word(&format!("{self}@{version}")),
@@ -106,7 +106,7 @@ impl fmt::Display for InstanceId {
     }
 }
 
-/// `COMPONENT` or `COMPONENT@VERSION`, with neither looked up yet.
+/// A `COMPONENT` or `COMPONENT@VERSION` as the user typed it. Neither part has been looked up yet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub name: String,

@@ -6,7 +6,8 @@ use super::Diagnostic;
 
 /// Hears of problems and progress while a command runs.
 pub trait Observer: Sync {
-    /// Something that does not stop the command. An error still decides its exit code.
+    /// Reports a diagnostic that does not stop the command. An error still makes the command exit
+    /// with 1.
     fn notice(&self, diagnostic: Diagnostic);
 
     /// Slow work has begun.
@@ -88,7 +89,8 @@ impl Observer for Deaf {
     fn trace(&self, _: &str) {}
 }
 
-/// Passes only counts on, for a first look whose findings a second one repeats.
+/// An observer that passes on progress counts, and drops everything else. It suits a first reading
+/// whose diagnostics a second reading will repeat.
 pub struct OnlyCounts<'a>(pub &'a dyn Observer);
 
 impl Observer for OnlyCounts<'_> {

@@ -24,7 +24,7 @@ impl RelPath {
         Self::root().join(text)
     }
 
-    /// The way from the absolute folder `root` to the absolute `path`.
+    /// The relative path from the absolute folder `root` to the absolute `path`.
     pub fn between(root: &Path, path: &Path) -> Self {
         let flatten = |path: &Path| {
             let names = path

@@ -7,7 +7,8 @@ use jiff::SignedDuration;
 use super::Stage;
 use super::settings::{LockstepMode, StageSettings};
 
-/// Stages from first to last, with the terms on which a version goes from one to the next.
+/// The ordered stages from first to last, with the soaks and receipt rules that govern a version's
+/// way from one stage to the next.
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     stages: Vec<Stage>,
@@ -20,11 +21,12 @@ pub struct Pipeline {
 /// under each of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReceiptRule {
-    /// A pin counts as applied.
+    /// The next stage does not wait for receipts. This is `require_applied: false`.
     Ignored,
     /// The receipts of each instance that has any decide what the next stage may take.
     OnceRecorded,
-    /// Every instance needs receipts, also for its own next move.
+    /// Every instance needs a receipt before the next stage, or the instance itself, may move on.
+    /// This is `require_applied: true`.
     Required,
 }
 
@@ -39,7 +41,7 @@ impl ReceiptRule {
 }
 
 impl Pipeline {
-    /// Stages that are not `ordered` are left out.
+    /// Builds the order from the settings. Stages with `ordered: false` are not part of the order.
     pub fn new(settings: &[StageSettings], mode: LockstepMode) -> Self {
         let mut pipeline = Self {
             stages: Vec::new(),
@@ -101,7 +103,7 @@ impl Pipeline {
         self.stages.contains(stage)
     }
 
-    /// The stages before `stage`, first to last. One outside the order has none.
+    /// The stages before `stage`, first to last. A stage outside the order has none.
     pub fn before(&self, stage: &Stage) -> &[Stage] {
         &self.stages[..self.position(stage).unwrap_or(0)]
     }

@@ -18,7 +18,7 @@ pub struct Provenance {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[serde(rename = "twins")]
     pub patched_versions: BTreeMap<Version, PatchedVersion>,
-    /// Oldest first.
+    /// Each change to an upstream with lower numbers, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub restarts: Vec<Restart>,
 }
@@ -39,9 +39,9 @@ impl fmt::Display for PatchId {
 #[serde(deny_unknown_fields)]
 pub struct Patch {
     pub reason: String,
-    /// The patched version that first had it.
+    /// The patched version that first had this patch.
     pub made_as: Version,
-    /// The versions that upstream published with it.
+    /// The upstream versions that already contain this patch's change.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub absorbed_in: BTreeSet<Version>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -54,7 +54,7 @@ pub struct Patch {
 pub enum PatchEnd {
     Dropped,
 
-    /// It did not fit this version, where another was made in its place.
+    /// The patch did not apply to `version`, so the user made `patch` to replace it.
     Remade {
         version: Version,
         patch: PatchId,
@@ -65,13 +65,13 @@ pub enum PatchEnd {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PatchedVersion {
-    /// The version without them.
+    /// The same version without any patch.
     pub plain: Version,
-    /// In the order in which they apply.
+    /// The patch files, in the order in which they are applied.
     pub patches: Vec<PatchFile>,
 }
 
-/// A patch as it fits one patched version.
+/// The file of one patch, in the form that applies to one patched version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PatchFile {
@@ -105,7 +105,7 @@ impl Provenance {
         files.map(|file| file.patch).collect()
     }
 
-    /// Oldest first.
+    /// The patched versions of a plain version, oldest first.
     pub fn patched_versions_of(&self, plain: &Version) -> Vec<&Version> {
         let mut patched_versions: Vec<&Version> = self
             .patched_versions
@@ -117,7 +117,7 @@ impl Provenance {
         patched_versions
     }
 
-    /// `1.2.0+p1`, then `1.2.0+p2`.
+    /// The name for the next patched version of `plain`: first `1.2.0+p1`, then `1.2.0+p2`.
     pub fn next_patched_version(&self, plain: &Version) -> Version {
         let sign = if plain.as_str().contains('+') {
             '.'
@@ -139,7 +139,7 @@ impl Provenance {
         )
     }
 
-    /// How often the numbers had started again when a version came.
+    /// How many times the component had changed to an upstream with lower numbers before `version`.
     pub fn restarts_before(&self, version: &Version) -> usize {
         let plain = self.plain(version);
         self.restarts
@@ -148,7 +148,7 @@ impl Provenance {
             .map_or(0, |index| index + 1)
     }
 
-    /// From oldest to newest, if numbers can tell.
+    /// Sorts versions from oldest to newest. None if their numbers cannot be compared.
     pub fn sort<'v>(
         &self,
         versions: impl IntoIterator<Item = &'v Version>,
@@ -165,7 +165,7 @@ impl Provenance {
         Some(sorted?.concat())
     }
 
-    /// False also where numbers cannot tell.
+    /// Whether `version` is older than `than`. This is false if their numbers cannot be compared.
     pub fn is_older(&self, version: &Version, than: &Version) -> bool {
         version != than
             && self

@@ -63,8 +63,8 @@ pub(super) fn take_login(address: &str) -> (String, Option<Login>) {
     (format!("{scheme}{place}"), Some(login))
 }
 
-/// What stands before an address's path. A colon that starts no port starts a password, which may
-/// hold a slash.
+/// The part of an address before its path: any login, the host and the port. A colon that is not
+/// followed by a port starts a password, and a password may contain a slash.
 fn authority(place: &str, has_scheme: bool) -> &str {
     let first = place.split('/').next().unwrap_or(place);
     let is_cut = has_scheme

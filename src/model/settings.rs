@@ -15,12 +15,11 @@ use crate::model::{Diagnostic, Result};
 
 pub const SETTINGS_FILE: &str = "vend.yaml";
 
-/// One entry of `stages`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct StageSettings {
-    /// The stage's name. An entry may be just that.
+    /// The stage's name. If a stage has no other keys, you can write just its name.
     pub name: Stage,
     /// Globs of the stack names or files that belong to this stage, whatever their variables say.
     #[serde(default)]
@@ -28,7 +27,7 @@ pub struct StageSettings {
     /// False for a stage outside the order.
     #[serde(default = "yes")]
     pub ordered: bool,
-    /// How long a version stays here before the next stage may take it.
+    /// How long a version must stay in this stage before the next stage may take it.
     #[serde(default)]
     pub soak: Option<Period>,
     /// Commands that must pass before this stage takes a version.
@@ -38,14 +37,14 @@ pub struct StageSettings {
     /// Whether every promotion into this stage is planned first.
     #[serde(default)]
     pub plan: bool,
-    /// Whether a version counts here only once a receipt says that it was applied. By default that holds for each
-    /// instance that has a receipt.
+    /// With `true`, a version counts as having run here only once a receipt says that it was
+    /// applied. With `false`, the next stage does not wait for receipts. By default, it waits for
+    /// each instance that has any receipt.
     #[serde(default)]
     pub require_applied: Option<bool>,
 }
 
 impl StageSettings {
-    /// Dev, staging and prod.
     pub fn defaults() -> Vec<Self> {
         DEFAULT_STAGES
             .iter()
@@ -88,7 +87,7 @@ pub enum LockstepMode {
     #[default]
     /// A stage takes each version in turn.
     EveryVersion,
-    /// A stage may skip to the version that the one before it runs.
+    /// A stage may skip to any version that the previous stage has passed.
     PreviousStage,
 }
 
@@ -106,14 +105,14 @@ pub enum NestedModules {
     Remote,
 }
 
-/// The `history` section.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct HistorySettings {
     /// The folder for the generated Markdown pages, or `false` for no pages; `docs/version-history` by default.
     pub markdown: HistoryPages,
-    /// The branch whose pins are the facts; by default the remote's own, or else main or master.
+    /// The default branch, whose pins count as the facts. By default it is the remote's default
+    /// branch, or else main or master.
     pub branch: Option<String>,
 }
 
@@ -147,9 +146,10 @@ impl HistoryPages {
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct Gate {
-    /// A shell command, run in a copy of the project that has the edit. An entry may be just that.
+    /// A shell command, which runs in a copy of the project that has the edit. If a gate has no
+    /// timeout, you can write just its command.
     pub run: String,
-    /// How long it may run; 10m by default.
+    /// How long the command may run; 10m by default.
     #[serde(default = "ten_minutes")]
     pub timeout: Period,
 }
@@ -178,10 +178,11 @@ pub struct RootSettings {
     /// The stages that each of these roots serves, where a workspace or an environment variable picks the stage.
     #[serde(default)]
     pub stages: Vec<Stage>,
-    /// Each as for `-backend-config`: a file, from the root's folder, or `key=value`.
+    /// Values for `-backend-config`. Each is a file, relative to the root's folder, or a
+    /// `key=value`.
     #[serde(default)]
     pub backend_config: Vec<String>,
-    /// Each as for `-var-file`.
+    /// Files for `-var-file`, relative to the root's folder.
     #[serde(default)]
     pub var_files: Vec<String>,
     /// The workspace to select.
@@ -189,7 +190,8 @@ pub struct RootSettings {
 }
 
 impl RootSettings {
-    /// A misspelt placeholder would be taken as text, and give all stacks one state.
+    /// Refuses unknown placeholders. A misspelt placeholder would be taken as literal text, and
+    /// would give all stacks the same state.
     pub fn validate(&self) -> Result<()> {
         let with_name = self
             .backend_config
@@ -217,7 +219,7 @@ impl RootSettings {
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct DeclaredPin {
-    /// The name that commands know it by.
+    /// The component's name, for use in commands.
     pub component: String,
     /// A path with `{stage}`, and perhaps `{pipeline}` or `*`.
     pub file: String,
@@ -226,7 +228,7 @@ pub struct DeclaredPin {
     pub pattern: Option<String>,
     /// Instead of `match`: a dotted key in YAML, JSON, HCL or tfvars.
     pub key: Option<String>,
-    /// Where its versions are published.
+    /// The repository or registry where the component's versions are published.
     pub source: Option<String>,
 }
 
@@ -240,7 +242,6 @@ pub struct Signers {
     pub allowed_signers: Option<RelPath>,
 }
 
-/// The `release` section.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(description = "")]
@@ -249,36 +250,35 @@ pub struct ReleaseSettings {
     pub allow_apply: bool,
 }
 
-/// The `rollout` section.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct RolloutSettings {
     /// Globs of the stacks that go first in their stage.
     pub canaries: Vec<String>,
-    /// Needed unless the remote is on github.com, `*.ghe.com`, gitlab.com, gitea.com or codeberg.org.
+    /// The kind of forge. It is needed unless the remote is on github.com, `*.ghe.com`, gitlab.com,
+    /// gitea.com or codeberg.org.
     pub forge: Option<ForgeKind>,
-    /// The forge's REST address, where it does not follow from the remote's.
+    /// The address of the forge's REST API, if it cannot be worked out from the remote's address.
     pub api: Option<String>,
     /// The environment variable that holds the forge's token; by default `GITHUB_TOKEN`,
     /// `GITLAB_TOKEN` or `GITEA_TOKEN`.
     pub token_env: Option<String>,
-    /// The status of an apply; `apply` by default. It may hold `{stack}`, `{instance}`,
-    /// `{component}`, `{stage}` and `{pipeline}`.
+    /// The name of an apply's commit status; `apply` by default. It may hold `{stack}`,
+    /// `{instance}`, `{component}`, `{stage}` and `{pipeline}`.
     pub status: Option<String>,
     /// Other repositories to roll out in, instead of this one.
     pub projects: Vec<RemoteProject>,
-    /// How old a release must be to board a train.
+    /// How old a release must be before a train takes it.
     pub min_age: Option<Period>,
     /// Globs of the components that no train takes.
     pub exclude: Vec<String>,
-    /// Components that travel apart from the rest.
+    /// Groups of components that get a train of their own.
     pub trains: Vec<TrainSettings>,
     /// Labels for pull requests.
     pub labels: Labels,
 }
 
-/// The `rollout.labels` section.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(description = "")]
@@ -287,18 +287,16 @@ pub struct Labels {
     pub empty_plans: Vec<String>,
 }
 
-/// One entry of `rollout.trains`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct TrainSettings {
     /// The train's name.
     pub name: String,
-    /// Globs. The first train that matches a component takes it.
+    /// Globs of the train's components. A component goes with the first train that matches it.
     pub components: Vec<String>,
 }
 
-/// The forges that vend can talk to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(description = "")]
@@ -309,12 +307,11 @@ pub enum ForgeKind {
     Forgejo,
 }
 
-/// One entry of `rollout.projects`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct RemoteProject {
-    /// Its git address.
+    /// The repository's git address.
     pub repository: String,
     /// The project's folder, if it is not the top.
     #[serde(default)]
@@ -345,7 +342,7 @@ impl TryFrom<String> for Period {
     }
 }
 
-/// YAML reads a bare `0` as a number.
+/// Reads a duration that may be the bare `0`, which YAML parses as a number and not as text.
 #[derive(JsonSchema)]
 #[schemars(inline, extend("type" = ["string", "integer"], "pattern" = "^[+0-9Pp]"))]
 #[schemars(extend("minimum" = 0, "maximum" = 0))]
@@ -476,7 +473,7 @@ pub fn spellings_of(stage: &Stage) -> impl Iterator<Item = &str> {
 pub struct StageNames(pub Vec<Stage>);
 
 impl StageNames {
-    /// The known stage that `name` spells.
+    /// The known stage that `name` is a spelling of, such as prod for `Production`.
     pub fn recognise(&self, name: &str) -> Option<&Stage> {
         let spelled = |spellings: &[&str], name: &str| {
             spellings
@@ -496,7 +493,7 @@ impl StageNames {
             })
     }
 
-    /// The stage that `name` stands for, known or not.
+    /// The known stage that `name` is a spelling of, or else a new stage with that name.
     pub fn stage(&self, name: &str) -> Stage {
         self.recognise(name)
             .cloned()

@@ -14,9 +14,9 @@ pub const PUBLIC_REGISTRY: &str = "registry.terraform.io";
 pub struct Source {
     shown: String,
     pub origin: Origin,
-    /// The part to take; may be a glob with one match.
+    /// The subfolder to take from the source. It may be a glob that matches exactly one folder.
     pub subdir: RelPath,
-    /// How many servers have pointed the way to this address.
+    /// How many redirects by servers, such as a registry's, have led to this address.
     pub pointers: u8,
 }
 
@@ -53,12 +53,13 @@ impl Origin {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LocalPath(pub String);
 
-/// An address that is taken apart no further than all addresses are.
+/// An address of a protocol that vend has no special parser for. It is split only into the parts
+/// that all addresses have.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OtherAddress {
     /// The getter, such as `s3`, or else the scheme.
     pub protocol: String,
-    /// Up to the subfolder or the query.
+    /// The address without its subfolder and query.
     pub address: String,
     pub query: Secret,
     pub login: Option<Login>,
@@ -91,7 +92,7 @@ pub struct Download {
 pub struct Image {
     pub registry: String,
     pub repository: String,
-    /// A tag, or a digest.
+    /// The image's tag or digest.
     pub reference: String,
     pub login: Option<Login>,
 }
@@ -100,9 +101,9 @@ pub struct Image {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RegistryModule {
     pub host: String,
-    /// False where the address names no host, so that the program which runs it picks one.
+    /// False if the address names no host. Terraform and OpenTofu then each use their own registry.
     pub has_host: bool,
-    /// `namespace/name/system`.
+    /// The module's path in the registry, as `namespace/name/system`.
     pub path: String,
     pub version: Option<String>,
 }

@@ -115,7 +115,7 @@ fn target<'a>(component: &ComponentId, version: impl Into<VersionArg<'a>>) -> St
     }
 }
 
-/// ` --name VALUE` for each value.
+/// Formats a repeated flag, as ` --name VALUE` for each value.
 fn flags<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> String {
     values
         .into_iter()

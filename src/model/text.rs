@@ -4,12 +4,12 @@ use std::fmt::Display;
 
 use super::{Diagnostic, Location, RelPath, Result};
 
-/// `1 file`, `2 files`.
+/// A number with its noun, such as `1 file` or `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// `value` with `lead` in front of it, or nothing without a value: ` of net`.
+/// `value` with `lead` in front of it, such as ` of net`. Empty if there is no value.
 pub fn after(lead: &str, value: Option<impl Display>) -> String {
     value.map_or_else(String::new, |value| format!("{lead}{value}"))
 }
@@ -32,7 +32,7 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     )
 }
 
-/// The choice that `wanted` is most likely a slip for.
+/// The choice that `wanted` is most likely a misspelling of.
 pub fn nearest<'a>(wanted: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wanted = wanted.to_lowercase();
     choices
@@ -57,7 +57,7 @@ pub fn did_you_mean<'a>(
     nearest(wanted, choices).map(|choice| format!("did you mean `{choice}`?"))
 }
 
-/// Says that `wanted` is no known `noun`, and offers the ones that are.
+/// An error which says that there is no `noun` called `wanted`, and lists the names that do exist.
 pub fn unknown<'a>(
     noun: &str,
     wanted: &str,
@@ -70,7 +70,8 @@ pub fn unknown<'a>(
         .hints(known)
 }
 
-/// Text as one word of a shell command that a hint offers.
+/// Quotes text, if needed, so that a shell reads it as one word. Hints use this for the commands
+/// that they suggest.
 pub fn shell_word(text: &str) -> String {
     if !text.is_empty()
         && text
@@ -82,7 +83,8 @@ pub fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// Text on one line, with nothing in it that a terminal would obey.
+/// Makes text safe to print on one line, by replacing line breaks and escaping terminal control
+/// characters.
 pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -117,8 +119,8 @@ pub fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
 }
 
-/// Bytes that are no file's content, and have no encoding to hold them to: what a program prints,
-/// or a name in git or an archive.
+/// Turns bytes into text, replacing any invalid UTF-8. This is for a program's output and for names
+/// in git or an archive. Files go through [`decode`], which refuses invalid UTF-8.
 #[expect(clippy::disallowed_methods, reason = "this is the one place")]
 pub fn printable(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()

@@ -12,10 +12,11 @@ use super::{Diagnostic, Result};
 /// The ways in which git lets a tag be named in full.
 const TAG_PREFIXES: [&str; 2] = ["refs/tags/", "tags/"];
 
-/// A version exactly as written.
+/// A version exactly as it is written, such as `v1.2.0`, `main` or a commit id.
 ///
-/// `v1`, `tags/v1` and `refs/tags/v1` are equal, since they name one tag. `Ord` is by text, for maps;
-/// see [`Number`] for age.
+/// `v1`, `tags/v1` and `refs/tags/v1` are equal, since they name the same tag. `Ord` compares the
+/// text and is only for maps. To tell which version is newer, use [`Number`], or `policy::order`
+/// for the versions of a component.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Version(Arc<str>);
@@ -59,7 +60,8 @@ impl Version {
         Self(text.into())
     }
 
-    /// A version that is safe in a path, a git argument and a YAML or HCL edit.
+    /// Parses a version, and refuses any text that would be unsafe in a path, a git argument or a
+    /// YAML or HCL edit.
     pub fn checked(text: &str) -> Result<Self> {
         let safe = text
             .chars()
@@ -93,7 +95,8 @@ impl Version {
         self.number().is_some_and(|number| number.parts.len() > 2)
     }
 
-    /// `1.2.0` for `1.2.0+p1`, which is what to pull for a patched version that is yet to be made.
+    /// The version without its patch suffix, such as `1.2.0` for `1.2.0+p1`. This is the version to
+    /// pull in order to get a patched version that has not been made yet.
     pub fn before_patches(&self) -> Self {
         match self.0.rsplit_once(['+', '.']) {
             Some((plain, count)) if self.0.contains('+') && counts_patches(count) => {
@@ -111,7 +114,7 @@ impl Version {
         without_tag_prefix(&self.0)
     }
 
-    /// Whether it is a commit or a digest, and so no tag.
+    /// Whether the version is a commit id or a digest, as opposed to a tag.
     pub fn is_revision(&self) -> bool {
         self.is_digest()
             || (is_commit_like(&self.0) && (self.0.len() == 40 || self.number().is_none()))
@@ -135,7 +138,8 @@ impl Version {
             .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
     }
 
-    /// `v1.2.0` or `1.2.0`, for either of them. Any other version stays as it is.
+    /// Adds or removes the leading `v` of a version such as `v1.2.0`. Any other kind of version
+    /// stays as it is.
     pub fn with_v(&self, wanted: bool) -> Self {
         match (wanted, self.has_v()) {
             (false, true) => Self::new(&self.tag()[1..]),
@@ -192,16 +196,16 @@ pub fn sort_by_number<'a>(versions: impl IntoIterator<Item = &'a Version>) -> Op
     )
 }
 
-/// Words for what comes before a release.
+/// Suffix words that mark a prerelease, which sorts before its release.
 const EARLIER: [&str; 14] = [
     "a", "alpha", "b", "beta", "canary", "dev", "m", "next", "nightly", "pre", "preview", "rc",
     "snapshot", "test",
 ];
 
-/// Words for what follows one.
+/// Suffix words that mark a follow-up, which sorts after its release.
 const LATER: [&str; 7] = ["build", "fix", "hotfix", "patch", "post", "rev", "update"];
 
-/// A first number from here on is a year or a date.
+/// A version whose first number is at least this is read as a year or a date.
 const FIRST_YEAR: u64 = 2000;
 
 /// Whether text could be an abbreviated or full commit id.
@@ -212,10 +216,11 @@ pub fn is_commit_like(text: &str) -> bool {
 /// The number in `v1.2.3`, `1.10`, `2024.01.05`, `2.0.0-rc.1` or `net-7`.
 #[derive(Clone, Debug, Default)]
 pub struct Number {
-    /// What stands before the digits, less a `v`. Only numbers of one series compare.
+    /// The text before the digits, without a final `v`, such as `net-` in `net-7`. Only numbers of
+    /// the same series can be compared.
     pub series: String,
     pub parts: Vec<u64>,
-    /// The suffix as Semantic Versioning has it, which is how ranges take it.
+    /// The suffix as a prerelease of Semantic Versioning, which is how ranges read it.
     pub pre: Prerelease,
     /// What follows the digits, up to any `+`.
     pub suffix: String,
@@ -223,7 +228,7 @@ pub struct Number {
     pub build: String,
 }
 
-/// Where a suffix puts a version, beside the one that has none.
+/// Whether a suffix sorts a version before, with or after the same version without a suffix.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timing {
     Before,
@@ -293,13 +298,13 @@ impl Number {
         self.parts.get(index).copied().unwrap_or(0)
     }
 
-    /// By the rules of Semantic Versioning, which ranges go by.
+    /// Compares two numbers by the rules of Semantic Versioning. Ranges use this order.
     pub fn compare(&self, other: &Self) -> Ordering {
         self.by_parts(other).then_with(|| self.pre.cmp(&other.pre))
     }
 
-    /// From older to newer, as authors mean their tags: `rc9` before `rc10`, and a hotfix or a
-    /// build after its release.
+    /// Compares two numbers as their authors mean them: `rc9` is older than `rc10`, and a hotfix or
+    /// a build is newer than its release.
     pub fn order(&self, other: &Self) -> Ordering {
         self.by_parts(other)
             .then_with(|| self.timing().cmp(&other.timing()))
@@ -314,7 +319,8 @@ impl Number {
             .cmp((0..width).map(|index| other.part(index)))
     }
 
-    /// The name behind the number, as in `v1.2.0-net`. Like the series, it tells whose tag this is.
+    /// The name after the number, such as `net` in `v1.2.0-net`. Like the series, it says which
+    /// module of a repository the tag belongs to.
     pub fn variant(&self) -> Vec<&str> {
         let build = words(&self.build).take_while(|word| is_name(word) && !counts_patches(word));
         words(&self.suffix)
@@ -360,14 +366,14 @@ fn timing_of(word: &str) -> Option<Timing> {
     LATER.contains(&stem.as_str()).then_some(Timing::After)
 }
 
-/// Neither a count, nor a commit, nor a word such as `rc`.
+/// Whether a word of a suffix is a name, as opposed to a count, a commit id or a word such as `rc`.
 fn is_name(word: &str) -> bool {
     word.starts_with(char::is_alphabetic)
         && timing_of(word).is_none()
         && !is_commit_like(word.trim_start_matches('g'))
 }
 
-/// The `p1` of `1.2.0+p1`.
+/// Whether a word is a patch counter, such as the `p1` of `1.2.0+p1`.
 pub(super) fn counts_patches(word: &str) -> bool {
     word.strip_prefix('p')
         .is_some_and(|count| count.parse::<u32>().is_ok())
@@ -380,7 +386,8 @@ enum Segment<'a> {
     Other(&'a [u8]),
 }
 
-/// Text cut up so that the numbers in it compare by value.
+/// Splits text into runs of digits and runs of other characters, so that numbers in the text
+/// compare by value.
 fn runs(text: &str) -> Vec<Segment<'_>> {
     let mut runs = Vec::new();
     for run in words(text).flat_map(|word| {

@@ -1,4 +1,5 @@
-//! `applied`: records that pins were applied, on a pipeline's word or by its statuses.
+//! `applied`: records receipts, either for the apply that has just run or from the forge's
+//! statuses.
 
 use std::collections::HashSet;
 
@@ -18,7 +19,7 @@ use crate::stacks::Instance;
 pub struct Request {
     pub selector: Selector,
     pub result: RunResult,
-    /// Whether the forge's statuses tell the result instead.
+    /// Whether to take the results from the forge's statuses.
     pub from_forge: bool,
     pub push: bool,
 }
@@ -69,7 +70,8 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Recorded> {
     receipts::record(project, &made, origin.as_ref())
 }
 
-/// To say that everything was applied takes more than leaving the selection out.
+/// Handles `vend applied` without a selection, which only pushes earlier receipts. It never means
+/// that everything was applied.
 fn only_push(
     project: &Project<'_>,
     request: &Request,

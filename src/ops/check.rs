@@ -97,7 +97,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
 /// A new baseline, and what `check` finds with it.
 #[derive(Serialize)]
 pub struct Baselined {
-    /// How many findings it holds.
+    /// How many findings the baseline holds.
     pub recorded: usize,
     pub findings: Vec<Finding>,
     #[serde(skip)]
@@ -124,7 +124,8 @@ pub fn write_baseline(project: &Project<'_>) -> Result<Baselined> {
     })
 }
 
-/// Why a project cannot be checked. No setting can excuse these, since no rule has been run.
+/// Turns an error in opening the project into findings. No setting can excuse these, since no rule
+/// has run.
 pub fn unreadable(error: Error) -> Vec<Finding> {
     error
         .into_iter()

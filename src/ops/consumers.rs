@@ -30,17 +30,17 @@ use crate::workspace;
 
 pub struct SearchDir {
     pub path: PathBuf,
-    /// As the user wrote it.
+    /// The folder as the user wrote it.
     pub shown: PathBuf,
 }
 
-/// Who of a group gets a new release without asking for it.
+/// Whether the callers with some pin would get a new release without editing that pin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Adopts {
-    /// A branch, no version, or a shared folder.
+    /// They get it at once, because they call a branch, no version or a shared folder.
     Everyone,
-    /// A range that admits the version.
+    /// They get it on the next upgrade, because their range allows the version.
     OnUpgrade,
     Unknown,
     Nobody,
@@ -58,7 +58,7 @@ pub struct ListedCaller {
 #[derive(Serialize)]
 pub struct PinGroup {
     pub pin: String,
-    /// Set when a release is asked about.
+    /// Whether these callers would get the release. None unless the user named a release.
     pub adopts: Option<Adopts>,
     pub callers: Vec<ListedCaller>,
 }
@@ -136,7 +136,8 @@ fn projects_at(top: &Path, variables: &Environment) -> Result<Vec<(RelPath, Proj
     Ok(projects.into_values().collect())
 }
 
-/// A project that cannot be read is reported.
+/// The callers in the projects below a folder. A project that cannot be read is reported, and
+/// skipped.
 fn uses_below(
     dir: &SearchDir,
     release: Option<&Version>,

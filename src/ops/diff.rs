@@ -24,7 +24,8 @@ const LATEST: &str = "latest";
 /// The word for the working folder of an in-house component.
 const WORKING: &str = "working";
 
-/// `from` and `to` are each a version, a stage or `latest`. `to` may also be `working`.
+/// Compares two versions of a component. `from` and `to` are each a version, a stage or `latest`,
+/// and `to` may also be `working`.
 pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Result<Comparison> {
     let snapshot = project.snapshot()?;
     let component = snapshot.find_component(name)?;
@@ -62,7 +63,8 @@ pub fn versions(project: &Project<'_>, name: &str, from: &str, to: &str) -> Resu
     Ok(comparison)
 }
 
-/// The name of a stage stands for the one version that it is on.
+/// The version that an argument of `diff` means. A stage's name means the version that the stage is
+/// on, which must be a single version.
 fn version_named(snapshot: &Snapshot<'_>, component: &ComponentId, text: &str) -> Result<Version> {
     let Ok(stage) = snapshot.find_stage(text) else {
         let is_a_folder = snapshot

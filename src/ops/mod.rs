@@ -1,7 +1,10 @@
-//! The commands. Each takes a request, decides in memory, commits one change set and gives a
-//! report.
+//! The commands, apart from their flags and output. Each has a file or a folder here.
 //!
-//! No command uses another, apart from `report` and `rollout`, which are made of others.
+//! A command takes a request, reads a snapshot of the project, and decides everything in memory. It
+//! then writes at most one change set, and returns a result for `cli` to print. So a command that
+//! fails has changed nothing, and a dry run does exactly the same work.
+//!
+//! No command uses another, apart from `report` and `rollout`, which are built from others.
 
 pub mod adopt;
 pub mod applied;

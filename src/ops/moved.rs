@@ -37,7 +37,7 @@ pub fn run(dir: &Path, plan: &Path, observer: &dyn Observer) -> Result<Pairing> 
     Ok(pairing)
 }
 
-/// The Terraform code for the pairs.
+/// The `moved` blocks for the pairs, as Terraform code.
 pub fn blocks(pairing: &Pairing) -> String {
     let blocks: Vec<String> = pairing.moved.iter().map(MovedAddress::to_block).collect();
     blocks.join("\n")

@@ -43,13 +43,15 @@ pub struct ComponentLag {
 pub struct StageLag {
     pub stage: Stage,
     pub version: Version,
-    /// Whether it is from before the numbers started again, so that no count says how far.
+    /// Whether the version is from an earlier upstream with other numbers, so that its lag cannot
+    /// be counted.
     pub earlier_upstream: bool,
     #[serde(flatten)]
     pub lag: Lag,
 }
 
-/// How far a folder is behind that has no versions, and that other components call.
+/// How far a shared folder is behind upstream. Such a folder has no versions, and other components
+/// call it.
 #[derive(Serialize)]
 pub struct SharedLag {
     pub folder: RelPath,
@@ -63,7 +65,7 @@ pub struct SharedLag {
 #[derive(Default, Serialize)]
 pub struct Lag {
     pub behind: Option<usize>,
-    /// How many of them change the module's own files, where that can be told.
+    /// How many of the newer releases change the module's own files. None if that cannot be told.
     pub changing: Option<usize>,
     #[serde(skip)]
     releases: Releases,
@@ -134,7 +136,8 @@ fn is_less_behind(one: &Upstream<'_>, other: &Upstream<'_>) -> bool {
         .is_some_and(|own| other.behind().is_none_or(|other| own < other))
 }
 
-/// Asks for all lags at once, so that each remote is fetched from once.
+/// Fills in how many newer releases change each module's files. All modules are asked about
+/// together, so each remote is fetched only once.
 fn count_changing(project: &Project<'_>, outcome: &mut Outcome) {
     let mut lags: Vec<&mut Lag> = outcome.roots.iter_mut().map(|root| &mut root.lag).collect();
     for ComponentLag {
@@ -253,7 +256,8 @@ pub struct MovedTag {
     pub now: String,
 }
 
-/// Warns of each, and of those that could not be asked about.
+/// Finds the locked tags that have moved. It warns of each, and of any tag whose source could not
+/// be asked.
 pub fn find(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Vec<MovedTag> {
     let mut locked = locked_tags(snapshot, only);
     locked.retain(|_, (source, _)| {
@@ -304,7 +308,7 @@ pub fn find(snapshot: &Snapshot<'_>, only: &ComponentFilter) -> Vec<MovedTag> {
     moved
 }
 
-/// Each by its address and revision, so that it is asked about once.
+/// The locked tags, keyed by address and revision so that each is asked about only once.
 fn locked_tags(
     snapshot: &Snapshot<'_>,
     only: &ComponentFilter,
@@ -379,7 +383,8 @@ impl RootLag {
         }
     }
 
-    /// A list that cannot be had is reported, and leaves the lag unknown.
+    /// Fills in the lag from a list of releases. If the list could not be fetched, that is reported
+    /// and the lag stays unknown.
     fn against(
         mut self,
         snapshot: &Snapshot<'_>,

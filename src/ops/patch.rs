@@ -19,9 +19,9 @@ pub struct Outcome {
     pub component: ComponentId,
     /// The patched version that has the new patch.
     pub version: Option<Version>,
-    /// Its patch file.
+    /// The file of the new patch.
     pub patch: Option<RelPath>,
-    /// The files that it changes.
+    /// The files that the new patch changes.
     pub edited: Vec<RelPath>,
     /// The reasons of the patches that were ended.
     pub dropped: Vec<String>,
@@ -62,7 +62,8 @@ pub fn make(project: &Project<'_>, spec: &Spec, reason: &str) -> Result<Outcome>
     })
 }
 
-/// Patched versions that exist stay as they are. Where other patches go on, their versions get new ones.
+/// Drops patches, so that newer versions no longer get them. Existing patched versions stay as they
+/// are. If other patches remain, new patched versions are made with only those.
 pub fn drop(project: &Project<'_>, spec: &Spec) -> Result<Outcome> {
     let snapshot = project.snapshot()?;
     let component = snapshot.find_component(&spec.name)?;
@@ -199,7 +200,9 @@ fn no_edits(snapshot: &Snapshot<'_>, folder: &VersionFolder) -> Diagnostic {
     )
 }
 
-/// With no version, all. With one, the patch that was made as it, or else all that it or its patched versions have.
+/// The patches that `--drop` ends. Without a version, that is all of them. With a version, it is
+/// the patch that was made as that version, or else all patches that the version or its patched
+/// versions have.
 fn patches_named(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,

@@ -26,7 +26,7 @@ use crate::vendoring::typed_version::{self, Purpose};
 
 /// What to plan, and what the plans may do.
 pub struct Request {
-    /// With no stage, every stage is planned.
+    /// The instances to plan. If it names no stage, every stage is planned.
     pub selector: Selector,
     pub version: Option<Version>,
     pub terms: PlanLimits,
@@ -35,7 +35,7 @@ pub struct Request {
     pub recording: Recording,
 }
 
-/// What becomes of a plan that changes nothing.
+/// Whether a plan without changes is recorded as a receipt, and whether that is pushed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Recording {
     None,
@@ -53,7 +53,7 @@ pub struct Outcome {
 /// One of several shares of the instances, for jobs that run side by side.
 #[derive(Clone, Copy)]
 pub struct Shard {
-    /// Counted from 1.
+    /// The share's number, counted from 1.
     pub number: usize,
     pub of: usize,
 }
@@ -117,7 +117,8 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     })
 }
 
-/// What each pipeline's next promotion would move. The version does not depend on the shard.
+/// The moves that each pipeline's next promotion would make. The version is chosen for the whole
+/// stage, so every shard gets the same one.
 fn next_moves<'s>(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
@@ -156,7 +157,8 @@ fn next_moves<'s>(
     Ok(repins)
 }
 
-/// A plan that saw no state proves nothing, even where that is allowed.
+/// Records a receipt for each plan without changes. A plan that saw no state gets none, even with
+/// `--allow-empty-state`, since it proves nothing.
 fn record(
     snapshot: &Snapshot<'_>,
     selected: &[&Instance],

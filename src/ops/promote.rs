@@ -11,11 +11,10 @@ use crate::promotion::{MadeMove, MoveOptions, MoveSpec, Mover, PreparedMove};
 use crate::stacks::{DoubtScope, Instance};
 use crate::vendoring::typed_version::{self, Purpose};
 
-/// A promotion of one component.
 pub struct Request {
     pub spec: Spec,
     pub to: Option<String>,
-    /// The stage before. Alone, it implies `to`.
+    /// The previous stage. If `to` is not given, the promotion goes to the stage after this one.
     pub from: Option<String>,
     pub selector: Selector,
     pub options: MoveOptions,
@@ -99,9 +98,9 @@ pub struct Awaited {
 #[derive(Serialize)]
 pub struct Stayed {
     pub component: ComponentId,
-    /// Whether time alone will free it.
+    /// Whether the component only waits for a soak to end.
     pub soaking: bool,
-    /// Whether it only waits, for time or for an apply.
+    /// Whether the component only waits, for a soak or for an apply, as opposed to being refused.
     pub waiting: bool,
     pub why: Vec<Diagnostic>,
 }
@@ -193,7 +192,8 @@ pub fn all(
     })
 }
 
-/// Other doubts stop only the components that they could affect.
+/// Fails if some unreadable stack could hold any component. A stack that can hide only certain
+/// components stops just those.
 fn require_no_boundless_doubt(snapshot: &Snapshot<'_>) -> Result<()> {
     Error::unless_empty(
         snapshot

@@ -34,7 +34,7 @@ pub struct PrunedFolder {
 #[derive(Default, Serialize)]
 pub struct Outcome {
     pub pruned: Vec<PrunedFolder>,
-    /// The folders of the nested modules that only those called.
+    /// The copies of nested modules that went, because only the pruned versions called them.
     pub modules: Vec<RelPath>,
     #[serde(skip)]
     pub changes: ChangeSet,
@@ -293,8 +293,8 @@ fn declared_folder(
     }
 }
 
-/// Whether this is a version folder's component.yaml that says nothing that another folder's does
-/// not.
+/// Whether a package is a version folder's `component.yaml` that is only a copy of another
+/// version's. Such a copy is no reason to keep its version.
 fn is_copied_forward(
     snapshot: &Snapshot<'_>,
     DeclaredPackage {

@@ -22,7 +22,7 @@ use crate::vendoring::upstream::remote_source;
 
 pub struct Request {
     pub selector: Selector,
-    /// The reason for passing every rule.
+    /// The reason given with `--hotfix`, which skips every rule.
     pub hotfix: Option<String>,
 }
 
@@ -100,7 +100,8 @@ fn require_stages(snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>) -> Re
     }))
 }
 
-/// A job that was overtaken by a later one would roll its stack back.
+/// Fails if the stack has applied a newer commit than this one. This job was then overtaken, and
+/// would roll the stack back.
 fn require_no_later_apply(
     snapshot: &Snapshot<'_>,
     selection: &ApplySelection<'_>,
@@ -220,7 +221,8 @@ fn require_committed_calls(snapshot: &Snapshot<'_>, selection: &ApplySelection<'
     )
 }
 
-/// Refuses a working folder past the first stage, and says so where the previous stage does not run a folder.
+/// Fails if a stage after the first runs a working folder. It also adds a note if the previous
+/// stage does not run the folder at all.
 fn require_an_order(
     snapshot: &Snapshot<'_>,
     folder: &UnpinnedFolder,
@@ -270,7 +272,8 @@ fn require_an_order(
     Ok(())
 }
 
-/// A hotfix that was applied from a branch is lost with the next apply of the default branch.
+/// A warning if this apply would undo a hotfix. A hotfix that was applied from a branch is lost
+/// with the next apply of the default branch.
 fn undoes_hotfix(
     history: &AppliedHistory,
     user: &UnpinnedCode,

@@ -12,7 +12,7 @@ use crate::vendoring::typed_version::{self, Purpose};
 
 /// A rejection, or with `undo` the lifting of one.
 pub struct Request {
-    /// Its version may be `FROM..TO`.
+    /// The component and the version, which may be a range `FROM..TO`.
     pub spec: Spec,
     pub reason: Option<String>,
     pub undo: bool,
@@ -23,7 +23,7 @@ pub struct Request {
 pub struct Outcome {
     pub component: ComponentId,
     pub rejected: bool,
-    /// The known versions whose standing changed.
+    /// The known versions that this command rejected, or whose rejection it lifted.
     pub versions: Vec<Version>,
     #[serde(skip)]
     pub changes: ChangeSet,
@@ -151,7 +151,7 @@ fn require_known(lockstep: &Lockstep<'_>, VersionRange { from, to }: &VersionRan
     Ok(())
 }
 
-/// A rejection moves no stage off a version.
+/// A warning for each stage that is still on a rejected version, since a rejection moves no pin.
 fn still_pinned(lockstep: &Lockstep<'_>, rejected: &[Version]) -> Vec<Diagnostic> {
     let component = lockstep.component();
     let mut warnings = Vec::new();

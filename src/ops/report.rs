@@ -14,14 +14,14 @@ use crate::promotion::advice;
 
 /// What `status`, `history` and `check` say of one moment.
 pub struct Overview {
-    /// That of the project's folder.
+    /// The name of the project's folder.
     pub name: String,
     pub time: Timestamp,
     pub stages: Vec<Stage>,
     pub components: Vec<Standing>,
-    /// One for each of `components`.
+    /// The chart data for each entry of `components`, in the same order.
     pub journeys: Vec<Journey>,
-    /// Newest first.
+    /// Every step of the history, newest first.
     pub history: Vec<HistoryEntry>,
     pub findings: Vec<Finding>,
     pub has_receipts: bool,

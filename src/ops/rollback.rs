@@ -44,7 +44,8 @@ pub fn run(
     mover.run(mover.select(&component, version.as_ref(), selector)?)
 }
 
-/// A stage's last set of promotions, undone as one change.
+/// The result of `rollback --all`, which undoes a stage's last promoting commit or train as one
+/// change.
 #[derive(Serialize)]
 pub struct AllRolledBack {
     pub stage: Stage,
@@ -128,7 +129,8 @@ pub fn all(
     })
 }
 
-/// A rollback in a stale checkout may undo the wrong move. Whatever cannot be found out stops no rollback.
+/// A warning if the checkout is behind the remote, since the rollback may then undo the wrong move.
+/// A failure to ask the remote never stops a rollback.
 fn behind_remote(project: &Project<'_>) -> Option<Diagnostic> {
     let repo = project.repo()?;
     let default = repo

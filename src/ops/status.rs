@@ -36,14 +36,16 @@ pub struct StatusReport {
     pub unpinned: Vec<CodeStanding>,
 }
 
-/// Which state addresses the instances have. Those in effect take reading each component's code.
+/// Which state addresses to report. Finding those that are really in effect takes reading each
+/// component's code, so only the JSON output does that.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum States {
     AsConfigured,
     InEffect,
 }
 
-/// A broken manifest, lock or history is reported, and the rest still shows.
+/// Works out where each component stands. A broken manifest, lock or history is reported as a
+/// problem, and everything else is still shown.
 pub fn run(project: &Project<'_>, name: Option<&str>, states: States) -> Result<StatusReport> {
     let snapshot = project.snapshot_despite_damage()?;
     let only = name.map(|name| snapshot.find_component(name)).transpose()?;

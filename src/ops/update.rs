@@ -26,9 +26,9 @@ pub struct Updated {
     pub component: ComponentId,
     pub from: Option<Version>,
     pub to: Version,
-    /// Where its version is edited, if it is.
+    /// The file and line of the version that is edited. None if no manifest is edited.
     pub manifest: Option<Location>,
-    /// The place of its package in the manifests.
+    /// The index of the source's package in the manifests.
     #[serde(skip)]
     index: usize,
 }
@@ -225,8 +225,8 @@ fn require_only_these_moved(
     Ok(())
 }
 
-/// Where a component is listed at several versions, only its newest moves: the others are there on
-/// purpose.
+/// Whether this source is the one that `update` moves for its component. If a component is listed
+/// at several versions, only the newest moves, because the others are there on purpose.
 fn leads(snapshot: &Snapshot<'_>, upstream: &Upstream<'_>, all: &[Upstream<'_>]) -> bool {
     let DeclaredPackage {
         package, component, ..

@@ -28,24 +28,25 @@ pub struct WholeCode<'a> {
     pub modules: Vec<LoadedModule>,
 }
 
-/// How a file that has changed is part of a folder's code.
+/// The way in which a changed file belongs to the code that a folder runs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CodePart {
-    /// It is one of the user's own files in the folder.
+    /// The file is one of the user's own files in the folder.
     Own,
-    /// It was added to one of the version's copies.
+    /// The file was added to one of the version's copies of nested modules.
     AddedToCopy,
-    /// It is in a new copy, and is not what the call ran before.
+    /// The file is in a new copy of a nested module, and differs from what the call ran before.
     NewCopy,
-    /// It is in a module outside the folder that the code calls.
+    /// The file is in a module outside the folder that the code calls.
     Called,
-    /// It is outside the folder, and the code reads it by name.
+    /// The file is outside the folder, and the code reads it by name.
     Read,
-    /// It is in a folder outside, from which the code reads files whose names are computed.
+    /// The file is in another folder, from which the code reads files with computed names.
     MaybeRead,
 }
 
-/// The files that differ between two moments, by their whole path. No list is empty.
+/// The files that differ between two moments, grouped by how they belong to the code. No group is
+/// empty.
 pub type CodeChanges = BTreeMap<CodePart, Vec<RelPath>>;
 
 impl<'a> WholeCode<'a> {
@@ -67,7 +68,8 @@ impl<'a> WholeCode<'a> {
         dirs.filter(|dir| !dir.is_within(self.dir) || self.lock.copy_at(dir).is_some())
     }
 
-    /// For a folder that calls no other folder, this equals the `whole` digest that the history records.
+    /// One digest of all this code. For a folder that calls no other folder, it equals the `whole`
+    /// digest in the history's records.
     pub fn digest(&self, git: &dyn IgnoreRules) -> Result<Digest> {
         let mut parts = own_files::digests(git, self.files, self.lock, self.dir)?;
         let mut contents = BTreeMap::new();

@@ -13,7 +13,8 @@ use crate::model::text::list;
 use crate::model::{Diagnostic, Files, Location, RelPath, Result};
 use crate::syntax::hcl::{Block, Expr};
 
-/// The plain start of a path after `${path.module}`, or in the first arguments of a function that reads files.
+/// Matches a literal path that follows `${path.module}`, or that is among the first arguments of a
+/// function that reads files.
 static PATH: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(
         r#"\$\{path\.module\}/([^"$*\s]*)(.?)|file\w*\(\s*(?:path\.module\s*,\s*)?"([^"$*]+)(.)"#,

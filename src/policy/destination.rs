@@ -20,13 +20,15 @@ use crate::model::{
 use crate::policy::code::CodePart;
 use crate::stacks::{Instance, Repin};
 
-/// Holds folders against the lock, and against what earlier moves recorded of them.
+/// Checks the folders that a move goes to, against the lock and against what earlier moves recorded
+/// about those folders.
 pub struct Inspector<'a> {
     pub ledger: &'a Ledger,
     pub pipeline: &'a Pipeline,
     pub git: &'a dyn IgnoreRules,
     pub past: &'a dyn Past,
-    /// The project before the change that makes the move. With None, that is the last commit.
+    /// The project's files and lock before the change that makes the move. None means the last
+    /// commit.
     pub base: Option<(&'a dyn Files, &'a Lock)>,
     pub files: &'a dyn Files,
     pub lock: &'a Lock,
@@ -35,7 +37,7 @@ pub struct Inspector<'a> {
 }
 
 impl Inspector<'_> {
-    /// Gives the fingerprint of each version that the repins go to.
+    /// Checks each folder that the repins go to, and returns the digests of each version.
     pub fn inspect(&mut self, repins: &[Repin<'_>]) -> Result<BTreeMap<Version, Fingerprint>> {
         let destinations: BTreeSet<_> = repins
             .iter()
@@ -101,7 +103,8 @@ impl Inspector<'_> {
         Ok(fingerprints)
     }
 
-    /// Only a workdir is fetched again when its version changes.
+    /// Warns if Atmos has already fetched this source into a folder that is not a workdir. Atmos
+    /// fetches only a workdir again when the version changes.
     fn stale_download(&self, dir: &RelPath) -> Option<Diagnostic> {
         let is_stale = self.files.is_dir(dir) && dir.segments().all(|name| name != ".workdir");
         is_stale.then(|| {
@@ -269,10 +272,9 @@ impl Inspector<'_> {
         Error::unless_empty(problems)
     }
 
-    /// Holds the version's code against the code that it had when the previous stage last ran it.
-    ///
-    /// The first stage may still try changes to a version, so the second stage is held to this only if it
-    /// is also the last.
+    /// Fails if the version's code has changed since the previous stage last ran it. The first
+    /// stage may still try changes to a version, so the second stage gets this check only if it is
+    /// also the last stage.
     fn require_as_previous_stage_ran(
         &self,
         dir: &RelPath,
@@ -353,7 +355,8 @@ impl Inspector<'_> {
         .fail()
     }
 
-    /// A module's `path.module` holds its version, and so changes with every move.
+    /// Warns of resource arguments that hold `path.module`. That path contains the version, so
+    /// their values change with every move.
     fn warn_of_path_arguments(&mut self, dir: &RelPath, instance: &Instance) -> Result<()> {
         if instance.module_address().is_some() {
             let modules = load_tree(self.files, [dir.clone()], &|_, _, callee| {
@@ -444,7 +447,7 @@ pub fn module_paths(
     Ok(warnings)
 }
 
-/// Says so where a version's number claims a smaller change than its interface has.
+/// A warning if a version's number claims a smaller change than its interface really has.
 pub fn understated(from: &Version, to: &Version, actual: Bump) -> Option<Diagnostic> {
     let claimed = Bump::claimed(from, to).filter(|claimed| *claimed < actual)?;
     Some(
@@ -470,8 +473,8 @@ pub fn moved_tag(address: &str, version: &Version, locked: &str, now: &str) -> D
     )
 }
 
-/// For a move to a remote version that the lock has no commit for. Says so if an earlier stage has run
-/// that version, since the tag may have moved in between.
+/// A warning for a move to a remote version that the lock has no commit for, if an earlier stage
+/// has run that version. The tag may have moved in between, and vend cannot tell.
 pub fn nothing_to_compare(
     ledger: &Ledger,
     pipeline: &Pipeline,

@@ -1,4 +1,5 @@
-//! The versions that one instance keeps, and those that it went back from.
+//! Works out which versions one instance keeps, and which it has rolled back from. An instance
+//! keeps each version that it has run, until it goes below that version.
 
 use super::order::Order;
 use crate::history::record::Exception;
@@ -10,18 +11,18 @@ use crate::model::{InstanceId, Stage, Version};
 struct Mark<'a> {
     version: &'a Version,
     step: &'a Step,
-    /// The step's place in the timeline.
+    /// The index of the step in the timeline.
     index: usize,
 }
 
 /// One instance, present or removed, with the versions that it keeps.
 pub struct InstanceHistory<'a> {
     pub timeline: &'a Timeline,
-    /// Oldest first.
+    /// The versions that the instance has run and has not rolled back from, oldest first.
     kept: Vec<Mark<'a>>,
-    /// The versions that it went below.
+    /// The versions that the instance has rolled back from.
     dropped: Vec<Mark<'a>>,
-    /// The rank of the oldest version that it ever ran.
+    /// The rank of the oldest version that the instance has run since it was last added or enabled.
     lowest: Option<usize>,
 }
 
@@ -83,7 +84,7 @@ impl<'a> InstanceHistory<'a> {
         *self.timeline.now() != Presence::Absent
     }
 
-    /// Whether it is there and is not turned off.
+    /// Whether the instance exists and is not disabled.
     pub fn is_enabled(&self) -> bool {
         self.timeline.now().is_enabled()
     }
@@ -92,23 +93,25 @@ impl<'a> InstanceHistory<'a> {
         matches!(self.timeline.now(), Presence::Disabled(_))
     }
 
-    /// Today's version, if it has one.
+    /// The instance's version today, if it has one.
     pub fn pin(&self) -> Option<&'a Version> {
         self.timeline.now().version()
     }
 
-    /// Oldest first.
+    /// The versions that the instance has run and has not rolled back from, oldest first.
     pub fn kept(&self) -> impl DoubleEndedIterator<Item = &'a Version> {
         self.kept.iter().map(|kept| kept.version)
     }
 
-    /// The step that took `version`, if it is kept.
+    /// The step in which the instance took `version`. None if it never did, or has rolled back from
+    /// that version.
     pub fn took(&self, version: &Version) -> Option<&'a Step> {
         let kept = self.kept.iter().rfind(|kept| kept.version == version)?;
         Some(kept.step)
     }
 
-    /// What the receipts say of a version that it keeps, from the move that took it on.
+    /// What the receipts say about a version that the instance keeps, counting from the move that
+    /// took the version.
     pub fn state_of(&self, version: &Version) -> ApplyState<'a> {
         match self.kept.iter().rfind(|kept| kept.version == version) {
             Some(kept) => ApplyState::of(self.timeline.receipts_for(kept.version, kept.index..)),
@@ -116,7 +119,8 @@ impl<'a> InstanceHistory<'a> {
         }
     }
 
-    /// Whether it had left a version before its first receipt, so that none can be expected.
+    /// Whether the instance had already left `version` before its first receipt, so that no receipt
+    /// for that version can be expected.
     pub(super) fn left_before_receipts(&self, version: &Version) -> bool {
         let taken = self.kept.iter().rfind(|kept| kept.version == version);
         let first = self.timeline.applies.iter().find_map(|apply| apply.step);
@@ -125,7 +129,7 @@ impl<'a> InstanceHistory<'a> {
             .is_some_and(|(taken, first)| taken.index < first)
     }
 
-    /// The steps that went below `version` after it had been run.
+    /// The steps in which the instance rolled back from `version`.
     pub(super) fn drops_of(&self, version: &Version) -> impl Iterator<Item = &'a Step> {
         let drops = self
             .dropped
@@ -134,12 +138,12 @@ impl<'a> InstanceHistory<'a> {
         drops.map(|dropped| dropped.step)
     }
 
-    /// Whether it has run only versions above this rank.
+    /// Whether the instance has only ever run versions that are newer than this rank.
     pub(super) fn began_above(&self, rank: usize) -> bool {
         self.lowest.is_some_and(|lowest| lowest > rank)
     }
 
-    /// The record of the hotfix that put it on today's version.
+    /// The record of the hotfix that put the instance on today's version, if a hotfix did.
     pub fn hotfix(&self) -> Option<&'a Record> {
         let record = self.timeline.steps.last()?.record()?;
         (record.exception() == Some(Exception::Hotfix)).then_some(record)

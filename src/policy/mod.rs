@@ -1,7 +1,11 @@
-//! The rules: which version may go where and when, what may be deleted, and what `check` finds.
+//! All the rules: which version may go where and when, what may be deleted, and what `check` finds.
 //!
-//! Nothing here touches a disk, a network or a clock. The rules about versions are methods of
-//! [`Lockstep`], in a file for each question.
+//! The rules about versions are methods of [`Lockstep`], with a file for each question. A command
+//! makes a [`MoveRequest`], and gets a [`Decision`] with the allowed moves, or an error that says
+//! why not. `rules` has the rules of `vend check`, and `trains` lays moves out as waves.
+//!
+//! Nothing here touches the disk, the network or the clock, so every rule can be tested with a
+//! history that is written on one line (see `fixture.rs`).
 
 pub mod callers;
 pub mod code;
@@ -38,7 +42,7 @@ use crate::model::{Diagnostic, InstanceId, Stage, Version};
 #[derive(Clone, Copy)]
 pub struct MoveRequest<'a> {
     pub stage: &'a Stage,
-    /// None lets the rules choose.
+    /// The version to move to. With None, the rules choose it.
     pub version: Option<&'a Version>,
     pub selects: &'a dyn Fn(&InstanceId) -> bool,
     pub hotfix: bool,
@@ -62,7 +66,8 @@ pub struct InstanceMove {
     pub to: Version,
 }
 
-/// The moves that the rules allow for a request. With none there is nothing to do.
+/// The moves that the rules allow for a request. An empty list of moves means that there is nothing
+/// to do.
 #[derive(Debug, Default)]
 pub struct Decision {
     pub moves: Vec<InstanceMove>,

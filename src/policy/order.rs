@@ -27,13 +27,14 @@ pub struct Order {
     oldest_first: IndexSet<Version>,
     /// Whether every known version has a number, so that "the newest" means something.
     pub all_numbered: bool,
-    /// The versions that only stages outside the order have had, and that have no place among the
-    /// rest.
+    /// The versions that only stages outside the order have run, and whose names give them no place
+    /// among the other versions.
     strays: Vec<Version>,
 }
 
 impl Order {
-    /// `others` are versions that may never have been pinned.
+    /// Orders the versions that the ledger has seen pinned, together with `others`, which may never
+    /// have been pinned.
     pub fn new(ledger: &Ledger, pipeline: &Pipeline, others: &[Version]) -> Self {
         let (mut ordered, outside): (Vec<&Timeline>, Vec<&Timeline>) = ledger
             .timelines
@@ -93,7 +94,8 @@ impl Order {
         !self.strays.contains(version)
     }
 
-    /// Higher is newer. An unknown version is newer than all.
+    /// A version's position in the order, where higher is newer. An unknown version ranks above all
+    /// others.
     pub fn rank(&self, version: &Version) -> usize {
         self.oldest_first
             .get_index_of(version)
@@ -194,7 +196,7 @@ fn by_number_and_first_pin<'v>(
     placed.into_iter().map(|(_, version)| version).collect()
 }
 
-/// For each version, the version that its first instance left for it.
+/// For each version, the version that was replaced when some instance first took it.
 fn first_left<'t>(timelines: &[&'t Timeline]) -> HashMap<&'t Version, &'t Version> {
     let mut moves: Vec<_> = timelines
         .iter()
@@ -211,7 +213,8 @@ fn first_left<'t>(timelines: &[&'t Timeline]) -> HashMap<&'t Version, &'t Versio
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct PinnedAt {
     position: Position,
-    /// A hand edit has no time, and comes after whatever was recorded in its commit.
+    /// Whether the pin was edited by hand. Such an edit has no time, and sorts after the recorded
+    /// moves of its commit.
     is_hand_edit: bool,
     recorded: Option<Timestamp>,
     /// Of versions that appear at once, the one in the later stage is the older.

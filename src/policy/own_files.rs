@@ -200,7 +200,7 @@ pub(super) fn comparable(
         .map(Content::without_returns))
 }
 
-/// What a move from one version to another does to one of the user's own files.
+/// What happens to one of the user's own files when a stage moves from one version to another.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OwnFileFate {
     /// The new version has the same file, or someone has made the new version's file differ on purpose.
@@ -211,7 +211,8 @@ pub enum OwnFileFate {
     Older,
 }
 
-/// `from` is one of the user's own files, and `to` is its place in another version.
+/// Works out what a move does to one of the user's own files. `from` is the file in the old
+/// version, and `to` is its path in the new version.
 pub fn fate(
     past: &dyn Past,
     files: &dyn Files,

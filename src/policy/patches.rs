@@ -7,7 +7,7 @@
 use crate::model::provenance::{PatchEnd, PatchId, Provenance};
 use crate::model::{ComponentId, Suggestion, Version};
 
-/// The patches that the patched version of a plain version is to have, in order.
+/// The patches that a plain version needs, in the order in which they apply.
 pub fn needed(provenance: &Provenance, version: &Version) -> Vec<PatchId> {
     let mut needed = Vec::new();
     for (id, patch) in &provenance.patches {
@@ -32,8 +32,9 @@ fn has_ended(provenance: &Provenance, end: Option<&PatchEnd>, version: &Version)
     }
 }
 
-/// Whether a version is a plain one that needs patches, and has no patched version with just those. Where
-/// numbers cannot tell, only a version that `is_fresh` counts as newer than a patch.
+/// Whether a version is a plain version that needs patches, and has no patched version with exactly
+/// those patches. If the numbers cannot tell whether the version is newer than a patch, `is_fresh`
+/// decides.
 pub fn lacks_patched_version(provenance: &Provenance, version: &Version, is_fresh: bool) -> bool {
     let needed = needed(provenance, version);
     let is_known_to_follow = |id: &PatchId| {
@@ -59,7 +60,8 @@ pub fn as_needed<'v>(provenance: &'v Provenance, plain: &'v Version) -> &'v Vers
         .unwrap_or(plain)
 }
 
-/// Whether upstream had taken a patch before a version, and no release since has needed it again.
+/// Whether upstream had taken in a patch's change before `version`, and no release since has needed
+/// the patch again.
 pub fn was_absorbed_before(provenance: &Provenance, patch: PatchId, version: &Version) -> bool {
     let mut earlier = provenance.patches[&patch]
         .absorbed_in
@@ -75,7 +77,8 @@ pub fn was_absorbed_before(provenance: &Provenance, patch: PatchId, version: &Ve
     })
 }
 
-/// The patches of one version that another lacks, and still needs.
+/// The patches that a move from `from` to `to` would lose: those that `from` has, and that `to`
+/// needs and lacks.
 pub fn lost(provenance: &Provenance, from: &Version, to: &Version) -> Vec<PatchId> {
     let mut lost = provenance.patches_in(from);
     lost.retain(|patch| is_lacking(provenance, *patch, to));
@@ -109,7 +112,7 @@ pub fn has_dropped_patch(provenance: &Provenance, version: &Version) -> bool {
         .any(|id| provenance.patches[id].end == Some(PatchEnd::Dropped))
 }
 
-/// `the patch "Keep the bucket"`.
+/// A patch's name for messages, such as `the patch "Keep the bucket"`.
 pub fn describe(provenance: &Provenance, patch: PatchId) -> String {
     format!("the patch \"{}\"", provenance.patches[&patch].reason)
 }

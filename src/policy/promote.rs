@@ -103,7 +103,7 @@ impl<'a> Lockstep<'a> {
         Ok(movers)
     }
 
-    /// The version to take when none is named. None if there is nothing to take.
+    /// The version that a promotion takes if the user names none. None if there is nothing to take.
     fn default_version(
         &self,
         request: MoveRequest<'_>,
@@ -125,7 +125,7 @@ impl<'a> Lockstep<'a> {
         Ok(version)
     }
 
-    /// The default of a stage with none before it.
+    /// The version that the first stage takes by default.
     fn newest_for(
         &self,
         stage: &Stage,
@@ -152,8 +152,9 @@ impl<'a> Lockstep<'a> {
         }))
     }
 
-    /// The default of a later stage. With nothing owed, it is a version that is on its way or that
-    /// lacks a patch, so that the rule book says why the stage cannot have that version yet.
+    /// The version that a later stage takes by default, which is the oldest that it owes. If it
+    /// owes nothing, this is a version that is still on its way or lacks a patch, so that the
+    /// refusal can say why the stage cannot have it yet.
     fn oldest_owed(&self, selected: &[&InstanceHistory<'a>]) -> Option<&'a Version> {
         let mut ahead: Vec<_> = selected
             .iter()
@@ -196,7 +197,7 @@ impl<'a> Lockstep<'a> {
     }
 }
 
-/// A command that goes on from a move.
+/// The promotion to suggest after a move.
 pub struct NextPromotion {
     pub stage: Stage,
     pub command: String,
@@ -222,7 +223,7 @@ impl Lockstep<'_> {
         }
     }
 
-    /// The promotion that follows this one and its stage, if the rules will let it go or wait.
+    /// The promotion to suggest after `decision`, if the rules would allow it or only make it wait.
     pub fn next_promotion(&self, stage: &Stage, decision: &Decision) -> Option<NextPromotion> {
         let to = &decision.moves.first()?.to;
         let ledger = self.ledger_after(stage, decision);
@@ -299,14 +300,16 @@ impl Lockstep<'_> {
     }
 }
 
-/// Where pipelines give different reasons, the later one in this list is told.
+/// Why a promotion has nothing to do. If pipelines have different reasons, the one that is listed
+/// last is shown.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "reason", rename_all = "kebab-case")]
 pub enum Standstill {
     UpToDate,
-    /// A first stage has the newest version of the repository. Upstream was not asked.
+    /// The first stage has the newest version that is in the repository. Upstream may have a newer
+    /// one.
     NewestAtHand,
-    /// The request names only some of the stage's instances, so the others may not be.
+    /// The selected instances are up to date. The stage's other instances may not be.
     SelectionUpToDate,
     AlreadyOn {
         version: Version,
@@ -319,7 +322,7 @@ pub enum Standstill {
 }
 
 impl Lockstep<'_> {
-    /// The reason for a request that moves no instance.
+    /// Works out why a request moves no instance.
     pub(super) fn standstill(&self, request: MoveRequest<'_>) -> Standstill {
         if let Some(version) = request.version {
             return Standstill::AlreadyOn {
@@ -347,7 +350,8 @@ impl Lockstep<'_> {
         }
     }
 
-    /// The version above `pin` that has come nearest to `stage`, and the stage that it is stuck at.
+    /// The version newer than `pin` that has come closest to `stage`, with the stage that has yet
+    /// to pass it.
     fn awaited(&self, stage: &Stage, pin: &Version) -> Option<(&Stage, &Version)> {
         let is_coming =
             |version: &&Version| self.order.is_newer(version, pin) && !self.is_rejected(version);

@@ -10,8 +10,8 @@ use crate::model::text::list;
 use crate::model::version::Number;
 use crate::model::{Diagnostic, Result, Version};
 
-/// The releases among `tags` that compare with `current`, oldest first. Prereleases count only for
-/// one who is on one.
+/// The tags that are releases of the same series as `current`, oldest first. Prereleases are
+/// included only if `current` is a prerelease.
 pub fn among(tags: &[Version], current: Option<&Version>) -> Vec<Version> {
     let number = current.and_then(Version::number);
     let own = number.unwrap_or_default();
@@ -108,7 +108,7 @@ pub struct Published {
     pub version: Version,
 }
 
-/// A release raises one place of the previous one's number by one.
+/// Fails unless a release's number is the previous number with one place raised by one.
 pub fn require_successor(version: &Version, previous: Option<&Published>) -> Result<()> {
     let Some(number) = version.number().filter(|number| number.parts.len() == 3) else {
         return Diagnostic::error(format!("{version} is not a semantic version"))
@@ -138,7 +138,8 @@ pub fn require_successor(version: &Version, previous: Option<&Published>) -> Res
         .fail()
 }
 
-/// A release's number owns up to at least the bump that its changes need, for the `reasons` given.
+/// Fails if a release's number claims a smaller bump than its changes need. `reasons` says why they
+/// need it.
 pub fn require_honest(
     version: &Version,
     previous: Option<&Published>,
@@ -155,9 +156,9 @@ pub fn require_honest(
         .fail()
 }
 
-/// The changes that may break a stack. One to an input breaks none if it touches none, which can be
-/// told only where every stack's inputs are known. A validation touches all, since it holds for the
-/// default too.
+/// The changes that may break a stack. A change to an input is harmless if it affects no stack,
+/// which can be told only if every stack's inputs are known. A new validation is never harmless,
+/// since it also applies to the default.
 pub fn dangers(comparison: &Comparison, are_inputs_known: bool) -> Vec<String> {
     let is_harmless = |change: &Difference| {
         use DifferenceKind::{DefaultChanged, InputRemoved, InputRequired, TypeTightened};

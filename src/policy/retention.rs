@@ -74,7 +74,7 @@ impl Lockstep<'_> {
     }
 }
 
-/// The latest move to a version that recorded what its folder held.
+/// The most recent move to `version` whose record has digests of the version's folder.
 pub fn last_taking<'l>(ledger: &'l Ledger, version: &Version) -> Option<(&'l Stored, &'l Move)> {
     let moves = ledger
         .move_records()
@@ -84,8 +84,8 @@ pub fn last_taking<'l>(ledger: &'l Ledger, version: &Version) -> Option<(&'l Sto
         .max_by_key(|(stored, _)| stored.record.time)
 }
 
-/// A version folder may get other files only while no stage runs it or ever has. `ledger` fails
-/// unless all pins and all history are known. It is slow, so it is asked last.
+/// Whether a version folder may be given other files, which is so only if no stage runs it or ever
+/// has. `ledger` is slow and fails unless the whole history is known, so it is called last.
 pub fn may_replace<'l>(
     stacks: &Stacks,
     dir: &RelPath,

@@ -11,7 +11,7 @@ use crate::model::{Cause, Diagnostic, InstanceId, Result, Stage, Suggestion, Ver
 /// Where a rollback takes an instance.
 pub struct RollbackTarget<'v> {
     pub version: &'v Version,
-    /// Whether its stage never ran that version.
+    /// Whether the stage has never run that version.
     untried: bool,
 }
 
@@ -91,7 +91,8 @@ impl<'a> Lockstep<'a> {
         Ok(decision)
     }
 
-    /// None if the instance stays. Without a version, only those on the stage's `newest` pin move.
+    /// The version that a rollback takes one instance to, or None if the instance stays. If the
+    /// request names no version, only the instances on the stage's `newest` pin move.
     fn target_for<'v>(
         &'v self,
         instance: &InstanceHistory<'a>,
@@ -122,8 +123,8 @@ impl<'a> Lockstep<'a> {
         }))
     }
 
-    /// Where an instance goes by default: to the previous version that it keeps, or else that its
-    /// stage keeps.
+    /// The version that an instance goes back to by default. That is the newest older version that
+    /// it has run and not rolled back from, or else such a version of its stage.
     pub fn rollback_target(&self, instance: &InstanceHistory<'a>) -> Option<RollbackTarget<'_>> {
         let stage = instance.stage();
         let pin = instance.pin()?;
@@ -144,7 +145,8 @@ impl<'a> Lockstep<'a> {
         })
     }
 
-    /// A stage that has never moved may take the next lower version at hand.
+    /// The target of a rollback for a stage that has never moved, which is the next lower version
+    /// that is available.
     fn first_rollback(&self, stage: &Stage, pin: &Version) -> Option<&Version> {
         if self.has_moved(stage) {
             return None;
@@ -183,7 +185,7 @@ impl<'a> Lockstep<'a> {
         problem.hint(format!("to go there anyway: `{hotfix}`"))
     }
 
-    /// Says so if the rollback moves instances that the stage's last promotion did not.
+    /// A warning if the rollback moves instances that the stage's last promotion did not move.
     fn beyond_last_promotion(&self, stage: &Stage, moves: &[InstanceMove]) -> Option<Diagnostic> {
         let mut promoted: BTreeMap<_, Vec<&InstanceId>> = BTreeMap::new();
         for instance in self
@@ -264,8 +266,8 @@ impl<'a> Lockstep<'a> {
     }
 }
 
-/// Says so where an instance's receipts show that it would go back to a version that did not work
-/// there.
+/// A warning if the receipts show that the instance is going back to a version which it never
+/// applied, or failed to apply.
 fn never_applied(instance: &InstanceHistory<'_>, to: &Version) -> Option<Diagnostic> {
     let applies = &instance.timeline.applies;
     let own = ApplyState::of(

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::callers::CallerReader;
 use super::interface_changes::VersionReader;
 use super::plan::{Planned, Repinned};
 use super::remote_revisions::{Asking, lock_providers, lock_remote_revisions};
@@ -83,7 +84,15 @@ impl<'a> Mover<'a> {
         if self.direction == Direction::Promote {
             // `status` must not wait for downloads, so remote versions are compared only if they are cached.
             let cached = snapshot.project.fetcher().quietly(Network::Offline);
-            part.edit_callers(&cached, &after, &lock, &mut changes, &mut Vec::new())?;
+            let callers = CallerReader::new(snapshot, [component.id()]);
+            part.edit_callers(
+                &cached,
+                &callers,
+                &after,
+                &lock,
+                &mut changes,
+                &mut Vec::new(),
+            )?;
         }
         Error::unless_empty(part.moved.missing)
     }
@@ -122,9 +131,16 @@ fn carry_out(
     let lock = lock_destinations(snapshot, parts, &mut changes, notices)?;
     let repins = all_repins(parts);
     let mut after = verify::edit(snapshot, &repins, force, &mut changes, &lock, notices)?;
+    let callers = CallerReader::new(snapshot, parts.iter().map(|part| part.component.id()));
     for part in parts.iter_mut() {
-        let fetcher = part.mover.snapshot.project.fetcher();
-        part.edit_callers(fetcher, &after, &lock, &mut changes, notices)?;
+        part.edit_callers(
+            project.fetcher(),
+            &callers,
+            &after,
+            &lock,
+            &mut changes,
+            notices,
+        )?;
     }
     let missing: Vec<Diagnostic> = parts
         .iter()
@@ -413,6 +429,7 @@ impl<'a> ComponentMove<'a> {
     fn edit_callers(
         &mut self,
         fetcher: &Fetcher<'_>,
+        caller_reader: &CallerReader<'_>,
         after: &Stacks,
         lock: &Lock,
         changes: &mut ChangeSet,
@@ -438,7 +455,14 @@ impl<'a> ComponentMove<'a> {
             after: (&edited, lock),
         };
         let mut pairs = reader.pairs(&self.repins, network);
-        let made = callers::make(&self.mover, self.component, &pairs, after, changes)?;
+        let made = callers::make(
+            &self.mover,
+            caller_reader,
+            self.component,
+            &pairs,
+            after,
+            changes,
+        )?;
         let own: BTreeSet<&RelPath> = made
             .edits
             .iter()

@@ -16,13 +16,13 @@ use crate::ops::adopt::{self, Converted, NewVariable, Outcome, Request};
   vend adopt app@0.1.0      For code written here: freeze today's folder as this version
   vend adopt --all")]
 pub struct AdoptArgs {
-    /// The components; a version names the first one of code that has none
+    /// The components; add @VERSION to name the first version of code that has none
     #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present = "all")]
     specs: Vec<String>,
     /// Every component that a stack uses
     #[arg(long, conflicts_with = "specs")]
     all: bool,
-    /// Have the installed Atmos or Terragrunt confirm each address, before and after
+    /// Have the installed Atmos or Terragrunt confirm each state address, before and after
     #[arg(long)]
     confirm: bool,
     /// Use only the cache

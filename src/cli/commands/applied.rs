@@ -23,7 +23,7 @@ pub struct AppliedArgs {
     /// The apply failed
     #[arg(long)]
     failed: bool,
-    /// Go by the statuses that your pipeline posts
+    /// Make the receipts from the statuses that your pipeline posts
     #[arg(long, conflicts_with = "failed")]
     from_forge: bool,
     /// Push the branch to the remote

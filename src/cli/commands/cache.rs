@@ -25,7 +25,7 @@ enum CacheCommand {
     /// Empty the cache
     #[command(after_help = "Example:\n  vend cache clean --dry-run")]
     Clean {
-        /// Say how much it holds, and change nothing
+        /// Show the cache's size, and change nothing
         #[arg(long)]
         dry_run: bool,
     },

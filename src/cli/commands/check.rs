@@ -136,7 +136,8 @@ fn what_was_written(outcome: &Baselined) -> String {
     }
 }
 
-/// A forge gets its findings even where the project cannot be opened.
+/// Writes the findings as SARIF or as GitHub annotations. If the project cannot be opened, that
+/// error is written as a finding too, so the forge always gets a valid document.
 fn write_for_forge(context: &Context, request: &check::Request<'_>) {
     let console = &context.console;
     let mut prefix = RelPath::root();

@@ -23,7 +23,6 @@ pub struct CompletionsArgs {
     what: Artifact,
 }
 
-/// What can be printed.
 #[derive(Clone, Copy, ValueEnum)]
 enum Artifact {
     Bash,
@@ -58,7 +57,8 @@ fn script(shell: Shell) -> Vec<u8> {
     script
 }
 
-/// Draft 7 is the newest that all common editors know.
+/// The JSON schema of `vend.yaml`. It uses draft 7, which is the newest that all common editors
+/// know.
 fn schema() -> Vec<u8> {
     let generator = SchemaSettings::draft07()
         .with_transform(RecursiveTransform(allow_blank))
@@ -70,7 +70,8 @@ fn schema() -> Vec<u8> {
     .into_bytes()
 }
 
-/// A key with nothing under it is an empty list or map to vend, and null to a validator.
+/// Lets a list or a map in the schema be null. A validator reads a YAML key with nothing under it
+/// as null, while vend reads it as an empty list or map.
 fn allow_blank(schema: &mut Schema) {
     let may_be_empty = schema.get("required").or(schema.get("minItems")).is_none();
     if let Some(kind) = schema
@@ -81,7 +82,7 @@ fn allow_blank(schema: &mut Schema) {
     }
 }
 
-/// One page for all commands, so that there is one file to install.
+/// One man page for all commands, so that there is only one file to install.
 fn man_page() -> std::io::Result<Vec<u8>> {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();

@@ -11,7 +11,7 @@ use crate::model::{Result, Spec};
 use crate::ops::consumers::{self, Adopts, PinGroup, SearchDir};
 use crate::workspace;
 
-/// List a module's callers, and who would get a release unasked
+/// List a module's callers, and which of them would get a release without editing a pin
 #[derive(Args)]
 #[command(after_help = "Example:\n  vend consumers vpc@2.1.0 ~/src/infra ~/src/payments")]
 pub struct ConsumersArgs {
@@ -74,7 +74,7 @@ fn write_group(group: &PinGroup, page: &mut Page) {
         ),
         Some(Adopts::Everyone) => page.line(YELLOW, ": these get the release at once"),
         Some(Adopts::Unknown) => {
-            page.line(YELLOW, ": vend cannot tell whether these get the release")
+            page.line(YELLOW, ": vend cannot tell whether these get the release");
         }
     }
     let mut table = Table::indented();

@@ -23,7 +23,7 @@ use crate::workspace::Intent;
 
 const EXACT_TIME: &str = "%Y-%m-%dT%H:%M:%SZ";
 const MINUTE: &str = "%Y-%m-%d %H:%M";
-/// Beside the version.
+/// The position of the APPLIED column in the history's table, which is next to the version.
 const APPLIED_COLUMN: usize = 5;
 /// Makes one field of a step's row.
 type Field = fn(&HistoryEntry) -> String;
@@ -36,7 +36,7 @@ const AUDIT_COLUMNS: [(&str, Field); 5] = [
     }),
     ("destroys", |entry| entry.destroys.join("; ")),
 ];
-/// More stacks than this are counted, not named.
+/// A row names at most this many stacks. Beyond that, the row only counts them.
 const STACKS_NAMED: usize = 2;
 
 /// Show who pinned what, where, when and why
@@ -64,7 +64,7 @@ pub struct HistoryArgs {
     /// Show what was pinned at the end of this day (UTC), or at an RFC 3339 time
     #[arg(long, value_name = "DATE", value_parser = moment)]
     at: Option<Timestamp>,
-    /// Write down the steps that only git or docs/version-history.md knows, and resolve merge
+    /// Add records for the steps that only git or docs/version-history.md has, and resolve merge
     /// conflicts
     #[arg(long, conflicts_with_all = ["at", "stage", "stack", "since", "until"])]
     sync: bool,
@@ -263,7 +263,7 @@ fn exactly(time: Option<Timestamp>) -> String {
     or_empty(time.map(|time| time.strftime(EXACT_TIME)))
 }
 
-/// Each run, as in `prod-ue1 failure 2026-03-31T14:00:00Z`.
+/// The applies of a step as one field, such as `prod-ue1 failure 2026-03-31T14:00:00Z`.
 fn applies(entry: &HistoryEntry) -> String {
     let run = |receipt: &Receipt| {
         format!(
@@ -363,7 +363,7 @@ fn write_steps(entries: &[HistoryEntry], caveat: Option<&str>, page: &mut Page) 
     write_caveat(caveat, page);
 }
 
-/// The reason, and the start of the commit's id.
+/// A step's reason, followed by its short commit id in brackets.
 fn why(entry: &HistoryEntry) -> String {
     let mut why = or_empty(entry.reason.as_ref());
     if let Some(commit) = &entry.commit {

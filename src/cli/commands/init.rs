@@ -159,7 +159,7 @@ fn write_next(outcome: &Outcome, dry_run: bool, page: &mut Page) {
         .line(DIM, format!("  # {why}"));
 }
 
-/// One step, and what it is for.
+/// The command that `init` advises running next, and the reason for running it.
 fn next_step(outcome: &Outcome, dry_run: bool) -> (String, &'static str) {
     const ADOPTING: &str = "makes version folders, and moves no state";
     if dry_run && !outcome.changes.is_empty() {

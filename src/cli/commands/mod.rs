@@ -32,7 +32,6 @@ use super::Context;
 use super::console::Format;
 use crate::model::Result;
 
-/// The commands. `help` has their groups.
 #[derive(Subcommand)]
 pub enum Command {
     Pull(pull::PullArgs),

@@ -19,7 +19,7 @@ pub struct MovedArgs {
     /// The output of `terraform show -json`
     #[arg(value_name = "PLAN.json")]
     plan: PathBuf,
-    /// Write them to this file instead
+    /// Write the blocks to this file instead of printing them
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -12,7 +12,7 @@ use crate::model::{Pipeline, Result, Stage, Version};
 use crate::ops::outdated::{self, ComponentLag, Lag, Outcome, RootLag};
 use crate::workspace::Intent;
 
-/// More roots than this in one row are only counted.
+/// A row names at most this many roots. Beyond that, the row only counts them.
 const ROOTS_NAMED: usize = 3;
 
 /// Show how far each stage is behind what upstream has published
@@ -57,7 +57,7 @@ fn write(
     }
 }
 
-/// One row for the roots of a stage that are on one version.
+/// Prints the roots, with one row for each group of roots that share a stage and a version.
 fn write_roots(roots: &[RootLag], pipeline: &Pipeline, page: &mut Page) {
     let mut groups: BTreeMap<_, Vec<&RootLag>> = BTreeMap::new();
     for root in roots {
@@ -139,7 +139,8 @@ fn write_components(components: &[ComponentLag], pipeline: &Pipeline, page: &mut
     table.write(page);
 }
 
-/// Counts the releases that change the files, or all of them where that cannot be told.
+/// The cell that says how far a version is behind upstream. It counts the releases that change the
+/// module's files, or all newer releases if vend cannot tell which do.
 fn lag(version: Option<&Version>, lag: &Lag) -> Cell {
     match (version, lag.changing.or(lag.behind)) {
         (Some(version), Some(behind @ 1..)) => {

@@ -10,7 +10,7 @@ use crate::model::{Result, Spec, Suggestion};
 use crate::ops::patch::{self, Outcome};
 use crate::workspace::Intent;
 
-/// Keep your edits to a vendored version, also in newer ones
+/// Keep your edits to a vendored version as a patch, which newer versions get too
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend patch vpc@1.2.0 --reason \"Keep the flow logs\"   After editing its folder; makes 1.2.0+p1
@@ -22,7 +22,7 @@ pub struct PatchArgs {
     /// Why, for the patch file and the lock
     #[arg(long, value_name = "TEXT", required_unless_present = "drop", value_parser = flags::reason, allow_hyphen_values = true)]
     reason: Option<String>,
-    /// End the patch that was made as this version, or with none every patch
+    /// Drop the patch that was made as this version; without a version, drop every patch
     #[arg(long)]
     drop: bool,
     /// Use only the cache

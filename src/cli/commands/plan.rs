@@ -18,13 +18,14 @@ use crate::workspace::Intent;
   vend plan vpc@1.4.0 --all-stages
   vend plan vpc --stage prod --expect-no-changes     Prove that the pins are applied")]
 pub struct PlanArgs {
-    /// The component; without a version, what the next promotion would take, or else today's pins
+    /// The component; without a version, plan what the next promotion would take, or else today's
+    /// pins
     #[arg(value_name = "COMPONENT[@VERSION]")]
     spec: String,
     /// The stage to plan
     #[arg(long, required_unless_present = "all_stages")]
     stage: Option<String>,
-    /// Plan every stage; without a version, the newest that is vendored or pinned
+    /// Plan every stage; without a version, plan the newest that is vendored or pinned
     #[arg(long, conflicts_with = "stage")]
     all_stages: bool,
     /// Only this stack; may be repeated, or a glob
@@ -55,7 +56,7 @@ pub struct PlanArgs {
     /// Take only this share of the instances
     #[arg(long, value_name = "I/N", default_value = "1/1", value_parser = shard)]
     shard: Shard,
-    /// For each Terraform command
+    /// How long each Terraform command may take
     #[arg(long, default_value = "30m", value_parser = period)]
     timeout: Period,
 }

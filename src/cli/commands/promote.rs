@@ -36,7 +36,7 @@ pub struct PromoteArgs {
         required_unless_present = "from"
     )]
     to: Option<String>,
-    /// The stage before it; alone, it implies --to
+    /// The previous stage; without --to, promote to the stage after this one
     #[arg(long, value_name = "STAGE")]
     from: Option<String>,
     /// Plan first, and refuse if anything would be replaced or deleted
@@ -95,7 +95,7 @@ fn promote_all(
     let all = context.in_project(flags.writing.intent(), flags.network(), |project| {
         promote::all(project, stage, &flags.selector(context), options)
     })?;
-    // A job is told to come back only when waiting is all that it did.
+    // Exit with "waiting" only if nothing moved. A job that made progress has succeeded.
     if all.promotions.is_empty() {
         for stayed in all.stayed.iter().filter(|stayed| {
             stayed.waiting || stayed.why.iter().any(|why| why.cause == Cause::ApplyFailed)

@@ -22,7 +22,7 @@ use crate::workspace::Intent;
 pub struct ReadyArgs {
     #[command(flatten)]
     selection: ApplyFlags,
-    /// Pass every rule; the next receipt records that
+    /// Skip every rule; the next receipt records the hotfix
     #[arg(long, requires = "reason")]
     hotfix: bool,
     /// Why this is a hotfix

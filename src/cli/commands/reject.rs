@@ -10,7 +10,7 @@ use crate::model::text::list;
 use crate::model::{Result, Spec};
 use crate::ops::reject::{self, Outcome, Request};
 
-/// Bar a version, or a range of them, from further stages
+/// Bar a version, or a range of versions, so that every stage skips it
 #[derive(Args)]
 #[command(after_help = "Examples:
   vend reject vpc@1.4.0 --reason \"Replaces the NAT gateways\"

@@ -45,7 +45,7 @@ struct ModuleArgs {
     /// The module's folder, and the version to release
     #[arg(value_name = "MODULE_DIR@VERSION")]
     module_dir: PathBuf,
-    /// What stands before the version in this module's tags; by default what earlier tags have
+    /// The text before the version in this module's tags; by default the same as in earlier tags
     #[arg(long, value_name = "PREFIX")]
     tag_prefix: Option<String>,
     /// An address that consumers call the module by, if not its git remote's; may be repeated

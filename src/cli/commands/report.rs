@@ -14,7 +14,7 @@ use crate::ops::report;
 use crate::sys::fs;
 use crate::workspace::{self, Intent};
 
-/// Write one HTML page with each component's journey
+/// Write one HTML page with the stages, the findings and each component's history
 #[derive(Args)]
 #[command(after_help = "Example:\n  vend report --output public/index.html")]
 pub struct ReportArgs {
@@ -59,7 +59,7 @@ impl ReportArgs {
     }
 }
 
-/// Whether a file is there that holds anything but an earlier report.
+/// Whether the output path holds a file of the user's, as opposed to nothing or an earlier report.
 fn is_users_own(path: &Path) -> Result<bool> {
     let Some(old) = fs::read(path)? else {
         return Ok(false);

@@ -23,7 +23,7 @@ pub struct RollbackArgs {
     /// The component, and the version if not the previous one
     #[arg(value_name = "COMPONENT[@VERSION]", required_unless_present = "all")]
     spec: Option<String>,
-    /// Undo the stage's last set of promotions, as one change
+    /// Undo the stage's last promoting commit or train, for every component that it moved
     #[arg(long, conflicts_with_all = ["spec"])]
     all: bool,
     /// The stage that goes back

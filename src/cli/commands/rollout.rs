@@ -137,7 +137,8 @@ fn show_steps(steps: &[RolloutStep], console: &Console) {
     );
 }
 
-/// A job is told to come back only when waiting is all that it did.
+/// Makes the command exit with "waiting" if some step waits and no step acted. A job that made
+/// progress has succeeded.
 fn count_waiting<'p>(mut steps: impl Iterator<Item = &'p Progress> + Clone, console: &Console) {
     let any_waits = steps
         .clone()

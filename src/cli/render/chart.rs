@@ -1,7 +1,8 @@
-//! Lays a journey out: a lane for each stage, time across, and a bar for each stay.
+//! Lays out the report's chart of one component: a lane for each stage, and a bar for each period
+//! that the stage ran one version.
 //!
-//! On an even scale, three moves within an hour would be slivers beside a quiet year. So each gap
-//! between two changes gets a share of the width for being there, and one for its length.
+//! On an even time scale, three moves within an hour would be slivers beside a quiet year. So each
+//! gap between two changes gets a fixed share of the width, plus a share for its length.
 
 use std::collections::BTreeSet;
 
@@ -10,13 +11,16 @@ use jiff::Timestamp;
 use crate::history::journey::{ApplyOutcome, Arrival, Journey, Stay, StepTime};
 use crate::model::Stage;
 
-/// With more, the bars have no room for their versions. The list below a chart has them all.
+/// A chart shows at most this many changes, since more would leave no room for the bars' labels.
+/// The list below the chart has all changes.
 const MOST_CHANGES: usize = 20;
 /// How many ordinary gaps a bar needs for its label.
 const LABEL_GAPS: f64 = 3.0;
-/// The part of the width that goes by elapsed time.
+/// The share of the chart's width that is divided by elapsed time. The rest is divided evenly among
+/// the gaps.
 const BY_TIME: f64 = 0.3;
-/// In percent of the width. Dates that are closer would overlap.
+/// The least distance between two dates on the axis, in percent of the width. Closer dates would
+/// overlap.
 const TICK_SPACING: f64 = 16.0;
 const DAY: &str = "%Y-%m-%d";
 
@@ -28,18 +32,17 @@ pub struct Chart {
     pub earlier_changes: usize,
 }
 
-/// One stage.
 pub struct Lane {
     pub stage: String,
-    /// More than one where the stage was on several versions at once.
+    /// A lane has more than one row if its stage was on several versions at once.
     pub rows: Vec<Vec<Bar>>,
 }
 
-/// One stay.
+/// One period during which a stage was pinned to one version.
 pub struct Bar {
     pub left: f64,
     pub width: f64,
-    /// How much of the bar itself comes before its apply.
+    /// The share of the bar that lies before the version's apply.
     pub unapplied: f64,
     pub classes: String,
     pub label: String,
@@ -51,7 +54,7 @@ pub struct Tick {
     pub label: String,
 }
 
-/// The place of each change that is shown, oldest first.
+/// The horizontal position of each change that the chart shows, oldest first.
 struct Scale {
     places: Vec<(StepTime, f64)>,
     now: Timestamp,
@@ -71,7 +74,8 @@ impl Scale {
         Self { places, now }
     }
 
-    /// What came before the first change that is shown is at the left edge.
+    /// The horizontal position of a moment. Anything before the first change that is shown is at
+    /// the left edge.
     fn of_moment(&self, moment: StepTime) -> f64 {
         let last = self.places.iter().rfind(|(known, _)| *known <= moment);
         last.map_or(0.0, |(_, place)| *place)
@@ -107,7 +111,8 @@ impl Scale {
     }
 }
 
-/// The width of the gap after each moment: 1, or more where a short stay needs it.
+/// The relative width of the gap after each moment. It is 1, or more if a short bar needs room for
+/// its label.
 fn gap_widths(moments: &[StepTime], journey: &Journey) -> Vec<f64> {
     let index_of = |moment: StepTime| moments.partition_point(|known| *known < moment);
     let mut widths = vec![1.0_f64; moments.len()];
@@ -121,7 +126,8 @@ fn gap_widths(moments: &[StepTime], journey: &Journey) -> Vec<f64> {
     widths
 }
 
-/// How far `time` is on the way from `start` to `end`. None if that takes no time.
+/// How far `time` is from `start` to `end`, between 0 and 1. None if `start` and `end` are the
+/// same.
 fn share(start: Timestamp, time: Timestamp, end: Timestamp) -> Option<f64> {
     let whole = start.duration_until(end).as_secs_f64();
     (whole > 0.0).then(|| (start.duration_until(time).as_secs_f64() / whole).clamp(0.0, 1.0))
@@ -162,7 +168,7 @@ impl Chart {
     }
 }
 
-/// Puts each stay in the first row that is free by then.
+/// Packs the bars into rows. Each bar goes into the first row whose previous bar has ended.
 fn rows<'a>(stays: impl Iterator<Item = &'a Stay>, scale: &Scale) -> Vec<Vec<Bar>> {
     let mut rows: Vec<Vec<&Stay>> = Vec::new();
     for stay in stays {

@@ -15,7 +15,8 @@ const LONGEST_QUOTE: usize = 160;
 /// How many places of one cause are named after the first.
 pub const OTHER_PLACES_SHOWN: usize = 3;
 
-/// With `every_place`, each finding stands alone, and those in the baseline show as notes.
+/// Prints the findings, grouped by cause. With `every_place`, each finding is printed by itself,
+/// and findings in the baseline appear as notes.
 pub fn write(findings: &[Finding], files: &dyn Files, every_place: bool, page: &mut Page) {
     let groups = if every_place {
         let shown = findings.iter().filter(|finding| finding.excepted.is_none());
@@ -149,7 +150,8 @@ fn whole_message(finding: &Finding) -> String {
     lines.join("\n")
 }
 
-/// Forges want paths from the top of the repository, which `prefix` leads from.
+/// The findings as GitHub annotations. `prefix` is the project's folder in the repository, since
+/// forges want paths from the repository's top.
 pub fn annotations(findings: &[Finding], prefix: &RelPath) -> String {
     findings
         .iter()
@@ -183,8 +185,8 @@ fn escape_annotation(text: &str) -> String {
         .replace('\n', "%0A")
 }
 
-/// Paths are as in [`annotations`]. Only open findings are given, since GitHub makes an alert even
-/// of a suppressed one.
+/// The findings as SARIF, with paths as in [`annotations`]. Findings that are excepted or in the
+/// baseline are left out, since GitHub makes an alert even of a suppressed finding.
 pub fn sarif(findings: &[Finding], prefix: &RelPath) -> Value {
     let rules: Vec<Value> = Rule::ALL.iter().copied().map(sarif_rule).collect();
     let results: Vec<Value> = findings

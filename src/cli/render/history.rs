@@ -49,7 +49,8 @@ pub fn stacks(entry: &HistoryEntry) -> Vec<&str> {
     distinct.into_iter().collect()
 }
 
-/// How far a step has been applied. `time` is the format of a time.
+/// The text that says whether a step was applied: a time, `failed`, `2 of 3` or `no receipt`.
+/// `time` is the format for the time.
 pub fn applied(entry: &HistoryEntry, time: &str) -> String {
     let count = entry.applies;
     match entry.applied {
@@ -63,7 +64,7 @@ pub fn applied(entry: &HistoryEntry, time: &str) -> String {
     }
 }
 
-/// The same for people, who also need to see the failures that a later success followed.
+/// Like [`applied`], but also mentions failures that came before the successful apply.
 pub fn applied_after_failures(entry: &HistoryEntry, time: &str) -> String {
     match entry
         .receipts
@@ -126,8 +127,8 @@ fn markdown_row(fields: &[impl AsRef<str>]) -> String {
     format!("| {} |\n", fields.join(" | "))
 }
 
-/// A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe stands
-/// first.
+/// Stops a spreadsheet from running a CSV field as a formula, by putting an apostrophe before a
+/// leading `=`, `+`, `-` or `@`.
 fn not_a_formula(field: &str) -> String {
     let field = inert(field);
     if field.trim_start().starts_with(['=', '+', '-', '@']) {

@@ -17,7 +17,8 @@ use crate::ops::report::Overview;
 use crate::policy::rules::{Finding, FindingGroup};
 use crate::policy::standing::Standing;
 
-/// Tells a page that vend wrote, and may write again, from a user's own file.
+/// The tag that marks a page as written by vend. vend overwrites such a page, and never a file of
+/// the user's.
 pub const GENERATOR: &str = r#"<meta name="generator" content="vend">"#;
 
 const SEPARATOR: &str = " · ";
@@ -29,7 +30,7 @@ struct ReportPage<'a> {
     name: &'a str,
     summary: String,
     stages: &'a [Stage],
-    /// Where there are many, those that need attention come first.
+    /// If there are many components, those that need attention come first.
     components: Vec<ComponentView>,
     has_receipts: bool,
     in_baseline: usize,
@@ -41,7 +42,7 @@ struct ReportPage<'a> {
 /// A component's row of the matrix, its chart and its steps.
 struct ComponentView {
     name: String,
-    /// False for one that only the history has.
+    /// False for a component that no stack uses any more, and that only the history has.
     is_in_use: bool,
     /// None where a stage does not have the component.
     cells: Vec<Option<StageView>>,
@@ -49,7 +50,6 @@ struct ComponentView {
     steps: Vec<StepView>,
 }
 
-/// One cell of the matrix.
 struct StageView {
     pins: String,
     class: &'static str,
@@ -153,7 +153,8 @@ impl ComponentView {
         self.chart.is_some() || !self.steps.is_empty()
     }
 
-    /// `entries` are those of all its pipelines.
+    /// `entries` are the component's steps in all pipelines. The view keeps those of its own
+    /// pipeline.
     fn new(
         overview: &Overview,
         component: &Standing,
@@ -276,7 +277,7 @@ impl StepView {
         }
     }
 
-    /// For a list that mixes components.
+    /// A step that also names its component, for a list that mixes components.
     fn with_component(entry: &HistoryEntry) -> Self {
         let place = match &entry.stage {
             Some(stage) => format!("{} in {stage}", entry.component),

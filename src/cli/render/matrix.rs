@@ -1,4 +1,4 @@
-//! Components against stages.
+//! The table of `status`, with a row for each component and a column for each stage.
 
 use std::collections::BTreeSet;
 
@@ -52,7 +52,6 @@ pub fn write(status: &StatusReport, page: &mut Page) {
     }
 }
 
-/// The columns.
 struct Matrix<'a> {
     stages: &'a [Stage],
     unordered: BTreeSet<&'a Stage>,

@@ -1,4 +1,5 @@
-//! How results look. What only one command shows stands in that command's file.
+//! The output that several commands share. Output that only one command prints is in that command's
+//! file.
 
 mod chart;
 pub mod coverage;
@@ -21,7 +22,7 @@ pub mod unpinned;
 pub use self::page::{BOLD, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 pub use self::table::{Cell, Table, or_dash, plain, styled};
 
-/// Nothing is shown as no text.
+/// A value as text, or an empty string for None.
 pub fn or_empty(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }

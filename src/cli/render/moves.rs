@@ -12,7 +12,7 @@ use crate::promotion::PreparedMove;
 const MAX_ROWS: usize = 20;
 const EXAMPLE_ROWS: usize = 5;
 
-/// The whole answer for one component, down to what to do next.
+/// Prints the result of moving one component, followed by what to do next.
 pub fn write_with_advice(moved: &PreparedMove, dry_run: bool, page: &mut Page) {
     if moved.moves.is_empty() {
         page.line(PLAIN, format!("Nothing to do: {}.", why_not(moved)));

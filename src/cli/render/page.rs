@@ -20,7 +20,7 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 #[derive(Default)]
 pub struct Page {
     text: String,
-    /// How many columns tables may take. None where the output is no terminal.
+    /// How many columns tables may take. None if the output is not a terminal.
     pub width: Option<usize>,
 }
 
@@ -44,7 +44,6 @@ impl Page {
         self
     }
 
-    /// Adds to the current line, and ends it.
     pub fn line(&mut self, style: Style, text: impl Display) {
         self.put(style, text).newline();
     }
@@ -53,7 +52,6 @@ impl Page {
         self.text.push('\n');
     }
 
-    /// A bold line, after an empty one.
     pub fn heading(&mut self, text: &str) {
         self.newline();
         self.line(BOLD, text);
@@ -66,7 +64,7 @@ impl Page {
         }
     }
 
-    /// What stands below a diagnostic's message: its place, details and hints.
+    /// Prints the lines below a diagnostic's message: its place, details and hints.
     pub fn explain(&mut self, diagnostic: &Diagnostic) {
         if let Some(place) = &diagnostic.location {
             self.put(CYAN, "  --> ").line(PLAIN, place);

@@ -4,10 +4,11 @@ use crate::model::Version;
 use crate::model::text::{count, list};
 use crate::policy::standing::{StageStanding, Standing};
 
-/// So many components can be taken in at a glance, and are best found by name.
+/// Up to this many components are listed by name in one table. With more, those that need attention
+/// are listed first.
 pub const MOST_IN_ONE_LIST: usize = 25;
 
-/// How much a stage needs attention. The most comes first.
+/// How much a stage needs attention. The most urgent variant sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     Broken,
@@ -60,7 +61,7 @@ pub fn notes(component: &Standing, stage: &StageStanding) -> Vec<Note> {
         notes.push(Note {
             label: label.to_owned(),
             explanation: explanation.to_owned(),
-        })
+        });
     };
     if stage.failed > 0 {
         note("apply failed", "an apply failed");

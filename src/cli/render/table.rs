@@ -59,7 +59,7 @@ impl Cell {
         Self { style: DIM, ..self }
     }
 
-    /// For a command, which is copied from one line.
+    /// Keeps the cell on one line. This is for commands, which the user will copy.
     pub fn unfolded(self) -> Self {
         Self {
             may_fold: false,
@@ -104,7 +104,8 @@ impl Table {
         table
     }
 
-    /// For rows that each name a thing, and then have a cell for each stage.
+    /// A table with a row for each component and a column for each stage. If it is too wide, it is
+    /// printed with the stages as rows.
     pub fn matrix(titles: impl IntoIterator<Item = impl ToString>) -> Self {
         Self {
             is_matrix: true,
@@ -112,7 +113,7 @@ impl Table {
         }
     }
 
-    /// For rows that stand below a line of text.
+    /// An indented table without a header, for rows that belong to the line above them.
     pub fn indented() -> Self {
         Self {
             indent: 2,
@@ -227,7 +228,7 @@ fn write_row(row: &[Cell], widths: &[usize], indent: usize, page: &mut Page) {
     }
 }
 
-/// Cells one after the other, on as many lines as they need.
+/// Prints cells one after another without columns, wrapping onto as many lines as they need.
 fn write_running(cells: &[Cell], indent: usize, room: usize, page: &mut Page) {
     let mut used = 0;
     for cell in cells.iter().filter(|cell| !cell.text.is_empty()) {

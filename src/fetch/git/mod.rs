@@ -1,5 +1,5 @@
-//! Git sources: one shallow fetch of trees for all of a remote's refs, then one of just the wanted
-//! blobs.
+//! Fetches git sources in two steps: one shallow fetch of the trees for all wanted refs of a
+//! remote, and then one fetch of only the wanted files.
 
 mod refs;
 mod remote;
@@ -27,11 +27,12 @@ use crate::sys::fs;
 
 pub use remote::is_local;
 
-/// Each round fetches what the last one found missing: a link's target, then its file, a submodule,
-/// and so on.
+/// The most rounds of fetching for one source. Each round fetches what the previous round found
+/// missing, such as a link's target or a submodule.
 const MAX_ROUNDS: usize = 50;
 
-/// Where a repository that holds one module keeps it, if not at its top.
+/// The folder in which a repository with a single module usually keeps that module, if the module
+/// is not at the top.
 const ONLY_MODULE: &str = "src";
 
 pub fn recognise(source: &Source) -> Option<&dyn SourceKind> {
@@ -103,7 +104,8 @@ fn fetch(
     }
 }
 
-/// A damaged cache, or a server that will not send single blobs, gets further tries from nothing.
+/// Fetches, and starts again with an empty cache if the cache is damaged or the server refuses to
+/// send single files.
 fn fetch_repairing(
     fetcher: &Fetcher<'_>,
     address: &GitRemote,
@@ -132,7 +134,8 @@ fn fetch_repairing(
     }
 }
 
-/// A second fetch for the wanted blobs pays only where they are a small part of the repository.
+/// Chooses whether the first fetch should bring the files along. A second fetch for only the wanted
+/// files pays off only if those files are a small part of the repository.
 fn blobs_worth_bringing(requests: &[&Request<'_>]) -> Blobs {
     let all_want = |subdir: &str| {
         let wants = |request: &&Request<'_>| {
@@ -262,8 +265,8 @@ fn supply<'a>(
     Ok(())
 }
 
-/// Written by hand, since `git init` would cost a process and follow the user's choice of ref and
-/// hash formats, which git2 may not read.
+/// The git configuration of a cached repository. vend writes it itself, because `git init` would
+/// cost a process, and could choose a ref or hash format that git2 cannot read.
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 1\n\tbare = true\n[remote \
                       \"origin\"]\n\tpromisor = true\n\tpartialclonefilter = blob:none\n";
 
@@ -278,18 +281,20 @@ pub fn prepare(dir: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Libgit2 trusts an index, and can crash on a damaged one. Indexes are small enough to check
-/// before every use.
+/// Whether a pack index fails its checksum. Libgit2 can crash on a damaged index, and indexes are
+/// small enough to check before every use.
 pub fn has_damaged_index(dir: &Path) -> bool {
     any_fails_its_sum(dir, &["idx"])
 }
 
-/// Packs can be large, so they are checked only when something has failed.
+/// Whether a pack fails its checksum. Packs can be large, so this is checked only after something
+/// has failed.
 pub fn has_damaged_pack(dir: &Path) -> bool {
     any_fails_its_sum(dir, &["idx", "pack", "rev"])
 }
 
-/// Git 2.31 tries to fetch what a ref lacks, and each try starts another, without end.
+/// Whether a ref points at an object that the cache lacks. Git 2.31 would try to fetch that object
+/// in an endless loop.
 pub fn has_dangling_ref(dir: &Path) -> bool {
     let Ok(repository) = git2::Repository::open_bare(dir) else {
         return false;

@@ -18,7 +18,7 @@ const DEFAULT_BRANCH: &str = "refs/vend/default-branch";
 /// Git compares each named ref with every ref of the remote. Past this many names, one pattern for all tags is faster.
 const MAX_NAMED_TAGS: usize = 200;
 
-/// The commit that a request stands for.
+/// The commit that a request's tag, branch or id resolves to.
 #[derive(Clone, Debug)]
 pub struct Resolved {
     pub commit: Oid,
@@ -104,7 +104,8 @@ fn holds(repository: Option<&Repository>, commit: Oid) -> bool {
     })
 }
 
-/// Gives one result for each request.
+/// Resolves the ref of each request to a commit, and fetches the commits that the cache lacks. The
+/// results are in the order of the requests.
 pub fn resolve(
     remote: &CachedRemote<'_>,
     requests: &[&Request<'_>],
@@ -168,7 +169,8 @@ fn not_cached(remote: &CachedRemote<'_>, request: &Request<'_>) -> Error {
     }
 }
 
-/// A locked tag stays at its commit wherever it points now. A branch moves when it is refreshed.
+/// Chooses the commit for a request after the fetch. A locked tag keeps its locked commit even if
+/// the tag has moved, while a branch follows the remote when it is refreshed.
 fn choose(
     remote: &CachedRemote<'_>,
     repository: Option<&Repository>,
@@ -233,7 +235,8 @@ struct NamedRefs<'n> {
     advertised: BTreeMap<String, Oid>,
 }
 
-/// Names that look like releases are first tried as tags, which saves listing the remote's refs.
+/// Fetches the refs with the given names. Names that look like releases are first tried as tags,
+/// which saves a round trip to list the remote's refs.
 fn fetch_named<'n>(remote: &CachedRemote<'_>, names: &BTreeSet<&'n str>) -> Result<NamedRefs<'n>> {
     let is_plain = |name: &str| name == "HEAD" || name.starts_with("refs/");
     let guesses: BTreeMap<&str, String> = names

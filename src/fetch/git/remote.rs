@@ -1,5 +1,7 @@
-//! One remote, its bare repository in the cache, and what git's failures there mean. Git has no exit
-//! codes for those, so they are told apart by their messages.
+//! Runs git against one remote, in that remote's bare repository in the cache.
+//!
+//! Git has no exit codes for the different failures, so this module tells them apart by their
+//! messages.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -37,7 +39,7 @@ const SETTINGS: [(&str, &str); 8] = [
     ("protocol.ext.allow", "never"),
 ];
 
-/// Git's time grows with the square of the objects that one fetch names.
+/// The most blobs that one fetch asks for, since git's time grows with the square of that number.
 const BLOBS_AT_ONCE: usize = 5000;
 const COMMITS: &str = "commits";
 const LOCAL_UPLOAD_PACK: &str =
@@ -47,7 +49,7 @@ const LOCAL_UPLOAD_PACK: &str =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blobs {
     All,
-    /// The small ones, and the rest on demand.
+    /// Small files come with the commits, and larger files are fetched on demand.
     Small,
     OnDemand,
 }
@@ -139,8 +141,8 @@ impl<'a> CachedRemote<'a> {
         &self.address.url
     }
 
-    /// Marks the cached repository as one to throw away, and words the error in case that does not
-    /// help.
+    /// Marks the cached repository to be thrown away and fetched again. Returns the error to show
+    /// if that does not help.
     pub fn damaged(&self, cause: &dyn std::fmt::Display) -> Error {
         self.unusable.store(true, Ordering::Relaxed);
         Diagnostic::error(format!(
@@ -151,7 +153,8 @@ impl<'a> CachedRemote<'a> {
         .into()
     }
 
-    /// Git has many words for a bad pack, so any failure is a reason to look.
+    /// Whether the cached repository must be thrown away. Git reports a damaged pack in many ways,
+    /// so the packs are checked after any failure.
     pub fn is_unusable(&self, has_failed: bool) -> bool {
         self.unusable.load(Ordering::Relaxed)
             || (has_failed
@@ -352,7 +355,8 @@ impl<'a> CachedRemote<'a> {
         Some((origin, login))
     }
 
-    /// Runs a git command against the remote, alone in its cache folder.
+    /// Runs a git command that talks to the remote, while holding the lock on the cached
+    /// repository.
     fn talk(&self, dir: &Path, arguments: &[&str], input: &str) -> Result<String, GitFailure> {
         let mut lacks_it = false;
         let mut run = || {
@@ -456,7 +460,8 @@ impl<'a> CachedRemote<'a> {
         })
     }
 
-    /// A file that only this user can read, in a folder that Ctrl-C removes.
+    /// Writes the source's SSH key to a file that only this user can read, in a folder that Ctrl-C
+    /// removes.
     fn key_file(&self) -> Result<Option<(tempfile::NamedTempFile, ScratchDir)>> {
         let Some(key) = &self.address.ssh_key else {
             return Ok(None);
@@ -548,7 +553,8 @@ impl Complaint {
         self.mentions(&DENIED)
     }
 
-    /// Forges answer "not found" for a repository that the credentials may not see.
+    /// Whether the failure may be about credentials. That includes "not found", which forges answer
+    /// for a repository that the credentials may not see.
     pub fn may_be_denial(&self) -> bool {
         self.is_denial() || self.mentions(&["not found"])
     }
@@ -568,7 +574,7 @@ impl Complaint {
         })
     }
 
-    /// The last lines, without those that show progress.
+    /// The last lines of git's stderr, without the progress lines.
     pub fn gist(&self) -> Vec<String> {
         let lines: Vec<&str> = self
             .0

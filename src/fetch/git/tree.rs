@@ -1,5 +1,5 @@
-//! A commit's files, read from the cache. What is not there yet reads as empty, and is noted for
-//! the next fetch.
+//! Reads a commit's files from the cache. A file that has not been fetched yet reads as empty, and
+//! is noted so that the next round fetches it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -18,7 +18,7 @@ const MODE_EXECUTABLE: i32 = 0o100_755;
 const MODE_LINK: i32 = 0o120_000;
 const MODE_SUBMODULE: i32 = 0o160_000;
 
-/// Another repository, at the commit that a tree names.
+/// A submodule's address, and the commit at which the parent repository has it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Submodule {
     pub url: String,
@@ -28,7 +28,7 @@ pub struct Submodule {
 /// What a read needed, and the cache does not have yet.
 #[derive(Default)]
 pub struct Lacking {
-    /// Each with its remote's URL.
+    /// The missing blobs, each with the URL of the remote to fetch it from.
     pub blobs: BTreeSet<(String, Oid)>,
     pub submodules: BTreeSet<Submodule>,
 }
@@ -46,7 +46,8 @@ pub struct CommitTree<'a> {
     commit: Oid,
     submodules: &'a [(Submodule, CachedRemote<'a>)],
     needs: RefCell<Lacking>,
-    /// Libgit2 keeps only small trees, and would parse a large one again for each of its files.
+    /// The trees that have been parsed. Libgit2 caches only small trees, and would parse a large
+    /// tree again for each of its files.
     trees: RefCell<HashMap<Oid, Rc<git2::Tree<'a>>>>,
 }
 
@@ -56,7 +57,7 @@ enum PathTarget {
         id: Oid,
         mode: i32,
     },
-    /// In the submodule at this folder, at this commit and path.
+    /// The path leads into the submodule at `dir`, and `rest` is the path inside that submodule.
     Inside {
         dir: RelPath,
         commit: Oid,
@@ -137,7 +138,7 @@ impl<'a> CommitTree<'a> {
         Ok(PathTarget::Here { id, mode })
     }
 
-    /// Asks the submodule at `dir`, once it has been fetched.
+    /// Runs `ask` on the submodule at `dir`. None if the submodule has not been fetched yet.
     fn inside<T>(
         &self,
         dir: &RelPath,

@@ -61,7 +61,8 @@ impl Lock {
         typed::parse(path, text).map_err(|error| error.map(damaged))
     }
 
-    /// What is wrong with a lock that parses, if anything. Its paths are written to, so they must be safe.
+    /// Checks a lock that has been parsed, and says what is wrong with it, if anything. vend writes
+    /// to the paths in the lock, so each must be safe.
     fn fault(&self) -> Option<String> {
         let is_revision = |text: &String| is_commit_like(text) || text.parse::<Digest>().is_ok();
         for (address, versions) in &self.remotes {
@@ -273,7 +274,8 @@ impl Lock {
     }
 }
 
-/// False if the sides give one name to different patches or patched versions, or have different upstreams.
+/// Merges the two sides' patches and upstreams after a conflict. Returns false if the sides use one
+/// name for different patches or patched versions, or have different upstreams.
 fn join_provenance(ours: &mut Provenance, theirs: Provenance) -> bool {
     for (id, patch) in theirs.patches {
         let own = ours.patches.entry(id).or_insert(patch.clone());

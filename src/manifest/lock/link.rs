@@ -166,7 +166,7 @@ impl Link {
     }
 }
 
-/// Text as a string of HCL, in which nothing is a template.
+/// Quotes text as an HCL string, and escapes `${` and `%{` so that nothing in it is a template.
 pub(super) fn quoted(text: &str) -> String {
     serde_json::Value::from(text)
         .to_string()

@@ -36,8 +36,8 @@ pub struct Lock {
     format: u32,
     #[serde(default)]
     pub targets: BTreeMap<RelPath, LockedTarget>,
-    /// Versions whose files were removed. They come back only as they were, and what is left in
-    /// their folders is no version.
+    /// The versions that `prune` removed. Such a version can come back only with the same files,
+    /// and files that were left in its folder do not make a version.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pruned: BTreeMap<RelPath, PrunedTarget>,
     /// The commit or digest of each version of a module that is pinned but not vendored, by its
@@ -56,9 +56,9 @@ pub struct Lock {
 #[serde(deny_unknown_fields)]
 pub struct PrunedTarget {
     pub sources: Vec<LockedSource>,
-    /// Of its files, without its calls.
+    /// The digest of the version's files, without its nested modules.
     pub digest: Digest,
-    /// Only format 2 has these.
+    /// The calls of nested modules. Only a lock of format 2 has these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<LockedCall>,
     #[serde(default, skip_serializing_if = "Nested::is_empty")]
@@ -69,7 +69,7 @@ pub struct PrunedTarget {
 #[serde(deny_unknown_fields)]
 pub struct LockedTarget {
     pub component: ComponentId,
-    /// Set for a version folder.
+    /// The folder's version. None for a folder that is not a version folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<Version>,
     pub sources: Vec<LockedSource>,
@@ -84,12 +84,12 @@ pub struct LockedTarget {
     /// For each provider lock file among its files, a digest that leaves the hashes out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub provider_locks: BTreeMap<RelPath, Digest>,
-    /// As its sources published them.
+    /// The digest of each file as its source published it, before any edit by vend.
     pub files: BTreeMap<RelPath, Digest>,
 }
 
 impl LockedTarget {
-    /// The entry of a folder none of whose calls are fixed yet.
+    /// A new entry, for a folder that has no copies of nested modules yet.
     pub fn new(
         component: &ComponentId,
         version: Option<Version>,
@@ -123,14 +123,15 @@ impl LockedTarget {
         all
     }
 
-    /// Covers its files, its copies and the calls that lead to the copies.
+    /// The digest that identifies this version. It covers the files, the copies of nested modules,
+    /// and the calls that lead to those copies.
     pub fn digest(&self) -> Digest {
         let mut all = self.parts();
         all.extend(self.nested.digests());
         Digest::of_tree(&all)
     }
 
-    /// Whether vend wrote a file of its folder.
+    /// Whether vend wrote the file of this name in the folder. Any other file is the user's own.
     pub fn owns(&self, name: &RelPath) -> bool {
         self.files.contains_key(name)
             || (self.version.is_some() && copy_around(name).is_some())
@@ -141,7 +142,8 @@ impl LockedTarget {
         Digest::of_tree(&self.files)
     }
 
-    /// Whether a digest is this version's, now or while fewer of its calls were fixed.
+    /// Whether `digest` identifies this version, either now or before some of its nested modules
+    /// were copied in.
     pub fn has_had(&self, digest: Digest) -> bool {
         digest == self.digest()
             || digest == self.files_digest()
@@ -157,7 +159,7 @@ impl LockedTarget {
                 .all(|(locked, part)| locked.is_for(part))
     }
 
-    /// The target that restores this entry.
+    /// The target to fetch in order to restore this folder exactly as it was locked.
     pub fn target(&self, path: &RelPath, declared: &[Part]) -> Result<Target> {
         let parts = self
             .sources
@@ -220,7 +222,7 @@ impl Lock {
             .is_some_and(|locked| locked.version.is_some())
     }
 
-    /// The entry that owns `file`.
+    /// The vendored folder that a file belongs to. None if vend did not write the file.
     pub fn owner(&self, file: &RelPath) -> Option<&RelPath> {
         std::iter::once(RelPath::root())
             .chain(file.ancestors())

@@ -12,8 +12,9 @@ use crate::model::address::version_in;
 use crate::model::generated::COPIES_DIR;
 use crate::model::{Content, Digest, RelPath, Version};
 
-/// A version's copies, and the calls that lead to them. Once a stage has taken the version, this only
-/// ever grows: a later pull may fix a call that an earlier pull had to leave.
+/// A version's copies of nested modules, and the calls that lead to the copies. Once a stage has
+/// taken the version, entries are only added, as when a later pull copies a module that an earlier
+/// pull could not reach.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Nested {
@@ -25,7 +26,8 @@ pub struct Nested {
     /// The digests that locked files have on disk, where a link has changed them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rewritten: BTreeMap<RelPath, Digest>,
-    /// The digests that the version had while fewer of its calls were fixed. Records may hold them.
+    /// The digests that the version had before some of its copies were added. Records and receipts
+    /// may still have them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<Digest>,
 }
@@ -91,23 +93,25 @@ pub fn copy_around(path: &RelPath) -> Option<RelPath> {
 #[serde(deny_unknown_fields)]
 pub struct LockedModule {
     pub sources: Vec<LockedSource>,
-    /// Set where it was taken from a folder of the project.
+    /// The folder of the project that the module was copied from. None for a remote module.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy_of: Option<RelPath>,
-    /// Only format 2 has these.
+    /// The module's own calls. Only a lock of format 2 has these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<LockedCall>,
-    /// As their authors wrote them.
+    /// The digest of each file as its authors wrote it.
     pub files: BTreeMap<RelPath, Digest>,
 }
 
 impl LockedModule {
-    /// Its key in the lock. `name` is for people, and need not be unique.
+    /// The module's key in the lock: `name`, followed by a short digest. The name is only for
+    /// people, and need not be unique.
     pub fn key(&self, name: &str) -> RelPath {
         RelPath::new(&format!("{name}-{}", self.digest().short()))
     }
 
-    /// Two folders with the same files are two modules, since their relative paths lead to other places.
+    /// A digest of the module's files and of the folder that it was copied from. Two folders with
+    /// the same files get different digests, since their relative paths lead to different places.
     fn digest(&self) -> Digest {
         let origin = self
             .copy_of

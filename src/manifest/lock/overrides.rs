@@ -32,7 +32,7 @@ pub struct LockedCall {
     /// The override file, from the caller's folder.
     pub file: RelPath,
     pub name: String,
-    /// As the block has it, without credentials.
+    /// The call's `source` as the block has it, without credentials.
     pub source: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
@@ -41,7 +41,8 @@ pub struct LockedCall {
     pub subdir: RelPath,
 }
 
-/// What calls add to their caller's digest. It does not depend on where the caller stands.
+/// What the calls add to their caller's digest. The result is the same wherever the caller's folder
+/// is.
 pub fn digests(calls: &[LockedCall]) -> impl Iterator<Item = (RelPath, Digest)> {
     calls.iter().map(|call| {
         let callee = call.module.join(call.subdir.as_str());

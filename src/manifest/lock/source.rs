@@ -11,7 +11,7 @@ use crate::model::settings::Retry;
 use crate::model::source::Origin;
 use crate::model::{Digest, RelPath, Result, Source, Version};
 
-/// What a remote source was when it was fetched.
+/// The exact state of a source when it was fetched: a git commit, or a digest of the content.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Revision {
     Commit(String),
@@ -92,7 +92,8 @@ impl LockedSource {
         }
     }
 
-    /// Whether `source` names the same content, however it is spelled.
+    /// Whether `source` is the same address as this locked source, even if it is spelled
+    /// differently.
     pub fn names(&self, source: &Source) -> bool {
         let git = |source: &Source| match &source.origin {
             Origin::Git { remote, reference } => Some((
@@ -107,7 +108,8 @@ impl LockedSource {
             })
     }
 
-    /// The part that asks for it again. The lock holds no credentials, so `declared` parts lend theirs.
+    /// The part that fetches this source again. The lock holds no credentials, so they are taken
+    /// from the `declared` part with the same address.
     pub fn part(&self, rank: usize, declared: &[Part]) -> Result<Part> {
         let location = Some((&RelPath::new(LOCK_FILE)).into());
         let same = declared

@@ -13,17 +13,18 @@ pub struct Converted {
     pub version: Version,
     pub from: RelPath,
     pub folder: RelPath,
-    /// Why the version folders stand where they do.
+    /// The explanation for the user of why the version folders were put where they are.
     pub layout: String,
-    /// Why the old folder stays, if it does.
+    /// The reason why the old folder stays, if it does.
     pub kept: Option<String>,
     /// The vendored files that have local edits.
     pub edited: Vec<RelPath>,
-    /// The patch file that those became.
+    /// The patch file that was made from those edits.
     pub patch: Option<RelPath>,
-    /// The folders of its copies of the modules that it calls.
+    /// The folders of the version's copies of nested modules.
     pub copies: Vec<RelPath>,
-    /// What its source gave, if that is known to the lock or was fetched.
+    /// The digests of the files as the source published them, if the lock has those or they were
+    /// fetched.
     #[serde(skip)]
     pub published: Option<BTreeMap<RelPath, Digest>>,
 }

@@ -19,7 +19,7 @@ use crate::policy::own_files;
 use crate::project::Snapshot;
 use crate::vendoring::carry;
 
-/// That of code written here, unless another is named.
+/// The first version of in-house code, unless the user names another.
 const FIRST_VERSION: &str = "1.0.0";
 
 /// Files by their path from the project's root.
@@ -32,7 +32,7 @@ pub struct Converter<'a> {
     ties: Ties<'a>,
     lock: Lock,
     changes: ChangeSet,
-    /// The old place of each folder that a manifest now vendors elsewhere, by its new one.
+    /// For each new version folder, the old folder that the manifest used to vendor into.
     retargeted: BTreeMap<RelPath, RelPath>,
     /// Why the converted folders would not behave as the old folders do.
     pub hazards: Vec<Diagnostic>,
@@ -146,7 +146,8 @@ impl<'a> Converter<'a> {
         Ok(converted)
     }
 
-    /// The folder's vendored files, and then the user's own.
+    /// The files that go into the first version: the folder's vendored files, and then the user's
+    /// own.
     fn files_of(
         &self,
         files: &dyn Files,
@@ -246,8 +247,8 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// The changes and the new lock, once the edited manifests are seen to declare exactly what was
-    /// locked.
+    /// Checks that the edited manifests declare exactly what was locked, and returns the changes
+    /// and the new lock.
     pub fn finish(mut self) -> Result<(ChangeSet, Lock)> {
         if self.retargeted.is_empty() {
             return Ok((self.changes, self.lock));
@@ -308,8 +309,8 @@ fn require_inside(dir: &RelPath, component: &ComponentId) -> Result<()> {
         .fail()
 }
 
-/// Vendored code is adopted as the version that its source gave. Only a local source leaves the
-/// name open.
+/// The version to adopt a folder as. Vendored code keeps the version that its source gave it. The
+/// user may choose a version only for local code.
 fn first_version(
     component: &ComponentId,
     named: Option<&Version>,
@@ -350,7 +351,8 @@ fn first_version(
     }
 }
 
-/// The lock entry of code written here. It names the working folder, which no manifest needs to.
+/// The lock entry for the first version of in-house code. Its source is the working folder, so the
+/// component needs no manifest.
 fn frozen(dir: &RelPath, component: &ComponentId, contents: &Contents) -> LockedTarget {
     let files: BTreeMap<RelPath, Digest> = contents
         .iter()

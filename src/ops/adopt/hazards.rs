@@ -80,28 +80,41 @@ pub fn ignored_files(
         );
     }
     if let Some(locked) = locked {
-        let edited = locked.drift(files, from)?.changed;
-        let ignored = project.ignored(&Vec::from_iter(
-            contents.keys().filter(|_| !edited.is_empty()).cloned(),
-        ))?;
-        if !locked.is_ignored_whole(from, &|file| ignored.contains(file)) {
-            hazards.extend(
-                edited
-                    .iter()
-                    .filter(|file| ignored.contains(file))
-                    .map(|file| {
-                        Diagnostic::error(
-                            "git ignores this edited file, and the edit would be committed as a \
+        hazards.extend(ignored_edits(snapshot, from, contents, locked)?);
+    }
+    Ok(hazards)
+}
+
+/// Finds edited files of a vendored folder that git ignores. Adoption would turn those edits into a committed patch.
+fn ignored_edits(
+    snapshot: &Snapshot<'_>,
+    from: &RelPath,
+    contents: &BTreeMap<RelPath, Content>,
+    locked: &LockedTarget,
+) -> Result<Vec<Diagnostic>> {
+    let (project, files) = (snapshot.project, snapshot.files);
+    let mut hazards = Vec::new();
+    let edited = locked.drift(files, from)?.changed;
+    let ignored = project.ignored(&Vec::from_iter(
+        contents.keys().filter(|_| !edited.is_empty()).cloned(),
+    ))?;
+    if !locked.is_ignored_whole(from, &|file| ignored.contains(file)) {
+        hazards.extend(
+            edited
+                .iter()
+                .filter(|file| ignored.contains(file))
+                .map(|file| {
+                    Diagnostic::error(
+                        "git ignores this edited file, and the edit would be committed as a \
                              patch",
-                        )
-                        .at(file)
-                        .hint(
-                            "restore the file, or add it to `excluded_paths` so that it is your \
+                    )
+                    .at(file)
+                    .hint(
+                        "restore the file, or add it to `excluded_paths` so that it is your \
                              own",
-                        )
-                    }),
-            );
-        }
+                    )
+                }),
+        );
     }
     Ok(hazards)
 }
@@ -138,7 +151,7 @@ pub fn path_arguments(
     Ok(found)
 }
 
-/// Refuses, or with `force` only warns.
+/// Fails if there are any hazards. With `force`, it only warns of them.
 pub fn settle(snapshot: &Snapshot<'_>, mut hazards: Vec<Diagnostic>, force: bool) -> Result<()> {
     hazards.sort();
     hazards.dedup();

@@ -10,7 +10,8 @@ use crate::model::{ComponentId, Files, RelPath, Result};
 use crate::project::{DeclaredPackage, Snapshot};
 use crate::stacks;
 
-/// What leads into and out of component folders.
+/// The relative paths and includes that lead into and out of component folders. They decide where
+/// the version folders can go.
 pub struct Ties<'a> {
     snapshot: &'a Snapshot<'a>,
     references: Vec<Reference>,
@@ -27,7 +28,7 @@ impl<'a> Ties<'a> {
         }
     }
 
-    /// `files` has all vendored code, even where that is not on disk.
+    /// Finds those paths. `files` must have all vendored code, including code that is not on disk.
     pub fn find(snapshot: &'a Snapshot<'a>, files: &dyn Files) -> Result<Self> {
         Ok(Self {
             snapshot,
@@ -36,7 +37,8 @@ impl<'a> Ties<'a> {
         })
     }
 
-    /// Why a vendored folder with these `contents` cannot go, if it cannot.
+    /// The reason why the old folder must stay after the adoption, such as another component that
+    /// refers into it. None if the folder can go.
     pub fn reason_to_keep(
         &self,
         files: &dyn Files,
@@ -68,7 +70,8 @@ impl<'a> Ties<'a> {
         Some(format!("{link} is a symlink"))
     }
 
-    /// The family that a folder's versions are to form, and why that one.
+    /// Chooses between `vpc/1.0.0` and `vpc-1.0.0` for a folder's versions, and returns the reason
+    /// for the choice.
     pub fn layout(
         &self,
         dir: &RelPath,

@@ -15,9 +15,9 @@ pub struct Retarget<'a> {
     pub dir: &'a RelPath,
     pub family: &'a Family,
     pub version: &'a Version,
-    /// Whether the old folder is still vendored, at this version for good.
+    /// Whether the manifest must go on vendoring the old folder too, fixed at this version.
     pub keep_old: bool,
-    /// Whether a folder inside it is another component's.
+    /// Whether a folder inside the old folder belongs to another component.
     pub is_other: &'a dyn Fn(&RelPath) -> bool,
 }
 
@@ -61,7 +61,7 @@ pub fn retarget(files: &dyn Files, packages: &[Package], to: &Retarget<'_>) -> R
     Ok(changes)
 }
 
-/// What a source needs so that it follows `.Version`.
+/// The edits that make a source follow `.Version`.
 #[derive(Default)]
 struct SourceEdits {
     address: Option<Node>,
@@ -87,7 +87,8 @@ impl Retarget<'_> {
         }
     }
 
-    /// An address with the template in place of the version, if it holds that.
+    /// The address with `{{.Version}}` in place of the version. None if the address does not
+    /// contain the version.
     fn templated(&self, address: &str) -> Option<Node> {
         let version = self.version.as_str();
         let in_ref = query_value(address, "ref").filter(|span| address[span.clone()] == *version);
@@ -97,8 +98,8 @@ impl Retarget<'_> {
         Some(templated.as_str().into())
     }
 
-    /// Keeps the target as the user wrote it where it can, with the version put after the
-    /// component's folder.
+    /// The manifest's new target. It keeps the user's text as far as possible, and puts the version
+    /// after the component's folder.
     fn new_target(
         &self,
         package: &Package,
@@ -136,7 +137,8 @@ struct ManifestText {
 }
 
 impl ManifestText {
-    /// A component.yaml has moved to the version's folder by now.
+    /// Opens the manifest that declares a package. A `component.yaml` is read from the new version
+    /// folder, where it has been moved by now.
     fn of(files: &dyn Files, package: &Package, to: &Retarget<'_>) -> Result<Self> {
         let file = if let (Role::Vendor { .. }, Some(place)) = (&package.role, package.location()) {
             place.file
@@ -176,8 +178,8 @@ impl ManifestText {
             .unwrap_or_default())
     }
 
-    /// Where a target stands now. Adopting another of its source's targets may have put an item at
-    /// the head of the list.
+    /// The index that a target has now in its source's list. It may have shifted, because adopting
+    /// another target of the same source can add an item at the front.
     fn find_target(&self, source: usize, was_at: usize, written: &Node) -> Result<usize> {
         let shift = self
             .targets(source)?
@@ -250,7 +252,7 @@ impl ManifestText {
         Ok(())
     }
 
-    /// Puts the old target back at the head of the list, with a version of its own.
+    /// Adds the old target back at the front of the source's list, with a fixed version of its own.
     fn keep_target(&mut self, source: usize, old: &Node, adopted: &Version) -> Result<()> {
         let of_source = self.get(&["spec", "sources", &source.to_string(), "version"])?;
         let mut kept = Node::null().with(&["path"], old.get("path").unwrap_or(old).clone());

@@ -1,5 +1,5 @@
-//! What else in a repository goes by an adopted folder's old name. vend names these, and edits
-//! none.
+//! Finds the files that still mention an adopted folder's old path, such as CODEOWNERS and
+//! workflows. vend lists these files for the user, and edits none of them.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -28,7 +28,8 @@ const FORGE_PLACES: [&str; 7] = [
     ".forgejo",
 ];
 
-/// One warning for each folder that something still names, in the project as it will be.
+/// One warning for each adopted folder whose old path is still mentioned somewhere after the
+/// adoption.
 pub fn of_old_folders(after: &Snapshot<'_>, adopted: &[Converted]) -> Result<Vec<Diagnostic>> {
     if adopted.is_empty() {
         return Ok(Vec::new());
@@ -125,7 +126,8 @@ fn warning(converted: &Converted, places: &[Location]) -> Diagnostic {
     warning
 }
 
-/// Finds paths in comments too, which at worst picks the more careful layout.
+/// Matches a quoted path that starts with `../`. It also matches in comments, which at worst makes
+/// `adopt` choose the more careful layout.
 static CLIMBING_PATH: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#""(?:\$\{path\.(?:module|root|cwd)\}/|\./)?(\.\./[^"$]*)"#).ok());
 

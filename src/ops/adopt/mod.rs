@@ -38,7 +38,7 @@ pub use self::variables::NewVariable;
 pub struct Outcome {
     pub adopted: Vec<Converted>,
     pub variables: Vec<NewVariable>,
-    /// How many instances keep their state address, as verified.
+    /// How many instances were verified to keep their state address.
     pub instances: usize,
     /// How many instances the installed tools described, if they were asked.
     pub confirmed: Option<usize>,
@@ -49,7 +49,7 @@ pub struct Outcome {
 }
 
 pub struct Request<'a> {
-    /// With none, every component that a stack uses.
+    /// The components to adopt. If this is empty, every component that a stack uses is adopted.
     pub specs: &'a [Spec],
     pub force: bool,
     /// Whether Atmos and Terragrunt must agree.
@@ -200,7 +200,7 @@ fn convert<'a>(
     Ok((adopted, draft.finish()?))
 }
 
-/// Each with the name for its first version, if one is given.
+/// The components to adopt, each with the name for its first version if the user gave one.
 fn components_to_adopt(
     snapshot: &Snapshot<'_>,
     specs: &[Spec],
@@ -236,7 +236,8 @@ fn components_to_adopt(
     Ok(wanted)
 }
 
-/// One of the user's own files that was added despite `.gitignore` would be lost to the next commit.
+/// Warns of the user's own files that git tracks in the old folder and would ignore in the new one.
+/// The next commit would otherwise lose them.
 fn newly_ignored(
     project: &Project<'_>,
     lock: &Lock,
@@ -279,7 +280,8 @@ fn verify(before: &Snapshot<'_>, after: &Snapshot<'_>, repins: &[Repin<'_>]) -> 
     Ok(())
 }
 
-/// The usual remedy for an address that follows its folder is this very command.
+/// Replaces the hint to run `vend adopt` on a problem with a state address, since `adopt` is the
+/// command that is running.
 fn without_advice_to_adopt(mut problem: Diagnostic) -> Diagnostic {
     if problem.cause == Cause::AddressFollowsFolder {
         let advice = "vend cannot keep this state address by itself: replace the part that \

@@ -1,4 +1,5 @@
-//! Gives each stage of a root a version of its own, where one literal serves them all.
+//! Gives each stage its own version in a root that serves several stages. The literal version
+//! becomes a variable, which each stage's var file sets.
 
 use std::collections::BTreeSet;
 
@@ -27,8 +28,8 @@ pub fn needs_one(instance: &Instance) -> bool {
             .is_some_and(|obstacle| obstacle.kind == ObstacleKind::Shared)
 }
 
-/// Adds to `changes`, one literal at a time. Where no component is named, a root that cannot take a
-/// variable is only a warning.
+/// Turns shared literals into variables one at a time, and adds the edits to `changes`. If the user
+/// named no component, a root that cannot take a variable is only a warning.
 pub fn introduce(
     snapshot: &Snapshot<'_>,
     wanted: &dyn Fn(&ComponentId) -> bool,
@@ -83,7 +84,8 @@ pub fn introduce(
     }
 }
 
-/// The variable's name and the edits, once they are seen to move nothing.
+/// Turns one root's literal into a variable, and checks that no version changes. Returns the
+/// variable's name and the edits.
 fn in_one_root(
     now: &Snapshot<'_>,
     sharers: &[&Instance],

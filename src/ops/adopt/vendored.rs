@@ -19,14 +19,15 @@ use crate::vendoring::{self, Draft, Locking, build, recover};
 /// The unversioned folders that the manifests declare.
 #[derive(Default)]
 pub struct Vendored {
-    /// Their entries in the lock, or the entries that they would have.
+    /// The lock entries of those folders, or the entries that they would get from a pull.
     pub locked: BTreeMap<RelPath, LockedTarget>,
-    /// Their files that are not on disk.
+    /// The files of those folders that are not on disk.
     pub absent: ChangeSet,
 }
 
 impl Vendored {
-    /// Fetches what is missing of the `adopted` folders, and of others that have no code here.
+    /// Fetches the missing files of the `adopted` folders, and of other declared folders that have
+    /// no code on disk.
     pub fn fetch(snapshot: &Snapshot<'_>, adopted: &[&RelPath]) -> Result<Self> {
         let mut own = Vec::new();
         let mut unpulled = Vec::new();
@@ -133,7 +134,8 @@ pub fn keep_reachable(
 
 const REASON: &str = "Local edits from before the adoption";
 
-/// Where no patch can be made, the version keeps its edits, with a warning.
+/// Turns the local edits of an adopted folder into a patch. If no patch can be made, the first
+/// version keeps the edits, with a warning.
 pub fn keep_edits(draft: &mut Draft<'_>, converted: &mut Converted) {
     if converted.edited.is_empty() {
         return;

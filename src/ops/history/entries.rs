@@ -20,7 +20,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub enum KnownFrom {
     Record,
     Git,
-    /// Only today's pins, or a later record's starting point, show it.
+    /// The step is known only from today's pins, or from the version that a later record starts
+    /// from.
     Pins,
 }
 
@@ -33,13 +34,13 @@ pub enum EntryKind {
     Untrack,
     Disable,
     Enable,
-    /// Something that a record can tell of.
+    /// A kind of step that a record can have.
     #[serde(untagged)]
     #[strum(transparent)]
     Event(EventKind),
 }
 
-/// How the instances of one step stand with their applies.
+/// How many of a step's instances have applied it, have failed to, or have no receipt.
 #[derive(Clone, Copy, Default)]
 pub struct ApplyCount {
     pub succeeded: usize,
@@ -48,7 +49,8 @@ pub struct ApplyCount {
     last: Option<Timestamp>,
 }
 
-/// One row of `vend history`. Things have the names that they had then.
+/// One row of `vend history`. Components, stages and stacks have the names that they had at the
+/// time.
 #[derive(Clone, Serialize)]
 pub struct HistoryEntry {
     pub component: ComponentId,
@@ -58,7 +60,7 @@ pub struct HistoryEntry {
     pub to: Option<Version>,
     pub instances: Vec<InstanceId>,
     pub time: Option<Timestamp>,
-    /// When its commit reached the default branch.
+    /// When the step's commit reached the default branch.
     pub landed: Option<Timestamp>,
     /// The number of the pull request that its commit names.
     pub pull_request: Option<u64>,
@@ -77,14 +79,14 @@ pub struct HistoryEntry {
     pub source: KnownFrom,
     /// False for a record of a move that no commit shows.
     pub confirmed: bool,
-    /// When the last of its instances applied it, once all have.
+    /// When the last of the step's instances applied it. None until all of them have.
     pub applied: Option<Timestamp>,
-    /// Those that tell of this step, oldest first for each instance.
+    /// The receipts for this step, oldest first for each instance.
     pub receipts: Vec<Receipt>,
     /// How many of its instances have applied it, and how many failed to.
     #[serde(skip)]
     pub applies: ApplyCount,
-    /// Those that its instances are in today.
+    /// The pipelines that the step's instances are in today.
     #[serde(skip)]
     pub pipelines: BTreeSet<PipelineName>,
     /// What the component is called today.
@@ -95,7 +97,7 @@ pub struct HistoryEntry {
     /// The id of its record, if it has one.
     #[serde(skip)]
     pub(super) record_id: Option<String>,
-    /// None for a rejection.
+    /// The step's place among the steps of its stage. None for a rejection.
     #[serde(skip)]
     pub(super) sequence: Option<Sequence>,
 }
@@ -367,7 +369,7 @@ impl HistoryEntry {
     }
 }
 
-/// What a step that has no record was.
+/// Works out the kind of a step that has no record, from the instance's state before and after.
 fn kind_of(from: &Presence, to: &Presence, order: &Order) -> EntryKind {
     EntryKind::Event(match (from, to, from.version(), to.version()) {
         (_, Presence::Untracked, ..) => return EntryKind::Untrack,

@@ -82,7 +82,7 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
 
 pub struct Rows<T> {
     pub rows: Vec<T>,
-    /// Without any, the history can tell only what was pinned.
+    /// Whether there are any receipts. Without receipts, the history shows only what was pinned.
     pub has_receipts: bool,
 }
 
@@ -184,7 +184,7 @@ pub struct PastPin {
     #[serde(flatten)]
     pub id: InstanceId,
     pub version: Option<Version>,
-    /// None for a starting pin that nothing dates.
+    /// When the instance took this version. None for a starting pin whose date is unknown.
     pub since: Option<Timestamp>,
     /// The version of the last apply that had succeeded by then.
     pub applied: Option<Version>,
@@ -228,8 +228,8 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<R
     })
 }
 
-/// An undated step is either the version that the first record left, which was always there, or
-/// today's uncommitted pin.
+/// The step that was current at `time`. A first step without a date counts as having always been
+/// there, and an uncommitted step counts from `now`.
 fn step_at(timeline: &Timeline, time: Timestamp, now: Timestamp) -> Option<&Step> {
     let (_, step) =
         timeline

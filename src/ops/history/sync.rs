@@ -248,8 +248,8 @@ fn import(snapshot: &Snapshot<'_>, records: &Records) -> Result<Vec<Record>> {
     Ok(imports)
 }
 
-/// The instances that a stage began with, which are the ones that its hand-written past can speak
-/// of.
+/// The instances that a stage had first. A hand-written history is taken to be about those
+/// instances.
 fn earliest_instances(ledger: &Ledger, stage: &Stage) -> Vec<InstanceId> {
     let start = |timeline: &Timeline| timeline.steps.first().map(|step| step.sequence.position);
     let timelines = ledger

@@ -29,7 +29,7 @@ pub use self::proposal::Offer;
 pub struct UnsafeComponent {
     pub component: ComponentId,
     pub reasons: BTreeSet<&'static str>,
-    /// Whether `adopt` can put it right.
+    /// Whether `adopt` would make the component safe to promote.
     pub adoptable: bool,
     /// Whether it is the team's own code and has no versions, so that `ready` can order its applies as it is.
     #[serde(skip)]
@@ -48,7 +48,7 @@ pub struct Outcome {
     pub not_safe: Vec<UnsafeComponent>,
     pub layout: Vec<String>,
     pub coverage: Coverage,
-    /// What a `vend.yaml` that was there already lacks.
+    /// The entries that an existing `vend.yaml` lacks.
     pub offer: Offer,
     /// Whether there are stacks whose names Atmos would choose.
     #[serde(skip)]
@@ -130,7 +130,8 @@ pub fn run(project: &Project<'_>, ci: Option<Ci>, force: bool) -> Result<Outcome
     Ok(outcome)
 }
 
-/// Accounts such as `root` and `audit` are production, whatever their stage is called.
+/// A warning about accounts such as `root` and `audit`. They are production, but are in no ordered
+/// stage, so they could take any version.
 fn free_accounts(stacks: &Stacks, stages: &[StageSettings]) -> Option<Diagnostic> {
     let accounts = proposal::accounts(stacks, stages);
     let account = *accounts.first()?;
@@ -220,8 +221,9 @@ fn unsafe_components(
     Ok(found)
 }
 
-/// A stack in no stage is never promoted. A root that serves several stages needs a variable in the
-/// module's source, which older releases of Terraform do not allow.
+/// Whether an instance could get a version of its own. That is false for a stack in no stage. It is
+/// also false for a root that serves several stages, if its Terraform is too old for a variable in
+/// a module's source.
 fn can_have_its_own_version(inputs: Inputs<'_>, instance: &Instance) -> bool {
     let root = instance.stack_path();
     let shares_its_root =

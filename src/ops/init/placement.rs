@@ -1,5 +1,6 @@
-//! Holds the stages that the settings give against the names of the stacks: which stacks must be listed by
-//! hand, which are in no stage, and where `init` is unsure.
+//! Compares the stages that the proposed settings give with the names of the stacks. This finds the
+//! stacks that must be listed by hand, those that are in no stage, and those that `init` is unsure
+//! of.
 
 use std::collections::{BTreeMap, BTreeSet};
 

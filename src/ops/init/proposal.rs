@@ -13,7 +13,7 @@ use crate::project::{Project, Snapshot};
 use crate::stacks::{Declarations, Inputs, Instance, Stacks};
 use crate::syntax::yaml::edit::spell;
 
-/// What `init` writes.
+/// The settings that `init` writes to `vend.yaml`.
 pub struct Proposal {
     pub stages: Vec<StageSettings>,
     pub layout: Vec<String>,
@@ -185,8 +185,8 @@ impl Proposal {
     }
 }
 
-/// The stages that stacks declare, that no order covers, and whose names do not say that little is
-/// at stake.
+/// The stages that stacks declare and that the settings do not list, apart from plainly unimportant
+/// ones such as `sandbox`. These are often production accounts.
 pub fn accounts<'s>(stacks: &'s Stacks, stages: &[StageSettings]) -> BTreeSet<&'s Stage> {
     stacks
         .stages()
@@ -226,7 +226,8 @@ fn without_ending(file: &RelPath) -> RelPath {
         .join(file.name().split('.').next().unwrap_or_default())
 }
 
-/// What would give a stage to stacks that have none of `vend.yaml`'s.
+/// The entries that `init` suggests adding to an existing `vend.yaml`, to place the stacks that are
+/// in none of its stages.
 #[derive(Default, Serialize)]
 pub struct Offer {
     pub stacks: BTreeSet<String>,
@@ -241,7 +242,8 @@ pub struct Offer {
 }
 
 impl Offer {
-    /// A stack that the settings place, or ignore, is never offered another place.
+    /// Works out those entries. A stack that the settings already place or ignore is never offered
+    /// another stage.
     pub fn of(snapshot: &Snapshot<'_>) -> Result<Self> {
         let settings = &snapshot.project.settings;
         let listed = StageNames::of(&settings.stages);
@@ -302,7 +304,7 @@ impl Offer {
     }
 }
 
-/// The stacks that are in a listed stage with `inputs`, and in none today.
+/// The stacks that are in no listed stage today, and that would be in one with `inputs`.
 fn newly_placed(snapshot: &Snapshot<'_>, inputs: Inputs<'_>) -> Result<BTreeSet<(Stage, String)>> {
     let settings = &snapshot.project.settings;
     let mut placed = BTreeSet::new();

@@ -1,5 +1,7 @@
-//! Works stages and `layout` patterns out of paths. A word counts as a stage only beside a sibling
-//! that has another in its place, so `load-test` and `integration-hub` name none.
+//! Works out the stages and the `layout` patterns from the paths of the stacks.
+//!
+//! A word counts as a stage only if a sibling has another stage in the same position. So `shop-dev`
+//! beside `shop-prod` is in dev, while a lone `load-test` or `integration-hub` is in no stage.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,18 +46,20 @@ pub const UNORDERED: [&str; 12] = [
     "playground",
 ];
 
-/// Those that are stages wherever they fill a name, or end one beside another such.
+/// The stage names that need no further proof. They count if they are a whole name, or if they end
+/// a name whose sibling ends in another of them.
 const PLAIN: [&str; 7] = [
     "dev", "staging", "nonprod", "non-prod", "preprod", "pre-prod", "prod",
 ];
 
-/// Every folder in one of these is a stage.
+/// Folders such as `envs`, whose every subfolder is a stage.
 const STAGE_FOLDERS: [&str; 4] = ["env", "envs", "environments", "stages"];
 
-/// With so many chains side by side, they are teams' even if some lack a stage.
+/// With this many teams side by side, `init` writes `{pipeline}` even if some teams have only one
+/// stage.
 const MANY_CHAINS: usize = 10;
 
-/// Where in a name its stage stands.
+/// The position of the stage's word within a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum WordPosition {
     Whole,
@@ -76,15 +80,16 @@ struct Mention<'a> {
     path: &'a RelPath,
 }
 
-/// What some paths show.
+/// What the paths of a project show about its stages.
 #[derive(Default)]
 pub struct StageEvidence {
     pub stages: BTreeSet<Stage>,
-    /// For the stages that stand beside other words.
+    /// The patterns for stages that are only part of a name, such as `apps/*-{stage}`.
     pub layout: Vec<String>,
-    /// For the stages that fill a name. They are needed only where something else would win.
+    /// The patterns for stages that are a whole name. They are needed only if something else would
+    /// otherwise decide the stage.
     pub whole_names: Vec<String>,
-    /// Each stage's own globs, as they spell it.
+    /// For each stage, the globs that match its stacks.
     pub globs: BTreeMap<Stage, BTreeSet<String>>,
     /// The names that stand for a stage, each with that stage and the word that spells it.
     names: BTreeMap<RelPath, (Stage, String)>,
@@ -133,7 +138,7 @@ pub fn known() -> StageNames {
     )
 }
 
-/// `paths` have no file endings.
+/// Finds the stages in some paths. The paths must have no file extensions.
 pub fn find(paths: &BTreeSet<RelPath>) -> StageEvidence {
     let known = known();
     let names: BTreeSet<RelPath> = paths
@@ -231,7 +236,8 @@ impl WordPosition {
     }
 }
 
-/// Leaves out a folder such as `non-prod` that holds stages, and so is an account.
+/// Every word of the names that spells a stage. A folder such as `non-prod` that has stages inside
+/// it is left out, since it is an account and not a stage.
 fn mentions<'a>(names: &'a BTreeSet<RelPath>, known: &StageNames) -> Vec<Mention<'a>> {
     let mut mentions: Vec<Mention<'_>> = names
         .iter()
@@ -273,7 +279,7 @@ fn proven_stages<'m>(group: &[&'m Mention<'_>], position: WordPosition) -> BTree
     proven
 }
 
-/// The stages of the names that differ only in theirs.
+/// Groups sibling names that differ only in their stage, and gives the stages of each group.
 fn chains<'m>(group: &[&'m Mention<'_>]) -> BTreeMap<&'m str, BTreeSet<&'m Stage>> {
     let mut chains: BTreeMap<&str, BTreeSet<&Stage>> = BTreeMap::new();
     for mention in group {
@@ -285,7 +291,8 @@ fn chains<'m>(group: &[&'m Mention<'_>]) -> BTreeMap<&'m str, BTreeSet<&'m Stage
     chains
 }
 
-/// The folders beside known stages, apart from those for what they share.
+/// The other folders beside known stages, which are taken for stages too. Folders such as `common`
+/// and `_shared` are left out.
 fn other_folders(
     folder: &RelPath,
     paths: &BTreeSet<RelPath>,
@@ -306,8 +313,8 @@ fn other_folders(
         .collect()
 }
 
-/// The longest stage at each place of a path's last name, so that `non-prod` is not `prod`. A number
-/// may follow, as in `dev01`.
+/// The stages that a path's last name mentions. The longest match wins, so `non-prod` is not read
+/// as `prod`. A number may follow the word, as in `dev01`.
 fn mentions_in<'a>(path: &'a RelPath, known: &StageNames) -> Vec<Mention<'a>> {
     let name = path.name();
     let gaps: Vec<usize> = name
@@ -359,7 +366,7 @@ fn mentions_in<'a>(path: &'a RelPath, known: &StageNames) -> Vec<Mention<'a>> {
     mentions
 }
 
-/// A `*` stands where folders of one depth differ.
+/// A pattern that matches all the folders, with `*` for each segment in which they differ.
 fn common_pattern(folders: &[&RelPath]) -> RelPath {
     let mut segments: Vec<&str> = folders
         .first()

@@ -10,7 +10,7 @@ pub struct Changelog {
     path: RelPath,
     /// The version without a prefix or `v`.
     number: String,
-    /// The lines under its heading.
+    /// The lines under the release's heading.
     lines: Vec<String>,
 }
 
@@ -56,8 +56,9 @@ impl Changelog {
         Some(self.lines.join("\n").trim().to_owned()).filter(|entry| !entry.is_empty())
     }
 
-    /// Those of the commits, each an id and a subject, that the entry does not refer to. An entry that
-    /// refers to none is in its own words, so that this cannot be told.
+    /// The commits that the changelog's entry does not mention. Each commit is given as its id and
+    /// subject. None if the entry mentions no commit at all, since it is then written in its own
+    /// words.
     pub fn leaves_out(&self, commits: &[&str]) -> Option<Vec<String>> {
         let entry = self.entry()?.to_lowercase();
         let (named, others): (Vec<&str>, Vec<&str>) =
@@ -104,12 +105,13 @@ impl Changelog {
     }
 }
 
-/// That of a heading, and zero for any other line.
+/// The level of a Markdown heading, and zero for any other line.
 fn level(line: &str) -> usize {
     line.chars().take_while(|c| *c == '#').count()
 }
 
-/// By its id, its pull request or its subject. `entry` is in lower case.
+/// Whether a changelog entry mentions a commit by its id, its pull request or its subject. `entry`
+/// must be in lower case.
 fn refers_to(entry: &str, commit: &str) -> bool {
     let commit = commit.to_lowercase();
     let (id, subject) = commit.split_once(' ').unwrap_or((&commit, ""));

@@ -156,7 +156,8 @@ fn addresses(project: &Project<'_>, request: &Request) -> Result<Vec<String>> {
         .collect())
 }
 
-/// Why the plans say nothing of the release, if they do not.
+/// The reason why the consumers' plans prove nothing about the release. None if they do prove
+/// something.
 fn why_unproven(consumers: &[Consumer]) -> Option<&'static str> {
     if consumers.is_empty() {
         return Some("no consumer was named with `--consumer`");
@@ -334,7 +335,7 @@ impl Candidate<'_> {
     }
 }
 
-/// Takes the instances whose stack or folder is in or below `start`.
+/// Plans the Atmos instances that use the module, and whose stack or folder is in or below `start`.
 fn plan_components(
     candidate: &Candidate<'_>,
     snapshot: &Snapshot<'_>,
@@ -393,7 +394,8 @@ fn plan_components(
     Ok(consumers.collect())
 }
 
-/// The changes that make a folder run the candidate. None if it has nothing to do with it.
+/// The edits that make a folder run the unreleased code. None if the folder does not use the
+/// module.
 fn with_candidate(
     candidate: &Candidate<'_>,
     snapshot: &Snapshot<'_>,

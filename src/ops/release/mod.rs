@@ -45,7 +45,7 @@ pub struct Checked {
     pub name: &'static str,
     pub passed: bool,
     pub problems: Vec<Diagnostic>,
-    /// Why there was nothing to check, if there was not. Such a check does not fail.
+    /// The reason why the check had nothing to look at. A skipped check does not fail.
     pub skipped: Option<&'static str>,
 }
 
@@ -62,7 +62,7 @@ impl Checked {
         }
     }
 
-    /// A check that found no fault may have had nothing to look at.
+    /// Marks a passed check as skipped, if `why` gives a reason why it had nothing to look at.
     fn unless(mut self, why: Option<&'static str>) -> Self {
         if self.passed {
             self.skipped = why;
@@ -76,12 +76,12 @@ impl Checked {
 pub struct Assessment {
     pub tag: String,
     pub previous: Option<String>,
-    /// The least honest one.
+    /// The smallest version bump that the changes allow.
     pub bump: Bump,
     pub interface: Option<Comparison>,
     pub commits: Vec<String>,
     pub changelog: Option<String>,
-    /// The commits that the entry leaves out, where that can be told.
+    /// The commits that the changelog's entry does not mention. None if that cannot be told.
     pub unmentioned: Option<Vec<String>>,
     pub consumers: Vec<Consumer>,
     pub checks: Vec<Checked>,
@@ -200,8 +200,8 @@ pub fn check(project: &Project<'_>, request: &Request) -> Result<Assessment> {
     })
 }
 
-/// The least bump that is honest, and why. `breaks` is what breaks callers without showing in the
-/// interface.
+/// The smallest version bump that the release needs, with the reasons. `breaks` lists what breaks
+/// callers without showing in the interface, such as a consumer's plan that destroys.
 fn least_bump(interface: Option<&Comparison>, breaks: Vec<String>) -> (Bump, Vec<String>) {
     let by_interface = interface.map_or(Bump::Patch, |interface| interface.bump);
     let bump = if breaks.is_empty() {
@@ -222,7 +222,8 @@ fn least_bump(interface: Option<&Comparison>, breaks: Vec<String>) -> (Bump, Vec
     )
 }
 
-/// Why the number was not held against the changes, if it was not.
+/// The reason why the version number could not be checked against the changes. None if it was
+/// checked.
 fn why_no_bump(
     tags: &Tags,
     version: &Version,

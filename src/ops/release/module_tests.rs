@@ -11,8 +11,8 @@ use crate::project::Project;
 use crate::promotion::plan;
 use crate::syntax::hcl::{self, Block};
 
-/// Runs the tests in a scratch copy. One that creates resources stops them all, unless that is
-/// allowed.
+/// Runs the module's tests in a temporary copy. If any test creates real resources, none is run
+/// unless the user allows that.
 pub fn pass(
     project: &Project<'_>,
     request: &Request,

@@ -22,10 +22,10 @@ pub struct Tags {
     pub previous: Option<Published>,
     /// An earlier run signed the new tag and did not get to push it. It counts as not there yet.
     pub awaits_push: bool,
-    /// Oldest first.
+    /// The module's earlier releases, oldest first.
     releases: Vec<Published>,
     local: TagObjects,
-    /// None without a remote.
+    /// The tags on the remote. None if the repository has no remote.
     remote: Option<Result<TagObjects>>,
     remote_name: String,
 }
@@ -179,7 +179,7 @@ impl Tags {
         }
     }
 
-    /// This clone and origin must agree on every earlier release.
+    /// Fails unless this clone and the remote agree on every earlier release's tag.
     pub fn require_intact(&self) -> Result<()> {
         let Some(remote) = self.remote.clone().transpose()? else {
             return Ok(());
@@ -212,7 +212,8 @@ fn listing(text: &str) -> TagObjects {
         .collect()
 }
 
-/// The prefix that is asked for, else the one in the version, else a usual one that some tag has.
+/// The prefix for the new tag. It is the one that the user asked for, or else the one in the
+/// version, or else a usual prefix that an existing tag has.
 fn prefix(request: &Request, tags: &[&String]) -> String {
     let dir = &request.dir;
     let in_version = request
@@ -261,8 +262,8 @@ fn releases_under(prefix: &str, tags: &[&String]) -> Vec<Published> {
         .collect()
 }
 
-/// Marks a tag from its signing to its push. A tag made by hand, or withdrawn from origin, has no
-/// such mark.
+/// The ref that marks a tag as signed but not yet pushed. A tag that was made by hand has no such
+/// mark, so vend never pushes it.
 fn unpushed_mark(tag: &str) -> String {
     format!("refs/vend/unpushed/{tag}")
 }
@@ -293,7 +294,8 @@ pub fn tag(project: &Project<'_>, release: &Assessment, push: bool) -> Result<()
     Ok(())
 }
 
-/// Signs in a copy and names the tag here last, so that a tag is never made only to be deleted.
+/// Signs the tag in a temporary copy of the repository, and creates it here only once it has been
+/// verified. So vend never has to delete a tag.
 fn sign(repo: &Repo, release: &Assessment, full: &str, mark: Option<&str>) -> Result<()> {
     let scratch = ScratchDir::new()?;
     let copy = scratch.path().to_string_lossy();

@@ -30,7 +30,8 @@ use crate::workspace::{self, Intent};
 /// What the name of every branch of vend's pull requests starts with.
 pub const BRANCH_PREFIX: &str = "vend/";
 
-/// Ends the message of vend's commit, and names its tree so that an amended commit is told apart.
+/// The trailer that ends the message of vend's commits. It names the commit's tree, so that vend
+/// notices if someone has amended the commit.
 const TRAILER: &str = "Vend-Tree: ";
 
 /// A clone of one project's repository, and its forge.
@@ -131,12 +132,13 @@ impl<'a> Checkout<'a> {
         self.open(self.control.observer, work)
     }
 
-    /// The same, for work whose findings a later look repeats.
+    /// Like `in_project`, but without warnings. This is for a first look whose warnings a later
+    /// look will repeat.
     pub fn in_silence<T>(&self, work: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
         self.open(&OnlyCounts(self.control.observer), work)
     }
 
-    /// The same, for work that changes files.
+    /// Like `in_project`, for work that changes files.
     pub fn edit<T>(&self, work: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
         self.is_edited.set(true);
         self.in_project(work)
@@ -162,7 +164,7 @@ impl<'a> Checkout<'a> {
         work(&project)
     }
 
-    /// Undoes every edit.
+    /// Discards every edit in the clone.
     pub fn reset(&self) -> Result<()> {
         if self.is_edited.replace(false) {
             self.repo.run(&["reset", "--quiet", "--hard"])?;
@@ -194,8 +196,8 @@ impl<'a> Checkout<'a> {
         Ok(())
     }
 
-    /// The statuses that a queue waits for, beside those that their commits have. None if every
-    /// awaited move has been applied.
+    /// Describes the statuses that a queue waits for, together with the statuses that the commits
+    /// do have. None if every awaited move has been applied.
     pub fn missing_statuses(&self, queue: &Queue) -> Option<String> {
         let known = self.statuses.borrow();
         let mut wanted = BTreeSet::new();
@@ -244,7 +246,7 @@ impl<'a> Checkout<'a> {
         remote.fetched(BRANCH_PREFIX)
     }
 
-    /// Looks at one of the `branches`, or finds it absent.
+    /// The state of the branch called `name`, which may be absent from `branches`.
     pub fn branch(&self, name: &str, branches: &BTreeMap<String, Oid>) -> Result<Branch> {
         let mut branch = Branch {
             name: name.to_owned(),
@@ -296,8 +298,8 @@ impl<'a> Checkout<'a> {
         self.repo.run(&["write-tree"])
     }
 
-    /// Makes a branch one commit with all that the clone has changed, unless the branch has moved
-    /// since it was looked at.
+    /// Commits everything that has changed in the clone, and pushes it as the branch's only commit.
+    /// The push fails if the branch has moved since it was looked at.
     pub fn publish(&self, branch: &Branch, title: &str) -> Result<Publisher> {
         let tree = self.write_tree()?;
         if let Some(tip) = branch.tip {
@@ -364,7 +366,8 @@ impl<'a> Checkout<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Publisher {
     ThisRun,
-    /// That run may have crashed, or may be about to open the pull request.
+    /// Another run pushed the branch. That run may have crashed, or may be about to open the pull
+    /// request.
     AnotherRun,
 }
 
@@ -373,13 +376,14 @@ pub struct Branch {
     pub name: String,
     tip: Option<Oid>,
     pub state: BranchState,
-    /// The project's files that it changes.
+    /// The project's files that the branch changes.
     pub files: BTreeSet<RelPath>,
-    /// The records that it adds to the history.
+    /// The records that the branch adds to the history.
     pub records: Vec<Record>,
 }
 
-/// Vend replaces a branch only while the branch is all vend's own.
+/// What is on one of vend's branches. vend replaces a branch only if it has nothing but vend's own
+/// commit.
 #[derive(Clone, Copy, PartialEq)]
 pub enum BranchState {
     Absent,
@@ -387,6 +391,6 @@ pub enum BranchState {
     Current,
     /// One commit of vend's, on an older commit.
     Behind,
-    /// Someone else may have committed to it.
+    /// Someone else may have committed to the branch, so vend leaves it alone.
     Taken,
 }

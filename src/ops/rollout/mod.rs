@@ -36,7 +36,7 @@ pub struct RolloutRequest {
     pub spec: Spec,
     /// Only the pins on this version move.
     pub from: Option<String>,
-    /// With none, each pipeline has a rollout of its own.
+    /// The pipeline to roll out in. If this is None, each pipeline gets a rollout of its own.
     pub pipeline: Option<String>,
 }
 
@@ -64,13 +64,13 @@ impl RolloutRequest {
 /// Where a rollout stands in one pipeline of one project.
 #[derive(Serialize)]
 pub struct RolloutStep {
-    /// None for the working tree.
+    /// The project's repository. None for the working tree.
     pub repository: Option<String>,
     pub component: ComponentId,
     pub version: Version,
     pub pipeline: Option<PipelineName>,
     pub waves: Vec<Wave>,
-    /// None in a preview.
+    /// What the run did. None in a preview.
     #[serde(flatten)]
     pub progress: Option<Progress>,
 }
@@ -166,7 +166,8 @@ pub fn open(control: &Project<'_>, target: &RolloutRequest) -> Result<Vec<Rollou
     advance(&Checkout::all(control)?, target)
 }
 
-/// Projects go one after another, apart from their canaries, which all go first.
+/// Takes the next step in several projects. The canaries of all projects go first, and then the
+/// projects go one after another.
 fn advance(checkouts: &[Checkout<'_>], target: &RolloutRequest) -> Result<Vec<RolloutStep>> {
     let projects = Error::collect(checkouts.iter().map(|checkout| {
         checkout.reset()?;

@@ -29,31 +29,32 @@ use crate::vendoring::{Options, Selection};
 /// to open its pull request.
 const HEAD_START_SECONDS: u32 = 10;
 
-/// Where a queue stands after a run.
+/// What a run did about one queue's pull request, or why it did nothing.
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 pub enum Progress {
     Opened {
         pull_request: String,
     },
-    /// The pull request had fallen behind its base.
+    /// The pull request had fallen behind the default branch, and was made again.
     Updated {
         pull_request: String,
     },
-    /// The pull request had nothing left to move.
+    /// The pull request was closed, because it had nothing left to move.
     Closed {
         pull_request: String,
     },
     Waiting {
         why: String,
     },
-    /// The problems say why.
+    /// The rollout cannot go on. The reported errors say why.
     Stopped,
     Complete,
 }
 
 impl Progress {
-    /// Reports an error, unless it only asks for patience.
+    /// The progress of a step that failed. An error that only asks for waiting becomes `Waiting`.
+    /// Any other is reported, and becomes `Stopped`.
     pub(super) fn ended_by(error: Error, checkout: &Checkout<'_>) -> Self {
         if error.is_waiting() {
             return Self::Waiting {
@@ -127,8 +128,8 @@ fn rollout_prefix(WaveMove { component, to, .. }: &WaveMove, stage: &Stage) -> S
     )
 }
 
-/// Takes the next step of a stage's trains. None where the stage has nothing to do or to wait for.
-/// `excluded` gets the releases that step out not to be safe.
+/// Takes the next step of a stage's trains. None if the stage has nothing to do or to wait for.
+/// Releases that turn out not to be safe are added to `excluded`.
 pub fn for_stage<'a>(
     checkout: &'a Checkout<'a>,
     planned: &'a TrainSchedule,
@@ -281,7 +282,8 @@ impl<'a> QueueStep<'a> {
             .filter(|pull| pull.state == PullState::Open)
     }
 
-    /// A rollout has a branch for each wave, while a stage's trains share one.
+    /// Whether a pull request was opened for this wave. A rollout has a branch for each wave, while
+    /// a stage's trains share one branch.
     fn is_for(&self, pull: &PullRequest, wave: &Wave) -> bool {
         self.rollout.is_some() || has_mark(pull, wave)
     }
@@ -404,7 +406,8 @@ impl<'a> QueueStep<'a> {
         Ok(rivals.into_values().collect())
     }
 
-    /// Closing a pull request is how a person pauses a stage, so that is no error.
+    /// The progress of a wave whose pull request someone closed. That is how a person pauses a
+    /// stage, so it is a wait and not an error.
     fn not_taken(&self, pull: &PullRequest, wave: &Wave) -> Result<Progress> {
         if pull.state == PullState::Merged {
             return Diagnostic::error(format!(
@@ -590,7 +593,8 @@ impl<'a> QueueStep<'a> {
         }
     }
 
-    /// `wave` is what is left of the `whole` wave that was due.
+    /// The title and description of the pull request. `wave` is what is left of the `whole` wave
+    /// after unsafe members were taken out.
     fn draft(
         &self,
         whole: &Wave,
@@ -713,7 +717,8 @@ impl<'a> QueueStep<'a> {
 
 enum Attempt {
     Made(Vec<PreparedMove>),
-    /// Only for a new train, since later its members go together or not at all.
+    /// These members of a new train were refused. This happens only in the first stage, since in
+    /// later stages the members go together or not at all.
     Refused(Vec<(WaveMove, Error)>),
 }
 

@@ -22,11 +22,12 @@ use crate::vendoring::outlines::{self, Releases};
 use crate::vendoring::upstream::{Release, ReleaseOrigin, Upstreams};
 use crate::vendoring::{self, Options, Selection};
 
-/// What is made of one release.
+/// Whether a train can take one release.
 enum Suitability {
-    /// As this version, which is the patched version where the component has patches.
+    /// The train takes the release as this version, which is the patched version if the component
+    /// has patches.
     Joins(Version),
-    /// It changes nothing, or a constraint rules it out.
+    /// The release changes none of the component's files, or a constraint excludes it.
     NotForThis,
     TooYoung(String),
     Unsafe(String),
@@ -40,13 +41,13 @@ pub struct ReleasePicker<'a, 'rules> {
     pub callers: &'a LazyCallers<'a>,
     /// The component's first stage.
     pub stage: &'a Stage,
-    /// The newest version of that stage.
+    /// The newest version that the first stage runs.
     pub pin: &'a Version,
-    /// Those of every stage, since each will get the release.
+    /// The component's instances in every stage, since all of them will get the release.
     pub instances: Vec<&'a Instance>,
 }
 
-/// What a component's releases come to.
+/// The release that a train takes for one component, and the releases that it leaves out.
 #[derive(Default)]
 pub struct Choice {
     pub version: Option<Version>,
@@ -189,7 +190,7 @@ impl ReleasePicker<'_, '_> {
         self.by_interface(candidate)
     }
 
-    /// Why a release is not old enough, if it is not.
+    /// The reason why a release is too young for `rollout.min_age`. None if it is old enough.
     fn youth(&self, candidate: &Release) -> Result<Option<String>> {
         let project = self.snapshot.project;
         let Some(min_age) = &project.settings.rollout.min_age else {
@@ -222,7 +223,8 @@ impl ReleasePicker<'_, '_> {
         })
     }
 
-    /// Holds a release against each version that it would replace, and against each stack's inputs.
+    /// Decides whether a release is safe, by comparing its interface with each version that it
+    /// would replace, and with the inputs that each stack sets.
     fn by_interface(&self, candidate: &Release) -> Result<Suitability> {
         let newest_pin = self.lockstep.pins(self.stage).pop();
         let (version, mut new) = self.code_of(candidate)?;
@@ -258,8 +260,8 @@ impl ReleasePicker<'_, '_> {
         })
     }
 
-    /// The instances that would take a version, by what they will run until then: their pin, or the
-    /// last that is due in their stage.
+    /// The instances that would take a version, grouped by the version that it would replace. That
+    /// is an instance's current pin, or the last version that is due in its stage.
     fn replaced_by(&self, version: &Version) -> BTreeMap<&Version, Vec<&Instance>> {
         let mut replaced: BTreeMap<&Version, Vec<&Instance>> = BTreeMap::new();
         let is_older = |older, newer| self.lockstep.ledger.provenance.is_older(older, newer);

@@ -328,7 +328,8 @@ pub fn trains(
     Ok(planned)
 }
 
-/// `entering` are the versions that the component's first stage is to take.
+/// A component as a member for the scheduler. `entering` are the versions that its first stage is
+/// to take.
 fn member<'a>(component: &'a Component<'a>, entering: &[Due]) -> Member<'a> {
     let mut candidates = component.candidates();
     candidates
@@ -345,7 +346,8 @@ fn member<'a>(component: &'a Component<'a>, entering: &[Due]) -> Member<'a> {
     Member { lockstep, route }
 }
 
-/// One pin that cannot move would hold every other member of a train up for good.
+/// Whether a component can go on a train. It cannot if any of its pins cannot be moved, since that
+/// pin would block the other members for good.
 fn can_join(
     snapshot: &Snapshot<'_>,
     component: &Component<'_>,

@@ -14,14 +14,16 @@ use crate::policy::Order;
 use crate::stacks::caller::{Argument, Caller};
 use crate::stacks::caller_edits::InputEdit;
 
-/// One stack's caller, just before and just after the commit in which it took a version.
+/// One stack's inputs for a module, just before and just after the commit in which that stack took
+/// a version.
 pub struct Taking {
     pub id: InstanceId,
     pub before: Caller,
     pub after: Caller,
 }
 
-/// The steps by which a timeline last climbed from `from`, or below, up to `to`. The oldest comes first.
+/// The steps by which an instance last went up from `from`, or from below it, to `to`. The oldest
+/// step comes first.
 pub fn climb<'t>(
     timeline: &'t Timeline,
     order: &Order,
@@ -117,7 +119,8 @@ impl Taking {
         lines
     }
 
-    /// Removing an override may leave an inherited value behind.
+    /// Whether the commit removed the stack's own value for an input. The input may still have an
+    /// inherited value.
     fn has_removed(&self, name: &str) -> bool {
         let was_own = self
             .before
@@ -144,7 +147,8 @@ impl Taking {
             .filter(|(block, _)| !self.before.moves.contains_key(block))
     }
 
-    /// The inputs among `gone`, and the added inputs, that have the value which `name` had.
+    /// Finds the inputs that have the value which `name` had. The first list has such inputs among
+    /// `gone`, and the second has such inputs among those that were added.
     fn with_value_of<'t>(
         &'t self,
         name: &str,
@@ -180,8 +184,9 @@ pub struct InputPlan {
     pub edits: Vec<InputEdit>,
     /// The caller's inputs as the edits leave them.
     pub inputs: BTreeMap<String, Argument>,
-    /// On the way up, the new inputs that replace one which this stack sets, with another value. On the way down, the
-    /// inputs that cannot be restored.
+    /// The inputs that vend cannot edit by itself. In a promotion, these are new inputs that
+    /// replace one of this stack's inputs with another value. In a rollback, they are inputs that
+    /// cannot be restored.
     pub unsettled: BTreeSet<String>,
 }
 
@@ -313,7 +318,8 @@ impl InputPlan {
         });
     }
 
-    /// An inherited input stays, since other stacks may need it.
+    /// Removes an input that the stack sets itself. An inherited input stays, since other stacks
+    /// may need it.
     fn remove(&mut self, name: &str) {
         if self
             .inputs

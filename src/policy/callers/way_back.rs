@@ -13,9 +13,10 @@ use crate::stacks::caller::{Caller, CallerForm};
 use crate::stacks::{Instance, Stacks};
 use crate::syntax::hcl;
 
-/// What keeps an instance's resources when it goes back to an older version.
+/// The `moved` blocks or commands that keep an instance's resources from being destroyed when it
+/// goes back to an older version.
 pub struct WayBack {
-    /// Where Terraform would read the blocks.
+    /// The file to write the blocks into.
     pub file: Option<RelPath>,
     pub blocks: BTreeSet<MovedAddress>,
     /// Says which `terraform state mv` commands to run, where no block can do the work.
@@ -50,7 +51,8 @@ pub struct Descent<'a> {
 }
 
 impl Descent<'_> {
-    /// `surfaces` are those of the older version and of the newer one, if both could be read.
+    /// Works out the reverse blocks for one instance. `surfaces` are the interfaces of the older
+    /// and the newer version, if both could be read.
     pub fn way_back(&self, surfaces: Option<(&Surface, &Surface)>) -> WayBack {
         let Self {
             instance,

@@ -24,7 +24,8 @@ use crate::policy::{Blocked, InstanceHistory, Lockstep};
 pub enum Grounds {
     /// A scheduled job, a bot or an edit by hand. Every rule holds.
     Routine,
-    /// A person named the version to `vend promote`, or reverts a rollback. The version may be held.
+    /// A person named the version to `vend promote`, or is reverting a rollback. A held version is
+    /// then allowed.
     Named,
     /// An emergency, which the history keeps as an exception. Only the loss of a patch is refused.
     Hotfix,
@@ -43,7 +44,8 @@ pub enum Violation {
     },
     /// The stage rolled back from the version.
     Held,
-    /// An older version failed to apply in the previous stage, and has not been rejected.
+    /// An older version failed to apply in the previous stage, and has not been rejected. No stage
+    /// may go past that version.
     BehindFailure {
         failed: Version,
         receipts: Vec<Receipt>,
@@ -59,7 +61,8 @@ pub enum Violation {
 }
 
 impl Violation {
-    /// Whether waiting for a soak or an apply cures it, so that nobody has to act.
+    /// Whether the violation goes away by waiting for a soak or an apply, so that nobody has to
+    /// act.
     pub fn is_temporary(&self) -> bool {
         match self {
             Self::NotPassed(blocked) => blocked.is_temporary(),
@@ -177,8 +180,8 @@ impl<'a> Lockstep<'a> {
         }))
     }
 
-    /// The violations that are the same for every instance of a stage. A stage may have thousands,
-    /// so the answer is kept.
+    /// The violations that are the same for every instance of a stage. The result is cached, since
+    /// a stage may have thousands of instances.
     fn violations_of_stage(&self, stage: &Stage, version: &Version) -> Rc<[Violation]> {
         let find = || {
             let mut violations = Vec::new();
@@ -237,7 +240,7 @@ impl<'a> Lockstep<'a> {
         skipped
     }
 
-    /// What deserves a second look about a move that the rules allow.
+    /// Warnings about a move that the rules allow, such as one that may lose a hotfix.
     pub fn cautions(&self, movers: &[&InstanceHistory<'_>], version: &Version) -> Vec<Diagnostic> {
         let Some(stage) = movers.first().map(|instance| instance.stage()) else {
             return Vec::new();
@@ -304,7 +307,8 @@ impl<'a> Lockstep<'a> {
         warnings
     }
 
-    /// Says where the stages before this one try less than they seem to.
+    /// Notices about earlier stages that do not really try this component's versions, because they
+    /// lack the component or have it disabled.
     pub fn gaps_before(&self, stage: &Stage) -> Vec<Diagnostic> {
         let component = self.component();
         let mut notices = Vec::new();
@@ -443,7 +447,8 @@ impl<'a> Lockstep<'a> {
         ))
     }
 
-    /// Why `stage` cannot have a version that the stage before it has not passed.
+    /// The message for a move that is refused because the previous stage has not passed the
+    /// version. It says why, and what to do.
     fn not_passed(&self, stage: &Stage, version: &Version, blocked: &Blocked) -> Diagnostic {
         let component = self.component();
         let previous = self.previous(stage).unwrap_or(stage);
@@ -542,7 +547,8 @@ impl<'a> Lockstep<'a> {
         .hints(self.way_to_ignore_receipts(stage).filter(|_| was_pinned))
     }
 
-    /// The next promotion on the way to getting `version` into `stage`.
+    /// The next command to run in order to get `version` into `stage`. That may be a promotion of
+    /// an earlier stage.
     fn way_forward(&self, stage: &Stage, version: &Version) -> String {
         let Some(behind) = self
             .present(stage)
@@ -643,7 +649,8 @@ impl<'a> Lockstep<'a> {
             .caused_by(Cause::Unapplied)
     }
 
-    /// Nobody asked for the default rule, so each wait that it causes says how to turn it off.
+    /// The hint on how to turn receipts off for a stage. It is given only if the stage waits by
+    /// default, without the user having asked for that.
     pub fn way_to_ignore_receipts(&self, stage: &Stage) -> Option<String> {
         (self.pipeline.receipt_rule(stage) == ReceiptRule::OnceRecorded).then(|| {
             format!("to ignore receipts, give {stage} `require_applied: false` in vend.yaml")

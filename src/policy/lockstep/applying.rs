@@ -18,7 +18,8 @@ use crate::policy::InstanceHistory;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CodeKind {
     Pinned,
-    /// Pipelines drop the jobs of commits that a newer commit has overtaken, so such code may skip changes.
+    /// Code without a pin. A stage may skip revisions of such code, because pipelines drop the jobs
+    /// of commits that have been overtaken.
     Unpinned,
 }
 

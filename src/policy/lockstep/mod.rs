@@ -34,7 +34,7 @@ use crate::model::{
     ComponentId, InstanceId, MoveArgs, Pipeline, Stage, Suggestion, Version, VersionArg,
 };
 
-/// The versions that a stage could be given.
+/// The versions that are available to a stage, besides those that have been pinned.
 #[derive(Clone, Debug, Default)]
 pub struct Candidates {
     pub available: Vec<Version>,
@@ -44,21 +44,22 @@ pub struct Candidates {
     pub named: Option<Version>,
 }
 
-/// Why a stage has not passed a version.
+/// The reason why a stage has not passed a version.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blocked {
     Rejected,
     NeverRan,
     RolledBack,
-    /// These instances have yet to take it.
+    /// These instances have not taken the version yet.
     Lagging(Vec<InstanceId>),
-    /// These instances went past it without running it, or below it and on.
+    /// These instances are on a newer version, and either skipped this one or rolled back from it.
     Skipped(Vec<InstanceId>),
-    /// These instances are on it, and have no receipt for it.
+    /// These instances are pinned to the version, and have no receipt for it.
     Unapplied(Vec<InstanceId>),
-    /// The last apply of each of these failed.
+    /// The last apply of the version failed in these instances.
     Failed(Vec<Receipt>),
-    /// Until this time, or for an unknown one since the pin has not landed on the default branch.
+    /// The version soaks until this time. None means that the soak has not begun, because the pin
+    /// is not on the default branch yet.
     Soaking(Option<Timestamp>),
 }
 
@@ -68,23 +69,29 @@ impl Blocked {
         matches!(self, Self::Soaking(_) | Self::Unapplied(_))
     }
 
-    /// Whether the stage has begun with the version, and may yet pass it.
+    /// Whether the stage has started on the version, and may still pass it.
     pub fn is_under_way(&self) -> bool {
         self.is_temporary() || matches!(self, Self::Lagging(_) | Self::Failed(_))
     }
 }
 
-/// What a stage says of a version.
+/// Whether a stage has passed one version, and if not, why.
 #[derive(Clone)]
 pub struct Verdict<'a> {
     pub version: &'a Version,
     pub passed: Result<(), Blocked>,
 }
 
-/// What a stage says of each version that it keeps, oldest first.
+/// A stage's verdict on each version that it keeps, oldest first.
 type Verdicts<'a> = Rc<[Verdict<'a>]>;
 
-/// One component's history in one pipeline, ready to answer what may move where.
+/// One component's history in one pipeline, prepared so that it can answer which version may move
+/// where.
+///
+/// This is the central type of the rules. It borrows a [`Ledger`], puts the component's versions in
+/// one [`Order`], and works out what each instance keeps. It never reads a file or a clock, so the
+/// same history always gives the same answers. `promote`, `rollback`, `check` and rollouts all
+/// decide through [`Lockstep::admit`].
 pub struct Lockstep<'a> {
     pub ledger: &'a Ledger,
     pub pipeline: &'a Pipeline,
@@ -92,16 +99,18 @@ pub struct Lockstep<'a> {
     pub candidates: Candidates,
     pub now: Timestamp,
     instances: BTreeMap<&'a Stage, Vec<InstanceHistory<'a>>>,
-    /// By stage and instance name, since thousands of instances ask the same.
+    /// The verdicts, cached by stage and instance name, since thousands of instances may ask the
+    /// same question.
     verdicts: Answers<Arc<str>, Verdicts<'a>>,
     stage_violations: Answers<Version, Rc<[Violation]>>,
 }
 
-/// Answers that have been worked out, by a stage and one more key.
+/// A cache of answers, by a stage and one more key.
 type Answers<Key, Answer> = RefCell<HashMap<(Stage, Key), Answer>>;
 
 impl<'a> Lockstep<'a> {
-    /// Commands get theirs from `project`, which knows whether the ledger is complete.
+    /// Prepares a ledger for the rules. Commands should get their `Lockstep` from `project`, which
+    /// checks first that the ledger is complete.
     pub fn new(
         ledger: &'a Ledger,
         pipeline: &'a Pipeline,
@@ -119,7 +128,8 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    /// For comparing two moments by one order.
+    /// Like `new`, with a given order of versions. `check --base` uses this to judge the base and
+    /// today by the same order.
     pub(super) fn with_order(
         ledger: &'a Ledger,
         pipeline: &'a Pipeline,
@@ -168,8 +178,8 @@ impl<'a> Lockstep<'a> {
         self.present(stage).next().is_some()
     }
 
-    /// Whether a stage runs the component. One that has only disabled instances is left out of the
-    /// order.
+    /// Whether a stage has an enabled instance of the component. A stage without one is left out of
+    /// the order.
     pub fn runs_in(&self, stage: &Stage) -> bool {
         self.present(stage).any(InstanceHistory::is_enabled)
     }
@@ -206,7 +216,7 @@ impl<'a> Lockstep<'a> {
             .find(|later| self.is_in(later))
     }
 
-    /// Whether the instance has an older version than this, or none.
+    /// Whether the instance is on an older version than `version`, or has no version.
     pub fn is_below(&self, instance: &InstanceHistory<'_>, version: &Version) -> bool {
         instance
             .pin()
@@ -240,14 +250,15 @@ impl<'a> Lockstep<'a> {
             .any(|instance| instance.took(version).is_some())
     }
 
-    /// The versions that any instance of the stage keeps, oldest first.
+    /// The versions that any instance of the stage has run without rolling back from them, oldest
+    /// first.
     pub fn kept(&self, stage: &Stage) -> Vec<&'a Version> {
         self.order
             .sorted(self.all(stage).iter().flat_map(InstanceHistory::kept))
     }
 
-    /// The versions that a stage keeps, up to its newest pin. A newer one is kept only by an instance that
-    /// has been removed, so no later stage is behind it.
+    /// The versions that a stage keeps, up to its newest pin. Newer versions are left out, because
+    /// only a removed instance can keep one, and no later stage should count as behind it.
     pub(super) fn current(&self, stage: &Stage) -> Vec<&'a Version> {
         let mut versions = self.kept(stage);
         versions.retain(self.is_up_to_newest_pin(stage));
@@ -278,7 +289,7 @@ impl<'a> Lockstep<'a> {
         })
     }
 
-    /// The stage's latest step down from `version`.
+    /// The stage's most recent rollback from `version`.
     pub(super) fn last_drop(&self, stage: &Stage, version: &Version) -> Option<&'a Step> {
         self.all(stage)
             .iter()
@@ -304,7 +315,7 @@ impl<'a> Lockstep<'a> {
         versions
     }
 
-    /// The arguments that move a stage of this pipeline.
+    /// The arguments for a suggested command that moves a stage of this pipeline.
     pub fn move_args<'s>(
         &'s self,
         version: impl Into<VersionArg<'s>>,
@@ -347,8 +358,8 @@ impl<'a> Lockstep<'a> {
         })
     }
 
-    /// The instances of a stage that speak for those called `name` in the next: their namesakes, or
-    /// else all.
+    /// The instances of `stage` that an instance called `name` in the next stage must wait for.
+    /// Those are the instances with the same name, or all instances if none has that name.
     fn peers(&self, stage: &Stage, name: &Arc<str>) -> Vec<&InstanceHistory<'a>> {
         let mut peers: Vec<_> = self.all(stage).iter().collect();
         if self
@@ -380,7 +391,8 @@ impl<'a> Lockstep<'a> {
         verdicts.clone()
     }
 
-    /// Whether `stage` has passed `version` for instances called `name`.
+    /// Whether `stage` has passed `version`, as far as the next stage's instances called `name` are
+    /// concerned.
     pub fn passed(&self, stage: &Stage, name: &Arc<str>, version: &Version) -> Result<(), Blocked> {
         match self
             .verdicts(stage, name)
@@ -392,7 +404,8 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    /// Whether these instances of a stage have passed a version.
+    /// Whether the given instances of a stage have together passed a version. This is where the
+    /// definition of "passed" is applied.
     fn ask(
         &self,
         stage: &Stage,
@@ -462,7 +475,8 @@ impl<'a> Lockstep<'a> {
             && !instance.began_above(self.order.rank(version))
     }
 
-    /// A soak counts from the last of some times, of which none may be still to come.
+    /// Checks that a stage's soak is over. The soak counts from the latest of `times`, and has not
+    /// begun if any of them is None.
     fn soaked(&self, stage: &Stage, times: Vec<Option<Timestamp>>) -> Result<(), Blocked> {
         if self.pipeline.soak(stage).is_none() {
             return Ok(());
@@ -479,7 +493,8 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    /// What the previous stage says of each version newer than the instance's pin, oldest first.
+    /// The previous stage's verdict on each version that is newer than the instance's pin, oldest
+    /// first.
     pub fn ahead_of(&self, instance: &InstanceHistory<'_>) -> Vec<Verdict<'a>> {
         let Some(previous) = self.previous(instance.stage()) else {
             return Vec::new();
@@ -520,7 +535,8 @@ impl<'a> Lockstep<'a> {
         ahead
     }
 
-    /// The versions that an instance must take, oldest first.
+    /// The versions that an instance owes, oldest first: those newer than its pin that the previous
+    /// stage has passed.
     pub fn owed(&self, instance: &InstanceHistory<'_>) -> Vec<&'a Version> {
         let passed = self
             .ahead_of(instance)
@@ -529,7 +545,8 @@ impl<'a> Lockstep<'a> {
         passed.map(|verdict| verdict.version).collect()
     }
 
-    /// What a stage with none before it takes by default.
+    /// The version that the first stage takes if none is named: the newest available version that
+    /// is not rejected.
     pub fn newest(&self) -> Option<&Version> {
         let provenance = &self.ledger.provenance;
         let is_usable = |version: &&Version| {
@@ -556,8 +573,8 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    /// Whether the stage before has passed `version`. The first stage is offered all that is not
-    /// rejected.
+    /// Whether the previous stage has passed `version` for this instance. For the first stage, any
+    /// version that is not rejected counts as passed.
     pub(super) fn offered(
         &self,
         instance: &InstanceHistory<'_>,
@@ -571,7 +588,8 @@ impl<'a> Lockstep<'a> {
     }
 }
 
-/// An instance that is gone or disabled can never fix a failure, so its own does not count.
+/// Fails if an instance that took the version failed to apply it. An instance that is removed or
+/// disabled does not count, since it could never clear its failure.
 pub fn require_no_failure(
     takers: &[&InstanceHistory<'_>],
     version: &Version,
@@ -592,8 +610,8 @@ pub fn require_no_failure(
     }
 }
 
-/// When the last of the instances that took a version applied it. None if all left it before they
-/// had receipts.
+/// Checks that the instances which took a version have applied it, and returns the time of the last
+/// such apply. None if all of them left the version before they had receipts.
 fn require_receipts(
     takers: &[&InstanceHistory<'_>],
     version: &Version,
@@ -625,13 +643,14 @@ fn require_receipts(
     }
 }
 
-/// What one instance that took a version shows of it.
+/// What one instance's receipts show about a version that it took.
 enum ApplyEvidence {
-    /// At this time, or else before it had receipts.
+    /// The instance applied the version at this time. None means that it ran the version before it
+    /// had receipts.
     Ran(Option<Timestamp>),
     NotNeeded,
     Awaited,
-    /// It went on without applying it.
+    /// The instance moved on to a newer version without applying this one.
     Skipped,
 }
 

@@ -1,4 +1,5 @@
-//! The project before a change, and what the change has made of each instance, stage and component.
+//! Matches the project before a change with the project after it, instance by instance, stage by
+//! stage and component by component.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -24,12 +25,12 @@ pub struct Base<'a> {
     pub pipeline: Pipeline,
     pub stages: Vec<StageSettings>,
     pub ignore: Vec<String>,
-    /// What the change takes out of `layout`, `pipeline`, `pins` and `providers`.
+    /// Descriptions of how the change loosens `layout`, `pipeline`, `pins` and `providers`.
     pub undeclared: Vec<String>,
     pub settings: CheckSettings,
 }
 
-/// An instance at the base, and the one that it has become or that stands in its place.
+/// An instance at the base, and the same instance after the change, perhaps under a new name.
 #[derive(Clone, Copy)]
 pub struct Matched<'a> {
     pub old: &'a Instance,
@@ -126,7 +127,8 @@ fn likenesses<'a>(instances: &[&'a Instance]) -> Vec<Likeness<'a>> {
 }
 
 impl<'a> Accounting<'a> {
-    /// A stage can be renamed only if it leaves the settings, and its new name is in their order.
+    /// Finds the stages that the change renames. A stage counts as renamed only if its old name
+    /// leaves the settings, and its new name is an ordered stage.
     fn follow_stages(&mut self, stacks: &Stacks, pipeline: &Pipeline) {
         let mut left: BTreeMap<&Stage, Vec<Departure<Option<&Stage>>>> = BTreeMap::new();
         for Matched { old, new } in &self.matched {
@@ -150,7 +152,8 @@ impl<'a> Accounting<'a> {
         }
     }
 
-    /// A component goes on where its folder or source does, or else where it has a successor.
+    /// Finds today's name for each component of the base, by its folder or source, or else by where
+    /// its instances went.
     fn follow_components(&mut self, today: &'a Stacks) {
         let keys = |stacks: &'a Stacks| -> HashMap<ComponentKey, &'a ComponentId> {
             stacks

@@ -21,7 +21,8 @@ struct BaselineLine {
     rule: Rule,
     #[serde(skip_serializing_if = "Option::is_none")]
     stack: Option<String>,
-    /// Only where there is no stack or component, since code moves between their files.
+    /// The finding's file. It is set only if the finding has no stack or component, since code
+    /// often moves between a stack's files.
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<RelPath>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,7 +69,7 @@ pub fn can_hold(finding: &Finding) -> bool {
     finding.rule.topic() == Topic::Practice && finding.excepted.is_none()
 }
 
-/// How often each line stands in the file.
+/// The lines of the baseline, each with how many times it appears.
 #[derive(Default)]
 pub struct Baseline(BTreeMap<BaselineLine, usize>);
 
@@ -81,7 +82,7 @@ impl Baseline {
         baseline
     }
 
-    /// Without the file it is empty.
+    /// Reads the baseline. If there is no file, the baseline is empty.
     pub fn load(files: &dyn Files) -> Result<Self> {
         const REMEDY: &str =
             "restore it from git, or write it again: `vend check --write-baseline`";
@@ -111,12 +112,12 @@ impl Baseline {
         *self.0.entry(line).or_default() += 1;
     }
 
-    /// How many findings it lets pass.
+    /// How many findings the baseline lets pass.
     pub fn size(&self) -> usize {
         self.0.values().sum()
     }
 
-    /// Sorted, so that branches merge.
+    /// The baseline as the text of its file. The lines are sorted, so that branches merge cleanly.
     pub fn text(&self) -> String {
         let mut text = String::new();
         for (line, times) in &self.0 {
@@ -125,7 +126,8 @@ impl Baseline {
         text
     }
 
-    /// Lets the findings pass that it holds, and gives the lines that none had a use for.
+    /// Marks the findings that the baseline holds as passing, and returns the baseline's lines that
+    /// matched no finding.
     pub fn excuse(mut self, findings: &mut [Finding]) -> Self {
         // Of several that are alike, one in an edited file is the likeliest to be new.
         for finding in findings.iter_mut().rev() {

@@ -115,7 +115,8 @@ fn callers<'m>(
     )
 }
 
-/// Where the new version drops an input, the stacks that `moved` must not lose its value, and nor must those that stay.
+/// Checks the inputs that the new version drops. Neither the stacks that moved nor the stacks that
+/// stay on the old version may lose such an input's value by accident.
 fn of_dropped_inputs(
     facts: &Facts<'_>,
     accounting: &Accounting<'_>,
@@ -164,7 +165,8 @@ fn of_dropped_inputs(
     findings
 }
 
-/// `going_down` is set for a move to an older version. Nothing may hold that up, so its findings are warnings.
+/// The findings about one instance's inputs after its move. `going_down` is set for a move to an
+/// older version, whose findings are only warnings because nothing may hold up a rollback.
 fn of_move(
     facts: &Facts<'_>,
     check: &InputCheck<'_>,
@@ -209,7 +211,8 @@ fn of_move(
     Ok(findings)
 }
 
-/// None if the version cannot be read here. Other rules report a missing folder and a source that cannot be asked.
+/// The interface of an instance's version. None if the version cannot be read here, which other
+/// rules report.
 fn surface(
     facts: &Facts<'_>,
     files: &dyn Files,
@@ -282,7 +285,8 @@ fn blocks_left(files: &dyn Files, instance: &Instance, caller: &Caller) -> Optio
     )
 }
 
-/// A shared default is not moved by promotions, so it falls behind every stage.
+/// Finds new instances that inherit an outdated shared default. Promotions never move such a
+/// default, so it falls behind every stage.
 fn stale_defaults(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
     let stale = |new: &&Instance| {
         let (component, version, stage) = (
@@ -318,7 +322,8 @@ fn stale_defaults(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding
     accounting.added.iter().filter_map(stale).collect()
 }
 
-/// A rollback's file is no part of a version, so it must hold nothing but `moved` blocks.
+/// Finds rollback files that hold anything but `moved` blocks. Such a file does not count as part
+/// of a version, so other code in it would escape lockstep.
 pub fn rollback_files(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let files = facts.inputs.files;
     let mut findings = Vec::new();

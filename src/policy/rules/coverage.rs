@@ -12,7 +12,7 @@ use crate::model::{Cause, ComponentId, Diagnostic, Files, Location, RelPath, Res
 use crate::stacks::terraform::{Call, nested};
 use crate::stacks::{Code, Inputs, Instance, Stacks};
 
-/// The rules that only coverage finds.
+/// The rules whose findings come only from working out the coverage.
 const RULES: [Rule; 4] = [
     Rule::NestedPin,
     Rule::NoStage,
@@ -33,7 +33,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// Of one component, or with none of the whole project.
+    /// The coverage of one component, or of the whole project if `only` is None.
     pub fn of(inputs: Inputs<'_>, stacks: &Stacks, only: Option<&ComponentId>) -> Result<Self> {
         let mut generated = GeneratedFiles {
             files: inputs.files,
@@ -95,7 +95,8 @@ impl Coverage {
     }
 }
 
-/// It reads every module, which is spared unless the settings turn one of its rules on.
+/// The findings about pins that vend cannot manage. This reads every module, so it runs only if the
+/// settings turn one of these rules on.
 pub fn unmanaged(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     if RULES
         .iter()
@@ -201,7 +202,8 @@ pub fn problems(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// A file that git ignores differs from clone to clone, and no change to it shows.
+/// Finds files that stacks read and that git ignores. Such a file differs from clone to clone, and
+/// no change to it can be checked.
 pub fn not_committed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let staged = facts
         .stacks

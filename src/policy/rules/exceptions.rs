@@ -22,7 +22,7 @@ pub(super) struct CheckException {
     stack: Option<String>,
     /// A glob of files.
     file: Option<String>,
-    /// Why, for the report.
+    /// Why the exception is needed. The report shows this.
     #[serde(deserialize_with = "reason")]
     pub reason: String,
 }

@@ -72,7 +72,8 @@ pub fn drift(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// A file that is on disk and in no commit passes every other rule here, and fails in every clone.
+/// Finds locked files that git ignores. Such a file is on the author's disk and in no commit, so it
+/// passes every other rule here and fails in every clone.
 pub fn ignored(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let head = facts.past.files_at(PastCommit::Head)?;
     let mut uncommitted = Vec::new();
@@ -120,7 +121,8 @@ pub fn ignored(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// An edit of the manifest alone leaves a track on its old code.
+/// Finds release tracks whose manifest version was edited without a pull, which leaves the track on
+/// its old code.
 pub fn stale_tracks(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for instance in facts

@@ -1,4 +1,4 @@
-//! Findings by their cause, since one line can be at fault in a thousand stacks.
+//! Groups findings by their cause, since one line can be at fault in a thousand stacks.
 
 use std::collections::HashSet;
 
@@ -22,7 +22,8 @@ struct Common<'a> {
     component: Option<&'a ComponentId>,
     hints: &'a [String],
     details: &'a [String],
-    /// None where it names a stack, a call or a file, and so differs from place to place.
+    /// The shared message. None if the message names a stack, a call or a file, and so differs from
+    /// place to place.
     message: Option<&'a str>,
 }
 
@@ -48,7 +49,7 @@ impl<'a> Common<'a> {
 }
 
 impl<'a> FindingGroup<'a> {
-    /// The open findings, in their order.
+    /// Groups the findings that are neither excepted nor in the baseline, and keeps their order.
     pub fn all(findings: &'a [Finding]) -> Vec<Self> {
         let open = findings.iter().filter(|finding| finding.is_open());
         let place = |finding: &'a Finding| (finding.diagnostic.severity, &finding.stack);

@@ -1,4 +1,4 @@
-//! Rules about the record and its pages.
+//! Rules about the history's records and its Markdown pages.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -65,7 +65,8 @@ pub fn stale_pages(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Reported while some stage could still take the version, or the change brings the record.
+/// Finds records of moves that no commit shows. Such a record is reported only while some stage
+/// could still take its version, or if this change adds the record.
 pub fn unconfirmed(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let is_new = |stored: &Stored| {
         facts.base.is_some_and(|base| {
@@ -187,17 +188,19 @@ pub fn rewritten(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// The moves of one component that the change has taken back.
+/// Works out which moves of one component the change reverts.
 struct Reverts<'a> {
     base: &'a Base<'a>,
     today: &'a Stacks,
     successors: &'a HashMap<&'a InstanceId, &'a Instance>,
-    /// An instance that is back before one of its moves is back before all later ones.
+    /// The instances that have been found reverted. Reverting one move of an instance also reverts
+    /// all of its later moves.
     reverted: HashSet<&'a InstanceId>,
 }
 
 impl<'a> Reverts<'a> {
-    /// Whether each instance of a record that is gone is back on the version that it left.
+    /// Whether a revert explains why a record is gone, which means that each of the record's
+    /// instances is back on the version that it left.
     fn explain(&mut self, record: &'a Record) -> bool {
         if !matches!(
             record.kind(),

@@ -1,5 +1,5 @@
-//! Rules about instances that come, go, or step out of lockstep. They would escape every other
-//! rule.
+//! Rules about instances that a change adds, removes or takes out of lockstep. No other rule would
+//! notice those.
 
 use std::collections::BTreeSet;
 
@@ -113,7 +113,8 @@ fn stays_as_it_was(accounting: &Accounting<'_>, matched: Matched<'_>) -> bool {
         && (old.dir() == new.dir() || accounting.is_same_component(matched))
 }
 
-/// How an instance leaves lockstep, if it does. A first stage is free to.
+/// Describes how a change takes an instance out of lockstep, if it does. An instance in the first
+/// stage may always leave.
 fn departure(
     facts: &Facts<'_>,
     accounting: &Accounting<'_>,
@@ -160,8 +161,9 @@ fn departure(
     ))
 }
 
-/// Whether an instance's new pipeline lacks a stage that came before it, or its old one now lacks
-/// its own.
+/// Whether moving an instance to another pipeline breaks an order. That happens if the new pipeline
+/// lacks a stage that used to come before the instance, or if the old pipeline now lacks the
+/// instance's stage.
 fn has_lost_a_stage(
     facts: &Facts<'_>,
     accounting: &Accounting<'_>,
@@ -196,7 +198,7 @@ fn has_lost_a_stage(
                 .any(|later| left_behind.contains(later)))
 }
 
-/// An instance that arrives on a folder which is no version.
+/// The finding for a new instance that runs a folder which is not a version folder.
 fn without_version(facts: &Facts<'_>, new: &Instance) -> Option<Finding> {
     let dir = new
         .dir()

@@ -1,4 +1,5 @@
-//! The rules of `vend check`. It fails only on what an edit today can put right.
+//! The rules of `vend check`. The check fails only on things that an edit can fix today, and never
+//! on past moves.
 //!
 //! A rule is a function from [`Facts`] to findings, and a row in the table in `table.rs`.
 
@@ -51,7 +52,8 @@ use self::exceptions::{CheckException, ExceptionIndex};
 pub use self::groups::FindingGroup;
 pub use self::table::{Level, Rule, Topic};
 
-/// All that a rule may look at.
+/// Everything that a rule may look at: today's project, its history and settings, and with `--base`
+/// the project before the change.
 pub struct Facts<'a> {
     pub inputs: Inputs<'a>,
     pub git: &'a dyn IgnoreRules,
@@ -69,7 +71,7 @@ pub struct Facts<'a> {
     pub platforms: &'a [String],
     pub supplied_inputs: &'a [String],
     pub nested_modules: NestedModules,
-    /// None if the history has no pages.
+    /// The folder of the history's Markdown pages. None if the pages are turned off.
     pub pages_dir: Option<RelPath>,
     pub now: Timestamp,
     /// The project before the change that is being checked, if one is.
@@ -79,13 +81,15 @@ pub struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
-    /// Goes by the pins alone, so that a verdict does not depend on what is vendored.
+    /// The rules of lockstep for one ledger. They see only the pinned versions, so a verdict does
+    /// not depend on what happens to be vendored.
     fn lockstep<'l>(&'l self, ledger: &'l Ledger) -> Lockstep<'l> {
         Lockstep::new(ledger, self.pipeline, Candidates::default(), self.now)
     }
 }
 
-/// How much a finding has to do with the change that is being checked. The most comes first.
+/// How closely a finding is related to the change that is being checked. The most closely related
+/// sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Relevance {
     OfTheChange,
@@ -102,7 +106,7 @@ pub struct Finding {
     pub rule: Rule,
     pub component: Option<ComponentId>,
     pub stack: Option<String>,
-    /// The instance, module call or provider that it is about.
+    /// The name of the instance, module call or provider that the finding is about.
     #[serde(skip)]
     pub name: Option<String>,
     /// The pin, constraint or locked version that is at fault.
@@ -133,12 +137,13 @@ impl Finding {
         }
     }
 
-    /// Whether it is an error or a warning, which neither an exception nor the baseline covers.
+    /// Whether the finding still counts, which means that neither an exception nor the baseline
+    /// covers it.
     pub fn is_open(&self) -> bool {
         self.excepted.is_none() && !self.in_baseline
     }
 
-    /// For a rule about the tree, where the change itself breaks it.
+    /// Marks a finding as caused by the change, although its rule also runs without `--base`.
     fn of_the_change(self) -> Self {
         Self {
             relevance: Relevance::OfTheChange,
@@ -165,7 +170,7 @@ impl Finding {
         }
     }
 
-    /// Why an instance's pin cannot be moved, if it cannot.
+    /// The finding that says why an instance's pin cannot be moved. None if the pin can be moved.
     pub fn of_obstacle(instance: &Instance) -> Option<Self> {
         let obstacle = instance.obstacle()?;
         let finding = Self::new(obstacle.kind.into(), obstacle.diagnostic.clone()).on(instance);
@@ -217,7 +222,7 @@ impl From<ObstacleKind> for Rule {
     }
 }
 
-/// Says that a shallow or partial clone cannot answer a question.
+/// The error for a question that a shallow or partial clone cannot answer.
 pub fn lacks_history(question: &str) -> Diagnostic {
     Diagnostic::error(format!(
         "this clone is shallow or partial, and lacks the history to check {question}"
@@ -288,7 +293,7 @@ pub struct CheckSettings {
     /// For any rule: `error`, `warning` or `off`, in place of its own level.
     #[schemars(schema_with = "Rule::levels_schema")]
     rules: BTreeMap<Rule, Level>,
-    /// Each lets a rule's findings pass where every glob that it gives matches.
+    /// Each entry lets a rule's findings pass, if all of the entry's globs match the finding.
     exceptions: Vec<CheckException>,
     #[serde(skip)]
     index: OnceLock<Result<ExceptionIndex>>,

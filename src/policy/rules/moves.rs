@@ -1,4 +1,5 @@
-//! Puts each move that a change makes to the rule book, however the move was made.
+//! Checks each move in a change against the rules of lockstep, whether `vend` or a person made the
+//! move.
 
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -120,8 +121,8 @@ impl From<&Violation> for Rule {
     }
 }
 
-/// The record of the move to today's pin, if the change itself brings it. A record that is recovered
-/// from git was made before.
+/// The record of the move to today's pin, if this change adds that record. A record that `history
+/// --sync` recovered does not count, since its move was made earlier.
 fn new_record<'a>(history: &InstanceHistory<'a>, records: &RecordIds<'_>) -> Option<&'a Stored> {
     let steps = history.timeline.steps.iter().rev();
     let stored = steps
@@ -141,7 +142,8 @@ fn is_newly_locked(facts: &Facts<'_>, instance: &Instance, version: &Version) ->
         })
 }
 
-/// `vend promote` runs a stage's plans and gates before it writes its record, so that record shows that they passed.
+/// The finding for a move up into a stage with plans or gates, if no record shows that they ran.
+/// `vend promote` writes its record only after they have passed.
 fn unplanned(facts: &Facts<'_>, instance: &Instance, recorded: Option<&Stored>) -> Option<Finding> {
     let stage = facts
         .inputs
@@ -272,7 +274,7 @@ impl<'a> Change<'a> {
         findings
     }
 
-    /// What the change itself shows of why it makes a move.
+    /// Works out from the change itself whether a move is routine, named by a person or a hotfix.
     fn grounds(
         &self,
         instance: &InstanceHistory<'a>,
@@ -523,8 +525,8 @@ impl<'a> Change<'a> {
         })
     }
 
-    /// Whether the base had no version to go by: the component is new up to this stage, or the
-    /// change adopts it.
+    /// Whether lockstep begins for this instance with this change. That is so if the change adopts
+    /// the component, or if no stage up to this one had a version of it at the base.
     fn begins_with_this_change(&self, instance: &InstanceHistory<'a>) -> bool {
         let stage = instance.stage();
         let is_adopted = instance

@@ -11,7 +11,8 @@ use crate::model::{ComponentId, Diagnostic, RelPath, Result, Suggestion, Version
 use crate::stacks::terraform::nested::own_folders;
 use crate::stacks::terraform::{Call, CallVersion, calls_in};
 
-/// Looks at what Terraform would run from each component's folder, through its local calls.
+/// Finds the calls whose code can change while the component's version does not. It follows local
+/// calls from each component's folder.
 pub fn floating(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let own: BTreeSet<RelPath> = own_folders(facts.inputs, facts.stacks)?
         .into_iter()
@@ -31,7 +32,8 @@ pub fn floating(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         .collect())
 }
 
-/// `own` are the folders whose branches and missing versions other rules find.
+/// The findings for the calls below one component's folder. `own` are the folders in which other
+/// rules already report branches and missing versions.
 fn below(
     facts: &Facts<'_>,
     start: &RelPath,
@@ -139,7 +141,8 @@ fn remedy(facts: &Facts<'_>, dir: &RelPath, component: &ComponentId) -> String {
     }
 }
 
-/// Terragrunt and Atmos's workdirs copy only the folder that an instance names.
+/// Finds instances whose tool copies only a subfolder of the version, as Terragrunt and Atmos's
+/// workdirs do, so that the copies of nested modules are left behind.
 pub fn out_of_reach(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for instance in facts

@@ -41,7 +41,7 @@ pub fn in_roots(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings.collect())
 }
 
-/// A root, with what its lock file is held to.
+/// One root, with what is needed to check its provider lock file.
 struct Root<'a> {
     dir: &'a RelPath,
     lock: &'a Lock,
@@ -228,7 +228,8 @@ fn loose_constraint(provider: &Provider) -> Option<Finding> {
     )
 }
 
-/// A provider upgrade should land alone, so that its plan shows only what the provider changes.
+/// Finds provider upgrades that come together with other edits. An upgrade should land alone, so
+/// that its plan shows only what the provider changes.
 pub fn mixed_upgrades(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let Some(base) = facts.base else {
         return Ok(Vec::new());
@@ -298,7 +299,7 @@ fn upgrades(base: &dyn Files, now: &dyn Files, root: &RelPath) -> Vec<Locked> {
     new
 }
 
-/// All that a folder says, apart from its `terraform` and `provider` blocks.
+/// A folder's blocks in a normalised form, without its `terraform` and `provider` blocks.
 fn substance(files: &dyn Files, dir: &RelPath) -> Result<BTreeSet<String>> {
     let module = Module::read_leniently(files, dir)?;
     Ok(module.outline(&|block| !matches!(block.kind.as_str(), "terraform" | "provider")))

@@ -1,4 +1,5 @@
-//! A remote version is the same commit in every stage, although its tag can be moved.
+//! The rules that keep a remote version on the same commit in every stage, although its tag can be
+//! moved.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,7 @@ use crate::policy::sources::{self, SourceCheck};
 use crate::policy::{Candidates, Lockstep};
 use crate::stacks::{Code, Instance};
 
-/// What the pins and the lock show without asking any source.
+/// The findings that follow from the pins and the lock alone, without asking any source.
 pub(super) fn changed(facts: &Facts<'_>) -> Vec<Finding> {
     let of_pins = facts
         .ledgers
@@ -55,7 +56,8 @@ impl<'a> TagPin<'a> {
     }
 }
 
-/// Without its entry, nothing shows that a tag has moved.
+/// Finds remote versions that are in use, and whose entry the change removes from the lock. Without
+/// the entry, vend could not notice a moved tag.
 fn lost_entries(facts: &Facts<'_>) -> Vec<Finding> {
     let Some(base) = facts
         .base
@@ -176,7 +178,8 @@ pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Findi
     findings
 }
 
-/// Whether both have one version. After a move to a registry, the tag `v1.2.0` is `1.2.0`.
+/// Whether two instances have the same version. After a move to a registry, the tag `v1.2.0` and
+/// the version `1.2.0` count as the same.
 fn is_same_release(old: &Instance, new: &Instance) -> bool {
     let release = |instance: &Instance| {
         instance
@@ -269,7 +272,8 @@ fn unlocked_commit(
     Some(Finding::new(rule, problem).on(instance))
 }
 
-/// A stage past the first may take its version from another source only if the files are the same there.
+/// Finds instances that switch to another source at the same version. A stage after the first may
+/// do that only if the files are the same there.
 pub(super) fn switched(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
     let mut seen = BTreeSet::new();
     let mut findings = Vec::new();
@@ -331,8 +335,8 @@ pub(super) fn switched(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Fi
     findings
 }
 
-/// The comment beside a commit is a claim. It is held to the lock, or else to what the base or an
-/// earlier stage pins under that version.
+/// Checks the version comment beside each pinned commit. The commit must be the one that the lock
+/// has for that version, or else the one that the base or an earlier stage pins for it.
 fn other_revisions(facts: &Facts<'_>, component: &ComponentId) -> Vec<Finding> {
     let mut by_stage: Vec<&Instance> = facts.stacks.of(component).collect();
     by_stage.sort_by_key(|instance| {

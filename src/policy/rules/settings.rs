@@ -1,4 +1,5 @@
-//! A change to `vend.yaml` or the baseline can weaken the very checks that it is put to.
+//! Warns of a change that weakens `vend.yaml` or the baseline, since such a change could otherwise
+//! let itself pass.
 
 use std::collections::BTreeSet;
 use std::collections::HashSet;
@@ -37,7 +38,8 @@ fn finding(what: &str, file: &str) -> Finding {
     Finding::new(Rule::LoosenedSettings, problem)
 }
 
-/// A baseline that cannot be read lets nothing pass, as an empty one.
+/// The finding for a change that adds to the baseline. If the base's baseline cannot be read, it
+/// counts as empty.
 fn of_baseline(facts: &Facts<'_>, base: &Base<'_>) -> Option<Finding> {
     let earlier = Baseline::load(base.files).unwrap_or_default();
     let added = Baseline::load(facts.inputs.files)

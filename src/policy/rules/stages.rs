@@ -131,8 +131,9 @@ fn has_fallen_behind(before: &Lockstep<'_>, instance: &InstanceHistory<'_>, behi
     })
 }
 
-/// `before` is the same component at the base of a change. Time passes without any change, so the limit on
-/// days is for the scheduled check alone.
+/// Finds instances that are too far behind the first stage. `before` is the same component at the
+/// base of a change. The limit on days applies only without a base, since time passes without any
+/// change.
 fn divergence(
     facts: &Facts<'_>,
     lockstep: &Lockstep<'_>,

@@ -52,7 +52,8 @@ pub fn unstable(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// The cause is one setting, so this is one finding.
+/// Finds stacks whose backend Atmos does not write. The cause is one setting, so this gives a
+/// single finding.
 pub fn unwritten(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let problem = state::unwritten_backend(facts.inputs, facts.stacks)?;
     Ok(Vec::from_iter(problem.map(|problem| {
@@ -90,7 +91,8 @@ impl<'a> StateOwner<'a> {
         }
     }
 
-    /// Whether its code reads the workspace, while the settings name none. Its pipeline may then select one.
+    /// Whether the pipeline may select a workspace for this root. That is so if the root's code
+    /// reads the workspace and the settings name none.
     fn may_have_a_workspace(self, files: &dyn Files) -> bool {
         let Self::Root(stack) = self else {
             return false;
@@ -111,7 +113,8 @@ impl<'a> StateOwner<'a> {
     }
 }
 
-/// A copied root keeps its backend's key. An Atmos instance inherits a workspace that was written out for its base.
+/// Finds stacks and instances that have the same state address. The usual causes are a copied root
+/// that kept its backend key, and an Atmos instance that inherits its base's workspace.
 pub fn shared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut by_address: BTreeMap<&str, Vec<StateOwner<'_>>> = BTreeMap::new();
     for (address, owner) in StateOwner::all(facts.stacks) {
@@ -185,7 +188,8 @@ fn sharing(
     }
 }
 
-/// One finding for each root, since one entry of `roots` covers all its stacks.
+/// Finds roots that serve several stages without declared states. There is one finding for each
+/// root, since one entry of `roots` covers all its stacks.
 pub fn undeclared(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for stacks in facts.stacks.root_stacks.chunk_by(|a, b| a.dir == b.dir) {

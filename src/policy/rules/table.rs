@@ -8,7 +8,6 @@ use serde_json::json;
 use super::{Facts, Finding};
 use crate::model::Result;
 
-/// How a rule's findings count.
 #[derive(
     Clone,
     Copy,
@@ -34,20 +33,20 @@ pub enum Level {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Topic {
-    /// The change since the base.
+    /// The rule is about the change since the base.
     Change,
-    /// What a stage runs, where its state is, or whether that can be told.
+    /// The rule is about what a stage runs, where its state is, or whether vend can tell.
     Safety,
-    /// How modules and providers are pinned. A baseline holds only these.
+    /// The rule is about how modules and providers are pinned. Only such findings can go into a
+    /// baseline.
     Practice,
 }
 
-/// Finds what breaks one rule, or several that need the same work.
+/// A function that finds the violations of one rule, or of several rules that need the same work.
 type Check = fn(&Facts<'_>) -> Result<Vec<Finding>>;
 
 macro_rules! rules {
     ($($rule:ident $name:literal $level:ident $topic:ident $(by $file:ident::$check:ident)? $summary:literal $example:literal,)*) => {
-        /// A rule of `vend check`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(Serialize, Deserialize, JsonSchema)]
         #[schemars(description = "")]
@@ -285,7 +284,8 @@ rules! {
 }
 
 impl Rule {
-    /// Whether it tells of something that could not be seen.
+    /// Whether the rule reports something that could not be read, so that other findings may be
+    /// missing.
     pub fn is_doubt(self) -> bool {
         matches!(self, Self::NotSeen | Self::Unreadable | Self::ShallowClone)
     }

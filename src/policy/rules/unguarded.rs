@@ -144,7 +144,8 @@ fn lookalike(facts: &Facts<'_>, new: &Instance) -> Option<Diagnostic> {
     ))
 }
 
-/// The instance that is left first in line after an earlier one has switched to another component.
+/// The warning for an instance that no earlier stage guards any more, because the earlier stage has
+/// switched to another component.
 fn left_alone<'f>(
     facts: &Facts<'f>,
     accounting: &Accounting<'_>,

@@ -1,4 +1,4 @@
-//! A version is the same files or the same commit in every stage, for good.
+//! The rules that keep a version's files, or its commit, the same in every stage for good.
 
 use std::collections::BTreeMap;
 

@@ -5,12 +5,15 @@
 //! exactly the intended inputs changed.
 
 mod moved_blocks;
+mod reader;
 mod takings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+pub(super) use self::reader::CallerReader;
+use self::reader::Tree;
 use self::takings::Takings;
 use super::Mover;
 use super::interface_changes::VersionPair;
@@ -68,6 +71,7 @@ struct Moving<'a> {
 /// Adds the callers' edits to `changes`, which has the pins' edits already and leads to the stacks `after`.
 pub(super) fn make(
     mover: &Mover<'_>,
+    reader: &CallerReader<'_>,
     component: &Component<'_>,
     pairs: &[VersionPair<'_>],
     after: &Stacks,
@@ -78,11 +82,8 @@ pub(super) fn make(
         .iter()
         .flat_map(|pair| pair.instances.clone())
         .collect();
-    let before = stacks::callers(
-        snapshot.project.inputs(&changes.over(snapshot.files)),
-        &instances,
-    );
-    let takings = Takings::read(mover, component, pairs)?;
+    let before = reader.read(Tree::Edited, &changes.over(snapshot.files), &instances);
+    let takings = Takings::read(mover, reader, component, pairs)?;
     let mut moving = Vec::new();
     for pair in pairs {
         moving.extend(pair.instances.iter().map(|instance| Moving {
@@ -110,6 +111,9 @@ pub(super) fn make(
             .extend(each.problems(mover, now, plans.get(&each.instance.id))?);
     }
     moved_blocks::make(mover, component, &moving, after, changes, &mut outcome)?;
+    if !outcome.edits.is_empty() {
+        reader.forget_edited();
+    }
     if mover.direction == Direction::Rollback {
         for problem in &mut outcome.problems {
             problem.severity = problem.severity.max(Severity::Warning);

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
+use super::reader::{CallerReader, Tree};
 use crate::history::git_history::Position;
 use crate::history::{Step, Timeline};
 use crate::model::files::{Past, PastCommit};
-use crate::model::{Files, InstanceId, Result, Version};
+use crate::model::{InstanceId, Result, Version};
 use crate::policy::callers::inputs::{Taking, climb};
 use crate::policy::{Direction, Order};
 use crate::project::{Component, Snapshot};
 use crate::promotion::Mover;
 use crate::promotion::interface_changes::VersionPair;
-use crate::stacks;
 use crate::stacks::Instance;
 use crate::stacks::caller::Callers;
 
@@ -29,6 +29,7 @@ impl Takings {
 
     pub fn read(
         mover: &Mover<'_>,
+        reader: &CallerReader<'_>,
         component: &Component<'_>,
         pairs: &[VersionPair<'_>],
     ) -> Result<Self> {
@@ -55,6 +56,7 @@ impl Takings {
                 let mut by_id: HashMap<InstanceId, Vec<Taking>> = HashMap::new();
                 for taking in read(
                     mover.snapshot,
+                    reader,
                     own.map(|timeline| (timeline, climb(timeline, &order, to, from))),
                 )? {
                     by_id.entry(taking.id.clone()).or_default().push(taking);
@@ -75,7 +77,7 @@ impl Takings {
             }
             for group in alike.into_values() {
                 let examples = examples(mover, timelines(), group[0], (&order, from, to));
-                let takings = Rc::new(read(mover.snapshot, examples)?);
+                let takings = Rc::new(read(mover.snapshot, reader, examples)?);
                 all.extend(
                     group
                         .iter()
@@ -130,6 +132,7 @@ fn examples<'t>(
 /// A taking for each of the steps, in their order. A step whose commit this clone lacks has none.
 fn read<'t>(
     snapshot: &Snapshot<'_>,
+    reader: &CallerReader<'_>,
     climbs: impl IntoIterator<Item = (&'t Timeline, Vec<&'t Step>)>,
 ) -> Result<Vec<Taking>> {
     let project = snapshot.project;
@@ -156,17 +159,24 @@ fn read<'t>(
     steps.dedup();
     let mut callers = HashMap::new();
     for (commit, instances) in &by_commit {
-        let in_files =
-            |files: &dyn Files| stacks::callers(project.inputs(files), &Vec::from_iter(instances));
-        let at = |commit| -> Result<Callers> {
+        let instances = Vec::from_iter(instances);
+        let step = commit.map(str::to_owned);
+        let (before, after) = (Tree::BeforeStep(step.clone()), Tree::AtStep(step));
+        let at = |tree, commit| -> Result<Callers> {
             Ok(project
                 .files_at(commit)?
-                .map(|files| in_files(&*files))
+                .map(|files| reader.read(tree, &*files, &instances))
                 .unwrap_or_default())
         };
         let both = match commit {
-            Some(commit) => (at(PastCommit::Before(commit))?, at(PastCommit::At(commit))?),
-            None => (at(PastCommit::Head)?, in_files(snapshot.files)),
+            Some(commit) => (
+                at(before, PastCommit::Before(commit))?,
+                at(after, PastCommit::At(commit))?,
+            ),
+            None => (
+                at(before, PastCommit::Head)?,
+                reader.read(after, snapshot.files, &instances),
+            ),
         };
         callers.insert(commit, both);
     }

@@ -13,7 +13,6 @@ use crate::workspace::{Intent, Workspace};
 
 mod programs;
 
-/// The forges that vend writes jobs for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Ci {
     Github,
@@ -42,8 +41,8 @@ impl Ci {
     }
 }
 
-/// The changes within the project. A project below the top of its repository gets its jobs written
-/// there at once.
+/// Makes the job files, and returns the changes. If the project is below the top of its repository,
+/// the jobs lie outside the project, so they are written at once instead.
 pub fn write(project: &Project<'_>, ci: Ci, force: bool) -> Result<ChangeSet> {
     let above = open_top(project)?;
     let top = &above.as_ref().unwrap_or(&project.workspace).files;
@@ -96,8 +95,8 @@ fn token_variable<'a>(project: &'a Project<'_>, ci: Ci) -> Result<&'a str> {
     Ok(name)
 }
 
-/// Quotes hold in the shell, but a line break ends the YAML block and a forge expands `${{` before
-/// the shell runs.
+/// The project's folder, for use in a job. A name with a line break or `${{` is refused, because
+/// shell quotes cannot protect those in a workflow file.
 fn project_dir(project: &Project<'_>) -> Result<RelPath> {
     let dir = project.env.prefix();
     if dir.as_str().contains(char::is_control) || dir.as_str().contains("${{") {
@@ -150,12 +149,12 @@ fn what_to_set_up(project: &Project<'_>, jobs: &Jobs<'_>) -> Diagnostic {
     note
 }
 
-/// What goes into the blanks.
+/// The values for the placeholders in the job templates.
 #[derive(Default)]
 pub struct Blanks {
-    /// Templates, each for a blank that has a line to itself.
+    /// Whole templates, each for a placeholder that has a line to itself.
     parts: BTreeMap<String, &'static str>,
-    /// Text that is put in as it is.
+    /// Plain text for the other placeholders.
     words: BTreeMap<String, String>,
 }
 
@@ -206,7 +205,7 @@ impl Blanks {
 
 const PIPELINE_FILE: &str = ".gitlab-ci.yml";
 const INCLUDED_FILE: &str = ".gitlab/vend.yml";
-/// Every pipeline has it, unless it lists its own stages.
+/// The GitLab stage that every pipeline has, unless it lists its own stages.
 const DEFAULT_STAGE: &str = "test";
 
 /// The kind of pipeline that must pass before a merge request is merged. Where a request has both kinds, GitLab heeds
@@ -235,7 +234,7 @@ pub struct JobsPlace {
     pub file: RelPath,
     pub stage: String,
     pub pipelines: GuardingPipelines,
-    /// What the team has to do about its own pipeline.
+    /// What the team must still do in its own pipeline file.
     pub notices: Vec<Diagnostic>,
 }
 
@@ -315,7 +314,8 @@ pub fn place(top: &dyn Files) -> Result<JobsPlace> {
     })
 }
 
-/// A stage that the pipeline has. None where another file may list them.
+/// A GitLab stage that the pipeline has, for vend's jobs to run in. None if an included file may
+/// define the stages.
 fn stage_in(file: &RelPath, text: &str) -> Option<String> {
     let pipeline = Node::parse(file, text).ok()?;
     let Some(stages) = pipeline.get("stages") else {
@@ -335,13 +335,14 @@ fn stage_in(file: &RelPath, text: &str) -> Option<String> {
         .map(str::to_owned)
 }
 
-/// Forges keep secrets from having the names of their own tokens.
+/// The name of the secret that holds the token. Forges do not allow a secret to be named like their
+/// own token, such as `GITHUB_TOKEN`.
 const DEFAULT_SECRET: &str = "VEND_TOKEN";
 
 /// What the jobs need to know of a project.
 pub struct Jobs<'a> {
     pub ci: Ci,
-    /// From the top of the repository.
+    /// The project's folder, from the top of the repository.
     pub project_dir: &'a RelPath,
     /// The variable that vend reads its token from.
     pub token: &'a str,
@@ -374,7 +375,8 @@ impl Jobs<'_> {
         blanks.fill(include_str!("templates/gitlab.yml"))
     }
 
-    /// Two files, since only GitHub tells a job which of several schedules started it.
+    /// The workflow files for GitHub, Gitea and Forgejo. There are two files, since only GitHub can
+    /// tell a job which of several schedules started it.
     pub fn for_actions(&self) -> Vec<(RelPath, String)> {
         let mut blanks = self.blanks(
             include_str!("templates/actions-terraform.yml"),
@@ -416,7 +418,7 @@ impl Jobs<'_> {
         ]
     }
 
-    /// Those that all forges share.
+    /// The placeholder values that are the same for all forges.
     fn blanks(&self, terraform_step: &'static str, terragrunt_step: &'static str) -> Blanks {
         let mut blanks = Blanks::default();
         if self.project_dir.is_root() {

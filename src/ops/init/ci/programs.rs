@@ -22,7 +22,7 @@ pub struct Download {
     managed: Managed,
     /// The variable that overrides the version.
     variable: &'static str,
-    /// The last release of each line, oldest first.
+    /// The last known release of each minor version, oldest first.
     known: &'static str,
 }
 
