@@ -1,7 +1,8 @@
-//! A version is the same files at each address of its module.
+//! Checks that a version has the same files at each address of its module.
 //!
-//! While a module moves to a new address, or dev tries a fork, `v1.2.0` in one stage may be other code
-//! than `v1.2.0` in the next. `promote` and `check --base` both compare the two.
+//! While a module moves to a new address, or while dev tries a fork, `v1.2.0` in one stage may be
+//! different code from `v1.2.0` in the next stage. `promote` and `check --base` both compare the
+//! two.
 
 use crate::history::Ledger;
 use crate::manifest::lock::Lock;
@@ -12,7 +13,7 @@ use crate::stacks::{Code, Instance, Stacks};
 
 /// Asks the sources of remote modules. A source that cannot be asked gives an error, never an answer from a cache.
 pub trait RemoteSources: Sync {
-    /// The commit or digest that each source has now.
+    /// Returns the commit or digest that each source points to now.
     fn revisions(&self, sources: &[&Source]) -> Vec<Result<String>>;
 
     /// The module's files, at the `locked` commit or digest if one is given.
@@ -22,7 +23,8 @@ pub trait RemoteSources: Sync {
         Ok(Digest::of_tree(&self.files(source, locked)?.digests()))
     }
 
-    /// The release of `module` that a commit is. None if it is no release, or the source cannot be asked.
+    /// Finds the release of `module` whose tag points to a commit. Returns `None` if there is no
+    /// such release, or if the source cannot be asked.
     fn tag_of(&self, source: &Source, module: &str, commit: &Version) -> Option<Version>;
 }
 
@@ -38,7 +40,8 @@ pub(super) fn have_one_source(one: &Instance, other: &Instance) -> bool {
     one.code == other.code || source(one) == source(other)
 }
 
-/// An instance of the nearest earlier stage, if no instance of that stage has the source of `instance`.
+/// Returns an instance of the nearest earlier stage, but only if that whole stage uses a different
+/// source address from `instance`.
 pub(super) fn earlier_at_another_source<'s>(
     stacks: &'s Stacks,
     pipeline: &Pipeline,
@@ -111,7 +114,8 @@ impl SourceCheck<'_> {
         )))
     }
 
-    /// The stage that had the version from another address, that address, and its source at the version.
+    /// Finds the stage that ran the version from another address. Returns that stage, the address,
+    /// and the source of the version at that address.
     fn other_source(
         &self,
         ledger: &Ledger,

@@ -1,4 +1,5 @@
-//! Where each stage stands: what it owes, how far it is ahead or behind, and what to run next.
+//! Works out what `vend status` shows: the versions that each stage owes, how far the stage is
+//! ahead or behind, and the command to run next.
 
 use std::collections::BTreeMap;
 
@@ -12,19 +13,19 @@ use crate::model::text::after;
 use crate::model::text::list;
 use crate::model::{ComponentId, PipelineName, Stage, Suggestion, Version, VersionArg};
 
-/// Where one component stands.
+/// The state of one component in every stage. This is one row of `vend status`.
 #[derive(Serialize)]
 pub struct Standing {
     pub component: ComponentId,
     pub pipeline: Option<PipelineName>,
-    /// Oldest first.
+    /// The vendored versions, oldest first.
     pub vendored: Vec<Version>,
     pub rejected: Vec<Version>,
     pub stages: Vec<StageStanding>,
     pub next: Vec<Advice>,
 }
 
-/// Where one component stands in one stage.
+/// The state of one component in one stage. This is one cell of `vend status`.
 #[derive(Serialize)]
 pub struct StageStanding {
     pub stage: Stage,
@@ -39,12 +40,12 @@ pub struct StageStanding {
     pub behind: usize,
     pub ahead: bool,
     pub hotfix: bool,
-    /// How many instances have no receipt for their pin. None are counted until the stage has or
-    /// requires receipts.
+    /// How many instances have no receipt for their pin. The count is zero until the stage has
+    /// receipts or requires them.
     pub unapplied: usize,
     /// How many instances failed to apply their pin.
     pub failed: usize,
-    /// What keeps the next version from being owed.
+    /// Why the stage cannot take the next version yet, such as a soak time that is still running.
     pub waiting: Option<String>,
 }
 
@@ -53,18 +54,17 @@ pub struct StageStanding {
 pub struct Advice {
     pub command: String,
     pub why: String,
-    /// Set if the command moves pins.
+    /// The move that the command would make, if the command is a promotion or a rollback.
     #[serde(skip)]
     pub moves: Option<AdvisedMove>,
 }
 
-/// What an advised move asks for.
+/// The move behind a suggested command, so that the move can be rehearsed before it is suggested.
 pub enum AdvisedMove {
     Promotion(AdvisedPromotion),
     Rollback { stage: Stage },
 }
 
-/// What an advised promotion asks for.
 pub struct AdvisedPromotion {
     pub stage: Stage,
     pub takes: Version,
@@ -87,12 +87,12 @@ impl Standing {
 /// The versions that the first stage has and a later pin has yet to reach.
 pub(super) struct Lead<'a> {
     pub first: &'a Stage,
-    /// Oldest first.
     pub versions: Vec<&'a Version>,
 }
 
 impl<'a> Lockstep<'a> {
-    /// How far the first stage leads `pin` in `stage`. None if no stage comes before that.
+    /// Lists the versions of the first stage that are newer than `pin`, which `stage` runs. Returns
+    /// `None` if `stage` is itself the first stage.
     pub(super) fn lead_over(&self, stage: &Stage, pin: &Version) -> Option<Lead<'a>> {
         let first = self
             .pipeline
@@ -104,12 +104,14 @@ impl<'a> Lockstep<'a> {
         Some(Lead { first, versions })
     }
 
-    /// The newest version of the stage before. Any newer pin in `stage` is ahead.
+    /// Returns the newest version that the previous stage runs. A pin in `stage` that is newer than
+    /// this version counts as ahead.
     pub(super) fn newest_before(&self, stage: &Stage) -> Option<&'a Version> {
         self.pins(self.previous(stage)?).pop()
     }
 
-    /// `missing` are the pinned versions whose folders have no code.
+    /// Works out the component's row of `vend status`. `missing` lists the pinned versions whose
+    /// folders have no code.
     pub fn standing(&self, missing: &[&Version]) -> Standing {
         let mut stages: Vec<StageStanding> = self
             .stages()
@@ -123,7 +125,8 @@ impl<'a> Lockstep<'a> {
                 .owed
                 .first()
                 .filter(|owed| standing.held.contains(owed));
-            // With a hotfix about, what was rolled back is likely the very fault that it fixes.
+            // After a hotfix, the version that was rolled back is probably the fault that the
+            // hotfix repairs.
             let advice = match held {
                 Some(held) if standing.hotfix => Some(self.advice_to_reject(held)),
                 Some(held) if has_hotfix => {
@@ -154,7 +157,8 @@ impl<'a> Lockstep<'a> {
     fn stage_standing(&self, stage: &Stage) -> StageStanding {
         let pins = self.pins(stage);
         let ordered = self.pipeline.contains(stage);
-        // Instances of one name on one version stand alike, and there can be thousands.
+        // Instances with the same name and version get the same verdict, and there can be thousands
+        // of them.
         let distinct: BTreeMap<_, _> = self
             .present(stage)
             .map(|instance| ((&instance.id().name, instance.pin()), instance))
@@ -232,8 +236,8 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    /// What a version on its way to `stage` waits for, if only time or another promotion stands
-    /// between.
+    /// Describes what a version is waiting for before `stage` can take it. Returns `None` unless
+    /// waiting, or another promotion, will clear the way.
     fn wait_for(&self, stage: &Stage, Verdict { version, passed }: &Verdict<'_>) -> Option<String> {
         match passed {
             Err(Blocked::Lagging(_)) => Some(format!(
@@ -318,7 +322,8 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    /// A rollback moves those on the stage's newest version, so that is the one to speak of.
+    /// Suggests a rollback for a stage that runs a rejected version. Only the stage's newest
+    /// version is considered, because a rollback moves the instances on that version.
     fn advice_to_leave_rejected(&self, standing: &StageStanding) -> Option<Advice> {
         let stage = &standing.stage;
         let version = standing

@@ -1,4 +1,5 @@
-//! What the stacks have applied, as a history that the rules of lockstep can be asked about.
+//! Presents the receipts as a history of versions, so that the lockstep rules can judge what has
+//! been applied, and not only what has been pinned.
 
 use super::selector::Filter;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -33,7 +34,8 @@ pub struct AppliedHistory {
 }
 
 impl AppliedHistory {
-    /// `named` is a version that is about to be applied.
+    /// Returns the lockstep rules over this history. `named` is a version that is about to be
+    /// applied.
     pub fn lockstep(&self, named: Option<&Version>) -> Lockstep<'_> {
         let candidates = Candidates {
             named: named.cloned(),
@@ -42,7 +44,8 @@ impl AppliedHistory {
         Lockstep::new(&self.ledger, &self.pipeline, candidates, self.now)
     }
 
-    /// The version that stands for some unpinned code. Code that no stack has applied gets a name of its own.
+    /// Returns the name that acts as the version of some unpinned code. Code that no stack has
+    /// applied gets a new name.
     pub fn version_of(&self, code: &CommittedCode) -> Version {
         self.names
             .get(&code.digest())
@@ -53,7 +56,7 @@ impl AppliedHistory {
 
 /// One folder of unpinned code, with the stacks of one pipeline that run it.
 pub struct UnpinnedFolder {
-    /// Never empty.
+    /// The stacks that run the folder. The list is never empty.
     users: Vec<UnpinnedCode>,
 }
 
@@ -102,7 +105,7 @@ impl CommittedCode {
 }
 
 impl UnpinnedFolder {
-    /// Groups the uses by their folder and their pipeline.
+    /// Groups the uses of unpinned code by folder and by pipeline.
     pub fn all(uses: Vec<UnpinnedCode>) -> Vec<Self> {
         let mut groups: BTreeMap<_, Vec<UnpinnedCode>> = BTreeMap::new();
         for code in uses {
@@ -122,12 +125,13 @@ impl UnpinnedFolder {
         &self.users
     }
 
-    /// Any of its uses, for what they all have in common.
+    /// Returns one use of the folder. The caller may read only the fields that all uses share.
     pub fn first(&self) -> &UnpinnedCode {
         &self.users[0]
     }
 
-    /// Its code in the last commit, through local calls to any depth, and without any stage's own values.
+    /// Reads the folder's code from the last commit, following local module calls to any depth.
+    /// Files of values that belong to one stage are left out.
     pub fn committed(&self, snapshot: &Snapshot<'_>) -> Result<CommittedCode> {
         let (project, code) = (snapshot.project, self.first());
         let mut files = BTreeMap::new();
@@ -189,7 +193,7 @@ impl UnpinnedFolder {
     }
 }
 
-/// What one job applies.
+/// The instances and unpinned folders that one apply job covers.
 pub struct ApplySelection<'s> {
     pub stacks: BTreeSet<String>,
     pub instances: Vec<&'s Instance>,
@@ -198,7 +202,7 @@ pub struct ApplySelection<'s> {
 }
 
 impl ApplySelection<'_> {
-    /// The names under which receipts for the selection are kept.
+    /// Lists the ids under which the receipts for this selection are stored.
     pub fn ids(&self) -> impl Iterator<Item = &InstanceId> {
         let unpinned = self
             .folders
@@ -213,7 +217,8 @@ impl ApplySelection<'_> {
 }
 
 impl Snapshot<'_> {
-    /// Whether the last run of an instance's stack was on another commit than the instance's own last run.
+    /// Whether the instance's stack was last applied on a different commit from the instance
+    /// itself. That happens when the stack was applied after the instance had been removed.
     fn was_applied_without(&self, id: &InstanceId) -> bool {
         let last = self
             .receipts()
@@ -225,8 +230,9 @@ impl Snapshot<'_> {
         })
     }
 
-    /// The stacks that a selector takes as a whole, though they may have no instance. A pipeline runs the same
-    /// lines in a root that shares no code, and in a Terragrunt unit that is skipped.
+    /// Lists the stacks that a selector names as a whole, including stacks with no instances. A CI
+    /// pipeline also calls `vend ready` for a root that shares no code, and for a Terragrunt unit
+    /// that is skipped.
     fn whole_stacks(&self, selector: &Selector, filter: &Filter<'_>) -> BTreeSet<String> {
         let roots = self.stacks.root_stacks.iter().filter(|stack| {
             selector.instances.is_empty()
@@ -267,7 +273,8 @@ impl Snapshot<'_> {
         )?))
     }
 
-    /// What a job that has this selector applies. A name that the project lacks is an error.
+    /// Works out what an apply job with this selector covers. A name that the project does not have
+    /// is an error.
     pub fn select_for_apply(&self, selector: &Selector) -> Result<ApplySelection<'_>> {
         let folders = self.unpinned_folders()?;
         let uses = || folders.iter().flat_map(UnpinnedFolder::users);
@@ -344,7 +351,7 @@ impl Snapshot<'_> {
         Ok(folders.into_iter().map(with_history).collect())
     }
 
-    /// The applies of a component's pinned versions in one pipeline.
+    /// Builds the history of the applies of a component's pinned versions in one pipeline.
     pub fn applied_versions(
         &self,
         component: &ComponentId,

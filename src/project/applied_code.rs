@@ -15,7 +15,7 @@ use crate::policy::code::WholeCode;
 use crate::policy::{Order, own_files};
 use crate::stacks::{Code, Instance, Stacks};
 
-/// A project's code at one moment.
+/// The files, lock and stacks of a project at one commit, or in the working tree.
 #[derive(Clone, Copy)]
 pub struct CodeAt<'a> {
     pub files: &'a dyn Files,
@@ -23,8 +23,9 @@ pub struct CodeAt<'a> {
     pub stacks: &'a Stacks,
 }
 
-/// Git's ignore rules, and besides those every uncommitted file that Terraform does not load by itself. A pipeline
-/// leaves plans and logs beside the code, and those must not make it other code.
+/// Ignore rules that hide the files which git ignores, and also every uncommitted file that
+/// Terraform does not load by itself. A CI pipeline leaves plans and logs beside the code, and
+/// those files must not change the code's digest.
 struct WithoutLeftovers<'a>(&'a Project<'a>);
 
 impl IgnoreRules for WithoutLeftovers<'_> {
@@ -47,12 +48,13 @@ impl IgnoreRules for WithoutLeftovers<'_> {
 }
 
 impl Project<'_> {
-    /// The digest that a receipt has for the code that runs from a folder.
+    /// Computes the digest that a receipt stores for the code that runs from a folder.
     pub fn code_digest(&self, files: &dyn Files, lock: &Lock, dir: &RelPath) -> Result<Digest> {
         WholeCode::read(files, lock, dir)?.digest(&WithoutLeftovers(self))
     }
 
-    /// Marks the successes whose code was not what their version has in `code`.
+    /// Marks each successful receipt whose digest differs from the code that its version has in
+    /// `code`. A marked receipt does not count as an apply of that version.
     pub(super) fn mark_other_code(&self, ledger: &mut Ledger, code: CodeAt<'_>) -> Result<()> {
         let wanted = self.versions_to_come(ledger);
         let mut known: HashMap<(Option<RelPath>, Version, String), bool> = HashMap::new();
@@ -94,7 +96,8 @@ impl Project<'_> {
         Ok(())
     }
 
-    /// The versions with a receipt that an instance past the first stage has yet to apply. Only their code is read.
+    /// Lists the versions that have a receipt, and that some instance past the first stage has yet
+    /// to apply. Only the code of these versions needs to be read.
     fn versions_to_come(&self, ledger: &Ledger) -> BTreeSet<Version> {
         let applied = |timeline: &'_ Timeline| {
             Vec::from_iter(
@@ -142,7 +145,8 @@ impl Project<'_> {
         wanted
     }
 
-    /// False where that cannot be told, as for a folder that is not vendored here.
+    /// Whether a folder's code differs from a receipt's digest. Returns false if the two cannot be
+    /// compared, such as when the folder is not vendored in this checkout.
     fn folder_differs(
         &self,
         CodeAt { files, lock, .. }: CodeAt<'_>,

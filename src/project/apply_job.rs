@@ -27,7 +27,7 @@ use crate::stacks::{Instance, Scope, unpinned};
 use crate::syntax::glob;
 
 impl Project<'_> {
-    /// A snapshot that has everything which the receipts for `selector` are made from.
+    /// Takes the smallest snapshot from which `vend applied` can make the receipts for `selector`.
     pub fn snapshot_to_record(&self, selector: &Selector) -> Result<Snapshot<'_>> {
         // Only a folder with a backend is a root whatever calls it. Unpinned code depends on the other stages.
         let is_enough = |snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>| {
@@ -45,7 +45,7 @@ impl Project<'_> {
         }
     }
 
-    /// A snapshot that has every stack which those of `selector` may have to wait for.
+    /// Takes a snapshot that has every stack which the selected stacks may have to wait for.
     pub fn snapshot_of_pipeline(&self, selector: &Selector) -> Result<Snapshot<'_>> {
         let scope = match self.named_roots(selector) {
             Some(roots) => Scope::pipeline_of(self.inputs(self.files()), &roots)?,
@@ -75,7 +75,8 @@ impl Project<'_> {
         }
     }
 
-    /// The folders that `--stack` names. None unless those folders are all that the selector can mean.
+    /// Returns the folders that `--stack` names, or `None` if the selector could also mean other
+    /// stacks.
     fn named_roots(&self, selector: &Selector) -> Option<Vec<RelPath>> {
         let has_only_roots = Scope::is_possible(self.inputs(self.files()));
         let is_by_stack = selector.component.is_none() && !selector.stacks.is_empty();
@@ -86,8 +87,9 @@ impl Project<'_> {
         (has_only_roots && is_by_stack).then(|| selector.stacks.iter().map(root).collect())?
     }
 
-    /// The snapshot of a scope, if the selector can be looked up in it and `is_enough` agrees. An error in the
-    /// lookup is left to a wider snapshot, which knows all the names to suggest.
+    /// Takes the snapshot of a scope, and returns it if the selector can be resolved in it and
+    /// `is_enough` accepts it. An unknown name is left for a wider snapshot to report, because that
+    /// snapshot knows all the names to suggest.
     fn snapshot_if(
         &self,
         scope: Option<Scope>,

@@ -16,14 +16,14 @@ use crate::model::{Location, RelPath, Result, Version, family};
 use crate::stacks::terraform::{self, Call, CallVersion, Folder, is_branch};
 use crate::stacks::{Code, Instance, ObstacleKind};
 
-/// One use of a module: an instance, a call inside a local module, or a package that is vendored
-/// and that no stack runs.
+/// One use of a module. A use is an instance, a call inside a local module, or a vendored package
+/// that no stack runs.
 pub struct Caller<'s> {
     /// The module's address without its pin, or a local module's folder without its version.
     pub module: String,
     pub name: String,
     pub location: Location,
-    /// The stack file or folder that it belongs to.
+    /// The stack file or root folder that contains the call.
     pub stack_path: RelPath,
     pub pin: CallerPin,
     pub instance: Option<&'s Instance>,
@@ -31,12 +31,13 @@ pub struct Caller<'s> {
 
 pub enum CallerPin {
     Call(CallVersion),
-    /// A range in a vendor manifest, which has a dialect of its own.
+    /// A version range in a vendor manifest. Its syntax differs from that of Terraform's
+    /// constraints.
     ManifestRange(Range),
 }
 
 impl Snapshot<'_> {
-    /// Every caller of any module. A folder that cannot be read is reported.
+    /// Lists every caller of every module. A folder that cannot be read is reported.
     pub fn callers(&self) -> Result<Vec<Caller<'_>>> {
         let project = self.project;
         project.observer.notice_all(self.stacks.unreadable());
@@ -112,7 +113,8 @@ impl Snapshot<'_> {
         Ok(callers)
     }
 
-    /// `call` is the block that makes the instance, where its own folder has one.
+    /// Describes an instance as a caller. `call` is the `module` block that declares the instance,
+    /// if there is one.
     fn instance_as_caller<'s>(
         &'s self,
         instance: &'s Instance,
@@ -153,7 +155,8 @@ impl Snapshot<'_> {
         })
     }
 
-    /// The module that a package vendors, with the manifest's pin.
+    /// Returns the address of the module that a package vendors, and the version that the manifest
+    /// asks for.
     fn published(&self, package: &Package) -> Option<(String, CallerPin)> {
         let source = self
             .renderer

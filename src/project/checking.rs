@@ -1,5 +1,5 @@
-//! Puts a snapshot to the rules of `check`, and reads the base of a change from git with the
-//! settings that it had then.
+//! Runs the rules of `vend check` on a snapshot. For `--base`, this module also reads the base
+//! commit from git, with the settings that the project had in that commit.
 
 use std::collections::BTreeSet;
 
@@ -26,17 +26,20 @@ use crate::stacks::atmos::{Config, discover};
 use crate::stacks::{Inputs, Stacks, unpinned};
 use crate::syntax::glob::Glob;
 
-/// How far back a commit that can be read is looked for.
+/// How many commits to search back for one that can be read, when the base itself cannot be read.
 const MAX_UNREADABLE_COMMITS: usize = 200;
 
 impl Snapshot<'_> {
-    /// What the rules find in the tree as it is.
+    /// Runs the rules that look only at the current files.
     pub fn check(&self) -> Result<Vec<Finding>> {
         self.check_against(None, self.project.fetcher())
     }
 
-    /// The same, and what they find in the change since `revision`. `network` says whether sources may be
-    /// asked about the tags that the change takes. `look` is shown the base, which is costly to read.
+    /// Runs all rules, including those that judge the change since `revision`.
+    ///
+    /// `network` says whether sources may be asked about the tags that the change takes. `look` is
+    /// called with the base, so that the caller can use the base without the cost of reading it
+    /// again.
     pub fn check_since(
         &self,
         revision: &str,
@@ -67,12 +70,13 @@ impl Snapshot<'_> {
         Ok(findings)
     }
 
-    /// Lets the findings pass that the project's baseline holds.
+    /// Marks the findings that the project's baseline lists as excused, so that they do not fail
+    /// the check.
     pub fn with_baseline(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         match Baseline::load(self.files) {
             Ok(baseline) => {
                 let unused = baseline.excuse(&mut findings).size();
-                // What could not be seen may still be there.
+                // A finding may only seem fixed because part of the project could not be read.
                 if unused > 0 && findings.iter().all(|finding| !finding.rule.is_doubt()) {
                     self.project.observer.notice(no_longer_found(unused));
                 }
@@ -180,7 +184,7 @@ impl RemoteSources for Fetcher<'_> {
     }
 }
 
-/// Checks today against past commits.
+/// Compares the current snapshot with past commits.
 struct Comparer<'a> {
     today: &'a Snapshot<'a>,
     look: &'a dyn Fn(&Base<'_>, &Fetcher<'_>),
@@ -205,8 +209,9 @@ impl Comparer<'_> {
         Ok(findings)
     }
 
-    /// What the base cannot show, and the change fixes, is checked against the last commit that
-    /// shows it.
+    /// Checks the change since `commit`. If some stacks cannot be read in that commit and the
+    /// change repairs them, those stacks are compared with the last commit in which they could be
+    /// read.
     fn since(&self, commit: Oid) -> Result<Vec<Finding>> {
         let past = match self.read(commit) {
             Ok(past) => past,
@@ -250,7 +255,7 @@ impl Comparer<'_> {
                 .all(|stack_path| !stacks.is_in_doubt(stack_path))
         })?
         else {
-            // They have never been readable, so what they hold is new.
+            // These stacks have never been readable, so their instances count as new.
             if self.reader.repo.is_shallow()?
                 || self.ancestors(commit)?.len() == MAX_UNREADABLE_COMMITS
             {
@@ -312,7 +317,8 @@ impl Comparer<'_> {
         Ok(None)
     }
 
-    /// No setting excuses this, since the rules about the change have not been run.
+    /// Reports that the base cannot be read. No setting can excuse this finding, because the rules
+    /// about the change have not run.
     fn cannot_read(&self, error: Error) -> Result<Vec<Finding>> {
         let mut findings = self.today.check()?;
         findings.extend(error.into_iter().map(|problem| {
@@ -340,7 +346,7 @@ fn stands_in(ancestor: Oid, what: &str, causes: &[Diagnostic]) -> Finding {
     )
 }
 
-/// Where HEAD and `revision` parted.
+/// Finds the merge base of HEAD and `revision`.
 pub(super) fn find(project: &Project<'_>, repo: &Repo, revision: &str) -> Result<Oid> {
     let named = repo.find_commit(revision)?;
     let mut found = match named.zip(repo.head()?) {
@@ -374,7 +380,8 @@ pub(super) fn find(project: &Project<'_>, repo: &Repo, revision: &str) -> Result
 }
 
 impl Snapshot<'_> {
-    /// HEAD, with the stacks as it has them. None where nothing is committed.
+    /// Returns the HEAD commit and the stacks in that commit, or `None` if nothing is committed
+    /// yet.
     pub fn committed(&self) -> Result<Option<(Oid, Stacks)>> {
         let Some(repo) = self.project.repo() else {
             return Ok(None);
@@ -394,7 +401,7 @@ impl Snapshot<'_> {
     }
 }
 
-/// What a commit's own files say, before its history is read.
+/// The settings, stacks, lock and records of a past commit, before its git history is read.
 pub(super) struct PastProject {
     settings: Settings,
     pub stacks: Stacks,
@@ -403,8 +410,8 @@ pub(super) struct PastProject {
 }
 
 impl PastProject {
-    /// Fails where the commit cannot be read as a whole. Which folders are versions also goes by
-    /// what is known today.
+    /// Reads a commit's files, and fails if the commit cannot be read at all. Today's snapshot
+    /// helps to decide which folders are version folders.
     pub fn read(files: &dyn Files, today: &Snapshot<'_>) -> Result<Self> {
         let project = today.project;
         let settings = Settings::load(files)?;
@@ -432,7 +439,8 @@ impl PastProject {
         })
     }
 
-    /// `files` are the commit's with those that are lent, and `committed` its own.
+    /// Adds the commit's history to make a [`Base`]. `committed` has only the commit's files, and
+    /// `files` also has today's copies of files that are never committed.
     pub fn into_base<'f, 'r>(
         self,
         files: &'f dyn Files,
@@ -453,7 +461,8 @@ impl PastProject {
             commit,
             todays_settings.history.branch.as_deref(),
         )?;
-        // This comes before today's history, which then goes on from it.
+        // The base's history is read before today's history, which then continues from the cached
+        // result.
         let git = match reader.read(&line, commit, committed) {
             // The rules say where they needed the history that a partial clone lacks.
             Err(error) if error.has_cause(Cause::Unreachable) => GitHistory::default(),
@@ -462,7 +471,7 @@ impl PastProject {
         let undeclared = settings
             .declarations()
             .loosened_by(todays_settings.declarations());
-        // Stages go by today's spelling, as the stacks and records do.
+        // Stages use today's spelling of their names, as the stacks and records do.
         let mut stages = settings.stages;
         for stage in &mut stages {
             stage.name = reader.project.stage_names().stage(stage.name.as_str());

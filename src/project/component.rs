@@ -1,5 +1,5 @@
-//! One component of a snapshot with its history, and how much must have been seen before a command
-//! may act on it. This is where commands get a `Lockstep`.
+//! Gives commands a component with its history, and from that a `Lockstep`. Each accessor states
+//! how much of the project must have been readable before a command may act on the component.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -20,16 +20,16 @@ pub struct Component<'s> {
 }
 
 impl Snapshot<'_> {
-    /// The component that a name means. Fails if one of its instances may be missing, so a move can
-    /// rely on it.
+    /// Finds the component that a name refers to. Fails if one of its instances may be missing from
+    /// the snapshot, so that a move can rely on having them all.
     pub fn component(&self, name: &str) -> Result<Component<'_>> {
         let id = self.find_component(name)?;
         self.require_every_instance(&id)?;
         self.component_as_seen(&id)
     }
 
-    /// Like `component`, for a rollback, which a missing network or submodule must not stop. What
-    /// they hide is a warning.
+    /// Like [`Self::component`], but for a rollback. A missing network or submodule must not stop a
+    /// rollback, so stacks that are unreadable for those reasons give only a warning.
     pub fn component_to_roll_back(&self, name: &str) -> Result<Component<'_>> {
         let id = self.find_component(name)?;
         let (passing, lasting): (Vec<_>, Vec<_>) = self
@@ -47,8 +47,8 @@ impl Snapshot<'_> {
         self.component_as_seen(&id)
     }
 
-    /// A component as far as it can be seen. A caller that moves or deletes asks for the certainty
-    /// that it needs.
+    /// Returns a component even if some stacks could not be read. A caller that moves pins or
+    /// deletes folders must check for unreadable stacks itself.
     pub fn component_as_seen(&self, id: &ComponentId) -> Result<Component<'_>> {
         let ledger = self
             .ledgers()?
@@ -60,7 +60,8 @@ impl Snapshot<'_> {
         })
     }
 
-    /// Every component that is pinned, was pinned or has a record, as far as each can be seen.
+    /// Returns every component that is pinned, was pinned or has a record, even if some stacks
+    /// could not be read.
     pub fn components_as_seen(&self) -> Result<Vec<Component<'_>>> {
         self.ledgers()?
             .keys()
@@ -84,7 +85,8 @@ impl<'s> Component<'s> {
             .of_pipeline(self.id(), self.ledger.pipeline.as_ref())
     }
 
-    /// Its part in each pipeline, or all of it where there are none.
+    /// Splits the component into one part for each pipeline. A project without pipelines gives a
+    /// single part.
     pub fn by_pipeline(&self) -> Vec<Component<'_>> {
         self.ledger
             .by_pipeline()
@@ -96,7 +98,7 @@ impl<'s> Component<'s> {
             .collect()
     }
 
-    /// Its part in one pipeline. With no name, all of it.
+    /// Narrows the component to one pipeline. With no name, the component is returned whole.
     pub fn within(self, pipeline: Option<&str>) -> Result<Self> {
         let Some(name) = pipeline else {
             return Ok(self);
@@ -106,8 +108,8 @@ impl<'s> Component<'s> {
         Ok(Self { ledger, ..self })
     }
 
-    /// `named` is a version that the command names, which takes its place in the order even if it
-    /// is not at hand.
+    /// Returns the lockstep rules for this component. `named` is the version on the command line,
+    /// which is placed in the version order even if it is not vendored.
     pub fn lockstep(&self, named: Option<&Version>) -> Lockstep<'_> {
         self.lockstep_with(Candidates {
             named: named.cloned(),
@@ -188,8 +190,8 @@ impl Snapshot<'_> {
         Error::unless_empty(self.stacks.unreadable())
     }
 
-    /// Fails if git failed while the history was read, or if a receipt may be missing. What was not
-    /// read could tell of a rollback or of a failed apply.
+    /// Fails if git failed while the history was read, or if a receipt may be missing. The unread
+    /// part could contain a rollback or a failed apply.
     pub fn require_readable_history(&self) -> Result<()> {
         Error::unless_empty(self.unreadable_history().cloned())
     }
@@ -206,7 +208,8 @@ impl Snapshot<'_> {
         Error::unless_empty(self.doubts_about(component))
     }
 
-    /// Why an instance of `component` may be missing, or its stage be unknown.
+    /// Lists the reasons why an instance of `component` may be missing from the snapshot, or may
+    /// have an unknown stage.
     pub(super) fn doubts_about(&self, component: &ComponentId) -> Vec<Diagnostic> {
         let stacks = &self.stacks;
         let mut problems = Vec::new();
@@ -271,8 +274,8 @@ impl Snapshot<'_> {
         doubt.may_hide(self.files, &[short_name(component.as_str())])
     }
 
-    /// Fails unless it is known which folders of `component` are pinned and which ever were, as
-    /// deleting or replacing one needs.
+    /// Fails unless vend knows which folders of `component` are pinned now and which were ever
+    /// pinned. A command needs to know both before it deletes or replaces a folder.
     pub fn require_all_pins(&self, component: &ComponentId) -> Result<()> {
         let mut problems = self.doubts_about(component);
         let has_lost_one = self.ledgers()?.get(component).is_some_and(|ledger| {
@@ -284,7 +287,8 @@ impl Snapshot<'_> {
         let is_unpinned =
             self.stacks.of(component).next().is_none() && self.ledgers()?.contains_key(component);
         for doubt in &self.stacks.doubts {
-            // An ignored one counts if it names the component, or takes from files that might.
+            // An ignored stack counts if it names the component, or imports files that might name
+            // it.
             let may_pin = if doubt.is_ignored {
                 doubt.is_from_this_machine()
                     || doubt.names(

@@ -1,5 +1,7 @@
-//! Reads the pins' history from git. What the last few heads showed is cached, so only newer
-//! commits are read. A long read also saves how far it has come.
+//! Reads the history of the pins from git.
+//!
+//! The result is cached for the last few heads, so only newer commits are read. A long read also
+//! saves checkpoints, so that an interrupted read can resume.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -24,11 +26,12 @@ use crate::stacks::Stacks;
 use crate::stacks::atmos::Config;
 use crate::syntax::glob::{Glob, any_match};
 
-/// How many commits are compared and parsed side by side, before they are taken in one by one.
+/// How many commits are diffed and parsed in parallel, before they are added to the history one by
+/// one.
 const COMMITS_AT_ONCE: usize = 128;
 
-/// The history up to HEAD. A rollback must work even where that cannot be read, so a failure is a
-/// warning and an empty, partial history.
+/// Reads the history up to HEAD. A rollback must work even if git's history cannot be read, so a
+/// failure gives a warning and an empty history that is marked as partial.
 pub fn of_head(project: &Project<'_>, today: &Stacks) -> GitHistory {
     read_head(project, today).unwrap_or_else(|error| {
         for problem in error.clone() {
@@ -143,7 +146,7 @@ pub struct HistoryReader<'a> {
 }
 
 impl<'a> HistoryReader<'a> {
-    /// `files` are those of `head`.
+    /// Reads the history up to `head`. `files` are the files of that commit.
     pub fn read(
         &self,
         line: &Mainline<'_>,
@@ -156,7 +159,7 @@ impl<'a> HistoryReader<'a> {
         let mut cache =
             (!is_shallow).then(|| HistoryCache::open(self.project, submodules, line, self.lent));
         let reads = self.repo.guard_reads()?;
-        // From the head back to the first commit, or to one whose history is known.
+        // Walk from the head back to the first commit, or to a commit whose history is cached.
         let mut way = vec![(head, files)];
         let mut known = None;
         while let Some((commit, files)) = way.last() {
@@ -189,7 +192,8 @@ impl<'a> HistoryReader<'a> {
         Ok(history)
     }
 
-    /// Goes along `way`, oldest first. `known` is the history up to and with its first commit.
+    /// Reads the commits of `way`, oldest first. `known` is the cached history up to and including
+    /// the first of those commits.
     fn scan(
         &self,
         line: &Mainline<'_>,
@@ -278,21 +282,23 @@ fn forget_replaced(landing: &Landing<'_>) {
     }
 }
 
-/// Goes up whenever the same commits would be read differently.
+/// The version of the cache's format. Raise this number whenever a change to vend would read the
+/// same commits differently.
 const READER: u32 = 12;
 /// An interrupted read loses about this much of its work.
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
-/// A large history waits longer, so that at most one part in this many goes into keeping it.
+/// With a large history, checkpoints are spaced out so that saving them takes at most one twentieth
+/// of the time.
 const SHARE_OF_CHECKPOINTS: u32 = 20;
 
-/// The histories of one project under one set of settings. A failure to keep one shows only with
-/// `--verbose`, since without it the next command is only slower.
+/// The cached histories of one project under one set of settings. A failure to save shows only with
+/// `--verbose`, because the only effect is that the next command is slower.
 pub struct HistoryCache<'a> {
     histories: Result<Histories>,
     observer: &'a dyn Observer,
     names: HashSet<String>,
     line: &'a Mainline<'a>,
-    /// The name of what this read has kept on its way, which the next one replaces.
+    /// The name of the latest checkpoint of this read. The next checkpoint replaces it.
     checkpoint: Option<String>,
     next_checkpoint: Instant,
 }
@@ -316,7 +322,9 @@ impl<'a> HistoryCache<'a> {
         }
     }
 
-    /// The history of a commit that has not landed depends on how much of it has.
+    /// Returns the cache name for the history up to `head`. For a commit on a branch, the name
+    /// includes the last commit that has reached the default branch, because the history depends on
+    /// that commit.
     fn name(&self, head: Oid) -> String {
         if self.line.has_landed(head) {
             head.to_string()
@@ -345,7 +353,8 @@ impl<'a> HistoryCache<'a> {
         }
     }
 
-    /// Keeps the history up to a commit on the way, if the last time is long enough ago.
+    /// Saves the history up to `commit` as a checkpoint, if enough time has passed since the last
+    /// checkpoint.
     pub fn keep_now_and_then(&mut self, commit: Oid, history: impl FnOnce() -> GitHistory) {
         let start = Instant::now();
         if start < self.next_checkpoint {
@@ -358,7 +367,7 @@ impl<'a> HistoryCache<'a> {
     }
 }
 
-/// All that a history depends on, besides the commits.
+/// Builds the cache key from everything that a history depends on, apart from the commits.
 fn key(
     project: &Project<'_>,
     submodules: &[PathBuf],

@@ -1,8 +1,11 @@
-//! An open project, and snapshots of it.
+//! Opens a project and reads it, so that commands have one consistent view to work from.
 //!
-//! A command opens the [`Project`], takes a [`Snapshot`], and asks that for a [`Component`], which
-//! gives the `Lockstep` that decides. Each step fails where something that it needs could not be
-//! read.
+//! A command opens the [`Project`], takes a [`Snapshot`] of it, and asks the snapshot for a
+//! [`Component`]. The component gives the `Lockstep` that decides what may move.
+//!
+//! Two things always hold. A project stays locked against other vend commands for as long as it is
+//! open. Anything that could not be read is carried along with the snapshot, and each accessor
+//! fails if the missing part could change its answer.
 
 mod applied;
 mod applied_code;
@@ -51,7 +54,11 @@ pub use self::selector::{ComponentFilter, Selector};
 pub use self::settings::Settings;
 pub use self::snapshot::{DeclaredPackage, Snapshot};
 
-/// A project that is locked for one command, with its settings read.
+/// An open project: its settings, its files, its git repository and the cache.
+///
+/// Opening a project locks it for the duration of one command, and reads `vend.yaml` and
+/// `atmos.yaml`. Nothing else is read until a command takes a [`Snapshot`]. All writes go through
+/// [`Project::commit`], which writes every file of a change or none.
 pub struct Project<'a> {
     pub env: &'a ProjectEnv,
     pub observer: &'a dyn Observer,
@@ -59,9 +66,10 @@ pub struct Project<'a> {
     pub settings: Settings,
     pub pipeline: Pipeline,
     pub atmos: Config,
-    /// When the command began. It is the time of all that it records.
+    /// The time at which the command began. Every record of the command gets this time.
     pub now: Timestamp,
-    /// What its history is cached under: its folder, or for a throwaway clone its origin.
+    /// The name under which the project's history is cached. This is the project's folder, or the
+    /// URL of its origin for a throwaway clone.
     pub known_as: String,
     /// Receipts that count for this command alone, such as those that a rollout makes from statuses.
     pub unsaved_receipts: Vec<Receipt>,
@@ -146,7 +154,7 @@ impl<'a> Project<'a> {
         &self.imports.fetcher
     }
 
-    /// None outside a git repository.
+    /// Returns the git repository, or `None` if the project is not in one.
     pub fn repo(&self) -> Option<&Repo> {
         self.workspace.repo.as_deref()
     }
@@ -160,7 +168,8 @@ impl<'a> Project<'a> {
         })
     }
 
-    /// The files of the last commit. None where nothing is committed, or vend cannot read the commits.
+    /// Returns the files of the last commit, or `None` if nothing is committed or vend cannot read
+    /// the commits.
     pub fn head_files(&self) -> Result<Option<CommitFiles<'_>>> {
         match self.repo().map(Repo::head_files) {
             Some(Err(error)) if error.has_cause(Cause::Unreachable) => Ok(None),
@@ -191,7 +200,7 @@ impl<'a> Project<'a> {
         self.workspace.commit(changes, self.observer)
     }
 
-    /// What resolving the stacks in `files` depends on.
+    /// Collects everything that is needed to resolve the stacks in `files`.
     pub fn inputs<'f>(&'f self, files: &'f dyn Files) -> Inputs<'f> {
         Inputs {
             files,
@@ -232,7 +241,8 @@ impl<'a> Project<'a> {
         StageNames::of(&self.settings.stages)
     }
 
-    /// The stage that a name on the command line means: one of the settings, or one that is in use.
+    /// Finds the stage that a name on the command line refers to. The stage may be listed in the
+    /// settings, or only be used by some stack.
     pub fn find_stage<'s>(
         &self,
         name: &str,
@@ -284,7 +294,8 @@ impl Project<'_> {
         Records::load(files, &self.stage_names())
     }
 
-    /// A record of something that this command does.
+    /// Makes a history record for something that this command does, with the command's time and
+    /// author.
     pub fn record(&self, component: &ComponentId, event: Event, reason: Option<&str>) -> Record {
         let author = self.author.get_or_init(|| crate::git::author(self.env));
         let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
@@ -297,12 +308,14 @@ impl Project<'_> {
         }
     }
 
-    /// The changes that append records, and leave the pages as they are.
+    /// Returns the file changes that append records to the history, without updating the Markdown
+    /// pages.
     pub fn append_records(&self, files: &dyn Files, records: &[Record]) -> Result<ChangeSet> {
         store::append(files, &self.stage_names(), records)
     }
 
-    /// The changes that append records, and write their components' pages again.
+    /// Returns the file changes that append records to the history, and that regenerate the
+    /// Markdown pages of their components.
     pub fn write_history(
         &self,
         files: &dyn Files,
@@ -317,7 +330,8 @@ impl Project<'_> {
         Ok(changes)
     }
 
-    /// Without `force`, a page that holds something a person wrote is refused.
+    /// Returns the file changes that regenerate the history pages of some components. Without
+    /// `force`, a page that a person has edited is refused.
     pub fn write_pages<'c>(
         &self,
         files: &dyn Files,

@@ -1,4 +1,4 @@
-//! Reads the receipts, and gives each timeline its own.
+//! Reads the receipts from their branch, and attaches each receipt to the timeline of its instance.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,12 +15,12 @@ use crate::history::receipt::{self, ReceiptFile, Receipts};
 use crate::history::{GitHistory, Ledgers};
 use crate::model::{Diagnostic, RelPath, Result};
 
-/// How far back an applied commit is followed to the line.
+/// How far back to search for the point at which an applied commit left the default branch.
 const LONGEST_BRANCH_SECONDS: i64 = 90 * 86_400;
 const LONGEST_BRANCH_COMMITS: usize = 1000;
 
-/// What cannot be read is in [`Receipts::unreadable`], since a rollback must work all the same.
-/// `wanted` picks stacks by name.
+/// Reads the receipts of the stacks that `wanted` accepts. Problems go into
+/// [`Receipts::unreadable`] instead of failing, because a rollback must work without receipts.
 pub fn read(project: &Project<'_>, git: &GitHistory, wanted: &dyn Fn(&str) -> bool) -> Receipts {
     let mut receipts = read_branch(project, git, wanted).unwrap_or_else(|error| {
         let mut receipts = Receipts::default();
@@ -65,7 +65,8 @@ fn read_branch(
 }
 
 impl Project<'_> {
-    /// Says so if the branch was rewritten. It is an error where a failure was lost.
+    /// Reports that the receipts branch was rewritten and lost some receipts. The report is an
+    /// error if a receipt of a failed apply was lost, and otherwise a warning.
     pub fn lost_receipts(&self, branch: ReceiptBranch<'_>, tip: Oid) -> Result<Option<Diagnostic>> {
         let cache = self.fetcher().cache();
         let key = |commit| format!("receipts only grew up to {commit}");
@@ -123,7 +124,8 @@ pub fn attach(
     Ok(())
 }
 
-/// Where in the history each applied commit stands. A commit that this clone lacks has no place.
+/// Finds the position of each applied commit in the history. A commit that this clone lacks gets no
+/// position.
 fn places(
     project: &Project<'_>,
     repo: &Repo,
@@ -168,7 +170,8 @@ fn places(
     Ok(places)
 }
 
-/// For each commit of the line back to a time, the last commit up to it that moved a pin.
+/// Maps each commit of the default branch, back to a given time, to the latest commit at or before
+/// it that moved a pin.
 fn positions_since(
     repo: &Repo,
     line: &Mainline<'_>,

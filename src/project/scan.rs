@@ -1,4 +1,5 @@
-//! Goes through commits from old to new. Each costs only the stacks that it could affect.
+//! Walks through the commits from oldest to newest, and notes each change to a pin. For each
+//! commit, only the stacks that the commit could affect are resolved again.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -24,7 +25,7 @@ use crate::stacks::{Declarations, Inputs, Unit, Units};
 pub struct Landing<'a> {
     pub commit: Oid,
     pub files: &'a CommitFiles<'a>,
-    /// Those of the commit before it, if there is one.
+    /// The files of the previous commit, if there is one.
     pub earlier: Option<&'a CommitFiles<'a>>,
     pub changes: Vec<Changed>,
 }
@@ -33,22 +34,22 @@ pub struct Landing<'a> {
 pub struct Scan<'a> {
     project: &'a Project<'a>,
     lent: &'a ChangeSet,
-    /// Its pins and trails are with the builder meanwhile.
+    /// The history so far. During the scan, its pins and trails are held by `builder`.
     history: GitHistory,
     builder: TrailBuilder,
     reading: Option<CommitUnits>,
-    /// The stack paths that this machine cannot read in the last commit, each with why.
+    /// The stack paths that this machine cannot read in the last commit, each with the reasons.
     blind: BTreeMap<RelPath, Vec<Diagnostic>>,
 }
 
-/// One commit's units, and what they were read with.
+/// The resolved stacks of one commit, and the configuration that they were resolved with.
 struct CommitUnits {
     config: Config,
     settings: CommitSettings,
     units: Units,
 }
 
-/// What a commit's own `vend.yaml` decides about its stacks.
+/// The settings in a commit's own `vend.yaml` that affect how its stacks are resolved.
 struct CommitSettings {
     stages: Vec<StageSettings>,
     pins: Vec<DeclaredPin>,
@@ -70,8 +71,8 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Takes up the stacks of the commit that the history ends with, to go on just as a scan that
-    /// had never stopped. Where some cannot be read now, the next step finds that out.
+    /// Resolves the stacks of the last commit of a cached history, so that the scan continues as if
+    /// it had never stopped. If some stacks cannot be read now, the next step detects that.
     pub fn resume_at(&mut self, files: &CommitFiles<'_>) {
         let Ok(reading) = CommitUnits::of(self.project, &self.lent.over(files)) else {
             return;
@@ -110,7 +111,8 @@ impl<'a> Scan<'a> {
         self.history.commits.push(Arc::new(commit));
     }
 
-    /// Parses the files that some commits edit side by side, which leaves `step` little to do.
+    /// Parses the files that some commits edit, in parallel. The results are cached, which leaves
+    /// [`Self::step`] little to do.
     pub fn look_ahead(&self, landings: &[Landing<'_>]) {
         let Some(CommitUnits { units, .. }) = &self.reading else {
             return;
@@ -128,7 +130,7 @@ impl<'a> Scan<'a> {
         landings.par_iter().map(look).collect::<()>();
     }
 
-    /// Takes one commit in, and says whether it changed a pin or brought a record.
+    /// Adds one commit to the history. Returns whether the commit changed a pin or added a record.
     pub fn step(&mut self, landing: &Landing<'_>) -> Result<bool> {
         let Landing {
             files,
@@ -201,7 +203,7 @@ impl<'a> Scan<'a> {
         Ok(matters)
     }
 
-    /// Resolves what a commit may have changed, and gives the stack paths of that.
+    /// Resolves the stacks that a commit may have changed, and returns their stack paths.
     fn resolve(&mut self, landing: &Landing<'_>) -> Result<BTreeSet<RelPath>> {
         let project = self.project;
         let files = &self.lent.over(landing.files);
@@ -256,7 +258,8 @@ impl CommitUnits {
 }
 
 impl Project<'_> {
-    /// The scan counts commits, and not their stacks.
+    /// Collects the inputs for resolving a scanned commit. Progress reports are turned off, because
+    /// the scan reports commits and not stacks.
     fn scanned_inputs<'f>(
         &'f self,
         files: &'f dyn Files,
@@ -269,7 +272,7 @@ impl Project<'_> {
         }
     }
 
-    /// What resolving the stacks of a past commit depends on.
+    /// Collects everything that is needed to resolve the stacks of a past commit.
     pub(super) fn past_inputs<'f>(
         &'f self,
         files: &'f dyn Files,
@@ -291,7 +294,8 @@ impl Project<'_> {
 }
 
 impl CommitSettings {
-    /// Today's settings stand in where the commit's cannot be read.
+    /// Reads the settings of a commit. Today's settings are used if the commit's own `vend.yaml`
+    /// cannot be read.
     fn of(project: &Project<'_>, files: &dyn Files) -> Self {
         let own = Settings::load(files).unwrap_or_else(|_| project.settings.clone());
         Self {
@@ -305,7 +309,8 @@ impl CommitSettings {
     }
 }
 
-/// All of the settings that decides which stage a stack is in.
+/// Summarises the settings that decide which stage a stack is in, so that two commits can be
+/// compared.
 pub(super) fn membership(stages: &[StageSettings]) -> String {
     let deciding: Vec<_> = stages
         .iter()
@@ -314,8 +319,8 @@ pub(super) fn membership(stages: &[StageSettings]) -> String {
     format!("{deciding:?}")
 }
 
-/// The ids of the records that a commit adds, and the lines that it removes by their ids. A record that only goes to
-/// another file is neither.
+/// Returns the ids of the records that a commit adds, and the lines of the records that it removes.
+/// A record that only moves to another file is in neither result.
 fn changed_records(
     changes: &[Changed],
     earlier: Option<&CommitFiles<'_>>,

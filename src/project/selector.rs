@@ -1,4 +1,5 @@
-//! From the names that a user types to components and instances.
+//! Resolves the names that a user types, such as `vpc` or `--stack 'prod-*'`, to components and
+//! instances.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +19,7 @@ pub struct Selector {
     pub pipeline: Option<String>,
     /// Names or globs, of which an instance's stack must match one.
     pub stacks: Vec<String>,
-    /// The same for the instance's own name.
+    /// Names or globs, of which the instance's own name must match one.
     pub instances: Vec<String>,
 }
 
@@ -134,7 +135,7 @@ impl Snapshot<'_> {
             return Ok(only.clone());
         }
 
-        // It may be in a stack that cannot be read.
+        // The component may be in a stack that cannot be read.
         self.require_every_instance(&ComponentId::new(name))?;
         let mut problem = unknown(
             "component",
@@ -180,7 +181,8 @@ impl Snapshot<'_> {
             .collect())
     }
 
-    /// `component` is the selector's component, if the caller has found that already.
+    /// Looks up the names in a selector. `component` is the selector's component, if the caller has
+    /// already found it.
     pub(super) fn filter<'s>(
         &self,
         selector: &'s Selector,
@@ -208,7 +210,8 @@ impl Snapshot<'_> {
         })
     }
 
-    /// The components that a command is narrowed to. With no names that is all.
+    /// Looks up the components that a command is limited to. An empty list of names means every
+    /// component.
     pub fn find_components(&self, names: &[String]) -> Result<ComponentFilter> {
         Error::collect(names.iter().map(|name| self.find_component(name))).map(ComponentFilter)
     }

@@ -1,4 +1,5 @@
-//! `vend.yaml`.
+//! Reads and validates `vend.yaml`. The doc comments on the fields become the descriptions in the
+//! JSON schema.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +30,7 @@ pub struct Settings {
     #[serde(deserialize_with = "stages")]
     #[schemars(with = "Vec<TextOrMap<StageSettings>>", length(min = 1))]
     pub stages: Vec<StageSettings>,
-    /// Whether a stage must take every version that the one before it passed, as by default.
+    /// Whether a stage must take every version that the previous stage passed. This is the default.
     pub lockstep: LockstepMode,
     /// Which of the modules that a version calls are copied into it; `fixed` by default.
     pub nested_modules: NestedModules,
@@ -37,22 +38,23 @@ pub struct Settings {
     pub layout: Vec<String>,
     /// The value that names an Atmos stack's pipeline, such as `vars.tenant`.
     pub pipeline: Option<String>,
-    /// Versions in other files.
+    /// Versions that are pinned in other files, such as a Helm chart's version in a YAML file.
     pub pins: Vec<DeclaredPin>,
     /// Providers that are components, each pinned by the lock file of every root.
     pub providers: Vec<String>,
     /// Globs of stack files or root folders to leave out.
     pub ignore: Vec<String>,
-    /// What each provider lock file must have hashes for, such as `linux_amd64`.
+    /// The platforms that each provider lock file must have hashes for, such as `linux_amd64`.
     pub platforms: Vec<String>,
-    /// Where the history is shown.
+    /// Where the Markdown pages of the history are written.
     pub history: HistorySettings,
     /// The rules of `vend check`.
     pub check: CheckSettings,
     /// The program that plans and tests where a stack names none. By default `terraform`, or `tofu`
     /// if only that is installed.
     pub terraform: Option<String>,
-    /// What your pipeline gives Terraform roots. `{stage}` stands for a stack's stage, and `{name}` for its name after the colon.
+    /// The arguments that your pipeline passes to Terraform roots. `{stage}` stands for a stack's
+    /// stage, and `{name}` for the part of its name after the colon.
     pub roots: Vec<RootSettings>,
     /// Globs of the inputs that your pipeline supplies to Atmos components and Terragrunt units, as with `TF_VAR_`.
     pub supplied_inputs: Vec<String>,
@@ -60,7 +62,7 @@ pub struct Settings {
     pub not_deployed: Vec<String>,
     /// Git sources whose tags must be signed.
     pub signatures: Vec<Signers>,
-    /// What `vend release` may do.
+    /// The limits on the releases that `vend release` may tag.
     pub release: ReleaseSettings,
     /// How `vend rollout` opens pull requests.
     pub rollout: RolloutSettings,
@@ -152,8 +154,9 @@ impl Settings {
         }
     }
 
-    /// The declared pins to read a past commit with: today's, and the files that the same components had
-    /// in the `former` settings. A pin whose file is renamed then keeps its history.
+    /// Returns the declared pins with which to read a past commit. These are today's pins, plus the
+    /// files that the same components had in the `former` settings. A pin therefore keeps its
+    /// history when its file is renamed.
     pub(super) fn pins_with_former(&self, former: &Self) -> Vec<DeclaredPin> {
         let was_renamed = |old: &&DeclaredPin| {
             let mut today = self
@@ -178,7 +181,8 @@ impl Settings {
         self.stages.iter().find(|settings| settings.name == *stage)
     }
 
-    /// A misspelt key or provider would leave pins out of lockstep in silence.
+    /// Warns about a pipeline key or a provider that matches nothing. A misspelling would otherwise
+    /// leave pins out of lockstep without any message.
     pub(super) fn unused_declarations(&self, stacks: &Stacks) -> Vec<Diagnostic> {
         let mut unused = Vec::new();
         if let Some(key) = &self.pipeline
@@ -209,7 +213,8 @@ impl Settings {
             .collect()
     }
 
-    /// A misspelt stage drops the real one out of the order, and its gates with it.
+    /// Warns about a stage name that looks misspelt. A misspelling would drop the real stage, and
+    /// its gates, out of the order.
     pub(super) fn misspelt_stages(&self, stacks: &Stacks) -> Vec<Diagnostic> {
         let is_listed = |stage: &Stage| self.stage(stage).is_some();
         let unlisted: BTreeSet<_> = stacks

@@ -23,8 +23,11 @@ use crate::stacks::Scope;
 use crate::stacks::{Inputs, Instance, Repin, Stacks};
 use crate::syntax::glob::Glob;
 
-/// One reading of a project. The history is read when it is first asked for, since `pull` seldom
-/// needs it.
+/// One consistent reading of a project: the lock, the manifests, the stacks and the history.
+///
+/// A snapshot reads from any set of files, so it can also show the project as it would be after
+/// edits that are not written yet. The history and the receipts are read only when they are first
+/// asked for, because `pull` seldom needs them.
 pub struct Snapshot<'a> {
     pub project: &'a Project<'a>,
     pub files: &'a dyn Files,
@@ -33,8 +36,8 @@ pub struct Snapshot<'a> {
 
     pub stacks: Stacks,
     pub renderer: Renderer<'a>,
-    /// Why the lock, the manifests or the record are empty here, in a snapshot that was taken
-    /// despite that.
+    /// The errors in the lock, the manifests or the records that made
+    /// [`Project::snapshot_despite_damage`] treat those files as empty.
     pub damage: Vec<Diagnostic>,
     /// Set if `stacks` has only a part of the project's stacks. See `project::apply_job`.
     pub(super) scope: Option<Scope>,
@@ -52,14 +55,14 @@ pub struct Snapshot<'a> {
 /// A package of the manifests, with the component that it vendors.
 #[derive(Clone, Copy)]
 pub struct DeclaredPackage<'s> {
-    /// Its place in the manifests.
+    /// The package's position in the manifests.
     pub index: usize,
     pub package: &'s Package,
     pub component: &'s ComponentId,
 }
 
 impl Project<'_> {
-    /// The project as it is on disk.
+    /// Takes a snapshot of the project as it is on disk.
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
         let snapshot = self.snapshot_of(self.files(), Conflicts::Refuse)?;
         self.warn_of_misspellings(&snapshot.stacks);
@@ -95,8 +98,8 @@ impl Project<'_> {
         Snapshot::new(self, files, lock, manifests, scope)
     }
 
-    /// For showing what can be shown: a broken lock, manifest or record counts as empty, and as
-    /// [`Snapshot::damage`].
+    /// Takes a snapshot for a command that only displays things. A broken lock, manifest or record
+    /// counts as empty, and its error is kept in [`Snapshot::damage`].
     pub fn snapshot_despite_damage(&self) -> Result<Snapshot<'_>> {
         let files = self.files();
         let mut damage = Vec::new();
@@ -113,7 +116,8 @@ impl Project<'_> {
     }
 }
 
-/// What the manifests, the lock and the names of the history's folders say about versions.
+/// Works out which folders are version folders, from the manifests, the lock and the names of the
+/// history's folders.
 pub(super) fn families(files: &dyn Files, manifests: &Manifests, lock: &Lock) -> Result<Families> {
     let mut families = manifests.families(lock);
     for (address, locked) in &lock.remotes {
@@ -135,8 +139,8 @@ fn or_empty<T: Default>(result: Result<T>, damage: &mut Vec<Diagnostic>) -> T {
     })
 }
 
-/// Fills a cell without holding it meanwhile. Reading history uses the thread pool, whose other
-/// work may ask for the same cell.
+/// Initialises a cell without locking it during the work. Reading history uses the thread pool, and
+/// another task in the pool may ask for the same cell, which would deadlock.
 fn once<T>(cell: &OnceLock<T>, read: impl FnOnce() -> Result<T>) -> Result<&T> {
     if let Some(known) = cell.get() {
         return Ok(known);
@@ -171,7 +175,7 @@ impl<'a> Snapshot<'a> {
                 known.insert(family.clone());
             }
         };
-        // A track goes by its component, and not by its own folder.
+        // A track is listed under its component, and not under its own folder.
         let on_tracks = stacks
             .instances
             .iter()
@@ -230,8 +234,8 @@ impl<'a> Snapshot<'a> {
         once(&self.records, || self.project.records(self.files))
     }
 
-    /// What git shows of the pins. Where it cannot be read, that is a warning and an empty, partial
-    /// history.
+    /// Returns the history of the pins in git. If git's history cannot be read, the result is a
+    /// warning and an empty history that is marked as partial.
     pub fn git_history(&self) -> &GitHistory {
         if let Some(known) = self.git_history.get() {
             return known;
@@ -331,7 +335,7 @@ impl<'a> Snapshot<'a> {
             .filter(move |declared| declared.component == component)
     }
 
-    /// What the manifests ask for at the versions of a locked folder.
+    /// Lists the sources that the manifests now declare for the versions in a locked folder.
     pub fn declared_parts(&self, locked: &LockedTarget) -> Vec<Part> {
         let versions: BTreeSet<&str> = locked
             .sources
@@ -349,7 +353,8 @@ impl<'a> Snapshot<'a> {
         parts
     }
 
-    /// Whether a manifest has a source for the component. Code that is written here has none.
+    /// Whether a manifest has a source for the component. A component that the team writes in this
+    /// repository has no source.
     pub fn is_declared(&self, component: &ComponentId) -> bool {
         self.package_components.contains(component)
     }
@@ -358,7 +363,8 @@ impl<'a> Snapshot<'a> {
         self.component_families.get(component).into_iter().flatten()
     }
 
-    /// Whether a folder holds anything but what Terraform or a prune left behind.
+    /// Whether a folder holds real code, as opposed to only files that Terraform or a prune left
+    /// behind.
     pub fn has_code(&self, dir: &RelPath) -> bool {
         self.lock.has_code(self.files, dir)
     }
@@ -413,7 +419,8 @@ impl<'a> Snapshot<'a> {
             && self.require_every_instance(component).is_ok()
     }
 
-    /// The way to a new version of such a component.
+    /// Returns a hint on how to get a new version of a component that is pinned remotely, or `None`
+    /// for any other component.
     pub fn remote_hint(&self, component: &ComponentId) -> Option<String> {
         if !self.is_remote(component) {
             return None;
@@ -430,8 +437,8 @@ impl<'a> Snapshot<'a> {
         ))
     }
 
-    /// The folder that an instance would run `version` from. None for one that fetches its code
-    /// when it runs.
+    /// Returns the folder from which an instance would run `version`, or `None` if the instance
+    /// fetches its code at run time.
     pub fn folder_for(&self, instance: &Instance, version: &Version) -> Option<RelPath> {
         if instance.is_on_track() {
             return instance.dir().cloned();
@@ -454,7 +461,7 @@ impl<'a> Snapshot<'a> {
         existing.or(candidates.first()).cloned()
     }
 
-    /// Asks for an instance to run `version`.
+    /// Builds the request to change an instance's pin to `version`.
     pub fn repin<'i>(&self, instance: &'i Instance, version: &Version) -> Repin<'i> {
         Repin::new(instance, version, self.folder_for(instance, version))
     }

@@ -1,4 +1,5 @@
-//! Advice must work, so each move is rehearsed before it is advised.
+//! Checks the commands that `vend status` suggests. A suggested command must work, so each move is
+//! rehearsed first.
 
 use rayon::prelude::*;
 
@@ -8,12 +9,12 @@ use crate::policy::Direction;
 use crate::policy::standing::{Advice, AdvisedMove, AdvisedPromotion, Standing};
 use crate::project::{Component, Selector, Snapshot};
 
-/// A rehearsal resolves all stacks again. Past this many instances in all, the edits are left out
-/// of it.
+/// A rehearsal resolves all stacks again, which is slow. Once this many instances have been
+/// resolved in total, further rehearsals skip the edits and check only the rules.
 const MAX_INSTANCES_RESOLVED: usize = 20_000;
 
-/// Where each component stands. A move that would be refused gives way to its remedy, or to the
-/// reason.
+/// Computes the status of each component. If a suggested move would be refused, the suggestion is
+/// replaced by the command that resolves the refusal, or by the reason for it.
 pub fn standings(snapshot: &Snapshot<'_>, components: &[Component<'_>]) -> Vec<Standing> {
     let components: Vec<Component<'_>> =
         components.iter().flat_map(Component::by_pipeline).collect();

@@ -38,7 +38,8 @@ impl<'a> Mover<'a> {
     /// Works out moves that the rules have allowed. Nothing is written.
     pub fn prepare(&self, decisions: Vec<(&'a Component<'a>, Decision)>) -> Result<Batch> {
         let mut parts = Vec::new();
-        // A refusal says all that there is to say, so these wait until none has come.
+        // These notices are held back until every check has passed, because they would only
+        // distract from a refusal.
         let mut notices = Vec::new();
         for (component, mut decision) in decisions {
             notices.append(&mut decision.notices);
@@ -55,8 +56,7 @@ impl<'a> Mover<'a> {
         })
     }
 
-    /// Goes through a decision as far as that fetches no track and runs nothing, to see whether the
-    /// move would be refused.
+    /// Checks whether a move would be refused, without fetching anything or running any program.
     pub(super) fn rehearse(&self, component: &'a Component<'a>, decision: Decision) -> Result<()> {
         let snapshot = self.snapshot;
         let mut part = ComponentMove::new(*self, component, decision);
@@ -172,7 +172,8 @@ fn carry_out(
     Ok(changes)
 }
 
-/// The changes that vendor what the moves lack. Each step adds to the lock that the last one left.
+/// Returns the file changes that vendor the folders which the moves need and the project lacks.
+/// Each step builds on the lock that the previous step produced.
 fn bring_folders(lead: &Mover<'_>, parts: &[ComponentMove<'_>]) -> Result<ChangeSet> {
     let snapshot = lead.snapshot;
     let mut changes = ChangeSet::default();
@@ -203,7 +204,8 @@ fn all_repins<'a>(parts: &[ComponentMove<'a>]) -> Vec<Repin<'a>> {
     parts.iter().flat_map(|part| part.repins.clone()).collect()
 }
 
-/// Checks what the pins are to lead to, and gives the lock that then holds.
+/// Checks the folders and remote versions that the pins will point to, and returns the lock as it
+/// will be after the move.
 fn lock_destinations(
     snapshot: &Snapshot<'_>,
     parts: &mut [ComponentMove<'_>],
@@ -221,7 +223,7 @@ fn lock_destinations(
     Ok(lock)
 }
 
-/// The plans, where the command or the stage asks for them.
+/// Runs `terraform plan` for the moving instances, if the command or the stage asks for plans.
 fn plan_gate(
     lead: &Mover<'_>,
     changes: &ChangeSet,
@@ -256,7 +258,7 @@ fn plan_gate(
     Ok(plans.made)
 }
 
-/// A move while it is being worked out.
+/// One component's move, while the move is being prepared.
 pub(super) struct ComponentMove<'a> {
     pub mover: Mover<'a>,
     pub component: &'a Component<'a>,
@@ -266,7 +268,8 @@ pub(super) struct ComponentMove<'a> {
     fingerprints: BTreeMap<Version, Fingerprint>,
 }
 
-/// The promotion that goes on from a decision, unless a pin there cannot move.
+/// Returns the `vend promote` command to suggest after this move, or `None` if that promotion could
+/// not edit its pins.
 fn next_command(component: &Component<'_>, stage: &Stage, decision: &Decision) -> Option<String> {
     let mut parts = component.by_pipeline();
     let moving: BTreeSet<&InstanceId> = decision.moves.iter().map(|each| &each.id).collect();
@@ -339,7 +342,8 @@ impl<'a> ComponentMove<'a> {
         Ok(())
     }
 
-    /// A rollback brings a missing folder back by itself; a promotion asks for a pull.
+    /// Handles a version folder that is missing from the checkout. A rollback restores the folder
+    /// by itself, and a promotion fails and asks for `vend pull`.
     pub fn restore(&self, onto: &Snapshot<'_>) -> Result<ChangeSet> {
         let missing = self.missing_versions();
         let Some(first) = missing.first() else {
@@ -381,7 +385,8 @@ impl<'a> ComponentMove<'a> {
             .collect()
     }
 
-    /// Checks the folders that it moves to, and locks the remote versions and providers.
+    /// Checks the folders that the component moves to, and adds its remote versions and providers
+    /// to the lock.
     pub fn lock_destination(
         &mut self,
         files: &dyn Files,
@@ -398,7 +403,8 @@ impl<'a> ComponentMove<'a> {
         lock_providers(snapshot.project, &mut self.repins)
     }
 
-    /// Notes where its pins stand `after` the edit, and which of the `plans` are of its stacks.
+    /// Fills in the result of the move: where each pin stands in the stacks `after` the edit, and
+    /// which of the `plans` belong to its stacks.
     pub fn take_outcome(&mut self, after: &Stacks, plans: &[Planned]) {
         let mut unplanned: BTreeMap<Applied, &Repin<'_>> = BTreeMap::new();
         for repin in &self.repins {
@@ -441,7 +447,7 @@ impl<'a> ComponentMove<'a> {
             options,
             ..
         } = self.mover;
-        // A move by hand uses no network for what only informs.
+        // A manual move does not use the network for details that only inform, such as a changelog.
         let network = if options.is_proposed() {
             Network::Impatient
         } else {
@@ -502,7 +508,8 @@ impl<'a> ComponentMove<'a> {
         Ok(())
     }
 
-    /// One record for each pair of versions. `is_draft` says that the stage's plans and gates could not run.
+    /// Makes one history record for each pair of old and new version. `is_draft` means that the
+    /// stage's plans and gates could not run.
     pub fn records(&self, is_draft: bool) -> Result<Vec<Record>> {
         let Self { mover, moved, .. } = self;
         let mut starts = self.unrecorded_starts()?;
@@ -556,7 +563,8 @@ impl<'a> ComponentMove<'a> {
         Ok(records)
     }
 
-    /// Those of every pipeline, since they share the page.
+    /// Lists the starting versions that the history has not recorded yet. All pipelines are
+    /// included, because they share one history page.
     fn unrecorded_starts(&self) -> Result<Vec<Start>> {
         let snapshot = self.mover.snapshot;
         let id = self.component.id();
@@ -603,7 +611,8 @@ impl<'a> ComponentMove<'a> {
     }
 }
 
-/// The changes to the tracks' folders and to the lock. The manifest's own edit is not among them.
+/// Returns the changes to the track folders and to the lock. The edit to the manifest is made
+/// elsewhere.
 pub fn vendor(
     snapshot: &Snapshot<'_>,
     repins: &[Repin<'_>],

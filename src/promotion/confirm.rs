@@ -1,4 +1,5 @@
-//! A second witness: asks the installed Atmos or Terragrunt about each instance, in a scratch copy.
+//! Cross-checks vend's reading of the stacks against the installed Atmos or Terragrunt. The tool is
+//! asked to describe each instance in a scratch copy of the project.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,11 +14,12 @@ use crate::stacks::{Instance, Stacks};
 
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
-/// What the tools say of a project.
+/// The descriptions that Atmos or Terragrunt gave, and the instances about which they disagree with
+/// vend.
 #[derive(Default)]
 pub struct ToolAnswers<'s> {
     described: BTreeMap<&'s InstanceId, ToolDescription>,
-    /// Also where a tool fails on an instance.
+    /// The instances that a tool describes differently from vend, or fails on.
     pub disagreements: Vec<(&'s Instance, Diagnostic)>,
 }
 
@@ -29,7 +31,8 @@ pub struct ToolCheck<'a> {
 }
 
 impl<'a> ToolCheck<'a> {
-    /// `stacks` are those of the project after `changes`.
+    /// Makes a scratch copy of the project with `changes` applied. `stacks` are the stacks after
+    /// those changes.
     pub fn new(project: &'a Project<'a>, changes: &ChangeSet, stacks: &'a Stacks) -> Result<Self> {
         let disk = project.workspace.fresh_files()?;
         let scratch = Scratch::for_stacks(&changes.over(&disk), project.env, stacks)?;
@@ -49,7 +52,7 @@ impl<'a> ToolCheck<'a> {
         }
     }
 
-    /// Fails if a program is missing.
+    /// Asks the tools about every instance. Fails if a tool is not installed.
     pub fn ask(&self) -> Result<ToolAnswers<'a>> {
         let inputs = self.project.inputs(self.project.files());
         let instances = &self.stacks.instances;
@@ -96,8 +99,9 @@ impl ToolAnswers<'_> {
     }
 }
 
-/// Fails unless the tools agree with vend on both sides of a change, keep every state where it is,
-/// and take the stacks for valid. Gives the number of instances that they described.
+/// Confirms a change with the real tools, and returns the number of instances that they described.
+/// Fails unless the tools agree with vend before and after the change, report the same state
+/// addresses, and accept the stacks as valid.
 pub fn change<'a>(
     project: &'a Project<'a>,
     before: &'a Stacks,
@@ -118,7 +122,8 @@ pub fn change<'a>(
     Ok(new.count())
 }
 
-/// This also holds the addresses that vend knows only in part.
+/// Reports an instance whose state address changed, according to the tool. This also covers
+/// addresses that vend itself can resolve only in part.
 fn moved_state(id: &InstanceId, was: &ToolDescription, is: &ToolDescription) -> Option<Diagnostic> {
     let place = |description: &ToolDescription| match &description.state {
         Some(State::Elsewhere { address, .. }) => address.clone(),

@@ -1,6 +1,7 @@
-//! Describes moves in Markdown: for a pull request, for `check --base` and for `diff`.
+//! Describes moves in Markdown, for a pull request, for `check --base` and for `diff`.
 //!
-//! A review shows what changed between two versions, and not the new folder. What upstream or a user wrote stays text.
+//! A description shows what changed between two versions, instead of listing the whole new folder.
+//! Text from upstream or from a user is escaped, so that it cannot act as markup or mention anyone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +21,8 @@ use crate::policy::trains::waves::{Excluded, Trial};
 use crate::promotion::PreparedMove;
 use crate::stacks::needs::Applied;
 
-/// GitHub takes 65,536 characters, and a database behind Gitea may take as many bytes.
+/// The size limit of a description. GitHub accepts 65,536 characters, and a database behind Gitea
+/// may accept only that many bytes.
 const MAX_BYTES: usize = 60_000;
 const MAX_TITLE_CHARS: usize = 200;
 const MAX_NOTE_LINES: usize = 80;
@@ -28,10 +30,11 @@ const MAX_DIFF_LINES: usize = 500;
 /// A longer diff is folded away.
 const MAX_OPEN_LINES: usize = 40;
 const MAX_LINE_CHARS: usize = 1000;
-/// Stands between two characters that a forge would act on together, and does not show.
+/// A zero-width space. It is inserted into text such as `@name` or `#12`, so that a forge does not
+/// treat the text as a mention or a link.
 const BREAK: char = '\u{200b}';
 
-/// What makes a number refer to an issue or a pull request.
+/// The prefixes that make a forge treat a number as a reference to an issue or a pull request.
 const BEFORE_A_NUMBER: [&str; 8] = [
     "#",
     "!",
@@ -49,11 +52,10 @@ pub struct Description<'a> {
     pub trials: &'a [Trial],
     pub excluded: &'a [Excluded],
     pub remaining: Vec<String>,
-    /// What `check` has found.
     pub findings: &'a [Finding],
 }
 
-/// A heading, with the pieces that can each be left out for room.
+/// A heading, with pieces of text that can each be dropped if the description is too long.
 struct Section {
     head: String,
     pieces: Vec<String>,
@@ -80,7 +82,7 @@ pub fn title(line: &str) -> String {
     quiet(&inert(line)).chars().take(MAX_TITLE_CHARS).collect()
 }
 
-/// The review of a change, with the verdict of `check` on it.
+/// Describes a change for `check --base`, together with the findings.
 pub fn change(review: &Review, due: &[DueApply], findings: &[Finding]) -> String {
     let errors = findings
         .iter()
@@ -116,7 +118,7 @@ pub fn change(review: &Review, due: &[DueApply], findings: &[Finding]) -> String
     format!("{verdict}{moves}\n\n{}", fitted(sections))
 }
 
-/// Two versions by themselves.
+/// Describes the differences between two versions, for `vend diff`.
 pub fn comparison(name: &str, comparison: &Comparison) -> String {
     let head = format!(
         "**{}**\n\n",
@@ -145,7 +147,7 @@ fn class(comparison: &Comparison, is_planned: bool) -> String {
     format!("{}{remark}", comparison.bump)
 }
 
-/// The sections that have something to say, shortened until a forge takes them.
+/// Joins the sections that are not empty, and drops pieces until the text fits in a pull request.
 fn fitted(mut sections: Vec<Section>) -> String {
     sections.retain(|section| !section.pieces.is_empty());
     while sections.iter().map(Section::size).sum::<usize>() > MAX_BYTES
@@ -290,7 +292,7 @@ impl Description<'_> {
         section
     }
 
-    /// An edit that many stacks get is listed once.
+    /// Lists the edits to callers. An edit that many stacks share is listed once.
     fn edits(&self) -> Vec<String> {
         let mut stacks: indexmap::IndexMap<_, BTreeSet<&str>> = indexmap::IndexMap::new();
         for moved in self.moves {
@@ -330,7 +332,8 @@ impl Description<'_> {
         lines
     }
 
-    /// For each version and stage, how long it has run in all the stacks that have applied it.
+    /// Describes, for each version and stage, how long the version has been applied in the stage's
+    /// stacks.
     fn trials(&self) -> Vec<String> {
         let mut groups: indexmap::IndexMap<_, Vec<&Trial>> = indexmap::IndexMap::new();
         for trial in self.trials {
@@ -403,7 +406,8 @@ impl Comparisons<'_> {
         })
     }
 
-    /// The changelog has sections of its own.
+    /// Builds the section with the code diff. The changelog is left out, because it has sections of
+    /// its own.
     fn code(&self) -> Section {
         self.section("Code", |name, comparison| {
             let files = comparison
@@ -550,7 +554,7 @@ fn text(line: &str) -> String {
     ))
 }
 
-/// Lines as a block of code, which none of them can end.
+/// Wraps lines in a fenced code block, with a fence that none of the lines can close.
 fn fenced(language: &str, body: &str, limit: usize) -> String {
     let mut lines: Vec<String> = body
         .lines()
@@ -577,7 +581,8 @@ fn fenced(language: &str, body: &str, limit: usize) -> String {
     format!("{fence}{language}\n{}\n{fence}\n", lines.join("\n"))
 }
 
-/// Text that mentions no one and closes no issue, also where it ends up in a commit's message.
+/// Escapes text so that it mentions nobody and closes no issue, even if the text ends up in a
+/// commit message.
 fn quiet(line: &str) -> String {
     let mut quiet = String::new();
     let mut before = ' ';

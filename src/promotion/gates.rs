@@ -8,7 +8,8 @@ use crate::model::text::count;
 use crate::model::{ChangeSet, Diagnostic, Result, Stage, Version};
 use crate::project::Project;
 
-/// Each gate runs once for each promotion, in a copy of the project that has all of the `changes`.
+/// Runs each gate once for each promotion, in a copy of the project that has all of the `changes`.
+/// Fails if a gate fails.
 pub fn pass(
     project: &Project<'_>,
     stage: &Stage,

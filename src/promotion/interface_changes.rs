@@ -19,11 +19,12 @@ pub struct VersionPair<'a> {
     pub from: &'a Version,
     pub to: &'a Version,
     pub instances: Vec<&'a Instance>,
-    /// None if either version cannot be read here.
+    /// The code of the old and the new version, or `None` if either cannot be read in this
+    /// checkout.
     codes: Option<(VersionCode, VersionCode)>,
 }
 
-/// What two versions are read and compared with.
+/// The context that is needed to read and compare two versions.
 #[derive(Clone, Copy)]
 pub struct VersionReader<'a> {
     pub snapshot: &'a Snapshot<'a>,
@@ -66,7 +67,7 @@ impl VersionReader<'_> {
         groups.into_iter().map(pair).collect()
     }
 
-    /// A version's code, from its folder or else from its source.
+    /// Reads a version's code from its folder, or from its source if there is no folder.
     fn code(
         &self,
         (files, lock): Tree<'_>,
@@ -109,7 +110,8 @@ impl VersionPair<'_> {
         }
     }
 
-    /// `fetcher` gets what only informs, such as a changelog. `callers` are as the move leaves them.
+    /// Compares the two versions of a pair. `fetcher` downloads optional details, such as a
+    /// changelog. `callers` are the callers as they will be after the move.
     pub fn compare(
         &mut self,
         snapshot: &Snapshot<'_>,
@@ -129,7 +131,7 @@ impl VersionPair<'_> {
         Some(comparison)
     }
 
-    /// Says that the versions could not be read.
+    /// Builds the warning that the versions could not be read, and so were not compared.
     pub fn unread(&self, direction: Direction) -> Diagnostic {
         let message = format!(
             "the interfaces of {} and {} were not compared: one of them cannot be read here",

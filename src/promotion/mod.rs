@@ -1,7 +1,12 @@
-//! Moves pins, up or down: select, decide, edit, verify, plan, record and gate.
+//! Carries out promotions and rollbacks, from the selection of instances to the written files.
 //!
-//! A command makes a [`Mover`] for one stage, and a [`MoveSpec`] for each component. [`Mover::plan`]
-//! works all the moves out as one [`Batch`], which runs the [`gates`] and writes the change.
+//! A command makes a [`Mover`] for one stage, and a [`MoveSpec`] for each component.
+//! [`Mover::plan`] asks the lockstep rules, edits the pins in memory, resolves the stacks again to
+//! verify the edits, and returns a [`Batch`]. [`Batch::commit`] then runs the [`gates`] and writes
+//! the change.
+//!
+//! Nothing is written until every check has passed. A change is refused unless exactly the selected
+//! instances move and every state address stays the same.
 
 pub mod advice;
 pub mod batch;
@@ -39,7 +44,8 @@ use crate::stacks::{Instance, Obstacle};
 
 #[derive(Clone, Debug, Default)]
 pub struct MoveOptions {
-    /// The time for the records, if not the present. A pull request that is made again keeps its own.
+    /// The time to put in the records, instead of the present time. A pull request that is
+    /// regenerated keeps its original time.
     pub time: Option<Timestamp>,
     pub rollout: Option<Rollout>,
     pub train: Option<Train>,
@@ -49,7 +55,7 @@ pub struct MoveOptions {
     pub allow_destroy: bool,
     pub allow_empty_state: bool,
 
-    /// Whether a history page that someone wrote in, or a generated file, is overwritten.
+    /// Whether to overwrite a generated stack file, or a history page that a person has edited.
     pub force: bool,
 }
 
@@ -59,7 +65,7 @@ pub struct MovedPin {
     pub id: InstanceId,
     pub from: Option<Version>,
     pub to: Version,
-    /// Where the pin stands afterwards.
+    /// The file and line of the pin after the move.
     pub pin: Option<Location>,
 }
 
@@ -78,19 +84,20 @@ pub struct PreparedMove {
     pub interface: Vec<Comparison>,
     /// The inputs and `moved` blocks that change with the pins.
     pub edits: Vec<callers::CallerEdit>,
-    /// The edits that only a person can make. A move that has any is refused, unless it becomes a draft pull request.
+    /// The edits that only a person can make. A move with any such edit is refused, unless the move
+    /// becomes a draft pull request.
     #[serde(skip)]
     pub missing: Vec<Diagnostic>,
-    /// What else a reviewer should know about the callers.
+    /// Further notes about the callers that a reviewer should read.
     #[serde(skip)]
     pub remarks: Vec<Diagnostic>,
     pub plans: Vec<Planned>,
-    /// The command that goes on from here.
+    /// The command to suggest next, such as the promotion to the next stage.
     pub next: Option<String>,
 }
 
 impl PreparedMove {
-    /// One that moves nothing yet.
+    /// Creates a move with no instances yet.
     fn new(kind: Direction, component: &ComponentId, stage: &Stage) -> Self {
         Self {
             kind,
@@ -119,7 +126,7 @@ pub struct MadeMove {
 /// Moves pins of one stage in one direction.
 #[derive(Clone, Copy)]
 pub struct Mover<'a> {
-    /// The files that the edits go on top of.
+    /// The project before the move.
     pub snapshot: &'a Snapshot<'a>,
     pub stage: &'a Stage,
     pub direction: Direction,
@@ -129,13 +136,14 @@ pub struct Mover<'a> {
 /// The instances of one component that are asked to move.
 pub struct MoveSpec<'a> {
     pub component: &'a Component<'a>,
-    /// None lets the rules choose.
+    /// The version to move to, or `None` to let the lockstep rules choose.
     pub version: Option<&'a Version>,
     pub instances: Vec<&'a Instance>,
 }
 
 impl MoveOptions {
-    /// Whether the move is to become a pull request, whose description is worth a fetch.
+    /// Whether the move will become a pull request. In that case vend uses the network to fill in
+    /// the description.
     fn is_proposed(&self) -> bool {
         self.rollout.is_some() || self.train.is_some()
     }
@@ -150,7 +158,7 @@ impl<'a> Mover<'a> {
         self.prepare(Error::collect(decided)?)
     }
 
-    /// Makes one component's move from start to end.
+    /// Plans one component's move, runs the gates, and writes the change.
     pub fn run(&self, spec: MoveSpec<'a>) -> Result<MadeMove> {
         let project = self.snapshot.project;
         let mut batch = self.plan(std::slice::from_ref(&spec))?;
@@ -175,7 +183,8 @@ impl<'a> Mover<'a> {
 }
 
 impl<'a> Mover<'a> {
-    /// Asks the rules, once it is clear that the selected pins can move at all.
+    /// Checks that the selected pins can be edited, and then asks the lockstep rules what should
+    /// move.
     pub fn decide(&self, spec: &MoveSpec<'_>) -> Result<Decision> {
         let &MoveSpec {
             component,
@@ -225,12 +234,13 @@ impl<'a> Mover<'a> {
                 });
             }
         }
-        // Where the rules choose, one pipeline does not wait for another.
+        // If the command names no version, a refusal in one pipeline does not stop the others.
         let may_leave_some = version.is_none() && self.direction == Direction::Promote;
         combine(outcomes, may_leave_some)
     }
 
-    /// Where history is missing, a stage may have run more than is known, and the answer says so.
+    /// Decides a rollback. If part of git's history is missing, the stage may have run versions
+    /// that vend cannot see, and the result carries a warning about that.
     fn roll_back(&self, lockstep: &Lockstep<'_>, request: MoveRequest<'_>) -> Result<Decision> {
         let mut outcome = lockstep.rollback(request);
 
@@ -364,7 +374,8 @@ fn cannot_move(obstacle: &Obstacle) -> Diagnostic {
         .detail(format!("so it cannot be moved ({})", rule.name()))
 }
 
-/// One decision from those of several pipelines.
+/// Merges the decisions of several pipelines into one. With `may_leave_some`, a refusal in one
+/// pipeline does not stop the others.
 fn combine(outcomes: Vec<Result<Decision>>, may_leave_some: bool) -> Result<Decision> {
     let mut all = Decision::default();
     let mut refusals = Vec::new();

@@ -1,4 +1,5 @@
-//! Real plans for pins that are not written yet, against the real state, in scratch copies.
+//! Runs `terraform plan` for pins that are not written yet. Each plan runs in a scratch copy of the
+//! project, against the real state.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -36,7 +37,7 @@ pub struct Planned {
     pub summary: Summary,
     #[serde(skip)]
     pub applied: Applied,
-    /// Whether it is known to have no state.
+    /// Whether the instance is known to have no state yet.
     #[serde(skip)]
     pub is_not_deployed: bool,
 }
@@ -47,7 +48,7 @@ pub struct Plans {
     failures: Vec<Diagnostic>,
 }
 
-/// An instance as it is, and as it will be.
+/// An instance before and after its pin is edited.
 #[derive(Clone, Copy)]
 pub struct Repinned<'a> {
     old: &'a Instance,
@@ -102,7 +103,8 @@ impl Plans {
     }
 }
 
-/// Plans each instance as it will be after `changes`. Those that are applied together share a plan.
+/// Plans each instance as it will be after `changes`. Instances that are applied together, such as
+/// the calls of one root, share a plan.
 pub fn all(
     project: &Project<'_>,
     changes: &ChangeSet,
@@ -181,7 +183,7 @@ fn one(
         programs: &programs,
     }
     .setup()?;
-    // The local backend would make the workspace's folder.
+    // The local backend would create the workspace's folder in the project.
     let lacks_local_state = setup.workspace.is_some()
         && new.remote_state().is_some_and(|address| {
             address.starts_with('/') && !std::path::Path::new(address).exists()
@@ -191,7 +193,8 @@ fn one(
     {
         return Ok(summary);
     }
-    // Its workspace does not exist, so an empty local state shows what it would create.
+    // The workspace does not exist, so an empty local state is used to show what the apply would
+    // create.
     let backend = (
         setup.dir.join("zz_vend_override.tf"),
         Content::plain(EMPTY_BACKEND),

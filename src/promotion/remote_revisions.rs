@@ -1,6 +1,9 @@
-//! Locks what a move takes from elsewhere. A remote version's commit or digest is locked when a stage
-//! first takes it, and checked before the next stage does. A provider is locked by Terraform in an
-//! empty folder, and only that entry is copied, so no other provider can move.
+//! Locks the remote modules and providers that a move takes.
+//!
+//! The commit or digest of a remote version is locked when a stage first takes the version, and is
+//! checked before the next stage takes it. A provider is locked by running Terraform in an empty
+//! folder. Only that provider's entry is copied into the root's lock file, so no other provider can
+//! move.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,17 +24,18 @@ use crate::stacks::{Code, Instance, Repin};
 use crate::syntax::hcl;
 use crate::vendoring::upstream::remote_source;
 
-/// When a version's source is asked what the version stands for.
+/// When to ask a source which commit or digest a version points to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Asking {
     Always,
-    /// Only where a pin holds a commit or digest, and the new one is not known.
+    /// Ask only if the pin itself holds a commit or digest, and the new value is not yet known.
     OnlyForEdits,
-    /// As far as it answers. A tag that has moved is a warning, since a rollback must go on.
+    /// Ask, but carry on if the source does not answer. A tag that has moved gives only a warning,
+    /// because a rollback must not be stopped.
     IfPossible,
 }
 
-/// Gives each repin its revision, and locks those that are new.
+/// Finds the commit or digest of each repin's version, and adds new ones to the lock.
 pub fn lock_remote_revisions(
     snapshot: &Snapshot<'_>,
     repins: &mut [Repin<'_>],
@@ -111,7 +115,8 @@ pub fn lock_remote_revisions(
     Ok(())
 }
 
-/// A rollback only warns.
+/// Checks that a version has the same code as in the stage that ran it from another address. A
+/// difference stops a promotion, and gives only a warning in a rollback.
 fn require_code_that_ran(
     snapshot: &Snapshot<'_>,
     instance: &Instance,
@@ -146,7 +151,7 @@ fn require_code_that_ran(
     }
 }
 
-/// Says so if the version's tag has moved, or that this could not be checked.
+/// Returns a warning if the version's tag has moved, or if that could not be checked.
 fn warning_for_rollback(
     snapshot: &Snapshot<'_>,
     repin: &Repin<'_>,
@@ -205,7 +210,8 @@ fn pinned_elsewhere(
     peers.find_map(|other| other.remote_module()?.revision.clone())
 }
 
-/// None, with a warning, if the source cannot be asked.
+/// Returns the source of a version, or reports a warning and returns `None` if the source cannot be
+/// asked.
 fn source_to_ask(
     snapshot: &Snapshot<'_>,
     instance: &Instance,
@@ -240,7 +246,8 @@ fn ask(snapshot: &Snapshot<'_>, instance: &Instance, source: &Source) -> Result<
     }
 }
 
-/// Gives each repin of a provider its new entry. Terraform is asked once for each provider and version.
+/// Computes the new `.terraform.lock.hcl` entry for each repin of a provider. Terraform runs once
+/// for each provider and version.
 pub fn lock_providers(project: &Project<'_>, repins: &mut [Repin<'_>]) -> Result<()> {
     let mut known: BTreeMap<(String, Version), hcl::Block> = BTreeMap::new();
     for repin in repins {

@@ -1,4 +1,5 @@
-//! Finds the moves that a change makes, however they were made, as a reviewer and a pipeline need to see them.
+//! Finds the moves in a change, whether vend made them or a person did. `check --base` uses the
+//! result to describe the change and to list the applies that are due.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,11 +20,11 @@ use crate::project::Snapshot;
 use crate::stacks::needs::Applied;
 use crate::stacks::{self, Instance, Repin};
 
-/// One run that a change calls for. A pipeline can make a job of each.
+/// One apply that a change makes necessary. A CI pipeline can start one job for each.
 #[derive(Serialize)]
 pub struct DueApply {
     pub stack: Arc<str>,
-    /// Set where each instance is applied by itself, as Atmos does.
+    /// The instance, for tools such as Atmos that apply each instance separately.
     pub instance: Option<Arc<str>>,
     /// The folder of a Terraform root or a Terragrunt unit.
     pub folder: Option<RelPath>,
@@ -38,7 +39,8 @@ pub struct Review {
     pub trials: Vec<Trial>,
 }
 
-/// The runs of the instances that are new since `base`, or are on another version, in the order of the stages.
+/// Lists the applies for instances that are new since `base`, or that have changed version, in
+/// stage order.
 pub fn due_applies(snapshot: &Snapshot<'_>, base: &Base<'_>) -> Vec<DueApply> {
     let is_due = |now: &&Instance| {
         now.enabled
@@ -72,7 +74,7 @@ pub fn due_applies(snapshot: &Snapshot<'_>, base: &Base<'_>) -> Vec<DueApply> {
 }
 
 impl Review {
-    /// One move for each component and stage in which a pin differs from that at `base`.
+    /// Builds one move for each component and stage in which a pin differs from the pin at `base`.
     pub fn since(snapshot: &Snapshot<'_>, base: &Base<'_>, fetcher: &Fetcher<'_>) -> Result<Self> {
         let mut groups: BTreeMap<(&ComponentId, &Stage), Vec<Repin<'_>>> = BTreeMap::new();
         for now in &snapshot.stacks.instances {
@@ -134,7 +136,7 @@ impl Review {
     }
 }
 
-/// The instances of `repins` are those at the base.
+/// Adds the version comparisons to a move. The instances in `repins` are as they were at the base.
 fn fill(moved: &mut PreparedMove, reader: VersionReader<'_>, repins: &[Repin<'_>]) -> Result<()> {
     let VersionReader {
         snapshot,

@@ -1,5 +1,5 @@
-//! Holds the stacks as edited against the stacks as they are: exactly the intended instances moved,
-//! and no state address did.
+//! Verifies edits by resolving the stacks again. Exactly the intended instances must have moved,
+//! and no state address may have changed.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -59,7 +59,8 @@ pub(super) fn prove(
     Ok(after)
 }
 
-/// Edits each component's pins on top of the others' edits, as when two add a line to one file.
+/// Edits the pins one component at a time, each on top of the previous edits. This is needed when
+/// two components add a line to the same file.
 fn edit_in_turns(
     snapshot: &Snapshot<'_>,
     repins: &[Repin<'_>],
@@ -92,7 +93,7 @@ fn edit_in_turns(
 pub struct Verifier<'a>(Transition<'a>);
 
 impl<'a> Verifier<'a> {
-    /// `stacks` are those of the `edited` files, resolved anew.
+    /// Creates a verifier. `stacks` are the stacks that were resolved from the `edited` files.
     pub fn new(before: &'a Snapshot<'_>, edited: &'a dyn Files, stacks: &'a Stacks) -> Self {
         Self(Transition {
             before: Moment::new(before.files, &before.stacks),
@@ -164,7 +165,8 @@ impl<'a> Verifier<'a> {
         Error::unless_empty(problems)
     }
 
-    /// What is wrong with an instance that is meant to move, if anything.
+    /// Reports an instance that should have moved, if it ended up on the wrong version or its state
+    /// address changed.
     fn went_astray(&mut self, repin: &Repin<'_>, new: &Instance) -> Result<Option<Diagnostic>> {
         if new.dir() != repin.dir.as_ref() || new.version.as_ref() != Some(&repin.version) {
             return Ok(Some(
@@ -184,7 +186,7 @@ impl<'a> Verifier<'a> {
         self.0.address_change(repin.instance, new)
     }
 
-    /// What is wrong with an instance that is meant to stay, if anything.
+    /// Reports an instance that should have stayed as it was, if the edit affected it.
     fn was_disturbed(&mut self, old: &Instance, new: &Instance) -> Result<Option<Diagnostic>> {
         let stayed = old.dir() == new.dir()
             && ((old.dir().is_some() && !old.is_on_track()) || old.version == new.version);
@@ -206,8 +208,8 @@ impl<'a> Verifier<'a> {
     }
 }
 
-/// Refuses edits that would not last, would not be committed, or could reach a stack that cannot be
-/// read.
+/// Refuses edits to generated files, edits to files that git would not commit, and edits that could
+/// affect a stack which cannot be read.
 pub fn require_editable(snapshot: &Snapshot<'_>, edits: &ChangeSet, force: bool) -> Result<()> {
     let files = snapshot.files;
     let mut edited = Vec::new();

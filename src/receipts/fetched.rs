@@ -19,12 +19,13 @@ struct Manifest {
 struct InstalledModule {
     key: String,
     source: String,
-    /// Set for a module from a registry.
+    /// The version, if the module came from a registry.
     version: Option<String>,
 }
 
-/// The commit that a root's `.terraform` folder holds for an instance. None unless that folder shows that
-/// the instance's version was fetched with git, since the lock only says what the tag once stood for.
+/// Returns the commit that a root's `.terraform` folder holds for an instance, or `None` unless the
+/// folder shows that git fetched the instance's version. The lock is not used instead, because the
+/// tag may have moved since it was locked.
 pub fn commit(
     files: &dyn Files,
     variables: &Environment,

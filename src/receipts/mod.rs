@@ -1,5 +1,11 @@
-//! Makes receipts, appends them to their branch, and pushes that branch. A push is never forced: the
-//! loser of a race puts its lines on top of the winner's.
+//! Records that an apply succeeded or failed, and shares those receipts through the `vend/receipts`
+//! branch.
+//!
+//! [`for_head`] makes the receipts for the commit that was applied. [`record`] appends them to the
+//! local branch and pushes it. [`statuses`] makes receipts from a forge's commit statuses instead.
+//!
+//! A receipt is made only for committed code, and the branch only ever grows. A push is never
+//! forced: a job that loses a race puts its lines on top of the winner's lines, and pushes again.
 
 mod fetched;
 pub mod status_names;
@@ -28,19 +34,20 @@ use crate::stacks::{Code, Instance, Stacks};
 use crate::sys::http::Client;
 use crate::workspace::Intent;
 
-/// How often the local branch is tried, while others move it or hold its lock.
+/// How many times to try updating the local branch while other processes move it or hold its lock.
 const LOCAL_ATTEMPTS: u32 = 100;
 
 #[derive(Default, Serialize)]
 pub struct Recorded {
     pub receipts: Vec<Receipt>,
-    /// How many only repeated their instance's latest.
+    /// How many receipts were skipped because they only repeat the latest receipt of their
+    /// instance.
     pub repeated: usize,
-    /// Whether `origin` has got anything new.
+    /// Whether anything new was pushed to `origin`.
     pub pushed: bool,
 }
 
-/// The run that a receipt for the last commit tells of.
+/// Describes the apply of the last commit: its result, its time, and who or what ran it.
 fn run_of_head(
     project: &Project<'_>,
     head: Oid,
@@ -64,8 +71,8 @@ fn run_of_head(
     })
 }
 
-/// A receipt for each selected pin and each use of unpinned code. Code that is not committed is reported, and
-/// gets none.
+/// Makes a receipt for each selected pin and each use of unpinned code. Code that is not committed
+/// gets no receipt, and is reported.
 pub fn for_head(
     snapshot: &Snapshot<'_>,
     selection: &ApplySelection<'_>,
@@ -172,8 +179,9 @@ fn hotfix_key(project: &Project<'_>, commit: Oid, stack: &str) -> String {
     format!("hotfix of {stack} at {commit} in {}", project.known_as)
 }
 
-/// Keeps the reason for a hotfix in the cache, for the receipts that this checkout records for the commit.
-/// With no reason, it withdraws a hotfix that was announced and then not needed.
+/// Saves the reason for a hotfix in the cache, so that `vend applied` can add it to the receipts
+/// for the same commit. With no reason, this removes a saved hotfix that turned out not to be
+/// needed.
 pub fn announce_hotfix(
     project: &Project<'_>,
     commit: Oid,
@@ -192,7 +200,8 @@ pub fn announce_hotfix(
     Ok(())
 }
 
-/// A problem if the last commit, whose stacks are `committed`, gives the instance other code.
+/// Reports an instance whose pin differs from its pin in the last commit. `committed` holds the
+/// stacks of that commit.
 pub fn uncommitted_pin(instance: &Instance, committed: &Stacks) -> Option<Diagnostic> {
     let is_same = |known: &Instance| {
         known.version == instance.version && known.code == instance.code && known.enabled
@@ -231,7 +240,7 @@ fn fetched_commit(snapshot: &Snapshot<'_>, instance: &Instance) -> Option<String
     Some(commit)
 }
 
-/// Who started the pipeline, or else who git would credit.
+/// Returns the user who started the CI pipeline, or else git's author.
 fn actor(project: &Project<'_>) -> String {
     let variables = &project.env.variables;
     let atlantis = variables.get("PULL_URL").and(variables.get("USER_NAME"));
@@ -264,7 +273,7 @@ fn run_url(variables: &Environment) -> Option<String> {
     public_url(&of_actions().or(whole.map(str::to_owned))?)
 }
 
-/// An address without the parts that may hold a secret.
+/// Strips a URL of the parts that may hold a secret, such as the password and the query.
 fn public_url(text: &str) -> Option<String> {
     let url = url::Url::parse(text).ok()?;
     url.scheme().starts_with("http").then(|| {
@@ -276,8 +285,8 @@ fn public_url(text: &str) -> Option<String> {
     })
 }
 
-/// Appends what is new to the local branch, and with a `remote` pushes that branch. If the push
-/// fails, the receipts stay for the next push.
+/// Appends new receipts to the local branch, and pushes the branch if a `remote` is given. If the
+/// push fails, the receipts stay on the local branch for the next push.
 pub fn record(
     project: &Project<'_>,
     receipts: &[Receipt],
@@ -287,7 +296,8 @@ pub fn record(
     let Some(remote) = remote.filter(|_| project.workspace.intent() != Intent::DryRun) else {
         return append(project, branch, receipts, View::Unasked);
     };
-    // Without the network they are written all the same, and the push says why it fails.
+    // Without the network the receipts are still written locally, and the push reports why it
+    // fails.
     let view = if remote.fetch(&[BRANCH], &[]).is_ok() {
         View::Fresh
     } else {
@@ -307,7 +317,7 @@ pub fn record(
     Ok(recorded)
 }
 
-/// How well this clone knows what origin has.
+/// Whether this clone's copy of the receipts branch is known to match the branch on origin.
 #[derive(Clone, Copy, PartialEq)]
 enum View {
     Fresh,
@@ -362,7 +372,7 @@ fn append(
         .fail()
 }
 
-/// Reads each folder once, however many instances run it.
+/// Computes the digests of code folders. Each folder is read once, however many instances run it.
 pub struct CodeOnDisk<'a> {
     snapshot: &'a Snapshot<'a>,
     digests: HashMap<&'a RelPath, Option<String>>,
@@ -378,7 +388,7 @@ impl<'a> CodeOnDisk<'a> {
         }
     }
 
-    /// A problem if the folder of the instance's version has been edited.
+    /// Reports a version folder whose files differ from the lock.
     pub fn unlike_lock(&mut self, instance: &'a Instance) -> Result<Option<Diagnostic>> {
         let (Some(component), Some(version), Some(dir)) =
             (&instance.component, &instance.version, instance.dir())
@@ -391,8 +401,8 @@ impl<'a> CodeOnDisk<'a> {
         Ok(self.differs_from_lock(dir)?.then_some(problem))
     }
 
-    /// Fails if unpinned code on disk is not the code of the last commit. Git does not see an edit in a vendored
-    /// folder that it ignores, so such a folder is held to the lock.
+    /// Fails if unpinned code on disk differs from the last commit. Git cannot see an edit in a
+    /// vendored folder that it ignores, so such a folder is compared with the lock.
     pub fn require_committed(
         &mut self,
         code: &CommittedCode,
@@ -431,7 +441,8 @@ impl<'a> CodeOnDisk<'a> {
         Ok(differs)
     }
 
-    /// That of the code that runs from the instance's folder, or the commit or digest that its pin names.
+    /// Returns the digest of the code in the instance's folder, or the commit or digest that a
+    /// remote pin names.
     pub fn digest(&mut self, instance: &'a Instance) -> Result<Option<String>> {
         let Snapshot {
             project,
@@ -453,14 +464,14 @@ impl<'a> CodeOnDisk<'a> {
     }
 }
 
-/// How long a job goes on while others keep getting there first.
+/// How long a job keeps retrying while other jobs keep pushing first.
 const PATIENCE: Duration = Duration::from_secs(600);
-/// How many pushes in a row may fail though nobody else's landed.
+/// How many pushes in a row may fail for reasons other than a lost race.
 const MAX_FAILURES: u32 = 5;
 const PAUSE_STEP: Duration = Duration::from_millis(150);
 const MAX_PAUSE_STEPS: u32 = 20;
 
-/// The forge of a repository, as a project's settings have it.
+/// Connects to the forge that hosts a repository, using the project's rollout settings.
 pub fn forge_of<'a>(project: &Project<'a>, url: &str) -> Result<Forge<'a>> {
     let client = Client::new(fetch::timeout(project.env), project.observer);
     Ok(Forge(Api::new(
@@ -496,7 +507,8 @@ pub fn remote_with_token<'a>(
     Ok(remote)
 }
 
-/// Says whether there was anything to push.
+/// Pushes the receipts branch, and retries after losing a race. Returns whether there was anything
+/// to push.
 fn push(project: &Project<'_>, remote: &Remote<'_>, branch: ReceiptBranch<'_>) -> Result<bool> {
     let start = Instant::now();
     let mut failures = 0;

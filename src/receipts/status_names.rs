@@ -7,7 +7,7 @@ use crate::project::Project;
 use crate::syntax::yaml::Node;
 
 const OWN_STATUS: &str = "apply/{stack}";
-/// What pipelines usually call an apply, the most telling first.
+/// The usual names of an apply's commit status, from the most specific to the least.
 const USUAL_STATUSES: [&str; 6] = [
     "atmos/apply/{stack}/{instance}",
     "atmos/deploy/{stack}/{instance}",
@@ -20,11 +20,12 @@ const USUAL_STATUSES: [&str; 6] = [
 #[derive(Clone)]
 pub struct StatusName {
     pub text: String,
-    /// Whether the name says that the run included this very stack.
+    /// Whether the name identifies the stack, and so proves that the run included that stack.
     pub has_stack: bool,
 }
 
-/// A project of `atlantis.yaml`. Atlantis names its status by the project's name, or else by its folder and workspace.
+/// A project in `atlantis.yaml`. Atlantis names the project's status after its name, or else after
+/// its folder and workspace.
 struct AtlantisProject {
     dir: RelPath,
     workspace: String,
@@ -38,7 +39,7 @@ pub struct StatusNames<'a> {
     atlantis: Vec<AtlantisProject>,
 }
 
-/// The names that `settings` give to the apply of a move, the most telling first.
+/// Returns the status names that the settings give for the apply of a move, most specific first.
 pub fn configured(settings: &RolloutSettings, landed: &LandedMove) -> Vec<StatusName> {
     let patterns = match settings.status.as_deref() {
         None => std::iter::once(OWN_STATUS).chain(USUAL_STATUSES).collect(),
@@ -94,7 +95,7 @@ impl<'a> StatusNames<'a> {
         })
     }
 
-    /// The most telling first.
+    /// Returns every status name that could report the apply of a move, most specific first.
     pub fn of(&self, landed: &LandedMove) -> Vec<StatusName> {
         let own = self.atlantis_project(&landed.id.stack).map(
             |AtlantisProject {
@@ -114,8 +115,9 @@ impl<'a> StatusNames<'a> {
             .collect()
     }
 
-    /// The only project in a stack's folder. For a stack such as `app:prod`, its workspace must be `prod`, or its name
-    /// must end in that.
+    /// Finds the Atlantis project of a stack, if exactly one project in the stack's folder fits.
+    /// For a stack such as `app:prod`, the project's workspace must be `prod`, or its name must end
+    /// in `prod`.
     fn atlantis_project(&self, stack: &str) -> Option<&AtlantisProject> {
         let (dir, run) = stack
             .split_once(':')

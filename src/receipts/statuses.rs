@@ -29,12 +29,13 @@ use crate::project::Project;
 use crate::project::Snapshot;
 use crate::stacks::Instance;
 
-/// How many commits are asked about for one pin, both from the commit that set it and from the newest that has it.
+/// How many commits to ask the forge about for one pin. The limit applies twice: forward from the
+/// commit that set the pin, and backward from the newest commit that has it.
 const COMMITS_ASKED: usize = 50;
 /// Once a pin has been applied, only this many of the newest commits are asked whether a later apply failed.
 const COMMITS_ASKED_AFTER_A_SUCCESS: usize = 10;
 
-/// A run that is still pending after this long is taken to be stuck.
+/// A run that is still pending after this long is treated as stuck.
 const LONGEST_RUN: SignedDuration = SignedDuration::from_hours(24);
 
 /// Gitea and Forgejo call a job's status `WORKFLOW / JOB (EVENT)`.
@@ -46,8 +47,8 @@ fn workflow_of<'s>(status: &'s Status, job: &str) -> Option<&'s str> {
         .then_some(workflow)
 }
 
-/// The status of that name. Of the workflows that have such a job, each counts by its newest run,
-/// and the worst decides.
+/// Finds the status with a given name. If several workflows have a job of that name, each workflow
+/// counts by its newest run, and the worst result wins.
 fn named<'s>(statuses: &'s BTreeMap<String, Status>, name: &str) -> Option<&'s Status> {
     // Nobody applies a plan without changes in Atlantis, and such a plan shows that the stack runs the code.
     let empty_plan = || {
@@ -77,7 +78,7 @@ struct LandedCommit {
     time: Timestamp,
 }
 
-/// A move whose applies are looked for, and where to look.
+/// A move whose applies are being looked for, with the forge to ask.
 #[derive(Clone, Copy)]
 struct Question<'a> {
     project: &'a Project<'a>,
@@ -85,10 +86,11 @@ struct Question<'a> {
     landed: &'a LandedMove,
 }
 
-/// What a forge has said so far. It is asked each question once.
+/// Asks a forge for commit statuses and turns them into receipts. Each answer is remembered, so no
+/// question is asked twice.
 #[derive(Default)]
 pub struct StatusReader {
-    /// One for each apply that has ended. [`add_digests`] completes them.
+    /// One receipt for each apply that has finished. [`add_digests`] fills in their digests.
     pub receipts: Vec<Receipt>,
     statuses: HashMap<String, BTreeMap<String, Status>>,
     merged_heads: HashMap<String, Option<String>>,
@@ -96,7 +98,7 @@ pub struct StatusReader {
 }
 
 impl StatusReader {
-    /// Asks about the moves that it has not asked about yet.
+    /// Asks the forge about the moves that have not been asked about yet.
     pub fn read<'m>(
         &mut self,
         project: &Project<'_>,
@@ -149,7 +151,8 @@ impl StatusReader {
             .flat_map(BTreeMap::keys)
     }
 
-    /// The first run on the `commits` that have a pin, and the newest later run that is known to include its stack.
+    /// Finds the runs that say something about a pin: the first run on the `commits` that have the
+    /// pin, and the newest later run that is known to include the pin's stack.
     fn runs<'c>(
         &mut self,
         question: Question<'_>,
@@ -199,8 +202,9 @@ impl StatusReader {
         Ok(runs)
     }
 
-    /// A run on the commit, or else on the last commit of the pull request that it merged. Where a job never ran, the
-    /// less telling names are taken out of `names`, since no other job stands in for that one.
+    /// Finds a run on the commit, or else on the last commit of the pull request that the commit
+    /// merged. If a job was skipped, the less specific names are removed from `names`, because no
+    /// other job can stand in for the skipped one.
     fn find(
         &mut self,
         Question {
@@ -253,7 +257,7 @@ impl StatusReader {
     }
 }
 
-/// False also where this clone lacks `commit`.
+/// Whether `commit` descends from `ancestor`. Returns false if this clone lacks `commit`.
 fn descends(project: &Project<'_>, commit: &str, ancestor: &str) -> Result<bool> {
     let repo = project.require_repo("reading statuses")?;
     match commit.parse().ok().zip(ancestor.parse().ok()) {
@@ -286,7 +290,7 @@ fn commits_since(project: &Project<'_>, mut wanted: HashSet<&str>) -> Result<Vec
     Ok(commits)
 }
 
-/// None while the run has not ended.
+/// Turns a status into a receipt, or returns `None` if the run has not finished.
 fn receipt(landed: &LandedMove, commit: &LandedCommit, status: &Status) -> Option<Receipt> {
     let result = match status.state {
         CommitStatus::Success => RunResult::Success,

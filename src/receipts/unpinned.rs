@@ -23,17 +23,21 @@ pub struct CodeStanding {
 #[derive(Serialize)]
 pub struct StageApplies {
     pub stage: Stage,
-    /// The commit of the stage's stack that is furthest behind. None if a stack has no receipt of a success.
+    /// The commit that the stage has applied. If its stacks differ, this is the commit of the stack
+    /// that is furthest behind. It is `None` if some stack has no successful receipt.
     pub applied: Option<String>,
-    /// How many commits have changed the code since. None if this clone lacks the applied commit.
+    /// How many later commits have changed the code, or `None` if this clone lacks the applied
+    /// commit.
     pub changes: Option<usize>,
-    /// The newest commit that `vend ready` would let it apply, if that has code which it does not run yet.
+    /// The newest commit that `vend ready` would let the stage apply, if that commit has code which
+    /// the stage does not run yet.
     pub may_apply: Option<String>,
-    /// Whether the last apply of one of its stacks failed.
+    /// Whether the last apply of one of the stage's stacks failed.
     pub failed: bool,
 }
 
-/// The standing of each unpinned folder that has receipts. `only` narrows them to one component.
+/// Works out the status of each unpinned folder that has receipts. `only` limits the result to one
+/// component.
 pub fn standings(snapshot: &Snapshot<'_>, only: Option<&ComponentId>) -> Result<Vec<CodeStanding>> {
     let mut standings = Vec::new();
     for (folder, history) in snapshot.applied_unpinned()? {
@@ -126,8 +130,8 @@ fn furthest_behind<'a>(lockstep: &Lockstep<'a>, stage: &Stage) -> Option<&'a Rec
     last?.into_iter().min_by_key(|receipt| receipt.run.time)
 }
 
-/// Why `rollback` cannot move a stage of unpinned code, with the commits to revert instead. None if the stage
-/// has no receipts for such code of the component.
+/// Explains that `rollback` cannot move a stage of unpinned code, and names the commits to revert
+/// instead. Returns `None` if the stage has no receipts for such code.
 pub fn way_back(snapshot: &Snapshot<'_>, name: &str, stage: &Stage) -> Result<Option<Diagnostic>> {
     let component = snapshot
         .find_component(name)

@@ -17,12 +17,13 @@ pub type Callers = BTreeMap<InstanceId, Caller>;
 #[derive(Clone)]
 pub struct Caller {
     pub inputs: BTreeMap<String, Argument>,
-    /// False if it may set more inputs, as through a `merge` with a dependency's outputs.
+    /// Whether all inputs are known. This is false if the caller may set more, such as through a
+    /// `merge` with a dependency's outputs.
     pub is_complete: bool,
     /// The stack's own file, in which an input is written or overridden.
     pub file: RelPath,
     pub form: CallerForm,
-    /// The `moved` blocks of its root that concern this call, each with the name of its file.
+    /// The root's `moved` blocks that concern this call, each with the name of its file.
     pub moves: BTreeMap<MovedAddress, String>,
     /// What the arguments of a `module` block can refer to, such as `var.region` and `aws_vpc.main`.
     pub objects: Arc<BTreeSet<String>>,
@@ -33,8 +34,8 @@ pub enum CallerForm {
     /// A `module` block, whose undeclared arguments Terraform rejects.
     Module {
         name: String,
-        /// What each copy of the call has after its name, such as `[0]`. A plain call has one empty key. None if
-        /// `count` or `for_each` cannot be worked out.
+        /// The index of each copy of the call, such as `[0]`. A call without `count` or `for_each`
+        /// has one empty key. The value is `None` if the keys cannot be evaluated.
         keys: Option<Vec<String>>,
     },
     TerragruntUnit,
@@ -45,12 +46,14 @@ pub enum CallerForm {
 /// The value that a caller gives one input.
 #[derive(Clone)]
 pub struct Argument {
-    /// The expression, the same however it is laid out.
+    /// The expression with its whitespace normalised, so that formatting does not count as a
+    /// change.
     pub expression: String,
-    /// What the expression comes to in this stack, or the expression again if that cannot be told.
+    /// The value of the expression in this stack, or the expression itself if it cannot be
+    /// evaluated.
     pub value: String,
     pub location: Option<Location>,
-    /// Whether it is written in the caller's own file, and not inherited.
+    /// Whether the argument is written in the caller's own file, and not inherited.
     pub is_own: bool,
     pub(super) spelling: Spelling,
 }
@@ -67,7 +70,8 @@ pub(super) enum Spelling {
     Impossible,
 }
 
-/// The names of the inputs that each of `some` instances sets, where all of those can be told.
+/// Returns the names of the inputs that each of `some` instances sets. Instances whose inputs are
+/// not fully known are left out.
 pub fn inputs_set(callers: &Callers, some: &[&Instance]) -> BTreeMap<InstanceId, BTreeSet<String>> {
     let own = some
         .iter()
@@ -92,7 +96,7 @@ impl Caller {
         self.inputs.get(input).map(|argument| &argument.value)
     }
 
-    /// Tells a person where an input goes.
+    /// Describes, for a message, where a person should write an input.
     pub fn place(&self) -> String {
         match &self.form {
             CallerForm::Module { name, .. } => format!("in `module \"{name}\"` of {}", self.file),

@@ -11,7 +11,8 @@ use crate::syntax::yaml::{self, Node};
 
 #[derive(Clone)]
 pub enum InputEdit {
-    /// Gives the value of `from`, which is `argument`, to `to`. An inherited `from` stays where it is.
+    /// Renames the input `from`, whose value is `argument`, to `to`. If `from` is inherited, the
+    /// inherited line stays where it is.
     Rename {
         from: String,
         to: String,
@@ -38,7 +39,8 @@ impl fmt::Display for InputEdit {
 }
 
 impl Caller {
-    /// The `text` of the caller's file with an edit. None if the file is written in a way that rules the edit out.
+    /// Applies an edit to the `text` of the caller's file. Returns `None` if the file is written in
+    /// a way that vend cannot edit.
     pub fn edited(&self, text: &str, edit: &InputEdit) -> Option<String> {
         match (edit, &self.form) {
             (_, CallerForm::Atmos(keys)) => edit_yaml(&self.file, text, keys, edit),
@@ -113,7 +115,8 @@ impl Caller {
     }
 }
 
-/// The arguments of a `merge`, or else the expression itself. The strongest comes last.
+/// Returns the arguments of a `merge` call, or else the expression itself. Later arguments take
+/// precedence.
 pub(super) fn merged_parts(inputs: Option<&Expr>) -> impl DoubleEndedIterator<Item = &Expr> {
     inputs.into_iter().flat_map(|inputs| match &inputs.form {
         Form::Call(function, parts) if function == "merge" => parts.as_slice(),
@@ -160,7 +163,8 @@ fn edit_yaml(file: &RelPath, text: &str, keys: &[String; 4], edit: &InputEdit) -
     }
 }
 
-/// The text with another top-level block, after an empty line and with the file's own line ends.
+/// Appends a top-level block to a file's text, after an empty line and with the file's own line
+/// endings.
 pub fn appended(text: &str, block: &str) -> String {
     let end = line_end(text);
     let gap = match text {
@@ -171,7 +175,7 @@ pub fn appended(text: &str, block: &str) -> String {
     [text, &end.repeat(gap), &block.replace('\n', end)].concat()
 }
 
-/// The text without a `moved` block, and without the empty line above that block.
+/// Removes a `moved` block from a file's text, together with the empty line above it.
 pub fn without_moved_block(file: &RelPath, text: &str, unwanted: &MovedAddress) -> Option<String> {
     let parsed = hcl::parse(file, text)
         .ok()

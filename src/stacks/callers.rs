@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 use super::caller::Callers;
 use super::{Inputs, Instance, TOOLS};
 
-/// A caller that cannot be read is left out, as is one whose tool passes no inputs that vend can see.
+/// Reads the caller of each instance. A caller is left out if it cannot be read, or if its tool
+/// passes no inputs that vend can see.
 pub fn callers(inputs: Inputs<'_>, instances: &[&Instance]) -> Callers {
     let mut all = Callers::new();
     for tool in TOOLS {
@@ -18,7 +19,7 @@ pub fn callers(inputs: Inputs<'_>, instances: &[&Instance]) -> Callers {
     all
 }
 
-/// Some instances, whose stacks are read again at most once, however often they are asked about.
+/// The callers of some instances, read on first use and then cached.
 pub struct LazyCallers<'a> {
     inputs: Inputs<'a>,
     instances: Vec<&'a Instance>,

@@ -1,4 +1,4 @@
-//! What a tool's own program says of an instance, held against what vend says.
+//! Compares vend's reading of an instance with what the real Atmos or Terragrunt says about it.
 
 use super::plan::Programs;
 use super::{Code, Inputs, Instance, Stacks, TOOLS};
@@ -7,13 +7,13 @@ use crate::model::backend::State;
 use crate::model::secret::without_secrets;
 use crate::model::{Diagnostic, RelPath, Result};
 
-/// An instance as its tool has it.
+/// An instance as the real Atmos or Terragrunt describes it.
 pub struct ToolDescription {
-    /// The name of the program that says so.
+    /// The name of the program that gave the description.
     pub tool: &'static str,
     pub code: DescribedCode,
     pub workspace: Option<String>,
-    /// None where the tool leaves that to the code.
+    /// The state address, or `None` if the tool leaves the backend to the Terraform code.
     pub state: Option<State>,
 }
 
@@ -24,7 +24,8 @@ pub enum DescribedCode {
     Source(String),
 }
 
-/// None for an instance that Terraform runs by itself.
+/// Asks the instance's tool to describe it. Returns `None` for an instance of a plain Terraform
+/// root.
 pub fn describe(
     inputs: Inputs<'_>,
     instance: &Instance,
@@ -48,7 +49,8 @@ pub fn validate(inputs: Inputs<'_>, stacks: &Stacks, programs: &dyn Programs) ->
 }
 
 impl ToolDescription {
-    /// What vend says that it does not know is no disagreement.
+    /// Lists the differences between the tool's description and vend's. A value that vend treats as
+    /// unknown is not a difference.
     pub fn disagreements(&self, instance: &Instance) -> Vec<Diagnostic> {
         let own_state = instance.state.as_ref().and_then(State::known);
         let parts = [
@@ -84,7 +86,7 @@ impl ToolDescription {
         found
     }
 
-    /// What vend says and what the tool says, unless they mean the same.
+    /// Returns vend's and the tool's view of where the code comes from, if the two differ.
     fn other_code(&self, instance: &Instance) -> Option<(String, String)> {
         let own = match &instance.code {
             Code::Folder { dir, .. } | Code::Track { dir, .. } => dir.to_string(),

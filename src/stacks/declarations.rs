@@ -1,4 +1,4 @@
-//! What the settings say of where stacks and pins are.
+//! The settings that say where stacks and pins are, and the path patterns that those settings use.
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,7 +8,8 @@ use crate::model::memo::Memo;
 use crate::model::settings::{DEFAULT_STAGES, DeclaredPin, StageNames};
 use crate::model::{Diagnostic, PipelineName, RelPath, Result};
 
-/// The settings `layout`, `pipeline`, `pins` and `providers`. Past commits are read with today's.
+/// The settings `layout`, `pipeline`, `pins` and `providers`. Past commits are read with today's
+/// values of these settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Declarations<'a> {
     pub layout: &'a [String],
@@ -26,8 +27,8 @@ impl Declarations<'_> {
         self.pipeline.is_some() || patterns.any(|pattern| pattern.contains("{pipeline}"))
     }
 
-    /// How `new` ones would check less. Both sides of a change are read with them, so nothing else
-    /// shows that.
+    /// Lists the ways in which the `new` declarations would check less than these. `check --base`
+    /// reads both sides of a change with the new declarations, so no other rule would notice.
     pub fn loosened_by(&self, new: Declarations<'_>) -> Vec<String> {
         let mut loosened = Vec::new();
         let has_other_layout = self.layout != new.layout
@@ -80,7 +81,7 @@ impl Declarations<'_> {
     }
 }
 
-/// A pin's `match`, in which `^` and `$` go by lines.
+/// Compiles a pin's `match` expression. `^` and `$` match at the start and end of each line.
 pub(super) fn version_pattern(text: &str) -> Result<Regex> {
     match Regex::new(&format!("(?mR){text}")) {
         Ok(pattern) if pattern.captures_len() == 2 => Ok(pattern),
@@ -95,15 +96,16 @@ pub(super) fn version_pattern(text: &str) -> Result<Regex> {
 /// The patterns by their text and the known stages. Every commit of a history uses the same few patterns.
 static COMPILED: LazyLock<Memo<(String, StageNames), Pattern>> = LazyLock::new(Memo::default);
 
-/// A compiled pattern. It also covers all that lies below a path that it matches.
+/// A compiled path pattern. A pattern that matches a folder also matches everything below that
+/// folder.
 #[derive(Clone)]
 pub struct Pattern(Arc<Regex>);
 
-/// What a path names.
+/// The stage and pipeline that a pattern extracts from a path.
 pub struct Named<'p> {
     pub stage: Option<&'p str>,
     pub pipeline: Option<PipelineName>,
-    /// Whether the pattern took the whole path.
+    /// Whether the pattern matched the whole path, and not only a parent folder.
     pub is_whole: bool,
 }
 
@@ -123,7 +125,7 @@ impl Pattern {
         if text.ends_with("/**") {
             whole.push_str("/.+");
         } else if text.ends_with('*') {
-            // A last `*` takes the file's ending too.
+            // A final `*` also matches the file's extension.
             whole.pop();
         }
         let source = format!(r"^{whole}(?<rest>[/.].*)?$");
@@ -150,8 +152,9 @@ impl Pattern {
     }
 }
 
-/// A stage that fills a name may be any word. Beside other words it must be a known one, or
-/// `load-test` would be in a stage.
+/// Translates one segment of a pattern into a regular expression. A `{stage}` that is a whole
+/// segment matches any word. A `{stage}` next to other text matches only known stages, or else
+/// `load-test` would be read as a stage.
 fn expression(segment: &str, stages: &StageNames) -> String {
     if segment == "**" {
         return "(?:[^/]+/)*?".to_owned();

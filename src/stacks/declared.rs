@@ -19,7 +19,8 @@ use crate::syntax::hcl::evaluate::{NoNames, evaluate};
 use crate::syntax::hcl::{self, Block, Expr};
 use crate::syntax::yaml::Node;
 
-/// Whatever runs the declared pins. vend knows only their files.
+/// The [`Tool`] for pins that are declared in the settings. vend knows their files, but not what
+/// runs them.
 pub struct DeclaredPins;
 
 impl Tool for DeclaredPins {
@@ -69,7 +70,7 @@ fn names(pattern: &Pattern, file: &RelPath) -> bool {
 }
 
 impl Instance {
-    /// Whether its pin is an entry of `pins` in the settings.
+    /// Whether the instance comes from an entry of `pins` in the settings.
     pub fn is_declared_pin(&self) -> bool {
         self.is_run_by(&DeclaredPins)
     }
@@ -157,7 +158,8 @@ impl UnitReader for PinFiles<'_> {
 }
 
 impl PinFiles<'_> {
-    /// None for a file that has no such pin, and is no known stage's.
+    /// Reads a declared pin from a file. Returns `None` if the file has no such pin and does not
+    /// belong to a known stage.
     fn instance(
         &self,
         pin: &DeclaredPin,
@@ -272,7 +274,7 @@ fn obstacle(pin: &DeclaredPin, file: &RelPath, written: &[WrittenVersion]) -> Op
     })
 }
 
-/// Each match outside a comment line, without its quotes.
+/// Finds each match of `pattern` outside comment lines, and strips the quotes from it.
 fn matches_of(file: &RelPath, text: &str, pattern: &str) -> Result<Vec<WrittenVersion>> {
     let mut found = Vec::new();
     for group in version_pattern(pattern)?
@@ -351,7 +353,8 @@ fn under_key(file: &RelPath, text: &str, key: &str) -> Result<Option<WrittenVers
     }))
 }
 
-/// A block is named by its kind and then its labels.
+/// Looks up a path in an HCL block. A nested block is addressed by its type and then its labels, as
+/// in `module.vpc.version`.
 fn in_block<'b>(block: &'b Block, steps: &[&'b str]) -> Option<&'b Expr> {
     let (first, rest) = steps.split_first()?;
     if let Some(attribute) = block.attribute(first) {

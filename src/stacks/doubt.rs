@@ -1,48 +1,53 @@
-//! What could not be seen, and which questions that leaves open.
+//! Tracks the stacks that could not be read, so that each command can tell whether they affect its
+//! answer.
 
 use std::collections::BTreeSet;
 
 use crate::model::{Cause, Diagnostic, Files, RelPath};
 
-/// Which instances a unit may have beyond those that were found.
+/// The instances that an unreadable stack might contain, beyond those that were found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DoubtScope {
     Anything,
-    /// Only instances of what its files name.
+    /// Only instances of components that the stack's files mention by name.
     WhatItNames,
     /// Most likely none, but there may have been some.
     Unlikely,
 }
 
-/// A stack, or a place for stacks, that was not read in full.
+/// A stack, or a folder that may hold stacks, that vend could not read completely.
+///
+/// A doubt stops only the commands that it could affect. For example, a stack file with a syntax
+/// error blocks the promotion of the components that the file mentions, because their instances in
+/// that stack would be left behind.
 #[derive(Clone)]
 pub struct Doubt {
     pub stack_path: RelPath,
     pub reach: DoubtScope,
-    /// The files that it is known to read.
+    /// The files that the stack is known to read.
     pub reads: BTreeSet<RelPath>,
     pub problems: Vec<Diagnostic>,
-    /// Whether the settings leave it out. It then counts only for what an edit or a deletion would
-    /// reach.
+    /// Whether the `ignore` setting covers the stack. The doubt then matters only for edits and
+    /// deletions that could affect the stack.
     pub is_ignored: bool,
 }
 
 impl Doubt {
-    /// Whether the stack at `stack_path` is one that it is about. A folder that reads nothing itself
-    /// stands for all below it.
+    /// Whether this doubt concerns the stack at `stack_path`. A doubt about a folder that reads no
+    /// files itself covers every stack below that folder.
     pub fn covers(&self, stack_path: &RelPath) -> bool {
         *stack_path == self.stack_path
             || (self.reads.is_empty() && stack_path.is_within(&self.stack_path))
     }
 
-    /// Whether another machine may see more.
+    /// Whether the problem is specific to this machine, such as a missing network or submodule.
     pub fn is_from_this_machine(&self) -> bool {
         self.problems
             .iter()
             .any(|problem| problem.cause == Cause::Unreachable)
     }
 
-    /// Whether it may hide an instance of something that goes by one of these names.
+    /// Whether the stack may contain an instance of a component with one of these names.
     pub fn may_hide(&self, files: &dyn Files, names: &[&str]) -> bool {
         match self.reach {
             DoubtScope::Anything => true,
@@ -51,24 +56,28 @@ impl Doubt {
         }
     }
 
-    /// Whether its files hold one of the words. One that cannot be read might.
+    /// Whether the stack's files contain one of the words. A file that cannot be read counts as
+    /// containing them.
     pub fn names(&self, files: &dyn Files, words: &[&str]) -> bool {
         self.reads.iter().any(|file| match files.text(file) {
             Ok(text) => {
                 let text = text.unwrap_or_default().to_lowercase();
-                // UTF-16 without its mark passes for UTF-8, with a zero between all letters.
+                // UTF-16 without a byte order mark is valid UTF-8 with a zero byte between the
+                // letters, so a search would miss the words.
                 text.contains('\0') || words.iter().any(|word| text.contains(&word.to_lowercase()))
             }
             Err(_) => true,
         })
     }
 
-    /// `file` is a path without links.
+    /// Whether the stack is known to read `file`, which must be a path with symbolic links
+    /// resolved.
     pub fn is_known_to_read(&self, files: &dyn Files, file: &RelPath) -> bool {
         self.reads.iter().any(|read| files.real_path(read) == *file)
     }
 
-    /// Also if it names the file, and did not get as far as reading it.
+    /// Whether the stack may read `file`. This is also true if the stack mentions the file but
+    /// failed before reading it.
     pub fn may_read(&self, files: &dyn Files, file: &RelPath) -> bool {
         let stem = file.name().split('.').next().unwrap_or_default();
         self.is_known_to_read(files, file)

@@ -1,4 +1,4 @@
-//! Values to write into users' files, gathered so that each file is changed once.
+//! Collects the values to write into users' files, so that each file is rewritten only once.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -10,17 +10,19 @@ use crate::syntax::yaml;
 use crate::syntax::yaml::Node;
 use crate::syntax::yaml::edit::Assignment;
 
-/// How a value is spelled where it replaces another.
+/// How to quote a value when it replaces another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
-    /// Exactly as given.
+    /// The value is written exactly as given.
     Verbatim,
-    /// In the quotes of the YAML scalar that it replaces, or in quotes where it needs them.
+    /// The value keeps the quotes of the YAML scalar that it replaces, and gets quotes if it needs
+    /// them.
     YamlScalar,
     JsonString,
 }
 
-/// Values to write, by the bytes that they replace or by their path in a YAML file.
+/// The values to write, for each file. An edit addresses either a range of bytes or a path of YAML
+/// keys.
 #[derive(Default)]
 pub struct Edits(BTreeMap<RelPath, FileEdits>);
 
@@ -28,7 +30,7 @@ pub struct Edits(BTreeMap<RelPath, FileEdits>);
 struct FileEdits {
     replacements: Vec<Replacement>,
     by_path: Vec<Assignment>,
-    /// The lines of the YAML values that go, each with its key.
+    /// The YAML values to remove, as line numbers with their keys.
     removed: BTreeMap<u32, String>,
 }
 
@@ -56,8 +58,8 @@ impl Edits {
         edits.by_path.push(Assignment { keys, value });
     }
 
-    /// Takes a key out of a YAML file, by where its value is. A file gets no other edit along with
-    /// this.
+    /// Removes a key from a YAML file, given the place of its value. The same file must not get any
+    /// other kind of edit in this set.
     pub fn remove(&mut self, site: &Site, key: &str) {
         let edits = self.0.entry(site.file.clone()).or_default();
         edits.removed.insert(site.line, key.to_owned());
@@ -81,7 +83,8 @@ impl Edits {
 }
 
 impl FileEdits {
-    /// Leaves each replacement once, in the order of the text.
+    /// Sorts the replacements by position and removes duplicates. Fails if two replacements
+    /// overlap.
     fn sort_replacements(&mut self, file: &RelPath) -> Result<()> {
         self.replacements
             .sort_by_key(|replacement| replacement.span.start);
@@ -104,7 +107,7 @@ impl FileEdits {
         for (line, key) in self.removed.iter().rev() {
             text = yaml::edit::remove_entry(file, &text, key, *line)?;
         }
-        // From the end, so that each span still holds when its turn comes.
+        // Replace from the end of the file, so that earlier byte ranges stay valid.
         for Replacement {
             span,
             value,
@@ -145,11 +148,13 @@ impl FileEdits {
     }
 }
 
-/// A pin that an Atmos instance inherits today, and that its stage is to have in a file of its own.
+/// A pin that an Atmos instance inherits today, and that must now be written in a file that belongs
+/// to its stage.
 pub struct NewPin {
     pub stack_path: RelPath,
     pub stage: Option<Stage>,
-    /// From the top of the file: `components`, the instance's type, its name, and then the pin's own keys.
+    /// The path from the top of the file: `components`, the instance's type, its name, and then the
+    /// pin's own keys.
     pub keys: Vec<String>,
     pub value: String,
 }
@@ -160,7 +165,7 @@ impl NewPin {
     }
 }
 
-/// What a pin form works with while the pins of one move are edited.
+/// Collects the edits and refusals of one move, as each [`PinForm`] handles its pin.
 pub struct PinEditor<'a> {
     pub files: &'a dyn Files,
     pub edits: Edits,
@@ -183,13 +188,15 @@ impl<'a> PinEditor<'a> {
         }
     }
 
-    /// Whether the text at a site also pins an instance that is not going to the same version, or could be inherited by
-    /// another stage.
+    /// Whether editing the text at `site` would affect others. That is the case if the text also
+    /// pins an instance that is not moving to the same version, or if another stage could inherit
+    /// it.
     pub fn is_shared(&self, site: &Site) -> bool {
         self.shared.contains(site)
     }
 
-    /// A file's values, if it is YAML as it stands.
+    /// Parses a file as YAML, or returns `None` if it is not valid YAML before its templates are
+    /// rendered.
     pub fn yaml(&mut self, file: &RelPath) -> Option<Node> {
         let parse = || Node::parse(file, &self.files.text(file).ok()??).ok();
         self.documents

@@ -8,16 +8,16 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::model::{InstanceId, RelPath, Stage, Version};
 
-/// What tells one instance from another.
+/// The properties of an instance that are compared to detect a rename.
 pub struct Likeness<'a> {
     pub id: &'a InstanceId,
     pub stage: Option<&'a Stage>,
     pub stack_path: &'a RelPath,
-    /// Its state's address, if that is known and is no file in its folder.
+    /// The state address, if it is known and is not a local file.
     pub state: Option<&'a str>,
-    /// The names that it is declared to have had in its stack.
+    /// The instance's earlier names, according to `moved` blocks.
     pub former_names: &'a [String],
-    /// The same for all instances of one component.
+    /// A key that all instances of one component share.
     pub component: String,
     pub version: Option<Version>,
 }
@@ -25,20 +25,20 @@ pub struct Likeness<'a> {
 /// How much two instances must have in common.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MatchStrictness {
-    /// Enough to be the same instance.
+    /// Enough in common to be the same instance under a new name.
     Same,
-    /// Enough for one to stand in the other's place, even with another state.
+    /// Enough in common for one instance to replace the other, even with a different state.
     Replacement,
 }
 
-/// Places in the lists of what went and what came.
+/// A removed instance and the added instance that continues it, as indexes into their lists.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Pair {
     pub gone: usize,
     pub came: usize,
 }
 
-/// One kind of evidence, from the surest to the weakest.
+/// One kind of evidence that two instances are the same, listed from strongest to weakest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Clue {
     StateAndName,
@@ -63,7 +63,8 @@ const CLUES: [Clue; 8] = [
 ];
 
 impl Clue {
-    /// Instances with the same key are alike in this respect. Without one, the clue says nothing.
+    /// Returns the key that two instances must share to match on this clue, or `None` if the clue
+    /// does not apply to the instance.
     fn key<'a>(self, of: &'a Likeness<'_>, bar: MatchStrictness) -> Option<Vec<&'a str>> {
         let name = &*of.id.name;
         let component = of.component.as_str();
@@ -87,8 +88,9 @@ impl Clue {
     }
 }
 
-/// Each instance is in at most one pair. `is_new` says whether a stage may be another under a new
-/// name.
+/// Pairs removed instances (`gone`) with added ones (`came`), trying the strongest clues first.
+/// Each instance is in at most one pair. `is_new` says whether a stage is new, and so may be an old
+/// stage under another name.
 pub fn pair(
     gone: &[Likeness<'_>],
     came: &[Likeness<'_>],
@@ -159,7 +161,8 @@ pub fn pair(
 /// Where one instance went when it left its stage or its component.
 pub struct Departure<T> {
     pub to: T,
-    /// Whether it went on running the same version. Any instance of a stage counts as doing so.
+    /// Whether the instance kept its version. This is always true when the question is whether a
+    /// stage was renamed.
     pub keeps_version: bool,
 }
 

@@ -10,20 +10,20 @@ use crate::model::files::{Changed, PathChange};
 use crate::model::{Files, RelPath, Result};
 use crate::stacks::unit::{Dependencies, MinorEdit};
 
-/// The stack paths of the units that have some interest in a path.
+/// Maps a path to the stack paths of the units that depend on it.
 type Interested = HashMap<RelPath, BTreeSet<RelPath>>;
 
 #[derive(Default)]
 pub struct Units {
     by_stack_path: BTreeMap<RelPath, Unit>,
     readers: Interested,
-    /// By the real path of what they read through a link.
+    /// The units that read a file through a symbolic link, keyed by the link's target.
     linked_readers: Interested,
     watchers: Interested,
-    /// Whether any unit is reached through a link, so that a new file may appear under a name that
-    /// no change shows.
+    /// Whether any unit is reached through a symbolic link. A new file may then appear under a path
+    /// that git does not list as changed.
     has_linked_stacks: bool,
-    /// The links that were not seen since they lead nowhere.
+    /// The symbolic links whose targets do not exist.
     broken_links: Vec<RelPath>,
 }
 
@@ -40,8 +40,8 @@ impl Units {
         self.by_stack_path.values()
     }
 
-    /// The unit that leaves in doubt what is at a stack path: its own, or a place above it that was not
-    /// seen.
+    /// Returns the unit whose doubt covers a stack path. That is the stack's own unit, or a folder
+    /// above it that could not be read.
     pub fn doubt_about(&self, stack_path: &RelPath) -> Option<&Unit> {
         let own = self
             .by_stack_path
@@ -56,7 +56,8 @@ impl Units {
         })
     }
 
-    /// The unit at a stack path, unless it is only part of another.
+    /// Returns the unit at a stack path, unless that unit is only a file which other stacks
+    /// include.
     pub fn stack(&self, stack_path: &RelPath) -> Option<&Unit> {
         let unit = self.by_stack_path.get(stack_path)?;
         let is_read_by_another = || {
@@ -69,7 +70,8 @@ impl Units {
         (!unit.tentative || !is_read_by_another()).then_some(unit)
     }
 
-    /// Whether `update` cannot follow these changes, so that all must be read anew.
+    /// Whether [`Self::update`] cannot handle these changes, so that all units must be read again.
+    /// Changes to symbolic links are the usual cause.
     pub fn is_upset_by(&self, changes: &[Changed], files: &dyn Files) -> bool {
         let upsets = |Changed { path, how }: &Changed| match how {
             PathChange::Edited => false,
@@ -90,8 +92,8 @@ impl Units {
         self.minor_edit(path, before, after);
     }
 
-    /// None for any other edit, for a file that does not parse before or after, and where no unit
-    /// would pass over it.
+    /// Detects an edit that some units can skip, such as a change to only a resource or an input.
+    /// Returns `None` for any other edit, and for a file that fails to parse before or after.
     fn minor_edit(
         &self,
         path: &RelPath,
@@ -118,7 +120,8 @@ impl Units {
         }
     }
 
-    /// The stack paths of the units that read a changed file, and heed what has changed in it.
+    /// Returns the stack paths of the units that read a changed file and depend on the part that
+    /// changed.
     fn readers_of(&self, changed: &Changed, before: &dyn Files, after: &dyn Files) -> Vec<RelPath> {
         let path = &changed.path;
         let mut stack_paths: Vec<RelPath> = self
@@ -141,8 +144,8 @@ impl Units {
         stack_paths
     }
 
-    /// Takes in the changes since the files `before`, and gives the stack paths whose stacks may differ
-    /// now.
+    /// Applies the changes that were made since the files `before`. Returns the stack paths whose
+    /// stacks may now be different.
     pub fn update(
         &mut self,
         inputs: Inputs<'_>,
@@ -179,7 +182,7 @@ impl Units {
                     .filter_map(|file| reader.stack_path_of(file)),
             );
         }
-        // A place that was not seen may be there now, which only finding all anew can tell.
+        // A folder that could not be read may be readable now, and only a full search can tell.
         if new_files
             .iter()
             .flat_map(|file| file.ancestors())

@@ -15,7 +15,13 @@ use crate::model::{
 };
 use crate::syntax::hcl::Block;
 
-/// One use of a component in one stack.
+/// One use of a component in one stack: an Atmos component instance, a `module` block in a root, a
+/// Terragrunt unit, or a declared pin.
+///
+/// An instance says which code runs ([`Code`]), where that choice is written ([`Pin`]), and where
+/// the state is. The lockstep rules see only instances, so they work the same for every tool. For
+/// example, `module "vpc"` in `envs/prod` with `source = "../../modules/vpc/1.2.0"` is the instance
+/// `vpc` of the stack `envs/prod`, on version `1.2.0`.
 #[derive(Clone)]
 pub struct Instance {
     pub id: InstanceId,
@@ -25,24 +31,28 @@ pub struct Instance {
     /// The component and version that `code` stands for.
     pub component: Option<ComponentId>,
     pub version: Option<Version>,
-    /// Whether its pin is `1.2.0` in a registry, while `version` is the tag `v1.2.0` that other stages pin in git.
+    /// Whether the pin says `1.2.0`, as a registry does, while `version` is the git tag `v1.2.0`
+    /// that other stages pin.
     pub(super) omits_v: bool,
-    /// One for each stack file that defines the instance; nearly always one.
+    /// The instance's pins, one for each stack file that defines it. There is nearly always exactly
+    /// one.
     pub pins: Vec<Pin>,
-    /// The stack file or folder of the unit that has it.
+    /// The stack file or folder that defines the instance.
     pub(super) stack_path: RelPath,
-    /// The names that its root's `moved` blocks say it had.
+    /// The instance's earlier names, according to its root's `moved` blocks.
     pub former_names: Vec<String>,
-    /// False where the stack turns it off, so that it runs nothing.
+    /// Whether the instance runs. This is false if the stack turns it off.
     pub enabled: bool,
-    /// Whether its tool copies its folder elsewhere to run it, so that no path leads out of it.
+    /// Whether the tool copies the folder elsewhere before running it, as Terragrunt does. Relative
+    /// paths then cannot reach outside the folder.
     pub runs_from_copy: bool,
     pub workspace: Option<String>,
-    /// Where its stack puts its state. `backend` says whether its folder has the last word.
+    /// The state address that the stack configures. `backend` says whether the code in the folder
+    /// can override it.
     pub state: Option<State>,
     pub backend: Backend,
 
-    /// Set where its pin also serves others, and no override can stand in.
+    /// Why the pin cannot move, if the pin also serves other instances and cannot be overridden.
     pub(super) sharing: Option<Arc<Obstacle>>,
     pub(super) tool: &'static dyn Tool,
 }
@@ -50,11 +60,13 @@ pub struct Instance {
 /// What decides where an instance's state is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Backend {
-    /// Its stack alone.
+    /// The stack alone decides.
     OfStack,
-    /// Its stack, through a file that the tool writes into the folder. An override file there wins.
+    /// The stack decides, through a backend file that the tool writes into the folder. An override
+    /// file in the folder takes precedence.
     Written,
-    /// Its folder, since the tool writes nothing there. With no backend in it, the state is local.
+    /// The code in the folder decides, because the tool writes no backend. If the code has no
+    /// backend either, the state is `local`.
     OfFolder { local: State },
 }
 
@@ -67,9 +79,9 @@ pub enum Code {
         dir: RelPath,
         family: Option<Arc<Family>>,
     },
-    /// A folder that a manifest vendors at the version that it names, beside other such tracks.
+    /// A release track: a folder such as `vpc/stable`, whose version is set in the vendor manifest.
     Track { base: RelPath, dir: RelPath },
-    /// Fetched when it runs, at the version that the pin names.
+    /// A remote module that is downloaded at run time, at the version that the pin names.
     Remote {
         address: String,
         folder: Option<String>,
@@ -79,7 +91,7 @@ pub enum Code {
 }
 
 impl Instance {
-    /// One that runs, and of which nothing more is known yet.
+    /// Creates an enabled instance with no stage, component, version or state yet.
     pub(super) fn new(
         tool: &'static dyn Tool,
         id: InstanceId,
@@ -113,7 +125,8 @@ impl Instance {
         matches!(self.code, Code::Track { .. })
     }
 
-    /// A version of its component, as its own pin would hold it.
+    /// Spells a version the way this instance's pin would hold it, such as without the `v` for a
+    /// registry.
     pub fn spell(&self, version: &Version) -> Version {
         match &self.version {
             _ if self.omits_v => version.with_v(false),
@@ -122,7 +135,8 @@ impl Instance {
         }
     }
 
-    /// The version of its component that a release of its own source is.
+    /// Converts a release name of this instance's source to the component's version name. This is
+    /// the reverse of [`Self::spell`].
     pub fn version_of_release(&self, release: &Version) -> Version {
         if self.omits_v {
             release.with_v(true)
@@ -131,18 +145,19 @@ impl Instance {
         }
     }
 
-    /// The remote module that it calls, at a version of its component. None if that cannot be evaluated.
+    /// Returns the source of the remote module at a given version, or `None` if the source cannot
+    /// be evaluated.
     pub fn source_at(&self, version: &Version) -> Option<Source> {
         self.remote_module()?.source_at(&self.spell(version))
     }
 
-    /// Where its pin is written, if it is.
+    /// Returns the place where the pin is written, if the instance has an explicit pin.
     pub fn site(&self) -> Option<&Site> {
         self.pins.first()?.site.as_ref()
     }
 
-    /// The file that a move would write: the pin's own, or the stack's where an override can go
-    /// there.
+    /// Returns the file that a move would edit. This is the stack's own file if an override can go
+    /// there, and otherwise the file that holds the pin.
     pub fn file_to_edit(&self) -> Option<&RelPath> {
         let pin = self.pins.first()?;
         match &pin.site {
@@ -151,8 +166,8 @@ impl Instance {
         }
     }
 
-    /// Whether its pin is text that can be replaced or overridden, rather than an expression or a
-    /// bare address.
+    /// Whether the pin is literal text that can be replaced or overridden, rather than an
+    /// expression or an address without a version.
     pub fn is_literal(&self) -> bool {
         self.pins.iter().all(|pin| match &pin.site {
             Some(site) => {
@@ -172,7 +187,7 @@ impl Instance {
         &self.stack_path
     }
 
-    /// Whether its version could be told if it had one, which is not so for a range or an
+    /// Whether vend can follow the instance's version. That is not so if the pin is a range or an
     /// expression.
     pub fn is_tracked(&self) -> bool {
         let is_computed = |obstacle: &Obstacle| {
@@ -183,7 +198,7 @@ impl Instance {
                 && !self.obstacle().is_some_and(is_computed))
     }
 
-    /// Whether it may run from a folder of the project, and which cannot be told.
+    /// Whether the instance may run from a folder in the project that vend cannot identify.
     pub fn has_unknown_folder(&self) -> bool {
         matches!(self.code, Code::Unknown { .. })
             || self
@@ -191,12 +206,13 @@ impl Instance {
                 .is_some_and(|module| module.may_be_local)
     }
 
-    /// Its state's address, if that is known and is no file in its folder.
+    /// Returns the state address, if it is known and is not a local file.
     pub fn remote_state(&self) -> Option<&str> {
         self.state.as_ref()?.remote()
     }
 
-    /// The name that its state knows it by, if it is a module of a root.
+    /// Returns the instance's address in the Terraform state, such as `module.vpc`, if it is a
+    /// module call in a root.
     pub fn module_address(&self) -> Option<String> {
         self.tool.module_address(self)
     }
@@ -209,18 +225,19 @@ impl Instance {
         self.tool.name() == tool.name()
     }
 
-    /// Whether it has a run and a state of its own, rather than sharing those of its stack.
+    /// Whether the instance has its own apply and its own state, rather than sharing those of its
+    /// stack.
     pub fn is_applied_alone(&self) -> bool {
         self.tool.applies_instances_alone()
     }
 
-    /// Whether Terraform runs it, so that it has a plan.
+    /// Whether Terraform runs the instance, so that it can be planned.
     pub fn can_be_planned(&self) -> bool {
         self.tool.can_plan(self)
     }
 
-    /// Says so if becoming `new` would leave behind a state that its tool keeps in a place of its
-    /// own.
+    /// Reports a local state that would be lost if this instance became `new`, because the tool
+    /// keeps the state in a download folder.
     pub fn stranded_state(&self, files: &dyn Files, new: &Self) -> Option<Diagnostic> {
         self.tool.stranded_state(files, self, new)
     }
@@ -249,7 +266,8 @@ impl Instance {
         }
     }
 
-    /// Its folder without the version.
+    /// Returns the instance's folder without the version, such as `modules/vpc` for
+    /// `modules/vpc/1.2.0`.
     pub fn stem(&self) -> Option<RelPath> {
         if let Code::Track { dir, .. } = &self.code {
             return Some(dir.parent());
@@ -259,7 +277,7 @@ impl Instance {
             .or_else(|| self.dir().cloned())
     }
 
-    /// The folder as its tool's users name it.
+    /// Returns the folder in the form that the tool's users write, such as `vpc/1.2.0` for Atmos.
     pub fn folder_name(&self) -> Option<String> {
         match &self.code {
             Code::Folder { base, dir, .. } | Code::Track { base, dir } => {
@@ -270,12 +288,12 @@ impl Instance {
         }
     }
 
-    /// The folder that its code is fetched into, where that outlasts a run.
+    /// Returns the folder that the code is downloaded into, if that folder is kept between runs.
     pub fn download(&self) -> Option<&RelPath> {
         self.remote_module()?.download.as_ref()
     }
 
-    /// Why its pin cannot be moved, if it cannot.
+    /// Returns the reason why the pin cannot be moved, if there is one.
     pub fn obstacle(&self) -> Option<&Obstacle> {
         self.pins
             .first()?
@@ -284,13 +302,14 @@ impl Instance {
             .or(self.sharing.as_deref())
     }
 
-    /// The module that it fetches when it runs, where vend can follow that to a commit or digest.
+    /// Returns the remote module that the instance downloads, if vend can resolve that module to a
+    /// commit or digest.
     pub fn remote_module(&self) -> Option<&RemoteModule> {
         self.pins.first()?.form.remote_module()
     }
 }
 
-/// What picks an instance's version in one stack file.
+/// The setting that selects an instance's version in one stack file.
 #[derive(Clone)]
 pub struct Pin {
     /// The stack's own file, where an override would go.
@@ -301,7 +320,7 @@ pub struct Pin {
 }
 
 impl Pin {
-    /// A pin in place of this one, at `keys` below an Atmos instance.
+    /// Builds an override for this pin, to be written at `keys` below an Atmos instance.
     pub(super) fn replaced(
         &self,
         instance: &Instance,
@@ -328,12 +347,13 @@ pub trait PinForm: Send + Sync {
     /// Adds the edits that make `pin` say what `repin` asks for.
     fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()>;
 
-    /// Whether the pin can be moved without changing its site.
+    /// Whether the pin can be moved by writing an override, without editing the text that sets it
+    /// today.
     fn can_override(&self, _pin: &Pin) -> bool {
         false
     }
 
-    /// Whether its override also moves the others in its stack that have the same site.
+    /// Whether an override also moves the other instances in the stack that share the same pin.
     fn overrides_for_whole_stack(&self) -> bool {
         false
     }
@@ -347,7 +367,7 @@ pub trait PinForm: Send + Sync {
     }
 }
 
-/// One instance and what it is to run.
+/// A request to change one instance's pin to a version.
 #[derive(Clone)]
 pub struct Repin<'a> {
     pub instance: &'a Instance,
@@ -356,7 +376,8 @@ pub struct Repin<'a> {
     pub dir: Option<RelPath>,
     /// The commit or digest of a remote version, where that is known.
     pub revision: Option<String>,
-    /// A provider's entry as Terraform locks it at that version, once it has been asked.
+    /// The provider's entry for `.terraform.lock.hcl` at that version, once Terraform has produced
+    /// it.
     pub lock_entry: Option<Block>,
 }
 
@@ -376,7 +397,7 @@ impl<'a> Repin<'a> {
     }
 }
 
-/// A module that is pinned where it is published.
+/// A module that the pin names by its remote address, so that the module is never vendored.
 #[derive(Clone, Debug, Default)]
 pub struct RemoteModule {
     /// The whole source, where it can be evaluated.
@@ -385,13 +406,13 @@ pub struct RemoteModule {
     pub(in crate::stacks) may_be_local: bool,
     /// The commit or digest, where the pin is one.
     pub revision: Option<String>,
-    /// The folder that it is fetched into, where that outlasts a run.
+    /// The folder that the module is downloaded into, if that folder is kept between runs.
     pub download: Option<RelPath>,
 }
 
 impl RemoteModule {
-    /// One whose address has no version yet. It has no source if that kind of address cannot hold
-    /// one.
+    /// Creates a remote module from an address that has no version yet. `source` stays empty if
+    /// that kind of address cannot hold a version.
     pub(in crate::stacks) fn published_at(address: &str) -> Self {
         let sign = if address.contains('?') { '&' } else { '?' };
         let fits = |key: &str| {
@@ -415,13 +436,13 @@ impl RemoteModule {
         }
     }
 
-    /// Its source without credentials, with a placeholder for the version.
+    /// Returns the source without credentials, and with a placeholder for the version.
     pub fn public_source(&self) -> Option<String> {
         let source = self.source.as_ref()?.expose().replace("digest=", "tag=");
         Some(without_secrets(&with_version(&source, "0")))
     }
 
-    /// The source at another version, unless it cannot be evaluated.
+    /// Returns the source at another version, or `None` if the source cannot be evaluated.
     pub fn source_at(&self, version: &Version) -> Option<Source> {
         let mut written = self.source.as_ref()?.expose().to_owned();
         if !version.is_digest() {
@@ -435,18 +456,18 @@ impl RemoteModule {
 pub struct Obstacle {
     pub kind: ObstacleKind,
     pub diagnostic: Diagnostic,
-    /// What the pin says, where it is that of a call.
+    /// The text of the pin, if the pin belongs to a module call.
     pub written: Option<String>,
 }
 
-/// What a pin has in place of one literal version.
+/// The reason why a pin is not one literal version that vend can edit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObstacleKind {
     NoVersion,
     Range,
     Computed,
-    /// Its root calls the module at another version too.
+    /// The root also calls the same module at another version.
     MixedVersions,
-    /// It is one literal for several stages or components.
+    /// One literal sets the version for several stages or components.
     Shared,
 }

@@ -1,8 +1,13 @@
 //! Resolves a project's stacks into instances, and edits their pins.
 //!
-//! All that differs between Atmos, Terraform and Terragrunt is behind two traits. A [`Tool`] finds
-//! stacks and sets up their plans, and a [`PinForm`] moves one pin. A new place for pins is a file
-//! that implements both, and a line in [`TOOLS`].
+//! [`Stacks`] holds every [`Instance`] of a project, together with a [`Doubt`] for each stack that
+//! could not be read. Resolving never runs Atmos, Terraform or Terragrunt, and it reads through
+//! [`Files`], so it works the same on the working tree, on a past commit and on edits that are not
+//! written yet. A value that cannot be evaluated is marked as unknown, and is never guessed.
+//!
+//! Everything that differs between the tools is behind two traits. A [`Tool`] finds stacks and sets
+//! up their plans, and a [`PinForm`] edits one kind of pin. To support a new place for pins,
+//! implement both and add the tool to [`TOOLS`].
 
 pub mod atmos;
 pub mod caller;
@@ -67,7 +72,8 @@ const TOOLS: &[&dyn Tool] = &[
     &declared::DeclaredPins,
 ];
 
-/// Only for choosing a message's words. All else that differs between tools belongs in [`Tool`].
+/// Whether Atmos runs the instance. Use this only to choose the wording of a message. Every other
+/// difference between tools belongs in [`Tool`].
 pub fn is_run_by_atmos(instance: &Instance) -> bool {
     instance.is_run_by(&atmos::Atmos)
 }
@@ -77,35 +83,37 @@ pub trait RemoteFiles: Sync {
     fn fetch(&self, source: &Source) -> Result<Vec<(RelPath, Content)>>;
 }
 
-/// Everything that resolving depends on.
+/// Everything that is needed to resolve stacks: the files, the settings and the environment.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub files: &'a dyn Files,
     pub env: &'a ProjectEnv,
     pub stages: &'a [StageSettings],
-    /// Set where `files` and `stages` are those of a past commit.
+    /// Today's stages. This is set only when `files` and `stages` come from a past commit.
     pub todays_stages: Option<&'a [StageSettings]>,
-    /// The `layout` of the base of a change, which puts its stacks in the stages that they had.
+    /// The `layout` setting at the base of a change, so that the base's stacks get the stages that
+    /// they had then.
     pub layout_at_base: Option<&'a [String]>,
     /// Globs of the stack files and roots to leave out.
     pub ignore: &'a [String],
-    /// The only stacks to read. None reads all of them.
+    /// The only stacks to read, or `None` to read them all.
     pub scope: Option<&'a Scope>,
     pub atmos: &'a atmos::Config,
-    /// The program that the settings name.
+    /// Terraform or OpenTofu, if the settings name one.
     pub program: Option<Program>,
     pub roots: &'a [RootSettings],
     /// The `roots` of the base of a change.
     pub roots_at_base: Option<&'a [RootSettings]>,
     pub declared: Declarations<'a>,
     pub remote: &'a dyn RemoteFiles,
-    /// Is told only how far the reading has come.
+    /// Receives progress reports. Problems are returned in the result instead.
     pub observer: &'a dyn Observer,
 }
 
-/// A program that runs stacks, as far as vend must know it.
+/// Everything that vend needs to know about a program that runs stacks, such as Atmos or
+/// Terragrunt.
 trait Tool: Sync {
-    /// Tells tools apart.
+    /// A unique name, by which tools are compared.
     fn name(&self) -> &'static str;
 
     fn reader<'a>(&self, inputs: Inputs<'a>) -> Result<Box<dyn UnitReader + 'a>>;
@@ -114,17 +122,17 @@ trait Tool: Sync {
     /// whole.
     fn applies_instances_alone(&self) -> bool;
 
-    /// What each of the tool's stacks must be applied after.
+    /// Returns the dependencies between the tool's stacks, which decide the order of applies.
     fn needs(&self, _inputs: Inputs<'_>, _stacks: &Stacks) -> Result<Needs> {
         Ok(Needs::new())
     }
 
-    /// What the stacks of the tool's own instances say around their pins.
+    /// Reads the inputs that the tool's stacks pass to their instances.
     fn callers(&self, _inputs: Inputs<'_>, _instances: &[&Instance]) -> Callers {
         Callers::new()
     }
 
-    /// Chooses the files for the pins that the tool's pin forms left without a place.
+    /// Writes the overrides that the pin forms asked for, and chooses a file for each.
     fn write_new_pins(
         &self,
         _inputs: Inputs<'_>,
@@ -134,7 +142,8 @@ trait Tool: Sync {
     ) {
     }
 
-    /// What the addresses of an instance's resources start with, if they start with anything.
+    /// Returns the prefix of an instance's resource addresses, such as `module.vpc`, if there is
+    /// one.
     fn module_address(&self, _instance: &Instance) -> Option<String> {
         None
     }
@@ -144,10 +153,12 @@ trait Tool: Sync {
         true
     }
 
-    /// What a scratch copy needs before Terraform can plan an instance in it.
+    /// Describes the files and arguments that Terraform needs to plan an instance in a scratch
+    /// copy.
     fn plan_setup(&self, request: &PlanRequest<'_>) -> Result<PlanSetup>;
 
-    /// What the tool's own program says of an instance. None where there is no program to ask.
+    /// Asks the real program to describe an instance. Returns `None` if the tool has no such
+    /// command.
     fn describe(
         &self,
         _inputs: Inputs<'_>,
@@ -162,8 +173,8 @@ trait Tool: Sync {
         Ok(())
     }
 
-    /// Says so if a move from `old` to `new` would leave behind a state that the tool keeps in a
-    /// place of its own.
+    /// Reports a local state that a move from `old` to `new` would lose, because the tool keeps
+    /// that state in a folder of its own.
     fn stranded_state(
         &self,
         _files: &dyn Files,
@@ -179,7 +190,7 @@ trait Tool: Sync {
     }
 }
 
-/// Every unit of every tool, whether or not the settings ignore it.
+/// Resolves the units of every tool, including those that the settings ignore.
 fn units(inputs: Inputs<'_>) -> Result<Vec<Unit>> {
     let mut units = Vec::new();
     let in_scope = inputs
@@ -224,7 +235,7 @@ fn read_unit(inputs: Inputs<'_>, reader: &dyn UnitReader, stack_path: &RelPath) 
     Some(unit)
 }
 
-/// What must be applied before what.
+/// Collects the dependencies between stacks from every tool.
 pub fn needs(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Needs> {
     let mut needs = Needs::new();
     for tool in TOOLS {

@@ -11,7 +11,8 @@ use crate::model::address::{is_in_registry, module_name, normalised};
 use crate::model::settings::{StageNames, StageSettings};
 use crate::model::{ComponentId, Stage};
 
-/// The address of a module that is named after its address, and not by a tool or by the settings.
+/// Returns the address of a remote module whose component is named after that address. Returns
+/// `None` if a tool or the settings name the component.
 fn address_of(instance: &Instance) -> Option<&String> {
     match &instance.code {
         Code::Remote {
@@ -22,15 +23,15 @@ fn address_of(instance: &Instance) -> Option<&String> {
     }
 }
 
-/// A call of a module whose name several addresses have.
+/// A call of a module whose name is shared by several addresses.
 struct Namesake<'a> {
     instance: &'a Instance,
     stage: &'a Stage,
     address: String,
 }
 
-/// For each normalised address of a moving module, the address that names the component. That is the
-/// one in the latest stage, so the component keeps its name until the move is complete.
+/// Maps each address of a moving module to the address that names the component. The address in the
+/// latest stage is used, so the component keeps its name until the move is complete.
 pub(super) fn naming_addresses(
     instances: &[Instance],
     stages: &[StageSettings],
@@ -100,8 +101,9 @@ pub(super) fn naming_addresses(
     naming
 }
 
-/// The sets of addresses that stand in for each other among calls of one name. Either their stacks
-/// differ only in the stage, or no stage has more than one of the addresses.
+/// Groups the addresses that replace each other, among calls of modules with one name. Addresses
+/// replace each other if their stacks differ only in the stage, or if no stage uses more than one
+/// of them.
 fn in_each_others_place<'c>(calls: &'c [Namesake<'_>]) -> Vec<BTreeSet<&'c String>> {
     let mut by_stage: BTreeMap<&Stage, BTreeSet<&String>> = BTreeMap::new();
     let mut by_stack: BTreeMap<String, BTreeSet<&String>> = BTreeMap::new();
@@ -123,7 +125,8 @@ fn in_each_others_place<'c>(calls: &'c [Namesake<'_>]) -> Vec<BTreeSet<&'c Strin
     sets
 }
 
-/// `envs eu` for both `envs/dev/eu` and `envs/production/eu`.
+/// Removes the stage from a stack's name. Both `envs/dev/eu` and `envs/production/eu` give `envs
+/// eu`.
 fn without_stage(stack: &str, stage: &Stage) -> String {
     let own = StageNames(vec![stage.clone()]);
     let is_of_stage = |word: &&str| {

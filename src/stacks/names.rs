@@ -1,5 +1,5 @@
-//! Which component an instance's code is. A module goes by its short name, or by its whole path
-//! where another has that name too.
+//! Names the component that an instance runs. A module gets its short name, such as `vpc`, unless
+//! another module has the same short name. In that case both get their full paths.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -11,10 +11,11 @@ use crate::model::settings::StageSettings;
 use crate::model::{ComponentId, RelPath, Version};
 use crate::stacks::moved_modules;
 
-/// What makes code one component, whatever it is called.
+/// The identity of a component, independent of the name that is shown for it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ComponentKey {
-    /// One that its tool knows by a name, below the folder of all components.
+    /// A component that its tool addresses by name, as Atmos does with the folders under
+    /// `components/terraform`.
     Named(ComponentId),
     /// A folder without its version.
     Folder(RelPath),
@@ -61,7 +62,8 @@ impl Identity {
         }
     }
 
-    /// `stem` is a folder without its version, and `base` what its pin is relative to.
+    /// Builds the identity of a local folder. `stem` is the folder without its version, and `base`
+    /// is the folder that its pin is relative to.
     pub fn of_folder(base: &RelPath, stem: &RelPath) -> Self {
         if let Some(name) = stem.below(base)
             && !name.is_empty()
@@ -89,7 +91,7 @@ impl Identity {
         }
     }
 
-    /// None where the code cannot be told.
+    /// Builds the identity of an instance's component, or returns `None` if its code is unknown.
     pub fn of(instance: &Instance) -> Option<Self> {
         match &instance.code {
             Code::Folder { base, .. } | Code::Track { base, .. } => {
@@ -122,7 +124,8 @@ pub struct NamedFolder {
     pub stem: RelPath,
 }
 
-/// `base` is what the pin is relative to: the folder of all components of a type, or a root.
+/// Works out the component and version of a folder. `base` is the folder that the pin is relative
+/// to, which is Atmos's components folder or a Terraform root.
 pub fn of_folder(
     base: &RelPath,
     dir: &RelPath,
@@ -164,7 +167,7 @@ fn of_module(address: &str, ambiguous: &BTreeSet<String>) -> ComponentId {
 pub(super) fn assign(instances: &mut [Instance], families: &Families, stages: &[StageSettings]) {
     let moving = moved_modules::naming_addresses(instances, stages);
     let mut folders: HashMap<(RelPath, RelPath), NamedFolder> = HashMap::new();
-    // Of the ways in which one module is spelled, one names it.
+    // One module can be spelled in several ways, and one of those spellings names the component.
     let mut spellings: BTreeMap<String, String> = BTreeMap::new();
     let mut owners: HashMap<String, BTreeSet<String>> = HashMap::new();
     for instance in &*instances {

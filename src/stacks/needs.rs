@@ -1,4 +1,4 @@
-//! What must be applied before what.
+//! The dependencies between applies, such as a database that must be applied after its network.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Instance;
 use crate::model::RelPath;
 
-/// What is applied in one run: an Atmos instance, or a whole root or unit.
+/// The thing that one apply covers: an Atmos instance, or a whole root or unit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Applied {
     pub stack: Arc<str>,

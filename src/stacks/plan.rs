@@ -1,16 +1,16 @@
-//! What a plan of an instance needs, said in the same way for every tool.
+//! Describes what Terraform needs to plan an instance, in a form that is the same for every tool.
 
 use super::{Inputs, Instance};
 use crate::model::files::MemoryFiles;
 use crate::model::{Content, Files, RelPath, Result};
 
-/// An instance to plan, as it is and as it will be.
+/// An instance to plan, before and after its pin is edited.
 pub struct PlanRequest<'a> {
     /// The project with the move applied.
     pub inputs: Inputs<'a>,
     pub old: &'a Instance,
     pub new: &'a Instance,
-    /// The files of the new version, where the tool would fetch them into a download.
+    /// The files of the new version, if the tool would download them at run time.
     pub fetched: Option<&'a MemoryFiles>,
     pub programs: &'a dyn Programs,
 }
@@ -39,19 +39,21 @@ pub struct PlanSetup {
 /// A program that takes Terraform's arguments, and runs Terraform itself.
 pub struct Wrapper {
     pub program: &'static str,
-    /// The variable that tells it which Terraform to run.
+    /// The environment variable that tells the wrapper which Terraform binary to run.
     pub terraform_variable: &'static str,
     pub variables: &'static [(&'static str, &'static str)],
 }
 
-/// Runs a tool's own program in the scratch copy, for what only that can work out.
+/// Runs Atmos or Terragrunt in the scratch copy, to get values that only the real program can
+/// evaluate.
 pub trait Programs {
     fn is_installed(&self, program: &str) -> bool;
 
     /// Where a path of the project is in the scratch copy.
     fn absolute(&self, path: &RelPath) -> String;
 
-    /// What it prints. Fails if it is missing, or fails itself.
+    /// Runs a program and returns its output. Fails if the program is missing or exits with an
+    /// error.
     fn run(&self, question: &Question<'_>) -> Result<Vec<u8>>;
 }
 

@@ -8,8 +8,11 @@ use crate::model::generated::is_marked_as_generated;
 use crate::model::{ChangeSet, Error, Files, RelPath, Result, Site, Version};
 use crate::stacks::edits::PinEditor;
 
-/// The changes that move pins: in place where a line is the stage's own and serves only what moves, else by an
-/// override in one of the stage's files.
+/// Returns the file changes that move pins.
+///
+/// A pin is edited in place if its line belongs to the stage and serves only the instances that
+/// move. Otherwise an override is written in one of the stage's files. For example, a version that
+/// every stage inherits from the catalog stays as it is, and dev gets a line of its own.
 pub fn repin(inputs: Inputs<'_>, stacks: &Stacks, repins: &[Repin<'_>]) -> Result<ChangeSet> {
     let files = inputs.files;
     let mut editor = PinEditor::new(files, shared_sites(files, stacks, repins));
@@ -25,8 +28,8 @@ pub fn repin(inputs: Inputs<'_>, stacks: &Stacks, repins: &[Repin<'_>]) -> Resul
     editor.edits.apply(files)
 }
 
-/// The sites of the repins that must stay as they are: others have them too, or might, or the file
-/// is not this project's to edit.
+/// Finds the pins that must not be edited in place, because other instances use or might use the
+/// same text, or because the file does not belong to this project.
 fn shared_sites<'a>(files: &dyn Files, stacks: &Stacks, repins: &[Repin<'a>]) -> HashSet<&'a Site> {
     let destinations: HashMap<_, _> = repins
         .iter()
@@ -86,7 +89,8 @@ fn shared_sites<'a>(files: &dyn Files, stacks: &Stacks, repins: &[Repin<'a>]) ->
     shared
 }
 
-/// Whether a file that stacks import is better overridden than edited.
+/// Whether an imported file should be overridden instead of edited, such as a generated file or a
+/// file in a submodule.
 fn is_off_limits(files: &dyn Files, stacks: &Stacks, file: &RelPath) -> bool {
     let real = files.real_path(file);
     let is_in_submodule = real

@@ -1,4 +1,4 @@
-//! All of a project's instances, from its units.
+//! Combines the resolved units into the list of all instances.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -17,10 +17,13 @@ use crate::stacks::instance::Pin;
 use crate::stacks::{FloatingCall, RootStack};
 use crate::syntax::glob::{Glob, any_match};
 
-/// Every instance of a project at one moment, with what could not be read.
+/// Every instance of a project at one moment, together with the stacks that could not be read.
+///
+/// An empty `doubts` means that the list of instances is complete. Code that concludes something
+/// from the absence of an instance, such as `prune`, must check `doubts` first.
 #[derive(Default)]
 pub struct Stacks {
-    /// Sorted by stack, type and name.
+    /// The instances, sorted by stack, type and name.
     pub instances: Vec<Instance>,
     /// Errors, warnings and notes, once each.
     pub problems: Vec<Diagnostic>,
@@ -30,18 +33,18 @@ pub struct Stacks {
     pub ignored: Vec<Instance>,
     /// The files that the stacks were resolved from.
     pub reads: BTreeSet<RelPath>,
-    /// For each file that a stack reads besides its own, the stage of all the stacks that read it. None if they are
-    /// in several stages, or in none.
+    /// Maps each imported file to the stage whose stacks import it. The stage is `None` if the
+    /// importers are in several stages, or in no stage.
     pub(super) imported_by_one_stage: HashMap<RelPath, Option<Stage>>,
-    /// The families that were given, and those that the pins showed.
+    /// The families of version folders, both those passed in and those found through the pins.
     pub families: Families,
-    /// Calls of local folders that are not there, and so may hide pins.
+    /// Calls of local folders that do not exist. Those folders could contain more pins.
     pub missing_code: Vec<Diagnostic>,
-    /// Remote calls in the code that units generate.
+    /// Calls of remote modules inside code that Terragrunt units generate.
     pub generated_calls: Vec<Diagnostic>,
     /// The folders of the Terraform roots and Terragrunt units.
     pub roots: BTreeSet<RelPath>,
-    /// The stacks that those folders make.
+    /// The stacks of those roots and units.
     pub root_stacks: Vec<RootStack>,
     /// The units of Terragrunt stack files whose source has no ref or follows a branch, each with its stack.
     pub floating_units: Vec<(RelPath, FloatingCall)>,

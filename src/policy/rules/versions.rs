@@ -62,7 +62,8 @@ fn in_folders(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// What `promote` and `rollback` say about the folders that a move goes to and leaves behind.
+/// Reports problems with the folders that a move goes to and leaves behind. `promote` and
+/// `rollback` run this check.
 pub fn destinations(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
@@ -148,7 +149,7 @@ fn changed_since_pinned(facts: &Facts<'_>, locked: &LockedTarget) -> Option<Diag
         facts.ledgers.get(&locked.component)?,
         locked.version.as_ref()?,
     )?;
-    // A record does not say which of a version's several folders it speaks of.
+    // A version can have several folders, and a record does not say which folder it describes.
     let folders = facts
         .lock
         .targets
@@ -219,7 +220,8 @@ fn changed_since_base(base: &Base<'_>, dir: &RelPath, locked: &LockedTarget) -> 
     )
 }
 
-/// Without its entry, nothing holds a folder to what the stages took.
+/// Reports a version folder that has lost its entry in `vend.lock`. Without the entry, nothing
+/// shows that the folder still has the code that the stages took.
 fn lost_lock_entry(
     facts: &Facts<'_>,
     ledger: &Ledger,
@@ -246,8 +248,11 @@ fn lost_lock_entry(
     )
 }
 
-/// Holds each version that a stage past the first has taken against the base. The user's own files are fixed
-/// from then on. A folder that the version calls is fixed for as long as such a stage runs the version.
+/// Reports edits to a version that a stage past the first has taken, by comparing the version with
+/// the base of the change.
+///
+/// The user's own files in the folder must never change again. A folder that the version calls must
+/// not change for as long as such a stage runs the version.
 fn changed_code(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let Some(base) = facts.base else {
         return Ok(Vec::new());
@@ -324,7 +329,7 @@ struct TakenVersion<'a> {
     component: &'a ComponentId,
     version: &'a Version,
     stage: &'a Stage,
-    /// Whether the stage runs it both before and after the change.
+    /// Whether the stage runs the version both before and after the change.
     is_running: bool,
 }
 
@@ -354,7 +359,8 @@ impl TakenVersion<'_> {
         Ok(findings)
     }
 
-    /// None if this part of the code may change.
+    /// Describes the problem with an edit to `file`, or returns `None` if that part of the code is
+    /// allowed to change.
     fn problem(
         &self,
         facts: &Facts<'_>,
@@ -433,8 +439,8 @@ impl TakenVersion<'_> {
     }
 }
 
-/// Holds a folder that is not locked, and that the change edits or newly pins, against the commit in which
-/// a stage took its version.
+/// Compares a folder with the commit in which a stage took its version. This covers folders that
+/// are not in the lock, and that the change edits or newly pins.
 fn edited_since_taken(
     facts: &Facts<'_>,
     ledger: &Ledger,

@@ -1,9 +1,12 @@
-//! Which versions are due in each stage, and which of them travel together.
+//! Decides which versions are due in each stage, and which of those versions travel together.
 //!
-//! A set is what a stage took as one: under one train's id, or else in one commit. Each stage takes
-//! the sets of the stage before it in that stage's order, so no state is kept but the history.
-//! [`Lockstep::route`] finds what is due for one component, and [`schedule`] lays the routes of all
-//! components out as waves.
+//! A *set* is a group of versions that a stage took together, either as one train or in one commit.
+//! Each stage takes the sets of the previous stage, in the order in which the previous stage took
+//! them. For example, if dev took `vpc 2` and `db 5` in one commit, staging gets both in one pull
+//! request. The history is therefore the only state that is needed.
+//!
+//! [`Lockstep::route`] finds what is due for one component, and [`schedule`] arranges the routes of
+//! all components into waves.
 
 pub mod schedule;
 pub mod waves;
@@ -26,7 +29,7 @@ use crate::model::{InstanceId, Stage, Suggestion, Version};
 #[derive(Clone, Debug)]
 pub struct Due {
     pub version: Version,
-    /// The id of its set.
+    /// The id of the set that the version travels in.
     pub train: TrainId,
     pub priority: Priority,
 }
@@ -34,7 +37,8 @@ pub struct Due {
 /// Orders the sets that are due in a stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
-    /// Sorts by the furthest stage reached, then by the oldest commit.
+    /// A set that some stage has taken. The set that has reached the furthest stage goes first, and
+    /// then the set with the oldest commit.
     UnderWay {
         reached: Reverse<usize>,
         position: Position,
@@ -42,11 +46,11 @@ pub enum Priority {
     },
     /// A train that no stage has taken yet, with its place among such trains.
     New(usize),
-    /// One version of a rollout, with its rank.
+    /// One version of a rollout of a single component, with its position in version order.
     Alone(usize),
 }
 
-/// Where a component is to get to.
+/// The versions that a component should reach.
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
     /// Each stage takes what the previous stage has. The first stage takes these versions.
@@ -55,12 +59,12 @@ pub enum Goal<'a> {
     Version(&'a Version),
 }
 
-/// One component's way through the stages.
+/// The versions of one component that are still due in each stage.
 #[derive(Default)]
 pub struct Route {
-    /// Oldest first.
+    /// The due versions of each stage, oldest first.
     pub due: BTreeMap<Stage, Vec<Due>>,
-    /// Why it goes no further, where someone must act.
+    /// The problems that stop the component until a person acts.
     pub halts: Vec<Excluded>,
 }
 
@@ -73,7 +77,8 @@ impl Due {
         }
     }
 
-    /// A version that travels in the same train as `step`, which the stage at place `reached` made.
+    /// Makes `version` due as a member of the train that `step` belongs to. `reached` is the
+    /// position of the stage that made the step.
     pub fn with(version: &Version, step: &Step, reached: usize) -> Self {
         Self {
             version: version.clone(),
@@ -104,8 +109,8 @@ fn set_of(step: &Step) -> TrainId {
     }
 }
 
-/// The selected instances that the stage's latest train, or latest commit, promoted. A promotion that
-/// has been rolled back does not count.
+/// Finds the selected instances that the stage's latest train, or latest commit, promoted. A
+/// promotion that has been rolled back does not count.
 pub fn last_set(
     components: &[Lockstep<'_>],
     stage: &Stage,
@@ -132,7 +137,7 @@ pub fn last_set(
     let Some((latest, last)) = promoted.iter().max_by_key(|(_, step)| when(step)) else {
         return BTreeSet::new();
     };
-    // Two pipelines' trains have one id where they have the same members.
+    // The trains of two pipelines share an id if they have the same members.
     let came_along = |instance: &InstanceHistory<'_>, step: &Step| {
         set_of(step) == set_of(last)
             && (instance.timeline.pipeline == latest.timeline.pipeline || when(step) == when(last))
@@ -214,7 +219,8 @@ impl<'a> Lockstep<'a> {
         route
     }
 
-    /// What a stage keeps, each in the set that first brought it there.
+    /// Lists the versions that a stage has taken and not rolled back. Each version belongs to the
+    /// set that first brought it to the stage.
     fn taken(&self, stage: &Stage, place: usize) -> Vec<Due> {
         let first_step = |version| {
             self.present(stage)
@@ -227,7 +233,8 @@ impl<'a> Lockstep<'a> {
             .collect()
     }
 
-    /// An instance that was added on a version is no reason for the others to take it.
+    /// Whether some instance of the stage has moved to `version`. An instance that was created on
+    /// that version does not count, because that is no reason for the others to move.
     fn has_begun(&self, stage: &Stage, version: &Version) -> bool {
         self.present(stage)
             .any(|instance| instance.kept().skip(1).any(|kept| kept == version))
@@ -250,7 +257,8 @@ impl<'a> Lockstep<'a> {
             && self.keeps_patches(instance, version)
     }
 
-    /// A held version stays due, so that the rule book stops the rollout there and says why.
+    /// Lists the offered versions that a rollout to `target` must take. A held version stays in the
+    /// list, so that the promotion rules stop the rollout at that version and say why.
     fn due_on_the_way_to(&self, target: &Version, offered: &[Due]) -> Vec<Due> {
         let is_on_the_way = |version: &&Version| {
             self.pipeline.mode == LockstepMode::EveryVersion && self.order.is_newer(target, version)
@@ -269,8 +277,10 @@ impl<'a> Lockstep<'a> {
             .collect()
     }
 
-    /// A version that is held drops out, and so does a version that a rollout is taking through the
-    /// stages. Whatever lockstep puts behind such a version drops out too.
+    /// Filters the offered versions down to those that a train may bring to `stage`.
+    ///
+    /// A held version is dropped, and so is a version that a rollout is already taking through the
+    /// stages. Newer versions that lockstep puts behind a dropped version are dropped too.
     fn due_by_train(
         &self,
         stage: &Stage,
@@ -319,7 +329,8 @@ impl<'a> Lockstep<'a> {
         due
     }
 
-    /// A rollout may have moved only owed versions so far, and then no stage has its target yet.
+    /// Whether a rollout to `target` is responsible for `version`. The rollout may have moved only
+    /// older, owed versions so far, in which case no stage has `target` yet.
     fn is_left_to_rollout(&self, version: &Version, target: &Version) -> bool {
         version == target
             || (self.pipeline.mode == LockstepMode::EveryVersion
@@ -330,7 +341,8 @@ impl<'a> Lockstep<'a> {
                 })
     }
 
-    /// Why the version that a train began with goes no further than the stages before `stage`.
+    /// Explains why this component has dropped out of a train before reaching `stage`, such as
+    /// because its version was rejected.
     fn dropped_from(&self, train: &TrainId, stage: &Stage) -> Option<Excluded> {
         let mut steps = self.ledger.steps();
         let version = steps

@@ -31,7 +31,7 @@ use crate::policy::{InstanceHistory, Lockstep};
 use crate::stacks::needs::{Applied, Needs};
 use crate::syntax::glob::{Glob, any_match};
 
-/// A component of one pipeline, with what is due for it in each stage.
+/// A component of one pipeline, with the versions that are due for it in each stage.
 pub struct Member<'a> {
     pub lockstep: Lockstep<'a>,
     pub route: Route,
@@ -40,26 +40,26 @@ pub struct Member<'a> {
 /// What the scheduler must know of an instance besides its history.
 pub struct Placement {
     pub applied: Applied,
-    /// The file that holds its pin.
+    /// The file that holds the instance's pin.
     pub file: Option<RelPath>,
     /// Whether an apply of any part of its stack applies the instance too.
     pub is_applied_with_stack: bool,
 }
 
-/// All that a schedule of one pipeline is made from.
+/// The inputs from which the schedule of one pipeline is computed.
 pub struct Scheduler<'a, 'history> {
     pub members: &'a [Member<'history>],
-    /// Set where the only member is rolled out by name.
+    /// The rollout, if a single component is being rolled out by name instead of in trains.
     pub rollout: Option<&'a Rollout>,
     pub pipeline: &'a Pipeline,
     pub canaries: &'a [String],
     pub needs: &'a Needs,
     pub placement: &'a dyn Fn(&InstanceId) -> Option<Placement>,
-    /// Why an instance's pin cannot be edited to a version, if it cannot.
+    /// Lists the problems that would prevent editing an instance's pin to a version.
     pub obstacles: &'a dyn Fn(&InstanceId, &Version) -> Vec<Diagnostic>,
 }
 
-/// The versions of one train, by the places of their members.
+/// The versions of one train, keyed by the index of their component in [`Scheduler::members`].
 type Versions<'a> = BTreeMap<usize, &'a Version>;
 
 /// The trains that are due in one stage, in the order in which the stage takes them.
@@ -71,7 +71,7 @@ struct WaveInstance<'a> {
     file: Option<RelPath>,
     from: Option<&'a Version>,
     to: &'a Version,
-    /// False once the instance has the version.
+    /// Whether the instance still has to move. This is false once the instance has the version.
     moves: bool,
 }
 
@@ -145,7 +145,8 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         Ok(())
     }
 
-    /// The moves whose applies bear on the rules, besides those that the `queues` wait for.
+    /// Lists the moves whose receipts could change a verdict, in addition to the moves that
+    /// `queues` wait for.
     fn needing_receipts(&self, queues: &[Queue]) -> Vec<LandedMove> {
         // Whether a version that has been left was skipped shows only beside the applies before and after it.
         let awaited = queues
@@ -191,8 +192,8 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         trains
     }
 
-    /// The instances of a stage that a train moves, or has moved. `pins` holds what the waves so far
-    /// will have made of each instance.
+    /// Lists the instances of a stage that a train moves, or has moved. `pins` holds the version
+    /// that each instance will have once the earlier waves are done.
     fn instances(
         &self,
         stage: &Stage,
@@ -246,7 +247,8 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         instances
     }
 
-    /// A rollout with `--from` leaves out the instances that are on other versions.
+    /// Whether the instance belongs to the rollout. A rollout with `--from` leaves out the
+    /// instances that are on other versions.
     fn takes_part(&self, instance: &InstanceHistory<'_>) -> bool {
         let Some(Rollout {
             to,
@@ -340,8 +342,9 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         self.members.first()?.lockstep.ledger.pipeline.clone()
     }
 
-    /// A rollout takes its waves one after another. It does not begin while a later wave is known
-    /// to be stuck, and it is complete only once its last wave has been applied.
+    /// Builds the single queue of a rollout, which takes its waves one after another. The rollout
+    /// does not begin while a later wave is known to be stuck, and it is complete only once its
+    /// last wave has been applied.
     fn rollout_queue(&self, waves: &mut [Wave]) -> Option<Queue> {
         let next = waves.iter().position(|wave| wave.state != WaveState::Done);
         let decisive = next.map_or(waves.last(), |index| waves.get(index))?;
@@ -386,7 +389,8 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         }
     }
 
-    /// Puts the first of the `next` waves to the rules, and marks the waves whose applies failed.
+    /// Builds a queue. The first of the `next` waves is checked against the promotion rules, and
+    /// waves whose applies failed are marked as failed.
     fn queue(
         &self,
         waves: &mut [Wave],
@@ -462,7 +466,8 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         }
     }
 
-    /// Its hints name only the applies that failed, so that nobody records one that never ran.
+    /// Describes failed applies. The hints name only the applies that failed, so that nobody
+    /// records an apply that never ran.
     fn failed_applies(&self, failures: &[Receipt]) -> Diagnostic {
         let mut stacks: BTreeMap<&ComponentId, BTreeSet<&str>> = BTreeMap::new();
         for failure in failures {
@@ -486,7 +491,8 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         &self.members[moving.member].lockstep
     }
 
-    /// A wave is routine, so it never takes a held version: a job must not undo a rollback.
+    /// Checks one move of a wave against the promotion rules. A wave never takes a held version,
+    /// because a scheduled job must not undo a person's rollback.
     fn admit(&self, stage: &Stage, moving: &WaveMove) -> Result<(), Box<Refusal>> {
         let lockstep = self.lockstep_of(moving);
         let ids: BTreeSet<&InstanceId> = moving.instances.iter().collect();
@@ -507,8 +513,9 @@ impl<'a, 'history> Scheduler<'a, 'history> {
         })
     }
 
-    /// The moves that must be applied before `wave` goes to `stage`: what its versions have moved so
-    /// far, what its own rollout or train has brought, and what any train last brought to the stage.
+    /// Lists the moves that must be applied before `wave` goes to `stage`. These are the earlier
+    /// moves to the wave's versions, the earlier moves of the same rollout or train, and the last
+    /// train that reached the stage.
     fn awaited(&self, stage: &Stage, wave: Option<&Wave>) -> Vec<AwaitedApply> {
         let before = self.pipeline.before(stage);
         let mut steps: Vec<(&Lockstep<'history>, &Timeline, &Step)> = Vec::new();
@@ -577,7 +584,8 @@ impl<'a> Lockstep<'a> {
             .flat_map(|stage| self.present(stage))
     }
 
-    /// Where `version` has been so far, up to `stage`.
+    /// Lists the stacks, in `stage` and the earlier stages, that have taken `version`, and how long
+    /// each has had it applied.
     pub fn trials(&self, stage: &Stage, version: &Version) -> Vec<Trial> {
         let mut trials = Vec::new();
         for instance in self
@@ -610,14 +618,14 @@ impl<'a> Lockstep<'a> {
         trials
     }
 
-    /// The steps that must have been applied before `stage` goes on with `version`: each that moved
-    /// an instance to it, or past it.
+    /// Lists the steps that must be applied before `stage` continues with `version`. These are the
+    /// steps that moved an instance to that version or past it.
     fn steps_to_await(&self, stage: &Stage, version: &Version) -> Vec<(&'a Timeline, &'a Step)> {
         let mut steps = Vec::new();
         for instance in self.up_to(stage) {
             let moves = instance.timeline.moves();
-            // An instance that began on a version never moved to it, so no commit's apply speaks
-            // for it.
+            // An instance that was created on a version never moved to it, so there is no commit
+            // whose apply to wait for.
             let awaited = if instance.took(version).is_some() {
                 moves
                     .filter(|(from, step)| {
@@ -644,7 +652,8 @@ struct Group<T> {
     members: Vec<T>,
 }
 
-/// One stage's members in waves: the canaries first, and each member after those that it needs.
+/// Splits one stage's members into waves. Canaries go first, and each member goes after the members
+/// that it depends on.
 fn groups<T>(
     members: Vec<(Applied, T)>,
     canaries: &[String],
@@ -667,8 +676,8 @@ fn groups<T>(
     Ok(groups.into_values().collect())
 }
 
-/// For each member, how many members must be applied one after another before it. Others pass a
-/// need on.
+/// Computes, for each member, the length of the longest chain of members that must be applied
+/// before it. A dependency through a node that is not a member still counts.
 fn depths<'n, N: Ord + Display>(
     members: &'n BTreeSet<N>,
     needs: &'n BTreeMap<N, BTreeSet<N>>,

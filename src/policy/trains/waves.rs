@@ -1,4 +1,4 @@
-//! What the scheduler gives: waves, and for each queue of waves what it is to do next.
+//! The output of the scheduler: the waves, and the next action for each queue of waves.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,11 +19,11 @@ use crate::model::{ComponentId, Diagnostic, InstanceId, PipelineName, RelPath, S
 pub enum WaveState {
     Done,
     Ready,
-    /// For a soak time or a receipt.
+    /// The wave waits for a soak time or a receipt.
     Waiting,
-    /// Lockstep refuses it, or one of its pins cannot move.
+    /// Lockstep refuses the wave, or one of its pins cannot be edited.
     Stopped,
-    /// It has moved, and an apply of it failed.
+    /// The wave's pins have moved, and one of its applies failed.
     Failed,
     /// An earlier wave comes first.
     Pending,
@@ -37,17 +37,18 @@ pub struct Wave {
     pub train: TrainId,
     pub stage: Stage,
     pub canary: bool,
-    /// Set where the wave moves one component.
+    /// The version that the wave brings, if the wave moves only one component.
     pub version: Option<Version>,
     pub components: Vec<WaveMove>,
     /// The train's members that have been rejected or are held.
     pub dropped: Vec<Excluded>,
     pub stacks: BTreeSet<Arc<str>>,
     pub instances: Vec<InstanceId>,
-    /// The files that hold its pins.
+    /// The files that hold the pins which the wave edits.
     pub files: BTreeSet<RelPath>,
     pub state: WaveState,
-    /// Whether no stage has taken any of its train yet, so that a member may still be left out.
+    /// Whether no stage has taken any member of the wave's train yet. A member can still be left
+    /// out of such a train.
     #[serde(skip)]
     pub is_new: bool,
     /// The train's members that no stage has taken yet.
@@ -55,7 +56,7 @@ pub struct Wave {
     pub untaken: BTreeMap<ComponentId, Version>,
     #[serde(skip)]
     pub trials: Vec<Trial>,
-    /// Why some of its pins cannot be edited.
+    /// The problems that prevent editing some of the wave's pins.
     #[serde(skip)]
     pub(super) stuck: Vec<Diagnostic>,
 }
@@ -63,11 +64,11 @@ pub struct Wave {
 /// One component's part in a wave.
 #[derive(Clone, Serialize)]
 pub struct WaveMove {
-    /// Its place among the scheduler's members.
+    /// The index of the component among the scheduler's members.
     #[serde(skip)]
     pub(super) member: usize,
     pub component: ComponentId,
-    /// The oldest version that it leaves.
+    /// The oldest version that the instances run before the move.
     pub from: Option<Version>,
     pub to: Version,
     #[serde(skip)]
@@ -75,7 +76,7 @@ pub struct WaveMove {
 }
 
 impl Wave {
-    /// `vpc 1.2.0`, or for several `20 components`.
+    /// Names what the wave moves: `vpc 1.2.0` for one component, or `20 components` for several.
     pub fn what(&self) -> String {
         match self.components.as_slice() {
             [only] => format!("{} {}", only.component, only.to),
@@ -95,7 +96,7 @@ pub struct Excluded {
     pub version: Option<Version>,
     pub pipeline: Option<PipelineName>,
     pub why: String,
-    /// What takes it further.
+    /// The command that would let the release go further.
     pub command: Option<String>,
 }
 
@@ -130,24 +131,25 @@ pub struct Trial {
     pub version: Version,
     pub stage: Stage,
     pub stack: Arc<str>,
-    /// None without a receipt.
+    /// How long ago the stack applied the version, or `None` if there is no receipt.
     pub applied_for: Option<SignedDuration>,
 }
 
-/// The waves that share one pull request at a time: those of a stage, or all of one rollout.
+/// A sequence of waves that has one open pull request at a time. With trains, each stage has its
+/// own queue. A rollout has a single queue for all stages.
 pub struct Queue {
     pub pipeline: Option<PipelineName>,
     pub stage: Stage,
     /// How many pull requests of trains the stage has merged.
     pub merged: usize,
-    /// The places of the waves that could go now. There are several only where all are new, since a
-    /// new train may turn out to be empty.
+    /// The indexes of the waves that could go now. There are several only if all of them are new
+    /// trains, because a new train may turn out to be empty.
     pub next: Vec<usize>,
     /// Whether any wave is still to come.
     pub has_waves: bool,
     /// The moves that must be applied before the next wave.
     pub awaited: Vec<AwaitedApply>,
-    /// Why someone must act before the next wave can go.
+    /// The problems that a person must resolve before the next wave can go.
     pub stops: Vec<Diagnostic>,
     /// The soaks and receipts that the rules make the next wave wait for.
     pub waits: Vec<Diagnostic>,
@@ -162,7 +164,8 @@ pub struct AwaitedApply {
 }
 
 impl AwaitedApply {
-    /// A move counts as applied too once a later move is, since it can no longer be applied itself.
+    /// Describes the apply that a step needs. The step also counts as applied once a later move of
+    /// the instance is applied, since the earlier version can no longer be applied.
     pub(super) fn of(component: &ComponentId, timeline: &Timeline, step: &Step) -> Option<Self> {
         let index = timeline
             .steps
@@ -203,7 +206,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// The moves whose applies decide what comes next, and that a forge may have statuses for.
+    /// Lists the moves whose applies decide what happens next. The caller asks the forge for the
+    /// commit statuses of these moves.
     pub fn moves_to_ask_about(&self) -> impl Iterator<Item = &LandedMove> {
         self.queues
             .iter()
@@ -212,7 +216,8 @@ impl Schedule {
             .chain(&self.needing_receipts)
     }
 
-    /// Takes members out of the new trains, where they turned out not to be safe.
+    /// Removes members from trains that no stage has taken yet, after those members turned out not
+    /// to be safe.
     pub fn exclude(&mut self, excluded: Vec<Excluded>) {
         for wave in self.waves.iter_mut().filter(|wave| wave.is_new) {
             wave.components.retain(|member| {

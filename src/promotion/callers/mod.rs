@@ -1,8 +1,10 @@
-//! The part of a move that is not its pin: the caller's inputs, and the `moved` blocks beside them.
+//! Edits what must change together with a pin: the caller's inputs, and the `moved` blocks beside
+//! the call.
 //!
-//! A promotion repeats the edits that came with the version in an earlier stage. A rollback undoes the edits that came
-//! with the version in its own stack. Either way the callers are read again afterwards, and the edits count only if
-//! exactly the intended inputs changed.
+//! A promotion repeats the edits that came with the version in an earlier stage. For example, if
+//! dev renamed `cidr` to `cidr_block` when it took 2.0.0, staging gets the same rename. A rollback
+//! undoes the edits that came with the version in its own stack. In both cases the callers are read
+//! again afterwards, and the edits are accepted only if exactly the intended inputs changed.
 
 mod moved_blocks;
 mod reader;
@@ -49,11 +51,11 @@ pub struct CallerEdit {
     pub what: String,
 }
 
-/// What becomes of one component's callers in a move.
+/// The edits to one component's callers in a move, and the problems that were found.
 #[derive(Default)]
 pub struct CallerChanges {
     pub edits: Vec<CallerEdit>,
-    /// An error is an edit that only a person can make.
+    /// Each error here stands for an edit that only a person can make.
     pub problems: Vec<Diagnostic>,
     /// The callers of the instances that move, with the edits.
     pub callers: Callers,
@@ -64,7 +66,8 @@ struct Moving<'a> {
     pub instance: &'a Instance,
     pub pair: &'a VersionPair<'a>,
     pub caller: Option<&'a Caller>,
-    /// On the way up those of other stacks, the nearest stage first. On the way down its own.
+    /// The earlier commits to learn edits from. A promotion uses those of other stacks, nearest
+    /// stage first. A rollback uses the instance's own.
     pub takings: &'a [Taking],
 }
 
@@ -204,7 +207,7 @@ impl CallerChanges {
     }
 }
 
-/// None if one of the edits cannot be made.
+/// Turns the planned edits into file changes. Returns `None` if one of the edits cannot be made.
 fn write(
     files: &dyn Files,
     callers: &Callers,
@@ -254,7 +257,8 @@ impl Moving<'_> {
         })
     }
 
-    /// `callers` are its caller before the edits and after them.
+    /// Lists the problems with one instance's caller. `callers` holds the caller before the edits
+    /// and after them.
     fn problems(
         &self,
         mover: &Mover<'_>,

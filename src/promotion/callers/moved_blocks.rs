@@ -86,7 +86,7 @@ impl BlockWriter<'_> {
             .unwrap_or_default())
     }
 
-    /// A file that is left with no text goes.
+    /// Writes the new text of a file, or deletes the file if no text is left.
     fn write(&mut self, each: &Moving<'_>, file: &RelPath, text: &str, what: String) -> Result<()> {
         if text.trim().is_empty() {
             self.changes.put(self.files, file, None)?;

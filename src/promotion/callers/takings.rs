@@ -19,7 +19,7 @@ use crate::stacks::caller::Callers;
 /// How many stacks of each stage a promotion learns from. One stack may not set an input that the others set.
 const STACKS_PER_STAGE: usize = 3;
 
-/// The takings that bear on each instance of a move.
+/// For each instance of a move, the earlier commits in which a stack took the same version.
 pub(super) struct Takings(HashMap<InstanceId, Rc<Vec<Taking>>>);
 
 impl Takings {
@@ -89,8 +89,9 @@ impl Takings {
     }
 }
 
-/// The stacks that have gone this way before: those of the previous stage, then of the stages before that, and last
-/// those of this stage. In each stage the instances of the same name come first.
+/// Lists the stacks that have already made this move. Stacks of the previous stage come first, then
+/// those of earlier stages, and last those of this stage. Within a stage, instances with the same
+/// name come first.
 fn examples<'t>(
     mover: &Mover<'_>,
     timelines: impl Iterator<Item = &'t Timeline> + Clone,
@@ -129,7 +130,8 @@ fn examples<'t>(
     found
 }
 
-/// A taking for each of the steps, in their order. A step whose commit this clone lacks has none.
+/// Reads how the caller changed in the commit of each step. A step whose commit this clone lacks
+/// gives no result.
 fn read<'t>(
     snapshot: &Snapshot<'_>,
     reader: &CallerReader<'_>,

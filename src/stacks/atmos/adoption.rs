@@ -1,4 +1,9 @@
-//! Gives instances their first pins, and keeps their state addresses from following the folder.
+//! Edits Atmos stacks for `vend adopt`: gives each instance its first pin, and keeps its state
+//! where it is.
+//!
+//! By default Atmos derives the state key and the workspace from the component's folder, so
+//! pointing `vpc` at `vpc/1.0.0` would give it an empty state. *Anchoring* prevents that, by
+//! writing today's key and workspace into the stacks.
 
 use super::{Atmos, stage_file};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -13,11 +18,12 @@ use crate::stacks::{Code, Edits, Inputs, Instance, Repin, Stacks, repin};
 use crate::syntax::template;
 use crate::syntax::yaml::Node;
 
-/// A value in a shared file may be overridden, and one at stack path is inherited by heirs, so anchoring
-/// takes a few rounds.
+/// Anchoring can take several rounds, because a value in a shared file may be overridden, and a
+/// value on one instance is inherited by others.
 const MAX_ROUNDS: usize = 10;
 
-/// In so many rounds a workspace is written as a rule. A stack that the rule does not fit then gets literal text.
+/// For this many rounds, a workspace is written as a pattern or template. A stack that the pattern
+/// does not fit then gets literal text.
 const ROUNDS_WITH_RULES: usize = 3;
 
 /// Every file that a stack imports or includes.
@@ -29,8 +35,8 @@ pub fn included_files(inputs: Inputs<'_>, stacks: &Stacks) -> BTreeSet<RelPath> 
         .collect()
 }
 
-/// The changes that make the `repins`, and write out whatever keeps the state of each `adopted`
-/// instance where it is. `gone` has the new place of each folder that goes.
+/// Returns the file changes that write the `repins`, and that keep the state of each `adopted`
+/// instance where it is. `gone` maps each folder that is removed to its new location.
 pub fn pin_and_anchor(
     inputs: Inputs<'_>,
     stacks: &Stacks,
@@ -60,8 +66,8 @@ pub fn pin_and_anchor(
         adopted: adopted.iter().map(|instance| &instance.id).collect(),
         original: &original,
     };
-    // A rule in a shared file can break a stack that renders the file early; literal values at stack path
-    // cannot.
+    // A pattern in a shared file can break a stack that renders the file as a template. Literal
+    // values in the stack's own file cannot.
     if let Ok(Some(changes)) = anchoring.run(with_rules, AnchorPlacement::Shared) {
         return Ok(changes);
     }
@@ -70,8 +76,8 @@ pub fn pin_and_anchor(
         .unwrap_or(pins))
 }
 
-/// Takes out the workspace that each stack of an adopted component has as literal text. Anchoring then
-/// writes one rule in their place.
+/// Removes the literal workspace from each stack of an adopted component. Anchoring then writes one
+/// shared pattern in their place.
 fn without_literal_workspaces(
     files: &dyn Files,
     inputs: Inputs<'_>,
@@ -92,7 +98,7 @@ fn without_literal_workspaces(
     edits.apply(files)
 }
 
-/// Moves the pins that are written somewhere, and writes the others in as few places as will do.
+/// Edits the pins that already exist, and writes the missing pins in as few places as possible.
 fn pin(
     inputs: Inputs<'_>,
     stacks: &Stacks,
@@ -154,8 +160,8 @@ fn pin_each_stage(inputs: Inputs<'_>, stacks: &Stacks, repins: &[Repin<'_>]) -> 
     edits.apply(inputs.files)
 }
 
-/// Abstract bases are no instances, but one that names a folder which goes would hand that to its
-/// next heir.
+/// Updates abstract base components that name a folder which is being removed. Otherwise the next
+/// instance to inherit from such a base would point to a missing folder.
 fn repoint_bases(
     inputs: Inputs<'_>,
     stacks: &Stacks,
@@ -203,7 +209,7 @@ enum AnchorPlacement {
     AtHome,
 }
 
-/// The instances whose addresses must stay as they are today.
+/// The instances whose state addresses must stay as they are today.
 struct Anchoring<'a> {
     inputs: Inputs<'a>,
     stacks: &'a Stacks,
@@ -212,7 +218,8 @@ struct Anchoring<'a> {
 }
 
 impl Anchoring<'_> {
-    /// Adds to `changes` until every address is today's again. None if that breaks a stack.
+    /// Adds settings to `changes` until every state address is the same as today. Returns `None` if
+    /// those settings break a stack.
     fn run(
         &self,
         mut changes: ChangeSet,
@@ -279,8 +286,8 @@ impl Anchoring<'_> {
         Ok(Some(changes))
     }
 
-    /// Takes out the workspace templates that stand in the way. The next round writes the
-    /// workspaces out.
+    /// Removes the workspace templates that depend on the folder. The next round writes the
+    /// workspaces out explicitly.
     fn without_templates(&self, files: &dyn Files, current: &[Addressing]) -> Result<ChangeSet> {
         let mut edits = Edits::default();
         for of in current.iter().filter(|of| self.adopted.contains(&of.id)) {
@@ -295,7 +302,8 @@ impl Anchoring<'_> {
     }
 }
 
-/// The backend and the workspace are not among them, since adopting writes those out.
+/// The sections that are searched for templates which use the folder's name. The backend and the
+/// workspace are left out, because adoption writes those explicitly.
 const SECTIONS: [&str; 12] = [
     "vars",
     "settings",
@@ -313,7 +321,8 @@ const SECTIONS: [&str; 12] = [
 
 const FIELDS: [&str; 3] = [".component", ".base_component", ".component_info"];
 
-/// A warning for each, in any section of these instances.
+/// Warns about each template in these instances that uses the component's folder, since its value
+/// will change with every version.
 pub fn templates_on_the_folder(
     inputs: Inputs<'_>,
     instances: &[&Instance],
@@ -360,7 +369,8 @@ fn in_sections(scope: &Scope<'_>) -> Vec<Diagnostic> {
     warnings
 }
 
-/// Goes by the words, so that it also holds for a template that vend cannot evaluate.
+/// Whether a template mentions the component's folder. The check looks only at the words, so it
+/// also works for a template that vend cannot evaluate.
 fn uses_the_folder(scope: &Scope<'_>, text: &str) -> bool {
     let text = match &scope.inputs.atmos.templates.delimiters {
         Some((left, right)) => template::with_default_delimiters(text, left, right),

@@ -1,5 +1,5 @@
-//! Anchors state addresses: finds the parts that follow the folder, and the values that would hold
-//! them still.
+//! Finds the parts of an Atmos state address that depend on the component's folder, and the
+//! settings that would keep those parts fixed. Writing those settings is called *anchoring*.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -23,10 +23,11 @@ use crate::syntax::yaml::Node;
 pub const WORKSPACE_TEMPLATE: &str = "terraform_workspace_template";
 const WORKSPACE_PATTERN: &str = "terraform_workspace_pattern";
 pub const WORKSPACE_NAME: &str = "terraform_workspace";
-/// What an instance is pinned to, to see which parts of its address change.
+/// A made-up folder. vend pretends to pin an instance to it, to see which parts of the state
+/// address change.
 const OTHER_FOLDER: &str = "another/folder";
 
-/// Where a state is, with the values that put it there.
+/// A state's location, with the workspace and backend settings that determine it.
 pub struct Address {
     pub state: State,
     workspace: ValueText,
@@ -67,7 +68,8 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    /// Whether a part of the address is `wanted`, in any folder.
+    /// Whether a part of the address equals `wanted`, both in today's folder and in any other
+    /// folder.
     fn hold<'a>(
         &'a self,
         wanted: &ValueText,
@@ -79,33 +81,37 @@ impl Addresses {
     }
 }
 
-/// An address from [`Addresses::repinned`], as people should see it.
+/// Formats an address from [`Addresses::repinned`] for a message, with `NEW-FOLDER` in place of the
+/// made-up folder.
 pub fn with_placeholder(address: &str) -> String {
     address
         .replace(&OTHER_FOLDER.replace('/', "-"), "NEW-FOLDER")
         .replace(OTHER_FOLDER, "NEW-FOLDER")
 }
 
-/// How one instance of one stack file gets its address.
+/// Everything that determines the state address of one instance in one stack file.
 pub struct Addressing {
     pub id: InstanceId,
     pub stack_path: RelPath,
-    /// Only Terraform has them.
+    /// The addresses, or `None` if the instance is not a Terraform component.
     pub addresses: Option<Addresses>,
 
     pub reads: Arc<BTreeSet<RelPath>>,
-    /// The instances that it inherits from.
+    /// The instances that this instance inherits from.
     pub bases: Vec<String>,
-    /// The key to write a workspace under. A pattern wins over a name.
+    /// The `metadata` key under which to write a workspace. `terraform_workspace_pattern` takes
+    /// precedence over `terraform_workspace`.
     workspace_key: &'static str,
-    /// Its `terraform_workspace_template`, which wins over both, and which Atmos's schema lacks.
+    /// The instance's `terraform_workspace_template`. It takes precedence over both other keys, but
+    /// Atmos's schema does not accept it.
     workspace_template: Option<Node>,
-    /// A literal workspace in its stack's own file, where a rule would give the same workspace.
+    /// The place of a literal workspace in the stack's own file, if a pattern would give the same
+    /// workspace.
     pub literal_workspace: Option<Site>,
 }
 
-/// The addressing of all that the stack files of these instances define. One that cannot be
-/// resolved is left out.
+/// Works out the addressing of every instance in the stack files of these instances. An instance
+/// that cannot be resolved is left out.
 pub fn addressing<'a>(
     inputs: Inputs<'_>,
     instances: impl IntoIterator<Item = &'a Instance>,
@@ -139,7 +145,7 @@ fn in_file(resolver: &Resolver<'_>, stack_path: &RelPath) -> Vec<Addressing> {
         .collect()
 }
 
-/// A value with its keys below an instance.
+/// A value to write, with the path of keys that leads to it from the instance.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyValue {
     pub keys: Vec<String>,
@@ -155,11 +161,11 @@ impl KeyValue {
     }
 }
 
-/// A value that an instance must get.
+/// A setting that must be written to keep an instance's state address fixed.
 pub struct Need<'a> {
     pub of: &'a Addressing,
     pub in_own_stack: KeyValue,
-    /// The same for many stacks at once, where a shared file can say it.
+    /// A form of the setting that works for many stacks at once, if there is one.
     pub shared: Option<KeyValue>,
 }
 
@@ -211,8 +217,8 @@ impl Addressing {
         Ok(addressing)
     }
 
-    /// What must be written for this instance to have `wanted`, both in its folder and in any
-    /// other.
+    /// Lists the settings that would give this instance the `wanted` address, both in its current
+    /// folder and in any other folder.
     pub fn needs(&self, wanted: &Address, config: &Config) -> Result<Vec<Need<'_>>> {
         let mut needs = Vec::new();
         let Some(addresses) = &self.addresses else {
@@ -223,8 +229,8 @@ impl Addressing {
                 needs.push(Need::new(self, keys, self.literal(&keys.join("."), value)?));
             }
         }
-        // With no configuration the stack's name is a guess, and a workspace is never written from
-        // one.
+        // Without `atmos.yaml` the stack's name is only a guess, and a workspace is never written
+        // from a guess.
         if !addresses.hold(&wanted.workspace, |address| Some(&address.workspace))
             && !config.is_guess()
         {
@@ -239,8 +245,9 @@ impl Addressing {
         Ok(needs)
     }
 
-    /// Its workspace template, if that must go: it follows the folder, or only repeats a name that
-    /// can be written in a key that Atmos accepts.
+    /// Returns the instance's workspace template if adoption must remove it. That is the case if
+    /// the template depends on the folder, or only repeats a name that can be written under a key
+    /// that Atmos accepts.
     pub fn template_to_remove(&self, config: &Config) -> Option<&Node> {
         let template = self.workspace_template.as_ref()?;
         let addresses = self.addresses.as_ref()?;
@@ -252,7 +259,8 @@ impl Addressing {
             .then_some(template)
     }
 
-    /// The text to write for a part of the address, which must be known in full.
+    /// Returns the text to write for one part of the address. Fails unless that part is fully
+    /// known.
     fn literal(&self, part: &str, value: &ValueText) -> Result<String> {
         if let Some(text) = value.known() {
             return Ok(text.to_owned());
@@ -269,11 +277,11 @@ impl Addressing {
     }
 }
 
-/// A rule that makes `workspace` from the stack's variables, as Atmos does by default. A copy of the stack's
-/// file with another region then gets another state.
+/// Finds a pattern or template that produces `workspace` from the stack's variables, as Atmos does
+/// by default. With such a rule, a copy of the stack file for another region gets its own state.
 ///
-/// For the stack `prod-ue1` the rule is `{stage}-{environment}` under `name_pattern`, and the text of
-/// `name_template` otherwise. `key` is the one that decides the workspace today.
+/// For the stack `prod-ue1` the rule is `{stage}-{environment}` under `name_pattern`, and the text
+/// of `name_template` otherwise. `key` is the `metadata` key that decides the workspace today.
 fn workspace_rule(config: &Config, stack: &str, workspace: &str, key: &str) -> Option<KeyValue> {
     let suffix = workspace
         .strip_prefix(stack)
@@ -329,7 +337,8 @@ pub enum Risk {
     LocalState {
         file: RelPath,
     },
-    /// A copy of its stack's file would keep its workspace, and so its state.
+    /// The workspace is literal text, so a copy of the stack file would share this instance's
+    /// state.
     LiteralWorkspace {
         site: Site,
     },
@@ -346,7 +355,7 @@ impl Risk {
     }
 }
 
-/// What the next move of each instance would run into.
+/// Lists the problems that would affect the next promotion of each instance.
 pub fn risks<'s>(inputs: Inputs<'_>, stacks: &'s Stacks) -> Result<Vec<(&'s Instance, Risk)>> {
     let addressing = addressing(inputs, &stacks.instances);
     let by_id: HashMap<&InstanceId, &Addressing> =

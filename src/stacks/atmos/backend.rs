@@ -1,11 +1,11 @@
-//! The state address that a run of an instance would use.
+//! Works out the state address that Atmos would use when it runs an instance.
 
 use super::Config;
 use super::scope::{Scope, ValueText};
 use crate::model::backend::{self, BackendSettings, Certainty, State};
 use crate::model::{Digest, RelPath, Result};
 
-/// Reads backend settings, noting the worst certainty among those that it is asked for.
+/// Reads backend settings, and tracks how certain the least certain of them is.
 struct BackendReader<'s, 'a> {
     scope: &'s Scope<'a>,
     kind: &'s str,
@@ -24,7 +24,8 @@ impl BackendReader<'_, '_> {
         Some(self.take(self.scope.text(&node))).filter(|text| !text.is_empty())
     }
 
-    /// The default prefix: the instance's stable name if it has one, else its declared component.
+    /// Returns the prefix that Atmos gives a state key by default. This is `metadata.name` if it is
+    /// set, and otherwise the declared component.
     fn default_prefix(&mut self) -> String {
         let name = self
             .scope
@@ -57,7 +58,8 @@ impl BackendReader<'_, '_> {
         self.local_file(&address)
     }
 
-    /// A file by its path from where Terraform runs.
+    /// Builds the address of a local state file, from its path relative to the folder in which
+    /// Terraform runs.
     fn local_file(&mut self, path: &str) -> State {
         let scope = self.scope;
         let config = scope.inputs.atmos;
@@ -137,13 +139,15 @@ impl BackendSettings for BackendReader<'_, '_> {
     }
 }
 
-/// A backend setting that an address is made from, by its keys below the instance.
+/// A backend setting that is part of a state address, with the keys that lead to it from the
+/// instance.
 pub struct Setting {
     pub keys: Vec<String>,
     pub value: ValueText,
 }
 
-/// The state's address and, for a scope that is probing, the settings that make it.
+/// Returns the state address. If [`Scope::is_probing`] is set, the result also lists the settings
+/// that make up the address.
 pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
     let kind = scope
         .backend_type()
@@ -179,7 +183,8 @@ pub fn state(scope: &Scope<'_>) -> Result<(State, Vec<Setting>)> {
     Ok((with_init_arguments(scope, state), settings.used))
 }
 
-/// What a stack's environment hands to `init` can put the state anywhere.
+/// Adjusts a state address for `TF_CLI_ARGS` in the stack's `env`, since `-backend-config` there
+/// can put the state anywhere.
 fn with_init_arguments(scope: &Scope<'_>, state: State) -> State {
     let given = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"]
         .iter()
@@ -197,7 +202,7 @@ fn with_init_arguments(scope: &Scope<'_>, state: State) -> State {
     }
 }
 
-/// The state of a run that finds no backend.
+/// Returns the local state that a run uses when no backend is configured.
 pub fn local_state(scope: &Scope<'_>) -> State {
     let mut reader = BackendReader {
         scope,
@@ -223,7 +228,8 @@ impl BackendSettings for NoSettings {
     }
 }
 
-/// The folder of its own that Atmos runs an instance in, where the stack asks for one.
+/// Returns the separate working folder in which Atmos runs an instance, if the stack turns on
+/// `provision.workdir`.
 pub fn workdir(config: &Config, kind: &str, stack: &str, instance: &str) -> RelPath {
     let escaped = instance
         .replace('-', "-h")

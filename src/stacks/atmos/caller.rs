@@ -37,7 +37,8 @@ pub fn all(inputs: Inputs<'_>, instances: &[&Instance]) -> Callers {
         .collect()
 }
 
-/// `written` is the stack's own file by itself, without its imports.
+/// Reads an instance's `vars` as a [`Caller`]. `written` is the stack's own file without its
+/// imports.
 fn read(scope: &Scope<'_>, file: &RelPath, written: Option<&Node>) -> Caller {
     let keys = ["components", scope.kind, scope.name, "vars"];
     let own = written.and_then(|root| root.at(&keys));

@@ -1,4 +1,5 @@
-//! `atmos.yaml`: its layers merged, and the settings that decide names, folders and addresses.
+//! Reads `atmos.yaml`. The files are merged as Atmos merges them, and only the settings that decide
+//! stack names, folders and state addresses are kept.
 
 use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result};
 use crate::syntax::glob;
@@ -6,10 +7,10 @@ use crate::syntax::template::MissingKey;
 use crate::syntax::yaml::{ListStrategy, Node, Value, merge};
 
 const MAX_IMPORT_DEPTH: usize = 10;
-/// Editions before this day do not inherit metadata.
+/// An Atmos `edition` older than this date does not inherit `metadata` from base components.
 const METADATA_INHERITANCE_SINCE: &str = "2025-12-06";
 
-/// Variables that override a setting, each with the keys that lead to it.
+/// The environment variables that override a setting, each with the setting's path.
 const OVERRIDES: [(&str, &str); 13] = [
     (
         "ATMOS_COMPONENTS_TERRAFORM_AUTO_GENERATE_BACKEND_FILE",
@@ -46,7 +47,7 @@ pub enum Naming {
     ManifestId,
 }
 
-/// `templates.settings`.
+/// The `templates.settings` section of `atmos.yaml`.
 #[derive(Clone)]
 pub struct Templates {
     pub enabled: bool,
@@ -84,16 +85,17 @@ impl TerraformSettings {
 
 #[derive(Clone)]
 pub struct Config {
-    /// The strongest configuration file. With none, the layout and stack names are a guess.
+    /// The configuration file with the highest precedence. If there is none, the layout and the
+    /// stack names are guessed.
     pub file: Option<RelPath>,
     /// Every file that went into this configuration.
     pub reads: Vec<RelPath>,
     pub base: RelPath,
     pub stacks_dir: Option<RelPath>,
     pub vendor_path: Option<RelPath>,
-    /// `version`: the settings of the version tracker.
+    /// The `version` section, which configures Atmos's version tracker.
     pub(super) tracker: Node,
-    /// `env`: the variables that every run gets, unless its stack sets them.
+    /// The `env` section: variables that every run gets, unless its stack overrides them.
     pub(super) env: Option<Node>,
     pub(super) included: Vec<String>,
     pub(super) excluded: Vec<String>,
@@ -212,7 +214,7 @@ impl Config {
         self.reads.contains(path) || path.as_str().contains("atmos.d/")
     }
 
-    /// Whether an environment variable could.
+    /// Whether an environment variable could change this configuration.
     pub fn may_depend_on_variable(name: &str) -> bool {
         name.starts_with("ATMOS_")
     }
@@ -230,7 +232,8 @@ impl Config {
         )
     }
 
-    /// The folders whose Terraform code is Atmos's components, and so no root.
+    /// The folders that hold Atmos components. Terraform code in these folders is never treated as
+    /// a root of its own.
     pub fn component_dirs(&self) -> Vec<RelPath> {
         self.vendored_bases()
             .into_iter()
@@ -284,8 +287,8 @@ fn templates(settings: Option<&Node>, guess: bool) -> Templates {
     }
 }
 
-/// Atmos's answer depends on where it is run, so of its candidates take the first that holds the
-/// stacks.
+/// Resolves `base_path`. Atmos's own result depends on the folder that it is run from, so vend
+/// tries each candidate and takes the first that contains the stacks.
 fn base_path(
     files: &dyn Files,
     env: &ProjectEnv,
@@ -323,7 +326,7 @@ struct Layering<'a> {
     env: &'a ProjectEnv,
     merged: Node,
     reads: Vec<RelPath>,
-    /// The folder that a dotted `base_path` is relative to.
+    /// The folder that a `base_path` starting with `.` or `..` is relative to.
     base_anchor: RelPath,
 }
 

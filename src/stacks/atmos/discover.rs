@@ -4,7 +4,7 @@ use crate::model::settings::SETTINGS_FILE;
 use crate::model::{Diagnostic, Files, ProjectEnv, RelPath, Result, Suggestion};
 
 pub const CONFIG_NAMES: [&str; 4] = ["atmos.yaml", "atmos.yml", ".atmos.yaml", ".atmos.yml"];
-/// Where an `atmos.yaml` belongs to someone else's code or to a test.
+/// Folders in which an `atmos.yaml` belongs to someone else's code or to a test, and so is ignored.
 const FOREIGN: [&str; 7] = [
     "components",
     "node_modules",
@@ -22,7 +22,8 @@ pub fn config_in(files: &dyn Files, dir: &RelPath) -> Option<RelPath> {
         .find(|path| files.is_file(path))
 }
 
-/// The configuration files in force, weakest first. `chosen` is the `atmos` setting.
+/// Finds the Atmos configuration files that apply, from lowest precedence to highest. `chosen` is
+/// the `atmos` setting of `vend.yaml`.
 pub fn config_files(
     files: &dyn Files,
     env: &ProjectEnv,

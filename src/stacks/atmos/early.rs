@@ -1,4 +1,5 @@
-//! Reads one manifest: its locals, and the templates that Atmos renders before merging.
+//! Reads one Atmos stack manifest, with its locals and the templates that Atmos renders before it
+//! merges imports.
 
 use std::sync::Arc;
 
@@ -9,7 +10,8 @@ use crate::stacks::Inputs;
 use crate::syntax::template::{self, MissingKey, Template, TemplateError};
 use crate::syntax::yaml::{Document, Map, Node, Value};
 
-/// Marks a template that uses something only Atmos has, so that it counts as unknown if it matters.
+/// A tag that marks a template which vend cannot evaluate. The value counts as unknown if anything
+/// depends on it.
 const UNEVALUATED: &str = "!unevaluated";
 
 /// How an importer wants a file's templates rendered.
@@ -21,7 +23,8 @@ pub struct Rendering {
 }
 
 impl Rendering {
-    /// Whether a file reads the same here as for any other importer.
+    /// Whether the file renders the same for this importer as for any other, so that the result can
+    /// be shared.
     pub fn is_plain(&self, config: &Config) -> bool {
         self.enabled
             && self.missing == config.templates.missing
@@ -29,13 +32,13 @@ impl Rendering {
     }
 }
 
-/// A manifest's text, and its values before any other file is included.
+/// A manifest's text and its parsed values, before `!include` is resolved.
 pub struct ManifestText {
     text: String,
     pub body: Result<Node>,
 }
 
-/// A manifest with what it includes, before any template is rendered.
+/// A manifest with `!include` resolved, before any template is rendered.
 struct ParsedManifest {
     path: RelPath,
     is_remote: bool,
@@ -48,10 +51,10 @@ struct ParsedManifest {
 #[derive(Default)]
 pub struct ParsedFiles(Memo<RelPath, Arc<ParsedManifest>>);
 
-/// A manifest after its templates.
+/// A manifest whose templates have been rendered.
 pub struct Rendered {
     pub body: Node,
-    /// The data for the templates of its imports.
+    /// The data that templates in the manifest's imports can read.
     pub context: Node,
 }
 
@@ -93,7 +96,8 @@ impl ManifestText {
     }
 }
 
-/// Reads the manifest at `path`, or with `remote` that text under its name.
+/// Reads and renders the manifest at `path`. For a remote import, `remote` holds the text and
+/// `path` is only its name.
 pub fn read(
     inputs: Inputs<'_>,
     shared: Option<&ParsedFiles>,
@@ -160,8 +164,8 @@ impl ParsedManifest {
         })
     }
 
-    /// A template that fails is an error only if the importer gave it a context. Otherwise it may
-    /// be meant for after the merge.
+    /// Renders the manifest's templates. A failing template is an error only if the importer passed
+    /// a `context`. Otherwise the template may be meant for rendering after the merge.
     fn render(
         &self,
         inputs: Inputs<'_>,
@@ -299,7 +303,8 @@ impl RenderFailure {
     }
 }
 
-/// Renders each key and value in place, so that literal values keep their bytes in the file.
+/// Renders each key and value separately, so that literal values keep their position in the file
+/// and can still be edited.
 fn render_values(node: &Node, data: &Node, missing: MissingKey) -> Result<Node, RenderFailure> {
     let failed = |error| RenderFailure {
         error,

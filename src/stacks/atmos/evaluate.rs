@@ -10,14 +10,14 @@ use crate::stacks::Instance;
 use crate::syntax::yaml::{Node, Value};
 
 impl Resolver<'_> {
-    /// All that a run of the instance is given. Fails on the first value that only Atmos can
-    /// evaluate.
+    /// Evaluates everything that Atmos would pass to a run of the instance. Fails on the first
+    /// value that only Atmos can evaluate.
     pub fn evaluate(&self, instance: &Instance) -> Result<Json> {
         self.with_scope(instance, describe)
     }
 
-    /// The program that the instance's stack names. Atmos's description has its default in that
-    /// place.
+    /// Returns the `command` that the instance's stack sets, such as `tofu`. Atmos's own
+    /// description cannot be used for this, because it fills in a default.
     pub fn command(&self, instance: &Instance) -> Option<String> {
         self.with_scope(instance, |scope| Ok(setting(&scope, "command")))
             .ok()?
@@ -93,7 +93,7 @@ fn describe(mut scope: Scope<'_>) -> Result<Json> {
     }))
 }
 
-/// A plain value of the instance, its bases or its type.
+/// Looks up a plain setting on the instance, its bases or its component type.
 fn setting(scope: &Scope<'_>, key: &str) -> Option<String> {
     Some(scope.text(&scope.get(&[key])?).text)
 }

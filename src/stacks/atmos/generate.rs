@@ -1,4 +1,4 @@
-//! A backend in the files that a `generate` section has Atmos write.
+//! Finds a backend in the files that Atmos writes from a stack's `generate` section.
 
 use super::backend::workdir;
 use super::evaluate::to_json;
@@ -10,7 +10,8 @@ use crate::syntax::yaml::Node;
 use crate::syntax::yaml::edit::inline;
 use crate::syntax::{hcl, template};
 
-/// None unless such a backend is the one that a run uses.
+/// Returns the state address from a generated backend, or `None` unless a run would use that
+/// backend.
 pub fn state(scope: &Scope<'_>) -> Option<State> {
     let settings = &scope.inputs.atmos.terraform;
     if !settings.generates_files {
@@ -51,7 +52,7 @@ fn evaluated(scope: &Scope<'_>, name: &RelPath, content: &Node) -> Option<State>
             to_json(scope, content).ok()?.to_string(),
         ),
     };
-    // What is left is rendered once more, with other names.
+    // Atmos renders the remaining templates once more, with data that vend does not have.
     if template::has_actions(&text) {
         return None;
     }
@@ -81,7 +82,8 @@ fn evaluated(scope: &Scope<'_>, name: &RelPath, content: &Node) -> Option<State>
     )
 }
 
-/// The text may hold a secret, so its digest stands for it.
+/// Builds an opaque address for a generated backend that cannot be evaluated. The text may hold a
+/// secret, so the address uses its digest.
 fn unknown(name: &RelPath, content: &Node) -> State {
     let written = inline(content);
     State::Elsewhere {

@@ -15,7 +15,8 @@ use crate::syntax::template::{self, MissingKey};
 use crate::syntax::yaml::{ListStrategy, Map, Node, merge};
 
 const MAX_DEPTH: usize = 64;
-/// Imports are not deduplicated, so a few files can expand without end.
+/// The limit on imports for one stack. Atmos does not deduplicate imports, so a few files can
+/// expand exponentially.
 const MAX_EXPANSIONS: usize = 50_000;
 const OVERRIDABLE: [&str; 2] = ["terraform", "helmfile"];
 
@@ -27,7 +28,7 @@ struct Overrides {
 }
 
 impl Overrides {
-    /// Adds those that a manifest writes itself.
+    /// Adds the `overrides` that a manifest declares itself.
     fn add_inline(&mut self, body: &Node, lists: ListStrategy) {
         for kind in OVERRIDABLE {
             let layers = [
@@ -62,14 +63,15 @@ impl Overrides {
     }
 }
 
-/// What an importer hands down.
+/// The context that an importing file passes to the files that it imports.
 #[derive(Clone)]
 struct Inherited {
     rendering: Rendering,
     overrides: Overrides,
-    /// The earlier imports' sections, for templates in import paths.
+    /// The merged sections of the earlier imports, which templates in import paths can read.
     earlier: Node,
-    /// Where paths lead when a remote file's imports are remote too.
+    /// The remote folder that import paths are relative to, when a remote file's imports are also
+    /// remote.
     remote_base: Option<RemoteBase>,
 }
 
@@ -82,7 +84,7 @@ struct Expansion {
     uses_earlier: bool,
 }
 
-/// How far one stack's expansion has come.
+/// The progress of expanding one stack: the chain of importers, and the files read so far.
 #[derive(Default)]
 struct Trail {
     importers: Vec<RelPath>,
@@ -100,7 +102,7 @@ struct Shared {
     watches: BTreeSet<RelPath>,
 }
 
-/// Expands stack manifests, and remembers what they share.
+/// Expands stack manifests, and caches the expansions that several stacks share.
 pub struct Loader<'a> {
     inputs: Inputs<'a>,
     shared: Memo<RelPath, Arc<Shared>>,
@@ -263,7 +265,8 @@ impl<'a> Loader<'a> {
         })
     }
 
-    /// What one import is given, by a file with this `context` whose imports so far are `merged`.
+    /// Builds the context for one import. `context` belongs to the importing file, and `merged` is
+    /// the result of its imports so far.
     fn hand_down(
         &self,
         inherited: &Inherited,
@@ -298,7 +301,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// An import's path, if it is a template that gets rendered.
+    /// Renders an import's path if the path is a template, and otherwise returns `None`.
     fn render_path(&self, import: &Node, handed: &Inherited) -> Result<Option<String>> {
         let config = self.inputs.atmos;
         let written = written_path(import);
@@ -367,7 +370,7 @@ fn sections(manifest: &Node) -> Node {
         .into()
 }
 
-/// Puts the overrides on each instance that the file itself writes.
+/// Applies the `overrides` to each instance that the file itself declares.
 fn stamp(mut body: Node, overrides: &Node) -> Result<Node> {
     for (kind, values) in overrides.entries() {
         if let Some(instances) = body.at(&["components", kind]) {
@@ -389,11 +392,11 @@ pub struct Manifest {
 
 pub struct RemoteManifest {
     pub text: String,
-    /// Set where its own imports are remote too.
+    /// The remote stacks folder, if the manifest's own imports are also remote.
     pub base: Option<RemoteBase>,
 }
 
-/// The address of a remote stacks folder, on either side of an import's path.
+/// The address of a remote stacks folder, split into the parts before and after an import's path.
 #[derive(Clone)]
 pub struct RemoteBase {
     folder: String,
@@ -469,8 +472,8 @@ impl<'a> Finder<'a> {
             .join(target)
     }
 
-    /// Where a new file could change what an import names: a glob's folder, or a path without its
-    /// extension.
+    /// Returns the path at which a new file could change what an import refers to. This is a glob's
+    /// folder, or the import's path without its extension.
     pub fn place_to_watch(&self, importer: &RelPath, target: &str) -> RelPath {
         let path = self.local_path(importer, target);
         if glob::is_pattern(target) {

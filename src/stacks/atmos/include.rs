@@ -1,4 +1,5 @@
-//! What Atmos does to a manifest while parsing it: `!include`, and keys with a delimiter.
+//! Handles the two things that Atmos does while it parses a manifest: `!include` tags, and keys
+//! that contain a delimiter.
 
 use crate::model::{RelPath, Result};
 use crate::stacks::Inputs;
@@ -9,7 +10,8 @@ use crate::syntax::yaml::{Extent, ListStrategy, MAX_NESTING, Node, Value, merge}
 const MAX_DEPTH: usize = 16;
 const MAX_REPEATS: usize = 1000;
 
-/// Replaces the includes of local files. The others keep their tag, and so count as unknown.
+/// Replaces each `!include` of a local file with that file's values. Other includes keep their tag,
+/// and so count as unknown.
 pub fn resolve(
     inputs: Inputs<'_>,
     file: &RelPath,
@@ -24,7 +26,7 @@ pub fn resolve(
     .resolve(file, node, 0)
 }
 
-/// Replaces one manifest's includes, counting towards the limits.
+/// Resolves one manifest's includes, and tracks their total size against the limits.
 struct Includes<'a, 'r> {
     inputs: Inputs<'a>,
     reads: &'r mut Vec<RelPath>,
@@ -120,7 +122,8 @@ impl Includes<'_, '_> {
     }
 }
 
-/// The part of an HCL file's values that a query names, if all of that is known.
+/// Applies a query to the values of an included HCL file. Returns `None` unless the selected part
+/// is fully known.
 fn of_hcl(values: &hcl::value::Value, query: &str) -> Option<Node> {
     hcl::functions::to_node(&steps(query)?.try_fold(values.clone(), |value, step| value.get(step))?)
 }

@@ -1,4 +1,5 @@
-//! The bases that an instance inherits from, weakest first.
+//! Finds the base components that an Atmos instance inherits from, from lowest precedence to
+//! highest.
 
 use crate::model::text::did_you_mean;
 use crate::model::{Files, RelPath, Result};
@@ -74,7 +75,7 @@ impl<'a> Ancestry<'a, '_> {
         found: &mut Vec<(&'a str, &'a Node)>,
     ) -> Result<()> {
         let name = reference.text("a base component")?;
-        // Atmos passes over an instance that names itself.
+        // Atmos ignores an instance that lists itself as a base.
         if trail.last() == Some(&name) {
             return Ok(());
         }

@@ -1,4 +1,5 @@
-//! From an instance's merged configuration to what it runs, in which stage and against which state.
+//! Turns an Atmos instance's merged configuration into an [`Instance`], with its code, its stage
+//! and its state address.
 
 use std::sync::Arc;
 
@@ -79,7 +80,7 @@ impl InstanceReader<'_> {
         Ok(instance)
     }
 
-    /// The instance's code and the pin that picks it.
+    /// Builds the instance with its code and the pin that selects that code.
     fn pinned(&mut self, scope: &Scope<'_>, id: InstanceId) -> Instance {
         let folder = scope.text(&scope.folder());
         let base = scope.inputs.atmos.component_base(scope.kind);
@@ -210,7 +211,8 @@ fn version_of_folder(code: &Code) -> Option<Version> {
     Some(family::by_name(dir)?.1)
 }
 
-/// The pipeline that the stack names in the value that the settings point to.
+/// Reads the stack's pipeline from the value that the `pipeline` setting names, such as
+/// `vars.tenant`.
 fn declared_pipeline(scope: &Scope<'_>) -> Result<Option<PipelineName>> {
     let Some(key) = scope.inputs.declared.pipeline else {
         return Ok(None);
@@ -246,8 +248,9 @@ fn unquoted_version(node: &Node, version: &str) -> Diagnostic {
     .caused_by(Cause::IgnoredVersion)
 }
 
-/// Atmos skips an instance that is not enabled, and will not apply one that is locked. By
-/// convention one whose `vars.enabled` is false creates nothing.
+/// Whether the instance runs anything. Atmos skips an instance with `metadata.enabled: false`, and
+/// will not apply a locked one. By convention, an instance with `vars.enabled: false` creates
+/// nothing.
 fn is_enabled(scope: &Scope<'_>) -> bool {
     let is = |path: &[&str], value: &str| {
         scope.get(path).is_some_and(|flag| {
@@ -262,7 +265,8 @@ fn is_enabled(scope: &Scope<'_>) -> bool {
         || is(&["metadata", "locked"], "true"))
 }
 
-/// Where a value is written. It has bytes to replace only if it is written as it evaluates.
+/// Returns the place where a value is written. The place can be edited only if the written text
+/// equals the evaluated value, which is not so for a template.
 fn site_of(node: &Node, evaluated: &str) -> Option<Site> {
     let mut site = node.site()?;
     if node.as_str() != Some(evaluated) {

@@ -1,4 +1,4 @@
-//! Atmos stacks, resolved as Atmos does for a run, without running anything.
+//! Resolves Atmos stacks the way Atmos does for a run, without running Atmos.
 
 pub(super) mod adoption;
 pub(super) mod anchor;
@@ -96,7 +96,8 @@ impl Tool for Atmos {
         Ok(())
     }
 
-    /// Atmos empties a download before it fetches another version into it.
+    /// Reports a local state file inside the folder into which Atmos downloads the source. Atmos
+    /// empties that folder before it fetches another version, which would delete the state.
     fn stranded_state(
         &self,
         files: &dyn Files,
@@ -122,7 +123,7 @@ impl Tool for Atmos {
     }
 }
 
-/// The stack files that define those of the instances that Atmos runs.
+/// Returns the stack files that define the Atmos instances among `instances`.
 fn stack_paths<'a>(instances: impl IntoIterator<Item = &'a Instance>) -> BTreeSet<&'a RelPath> {
     let own = instances
         .into_iter()

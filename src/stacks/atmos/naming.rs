@@ -1,4 +1,4 @@
-//! The names of an instance's stack and workspace.
+//! Works out the names of an Atmos instance's stack and workspace.
 
 use super::config::Naming;
 use super::scope::{Scope, ValueText};

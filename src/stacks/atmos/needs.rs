@@ -1,4 +1,5 @@
-//! `dependencies.components`, and the older `settings.depends_on`.
+//! Reads the dependencies between Atmos instances from `dependencies.components`, and from the
+//! older `settings.depends_on`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ enum StackNamed {
     StackVars(StackVars),
 }
 
-/// An instance, and what it says that it depends on.
+/// An instance with its declared dependencies.
 struct Dependent {
     applied: Applied,
     context: StackVars,
@@ -30,7 +31,8 @@ struct Dependent {
 }
 
 impl Resolver<'_> {
-    /// An instance that cannot be resolved is left out here, and reported where stacks are read.
+    /// Collects the dependencies of the instances in some stack files. An instance that cannot be
+    /// resolved is skipped, because it is reported when the stacks are read.
     pub fn needs(&self, stack_paths: &BTreeSet<&RelPath>) -> Needs {
         let all: Vec<Dependent> = stack_paths
             .iter()

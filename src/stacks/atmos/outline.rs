@@ -1,4 +1,5 @@
-//! Tells an edit of instances' variables, which seldom bear on a pin, from any other edit.
+//! Detects edits that change only the `vars` of instances. Such edits seldom affect a pin, so the
+//! history can often skip resolving the stack again.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -9,10 +10,11 @@ use crate::stacks::unit::Dependencies;
 use crate::syntax::template;
 use crate::syntax::yaml::{Map, Node, Value};
 
-/// The keys from a manifest's top to an instance's variables. None stands for any.
+/// The path from the top of a manifest to an instance's `vars`. `None` matches any key.
 const WAY_TO_VARIABLES: [Option<&str>; 4] = [Some("components"), None, None, Some("vars")];
 
-/// The names of the variables that an edit changed. None if it changed anything else.
+/// Returns the names of the variables that an edit changed, or `None` if the edit changed anything
+/// else.
 pub fn changed_variables(
     path: &RelPath,
     before: &dyn Files,
@@ -63,7 +65,7 @@ fn collect_variables(old: &Map, new: &Map, names: &mut BTreeSet<String>) -> Opti
         if matches!(values, [Some(old), Some(new)] if is_alike(old, new)) {
             continue;
         }
-        // A key may hold a template or a delimiter, and then stands for another.
+        // A key that holds a template or a delimiter can expand to a different key.
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if !is_word || values.into_iter().flatten().any(may_fail) {
             return None;
@@ -73,7 +75,8 @@ fn collect_variables(old: &Map, new: &Map, names: &mut BTreeSet<String>) -> Opti
     Some(())
 }
 
-/// A template or a function that fails takes its whole file with it.
+/// Whether a value has a template or a YAML function. If one of those fails, the whole file becomes
+/// unreadable, so the edit cannot be skipped.
 fn may_fail(value: &Node) -> bool {
     value.any(&|node| {
         node.tag().is_some()
@@ -90,7 +93,7 @@ fn untagged_map(node: &Node) -> Option<&Map> {
     }
 }
 
-/// Equal, also in quoting and in the order of keys.
+/// Whether two values are equal, including their quoting and the order of their keys.
 fn is_alike(old: &Node, new: &Node) -> bool {
     let has_same_shape = match (old.value(), new.value()) {
         (Value::Null, Value::Null) => true,
@@ -121,7 +124,7 @@ fn is_alike(old: &Node, new: &Node) -> bool {
 #[derive(Default)]
 pub struct Footprint {
     pub reads: BTreeSet<RelPath>,
-    /// Those of them that `!include` read.
+    /// The subset of `reads` that `!include` read.
     pub included: BTreeSet<RelPath>,
     pub watches: BTreeSet<RelPath>,
     pub variables: RefCell<AskedVariables>,
@@ -135,7 +138,7 @@ pub struct AskedVariables {
 }
 
 impl AskedVariables {
-    /// With no name, all were asked for at once.
+    /// Notes that a variable was looked up. `None` means that all variables were read at once.
     pub fn add(&mut self, name: Option<&str>) {
         match name {
             Some(name) if self.names.contains(name) => {}

@@ -1,4 +1,5 @@
-//! The three places where Atmos takes a version from.
+//! Reads and edits the three places where an Atmos instance can have its version:
+//! `metadata.component`, `source.version`, and a `?ref=` in the source's address.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -13,7 +14,8 @@ use crate::stacks::edits::{PinEditor, Syntax};
 use crate::stacks::instance::{Code, Instance, Pin, PinForm, RemoteModule, Repin};
 use crate::syntax::yaml::{Node, Value};
 
-/// Where an alias of a pin would change what a run is given.
+/// The sections that feed values to a run. If a YAML alias copies a pin into one of these, editing
+/// the pin would change that value too.
 const VALUE_SECTIONS: [&str; 7] = [
     "vars",
     "settings",
@@ -90,7 +92,7 @@ impl SourcePin {
         })
     }
 
-    /// Atmos takes only text for a version.
+    /// Whether the version is written as a YAML number. Atmos accepts only a string there.
     pub fn is_number(&self) -> bool {
         let is_plain_number = matches!(self.node.value(), Value::Scalar { text, plain: true } if text.parse::<f64>().is_ok());
         is_plain_number && self.node.tag().is_none()
@@ -105,7 +107,8 @@ impl SourcePin {
     }
 }
 
-/// The address with a `ref` to put any version in. None where that would not pick the version.
+/// Returns the source's address with a `ref` parameter that any version can be put into, or `None`
+/// if `ref` would not select the version.
 fn with_ref(uri: &str, follows_version: bool) -> Option<Secret> {
     let address = match query_value(uri, "ref") {
         Some(_) => uri.to_owned(),
@@ -116,7 +119,7 @@ fn with_ref(uri: &str, follows_version: bool) -> Option<Secret> {
     matches!(Source::parse(&address).ok()?.origin, Origin::Git { .. }).then(|| Secret::new(address))
 }
 
-/// Where Atmos puts what it fetches.
+/// Returns the folder into which Atmos downloads the instance's source.
 fn download(scope: &Scope<'_>) -> Option<RelPath> {
     let config = scope.inputs.atmos;
     if scope.has_workdir() {
@@ -142,7 +145,8 @@ fn download(scope: &Scope<'_>) -> Option<RelPath> {
 }
 
 impl AtmosPin {
-    /// Nearly every instance has the first form, so they all share one value.
+    /// Wraps the pin form in an `Arc`. Nearly every instance uses `metadata.component`, so those
+    /// instances share one allocation.
     pub fn shared(self) -> Arc<Self> {
         static USUAL: LazyLock<Arc<AtmosPin>> =
             LazyLock::new(|| Arc::new(AtmosPin::MetadataComponent));
@@ -248,7 +252,8 @@ fn serves_only_this_move(editor: &mut PinEditor<'_>, site: &Site, span: &Range<u
             .is_some_and(|root| feeds_other_values(&root, span))
 }
 
-/// Whether an alias carries the scalar at `span` into a section that is no pin, such as `vars`.
+/// Whether a YAML alias copies the scalar at `span` into a section that is not a pin, such as
+/// `vars`.
 fn feeds_other_values(root: &Node, span: &Range<usize>) -> bool {
     let is_pin = |node: &Node| {
         node.as_str().is_some()

@@ -31,7 +31,7 @@ impl Definition<'_> {
     }
 }
 
-/// Writes each need in its stack's own file.
+/// Writes each needed setting in its stack's own file.
 pub fn in_own_stack(needs: &[Need<'_>], edits: &mut Edits) {
     for need in needs {
         let own = Definition {
@@ -43,8 +43,8 @@ pub fn in_own_stack(needs: &[Need<'_>], edits: &mut Edits) {
     }
 }
 
-/// Writes needs where instances are defined together, if all that such a place reaches need the
-/// same. The rest go stack path.
+/// Writes each needed setting in a shared file, if every instance that the file reaches needs the
+/// same setting. The remaining settings go in each stack's own file.
 pub fn shared(files: &dyn Files, everyone: &[Addressing], needs: Vec<Need<'_>>, edits: &mut Edits) {
     let mut alike: BTreeMap<Option<KeyValue>, Vec<Need<'_>>> = BTreeMap::new();
     for need in needs {
@@ -76,7 +76,7 @@ pub fn shared(files: &dyn Files, everyone: &[Addressing], needs: Vec<Need<'_>>, 
     }
 }
 
-/// The entries outside its own file that an instance could take `setting` from.
+/// Lists the entries in imported files from which an instance could inherit `setting`.
 fn definitions<'a>(
     files: &dyn Files,
     parsed: &mut HashMap<RelPath, Option<Node>>,
@@ -85,7 +85,8 @@ fn definitions<'a>(
 ) -> Vec<Definition<'a>> {
     let kind = instance.id.kind.as_str();
     let mut names: Vec<&str> = vec![&instance.id.name];
-    // A workspace or a pin on a base would also bind heirs that are added later.
+    // Only backend settings may go on a base. A workspace or a pin there would also apply to
+    // instances that inherit from the base later.
     if setting.keys[0] == "backend" {
         names.extend(instance.bases.iter().map(String::as_str));
     }
@@ -111,7 +112,8 @@ fn definitions<'a>(
     found
 }
 
-/// The place that reaches the most of those who still wait, if any reaches one.
+/// Picks the place that reaches the most instances which still need the setting, or `None` if no
+/// place reaches any.
 fn widest<'a>(places: &BTreeSet<Definition<'a>>, waiting: &[Need<'_>]) -> Option<Definition<'a>> {
     let reach =
         |place: &Definition<'_>| waiting.iter().filter(|need| place.reaches(need.of)).count();

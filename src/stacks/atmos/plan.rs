@@ -1,4 +1,4 @@
-//! Runs an instance through Atmos: how to plan it, and what Atmos itself says of it.
+//! Sets up `terraform plan` for an Atmos instance, and asks the real Atmos to describe an instance.
 
 use serde_json::{Value, Value as Json, json};
 
@@ -91,7 +91,8 @@ pub fn setup(request: &PlanRequest<'_>) -> Result<PlanSetup> {
     Ok(setup)
 }
 
-/// A local state comes along from the old folder.
+/// Sets up a plan that runs in a component folder. A local state is copied over from the old
+/// folder.
 fn in_folder(request: &PlanRequest<'_>, dir: &RelPath, described: &Value) -> Result<PlanSetup> {
     let mut files = Vec::new();
     if described["provision"]["workdir"]["enabled"] == true {
@@ -115,7 +116,8 @@ fn in_folder(request: &PlanRequest<'_>, dir: &RelPath, described: &Value) -> Res
     })
 }
 
-/// The code goes beside the download, so that none of an earlier version's files is among it.
+/// Sets up a plan for a just-in-time source. The new code goes in a folder beside Atmos's download,
+/// so that no file of an earlier version is mixed in.
 fn in_download(request: &PlanRequest<'_>, source: &Value) -> Result<PlanSetup> {
     let (Some(download), Some(fetched)) = (request.new.download(), request.fetched) else {
         return Diagnostic::error("vend cannot fetch its source")
@@ -149,7 +151,7 @@ fn in_download(request: &PlanRequest<'_>, source: &Value) -> Result<PlanSetup> {
     })
 }
 
-/// The local states of one folder, each at its place in another.
+/// Returns the local state files under `from`, each with the path that it would have under `to`.
 fn carried_states(
     request: &PlanRequest<'_>,
     from: &RelPath,
@@ -196,10 +198,11 @@ fn requirements(described: &Value) -> Option<Value> {
     is_filled(&terraform).then(|| json!({"terraform": terraform}))
 }
 
-/// These read other instances' states, which takes credentials and decides no address.
+/// The YAML functions that Atmos is told to skip. They read other instances' states, which needs
+/// credentials and does not affect any state address.
 const SKIPPED: [&str; 2] = ["--skip=terraform.output", "--skip=terraform.state"];
 
-/// Runs Atmos with the project's configuration, and gives what it prints.
+/// Runs Atmos with the project's configuration, and returns its output.
 pub fn ask(inputs: Inputs<'_>, programs: &dyn Programs, arguments: &[&str]) -> Result<Vec<u8>> {
     let mut variables = vec![("ATMOS_DESCRIBE_COMPONENT_FILTER", "full".to_owned())];
     if let Some(file) = &inputs.atmos.file {
@@ -213,7 +216,7 @@ pub fn ask(inputs: Inputs<'_>, programs: &dyn Programs, arguments: &[&str]) -> R
     })
 }
 
-/// All that a run of the instance is given.
+/// Asks Atmos for everything that it would pass to a run of the instance.
 pub fn component(
     inputs: Inputs<'_>,
     instance: &Instance,

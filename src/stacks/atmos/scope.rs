@@ -58,7 +58,8 @@ const ONLY_IN_ATMOS: [&str; 6] = [
     "atmos_cli_config",
 ];
 
-/// A value as text. Where it could not be evaluated, the text is the expression.
+/// A value as text, with how certain it is. If the value could not be evaluated, the text is the
+/// expression as written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ValueText {
     pub text: String,
@@ -126,17 +127,22 @@ pub fn not_a_map(node: &Node, what: &str) -> Diagnostic {
     }
 }
 
-/// One instance within its merged stack.
+/// A view of one instance within its merged stack.
+///
+/// Atmos merges every section of every instance up front. A scope merges only the key that is asked
+/// for, and evaluates its templates on demand, which is why vend can read large projects quickly.
 pub struct Scope<'a> {
     pub inputs: Inputs<'a>,
     pub root: &'a Node,
     pub kind: &'a Arc<str>,
     pub name: &'a Arc<str>,
     pub own: &'a Node,
-    /// Known once worked out, as templates may read them.
+    /// The stack's name. This field and `workspace` are filled in once they are known, because
+    /// templates may read them.
     pub stack: Option<ValueText>,
     pub workspace: Option<ValueText>,
-    /// Whether the settings behind an address are wanted, which most commands need not pay for.
+    /// Whether to also collect the settings that make up the state address. Only adoption and its
+    /// checks need those.
     pub is_probing: bool,
     pub lineage: InheritedBases<'a>,
     stack_path: &'a RelPath,
@@ -190,7 +196,7 @@ impl<'a> Scope<'a> {
         Ok(scope)
     }
 
-    /// The instance as it would be with other settings of its own.
+    /// Returns the scope that the instance would have if `own` replaced its own settings.
     pub fn with_own<'o>(&self, own: &'o Node) -> Result<Scope<'o>>
     where
         'a: 'o,
@@ -219,7 +225,7 @@ impl<'a> Scope<'a> {
             .is_some_and(|flag| flag.as_bool() == Some(true))
     }
 
-    /// A stack whose name cannot be worked out goes by its file.
+    /// Builds the instance's id. A stack whose name cannot be evaluated is named after its file.
     pub fn id(&self, stack: &ValueText) -> InstanceId {
         InstanceId {
             stack: stack.known().unwrap_or(self.manifest_id()).into(),
@@ -284,7 +290,8 @@ impl<'a> Scope<'a> {
         .filter(|node| !node.is_null() && node.tag() != Some("!unset"))
     }
 
-    /// The name that the default state key is made from. An inherited pin does not count.
+    /// Returns the name from which Atmos makes the default state key. An inherited
+    /// `metadata.component` does not count for this.
     pub fn declared(&self) -> Node {
         let own = self
             .own
@@ -300,7 +307,8 @@ impl<'a> Scope<'a> {
             .unwrap_or_else(|| self.declared())
     }
 
-    /// Only the last base counts, even when it sets none.
+    /// Finds the instance's `backend_type`. As in Atmos, only the last base is consulted, even if
+    /// that base sets no type.
     pub fn backend_type(&self) -> Option<&'a Node> {
         let holders = [
             Some(self.own),
@@ -314,7 +322,8 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// A value after late templates and tags.
+    /// Evaluates a value, including the templates and YAML functions that Atmos evaluates after the
+    /// merge.
     pub fn text(&self, node: &Node) -> ValueText {
         let Some(written) = node.as_str() else {
             return ValueText::opaque(inline(node));
@@ -379,7 +388,7 @@ impl<'a> Scope<'a> {
         value
     }
 
-    /// Renders against this instance, merging only the parts that the template reads.
+    /// Renders a template for this instance. Only the sections that the template reads are merged.
     pub fn render(&self, source: &str, missing: MissingKey) -> Result<ValueText, TemplateError> {
         let template = Template::parse(source)?;
         let mut data = Node::empty_map();

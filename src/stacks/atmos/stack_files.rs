@@ -1,4 +1,4 @@
-//! Which files are Atmos's stacks, and the unit that each one makes.
+//! Finds the files that are Atmos stacks, and resolves each into a [`Unit`].
 
 use std::sync::{Arc, OnceLock};
 
@@ -96,7 +96,7 @@ impl<'a> StackFiles<'a> {
             && !path.ancestors().any(|dir| is_cache(&dir))
     }
 
-    /// Says so if a configuration that is written down finds no stack.
+    /// Warns if `atmos.yaml` exists but matches no stack file.
     fn nothing_found(&self, dir: &RelPath, files: &[RelPath]) -> Option<Unit> {
         let config = self.inputs.atmos.file.as_ref()?;
         let problem = if !self.inputs.files.is_dir(dir) {
@@ -215,7 +215,8 @@ impl UnitReader for StackFiles<'_> {
         } else {
             unit.watches.insert(lock);
         }
-        // Whatever it lacks may come with any new file.
+        // A missing import could be supplied by any new file, so the whole stacks folder is
+        // watched.
         if unit.doubt.is_some() {
             unit.watches.extend(self.inputs.atmos.stacks_dir.clone());
             unit.watches.extend(self.inputs.atmos.component_dirs());

@@ -1,5 +1,6 @@
-//! Writes a stack's first pin of its own: in a file that its whole stage shares if that works, and otherwise in the
-//! stack's own file. A region that is added later then starts on its stage's version.
+//! Chooses where to write a stack's first pin of its own. The pin goes in a file that the whole
+//! stage shares if there is one, and otherwise in the stack's own file. With a shared file, a
+//! region that is added later starts on its stage's version.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -67,8 +68,9 @@ fn mark(index: usize) -> String {
     format!("vend-trial-{index}")
 }
 
-/// The outermost `_defaults` file above a stack file that only its stage reads, or else such a file that is named
-/// after the stage, as `mixins/stage/prod.yaml` is.
+/// Finds a file that the stack's whole stage imports and no other stage does. The outermost
+/// `_defaults` file above the stack file is preferred, and then a file that is named after the
+/// stage, such as `mixins/stage/prod.yaml`.
 fn shared_by_stage<'s>(stacks: &'s Stacks, pin: &NewPin) -> Option<&'s RelPath> {
     let stage = pin.stage.as_ref()?;
     let own = |file: &RelPath| {
@@ -94,7 +96,8 @@ fn shared_by_stage<'s>(stacks: &'s Stacks, pin: &NewPin) -> Option<&'s RelPath> 
     })
 }
 
-/// The instances that have each value at the keys of one of the pins.
+/// Finds which instances each new pin would reach, by resolving the stacks with a marker value in
+/// the place of each pin.
 fn marked(
     inputs: Inputs<'_>,
     stacks: &Stacks,

@@ -15,7 +15,7 @@ use crate::syntax::yaml::Node;
 #[derive(Default)]
 pub struct Tracks {
     pub by_folder: BTreeMap<RelPath, ReleaseTrackPin>,
-    /// The manifests that they were read from.
+    /// The manifests that the tracks were read from.
     pub reads: BTreeSet<RelPath>,
 }
 
@@ -27,7 +27,8 @@ pub struct ReleaseTrackPin {
 }
 
 impl Tracks {
-    /// A manifest that cannot be read has none. It is reported where manifests are read.
+    /// Reads the release tracks from the vendor manifests. A manifest that cannot be read is
+    /// skipped here, and reported when the manifests are loaded.
     pub fn read(inputs: Inputs<'_>) -> Self {
         let config = inputs.atmos;
         let layout = Layout {
@@ -105,21 +106,22 @@ pub fn lock_file(config: &Config) -> RelPath {
     )
 }
 
-/// One name in one track.
+/// One dependency in one track of Atmos's version tracker.
 #[derive(Clone)]
 pub struct TrackerEntry {
-    /// Its version in the lock file.
+    /// The dependency's version in the tracker's lock file.
     pub locked: Node,
     /// Whether the lock also holds a digest, which only Atmos can renew.
     pub has_digest: bool,
     track: String,
     name: String,
-    /// The configuration file that asks for just the locked version, if one does.
+    /// The configuration file whose `desired` value is exactly the locked version, if there is one.
     desired_in: Option<RelPath>,
 }
 
 impl TrackerEntry {
-    /// `stack` is the merged manifest, which may name a track.
+    /// Looks up `name` in the tracker's lock file. `stack` is the merged manifest, which may choose
+    /// the track.
     pub fn find(inputs: Inputs<'_>, stack: &Node, name: &str) -> Option<Self> {
         let settings = &inputs.atmos.tracker;
         let track = stack
@@ -147,7 +149,8 @@ impl TrackerEntry {
         })
     }
 
-    /// Otherwise Atmos would put the old version back when it next locks the track.
+    /// Updates the `desired` version as well. Otherwise Atmos would put the old version back the
+    /// next time that it locks the track.
     pub fn desire(&self, version: &str, edits: &mut Edits) {
         if let Some(file) = &self.desired_in {
             edits.set(

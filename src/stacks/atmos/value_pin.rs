@@ -19,20 +19,20 @@ const MAX_HOPS: usize = 10;
 /// The value that a pin takes its version from.
 pub struct ValuePin {
     pub site: Site,
-    /// Its keys below an instance, where one can have a value of its own.
+    /// The path of the value below an instance, if an instance can override it.
     keys: Option<Vec<String>>,
-    /// Whether it is the whole folder, and not just the version in it.
+    /// Whether the value holds the whole folder, and not just the version.
     is_folder: bool,
     tracked: Option<tracks::TrackerEntry>,
-    /// The pin that has the template, and where that is.
+    /// The pin whose template refers to this value. `outer_site` is where that pin is written.
     outer: Arc<AtmosPin>,
     outer_site: Option<Site>,
     obstacle: Option<Obstacle>,
 }
 
 impl ValuePin {
-    /// `pin` evaluates to `whole`, which holds `version`. None unless one literal is either of
-    /// those.
+    /// Follows a pin's template to the literal value that it reads. `pin` evaluates to `whole`,
+    /// which contains `version`. Returns `None` unless a single literal equals one of those two.
     pub fn find(
         scope: &Scope<'_>,
         pin: &Node,
